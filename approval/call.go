@@ -1,0 +1,128 @@
+// Package approval holds what every other part of mastbot talks about: a call
+// and its digest, a request and its states, seats and votes, argument
+// validation, masking, and audit records. It does no I/O.
+package approval
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Limits on the arguments of one call.
+const (
+	MaxArgsBytes = 1 << 20
+	MaxArgsDepth = 32
+)
+
+// Args is a JSON object as encoding/json decodes it.
+type Args = map[string]any
+
+// Call is one use of a tool by an agent.
+type Call struct {
+	Agent  string `json:"agent"`
+	Server string `json:"server,omitempty"` // the MCP server, if the tool has one
+	Tool   string `json:"tool"`
+	Args   Args   `json:"args"`
+}
+
+// Key renders the whole call as tool(a=1, name=web): names sorted, top-level
+// strings bare, other values as compact JSON. Two calls can share a key, so
+// identity is the Digest.
+func (c Call) Key() string { return c.key(math.MaxInt) }
+
+// ShortKey is Key with long values cut, for display.
+func (c Call) ShortKey() string { return c.key(120) }
+
+func (c Call) key(limit int) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(c.Args)) {
+		value := Text(c.Args[name])
+		if cut := Clip(value, limit); cut != value {
+			value = fmt.Sprintf("%s(%d bytes)", cut, len(value))
+		}
+		parts = append(parts, name+"="+value)
+	}
+	return c.Tool + "(" + strings.Join(parts, ", ") + ")"
+}
+
+// Digest identifies the call: agent, server, tool and every argument. The salt
+// keeps a digest that is shown from confirming a guess at a masked value.
+func (c Call) Digest(salt string) string {
+	if c.Args == nil {
+		c.Args = Args{}
+	}
+	return Digest(salt, c)
+}
+
+// Digest is the salted SHA-256 of a JSON value, in hex.
+func Digest(salt string, value any) string {
+	sum := sha256.Sum256([]byte(JSON([]any{salt, value})))
+	return hex.EncodeToString(sum[:])
+}
+
+// Normalize returns a deep copy of args that holds only JSON's own types and is
+// never nil. It refuses arguments past the limits, and numbers so large that
+// decoding may have rounded them.
+func Normalize(args Args) (Args, error) {
+	var text strings.Builder
+	if err := encoder(&text).Encode(args); err != nil {
+		return nil, fmt.Errorf("the arguments are not JSON: %w", err)
+	}
+	if size := text.Len() - 1; size > MaxArgsBytes {
+		return nil, fmt.Errorf("the arguments are %d bytes; the limit is 1 MiB", size)
+	}
+	var clean Args
+	if err := json.Unmarshal([]byte(text.String()), &clean); err != nil {
+		return nil, fmt.Errorf("the arguments are not JSON: %w", err)
+	}
+	if clean == nil {
+		return Args{}, nil
+	}
+	problems := FieldErrors{}
+	for name, value := range clean {
+		if problem := outOfBounds(value, 1); problem != "" {
+			problems[name] = problem
+		}
+	}
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	return clean, nil
+}
+
+func outOfBounds(value any, depth int) string {
+	if depth > MaxArgsDepth {
+		return fmt.Sprintf("is nested more than %d levels deep", MaxArgsDepth)
+	}
+	if n, ok := value.(float64); ok && math.Abs(n) >= 1<<53 {
+		return "holds a number of 2^53 or more, which JSON would round"
+	}
+	for _, child := range children(value) {
+		if problem := outOfBounds(child, depth+1); problem != "" {
+			return problem
+		}
+	}
+	return ""
+}
+
+// Class is what policy makes of a call.
+type Class string
+
+// The classes. Anything that is not known to be read-only is mutating.
+const (
+	Mutating Class = "mutating"
+	ReadOnly Class = "read-only"
+	Denied   Class = "denied"
+)
+
+// Ruling is a class and, for a denied call, the reason.
+type Ruling struct {
+	Class  Class
+	Reason string
+}

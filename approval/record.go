@@ -1,0 +1,74 @@
+package approval
+
+import "time"
+
+// Event is what an audit record reports. A request's final state is also the
+// name of the event that reports it.
+type Event string
+
+// The events that are not final states.
+const (
+	EventRequested  Event = "requested"
+	EventApproved   Event = "approved" // one vote
+	EventEdited     Event = "edited"
+	EventRefused    Event = "refused" // a click turned down
+	EventReminded   Event = "reminded"
+	EventEscalated  Event = "escalated"
+	EventStarted    Event = "started"
+	EventLateResult Event = "late_result" // what was learned after an unknown outcome
+	EventDenied     Event = "denied"
+	EventDryRun     Event = "dry_run"
+)
+
+// Record is one entry of the audit log. All of it is masked.
+type Record struct {
+	Seq          int64     `json:"seq"`
+	Time         time.Time `json:"time"`
+	Event        Event     `json:"event"`
+	Request      string    `json:"request"`
+	Revision     int       `json:"revision,omitempty"`
+	Conversation string    `json:"conversation,omitempty"`
+	Agent        string    `json:"agent,omitempty"`
+	Server       string    `json:"server,omitempty"`
+	Tool         string    `json:"tool"`
+	Actor        Person    `json:"actor,omitzero"`
+	Approvers    []Person  `json:"approvers,omitempty"`
+	Note         string    `json:"note,omitempty"`   // what the actor wrote
+	Reason       string    `json:"reason,omitempty"` // what the bot or the tool said
+	Args         Args      `json:"args,omitzero"`
+	ProposedArgs Args      `json:"proposed_args,omitzero"`
+	Result       Args      `json:"result,omitzero"`
+	Digest       string    `json:"digest,omitempty"`
+	Rule         string    `json:"rule,omitempty"`
+	Policy       string    `json:"policy,omitempty"`
+	Waited       float64   `json:"waited_seconds,omitempty"` // on the record that ends the wait for a verdict
+}
+
+// Record reports an event in the request's life.
+func (r *Request) Record(event Event, at time.Time, actor Person) Record {
+	record := Record{
+		Time: at, Event: event, Actor: actor, Request: r.ID, Revision: r.Revision, Conversation: r.Conversation,
+		Agent: r.Call.Agent, Server: r.Call.Server, Tool: r.Call.Tool,
+		Digest: r.Digest(), Rule: r.Terms.Rule, Policy: r.Terms.Policy,
+	}
+	switch event {
+	case EventRefused, EventReminded, EventEscalated, EventStarted, EventLateResult:
+	default:
+		record.Args, record.ProposedArgs = r.Mask.Args(r.Call.Args), r.Mask.Args(r.Proposed)
+	}
+	return record
+}
+
+// EndRecord reports how the request ended.
+func (r *Request) EndRecord(at time.Time) Record {
+	e := r.Ending
+	record := r.Record(Event(e.State), at, Person{})
+	record.Note, record.Reason, record.Result = e.Note, r.Mask.Text(e.Reason), r.Mask.Args(e.Result)
+	if len(e.By) > 0 {
+		record.Actor = e.By[len(e.By)-1]
+	}
+	if e.State.Started() {
+		record.Approvers = e.By
+	}
+	return record
+}

@@ -1,0 +1,34 @@
+package approval
+
+// Ground is the kind of reason for turning a person down.
+type Ground string
+
+// The grounds for a Refusal.
+const (
+	Barred      Ground = "barred"       // a guest, bot, deactivated user or outsider
+	NotAllowed  Ground = "not_allowed"  // holds no role that may do this
+	OwnRequest  Ground = "own_request"  // asked for the call, and the rule excludes them
+	Voted       Ground = "voted"        // has approved this revision already
+	SeatTaken   Ground = "seat_taken"   // every seat they could fill is filled
+	Decided     Ground = "decided"      // the request is past this step
+	Revised     Ground = "revised"      // edited since they looked
+	Gone        Ground = "gone"         // no such request, or the form is too old
+	EditDenied  Ground = "edit_denied"  // policy denies the edited call
+	EditBeyond  Ground = "edit_beyond"  // they could not approve the edited call
+	Backlog     Ground = "backlog"      // the conversation holds too many messages already
+	CannotCheck Ground = "cannot_check" // Slack, or the preview, did not answer
+)
+
+// Refusal is the error for something that a person may not do. It changed nothing.
+type Refusal struct {
+	Ground  Ground
+	Detail  string   // masked
+	Request *Request // as it stood, if there is one
+}
+
+func (r *Refusal) Error() string {
+	if r.Detail == "" {
+		return string(r.Ground)
+	}
+	return string(r.Ground) + ": " + r.Detail
+}

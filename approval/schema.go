@@ -1,0 +1,210 @@
+package approval
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+)
+
+// Schema is a tool's input schema.
+type Schema struct {
+	root     *jsonschema.Schema // nil if it could not be parsed
+	resolved *jsonschema.Resolved
+	problem  error
+}
+
+// ParseSchema reads a draft-07 or 2020-12 JSON Schema. It never fails: a schema
+// that cannot be used says so through Unusable.
+func ParseSchema(text json.RawMessage) *Schema {
+	s := &Schema{}
+	if len(text) == 0 {
+		s.problem = errors.New("the tool declares no schema")
+		return s
+	}
+	root := new(jsonschema.Schema)
+	if s.problem = json.Unmarshal(text, root); s.problem != nil {
+		return s
+	}
+	s.root = root
+	switch {
+	case strings.Contains(root.Schema, "draft-07"):
+		root.Schema = "http://json-schema.org/draft-07/schema#"
+	case root.Schema == "", strings.Contains(root.Schema, "2020-12"):
+		root.Schema = ""
+	default:
+		s.problem = fmt.Errorf("its schema is written in %s, and only draft-07 and 2020-12 can be checked", root.Schema)
+		return s
+	}
+	if s.loops(root, map[*jsonschema.Schema]bool{}) {
+		s.problem = errors.New("its schema refers to itself without end")
+		return s
+	}
+	s.resolved, s.problem = root.Resolve(nil)
+	return s
+}
+
+// loops reports whether a chain of references and unions leads back to its own
+// start, which would overflow the validator's stack. visiting is true for the
+// chain being walked and false for what is known to end.
+func (s *Schema) loops(node *jsonschema.Schema, visiting map[*jsonschema.Schema]bool) bool {
+	if onChain, seen := visiting[node]; seen || node == nil {
+		return onChain
+	}
+	loops := func(next *jsonschema.Schema) bool { return s.loops(next, visiting) }
+	visiting[node] = true
+	if slices.ContainsFunc(s.branches(node), loops) {
+		return true
+	}
+	visiting[node] = false
+	return slices.ContainsFunc(slices.Collect(maps.Values(node.Defs)), loops) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(node.Definitions)), loops)
+}
+
+// Unusable says why values cannot be checked against the schema, or is nil.
+func (s *Schema) Unusable() error { return s.problem }
+
+// Property is one top-level argument that a schema declares, with references
+// followed and "or null" taken out of its type.
+type Property struct {
+	Name        string
+	Description string
+	Type        string // "" when it may be one of several
+	ItemType    string // of an array
+	Enum        []any
+	Required    bool
+	Nullable    bool
+}
+
+// Properties lists the declared arguments: required ones first, then by name.
+func (s *Schema) Properties() []Property {
+	declared := map[string]*jsonschema.Schema{}
+	var required []string
+	for _, node := range s.alternatives(s.root) {
+		for name, child := range node.Properties {
+			if declared[name] == nil {
+				declared[name] = child
+			}
+		}
+	}
+	for node := s.root; node != nil && s.problem == nil; node = s.target(node.Ref) {
+		required = append(required, node.Required...)
+	}
+	var first, rest []Property
+	for _, name := range slices.Sorted(maps.Keys(declared)) {
+		p, items := s.describe(declared[name])
+		item, _ := s.describe(items)
+		if !item.Nullable {
+			p.ItemType = item.Type
+		}
+		if p.Name, p.Required = name, slices.Contains(required, name); p.Required {
+			first = append(first, p)
+		} else {
+			rest = append(rest, p)
+		}
+	}
+	return append(first, rest...)
+}
+
+func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschema.Schema) {
+	types, open := map[string]bool{}, false
+	for _, n := range s.alternatives(node) {
+		if p.Description == "" {
+			p.Description = n.Description
+		}
+		if items == nil {
+			items = n.Items
+		}
+		values := n.Enum
+		if n.Const != nil {
+			values = []any{*n.Const}
+		}
+		own := slices.DeleteFunc(append(slices.Clone(n.Types), n.Type), func(t string) bool { return t == "" })
+		for _, t := range own {
+			types[t] = true
+			open = open || t != "null" && values == nil && s.branches(n) == nil
+		}
+		for _, value := range values {
+			if value == nil {
+				types["null"] = true
+			} else {
+				p.Enum = append(p.Enum, value)
+			}
+		}
+	}
+	if open {
+		p.Enum = nil
+	}
+	p.Nullable = types["null"]
+	if delete(types, "null"); len(types) == 1 {
+		p.Type = slices.Collect(maps.Keys(types))[0]
+	}
+	return p, items
+}
+
+// alternatives lists node and every schema that describes the same value.
+func (s *Schema) alternatives(node *jsonschema.Schema) []*jsonschema.Schema {
+	if node == nil {
+		return nil
+	}
+	all := []*jsonschema.Schema{node}
+	for i := 0; i < len(all); i++ {
+		for _, next := range s.branches(all[i]) {
+			if next != nil && !slices.Contains(all, next) {
+				all = append(all, next)
+			}
+		}
+	}
+	return all
+}
+
+func (s *Schema) branches(node *jsonschema.Schema) []*jsonschema.Schema {
+	next := slices.Concat(node.AllOf, node.AnyOf, node.OneOf)
+	if target := s.target(node.Ref); target != nil {
+		next = append(next, target)
+	}
+	return next
+}
+
+// target follows a local reference, or returns nil.
+func (s *Schema) target(ref string) *jsonschema.Schema {
+	pointer, local := strings.CutPrefix(ref, "#")
+	if !local {
+		return nil
+	}
+	node, path := s.root, strings.Split(pointer, "/")[1:]
+	for ; node != nil && len(path) > 1; path = path[2:] {
+		name := strings.NewReplacer("~1", "/", "~0", "~").Replace(path[1])
+		node = map[string]map[string]*jsonschema.Schema{
+			"$defs": node.Defs, "definitions": node.Definitions, "properties": node.Properties,
+		}[path[0]][name]
+	}
+	if len(path) > 0 || pointer != "" && pointer[0] != '/' {
+		return nil
+	}
+	return node
+}
+
+// secretNames lists the keys in value that the schema marks as secrets.
+func (s *Schema) secretNames(node *jsonschema.Schema, name string, value any) (names []string) {
+	for _, n := range s.alternatives(node) {
+		if n.WriteOnly || n.Format == "password" {
+			return []string{name}
+		}
+		for key, child := range children(value) {
+			switch {
+			case key == "":
+				names = append(names, s.secretNames(n.Items, name, child)...)
+			case n.Properties[key] != nil:
+				names = append(names, s.secretNames(n.Properties[key], key, child)...)
+			default:
+				names = append(names, s.secretNames(n.AdditionalProperties, key, child)...)
+			}
+		}
+	}
+	return names
+}

@@ -1,0 +1,100 @@
+package approval
+
+import (
+	"slices"
+	"time"
+)
+
+// AnyApprover is the role that every named approver holds.
+const AnyApprover = "*"
+
+// Person is someone in Slack. Name is their name in the configuration, if any.
+type Person struct {
+	Name    string `json:"name,omitempty"`
+	SlackID string `json:"slack_id"`
+}
+
+func (p Person) String() string {
+	if p.Name != "" {
+		return p.Name
+	}
+	return p.SlackID
+}
+
+// Member is what Slack says about a user.
+type Member struct {
+	IDs    []string // every ID the user has; two on Enterprise Grid
+	Barred string   // why they may neither ask nor approve, such as "a guest"; "" if they may
+}
+
+// Seat asks for Count different people who hold a role: a group or an approver's name.
+type Seat struct {
+	Role  string   `json:"role"`
+	Count int      `json:"count"`
+	Who   []string `json:"who"` // Slack user and user group IDs
+}
+
+// Terms are what policy demands of one call.
+type Terms struct {
+	Rule                string        `json:"rule"`
+	Policy              string        `json:"policy"`            // digest of the policy that set them
+	Channel             string        `json:"channel,omitempty"` // "" if the call runs without a card
+	Seats               []Seat        `json:"seats,omitempty"`
+	RequesterMayApprove bool          `json:"requester_may_approve"`
+	RemindAfter         time.Duration `json:"remind_after"`
+	EscalateAfter       time.Duration `json:"escalate_after,omitempty"`
+	Backup              Seat          `json:"backup,omitzero"` // may fill any seat after escalation
+	ExpireAfter         time.Duration `json:"expire_after"`
+}
+
+// Vote is one person's approval of one revision.
+type Vote struct {
+	By   Person    `json:"by"`
+	At   time.Time `json:"at"`
+	Note string    `json:"note,omitempty"`
+}
+
+// Unfilled seats as many voters as possible, one seat each, and returns how many
+// places stay empty. A voter is given as the roles they hold.
+func Unfilled(seats []Seat, voters [][]string) int {
+	var places []string
+	for _, seat := range seats {
+		places = append(places, slices.Repeat([]string{seat.Role}, seat.Count)...)
+	}
+	sitter := slices.Repeat([]int{-1}, len(places))
+	// seat finds voter a place, moving whoever sits there to another if need be.
+	var seat func(voter int, tried []bool) bool
+	seat = func(voter int, tried []bool) bool {
+		for i, role := range places {
+			if tried[i] || !slices.Contains(voters[voter], role) {
+				continue
+			}
+			if tried[i] = true; sitter[i] < 0 || seat(sitter[i], tried) {
+				sitter[i] = voter
+				return true
+			}
+		}
+		return false
+	}
+	empty := len(places)
+	for voter := range voters {
+		if seat(voter, make([]bool, len(places))) {
+			empty--
+		}
+	}
+	return empty
+}
+
+// Wanted returns the seats that a further vote could help to fill, each with
+// the most votes that it could still use.
+func Wanted(seats []Seat, voters [][]string) []Seat {
+	var wanted []Seat
+	now := Unfilled(seats, voters)
+	for _, seat := range seats {
+		more := slices.Repeat([][]string{{seat.Role}}, seat.Count)
+		if seat.Count = now - Unfilled(seats, slices.Concat(voters, more)); seat.Count > 0 {
+			wanted = append(wanted, seat)
+		}
+	}
+	return wanted
+}

@@ -1,0 +1,140 @@
+// Package gate stops an ADK agent's mutating tool calls until someone decides.
+//
+// It is a pair of runner plugins. The write gate sees each call before it runs,
+// and validates it, refuses it, lets it through as a read, or parks it. A parked
+// call is an ADK tool confirmation in the session log, so it outlives the
+// process. The outbox, registered first, answers a call that has already ended
+// with what happened the first time.
+//
+// The package needs neither Slack nor Redis. Register [Plugins] with any runner,
+// find parked calls with [DescribeConfirmation], and answer each with
+// [ConfirmationResponse]. Always drain the runner's iterator: the confirmation
+// comes after an event that reports itself as final.
+//
+// The gate runs an approved call itself, so that nothing can alter the arguments
+// afterwards. The agent's own BeforeToolCallbacks do not see that call.
+package gate
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"google.golang.org/adk/v2/plugin"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// The plugins' registered names.
+const (
+	PluginName = "mast-write-gate"
+	OutboxName = "mast-outbox"
+)
+
+// OnMutation is what happens to a mutating call that policy does not deny.
+type OnMutation string
+
+// The three policies. A deny holds under each.
+const (
+	// OnMutationRequireApproval parks the call until a verdict arrives.
+	OnMutationRequireApproval OnMutation = "require_approval"
+	// OnMutationApply runs the call without asking.
+	OnMutationApply OnMutation = "apply"
+	// OnMutationDryRun runs nothing, and tells the agent so.
+	OnMutationDryRun OnMutation = "dry_run"
+)
+
+// Valid reports whether p is one of the three. The empty string is not, so that
+// a missing value cannot come to mean different things in different places.
+func (p OnMutation) Valid() bool {
+	return p == OnMutationRequireApproval || p == OnMutationApply || p == OnMutationDryRun
+}
+
+// Gate judges calls, as proposed and again as approved. A *policy.Policy is one.
+type Gate interface {
+	Judge(approval.Call) approval.Ruling
+}
+
+// Config sets up the write gate.
+type Config struct {
+	// Policy is required.
+	Policy OnMutation
+	// Mutating classes a tool by name, and is required. A call is a read if this
+	// says no or if Gate rules it read-only.
+	Mutating func(toolName string) bool
+	// Gate is required under OnMutationRequireApproval, and optional otherwise.
+	Gate Gate
+	// Ledger makes "once" hold across processes and crashes. Without one, a marker
+	// in session state stops a repeated answer, but a crash between the tool and
+	// its result, or two processes answering at once, can run a call twice.
+	Ledger Ledger
+	// Logger gets a line for each decision, with secrets masked. The default is slog.Default().
+	Logger *slog.Logger
+}
+
+type writeGate struct {
+	Config
+	handOffs sync.Map // of handOff; learned before each model call
+}
+
+// New builds the write gate. Register it after [NewOutbox]: ADK takes the first
+// answer that a plugin gives, and a call that has ended must not be judged anew.
+func New(cfg Config) (*plugin.Plugin, error) {
+	switch {
+	case !cfg.Policy.Valid():
+		return nil, fmt.Errorf("gate: Policy is %q; want require_approval, apply or dry_run", cfg.Policy)
+	case cfg.Mutating == nil:
+		return nil, errors.New("gate: Mutating is required")
+	case cfg.Gate == nil && cfg.Policy == OnMutationRequireApproval:
+		return nil, errors.New("gate: Gate is required under require_approval")
+	}
+	if cfg.Logger == nil {
+		cfg.Logger = slog.Default()
+	}
+	if cfg.Ledger == nil {
+		cfg.Ledger = &stateLedger{}
+	}
+	g := &writeGate{Config: cfg}
+	return plugin.New(plugin.Config{
+		Name:                  PluginName,
+		OnUserMessageCallback: checkRun,
+		BeforeModelCallback:   g.beforeModel,
+		AfterModelCallback:    g.afterModel,
+		BeforeToolCallback:    g.beforeTool,
+		AfterToolCallback:     afterTool,
+		OnToolErrorCallback:   g.onToolError,
+		OnEventCallback:       dropIfAborted,
+	})
+}
+
+// Plugins builds the outbox and the write gate, in the order to register them.
+func Plugins(cfg Config) ([]*plugin.Plugin, error) {
+	gate, err := New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	outbox, err := NewOutbox(cfg.Ledger)
+	return []*plugin.Plugin{outbox, gate}, err
+}
+
+// CallKey renders a call on one line, as tool(a=1, name=web), with long values
+// cut. Deny patterns are matched against the uncut form.
+func CallKey(name string, args map[string]any) string {
+	return approval.Call{Tool: name, Args: args}.ShortKey()
+}
+
+func (g *writeGate) judge(call approval.Call) approval.Ruling {
+	ruling := approval.Ruling{Class: approval.Mutating}
+	if g.Gate != nil {
+		ruling = g.Gate.Judge(call)
+	}
+	switch {
+	case ruling.Class == approval.Denied:
+	case ruling.Class == approval.ReadOnly || !g.Mutating(call.Tool):
+		ruling.Class = approval.ReadOnly
+	default:
+		ruling.Class = approval.Mutating
+	}
+	return ruling
+}

@@ -1,0 +1,125 @@
+package gate
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/session"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Fate is what the gate does with a proposed call.
+type Fate string
+
+// The fates of a proposed call. Only FateRead and FateApply run at once.
+const (
+	FateRead    Fate = "read"
+	FatePark    Fate = "awaiting_approval"
+	FateApply   Fate = "apply"
+	FateDryRun  Fate = "dry_run"
+	FateDenied  Fate = "denied"
+	FateInvalid Fate = "invalid_arguments"
+	FateHeld    Fate = "not_run" // for its place in the turn, not for what it does
+)
+
+// Proposal is a call that the model made, and its fate.
+type Proposal struct {
+	Call     approval.Call
+	Schema   json.RawMessage
+	Mutating bool
+	Fate     Fate
+	Reason   string
+}
+
+// Ledger remembers calls outside the session, where a crash or a second process
+// cannot lose sight of them. Each method is about the call ctx.FunctionCallID().
+// An error from any but Propose stops the run with nothing stored, so that the
+// same answer can be sent again.
+type Ledger interface {
+	// Propose hears of every call. An error refuses the call, and the agent reads it.
+	Propose(ctx agent.Context, p Proposal) error
+	// Ending returns how the call ended, or nil if it has not.
+	Ending(ctx agent.Context) (*approval.Ending, error)
+	// Begin records for good that call is about to run. It returns an Ending
+	// instead if the call must not: it is not what was approved, or has begun before.
+	Begin(ctx agent.Context, call approval.Call) (*approval.Ending, error)
+	// Finish records how the call ended, whether or not it began, and returns
+	// what the agent is to be told.
+	Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, error)
+}
+
+const (
+	parkedKeyPrefix = "mast_approval_parked_"
+	endedKeyPrefix  = "mast_approval_ended_"
+	// claimLife is how long a run is assumed to hold a session loaded before another's marker.
+	claimLife = time.Hour
+)
+
+// stateLedger is the Ledger of a gate that was given none. Its claims cover the
+// runs in this process that overlap, and so cannot see each other's markers.
+type stateLedger struct {
+	mu     sync.Mutex
+	claims map[string]time.Time
+}
+
+func (*stateLedger) Propose(ctx agent.Context, p Proposal) error {
+	if p.Fate != FatePark {
+		return nil
+	}
+	return ctx.State().Set(parkedKeyPrefix+ctx.FunctionCallID(), p.Call.Digest(""))
+}
+
+func (*stateLedger) Ending(ctx agent.Context) (*approval.Ending, error) {
+	marker, err := ctx.State().Get(endedKeyPrefix + ctx.FunctionCallID())
+	if errors.Is(err, session.ErrStateKeyNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	e, err := decode[approval.Ending](marker)
+	return &e, err
+}
+
+func (l *stateLedger) Begin(ctx agent.Context, _ approval.Call) (*approval.Ending, error) {
+	if !l.claim(ctx) {
+		return nil, errAnswered
+	}
+	return nil, nil
+}
+
+var errAnswered = errors.New("another answer to this call is being handled")
+
+func (l *stateLedger) claim(ctx agent.Context) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.claims == nil {
+		l.claims = map[string]time.Time{}
+	}
+	maps.DeleteFunc(l.claims, func(_ string, at time.Time) bool { return time.Since(at) > claimLife })
+	key := ctx.SessionID() + " " + ctx.FunctionCallID()
+	_, taken := l.claims[key]
+	l.claims[key] = time.Now()
+	return !taken
+}
+
+func (l *stateLedger) Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, error) {
+	switch {
+	case e.State == approval.Lapsed:
+		return &e, nil // a faulty answer costs nothing: a corrected one may follow
+	case e.State == approval.Rejected && !l.claim(ctx):
+		return nil, errAnswered
+	}
+	return &e, ctx.State().Set(endedKeyPrefix+ctx.FunctionCallID(), approval.JSON(e))
+}
+
+// asParked reports whether call is the one that was parked under its ID. ADK
+// itself would hand the answer to any agent's tool of the same name.
+func asParked(ctx agent.Context, call approval.Call) bool {
+	digest, err := ctx.State().Get(parkedKeyPrefix + ctx.FunctionCallID())
+	return err != nil || digest == call.Digest("")
+}

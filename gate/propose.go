@@ -1,0 +1,98 @@
+package gate
+
+import (
+	"encoding/json"
+	"log/slog"
+	"sync"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/tool"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+var verdictFormat = sync.OnceValue(func() string { return approval.JSON(VerdictSchema()) })
+
+func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]any) (map[string]any, error) {
+	if ctx.ToolConfirmation() != nil {
+		return g.resume(ctx, t, args)
+	}
+	if isHandOff(t) {
+		return nil, nil
+	}
+	p := g.propose(ctx, t, args)
+	if err := g.Ledger.Propose(ctx, p); err != nil {
+		p.Fate, p.Reason = FateHeld, err.Error()
+	}
+	if p.Fate != FateRead {
+		g.log(ctx, string(p.Fate), p.Call, p.Schema, "reason", p.Reason)
+	}
+	switch p.Fate {
+	case FateRead, FateApply:
+		return nil, nil
+	case FatePark:
+		if err := g.park(ctx, p.Call); err != nil {
+			return nil, err
+		}
+	}
+	return p.report(), nil
+}
+
+func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any) Proposal {
+	p := Proposal{Schema: schemaOf(t)}
+	var invalid error
+	p.Call, invalid = callOf(ctx, t, args)
+	if invalid == nil {
+		invalid = approval.ParseSchema(p.Schema).Validate(p.Call.Args)
+	}
+	ruling := g.judge(p.Call)
+	p.Mutating = ruling.Class != approval.ReadOnly
+	held, _ := ctx.State().Get(heldKeyPrefix + ctx.FunctionCallID())
+	switch {
+	case invalid != nil:
+		p.Fate, p.Reason = FateInvalid, invalid.Error()
+	case ruling.Class == approval.Denied:
+		p.Fate, p.Reason = FateDenied, ruling.Reason
+	case held != nil:
+		p.Fate, p.Reason = FateHeld, approval.Text(held)
+	case !p.Mutating:
+		p.Fate = FateRead
+	case g.Policy == OnMutationApply:
+		p.Fate = FateApply
+	case g.Policy == OnMutationDryRun:
+		p.Fate = FateDryRun
+	default:
+		p.Fate = FatePark
+	}
+	return p
+}
+
+func (g *writeGate) park(ctx agent.Context, call approval.Call) error {
+	format, err := decode[map[string]any](verdictFormat())
+	if err != nil {
+		return err
+	}
+	key := call.ShortKey()
+	return ctx.RequestConfirmation("Approve "+key+"?", Request{
+		Tool: call.Tool, Args: call.Args, Key: key, Policy: string(g.Policy), Agent: call.Agent, Verdict: format,
+	})
+}
+
+// callOf describes a call, with a private copy of its arguments.
+func callOf(ctx agent.Context, t tool.Tool, args map[string]any) (call approval.Call, err error) {
+	call = approval.Call{Agent: ctx.AgentName(), Tool: t.Name()}
+	if remote, ok := t.(interface{ Server() string }); ok {
+		call.Server = remote.Server()
+	}
+	call.Args, err = approval.Normalize(args)
+	return call, err
+}
+
+func (g *writeGate) log(ctx agent.Context, event string, call approval.Call, schema json.RawMessage, key, text string) {
+	if !g.Logger.Enabled(ctx, slog.LevelInfo) {
+		return
+	}
+	mask := approval.Mask{}.LearnArgs(call.Args, approval.ParseSchema(schema))
+	g.Logger.InfoContext(ctx, "write gate: "+event, "call", CallKey(call.Tool, mask.Args(call.Args)),
+		"call_id", ctx.FunctionCallID(), "session", ctx.SessionID(), key, mask.Text(text))
+}

@@ -1,0 +1,128 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/tool"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+type runnable interface {
+	Run(ctx agent.Context, args any) (map[string]any, error)
+}
+
+// resume handles the answer to a parked call.
+func (g *writeGate) resume(ctx agent.Context, t tool.Tool, args map[string]any) (map[string]any, error) {
+	ending, err := g.Ledger.Ending(ctx) // in case no outbox is registered
+	if ending == nil && err == nil {
+		ending, err = g.settle(ctx, t, args)
+	}
+	return tell(ctx, t, args, ending, err)
+}
+
+// onToolError ends a parked call whose tool has gone, which ADK reports without asking the gate.
+func (g *writeGate) onToolError(ctx agent.Context, t tool.Tool, args map[string]any, _ error) (map[string]any, error) {
+	if _, exists := t.(runnable); exists || ctx.ToolConfirmation() == nil {
+		return nil, nil
+	}
+	return g.resume(ctx, t, args)
+}
+
+func (g *writeGate) settle(ctx agent.Context, t tool.Tool, args map[string]any) (*approval.Ending, error) {
+	verdict, err := DecodeVerdict(ctx.ToolConfirmation())
+	ending := approval.Ending{State: approval.Rejected, Note: verdict.Note}
+	if verdict.Approver != "" {
+		ending.By = []approval.Person{{Name: verdict.Approver}}
+	}
+	call, invalid := callOf(ctx, t, args)
+	if err == nil && verdict.Verdict != OutcomeReject {
+		if err = invalid; err == nil {
+			call, err = g.admit(ctx, t, call, verdict)
+		}
+	}
+	switch {
+	case err != nil:
+		ending = approval.Ending{State: approval.Lapsed, Reason: err.Error()}
+	case verdict.Verdict != OutcomeReject:
+		if earlier, err := g.Ledger.Begin(ctx, call); earlier != nil || err != nil {
+			return earlier, err
+		}
+		if verdict.Verdict == OutcomeEdit {
+			ending.Edited, ending.Editor = call.Args, ending.By[0]
+		}
+		ending.State, ending.Result, ending.Reason = run(ctx, t, call.Args)
+	}
+	g.log(ctx, string(ending.State), call, schemaOf(t), "approver", verdict.Approver)
+	return g.Ledger.Finish(ctx, ending)
+}
+
+// admit returns the call that an approval or an edit lets run, or why none may.
+func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, verdict Verdict) (approval.Call, error) {
+	_, exists := t.(runnable)
+	switch {
+	case !exists:
+		return call, fmt.Errorf("the agent no longer has a tool named %s", t.Name())
+	case verdict.Scope != ScopeOnce:
+		return call, fmt.Errorf("the scope %q was refused: an approval covers one call", verdict.Scope)
+	case verdict.Verdict == OutcomeEdit && strings.TrimSpace(verdict.Approver) == "":
+		return call, errors.New("the edit was refused: it names no approver")
+	case !asParked(ctx, call):
+		return call, errors.New("this is not the call that was parked")
+	}
+	err := checkTool(t)
+	if err == nil && verdict.Verdict == OutcomeEdit {
+		call.Args, err = approval.Normalize(verdict.Args)
+	}
+	if err != nil {
+		return call, err
+	}
+	schema := approval.ParseSchema(schemaOf(t))
+	if problem := schema.Unusable(); problem != nil && verdict.Verdict == OutcomeEdit {
+		return call, fmt.Errorf("the edit was refused, as it cannot be checked: %w", problem)
+	}
+	if err := schema.Validate(call.Args); err != nil {
+		return call, fmt.Errorf("the arguments do not fit the tool: %w", err)
+	}
+	switch ruling := g.judge(call); {
+	case ruling.Class == approval.Denied:
+		return call, fmt.Errorf("policy denies it: %s", ruling.Reason)
+	case ruling.Class == approval.Mutating && g.Policy == OnMutationDryRun:
+		return call, errors.New("policy is now dry_run")
+	}
+	return call, nil
+}
+
+// run calls the tool once, on its own copy of the arguments.
+func run(ctx agent.Context, t tool.Tool, args approval.Args) (state approval.State, result approval.Args, reason string) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			state, result, reason = approval.Unknown, nil, fmt.Sprintf("panic in tool %q: %v", t.Name(), cause)
+		}
+	}()
+	own, err := approval.Normalize(args)
+	if err != nil {
+		return approval.Lapsed, nil, err.Error()
+	}
+	if result, err = t.(runnable).Run(ctx, own); err == nil {
+		result, _ = bounded(result)
+		return approval.Succeeded, result, ""
+	}
+	// ADK's function tools turn their panic into an error that ends in the stack.
+	reason, _, panicked := strings.Cut(err.Error(), "\nstack: goroutine ")
+	var timeout interface{ Timeout() bool }
+	switch {
+	case errors.Is(err, approval.ErrNotStarted):
+		state = approval.Lapsed
+	case panicked, errors.Is(err, approval.ErrOutcomeUnknown), errors.Is(err, context.Canceled),
+		errors.As(err, &timeout) && timeout.Timeout():
+		state = approval.Unknown
+	default:
+		state = approval.Failed
+	}
+	return state, nil, approval.Clip(reason, maxErrorLength)
+}

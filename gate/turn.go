@@ -1,0 +1,109 @@
+package gate
+
+import (
+	"crypto/rand"
+	"fmt"
+	"slices"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/model"
+	"google.golang.org/adk/v2/session"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+const (
+	maxCallsPerTurn = 20
+	// heldKeyPrefix marks a call that must not run, and holds the reason.
+	heldKeyPrefix = session.KeyPrefixTemp + "mast_held_"
+)
+
+type handOff struct{ agent, tool string }
+
+func (g *writeGate) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
+	if err := aborted(ctx.State()); err != nil {
+		return nil, err
+	}
+	for name, t := range req.Tools {
+		if isHandOff(t) {
+			g.handOffs.Store(handOff{ctx.AgentName(), name}, true)
+		}
+	}
+	return nil, checkRequest(req)
+}
+
+// afterModel readies a model turn for parking. Each call gets an ID of ours,
+// since models repeat theirs and ADK would pair a call with another's result.
+func (g *writeGate) afterModel(ctx agent.Context, resp *model.LLMResponse, _ error) (*model.LLMResponse, error) {
+	if resp == nil || resp.Content == nil || resp.Partial {
+		return nil, nil
+	}
+	parts := slices.Clone(resp.Content.Parts)
+	var calls []*genai.FunctionCall
+	for i, part := range parts {
+		if part != nil && part.FunctionCall != nil {
+			own, call := *part, *part.FunctionCall
+			call.ID = "mast-" + rand.Text()[:16]
+			own.FunctionCall, parts[i] = &call, &own
+			calls = append(calls, &call)
+		}
+	}
+	parks := false
+	for _, call := range calls {
+		held := ""
+		switch class := g.classOf(ctx, call); {
+		case len(calls) > maxCallsPerTurn:
+			held = fmt.Sprintf("the turn has %d calls, and the limit is %d.", len(calls), maxCallsPerTurn)
+		case class == approval.Mutating:
+			parks = g.Policy == OnMutationRequireApproval
+		case parks:
+			held = "it follows a call that needs approval. Ask again afterwards."
+		}
+		if held != "" {
+			if err := ctx.State().Set(heldKeyPrefix+call.ID, held); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if parks {
+		parts = g.withoutHandOffs(ctx, parts)
+	}
+	resp.Content = &genai.Content{Role: resp.Content.Role, Parts: parts}
+	return nil, nil
+}
+
+func (g *writeGate) handsOff(ctx agent.Context, call *genai.FunctionCall) bool {
+	_, ok := g.handOffs.Load(handOff{ctx.AgentName(), call.Name})
+	return ok
+}
+
+func (g *writeGate) classOf(ctx agent.Context, call *genai.FunctionCall) approval.Class {
+	args, err := approval.Normalize(call.Args)
+	switch {
+	case g.handsOff(ctx, call):
+		return approval.ReadOnly
+	case err != nil:
+		return approval.Denied
+	}
+	return g.judge(approval.Call{Agent: ctx.AgentName(), Tool: call.Name, Args: args}).Class
+}
+
+// withoutHandOffs drops the calls that pass control to another agent: beside
+// one of those, ADK loses a parked call.
+func (g *writeGate) withoutHandOffs(ctx agent.Context, parts []*genai.Part) []*genai.Part {
+	var signature []byte // Gemini signs a turn's first call, and wants that back
+	return slices.DeleteFunc(parts, func(part *genai.Part) bool {
+		if part == nil || part.FunctionCall == nil {
+			return false
+		}
+		if part.ThoughtSignature == nil {
+			part.ThoughtSignature = signature
+		}
+		drop := g.handsOff(ctx, part.FunctionCall)
+		if signature = nil; drop {
+			signature = part.ThoughtSignature
+		}
+		return drop
+	})
+}

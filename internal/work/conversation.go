@@ -1,0 +1,52 @@
+package work
+
+import (
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Message is an input to a conversation.
+type Message struct {
+	Conversation string          `json:"conversation"`
+	Author       approval.Person `json:"author,omitzero"` // none for a task or an alert
+	Text         string          `json:"text"`
+	// Resolves withdraws the open requests, with Text as the reason. The agent does not see it.
+	Resolves bool `json:"resolves,omitempty"`
+}
+
+// Conversation is one Slack thread and one ADK session. Only the holder of its lease writes it.
+type Conversation struct {
+	ID      string `json:"id"`
+	Version string `json:"-"`
+	Owner   string `json:"owner"` // the session's user ID
+	Turn    *Turn  `json:"turn,omitempty"`
+	// Requests lists all that it ever made, so that they go when it does.
+	Requests []string `json:"requests,omitempty"`
+	// Settled maps the digest of a call not to be proposed again to what became of it.
+	Settled map[string]string `json:"settled,omitempty"`
+	Mask    approval.Mask     `json:"mask,omitzero"`
+	// Told counts the held messages whose authors know that they are held.
+	Told   int       `json:"told,omitempty"`
+	Answer string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
+	Failed bool      `json:"failed,omitempty"` // the last turn was given up
+	Active time.Time `json:"active"`
+}
+
+// Turn is the handling of one message, from the agent's first step to its answer.
+type Turn struct {
+	Requester approval.Person `json:"requester,omitzero"`
+	// Plan lists the parked requests in order. The agent knows how those before Next ended.
+	Plan     []string  `json:"plan,omitempty"`
+	Next     int       `json:"next,omitempty"`
+	Steps    int       `json:"steps,omitempty"`
+	Failures int       `json:"failures,omitempty"`
+	RetryAt  time.Time `json:"retry_at,omitzero"`
+}
+
+// Snapshot is a conversation and its inbox at one moment of the store's clock.
+type Snapshot struct {
+	*Conversation // with no Version if it has not begun
+	Inbox         []Message
+	Now           time.Time
+}

@@ -1,0 +1,173 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// Queue is a set of jobs, each due at some time and held by one worker at a time.
+type Queue string
+
+// The queues, named for what their jobs are.
+const (
+	Conversations Queue = "conversations"
+	Timers        Queue = "timers" // of requests
+	Lanes         Queue = "lanes"
+)
+
+// Lease is a worker's hold on a job.
+type Lease struct {
+	Queue Queue
+	Job   string
+	Token string
+}
+
+// Rest says when a job is next due, unless something wakes it sooner.
+type Rest struct {
+	For  time.Duration
+	Done bool // not until it is woken
+	// Seen is the version of the job's record that this was decided on. If the
+	// store holds another, as after a failover, the job is due at once.
+	Seen string
+}
+
+// Source hands out jobs.
+type Source interface {
+	// Take leases up to limit due jobs, first waiting up to wait for one to be woken.
+	// It also returns how long it is until the next is due.
+	Take(ctx context.Context, q Queue, limit int, wait time.Duration) ([]Lease, time.Duration, error)
+	// Renew extends a lease, or returns ErrStale if it is lost.
+	Renew(ctx context.Context, l Lease) error
+	Release(ctx context.Context, l Lease, r Rest) error
+	LeaseLength() time.Duration
+}
+
+// Handler does one job. Its context ends when the lease is lost or the pool stops.
+type Handler func(context.Context, Lease) (Rest, error)
+
+// Pool serves one queue.
+type Pool struct {
+	Source Source
+	Queue  Queue
+	Size   int // how many jobs run at once
+	Handle Handler
+	Log    *slog.Logger
+
+	mu     sync.Mutex
+	active map[string]chan struct{}
+}
+
+const retryDelay = 500 * time.Millisecond
+
+// Run serves jobs until ctx ends, then waits for those that are running.
+func (p *Pool) Run(ctx context.Context) {
+	p.active = map[string]chan struct{}{}
+	slots := make(chan struct{}, p.Size)
+	var running sync.WaitGroup
+	defer running.Wait()
+	var wait time.Duration
+	for failing := false; ctx.Err() == nil; {
+		select {
+		case slots <- struct{}{}:
+			<-slots // only this loop fills slots, so the free one stays free
+		case <-ctx.Done():
+			return
+		}
+		leases, next, err := p.Source.Take(context.WithoutCancel(ctx), p.Queue, p.Size-len(slots), wait)
+		if err != nil && !failing {
+			p.Log.Error("cannot take work from Redis; retrying", "queue", p.Queue, "error", err)
+		} else if err == nil && failing {
+			p.Log.Info("taking work from Redis again", "queue", p.Queue)
+		}
+		if wait, failing = next, err != nil; failing {
+			Sleep(ctx, retryDelay)
+		}
+		for _, lease := range leases {
+			slots <- struct{}{}
+			running.Go(func() {
+				defer func() { <-slots }()
+				p.serve(ctx, lease)
+			})
+		}
+	}
+}
+
+func (p *Pool) serve(ctx context.Context, lease Lease) {
+	// The lease is kept through shutdown, for as long as the handler needs it.
+	held, release := context.WithCancel(context.WithoutCancel(ctx))
+	defer release()
+	ctx, lose := context.WithCancel(ctx)
+	defer lose()
+	go p.renew(held, lease, lose)
+	defer p.exclude(lease.Job)()
+
+	rest, err := p.handle(ctx, lease)
+	switch {
+	case err == nil:
+	case errors.Is(err, ErrStale) || ctx.Err() != nil:
+		rest = Rest{}
+	default:
+		p.Log.Warn("job failed; it will be retried", "queue", p.Queue, "job", lease.Job, "error", err)
+		rest = Rest{For: retryDelay}
+	}
+	if err := p.Source.Release(held, lease, rest); err != nil && !errors.Is(err, ErrStale) {
+		p.Log.Warn("job stays leased until its lease runs out", "queue", p.Queue, "job", lease.Job, "error", err)
+	}
+}
+
+func (p *Pool) handle(ctx context.Context, lease Lease) (rest Rest, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	if ctx.Err() != nil {
+		return Rest{}, ctx.Err()
+	}
+	return p.Handle(ctx, lease)
+}
+
+// exclude waits for this process's earlier go at the same job. After a Redis
+// outage, that one may still hold a tool's result to record.
+func (p *Pool) exclude(job string) (done func()) {
+	finished := make(chan struct{})
+	p.mu.Lock()
+	earlier := p.active[job]
+	p.active[job] = finished
+	p.mu.Unlock()
+	if earlier != nil {
+		<-earlier
+	}
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if close(finished); p.active[job] == finished {
+			delete(p.active, job)
+		}
+	}
+}
+
+func (p *Pool) renew(ctx context.Context, lease Lease, lose func()) {
+	for Sleep(ctx, p.Source.LeaseLength()/4) {
+		if errors.Is(p.Source.Renew(ctx, lease), ErrStale) {
+			lose()
+			return
+		}
+	}
+}
+
+// Sleep waits for d, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,11 @@
+//go:build unix
+
+package mcptools
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+// detach keeps a terminal's Ctrl-C from the child, so that a running call can finish.
+func detach(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }

@@ -1,0 +1,180 @@
+package mcptools
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/policy"
+)
+
+// connectTimeout allows for a launcher that first downloads the server.
+const connectTimeout = time.Minute
+
+type server struct {
+	Server
+	name    string
+	changed chan struct{}
+
+	mu      sync.Mutex
+	session *mcp.ClientSession
+}
+
+// connect returns the live session, making one if the last has ended.
+func (s *server) connect(ctx context.Context) (*mcp.ClientSession, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.session != nil {
+		return s.session, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	client := mcp.NewClient(&mcp.Implementation{Name: "mastbot", Version: "1"}, &mcp.ClientOptions{
+		Capabilities:   &mcp.ClientCapabilities{},
+		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}, // it would send a call again
+		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {
+			select {
+			case s.changed <- struct{}{}:
+			default:
+			}
+		},
+	})
+	stderr := &tail{}
+	session, err := client.Connect(ctx, s.transport(stderr), nil)
+	if err != nil {
+		return nil, errors.New(s.redact(strings.TrimSpace(fmt.Sprintf("cannot connect: %v %s", err, stderr))))
+	}
+	s.session = session
+	go func() {
+		_ = session.Wait()
+		s.forget(session)
+	}()
+	return session, nil
+}
+
+func (s *server) transport(stderr *tail) mcp.Transport {
+	if s.URL != "" {
+		return &mcp.StreamableClientTransport{
+			Endpoint: s.URL, MaxRetries: -1, DisableStandaloneSSE: true,
+			HTTPClient: &http.Client{
+				Transport: headers(s.Headers),
+				// A redirect would send the call again, and the headers to another host.
+				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+			},
+		}
+	}
+	cmd := exec.Command(s.Command, s.Args...) //nolint:noctx // the session's Close ends it
+	cmd.Stderr, cmd.WaitDelay = stderr, time.Second
+	cmd.Env = append([]string{}, slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !slices.Contains([]string{"PATH", "HOME", "LANG", "LANGUAGE"}, name) && !strings.HasPrefix(name, "LC_")
+	})...)
+	for name, value := range s.Env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	detach(cmd)
+	return &mcp.CommandTransport{Command: cmd}
+}
+
+// redact takes the server's own credentials out of an error's text.
+func (s *server) redact(text string) string {
+	if s.URL != "" {
+		text = strings.ReplaceAll(text, s.URL, "the server's URL")
+	}
+	return approval.Mask{}.Learn(approval.JSON([]map[string]string{s.Env, s.Headers})).Text(text)
+}
+
+func (s *server) forget(session *mcp.ClientSession) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.session == session {
+		s.session = nil
+	}
+}
+
+// live returns a session that has just answered. A server may have died or been
+// restarted unnoticed, and finding that out with a real call would leave its outcome unknown.
+func (s *server) live(ctx context.Context) (*mcp.ClientSession, error) {
+	session, err := s.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	probe, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	// A server that is busy, or that refuses pings, is still there.
+	if err := session.Ping(probe, nil); err == nil || answered(err) || probe.Err() != nil {
+		return session, nil
+	}
+	s.forget(session)
+	go func() { _ = session.Close() }()
+	return s.connect(ctx)
+}
+
+func (s *server) list(ctx context.Context) ([]*remoteTool, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	session, err := s.live(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var tools []*remoteTool
+	for spec, err := range session.Tools(ctx, nil) {
+		if err != nil {
+			return nil, errors.New("cannot list tools: " + s.redact(err.Error()))
+		}
+		if s.Tools == nil || slices.ContainsFunc(s.Tools, func(pattern string) bool { return policy.Glob(pattern, spec.Name) }) {
+			tools = append(tools, &remoteTool{s, spec})
+		}
+	}
+	return tools, nil
+}
+
+func (s *server) close() {
+	s.mu.Lock()
+	session := s.session
+	s.mu.Unlock()
+	if session != nil {
+		_ = session.Close()
+	}
+}
+
+type headers map[string]string
+
+func (h headers) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	for name, value := range h {
+		r.Header.Set(name, value)
+	}
+	return http.DefaultTransport.RoundTrip(r)
+}
+
+// tail keeps the end of a child's standard error, to explain a failed start.
+// It is not logged otherwise: a server may print the arguments it is given.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = append(t.text, p...)
+	t.text = t.text[max(0, len(t.text)-500):]
+	return len(p), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strings.Join(strings.Fields(string(t.text)), " ")
+}

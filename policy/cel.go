@@ -1,0 +1,105 @@
+package policy
+
+import (
+	"fmt"
+	"path"
+	"reflect"
+	"strings"
+	"sync"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/ext"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// costLimit lets an expression scan a 1 MiB argument a few times, and stops a runaway loop.
+const costLimit = 1_000_000
+
+// usage is what an expression is for, which decides what it may see and must give.
+type usage int
+
+const (
+	condition usage = iota
+	callValue
+	resultValue
+)
+
+var callEnv = sync.OnceValues(func() (*cel.Env, error) {
+	text := func(name string, result *cel.Type, f func(string) ref.Val) cel.EnvOption {
+		return cel.Function(name, cel.Overload(name+"_string", []*cel.Type{cel.StringType}, result,
+			cel.UnaryBinding(func(v ref.Val) ref.Val { return f(fmt.Sprint(v.Value())) })))
+	}
+	return cel.NewEnv(
+		cel.Variable("tool", cel.StringType),
+		cel.Variable("args", cel.MapType(cel.StringType, cel.DynType)),
+		cel.OptionalTypes(), ext.Strings(), cel.CrossTypeNumericComparisons(true),
+		text("cleanPath", cel.StringType, func(s string) ref.Val { return types.String(path.Clean(s)) }),
+		text("yaml", cel.ListType(cel.DynType), func(s string) ref.Val {
+			documents, err := approval.ParseYAML(s)
+			if err != nil {
+				return types.WrapErr(err)
+			}
+			return types.DefaultTypeAdapter.NativeToValue(documents)
+		}),
+	)
+})
+
+type expression struct{ program cel.Program }
+
+// expression compiles source, or returns nil if it is empty.
+func (c *compiler) expression(path, source string, use usage) *expression {
+	if strings.TrimSpace(source) == "" {
+		return nil
+	}
+	program, err := compile(source, use)
+	if err != nil {
+		c.fault(path, "%v", err)
+	}
+	return &expression{program}
+}
+
+func compile(source string, use usage) (cel.Program, error) {
+	env, err := callEnv()
+	if err == nil && use == resultValue {
+		env, err = env.Extend(cel.Variable("result", cel.DynType))
+	}
+	if err != nil {
+		return nil, err
+	}
+	ast, issues := env.Compile(source)
+	if issues.Err() != nil {
+		first := issues.Errors()[0]
+		return nil, fmt.Errorf("CEL, at column %d: %s", first.Location.Column()+1, first.Message)
+	}
+	if out := ast.OutputType(); use == condition && !out.IsExactType(cel.BoolType) && !out.IsExactType(cel.DynType) {
+		return nil, fmt.Errorf("must give true or false, but gives %s", out)
+	}
+	return env.Program(ast, cel.CostLimit(costLimit))
+}
+
+// eval returns the expression's value in JSON's types.
+func (e *expression) eval(call approval.Call, result any) (any, error) {
+	out, _, err := e.program.Eval(map[string]any{"tool": call.Tool, "args": call.Args, "result": result})
+	if err != nil {
+		return nil, err
+	}
+	native, err := out.ConvertToNative(reflect.TypeFor[*structpb.Value]())
+	if err != nil {
+		return nil, err
+	}
+	value, _ := native.(*structpb.Value)
+	return value.AsInterface(), nil
+}
+
+func (e *expression) holds(call approval.Call) (bool, error) {
+	value, err := e.eval(call, nil)
+	holds, isBool := value.(bool)
+	if err == nil && !isBool {
+		return false, fmt.Errorf("it gave a %T, not true or false", value)
+	}
+	return holds, err
+}

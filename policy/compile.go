@@ -1,0 +1,126 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+const maxSeats = 20
+
+var channelID = regexp.MustCompile(`^[CG][A-Z0-9]{2,}$`)
+
+// New checks a Config and compiles it. The error joins one *Error for each fault.
+func New(config Config) (*Policy, error) {
+	c := compiler{Policy: &Policy{config: config, digest: approval.Digest("", config)}}
+	c.checkPeople()
+	if !slices.Contains([]string{"require_approval", "apply", "dry_run"}, c.OnMutation()) {
+		c.fault("policy.on_mutation", "%q is not require_approval, apply or dry_run", config.OnMutation)
+	}
+	for i, m := range config.ReadOnly {
+		c.readOnly = append(c.readOnly, c.selective(c.matcher(fmt.Sprintf("policy.read_only[%d]", i), m, "")))
+	}
+	for i, d := range config.Deny {
+		c.deny = append(c.deny, c.selective(c.matcher(fmt.Sprintf("policy.deny[%d]", i), d.Match, d.Call)))
+	}
+	if config.Defaults.Channel == "" {
+		c.fault("policy.channel", "is required: the ID of the channel for cards, such as C0123456789")
+	}
+	defaults := c.terms("policy", config.Defaults, approval.Terms{
+		Rule: "default", Policy: c.digest, Seats: []approval.Seat{c.seat(approval.AnyApprover, 1)},
+		RequesterMayApprove: true, RemindAfter: 15 * time.Minute, ExpireAfter: 4 * time.Hour,
+	})
+	for i, r := range config.Rules {
+		path := fmt.Sprintf("policy.rules[%d]", i)
+		terms := c.terms(path, r.Terms, defaults)
+		terms.Rule = cmp.Or(r.Name, fmt.Sprintf("rules[%d]", i))
+		c.rules = append(c.rules, rule{c.matcher(path, r.Match, ""), terms, c.probe(path+".preview", r.Preview)})
+	}
+	c.rules = append(c.rules, rule{terms: defaults})
+	if len(c.faults) > 0 {
+		return nil, errors.Join(c.faults...)
+	}
+	return c.Policy, nil
+}
+
+type compiler struct {
+	*Policy
+	faults []error
+}
+
+func (c *compiler) fault(path, format string, values ...any) {
+	c.faults = append(c.faults, &Error{path, fmt.Sprintf(format, values...)})
+}
+
+func (c *compiler) matcher(path string, m Match, call string) matcher {
+	if m.Tools != nil && len(m.Tools) == 0 {
+		c.fault(path+".tools", "is empty; name a tool, or leave the key out to match every tool")
+	}
+	return matcher{path: path, tools: m.Tools, call: call, when: c.expression(path+".when", m.When, condition)}
+}
+
+func (c *compiler) selective(m matcher) matcher {
+	if m.tools == nil && m.call == "" && m.when == nil {
+		c.fault(m.path, "would match every call; give it tools or when")
+	}
+	return m
+}
+
+func (c *compiler) terms(path string, own Terms, terms approval.Terms) approval.Terms {
+	if own.Channel != "" && !channelID.MatchString(own.Channel) {
+		c.fault(path+".channel", "%q is not a channel ID; copy the ID (like C0123456789) from the bottom of the channel's details in Slack", own.Channel)
+	}
+	terms.Channel = cmp.Or(own.Channel, terms.Channel)
+	terms.RemindAfter = cmp.Or(own.RemindAfter, terms.RemindAfter)
+	terms.ExpireAfter = cmp.Or(own.ExpireAfter, terms.ExpireAfter)
+	if own.RemindAfter < 0 || own.ExpireAfter < 0 {
+		c.fault(path, "remind_after and expire_after must be more than zero")
+	}
+	if own.RequesterMayApprove != nil {
+		terms.RequesterMayApprove = *own.RequesterMayApprove
+	}
+	if own.Require != nil {
+		terms.Seats = c.seats(path+".require", own.Require)
+	}
+	if e := own.Escalate; e != nil {
+		if e.After <= 0 || e.After >= terms.ExpireAfter {
+			c.fault(path+".escalate.after", "must be more than zero and less than expire_after (%s)", terms.ExpireAfter)
+		}
+		c.checkRole(path+".escalate.to", e.To)
+		terms.EscalateAfter, terms.Backup = e.After, c.seat(e.To, 0)
+	}
+	return terms
+}
+
+func (c *compiler) seats(path string, require map[string]int) (seats []approval.Seat) {
+	faults := len(c.faults)
+	if len(require) == 0 {
+		c.fault(path, "is empty, which would need nobody; name a group or an approver")
+	}
+	var candidates [][]string
+	for _, role := range slices.Sorted(maps.Keys(require)) {
+		c.checkRole(path+"."+role, role)
+		if require[role] < 1 || require[role] > maxSeats {
+			c.fault(path+"."+role, "must be from 1 to %d", maxSeats)
+			continue
+		}
+		seat := c.seat(role, require[role])
+		seats = append(seats, seat)
+		if slices.ContainsFunc(seat.Who, IsUserGroup) { // its size is Slack's to say
+			candidates = append(candidates, slices.Repeat([][]string{{role}}, seat.Count)...)
+		}
+	}
+	for _, id := range c.config.Approvers {
+		candidates = append(candidates, c.Roles([]string{id}, nil))
+	}
+	if empty := approval.Unfilled(seats, candidates); empty > 0 && len(c.faults) == faults {
+		c.fault(path, "nobody can fill %d of these seats, since a person fills only one; add people or ask for fewer", empty)
+	}
+	return seats
+}

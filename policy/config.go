@@ -1,0 +1,102 @@
+// Package policy decides what needs approval, what is never allowed, and who
+// may approve the rest. It does no I/O. A [Policy] satisfies gate.Gate.
+package policy
+
+import "time"
+
+// Config is the approvers, groups, requesters and policy keys of mastbot.yaml.
+type Config struct {
+	// Approvers maps the name that the audit record uses to a Slack user ID.
+	Approvers map[string]string `json:"approvers"`
+	// Groups maps a group's name to approver names and Slack user group IDs.
+	Groups map[string][]string `json:"groups,omitempty"`
+	// Requesters lists the groups and approvers who may talk to the agent, or
+	// "everyone". The default is all who can approve.
+	Requesters []string `json:"requesters,omitempty"`
+
+	// OnMutation is require_approval (the default), apply or dry_run.
+	OnMutation string `json:"on_mutation,omitempty"`
+	// ReadOnly matches the calls that need no approval. An error in When means no match.
+	ReadOnly []Match `json:"read_only,omitempty"`
+	// Deny matches the calls that never run. An error in When counts as a match.
+	Deny []Deny `json:"deny,omitempty"`
+	// Secrets names keys to mask, besides the built-in ones.
+	Secrets []string `json:"secrets,omitempty"`
+	// Defaults hold for every request, unless its rule says otherwise.
+	Defaults Terms `json:"defaults"`
+	// Rules are tried in order, and the first match wins. An error in When refuses the call.
+	Rules []Rule `json:"rules,omitempty"`
+
+	// Hinted reports whether a trusted server calls a tool read-only. It may be nil.
+	Hinted func(tool string) bool `json:"-"`
+}
+
+// Match selects calls. Every field that is set must match.
+type Match struct {
+	// Tools holds globs on the tool's name, in which * matches anything.
+	Tools []string `json:"tools,omitempty"`
+	// When is a CEL condition on tool and args.
+	When string `json:"when,omitempty"`
+}
+
+// Deny refuses calls. Every field that is set must match.
+type Deny struct {
+	Match
+	// Call is a glob on the full call key, such as "delete(*name=kube-*".
+	Call   string `json:"call,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Terms say where a card goes, who must approve it and by when. What is unset is inherited.
+type Terms struct {
+	// Channel is a Slack channel ID.
+	Channel string `json:"channel,omitempty"`
+	// Require maps a group or an approver's name to a number of seats. The
+	// default is any one of the approvers.
+	Require map[string]int `json:"require,omitempty"`
+	// RequesterMayApprove is true by default.
+	RequesterMayApprove *bool `json:"requester_may_approve,omitempty"`
+	// RemindAfter is 15 minutes by default.
+	RemindAfter time.Duration `json:"remind_after,omitempty"`
+	Escalate    *Escalation   `json:"escalate,omitempty"`
+	// ExpireAfter is 4 hours by default. It is also how long an approved call may wait to start.
+	ExpireAfter time.Duration `json:"expire_after,omitempty"`
+}
+
+// Escalation tells a group or approver about a request that has waited, and lets them fill any seat.
+type Escalation struct {
+	After time.Duration `json:"after"`
+	To    string        `json:"to"`
+}
+
+// Rule gives some calls their own terms and a preview.
+type Rule struct {
+	// Name is shown in the audit record. The default is the rule's position.
+	Name string `json:"name,omitempty"`
+	Match
+	Terms
+	Preview *Preview `json:"preview,omitempty"`
+}
+
+// Preview is a read-only call, made for the card and again just before the run.
+// Args, From, To and Pin are CEL; the last three also see result.
+type Preview struct {
+	Tool string `json:"tool"`
+	Args string `json:"args,omitempty"`
+	// Absent is a regular expression. An error that matches it makes result null.
+	Absent string `json:"absent,omitempty"`
+	// From and To give the change that the card leads with.
+	From string `json:"from,omitempty"`
+	To   string `json:"to,omitempty"`
+	// Pin gives a value that must not change between the card and the run.
+	Pin string `json:"pin,omitempty"`
+}
+
+// Error is a fault in a Config. Path names the key as mastbot.yaml spells it,
+// such as policy.rules[2].when.
+type Error struct {
+	Path    string
+	Problem string
+}
+
+func (e *Error) Error() string { return e.Path + ": " + e.Problem }

@@ -1,0 +1,137 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+const everyone = "everyone"
+
+var (
+	userID      = regexp.MustCompile(`^[UW][A-Z0-9]{2,}$`)
+	userGroupID = regexp.MustCompile(`^S[A-Z0-9]{2,}$`)
+)
+
+// IsUserGroup reports whether id is a Slack user group's.
+func IsUserGroup(id string) bool { return userGroupID.MatchString(id) }
+
+func (c *compiler) checkPeople() {
+	if len(c.config.Approvers) == 0 {
+		c.fault("approvers", "nobody could approve; add a name and Slack user ID, such as `ana: U0123456789`")
+	}
+	owners := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(c.config.Approvers)) {
+		id, path := c.config.Approvers[name], "approvers."+name
+		switch {
+		case !userID.MatchString(id):
+			c.fault(path, "%q is not a Slack user ID; use \"Copy member ID\" in the person's Slack profile (like U0123456789)", id)
+		case owners[id] != "":
+			c.fault(path, "%s is already listed as %s; list a person once", id, owners[id])
+		case reserved(name) || IsUserGroup(name):
+			c.fault(path, "this name is reserved or looks like a user group ID; choose another")
+		}
+		owners[id] = name
+	}
+	for _, group := range slices.Sorted(maps.Keys(c.config.Groups)) {
+		if _, taken := c.config.Approvers[group]; taken || reserved(group) {
+			c.fault("groups."+group, "this name is reserved or is an approver's; choose another")
+		}
+		if len(c.config.Groups[group]) == 0 {
+			c.fault("groups."+group, "has no members")
+		}
+		for i, member := range c.config.Groups[group] {
+			if _, known := c.config.Approvers[member]; !known && !IsUserGroup(member) {
+				c.fault(fmt.Sprintf("groups.%s[%d]", group, i), "%q is neither a name under approvers nor a Slack user group ID (like S0123456789)", member)
+			}
+		}
+	}
+	for i, role := range c.config.Requesters {
+		if role != everyone {
+			c.checkRole(fmt.Sprintf("requesters[%d]", i), role)
+		}
+	}
+}
+
+func reserved(name string) bool {
+	return name == "" || name == everyone || name == approval.AnyApprover
+}
+
+func (c *compiler) checkRole(path, role string) {
+	_, approver := c.config.Approvers[role]
+	if _, group := c.config.Groups[role]; !approver && !group {
+		c.fault(path, "%q is not listed under groups or approvers", role)
+	}
+}
+
+func (p *Policy) seat(role string, count int) approval.Seat {
+	members, isGroup := p.config.Groups[role]
+	if role == approval.AnyApprover {
+		members = slices.Sorted(maps.Keys(p.config.Approvers))
+	} else if !isGroup {
+		members = []string{role}
+	}
+	seat := approval.Seat{Role: role, Count: count}
+	for _, member := range members {
+		if id, named := p.config.Approvers[member]; named {
+			member = id
+		}
+		seat.Who = append(seat.Who, member)
+	}
+	return seat
+}
+
+// Approvers lists the named approvers, by name.
+func (p *Policy) Approvers() []approval.Person {
+	var people []approval.Person
+	for _, name := range slices.Sorted(maps.Keys(p.config.Approvers)) {
+		people = append(people, approval.Person{Name: name, SlackID: p.config.Approvers[name]})
+	}
+	return people
+}
+
+// UserGroups lists the Slack user groups whose members hold a role.
+func (p *Policy) UserGroups() []string {
+	all := slices.Concat(slices.Collect(maps.Values(p.config.Groups))...)
+	slices.Sort(all)
+	return slices.DeleteFunc(slices.Compact(all), func(member string) bool { return !IsUserGroup(member) })
+}
+
+// Name returns the approver's name for a person with these Slack IDs, or "".
+func (p *Policy) Name(ids []string) string {
+	for _, person := range p.Approvers() {
+		if slices.Contains(ids, person.SlackID) {
+			return person.Name
+		}
+	}
+	return ""
+}
+
+// Roles lists the roles of a person who has these Slack IDs and is in these user groups.
+func (p *Policy) Roles(ids, userGroups []string) []string {
+	var roles []string
+	name := p.Name(ids)
+	if name != "" {
+		roles = []string{approval.AnyApprover, name}
+	}
+	for group, members := range p.config.Groups {
+		if slices.ContainsFunc(members, func(m string) bool { return m == name || slices.Contains(userGroups, m) }) {
+			roles = append(roles, group)
+		}
+	}
+	return roles
+}
+
+// MayAsk reports whether a full member with these roles may talk to the agent.
+func (p *Policy) MayAsk(roles []string) bool {
+	holds := func(role string) bool { return role == everyone || slices.Contains(roles, role) }
+	if len(p.config.Requesters) > 0 {
+		return slices.ContainsFunc(p.config.Requesters, holds)
+	}
+	return holds(approval.AnyApprover) || slices.ContainsFunc(p.rules, func(r rule) bool {
+		return holds(r.terms.Backup.Role) || slices.ContainsFunc(r.terms.Seats, func(s approval.Seat) bool { return holds(s.Role) })
+	})
+}

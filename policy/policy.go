@@ -1,0 +1,144 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Policy is a checked Config. It is safe for concurrent use.
+type Policy struct {
+	config   Config
+	digest   string
+	readOnly []matcher
+	deny     []matcher
+	rules    []rule // the last holds the defaults and matches every call
+}
+
+type rule struct {
+	matcher
+	terms approval.Terms
+	probe *Probe
+}
+
+type matcher struct {
+	path  string
+	tools []string
+	call  string
+	when  *expression
+}
+
+func (m matcher) matches(call approval.Call) (bool, error) {
+	if len(m.tools) > 0 && !slices.ContainsFunc(m.tools, func(pattern string) bool { return Glob(pattern, call.Tool) }) {
+		return false, nil
+	}
+	if m.call != "" && !Glob(m.call, call.Key()) {
+		return false, nil
+	}
+	if m.when == nil {
+		return true, nil
+	}
+	return m.when.holds(call)
+}
+
+// Glob reports whether the whole text fits a pattern in which * matches
+// anything, line breaks included, and every other character is itself.
+func Glob(pattern, text string) bool {
+	pieces := strings.Split(pattern, "*")
+	last := len(pieces) - 1
+	text, ok := strings.CutPrefix(text, pieces[0])
+	if !ok || last == 0 {
+		return ok && text == ""
+	}
+	for _, piece := range pieces[1:last] {
+		if _, text, ok = strings.Cut(text, piece); !ok {
+			return false
+		}
+	}
+	return strings.HasSuffix(text, pieces[last])
+}
+
+// Judge classes a call: deny first, then read-only, and otherwise mutating.
+func (p *Policy) Judge(call approval.Call) approval.Ruling {
+	if reason := p.denial(call); reason != "" {
+		return approval.Ruling{Class: approval.Denied, Reason: reason}
+	}
+	reads := func(m matcher) bool {
+		ok, _ := m.matches(call)
+		return ok
+	}
+	if p.hinted(call.Tool) || slices.ContainsFunc(p.readOnly, reads) {
+		return approval.Ruling{Class: approval.ReadOnly}
+	}
+	if _, err := p.rule(call); err != nil {
+		return approval.Ruling{Class: approval.Denied, Reason: err.Error()}
+	}
+	return approval.Ruling{Class: approval.Mutating}
+}
+
+func (p *Policy) hinted(tool string) bool { return p.config.Hinted != nil && p.config.Hinted(tool) }
+
+func (p *Policy) denial(call approval.Call) string {
+	for i, m := range p.deny {
+		reason := cmp.Or(p.config.Deny[i].Reason, "It matches "+m.path+".")
+		if ok, err := m.matches(call); err != nil {
+			return fmt.Sprintf("%s (%s could not be evaluated, which counts as a match: %v)", reason, m.path, err)
+		} else if ok {
+			return reason
+		}
+	}
+	return ""
+}
+
+func (p *Policy) rule(call approval.Call) (rule, error) {
+	last := len(p.rules) - 1
+	for _, r := range p.rules[:last] {
+		if ok, err := r.matches(call); err != nil {
+			return rule{}, fmt.Errorf("%s could not be evaluated: %w", r.path, err)
+		} else if ok {
+			return r, nil
+		}
+	}
+	return p.rules[last], nil
+}
+
+// Terms returns what a call's approval needs, or why policy refuses the call.
+func (p *Policy) Terms(call approval.Call) (approval.Terms, error) {
+	if reason := p.denial(call); reason != "" {
+		return approval.Terms{}, errors.New(reason)
+	}
+	r, err := p.rule(call)
+	return r.terms, err
+}
+
+// Probe returns the preview that a call's rule asks for, or nil.
+func (p *Policy) Probe(call approval.Call) *Probe {
+	r, _ := p.rule(call)
+	return r.probe
+}
+
+// OnMutation is require_approval, apply or dry_run.
+func (p *Policy) OnMutation() string { return cmp.Or(p.config.OnMutation, "require_approval") }
+
+// Digest identifies the whole configuration, approvers included.
+func (p *Policy) Digest() string { return p.digest }
+
+// Mask knows the configured secret keys.
+func (p *Policy) Mask() approval.Mask { return approval.Mask{Keys: p.config.Secrets} }
+
+// Channel is where cards go unless a rule says otherwise.
+func (p *Policy) Channel() string { return p.config.Defaults.Channel }
+
+// Channels lists every channel that a card can go to.
+func (p *Policy) Channels() []string {
+	var channels []string
+	for _, r := range p.rules {
+		channels = append(channels, r.terms.Channel)
+	}
+	slices.Sort(channels)
+	return slices.Compact(channels)
+}

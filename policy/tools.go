@@ -1,0 +1,100 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// CheckTools refuses a policy whose deny entries, rules or previews name a tool
+// that is not among tools: a misspelt name there would protect nothing.
+func (p *Policy) CheckTools(tools []string) error {
+	c := compiler{Policy: p}
+	check := func(path, pattern string) {
+		if !slices.ContainsFunc(tools, func(tool string) bool { return Glob(pattern, tool) }) {
+			c.fault(path, "no tool is named %q; correct or remove it (`mastbot check` lists the tools)", pattern)
+		}
+	}
+	checkMatcher := func(m matcher) {
+		for i, pattern := range m.tools {
+			check(fmt.Sprintf("%s.tools[%d]", m.path, i), pattern)
+		}
+		if m.call == "" {
+			return
+		}
+		if check(m.path+".call", toolOfCall(m.call)); !strings.ContainsAny(m.call, "(*") {
+			c.fault(m.path+".call", "matches no call key; write %q", m.call+"(*")
+		}
+	}
+	for _, m := range p.deny {
+		checkMatcher(m)
+	}
+	for _, r := range p.rules {
+		if checkMatcher(r.matcher); r.probe == nil {
+			continue
+		}
+		path := r.path + ".preview.tool"
+		check(path, r.probe.tool)
+		if always, sometimes := reach(p.readOnly, r.probe.tool); !always && !sometimes && !p.hinted(r.probe.tool) {
+			c.fault(path, "%q is not read-only; add it to policy.read_only", r.probe.tool)
+		}
+	}
+	return errors.Join(c.faults...)
+}
+
+// toolOfCall returns a glob for the tools that a glob on call keys can match.
+func toolOfCall(pattern string) string {
+	name, _, hasArgs := strings.Cut(pattern, "(")
+	if head, _, wild := strings.Cut(name, "*"); wild && !hasArgs {
+		return head + "*" // the star may run on into the arguments
+	}
+	return name
+}
+
+// reach says whether matchers catch every call to a tool, or some by their arguments.
+func reach(matchers []matcher, tool string) (always, sometimes bool) {
+	for _, m := range matchers {
+		named := func(pattern string) bool { return Glob(pattern, tool) }
+		switch {
+		case len(m.tools) > 0 && !slices.ContainsFunc(m.tools, named), m.call != "" && !named(toolOfCall(m.call)):
+		case m.when == nil && m.call == "":
+			always = true
+		default:
+			sometimes = true
+		}
+	}
+	return always, sometimes
+}
+
+// Describe says how calls to a tool are classed, and lists the rules that can apply to them.
+func (p *Policy) Describe(tool string) (class string, rules []string) {
+	denied, mayDeny := reach(p.deny, tool)
+	reads, mayRead := reach(p.readOnly, tool)
+	switch {
+	case denied:
+		return "denied", nil
+	case reads || p.hinted(tool):
+		class = "read-only"
+	case mayRead:
+		class = "mutating or read-only"
+	default:
+		class = "mutating"
+	}
+	for _, r := range p.rules {
+		if class == "read-only" {
+			break
+		}
+		always, sometimes := reach([]matcher{r.matcher}, tool)
+		if always || sometimes {
+			rules = append(rules, r.terms.Rule)
+		}
+		if always {
+			break
+		}
+	}
+	if mayDeny {
+		class += ", some calls denied"
+	}
+	return class, rules
+}

@@ -1,0 +1,122 @@
+package resume
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/session"
+	"google.golang.org/adk/v2/tool"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/agenttree"
+)
+
+// Tools lists the tools of an agent and of every agent below it.
+func Tools(ctx context.Context, root agent.Agent) ([]tool.Tool, error) {
+	var all []tool.Tool
+	for _, a := range agenttree.All(root) {
+		llm, ok := agenttree.Open(a)
+		if !ok {
+			continue
+		}
+		all = append(all, *llm.Tools...)
+		for _, set := range *llm.Toolsets {
+			toolCtx, err := detach(ctx, a)
+			if err != nil {
+				return nil, err
+			}
+			tools, err := set.Tools(toolCtx)
+			if err != nil {
+				return nil, fmt.Errorf("toolset %s: %w", set.Name(), err)
+			}
+			all = append(all, tools...)
+		}
+	}
+	return all, nil
+}
+
+type runnable interface {
+	Run(ctx agent.Context, args any) (map[string]any, error)
+}
+
+// findTool looks among the calling agent's tools first, then among all.
+func (s *Service) findTool(ctx context.Context, call approval.Call) (runnable, error) {
+	for _, a := range []agent.Agent{s.cfg.Agent.FindAgent(call.Agent), s.cfg.Agent} {
+		if a == nil {
+			continue
+		}
+		tools, err := Tools(ctx, a)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(tools, func(t tool.Tool) bool { return t.Name() == call.Tool }); i >= 0 {
+			if t, ok := tools[i].(runnable); ok {
+				return t, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("the agent has no tool named %s", call.Tool)
+}
+
+// runDetached calls a read-only tool outside any turn, and waits no longer than ctx allows.
+func runDetached(ctx context.Context, a agent.Agent, t runnable, args approval.Args) (approval.Args, error) {
+	toolCtx, err := detach(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	var output approval.Args
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("panic: %v", cause)
+			}
+			done <- err
+		}()
+		output, err = t.Run(toolCtx, args)
+	}()
+	select {
+	case err := <-done:
+		return output, err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("the tool did not answer in time: %w", ctx.Err())
+	}
+}
+
+// detach makes a tool context with an empty session that nothing keeps.
+func detach(ctx context.Context, a agent.Agent) (agent.Context, error) {
+	created, err := session.InMemoryService().Create(ctx, &session.CreateRequest{AppName: AppName, UserID: AppName})
+	if err != nil {
+		return nil, err
+	}
+	return agent.NewToolContext(detached{ctx, a, created.Session}, "", nil, nil), nil
+}
+
+type detached struct {
+	context.Context
+	agent   agent.Agent
+	session session.Session
+}
+
+func (d detached) Agent() agent.Agent                                                { return d.agent }
+func (d detached) Session() session.Session                                          { return d.session }
+func (d detached) InvocationID() string                                              { return d.session.ID() }
+func (d detached) WithICDelta(*agent.InvocationContextDelta) agent.InvocationContext { return d }
+func (detached) Artifacts() agent.Artifacts                                          { return nil }
+func (detached) Memory() agent.Memory                                                { return nil }
+func (detached) Branch() string                                                      { return "" }
+func (detached) IsolationScope() string                                              { return "" }
+func (detached) UserContent() *genai.Content                                         { return nil }
+func (detached) RunConfig() *agent.RunConfig                                         { return &agent.RunConfig{} }
+func (detached) EndInvocation()                                                      {}
+func (detached) Ended() bool                                                         { return false }
+func (detached) ResumedInput(string) (any, bool)                                     { return nil, false }
+
+func (d detached) WithContext(ctx context.Context) agent.InvocationContext {
+	d.Context = ctx
+	return d
+}

@@ -1,0 +1,87 @@
+package store
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"google.golang.org/adk/v2/session"
+)
+
+const (
+	// historyBudget bounds the cache, in estimated bytes of memory.
+	historyBudget = 24 << 20
+	// eventOverhead is about what a decoded event takes beyond its JSON.
+	eventOverhead = 1200
+	// worthCaching is the fewest events whose decoding costs enough to be worth their memory.
+	worthCaching = 8
+	// Each stored event begins with this much of its commit's token.
+	stampLength = 8
+)
+
+// history is a session's decoded events. It is never changed, only extended into a new one.
+type history struct {
+	events []*session.Event
+	stamp  string // of the last event
+	size   int
+}
+
+// from is the first stored event to fetch: the last known one, to compare.
+func (h history) from() int64 { return int64(max(len(h.events)-1, 0)) }
+
+// leadsTo reports whether the log still begins with h. It may not after a
+// deletion, a failover or a restore.
+func (h history) leadsTo(tail []string) bool {
+	return len(h.events) == 0 || len(tail) > 0 && strings.HasPrefix(tail[0], h.stamp)
+}
+
+func (h history) extend(tail []string) (history, error) {
+	if len(h.events) > 0 {
+		tail = tail[1:]
+	}
+	for _, stored := range tail {
+		event, split := new(session.Event), min(stampLength, len(stored))
+		size, err := unpack(stored[split:], event)
+		if err != nil {
+			return h, err
+		}
+		h = history{append(h.events, event), strings.Clone(stored[:split]), h.size + size + eventOverhead}
+	}
+	h.events = slices.Clip(h.events)
+	return h, nil
+}
+
+type historyCache struct {
+	mu      sync.Mutex
+	entries *simplelru.LRU[sessionID, history]
+	size    int
+}
+
+func newHistoryCache() *historyCache {
+	c := &historyCache{}
+	c.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ sessionID, h history) { c.size -= h.size })
+	return c
+}
+
+func (c *historyCache) get(name sessionID) history {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h, _ := c.entries.Get(name)
+	return h
+}
+
+func (c *historyCache) drop(name sessionID) { c.put(name, history{}) }
+
+func (c *historyCache) put(name sessionID, h history) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries.Remove(name); len(h.events) < worthCaching || h.size > historyBudget {
+		return
+	}
+	c.entries.Add(name, h)
+	for c.size += h.size; c.size > historyBudget; {
+		c.entries.RemoveOldest()
+	}
+}
