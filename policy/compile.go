@@ -16,6 +16,9 @@ const maxSeats = 20
 
 var channelID = regexp.MustCompile(`^[CG][A-Z0-9]{2,}$`)
 
+// IsChannel reports whether id has the form of a Slack channel ID.
+func IsChannel(id string) bool { return channelID.MatchString(id) }
+
 // New checks a Config and compiles it. The error joins one *Error for each fault.
 func New(config Config) (*Policy, error) {
 	c := compiler{Policy: &Policy{config: config, digest: approval.Digest("", config)}}
@@ -73,7 +76,7 @@ func (c *compiler) selective(m matcher) matcher {
 }
 
 func (c *compiler) terms(path string, own Terms, terms approval.Terms) approval.Terms {
-	if own.Channel != "" && !channelID.MatchString(own.Channel) {
+	if own.Channel != "" && !IsChannel(own.Channel) {
 		c.fault(path+".channel", "%q is not a channel ID; copy the ID (like C0123456789) from the bottom of the channel's details in Slack", own.Channel)
 	}
 	terms.Channel = cmp.Or(own.Channel, terms.Channel)

@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"strconv"
 	"strings"
@@ -72,6 +73,16 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+// LogDriverTo sends the Redis driver's own lines, for the whole process, to log
+// at debug level. They otherwise go to standard error, one for each failed dial.
+func LogDriverTo(log *slog.Logger) { redis.SetLogger(driverLog{log}) }
+
+type driverLog struct{ *slog.Logger }
+
+func (l driverLog) Printf(ctx context.Context, format string, values ...any) {
+	l.DebugContext(ctx, fmt.Sprintf(format, values...))
 }
 
 // Close ends the connections.

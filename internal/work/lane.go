@@ -64,7 +64,7 @@ type Delivery struct {
 	Root Place `json:"root,omitzero"`
 	// Copies are further posts of the card, which are kept up to date too.
 	Copies []Place `json:"copies,omitempty"`
-	// Shown is the digest of what the card says.
+	// Shown is the version of the request that the card shows.
 	Shown string `json:"shown,omitempty"`
 	// Origin links a card to its conversation.
 	Origin string `json:"origin,omitempty"`

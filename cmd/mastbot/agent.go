@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/agent/llmagent"
+	"google.golang.org/adk/v2/model"
+	"google.golang.org/adk/v2/model/gemini"
+	"google.golang.org/adk/v2/tool"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/config"
+	"github.com/mastbot/mastbot/mcptools"
+)
+
+const (
+	// agentName is part of each call's digest: with another, requests that are open would lapse.
+	agentName    = "mastbot"
+	modelTimeout = 3 * time.Minute
+	// houseRules come before the operator's instruction.
+	houseRules = "You work for on-call engineers in Slack. Keep answers short, in Markdown. " +
+		"Calls that change something are shown to a person for approval automatically, so make the call rather than asking for permission, " +
+		"and say in one or two sentences, alongside it, why it is needed. Report only what the tools' results say happened."
+)
+
+// assembly is the agent that a configuration file describes.
+type assembly struct {
+	file    *config.File
+	agent   agent.Agent
+	tools   *mcptools.Set
+	secrets []string
+}
+
+func assemble(ctx context.Context, path string, log *slog.Logger) (*assembly, error) {
+	file, err := config.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	servers, secrets, err := file.Servers()
+	if err != nil {
+		return nil, err
+	}
+	llm, err := newModel(ctx, file.Model)
+	if err != nil {
+		return nil, err
+	}
+	a := &assembly{file: file, secrets: secrets}
+	if a.tools, err = mcptools.Connect(ctx, servers, log); err != nil {
+		return nil, hide(err, secrets)
+	}
+	file.Policy.Hinted = a.tools.ReadOnly
+	a.agent, err = llmagent.New(llmagent.Config{
+		Name: agentName, Model: llm, Toolsets: []tool.Toolset{a.tools},
+		// A provider's text is used as it is; Instruction would take braces for placeholders.
+		InstructionProvider: func(agent.ReadonlyContext) (string, error) { return houseRules + "\n\n" + file.Instruction, nil },
+	})
+	if err != nil {
+		a.tools.Close()
+	}
+	return a, err
+}
+
+func modelKey() string {
+	return strings.TrimSpace(cmp.Or(os.Getenv("GOOGLE_API_KEY"), os.Getenv("GEMINI_API_KEY")))
+}
+
+func newModel(ctx context.Context, name string) (model.LLM, error) {
+	if modelKey() == "" && os.Getenv("GOOGLE_GENAI_USE_VERTEXAI")+os.Getenv("GOOGLE_GENAI_USE_ENTERPRISE") == "" {
+		return nil, errors.New("the model has no credentials; set GEMINI_API_KEY, or GOOGLE_GENAI_USE_VERTEXAI=true with GOOGLE_CLOUD_PROJECT and GOOGLE_CLOUD_LOCATION")
+	}
+	llm, err := gemini.NewModel(ctx, name, &genai.ClientConfig{APIKey: modelKey(), HTTPOptions: genai.HTTPOptions{Timeout: new(modelTimeout)}})
+	if err != nil {
+		return nil, hide(fmt.Errorf("cannot set up the model: %w", err), nil)
+	}
+	return llm, nil
+}
+
+// hide masks an error that may quote the model's key or other secrets.
+func hide(err error, secrets []string) error {
+	if err == nil {
+		return nil
+	}
+	all := []any{modelKey()}
+	for _, secret := range secrets {
+		all = append(all, secret)
+	}
+	return errors.New(approval.Mask{}.Learn(approval.Args{"secret": all}).Text(err.Error()))
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/auditlog"
+	"github.com/mastbot/mastbot/internal/config"
+	"github.com/mastbot/mastbot/store"
+)
+
+func auditKey() string { return strings.TrimSpace(os.Getenv("MASTBOT_AUDIT_KEY")) }
+
+func auditCommand() *cobra.Command {
+	var filter auditlog.Filter
+	var since, until string
+	export := &cobra.Command{
+		Use: "export", Short: "Write the audit log as chained JSON Lines (needs REDIS_URL)", Args: cobra.NoArgs,
+		Long:    "Write the audit log to standard output. The last line holds the count, signed with MASTBOT_AUDIT_KEY if that is set.",
+		Example: "  mastbot audit export --since 7d --person ana > audit.jsonl",
+		RunE: withStore(func(cmd *cobra.Command, _ []string, s *store.Store) error {
+			if err := errors.Join(parseTime(&filter.Since, "--since", since), parseTime(&filter.Until, "--until", until)); err != nil {
+				return err
+			}
+			return auditlog.Export(cmd.OutOrStdout(), s.Audit(cmd.Context()), filter, auditKey())
+		}),
+	}
+	export.Flags().StringVar(&since, "since", "", "from this `TIME`: 2026-01-31 (UTC), 2026-01-31T09:00:00Z, or an age such as 7d")
+	export.Flags().StringVar(&until, "until", "", "up to, but not including, this `TIME`")
+	export.Flags().StringVar(&filter.Tool, "tool", "", "only tools that match this `GLOB`")
+	export.Flags().StringVar(&filter.Person, "person", "", "only what this approver's `NAME` or Slack ID did or approved")
+	verify := &cobra.Command{
+		Use: "verify FILE", Short: "Check an export, offline", Args: cobra.ExactArgs(1), RunE: verifyExport,
+		Long: "Check an export's chain and count, and its signature against MASTBOT_AUDIT_KEY. FILE may be - for standard input.",
+	}
+	return group("audit", "Export and verify the audit log", export, verify)
+}
+
+func parseTime(into *time.Time, flag, text string) (err error) {
+	if text == "" {
+		return nil
+	}
+	if age, err := config.ParseDuration(text); err == nil {
+		*into = time.Now().Add(-age).UTC()
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if *into, err = time.Parse(layout, text); err == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s %q is not a time such as 2026-01-31, 2026-01-31T09:00:00Z or 7d", flag, text)
+}
+
+func verifyExport(cmd *cobra.Command, args []string) error {
+	in := cmd.InOrStdin()
+	if args[0] != "-" {
+		file, err := os.Open(args[0])
+		if err != nil {
+			return err
+		}
+		defer func() { _ = file.Close() }()
+		in = file
+	}
+	trailer, err := auditlog.Verify(in, auditKey())
+	if err != nil {
+		return fmt.Errorf("%s does not verify: %w", args[0], err)
+	}
+	cmd.Printf("ok: %d records, exported %s\n", trailer.Count, trailer.Exported.Format(time.RFC3339))
+	if trailer.Filter != (auditlog.Filter{}) {
+		cmd.Println("It holds only what matched this filter:", printable(approval.JSON(trailer.Filter)))
+	}
+	if auditKey() == "" {
+		cmd.Println("MASTBOT_AUDIT_KEY is not set, so this detects only accidents: someone could have rewritten the whole chain.")
+	} else {
+		cmd.Println("The signature is good.")
+	}
+	return nil
+}

@@ -1,0 +1,190 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/adk/v2/model"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot"
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/config"
+	"github.com/mastbot/mastbot/mcptools"
+	"github.com/mastbot/mastbot/policy"
+	"github.com/mastbot/mastbot/slackui"
+	"github.com/mastbot/mastbot/store"
+)
+
+func checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "check [--call TOOL JSON]", Short: "Check the configuration and all that it connects to",
+		Long: `Check the configuration, then Slack, Redis, the model and the MCP servers, and list
+each tool's class and rules. Each problem comes with its fix. It reads the same
+environment as serve, posts nothing, calls no tool, and asks the model for one word.`,
+		Example: `  mastbot check --config mastbot.yaml
+  mastbot check --config mastbot.yaml --call scale '{"namespace": "prod", "replicas": 9}'`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	path := configFlag(cmd, "mastbot.yaml")
+	offline := cmd.Flags().Bool("offline", false, "check only the file")
+	call := cmd.Flags().String("call", "", "say what policy would do with a call to `TOOL`, offline; its JSON arguments follow")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *call != "" {
+			return checkCall(cmd.OutOrStdout(), *path, *call, append(args, "{}")[0])
+		}
+		if len(args) > 0 {
+			return fmt.Errorf("%q needs --call before it, or --config if it is a file", args[0])
+		}
+		c := &checkup{out: cmd.OutOrStdout()}
+		if c.run(cmd.Context(), *path, *offline); c.problems > 0 {
+			return fmt.Errorf("%d to fix", c.problems)
+		}
+		return nil
+	}
+	return cmd
+}
+
+type checkup struct {
+	out      io.Writer
+	problems int
+	secrets  []string
+}
+
+// report prints one line for each of err's, or else what was found. It reports whether all is well.
+func (c *checkup) report(subject, found string, err error) bool {
+	if err == nil {
+		_, _ = fmt.Fprintf(c.out, "ok    %s: %s\n", subject, found)
+		return true
+	}
+	for line := range strings.Lines(hide(err, c.secrets).Error()) {
+		c.problems++
+		_, _ = fmt.Fprintf(c.out, "FAIL  %s: %s\n", subject, printable(strings.TrimSpace(line)))
+	}
+	return false
+}
+
+func (c *checkup) run(ctx context.Context, path string, offline bool) {
+	file, err := config.Load(path)
+	if err != nil {
+		c.report("configuration", "", err)
+		return
+	}
+	servers, secrets, err := file.Servers()
+	c.secrets = secrets
+	expanded := c.report("configuration", path, err)
+	if offline {
+		return
+	}
+	env, err := mastbot.FromEnv()
+	if err != nil {
+		c.report("environment", "", err)
+	}
+	rules, _ := policy.New(file.Policy) // Load has checked it
+	c.slack(ctx, env.Slack, rules)
+	c.redis(ctx, env)
+	c.report("model", file.Model+" answers", askModel(ctx, file.Model))
+	if expanded {
+		c.tools(ctx, file, servers)
+	}
+}
+
+func (c *checkup) slack(ctx context.Context, credentials slackui.Credentials, rules *policy.Policy) {
+	client, err := slackui.Connect(ctx, credentials)
+	if err != nil {
+		c.report("Slack", "", err)
+		return
+	}
+	defer client.Close()
+	if c.report("Slack", client.Identity(), nil); client.UsesSocket() {
+		c.report("Socket Mode", "the app token works", client.CheckAppToken(ctx))
+	}
+	var missing []error
+	for _, scope := range client.MissingScopes() {
+		if scope != "usergroups:read" || len(rules.UserGroups()) > 0 {
+			missing = append(missing, fmt.Errorf("%s is missing, and is needed to %s; add it under OAuth & Permissions, and reinstall the app", scope, slackui.Scopes[scope]))
+		}
+	}
+	c.report("scopes", "none is missing", errors.Join(missing...))
+	for _, channel := range rules.Channels() {
+		c.report("channel "+channel, "the bot can post there", client.CheckChannel(ctx, channel))
+	}
+	for _, approver := range rules.Approvers() {
+		member, err := client.Member(ctx, approver.SlackID)
+		if member.Barred != "" {
+			err = fmt.Errorf("%s is %s, and can neither ask nor approve; correct the ID or remove them", approver.SlackID, member.Barred)
+		}
+		c.report("approver "+approver.Name, approver.SlackID+" is a full member", err)
+	}
+	for _, group := range rules.UserGroups() {
+		members, err := client.GroupMembers(ctx, group)
+		if err == nil && len(members) == 0 {
+			err = errors.New("it is empty or does not exist; add members, or correct the ID")
+		}
+		c.report("user group "+group, fmt.Sprintf("%d in it", len(members)), err)
+	}
+}
+
+func (c *checkup) redis(ctx context.Context, env mastbot.Config) {
+	s, err := store.Open(ctx, env.Redis)
+	if err != nil {
+		c.report("Redis", "", err)
+		return
+	}
+	defer func() { _ = s.Close() }()
+	found := "durable"
+	if err = s.CheckDurable(ctx); err != nil && env.Volatile {
+		found, err = "it could lose a verdict, which MASTBOT_REDIS_VOLATILE accepts", nil
+	}
+	if unready := s.Ready(ctx); unready != nil {
+		err = errors.Join(err, fmt.Errorf("%w; bring the replicas back, or correct MASTBOT_REDIS_REPLICAS", unready))
+	}
+	c.report("Redis", found, err)
+}
+
+func askModel(ctx context.Context, name string) error {
+	llm, err := newModel(ctx, name)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	for _, err := range llm.GenerateContent(ctx, &model.LLMRequest{Model: name, Contents: genai.Text("Answer with the one word: ok")}, false) {
+		if err != nil {
+			return fmt.Errorf("%s; check agent.model, GEMINI_API_KEY and the network", approval.Clip(strings.Join(strings.Fields(err.Error()), " "), 400))
+		}
+	}
+	return nil
+}
+
+func (c *checkup) tools(ctx context.Context, file *config.File, servers map[string]mcptools.Server) {
+	set, err := mcptools.Connect(ctx, servers, slog.New(slog.DiscardHandler))
+	if !c.report("MCP servers", "["+strings.Join(slices.Sorted(maps.Keys(servers)), ", ")+"]", err) {
+		return
+	}
+	defer set.Close()
+	file.Policy.Hinted = set.ReadOnly
+	rules, _ := policy.New(file.Policy)
+	tools, _ := set.Tools(nil)
+	var names []string
+	for _, t := range tools {
+		names = append(names, t.Name())
+	}
+	c.report("policy", "every tool that it denies or has a rule for exists", file.Locate(rules.CheckTools(names)))
+	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "\nTOOL\tCLASS\tRULES")
+	for _, name := range names {
+		class, applying := rules.Describe(name)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", printable(name), class, strings.Join(applying, ", "))
+	}
+	_ = table.Flush()
+}

@@ -1,0 +1,89 @@
+// Command mastbot puts a person between an AI agent and production.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mastbot/mastbot"
+	"github.com/mastbot/mastbot/store"
+)
+
+// version is set when a release is linked.
+var version string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	store.LogDriverTo(slog.New(slog.DiscardHandler))
+	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "mastbot:", err)
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "mastbot",
+		Short: "Put a person between an AI agent and production",
+		Long: `mastbot parks an agent's mutating tool calls, and posts each as a Slack card with
+Approve, Edit and Reject. An approved call runs at most once.
+
+Start with "mastbot demo", which needs no accounts.`,
+		Version: versionLine(), SilenceUsage: true, SilenceErrors: true,
+	}
+	root.SetOut(os.Stdout)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(demoCommand(), serveCommand(), checkCommand(), approvalsCommand(), auditCommand(), &cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) { cmd.Println("mastbot", versionLine()) },
+	})
+	return root
+}
+
+func versionLine() string {
+	name := version
+	if info, ok := debug.ReadBuildInfo(); ok && name == "" {
+		name = info.Main.Version
+	}
+	return fmt.Sprintf("%s (%s, store format %d)", name, runtime.Version(), store.Format)
+}
+
+func configFlag(cmd *cobra.Command, fallback string) *string {
+	path := cmd.Flags().StringP("config", "c", fallback, "the configuration `FILE`")
+	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
+	return path
+}
+
+// group is a command that only holds others.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// withStore runs a command on the Redis at REDIS_URL.
+func withStore(run func(cmd *cobra.Command, args []string, s *store.Store) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		env, err := mastbot.FromEnv()
+		if err != nil {
+			return err
+		}
+		s, err := store.Open(cmd.Context(), env.Redis)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = s.Close() }()
+		return run(cmd, args, s)
+	}
+}

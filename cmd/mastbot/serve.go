@@ -1,0 +1,77 @@
+package main
+
+import (
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mastbot/mastbot"
+	"github.com/mastbot/mastbot/internal/demo"
+)
+
+func serveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Run the bot", Args: cobra.NoArgs,
+		Long: `Run the bot until SIGTERM, then let running tools finish. Logs are JSON, on standard error.
+
+Environment:
+  SLACK_BOT_TOKEN         required
+  SLACK_APP_TOKEN         for Socket Mode, or else
+  SLACK_SIGNING_SECRET    for HTTP at POST /slack/events
+  REDIS_URL               required, such as redis://127.0.0.1:6379
+  GEMINI_API_KEY          or the Vertex AI variables
+  MASTBOT_LISTEN          default 127.0.0.1:8080
+  MASTBOT_API_TOKEN       turns on /v1/tasks and /v1/alertmanager
+  MASTBOT_REDIS_REPLICAS  replicas that must hold a commit; default 0
+  MASTBOT_REDIS_VOLATILE  true accepts a Redis that could lose a verdict
+  MASTBOT_LEASE           how long a dead replica's work waits; default 15s`,
+	}
+	path := configFlag(cmd, "mastbot.yaml")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := mastbot.FromEnv()
+		if err != nil {
+			return err
+		}
+		cfg.Logger = slog.New(slog.NewJSONHandler(os.Stderr, nil))
+		slog.SetDefault(cfg.Logger) // ADK logs through the standard logger
+		own, err := assemble(cmd.Context(), *path, cfg.Logger)
+		if err != nil {
+			return err
+		}
+		defer own.tools.Close()
+		cfg.Agent, cfg.Policy, cfg.Secrets = own.agent, own.file.Policy, append(cfg.Secrets, own.secrets...)
+		bot, err := mastbot.New(cmd.Context(), cfg)
+		if err != nil {
+			return own.file.Locate(err)
+		}
+		return bot.Run(cmd.Context())
+	}
+	return cmd
+}
+
+func demoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "demo", Short: "Try it in the browser, with no accounts", Args: cobra.NoArgs,
+		Long: `Run the bot behind a page that stands in for Slack, with an in-memory store.
+A scripted model works an incident on a pretend cluster. With --config, your own
+model, MCP servers and policy run instead, and approved calls really happen.`,
+	}
+	path := configFlag(cmd, "")
+	port := cmd.Flags().Int("port", 0, "the loopback `PORT` for the page (default: any free one)")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		o := demo.Options{Port: *port, Out: cmd.OutOrStdout(), Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))}
+		if *path == "" {
+			return demo.Run(cmd.Context(), o)
+		}
+		own, err := assemble(cmd.Context(), *path, o.Log)
+		if err != nil {
+			return err
+		}
+		defer own.tools.Close()
+		o.Agent, o.Policy, o.Model = own.agent, own.file.Policy, own.file.Model
+		o.Secrets = append(own.secrets, modelKey())
+		return own.file.Locate(demo.Run(cmd.Context(), o))
+	}
+	return cmd
+}

@@ -1,0 +1,71 @@
+package mastbot
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kelseyhightower/envconfig"
+
+	"github.com/mastbot/mastbot/slackui"
+	"github.com/mastbot/mastbot/store"
+)
+
+// setting is a variable's value without the spaces or newline that a pasted secret often has.
+type setting string
+
+func (s *setting) Decode(value string) error {
+	*s = setting(strings.TrimSpace(value))
+	return nil
+}
+
+// FromEnv reads SLACK_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_SIGNING_SECRET,
+// SLACK_API_URL, REDIS_URL, MASTBOT_REDIS_REPLICAS, MASTBOT_REDIS_VOLATILE,
+// MASTBOT_LEASE, MASTBOT_LISTEN and MASTBOT_API_TOKEN.
+func FromEnv() (Config, error) {
+	var env struct {
+		BotToken      setting `envconfig:"SLACK_BOT_TOKEN"`
+		AppToken      setting `envconfig:"SLACK_APP_TOKEN"`
+		SigningSecret setting `envconfig:"SLACK_SIGNING_SECRET"`
+		APIURL        setting `envconfig:"SLACK_API_URL"`
+		RedisURL      setting `envconfig:"REDIS_URL"`
+		Replicas      setting `envconfig:"MASTBOT_REDIS_REPLICAS"`
+		Volatile      setting `envconfig:"MASTBOT_REDIS_VOLATILE"`
+		Lease         setting `envconfig:"MASTBOT_LEASE"`
+		Listen        setting `envconfig:"MASTBOT_LISTEN"`
+		APIToken      setting `envconfig:"MASTBOT_API_TOKEN"`
+		AuditKey      setting `envconfig:"MASTBOT_AUDIT_KEY"`
+		GeminiKey     setting `envconfig:"GEMINI_API_KEY"`
+		GoogleKey     setting `envconfig:"GOOGLE_API_KEY"`
+	}
+	err := envconfig.Process("", &env)
+	cfg := Config{
+		Slack: slackui.Credentials{
+			BotToken: string(env.BotToken), AppToken: string(env.AppToken),
+			SigningSecret: string(env.SigningSecret), APIURL: string(env.APIURL),
+		},
+		Redis:  store.Options{URL: string(env.RedisURL)},
+		Listen: string(env.Listen), APIToken: string(env.APIToken),
+		Secrets: []string{string(env.AuditKey), string(env.GeminiKey), string(env.GoogleKey)},
+	}
+	err = errors.Join(err,
+		parse(&cfg.Redis.Replicas, strconv.Atoi, "MASTBOT_REDIS_REPLICAS", env.Replicas, "a whole number"),
+		parse(&cfg.Volatile, strconv.ParseBool, "MASTBOT_REDIS_VOLATILE", env.Volatile, "true or false"),
+		parse(&cfg.Redis.Lease, time.ParseDuration, "MASTBOT_LEASE", env.Lease, "a duration in s, m or h, such as 15s"))
+	if err == nil && env.Lease != "" && cfg.Redis.Lease < time.Second {
+		err = fmt.Errorf("MASTBOT_LEASE is %s; it must be at least 1s", env.Lease)
+	}
+	return cfg, err
+}
+
+func parse[T any](into *T, read func(string) (T, error), name string, value setting, want string) (err error) {
+	if value == "" {
+		return nil
+	}
+	if *into, err = read(string(value)); err != nil {
+		return fmt.Errorf("%s is %q; it must be %s", name, value, want)
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// Backlog is what the gauges are read from. A *store.Store is one.
+type Backlog interface {
+	Ready(ctx context.Context) error
+	Stats(ctx context.Context) (work.Stats, error)
+}
+
+// Metrics serves /metrics. Counters are each replica's own; gauges are the whole store's.
+type Metrics struct {
+	http.Handler
+	counters map[approval.Event]prometheus.Counter
+	decision prometheus.Histogram
+}
+
+// NewMetrics registers every series at zero, so that the first increase is seen.
+func NewMetrics(backlog Backlog) *Metrics {
+	registry := prometheus.NewRegistry()
+	m := &Metrics{
+		Handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}),
+		counters: map[approval.Event]prometheus.Counter{},
+		decision: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "mastbot_decision_seconds", Help: "Time from a request to its last approval or its rejection.",
+			Buckets: []float64{5, 15, 30, 60, 120, 300, 900, 1800, 3600, 14400},
+		}),
+	}
+	verdicts := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "mastbot_verdicts_total", Help: "Votes, edits, rejections and refused clicks."}, []string{"verdict"})
+	outcomes := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "mastbot_outcomes_total", Help: "Calls, by how they ended."}, []string{"outcome"})
+	for _, event := range []approval.Event{"approved", "edited", "refused"} {
+		m.counters[event] = verdicts.WithLabelValues(string(event))
+	}
+	for _, event := range []approval.Event{"succeeded", "failed", "unknown", "expired", "withdrawn", "lapsed", "denied", "dry_run"} {
+		m.counters[event] = outcomes.WithLabelValues(string(event))
+	}
+	m.counters["rejected"] = both{verdicts.WithLabelValues("rejected"), outcomes.WithLabelValues("rejected")}
+	registry.MustRegister(verdicts, outcomes, m.decision, gauges{backlog},
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// both counts a rejection, which is a verdict and an outcome.
+type both struct {
+	prometheus.Counter
+	other prometheus.Counter
+}
+
+func (b both) Inc() {
+	b.Counter.Inc()
+	b.other.Inc()
+}
+
+// Observe counts an audit record.
+func (m *Metrics) Observe(record approval.Record) {
+	if counter := m.counters[record.Event]; counter != nil {
+		counter.Inc()
+	}
+	if record.Waited > 0 {
+		m.decision.Observe(record.Waited)
+	}
+}
+
+var (
+	storeReady  = prometheus.NewDesc("mastbot_store_ready", "1 if Redis and its replicas confirm commits.", nil, nil)
+	pending     = prometheus.NewDesc("mastbot_requests_pending", "Requests that await a verdict.", nil, nil)
+	oldest      = prometheus.NewDesc("mastbot_oldest_pending_seconds", "Age of the oldest of those.", nil, nil)
+	undelivered = prometheus.NewDesc("mastbot_slack_undelivered", "Cards and threads with messages that Slack has not taken.", nil, nil)
+	lag         = prometheus.NewDesc("mastbot_queue_lag_seconds", "How long the most overdue conversation or timer has waited for a worker.", nil, nil)
+)
+
+type gauges struct{ Backlog }
+
+func (gauges) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{storeReady, pending, oldest, undelivered, lag} {
+		out <- desc
+	}
+}
+
+func (g gauges) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	set := func(desc *prometheus.Desc, value float64) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value)
+	}
+	stats, err := g.Stats(ctx)
+	if err == nil {
+		set(pending, float64(stats.Pending))
+		set(oldest, stats.OldestAge.Seconds())
+		set(undelivered, float64(stats.Undelivered))
+		set(lag, stats.Lag.Seconds())
+	}
+	if err == nil && g.Ready(ctx) == nil {
+		set(storeReady, 1)
+	} else {
+		set(storeReady, 0)
+	}
+}

@@ -1,0 +1,157 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/mastbot/mastbot/policy"
+)
+
+// Locate puts the file's name and line before each *policy.Error in err.
+func (f *File) Locate(err error) error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only a join itself is taken apart
+		var all []error
+		for _, err := range joined.Unwrap() {
+			all = append(all, f.Locate(err))
+		}
+		return errors.Join(all...)
+	}
+	if fault, ok := errors.AsType[*policy.Error](err); ok {
+		return fmt.Errorf("%s line %d: %w", f.path, line(&f.root, fault.Path), fault)
+	}
+	return err
+}
+
+// line finds the line of a path such as policy.rules[2].when, or of as much of it as exists.
+func line(node *yaml.Node, path string) int {
+	at := max(node.Line, 1)
+	for step := range strings.FieldsFuncSeq(path, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
+		for node.Kind == yaml.DocumentNode || node.Kind == yaml.AliasNode {
+			if node.Alias != nil {
+				node = node.Alias
+			} else {
+				node = node.Content[0]
+			}
+		}
+		i, err := strconv.Atoi(step)
+		if node.Kind == yaml.MappingNode {
+			for i = 0; i < len(node.Content) && node.Content[i].Value != step; i += 2 {
+			}
+		} else if err != nil {
+			break
+		}
+		if i >= len(node.Content) {
+			break
+		}
+		if at = node.Content[i].Line; node.Kind == yaml.MappingNode {
+			i++
+		}
+		node = node.Content[i]
+	}
+	return at
+}
+
+// blanks finds conditions and seats left without a value, which would read as "no condition" or "the default".
+func (f *File) blanks(node *yaml.Node, path string) (faults []error) {
+	for i, child := range node.Content {
+		at := path
+		switch node.Kind {
+		case yaml.MappingNode:
+			if i%2 == 0 {
+				continue
+			}
+			key := node.Content[i-1].Value
+			at = strings.TrimPrefix(path+"."+key, ".")
+			blank := child.Kind == yaml.ScalarNode && (child.ShortTag() == "!!null" || strings.TrimSpace(child.Value) == "")
+			if strings.HasPrefix(child.Tag, "!") && !strings.HasPrefix(child.Tag, "!!") {
+				faults = append(faults, &policy.Error{Path: at, Problem: "begins with !, which YAML reads as a tag; put the value in quotes"})
+			} else if blank && slices.Contains([]string{"when", "tools", "call", "require", "pin", "requester_may_approve"}, key) {
+				faults = append(faults, &policy.Error{Path: at, Problem: "has no value; give it one, or remove the key"})
+			}
+		case yaml.SequenceNode:
+			at = fmt.Sprintf("%s[%d]", path, i)
+		}
+		faults = append(faults, f.blanks(child, at)...)
+	}
+	return faults
+}
+
+var (
+	unknownKey = regexp.MustCompile(`^field (.*) not found in type config\.(\w+)$`)
+	wrongType  = regexp.MustCompile(`(?s)^cannot (?:construct|unmarshal) !!(\w+).* into (\S+)$`)
+)
+
+// explain words the YAML library's errors without Go's type names, and without values, which may be secrets.
+func (f *File) explain(err error) error {
+	faults := []*yaml.LoadError{}
+	if many, ok := errors.AsType[*yaml.LoadErrors](err); ok {
+		faults = many.Errors
+	} else if one, ok := errors.AsType[*yaml.LoadError](err); ok {
+		faults = append(faults, one)
+	} else {
+		return fmt.Errorf("%s: %w", f.path, err)
+	}
+	var all []error
+	for _, fault := range faults {
+		problem := fault.Message
+		if m := unknownKey.FindStringSubmatch(problem); m != nil {
+			problem = fmt.Sprintf("unknown key %q; the keys here are %s", m[1], strings.Join(keysOf(reflect.TypeFor[document](), m[2]), ", "))
+		} else if m := wrongType.FindStringSubmatch(problem); m != nil {
+			problem = "this must be " + typeWords(m[2])
+		} else if fault.Stage != "constructor" {
+			problem += "; check the indentation, and put quotes around a value that begins with * ! & { [ or holds \": \""
+		}
+		all = append(all, fmt.Errorf("%s line %d: %s", f.path, max(fault.Mark.Line, 1), problem))
+	}
+	return errors.Join(all...)
+}
+
+func typeWords(goType string) string {
+	switch {
+	case strings.HasPrefix(goType, "[]"):
+		return "a list, such as [a, b]"
+	case goType == "string":
+		return "text; put it in quotes if it begins with { or ["
+	case goType == "int":
+		return "a whole number"
+	case goType == "bool":
+		return "true or false"
+	}
+	return "a map of keys and values"
+}
+
+// keysOf lists the keys of the section type with a given name, searching from t.
+func keysOf(t reflect.Type, name string) (keys []string) {
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		return keysOf(t.Elem(), name)
+	case reflect.Struct:
+		for _, field := range fields(t) {
+			if t.Name() == name || name == "match" && t == reflect.TypeFor[readOnlyEntry]() {
+				keys = append(keys, field.Tag.Get("yaml"))
+			} else if found := keysOf(field.Type, name); found != nil {
+				return found
+			}
+		}
+	}
+	return keys
+}
+
+// fields lists a section's fields, with those of inlined sections in their place.
+func fields(t reflect.Type) (all []reflect.StructField) {
+	for field := range t.Fields() {
+		if field.Tag.Get("yaml") == ",inline" {
+			all = append(all, fields(field.Type)...)
+		} else {
+			all = append(all, field)
+		}
+	}
+	return all
+}

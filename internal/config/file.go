@@ -1,0 +1,126 @@
+// Package config reads mastbot.yaml.
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// The yaml tags are the file's keys, and the doc tags their descriptions in the JSON Schema.
+
+type document struct {
+	Agent      agentSection             `yaml:"agent" required:"true"`
+	MCPServers map[string]serverSection `yaml:"mcp_servers" doc:"The MCP servers whose tools the agent gets, by name."`
+	Approvers  map[string]string        `yaml:"approvers" required:"true" doc:"Name in the audit record: Slack user ID."`
+	Groups     map[string][]string      `yaml:"groups" doc:"Group name: approver names or Slack user group IDs."`
+	Requesters []string                 `yaml:"requesters" doc:"Groups or approvers who may talk to the agent, or everyone. Default: all who can approve."`
+	Policy     policySection            `yaml:"policy" required:"true"`
+}
+
+type agentSection struct {
+	Model       string `yaml:"model" required:"true" doc:"A Gemini model's name."`
+	Instruction string `yaml:"instruction" doc:"Given to the model as it is."`
+}
+
+type serverSection struct {
+	Command            string            `yaml:"command" doc:"A program that speaks MCP on standard input and output."`
+	Args               []string          `yaml:"args"`
+	Env                map[string]string `yaml:"env" doc:"The program's environment, besides PATH, HOME and the locale. ${VAR} is expanded."`
+	URL                string            `yaml:"url" doc:"A streamable HTTP endpoint. ${VAR} is expanded."`
+	Headers            map[string]string `yaml:"headers" doc:"Sent to url. ${VAR} is expanded."`
+	Tools              []string          `yaml:"tools" doc:"Globs for the tools that the agent sees. Default: all."`
+	Prefix             string            `yaml:"prefix" doc:"Put before each tool's name."`
+	TrustReadOnlyHints bool              `yaml:"trust_read_only_hints" doc:"A tool with readOnlyHint needs no approval."`
+	Timeout            duration          `yaml:"timeout" doc:"For one call. Default: 5m."`
+}
+
+type policySection struct {
+	OnMutation string          `yaml:"on_mutation" enum:"require_approval,apply,dry_run"`
+	ReadOnly   []readOnlyEntry `yaml:"read_only" doc:"Calls that need no approval: a tool glob, or tools and when."`
+	Secrets    []string        `yaml:"secrets" doc:"Key names to mask, besides the built-in ones."`
+	Deny       []denyEntry     `yaml:"deny" doc:"Calls that never run. Every key of an entry must match."`
+	Terms      terms           `yaml:",inline"`
+	Rules      []ruleEntry     `yaml:"rules" doc:"The first that matches a call replaces the terms that it sets."`
+}
+
+type match struct {
+	Tools []string `yaml:"tools" doc:"Globs on the tool's name."`
+	When  string   `yaml:"when" doc:"A CEL condition on tool and args."`
+}
+
+// readOnlyEntry is a match, or just a glob.
+type readOnlyEntry match
+
+func (e *readOnlyEntry) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.ScalarNode {
+		e.Tools = []string{node.Value}
+		return nil
+	}
+	return node.Load((*match)(e), yaml.WithKnownFields())
+}
+
+type denyEntry struct {
+	Match  match  `yaml:",inline"`
+	Call   string `yaml:"call" doc:"A glob on the full call key, such as delete(*name=kube-*."`
+	Reason string `yaml:"reason"`
+}
+
+type terms struct {
+	Channel             string           `yaml:"channel" doc:"The ID of the channel for cards."`
+	Require             map[string]int   `yaml:"require" doc:"Seats, by group or approver. Default: any one approver."`
+	RequesterMayApprove *bool            `yaml:"requester_may_approve" doc:"Default: true."`
+	RemindAfter         duration         `yaml:"remind_after" doc:"Default: 15m."`
+	Escalate            *escalateSection `yaml:"escalate"`
+	ExpireAfter         duration         `yaml:"expire_after" doc:"Also how long an approved call may wait to start. Default: 4h."`
+}
+
+type escalateSection struct {
+	After duration `yaml:"after" required:"true"`
+	To    string   `yaml:"to" required:"true" doc:"A group or approver, who is told and may then fill any seat."`
+}
+
+type ruleEntry struct {
+	Name    string          `yaml:"name" doc:"Shown in the audit record. Default: its position."`
+	Match   match           `yaml:",inline"`
+	Terms   terms           `yaml:",inline"`
+	Preview *previewSection `yaml:"preview" doc:"A read-only call, made for the card and again just before the run."`
+}
+
+type previewSection struct {
+	Tool   string      `yaml:"tool" required:"true"`
+	Args   string      `yaml:"args" doc:"CEL that gives its arguments."`
+	Absent string      `yaml:"absent" doc:"An error that matches this regular expression makes result null."`
+	Diff   diffSection `yaml:"diff" doc:"CEL for the change that the card leads with."`
+	Pin    string      `yaml:"pin" doc:"CEL for a value that must not change between card and run."`
+}
+
+type diffSection struct {
+	From string `yaml:"from" required:"true"`
+	To   string `yaml:"to" required:"true"`
+}
+
+type duration time.Duration
+
+func (d *duration) UnmarshalYAML(node *yaml.Node) error {
+	value, err := ParseDuration(node.Value)
+	*d = duration(value)
+	return err
+}
+
+var days = regexp.MustCompile(`^(\d{1,4})d`)
+
+// ParseDuration reads a positive Go duration, which may begin with a number of days: 90s, 4h, 1d12h.
+func ParseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(days.ReplaceAllStringFunc(text, func(part string) string {
+		n, _ := strconv.Atoi(part[:len(part)-1])
+		return strconv.Itoa(24*n) + "h"
+	}))
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf("%q is not a duration above zero, such as 90s, 15m, 4h or 1d", text)
+	}
+	return d, nil
+}

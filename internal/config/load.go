@@ -1,0 +1,153 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/mcptools"
+	"github.com/mastbot/mastbot/policy"
+)
+
+const maxFileBytes = 1 << 20
+
+// File is a checked mastbot.yaml.
+type File struct {
+	Model       string
+	Instruction string
+	Policy      policy.Config
+
+	path    string
+	root    yaml.Node
+	servers map[string]serverSection
+}
+
+// Load reads and checks a file. The error has one line for each fault, with its place in the file.
+func Load(path string) (*File, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
+		return nil, fmt.Errorf("%s is larger than 1 MiB", path)
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("%w; name the configuration file with --config", err)
+	}
+	f := &File{path: path}
+	var doc document
+	if err := yaml.Load(text, &doc, yaml.WithKnownFields()); err != nil {
+		return nil, f.explain(err)
+	}
+	if err := yaml.Load(text, &f.root); err != nil {
+		return nil, f.explain(err)
+	}
+	f.Model, f.Instruction, f.servers, f.Policy = strings.TrimSpace(doc.Agent.Model), doc.Agent.Instruction, doc.MCPServers, doc.policy()
+	faults := f.blanks(&f.root, "")
+	if f.Model == "" {
+		faults = append(faults, &policy.Error{Path: "agent.model", Problem: "is required: a Gemini model's name, such as gemini-2.5-flash"})
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.servers)) {
+		if problem := f.servers[name].problem(); problem != "" {
+			faults = append(faults, &policy.Error{Path: "mcp_servers." + name, Problem: problem})
+		}
+	}
+	_, err = policy.New(f.Policy)
+	if err = errors.Join(append(faults, err)...); err != nil {
+		return nil, f.Locate(err)
+	}
+	return f, nil
+}
+
+func (s serverSection) problem() string {
+	switch {
+	case (s.Command == "") == (s.URL == ""):
+		return "needs either command or url"
+	case s.Command != "" && s.Headers != nil:
+		return "headers go with url, not with command"
+	case s.URL != "" && (s.Args != nil || s.Env != nil):
+		return "args and env go with command, not with url"
+	}
+	return ""
+}
+
+func (d document) policy() policy.Config {
+	c := policy.Config{
+		Approvers: d.Approvers, Groups: d.Groups, Requesters: d.Requesters,
+		OnMutation: d.Policy.OnMutation, Secrets: d.Policy.Secrets, Defaults: d.Policy.Terms.policy(),
+	}
+	for _, e := range d.Policy.ReadOnly {
+		c.ReadOnly = append(c.ReadOnly, policy.Match(e))
+	}
+	for _, e := range d.Policy.Deny {
+		c.Deny = append(c.Deny, policy.Deny{Match: policy.Match(e.Match), Call: e.Call, Reason: e.Reason})
+	}
+	for _, e := range d.Policy.Rules {
+		rule := policy.Rule{Name: e.Name, Match: policy.Match(e.Match), Terms: e.Terms.policy()}
+		if p := e.Preview; p != nil {
+			rule.Preview = &policy.Preview{Tool: p.Tool, Args: p.Args, Absent: p.Absent, From: p.Diff.From, To: p.Diff.To, Pin: p.Pin}
+		}
+		c.Rules = append(c.Rules, rule)
+	}
+	return c
+}
+
+func (t terms) policy() policy.Terms {
+	out := policy.Terms{
+		Channel: t.Channel, Require: t.Require, RequesterMayApprove: t.RequesterMayApprove,
+		RemindAfter: time.Duration(t.RemindAfter), ExpireAfter: time.Duration(t.ExpireAfter),
+	}
+	if t.Escalate != nil {
+		out.Escalate = &policy.Escalation{After: time.Duration(t.Escalate.After), To: t.Escalate.To}
+	}
+	return out
+}
+
+var variable = regexp.MustCompile(`\$\{([^}]*)\}`)
+
+// Servers returns the MCP servers with each ${VAR} expanded, and the secrets among what they are given.
+func (f *File) Servers() (servers map[string]mcptools.Server, secrets []string, err error) {
+	var faults []error
+	expand := func(path, text string, secret bool) string {
+		return variable.ReplaceAllStringFunc(text, func(reference string) string {
+			name := reference[2 : len(reference)-1]
+			value, set := os.LookupEnv(name)
+			if !set {
+				faults = append(faults, &policy.Error{Path: path, Problem: fmt.Sprintf("%s is not set; set it in mastbot's environment", reference)})
+			}
+			if value = strings.TrimRight(value, "\r\n"); secret || (approval.Mask{}).SecretKey(name) {
+				secrets = append(secrets, value)
+			}
+			return value
+		})
+	}
+	expandAll := func(path string, values map[string]string) map[string]string {
+		out, found := map[string]string{}, approval.Args{}
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			out[key] = expand(path+"."+key, values[key], (approval.Mask{}).SecretKey(key))
+			found[key] = out[key]
+		}
+		secrets = append(secrets, approval.Mask{Keys: f.Policy.Secrets}.Learn(found).Values...)
+		return out
+	}
+	servers = map[string]mcptools.Server{}
+	for _, name := range slices.Sorted(maps.Keys(f.servers)) {
+		s, path := f.servers[name], "mcp_servers."+name
+		known := len(faults)
+		address := expand(path+".url", s.URL, false)
+		if u, err := url.Parse(address); s.URL != "" && len(faults) == known && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+			faults = append(faults, &policy.Error{Path: path + ".url", Problem: "must begin with http:// or https://, and name a host"})
+		}
+		servers[name] = mcptools.Server{
+			Command: s.Command, Args: s.Args, Env: expandAll(path+".env", s.Env), URL: address, Headers: expandAll(path+".headers", s.Headers),
+			Tools: s.Tools, Prefix: s.Prefix, TrustReadOnlyHints: s.TrustReadOnlyHints, Timeout: time.Duration(s.Timeout),
+		}
+	}
+	return servers, secrets, f.Locate(errors.Join(faults...))
+}

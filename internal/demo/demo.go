@@ -1,0 +1,139 @@
+// Package demo runs the whole bot in one process, behind a page that stands in for Slack.
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"google.golang.org/adk/v2/agent"
+
+	"github.com/mastbot/mastbot"
+	"github.com/mastbot/mastbot/internal/embedded"
+	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/policy"
+	"github.com/mastbot/mastbot/slackui"
+	"github.com/mastbot/mastbot/store"
+)
+
+const (
+	incidents = "C0INCIDENT1"
+	bystander = "U0BYSTANDER"
+)
+
+// Options sets up a demo. With no Agent, a scripted model works on a pretend cluster.
+type Options struct {
+	Agent   agent.Agent
+	Policy  policy.Config
+	Secrets []string
+	// Model names the user's own model on the page.
+	Model string
+	// Port is on loopback. Zero picks a free one.
+	Port int
+	Out  io.Writer
+	Log  *slog.Logger
+}
+
+// Run prints the page's URL, and serves it until ctx ends.
+func Run(ctx context.Context, o Options) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf("127.0.0.1:%d", o.Port))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = listener.Close() }()
+	p := &page{model: o.Model}
+	if o.Agent == nil {
+		p.cluster = newCluster()
+		if o.Agent, err = p.cluster.agent(); err != nil {
+			return err
+		}
+		o.Policy = scriptedPolicy
+	}
+	redisURL, stopStore, err := embedded.Start()
+	if err != nil {
+		return err
+	}
+	defer stopStore()
+	if p.sim, err = slacksim.Start(slices.Collect(maps.Keys(slackui.Scopes))); err != nil {
+		return err
+	}
+	defer p.sim.Close()
+	if err := p.populate(o.Policy); err != nil {
+		return err
+	}
+	bot, err := mastbot.New(ctx, mastbot.Config{
+		Agent: o.Agent, Policy: o.Policy, Secrets: o.Secrets, Logger: o.Log, Listen: "127.0.0.1:0",
+		Slack: slackui.Credentials{BotToken: p.sim.BotToken, AppToken: p.sim.AppToken, APIURL: p.sim.URL},
+		Redis: store.Options{URL: redisURL}, Volatile: true,
+	})
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	stopped := make(chan error, 1)
+	go func() {
+		defer stop()
+		stopped <- bot.Run(ctx)
+	}()
+	if err := p.begin(ctx); err != nil && ctx.Err() == nil {
+		stop()
+		return errors.Join(fmt.Errorf("the demo did not start: %w", err), <-stopped)
+	}
+	server := &http.Server{Handler: p.handler(), ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = server.Serve(listener) }()
+	_, _ = fmt.Fprintf(o.Out, "Open http://%s/\nSlack is a stand-in here, and nothing is kept. Press Ctrl-C to stop.\n", listener.Addr())
+	return errors.Join(<-stopped, server.Close())
+}
+
+// populate makes the people and channels that a policy names, and one bystander.
+func (p *page) populate(config policy.Config) error {
+	rules, err := policy.New(config)
+	if err != nil {
+		return err
+	}
+	add := func(id, name, role string) {
+		p.sim.SetUser(slacksim.User{ID: id, Name: name})
+		p.people = append(p.people, persona{id, name, role})
+	}
+	for _, approver := range rules.Approvers() {
+		add(approver.SlackID, approver.Name, "approver")
+	}
+	for _, group := range rules.UserGroups() {
+		id := "U" + group
+		add(id, "member of "+group, "user group")
+		p.sim.SetGroup(group, id)
+	}
+	add(bystander, "sam", "bystander")
+	for _, id := range rules.Channels() {
+		names := map[string]string{rules.Channel(): "approvals"}
+		p.sim.SetChannel(slacksim.Channel{ID: id, Name: cmp.Or(names[id], "approvals-"+id)})
+	}
+	p.sim.SetChannel(slacksim.Channel{ID: incidents, Name: "incidents"})
+	if p.home = incidents; p.cluster != nil {
+		p.home = rules.Channel()
+	}
+	return nil
+}
+
+// begin waits for the bot. In the scripted incident it also asks for help, and waits for the first card.
+func (p *page) begin(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if err := p.sim.Wait(ctx, func() bool { return p.sim.Sockets() > 0 }); err != nil || p.cluster == nil {
+		return err
+	}
+	if _, err := p.sim.As(p.people[1].ID).Say(incidents, "", "@mastbot checkout is timing out. Can you take a look?"); err != nil {
+		return err
+	}
+	return p.sim.Wait(ctx, func() bool {
+		return len(p.sim.Messages(func(m slacksim.Message) bool { return m.Channel == p.home })) > 0
+	})
+}

@@ -1,0 +1,108 @@
+package demo
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/internal/slacksim"
+)
+
+//go:embed page
+var files embed.FS
+
+// page is a Slack client for the stand-in.
+type page struct {
+	sim     *slacksim.Sim
+	cluster *cluster // nil with the user's own agent
+	model   string
+	people  []persona
+	home    string // the channel to show first
+}
+
+type persona struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	Role string `json:"role"`
+}
+
+// handler keeps other sites out: with --config, a click here runs the user's real tools.
+func (p *page) handler() http.Handler {
+	static, _ := fs.Sub(files, "page")
+	mux := http.NewServeMux()
+	mux.Handle("GET /", http.FileServerFS(static))
+	mux.HandleFunc("GET /state", p.state)
+	mux.HandleFunc("POST /act", p.act)
+	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if host, _, _ := net.SplitHostPort(r.Host); host != "127.0.0.1" && host != "localhost" {
+			http.Error(w, "open this page as 127.0.0.1 or localhost", http.StatusForbidden)
+			return
+		}
+		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'")
+		mux.ServeHTTP(w, r)
+	}))
+}
+
+// state answers once the workspace has moved past the version in "after".
+func (p *page) state(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), 20*time.Second)
+	defer cancel()
+	after, _ := strconv.Atoi(r.FormValue("after"))
+	_ = p.sim.Wait(ctx, func() bool { return p.sim.Version() != after })
+	user := p.persona(r.FormValue("user"))
+	state := struct {
+		slacksim.Snapshot
+		User    string       `json:"user"`
+		People  []persona    `json:"people"`
+		Home    string       `json:"home"`
+		Model   string       `json:"model"`
+		Cluster []deployment `json:"cluster"`
+	}{Snapshot: p.sim.Snapshot(user), User: user, People: p.people, Home: p.home, Model: p.model}
+	state.Channels = append(state.Channels, slacksim.Channel{ID: slacksim.DM(user), Name: "mastbot"})
+	if p.cluster != nil {
+		state.Cluster = p.cluster.state()
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(state)
+}
+
+func (p *page) persona(id string) string {
+	return p.people[max(slices.IndexFunc(p.people, func(person persona) bool { return person.ID == id }), 0)].ID
+}
+
+func (p *page) act(w http.ResponseWriter, r *http.Request) {
+	var a struct {
+		User, Do, Channel, Thread, Text, Label string
+		Message                                slacksim.Message // as the page shows it, which may be out of date
+		Values                                 map[string]string
+	}
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<20)).Decode(&a)
+	switch person := p.sim.As(p.persona(a.User)); {
+	case err != nil:
+	case a.Do == "say" && strings.HasPrefix(a.Text, "/mastbot") && a.Channel != "":
+		_, err = person.Command(a.Channel)
+	case a.Do == "say" && a.Channel != "":
+		_, err = person.Say(a.Channel, a.Thread, a.Text)
+	case a.Do == "click":
+		err = person.Click(a.Message, a.Label)
+	case a.Do == "click in modal":
+		err = person.ClickInModal(a.Label)
+	case a.Do == "submit":
+		_, err = person.Submit(a.Values)
+	case a.Do == "close":
+		person.CloseModal()
+	default:
+		err = errors.New("there is no such action")
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+	}
+}

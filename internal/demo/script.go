@@ -1,0 +1,92 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"regexp"
+	"strconv"
+
+	"google.golang.org/adk/v2/model"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// script stands in for a model. It follows one fixed plan, and reacts to what it is told of each verdict.
+type script struct{}
+
+func (script) Name() string { return "scripted" }
+
+func (script) GenerateContent(_ context.Context, req *model.LLMRequest, _ bool) iter.Seq2[*model.LLMResponse, error] {
+	return func(yield func(*model.LLMResponse, error) bool) {
+		yield(&model.LLMResponse{Content: genai.NewContentFromParts(next(req.Contents), genai.RoleModel)}, nil)
+	}
+}
+
+var (
+	scaleOrder   = regexp.MustCompile(`(?i)scale (\w+) to (\d{1,6})`)
+	aboutTrouble = regexp.MustCompile(`(?i)checkout|look|slow`)
+)
+
+func say(text string) []*genai.Part { return []*genai.Part{{Text: text}} }
+
+func propose(reason, tool string, args approval.Args) []*genai.Part {
+	return append(say(reason), genai.NewPartFromFunctionCall(tool, args))
+}
+
+func next(history []*genai.Content) []*genai.Part {
+	var asked string
+	var last *genai.FunctionResponse
+	for _, content := range history {
+		for _, part := range content.Parts {
+			if part.FunctionResponse != nil {
+				last = part.FunctionResponse
+			} else if content.Role == genai.RoleUser && part.Text != "" {
+				asked, last = part.Text, nil
+			}
+		}
+	}
+	order := scaleOrder.FindStringSubmatch(asked)
+	switch {
+	case order != nil && last == nil:
+		replicas, _ := strconv.Atoi(order[2])
+		return propose("You asked for this.", "scale", approval.Args{"deployment": order[1], "replicas": replicas})
+	case order != nil:
+		return say(recap(last))
+	case last == nil && aboutTrouble.MatchString(asked):
+		return []*genai.Part{genai.NewPartFromFunctionCall("get_deployment", approval.Args{"deployment": "checkout"})}
+	case last == nil:
+		return say("I am a script, not a model. Try `scale payments to 4`, `scale cache to 99`, or `look at checkout`.")
+	case last.Name == "get_deployment" && last.Response["image"] != slowImage:
+		return say(fmt.Sprintf("Checkout looks healthy: p99 is %v ms.", last.Response["p99_ms"]))
+	case last.Name == "get_deployment":
+		return propose(fmt.Sprintf("Checkout's p99 is %v ms on %v replicas. More replicas will ease it while I look for the cause.", last.Response["p99_ms"], last.Response["replicas"]),
+			"scale", approval.Args{"deployment": "checkout", "replicas": 12})
+	case last.Name == "scale":
+		return propose(recap(last)+" The slowdown began with release 2.4.1, so I would roll it back.",
+			"set_image", approval.Args{"deployment": "checkout", "image": goodImage})
+	case last.Name == "set_image":
+		return propose(recap(last)+" Restarting the cache would clear what 2.4.1 wrote, but it signs every shopper out.",
+			"restart", approval.Args{"deployment": "cache"})
+	}
+	return say(recap(last) + "\n\nThat is the end of my script. Mention me with `scale payments to 4` for another card, or `scale cache to 99` to see policy deny one.")
+}
+
+func recap(last *genai.FunctionResponse) string {
+	r := last.Response
+	facts, ran := r["approval"].(map[string]any)
+	switch {
+	case r["status"] == "rejected" && r["note"] != nil:
+		return fmt.Sprintf("%v rejected that (“%v”), so I will leave it.", r["rejected_by"], r["note"])
+	case r["status"] == "rejected":
+		return fmt.Sprintf("%v rejected that, so I will leave it.", r["rejected_by"])
+	case !ran:
+		return fmt.Sprint(r["error"])
+	}
+	text := fmt.Sprintf("%v now has %v replicas of %v, and its p99 is %v ms.", r["name"], r["replicas"], r["image"], r["p99_ms"])
+	if editor := facts["edited_by"]; editor != nil {
+		return fmt.Sprintf("%v changed my call, and their version ran: %s", editor, text)
+	}
+	return "Done: " + text
+}

@@ -1,0 +1,189 @@
+package slacksim
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+)
+
+// eventRetries are the waits before each try at an event. Slack's are a hundred times as long.
+var eventRetries = []time.Duration{0, 0, 600 * time.Millisecond, 3 * time.Second}
+
+// Person does what a user does in Slack's client.
+type Person struct {
+	ID       string
+	sim      *Sim
+	endpoint string
+}
+
+// As acts as a user.
+func (s *Sim) As(user string) Person { return Person{ID: user, sim: s} }
+
+// Via sends the person's actions to one HTTP endpoint.
+func (p Person) Via(endpoint string) Person {
+	p.endpoint = endpoint
+	return p
+}
+
+// Say posts text to a channel, or to the thread under threadTS. The app hears
+// of it if it is in a DM, or holds @mastbot.
+func (p Person) Say(channel, threadTS, text string) (m Message, err error) {
+	text = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@mastbot", "<@"+BotUserID+">").Replace(text)
+	p.sim.change(func() { m = p.sim.add(Message{Channel: channel, ThreadTS: threadTS, User: p.ID, Text: text}) })
+	if channel[0] != 'D' && !strings.Contains(text, BotUserID) {
+		return m, nil
+	}
+	return m, p.Announce(m)
+}
+
+// Announce sends the event for a message, under a new event ID, and retries as Slack does.
+func (p Person) Announce(m Message) error {
+	event := Node{"type": "app_mention", "user": m.User, "text": m.Text, "channel": m.Channel, "ts": m.TS}
+	if m.Channel[0] == 'D' {
+		event["type"], event["channel_type"] = "message", "im"
+	}
+	if m.ThreadTS != "" {
+		event["thread_ts"] = m.ThreadTS
+	}
+	return p.emit(event)
+}
+
+func (p Person) emit(event Node) (err error) {
+	shared := read(p.sim, func() bool { c, _ := p.sim.channel(event.Str("channel")); return c.SharedOutside })
+	payload := Node{"type": "event_callback", "team_id": TeamID, "event_id": "Ev" + rand.Text(), "event": event, "is_ext_shared_channel": shared}
+	for _, wait := range eventRetries {
+		time.Sleep(wait)
+		if _, err = p.sim.Deliver(p.endpoint, Event, payload); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+func (p Person) interaction(kind string) Node {
+	id := rand.Text()
+	p.sim.mu.Lock()
+	defer p.sim.mu.Unlock()
+	if p.sim.turn%256 == 0 {
+		maps.DeleteFunc(p.sim.triggers, func(_ string, t *trigger) bool { return time.Since(t.issued) > time.Minute })
+	}
+	p.sim.triggers[id] = &trigger{user: p.ID, issued: time.Now()}
+	return Node{"type": kind, "user": Node{"id": p.ID, "team_id": TeamID}, "team": Node{"id": TeamID}, "trigger_id": id}
+}
+
+func (p Person) press(blocks Blocks, label string) (Node, error) {
+	button := blocks.button(label)
+	if button == nil {
+		return nil, fmt.Errorf("there is no %q button among %q", label, blocks.Buttons())
+	}
+	payload := p.interaction("block_actions")
+	payload["actions"] = []Node{{"type": "button", "action_id": button["action_id"], "value": button["value"], "text": button["text"]}}
+	return payload, nil
+}
+
+// ClickPayload is what Slack would send for a click on a message as the person last saw it.
+func (p Person) ClickPayload(m Message, label string) (Node, error) {
+	payload, err := p.press(m.Blocks, label)
+	if err != nil {
+		return nil, err
+	}
+	id := rand.Text()
+	p.sim.mu.Lock()
+	defer p.sim.mu.Unlock()
+	p.sim.responses[id] = &responseURL{to: Message{Channel: m.Channel}, user: p.ID, issued: time.Now()}
+	container := Node{"type": "message", "message_ts": m.TS, "channel_id": m.Channel}
+	if m.ThreadTS != "" {
+		container["thread_ts"] = m.ThreadTS
+	}
+	payload["container"], payload["channel"], payload["response_url"] = container, Node{"id": m.Channel}, p.sim.base+"/response/"+id
+	payload["message"] = Node{"ts": m.TS, "text": m.Text, "blocks": m.Blocks}
+	return payload, nil
+}
+
+// Click presses a button on a message as the person last saw it. Slack does not retry a click.
+func (p Person) Click(m Message, label string) error {
+	payload, err := p.ClickPayload(m, label)
+	if err == nil {
+		_, err = p.sim.Deliver(p.endpoint, Interaction, payload)
+	}
+	return err
+}
+
+// Modal returns the modal that the person is looking at, or nil.
+func (p Person) Modal() *View { return read(p.sim, func() *View { return p.sim.top(p.ID) }) }
+
+// CloseModal closes the modal on top.
+func (p Person) CloseModal() {
+	p.sim.change(func() { p.sim.applyResponse(p.ID, &View{}, nil, 0) })
+}
+
+var errNoModal = errors.New("no modal is open")
+
+func (v *View) payload(state Node) Node {
+	view := maps.Clone(v.Node)
+	view["id"], view["state"] = v.ID, Node{"values": state}
+	return view
+}
+
+// ClickInModal presses a button in the modal on top.
+func (p Person) ClickInModal(label string) error {
+	view := p.Modal()
+	if view == nil {
+		return errNoModal
+	}
+	payload, err := p.press(view.Blocks(), label)
+	if err == nil {
+		payload["container"], payload["view"] = Node{"type": "view", "view_id": view.ID}, view.payload(nil)
+		_, err = p.sim.Deliver(p.endpoint, Interaction, payload)
+	}
+	return err
+}
+
+// Submit fills in the modal on top, by label, and submits it. It returns the modal that then shows, or nil.
+func (p Person) Submit(typed map[string]string) (*View, error) {
+	view := p.Modal()
+	if view == nil || view.Node["submit"] == nil {
+		return view, errNoModal
+	}
+	state, err := view.State(typed, read(p.sim, func() Rewrites { return p.sim.rewrites }))
+	if err != nil {
+		return view, err
+	}
+	payload := p.interaction("view_submission")
+	payload["view"] = view.payload(state)
+	body, err := p.sim.Deliver(p.endpoint, Interaction, payload)
+	if err != nil {
+		return view, err
+	}
+	var response Node
+	_ = json.Unmarshal(body, &response) // an empty answer closes the modal
+	p.sim.change(func() { p.sim.applyResponse(p.ID, view, response, len(body)) })
+	return p.Modal(), nil
+}
+
+// Command runs /mastbot in a channel, and returns the private reply.
+func (p Person) Command(channel string) (m Message, err error) {
+	body, err := p.sim.Deliver(p.endpoint, Command, Node{"command": "/mastbot", "text": "", "user_id": p.ID, "channel_id": channel, "team_id": TeamID})
+	call := Call{Method: "command"}
+	if err == nil {
+		err = json.Unmarshal(body, &call.Args)
+	}
+	p.sim.change(func() {
+		if err == nil && p.sim.checkContent(call) == nil {
+			m = p.sim.add(Message{Channel: channel, User: BotUserID, OnlyFor: p.ID, Text: call.Args.Str("text"), Blocks: call.Args.List("blocks")})
+		}
+	})
+	return m, err
+}
+
+// OpenHome opens the app's Home tab.
+func (p Person) OpenHome() error {
+	return p.emit(Node{"type": "app_home_opened", "user": p.ID, "tab": "home", "channel": DM(p.ID)})
+}
+
+// Home returns the person's Home tab, or nil.
+func (p Person) Home() *View { return read(p.sim, func() *View { return p.sim.homes[p.ID] }) }

@@ -1,0 +1,214 @@
+// Package slacksim is a strict stand-in for one Slack workspace, for the tests
+// and the demo. An unchanged bot reaches it over the wire, by Socket Mode or HTTP.
+//
+// It refuses what Slack is documented or reported to refuse, and keeps a list of
+// those refusals. It was written from those descriptions, not checked against Slack.
+package slacksim
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+)
+
+// The workspace and the app.
+const (
+	TeamID       = "T0SIM00001"
+	EnterpriseID = "E0SIM00001"
+	BotUserID    = "U0MASTBOT1"
+)
+
+// User is an account. The zero flags make a full member.
+type User struct {
+	ID      string `json:"id"`
+	Name    string `json:"name"`
+	GridID  string `json:"-"` // their second ID, on Enterprise Grid
+	Team    string `json:"-"` // if not ours
+	Guest   bool   `json:"-"`
+	Bot     bool   `json:"-"`
+	Deleted bool   `json:"-"`
+}
+
+// Channel is a channel. The zero flags make one that the bot can post in.
+type Channel struct {
+	ID            string `json:"id"`
+	Name          string `json:"name"`
+	BotAbsent     bool   `json:"-"`
+	SharedOutside bool   `json:"-"`
+}
+
+// Sim is the workspace.
+type Sim struct {
+	// URL is the Web API's base.
+	URL                               string
+	BotToken, AppToken, SigningSecret string
+
+	server *http.Server
+	base   string
+
+	mu         sync.Mutex
+	changed    chan struct{}
+	version    int
+	serial     int
+	users      []User
+	channels   []Channel
+	groups     map[string][]string
+	scopes     []string
+	messages   []*Message
+	byTS       map[string]*Message
+	replies    map[string][]*Message
+	modals     map[string][]*View // by user; the last is on top
+	homes      map[string]*View
+	triggers   map[string]*trigger
+	responses  map[string]*responseURL
+	tickets    map[string]bool
+	sockets    []*socket
+	endpoints  []string
+	turn       int
+	rewrites   Rewrites
+	intercept  func(Call) *Fault
+	onMessage  func(Message)
+	violations []string
+}
+
+// Start serves a workspace on loopback. The app has the given scopes.
+func Start(scopes []string) (*Sim, error) {
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	s := &Sim{
+		BotToken: "xoxb-" + rand.Text(), AppToken: "xapp-" + rand.Text(), SigningSecret: rand.Text(),
+		base: "http://" + listener.Addr().String(), changed: make(chan struct{}), scopes: scopes,
+		users:  []User{{ID: BotUserID, Name: "mastbot", Bot: true}},
+		groups: map[string][]string{}, byTS: map[string]*Message{}, replies: map[string][]*Message{},
+		modals: map[string][]*View{}, homes: map[string]*View{},
+		triggers: map[string]*trigger{}, responses: map[string]*responseURL{}, tickets: map[string]bool{},
+	}
+	s.URL = s.base + "/api/"
+	mux := http.NewServeMux()
+	mux.HandleFunc("/api/{method}", s.serveAPI)
+	mux.HandleFunc("GET /socket/{ticket}", s.serveSocket)
+	mux.HandleFunc("POST /response/{id}", s.serveResponseURL)
+	s.server = &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = s.server.Serve(listener) }()
+	return s, nil
+}
+
+// Close stops serving.
+func (s *Sim) Close() {
+	_ = s.server.Close()
+	s.DropSockets()
+}
+
+// change runs f under the lock, then wakes whoever waits.
+func (s *Sim) change(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f()
+	s.version++
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+func read[T any](s *Sim, f func() T) T {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return f()
+}
+
+// Wait returns once holds is true, trying it after each change in the workspace.
+func (s *Sim) Wait(ctx context.Context, holds func() bool) error {
+	for {
+		changed := read(s, func() chan struct{} { return s.changed })
+		if holds() {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// SetUser adds or replaces an account.
+func (s *Sim) SetUser(u User) {
+	s.change(func() { s.users = append(slices.DeleteFunc(s.users, func(old User) bool { return old.ID == u.ID }), u) })
+}
+
+// SetChannel adds or replaces a channel.
+func (s *Sim) SetChannel(c Channel) {
+	s.change(func() {
+		s.channels = append(slices.DeleteFunc(s.channels, func(old Channel) bool { return old.ID == c.ID }), c)
+	})
+}
+
+// SetGroup sets a user group's members.
+func (s *Sim) SetGroup(id string, members ...string) { s.change(func() { s.groups[id] = members }) }
+
+// SetEndpoints makes the workspace deliver by HTTP, to these addresses in turn, in place of Socket Mode.
+func (s *Sim) SetEndpoints(urls ...string) { s.change(func() { s.endpoints = urls }) }
+
+// SetRewrites chooses what happens to text on its way out of a modal.
+func (s *Sim) SetRewrites(r Rewrites) { s.change(func() { s.rewrites = r }) }
+
+// Intercept has f see each Web API call first. It may block, or return a Fault.
+func (s *Sim) Intercept(f func(Call) *Fault) { s.change(func() { s.intercept = f }) }
+
+// OnMessage has f see each message that is posted or updated. It must not call the Sim.
+func (s *Sim) OnMessage(f func(Message)) { s.change(func() { s.onMessage = f }) }
+
+// Violations lists what the app sent that Slack would have refused as malformed.
+func (s *Sim) Violations() []string {
+	return read(s, func() []string { return slices.Clone(s.violations) })
+}
+
+func (s *Sim) nextID(prefix string) string {
+	s.serial++
+	return fmt.Sprintf("%s%06d", prefix, s.serial)
+}
+
+func (s *Sim) user(id string) (User, bool) {
+	if i := slices.IndexFunc(s.users, func(u User) bool { return u.ID == id || u.GridID == id }); i >= 0 {
+		return s.users[i], true
+	}
+	return User{}, false
+}
+
+func (s *Sim) channel(id string) (Channel, bool) {
+	if i := slices.IndexFunc(s.channels, func(c Channel) bool { return c.ID == id }); i >= 0 {
+		return s.channels[i], true
+	}
+	return Channel{ID: id}, len(id) > 1 && id[0] == 'D'
+}
+
+// Snapshot is all that one user can see.
+type Snapshot struct {
+	Version  int       `json:"version"`
+	Users    []User    `json:"users"`
+	Channels []Channel `json:"channels"`
+	Messages []Message `json:"messages"`
+	Modal    *View     `json:"modal"`
+}
+
+// Version counts the workspace's changes.
+func (s *Sim) Version() int { return read(s, func() int { return s.version }) }
+
+// Snapshot returns what a user sees now.
+func (s *Sim) Snapshot(user string) Snapshot {
+	return read(s, func() Snapshot {
+		out := Snapshot{Version: s.version, Users: slices.Clone(s.users), Channels: slices.Clone(s.channels), Messages: []Message{}, Modal: s.top(user)}
+		for _, m := range s.messages {
+			if (m.OnlyFor == "" || m.OnlyFor == user) && (m.Channel[0] != 'D' || m.Channel == DM(user)) {
+				out.Messages = append(out.Messages, *m)
+			}
+		}
+		return out
+	})
+}

@@ -1,0 +1,223 @@
+package slacksim
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// Call is one request to the Web API. A form's blocks and view are decoded.
+type Call struct {
+	Method string
+	Args   Node
+	bytes  int
+}
+
+// Fault is a failure to give in place of an answer.
+type Fault struct {
+	Code       string // as in {"ok": false, "error": Code}
+	Status     int    // an HTTP status, if not 200
+	RetryAfter int    // seconds, with status 429
+	TookEffect bool   // the call is carried out first
+}
+
+// Methods maps each method that is served to the scopes that it can need.
+var Methods = map[string][]string{
+	"auth.test": nil, "apps.connections.open": nil, "chat.getPermalink": nil,
+	"views.open": nil, "views.update": nil, "views.publish": nil,
+	"chat.postMessage": {"chat:write"}, "chat.update": {"chat:write"}, "chat.postEphemeral": {"chat:write"},
+	"users.info": {"users:read"}, "usergroups.users.list": {"usergroups:read"},
+	"conversations.info": {"channels:read", "groups:read"},
+}
+
+func fail(code string) Node { return Node{"ok": false, "error": code} }
+
+func (s *Sim) serveAPI(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	call, isJSON := Call{Method: r.PathValue("method"), Args: Node{}, bytes: len(body)}, strings.Contains(r.Header.Get("Content-Type"), "json")
+	if isJSON {
+		_ = json.Unmarshal(body, &call.Args)
+	} else {
+		form, _ := url.ParseQuery(string(body) + "&" + r.URL.RawQuery)
+		for key := range form {
+			var value any = form.Get(key)
+			if key == "blocks" || key == "view" {
+				call.bytes = len(form.Get(key))
+				_ = json.Unmarshal([]byte(form.Get(key)), &value)
+			}
+			call.Args[key] = value
+		}
+	}
+	token := cmp.Or(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), call.Args.Str("token"))
+	delete(call.Args, "token")
+	var fault *Fault
+	if intercept := read(s, func() func(Call) *Fault { return s.intercept }); intercept != nil {
+		fault = intercept(call)
+	}
+	var reply Node
+	if fault == nil || fault.TookEffect {
+		s.change(func() { reply = s.answer(call, token, isJSON) })
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-OAuth-Scopes", strings.Join(s.scopes, ","))
+	if fault != nil {
+		if reply = fail(fault.Code); fault.RetryAfter > 0 {
+			w.Header().Set("Retry-After", strconv.Itoa(fault.RetryAfter))
+		}
+		w.WriteHeader(cmp.Or(fault.Status, http.StatusOK))
+	}
+	_ = json.NewEncoder(w).Encode(reply)
+}
+
+func (s *Sim) answer(call Call, token string, isJSON bool) Node {
+	scopes, known := Methods[call.Method]
+	args, want := call.Args, s.BotToken
+	if call.Method == "apps.connections.open" {
+		want = s.AppToken
+	}
+	switch {
+	case !known:
+		return s.violation(call, "unknown_method")
+	case token != want:
+		return fail("invalid_auth")
+	case slices.ContainsFunc(scopes, func(scope string) bool { return !slices.Contains(s.scopes, scope) }):
+		return fail("missing_scope")
+	case isJSON && (call.Method == "conversations.info" || call.Method == "usergroups.users.list"):
+		return s.violation(call, "invalid_arguments", "this method takes no JSON body")
+	}
+	switch call.Method {
+	case "auth.test":
+		return Node{"ok": true, "url": s.base + "/", "team": "Stand-in", "team_id": TeamID, "enterprise_id": EnterpriseID, "user": "mastbot", "user_id": BotUserID, "bot_id": "B0MASTBOT1"}
+	case "apps.connections.open":
+		ticket := rand.Text()
+		s.tickets[ticket] = true
+		return Node{"ok": true, "url": "ws" + strings.TrimPrefix(s.base, "http") + "/socket/" + ticket}
+	case "chat.getPermalink":
+		return Node{"ok": true, "permalink": s.base + "/archives/" + args.Str("channel") + "/p" + strings.ReplaceAll(args.Str("message_ts"), ".", "")}
+	case "users.info":
+		return s.userInfo(args.Str("user"))
+	case "usergroups.users.list":
+		if members, ok := s.groups[args.Str("usergroup")]; ok {
+			return Node{"ok": true, "users": members}
+		}
+		return fail("no_such_subteam")
+	case "conversations.info":
+		if c, ok := s.channel(args.Str("channel")); ok {
+			return Node{"ok": true, "channel": Node{"id": c.ID, "name": c.Name, "is_member": !c.BotAbsent, "is_ext_shared": c.SharedOutside, "is_shared": c.SharedOutside}}
+		}
+		return fail("channel_not_found")
+	case "views.open", "views.update", "views.publish":
+		return s.showView(call)
+	}
+	return s.chat(call)
+}
+
+func (s *Sim) violation(call Call, code string, reasons ...string) Node {
+	s.violations = append(s.violations, call.Method+": "+code+" "+strings.Join(reasons, "; "))
+	return Node{"ok": false, "error": code, "response_metadata": Node{"messages": reasons}}
+}
+
+func (s *Sim) userInfo(id string) Node {
+	u, ok := s.user(id)
+	if !ok {
+		return fail("user_not_found")
+	}
+	info := Node{"id": u.ID, "name": u.Name, "team_id": cmp.Or(u.Team, TeamID), "is_restricted": u.Guest, "is_bot": u.Bot, "deleted": u.Deleted}
+	if u.GridID != "" {
+		info["enterprise_user"] = Node{"id": u.GridID, "enterprise_id": EnterpriseID}
+	}
+	return Node{"ok": true, "user": info}
+}
+
+// checkContent refuses a message's text and blocks as Slack would, or returns nil.
+func (s *Sim) checkContent(call Call) Node {
+	text, blocks := call.Args.Str("text"), call.Args.List("blocks")
+	switch faults := CheckBlocks(InMessage, blocks); {
+	case len(faults) > 0:
+		return s.violation(call, "invalid_blocks", faults...)
+	case text == "" && len(blocks) == 0:
+		return s.violation(call, "no_text")
+	case utf8.RuneCountInString(blocks.String()) > maxMessageChars:
+		return s.violation(call, "msg_blocks_too_long")
+	case call.Method == "chat.update" && len(text) > 4000, len(blocks) == 0 && utf8.RuneCountInString(text) > 4000:
+		return s.violation(call, "msg_too_long")
+	}
+	return nil
+}
+
+func (s *Sim) chat(call Call) Node {
+	args := call.Args
+	channel, exists := s.channel(args.Str("channel"))
+	switch refusal := s.checkContent(call); {
+	case refusal != nil:
+		return refusal
+	case !exists:
+		return fail("channel_not_found")
+	case channel.BotAbsent:
+		return fail("not_in_channel")
+	}
+	m := Message{Channel: channel.ID, ThreadTS: args.Str("thread_ts"), User: BotUserID, Text: args.Str("text"), Blocks: args.List("blocks")}
+	switch call.Method {
+	case "chat.postEphemeral":
+		m.OnlyFor = args.Str("user")
+		return Node{"ok": true, "message_ts": s.add(m).TS}
+	case "chat.postMessage":
+		m = s.add(m)
+		return Node{"ok": true, "channel": m.Channel, "ts": m.TS, "message": Node{"ts": m.TS, "thread_ts": m.ThreadTS, "text": m.Text}}
+	}
+	old := s.byTS[args.Str("ts")]
+	notRich := func(n Node) bool { return n.Str("type") != "rich_text" }
+	switch {
+	case old == nil || old.Channel != m.Channel || old.OnlyFor != "":
+		return fail("message_not_found")
+	case old.User != BotUserID:
+		return fail("cant_update_message")
+	case len(old.Blocks) > 0 && !slices.ContainsFunc(old.Blocks, notRich) && m.Blocks.Find("rich_text") == nil:
+		return s.violation(call, "block_mismatch")
+	}
+	old.Text, old.Blocks = m.Text, m.Blocks
+	s.announce(*old)
+	return Node{"ok": true, "channel": old.Channel, "ts": old.TS, "text": old.Text}
+}
+
+// responseURL takes five replies in thirty minutes.
+type responseURL struct {
+	to     Message
+	user   string
+	uses   int
+	issued time.Time
+}
+
+func (s *Sim) serveResponseURL(w http.ResponseWriter, r *http.Request) {
+	call := Call{Method: "response_url"}
+	_ = json.NewDecoder(r.Body).Decode(&call.Args)
+	if intercept := read(s, func() func(Call) *Fault { return s.intercept }); intercept != nil && intercept(call) != nil {
+		w.WriteHeader(http.StatusInternalServerError)
+		return
+	}
+	s.change(func() {
+		u := s.responses[r.PathValue("id")]
+		switch {
+		case u == nil || u.uses == 5 || time.Since(u.issued) > 30*time.Minute:
+			w.WriteHeader(http.StatusNotFound)
+		case call.Args["replace_original"] != false:
+			s.violation(call, "would replace the message that was clicked")
+		case s.checkContent(call) != nil:
+			w.WriteHeader(http.StatusBadRequest)
+		default:
+			m := Message{Channel: u.to.Channel, ThreadTS: call.Args.Str("thread_ts"), User: BotUserID, Text: call.Args.Str("text"), Blocks: call.Args.List("blocks")}
+			if u.uses++; call.Args.Str("response_type") != "in_channel" {
+				m.OnlyFor = u.user
+			}
+			s.add(m)
+		}
+	})
+}

@@ -1,0 +1,173 @@
+package slackui
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// room is how much space some text may take.
+type room struct{ chars, lines int }
+
+var unlimited = room{math.MaxInt, math.MaxInt}
+
+func (r room) holds(text string) bool {
+	return utf8.RuneCountInString(text) <= r.chars && strings.Count(text, "\n") < r.lines
+}
+
+// cut spells text out and cuts it to fit, reporting whether all of it did.
+func (r room) cut(text string) (_ string, whole bool) {
+	shown := excerpt(text, r.chars)
+	whole = len(shown) >= len(text) && shown == spell(text)
+	if strings.Count(shown, "\n") >= r.lines {
+		return strings.Join(strings.SplitN(shown, "\n", r.lines+1)[:r.lines], "\n") + "…", false
+	}
+	return shown, whole
+}
+
+// showArgs lists masked arguments, one a line, cutting the longest values until
+// the list fits. It reports whether everything is shown.
+func showArgs(args approval.Args, space room) (_ string, whole bool) {
+	if len(args) == 0 {
+		return "(no arguments)", true
+	}
+	values := map[string]string{}
+	for key, value := range args {
+		if values[key] = approval.Literal(value); len(values[key]) > 40 && !isScalar(value) {
+			values[key] = approval.PrettyJSON(value)
+		}
+	}
+	// Short values first, so that a long one cannot push them off the screen.
+	bulky := func(key string) int { return min(len(values[key])/120+strings.Count(values[key], "\n"), 1) }
+	keys := slices.Sorted(maps.Keys(args))
+	slices.SortStableFunc(keys, func(a, b string) int { return bulky(a) - bulky(b) })
+	for each := space; ; each = (room{each.chars / 2, max(each.lines/2, 1)}) {
+		var lines []string
+		whole = true
+		for _, key := range keys {
+			value, all := each.cut(values[key])
+			if !all && !isScalar(args[key]) {
+				value, all = each.cut(approval.JSON(args[key]))
+			}
+			if !all {
+				value, whole = fmt.Sprintf("%s (%s in all)", value, size(len(approval.Text(args[key])))), false
+			}
+			if strings.Contains(value, "\n") { // the bar keeps a value's lines from passing for other arguments
+				value = strings.ReplaceAll("\n"+value, "\n", "\n│ ")
+			} else {
+				value = " " + value
+			}
+			lines = append(lines, showKey(key)+":"+value)
+		}
+		if text := strings.Join(lines, "\n"); space.holds(text) {
+			return text, whole
+		} else if each.chars < 60 {
+			text, _ = space.cut(text)
+			return text, false
+		}
+	}
+}
+
+func isScalar(value any) bool {
+	switch value.(type) {
+	case []any, approval.Args:
+		return false
+	}
+	return true
+}
+
+var plainKey = regexp.MustCompile(`^[\pL\pN_.$-]+$`)
+
+func showKey(key string) string {
+	if !plainKey.MatchString(key) {
+		key = approval.JSON(key)
+	}
+	return spell(key)
+}
+
+// showLines fits the lines of a diff, giving each a fair share.
+func showLines(lines []string, space room) (_ string, whole bool) {
+	each := room{max(space.chars/max(min(len(lines), space.lines), 1), 160), 1}
+	shown := make([]string, min(len(lines), space.lines))
+	whole = len(shown) == len(lines)
+	for i := range shown {
+		var all bool
+		shown[i], all = each.cut(strings.ReplaceAll(lines[i], "\n", spelling('\n')))
+		whole = whole && all
+	}
+	text, all := space.cut(strings.Join(shown, "\n"))
+	if left := len(lines) - len(shown); left > 0 {
+		text += fmt.Sprintf("\n… and %d more lines", left)
+	}
+	return text, whole && all
+}
+
+var (
+	// A target goes into notifications, so it is held to what cannot be markup or a link.
+	safeTarget = regexp.MustCompile(`^[\pL\pN_./-][\pL\pN_./=+-]*(?::[\pL\pN_.-]+)?$`)
+	targetKeys = []string{"name", "deployment", "pod", "service", "path", "file", "filename", "table", "host", "target", "id"}
+)
+
+// headline names a call's action and its target, such as "scale web in prod".
+func headline(tool string, args approval.Args) string {
+	text := func(object approval.Args, key string) string {
+		value, given := object[key]
+		if s := approval.Text(value); given && isScalar(value) && value != nil && len(s) < 300 && safeTarget.MatchString(s) && spell(s) == s {
+			if runes := []rune(s); len(runes) > 48 {
+				return "…" + string(runes[len(runes)-47:])
+			}
+			return s
+		}
+		return ""
+	}
+	subject := subjectOf(args)
+	keys := slices.Clone(targetKeys)
+	for _, key := range slices.Sorted(maps.Keys(subject)) {
+		lower := strings.ToLower(key)
+		if slices.ContainsFunc([]string{"name", "id", "number", "key", "branch"}, func(s string) bool { return strings.HasSuffix(lower, s) }) {
+			keys = append(keys, key)
+		}
+	}
+	target, place := "", text(subject, "namespace")
+	for _, key := range keys {
+		if target = text(subject, key); target != "" {
+			break
+		}
+	}
+	if repo := text(subject, "repo"); repo != "" {
+		place = strings.TrimPrefix(text(subject, "owner")+"/"+repo, "/")
+	}
+	for _, key := range slices.Sorted(maps.Keys(subject)) {
+		if _, isText := subject[key].(string); target == "" && place == "" && isText {
+			target = text(subject, key)
+		}
+	}
+	words := []string{excerpt(tool, 64), text(subject, "kind"), target}
+	if place != "" {
+		words = append(words, "in", place)
+	}
+	return strings.Join(strings.Fields(strings.Join(words, " ")), " ")
+}
+
+// subjectOf returns what names a call's target: the one Kubernetes object that it carries, or else its arguments.
+func subjectOf(args approval.Args) approval.Args {
+	for _, key := range slices.Sorted(maps.Keys(args)) {
+		text, _ := args[key].(string)
+		if len(text) > 128<<10 || !strings.Contains(text, "kind") || !strings.Contains(text, "metadata") || args["name"] != nil {
+			continue
+		}
+		if documents, _ := approval.ParseYAML(text); len(documents) == 1 {
+			object, _ := documents[0].(approval.Args)
+			if metadata, ok := object["metadata"].(approval.Args); ok {
+				return approval.Args{"kind": object["kind"], "name": metadata["name"], "namespace": metadata["namespace"]}
+			}
+		}
+	}
+	return args
+}

@@ -1,0 +1,247 @@
+package slackui
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Action IDs. Each button's value is a request's ID and revision.
+const (
+	actionApprove  = "approve"
+	actionEdit     = "edit"
+	actionReject   = "reject"
+	actionView     = "view_all"
+	actionFinding  = "finding"
+	actionWithdraw = "withdraw"
+	actionPage     = "page:" // and the page's number
+)
+
+// Room on a card. Together these stay well under the 8,000 characters that Slack is known to take.
+var (
+	argsRoom        = room{2400, 30}
+	argsRoomPreview = room{1200, 14} // beside a preview, which says more
+	previewRoom     = room{1200, 12}
+	tightRoom       = room{300, 6}
+)
+
+func button(action, label, request string, revision int) *slack.ButtonBlockElement {
+	return slack.NewButtonBlockElement(action, fmt.Sprintf("%s:%d", request, revision), plain(label))
+}
+
+func headlineOf(r *approval.Request) string { return headline(r.Call.Tool, r.Mask.Args(r.Call.Args)) }
+
+// card draws a request. origin links to its conversation. A tight card is the
+// second try, should Slack refuse the first.
+func card(r *approval.Request, origin string, tight bool) message {
+	args := r.Mask.Args(r.Call.Args)
+	title := headline(r.Call.Tool, args)
+	blocks := []slack.Block{slack.NewHeaderBlock(plain(approval.Clip(title, 150)))}
+	if r.State != approval.Pending {
+		blocks = append(blocks, section(outcome(r)))
+		if e := r.Ending; e != nil {
+			blocks = slices.Concat(blocks, quote("", r.Mask.Text(e.Reason), 700), quote("Note", e.Note, 400))
+		}
+	}
+	space, previewSpace := argsRoom, previewRoom
+	if tight {
+		space, previewSpace = tightRoom, tightRoom
+	} else if r.Preview != nil && len(r.Preview.Diff) > 0 {
+		space = argsRoomPreview
+	}
+	preview, wholePreview := showPreview(r.Preview, previewSpace, r.State == approval.Pending)
+	shown, wholeArgs := showArgs(args, space)
+	caption := "Arguments"
+	if r.Proposed != nil {
+		caption = "Arguments, as edited"
+	}
+	blocks = append(append(blocks, preview...), listing(caption, shown))
+	cutNote := ""
+	if !wholeArgs || !wholePreview {
+		cutNote = fmt.Sprintf("Too long to show in full: the arguments are %s, digest %s.", size(len(approval.JSON(r.Call.Args))), shortDigest(r.Digest()))
+		blocks = append(blocks, footnote("✂️ "+cutNote+" *View all* has the rest."))
+	}
+	var noEdit error
+	if r.State == approval.Pending {
+		noEdit = approval.ParseSchema(r.Schema).Unusable()
+		blocks = append(append(blocks, quote("The agent's reason", r.Purpose, 400)...), section(needs(r)))
+	}
+	blocks = append(blocks, footnote(provenance(r, origin)))
+	if noEdit != nil {
+		blocks = append(blocks, slack.NewContextBlock("", plain("Editing is off: "+excerpt(noEdit.Error(), 200))))
+	}
+	if buttons := cardButtons(r, noEdit == nil, cutNote); len(buttons) > 0 {
+		blocks = append(blocks, slack.NewActionBlock("", buttons...))
+	}
+	text := string(r.State) + ": " + name(title)
+	if r.State == approval.Pending {
+		text = "Approval needed: " + name(title)
+	}
+	return message{text, blocks}
+}
+
+func cardButtons(r *approval.Request, editable bool, cutNote string) (buttons []slack.BlockElement) {
+	add := func(action, label string) *slack.ButtonBlockElement {
+		b := button(action, label, r.ID, r.Revision)
+		buttons = append(buttons, b)
+		return b
+	}
+	if r.State == approval.Pending {
+		approve := add(actionApprove, "Approve").WithStyle(slack.StylePrimary)
+		if cutNote != "" {
+			approve.Confirm = slack.NewConfirmationBlockObject(plain("Approve all of it?"),
+				plain(cutNote+" Approving runs the whole call, also the part that the card leaves out."), plain("Approve"), plain("Back"))
+		}
+		if editable {
+			add(actionEdit, "Edit")
+		}
+		add(actionReject, "Reject").WithStyle(slack.StyleDanger)
+	}
+	if cutNote != "" {
+		add(actionView, "View all")
+	}
+	if r.State == approval.Unknown {
+		add(actionFinding, "Record what happened")
+	}
+	return buttons
+}
+
+func showPreview(p *approval.Preview, space room, open bool) (blocks []slack.Block, whole bool) {
+	if p == nil {
+		return nil, true
+	}
+	whole = true
+	if len(p.Diff) > 0 {
+		var text string
+		text, whole = showLines(p.Diff, space)
+		blocks = append(blocks, listing("Change", text))
+	} else if p.HasDiff {
+		blocks = append(blocks, section("*No change:* the preview found it as the call would leave it."))
+	}
+	if p.Failure != "" && open {
+		words := "⚠️ *The preview failed*, so the effect of this call is not shown."
+		if p.Pinned && p.Pin == "" {
+			words += " Its rule pins the current state, so it will lapse instead of running."
+		}
+		blocks = append(append(blocks, section(words)), quote("", p.Failure, 300)...)
+	}
+	return blocks, whole && p.Omitted == 0
+}
+
+var stateIcons = map[approval.State]string{
+	approval.Approved: "👍", approval.Running: "⚙️", approval.Succeeded: "✅", approval.Failed: "❌", approval.Unknown: "❓",
+	approval.Rejected: "🚫", approval.Expired: "⌛", approval.Withdrawn: "↩️", approval.Lapsed: "⏹️",
+}
+
+var stateMeanings = map[approval.State]string{
+	approval.Failed:    "The tool reported an error, and may have partly run.",
+	approval.Unknown:   "Outcome unknown: it may have run, or may still run. It will not be run again, so check by hand.",
+	approval.Rejected:  "Nothing was run.",
+	approval.Expired:   "Nothing was run.",
+	approval.Withdrawn: "Nothing was run.",
+	approval.Lapsed:    "Nothing was run.",
+}
+
+// outcome gives a decided request's state, who decided, and what that means.
+func outcome(r *approval.Request) string {
+	words := stateIcons[r.State] + " *" + string(r.State) + "*"
+	switch {
+	case r.State == approval.Approved:
+		words += " by " + people(r.Voters())
+	case r.State.Started() && len(r.Votes) > 0:
+		words += " · approved by " + people(r.Voters())
+	case r.Ending != nil && len(r.Ending.By) > 0:
+		words += " by " + people(r.Ending.By)
+	}
+	meaning := stateMeanings[r.State]
+	if r.State == approval.Approved && r.Position() > 0 {
+		meaning = "It waits for the steps before it to end."
+	}
+	return strings.TrimSpace(words + "\n" + meaning)
+}
+
+// needs says who has voted on a pending request, and who still must.
+func needs(r *approval.Request) string {
+	var lines []string
+	total := 0
+	for _, seat := range r.Terms.Seats {
+		total += seat.Count
+	}
+	label := "*Needs* "
+	if len(r.Votes) > 0 {
+		lines, label = []string{fmt.Sprintf("*%d of %d:* %s ✓", total-r.Missing, total, people(r.Voters()))}, "*Still needs* "
+	}
+	wanted, joint := 0, " and "
+	for _, seat := range r.Wanted {
+		wanted += seat.Count
+	}
+	if wanted > r.Missing { // someone who voted could sit in either
+		label, joint = fmt.Sprintf("%s%d more: ", label, r.Missing), " or "
+	}
+	lines = append(lines, label+strings.Join(seatWords(r, r.Wanted), joint))
+	if r.Escalated && r.Terms.Backup.Role != "" {
+		lines = append(lines, "*Escalated:* "+holders(r, r.Terms.Backup)+" may fill any seat")
+	}
+	return strings.Join(lines, "\n")
+}
+
+func seatWords(r *approval.Request, seats []approval.Seat) (words []string) {
+	for _, seat := range seats[:min(len(seats), 8)] {
+		switch who := holders(r, seat); {
+		case seat.Role == approval.AnyApprover:
+			words = append(words, "any one of "+who)
+		default:
+			words = append(words, fmt.Sprintf("%d from %s (%s)", seat.Count, name(seat.Role), who))
+		}
+	}
+	return words
+}
+
+// holders mentions those who could still take a seat, which notifies them.
+func holders(r *approval.Request, seat approval.Seat) string {
+	const most = 8
+	var names []string
+	for _, id := range seat.Who {
+		voted := slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.By.SlackID == id })
+		if !voted && (r.Terms.RequesterMayApprove || id != r.Requester.SlackID) {
+			names = append(names, mention(id))
+		}
+	}
+	if len(names) > most {
+		names = append(names[:most], fmt.Sprintf("%d others", len(names)-most))
+	}
+	return cmp.Or(strings.Join(names, ", "), "nobody else")
+}
+
+// provenance says who asked, where the request stands in its plan, and until when.
+func provenance(r *approval.Request, origin string) string {
+	facts := []string{"From a task or alert"}
+	if r.Requester.SlackID != "" {
+		facts[0] = "Asked by " + mention(r.Requester.SlackID)
+	}
+	if origin != "" {
+		facts = append(facts, origin)
+	}
+	if r.Proposed != nil {
+		facts = append(facts, fmt.Sprintf("Edited by %s (revision %d)", mention(r.Editor.SlackID), r.Revision))
+	}
+	if r.State == approval.Pending {
+		facts = append(facts, "Expires "+date(r.Deadline))
+	}
+	words := strings.Join(append(facts, code(r.ID)), " · ")
+	if len(r.Plan) == 1 {
+		return words
+	}
+	var steps []string
+	for _, step := range r.Plan {
+		if steps = append(steps, code(approval.Clip(step.Tool, 40))); step.Request == r.ID {
+			steps[len(steps)-1] = "*this*"
+		}
+	}
+	return fmt.Sprintf("Step %d of %d: %s\n%s", r.Position()+1, len(r.Plan), strings.Join(steps, " → "), words)
+}

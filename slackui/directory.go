@@ -1,0 +1,153 @@
+package slackui
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/slack-go/slack"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// freshFor is how long an answer about a person or channel is believed, and so
+// how long someone who was removed in Slack can still count.
+const freshFor = 10 * time.Second
+
+type directory struct {
+	members  cache[approval.Member]
+	groups   cache[[]string]
+	channels cache[*slack.Channel]
+	links    cache[string]
+}
+
+type cache[T any] struct {
+	once    sync.Once
+	entries *lru.Cache[string, cached[T]]
+	flights singleflight.Group
+}
+
+type cached[T any] struct {
+	value T
+	at    time.Time
+}
+
+// get returns a value no older than age. A fetch that outlasts ctx goes on, so that a second try finds it.
+func (c *cache[T]) get(ctx context.Context, key string, age time.Duration, fetch func(context.Context) (T, error)) (value T, err error) {
+	c.once.Do(func() { c.entries, _ = lru.New[string, cached[T]](2048) })
+	if entry, ok := c.entries.Get(key); ok && time.Since(entry.at) < age {
+		return entry.value, nil
+	}
+	select {
+	case <-ctx.Done():
+		return value, ctx.Err()
+	case result := <-c.flights.DoChan(key, func() (any, error) {
+		asked := time.Now()
+		value, err := fetch(context.WithoutCancel(ctx))
+		if err == nil {
+			c.entries.Add(key, cached[T]{value, asked})
+		}
+		return value, err
+	}):
+		value, _ = result.Val.(T)
+		return value, result.Err
+	}
+}
+
+// Member says who a user is, and whether they are a full member of our workspace or Grid organisation.
+func (c *Client) Member(ctx context.Context, userID string) (approval.Member, error) {
+	return c.members.get(ctx, userID, freshFor, func(ctx context.Context) (approval.Member, error) {
+		m := approval.Member{IDs: []string{userID}}
+		user, err := c.api.GetUserInfoContext(ctx, userID)
+		switch code := errorCode(err); {
+		case code == "user_not_found", code == "user_not_visible":
+			m.Barred = "not a user of this workspace"
+			return m, nil
+		case err != nil:
+			return m, err
+		case user.ID == "":
+			return m, errors.New("users.info named no user")
+		}
+		m.IDs = slices.DeleteFunc(append(m.IDs, user.ID, user.Enterprise.ID), func(id string) bool { return id == "" })
+		org := c.self.EnterpriseID
+		ours := user.TeamID == c.self.TeamID || org != "" && (user.TeamID == org || user.Enterprise.EnterpriseID == org)
+		switch {
+		case user.Deleted:
+			m.Barred = "deactivated"
+		case user.IsBot, user.ID == "USLACKBOT":
+			m.Barred = "a bot"
+		case user.IsStranger, !ours:
+			m.Barred = "from another workspace"
+		case user.IsRestricted, user.IsUltraRestricted:
+			m.Barred = "a guest"
+		}
+		return m, nil
+	})
+}
+
+// GroupMembers lists the users in a Slack user group. A deleted group has none.
+func (c *Client) GroupMembers(ctx context.Context, userGroupID string) ([]string, error) {
+	return c.groups.get(ctx, userGroupID, freshFor, func(ctx context.Context) ([]string, error) {
+		members, err := c.api.GetUserGroupMembersContext(ctx, userGroupID)
+		if errorCode(err) == "no_such_subteam" {
+			return nil, nil
+		}
+		return members, err
+	})
+}
+
+func (c *Client) channel(ctx context.Context, id string) (*slack.Channel, error) {
+	return c.channels.get(ctx, id, freshFor, func(ctx context.Context) (*slack.Channel, error) {
+		return c.api.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
+	})
+}
+
+// private returns nil if no other organisation can read a channel.
+func (c *Client) private(ctx context.Context, id string) error {
+	if strings.HasPrefix(id, "D") { // only a full member's DM starts a conversation
+		return nil
+	}
+	channel, err := c.channel(ctx, id)
+	if err == nil && (channel.IsExtShared || channel.IsPendingExtShared) {
+		return errShared
+	}
+	return err
+}
+
+// CheckChannel says why cards cannot be posted to a channel, with the fix.
+func (c *Client) CheckChannel(ctx context.Context, id string) error {
+	channel, err := c.channel(ctx, id)
+	switch {
+	case errorCode(err) == "channel_not_found":
+		return fmt.Errorf("it does not exist, or is private and the bot is not in it; check the ID, or /invite @%s there", c.self.User)
+	case err != nil:
+		return err
+	case channel.IsExtShared, channel.IsPendingExtShared:
+		return fmt.Errorf("%w; use one that is not", errShared)
+	case channel.IsArchived:
+		return errors.New("it is archived; unarchive it or use another")
+	case !channel.IsMember:
+		return fmt.Errorf("the bot is not in it; /invite @%s there", c.self.User)
+	}
+	return nil
+}
+
+// link renders a link to a message, or to its channel if Slack gives no permalink in time.
+func (c *Client) link(ctx context.Context, p work.Place, label string) string {
+	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
+	defer cancel()
+	address, err := c.links.get(ctx, p.Channel+p.TS, 24*time.Hour, func(ctx context.Context) (string, error) {
+		return c.api.GetPermalinkContext(ctx, &slack.PermalinkParameters{Channel: p.Channel, Ts: p.TS})
+	})
+	if err != nil || address == "" {
+		return label + " in <#" + p.Channel + ">"
+	}
+	return "<" + escape(address) + "|" + label + ">"
+}

@@ -1,0 +1,121 @@
+package slackui
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+type eventPayload struct {
+	SharedOutside bool `json:"is_ext_shared_channel"`
+	Event         struct {
+		Type        string          `json:"type"`
+		Subtype     string          `json:"subtype"`
+		User        string          `json:"user"`
+		BotID       string          `json:"bot_id"`
+		Text        string          `json:"text"`
+		Channel     string          `json:"channel"`
+		ChannelType string          `json:"channel_type"`
+		TS          string          `json:"ts"`
+		ThreadTS    string          `json:"thread_ts"`
+		Edited      json.RawMessage `json:"edited"`
+		Tab         string          `json:"tab"`
+	} `json:"event"`
+}
+
+// A conversation that began in Slack is named for its thread.
+func conversationAt(p work.Place) string { return p.Channel + "-" + p.TS }
+
+func threadOf(conversation string) (work.Place, bool) {
+	channel, ts, _ := strings.Cut(conversation, "-")
+	return work.Place{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
+}
+
+// aliasOf names the mark that leads from a task's thread to its conversation.
+func aliasOf(p work.Place) string { return "thread:" + conversationAt(p) }
+
+func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
+	e := p.Event
+	if e.Type == "app_home_opened" && e.Tab == "home" {
+		return receipt{after: func(ctx context.Context) { ui.publishHome(ctx, e.User) }}
+	}
+	addressed := e.Type == "app_mention" || e.Type == "message" && e.ChannelType == "im"
+	fromPerson := e.User != "" && e.BotID == "" && e.User != ui.client.self.UserID &&
+		slices.Contains([]string{"", "thread_broadcast", "file_share"}, e.Subtype)
+	// Editing a mention sends it again. A recent one is dropped as a repeat; an old one may be forgotten.
+	written, _ := strconv.ParseFloat(e.TS, 64)
+	oldEdit := e.Edited != nil && time.Since(time.Unix(int64(written), 0)) > 24*time.Hour
+	if !addressed || !fromPerson || oldEdit || e.TS == "" || e.Channel == "" {
+		return receipt{}
+	}
+	tell := func(words string) receipt {
+		return receipt{after: func(ctx context.Context) {
+			ui.whisper(ctx, audience{user: e.User, channel: e.Channel, thread: e.ThreadTS}, words)
+		}}
+	}
+	text := readable(e.Text, ui.client.self.UserID)
+	switch {
+	case p.SharedOutside && e.ChannelType != "im":
+		return tell("I do not work in channels that are shared with another organisation.")
+	case text == "":
+		return tell("Tell me what you need in the same message, and I will pass it to the agent.")
+	}
+	conversation, err := ui.conversationIn(ctx, e.Channel, e.TS, e.ThreadTS)
+	if err == nil {
+		err = ui.desk.Say(ctx, conversationAt(work.Place{Channel: e.Channel, TS: e.TS}), conversation, e.User, text)
+	}
+	if refusal, ok := errors.AsType[*approval.Refusal](err); ok && refusal.Ground != approval.CannotCheck {
+		return tell(refusalWords(err))
+	}
+	if err != nil {
+		ui.log.Warn("a message was not stored; Slack will send it again", "channel", e.Channel, "error", err)
+	}
+	return receipt{retry: err != nil}
+}
+
+func (ui *UI) conversationIn(ctx context.Context, channel, ts, threadTS string) (string, error) {
+	thread := work.Place{Channel: channel, TS: cmp.Or(threadTS, ts)}
+	if threadTS == "" {
+		return conversationAt(thread), nil
+	}
+	alias, err := ui.store.Mark(ctx, aliasOf(thread))
+	if err != nil {
+		return "", err
+	}
+	return cmp.Or(string(alias.Value), conversationAt(thread)), nil
+}
+
+var (
+	bracketed = regexp.MustCompile(`<([^<>|]*)(?:\|([^<>]*))?>`)
+	unescape  = strings.NewReplacer("&lt;", "<", "&gt;", ">", "&amp;", "&").Replace
+)
+
+// readable turns a message's markup into what its author typed, less the mention of the bot.
+func readable(text, self string) string {
+	return strings.TrimSpace(unescape(bracketed.ReplaceAllStringFunc(text, func(markup string) string {
+		parts := bracketed.FindStringSubmatch(markup)
+		target, label := parts[1], parts[2]
+		switch {
+		case target == "@"+self:
+			return ""
+		case strings.HasPrefix(target, "!"):
+			return cmp.Or(label, "@"+target[1:])
+		case label == "":
+			return target
+		case strings.HasPrefix(target, "#"), strings.HasPrefix(target, "@"):
+			return target[:1] + label
+		case slices.Contains([]string{label, "http://" + label, "mailto:" + label}, target): // linked by Slack, not by the author
+			return label
+		}
+		return label + " (" + target + ")"
+	})))
+}

@@ -1,0 +1,286 @@
+package slackui
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// notation is how a field's value is written in the form.
+type notation int
+
+const (
+	asJSON notation = iota
+	asText
+	asNumber
+	asChoice
+	asLines
+)
+
+const (
+	maxChoices    = 1000 // more are typed, and checked against the schema
+	optionsInList = 100
+	inputAction   = "value"
+	notSet        = "(not set)"
+)
+
+// field is one argument in the edit form.
+type field struct {
+	approval.Property
+	id       string
+	value    any
+	given    bool
+	hidden   bool // all of the value is masked
+	notation notation
+	choices  []any
+	pieces   []piece
+}
+
+func newField(id string, p approval.Property, r *approval.Request, masked approval.Args) *field {
+	f := &field{Property: p, id: id}
+	f.value, f.given = r.Call.Args[p.Name]
+	shown, _ := masked[p.Name].(string)
+	f.hidden = f.given && shown == approval.Masked(approval.Text(f.value))
+	if f.choices = p.Enum; p.Type == "boolean" && p.Enum == nil {
+		f.choices = []any{true, false}
+	}
+	if f.choices != nil && p.Nullable {
+		f.choices = append(slices.Clone(f.choices), nil)
+	}
+	text := approval.PrettyJSON(f.value)
+	lines, fitsLines := f.asLines()
+	switch {
+	case f.choices != nil && len(f.choices) <= maxChoices && !f.hidden && (!f.given || f.choice() >= 0):
+		f.notation = asChoice
+		return f
+	case p.Type == "string":
+		if f.notation = asText; f.value != nil && f.value != "" && (f.value != "null" || !p.Nullable) {
+			text = approval.Text(f.value)
+		}
+	case p.Type == "integer", p.Type == "number":
+		f.notation = asNumber
+	case fitsLines:
+		f.notation, text = asLines, lines
+	}
+	secrets := r.Mask.Spans(text)
+	switch {
+	case !f.given:
+		text, secrets = "", nil
+	case f.hidden, f.notation == asLines && r.Mask.SecretKey(p.Name):
+		secrets = []approval.Span{{End: len(text)}}
+	}
+	f.pieces = pieces(text, secrets)
+	return f
+}
+
+func (f *field) choice() int {
+	return slices.IndexFunc(f.choices, func(c any) bool { return reflect.DeepEqual(c, f.value) })
+}
+
+// asLines writes a list of scalars one item a line, if that loses nothing.
+func (f *field) asLines() (string, bool) {
+	if f.Type != "array" || !slices.Contains([]string{"string", "integer", "number", "boolean"}, f.ItemType) {
+		return "", false
+	}
+	items, _ := f.value.([]any)
+	if len(items) == 0 {
+		return approval.JSON(f.value), true
+	}
+	var lines []string
+	for _, item := range items {
+		text := approval.Text(item)
+		if text == "" || text == "[]" || text == "null" || text != strings.TrimSpace(text) || strings.ContainsAny(text, "\r\n") {
+			return "", false
+		}
+		lines = append(lines, text)
+	}
+	return strings.Join(lines, "\n"), true
+}
+
+func (f *field) blockID(piece int) string { return fmt.Sprintf("%s.%d", f.id, piece) }
+
+var plainNumber = regexp.MustCompile(`^(-?\d+(\.\d+)?)?$`)
+
+func (f *field) inputs() (blocks []slack.Block) {
+	label := excerpt(cmp.Or(f.Name, `""`), 200)
+	if f.notation == asChoice {
+		input := slack.NewInputBlock(f.blockID(0), plain(label), f.hint(), f.menu())
+		return []slack.Block{input.WithOptional(!f.Required)}
+	}
+	for i, p := range f.pieces {
+		shown := p.shown()
+		var element slack.BlockElement = slack.NewPlainTextInputBlockElement(nil, inputAction).WithInitialValue(shown).
+			WithMultiline(f.notation == asJSON || f.notation == asLines || len(shown) > 40 || strings.Contains(shown, "\n") || !f.given && wordy(f.Name))
+		if f.notation == asNumber && !f.Nullable && plainNumber.MatchString(shown) {
+			element = slack.NewNumberInputBlockElement(nil, inputAction, f.Type == "number").WithInitialValue(shown)
+		}
+		input := slack.NewInputBlock(f.blockID(i), plain(label), nil, element)
+		if input.Optional = !f.Required || strings.TrimSpace(shown) == ""; len(f.pieces) > 1 {
+			input.Label = plain(fmt.Sprintf("%s (part %d of %d)", label, i+1, len(f.pieces)))
+		}
+		if i == 0 {
+			input.Hint = f.hint()
+		}
+		blocks = append(blocks, input)
+	}
+	return blocks
+}
+
+func wordy(name string) bool {
+	return slices.Contains([]string{"body", "content", "description", "message", "query", "text"}, name)
+}
+
+func (f *field) menu() *slack.SelectBlockElement {
+	menu := &slack.SelectBlockElement{Type: slack.OptTypeStatic, ActionID: inputAction, Placeholder: plain(notSet)}
+	var options []*slack.OptionBlockObject
+	for i, choice := range f.choices {
+		label := []rune(spell(strings.ReplaceAll(approval.Literal(choice), "\n", " ")))
+		if len(label) > 75 { // long choices tend to differ at an end, and the number settles it
+			label = []rune(fmt.Sprintf("%d. %s…%s", i+1, string(label[:30]), string(label[len(label)-36:])))
+		}
+		options = append(options, slack.NewOptionBlockObject(strconv.Itoa(i), plain(string(label)), nil))
+	}
+	if f.given {
+		menu.InitialOption = options[f.choice()]
+	}
+	if !f.Required {
+		options = append(options, slack.NewOptionBlockObject("unset", plain(notSet), nil))
+	}
+	if len(options) <= optionsInList {
+		menu.Options = options
+		return menu
+	}
+	for group := range slices.Chunk(options, optionsInList) {
+		from := len(menu.OptionGroups) * optionsInList
+		menu.OptionGroups = append(menu.OptionGroups, slack.NewOptionGroupBlockElement(plain(fmt.Sprintf("%d to %d", from+1, from+len(group))), group...))
+	}
+	return menu
+}
+
+func (f *field) hint() *slack.TextBlockObject {
+	hints := []string{excerpt(strings.Join(strings.Fields(f.Description), " "), 240)}
+	if hints[0] != "" && !strings.ContainsAny(hints[0][len(hints[0])-1:], ".?!:") && !strings.HasSuffix(hints[0], "…") {
+		hints[0] += "."
+	}
+	hints = append(hints, map[notation]string{asJSON: "Written as JSON.", asLines: "One item a line."}[f.notation])
+	if f.Nullable && f.notation != asChoice {
+		hints = append(hints, "Type null for null.")
+	}
+	if slices.ContainsFunc(f.pieces, func(p piece) bool { return strings.Contains(p.shown(), approval.MaskMark) }) {
+		hints = append(hints, "A mask that you leave keeps its secret.")
+	}
+	if text := strings.Join(strings.Fields(strings.Join(hints, " ")), " "); text != "" {
+		return plain(text)
+	}
+	return nil
+}
+
+// read returns the field's value after a submit, and whether it has one.
+func (f *field) read(inputs formState) (value any, given bool, err error) {
+	if f.notation == asChoice {
+		input, sent := inputs[f.blockID(0)][inputAction]
+		i, err := strconv.Atoi(input.Selected.Value)
+		switch {
+		case !sent:
+			return f.value, f.given, nil
+		case err != nil || i < 0 || i >= len(f.choices):
+			return nil, false, nil
+		}
+		return f.choices[i], true, nil
+	}
+	var text strings.Builder
+	edited := false
+	for i, p := range f.pieces {
+		typed := p.shown()
+		if input, sent := inputs[f.blockID(i)][inputAction]; sent {
+			typed = input.Value
+		}
+		restored, changed, err := p.restore(typed, len(f.pieces) == 1)
+		if err != nil {
+			return nil, false, errMaskEdited
+		}
+		text.WriteString(restored)
+		edited = edited || changed
+	}
+	if !edited {
+		return f.value, f.given, nil
+	}
+	if text.Len() == 0 {
+		return nil, false, nil
+	}
+	value, err = f.parse(text.String())
+	return value, true, err
+}
+
+func (f *field) parse(text string) (any, error) {
+	switch word := uncurl(strings.TrimSpace(text)); {
+	case f.Nullable && word == "null":
+		return nil, nil
+	case f.notation == asText && (word == `""` || f.Nullable && word == `"null"`):
+		return strings.Trim(word, `"`), nil
+	case f.notation == asText:
+		return text, nil
+	case f.notation == asNumber:
+		return parseScalar(word, f.Type)
+	case f.notation == asLines && word != "[]":
+		return f.parseLines(text)
+	}
+	var value any
+	err := json.Unmarshal([]byte(text), &value)
+	syntax, _ := errors.AsType[*json.SyntaxError](err)
+	switch {
+	case err == nil:
+		return value, nil
+	case syntax == nil:
+		return nil, errors.New("holds a number that is too large")
+	case strings.ContainsAny(text, curlyQuotes) && json.Valid([]byte(uncurl(text))), strings.Contains(syntax.Error(), "'â'") && strings.ContainsAny(text, curlyQuotes):
+		return nil, errors.New(`has curly quotes (“ ”), which JSON does not accept; retype them as straight quotes ("), or turn off smart punctuation`)
+	}
+	return nil, fmt.Errorf("is not valid JSON near line %d; text needs double quotes", 1+strings.Count(text[:max(syntax.Offset-1, 0)], "\n"))
+}
+
+func (f *field) parseLines(text string) (any, error) {
+	items := []any{}
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line == "" {
+			continue
+		}
+		item, err := parseScalar(line, f.ItemType)
+		if err != nil {
+			return nil, fmt.Errorf("has item %d, which %w", len(items)+1, err)
+		}
+		items = append(items, item)
+	}
+	return items, nil
+}
+
+var decimal = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
+
+func parseScalar(text, kind string) (any, error) {
+	switch {
+	case kind == "string":
+		return text, nil
+	case kind == "boolean" && (text == "true" || text == "false"):
+		return text == "true", nil
+	case kind == "boolean":
+		return nil, errors.New("must be true or false")
+	}
+	n, err := strconv.ParseFloat(text, 64)
+	switch {
+	case err == nil && decimal.MatchString(text):
+		return n, nil
+	case kind == "integer":
+		return nil, errors.New("must be a whole number, in digits only")
+	}
+	return nil, errors.New("must be a number, such as 4 or 2.5")
+}

@@ -1,0 +1,137 @@
+package slackui
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// What the inputs may take of a modal's 100 blocks and 250 kB.
+const (
+	formBlocks = 96
+	formBytes  = 240_000
+)
+
+// formState is a submitted view's inputs, by block ID and action ID.
+type formState map[string]map[string]struct {
+	Value    string `json:"value"`
+	Selected struct {
+		Value string `json:"value"`
+	} `json:"selected_option"`
+}
+
+// form edits a request's arguments. It is a function of the request's revision
+// alone, so any replica can rebuild it to read a submit.
+type form struct {
+	request *approval.Request
+	fields  []*field
+	inputs  map[*field][]slack.Block
+	kept    []string // arguments with no room in the form, which keep their values
+}
+
+func newForm(r *approval.Request) *form {
+	properties := approval.ParseSchema(r.Schema).Properties()
+	for _, key := range slices.Sorted(maps.Keys(r.Call.Args)) {
+		if !slices.ContainsFunc(properties, func(p approval.Property) bool { return p.Name == key }) {
+			extra := approval.Property{Name: key}
+			if _, isText := r.Call.Args[key].(string); isText {
+				extra.Type = "string"
+			}
+			properties = append(properties, extra)
+		}
+	}
+	f, masked := &form{request: r, inputs: map[*field][]slack.Block{}}, r.Mask.Args(r.Call.Args)
+	weights := map[*field]int{}
+	for i, p := range properties {
+		field := newField(fmt.Sprintf("arg%d", i), p, r, masked)
+		f.fields, f.inputs[field] = append(f.fields, field), field.inputs()
+		text, _ := json.Marshal(f.inputs[field])
+		weights[field] = len(text)
+	}
+	// What the call sets comes first, and of that the short values, which are the usual edits.
+	rank := func(field *field) int {
+		if !field.given {
+			return 2
+		}
+		return min(len(f.inputs[field])-1, 1)
+	}
+	slices.SortStableFunc(f.fields, func(a, b *field) int { return rank(a) - rank(b) })
+	blocks, bytes := 0, 0
+	f.fields = slices.DeleteFunc(f.fields, func(field *field) bool {
+		if blocks+len(f.inputs[field]) > formBlocks || bytes+weights[field] > formBytes {
+			f.kept = append(f.kept, showKey(field.Name))
+			return true
+		}
+		blocks, bytes = blocks+len(f.inputs[field]), bytes+weights[field]
+		return false
+	})
+	return f
+}
+
+func (f *form) view() slack.ModalViewRequest {
+	blocks := []slack.Block{heading(f.request)}
+	if len(f.kept) > 0 {
+		blocks = append(blocks, slack.NewContextBlock("", plain("Too long for this form, and kept as they are: "+approval.Clip(strings.Join(f.kept, ", "), 1000))))
+	}
+	for _, field := range f.fields {
+		blocks = append(blocks, f.inputs[field]...)
+	}
+	help := `Nothing runs until you confirm, on the next screen. Clear an optional field to leave it out; type "" for empty text, or [] for an empty list.`
+	if len(f.fields) == 0 {
+		help = "This call has no arguments that can be edited here."
+	}
+	return modal("Edit call", formEdit, "Review", refTo(f.request), append(blocks, slack.NewContextBlock("", plain(help)))...)
+}
+
+// read returns the edited arguments, or approval.FieldErrors.
+func (f *form) read(inputs formState) (approval.Args, error) {
+	args, problems := approval.Args{}, approval.FieldErrors{}
+	maps.Copy(args, f.request.Call.Args)
+	for _, field := range f.fields {
+		switch value, given, err := field.read(inputs); {
+		case err != nil:
+			problems[field.Name] = err.Error()
+		case given:
+			args[field.Name] = value
+		default:
+			delete(args, field.Name)
+		}
+	}
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	return args, nil
+}
+
+// complain puts an error on the inputs that it is about. One about the whole
+// call goes on the first that was changed. It returns nil if there are no inputs.
+func (f *form) complain(err error, edited approval.Args) map[string]string {
+	if len(f.fields) == 0 {
+		return nil
+	}
+	changed := slices.IndexFunc(f.fields, func(field *field) bool {
+		value, given := edited[field.Name]
+		return given != field.given || approval.JSON(value) != approval.JSON(field.value)
+	})
+	general := f.fields[max(changed, 0)].blockID(0)
+	problems, ok := errors.AsType[approval.FieldErrors](err)
+	if !ok {
+		return map[string]string{general: excerpt(explain(err), 500)}
+	}
+	complaints := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(problems)) {
+		block := general
+		if i := slices.IndexFunc(f.fields, func(field *field) bool { return field.Name == key }); i >= 0 {
+			block = f.fields[i].blockID(0)
+		}
+		complaints[block] = excerpt(strings.TrimSpace(complaints[block]+" "+problems.Sentence(key)), 500)
+	}
+	return complaints
+}

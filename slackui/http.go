@@ -1,0 +1,67 @@
+package slackui
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/slack-go/slack"
+)
+
+const maxBodyBytes = 1 << 20
+
+// ServeHTTP takes Slack's signed events, interactions and commands, all at one address.
+func (ui *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if ui.client.UsesSocket() {
+		http.NotFound(w, r)
+		return
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if errors.As(err, new(*http.MaxBytesError)) {
+		http.Error(w, "the body is larger than 1 MiB", http.StatusRequestEntityTooLarge)
+		return
+	}
+	var form url.Values
+	if strings.HasPrefix(r.Header.Get("Content-Type"), "application/x-www-form-urlencoded") {
+		if form, _ = url.ParseQuery(string(body)); form.Get("ssl_check") == "1" {
+			return // Slack's certificate check is unsigned, and asks for nothing
+		}
+	}
+	if err != nil || !ui.signed(r.Header, body) {
+		http.Error(w, "the signature is wrong or too old", http.StatusUnauthorized)
+		return
+	}
+	kind := kindEvent
+	var handshake struct{ Type, Challenge string }
+	switch {
+	case form.Has("payload"):
+		kind, body = kindInteraction, []byte(form.Get("payload"))
+	case form != nil:
+		kind = kindCommand
+		body, _ = json.Marshal(command{User: form.Get("user_id")})
+	case json.Unmarshal(body, &handshake) == nil && handshake.Type == "url_verification":
+		w.Header().Set("Content-Type", "text/plain")
+		_, _ = io.WriteString(w, handshake.Challenge)
+		return
+	}
+	ui.receive(r.Context(), kind, body, func(answer receipt) {
+		if answer.retry {
+			http.Error(w, "not stored; send it again", http.StatusServiceUnavailable)
+		} else if answer.body != nil {
+			w.Header().Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(answer.body)
+		}
+	})
+}
+
+func (ui *UI) signed(header http.Header, body []byte) bool {
+	verifier, err := slack.NewSecretsVerifier(header, ui.client.credentials.SigningSecret)
+	if err != nil {
+		return false
+	}
+	_, err = verifier.Write(body)
+	return err == nil && verifier.Ensure() == nil
+}

@@ -1,0 +1,193 @@
+package slackui
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+type interaction struct {
+	Type        string `json:"type"`
+	TriggerID   string `json:"trigger_id"`
+	ResponseURL string `json:"response_url"`
+	User        struct {
+		ID string `json:"id"`
+	} `json:"user"`
+	Channel struct {
+		ID string `json:"id"`
+	} `json:"channel"`
+	Container struct {
+		MessageTS string `json:"message_ts"`
+		ThreadTS  string `json:"thread_ts"`
+	} `json:"container"`
+	Actions []struct {
+		ID    string `json:"action_id"`
+		Value string `json:"value"`
+	} `json:"actions"`
+	View struct {
+		ID       string `json:"id"`
+		Callback string `json:"callback_id"`
+		Metadata string `json:"private_metadata"`
+		State    struct {
+			Values formState `json:"values"`
+		} `json:"state"`
+	} `json:"view"`
+}
+
+func (ui *UI) onInteraction(ctx context.Context, in interaction) receipt {
+	switch {
+	case in.Type == "block_actions" && len(in.Actions) > 0:
+		return ui.onClick(ctx, in)
+	case in.Type == "view_submission":
+		if response := ui.onSubmit(ctx, in); response != nil {
+			return receipt{body: response}
+		}
+	}
+	return receipt{}
+}
+
+// onClick stores a verdict before the click is acknowledged. A form is opened after.
+func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
+	action, click := in.Actions[0].ID, parseRef(in.Actions[0].Value).by(in.User.ID)
+	var err error
+	var open func(context.Context) error
+	opens := func(fetch func(context.Context, work.Click) (*approval.Request, error), draw func(*approval.Request) slack.ModalViewRequest) {
+		open = func(ctx context.Context) error {
+			r, err := fetch(ctx, click)
+			if err != nil {
+				return err
+			}
+			return ui.show(ctx, in, draw(r))
+		}
+	}
+	page, turnsPage := strings.CutPrefix(action, actionPage)
+	switch {
+	case action == actionApprove:
+		err = ui.desk.Approve(ctx, click, "")
+	case action == actionWithdraw:
+		err = ui.desk.Withdraw(ctx, click)
+	case action == actionEdit:
+		opens(ui.desk.Pending, func(r *approval.Request) slack.ModalViewRequest { return newForm(r).view() })
+	case action == actionReject:
+		opens(ui.desk.Pending, rejectView)
+	case action == actionFinding:
+		opens(ui.desk.Read, findingView)
+	case action == actionView, turnsPage:
+		number, _ := strconv.Atoi(page)
+		opens(ui.desk.Read, func(r *approval.Request) slack.ModalViewRequest { return pageView(r, number) })
+	default:
+		return receipt{}
+	}
+	return receipt{after: func(ctx context.Context) {
+		if open != nil {
+			err = open(ctx)
+		}
+		ui.answerClick(ctx, in, click, err)
+		if refusal, _ := errors.AsType[*approval.Refusal](err); (err == nil || refusal != nil && refusal.Request != nil) && action != actionWithdraw && !turnsPage {
+			ui.adopt(ctx, click.Request, work.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS})
+		}
+	}}
+}
+
+var errNoForm = errors.New("the form did not open")
+
+// show opens a modal, or replaces the one that was clicked in.
+func (ui *UI) show(ctx context.Context, in interaction, view slack.ModalViewRequest) (err error) {
+	if in.View.ID != "" {
+		_, err = ui.client.api.UpdateViewContext(ctx, view, "", "", in.View.ID)
+	} else {
+		_, err = ui.client.api.OpenViewContext(ctx, in.TriggerID, view)
+	}
+	if err != nil {
+		return errors.Join(errNoForm, err)
+	}
+	return nil
+}
+
+func (ui *UI) answerClick(ctx context.Context, in interaction, click work.Click, err error) {
+	if err == nil {
+		return
+	}
+	words := refusalWords(ui.logged(click, err))
+	if errors.Is(err, errNoForm) {
+		words = "Slack did not open the form, and nothing changed. Please click again."
+	}
+	ui.whisper(ctx, audience{in.User.ID, in.Channel.ID, in.Container.ThreadTS, in.ResponseURL}, words)
+}
+
+// logged logs an error that is the bot's trouble rather than the person's, and returns it.
+func (ui *UI) logged(click work.Click, err error) error {
+	if !errors.As(err, new(*approval.Refusal)) && !errors.As(err, new(approval.FieldErrors)) {
+		ui.log.Warn("a click was not confirmed", "request", click.Request, "user", click.User, "error", err)
+	}
+	return err
+}
+
+// adopt keeps a duplicate card up to date from now on. A crash just after posting can leave one, and a click is how we learn of it.
+func (ui *UI) adopt(ctx context.Context, request string, clicked work.Place) {
+	lane := work.CardLane(request)
+	if roots, err := ui.store.Roots(ctx, lane); err == nil && roots[0] != clicked && clicked.TS != "" {
+		_ = ui.store.Commit(ctx, &work.Commit{Notices: []work.Notice{{Lane: lane, Kind: work.Copy, Place: clicked}}})
+	}
+}
+
+func (ui *UI) onSubmit(ctx context.Context, in interaction) *slack.ViewSubmissionResponse {
+	about := parseRef(in.View.Metadata)
+	click, note := about.by(in.User.ID), in.View.State.Values[noteBlock][inputAction].Value
+	var err error
+	switch in.View.Callback {
+	case formEdit:
+		return ui.onEdit(ctx, click, in.View.State.Values)
+	case formReview:
+		err = ui.desk.Edit(ctx, click, about.draft, note)
+	case formReject:
+		err = ui.desk.Reject(ctx, click, note)
+	case formFinding:
+		err = ui.desk.RecordFinding(ctx, click, note)
+	default:
+		return nil
+	}
+	if err == nil {
+		return slack.NewClearViewSubmissionResponse()
+	}
+	return refuse(ui.logged(click, err), map[string]string{noteBlock: excerpt(explain(err), 500)})
+}
+
+func (ui *UI) onEdit(ctx context.Context, click work.Click, inputs formState) *slack.ViewSubmissionResponse {
+	r, err := ui.desk.Pending(ctx, click)
+	if err != nil {
+		var complaints map[string]string
+		for block := range inputs { // which input is first is not known without the request
+			complaints = map[string]string{block: "This could not be checked just now, and nothing changed. Submit it again in a moment."}
+		}
+		return refuse(ui.logged(click, err), complaints)
+	}
+	f := newForm(r)
+	args, err := f.read(inputs)
+	var draft *work.Draft
+	if err == nil {
+		draft, err = ui.desk.Draft(ctx, click, args)
+	}
+	if err != nil {
+		return refuse(ui.logged(click, err), f.complain(err, args))
+	}
+	return slack.NewPushViewSubmissionResponse(new(reviewView(r, draft)))
+}
+
+// refuse keeps a form open with complaints on its inputs, unless trying again cannot help.
+func refuse(err error, complaints map[string]string) *slack.ViewSubmissionResponse {
+	final := len(complaints) == 0
+	if refusal, ok := errors.AsType[*approval.Refusal](err); ok {
+		final = final || refusal.Ground != approval.CannotCheck && refusal.Ground != approval.EditDenied && refusal.Ground != approval.EditBeyond
+	}
+	if final {
+		return slack.NewUpdateViewSubmissionResponse(new(noticeView(refusalWords(err))))
+	}
+	return slack.NewErrorsViewSubmissionResponse(complaints)
+}

@@ -1,0 +1,103 @@
+package slackui
+
+import (
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+const (
+	// paceGap suits both of Slack's limits: a post a second in a channel, and 50 updates a minute.
+	paceGap = 1200 * time.Millisecond
+	// paceFor is how long after Slack's last objection sends stay spaced.
+	paceFor = 20 * time.Second
+	// paceBurst is how many sends go unspaced once Slack's wait is over, so that one card and its replies are not held up.
+	paceBurst = 5
+)
+
+// pacer spaces out the sends to something that Slack has rate-limited. Until
+// then it lets bursts through, as Slack does. Each waiting lane is given its own
+// moment, so that a long queue neither stampedes nor occupies workers.
+type pacer struct {
+	mu      sync.Mutex
+	limited map[string]*limit
+}
+
+type limit struct {
+	blocked, next time.Time
+	burst         int
+	turns         map[work.Lane]time.Time
+}
+
+// tooSoon is the error for a send that must wait its turn.
+type tooSoon time.Duration
+
+func (tooSoon) Error() string { return "waiting for Slack's rate limit" }
+
+// admit returns nil if a lane may send to key now, or else tooSoon.
+func (p *pacer) admit(key string, lane work.Lane) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l, now := p.limited[key], time.Now()
+	if l == nil {
+		return nil
+	}
+	turn, booked := l.turns[lane]
+	if !booked && now.After(l.blocked.Add(paceFor)) && now.After(l.next.Add(-paceGap)) {
+		delete(p.limited, key)
+		return nil
+	}
+	if !booked || turn.Before(l.blocked) {
+		if turn = l.next; turn.Before(now) {
+			turn = now
+		}
+		if l.burst--; l.burst < 0 {
+			l.next = turn.Add(paceGap)
+		}
+	}
+	if turn.After(now) {
+		l.turns[lane] = turn
+		return tooSoon(turn.Sub(now))
+	}
+	delete(l.turns, lane)
+	return nil
+}
+
+// block stops all sends to key for a while.
+func (p *pacer) block(key string, wait time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.limited == nil {
+		p.limited = map[string]*limit{}
+	}
+	l, until := p.limited[key], time.Now().Add(wait)
+	if l == nil {
+		l = &limit{burst: paceBurst, turns: map[work.Lane]time.Time{}}
+		p.limited[key] = l
+	}
+	if l.blocked = until; l.next.Before(until) {
+		l.next = until
+	}
+}
+
+// rateLimited reports whether Slack asked for a wait, and how long.
+func rateLimited(err error) (time.Duration, bool) {
+	if limited, ok := errors.AsType[*slack.RateLimitedError](err); ok {
+		return limited.RetryAfter, true
+	}
+	status, _ := errors.AsType[slack.StatusCodeError](err)
+	if code := errorCode(err); status.Code == http.StatusTooManyRequests || code == "ratelimited" || code == "rate_limited" {
+		return time.Second, true
+	}
+	return 0, false
+}
+
+// backoff doubles from a quarter of a second.
+func backoff(failures int, most time.Duration) time.Duration {
+	return min(250*time.Millisecond<<min(max(failures, 0), 16), most)
+}

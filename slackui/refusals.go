@@ -1,0 +1,71 @@
+package slackui
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// explain words an error for the person it happened to, as plain text.
+func explain(err error) string {
+	if problems, ok := errors.AsType[approval.FieldErrors](err); ok {
+		return problems.Error()
+	}
+	refusal, ok := errors.AsType[*approval.Refusal](err)
+	if !ok {
+		return "Your answer is not confirmed: I could not be sure that it was stored. It may still count, so watch the card before you try again."
+	}
+	switch refusal.Ground {
+	case approval.Barred:
+		return "You cannot ask or approve here, because your account is " + refusal.Detail + "."
+	case approval.NotAllowed:
+		if refusal.Request == nil {
+			return "You are not allowed to talk to this agent. Whoever runs it can add you under requesters."
+		}
+		return "You are not an approver for this call, so nothing changed."
+	case approval.OwnRequest:
+		return "You are the requester of this call, and its rule needs someone else to decide it."
+	case approval.Voted:
+		return "You have already approved this call."
+	case approval.SeatTaken:
+		return "The seat that you could fill is already filled."
+	case approval.Revised:
+		return "This call has changed since you looked: it was edited. Read the card again."
+	case approval.Decided:
+		return "This request is already decided."
+	case approval.EditDenied:
+		return "Policy denies the edited call: " + refusal.Detail
+	case approval.EditBeyond:
+		return "You are not an approver for the edited call: another rule covers it."
+	case approval.Backlog:
+		return "This conversation is holding too many messages already, so yours was not kept."
+	case approval.CannotCheck:
+		return refusal.Detail + " Nothing changed. Try again in a moment."
+	}
+	return "This request, or this form, is no longer there. Nothing changed."
+}
+
+// refusalWords is explain as mrkdwn, with who decided or who is still needed.
+func refusalWords(err error) string {
+	words := escape(excerpt(explain(err), 600))
+	refusal, ok := errors.AsType[*approval.Refusal](err)
+	if !ok || refusal.Request == nil {
+		return words
+	}
+	switch r := refusal.Request; refusal.Ground {
+	case approval.Decided:
+		if r.State == approval.Pending {
+			break
+		}
+		words += " " + strings.ReplaceAll(outcome(r), "\n", ". ")
+		if r.State == approval.Lapsed {
+			words += " The card says why."
+		}
+	case approval.NotAllowed, approval.Voted, approval.SeatTaken:
+		if r.State == approval.Pending {
+			words += "\n" + needs(r)
+		}
+	}
+	return words
+}

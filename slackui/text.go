@@ -1,0 +1,179 @@
+package slackui
+
+import (
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Text from a model, tool, alert or person goes only into rich_text or
+// plain_text, which Slack shows as sent. mrkdwn is for the bot's own words.
+
+// invisible reports whether r shows as nothing, as a plain space, or reorders its neighbours.
+func invisible(r rune) bool {
+	if r < utf8.RuneSelf {
+		return r != '\n' && r != '\t' && unicode.IsControl(r)
+	}
+	const brailleBlank = 0x2800
+	return r == brailleBlank || unicode.In(r, unicode.Cc, unicode.Cf, unicode.Z, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+}
+
+func spelling(r rune) string { return fmt.Sprintf("⟨U+%04X⟩", r) }
+
+func spellIf(text string, hidden func(rune) bool) string {
+	if !strings.ContainsFunc(text, hidden) {
+		return text
+	}
+	var out strings.Builder
+	for _, r := range text {
+		if hidden(r) {
+			out.WriteString(spelling(r))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// spell writes out the invisible characters in text.
+func spell(text string) string { return spellIf(text, invisible) }
+
+// spellProse is spell, but leaves the joiners and spaces that emoji and some languages need.
+func spellProse(text string) string {
+	return spellIf(strings.ReplaceAll(text, "\r\n", "\n"), func(r rune) bool {
+		return invisible(r) && r != '\u200c' && r != '\u200d' && r != '\ufe0f' && !unicode.Is(unicode.Zs, r)
+	})
+}
+
+// excerpt spells text out and cuts it to limit characters.
+func excerpt(text string, limit int) string {
+	return approval.Clip(spell(approval.Clip(text, limit)), limit)
+}
+
+var escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
+
+// name makes an identifier safe for mrkdwn, which has no escape for its own markup.
+func name(identifier string) string {
+	return escape(approval.Clip(spellIf(identifier, func(r rune) bool {
+		return invisible(r) || strings.ContainsRune("`*~@|\n", r)
+	}), 100))
+}
+
+func code(identifier string) string { return "`" + name(identifier) + "`" }
+
+func mention(id string) string {
+	if strings.HasPrefix(id, "S") {
+		return "<!subteam^" + id + ">"
+	}
+	return "<@" + id + ">"
+}
+
+// person gives the name in the audit record along with the Slack user.
+func person(p approval.Person) string {
+	if p.Name == "" {
+		return mention(p.SlackID)
+	}
+	return name(p.Name) + " (" + mention(p.SlackID) + ")"
+}
+
+func people(all []approval.Person) string {
+	var names []string
+	for _, p := range all {
+		names = append(names, mention(p.SlackID))
+	}
+	return strings.Join(names, " and ")
+}
+
+// date shows a time in each reader's own zone.
+func date(t time.Time) string {
+	return fmt.Sprintf("<!date^%d^{date_short_pretty} at {time}|%s>", t.Unix(), t.UTC().Format("2 Jan 15:04 UTC"))
+}
+
+func size(bytes int) string {
+	if bytes < 1000 {
+		return fmt.Sprintf("%d bytes", bytes)
+	}
+	return fmt.Sprintf("%.1f KB", float64(bytes)/1000)
+}
+
+func shortDigest(digest string) string { return digest[:min(len(digest), 12)] }
+
+// split cuts text into parts of at most limit characters, at a line's end where there is one.
+func split(text string, limit int) (parts []string) {
+	for text != "" {
+		end := 0
+		for count := 0; end < len(text) && count < limit; count++ {
+			_, width := utf8.DecodeRuneInString(text[end:])
+			end += width
+		}
+		if line := strings.LastIndexByte(text[:end], '\n'); end < len(text) && line > end/2 {
+			end = line + 1
+		}
+		parts, text = append(parts, text[:end]), text[end:]
+	}
+	return parts
+}
+
+// message is something to post. Text is its notification, already escaped.
+type message struct {
+	Text   string
+	Blocks []slack.Block
+}
+
+func (m message) options() []slack.MsgOption {
+	return []slack.MsgOption{
+		slack.MsgOptionText(m.Text, false), slack.MsgOptionBlocks(m.Blocks...), slack.MsgOptionParse(false),
+		slack.MsgOptionDisableLinkUnfurl(), slack.MsgOptionDisableMediaUnfurl(),
+	}
+}
+
+// says is a message of the bot's own words, and then further blocks.
+func says(words string, more ...slack.Block) message {
+	return message{words, append([]slack.Block{section(words)}, more...)}
+}
+
+func plain(text string) *slack.TextBlockObject {
+	return slack.NewTextBlockObject(slack.PlainTextType, text, false, false)
+}
+
+func mrkdwn(words string) *slack.TextBlockObject {
+	return slack.NewTextBlockObject(slack.MarkdownType, words, false, true)
+}
+
+func section(words string) slack.Block { return slack.NewSectionBlock(mrkdwn(words), nil, nil) }
+
+func footnote(words string) slack.Block { return slack.NewContextBlock("", mrkdwn(words)) }
+
+func literal(text string) []slack.RichTextSectionElement {
+	return []slack.RichTextSectionElement{slack.NewRichTextSectionTextElement(text, nil)}
+}
+
+func preformatted(text string) slack.RichTextElement {
+	return &slack.RichTextPreformatted{Type: slack.RTEPreformatted, Elements: literal(text)}
+}
+
+func captioned(caption string, body slack.RichTextElement) slack.Block {
+	if caption == "" {
+		return slack.NewRichTextBlock("", body)
+	}
+	bold := slack.NewRichTextSectionTextElement(caption, &slack.RichTextSectionTextStyle{Bold: true})
+	return slack.NewRichTextBlock("", slack.NewRichTextSection(bold), body)
+}
+
+// listing shows spelled-out text exactly, in a box.
+func listing(caption, text string) slack.Block { return captioned(caption, preformatted(text)) }
+
+// quote shows someone else's prose, or nothing if there is none.
+func quote(caption, text string, limit int) []slack.Block {
+	if text = strings.TrimSpace(text); text == "" {
+		return nil
+	}
+	text = approval.Clip(spellProse(approval.Clip(text, limit)), limit)
+	return []slack.Block{captioned(caption, &slack.RichTextQuote{Type: slack.RTEQuote, Elements: literal(text)})}
+}
