@@ -149,18 +149,19 @@ func (r *run) beforeModel(ctx agent.Context, _ *model.LLMRequest) (*model.LLMRes
 
 // conclude commits the end of a run that went well: a park, an answer, or one step of a plan.
 func (r *run) conclude(ctx context.Context) (*work.Rest, error) {
+	r.speak()
 	parked := r.park(ctx)
 	switch {
 	case parked:
 	case r.skipModel:
 		return nil, nil
 	default:
-		if r.speak(); !r.answered {
+		if !r.answered {
 			r.pending.notify(r.ID, work.Notice{Kind: work.Stopped, Text: "the agent finished without an answer"})
 		}
 		r.Turn = nil
 	}
-	head := r.pending.Requests
+	plan := r.pending.Requests
 	if err := r.checkpoint(ctx); err != nil || len(r.Inbox) > 0 {
 		return nil, err
 	}
@@ -168,7 +169,7 @@ func (r *run) conclude(ctx context.Context) (*work.Rest, error) {
 	switch {
 	case !parked:
 		return r.idle(ctx)
-	case head[0].State == approval.Pending:
+	case plan[0].State == approval.Pending:
 		return &work.Rest{Done: true}, nil
 	}
 	return nil, nil

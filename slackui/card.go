@@ -54,7 +54,7 @@ func card(r *approval.Request, origin string, tight bool) message {
 	} else if r.Preview != nil && len(r.Preview.Diff) > 0 {
 		space = argsRoomPreview
 	}
-	preview, wholePreview := showPreview(r.Preview, previewSpace, r.State == approval.Pending)
+	preview, wholePreview := showPreview("Change", r.Preview, previewSpace, r.State == approval.Pending)
 	shown, wholeArgs := showArgs(args, space)
 	caption := "Arguments"
 	if r.Proposed != nil {
@@ -111,7 +111,7 @@ func cardButtons(r *approval.Request, editable bool, cutNote string) (buttons []
 	return buttons
 }
 
-func showPreview(p *approval.Preview, space room, open bool) (blocks []slack.Block, whole bool) {
+func showPreview(caption string, p *approval.Preview, space room, open bool) (blocks []slack.Block, whole bool) {
 	if p == nil {
 		return nil, true
 	}
@@ -119,7 +119,7 @@ func showPreview(p *approval.Preview, space room, open bool) (blocks []slack.Blo
 	if len(p.Diff) > 0 {
 		var text string
 		text, whole = showLines(p.Diff, space)
-		blocks = append(blocks, listing("Change", text))
+		blocks = append(blocks, listing(caption, text))
 	} else if p.HasDiff {
 		blocks = append(blocks, section("*No change:* the preview found it as the call would leave it."))
 	}

@@ -3,6 +3,7 @@ package slackui
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/work"
@@ -51,6 +52,9 @@ func (c *courier) showCard() error {
 		return nil
 	}
 	if c.Root.TS == "" && c.Origin == "" {
+		if c.aheadOfItsTurn() {
+			return tooSoon(25 * time.Millisecond)
+		}
 		c.Origin = c.originLink()
 	}
 	if c.Root.Channel != r.Terms.Channel { // it is new, or an edit put it under another rule
@@ -100,6 +104,17 @@ func (c *courier) place(m message) (commit work.Commit, err error) {
 		commit.Notices = []work.Notice{{Lane: work.ThreadLane(r.Conversation), Kind: work.Carded, Text: headlineOf(r), Place: posted}}
 	}
 	return commit, nil
+}
+
+// aheadOfItsTurn reports whether the card of the step before is about to be
+// posted. A plan reads best in order, but no card waits long for that.
+func (c *courier) aheadOfItsTurn() bool {
+	r := c.Request
+	if r.Position() < 1 || time.Since(r.Created).Abs() > 2*time.Second {
+		return false
+	}
+	roots, err := c.store.Roots(c.ctx, work.CardLane(r.Plan[r.Position()-1].Request))
+	return err == nil && roots[0].TS == ""
 }
 
 // originLink links to the request's conversation, unless that is a DM or not posted yet.

@@ -101,7 +101,7 @@ func reviewView(r *approval.Request, d *work.Draft) slack.ModalViewRequest {
 			text, _ := showLines(diff, space)
 			blocks[1] = listing("Your edit: before → after", text)
 		}
-		preview, _ := showPreview(d.Preview, space, true)
+		preview, _ := showPreview("Its effect: now → after", d.Preview, space, true)
 		args, whole := showArgs(d.Mask.Args(d.Args), room{space.chars, 20})
 		if blocks = append(append(blocks, preview...), listing("It will run with", args)); !whole {
 			blocks = append(blocks, footnote("Long values are cut here. They run in full."))

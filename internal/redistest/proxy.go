@@ -1,0 +1,126 @@
+package redistest
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"sync/atomic"
+)
+
+// Command is one command on its way to Redis.
+type Command []string
+
+// IsCommit reports whether it is a commit that changes state, as opposed to a read or the upkeep of a lease.
+func (c Command) IsCommit() bool {
+	if len(c) < 5 || c[0] != "evalsha" || !strings.HasSuffix(c[3], ":commits") {
+		return false
+	}
+	keys, _ := strconv.Atoi(c[2])
+	return c[3+keys] != ""
+}
+
+// Mentions reports whether one of its keys or arguments holds text.
+func (c Command) Mentions(text string) bool { return strings.Contains(strings.Join(c, " "), text) }
+
+// Verdict is what a Proxy does with a command.
+type Verdict struct {
+	// Drop closes the connection in place of passing the command on.
+	Drop bool
+	// LoseReply, if set, is called once Redis has answered, and the connection is closed in place of passing that on.
+	LoseReply func()
+}
+
+// Proxy stands between a client and Redis, to lose commands and replies at chosen moments.
+type Proxy struct {
+	URL   string
+	judge atomic.Pointer[func(Command) Verdict]
+}
+
+// Judge has f decide on every command from now on. It may block.
+func (p *Proxy) Judge(f func(Command) Verdict) { p.judge.Store(&f) }
+
+// Proxy starts a proxy for s that lets everything through.
+func (s *Server) Proxy() *Proxy {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.t.Cleanup(func() { _ = listener.Close() })
+	p := &Proxy{URL: "redis://" + listener.Addr().String()}
+	p.Judge(func(Command) Verdict { return Verdict{} })
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go p.relay(client, s.Addr())
+		}
+	}()
+	return p
+}
+
+func (p *Proxy) relay(client net.Conn, address string) {
+	defer func() { _ = client.Close() }()
+	server, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	defer func() { _ = server.Close() }()
+	var lose atomic.Pointer[func()]
+	go func() {
+		defer func() { _ = client.Close() }()
+		for buffer := make([]byte, 32<<10); ; {
+			n, err := server.Read(buffer)
+			if lost := lose.Load(); lost != nil {
+				(*lost)()
+				return
+			}
+			if _, writeErr := client.Write(buffer[:n]); err != nil || writeErr != nil {
+				return
+			}
+		}
+	}()
+	for in := bufio.NewReader(client); ; {
+		command, raw, err := readCommand(in)
+		if err != nil {
+			return
+		}
+		verdict := (*p.judge.Load())(command)
+		if verdict.LoseReply != nil {
+			lose.Store(&verdict.LoseReply)
+		}
+		if verdict.Drop {
+			return
+		}
+		if _, err := server.Write(raw); err != nil {
+			return
+		}
+	}
+}
+
+func readCommand(in *bufio.Reader) (command Command, raw []byte, err error) {
+	var copied bytes.Buffer
+	header := func() int {
+		line, readErr := in.ReadString('\n')
+		n := 0
+		if copied.WriteString(line); readErr != nil {
+			err = readErr
+		} else {
+			_, err = fmt.Sscan(line[1:], &n)
+		}
+		return n
+	}
+	for count := header(); len(command) < count && err == nil; {
+		if argument := make([]byte, header()+2); err == nil {
+			_, err = io.ReadFull(in, argument)
+			copied.Write(argument)
+			command = append(command, string(argument[:len(argument)-2]))
+		}
+	}
+	return command, copied.Bytes(), err
+}

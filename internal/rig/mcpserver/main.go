@@ -1,0 +1,55 @@
+// Command mcpserver is a real MCP server for tests. The test process behind RIG_URL
+// says what tools it has, and what each call does.
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"log"
+	"net/http"
+	"os"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+func ask(path string, question, answer any) {
+	body, _ := json.Marshal(question)
+	response, err := http.Post(os.Getenv("RIG_URL")+path, "application/json", bytes.NewReader(body))
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := json.NewDecoder(response.Body).Decode(answer); err != nil || response.Body.Close() != nil {
+		log.Fatal(err)
+	}
+}
+
+func call(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	var effect struct {
+		Text, Error string
+		Die         bool
+	}
+	ask("/call", map[string]any{"tool": request.Params.Name, "args": request.Params.Arguments, "env": os.Environ()}, &effect)
+	if effect.Die {
+		os.Exit(1)
+	}
+	result := &mcp.CallToolResult{IsError: effect.Error != "", Content: []mcp.Content{}}
+	if text := effect.Text + effect.Error; text != "" {
+		result.Content = append(result.Content, &mcp.TextContent{Text: text})
+	}
+	return result, nil
+}
+
+func main() {
+	var tools []*mcp.Tool
+	ask("/tools", nil, &tools)
+	server := mcp.NewServer(&mcp.Implementation{Name: "rig"}, nil)
+	for _, tool := range tools {
+		server.AddTool(tool, call)
+	}
+	if len(os.Args) > 1 {
+		handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)
+		log.Fatal(http.ListenAndServe(os.Args[1], handler)) //nolint:gosec // a test's own loopback port
+	}
+	_ = server.Run(context.Background(), &mcp.StdioTransport{})
+}

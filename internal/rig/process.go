@@ -1,0 +1,162 @@
+package rig
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+var (
+	binaries string
+	builds   sync.Map
+)
+
+// Main runs a package's tests, and removes the programs that they built.
+func Main(m *testing.M) {
+	var err error
+	if binaries, err = os.MkdirTemp("", "mastbot-test-"); err != nil {
+		panic(err)
+	}
+	code := m.Run()
+	_ = os.RemoveAll(binaries)
+	os.Exit(code)
+}
+
+// Root is the module's folder.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// Build builds a package of this module, once for each set of flags.
+func Build(t testing.TB, pkg string, flags ...string) string {
+	t.Helper()
+	build, _ := builds.LoadOrStore(pkg+strings.Join(flags, " "), sync.OnceValues(func() (string, error) {
+		dir, err := os.MkdirTemp(binaries, "")
+		if err != nil {
+			return "", err
+		}
+		path := filepath.Join(dir, filepath.Base(pkg))
+		cmd := exec.Command("go", slices.Concat([]string{"build", "-o", path}, flags, []string{pkg})...)
+		cmd.Dir = Root()
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("%w: %s", err, output)
+		}
+		return path, nil
+	}))
+	path, err := build.(func() (string, error))()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// Mastbot builds the command, with the race detector if the test has it.
+func Mastbot(t testing.TB) string {
+	t.Helper()
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return Build(t, "./cmd/mastbot", "-race")
+	}
+	return Build(t, "./cmd/mastbot")
+}
+
+// Process is a child process, whose output can be waited for.
+type Process struct {
+	t      testing.TB
+	cmd    *exec.Cmd
+	exited chan struct{}
+
+	mu     sync.Mutex
+	output bytes.Buffer
+	grew   chan struct{}
+}
+
+// Spawn starts a program with nothing in its environment but PATH, HOME and env. It is killed when the test ends.
+func Spawn(t testing.TB, env []string, program string, args ...string) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{}), grew: make(chan struct{})}
+	p.cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "GORACE=atexit_sleep_ms=0"}, env...)
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = p, p, time.Second
+	if err := p.cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		_ = p.cmd.Wait()
+		close(p.exited)
+	}()
+	t.Cleanup(func() {
+		if p.Kill(); strings.Contains(p.Output(), "DATA RACE") || strings.Contains(p.Output(), "panic:") {
+			t.Errorf("%s raced or panicked:\n%s", program, p.Output())
+		} else if output := p.Output(); t.Failed() {
+			t.Logf("%s wrote:\n%s", filepath.Base(program), output[max(0, len(output)-3000):])
+		}
+	})
+	return p
+}
+
+func (p *Process) Write(data []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	close(p.grew)
+	p.grew = make(chan struct{})
+	return p.output.Write(data)
+}
+
+// Output is all that the process has written.
+func (p *Process) Output() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.String()
+}
+
+// Await waits for the process to write text, and reports false if it exits first.
+func (p *Process) Await(text string) bool {
+	p.t.Helper()
+	for limit := time.After(patience); ; {
+		p.mu.Lock()
+		grew, found := p.grew, bytes.Contains(p.output.Bytes(), []byte(text))
+		p.mu.Unlock()
+		if found {
+			return true
+		}
+		select {
+		case <-grew:
+		case <-p.exited:
+			return strings.Contains(p.Output(), text)
+		case <-limit:
+			p.t.Fatalf("the process never wrote %q", text)
+		}
+	}
+}
+
+// PID is the process's ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Signal sends a signal.
+func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
+
+// Kill ends the process as kill -9 does.
+func (p *Process) Kill() {
+	p.Signal(os.Kill)
+	<-p.exited
+}
+
+// Wait returns the exit code.
+func (p *Process) Wait() int {
+	p.t.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(patience):
+		p.t.Fatal("the process did not exit")
+	}
+	return p.cmd.ProcessState.ExitCode()
+}

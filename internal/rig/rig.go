@@ -1,0 +1,216 @@
+// Package rig runs the built mastbot for tests and benchmarks: real processes,
+// with a real MCP server, against loopback stand-ins for Slack and Gemini.
+package rig
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/redistest"
+	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/slackui"
+)
+
+// patience is how long a test waits for something that should happen.
+const patience = 90 * time.Second
+
+// People and channels. Sam is a member who is listed nowhere.
+const (
+	Ana, Ben, Cy, Dee, Sam     = "U0ANA", "U0BEN", "U0CY", "U0DEE", "U0SAM"
+	Approvals, Incidents, Prod = "C0APPROVE", "C0INCIDENT", "C0PROD"
+	APIToken                   = "an-api-token-for-tests"
+)
+
+// Options vary a World. The zero value gives Socket Mode, four approvers and one Redis.
+type Options struct {
+	HTTP  bool
+	Redis *redistest.Server
+	// Config is YAML for the top level, and Policy for under policy.
+	Config, Policy string
+	// Servers replaces what is under mcp_servers.
+	Servers string
+	Env     []string
+	Binary  string
+}
+
+// World is everything around the bot.
+type World struct {
+	Options
+	T     testing.TB
+	Slack *slacksim.Sim
+	Model *Model
+	Tools *Tools
+	// File is the configuration's path.
+	File string
+}
+
+// New sets up a World with no bot in it. The test fails if Slack refuses anything that a bot sends.
+func New(t testing.TB, o Options) *World {
+	t.Helper()
+	if o.Redis == nil {
+		o.Redis = redistest.Any(t)
+	}
+	if o.Binary == "" {
+		o.Binary = Mastbot(t)
+	}
+	sim, err := slacksim.Start(slices.Collect(maps.Keys(slackui.Scopes)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if sim.Close(); len(sim.Violations()) > 0 {
+			t.Errorf("Slack refused: %q", sim.Violations())
+		}
+	})
+	for _, id := range []string{Ana, Ben, Cy, Dee, Sam} {
+		sim.SetUser(slacksim.User{ID: id})
+	}
+	for _, id := range []string{Approvals, Incidents, Prod} {
+		sim.SetChannel(slacksim.Channel{ID: id})
+	}
+	w := &World{Options: o, T: t, Slack: sim, Model: NewModel(t), Tools: NewTools(t), File: filepath.Join(t.TempDir(), "mastbot.yaml")}
+	w.Configure(o.Config, o.Policy)
+	return w
+}
+
+// Configure rewrites the configuration, for the bots that start from now on.
+func (w *World) Configure(config, policy string) {
+	w.T.Helper()
+	servers := w.Servers
+	if servers == "" {
+		servers = fmt.Sprintf("ops: {command: %q, env: {RIG_URL: '${RIG_URL}'}}", Build(w.T, "./internal/rig/mcpserver"))
+	}
+	if !strings.Contains(config, "approvers:") {
+		config += "\napprovers: {ana: U0ANA, ben: U0BEN, cy: U0CY, dee: U0DEE}"
+	}
+	if !strings.Contains(policy, "read_only:") {
+		policy += "\nread_only: ['get_*']"
+	}
+	indent := strings.NewReplacer("\n", "\n  ").Replace
+	w.Write(fmt.Sprintf("agent: {model: gemini-test, instruction: 'Braces {stay} text.'}\nmcp_servers:\n  %s\n%s\npolicy:\n  channel: %s\n  %s\n",
+		indent(servers), config, Approvals, indent(policy)))
+}
+
+// Write replaces the whole configuration.
+func (w *World) Write(text string) {
+	w.T.Helper()
+	w.Must(os.WriteFile(w.File, []byte(text), 0o600))
+}
+
+// Must fails the test on an error.
+func (w *World) Must(err error) {
+	w.T.Helper()
+	if err != nil {
+		w.T.Fatal(err)
+	}
+}
+
+// Environ is a bot's environment, with more at its end.
+func (w *World) Environ(more ...string) []string {
+	transport := "SLACK_APP_TOKEN=" + w.Slack.AppToken
+	if w.HTTP {
+		transport = "SLACK_SIGNING_SECRET=" + w.Slack.SigningSecret
+	}
+	return slices.Concat([]string{
+		transport, "SLACK_BOT_TOKEN=" + w.Slack.BotToken, "SLACK_API_URL=" + w.Slack.URL,
+		"REDIS_URL=" + w.Redis.URL, fmt.Sprint("MASTBOT_REDIS_VOLATILE=", w.Redis.Client == nil),
+		"GEMINI_API_KEY=a-model-key-for-tests", "GOOGLE_GEMINI_BASE_URL=" + w.Model.URL, "RIG_URL=" + w.Tools.URL,
+		"MASTBOT_LISTEN=127.0.0.1:0", "MASTBOT_LEASE=2s", "MASTBOT_API_TOKEN=" + APIToken,
+	}, w.Env, more)
+}
+
+// Bot is a running replica.
+type Bot struct {
+	*Process
+	URL string
+}
+
+// Events is where the bot takes Slack's payloads over HTTP.
+func (b *Bot) Events() string { return b.URL + "/slack/events" }
+
+var listening = regexp.MustCompile(`"listen":"([^"]+)"`)
+
+// Start starts a replica and waits until Slack can reach it. Over HTTP, Slack then sends everything to it.
+func (w *World) Start(env ...string) *Bot {
+	w.T.Helper()
+	sockets := w.Slack.Sockets()
+	b := w.TryStart(env...)
+	if b.URL == "" {
+		w.T.Fatal("mastbot did not start")
+	}
+	if w.HTTP {
+		w.Slack.SetEndpoints(b.Events())
+	} else {
+		w.Until("the bot to connect", func() bool { return w.Slack.Sockets() >= min(sockets+2, 10) })
+	}
+	return b
+}
+
+// TryStart starts a replica. Its URL is "" if it exited instead.
+func (w *World) TryStart(env ...string) *Bot {
+	w.T.Helper()
+	b := &Bot{Process: Spawn(w.T, w.Environ(env...), w.Binary, "serve", "--config", w.File)}
+	if b.Await("mastbot is running") {
+		b.URL = "http://" + listening.FindStringSubmatch(b.Output())[1]
+	}
+	return b
+}
+
+// Restart kills a lone replica as kill -9 does, and starts another.
+func (w *World) Restart(b *Bot, env ...string) *Bot {
+	w.T.Helper()
+	b.Kill()
+	w.Until("the sockets to close", func() bool { return w.Slack.Sockets() == 0 })
+	return w.Start(env...)
+}
+
+// Command runs mastbot in the bots' environment, and returns its output and exit code.
+func (w *World) Command(args ...string) (string, int) {
+	w.T.Helper()
+	p := Spawn(w.T, w.Environ(), w.Binary, args...)
+	code := p.Wait()
+	return p.Output(), code
+}
+
+// Audit exports the audit log.
+func (w *World) Audit() (records []approval.Record) {
+	w.T.Helper()
+	output, code := w.Command("audit", "export")
+	if code != 0 {
+		w.T.Fatal(output)
+	}
+	for line := range strings.Lines(output) {
+		records = append(records, approval.Record{})
+		w.Must(json.Unmarshal([]byte(line), &records[len(records)-1]))
+	}
+	return records[:len(records)-1]
+}
+
+// Fetch makes a request to a bot, with the API token unless another is given, and returns the status and body.
+func (b *Bot) Fetch(method, path, body string, token ...string) (int, string) {
+	b.t.Helper()
+	request, err := http.NewRequest(method, b.URL+path, strings.NewReader(body))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	request.Header.Set("Authorization", "Bearer "+cmp.Or(append(token, APIToken)...))
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	text, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(text)
+}

@@ -1,0 +1,197 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/slacksim"
+)
+
+// Message is a Slack message.
+type Message = slacksim.Message
+
+// Until waits for something to become true in Slack.
+func (w *World) Until(what string, holds func() bool) {
+	w.T.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if w.Slack.Wait(ctx, holds) == nil {
+		return
+	}
+	all := w.Slack.Messages(func(Message) bool { return true })
+	for _, m := range all[max(0, len(all)-30):] {
+		w.T.Logf("%s %s under %q: %q", m.Channel, m.TS, m.ThreadTS, approval.Clip(m.String(), 600))
+	}
+	w.T.Fatalf("gave up waiting for %s", what)
+}
+
+// Thread is a conversation, and the plan that the model follows in it.
+type Thread struct {
+	Message
+	Plan string
+}
+
+// Ask starts a conversation in which the model takes the given turns.
+func (w *World) Ask(user string, turns ...Turn) Thread {
+	w.T.Helper()
+	plan := w.Model.Plan(turns...)
+	m, err := w.Slack.As(user).Say(Incidents, "", "@mastbot "+plan)
+	w.Must(err)
+	return Thread{m, plan}
+}
+
+// Follow writes again in a conversation.
+func (w *World) Follow(t Thread, user string, turns ...Turn) Thread {
+	w.T.Helper()
+	t.Plan = w.Model.Plan(turns...)
+	_, err := w.Slack.As(user).Say(t.Channel, t.TS, "@mastbot "+t.Plan)
+	w.Must(err)
+	return t
+}
+
+// Cards lists the cards posted so far.
+func (w *World) Cards() []Message {
+	return w.Slack.Messages(func(m Message) bool { return m.Blocks.Find("header") != nil })
+}
+
+// Card waits for the nth card, counted from 1.
+func (w *World) Card(n int) Message {
+	w.T.Helper()
+	w.Until(fmt.Sprint("card ", n), func() bool { return len(w.Cards()) >= n })
+	return w.Cards()[n-1]
+}
+
+// Has reports whether text holds every one of parts.
+func Has(text string, parts ...string) bool {
+	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+}
+
+// Shows waits until a message holds every one of parts, and returns it as it then is.
+func (w *World) Shows(m Message, parts ...string) (now Message) {
+	w.T.Helper()
+	w.Until(fmt.Sprintf("a card to show %q", parts), func() bool {
+		now = w.Slack.Reload(m)
+		return Has(now.String(), parts...)
+	})
+	return now
+}
+
+func (w *World) find(what string, list func() []Message, parts []string) (found Message) {
+	w.T.Helper()
+	w.Until(fmt.Sprintf("%s with %q", what, parts), func() bool {
+		messages := list()
+		i := slices.IndexFunc(messages, func(m Message) bool { return Has(m.String(), parts...) })
+		if i >= 0 {
+			found = messages[i]
+		}
+		return i >= 0
+	})
+	return found
+}
+
+// Reply waits for a reply under root that holds every one of parts.
+func (w *World) Reply(root Message, parts ...string) Message {
+	w.T.Helper()
+	return w.find("a reply", func() []Message { return w.Slack.Replies(root) }, parts)
+}
+
+// Finished waits for the model's last answer in a thread, which quotes the results it was last given.
+func (w *World) Finished(t Thread, parts ...string) Message {
+	w.T.Helper()
+	return w.Reply(t.Message, append(parts, "Finished "+t.Plan+":")...)
+}
+
+// Whispers lists what was said to one person alone.
+func (w *World) Whispers(user string) []Message {
+	return w.Slack.Messages(func(m Message) bool { return m.OnlyFor == user })
+}
+
+// Whisper waits for a private message to a person that holds every one of parts.
+func (w *World) Whisper(user string, parts ...string) {
+	w.T.Helper()
+	w.find("a private message", func() []Message { return w.Whispers(user) }, parts)
+}
+
+// Click presses a button, and fails the test unless that is acknowledged in time.
+func (w *World) Click(user string, m Message, label string) {
+	w.T.Helper()
+	w.Must(w.Slack.As(user).Click(m, label))
+}
+
+// Open presses a button and waits for its modal.
+func (w *World) Open(user string, m Message, label string) *slacksim.View {
+	w.T.Helper()
+	person := w.Slack.As(user)
+	for person.Modal() != nil {
+		person.CloseModal()
+	}
+	w.Click(user, m, label)
+	w.Until("a modal", func() bool { return person.Modal() != nil })
+	return person.Modal()
+}
+
+// Submit types into the open modal, as label and text in turn, and returns the modal that follows.
+func (w *World) Submit(user string, typed ...string) *slacksim.View {
+	w.T.Helper()
+	values := map[string]string{}
+	for pair := range slices.Chunk(typed, 2) {
+		values[pair[0]] = pair[1]
+	}
+	view, err := w.Slack.As(user).Submit(values)
+	w.Must(err)
+	return view
+}
+
+// Reject rejects a card with a reason.
+func (w *World) Reject(user string, card Message, reason string) {
+	w.T.Helper()
+	w.Open(user, card, "Reject")
+	if view := w.Submit(user, "Reason", reason); view != nil {
+		w.T.Fatalf("the rejection was not taken: %s %v", view, view.Errors)
+	}
+}
+
+// Edit edits a card's call and confirms that. It returns the review that was shown.
+func (w *World) Edit(user string, card Message, typed ...string) *slacksim.View {
+	w.T.Helper()
+	w.Open(user, card, "Edit")
+	review := w.Submit(user, typed...)
+	if review.Title() != "Review edit" {
+		w.T.Fatalf("the edit was not taken: %s %v", review.Title(), review.Errors)
+	}
+	if view := w.Submit(user); view != nil {
+		w.T.Fatalf("the review was not taken: %s %v", view, view.Errors)
+	}
+	return review
+}
+
+// Ran fails the test unless the mutating calls so far are exactly these call keys, in order.
+func (w *World) Ran(want ...string) {
+	w.T.Helper()
+	var got []string
+	for _, run := range w.Tools.Runs() {
+		if !strings.HasPrefix(run.Tool, "get_") {
+			got = append(got, approval.Call{Tool: run.Tool, Args: run.Args}.Key())
+		}
+	}
+	if !slices.Equal(got, want) {
+		w.T.Fatalf("ran %.300q, want %.300q", got, want)
+	}
+}
+
+// Logged fails the test unless the audit log's events, apart from refused clicks, are exactly these.
+func (w *World) Logged(want string) {
+	w.T.Helper()
+	var got []string
+	for _, record := range w.Audit() {
+		if record.Event != approval.EventRefused {
+			got = append(got, string(record.Event))
+		}
+	}
+	if strings.Join(got, " ") != want {
+		w.T.Fatalf("the audit log has %q, want %q", got, want)
+	}
+}

@@ -1,0 +1,83 @@
+package rig
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Args is a call's arguments.
+type Args = approval.Args
+
+// Run is one call that reached the MCP server.
+type Run struct {
+	Tool string
+	Args Args
+	Env  []string
+}
+
+// Effect is what the MCP server does about a Run, which has been counted by then.
+type Effect struct {
+	Text, Error string
+	Die         bool
+}
+
+const toolList = `[
+{"name": "scale", "inputSchema": {"type": "object", "required": ["deployment", "replicas"], "properties": {
+	"deployment": {"type": "string"}, "replicas": {"type": "integer", "minimum": 0}, "namespace": {"type": "string"}}}},
+{"name": "get_deployment", "annotations": {"readOnlyHint": true}, "inputSchema": {"type": "object", "properties": {"name": {"type": "string"}}}},
+{"name": "list_pods", "annotations": {"readOnlyHint": true}, "inputSchema": {"type": "object"}},
+{"name": "apply", "inputSchema": {"type": "object", "required": ["manifest"], "properties": {
+	"manifest": {"type": "string"}, "wait": {"type": "integer"}, "ticket": {"type": "string"}, "password": {"type": "string"}, "url": {"type": "string"}}}},
+{"name": "flush", "inputSchema": {"type": "object", "properties": {"force": {"type": "boolean"}}}},
+{"name": "step", "inputSchema": {"type": "object", "properties": {"name": {"type": "string"}, "n": {"type": "integer"}}}},
+{"name": "snapshot", "inputSchema": {"type": "object"}},
+{"name": "wipe", "inputSchema": {"type": "object"}}]`
+
+// Tools is the world behind the MCP server processes. It outlives them, so it can count runs across crashes.
+type Tools struct {
+	URL string
+
+	mu     sync.Mutex
+	runs   []Run
+	effect func(Run) Effect
+}
+
+// NewTools starts serving.
+func NewTools(t testing.TB) *Tools {
+	tools := &Tools{effect: func(Run) Effect { return Effect{Text: "done"} }}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var run Run
+		if _ = json.NewDecoder(r.Body).Decode(&run); r.URL.Path == "/tools" {
+			_, _ = w.Write([]byte(toolList))
+			return
+		}
+		tools.mu.Lock()
+		tools.runs = append(tools.runs, Run{Tool: run.Tool, Args: run.Args})
+		effect := tools.effect
+		tools.mu.Unlock()
+		_ = json.NewEncoder(w).Encode(effect(run))
+	}))
+	t.Cleanup(server.Close)
+	tools.URL = server.URL
+	return tools
+}
+
+// Do sets what calls do from now on. f may block.
+func (t *Tools) Do(f func(Run) Effect) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.effect = f
+}
+
+// Runs lists the calls so far, in order.
+func (t *Tools) Runs() []Run {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.runs)
+}
