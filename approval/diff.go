@@ -112,13 +112,14 @@ func (d *differ) compareObjects(path string, from, to Args, secret bool) {
 
 func (d *differ) compareLines(path, from, to string) {
 	before, after := slices.Collect(strings.Lines(from)), slices.Collect(strings.Lines(to))
+	ending := LineEnding(from + to)
 	for _, change := range lcs.DiffLines(before, after) {
 		d.add("%s line %d:", path, change.ReplStart+1)
 		for _, line := range before[change.Start:change.End] {
-			d.add("- %s", d.mask.Text(strings.TrimSuffix(line, "\n")))
+			d.add("- %s", d.mask.Text(strings.TrimSuffix(line, ending)))
 		}
 		for _, line := range after[change.ReplStart:change.ReplEnd] {
-			d.add("+ %s", d.mask.Text(strings.TrimSuffix(line, "\n")))
+			d.add("+ %s", d.mask.Text(strings.TrimSuffix(line, ending)))
 		}
 	}
 }

@@ -38,7 +38,7 @@ var (
 	assigned = regexp.MustCompile(`^[ \t]*(?:(?:Bearer|Basic|Token|token) +)?(?:"((?:[^"\\\n]|\\.)*)"|\\"([^"\\\n]*)\\"|'([^'\n]*)'|([^\s"'\\&,;{}\[\]()<>|=:][^\s"'\\&,;{}\]()<>|]*))`)
 	// In "invalid token: expired" the last word is masked, but is not then hunted elsewhere.
 	plainWord = regexp.MustCompile(`^[A-Z]?[a-z]{0,11}\.?$`)
-	variable = regexp.MustCompile(`^\$(?:\{\w+\}|[A-Z_]*)$`)
+	variable  = regexp.MustCompile(`^\$(?:\{\w+\}|[A-Z_]*)$`)
 )
 
 // SecretKey reports whether a key of this name holds a secret.

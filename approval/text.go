@@ -54,6 +54,14 @@ func Literal(value any) string {
 	return s
 }
 
+// LineEnding is "\r\n" if every line of text that ends does so in that, and otherwise "\n".
+func LineEnding(text string) string {
+	if n := strings.Count(text, "\r\n"); n > 0 && n == strings.Count(text, "\n") {
+		return "\r\n"
+	}
+	return "\n"
+}
+
 // Clip cuts text to at most limit characters, the last being an ellipsis.
 func Clip(text string, limit int) string {
 	if len(text) <= limit {

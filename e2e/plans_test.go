@@ -124,7 +124,9 @@ func TestAVerdictAndAMessageOnTwoReplicasAreTakenInTurn(t *testing.T) {
 	var both sync.WaitGroup
 	var clickErr, sayErr error
 	both.Go(func() { clickErr = w.Slack.As(ana).Via(one.Events()).Click(card, "Approve") })
-	both.Go(func() { _, sayErr = w.Slack.As(ben).Via(two.Events()).Say(first.Channel, first.TS, "@mastbot "+second.Plan) })
+	both.Go(func() {
+		_, sayErr = w.Slack.As(ben).Via(two.Events()).Say(first.Channel, first.TS, "@mastbot "+second.Plan)
+	})
 	both.Wait()
 	w.Must(clickErr)
 	w.Must(sayErr)
@@ -142,10 +144,10 @@ func TestLimitsGiveAClearRefusal(t *testing.T) {
 		deep = []any{deep}
 	}
 	for words, turn := range map[string]rig.Turn{
-		"the limit is 20":                         slices.Repeat(step("a"), 21),
-		"the limit is 1 MiB":                      rig.Call("apply", rig.Args{"manifest": strings.Repeat("x", 1<<20)}),
-		"more than 32 levels":                     rig.Call("apply", rig.Args{"manifest": deep}),
-		"2^53":                                    scale(1<<53 + 1),
+		"the limit is 20":     slices.Repeat(step("a"), 21),
+		"the limit is 1 MiB":  rig.Call("apply", rig.Args{"manifest": strings.Repeat("x", 1<<20)}),
+		"more than 32 levels": rig.Call("apply", rig.Args{"manifest": deep}),
+		"2^53":                scale(1<<53 + 1),
 		"replicaz is not an argument of this too": rig.Call("scale", rig.Args{"deployment": "web", "replicas": 1, "replicaz": 9}),
 	} {
 		w.Finished(w.Ask(ana, turn), words)

@@ -37,10 +37,12 @@ func showArgs(args approval.Args, space room) (_ string, whole bool) {
 	if len(args) == 0 {
 		return "(no arguments)", true
 	}
-	values := map[string]string{}
+	values, endings := map[string]string{}, map[string]string{}
 	for key, value := range args {
 		if values[key] = approval.Literal(value); len(values[key]) > 40 && !isScalar(value) {
 			values[key] = approval.PrettyJSON(value)
+		} else if approval.LineEnding(values[key]) == "\r\n" { // said once, not on every line
+			values[key], endings[key] = strings.ReplaceAll(values[key], "\r\n", "\n"), " (lines end in CRLF)"
 		}
 	}
 	// Short values first, so that a long one cannot push them off the screen.
@@ -63,7 +65,7 @@ func showArgs(args approval.Args, space room) (_ string, whole bool) {
 			} else {
 				value = " " + value
 			}
-			lines = append(lines, showKey(key)+":"+value)
+			lines = append(lines, showKey(key)+endings[key]+":"+value)
 		}
 		if text := strings.Join(lines, "\n"); space.holds(text) {
 			return text, whole

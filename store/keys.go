@@ -45,11 +45,15 @@ func jobKey(l work.Lease) string {
 
 type sessionID struct{ app, user, id string }
 
-func (s sessionID) member() string    { return url.QueryEscape(s.user) + ":" + url.QueryEscape(s.id) }
-func (s sessionID) indexKey() string  { return prefix + "sessions:" + url.QueryEscape(s.app) }
-func (s sessionID) key() string       { return prefix + "session:" + url.QueryEscape(s.app) + ":" + s.member() }
-func (s sessionID) eventsKey() string { return prefix + "events:" + url.QueryEscape(s.app) + ":" + s.member() }
-func (s sessionID) appKey() string    { return prefix + "app:" + url.QueryEscape(s.app) }
+func (s sessionID) member() string   { return url.QueryEscape(s.user) + ":" + url.QueryEscape(s.id) }
+func (s sessionID) indexKey() string { return prefix + "sessions:" + url.QueryEscape(s.app) }
+func (s sessionID) key() string {
+	return prefix + "session:" + url.QueryEscape(s.app) + ":" + s.member()
+}
+func (s sessionID) eventsKey() string {
+	return prefix + "events:" + url.QueryEscape(s.app) + ":" + s.member()
+}
+func (s sessionID) appKey() string { return prefix + "app:" + url.QueryEscape(s.app) }
 func (s sessionID) userKey() string {
 	return prefix + "user:" + url.QueryEscape(s.app) + ":" + url.QueryEscape(s.user)
 }

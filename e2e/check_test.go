@@ -1,0 +1,57 @@
+package e2e
+
+import (
+	"net/http"
+	"regexp"
+	"testing"
+
+	"github.com/mastbot/mastbot/internal/redistest"
+	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/slacksim"
+)
+
+func TestCheckPassesAndListsEveryTool(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Options{Policy: `deny: [{tools: [wipe]}, {tools: [scale], when: "args.replicas > 50", reason: Too many.}]
+rules: [{name: small, tools: [scale], when: "args.replicas < 5", require: {ana: 1}}]`})
+	output, code := w.Command("check", "--config", w.File)
+	table := regexp.MustCompile(` {2,}`).ReplaceAllString(output, "|")
+	if contains(t, table, "get_deployment|read-only", "wipe|denied", "scale|mutating, some calls denied|small, default", "list_pods|mutating|default"); code != 0 {
+		t.Fatal(output)
+	}
+	for args, want := range map[string][]string{
+		`{"replicas": 2}`:  {"mutating", "small", "ana: 1"},
+		`{"replicas": 9}`:  {"default", "any 1 of the approvers"},
+		`{"replicas": 99}`: {"denied", "Too many."},
+		`{}`:               {"denied", "no such key"},
+		`[`:                {"must be a JSON object"},
+	} {
+		output, _ := w.Command("check", "--config", w.File, "--call", "scale", args)
+		contains(t, output, want...)
+	}
+	w.Ran()
+}
+
+func TestCheckNamesEveryProblemWithItsFix(t *testing.T) {
+	t.Parallel()
+	narrow, err := slacksim.Start([]string{"chat:write", "users:read", "channels:read", "groups:read", "commands", "app_mentions:read"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer narrow.Close()
+	narrow.SetChannel(slacksim.Channel{ID: rig.Approvals, BotAbsent: true})
+	w := rig.New(t, rig.Options{Redis: redistest.Real(t, "--appendfsync", "no"), Servers: "ops: {command: no-such-program}", Policy: "rules: [{channel: C0GONE}]"})
+	w.Slack = narrow
+	w.Model.Fail(func() int { return http.StatusNotFound })
+	output, code := w.Command("check", "--config", w.File)
+	if contains(t, output, "im:history is missing", "C0APPROVE: the bot is not in it; /invite", "C0GONE: it does not exist", "approver ana: U0ANA is not a user",
+		"set appendfsync always", "check agent.model", "MCP server ops: cannot connect"); code != 1 {
+		t.Fatal(code)
+	}
+	if output, code := w.Command("check", "--config", w.File, "--offline"); code != 0 {
+		t.Fatal(output)
+	}
+	w.Configure("", "expires_after: 1h")
+	output, _ = w.Command("check", "--config", w.File)
+	contains(t, output, `mastbot.yaml line 8: unknown key "expires_after"`, "expire_after")
+}

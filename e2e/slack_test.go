@@ -1,0 +1,175 @@
+package e2e
+
+import (
+	"encoding/json"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/slacksim"
+)
+
+// failFirst makes the first n calls of a method to the approvals channel fail.
+func failFirst(w *rig.World, method string, n int32, fault slacksim.Fault) *atomic.Int32 {
+	var calls atomic.Int32
+	w.Slack.Intercept(func(c slacksim.Call) *slacksim.Fault {
+		if c.Method == method && c.Args.Str("channel") == rig.Approvals && calls.Add(1) <= n {
+			return &fault
+		}
+		return nil
+	})
+	return &calls
+}
+
+func TestACardArrivesAndEndsRightThroughSlackFailures(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		method string
+		fault  slacksim.Fault
+	}{
+		"post fails":          {"chat.postMessage", slacksim.Fault{Status: http.StatusInternalServerError}},
+		"post says nothing":   {"chat.postMessage", slacksim.Fault{}},
+		"post is limited":     {"chat.postMessage", slacksim.Fault{Code: "ratelimited"}},
+		"update is limited":   {"chat.update", slacksim.Fault{Status: http.StatusTooManyRequests, RetryAfter: 1}},
+		"update is unsure":    {"chat.update", slacksim.Fault{Code: "internal_error", TookEffect: true}},
+		"channel is unlisted": {"conversations.info", slacksim.Fault{Code: "service_unavailable"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, _ := start(t, rig.Options{})
+			calls := failFirst(w, c.method, 2, c.fault)
+			approveOnce(w)
+			w.Reply(w.Card(1), "*succeeded*")
+			if replies := w.Slack.Replies(w.Card(1)); calls.Load() < 3 || len(replies) != 2 || !strings.Contains(replies[0].Text, "*approved*") {
+				t.Fatalf("after %d calls the card's thread has %q", calls.Load(), replies)
+			}
+		})
+	}
+}
+
+func TestADuplicateCardIsHarmless(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	failFirst(w, "chat.postMessage", 1, slacksim.Fault{Code: "internal_error", TookEffect: true})
+	thread := w.Ask(ana, scale(2))
+	orphan, card := w.Card(1), w.Card(2)
+	w.Click(ana, orphan, "Approve")
+	w.Click(ben, card, "Approve")
+	w.Shows(orphan, "*succeeded*")
+	w.Shows(card, "*succeeded*")
+	w.Finished(thread)
+	w.Ran(scaledTo2)
+}
+
+func TestABrokenChannelIsReportedAndDelaysNoOther(t *testing.T) {
+	w, _ := start(t, rig.Options{Policy: "rules: [{tools: [wipe], channel: C0PROD}]"})
+	w.Slack.SetChannel(slacksim.Channel{ID: rig.Prod, BotAbsent: true})
+	stuck := w.Ask(ana, rig.Call("wipe", nil))
+	w.Reply(stuck.Message, "cannot post the approval card in <#C0PROD>", "not_in_channel")
+	other := w.Ask(ana, scale(2))
+	w.Click(ana, w.Card(1), "Approve")
+	w.Finished(other)
+	w.Slack.SetChannel(slacksim.Channel{ID: rig.Prod})
+	w.Click(ana, w.Card(2), "Approve")
+	w.Finished(stuck)
+	w.Ran(scaledTo2, "wipe()")
+}
+
+func TestNothingIsPostedToAChannelSharedOutside(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	w.Slack.SetChannel(slacksim.Channel{ID: rig.Approvals, SharedOutside: true})
+	w.Reply(w.Ask(ana, scale(2)).Message, "cannot post the approval card", "shared with another organisation")
+	_, err := w.Slack.As(ana).Say(rig.Approvals, "", "@mastbot hello")
+	w.Must(err)
+	w.Whisper(ana, "shared with another organisation")
+	if posted := w.Slack.Messages(func(m rig.Message) bool { return m.Channel == rig.Approvals && m.User != ana && m.OnlyFor == "" }); len(posted) > 0 {
+		t.Fatalf("posted %q", posted)
+	}
+}
+
+func TestADeletedCardIsPostedAgain(t *testing.T) {
+	w, _ := start(t, rig.Options{Policy: "remind_after: 2s"})
+	thread := w.Ask(ana, scale(2))
+	first := w.Card(1)
+	w.Slack.Delete(first)
+	w.Click(ana, w.Card(1), "Approve")
+	w.Finished(thread)
+	w.Ran(scaledTo2)
+}
+
+func TestARepeatedEventIsAnsweredOnce(t *testing.T) {
+	onBothTransports(t, rig.Options{}, func(t *testing.T, w *rig.World, _ *rig.Bot) {
+		thread := w.Ask(ana)
+		w.Must(w.Slack.As(ana).Announce(thread.Message))
+		w.Finished(thread)
+		w.Must(w.Slack.As(ana).Announce(thread.Message))
+		w.Finished(w.Follow(thread, ana))
+		if _, requests := w.Model.Heard(thread.Plan); requests != 1 {
+			t.Fatalf("the model was asked %d times", requests)
+		}
+	})
+}
+
+func TestReplacingSocketsLeavesNoGap(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	thread := w.Ask(ana, scale(2))
+	card := w.Card(1)
+	cut := w.Slack.WarnSockets()
+	w.Until("new sockets beside the old", func() bool { return w.Slack.Sockets() == 4 })
+	for range 4 { // each of them is still answered
+		w.Click(sam, card, "Approve")
+	}
+	cut()
+	w.Click(ana, card, "Approve")
+	w.Finished(thread)
+	w.Slack.DropSockets()
+	w.Until("the bot to reconnect", func() bool { return w.Slack.Sockets() == 2 })
+	w.Finished(w.Ask(ana))
+}
+
+func TestWhatCannotBeReadIsStillAcknowledged(t *testing.T) {
+	onBothTransports(t, rig.Options{}, func(_ *testing.T, w *rig.World, _ *rig.Bot) {
+		for _, payload := range []string{`[]`, `{"event": 7}`, `{"event": {"type": "new_thing", "user": {}}}`, `{"type": "block_actions", "actions": {}}`} {
+			for _, kind := range []string{slacksim.Event, slacksim.Interaction} {
+				_, err := w.Slack.Deliver("", kind, json.RawMessage(payload))
+				w.Must(err)
+			}
+		}
+		approveOnce(w)
+	})
+}
+
+// The payloads come from Slack's own SDK tests, and are not kept in this repository.
+func TestRealPayloadsAreAcknowledged(t *testing.T) {
+	files, _ := filepath.Glob(filepath.Join(os.Getenv("MASTBOT_TEST_DATA"), "slack-payloads", "*.json"))
+	if len(files) == 0 {
+		t.Skip("MASTBOT_TEST_DATA has no slack-payloads")
+	}
+	onBothTransports(t, rig.Options{Config: "requesters: [everyone]"}, func(t *testing.T, w *rig.World, _ *rig.Bot) {
+		w.Slack.SetUser(slacksim.User{ID: "U111"})
+		for _, file := range files {
+			text, err := os.ReadFile(file)
+			w.Must(err)
+			var payload slacksim.Node
+			if json.Unmarshal(text, &payload) != nil {
+				continue // control frames, which TestReplacingSocketsLeavesNoGap covers
+			}
+			kind := slacksim.Interaction
+			if payload["envelope_id"] != nil {
+				kind, payload = payload.Str("type"), payload.Child("payload")
+			} else if payload["event"] != nil {
+				kind = slacksim.Event
+			}
+			delete(payload, "response_url")
+			if _, err := w.Slack.Deliver("", kind, payload); err != nil {
+				t.Errorf("%s: %v", filepath.Base(file), err)
+			}
+		}
+		w.Until("the direct message to be answered", func() bool {
+			return len(w.Slack.Messages(func(m rig.Message) bool { return m.Channel == "D111" })) > 0
+		})
+		w.Ran()
+	})
+}
