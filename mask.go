@@ -9,11 +9,7 @@ import (
 
 // mask knows the bot's own credentials.
 func (cfg Config) mask() approval.Mask {
-	secrets := []any{cfg.Slack.BotToken, cfg.Slack.AppToken, cfg.Slack.SigningSecret, cfg.APIToken}
-	for _, secret := range cfg.Secrets {
-		secrets = append(secrets, secret)
-	}
-	return approval.Mask{}.Learn(approval.Args{"secret": secrets, "url": cfg.Redis.URL})
+	return approval.Mask{}.Knowing(cfg.Slack.BotToken, cfg.Slack.AppToken, cfg.Slack.SigningSecret, cfg.APIToken).Knowing(cfg.Secrets...).Learn(cfg.Redis.URL)
 }
 
 // maskedLogger masks the errors that are logged, which may quote anything.

@@ -1,13 +1,11 @@
 package approval
 
 import (
-	"encoding/base64"
 	"fmt"
-	"net/url"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 )
 
 // MaskMark begins every masked value.
@@ -18,8 +16,6 @@ const (
 	minSecret = 4
 	// A shorter secret is hunted only as a whole word.
 	minEmbeddedSecret = 8
-	// How many times a string inside a string is parsed in search of secrets.
-	maxNesting = 3
 )
 
 // Mask hides secrets. It knows them by key, by shape, and by having met their
@@ -27,7 +23,7 @@ const (
 // return a new Mask, so one can be shared.
 type Mask struct {
 	Keys   []string `json:"keys,omitempty"`   // secret key names besides the built-in ones
-	Values []string `json:"values,omitempty"` // secrets met so far
+	Values []string `json:"values,omitempty"` // secrets met so far, sorted
 }
 
 // With returns a Mask that knows what both know.
@@ -41,103 +37,15 @@ func union(a, b []string) []string {
 	return slices.DeleteFunc(slices.Compact(all), func(s string) bool { return s == "" })
 }
 
-// Learn returns a Mask that also knows the secrets in a JSON value.
-func (m Mask) Learn(value any) Mask {
-	l := learner{mask: m}
-	l.walk(value, false, 0)
-	if len(l.found) == 0 {
-		return m
-	}
-	return m.With(Mask{Values: l.found})
-}
-
-// LearnArgs is Learn, helped by what the schema marks as secret.
-func (m Mask) LearnArgs(args Args, schema *Schema) Mask {
-	return m.With(Mask{Keys: schema.secretNames(schema.root, "", args)}).Learn(args)
-}
-
-type learner struct {
-	mask  Mask
-	found []string
-}
-
-func (l *learner) walk(value any, secret bool, nesting int) {
-	switch v := value.(type) {
-	case float64:
-		if secret {
-			l.add(JSON(v))
-		}
-	case string:
-		if secret {
-			l.add(v)
-			return
-		}
-		for _, span := range l.mask.spotted(v) {
-			if found := v[span.Start:span.End]; !plainWord.MatchString(found) {
-				l.add(found)
-			}
-		}
-		if nesting < maxNesting && l.mask.mayHideSecret(v) {
-			documents, _ := ParseYAML(v)
-			l.walk(documents, false, nesting+1)
-		}
-	default:
-		for key, child := range children(value) {
-			prose := nesting > 0 && !secret && strings.Contains(key, " ")
-			l.walk(child, !prose && l.mask.secretIn(value, key, secret), nesting)
-			if key == "data" && isKubernetesSecret(value) {
-				l.addDecoded(child)
-			}
-		}
-	}
-}
-
-// add notes a secret in the forms it takes when it is quoted, indented or encoded.
-func (l *learner) add(secret string) {
-	secret = strings.TrimSpace(secret)
-	if len(secret) < minSecret || placeholder(secret) {
-		return
-	}
-	quoted := JSON(secret)
-	l.found = append(l.found, secret, quoted[1:len(quoted)-1])
-	if len(secret) >= minEmbeddedSecret && len(secret) <= 512 {
-		l.found = append(l.found, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
-		if plain, err := url.PathUnescape(secret); err == nil && len(plain) >= minSecret {
-			l.found = append(l.found, plain)
-		}
-	}
-	for line := range strings.Lines(secret) {
-		if line = strings.TrimSpace(line); len(line) >= minEmbeddedSecret {
-			l.found = append(l.found, line)
-		}
-	}
-}
-
-func (l *learner) addDecoded(data any) {
-	for _, value := range children(data) {
-		if plain, err := base64.StdEncoding.DecodeString(Text(value)); err == nil && utf8.Valid(plain) {
-			l.add(string(plain))
-		}
-	}
-}
-
 // Span is a range of bytes in a text.
 type Span struct{ Start, End int }
 
 // Spans lists where the secrets in text are, in order and without overlap.
 func (m Mask) Spans(text string) []Span {
 	spans := m.spotted(text)
-	for _, secret := range m.Values {
-		for from := 0; secret != ""; {
-			i := strings.Index(text[from:], secret)
-			if i < 0 {
-				break
-			}
-			span := Span{from + i, from + i + len(secret)}
-			if len(secret) >= minEmbeddedSecret || wholeWord(text, span) {
-				spans = append(spans, span)
-			}
-			from = span.End
+	for i := 0; i <= len(text)-minSecret && len(m.Values) > 0; i++ {
+		if span := (Span{i, i + m.longestValue(text[i:])}); span.End-i >= minEmbeddedSecret || span.End > i && wholeWord(text, span) {
+			spans = append(spans, span)
 		}
 	}
 	slices.SortFunc(spans, func(a, b Span) int { return a.Start - b.Start })
@@ -150,6 +58,27 @@ func (m Mask) Spans(text string) []Span {
 		}
 	}
 	return merged
+}
+
+// longestValue is the length of the longest known secret that text begins with.
+// It searches the sorted Values, so that many secrets cost little more than few.
+func (m Mask) longestValue(text string) int {
+	for len(text) >= minSecret {
+		i, exact := slices.BinarySearch(m.Values, text)
+		if exact {
+			return len(text)
+		}
+		if i == 0 {
+			break
+		}
+		// Any secret that text begins with also begins the one sorted just before it.
+		before, shared := m.Values[i-1], 0
+		for shared < min(len(before), len(text)) && before[shared] == text[shared] {
+			shared++
+		}
+		text = text[:shared]
+	}
+	return 0
 }
 
 func wholeWord(text string, span Span) bool {
@@ -180,6 +109,16 @@ func (m Mask) Text(text string) string {
 	return out.String()
 }
 
+var escapedPunctuation = regexp.MustCompile(`\\([[:punct:]])`)
+
+// Markdown is Text for what a model wrote, which may have backslashes inside a secret.
+func (m Mask) Markdown(text string) string {
+	if plain := escapedPunctuation.ReplaceAllString(text, "$1"); len(m.Spans(plain)) > len(m.Spans(text)) {
+		text = plain
+	}
+	return m.Text(text)
+}
+
 // Args returns a copy of a JSON object with its secrets masked.
 func (m Mask) Args(args Args) Args {
 	if args == nil {
@@ -206,7 +145,7 @@ func (m Mask) value(value any, secret bool) any {
 	case []any:
 		list := make([]any, len(v))
 		for i, child := range v {
-			list[i] = m.value(child, secret)
+			list[i] = m.value(child, secret || i > 0 && m.secretFlag(v[i-1]))
 		}
 		return list
 	case Args:
@@ -223,11 +162,56 @@ func (m Mask) value(value any, secret bool) any {
 	return value
 }
 
-// Within returns a Mask that keeps only the values which occur in text.
-func (m Mask) Within(text string) Mask {
-	m.Values = slices.DeleteFunc(slices.Clone(m.Values), func(secret string) bool {
-		quoted := JSON(secret)
-		return !strings.Contains(text, secret) && !strings.Contains(text, quoted[1:len(quoted)-1])
-	})
-	return m
+// Within returns a Mask that keeps only the values which occur in a JSON value.
+func (m Mask) Within(value any) Mask {
+	var used []string
+	var search func(value any)
+	search = func(value any) {
+		for key, child := range children(value) {
+			search(key)
+			search(child)
+		}
+		if text := scalarText(value); len(m.Values) > 0 {
+			for i := range len(text) {
+				if n := m.longestValue(text[i:]); n > 0 {
+					used = append(used, withQuoted(text[i:i+n])...)
+				}
+			}
+		}
+	}
+	search(value)
+	return Mask{Keys: m.Keys}.With(Mask{Values: used})
+}
+
+func scalarText(value any) string {
+	switch value.(type) {
+	case string, float64:
+		return Text(value)
+	}
+	return ""
+}
+
+// Obscured lists the arguments in which a mask may hide more than a secret: it
+// covers spaces or shell characters, or text that only repeats a secret from
+// elsewhere. Whoever writes a call can dress a command up as a secret.
+func (m Mask) Obscured(args Args) (names []string) {
+	var obscures func(value any) bool
+	obscures = func(value any) bool {
+		for key, child := range children(value) {
+			if !m.secretIn(value, key, false) && obscures(child) {
+				return true
+			}
+		}
+		text, _ := value.(string)
+		spans := m.Spans(text)
+		return len(spans) > 0 && (len(spans) > len(Mask{Keys: m.Keys}.Spans(text)) || slices.ContainsFunc(spans, func(s Span) bool {
+			return strings.ContainsAny(text[s.Start:s.End], " \t\n;|&`") && !strings.HasPrefix(text[s.Start:], "-----BEGIN")
+		}))
+	}
+	for _, name := range slices.Sorted(maps.Keys(args)) {
+		if !m.secretIn(args, name, false) && obscures(args[name]) {
+			names = append(names, name)
+		}
+	}
+	return names
 }

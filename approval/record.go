@@ -60,9 +60,9 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 }
 
 // EndRecord reports how the request ended.
-func (r *Request) EndRecord(at time.Time) Record {
+func (r *Request) EndRecord() Record {
 	e := r.Ending
-	record := r.Record(Event(e.State), at, Person{})
+	record := r.Record(Event(e.State), r.Ended, Person{})
 	record.Note, record.Reason, record.Result = e.Note, r.Mask.Text(e.Reason), r.Mask.Args(e.Result)
 	if len(e.By) > 0 {
 		record.Actor = e.By[len(e.By)-1]

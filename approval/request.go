@@ -97,7 +97,8 @@ type Request struct {
 	Ending    *Ending   `json:"ending,omitempty"`
 	Created   time.Time `json:"created"`
 	Changed   time.Time `json:"changed,omitzero"` // when it was last edited or rejected
-	Deadline  time.Time `json:"deadline"`         // to be approved or, once approved, to start
+	Ended     time.Time `json:"ended,omitzero"`
+	Deadline  time.Time `json:"deadline"` // to be approved or, once approved, to start
 	Reminded  bool      `json:"reminded,omitempty"`
 	Escalated bool      `json:"escalated,omitempty"`
 	Inboxes   []string  `json:"inboxes,omitempty"` // the roles that the store lists it under
@@ -127,7 +128,7 @@ func (r *Request) Move(to State) {
 
 // End moves the request to a final state. Of a call that started, it adds who
 // approved it and what they changed.
-func (r *Request) End(e Ending) {
+func (r *Request) End(at time.Time, e Ending) {
 	r.Move(e.State)
 	if e.State.Started() {
 		e.By, e.Note = r.Voters(), ""
@@ -137,13 +138,13 @@ func (r *Request) End(e Ending) {
 			}
 		}
 	}
-	r.Ending = &e
+	r.Ended, r.Ending = at, &e
 }
 
 // Abandon ends an open request as unknown, from any state. After a restore from
 // backup, even one that looks pending may have run.
-func (r *Request) Abandon(reason string) {
-	r.State, r.Ending = Unknown, &Ending{State: Unknown, Reason: reason}
+func (r *Request) Abandon(at time.Time, reason string) {
+	r.State, r.Ended, r.Ending = Unknown, at, &Ending{State: Unknown, Reason: reason}
 }
 
 // Told returns the Ending with the edit, if any, filled in; nil while the request is open.

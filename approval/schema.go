@@ -13,7 +13,7 @@ import (
 
 // Schema is a tool's input schema.
 type Schema struct {
-	root     *jsonschema.Schema // nil if it could not be parsed
+	root     *jsonschema.Schema // nil if there is none
 	resolved *jsonschema.Resolved
 	problem  error
 }
@@ -28,6 +28,7 @@ func ParseSchema(text json.RawMessage) *Schema {
 	}
 	root := new(jsonschema.Schema)
 	if s.problem = json.Unmarshal(text, root); s.problem != nil {
+		s.root = namesOnly(text)
 		return s
 	}
 	s.root = root
@@ -40,29 +41,27 @@ func ParseSchema(text json.RawMessage) *Schema {
 		s.problem = fmt.Errorf("its schema is written in %s, and only draft-07 and 2020-12 can be checked", root.Schema)
 		return s
 	}
-	if s.loops(root, map[*jsonschema.Schema]bool{}) {
-		s.problem = errors.New("its schema refers to itself without end")
-		return s
+	if s.problem = checkReferences(text); s.problem == nil {
+		s.resolved, s.problem = root.Resolve(nil)
 	}
-	s.resolved, s.problem = root.Resolve(nil)
 	return s
 }
 
-// loops reports whether a chain of references and unions leads back to its own
-// start, which would overflow the validator's stack. visiting is true for the
-// chain being walked and false for what is known to end.
-func (s *Schema) loops(node *jsonschema.Schema, visiting map[*jsonschema.Schema]bool) bool {
-	if onChain, seen := visiting[node]; seen || node == nil {
-		return onChain
+// namesOnly salvages the names from a schema that does not parse, so that undeclared ones are still refused.
+func namesOnly(text []byte) *jsonschema.Schema {
+	var loose struct {
+		Properties           map[string]json.RawMessage
+		AdditionalProperties any
 	}
-	loops := func(next *jsonschema.Schema) bool { return s.loops(next, visiting) }
-	visiting[node] = true
-	if slices.ContainsFunc(s.branches(node), loops) {
-		return true
+	_ = json.Unmarshal(text, &loose)
+	root := &jsonschema.Schema{Properties: map[string]*jsonschema.Schema{}}
+	for name := range loose.Properties {
+		root.Properties[name] = &jsonschema.Schema{}
 	}
-	visiting[node] = false
-	return slices.ContainsFunc(slices.Collect(maps.Values(node.Defs)), loops) ||
-		slices.ContainsFunc(slices.Collect(maps.Values(node.Definitions)), loops)
+	if loose.AdditionalProperties != nil && loose.AdditionalProperties != false {
+		root.AdditionalProperties = &jsonschema.Schema{}
+	}
+	return root
 }
 
 // Unusable says why values cannot be checked against the schema, or is nil.
@@ -178,7 +177,7 @@ func (s *Schema) target(ref string) *jsonschema.Schema {
 	}
 	node, path := s.root, strings.Split(pointer, "/")[1:]
 	for ; node != nil && len(path) > 1; path = path[2:] {
-		name := strings.NewReplacer("~1", "/", "~0", "~").Replace(path[1])
+		name := pointerEscapes.Replace(path[1])
 		node = map[string]map[string]*jsonschema.Schema{
 			"$defs": node.Defs, "definitions": node.Definitions, "properties": node.Properties,
 		}[path[0]][name]

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -80,22 +81,43 @@ func Clip(text string, limit int) string {
 // ParseYAML returns the non-empty documents of a YAML or JSON text, in JSON's
 // types. Duplicate keys are an error.
 func ParseYAML(text string) ([]any, error) {
-	loader, err := yaml.NewLoader(strings.NewReader(text), yaml.WithUniqueKeys())
+	loader, err := yaml.NewLoader(strings.NewReader(text), yaml.WithUniqueKeys(false))
 	if err != nil {
 		return nil, err
 	}
 	documents := []any{}
 	for {
-		var document any
-		if err := loader.Load(&document); errors.Is(err, io.EOF) {
+		var node yaml.Node
+		if err := loader.Load(&node); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
+			return nil, err
+		}
+		var document any
+		if err := cmp.Or(checkKeys(&node), node.Load(&document, yaml.WithUniqueKeys(false))); err != nil {
 			return nil, err
 		}
 		if document != nil {
 			documents = append(documents, fromYAML(document))
 		}
 	}
+}
+
+// checkKeys finds a duplicate key in linear time, where the library's own check is quadratic.
+func checkKeys(node *yaml.Node) error {
+	seen := map[string]bool{}
+	for i, child := range node.Content {
+		if key := cmp.Or(child.Alias, child); node.Kind == yaml.MappingNode && i%2 == 0 {
+			if seen[key.Value] {
+				return fmt.Errorf("line %d: the key %q is given twice", child.Line, key.Value)
+			}
+			seen[key.Value] = true
+		}
+		if err := checkKeys(child); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func fromYAML(value any) any {

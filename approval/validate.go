@@ -48,9 +48,8 @@ func (s *Schema) Validate(args Args) error {
 			problems[p.Name] = "is required"
 		}
 	}
-	invited := slices.ContainsFunc(s.alternatives(s.root), invitesOthers)
 	for name := range args {
-		if !declared[name] && !invited {
+		if !declared[name] && !slices.ContainsFunc(s.alternatives(s.root), func(node *jsonschema.Schema) bool { return invites(node, name) }) {
 			problems[name] = "is not an argument of this tool"
 		}
 	}
@@ -76,16 +75,23 @@ func (s *Schema) Validate(args Args) error {
 	return nil
 }
 
-func invitesOthers(node *jsonschema.Schema) bool {
+func invites(node *jsonschema.Schema, name string) bool {
+	for pattern := range node.PatternProperties {
+		if matches, _ := regexp.MatchString(pattern, name); matches {
+			return true
+		}
+	}
 	allows := func(s *jsonschema.Schema) bool {
 		return s != nil && (s.Not == nil || !reflect.ValueOf(*s.Not).IsZero())
 	}
-	return len(node.PatternProperties) > 0 || allows(node.AdditionalProperties) || allows(node.UnevaluatedProperties)
+	return allows(node.AdditionalProperties) || allows(node.UnevaluatedProperties)
 }
 
 var (
 	validatorStep = regexp.MustCompile(`^validating (\S+): `)
 	propertyStep  = regexp.MustCompile(`/properties/([^/]+)`)
+	// Of "this or null", only the first half is worth explaining.
+	nullableBranch = regexp.MustCompile(`^anyOf: .*\n(.*)\n.*want "null"$`)
 	// complaints turns the validator's text, which is all it offers, into plain words.
 	complaints = []struct {
 		pattern *regexp.Regexp
@@ -117,6 +123,9 @@ func explain(text string, args Args) (name, problem string) {
 	var path []string
 	for step := validatorStep.FindStringSubmatch(text); step != nil; step = validatorStep.FindStringSubmatch(text) {
 		text = text[len(step[0]):]
+		if branch := nullableBranch.FindStringSubmatch(text); branch != nil {
+			text = branch[1]
+		}
 		if names := propertyStep.FindAllStringSubmatch(step[1], -1); names != nil {
 			if last := names[len(names)-1]; strings.HasSuffix(step[1], last[0]) {
 				path = append(path, last[1])

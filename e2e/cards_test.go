@@ -203,6 +203,17 @@ func TestAPinThatMovedRunsNothingAndSaysWhy(t *testing.T) {
 	w.Ran("scale(deployment=web, replicas=6)")
 }
 
+func TestAPinAddedSinceTheCardWasMadeRunsNothing(t *testing.T) {
+	w, bot := start(t, rig.Options{})
+	thread := w.Ask(ana, scale(4))
+	card := w.Card(1)
+	w.Configure("", previews)
+	w.Restart(bot)
+	w.Click(ana, card, "Approve")
+	w.Finished(thread, "lapsed", "Policy now pins")
+	w.Ran()
+}
+
 func TestAPreviewThatFailsOrFindsNothingSaysSo(t *testing.T) {
 	w, _ := start(t, rig.Options{Policy: previews})
 	failWith := func(text string) {

@@ -256,7 +256,7 @@ func runWithKill(w *rig.World, proxy *redistest.Proxy, point int, applied bool) 
 			return slices.ContainsFunc(w.Slack.Replies(card), func(m rig.Message) bool { return strings.Contains(m.Text, string(ending)) })
 		})
 	})
-	w.Shows(cards()[0], "*"+string(ending)+"*")
+	w.Shows(cards()[0], "*"+string(ending)+"*") // the one that was clicked
 	proxy.Judge(func(redistest.Command) redistest.Verdict { return redistest.Verdict{} })
 	close(done)
 	if next := <-successor; next != nil {

@@ -116,6 +116,23 @@ func TestAMessageToAParkedConversationIsHeld(t *testing.T) {
 	w.Ran()
 }
 
+func TestAHeldMessageGetsAWorkingButtonForEachPark(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	first := w.Ask(ana, step("a"), step("b"))
+	w.Card(1)
+	second := w.Follow(first, ana, step("a"))
+	w.Reply(first.Message, "is held")
+	w.Reject(ana, w.Card(1), "")
+	var notices []rig.Message
+	w.Until("a second notice", func() bool {
+		notices = w.Slack.Messages(func(m rig.Message) bool { return m.Blocks.Buttons() != nil && m.ThreadTS != "" })
+		return len(notices) == 2
+	})
+	w.Click(ana, notices[1], "Withdraw")
+	w.Finished(second, "the same call was rejected") // it was written before the rejection, so it does not lift that
+	w.Ran()
+}
+
 func TestAVerdictAndAMessageOnTwoReplicasAreTakenInTurn(t *testing.T) {
 	w, one := start(t, rig.Options{HTTP: true})
 	two := w.Start()

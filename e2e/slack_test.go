@@ -63,6 +63,21 @@ func TestADuplicateCardIsHarmless(t *testing.T) {
 	w.Ran(scaledTo2)
 }
 
+func TestCardsWithCopiesFinishUnderARateLimit(t *testing.T) {
+	w, _ := start(t, rig.Options{Policy: "rules: [{when: 'args.replicas == 2', channel: C0PROD}]"})
+	w.Ask(ana, scale(3))
+	w.Ask(ana, scale(4))
+	old := []rig.Message{w.Card(1), w.Card(2)}
+	failFirst(w, "chat.update", 6, slacksim.Fault{Code: "ratelimited"})
+	for _, card := range old {
+		w.Edit(ana, card, "replicas", "2") // moves it to another channel, and leaves a copy
+	}
+	for i, card := range old {
+		w.Shows(card, "*succeeded*")
+		w.Reply(w.Card(3+i), "*succeeded*")
+	}
+}
+
 func TestABrokenChannelIsReportedAndDelaysNoOther(t *testing.T) {
 	w, _ := start(t, rig.Options{Policy: "rules: [{tools: [wipe], channel: C0PROD}]"})
 	w.Slack.SetChannel(slacksim.Channel{ID: rig.Prod, BotAbsent: true})

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/adk/v2/agent"
 	"google.golang.org/adk/v2/tool"
+	"google.golang.org/adk/v2/tool/toolconfirmation"
 
 	"github.com/mastbot/mastbot/approval"
 )
@@ -55,7 +56,11 @@ func (g *writeGate) settle(ctx agent.Context, t tool.Tool, args map[string]any) 
 		if verdict.Verdict == OutcomeEdit {
 			ending.Edited, ending.Editor = call.Args, ending.By[0]
 		}
-		ending.State, ending.Result, ending.Reason = run(ctx, t, call.Args)
+		toolCtx := ctx
+		if verdict.Approver == Unattended {
+			toolCtx = unconfirmed{ctx}
+		}
+		ending.State, ending.Result, ending.Reason = run(toolCtx, t, call.Args)
 	}
 	g.log(ctx, string(ending.State), call, schemaOf(t), "approver", verdict.Approver)
 	return g.Ledger.Finish(ctx, ending)
@@ -95,6 +100,14 @@ func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, ve
 		return call, errors.New("policy is now dry_run")
 	}
 	return call, nil
+}
+
+type unconfirmed struct{ agent.Context }
+
+func (unconfirmed) ToolConfirmation() *toolconfirmation.ToolConfirmation { return nil }
+
+func (unconfirmed) RequestConfirmation(string, any) error {
+	return fmt.Errorf("%w: the tool asks for a person's confirmation, which on_mutation: apply cannot give", approval.ErrNotStarted)
 }
 
 // run calls the tool once, on its own copy of the arguments.

@@ -53,6 +53,10 @@ type Verdict struct {
 	Approver string         `json:"approver,omitempty"`
 }
 
+// Unattended is the Approver of a verdict that no person gave. The tool is not
+// shown such a verdict, so one that asks for confirmation by itself does not run.
+const Unattended = "on_mutation: apply"
+
 // VerdictSchema describes the payload that a client may send. It has no
 // approver, since that is not the client's to say.
 func VerdictSchema() *jsonschema.Schema {

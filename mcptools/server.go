@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -27,11 +28,17 @@ type server struct {
 	changed chan struct{}
 
 	mu      sync.Mutex
-	session *mcp.ClientSession
+	session *connection
+}
+
+type connection struct {
+	*mcp.ClientSession
+	child   *os.Process // nil over HTTP
+	overdue atomic.Bool // a call timed out, and nothing has been answered since
 }
 
 // connect returns the live session, making one if the last has ended.
-func (s *server) connect(ctx context.Context) (*mcp.ClientSession, error) {
+func (s *server) connect(ctx context.Context) (*connection, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.session != nil {
@@ -50,9 +57,14 @@ func (s *server) connect(ctx context.Context) (*mcp.ClientSession, error) {
 		},
 	})
 	stderr := &tail{}
-	session, err := client.Connect(ctx, s.transport(stderr), nil)
+	transport := s.transport(stderr)
+	connected, err := client.Connect(ctx, transport, nil)
 	if err != nil {
 		return nil, errors.New(s.redact(strings.TrimSpace(fmt.Sprintf("cannot connect: %v %s", err, stderr))))
+	}
+	session := &connection{ClientSession: connected}
+	if command, ok := transport.(*mcp.CommandTransport); ok {
+		session.child = command.Command.Process
 	}
 	s.session = session
 	go func() {
@@ -94,7 +106,7 @@ func (s *server) redact(text string) string {
 	return approval.Mask{}.Learn(approval.JSON([]map[string]string{s.Env, s.Headers})).Text(text)
 }
 
-func (s *server) forget(session *mcp.ClientSession) {
+func (s *server) forget(session *connection) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.session == session {
@@ -102,20 +114,46 @@ func (s *server) forget(session *mcp.ClientSession) {
 	}
 }
 
-// live returns a session that has just answered. A server may have died or been
+// within stops waiting for f when ctx ends. The SDK does not, while it writes to a child that has stopped reading.
+func within[T any](ctx context.Context, f func() (T, error)) (value T, err error) {
+	type reply struct {
+		value T
+		err   error
+	}
+	done := make(chan reply, 1)
+	go func() {
+		value, err := f()
+		done <- reply{value, err}
+	}()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-ctx.Done():
+		return value, ctx.Err()
+	}
+}
+
+// live returns a session that is likely to answer. A server may have died or been
 // restarted unnoticed, and finding that out with a real call would leave its outcome unknown.
-func (s *server) live(ctx context.Context) (*mcp.ClientSession, error) {
+func (s *server) live(ctx context.Context) (*connection, error) {
 	session, err := s.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	probe, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	// A server that is busy, or that refuses pings, is still there.
-	if err := session.Ping(probe, nil); err == nil || answered(err) || probe.Err() != nil {
+	_, err = within(probe, func() (bool, error) { return true, session.Ping(probe, nil) })
+	switch {
+	case err == nil, answered(err): // one that refuses pings is still there
+		session.overdue.Store(false)
+		return session, nil
+	case ctx.Err() != nil, probe.Err() != nil && !session.overdue.Load(): // so is one that is busy
 		return session, nil
 	}
 	s.forget(session)
+	if session.child != nil {
+		kill(session.child)
+	}
 	go func() { _ = session.Close() }()
 	return s.connect(ctx)
 }
@@ -143,9 +181,13 @@ func (s *server) close() {
 	s.mu.Lock()
 	session := s.session
 	s.mu.Unlock()
-	if session != nil {
-		_ = session.Close()
+	if session == nil {
+		return
 	}
+	if session.child != nil && session.overdue.Load() {
+		kill(session.child)
+	}
+	_ = session.Close()
 }
 
 type headers map[string]string

@@ -47,8 +47,8 @@ func (c *change) record(r *approval.Request, event approval.Event) {
 
 func (c *change) end(r *approval.Request, e approval.Ending) {
 	waiting := r.State == approval.Pending
-	r.End(e)
-	record := r.EndRecord(c.now)
+	r.End(c.now, e)
+	record := r.EndRecord()
 	if waiting && e.State == approval.Rejected {
 		record.Waited = c.now.Sub(r.Created).Seconds()
 	}
@@ -125,9 +125,9 @@ func Abandon(ctx context.Context, store Store) (int, error) {
 		if r.State.Ended() {
 			continue
 		}
-		r.Abandon("An operator ended it after Redis was restored from a backup.")
+		r.Abandon(now, "An operator ended it after Redis was restored from a backup.")
 		c.save(r)
-		c.audit(r, r.EndRecord(now))
+		c.audit(r, r.EndRecord())
 		if err := store.Commit(ctx, &c.Commit); err != nil {
 			return count, err
 		}

@@ -3,6 +3,7 @@ package resume
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"google.golang.org/adk/v2/session"
@@ -33,8 +34,8 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 	r := c.run
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.storeErr != nil {
-		return r.storeErr
+	if r.stopped != nil {
+		return r.stopped
 	}
 	if err := r.cfg.Store.Stage(r.session, event); err != nil {
 		return err
@@ -51,7 +52,7 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 			continue
 		}
 		r.learn(result.Response)
-		stable = len(event.Actions.RequestedToolConfirmations) == 0
+		stable = !slices.ContainsFunc(r.staged, func(e *session.Event) bool { return len(e.Actions.RequestedToolConfirmations) > 0 })
 		if r.head != nil && result.ID == r.head.CallID {
 			if !r.head.State.Ended() {
 				return errors.New("the parked call was answered behind the gate's back")
@@ -105,18 +106,18 @@ func (w *worker) heard(c *change, r *approval.Request) {
 	w.Turn.Next++
 	w.Mask = w.Mask.With(r.Mask)
 	if w.Settled == nil {
-		w.Settled = map[string]string{}
+		w.Settled = map[string]work.Fate{}
 	}
 	fate := map[approval.State]string{
 		approval.Rejected: "was rejected", approval.Expired: "expired", approval.Unknown: "ended with its outcome unknown",
 	}[r.State]
 	if proposed := r.Call; r.Proposed != nil {
 		if proposed.Args = r.Proposed; proposed.Digest(w.ID) != r.Call.Digest(w.ID) {
-			w.Settled[proposed.Digest(w.ID)] = "was replaced by a person's edit"
+			w.Settled[proposed.Digest(w.ID)] = work.Fate{Words: "was replaced by a person's edit", At: r.Changed}
 		}
 	}
 	if fate != "" {
-		w.Settled[r.Call.Digest(w.ID)] = fate
+		w.Settled[r.Call.Digest(w.ID)] = work.Fate{Words: fate, At: r.Ended}
 	}
 }
 
@@ -125,7 +126,7 @@ func (w *worker) heard(c *change, r *approval.Request) {
 func (r *run) speak() {
 	for _, event := range r.staged {
 		if text := said(event); text != "" {
-			text = r.mask().Text(text)
+			text = r.mask().Markdown(text)
 			r.pending.notify(r.ID, work.Notice{Kind: work.Answer, Text: text})
 			r.Answer, r.answered = approval.Clip(text, answerKept), true
 		}
@@ -136,7 +137,7 @@ func (r *run) speak() {
 func (r *run) checkpoint(ctx context.Context) error {
 	c := r.pending
 	r.Active = r.now()
-	r.storeErr = r.committed(ctx, c, r.cfg.Store.CommitSession(context.WithoutCancel(ctx), r.session, &c.Commit))
+	r.stopped = r.committed(ctx, c, r.cfg.Store.CommitSession(context.WithoutCancel(ctx), r.session, &c.Commit))
 	r.pending, r.staged = r.change(), nil
-	return r.storeErr
+	return r.stopped
 }

@@ -35,7 +35,7 @@ func (s *Service) Draft(ctx context.Context, click work.Click, args approval.Arg
 		if err := schema.Validate(d.Args); err != nil {
 			return err
 		}
-		d.Mask = s.cfg.Mask.LearnArgs(d.Args, schema).Within(approval.JSON(d.Args)).With(r.Mask)
+		d.Mask = s.cfg.Mask.LearnArgs(d.Args, schema).Within(d.Args).With(r.Mask)
 		if reflect.DeepEqual(d.Args, r.Call.Args) {
 			d.Missing = max(r.Missing-1, 0)
 			return nil

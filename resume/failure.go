@@ -29,7 +29,8 @@ func (s *Service) fail(ctx context.Context, lease work.Lease, mask approval.Mask
 		return errors.New(reason)
 	}
 	c := w.change()
-	if w.Turn.Failures < maxRetries && !errors.Is(cause, errTooManySteps) && !errors.Is(cause, gate.ErrUnsupported) {
+	hopeless := slices.ContainsFunc([]error{errTooManySteps, errPanic, work.ErrUnstorable, gate.ErrUnsupported}, func(err error) bool { return errors.Is(cause, err) })
+	if w.Turn.Failures < maxRetries && !hopeless {
 		delay := firstRetry << w.Turn.Failures
 		w.Turn.Failures, w.Turn.RetryAt = w.Turn.Failures+1, w.Now.Add(delay)
 		s.cfg.Log.WarnContext(ctx, "turn failed; it will be retried", "conversation", w.ID, "in", delay, "error", reason)

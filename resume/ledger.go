@@ -27,7 +27,7 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	}
 	l.Mask = l.Mask.LearnArgs(p.Call.Args, approval.ParseSchema(p.Schema))
 	digest := p.Call.Digest(l.ID)
-	if fate := l.Settled[digest]; fate != "" && p.Fate == gate.FatePark {
+	if fate := l.Settled[digest].Words; fate != "" && p.Fate == gate.FatePark {
 		p.Fate, p.Reason = gate.FateDenied, "The same call "+fate+" since a person last wrote."
 		refusal = fmt.Errorf("the same call %s. Do not propose it again, or try to get the same effect another way. Tell the user", fate)
 	}
@@ -80,7 +80,7 @@ func (l ledger) Begin(ctx agent.Context, call approval.Call) (*approval.Ending, 
 		l.progress.using(r.Call.Tool)
 		return nil, nil
 	case definite(err):
-		return nil, l.failed(work.ErrStale)
+		return nil, l.stop(work.ErrStale)
 	}
 	// The claim may stand. Only its holder knows that nothing started, so only it can say so.
 	r.Version = claim.Token
@@ -93,7 +93,7 @@ func (l ledger) Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, 
 	r, c := l.head, &change{now: l.now()}
 	l.mu.Lock()
 	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason}
-	r.Mask = l.mask().With(r.Mask).Learn(seen).Within(approval.JSON(seen))
+	r.Mask = l.mask().With(r.Mask).Learn(seen).Within(seen)
 	l.mu.Unlock()
 	c.end(r, approval.Ending{State: e.State, Reason: e.Reason, Result: e.Result})
 	// Redis may be away for long. Hold the result until a lease after being told to stop.
@@ -110,17 +110,24 @@ func (l ledger) Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, 
 		}
 	}
 	err := l.insist(ctx, c, patient)
-	if errors.Is(err, work.ErrStale) && e.State.Started() {
-		late, record := &change{now: c.now}, r.EndRecord(c.now)
+	if errors.Is(err, work.ErrStale) && e.State.Started() && !l.stands(ctx, c) {
+		late, record := &change{now: c.now}, r.EndRecord()
 		record.Event, record.Actor, record.Note = approval.EventLateResult, approval.Person{}, ""
 		record.Reason = fmt.Sprintf("The worker that ran it reports: %s. %s", e.State, record.Reason)
 		late.audit(r, record)
 		err = errors.Join(err, l.insist(ctx, late, patient))
 	}
 	if err != nil {
-		return nil, l.failed(err)
+		return nil, l.stop(err)
 	}
 	return r.Told(), nil
+}
+
+// stands reports whether a commit that was refused as stale had in fact gone
+// through, longer ago than the store remembers tokens.
+func (l ledger) stands(ctx context.Context, c *change) bool {
+	stored, _, err := l.cfg.Store.Requests(context.WithoutCancel(ctx), l.head.ID)
+	return err == nil && stored[0].Version == c.Token
 }
 
 // insist sends the same commit again until its fate is known, or until patient says no.
@@ -135,11 +142,3 @@ func (l ledger) insist(ctx context.Context, c *change, patient func() bool) erro
 }
 
 func definite(err error) bool { return errors.Is(err, work.ErrStale) || errors.Is(err, work.ErrLate) }
-
-// failed marks the run as stopped by the store, which does not count against the turn's retries.
-func (l ledger) failed(err error) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.storeErr = err
-	return err
-}

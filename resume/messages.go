@@ -41,7 +41,7 @@ func (s *Service) Say(ctx context.Context, key, conversation, userID, text strin
 	}
 	return s.commitOnce(ctx, &work.Commit{
 		Marks:    []*work.Mark{{Name: "seen:" + key, Life: seenLife}},
-		Messages: []work.Message{{Conversation: conversation, Author: who.Person, Text: text}},
+		Messages: []work.Message{{Conversation: conversation, Author: who.Person, Text: text, At: snapshot.Now}},
 	})
 }
 

@@ -25,15 +25,19 @@ const (
 // or a tool's own, to the pending commit. It reports whether there were any.
 func (r *run) park(ctx context.Context) bool {
 	var plan []*approval.Request
-	var calls []*genai.FunctionCall
+	turns := map[*approval.Request][]*genai.FunctionCall{} // the model turn that each call was part of
+	var turn []*genai.FunctionCall
 	purpose := ""
 	for _, event := range r.staged {
 		purpose = strings.TrimSpace(purpose + "\n" + said(event))
+		var calls []*genai.FunctionCall
 		for _, part := range parts(event) {
 			if call := part.FunctionCall; call != nil && call.Name != toolconfirmation.FunctionCallName {
 				calls = append(calls, call)
+				turn = calls
 			} else if original, err := toolconfirmation.OriginalCallFrom(call); err == nil {
 				plan = append(plan, r.request(call.ID, original, event.Author))
+				turns[plan[len(plan)-1]] = turn
 			}
 		}
 	}
@@ -41,6 +45,7 @@ func (r *run) park(ctx context.Context) bool {
 		return false
 	}
 	r.Turn.Plan, r.Turn.Next, r.Turn.Failures = nil, 0, 0
+	r.Told = 0 // a held message's Withdraw button was for the plan before
 	var steps []approval.Step
 	for _, request := range plan {
 		r.Turn.Plan = append(r.Turn.Plan, request.ID)
@@ -51,8 +56,8 @@ func (r *run) park(ctx context.Context) bool {
 	obstacles := make([]string, len(plan))
 	var previews sync.WaitGroup
 	for i, request := range plan {
-		request.Plan, request.Purpose = steps, approval.Clip(r.mask().Text(purpose), maxPurposeLength)
-		if obstacles[i] = r.setTerms(request, calls); obstacles[i] == "" && request.Terms.Channel != "" {
+		request.Plan, request.Purpose = steps, approval.Clip(r.mask().Markdown(purpose), maxPurposeLength)
+		if obstacles[i] = r.setTerms(request, turns[request]); obstacles[i] == "" && request.Terms.Channel != "" {
 			previews.Go(func() { request.Preview = r.preview(ctx, request.Call, request.Salt, r.mask(), previewTimeout) })
 		}
 	}
@@ -82,7 +87,7 @@ func (r *run) request(confirmation string, original *genai.FunctionCall, agent s
 	}
 	return &approval.Request{
 		ID: strings.ToLower(rand.Text()[:12]), Conversation: r.ID, CallID: original.ID, Confirmation: confirmation,
-		Call: p.Call, Schema: p.Schema, Salt: rand.Text(), Mask: r.mask().Within(approval.JSON(p.Call.Args)),
+		Call: p.Call, Schema: p.Schema, Salt: rand.Text(), Mask: r.mask().Within(p.Call.Args),
 		Requester: r.Turn.Requester, State: approval.Pending, Revision: 1,
 	}
 }
@@ -93,15 +98,15 @@ func (r *run) setTerms(request *approval.Request, turn []*genai.FunctionCall) st
 	if denial != nil {
 		return "Policy denies it: " + denial.Error()
 	}
-	// A tool that asks for confirmation by itself gets a card even under apply.
+	// A read that asks for confirmation by itself gets a card even under apply.
 	if r.cfg.Policy.OnMutation() == string(gate.OnMutationApply) && r.proposals[request.CallID].Fate == gate.FatePark {
-		terms = approval.Terms{Rule: "on_mutation: apply", Policy: terms.Policy, ExpireAfter: terms.ExpireAfter}
+		terms = approval.Terms{Rule: gate.Unattended, Policy: terms.Policy, ExpireAfter: terms.ExpireAfter}
 	}
 	request.Terms = terms
 	own := slices.IndexFunc(turn, func(call *genai.FunctionCall) bool { return call.ID == request.CallID })
 	for _, earlier := range turn[:max(own, 0)] {
-		// A call that the gate never saw named a tool that does not exist.
-		if p, seen := r.proposals[earlier.ID]; !seen || p.Mutating && p.Fate != gate.FatePark {
+		// Ahead of a call that the gate parked, one that it never saw named a tool that does not exist.
+		if p, seen := r.proposals[earlier.ID]; !seen && r.proposals[request.CallID].Fate == gate.FatePark || p.Mutating && p.Fate != gate.FatePark {
 			return fmt.Sprintf("An earlier call in its turn (%s) was denied.", earlier.Name)
 		}
 	}

@@ -145,7 +145,7 @@ func answerTo(r *approval.Request) *genai.Content {
 	verdict := gate.Verdict{Verdict: gate.OutcomeReject}
 	deciders := r.Voters()
 	if r.State == approval.Approved || r.State.Started() {
-		verdict.Verdict = gate.OutcomeApprove
+		verdict.Verdict, verdict.Approver = gate.OutcomeApprove, gate.Unattended
 		if r.Proposed != nil {
 			verdict.Verdict, verdict.Args, deciders = gate.OutcomeEdit, r.Call.Args, []approval.Person{r.Editor}
 		}

@@ -79,6 +79,9 @@ func (s *Service) probe(ctx context.Context, probe *policy.Probe, call approval.
 func (w *worker) pinMoved(ctx context.Context, r *approval.Request) string {
 	then := r.Preview
 	if then == nil || !then.Pinned {
+		if w.cfg.Policy.Probe(r.Call).Pins() {
+			return "Policy now pins the state that this call depends on, which its card did not show."
+		}
 		return ""
 	}
 	if then.Pin == "" {

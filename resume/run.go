@@ -1,6 +1,7 @@
 package resume
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"google.golang.org/adk/v2/agent"
 	"google.golang.org/adk/v2/model"
+	"google.golang.org/adk/v2/platform"
 	"google.golang.org/adk/v2/plugin"
 	"google.golang.org/adk/v2/runner"
 	"google.golang.org/adk/v2/session"
@@ -21,7 +23,10 @@ import (
 
 const maxSteps = 50
 
-var errTooManySteps = fmt.Errorf("the agent took %d steps without finishing, which is the limit for one message", maxSteps)
+var (
+	errTooManySteps = fmt.Errorf("the agent took %d steps without finishing, which is the limit for one message", maxSteps)
+	errPanic        = errors.New("a tool panicked")
+)
 
 // run is one call of ADK's runner: for a message, for the answer to one parked
 // call, or to carry on from the log. It is that runner's session service and its gate's ledger.
@@ -43,7 +48,7 @@ type run struct {
 	claimed   bool                     // a tool is running, or its result is not yet in the log
 	told      bool                     // the log has head's ending
 	answered  bool
-	storeErr  error
+	stopped   error // from the store, or from a tool's panic; nothing more is stored after it
 }
 
 func (w *worker) newRun() *run {
@@ -70,16 +75,43 @@ func (r *run) do(ctx context.Context, input *genai.Content) (rest *work.Rest, er
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
-	case r.storeErr != nil:
-		return nil, r.storeErr
+	case r.stopped != nil:
 	case runCtx.Err() != nil:
 		return nil, runCtx.Err()
 	case err == nil && r.head != nil && !r.told:
 		err = errors.New("the agent did not take up its parked call")
 	case err == nil:
-		return r.conclude(runCtx)
+		if rest, err = r.conclude(runCtx); r.stopped == nil {
+			return rest, err
+		}
 	}
-	return nil, r.fail(ctx, r.lease, r.mask(), err)
+	if r.stopped != nil && !errors.Is(r.stopped, errPanic) && !errors.Is(r.stopped, work.ErrUnstorable) {
+		return nil, r.stopped // the store's trouble does not count against the turn's retries
+	}
+	return nil, r.fail(ctx, r.lease, r.mask(), cmp.Or(r.stopped, err))
+}
+
+// runTools runs a turn's calls side by side, as ADK would, but outlives a panic in one.
+func (r *run) runTools(ctx context.Context, calls []func(context.Context)) {
+	var all sync.WaitGroup
+	for _, call := range calls {
+		all.Go(func() {
+			defer func() {
+				if cause := recover(); cause != nil {
+					_ = r.stop(fmt.Errorf("%w: %v", errPanic, cause))
+				}
+			}()
+			call(ctx)
+		})
+	}
+	all.Wait()
+}
+
+func (r *run) stop(cause error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stopped = cause
+	return cause
 }
 
 func (r *run) cancelIfStopping() bool {
@@ -120,7 +152,7 @@ func (r *run) drive(ctx context.Context, input *genai.Content) error {
 	if err != nil {
 		return err
 	}
-	for event, err := range adk.Run(ctx, r.Owner, r.ID, input, agent.RunConfig{}) {
+	for event, err := range adk.Run(platform.WithTaskRunner(ctx, r.runTools), r.Owner, r.ID, input, agent.RunConfig{}) {
 		if err != nil {
 			return err
 		}
@@ -135,8 +167,8 @@ func (r *run) beforeModel(ctx agent.Context, _ *model.LLMRequest) (*model.LLMRes
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
-	case r.storeErr != nil || ctx.Err() != nil:
-		return nil, errors.Join(r.storeErr, ctx.Err())
+	case r.stopped != nil || ctx.Err() != nil:
+		return nil, errors.Join(r.stopped, ctx.Err())
 	case r.skipModel || r.head != nil && !r.told:
 		return &model.LLMResponse{}, nil
 	case r.Turn.Steps >= maxSteps:

@@ -37,6 +37,9 @@ func (s *Service) act(ctx context.Context, click work.Click, decide func(*ballot
 		if b.who, err = s.identify(ctx, click.User); err == nil {
 			err = decide(b)
 		}
+		if click.Card.TS != "" {
+			b.Notices = append(b.Notices, work.Notice{Lane: work.CardLane(click.Request), Kind: work.Clicked, Place: click.Card})
+		}
 		if !b.empty() {
 			if err := s.commit(ctx, &b.change); errors.Is(err, work.ErrStale) || errors.Is(err, work.ErrLate) {
 				continue

@@ -2,6 +2,7 @@ package resume
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"google.golang.org/genai"
@@ -96,9 +97,7 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Rest, error) {
 		c.notify(w.ID, work.Notice{Kind: work.Resolved})
 		return nil, w.commit(ctx, c)
 	}
-	if m.Author.SlackID != "" {
-		w.Settled = nil
-	}
+	maps.DeleteFunc(w.Settled, func(_ string, fate work.Fate) bool { return fate.At.Before(m.At) })
 	w.Turn, w.Failed = &work.Turn{Requester: m.Author}, false
 	r := w.newRun()
 	r.pending.Take = true

@@ -137,18 +137,14 @@ func headline(tool string, args approval.Args) string {
 		}
 	}
 	target, place := "", text(subject, "namespace")
-	for _, key := range keys {
-		if target = text(subject, key); target != "" {
-			break
-		}
+	if i := slices.IndexFunc(keys, func(key string) bool { return subject[key] != nil }); i >= 0 {
+		target = text(subject, keys[i])
 	}
 	if repo := text(subject, "repo"); repo != "" {
 		place = strings.TrimPrefix(text(subject, "owner")+"/"+repo, "/")
 	}
-	for _, key := range slices.Sorted(maps.Keys(subject)) {
-		if _, isText := subject[key].(string); target == "" && place == "" && isText {
-			target = text(subject, key)
-		}
+	if len(subject) == 1 && target == "" && place == "" {
+		target = text(subject, slices.Collect(maps.Keys(subject))[0])
 	}
 	words := []string{excerpt(tool, 64), text(subject, "kind"), target}
 	if place != "" {
@@ -159,9 +155,12 @@ func headline(tool string, args approval.Args) string {
 
 // subjectOf returns what names a call's target: the one Kubernetes object that it carries, or else its arguments.
 func subjectOf(args approval.Args) approval.Args {
+	if args["repo"] != nil || slices.ContainsFunc(targetKeys, func(key string) bool { return args[key] != nil }) {
+		return args
+	}
 	for _, key := range slices.Sorted(maps.Keys(args)) {
 		text, _ := args[key].(string)
-		if len(text) > 128<<10 || !strings.Contains(text, "kind") || !strings.Contains(text, "metadata") || args["name"] != nil {
+		if len(text) > 128<<10 || !strings.Contains(text, "kind") || !strings.Contains(text, "metadata") {
 			continue
 		}
 		if documents, _ := approval.ParseYAML(text); len(documents) == 1 {

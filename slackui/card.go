@@ -68,6 +68,7 @@ func card(r *approval.Request, origin string, tight bool) message {
 	}
 	var noEdit error
 	if r.State == approval.Pending {
+		blocks = append(blocks, maskWarning(r.Mask, r.Call.Args)...)
 		noEdit = approval.ParseSchema(r.Schema).Unusable()
 		blocks = append(append(blocks, quote("The agent's reason", r.Purpose, 400)...), section(needs(r)))
 	}
@@ -83,6 +84,14 @@ func card(r *approval.Request, origin string, tight bool) message {
 		text = "Approval needed: " + name(title)
 	}
 	return message{text, blocks}
+}
+
+func maskWarning(mask approval.Mask, args approval.Args) []slack.Block {
+	names := mask.Obscured(args)
+	if len(names) == 0 {
+		return nil
+	}
+	return []slack.Block{section("⚠️ A mask in " + code(strings.Join(names, ", ")) + " may hide more than a secret: it covers several words, or text that matches a secret elsewhere.")}
 }
 
 func cardButtons(r *approval.Request, editable bool, cutNote string) (buttons []slack.BlockElement) {

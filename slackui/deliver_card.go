@@ -17,27 +17,38 @@ func (c *courier) deliverCard() error {
 		c.More = false
 		return nil
 	}
+	for _, n := range c.Notices {
+		if n.Kind == work.Clicked || n.Kind == work.Overwritten {
+			c.adopt(n)
+		}
+	}
 	if err := c.showCard(); err != nil {
 		return err
 	}
 	for _, n := range c.Notices {
 		var replies []message
-		if n.Kind == work.Copy {
-			if n.Place != c.Root {
-				c.keepCopy(n.Place)
-			}
-			c.Shown = ""
-			if err := c.showCard(); err != nil {
-				return err
-			}
-		} else if n.Record != nil {
+		if n.Record != nil {
 			replies = []message{auditReply(n.Record, c.Request)}
 		}
 		if err := c.reply(replies...); err != nil {
 			return err
 		}
 	}
-	return nil
+	return c.showCopies()
+}
+
+// adopt keeps a post of the card up to date from now on.
+func (c *courier) adopt(n work.Notice) {
+	known := n.Place == c.Root || slices.Contains(c.Copies, n.Place)
+	switch {
+	case c.Root.TS == "":
+		c.Root, c.Shown = n.Place, ""
+	case known && n.Kind == work.Clicked, slices.Contains(c.Behind, n.Place):
+	default:
+		if c.Behind = append(c.Behind, n.Place); !known {
+			c.keepCopy(n.Place)
+		}
+	}
 }
 
 func (c *courier) keepCopy(p work.Place) {
@@ -51,7 +62,7 @@ func (c *courier) showCard() error {
 	if c.Shown == r.Version {
 		return nil
 	}
-	if c.Root.TS == "" && c.Origin == "" {
+	if c.Root.TS == "" {
 		if c.aheadOfItsTurn() {
 			return tooSoon(25 * time.Millisecond)
 		}
@@ -71,21 +82,34 @@ func (c *courier) showCard() error {
 	if err != nil {
 		return err
 	}
-	var behind error
-	for _, p := range c.Copies {
-		if err := c.update(p, m); err != nil && classify(err) == transient {
-			behind = err
-		}
-	}
-	if behind == nil {
-		c.Shown = r.Version
-	}
-	if err := c.note(commit); err != nil {
-		// Slack has no fence: this send may have landed on top of a newer one, or be a card that nobody knows of.
-		again := work.Commit{Notices: []work.Notice{{Lane: c.Lane, Kind: work.Copy, Place: c.Root}}}
+	c.Shown, c.Behind = r.Version, slices.Clone(c.Copies)
+	return c.noteSent(c.Root, commit)
+}
+
+// noteSent notes a card's update. Slack has no fence, so if the lease was lost
+// meanwhile, the update may have landed on a newer one, and is queued to be made again.
+func (c *courier) noteSent(at work.Place, commit work.Commit) error {
+	err := c.note(commit)
+	if err != nil {
+		again := work.Commit{Notices: []work.Notice{{Lane: c.Lane, Kind: work.Overwritten, Place: at}}}
 		return errors.Join(err, c.store.Commit(c.ctx, &again))
 	}
-	return behind
+	return nil
+}
+
+// showCopies updates the copies that are out of date. One that is gone for good is left.
+func (c *courier) showCopies() error {
+	for len(c.Behind) > 0 {
+		at := c.Behind[0]
+		if err := c.update(at, card(c.Request, c.Origin, false)); err != nil && classify(err) == transient {
+			return err
+		}
+		c.Behind = c.Behind[1:]
+		if err := c.noteSent(at, work.Commit{}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // place updates the card, or posts it if there is none or it was deleted.

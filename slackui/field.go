@@ -43,7 +43,7 @@ type field struct {
 	hidden   bool // all of the value is masked
 	notation notation
 	choices  []any
-	pieces   []piece
+	editable
 }
 
 func newField(id string, p approval.Property, r *approval.Request, masked approval.Args) *field {
@@ -64,7 +64,7 @@ func newField(id string, p approval.Property, r *approval.Request, masked approv
 		f.notation = asChoice
 		return f
 	case p.Type == "string":
-		if f.notation = asText; f.value != nil && f.value != "" && (f.value != "null" || !p.Nullable) {
+		if f.notation = asText; f.value != nil && !f.needsQuotes(approval.Text(f.value)) {
 			text = approval.Text(f.value)
 		}
 	case p.Type == "integer", p.Type == "number":
@@ -78,9 +78,40 @@ func newField(id string, p approval.Property, r *approval.Request, masked approv
 		text, secrets = "", nil
 	case f.hidden, f.notation == asLines && r.Mask.SecretKey(p.Name):
 		secrets = []approval.Span{{End: len(text)}}
+	case f.notation == asJSON:
+		secrets = withKeyed(secrets, text, approval.PrettyJSON(masked[p.Name]))
 	}
-	f.pieces = pieces(text, secrets)
+	f.editable = newEditable(text, secrets)
+	f.json = f.notation == asJSON
 	return f
+}
+
+// withKeyed adds the secrets that only their place in a JSON value gives away: those that the card masks and spans lacks.
+func withKeyed(spans []approval.Span, text, masked string) []approval.Span {
+	lines, offset := strings.SplitAfter(masked, "\n"), 0
+	if len(lines) != strings.Count(text, "\n")+1 {
+		return spans
+	}
+	var all []approval.Span
+	for i, line := range strings.SplitAfter(text, "\n") {
+		known := len(all)
+		for ; len(spans) > 0 && spans[0].Start < offset+len(line); spans = spans[1:] {
+			all = append(all, spans[0])
+		}
+		if key, _, hidden := strings.Cut(lines[i], `"`+approval.MaskMark); hidden && len(all) == known && strings.HasPrefix(line, key) {
+			value := strings.TrimRight(line[len(key):], ",\n")
+			quote := len(value) - len(strings.TrimPrefix(value, `"`))
+			all = append(all, approval.Span{Start: offset + len(key) + quote, End: offset + len(key) + len(value) - quote})
+		}
+		offset += len(line)
+	}
+	return all
+}
+
+// needsQuotes reports whether text, typed as it is, would mean something else: nothing, null, or one of those in quotes.
+func (f *field) needsQuotes(text string) bool {
+	var inner string
+	return text == "" || f.Nullable && text == "null" || text[0] == '"' && json.Unmarshal([]byte(text), &inner) == nil && f.needsQuotes(inner)
 }
 
 func (f *field) choice() int {
@@ -205,9 +236,9 @@ func (f *field) read(inputs formState) (value any, given bool, err error) {
 		if input, sent := inputs[f.blockID(i)][inputAction]; sent {
 			typed = input.Value
 		}
-		restored, changed, err := p.restore(typed, len(f.pieces) == 1)
+		restored, changed, err := f.restore(p, typed)
 		if err != nil {
-			return nil, false, errMaskEdited
+			return nil, false, err
 		}
 		text.WriteString(restored)
 		edited = edited || changed
@@ -223,11 +254,12 @@ func (f *field) read(inputs formState) (value any, given bool, err error) {
 }
 
 func (f *field) parse(text string) (any, error) {
+	var inner string
 	switch word := uncurl(strings.TrimSpace(text)); {
 	case f.Nullable && word == "null":
 		return nil, nil
-	case f.notation == asText && (word == `""` || f.Nullable && word == `"null"`):
-		return strings.Trim(word, `"`), nil
+	case f.notation == asText && word != "null" && json.Unmarshal([]byte(word), &inner) == nil && f.needsQuotes(inner):
+		return inner, nil
 	case f.notation == asText:
 		return text, nil
 	case f.notation == asNumber:

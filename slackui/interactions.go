@@ -55,6 +55,9 @@ func (ui *UI) onInteraction(ctx context.Context, in interaction) receipt {
 // onClick stores a verdict before the click is acknowledged. A form is opened after.
 func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
 	action, click := in.Actions[0].ID, parseRef(in.Actions[0].Value).by(in.User.ID)
+	if action != actionWithdraw {
+		click.Card = work.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS}
+	}
 	var err error
 	var open func(context.Context) error
 	opens := func(fetch func(context.Context, work.Click) (*approval.Request, error), draw func(*approval.Request) slack.ModalViewRequest) {
@@ -89,9 +92,6 @@ func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
 			err = open(ctx)
 		}
 		ui.answerClick(ctx, in, click, err)
-		if refusal, _ := errors.AsType[*approval.Refusal](err); (err == nil || refusal != nil && refusal.Request != nil) && action != actionWithdraw && !turnsPage {
-			ui.adopt(ctx, click.Request, work.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS})
-		}
 	}}
 }
 
@@ -127,14 +127,6 @@ func (ui *UI) logged(click work.Click, err error) error {
 		ui.log.Warn("a click was not confirmed", "request", click.Request, "user", click.User, "error", err)
 	}
 	return err
-}
-
-// adopt keeps a duplicate card up to date from now on. A crash just after posting can leave one, and a click is how we learn of it.
-func (ui *UI) adopt(ctx context.Context, request string, clicked work.Place) {
-	lane := work.CardLane(request)
-	if roots, err := ui.store.Roots(ctx, lane); err == nil && roots[0] != clicked && clicked.TS != "" {
-		_ = ui.store.Commit(ctx, &work.Commit{Notices: []work.Notice{{Lane: lane, Kind: work.Copy, Place: clicked}}})
-	}
 }
 
 func (ui *UI) onSubmit(ctx context.Context, in interaction) *slack.ViewSubmissionResponse {

@@ -1,9 +1,9 @@
 package slackui
 
 import (
+	"fmt"
 	"net/url"
 	"strings"
-	"text/tabwriter"
 	"unicode/utf8"
 
 	"github.com/slack-go/slack"
@@ -19,7 +19,7 @@ import (
 
 const (
 	answerChars    = 2800 // in one message
-	maxAnswerChars = 100_000
+	maxAnswerParts = 40
 )
 
 var markdown = goldmark.New(goldmark.WithExtensions(extension.Table, extension.Strikethrough))
@@ -28,15 +28,14 @@ var markdown = goldmark.New(goldmark.WithExtensions(extension.Table, extension.S
 // needs. Rich text cannot ping, and each link shows its own address.
 func answer(source string) []message {
 	w := &answerWriter{}
-	if cut := approval.Clip(source, maxAnswerChars); cut != source {
-		source = cut + "\n\n(The answer was cut here. It is too long for Slack.)"
-	}
-	w.source = []byte(source)
+	w.source = []byte(approval.Clip(source, answerChars*maxAnswerParts))
 	w.blocks(markdown.Parser().Parse(text.NewReader(w.source)), setting{})
 	if len(w.elements)+len(w.messages) == 0 {
 		w.paragraph([]span{{text: source}}, setting{})
 	}
-	w.flush()
+	if w.flush(); len(w.messages) > maxAnswerParts || len(w.source) < len(source) {
+		return append(w.messages[:min(len(w.messages), maxAnswerParts)], says("The agent's answer was cut here: it is too long for Slack."))
+	}
 	return w.messages
 }
 
@@ -225,21 +224,29 @@ func addressSpan(address string) span {
 	return span{text: address, link: err == nil && !odd && len(address) < 2000 && u.User == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http")}
 }
 
-// table lays a table out as aligned text.
+// table lays a table out as text, with each column padded no wider than a phone.
 func (w *answerWriter) table(table *east.Table) string {
-	var rows strings.Builder
-	columns := tabwriter.NewWriter(&rows, 0, 0, 2, ' ', 0)
+	const widest = 40
+	var rows [][]string
+	widths := make([]int, len(table.Alignments))
 	for row := table.FirstChild(); row != nil; row = row.NextSibling() {
 		var cells []string
-		for cell := row.FirstChild(); cell != nil; cell = cell.NextSibling() {
+		for cell := row.FirstChild(); cell != nil && len(cells) < len(widths); cell = cell.NextSibling() {
 			var content strings.Builder
 			for _, s := range w.inline(cell, slack.RichTextSectionTextStyle{}) {
 				content.WriteString(s.text)
 			}
+			widths[len(cells)] = min(max(widths[len(cells)], utf8.RuneCountInString(content.String())), widest)
 			cells = append(cells, content.String())
 		}
-		_, _ = columns.Write([]byte(strings.Join(cells, "\t") + "\n"))
+		rows = append(rows, cells)
 	}
-	_ = columns.Flush()
-	return rows.String()
+	var lines []string
+	for _, cells := range rows {
+		for i, cell := range cells {
+			cells[i] = fmt.Sprintf("%-*s", widths[i], cell)
+		}
+		lines = append(lines, strings.TrimRight(strings.Join(cells, "  "), " "))
+	}
+	return strings.Join(lines, "\n")
 }

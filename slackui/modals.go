@@ -96,7 +96,8 @@ func reviewView(r *approval.Request, d *work.Draft) slack.ModalViewRequest {
 		consequence += " Earlier approvals are void."
 	}
 	for space := (room{2800, 40}); ; space.chars /= 2 {
-		blocks := []slack.Block{heading(&edited), section("*You changed nothing.* This is the call as it was proposed.")}
+		blocks := []slack.Block{heading(&edited), section("*You changed nothing.* " +
+			"A change to only a value's outer spaces, curly quotes or entities does not count, since Slack makes those by itself.")}
 		if len(diff) > 0 {
 			text, _ := showLines(diff, space)
 			blocks[1] = listing("Your edit: before → after", text)

@@ -10,12 +10,13 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Conversation reads a conversation and its inbox.
+// Conversation reads a conversation and its inbox, past the barrier: a worker
+// must not take a message that a failover could replace with another.
 func (s *Store) Conversation(ctx context.Context, id string) (work.Snapshot, error) {
 	var inbox *redis.StringSliceCmd
 	var record *redis.SliceCmd
 	var clock *redis.TimeCmd
-	err := s.trip(ctx, false, func(p redis.Pipeliner) {
+	err := s.trip(ctx, true, func(p redis.Pipeliner) {
 		// In this order, a message being taken is seen twice rather than not at all.
 		inbox = p.LRange(ctx, inboxKey(id), 0, -1)
 		record = p.HMGet(ctx, conversationKey(id), "v", "b")

@@ -5,6 +5,7 @@ import (
 	"context"
 	_ "embed"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -81,7 +82,7 @@ func millis(t time.Time) int64 {
 
 func (s *Store) run(ctx context.Context, sc *script) error {
 	if sc.err != nil {
-		return sc.err
+		return fmt.Errorf("%w: %w", work.ErrUnstorable, sc.err)
 	}
 	args := append([]any{sc.token, millis(sc.deadline)}, sc.checks...)
 	args = append(append(args, "checked", 1, 0), sc.writes...)

@@ -110,7 +110,7 @@ const poolSize = 64
 
 func connect(address string) (redis.UniversalClient, error) {
 	u, err := url.Parse(address)
-	if err != nil || u.Hostname() == "" || u.Fragment != "" || strings.Contains(u.Path, "@") {
+	if err != nil || u.Hostname() == "" || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") {
 		// The parser's own error would quote the password.
 		return nil, errors.New("is not a URL such as redis://host:6379/0; percent-encode any @ / # ? or % in the password")
 	}

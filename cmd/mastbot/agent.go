@@ -89,9 +89,5 @@ func hide(err error, secrets []string) error {
 	if err == nil {
 		return nil
 	}
-	all := []any{modelKey()}
-	for _, secret := range secrets {
-		all = append(all, secret)
-	}
-	return errors.New(approval.Mask{}.Learn(approval.Args{"secret": all}).Text(err.Error()))
+	return errors.New(approval.Mask{}.Knowing(secrets...).Knowing(modelKey()).Text(err.Error()))
 }

@@ -68,7 +68,7 @@ func viewOf(r *approval.Request) requestView {
 		Rule: r.Terms.Rule, Channel: r.Terms.Channel, Votes: r.Votes, Needs: r.Awaited(), Preview: r.Preview, Created: r.Created, Deadline: r.Deadline,
 	}
 	if r.Ending != nil {
-		end := r.EndRecord(time.Time{})
+		end := r.EndRecord()
 		v.EndedBy, v.Note, v.Reason, v.Result = end.Actor, end.Note, end.Reason, end.Result
 	}
 	return v

@@ -58,7 +58,7 @@ func line(node *yaml.Node, path string) int {
 	return at
 }
 
-// blanks finds conditions and seats left without a value, which would read as "no condition" or "the default".
+// blanks finds policy keys left without a value, which would read as "no condition" or "the default".
 func (f *File) blanks(node *yaml.Node, path string) (faults []error) {
 	for i, child := range node.Content {
 		at := path
@@ -72,11 +72,13 @@ func (f *File) blanks(node *yaml.Node, path string) (faults []error) {
 			blank := child.Kind == yaml.ScalarNode && (child.ShortTag() == "!!null" || strings.TrimSpace(child.Value) == "")
 			if strings.HasPrefix(child.Tag, "!") && !strings.HasPrefix(child.Tag, "!!") {
 				faults = append(faults, &policy.Error{Path: at, Problem: "begins with !, which YAML reads as a tag; put the value in quotes"})
-			} else if blank && slices.Contains([]string{"when", "tools", "call", "require", "pin", "requester_may_approve"}, key) {
+			} else if blank && (key == "tools" || strings.HasPrefix(at, "policy.") && !slices.Contains([]string{"read_only", "secrets", "deny", "rules"}, key)) {
 				faults = append(faults, &policy.Error{Path: at, Problem: "has no value; give it one, or remove the key"})
 			}
 		case yaml.SequenceNode:
-			at = fmt.Sprintf("%s[%d]", path, i)
+			if at = fmt.Sprintf("%s[%d]", path, i); child.ShortTag() == "!!null" {
+				faults = append(faults, &policy.Error{Path: at, Problem: "is empty; fill it in, or remove it"})
+			}
 		}
 		faults = append(faults, f.blanks(child, at)...)
 	}

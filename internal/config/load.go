@@ -71,6 +71,8 @@ func (s serverSection) problem() string {
 		return "needs either command or url"
 	case s.Command != "" && s.Headers != nil:
 		return "headers go with url, not with command"
+	case variable.MatchString(s.Command+strings.Join(s.Args, " ")) && !slices.Contains(s.Args, "-c"): // a shell expands its own
+		return "${VAR} is expanded only in env, headers and url; pass the value through env"
 	case s.URL != "" && (s.Args != nil || s.Env != nil):
 		return "args and env go with command, not with url"
 	}
@@ -130,7 +132,7 @@ func (f *File) Servers() (servers map[string]mcptools.Server, secrets []string, 
 	expandAll := func(path string, values map[string]string) map[string]string {
 		out, found := map[string]string{}, approval.Args{}
 		for _, key := range slices.Sorted(maps.Keys(values)) {
-			out[key] = expand(path+"."+key, values[key], (approval.Mask{}).SecretKey(key))
+			out[key] = expand(path+"."+key, values[key], strings.HasSuffix(path, "headers") || (approval.Mask{}).SecretKey(key))
 			found[key] = out[key]
 		}
 		secrets = append(secrets, approval.Mask{Keys: f.Policy.Secrets}.Learn(found).Values...)
@@ -140,7 +142,7 @@ func (f *File) Servers() (servers map[string]mcptools.Server, secrets []string, 
 	for _, name := range slices.Sorted(maps.Keys(f.servers)) {
 		s, path := f.servers[name], "mcp_servers."+name
 		known := len(faults)
-		address := expand(path+".url", s.URL, false)
+		address := expand(path+".url", s.URL, strings.ContainsAny(s.URL, "?@"))
 		if u, err := url.Parse(address); s.URL != "" && len(faults) == known && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
 			faults = append(faults, &policy.Error{Path: path + ".url", Problem: "must begin with http:// or https://, and name a host"})
 		}

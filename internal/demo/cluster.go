@@ -12,6 +12,7 @@ import (
 	"google.golang.org/adk/v2/tool"
 	"google.golang.org/adk/v2/tool/functiontool"
 
+	"github.com/mastbot/mastbot/internal/scripted"
 	"github.com/mastbot/mastbot/policy"
 )
 
@@ -121,5 +122,5 @@ func (c *cluster) agent() (agent.Agent, error) {
 	if err := errors.Join(err1, err2, err3, err4); err != nil {
 		return nil, err
 	}
-	return llmagent.New(llmagent.Config{Name: "oncall", Model: script{}, Tools: []tool.Tool{get, scale, setImage, restart}})
+	return llmagent.New(llmagent.Config{Name: "oncall", Model: scripted.Model(script), Tools: []tool.Tool{get, scale, setImage, restart}})
 }

@@ -1,9 +1,7 @@
 package demo
 
 import (
-	"context"
 	"fmt"
-	"iter"
 	"regexp"
 	"strconv"
 
@@ -12,17 +10,6 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 )
-
-// script stands in for a model. It follows one fixed plan, and reacts to what it is told of each verdict.
-type script struct{}
-
-func (script) Name() string { return "scripted" }
-
-func (script) GenerateContent(_ context.Context, req *model.LLMRequest, _ bool) iter.Seq2[*model.LLMResponse, error] {
-	return func(yield func(*model.LLMResponse, error) bool) {
-		yield(&model.LLMResponse{Content: genai.NewContentFromParts(next(req.Contents), genai.RoleModel)}, nil)
-	}
-}
 
 var (
 	scaleOrder   = regexp.MustCompile(`(?i)scale (\w+) to (\d{1,6})`)
@@ -35,10 +22,11 @@ func propose(reason, tool string, args approval.Args) []*genai.Part {
 	return append(say(reason), genai.NewPartFromFunctionCall(tool, args))
 }
 
-func next(history []*genai.Content) []*genai.Part {
+// script stands in for a model. It follows one fixed plan, and reacts to what it is told of each verdict.
+func script(req *model.LLMRequest) []*genai.Part {
 	var asked string
 	var last *genai.FunctionResponse
-	for _, content := range history {
+	for _, content := range req.Contents {
 		for _, part := range content.Parts {
 			if part.FunctionResponse != nil {
 				last = part.FunctionResponse

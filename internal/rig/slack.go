@@ -22,8 +22,8 @@ func (w *World) Until(what string, holds func() bool) {
 		return
 	}
 	all := w.Slack.Messages(func(Message) bool { return true })
-	for _, m := range all[max(0, len(all)-30):] {
-		w.T.Logf("%s %s under %q: %q", m.Channel, m.TS, m.ThreadTS, approval.Clip(m.String(), 600))
+	for _, m := range all[max(0, len(all)-12):] {
+		w.T.Logf("%s %s under %q: %q", m.Channel, m.TS, m.ThreadTS, approval.Clip(m.String(), 300))
 	}
 	w.T.Fatalf("gave up waiting for %s", what)
 }

@@ -11,6 +11,7 @@ type Message struct {
 	Conversation string          `json:"conversation"`
 	Author       approval.Person `json:"author,omitzero"` // none for a task or an alert
 	Text         string          `json:"text"`
+	At           time.Time       `json:"at,omitzero"` // when a person wrote it
 	// Resolves withdraws the open requests, with Text as the reason. The agent does not see it.
 	Resolves bool `json:"resolves,omitempty"`
 }
@@ -24,13 +25,19 @@ type Conversation struct {
 	// Requests lists all that it ever made, so that they go when it does.
 	Requests []string `json:"requests,omitempty"`
 	// Settled maps the digest of a call not to be proposed again to what became of it.
-	Settled map[string]string `json:"settled,omitempty"`
-	Mask    approval.Mask     `json:"mask,omitzero"`
+	Settled map[string]Fate `json:"settled,omitempty"`
+	Mask    approval.Mask   `json:"mask,omitzero"`
 	// Told counts the held messages whose authors know that they are held.
 	Told   int       `json:"told,omitempty"`
 	Answer string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
 	Failed bool      `json:"failed,omitempty"` // the last turn was given up
 	Active time.Time `json:"active"`
+}
+
+// Fate is what became of a call, and when.
+type Fate struct {
+	Words string    `json:"words"`
+	At    time.Time `json:"at"`
 }
 
 // Turn is the handling of one message, from the agent's first step to its answer.

@@ -42,7 +42,8 @@ const (
 	Stopped     Kind = "stopped"     // the turn was given up, because of Text
 	Resolved    Kind = "resolved"    // the alert is over
 	Recorded    Kind = "recorded"    // Record was written
-	Copy        Kind = "copy"        // a copy of the card is at Place, and may be out of date
+	Clicked     Kind = "clicked"     // the card was clicked at Place, which may be a post that a crash left unnoted
+	Overwritten Kind = "overwritten" // the card at Place may have been given older content
 )
 
 // Notice is one thing to say in a lane. Its text is masked.
@@ -66,6 +67,8 @@ type Delivery struct {
 	Copies []Place `json:"copies,omitempty"`
 	// Shown is the version of the request that the card shows.
 	Shown string `json:"shown,omitempty"`
+	// Behind lists the posts of the card that do not show that yet.
+	Behind []Place `json:"behind,omitempty"`
 	// Origin links a card to its conversation.
 	Origin string `json:"origin,omitempty"`
 	// Part counts the messages already sent of the first notice.

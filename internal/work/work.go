@@ -17,6 +17,8 @@ var (
 	ErrLate = errors.New("past the deadline")
 	// ErrUnconfirmed means that too few Redis replicas hold the data. A write may still stand.
 	ErrUnconfirmed = errors.New("not confirmed by enough Redis replicas")
+	// ErrUnstorable means that a value in the commit is not JSON. Nothing was written.
+	ErrUnstorable = errors.New("cannot be stored")
 	// ErrNotFound means that there is no such record.
 	ErrNotFound = errors.New("not found")
 )
@@ -69,6 +71,7 @@ type Click struct {
 	Request  string
 	Revision int
 	User     string // a Slack ID, as Slack authenticated it
+	Card     Place  // the card that was clicked, if it was one
 }
 
 // Draft is a checked edit that its author has yet to confirm.

@@ -1,0 +1,135 @@
+package approval
+
+import (
+	"encoding/base64"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// maxNesting is how many times a string inside a string is parsed in search of secrets.
+const maxNesting = 3
+
+// A plain word in a secret's place, as in "id-token: write", is masked there but
+// not hunted elsewhere, where it would hide what an approver needs. A password is hunted all the same.
+var plainWord = regexp.MustCompile(`^[A-Z]?[a-z]{0,11}\.?$`)
+
+// Learn returns a Mask that also knows the secrets in a JSON value.
+func (m Mask) Learn(value any) Mask {
+	l := learner{mask: m}
+	l.walk(value, "", false, 0)
+	if len(l.found) == 0 {
+		return m
+	}
+	return m.With(Mask{Values: l.found})
+}
+
+// LearnArgs is Learn, helped by what the schema marks as secret.
+func (m Mask) LearnArgs(args Args, schema *Schema) Mask {
+	return m.With(Mask{Keys: schema.secretNames(schema.root, "", args)}).Learn(args)
+}
+
+// Knowing returns a Mask that also knows these secrets.
+func (m Mask) Knowing(secrets ...string) Mask {
+	var l learner
+	for _, secret := range secrets {
+		l.add(secret)
+	}
+	return m.With(Mask{Values: l.found})
+}
+
+type learner struct {
+	mask  Mask
+	found []string
+}
+
+// walk searches the value that stands under key.
+func (l *learner) walk(value any, key string, secret bool, nesting int) {
+	if text := scalarText(value); secret && text != "" {
+		if !plainWord.MatchString(text) || l.mask.passwordKey(key) || nesting == 0 && l.mask.SecretKey(key) {
+			l.add(text)
+		}
+		return
+	}
+	switch v := value.(type) {
+	case string:
+		l.search(v, nesting)
+	case []any:
+		for i, child := range v {
+			l.walk(child, key, secret || i > 0 && l.mask.secretFlag(v[i-1]), nesting)
+		}
+	case Args:
+		for name, child := range v {
+			prose := nesting > 0 && !secret && strings.Contains(name, " ")
+			if name == "value" {
+				key = pairName(v)
+			} else {
+				key = name
+			}
+			l.walk(child, key, !prose && l.mask.secretIn(v, name, secret), nesting)
+			if text, isText := child.(string); isText && isKubernetesSecret(v) && strings.Contains(text, "ata") {
+				l.search("kind: Secret\n"+text, maxNesting) // a patch to it
+			} else if name == "data" && isKubernetesSecret(v) {
+				l.addDecoded(child)
+			}
+		}
+	}
+}
+
+func (l *learner) search(text string, nesting int) {
+	for _, span := range l.mask.spotted(text) {
+		if found := text[span.Start:span.End]; !plainWord.MatchString(found) {
+			l.add(found)
+		}
+	}
+	if nesting < maxNesting && l.mask.mayHideSecret(text) {
+		documents, _ := ParseYAML(text)
+		l.walk(documents, "", false, nesting+1)
+	}
+}
+
+// mayHideSecret reports whether text is worth parsing, which costs far more than looking.
+func (m Mask) mayHideSecret(text string) bool {
+	if !strings.Contains(text, ":") {
+		return false
+	}
+	squashed := squash(text)
+	mentions := func(word string) bool { return strings.Contains(squashed, squash(word)) }
+	return mentions("pass") || slices.ContainsFunc(secretEndings, mentions) || slices.ContainsFunc(m.Keys, mentions)
+}
+
+// add notes a secret in the forms it takes when it is quoted, indented or encoded.
+func (l *learner) add(secret string) {
+	secret = strings.TrimSpace(secret)
+	if len(secret) < minSecret || placeholder(secret) {
+		return
+	}
+	l.found = append(l.found, withQuoted(secret)...)
+	if len(secret) >= minEmbeddedSecret && len(secret) <= 512 {
+		l.found = append(l.found, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
+		if plain, err := url.PathUnescape(secret); err == nil && len(plain) >= minSecret {
+			l.found = append(l.found, plain)
+		}
+	}
+	for line := range strings.Lines(secret) {
+		if line = strings.TrimSpace(line); len(line) >= minEmbeddedSecret {
+			l.found = append(l.found, line)
+		}
+	}
+}
+
+// withQuoted returns text, and text as it stands inside a JSON string.
+func withQuoted(text string) []string {
+	literal := JSON(text)
+	return []string{text, literal[1 : len(literal)-1]}
+}
+
+func (l *learner) addDecoded(data any) {
+	for key, value := range children(data) {
+		if plain, err := base64.StdEncoding.DecodeString(Text(value)); err == nil && utf8.Valid(plain) {
+			l.walk(string(plain), key, true, maxNesting)
+		}
+	}
+}

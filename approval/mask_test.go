@@ -1,0 +1,141 @@
+package approval
+
+import (
+	"cmp"
+	"encoding/base64"
+	"strings"
+	"testing"
+)
+
+func TestSecretsAreFoundAndThenMaskedEverywhere(t *testing.T) {
+	const secret = "Zq8-made-up-Xw4"
+	encoded := base64.StdEncoding.EncodeToString([]byte(secret))
+	schema := ParseSchema([]byte(`{"properties": {"pin": {"writeOnly": true}, "db": {"properties": {"login": {"format": "password"}}}}}`))
+	for _, text := range []string{
+		`{"password": "S"}`, `{"a": [{"b": {"clientSecret": "S"}}]}`, `{"X-API-Key": "S"}`, `{"credentials": {"user": "S"}}`, `{"tokens": ["S"]}`,
+		`{"connection_string": "S"}`, `{"pin": "S"}`, `{"db": {"login": "S"}}`,
+		`{"env": [{"name": "DB_PASSWORD", "value": "S"}]}`,
+		`{"url": "https://me:S@host/"}`, `{"url": "https://host/?a=1&access_token=S&b=2"}`,
+		`{"cmd": "mysql --password=S db"}`, `{"cmd": "mysql --password S db"}`, `{"argv": ["login", "--token", "S"]}`,
+		`{"cmd": "curl -H 'Authorization: Bearer S' x"}`, `{"dotenv": "A=1\nAPI_KEY=\"S\"\n"}`,
+		`{"body": "{\"auth\": {\"token\": \"S\"}}"}`, `{"body": "env:\n- name: API_TOKEN\n  value: S\n"}`,
+		`{"manifest": "kind: ConfigMap\n---\nkind: secret\nstringData:\n  any: |\n    first line\n    S\n"}`,
+		`{"cmd": "kubectl apply -f - <<EOF\nkind: Secret\nstringData:\n  dsn: S\nEOF"}`, `{"text": "stringData:\n  dsn: S\nkind: Secret\nkind: [broken"}`,
+		`{"kind": "Secret", "patch": "{\"stringData\": {\"dsn\": \"S\"}}"}`, `{"key": "DB_PASSWORD", "value": "S"}`, `{"DB_PASS": "S"}`, `{"secrets": {"db": "S"}}`,
+		`{"manifest": "kind: Secret\ndata: {any: ` + encoded + `}"}`,
+		`{"metadata": {"annotations": {"last-applied": "{\"kind\":\"Secret\",\"data\":{\"any\":\"` + encoded + `\"}}"}}}`,
+	} {
+		args := parse(strings.NewReplacer(`"S`, `"`+secret, "S@", secret+"@", "=S", "="+secret, " S ", " "+secret+" ", " S'", " "+secret+"'", ` S\n`, " "+secret+`\n`).Replace(
+			strings.ReplaceAll(text, `"Secret`, `"secret`)))
+		mask := Mask{Keys: []string{"connection_string"}}.LearnArgs(args, schema)
+		if shown := JSON(mask.Args(args)) + mask.Text("echo "+secret+encoded); strings.Contains(shown, secret) || strings.Contains(shown, encoded) || !strings.Contains(shown, "•••• (15 bytes)") {
+			t.Errorf("%s shows as %s", text, shown)
+		}
+	}
+}
+
+func TestTokensAreKnownByShape(t *testing.T) {
+	tail := strings.Repeat("A1", 20)
+	for _, token := range []string{"xoxb-" + tail, "ghp_" + tail, "AKIA" + tail[:16], "AIza" + tail, "eyJ" + tail + "." + tail + "." + tail,
+		"-----BEGIN RSA PRIVATE" + " KEY-----\n" + tail + "\n-----END RSA PRIVATE KEY-----"} {
+		if got := (Mask{}).Text("use " + token + " now"); got != "use "+Masked(token)+" now" {
+			t.Errorf("%q", got)
+		}
+	}
+}
+
+func TestWhatAnApproverNeedsStaysVisible(t *testing.T) {
+	args := parse(`{"max_tokens": 100, "secretName": "db-login", "automountServiceAccountToken": false, "kind": "Secret", "name": "db", "state": "expired",
+		"log": "invalid token: expired", "volume": {"secret": {"secretName": "tls-cert"}}, "cmd": "TOKEN=${FROM_ENV} run", "password": ""}`)
+	want := strings.Replace(JSON(args), "token: expired", "token: "+Masked("expired"), 1)
+	if got := JSON(Mask{}.Learn(args).Args(args)); got != want {
+		t.Fatal(got)
+	}
+}
+
+func TestAMaskCoversTheSecretAndNoMore(t *testing.T) {
+	for text, want := range map[string]string{
+		`TOKEN="$(rm -rf /data)" true`:                             "",
+		"echo -----BEGIN PRIVATE" + " KEY-----\nkubectl delete ns": "echo •••• (27 bytes)\nkubectl delete ns",
+		"docker://nginx:1.25.3@sha256:abc":                         "",
+		"token = os.environ['T']":                                  "",
+		"DB_PASSWORD=Zq8&ab(cd91 run":                              "DB_PASSWORD=•••• (11 bytes) run",
+		"id-token: write\ncontents: write":                         "id-token: •••• (5 bytes)\ncontents: write",
+		"kind: Secret\nmetadata:\n  namespace: production\nstringData:\n  ENV: production\ntype: Opaque": "kind: Secret\nmetadata:\n  namespace: production\nstringData:\n  ENV: •••• (10 bytes)\ntype: Opaque",
+		"items:\n- kind: ConfigMap\n  data:\n    a: b\n- data:\n    c: d\n  kind: Secret\n":              "items:\n- kind: ConfigMap\n  data:\n    a: b\n- data:\n    c: •••• (1 bytes)\n  kind: Secret\n",
+	} {
+		if got := (Mask{}).Learn(text).Text(text); got != cmp.Or(want, text) {
+			t.Errorf("%q shows as %q", text, got)
+		}
+	}
+	if got := (Mask{}).Knowing("s3cr_et_Value9").Markdown(`it is s3cr\_et\_Value9`); got != "it is •••• (14 bytes)" {
+		t.Error(got)
+	}
+}
+
+func TestAMaskThatCouldHideACommandIsPointedOut(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"command": "rm -rf /data", "env": {"X_TOKEN": "rm -rf /data"}}`:                "command",
+		`{"namespace": "kube-system", "password": "kube-system"}`:                        "namespace",
+		`{"command": "A_TOKEN=x;reboot"}`:                                                "command",
+		`{"password": "two words", "url": "https://a:b4sic-auth@host", "name": "plain"}`: "",
+	} {
+		args := parse(text)
+		if got := strings.Join(Mask{}.Learn(args).Obscured(args), " "); got != want {
+			t.Errorf("%s: %q", text, got)
+		}
+	}
+}
+
+func TestAShortSecretIsMaskedOnlyWhereItStands(t *testing.T) {
+	args := parse(`{"password": "a", "pin_token": 1234, "text": "a banana, 12345 and 1234"}`)
+	if got := JSON(Mask{}.Learn(args).Args(args)); got != `{"password":"•••• (1 bytes)","pin_token":"•••• (4 bytes)","text":"a banana, 12345 and •••• (4 bytes)"}` {
+		t.Fatal(got)
+	}
+}
+
+func FuzzMask(f *testing.F) {
+	for _, text := range []string{"", "password: ", "a: &x [*x]\ntoken: y", "://a:b@", `{"secret":"\"`, "••••", "-----BEGIN PRIVATE KEY-----"} {
+		f.Add(text, "suffix")
+	}
+	f.Fuzz(func(t *testing.T, before, after string) {
+		const secret = "Zq8-made-up-Xw4"
+		args := Args{"password": secret, "text": before + secret + after, before: after}
+		if before == "password" {
+			return
+		}
+		mask, last := Mask{}.Learn(args), 0
+		for _, span := range mask.Spans(before + after) {
+			if span.Start < last || span.End <= span.Start || span.End > len(before+after) {
+				t.Fatalf("the span %v follows %d", span, last)
+			}
+			last = span.End
+		}
+		if shown := JSON(mask.Args(args)); strings.Contains(shown, secret) {
+			t.Fatal(shown)
+		}
+	})
+}
+
+func TestDiff(t *testing.T) {
+	long := strings.Repeat("x", 200)
+	for _, c := range []struct {
+		from, to string
+		partial  bool
+		want     string
+	}{
+		{`3`, `9`, true, "v 3 → 9"},
+		{`7`, `"7"`, true, `v 7 → "7"`},
+		{`"a\nb\nc\n"`, `"a\nB\nc\n"`, true, "v line 2:|- b|+ B"},
+		{`"a\r\nb\r\n"`, `"a\r\nb\n"`, true, "v line 2:|- b\r|+ b"},
+		{`{"a": {"b": [1, 2], "c": 1}}`, `{"a": {"b": [1]}, "d": null}`, false, "v.a.b[1] 2 → (not set)|v.a.c 1 → (not set)|v.d (not set) → null"},
+		{`{"a": 1, "status": {"x": 1}}`, `{"a": 2}`, true, "v.a 1 → 2|(not in the call: v.status)"},
+		{`{"token": "abc"}`, `{"token": "xyz"}`, true, "v.token •••• (3 bytes) → •••• (3 bytes)"},
+		{`"` + long + `1"`, `"` + long + `2"`, true, "v …" + long[:30] + "1 → …" + long[:30] + "2"},
+	} {
+		pair := parse(`{"from": ` + c.from + `, "to": ` + c.to + `}`)
+		if got := strings.Join(Mask{}.Diff("v", pair["from"], pair["to"], c.partial), "|"); got != c.want {
+			t.Errorf("%s to %s: %q", c.from, c.to, got)
+		}
+	}
+}

@@ -1,0 +1,387 @@
+//go:build unix
+
+package e2e
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/redistest"
+	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/slacksim"
+)
+
+var (
+	chaosRequests = flag.Int("chaos.requests", 150, "the fewest requests that TestChaos makes")
+	chaosKills    = flag.Int("chaos.kills", 15, "the fewest replicas that TestChaos kills")
+	chaosSeed     = flag.Uint64("chaos.seed", 1, "the seed of TestChaos's choices; timing still varies")
+)
+
+func TestChaos(t *testing.T) {
+	c := runChaos(t, rig.Build(t, "./cmd/mastbot"), *chaosRequests, *chaosKills, false)
+	for _, violation := range c.violations {
+		t.Error(violation)
+	}
+}
+
+// Each mutant lacks one safeguard. If the chaos run passed it, that run would prove little.
+func TestChaosCatchesAMissingSafeguard(t *testing.T) {
+	for name, m := range map[string]struct{ file, old, replacement, want string }{
+		"intent record": {"resume/ledger.go", "err := l.insist(ctx, claim, func() bool { return time.Now().Before(giveUp) })", "var err error; _ = giveUp", "double run"},
+		"version check": {"store/script.go", `sc.expect(key, "v", *version)`, `if len(key) < 18 || key[:18] != prefix+"request:" { sc.expect(key, "v", *version) }`, "two verdicts|lost verdict"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path, dir := filepath.Join(rig.Root(), m.file), t.TempDir()
+			source, err := os.ReadFile(path)
+			if err != nil || !strings.Contains(string(source), m.old) {
+				t.Fatalf("the safeguard is no longer at %s: %v", m.file, err)
+			}
+			overlay, _ := json.Marshal(map[string]map[string]string{"Replace": {path: dir + "/mutant.go"}})
+			if os.WriteFile(dir+"/mutant.go", []byte(strings.Replace(string(source), m.old, m.replacement, 1)), 0o600) != nil || os.WriteFile(dir+"/overlay", overlay, 0o600) != nil {
+				t.Fatal("cannot write the mutant")
+			}
+			mutant := rig.Build(t, "./cmd/mastbot", "-overlay", dir+"/overlay")
+			for range 12 { // a fault must land in the right moment, which takes a few kills
+				violations := runChaos(t, mutant, 50, 6, true).violations
+				if i := slices.IndexFunc(violations, regexp.MustCompile(m.want).MatchString); i >= 0 {
+					t.Log("caught:", violations[i])
+					return
+				}
+			}
+			t.Fatalf("no %q was seen", m.want)
+		})
+	}
+}
+
+// chaos is people deciding requests on three replicas, while all that can fail does.
+type chaos struct {
+	*rig.World
+	proxy   *redistest.Proxy
+	stormy  atomic.Bool
+	inTool  chan struct{} // a tool has just taken effect
+	replica [3]atomic.Pointer[rig.Bot]
+
+	mu         sync.Mutex
+	random     *rand.Rand
+	cards      map[string][]rig.Message // by the name in the call, as first posted
+	decisive   map[string][]string      // the verdicts that were acknowledged as taken
+	faults     map[string]int
+	requests   int
+	violations []string
+}
+
+func (c *chaos) chance(p float64) bool { return float64(c.pick(1000)) < 1000*p }
+
+func (c *chaos) pick(n int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.random.IntN(n)
+}
+
+func (c *chaos) locked(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f()
+}
+
+// fault decides whether a fault happens now, and counts it.
+func (c *chaos) fault(name string, p float64) bool {
+	happens := c.stormy.Load() && c.chance(p)
+	if happens {
+		c.locked(func() { c.faults[name]++ })
+	}
+	return happens
+}
+
+func (c *chaos) violate(format string, values ...any) {
+	c.locked(func() { c.violations = append(c.violations, fmt.Sprintf(format, values...)) })
+}
+
+var callName = regexp.MustCompile(`c\d+-\d+-\d`)
+
+func runChaos(t *testing.T, binary string, requests, kills int, mutant bool) *chaos {
+	const people = 16
+	c := &chaos{
+		random: rand.New(rand.NewPCG(*chaosSeed, 0)), inTool: make(chan struct{}),
+		cards: map[string][]rig.Message{}, decisive: map[string][]string{}, faults: map[string]int{},
+	}
+	c.World = rig.New(t, rig.Options{
+		HTTP: true, Binary: binary, Redis: redistest.Real(t), Env: []string{"MASTBOT_LEASE=1s"},
+		Config: "groups: {all: [S0ALL]}\nrequesters: [everyone]", Policy: "require: {all: 1}",
+	})
+	var members []string
+	for i := range 2 * people {
+		members = append(members, fmt.Sprint("U0P", i))
+		c.Slack.SetUser(slacksim.User{ID: members[i]})
+	}
+	c.Slack.SetGroup("S0ALL", members...)
+	c.proxy = c.Redis.Proxy()
+	for i := range c.replica {
+		c.revive(i)
+	}
+	c.injectFaults()
+	c.stormy.Store(true)
+
+	var crowd sync.WaitGroup
+	var enough atomic.Bool
+	for i := range people {
+		crowd.Go(func() {
+			for n := 0; !enough.Load(); n++ {
+				c.converse(fmt.Sprintf("c%d-%d-", i, n), members[2*i], members[2*i+1], mutant)
+			}
+		})
+	}
+	for !enough.Load() {
+		c.strike()
+		c.locked(func() {
+			enough.Store(c.requests >= requests && c.faults["kill"] >= kills || len(c.violations) > 20)
+		})
+	}
+	c.stormy.Store(false)
+	crowd.Wait()
+	c.audit(mutant)
+	for i := range c.replica {
+		c.replica[i].Load().Kill()
+	}
+	return c
+}
+
+func (c *chaos) revive(i int) {
+	for {
+		if bot := c.TryStart("REDIS_URL=" + c.proxy.URL); bot.URL != "" {
+			c.replica[i].Store(bot)
+			return
+		}
+	}
+}
+
+func (c *chaos) injectFaults() {
+	c.Slack.OnMessage(func(m rig.Message) {
+		if name := callName.FindString(m.Text); m.Channel == rig.Approvals && m.ThreadTS == "" && name != "" {
+			c.locked(func() {
+				if !slices.ContainsFunc(c.cards[name], func(old rig.Message) bool { return old.TS == m.TS }) {
+					c.cards[name] = append(c.cards[name], m)
+				}
+			})
+		}
+	})
+	c.Slack.Intercept(func(call slacksim.Call) *slacksim.Fault {
+		if strings.HasPrefix(call.Method, "chat.") && c.fault("Slack error", 0.02) {
+			return &slacksim.Fault{Code: "internal_error", TookEffect: c.chance(0.3)}
+		}
+		return nil
+	})
+	c.proxy.Judge(func(command redistest.Command) redistest.Verdict {
+		switch {
+		case !command.IsCommit():
+		case c.fault("lost commit", 0.01):
+			return redistest.Verdict{Drop: true}
+		case c.fault("lost reply", 0.01):
+			return redistest.Verdict{LoseReply: func() {}}
+		}
+		return redistest.Verdict{}
+	})
+	c.Model.Fail(func() int { return map[bool]int{true: 503}[c.fault("model error", 0.01)] })
+	c.Tools.Do(func(rig.Run) rig.Effect {
+		select {
+		case c.inTool <- struct{}{}:
+		default:
+		}
+		time.Sleep(time.Duration(c.pick(60)) * time.Millisecond)
+		return rig.Effect{Text: "done", Die: c.fault("MCP server death", 0.01)}
+	})
+}
+
+// strike waits a little, or for a tool to be in the middle of its work, and then breaks something.
+func (c *chaos) strike() {
+	time.Sleep(time.Duration(100+c.pick(400)) * time.Millisecond)
+	if c.chance(0.7) {
+		select {
+		case <-c.inTool:
+		case <-time.After(time.Second):
+		}
+	}
+	i := c.pick(len(c.replica))
+	switch bot := c.replica[i].Load(); {
+	case c.fault("freeze", 0.08):
+		bot.Signal(syscall.SIGSTOP)
+		time.Sleep(1500 * time.Millisecond)
+		bot.Signal(syscall.SIGCONT)
+	case c.fault("Redis kill", 0.05):
+		c.Redis.Kill()
+		c.Redis.Start()
+	case c.fault("SIGTERM", 0.05):
+		if bot.Signal(syscall.SIGTERM); bot.Wait() != 0 {
+			c.violate("SIGTERM gave a non-zero exit")
+		}
+		c.revive(i)
+	case c.fault("kill", 1):
+		bot.Kill()
+		c.revive(i)
+	}
+}
+
+func (c *chaos) as(user string) slacksim.Person {
+	return c.Slack.As(user).Via(c.replica[c.pick(len(c.replica))].Load().Events())
+}
+
+// within is a person waiting for something, and doing again what it takes.
+func (c *chaos) within(limit time.Duration, holds func() bool) bool {
+	for deadline := time.Now().Add(limit); !holds(); time.Sleep(30 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
+
+// converse asks for one to three calls, and has two people decide each.
+func (c *chaos) converse(prefix, first, second string, mutant bool) {
+	limit := map[bool]time.Duration{false: 90 * time.Second, true: 10 * time.Second}[mutant]
+	var names []string
+	var turn rig.Turn
+	for i := range 1 + c.pick(5)/2 {
+		names = append(names, fmt.Sprint(prefix, i))
+		turn = append(turn, step(names[i])...)
+	}
+	plan := c.Model.Plan(turn)
+	thread, err := c.as(first).Say(rig.Incidents, "", "@mastbot "+plan)
+	for err != nil {
+		err = c.as(first).Announce(thread)
+	}
+	for len(names) > 0 {
+		i := c.pick(len(names))
+		if name := names[i]; !c.within(limit, func() bool { return c.decide(name, first, second) }) {
+			c.violate("stuck: %s was never decided", name)
+		}
+		names = slices.Delete(names, i, i+1)
+		c.locked(func() { c.requests++ })
+	}
+	if !c.within(limit, func() bool {
+		return slices.ContainsFunc(c.Slack.Replies(thread), func(m rig.Message) bool { return strings.Contains(m.Text, "Finished") })
+	}) {
+		c.violate("stuck: conversation %s got no answer", prefix)
+	}
+}
+
+// decide gives verdicts on a call's card, often two at once, and reports whether the card is decided.
+func (c *chaos) decide(name, first, second string) bool {
+	var cards []rig.Message
+	if c.locked(func() { cards = c.cards[name] }); len(cards) == 0 {
+		return false
+	}
+	card := c.Slack.Reload(cards[len(cards)-1])
+	if !slices.Contains(card.Blocks.Buttons(), "Approve") {
+		return true
+	}
+	// A form that closes is the acknowledgement of its verdict.
+	form := func(user, button, verdict string, typed map[string]string) func() {
+		for c.Slack.As(user).Modal() != nil {
+			c.Slack.As(user).CloseModal()
+		}
+		if c.as(user).Click(card, button) != nil || !c.within(time.Second, func() bool { return c.Slack.As(user).Modal() != nil }) {
+			return func() {}
+		}
+		if typed != nil {
+			if review, err := c.as(user).Submit(typed); err != nil || review.Title() != "Review edit" {
+				return func() {}
+			}
+		}
+		return func() {
+			if view := c.Slack.As(user).Modal(); view != nil && view.Node.Str("private_metadata") != "" && strings.Contains(view.String(), name) {
+				if next, err := c.as(user).Submit(nil); err == nil && next == nil {
+					c.locked(func() { c.decisive[name] = append(c.decisive[name], verdict+" by "+user) })
+				}
+			}
+		}
+	}
+	verdicts := []func(){func() { _ = c.as(first).Click(card, "Approve") }}
+	if c.chance(0.3) {
+		verdicts[0] = form(first, "Edit", "edited", map[string]string{"n": "7"})
+	}
+	if c.chance(0.3) {
+		verdicts = append(verdicts, form(second, "Reject", "rejected", nil))
+	} else if c.chance(0.3) {
+		verdicts = append(verdicts, func() { _ = c.as(second).Click(card, "Approve") })
+	}
+	var together sync.WaitGroup
+	for _, verdict := range verdicts {
+		together.Go(verdict)
+	}
+	together.Wait()
+	return c.within(time.Second, func() bool { return !slices.Contains(c.Slack.Reload(card).Blocks.Buttons(), "Approve") })
+}
+
+// audit holds what ran, what people were told and the cards against the audit log.
+func (c *chaos) audit(mutant bool) {
+	runs, verdicts, endings := map[string][]rig.Args{}, map[string][]approval.Record{}, map[string]approval.Record{}
+	for _, run := range c.Tools.Runs() {
+		name := approval.Text(run.Args["name"])
+		runs[name] = append(runs[name], run.Args)
+	}
+	states := map[approval.Event]int{}
+	for _, r := range c.Audit() {
+		name, _ := r.Args["name"].(string)
+		if r.Event == "approved" || r.Event == "edited" || r.Event == "rejected" {
+			verdicts[name] = append(verdicts[name], r)
+		}
+		if slices.Contains([]approval.Event{"succeeded", "failed", "unknown", "rejected", "lapsed"}, r.Event) {
+			endings[name] = r
+			states[r.Event]++
+		}
+	}
+	duplicates := 0
+	for name, cards := range c.cards {
+		ran, verdict, ending := runs[name], append(verdicts[name], approval.Record{})[0], endings[name]
+		switch {
+		case len(ran) > 1:
+			c.violate("double run: %s ran %d times", name, len(ran))
+		case len(verdicts[name]) > 1:
+			c.violate("two verdicts: %s was %s and %s", name, verdict.Event, verdicts[name][1].Event)
+		case len(ran) == 1 && (verdict.Event == "rejected" || approval.JSON(ran[0]) != approval.JSON(verdict.Args)):
+			c.violate("run without approval: %s ran with %v after %q", name, ran[0], verdict.Event)
+		case ending.Event == "" || (ending.Event == "succeeded") != (len(ran) == 1) && ending.Event != "unknown":
+			c.violate("false ending: %s is %q after %d runs", name, ending.Event, len(ran))
+		}
+		for _, acknowledged := range c.decisive[name] {
+			if acknowledged != fmt.Sprint(verdict.Event, " by ", verdict.Actor.SlackID) {
+				c.violate("lost verdict: %s was %s, but the log has %s", name, acknowledged, verdict.Event)
+			}
+		}
+		if mutant {
+			continue
+		}
+		state := "*" + string(ending.Event) + "*"
+		agrees := func(card rig.Message) bool { return strings.Contains(c.Slack.Reload(card).String(), state) }
+		if !c.within(30*time.Second, func() bool { return slices.ContainsFunc(cards, agrees) }) {
+			c.violate("wrong card: no card of %s says %s", name, state)
+		}
+		// A post whose success the bot never learned of is a duplicate. It is put right when someone clicks it.
+		for _, card := range cards {
+			if !agrees(card) && slices.Contains(c.Slack.Reload(card).Blocks.Buttons(), "Approve") {
+				duplicates++
+				_ = c.as("U0P0").Click(card, "Approve")
+			}
+			if !c.within(30*time.Second, func() bool { return agrees(card) }) {
+				c.violate("wrong card: %s is %s, but a card says %q", name, state, c.Slack.Reload(card).Text)
+			}
+		}
+	}
+	if after := len(c.Tools.Runs()); !mutant && after != len(runs) {
+		c.violate("double run: %d runs of %d calls", after, len(runs))
+	}
+	c.T.Logf("%d requests, %d runs, endings %v, faults %v, %d stale duplicate cards, %d violations", len(c.cards), len(runs), states, c.faults, duplicates, len(c.violations))
+}

@@ -1,0 +1,36 @@
+# An agent that edits the files in one folder, with a person approving each change.
+#
+#   npm install --global @modelcontextprotocol/server-filesystem
+#   mkdir scratch
+#   GEMINI_API_KEY=… mastbot demo --config examples/filesystem/mastbot.yaml
+#
+# For real Slack, replace the approvers' and the channel's IDs, and use `mastbot serve`.
+agent:
+  model: gemini-2.5-flash
+  instruction: You keep the notes in the allowed folder tidy. Read a file before you change it.
+
+mcp_servers:
+  files:
+    command: mcp-server-filesystem
+    args: [scratch] # the only folder that the server may touch, from where mastbot runs
+
+approvers:
+  ana: U0ANA00001
+  ben: U0BEN00002
+
+policy:
+  channel: C0APPROVE01
+  read_only: ["read_*", "list_*", directory_tree, search_files, get_file_info]
+  deny:
+    - tools: [write_file, edit_file]
+      when: cleanPath(args.path).matches('(^|/)\\.[^/.]')
+      reason: Hidden files are off limits.
+  rules:
+    - name: write
+      tools: [write_file]
+      preview: # the card leads with the changed lines, and the call lapses if the file changes meanwhile
+        tool: read_text_file
+        args: "{'path': args.path}"
+        absent: ENOENT
+        diff: {from: result.content, to: args.content}
+        pin: result.content

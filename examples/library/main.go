@@ -1,0 +1,73 @@
+// Command library is a team's own ADK agent, with its own Go tools, behind Slack approvals.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/agent/llmagent"
+	"google.golang.org/adk/v2/model/gemini"
+	"google.golang.org/adk/v2/tool"
+	"google.golang.org/adk/v2/tool/functiontool"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot"
+	"github.com/mastbot/mastbot/policy"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx)
+	if stop(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context) error {
+	support, err := newAgent(ctx)
+	if err != nil {
+		return err
+	}
+	cfg, err := mastbot.FromEnv() // Slack's tokens and REDIS_URL
+	if err != nil {
+		return err
+	}
+	cfg.Agent = support
+	cfg.Policy = policy.Config{
+		Approvers: map[string]string{"ana": "U0ANA00001"},
+		Deny:      []policy.Deny{{Match: policy.Match{Tools: []string{"refund"}, When: "args.cents > 50000"}, Reason: "Finance handles these."}},
+		Defaults:  policy.Terms{Channel: "C0APPROVE01"},
+	}
+	bot, err := mastbot.New(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	return bot.Run(ctx)
+}
+
+type refund struct {
+	Order string `json:"order"`
+	Cents int    `json:"cents" jsonschema:"The amount to pay back"`
+}
+
+// newAgent is what the team already has. Nothing in it knows of mastbot, and any model.LLM will do.
+func newAgent(ctx context.Context) (agent.Agent, error) {
+	llm, err := gemini.NewModel(ctx, "gemini-2.5-flash", &genai.ClientConfig{})
+	if err != nil {
+		return nil, err
+	}
+	refunds, err := functiontool.New(functiontool.Config{Name: "refund", Description: "Refund part or all of an order."},
+		func(_ agent.Context, r refund) (refund, error) {
+			fmt.Printf("refunded %d cents on order %s\n", r.Cents, r.Order)
+			return r, nil
+		})
+	if err != nil {
+		return nil, err
+	}
+	return llmagent.New(llmagent.Config{Name: "support", Model: llm, Tools: []tool.Tool{refunds}})
+}

@@ -1,0 +1,7 @@
+# Replace this with your mastbot.yaml.
+agent:
+  model: gemini-2.5-flash
+approvers:
+  ana: U0ANA00001
+policy:
+  channel: C0APPROVE01

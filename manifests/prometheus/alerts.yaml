@@ -1,0 +1,32 @@
+# Scrape mastbot as job="mastbot". Route these to a pager, not to mastbot.
+groups:
+  - name: mastbot
+    rules:
+      - alert: MastbotDown
+        expr: absent(up{job="mastbot"} == 1)
+        for: 3m
+        labels: {severity: page}
+        annotations: {summary: "No mastbot replica is up, so nothing can be approved."}
+      - alert: MastbotStoreNotReady
+        expr: max(mastbot_store_ready) == 0
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "Redis or its replicas do not confirm commits, so nothing can be approved."}
+      - alert: MastbotOutcomeUnknown
+        expr: sum(increase(mastbot_outcomes_total{outcome="unknown"}[15m])) > 0
+        labels: {severity: page}
+        annotations: {summary: "A call may or may not have run. Check by hand and record it on the card."}
+      - alert: MastbotSlackUndelivered
+        expr: max(min_over_time(mastbot_slack_undelivered[10m])) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "Cards or replies are not reaching Slack. Run mastbot check."}
+      - alert: MastbotQueueLag
+        expr: max(mastbot_queue_lag_seconds) > 60
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "Approved calls and messages are waiting for a worker."}
+      - alert: MastbotRequestUnanswered
+        expr: max(mastbot_oldest_pending_seconds) > 3600
+        labels: {severity: ticket}
+        annotations: {summary: "A card has waited for over an hour."}

@@ -1,0 +1,42 @@
+# The Slack app, for Socket Mode: the bot needs no public address.
+# Paste it at https://api.slack.com/apps, under Create New App, From a manifest.
+_metadata:
+  major_version: 1
+display_information:
+  name: mastbot
+  description: Approve, edit or reject what an AI agent wants to change
+  background_color: "#14243a"
+features:
+  bot_user:
+    display_name: mastbot
+    always_online: true
+  app_home:
+    home_tab_enabled: true
+    messages_tab_enabled: true
+    messages_tab_read_only_enabled: false
+  slash_commands:
+    - command: /mastbot
+      description: List the approvals that wait for you
+      should_escape: true
+oauth_config:
+  scopes:
+    bot:
+      - app_mentions:read
+      - channels:read
+      - chat:write
+      - commands
+      - groups:read
+      - im:history
+      - usergroups:read
+      - users:read
+settings:
+  event_subscriptions:
+    bot_events:
+      - app_home_opened
+      - app_mention
+      - message.im
+  interactivity:
+    is_enabled: true
+  socket_mode_enabled: true
+  org_deploy_enabled: false
+  token_rotation_enabled: false

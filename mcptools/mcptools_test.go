@@ -1,0 +1,82 @@
+//go:build unix
+
+package mcptools_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"google.golang.org/adk/v2/agent"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/mcptools"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+// connect returns a function that calls the server's one tool.
+func connect(t *testing.T, server mcptools.Server) func(rig.Args) (map[string]any, error) {
+	set, err := mcptools.Connect(t.Context(), map[string]mcptools.Server{"s": server}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(set.Close)
+	tools, _ := set.Tools(nil)
+	return func(args rig.Args) (map[string]any, error) {
+		return tools[0].(interface {
+			Run(agent.Context, any) (map[string]any, error)
+		}).Run(&agent.StrictContextMock{Ctx: t.Context()}, args)
+	}
+}
+
+func TestACallWhoseConnectionDropsIsNotSentAgain(t *testing.T) {
+	var runs atomic.Int32
+	var web *httptest.Server
+	server := mcp.NewServer(&mcp.Implementation{Name: "s"}, nil)
+	server.AddTool(&mcp.Tool{Name: "act", InputSchema: rig.Args{"type": "object"}}, func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		if runs.Add(1) == 1 {
+			web.CloseClientConnections()
+		}
+		return &mcp.CallToolResult{StructuredContent: rig.Args{"args": r.Params.Arguments, "key": r.Extra.Header.Get("X-Key")}}, nil
+	})
+	web = httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	t.Cleanup(web.Close)
+	call := connect(t, mcptools.Server{URL: web.URL, Headers: map[string]string{"X-Key": "k"}})
+	if _, err := call(nil); !errors.Is(err, approval.ErrOutcomeUnknown) || runs.Load() != 1 {
+		t.Fatalf("%d runs: %v", runs.Load(), err)
+	}
+	if result, err := call(nil); approval.JSON(result) != `{"output":{"args":{},"key":"k"}}` {
+		t.Fatal(result, err)
+	}
+}
+
+func TestAHungServerTimesOutAndIsReplaced(t *testing.T) {
+	tools, pidFile := rig.NewTools(t), t.TempDir()+"/pid"
+	call := connect(t, mcptools.Server{
+		Command: "sh", Args: []string{"-c", fmt.Sprintf("echo $$ >%q; exec %q", pidFile, rig.Build(t, "./internal/rig/mcpserver"))},
+		Env: map[string]string{"RIG_URL": tools.URL}, Tools: []string{"apply"}, Timeout: 2 * time.Second,
+	})
+	text, _ := os.ReadFile(pidFile)
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil || syscall.Kill(pid, syscall.SIGSTOP) != nil {
+		t.Fatal("cannot freeze the server", err)
+	}
+	if _, err := call(rig.Args{"manifest": strings.Repeat("more than a pipe holds ", 10_000)}); !errors.Is(err, approval.ErrOutcomeUnknown) {
+		t.Fatal(err)
+	}
+	if result, err := call(rig.Args{"manifest": "small"}); result["output"] != "done" || len(tools.Runs()) != 1 {
+		t.Fatal(result, err, len(tools.Runs()))
+	}
+}

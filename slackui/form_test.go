@@ -1,0 +1,224 @@
+package slackui
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+func convert[T any](value any) (out T) {
+	text, err := json.Marshal(value)
+	if err == nil {
+		err = json.Unmarshal(text, &out)
+	}
+	if err != nil {
+		panic(err)
+	}
+	return out
+}
+
+func pendingRequest(tool string, schema []byte, args approval.Args) *approval.Request {
+	seats := []approval.Seat{{Role: approval.AnyApprover, Count: 1, Who: []string{"U0ANA"}}}
+	return &approval.Request{
+		ID: "r1", Revision: 1, State: approval.Pending, Call: approval.Call{Tool: tool, Args: args}, Schema: schema,
+		Mask: approval.Mask{}.LearnArgs(args, approval.ParseSchema(schema)), Plan: []approval.Step{{Request: "r1"}},
+		Terms: approval.Terms{Seats: seats}, Wanted: seats, Missing: 1, Deadline: time.Now(),
+	}
+}
+
+// shown passes a view through the stand-in's limits.
+func shown(t testing.TB, view any) *slacksim.View {
+	t.Helper()
+	text, _ := json.Marshal(view)
+	v := &slacksim.View{Node: convert[slacksim.Node](view)}
+	if faults := slacksim.CheckView(v.Node, len(text)); len(faults) > 0 {
+		t.Fatalf("Slack would refuse the view: %.500q", faults)
+	}
+	return v
+}
+
+func posted(t testing.TB, m message) slacksim.Blocks {
+	t.Helper()
+	blocks := convert[slacksim.Blocks](m.Blocks)
+	if faults, size := slacksim.CheckBlocks(slacksim.InMessage, blocks), len([]rune(blocks.String())); len(faults) > 0 || size > 8000 || len(m.Text) > 4000 {
+		t.Fatalf("Slack would refuse the message of %d characters: %.500q", size, faults)
+	}
+	return blocks
+}
+
+func submit(t testing.TB, r *approval.Request, typed map[string]string, rewrites slacksim.Rewrites) (approval.Args, error) {
+	t.Helper()
+	state, err := shown(t, newForm(r).view()).State(typed, rewrites)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return newForm(r).read(convert[formState](state))
+}
+
+var everyRewrite = []slacksim.Rewrites{{}, {Trim: true}, {CurlQuotes: true, CRLF: true}, {Trim: true, CurlQuotes: true, CRLF: true, Entities: true}}
+
+// checkCall holds a call to the promises of the card and the form. other has different values for some arguments.
+func checkCall(t *testing.T, tool string, schema []byte, args, other approval.Args) (edits int) {
+	t.Helper()
+	r := pendingRequest(tool, schema, args)
+	posted(t, card(r, "", false))
+	shown(t, pageView(r, 0))
+	for _, rewrites := range everyRewrite {
+		if got, err := submit(t, r, nil, rewrites); err != nil || !reflect.DeepEqual(got, args) {
+			t.Fatalf("%s: untouched under %+v, %s became %s (%v)", tool, rewrites, approval.JSON(args), approval.JSON(got), err)
+		}
+	}
+	before := shown(t, newForm(r).view()).Values()
+	for key, value := range other {
+		want := maps.Clone(args)
+		want[key] = value
+		typed, fits := shown(t, newForm(pendingRequest(tool, schema, want)).view()).Values()[key]
+		was, single := before[key]
+		if !fits || !single || !typeable(was, typed) || approval.JSON(value) == approval.JSON(args[key]) {
+			continue
+		}
+		got, err := submit(t, r, map[string]string{key: typed}, slacksim.Rewrites{})
+		if err != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("%s: typing %q into %s made %s of %s (%v)", tool, typed, key, approval.JSON(got), approval.JSON(args), err)
+		}
+		draft := &work.Draft{Args: got, Mask: r.Mask}
+		shown(t, reviewView(r, draft))
+		record := r.Record(approval.EventEdited, time.Now(), approval.Person{SlackID: "U0ANA"})
+		record.Args, record.ProposedArgs = r.Mask.Args(got), record.Args
+		posted(t, auditReply(&record, r))
+		edits++
+	}
+	return edits
+}
+
+// typeable leaves out what a person cannot ask for by typing: stand-ins, and outer white space.
+func typeable(was, typed string) bool {
+	return !strings.Contains(typed, approval.MaskMark) && !strings.Contains(typed, "⟨") && typed == strings.TrimSpace(typed) &&
+		!(strings.Contains(was, "\n") && was != strings.TrimSpace(was))
+}
+
+const formSchema = `{"type": "object", "required": ["name"], "properties": {"name": {"type": "string"}, "note": {"type": ["string", "null"]},
+"count": {"type": "integer"}, "ratio": {"type": "number"}, "on": {"anyOf": [{"type": "boolean"}, {"type": "null"}]}, "password": {"type": "string"},
+"ports": {"type": "array", "items": {"type": "integer"}}, "spec": {"type": "object"}}}`
+
+func TestWhatTypingMeans(t *testing.T) {
+	const original = `{"count":1,"name":"a","note":"b","on":true,"password":"hunter2!","ports":[1],"spec":{"token":"t0ken-value","x":1}}`
+	for _, c := range []struct{ key, typed, want string }{
+		{"name", "007", `"007"`}, {"name", "null", `"null"`}, {"name", `""`, `""`}, {"name", "“”", `""`},
+		{"note", "", "absent"}, {"note", "null", "null"}, {"note", `"null"`, `"null"`},
+		{"count", "0", "0"}, {"count", " 12 ", "12"}, {"count", "", "absent"}, {"count", "1,5", "count must be a whole number, in digits only."},
+		{"ratio", "-0.5", "-0.5"}, {"ratio", "NaN", "ratio must be a number, such as 4 or 2.5."},
+		{"on", "false", "false"}, {"on", "null", "null"}, {"on", "(not set)", "absent"},
+		{"ports", "80\n\n443\n", "[80,443]"}, {"ports", "[]", "[]"}, {"ports", "80\nhttp", "ports has item 2, which must be a whole number, in digits only."},
+		{"password", "new one", `"new one"`}, {"password", "•••• (9 bytes)", "password " + errMaskEdited.Error() + "."},
+		{"spec", "{}", "{}"}, {"spec", `{"token": "•••• (11 bytes)"}`, `{"token":"t0ken-value"}`},
+		{"spec", "{“x”: 2}", "curly quotes"}, {"spec", "{\n\"x\": two}", "spec is not valid JSON near line 2; text needs double quotes."},
+	} {
+		args := convert[approval.Args](json.RawMessage(original))
+		edited, err := submit(t, pendingRequest("t", []byte(formSchema), args), map[string]string{c.key: c.typed}, slacksim.Rewrites{})
+		value, given := edited[c.key]
+		switch delete(edited, c.key); {
+		case err != nil && strings.Contains(err.Error(), c.want):
+		case err != nil, given == (c.want == "absent"), given && approval.JSON(value) != c.want:
+			t.Errorf("typing %q into %s gave %s, %v", c.typed, c.key, approval.JSON(value), err)
+		default:
+			if delete(args, c.key); !reflect.DeepEqual(edited, args) {
+				t.Errorf("typing into %s changed the rest to %v", c.key, edited)
+			}
+		}
+	}
+}
+
+func TestManyAndLongChoices(t *testing.T) {
+	for _, count := range []int{99, 100, 250, 1500} {
+		var choices []any
+		for i := range count {
+			choices = append(choices, fmt.Sprintf("%s%04d%[1]s", strings.Repeat("long-", 10), i))
+		}
+		schema := approval.JSON(approval.Args{"properties": approval.Args{"zone": approval.Args{"type": "string", "enum": choices}}})
+		if checkCall(t, "t", []byte(schema), approval.Args{"zone": choices[3]}, approval.Args{"zone": choices[count-1]}) != 1 {
+			t.Errorf("one of %d choices could not be picked", count)
+		}
+	}
+}
+
+func TestWhatHasNoRoomIsKeptAndNamed(t *testing.T) {
+	properties, args := approval.Args{"blob": approval.Args{"type": "string"}}, approval.Args{"blob": strings.Repeat("<", 900_000)}
+	for i := range 150 {
+		properties[fmt.Sprint("p", i)] = approval.Args{"type": "integer"}
+	}
+	args["p149"] = 1.0
+	schema := []byte(approval.JSON(approval.Args{"properties": properties}))
+	view := shown(t, newForm(pendingRequest("t", schema, args)).view())
+	if checkCall(t, "t", schema, args, approval.Args{"p149": 2.0}) != 1 || !strings.Contains(view.String(), "kept as they are: blob") {
+		t.Fatalf("%.300s", view)
+	}
+}
+
+func TestAnUnusableSchemaRemovesEditAndSaysWhy(t *testing.T) {
+	blocks := posted(t, card(pendingRequest("t", []byte(`{"properties": {"a": {"pattern": "(?=x)"}}}`), approval.Args{"a": "x"}), "", false))
+	if fmt.Sprint(blocks.Buttons()) != "[Approve Reject]" || !strings.Contains(blocks.String(), "Editing is off") {
+		t.Fatal(blocks.Buttons(), blocks)
+	}
+}
+
+func TestEditingALineLeavesTheOthersAlone(t *testing.T) {
+	for _, c := range []struct{ stored, old, replacement, want string }{
+		{"  a: 1\r\n  b: 'x' \r\n", "a: 1", "a: 2", "  a: 2\r\n  b: 'x' \r\n"},
+		{"a:\n  b: 1\n  c: 2\n\n", "a:\n", "", "  b: 1\n  c: 2\n\n"},
+		{"a: 1\npassword: s3cret-one\nb: 2\npassword: s3cret-two\n", "b: 2", "b: 3", "a: 1\npassword: s3cret-one\nb: 3\npassword: s3cret-two\n"},
+		{"x\u202ey 1\nz", " 1", " 2", "x\u202ey 2\nz"},
+		{"a\r\nb\nc\n", "b", "B", "a\r\nB\nc\n"},
+		{"A_TOKEN=s3cret-one\nB_TOKEN=s3cret-two", "A_TOKEN=•••• (10 bytes)\nB", "C", "C_TOKEN=s3cret-two"},
+		{"if x:\n    stop()\nstop()\nend\n", "if x:\n    stop()\n", "", "stop()\nend\n"},
+		{"<b>\nx", "<b>\nx", "&lt;b&gt;\ny", "&lt;b&gt;\ny"},
+		{`sh -c "a" 1 'b'`, "1", "2", `sh -c "a" 2 'b'`},
+	} {
+		r := pendingRequest("t", []byte(formSchema), approval.Args{"name": c.stored})
+		typed := strings.Replace(shown(t, newForm(r).view()).Values()["name"], c.old, c.replacement, 1)
+		if got, err := submit(t, r, map[string]string{"name": typed}, slacksim.Rewrites{Trim: true, CurlQuotes: true, CRLF: true}); err != nil || got["name"] != c.want {
+			t.Errorf("%q became %q (%v)", c.stored, got["name"], err)
+		}
+	}
+}
+
+func TestTheFormShowsNothingThatTheCardMasks(t *testing.T) {
+	args := approval.Args{"name": "a", "spec": approval.Args{"credentials": approval.Args{"pin": "731", "n": 52.0}, "x": 1.0}}
+	r := pendingRequest("t", []byte(formSchema), args)
+	spec := shown(t, newForm(r).view()).Values()["spec"]
+	got, err := submit(t, r, map[string]string{"spec": strings.Replace(spec, `"x": 1`, `"x": 2`, 1)}, slacksim.Rewrites{})
+	if strings.Contains(spec, "731") || strings.Contains(spec, "52") || approval.JSON(got["spec"]) != `{"credentials":{"n":52,"pin":"731"},"x":2}` {
+		t.Fatal(spec, got, err)
+	}
+}
+
+func FuzzForm(f *testing.F) {
+	f.Add("a\r\n b ", "a\n c")
+	f.Add("password: hunter22\n\u200b", "password: •••• (8 bytes)x")
+	f.Add(`{"a":"&amp;"}`, "[1,")
+	f.Fuzz(func(t *testing.T, stored, typed string) {
+		args, err := approval.Normalize(approval.Args{"name": stored, "spec": approval.Args{stored: stored}, "count": 1})
+		if err != nil {
+			return
+		}
+		checkCall(t, stored, []byte(formSchema), args, nil)
+		r := pendingRequest("t", []byte(formSchema), args)
+		for _, field := range newForm(r).fields {
+			inputs := convert[formState](approval.Args{field.blockID(0): approval.Args{inputAction: approval.Args{"value": typed}}})
+			got, err := newForm(r).read(inputs)
+			rest := maps.Clone(args)
+			delete(got, field.Name)
+			if delete(rest, field.Name); err == nil && !reflect.DeepEqual(got, rest) {
+				t.Fatalf("typing into %s changed the rest to %v", field.Name, got)
+			}
+		}
+	})
+}
