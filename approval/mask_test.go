@@ -79,6 +79,7 @@ func TestAMaskThatCouldHideACommandIsPointedOut(t *testing.T) {
 		`{"namespace": "kube-system", "password": "kube-system"}`:                        "namespace",
 		`{"command": "A_TOKEN=x;reboot"}`:                                                "command",
 		`{"password": "two words", "url": "https://a:b4sic-auth@host", "name": "plain"}`: "",
+		`{"resource": "env:\n- name: DB_PASSWORD\n  value: made-up-9x7\n"}`:              "",
 	} {
 		args := parse(text)
 		if got := strings.Join(Mask{}.Learn(args).Obscured(args), " "); got != want {

@@ -40,6 +40,8 @@ var (
 	inQuery     = regexp.MustCompile(`^([^\s"'\\&;#<>)]+)`)
 	afterFlag   = regexp.MustCompile(`^ *(?:` + quoted + `|([^\s"'\\<>|;&-][^\s"'\\]*))`)
 
+	envName = regexp.MustCompile(`name"?: *["']?([\w.-]+)["']?,?\s+"?value"?$`)
+
 	secretKind = regexp.MustCompile(`kind\\?["']?\s*:\s*\\?["']?[Ss]ecret\b`)
 	flowData   = regexp.MustCompile(`\b(?:data|stringData)\\?"?\s*:\s*\{((?:` + quoted + `|[^{}])*)\}`)
 	flowValue  = regexp.MustCompile(`:\s*(?:` + quoted + `|([^\s,]+))`)
@@ -85,6 +87,11 @@ func (m Mask) assigned(text string) (spans []Span) {
 			continue
 		}
 		key, pattern := keyBefore(text[:i]), afterColon
+		if key == "value" { // an env entry, whose name came just before
+			if name := envName.FindStringSubmatch(text[max(0, i-160):i]); name != nil {
+				key = name[1]
+			}
+		}
 		if text[i] == ' ' && !strings.HasPrefix(key, "--") || !m.SecretKey(key) {
 			continue
 		}

@@ -40,7 +40,9 @@ func showArgs(args approval.Args, space room) (_ string, whole bool) {
 	values, endings := map[string]string{}, map[string]string{}
 	for key, value := range args {
 		if values[key] = approval.Literal(value); len(values[key]) > 40 && !isScalar(value) {
-			values[key] = approval.PrettyJSON(value)
+			if lines := flatten("", value, nil); len(lines) > 1 || strings.Contains(lines[0], "\n") {
+				values[key] = strings.Join(lines, "\n")
+			}
 		} else if approval.LineEnding(values[key]) == "\r\n" { // said once, not on every line
 			values[key], endings[key] = strings.ReplaceAll(values[key], "\r\n", "\n"), " (lines end in CRLF)"
 		}
@@ -54,18 +56,10 @@ func showArgs(args approval.Args, space room) (_ string, whole bool) {
 		whole = true
 		for _, key := range keys {
 			value, all := each.cut(values[key])
-			if !all && !isScalar(args[key]) {
-				value, all = each.cut(approval.JSON(args[key]))
-			}
 			if !all {
 				value, whole = fmt.Sprintf("%s (%s in all)", value, size(len(approval.Text(args[key])))), false
 			}
-			if strings.Contains(value, "\n") { // the bar keeps a value's lines from passing for other arguments
-				value = strings.ReplaceAll("\n"+value, "\n", "\n│ ")
-			} else {
-				value = " " + value
-			}
-			lines = append(lines, showKey(key)+endings[key]+":"+value)
+			lines = append(lines, entry(showKey(key)+endings[key], value))
 		}
 		if text := strings.Join(lines, "\n"); space.holds(text) {
 			return text, whole
@@ -76,6 +70,33 @@ func showArgs(args approval.Args, space room) (_ string, whole bool) {
 	}
 }
 
+// entry shows a named value. The bar keeps a value's lines from passing for other entries.
+func entry(name, value string) string {
+	if strings.Contains(value, "\n") {
+		return name + ":" + strings.ReplaceAll("\n"+value, "\n", "\n│ ")
+	}
+	return name + ": " + value
+}
+
+// flatten adds a line for each leaf of a value, by its path. On a phone that is far shorter than indented JSON.
+func flatten(path string, value any, lines []string) []string {
+	object, _ := value.(approval.Args)
+	list, _ := value.([]any)
+	if len(list) <= 8 && !slices.ContainsFunc(list, func(item any) bool { return !isScalar(item) || len(approval.JSON(item)) > 24 }) {
+		list = nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		lines = flatten(strings.TrimPrefix(path+"."+showKey(key), "."), object[key], lines)
+	}
+	for i, item := range list {
+		lines = flatten(fmt.Sprintf("%s[%d]", path, i), item, lines)
+	}
+	if len(object)+len(list) > 0 {
+		return lines
+	}
+	return append(lines, entry(path, approval.Literal(value)))
+}
+
 func isScalar(value any) bool {
 	switch value.(type) {
 	case []any, approval.Args:
@@ -84,7 +105,7 @@ func isScalar(value any) bool {
 	return true
 }
 
-var plainKey = regexp.MustCompile(`^[\pL\pN_.$-]+$`)
+var plainKey = regexp.MustCompile(`^[\pL\pN_$-]+$`)
 
 func showKey(key string) string {
 	if !plainKey.MatchString(key) {

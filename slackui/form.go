@@ -83,8 +83,10 @@ func (f *form) view() slack.ModalViewRequest {
 	for _, field := range f.fields {
 		blocks = append(blocks, f.inputs[field]...)
 	}
-	help := `Nothing runs until you confirm, on the next screen. Clear an optional field to leave it out; type "" for empty text, or [] for an empty list.`
-	if len(f.fields) == 0 {
+	help := "Nothing runs until you confirm, on the next screen."
+	if slices.ContainsFunc(f.fields, func(field *field) bool { return !field.Required && field.notation != asChoice }) {
+		help += ` Clear an optional field to leave it out. Type "" for empty text, or [] for an empty list.`
+	} else if len(f.fields) == 0 {
 		help = "This call has no arguments that can be edited here."
 	}
 	return modal("Edit call", formEdit, "Review", refTo(f.request), append(blocks, slack.NewContextBlock("", plain(help)))...)

@@ -76,6 +76,13 @@ func TestAValueCannotPassForAnotherArgument(t *testing.T) {
 	}
 }
 
+func TestNestedArgumentsAreShownByPath(t *testing.T) {
+	got, _ := showArgs(convert[approval.Args](json.RawMessage(`{"files": [{"path": "a/long/enough/path", "content": "x\ny"}], "values": {"a.b": {"c": "7"}, "ports": [80, 443], "none": {}}}`)), argsRoom)
+	if got != "files:\n│ [0].content:\n│ │ x\n│ │ y\n│ [0].path: a/long/enough/path\nvalues:\n│ \"a.b\".c: \"7\"\n│ none: {}\n│ ports: [80,443]" {
+		t.Fatal(got)
+	}
+}
+
 func TestTheLargestCardAndReviewFit(t *testing.T) {
 	huge, args := strings.Repeat("<\u200b", 5000), approval.Args{}
 	for i := range 40 {

@@ -36,7 +36,9 @@ type Verdict struct {
 
 // Proxy stands between a client and Redis, to lose commands and replies at chosen moments.
 type Proxy struct {
-	URL   string
+	URL string
+	// Trips counts round trips: commands, or pipelines of them.
+	Trips atomic.Int64
 	judge atomic.Pointer[func(Command) Verdict]
 }
 
@@ -85,10 +87,13 @@ func (p *Proxy) relay(client net.Conn, address string) {
 			}
 		}
 	}()
-	for in := bufio.NewReader(client); ; {
+	for in := bufio.NewReaderSize(client, 64<<10); ; {
 		command, raw, err := readCommand(in)
 		if err != nil {
 			return
+		}
+		if in.Buffered() == 0 {
+			p.Trips.Add(1)
 		}
 		verdict := (*p.judge.Load())(command)
 		if verdict.LoseReply != nil {

@@ -84,7 +84,7 @@ function drawModal() {
     act({do: 'submit', values});
   };
   const fresh = redraw('modal', [id, view], () => el('form', {onsubmit},
-    el('h2', {}, view.title.text),
+    el('h2', {tabIndex: -1, autofocus: true}, view.title.text),
     el('div', {className: 'body'}, view.blocks.map(b => block(b, host))),
     el('footer', {}, el('button', {type: 'button', onclick: () => act({do: 'close'})}, view.close.text),
       view.submit && el('button', {className: 'primary'}, view.submit.text))));
@@ -115,7 +115,7 @@ function draw() {
     el('button', {ariaCurrent: c.id === channel, onclick: () => show(c.id, wide.matches ? thread : undefined)},
       titleOf(c.id), waiting(c.id) > 0 && el('span', {className: 'badge'}, waiting(c.id)))));
   $('channel-title').textContent = titleOf(channel);
-  $('say')[0].placeholder = channel[0] === 'D' ? 'Message the agent' : 'Ask @mastbot something, or type /mastbot';
+  $('say')[0].placeholder = channel[0] === 'D' ? 'Message the agent' : 'Ask @mastbot, or /mastbot';
   const root = state.messages.find(m => m.ts === thread);
   $('thread').hidden = !root;
   drawMessages('messages', state.messages.filter(m => m.channel === channel && !m.thread_ts), false);

@@ -1,0 +1,184 @@
+//go:build bench
+
+// Package bench measures mastbot beside its peers. Run it with scripts/bench.
+// Each benchmark samples its contenders in turn, and reports medians and their ratios.
+package bench
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/agent/llmagent"
+	"google.golang.org/adk/v2/session"
+	"google.golang.org/adk/v2/tool"
+	"google.golang.org/adk/v2/tool/functiontool"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/scripted"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/policy"
+	"github.com/mastbot/mastbot/resume"
+	"github.com/mastbot/mastbot/store"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+var ctx = context.Background()
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// medians runs each contender n times, in turn, and returns the median of what each reports.
+func medians(n int, contenders ...func() time.Duration) []float64 {
+	samples := make([][]time.Duration, len(contenders))
+	for range n {
+		for i, run := range contenders {
+			samples[i] = append(samples[i], run())
+		}
+	}
+	var milliseconds []float64
+	for _, all := range samples {
+		slices.Sort(all)
+		milliseconds = append(milliseconds, all[n/2].Seconds()*1000)
+	}
+	return milliseconds
+}
+
+func timed(f func()) time.Duration {
+	began := time.Now()
+	f()
+	return time.Since(began)
+}
+
+// prose makes text that compresses about as badly as writing does: words of random letters, drawn from two thousand.
+func prose(random *rand.Rand, bytes int) string {
+	var text strings.Builder
+	for text.Len() < bytes {
+		word := rand.New(rand.NewPCG(uint64(random.ExpFloat64()*300)%2000, 0))
+		for range 2 + word.IntN(7) {
+			text.WriteByte(byte('a' + word.IntN(26)))
+		}
+		text.WriteByte(" \n"[random.IntN(12)/11])
+	}
+	return text.String()[:bytes]
+}
+
+// history makes prior events: a question, a read, its result and an answer, with 200 bytes of text each.
+func history(n int) (events []*session.Event) {
+	random := rand.New(rand.NewPCG(uint64(n), 0))
+	var invocation, id string
+	for i := range n {
+		if i%4 == 0 {
+			invocation, id = "e-"+session.NewEvent(ctx, "").ID, fmt.Sprintf("mast-%016X", random.Uint64())
+		}
+		e, text := session.NewEvent(ctx, invocation), prose(random, 200)
+		part := []*genai.Part{
+			{Text: text}, {FunctionCall: &genai.FunctionCall{ID: id, Name: "get", Args: rig.Args{"query": text}}},
+			{FunctionResponse: &genai.FunctionResponse{ID: id, Name: "get", Response: rig.Args{"output": text}}}, {Text: text},
+		}[i%4]
+		e.Author, e.Content = "ops", genai.NewContentFromParts([]*genai.Part{part}, []genai.Role{genai.RoleUser, genai.RoleModel}[i%2])
+		if i%4 == 0 {
+			e.Author = "user"
+		}
+		if i == n-1 && i%4 == 1 { // leave no call unanswered
+			e.Content.Parts[0] = &genai.Part{Text: text}
+		}
+		events = append(events, e)
+	}
+	return events
+}
+
+type applyArgs struct {
+	Manifest string `json:"manifest"`
+}
+
+// newAgent proposes one call for each message. Plain ADK parks it through the tool's own RequireConfirmation.
+func newAgent(manifest string, parksItself bool, ran func()) agent.Agent {
+	apply := must(functiontool.New(functiontool.Config{Name: "apply", RequireConfirmation: parksItself}, func(agent.Context, applyArgs) (rig.Args, error) {
+		ran()
+		return rig.Args{"applied": true}, nil
+	}))
+	llm := scripted.Proposing(genai.NewPartFromFunctionCall("apply", rig.Args{"manifest": manifest}))
+	return must(llmagent.New(llmagent.Config{Name: "ops", Mode: llmagent.ModeChat, Model: llm, Tools: []tool.Tool{apply}}))
+}
+
+var onePerson = policy.Config{Approvers: map[string]string{"ana": rig.Ana}, Defaults: policy.Terms{Channel: rig.Approvals}}
+
+// core is mastbot without Slack, as its peers are.
+type core struct {
+	*store.Store
+	service  *resume.Service
+	parked   chan string
+	finished chan struct{}
+	ran      func()
+	serial   int
+}
+
+func newCore(b *testing.B, redisURL, manifest string) *core {
+	c := &core{Store: must(store.Open(ctx, store.Options{URL: redisURL})), parked: make(chan string, 1), finished: make(chan struct{}, 1), ran: func() {}}
+	c.service = resume.New(resume.Config{
+		Agent: newAgent(manifest, false, func() { c.ran() }), Policy: must(policy.New(onePerson)), Store: c, Directory: c, Log: slog.New(slog.DiscardHandler),
+	})
+	b.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+func (c *core) run(b *testing.B) *core {
+	running, stop := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() { c.service.Run(running); close(done) }()
+	b.Cleanup(func() { stop(); <-done })
+	return c
+}
+
+func (*core) GroupMembers(context.Context, string) ([]string, error) { return nil, nil }
+func (*core) Member(_ context.Context, id string) (approval.Member, error) {
+	return approval.Member{IDs: []string{id}}, nil
+}
+
+func (c *core) CommitSession(ctx context.Context, s session.Session, commit *work.Commit) error {
+	err := c.Store.CommitSession(ctx, s, commit)
+	if len(commit.Requests) > 0 {
+		c.parked <- commit.Requests[0].ID
+	} else if commit.Conversation.Turn == nil {
+		c.finished <- struct{}{}
+	}
+	return err
+}
+
+// seed makes a conversation with prior events, which this replica has loaded before.
+func (c *core) seed(events int) string {
+	c.serial++
+	id := fmt.Sprint("C0BENCH-", c.serial)
+	s := must(c.Session(ctx, resume.AppName, rig.Ana, id))
+	for _, e := range history(events) {
+		must(0, c.Stage(s, e))
+	}
+	must(0, c.Store.CommitSession(ctx, s, &work.Commit{}))
+	must(c.Session(ctx, resume.AppName, rig.Ana, id))
+	return id
+}
+
+func (c *core) park(conversation string) work.Click {
+	c.serial++
+	must(0, c.service.Say(ctx, fmt.Sprint(c.serial), conversation, rig.Ana, "go"))
+	return work.Click{Request: <-c.parked, Revision: 1, User: rig.Ana}
+}
+
+func (c *core) cycle(conversation string) {
+	must(0, c.service.Approve(ctx, c.park(conversation), ""))
+	<-c.finished
+}

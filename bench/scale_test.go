@@ -1,0 +1,134 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/api"
+	"github.com/mastbot/mastbot/internal/redistest"
+	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+func BenchmarkClickToToolStart(b *testing.B) {
+	server := redistest.Real(b, "--appendfsync", "no")
+	proxy := server.Proxy()
+	sample := func(url string, read func() time.Duration) float64 {
+		c := newCore(b, url, "small").run(b)
+		return medians(51, func() time.Duration {
+			click := c.park(c.seed(10))
+			time.Sleep(10 * time.Millisecond) // the parking worker lets go first, as it would before a person clicks
+			var started time.Duration
+			c.ran = func() { started = read() }
+			before := read()
+			must(0, c.service.Approve(ctx, click, ""))
+			<-c.finished
+			return started - before
+		})[0]
+	}
+	began := time.Now()
+	b.ReportMetric(sample(redistest.Real(b, "--appendfsync", "no").URL, func() time.Duration { return time.Since(began) }), "ms")
+	b.ReportMetric(sample(proxy.URL, func() time.Duration { return time.Duration(proxy.Trips.Load()) * time.Millisecond }), "round-trips")
+}
+
+// backlog stores n pending requests, and returns a function that adds one more.
+func backlog(b *testing.B, n int) (*core, func() work.Click) {
+	c := newCore(b, redistest.Real(b, "--appendfsync", "no").URL, "small")
+	add := func(commit *work.Commit) work.Click {
+		c.serial++
+		id, seats := fmt.Sprint("r", c.serial), []approval.Seat{{Role: approval.AnyApprover, Count: 1, Who: []string{rig.Ana}}}
+		commit.Requests = append(commit.Requests, &approval.Request{
+			ID: id, Conversation: id, Call: approval.Call{Tool: "apply", Args: rig.Args{"manifest": id}}, State: approval.Pending, Revision: 1,
+			Terms: approval.Terms{Channel: rig.Approvals, Seats: seats}, Wanted: seats, Created: time.Now(), Deadline: time.Now().Add(time.Hour),
+		})
+		return work.Click{Request: id, Revision: 1, User: rig.Ana}
+	}
+	for range n / 100 {
+		commit := &work.Commit{}
+		for range 100 {
+			add(commit)
+		}
+		must(0, c.Commit(ctx, commit))
+	}
+	return c, func() work.Click {
+		commit := &work.Commit{}
+		click := add(commit)
+		must(0, c.Commit(ctx, commit))
+		return click
+	}
+}
+
+func BenchmarkBacklog(b *testing.B) {
+	operations := map[string][]func() time.Duration{}
+	for _, n := range []int{100, 100_000} {
+		c, another := backlog(b, n)
+		metrics := api.NewMetrics(c)
+		operations["click"] = append(operations["click"], func() time.Duration {
+			click := another()
+			return timed(func() { must(0, c.service.Approve(ctx, click, "")) })
+		})
+		operations["inbox"] = append(operations["inbox"], func() time.Duration {
+			return timed(func() { must(c.service.Awaiting(ctx, rig.Ana, 16)) })
+		})
+		operations["metrics"] = append(operations["metrics"], func() time.Duration {
+			return timed(func() {
+				metrics.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil))
+			})
+		})
+	}
+	for name, pair := range operations {
+		ms := medians(301, pair...)
+		b.ReportMetric(ms[0], name+"-ms")
+		b.ReportMetric(ms[1]/ms[0], name+"-100000/100")
+	}
+}
+
+// All that Redis holds for a parked conversation, its audit record included, against twice its text plus 8 KB.
+func BenchmarkRedisBytes(b *testing.B) {
+	for _, size := range []struct{ events, argument int }{{10, 200}, {100, 200}, {1000, 200}, {10, 40_000}} {
+		b.Run(fmt.Sprintf("%d events, %d B argument", size.events, size.argument), func(b *testing.B) {
+			const conversations = 50
+			server := redistest.Real(b, "--appendfsync", "no")
+			c := newCore(b, server.URL, prose(rand.New(rand.NewPCG(1, 1)), size.argument)).run(b)
+			for range conversations {
+				c.park(c.seed(size.events))
+			}
+			var bytes int64
+			for _, key := range server.Client.Keys(ctx, "*").Val() {
+				bytes += server.Client.MemoryUsage(ctx, key, 0).Val()
+			}
+			each := float64(bytes) / conversations
+			b.ReportMetric(each, "bytes")
+			b.ReportMetric(each/float64(2*(200*size.events+size.argument)+8000), "of-allowance")
+		})
+	}
+}
+
+func BenchmarkLargeArgument(b *testing.B) {
+	var runs []func() time.Duration
+	var allocated [2]uint64
+	for i, bytes := range []int{100_000, 1_020_000} { // the second is 1 MiB once it is JSON
+		c := newCore(b, redistest.Real(b, "--appendfsync", "no").URL, prose(rand.New(rand.NewPCG(1, 1)), bytes)).run(b)
+		runs = append(runs, func() time.Duration {
+			var before, after runtime.MemStats
+			id := c.seed(10)
+			runtime.ReadMemStats(&before)
+			took := timed(func() { c.cycle(id) })
+			runtime.ReadMemStats(&after)
+			allocated[i] += after.TotalAlloc - before.TotalAlloc
+			return took
+		})
+	}
+	ms := medians(15, runs...)
+	b.ReportMetric(ms[0], "100KB-ms")
+	b.ReportMetric(ms[1]/ms[0], "time-ratio")
+	b.ReportMetric(float64(allocated[1])/float64(allocated[0]), "allocation-ratio")
+}
