@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [bench]
 linters:
   default: standard
   enable:
@@ -17,9 +19,6 @@ linters:
   settings:
     errorlint:
       errorf: false # %v is how a cause is kept out of the chain on purpose
-    misspell:
-      locale: UK
-      ignore-rules: [color, initialize, normalize, normalized, authorization, recognize, defense, license, unauthorized, canceled]
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -9,18 +9,33 @@ import (
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // Schema is a tool's input schema.
 type Schema struct {
-	root     *jsonschema.Schema // nil if there is none
-	resolved *jsonschema.Resolved
-	problem  error
+	root       *jsonschema.Schema // nil if there is none
+	resolved   *jsonschema.Resolved
+	problem    error
+	properties []Property
 }
 
 // ParseSchema reads a draft-07 or 2020-12 JSON Schema. It never fails: a schema
 // that cannot be used says so through Unusable.
 func ParseSchema(text json.RawMessage) *Schema {
+	s, known := parsed.Get(string(text))
+	if !known {
+		s = parseSchema(text)
+		s.properties = s.listProperties()
+		parsed.Add(string(text), s)
+	}
+	return s
+}
+
+// parsed holds recent schemas, each of which is needed several times for every call.
+var parsed, _ = lru.New[string, *Schema](256)
+
+func parseSchema(text json.RawMessage) *Schema {
 	s := &Schema{}
 	if len(text) == 0 {
 		s.problem = errors.New("the tool declares no schema")
@@ -80,7 +95,9 @@ type Property struct {
 }
 
 // Properties lists the declared arguments: required ones first, then by name.
-func (s *Schema) Properties() []Property {
+func (s *Schema) Properties() []Property { return slices.Clone(s.properties) }
+
+func (s *Schema) listProperties() []Property {
 	declared := map[string]*jsonschema.Schema{}
 	var required []string
 	for _, node := range s.alternatives(s.root) {
@@ -128,10 +145,10 @@ func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschem
 			open = open || t != "null" && values == nil && s.branches(n) == nil
 		}
 		for _, value := range values {
-			if value == nil {
+			if _, isText := value.(string); value == nil {
 				types["null"] = true
-			} else {
-				p.Enum = append(p.Enum, value)
+			} else if p.Enum = append(p.Enum, value); len(own) == 0 {
+				types[map[bool]string{true: "string"}[isText]] = true
 			}
 		}
 	}

@@ -42,7 +42,7 @@ func (s *Schema) Validate(args Args) error {
 		return nil
 	}
 	problems, declared := FieldErrors{}, map[string]bool{}
-	for _, p := range s.Properties() {
+	for _, p := range s.properties {
 		declared[p.Name] = true
 		if _, given := args[p.Name]; p.Required && !given {
 			problems[p.Name] = "is required"

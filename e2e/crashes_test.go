@@ -37,8 +37,8 @@ func TestFiftyClicksOnThreeReplicasGiveOneVerdict(t *testing.T) {
 	var clicks sync.WaitGroup
 	for i, id := range people {
 		clicks.Go(func() {
-			person, err := w.Slack.As(id).Via(bots[i%3].Events()), error(nil)
-			if i < 25 {
+			var err error
+			if person := w.Slack.As(id).Via(bots[i%3].Events()); i < 25 {
 				err = person.Click(card, "Approve")
 			} else {
 				_, err = person.Submit(nil)

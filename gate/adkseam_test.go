@@ -89,7 +89,7 @@ func TestADKStoresAPluginsErrorAsTheResult(t *testing.T) {
 
 func TestADKRunsARejectedHandWrittenTool(t *testing.T) {
 	s := newStage(t)
-	s.use(s.agent(llmagent.Config{Tools: []tool.Tool{s.handTool("act", args{}, nil)}}, call("act", nil)), naive(letThrough))
+	s.use(s.agent(llmagent.Config{Tools: []tool.Tool{s.handTool("act", args{})}}, call("act", nil)), naive(letThrough))
 	s.answer(s.ask()[0], reject)
 	s.ran("act()")
 }

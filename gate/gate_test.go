@@ -198,7 +198,7 @@ func TestWhatAToolDoesDecidesTheState(t *testing.T) {
 
 func TestNothingAltersOrRepeatsAnApprovedCall(t *testing.T) {
 	s := newStage(t)
-	long := s.handTool("start", nil, nil)
+	long := s.handTool("start", nil)
 	long.long = true
 	meddle := func(_ agent.Context, _ tool.Tool, a args) (args, error) { a["size"] = 99; return nil, nil }
 	s.use(s.agent(llmagent.Config{Tools: []tool.Tool{long}, BeforeToolCallbacks: []llmagent.BeforeToolCallback{meddle}}, call("start", args{"size": 1})), must(gate.Plugins(config()))...)
@@ -225,7 +225,7 @@ func TestAToolsOwnConfirmationIsEnforced(t *testing.T) {
 
 func TestAGenAISchemaIsEnforced(t *testing.T) {
 	s := newStage(t)
-	act := s.handTool("act", args{}, nil)
+	act := s.handTool("act", args{})
 	act.declaration.Parameters = &genai.Schema{Type: genai.TypeObject, Required: []string{"n"}, Properties: map[string]*genai.Schema{
 		"n": {Type: genai.TypeInteger, Enum: []string{"1", "2"}}, "note": {Type: genai.TypeString, Nullable: new(true)},
 	}}
@@ -276,7 +276,7 @@ func TestTheLogNamesDecisionsAndMasksSecrets(t *testing.T) {
 	var log bytes.Buffer
 	s, cfg := newStage(t), config()
 	cfg.Logger = slog.New(slog.NewTextHandler(&log, nil))
-	s.use(s.agent(llmagent.Config{Tools: []tool.Tool{s.handTool("login", args{}, nil)}}, call("login", args{"password": "hunter2!"})), must(gate.Plugins(cfg))...)
+	s.use(s.agent(llmagent.Config{Tools: []tool.Tool{s.handTool("login", args{})}}, call("login", args{"password": "hunter2!"})), must(gate.Plugins(cfg))...)
 	s.answer(s.ask()[0], approve)
 	if text := log.String(); strings.Contains(text, "hunter2") || !strings.Contains(text, "awaiting_approval") || !strings.Contains(text, "approver=ana") {
 		t.Fatal(text)

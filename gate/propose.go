@@ -11,7 +11,10 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-var verdictFormat = sync.OnceValue(func() string { return approval.JSON(VerdictSchema()) })
+var verdictFormat = sync.OnceValue(func() map[string]any {
+	format, _ := decode[map[string]any](VerdictSchema())
+	return format
+})
 
 func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]any) (map[string]any, error) {
 	if ctx.ToolConfirmation() != nil {
@@ -68,13 +71,9 @@ func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any)
 }
 
 func (g *writeGate) park(ctx agent.Context, call approval.Call) error {
-	format, err := decode[map[string]any](verdictFormat())
-	if err != nil {
-		return err
-	}
 	key := call.ShortKey()
 	return ctx.RequestConfirmation("Approve "+key+"?", Request{
-		Tool: call.Tool, Args: call.Args, Key: key, Policy: string(g.Policy), Agent: call.Agent, Verdict: format,
+		Tool: call.Tool, Args: call.Args, Key: key, Policy: string(g.Policy), Agent: call.Agent, Verdict: verdictFormat(),
 	})
 }
 

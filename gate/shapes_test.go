@@ -142,7 +142,7 @@ func TestAHandOffBesideAMutationIsDropped(t *testing.T) {
 
 func TestAToolNamedLikeAHandOffIsStillGated(t *testing.T) {
 	s := newStage(t)
-	s.use(s.agent(llmagent.Config{Tools: []tool.Tool{s.handTool("finish_task", args{}, nil)}}, call("finish_task", nil)), must(gate.Plugins(config()))...)
+	s.use(s.agent(llmagent.Config{Tools: []tool.Tool{s.handTool("finish_task", args{})}}, call("finish_task", nil)), must(gate.Plugins(config()))...)
 	if len(s.ask()) != 1 {
 		t.Fatal("it was not parked")
 	}

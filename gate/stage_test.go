@@ -201,9 +201,9 @@ func (h *handTool) ProcessRequest(_ agent.Context, req *model.LLMRequest) error 
 	return toolutils.PackTool(req, h)
 }
 
-func (s *stage) handTool(name string, result args, err error) *handTool {
+func (s *stage) handTool(name string, result args) *handTool {
 	return &handTool{declaration: genai.FunctionDeclaration{Name: name}, run: func(a args) (args, error) {
 		s.count(name, a)
-		return result, err
+		return result, nil
 	}}
 }

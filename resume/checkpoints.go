@@ -37,7 +37,7 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 	if r.stopped != nil {
 		return r.stopped
 	}
-	if err := r.cfg.Store.Stage(r.session, event); err != nil {
+	if err := r.cfg.Store.Stage(r.session, withoutPayloads(event)); err != nil {
 		return err
 	}
 	r.staged = append(r.staged, event)
@@ -71,6 +71,19 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 	r.claimed = false
 	r.cancelIfStopping()
 	return err
+}
+
+// withoutPayloads drops a copy of a parked call's arguments that nothing reads: the confirmation that follows has the same.
+func withoutPayloads(event *session.Event) *session.Event {
+	if len(event.Actions.RequestedToolConfirmations) == 0 {
+		return event
+	}
+	slim := *event
+	slim.Actions.RequestedToolConfirmations = map[string]toolconfirmation.ToolConfirmation{}
+	for id, confirmation := range event.Actions.RequestedToolConfirmations {
+		slim.Actions.RequestedToolConfirmations[id] = toolconfirmation.ToolConfirmation{Hint: confirmation.Hint}
+	}
+	return &slim
 }
 
 func parts(event *session.Event) (all []*genai.Part) {

@@ -70,7 +70,7 @@ func (l ledger) Begin(ctx agent.Context, call approval.Call) (*approval.Ending, 
 	if !claimed {
 		return nil, context.Canceled
 	}
-	claim := &change{now: l.now(), Commit: work.Commit{Lease: &l.lease, Before: r.Deadline, Barrier: true}}
+	claim := &change{now: l.now(), Commit: work.Commit{Lease: &l.lease, Attended: true, Before: r.Deadline, Barrier: true}}
 	r.Move(approval.Running)
 	claim.record(r, approval.EventStarted)
 	giveUp := time.Now().Add(l.cfg.Store.LeaseLength())
@@ -90,7 +90,7 @@ func (l ledger) Begin(ctx agent.Context, call approval.Call) (*approval.Ending, 
 // Finish commits the outcome against the claim. It needs no lease: a worker that
 // lost its lease still knows best, unless the request has been called unknown meanwhile.
 func (l ledger) Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, error) {
-	r, c := l.head, &change{now: l.now()}
+	r, c := l.head, &change{now: l.now(), Commit: work.Commit{Attended: true}}
 	l.mu.Lock()
 	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason}
 	r.Mask = l.mask().With(r.Mask).Learn(seen).Within(seen)

@@ -76,7 +76,7 @@ func New(cfg Config) *Service {
 }
 
 // conversationsAtOnce bounds one replica's turns in progress. A parked turn takes no place.
-const conversationsAtOnce = 256
+const conversationsAtOnce = 128
 
 // Run serves conversations and timers until ctx ends, then waits for running tools.
 func (s *Service) Run(ctx context.Context) {

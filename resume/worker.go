@@ -48,7 +48,7 @@ func (w *worker) now() time.Time { return w.Now.Add(time.Since(w.loaded)) }
 
 // change begins a commit that saves the conversation, provided that the lease still holds.
 func (w *worker) change() *change {
-	return &change{now: w.now(), Commit: work.Commit{Lease: &w.lease, Conversation: w.Conversation}}
+	return &change{now: w.now(), Commit: work.Commit{Lease: &w.lease, Attended: true, Conversation: w.Conversation}}
 }
 
 // step does the next thing. It returns a Rest when the conversation must wait.

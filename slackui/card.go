@@ -201,10 +201,9 @@ func needs(r *approval.Request) string {
 
 func seatWords(r *approval.Request, seats []approval.Seat) (words []string) {
 	for _, seat := range seats[:min(len(seats), 8)] {
-		switch who := holders(r, seat); {
-		case seat.Role == approval.AnyApprover:
+		if who := holders(r, seat); seat.Role == approval.AnyApprover {
 			words = append(words, "any one of "+who)
-		default:
+		} else {
 			words = append(words, fmt.Sprintf("%d from %s (%s)", seat.Count, name(seat.Role), who))
 		}
 	}

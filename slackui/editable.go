@@ -199,15 +199,20 @@ func (e editable) fill(old piece, typed string) (string, error) {
 	return strings.NewReplacer(append(reals, "\n", e.ending)...).Replace(typed), nil
 }
 
-// keepQuotes straightens the quotes again in the start and end of an edited line, which are otherwise unchanged.
+// keepQuotes straightens the quotes again in the start and end of an edited line, where those are otherwise unchanged.
 func keepQuotes(shown, typed string) string {
+	const least = 3 // fewer shared characters are a coincidence
 	was, now := []rune(shown), []rune(typed)
-	head := 0
-	for ; head < min(len(was), len(now)) && curled(string(was[head]), string(now[head])); head++ {
-		now[head] = was[head]
-	}
-	for i, j := len(was)-1, len(now)-1; min(i, j) >= head && curled(string(was[i]), string(now[j])); i, j = i-1, j-1 {
-		now[j] = was[i]
+	for range 2 {
+		shared := 0
+		for shared < min(len(was), len(now)) && curled(string(was[shared]), string(now[shared])) {
+			shared++
+		}
+		if shared >= least {
+			copy(now, was[:shared])
+		}
+		slices.Reverse(was)
+		slices.Reverse(now)
 	}
 	return string(now)
 }

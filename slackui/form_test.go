@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -80,9 +81,10 @@ func checkCall(t *testing.T, tool string, schema []byte, args, other approval.Ar
 	for key, value := range other {
 		want := maps.Clone(args)
 		want[key] = value
-		typed, fits := shown(t, newForm(pendingRequest(tool, schema, want)).view()).Values()[key]
+		target := newForm(pendingRequest(tool, schema, want))
+		typed, fits := shown(t, target.view()).Values()[key]
 		was, single := before[key]
-		if !fits || !single || !typeable(was, typed) || approval.JSON(value) == approval.JSON(args[key]) {
+		if !fits || !single || !typeable(was, typed) || notationOf(target, key) != notationOf(newForm(r), key) || approval.JSON(value) == approval.JSON(args[key]) {
 			continue
 		}
 		got, err := submit(t, r, map[string]string{key: typed}, slacksim.Rewrites{})
@@ -99,10 +101,14 @@ func checkCall(t *testing.T, tool string, schema []byte, args, other approval.Ar
 	return edits
 }
 
+func notationOf(f *form, key string) notation {
+	return f.fields[slices.IndexFunc(f.fields, func(field *field) bool { return field.Name == key })].notation
+}
+
 // typeable leaves out what a person cannot ask for by typing: stand-ins, and outer white space.
 func typeable(was, typed string) bool {
 	return !strings.Contains(typed, approval.MaskMark) && !strings.Contains(typed, "⟨") && typed == strings.TrimSpace(typed) &&
-		!(strings.Contains(was, "\n") && was != strings.TrimSpace(was))
+		(!strings.Contains(was, "\n") || was == strings.TrimSpace(was))
 }
 
 const formSchema = `{"type": "object", "required": ["name"], "properties": {"name": {"type": "string"}, "note": {"type": ["string", "null"]},

@@ -23,7 +23,8 @@ func (ui *UI) onCommand(ctx context.Context, c command) receipt {
 }
 
 func (ui *UI) publishHome(ctx context.Context, user string) {
-	blocks := append(ui.inbox(ctx, user).Blocks, footnote("This list is from when you opened it. Mention me or send me a message to talk to the agent."))
+	blocks := ui.inbox(ctx, user).Blocks
+	blocks = append(blocks, footnote("This list is from when you opened it. Mention me or send me a message to talk to the agent."))
 	view := slack.HomeTabViewRequest{Type: slack.VTHomeTab, Blocks: slack.Blocks{BlockSet: blocks}}
 	if _, err := ui.client.api.PublishViewContext(ctx, slack.PublishViewContextRequest{UserID: user, View: view}); err != nil {
 		ui.log.Warn("cannot show App Home", "user", user, "error", err)

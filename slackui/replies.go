@@ -114,7 +114,7 @@ func threadReport(record *approval.Record) message {
 		return says(lateWords(record), append(reason, quote("", record.Note, 700)...)...)
 	}
 	words := endingWords(record, subject+" ", func(p approval.Person) string { return mention(p.SlackID) })
-	blocks := append(reason, quote("Note", record.Note, 700)...)
+	blocks := slices.Concat(reason, quote("Note", record.Note, 700))
 	if approval.State(record.Event).Started() && record.ProposedArgs != nil {
 		blocks = append(blocks, listing("Called with edited arguments", shown))
 	}

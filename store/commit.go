@@ -27,7 +27,7 @@ func scriptFor(c *work.Commit) *script {
 	}
 	for _, r := range c.Requests {
 		sc.saveRequest(r)
-		if c.Lease == nil || c.Lease.Queue != work.Conversations {
+		if !c.Attended {
 			sc.wake(work.Conversations, r.Conversation, time.Time{})
 		}
 	}

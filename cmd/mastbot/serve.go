@@ -3,6 +3,7 @@ package main
 import (
 	"log/slog"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -70,7 +71,7 @@ model, MCP servers and policy run instead, and approved calls really happen.`,
 		}
 		defer own.tools.Close()
 		o.Agent, o.Policy, o.Model = own.agent, own.file.Policy, own.file.Model
-		o.Secrets = append(own.secrets, modelKey())
+		o.Secrets = slices.Concat(own.secrets, []string{modelKey()})
 		return own.file.Locate(demo.Run(cmd.Context(), o))
 	}
 	return cmd

@@ -16,7 +16,7 @@ import (
 
 // Locate puts the file's name and line before each *policy.Error in err.
 func (f *File) Locate(err error) error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only a join itself is taken apart
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		var all []error
 		for _, err := range joined.Unwrap() {
 			all = append(all, f.Locate(err))
@@ -42,7 +42,9 @@ func line(node *yaml.Node, path string) int {
 		}
 		i, err := strconv.Atoi(step)
 		if node.Kind == yaml.MappingNode {
-			for i = 0; i < len(node.Content) && node.Content[i].Value != step; i += 2 {
+			i = 0
+			for i < len(node.Content) && node.Content[i].Value != step {
+				i += 2
 			}
 		} else if err != nil {
 			break
@@ -107,6 +109,8 @@ func (f *File) explain(err error) error {
 			problem = fmt.Sprintf("unknown key %q; the keys here are %s", m[1], strings.Join(keysOf(reflect.TypeFor[document](), m[2]), ", "))
 		} else if m := wrongType.FindStringSubmatch(problem); m != nil {
 			problem = "this must be " + typeWords(m[2])
+		} else if strings.Contains(problem, "no documents") {
+			problem = "the file is empty; it needs agent.model, approvers and policy.channel"
 		} else if fault.Stage != "constructor" {
 			problem += "; check the indentation, and put quotes around a value that begins with * ! & { [ or holds \": \""
 		}

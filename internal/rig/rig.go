@@ -28,9 +28,17 @@ const patience = 90 * time.Second
 
 // People and channels. Sam is a member who is listed nowhere.
 const (
-	Ana, Ben, Cy, Dee, Sam     = "U0ANA", "U0BEN", "U0CY", "U0DEE", "U0SAM"
-	Approvals, Incidents, Prod = "C0APPROVE", "C0INCIDENT", "C0PROD"
-	APIToken                   = "an-api-token-for-tests"
+	Ana = "U0ANA"
+	Ben = "U0BEN"
+	Cy  = "U0CY"
+	Dee = "U0DEE"
+	Sam = "U0SAM"
+
+	Approvals = "C0APPROVE"
+	Incidents = "C0INCIDENT"
+	Prod      = "C0PROD"
+
+	APIToken = "an-api-token-for-tests"
 )
 
 // Options vary a World. The zero value gives Socket Mode, four approvers and one Redis.

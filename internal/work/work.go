@@ -38,6 +38,8 @@ type Commit struct {
 
 	// Requests are saved, and their cards, timers and conversation are woken.
 	Requests []*approval.Request
+	// Attended leaves the Requests' conversation unwoken, for a commit by the worker that has it.
+	Attended bool
 	// Unchanged requests are only checked.
 	Unchanged    []*approval.Request
 	Conversation *Conversation

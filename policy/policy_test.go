@@ -1,0 +1,108 @@
+package policy
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+func with(c Config) (*Policy, error) {
+	c.Approvers, c.Defaults.Channel = map[string]string{"ana": "U0ANA", "ben": "U0BEN"}, "C0CARDS"
+	return New(c)
+}
+
+func judge(t *testing.T, c Config, args approval.Args) approval.Ruling {
+	t.Helper()
+	p, err := with(c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p.Judge(approval.Call{Tool: "t", Args: args})
+}
+
+func TestGlob(t *testing.T) {
+	for _, c := range []struct {
+		pattern, text string
+		want          bool
+	}{
+		{"*", "", true}, {"a", "ab", false}, {"*_get", "pods_get", true}, {"*_get", "pods_get_x", false}, {"a*a", "a", false},
+		{"t(*b=2*", "t(a=x/y\nz, b=2)", true}, {"[a]?", "[a]?", true}, {"[a]?", "ab", false}, {"a*b*c", "acbc", true},
+	} {
+		if Glob(c.pattern, c.text) != c.want {
+			t.Errorf("%q on %q: want %t", c.pattern, c.text, c.want)
+		}
+	}
+}
+
+func TestDenyMatchesTheFullKeyAndBeatsReadOnly(t *testing.T) {
+	c := Config{ReadOnly: []Match{{Tools: []string{"*"}}}, Deny: []Deny{{Call: "t(*DROP TABLE*"}}}
+	if got := judge(t, c, approval.Args{"sql": strings.Repeat("-- padding\n", 1000) + "DROP TABLE x"}); got.Class != approval.Denied {
+		t.Fatal(got)
+	}
+}
+
+func TestAConditionThatCannotBeEvaluatedFailsSafe(t *testing.T) {
+	args := approval.Args{"text": "a: 1\na: 2", "list": make([]any, 500)}
+	for _, when := range []string{"args.missing == 1", "args.text", "args.text > 1", "yaml(args.text).size() == 9", "args.list.all(a, args.list.all(b, args.list.all(c, true)))"} {
+		m := Match{When: when}
+		for c, want := range map[*Config]approval.Class{
+			{ReadOnly: []Match{m}}: approval.Mutating, {Deny: []Deny{{Match: m}}}: approval.Denied, {Rules: []Rule{{Match: m}}}: approval.Denied,
+		} {
+			if got := judge(t, *c, args); got.Class != want {
+				t.Errorf("%s: got %+v, want %s", when, got, want)
+			}
+		}
+	}
+}
+
+func TestWhatCELOffers(t *testing.T) {
+	args := approval.Args{"n": 3.0, "path": "drafts/../etc//passwd", "doc": "---\n# none\n---\nkind: A\nat: 2026-01-31\n1: x\n--- # c\n{\"kind\": \"B\"}\n"}
+	for _, when := range []string{
+		"tool == 't' && args.n == 3 && args.n > 2", "cleanPath(args.path) == 'etc/passwd'", "args.?gone.orValue('X').lowerAscii() == 'x'",
+		"yaml(args.doc).map(d, d.kind) == ['A', 'B'] && yaml(args.doc)[0]['1'] == 'x'",
+	} {
+		if got := judge(t, Config{ReadOnly: []Match{{When: when}}}, args); got.Class != approval.ReadOnly {
+			t.Errorf("%s does not hold", when)
+		}
+	}
+}
+
+func TestFaultsNameTheirKey(t *testing.T) {
+	seats := func(require map[string]int) Terms { return Terms{Require: require} }
+	for path, c := range map[string]Config{
+		"policy.on_mutation":           {OnMutation: "aply"},
+		"policy.deny[0]":               {Deny: []Deny{{Reason: "everything?"}}},
+		"policy.read_only[0].when":     {ReadOnly: []Match{{When: "1 + 1"}}},
+		"policy.rules[0].when":         {Rules: []Rule{{Match: Match{When: "result == 1"}}}},
+		"policy.rules[0].channel":      {Rules: []Rule{{Terms: Terms{Channel: "#ops"}}}},
+		"policy.rules[0].preview.diff": {Rules: []Rule{{Preview: &Preview{Tool: "t", From: "result"}}}},
+		"policy.require.sre":           {Defaults: seats(map[string]int{"sre": 1})},
+		"policy.require.ana":           {Defaults: seats(map[string]int{"ana": 0})},
+		"policy.require":               {Groups: map[string][]string{"a": {"ana"}, "b": {"ana"}}, Defaults: seats(map[string]int{"a": 1, "b": 1})},
+		"policy.rules[0].require":      {Rules: []Rule{{Terms: seats(map[string]int{})}}},
+		"policy.escalate.after":        {Defaults: Terms{Escalate: &Escalation{To: "ana"}}},
+		"groups.sre[0]":                {Groups: map[string][]string{"sre": {"U0ANA"}}},
+		"groups.ana":                   {Groups: map[string][]string{"ana": {"ben"}}},
+		"requesters[0]":                {Requesters: []string{"all"}},
+	} {
+		_, err := with(c)
+		if fault, ok := errors.AsType[*Error](err); !ok || fault.Path != path {
+			t.Errorf("want a fault at %s, got %v", path, err)
+		}
+	}
+}
+
+func TestWhoMayAsk(t *testing.T) {
+	groups := map[string][]string{"seated": {"S0SEATED"}, "idle": {"S0IDLE"}}
+	p, err := with(Config{Groups: groups, Rules: []Rule{{Terms: Terms{Require: map[string]int{"seated": 1}}}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for who, want := range map[string]bool{"U0ANA": true, "S0SEATED": true, "S0IDLE": false, "U0SAM": false} {
+		if p.MayAsk(p.Roles([]string{who}, []string{who})) != want {
+			t.Errorf("%s: want %t", who, want)
+		}
+	}
+}
