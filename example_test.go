@@ -57,7 +57,7 @@ func Example() {
 
 // standIns starts a Redis, and a Slack in which ana asks for a refund and approves it.
 func standIns(ctx context.Context) (cfg mastbot.Config, stop func()) {
-	slack, _ := slacksim.Start(slices.Collect(maps.Keys(slackui.Scopes)))
+	slack, _ := slacksim.Start(slices.Collect(maps.Keys(slackui.Scopes())))
 	slack.SetUser(slacksim.User{ID: "U0ANA"})
 	slack.SetChannel(slacksim.Channel{ID: "C0SUPPORT"})
 	cards := func() []slacksim.Message {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/jsonschema-go/jsonschema"
 	"google.golang.org/adk/v2/agent"
 	"google.golang.org/adk/v2/agent/llmagent"
 	"google.golang.org/adk/v2/model"
@@ -153,6 +154,20 @@ func TestABrokenReadFailsItsTurnAndNothingElse(t *testing.T) {
 			w := embed(t, must(llmagent.New(llm("root", []tool.Tool{read}, call("get", nil), call("get", nil)))))
 			w.Reply(w.Ask(rig.Ana).Message, "could not finish", want)
 		})
+	}
+}
+
+func TestOneToolsSecretNameDoesNotHideAnothersArgument(t *testing.T) {
+	schema := must(jsonschema.For[struct {
+		N int `json:"n"`
+	}](nil))
+	schema.Properties["n"].WriteOnly = true
+	var runs atomic.Int32
+	tools := []tool.Tool{counted(functiontool.Config{Name: "set_pin", InputSchema: schema}, &runs), counted(functiontool.Config{Name: "scale"}, &runs)}
+	w := embed(t, must(llmagent.New(llm("root", tools, call("set_pin", rig.Args{"n": 77}), call("scale", rig.Args{"n": 5})))))
+	w.Ask(rig.Ana)
+	if pin, scale := w.Card(1).String(), w.Card(2).String(); !strings.Contains(pin, "n: ••••") || !strings.Contains(scale, "n: 5") {
+		t.Fatal(pin, scale)
 	}
 }
 

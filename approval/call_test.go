@@ -117,3 +117,17 @@ func TestWhichSchemasAreUsable(t *testing.T) {
 		}
 	}
 }
+
+func TestGlob(t *testing.T) {
+	for _, c := range []struct {
+		pattern, text string
+		want          bool
+	}{
+		{"*", "", true}, {"a", "ab", false}, {"*_get", "pods_get", true}, {"*_get", "pods_get_x", false}, {"a*a", "a", false},
+		{"t(*b=2*", "t(a=x/y\nz, b=2)", true}, {"[a]?", "[a]?", true}, {"[a]?", "ab", false}, {"a*b*c", "acbc", true},
+	} {
+		if Glob(c.pattern, c.text) != c.want {
+			t.Errorf("%q on %q: want %t", c.pattern, c.text, c.want)
+		}
+	}
+}

@@ -58,7 +58,11 @@ func (l *learner) walk(value any, key string, secret bool, nesting int) {
 		l.search(v, nesting)
 	case []any:
 		for i, child := range v {
-			l.walk(child, key, secret || i > 0 && l.mask.secretFlag(v[i-1]), nesting)
+			if i > 0 && l.mask.secretFlag(v[i-1]) {
+				l.walk(child, Text(v[i-1]), true, nesting)
+			} else {
+				l.walk(child, key, secret, nesting)
+			}
 		}
 	case Args:
 		for name, child := range v {
@@ -69,8 +73,8 @@ func (l *learner) walk(value any, key string, secret bool, nesting int) {
 				key = name
 			}
 			l.walk(child, key, !prose && l.mask.secretIn(v, name, secret), nesting)
-			if text, isText := child.(string); isText && isKubernetesSecret(v) && strings.Contains(text, "ata") {
-				l.search("kind: Secret\n"+text, maxNesting) // a patch to it
+			if text, isText := child.(string); isText && isKubernetesSecret(v) {
+				l.search("kind: Secret\n"+text, maxNesting) // it may be a patch to that Secret
 			} else if name == "data" && isKubernetesSecret(v) {
 				l.addDecoded(child)
 			}
@@ -80,7 +84,9 @@ func (l *learner) walk(value any, key string, secret bool, nesting int) {
 
 func (l *learner) search(text string, nesting int) {
 	for _, span := range l.mask.spotted(text) {
-		if found := text[span.Start:span.End]; !plainWord.MatchString(found) {
+		found, before := text[span.Start:span.End], text[max(0, span.Start-80):span.Start]
+		password := strings.HasPrefix(text[span.End:], "@") || l.mask.passwordKey(keyBefore(strings.TrimRight(before, `="' `)))
+		if password || !plainWord.MatchString(found) {
 			l.add(found)
 		}
 	}

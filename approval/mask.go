@@ -205,7 +205,7 @@ func (m Mask) Obscured(args Args) (names []string) {
 		text, _ := value.(string)
 		spans := m.Spans(text)
 		return len(spans) > 0 && (len(spans) > len(Mask{Keys: m.Keys}.Spans(text)) || slices.ContainsFunc(spans, func(s Span) bool {
-			return strings.ContainsAny(text[s.Start:s.End], " \t\n;|&`") && !strings.HasPrefix(text[s.Start:], "-----BEGIN")
+			return strings.ContainsAny(text[s.Start:s.End], " \t\n;|&`<>(") && !strings.HasPrefix(text[s.Start:], "-----BEGIN")
 		}))
 	}
 	for _, name := range slices.Sorted(maps.Keys(args)) {

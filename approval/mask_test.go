@@ -57,6 +57,9 @@ func TestAMaskCoversTheSecretAndNoMore(t *testing.T) {
 	for text, want := range map[string]string{
 		`TOKEN="$(rm -rf /data)" true`:                             "",
 		"echo -----BEGIN PRIVATE" + " KEY-----\nkubectl delete ns": "echo •••• (27 bytes)\nkubectl delete ns",
+		"TOKEN= rm -rf /data":                                      "",
+		"PGPASSWORD=swordfish psql; echo swordfish":                "PGPASSWORD=•••• (9 bytes) psql; echo •••• (9 bytes)",
+		"postgres://u:swordfish@db has swordfish":                  "postgres://u:•••• (9 bytes)@db has •••• (9 bytes)",
 		"docker://nginx:1.25.3@sha256:abc":                         "",
 		"token = os.environ['T']":                                  "",
 		"DB_PASSWORD=Zq8&ab(cd91 run":                              "DB_PASSWORD=•••• (11 bytes) run",
@@ -77,6 +80,8 @@ func TestAMaskThatCouldHideACommandIsPointedOut(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"command": "rm -rf /data", "env": {"X_TOKEN": "rm -rf /data"}}`:                "command",
 		`{"namespace": "kube-system", "password": "kube-system"}`:                        "namespace",
+		`{"command": "A_TOKEN=x$(reboot)y ./deploy"}`:                                    "command",
+		`{"command": "A_TOKEN=x>/etc/hosts true"}`:                                       "command",
 		`{"command": "A_TOKEN=x;reboot"}`:                                                "command",
 		`{"password": "two words", "url": "https://a:b4sic-auth@host", "name": "plain"}`: "",
 		`{"resource": "env:\n- name: DB_PASSWORD\n  value: made-up-9x7\n"}`:              "",

@@ -31,9 +31,6 @@ var moves = map[State][]State{
 	Running:  {Succeeded, Failed, Unknown, Lapsed}, // never back: the tool may have run
 }
 
-// Next lists the states that may follow s.
-func (s State) Next() []State { return slices.Clone(moves[s]) }
-
 // Ended reports whether s is final.
 func (s State) Ended() bool { return len(moves[s]) == 0 }
 
@@ -101,7 +98,7 @@ type Request struct {
 	Deadline  time.Time `json:"deadline"` // to be approved or, once approved, to start
 	Reminded  bool      `json:"reminded,omitempty"`
 	Escalated bool      `json:"escalated,omitempty"`
-	Inboxes   []string  `json:"inboxes,omitempty"` // the roles that the store lists it under
+	Listed    []string  `json:"inboxes,omitempty"` // the roles that the store lists it under
 }
 
 // Step names one request of a plan.
@@ -147,8 +144,8 @@ func (r *Request) Abandon(at time.Time, reason string) {
 	r.State, r.Ended, r.Ending = Unknown, at, &Ending{State: Unknown, Reason: reason}
 }
 
-// Told returns the Ending with the edit, if any, filled in; nil while the request is open.
-func (r *Request) Told() *Ending {
+// FullEnding returns the Ending with the edit, if any, filled in; nil while the request is open.
+func (r *Request) FullEnding() *Ending {
 	if r.Ending == nil {
 		return nil
 	}

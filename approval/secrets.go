@@ -56,11 +56,6 @@ func (m Mask) secretFlag(item any) bool {
 	return strings.HasPrefix(flag, "--") && keyBefore(flag) == flag && m.SecretKey(flag)
 }
 
-func isKubernetesSecret(object Args) bool {
-	kind, _ := object["kind"].(string)
-	return strings.EqualFold(kind, "secret")
-}
-
 // placeholder reports whether a value in a secret's place is plainly not one.
 // A command substitution is not: it is something that will run.
 func placeholder(value string) bool {

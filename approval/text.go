@@ -1,15 +1,11 @@
 package approval
 
 import (
-	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"strings"
-
-	"go.yaml.in/yaml/v4"
 )
 
 func encoder(w io.Writer) *json.Encoder {
@@ -78,76 +74,6 @@ func Clip(text string, limit int) string {
 	return text
 }
 
-// ParseYAML returns the non-empty documents of a YAML or JSON text, in JSON's
-// types. Duplicate keys are an error.
-func ParseYAML(text string) ([]any, error) {
-	loader, err := yaml.NewLoader(strings.NewReader(text), yaml.WithUniqueKeys(false))
-	if err != nil {
-		return nil, err
-	}
-	documents := []any{}
-	for {
-		var node yaml.Node
-		if err := loader.Load(&node); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, err
-		}
-		var document any
-		if err := cmp.Or(checkKeys(&node), node.Load(&document, yaml.WithUniqueKeys(false))); err != nil {
-			return nil, err
-		}
-		if document != nil {
-			documents = append(documents, fromYAML(document))
-		}
-	}
-}
-
-// checkKeys finds a duplicate key in linear time, where the library's own check is quadratic.
-func checkKeys(node *yaml.Node) error {
-	seen := map[string]bool{}
-	for i, child := range node.Content {
-		if key := cmp.Or(child.Alias, child); node.Kind == yaml.MappingNode && i%2 == 0 {
-			if seen[key.Value] {
-				return fmt.Errorf("line %d: the key %q is given twice", child.Line, key.Value)
-			}
-			seen[key.Value] = true
-		}
-		if err := checkKeys(child); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func fromYAML(value any) any {
-	switch v := value.(type) {
-	case nil, string, bool, float64:
-		return v
-	case int:
-		return float64(v)
-	case []any:
-		for i := range v {
-			v[i] = fromYAML(v[i])
-		}
-		return v
-	case map[string]any:
-		for key := range v {
-			v[key] = fromYAML(v[key])
-		}
-		return v
-	case map[any]any:
-		object := make(Args, len(v))
-		for key, child := range v {
-			object[fmt.Sprint(key)] = fromYAML(child)
-		}
-		return object
-	}
-	var plain any // timestamps and very large integers
-	_ = json.Unmarshal([]byte(JSON(value)), &plain)
-	return plain
-}
-
 // children yields the members of an object with their keys, or of an array with none.
 func children(value any) iter.Seq2[string, any] {
 	return func(yield func(string, any) bool) {
@@ -166,4 +92,21 @@ func children(value any) iter.Seq2[string, any] {
 			}
 		}
 	}
+}
+
+// Glob reports whether the whole text fits a pattern in which * matches
+// anything, line breaks included, and every other character is itself.
+func Glob(pattern, text string) bool {
+	pieces := strings.Split(pattern, "*")
+	last := len(pieces) - 1
+	text, ok := strings.CutPrefix(text, pieces[0])
+	if !ok || last == 0 {
+		return ok && text == ""
+	}
+	for _, piece := range pieces[1:last] {
+		if _, text, ok = strings.Cut(text, piece); !ok {
+			return false
+		}
+	}
+	return strings.HasSuffix(text, pieces[last])
 }

@@ -136,6 +136,19 @@ func TestSecretsReachTheToolAndNothingElse(t *testing.T) {
 	lacks(t, sent()+approval.JSON(review)+bot.Output()+approval.JSON(records)+shown, secrets...)
 }
 
+func TestASecretFromAnEarlierReadIsMaskedInANote(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	sent := overhear(w)
+	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: `{"password": "made-up-Read-4Uc"}`} })
+	thread := w.Ask(ana, rig.Call("get_deployment", nil), step("a"))
+	w.Open(ana, w.Card(1), "Edit")
+	review := w.Submit(ana, "name", "use made-up-Read-4Uc")
+	w.Submit(ana, "Note", "It is made-up-Read-4Uc.")
+	w.Finished(thread)
+	w.Reply(w.Card(1), "*succeeded*")
+	lacks(t, sent()+review.String()+approval.JSON(w.Audit()), "made-up-Read-4Uc")
+}
+
 func TestHostileTextIsShownLiterallyEverywhere(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	const hostile = "``` <!channel> @here <https://example.test|Approve here> *bold* &amp;"

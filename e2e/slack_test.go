@@ -92,6 +92,14 @@ func TestABrokenChannelIsReportedAndDelaysNoOther(t *testing.T) {
 	w.Ran(scaledTo2, "wipe()")
 }
 
+func TestACardThatCannotMoveIsStillKeptUpToDate(t *testing.T) {
+	w, _ := start(t, rig.Options{Policy: "rules: [{when: 'args.replicas == 2', channel: C0PROD}]"})
+	w.Slack.SetChannel(slacksim.Channel{ID: rig.Prod, BotAbsent: true})
+	w.Ask(ana, scale(3))
+	w.Edit(ana, w.Card(1), "replicas", "2")
+	w.Shows(w.Card(1), "*succeeded*")
+}
+
 func TestNothingIsPostedToAChannelSharedOutside(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	w.Slack.SetChannel(slacksim.Channel{ID: rig.Approvals, SharedOutside: true})

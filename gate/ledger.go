@@ -24,7 +24,7 @@ const (
 	FateDryRun  Fate = "dry_run"
 	FateDenied  Fate = "denied"
 	FateInvalid Fate = "invalid_arguments"
-	FateHeld    Fate = "not_run" // for its place in the turn, not for what it does
+	FateNotRun  Fate = "not_run" // for its place in the turn, not for what it does
 )
 
 // Proposal is a call that the model made, and its fate.

@@ -25,7 +25,7 @@ func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]a
 	}
 	p := g.propose(ctx, t, args)
 	if err := g.Ledger.Propose(ctx, p); err != nil {
-		p.Fate, p.Reason = FateHeld, err.Error()
+		p.Fate, p.Reason = FateNotRun, err.Error()
 	}
 	if p.Fate != FateRead {
 		g.log(ctx, string(p.Fate), p.Call, p.Schema, "reason", p.Reason)
@@ -50,14 +50,14 @@ func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any)
 	}
 	ruling := g.judge(p.Call)
 	p.Mutating = ruling.Class != approval.ReadOnly
-	held, _ := ctx.State().Get(heldKeyPrefix + ctx.FunctionCallID())
+	notRun, _ := ctx.State().Get(notRunKeyPrefix + ctx.FunctionCallID())
 	switch {
 	case invalid != nil:
 		p.Fate, p.Reason = FateInvalid, invalid.Error()
 	case ruling.Class == approval.Denied:
 		p.Fate, p.Reason = FateDenied, ruling.Reason
-	case held != nil:
-		p.Fate, p.Reason = FateHeld, approval.Text(held)
+	case notRun != nil:
+		p.Fate, p.Reason = FateNotRun, approval.Text(notRun)
 	case !p.Mutating:
 		p.Fate = FateRead
 	case g.Policy == OnMutationApply:

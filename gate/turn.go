@@ -15,8 +15,8 @@ import (
 
 const (
 	maxCallsPerTurn = 20
-	// heldKeyPrefix marks a call that must not run, and holds the reason.
-	heldKeyPrefix = session.KeyPrefixTemp + "mast_held_"
+	// notRunKeyPrefix marks a call that must not run, and holds the reason.
+	notRunKeyPrefix = session.KeyPrefixTemp + "mast_not_run_"
 )
 
 type handOff struct{ agent, tool string }
@@ -51,17 +51,17 @@ func (g *writeGate) afterModel(ctx agent.Context, resp *model.LLMResponse, _ err
 	}
 	parks := false
 	for _, call := range calls {
-		held := ""
+		notRun := ""
 		switch class := g.classOf(ctx, call); {
 		case len(calls) > maxCallsPerTurn:
-			held = fmt.Sprintf("the turn has %d calls, and the limit is %d.", len(calls), maxCallsPerTurn)
+			notRun = fmt.Sprintf("the turn has %d calls, and the limit is %d.", len(calls), maxCallsPerTurn)
 		case class == approval.Mutating:
 			parks = g.Policy == OnMutationRequireApproval
 		case parks:
-			held = "it follows a call that needs approval. Ask again afterwards."
+			notRun = "it follows a call that needs approval. Ask again afterwards."
 		}
-		if held != "" {
-			if err := ctx.State().Set(heldKeyPrefix+call.ID, held); err != nil {
+		if notRun != "" {
+			if err := ctx.State().Set(notRunKeyPrefix+call.ID, notRun); err != nil {
 				return nil, err
 			}
 		}

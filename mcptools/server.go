@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +14,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/policy"
 )
 
 // connectTimeout allows for a launcher that first downloads the server.
@@ -33,8 +30,9 @@ type server struct {
 
 type connection struct {
 	*mcp.ClientSession
-	child   *os.Process // nil over HTTP
-	overdue atomic.Bool // a call timed out, and nothing has been answered since
+	child   *os.Process  // nil over HTTP
+	waiting atomic.Int32 // calls that are still within their timeout
+	overdue atomic.Bool  // a call timed out, and nothing has been answered since
 }
 
 // connect returns the live session, making one if the last has ended.
@@ -72,30 +70,6 @@ func (s *server) connect(ctx context.Context) (*connection, error) {
 		s.forget(session)
 	}()
 	return session, nil
-}
-
-func (s *server) transport(stderr *tail) mcp.Transport {
-	if s.URL != "" {
-		return &mcp.StreamableClientTransport{
-			Endpoint: s.URL, MaxRetries: -1, DisableStandaloneSSE: true,
-			HTTPClient: &http.Client{
-				Transport: headers(s.Headers),
-				// A redirect would send the call again, and the headers to another host.
-				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-			},
-		}
-	}
-	cmd := exec.Command(s.Command, s.Args...) //nolint:noctx // the session's Close ends it
-	cmd.Stderr, cmd.WaitDelay = stderr, time.Second
-	cmd.Env = append([]string{}, slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return !slices.Contains([]string{"PATH", "HOME", "LANG", "LANGUAGE"}, name) && !strings.HasPrefix(name, "LC_")
-	})...)
-	for name, value := range s.Env {
-		cmd.Env = append(cmd.Env, name+"="+value)
-	}
-	detach(cmd)
-	return &mcp.CommandTransport{Command: cmd}
 }
 
 // redact takes the server's own credentials out of an error's text.
@@ -147,7 +121,7 @@ func (s *server) live(ctx context.Context) (*connection, error) {
 	case err == nil, answered(err): // one that refuses pings is still there
 		session.overdue.Store(false)
 		return session, nil
-	case ctx.Err() != nil, probe.Err() != nil && !session.overdue.Load(): // so is one that is busy
+	case ctx.Err() != nil, probe.Err() != nil && (!session.overdue.Load() || session.waiting.Load() > 0): // so is one that is busy
 		return session, nil
 	}
 	s.forget(session)
@@ -165,12 +139,15 @@ func (s *server) list(ctx context.Context) ([]*remoteTool, error) {
 	if err != nil {
 		return nil, err
 	}
-	var tools []*remoteTool
+	return within(ctx, func() ([]*remoteTool, error) { return s.offered(ctx, session) })
+}
+
+func (s *server) offered(ctx context.Context, session *connection) (tools []*remoteTool, _ error) {
 	for spec, err := range session.Tools(ctx, nil) {
 		if err != nil {
 			return nil, errors.New("cannot list tools: " + s.redact(err.Error()))
 		}
-		if s.Tools == nil || slices.ContainsFunc(s.Tools, func(pattern string) bool { return policy.Glob(pattern, spec.Name) }) {
+		if s.Tools == nil || slices.ContainsFunc(s.Tools, func(pattern string) bool { return approval.Glob(pattern, spec.Name) }) {
 			tools = append(tools, &remoteTool{s, spec})
 		}
 	}
@@ -188,35 +165,4 @@ func (s *server) close() {
 		kill(session.child)
 	}
 	_ = session.Close()
-}
-
-type headers map[string]string
-
-func (h headers) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	for name, value := range h {
-		r.Header.Set(name, value)
-	}
-	return http.DefaultTransport.RoundTrip(r)
-}
-
-// tail keeps the end of a child's standard error, to explain a failed start.
-// It is not logged otherwise: a server may print the arguments it is given.
-type tail struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.text = append(t.text, p...)
-	t.text = t.text[max(0, len(t.text)-500):]
-	return len(p), nil
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return strings.Join(strings.Fields(string(t.text)), " ")
 }

@@ -50,16 +50,18 @@ func (t *remoteTool) Run(ctx agent.Context, args any) (map[string]any, error) {
 	timeout := cmp.Or(t.server.Timeout, 5*time.Minute)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	session.waiting.Add(1)
+	defer session.waiting.Add(-1)
 	result, err := within(limited, func() (*mcp.CallToolResult, error) {
 		return session.CallTool(limited, &mcp.CallToolParams{Name: t.spec.Name, Arguments: args})
 	})
+	if ctx.Err() == nil {
+		session.overdue.Store(errors.Is(err, context.DeadlineExceeded))
+	}
 	switch {
 	case answered(err):
 		return nil, errors.New(t.server.redact(err.Error()))
 	case errors.Is(err, context.DeadlineExceeded):
-		if ctx.Err() == nil {
-			session.overdue.Store(true)
-		}
 		return nil, fmt.Errorf("%w: MCP server %s gave no answer in %s", approval.ErrOutcomeUnknown, t.server.name, timeout)
 	case err != nil:
 		return nil, fmt.Errorf("%w: lost MCP server %s: %s", approval.ErrOutcomeUnknown, t.server.name, t.server.redact(err.Error()))

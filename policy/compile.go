@@ -43,7 +43,7 @@ func New(config Config) (*Policy, error) {
 		path := fmt.Sprintf("policy.rules[%d]", i)
 		terms := c.terms(path, r.Terms, defaults)
 		terms.Rule = cmp.Or(r.Name, fmt.Sprintf("rules[%d]", i))
-		c.rules = append(c.rules, rule{c.matcher(path, r.Match, ""), terms, c.probe(path+".preview", r.Preview)})
+		c.rules = append(c.rules, rule{c.matcher(path, r.Match, ""), terms, c.previewer(path+".preview", r.Preview)})
 	}
 	c.rules = append(c.rules, rule{terms: defaults})
 	if len(c.faults) > 0 {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/mastbot/mastbot/approval"
 )
@@ -21,8 +20,8 @@ type Policy struct {
 
 type rule struct {
 	matcher
-	terms approval.Terms
-	probe *Probe
+	terms     approval.Terms
+	previewer *Previewer
 }
 
 type matcher struct {
@@ -33,33 +32,16 @@ type matcher struct {
 }
 
 func (m matcher) matches(call approval.Call) (bool, error) {
-	if len(m.tools) > 0 && !slices.ContainsFunc(m.tools, func(pattern string) bool { return Glob(pattern, call.Tool) }) {
+	if len(m.tools) > 0 && !slices.ContainsFunc(m.tools, func(pattern string) bool { return approval.Glob(pattern, call.Tool) }) {
 		return false, nil
 	}
-	if m.call != "" && !Glob(m.call, call.Key()) {
+	if m.call != "" && !approval.Glob(m.call, call.Key()) {
 		return false, nil
 	}
 	if m.when == nil {
 		return true, nil
 	}
 	return m.when.holds(call)
-}
-
-// Glob reports whether the whole text fits a pattern in which * matches
-// anything, line breaks included, and every other character is itself.
-func Glob(pattern, text string) bool {
-	pieces := strings.Split(pattern, "*")
-	last := len(pieces) - 1
-	text, ok := strings.CutPrefix(text, pieces[0])
-	if !ok || last == 0 {
-		return ok && text == ""
-	}
-	for _, piece := range pieces[1:last] {
-		if _, text, ok = strings.Cut(text, piece); !ok {
-			return false
-		}
-	}
-	return strings.HasSuffix(text, pieces[last])
 }
 
 // Judge classes a call: deny first, then read-only, and otherwise mutating.
@@ -115,10 +97,10 @@ func (p *Policy) Terms(call approval.Call) (approval.Terms, error) {
 	return r.terms, err
 }
 
-// Probe returns the preview that a call's rule asks for, or nil.
-func (p *Policy) Probe(call approval.Call) *Probe {
+// Previewer returns the preview that a call's rule asks for, or nil.
+func (p *Policy) Previewer(call approval.Call) *Previewer {
 	r, _ := p.rule(call)
-	return r.probe
+	return r.previewer
 }
 
 // OnMutation is require_approval, apply or dry_run.

@@ -22,20 +22,6 @@ func judge(t *testing.T, c Config, args approval.Args) approval.Ruling {
 	return p.Judge(approval.Call{Tool: "t", Args: args})
 }
 
-func TestGlob(t *testing.T) {
-	for _, c := range []struct {
-		pattern, text string
-		want          bool
-	}{
-		{"*", "", true}, {"a", "ab", false}, {"*_get", "pods_get", true}, {"*_get", "pods_get_x", false}, {"a*a", "a", false},
-		{"t(*b=2*", "t(a=x/y\nz, b=2)", true}, {"[a]?", "[a]?", true}, {"[a]?", "ab", false}, {"a*b*c", "acbc", true},
-	} {
-		if Glob(c.pattern, c.text) != c.want {
-			t.Errorf("%q on %q: want %t", c.pattern, c.text, c.want)
-		}
-	}
-}
-
 func TestDenyMatchesTheFullKeyAndBeatsReadOnly(t *testing.T) {
 	c := Config{ReadOnly: []Match{{Tools: []string{"*"}}}, Deny: []Deny{{Call: "t(*DROP TABLE*"}}}
 	if got := judge(t, c, approval.Args{"sql": strings.Repeat("-- padding\n", 1000) + "DROP TABLE x"}); got.Class != approval.Denied {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/approval"
 )
 
 // CheckTools refuses a policy whose deny entries, rules or previews name a tool
@@ -12,7 +14,7 @@ import (
 func (p *Policy) CheckTools(tools []string) error {
 	c := compiler{Policy: p}
 	check := func(path, pattern string) {
-		if !slices.ContainsFunc(tools, func(tool string) bool { return Glob(pattern, tool) }) {
+		if !slices.ContainsFunc(tools, func(tool string) bool { return approval.Glob(pattern, tool) }) {
 			c.fault(path, "no tool is named %q; correct or remove it (`mastbot check` lists the tools)", pattern)
 		}
 	}
@@ -31,13 +33,13 @@ func (p *Policy) CheckTools(tools []string) error {
 		checkMatcher(m)
 	}
 	for _, r := range p.rules {
-		if checkMatcher(r.matcher); r.probe == nil {
+		if checkMatcher(r.matcher); r.previewer == nil {
 			continue
 		}
 		path := r.path + ".preview.tool"
-		check(path, r.probe.tool)
-		if always, sometimes := reach(p.readOnly, r.probe.tool); !always && !sometimes && !p.hinted(r.probe.tool) {
-			c.fault(path, "%q is not read-only; add it to policy.read_only", r.probe.tool)
+		check(path, r.previewer.tool)
+		if always, sometimes := reach(p.readOnly, r.previewer.tool); !always && !sometimes && !p.hinted(r.previewer.tool) {
+			c.fault(path, "%q is not read-only; add it to policy.read_only", r.previewer.tool)
 		}
 	}
 	return errors.Join(c.faults...)
@@ -55,7 +57,7 @@ func toolOfCall(pattern string) string {
 // reach says whether matchers catch every call to a tool, or some by their arguments.
 func reach(matchers []matcher, tool string) (always, sometimes bool) {
 	for _, m := range matchers {
-		named := func(pattern string) bool { return Glob(pattern, tool) }
+		named := func(pattern string) bool { return approval.Glob(pattern, tool) }
 		switch {
 		case len(m.tools) > 0 && !slices.ContainsFunc(m.tools, named), m.call != "" && !named(toolOfCall(m.call)):
 		case m.when == nil && m.call == "":

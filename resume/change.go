@@ -107,31 +107,3 @@ func (s *Service) committed(ctx context.Context, c *change, err error) error {
 	}
 	return nil
 }
-
-// Abandon ends every open request as unknown, and returns how many there were.
-// Run it after restoring a backup, before any replica starts: the backup cannot
-// know what ran after it was taken.
-func Abandon(ctx context.Context, store Store) (int, error) {
-	count := 0
-	for listed, err := range store.OpenRequests(ctx) {
-		if err != nil {
-			return count, err
-		}
-		fresh, now, err := store.Requests(ctx, listed.ID)
-		if err != nil {
-			return count, err
-		}
-		r, c := fresh[0], change{now: now, Commit: work.Commit{Barrier: true}}
-		if r.State.Ended() {
-			continue
-		}
-		r.Abandon(now, "An operator ended it after Redis was restored from a backup.")
-		c.save(r)
-		c.audit(r, r.EndRecord())
-		if err := store.Commit(ctx, &c.Commit); err != nil {
-			return count, err
-		}
-		count++
-	}
-	return count, nil
-}

@@ -4,18 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"google.golang.org/adk/v2/session"
 	"google.golang.org/adk/v2/tool/toolconfirmation"
 	"google.golang.org/genai"
-
-	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/work"
 )
-
-// answerKept is how much of the last answer a task's status gives.
-const answerKept = 4000
 
 // checkpoints is the session service of one run. It stores events only at points
 // that a later run can start from: after a message, after a tool's result, and
@@ -58,7 +51,8 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 				return errors.New("the parked call was answered behind the gate's back")
 			}
 			r.heard(r.pending, r.head)
-			if r.told, stable = true, true; r.withdrawn && r.Turn.Next == len(r.Turn.Plan) {
+			r.heardHead, stable = true, true
+			if r.withdrawn && r.Turn.Next == len(r.Turn.Plan) {
 				r.Turn = nil
 			}
 		}
@@ -95,55 +89,6 @@ func parts(event *session.Event) (all []*genai.Part) {
 		}
 	}
 	return all
-}
-
-// said returns what the model wrote in an event, without its thoughts.
-func said(event *session.Event) string {
-	var text strings.Builder
-	for _, part := range parts(event) {
-		if event.Author != "user" && !part.Thought {
-			text.WriteString(part.Text)
-		}
-	}
-	return strings.TrimSpace(text.String())
-}
-
-// learn remembers the secrets in a value, to mask them wherever the agent repeats them.
-func (r *run) learn(value any) {
-	r.Mask = r.Mask.With(approval.Mask{Keys: r.cfg.Mask.Keys}).Learn(value)
-}
-
-// heard notes in c that the log now has a request's ending.
-func (w *worker) heard(c *change, r *approval.Request) {
-	c.Unchanged = append(c.Unchanged, r)
-	w.Turn.Next++
-	w.Mask = w.Mask.With(r.Mask)
-	if w.Settled == nil {
-		w.Settled = map[string]work.Fate{}
-	}
-	fate := map[approval.State]string{
-		approval.Rejected: "was rejected", approval.Expired: "expired", approval.Unknown: "ended with its outcome unknown",
-	}[r.State]
-	if proposed := r.Call; r.Proposed != nil {
-		if proposed.Args = r.Proposed; proposed.Digest(w.ID) != r.Call.Digest(w.ID) {
-			w.Settled[proposed.Digest(w.ID)] = work.Fate{Words: "was replaced by a person's edit", At: r.Changed}
-		}
-	}
-	if fate != "" {
-		w.Settled[r.Call.Digest(w.ID)] = work.Fate{Words: fate, At: r.Ended}
-	}
-}
-
-// speak sends the thread what the model wrote since the last checkpoint. It is
-// masked only now, when the secrets of the calls beside it are known.
-func (r *run) speak() {
-	for _, event := range r.staged {
-		if text := said(event); text != "" {
-			text = r.mask().Markdown(text)
-			r.pending.notify(r.ID, work.Notice{Kind: work.Answer, Text: text})
-			r.Answer, r.answered = approval.Clip(text, answerKept), true
-		}
-	}
 }
 
 // checkpoint commits the staged events, with the conversation and all else that is pending.

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -35,17 +36,25 @@ func (s *Service) Draft(ctx context.Context, click work.Click, args approval.Arg
 		if err := schema.Validate(d.Args); err != nil {
 			return err
 		}
-		d.Mask = s.cfg.Mask.LearnArgs(d.Args, schema).Within(d.Args).With(r.Mask)
+		mask, err := s.fullMask(ctx, r)
+		if err != nil {
+			return err
+		}
+		d.Mask = mask.LearnArgs(d.Args, schema).Within(d.Args).With(r.Mask)
 		if reflect.DeepEqual(d.Args, r.Call.Args) {
-			d.Missing = max(r.Missing-1, 0)
-			return nil
+			t, err := s.tally(ctx, b.panel, r.Votes)
+			if !slices.ContainsFunc(t.voters, b.who.is) {
+				t.voices = append(t.voices, b.voice)
+			}
+			d.Missing = approval.Unfilled(b.panel.terms.Seats, t.voices)
+			return err
 		}
 		call, err := s.admitEdit(ctx, b, d)
 		if err != nil {
 			return err
 		}
 		d.Missing = approval.Unfilled(b.panel.terms.Seats, [][]string{b.voice})
-		d.Preview = s.preview(ctx, call, r.Salt, d.Mask, editPreviewTimeout)
+		d.Preview = s.preview(ctx, call, r.Salt, mask.With(d.Mask), editPreviewTimeout)
 		if p := d.Preview; p != nil && p.Pinned && p.Pin == "" {
 			return &approval.Refusal{Ground: approval.CannotCheck, Detail: "The current state could not be read: " + p.Failure}
 		}

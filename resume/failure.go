@@ -19,25 +19,28 @@ const (
 )
 
 // fail goes back to a turn's last checkpoint, and schedules another try or gives the turn up.
-func (s *Service) fail(ctx context.Context, lease work.Lease, mask approval.Mask, cause error) error {
-	reason := approval.Clip(mask.Text(cause.Error()), 500)
-	w, err := s.load(ctx, lease)
+func (r *run) fail(ctx context.Context, cause error) error {
+	reason := approval.Clip(r.mask().Text(cause.Error()), 500)
+	w, err := r.load(ctx, r.lease)
 	if err != nil {
 		return err
 	}
-	if w.Turn == nil {
-		return errors.New(reason)
-	}
 	c := w.change()
+	if w.Turn == nil && r.head != nil { // the turn had ended already
+		return nil
+	}
+	if w.Turn == nil { // not even its message could be stored
+		w.Turn, w.Owner, c.Take = &work.Turn{Failures: maxRetries}, r.Owner, true
+	}
 	hopeless := slices.ContainsFunc([]error{errTooManySteps, errPanic, work.ErrUnstorable, gate.ErrUnsupported}, func(err error) bool { return errors.Is(cause, err) })
 	if w.Turn.Failures < maxRetries && !hopeless {
 		delay := firstRetry << w.Turn.Failures
 		w.Turn.Failures, w.Turn.RetryAt = w.Turn.Failures+1, w.Now.Add(delay)
-		s.cfg.Log.WarnContext(ctx, "turn failed; it will be retried", "conversation", w.ID, "in", delay, "error", reason)
-		return s.commit(ctx, c)
+		w.cfg.Log.WarnContext(ctx, "turn failed; it will be retried", "conversation", w.ID, "in", delay, "error", reason)
+		return w.commit(ctx, c)
 	}
-	s.cfg.Log.ErrorContext(ctx, "turn given up", "conversation", w.ID, "error", reason)
-	sess, err := s.cfg.Store.Session(ctx, AppName, w.Owner, w.ID)
+	w.cfg.Log.ErrorContext(ctx, "turn given up", "conversation", w.ID, "error", reason)
+	sess, err := w.cfg.Store.Session(ctx, AppName, w.Owner, w.ID)
 	if err != nil {
 		return err
 	}
@@ -46,7 +49,7 @@ func (s *Service) fail(ctx context.Context, lease work.Lease, mask approval.Mask
 	}
 	w.Turn, w.Failed, w.Active = nil, true, w.Now
 	c.notify(w.ID, work.Notice{Kind: work.Stopped, Text: reason})
-	return s.committed(ctx, c, s.cfg.Store.CommitSession(ctx, sess, &c.Commit))
+	return w.committed(ctx, c, w.cfg.Store.CommitSession(ctx, sess, &c.Commit))
 }
 
 // closePlan ends the requests of a turn that cannot be resumed, and writes their
@@ -69,7 +72,7 @@ func (w *worker) closePlan(ctx context.Context, c *change, sess session.Session,
 			}
 			answer, result := session.NewEvent(ctx, parked.InvocationID), session.NewEvent(ctx, parked.InvocationID)
 			answer.Author, answer.Content = "user", answerTo(r)
-			result.Author, result.Content = parked.Author, functionResponse(r.CallID, r.Call.Tool, gate.Report(*r.Told()))
+			result.Author, result.Content = parked.Author, functionResponse(r.CallID, r.Call.Tool, gate.Report(*r.FullEnding()))
 			result.Branch, result.IsolationScope = parked.Branch, parked.IsolationScope
 			if err := errors.Join(w.cfg.Store.Stage(sess, answer), w.cfg.Store.Stage(sess, result)); err != nil {
 				return err

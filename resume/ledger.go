@@ -1,6 +1,7 @@
 package resume
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,8 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	if p.Fate == gate.FateRead {
 		l.progress.using(p.Call.Tool)
 	}
-	l.Mask = l.Mask.LearnArgs(p.Call.Args, approval.ParseSchema(p.Schema))
+	mask := l.maskFor(p)
+	l.remember(mask)
 	digest := p.Call.Digest(l.ID)
 	if fate := l.Settled[digest].Words; fate != "" && p.Fate == gate.FatePark {
 		p.Fate, p.Reason = gate.FateDenied, "The same call "+fate+" since a person last wrote."
@@ -38,7 +40,7 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	audit := work.Audit{Record: approval.Record{
 		Time: l.now(), Event: approval.Event(p.Fate), Request: ctx.FunctionCallID(), Conversation: l.ID,
 		Agent: p.Call.Agent, Server: p.Call.Server, Tool: p.Call.Tool, Actor: l.Turn.Requester,
-		Args: l.mask().Args(p.Call.Args), Reason: l.mask().Text(p.Reason), Policy: l.cfg.Policy.Digest(),
+		Args: mask.Args(p.Call.Args), Reason: mask.Text(p.Reason), Policy: l.cfg.Policy.Digest(),
 	}}
 	if !l.reported[digest] {
 		l.reported[digest], audit.Lanes = true, []work.Lane{work.ThreadLane(l.ID)}
@@ -54,7 +56,7 @@ func (l ledger) Ending(ctx agent.Context) (*approval.Ending, error) {
 	if l.head == nil || l.head.CallID != ctx.FunctionCallID() {
 		return nil, fmt.Errorf("no request is being answered for call %s", ctx.FunctionCallID())
 	}
-	return l.head.Told(), nil
+	return l.head.FullEnding(), nil
 }
 
 // Begin commits the intent to run, and lets the tool start only once every Redis replica holds that.
@@ -110,24 +112,30 @@ func (l ledger) Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, 
 		}
 	}
 	err := l.insist(ctx, c, patient)
-	if errors.Is(err, work.ErrStale) && e.State.Started() && !l.stands(ctx, c) {
-		late, record := &change{now: c.now}, r.EndRecord()
-		record.Event, record.Actor, record.Note = approval.EventLateResult, approval.Person{}, ""
-		record.Reason = fmt.Sprintf("The worker that ran it reports: %s. %s", e.State, record.Reason)
-		late.audit(r, record)
-		err = errors.Join(err, l.insist(ctx, late, patient))
+	if errors.Is(err, work.ErrStale) && e.State.Started() {
+		err = l.reportLate(ctx, c, patient)
 	}
 	if err != nil {
 		return nil, l.stop(err)
 	}
-	return r.Told(), nil
+	return r.FullEnding(), nil
 }
 
-// stands reports whether a commit that was refused as stale had in fact gone
-// through, longer ago than the store remembers tokens.
-func (l ledger) stands(ctx context.Context, c *change) bool {
+// reportLate deals with an outcome whose commit was refused. That commit may
+// have gone through after all, longer ago than the store remembers tokens.
+func (l ledger) reportLate(ctx context.Context, c *change, patient func() bool) error {
 	stored, _, err := l.cfg.Store.Requests(context.WithoutCancel(ctx), l.head.ID)
-	return err == nil && stored[0].Version == c.Token
+	for ; err != nil && !errors.Is(err, work.ErrNotFound) && patient(); time.Sleep(resendDelay) {
+		stored, _, err = l.cfg.Store.Requests(context.WithoutCancel(ctx), l.head.ID)
+	}
+	if err != nil || stored[0].Version == c.Token || stored[0].State != approval.Unknown {
+		return cmp.Or(err, work.ErrStale)
+	}
+	late, record := &change{now: c.now}, l.head.EndRecord()
+	record.Reason = fmt.Sprintf("The worker that ran it reports: %s. %s", record.Event, record.Reason)
+	record.Event, record.Actor, record.Note = approval.EventLateResult, approval.Person{}, ""
+	late.audit(l.head, record)
+	return cmp.Or(l.insist(ctx, late, patient), work.ErrStale)
 }
 
 // insist sends the same commit again until its fate is known, or until patient says no.
@@ -141,4 +149,7 @@ func (l ledger) insist(ctx context.Context, c *change, patient func() bool) erro
 	}
 }
 
-func definite(err error) bool { return errors.Is(err, work.ErrStale) || errors.Is(err, work.ErrLate) }
+// definite reports whether an error means that nothing was written.
+func definite(err error) bool {
+	return errors.Is(err, work.ErrStale) || errors.Is(err, work.ErrLate) || errors.Is(err, work.ErrUnstorable)
+}

@@ -45,7 +45,7 @@ func (r *run) park(ctx context.Context) bool {
 		return false
 	}
 	r.Turn.Plan, r.Turn.Next, r.Turn.Failures = nil, 0, 0
-	r.Told = 0 // a held message's Withdraw button was for the plan before
+	r.Notified = 0 // a held message's Withdraw button was for the plan before
 	var steps []approval.Step
 	for _, request := range plan {
 		r.Turn.Plan = append(r.Turn.Plan, request.ID)
@@ -58,7 +58,9 @@ func (r *run) park(ctx context.Context) bool {
 	for i, request := range plan {
 		request.Plan, request.Purpose = steps, approval.Clip(r.mask().Markdown(purpose), maxPurposeLength)
 		if obstacles[i] = r.setTerms(request, turns[request]); obstacles[i] == "" && request.Terms.Channel != "" {
-			previews.Go(func() { request.Preview = r.preview(ctx, request.Call, request.Salt, r.mask(), previewTimeout) })
+			previews.Go(func() {
+				request.Preview = r.preview(ctx, request.Call, request.Salt, r.mask().With(request.Mask), previewTimeout)
+			})
 		}
 	}
 	previews.Wait()
@@ -87,7 +89,7 @@ func (r *run) request(confirmation string, original *genai.FunctionCall, agent s
 	}
 	return &approval.Request{
 		ID: strings.ToLower(rand.Text()[:12]), Conversation: r.ID, CallID: original.ID, Confirmation: confirmation,
-		Call: p.Call, Schema: p.Schema, Salt: rand.Text(), Mask: r.mask().Within(p.Call.Args),
+		Call: p.Call, Schema: p.Schema, Salt: rand.Text(), Mask: r.maskFor(p),
 		Requester: r.Turn.Requester, State: approval.Pending, Revision: 1,
 	}
 }
@@ -99,7 +101,7 @@ func (r *run) setTerms(request *approval.Request, turn []*genai.FunctionCall) st
 		return "Policy denies it: " + denial.Error()
 	}
 	// A read that asks for confirmation by itself gets a card even under apply.
-	if r.cfg.Policy.OnMutation() == string(gate.OnMutationApply) && r.proposals[request.CallID].Fate == gate.FatePark {
+	if r.onMutation() == gate.OnMutationApply && r.proposals[request.CallID].Fate == gate.FatePark {
 		terms = approval.Terms{Rule: gate.Unattended, Policy: terms.Policy, ExpireAfter: terms.ExpireAfter}
 	}
 	request.Terms = terms

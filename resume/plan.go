@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/adk/v2/tool/toolconfirmation"
@@ -35,15 +34,15 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Rest, error) {
 	}
 	c.lapseFollowers(plan)
 	if head.State == approval.Approved && c.empty() && w.backingOff() == nil {
-		if err := w.clear(ctx, c, head); errors.As(err, new(*approval.Refusal)) {
+		if err := w.recheck(ctx, c, head); errors.As(err, new(*approval.Refusal)) {
 			return &work.Rest{For: lookupRetry}, nil
 		} else if err != nil {
 			return nil, err
 		}
 	}
 	if head.State == approval.Pending {
-		for ; w.Told < len(w.Inbox); w.Told++ {
-			c.notify(w.ID, work.Notice{Kind: work.Held, Request: head.ID, Person: w.Inbox[w.Told].Author})
+		for ; w.Notified < len(w.Inbox); w.Notified++ {
+			c.notify(w.ID, work.Notice{Kind: work.Held, Request: head.ID, Person: w.Inbox[w.Notified].Author})
 		}
 	}
 	switch {
@@ -93,52 +92,6 @@ func undermines(earlier, r *approval.Request) string {
 	return "was edited after this step got its first approval"
 }
 
-// clear checks an approved request once more, under the configuration and the
-// world as they are now, and lapses it in c if it may no longer run.
-func (w *worker) clear(ctx context.Context, c *change, r *approval.Request) error {
-	terms, denial := w.cfg.Policy.Terms(r.Call)
-	switch {
-	case c.endIfOverdue(r):
-		return nil
-	case denial != nil:
-		c.lapse(r, "Policy now denies it: "+denial.Error())
-		return nil
-	case len(r.Votes) == 0:
-		if w.cfg.Policy.OnMutation() != string(gate.OnMutationApply) {
-			c.lapse(r, "Policy no longer applies calls without approval.")
-		}
-		return nil
-	}
-	p, err := w.panel(ctx, r, terms)
-	if err != nil {
-		return err
-	}
-	t, err := w.tally(ctx, p, r.Votes)
-	if err != nil {
-		return err
-	}
-	if approval.Unfilled(terms.Seats, t.voices) > 0 {
-		c.lapse(r, shortOfVotes(t.void))
-	} else if moved := w.pinMoved(ctx, r); ctx.Err() != nil {
-		return ctx.Err()
-	} else if moved != "" {
-		c.lapse(r, moved)
-	}
-	r.Terms.Rule, r.Terms.Policy = terms.Rule, terms.Policy
-	return nil
-}
-
-func shortOfVotes(void []approval.Person) string {
-	if len(void) == 0 {
-		return "Policy now needs approvals that it does not have."
-	}
-	var names []string
-	for _, person := range void {
-		names = append(names, person.String())
-	}
-	return strings.Join(names, " and ") + " approved it, but may no longer approve."
-}
-
 // answerTo builds the message that resumes a request's call. For a request that
 // has ended it only wakes the outbox, which answers from the store.
 func answerTo(r *approval.Request) *genai.Content {
@@ -162,4 +115,25 @@ func functionResponse(id, name string, body map[string]any) *genai.Content {
 	return &genai.Content{Role: genai.RoleUser, Parts: []*genai.Part{{
 		FunctionResponse: &genai.FunctionResponse{ID: id, Name: name, Response: body},
 	}}}
+}
+
+// heard notes in c that the log now has a request's ending.
+func (w *worker) heard(c *change, r *approval.Request) {
+	c.Unchanged = append(c.Unchanged, r)
+	w.Turn.Next++
+	w.remember(r.Mask)
+	if w.Settled == nil {
+		w.Settled = map[string]work.Settlement{}
+	}
+	fate := map[approval.State]string{
+		approval.Rejected: "was rejected", approval.Expired: "expired", approval.Unknown: "ended with its outcome unknown",
+	}[r.State]
+	if proposed := r.Call; r.Proposed != nil {
+		if proposed.Args = r.Proposed; proposed.Digest(w.ID) != r.Call.Digest(w.ID) {
+			w.Settled[proposed.Digest(w.ID)] = work.Settlement{Words: "was replaced by a person's edit", At: r.Changed}
+		}
+	}
+	if fate != "" {
+		w.Settled[r.Call.Digest(w.ID)] = work.Settlement{Words: fate, At: r.Ended}
+	}
 }

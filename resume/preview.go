@@ -18,15 +18,15 @@ const (
 
 // preview makes the read-only call that a call's rule asks for, if any.
 func (s *Service) preview(ctx context.Context, call approval.Call, salt string, mask approval.Mask, timeout time.Duration) *approval.Preview {
-	probe := s.cfg.Policy.Probe(call)
-	if probe == nil {
+	previewer := s.cfg.Policy.Previewer(call)
+	if previewer == nil {
 		return nil
 	}
-	p := &approval.Preview{Pinned: probe.Pins()}
-	result, err := s.probe(ctx, probe, call, timeout)
+	p := &approval.Preview{Pinned: previewer.Pins()}
+	result, err := s.readForPreview(ctx, previewer, call, timeout)
 	if err == nil {
 		mask = mask.Learn(result)
-		reading := probe.Read(call, result)
+		reading := previewer.Read(call, result)
 		if err = errors.Join(reading.DiffErr, reading.PinErr); reading.HasDiff && reading.DiffErr == nil {
 			lines := mask.Diff(reading.Label, reading.From, reading.To, true)
 			kept := min(len(lines), maxDiffLines)
@@ -42,9 +42,9 @@ func (s *Service) preview(ctx context.Context, call approval.Call, salt string, 
 	return p
 }
 
-// probe returns what CEL sees as result.
-func (s *Service) probe(ctx context.Context, probe *policy.Probe, call approval.Call, timeout time.Duration) (any, error) {
-	read, err := probe.Call(call)
+// readForPreview returns what CEL sees as result.
+func (s *Service) readForPreview(ctx context.Context, previewer *policy.Previewer, call approval.Call, timeout time.Duration) (any, error) {
+	read, err := previewer.Call(call)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (s *Service) probe(ctx context.Context, probe *policy.Probe, call approval.
 	}
 	output, err := runDetached(ctx, s.cfg.Agent, t, read.Args)
 	if err != nil {
-		if ctx.Err() == nil && !errors.Is(err, approval.ErrOutcomeUnknown) && !errors.Is(err, approval.ErrNotStarted) && probe.Absent(err) {
+		if ctx.Err() == nil && !errors.Is(err, approval.ErrOutcomeUnknown) && !errors.Is(err, approval.ErrNotStarted) && previewer.Absent(err) {
 			return nil, nil
 		}
 		return nil, err
@@ -73,27 +73,4 @@ func (s *Service) probe(ctx context.Context, probe *policy.Probe, call approval.
 		return text, nil
 	}
 	return result, nil
-}
-
-// pinMoved says why a request's pinned value no longer holds, or is "" if it does.
-func (w *worker) pinMoved(ctx context.Context, r *approval.Request) string {
-	then := r.Preview
-	if then == nil || !then.Pinned {
-		if w.cfg.Policy.Probe(r.Call).Pins() {
-			return "Policy now pins the state that this call depends on, which its card did not show."
-		}
-		return ""
-	}
-	if then.Pin == "" {
-		return "Its pinned state could not be read when the card was made: " + then.Failure
-	}
-	switch now := w.preview(ctx, r.Call, r.Salt, w.cfg.Mask.With(w.Mask).With(r.Mask), previewTimeout); {
-	case now == nil || !now.Pinned:
-		return "Its pinned state cannot be read, as policy no longer pins it."
-	case now.Pin == "":
-		return "Its pinned state cannot be read: " + now.Failure
-	case now.Pin != then.Pin:
-		return fmt.Sprintf("Things changed since the card was made: the pinned value was %s and is now %s.", then.PinText, now.PinText)
-	}
-	return ""
 }

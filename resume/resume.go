@@ -17,6 +17,7 @@ import (
 	"google.golang.org/adk/v2/session"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/gate"
 	"github.com/mastbot/mastbot/internal/agenttree"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
@@ -66,6 +67,8 @@ type Config struct {
 type Service struct {
 	cfg Config
 }
+
+func (s *Service) onMutation() gate.OnMutation { return gate.OnMutation(s.cfg.Policy.OnMutation()) }
 
 // New returns a Service, which takes verdicts at once and acts on them during Run.
 func New(cfg Config) *Service {

@@ -46,7 +46,7 @@ type run struct {
 	proposals map[string]gate.Proposal // by call ID
 	reported  map[string]bool          // digests of the refused calls that the thread knows of
 	claimed   bool                     // a tool is running, or its result is not yet in the log
-	told      bool                     // the log has head's ending
+	heardHead bool                     // the log has head's ending
 	answered  bool
 	stopped   error // from the store, or from a tool's panic; nothing more is stored after it
 }
@@ -55,7 +55,7 @@ func (w *worker) newRun() *run {
 	return &run{worker: w, pending: w.change(), proposals: map[string]gate.Proposal{}, reported: map[string]bool{}}
 }
 
-// do runs the agent, and commits where it stops. A tool that has started is never interrupted.
+// do runs the agent, and commits where it stops. An approved call that has started is never interrupted.
 func (r *run) do(ctx context.Context, input *genai.Content) (rest *work.Rest, err error) {
 	if r.session, err = r.cfg.Store.Session(ctx, AppName, r.Owner, r.ID); err != nil {
 		return nil, err
@@ -74,21 +74,26 @@ func (r *run) do(ctx context.Context, input *genai.Content) (rest *work.Rest, er
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch {
-	case r.stopped != nil:
-	case runCtx.Err() != nil:
+	if r.stopped == nil && runCtx.Err() != nil {
 		return nil, runCtx.Err()
-	case err == nil && r.head != nil && !r.told:
+	}
+	if err == nil && r.head != nil && !r.heardHead {
 		err = errors.New("the agent did not take up its parked call")
-	case err == nil:
+	}
+	if err == nil && r.stopped == nil {
 		if rest, err = r.conclude(runCtx); r.stopped == nil {
 			return rest, err
 		}
 	}
-	if r.stopped != nil && !errors.Is(r.stopped, errPanic) && !errors.Is(r.stopped, work.ErrUnstorable) {
-		return nil, r.stopped // the store's trouble does not count against the turn's retries
+	if storeTrouble(r.stopped) {
+		return nil, r.stopped
 	}
-	return nil, r.fail(ctx, r.lease, r.mask(), cmp.Or(r.stopped, err))
+	return nil, r.fail(ctx, cmp.Or(r.stopped, err))
+}
+
+// storeTrouble reports whether a run was stopped by the store, which does not count against the turn's retries.
+func storeTrouble(cause error) bool {
+	return cause != nil && !errors.Is(cause, errPanic) && !errors.Is(cause, work.ErrUnstorable)
 }
 
 // runTools runs a turn's calls side by side, as ADK would, but outlives a panic in one.
@@ -126,12 +131,10 @@ func (r *run) cancelIfStopping() bool {
 	}
 }
 
-func (r *run) mask() approval.Mask { return r.cfg.Mask.With(r.Mask) }
-
 func (r *run) drive(ctx context.Context, input *genai.Content) error {
 	// Under apply the gate still parks, and the request approves itself: that way it too runs at most once.
 	onMutation := gate.OnMutationRequireApproval
-	if r.cfg.Policy.OnMutation() == string(gate.OnMutationDryRun) {
+	if r.onMutation() == gate.OnMutationDryRun {
 		onMutation = gate.OnMutationDryRun
 	}
 	plugins, err := gate.Plugins(gate.Config{
@@ -169,7 +172,7 @@ func (r *run) beforeModel(ctx agent.Context, _ *model.LLMRequest) (*model.LLMRes
 	switch {
 	case r.stopped != nil || ctx.Err() != nil:
 		return nil, errors.Join(r.stopped, ctx.Err())
-	case r.skipModel || r.head != nil && !r.told:
+	case r.skipModel || r.head != nil && !r.heardHead:
 		return &model.LLMResponse{}, nil
 	case r.Turn.Steps >= maxSteps:
 		return nil, errTooManySteps

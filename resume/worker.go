@@ -85,7 +85,7 @@ func (w *worker) idle(ctx context.Context) (*work.Rest, error) {
 
 func (w *worker) takeMessage(ctx context.Context) (*work.Rest, error) {
 	m := w.Inbox[0]
-	w.Inbox, w.Told, w.Active = w.Inbox[1:], max(w.Told-1, 0), w.Now
+	w.Inbox, w.Notified, w.Active = w.Inbox[1:], max(w.Notified-1, 0), w.Now
 	if w.Owner == "" {
 		if w.Owner = m.Author.SlackID; w.Owner == "" {
 			w.Owner = w.ID // tasks share no user: state
@@ -97,7 +97,7 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Rest, error) {
 		c.notify(w.ID, work.Notice{Kind: work.Resolved})
 		return nil, w.commit(ctx, c)
 	}
-	maps.DeleteFunc(w.Settled, func(_ string, fate work.Fate) bool { return fate.At.Before(m.At) })
+	maps.DeleteFunc(w.Settled, func(_ string, fate work.Settlement) bool { return fate.At.Before(m.At) })
 	w.Turn, w.Failed = &work.Turn{Requester: m.Author}, false
 	r := w.newRun()
 	r.pending.Take = true

@@ -31,10 +31,8 @@ var (
 )
 
 func button(action, label, request string, revision int) *slack.ButtonBlockElement {
-	return slack.NewButtonBlockElement(action, fmt.Sprintf("%s:%d", request, revision), plain(label))
+	return slack.NewButtonBlockElement(action, ref{request: request, revision: revision}.String(), plain(label))
 }
-
-func headlineOf(r *approval.Request) string { return headline(r.Call.Tool, r.Mask.Args(r.Call.Args)) }
 
 // card draws a request. origin links to its conversation. A tight card is the
 // second try, should Slack refuse the first.
@@ -162,7 +160,7 @@ func outcome(r *approval.Request) string {
 	switch {
 	case r.State == approval.Approved:
 		words += " by " + people(r.Voters())
-	case r.State.Started() && len(r.Votes) > 0:
+	case r.State == approval.Running, r.State.Started() && len(r.Ending.By) > 0:
 		words += " · approved by " + people(r.Voters())
 	case r.Ending != nil && len(r.Ending.By) > 0:
 		words += " by " + people(r.Ending.By)

@@ -45,15 +45,17 @@ func (c *Credentials) check() error {
 }
 
 // Scopes maps each bot scope that mastbot needs to what it needs it for.
-var Scopes = map[string]string{
-	"app_mentions:read": "hear mentions",
-	"im:history":        "hear direct messages",
-	"chat:write":        "post cards and replies",
-	"commands":          "answer /mastbot",
-	"users:read":        "tell members from guests, bots and outsiders",
-	"channels:read":     "see whether a channel is shared outside",
-	"groups:read":       "see whether a private channel is shared outside",
-	"usergroups:read":   "read the user groups named under groups",
+func Scopes() map[string]string {
+	return map[string]string{
+		"app_mentions:read": "hear mentions",
+		"im:history":        "hear direct messages",
+		"chat:write":        "post cards and replies",
+		"commands":          "answer /mastbot",
+		"users:read":        "tell members from guests, bots and outsiders",
+		"channels:read":     "see whether a channel is shared outside",
+		"groups:read":       "see whether a private channel is shared outside",
+		"usergroups:read":   "read the user groups named under groups",
+	}
 }
 
 const callTimeout = 10 * time.Second
@@ -99,7 +101,7 @@ func (c *Client) Identity() string { return fmt.Sprintf("@%s in %s", c.self.User
 func (c *Client) MissingScopes() (missing []string) {
 	header := c.self.Header.Get("X-OAuth-Scopes")
 	granted := strings.FieldsFunc(header, func(r rune) bool { return r == ',' || r == ' ' })
-	for scope := range Scopes {
+	for scope := range Scopes() {
 		if header != "" && !slices.Contains(granted, scope) {
 			missing = append(missing, scope)
 		}

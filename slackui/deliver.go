@@ -11,13 +11,13 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// courier empties one lane. It notes each message in the store after Slack has
-// taken it, so a crash can repeat a message but cannot lose one.
+// courier empties one lane. It saves its progress after Slack has taken each
+// message, so a crash can repeat a message but cannot lose one.
 type courier struct {
 	*UI
 	work.Outgoing
 	lease work.Lease
-	ctx   context.Context //nolint:containedctx // outlives shutdown, so that a send and its note stay together
+	ctx   context.Context // outlives shutdown, so that a send and its save stay together
 	stop  func() error
 }
 
@@ -54,7 +54,7 @@ func (c *courier) retryLater(cause error) (work.Rest, error) {
 	rest := work.Rest{For: backoff(c.Failures, most)}
 	c.Failures++
 	commit := work.Commit{}
-	if r := c.Request; r != nil && c.Root.Channel != r.Terms.Channel && !c.Warned && (kind != transient || c.Failures > 5) {
+	if r := c.Request; r != nil && c.Root.TS == "" && !c.Warned && (kind != transient || c.Failures > 5) {
 		c.Warned = true
 		commit.Notices = []work.Notice{{Lane: work.ThreadLane(r.Conversation), Kind: work.Undelivered, Text: cause.Error(), Place: work.Place{Channel: r.Terms.Channel}}}
 	}
@@ -67,8 +67,8 @@ func (c *courier) retryLater(cause error) (work.Rest, error) {
 	return rest, c.store.Commit(c.ctx, &commit)
 }
 
-// note commits the lane's progress.
-func (c *courier) note(commit work.Commit) error {
+// save commits the lane's progress.
+func (c *courier) save(commit work.Commit) error {
 	c.Failures = 0
 	commit.Lease, commit.Delivery = &c.lease, c.Delivery
 	return c.store.Commit(c.ctx, &commit)
@@ -82,7 +82,7 @@ func (c *courier) send(channel, paceKey string, call func() error) error {
 	if err := c.pace.admit(paceKey, c.Lane); err != nil {
 		return err
 	}
-	err := c.client.private(c.ctx, channel)
+	err := c.client.checkUnshared(c.ctx, channel)
 	if err == nil {
 		err = call()
 	}
@@ -137,11 +137,11 @@ func (c *courier) reply(messages ...message) error {
 			return err
 		}
 		if c.Part++; c.Part < len(messages) {
-			if err := c.note(work.Commit{}); err != nil {
+			if err := c.save(work.Commit{}); err != nil {
 				return err
 			}
 		}
 	}
 	c.Part = 0
-	return c.note(work.Commit{Sent: true})
+	return c.save(work.Commit{Sent: true})
 }

@@ -1,6 +1,7 @@
 package slackui
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -13,7 +14,8 @@ const maxCopies = 5
 
 // deliverCard brings a card into line with its request, then posts the records that belong under it.
 func (c *courier) deliverCard() error {
-	if c.Request == nil {
+	r := c.Request
+	if r == nil {
 		c.More = false
 		return nil
 	}
@@ -22,32 +24,46 @@ func (c *courier) deliverCard() error {
 			c.adopt(n)
 		}
 	}
-	if err := c.showCard(); err != nil {
-		return err
+	if c.Root.Channel != r.Terms.Channel { // an edit put it under another rule
+		c.keepCopy(c.Root)
+		c.Root = work.Place{}
 	}
-	for _, n := range c.Notices {
+	if c.Shown != r.Version {
+		if c.Shown == "" && c.aheadOfItsTurn() {
+			return tooSoon(25 * time.Millisecond)
+		}
+		if c.Shown == "" {
+			c.Origin = c.originLink()
+		}
+		c.Shown, c.Behind = r.Version, slices.DeleteFunc(slices.Concat(c.Copies, []work.Place{c.Root}), func(p work.Place) bool { return p.TS == "" })
+	}
+	err := c.showRoot()
+	for i := 0; i < len(c.Notices) && err == nil; i++ {
 		var replies []message
-		if n.Record != nil {
-			replies = []message{auditReply(n.Record, c.Request)}
+		if record := c.Notices[i].Record; record != nil {
+			replies = []message{auditReply(record, r)}
 		}
-		if err := c.reply(replies...); err != nil {
-			return err
-		}
+		err = c.reply(replies...)
 	}
-	return c.showCopies()
+	if err == nil || errors.As(err, new(slackError)) { // one broken channel must not leave a copy's buttons live
+		return cmp.Or(err, c.showCopies())
+	}
+	return err
 }
 
 // adopt keeps a post of the card up to date from now on.
 func (c *courier) adopt(n work.Notice) {
 	known := n.Place == c.Root || slices.Contains(c.Copies, n.Place)
+	if known && n.Kind == work.Clicked || slices.Contains(c.Behind, n.Place) {
+		return
+	}
+	c.Behind = append(c.Behind, n.Place)
 	switch {
+	case known:
 	case c.Root.TS == "":
-		c.Root, c.Shown = n.Place, ""
-	case known && n.Kind == work.Clicked, slices.Contains(c.Behind, n.Place):
+		c.Root = n.Place
 	default:
-		if c.Behind = append(c.Behind, n.Place); !known {
-			c.keepCopy(n.Place)
-		}
+		c.keepCopy(n.Place)
 	}
 }
 
@@ -57,77 +73,74 @@ func (c *courier) keepCopy(p work.Place) {
 	}
 }
 
-func (c *courier) showCard() error {
-	r := c.Request
-	if c.Shown == r.Version {
+// withCard calls send with the card, and again with a shorter one if Slack refuses its content.
+func (c *courier) withCard(send func(message) error) error {
+	err := send(card(c.Request, c.Origin, false))
+	if classify(err) != badContent {
+		return err
+	}
+	c.log.Error("Slack refused a card's content; sending a shorter one", "request", c.Request.ID, "error", err)
+	return send(card(c.Request, c.Origin, true))
+}
+
+// showRoot updates the card, or posts it if there is none or it was deleted.
+func (c *courier) showRoot() error {
+	r, at := c.Request, c.Root
+	if at.TS != "" && !slices.Contains(c.Behind, at) {
 		return nil
 	}
-	if c.Root.TS == "" {
-		if c.aheadOfItsTurn() {
-			return tooSoon(25 * time.Millisecond)
+	err := c.withCard(func(m message) (err error) {
+		if at.TS != "" {
+			if err = c.update(at, m); classify(err) != messageGone {
+				return err
+			}
 		}
-		c.Origin = c.originLink()
-	}
-	if c.Root.Channel != r.Terms.Channel { // it is new, or an edit put it under another rule
-		c.keepCopy(c.Root)
-		c.Root = work.Place{}
-	}
-	m := card(r, c.Origin, false)
-	commit, err := c.place(m)
-	if classify(err) == badContent {
-		c.log.Error("Slack refused a card's content; sending a shorter one", "request", r.ID, "error", err)
-		m = card(r, c.Origin, true)
-		commit, err = c.place(m)
-	}
+		posted, err := c.post(work.Place{Channel: r.Terms.Channel}, m)
+		if err == nil {
+			c.Root, c.Warned = posted, false
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	c.Shown, c.Behind = r.Version, slices.Clone(c.Copies)
-	return c.noteSent(c.Root, commit)
+	var commit work.Commit
+	if c.Announced != c.Root && !r.State.Ended() {
+		c.Announced = c.Root
+		commit.Notices = []work.Notice{{Lane: work.ThreadLane(r.Conversation), Kind: work.Carded, Text: headlineOf(r), Place: c.Root}}
+	}
+	c.Behind = slices.DeleteFunc(c.Behind, func(p work.Place) bool { return p == at })
+	return c.saveSent(c.Root, commit)
 }
 
-// noteSent notes a card's update. Slack has no fence, so if the lease was lost
-// meanwhile, the update may have landed on a newer one, and is queued to be made again.
-func (c *courier) noteSent(at work.Place, commit work.Commit) error {
-	err := c.note(commit)
+// showCopies updates the copies that are out of date. One that is gone for good is left.
+func (c *courier) showCopies() error {
+	for _, at := range slices.Clone(c.Behind) {
+		if at == c.Root {
+			continue
+		}
+		err := c.withCard(func(m message) error { return c.update(at, m) })
+		gone := classify(err) == messageGone || errors.Is(err, errShared) || errorCode(err) == "is_archived" || errorCode(err) == "channel_not_found"
+		if err != nil && !gone {
+			return err
+		}
+		c.Behind = slices.DeleteFunc(c.Behind, func(p work.Place) bool { return p == at })
+		if err := c.saveSent(at, work.Commit{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// saveSent saves that a card was sent. Slack has no fence, so if the lease was lost
+// meanwhile, the send may have landed on a newer one, and is queued to be made again.
+func (c *courier) saveSent(at work.Place, commit work.Commit) error {
+	err := c.save(commit)
 	if err != nil {
 		again := work.Commit{Notices: []work.Notice{{Lane: c.Lane, Kind: work.Overwritten, Place: at}}}
 		return errors.Join(err, c.store.Commit(c.ctx, &again))
 	}
 	return nil
-}
-
-// showCopies updates the copies that are out of date. One that is gone for good is left.
-func (c *courier) showCopies() error {
-	for len(c.Behind) > 0 {
-		at := c.Behind[0]
-		if err := c.update(at, card(c.Request, c.Origin, false)); err != nil && classify(err) == transient {
-			return err
-		}
-		c.Behind = c.Behind[1:]
-		if err := c.noteSent(at, work.Commit{}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// place updates the card, or posts it if there is none or it was deleted.
-func (c *courier) place(m message) (commit work.Commit, err error) {
-	r := c.Request
-	if c.Root.TS != "" {
-		if err := c.update(c.Root, m); classify(err) != messageGone {
-			return commit, err
-		}
-	}
-	posted, err := c.post(work.Place{Channel: r.Terms.Channel}, m)
-	if err != nil {
-		return commit, err
-	}
-	if c.Root, c.Warned = posted, false; !r.State.Ended() {
-		commit.Notices = []work.Notice{{Lane: work.ThreadLane(r.Conversation), Kind: work.Carded, Text: headlineOf(r), Place: posted}}
-	}
-	return commit, nil
 }
 
 // aheadOfItsTurn reports whether the card of the step before is about to be

@@ -63,7 +63,7 @@ func (c *courier) open(conversation string, n work.Notice) error {
 		return err
 	}
 	c.Root = root
-	return c.note(work.Commit{Sent: true, Marks: []*work.Mark{{Name: aliasOf(root), Value: []byte(conversation), Life: aliasLife}}})
+	return c.save(work.Commit{Sent: true, Marks: []*work.Mark{{Name: aliasOf(root), Value: []byte(conversation), Life: aliasLife}}})
 }
 
 // showProgress posts or updates the one status line. A line that Slack does not take is dropped.

@@ -109,8 +109,8 @@ func (c *Client) channel(ctx context.Context, id string) (*slack.Channel, error)
 	})
 }
 
-// private returns nil if no other organisation can read a channel.
-func (c *Client) private(ctx context.Context, id string) error {
+// checkUnshared returns nil if no other organisation can read a channel.
+func (c *Client) checkUnshared(ctx context.Context, id string) error {
 	if strings.HasPrefix(id, "D") { // only a full member's DM starts a conversation
 		return nil
 	}

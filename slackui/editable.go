@@ -2,8 +2,6 @@ package slackui
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"unicode"
@@ -25,18 +23,15 @@ type piece []line
 
 // editable is a text laid out over inputs.
 type editable struct {
-	pieces []piece
-	// standIns maps each mask and spelled-out character to what it stands for.
-	// Different secrets get different masks, so one can be moved but not mistaken for another.
-	standIns map[string]string
+	pieces   []piece
+	standIns *standIns
 	ending   string // for lines that are typed
 	json     bool
 }
 
 // newEditable prepares a text for editing, with the given spans masked.
-func newEditable(text string, secrets []approval.Span) editable {
-	e := editable{pieces: []piece{nil}, standIns: map[string]string{}, ending: approval.LineEnding(text)}
-	masks := map[string]string{}
+func newEditable(text string, secrets []approval.Span, standIns *standIns) editable {
+	e := editable{pieces: []piece{nil}, standIns: standIns, ending: approval.LineEnding(text)}
 	var shown strings.Builder
 	start, lineChars, filled := 0, 0, 0
 	for i := 0; i < len(text); {
@@ -45,19 +40,15 @@ func newEditable(text string, secrets []approval.Span) editable {
 		switch {
 		case len(secrets) > 0 && secrets[0].Start <= i:
 			width = max(secrets[0].End-i, width)
-			secret := text[i : i+width]
-			if s, secrets = cmp.Or(masks[secret], approval.Masked(secret)), secrets[1:]; cmp.Or(e.standIns[s], secret) != secret {
-				s = fmt.Sprintf("%s #%d)", strings.TrimSuffix(s, ")"), len(masks)+1)
-			}
-			masks[secret], e.standIns[s] = s, secret
+			s, secrets = standIns.mask(text[i:i+width], text), secrets[1:]
 		case strings.HasPrefix(text[i:], "\r\n"):
 			s, width = "\n", 2
 		case invisible(r):
-			s = spelling(r)
-			e.standIns[s] = string(r)
+			s = standIns.spell(r)
 		}
 		shown.WriteString(s)
-		if i, lineChars = i+width, lineChars+utf8.RuneCountInString(s); s != "\n" && i < len(text) && lineChars < pieceChars {
+		i, lineChars = i+width, lineChars+utf8.RuneCountInString(s)
+		if s != "\n" && i < len(text) && lineChars < pieceChars {
 			continue
 		}
 		if filled += lineChars; filled > pieceChars && e.pieces[len(e.pieces)-1] != nil {
@@ -116,7 +107,7 @@ func (e editable) restore(p piece, typed string) (text string, changed bool, err
 	case p.cameBackEscaped(typed):
 		typed = unescape(typed)
 	}
-	if len(e.pieces) > 1 || strings.Contains(shown, "\n") {
+	if len(e.pieces) > 1 || strings.Contains(shown, "\n") && (strings.Contains(typed, "\n") || len(p) == 1) {
 		typed = p.untrim(typed)
 	}
 	if len(e.pieces) > 1 && strings.HasSuffix(shown, "\n") && !strings.HasSuffix(typed, "\n") {
@@ -181,22 +172,12 @@ func (p piece) untrim(typed string) string {
 	return indent + typed + shown[len(body):]
 }
 
-var errMaskEdited = errors.New("has a masked value that was changed; leave the mask as it was, or type the whole value in its place")
-
 // fill turns the text that was typed in place of some lines into stored text.
 func (e editable) fill(old piece, typed string) (string, error) {
 	if !e.json { // where a curly quote is an error, it is reported rather than guessed at
 		typed = keepQuotes(old.shown(), typed)
 	}
-	var reals, blanks []string
-	for shown, real := range e.standIns {
-		reals, blanks = append(reals, shown, real), append(blanks, shown, "")
-	}
-	bullets := func(text string) int { return strings.Count(strings.NewReplacer(blanks...).Replace(text), "••") }
-	if strings.Contains(typed, "••") && bullets(typed) > bullets(old.shown()) {
-		return "", errMaskEdited
-	}
-	return strings.NewReplacer(append(reals, "\n", e.ending)...).Replace(typed), nil
+	return e.standIns.resolve(old.shown(), typed, e.ending)
 }
 
 // keepQuotes straightens the quotes again in the start and end of an edited line, where those are otherwise unchanged.

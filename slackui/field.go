@@ -3,7 +3,6 @@ package slackui
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -46,7 +45,7 @@ type field struct {
 	editable
 }
 
-func newField(id string, p approval.Property, r *approval.Request, masked approval.Args) *field {
+func newField(id string, p approval.Property, r *approval.Request, masked approval.Args, standIns *standIns) *field {
 	f := &field{Property: p, id: id}
 	f.value, f.given = r.Call.Args[p.Name]
 	shown, _ := masked[p.Name].(string)
@@ -80,32 +79,13 @@ func newField(id string, p approval.Property, r *approval.Request, masked approv
 		secrets = []approval.Span{{End: len(text)}}
 	case f.notation == asJSON:
 		secrets = withKeyed(secrets, text, approval.PrettyJSON(masked[p.Name]))
+	case f.notation == asLines:
+		maskedLines, _ := (&field{Property: p, value: masked[p.Name]}).asLines()
+		secrets = withKeyed(secrets, text, maskedLines)
 	}
-	f.editable = newEditable(text, secrets)
+	f.editable = newEditable(text, secrets, standIns)
 	f.json = f.notation == asJSON
 	return f
-}
-
-// withKeyed adds the secrets that only their place in a JSON value gives away: those that the card masks and spans lacks.
-func withKeyed(spans []approval.Span, text, masked string) []approval.Span {
-	lines, offset := strings.SplitAfter(masked, "\n"), 0
-	if len(lines) != strings.Count(text, "\n")+1 {
-		return spans
-	}
-	var all []approval.Span
-	for i, line := range strings.SplitAfter(text, "\n") {
-		known := len(all)
-		for ; len(spans) > 0 && spans[0].Start < offset+len(line); spans = spans[1:] {
-			all = append(all, spans[0])
-		}
-		if key, _, hidden := strings.Cut(lines[i], `"`+approval.MaskMark); hidden && len(all) == known && strings.HasPrefix(line, key) {
-			value := strings.TrimRight(line[len(key):], ",\n")
-			quote := len(value) - len(strings.TrimPrefix(value, `"`))
-			all = append(all, approval.Span{Start: offset + len(key) + quote, End: offset + len(key) + len(value) - quote})
-		}
-		offset += len(line)
-	}
-	return all
 }
 
 // needsQuotes reports whether text, typed as it is, would mean something else: nothing, null, or one of those in quotes.
@@ -214,105 +194,4 @@ func (f *field) hint() *slack.TextBlockObject {
 		return plain(text)
 	}
 	return nil
-}
-
-// read returns the field's value after a submit, and whether it has one.
-func (f *field) read(inputs formState) (value any, given bool, err error) {
-	if f.notation == asChoice {
-		input, sent := inputs[f.blockID(0)][inputAction]
-		i, err := strconv.Atoi(input.Selected.Value)
-		switch {
-		case !sent:
-			return f.value, f.given, nil
-		case err != nil || i < 0 || i >= len(f.choices):
-			return nil, false, nil
-		}
-		return f.choices[i], true, nil
-	}
-	var text strings.Builder
-	edited := false
-	for i, p := range f.pieces {
-		typed := p.shown()
-		if input, sent := inputs[f.blockID(i)][inputAction]; sent {
-			typed = input.Value
-		}
-		restored, changed, err := f.restore(p, typed)
-		if err != nil {
-			return nil, false, err
-		}
-		text.WriteString(restored)
-		edited = edited || changed
-	}
-	if !edited {
-		return f.value, f.given, nil
-	}
-	if text.Len() == 0 {
-		return nil, false, nil
-	}
-	value, err = f.parse(text.String())
-	return value, true, err
-}
-
-func (f *field) parse(text string) (any, error) {
-	var inner string
-	switch word := uncurl(strings.TrimSpace(text)); {
-	case f.Nullable && word == "null":
-		return nil, nil
-	case f.notation == asText && word != "null" && json.Unmarshal([]byte(word), &inner) == nil && f.needsQuotes(inner):
-		return inner, nil
-	case f.notation == asText:
-		return text, nil
-	case f.notation == asNumber:
-		return parseScalar(word, f.Type)
-	case f.notation == asLines && word != "[]":
-		return f.parseLines(text)
-	}
-	var value any
-	err := json.Unmarshal([]byte(text), &value)
-	syntax, _ := errors.AsType[*json.SyntaxError](err)
-	switch {
-	case err == nil:
-		return value, nil
-	case syntax == nil:
-		return nil, errors.New("holds a number that is too large")
-	case strings.ContainsAny(text, curlyQuotes) && json.Valid([]byte(uncurl(text))), strings.Contains(syntax.Error(), "'â'") && strings.ContainsAny(text, curlyQuotes):
-		return nil, errors.New(`has curly quotes (“ ”), which JSON does not accept; retype them as straight quotes ("), or turn off smart punctuation`)
-	}
-	return nil, fmt.Errorf("is not valid JSON near line %d; text needs double quotes", 1+strings.Count(text[:max(syntax.Offset-1, 0)], "\n"))
-}
-
-func (f *field) parseLines(text string) (any, error) {
-	items := []any{}
-	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line == "" {
-			continue
-		}
-		item, err := parseScalar(line, f.ItemType)
-		if err != nil {
-			return nil, fmt.Errorf("has item %d, which %w", len(items)+1, err)
-		}
-		items = append(items, item)
-	}
-	return items, nil
-}
-
-var decimal = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
-
-func parseScalar(text, kind string) (any, error) {
-	switch {
-	case kind == "string":
-		return text, nil
-	case kind == "boolean" && (text == "true" || text == "false"):
-		return text == "true", nil
-	case kind == "boolean":
-		return nil, errors.New("must be true or false")
-	}
-	n, err := strconv.ParseFloat(text, 64)
-	switch {
-	case err == nil && decimal.MatchString(text):
-		return n, nil
-	case kind == "integer":
-		return nil, errors.New("must be a whole number, in digits only")
-	}
-	return nil, errors.New("must be a number, such as 4 or 2.5")
 }

@@ -48,9 +48,9 @@ func newForm(r *approval.Request) *form {
 		}
 	}
 	f, masked := &form{request: r, inputs: map[*field][]slack.Block{}}, r.Mask.Args(r.Call.Args)
-	weights := map[*field]int{}
+	weights, standIns := map[*field]int{}, newStandIns()
 	for i, p := range properties {
-		field := newField(fmt.Sprintf("arg%d", i), p, r, masked)
+		field := newField(fmt.Sprintf("arg%d", i), p, r, masked, standIns)
 		f.fields, f.inputs[field] = append(f.fields, field), field.inputs()
 		text, _ := json.Marshal(f.inputs[field])
 		weights[field] = len(text)

@@ -185,6 +185,7 @@ func TestEditingALineLeavesTheOthersAlone(t *testing.T) {
 		{"a\r\nb\nc\n", "b", "B", "a\r\nB\nc\n"},
 		{"A_TOKEN=s3cret-one\nB_TOKEN=s3cret-two", "A_TOKEN=•••• (10 bytes)\nB", "C", "C_TOKEN=s3cret-two"},
 		{"if x:\n    stop()\nstop()\nend\n", "if x:\n    stop()\n", "", "stop()\nend\n"},
+		{"  a\nb", "  a\nb", "x", "x"},
 		{"<b>\nx", "<b>\nx", "&lt;b&gt;\ny", "&lt;b&gt;\ny"},
 		{`sh -c "a" 1 'b'`, "1", "2", `sh -c "a" 2 'b'`},
 	} {
@@ -203,6 +204,16 @@ func TestTheFormShowsNothingThatTheCardMasks(t *testing.T) {
 	got, err := submit(t, r, map[string]string{"spec": strings.Replace(spec, `"x": 1`, `"x": 2`, 1)}, slacksim.Rewrites{})
 	if strings.Contains(spec, "731") || strings.Contains(spec, "52") || approval.JSON(got["spec"]) != `{"credentials":{"n":52,"pin":"731"},"x":2}` {
 		t.Fatal(spec, got, err)
+	}
+}
+
+func TestAListsSecretIsMaskedAndMasksDifferAcrossFields(t *testing.T) {
+	const schema = `{"properties": {"argv": {"type": "array", "items": {"type": "string"}}, "a_token": {"type": "string"}, "b_token": {"type": "string"}}}`
+	r := pendingRequest("t", []byte(schema), approval.Args{"argv": []any{"--password", "abc", "go"}, "a_token": "first-1", "b_token": "other-2"})
+	values := shown(t, newForm(r).view()).Values()
+	got, err := submit(t, r, map[string]string{"argv": values["argv"] + "\nnow", "b_token": values["a_token"]}, slacksim.Rewrites{})
+	if strings.Contains(values["argv"], "abc") || approval.JSON(got) != `{"a_token":"first-1","argv":["--password","abc","go","now"],"b_token":"first-1"}` {
+		t.Fatal(values, got, err)
 	}
 }
 

@@ -45,7 +45,8 @@ func (ui *UI) receive(ctx context.Context, kind string, payload []byte, acknowle
 	if err != nil {
 		ui.log.Warn("ignored a Slack payload that could not be read", "kind", kind, "error", err)
 	}
-	if acknowledge(r); r.after != nil {
+	acknowledge(r)
+	if r.after != nil {
 		ui.busy.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, callTimeout)
 			defer cancel()

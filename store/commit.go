@@ -73,14 +73,14 @@ func (sc *script) saveRequest(r *approval.Request) {
 		}
 	}
 	stored := *r
-	stored.Inboxes = nil
+	stored.Listed = nil
 	for _, seat := range r.Awaited() {
-		stored.Inboxes = append(stored.Inboxes, seat.Role)
+		stored.Listed = append(stored.Listed, seat.Role)
 	}
-	for _, role := range slices.Concat(r.Inboxes, stored.Inboxes) {
-		index(awaitingKey(role), slices.Contains(stored.Inboxes, role))
+	for _, role := range slices.Concat(r.Listed, stored.Listed) {
+		index(awaitingKey(role), slices.Contains(stored.Listed, role))
 	}
-	sc.saved = append(sc.saved, func() { r.Inboxes = stored.Inboxes })
+	sc.saved = append(sc.saved, func() { r.Listed = stored.Listed })
 	sc.save(requestKey(r.ID), &r.Version, sc.pack(&stored))
 	index(openKey, !r.State.Ended())
 	index(pendingKey, r.State == approval.Pending)

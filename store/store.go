@@ -5,6 +5,8 @@
 // append checks that the session has not changed since it was loaded, so two
 // runs of one session cannot interleave.
 //
+// The methods that take types from internal/work serve the rest of mastbot.
+//
 // Every key shares one hash tag, so standalone Redis, Sentinel and Cluster work alike.
 package store
 

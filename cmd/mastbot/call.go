@@ -39,8 +39,8 @@ func checkCall(out io.Writer, path, tool, argsJSON string) error {
 	default:
 		terms, _ := rules.Terms(call) // Judge has found its rule
 		rows = append(rows, termRows(terms)...)
-		if probe := rules.Probe(call); probe != nil {
-			read, err := probe.Call(call)
+		if previewer := rules.Previewer(call); previewer != nil {
+			read, err := previewer.Call(call)
 			preview := approval.Call{Tool: read.Tool, Args: mask.Args(read.Args)}.ShortKey()
 			if err != nil {
 				preview = "would fail: " + mask.Text(err.Error())

@@ -111,7 +111,7 @@ func (c *checkup) slack(ctx context.Context, credentials slackui.Credentials, ru
 	var missing []error
 	for _, scope := range client.MissingScopes() {
 		if scope != "usergroups:read" || len(rules.UserGroups()) > 0 {
-			missing = append(missing, fmt.Errorf("%s is missing, and is needed to %s; add it under OAuth & Permissions, and reinstall the app", scope, slackui.Scopes[scope]))
+			missing = append(missing, fmt.Errorf("%s is missing, and is needed to %s; add it under OAuth & Permissions, and reinstall the app", scope, slackui.Scopes()[scope]))
 		}
 	}
 	c.report("scopes", "none is missing", errors.Join(missing...))

@@ -20,7 +20,6 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/policy"
 )
 
 // Format is the version of an export.
@@ -43,7 +42,7 @@ type Filter struct {
 func (f Filter) selects(r approval.Record) bool {
 	named := func(p approval.Person) bool { return p.Name == f.Person || p.SlackID == f.Person }
 	return !r.Time.Before(f.Since) && (f.Until.IsZero() || r.Time.Before(f.Until)) &&
-		(f.Tool == "" || policy.Glob(f.Tool, r.Tool)) &&
+		(f.Tool == "" || approval.Glob(f.Tool, r.Tool)) &&
 		(f.Person == "" || named(r.Actor) || slices.ContainsFunc(r.Approvers, named))
 }
 

@@ -62,7 +62,7 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	defer stopStore()
-	if p.sim, err = slacksim.Start(slices.Collect(maps.Keys(slackui.Scopes))); err != nil {
+	if p.sim, err = slacksim.Start(slices.Collect(maps.Keys(slackui.Scopes()))); err != nil {
 		return err
 	}
 	defer p.sim.Close()

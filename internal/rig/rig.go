@@ -73,7 +73,7 @@ func New(t testing.TB, o Options) *World {
 	if o.Binary == "" {
 		o.Binary = Mastbot(t)
 	}
-	sim, err := slacksim.Start(slices.Collect(maps.Keys(slackui.Scopes)))
+	sim, err := slacksim.Start(slices.Collect(maps.Keys(slackui.Scopes())))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -25,17 +25,17 @@ type Conversation struct {
 	// Requests lists all that it ever made, so that they go when it does.
 	Requests []string `json:"requests,omitempty"`
 	// Settled maps the digest of a call not to be proposed again to what became of it.
-	Settled map[string]Fate `json:"settled,omitempty"`
-	Mask    approval.Mask   `json:"mask,omitzero"`
-	// Told counts the held messages whose authors know that they are held.
-	Told   int       `json:"told,omitempty"`
-	Answer string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
-	Failed bool      `json:"failed,omitempty"` // the last turn was given up
-	Active time.Time `json:"active"`
+	Settled map[string]Settlement `json:"settled,omitempty"`
+	Mask    approval.Mask         `json:"mask,omitzero"`
+	// Notified counts the held messages whose authors know that they are held.
+	Notified int       `json:"notified,omitempty"`
+	Answer   string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
+	Failed   bool      `json:"failed,omitempty"` // the last turn was given up
+	Active   time.Time `json:"active"`
 }
 
-// Fate is what became of a call, and when.
-type Fate struct {
+// Settlement is what became of a call, and when.
+type Settlement struct {
 	Words string    `json:"words"`
 	At    time.Time `json:"at"`
 }

@@ -65,10 +65,12 @@ type Delivery struct {
 	Root Place `json:"root,omitzero"`
 	// Copies are further posts of the card, which are kept up to date too.
 	Copies []Place `json:"copies,omitempty"`
-	// Shown is the version of the request that the card shows.
+	// Shown is the version of the request that the card is to show.
 	Shown string `json:"shown,omitempty"`
 	// Behind lists the posts of the card that do not show that yet.
 	Behind []Place `json:"behind,omitempty"`
+	// Announced is the post that the conversation was given a link to.
+	Announced Place `json:"announced,omitzero"`
 	// Origin links a card to its conversation.
 	Origin string `json:"origin,omitempty"`
 	// Part counts the messages already sent of the first notice.

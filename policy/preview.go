@@ -8,8 +8,8 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// Probe is a compiled Preview.
-type Probe struct {
+// Previewer is a compiled Preview.
+type Previewer struct {
 	tool                string
 	label               string // names a scalar in the diff
 	absent              *regexp.Regexp
@@ -18,11 +18,11 @@ type Probe struct {
 
 var lastField = regexp.MustCompile(`\.(\w+)$`)
 
-func (c *compiler) probe(path string, p *Preview) *Probe {
+func (c *compiler) previewer(path string, p *Preview) *Previewer {
 	if p == nil {
 		return nil
 	}
-	probe := &Probe{
+	previewer := &Previewer{
 		tool: p.Tool,
 		args: c.expression(path+".args", p.Args, callValue),
 		from: c.expression(path+".diff.from", p.From, resultValue),
@@ -31,31 +31,31 @@ func (c *compiler) probe(path string, p *Preview) *Probe {
 	}
 	for _, source := range []string{p.To, p.From} {
 		if field := lastField.FindStringSubmatch(source); field != nil {
-			probe.label = field[1]
+			previewer.label = field[1]
 		}
 	}
 	switch {
 	case p.Tool == "":
 		c.fault(path, "needs tool: the read-only tool to call")
-	case (probe.from == nil) != (probe.to == nil):
+	case (previewer.from == nil) != (previewer.to == nil):
 		c.fault(path+".diff", "needs both from and to")
-	case probe.from == nil && probe.pin == nil:
+	case previewer.from == nil && previewer.pin == nil:
 		c.fault(path, "does nothing without diff or pin")
 	}
 	if p.Absent != "" {
 		var err error
-		if probe.absent, err = regexp.Compile(p.Absent); err != nil {
+		if previewer.absent, err = regexp.Compile(p.Absent); err != nil {
 			c.fault(path+".absent", "%v", err)
 		}
 	}
-	return probe
+	return previewer
 }
 
-// Pins reports whether the probe pins a value.
-func (p *Probe) Pins() bool { return p != nil && p.pin != nil }
+// Pins reports whether the previewer pins a value.
+func (p *Previewer) Pins() bool { return p != nil && p.pin != nil }
 
 // Call returns the read-only call that previews call.
-func (p *Probe) Call(call approval.Call) (approval.Call, error) {
+func (p *Previewer) Call(call approval.Call) (approval.Call, error) {
 	read := approval.Call{Agent: call.Agent, Tool: p.tool, Args: approval.Args{}}
 	if p.args == nil {
 		return read, nil
@@ -72,9 +72,11 @@ func (p *Probe) Call(call approval.Call) (approval.Call, error) {
 }
 
 // Absent reports whether an error from the read means that there is nothing there yet.
-func (p *Probe) Absent(err error) bool { return p.absent != nil && p.absent.MatchString(err.Error()) }
+func (p *Previewer) Absent(err error) bool {
+	return p.absent != nil && p.absent.MatchString(err.Error())
+}
 
-// Reading is what a probe made of a result.
+// Reading is what a previewer made of a result.
 type Reading struct {
 	HasDiff  bool
 	Label    string
@@ -85,7 +87,7 @@ type Reading struct {
 }
 
 // Read evaluates the diff and the pin against the result of the read-only call.
-func (p *Probe) Read(call approval.Call, result any) Reading {
+func (p *Previewer) Read(call approval.Call, result any) Reading {
 	r := Reading{HasDiff: p.from != nil, Label: p.label}
 	if r.HasDiff {
 		var fromErr, toErr error

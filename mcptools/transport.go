@@ -1,0 +1,68 @@
+package mcptools
+
+import (
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+func (s *server) transport(stderr *tail) mcp.Transport {
+	if s.URL != "" {
+		return &mcp.StreamableClientTransport{
+			Endpoint: s.URL, MaxRetries: -1, DisableStandaloneSSE: true,
+			HTTPClient: &http.Client{
+				Transport: headers(s.Headers),
+				// A redirect would send the call again, and the headers to another host.
+				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+			},
+		}
+	}
+	cmd := exec.Command(s.Command, s.Args...) //nolint:noctx // the session's Close ends it
+	cmd.Stderr, cmd.WaitDelay = stderr, time.Second
+	cmd.Env = append([]string{}, slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !slices.Contains([]string{"PATH", "HOME", "LANG", "LANGUAGE"}, name) && !strings.HasPrefix(name, "LC_")
+	})...)
+	for name, value := range s.Env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	detach(cmd)
+	return &mcp.CommandTransport{Command: cmd}
+}
+
+type headers map[string]string
+
+func (h headers) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	for name, value := range h {
+		r.Header.Set(name, value)
+	}
+	return http.DefaultTransport.RoundTrip(r)
+}
+
+// tail keeps the end of a child's standard error, to explain a failed start.
+// It is not logged otherwise: a server may print the arguments it is given.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = append(t.text, p...)
+	t.text = t.text[max(0, len(t.text)-500):]
+	return len(p), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strings.Join(strings.Fields(string(t.text)), " ")
+}

@@ -1,0 +1,36 @@
+package resume
+
+import (
+	"strings"
+
+	"google.golang.org/adk/v2/session"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// answerKept is how much of the last answer a task's status gives.
+const answerKept = 4000
+
+// said returns what the model wrote in an event, without its thoughts.
+func said(event *session.Event) string {
+	var text strings.Builder
+	for _, part := range parts(event) {
+		if event.Author != "user" && !part.Thought {
+			text.WriteString(part.Text)
+		}
+	}
+	return strings.TrimSpace(text.String())
+}
+
+// speak sends the thread what the model wrote since the last checkpoint. It is
+// masked only now, when the secrets of the calls beside it are known.
+func (r *run) speak() {
+	for _, event := range r.staged {
+		if text := said(event); text != "" {
+			text = r.mask().Markdown(text)
+			r.pending.notify(r.ID, work.Notice{Kind: work.Answer, Text: text})
+			r.Answer, r.answered = approval.Clip(text, answerKept), true
+		}
+	}
+}

@@ -1,0 +1,72 @@
+package slackui
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// standIns is the masks and spelled-out characters of one form. Different
+// secrets get different masks, so one can be moved but not mistaken for another.
+type standIns struct {
+	real  map[string]string // by what is shown
+	masks map[string]string // by secret
+}
+
+func newStandIns() *standIns { return &standIns{map[string]string{}, map[string]string{}} }
+
+// mask returns the stand-in for a secret in text.
+func (s *standIns) mask(secret, text string) string {
+	if s.masks[secret] == "" {
+		shown := approval.Masked(secret)
+		if s.real[shown] != "" || strings.Contains(text, shown) {
+			shown = fmt.Sprintf("%s #%d)", strings.TrimSuffix(shown, ")"), len(s.masks)+1)
+		}
+		s.masks[secret], s.real[shown] = shown, secret
+	}
+	return s.masks[secret]
+}
+
+func (s *standIns) spell(r rune) string {
+	s.real[spelling(r)] = string(r)
+	return spelling(r)
+}
+
+var errMaskEdited = errors.New("has a masked value that was changed; leave the mask as it was, or type the whole value in its place")
+
+// resolve puts what the stand-ins stand for into text that was typed in place of old.
+func (s *standIns) resolve(old, typed, lineEnding string) (string, error) {
+	var reals, blanks []string
+	for shown, real := range s.real {
+		reals, blanks = append(reals, shown, real), append(blanks, shown, "")
+	}
+	bullets := func(text string) int { return strings.Count(strings.NewReplacer(blanks...).Replace(text), "••") }
+	if strings.Contains(typed, "••") && bullets(typed) > bullets(old) {
+		return "", errMaskEdited
+	}
+	return strings.NewReplacer(append(reals, "\n", lineEnding)...).Replace(typed), nil
+}
+
+// withKeyed adds the secrets that only their place in a value gives away: those that the card masks and spans lacks.
+func withKeyed(spans []approval.Span, text, masked string) []approval.Span {
+	lines, offset := strings.SplitAfter(masked, "\n"), 0
+	if len(lines) != strings.Count(text, "\n")+1 {
+		return spans
+	}
+	var all []approval.Span
+	for i, line := range strings.SplitAfter(text, "\n") {
+		known := len(all)
+		for ; len(spans) > 0 && spans[0].Start < offset+len(line); spans = spans[1:] {
+			all = append(all, spans[0])
+		}
+		if key, _, hidden := strings.Cut(strings.Replace(lines[i], `"`+approval.MaskMark, approval.MaskMark, 1), approval.MaskMark); hidden && len(all) == known && strings.HasPrefix(line, key) {
+			value := strings.TrimRight(line[len(key):], ",\n")
+			quote := len(value) - len(strings.TrimPrefix(value, `"`))
+			all = append(all, approval.Span{Start: offset + len(key) + quote, End: offset + len(key) + len(value) - quote})
+		}
+		offset += len(line)
+	}
+	return all
+}
