@@ -1,6 +1,7 @@
 package slackui
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -45,7 +46,7 @@ func headline(tool string, args approval.Args) string {
 	if len(subject) == 1 && target == "" && place == "" {
 		target = text(subject, slices.Collect(maps.Keys(subject))[0])
 	}
-	words := []string{excerpt(tool, 64), text(subject, "kind"), target}
+	words := []string{excerpt(cmp.Or(strings.TrimSpace(tool), "(unnamed tool)"), 64), text(subject, "kind"), target}
 	if place != "" {
 		words = append(words, "in", place)
 	}
