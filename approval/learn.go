@@ -9,8 +9,12 @@ import (
 	"unicode/utf8"
 )
 
-// maxNesting is how many times a string inside a string is parsed in search of secrets.
-const maxNesting = 3
+const (
+	// maxNesting is how many times a string inside a string is parsed in search of secrets.
+	maxNesting = 3
+	// pieceLength is the most characters of a secret that are hunted as one.
+	pieceLength = 64
+)
 
 // A plain word in a secret's place, as in "id-token: write", is masked there but
 // not hunted elsewhere, where it would hide what an approver needs. A password is hunted all the same.
@@ -112,18 +116,35 @@ func (l *learner) add(secret string) {
 	if len(secret) < minSecret || placeholder(secret) {
 		return
 	}
-	l.found = append(l.found, withQuoted(secret)...)
+	forms := withQuoted(secret)
 	if len(secret) >= minEmbeddedSecret && len(secret) <= 512 {
-		l.found = append(l.found, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
+		forms = append(forms, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
 		if plain, err := url.PathUnescape(secret); err == nil && len(plain) >= minSecret {
-			l.found = append(l.found, plain)
+			forms = append(forms, plain)
 		}
 	}
 	for line := range strings.Lines(secret) {
 		if line = strings.TrimSpace(line); len(line) >= minEmbeddedSecret {
-			l.found = append(l.found, line)
+			forms = append(forms, line)
 		}
 	}
+	for _, form := range slices.Compact(forms) {
+		l.found = append(l.found, pieces(form)...)
+	}
+}
+
+// pieces cuts a long secret into overlapping pieces, whose masks join up again.
+// That bounds what each place in a text costs to search, and finds a secret that was cut off.
+func pieces(secret string) (all []string) {
+	runes := []rune(secret)
+	if len(runes) <= pieceLength {
+		return []string{secret}
+	}
+	for start := 0; start < len(runes)-1; start += pieceLength - 1 {
+		start = min(start, len(runes)-pieceLength)
+		all = append(all, string(runes[start:start+pieceLength]))
+	}
+	return all
 }
 
 // withQuoted returns text, and text as it stands inside a JSON string.

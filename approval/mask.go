@@ -23,7 +23,7 @@ const (
 // return a new Mask, so one can be shared.
 type Mask struct {
 	Keys   []string `json:"keys,omitempty"`   // secret key names besides the built-in ones
-	Values []string `json:"values,omitempty"` // secrets met so far, sorted
+	Values []string `json:"values,omitempty"` // secrets met so far, or pieces of long ones, sorted
 }
 
 // With returns a Mask that knows what both know.
@@ -164,7 +164,7 @@ func (m Mask) value(value any, secret bool) any {
 
 // Within returns a Mask that keeps only the values which occur in a JSON value.
 func (m Mask) Within(value any) Mask {
-	var used []string
+	used := map[string]bool{}
 	var search func(value any)
 	search = func(value any) {
 		for key, child := range children(value) {
@@ -174,13 +174,17 @@ func (m Mask) Within(value any) Mask {
 		if text := scalarText(value); len(m.Values) > 0 {
 			for i := range len(text) {
 				if n := m.longestValue(text[i:]); n > 0 {
-					used = append(used, withQuoted(text[i:i+n])...)
+					used[text[i:i+n]] = true
 				}
 			}
 		}
 	}
 	search(value)
-	return Mask{Keys: m.Keys}.With(Mask{Values: used})
+	var values []string
+	for secret := range used {
+		values = append(values, withQuoted(secret)...)
+	}
+	return Mask{Keys: m.Keys}.With(Mask{Values: values})
 }
 
 func scalarText(value any) string {

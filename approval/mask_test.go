@@ -3,6 +3,7 @@ package approval
 import (
 	"cmp"
 	"encoding/base64"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -97,6 +98,28 @@ func TestAShortSecretIsMaskedOnlyWhereItStands(t *testing.T) {
 	args := parse(`{"password": "a", "pin_token": 1234, "text": "a banana, 12345 and 1234"}`)
 	if got := JSON(Mask{}.Learn(args).Args(args)); got != `{"password":"•••• (1 bytes)","pin_token":"•••• (4 bytes)","text":"a banana, 12345 and •••• (4 bytes)"}` {
 		t.Fatal(got)
+	}
+}
+
+func TestALongSecretIsMaskedWholeAndWhenCutOff(t *testing.T) {
+	var secret string
+	for i := range 150 {
+		secret += strconv.Itoa(i) + "é"
+	}
+	mask := Mask{}.Learn(Args{"password": secret})
+	if got := mask.Text("<" + secret + ">"); got != "<"+Masked(secret)+">" {
+		t.Error(got)
+	}
+	if got := mask.Text("bad login: " + secret[:400]); strings.Contains(got, "é7é") || strings.Contains(got, "é70é") {
+		t.Error(got)
+	}
+}
+
+func TestASecretThatRepeatsItselfIsKeptSmall(t *testing.T) {
+	args := Args{"password": strings.Repeat("a1", 1000), "text": strings.Repeat("a1", 2000)}
+	mask := Mask{}.Learn(args).Within(args)
+	if got := mask.Text(Text(args["text"])); got != "•••• (4000 bytes)" || len(JSON(mask)) > 500 {
+		t.Fatalf("%q, from a mask of %d bytes", got, len(JSON(mask)))
 	}
 }
 
