@@ -22,7 +22,7 @@ var plainWord = regexp.MustCompile(`^[A-Z]?[a-z]{0,11}\.?$`)
 
 // Learn returns a Mask that also knows the secrets in a JSON value.
 func (m Mask) Learn(value any) Mask {
-	l := learner{mask: m}
+	l := learner{mask: m, searched: map[nestedText]bool{}}
 	l.walk(value, "", false, 0)
 	if len(l.found) == 0 {
 		return m
@@ -45,8 +45,14 @@ func (m Mask) Knowing(secrets ...string) Mask {
 }
 
 type learner struct {
-	mask  Mask
-	found []string
+	mask     Mask
+	found    []string
+	searched map[nestedText]bool // YAML aliases can repeat a text many times
+}
+
+type nestedText struct {
+	text    string
+	nesting int
 }
 
 // walk searches the value that stands under key.
@@ -87,6 +93,10 @@ func (l *learner) walk(value any, key string, secret bool, nesting int) {
 }
 
 func (l *learner) search(text string, nesting int) {
+	if l.searched[nestedText{text, nesting}] {
+		return
+	}
+	l.searched[nestedText{text, nesting}] = true
 	for _, span := range l.mask.spotted(text) {
 		found, before := text[span.Start:span.End], text[max(0, span.Start-80):span.Start]
 		password := strings.HasPrefix(text[span.End:], "@") || l.mask.passwordKey(keyBefore(strings.TrimRight(before, `="' `)))

@@ -123,6 +123,15 @@ func TestASecretThatRepeatsItselfIsKeptSmall(t *testing.T) {
 	}
 }
 
+func TestYAMLThatAliasesBlowUpIsRefused(t *testing.T) {
+	if _, err := ParseYAML("a: &a " + strings.Repeat("x", 1000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]"); err == nil || !strings.Contains(err.Error(), "aliases") {
+		t.Error(err)
+	}
+	if got, err := ParseYAML("a: &a {b: c}\nd: [*a, *a]"); JSON(got) != `[{"a":{"b":"c"},"d":[{"b":"c"},{"b":"c"}]}]` {
+		t.Error(got, err)
+	}
+}
+
 func FuzzMask(f *testing.F) {
 	for _, text := range []string{"", "password: ", "a: &x [*x]\ntoken: y", "://a:b@", `{"secret":"\"`, "••••", "-----BEGIN PRIVATE KEY-----"} {
 		f.Add(text, "suffix")

@@ -11,14 +11,17 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
+// maxExpansion is how many times its own size a text may grow to through aliases.
+const maxExpansion = 20
+
 // ParseYAML returns the non-empty documents of a YAML or JSON text, in JSON's
-// types. Duplicate keys are an error.
+// types. Duplicate keys are an error, and so are aliases that blow the text up.
 func ParseYAML(text string) ([]any, error) {
 	loader, err := yaml.NewLoader(strings.NewReader(text), yaml.WithUniqueKeys(false))
 	if err != nil {
 		return nil, err
 	}
-	documents := []any{}
+	documents, check := []any{}, yamlCheck{room: maxExpansion * len(text), sizes: map[*yaml.Node]int{}}
 	for {
 		var node yaml.Node
 		if err := loader.Load(&node); errors.Is(err, io.EOF) {
@@ -26,8 +29,11 @@ func ParseYAML(text string) ([]any, error) {
 		} else if err != nil {
 			return nil, err
 		}
+		if err := check.visit(&node); err != nil {
+			return nil, err
+		}
 		var document any
-		if err := cmp.Or(checkKeys(&node), node.Load(&document, yaml.WithUniqueKeys(false))); err != nil {
+		if err := node.Load(&document, yaml.WithUniqueKeys(false)); err != nil {
 			return nil, err
 		}
 		if document != nil {
@@ -36,9 +42,18 @@ func ParseYAML(text string) ([]any, error) {
 	}
 }
 
-// checkKeys finds a duplicate key in linear time, where the library's own check is quadratic.
-func checkKeys(node *yaml.Node) error {
-	seen := map[string]bool{}
+// yamlCheck finds a duplicate key in linear time, where the library's own check is
+// quadratic, and counts the bytes that aliases repeat, where the library counts only nodes.
+type yamlCheck struct {
+	room  int
+	sizes map[*yaml.Node]int // of anchored nodes
+}
+
+func (c *yamlCheck) visit(node *yaml.Node) error {
+	before, seen := c.room, map[string]bool{}
+	if c.room -= 1 + len(node.Value) + c.sizes[node.Alias]; c.room < 0 {
+		return fmt.Errorf("line %d: aliases make the text over %d times longer", node.Line, maxExpansion)
+	}
 	for i, child := range node.Content {
 		if key := cmp.Or(child.Alias, child); node.Kind == yaml.MappingNode && i%2 == 0 {
 			if seen[key.Value] {
@@ -46,9 +61,12 @@ func checkKeys(node *yaml.Node) error {
 			}
 			seen[key.Value] = true
 		}
-		if err := checkKeys(child); err != nil {
+		if err := c.visit(child); err != nil {
 			return err
 		}
+	}
+	if node.Anchor != "" {
+		c.sizes[node] = before - c.room
 	}
 	return nil
 }
