@@ -61,9 +61,9 @@ func TestEveryWayToInstall(t *testing.T) {
 	})
 	t.Run("as a library", func(t *testing.T) {
 		shell(t, dir, `mkdir app; cd app; go mod init example.test/app
-			go mod edit -replace github.com/mastbot/mastbot=../clone`)
+			go mod edit -require github.com/mastbot/mastbot@v0.0.0 -replace github.com/mastbot/mastbot=../clone`)
 		writeFile(t, dir, "app/main.go", example(t, "examples/library/main.go"))
-		shell(t, dir, `cd app; go get github.com/mastbot/mastbot; go mod tidy; go build`)
+		shell(t, dir, `cd app; go mod tidy; go build`)
 		w := rig.New(t, rig.Options{})
 		app := rig.Spawn(t, w.Environ(), filepath.Join(dir, "app", "app"))
 		w.Until("the program to connect", func() bool { return w.Slack.Sockets() > 0 })
