@@ -3,6 +3,7 @@ package mastbot
 import (
 	"errors"
 	"fmt"
+	"net"
 	"strconv"
 	"strings"
 	"time"
@@ -46,18 +47,24 @@ func FromEnv() (Config, error) {
 			BotToken: string(env.BotToken), AppToken: string(env.AppToken),
 			SigningSecret: string(env.SigningSecret), APIURL: string(env.APIURL),
 		},
-		Redis:  store.Options{URL: string(env.RedisURL)},
-		Listen: string(env.Listen), APIToken: string(env.APIToken),
-		Secrets: []string{string(env.AuditKey), string(env.GeminiKey), string(env.GoogleKey)},
+		Redis:    store.Options{URL: string(env.RedisURL)},
+		APIToken: string(env.APIToken),
+		Secrets:  []string{string(env.AuditKey), string(env.GeminiKey), string(env.GoogleKey)},
 	}
 	err = errors.Join(err,
 		parse(&cfg.Redis.Replicas, strconv.Atoi, "MASTBOT_REDIS_REPLICAS", env.Replicas, "a whole number"),
 		parse(&cfg.Volatile, strconv.ParseBool, "MASTBOT_REDIS_VOLATILE", env.Volatile, "true or false"),
+		parse(&cfg.Listen, hostAndPort, "MASTBOT_LISTEN", env.Listen, "host:port, such as 127.0.0.1:8080, or :8080 for every address"),
 		parse(&cfg.Redis.Lease, time.ParseDuration, "MASTBOT_LEASE", env.Lease, "a duration in s, m or h, such as 15s"))
 	if err == nil && env.Lease != "" && cfg.Redis.Lease < time.Second {
 		err = fmt.Errorf("MASTBOT_LEASE is %s; it must be at least 1s", env.Lease)
 	}
 	return cfg, err
+}
+
+func hostAndPort(address string) (string, error) {
+	_, _, err := net.SplitHostPort(address)
+	return address, err
 }
 
 func parse[T any](into *T, read func(string) (T, error), name string, value setting, want string) (err error) {

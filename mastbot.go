@@ -63,6 +63,7 @@ type Bot struct {
 	ui       *slackui.UI
 	server   *http.Server
 	listener net.Listener
+	channels []string    // where cards go
 	hearing  atomic.Bool // Slack can reach the bot, and it is not stopping
 }
 
@@ -94,6 +95,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	if b.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(cfg.Listen, "127.0.0.1:8080")); err != nil {
 		return nil, fmt.Errorf("%w; set MASTBOT_LISTEN to a free host:port", err)
 	}
+	b.channels = rules.Channels()
 	metrics := api.NewMetrics(b.store)
 	b.service = resume.New(resume.Config{
 		Agent: cfg.Agent, Policy: rules, Store: b.store, Directory: b.slack,
@@ -148,6 +150,7 @@ func (b *Bot) Run(ctx context.Context) error {
 	var workers, rest sync.WaitGroup
 	var socketErr, httpErr error
 	workers.Go(func() { b.service.Run(working) })
+	workers.Go(func() { b.warnOfChannels(working) })
 	rest.Go(func() { b.ui.Deliver(delivering) })
 	rest.Go(func() {
 		if err := b.server.Serve(b.listener); !errors.Is(err, http.ErrServerClosed) {
@@ -176,6 +179,14 @@ func (b *Bot) Run(ctx context.Context) error {
 	stopDelivery()
 	rest.Wait()
 	return errors.Join(socketErr, httpErr)
+}
+
+func (b *Bot) warnOfChannels(ctx context.Context) {
+	for _, channel := range b.channels {
+		if err := b.slack.CheckChannel(ctx, channel); err != nil && ctx.Err() == nil {
+			b.log.Warn("cards cannot be posted", "channel", channel, "error", err)
+		}
+	}
 }
 
 // flush gives the last outcomes a moment to reach Slack. What is left waits in Redis.

@@ -1,7 +1,9 @@
 package approval
 
 import (
+	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -45,6 +47,25 @@ type Terms struct {
 	EscalateAfter       time.Duration `json:"escalate_after,omitempty"`
 	Backup              Seat          `json:"backup,omitzero"` // may fill any seat after escalation
 	ExpireAfter         time.Duration `json:"expire_after"`
+}
+
+// ShutOut reports whether nobody could complete the approval of what this user asks for,
+// because the seats need them and the requester may not approve.
+func (t Terms) ShutOut(requester string) bool {
+	if t.RequesterMayApprove || t.Backup.Role != "" {
+		return false
+	}
+	roles := map[string][]string{}
+	for _, seat := range t.Seats {
+		for _, id := range seat.Who {
+			if strings.HasPrefix(id, "S") { // a user group, whose size is Slack's to say
+				return false
+			}
+			roles[id] = append(roles[id], seat.Role)
+		}
+	}
+	delete(roles, requester)
+	return Unfilled(t.Seats, slices.Collect(maps.Values(roles))) > 0
 }
 
 // Vote is one person's approval of one revision.

@@ -149,8 +149,9 @@ func TestTheDemoRunsYourOwnConfiguration(t *testing.T) {
 	}
 	b := openBrowser(t, url, 1200, 700)
 	b.sees("#disclaimer", "gemini-test")
-	b.fill("#say input", "@mastbot "+w.Model.Plan(step("<img src=x>")))
+	b.fill("#say input", w.Model.Plan(step("<img src=x>")))
 	b.click("#say button", "Send")
+	b.sees("#thread", "needs approval")
 	b.click("nav button", "#approvals")
 	b.sees("main pre", "name: <img src=x>")
 	b.click("main button", "Approve")

@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/mastbot/mastbot/internal/redistest"
@@ -23,13 +24,37 @@ rules: [{name: small, tools: [scale], when: "args.replicas < 5", require: {ana: 
 		`{"replicas": 2}`:  {"mutating", "small", "ana: 1"},
 		`{"replicas": 9}`:  {"default", "any 1 of the approvers"},
 		`{"replicas": 99}`: {"denied", "Too many."},
-		`{}`:               {"denied", "no such key"},
+		`{}`:               {"denied", "no such key", "has()"},
 		`[`:                {"must be a JSON object"},
 	} {
 		output, _ := w.Command("check", "--config", w.File, "--call", "scale", args)
 		contains(t, output, want...)
 	}
 	w.Ran()
+}
+
+func TestCheckWarnsOfWhatIsProbablyNotMeant(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Options{
+		Servers: "ops: {command: " + rig.Build(t, "./internal/rig/mcpserver") + ", env: {RIG_URL: '${RIG_URL}'}, tools: [scale, wype]}",
+		Policy: `deny: [{tools: [scale], when: "args.size() > 0 && has(args.replica) && args.replicas > 50"}]
+rules: [{tools: [scale], require: {ana: 1}, requester_may_approve: false}]`,
+	})
+	output, code := w.Command("check", "--config", w.File)
+	contains(t, output, `ops has no tool named "wype"`, `policy.read_only[0]: no tool is named`,
+		`policy.deny[0].when: none of its tools declares an argument "replica"`, "policy.rules[0]: what ana asks for could never be approved")
+	if strings.Count(output, "warn  ") != 4 || code != 0 {
+		t.Fatal(code, output)
+	}
+}
+
+func TestAMisusedCommandSaysHowToWriteIt(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Options{})
+	for command, want := range map[string]string{"serve my.yaml": "mastbot serve --config my.yaml", "approvals show": "mastbot approvals show ID"} {
+		output, _ := w.Command(strings.Fields(command)...)
+		contains(t, output, want)
+	}
 }
 
 func TestCheckNamesEveryProblemWithItsFix(t *testing.T) {

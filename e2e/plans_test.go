@@ -208,6 +208,16 @@ func TestAFailingModelDelaysNoVerdictAndRepeatsNoCall(t *testing.T) {
 	w.Ran("scale(deployment=web, replicas=2)")
 }
 
+func TestAModelThatRefusesTheKeyIsNotAskedAgain(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	w.Model.Fail(func() int { return http.StatusBadRequest })
+	thread := w.Ask(ana)
+	w.Reply(thread.Message, "could not finish", "400")
+	if _, requests := w.Model.Heard(thread.Plan); requests != 1 {
+		t.Fatalf("the model was asked %d times", requests)
+	}
+}
+
 func TestASlowToolIsShownAndDelaysNoOtherConversation(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	_, release := holdTool(w)

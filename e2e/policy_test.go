@@ -39,6 +39,14 @@ func TestSeatsNeedDifferentPeople(t *testing.T) {
 	w.Ran("step(name=a)", "step(name=b)")
 }
 
+func TestACardThatNeedsItsOwnRequesterSaysSo(t *testing.T) {
+	w, _ := start(t, rig.Options{Policy: "require: {ana: 1}\nrequester_may_approve: false"})
+	w.Ask(ana, scale(2))
+	w.Shows(w.Card(1), "This cannot be approved")
+	w.Ask(ben, scale(3))
+	w.Shows(w.Card(2), "*Needs* 1 from ana")
+}
+
 func TestAnEditVoidsEarlierVotes(t *testing.T) {
 	w, _ := start(t, rig.Options{Config: "groups: {sre: [ana, ben, cy, dee]}", Policy: "require: {sre: 2}\nrequester_may_approve: false"})
 	thread := w.Ask(ana, scale(12))

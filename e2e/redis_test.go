@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -167,6 +168,8 @@ func TestAbandonAfterARestoreRunsNothing(t *testing.T) {
 	}
 	output, _ := w.Command("approvals", "abandon", "--yes")
 	contains(t, output, "unknown: 2")
+	shown, _ := w.Command("approvals", "show", strings.Split(output, "\n")[2])
+	contains(t, shown, "unknown", `"name": "b"`)
 	w.Restart(bot)
 	w.Shows(w.Card(1), "*unknown*", "restored from a backup")
 	w.Shows(w.Card(2), "*unknown*")

@@ -92,6 +92,25 @@ func TestABrokenChannelIsReportedAndDelaysNoOther(t *testing.T) {
 	w.Ran(scaledTo2, "wipe()")
 }
 
+func TestAChannelThatTheBotIsNotInIsLoggedAtStart(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Options{})
+	w.Slack.SetChannel(slacksim.Channel{ID: rig.Approvals, BotAbsent: true})
+	if bot := w.Start(); !bot.Await("the bot is not in it") {
+		t.Fatal(bot.Output())
+	}
+}
+
+func TestAQuestionUnderACardComesWithWhatTheCardShows(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	w.Reply(w.Ask(ana, step("a --password=made-up-9x7")).Message, "needs approval")
+	question := w.Follow(rig.Thread{Message: w.Card(1)}, ben)
+	w.Finished(question)
+	contains(t, w.Model.Prompt(question.Plan), `"tool":"step"`, "name: a", `"state":"pending"`)
+	lacks(t, w.Model.Prompt(question.Plan), "made-up-9x7")
+	w.Ran()
+}
+
 func TestACardThatCannotMoveIsStillKeptUpToDate(t *testing.T) {
 	w, _ := start(t, rig.Options{Policy: "rules: [{when: 'args.replicas == 2', channel: C0PROD}]"})
 	w.Slack.SetChannel(slacksim.Channel{ID: rig.Prod, BotAbsent: true})

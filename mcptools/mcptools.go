@@ -18,6 +18,8 @@ import (
 
 	"google.golang.org/adk/v2/agent"
 	"google.golang.org/adk/v2/tool"
+
+	"github.com/mastbot/mastbot/approval"
 )
 
 // Server says how to reach one MCP server: by Command or by URL.
@@ -131,6 +133,22 @@ func (s *Set) ReadOnly(name string) bool {
 	defer s.mu.RUnlock()
 	t := s.tools[name]
 	return t != nil && t.server.TrustReadOnlyHints && t.spec.Annotations != nil && t.spec.Annotations.ReadOnlyHint
+}
+
+// Unmatched names each glob in a server's Tools that matches none of its tools.
+func (s *Set) Unmatched() error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	tools := slices.Collect(maps.Values(s.tools))
+	var faults []error
+	for _, srv := range s.servers {
+		for _, pattern := range srv.Tools {
+			if !slices.ContainsFunc(tools, func(t *remoteTool) bool { return t.server == srv && approval.Glob(pattern, t.spec.Name) }) {
+				faults = append(faults, fmt.Errorf("%s has no tool named %q; correct its tools, or remove that key to see them all", srv.name, pattern))
+			}
+		}
+	}
+	return errors.Join(faults...)
 }
 
 // Close disconnects, and ends the child processes.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -57,6 +58,9 @@ func (s *server) connect(ctx context.Context) (*connection, error) {
 	stderr := &tail{}
 	transport := s.transport(stderr)
 	connected, err := client.Connect(ctx, transport, nil)
+	if errors.Is(err, exec.ErrNotFound) {
+		err = fmt.Errorf("%w; install it, and give its arguments in args, not in command", err)
+	}
 	if err != nil {
 		return nil, errors.New(s.redact(strings.TrimSpace(fmt.Sprintf("cannot connect: %v %s", err, stderr))))
 	}

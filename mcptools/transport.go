@@ -23,7 +23,7 @@ func (s *server) transport(stderr *tail) mcp.Transport {
 			},
 		}
 	}
-	cmd := exec.Command(s.Command, s.Args...) //nolint:noctx // the session's Close ends it
+	cmd := exec.Command(s.Command, s.Args...) // the session's Close ends it
 	cmd.Stderr, cmd.WaitDelay = stderr, time.Second
 	cmd.Env = append([]string{}, slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")

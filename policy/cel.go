@@ -48,7 +48,10 @@ var callEnv = sync.OnceValues(func() (*cel.Env, error) {
 	)
 })
 
-type expression struct{ program cel.Program }
+type expression struct {
+	source  string
+	program cel.Program
+}
 
 // expression compiles source, or returns nil if it is empty.
 func (c *compiler) expression(path, source string, use usage) *expression {
@@ -59,7 +62,7 @@ func (c *compiler) expression(path, source string, use usage) *expression {
 	if err != nil {
 		c.fault(path, "%v", err)
 	}
-	return &expression{program}
+	return &expression{source, program}
 }
 
 func compile(source string, use usage) (cel.Program, error) {
@@ -97,6 +100,9 @@ func (e *expression) eval(call approval.Call, result any) (any, error) {
 
 func (e *expression) holds(call approval.Call) (bool, error) {
 	value, err := e.eval(call, nil)
+	if err != nil && strings.HasPrefix(err.Error(), "no such key") {
+		return false, fmt.Errorf("%w; a condition can guard against that with has()", err)
+	}
 	holds, isBool := value.(bool)
 	if err == nil && !isBool {
 		return false, fmt.Errorf("it gave a %T, not true or false", value)

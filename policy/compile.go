@@ -33,7 +33,7 @@ func New(config Config) (*Policy, error) {
 		c.deny = append(c.deny, c.selective(c.matcher(fmt.Sprintf("policy.deny[%d]", i), d.Match, d.Call)))
 	}
 	if config.Defaults.Channel == "" {
-		c.fault("policy.channel", "is required: the ID of the channel for cards, such as C0123456789")
+		c.fault("policy.channel", "is required: the ID of the channel for cards, such as C0123456789, and not its #name")
 	}
 	defaults := c.terms("policy", config.Defaults, approval.Terms{
 		Rule: "default", Policy: c.digest, Seats: []approval.Seat{c.seat(approval.AnyApprover, 1)},

@@ -31,11 +31,13 @@ type matcher struct {
 	when  *expression
 }
 
+// names reports whether a tool is among those that m is about.
+func (m matcher) names(tool string) bool {
+	return len(m.tools) == 0 || slices.ContainsFunc(m.tools, func(pattern string) bool { return approval.Glob(pattern, tool) })
+}
+
 func (m matcher) matches(call approval.Call) (bool, error) {
-	if len(m.tools) > 0 && !slices.ContainsFunc(m.tools, func(pattern string) bool { return approval.Glob(pattern, call.Tool) }) {
-		return false, nil
-	}
-	if m.call != "" && !approval.Glob(m.call, call.Key()) {
+	if !m.names(call.Tool) || m.call != "" && !approval.Glob(m.call, call.Key()) {
 		return false, nil
 	}
 	if m.when == nil {

@@ -57,9 +57,8 @@ func toolOfCall(pattern string) string {
 // reach says whether matchers catch every call to a tool, or some by their arguments.
 func reach(matchers []matcher, tool string) (always, sometimes bool) {
 	for _, m := range matchers {
-		named := func(pattern string) bool { return approval.Glob(pattern, tool) }
 		switch {
-		case len(m.tools) > 0 && !slices.ContainsFunc(m.tools, named), m.call != "" && !named(toolOfCall(m.call)):
+		case !m.names(tool), m.call != "" && !approval.Glob(toolOfCall(m.call), tool):
 		case m.when == nil && m.call == "":
 			always = true
 		default:

@@ -6,18 +6,17 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Abandon ends every open request as unknown, and returns how many there were.
+// Abandon ends every open request as unknown, and returns their IDs.
 // Run it after restoring a backup, before any replica starts: the backup cannot
 // know what ran after it was taken.
-func Abandon(ctx context.Context, store Store) (int, error) {
-	count := 0
+func Abandon(ctx context.Context, store Store) (ids []string, _ error) {
 	for listed, err := range store.OpenRequests(ctx) {
 		if err != nil {
-			return count, err
+			return ids, err
 		}
 		fresh, now, err := store.Requests(ctx, listed.ID)
 		if err != nil {
-			return count, err
+			return ids, err
 		}
 		r, c := fresh[0], change{now: now, Commit: work.Commit{Barrier: true}}
 		if r.State.Ended() {
@@ -27,9 +26,9 @@ func Abandon(ctx context.Context, store Store) (int, error) {
 		c.save(r)
 		c.audit(r, r.EndRecord())
 		if err := store.Commit(ctx, &c.Commit); err != nil {
-			return count, err
+			return ids, err
 		}
-		count++
+		ids = append(ids, r.ID)
 	}
-	return count, nil
+	return ids, nil
 }

@@ -3,10 +3,12 @@ package resume
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"time"
 
 	"google.golang.org/adk/v2/session"
+	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
@@ -32,11 +34,10 @@ func (r *run) fail(ctx context.Context, cause error) error {
 	if w.Turn == nil { // not even its message could be stored
 		w.Turn, w.Owner, c.Take = &work.Turn{Failures: maxRetries}, r.Owner, true
 	}
-	hopeless := slices.ContainsFunc([]error{errTooManySteps, errPanic, work.ErrUnstorable, gate.ErrUnsupported}, func(err error) bool { return errors.Is(cause, err) })
-	if w.Turn.Failures < maxRetries && !hopeless {
+	if w.Turn.Failures < maxRetries && !hopeless(cause) {
 		delay := firstRetry << w.Turn.Failures
 		w.Turn.Failures, w.Turn.RetryAt = w.Turn.Failures+1, w.Now.Add(delay)
-		w.cfg.Log.WarnContext(ctx, "turn failed; it will be retried", "conversation", w.ID, "in", delay, "error", reason)
+		w.cfg.Log.WarnContext(ctx, "turn failed; it will be retried", "conversation", w.ID, "in", delay.String(), "error", reason)
 		return w.commit(ctx, c)
 	}
 	w.cfg.Log.ErrorContext(ctx, "turn given up", "conversation", w.ID, "error", reason)
@@ -50,6 +51,14 @@ func (r *run) fail(ctx context.Context, cause error) error {
 	w.Turn, w.Failed, w.Active = nil, true, w.Now
 	c.notify(w.ID, work.Notice{Kind: work.Stopped, Text: reason})
 	return w.committed(ctx, c, w.cfg.Store.CommitSession(ctx, sess, &c.Commit))
+}
+
+// hopeless reports whether trying again would fail the same way, as with a wrong key or model name.
+func hopeless(cause error) bool {
+	if refusal, ok := errors.AsType[genai.APIError](cause); ok {
+		return slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, refusal.Code)
+	}
+	return slices.ContainsFunc([]error{errTooManySteps, errPanic, work.ErrUnstorable, gate.ErrUnsupported}, func(err error) bool { return errors.Is(cause, err) })
 }
 
 // closePlan ends the requests of a turn that cannot be resumed, and writes their

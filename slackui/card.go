@@ -174,6 +174,9 @@ func outcome(r *approval.Request) string {
 
 // needs says who has voted on a pending request, and who still must.
 func needs(r *approval.Request) string {
+	if r.Terms.ShutOut(r.Requester.SlackID) {
+		return "⚠️ *This cannot be approved.* Its seats need the person who asked, and policy does not let them approve their own request. Someone else must ask for it."
+	}
 	var lines []string
 	total := 0
 	for _, seat := range r.Terms.Seats {
@@ -224,12 +227,16 @@ func holders(r *approval.Request, seat approval.Seat) string {
 	return cmp.Or(strings.Join(names, ", "), "nobody else")
 }
 
+func askedBy(r *approval.Request) string {
+	if r.Requester.SlackID == "" {
+		return "From a task or alert"
+	}
+	return "Asked by " + mention(r.Requester.SlackID)
+}
+
 // provenance says who asked, where the request stands in its plan, and until when.
 func provenance(r *approval.Request, origin string) string {
-	facts := []string{"From a task or alert"}
-	if r.Requester.SlackID != "" {
-		facts[0] = "Asked by " + mention(r.Requester.SlackID)
-	}
+	facts := []string{askedBy(r)}
 	if origin != "" {
 		facts = append(facts, origin)
 	}

@@ -62,7 +62,7 @@ func (c *courier) retryLater(cause error) (work.Rest, error) {
 	if kind == badToken {
 		log = c.log.Error
 	}
-	log("Slack did not take a message; retrying", "lane", c.Lane, "in", rest.For, "error", cause)
+	log("Slack did not take a message; retrying", "lane", c.Lane, "in", rest.For.String(), "error", cause)
 	commit.Lease, commit.Delivery = &c.lease, c.Delivery
 	return rest, c.store.Commit(c.ctx, &commit)
 }

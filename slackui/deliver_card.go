@@ -89,6 +89,7 @@ func (c *courier) showRoot() error {
 	if at.TS != "" && !slices.Contains(c.Behind, at) {
 		return nil
 	}
+	var commit work.Commit
 	err := c.withCard(func(m message) (err error) {
 		if at.TS != "" {
 			if err = c.update(at, m); classify(err) != messageGone {
@@ -97,14 +98,13 @@ func (c *courier) showRoot() error {
 		}
 		posted, err := c.post(work.Place{Channel: r.Terms.Channel}, m)
 		if err == nil {
-			c.Root, c.Warned = posted, false
+			c.Root, c.Warned, commit.Marks = posted, false, []*work.Mark{alias(posted, c.Lane)}
 		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	var commit work.Commit
 	if c.Announced != c.Root && !r.State.Ended() {
 		c.Announced = c.Root
 		commit.Notices = []work.Notice{{Lane: work.ThreadLane(r.Conversation), Kind: work.Carded, Text: headlineOf(r), Place: c.Root}}

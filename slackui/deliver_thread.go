@@ -2,16 +2,11 @@ package slackui
 
 import (
 	"slices"
-	"time"
 
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-const (
-	// aliasLife is how long a mention in a task's thread joins that task's conversation.
-	aliasLife    = 90 * 24 * time.Hour
-	maxToolsUsed = 10
-)
+const maxToolsUsed = 10
 
 // deliverThread says a conversation's notices in order.
 func (c *courier) deliverThread() error {
@@ -23,7 +18,7 @@ func (c *courier) deliverThread() error {
 		var err error
 		switch {
 		case n.Kind == work.Opening:
-			err = c.open(conversation, n)
+			err = c.open(n)
 		case c.Root.TS == "", n.Kind == work.Progress && i < len(c.Notices)-1: // nowhere to say it, or out of date
 			err = c.reply()
 		case n.Kind == work.Progress:
@@ -57,13 +52,13 @@ func (c *courier) word(n work.Notice) []message {
 }
 
 // open posts the first message of a task's thread.
-func (c *courier) open(conversation string, n work.Notice) error {
+func (c *courier) open(n work.Notice) error {
 	root, err := c.post(n.Place, threadNotice(n))
 	if err != nil {
 		return err
 	}
 	c.Root = root
-	return c.save(work.Commit{Sent: true, Marks: []*work.Mark{{Name: aliasOf(root), Value: []byte(conversation), Life: aliasLife}}})
+	return c.save(work.Commit{Sent: true, Marks: []*work.Mark{alias(root, c.Lane)}})
 }
 
 // showProgress posts or updates the one status line. A line that Slack does not take is dropped.

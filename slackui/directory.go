@@ -103,18 +103,14 @@ func (c *Client) GroupMembers(ctx context.Context, userGroupID string) ([]string
 	})
 }
 
-func (c *Client) channel(ctx context.Context, id string) (*slack.Channel, error) {
-	return c.channels.get(ctx, id, freshFor, func(ctx context.Context) (*slack.Channel, error) {
-		return c.api.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
-	})
-}
-
 // checkUnshared returns nil if no other organisation can read a channel.
 func (c *Client) checkUnshared(ctx context.Context, id string) error {
 	if strings.HasPrefix(id, "D") { // only a full member's DM starts a conversation
 		return nil
 	}
-	channel, err := c.channel(ctx, id)
+	channel, err := c.channels.get(ctx, id, freshFor, func(ctx context.Context) (*slack.Channel, error) {
+		return c.api.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
+	})
 	if err == nil && (channel.IsExtShared || channel.IsPendingExtShared) {
 		return errShared
 	}
@@ -123,7 +119,7 @@ func (c *Client) checkUnshared(ctx context.Context, id string) error {
 
 // CheckChannel says why cards cannot be posted to a channel, with the fix.
 func (c *Client) CheckChannel(ctx context.Context, id string) error {
-	channel, err := c.channel(ctx, id)
+	channel, err := c.api.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
 	switch {
 	case errorCode(err) == "channel_not_found":
 		return fmt.Errorf("it does not exist, or is private and the bot is not in it; check the ID, or /invite @%s there", c.self.User)

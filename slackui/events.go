@@ -40,8 +40,13 @@ func threadOf(conversation string) (work.Place, bool) {
 	return work.Place{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
 }
 
-// aliasOf names the mark that leads from a task's thread to its conversation.
-func aliasOf(p work.Place) string { return "thread:" + conversationAt(p) }
+// aliasLife is how long the bot knows what a thread that it began is about.
+const aliasLife = 90 * 24 * time.Hour
+
+// alias is the mark that leads from a thread that the bot began to its lane: a task's, or a card's.
+func alias(root work.Place, lane work.Lane) *work.Mark {
+	return &work.Mark{Name: "thread:" + conversationAt(root), Value: []byte(lane), Life: aliasLife}
+}
 
 func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 	e := p.Event
@@ -69,9 +74,9 @@ func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 	case text == "":
 		return tell("Tell me what you need in the same message, and I will pass it to the agent.")
 	}
-	conversation, err := ui.conversationIn(ctx, e.Channel, e.TS, e.ThreadTS)
+	conversation, preface, err := ui.conversationIn(ctx, e.Channel, e.TS, e.ThreadTS)
 	if err == nil {
-		err = ui.desk.Say(ctx, conversationAt(work.Place{Channel: e.Channel, TS: e.TS}), conversation, e.User, text)
+		err = ui.desk.Say(ctx, conversationAt(work.Place{Channel: e.Channel, TS: e.TS}), conversation, e.User, preface+text)
 	}
 	if refusal, ok := errors.AsType[*approval.Refusal](err); ok && refusal.Ground != approval.CannotCheck {
 		return tell(refusalWords(err))
@@ -82,16 +87,36 @@ func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 	return receipt{retry: err != nil}
 }
 
-func (ui *UI) conversationIn(ctx context.Context, channel, ts, threadTS string) (string, error) {
+// conversationIn finds a message's conversation. Under a card, preface tells the agent which call that is.
+func (ui *UI) conversationIn(ctx context.Context, channel, ts, threadTS string) (conversation, preface string, err error) {
 	thread := work.Place{Channel: channel, TS: cmp.Or(threadTS, ts)}
 	if threadTS == "" {
-		return conversationAt(thread), nil
+		return conversationAt(thread), "", nil
 	}
-	alias, err := ui.store.Mark(ctx, aliasOf(thread))
+	mark, err := ui.store.Mark(ctx, alias(thread, "").Name)
 	if err != nil {
-		return "", err
+		return "", "", err
 	}
-	return cmp.Or(string(alias.Value), conversationAt(thread)), nil
+	if task, ok := work.Lane(mark.Value).Conversation(); ok {
+		return task, "", nil
+	}
+	if id, ok := work.Lane(mark.Value).Request(); ok {
+		requests, _, err := ui.store.Requests(ctx, id)
+		if !errors.Is(err, work.ErrNotFound) && err != nil {
+			return "", "", err
+		} else if err == nil {
+			preface = aboutCard(requests[0])
+		}
+	}
+	return conversationAt(thread), preface, nil
+}
+
+// aboutCard holds no more than the card shows, since the answer is posted under it.
+func aboutCard(r *approval.Request) string {
+	args, _ := showArgs(r.Mask.Args(r.Call.Args), argsRoomPreview)
+	return "(This message is under the approval card of a call from another conversation. " +
+		"Only its buttons can decide it, so do not make that call yourself. The card, as data: " +
+		approval.JSON(approval.Args{"tool": r.Call.Tool, "arguments": args, "state": r.State, "agent_reason": r.Purpose}) + ")\n\n"
 }
 
 var (

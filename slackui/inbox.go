@@ -59,7 +59,7 @@ func (ui *UI) inbox(ctx context.Context, user string) message {
 			if cards[i].TS != "" {
 				where = ui.client.link(ctx, cards[i], "Open the card")
 			}
-			rows[i] = section(fmt.Sprintf("%s\n%s · asked %s · expires %s", code(headlineOf(r)), where, date(r.Created), date(r.Deadline)))
+			rows[i] = section(fmt.Sprintf("%s · %s\n%s, %s · expires %s", code(headlineOf(r)), where, askedBy(r), date(r.Created), date(r.Deadline)))
 		})
 	}
 	if links.Wait(); more {

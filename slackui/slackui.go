@@ -11,6 +11,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/work"
@@ -37,6 +38,7 @@ type Store interface {
 	Commit(ctx context.Context, c *work.Commit) error
 	Outgoing(ctx context.Context, lane work.Lane) (work.Outgoing, error)
 	Roots(ctx context.Context, lanes ...work.Lane) ([]work.Place, error)
+	Requests(ctx context.Context, ids ...string) ([]*approval.Request, time.Time, error)
 	Mark(ctx context.Context, name string) (*work.Mark, error)
 }
 

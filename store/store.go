@@ -96,7 +96,7 @@ func (s *Store) checkFormat(ctx context.Context) error {
 		stored, err = strconv.Itoa(Format), s.client.SetNX(ctx, formatKey, Format, 0).Err()
 	}
 	if err != nil {
-		return fmt.Errorf("cannot use Redis (check REDIS_URL): %w", err)
+		return fmt.Errorf("cannot use Redis (check that it runs, and REDIS_URL, where only rediss means TLS): %w", err)
 	}
 	if stored != strconv.Itoa(Format) {
 		return newerFormat(stored)
@@ -111,6 +111,9 @@ func newerFormat(found string) error {
 const poolSize = 64
 
 func connect(address string) (redis.UniversalClient, error) {
+	if address == "" {
+		return nil, errors.New("is not set; give one such as redis://127.0.0.1:6379")
+	}
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") {
 		// The parser's own error would quote the password.

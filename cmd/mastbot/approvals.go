@@ -15,21 +15,24 @@ import (
 )
 
 func approvalsCommand() *cobra.Command {
-	list := &cobra.Command{Use: "list", Short: "List the open requests, oldest first", Args: cobra.NoArgs, RunE: withStore(listRequests)}
-	show := &cobra.Command{Use: "show ID", Short: "Show one request, with secrets masked", Args: cobra.ExactArgs(1), RunE: withStore(showRequest)}
+	list := &cobra.Command{Use: "list", Short: "List the open requests, oldest first", Args: takes(0), RunE: withStore(listRequests)}
+	show := &cobra.Command{Use: "show ID", Short: "Show one request, with secrets masked", Args: takes(1), RunE: withStore(showRequest)}
 	for _, cmd := range []*cobra.Command{list, show} {
 		cmd.Flags().Bool("json", false, "print JSON")
 	}
 	abandon := &cobra.Command{
-		Use: "abandon", Short: "End every open request as unknown, after restoring a backup", Args: cobra.NoArgs,
+		Use: "abandon", Short: "End every open request as unknown, after restoring a backup", Args: takes(0),
 		Long: `A restored backup cannot know what ran after it was taken, so a request that it
 shows as open may have run. Stop every replica, restore, run this, then start them.`,
 		RunE: withStore(func(cmd *cobra.Command, _ []string, s *store.Store) error {
 			if yes, _ := cmd.Flags().GetBool("yes"); !yes {
 				return errors.New("this ends every open request for good; stop every replica, then add --yes")
 			}
-			count, err := resume.Abandon(cmd.Context(), s)
-			cmd.Printf("Open requests ended as unknown: %d\n", count)
+			ids, err := resume.Abandon(cmd.Context(), s)
+			cmd.Printf("Open requests ended as unknown: %d\n", len(ids))
+			for _, id := range ids {
+				cmd.Println(id)
+			}
 			return err
 		}),
 	}

@@ -21,7 +21,7 @@ func auditCommand() *cobra.Command {
 	var filter auditlog.Filter
 	var since, until string
 	export := &cobra.Command{
-		Use: "export", Short: "Write the audit log as chained JSON Lines (needs REDIS_URL)", Args: cobra.NoArgs,
+		Use: "export", Short: "Write the audit log as chained JSON Lines (needs REDIS_URL)", Args: takes(0),
 		Long:    "Write the audit log to standard output. The last line holds the count, signed with MASTBOT_AUDIT_KEY if that is set.",
 		Example: "  mastbot audit export --since 7d --person ana > audit.jsonl",
 		RunE: withStore(func(cmd *cobra.Command, _ []string, s *store.Store) error {
@@ -36,7 +36,7 @@ func auditCommand() *cobra.Command {
 	export.Flags().StringVar(&filter.Tool, "tool", "", "only tools that match this `GLOB`")
 	export.Flags().StringVar(&filter.Person, "person", "", "only what this approver's `NAME` or Slack ID did or approved")
 	verify := &cobra.Command{
-		Use: "verify FILE", Short: "Check an export, offline", Args: cobra.ExactArgs(1), RunE: verifyExport,
+		Use: "verify FILE", Short: "Check an export, offline", Args: takes(1), RunE: verifyExport,
 		Long: "Check an export's chain and count, and its signature against MASTBOT_AUDIT_KEY. FILE may be - for standard input.",
 	}
 	return group("audit", "Export and verify the audit log", export, verify)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"google.golang.org/adk/v2/model"
+	"google.golang.org/adk/v2/tool"
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot"
@@ -71,6 +72,16 @@ func (c *checkup) report(subject, found string, err error) bool {
 		_, _ = fmt.Fprintf(c.out, "FAIL  %s: %s\n", subject, printable(strings.TrimSpace(line)))
 	}
 	return false
+}
+
+// warn prints one line for each of err's, which stop nothing.
+func (c *checkup) warn(subject string, err error) {
+	if err == nil {
+		return
+	}
+	for line := range strings.Lines(err.Error()) {
+		_, _ = fmt.Fprintf(c.out, "warn  %s: %s\n", subject, printable(strings.TrimSpace(line)))
+	}
 }
 
 func (c *checkup) run(ctx context.Context, path string, offline bool) {
@@ -175,11 +186,14 @@ func (c *checkup) tools(ctx context.Context, file *config.File, servers map[stri
 	file.Policy.Hinted = set.ReadOnly
 	rules, _ := policy.New(file.Policy)
 	tools, _ := set.Tools(nil)
-	var names []string
+	arguments := map[string][]string{}
 	for _, t := range tools {
-		names = append(names, t.Name())
+		arguments[t.Name()] = argumentNames(t)
 	}
+	names := slices.Sorted(maps.Keys(arguments))
+	c.warn("MCP servers", set.Unmatched())
 	c.report("policy", "every tool that it denies or has a rule for exists", file.Locate(rules.CheckTools(names)))
+	c.warn("policy", file.Locate(rules.Doubts(arguments)))
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "\nTOOL\tCLASS\tRULES")
 	for _, name := range names {
@@ -187,4 +201,15 @@ func (c *checkup) tools(ctx context.Context, file *config.File, servers map[stri
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", printable(name), class, strings.Join(applying, ", "))
 	}
 	_ = table.Flush()
+}
+
+func argumentNames(t tool.Tool) (names []string) {
+	if declared, ok := t.(interface {
+		Declaration() *genai.FunctionDeclaration
+	}); ok {
+		for _, property := range approval.ParseSchema([]byte(approval.JSON(declared.Declaration().ParametersJsonSchema))).Properties() {
+			names = append(names, property.Name)
+		}
+	}
+	return names
 }

@@ -65,6 +65,19 @@ func configFlag(cmd *cobra.Command, fallback string) *string {
 	return path
 }
 
+// takes accepts exactly n arguments, and otherwise shows how the command is written.
+func takes(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) == n:
+			return nil
+		case cmd.Flags().Lookup("config") != nil:
+			return fmt.Errorf("to name a file, write %s --config %s", cmd.CommandPath(), args[0])
+		}
+		return fmt.Errorf("write it as: %s", cmd.UseLine())
+	}
+}
+
 // group is a command that only holds others.
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}

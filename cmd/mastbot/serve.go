@@ -13,7 +13,7 @@ import (
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "serve", Short: "Run the bot", Args: cobra.NoArgs,
+		Use: "serve", Short: "Run the bot", Args: takes(0),
 		Long: `Run the bot until SIGTERM, then let running tools finish. Logs are JSON, on standard error.
 
 Environment:
@@ -53,7 +53,7 @@ Environment:
 
 func demoCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "demo", Short: "Try it in the browser, with no accounts", Args: cobra.NoArgs,
+		Use: "demo", Short: "Try it in the browser, with no accounts", Args: takes(0),
 		Long: `Run the bot behind a page that stands in for Slack, with an in-memory store.
 A scripted model works an incident on a pretend cluster. With --config, your own
 model, MCP servers and policy run instead, and approved calls really happen.`,

@@ -22,8 +22,8 @@ policy:
   channel: C0APPROVE01
   read_only: ["read_*", "list_*", directory_tree, search_files, get_file_info]
   deny:
-    - tools: [write_file, edit_file]
-      when: cleanPath(args.path).matches('(^|/)\\.[^/.]')
+    - tools: [write_file, edit_file, create_directory, move_file]
+      when: "[args.?path, args.?source, args.?destination].exists(p, cleanPath(p.orValue('')).matches('(^|/)[.][^/.]'))"
       reason: Hidden files are off limits.
   rules:
     - name: write

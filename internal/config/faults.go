@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -63,22 +64,21 @@ func line(node *yaml.Node, path string) int {
 // blanks finds policy keys left without a value, which would read as "no condition" or "the default".
 func (f *File) blanks(node *yaml.Node, path string) (faults []error) {
 	for i, child := range node.Content {
-		at := path
+		at, isValue := pathOf(node, path, i)
+		if !isValue {
+			continue
+		}
 		switch node.Kind {
 		case yaml.MappingNode:
-			if i%2 == 0 {
-				continue
-			}
 			key := node.Content[i-1].Value
-			at = strings.TrimPrefix(path+"."+key, ".")
 			blank := child.Kind == yaml.ScalarNode && (child.ShortTag() == "!!null" || strings.TrimSpace(child.Value) == "")
 			if strings.HasPrefix(child.Tag, "!") && !strings.HasPrefix(child.Tag, "!!") {
 				faults = append(faults, &policy.Error{Path: at, Problem: "begins with !, which YAML reads as a tag; put the value in quotes"})
-			} else if blank && (key == "tools" || strings.HasPrefix(at, "policy.") && !slices.Contains([]string{"read_only", "secrets", "deny", "rules"}, key)) {
+			} else if blank && at != "policy.channel" && (key == "tools" || strings.HasPrefix(at, "policy.") && !slices.Contains([]string{"read_only", "secrets", "deny", "rules"}, key)) {
 				faults = append(faults, &policy.Error{Path: at, Problem: "has no value; give it one, or remove the key"})
 			}
 		case yaml.SequenceNode:
-			if at = fmt.Sprintf("%s[%d]", path, i); child.ShortTag() == "!!null" {
+			if child.ShortTag() == "!!null" {
 				faults = append(faults, &policy.Error{Path: at, Problem: "is empty; fill it in, or remove it"})
 			}
 		}
@@ -106,17 +106,56 @@ func (f *File) explain(err error) error {
 	for _, fault := range faults {
 		problem := fault.Message
 		if m := unknownKey.FindStringSubmatch(problem); m != nil {
-			problem = fmt.Sprintf("unknown key %q; the keys here are %s", m[1], strings.Join(keysOf(reflect.TypeFor[document](), m[2]), ", "))
+			problem = fmt.Sprintf("unknown key %q; %s", m[1], keyAdvice(m[1], m[2]))
 		} else if m := wrongType.FindStringSubmatch(problem); m != nil {
-			problem = "this must be " + typeWords(m[2])
+			problem = cmp.Or(pathAt(&f.root, "", fault.Mark), "this") + " must be " + typeWords(m[2])
 		} else if strings.Contains(problem, "no documents") {
 			problem = "the file is empty; it needs agent.model, approvers and policy.channel"
 		} else if fault.Stage != "constructor" {
-			problem += "; check the indentation, and put quotes around a value that begins with * ! & { [ or holds \": \""
+			problem += "; indent with spaces, not tabs, and put quotes around a value that begins with @ * ! & { [ or holds \": \""
 		}
 		all = append(all, fmt.Errorf("%s line %d: %s", f.path, max(fault.Mark.Line, 1), problem))
 	}
 	return errors.Join(all...)
+}
+
+// keyAdvice says where a key that the section named does not know belongs, or else which keys that section has.
+func keyAdvice(key, section string) string {
+	keys := func(section string) []string { return keysOf(reflect.TypeFor[document](), section) }
+	for _, home := range [][2]string{{"agentSection", "agent"}, {"policySection", "policy"}, {"serverSection", "a server in mcp_servers"}} {
+		if section == "document" && slices.Contains(keys(home[0]), key) {
+			return "indent it under " + home[1]
+		}
+	}
+	return "the keys here are " + strings.Join(keys(section), ", ")
+}
+
+// pathAt finds the path of the value that begins at a mark.
+func pathAt(node *yaml.Node, path string, at yaml.Mark) string {
+	if path != "" && node.Line == at.Line && node.Column == at.Column {
+		return path
+	}
+	for i, child := range node.Content {
+		if childPath, isValue := pathOf(node, path, i); isValue {
+			if found := pathAt(child, childPath, at); found != "" {
+				return found
+			}
+		}
+	}
+	return ""
+}
+
+// pathOf returns the path of a node's child, unless that child is a key.
+func pathOf(node *yaml.Node, path string, i int) (_ string, isValue bool) {
+	switch {
+	case node.Kind == yaml.SequenceNode:
+		return fmt.Sprintf("%s[%d]", path, i), true
+	case node.Kind != yaml.MappingNode:
+		return path, true
+	case i%2 == 0:
+		return "", false
+	}
+	return strings.TrimPrefix(path+"."+node.Content[i-1].Value, "."), true
 }
 
 func typeWords(goType string) string {
@@ -130,7 +169,7 @@ func typeWords(goType string) string {
 	case goType == "bool":
 		return "true or false"
 	}
-	return "a map of keys and values"
+	return "a map, such as {key: value}"
 }
 
 // keysOf lists the keys of the section type with a given name, searching from t.

@@ -42,10 +42,10 @@ func Load(path string) (*File, error) {
 	}
 	f := &File{path: path}
 	var doc document
-	if err := yaml.Load(text, &doc, yaml.WithKnownFields()); err != nil {
+	if err := yaml.Load(text, &f.root); err != nil {
 		return nil, f.explain(err)
 	}
-	if err := yaml.Load(text, &f.root); err != nil {
+	if err := yaml.Load(text, &doc, yaml.WithKnownFields()); err != nil {
 		return nil, f.explain(err)
 	}
 	f.Model, f.Instruction, f.servers, f.Policy = strings.TrimSpace(doc.Agent.Model), doc.Agent.Instruction, doc.MCPServers, doc.policy()

@@ -72,7 +72,7 @@ func recap(last *genai.FunctionResponse) string {
 	case !ran:
 		return fmt.Sprint(r["error"])
 	}
-	text := fmt.Sprintf("%v now has %v replicas of %v, and its p99 is %v ms.", r["name"], r["replicas"], r["image"], r["p99_ms"])
+	text := fmt.Sprintf("%v now runs %v × %v, and its p99 is %v ms.", r["name"], r["replicas"], r["image"], r["p99_ms"])
 	if editor := facts["edited_by"]; editor != nil {
 		return fmt.Sprintf("%v changed my call, and their version ran: %s", editor, text)
 	}

@@ -28,18 +28,19 @@ func Say(text string) Turn { return Turn{{Text: text}} }
 type Model struct {
 	URL string
 
-	mu    sync.Mutex
-	plans map[string][]Turn
-	heard map[string][]Args
-	asked map[string]int
-	fault func() int
+	mu      sync.Mutex
+	plans   map[string][]Turn
+	heard   map[string][]Args
+	prompts map[string]string
+	asked   map[string]int
+	fault   func() int
 }
 
 var planName = regexp.MustCompile(`plan-\d+`)
 
 // NewModel starts serving.
 func NewModel(t testing.TB) *Model {
-	m := &Model{plans: map[string][]Turn{}, heard: map[string][]Args{}, asked: map[string]int{}, fault: func() int { return 0 }}
+	m := &Model{plans: map[string][]Turn{}, heard: map[string][]Args{}, prompts: map[string]string{}, asked: map[string]int{}, fault: func() int { return 0 }}
 	server := httptest.NewServer(m)
 	t.Cleanup(server.Close)
 	m.URL = server.URL
@@ -69,10 +70,17 @@ func (m *Model) Heard(plan string) (results []Args, requests int) {
 	return m.heard[plan], m.asked[plan]
 }
 
+// Prompt returns the whole message that named a plan.
+func (m *Model) Prompt(plan string) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.prompts[plan]
+}
+
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var request struct{ Contents []*genai.Content }
 	_ = json.NewDecoder(r.Body).Decode(&request)
-	var plan string
+	var plan, prompt string
 	var all, latest []Args
 	step := 0
 	for _, content := range request.Contents {
@@ -83,12 +91,12 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			if part.FunctionResponse != nil {
 				all, latest = append(all, part.FunctionResponse.Response), append(latest, part.FunctionResponse.Response)
 			} else if content.Role == genai.RoleUser {
-				plan, step = planName.FindString(part.Text), 0
+				plan, prompt, step = planName.FindString(part.Text), part.Text, 0
 			}
 		}
 	}
 	m.mu.Lock()
-	m.heard[plan] = all
+	m.heard[plan], m.prompts[plan] = all, prompt
 	m.asked[plan]++
 	turns, fault := m.plans[plan], m.fault
 	m.mu.Unlock()

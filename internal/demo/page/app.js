@@ -3,6 +3,7 @@ import {block, clock, el, mrkdwn} from './blocks.js';
 const $ = id => document.getElementById(id);
 const wide = matchMedia('(min-width: 1000px)');
 let state, user = '', channel, thread, polling;
+let askedAfter; // the last message before a new question, whose thread opens when it appears
 const drawn = new Map(); // element ID to the data that it was last drawn from
 
 const nameOf = id => [...state.users, ...state.channels].find(item => item.id === id)?.name ?? id;
@@ -65,7 +66,7 @@ function redraw(id, data, children) {
 function drawMessages(id, messages, inThread) {
   const box = $(id), last = messages.at(-1)?.ts, top = box.scrollTop;
   redraw(id, [messages, inThread || state.messages.length], () => messages.length ? messages.map(m => message(m, inThread))
-    : el('p', {className: 'empty'}, 'Nothing here yet. Mention @mastbot below to ask the agent for something.'));
+    : el('p', {className: 'empty'}, 'Nothing here yet. Ask the agent for something below.'));
   box.scrollTop = top;
   if (box.dataset.last !== last) box.querySelector('article:last-child')?.scrollIntoView({block: 'start'});
   box.dataset.last = last;
@@ -136,6 +137,8 @@ async function poll() {
       state = await (await fetch(`state?user=${user}&after=${after}`, {signal})).json();
       user = state.user;
       if (first && wide.matches) thread = state.messages[0]?.ts;
+      const question = askedAfter && state.messages.find(m => m.user === user && !m.thread_ts && +m.ts > +askedAfter);
+      if (question) [thread, askedAfter] = [question.ts, undefined];
       draw();
     } catch (error) {
       if (signal.aborted) return;
@@ -149,7 +152,10 @@ for (const form of [$('say'), $('reply')]) {
   form.onsubmit = event => {
     event.preventDefault();
     const root = form.id === 'reply' && state.messages.find(m => m.ts === thread), text = form[0].value.trim();
-    if (text) act({do: 'say', channel: root ? root.channel : channel, thread: root ? root.ts : '', text});
+    const where = root ? root.channel : channel, command = text.startsWith('/mastbot');
+    const heard = command || where[0] === 'D' || text.includes('@mastbot'); // as in Slack, the bot hears nothing else
+    if (!root && !command) askedAfter = state.messages.at(-1)?.ts ?? '0';
+    if (text) act({do: 'say', channel: where, thread: root ? root.ts : '', text: heard ? text : `@mastbot ${text}`});
     form.reset();
   };
 }

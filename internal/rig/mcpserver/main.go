@@ -49,7 +49,7 @@ func main() {
 	}
 	if len(os.Args) > 1 {
 		handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)
-		log.Fatal(http.ListenAndServe(os.Args[1], handler)) //nolint:gosec // a test's own loopback port
+		log.Fatal(http.ListenAndServe(os.Args[1], handler))
 	}
 	_ = server.Run(context.Background(), &mcp.StdioTransport{})
 }

@@ -1,0 +1,66 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"regexp"
+	"slices"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+var argumentUse = regexp.MustCompile(`\bargs\.\??(\w+)\b(\()?`)
+
+// Doubts lists what is allowed but probably not meant, as one *Error each.
+// tools maps each tool's name to the names of its arguments.
+func (p *Policy) Doubts(tools map[string][]string) error {
+	c := compiler{Policy: p}
+	for _, m := range p.readOnly {
+		for _, pattern := range m.tools {
+			if _, found := argumentsOf(tools, []string{pattern}); !found {
+				c.fault(m.path, "no tool is named %q", pattern)
+			}
+		}
+	}
+	matchers := slices.Concat(p.readOnly, p.deny)
+	for _, r := range p.rules {
+		matchers = append(matchers, r.matcher)
+		c.doubtSeats(r)
+	}
+	for _, m := range matchers {
+		c.doubtArguments(m, tools)
+	}
+	return errors.Join(c.faults...)
+}
+
+// argumentsOf lists the arguments of the tools that patterns match, which is all of them if there is no pattern.
+func argumentsOf(tools map[string][]string, patterns []string) (names []string, found bool) {
+	for tool, arguments := range tools {
+		if (matcher{tools: patterns}).names(tool) {
+			names, found = append(names, arguments...), true
+		}
+	}
+	return names, found
+}
+
+func (c *compiler) doubtArguments(m matcher, tools map[string][]string) {
+	known, found := argumentsOf(tools, m.tools)
+	if m.when == nil || !found {
+		return
+	}
+	for _, use := range argumentUse.FindAllStringSubmatch(m.when.source, -1) {
+		if name, isMethod := use[1], use[2] != ""; !isMethod && !slices.Contains(known, name) {
+			c.fault(m.path+".when", "none of its tools declares an argument %q; check the spelling", name)
+			known = append(known, name)
+		}
+	}
+}
+
+func (c *compiler) doubtSeats(r rule) {
+	shutOut := func(p approval.Person) bool {
+		return r.terms.ShutOut(p.SlackID) && c.MayAsk(c.Roles([]string{p.SlackID}, nil))
+	}
+	if i := slices.IndexFunc(c.Approvers(), shutOut); i >= 0 {
+		c.fault(cmp.Or(r.path, "policy"), "what %s asks for could never be approved, since the requester may not approve; add people or ask for fewer", c.Approvers()[i])
+	}
+}
