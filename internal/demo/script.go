@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"google.golang.org/adk/v2/model"
 	"google.golang.org/genai"
@@ -31,7 +32,7 @@ func script(req *model.LLMRequest) []*genai.Part {
 			if part.FunctionResponse != nil {
 				last = part.FunctionResponse
 			} else if content.Role == genai.RoleUser && part.Text != "" {
-				asked, last = part.Text, nil
+				asked, last = part.Text[strings.LastIndex(part.Text, "\n")+1:], nil // past what the bot adds under a card
 			}
 		}
 	}
