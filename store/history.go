@@ -1,7 +1,6 @@
 package store
 
 import (
-	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +12,8 @@ import (
 const (
 	// historyBudget bounds the cache, in estimated bytes of memory.
 	historyBudget = 24 << 20
+	// maxHistories keeps short conversations, which are cheap to decode again, from filling that budget.
+	maxHistories = 256
 	// eventOverhead is about what a decoded event takes beyond its JSON.
 	eventOverhead = 1200
 	// worthCaching is the fewest events whose decoding costs enough to be worth their memory.
@@ -61,7 +62,7 @@ type historyCache struct {
 
 func newHistoryCache() *historyCache {
 	c := &historyCache{}
-	c.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ sessionID, h history) { c.size -= h.size })
+	c.entries, _ = simplelru.NewLRU(maxHistories, func(_ sessionID, h history) { c.size -= h.size })
 	return c
 }
 
