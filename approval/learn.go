@@ -9,12 +9,8 @@ import (
 	"unicode/utf8"
 )
 
-const (
-	// maxNesting is how many times a string inside a string is parsed in search of secrets.
-	maxNesting = 3
-	// pieceLength is the most characters of a secret that are hunted as one.
-	pieceLength = 64
-)
+// maxNesting is how many times a string inside a string is parsed in search of secrets.
+const maxNesting = 3
 
 // A plain word in a secret's place, as in "id-token: write", is masked there but
 // not hunted elsewhere, where it would hide what an approver needs. A password is hunted all the same.
@@ -22,7 +18,7 @@ var plainWord = regexp.MustCompile(`^[A-Z]?[a-z]{0,11}\.?$`)
 
 // Learn returns a Mask that also knows the secrets in a JSON value.
 func (m Mask) Learn(value any) Mask {
-	l := learner{mask: m, searched: map[nestedText]bool{}}
+	l := newLearner(m)
 	l.walk(value, "", false, 0)
 	if len(l.found) == 0 {
 		return m
@@ -37,7 +33,7 @@ func (m Mask) LearnArgs(args Args, schema *Schema) Mask {
 
 // Knowing returns a Mask that also knows these secrets.
 func (m Mask) Knowing(secrets ...string) Mask {
-	var l learner
+	l := newLearner(m)
 	for _, secret := range secrets {
 		l.add(secret)
 	}
@@ -45,14 +41,20 @@ func (m Mask) Knowing(secrets ...string) Mask {
 }
 
 type learner struct {
-	mask     Mask
-	found    []string
-	searched map[nestedText]bool // YAML aliases can repeat a text many times
+	mask  Mask
+	found []string
+	// YAML aliases can repeat a text many times, and each is dealt with once.
+	searched map[nestedText]bool
+	added    map[string]bool
 }
 
 type nestedText struct {
 	text    string
 	nesting int
+}
+
+func newLearner(m Mask) *learner {
+	return &learner{mask: m, searched: map[nestedText]bool{}, added: map[string]bool{}}
 }
 
 // walk searches the value that stands under key.
@@ -123,38 +125,22 @@ func (m Mask) mayHideSecret(text string) bool {
 // add notes a secret in the forms it takes when it is quoted, indented or encoded.
 func (l *learner) add(secret string) {
 	secret = strings.TrimSpace(secret)
-	if len(secret) < minSecret || placeholder(secret) {
+	if len(secret) < minSecret || placeholder(secret) || l.added[secret] {
 		return
 	}
-	forms := withQuoted(secret)
+	l.added[secret] = true
+	l.found = append(l.found, withQuoted(secret)...)
 	if len(secret) >= minEmbeddedSecret && len(secret) <= 512 {
-		forms = append(forms, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
+		l.found = append(l.found, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
 		if plain, err := url.PathUnescape(secret); err == nil && len(plain) >= minSecret {
-			forms = append(forms, plain)
+			l.found = append(l.found, plain)
 		}
 	}
 	for line := range strings.Lines(secret) {
 		if line = strings.TrimSpace(line); len(line) >= minEmbeddedSecret {
-			forms = append(forms, line)
+			l.found = append(l.found, line)
 		}
 	}
-	for _, form := range slices.Compact(forms) {
-		l.found = append(l.found, pieces(form)...)
-	}
-}
-
-// pieces cuts a long secret into overlapping pieces, whose masks join up again.
-// That bounds what each place in a text costs to search, and finds a secret that was cut off.
-func pieces(secret string) (all []string) {
-	runes := []rune(secret)
-	if len(runes) <= pieceLength {
-		return []string{secret}
-	}
-	for start := 0; start < len(runes)-1; start += pieceLength - 1 {
-		start = min(start, len(runes)-pieceLength)
-		all = append(all, string(runes[start:start+pieceLength]))
-	}
-	return all
 }
 
 // withQuoted returns text, and text as it stands inside a JSON string.

@@ -16,6 +16,8 @@ const (
 	minSecret = 4
 	// A shorter secret is hunted only as a whole word.
 	minEmbeddedSecret = 8
+	// A longer secret is hunted by itself: comparing it at every place in a text could take quadratic time.
+	maxShortSecret = 64
 )
 
 // Mask hides secrets. It knows them by key, by shape, and by having met their
@@ -23,7 +25,7 @@ const (
 // return a new Mask, so one can be shared.
 type Mask struct {
 	Keys   []string `json:"keys,omitempty"`   // secret key names besides the built-in ones
-	Values []string `json:"values,omitempty"` // secrets met so far, or pieces of long ones, sorted
+	Values []string `json:"values,omitempty"` // secrets met so far, sorted
 }
 
 // With returns a Mask that knows what both know.
@@ -43,11 +45,13 @@ type Span struct{ Start, End int }
 // Spans lists where the secrets in text are, in order and without overlap.
 func (m Mask) Spans(text string) []Span {
 	spans := m.spotted(text)
-	for i := 0; i <= len(text)-minSecret && len(m.Values) > 0; i++ {
-		if span := (Span{i, i + m.longestValue(text[i:])}); span.End-i >= minEmbeddedSecret || span.End > i && wholeWord(text, span) {
-			spans = append(spans, span)
+	var last Span
+	m.eachKnown(text, func(span Span) {
+		covered := last.Start <= span.Start && span.End <= last.End
+		if !covered && (span.End-span.Start >= minEmbeddedSecret || wholeWord(text, span)) {
+			spans, last = append(spans, span), span
 		}
-	}
+	})
 	slices.SortFunc(spans, func(a, b Span) int { return a.Start - b.Start })
 	var merged []Span
 	for _, span := range spans {
@@ -58,6 +62,28 @@ func (m Mask) Spans(text string) []Span {
 		}
 	}
 	return merged
+}
+
+// eachKnown visits the places in text that hold one of the Values, also those inside another.
+func (m Mask) eachKnown(text string, visit func(Span)) {
+	for i := 0; i < len(text) && len(m.Values) > 0; i++ {
+		for n := m.longestValue(text[i:min(i+maxShortSecret, len(text))]); n > 0; n = m.longestValue(text[i : i+n-1]) {
+			visit(Span{i, i + n})
+		}
+	}
+	if len(text) <= maxShortSecret {
+		return
+	}
+	for _, value := range m.Values {
+		for end := 0; len(value) > maxShortSecret; {
+			skipped := strings.Index(text[end:], value)
+			if skipped < 0 {
+				break
+			}
+			end += skipped + len(value)
+			visit(Span{end - len(value), end})
+		}
+	}
 }
 
 // longestValue is the length of the longest known secret that text begins with.
@@ -113,7 +139,13 @@ var escapedPunctuation = regexp.MustCompile(`\\([[:punct:]])`)
 
 // Markdown is Text for what a model wrote, which may have backslashes inside a secret.
 func (m Mask) Markdown(text string) string {
-	if plain := escapedPunctuation.ReplaceAllString(text, "$1"); len(m.Spans(plain)) > len(m.Spans(text)) {
+	hidden := func(text string) (bytes int) {
+		for _, span := range m.Spans(text) {
+			bytes += span.End - span.Start - strings.Count(text[span.Start:span.End], `\`)
+		}
+		return bytes
+	}
+	if plain := escapedPunctuation.ReplaceAllString(text, "$1"); hidden(plain) > hidden(text) {
 		text = plain
 	}
 	return m.Text(text)
@@ -171,13 +203,8 @@ func (m Mask) Within(value any) Mask {
 			search(key)
 			search(child)
 		}
-		if text := scalarText(value); len(m.Values) > 0 {
-			for i := range len(text) {
-				if n := m.longestValue(text[i:]); n > 0 {
-					used[text[i:i+n]] = true
-				}
-			}
-		}
+		text := scalarText(value)
+		m.eachKnown(text, func(span Span) { used[text[span.Start:span.End]] = true })
 	}
 	search(value)
 	var values []string

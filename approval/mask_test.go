@@ -101,34 +101,47 @@ func TestAShortSecretIsMaskedOnlyWhereItStands(t *testing.T) {
 	}
 }
 
-func TestALongSecretIsMaskedWholeAndWhenCutOff(t *testing.T) {
-	var secret string
-	for i := range 150 {
-		secret += strconv.Itoa(i) + "é"
+func TestALongSecretIsMaskedWhole(t *testing.T) {
+	var long string
+	for i := range 100 {
+		long += strconv.Itoa(i) + "é"
 	}
-	mask := Mask{}.Learn(Args{"password": secret})
-	if got := mask.Text("<" + secret + ">"); got != "<"+Masked(secret)+">" {
-		t.Error(got)
+	for _, secret := range []string{long, long[:63] + "`" + long, long + "\xff" + long, long + "_" + long} {
+		mask := Mask{}.Knowing(Mask{}.Knowing(secret).Values...)
+		if got := mask.Markdown("<" + strings.ReplaceAll(secret, "_", `\_`) + ">"); got != "<"+Masked(secret)+">" {
+			t.Error(got)
+		}
 	}
-	if got := mask.Text("bad login: " + secret[:400]); strings.Contains(got, "é7é") || strings.Contains(got, "é70é") {
+	if got := (Mask{}).Knowing("first-line\nsecond_line").Markdown("first-line\nsecond\\_line"); got != "•••• (22 bytes)" {
 		t.Error(got)
 	}
 }
 
-func TestASecretThatRepeatsItselfIsKeptSmall(t *testing.T) {
-	args := Args{"password": strings.Repeat("a1", 1000), "text": strings.Repeat("a1", 2000)}
-	mask := Mask{}.Learn(args).Within(args)
-	if got := mask.Text(Text(args["text"])); got != "•••• (4000 bytes)" || len(JSON(mask)) > 500 {
-		t.Fatalf("%q, from a mask of %d bytes", got, len(JSON(mask)))
+func TestANarrowedMaskStillKnowsEachLineOfASecret(t *testing.T) {
+	args := Args{"content": "first-made-up-line\n" + strings.Repeat("other-made-up-line\n", 5) + "last-made-up-line"}
+	mask := Mask{}.Knowing(Text(args["content"])).Within(args)
+	if got := JSON(mask.Diff("", args, Args{"content": "a\nb"}, false)); strings.Contains(got, "made-up") {
+		t.Fatal(got)
 	}
 }
 
-func TestYAMLThatAliasesBlowUpIsRefused(t *testing.T) {
-	if _, err := ParseYAML("a: &a " + strings.Repeat("x", 1000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]"); err == nil || !strings.Contains(err.Error(), "aliases") {
+func TestASecretThatRepeatsItselfIsSearchedInLinearSpace(t *testing.T) {
+	args := Args{"password": strings.Repeat("a1", 2000), "text": strings.Repeat("a1", 4000)}
+	mask := Mask{}.Learn(args)
+	if allocations := testing.AllocsPerRun(1, func() { mask.Within(args).Args(args) }); allocations > 500 {
+		t.Fatal(allocations)
+	}
+}
+
+func TestYAMLAliasesAreFollowedUntilTheyBlowItUp(t *testing.T) {
+	repeated := func(n int) string {
+		return "a: &a " + strings.Repeat("x", n) + "\nb: [" + strings.Repeat("*a,", n) + "]\nc: &c made-up-9x7\nsecrets: {db: *c}"
+	}
+	if _, err := ParseYAML(repeated(5000)); err == nil || !strings.Contains(err.Error(), "aliases") {
 		t.Error(err)
 	}
-	if got, err := ParseYAML("a: &a {b: c}\nd: [*a, *a]"); JSON(got) != `[{"a":{"b":"c"},"d":[{"b":"c"},{"b":"c"}]}]` {
-		t.Error(got, err)
+	if text := repeated(500); strings.Contains(Mask{}.Learn(text).Text(text), "made-up") {
+		t.Error("the secret shows")
 	}
 }
 

@@ -52,12 +52,12 @@ type Terms struct {
 // ShutOut reports whether nobody could complete the approval of what this user asks for,
 // because the seats need them and the requester may not approve.
 func (t Terms) ShutOut(requester string) bool {
-	if t.RequesterMayApprove || t.Backup.Role != "" {
+	if t.RequesterMayApprove {
 		return false
 	}
 	roles := map[string][]string{}
 	for _, seat := range t.Seats {
-		for _, id := range seat.Who {
+		for _, id := range slices.Concat(seat.Who, t.Backup.Who) {
 			if strings.HasPrefix(id, "S") { // a user group, whose size is Slack's to say
 				return false
 			}

@@ -11,8 +11,8 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// maxExpansion is how many times its own size a text may grow to through aliases.
-const maxExpansion = 20
+// maxExpanded is how many bytes a text may grow to through aliases.
+const maxExpanded = 8 << 20
 
 // ParseYAML returns the non-empty documents of a YAML or JSON text, in JSON's
 // types. Duplicate keys are an error, and so are aliases that blow the text up.
@@ -21,7 +21,7 @@ func ParseYAML(text string) ([]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	documents, check := []any{}, yamlCheck{room: maxExpansion * len(text), sizes: map[*yaml.Node]int{}}
+	documents, check := []any{}, yamlCheck{room: maxExpanded, sizes: map[*yaml.Node]int{}}
 	for {
 		var node yaml.Node
 		if err := loader.Load(&node); errors.Is(err, io.EOF) {
@@ -52,7 +52,7 @@ type yamlCheck struct {
 func (c *yamlCheck) visit(node *yaml.Node) error {
 	before, seen := c.room, map[string]bool{}
 	if c.room -= 1 + len(node.Value) + c.sizes[node.Alias]; c.room < 0 {
-		return fmt.Errorf("line %d: aliases make the text over %d times longer", node.Line, maxExpansion)
+		return fmt.Errorf("line %d: with its aliases, the text is over %d MiB", node.Line, maxExpanded>>20)
 	}
 	for i, child := range node.Content {
 		if key := cmp.Or(child.Alias, child); node.Kind == yaml.MappingNode && i%2 == 0 {

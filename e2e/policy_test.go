@@ -42,7 +42,7 @@ func TestSeatsNeedDifferentPeople(t *testing.T) {
 func TestACardThatNeedsItsOwnRequesterSaysSo(t *testing.T) {
 	w, _ := start(t, rig.Options{Policy: "require: {ana: 1}\nrequester_may_approve: false"})
 	w.Ask(ana, scale(2))
-	w.Shows(w.Card(1), "This cannot be approved")
+	w.Shows(w.Card(1), "Too few people may approve this")
 	w.Ask(ben, scale(3))
 	w.Shows(w.Card(2), "*Needs* 1 from ana")
 }

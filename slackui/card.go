@@ -30,6 +30,8 @@ var (
 	tightRoom       = room{300, 6}
 )
 
+const purposeRoom = 400
+
 func button(action, label, request string, revision int) *slack.ButtonBlockElement {
 	return slack.NewButtonBlockElement(action, ref{request: request, revision: revision}.String(), plain(label))
 }
@@ -68,7 +70,7 @@ func card(r *approval.Request, origin string, tight bool) message {
 	if r.State == approval.Pending {
 		blocks = append(blocks, maskWarning(r.Mask, r.Call.Args)...)
 		noEdit = approval.ParseSchema(r.Schema).Unusable()
-		blocks = append(append(blocks, quote("The agent's reason", r.Purpose, 400)...), section(needs(r)))
+		blocks = append(append(blocks, quote("The agent's reason", r.Purpose, purposeRoom)...), section(needs(r)))
 	}
 	blocks = append(blocks, footnote(provenance(r, origin)))
 	if noEdit != nil {
@@ -175,7 +177,7 @@ func outcome(r *approval.Request) string {
 // needs says who has voted on a pending request, and who still must.
 func needs(r *approval.Request) string {
 	if r.Terms.ShutOut(r.Requester.SlackID) {
-		return "⚠️ *This cannot be approved.* Its seats need the person who asked, and policy does not let them approve their own request. Someone else must ask for it."
+		return "⚠️ *Too few people may approve this.* When it was asked, its seats needed the requester, whom policy leaves out. Have someone else ask, or add an approver."
 	}
 	var lines []string
 	total := 0

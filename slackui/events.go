@@ -111,12 +111,12 @@ func (ui *UI) conversationIn(ctx context.Context, channel, ts, threadTS string) 
 	return conversationAt(thread), preface, nil
 }
 
-// aboutCard holds no more than the card shows, since the answer is posted under it.
+// aboutCard holds no more than the card has shown, since the answer is posted under it.
 func aboutCard(r *approval.Request) string {
 	args, _ := showArgs(r.Mask.Args(r.Call.Args), argsRoomPreview)
 	return "(This message is under the approval card of a call from another conversation. " +
 		"Only its buttons can decide it, so do not make that call yourself. The card, as data: " +
-		approval.JSON(approval.Args{"tool": r.Call.Tool, "arguments": args, "state": r.State, "agent_reason": r.Purpose}) + ")\n\n"
+		approval.JSON(approval.Args{"tool": r.Call.Tool, "arguments": args, "state": r.State, "agent_reason": approval.Clip(r.Purpose, purposeRoom)}) + ")\n\n"
 }
 
 var (
