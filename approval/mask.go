@@ -16,8 +16,9 @@ const (
 	minSecret = 4
 	// A shorter secret is hunted only as a whole word.
 	minEmbeddedSecret = 8
-	// A longer secret is hunted by itself: comparing it at every place in a text could take quadratic time.
-	maxShortSecret = 64
+	// A longer secret is hunted by itself: comparing it at every place in a text could take
+	// quadratic time. The many lines of a key or certificate must count as short.
+	maxShortSecret = 128
 )
 
 // Mask hides secrets. It knows them by key, by shape, and by having met their
