@@ -2,13 +2,18 @@ package approval
 
 import (
 	"maps"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 )
 
 // AnyApprover is the role that every named approver holds.
 const AnyApprover = "*"
+
+var userGroupID = regexp.MustCompile(`^S[A-Z0-9]{2,}$`)
+
+// IsUserGroup reports whether id is a Slack user group's.
+func IsUserGroup(id string) bool { return userGroupID.MatchString(id) }
 
 // Person is someone in Slack. Name is their name in the configuration, if any.
 type Person struct {
@@ -58,7 +63,7 @@ func (t Terms) ShutOut(requester string) bool {
 	roles := map[string][]string{}
 	for _, seat := range t.Seats {
 		for _, id := range slices.Concat(seat.Who, t.Backup.Who) {
-			if strings.HasPrefix(id, "S") { // a user group, whose size is Slack's to say
+			if IsUserGroup(id) { // its size is Slack's to say
 				return false
 			}
 			roles[id] = append(roles[id], seat.Role)

@@ -115,7 +115,7 @@ func (c *compiler) seats(path string, require map[string]int) (seats []approval.
 		}
 		seat := c.seat(role, require[role])
 		seats = append(seats, seat)
-		if slices.ContainsFunc(seat.Who, IsUserGroup) { // its size is Slack's to say
+		if slices.ContainsFunc(seat.Who, approval.IsUserGroup) { // its size is Slack's to say
 			candidates = append(candidates, slices.Repeat([][]string{{role}}, seat.Count)...)
 		}
 	}

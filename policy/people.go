@@ -11,13 +11,7 @@ import (
 
 const everyone = "everyone"
 
-var (
-	userID      = regexp.MustCompile(`^[UW][A-Z0-9]{2,}$`)
-	userGroupID = regexp.MustCompile(`^S[A-Z0-9]{2,}$`)
-)
-
-// IsUserGroup reports whether id is a Slack user group's.
-func IsUserGroup(id string) bool { return userGroupID.MatchString(id) }
+var userID = regexp.MustCompile(`^[UW][A-Z0-9]{2,}$`)
 
 func (c *compiler) checkPeople() {
 	if len(c.config.Approvers) == 0 {
@@ -31,7 +25,7 @@ func (c *compiler) checkPeople() {
 			c.fault(path, "%q is not a Slack user ID; use \"Copy member ID\" in the person's Slack profile (like U0123456789)", id)
 		case owners[id] != "":
 			c.fault(path, "%s is already listed as %s; list a person once", id, owners[id])
-		case reserved(name) || IsUserGroup(name):
+		case reserved(name) || approval.IsUserGroup(name):
 			c.fault(path, "this name is reserved or looks like a user group ID; choose another")
 		}
 		owners[id] = name
@@ -44,7 +38,7 @@ func (c *compiler) checkPeople() {
 			c.fault("groups."+group, "has no members")
 		}
 		for i, member := range c.config.Groups[group] {
-			if _, known := c.config.Approvers[member]; !known && !IsUserGroup(member) {
+			if _, known := c.config.Approvers[member]; !known && !approval.IsUserGroup(member) {
 				c.fault(fmt.Sprintf("groups.%s[%d]", group, i), "%q is neither a name under approvers nor a Slack user group ID (like S0123456789)", member)
 			}
 		}
@@ -97,7 +91,7 @@ func (p *Policy) Approvers() []approval.Person {
 func (p *Policy) UserGroups() []string {
 	all := slices.Concat(slices.Collect(maps.Values(p.config.Groups))...)
 	slices.Sort(all)
-	return slices.DeleteFunc(slices.Compact(all), func(member string) bool { return !IsUserGroup(member) })
+	return slices.DeleteFunc(slices.Compact(all), func(member string) bool { return !approval.IsUserGroup(member) })
 }
 
 // Name returns the approver's name for a person with these Slack IDs, or "".

@@ -68,7 +68,7 @@ func name(identifier string) string {
 func code(identifier string) string { return "`" + name(identifier) + "`" }
 
 func mention(id string) string {
-	if strings.HasPrefix(id, "S") {
+	if approval.IsUserGroup(id) {
 		return "<!subteam^" + id + ">"
 	}
 	return "<@" + id + ">"
