@@ -117,6 +117,7 @@ func TestServeRefusesToStartAndNamesTheFix(t *testing.T) {
 		`"wipe" is not read-only`:                    {policy: "rules: [{preview: {tool: wipe, pin: result}}]"},
 		"${NOT_SET} is not set":                      {servers: "ops: {url: '${NOT_SET}'}"},
 		"give one of them a prefix":                  {servers: "a: " + server + "\nb: " + server},
+		"MCP server ops: cannot connect":             {servers: "ops: {command: no-such-program}"},
 		"give its arguments in args":                 {servers: "ops: {command: no-such-program}"},
 		"or SLACK_SIGNING_SECRET for HTTP":           {env: "SLACK_APP_TOKEN="},
 		"SLACK_BOT_TOKEN was refused":                {env: "SLACK_BOT_TOKEN=xoxb-wrong"},

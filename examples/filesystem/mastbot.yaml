@@ -22,8 +22,11 @@ policy:
   channel: C0APPROVE01
   read_only: ["read_*", "list_*", directory_tree, search_files, get_file_info]
   deny:
-    - tools: [write_file, edit_file, create_directory, move_file]
-      when: "[args.?path, args.?source, args.?destination].exists(p, cleanPath(p.orValue('')).matches('(^|/)[.][^/.]'))"
+    - tools: [write_file, edit_file, create_directory]
+      when: cleanPath(args.path).matches('(^|/)[.][^/.]')
+      reason: Hidden files are off limits.
+    - tools: [move_file]
+      when: "[args.source, args.destination].exists(p, cleanPath(p).matches('(^|/)[.][^/.]'))"
       reason: Hidden files are off limits.
   rules:
     - name: write
