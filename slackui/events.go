@@ -32,22 +32,6 @@ type eventPayload struct {
 	} `json:"event"`
 }
 
-// A conversation that began in Slack is named for its thread.
-func conversationAt(p work.Place) string { return p.Channel + "-" + p.TS }
-
-func threadOf(conversation string) (work.Place, bool) {
-	channel, ts, _ := strings.Cut(conversation, "-")
-	return work.Place{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
-}
-
-// aliasLife is how long the bot knows what a thread that it began is about.
-const aliasLife = 90 * 24 * time.Hour
-
-// alias is the mark that leads from a thread that the bot began to its lane: a task's, or a card's.
-func alias(root work.Place, lane work.Lane) *work.Mark {
-	return &work.Mark{Name: "thread:" + conversationAt(root), Value: []byte(lane), Life: aliasLife}
-}
-
 func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 	e := p.Event
 	if e.Type == "app_home_opened" && e.Tab == "home" {
@@ -85,38 +69,6 @@ func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 		ui.log.Warn("a message was not stored; Slack will send it again", "channel", e.Channel, "error", err)
 	}
 	return receipt{retry: err != nil}
-}
-
-// conversationIn finds a message's conversation. Under a card, preface tells the agent which call that is.
-func (ui *UI) conversationIn(ctx context.Context, channel, ts, threadTS string) (conversation, preface string, err error) {
-	thread := work.Place{Channel: channel, TS: cmp.Or(threadTS, ts)}
-	if threadTS == "" {
-		return conversationAt(thread), "", nil
-	}
-	mark, err := ui.store.Mark(ctx, alias(thread, "").Name)
-	if err != nil {
-		return "", "", err
-	}
-	if task, ok := work.Lane(mark.Value).Conversation(); ok {
-		return task, "", nil
-	}
-	if id, ok := work.Lane(mark.Value).Request(); ok {
-		requests, _, err := ui.store.Requests(ctx, id)
-		if !errors.Is(err, work.ErrNotFound) && err != nil {
-			return "", "", err
-		} else if err == nil {
-			preface = aboutCard(requests[0])
-		}
-	}
-	return conversationAt(thread), preface, nil
-}
-
-// aboutCard holds no more than the card has shown, since the answer is posted under it.
-func aboutCard(r *approval.Request) string {
-	args, _ := showArgs(r.Mask.Args(r.Call.Args), argsRoomPreview)
-	return "(This message is under the approval card of a call from another conversation. " +
-		"Only its buttons can decide it, so do not make that call yourself. The card, as data: " +
-		approval.JSON(approval.Args{"tool": r.Call.Tool, "arguments": args, "state": r.State, "agent_reason": approval.Clip(r.Purpose, purposeRoom)}) + ")\n\n"
 }
 
 var (

@@ -1,0 +1,65 @@
+package slackui
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// A conversation that began in Slack is named for its thread.
+func conversationAt(p work.Place) string { return p.Channel + "-" + p.TS }
+
+func threadOf(conversation string) (work.Place, bool) {
+	channel, ts, _ := strings.Cut(conversation, "-")
+	return work.Place{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
+}
+
+// aliasLife is how long the bot knows what a thread that it began is about.
+const aliasLife = 90 * 24 * time.Hour
+
+// alias is the mark that leads from a thread that the bot began to its lane: a task's, or a card's.
+func alias(root work.Place, lane work.Lane) *work.Mark {
+	return &work.Mark{Name: aliasName(root), Value: []byte(lane), Life: aliasLife}
+}
+
+func aliasName(root work.Place) string { return "thread:" + conversationAt(root) }
+
+// conversationIn finds a message's conversation. Under a card, preface tells the agent which call that is.
+func (ui *UI) conversationIn(ctx context.Context, channel, ts, threadTS string) (conversation, preface string, err error) {
+	thread := work.Place{Channel: channel, TS: cmp.Or(threadTS, ts)}
+	if threadTS == "" {
+		return conversationAt(thread), "", nil
+	}
+	mark, err := ui.store.Mark(ctx, aliasName(thread))
+	if err != nil {
+		return "", "", err
+	}
+	if task, ok := work.Lane(mark.Value).Conversation(); ok {
+		return task, "", nil
+	}
+	id, isCard := work.Lane(mark.Value).Request()
+	if !isCard {
+		return conversationAt(thread), "", nil
+	}
+	requests, _, err := ui.store.Requests(ctx, id)
+	switch {
+	case errors.Is(err, work.ErrNotFound): // the mark outlives the request
+		return conversationAt(thread), "", nil
+	case err != nil:
+		return "", "", err
+	}
+	return conversationAt(thread), aboutCard(requests[0]), nil
+}
+
+// aboutCard holds no more than the card has shown, since the answer is posted under it.
+func aboutCard(r *approval.Request) string {
+	args, _ := showArgs(r.Mask.Args(r.Call.Args), argsRoomPreview)
+	return "(This message is under the approval card of a call from another conversation. " +
+		"Only its buttons can decide it, so do not make that call yourself. The card, as data: " +
+		approval.JSON(approval.Args{"tool": r.Call.Tool, "arguments": args, "state": r.State, "agent_reason": approval.Clip(r.Purpose, purposeRoom)}) + ")\n\n"
+}
