@@ -9,6 +9,7 @@ import (
 	"google.golang.org/adk/v2/tool"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/agenttree"
 )
 
 var verdictFormat = sync.OnceValue(func() map[string]any {
@@ -42,7 +43,7 @@ func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]a
 }
 
 func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any) Proposal {
-	p := Proposal{Schema: schemaOf(t)}
+	p := Proposal{Schema: agenttree.SchemaOf(t)}
 	var invalid error
 	p.Call, invalid = callOf(ctx, t, args)
 	if invalid == nil {

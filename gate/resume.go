@@ -11,6 +11,7 @@ import (
 	"google.golang.org/adk/v2/tool/toolconfirmation"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/agenttree"
 )
 
 type runnable interface {
@@ -62,7 +63,7 @@ func (g *writeGate) settle(ctx agent.Context, t tool.Tool, args map[string]any) 
 		}
 		ending.State, ending.Result, ending.Reason = run(toolCtx, t, call.Args)
 	}
-	g.log(ctx, string(ending.State), call, schemaOf(t), "approver", verdict.Approver)
+	g.log(ctx, string(ending.State), call, agenttree.SchemaOf(t), "approver", verdict.Approver)
 	return g.Ledger.Finish(ctx, ending)
 }
 
@@ -86,7 +87,7 @@ func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, ve
 	if err != nil {
 		return call, err
 	}
-	schema := approval.ParseSchema(schemaOf(t))
+	schema := approval.ParseSchema(agenttree.SchemaOf(t))
 	if problem := schema.Unusable(); problem != nil && verdict.Verdict == OutcomeEdit {
 		return call, fmt.Errorf("the edit was refused, as it cannot be checked: %w", problem)
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/mastbot/mastbot"
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/agenttree"
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
@@ -204,12 +205,8 @@ func (c *checkup) tools(ctx context.Context, file *config.File, servers map[stri
 }
 
 func argumentNames(t tool.Tool) (names []string) {
-	if declared, ok := t.(interface {
-		Declaration() *genai.FunctionDeclaration
-	}); ok {
-		for _, property := range approval.ParseSchema([]byte(approval.JSON(declared.Declaration().ParametersJsonSchema))).Properties() {
-			names = append(names, property.Name)
-		}
+	for _, property := range approval.ParseSchema(agenttree.SchemaOf(t)).Properties() {
+		names = append(names, property.Name)
 	}
 	return names
 }

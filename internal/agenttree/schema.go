@@ -1,4 +1,4 @@
-package gate
+package agenttree
 
 import (
 	"encoding/json"
@@ -9,8 +9,8 @@ import (
 	"google.golang.org/genai"
 )
 
-// schemaOf returns a tool's input schema as JSON Schema, or nil if it declares none.
-func schemaOf(t tool.Tool) json.RawMessage {
+// SchemaOf returns a tool's input schema as JSON Schema, or nil if it declares none.
+func SchemaOf(t tool.Tool) json.RawMessage {
 	declared, ok := t.(interface {
 		Declaration() *genai.FunctionDeclaration
 	})
