@@ -125,7 +125,9 @@ func TestAUserGroupIsLookedUpAtTheClickAndBeforeTheRun(t *testing.T) {
 	bot := w.Start()
 	thread := w.Ask(sam, slices.Concat(step("a"), step("b")))
 	contains(t, w.Card(1).String(), "<!subteam^S0ONCALL>")
-	w.Click(sam, w.Card(2), "Approve")
+	second := w.Card(2) // as sam last saw it, with its buttons
+	w.Click(sam, second, "Approve")
+	w.Reply(second, "*approved*")
 
 	var down atomic.Bool
 	down.Store(true)
@@ -140,7 +142,7 @@ func TestAUserGroupIsLookedUpAtTheClickAndBeforeTheRun(t *testing.T) {
 	w.Whisper(ben, "Slack did not say", "Nothing changed")
 	down.Store(false)
 
-	w.Click(sam, w.Card(2), "Reject") // too late, but it puts the group in the cache
+	w.Click(sam, second, "Reject") // too late, but it puts the group in the cache
 	w.Whisper(sam, "already decided")
 	w.Slack.SetGroup("S0ONCALL", ben)
 	redistest.Eventually(t, "the removed member to stop counting", func() bool {
@@ -148,7 +150,7 @@ func TestAUserGroupIsLookedUpAtTheClickAndBeforeTheRun(t *testing.T) {
 		return err == nil && strings.Contains(reply.Text, "Nothing is waiting")
 	})
 	w.Click(ben, w.Card(1), "Approve")
-	w.Shows(w.Card(2), "*lapsed*", "U0SAM approved it, but may no longer")
+	w.Shows(second, "*lapsed*", "U0SAM approved it, but may no longer")
 	w.Finished(thread)
 	w.Ran("step(name=a)")
 }
