@@ -119,7 +119,7 @@ func TestTheDemoInABrowser(t *testing.T) {
 			b.fill("[name=Reason]", "Not during the sale.")
 			b.click("dialog button", "Reject")
 			b.sees("main article", "rejected by @ana")
-			b.with("main article", "scale checkout", "e.querySelector('.replies').click()")
+			b.with("main article:has(.replies)", "scale checkout", "e.querySelector('.replies').click()")
 			b.sees("#thread", "succeeded")
 			b.shoot("4-audit")
 			b.click("nav button", "#incidents")

@@ -198,30 +198,51 @@ func TestKillAtEveryCommitPoint(t *testing.T) {
 			t.Parallel()
 			w := rig.New(t, rig.Options{HTTP: true, Redis: redistest.Real(t), Binary: rig.Build(t, "./cmd/mastbot"), Env: []string{"MASTBOT_LEASE=1s"}})
 			proxy := w.Redis.Proxy()
-			endings := map[approval.Event]int{}
-			point := 1
-			for ; ; point++ {
-				ending, killed := runWithKill(w, proxy, point, applied)
-				if endings[ending]++; !killed {
-					break
+			for point := 1; ; point++ {
+				if _, killed := runWithKill(w, proxy, fmt.Sprint("p", point, "x"), nthCommit(point), applied); killed {
+					continue
 				}
+				if point < 12 {
+					t.Fatalf("only %d commits were seen", point-1)
+				}
+				break
 			}
-			if t.Logf("%d commit points: %v", point-1, endings); point < 12 || endings["unknown"] == 0 {
-				t.Fatal("the kills missed the commits that matter")
+			// Posts to Slack commit in between, in no fixed order, so counting can step over the run itself.
+			around := isClaim
+			if !applied {
+				around = resultCommit()
+			}
+			if ending, killed := runWithKill(w, proxy, "running", around, applied); !killed || ending != "unknown" {
+				t.Fatalf("a kill between the claim and the result ended %s (killed: %v)", ending, killed)
 			}
 		})
 	}
 }
 
-func runWithKill(w *rig.World, proxy *redistest.Proxy, point int, applied bool) (ending approval.Event, killed bool) {
-	name := fmt.Sprint("p", point, "x")
-	victim := w.Start("REDIS_URL=" + proxy.URL)
+func nthCommit(n int) func(redistest.Command) bool {
 	var commits atomic.Int32
+	return func(c redistest.Command) bool { return c.IsCommit() && int(commits.Add(1)) == n }
+}
+
+// resultCommit knows the commit of a run's result: after the claim, it alone saves a request without the conversation's lease.
+func resultCommit() func(redistest.Command) bool {
+	var claimed atomic.Bool
+	return func(c redistest.Command) bool {
+		if isClaim(c) {
+			claimed.Store(true)
+		}
+		return claimed.Load() && c.IsCommit() && c.Mentions(":request:") && !c.Mentions("held:conversations")
+	}
+}
+
+func runWithKill(w *rig.World, proxy *redistest.Proxy, name string, isLast func(redistest.Command) bool, applied bool) (ending approval.Event, killed bool) {
+	victim := w.Start("REDIS_URL=" + proxy.URL)
+	var reached atomic.Bool
 	dead := make(chan struct{})
 	kill := func() { victim.Kill(); close(dead) }
 	proxy.Judge(func(c redistest.Command) redistest.Verdict {
 		switch {
-		case !c.IsCommit() || int(commits.Add(1)) != point:
+		case !isLast(c) || reached.Swap(true):
 			return redistest.Verdict{}
 		case applied:
 			return redistest.Verdict{LoseReply: kill}
@@ -266,9 +287,9 @@ func runWithKill(w *rig.World, proxy *redistest.Proxy, point int, applied bool) 
 	runs := len(slices.DeleteFunc(w.Tools.Runs(), func(r rig.Run) bool { return r.Args["name"] != name }))
 	last := slices.DeleteFunc(w.Audit(), func(r approval.Record) bool { return r.Args["name"] != name })
 	if runs > 1 || runs == 0 && ending == "succeeded" || len(last) != 3 || last[2].Event != ending {
-		w.T.Fatalf("point %d: the agent heard %s after %d runs, and the log has %+v", point, ending, runs, last)
+		w.T.Fatalf("%s: the agent heard %s after %d runs, and the log has %+v", name, ending, runs, last)
 	}
-	return ending, int(commits.Load()) >= point
+	return ending, reached.Load()
 }
 
 func TestSIGTERMLetsARunningToolFinish(t *testing.T) {
