@@ -22,7 +22,7 @@ rules: [{name: small, tools: [scale], when: "args.replicas < 5", require: {ana: 
 	}
 	for args, want := range map[string][]string{
 		`{"replicas": 2}`:  {"mutating", "small", "ana: 1"},
-		`{"replicas": 9}`:  {"default", "any 1 of the approvers"},
+		`{"replicas": 9}`:  {"default", "any 1 of the approvers", "remind after 15m, expire after 4h\n"},
 		`{"replicas": 99}`: {"denied", "Too many."},
 		`{}`:               {"denied", "no such key", "has()"},
 		`[`:                {"must be a JSON object"},

@@ -72,7 +72,7 @@ func verifyExport(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return fmt.Errorf("%s does not verify: %w", args[0], err)
 	}
-	cmd.Printf("ok: %d records, exported %s\n", trailer.Count, trailer.Exported.Format(time.RFC3339))
+	cmd.Printf("ok: exported %s, record count %d\n", trailer.Exported.Format(time.RFC3339), trailer.Count)
 	if trailer.Filter != (auditlog.Filter{}) {
 		cmd.Println("It holds only what matched this filter:", printable(approval.JSON(trailer.Filter)))
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/config"
@@ -51,14 +52,19 @@ func checkCall(out io.Writer, path, tool, argsJSON string) error {
 	return printRows(out, rows)
 }
 
+// brief writes a duration as one would in the configuration: 4h, not 4h0m0s.
+func brief(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}
+
 func termRows(t approval.Terms) [][2]string {
 	requester := "may approve"
 	if !t.RequesterMayApprove {
 		requester = "may not approve"
 	}
-	times := fmt.Sprintf("remind after %s, expire after %s", t.RemindAfter, t.ExpireAfter)
+	times := fmt.Sprintf("remind after %s, expire after %s", brief(t.RemindAfter), brief(t.ExpireAfter))
 	if t.EscalateAfter > 0 {
-		times += fmt.Sprintf(", escalate to %s after %s", t.Backup.Role, t.EscalateAfter)
+		times += fmt.Sprintf(", escalate to %s after %s", t.Backup.Role, brief(t.EscalateAfter))
 	}
 	return [][2]string{{"rule", t.Rule}, {"seats", seatList(t.Seats)}, {"requester", requester}, {"channel", t.Channel}, {"times", times}}
 }
