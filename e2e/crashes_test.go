@@ -198,14 +198,14 @@ func TestKillAtEveryCommitPoint(t *testing.T) {
 			t.Parallel()
 			w := rig.New(t, rig.Options{HTTP: true, Redis: redistest.Real(t), Binary: rig.Build(t, "./cmd/mastbot"), Env: []string{"MASTBOT_LEASE=1s"}})
 			proxy := w.Redis.Proxy()
-			for point := 1; ; point++ {
-				if _, killed := runWithKill(w, proxy, fmt.Sprint("p", point, "x"), nthCommit(point), applied); killed {
-					continue
+			point := 1
+			for ; ; point++ {
+				if _, killed := runWithKill(w, proxy, fmt.Sprint("p", point, "x"), nthCommit(point), applied); !killed {
+					break
 				}
-				if point < 12 {
-					t.Fatalf("only %d commits were seen", point-1)
-				}
-				break
+			}
+			if point < 12 {
+				t.Fatalf("only %d commits were seen", point-1)
 			}
 			// Posts to Slack commit in between, in no fixed order, so counting can step over the run itself.
 			around := isClaim
