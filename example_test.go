@@ -15,9 +15,9 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot"
-	"github.com/mastbot/mastbot/internal/embedded"
-	"github.com/mastbot/mastbot/internal/scripted"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/standin/embedded"
+	"github.com/mastbot/mastbot/internal/standin/scripted"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/slackui"
 )

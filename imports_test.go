@@ -8,46 +8,52 @@ import (
 	"testing"
 )
 
-func TestImportsPointInward(t *testing.T) {
-	const module = "github.com/mastbot/mastbot/"
-	output, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...").Output()
+const module = "github.com/mastbot/mastbot/"
+
+// list maps each package of the module, without the module's path, to a list that `go list` gives for it.
+func list(t *testing.T, field string) map[string][]string {
+	output, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, "./...").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	// What each package may import of this module, and of ADK, Slack, Redis, MCP and CEL.
-	allowed := map[string]string{
-		"approval":           "",
-		"policy":             "approval cel-go",
-		"gate":               "approval internal/agenttree adk",
-		"mcptools":           "approval adk modelcontextprotocol",
-		"store":              "approval internal/work adk go-redis",
-		"resume":             "approval policy gate internal/work internal/agenttree adk",
-		"slackui":            "approval internal/work slack-go",
-		"internal/work":      "approval",
-		"internal/agenttree": "adk",
-		"internal/auditlog":  "approval",
-		"internal/config":    "approval policy mcptools",
-		"internal/api":       "approval policy resume internal/work",
-		"internal/slacksim":  "",
-	}
-	outside := regexp.MustCompile(`adk|slack-go|go-redis|modelcontextprotocol|cel-go`)
-	for line := range strings.Lines(string(output)) {
+	packages := map[string][]string{}
+	for line := range strings.Lines(strings.ReplaceAll(string(output), module, "")) {
 		fields := strings.Fields(line)
-		name := strings.TrimPrefix(fields[0], module)
-		may, ruled := allowed[name]
-		delete(allowed, name)
-		for _, path := range fields[1:] {
-			target, own := strings.CutPrefix(path, module)
-			if !own {
-				target = outside.FindString(path)
-			}
-			guarded := (target == "slack-go" || target == "go-redis") && name != "internal/redistest"
-			if (ruled || guarded) && target != "" && !slices.Contains(strings.Fields(may), target) {
-				t.Errorf("%s imports %s", name, path)
-			}
+		packages[fields[0]] = fields[1:]
+	}
+	return packages
+}
+
+func TestImportsPointInward(t *testing.T) {
+	const frontEnds = `^(gate|resume|slackui|store|mcptools|internal/api)$`
+	// What each package must not depend on, directly or not.
+	forbidden := map[string]string{
+		"approval": `adk|slack|go-redis|cel-go|^policy$|^internal/work$|` + frontEnds,
+		"policy":   `adk|slack|go-redis|^internal/work$|` + frontEnds,
+		"gate":     `slack|go-redis|cel-go|^(resume|store)$`,
+		"mcptools": `slack|go-redis|^(gate|resume|store)$`,
+		"store":    `slack-go|^(gate|resume|slackui|internal/requests)$`,
+		"resume":   `slack-go|go-redis`,
+		"slackui":  `adk|go-redis`,
+	}
+	dependencies := list(t, "Deps")
+	for name, pattern := range forbidden {
+		if dependencies[name] == nil {
+			t.Errorf("%s is gone", name)
+		}
+		if i := slices.IndexFunc(dependencies[name], regexp.MustCompile(pattern).MatchString); i >= 0 {
+			t.Errorf("%s depends on %s", name, dependencies[name][i])
 		}
 	}
-	if len(allowed) > 0 {
-		t.Errorf("these packages are gone: %v", allowed)
+}
+
+func TestEachClientLibraryHasOneUser(t *testing.T) {
+	for name, imports := range list(t, "Imports") {
+		for library, user := range map[string]string{"slack-go": "slackui", "go-redis": "store"} {
+			uses := slices.ContainsFunc(imports, func(path string) bool { return strings.Contains(path, library) })
+			if uses && name != user && !strings.HasPrefix(name, "internal/standin/") {
+				t.Errorf("%s imports %s", name, library)
+			}
+		}
 	}
 }

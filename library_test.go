@@ -23,9 +23,10 @@ import (
 	"github.com/mastbot/mastbot"
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
-	"github.com/mastbot/mastbot/internal/scripted"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/standin/scripted"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/slackui"
 	"github.com/mastbot/mastbot/store"
@@ -207,7 +208,7 @@ func TestRecordsOutliveTheirConversations(t *testing.T) {
 	var endings []string
 	for _, r := range w.Audit() {
 		if state := approval.State(r.Event); state == approval.Succeeded || state == approval.Rejected || state == approval.Expired {
-			endings = append(endings, approval.JSON([]any{r.Event, r.Actor.Name, r.Args, r.ProposedArgs, r.Result}))
+			endings = append(endings, jsonval.Compact([]any{r.Event, r.Actor.Name, r.Args, r.ProposedArgs, r.Result}))
 		}
 	}
 	const want = `["succeeded","ana",{"n":1},null,{"n":1}] ["succeeded","ben",{"n":2},{"n":1},{"n":2}] ["rejected","ben",{"n":1},null,null] ["expired","",{"n":1},null,null]`

@@ -4,22 +4,22 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/mask"
 )
 
 // mask knows the bot's own credentials.
-func (cfg Config) mask() approval.Mask {
-	return approval.Mask{}.Knowing(cfg.Slack.BotToken, cfg.Slack.AppToken, cfg.Slack.SigningSecret, cfg.APIToken).Knowing(cfg.Secrets...).Learn(cfg.Redis.URL)
+func (cfg Config) mask() mask.Mask {
+	return mask.Mask{}.Knowing(cfg.Slack.BotToken, cfg.Slack.AppToken, cfg.Slack.SigningSecret, cfg.APIToken).Knowing(cfg.Secrets...).Learn(cfg.Redis.URL)
 }
 
 // maskedLogger masks what is logged: an error may quote anything.
-func maskedLogger(log *slog.Logger, mask approval.Mask) *slog.Logger {
-	return slog.New(maskingHandler{log.Handler(), mask})
+func maskedLogger(log *slog.Logger, secrets mask.Mask) *slog.Logger {
+	return slog.New(maskingHandler{log.Handler(), secrets})
 }
 
 type maskingHandler struct {
 	slog.Handler
-	mask approval.Mask
+	secrets mask.Mask
 }
 
 func (h maskingHandler) Handle(ctx context.Context, record slog.Record) error {
@@ -32,8 +32,8 @@ func (h maskingHandler) Handle(ctx context.Context, record slog.Record) error {
 }
 
 func (h maskingHandler) attr(a slog.Attr) slog.Attr {
-	if text := a.Value.String(); h.mask.Text(text) != text {
-		a.Value = slog.StringValue(h.mask.Text(text))
+	if text := a.Value.String(); h.secrets.Text(text) != text {
+		a.Value = slog.StringValue(h.secrets.Text(text))
 	}
 	return a
 }
@@ -42,9 +42,9 @@ func (h maskingHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
 	for i, a := range attrs {
 		attrs[i] = h.attr(a)
 	}
-	return maskingHandler{h.Handler.WithAttrs(attrs), h.mask}
+	return maskingHandler{h.Handler.WithAttrs(attrs), h.secrets}
 }
 
 func (h maskingHandler) WithGroup(name string) slog.Handler {
-	return maskingHandler{h.Handler.WithGroup(name), h.mask}
+	return maskingHandler{h.Handler.WithGroup(name), h.secrets}
 }

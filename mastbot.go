@@ -26,6 +26,7 @@ import (
 
 	"github.com/mastbot/mastbot/gate"
 	"github.com/mastbot/mastbot/internal/api"
+	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/resume"
@@ -70,8 +71,8 @@ type Bot struct {
 // New checks the configuration, connects to Redis and Slack, and starts to
 // listen. An error names what to fix. Call Run next, which releases all that.
 func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
-	mask := cfg.mask()
-	b := &Bot{log: maskedLogger(cmp.Or(cfg.Logger, slog.Default()), mask)}
+	secrets := cfg.mask()
+	b := &Bot{log: maskedLogger(cmp.Or(cfg.Logger, slog.Default()), secrets)}
 	defer func() {
 		if err != nil {
 			b.close()
@@ -99,7 +100,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	metrics := api.NewMetrics(b.store)
 	b.service = resume.New(resume.Config{
 		Agent: cfg.Agent, Policy: rules, Store: b.store, Directory: b.slack,
-		Log: b.log, Mask: mask, Retention: cfg.Retention, Observe: metrics.Observe,
+		Log: b.log, Mask: secrets, Retention: cfg.Retention, Observe: metrics.Observe,
 	})
 	b.ui = slackui.New(b.slack, b.service, b.store, b.log)
 	b.server = &http.Server{
@@ -113,7 +114,7 @@ func checkAgent(ctx context.Context, cfg Config) (*policy.Policy, error) {
 	if cfg.Agent == nil {
 		return nil, errors.New("mastbot: Config.Agent is required")
 	}
-	rules, err := policy.New(cfg.Policy)
+	rules, err := slackid.Compile(cfg.Policy)
 	if err = errors.Join(err, gate.CheckAgent(cfg.Agent)); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,6 @@
 // Package approval holds what every other part of mastbot talks about: a call
-// and its digest, a request and its states, seats and votes, argument
-// validation, masking, and audit records. It does no I/O.
+// and its digest, a request and its states, seats and votes, and
+// audit records. It does no I/O.
 package approval
 
 import (
@@ -12,12 +12,16 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/schema"
 )
 
 // Limits on the arguments of one call.
 const (
-	MaxArgsBytes = 1 << 20
-	MaxArgsDepth = 32
+	maxArgsBytes = 1 << 20
+	maxArgsDepth = 32
 )
 
 // Args is a JSON object as encoding/json decodes it.
@@ -42,8 +46,8 @@ func (c Call) ShortKey() string { return c.key(120) }
 func (c Call) key(limit int) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(c.Args)) {
-		value := Text(c.Args[name])
-		if cut := Clip(value, limit); cut != value {
+		value := jsonval.Text(c.Args[name])
+		if cut := plaintext.Clip(value, limit); cut != value {
 			value = fmt.Sprintf("%s(%d bytes)", cut, len(value))
 		}
 		parts = append(parts, name+"="+value)
@@ -62,7 +66,7 @@ func (c Call) Digest(salt string) string {
 
 // Digest is the salted SHA-256 of a JSON value, in hex.
 func Digest(salt string, value any) string {
-	sum := sha256.Sum256([]byte(JSON([]any{salt, value})))
+	sum := sha256.Sum256([]byte(jsonval.Compact([]any{salt, value})))
 	return hex.EncodeToString(sum[:])
 }
 
@@ -70,21 +74,21 @@ func Digest(salt string, value any) string {
 // never nil. It refuses arguments past the limits, and numbers so large that
 // decoding may have rounded them.
 func Normalize(args Args) (Args, error) {
-	var text strings.Builder
-	if err := encoder(&text).Encode(args); err != nil {
+	text, err := jsonval.Encode(args)
+	if err != nil {
 		return nil, fmt.Errorf("the arguments are not JSON: %w", err)
 	}
-	if size := text.Len() - 1; size > MaxArgsBytes {
+	if size := len(text); size > maxArgsBytes {
 		return nil, fmt.Errorf("the arguments are %d bytes; the limit is 1 MiB", size)
 	}
 	var clean Args
-	if err := json.Unmarshal([]byte(text.String()), &clean); err != nil {
+	if err := json.Unmarshal([]byte(text), &clean); err != nil {
 		return nil, fmt.Errorf("the arguments are not JSON: %w", err)
 	}
 	if clean == nil {
 		return Args{}, nil
 	}
-	problems := FieldErrors{}
+	problems := schema.FieldErrors{}
 	for name, value := range clean {
 		if problem := outOfBounds(value, 1); problem != "" {
 			problems[name] = problem
@@ -97,13 +101,13 @@ func Normalize(args Args) (Args, error) {
 }
 
 func outOfBounds(value any, depth int) string {
-	if depth > MaxArgsDepth {
-		return fmt.Sprintf("is nested more than %d levels deep", MaxArgsDepth)
+	if depth > maxArgsDepth {
+		return fmt.Sprintf("is nested more than %d levels deep", maxArgsDepth)
 	}
 	if n, ok := value.(float64); ok && math.Abs(n) >= 1<<53 {
 		return "holds a number of 2^53 or more, which JSON would round"
 	}
-	for _, child := range children(value) {
+	for _, child := range jsonval.Children(value) {
 		if problem := outOfBounds(child, depth+1); problem != "" {
 			return problem
 		}

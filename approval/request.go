@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/mastbot/mastbot/internal/mask"
 )
 
 // State is where a request stands.
@@ -78,7 +80,7 @@ type Request struct {
 	Proposed  Args            `json:"proposed,omitzero"` // the agent's arguments, once edited
 	Schema    json.RawMessage `json:"schema,omitempty"`
 	Salt      string          `json:"salt"`
-	Mask      Mask            `json:"mask,omitzero"`
+	Mask      mask.Mask       `json:"mask,omitzero"`
 	Purpose   string          `json:"purpose,omitempty"` // the agent's stated reason, masked
 	Requester Person          `json:"requester,omitzero"`
 	Preview   *Preview        `json:"preview,omitempty"`

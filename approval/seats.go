@@ -2,18 +2,12 @@ package approval
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"time"
 )
 
 // AnyApprover is the role that every named approver holds.
 const AnyApprover = "*"
-
-var userGroupID = regexp.MustCompile(`^S[A-Z0-9]{2,}$`)
-
-// IsUserGroup reports whether id is a Slack user group's.
-func IsUserGroup(id string) bool { return userGroupID.MatchString(id) }
 
 // Person is someone in Slack. Name is their name in the configuration, if any.
 type Person struct {
@@ -39,6 +33,8 @@ type Seat struct {
 	Role  string   `json:"role"`
 	Count int      `json:"count"`
 	Who   []string `json:"who"` // Slack user and user group IDs
+	// HasGroup is set if Who names a user group, whose size is not known here.
+	HasGroup bool `json:"has_group,omitempty"`
 }
 
 // Terms are what policy demands of one call.
@@ -62,10 +58,10 @@ func (t Terms) ShutOut(requester string) bool {
 	}
 	roles := map[string][]string{}
 	for _, seat := range t.Seats {
+		if seat.HasGroup || t.Backup.HasGroup {
+			return false
+		}
 		for _, id := range slices.Concat(seat.Who, t.Backup.Who) {
-			if IsUserGroup(id) { // its size is Slack's to say
-				return false
-			}
 			roles[id] = append(roles[id], seat.Role)
 		}
 	}

@@ -66,7 +66,7 @@ func TestShutOut(t *testing.T) {
 		"the requester may":        {Terms{Seats: pair, RequesterMayApprove: true}, false},
 		"a backup can stand in":    {Terms{Seats: pair, Backup: Seat{Role: "cy", Who: []string{"U0CY"}}}, false},
 		"the backup is who asked":  {Terms{Seats: pair, Backup: Seat{Role: "ana", Who: []string{"U0ANA"}}}, true},
-		"a user group may be more": {Terms{Seats: []Seat{{Role: "sre", Count: 2, Who: []string{"S0SRE"}}}}, false},
+		"a user group may be more": {Terms{Seats: []Seat{{Role: "sre", Count: 2, Who: []string{"S0SRE"}, HasGroup: true}}}, false},
 	} {
 		if c.terms.ShutOut("U0ANA") != c.want || c.terms.ShutOut("U0SAM") {
 			t.Error(name)

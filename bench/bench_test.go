@@ -22,8 +22,8 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/rig"
-	"github.com/mastbot/mastbot/internal/scripted"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/standin/scripted"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/resume"

@@ -16,8 +16,8 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
 type contender interface {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
 func TestTheExportIsFilteredSignedAndVerified(t *testing.T) {
@@ -28,7 +28,7 @@ func TestTheExportIsFilteredSignedAndVerified(t *testing.T) {
 			t.Errorf("%q gave %d lines, counted as %d; want %d", filter, len(lines)-1, last.Count, want)
 		}
 	}
-	if got := approval.JSON(w.Audit()[7]); !rig.Has(got, `"event":"succeeded"`, `"actor":{"name":"ben","slack_id":"U0BEN"}`,
+	if got := jsonval.Compact(w.Audit()[7]); !rig.Has(got, `"event":"succeeded"`, `"actor":{"name":"ben","slack_id":"U0BEN"}`,
 		`"args":{"deployment":"web","replicas":2}`, `"proposed_args":{"deployment":"web","replicas":9}`, `"result":{"output":"done"}`) {
 		t.Fatalf("record 8 is %s", got)
 	}

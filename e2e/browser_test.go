@@ -13,8 +13,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
 var demoURL = regexp.MustCompile(`http://127\.0\.0\.1:\d+/`)

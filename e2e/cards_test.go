@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/rig"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
 
 func manifest(lines int, image string) string {
@@ -95,7 +95,7 @@ func overhear(w *rig.World) func() string {
 	w.Slack.Intercept(func(c slacksim.Call) *slacksim.Fault {
 		mu.Lock()
 		defer mu.Unlock()
-		all.WriteString(approval.JSON(c.Args))
+		all.WriteString(jsonval.Compact(c.Args))
 		return nil
 	})
 	return func() string {
@@ -128,12 +128,12 @@ func TestSecretsReachTheToolAndNothingElse(t *testing.T) {
 	w.Reply(w.Follow(thread, ana, rig.Say("Later "+echo)).Message, "Later echo")
 
 	args["url"], args["manifest"] = "postgres://app:"+inURL+"@db/billing", strings.Replace(args["manifest"].(string), "name: db", "name: db2", 1)
-	if got := w.Tools.Runs()[0].Args; approval.JSON(got) != approval.JSON(args) {
+	if got := w.Tools.Runs()[0].Args; jsonval.Compact(got) != jsonval.Compact(args) {
 		t.Fatalf("the tool got %v", got)
 	}
 	records := w.Audit()
 	shown, _ := w.Command("approvals", "show", "--json", records[0].Request)
-	lacks(t, sent()+approval.JSON(review)+bot.Output()+approval.JSON(records)+shown, secrets...)
+	lacks(t, sent()+jsonval.Compact(review)+bot.Output()+jsonval.Compact(records)+shown, secrets...)
 }
 
 func TestASecretFromAnEarlierReadIsMaskedInANote(t *testing.T) {
@@ -146,7 +146,7 @@ func TestASecretFromAnEarlierReadIsMaskedInANote(t *testing.T) {
 	w.Submit(ana, "Note", "It is made-up-Read-4Uc.")
 	w.Finished(thread)
 	w.Reply(w.Card(1), "*succeeded*")
-	lacks(t, sent()+review.String()+approval.JSON(w.Audit()), "made-up-Read-4Uc")
+	lacks(t, sent()+review.String()+jsonval.Compact(w.Audit()), "made-up-Read-4Uc")
 }
 
 func TestHostileTextIsShownLiterallyEverywhere(t *testing.T) {

@@ -19,9 +19,10 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
 
 var (
@@ -329,7 +330,7 @@ func (c *chaos) decide(name, first, second string) bool {
 func (c *chaos) audit(mutant bool) {
 	runs, verdicts, endings := map[string][]rig.Args{}, map[string][]approval.Record{}, map[string]approval.Record{}
 	for _, run := range c.Tools.Runs() {
-		name := approval.Text(run.Args["name"])
+		name := jsonval.Text(run.Args["name"])
 		runs[name] = append(runs[name], run.Args)
 	}
 	states := map[approval.Event]int{}
@@ -351,7 +352,7 @@ func (c *chaos) audit(mutant bool) {
 			c.violate("double run: %s ran %d times", name, len(ran))
 		case len(verdicts[name]) > 1:
 			c.violate("two verdicts: %s was %s and %s", name, verdict.Event, verdicts[name][1].Event)
-		case len(ran) == 1 && (verdict.Event == "rejected" || approval.JSON(ran[0]) != approval.JSON(verdict.Args)):
+		case len(ran) == 1 && (verdict.Event == "rejected" || jsonval.Compact(ran[0]) != jsonval.Compact(verdict.Args)):
 			c.violate("run without approval: %s ran with %v after %q", name, ran[0], verdict.Event)
 		case ending.Event == "" || (ending.Event == "succeeded") != (len(ran) == 1) && ending.Event != "unknown":
 			c.violate("false ending: %s is %q after %d runs", name, ending.Event, len(ran))

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
 
 func TestCheckPassesAndListsEveryTool(t *testing.T) {
@@ -36,7 +36,7 @@ rules: [{name: small, tools: [scale], when: "args.replicas < 5", require: {ana: 
 func TestCheckWarnsOfWhatIsProbablyNotMeant(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t, rig.Options{
-		Servers: "ops: {command: " + rig.Build(t, "./internal/rig/mcpserver") + ", env: {RIG_URL: '${RIG_URL}'}, tools: [scale, wype]}",
+		Servers: "ops: {command: " + rig.Build(t, "./internal/standin/rig/mcpserver") + ", env: {RIG_URL: '${RIG_URL}'}, tools: [scale, wype]}",
 		Policy: `deny: [{tools: [scale], when: "args.size() > 0 && has(args.replica) && args.replicas > 50"}]
 rules: [{tools: [scale], require: {ana: 1}, requester_may_approve: false}]`,
 	})

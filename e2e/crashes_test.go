@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
 
 func TestFiftyClicksOnThreeReplicasGiveOneVerdict(t *testing.T) {
@@ -109,7 +109,7 @@ func TestAServerThatDiesAfterTheEffectEndsUnknownAndIsRestarted(t *testing.T) {
 			w, serve := rig.New(t, rig.Options{}), func() {}
 			if address := "127.0.0.1:" + strconv.Itoa(redistest.FreePort(t)); transport == "http" {
 				serve = func() {
-					rig.Spawn(t, w.Environ(), rig.Build(t, "./internal/rig/mcpserver"), address)
+					rig.Spawn(t, w.Environ(), rig.Build(t, "./internal/standin/rig/mcpserver"), address)
 					redistest.Eventually(t, "the server", func() bool { c, err := net.Dial("tcp", address); return err == nil && c.Close() == nil })
 				}
 				w.Servers = "ops: {url: 'http://" + address + "'}"
@@ -133,7 +133,7 @@ func TestAServerThatDiesAfterTheEffectEndsUnknownAndIsRestarted(t *testing.T) {
 }
 
 func TestATimeoutEndsUnknown(t *testing.T) {
-	w, _ := start(t, rig.Options{Servers: "ops: {command: " + rig.Build(t, "./internal/rig/mcpserver") + ", env: {RIG_URL: '${RIG_URL}'}, timeout: 1s}"})
+	w, _ := start(t, rig.Options{Servers: "ops: {command: " + rig.Build(t, "./internal/standin/rig/mcpserver") + ", env: {RIG_URL: '${RIG_URL}'}, timeout: 1s}"})
 	holdTool(w)
 	thread := w.Ask(ana, scale(2))
 	w.Click(ana, w.Card(1), "Approve")

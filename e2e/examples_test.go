@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
 // example returns a shipped file, with the rig's people and channel in it and further replacements made.

@@ -6,9 +6,9 @@ import (
 	"os"
 	"testing"
 
-	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
 var saveFormat = flag.String("format.save", "", "write what this version stores to a `file`, to pin a new format")
@@ -49,8 +49,8 @@ func TestFormat1StillOpens(t *testing.T) {
 	w.Ran("apply(manifest=new, password=made-up-5Vb)")
 	w.Logged("requested approved approved started succeeded requested edited approved started succeeded")
 	results, _ := w.Model.Heard(old.Thread.Plan)
-	contains(t, approval.JSON(results), `"note":"From before."`, `"approved_by":"ana, ben"`)
-	lacks(t, approval.JSON(w.Audit()), "made-up-5Vb")
+	contains(t, jsonval.Compact(results), `"note":"From before."`, `"approved_by":"ana, ben"`)
+	lacks(t, jsonval.Compact(w.Audit()), "made-up-5Vb")
 }
 
 func saveStore(w *rig.World) {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
 func shell(t *testing.T, dir, script string) string {

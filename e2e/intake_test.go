@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
 func openings(w *rig.World) []rig.Message {
@@ -104,7 +104,7 @@ func TestAnAlertOpensOneThreadUntilItIsResolved(t *testing.T) {
 func TestServeRefusesToStartAndNamesTheFix(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t, rig.Options{Redis: redistest.Real(t)})
-	server := "{command: " + rig.Build(t, "./internal/rig/mcpserver") + ", env: {RIG_URL: '${RIG_URL}'}}"
+	server := "{command: " + rig.Build(t, "./internal/standin/rig/mcpserver") + ", env: {RIG_URL: '${RIG_URL}'}}"
 	redis := func(args ...string) string { return "REDIS_URL=" + redistest.Real(t, args...).URL }
 	replicated := redistest.Real(t)
 	replicated.Replica()

@@ -17,8 +17,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
 // cluster is a real API server on loopback. It has no controllers and no nodes, so no pod runs.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

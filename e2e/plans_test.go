@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/rig"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
 
 var abc = slices.Concat(step("a"), step("b"), step("c"))
@@ -28,7 +28,7 @@ func TestAPlanRunsInOrderHoweverItIsApproved(t *testing.T) {
 	w.Click(ana, b, "Approve")
 	w.Finished(thread)
 	w.Ran("step(name=a)", "step(name=b)", "step(name=c)")
-	if results, requests := w.Model.Heard(thread.Plan); requests != 2 || strings.Count(approval.JSON(results), "succeeded") != 3 {
+	if results, requests := w.Model.Heard(thread.Plan); requests != 2 || strings.Count(jsonval.Compact(results), "succeeded") != 3 {
 		t.Fatalf("the model was asked %d times, and last heard %v", requests, results)
 	}
 }
@@ -110,7 +110,7 @@ func TestAMessageToAParkedConversationIsHeld(t *testing.T) {
 	w.Shows(w.Card(1), "*withdrawn* by <@U0SAM>")
 	w.Shows(w.Card(2), "*withdrawn*")
 	w.Finished(second)
-	if results, _ := w.Model.Heard(second.Plan); strings.Count(approval.JSON(results), `"status":"withdrawn"`) != 2 {
+	if results, _ := w.Model.Heard(second.Plan); strings.Count(jsonval.Compact(results), `"status":"withdrawn"`) != 2 {
 		t.Fatalf("the model heard %v", results)
 	}
 	w.Ran()
@@ -177,8 +177,8 @@ func TestLimitsGiveAClearRefusal(t *testing.T) {
 	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: strings.Repeat("y", 300<<10)} })
 	thread := w.Ask(ana, read, rig.Say("Read it."))
 	w.Reply(thread.Message, "Read it.")
-	if results, _ := w.Model.Heard(thread.Plan); len(approval.JSON(results)) > 256<<10 || results[0]["truncated"] == nil {
-		t.Fatalf("the model was given %d bytes", len(approval.JSON(results)))
+	if results, _ := w.Model.Heard(thread.Plan); len(jsonval.Compact(results)) > 256<<10 || results[0]["truncated"] == nil {
+		t.Fatalf("the model was given %d bytes", len(jsonval.Compact(results)))
 	}
 }
 
@@ -204,7 +204,7 @@ func TestAFailingModelDelaysNoVerdictAndRepeatsNoCall(t *testing.T) {
 	again := w.Follow(thread, ana)
 	w.Finished(again)
 	results, _ := w.Model.Heard(again.Plan)
-	contains(t, approval.JSON(results), "succeeded")
+	contains(t, jsonval.Compact(results), "succeeded")
 	w.Ran("scale(deployment=web, replicas=2)")
 }
 

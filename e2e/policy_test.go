@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
 
 func TestSeatsNeedDifferentPeople(t *testing.T) {
@@ -191,7 +191,7 @@ func TestAToolThatIsGoneLapses(t *testing.T) {
 	w, bot := start(t, rig.Options{})
 	thread := w.Ask(ana, rig.Call("wipe", nil))
 	card := w.Card(1)
-	w.Servers = "ops: {command: " + rig.Build(t, "./internal/rig/mcpserver") + ", env: {RIG_URL: '${RIG_URL}'}, tools: [scale]}"
+	w.Servers = "ops: {command: " + rig.Build(t, "./internal/standin/rig/mcpserver") + ", env: {RIG_URL: '${RIG_URL}'}, tools: [scale]}"
 	w.Configure("", "")
 	w.Restart(bot)
 	w.Click(ana, card, "Approve")

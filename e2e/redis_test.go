@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
 func ready(t *testing.T, bot *rig.Bot) {

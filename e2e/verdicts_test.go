@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mastbot/mastbot/internal/rig"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
 
 func TestApproveRunsTheToolOnceAsShown(t *testing.T) {
@@ -176,7 +176,7 @@ func TestOnlyWhatIsNamedReadOnlySkipsTheCard(t *testing.T) {
 }
 
 func TestTrustedHintsAndPrefixes(t *testing.T) {
-	server := "{command: " + rig.Build(t, "./internal/rig/mcpserver") + ", env: {RIG_URL: '${RIG_URL}'}"
+	server := "{command: " + rig.Build(t, "./internal/standin/rig/mcpserver") + ", env: {RIG_URL: '${RIG_URL}'}"
 	w, _ := start(t, rig.Options{Servers: "a: " + server + ", prefix: a_, trust_read_only_hints: true}\nb: " + server + ", tools: [scale]}"})
 	w.Finished(w.Ask(ana, rig.Call("a_list_pods", nil)), `"output":"done"`)
 	w.Finished(w.Ask(ana, rig.Call("wipe", nil)), "not found")

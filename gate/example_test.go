@@ -17,7 +17,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
-	"github.com/mastbot/mastbot/internal/scripted"
+	"github.com/mastbot/mastbot/internal/standin/scripted"
 )
 
 // atMost20 is a Gate. A *policy.Policy is another.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 func TestNewRefusesAnIncompleteConfig(t *testing.T) {
@@ -150,7 +151,7 @@ func TestEachPolicy(t *testing.T) {
 		cfg := config()
 		cfg.Policy = policy
 		s := gated(t, cfg, call("scale", args{"replicas": 0}), call("get", args{"name": "secret"}), call("get", nil))
-		if len(s.ask()) > 0 || strings.Count(approval.JSON(s.heard), "Never that.") != 2 {
+		if len(s.ask()) > 0 || strings.Count(jsonval.Compact(s.heard), "Never that.") != 2 {
 			t.Fatalf("under %s the model heard %v", policy, s.heard)
 		}
 		s.ran("get()")
@@ -188,7 +189,7 @@ func TestWhatAToolDoesDecidesTheState(t *testing.T) {
 				s := newStage(t)
 				s.use(s.agent(llmagent.Config{Tools: []tool.Tool{act}}, call("act", nil)), must(gate.Plugins(config()))...)
 				s.answer(s.ask()[0], approve)
-				if s.told(c.told); strings.Contains(approval.JSON(s.heard), "goroutine") {
+				if s.told(c.told); strings.Contains(jsonval.Compact(s.heard), "goroutine") {
 					t.Fatal("the model was given a stack trace")
 				}
 			})

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/adk/v2/session"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 // Fate is what the gate does with a proposed call.
@@ -114,7 +115,7 @@ func (l *stateLedger) Finish(ctx agent.Context, e approval.Ending) (*approval.En
 	case e.State == approval.Rejected && !l.claim(ctx):
 		return nil, errAnswered
 	}
-	return &e, ctx.State().Set(endedKeyPrefix+ctx.FunctionCallID(), approval.JSON(e))
+	return &e, ctx.State().Set(endedKeyPrefix+ctx.FunctionCallID(), jsonval.Compact(e))
 }
 
 // asParked reports whether call is the one that was parked under its ID. ADK

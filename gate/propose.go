@@ -10,6 +10,9 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/agenttree"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/schema"
 )
 
 var verdictFormat = sync.OnceValue(func() map[string]any {
@@ -47,7 +50,7 @@ func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any)
 	var invalid error
 	p.Call, invalid = callOf(ctx, t, args)
 	if invalid == nil {
-		invalid = approval.ParseSchema(p.Schema).Validate(p.Call.Args)
+		invalid = schema.Parse(p.Schema).Validate(p.Call.Args)
 	}
 	ruling := g.judge(p.Call)
 	p.Mutating = ruling.Class != approval.ReadOnly
@@ -58,7 +61,7 @@ func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any)
 	case ruling.Class == approval.Denied:
 		p.Fate, p.Reason = FateDenied, ruling.Reason
 	case notRun != nil:
-		p.Fate, p.Reason = FateNotRun, approval.Text(notRun)
+		p.Fate, p.Reason = FateNotRun, jsonval.Text(notRun)
 	case !p.Mutating:
 		p.Fate = FateRead
 	case g.Policy == OnMutationApply:
@@ -88,11 +91,11 @@ func callOf(ctx agent.Context, t tool.Tool, args map[string]any) (call approval.
 	return call, err
 }
 
-func (g *writeGate) log(ctx agent.Context, event string, call approval.Call, schema json.RawMessage, key, text string) {
+func (g *writeGate) log(ctx agent.Context, event string, call approval.Call, declared json.RawMessage, key, text string) {
 	if !g.Logger.Enabled(ctx, slog.LevelInfo) {
 		return
 	}
-	mask := approval.Mask{}.LearnArgs(call.Args, approval.ParseSchema(schema))
-	g.Logger.InfoContext(ctx, "write gate: "+event, "call", CallKey(call.Tool, mask.Args(call.Args)),
-		"call_id", ctx.FunctionCallID(), "session", ctx.SessionID(), key, mask.Text(text))
+	secrets := mask.Mask{}.LearnArgs(call.Args, schema.Parse(declared))
+	g.Logger.InfoContext(ctx, "write gate: "+event, "call", CallKey(call.Tool, secrets.Args(call.Args)),
+		"call_id", ctx.FunctionCallID(), "session", ctx.SessionID(), key, secrets.Text(text))
 }

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/adk/v2/tool"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 const noWorkaround = "Do not retry this call, and do not try to get the same effect another way. Tell the user."
@@ -86,7 +87,7 @@ func tell(ctx agent.Context, t tool.Tool, proposed map[string]any, e *approval.E
 			ProposedKey: CallKey(t.Name(), proposed), ProposedArgs: proposed,
 			ExecutedKey: CallKey(t.Name(), e.Edited), ExecutedArgs: e.Edited,
 		}
-		if err := ctx.State().Set(EditStateKey(ctx.FunctionCallID()), approval.JSON(edit)); err != nil {
+		if err := ctx.State().Set(EditStateKey(ctx.FunctionCallID()), jsonval.Compact(edit)); err != nil {
 			return abort(ctx, err)
 		}
 	}

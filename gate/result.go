@@ -10,6 +10,8 @@ import (
 	"google.golang.org/adk/v2/tool"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 const (
@@ -22,7 +24,7 @@ func afterTool(ctx agent.Context, t tool.Tool, _, result map[string]any, err err
 	switch {
 	case ctx.ToolConfirmation() != nil || isHandOff(t):
 	case err != nil && len(err.Error()) > maxResultBytes:
-		return map[string]any{"error": approval.Clip(err.Error(), maxErrorLength), "truncated": "The error was cut."}, nil
+		return map[string]any{"error": plaintext.Clip(err.Error(), maxErrorLength), "truncated": "The error was cut."}, nil
 	case err != nil:
 	case result == nil && t.IsLongRunning():
 		return map[string]any{"status": "started"}, nil // ADK reruns a long-running tool that has no result
@@ -37,7 +39,7 @@ func afterTool(ctx agent.Context, t tool.Tool, _, result map[string]any, err err
 // bounded returns a result in JSON's types, cut to the limit. The cut keeps the
 // structure, so that masking can still find secrets by their keys.
 func bounded(result map[string]any) (_ approval.Args, cut bool) {
-	text := approval.JSON(result)
+	text := jsonval.Compact(result)
 	plain, err := decode[approval.Args](text)
 	if err != nil {
 		plain = approval.Args{}
@@ -54,7 +56,7 @@ func bounded(result map[string]any) (_ approval.Args, cut bool) {
 func trim(value any, budget *int) any {
 	switch v := value.(type) {
 	case string:
-		for size := len(approval.JSON(v)); size > *budget && v != ""; size = len(approval.JSON(v)) {
+		for size := len(jsonval.Compact(v)); size > *budget && v != ""; size = len(jsonval.Compact(v)) {
 			v = strings.ToValidUTF8(v[:len(v)*max(*budget, 0)/(size+1)], "")
 		}
 		value = v
@@ -70,7 +72,7 @@ func trim(value any, budget *int) any {
 		// Small members first: they tend to say what the large ones are.
 		sizes := map[string]int{}
 		for key, child := range v {
-			sizes[key] = len(approval.JSON(child))
+			sizes[key] = len(jsonval.Compact(child))
 		}
 		for _, key := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(v))), func(a, b string) int { return sizes[a] - sizes[b] }) {
 			if *budget -= len(key) + 4; *budget > 0 {
@@ -79,6 +81,6 @@ func trim(value any, budget *int) any {
 		}
 		return kept
 	}
-	*budget -= len(approval.JSON(value))
+	*budget -= len(jsonval.Compact(value))
 	return value
 }

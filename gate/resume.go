@@ -12,6 +12,8 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/agenttree"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/schema"
 )
 
 type runnable interface {
@@ -87,11 +89,11 @@ func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, ve
 	if err != nil {
 		return call, err
 	}
-	schema := approval.ParseSchema(agenttree.SchemaOf(t))
-	if problem := schema.Unusable(); problem != nil && verdict.Verdict == OutcomeEdit {
+	declared := schema.Parse(agenttree.SchemaOf(t))
+	if problem := declared.Unusable(); problem != nil && verdict.Verdict == OutcomeEdit {
 		return call, fmt.Errorf("the edit was refused, as it cannot be checked: %w", problem)
 	}
-	if err := schema.Validate(call.Args); err != nil {
+	if err := declared.Validate(call.Args); err != nil {
 		return call, fmt.Errorf("the arguments do not fit the tool: %w", err)
 	}
 	switch ruling := g.judge(call); {
@@ -138,5 +140,5 @@ func run(ctx agent.Context, t tool.Tool, args approval.Args) (state approval.Sta
 	default:
 		state = approval.Failed
 	}
-	return state, nil, approval.Clip(reason, maxErrorLength)
+	return state, nil, plaintext.Clip(reason, maxErrorLength)
 }

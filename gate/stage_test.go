@@ -21,7 +21,8 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
-	"github.com/mastbot/mastbot/internal/scripted"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/standin/scripted"
 )
 
 type args = map[string]any
@@ -179,7 +180,7 @@ func (s *stage) ran(want ...string) {
 func (s *stage) told(parts ...string) {
 	s.t.Helper()
 	for _, part := range parts {
-		if heard := approval.JSON(s.heard); !strings.Contains(heard, part) {
+		if heard := jsonval.Compact(s.heard); !strings.Contains(heard, part) {
 			s.t.Fatalf("the model was told %.600s, without %q", heard, part)
 		}
 	}

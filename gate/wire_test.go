@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/adk/v2/tool/toolconfirmation"
 
-	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 func roundTrip[T any](value any, into *T) T {
@@ -35,8 +35,8 @@ func TestVerdictsSurviveTheWire(t *testing.T) {
 	} {
 		body := gate.ConfirmationResponse(v)
 		got := must(gate.DecodeVerdict(new(roundTrip(body, &toolconfirmation.ToolConfirmation{}))))
-		if v.Scope = gate.ScopeOnce; approval.JSON(body) != want || !reflect.DeepEqual(got, v) {
-			t.Errorf("%s came back as %+v", approval.JSON(body), got)
+		if v.Scope = gate.ScopeOnce; jsonval.Compact(body) != want || !reflect.DeepEqual(got, v) {
+			t.Errorf("%s came back as %+v", jsonval.Compact(body), got)
 		}
 	}
 }

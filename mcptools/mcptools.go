@@ -19,7 +19,7 @@ import (
 	"google.golang.org/adk/v2/agent"
 	"google.golang.org/adk/v2/tool"
 
-	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 // Server says how to reach one MCP server: by Command or by URL.
@@ -143,7 +143,7 @@ func (s *Set) Unmatched() error {
 	var faults []error
 	for _, srv := range s.servers {
 		for _, pattern := range srv.Tools {
-			if !slices.ContainsFunc(tools, func(t *remoteTool) bool { return t.server == srv && approval.Glob(pattern, t.spec.Name) }) {
+			if !slices.ContainsFunc(tools, func(t *remoteTool) bool { return t.server == srv && plaintext.Glob(pattern, t.spec.Name) }) {
 				faults = append(faults, fmt.Errorf("%s has no tool named %q; correct its tools, or remove that key to see them all", srv.name, pattern))
 			}
 		}

@@ -20,7 +20,8 @@ import (
 	"google.golang.org/adk/v2/agent"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/rig"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/mcptools"
 )
 
@@ -57,7 +58,7 @@ func TestACallWhoseConnectionDropsIsNotSentAgain(t *testing.T) {
 	if _, err := call(nil); !errors.Is(err, approval.ErrOutcomeUnknown) || runs.Load() != 1 {
 		t.Fatalf("%d runs: %v", runs.Load(), err)
 	}
-	if result, err := call(nil); approval.JSON(result) != `{"output":{"args":{},"key":"k"}}` {
+	if result, err := call(nil); jsonval.Compact(result) != `{"output":{"args":{},"key":"k"}}` {
 		t.Fatal(result, err)
 	}
 }
@@ -65,7 +66,7 @@ func TestACallWhoseConnectionDropsIsNotSentAgain(t *testing.T) {
 func TestAHungServerTimesOutAndIsReplaced(t *testing.T) {
 	tools, pidFile := rig.NewTools(t), t.TempDir()+"/pid"
 	call := connect(t, mcptools.Server{
-		Command: "sh", Args: []string{"-c", fmt.Sprintf("echo $$ >%q; exec %q", pidFile, rig.Build(t, "./internal/rig/mcpserver"))},
+		Command: "sh", Args: []string{"-c", fmt.Sprintf("echo $$ >%q; exec %q", pidFile, rig.Build(t, "./internal/standin/rig/mcpserver"))},
 		Env: map[string]string{"RIG_URL": tools.URL}, Tools: []string{"apply"}, Timeout: 2 * time.Second,
 	})
 	text, _ := os.ReadFile(pidFile)

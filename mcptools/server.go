@@ -14,7 +14,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 // connectTimeout allows for a launcher that first downloads the server.
@@ -81,7 +83,7 @@ func (s *server) redact(text string) string {
 	if s.URL != "" {
 		text = strings.ReplaceAll(text, s.URL, "the server's URL")
 	}
-	return approval.Mask{}.Learn(approval.JSON([]map[string]string{s.Env, s.Headers})).Text(text)
+	return mask.Mask{}.Learn(jsonval.Compact([]map[string]string{s.Env, s.Headers})).Text(text)
 }
 
 func (s *server) forget(session *connection) {
@@ -151,7 +153,7 @@ func (s *server) offered(ctx context.Context, session *connection) (tools []*rem
 		if err != nil {
 			return nil, errors.New("cannot list tools: " + s.redact(err.Error()))
 		}
-		if s.Tools == nil || slices.ContainsFunc(s.Tools, func(pattern string) bool { return approval.Glob(pattern, spec.Name) }) {
+		if s.Tools == nil || slices.ContainsFunc(s.Tools, func(pattern string) bool { return plaintext.Glob(pattern, spec.Name) }) {
 			tools = append(tools, &remoteTool{s, spec})
 		}
 	}

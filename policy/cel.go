@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 // costLimit lets an expression scan a 1 MiB argument a few times, and stops a runaway loop.
@@ -39,7 +40,7 @@ var callEnv = sync.OnceValues(func() (*cel.Env, error) {
 		cel.OptionalTypes(), ext.Strings(), cel.CrossTypeNumericComparisons(true),
 		text("cleanPath", cel.StringType, func(s string) ref.Val { return types.String(path.Clean(s)) }),
 		text("yaml", cel.ListType(cel.DynType), func(s string) ref.Val {
-			documents, err := approval.ParseYAML(s)
+			documents, err := jsonval.ParseYAML(s)
 			if err != nil {
 				return types.WrapErr(err)
 			}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"time"
 
@@ -13,11 +12,6 @@ import (
 )
 
 const maxSeats = 20
-
-var channelID = regexp.MustCompile(`^[CG][A-Z0-9]{2,}$`)
-
-// IsChannel reports whether id has the form of a Slack channel ID.
-func IsChannel(id string) bool { return channelID.MatchString(id) }
 
 // New checks a Config and compiles it. The error joins one *Error for each fault.
 func New(config Config) (*Policy, error) {
@@ -76,9 +70,6 @@ func (c *compiler) selective(m matcher) matcher {
 }
 
 func (c *compiler) terms(path string, own Terms, terms approval.Terms) approval.Terms {
-	if own.Channel != "" && !IsChannel(own.Channel) {
-		c.fault(path+".channel", "%q is not a channel ID; copy the ID (like C0123456789) from the bottom of the channel's details in Slack", own.Channel)
-	}
 	terms.Channel = cmp.Or(own.Channel, terms.Channel)
 	terms.RemindAfter = cmp.Or(own.RemindAfter, terms.RemindAfter)
 	terms.ExpireAfter = cmp.Or(own.ExpireAfter, terms.ExpireAfter)
@@ -115,7 +106,7 @@ func (c *compiler) seats(path string, require map[string]int) (seats []approval.
 		}
 		seat := c.seat(role, require[role])
 		seats = append(seats, seat)
-		if slices.ContainsFunc(seat.Who, approval.IsUserGroup) { // its size is Slack's to say
+		if seat.HasGroup {
 			candidates = append(candidates, slices.Repeat([][]string{{role}}, seat.Count)...)
 		}
 	}

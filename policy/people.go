@@ -3,15 +3,12 @@ package policy
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/mastbot/mastbot/approval"
 )
 
 const everyone = "everyone"
-
-var userID = regexp.MustCompile(`^[UW][A-Z0-9]{2,}$`)
 
 func (c *compiler) checkPeople() {
 	if len(c.config.Approvers) == 0 {
@@ -21,12 +18,12 @@ func (c *compiler) checkPeople() {
 	for _, name := range slices.Sorted(maps.Keys(c.config.Approvers)) {
 		id, path := c.config.Approvers[name], "approvers."+name
 		switch {
-		case !userID.MatchString(id):
-			c.fault(path, "%q is not a Slack user ID; use \"Copy member ID\" in the person's Slack profile (like U0123456789)", id)
+		case id == "":
+			c.fault(path, "has no ID")
 		case owners[id] != "":
 			c.fault(path, "%s is already listed as %s; list a person once", id, owners[id])
-		case reserved(name) || approval.IsUserGroup(name):
-			c.fault(path, "this name is reserved or looks like a user group ID; choose another")
+		case reserved(name):
+			c.fault(path, "this name is reserved; choose another")
 		}
 		owners[id] = name
 	}
@@ -36,11 +33,6 @@ func (c *compiler) checkPeople() {
 		}
 		if len(c.config.Groups[group]) == 0 {
 			c.fault("groups."+group, "has no members")
-		}
-		for i, member := range c.config.Groups[group] {
-			if _, known := c.config.Approvers[member]; !known && !approval.IsUserGroup(member) {
-				c.fault(fmt.Sprintf("groups.%s[%d]", group, i), "%q is neither a name under approvers nor a Slack user group ID (like S0123456789)", member)
-			}
 		}
 	}
 	for i, role := range c.config.Requesters {
@@ -72,6 +64,8 @@ func (p *Policy) seat(role string, count int) approval.Seat {
 	for _, member := range members {
 		if id, named := p.config.Approvers[member]; named {
 			member = id
+		} else {
+			seat.HasGroup = true
 		}
 		seat.Who = append(seat.Who, member)
 	}
@@ -87,11 +81,14 @@ func (p *Policy) Approvers() []approval.Person {
 	return people
 }
 
-// UserGroups lists the Slack user groups whose members hold a role.
+// UserGroups lists the user groups whose members hold a role: each member of a group that is no approver's name.
 func (p *Policy) UserGroups() []string {
 	all := slices.Concat(slices.Collect(maps.Values(p.config.Groups))...)
 	slices.Sort(all)
-	return slices.DeleteFunc(slices.Compact(all), func(member string) bool { return !approval.IsUserGroup(member) })
+	return slices.DeleteFunc(slices.Compact(all), func(member string) bool {
+		_, named := p.config.Approvers[member]
+		return named
+	})
 }
 
 // Name returns the approver's name for a person with these Slack IDs, or "".

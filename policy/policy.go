@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 // Policy is a checked Config. It is safe for concurrent use.
@@ -33,11 +34,11 @@ type matcher struct {
 
 // names reports whether a tool is among those that m is about.
 func (m matcher) names(tool string) bool {
-	return len(m.tools) == 0 || slices.ContainsFunc(m.tools, func(pattern string) bool { return approval.Glob(pattern, tool) })
+	return len(m.tools) == 0 || slices.ContainsFunc(m.tools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
 }
 
 func (m matcher) matches(call approval.Call) (bool, error) {
-	if !m.names(call.Tool) || m.call != "" && !approval.Glob(m.call, call.Key()) {
+	if !m.names(call.Tool) || m.call != "" && !plaintext.Glob(m.call, call.Key()) {
 		return false, nil
 	}
 	if m.when == nil {
@@ -111,8 +112,8 @@ func (p *Policy) OnMutation() string { return cmp.Or(p.config.OnMutation, "requi
 // Digest identifies the whole configuration, approvers included.
 func (p *Policy) Digest() string { return p.digest }
 
-// Mask knows the configured secret keys.
-func (p *Policy) Mask() approval.Mask { return approval.Mask{Keys: p.config.Secrets} }
+// SecretKeys lists the key names to mask, besides the built-in ones.
+func (p *Policy) SecretKeys() []string { return p.config.Secrets }
 
 // Channel is where cards go unless a rule says otherwise.
 func (p *Policy) Channel() string { return p.config.Defaults.Channel }

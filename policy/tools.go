@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 // CheckTools refuses a policy whose deny entries, rules or previews name a tool
@@ -14,7 +14,7 @@ import (
 func (p *Policy) CheckTools(tools []string) error {
 	c := compiler{Policy: p}
 	check := func(path, pattern string) {
-		if !slices.ContainsFunc(tools, func(tool string) bool { return approval.Glob(pattern, tool) }) {
+		if !slices.ContainsFunc(tools, func(tool string) bool { return plaintext.Glob(pattern, tool) }) {
 			c.fault(path, "no tool is named %q; correct or remove it (`mastbot check` lists the tools)", pattern)
 		}
 	}
@@ -58,7 +58,7 @@ func toolOfCall(pattern string) string {
 func reach(matchers []matcher, tool string) (always, sometimes bool) {
 	for _, m := range matchers {
 		switch {
-		case !m.names(tool), m.call != "" && !approval.Glob(toolOfCall(m.call), tool):
+		case !m.names(tool), m.call != "" && !plaintext.Glob(toolOfCall(m.call), tool):
 		case m.when == nil && m.call == "":
 			always = true
 		default:

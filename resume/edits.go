@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/schema"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -19,28 +21,28 @@ const (
 )
 
 // Draft checks an edit, previews it, and keeps it for its author to confirm. It
-// changes nothing. Arguments that do not fit the tool give approval.FieldErrors.
+// changes nothing. Arguments that do not fit the tool give schema.FieldErrors.
 func (s *Service) Draft(ctx context.Context, click work.Click, args approval.Args) (*work.Draft, error) {
 	d := &work.Draft{ID: rand.Text(), Click: click}
 	_, err := s.act(ctx, click, func(b *ballot) (err error) {
 		if err := s.admit(ctx, b, click); err != nil {
 			return err
 		}
-		r, schema := b.request, approval.ParseSchema(b.request.Schema)
+		r, declared := b.request, schema.Parse(b.request.Schema)
 		if d.Args, err = approval.Normalize(args); err != nil {
 			return err
 		}
-		if problem := schema.Unusable(); problem != nil {
-			return approval.FieldErrors{"": "cannot be edited: " + problem.Error()}
+		if problem := declared.Unusable(); problem != nil {
+			return schema.FieldErrors{"": "cannot be edited: " + problem.Error()}
 		}
-		if err := schema.Validate(d.Args); err != nil {
+		if err := declared.Validate(d.Args); err != nil {
 			return err
 		}
-		mask, err := s.fullMask(ctx, r)
+		secrets, err := s.fullMask(ctx, r)
 		if err != nil {
 			return err
 		}
-		d.Mask = mask.LearnArgs(d.Args, schema).Within(d.Args).With(r.Mask)
+		d.Mask = secrets.LearnArgs(d.Args, declared).Within(d.Args).With(r.Mask)
 		if reflect.DeepEqual(d.Args, r.Call.Args) {
 			t, err := s.tally(ctx, b.panel, r.Votes)
 			if !slices.ContainsFunc(t.voters, b.who.is) {
@@ -54,7 +56,7 @@ func (s *Service) Draft(ctx context.Context, click work.Click, args approval.Arg
 			return err
 		}
 		d.Missing = approval.Unfilled(b.panel.terms.Seats, [][]string{b.voice})
-		d.Preview = s.preview(ctx, call, r.Salt, mask.With(d.Mask), editPreviewTimeout)
+		d.Preview = s.preview(ctx, call, r.Salt, secrets.With(d.Mask), editPreviewTimeout)
 		if p := d.Preview; p != nil && p.Pinned && p.Pin == "" {
 			return &approval.Refusal{Ground: approval.CannotCheck, Detail: "The current state could not be read: " + p.Failure}
 		}
@@ -63,7 +65,7 @@ func (s *Service) Draft(ctx context.Context, click work.Click, args approval.Arg
 	if err != nil {
 		return nil, err
 	}
-	mark := &work.Mark{Name: "draft:" + d.ID, Value: []byte(approval.JSON(d)), Life: draftLife}
+	mark := &work.Mark{Name: "draft:" + d.ID, Value: []byte(jsonval.Compact(d)), Life: draftLife}
 	return d, s.cfg.Store.Commit(ctx, &work.Commit{Marks: []*work.Mark{mark}})
 }
 

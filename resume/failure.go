@@ -12,6 +12,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -22,7 +23,7 @@ const (
 
 // fail goes back to a turn's last checkpoint, and schedules another try or gives the turn up.
 func (r *run) fail(ctx context.Context, cause error) error {
-	reason := approval.Clip(r.mask().Text(cause.Error()), 500)
+	reason := plaintext.Clip(r.mask().Text(cause.Error()), 500)
 	w, err := r.load(ctx, r.lease)
 	if err != nil {
 		return err

@@ -26,8 +26,8 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	if p.Fate == gate.FateRead {
 		l.progress.using(p.Call.Tool)
 	}
-	mask := l.maskFor(p)
-	l.remember(mask)
+	secrets := l.maskFor(p)
+	l.remember(secrets)
 	digest := p.Call.Digest(l.ID)
 	if fate := l.Settled[digest].Words; fate != "" && p.Fate == gate.FatePark {
 		p.Fate, p.Reason = gate.FateDenied, "The same call "+fate+" since a person last wrote."
@@ -40,7 +40,7 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	audit := work.Audit{Record: approval.Record{
 		Time: l.now(), Event: approval.Event(p.Fate), Request: ctx.FunctionCallID(), Conversation: l.ID,
 		Agent: p.Call.Agent, Server: p.Call.Server, Tool: p.Call.Tool, Actor: l.Turn.Requester,
-		Args: mask.Args(p.Call.Args), Reason: mask.Text(p.Reason), Policy: l.cfg.Policy.Digest(),
+		Args: secrets.Args(p.Call.Args), Reason: secrets.Text(p.Reason), Policy: l.cfg.Policy.Digest(),
 	}}
 	if !l.reported[digest] {
 		l.reported[digest], audit.Lanes = true, []work.Lane{work.ThreadLane(l.ID)}

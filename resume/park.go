@@ -14,6 +14,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 const (
@@ -56,7 +57,7 @@ func (r *run) park(ctx context.Context) bool {
 	obstacles := make([]string, len(plan))
 	var previews sync.WaitGroup
 	for i, request := range plan {
-		request.Plan, request.Purpose = steps, approval.Clip(r.mask().Markdown(purpose), maxPurposeLength)
+		request.Plan, request.Purpose = steps, plaintext.Clip(r.mask().Markdown(purpose), maxPurposeLength)
 		if obstacles[i] = r.setTerms(request, turns[request]); obstacles[i] == "" && request.Terms.Channel != "" {
 			previews.Go(func() {
 				request.Preview = r.preview(ctx, request.Call, request.Salt, r.mask().With(request.Mask), previewTimeout)

@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/policy"
 )
 
@@ -17,7 +20,7 @@ const (
 )
 
 // preview makes the read-only call that a call's rule asks for, if any.
-func (s *Service) preview(ctx context.Context, call approval.Call, salt string, mask approval.Mask, timeout time.Duration) *approval.Preview {
+func (s *Service) preview(ctx context.Context, call approval.Call, salt string, secrets mask.Mask, timeout time.Duration) *approval.Preview {
 	previewer := s.cfg.Policy.Previewer(call)
 	if previewer == nil {
 		return nil
@@ -25,19 +28,19 @@ func (s *Service) preview(ctx context.Context, call approval.Call, salt string, 
 	p := &approval.Preview{Pinned: previewer.Pins()}
 	result, err := s.readForPreview(ctx, previewer, call, timeout)
 	if err == nil {
-		mask = mask.Learn(result)
+		secrets = secrets.Learn(result)
 		reading := previewer.Read(call, result)
 		if err = errors.Join(reading.DiffErr, reading.PinErr); reading.HasDiff && reading.DiffErr == nil {
-			lines := mask.Diff(reading.Label, reading.From, reading.To, true)
+			lines := secrets.Diff(reading.Label, reading.From, reading.To, true)
 			kept := min(len(lines), maxDiffLines)
 			p.HasDiff, p.Diff, p.Omitted = true, lines[:kept], len(lines)-kept
 		}
 		if p.Pinned && reading.PinErr == nil {
-			p.Pin, p.PinText = approval.Digest(salt, reading.Pin), approval.Clip(approval.JSON(mask.Value(reading.Pin)), maxPreviewDetails)
+			p.Pin, p.PinText = approval.Digest(salt, reading.Pin), plaintext.Clip(jsonval.Compact(secrets.Value(reading.Pin)), maxPreviewDetails)
 		}
 	}
 	if err != nil {
-		p.Failure = approval.Clip(mask.Learn(err.Error()).Text(err.Error()), maxPreviewDetails)
+		p.Failure = plaintext.Clip(secrets.Learn(err.Error()).Text(err.Error()), maxPreviewDetails)
 	}
 	return p
 }
@@ -68,7 +71,7 @@ func (s *Service) readForPreview(ctx context.Context, previewer *policy.Previewe
 	if _, remote := t.(interface{ Server() string }); remote {
 		result = output["output"]
 	}
-	text := approval.Text(result)
+	text := jsonval.Text(result)
 	if json.Unmarshal([]byte(text), &result) != nil {
 		return text, nil
 	}

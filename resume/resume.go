@@ -19,6 +19,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
 	"github.com/mastbot/mastbot/internal/agenttree"
+	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
 )
@@ -56,7 +57,7 @@ type Config struct {
 	Directory Directory
 	Log       *slog.Logger
 	// Mask knows the bot's own credentials.
-	Mask approval.Mask
+	Mask mask.Mask
 	// Retention is how long a finished conversation is kept. The default is 30 days.
 	Retention time.Duration
 	// Observe hears of each audit record that this replica commits.
@@ -73,7 +74,7 @@ func (s *Service) onMutation() gate.OnMutation { return gate.OnMutation(s.cfg.Po
 // New returns a Service, which takes verdicts at once and acts on them during Run.
 func New(cfg Config) *Service {
 	agenttree.Settle(cfg.Agent)
-	cfg.Mask = cfg.Mask.With(cfg.Policy.Mask())
+	cfg.Mask = cfg.Mask.With(mask.Mask{Keys: cfg.Policy.SecretKeys()})
 	cfg.Retention = cmp.Or(cfg.Retention, 30*24*time.Hour)
 	return &Service{cfg}
 }

@@ -5,7 +5,7 @@ import (
 
 	"google.golang.org/adk/v2/session"
 
-	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -30,7 +30,7 @@ func (r *run) speak() {
 		if text := said(event); text != "" {
 			text = r.mask().Markdown(text)
 			r.pending.notify(r.ID, work.Notice{Kind: work.Answer, Text: text})
-			r.Answer, r.answered = approval.Clip(text, answerKept), true
+			r.Answer, r.answered = plaintext.Clip(text, answerKept), true
 		}
 	}
 }

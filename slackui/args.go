@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 // room is how much space some text may take.
@@ -24,7 +26,7 @@ func (r room) holds(text string) bool {
 // cut spells text out and cuts it to fit, reporting whether all of it did.
 func (r room) cut(text string) (_ string, whole bool) {
 	shown := excerpt(text, r.chars)
-	whole = len(shown) >= len(text) && shown == spell(text)
+	whole = len(shown) >= len(text) && shown == plaintext.Spell(text)
 	if strings.Count(shown, "\n") >= r.lines {
 		return strings.Join(strings.SplitN(shown, "\n", r.lines+1)[:r.lines], "\n") + "…", false
 	}
@@ -39,11 +41,11 @@ func showArgs(args approval.Args, space room) (_ string, whole bool) {
 	}
 	values, endings := map[string]string{}, map[string]string{}
 	for key, value := range args {
-		if values[key] = approval.Literal(value); len(values[key]) > 40 && !isScalar(value) {
+		if values[key] = jsonval.Literal(value); len(values[key]) > 40 && !isScalar(value) {
 			if lines := flatten("", value, nil); len(lines) > 1 || strings.Contains(lines[0], "\n") {
 				values[key] = strings.Join(lines, "\n")
 			}
-		} else if approval.LineEnding(values[key]) == "\r\n" { // said once, not on every line
+		} else if plaintext.LineEnding(values[key]) == "\r\n" { // said once, not on every line
 			values[key], endings[key] = strings.ReplaceAll(values[key], "\r\n", "\n"), " (lines end in CRLF)"
 		}
 	}
@@ -57,7 +59,7 @@ func showArgs(args approval.Args, space room) (_ string, whole bool) {
 		for _, key := range keys {
 			value, all := each.cut(values[key])
 			if !all {
-				value, whole = fmt.Sprintf("%s (%s in all)", value, size(len(approval.Text(args[key])))), false
+				value, whole = fmt.Sprintf("%s (%s in all)", value, size(len(jsonval.Text(args[key])))), false
 			}
 			lines = append(lines, entry(showKey(key)+endings[key], value))
 		}
@@ -82,7 +84,7 @@ func entry(name, value string) string {
 func flatten(path string, value any, lines []string) []string {
 	object, _ := value.(approval.Args)
 	list, _ := value.([]any)
-	if len(list) <= 8 && !slices.ContainsFunc(list, func(item any) bool { return !isScalar(item) || len(approval.JSON(item)) > 24 }) {
+	if len(list) <= 8 && !slices.ContainsFunc(list, func(item any) bool { return !isScalar(item) || len(jsonval.Compact(item)) > 24 }) {
 		list = nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(object)) {
@@ -94,7 +96,7 @@ func flatten(path string, value any, lines []string) []string {
 	if len(object)+len(list) > 0 {
 		return lines
 	}
-	return append(lines, entry(path, approval.Literal(value)))
+	return append(lines, entry(path, jsonval.Literal(value)))
 }
 
 func isScalar(value any) bool {
@@ -109,9 +111,9 @@ var plainKey = regexp.MustCompile(`^[\pL\pN_$-]+$`)
 
 func showKey(key string) string {
 	if !plainKey.MatchString(key) {
-		key = approval.JSON(key)
+		key = jsonval.Compact(key)
 	}
-	return spell(key)
+	return plaintext.Spell(key)
 }
 
 // showLines fits the lines of a diff, giving each a fair share.
@@ -121,7 +123,7 @@ func showLines(lines []string, space room) (_ string, whole bool) {
 	whole = len(shown) == len(lines)
 	for i := range shown {
 		var all bool
-		shown[i], all = each.cut(strings.ReplaceAll(lines[i], "\n", spelling('\n')))
+		shown[i], all = each.cut(strings.ReplaceAll(lines[i], "\n", plaintext.Spelling('\n')))
 		whole = whole && all
 	}
 	text, all := space.cut(strings.Join(shown, "\n"))

@@ -9,6 +9,10 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/schema"
 )
 
 // Action IDs. Each button's value is a request's ID and revision.
@@ -41,7 +45,7 @@ func button(action, label, request string, revision int) *slack.ButtonBlockEleme
 func card(r *approval.Request, origin string, tight bool) message {
 	args := r.Mask.Args(r.Call.Args)
 	title := headline(r.Call.Tool, args)
-	blocks := []slack.Block{slack.NewHeaderBlock(plain(approval.Clip(title, 150)))}
+	blocks := []slack.Block{slack.NewHeaderBlock(plain(plaintext.Clip(title, 150)))}
 	if r.State != approval.Pending {
 		blocks = append(blocks, section(outcome(r)))
 		if e := r.Ending; e != nil {
@@ -63,13 +67,13 @@ func card(r *approval.Request, origin string, tight bool) message {
 	blocks = append(append(blocks, preview...), listing(caption, shown))
 	cutNote := ""
 	if !wholeArgs || !wholePreview {
-		cutNote = fmt.Sprintf("Too long to show in full: the arguments are %s, digest %s.", size(len(approval.JSON(r.Call.Args))), shortDigest(r.Digest()))
+		cutNote = fmt.Sprintf("Too long to show in full: the arguments are %s, digest %s.", size(len(jsonval.Compact(r.Call.Args))), shortDigest(r.Digest()))
 		blocks = append(blocks, footnote("✂️ "+cutNote+" *View all* has the rest."))
 	}
 	var noEdit error
 	if r.State == approval.Pending {
 		blocks = append(blocks, maskWarning(r.Mask, r.Call.Args)...)
-		noEdit = approval.ParseSchema(r.Schema).Unusable()
+		noEdit = schema.Parse(r.Schema).Unusable()
 		blocks = append(append(blocks, quote("The agent's reason", r.Purpose, purposeRoom)...), section(needs(r)))
 	}
 	blocks = append(blocks, footnote(provenance(r, origin)))
@@ -86,8 +90,8 @@ func card(r *approval.Request, origin string, tight bool) message {
 	return message{text, blocks}
 }
 
-func maskWarning(mask approval.Mask, args approval.Args) []slack.Block {
-	names := mask.Obscured(args)
+func maskWarning(secrets mask.Mask, args approval.Args) []slack.Block {
+	names := secrets.Obscured(args)
 	if len(names) == 0 {
 		return nil
 	}
@@ -254,7 +258,7 @@ func provenance(r *approval.Request, origin string) string {
 	}
 	var steps []string
 	for _, step := range r.Plan {
-		if steps = append(steps, code(approval.Clip(step.Tool, 40))); step.Request == r.ID {
+		if steps = append(steps, code(plaintext.Clip(step.Tool, 40))); step.Request == r.ID {
 			steps[len(steps)-1] = "*this*"
 		}
 	}

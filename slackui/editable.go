@@ -9,7 +9,8 @@ import (
 
 	"github.com/aymanbagabas/go-udiff/lcs"
 
-	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 // pieceChars leaves room to type before Slack's limit of 3,000 in an input.
@@ -30,8 +31,8 @@ type editable struct {
 }
 
 // newEditable prepares a text for editing, with the given spans masked.
-func newEditable(text string, secrets []approval.Span, standIns *standIns) editable {
-	e := editable{pieces: []piece{nil}, standIns: standIns, ending: approval.LineEnding(text)}
+func newEditable(text string, secrets []mask.Span, standIns *standIns) editable {
+	e := editable{pieces: []piece{nil}, standIns: standIns, ending: plaintext.LineEnding(text)}
 	var shown strings.Builder
 	start, lineChars, filled := 0, 0, 0
 	for i := 0; i < len(text); {
@@ -43,7 +44,7 @@ func newEditable(text string, secrets []approval.Span, standIns *standIns) edita
 			s, secrets = standIns.mask(text[i:i+width], text), secrets[1:]
 		case strings.HasPrefix(text[i:], "\r\n"):
 			s, width = "\n", 2
-		case invisible(r):
+		case plaintext.Invisible(r):
 			s = standIns.spell(r)
 		}
 		shown.WriteString(s)

@@ -13,6 +13,10 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/schema"
 )
 
 // notation is how a field's value is written in the form.
@@ -35,7 +39,7 @@ const (
 
 // field is one argument in the edit form.
 type field struct {
-	approval.Property
+	schema.Property
 	id       string
 	value    any
 	given    bool
@@ -45,26 +49,26 @@ type field struct {
 	editable
 }
 
-func newField(id string, p approval.Property, r *approval.Request, masked approval.Args, standIns *standIns) *field {
+func newField(id string, p schema.Property, r *approval.Request, masked approval.Args, standIns *standIns) *field {
 	f := &field{Property: p, id: id}
 	f.value, f.given = r.Call.Args[p.Name]
 	shown, _ := masked[p.Name].(string)
-	f.hidden = f.given && shown == approval.Masked(approval.Text(f.value))
+	f.hidden = f.given && shown == mask.Masked(jsonval.Text(f.value))
 	if f.choices = p.Enum; p.Type == "boolean" && p.Enum == nil {
 		f.choices = []any{true, false}
 	}
 	if f.choices != nil && p.Nullable {
 		f.choices = append(slices.Clone(f.choices), nil)
 	}
-	text := approval.PrettyJSON(f.value)
+	text := jsonval.Pretty(f.value)
 	lines, fitsLines := f.asLines()
 	switch {
 	case f.choices != nil && len(f.choices) <= maxChoices && !f.hidden && (!f.given || f.choice() >= 0):
 		f.notation = asChoice
 		return f
 	case p.Type == "string":
-		if f.notation = asText; f.value != nil && !f.needsQuotes(approval.Text(f.value)) {
-			text = approval.Text(f.value)
+		if f.notation = asText; f.value != nil && !f.needsQuotes(jsonval.Text(f.value)) {
+			text = jsonval.Text(f.value)
 		}
 	case p.Type == "integer", p.Type == "number":
 		f.notation = asNumber
@@ -76,9 +80,9 @@ func newField(id string, p approval.Property, r *approval.Request, masked approv
 	case !f.given:
 		text, secrets = "", nil
 	case f.hidden, f.notation == asLines && r.Mask.SecretKey(p.Name):
-		secrets = []approval.Span{{End: len(text)}}
+		secrets = []mask.Span{{End: len(text)}}
 	case f.notation == asJSON:
-		secrets = withKeyed(secrets, text, approval.PrettyJSON(masked[p.Name]))
+		secrets = withKeyed(secrets, text, jsonval.Pretty(masked[p.Name]))
 	case f.notation == asLines:
 		maskedLines, _ := (&field{Property: p, value: masked[p.Name]}).asLines()
 		secrets = withKeyed(secrets, text, maskedLines)
@@ -105,11 +109,11 @@ func (f *field) asLines() (string, bool) {
 	}
 	items, _ := f.value.([]any)
 	if len(items) == 0 {
-		return approval.JSON(f.value), true
+		return jsonval.Compact(f.value), true
 	}
 	var lines []string
 	for _, item := range items {
-		text := approval.Text(item)
+		text := jsonval.Text(item)
 		if text == "" || text == "[]" || text == "null" || text != strings.TrimSpace(text) || strings.ContainsAny(text, "\r\n") {
 			return "", false
 		}
@@ -155,7 +159,7 @@ func (f *field) menu() *slack.SelectBlockElement {
 	menu := &slack.SelectBlockElement{Type: slack.OptTypeStatic, ActionID: inputAction, Placeholder: plain(notSet)}
 	var options []*slack.OptionBlockObject
 	for i, choice := range f.choices {
-		label := []rune(spell(strings.ReplaceAll(approval.Literal(choice), "\n", " ")))
+		label := []rune(plaintext.Spell(strings.ReplaceAll(jsonval.Literal(choice), "\n", " ")))
 		if len(label) > 75 { // long choices tend to differ at an end, and the number settles it
 			label = []rune(fmt.Sprintf("%d. %s…%s", i+1, string(label[:30]), string(label[len(label)-36:])))
 		}
@@ -187,7 +191,7 @@ func (f *field) hint() *slack.TextBlockObject {
 	if f.Nullable && f.notation != asChoice {
 		hints = append(hints, "Type null for null.")
 	}
-	if slices.ContainsFunc(f.pieces, func(p piece) bool { return strings.Contains(p.shown(), approval.MaskMark) }) {
+	if slices.ContainsFunc(f.pieces, func(p piece) bool { return strings.Contains(p.shown(), mask.Mark) }) {
 		hints = append(hints, "A mask that you leave keeps its secret.")
 	}
 	if text := strings.Join(strings.Fields(strings.Join(hints, " ")), " "); text != "" {

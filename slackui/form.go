@@ -11,6 +11,9 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/schema"
 )
 
 // What the inputs may take of a modal's 100 blocks and 250 kB.
@@ -37,10 +40,10 @@ type form struct {
 }
 
 func newForm(r *approval.Request) *form {
-	properties := approval.ParseSchema(r.Schema).Properties()
+	properties := schema.Parse(r.Schema).Properties()
 	for _, key := range slices.Sorted(maps.Keys(r.Call.Args)) {
-		if !slices.ContainsFunc(properties, func(p approval.Property) bool { return p.Name == key }) {
-			extra := approval.Property{Name: key}
+		if !slices.ContainsFunc(properties, func(p schema.Property) bool { return p.Name == key }) {
+			extra := schema.Property{Name: key}
 			if _, isText := r.Call.Args[key].(string); isText {
 				extra.Type = "string"
 			}
@@ -78,7 +81,7 @@ func newForm(r *approval.Request) *form {
 func (f *form) view() slack.ModalViewRequest {
 	blocks := []slack.Block{heading(f.request)}
 	if len(f.kept) > 0 {
-		blocks = append(blocks, slack.NewContextBlock("", plain("Too long for this form, and kept as they are: "+approval.Clip(strings.Join(f.kept, ", "), 1000))))
+		blocks = append(blocks, slack.NewContextBlock("", plain("Too long for this form, and kept as they are: "+plaintext.Clip(strings.Join(f.kept, ", "), 1000))))
 	}
 	for _, field := range f.fields {
 		blocks = append(blocks, f.inputs[field]...)
@@ -92,9 +95,9 @@ func (f *form) view() slack.ModalViewRequest {
 	return modal("Edit call", formEdit, "Review", refTo(f.request), append(blocks, slack.NewContextBlock("", plain(help)))...)
 }
 
-// read returns the edited arguments, or approval.FieldErrors.
+// read returns the edited arguments, or schema.FieldErrors.
 func (f *form) read(inputs formState) (approval.Args, error) {
-	args, problems := approval.Args{}, approval.FieldErrors{}
+	args, problems := approval.Args{}, schema.FieldErrors{}
 	maps.Copy(args, f.request.Call.Args)
 	for _, field := range f.fields {
 		switch value, given, err := field.read(inputs); {
@@ -120,10 +123,10 @@ func (f *form) complain(err error, edited approval.Args) map[string]string {
 	}
 	changed := slices.IndexFunc(f.fields, func(field *field) bool {
 		value, given := edited[field.Name]
-		return given != field.given || approval.JSON(value) != approval.JSON(field.value)
+		return given != field.given || jsonval.Compact(value) != jsonval.Compact(field.value)
 	})
 	general := f.fields[max(changed, 0)].blockID(0)
-	problems, ok := errors.AsType[approval.FieldErrors](err)
+	problems, ok := errors.AsType[schema.FieldErrors](err)
 	if !ok {
 		return map[string]string{general: excerpt(explain(err), 500)}
 	}

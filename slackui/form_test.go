@@ -11,7 +11,10 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -26,11 +29,11 @@ func convert[T any](value any) (out T) {
 	return out
 }
 
-func pendingRequest(tool string, schema []byte, args approval.Args) *approval.Request {
+func pendingRequest(tool string, declared []byte, args approval.Args) *approval.Request {
 	seats := []approval.Seat{{Role: approval.AnyApprover, Count: 1, Who: []string{"U0ANA"}}}
 	return &approval.Request{
-		ID: "r1", Revision: 1, State: approval.Pending, Call: approval.Call{Tool: tool, Args: args}, Schema: schema,
-		Mask: approval.Mask{}.LearnArgs(args, approval.ParseSchema(schema)), Plan: []approval.Step{{Request: "r1"}},
+		ID: "r1", Revision: 1, State: approval.Pending, Call: approval.Call{Tool: tool, Args: args}, Schema: declared,
+		Mask: mask.Mask{}.LearnArgs(args, schema.Parse(declared)), Plan: []approval.Step{{Request: "r1"}},
 		Terms: approval.Terms{Seats: seats}, Wanted: seats, Missing: 1, Deadline: time.Now(),
 	}
 }
@@ -67,29 +70,29 @@ func submit(t testing.TB, r *approval.Request, typed map[string]string, rewrites
 var everyRewrite = []slacksim.Rewrites{{}, {Trim: true}, {CurlQuotes: true, CRLF: true}, {Trim: true, CurlQuotes: true, CRLF: true, Entities: true}}
 
 // checkCall holds a call to the promises of the card and the form. other has different values for some arguments.
-func checkCall(t *testing.T, tool string, schema []byte, args, other approval.Args) (edits int) {
+func checkCall(t *testing.T, tool string, declared []byte, args, other approval.Args) (edits int) {
 	t.Helper()
-	r := pendingRequest(tool, schema, args)
+	r := pendingRequest(tool, declared, args)
 	posted(t, card(r, "", false))
 	shown(t, pageView(r, 0))
 	for _, rewrites := range everyRewrite {
 		if got, err := submit(t, r, nil, rewrites); err != nil || !reflect.DeepEqual(got, args) {
-			t.Fatalf("%s: untouched under %+v, %s became %s (%v)", tool, rewrites, approval.JSON(args), approval.JSON(got), err)
+			t.Fatalf("%s: untouched under %+v, %s became %s (%v)", tool, rewrites, jsonval.Compact(args), jsonval.Compact(got), err)
 		}
 	}
 	before := shown(t, newForm(r).view()).Values()
 	for key, value := range other {
 		want := maps.Clone(args)
 		want[key] = value
-		target := newForm(pendingRequest(tool, schema, want))
+		target := newForm(pendingRequest(tool, declared, want))
 		typed, fits := shown(t, target.view()).Values()[key]
 		was, single := before[key]
-		if !fits || !single || !typeable(was, typed) || notationOf(target, key) != notationOf(newForm(r), key) || approval.JSON(value) == approval.JSON(args[key]) {
+		if !fits || !single || !typeable(was, typed) || notationOf(target, key) != notationOf(newForm(r), key) || jsonval.Compact(value) == jsonval.Compact(args[key]) {
 			continue
 		}
 		got, err := submit(t, r, map[string]string{key: typed}, slacksim.Rewrites{})
 		if err != nil || !reflect.DeepEqual(got, want) {
-			t.Fatalf("%s: typing %q into %s made %s of %s (%v)", tool, typed, key, approval.JSON(got), approval.JSON(args), err)
+			t.Fatalf("%s: typing %q into %s made %s of %s (%v)", tool, typed, key, jsonval.Compact(got), jsonval.Compact(args), err)
 		}
 		draft := &work.Draft{Args: got, Mask: r.Mask}
 		shown(t, reviewView(r, draft))
@@ -107,7 +110,7 @@ func notationOf(f *form, key string) notation {
 
 // typeable leaves out what a person cannot ask for by typing: stand-ins, and outer white space.
 func typeable(was, typed string) bool {
-	return !strings.Contains(typed, approval.MaskMark) && !strings.Contains(typed, "⟨") && typed == strings.TrimSpace(typed) &&
+	return !strings.Contains(typed, mask.Mark) && !strings.Contains(typed, "⟨") && typed == strings.TrimSpace(typed) &&
 		(!strings.Contains(was, "\n") || was == strings.TrimSpace(was))
 }
 
@@ -133,8 +136,8 @@ func TestWhatTypingMeans(t *testing.T) {
 		value, given := edited[c.key]
 		switch delete(edited, c.key); {
 		case err != nil && strings.Contains(err.Error(), c.want):
-		case err != nil, given == (c.want == "absent"), given && approval.JSON(value) != c.want:
-			t.Errorf("typing %q into %s gave %s, %v", c.typed, c.key, approval.JSON(value), err)
+		case err != nil, given == (c.want == "absent"), given && jsonval.Compact(value) != c.want:
+			t.Errorf("typing %q into %s gave %s, %v", c.typed, c.key, jsonval.Compact(value), err)
 		default:
 			if delete(args, c.key); !reflect.DeepEqual(edited, args) {
 				t.Errorf("typing into %s changed the rest to %v", c.key, edited)
@@ -149,8 +152,8 @@ func TestManyAndLongChoices(t *testing.T) {
 		for i := range count {
 			choices = append(choices, fmt.Sprintf("%s%04d%[1]s", strings.Repeat("long-", 10), i))
 		}
-		schema := approval.JSON(approval.Args{"properties": approval.Args{"zone": approval.Args{"type": "string", "enum": choices}}})
-		if checkCall(t, "t", []byte(schema), approval.Args{"zone": choices[3]}, approval.Args{"zone": choices[count-1]}) != 1 {
+		declared := jsonval.Compact(approval.Args{"properties": approval.Args{"zone": approval.Args{"type": "string", "enum": choices}}})
+		if checkCall(t, "t", []byte(declared), approval.Args{"zone": choices[3]}, approval.Args{"zone": choices[count-1]}) != 1 {
 			t.Errorf("one of %d choices could not be picked", count)
 		}
 	}
@@ -162,9 +165,9 @@ func TestWhatHasNoRoomIsKeptAndNamed(t *testing.T) {
 		properties[fmt.Sprint("p", i)] = approval.Args{"type": "integer"}
 	}
 	args["p149"] = 1.0
-	schema := []byte(approval.JSON(approval.Args{"properties": properties}))
-	view := shown(t, newForm(pendingRequest("t", schema, args)).view())
-	if checkCall(t, "t", schema, args, approval.Args{"p149": 2.0}) != 1 || !strings.Contains(view.String(), "kept as they are: blob") {
+	declared := []byte(jsonval.Compact(approval.Args{"properties": properties}))
+	view := shown(t, newForm(pendingRequest("t", declared, args)).view())
+	if checkCall(t, "t", declared, args, approval.Args{"p149": 2.0}) != 1 || !strings.Contains(view.String(), "kept as they are: blob") {
 		t.Fatalf("%.300s", view)
 	}
 }
@@ -202,17 +205,17 @@ func TestTheFormShowsNothingThatTheCardMasks(t *testing.T) {
 	r := pendingRequest("t", []byte(formSchema), args)
 	spec := shown(t, newForm(r).view()).Values()["spec"]
 	got, err := submit(t, r, map[string]string{"spec": strings.Replace(spec, `"x": 1`, `"x": 2`, 1)}, slacksim.Rewrites{})
-	if strings.Contains(spec, "731") || strings.Contains(spec, "52") || approval.JSON(got["spec"]) != `{"credentials":{"n":52,"pin":"731"},"x":2}` {
+	if strings.Contains(spec, "731") || strings.Contains(spec, "52") || jsonval.Compact(got["spec"]) != `{"credentials":{"n":52,"pin":"731"},"x":2}` {
 		t.Fatal(spec, got, err)
 	}
 }
 
 func TestAListsSecretIsMaskedAndMasksDifferAcrossFields(t *testing.T) {
-	const schema = `{"properties": {"argv": {"type": "array", "items": {"type": "string"}}, "a_token": {"type": "string"}, "b_token": {"type": "string"}}}`
-	r := pendingRequest("t", []byte(schema), approval.Args{"argv": []any{"--password", "abc", "go"}, "a_token": "first-1", "b_token": "other-2"})
+	const declared = `{"properties": {"argv": {"type": "array", "items": {"type": "string"}}, "a_token": {"type": "string"}, "b_token": {"type": "string"}}}`
+	r := pendingRequest("t", []byte(declared), approval.Args{"argv": []any{"--password", "abc", "go"}, "a_token": "first-1", "b_token": "other-2"})
 	values := shown(t, newForm(r).view()).Values()
 	got, err := submit(t, r, map[string]string{"argv": values["argv"] + "\nnow", "b_token": values["a_token"]}, slacksim.Rewrites{})
-	if strings.Contains(values["argv"], "abc") || approval.JSON(got) != `{"a_token":"first-1","argv":["--password","abc","go","now"],"b_token":"first-1"}` {
+	if strings.Contains(values["argv"], "abc") || jsonval.Compact(got) != `{"a_token":"first-1","argv":["--password","abc","go","now"],"b_token":"first-1"}` {
 		t.Fatal(values, got, err)
 	}
 }

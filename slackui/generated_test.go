@@ -12,7 +12,9 @@ import (
 	"testing"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
 
 type generator struct{ *rand.Rand }
@@ -70,9 +72,9 @@ func (g generator) value(root, s slacksim.Node, depth int) any {
 	return g.text()
 }
 
-func (g generator) valid(t *testing.T, schema []byte) approval.Args {
+func (g generator) valid(t *testing.T, declared []byte) approval.Args {
 	t.Helper()
-	root, parsed := convert[slacksim.Node](json.RawMessage(schema)), approval.ParseSchema(schema)
+	root, parsed := convert[slacksim.Node](json.RawMessage(declared)), schema.Parse(declared)
 	var err error
 	for range 5000 {
 		args, _ := g.value(root, root, 0).(approval.Args)
@@ -80,7 +82,7 @@ func (g generator) valid(t *testing.T, schema []byte) approval.Args {
 			return args
 		}
 	}
-	t.Fatalf("no valid arguments were found for %.300s: %v", schema, err)
+	t.Fatalf("no valid arguments were found for %.300s: %v", declared, err)
 	return nil
 }
 
@@ -117,8 +119,8 @@ func TestGeneratedSchemasAndValues(t *testing.T) {
 		g := generator{rand.New(rand.NewPCG(seed, 0))}
 		root := g.object(0)
 		root["$defs"] = approval.Args{"shared": approval.Args{"type": []any{"string", "null"}}}
-		schema := []byte(approval.JSON(root))
-		edits += checkCall(t, fmt.Sprint("seed ", seed), schema, g.valid(t, schema), g.valid(t, schema))
+		declared := []byte(jsonval.Compact(root))
+		edits += checkCall(t, fmt.Sprint("seed ", seed), declared, g.valid(t, declared), g.valid(t, declared))
 	}
 	if t.Log(edits, "edits"); edits < 100 {
 		t.Fatal("too few edits were tried")
@@ -138,12 +140,12 @@ func TestRealToolDefinitions(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, tool := range convert[[]slacksim.Node](json.RawMessage(text)) {
-			schema := []byte(approval.JSON(tool["inputSchema"]))
-			if err := approval.ParseSchema(schema).Unusable(); err != nil {
+			declared := []byte(jsonval.Compact(tool["inputSchema"]))
+			if err := schema.Parse(declared).Unusable(); err != nil {
 				t.Fatal(tool["name"], err)
 			}
 			for range 2 {
-				edits += checkCall(t, tool.Str("name"), schema, g.valid(t, schema), g.valid(t, schema))
+				edits += checkCall(t, tool.Str("name"), declared, g.valid(t, declared), g.valid(t, declared))
 			}
 			tools++
 		}

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 var (
@@ -20,7 +22,7 @@ var (
 func headline(tool string, args approval.Args) string {
 	text := func(object approval.Args, key string) string {
 		value, given := object[key]
-		if s := approval.Text(value); given && isScalar(value) && value != nil && len(s) < 300 && safeTarget.MatchString(s) && spell(s) == s {
+		if s := jsonval.Text(value); given && isScalar(value) && value != nil && len(s) < 300 && safeTarget.MatchString(s) && plaintext.Spell(s) == s {
 			if runes := []rune(s); len(runes) > 48 {
 				return "…" + string(runes[len(runes)-47:])
 			}
@@ -63,7 +65,7 @@ func subjectOf(args approval.Args) approval.Args {
 		if len(text) > 128<<10 || !strings.Contains(text, "kind") || !strings.Contains(text, "metadata") {
 			continue
 		}
-		if documents, _ := approval.ParseYAML(text); len(documents) == 1 {
+		if documents, _ := jsonval.ParseYAML(text); len(documents) == 1 {
 			object, _ := documents[0].(approval.Args)
 			if metadata, ok := object["metadata"].(approval.Args); ok {
 				return approval.Args{"kind": object["kind"], "name": metadata["name"], "namespace": metadata["namespace"]}

@@ -9,6 +9,7 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/schema"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -123,7 +124,7 @@ func (ui *UI) answerClick(ctx context.Context, in interaction, click work.Click,
 
 // logged logs an error that is the bot's trouble rather than the person's, and returns it.
 func (ui *UI) logged(click work.Click, err error) error {
-	if !errors.As(err, new(*approval.Refusal)) && !errors.As(err, new(approval.FieldErrors)) {
+	if !errors.As(err, new(*approval.Refusal)) && !errors.As(err, new(schema.FieldErrors)) {
 		ui.log.Warn("a click was not confirmed", "request", click.Request, "user", click.User, "error", err)
 	}
 	return err

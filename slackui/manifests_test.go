@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
 
 // methods names the Web API method behind each slack-go call that this package may make.
@@ -39,7 +39,7 @@ func TestTheManifestsAskForJustTheScopesInUse(t *testing.T) {
 	}
 	for file, urls := range map[string]int{"socket-mode.yaml": 0, "http.yaml": 3} {
 		text, _ := os.ReadFile("../manifests/slack/" + file)
-		documents, err := approval.ParseYAML(string(text))
+		documents, err := jsonval.ParseYAML(string(text))
 		if err != nil || len(documents) != 1 {
 			t.Fatal(file, err)
 		}
@@ -48,7 +48,7 @@ func TestTheManifestsAskForJustTheScopesInUse(t *testing.T) {
 		if got := convert[[]string](manifest.Child("oauth_config").Child("scopes")["bot"]); !slices.Equal(got, needed) {
 			t.Errorf("%s asks for %v, want %v", file, got, needed)
 		}
-		if approval.JSON(settings.Child("event_subscriptions")["bot_events"]) != `["app_home_opened","app_mention","message.im"]` ||
+		if jsonval.Compact(settings.Child("event_subscriptions")["bot_events"]) != `["app_home_opened","app_mention","message.im"]` ||
 			strings.Count(string(text), "/slack/events") != urls || settings["socket_mode_enabled"] != (urls == 0) {
 			t.Errorf("%s has the settings %v", file, settings)
 		}

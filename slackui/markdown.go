@@ -14,7 +14,7 @@ import (
 	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
 
-	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 const (
@@ -28,7 +28,7 @@ var markdown = goldmark.New(goldmark.WithExtensions(extension.Table, extension.S
 // needs. Rich text cannot ping, and each link shows its own address.
 func answer(source string) []message {
 	w := &answerWriter{}
-	w.source = []byte(approval.Clip(source, answerChars*maxAnswerParts))
+	w.source = []byte(plaintext.Clip(source, answerChars*maxAnswerParts))
 	w.blocks(markdown.Parser().Parse(text.NewReader(w.source)), setting{})
 	if len(w.elements)+len(w.messages) == 0 {
 		w.paragraph([]span{{text: source}}, setting{})
@@ -114,7 +114,7 @@ func (w *answerWriter) blocks(parent ast.Node, in setting) {
 }
 
 func (w *answerWriter) code(text string) {
-	for _, part := range split(spell(strings.TrimRight(text, "\n")), answerChars) {
+	for _, part := range split(plaintext.Spell(strings.TrimRight(text, "\n")), answerChars) {
 		w.reserve(part)
 		w.elements = append(w.elements, preformatted(part))
 	}

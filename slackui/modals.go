@@ -10,6 +10,8 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -57,7 +59,7 @@ func modal(title, callback, submit string, about ref, blocks ...slack.Block) sla
 }
 
 func heading(r *approval.Request) slack.Block {
-	return slack.NewHeaderBlock(plain(approval.Clip(headlineOf(r), 150)))
+	return slack.NewHeaderBlock(plain(plaintext.Clip(headlineOf(r), 150)))
 }
 
 func noteInput(label, hint string, optional bool) slack.Block {
@@ -135,13 +137,13 @@ func pageView(r *approval.Request, page int) slack.ModalViewRequest {
 		if p.Omitted > 0 {
 			lines = append(slices.Clone(lines), fmt.Sprintf("… and %d more lines, which were not kept", p.Omitted))
 		}
-		add("Change", spell(strings.Join(lines, "\n")))
+		add("Change", plaintext.Spell(strings.Join(lines, "\n")))
 	}
 	add("Arguments", args)
 	pages := slices.Collect(slices.Chunk(listings, listingsPerPage))
 	page = min(max(page, 0), len(pages)-1)
 	blocks := []slack.Block{heading(r), footnote(fmt.Sprintf("Page %d of %d · revision %d · %s · digest %s",
-		page+1, len(pages), r.Revision, size(len(approval.JSON(r.Call.Args))), code(shortDigest(r.Digest()))))}
+		page+1, len(pages), r.Revision, size(len(jsonval.Compact(r.Call.Args))), code(shortDigest(r.Digest()))))}
 	var buttons []slack.BlockElement
 	if page > 0 {
 		buttons = append(buttons, button(actionPage+strconv.Itoa(page-1), "Previous", r.ID, r.Revision))

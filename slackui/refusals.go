@@ -5,11 +5,12 @@ import (
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/schema"
 )
 
 // explain words an error for the person it happened to, as plain text.
 func explain(err error) string {
-	if problems, ok := errors.AsType[approval.FieldErrors](err); ok {
+	if problems, ok := errors.AsType[schema.FieldErrors](err); ok {
 		return problems.Error()
 	}
 	refusal, ok := errors.AsType[*approval.Refusal](err)

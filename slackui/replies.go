@@ -8,6 +8,9 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -27,7 +30,7 @@ func auditReply(record *approval.Record, r *approval.Request) message {
 		words = "👍 *approved* by " + person(record.Actor)
 	case approval.EventEdited:
 		words = "✏️ *edited* and approved by " + person(record.Actor)
-		if diff := (approval.Mask{}).Diff("", record.ProposedArgs, record.Args, false); len(diff) > 0 {
+		if diff := (mask.Mask{}).Diff("", record.ProposedArgs, record.Args, false); len(diff) > 0 {
 			var text string
 			text, whole = showLines(diff, recordRoom)
 			blocks = append(blocks, listing("Change from what the agent proposed", text))
@@ -65,7 +68,7 @@ func auditReply(record *approval.Record, r *approval.Request) message {
 func showResult(result approval.Args) (string, bool) {
 	if output, only := result["output"]; only && len(result) == 1 {
 		object, isObject := output.(approval.Args)
-		if text := approval.Text(output); !isObject && strings.TrimSpace(text) != "" {
+		if text := jsonval.Text(output); !isObject && strings.TrimSpace(text) != "" {
 			return recordRoom.cut(text)
 		}
 		result = object
@@ -161,5 +164,5 @@ func progressSummary(used []string) message {
 
 // notification makes the start of someone else's prose safe for a message's top-level text.
 func notification(text string) string {
-	return escape(strings.Join(strings.Fields(approval.Clip(spellProse(approval.Clip(text, 200)), 200)), " "))
+	return escape(strings.Join(strings.Fields(plaintext.Clip(spellProse(plaintext.Clip(text, 200)), 200)), " "))
 }

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 // standIns is the masks and spelled-out characters of one form. Different
@@ -20,7 +21,7 @@ func newStandIns() *standIns { return &standIns{map[string]string{}, map[string]
 // mask returns the stand-in for a secret in text.
 func (s *standIns) mask(secret, text string) string {
 	if s.masks[secret] == "" {
-		shown := approval.Masked(secret)
+		shown := mask.Masked(secret)
 		if s.real[shown] != "" || strings.Contains(text, shown) {
 			shown = fmt.Sprintf("%s #%d)", strings.TrimSuffix(shown, ")"), len(s.masks)+1)
 		}
@@ -30,8 +31,8 @@ func (s *standIns) mask(secret, text string) string {
 }
 
 func (s *standIns) spell(r rune) string {
-	s.real[spelling(r)] = string(r)
-	return spelling(r)
+	s.real[plaintext.Spelling(r)] = string(r)
+	return plaintext.Spelling(r)
 }
 
 var errMaskEdited = errors.New("has a masked value that was changed; leave the mask as it was, or type the whole value in its place")
@@ -50,21 +51,21 @@ func (s *standIns) resolve(old, typed, lineEnding string) (string, error) {
 }
 
 // withKeyed adds the secrets that only their place in a value gives away: those that the card masks and spans lacks.
-func withKeyed(spans []approval.Span, text, masked string) []approval.Span {
+func withKeyed(spans []mask.Span, text, masked string) []mask.Span {
 	lines, offset := strings.SplitAfter(masked, "\n"), 0
 	if len(lines) != strings.Count(text, "\n")+1 {
 		return spans
 	}
-	var all []approval.Span
+	var all []mask.Span
 	for i, line := range strings.SplitAfter(text, "\n") {
 		known := len(all)
 		for ; len(spans) > 0 && spans[0].Start < offset+len(line); spans = spans[1:] {
 			all = append(all, spans[0])
 		}
-		if key, _, hidden := strings.Cut(strings.Replace(lines[i], `"`+approval.MaskMark, approval.MaskMark, 1), approval.MaskMark); hidden && len(all) == known && strings.HasPrefix(line, key) {
+		if key, _, hidden := strings.Cut(strings.Replace(lines[i], `"`+mask.Mark, mask.Mark, 1), mask.Mark); hidden && len(all) == known && strings.HasPrefix(line, key) {
 			value := strings.TrimRight(line[len(key):], ",\n")
 			quote := len(value) - len(strings.TrimPrefix(value, `"`))
-			all = append(all, approval.Span{Start: offset + len(key) + quote, End: offset + len(key) + len(value) - quote})
+			all = append(all, mask.Span{Start: offset + len(key) + quote, End: offset + len(key) + len(value) - quote})
 		}
 		offset += len(line)
 	}

@@ -10,65 +10,38 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/slackid"
 )
 
 // Text from a model, tool, alert or person goes only into rich_text or
 // plain_text, which Slack shows as sent. mrkdwn is for the bot's own words.
 
-// invisible reports whether r shows as nothing, as a plain space, or reorders its neighbours.
-func invisible(r rune) bool {
-	if r < utf8.RuneSelf {
-		return r != '\n' && r != '\t' && unicode.IsControl(r)
-	}
-	const brailleBlank = 0x2800
-	return r == brailleBlank || unicode.In(r, unicode.Cc, unicode.Cf, unicode.Z, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
-}
-
-func spelling(r rune) string { return fmt.Sprintf("⟨U+%04X⟩", r) }
-
-func spellIf(text string, hidden func(rune) bool) string {
-	if !strings.ContainsFunc(text, hidden) {
-		return text
-	}
-	var out strings.Builder
-	for _, r := range text {
-		if hidden(r) {
-			out.WriteString(spelling(r))
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
-}
-
-// spell writes out the invisible characters in text.
-func spell(text string) string { return spellIf(text, invisible) }
-
 // spellProse is spell, but leaves the joiners and spaces that emoji and some languages need.
 func spellProse(text string) string {
-	return spellIf(strings.ReplaceAll(text, "\r\n", "\n"), func(r rune) bool {
-		return invisible(r) && r != '\u200c' && r != '\u200d' && r != '\ufe0f' && !unicode.Is(unicode.Zs, r)
+	return plaintext.SpellIf(strings.ReplaceAll(text, "\r\n", "\n"), func(r rune) bool {
+		return plaintext.Invisible(r) && r != '\u200c' && r != '\u200d' && r != '\ufe0f' && !unicode.Is(unicode.Zs, r)
 	})
 }
 
 // excerpt spells text out and cuts it to limit characters.
 func excerpt(text string, limit int) string {
-	return approval.Clip(spell(approval.Clip(text, limit)), limit)
+	return plaintext.Clip(plaintext.Spell(plaintext.Clip(text, limit)), limit)
 }
 
 var escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
 
 // name makes an identifier safe for mrkdwn, which has no escape for its own markup.
 func name(identifier string) string {
-	return escape(approval.Clip(spellIf(identifier, func(r rune) bool {
-		return invisible(r) || strings.ContainsRune("`*~@|\n", r)
+	return escape(plaintext.Clip(plaintext.SpellIf(identifier, func(r rune) bool {
+		return plaintext.Invisible(r) || strings.ContainsRune("`*~@|\n", r)
 	}), 100))
 }
 
 func code(identifier string) string { return "`" + name(identifier) + "`" }
 
 func mention(id string) string {
-	if approval.IsUserGroup(id) {
+	if slackid.IsUserGroup(id) {
 		return "<!subteam^" + id + ">"
 	}
 	return "<@" + id + ">"
@@ -174,6 +147,6 @@ func quote(caption, text string, limit int) []slack.Block {
 	if text = strings.TrimSpace(text); text == "" {
 		return nil
 	}
-	text = approval.Clip(spellProse(approval.Clip(text, limit)), limit)
+	text = plaintext.Clip(spellProse(plaintext.Clip(text, limit)), limit)
 	return []slack.Block{captioned(caption, &slack.RichTextQuote{Type: slack.RTEQuote, Elements: literal(text)})}
 }

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/adk/v2/session"
 	"google.golang.org/genai"
 
-	"github.com/mastbot/mastbot/internal/embedded"
+	"github.com/mastbot/mastbot/internal/standin/embedded"
 	"github.com/mastbot/mastbot/store"
 )
 

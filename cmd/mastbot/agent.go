@@ -17,8 +17,8 @@ import (
 	"google.golang.org/adk/v2/tool"
 	"google.golang.org/genai"
 
-	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/config"
+	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/mcptools"
 )
 
@@ -89,5 +89,5 @@ func hide(err error, secrets []string) error {
 	if err == nil {
 		return nil
 	}
-	return errors.New(approval.Mask{}.Knowing(secrets...).Knowing(modelKey()).Text(err.Error()))
+	return errors.New(mask.Mask{}.Knowing(secrets...).Knowing(modelKey()).Text(err.Error()))
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/resume"
 	"github.com/mastbot/mastbot/store"
 )
@@ -86,7 +88,7 @@ func listRequests(cmd *cobra.Command, _ []string, s *store.Store) error {
 		views = append(views, viewOf(r))
 	}
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		cmd.Println(printable(approval.PrettyJSON(views)))
+		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(views)))
 		return nil
 	}
 	if len(views) == 0 {
@@ -96,8 +98,8 @@ func listRequests(cmd *cobra.Command, _ []string, s *store.Store) error {
 	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "ID\tSTATE\tAGE\tNEEDS\tCALL")
 	for _, v := range views {
-		key := strings.ReplaceAll(approval.Clip(approval.Call{Tool: v.Tool, Args: v.Args}.ShortKey(), 100), "\n", `\n`)
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", v.ID, v.State, time.Since(v.Created).Round(time.Second), seatList(v.Needs), printable(key))
+		key := strings.ReplaceAll(plaintext.Clip(approval.Call{Tool: v.Tool, Args: v.Args}.ShortKey(), 100), "\n", `\n`)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", v.ID, v.State, time.Since(v.Created).Round(time.Second), seatList(v.Needs), plaintext.Spell(key))
 	}
 	return table.Flush()
 }
@@ -111,14 +113,14 @@ func showRequest(cmd *cobra.Command, args []string, s *store.Store) error {
 	}
 	v := viewOf(requests[0])
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		cmd.Println(printable(approval.PrettyJSON(v)))
+		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(v)))
 		return nil
 	}
 	object := func(args approval.Args) string {
 		if args == nil {
 			return ""
 		}
-		return approval.PrettyJSON(args)
+		return jsonval.Pretty(args)
 	}
 	rows := [][2]string{
 		{"request", fmt.Sprintf("%s, revision %d", v.ID, v.Revision)}, {"state", string(v.State)}, {"tool", v.Tool},

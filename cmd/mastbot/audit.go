@@ -9,9 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/auditlog"
 	"github.com/mastbot/mastbot/internal/config"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/store"
 )
 
@@ -74,7 +75,7 @@ func verifyExport(cmd *cobra.Command, args []string) error {
 	}
 	cmd.Printf("ok: exported %s, record count %d\n", trailer.Exported.Format(time.RFC3339), trailer.Count)
 	if trailer.Filter != (auditlog.Filter{}) {
-		cmd.Println("It holds only what matched this filter:", printable(approval.JSON(trailer.Filter)))
+		cmd.Println("It holds only what matched this filter:", plaintext.SpellJSON(jsonval.Compact(trailer.Filter)))
 	}
 	if auditKey() == "" {
 		cmd.Println("MASTBOT_AUDIT_KEY is not set, so this detects only accidents: someone could have rewritten the whole chain.")

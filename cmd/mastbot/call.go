@@ -9,6 +9,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/config"
+	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/policy"
 )
 
@@ -29,11 +30,11 @@ func checkCall(out io.Writer, path, tool, argsJSON string) error {
 	if call.Args, err = approval.Normalize(call.Args); err != nil {
 		return err
 	}
-	mask, ruling := rules.Mask().Learn(call.Args), rules.Judge(call)
-	rows := [][2]string{{"call", approval.Call{Tool: tool, Args: mask.Args(call.Args)}.ShortKey()}, {"class", string(ruling.Class)}}
+	secrets, ruling := mask.Mask{Keys: rules.SecretKeys()}.Learn(call.Args), rules.Judge(call)
+	rows := [][2]string{{"call", approval.Call{Tool: tool, Args: secrets.Args(call.Args)}.ShortKey()}, {"class", string(ruling.Class)}}
 	switch {
 	case ruling.Class == approval.Denied:
-		rows = append(rows, [2]string{"reason", mask.Text(ruling.Reason)})
+		rows = append(rows, [2]string{"reason", secrets.Text(ruling.Reason)})
 	case ruling.Class == approval.ReadOnly:
 	case rules.OnMutation() != "require_approval":
 		rows = append(rows, [2]string{"rule", "on_mutation: " + rules.OnMutation() + ", so there is no card"})
@@ -42,9 +43,9 @@ func checkCall(out io.Writer, path, tool, argsJSON string) error {
 		rows = append(rows, termRows(terms)...)
 		if previewer := rules.Previewer(call); previewer != nil {
 			read, err := previewer.Call(call)
-			preview := approval.Call{Tool: read.Tool, Args: mask.Args(read.Args)}.ShortKey()
+			preview := approval.Call{Tool: read.Tool, Args: secrets.Args(read.Args)}.ShortKey()
 			if err != nil {
-				preview = "would fail: " + mask.Text(err.Error())
+				preview = "would fail: " + secrets.Text(err.Error())
 			}
 			rows = append(rows, [2]string{"preview", preview})
 		}

@@ -18,9 +18,10 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot"
-	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/agenttree"
 	"github.com/mastbot/mastbot/internal/config"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/schema"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/slackui"
@@ -70,7 +71,7 @@ func (c *checkup) report(subject, found string, err error) bool {
 	}
 	for line := range strings.Lines(hide(err, c.secrets).Error()) {
 		c.problems++
-		_, _ = fmt.Fprintf(c.out, "FAIL  %s: %s\n", subject, printable(strings.TrimSpace(line)))
+		_, _ = fmt.Fprintf(c.out, "FAIL  %s: %s\n", subject, plaintext.Spell(strings.TrimSpace(line)))
 	}
 	return false
 }
@@ -81,7 +82,7 @@ func (c *checkup) warn(subject string, err error) {
 		return
 	}
 	for line := range strings.Lines(err.Error()) {
-		_, _ = fmt.Fprintf(c.out, "warn  %s: %s\n", subject, printable(strings.TrimSpace(line)))
+		_, _ = fmt.Fprintf(c.out, "warn  %s: %s\n", subject, plaintext.Spell(strings.TrimSpace(line)))
 	}
 }
 
@@ -172,7 +173,7 @@ func askModel(ctx context.Context, name string) error {
 	defer cancel()
 	for _, err := range llm.GenerateContent(ctx, &model.LLMRequest{Model: name, Contents: genai.Text("Answer with the one word: ok")}, false) {
 		if err != nil {
-			return fmt.Errorf("%s; check agent.model, GEMINI_API_KEY and the network", approval.Clip(strings.Join(strings.Fields(err.Error()), " "), 400))
+			return fmt.Errorf("%s; check agent.model, GEMINI_API_KEY and the network", plaintext.Clip(strings.Join(strings.Fields(err.Error()), " "), 400))
 		}
 	}
 	return nil
@@ -199,13 +200,13 @@ func (c *checkup) tools(ctx context.Context, file *config.File, servers map[stri
 	_, _ = fmt.Fprintln(table, "\nTOOL\tCLASS\tRULES")
 	for _, name := range names {
 		class, applying := rules.Describe(name)
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", printable(name), class, strings.Join(applying, ", "))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", plaintext.Spell(name), class, strings.Join(applying, ", "))
 	}
 	_ = table.Flush()
 }
 
 func argumentNames(t tool.Tool) (names []string) {
-	for _, property := range approval.ParseSchema(agenttree.SchemaOf(t)).Properties() {
+	for _, property := range schema.Parse(agenttree.SchemaOf(t)).Properties() {
 		names = append(names, property.Name)
 	}
 	return names

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/internal/work"
-	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/resume"
 )
 
@@ -123,7 +123,7 @@ func (c Config) startTask(r *http.Request, body []byte) (any, error) {
 		return nil, badRequest("the body must be one JSON object")
 	case strings.TrimSpace(task.Text) == "":
 		return nil, badRequest(`"text" is required`)
-	case task.Channel != "" && !policy.IsChannel(task.Channel):
+	case task.Channel != "" && !slackid.IsChannel(task.Channel):
 		return nil, badRequest(`"channel" must be a channel's ID, such as C0123456789, not its name`)
 	}
 	id, err := c.Intake.StartTask(r.Context(), task.Text, task.Channel, task.Key)

@@ -20,6 +20,8 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 // Format is the version of an export.
@@ -42,7 +44,7 @@ type Filter struct {
 func (f Filter) selects(r approval.Record) bool {
 	named := func(p approval.Person) bool { return p.Name == f.Person || p.SlackID == f.Person }
 	return !r.Time.Before(f.Since) && (f.Until.IsZero() || r.Time.Before(f.Until)) &&
-		(f.Tool == "" || approval.Glob(f.Tool, r.Tool)) &&
+		(f.Tool == "" || plaintext.Glob(f.Tool, r.Tool)) &&
 		(f.Person == "" || named(r.Actor) || slices.ContainsFunc(r.Approvers, named))
 }
 
@@ -73,7 +75,7 @@ func sign(key, chain string) string {
 func Export(w io.Writer, records iter.Seq2[approval.Record, error], filter Filter, key string) error {
 	out, chain := bufio.NewWriter(w), ""
 	write := func(value any, key string) error {
-		body := approval.JSON(value)
+		body := plaintext.SpellJSON(jsonval.Compact(value))
 		body = body[:len(body)-1]
 		chain = link(chain, []byte(body))
 		end := chain

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/policy"
 )
 
@@ -149,7 +150,7 @@ func TestAKubernetesPolicy(t *testing.T) {
 		t.Skip("MASTBOT_TEST_KUBERNETES_POLICY is not set")
 	}
 	f := mustLoad(t, people+"groups: {sre: [ana, ben]}\n"+yamlBlocks(t, path)[0])
-	manifest := func(text string) string { return approval.JSON(approval.Args{"resource": text}) }
+	manifest := func(text string) string { return jsonval.Compact(approval.Args{"resource": text}) }
 	for _, c := range [][3]string{
 		{"resources_scale", `{"namespace": "prod"}`, "read-only"},
 		{"resources_scale", `{"namespace": "prod", "scale": 2}`, "sre: 2"},
@@ -177,7 +178,7 @@ func TestAKubernetesPolicy(t *testing.T) {
 
 func TestTheReferenceNamesEveryKey(t *testing.T) {
 	doc, _ := os.ReadFile("../../docs/configuration.md")
-	for _, key := range regexp.MustCompile(`"(\w+)": \{`).FindAllStringSubmatch(approval.PrettyJSON(schemaOf(reflect.TypeFor[document]())), -1) {
+	for _, key := range regexp.MustCompile(`"(\w+)": \{`).FindAllStringSubmatch(jsonval.Pretty(schemaOf(reflect.TypeFor[document]())), -1) {
 		if name := key[1]; name != "properties" && name != "items" && name != "additionalProperties" && !strings.Contains(string(doc), name) {
 			t.Errorf("docs/configuration.md lacks %s", name)
 		}

@@ -14,6 +14,8 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
 )
@@ -58,7 +60,7 @@ func Load(path string) (*File, error) {
 			faults = append(faults, &policy.Error{Path: "mcp_servers." + name, Problem: problem})
 		}
 	}
-	_, err = policy.New(f.Policy)
+	_, err = slackid.Compile(f.Policy)
 	if err = errors.Join(append(faults, err)...); err != nil {
 		return nil, f.Locate(err)
 	}
@@ -123,7 +125,7 @@ func (f *File) Servers() (servers map[string]mcptools.Server, secrets []string, 
 			if !set {
 				faults = append(faults, &policy.Error{Path: path, Problem: fmt.Sprintf("%s is not set; set it in mastbot's environment", reference)})
 			}
-			if value = strings.TrimRight(value, "\r\n"); secret || (approval.Mask{}).SecretKey(name) {
+			if value = strings.TrimRight(value, "\r\n"); secret || (mask.Mask{}).SecretKey(name) {
 				secrets = append(secrets, value)
 			}
 			return value
@@ -132,10 +134,10 @@ func (f *File) Servers() (servers map[string]mcptools.Server, secrets []string, 
 	expandAll := func(path string, values map[string]string) map[string]string {
 		out, found := map[string]string{}, approval.Args{}
 		for _, key := range slices.Sorted(maps.Keys(values)) {
-			out[key] = expand(path+"."+key, values[key], strings.HasSuffix(path, "headers") || (approval.Mask{}).SecretKey(key))
+			out[key] = expand(path+"."+key, values[key], strings.HasSuffix(path, "headers") || (mask.Mask{}).SecretKey(key))
 			found[key] = out[key]
 		}
-		secrets = append(secrets, approval.Mask{Keys: f.Policy.Secrets}.Learn(found).Values...)
+		secrets = append(secrets, mask.Mask{Keys: f.Policy.Secrets}.Learn(found).Values...)
 		return out
 	}
 	servers = map[string]mcptools.Server{}

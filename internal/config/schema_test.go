@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/schema"
 )
 
 var update = flag.Bool("update", false, "rewrite mastbot.schema.json")
@@ -48,9 +50,9 @@ func schemaOf(t reflect.Type) object {
 
 func TestTheJSONSchemaIsInStepAndFitsTheExamples(t *testing.T) {
 	const path = "../../mastbot.schema.json"
-	schema := schemaOf(reflect.TypeFor[document]())
-	schema["$schema"], schema["title"] = "http://json-schema.org/draft-07/schema#", "mastbot.yaml"
-	want := approval.PrettyJSON(schema) + "\n"
+	root := schemaOf(reflect.TypeFor[document]())
+	root["$schema"], root["title"] = "http://json-schema.org/draft-07/schema#", "mastbot.yaml"
+	want := jsonval.Pretty(root) + "\n"
 	if *update {
 		_ = os.WriteFile(path, []byte(want), 0o600)
 	}
@@ -61,8 +63,8 @@ func TestTheJSONSchemaIsInStepAndFitsTheExamples(t *testing.T) {
 	for _, example := range append(examples, "../../manifests/kubernetes/config.yaml") {
 		text, _ := os.ReadFile(example)
 		mustLoad(t, string(text))
-		documents, _ := approval.ParseYAML(string(text))
-		if err := approval.ParseSchema([]byte(want)).Validate(documents[0].(object)); err != nil {
+		documents, _ := jsonval.ParseYAML(string(text))
+		if err := schema.Parse([]byte(want)).Validate(documents[0].(object)); err != nil {
 			t.Errorf("%s: %v", example, err)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/adk/v2/tool"
 	"google.golang.org/adk/v2/tool/functiontool"
 
-	"github.com/mastbot/mastbot/internal/scripted"
+	"github.com/mastbot/mastbot/internal/standin/scripted"
 	"github.com/mastbot/mastbot/policy"
 )
 

@@ -17,8 +17,9 @@ import (
 	"google.golang.org/adk/v2/agent"
 
 	"github.com/mastbot/mastbot"
-	"github.com/mastbot/mastbot/internal/embedded"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/slackid"
+	"github.com/mastbot/mastbot/internal/standin/embedded"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/slackui"
 	"github.com/mastbot/mastbot/store"
@@ -95,7 +96,7 @@ func Run(ctx context.Context, o Options) error {
 
 // populate makes the people and channels that a policy names, and one bystander.
 func (p *page) populate(config policy.Config) error {
-	rules, err := policy.New(config)
+	rules, err := slackid.Compile(config)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
 
 //go:embed page

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/mask"
 )
 
 // Message is an input to a conversation.
@@ -26,7 +27,7 @@ type Conversation struct {
 	Requests []string `json:"requests,omitempty"`
 	// Settled maps the digest of a call not to be proposed again to what became of it.
 	Settled map[string]Settlement `json:"settled,omitempty"`
-	Mask    approval.Mask         `json:"mask,omitzero"`
+	Mask    mask.Mask             `json:"mask,omitzero"`
 	// Notified counts the held messages whose authors know that they are held.
 	Notified int       `json:"notified,omitempty"`
 	Answer   string    `json:"answer,omitempty"` // the start of the agent's last answer, masked

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/mask"
 )
 
 // What a commit or a read can answer, besides a lost connection.
@@ -81,7 +82,7 @@ type Draft struct {
 	ID      string            `json:"id"`
 	Click   Click             `json:"click"`
 	Args    approval.Args     `json:"args"`
-	Mask    approval.Mask     `json:"mask"`
+	Mask    mask.Mask         `json:"mask"`
 	Preview *approval.Preview `json:"preview,omitempty"`
 	// Missing is how many more votes the edit would need.
 	Missing int `json:"missing"`

@@ -16,7 +16,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/mastbot/mastbot/internal/embedded"
+	"github.com/mastbot/mastbot/internal/standin/embedded"
 )
 
 // Need returns the path of a program. Without it the test is skipped, or fails if MASTBOT_TEST_STRICT is set.

@@ -1,17 +1,21 @@
-package approval
+package mask
 
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/json"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/schema"
 )
 
 func TestSecretsAreFoundAndThenMaskedEverywhere(t *testing.T) {
 	const secret = "Zq8-made-up-Xw4"
 	encoded := base64.StdEncoding.EncodeToString([]byte(secret))
-	schema := ParseSchema([]byte(`{"properties": {"pin": {"writeOnly": true}, "db": {"properties": {"login": {"format": "password"}}}}}`))
+	declared := schema.Parse([]byte(`{"properties": {"pin": {"writeOnly": true}, "db": {"properties": {"login": {"format": "password"}}}}}`))
 	for _, text := range []string{
 		`{"password": "S"}`, `{"a": [{"b": {"clientSecret": "S"}}]}`, `{"X-API-Key": "S"}`, `{"credentials": {"user": "S"}}`, `{"tokens": ["S"]}`,
 		`{"connection_string": "S"}`, `{"pin": "S"}`, `{"db": {"login": "S"}}`,
@@ -28,8 +32,8 @@ func TestSecretsAreFoundAndThenMaskedEverywhere(t *testing.T) {
 	} {
 		args := parse(strings.NewReplacer(`"S`, `"`+secret, "S@", secret+"@", "=S", "="+secret, " S ", " "+secret+" ", " S'", " "+secret+"'", ` S\n`, " "+secret+`\n`).Replace(
 			strings.ReplaceAll(text, `"Secret`, `"secret`)))
-		mask := Mask{Keys: []string{"connection_string"}}.LearnArgs(args, schema)
-		if shown := JSON(mask.Args(args)) + mask.Text("echo "+secret+encoded); strings.Contains(shown, secret) || strings.Contains(shown, encoded) || !strings.Contains(shown, "•••• (15 bytes)") {
+		mask := Mask{Keys: []string{"connection_string"}}.LearnArgs(args, declared)
+		if shown := jsonval.Compact(mask.Args(args)) + mask.Text("echo "+secret+encoded); strings.Contains(shown, secret) || strings.Contains(shown, encoded) || !strings.Contains(shown, "•••• (15 bytes)") {
 			t.Errorf("%s shows as %s", text, shown)
 		}
 	}
@@ -48,8 +52,8 @@ func TestTokensAreKnownByShape(t *testing.T) {
 func TestWhatAnApproverNeedsStaysVisible(t *testing.T) {
 	args := parse(`{"max_tokens": 100, "secretName": "db-login", "automountServiceAccountToken": false, "kind": "Secret", "name": "db", "state": "expired",
 		"log": "invalid token: expired", "volume": {"secret": {"secretName": "tls-cert"}}, "cmd": "TOKEN=${FROM_ENV} run", "password": ""}`)
-	want := strings.Replace(JSON(args), "token: expired", "token: "+Masked("expired"), 1)
-	if got := JSON(Mask{}.Learn(args).Args(args)); got != want {
+	want := strings.Replace(jsonval.Compact(args), "token: expired", "token: "+Masked("expired"), 1)
+	if got := jsonval.Compact(Mask{}.Learn(args).Args(args)); got != want {
 		t.Fatal(got)
 	}
 }
@@ -96,7 +100,7 @@ func TestAMaskThatCouldHideACommandIsPointedOut(t *testing.T) {
 
 func TestAShortSecretIsMaskedOnlyWhereItStands(t *testing.T) {
 	args := parse(`{"password": "a", "pin_token": 1234, "text": "a banana, 12345 and 1234"}`)
-	if got := JSON(Mask{}.Learn(args).Args(args)); got != `{"password":"•••• (1 bytes)","pin_token":"•••• (4 bytes)","text":"a banana, 12345 and •••• (4 bytes)"}` {
+	if got := jsonval.Compact(Mask{}.Learn(args).Args(args)); got != `{"password":"•••• (1 bytes)","pin_token":"•••• (4 bytes)","text":"a banana, 12345 and •••• (4 bytes)"}` {
 		t.Fatal(got)
 	}
 }
@@ -118,15 +122,15 @@ func TestALongSecretIsMaskedWhole(t *testing.T) {
 }
 
 func TestANarrowedMaskStillKnowsEachLineOfASecret(t *testing.T) {
-	args := Args{"content": "first-made-up-line\n" + strings.Repeat("other-made-up-line\n", 5) + "last-made-up-line"}
-	mask := Mask{}.Knowing(Text(args["content"])).Within(args)
-	if got := JSON(mask.Diff("", args, Args{"content": "a\nb"}, false)); strings.Contains(got, "made-up") {
+	args := jsonval.Object{"content": "first-made-up-line\n" + strings.Repeat("other-made-up-line\n", 5) + "last-made-up-line"}
+	mask := Mask{}.Knowing(jsonval.Text(args["content"])).Within(args)
+	if got := jsonval.Compact(mask.Diff("", args, jsonval.Object{"content": "a\nb"}, false)); strings.Contains(got, "made-up") {
 		t.Fatal(got)
 	}
 }
 
 func TestASecretThatRepeatsItselfIsSearchedInLinearSpace(t *testing.T) {
-	args := Args{"password": strings.Repeat("a1", 2000), "text": strings.Repeat("a1", 4000)}
+	args := jsonval.Object{"password": strings.Repeat("a1", 2000), "text": strings.Repeat("a1", 4000)}
 	mask := Mask{}.Learn(args)
 	if allocations := testing.AllocsPerRun(1, func() { mask.Within(args).Args(args) }); allocations > 500 {
 		t.Fatal(allocations)
@@ -137,7 +141,7 @@ func TestYAMLAliasesAreFollowedUntilTheyBlowItUp(t *testing.T) {
 	repeated := func(n int) string {
 		return "a: &a " + strings.Repeat("x", n) + "\nb: [" + strings.Repeat("*a,", n) + "]\nc: &c made-up-9x7\nsecrets: {db: *c}"
 	}
-	if _, err := ParseYAML(repeated(5000)); err == nil || !strings.Contains(err.Error(), "aliases") {
+	if _, err := jsonval.ParseYAML(repeated(5000)); err == nil || !strings.Contains(err.Error(), "aliases") {
 		t.Error(err)
 	}
 	if text := repeated(500); strings.Contains(Mask{}.Learn(text).Text(text), "made-up") {
@@ -151,7 +155,7 @@ func FuzzMask(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, before, after string) {
 		const secret = "Zq8-made-up-Xw4"
-		args := Args{"password": secret, "text": before + secret + after, before: after}
+		args := jsonval.Object{"password": secret, "text": before + secret + after, before: after}
 		if before == "password" {
 			return
 		}
@@ -162,7 +166,7 @@ func FuzzMask(f *testing.F) {
 			}
 			last = span.End
 		}
-		if shown := JSON(mask.Args(args)); strings.Contains(shown, secret) {
+		if shown := jsonval.Compact(mask.Args(args)); strings.Contains(shown, secret) {
 			t.Fatal(shown)
 		}
 	})
@@ -189,4 +193,11 @@ func TestDiff(t *testing.T) {
 			t.Errorf("%s to %s: %q", c.from, c.to, got)
 		}
 	}
+}
+
+func parse(text string) (args jsonval.Object) {
+	if err := json.Unmarshal([]byte(text), &args); err != nil {
+		panic(err)
+	}
+	return args
 }

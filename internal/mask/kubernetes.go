@@ -1,9 +1,11 @@
-package approval
+package mask
 
 import (
 	"cmp"
 	"regexp"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 var (
@@ -13,7 +15,7 @@ var (
 	blockValue = regexp.MustCompile(`^\s*["']?[\w.-]+["']?:(?:\s*$|\s+[|>]|\s+(?:` + quoted + `|(.*\S)))`)
 )
 
-func isKubernetesSecret(object Args) bool {
+func isKubernetesSecret(object jsonval.Object) bool {
 	kind, _ := object["kind"].(string)
 	return strings.EqualFold(kind, "secret")
 }

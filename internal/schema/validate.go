@@ -1,4 +1,4 @@
-package approval
+package schema
 
 import (
 	"fmt"
@@ -10,6 +10,9 @@ import (
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 // FieldErrors says what is wrong with each named argument, as the rest of a
@@ -37,7 +40,7 @@ func (e FieldErrors) Error() string {
 // that the schema does not declare is refused unless the schema invites others:
 // servers tend to ignore a misspelt argument and report success. Of an unusable
 // schema, only the names are checked.
-func (s *Schema) Validate(args Args) error {
+func (s *Schema) Validate(args jsonval.Object) error {
 	if s.root == nil {
 		return nil
 	}
@@ -119,7 +122,7 @@ var (
 )
 
 // explain finds the argument that a validator error is about, and words it.
-func explain(text string, args Args) (name, problem string) {
+func explain(text string, args jsonval.Object) (name, problem string) {
 	var path []string
 	for step := validatorStep.FindStringSubmatch(text); step != nil; step = validatorStep.FindStringSubmatch(text) {
 		text = text[len(step[0]):]
@@ -137,11 +140,11 @@ func explain(text string, args Args) (name, problem string) {
 		if match := c.pattern.FindStringSubmatch(text); match != nil {
 			detail := match[1]
 			if n, err := strconv.ParseFloat(detail, 64); err == nil {
-				detail = JSON(n)
+				detail = jsonval.Compact(n)
 			} else if i == 0 {
 				detail = typeWords.Replace(detail)
 			}
-			problem = fmt.Sprintf(c.words, Clip(detail, 200))
+			problem = fmt.Sprintf(c.words, plaintext.Clip(detail, 200))
 			break
 		}
 	}

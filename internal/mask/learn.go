@@ -1,4 +1,4 @@
-package approval
+package mask
 
 import (
 	"encoding/base64"
@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/schema"
 )
 
 // maxNesting is how many times a string inside a string is parsed in search of secrets.
@@ -27,8 +30,8 @@ func (m Mask) Learn(value any) Mask {
 }
 
 // LearnArgs is Learn, helped by what the schema marks as secret.
-func (m Mask) LearnArgs(args Args, schema *Schema) Mask {
-	return m.With(Mask{Keys: schema.secretNames(schema.root, "", args)}).Learn(args)
+func (m Mask) LearnArgs(args jsonval.Object, declared *schema.Schema) Mask {
+	return m.With(Mask{Keys: declared.SecretNames(args)}).Learn(args)
 }
 
 // Knowing returns a Mask that also knows these secrets.
@@ -71,12 +74,12 @@ func (l *learner) walk(value any, key string, secret bool, nesting int) {
 	case []any:
 		for i, child := range v {
 			if i > 0 && l.mask.secretFlag(v[i-1]) {
-				l.walk(child, Text(v[i-1]), true, nesting)
+				l.walk(child, jsonval.Text(v[i-1]), true, nesting)
 			} else {
 				l.walk(child, key, secret, nesting)
 			}
 		}
-	case Args:
+	case jsonval.Object:
 		for name, child := range v {
 			prose := nesting > 0 && !secret && strings.Contains(name, " ")
 			if name == "value" {
@@ -107,7 +110,7 @@ func (l *learner) search(text string, nesting int) {
 		}
 	}
 	if nesting < maxNesting && l.mask.mayHideSecret(text) {
-		documents, _ := ParseYAML(text)
+		documents, _ := jsonval.ParseYAML(text)
 		l.walk(documents, "", false, nesting+1)
 	}
 }
@@ -145,13 +148,13 @@ func (l *learner) add(secret string) {
 
 // withQuoted returns text, and text as it stands inside a JSON string.
 func withQuoted(text string) []string {
-	literal := JSON(text)
+	literal := jsonval.Compact(text)
 	return []string{text, literal[1 : len(literal)-1]}
 }
 
 func (l *learner) addDecoded(data any) {
-	for key, value := range children(data) {
-		if plain, err := base64.StdEncoding.DecodeString(Text(value)); err == nil && utf8.Valid(plain) {
+	for key, value := range jsonval.Children(data) {
+		if plain, err := base64.StdEncoding.DecodeString(jsonval.Text(value)); err == nil && utf8.Valid(plain) {
 			l.walk(string(plain), key, true, maxNesting)
 		}
 	}

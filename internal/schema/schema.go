@@ -1,4 +1,5 @@
-package approval
+// Package schema reads a tool's input schema, and checks arguments against it.
+package schema
 
 import (
 	"encoding/json"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 // Schema is a tool's input schema.
@@ -20,12 +23,12 @@ type Schema struct {
 	properties []Property
 }
 
-// ParseSchema reads a draft-07 or 2020-12 JSON Schema. It never fails: a schema
+// Parse reads a draft-07 or 2020-12 JSON Schema. It never fails: a schema
 // that cannot be used says so through Unusable.
-func ParseSchema(text json.RawMessage) *Schema {
+func Parse(text json.RawMessage) *Schema {
 	s, known := parsed.Get(string(text))
 	if !known {
-		s = parseSchema(text)
+		s = compile(text)
 		s.properties = s.listProperties()
 		parsed.Add(string(text), s)
 	}
@@ -35,7 +38,7 @@ func ParseSchema(text json.RawMessage) *Schema {
 // parsed holds recent schemas, each of which is needed several times for every call.
 var parsed, _ = lru.New[string, *Schema](256)
 
-func parseSchema(text json.RawMessage) *Schema {
+func compile(text json.RawMessage) *Schema {
 	s := &Schema{}
 	if len(text) == 0 {
 		s.problem = errors.New("the tool declares no schema")
@@ -205,13 +208,15 @@ func (s *Schema) target(ref string) *jsonschema.Schema {
 	return node
 }
 
-// secretNames lists the keys in value that the schema marks as secrets.
+// SecretNames lists the keys in args, at any depth, that the schema marks as secrets.
+func (s *Schema) SecretNames(args jsonval.Object) []string { return s.secretNames(s.root, "", args) }
+
 func (s *Schema) secretNames(node *jsonschema.Schema, name string, value any) (names []string) {
 	for _, n := range s.alternatives(node) {
 		if n.WriteOnly || n.Format == "password" {
 			return []string{name}
 		}
-		for key, child := range children(value) {
+		for key, child := range jsonval.Children(value) {
 			switch {
 			case key == "":
 				names = append(names, s.secretNames(n.Items, name, child)...)

@@ -1,4 +1,4 @@
-package approval
+package schema
 
 import (
 	"bytes"
@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
@@ -23,7 +25,7 @@ func checkReferences(text []byte) error {
 	onChain := map[string]bool{} // by reference; false once it is known to end
 	var follow, visit func(node any) error
 	follow = func(node any) (err error) {
-		object, _ := node.(Args)
+		object, _ := node.(jsonval.Object)
 		if _, dynamic := object["$dynamicRef"].(string); dynamic {
 			return errors.New("its schema uses $dynamicRef")
 		}
@@ -45,7 +47,7 @@ func checkReferences(text []byte) error {
 			case "not", "if", "then", "else":
 				err = cmp.Or(err, follow(child))
 			case "allOf", "anyOf", "oneOf", "dependentSchemas", "dependencies":
-				for _, branch := range children(child) {
+				for _, branch := range jsonval.Children(child) {
 					err = cmp.Or(err, follow(branch))
 				}
 			}
@@ -54,7 +56,7 @@ func checkReferences(text []byte) error {
 	}
 	visit = func(node any) error {
 		err := follow(node)
-		for _, child := range children(node) {
+		for _, child := range jsonval.Children(node) {
 			err = cmp.Or(err, visit(child))
 		}
 		return err
@@ -65,7 +67,7 @@ func checkReferences(text []byte) error {
 func pointTo(node any, ref string) any {
 	ref, _ = url.PathUnescape(ref)
 	for _, step := range strings.Split(ref, "/")[1:] {
-		object, _ := node.(Args)
+		object, _ := node.(jsonval.Object)
 		list, _ := node.([]any)
 		node = object[pointerEscapes.Replace(step)]
 		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(list) {

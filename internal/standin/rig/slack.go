@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
 
 // Message is a Slack message.
@@ -23,7 +24,7 @@ func (w *World) Until(what string, holds func() bool) {
 	}
 	all := w.Slack.Messages(func(Message) bool { return true })
 	for _, m := range all[max(0, len(all)-12):] {
-		w.T.Logf("%s %s under %q: %q", m.Channel, m.TS, m.ThreadTS, approval.Clip(m.String(), 300))
+		w.T.Logf("%s %s under %q: %q", m.Channel, m.TS, m.ThreadTS, plaintext.Clip(m.String(), 300))
 	}
 	w.T.Fatalf("gave up waiting for %s", what)
 }

@@ -34,7 +34,7 @@ func Main(m *testing.M) {
 // Root is the module's folder.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
 }
 
 // Build builds a package of this module, once for each set of flags.

@@ -1,4 +1,4 @@
-package approval
+package jsonval
 
 import (
 	"cmp"
@@ -88,13 +88,13 @@ func fromYAML(value any) any {
 		}
 		return v
 	case map[any]any:
-		object := make(Args, len(v))
+		object := make(Object, len(v))
 		for key, child := range v {
 			object[fmt.Sprint(key)] = fromYAML(child)
 		}
 		return object
 	}
 	var plain any // timestamps and very large integers
-	_ = json.Unmarshal([]byte(JSON(value)), &plain)
+	_ = json.Unmarshal([]byte(Compact(value)), &plain)
 	return plain
 }

@@ -1,9 +1,11 @@
-package approval
+package mask
 
 import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 var (
@@ -33,7 +35,7 @@ func (m Mask) passwordKey(key string) bool {
 
 // secretIn reports whether the member key of parent is a secret, given whether parent is.
 func (m Mask) secretIn(parent any, key string, parentSecret bool) bool {
-	object, _ := parent.(Args)
+	object, _ := parent.(jsonval.Object)
 	return parentSecret && !endsIn(squash(key), referenceEndings) ||
 		m.SecretKey(key) ||
 		strings.EqualFold(key, "value") && m.SecretKey(pairName(object)) ||
@@ -41,7 +43,7 @@ func (m Mask) secretIn(parent any, key string, parentSecret bool) bool {
 }
 
 // pairName is the name in an object such as {"name": "DB_PASSWORD", "value": …}.
-func pairName(object Args) string {
+func pairName(object jsonval.Object) string {
 	for _, key := range []string{"name", "key", "Name", "Key"} {
 		if name, ok := object[key].(string); ok {
 			return name
@@ -60,7 +62,7 @@ func (m Mask) secretFlag(item any) bool {
 // A command substitution is not: it is something that will run.
 func placeholder(value string) bool {
 	return value == "" || value == "true" || value == "false" || value == "null" || variable.MatchString(value) ||
-		strings.HasPrefix(value, MaskMark) || strings.HasPrefix(value, "$(") || strings.HasPrefix(value, "${{") || strings.HasPrefix(value, "`")
+		strings.HasPrefix(value, Mark) || strings.HasPrefix(value, "$(") || strings.HasPrefix(value, "${{") || strings.HasPrefix(value, "`")
 }
 
 // squash lowers a name's case and drops its separators.

@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/redistest"
-	"github.com/mastbot/mastbot/internal/slacksim"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
 	"github.com/mastbot/mastbot/slackui"
 )
 
@@ -98,7 +98,7 @@ func (w *World) Configure(config, policy string) {
 	w.T.Helper()
 	servers := w.Servers
 	if servers == "" {
-		servers = fmt.Sprintf("ops: {command: %q, env: {RIG_URL: '${RIG_URL}'}}", Build(w.T, "./internal/rig/mcpserver"))
+		servers = fmt.Sprintf("ops: {command: %q, env: {RIG_URL: '${RIG_URL}'}}", Build(w.T, "./internal/standin/rig/mcpserver"))
 	}
 	if !strings.Contains(config, "approvers:") {
 		config += "\napprovers: {ana: U0ANA, ben: U0BEN, cy: U0CY, dee: U0DEE}"

@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 // Turn is one reply of the model.
@@ -104,7 +104,7 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, fmt.Sprintf(`{"error": {"code": %d, "message": "the model is overloaded"}}`, status), status)
 		return
 	}
-	turn := Say("Finished " + plan + ":\n```\n" + approval.JSON(latest) + "\n```")
+	turn := Say("Finished " + plan + ":\n```\n" + jsonval.Compact(latest) + "\n```")
 	if step < len(turns) {
 		turn = turns[step]
 	}

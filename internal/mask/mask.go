@@ -1,4 +1,5 @@
-package approval
+// Package mask finds secrets in calls, results and prose, and hides them.
+package mask
 
 import (
 	"fmt"
@@ -6,10 +7,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
-// MaskMark begins every masked value.
-const MaskMark = "••••"
+// Mark begins every masked value.
+const Mark = "••••"
 
 // Mask hides secrets. It knows them by key, by shape, and by having met their
 // value before. The zero Mask knows the built-in keys and shapes. Methods
@@ -30,10 +33,10 @@ func union(a, b []string) []string {
 	return slices.DeleteFunc(slices.Compact(all), func(s string) bool { return s == "" })
 }
 
-var masked = regexp.MustCompile(`^` + MaskMark + ` \(\d+ bytes\)$`)
+var masked = regexp.MustCompile(`^` + Mark + ` \(\d+ bytes\)$`)
 
 // Masked is what stands in for a secret.
-func Masked(secret string) string { return fmt.Sprintf("%s (%d bytes)", MaskMark, len(secret)) }
+func Masked(secret string) string { return fmt.Sprintf("%s (%d bytes)", Mark, len(secret)) }
 
 // Text returns text with its secrets masked.
 func (m Mask) Text(text string) string {
@@ -69,11 +72,11 @@ func (m Mask) Markdown(text string) string {
 }
 
 // Args returns a copy of a JSON object with its secrets masked.
-func (m Mask) Args(args Args) Args {
+func (m Mask) Args(args jsonval.Object) jsonval.Object {
 	if args == nil {
 		return nil
 	}
-	masked, _ := m.value(args, false).(Args)
+	masked, _ := m.value(args, false).(jsonval.Object)
 	return masked
 }
 
@@ -88,7 +91,7 @@ func (m Mask) value(value any, secret bool) any {
 		}
 		return m.Text(v)
 	case float64:
-		if text := JSON(v); secret || slices.Contains(m.Values, text) {
+		if text := jsonval.Compact(v); secret || slices.Contains(m.Values, text) {
 			return Masked(text)
 		}
 	case []any:
@@ -97,8 +100,8 @@ func (m Mask) value(value any, secret bool) any {
 			list[i] = m.value(child, secret || i > 0 && m.secretFlag(v[i-1]))
 		}
 		return list
-	case Args:
-		object := make(Args, len(v))
+	case jsonval.Object:
+		object := make(jsonval.Object, len(v))
 		for key, child := range v {
 			shown := m.Text(key)
 			for _, taken := object[shown]; taken; _, taken = object[shown] {
@@ -116,7 +119,7 @@ func (m Mask) Within(value any) Mask {
 	used := map[string]bool{}
 	var search func(value any)
 	search = func(value any) {
-		for key, child := range children(value) {
+		for key, child := range jsonval.Children(value) {
 			search(key)
 			search(child)
 		}
@@ -134,7 +137,7 @@ func (m Mask) Within(value any) Mask {
 func scalarText(value any) string {
 	switch value.(type) {
 	case string, float64:
-		return Text(value)
+		return jsonval.Text(value)
 	}
 	return ""
 }
@@ -142,10 +145,10 @@ func scalarText(value any) string {
 // Obscured lists the arguments in which a mask may hide more than a secret: it
 // covers spaces or shell characters, or text that only repeats a secret from
 // elsewhere. Whoever writes a call can dress a command up as a secret.
-func (m Mask) Obscured(args Args) (names []string) {
+func (m Mask) Obscured(args jsonval.Object) (names []string) {
 	var obscures func(value any) bool
 	obscures = func(value any) bool {
-		for key, child := range children(value) {
+		for key, child := range jsonval.Children(value) {
 			if !m.secretIn(value, key, false) && obscures(child) {
 				return true
 			}

@@ -1,4 +1,4 @@
-package approval
+package mask
 
 import (
 	"fmt"
@@ -8,6 +8,9 @@ import (
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff/lcs"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 // Diff describes how a value would change, one masked line per change: strings
@@ -15,10 +18,10 @@ import (
 // With partial set, to need not repeat what it leaves alone, and the keys that
 // only from has are summed up in a last line.
 func (m Mask) Diff(name string, from, to any, partial bool) []string {
-	d := differ{mask: m.Learn([]any{Args{name: from}, Args{name: to}}), partial: partial}
+	d := differ{mask: m.Learn([]any{jsonval.Object{name: from}, jsonval.Object{name: to}}), partial: partial}
 	d.compare(name, from, to, m.SecretKey(name))
 	if n := len(d.unmentioned); n > 0 {
-		d.add("(not in the call: %s)", Clip(strings.Join(d.unmentioned, ", "), 160))
+		d.add("(not in the call: %s)", plaintext.Clip(strings.Join(d.unmentioned, ", "), 160))
 	}
 	return d.lines
 }
@@ -41,8 +44,8 @@ func (d *differ) compare(path string, from, to any, secret bool) {
 	if reflect.DeepEqual(from, to) {
 		return
 	}
-	fromObject, wasObject := from.(Args)
-	toObject, isObject := to.(Args)
+	fromObject, wasObject := from.(jsonval.Object)
+	toObject, isObject := to.(jsonval.Object)
 	fromList, wasList := from.([]any)
 	toList, isList := to.([]any)
 	fromText, wasText := from.(string)
@@ -93,8 +96,8 @@ func item(list []any, i int) any {
 	return absent{}
 }
 
-func (d *differ) compareObjects(path string, from, to Args, secret bool) {
-	member := func(object Args, key string) any {
+func (d *differ) compareObjects(path string, from, to jsonval.Object, secret bool) {
+	member := func(object jsonval.Object, key string) any {
 		if value, ok := object[key]; ok {
 			return value
 		}
@@ -112,7 +115,7 @@ func (d *differ) compareObjects(path string, from, to Args, secret bool) {
 
 func (d *differ) compareLines(path, from, to string) {
 	before, after := slices.Collect(strings.Lines(from)), slices.Collect(strings.Lines(to))
-	ending := LineEnding(from + to)
+	ending := plaintext.LineEnding(from + to)
 	for _, change := range lcs.DiffLines(before, after) {
 		d.add("%s line %d:", path, change.ReplStart+1)
 		for _, line := range before[change.Start:change.End] {
@@ -128,9 +131,9 @@ func (d *differ) show(value any, secret bool) string {
 	if value == (absent{}) {
 		return "(not set)"
 	}
-	text := Literal(d.mask.value(value, secret))
+	text := jsonval.Literal(d.mask.value(value, secret))
 	if strings.Contains(text, "\n") {
-		return JSON(text)
+		return jsonval.Compact(text)
 	}
 	return text
 }

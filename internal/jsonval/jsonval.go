@@ -1,0 +1,79 @@
+// Package jsonval renders and walks values in the types that encoding/json decodes to.
+package jsonval
+
+import (
+	"encoding/json"
+	"fmt"
+	"iter"
+	"strings"
+)
+
+// Object is a JSON object.
+type Object = map[string]any
+
+// Compact renders a value as compact JSON with sorted keys.
+func Compact(value any) string { return render(value, "") }
+
+// Pretty renders a value as indented JSON with sorted keys.
+func Pretty(value any) string { return render(value, "  ") }
+
+func encode(value any, indent string) (string, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	err := encoder.Encode(value)
+	return strings.TrimSuffix(text.String(), "\n"), err
+}
+
+func render(value any, indent string) string {
+	text, err := encode(value, indent)
+	if err != nil {
+		return fmt.Sprint(value)
+	}
+	return text
+}
+
+// Text renders a string as itself and any other value as compact JSON.
+func Text(value any) string {
+	if s, ok := value.(string); ok {
+		return s
+	}
+	return Compact(value)
+}
+
+// Literal is Text, except that a string is quoted when a reader could take it
+// for another type or miss its outer spaces.
+func Literal(value any) string {
+	s, ok := value.(string)
+	if !ok {
+		return Compact(value)
+	}
+	if !strings.Contains(s, "\n") && (s == "" || s != strings.TrimSpace(s) || json.Valid([]byte(s))) {
+		return Compact(s)
+	}
+	return s
+}
+
+// Children yields the members of an object with their keys, or of an array with none.
+func Children(value any) iter.Seq2[string, any] {
+	return func(yield func(string, any) bool) {
+		switch v := value.(type) {
+		case Object:
+			for key, child := range v {
+				if !yield(key, child) {
+					return
+				}
+			}
+		case []any:
+			for _, child := range v {
+				if !yield("", child) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Encode is Compact for a value that may not be JSON.
+func Encode(value any) (string, error) { return encode(value, "") }

@@ -1,0 +1,53 @@
+package plaintext
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Invisible reports whether r shows as nothing, as a plain space, or reorders its neighbours.
+func Invisible(r rune) bool {
+	if r < utf8.RuneSelf {
+		return r != '\n' && r != '\t' && unicode.IsControl(r)
+	}
+	const brailleBlank = 0x2800
+	return r == brailleBlank || unicode.In(r, unicode.Cc, unicode.Cf, unicode.Z, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+}
+
+// Spelling is how a character is written out, such as ⟨U+202E⟩.
+func Spelling(r rune) string { return fmt.Sprintf("⟨U+%04X⟩", r) }
+
+// Spell writes out the invisible characters in text.
+func Spell(text string) string { return SpellIf(text, Invisible) }
+
+// SpellIf writes out the characters in text that hidden selects.
+func SpellIf(text string, hidden func(rune) bool) string { return replace(text, hidden, Spelling) }
+
+// SpellJSON escapes the invisible characters in JSON text. The result means the same.
+func SpellJSON(text string) string {
+	return replace(text, Invisible, func(r rune) string {
+		var escapes strings.Builder
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&escapes, `\u%04x`, unit)
+		}
+		return escapes.String()
+	})
+}
+
+func replace(text string, selects func(rune) bool, with func(rune) string) string {
+	if !strings.ContainsFunc(text, selects) {
+		return text
+	}
+	var out strings.Builder
+	for _, r := range text {
+		if selects(r) {
+			out.WriteString(with(r))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}

@@ -1,0 +1,87 @@
+package schema
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
+)
+
+func object(text string) (args jsonval.Object) {
+	if err := json.Unmarshal([]byte(text), &args); err != nil {
+		panic(err)
+	}
+	return args
+}
+
+const pythonSchema = `{"type": "object", "required": ["size"],
+"$defs": {"Size": {"type": "string", "enum": ["s", "m"], "description": "How big."},
+  "Node": {"type": "object", "required": ["port"], "properties": {"port": {"type": "integer", "maximum": 65535}, "next": {"$ref": "#/$defs/Node"}}}},
+"properties": {"size": {"$ref": "#/$defs/Size"}, "node": {"$ref": "#/$defs/Node"},
+  "limit": {"anyOf": [{"type": "integer", "minimum": 1}, {"type": "null"}]}, "name": {"type": "string", "pattern": "^[a-z]+$", "minLength": 2},
+  "tags": {"type": "array", "items": {"type": "string"}, "maxItems": 1}, "either": {"oneOf": [{"type": "string"}, {"type": "number"}]}}}`
+
+func TestPropertiesFollowReferencesAndNullBranches(t *testing.T) {
+	var got []string
+	for _, p := range Parse([]byte(pythonSchema)).Properties() {
+		got = append(got, jsonval.Compact([]any{p.Name, p.Type + p.ItemType, p.Enum, p.Required, p.Nullable, p.Description}))
+	}
+	const want = `["size","string",["s","m"],true,false,"How big."] ["either","",null,false,false,""] ["limit","integer",null,false,true,""] ` +
+		`["name","string",null,false,false,""] ["node","object",null,false,false,""] ["tags","arraystring",null,false,false,""]`
+	if strings.Join(got, " ") != want {
+		t.Fatal(got)
+	}
+}
+
+func TestValidateNamesEachFieldInPlainWords(t *testing.T) {
+	for args, want := range map[string]string{
+		`{"size": "s", "limit": null}`: "",
+		`{}`:                           "size is required.",
+		`{"size": "xl", "name": "S3CRET", "sise": 1}`:    `name must match the pattern "^[a-z]+$". sise is not an argument of this tool. size must be one of: s m.`,
+		`{"size": "s", "name": 7, "tags": ["a", "b"]}`:   "name must be text. tags must have at most 1 items.",
+		`{"size": "s", "node": {"port": 70000}}`:         "node has port, which must be at most 65535.",
+		`{"size": "s", "node": {"port": 1, "next": {}}}`: `node has next, which also needs "port".`,
+		`{"size": "s", "limit": 0}`:                      "limit must be at least 1.",
+		`{"size": "s", "either": true, "tags": [1]}`:     "either does not fit the tool's schema. tags must be text.",
+	} {
+		got := ""
+		if err := Parse([]byte(pythonSchema)).Validate(object(args)); errors.As(err, new(FieldErrors)) {
+			got = err.Error()
+		}
+		if got != want {
+			t.Errorf("%s: %s", args, got)
+		}
+	}
+}
+
+func TestOnlyAnInvitingSchemaTakesOtherNames(t *testing.T) {
+	for schema, ok := range map[string]bool{
+		`{"type": "object"}`: false, `{"additionalProperties": false}`: false, `{"additionalProperties": true}`: true,
+		`{"additionalProperties": {"type": "number"}}`: true, `{"patternProperties": {"^x": {}}}`: true, `{"patternProperties": {"^y": {}}}`: false,
+		`{"allOf": [{"properties": {"x": {}}}]}`: true, `{"properties": {"X": {"exclusiveMinimum": true}}}`: false, `{"properties": {"x": {"exclusiveMinimum": true}}}`: true,
+	} {
+		if err := Parse([]byte(schema)).Validate(jsonval.Object{"x": 1.0}); (err == nil) != ok {
+			t.Errorf("%s: %v", schema, err)
+		}
+	}
+}
+
+func TestWhichSchemasAreUsable(t *testing.T) {
+	for schema, usable := range map[string]bool{
+		`{"$schema": "http://json-schema.org/draft-07/schema", "definitions": {"a": {}}, "properties": {"a": {"$ref": "#/definitions/a"}}}`: true,
+		`{"$schema": "https://json-schema.org/draft/2020-12/schema#", "properties": {"a": {}}}`:                                             true,
+		`{"$schema": "http://json-schema.org/draft-04/schema#", "properties": {"a": {}}}`:                                                   false,
+		`{"properties": {"a": {"pattern": "(?=x)"}}}`:                                                                                       false,
+		`{"properties": {"a": {"$ref": "https://example.test/a"}}}`:                                                                         false,
+		`{"$defs": {"a": {"anyOf": [{"$ref": "#/$defs/a"}]}}, "properties": {"a": {"$ref": "#/$defs/a"}}}`:                                  false,
+		`{"properties": {"a": {"$ref": "#/properties/a"}}}`:                                                                                 false,
+		``: false,
+	} {
+		s := Parse([]byte(schema))
+		if (s.Unusable() == nil) != usable || s.Validate(jsonval.Object{"a": 1.0}) != nil {
+			t.Errorf("%s: %v, %v", schema, s.Unusable(), s.Validate(jsonval.Object{"a": 1.0}))
+		}
+	}
+}

@@ -1,0 +1,64 @@
+// Package slackid knows what Slack's IDs look like.
+package slackid
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/mastbot/mastbot/policy"
+)
+
+var (
+	user      = regexp.MustCompile(`^[UW][A-Z0-9]{2,}$`)
+	userGroup = regexp.MustCompile(`^S[A-Z0-9]{2,}$`)
+	channel   = regexp.MustCompile(`^[CG][A-Z0-9]{2,}$`)
+)
+
+// IsUserGroup reports whether id has the form of a user group's ID.
+func IsUserGroup(id string) bool { return userGroup.MatchString(id) }
+
+// IsChannel reports whether id has the form of a channel's ID.
+func IsChannel(id string) bool { return channel.MatchString(id) }
+
+// Compile is policy.New for a bot in Slack: it also refuses IDs that cannot be Slack's.
+func Compile(config policy.Config) (*policy.Policy, error) {
+	rules, err := policy.New(config)
+	if err = errors.Join(append(faults(config), err)...); err != nil {
+		return nil, err
+	}
+	return rules, nil
+}
+
+func faults(config policy.Config) (all []error) {
+	fault := func(path, format string, values ...any) {
+		all = append(all, &policy.Error{Path: path, Problem: fmt.Sprintf(format, values...)})
+	}
+	for _, name := range slices.Sorted(maps.Keys(config.Approvers)) {
+		if id := config.Approvers[name]; id != "" && !user.MatchString(id) {
+			fault("approvers."+name, "%q is not a Slack user ID; use \"Copy member ID\" in the person's Slack profile (like U0123456789)", id)
+		}
+		if IsUserGroup(name) {
+			fault("approvers."+name, "this name looks like a user group ID; choose another")
+		}
+	}
+	for _, group := range slices.Sorted(maps.Keys(config.Groups)) {
+		for i, member := range config.Groups[group] {
+			if _, named := config.Approvers[member]; !named && !IsUserGroup(member) {
+				fault(fmt.Sprintf("groups.%s[%d]", group, i), "%q is neither a name under approvers nor a Slack user group ID (like S0123456789)", member)
+			}
+		}
+	}
+	checkChannel := func(path, id string) {
+		if id != "" && !IsChannel(id) {
+			fault(path+".channel", "%q is not a channel ID; copy the ID (like C0123456789) from the bottom of the channel's details in Slack", id)
+		}
+	}
+	checkChannel("policy", config.Defaults.Channel)
+	for i, rule := range config.Rules {
+		checkChannel(fmt.Sprintf("policy.rules[%d]", i), rule.Channel)
+	}
+	return all
+}
