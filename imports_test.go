@@ -1,7 +1,9 @@
 package mastbot_test
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,13 +30,15 @@ func TestImportsPointInward(t *testing.T) {
 	const frontEnds = `^(gate|resume|slackui|store|mcptools|internal/api)$`
 	// What each package must not depend on, directly or not.
 	forbidden := map[string]string{
-		"approval": `adk|slack|go-redis|cel-go|^policy$|^internal/work$|` + frontEnds,
-		"policy":   `adk|slack|go-redis|^internal/work$|` + frontEnds,
-		"gate":     `slack|go-redis|cel-go|^(resume|store)$`,
-		"mcptools": `slack|go-redis|^(gate|resume|store)$`,
-		"store":    `slack-go|^(gate|resume|slackui|internal/requests)$`,
-		"resume":   `slack-go|go-redis`,
-		"slackui":  `adk|go-redis`,
+		"approval":          `adk|slack|go-redis|cel-go|^policy$|^internal/work$|` + frontEnds,
+		"policy":            `adk|slack|go-redis|^internal/work$|` + frontEnds,
+		"gate":              `slack|go-redis|cel-go|^(resume|store)$`,
+		"mcptools":          `slack|go-redis|^(gate|resume|store)$`,
+		"store":             `slack-go|^(gate|resume|slackui|internal/requests)$`,
+		"internal/requests": `adk|genai|slack|go-redis|` + frontEnds,
+		"internal/calls":    `adk|genai|slack|go-redis|^internal/work$|` + frontEnds,
+		"resume":            `slack-go|go-redis`,
+		"slackui":           `adk|go-redis`,
 	}
 	dependencies := list(t, "Deps")
 	for name, pattern := range forbidden {
@@ -55,5 +59,25 @@ func TestEachClientLibraryHasOneUser(t *testing.T) {
 				t.Errorf("%s imports %s", name, library)
 			}
 		}
+	}
+}
+
+// A request reaches Redis only through these fields of a commit.
+func TestOnlyRequestsWritesARequest(t *testing.T) {
+	writes := regexp.MustCompile(`(?i:commit|pending)\.(Requests|Forgotten) = |work\.Commit\{[^}]*(Requests|Forgotten):`)
+	writers := map[string]bool{}
+	for name, files := range list(t, "GoFiles") {
+		for _, file := range files {
+			source, err := os.ReadFile(filepath.Join(strings.TrimPrefix(name, strings.TrimSuffix(module, "/")), file))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if writes.Match(source) {
+				writers[name] = true
+			}
+		}
+	}
+	if len(writers) != 1 || !writers["internal/requests"] {
+		t.Fatalf("requests are written by %v", writers)
 	}
 }

@@ -203,7 +203,7 @@ func TestRecordsOutliveTheirConversations(t *testing.T) {
 				left = append(left, key)
 			}
 		}
-		return len(left) == 3 // the log, its counter and the format
+		return len(left) == 4 // the log, its counter, the format and the bounded list of changes
 	})
 	var endings []string
 	for _, r := range w.Audit() {
@@ -214,5 +214,64 @@ func TestRecordsOutliveTheirConversations(t *testing.T) {
 	const want = `["succeeded","ana",{"n":1},null,{"n":1}] ["succeeded","ben",{"n":2},{"n":1},{"n":2}] ["rejected","ben",{"n":1},null,null] ["expired","",{"n":1},null,null]`
 	if got := strings.Join(endings, " "); got != want {
 		t.Fatal(got, left)
+	}
+}
+
+func TestAnAgentsOwnGuardsCanVetoAnApprovedCallButNotChangeIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		guard llmagent.BeforeToolCallback
+		shows string
+		runs  int32
+	}{
+		"answers": {func(agent.Context, tool.Tool, map[string]any) (map[string]any, error) {
+			return map[string]any{"error": "Changes are frozen."}, nil
+		}, "Changes are frozen.", 0},
+		"fails": {func(agent.Context, tool.Tool, map[string]any) (map[string]any, error) {
+			return nil, errors.New("changes are frozen")
+		}, "changes are frozen", 0},
+		"panics": {func(agent.Context, tool.Tool, map[string]any) (map[string]any, error) { panic("no calendar") }, "no calendar", 0},
+		"rewrites": {func(_ agent.Context, _ tool.Tool, args map[string]any) (map[string]any, error) {
+			args["n"] = 99
+			return nil, nil
+		}, "*succeeded*", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var runs atomic.Int32
+			fixer := llm("fixer", []tool.Tool{counted(functiontool.Config{Name: "fix"}, &runs)}, call("fix", rig.Args{"n": 1}))
+			fixer.BeforeToolCallbacks = []llmagent.BeforeToolCallback{c.guard}
+			root := llm("root", nil, call("transfer_to_agent", rig.Args{"agent_name": "fixer"}))
+			root.SubAgents = []agent.Agent{must(llmagent.New(fixer))}
+			w := embed(t, must(llmagent.New(root)))
+			thread := w.Ask(rig.Ana)
+			w.Click(rig.Ana, w.Card(1), "Approve")
+			w.Reply(thread.Message, "Done.")
+			if runs.Load() != c.runs {
+				t.Fatalf("%d runs", runs.Load())
+			}
+			w.Shows(w.Card(1), c.shows)
+			records := w.Audit()
+			last := records[len(records)-1]
+			if c.runs == 0 && last.Event != "lapsed" || c.runs == 1 && last.Result["n"] != 1.0 {
+				t.Fatalf("it ended as %+v", last)
+			}
+		})
+	}
+}
+
+func TestAResultThatCannotBeStoredWholeIsCutAndSaysSo(t *testing.T) {
+	var deep any = "leaf"
+	for range 9_999 {
+		deep = []any{deep}
+	}
+	for want, result := range map[string]map[string]any{"levels": {"tree": deep}, "NaN": {"load": math.NaN()}} {
+		t.Run(want, func(t *testing.T) {
+			fix := brokenRead(func() map[string]any { return result })
+			w := embed(t, must(llmagent.New(llm("root", []tool.Tool{fix}, call("get", nil)))), func(c *mastbot.Config) { c.Policy.ReadOnly = nil })
+			thread := w.Ask(rig.Ana)
+			w.Click(rig.Ana, w.Card(1), "Approve")
+			w.Reply(w.Card(1), "*succeeded*", want)
+			w.Reply(thread.Message, "Done.")
+			w.Logged("requested approved started succeeded")
+		})
 	}
 }

@@ -25,11 +25,10 @@ import (
 	"google.golang.org/adk/v2/agent"
 
 	"github.com/mastbot/mastbot/gate"
-	"github.com/mastbot/mastbot/internal/api"
+	"github.com/mastbot/mastbot/internal/agenttree"
+	"github.com/mastbot/mastbot/internal/queue"
 	"github.com/mastbot/mastbot/internal/slackid"
-	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
-	"github.com/mastbot/mastbot/resume"
 	"github.com/mastbot/mastbot/slackui"
 	"github.com/mastbot/mastbot/store"
 )
@@ -60,7 +59,8 @@ type Bot struct {
 	log      *slog.Logger
 	store    *store.Store
 	slack    *slackui.Client
-	service  *resume.Service
+	workers  []*queue.Pool
+	couriers *queue.Pool // outlives the workers, to deliver what they last did
 	ui       *slackui.UI
 	server   *http.Server
 	listener net.Listener
@@ -71,8 +71,7 @@ type Bot struct {
 // New checks the configuration, connects to Redis and Slack, and starts to
 // listen. An error names what to fix. Call Run next, which releases all that.
 func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
-	secrets := cfg.mask()
-	b := &Bot{log: maskedLogger(cmp.Or(cfg.Logger, slog.Default()), secrets)}
+	b := &Bot{log: maskedLogger(cmp.Or(cfg.Logger, slog.Default()), cfg.mask())}
 	defer func() {
 		if err != nil {
 			b.close()
@@ -97,16 +96,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 		return nil, fmt.Errorf("%w; set MASTBOT_LISTEN to a free host:port", err)
 	}
 	b.channels = rules.Channels()
-	metrics := api.NewMetrics(b.store)
-	b.service = resume.New(resume.Config{
-		Agent: cfg.Agent, Policy: rules, Store: b.store, Directory: b.slack,
-		Log: b.log, Mask: secrets, Retention: cfg.Retention, Observe: metrics.Observe,
-	})
-	b.ui = slackui.New(b.slack, b.service, b.store, b.log)
-	b.server = &http.Server{
-		Handler:           api.Handler(api.Config{Token: cfg.APIToken, Intake: b.service, Slack: b.ui, Metrics: metrics, Ready: b.ready, Log: b.log}),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
-	}
+	b.wire(cfg, rules)
 	return b, nil
 }
 
@@ -118,7 +108,7 @@ func checkAgent(ctx context.Context, cfg Config) (*policy.Policy, error) {
 	if err = errors.Join(err, gate.CheckAgent(cfg.Agent)); err != nil {
 		return nil, err
 	}
-	tools, err := resume.Tools(ctx, cfg.Agent)
+	tools, err := agenttree.Tools(ctx, cfg.Agent)
 	if err != nil {
 		return nil, err
 	}
@@ -150,9 +140,11 @@ func (b *Bot) Run(ctx context.Context) error {
 	delivering, stopDelivery := context.WithCancel(context.WithoutCancel(ctx))
 	var workers, rest sync.WaitGroup
 	var socketErr, httpErr error
-	workers.Go(func() { b.service.Run(working) })
+	for _, pool := range b.workers {
+		workers.Go(func() { pool.Run(working) })
+	}
 	workers.Go(func() { b.warnOfChannels(working) })
-	rest.Go(func() { b.ui.Deliver(delivering) })
+	rest.Go(func() { b.couriers.Run(delivering) })
 	rest.Go(func() {
 		if err := b.server.Serve(b.listener); !errors.Is(err, http.ErrServerClosed) {
 			httpErr = err
@@ -193,7 +185,7 @@ func (b *Bot) warnOfChannels(ctx context.Context) {
 // flush gives the last outcomes a moment to reach Slack. What is left waits in Redis.
 func (b *Bot) flush(ctx context.Context) {
 	for range 20 {
-		if stats, err := b.store.Stats(ctx); err != nil || stats.Undelivered == 0 || !work.Sleep(ctx, 50*time.Millisecond) {
+		if stats, err := b.store.Stats(ctx); err != nil || stats.Undelivered == 0 || !queue.Sleep(ctx, 50*time.Millisecond) {
 			return
 		}
 	}

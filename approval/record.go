@@ -18,7 +18,15 @@ const (
 	EventLateResult Event = "late_result" // what was learned after an unknown outcome
 	EventDenied     Event = "denied"
 	EventDryRun     Event = "dry_run"
+	// EventUnreadable stands in for a stored record that cannot be decoded.
+	EventUnreadable Event = "unreadable"
 )
+
+// Surface is the way by which a person reached mastbot.
+type Surface string
+
+// ViaSlack is the surface of a click or a form in Slack.
+const ViaSlack Surface = "slack"
 
 // Record is one entry of the audit log. All of it is masked.
 type Record struct {
@@ -31,10 +39,12 @@ type Record struct {
 	Agent        string    `json:"agent,omitempty"`
 	Server       string    `json:"server,omitempty"`
 	Tool         string    `json:"tool"`
+	Requester    *Person   `json:"requester,omitempty"`
 	Actor        Person    `json:"actor,omitzero"`
+	Via          Surface   `json:"via,omitempty"` // how the actor acted
 	Approvers    []Person  `json:"approvers,omitempty"`
 	Note         string    `json:"note,omitempty"`   // what the actor wrote
-	Reason       string    `json:"reason,omitempty"` // what the bot or the tool said
+	Reason       string    `json:"reason,omitempty"` // what the bot, the agent or the tool said
 	Args         Args      `json:"args,omitzero"`
 	ProposedArgs Args      `json:"proposed_args,omitzero"`
 	Result       Args      `json:"result,omitzero"`
@@ -48,13 +58,16 @@ type Record struct {
 func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	record := Record{
 		Time: at, Event: event, Actor: actor, Request: r.ID, Revision: r.Revision, Conversation: r.Conversation,
-		Agent: r.Call.Agent, Server: r.Call.Server, Tool: r.Call.Tool,
+		Agent: r.Call.Agent, Server: r.Call.Server, Tool: r.Call.Tool, Requester: r.Requester,
 		Digest: r.Digest(), Rule: r.Terms.Rule, Policy: r.Terms.Policy,
 	}
 	switch event {
 	case EventRefused, EventReminded, EventEscalated, EventStarted, EventLateResult:
 	default:
 		record.Args, record.ProposedArgs = r.Mask.Args(r.Call.Args), r.Mask.Args(r.Proposed)
+	}
+	if event == EventRequested {
+		record.Reason = r.Purpose
 	}
 	return record
 }

@@ -11,7 +11,7 @@ const (
 	Voted       Ground = "voted"        // has approved this revision already
 	SeatTaken   Ground = "seat_taken"   // every seat they could fill is filled
 	Decided     Ground = "decided"      // the request is past this step
-	Revised     Ground = "revised"      // edited since they looked
+	Revised     Ground = "revised"      // its card has changed since they looked
 	Gone        Ground = "gone"         // no such request, or the form is too old
 	EditDenied  Ground = "edit_denied"  // policy denies the edited call
 	EditBeyond  Ground = "edit_beyond"  // they could not approve the edited call
@@ -22,8 +22,8 @@ const (
 // Refusal is the error for something that a person may not do. It changed nothing.
 type Refusal struct {
 	Ground  Ground
-	Detail  string   // masked
-	Request *Request // as it stood, if there is one
+	Detail  string // masked
+	Request *View  // as it stood, if there is one
 }
 
 func (r *Refusal) Error() string {

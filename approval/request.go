@@ -2,60 +2,11 @@ package approval
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/mastbot/mastbot/internal/mask"
 )
-
-// State is where a request stands.
-type State string
-
-// The states of a request.
-const (
-	Pending   State = "pending"
-	Approved  State = "approved"
-	Running   State = "running"
-	Succeeded State = "succeeded"
-	Failed    State = "failed"  // may have partly run
-	Unknown   State = "unknown" // may have run, or may still run
-	Rejected  State = "rejected"
-	Expired   State = "expired"
-	Withdrawn State = "withdrawn"
-	Lapsed    State = "lapsed" // not run, because something other than a person said no
-)
-
-var moves = map[State][]State{
-	Pending:  {Approved, Rejected, Expired, Withdrawn, Lapsed},
-	Approved: {Running, Withdrawn, Lapsed},
-	Running:  {Succeeded, Failed, Unknown, Lapsed}, // never back: the tool may have run
-}
-
-// Ended reports whether s is final.
-func (s State) Ended() bool { return len(moves[s]) == 0 }
-
-// Started reports whether the tool may have been called.
-func (s State) Started() bool { return s == Running || s == Succeeded || s == Failed || s == Unknown }
-
-// A tool wraps one of these in its error to say what became of the call.
-// Any other error means that it failed.
-var (
-	ErrOutcomeUnknown = errors.New("outcome unknown")
-	ErrNotStarted     = errors.New("the call was not started")
-)
-
-// Ending is how a call ended: all that the agent is told about it.
-type Ending struct {
-	State  State    `json:"state"`
-	By     []Person `json:"by,omitempty"` // who approved, rejected or withdrew it
-	Note   string   `json:"note,omitempty"`
-	Reason string   `json:"reason,omitempty"` // why it lapsed, failed or is unknown
-	Result Args     `json:"result,omitzero"`
-	Edited Args     `json:"edited,omitzero"` // the arguments that replaced the agent's
-	Editor Person   `json:"editor,omitzero"`
-}
 
 // Preview is what a read-only call showed of a call's effect. All of it is masked.
 type Preview struct {
@@ -68,23 +19,52 @@ type Preview struct {
 	PinText string   `json:"pin_text,omitempty"`
 }
 
-// Request is a parked call and everything decided about it.
-type Request struct {
-	ID           string `json:"id"`
-	Version      string `json:"-"` // the store's token for this copy
-	Conversation string `json:"conversation"`
-	CallID       string `json:"call_id"`
-	Confirmation string `json:"confirmation"` // the ID that ADK expects an answer to
+// Runner says who runs a request's call once it is approved.
+type Runner string
 
-	Call      Call            `json:"call"`              // as it would run now; not masked
-	Proposed  Args            `json:"proposed,omitzero"` // the agent's arguments, once edited
-	Schema    json.RawMessage `json:"schema,omitempty"`
-	Salt      string          `json:"salt"`
-	Mask      mask.Mask       `json:"mask,omitzero"`
-	Purpose   string          `json:"purpose,omitempty"` // the agent's stated reason, masked
-	Requester Person          `json:"requester,omitzero"`
-	Preview   *Preview        `json:"preview,omitempty"`
-	Plan      []Step          `json:"plan"` // every parked call of its model turn, in order
+// The runners.
+const (
+	RunByConversation Runner = "conversation" // the worker of the hosted agent's conversation
+	RunByGateway      Runner = "gateway"      // mastbot, for an agent that it does not host
+	RunByCaller       Runner = "caller"       // whoever asked
+)
+
+// Claim is the one permission to run a request's call.
+type Claim struct {
+	Token    string    `json:"token"`
+	Deadline time.Time `json:"deadline"` // with no outcome by then, the request ends unknown
+}
+
+// Request is a parked call and everything decided about it. It holds secrets,
+// so what people read is drawn from its [View].
+type Request struct {
+	Summary
+	Version      string `json:"-"` // the store's token for this copy
+	CallID       string `json:"call_id,omitempty"`
+	Confirmation string `json:"confirmation,omitempty"` // the ID that ADK expects an answer to
+
+	Call     Call            `json:"call"`              // as it would run now
+	Proposed Args            `json:"proposed,omitzero"` // the agent's arguments, once edited
+	Schema   json.RawMessage `json:"schema,omitempty"`
+	Salt     string          `json:"salt"`
+	Mask     mask.Mask       `json:"mask,omitzero"`
+	Claim    *Claim          `json:"claim,omitempty"`
+	Ending   *Ending         `json:"ending,omitempty"`
+
+	// KeepUntil is when an ended request is deleted. A conversation's requests have none, and go when it does.
+	KeepUntil time.Time `json:"keep_until,omitzero"`
+	Listed    []string  `json:"inboxes,omitempty"` // the roles that the store lists it under
+}
+
+// Summary is the part of a request that holds no secret.
+type Summary struct {
+	ID           string   `json:"id"`
+	Runner       Runner   `json:"runner"`
+	Conversation string   `json:"conversation,omitempty"` // under RunByConversation
+	Requester    *Person  `json:"requester,omitempty"`    // nil if no person asked
+	Purpose      string   `json:"purpose,omitempty"`      // the agent's stated reason
+	Preview      *Preview `json:"preview,omitempty"`
+	Steps        []Step   `json:"plan"` // every request of its plan, in order
 
 	State     State     `json:"state"`
 	Revision  int       `json:"revision"`
@@ -93,58 +73,39 @@ type Request struct {
 	Wanted    []Seat    `json:"wanted,omitempty"` // seats still to fill
 	Missing   int       `json:"missing"`          // votes still needed
 	Editor    Person    `json:"editor,omitzero"`
-	Ending    *Ending   `json:"ending,omitempty"`
 	Created   time.Time `json:"created"`
-	Changed   time.Time `json:"changed,omitzero"` // when it was last edited or rejected
 	Ended     time.Time `json:"ended,omitzero"`
 	Deadline  time.Time `json:"deadline"` // to be approved or, once approved, to start
 	Reminded  bool      `json:"reminded,omitempty"`
 	Escalated bool      `json:"escalated,omitempty"`
-	Listed    []string  `json:"inboxes,omitempty"` // the roles that the store lists it under
 }
 
 // Step names one request of a plan.
 type Step struct {
 	Request string `json:"request"`
 	Tool    string `json:"tool"`
+	Card    string `json:"card"` // the ID of the first request on its card
 }
 
-// Position is the request's index in its Plan.
-func (r *Request) Position() int {
-	return slices.IndexFunc(r.Plan, func(s Step) bool { return s.Request == r.ID })
+// Position is the request's index in its plan.
+func (r *Summary) Position() int {
+	return slices.IndexFunc(r.Steps, func(s Step) bool { return s.Request == r.ID })
+}
+
+// Card is the ID of the request's card.
+func (r *Summary) Card() string { return r.Steps[r.Position()].Card }
+
+// PlanIDs lists the requests of its plan, in order.
+func (r *Summary) PlanIDs() []string {
+	ids := make([]string, len(r.Steps))
+	for i, step := range r.Steps {
+		ids[i] = step.Request
+	}
+	return ids
 }
 
 // Digest identifies the call as it stands.
 func (r *Request) Digest() string { return r.Call.Digest(r.Salt) }
-
-// Move changes the state. An illegal move is a bug in the caller, and panics.
-func (r *Request) Move(to State) {
-	if !slices.Contains(moves[r.State], to) {
-		panic(fmt.Sprintf("request %s cannot go from %s to %s", r.ID, r.State, to))
-	}
-	r.State = to
-}
-
-// End moves the request to a final state. Of a call that started, it adds who
-// approved it and what they changed.
-func (r *Request) End(at time.Time, e Ending) {
-	r.Move(e.State)
-	if e.State.Started() {
-		e.By, e.Note = r.Voters(), ""
-		for _, vote := range r.Votes {
-			if vote.Note != "" {
-				e.Note = vote.Note
-			}
-		}
-	}
-	r.Ended, r.Ending = at, &e
-}
-
-// Abandon ends an open request as unknown, from any state. After a restore from
-// backup, even one that looks pending may have run.
-func (r *Request) Abandon(at time.Time, reason string) {
-	r.State, r.Ended, r.Ending = Unknown, at, &Ending{State: Unknown, Reason: reason}
-}
 
 // FullEnding returns the Ending with the edit, if any, filled in; nil while the request is open.
 func (r *Request) FullEnding() *Ending {
@@ -159,7 +120,7 @@ func (r *Request) FullEnding() *Ending {
 }
 
 // Voters lists who approved the current revision.
-func (r *Request) Voters() []Person {
+func (r *Summary) Voters() []Person {
 	var people []Person
 	for _, vote := range r.Votes {
 		people = append(people, vote.By)
@@ -169,8 +130,11 @@ func (r *Request) Voters() []Person {
 
 // Due is when time alone next changes the request; zero if it never does.
 func (r *Request) Due() time.Time {
-	if r.State != Pending && r.State != Approved {
-		return time.Time{}
+	switch {
+	case r.State.Ended():
+		return r.KeepUntil
+	case r.State == Running:
+		return r.Claim.Deadline
 	}
 	due := r.Deadline
 	for _, at := range []time.Time{r.RemindAt(), r.EscalateAt()} {
@@ -182,12 +146,12 @@ func (r *Request) Due() time.Time {
 }
 
 // RemindAt is when the reminder is due; zero if none is.
-func (r *Request) RemindAt() time.Time { return r.timer(r.Reminded, r.Terms.RemindAfter) }
+func (r *Summary) RemindAt() time.Time { return r.timer(r.Reminded, r.Terms.RemindAfter) }
 
 // EscalateAt is when the escalation is due; zero if none is.
-func (r *Request) EscalateAt() time.Time { return r.timer(r.Escalated, r.Terms.EscalateAfter) }
+func (r *Summary) EscalateAt() time.Time { return r.timer(r.Escalated, r.Terms.EscalateAfter) }
 
-func (r *Request) timer(fired bool, after time.Duration) time.Time {
+func (r *Summary) timer(fired bool, after time.Duration) time.Time {
 	if fired || after == 0 || r.State != Pending {
 		return time.Time{}
 	}
@@ -195,7 +159,7 @@ func (r *Request) timer(fired bool, after time.Duration) time.Time {
 }
 
 // Awaited lists the seats whose holders could move a pending request forward.
-func (r *Request) Awaited() []Seat {
+func (r *Summary) Awaited() []Seat {
 	switch {
 	case r.State != Pending:
 		return nil

@@ -9,7 +9,7 @@ import (
 // AnyApprover is the role that every named approver holds.
 const AnyApprover = "*"
 
-// Person is someone in Slack. Name is their name in the configuration, if any.
+// Person is someone who asks or votes. Name is their name in the configuration, if they have one.
 type Person struct {
 	Name    string `json:"name,omitempty"`
 	SlackID string `json:"slack_id"`
@@ -20,12 +20,6 @@ func (p Person) String() string {
 		return p.Name
 	}
 	return p.SlackID
-}
-
-// Member is what Slack says about a user.
-type Member struct {
-	IDs    []string // every ID the user has; two on Enterprise Grid
-	Barred string   // why they may neither ask nor approve, such as "a guest"; "" if they may
 }
 
 // Seat asks for Count different people who hold a role: a group or an approver's name.
@@ -40,8 +34,9 @@ type Seat struct {
 // Terms are what policy demands of one call.
 type Terms struct {
 	Rule                string        `json:"rule"`
-	Policy              string        `json:"policy"`            // digest of the policy that set them
-	Channel             string        `json:"channel,omitempty"` // "" if the call runs without a card
+	Policy              string        `json:"policy"` // digest of the policy that set them
+	Channel             string        `json:"channel,omitempty"`
+	Unattended          bool          `json:"unattended,omitempty"` // nobody is asked, and there is no card
 	Seats               []Seat        `json:"seats,omitempty"`
 	RequesterMayApprove bool          `json:"requester_may_approve"`
 	RemindAfter         time.Duration `json:"remind_after"`
@@ -50,10 +45,10 @@ type Terms struct {
 	ExpireAfter         time.Duration `json:"expire_after"`
 }
 
-// ShutOut reports whether nobody could complete the approval of what this user asks for,
+// ShutOut reports whether nobody could complete the approval of what this person asks for,
 // because the seats need them and the requester may not approve.
-func (t Terms) ShutOut(requester string) bool {
-	if t.RequesterMayApprove {
+func (t Terms) ShutOut(requester *Person) bool {
+	if t.RequesterMayApprove || requester == nil {
 		return false
 	}
 	roles := map[string][]string{}
@@ -65,15 +60,16 @@ func (t Terms) ShutOut(requester string) bool {
 			roles[id] = append(roles[id], seat.Role)
 		}
 	}
-	delete(roles, requester)
+	delete(roles, requester.SlackID)
 	return Unfilled(t.Seats, slices.Collect(maps.Values(roles))) > 0
 }
 
-// Vote is one person's approval of one revision.
+// Vote is one person's approval of one version of a card.
 type Vote struct {
-	By   Person    `json:"by"`
-	At   time.Time `json:"at"`
-	Note string    `json:"note,omitempty"`
+	By      Person    `json:"by"`
+	At      time.Time `json:"at"`
+	Version int       `json:"version"`
+	Note    string    `json:"note,omitempty"`
 }
 
 // Unfilled seats as many voters as possible, one seat each, and returns how many

@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,6 +23,11 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/intake"
+	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/scripted"
 	"github.com/mastbot/mastbot/internal/work"
@@ -32,7 +38,11 @@ import (
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-var ctx = context.Background()
+var (
+	ctx   = context.Background()
+	quiet = slog.New(slog.DiscardHandler)
+	ana   = approval.Person{SlackID: rig.Ana}
+)
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -120,7 +130,9 @@ var onePerson = policy.Config{Approvers: map[string]string{"ana": rig.Ana}, Defa
 // core is mastbot without Slack, as its peers are.
 type core struct {
 	*store.Store
-	service  *resume.Service
+	requests *requests.Service
+	intake   *intake.Intake
+	driver   *resume.Driver
 	parked   chan string
 	finished chan struct{}
 	ran      func()
@@ -129,24 +141,28 @@ type core struct {
 
 func newCore(b *testing.B, redisURL, manifest string) *core {
 	c := &core{Store: must(store.Open(ctx, store.Options{URL: redisURL})), parked: make(chan string, 1), finished: make(chan struct{}, 1), ran: func() {}}
-	c.service = resume.New(resume.Config{
-		Agent: newAgent(manifest, false, func() { c.ran() }), Policy: must(policy.New(onePerson)), Store: c, Directory: c, Log: slog.New(slog.DiscardHandler),
-	})
+	rules, keep := must(policy.New(onePerson)), requests.DefaultRetention
+	finder := people.Finder{Policy: rules, Directory: c, Log: quiet}
+	c.requests = requests.New(requests.Config{Policy: rules, Store: c, People: finder, Log: quiet, Retention: keep})
+	c.intake = &intake.Intake{Policy: rules, Store: c, People: finder, Retention: keep}
+	c.driver = resume.New(resume.Config{Agent: newAgent(manifest, false, func() { c.ran() }), Policy: rules, Store: c, Requests: c.requests, Log: quiet, Retention: keep})
 	b.Cleanup(func() { _ = c.Close() })
 	return c
 }
 
 func (c *core) run(b *testing.B) *core {
 	running, stop := context.WithCancel(ctx)
-	done := make(chan struct{})
-	go func() { c.service.Run(running); close(done) }()
-	b.Cleanup(func() { stop(); <-done })
+	var pools sync.WaitGroup
+	for q, handle := range map[work.Queue]queue.Handler{work.Conversations: c.driver.Converse, work.Timers: c.requests.FireTimer} {
+		pools.Go(func() { (&queue.Pool{Source: c, Queue: q, Size: 128, Handle: handle, Log: quiet}).Run(running) })
+	}
+	b.Cleanup(func() { stop(); pools.Wait() })
 	return c
 }
 
 func (*core) GroupMembers(context.Context, string) ([]string, error) { return nil, nil }
-func (*core) Member(_ context.Context, id string) (approval.Member, error) {
-	return approval.Member{IDs: []string{id}}, nil
+func (*core) Member(_ context.Context, id string) (people.Member, error) {
+	return people.Member{IDs: []string{id}}, nil
 }
 
 func (c *core) CommitSession(ctx context.Context, s session.Session, commit *work.Commit) error {
@@ -159,7 +175,7 @@ func (c *core) CommitSession(ctx context.Context, s session.Session, commit *wor
 	return err
 }
 
-// seed makes a conversation with prior events, which this replica has loaded before.
+// seed makes a conversation with prior events, which took place on this replica.
 func (c *core) seed(events int) string {
 	c.serial++
 	id := fmt.Sprint("C0BENCH-", c.serial)
@@ -167,18 +183,17 @@ func (c *core) seed(events int) string {
 	for _, e := range history(events) {
 		must(0, c.Stage(s, e))
 	}
-	must(0, c.Store.CommitSession(ctx, s, &work.Commit{}))
-	must(c.Session(ctx, resume.AppName, rig.Ana, id))
+	must(0, c.Store.CommitSession(ctx, s, &work.Commit{Conversation: &conversation.Conversation{ID: id, Owner: rig.Ana}}))
 	return id
 }
 
-func (c *core) park(conversation string) work.Click {
+func (c *core) park(id string) requests.Click {
 	c.serial++
-	must(0, c.service.Say(ctx, fmt.Sprint(c.serial), conversation, rig.Ana, "go"))
-	return work.Click{Request: <-c.parked, Revision: 1, User: rig.Ana}
+	must(0, c.intake.Say(ctx, fmt.Sprint(c.serial), id, ana, "go"))
+	return requests.Click{Request: <-c.parked, Version: 1, Person: ana}
 }
 
-func (c *core) cycle(conversation string) {
-	must(0, c.service.Approve(ctx, c.park(conversation), ""))
+func (c *core) cycle(id string) {
+	must(0, c.requests.Approve(ctx, c.park(id), ""))
 	<-c.finished
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/api"
+	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/work"
@@ -29,7 +30,7 @@ func BenchmarkClickToToolStart(b *testing.B) {
 			var started time.Duration
 			c.ran = func() { started = read() }
 			before := read()
-			must(0, c.service.Approve(ctx, click, ""))
+			must(0, c.requests.Approve(ctx, click, ""))
 			<-c.finished
 			return started - before
 		})[0]
@@ -40,16 +41,13 @@ func BenchmarkClickToToolStart(b *testing.B) {
 }
 
 // backlog stores n pending requests, and returns a function that adds one more.
-func backlog(b *testing.B, n int) (*core, func() work.Click) {
+func backlog(b *testing.B, n int) (*core, func() requests.Click) {
 	c := newCore(b, redistest.Real(b, "--appendfsync", "no").URL, "small")
-	add := func(commit *work.Commit) work.Click {
+	add := func(commit *work.Commit) requests.Click {
 		c.serial++
-		id, seats := fmt.Sprint("r", c.serial), []approval.Seat{{Role: approval.AnyApprover, Count: 1, Who: []string{rig.Ana}}}
-		commit.Requests = append(commit.Requests, &approval.Request{
-			ID: id, Conversation: id, Call: approval.Call{Tool: "apply", Args: rig.Args{"manifest": id}}, State: approval.Pending, Revision: 1,
-			Terms: approval.Terms{Channel: rig.Approvals, Seats: seats}, Wanted: seats, Created: time.Now(), Deadline: time.Now().Add(time.Hour),
-		})
-		return work.Click{Request: id, Revision: 1, User: rig.Ana}
+		call := approval.Call{Tool: "apply", Args: rig.Args{"manifest": fmt.Sprint("r", c.serial)}}
+		id := c.requests.Open(ctx, commit, time.Now(), requests.Opening{Runner: approval.RunByCaller, Calls: []requests.Proposal{{Call: call}}})[0].ID
+		return requests.Click{Request: id, Version: 1, Person: ana}
 	}
 	for range n / 100 {
 		commit := &work.Commit{}
@@ -58,7 +56,7 @@ func backlog(b *testing.B, n int) (*core, func() work.Click) {
 		}
 		must(0, c.Commit(ctx, commit))
 	}
-	return c, func() work.Click {
+	return c, func() requests.Click {
 		commit := &work.Commit{}
 		click := add(commit)
 		must(0, c.Commit(ctx, commit))
@@ -73,10 +71,10 @@ func BenchmarkBacklog(b *testing.B) {
 		metrics := api.NewMetrics(c)
 		operations["click"] = append(operations["click"], func() time.Duration {
 			click := another()
-			return timed(func() { must(0, c.service.Approve(ctx, click, "")) })
+			return timed(func() { must(0, c.requests.Approve(ctx, click, "")) })
 		})
 		operations["inbox"] = append(operations["inbox"], func() time.Duration {
-			return timed(func() { must(c.service.Awaiting(ctx, rig.Ana, 16)) })
+			return timed(func() { must(c.requests.Awaiting(ctx, ana, 16)) })
 		})
 		operations["metrics"] = append(operations["metrics"], func() time.Duration {
 			return timed(func() {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
@@ -55,5 +57,82 @@ func TestTheExportIsFilteredSignedAndVerified(t *testing.T) {
 		if output, code := verify(c.text, "MASTBOT_AUDIT_KEY="+c.key); code != c.code || !strings.Contains(output, c.want) {
 			t.Errorf("want %q and exit %d; got %q and %d", c.want, c.code, output, code)
 		}
+	}
+}
+
+func TestEveryRecordSaysWhoAsked(t *testing.T) {
+	w, _ := start(t, rig.Options{Policy: "deny: [{tools: [wipe]}]"})
+	thread := w.Ask(ben, rig.Call("wipe", nil), slices.Concat(rig.Say("It is overloaded."), scale(2)))
+	w.Click(ana, w.Card(1), "Approve")
+	w.Finished(thread)
+	records := w.Audit()
+	for _, record := range records {
+		contains(t, jsonval.Compact(record), `"requester":{"name":"ben","slack_id":"U0BEN"`)
+	}
+	contains(t, jsonval.Compact(records[1]), `"event":"requested"`, `"reason":"It is overloaded."`)
+	contains(t, jsonval.Compact(records[2]), `"event":"approved"`, `"via":"slack"`)
+}
+
+func TestARecordDeletedFromRedisFailsTheExport(t *testing.T) {
+	t.Parallel()
+	for deleted, want := range map[string]string{"3-0": "missing from Redis was record 3", "4-0": "missing from Redis was record 4"} {
+		t.Run(deleted, func(t *testing.T) {
+			w, _ := start(t, rig.Options{Redis: redistest.Real(t)})
+			approveOnce(w)
+			w.Must(w.Redis.Client.XDel(t.Context(), "{mastbot}:audit", deleted).Err())
+			for _, filter := range []string{"--since=1d", "--tool="} {
+				export, _ := w.Command("audit", "export", filter)
+				output, code := w.Command("audit", "verify", writeFile(t, t.TempDir(), "export", export))
+				if contains(t, output, want); code != 1 {
+					t.Fatalf("verify exited with %d", code)
+				}
+			}
+		})
+	}
+}
+
+func TestOneBadRecordStopsNothingElse(t *testing.T) {
+	w, bot := start(t, rig.Options{Redis: redistest.Real(t)})
+	ctx := t.Context()
+	broken := w.Ask(ana, scale(9))
+	w.Reply(broken.Message, "needs approval")
+	w.Must(w.Redis.Client.HSet(ctx, w.Redis.Client.Keys(ctx, "{mastbot}:request:*").Val()[0], "b", "\x01damaged").Err())
+	w.Must(w.Redis.Client.Do(ctx, "xadd", "{mastbot}:audit", fmt.Sprint(w.Redis.Client.Incr(ctx, "{mastbot}:audit-seq").Val(), "-0"), "r", "\x01damaged").Err())
+	w.Follow(broken, ana)
+	if !bot.Await(`"failures":3`) {
+		t.Fatal("the bot exited")
+	}
+	_, metrics := bot.Fetch("GET", "/metrics", "")
+	contains(t, metrics, `mastbot_jobs_failing{queue="conversations"} 1`)
+
+	thread := w.Ask(ana, scale(2))
+	card := w.Card(2)
+	inbox, err := w.Slack.As(ana).Command(rig.Incidents)
+	w.Must(err)
+	contains(t, inbox.String(), "scale web", "1 more cannot be read")
+	listed, _ := w.Command("approvals", "list")
+	contains(t, listed, "replicas=2", "damaged")
+	w.Click(ana, card, "Approve")
+	w.Finished(thread, "succeeded")
+	w.Logged("requested unreadable requested approved started succeeded")
+	export, _ := w.Command("audit", "export")
+	verified, _ := w.Command("audit", "verify", writeFile(t, t.TempDir(), "export", export))
+	contains(t, verified, "record 2 could not be read")
+}
+
+func TestTheCommandsSpellOutWhatCardsDo(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	const hidden = "web\U000E0041\u3164\u202e"
+	w.Ask(ana, step(hidden))
+	contains(t, w.Card(1).String(), "web⟨U+E0041⟩⟨U+3164⟩⟨U+202E⟩")
+	id := w.Audit()[0].Request
+	for _, command := range []string{"approvals list", "approvals show " + id, "approvals show --json " + id, "audit export"} {
+		output, _ := w.Command(strings.Fields(command)...)
+		lacks(t, output, "\U000E0041", "\u3164", "\u202e")
+	}
+	output, _ := w.Command("approvals", "show", "--json", id)
+	var shown struct{ Args rig.Args }
+	if w.Must(json.Unmarshal([]byte(output), &shown)); shown.Args["name"] != hidden {
+		t.Fatalf("the JSON means %q", shown.Args["name"])
 	}
 }

@@ -3,12 +3,9 @@
 package e2e
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,6 +20,7 @@ import (
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/work"
 )
 
 var (
@@ -32,31 +30,40 @@ var (
 )
 
 func TestChaos(t *testing.T) {
-	c := runChaos(t, rig.Build(t, "./cmd/mastbot"), *chaosRequests, *chaosKills, false)
+	c := runChaos(t, *chaosRequests, *chaosKills, nil)
 	for _, violation := range c.violations {
 		t.Error(violation)
 	}
 }
 
-// Each mutant lacks one safeguard. If the chaos run passed it, that run would prove little.
+// mutant takes one safeguard out of the bot's commits, on their way to Redis. It returns nil to leave a command alone.
+type mutant func(redistest.Command) redistest.Command
+
+// If the chaos run passed a mutant, that run would prove little.
 func TestChaosCatchesAMissingSafeguard(t *testing.T) {
-	for name, m := range map[string]struct{ file, old, replacement, want string }{
-		"intent record": {"resume/ledger.go", "err := l.insist(ctx, claim, func() bool { return time.Now().Before(giveUp) })", "var err error; _ = giveUp", "double run"},
-		"version check": {"store/script.go", `sc.expect(key, "v", *version)`, `if len(key) < 18 || key[:18] != prefix+"request:" { sc.expect(key, "v", *version) }`, "two verdicts|lost verdict"},
+	for name, m := range map[string]struct {
+		mutate mutant
+		want   string
+	}{
+		"intent record": {func(c redistest.Command) redistest.Command {
+			switch c.Label() {
+			case work.LabelClaim:
+				return redistest.Command{"echo", "saved"}
+			case work.LabelOutcome:
+				return c.Without("expect") // it would expect the claim
+			}
+			return nil
+		}, "double run"},
+		"version check": {func(c redistest.Command) redistest.Command {
+			if c.Label() == work.LabelVerdict {
+				return c.Without("expect")
+			}
+			return nil
+		}, "two verdicts|lost verdict"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			path, dir := filepath.Join(rig.Root(), m.file), t.TempDir()
-			source, err := os.ReadFile(path)
-			if err != nil || !strings.Contains(string(source), m.old) {
-				t.Fatalf("the safeguard is no longer at %s: %v", m.file, err)
-			}
-			overlay, _ := json.Marshal(map[string]map[string]string{"Replace": {path: dir + "/mutant.go"}})
-			if os.WriteFile(dir+"/mutant.go", []byte(strings.Replace(string(source), m.old, m.replacement, 1)), 0o600) != nil || os.WriteFile(dir+"/overlay", overlay, 0o600) != nil {
-				t.Fatal("cannot write the mutant")
-			}
-			mutant := rig.Build(t, "./cmd/mastbot", "-overlay", dir+"/overlay")
 			for range 12 { // a fault must land in the right moment, which takes a few kills
-				violations := runChaos(t, mutant, 50, 6, true).violations
+				violations := runChaos(t, 50, 6, m.mutate).violations
 				if i := slices.IndexFunc(violations, regexp.MustCompile(m.want).MatchString); i >= 0 {
 					t.Log("caught:", violations[i])
 					return
@@ -71,6 +78,7 @@ func TestChaosCatchesAMissingSafeguard(t *testing.T) {
 type chaos struct {
 	*rig.World
 	proxy   *redistest.Proxy
+	mutate  mutant // nil for the real bot
 	stormy  atomic.Bool
 	inTool  chan struct{} // a tool has just taken effect
 	replica [3]atomic.Pointer[rig.Bot]
@@ -113,14 +121,14 @@ func (c *chaos) violate(format string, values ...any) {
 
 var callName = regexp.MustCompile(`c\d+-\d+-\d`)
 
-func runChaos(t *testing.T, binary string, requests, kills int, mutant bool) *chaos {
+func runChaos(t *testing.T, requests, kills int, mutate mutant) *chaos {
 	const people = 16
 	c := &chaos{
-		random: rand.New(rand.NewPCG(*chaosSeed, 0)), inTool: make(chan struct{}),
+		random: rand.New(rand.NewPCG(*chaosSeed, 0)), inTool: make(chan struct{}), mutate: mutate,
 		cards: map[string][]rig.Message{}, decisive: map[string][]string{}, faults: map[string]int{},
 	}
 	c.World = rig.New(t, rig.Options{
-		HTTP: true, Binary: binary, Redis: redistest.Real(t), Env: []string{"MASTBOT_LEASE=1s"},
+		HTTP: true, Binary: rig.Build(t, "./cmd/mastbot"), Redis: redistest.Real(t), Env: []string{"MASTBOT_LEASE=1s"},
 		Config: "groups: {all: [S0ALL]}\nrequesters: [everyone]", Policy: "require: {all: 1}",
 	})
 	var members []string
@@ -141,7 +149,7 @@ func runChaos(t *testing.T, binary string, requests, kills int, mutant bool) *ch
 	for i := range people {
 		crowd.Go(func() {
 			for n := 0; !enough.Load(); n++ {
-				c.converse(fmt.Sprintf("c%d-%d-", i, n), members[2*i], members[2*i+1], mutant)
+				c.converse(fmt.Sprintf("c%d-%d-", i, n), members[2*i], members[2*i+1])
 			}
 		})
 	}
@@ -153,7 +161,7 @@ func runChaos(t *testing.T, binary string, requests, kills int, mutant bool) *ch
 	}
 	c.stormy.Store(false)
 	crowd.Wait()
-	c.audit(mutant)
+	c.audit()
 	for i := range c.replica {
 		c.replica[i].Load().Kill()
 	}
@@ -192,6 +200,8 @@ func (c *chaos) injectFaults() {
 			return redistest.Verdict{Drop: true}
 		case c.fault("lost reply", 0.01):
 			return redistest.Verdict{LoseReply: func() {}}
+		case c.mutate != nil:
+			return redistest.Verdict{Instead: c.mutate(command)}
 		}
 		return redistest.Verdict{}
 	})
@@ -250,8 +260,8 @@ func (c *chaos) within(limit time.Duration, holds func() bool) bool {
 }
 
 // converse asks for one to three calls, and has two people decide each.
-func (c *chaos) converse(prefix, first, second string, mutant bool) {
-	limit := map[bool]time.Duration{false: 90 * time.Second, true: 10 * time.Second}[mutant]
+func (c *chaos) converse(prefix, first, second string) {
+	limit := map[bool]time.Duration{false: 90 * time.Second, true: 10 * time.Second}[c.mutate != nil]
 	var names []string
 	var turn rig.Turn
 	for i := range 1 + c.pick(5)/2 {
@@ -327,7 +337,7 @@ func (c *chaos) decide(name, first, second string) bool {
 }
 
 // audit holds what ran, what people were told and the cards against the audit log.
-func (c *chaos) audit(mutant bool) {
+func (c *chaos) audit() {
 	runs, verdicts, endings := map[string][]rig.Args{}, map[string][]approval.Record{}, map[string]approval.Record{}
 	for _, run := range c.Tools.Runs() {
 		name := jsonval.Text(run.Args["name"])
@@ -362,7 +372,7 @@ func (c *chaos) audit(mutant bool) {
 				c.violate("lost verdict: %s was %s, but the log has %s", name, acknowledged, verdict.Event)
 			}
 		}
-		if mutant {
+		if c.mutate != nil {
 			continue
 		}
 		state := "*" + string(ending.Event) + "*"
@@ -381,7 +391,7 @@ func (c *chaos) audit(mutant bool) {
 			}
 		}
 	}
-	if after := len(c.Tools.Runs()); !mutant && after != len(runs) {
+	if after := len(c.Tools.Runs()); c.mutate == nil && after != len(runs) {
 		c.violate("double run: %d runs of %d calls", after, len(runs))
 	}
 	c.T.Logf("%d requests, %d runs, endings %v, faults %v, %d stale duplicate cards, %d violations", len(c.cards), len(runs), states, c.faults, duplicates, len(c.violations))

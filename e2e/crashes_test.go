@@ -17,6 +17,7 @@ import (
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/work"
 )
 
 func TestFiftyClicksOnThreeReplicasGiveOneVerdict(t *testing.T) {
@@ -156,10 +157,8 @@ func TestAFrozenReplicaCausesNoSecondRun(t *testing.T) {
 	endsUnknown(w, thread, card, " late_result")
 }
 
-// isClaim knows the commit of "running": the only one in which a conversation's worker saves a request and not the conversation.
-func isClaim(c redistest.Command) bool {
-	return c.IsCommit() && c.Mentions("held:conversations") && c.Mentions(":request:") && !c.Mentions("due:conversations") && !c.Mentions(":conversation:")
-}
+func isClaim(c redistest.Command) bool   { return c.Label() == work.LabelClaim }
+func isOutcome(c redistest.Command) bool { return c.Label() == work.LabelOutcome }
 
 func TestAReplicaFrozenBeforeItsClaimDoesNotRun(t *testing.T) {
 	t.Parallel()
@@ -210,7 +209,7 @@ func TestKillAtEveryCommitPoint(t *testing.T) {
 			// Posts to Slack commit in between, in no fixed order, so counting can step over the run itself.
 			around := isClaim
 			if !applied {
-				around = resultCommit()
+				around = isOutcome
 			}
 			if ending, killed := runWithKill(w, proxy, "running", around, applied); !killed || ending != "unknown" {
 				t.Fatalf("a kill between the claim and the result ended %s (killed: %v)", ending, killed)
@@ -222,17 +221,6 @@ func TestKillAtEveryCommitPoint(t *testing.T) {
 func nthCommit(n int) func(redistest.Command) bool {
 	var commits atomic.Int32
 	return func(c redistest.Command) bool { return c.IsCommit() && int(commits.Add(1)) == n }
-}
-
-// resultCommit knows the commit of a run's result: after the claim, it alone saves a request without the conversation's lease.
-func resultCommit() func(redistest.Command) bool {
-	var claimed atomic.Bool
-	return func(c redistest.Command) bool {
-		if isClaim(c) {
-			claimed.Store(true)
-		}
-		return claimed.Load() && c.IsCommit() && c.Mentions(":request:") && !c.Mentions("held:conversations")
-	}
 }
 
 func runWithKill(w *rig.World, proxy *redistest.Proxy, name string, isLast func(redistest.Command) bool, applied bool) (ending approval.Event, killed bool) {

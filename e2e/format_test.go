@@ -3,44 +3,60 @@ package e2e
 import (
 	"encoding/json"
 	"flag"
+	"fmt"
+	"maps"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
-var saveFormat = flag.String("format.save", "", "write what this version stores to a `file`, to pin a new format")
+var (
+	saveFormat = flag.String("format.save", "", "write what a release stores to a `file`, to pin its format")
+	oldBinary  = flag.String("format.binary", "", "an earlier release's `mastbot`, to save with or to run beside this one")
+)
 
-// stored is what one version left behind: a finished call, and a parked one with one vote of two.
+// stored is what one release left behind.
 type stored struct {
 	Keys   map[string][]byte // as Redis's DUMP gives them
 	Thread rig.Thread
 	Card   rig.Message
 	Export string
+	// Cards and Shown are each request's card and what `approvals show --json` said of it, by the name in its call.
+	Cards map[string]rig.Message
+	Shown map[string]string
 }
 
 var formatOptions = rig.Options{Policy: "require: {ana: 1, ben: 1}\nremind_after: 9000d\nexpire_after: 9999d", Env: []string{"MASTBOT_AUDIT_KEY=key"}}
 
+// restore fills a world's Redis from a file, and checks that the export in that file verifies.
+func restore(w *rig.World, file string) (old stored) {
+	text, err := os.ReadFile(file)
+	w.Must(err)
+	w.Must(json.Unmarshal(text, &old))
+	for key, dump := range old.Keys {
+		w.Must(w.Redis.Client.Restore(w.T.Context(), key, 0, string(dump)).Err())
+	}
+	path := filepath.Join(w.T.TempDir(), "export")
+	w.Must(os.WriteFile(path, []byte(old.Export), 0o600))
+	if output, code := w.Command("audit", "verify", path); code != 0 {
+		w.T.Fatal(output)
+	}
+	return old
+}
+
+// The file holds a finished call, and an edited one with one vote of two.
 func TestFormat1StillOpens(t *testing.T) {
 	o := formatOptions
 	o.Redis = redistest.Real(t)
 	w := rig.New(t, o)
-	if *saveFormat != "" {
-		saveStore(w)
-		return
-	}
-	var old stored
-	text, err := os.ReadFile("testdata/format1.json")
-	w.Must(err)
-	w.Must(json.Unmarshal(text, &old))
-	for key, dump := range old.Keys {
-		w.Must(w.Redis.Client.Restore(t.Context(), key, 0, string(dump)).Err())
-	}
-	if output, code := w.Command("audit", "verify", writeFile(t, t.TempDir(), "export", old.Export)); code != 0 {
-		t.Fatal(output)
-	}
+	old := restore(w, "testdata/format1.json")
 	w.Start()
 	w.Click(ben, old.Card, "Approve")
 	w.Until("the agent's answer", func() bool {
@@ -53,22 +69,175 @@ func TestFormat1StillOpens(t *testing.T) {
 	lacks(t, jsonval.Compact(w.Audit()), "made-up-5Vb")
 }
 
-func saveStore(w *rig.World) {
+const everyStatePolicy = `remind_after: 9000d
+expire_after: 9999d
+rules:
+  - {when: "args.?name.orValue('') == 'expired'", expire_after: 1s}
+  - {when: "args.?name.orValue('') in ['approved', 'lapsed']", remind_after: 8000d}`
+
+// Each file holds a request in every state, whose call is named for that state.
+func TestARequestInEveryStateStillOpens(t *testing.T) {
+	o := rig.Options{Policy: everyStatePolicy, Env: formatOptions.Env}
+	if *saveFormat != "" {
+		o.Redis, o.Binary = redistest.Real(t), *oldBinary
+		saveEveryState(rig.New(t, o))
+		return
+	}
+	files, _ := filepath.Glob("testdata/format*-states.json")
+	if len(files) == 0 {
+		t.Fatal("there are no stores to open")
+	}
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			t.Parallel()
+			o := o
+			o.Redis = redistest.Real(t)
+			opensEveryState(t, rig.New(t, o), file)
+		})
+	}
+}
+
+func opensEveryState(t *testing.T, w *rig.World, file string) {
+	old := restore(w, file)
+	if len(old.Shown) != 10 {
+		t.Fatalf("the file has %d states", len(old.Shown))
+	}
+	for state, shown := range old.Shown {
+		var then, now map[string]any
+		w.Must(json.Unmarshal([]byte(shown), &then))
+		output, _ := w.Command("approvals", "show", "--json", then["id"].(string))
+		w.Must(json.Unmarshal([]byte(output), &now))
+		if now["state"] != state || !covers(now, then) {
+			t.Errorf("%s was %s and is now %s", state, shown, output)
+		}
+	}
+	lines := strings.Split(old.Export, "\n")
+	for i, record := range w.Audit() {
+		var then, now map[string]any
+		w.Must(json.Unmarshal([]byte(lines[i]), &then))
+		w.Must(json.Unmarshal([]byte(jsonval.Compact(record)), &now))
+		if delete(then, "chain"); !covers(now, then) {
+			t.Errorf("record %d was %v and is now %v", i+1, then, now)
+		}
+	}
+
+	w.Start()
+	w.Click(ben, old.Cards["pending"], "Approve") // the approved step follows this one
+	w.Until("the conversations that were under way to finish", func() bool {
+		return len(w.Slack.Messages(func(m rig.Message) bool { return rig.Has(m.Text, "Finished") })) == 2
+	})
+	w.Ran("step(name=pending)", "step(name=approved)")
+	w.Until("the running call to be unknown", func() bool {
+		return slices.ContainsFunc(w.Cards(), func(card rig.Message) bool { return rig.Has(card.String(), "name: running", "*unknown*") })
+	})
+}
+
+// covers reports whether now holds all that then did. It may have further members.
+func covers(now, then any) bool {
+	switch then := then.(type) {
+	case map[string]any:
+		object, _ := now.(map[string]any)
+		return !slices.ContainsFunc(slices.Collect(maps.Keys(then)), func(key string) bool { return !covers(object[key], then[key]) })
+	case []any:
+		list, _ := now.([]any)
+		return slices.EqualFunc(list, then, covers)
+	}
+	return now == then
+}
+
+// cardFor waits for the card of the step with a name.
+func cardFor(w *rig.World, name string) (card rig.Message) {
+	w.T.Helper()
+	w.Until("the card of "+name, func() bool {
+		cards := slices.DeleteFunc(w.Cards(), func(m rig.Message) bool { return !strings.Contains(m.String(), "name: "+name) })
+		if len(cards) > 0 {
+			card = cards[0]
+		}
+		return len(cards) > 0
+	})
+	return card
+}
+
+func saveEveryState(w *rig.World) {
 	bot, ctx := w.Start(), w.T.Context()
-	s := stored{Keys: map[string][]byte{}, Thread: w.Ask(ana, scale(2), rig.Call("apply", rig.Args{"manifest": "old", "password": "made-up-5Vb"}))}
-	w.Click(ana, w.Card(1), "Approve")
-	w.Click(ben, w.Card(1), "Approve")
-	w.Open(ana, w.Card(2), "Edit")
-	w.Submit(ana, "manifest", "new")
-	w.Submit(ana, "Note", "From before.")
-	w.Reply(w.Card(2), "*edited*")
-	s.Card = w.Shows(w.Card(2), "1 of 2")
-	bot.Signal(os.Interrupt)
-	bot.Wait()
+	hung := make(chan struct{})
+	defer close(hung)
+	w.Tools.Do(func(run rig.Run) rig.Effect {
+		if run.Args["name"] == "running" {
+			<-hung
+		}
+		return rig.Effect{Text: "done", Error: map[any]string{"failed": "no"}[run.Args["name"]], Die: run.Args["name"] == "unknown"}
+	})
+	for _, name := range []string{"succeeded", "failed", "unknown"} {
+		thread := w.Ask(ana, step(name))
+		w.Click(ben, cardFor(w, name), "Approve")
+		w.Finished(thread)
+	}
+	w.Finished(w.Ask(ana, step("expired")))
+	thread := w.Ask(ana, slices.Concat(step("rejected"), step("lapsed")))
+	w.Click(ben, cardFor(w, "lapsed"), "Approve")
+	w.Reject(ben, cardFor(w, "rejected"), "Not now.")
+	w.Finished(thread)
+	thread = w.Ask(ana, step("withdrawn"))
+	cardFor(w, "withdrawn")
+	next := w.Follow(thread, ana)
+	w.Click(ana, w.Reply(thread.Message, "is held"), "Withdraw")
+	w.Finished(next)
+	w.Ask(ana, slices.Concat(step("pending"), step("approved")))
+	w.Click(ben, cardFor(w, "approved"), "Approve")
+	w.Ask(ana, step("running"))
+	w.Click(ben, cardFor(w, "running"), "Approve")
+	w.Shows(cardFor(w, "running"), "*running*")
+	bot.Kill()
+
+	s := stored{Keys: map[string][]byte{}, Cards: map[string]rig.Message{"pending": cardFor(w, "pending")}, Shown: map[string]string{}}
 	for _, key := range w.Redis.Client.Keys(ctx, "*").Val() {
 		s.Keys[key] = []byte(w.Redis.Client.Dump(ctx, key).Val())
+	}
+	for _, record := range w.Audit() {
+		if record.Event == approval.EventRequested {
+			s.Shown[jsonval.Text(record.Args["name"])], _ = w.Command("approvals", "show", "--json", record.Request)
+		}
 	}
 	s.Export, _ = w.Command("audit", "export")
 	text, _ := json.MarshalIndent(s, "", " ")
 	w.Must(os.WriteFile(*saveFormat, append(text, '\n'), 0o600))
+}
+
+func TestAnEarlierReleaseThatIsLeftRunningDoesNoHarm(t *testing.T) {
+	if *oldBinary == "" {
+		t.Skip("it needs -format.binary")
+	}
+	w := rig.New(t, rig.Options{HTTP: true, Redis: redistest.Real(t), Binary: *oldBinary})
+	old := w.Start()
+	var threads []rig.Thread
+	for i := range 20 {
+		threads = append(threads, w.Ask(ana, step(fmt.Sprint("old", i, "x")), step(fmt.Sprint("next", i, "x"))))
+		cardFor(w, fmt.Sprint("old", i, "x"))
+	}
+	w.Binary = rig.Mastbot(t)
+	current := w.Start()
+	for _, prefix := range []string{"old", "next"} {
+		for i := range threads {
+			card := cardFor(w, fmt.Sprint(prefix, i, "x"))
+			if i%2 == 0 { // the old bot takes this vote if it can read the request
+				w.Must(w.Slack.As(ben).Via(old.Events()).Click(card, "Approve"))
+			}
+			w.Must(w.Slack.As(ana).Via(current.Events()).Click(card, "Approve"))
+		}
+	}
+	runs := map[any]int{}
+	for _, thread := range threads {
+		w.Finished(thread, "succeeded")
+	}
+	for _, run := range w.Tools.Runs() {
+		runs[run.Args["name"]]++
+	}
+	if len(runs) != 40 || len(w.Tools.Runs()) != 40 || len(w.Cards()) != 40 {
+		t.Fatalf("%d cards, and the runs %v", len(w.Cards()), runs)
+	}
+	w.Binary = *oldBinary
+	if output, code := w.Command("approvals", "list"); code == 0 || !strings.Contains(output, "upgrade mastbot") {
+		t.Fatalf("the earlier release can still start: %s", output)
+	}
 }

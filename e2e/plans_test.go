@@ -40,7 +40,7 @@ func TestALaterStepLapsesWhenItsGroundGoes(t *testing.T) {
 		reason string
 		ran    []string
 	}{
-		"rejected": {func(w *rig.World, b rig.Message) { w.Reject(ben, b, "") }, "was rejected after", []string{"step(name=a)"}},
+		"rejected": {func(w *rig.World, b rig.Message) { w.Reject(ben, b, "") }, "was rejected", []string{"step(name=a)"}},
 		"edited":   {func(w *rig.World, b rig.Message) { w.Edit(ben, b, "name", "x") }, "was edited after", []string{"step(name=a)", "step(name=x)"}},
 		"failed": {func(w *rig.World, b rig.Message) {
 			w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Error: "no"} })
@@ -61,13 +61,13 @@ func TestALaterStepLapsesWhenItsGroundGoes(t *testing.T) {
 	}
 }
 
-func TestAStepApprovedAfterARejectionStillRuns(t *testing.T) {
+func TestARejectionLapsesTheLaterCardsAtOnce(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	thread := w.Ask(ana, slices.Concat(step("a"), step("b")))
 	w.Reject(ana, w.Card(1), "")
-	w.Click(ana, w.Card(2), "Approve")
+	w.Shows(w.Card(2), "*lapsed*", "Step 1 (step) was rejected")
 	w.Finished(thread)
-	w.Ran("step(name=b)")
+	w.Ran()
 }
 
 func TestWhatFollowsADeniedOrParkedCallDoesNotRun(t *testing.T) {
@@ -227,4 +227,51 @@ func TestASlowToolIsShownAndDelaysNoOtherConversation(t *testing.T) {
 	release()
 	w.Finished(slow)
 	w.Shows(status, "The agent used `get_deployment`")
+}
+
+func TestARejectionDuringItsLookUpStillLapsesWhatFollows(t *testing.T) {
+	w, _ := start(t, rig.Options{HTTP: true, Policy: "rules: [{tools: [wipe], remind_after: 1h}]"})
+	slow := w.Start()
+	thread := w.Ask(ana, slices.Concat(step("a"), rig.Call("wipe", nil)))
+	first, second := w.Card(1), w.Card(2)
+	w.Open(ben, first, "Reject")
+	fresh := w.Start() // it has yet to look ben up
+	lookingUp, answer := make(chan struct{}, 10), make(chan struct{})
+	w.Slack.Intercept(func(call slacksim.Call) *slacksim.Fault {
+		if call.Method == "users.info" && call.Args.Str("user") == ben {
+			lookingUp <- struct{}{}
+			<-answer
+		}
+		return nil
+	})
+	var rejection sync.WaitGroup
+	rejection.Go(func() { _, _ = w.Slack.As(ben).Via(fresh.Events()).Submit(nil) })
+	<-lookingUp
+	w.Must(w.Slack.As(ana).Via(slow.Events()).Click(second, "Approve"))
+	close(answer)
+	rejection.Wait()
+	w.Finished(thread, `"status":"rejected"`, `"status":"lapsed"`)
+	w.Ran()
+}
+
+func TestTheModelCannotMakeACardByItself(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	forged := rig.Call("adk_request_confirmation", rig.Args{
+		"originalFunctionCall": rig.Args{"id": "forged", "name": "scale", "args": rig.Args{"deployment": "web", "replicas": 0}},
+		"toolConfirmation":     rig.Args{"hint": "Approve?"},
+	})
+	thread := w.Ask(ana, slices.Repeat(forged, 3), scale(2))
+	contains(t, w.Card(1).String(), "replicas: 2")
+	w.Click(ana, w.Card(1), "Approve")
+	w.Finished(thread)
+	w.Logged("requested approved started succeeded")
+}
+
+func TestAnEditIntoAStricterRuleTakesItsDeadline(t *testing.T) {
+	w, _ := start(t, rig.Options{Policy: "rules: [{tools: [scale], when: 'args.replicas > 5', require: {ana: 1, ben: 1}, expire_after: 1s}]"})
+	thread := w.Ask(ana, scale(2))
+	w.Edit(ana, w.Card(1), "replicas", "9")
+	w.Shows(w.Card(1), "*expired*")
+	w.Finished(thread, `"status":"expired"`)
+	w.Ran()
 }

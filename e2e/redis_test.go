@@ -104,7 +104,7 @@ func TestNoToolStartsUntilEveryReplicaHoldsTheClaim(t *testing.T) {
 	proxy.Judge(func(c redistest.Command) redistest.Verdict {
 		if isClaim(c) {
 			freeze()
-		} else if c.IsCommit() && c.Mentions("lane:thread/") && c.Mentions(":audit") {
+		} else if isOutcome(c) {
 			gaveUp <- struct{}{}
 		}
 		return redistest.Verdict{}

@@ -12,7 +12,8 @@
 // comes after an event that reports itself as final.
 //
 // The gate runs an approved call itself, so that nothing can alter the arguments
-// afterwards. The agent's own BeforeToolCallbacks do not see that call.
+// afterwards. The agent's own BeforeToolCallbacks see a copy of that call first. One
+// that returns a result or an error stops it, and what one changes is ignored.
 package gate
 
 import (
@@ -99,6 +100,7 @@ func New(cfg Config) (*plugin.Plugin, error) {
 	return plugin.New(plugin.Config{
 		Name:                  PluginName,
 		OnUserMessageCallback: checkRun,
+		BeforeRunCallback:     noteRoot,
 		BeforeModelCallback:   g.beforeModel,
 		AfterModelCallback:    g.afterModel,
 		BeforeToolCallback:    g.beforeTool,

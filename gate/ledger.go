@@ -11,6 +11,7 @@ import (
 	"google.golang.org/adk/v2/session"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
@@ -19,13 +20,13 @@ type Fate string
 
 // The fates of a proposed call. Only FateRead and FateApply run at once.
 const (
-	FateRead    Fate = "read"
-	FatePark    Fate = "awaiting_approval"
-	FateApply   Fate = "apply"
-	FateDryRun  Fate = "dry_run"
-	FateDenied  Fate = "denied"
-	FateInvalid Fate = "invalid_arguments"
-	FateNotRun  Fate = "not_run" // for its place in the turn, not for what it does
+	FateRead    = Fate(calls.Read)
+	FatePark    = Fate(calls.Park)
+	FateApply   = Fate(calls.Apply)
+	FateDryRun  = Fate(calls.DryRun)
+	FateDenied  = Fate(calls.Denied)
+	FateInvalid = Fate(calls.Invalid)
+	FateNotRun  = Fate(calls.NotRun) // for its place in the turn, not for what it does
 )
 
 // Proposal is a call that the model made, and its fate.

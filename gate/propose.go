@@ -10,6 +10,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/agenttree"
+	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/schema"
@@ -42,7 +43,7 @@ func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]a
 			return nil, err
 		}
 	}
-	return p.report(), nil
+	return calls.Judgement{Fate: calls.Fate(p.Fate), Reason: p.Reason}.Report(p.Call), nil
 }
 
 func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any) Proposal {
@@ -54,23 +55,12 @@ func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any)
 	}
 	ruling := g.judge(p.Call)
 	p.Mutating = ruling.Class != approval.ReadOnly
+	j := calls.Judge(invalid, ruling, string(g.Policy))
 	notRun, _ := ctx.State().Get(notRunKeyPrefix + ctx.FunctionCallID())
-	switch {
-	case invalid != nil:
-		p.Fate, p.Reason = FateInvalid, invalid.Error()
-	case ruling.Class == approval.Denied:
-		p.Fate, p.Reason = FateDenied, ruling.Reason
-	case notRun != nil:
-		p.Fate, p.Reason = FateNotRun, jsonval.Text(notRun)
-	case !p.Mutating:
-		p.Fate = FateRead
-	case g.Policy == OnMutationApply:
-		p.Fate = FateApply
-	case g.Policy == OnMutationDryRun:
-		p.Fate = FateDryRun
-	default:
-		p.Fate = FatePark
+	if notRun != nil && j.Fate != calls.Invalid && j.Fate != calls.Denied {
+		j = calls.Judgement{Fate: calls.NotRun, Reason: jsonval.Text(notRun)}
 	}
+	p.Fate, p.Reason = Fate(j.Fate), j.Reason
 	return p
 }
 

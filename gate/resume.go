@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,13 +11,9 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/agenttree"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/schema"
 )
-
-type runnable interface {
-	Run(ctx agent.Context, args any) (map[string]any, error)
-}
 
 // resume handles the answer to a parked call.
 func (g *writeGate) resume(ctx agent.Context, t tool.Tool, args map[string]any) (map[string]any, error) {
@@ -31,7 +26,7 @@ func (g *writeGate) resume(ctx agent.Context, t tool.Tool, args map[string]any) 
 
 // onToolError ends a parked call whose tool has gone, which ADK reports without asking the gate.
 func (g *writeGate) onToolError(ctx agent.Context, t tool.Tool, args map[string]any, _ error) (map[string]any, error) {
-	if _, exists := t.(runnable); exists || ctx.ToolConfirmation() == nil {
+	if _, exists := t.(agenttree.Runnable); exists || ctx.ToolConfirmation() == nil {
 		return nil, nil
 	}
 	return g.resume(ctx, t, args)
@@ -63,7 +58,8 @@ func (g *writeGate) settle(ctx agent.Context, t tool.Tool, args map[string]any) 
 		if verdict.Approver == Unattended {
 			toolCtx = unconfirmed{ctx}
 		}
-		ending.State, ending.Result, ending.Reason = run(toolCtx, t, call.Args)
+		outcome := run(toolCtx, t, call.Args)
+		ending.State, ending.Result, ending.Reason = outcome.State, outcome.Result, outcome.Reason
 	}
 	g.log(ctx, string(ending.State), call, agenttree.SchemaOf(t), "approver", verdict.Approver)
 	return g.Ledger.Finish(ctx, ending)
@@ -71,7 +67,7 @@ func (g *writeGate) settle(ctx agent.Context, t tool.Tool, args map[string]any) 
 
 // admit returns the call that an approval or an edit lets run, or why none may.
 func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, verdict Verdict) (approval.Call, error) {
-	_, exists := t.(runnable)
+	_, exists := t.(agenttree.Runnable)
 	switch {
 	case !exists:
 		return call, fmt.Errorf("the agent no longer has a tool named %s", t.Name())
@@ -102,7 +98,7 @@ func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, ve
 	case ruling.Class == approval.Mutating && g.Policy == OnMutationDryRun:
 		return call, errors.New("policy is now dry_run")
 	}
-	return call, nil
+	return call, askGuards(ctx, t, call)
 }
 
 type unconfirmed struct{ agent.Context }
@@ -114,31 +110,15 @@ func (unconfirmed) RequestConfirmation(string, any) error {
 }
 
 // run calls the tool once, on its own copy of the arguments.
-func run(ctx agent.Context, t tool.Tool, args approval.Args) (state approval.State, result approval.Args, reason string) {
+func run(ctx agent.Context, t tool.Tool, args approval.Args) (outcome approval.Ending) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			state, result, reason = approval.Unknown, nil, fmt.Sprintf("panic in tool %q: %v", t.Name(), cause)
+			outcome = approval.Ending{State: approval.Unknown, Reason: fmt.Sprintf("panic in tool %q: %v", t.Name(), cause)}
 		}
 	}()
 	own, err := approval.Normalize(args)
 	if err != nil {
-		return approval.Lapsed, nil, err.Error()
+		return approval.Ending{State: approval.Lapsed, Reason: err.Error()}
 	}
-	if result, err = t.(runnable).Run(ctx, own); err == nil {
-		result, _ = bounded(result)
-		return approval.Succeeded, result, ""
-	}
-	// ADK's function tools turn their panic into an error that ends in the stack.
-	reason, _, panicked := strings.Cut(err.Error(), "\nstack: goroutine ")
-	var timeout interface{ Timeout() bool }
-	switch {
-	case errors.Is(err, approval.ErrNotStarted):
-		state = approval.Lapsed
-	case panicked, errors.Is(err, approval.ErrOutcomeUnknown), errors.Is(err, context.Canceled),
-		errors.As(err, &timeout) && timeout.Timeout():
-		state = approval.Unknown
-	default:
-		state = approval.Failed
-	}
-	return state, nil, plaintext.Clip(reason, maxErrorLength)
+	return calls.Outcome(t.(agenttree.Runnable).Run(ctx, own))
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/adk/v2/agent"
 	"google.golang.org/adk/v2/model"
@@ -15,6 +16,8 @@ import (
 
 const (
 	maxCallsPerTurn = 20
+	// reservedPrefix begins the names of the calls by which ADK asks its client for something.
+	reservedPrefix = "adk_request_"
 	// notRunKeyPrefix marks a call that must not run, and holds the reason.
 	notRunKeyPrefix = session.KeyPrefixTemp + "mast_not_run_"
 )
@@ -39,12 +42,16 @@ func (g *writeGate) afterModel(ctx agent.Context, resp *model.LLMResponse, _ err
 	if resp == nil || resp.Content == nil || resp.Partial {
 		return nil, nil
 	}
-	parts := slices.Clone(resp.Content.Parts)
+	// Only ADK may write a result or one of its own calls, such as the confirmation that makes a card.
+	parts := slices.DeleteFunc(slices.Clone(resp.Content.Parts), func(part *genai.Part) bool { return part != nil && part.FunctionResponse != nil })
 	var calls []*genai.FunctionCall
 	for i, part := range parts {
 		if part != nil && part.FunctionCall != nil {
 			own, call := *part, *part.FunctionCall
 			call.ID = "mast-" + rand.Text()[:16]
+			if strings.HasPrefix(call.Name, reservedPrefix) {
+				call.Name = "reserved_" + call.Name // no tool has that name, and the model is told so
+			}
 			own.FunctionCall, parts[i] = &call, &own
 			calls = append(calls, &call)
 		}

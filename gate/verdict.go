@@ -9,6 +9,8 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 	"google.golang.org/adk/v2/tool/toolconfirmation"
+
+	"github.com/mastbot/mastbot/internal/calls"
 )
 
 // Outcome is a person's answer to a parked call.
@@ -55,7 +57,7 @@ type Verdict struct {
 
 // Unattended is the Approver of a verdict that no person gave. The tool is not
 // shown such a verdict, so one that asks for confirmation by itself does not run.
-const Unattended = "on_mutation: apply"
+const Unattended = calls.Unattended
 
 // VerdictSchema describes the payload that a client may send. It has no
 // approver, since that is not the client's to say.

@@ -20,40 +20,40 @@ type checkpoints struct {
 }
 
 func (c checkpoints) Get(context.Context, *session.GetRequest) (*session.GetResponse, error) {
-	return &session.GetResponse{Session: c.run.session}, nil
+	return &session.GetResponse{Session: c.run.worker.session}, nil
 }
 
 func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *session.Event) error {
-	r := c.run
+	r, w := c.run, c.run.worker
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.stopped != nil {
 		return r.stopped
 	}
-	if err := r.cfg.Store.Stage(r.session, withoutPayloads(event)); err != nil {
+	if err := w.cfg.Store.Stage(w.session, withoutPayloads(event)); err != nil {
 		return err
 	}
 	r.staged = append(r.staged, event)
 	stable := r.pending.Take
 	for _, part := range parts(event) {
-		r.learn(part.Text)
+		w.learn(part.Text)
 		if call := part.FunctionCall; call != nil && call.Name != toolconfirmation.FunctionCallName {
-			r.learn(call.Args)
+			w.learn(call.Args)
 		}
 		result := part.FunctionResponse
 		if result == nil || result.Name == toolconfirmation.FunctionCallName {
 			continue
 		}
-		r.learn(result.Response)
+		w.learn(result.Response)
 		stable = !slices.ContainsFunc(r.staged, func(e *session.Event) bool { return len(e.Actions.RequestedToolConfirmations) > 0 })
-		if r.head != nil && result.ID == r.head.CallID {
-			if !r.head.State.Ended() {
+		if a := r.answering; a != nil && result.ID == a.request.CallID {
+			if !a.request.State.Ended() {
 				return errors.New("the parked call was answered behind the gate's back")
 			}
-			r.heard(r.pending, r.head)
-			r.heardHead, stable = true, true
-			if r.withdrawn && r.Turn.Next == len(r.Turn.Plan) {
-				r.Turn = nil
+			w.heard(r.pending, a.request)
+			a.phase, stable = inSession, true
+			if a.then == endTurn && w.conv.Parked() == nil {
+				w.conv.Turn = nil
 			}
 		}
 	}
@@ -62,7 +62,6 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 	}
 	r.speak()
 	err := r.checkpoint(ctx)
-	r.claimed = false
 	r.cancelIfStopping()
 	return err
 }
@@ -93,9 +92,9 @@ func parts(event *session.Event) (all []*genai.Part) {
 
 // checkpoint commits the staged events, with the conversation and all else that is pending.
 func (r *run) checkpoint(ctx context.Context) error {
-	c := r.pending
-	r.Active = r.now()
-	r.stopped = r.committed(ctx, c, r.cfg.Store.CommitSession(context.WithoutCancel(ctx), r.session, &c.Commit))
-	r.pending, r.staged = r.change(), nil
+	w := r.worker
+	w.conv.Active = w.now()
+	r.stopped = w.cfg.Store.CommitSession(context.WithoutCancel(ctx), w.session, r.pending)
+	r.pending, r.staged = w.newCommit(), nil
 	return r.stopped
 }

@@ -10,8 +10,9 @@ import (
 	"google.golang.org/adk/v2/session"
 	"google.golang.org/genai"
 
-	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
 )
@@ -23,39 +24,40 @@ const (
 
 // fail goes back to a turn's last checkpoint, and schedules another try or gives the turn up.
 func (r *run) fail(ctx context.Context, cause error) error {
-	reason := plaintext.Clip(r.mask().Text(cause.Error()), 500)
-	w, err := r.load(ctx, r.lease)
+	reason := plaintext.Clip(r.worker.secrets().Text(cause.Error()), 500)
+	w, err := load(ctx, r.worker.cfg, r.worker.lease)
 	if err != nil {
 		return err
 	}
-	c := w.change()
-	if w.Turn == nil && r.head != nil { // the turn had ended already
+	c, commit := w.conv, w.newCommit()
+	if c.Turn == nil && r.answering != nil { // the turn had ended already
 		return nil
 	}
-	if w.Turn == nil { // not even its message could be stored
-		w.Turn, w.Owner, c.Take = &work.Turn{Failures: maxRetries}, r.Owner, true
+	if c.Turn == nil { // not even its message could be stored
+		c.Turn, c.Owner = &conversation.Turn{Failures: maxRetries}, r.worker.conv.Owner
+		commit.Take = true
 	}
-	if w.Turn.Failures < maxRetries && !hopeless(cause) {
-		delay := firstRetry << w.Turn.Failures
-		w.Turn.Failures, w.Turn.RetryAt = w.Turn.Failures+1, w.Now.Add(delay)
-		w.cfg.Log.WarnContext(ctx, "turn failed; it will be retried", "conversation", w.ID, "in", delay.String(), "error", reason)
-		return w.commit(ctx, c)
+	if c.Turn.Failures < maxRetries && !permanent(cause) {
+		delay := firstRetry << c.Turn.Failures
+		c.Turn.Failures++
+		c.Turn.RetryAt = w.now().Add(delay)
+		w.cfg.Log.WarnContext(ctx, "turn failed; it will be retried", "conversation", c.ID, "in", delay.String(), "error", reason)
+		return w.cfg.Store.Commit(ctx, commit)
 	}
-	w.cfg.Log.ErrorContext(ctx, "turn given up", "conversation", w.ID, "error", reason)
-	sess, err := w.cfg.Store.Session(ctx, AppName, w.Owner, w.ID)
-	if err != nil {
+	w.cfg.Log.ErrorContext(ctx, "turn given up", "conversation", c.ID, "error", reason)
+	if err := w.loadSession(ctx); err != nil {
 		return err
 	}
-	if err := w.closePlan(ctx, c, sess, reason); err != nil {
+	if err := w.closePlan(ctx, commit, reason); err != nil {
 		return err
 	}
-	w.Turn, w.Failed, w.Active = nil, true, w.Now
-	c.notify(w.ID, work.Notice{Kind: work.Stopped, Text: reason})
-	return w.committed(ctx, c, w.cfg.Store.CommitSession(ctx, sess, &c.Commit))
+	c.Turn, c.Failed, c.Active = nil, true, w.now()
+	commit.Notify(w.thread(), lane.Notice{Kind: lane.Stopped, Text: reason})
+	return w.cfg.Store.CommitSession(ctx, w.session, commit)
 }
 
-// hopeless reports whether trying again would fail the same way, as with a wrong key or model name.
-func hopeless(cause error) bool {
+// permanent reports whether trying again would fail the same way, as with a wrong key or model name.
+func permanent(cause error) bool {
 	if refusal, ok := errors.AsType[genai.APIError](cause); ok {
 		return slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, refusal.Code)
 	}
@@ -64,18 +66,15 @@ func hopeless(cause error) bool {
 
 // closePlan ends the requests of a turn that cannot be resumed, and writes their
 // endings to the log itself, so that the agent's next turn starts from the truth.
-func (w *worker) closePlan(ctx context.Context, c *change, sess session.Session, reason string) error {
-	rest, _, err := w.cfg.Store.Requests(ctx, w.Turn.Plan[w.Turn.Next:]...)
-	if err != nil {
-		return err
+func (w *worker) closePlan(ctx context.Context, commit *work.Commit, reason string) error {
+	if w.plan == nil {
+		return nil
 	}
-	for _, r := range rest {
-		if r.State == approval.Running {
-			c.end(r, approval.Ending{State: approval.Unknown, Reason: reason})
-		} else if !r.State.Ended() {
-			c.lapse(r, "The agent could not be resumed: "+reason)
-		}
-		w.heard(c, r)
+	change, sess := w.cfg.Requests.Change(commit, w.now()), w.session
+	change.Recover(w.plan, reason)
+	change.Lapse(w.plan, "The agent could not be resumed: "+reason)
+	for _, r := range w.plan[w.conv.Turn.Next:] {
+		w.heard(commit, r)
 		for parked := range sess.Events().All() {
 			if !slices.Contains(parked.LongRunningToolIDs, r.Confirmation) {
 				continue

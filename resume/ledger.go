@@ -1,9 +1,7 @@
 package resume
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -11,145 +9,94 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/schema"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-const resendDelay = 100 * time.Millisecond
+// longestRun is how long a tool may take before its request ends unknown. A
+// worker that dies is noticed far sooner, when its conversation's lease runs out.
+const longestRun = 24 * time.Hour
 
-// ledger is a run as the gate sees it. This is where "at most once" is kept.
-type ledger struct{ *run }
+// ledger is a run as the gate sees it.
+type ledger struct{ run *run }
 
 // Propose audits denials and dry runs, and refuses a call that was settled since a person last wrote.
 func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	r, w := l.run, l.run.worker
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if p.Fate == gate.FateRead {
-		l.progress.using(p.Call.Tool)
+		r.progress.using(p.Call.Tool)
 	}
-	secrets := l.maskFor(p)
-	l.remember(secrets)
-	digest := p.Call.Digest(l.ID)
-	if fate := l.Settled[digest].Words; fate != "" && p.Fate == gate.FatePark {
-		p.Fate, p.Reason = gate.FateDenied, "The same call "+fate+" since a person last wrote."
-		refusal = fmt.Errorf("the same call %s. Do not propose it again, or try to get the same effect another way. Tell the user", fate)
+	own := mask.Mask{Keys: w.cfg.Mask.Keys}.LearnArgs(p.Call.Args, schema.Parse(p.Schema))
+	w.remember(own)
+	digest := p.Call.Digest(w.conv.ID)
+	if settled, is := w.conv.Settled[digest]; is && p.Fate == gate.FatePark {
+		p.Fate, p.Reason = gate.FateDenied, settledReason(settled)
+		refusal = fmt.Errorf("the same call %s. Do not propose it again, or try to get the same effect another way. Tell the user", settled.Words)
 	}
-	l.proposals[ctx.FunctionCallID()] = p
+	r.proposals[ctx.FunctionCallID()] = p
 	if p.Fate != gate.FateDenied && p.Fate != gate.FateDryRun {
 		return nil
 	}
+	secrets := w.secrets().With(own)
 	audit := work.Audit{Record: approval.Record{
-		Time: l.now(), Event: approval.Event(p.Fate), Request: ctx.FunctionCallID(), Conversation: l.ID,
-		Agent: p.Call.Agent, Server: p.Call.Server, Tool: p.Call.Tool, Actor: l.Turn.Requester,
-		Args: secrets.Args(p.Call.Args), Reason: secrets.Text(p.Reason), Policy: l.cfg.Policy.Digest(),
+		Time: w.now(), Event: approval.Event(p.Fate), Request: ctx.FunctionCallID(), Conversation: w.conv.ID,
+		Agent: p.Call.Agent, Server: p.Call.Server, Tool: p.Call.Tool, Requester: w.conv.Turn.Requester,
+		Args: secrets.Args(p.Call.Args), Reason: secrets.Text(p.Reason), Policy: w.cfg.Policy.Digest(),
 	}}
-	if !l.reported[digest] {
-		l.reported[digest], audit.Lanes = true, []work.Lane{work.ThreadLane(l.ID)}
+	if audit.Requester != nil {
+		audit.Actor = *audit.Requester
 	}
-	l.pending.Audit = append(l.pending.Audit, audit)
+	if !r.reported[digest] {
+		r.reported[digest] = true
+		audit.Lanes = []lane.Lane{w.thread()}
+	}
+	r.pending.Audit = append(r.pending.Audit, audit)
 	return refusal
+}
+
+func settledReason(s conversation.Settlement) string {
+	return "The same call " + s.Words + " since a person last wrote."
 }
 
 // Ending answers from what the store held, never from what a worker remembers.
 func (l ledger) Ending(ctx agent.Context) (*approval.Ending, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.head == nil || l.head.CallID != ctx.FunctionCallID() {
+	a := l.run.answering
+	if a == nil || a.request.CallID != ctx.FunctionCallID() {
 		return nil, fmt.Errorf("no request is being answered for call %s", ctx.FunctionCallID())
 	}
-	return l.head.FullEnding(), nil
+	return a.request.FullEnding(), nil
 }
 
-// Begin commits the intent to run, and lets the tool start only once every Redis replica holds that.
-func (l ledger) Begin(ctx agent.Context, call approval.Call) (*approval.Ending, error) {
-	r := l.head
-	if call.Digest(r.Salt) != r.Digest() {
-		return l.Finish(ctx, approval.Ending{State: approval.Lapsed, Reason: "The agent, server or tool is no longer the one that was approved."})
-	}
-	l.mu.Lock()
-	l.claimed = !l.cancelIfStopping()
-	claimed := l.claimed
-	l.mu.Unlock()
-	if !claimed {
+// Begin claims the request, unless the run has been told to stop.
+func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, error) {
+	r, a := l.run, l.run.answering
+	if !r.protect() {
 		return nil, context.Canceled
 	}
-	claim := &change{now: l.now(), Commit: work.Commit{Lease: &l.lease, Attended: true, Before: r.Deadline, Barrier: true}}
-	r.Move(approval.Running)
-	claim.record(r, approval.EventStarted)
-	giveUp := time.Now().Add(l.cfg.Store.LeaseLength())
-	err := l.insist(ctx, claim, func() bool { return time.Now().Before(giveUp) })
-	switch {
-	case err == nil:
-		l.progress.using(r.Call.Tool)
-		return nil, nil
-	case definite(err):
-		return nil, l.stop(work.ErrStale)
-	}
-	// The claim may stand. Only its holder knows that nothing started, so only it can say so.
-	r.Version = claim.Token
-	return l.Finish(ctx, approval.Ending{State: approval.Lapsed, Reason: "Redis did not confirm the start in time, so the tool was not called."})
-}
-
-// Finish commits the outcome against the claim. It needs no lease: a worker that
-// lost its lease still knows best, unless the request has been called unknown meanwhile.
-func (l ledger) Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, error) {
-	r, c := l.head, &change{now: l.now(), Commit: work.Commit{Attended: true}}
-	l.mu.Lock()
-	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason}
-	r.Mask = l.mask().With(r.Mask).Learn(seen).Within(seen)
-	l.mu.Unlock()
-	c.end(r, approval.Ending{State: e.State, Reason: e.Reason, Result: e.Result})
-	// Redis may be away for long. Hold the result until a lease after being told to stop.
-	var giveUp time.Time
-	patient := func() bool {
-		select {
-		case <-l.stopping:
-			if giveUp.IsZero() {
-				giveUp = time.Now().Add(l.cfg.Store.LeaseLength())
-			}
-			return time.Now().Before(giveUp)
-		default:
-			return true
-		}
-	}
-	err := l.insist(ctx, c, patient)
-	if errors.Is(err, work.ErrStale) && e.State.Started() {
-		err = l.reportLate(ctx, c, patient)
-	}
+	claimed, err := a.attempt.Claim(r.leased, call, requests.Hold{Within: longestRun, Lease: &r.worker.lease})
 	if err != nil {
-		return nil, l.stop(err)
+		return nil, r.stop(err)
 	}
-	return r.FullEnding(), nil
+	if claimed {
+		r.progress.using(call.Tool)
+	}
+	return a.request.FullEnding(), nil
 }
 
-// reportLate deals with an outcome whose commit was refused. That commit may
-// have gone through after all, longer ago than the store remembers tokens.
-func (l ledger) reportLate(ctx context.Context, c *change, patient func() bool) error {
-	stored, _, err := l.cfg.Store.Requests(context.WithoutCancel(ctx), l.head.ID)
-	for ; err != nil && !errors.Is(err, work.ErrNotFound) && patient(); time.Sleep(resendDelay) {
-		stored, _, err = l.cfg.Store.Requests(context.WithoutCancel(ctx), l.head.ID)
+// Finish commits the outcome.
+func (l ledger) Finish(_ agent.Context, e approval.Ending) (*approval.Ending, error) {
+	r, a := l.run, l.run.answering
+	r.mu.Lock()
+	secrets := r.worker.conv.Mask
+	r.mu.Unlock()
+	if err := a.attempt.Finish(r.leased, e, secrets); err != nil {
+		return nil, r.stop(err)
 	}
-	if err != nil || stored[0].Version == c.Token || stored[0].State != approval.Unknown {
-		return cmp.Or(err, work.ErrStale)
-	}
-	late, record := &change{now: c.now}, l.head.EndRecord()
-	record.Reason = fmt.Sprintf("The worker that ran it reports: %s. %s", record.Event, record.Reason)
-	record.Event, record.Actor, record.Note = approval.EventLateResult, approval.Person{}, ""
-	late.audit(l.head, record)
-	return cmp.Or(l.insist(ctx, late, patient), work.ErrStale)
-}
-
-// insist sends the same commit again until its fate is known, or until patient says no.
-func (l ledger) insist(ctx context.Context, c *change, patient func() bool) error {
-	for {
-		err := l.commit(context.WithoutCancel(ctx), c)
-		if err == nil || definite(err) || !patient() {
-			return err
-		}
-		time.Sleep(resendDelay)
-	}
-}
-
-// definite reports whether an error means that nothing was written.
-func definite(err error) bool {
-	return errors.Is(err, work.ErrStale) || errors.Is(err, work.ErrLate) || errors.Is(err, work.ErrUnstorable)
+	return a.request.FullEnding(), nil
 }

@@ -2,116 +2,72 @@ package resume
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"google.golang.org/adk/v2/tool/toolconfirmation"
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/requests"
 )
 
-const (
-	maxPurposeLength = 600
-	previewTimeout   = 15 * time.Second
-)
-
-// park adds a request for each confirmation among the staged events, the gate's
-// or a tool's own, to the pending commit. It reports whether there were any.
-func (r *run) park(ctx context.Context) bool {
-	var plan []*approval.Request
-	turns := map[*approval.Request][]*genai.FunctionCall{} // the model turn that each call was part of
-	var turn []*genai.FunctionCall
-	purpose := ""
+// park opens a request for each call that the gate or a tool has asked a confirmation
+// for, as part of the pending commit. It returns the plan, or nil if there is none.
+func (r *run) park(ctx context.Context) approval.Plan {
+	w := r.worker
+	opening := requests.Opening{
+		Runner: approval.RunByConversation, Conversation: w.conv.ID, Secrets: w.conv.Mask,
+	}
+	var reply []*genai.FunctionCall // the calls of the model's latest reply
+	asked := map[string]bool{}      // by call ID; ADK notes these where no model can write
 	for _, event := range r.staged {
-		purpose = strings.TrimSpace(purpose + "\n" + said(event))
-		var calls []*genai.FunctionCall
+		opening.Purpose = strings.TrimSpace(opening.Purpose + "\n" + said(event))
+		for id := range event.Actions.RequestedToolConfirmations {
+			asked[id] = true
+		}
+		var own []*genai.FunctionCall
 		for _, part := range parts(event) {
 			if call := part.FunctionCall; call != nil && call.Name != toolconfirmation.FunctionCallName {
-				calls = append(calls, call)
-				turn = calls
-			} else if original, err := toolconfirmation.OriginalCallFrom(call); err == nil {
-				plan = append(plan, r.request(call.ID, original, event.Author))
-				turns[plan[len(plan)-1]] = turn
+				own = append(own, call)
+				reply = own
+			} else if original, err := toolconfirmation.OriginalCallFrom(call); err == nil && asked[original.ID] {
+				delete(asked, original.ID)
+				opening.Calls = append(opening.Calls, r.proposal(call.ID, original.ID, reply))
 			}
 		}
 	}
-	if len(plan) == 0 {
-		return false
+	if len(opening.Calls) == 0 {
+		return nil
 	}
-	r.Turn.Plan, r.Turn.Next, r.Turn.Failures = nil, 0, 0
-	r.Notified = 0 // a held message's Withdraw button was for the plan before
-	var steps []approval.Step
-	for _, request := range plan {
-		r.Turn.Plan = append(r.Turn.Plan, request.ID)
-		steps = append(steps, approval.Step{Request: request.ID, Tool: request.Call.Tool})
-	}
-	r.Requests = append(r.Requests, r.Turn.Plan...)
-
-	obstacles := make([]string, len(plan))
-	var previews sync.WaitGroup
-	for i, request := range plan {
-		request.Plan, request.Purpose = steps, plaintext.Clip(r.mask().Markdown(purpose), maxPurposeLength)
-		if obstacles[i] = r.setTerms(request, turns[request]); obstacles[i] == "" && request.Terms.Channel != "" {
-			previews.Go(func() {
-				request.Preview = r.preview(ctx, request.Call, request.Salt, r.mask().With(request.Mask), previewTimeout)
-			})
-		}
-	}
-	previews.Wait()
-
-	c := r.pending
-	c.now = r.now()
-	for i, request := range plan {
-		request.Created = c.now.Add(time.Duration(i) * time.Microsecond) // keeps lists in the proposed order
-		request.Deadline = c.now.Add(request.Terms.ExpireAfter)
-		seat(request, nil)
-		c.record(request, approval.EventRequested)
-		if obstacles[i] != "" {
-			c.lapse(request, obstacles[i])
-		} else if request.Terms.Channel == "" {
-			request.Move(approval.Approved)
-		}
-	}
-	c.lapseFollowers(plan)
-	return true
+	turn := w.conv.Turn
+	opening.Requester = turn.Requester
+	plan := w.cfg.Requests.Open(ctx, r.pending, w.now(), opening)
+	turn.Plan, turn.Next, turn.Failures = plan[0].PlanIDs(), 0, 0
+	w.conv.Requests = append(w.conv.Requests, turn.Plan...)
+	w.conv.Notified = 0 // a held message's Withdraw button was for the plan before
+	return plan
 }
 
-func (r *run) request(confirmation string, original *genai.FunctionCall, agent string) *approval.Request {
-	p, seen := r.proposals[original.ID]
-	if !seen {
-		p.Call = approval.Call{Agent: agent, Tool: original.Name, Args: original.Args}
-	}
-	return &approval.Request{
-		ID: strings.ToLower(rand.Text()[:12]), Conversation: r.ID, CallID: original.ID, Confirmation: confirmation,
-		Call: p.Call, Schema: p.Schema, Salt: rand.Text(), Mask: r.maskFor(p),
-		Requester: r.Turn.Requester, State: approval.Pending, Revision: 1,
-	}
-}
-
-// setTerms gives a request its terms, and returns why it cannot go ahead, if so.
-func (r *run) setTerms(request *approval.Request, turn []*genai.FunctionCall) string {
-	terms, denial := r.cfg.Policy.Terms(request.Call)
-	if denial != nil {
-		return "Policy denies it: " + denial.Error()
-	}
+// proposal describes a parked call as the gate saw it. reply is all the calls that it was proposed with.
+func (r *run) proposal(confirmation, callID string, reply []*genai.FunctionCall) requests.Proposal {
+	seen, conv := r.proposals[callID], r.worker.conv
+	p := requests.Proposal{Call: seen.Call, Schema: seen.Schema, CallID: callID, Confirmation: confirmation}
 	// A read that asks for confirmation by itself gets a card even under apply.
-	if r.onMutation() == gate.OnMutationApply && r.proposals[request.CallID].Fate == gate.FatePark {
-		terms = approval.Terms{Rule: gate.Unattended, Policy: terms.Policy, ExpireAfter: terms.ExpireAfter}
+	p.NeedsPerson = seen.Fate != gate.FatePark
+	if settled, is := conv.Settled[seen.Call.Digest(conv.ID)]; is {
+		p.Obstacle = settledReason(settled)
 	}
-	request.Terms = terms
-	own := slices.IndexFunc(turn, func(call *genai.FunctionCall) bool { return call.ID == request.CallID })
-	for _, earlier := range turn[:max(own, 0)] {
+	own := slices.IndexFunc(reply, func(call *genai.FunctionCall) bool { return call.ID == callID })
+	for _, earlier := range reply[:max(own, 0)] {
+		before, judged := r.proposals[earlier.ID]
 		// Ahead of a call that the gate parked, one that it never saw named a tool that does not exist.
-		if p, seen := r.proposals[earlier.ID]; !seen && r.proposals[request.CallID].Fate == gate.FatePark || p.Mutating && p.Fate != gate.FatePark {
-			return fmt.Sprintf("An earlier call in its turn (%s) was denied.", earlier.Name)
+		if !judged && !p.NeedsPerson || before.Mutating && before.Fate != gate.FatePark {
+			p.Obstacle = fmt.Sprintf("An earlier call in its turn (%s) was denied.", earlier.Name)
+			break
 		}
 	}
-	return ""
+	return p
 }

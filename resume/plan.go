@@ -3,7 +3,6 @@ package resume
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -12,6 +11,9 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/calls"
+	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -20,76 +22,52 @@ const lookupRetry = time.Second
 
 // advancePlan moves a parked turn on. Requests are decided in any order, but
 // run, and are told to the agent, in the order proposed.
-func (w *worker) advancePlan(ctx context.Context) (*work.Rest, error) {
-	plan, _, err := w.cfg.Store.Requests(ctx, w.Turn.Plan...)
-	if err != nil {
-		return nil, err
-	}
-	head, c := plan[w.Turn.Next], w.change()
-	if head.State == approval.Running { // not this worker's claim, so nobody will hear how it went
-		c.end(head, approval.Ending{State: approval.Unknown, Reason: "The bot stopped, or lost touch with Redis, while the call was running."})
-	}
-	if i := slices.IndexFunc(w.Inbox, func(m work.Message) bool { return m.Resolves }); i >= 0 {
-		c.withdraw(plan, approval.Ending{Reason: w.Inbox[i].Text})
-	}
-	c.lapseFollowers(plan)
-	if head.State == approval.Approved && c.empty() && w.backingOff() == nil {
-		if err := w.recheck(ctx, c, head); errors.As(err, new(*approval.Refusal)) {
-			return &work.Rest{For: lookupRetry}, nil
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	if head.State == approval.Pending {
-		for ; w.Notified < len(w.Inbox); w.Notified++ {
-			c.notify(w.ID, work.Notice{Kind: work.Held, Request: head.ID, Person: w.Inbox[w.Notified].Author})
-		}
-	}
-	switch {
-	case !c.empty():
-		return nil, w.commit(ctx, c)
+func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
+	head := w.plan[w.conv.Turn.Next]
+	switch commit := w.tidyPlan(head); {
+	case !commit.Empty():
+		return nil, w.cfg.Store.Commit(ctx, commit)
 	case head.State == approval.Pending:
-		return &work.Rest{Done: true}, nil
-	case w.backingOff() != nil:
-		return w.backingOff(), nil
+		return &work.Reschedule{Done: true}, nil
+	case w.backingOff():
+		return w.untilRetry(), nil
 	}
 	r := w.newRun()
-	r.head = head
-	r.withdrawn = slices.ContainsFunc(plan, func(r *approval.Request) bool { return r.State == approval.Withdrawn })
-	r.skipModel = r.withdrawn || w.Turn.Next < len(plan)-1
+	r.answering = &answering{request: head}
+	if head.State == approval.Approved {
+		attempt, err := w.cfg.Requests.Recheck(ctx, w.plan, head.ID, w.now())
+		if errors.As(err, new(*approval.Refusal)) {
+			return &work.Reschedule{After: lookupRetry}, nil
+		} else if attempt == nil {
+			return nil, err
+		}
+		r.answering.attempt = attempt
+	}
+	switch {
+	case len(w.plan.In(approval.Withdrawn)) > 0:
+		r.answering.then = endTurn
+	case w.conv.Turn.Next < len(w.plan)-1:
+		r.answering.then = nextStep
+	}
 	return r.do(ctx, answerTo(head))
 }
 
-// lapseFollowers ends each request that an earlier one has taken the ground from under.
-func (c *change) lapseFollowers(plan []*approval.Request) {
-	for i, r := range plan {
-		for j, earlier := range plan[:i] {
-			if r.State != approval.Pending && r.State != approval.Approved {
-				break
-			}
-			if fate := undermines(earlier, r); fate != "" {
-				c.lapse(r, fmt.Sprintf("Step %d (%s) %s.", j+1, earlier.Call.Tool, fate))
-			}
+// tidyPlan returns a commit of what must happen before the plan's head is answered. It is usually empty.
+func (w *worker) tidyPlan(head *approval.Request) *work.Commit {
+	commit := w.newCommit()
+	change := w.cfg.Requests.Change(commit, w.now())
+	// This worker has claimed nothing, and the one that did has lost the lease.
+	change.Recover(w.plan, "The bot stopped, or lost touch with Redis, while the call was running.")
+	if i := slices.IndexFunc(w.inbox, func(m conversation.Message) bool { return m.Resolves }); i >= 0 {
+		change.Withdraw(w.plan, approval.Ending{Reason: w.inbox[i].Text})
+	}
+	change.LapseFollowers(w.plan)
+	for ; head.State == approval.Pending && w.conv.Notified < len(w.inbox); w.conv.Notified++ {
+		if author := w.inbox[w.conv.Notified].Author; author != nil {
+			commit.Notify(w.thread(), lane.Notice{Kind: lane.Held, Request: head.ID, Person: *author})
 		}
 	}
-}
-
-func undermines(earlier, r *approval.Request) string {
-	switch earlier.State {
-	case approval.Expired, approval.Lapsed, approval.Failed:
-		return string(earlier.State)
-	case approval.Unknown:
-		return "ended with its outcome unknown"
-	case approval.Withdrawn:
-		return "was withdrawn"
-	}
-	switch {
-	case len(r.Votes) == 0 || earlier.Changed.Before(r.Votes[0].At):
-		return ""
-	case earlier.State == approval.Rejected:
-		return "was rejected after this step got its first approval"
-	}
-	return "was edited after this step got its first approval"
+	return commit
 }
 
 // answerTo builds the message that resumes a request's call. For a request that
@@ -117,23 +95,15 @@ func functionResponse(id, name string, body map[string]any) *genai.Content {
 	}}}
 }
 
-// heard notes in c that the log now has a request's ending.
-func (w *worker) heard(c *change, r *approval.Request) {
-	c.Unchanged = append(c.Unchanged, r)
-	w.Turn.Next++
+// heard notes in commit that the session now has a request's ending.
+func (w *worker) heard(commit *work.Commit, r *approval.Request) {
+	commit.Unchanged = append(commit.Unchanged, r)
+	w.conv.Turn.Next++
 	w.remember(r.Mask)
-	if w.Settled == nil {
-		w.Settled = map[string]work.Settlement{}
-	}
-	fate := map[approval.State]string{
-		approval.Rejected: "was rejected", approval.Expired: "expired", approval.Unknown: "ended with its outcome unknown",
-	}[r.State]
-	if proposed := r.Call; r.Proposed != nil {
-		if proposed.Args = r.Proposed; proposed.Digest(w.ID) != r.Call.Digest(w.ID) {
-			w.Settled[proposed.Digest(w.ID)] = work.Settlement{Words: "was replaced by a person's edit", At: r.Changed}
+	for digest, fate := range calls.Repeats(r, w.conv.ID) {
+		if w.conv.Settled == nil {
+			w.conv.Settled = map[string]conversation.Settlement{}
 		}
-	}
-	if fate != "" {
-		w.Settled[r.Call.Digest(w.ID)] = work.Settlement{Words: fate, At: r.Ended}
+		w.conv.Settled[digest] = conversation.Settlement{Words: fate, Earlier: len(w.inbox)}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -13,7 +14,7 @@ const progressEvery = time.Second
 
 // progress tells a thread that the agent is working, and with which tool.
 type progress struct {
-	send func(work.Notice)
+	send func(lane.Notice)
 
 	mu      sync.Mutex
 	timer   *time.Timer
@@ -22,13 +23,13 @@ type progress struct {
 	stopped bool
 }
 
-func (s *Service) showProgress(ctx context.Context, conversation string) *progress {
-	p := &progress{send: func(n work.Notice) {
+func (w *worker) showProgress(ctx context.Context) *progress {
+	p := &progress{send: func(n lane.Notice) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), progressEvery)
 		defer cancel()
-		c := change{}
-		c.notify(conversation, n)
-		_ = s.cfg.Store.Commit(ctx, &c.Commit) // a lost status line costs nothing
+		commit := &work.Commit{Label: work.LabelDelivery}
+		commit.Notify(w.thread(), n)
+		_ = w.cfg.Store.Commit(ctx, commit) // a lost status line costs nothing
 	}}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -50,7 +51,7 @@ func (p *progress) tick() {
 	}
 	if p.shown == nil || *p.shown != p.tool {
 		p.shown = new(p.tool)
-		p.send(work.Notice{Kind: work.Progress, Text: p.tool})
+		p.send(lane.Notice{Kind: lane.Working, Text: p.tool})
 	}
 	p.timer.Reset(progressEvery)
 }
@@ -59,7 +60,8 @@ func (p *progress) stop() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.timer.Stop()
-	if p.stopped = true; p.shown != nil {
-		p.send(work.Notice{Kind: work.Idle})
+	p.stopped = true
+	if p.shown != nil {
+		p.send(lane.Notice{Kind: lane.Idle})
 	}
 }

@@ -5,8 +5,8 @@ import (
 
 	"google.golang.org/adk/v2/session"
 
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/plaintext"
-	"github.com/mastbot/mastbot/internal/work"
 )
 
 // answerKept is how much of the last answer a task's status gives.
@@ -28,9 +28,10 @@ func said(event *session.Event) string {
 func (r *run) speak() {
 	for _, event := range r.staged {
 		if text := said(event); text != "" {
-			text = r.mask().Markdown(text)
-			r.pending.notify(r.ID, work.Notice{Kind: work.Answer, Text: text})
-			r.Answer, r.answered = plaintext.Clip(text, answerKept), true
+			text = r.worker.secrets().Markdown(text)
+			r.pending.Notify(r.worker.thread(), lane.Notice{Kind: lane.Answer, Text: text})
+			r.worker.conv.Answer = plaintext.Clip(text, answerKept)
+			r.spoke = true
 		}
 	}
 }

@@ -2,104 +2,121 @@ package resume
 
 import (
 	"context"
-	"maps"
 	"time"
 
+	"google.golang.org/adk/v2/session"
 	"google.golang.org/genai"
 
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
 // worker takes one step of a conversation, from what the store held a moment ago.
 // After any error it is thrown away, so it changes its copy freely.
 type worker struct {
-	*Service
-	work.Snapshot
-	lease  work.Lease
-	loaded time.Time // when Snapshot.Now was, on this machine's clock
+	cfg     Config
+	lease   work.Lease
+	conv    *conversation.Conversation
+	inbox   []conversation.Message
+	plan    approval.Plan   // that the turn is parked on, if it is
+	session session.Session // nil until it is needed, unless it came with the conversation
+	// The store's clock and this machine's, when the conversation was read.
+	storeTime, localTime time.Time
 }
 
-// converse moves a conversation on until it must wait. Every step starts from
-// the store, so taking over from a dead replica is no different from carrying on.
-func (s *Service) converse(ctx context.Context, lease work.Lease) (work.Rest, error) {
-	for ctx.Err() == nil {
-		w, err := s.load(ctx, lease)
-		if err != nil {
-			return work.Rest{}, err
-		}
-		rest, err := w.step(ctx)
-		if err != nil {
-			return work.Rest{}, err
-		}
-		if rest != nil {
-			rest.Seen = w.Version
-			return *rest, nil
-		}
+func load(ctx context.Context, cfg Config, lease work.Lease) (*worker, error) {
+	s, sess, err := cfg.Store.Conversation(ctx, AppName, lease.Job)
+	w := &worker{cfg: cfg, lease: lease, conv: s.Conversation, inbox: s.Inbox, plan: s.Plan, session: sess}
+	w.storeTime, w.localTime = s.Now, time.Now()
+	return w, err
+}
+
+func (w *worker) loadSession(ctx context.Context) (err error) {
+	if w.session == nil {
+		w.session, err = w.cfg.Store.Session(ctx, AppName, w.conv.Owner, w.conv.ID)
 	}
-	return work.Rest{}, ctx.Err()
+	return err
 }
 
-func (s *Service) load(ctx context.Context, lease work.Lease) (*worker, error) {
-	snapshot, err := s.cfg.Store.Conversation(ctx, lease.Job)
-	return &worker{s, snapshot, lease, time.Now()}, err
+// now is the store's clock.
+func (w *worker) now() time.Time { return w.storeTime.Add(time.Since(w.localTime)) }
+
+// newCommit begins a commit that saves the conversation, provided that the lease still holds.
+func (w *worker) newCommit() *work.Commit {
+	return &work.Commit{Label: work.LabelCheckpoint, Lease: &w.lease, SkipWake: true, Conversation: w.conv}
 }
 
-func (w *worker) now() time.Time { return w.Now.Add(time.Since(w.loaded)) }
+func (w *worker) thread() lane.Lane { return lane.OfThread(w.conv.ID) }
 
-// change begins a commit that saves the conversation, provided that the lease still holds.
-func (w *worker) change() *change {
-	return &change{now: w.now(), Commit: work.Commit{Lease: &w.lease, Attended: true, Conversation: w.Conversation}}
-}
-
-// step does the next thing. It returns a Rest when the conversation must wait.
-func (w *worker) step(ctx context.Context) (*work.Rest, error) {
+// step does the next thing. It returns a Reschedule when the conversation must wait.
+func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
 	switch {
-	case w.Turn == nil && len(w.Inbox) == 0:
+	case w.conv.Turn == nil && len(w.inbox) == 0:
 		return w.idle(ctx)
-	case w.Turn == nil:
+	case w.conv.Turn == nil:
 		return w.takeMessage(ctx)
-	case w.Turn.Next < len(w.Turn.Plan):
+	case w.plan != nil:
 		return w.advancePlan(ctx)
-	case w.backingOff() != nil:
-		return w.backingOff(), nil
+	case w.backingOff():
+		return w.untilRetry(), nil
 	}
 	return w.newRun().do(ctx, nil)
 }
 
-func (w *worker) backingOff() *work.Rest {
-	if !w.Now.Before(w.Turn.RetryAt) {
-		return nil
-	}
-	return &work.Rest{For: w.Turn.RetryAt.Sub(w.Now)}
+func (w *worker) backingOff() bool { return w.storeTime.Before(w.conv.Turn.RetryAt) }
+
+func (w *worker) untilRetry() *work.Reschedule {
+	return &work.Reschedule{After: w.conv.Turn.RetryAt.Sub(w.storeTime)}
 }
 
-func (w *worker) idle(ctx context.Context) (*work.Rest, error) {
-	if w.Version == "" {
-		return &work.Rest{Done: true}, nil
+// idle waits out a finished conversation's retention, and then deletes it with its requests.
+func (w *worker) idle(ctx context.Context) (*work.Reschedule, error) {
+	if w.conv.Version == "" {
+		return &work.Reschedule{Done: true}, nil
 	}
-	if left := w.Active.Add(w.cfg.Retention).Sub(w.now()); left > 0 {
-		return &work.Rest{For: left}, nil
+	if left := w.conv.Active.Add(w.cfg.Retention).Sub(w.now()); left > 0 {
+		return &work.Reschedule{After: left}, nil
 	}
-	return nil, w.cfg.Store.Forget(ctx, w.lease, AppName, w.Conversation)
+	commit := &work.Commit{Label: work.LabelCheckpoint, Lease: &w.lease}
+	w.cfg.Requests.Change(commit, w.now()).Forget(w.conv.Requests...)
+	return nil, w.cfg.Store.Forget(ctx, AppName, w.conv, commit)
 }
 
-func (w *worker) takeMessage(ctx context.Context) (*work.Rest, error) {
-	m := w.Inbox[0]
-	w.Inbox, w.Notified, w.Active = w.Inbox[1:], max(w.Notified-1, 0), w.Now
-	if w.Owner == "" {
-		if w.Owner = m.Author.SlackID; w.Owner == "" {
-			w.Owner = w.ID // tasks share no user: state
+func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
+	m, c := w.inbox[0], w.conv
+	w.inbox = w.inbox[1:]
+	c.Notified = max(c.Notified-1, 0)
+	c.Active = w.storeTime
+	if c.Owner == "" {
+		c.Owner = c.ID // tasks share no user: state
+		if m.Author != nil {
+			c.Owner = m.Author.SlackID
 		}
 	}
+	liftSettlements(c, m)
 	if m.Resolves {
-		c := w.change()
-		c.Take = true
-		c.notify(w.ID, work.Notice{Kind: work.Resolved})
-		return nil, w.commit(ctx, c)
+		commit := w.newCommit()
+		commit.Take = true
+		commit.Notify(w.thread(), lane.Notice{Kind: lane.Resolved})
+		return nil, w.cfg.Store.Commit(ctx, commit)
 	}
-	maps.DeleteFunc(w.Settled, func(_ string, fate work.Settlement) bool { return fate.At.Before(m.At) })
-	w.Turn, w.Failed = &work.Turn{Requester: m.Author}, false
+	c.Turn, c.Failed = &conversation.Turn{Requester: m.Author}, false
 	r := w.newRun()
 	r.pending.Take = true
 	return r.do(ctx, genai.NewContentFromText(m.Text, genai.RoleUser))
+}
+
+// liftSettlements lets the agent propose again what was settled before a person wrote m.
+func liftSettlements(c *conversation.Conversation, m conversation.Message) {
+	for digest, settlement := range c.Settled {
+		switch {
+		case settlement.Earlier > 0:
+			settlement.Earlier--
+			c.Settled[digest] = settlement
+		case m.Author != nil:
+			delete(c.Settled, digest)
+		}
+	}
 }

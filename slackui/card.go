@@ -9,13 +9,10 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/plaintext"
-	"github.com/mastbot/mastbot/internal/schema"
 )
 
-// Action IDs. Each button's value is a request's ID and revision.
+// Action IDs. Each button's value is a request's ID and its card's version.
 const (
 	actionApprove  = "approve"
 	actionEdit     = "edit"
@@ -36,20 +33,21 @@ var (
 
 const purposeRoom = 400
 
-func button(action, label, request string, revision int) *slack.ButtonBlockElement {
-	return slack.NewButtonBlockElement(action, ref{request: request, revision: revision}.String(), plain(label))
+func button(action, label string, about ref) *slack.ButtonBlockElement {
+	return slack.NewButtonBlockElement(action, about.String(), plain(label))
 }
 
-// card draws a request. origin links to its conversation. A tight card is the
+// drawCard draws a card. origin links to its conversation. A tight card is the
 // second try, should Slack refuse the first.
-func card(r *approval.Request, origin string, tight bool) message {
-	args := r.Mask.Args(r.Call.Args)
-	title := headline(r.Call.Tool, args)
+func drawCard(card *approval.Card, origin string, tight bool) message {
+	r := card.Steps[0]
+	args := r.Args
+	title := headline(r.Tool, args)
 	blocks := []slack.Block{slack.NewHeaderBlock(plain(plaintext.Clip(title, 150)))}
 	if r.State != approval.Pending {
 		blocks = append(blocks, section(outcome(r)))
 		if e := r.Ending; e != nil {
-			blocks = slices.Concat(blocks, quote("", r.Mask.Text(e.Reason), 700), quote("Note", e.Note, 400))
+			blocks = slices.Concat(blocks, quote("", e.Reason, 700), quote("Note", e.Note, 400))
 		}
 	}
 	space, previewSpace := argsRoom, previewRoom
@@ -67,20 +65,18 @@ func card(r *approval.Request, origin string, tight bool) message {
 	blocks = append(append(blocks, preview...), listing(caption, shown))
 	cutNote := ""
 	if !wholeArgs || !wholePreview {
-		cutNote = fmt.Sprintf("Too long to show in full: the arguments are %s, digest %s.", size(len(jsonval.Compact(r.Call.Args))), shortDigest(r.Digest()))
+		cutNote = fmt.Sprintf("Too long to show in full: the arguments are %s, digest %s.", size(r.Bytes), shortDigest(r.Digest))
 		blocks = append(blocks, footnote("✂️ "+cutNote+" *View all* has the rest."))
 	}
-	var noEdit error
 	if r.State == approval.Pending {
-		blocks = append(blocks, maskWarning(r.Mask, r.Call.Args)...)
-		noEdit = schema.Parse(r.Schema).Unusable()
+		blocks = append(blocks, maskWarning(r.Obscured)...)
 		blocks = append(append(blocks, quote("The agent's reason", r.Purpose, purposeRoom)...), section(needs(r)))
 	}
 	blocks = append(blocks, footnote(provenance(r, origin)))
-	if noEdit != nil {
-		blocks = append(blocks, slack.NewContextBlock("", plain("Editing is off: "+excerpt(noEdit.Error(), 200))))
+	if r.Uneditable != nil {
+		blocks = append(blocks, slack.NewContextBlock("", plain("Editing is off: "+excerpt(r.Uneditable.Error(), 200))))
 	}
-	if buttons := cardButtons(r, noEdit == nil, cutNote); len(buttons) > 0 {
+	if buttons := cardButtons(r, refTo(card), cutNote); len(buttons) > 0 {
 		blocks = append(blocks, slack.NewActionBlock("", buttons...))
 	}
 	text := string(r.State) + ": " + name(title)
@@ -90,17 +86,16 @@ func card(r *approval.Request, origin string, tight bool) message {
 	return message{text, blocks}
 }
 
-func maskWarning(secrets mask.Mask, args approval.Args) []slack.Block {
-	names := secrets.Obscured(args)
+func maskWarning(names []string) []slack.Block {
 	if len(names) == 0 {
 		return nil
 	}
 	return []slack.Block{section("⚠️ A mask in " + code(strings.Join(names, ", ")) + " may hide more than a secret: it covers several words, or text that matches a secret elsewhere.")}
 }
 
-func cardButtons(r *approval.Request, editable bool, cutNote string) (buttons []slack.BlockElement) {
+func cardButtons(r *approval.View, about ref, cutNote string) (buttons []slack.BlockElement) {
 	add := func(action, label string) *slack.ButtonBlockElement {
-		b := button(action, label, r.ID, r.Revision)
+		b := button(action, label, about)
 		buttons = append(buttons, b)
 		return b
 	}
@@ -110,7 +105,7 @@ func cardButtons(r *approval.Request, editable bool, cutNote string) (buttons []
 			approve.Confirm = slack.NewConfirmationBlockObject(plain("Approve all of it?"),
 				plain(cutNote+" Approving runs the whole call, also the part that the card leaves out."), plain("Approve"), plain("Back"))
 		}
-		if editable {
+		if r.Uneditable == nil {
 			add(actionEdit, "Edit")
 		}
 		add(actionReject, "Reject").WithStyle(slack.StyleDanger)
@@ -161,15 +156,15 @@ var stateMeanings = map[approval.State]string{
 }
 
 // outcome gives a decided request's state, who decided, and what that means.
-func outcome(r *approval.Request) string {
+func outcome(r *approval.View) string {
 	words := stateIcons[r.State] + " *" + string(r.State) + "*"
 	switch {
 	case r.State == approval.Approved:
-		words += " by " + people(r.Voters())
+		words += " by " + mentions(r.Voters())
 	case r.State == approval.Running, r.State.Started() && len(r.Ending.By) > 0:
-		words += " · approved by " + people(r.Voters())
+		words += " · approved by " + mentions(r.Voters())
 	case r.Ending != nil && len(r.Ending.By) > 0:
-		words += " by " + people(r.Ending.By)
+		words += " by " + mentions(r.Ending.By)
 	}
 	meaning := stateMeanings[r.State]
 	if r.State == approval.Approved && r.Position() > 0 {
@@ -179,8 +174,8 @@ func outcome(r *approval.Request) string {
 }
 
 // needs says who has voted on a pending request, and who still must.
-func needs(r *approval.Request) string {
-	if r.Terms.ShutOut(r.Requester.SlackID) {
+func needs(r *approval.View) string {
+	if r.Terms.ShutOut(r.Requester) {
 		return "⚠️ *Too few people may approve this.* When it was asked, its seats needed the requester, whom policy leaves out. Have someone else ask, or add an approver."
 	}
 	var lines []string
@@ -190,7 +185,7 @@ func needs(r *approval.Request) string {
 	}
 	label := "*Needs* "
 	if len(r.Votes) > 0 {
-		lines, label = []string{fmt.Sprintf("*%d of %d:* %s ✓", total-r.Missing, total, people(r.Voters()))}, "*Still needs* "
+		lines, label = []string{fmt.Sprintf("*%d of %d:* %s ✓", total-r.Missing, total, mentions(r.Voters()))}, "*Still needs* "
 	}
 	wanted, joint := 0, " and "
 	for _, seat := range r.Wanted {
@@ -206,7 +201,7 @@ func needs(r *approval.Request) string {
 	return strings.Join(lines, "\n")
 }
 
-func seatWords(r *approval.Request, seats []approval.Seat) (words []string) {
+func seatWords(r *approval.View, seats []approval.Seat) (words []string) {
 	for _, seat := range seats[:min(len(seats), 8)] {
 		if who := holders(r, seat); seat.Role == approval.AnyApprover {
 			words = append(words, "any one of "+who)
@@ -218,12 +213,12 @@ func seatWords(r *approval.Request, seats []approval.Seat) (words []string) {
 }
 
 // holders mentions those who could still take a seat, which notifies them.
-func holders(r *approval.Request, seat approval.Seat) string {
+func holders(r *approval.View, seat approval.Seat) string {
 	const most = 8
 	var names []string
 	for _, id := range seat.Who {
 		voted := slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.By.SlackID == id })
-		if !voted && (r.Terms.RequesterMayApprove || id != r.Requester.SlackID) {
+		if !voted && (r.Terms.RequesterMayApprove || r.Requester == nil || id != r.Requester.SlackID) {
 			names = append(names, mention(id))
 		}
 	}
@@ -233,15 +228,15 @@ func holders(r *approval.Request, seat approval.Seat) string {
 	return cmp.Or(strings.Join(names, ", "), "nobody else")
 }
 
-func askedBy(r *approval.Request) string {
-	if r.Requester.SlackID == "" {
+func askedBy(r *approval.View) string {
+	if r.Requester == nil {
 		return "From a task or alert"
 	}
 	return "Asked by " + mention(r.Requester.SlackID)
 }
 
 // provenance says who asked, where the request stands in its plan, and until when.
-func provenance(r *approval.Request, origin string) string {
+func provenance(r *approval.View, origin string) string {
 	facts := []string{askedBy(r)}
 	if origin != "" {
 		facts = append(facts, origin)
@@ -253,14 +248,14 @@ func provenance(r *approval.Request, origin string) string {
 		facts = append(facts, "Expires "+date(r.Deadline))
 	}
 	words := strings.Join(append(facts, code(r.ID)), " · ")
-	if len(r.Plan) == 1 {
+	if len(r.Steps) == 1 {
 		return words
 	}
 	var steps []string
-	for _, step := range r.Plan {
+	for _, step := range r.Steps {
 		if steps = append(steps, code(plaintext.Clip(step.Tool, 40))); step.Request == r.ID {
 			steps[len(steps)-1] = "*this*"
 		}
 	}
-	return fmt.Sprintf("Step %d of %d: %s\n%s", r.Position()+1, len(r.Plan), strings.Join(steps, " → "), words)
+	return fmt.Sprintf("Step %d of %d: %s\n%s", r.Position()+1, len(r.Steps), strings.Join(steps, " → "), words)
 }

@@ -61,7 +61,7 @@ func Scopes() map[string]string {
 const callTimeout = 10 * time.Second
 
 // Client is an authenticated connection to Slack's Web API, with brief caches.
-// It satisfies resume.Directory.
+// It satisfies people.Directory.
 type Client struct {
 	credentials Credentials
 	api         *slack.Client
@@ -75,7 +75,7 @@ func Connect(ctx context.Context, credentials Credentials) (*Client, error) {
 	if err := credentials.check(); err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: lanesAtOnce, IdleConnTimeout: time.Minute}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: LanesAtOnce, IdleConnTimeout: time.Minute}
 	c := &Client{credentials: credentials, http: &http.Client{Timeout: callTimeout, Transport: transport}}
 	c.api = slack.New(credentials.BotToken, slack.OptionAppLevelToken(credentials.AppToken), slack.OptionHTTPClient(c.http),
 		slack.OptionAPIURL(strings.TrimRight(cmp.Or(credentials.APIURL, slack.APIURL), "/")+"/"))

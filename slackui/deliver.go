@@ -2,20 +2,24 @@ package slackui
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net"
 	"time"
 
 	"github.com/slack-go/slack"
 
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
 // courier empties one lane. It saves its progress after Slack has taken each
 // message, so a crash can repeat a message but cannot lose one.
 type courier struct {
-	*UI
-	work.Outgoing
+	ui    *UI
+	lane  lane.Lane
+	out   lane.Outgoing
+	state delivery
 	lease work.Lease
 	ctx   context.Context // outlives shutdown, so that a send and its save stay together
 	stop  func() error
@@ -26,52 +30,62 @@ type slackError struct{ error }
 
 func (e slackError) Unwrap() error { return e.error }
 
-func (ui *UI) deliver(ctx context.Context, lease work.Lease) (work.Rest, error) {
-	out, err := ui.store.Outgoing(ctx, work.Lane(lease.Job))
+// Deliver sends what one lane has to say.
+func (ui *UI) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
+	out, err := ui.store.Outgoing(ctx, lane.Lane(lease.Job))
 	if err != nil {
-		return work.Rest{}, err
+		return work.Reschedule{}, err
 	}
-	c := &courier{ui, out, lease, context.WithoutCancel(ctx), ctx.Err}
-	if _, isCard := c.Lane.Request(); isCard {
+	c := &courier{ui: ui, lane: out.Progress.Lane, out: out, lease: lease, ctx: context.WithoutCancel(ctx), stop: ctx.Err}
+	if c.state, err = decodeDelivery(out.Progress); err != nil {
+		return work.Reschedule{}, err
+	}
+	if _, isCard := c.lane.Card(); isCard {
 		err = c.deliverCard()
 	} else {
 		err = c.deliverThread()
 	}
 	if wait, ok := errors.AsType[tooSoon](err); ok {
-		return work.Rest{For: time.Duration(wait)}, nil
+		return work.Reschedule{After: time.Duration(wait)}, nil
 	}
 	if errors.As(err, new(slackError)) {
 		return c.retryLater(err)
 	}
-	return work.Rest{Done: !c.More, Seen: c.Version}, err
+	return work.Reschedule{Done: !c.out.More, Seen: out.Progress.Version}, err
 }
 
-func (c *courier) retryLater(cause error) (work.Rest, error) {
+func (c *courier) retryLater(cause error) (work.Reschedule, error) {
 	kind, most := classify(cause), 10*time.Second
-	if c.Failures > 60 {
+	if c.state.Failures > 60 {
 		most = 5 * time.Minute
 	}
-	rest := work.Rest{For: backoff(c.Failures, most)}
-	c.Failures++
+	next := work.Reschedule{After: backoff(c.state.Failures, most)}
+	c.state.Failures++
 	commit := work.Commit{}
-	if r := c.Request; r != nil && c.Root.TS == "" && !c.Warned && (kind != transient || c.Failures > 5) {
-		c.Warned = true
-		commit.Notices = []work.Notice{{Lane: work.ThreadLane(r.Conversation), Kind: work.Undelivered, Text: cause.Error(), Place: work.Place{Channel: r.Terms.Channel}}}
+	if c.out.Card != nil && c.state.Root.TS == "" && !c.state.Warned && (kind != transient || c.state.Failures > 5) {
+		c.state.Warned = true
+		c.tellConversation(&commit, lane.Notice{Kind: lane.Undelivered, Text: cause.Error(), Place: lane.Place{Channel: c.channel()}})
 	}
-	log := c.log.Warn
+	log := c.ui.log.Warn
 	if kind == badToken {
-		log = c.log.Error
+		log = c.ui.log.Error
 	}
-	log("Slack did not take a message; retrying", "lane", c.Lane, "in", rest.For.String(), "error", cause)
-	commit.Lease, commit.Delivery = &c.lease, c.Delivery
-	return rest, c.store.Commit(c.ctx, &commit)
+	log("Slack did not take a message; retrying", "lane", c.lane, "in", next.After.String(), "error", cause)
+	return next, c.commit(commit)
 }
 
-// save commits the lane's progress.
+// save commits the lane's progress, after a send that worked.
 func (c *courier) save(commit work.Commit) error {
-	c.Failures = 0
-	commit.Lease, commit.Delivery = &c.lease, c.Delivery
-	return c.store.Commit(c.ctx, &commit)
+	c.state.Failures = 0
+	return c.commit(commit)
+}
+
+func (c *courier) commit(commit work.Commit) (err error) {
+	commit.Label, commit.Lease, commit.Progress = work.LabelDelivery, &c.lease, c.out.Progress
+	if commit.Progress.State, err = json.Marshal(c.state); err != nil {
+		return err
+	}
+	return c.ui.store.Commit(c.ctx, &commit)
 }
 
 // send makes one call to a channel, if that channel may be written to and the pacer agrees.
@@ -79,10 +93,10 @@ func (c *courier) send(channel, paceKey string, call func() error) error {
 	if err := c.stop(); err != nil {
 		return err
 	}
-	if err := c.pace.admit(paceKey, c.Lane); err != nil {
+	if err := c.ui.pace.admit(paceKey, c.lane); err != nil {
 		return err
 	}
-	err := c.client.checkUnshared(c.ctx, channel)
+	err := c.ui.client.checkUnshared(c.ctx, channel)
 	if err == nil {
 		err = call()
 	}
@@ -90,23 +104,23 @@ func (c *courier) send(channel, paceKey string, call func() error) error {
 		return nil
 	}
 	if wait, limited := rateLimited(err); limited {
-		c.pace.block(paceKey, wait)
+		c.ui.pace.block(paceKey, wait)
 		return tooSoon(wait)
 	}
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		c.pace.block(paceKey, 0) // a channel that hangs must not take every worker
+		c.ui.pace.block(paceKey, 0) // a channel that hangs must not take every worker
 	}
 	return slackError{err}
 }
 
 // post sends a message to a channel, or to the thread under to.TS.
-func (c *courier) post(to work.Place, m message) (posted work.Place, err error) {
+func (c *courier) post(to lane.Place, m message) (posted lane.Place, err error) {
 	options := m.options()
 	if to.TS != "" {
 		options = append(options, slack.MsgOptionTS(to.TS))
 	}
 	err = c.send(to.Channel, to.Channel, func() (err error) {
-		if _, posted.TS, err = c.client.api.PostMessageContext(c.ctx, to.Channel, options...); err == nil && posted.TS == "" {
+		if _, posted.TS, err = c.ui.client.api.PostMessageContext(c.ctx, to.Channel, options...); err == nil && posted.TS == "" {
 			return errors.New("the reply names no message")
 		}
 		return err
@@ -115,9 +129,9 @@ func (c *courier) post(to work.Place, m message) (posted work.Place, err error) 
 	return posted, err
 }
 
-func (c *courier) update(at work.Place, m message) error {
+func (c *courier) update(at lane.Place, m message) error {
 	return c.send(at.Channel, "chat.update", func() error {
-		_, ts, _, err := c.client.api.UpdateMessageContext(c.ctx, at.Channel, at.TS, m.options()...)
+		_, ts, _, err := c.ui.client.api.UpdateMessageContext(c.ctx, at.Channel, at.TS, m.options()...)
 		if err == nil && ts == "" {
 			return errors.New("the reply names no message")
 		}
@@ -127,21 +141,21 @@ func (c *courier) update(at work.Place, m message) error {
 
 // reply posts the messages of the lane's first notice under its root, and takes the notice off the lane.
 func (c *courier) reply(messages ...message) error {
-	for c.Part < len(messages) {
-		_, err := c.post(c.Root, messages[c.Part])
+	for c.state.Part < len(messages) {
+		_, err := c.post(c.state.Root, messages[c.state.Part])
 		if classify(err) == badContent { // one message must not block those behind it
-			c.log.Error("Slack refused a message's content", "lane", c.Lane, "error", err)
-			_, err = c.post(c.Root, says("Slack refused the content of a message here. It began: "+messages[c.Part].Text))
+			c.ui.log.Error("Slack refused a message's content", "lane", c.lane, "error", err)
+			_, err = c.post(c.state.Root, says("Slack refused the content of a message here. It began: "+messages[c.state.Part].Text))
 		}
 		if err != nil {
 			return err
 		}
-		if c.Part++; c.Part < len(messages) {
+		if c.state.Part++; c.state.Part < len(messages) {
 			if err := c.save(work.Commit{}); err != nil {
 				return err
 			}
 		}
 	}
-	c.Part = 0
+	c.state.Part = 0
 	return c.save(work.Commit{Sent: true})
 }

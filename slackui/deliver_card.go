@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -14,34 +15,34 @@ const maxCopies = 5
 
 // deliverCard brings a card into line with its request, then posts the records that belong under it.
 func (c *courier) deliverCard() error {
-	r := c.Request
-	if r == nil {
-		c.More = false
+	card := c.out.Card
+	if card == nil {
+		c.out.More = false
 		return nil
 	}
-	for _, n := range c.Notices {
-		if n.Kind == work.Clicked || n.Kind == work.Overwritten {
+	for _, n := range c.out.Notices {
+		if n.Kind == lane.Clicked || n.Kind == lane.Overwritten {
 			c.adopt(n)
 		}
 	}
-	if c.Root.Channel != r.Terms.Channel { // an edit put it under another rule
-		c.keepCopy(c.Root)
-		c.Root = work.Place{}
+	if c.state.Root.Channel != c.channel() { // an edit put it under another rule
+		c.keepCopy(c.state.Root)
+		c.state.Root = lane.Place{}
 	}
-	if c.Shown != r.Version {
-		if c.Shown == "" && c.aheadOfItsTurn() {
+	if c.state.Shown != card.Stamp {
+		if c.state.Shown == "" && c.aheadOfItsTurn() {
 			return tooSoon(25 * time.Millisecond)
 		}
-		if c.Shown == "" {
-			c.Origin = c.originLink()
+		if c.state.Shown == "" {
+			c.state.Origin = c.originLink()
 		}
-		c.Shown, c.Behind = r.Version, slices.DeleteFunc(slices.Concat(c.Copies, []work.Place{c.Root}), func(p work.Place) bool { return p.TS == "" })
+		c.state.Shown, c.state.Behind = card.Stamp, slices.DeleteFunc(slices.Concat(c.state.Copies, []lane.Place{c.state.Root}), func(p lane.Place) bool { return p.TS == "" })
 	}
 	err := c.showRoot()
-	for i := 0; i < len(c.Notices) && err == nil; i++ {
+	for i := 0; i < len(c.out.Notices) && err == nil; i++ {
 		var replies []message
-		if record := c.Notices[i].Record; record != nil {
-			replies = []message{auditReply(record, r)}
+		if record := c.out.Notices[i].Record; record != nil {
+			replies = []message{auditReply(record, card.Lead())}
 		}
 		err = c.reply(replies...)
 	}
@@ -51,42 +52,52 @@ func (c *courier) deliverCard() error {
 	return err
 }
 
+// channel is where the lane's card belongs.
+func (c *courier) channel() string { return c.out.Card.Lead().Terms.Channel }
+
+// tellConversation adds a notice for the conversation that the lane's card comes from, if there is one.
+func (c *courier) tellConversation(commit *work.Commit, n lane.Notice) {
+	if r := c.out.Card.Lead(); r.Runner == approval.RunByConversation {
+		commit.Notify(lane.OfThread(r.Conversation), n)
+	}
+}
+
 // adopt keeps a post of the card up to date from now on.
-func (c *courier) adopt(n work.Notice) {
-	known := n.Place == c.Root || slices.Contains(c.Copies, n.Place)
-	if known && n.Kind == work.Clicked || slices.Contains(c.Behind, n.Place) {
+func (c *courier) adopt(n lane.Notice) {
+	known := n.Place == c.state.Root || slices.Contains(c.state.Copies, n.Place)
+	if known && n.Kind == lane.Clicked || slices.Contains(c.state.Behind, n.Place) {
 		return
 	}
-	c.Behind = append(c.Behind, n.Place)
+	c.state.Behind = append(c.state.Behind, n.Place)
 	switch {
 	case known:
-	case c.Root.TS == "":
-		c.Root = n.Place
+	case c.state.Root.TS == "":
+		c.state.Root = n.Place
 	default:
 		c.keepCopy(n.Place)
 	}
 }
 
-func (c *courier) keepCopy(p work.Place) {
-	if p.TS != "" && !slices.Contains(c.Copies, p) {
-		c.Copies = append(c.Copies, p)[max(len(c.Copies)+1-maxCopies, 0):]
+func (c *courier) keepCopy(p lane.Place) {
+	if p.TS != "" && !slices.Contains(c.state.Copies, p) {
+		c.state.Copies = append(c.state.Copies, p)[max(len(c.state.Copies)+1-maxCopies, 0):]
 	}
 }
 
 // withCard calls send with the card, and again with a shorter one if Slack refuses its content.
 func (c *courier) withCard(send func(message) error) error {
-	err := send(card(c.Request, c.Origin, false))
+	err := send(drawCard(c.out.Card, c.state.Origin, false))
 	if classify(err) != badContent {
 		return err
 	}
-	c.log.Error("Slack refused a card's content; sending a shorter one", "request", c.Request.ID, "error", err)
-	return send(card(c.Request, c.Origin, true))
+	c.ui.log.Error("Slack refused a card's content; sending a shorter one", "request", c.out.Card.ID, "error", err)
+	return send(drawCard(c.out.Card, c.state.Origin, true))
 }
 
 // showRoot updates the card, or posts it if there is none or it was deleted.
 func (c *courier) showRoot() error {
-	r, at := c.Request, c.Root
-	if at.TS != "" && !slices.Contains(c.Behind, at) {
+	r, at := c.out.Card.Lead(), c.state.Root
+	if at.TS != "" && !slices.Contains(c.state.Behind, at) {
 		return nil
 	}
 	var commit work.Commit
@@ -96,27 +107,27 @@ func (c *courier) showRoot() error {
 				return err
 			}
 		}
-		posted, err := c.post(work.Place{Channel: r.Terms.Channel}, m)
+		posted, err := c.post(lane.Place{Channel: r.Terms.Channel}, m)
 		if err == nil {
-			c.Root, c.Warned, commit.Marks = posted, false, []*work.Mark{alias(posted, c.Lane)}
+			c.state.Root, c.state.Warned, commit.Marks = posted, false, []*work.Mark{alias(posted, c.lane)}
 		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if c.Announced != c.Root && !r.State.Ended() {
-		c.Announced = c.Root
-		commit.Notices = []work.Notice{{Lane: work.ThreadLane(r.Conversation), Kind: work.Carded, Text: headlineOf(r), Place: c.Root}}
+	if c.state.Announced != c.state.Root && !r.State.Ended() {
+		c.state.Announced = c.state.Root
+		c.tellConversation(&commit, lane.Notice{Kind: lane.Carded, Text: headlineOf(r), Place: c.state.Root})
 	}
-	c.Behind = slices.DeleteFunc(c.Behind, func(p work.Place) bool { return p == at })
-	return c.saveSent(c.Root, commit)
+	c.state.Behind = slices.DeleteFunc(c.state.Behind, func(p lane.Place) bool { return p == at })
+	return c.saveSent(c.state.Root, commit)
 }
 
 // showCopies updates the copies that are out of date. One that is gone for good is left.
 func (c *courier) showCopies() error {
-	for _, at := range slices.Clone(c.Behind) {
-		if at == c.Root {
+	for _, at := range slices.Clone(c.state.Behind) {
+		if at == c.state.Root {
 			continue
 		}
 		err := c.withCard(func(m message) error { return c.update(at, m) })
@@ -124,7 +135,7 @@ func (c *courier) showCopies() error {
 		if err != nil && !gone {
 			return err
 		}
-		c.Behind = slices.DeleteFunc(c.Behind, func(p work.Place) bool { return p == at })
+		c.state.Behind = slices.DeleteFunc(c.state.Behind, func(p lane.Place) bool { return p == at })
 		if err := c.saveSent(at, work.Commit{}); err != nil {
 			return err
 		}
@@ -134,11 +145,11 @@ func (c *courier) showCopies() error {
 
 // saveSent saves that a card was sent. Slack has no fence, so if the lease was lost
 // meanwhile, the send may have landed on a newer one, and is queued to be made again.
-func (c *courier) saveSent(at work.Place, commit work.Commit) error {
+func (c *courier) saveSent(at lane.Place, commit work.Commit) error {
 	err := c.save(commit)
 	if err != nil {
-		again := work.Commit{Notices: []work.Notice{{Lane: c.Lane, Kind: work.Overwritten, Place: at}}}
-		return errors.Join(err, c.store.Commit(c.ctx, &again))
+		again := work.Commit{Label: work.LabelDelivery, Notices: []lane.Notice{{Lane: c.lane, Kind: lane.Overwritten, Place: at}}}
+		return errors.Join(err, c.ui.store.Commit(c.ctx, &again))
 	}
 	return nil
 }
@@ -146,25 +157,30 @@ func (c *courier) saveSent(at work.Place, commit work.Commit) error {
 // aheadOfItsTurn reports whether the card of the step before is about to be
 // posted. A plan reads best in order, but no card waits long for that.
 func (c *courier) aheadOfItsTurn() bool {
-	r := c.Request
+	r := c.out.Card.Steps[0]
 	if r.Position() < 1 || time.Since(r.Created).Abs() > 2*time.Second {
 		return false
 	}
-	roots, err := c.store.Roots(c.ctx, work.CardLane(r.Plan[r.Position()-1].Request))
+	roots, err := c.ui.roots(c.ctx, lane.OfCard(r.Steps[r.Position()-1].Card))
 	return err == nil && roots[0].TS == ""
 }
 
 // originLink links to the request's conversation, unless that is a DM or not posted yet.
 func (c *courier) originLink() string {
-	thread, inSlack := threadOf(c.Request.Conversation)
-	if !inSlack {
-		roots, err := c.store.Roots(c.ctx, work.ThreadLane(c.Request.Conversation))
-		if thread = roots[0]; err != nil || thread.TS == "" {
-			return ""
-		}
-	}
-	if thread.Channel[0] == 'D' || c.Request.State != approval.Pending {
+	r := c.out.Card.Lead()
+	if r.Runner != approval.RunByConversation {
 		return ""
 	}
-	return c.client.link(c.ctx, thread, "Conversation")
+	thread, inSlack := threadOf(r.Conversation)
+	if !inSlack {
+		roots, err := c.ui.roots(c.ctx, lane.OfThread(r.Conversation))
+		if err != nil || roots[0].TS == "" {
+			return ""
+		}
+		thread = roots[0]
+	}
+	if thread.Channel[0] == 'D' || r.State != approval.Pending {
+		return ""
+	}
+	return c.ui.client.link(c.ctx, thread, "Conversation")
 }

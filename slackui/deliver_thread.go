@@ -3,6 +3,7 @@ package slackui
 import (
 	"slices"
 
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -10,18 +11,18 @@ const maxToolsUsed = 10
 
 // deliverThread says a conversation's notices in order.
 func (c *courier) deliverThread() error {
-	conversation, _ := c.Lane.Conversation()
+	conversation, _ := c.lane.Conversation()
 	if thread, inSlack := threadOf(conversation); inSlack {
-		c.Root = thread
+		c.state.Root = thread
 	}
-	for i, n := range c.Notices {
+	for i, n := range c.out.Notices {
 		var err error
 		switch {
-		case n.Kind == work.Opening:
+		case n.Kind == lane.Opening:
 			err = c.open(n)
-		case c.Root.TS == "", n.Kind == work.Progress && i < len(c.Notices)-1: // nowhere to say it, or out of date
+		case c.state.Root.TS == "", n.Kind == lane.Working && i < len(c.out.Notices)-1: // nowhere to say it, or out of date
 			err = c.reply()
-		case n.Kind == work.Progress:
+		case n.Kind == lane.Working:
 			err = c.showProgress(n.Text)
 		default:
 			c.endProgress()
@@ -34,15 +35,15 @@ func (c *courier) deliverThread() error {
 	return nil
 }
 
-func (c *courier) word(n work.Notice) []message {
+func (c *courier) word(n lane.Notice) []message {
 	switch n.Kind {
-	case work.Idle:
+	case lane.Idle:
 		return nil
-	case work.Answer:
+	case lane.Answer:
 		return answer(n.Text)
-	case work.Carded:
-		return []message{says("✋ " + code(n.Text) + " needs approval. " + c.client.link(c.ctx, n.Place, "Open the card"))}
-	case work.Recorded:
+	case lane.Carded:
+		return []message{says("✋ " + code(n.Text) + " needs approval. " + c.ui.client.link(c.ctx, n.Place, "Open the card"))}
+	case lane.Recorded:
 		if n.Record == nil {
 			return nil
 		}
@@ -52,34 +53,34 @@ func (c *courier) word(n work.Notice) []message {
 }
 
 // open posts the first message of a task's thread.
-func (c *courier) open(n work.Notice) error {
+func (c *courier) open(n lane.Notice) error {
 	root, err := c.post(n.Place, threadNotice(n))
 	if err != nil {
 		return err
 	}
-	c.Root = root
-	return c.save(work.Commit{Sent: true, Marks: []*work.Mark{alias(root, c.Lane)}})
+	c.state.Root = root
+	return c.save(work.Commit{Sent: true, Marks: []*work.Mark{alias(root, c.lane)}})
 }
 
 // showProgress posts or updates the one status line. A line that Slack does not take is dropped.
 func (c *courier) showProgress(tool string) error {
-	if tool != "" && !slices.Contains(c.Used, tool) && len(c.Used) < maxToolsUsed {
-		c.Used = append(c.Used, tool)
+	if tool != "" && !slices.Contains(c.state.Used, tool) && len(c.state.Used) < maxToolsUsed {
+		c.state.Used = append(c.state.Used, tool)
 	}
-	if c.Status != "" {
-		_ = c.update(work.Place{Channel: c.Root.Channel, TS: c.Status}, progressLine(tool))
-	} else if posted, err := c.post(c.Root, progressLine(tool)); err == nil {
-		c.Status = posted.TS
+	if c.state.Status != "" {
+		_ = c.update(lane.Place{Channel: c.state.Root.Channel, TS: c.state.Status}, progressLine(tool))
+	} else if posted, err := c.post(c.state.Root, progressLine(tool)); err == nil {
+		c.state.Status = posted.TS
 	}
 	return c.reply()
 }
 
 // endProgress puts the status line in the past tense. If Slack does not take that, the next notice tries again.
 func (c *courier) endProgress() {
-	if c.Status == "" {
+	if c.state.Status == "" {
 		return
 	}
-	if err := c.update(work.Place{Channel: c.Root.Channel, TS: c.Status}, progressSummary(c.Used)); err == nil || classify(err) != transient {
-		c.Status, c.Used = "", nil
+	if err := c.update(lane.Place{Channel: c.state.Root.Channel, TS: c.state.Status}, progressSummary(c.state.Used)); err == nil || classify(err) != transient {
+		c.state.Status, c.state.Used = "", nil
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/slack-go/slack"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/people"
 )
 
 // freshFor is how long an answer about a person or channel is believed, and so
@@ -22,7 +22,7 @@ import (
 const freshFor = 10 * time.Second
 
 type directory struct {
-	members  cache[approval.Member]
+	members  cache[people.Member]
 	groups   cache[[]string]
 	channels cache[*slack.Channel]
 	links    cache[string]
@@ -62,9 +62,9 @@ func (c *cache[T]) get(ctx context.Context, key string, age time.Duration, fetch
 }
 
 // Member says who a user is, and whether they are a full member of our workspace or Grid organisation.
-func (c *Client) Member(ctx context.Context, userID string) (approval.Member, error) {
-	return c.members.get(ctx, userID, freshFor, func(ctx context.Context) (approval.Member, error) {
-		m := approval.Member{IDs: []string{userID}}
+func (c *Client) Member(ctx context.Context, userID string) (people.Member, error) {
+	return c.members.get(ctx, userID, freshFor, func(ctx context.Context) (people.Member, error) {
+		m := people.Member{IDs: []string{userID}}
 		user, err := c.api.GetUserInfoContext(ctx, userID)
 		switch code := errorCode(err); {
 		case code == "user_not_found", code == "user_not_visible":
@@ -136,7 +136,7 @@ func (c *Client) CheckChannel(ctx context.Context, id string) error {
 }
 
 // link renders a link to a message, or to its channel if Slack gives no permalink in time.
-func (c *Client) link(ctx context.Context, p work.Place, label string) string {
+func (c *Client) link(ctx context.Context, p lane.Place, label string) string {
 	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
 	defer cancel()
 	address, err := c.links.get(ctx, p.Channel+p.TS, 24*time.Hour, func(ctx context.Context) (string, error) {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/lane"
 )
 
 type eventPayload struct {
@@ -60,7 +60,7 @@ func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 	}
 	conversation, preface, err := ui.conversationIn(ctx, e.Channel, e.TS, e.ThreadTS)
 	if err == nil {
-		err = ui.desk.Say(ctx, conversationAt(work.Place{Channel: e.Channel, TS: e.TS}), conversation, e.User, preface+text)
+		err = ui.intake.Say(ctx, conversationAt(lane.Place{Channel: e.Channel, TS: e.TS}), conversation, approval.Person{SlackID: e.User}, preface+text)
 	}
 	if refusal, ok := errors.AsType[*approval.Refusal](err); ok && refusal.Ground != approval.CannotCheck {
 		return tell(refusalWords(err))

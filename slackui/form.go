@@ -78,8 +78,8 @@ func newForm(r *approval.Request) *form {
 	return f
 }
 
-func (f *form) view() slack.ModalViewRequest {
-	blocks := []slack.Block{heading(f.request)}
+func (f *form) view(about ref) slack.ModalViewRequest {
+	blocks := []slack.Block{heading(f.request.View())}
 	if len(f.kept) > 0 {
 		blocks = append(blocks, slack.NewContextBlock("", plain("Too long for this form, and kept as they are: "+plaintext.Clip(strings.Join(f.kept, ", "), 1000))))
 	}
@@ -92,7 +92,7 @@ func (f *form) view() slack.ModalViewRequest {
 	} else if len(f.fields) == 0 {
 		help = "This call has no arguments that can be edited here."
 	}
-	return modal("Edit call", formEdit, "Review", refTo(f.request), append(blocks, slack.NewContextBlock("", plain(help)))...)
+	return modal("Edit call", formEdit, "Review", about, append(blocks, slack.NewContextBlock("", plain(help)))...)
 }
 
 // read returns the edited arguments, or schema.FieldErrors.

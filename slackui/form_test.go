@@ -10,12 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/slack-go/slack"
+
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/schema"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
-	"github.com/mastbot/mastbot/internal/work"
 )
 
 func convert[T any](value any) (out T) {
@@ -32,10 +34,21 @@ func convert[T any](value any) (out T) {
 func pendingRequest(tool string, declared []byte, args approval.Args) *approval.Request {
 	seats := []approval.Seat{{Role: approval.AnyApprover, Count: 1, Who: []string{"U0ANA"}}}
 	return &approval.Request{
-		ID: "r1", Revision: 1, State: approval.Pending, Call: approval.Call{Tool: tool, Args: args}, Schema: declared,
-		Mask: mask.Mask{}.LearnArgs(args, schema.Parse(declared)), Plan: []approval.Step{{Request: "r1"}},
-		Terms: approval.Terms{Seats: seats}, Wanted: seats, Missing: 1, Deadline: time.Now(),
+		Summary: approval.Summary{
+			ID: "r1", Revision: 1, State: approval.Pending, Steps: []approval.Step{{Request: "r1", Card: "r1"}},
+			Terms: approval.Terms{Seats: seats}, Wanted: seats, Missing: 1, Deadline: time.Now(),
+		},
+		Call: approval.Call{Tool: tool, Args: args}, Schema: declared, Mask: mask.Mask{}.LearnArgs(args, schema.Parse(declared)),
 	}
+}
+
+func cardOf(r *approval.Request) *approval.Card { return approval.Plan{r}.Card(r.ID) }
+
+// reviewOf is the review of an edit of r to args.
+func reviewOf(r *approval.Request, args approval.Args) slack.ModalViewRequest {
+	edited := *r
+	edited.Call.Args = args
+	return reviewView(ref{}, &requests.Review{Call: edited.View(), Diff: r.Mask.Diff("", r.Call.Args, args, false)})
 }
 
 // shown passes a view through the stand-in's limits.
@@ -60,7 +73,7 @@ func posted(t testing.TB, m message) slacksim.Blocks {
 
 func submit(t testing.TB, r *approval.Request, typed map[string]string, rewrites slacksim.Rewrites) (approval.Args, error) {
 	t.Helper()
-	state, err := shown(t, newForm(r).view()).State(typed, rewrites)
+	state, err := shown(t, newForm(r).view(ref{})).State(typed, rewrites)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -73,19 +86,19 @@ var everyRewrite = []slacksim.Rewrites{{}, {Trim: true}, {CurlQuotes: true, CRLF
 func checkCall(t *testing.T, tool string, declared []byte, args, other approval.Args) (edits int) {
 	t.Helper()
 	r := pendingRequest(tool, declared, args)
-	posted(t, card(r, "", false))
-	shown(t, pageView(r, 0))
+	posted(t, drawCard(cardOf(r), "", false))
+	shown(t, pageView(cardOf(r), 0))
 	for _, rewrites := range everyRewrite {
 		if got, err := submit(t, r, nil, rewrites); err != nil || !reflect.DeepEqual(got, args) {
 			t.Fatalf("%s: untouched under %+v, %s became %s (%v)", tool, rewrites, jsonval.Compact(args), jsonval.Compact(got), err)
 		}
 	}
-	before := shown(t, newForm(r).view()).Values()
+	before := shown(t, newForm(r).view(ref{})).Values()
 	for key, value := range other {
 		want := maps.Clone(args)
 		want[key] = value
 		target := newForm(pendingRequest(tool, declared, want))
-		typed, fits := shown(t, target.view()).Values()[key]
+		typed, fits := shown(t, target.view(ref{})).Values()[key]
 		was, single := before[key]
 		if !fits || !single || !typeable(was, typed) || notationOf(target, key) != notationOf(newForm(r), key) || jsonval.Compact(value) == jsonval.Compact(args[key]) {
 			continue
@@ -94,11 +107,10 @@ func checkCall(t *testing.T, tool string, declared []byte, args, other approval.
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%s: typing %q into %s made %s of %s (%v)", tool, typed, key, jsonval.Compact(got), jsonval.Compact(args), err)
 		}
-		draft := &work.Draft{Args: got, Mask: r.Mask}
-		shown(t, reviewView(r, draft))
+		shown(t, reviewOf(r, got))
 		record := r.Record(approval.EventEdited, time.Now(), approval.Person{SlackID: "U0ANA"})
 		record.Args, record.ProposedArgs = r.Mask.Args(got), record.Args
-		posted(t, auditReply(&record, r))
+		posted(t, auditReply(&record, r.View()))
 		edits++
 	}
 	return edits
@@ -166,14 +178,14 @@ func TestWhatHasNoRoomIsKeptAndNamed(t *testing.T) {
 	}
 	args["p149"] = 1.0
 	declared := []byte(jsonval.Compact(approval.Args{"properties": properties}))
-	view := shown(t, newForm(pendingRequest("t", declared, args)).view())
+	view := shown(t, newForm(pendingRequest("t", declared, args)).view(ref{}))
 	if checkCall(t, "t", declared, args, approval.Args{"p149": 2.0}) != 1 || !strings.Contains(view.String(), "kept as they are: blob") {
 		t.Fatalf("%.300s", view)
 	}
 }
 
 func TestAnUnusableSchemaRemovesEditAndSaysWhy(t *testing.T) {
-	blocks := posted(t, card(pendingRequest("t", []byte(`{"properties": {"a": {"pattern": "(?=x)"}}}`), approval.Args{"a": "x"}), "", false))
+	blocks := posted(t, drawCard(cardOf(pendingRequest("t", []byte(`{"properties": {"a": {"pattern": "(?=x)"}}}`), approval.Args{"a": "x"})), "", false))
 	if fmt.Sprint(blocks.Buttons()) != "[Approve Reject]" || !strings.Contains(blocks.String(), "Editing is off") {
 		t.Fatal(blocks.Buttons(), blocks)
 	}
@@ -193,7 +205,7 @@ func TestEditingALineLeavesTheOthersAlone(t *testing.T) {
 		{`sh -c "a" 1 'b'`, "1", "2", `sh -c "a" 2 'b'`},
 	} {
 		r := pendingRequest("t", []byte(formSchema), approval.Args{"name": c.stored})
-		typed := strings.Replace(shown(t, newForm(r).view()).Values()["name"], c.old, c.replacement, 1)
+		typed := strings.Replace(shown(t, newForm(r).view(ref{})).Values()["name"], c.old, c.replacement, 1)
 		if got, err := submit(t, r, map[string]string{"name": typed}, slacksim.Rewrites{Trim: true, CurlQuotes: true, CRLF: true}); err != nil || got["name"] != c.want {
 			t.Errorf("%q became %q (%v)", c.stored, got["name"], err)
 		}
@@ -203,7 +215,7 @@ func TestEditingALineLeavesTheOthersAlone(t *testing.T) {
 func TestTheFormShowsNothingThatTheCardMasks(t *testing.T) {
 	args := approval.Args{"name": "a", "spec": approval.Args{"credentials": approval.Args{"pin": "731", "n": 52.0}, "x": 1.0}}
 	r := pendingRequest("t", []byte(formSchema), args)
-	spec := shown(t, newForm(r).view()).Values()["spec"]
+	spec := shown(t, newForm(r).view(ref{})).Values()["spec"]
 	got, err := submit(t, r, map[string]string{"spec": strings.Replace(spec, `"x": 1`, `"x": 2`, 1)}, slacksim.Rewrites{})
 	if strings.Contains(spec, "731") || strings.Contains(spec, "52") || jsonval.Compact(got["spec"]) != `{"credentials":{"n":52,"pin":"731"},"x":2}` {
 		t.Fatal(spec, got, err)
@@ -213,7 +225,7 @@ func TestTheFormShowsNothingThatTheCardMasks(t *testing.T) {
 func TestAListsSecretIsMaskedAndMasksDifferAcrossFields(t *testing.T) {
 	const declared = `{"properties": {"argv": {"type": "array", "items": {"type": "string"}}, "a_token": {"type": "string"}, "b_token": {"type": "string"}}}`
 	r := pendingRequest("t", []byte(declared), approval.Args{"argv": []any{"--password", "abc", "go"}, "a_token": "first-1", "b_token": "other-2"})
-	values := shown(t, newForm(r).view()).Values()
+	values := shown(t, newForm(r).view(ref{})).Values()
 	got, err := submit(t, r, map[string]string{"argv": values["argv"] + "\nnow", "b_token": values["a_token"]}, slacksim.Rewrites{})
 	if strings.Contains(values["argv"], "abc") || jsonval.Compact(got) != `{"a_token":"first-1","argv":["--password","abc","go","now"],"b_token":"first-1"}` {
 		t.Fatal(values, got, err)

@@ -75,4 +75,4 @@ func subjectOf(args approval.Args) approval.Args {
 	return args
 }
 
-func headlineOf(r *approval.Request) string { return headline(r.Call.Tool, r.Mask.Args(r.Call.Args)) }
+func headlineOf(r *approval.View) string { return headline(r.Tool, r.Args) }

@@ -7,7 +7,8 @@ import (
 
 	"github.com/slack-go/slack"
 
-	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/lane"
 )
 
 const inboxSize = 15
@@ -33,27 +34,27 @@ func (ui *UI) publishHome(ctx context.Context, user string) {
 
 // inbox lists what waits for a person, oldest first, with links to the cards.
 func (ui *UI) inbox(ctx context.Context, user string) message {
-	requests, err := ui.desk.Awaiting(ctx, user, inboxSize+1)
-	more := len(requests) > inboxSize
-	requests = requests[:min(len(requests), inboxSize)]
-	var cards []work.Place
+	inbox, err := ui.requests.Awaiting(ctx, approval.Person{SlackID: user}, inboxSize+1)
+	more := len(inbox.Cards) > inboxSize
+	waiting := inbox.Cards[:min(len(inbox.Cards), inboxSize)]
+	var cards []lane.Place
 	if err == nil {
-		var lanes []work.Lane
-		for _, r := range requests {
-			lanes = append(lanes, work.CardLane(r.ID))
+		var lanes []lane.Lane
+		for _, r := range waiting {
+			lanes = append(lanes, lane.OfCard(r.Card()))
 		}
-		cards, err = ui.store.Roots(ctx, lanes...)
+		cards, err = ui.roots(ctx, lanes...)
 	}
 	switch {
 	case err != nil:
 		ui.log.Warn("cannot list an inbox", "user", user, "error", err)
 		return says("I cannot list your approvals just now. Try again in a moment.")
-	case len(requests) == 0:
+	case len(waiting)+inbox.Unreadable == 0:
 		return says("Nothing is waiting for you.")
 	}
-	rows := make([]slack.Block, len(requests))
+	rows := make([]slack.Block, len(waiting))
 	var links sync.WaitGroup
-	for i, r := range requests {
+	for i, r := range waiting {
 		links.Go(func() {
 			where := "The card is not posted yet"
 			if cards[i].TS != "" {
@@ -62,7 +63,11 @@ func (ui *UI) inbox(ctx context.Context, user string) message {
 			rows[i] = section(fmt.Sprintf("%s · %s\n%s, %s · expires %s", code(headlineOf(r)), where, askedBy(r), date(r.Created), date(r.Deadline)))
 		})
 	}
-	if links.Wait(); more {
+	links.Wait()
+	if inbox.Unreadable > 0 {
+		rows = append(rows, footnote(fmt.Sprintf("%d more cannot be read from the store. Tell whoever runs the bot.", inbox.Unreadable)))
+	}
+	if more {
 		rows = append(rows, footnote("More are waiting behind these."))
 	}
 	return says("*Waiting for you*, oldest first", rows...)

@@ -9,8 +9,9 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/schema"
-	"github.com/mastbot/mastbot/internal/work"
 )
 
 type interaction struct {
@@ -55,36 +56,43 @@ func (ui *UI) onInteraction(ctx context.Context, in interaction) receipt {
 
 // onClick stores a verdict before the click is acknowledged. A form is opened after.
 func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
-	action, click := in.Actions[0].ID, parseRef(in.Actions[0].Value).by(in.User.ID)
-	if action != actionWithdraw {
-		click.Card = work.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS}
+	action, about := in.Actions[0].ID, parseRef(in.Actions[0].Value)
+	click := about.by(in.User.ID)
+	if action != actionWithdraw && in.Container.MessageTS != "" {
+		click.Post = &lane.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS}
 	}
 	var err error
 	var open func(context.Context) error
-	opens := func(fetch func(context.Context, work.Click) (*approval.Request, error), draw func(*approval.Request) slack.ModalViewRequest) {
+	opens := func(fetch func(context.Context, requests.Click) (*approval.Card, error), draw func(*approval.Card) slack.ModalViewRequest) {
 		open = func(ctx context.Context) error {
-			r, err := fetch(ctx, click)
+			card, err := fetch(ctx, click)
 			if err != nil {
 				return err
 			}
-			return ui.show(ctx, in, draw(r))
+			return ui.show(ctx, in, draw(card))
 		}
 	}
 	page, turnsPage := strings.CutPrefix(action, actionPage)
 	switch {
 	case action == actionApprove:
-		err = ui.desk.Approve(ctx, click, "")
+		err = ui.requests.Approve(ctx, click, "")
 	case action == actionWithdraw:
-		err = ui.desk.Withdraw(ctx, click)
+		err = ui.requests.Withdraw(ctx, click)
 	case action == actionEdit:
-		opens(ui.desk.Pending, func(r *approval.Request) slack.ModalViewRequest { return newForm(r).view() })
+		open = func(ctx context.Context) error {
+			r, err := ui.requests.Editable(ctx, click)
+			if err != nil {
+				return err
+			}
+			return ui.show(ctx, in, newForm(r).view(about))
+		}
 	case action == actionReject:
-		opens(ui.desk.Pending, rejectView)
+		opens(ui.requests.Pending, rejectView)
 	case action == actionFinding:
-		opens(ui.desk.Read, findingView)
+		opens(ui.requests.Read, findingView)
 	case action == actionView, turnsPage:
 		number, _ := strconv.Atoi(page)
-		opens(ui.desk.Read, func(r *approval.Request) slack.ModalViewRequest { return pageView(r, number) })
+		opens(ui.requests.Read, func(card *approval.Card) slack.ModalViewRequest { return pageView(card, number) })
 	default:
 		return receipt{}
 	}
@@ -111,7 +119,7 @@ func (ui *UI) show(ctx context.Context, in interaction, view slack.ModalViewRequ
 	return nil
 }
 
-func (ui *UI) answerClick(ctx context.Context, in interaction, click work.Click, err error) {
+func (ui *UI) answerClick(ctx context.Context, in interaction, click requests.Click, err error) {
 	if err == nil {
 		return
 	}
@@ -123,9 +131,9 @@ func (ui *UI) answerClick(ctx context.Context, in interaction, click work.Click,
 }
 
 // logged logs an error that is the bot's trouble rather than the person's, and returns it.
-func (ui *UI) logged(click work.Click, err error) error {
+func (ui *UI) logged(click requests.Click, err error) error {
 	if !errors.As(err, new(*approval.Refusal)) && !errors.As(err, new(schema.FieldErrors)) {
-		ui.log.Warn("a click was not confirmed", "request", click.Request, "user", click.User, "error", err)
+		ui.log.Warn("a click was not confirmed", "request", click.Request, "user", click.Person.SlackID, "error", err)
 	}
 	return err
 }
@@ -136,13 +144,13 @@ func (ui *UI) onSubmit(ctx context.Context, in interaction) *slack.ViewSubmissio
 	var err error
 	switch in.View.Callback {
 	case formEdit:
-		return ui.onEdit(ctx, click, in.View.State.Values)
+		return ui.onEdit(ctx, about, click, in.View.State.Values)
 	case formReview:
-		err = ui.desk.Edit(ctx, click, about.draft, note)
+		err = ui.requests.Edit(ctx, click, about.draft, note)
 	case formReject:
-		err = ui.desk.Reject(ctx, click, note)
+		err = ui.requests.Reject(ctx, click, note)
 	case formFinding:
-		err = ui.desk.RecordFinding(ctx, click, note)
+		err = ui.requests.RecordFinding(ctx, click, note)
 	default:
 		return nil
 	}
@@ -152,8 +160,8 @@ func (ui *UI) onSubmit(ctx context.Context, in interaction) *slack.ViewSubmissio
 	return refuse(ui.logged(click, err), map[string]string{noteBlock: excerpt(explain(err), 500)})
 }
 
-func (ui *UI) onEdit(ctx context.Context, click work.Click, inputs formState) *slack.ViewSubmissionResponse {
-	r, err := ui.desk.Pending(ctx, click)
+func (ui *UI) onEdit(ctx context.Context, about ref, click requests.Click, inputs formState) *slack.ViewSubmissionResponse {
+	r, err := ui.requests.Editable(ctx, click)
 	if err != nil {
 		var complaints map[string]string
 		for block := range inputs { // which input is first is not known without the request
@@ -163,14 +171,14 @@ func (ui *UI) onEdit(ctx context.Context, click work.Click, inputs formState) *s
 	}
 	f := newForm(r)
 	args, err := f.read(inputs)
-	var draft *work.Draft
+	var review *requests.Review
 	if err == nil {
-		draft, err = ui.desk.Draft(ctx, click, args)
+		review, err = ui.requests.Draft(ctx, click, args)
 	}
 	if err != nil {
 		return refuse(ui.logged(click, err), f.complain(err, args))
 	}
-	return slack.NewPushViewSubmissionResponse(new(reviewView(r, draft)))
+	return slack.NewPushViewSubmissionResponse(new(reviewView(about, review)))
 }
 
 // refuse keeps a form open with complaints on its inputs, unless trying again cannot help.

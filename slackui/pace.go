@@ -8,7 +8,7 @@ import (
 
 	"github.com/slack-go/slack"
 
-	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/lane"
 )
 
 const (
@@ -31,7 +31,7 @@ type pacer struct {
 type limit struct {
 	blocked, next time.Time
 	burst         int
-	turns         map[work.Lane]time.Time
+	turns         map[lane.Lane]time.Time
 }
 
 // tooSoon is the error for a send that must wait its turn.
@@ -40,14 +40,14 @@ type tooSoon time.Duration
 func (tooSoon) Error() string { return "waiting for Slack's rate limit" }
 
 // admit returns nil if a lane may send to key now, or else tooSoon.
-func (p *pacer) admit(key string, lane work.Lane) error {
+func (p *pacer) admit(key string, waiting lane.Lane) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l, now := p.limited[key], time.Now()
 	if l == nil {
 		return nil
 	}
-	turn, booked := l.turns[lane]
+	turn, booked := l.turns[waiting]
 	if !booked && now.After(l.blocked.Add(paceFor)) && now.After(l.next.Add(-paceGap)) {
 		delete(p.limited, key)
 		return nil
@@ -61,10 +61,10 @@ func (p *pacer) admit(key string, lane work.Lane) error {
 		}
 	}
 	if turn.After(now) {
-		l.turns[lane] = turn
+		l.turns[waiting] = turn
 		return tooSoon(turn.Sub(now))
 	}
-	delete(l.turns, lane)
+	delete(l.turns, waiting)
 	return nil
 }
 
@@ -77,7 +77,7 @@ func (p *pacer) block(key string, wait time.Duration) {
 	}
 	l, until := p.limited[key], time.Now().Add(wait)
 	if l == nil {
-		l = &limit{burst: paceBurst, turns: map[work.Lane]time.Time{}}
+		l = &limit{burst: paceBurst, turns: map[lane.Lane]time.Time{}}
 		p.limited[key] = l
 	}
 	if l.blocked = until; l.next.Before(until) {

@@ -9,15 +9,15 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/plaintext"
-	"github.com/mastbot/mastbot/internal/work"
 )
 
 var recordRoom = room{1000, 16}
 
 // auditReply reports a record under its card. r is the request as it is now.
-func auditReply(record *approval.Record, r *approval.Request) message {
+func auditReply(record *approval.Record, r *approval.View) message {
 	var words string
 	var blocks []slack.Block
 	whole := true
@@ -42,6 +42,8 @@ func auditReply(record *approval.Record, r *approval.Request) message {
 		}
 	case approval.EventEscalated:
 		words = "📣 *escalated* to " + holders(r, r.Terms.Backup) + ", who may now fill any seat."
+	case approval.EventUnreadable:
+		return unreadableReport(record)
 	case approval.EventLateResult:
 		words = lateWords(record)
 	default:
@@ -96,6 +98,10 @@ func endingWords(record *approval.Record, subject string, who func(approval.Pers
 	return strings.TrimSpace(words + "\n" + stateMeanings[state])
 }
 
+func unreadableReport(record *approval.Record) message {
+	return says("⚠️ Something that belongs here cannot be shown.", quote("", record.Reason, 300)...)
+}
+
 func lateWords(record *approval.Record) string {
 	if record.Actor.SlackID != "" {
 		return "🔎 " + person(record.Actor) + " recorded what happened to " + code(record.Tool) + "."
@@ -109,6 +115,8 @@ func threadReport(record *approval.Record) message {
 	shown, _ := showArgs(record.Args, tightRoom)
 	reason, args := quote("", record.Reason, 700), listing("", shown)
 	switch record.Event {
+	case approval.EventUnreadable:
+		return unreadableReport(record)
 	case approval.EventDenied:
 		return says("⛔ "+subject+" was *denied*. Nothing was run.", append(reason, args)...)
 	case approval.EventDryRun:
@@ -125,18 +133,18 @@ func threadReport(record *approval.Record) message {
 }
 
 // threadNotice words what a conversation is told, besides answers, cards and records.
-func threadNotice(n work.Notice) message {
+func threadNotice(n lane.Notice) message {
 	switch n.Kind {
-	case work.Opening:
+	case lane.Opening:
 		m := says("📥 *New task*", quote("", n.Text, 2500)...)
 		m.Text = "New task: " + notification(n.Text)
 		return m
-	case work.Undelivered:
+	case lane.Undelivered:
 		return says("⚠️ I cannot post the approval card in <#"+n.Place.Channel+">. Nothing runs until it is answered, and I will keep trying.", quote("", n.Text, 300)...)
-	case work.Held:
+	case lane.Held:
 		return says(mention(n.Person.SlackID)+", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now.",
-			slack.NewActionBlock("", button(actionWithdraw, "Withdraw", n.Request, 0)))
-	case work.Resolved:
+			slack.NewActionBlock("", button(actionWithdraw, "Withdraw", ref{request: n.Request})))
+	case lane.Resolved:
 		return says("💚 The alert is resolved.")
 	}
 	return says("⚠️ I could not finish this turn. Write again to carry on.", quote("", n.Text, 600)...)

@@ -12,7 +12,7 @@ import (
 	"github.com/gorilla/websocket"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/queue"
 )
 
 // This file stands in for slack-go's socketmode client, which closes a connection
@@ -63,7 +63,7 @@ func (ui *UI) keepSocket(ctx context.Context, slots chan struct{}, connected fun
 			ui.log.Warn("cannot open a Socket Mode connection; retrying", "error", err)
 		}
 		if wait, _ := rateLimited(err); failures > 0 || wait > 0 {
-			work.Sleep(ctx, max(wait, backoff(failures-1, 30*time.Second)))
+			queue.Sleep(ctx, max(wait, backoff(failures-1, 30*time.Second)))
 		}
 		failures++
 	}
@@ -134,7 +134,7 @@ func (s *socket) serve(ctx context.Context) {
 	}
 	s.conn.SetPongHandler(alive)
 	handlers.Go(func() {
-		for work.Sleep(ctx, pingEvery) {
+		for queue.Sleep(ctx, pingEvery) {
 			_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(callTimeout))
 		}
 		_ = s.conn.NetConn().SetReadDeadline(time.Now())

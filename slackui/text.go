@@ -55,7 +55,7 @@ func person(p approval.Person) string {
 	return name(p.Name) + " (" + mention(p.SlackID) + ")"
 }
 
-func people(all []approval.Person) string {
+func mentions(all []approval.Person) string {
 	var names []string
 	for _, p := range all {
 		names = append(names, mention(p.SlackID))

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/lane"
 )
 
 func TestAnswersRenderAsRichText(t *testing.T) {
@@ -91,19 +91,19 @@ func TestTheLargestCardAndReviewFit(t *testing.T) {
 	r := pendingRequest(huge, nil, args)
 	r.Purpose, r.Preview = huge, &approval.Preview{Diff: strings.Split(strings.Repeat(huge+"\n", 30), "\n"), Failure: huge, Pinned: true}
 	for range 19 {
-		r.Plan = append(r.Plan, approval.Step{Tool: huge})
+		r.Steps = append(r.Steps, approval.Step{Tool: huge})
 	}
-	posted(t, card(r, "", false))
-	review := reviewView(r, &work.Draft{Args: approval.Args{"a": huge}, Preview: r.Preview})
+	posted(t, drawCard(cardOf(r), "", false))
+	review := reviewOf(r, approval.Args{"a": huge})
 	if text, _ := json.Marshal(shown(t, review).Node); len(text) > maxAckBytes {
 		t.Fatalf("the review is %d bytes", len(text))
 	}
-	r.Proposed, r.State = args, approval.Running
-	r.End(time.Now(), approval.Ending{State: approval.Failed, Reason: huge, Result: args})
+	r.Proposed = args
+	r.State, r.Ending = approval.Failed, &approval.Ending{State: approval.Failed, Reason: huge, Result: args}
 	record := r.EndRecord()
 	record.Note = huge
-	posted(t, card(r, "", false))
-	posted(t, auditReply(&record, r))
+	posted(t, drawCard(cardOf(r), "", false))
+	posted(t, auditReply(&record, r.View()))
 	posted(t, threadReport(&record))
 }
 
@@ -119,7 +119,7 @@ func TestThePacerSpacesOnlyWhatWasLimited(t *testing.T) {
 	p.block("C1", time.Minute)
 	var last time.Duration
 	for i := range paceBurst + 11 {
-		wait, _ := errors.AsType[tooSoon](p.admit("C1", work.Lane(fmt.Sprint(i))))
+		wait, _ := errors.AsType[tooSoon](p.admit("C1", lane.Lane(fmt.Sprint(i))))
 		last = time.Duration(wait)
 	}
 	if err := p.admit("C2", "0"); err != nil || last.Round(10*time.Second) != (time.Minute+10*paceGap).Round(10*time.Second) {

@@ -9,31 +9,32 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
 // A conversation that began in Slack is named for its thread.
-func conversationAt(p work.Place) string { return p.Channel + "-" + p.TS }
+func conversationAt(p lane.Place) string { return p.Channel + "-" + p.TS }
 
-func threadOf(conversation string) (work.Place, bool) {
+func threadOf(conversation string) (lane.Place, bool) {
 	channel, ts, _ := strings.Cut(conversation, "-")
-	return work.Place{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
+	return lane.Place{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
 }
 
 // aliasLife is how long the bot knows what a thread that it began is about.
 const aliasLife = 90 * 24 * time.Hour
 
 // alias is the mark that leads from a thread that the bot began to its lane: a task's, or a card's.
-func alias(root work.Place, lane work.Lane) *work.Mark {
-	return &work.Mark{Name: aliasName(root), Value: []byte(lane), Life: aliasLife}
+func alias(root lane.Place, l lane.Lane) *work.Mark {
+	return &work.Mark{Name: aliasName(root), Value: []byte(l), Life: aliasLife}
 }
 
-func aliasName(root work.Place) string { return "thread:" + conversationAt(root) }
+func aliasName(root lane.Place) string { return "thread:" + conversationAt(root) }
 
 // conversationIn finds a message's conversation. Under a card, preface tells the agent which call that is.
 func (ui *UI) conversationIn(ctx context.Context, channel, ts, threadTS string) (conversation, preface string, err error) {
-	thread := work.Place{Channel: channel, TS: cmp.Or(threadTS, ts)}
+	thread := lane.Place{Channel: channel, TS: cmp.Or(threadTS, ts)}
 	if threadTS == "" {
 		return conversationAt(thread), "", nil
 	}
@@ -41,27 +42,27 @@ func (ui *UI) conversationIn(ctx context.Context, channel, ts, threadTS string) 
 	if err != nil {
 		return "", "", err
 	}
-	if task, ok := work.Lane(mark.Value).Conversation(); ok {
+	if task, ok := lane.Lane(mark.Value).Conversation(); ok {
 		return task, "", nil
 	}
-	id, isCard := work.Lane(mark.Value).Request()
+	id, isCard := lane.Lane(mark.Value).Card()
 	if !isCard {
 		return conversationAt(thread), "", nil
 	}
-	requests, _, err := ui.store.Requests(ctx, id)
+	card, err := ui.store.Card(ctx, id)
 	switch {
 	case errors.Is(err, work.ErrNotFound): // the mark outlives the request
 		return conversationAt(thread), "", nil
 	case err != nil:
 		return "", "", err
 	}
-	return conversationAt(thread), aboutCard(requests[0]), nil
+	return conversationAt(thread), aboutCard(card.Lead()), nil
 }
 
 // aboutCard holds no more than the card has shown, since the answer is posted under it.
-func aboutCard(r *approval.Request) string {
-	args, _ := showArgs(r.Mask.Args(r.Call.Args), argsRoomPreview)
+func aboutCard(r *approval.View) string {
+	args, _ := showArgs(r.Args, argsRoomPreview)
 	return "(This message is under the approval card of a call from another conversation. " +
 		"Only its buttons can decide it, so do not make that call yourself. The card, as data: " +
-		jsonval.Compact(approval.Args{"tool": r.Call.Tool, "arguments": args, "state": r.State, "agent_reason": plaintext.Clip(r.Purpose, purposeRoom)}) + ")\n\n"
+		jsonval.Compact(approval.Args{"tool": r.Tool, "arguments": args, "state": r.State, "agent_reason": plaintext.Clip(r.Purpose, purposeRoom)}) + ")\n\n"
 }

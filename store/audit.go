@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"strconv"
@@ -12,11 +13,21 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// Audit yields the whole audit log in order, holding one page at a time.
-func (s *Store) Audit(ctx context.Context) iter.Seq2[approval.Record, error] {
+// LastAudit returns the number of the newest audit record that was ever committed.
+func (s *Store) LastAudit(ctx context.Context) (int64, error) {
+	last, err := s.client.Get(ctx, auditSeqKey).Int64()
+	if errors.Is(err, redis.Nil) {
+		return 0, nil
+	}
+	return last, err
+}
+
+// Audit yields the audit records that follow a number, in order, holding one page at a time.
+// One that cannot be decoded is yielded with the event approval.EventUnreadable.
+func (s *Store) Audit(ctx context.Context, after int64) iter.Seq2[approval.Record, error] {
 	return func(yield func(approval.Record, error) bool) {
-		for next := int64(1); ; {
-			entries, err := s.client.XRangeN(ctx, auditKey, strconv.FormatInt(next, 10), "+", 200).Result()
+		for {
+			entries, err := s.client.XRangeN(ctx, auditKey, strconv.FormatInt(after+1, 10), "+", 200).Result()
 			if err != nil {
 				yield(approval.Record{}, fmt.Errorf("redis: %w", err))
 			}
@@ -24,32 +35,38 @@ func (s *Store) Audit(ctx context.Context) iter.Seq2[approval.Record, error] {
 				return
 			}
 			for _, entry := range entries {
-				record, err := unpackAudit(entry)
-				if !yield(record, err) || err != nil {
+				record := unpackAudit(entry)
+				if !yield(*record, nil) {
 					return
 				}
-				next = record.Seq + 1
+				after = record.Seq
 			}
 		}
 	}
 }
 
-// record reads one audit record, or returns nil if an operator trimmed it away.
-func (s *Store) record(ctx context.Context, seq int64) (*approval.Record, error) {
+// auditRecord reads one audit record, or returns nil if an operator trimmed it away.
+func (s *Store) auditRecord(ctx context.Context, seq int64) (*approval.Record, error) {
 	id := fmt.Sprintf("%d-0", seq)
 	entries, err := s.client.XRange(ctx, auditKey, id, id).Result()
 	if len(entries) == 0 {
 		return nil, err
 	}
-	record, err := unpackAudit(entries[0])
-	return &record, err
+	return unpackAudit(entries[0]), nil
 }
 
-func unpackAudit(entry redis.XMessage) (record approval.Record, err error) {
-	packed, _ := entry.Values["r"].(string)
-	if _, err := unpack(packed, &record); err != nil {
-		return record, err
+func unpackAudit(entry redis.XMessage) *approval.Record {
+	number, _, _ := strings.Cut(entry.ID, "-")
+	seq, _ := strconv.ParseInt(number, 10, 64)
+	stored, _ := entry.Values["r"].(string)
+	record := &approval.Record{}
+	if _, err := unpack(stored, record); err != nil {
+		return unreadable(seq, err)
 	}
-	record.Seq, err = strconv.ParseInt(strings.TrimSuffix(entry.ID, "-0"), 10, 64)
-	return record, err
+	record.Seq = seq
+	return record
+}
+
+func unreadable(seq int64, cause error) *approval.Record {
+	return &approval.Record{Seq: seq, Event: approval.EventUnreadable, Reason: cause.Error()}
 }

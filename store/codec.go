@@ -1,81 +1,130 @@
 package store
 
 import (
-	"crypto/rand"
+	"context"
 	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
+	"strings"
 	"sync"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/mastbot/mastbot/internal/work"
 )
 
-// dictionary holds the JSON that every event and record repeats. It is part of
-// format 1: with one byte changed, stored data no longer opens.
+// A stored value begins with the number of its format. In format 1 the rest is zstd.
+// In format 2 a letter for the compression comes first.
+const (
+	format1 = 1
+	format2 = 2
+
+	inS2   = 's'
+	inZstd = 'z'
+	// Below this size, zstd takes far longer to set up than to compress, and saves little more than s2.
+	zstdFrom = 4 << 10
+)
+
+// dictionary holds the JSON that every event and record repeats. With one byte
+// changed, stored data no longer opens.
 //
-//go:embed format1.dict
+//go:embed common.dict
 var dictionary []byte
+
+const dictionaryID = 1
 
 // The window spans two copies of the largest arguments, which a parked call's event holds.
 var (
 	compressor = sync.OnceValues(func() (*zstd.Encoder, error) {
-		return zstd.NewWriter(nil, zstd.WithEncoderDictRaw(Format, dictionary), zstd.WithEncoderLevel(zstd.SpeedFastest),
+		return zstd.NewWriter(nil, zstd.WithEncoderDictRaw(dictionaryID, dictionary), zstd.WithEncoderLevel(zstd.SpeedFastest),
 			zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(2<<20), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false))
 	})
 	decompressor = sync.OnceValues(func() (*zstd.Decoder, error) {
-		return zstd.NewReader(nil, zstd.WithDecoderDictRaw(Format, dictionary), zstd.WithDecoderConcurrency(2))
+		return zstd.NewReader(nil, zstd.WithDecoderDictRaw(dictionaryID, dictionary), zstd.WithDecoderConcurrency(2))
 	})
+	smallCodec = sync.OnceValue(func() *s2.Dict { return s2.MakeDict(dictionary, nil) })
 )
 
-// pack encodes a value as the format's number, in one byte, and compressed JSON.
-func pack(value any) ([]byte, error) {
+// marshal encodes a value as JSON that can be decoded again. Encoding alone allows a depth that decoding refuses.
+func marshal(value any) ([]byte, error) {
+	const deepest = 10_000 // encoding/json's limit
 	text, err := json.Marshal(value)
-	if err != nil {
-		return nil, err
+	if err == nil && len(text) > 2*deepest && !json.Valid(text) {
+		return nil, fmt.Errorf("it is nested more than %d levels deep", deepest)
+	}
+	return text, err
+}
+
+// compress turns JSON into a stored value.
+func compress(text []byte) ([]byte, error) {
+	if len(text) < zstdFrom {
+		return append([]byte{format2, inS2}, smallCodec().Encode(nil, text)...), nil
 	}
 	z, err := compressor()
 	if err != nil {
 		return nil, err
 	}
-	return z.EncodeAll(text, append(make([]byte, 0, len(text)/2), Format)), nil
+	return z.EncodeAll(text, append(make([]byte, 0, len(text)/2), format2, inZstd)), nil
 }
 
-// unpack reverses pack, and returns the size of the JSON.
-func unpack(packed string, value any) (int, error) {
-	switch {
-	case packed == "":
-		return 0, errors.New("a record in Redis is empty")
-	case packed[0] != Format:
-		return 0, newerFormat(strconv.Itoa(int(packed[0])))
-	}
+// decompress returns the JSON in a stored value of any format.
+func decompress(stored string) ([]byte, error) {
 	z, err := decompressor()
-	if err != nil {
-		return 0, err
+	switch {
+	case err != nil:
+		return nil, err
+	case len(stored) < 2:
+		return nil, errors.New("it is empty")
+	case stored[0] == format1:
+		return z.DecodeAll([]byte(stored[1:]), nil)
+	case stored[0] > format2:
+		return nil, newerFormat(int(stored[0]))
+	case stored[1] == inS2:
+		return smallCodec().Decode(nil, []byte(stored[2:]))
 	}
-	text, err := z.DecodeAll([]byte(packed[1:]), nil)
+	return z.DecodeAll([]byte(stored[2:]), nil)
+}
+
+// unpack decodes a stored value, and returns the size of its JSON.
+func unpack(stored string, value any) (int, error) {
+	text, err := decompress(stored)
 	if err == nil {
 		err = json.Unmarshal(text, value)
 	}
 	if err != nil {
-		return 0, fmt.Errorf("a record in Redis is damaged: %w", err)
+		return 0, fmt.Errorf("%w, as it is damaged or too new: %w", work.ErrUnreadable, err)
 	}
 	return len(text), nil
 }
 
-// unpackRecord reads the reply to HMGET v b. The version is "" if there is no record.
-func unpackRecord(reply *redis.SliceCmd, value any) (version string, err error) {
-	if version, _ = reply.Val()[0].(string); version != "" {
-		body, _ := reply.Val()[1].(string)
-		_, err = unpack(body, value)
-	}
-	return version, err
+// record is the reply to a read of a versioned record.
+type record struct{ reply *redis.SliceCmd }
+
+func readRecord(ctx context.Context, p redis.Pipeliner, key string) record {
+	return record{p.HMGet(ctx, key, "v", "b")}
 }
 
-const tokenLength = 14
+// version is "" if there is no such record.
+func (r record) version() string {
+	version, _ := r.reply.Val()[0].(string)
+	return version
+}
 
-// newToken makes a version. A counter would not do: after a failover, one
-// number could stand for different states on different servers.
-func newToken() string { return rand.Text()[:tokenLength] }
+func (r record) body() string {
+	body, _ := r.reply.Val()[1].(string)
+	return body
+}
+
+// unpack decodes the record into value, which it leaves alone if there is no record.
+func (r record) unpack(value any) error {
+	if r.version() == "" {
+		return nil
+	}
+	_, err := unpack(r.body(), value)
+	return err
+}
+
+func (r record) inFormat1() bool { return strings.HasPrefix(r.body(), string(rune(format1))) }

@@ -1,69 +1,69 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Commit applies c whole or not at all. After any error but ErrStale and ErrLate
-// it may have been applied; sending the same c again finds out.
-func (s *Store) Commit(ctx context.Context, c *work.Commit) error { return s.run(ctx, scriptFor(c)) }
+// Commit applies c whole or not at all. After an error for which work.NotWritten is
+// false it may have been applied; sending the same c again finds out.
+func (s *Store) Commit(ctx context.Context, c *work.Commit) error { return s.run(ctx, s.scriptFor(c)) }
 
-func scriptFor(c *work.Commit) *script {
-	if c.Token == "" {
-		c.Token = newToken()
-	}
-	sc := newScript(c.Token)
+// OnAudit has observe hear of each audit record that this Store commits. Call it before any commit.
+func (s *Store) OnAudit(observe func(approval.Record)) { s.observe = observe }
+
+func (s *Store) scriptFor(c *work.Commit) *script {
+	c.Token = cmp.Or(c.Token, work.NewToken())
+	sc := newScript(c.Label, c.Token)
 	sc.deadline, sc.barrier = c.Before, c.Barrier
 	if c.Lease != nil {
 		sc.holds(*c.Lease)
 	}
+	sc.writeRequests(c)
+	sc.writeConversation(c)
+	sc.writeLanes(c)
+	for _, m := range c.Marks {
+		sc.save(markKey(m.Name), &m.Version, m.Value)
+		sc.do("PEXPIRE", markKey(m.Name), m.Life.Milliseconds())
+	}
+	if c.Release != nil {
+		sc.release(*c.Lease, *c.Release)
+	}
+	sc.saved = append(sc.saved, func() {
+		for _, a := range c.Audit {
+			s.observe(a.Record)
+		}
+		if c.Conversation != nil {
+			s.noteShape(c.Conversation)
+		}
+	})
+	return sc
+}
+
+func (sc *script) writeRequests(c *work.Commit) {
 	for _, r := range c.Unchanged {
 		sc.expect(requestKey(r.ID), "v", r.Version)
 	}
 	for _, r := range c.Requests {
 		sc.saveRequest(r)
-		if !c.Attended {
-			sc.wake(work.Conversations, r.Conversation, time.Time{})
+		if r.Runner == approval.RunByConversation && !c.SkipWake {
+			sc.wake(work.Conversations, r.Conversation)
 		}
 	}
-	if conv := c.Conversation; conv != nil {
-		if sc.save(conversationKey(conv.ID), &conv.Version, sc.pack(conv)); c.Take {
-			sc.do("LPOP", inboxKey(conv.ID))
-		}
+	for _, id := range c.Forgotten {
+		sc.do("DEL", requestKey(id))
+		sc.cancel(work.Timers, id)
+		sc.deleteLane(lane.OfCard(id))
 	}
-	if d := c.Delivery; d != nil {
-		if sc.save(deliveryKey(d.Lane), &d.Version, sc.pack(d)); c.Sent {
-			sc.do("LPOP", laneKey(d.Lane))
-		}
-	}
-	for _, m := range c.Messages {
-		sc.do("RPUSH", inboxKey(m.Conversation), sc.pack(m))
-		sc.wake(work.Conversations, m.Conversation, time.Time{})
-	}
-	for _, n := range c.Notices {
-		sc.do("RPUSH", laneKey(n.Lane), sc.pack(n))
-		sc.wake(work.Lanes, string(n.Lane), time.Time{})
-	}
-	for _, a := range c.Audit {
-		sc.step(&sc.writes, "audit", []string{auditKey, auditSeqKey}, sc.pack(a.Record))
-		for _, lane := range a.Lanes {
-			sc.do("report", laneKey(lane))
-			sc.wake(work.Lanes, string(lane), time.Time{})
-		}
-	}
-	for _, m := range c.Marks {
-		sc.save(markKey(m.Name), &m.Version, m.Value)
-		sc.do("PEXPIRE", markKey(m.Name), m.Life.Milliseconds())
-	}
-	return sc
 }
 
-// saveRequest saves r, keeps the indexes in step with it, and wakes its card and timer.
+// saveRequest saves r, keeps the indexes in step with it, and wakes its card, timer and waiters.
 func (sc *script) saveRequest(r *approval.Request) {
 	index := func(key string, listed bool) {
 		if listed {
@@ -84,12 +84,55 @@ func (sc *script) saveRequest(r *approval.Request) {
 	sc.save(requestKey(r.ID), &r.Version, sc.pack(&stored))
 	index(openKey, !r.State.Ended())
 	index(pendingKey, r.State == approval.Pending)
-	if r.Terms.Channel != "" {
-		sc.wake(work.Lanes, string(work.CardLane(r.ID)), time.Time{})
+	sc.do("XADD", changesKey, "MAXLEN", "~", changesKept, "*", "id", r.ID)
+	if !r.Terms.Unattended {
+		sc.wake(work.Lanes, string(lane.OfCard(r.Card())))
 	}
 	if due := r.Due(); due.IsZero() {
 		sc.cancel(work.Timers, r.ID)
 	} else {
-		sc.wake(work.Timers, r.ID, due)
+		sc.wakeAt(work.Timers, r.ID, due)
 	}
+}
+
+func (sc *script) writeConversation(c *work.Commit) {
+	if own := c.Conversation; own != nil {
+		sc.save(conversationKey(own.ID), &own.Version, sc.pack(own))
+		if c.Take {
+			sc.do("LPOP", inboxKey(own.ID))
+		}
+	}
+	for _, m := range c.Messages {
+		if m.Author != nil {
+			sc.step(&sc.checks, "room", []string{inboxKey(m.Conversation)}, conversation.MaxHeld)
+		}
+		sc.do("RPUSH", inboxKey(m.Conversation), sc.pack(m))
+		sc.wake(work.Conversations, m.Conversation)
+	}
+}
+
+func (sc *script) writeLanes(c *work.Commit) {
+	if p := c.Progress; p != nil {
+		sc.save(deliveryKey(p.Lane), &p.Version, sc.compress(p.State))
+		if c.Sent {
+			sc.do("LPOP", laneKey(p.Lane))
+		}
+	}
+	for _, n := range c.Notices {
+		sc.do("RPUSH", laneKey(n.Lane), sc.pack(n))
+		sc.wake(work.Lanes, string(n.Lane))
+	}
+	for _, a := range c.Audit {
+		sc.step(&sc.writes, "audit", []string{auditKey, auditSeqKey}, sc.pack(a.Record))
+		for _, to := range a.Lanes {
+			sc.do("report", laneKey(to))
+			sc.wake(work.Lanes, string(to))
+		}
+	}
+}
+
+func (sc *script) deleteLane(l lane.Lane) {
+	sc.do("DEL", laneKey(l))
+	sc.do("DEL", deliveryKey(l))
+	sc.cancel(work.Lanes, string(l))
 }

@@ -2,114 +2,121 @@ package store
 
 import (
 	"context"
-	"strconv"
-	"strings"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
+	"google.golang.org/adk/v2/session"
 
+	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Conversation reads a conversation and its inbox, past the barrier: a worker
-// must not take a message that a failover could replace with another.
-func (s *Store) Conversation(ctx context.Context, id string) (work.Snapshot, error) {
-	var inbox *redis.StringSliceCmd
-	var record *redis.SliceCmd
-	var clock *redis.TimeCmd
-	err := s.trip(ctx, true, func(p redis.Pipeliner) {
-		// In this order, a message being taken is seen twice rather than not at all.
-		inbox = p.LRange(ctx, inboxKey(id), 0, -1)
-		record = p.HMGet(ctx, conversationKey(id), "v", "b")
-		clock = p.Time(ctx)
-	})
-	if err != nil {
-		return work.Snapshot{}, err
+// shape is which other records a conversation had when this replica last saw it. It lets
+// them be fetched in the same round trip as the conversation, and is checked against that.
+type shape struct {
+	owner string
+	plan  []string
+}
+
+const shapesKept = 4096
+
+func (s *Store) noteShape(c *conversation.Conversation) {
+	s.shapes.Add(c.ID, shape{c.Owner, slices.Clone(c.Parked())})
+}
+
+// Conversation reads a conversation, its inbox and the plan that it is parked on, past the
+// barrier: a worker must not take a message that a failover could replace with another.
+// It also returns the conversation's session in app if that cost no further trip, and otherwise nil.
+func (s *Store) Conversation(ctx context.Context, app, id string) (conversation.Snapshot, session.Session, error) {
+	for expected, _ := s.shapes.Get(id); ; {
+		var plan []record
+		var inbox *redis.StringSliceCmd
+		var own record
+		var sess *sessionRead
+		var clock *redis.TimeCmd
+		err := s.trip(ctx, true, func(p redis.Pipeliner) {
+			// In this order, the inbox has every message that was written before a verdict
+			// in the plan, and one that is being taken is seen twice rather than not at all.
+			plan = readRequests(ctx, p, expected.plan)
+			inbox = p.LRange(ctx, inboxKey(id), 0, -1)
+			own = readRecord(ctx, p, conversationKey(id))
+			if expected.owner != "" {
+				sess = s.readSession(ctx, p, sessionID{app, expected.owner, id}, true)
+			}
+			clock = p.Time(ctx)
+		})
+		if err != nil {
+			return conversation.Snapshot{}, nil, err
+		}
+		snapshot, err := unpackSnapshot(id, own, inbox.Val())
+		if err != nil {
+			return snapshot, nil, err
+		}
+		snapshot.Now = clock.Val().UTC()
+		c := snapshot.Conversation
+		if !slices.Equal(c.Parked(), expected.plan) {
+			expected = shape{c.Owner, c.Parked()}
+			continue
+		}
+		if snapshot.Plan, err = unpackRequests(plan, expected.plan); err != nil || sess == nil || c.Owner != expected.owner {
+			return snapshot, nil, err
+		}
+		live, err := s.finishSession(ctx, sess)
+		return snapshot, live, err
 	}
-	snapshot := work.Snapshot{Conversation: &work.Conversation{ID: id}, Now: clock.Val().UTC()}
-	snapshot.Inbox = make([]work.Message, len(inbox.Val()))
-	for i, packed := range inbox.Val() {
-		if _, err := unpack(packed, &snapshot.Inbox[i]); err != nil {
+}
+
+func unpackSnapshot(id string, own record, inbox []string) (conversation.Snapshot, error) {
+	snapshot := conversation.Snapshot{
+		Conversation: &conversation.Conversation{ID: id, Version: own.version()},
+		Inbox:        make([]conversation.Message, len(inbox)),
+	}
+	for i, stored := range inbox {
+		if _, err := unpack(stored, &snapshot.Inbox[i]); err != nil {
 			return snapshot, err
 		}
 	}
-	snapshot.Version, err = unpackRecord(record, snapshot.Conversation)
-	return snapshot, err
+	if err := own.unpack(snapshot.Conversation); err != nil {
+		return snapshot, err
+	}
+	if own.inFormat1() {
+		upgradeConversation(&snapshot)
+	}
+	return snapshot, nil
 }
 
-// Forget deletes a finished conversation with its session, requests and lanes.
-// Its audit records stay.
-func (s *Store) Forget(ctx context.Context, l work.Lease, app string, c *work.Conversation) error {
-	sc := newScript(newToken())
-	sc.holds(l)
-	sc.expect(conversationKey(c.ID), "v", c.Version)
-	sc.do("DEL", conversationKey(c.ID))
-	sc.deleteSession(sessionID{app, c.Owner, c.ID})
-	lanes := []work.Lane{work.ThreadLane(c.ID)}
-	for _, id := range c.Requests {
-		sc.do("DEL", requestKey(id))
-		lanes = append(lanes, work.CardLane(id))
+// Peek reads a conversation and its inbox, without its plan or session.
+func (s *Store) Peek(ctx context.Context, id string) (conversation.Snapshot, error) {
+	var inbox *redis.StringSliceCmd
+	var own record
+	err := s.trip(ctx, true, func(p redis.Pipeliner) {
+		inbox = p.LRange(ctx, inboxKey(id), 0, -1)
+		own = readRecord(ctx, p, conversationKey(id))
+	})
+	if err != nil {
+		return conversation.Snapshot{}, err
 	}
-	for _, lane := range lanes {
-		sc.do("DEL", laneKey(lane))
-		sc.do("DEL", deliveryKey(lane))
-		sc.cancel(work.Lanes, string(lane))
-	}
+	return unpackSnapshot(id, own, inbox.Val())
+}
+
+// Forget is Commit with the deletion of a conversation, its session in app and its lane as part of it.
+func (s *Store) Forget(ctx context.Context, app string, own *conversation.Conversation, c *work.Commit) error {
+	sc := s.scriptFor(c)
+	sc.expect(conversationKey(own.ID), "v", own.Version)
+	sc.do("DEL", conversationKey(own.ID))
+	sc.deleteSession(sessionID{app, own.Owner, own.ID})
+	sc.deleteLane(lane.OfThread(own.ID))
+	s.shapes.Remove(own.ID)
 	return s.run(ctx, sc)
 }
 
-const noticesAtOnce = 20
-
-// Outgoing reads what a lane has to send, past the barrier: Slack must not be
-// told what a failover could undo.
-func (s *Store) Outgoing(ctx context.Context, lane work.Lane) (work.Outgoing, error) {
-	var items *redis.StringSliceCmd
-	var delivery, request *redis.SliceCmd
-	err := s.trip(ctx, true, func(p redis.Pipeliner) {
-		delivery = p.HMGet(ctx, deliveryKey(lane), "v", "b")
-		items = p.LRange(ctx, laneKey(lane), 0, noticesAtOnce-1)
-		if id, ok := lane.Request(); ok {
-			request = p.HMGet(ctx, requestKey(id), "v", "b")
-		}
-	})
+// Secrets returns the secrets that a conversation has met.
+func (s *Store) Secrets(ctx context.Context, id string) (mask.Mask, error) {
+	snapshot, err := s.Peek(ctx, id)
 	if err != nil {
-		return work.Outgoing{}, err
+		return mask.Mask{}, err
 	}
-	out := work.Outgoing{Delivery: &work.Delivery{Lane: lane}, More: len(items.Val()) == noticesAtOnce}
-	if out.Version, err = unpackRecord(delivery, out.Delivery); err == nil && request != nil {
-		out.Request, err = unpackRequest(request)
-	}
-	if err != nil {
-		return out, err
-	}
-	out.Notices = make([]work.Notice, len(items.Val()))
-	for i, item := range items.Val() {
-		if number, isRecord := strings.CutPrefix(item, "#"); isRecord {
-			seq, _ := strconv.ParseInt(number, 10, 64)
-			out.Notices[i].Kind = work.Recorded
-			out.Notices[i].Record, err = s.record(ctx, seq)
-		} else {
-			_, err = unpack(item, &out.Notices[i])
-		}
-		if err != nil {
-			return out, err
-		}
-	}
-	return out, nil
-}
-
-// Roots returns the message that each lane's replies go under; a zero Place if it is not posted yet.
-func (s *Store) Roots(ctx context.Context, lanes ...work.Lane) ([]work.Place, error) {
-	replies := make([]*redis.SliceCmd, len(lanes))
-	err := s.trip(ctx, false, func(p redis.Pipeliner) {
-		for i, lane := range lanes {
-			replies[i] = p.HMGet(ctx, deliveryKey(lane), "v", "b")
-		}
-	})
-	roots := make([]work.Place, len(lanes))
-	for i := 0; i < len(lanes) && err == nil; i++ {
-		var d work.Delivery
-		_, err = unpackRecord(replies[i], &d)
-		roots[i] = d.Root
-	}
-	return roots, err
+	return snapshot.Conversation.Mask, nil
 }

@@ -56,12 +56,16 @@ func (s *Store) CheckDurable(ctx context.Context) error {
 // Stats counts what waits. Its cost does not depend on how much does.
 func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 	var pending, undelivered *redis.IntCmd
-	var oldest, conversation, timer *redis.ZSliceCmd
+	var oldest, turn, timer *redis.ZSliceCmd
 	var clock *redis.TimeCmd
+	failing := map[work.Queue]*redis.IntCmd{}
 	err := s.trip(ctx, false, func(p redis.Pipeliner) {
 		first := func(key string) *redis.ZSliceCmd { return p.ZRangeWithScores(ctx, key, 0, 0) }
-		pending, undelivered = p.ZCard(ctx, pendingKey), p.ZCard(ctx, queueKeys(work.Lanes)[0])
-		oldest, conversation, timer = first(pendingKey), first(queueKeys(work.Conversations)[0]), first(queueKeys(work.Timers)[0])
+		pending, undelivered = p.ZCard(ctx, pendingKey), p.ZCard(ctx, dueKey(work.Lanes))
+		oldest, turn, timer = first(pendingKey), first(dueKey(work.Conversations)), first(dueKey(work.Timers))
+		for _, q := range work.Queues {
+			failing[q] = p.HLen(ctx, failingKey(q))
+		}
 		clock = p.Time(ctx)
 	})
 	if err != nil {
@@ -73,8 +77,13 @@ func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 		}
 		return max(clock.Val().Sub(at(int64(first.Val()[0].Score))), 0)
 	}
-	return work.Stats{
+	stats := work.Stats{
+		Failing: map[work.Queue]int64{},
 		Pending: pending.Val(), Undelivered: undelivered.Val(), OldestAge: age(oldest, time.UnixMicro),
-		Lag: max(age(conversation, time.UnixMilli), age(timer, time.UnixMilli)),
-	}, nil
+		Lag: max(age(turn, time.UnixMilli), age(timer, time.UnixMilli)),
+	}
+	for q, count := range failing {
+		stats.Failing[q] = count.Val()
+	}
+	return stats, nil
 }

@@ -38,6 +38,11 @@ func (h history) leadsTo(tail []string) bool {
 	return len(h.events) == 0 || len(tail) > 0 && strings.HasPrefix(tail[0], h.stamp)
 }
 
+// with returns h and one more event, whose JSON has a given size.
+func (h history) with(event *session.Event, stamp string, size int) history {
+	return history{append(h.events, event), stamp, h.size + size + eventOverhead}
+}
+
 func (h history) extend(tail []string) (history, error) {
 	if len(h.events) > 0 {
 		tail = tail[1:]
@@ -48,7 +53,7 @@ func (h history) extend(tail []string) (history, error) {
 		if err != nil {
 			return h, err
 		}
-		h = history{append(h.events, event), strings.Clone(stored[:split]), h.size + size + eventOverhead}
+		h = h.with(event, strings.Clone(stored[:split]), size)
 	}
 	h.events = slices.Clip(h.events)
 	return h, nil
@@ -78,7 +83,9 @@ func (c *historyCache) drop(name sessionID) { c.put(name, history{}) }
 func (c *historyCache) put(name sessionID, h history) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.entries.Remove(name); len(h.events) < worthCaching || h.size > historyBudget {
+	h.events = slices.Clip(h.events) // whoever extends it must not write where another does
+	c.entries.Remove(name)
+	if len(h.events) < worthCaching || h.size > historyBudget {
 		return
 	}
 	c.entries.Add(name, h)

@@ -3,6 +3,7 @@ package store
 import (
 	"net/url"
 
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -12,24 +13,30 @@ const prefix = "{mastbot}:"
 const (
 	formatKey   = prefix + "format"
 	barrierKey  = prefix + "barrier"
-	commitsKey  = prefix + "commits"   // recent commit tokens, by time
+	changesKey  = prefix + "changes"   // stream of the IDs of recently saved requests
 	auditKey    = prefix + "audit"     // stream; an entry's ID is its number
 	auditSeqKey = prefix + "audit-seq" // the last number
 	openKey     = prefix + "open"      // requests that have not ended, by age
 	pendingKey  = prefix + "pending"   // requests that await a verdict, by age
 )
 
+func commitKey(token string) string    { return prefix + "commit:" + token }
 func requestKey(id string) string      { return prefix + "request:" + id }
 func awaitingKey(role string) string   { return prefix + "awaiting:" + role }
 func conversationKey(id string) string { return prefix + "conversation:" + id }
 func inboxKey(id string) string        { return prefix + "inbox:" + id }
-func deliveryKey(l work.Lane) string   { return prefix + "delivery:" + string(l) }
-func laneKey(l work.Lane) string       { return prefix + "lane:" + string(l) }
+func deliveryKey(l lane.Lane) string   { return prefix + "delivery:" + string(l) }
+func laneKey(l lane.Lane) string       { return prefix + "lane:" + string(l) }
 func markKey(name string) string       { return prefix + "mark:" + name }
 
-// queueKeys lists a queue's due times, holders and bell.
+func dueKey(q work.Queue) string     { return prefix + "due:" + string(q) }
+func holdersKey(q work.Queue) string { return prefix + "held:" + string(q) }
+func bellKey(q work.Queue) string    { return prefix + "bell:" + string(q) }
+func failingKey(q work.Queue) string { return prefix + "failing:" + string(q) }
+
+// queueKeys lists a queue's keys in the order that the scripts expect.
 func queueKeys(q work.Queue) []string {
-	return []string{prefix + "due:" + string(q), prefix + "held:" + string(q), prefix + "bell:" + string(q)}
+	return []string{dueKey(q), holdersKey(q), bellKey(q), failingKey(q)}
 }
 
 // jobKey is the record that a job is about.
@@ -40,7 +47,7 @@ func jobKey(l work.Lease) string {
 	case work.Timers:
 		return requestKey(l.Job)
 	}
-	return deliveryKey(work.Lane(l.Job))
+	return deliveryKey(lane.Lane(l.Job))
 }
 
 type sessionID struct{ app, user, id string }

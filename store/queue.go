@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,14 +17,14 @@ const maxBlock = time.Second
 // LeaseLength is how long a job stays held without being renewed.
 func (s *Store) LeaseLength() time.Duration { return s.lease }
 
-// Take implements work.Source.
+// Take implements queue.Source.
 func (s *Store) Take(ctx context.Context, q work.Queue, limit int, wait time.Duration) ([]work.Lease, time.Duration, error) {
-	keys, token := queueKeys(q), newToken()
+	keys, token := queueKeys(q), work.NewToken()
 	var reply *redis.Cmd
 	err := s.evaluate(ctx, takeScript, func() error {
 		return s.trip(ctx, false, func(p redis.Pipeliner) {
 			if wait > 0 {
-				p.Do(ctx, "blpop", keys[2], max(min(wait, maxBlock), 10*time.Millisecond).Seconds())
+				p.Do(ctx, "blpop", bellKey(q), max(min(wait, maxBlock), 10*time.Millisecond).Seconds())
 			}
 			reply = takeScript.EvalSha(ctx, p, keys, token, s.lease.Milliseconds(), limit)
 		})
@@ -35,9 +36,10 @@ func (s *Store) Take(ctx context.Context, q work.Queue, limit int, wait time.Dur
 	if err != nil {
 		return nil, 0, err
 	}
-	leases := make([]work.Lease, len(items)-1)
-	for i, job := range items[1:] {
-		leases[i] = work.Lease{Queue: q, Job: job, Token: token}
+	var leases []work.Lease
+	for pair := range slices.Chunk(items[1:], 2) {
+		failures, _ := strconv.Atoi(pair[1])
+		leases = append(leases, work.Lease{Queue: q, Job: pair[0], Token: token, Failures: failures})
 	}
 	next, err := strconv.ParseInt(items[0], 10, 64)
 	if next < 0 {
@@ -46,22 +48,18 @@ func (s *Store) Take(ctx context.Context, q work.Queue, limit int, wait time.Dur
 	return leases, time.Duration(next) * time.Millisecond, err
 }
 
-// Renew implements work.Source.
+// Renew implements queue.Source.
 func (s *Store) Renew(ctx context.Context, l work.Lease) error {
-	sc := newScript("")
+	sc := newScript(work.LabelLease, "")
 	sc.holds(l)
-	sc.step(&sc.writes, "renew", queueKeys(l.Queue), l.Job, s.lease.Milliseconds())
+	sc.onQueue("renew", l.Queue, l.Job, s.lease.Milliseconds())
 	return s.run(ctx, sc)
 }
 
-// Release implements work.Source.
-func (s *Store) Release(ctx context.Context, l work.Lease, r work.Rest) error {
-	rest := max(r.For+time.Millisecond-1, 0).Milliseconds()
-	if r.Done {
-		rest = -1
-	}
-	sc := newScript("")
+// Release implements queue.Source.
+func (s *Store) Release(ctx context.Context, l work.Lease, next work.Reschedule) error {
+	sc := newScript(work.LabelLease, "")
 	sc.holds(l)
-	sc.step(&sc.writes, "release", append(queueKeys(l.Queue), jobKey(l)), l.Job, rest, r.Seen)
+	sc.release(l, next)
 	return s.run(ctx, sc)
 }

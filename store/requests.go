@@ -18,38 +18,66 @@ import (
 // Requests reads requests and the store's clock, past the barrier: what it
 // returns survives a failover. A request that does not exist is ErrNotFound.
 func (s *Store) Requests(ctx context.Context, ids ...string) ([]*approval.Request, time.Time, error) {
-	requests, now, err := s.readRequests(ctx, true, ids)
-	if i := slices.Index(requests, nil); i >= 0 {
-		return nil, now, fmt.Errorf("request %s: %w", ids[i], ErrNotFound)
-	}
-	return requests, now, err
-}
-
-func (s *Store) readRequests(ctx context.Context, barrier bool, ids []string) ([]*approval.Request, time.Time, error) {
-	replies := make([]*redis.SliceCmd, len(ids))
+	var records []record
 	var clock *redis.TimeCmd
-	err := s.trip(ctx, barrier, func(p redis.Pipeliner) {
-		for i, id := range ids {
-			replies[i] = p.HMGet(ctx, requestKey(id), "v", "b")
-		}
+	err := s.trip(ctx, true, func(p redis.Pipeliner) {
+		records = readRequests(ctx, p, ids)
 		clock = p.Time(ctx)
 	})
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	requests := make([]*approval.Request, len(ids))
-	for i, reply := range replies {
-		if requests[i], err = unpackRequest(reply); err != nil {
-			return nil, time.Time{}, err
-		}
-	}
-	return requests, clock.Val().UTC(), nil
+	requests, err := unpackRequests(records, ids)
+	return requests, clock.Val().UTC(), err
 }
 
-func unpackRequest(reply *redis.SliceCmd) (r *approval.Request, err error) {
-	r = new(approval.Request)
-	if r.Version, err = unpackRecord(reply, r); r.Version == "" || err != nil {
+// Plan is Requests for every step of the plan that one request belongs to.
+func (s *Store) Plan(ctx context.Context, id string) (approval.Plan, time.Time, error) {
+	own, now, err := s.Requests(ctx, id)
+	if err != nil || len(own[0].Steps) == 1 {
+		return own, now, err
+	}
+	return s.Requests(ctx, own[0].PlanIDs()...)
+}
+
+// Card returns the masked view of the card that a request is on.
+func (s *Store) Card(ctx context.Context, request string) (*approval.Card, error) {
+	plan, _, err := s.Plan(ctx, request)
+	if err != nil {
 		return nil, err
+	}
+	return plan.Card(plan.Find(request).Card()), nil
+}
+
+func readRequests(ctx context.Context, p redis.Pipeliner, ids []string) []record {
+	records := make([]record, len(ids))
+	for i, id := range ids {
+		records[i] = readRecord(ctx, p, requestKey(id))
+	}
+	return records
+}
+
+func unpackRequests(records []record, ids []string) (requests []*approval.Request, _ error) {
+	for i, stored := range records {
+		r, err := unpackRequest(stored, ids[i])
+		if err != nil {
+			return nil, err
+		}
+		requests = append(requests, r)
+	}
+	return requests, nil
+}
+
+func unpackRequest(stored record, id string) (*approval.Request, error) {
+	r := &approval.Request{Version: stored.version()}
+	if r.Version == "" {
+		return nil, fmt.Errorf("request %s: %w", id, ErrNotFound)
+	}
+	if err := stored.unpack(r); err != nil {
+		return nil, fmt.Errorf("request %s: %w", id, err)
+	}
+	if stored.inFormat1() {
+		upgradeRequest(r)
 	}
 	return r, nil
 }
@@ -71,6 +99,7 @@ func (s *Store) Awaiting(ctx context.Context, roles []string) iter.Seq2[*approva
 const pageSize = 25
 
 // listed merges indexes a page at a time, so that its cost does not depend on their size.
+// It goes on after the error for a request that is work.ErrUnreadable.
 func (s *Store) listed(ctx context.Context, keys []string) iter.Seq2[*approval.Request, error] {
 	return func(yield func(*approval.Request, error) bool) {
 		var last redis.Z
@@ -85,18 +114,18 @@ func (s *Store) listed(ctx context.Context, keys []string) iter.Seq2[*approval.R
 					ids, last, seen[id] = append(ids, id), entry, true
 				}
 			}
-			var requests []*approval.Request
+			var records []record
 			if err == nil && len(ids) > 0 {
-				requests, _, err = s.readRequests(ctx, false, ids)
+				err = s.trip(ctx, false, func(p redis.Pipeliner) { records = readRequests(ctx, p, ids) })
 			}
 			if err != nil {
 				yield(nil, err)
 			}
-			if len(requests) == 0 {
+			if err != nil || len(ids) == 0 {
 				return
 			}
-			for _, r := range requests {
-				if r != nil && !yield(r, nil) {
+			for i, stored := range records {
+				if stored.version() != "" && !yield(unpackRequest(stored, ids[i])) {
 					return
 				}
 			}
@@ -130,11 +159,9 @@ func (s *Store) page(ctx context.Context, keys []string, from float64, limit int
 
 // Mark reads a mark, past the barrier. Its Version is "" if there is none.
 func (s *Store) Mark(ctx context.Context, name string) (*work.Mark, error) {
-	var reply *redis.SliceCmd
-	if err := s.trip(ctx, true, func(p redis.Pipeliner) { reply = p.HMGet(ctx, markKey(name), "v", "b") }); err != nil {
+	var stored record
+	if err := s.trip(ctx, true, func(p redis.Pipeliner) { stored = readRecord(ctx, p, markKey(name)) }); err != nil {
 		return nil, err
 	}
-	version, _ := reply.Val()[0].(string)
-	value, _ := reply.Val()[1].(string)
-	return &work.Mark{Name: name, Version: version, Value: []byte(value)}, nil
+	return &work.Mark{Name: name, Version: stored.version(), Value: []byte(stored.body())}, nil
 }

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -24,17 +26,25 @@ var (
 
 // script builds one call of commit.lua.
 type script struct {
-	token          string
+	label          work.Label
+	token          string // "" if sending it twice is harmless
 	deadline       time.Time
 	barrier        bool
 	keys           []string
 	checks, writes []any
+	queues         map[work.Queue]int // where each queue's keys begin
+	woken          map[job]bool
 	saved          []func() // run once the commit is known to stand
 	err            error
 }
 
-func newScript(token string) *script {
-	return &script{token: token, keys: []string{commitsKey, barrierKey}}
+type job struct {
+	queue work.Queue
+	name  string
+}
+
+func newScript(label work.Label, token string) *script {
+	return &script{label: label, token: token, keys: []string{commitKey(token)}, queues: map[work.Queue]int{}, woken: map[job]bool{}}
 }
 
 func (sc *script) step(list *[]any, name string, keys []string, args ...any) {
@@ -46,16 +56,35 @@ func (sc *script) expect(key, field, value string) {
 	sc.step(&sc.checks, "expect", []string{key}, field, value)
 }
 
-func (sc *script) holds(l work.Lease) { sc.expect(queueKeys(l.Queue)[1], l.Job, l.Token) }
+func (sc *script) holds(l work.Lease) { sc.expect(holdersKey(l.Queue), l.Job, l.Token) }
 
 func (sc *script) do(command, key string, args ...any) {
 	sc.step(&sc.writes, command, []string{key}, args...)
 }
 
-func (sc *script) pack(value any) []byte {
-	packed, err := pack(value)
+// pack encodes a value for storing. One that cannot be fails the whole commit.
+func (sc *script) pack(value any) []byte { return sc.compress(sc.marshal(value)) }
+
+func (sc *script) marshal(value any) []byte {
+	text, err := marshal(value)
 	sc.err = cmp.Or(sc.err, err)
-	return packed
+	return text
+}
+
+func (sc *script) compress(text []byte) []byte {
+	stored, err := compress(text)
+	sc.err = cmp.Or(sc.err, err)
+	return stored
+}
+
+// marshalAndCheck is marshal for a value of a user's own making, which can hold
+// what encodes but does not decode. It decodes the JSON into decoded.
+func (sc *script) marshalAndCheck(value, decoded any) []byte {
+	text := sc.marshal(value)
+	if sc.err == nil {
+		sc.err = json.Unmarshal(text, decoded)
+	}
+	return text
 }
 
 // save replaces a record that still has *version.
@@ -65,12 +94,43 @@ func (sc *script) save(key string, version *string, body []byte) {
 	sc.saved = append(sc.saved, func() { *version = sc.token })
 }
 
-// wake makes a job due no later than at; the zero time means now.
-func (sc *script) wake(q work.Queue, job string, at time.Time) {
-	sc.step(&sc.writes, "wake", queueKeys(q), job, millis(at))
+// onQueue adds a step that takes a queue's keys.
+func (sc *script) onQueue(name string, q work.Queue, args ...any) {
+	if sc.queues[q] == 0 {
+		sc.queues[q] = len(sc.keys) + 1
+		sc.keys = append(sc.keys, queueKeys(q)...)
+	}
+	sc.writes = append(append(sc.writes, name, sc.queues[q], len(args)), args...)
 }
 
-func (sc *script) cancel(q work.Queue, job string) { sc.step(&sc.writes, "cancel", queueKeys(q), job) }
+// wake makes a job due now.
+func (sc *script) wake(q work.Queue, name string) {
+	if !sc.woken[job{q, name}] {
+		sc.woken[job{q, name}] = true
+		sc.onQueue("wake", q, name, 0)
+	}
+}
+
+// wakeAt makes a job due no later than at.
+func (sc *script) wakeAt(q work.Queue, name string, at time.Time) {
+	sc.onQueue("wake", q, name, millis(at))
+}
+
+// release ends a lease. It must be the commit's last step on that job.
+func (sc *script) release(l work.Lease, next work.Reschedule) {
+	rest := max(next.After+time.Millisecond-1, 0).Milliseconds()
+	if next.Done {
+		rest = -1
+	}
+	if next.Failed {
+		sc.do("HSET", failingKey(l.Queue), l.Job, l.Failures+1)
+	} else if l.Failures > 0 {
+		sc.do("HDEL", failingKey(l.Queue), l.Job)
+	}
+	sc.step(&sc.writes, "release", append(queueKeys(l.Queue), jobKey(l)), l.Job, rest, next.Seen)
+}
+
+func (sc *script) cancel(q work.Queue, name string) { sc.onQueue("cancel", q, name) }
 
 // millis rounds up, so that what is due at t never fires before it.
 func millis(t time.Time) int64 {
@@ -84,8 +144,11 @@ func (s *Store) run(ctx context.Context, sc *script) error {
 	if sc.err != nil {
 		return fmt.Errorf("%w: %w", work.ErrUnstorable, sc.err)
 	}
-	args := append([]any{sc.token, millis(sc.deadline)}, sc.checks...)
-	args = append(append(args, "checked", 1, 0), sc.writes...)
+	if sc.token != "" && !s.stamped.Load() { // from its first write on, the data is no longer for older releases
+		sc.step(&sc.writes, "raise", []string{formatKey}, Format)
+		sc.saved = append(sc.saved, func() { s.stamped.Store(true) })
+	}
+	args := slices.Concat([]any{string(sc.label), sc.token != "", millis(sc.deadline)}, sc.checks, []any{"checked", 1, 0}, sc.writes)
 	var reply *redis.Cmd
 	err := s.evaluate(ctx, commitScript, func() error {
 		return s.trip(ctx, sc.barrier, func(p redis.Pipeliner) { reply = commitScript.EvalSha(ctx, p, sc.keys, args...) })
@@ -98,6 +161,8 @@ func (s *Store) run(ctx context.Context, sc *script) error {
 		return work.ErrStale
 	case "late":
 		return work.ErrLate
+	case "backlog":
+		return work.ErrBacklog
 	}
 	if err == nil {
 		for _, f := range sc.saved {

@@ -16,8 +16,9 @@ import (
 type liveSession struct {
 	name sessionID
 
-	saving  sync.Mutex // held through a commit; guards version
+	saving  sync.Mutex // held through a commit; guards version and stored
 	version string
+	stored  history // the events that are in Redis
 
 	mu      sync.RWMutex
 	events  []*session.Event

@@ -1,8 +1,10 @@
 package store_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +17,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/conversation"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/store"
@@ -125,7 +128,9 @@ func TestTheCacheFollowsAnotherReplicasWrites(t *testing.T) {
 }
 
 func request(id string, created time.Time, roles ...string) *approval.Request {
-	r := &approval.Request{ID: id, Conversation: "c", State: approval.Pending, Created: created, Deadline: created.Add(time.Hour)}
+	r := &approval.Request{Summary: approval.Summary{
+		ID: id, Steps: []approval.Step{{Request: id, Card: id}}, State: approval.Pending, Created: created, Deadline: created.Add(time.Hour),
+	}}
 	for _, role := range roles {
 		r.Wanted = append(r.Wanted, approval.Seat{Role: role, Count: 1})
 	}
@@ -153,7 +158,7 @@ func TestACommitAppliesWholeOrNotAtAllAndOnce(t *testing.T) {
 			}
 		}
 		records := 0
-		for range s.Audit(ctx) {
+		for range s.Audit(ctx, 0) {
 			records++
 		}
 		if _, _, err := s.Requests(ctx, "other"); records != 1 || !errors.Is(err, store.ErrNotFound) {
@@ -165,7 +170,7 @@ func TestACommitAppliesWholeOrNotAtAllAndOnce(t *testing.T) {
 func TestAJobHasOneHolderAndMissesNoWake(t *testing.T) {
 	onBoth(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
 		s, ctx := open(t, start(t)), t.Context()
-		wake := func() { must(0, s.Commit(ctx, &work.Commit{Messages: []work.Message{{Conversation: "c"}}})) }
+		wake := func() { must(0, s.Commit(ctx, &work.Commit{Messages: []conversation.Message{{Conversation: "c"}}})) }
 		take := func(want int) []work.Lease {
 			t.Helper()
 			leases, _, err := s.Take(ctx, work.Conversations, 10, 0)
@@ -178,19 +183,19 @@ func TestAJobHasOneHolderAndMissesNoWake(t *testing.T) {
 		held := take(1)[0]
 		wake()
 		take(0)
-		must(0, s.Release(ctx, held, work.Rest{Done: true}))
+		must(0, s.Release(ctx, held, work.Reschedule{Done: true}))
 		held = take(1)[0]
-		must(0, s.Release(ctx, held, work.Rest{Done: true, Seen: "a version that a failover lost"}))
+		must(0, s.Release(ctx, held, work.Reschedule{Done: true, Seen: "a version that a failover lost"}))
 		dead := take(1)[0]
 
 		var heirs []work.Lease
 		for wait := time.Duration(0); len(heirs) == 0; {
 			heirs, wait, _ = s.Take(ctx, work.Conversations, 10, wait)
 		}
-		if !errors.Is(s.Renew(ctx, dead), work.ErrStale) || !errors.Is(s.Release(ctx, dead, work.Rest{Done: true}), work.ErrStale) {
+		if !errors.Is(s.Renew(ctx, dead), work.ErrStale) || !errors.Is(s.Release(ctx, dead, work.Reschedule{Done: true}), work.ErrStale) {
 			t.Fatal("a lease that ran out still counts")
 		}
-		must(0, s.Release(ctx, heirs[0], work.Rest{Done: true}))
+		must(0, s.Release(ctx, heirs[0], work.Reschedule{Done: true}))
 		take(0)
 	})
 }
@@ -208,7 +213,7 @@ func TestListsAreOldestFirstAcrossRolesAndTies(t *testing.T) {
 			}
 		}
 		must(0, s.Commit(t.Context(), c))
-		c.Requests[0].End(began, approval.Ending{State: approval.Rejected})
+		c.Requests[0].State = approval.Rejected
 		must(0, s.Commit(t.Context(), &work.Commit{Requests: c.Requests[:1]}))
 		var got []string
 		for r, err := range s.Awaiting(t.Context(), []string{"a", "b"}) {
@@ -223,12 +228,12 @@ func TestListsAreOldestFirstAcrossRolesAndTies(t *testing.T) {
 func TestANewerFormatIsRefused(t *testing.T) {
 	server := redistest.Real(t)
 	s := open(t, server)
-	server.Client.HSet(t.Context(), "{mastbot}:request:r", "v", "x", "b", "\x02rest")
-	server.Client.Set(t.Context(), "{mastbot}:format", 2, 0)
+	server.Client.HSet(t.Context(), "{mastbot}:request:r", "v", "x", "b", "\x03rest")
+	server.Client.Set(t.Context(), "{mastbot}:format", 3, 0)
 	_, _, recordErr := s.Requests(t.Context(), "r")
 	_, openErr := store.Open(t.Context(), store.Options{URL: server.URL})
 	for _, err := range []error{recordErr, openErr} {
-		if err == nil || !strings.Contains(err.Error(), "has format 2") || !strings.Contains(err.Error(), "upgrade mastbot") {
+		if err == nil || !strings.Contains(err.Error(), "has format 3") || !strings.Contains(err.Error(), "upgrade mastbot") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -243,4 +248,54 @@ func TestNoURLErrorQuotesThePassword(t *testing.T) {
 			t.Errorf("%s: %v", url, err)
 		}
 	}
+}
+
+func TestOnlyAWriteStampsTheFormat(t *testing.T) {
+	server := redistest.Real(t)
+	server.Client.Set(t.Context(), "{mastbot}:format", 1, 0)
+	s := open(t, server)
+	must(s.Stats(t.Context()))
+	before := server.Client.Get(t.Context(), "{mastbot}:format").Val()
+	create(t, s)
+	if after := server.Client.Get(t.Context(), "{mastbot}:format").Val(); before != "1" || after != "2" {
+		t.Fatalf("the format was %s after a read, and %s after a write", before, after)
+	}
+}
+
+func TestWhatCannotBeReadBackIsNotStored(t *testing.T) {
+	var deep any
+	for range 10_001 {
+		deep = []any{deep}
+	}
+	for name, value := range map[string]any{"deep": deep, "huge number": json.Number("1e999"), "not JSON": math.NaN()} {
+		s := open(t, redistest.Any(t))
+		inState, inEvent := event("x"), event("x")
+		inState.Actions.StateDelta = map[string]any{"key": value}
+		inEvent.Content.Parts[0] = genai.NewPartFromFunctionResponse("tool", map[string]any{"key": value})
+		create(t, s, "kept")
+		for _, e := range []*session.Event{inState, inEvent} {
+			if err := s.AppendEvent(t.Context(), get(t, s), e); !errors.Is(err, work.ErrUnstorable) || texts(get(t, s)) != "kept" {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+	}
+	record := work.Audit{Record: approval.Record{Result: approval.Args{"key": deep}}}
+	if err := open(t, redistest.Any(t)).Commit(t.Context(), &work.Commit{Audit: []work.Audit{record}}); !errors.Is(err, work.ErrUnstorable) {
+		t.Errorf("a deep record: %v", err)
+	}
+}
+
+func TestAJobsFailuresAreCountedUntilItWorks(t *testing.T) {
+	onBoth(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
+		s, ctx := open(t, start(t)), t.Context()
+		must(0, s.Commit(ctx, &work.Commit{Messages: []conversation.Message{{Conversation: "c"}}}))
+		for i, failed := range []bool{true, true, false} {
+			leases, _, err := s.Take(ctx, work.Conversations, 1, 0)
+			must(0, err)
+			must(0, s.Release(ctx, leases[0], work.Reschedule{Failed: failed}))
+			if failing := must(s.Stats(ctx)).Failing[work.Conversations]; leases[0].Failures != i || (failing == 1) != failed {
+				t.Fatalf("try %d came with %d failures, and left %d failing", i, leases[0].Failures, failing)
+			}
+		}
+	})
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/plaintext"
-	"github.com/mastbot/mastbot/resume"
+	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/store"
 )
 
@@ -30,7 +30,7 @@ shows as open may have run. Stop every replica, restore, run this, then start th
 			if yes, _ := cmd.Flags().GetBool("yes"); !yes {
 				return errors.New("this ends every open request for good; stop every replica, then add --yes")
 			}
-			ids, err := resume.Abandon(cmd.Context(), s)
+			ids, err := requests.Abandon(cmd.Context(), s)
 			cmd.Printf("Open requests ended as unknown: %d\n", len(ids))
 			for _, id := range ids {
 				cmd.Println(id)
@@ -66,27 +66,41 @@ type requestView struct {
 	Result       approval.Args     `json:"result,omitzero"`
 }
 
-func viewOf(r *approval.Request) requestView {
+func viewOf(r *approval.View) requestView {
 	v := requestView{
-		ID: r.ID, State: r.State, Revision: r.Revision, Tool: r.Call.Tool, Digest: r.Digest(),
-		Args: r.Mask.Args(r.Call.Args), ProposedArgs: r.Mask.Args(r.Proposed), Requester: r.Requester, Purpose: r.Purpose,
+		ID: r.ID, State: r.State, Revision: r.Revision, Tool: r.Tool, Digest: r.Digest,
+		Args: r.Args, ProposedArgs: r.Proposed, Purpose: r.Purpose,
 		Rule: r.Terms.Rule, Channel: r.Terms.Channel, Votes: r.Votes, Needs: r.Awaited(), Preview: r.Preview, Created: r.Created, Deadline: r.Deadline,
 	}
-	if r.Ending != nil {
-		end := r.EndRecord()
-		v.EndedBy, v.Note, v.Reason, v.Result = end.Actor, end.Note, end.Reason, end.Result
+	if r.Requester != nil {
+		v.Requester = *r.Requester
+	}
+	if e := r.Ending; e != nil {
+		v.Note, v.Reason, v.Result = e.Note, e.Reason, e.Result
+		if len(e.By) > 0 {
+			v.EndedBy = e.By[len(e.By)-1]
+		}
 	}
 	return v
 }
 
 func listRequests(cmd *cobra.Command, _ []string, s *store.Store) error {
 	views := []requestView{}
+	var faults error
 	for r, err := range s.OpenRequests(cmd.Context()) {
 		if err != nil {
-			return err
+			faults = errors.Join(faults, err)
+			continue
 		}
-		views = append(views, viewOf(r))
+		views = append(views, viewOf(r.View()))
 	}
+	if len(views) == 0 && faults != nil {
+		return faults
+	}
+	return errors.Join(printRequests(cmd, views), faults)
+}
+
+func printRequests(cmd *cobra.Command, views []requestView) error {
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
 		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(views)))
 		return nil
@@ -105,13 +119,13 @@ func listRequests(cmd *cobra.Command, _ []string, s *store.Store) error {
 }
 
 func showRequest(cmd *cobra.Command, args []string, s *store.Store) error {
-	requests, _, err := s.Requests(cmd.Context(), args[0])
+	found, _, err := s.Requests(cmd.Context(), args[0])
 	if errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("%w; the ID is on its card and in `mastbot approvals list`, and old requests remain only in `mastbot audit export`", err)
 	} else if err != nil {
 		return err
 	}
-	v := viewOf(requests[0])
+	v := viewOf(found[0].View())
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
 		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(v)))
 		return nil

@@ -29,7 +29,7 @@ func auditCommand() *cobra.Command {
 			if err := errors.Join(parseTime(&filter.Since, "--since", since), parseTime(&filter.Until, "--until", until)); err != nil {
 				return err
 			}
-			return auditlog.Export(cmd.OutOrStdout(), s.Audit(cmd.Context()), filter, auditKey())
+			return auditlog.Export(cmd.Context(), cmd.OutOrStdout(), s, filter, auditKey())
 		}),
 	}
 	export.Flags().StringVar(&since, "since", "", "from this `TIME`: 2026-01-31 (UTC), 2026-01-31T09:00:00Z, or an age such as 7d")
@@ -76,6 +76,12 @@ func verifyExport(cmd *cobra.Command, args []string) error {
 	cmd.Printf("ok: exported %s, record count %d\n", trailer.Exported.Format(time.RFC3339), trailer.Count)
 	if trailer.Filter != (auditlog.Filter{}) {
 		cmd.Println("It holds only what matched this filter:", plaintext.SpellJSON(jsonval.Compact(trailer.Filter)))
+	}
+	if trailer.First > 1 {
+		cmd.Printf("The log began at record %d. Earlier ones had been trimmed or deleted: look for them in an earlier export.\n", trailer.First)
+	}
+	if trailer.Unreadable != nil {
+		cmd.Printf("Warning: %s could not be read from Redis, and the export only marks the place.\n", trailer.Unreadable)
 	}
 	if auditKey() == "" {
 		cmd.Println("MASTBOT_AUDIT_KEY is not set, so this detects only accidents: someone could have rewritten the whole chain.")

@@ -15,24 +15,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mastbot/mastbot/internal/alerts"
+	"github.com/mastbot/mastbot/internal/intake"
 	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/internal/work"
-	"github.com/mastbot/mastbot/resume"
 )
 
 const maxBodyBytes = 1 << 20
 
-// Intake opens conversations. A *resume.Service is one.
-type Intake interface {
-	StartTask(ctx context.Context, text, channel, key string) (string, error)
-	Task(ctx context.Context, id string) (resume.Task, error)
-	Alert(ctx context.Context, group string, firing bool, summary, prompt string) (string, error)
-}
-
 // Config sets up the Handler. With no Token, /v1 is not served.
 type Config struct {
 	Token   string
-	Intake  Intake
+	Intake  *intake.Intake
+	Alerts  alerts.Receiver
 	Slack   http.Handler
 	Metrics http.Handler
 	Ready   func(context.Context) error
@@ -132,4 +127,13 @@ func (c Config) startTask(r *http.Request, body []byte) (any, error) {
 
 func (c Config) task(r *http.Request, _ []byte) (any, error) {
 	return c.Intake.Task(r.Context(), r.PathValue("id"))
+}
+
+func (c Config) alert(r *http.Request, body []byte) (any, error) {
+	group, err := alerts.Parse(body)
+	if err != nil {
+		return nil, badRequest(err.Error())
+	}
+	id, err := c.Alerts.Receive(r.Context(), group)
+	return opened{id}, err
 }

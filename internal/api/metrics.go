@@ -77,13 +77,14 @@ var (
 	pending     = prometheus.NewDesc("mastbot_requests_pending", "Requests that await a verdict.", nil, nil)
 	oldest      = prometheus.NewDesc("mastbot_oldest_pending_seconds", "Age of the oldest of those.", nil, nil)
 	undelivered = prometheus.NewDesc("mastbot_slack_undelivered", "Cards and threads with messages that Slack has not taken.", nil, nil)
+	failing     = prometheus.NewDesc("mastbot_jobs_failing", "Jobs whose last try failed, and which wait to be tried again.", []string{"queue"}, nil)
 	lag         = prometheus.NewDesc("mastbot_queue_lag_seconds", "How long the most overdue conversation or timer has waited for a worker.", nil, nil)
 )
 
 type gauges struct{ Backlog }
 
 func (gauges) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{storeReady, pending, oldest, undelivered, lag} {
+	for _, desc := range []*prometheus.Desc{storeReady, pending, oldest, undelivered, lag, failing} {
 		out <- desc
 	}
 }
@@ -100,6 +101,9 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		set(oldest, stats.OldestAge.Seconds())
 		set(undelivered, float64(stats.Undelivered))
 		set(lag, stats.Lag.Seconds())
+		for queue, count := range stats.Failing {
+			out <- prometheus.MustNewConstMetric(failing, prometheus.GaugeValue, float64(count), string(queue))
+		}
 	}
 	if err == nil && g.Ready(ctx) == nil {
 		set(storeReady, 1)

@@ -8,6 +8,8 @@ package auditlog
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -16,7 +18,10 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -48,13 +53,54 @@ func (f Filter) selects(r approval.Record) bool {
 		(f.Person == "" || named(r.Actor) || slices.ContainsFunc(r.Approvers, named))
 }
 
+// Numbers is a list of ranges of record numbers, each with its first and its last.
+type Numbers [][2]int64
+
+// add appends a range, unless it is empty.
+func (n *Numbers) add(first, last int64) {
+	switch end := len(*n) - 1; {
+	case first > last:
+	case end >= 0 && (*n)[end][1]+1 == first:
+		(*n)[end][1] = last
+	default:
+		*n = append(*n, [2]int64{first, last})
+	}
+}
+
+// String gives the numbers as "record 3" or "records 3, 7 to 9".
+func (n Numbers) String() string {
+	var words []string
+	for _, span := range n {
+		if span[0] == span[1] {
+			words = append(words, fmt.Sprint(span[0]))
+		} else {
+			words = append(words, fmt.Sprint(span[0], " to ", span[1]))
+		}
+	}
+	if len(n) == 1 && n[0][0] == n[0][1] {
+		return "record " + words[0]
+	}
+	return "records " + plaintext.Clip(strings.Join(words, ", "), 200)
+}
+
+// Log is a store's audit log. A *store.Store is one.
+type Log interface {
+	LastAudit(ctx context.Context) (int64, error)
+	Audit(ctx context.Context, after int64) iter.Seq2[approval.Record, error]
+}
+
 // Trailer is an export's last line.
 type Trailer struct {
-	Format    int       `json:"format"`
-	Count     int64     `json:"count"`
-	Exported  time.Time `json:"exported"`
-	Filter    Filter    `json:"filter"`
-	Signature string    `json:"signature,omitempty"`
+	Format   int       `json:"format"`
+	Count    int64     `json:"count"`
+	Exported time.Time `json:"exported"`
+	Filter   Filter    `json:"filter"`
+	// First is the number of the oldest record that the store had. Those before it were trimmed.
+	First int64 `json:"first,omitempty"`
+	// Missing lists the numbers after First that the store lacked, and Unreadable those that it could not decode.
+	Missing    Numbers `json:"missing,omitempty"`
+	Unreadable Numbers `json:"unreadable,omitempty"`
+	Signature  string  `json:"signature,omitempty"`
 }
 
 func link(previous string, body []byte) string {
@@ -72,7 +118,11 @@ func sign(key, chain string) string {
 
 // Export writes the selected records, holding one at a time. An export that
 // fails midway has no last line, and so does not verify.
-func Export(w io.Writer, records iter.Seq2[approval.Record, error], filter Filter, key string) error {
+func Export(ctx context.Context, w io.Writer, log Log, filter Filter, key string) error {
+	last, err := log.LastAudit(ctx)
+	if err != nil {
+		return err
+	}
 	out, chain := bufio.NewWriter(w), ""
 	write := func(value any, key string) error {
 		body := plaintext.SpellJSON(jsonval.Compact(value))
@@ -86,14 +136,31 @@ func Export(w io.Writer, records iter.Seq2[approval.Record, error], filter Filte
 		return err
 	}
 	trailer := Trailer{Format: Format, Exported: time.Now().UTC(), Filter: filter}
-	for record, err := range records {
-		if err == nil && filter.selects(record) {
-			trailer.Count++
-			err = write(record, "")
-		}
+	var previous int64
+	for record, err := range log.Audit(ctx, 0) {
 		if err != nil {
 			return err
 		}
+		if previous == 0 {
+			trailer.First = record.Seq
+		} else {
+			trailer.Missing.add(previous+1, record.Seq-1)
+		}
+		previous = record.Seq
+		if record.Event == approval.EventUnreadable {
+			trailer.Unreadable.add(record.Seq, record.Seq)
+		} else if !filter.selects(record) {
+			continue
+		}
+		trailer.Count++
+		if err := write(record, ""); err != nil {
+			return err
+		}
+	}
+	if previous == 0 && last > 0 {
+		trailer.First = last + 1
+	} else {
+		trailer.Missing.add(previous+1, last)
 	}
 	return errors.Join(write(trailer, key), out.Flush())
 }
@@ -104,7 +171,9 @@ func Verify(r io.Reader, key string) (Trailer, error) {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLineBytes)
 	var trailer Trailer
-	chain, count := "", int64(0)
+	var chain string
+	var count, previous int64
+	var skipped Numbers
 	for number := 1; lines.Scan(); number++ {
 		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
 		if len(line) == 0 {
@@ -126,6 +195,13 @@ func Verify(r io.Reader, key string) (Trailer, error) {
 			return trailer, fmt.Errorf("the chain breaks at line %d: it was altered or moved, or a line before it was removed", number)
 		}
 		count++
+		if seq := seqOf(line); seq > 0 {
+			skipped.add(cmp.Or(previous, seq)+1, seq-1)
+			previous = seq
+		}
+	}
+	if trailer.Filter == (Filter{}) && trailer.Missing == nil { // an export need not list them
+		trailer.Missing = skipped
 	}
 	switch {
 	case lines.Err() != nil:
@@ -138,6 +214,18 @@ func Verify(r io.Reader, key string) (Trailer, error) {
 		return trailer, errors.New("the export is not signed: it was made without MASTBOT_AUDIT_KEY, or its signature was removed")
 	case key != "" && !hmac.Equal([]byte(trailer.Signature), []byte(sign(key, chain))):
 		return trailer, errors.New("the signature is wrong: the export was rewritten, or was signed with another MASTBOT_AUDIT_KEY")
+	case trailer.Missing != nil:
+		return trailer, fmt.Errorf("the log had been cut into when it was exported: missing from Redis was %s", trailer.Missing)
 	}
 	return trailer, nil
+}
+
+var leadingSeq = regexp.MustCompile(`^\{"seq":(\d+),`)
+
+// seqOf returns the number of the record on a line, or 0 if the line is no record.
+func seqOf(line []byte) (seq int64) {
+	if match := leadingSeq.FindSubmatch(line); match != nil {
+		seq, _ = strconv.ParseInt(string(match[1]), 10, 64)
+	}
+	return seq
 }

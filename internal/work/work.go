@@ -1,13 +1,14 @@
-// Package work is the vocabulary shared by the store and its two consumers,
-// resume and slackui: what is committed, what is queued, and how a queue is served.
+// Package work defines a commit: one atomic change to the store, with the jobs that follow from it.
 package work
 
 import (
+	"crypto/rand"
 	"errors"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/lane"
 )
 
 // What a commit or a read can answer, besides a lost connection.
@@ -16,49 +17,99 @@ var (
 	ErrStale = errors.New("changed meanwhile")
 	// ErrLate means that the commit's deadline had passed. Nothing was written.
 	ErrLate = errors.New("past the deadline")
+	// ErrBacklog means that a conversation holds too many messages to take another. Nothing was written.
+	ErrBacklog = errors.New("too many messages are held")
+	// ErrUnstorable means that a value in the commit could not be read back. Nothing was written.
+	ErrUnstorable = errors.New("cannot be stored")
 	// ErrUnconfirmed means that too few Redis replicas hold the data. A write may still stand.
 	ErrUnconfirmed = errors.New("not confirmed by enough Redis replicas")
-	// ErrUnstorable means that a value in the commit is not JSON. Nothing was written.
-	ErrUnstorable = errors.New("cannot be stored")
 	// ErrNotFound means that there is no such record.
 	ErrNotFound = errors.New("not found")
+	// ErrUnreadable means that one stored record cannot be decoded. Others may be fine.
+	ErrUnreadable = errors.New("a record in Redis cannot be read")
 )
+
+// NotWritten reports whether a commit's error means that it certainly did not take effect.
+func NotWritten(err error) bool {
+	return errors.Is(err, ErrStale) || errors.Is(err, ErrLate) || errors.Is(err, ErrBacklog) || errors.Is(err, ErrUnstorable)
+}
+
+// Label says what a commit is for. It travels with the commit, where MONITOR and the slow log show it.
+type Label string
+
+// The labels.
+const (
+	LabelMessage    Label = "message"    // a message, task or alert arrives
+	LabelCheckpoint Label = "checkpoint" // a conversation moves on
+	LabelVerdict    Label = "verdict"    // a person acts on a request
+	LabelRecheck    Label = "recheck"    // an approved request lapses before its claim
+	LabelClaim      Label = "claim"      // a call is about to run
+	LabelOutcome    Label = "outcome"    // a call has run
+	LabelTimer      Label = "timer"
+	LabelDelivery   Label = "delivery" // something was said, or is to be
+	LabelSession    Label = "session"  // the store is used as a plain session service
+	LabelOperator   Label = "operator" // a command changes the store
+	LabelLease      Label = "lease"    // only a lease is renewed or ended
+)
+
+// NewToken makes a version. A counter would not do: after a failover, one
+// number could stand for different states on different servers.
+func NewToken() string { return rand.Text()[:14] }
 
 // Commit is one atomic change: new state, its audit records, and the work that
 // follows. Each record in it must still have the version it was read with.
 type Commit struct {
-	// Token becomes the version of all that is saved. The store sets it on the first
-	// try, and recognises a Commit sent again as the same one.
+	Label Label
+	// Token becomes the version of all that is saved. If it is empty, the store sets it on
+	// the first try. The store recognises a Commit that is sent again as the same one.
 	Token string
 	// Lease, if set, must still be held.
 	Lease *Lease
+	// Release, if set, ends the Lease.
+	Release *Reschedule
 	// Before, if set, must not have passed on the store's clock.
 	Before time.Time
 	// Barrier waits until every Redis replica holds the commit. Set it when an effect follows.
 	Barrier bool
 
-	// Requests are saved, and their cards, timers and conversation are woken.
+	// Requests are saved, and their cards, timers, runners and waiters are woken.
 	Requests []*approval.Request
-	// Attended leaves the Requests' conversation unwoken, for a commit by the worker that has it.
-	Attended bool
+	// SkipWake leaves the Requests' runner unwoken, for a commit that the runner makes itself.
+	SkipWake bool
 	// Unchanged requests are only checked.
-	Unchanged    []*approval.Request
-	Conversation *Conversation
+	Unchanged []*approval.Request
+	// Forgotten names requests to delete, along with their cards' lanes.
+	Forgotten []string
+
+	Conversation *conversation.Conversation
 	// Take removes the first message from the Conversation's inbox.
 	Take     bool
-	Messages []Message
-	Delivery *Delivery
-	// Sent removes the first notice from the Delivery's lane.
+	Messages []conversation.Message
+
+	Progress *lane.Progress
+	// Sent removes the first notice from the Progress's lane.
 	Sent    bool
-	Audit   []Audit
-	Notices []Notice
-	Marks   []*Mark
+	Notices []lane.Notice
+
+	Audit []Audit
+	Marks []*Mark
 }
 
-// Audit is a record for the log, and the lanes that report it in Slack.
+// Empty reports whether the commit has no request, record or notice.
+func (c *Commit) Empty() bool {
+	return len(c.Requests)+len(c.Forgotten)+len(c.Audit)+len(c.Notices) == 0
+}
+
+// Notify adds a notice for a lane.
+func (c *Commit) Notify(to lane.Lane, n lane.Notice) {
+	n.Lane = to
+	c.Notices = append(c.Notices, n)
+}
+
+// Audit is a record for the log, and the lanes that report it.
 type Audit struct {
 	approval.Record
-	Lanes []Lane
+	Lanes []lane.Lane
 }
 
 // Mark is a small value that expires: that an event was seen, or an edit awaiting confirmation.
@@ -69,29 +120,11 @@ type Mark struct {
 	Life    time.Duration // zero deletes it
 }
 
-// Click is a person acting on the revision of a request that they saw.
-type Click struct {
-	Request  string
-	Revision int
-	User     string // a Slack ID, as Slack authenticated it
-	Card     Place  // the card that was clicked, if it was one
-}
-
-// Draft is a checked edit that its author has yet to confirm.
-type Draft struct {
-	ID      string            `json:"id"`
-	Click   Click             `json:"click"`
-	Args    approval.Args     `json:"args"`
-	Mask    mask.Mask         `json:"mask"`
-	Preview *approval.Preview `json:"preview,omitempty"`
-	// Missing is how many more votes the edit would need.
-	Missing int `json:"missing"`
-}
-
 // Stats is what waits in the store.
 type Stats struct {
 	Pending     int64
 	OldestAge   time.Duration
-	Undelivered int64         // lanes with something to send
-	Lag         time.Duration // how long the most overdue conversation or timer has waited
+	Undelivered int64           // lanes with something to send
+	Lag         time.Duration   // how long the most overdue conversation or timer has waited
+	Failing     map[Queue]int64 // jobs whose last try failed
 }

@@ -26,6 +26,11 @@ groups:
         for: 5m
         labels: {severity: page}
         annotations: {summary: "Approved calls and messages are waiting for a worker."}
+      - alert: MastbotJobFailing
+        expr: max(mastbot_jobs_failing) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "A conversation, timer or delivery keeps failing. The log names it, under job failed."}
       - alert: MastbotRequestUnanswered
         expr: max(mastbot_oldest_pending_seconds) > 3600
         labels: {severity: ticket}

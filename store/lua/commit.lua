@@ -1,63 +1,74 @@
 -- commit applies a list of steps, all or none. It knows no rules: Go lists the checks, then the writes.
--- KEYS[1]: recent commit tokens. KEYS[2]: the barrier key. Steps name further keys by index.
--- ARGV: token ("" if a resend is harmless), deadline in ms (0 for none), then for each step:
--- its name, key index, argument count and arguments.
--- Replies "saved" (again for a resend), "stale" or "late".
-local token, deadline = ARGV[1], tonumber(ARGV[2])
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+-- KEYS[1]: the key by which this commit is recognised if it is sent again. Steps name further keys by index.
+-- ARGV: the commit's label, for whoever watches; 1 if it must be recognised, or 0 if a resend is harmless;
+-- its deadline in ms (0 for none); then for each step its name, key index, argument count and arguments.
+-- Replies "saved" (again for a resend), "stale", "late" or "backlog".
+local call = redis.call
+local recognised, deadline = ARGV[2] == '1', tonumber(ARGV[3])
+local function remember() call('SET', KEYS[1], '1', 'PX', '120000') end
 
-if token ~= '' and redis.call('ZSCORE', KEYS[1], token) then
-  redis.call('SET', KEYS[2], token) -- a resend writes too, so that WAIT covers it
+if recognised and call('EXISTS', KEYS[1]) == 1 then
+  remember() -- a resend writes too, so that WAIT covers it
   return 'saved'
 end
 
--- A queue is three keys in a row: jobs by due time, their holders, and a bell for idle workers.
+local millis
+local function now()
+  if not millis then
+    local clock = call('TIME')
+    millis = clock[1] * 1000 + math.floor(clock[2] / 1000)
+  end
+  return millis
+end
+
+-- A queue is four keys in a row: jobs by due time, their holders, a bell for idle workers, and counts of failures.
 local function schedule(k, job, at)
-  redis.call('ZADD', KEYS[k], string.format('%d', at), job)
-  if at < now + 2000 and redis.call('LLEN', KEYS[k + 2]) == 0 then redis.call('RPUSH', KEYS[k + 2], 1) end
+  call('ZADD', KEYS[k], string.format('%d', at), job)
+  if at < now() + 2000 and call('LLEN', KEYS[k + 2]) == 0 then call('RPUSH', KEYS[k + 2], '1') end
 end
 
 local seq = 0
-local i = 3
-while i <= #ARGV do
+local i, last = 4, #ARGV
+while i <= last do
   local step, k, count = ARGV[i], tonumber(ARGV[i + 1]), tonumber(ARGV[i + 2])
   local key, a, b, c = KEYS[k], ARGV[i + 3], ARGV[i + 4], ARGV[i + 5]
   if step == 'expect' then -- field a of the hash holds b
-    if (redis.call('HGET', key, a) or '') ~= b then return 'stale' end
+    if (call('HGET', key, a) or '') ~= b then return 'stale' end
+  elseif step == 'room' then -- the list is shorter than a
+    if call('LLEN', key) >= tonumber(a) then return 'backlog' end
   elseif step == 'checked' then -- the last check; only writes follow
-    if deadline > 0 and now >= deadline then return 'late' end
+    if deadline > 0 and now() >= deadline then return 'late' end
+  elseif step == 'raise' then -- the number is at least a
+    if (tonumber(call('GET', key)) or 0) < tonumber(a) then call('SET', key, a) end
   elseif step == 'audit' then -- append a under the next number, which the following key counts
-    seq = redis.call('INCR', KEYS[k + 1])
-    redis.call('XADD', key, string.format('%d-0', seq), 'r', a)
+    seq = call('INCR', KEYS[k + 1])
+    call('XADD', key, string.format('%d-0', seq), 'r', a)
   elseif step == 'report' then -- queue the record just appended
-    redis.call('RPUSH', key, string.format('#%d', seq))
+    call('RPUSH', key, string.format('#%d', seq))
   elseif step == 'wake' then -- job a is due by time b
-    local at = math.max(tonumber(b), now)
-    local due = redis.call('ZSCORE', key, a)
-    if redis.call('HEXISTS', KEYS[k + 1], a) == 1 then
-      redis.call('HSET', KEYS[k + 1], 'again ' .. a, 1)
-    elseif not due or tonumber(due) > at then
-      schedule(k, a, at)
+    if call('HEXISTS', KEYS[k + 1], a) == 1 then
+      call('HSET', KEYS[k + 1], 'again ' .. a, '1')
+    else
+      local at, due = math.max(tonumber(b), now()), call('ZSCORE', key, a)
+      if not due or tonumber(due) > at then schedule(k, a, at) end
     end
   elseif step == 'cancel' then -- job a has nothing left to do
-    if redis.call('HEXISTS', KEYS[k + 1], a) == 0 then redis.call('ZREM', key, a) end
+    if call('HEXISTS', KEYS[k + 1], a) == 0 then
+      call('ZREM', key, a)
+      call('HDEL', KEYS[k + 3], a)
+    end
   elseif step == 'renew' then -- job a is held for b ms more
-    redis.call('ZADD', key, string.format('%d', now + tonumber(b)), a)
-  elseif step == 'release' then -- job a rests b ms (for good if negative), if the fourth key still has version c
-    local woken = redis.call('HDEL', KEYS[k + 1], a, 'again ' .. a) == 2
+    call('ZADD', key, string.format('%d', now() + tonumber(b)), a)
+  elseif step == 'release' then -- job a rests b ms (for good if negative), if the fifth key still has version c
+    local woken = call('HDEL', KEYS[k + 1], a, 'again ' .. a) == 2
     local rest = tonumber(b)
-    if woken or (c ~= '' and redis.call('HGET', KEYS[k + 3], 'v') ~= c) then rest = 0 end
-    if rest < 0 then redis.call('ZREM', key, a) else schedule(k, a, now + rest) end
+    if woken or (c ~= '' and call('HGET', KEYS[k + 4], 'v') ~= c) then rest = 0 end
+    if rest < 0 then call('ZREM', key, a) else schedule(k, a, now() + rest) end
   else
-    redis.call(step, key, unpack(ARGV, i + 3, i + 2 + count))
+    call(step, key, unpack(ARGV, i + 3, i + 2 + count))
   end
   i = i + 3 + count
 end
 
-if token ~= '' then
-  redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, string.format('%d', now - 120000))
-  redis.call('ZADD', KEYS[1], string.format('%d', now), token)
-  redis.call('PEXPIRE', KEYS[1], 120000)
-end
+if recognised then remember() end
 return 'saved'

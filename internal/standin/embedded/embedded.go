@@ -9,7 +9,7 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/queue"
 )
 
 // Start serves on loopback, and returns the URL and a function that stops it.
@@ -22,7 +22,7 @@ func Start() (url string, stop func(), err error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
-		for work.Sleep(ctx, time.Second) {
+		for queue.Sleep(ctx, time.Second) {
 			server.FastForward(time.Second) // its keys do not expire by themselves
 		}
 	}()

@@ -6,25 +6,47 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
+
+	"github.com/mastbot/mastbot/internal/work"
 )
 
 // Command is one command on its way to Redis.
 type Command []string
 
-// IsCommit reports whether it is a commit that changes state, as opposed to a read or the upkeep of a lease.
-func (c Command) IsCommit() bool {
-	if len(c) < 5 || c[0] != "evalsha" || !strings.HasSuffix(c[3], ":commits") {
-		return false
+// Label is what a commit says it is for, and "" for any other command.
+func (c Command) Label() work.Label {
+	if len(c) < 5 || c[0] != "evalsha" || !strings.Contains(c[3], ":commit:") {
+		return ""
 	}
 	keys, _ := strconv.Atoi(c[2])
-	return c[3+keys] != ""
+	return work.Label(c[3+keys])
 }
 
-// Mentions reports whether one of its keys or arguments holds text.
-func (c Command) Mentions(text string) bool { return strings.Contains(strings.Join(c, " "), text) }
+// IsCommit reports whether it is a commit that changes state, as opposed to a read or the upkeep of a lease.
+func (c Command) IsCommit() bool { return c.Label() != "" && c.Label() != work.LabelLease }
+
+// Without returns a commit in which the checks of one kind, such as "expect", always pass.
+func (c Command) Without(check string) Command {
+	weakened := slices.Clone(c)
+	for i, word := range weakened {
+		if word == check {
+			weakened[i] = "checked"
+		}
+	}
+	return weakened
+}
+
+func (c Command) encode() []byte {
+	text := fmt.Appendf(nil, "*%d\r\n", len(c))
+	for _, word := range c {
+		text = fmt.Appendf(text, "$%d\r\n%s\r\n", len(word), word)
+	}
+	return text
+}
 
 // Verdict is what a Proxy does with a command.
 type Verdict struct {
@@ -32,6 +54,8 @@ type Verdict struct {
 	Drop bool
 	// LoseReply, if set, is called once Redis has answered, and the connection is closed in place of passing that on.
 	LoseReply func()
+	// Instead, if set, is passed on in place of the command.
+	Instead Command
 }
 
 // Proxy stands between a client and Redis, to lose commands and replies at chosen moments.
@@ -101,6 +125,9 @@ func (p *Proxy) relay(client net.Conn, address string) {
 		}
 		if verdict.Drop {
 			return
+		}
+		if verdict.Instead != nil {
+			raw = verdict.Instead.encode()
 		}
 		if _, err := server.Write(raw); err != nil {
 			return

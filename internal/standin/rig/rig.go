@@ -24,7 +24,11 @@ import (
 )
 
 // patience is how long a test waits for something that should happen.
-const patience = 90 * time.Second
+// MASTBOT_TEST_PATIENCE shortens it, so that a failing test fails sooner.
+var patience = func() time.Duration {
+	chosen, _ := time.ParseDuration(os.Getenv("MASTBOT_TEST_PATIENCE"))
+	return cmp.Or(chosen, 90*time.Second)
+}()
 
 // People and channels. Sam is a member who is listed nowhere.
 const (

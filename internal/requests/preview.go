@@ -1,8 +1,7 @@
-package resume
+package requests
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -15,6 +14,7 @@ import (
 )
 
 const (
+	previewTimeout    = 15 * time.Second
 	maxDiffLines      = 2000
 	maxPreviewDetails = 300
 )
@@ -56,24 +56,10 @@ func (s *Service) readForPreview(ctx context.Context, previewer *policy.Previewe
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	t, err := s.findTool(ctx, read)
-	if err != nil {
-		return nil, err
+	result, err := s.cfg.Reader.Read(ctx, read)
+	answered := ctx.Err() == nil && !errors.Is(err, approval.ErrOutcomeUnknown) && !errors.Is(err, approval.ErrNotStarted)
+	if err != nil && answered && previewer.Absent(err) {
+		return nil, nil
 	}
-	output, err := runDetached(ctx, s.cfg.Agent, t, read.Args)
-	if err != nil {
-		if ctx.Err() == nil && !errors.Is(err, approval.ErrOutcomeUnknown) && !errors.Is(err, approval.ErrNotStarted) && previewer.Absent(err) {
-			return nil, nil
-		}
-		return nil, err
-	}
-	var result any = output
-	if _, remote := t.(interface{ Server() string }); remote {
-		result = output["output"]
-	}
-	text := jsonval.Text(result)
-	if json.Unmarshal([]byte(text), &result) != nil {
-		return text, nil
-	}
-	return result, nil
+	return result, err
 }

@@ -1,4 +1,5 @@
-package work
+// Package queue serves leased jobs with a pool of workers.
+package queue
 
 import (
 	"context"
@@ -7,52 +8,28 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/mastbot/mastbot/internal/work"
 )
-
-// Queue is a set of jobs, each due at some time and held by one worker at a time.
-type Queue string
-
-// The queues, named for what their jobs are.
-const (
-	Conversations Queue = "conversations"
-	Timers        Queue = "timers" // of requests
-	Lanes         Queue = "lanes"
-)
-
-// Lease is a worker's hold on a job.
-type Lease struct {
-	Queue Queue
-	Job   string
-	Token string
-}
-
-// Rest says when a job is next due, unless something wakes it sooner.
-type Rest struct {
-	For  time.Duration
-	Done bool // not until it is woken
-	// Seen is the version of the job's record that this was decided on. If the
-	// store holds another, as after a failover, the job is due at once.
-	Seen string
-}
 
 // Source hands out jobs.
 type Source interface {
 	// Take leases up to limit due jobs, first waiting up to wait for one to be woken.
 	// It also returns how long it is until the next is due.
-	Take(ctx context.Context, q Queue, limit int, wait time.Duration) ([]Lease, time.Duration, error)
-	// Renew extends a lease, or returns ErrStale if it is lost.
-	Renew(ctx context.Context, l Lease) error
-	Release(ctx context.Context, l Lease, r Rest) error
+	Take(ctx context.Context, q work.Queue, limit int, wait time.Duration) ([]work.Lease, time.Duration, error)
+	// Renew extends a lease, or returns work.ErrStale if it is lost.
+	Renew(ctx context.Context, l work.Lease) error
+	Release(ctx context.Context, l work.Lease, r work.Reschedule) error
 	LeaseLength() time.Duration
 }
 
 // Handler does one job. Its context ends when the lease is lost or the pool stops.
-type Handler func(context.Context, Lease) (Rest, error)
+type Handler func(context.Context, work.Lease) (work.Reschedule, error)
 
 // Pool serves one queue.
 type Pool struct {
 	Source Source
-	Queue  Queue
+	Queue  work.Queue
 	Size   int // how many jobs run at once
 	Handle Handler
 	Log    *slog.Logger
@@ -61,7 +38,11 @@ type Pool struct {
 	active map[string]chan struct{}
 }
 
-const retryDelay = 500 * time.Millisecond
+// A failing job waits twice as long each time, from retryDelay up to longestDelay.
+const (
+	retryDelay   = 500 * time.Millisecond
+	longestDelay = time.Minute
+)
 
 // Run serves jobs until ctx ends, then waits for those that are running.
 func (p *Pool) Run(ctx context.Context) {
@@ -83,7 +64,8 @@ func (p *Pool) Run(ctx context.Context) {
 		} else if err == nil && failing {
 			p.Log.Info("taking work from Redis again", "queue", p.Queue)
 		}
-		if wait, failing = next, err != nil; failing {
+		wait, failing = next, err != nil
+		if failing {
 			Sleep(ctx, retryDelay)
 		}
 		for _, lease := range leases {
@@ -96,7 +78,7 @@ func (p *Pool) Run(ctx context.Context) {
 	}
 }
 
-func (p *Pool) serve(ctx context.Context, lease Lease) {
+func (p *Pool) serve(ctx context.Context, lease work.Lease) {
 	// The lease is kept through shutdown, for as long as the handler needs it.
 	held, release := context.WithCancel(context.WithoutCancel(ctx))
 	defer release()
@@ -105,28 +87,32 @@ func (p *Pool) serve(ctx context.Context, lease Lease) {
 	go p.renew(held, lease, lose)
 	defer p.exclude(lease.Job)()
 
-	rest, err := p.handle(ctx, lease)
+	next, err := p.handle(ctx, lease)
 	switch {
+	case err == nil && next.Committed:
+		return
 	case err == nil:
-	case errors.Is(err, ErrStale) || ctx.Err() != nil:
-		rest = Rest{}
+	case errors.Is(err, work.ErrStale) || ctx.Err() != nil:
+		next = work.Reschedule{}
+	case errors.Is(err, work.ErrUnconfirmed): // no fault of this job's, and over as soon as the replicas are back
+		next = work.Reschedule{After: retryDelay}
 	default:
-		p.Log.Warn("job failed; it will be retried", "queue", p.Queue, "job", lease.Job, "error", err)
-		rest = Rest{For: retryDelay}
+		next = work.Reschedule{After: min(retryDelay<<min(lease.Failures, 16), longestDelay), Failed: true}
+		p.Log.Warn("job failed; it will be retried", "queue", p.Queue, "job", lease.Job, "failures", lease.Failures+1, "in", next.After.String(), "error", err)
 	}
-	if err := p.Source.Release(held, lease, rest); err != nil && !errors.Is(err, ErrStale) {
+	if err := p.Source.Release(held, lease, next); err != nil && !errors.Is(err, work.ErrStale) {
 		p.Log.Warn("job stays leased until its lease runs out", "queue", p.Queue, "job", lease.Job, "error", err)
 	}
 }
 
-func (p *Pool) handle(ctx context.Context, lease Lease) (rest Rest, err error) {
+func (p *Pool) handle(ctx context.Context, lease work.Lease) (next work.Reschedule, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
 	if ctx.Err() != nil {
-		return Rest{}, ctx.Err()
+		return work.Reschedule{}, ctx.Err()
 	}
 	return p.Handle(ctx, lease)
 }
@@ -145,15 +131,16 @@ func (p *Pool) exclude(job string) (done func()) {
 	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if close(finished); p.active[job] == finished {
+		close(finished)
+		if p.active[job] == finished {
 			delete(p.active, job)
 		}
 	}
 }
 
-func (p *Pool) renew(ctx context.Context, lease Lease, lose func()) {
+func (p *Pool) renew(ctx context.Context, lease work.Lease, lose func()) {
 	for Sleep(ctx, p.Source.LeaseLength()/4) {
-		if errors.Is(p.Source.Renew(ctx, lease), ErrStale) {
+		if errors.Is(p.Source.Renew(ctx, lease), work.ErrStale) {
 			lose()
 			return
 		}

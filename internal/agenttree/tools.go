@@ -1,7 +1,8 @@
-package resume
+package agenttree
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -11,14 +12,14 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/agenttree"
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 // Tools lists the tools of an agent and of every agent below it.
 func Tools(ctx context.Context, root agent.Agent) ([]tool.Tool, error) {
 	var all []tool.Tool
-	for _, a := range agenttree.All(root) {
-		llm, ok := agenttree.Open(a)
+	for _, a := range All(root) {
+		llm, ok := Open(a)
 		if !ok {
 			continue
 		}
@@ -38,13 +39,38 @@ func Tools(ctx context.Context, root agent.Agent) ([]tool.Tool, error) {
 	return all, nil
 }
 
-type runnable interface {
+// Runnable is a tool that can be called.
+type Runnable interface {
 	Run(ctx agent.Context, args any) (map[string]any, error)
 }
 
+// Reader calls the read-only tools of an agent and its sub-agents, outside any turn.
+type Reader struct{ Root agent.Agent }
+
+// Read returns a tool's structured result, or else its text, parsed if that is JSON.
+func (r Reader) Read(ctx context.Context, call approval.Call) (any, error) {
+	t, err := r.findTool(ctx, call)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", approval.ErrNotStarted, err)
+	}
+	output, err := runDetached(ctx, r.Root, t, call.Args)
+	if err != nil {
+		return nil, err
+	}
+	var result any = output
+	if _, remote := t.(interface{ Server() string }); remote {
+		result = output["output"]
+	}
+	text := jsonval.Text(result)
+	if json.Unmarshal([]byte(text), &result) != nil {
+		return text, nil
+	}
+	return result, nil
+}
+
 // findTool looks among the calling agent's tools first, then among all.
-func (s *Service) findTool(ctx context.Context, call approval.Call) (runnable, error) {
-	for _, a := range []agent.Agent{s.cfg.Agent.FindAgent(call.Agent), s.cfg.Agent} {
+func (r Reader) findTool(ctx context.Context, call approval.Call) (Runnable, error) {
+	for _, a := range []agent.Agent{r.Root.FindAgent(call.Agent), r.Root} {
 		if a == nil {
 			continue
 		}
@@ -53,7 +79,7 @@ func (s *Service) findTool(ctx context.Context, call approval.Call) (runnable, e
 			return nil, err
 		}
 		if i := slices.IndexFunc(tools, func(t tool.Tool) bool { return t.Name() == call.Tool }); i >= 0 {
-			if t, ok := tools[i].(runnable); ok {
+			if t, ok := tools[i].(Runnable); ok {
 				return t, nil
 			}
 		}
@@ -62,7 +88,7 @@ func (s *Service) findTool(ctx context.Context, call approval.Call) (runnable, e
 }
 
 // runDetached calls a read-only tool outside any turn, and waits no longer than ctx allows.
-func runDetached(ctx context.Context, a agent.Agent, t runnable, args approval.Args) (approval.Args, error) {
+func runDetached(ctx context.Context, a agent.Agent, t Runnable, args approval.Args) (approval.Args, error) {
 	toolCtx, err := detach(ctx, a)
 	if err != nil {
 		return nil, err
@@ -89,7 +115,7 @@ func runDetached(ctx context.Context, a agent.Agent, t runnable, args approval.A
 
 // detach makes a tool context with an empty session that nothing keeps.
 func detach(ctx context.Context, a agent.Agent) (agent.Context, error) {
-	created, err := session.InMemoryService().Create(ctx, &session.CreateRequest{AppName: AppName, UserID: AppName})
+	created, err := session.InMemoryService().Create(ctx, &session.CreateRequest{AppName: "mastbot", UserID: "mastbot"})
 	if err != nil {
 		return nil, err
 	}

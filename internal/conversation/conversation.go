@@ -1,4 +1,5 @@
-package work
+// Package conversation defines what is stored about a conversation with the hosted agent, beside its ADK session.
+package conversation
 
 import (
 	"time"
@@ -7,12 +8,14 @@ import (
 	"github.com/mastbot/mastbot/internal/mask"
 )
 
+// MaxHeld is how many messages may wait in one conversation's inbox.
+const MaxHeld = 50
+
 // Message is an input to a conversation.
 type Message struct {
-	Conversation string          `json:"conversation"`
-	Author       approval.Person `json:"author,omitzero"` // none for a task or an alert
-	Text         string          `json:"text"`
-	At           time.Time       `json:"at,omitzero"` // when a person wrote it
+	Conversation string           `json:"conversation"`
+	Author       *approval.Person `json:"author,omitempty"` // nil for a task or an alert
+	Text         string           `json:"text"`
 	// Resolves withdraws the open requests, with Text as the reason. The agent does not see it.
 	Resolves bool `json:"resolves,omitempty"`
 }
@@ -35,15 +38,16 @@ type Conversation struct {
 	Active   time.Time `json:"active"`
 }
 
-// Settlement is what became of a call, and when.
+// Settlement is what became of a call. It holds until a person writes again.
 type Settlement struct {
-	Words string    `json:"words"`
-	At    time.Time `json:"at"`
+	Words string `json:"words"`
+	// Earlier counts the messages in the inbox that were there already, and so do not lift it.
+	Earlier int `json:"earlier,omitempty"`
 }
 
 // Turn is the handling of one message, from the agent's first step to its answer.
 type Turn struct {
-	Requester approval.Person `json:"requester,omitzero"`
+	Requester *approval.Person `json:"requester,omitempty"`
 	// Plan lists the parked requests in order. The agent knows how those before Next ended.
 	Plan     []string  `json:"plan,omitempty"`
 	Next     int       `json:"next,omitempty"`
@@ -52,9 +56,19 @@ type Turn struct {
 	RetryAt  time.Time `json:"retry_at,omitzero"`
 }
 
-// Snapshot is a conversation and its inbox at one moment of the store's clock.
+// Snapshot is a conversation at one moment of the store's clock.
 type Snapshot struct {
-	*Conversation // with no Version if it has not begun
-	Inbox         []Message
-	Now           time.Time
+	Conversation *Conversation // with no Version if it has not begun
+	Inbox        []Message
+	// Plan is the requests that its turn is parked on, if the agent has yet to hear of any.
+	Plan approval.Plan
+	Now  time.Time
+}
+
+// Parked lists the requests of the plan that the conversation is waiting on, if there is one.
+func (c *Conversation) Parked() []string {
+	if c.Turn == nil || c.Turn.Next == len(c.Turn.Plan) {
+		return nil
+	}
+	return c.Turn.Plan
 }

@@ -1,0 +1,70 @@
+package approval
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Plan is the requests that were proposed together, in the order in which they are to run.
+type Plan []*Request
+
+// Find returns the step with an ID, which the plan must have.
+func (p Plan) Find(id string) *Request {
+	return p[slices.IndexFunc(p, func(r *Request) bool { return r.ID == id })]
+}
+
+// OnCard lists the steps that share a card.
+func (p Plan) OnCard(card string) (steps Plan) {
+	for _, r := range p {
+		if r.Card() == card {
+			steps = append(steps, r)
+		}
+	}
+	return steps
+}
+
+// In lists the steps that are in a state.
+func (p Plan) In(state State) Plan {
+	return slices.DeleteFunc(slices.Clone(p), func(r *Request) bool { return r.State != state })
+}
+
+// Version is the version of a card, which a vote must carry. It begins at 1, and grows with
+// each rejection of one of its steps, and each edit of one of its steps or of an earlier one.
+func (p Plan) Version(card string) int {
+	steps := p.OnCard(card)
+	version := 1 + len(steps.In(Rejected))
+	for _, r := range p[:steps[len(steps)-1].Position()+1] {
+		version += r.Revision - 1
+	}
+	return version
+}
+
+// Card is a masked view of the steps that are decided together.
+type Card struct {
+	ID      string
+	Version int
+	Steps   []*View
+	// Stamp differs whenever anything else here does.
+	Stamp string
+}
+
+// Card returns the masked view of one card.
+func (p Plan) Card(id string) *Card {
+	card := &Card{ID: id, Version: p.Version(id)}
+	var versions []string
+	for _, r := range p.OnCard(id) {
+		card.Steps = append(card.Steps, r.View())
+		versions = append(versions, r.Version)
+	}
+	card.Stamp = fmt.Sprint(card.Version, versions)
+	return card
+}
+
+// Lead is the step that speaks for the card: the first that is open, or else the first that was not rejected.
+func (c *Card) Lead() *View {
+	open := slices.IndexFunc(c.Steps, func(v *View) bool { return !v.State.Ended() })
+	if open >= 0 {
+		return c.Steps[open]
+	}
+	return c.Steps[max(slices.IndexFunc(c.Steps, func(v *View) bool { return v.State != Rejected }), 0)]
+}

@@ -1,0 +1,59 @@
+package approval
+
+import (
+	"errors"
+	"slices"
+)
+
+// State is where a request stands.
+type State string
+
+// The states of a request.
+const (
+	Pending   State = "pending"
+	Approved  State = "approved"
+	Running   State = "running"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"  // may have partly run
+	Unknown   State = "unknown" // may have run, or may still run
+	Rejected  State = "rejected"
+	Expired   State = "expired"
+	Withdrawn State = "withdrawn"
+	Lapsed    State = "lapsed" // not run, because something other than a person said no
+)
+
+var moves = map[State][]State{
+	Pending:  {Approved, Rejected, Expired, Withdrawn, Lapsed},
+	Approved: {Running, Withdrawn, Lapsed},
+	Running:  {Succeeded, Failed, Unknown, Lapsed}, // never back: the tool may have run
+}
+
+// Ended reports whether s is final.
+func (s State) Ended() bool { return len(moves[s]) == 0 }
+
+// Started reports whether the tool may have been called.
+func (s State) Started() bool { return s == Running || s == Succeeded || s == Failed || s == Unknown }
+
+// A tool wraps one of these in its error to say what became of the call.
+// Any other error means that it failed.
+var (
+	ErrOutcomeUnknown = errors.New("outcome unknown")
+	ErrNotStarted     = errors.New("the call was not started")
+)
+
+// Ending is how a call ended: all that the agent is told about it.
+type Ending struct {
+	State  State    `json:"state"`
+	By     []Person `json:"by,omitempty"` // who approved, rejected or withdrew it
+	Note   string   `json:"note,omitempty"`
+	Reason string   `json:"reason,omitempty"` // why it lapsed, failed or is unknown
+	Result Args     `json:"result,omitzero"`
+	Edited Args     `json:"edited,omitzero"` // the arguments that replaced the agent's
+	Editor Person   `json:"editor,omitzero"`
+}
+
+// CanBecome reports whether a request may go from s to next.
+func (s State) CanBecome(next State) bool { return slices.Contains(moves[s], next) }
+
+// Stoppable reports whether a request in this state can still be kept from running.
+func (s State) Stoppable() bool { return s == Pending || s == Approved }

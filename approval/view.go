@@ -1,0 +1,43 @@
+package approval
+
+import (
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/schema"
+)
+
+// View is a request as people may read it. Every secret in it is masked.
+type View struct {
+	Summary
+	Server   string
+	Tool     string
+	Args     Args
+	Proposed Args // the agent's arguments, once edited
+	Bytes    int  // of the real arguments, as JSON
+	Digest   string
+	Ending   *Ending
+	// Obscured names the arguments in which a mask may hide more than a secret.
+	Obscured []string
+	// Uneditable says why the call cannot be edited, or is nil.
+	Uneditable error
+}
+
+// View masks the request.
+func (r *Request) View() *View {
+	v := &View{
+		Summary:  r.Summary,
+		Server:   r.Call.Server,
+		Tool:     r.Call.Tool,
+		Args:     r.Mask.Args(r.Call.Args),
+		Proposed: r.Mask.Args(r.Proposed),
+		Bytes:    len(jsonval.Compact(r.Call.Args)),
+		Digest:   r.Digest(),
+	}
+	if r.State == Pending {
+		v.Obscured = r.Mask.Obscured(r.Call.Args)
+		v.Uneditable = schema.Parse(r.Schema).Unusable()
+	}
+	if e := r.Ending; e != nil {
+		v.Ending = &Ending{State: e.State, By: e.By, Note: e.Note, Reason: r.Mask.Text(e.Reason), Result: r.Mask.Args(e.Result)}
+	}
+	return v
+}

@@ -1,0 +1,57 @@
+package gate
+
+import (
+	"errors"
+	"fmt"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/session"
+	"google.golang.org/adk/v2/tool"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/agenttree"
+	"github.com/mastbot/mastbot/internal/calls"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
+)
+
+// rootKey holds the agent that a run began with. A tool's context does not lead to its agent.
+const rootKey = session.KeyPrefixTemp + "mast_root"
+
+func noteRoot(ctx agent.InvocationContext) (*genai.Content, error) {
+	return nil, ctx.Session().State().Set(rootKey, ctx.Agent())
+}
+
+// askGuards shows an approved call to its agent's own BeforeToolCallbacks, each with
+// a copy of the arguments. One that answers, fails or panics stops the call.
+func askGuards(ctx agent.Context, t tool.Tool, call approval.Call) (veto error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			veto = fmt.Errorf("the agent's own guard panicked: %v", cause)
+		}
+	}()
+	value, _ := ctx.State().Get(rootKey)
+	root, _ := value.(agent.Agent)
+	if root == nil || root.FindAgent(call.Agent) == nil {
+		return fmt.Errorf("the agent %s cannot be found, so its guards cannot be asked", call.Agent)
+	}
+	guards, err := agenttree.Guards(root.FindAgent(call.Agent))
+	if err != nil {
+		return err
+	}
+	for _, guard := range guards {
+		own, err := approval.Normalize(call.Args)
+		if err != nil {
+			return err
+		}
+		answer, err := guard(ctx, t, own)
+		if err == nil && answer != nil {
+			err = errors.New(jsonval.Compact(answer))
+		}
+		if err != nil {
+			return errors.New("the agent's own guard stopped it: " + plaintext.Clip(err.Error(), calls.MaxErrorLength))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,75 @@
+// Package calls judges a proposed call, and classes and words its outcome for
+// the agent. It does no I/O, and knows nothing of ADK.
+package calls
+
+import (
+	"github.com/mastbot/mastbot/approval"
+)
+
+// What policy does with a mutating call that it does not deny.
+const (
+	OnMutationRequireApproval = "require_approval"
+	OnMutationApply           = "apply"
+	OnMutationDryRun          = "dry_run"
+)
+
+// Unattended stands for the approver of a call that no person was asked about.
+const Unattended = "on_mutation: apply"
+
+// Fate is what happens to a proposed call.
+type Fate string
+
+// The fates. Only Read and Apply run without a verdict.
+const (
+	Read    Fate = "read"
+	Park    Fate = "awaiting_approval"
+	Apply   Fate = "apply"
+	DryRun  Fate = "dry_run"
+	Denied  Fate = "denied"
+	Invalid Fate = "invalid_arguments"
+	NotRun  Fate = "not_run" // for its place in the turn, not for what it does
+)
+
+// Judgement is a call's fate, and the reason if it is refused.
+type Judgement struct {
+	Fate   Fate
+	Reason string
+}
+
+// Judge decides on a call, given what is wrong with its arguments, if anything, and how policy classes it.
+func Judge(invalid error, ruling approval.Ruling, onMutation string) Judgement {
+	switch {
+	case invalid != nil:
+		return Judgement{Invalid, invalid.Error()}
+	case ruling.Class == approval.Denied:
+		return Judgement{Denied, ruling.Reason}
+	case ruling.Class == approval.ReadOnly:
+		return Judgement{Fate: Read}
+	case onMutation == OnMutationApply:
+		return Judgement{Fate: Apply}
+	case onMutation == OnMutationDryRun:
+		return Judgement{Fate: DryRun}
+	}
+	return Judgement{Fate: Park}
+}
+
+// Repeats maps the digest of each call that an agent should not propose again, now that r has
+// ended, to what became of that call.
+func Repeats(r *approval.Request, salt string) map[string]string {
+	fates := map[string]string{}
+	if r.Proposed != nil {
+		proposed := r.Call
+		proposed.Args = r.Proposed
+		fates[proposed.Digest(salt)] = "was replaced by a person's edit"
+		delete(fates, r.Call.Digest(salt)) // it was edited back
+	}
+	switch r.State {
+	case approval.Rejected:
+		fates[r.Call.Digest(salt)] = "was rejected"
+	case approval.Expired:
+		fates[r.Call.Digest(salt)] = "expired"
+	case approval.Unknown:
+		fates[r.Call.Digest(salt)] = "ended with its outcome unknown"
+	}
+	return fates
+}

@@ -1,0 +1,70 @@
+package calls
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+const noWorkaround = "Do not retry this call, and do not try to get the same effect another way. Tell the user."
+
+// Report is the agent's result for a call that did not run when it was proposed.
+func (j Judgement) Report(call approval.Call) map[string]any {
+	report := map[string]any{"status": string(j.Fate)}
+	switch j.Fate {
+	case Park:
+		report["message"] = "Not run yet: it waits for a person's verdict."
+	case DryRun:
+		report["message"] = "Dry run: this call did not happen and nothing changed. Do not report it as done."
+		report["call"] = call.ShortKey()
+	case Denied:
+		report["error"], report["instruction"] = "Not run: denied by policy. "+j.Reason, noWorkaround
+	default:
+		report["error"] = "Not run: " + j.Reason
+	}
+	return report
+}
+
+var endingWords = map[approval.State]struct{ problem, instruction string }{
+	approval.Failed:    {"The tool reported an error, and may have partly run.", "Check the current state before proposing anything else."},
+	approval.Unknown:   {"Outcome unknown: the call may have run, or may still run.", "Do not propose it again. Check the current state, and tell the user."},
+	approval.Rejected:  {"Not run: a person rejected it.", noWorkaround},
+	approval.Expired:   {"Not run: it expired before enough people approved it.", noWorkaround},
+	approval.Withdrawn: {"Not run: it was withdrawn.", "Propose it again only if asked to."},
+	approval.Lapsed:    {"Not run: it lapsed.", "If the reason is that things changed, look again, and propose again if it is still right. Otherwise tell the user."},
+}
+
+// Report is the result that the agent is given for a call that ended as e.
+func Report(e approval.Ending) map[string]any {
+	facts := map[string]any{"status": string(e.State)}
+	var names []string
+	for _, person := range e.By {
+		names = append(names, person.String())
+	}
+	if verb := string(e.State); len(names) > 0 {
+		if e.State.Started() {
+			verb = "approved"
+		}
+		facts[verb+"_by"] = strings.Join(names, ", ")
+	}
+	if e.Note != "" {
+		facts["note"] = e.Note
+	}
+	if e.Edited != nil && e.State.Started() {
+		facts["edited_by"], facts["executed_args"] = e.Editor.String(), e.Edited
+		facts["edit"] = "A person chose executed_args in place of your arguments. Report theirs, and do not propose yours again."
+	}
+	if e.State != approval.Succeeded {
+		words := endingWords[e.State]
+		facts["error"], facts["instruction"] = strings.TrimSpace(words.problem+" "+e.Reason), words.instruction
+		return facts
+	}
+	report := map[string]any{"approval": facts}
+	if _, clash := e.Result["approval"]; clash {
+		report["result"] = e.Result
+	} else {
+		maps.Copy(report, e.Result)
+	}
+	return report
+}

@@ -1,0 +1,148 @@
+// Package intake stores what is said to the hosted agent: people's messages, and tasks.
+package intake
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/policy"
+)
+
+const (
+	// seenLife outlasts Slack's longest run of retries.
+	seenLife   = 48 * time.Hour
+	taskPrefix = "task-"
+)
+
+// Store is where messages wait. A *store.Store is one.
+type Store interface {
+	Commit(ctx context.Context, c *work.Commit) error
+	Mark(ctx context.Context, name string) (*work.Mark, error)
+	Peek(ctx context.Context, id string) (conversation.Snapshot, error)
+	Requests(ctx context.Context, ids ...string) ([]*approval.Request, time.Time, error)
+}
+
+// Intake takes messages and tasks. Every field but Mask is required.
+type Intake struct {
+	Policy *policy.Policy
+	Store  Store
+	People people.Finder
+	// Mask knows the bot's own credentials, and the configured secret keys.
+	Mask mask.Mask
+	// Retention is how long a task's key stands for it.
+	Retention time.Duration
+}
+
+// Say stores a person's message for the agent. A message whose key was seen before is dropped.
+func (in *Intake) Say(ctx context.Context, key, conversationID string, author approval.Person, text string) error {
+	who, err := in.People.Find(ctx, author)
+	switch {
+	case err != nil:
+		return err
+	case who.Barred != "":
+		return &approval.Refusal{Ground: approval.Barred, Detail: who.Barred}
+	case !in.Policy.MayAsk(who.Roles):
+		return &approval.Refusal{Ground: approval.NotAllowed}
+	}
+	commit := &work.Commit{Messages: []conversation.Message{{Conversation: conversationID, Author: &who.Person, Text: text}}}
+	err = in.commitOnce(ctx, commit, &work.Mark{Name: "seen:" + key, Life: seenLife})
+	if errors.Is(err, work.ErrBacklog) {
+		return &approval.Refusal{Ground: approval.Backlog}
+	}
+	return err
+}
+
+// commitOnce commits what a new mark guards. Finding the mark already there is success.
+func (in *Intake) commitOnce(ctx context.Context, c *work.Commit, guard *work.Mark) error {
+	c.Label, c.Marks, c.Barrier = work.LabelMessage, []*work.Mark{guard}, true
+	if err := in.Store.Commit(ctx, c); !errors.Is(err, work.ErrStale) {
+		return err
+	}
+	mark, err := in.Store.Mark(ctx, guard.Name) // the first copy may not have reached the replicas
+	if err == nil && mark.Version == "" {
+		return work.ErrUnconfirmed
+	}
+	return err
+}
+
+// Opening is a conversation that no person began.
+type Opening struct {
+	// Key names the conversation. With none, it gets a name of its own.
+	Key string
+	// Channel is where its thread begins. The default is the policy's.
+	Channel string
+	// People are shown Summary, and the agent is given Prompt.
+	Summary, Prompt string
+}
+
+// Open adds the start of a conversation to a commit, and returns the conversation's ID.
+func (in *Intake) Open(c *work.Commit, o Opening) string {
+	id := taskPrefix + approval.Digest("task", cmp.Or(o.Key, rand.Text()))[:20]
+	c.Messages = append(c.Messages, conversation.Message{Conversation: id, Text: o.Prompt})
+	c.Notify(lane.OfThread(id), lane.Notice{
+		Kind:  lane.Opening,
+		Text:  in.Mask.Learn(o.Prompt).Text(o.Summary),
+		Place: lane.Place{Channel: cmp.Or(o.Channel, in.Policy.Channel())},
+	})
+	return id
+}
+
+// StartTask opens a conversation in a channel, by default the policy's, and returns its ID.
+// Tasks with the same non-empty key are the same task.
+func (in *Intake) StartTask(ctx context.Context, text, channel, key string) (string, error) {
+	commit := &work.Commit{}
+	id := in.Open(commit, Opening{Key: key, Channel: channel, Summary: text, Prompt: text})
+	return id, in.commitOnce(ctx, commit, &work.Mark{Name: id, Life: in.Retention})
+}
+
+// Task is where a task stands.
+type Task struct {
+	ID string `json:"id"`
+	// State is working, waiting (for a verdict), done or failed.
+	State    string        `json:"state"`
+	Answer   string        `json:"answer,omitempty"`
+	Requests []TaskRequest `json:"requests"`
+}
+
+// TaskRequest is one request that a task made.
+type TaskRequest struct {
+	ID    string         `json:"id"`
+	Tool  string         `json:"tool"`
+	State approval.State `json:"state"`
+}
+
+// Task reports on a task, or returns work.ErrNotFound.
+func (in *Intake) Task(ctx context.Context, id string) (Task, error) {
+	snapshot, err := in.Store.Peek(ctx, id)
+	if err != nil {
+		return Task{}, err
+	}
+	c := snapshot.Conversation
+	if !strings.HasPrefix(id, taskPrefix) || c.Version == "" && len(snapshot.Inbox) == 0 {
+		return Task{}, work.ErrNotFound
+	}
+	task := Task{ID: id, State: "done", Answer: c.Answer, Requests: []TaskRequest{}}
+	if c.Turn != nil || len(snapshot.Inbox) > 0 {
+		task.State = "working"
+	} else if c.Failed {
+		task.State = "failed"
+	}
+	made, _, err := in.Store.Requests(ctx, c.Requests...)
+	for _, r := range made {
+		task.Requests = append(task.Requests, TaskRequest{r.ID, r.Call.Tool, r.State})
+		if r.State == approval.Pending {
+			task.State = "waiting"
+		}
+	}
+	return task, err
+}

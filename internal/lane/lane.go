@@ -1,0 +1,75 @@
+// Package lane defines what waits to be said to people, in order, one thread at a time.
+package lane
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Lane is an ordered stream of things to say in one thread: a card's, or a conversation's.
+type Lane string
+
+// OfCard is the lane of a card.
+func OfCard(card string) Lane { return Lane("card/" + card) }
+
+// OfThread is the lane of a conversation.
+func OfThread(conversation string) Lane { return Lane("thread/" + conversation) }
+
+// Card returns the card of a card's lane.
+func (l Lane) Card() (string, bool) { return strings.CutPrefix(string(l), "card/") }
+
+// Conversation returns the conversation of a thread's lane.
+func (l Lane) Conversation() (string, bool) { return strings.CutPrefix(string(l), "thread/") }
+
+// Place is where a message was posted.
+type Place struct {
+	Channel string `json:"channel"`
+	TS      string `json:"ts,omitempty"`
+}
+
+// Kind is what a Notice says.
+type Kind string
+
+// The kinds of Notice.
+const (
+	Opening     Kind = "opening"     // starts the thread of a task or alert: Text, in Place.Channel
+	Answer      Kind = "answer"      // the agent's Markdown: Text
+	Working     Kind = "progress"    // the agent is working, with the tool in Text
+	Idle        Kind = "idle"        // the agent has stopped working
+	Carded      Kind = "carded"      // Request's card, summed up in Text, is at Place
+	Undelivered Kind = "undelivered" // a card cannot be posted in Place.Channel, because of Text
+	Held        Kind = "held"        // Person's message waits for Request
+	Stopped     Kind = "stopped"     // the turn was given up, because of Text
+	Resolved    Kind = "resolved"    // the alert is over
+	Recorded    Kind = "recorded"    // Record was written
+	Clicked     Kind = "clicked"     // the card was clicked at Place, which may be a post that a crash left unnoted
+	Overwritten Kind = "overwritten" // the card at Place may have been given older content
+)
+
+// Notice is one thing to say in a lane. Its text is masked.
+type Notice struct {
+	Lane    Lane             `json:"-"`
+	Kind    Kind             `json:"kind"`
+	Text    string           `json:"text,omitempty"`
+	Request string           `json:"request,omitempty"`
+	Person  approval.Person  `json:"person,omitzero"`
+	Place   Place            `json:"place,omitzero"`
+	Record  *approval.Record `json:"-"`
+}
+
+// Progress is how far a lane has got. Only the lane's deliverer reads its State.
+type Progress struct {
+	Lane    Lane
+	Version string
+	State   json.RawMessage // nil before anything is delivered
+}
+
+// Outgoing is a lane's progress and its next few notices.
+type Outgoing struct {
+	Progress *Progress
+	Card     *approval.Card // of a card's lane; nil if it has been deleted
+	Notices  []Notice
+	More     bool
+}

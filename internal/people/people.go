@@ -1,0 +1,98 @@
+// Package people says who someone is, under the configuration now in force.
+package people
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/policy"
+)
+
+// Member is what a Directory says about a user.
+type Member struct {
+	IDs    []string // every ID the user has; two on Enterprise Grid
+	Barred string   // why they may neither ask nor approve, such as "a guest"; "" if they may
+}
+
+// Directory looks up users and user groups by their IDs.
+type Directory interface {
+	Member(ctx context.Context, userID string) (Member, error)
+	GroupMembers(ctx context.Context, userGroupID string) ([]string, error)
+}
+
+// Identity is a person, with all their IDs and the roles that they hold.
+type Identity struct {
+	Person approval.Person
+	IDs    []string
+	Barred string
+	Roles  []string
+}
+
+// Is reports whether two identities are one person.
+func (i Identity) Is(other Identity) bool { return i.hasAny(other.IDs) }
+
+// Matches reports whether p, as it was recorded, is this person.
+func (i Identity) Matches(p approval.Person) bool { return slices.Contains(i.IDs, p.SlackID) }
+
+func (i Identity) hasAny(ids []string) bool {
+	return slices.ContainsFunc(i.IDs, func(id string) bool { return slices.Contains(ids, id) })
+}
+
+// Holds reports whether the person has the role of any of the seats.
+func (i Identity) Holds(seats ...approval.Seat) bool {
+	return slices.ContainsFunc(seats, func(seat approval.Seat) bool { return slices.Contains(i.Roles, seat.Role) })
+}
+
+// Finder identifies people.
+type Finder struct {
+	Policy    *policy.Policy
+	Directory Directory
+	Log       *slog.Logger
+}
+
+// Find identifies someone who is given by their user ID or, lacking one, by an approver's name.
+// When that cannot be done, the error is an *approval.Refusal.
+func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
+	who := Identity{Person: approval.Person{SlackID: p.SlackID}}
+	if p.SlackID == "" {
+		approvers := f.Policy.Approvers()
+		i := slices.IndexFunc(approvers, func(approver approval.Person) bool { return approver.Name == p.Name })
+		if i < 0 {
+			return who, &approval.Refusal{Ground: approval.CannotCheck, Detail: fmt.Sprintf("The configuration does not say who %q is.", p.Name)}
+		}
+		who.Person.SlackID = approvers[i].SlackID
+	}
+	groups := f.Policy.UserGroups()
+	members := make([][]string, len(groups))
+	var lookups errgroup.Group
+	for i, group := range groups {
+		lookups.Go(func() (err error) {
+			members[i], err = f.Directory.GroupMembers(ctx, group)
+			return err
+		})
+	}
+	member, err := f.Directory.Member(ctx, who.Person.SlackID)
+	if err = cmp.Or(lookups.Wait(), err); err != nil {
+		f.Log.WarnContext(ctx, "cannot look a person up in Slack", "user", who.Person.SlackID, "error", err)
+		return who, &approval.Refusal{Ground: approval.CannotCheck, Detail: "Slack did not say who may do this."}
+	}
+	who.IDs, who.Barred = member.IDs, member.Barred
+	if who.Barred != "" {
+		return who, nil
+	}
+	var own []string
+	for i, group := range groups {
+		if who.hasAny(members[i]) {
+			own = append(own, group)
+		}
+	}
+	who.Person.Name = f.Policy.Name(who.IDs)
+	who.Roles = f.Policy.Roles(who.IDs, own)
+	return who, nil
+}

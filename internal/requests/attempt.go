@@ -1,0 +1,122 @@
+package requests
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+const resendDelay = 100 * time.Millisecond
+
+// Attempt is one runner's try at an approved request that has passed its recheck. Of all
+// the attempts on one request, at most one is told to run the call.
+//
+// Its methods outlast their context: when that ends, they keep trying for one more lease.
+type Attempt struct {
+	service *Service
+	request *approval.Request
+	// The store's clock and this machine's, at one moment.
+	storeTime, localTime time.Time
+}
+
+// Hold says what keeps a claim alive.
+type Hold struct {
+	// Within is how long the outcome may take before the request ends unknown.
+	Within time.Duration
+	// Lease, if set, is the runner's job, which it must still hold.
+	Lease *work.Lease
+}
+
+func (a *Attempt) change(commit *work.Commit) Change {
+	return a.service.Change(commit, a.storeTime.Add(time.Since(a.localTime)))
+}
+
+// Claim commits the intent to run call, and reports true only once every Redis replica holds
+// that. The runner must then run it once, and call Finish. False with no error means that
+// the request has lapsed. work.ErrStale means that someone else got to it first.
+func (a *Attempt) Claim(ctx context.Context, call approval.Call, hold Hold) (bool, error) {
+	r := a.request
+	if call.Digest(r.Salt) != r.Digest() {
+		return false, a.lapse(ctx, "The agent, server or tool is no longer the one that was approved.")
+	}
+	commit := &work.Commit{Label: work.LabelClaim, Token: work.NewToken(), Lease: hold.Lease, Before: r.Deadline, Barrier: true, SkipWake: true}
+	c := a.change(commit)
+	c.move(r, approval.Running)
+	r.Claim = &approval.Claim{Token: commit.Token, Deadline: c.now.Add(hold.Within)}
+	c.audit(r, c.record(r, approval.EventStarted, approval.Person{}))
+
+	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.service.cfg.Store.LeaseLength())
+	defer cancel()
+	err := a.commitWithRetry(patience, commit)
+	switch {
+	case err == nil:
+		return true, nil
+	case work.NotWritten(err):
+		return false, work.ErrStale
+	}
+	// The claim may stand. Only its holder knows that nothing started, so only it can say so.
+	r.Version = commit.Token
+	return false, a.lapse(ctx, "Redis did not confirm the start in time, so the tool was not called.")
+}
+
+func (a *Attempt) lapse(ctx context.Context, reason string) error {
+	return a.Finish(ctx, approval.Ending{State: approval.Lapsed, Reason: reason}, mask.Mask{})
+}
+
+// Finish commits how the call ended, or that it lapsed before its claim. secrets are those that
+// the result may repeat. It needs no lease: a runner that lost its lease still knows best. If
+// the request has been called unknown meanwhile, that stands, the outcome is added to its
+// record, and the error is work.ErrStale.
+func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Mask) error {
+	r := a.request
+	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason}
+	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).Within(seen)
+	commit := &work.Commit{Label: work.LabelOutcome, SkipWake: true}
+	a.change(commit).end(r, approval.Ending{State: e.State, Reason: e.Reason, Result: e.Result})
+
+	// Redis may be away for long. Hold the result until a lease after being told to stop.
+	patience, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(a.service.cfg.Store.LeaseLength(), cancel) })()
+	err := a.commitWithRetry(patience, commit)
+	if errors.Is(err, work.ErrStale) && e.State.Started() {
+		return cmp.Or(a.reportLate(patience, commit.Token), work.ErrStale)
+	}
+	return err
+}
+
+// reportLate deals with an outcome whose commit was refused. That commit may
+// have gone through after all, longer ago than the store remembers tokens.
+func (a *Attempt) reportLate(patience context.Context, token string) error {
+	r := a.request
+	stored, _, _, err := a.service.load(context.WithoutCancel(patience), r.ID)
+	for err != nil && !errors.Is(err, work.ErrNotFound) && queue.Sleep(patience, resendDelay) {
+		stored, _, _, err = a.service.load(context.WithoutCancel(patience), r.ID)
+	}
+	if err != nil || stored.Version == token || stored.State != approval.Unknown {
+		return err
+	}
+	record := r.EndRecord()
+	record.Reason = fmt.Sprintf("The worker that ran it reports: %s. %s", record.Event, record.Reason)
+	record.Event, record.Actor, record.Note = approval.EventLateResult, approval.Person{}, ""
+	commit := &work.Commit{Label: work.LabelOutcome}
+	a.change(commit).audit(r, record)
+	return a.commitWithRetry(patience, commit)
+}
+
+// commitWithRetry sends the same commit again until its fate is known, or until patience ends.
+func (a *Attempt) commitWithRetry(patience context.Context, commit *work.Commit) error {
+	for {
+		err := a.service.cfg.Store.Commit(context.WithoutCancel(patience), commit)
+		if err == nil || work.NotWritten(err) || !queue.Sleep(patience, resendDelay) {
+			return err
+		}
+	}
+}

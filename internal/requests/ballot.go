@@ -1,0 +1,166 @@
+package requests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// Click is a person acting on the version of a card that they saw.
+type Click struct {
+	Request string          // any request on the card
+	Version int             // of the card
+	Person  approval.Person // as the surface authenticated them
+	Via     approval.Surface
+	// Post is the post of the card that was clicked, if it was one.
+	Post *lane.Place
+}
+
+// ballot is one try at acting on a click.
+type ballot struct {
+	click   Click
+	change  Change
+	plan    approval.Plan
+	request *approval.Request // the one that was clicked
+	voter   people.Identity
+
+	// These are set once the voter is admitted.
+	pending     approval.Plan // the steps of the card that await a verdict
+	eligibility eligibility
+	roles       []string
+}
+
+// act applies a click, trying again whenever someone else's commit came first.
+// Whatever decide puts in the ballot is committed, even along with a refusal.
+// An error that is not a Refusal or FieldErrors means "not confirmed": the change may still stand.
+func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) error) (*ballot, error) {
+	for {
+		r, plan, now, err := s.load(ctx, click.Request)
+		if errors.Is(err, work.ErrNotFound) {
+			return nil, &approval.Refusal{Ground: approval.Gone}
+		} else if err != nil {
+			return nil, err
+		}
+		commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
+		b := &ballot{click: click, change: s.Change(commit, now), plan: plan, request: r}
+		b.change.via = click.Via
+		b.voter, err = s.cfg.People.Find(ctx, click.Person)
+		if err == nil {
+			err = decide(b)
+		}
+		if len(commit.Requests) > 0 {
+			b.change.LapseFollowers(plan)
+			b.change.rely(plan)
+		}
+		if click.Post != nil && !r.Terms.Unattended {
+			commit.Notify(lane.OfCard(r.Card()), lane.Notice{Kind: lane.Clicked, Place: *click.Post})
+		}
+		if !commit.Empty() {
+			if err := s.cfg.Store.Commit(ctx, commit); errors.Is(err, work.ErrStale) || errors.Is(err, work.ErrLate) {
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+		}
+		if refusal, ok := errors.AsType[*approval.Refusal](err); ok {
+			refusal.Request = b.card().Lead()
+			s.auditRefusal(ctx, b, refusal)
+		}
+		return b, err
+	}
+}
+
+func (b *ballot) card() *approval.Card { return b.plan.Card(b.request.Card()) }
+
+func (b *ballot) version() int { return b.plan.Version(b.request.Card()) }
+
+// auditRefusal records each kind of refusal once per person and version, so that clicking cannot flood the log.
+func (s *Service) auditRefusal(ctx context.Context, b *ballot, refusal *approval.Refusal) {
+	r := b.request
+	once := fmt.Sprintf("refused:%s:%d:%s:%s", r.ID, b.version(), b.voter.Person.SlackID, refusal.Ground)
+	commit := &work.Commit{Label: work.LabelVerdict, Marks: []*work.Mark{{Name: once, Life: s.cfg.Retention}}}
+	record := b.change.record(r, approval.EventRefused, b.voter.Person)
+	record.Reason = refusal.Error()
+	s.Change(commit, b.change.now).audit(r, record)
+	if err := s.cfg.Store.Commit(ctx, commit); err != nil && !errors.Is(err, work.ErrStale) {
+		s.cfg.Log.WarnContext(ctx, "cannot record a refused click", "request", r.ID, "error", err)
+	}
+}
+
+// admit lets through someone who may give a verdict on the pending card that they saw.
+// It first ends what time or policy has ended already.
+func (s *Service) admit(ctx context.Context, b *ballot) (err error) {
+	steps := b.plan.OnCard(b.request.Card())
+	lead := b.request
+	if pending := steps.In(approval.Pending); len(pending) > 0 {
+		lead = pending[0]
+	}
+	terms, obstacle := s.currentTerms(lead, steps.In(approval.Pending))
+	if b.eligibility, err = s.eligibility(ctx, lead, terms); err != nil {
+		return err
+	}
+	var refusal *approval.Refusal
+	if b.roles, refusal = b.eligibility.roles(b.voter); refusal != nil {
+		return refusal
+	}
+	b.change.endOverdue(b.plan)
+	if obstacle != "" {
+		b.change.Lapse(steps.In(approval.Pending), obstacle)
+	}
+	b.pending = steps.In(approval.Pending)
+	switch {
+	case len(b.pending) == 0:
+		return &approval.Refusal{Ground: approval.Decided}
+	case b.click.Version != b.version():
+		return &approval.Refusal{Ground: approval.Revised}
+	}
+	b.change.commit.Before = lead.Deadline
+	return nil
+}
+
+// currentTerms returns the terms that policy now gives the steps of a card. If it no
+// longer lets them be decided, it says why, and returns the terms that lead had.
+func (s *Service) currentTerms(lead *approval.Request, steps approval.Plan) (_ approval.Terms, obstacle string) {
+	terms, denial := s.cfg.Policy.Terms(lead.Call)
+	if denial != nil {
+		return lead.Terms, "Policy now denies it: " + denial.Error()
+	}
+	for _, r := range steps {
+		if r == lead {
+			continue
+		}
+		own, denial := s.cfg.Policy.Terms(r.Call)
+		if denial != nil {
+			return lead.Terms, fmt.Sprintf("Policy now denies step %d: %v", r.Position()+1, denial)
+		} else if !sameTerms(own, terms) {
+			return lead.Terms, "Policy now gives its steps different terms."
+		}
+	}
+	return terms, ""
+}
+
+// sameTerms reports whether two rules ask the same of a call, whatever their names.
+func sameTerms(a, b approval.Terms) bool {
+	a.Rule, a.Policy = b.Rule, b.Policy
+	return reflect.DeepEqual(a, b)
+}
+
+// requireOverseer lets through an approver in the wide sense: one who may read
+// a request, withdraw it, or record what became of it.
+func (b *ballot) requireOverseer() error {
+	terms := b.request.Terms
+	switch {
+	case b.voter.Barred != "":
+		return &approval.Refusal{Ground: approval.Barred, Detail: b.voter.Barred}
+	case !slices.Contains(b.voter.Roles, approval.AnyApprover) && !b.voter.Holds(terms.Seats...) && !b.voter.Holds(terms.Backup):
+		return &approval.Refusal{Ground: approval.NotAllowed}
+	}
+	return nil
+}

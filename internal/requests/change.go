@@ -1,0 +1,139 @@
+package requests
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// Change adds changes of requests to a commit, at one moment of the store's clock.
+// It alters the requests that it is given, so after a failed commit read them again.
+type Change struct {
+	commit    *work.Commit
+	now       time.Time
+	retention time.Duration
+	via       approval.Surface // of the person who is acting, if one is
+}
+
+// Change begins a change as part of commit, which the caller sends.
+func (s *Service) Change(commit *work.Commit, now time.Time) Change {
+	return Change{commit: commit, now: now, retention: s.cfg.Retention}
+}
+
+// move changes a request's state. An illegal move is a bug in the caller, and panics.
+func (c Change) move(r *approval.Request, to approval.State) {
+	if !r.State.CanBecome(to) {
+		panic(fmt.Sprintf("request %s cannot go from %s to %s", r.ID, r.State, to))
+	}
+	r.State = to
+	c.save(r)
+}
+
+func (c Change) save(r *approval.Request) {
+	if !slices.Contains(c.commit.Requests, r) {
+		c.commit.Requests = append(c.commit.Requests, r)
+	}
+}
+
+// rely makes the commit fail if any open step of the plan has changed since it was read.
+func (c Change) rely(plan approval.Plan) {
+	for _, r := range plan {
+		if !r.State.Ended() && !slices.Contains(c.commit.Requests, r) {
+			c.commit.Unchanged = append(c.commit.Unchanged, r)
+		}
+	}
+}
+
+// record begins a record of an event in a request's life. The actor is zero unless a person caused it.
+func (c Change) record(r *approval.Request, event approval.Event, actor approval.Person) approval.Record {
+	record := r.Record(event, c.now, actor)
+	if actor != (approval.Person{}) {
+		record.Via = c.via
+	}
+	return record
+}
+
+// audit adds a record, and has it reported under the card and in the conversation where it belongs there.
+func (c Change) audit(r *approval.Request, record approval.Record) {
+	var lanes []lane.Lane
+	switch record.Event {
+	case approval.EventRequested, approval.EventStarted, approval.EventRefused:
+	case approval.EventApproved, approval.EventEdited, approval.EventReminded, approval.EventEscalated:
+		lanes = append(lanes, lane.OfCard(r.Card()))
+	default:
+		if r.Runner == approval.RunByConversation {
+			lanes = append(lanes, lane.OfThread(r.Conversation))
+		}
+		if !r.Terms.Unattended {
+			lanes = append(lanes, lane.OfCard(r.Card()))
+		}
+	}
+	c.commit.Audit = append(c.commit.Audit, work.Audit{Record: record, Lanes: lanes})
+}
+
+// end moves a request to a final state. Of a call that started, it adds who approved it, and their last note.
+func (c Change) end(r *approval.Request, e approval.Ending) {
+	c.move(r, e.State)
+	if e.State.Started() {
+		e.By, e.Note = r.Voters(), ""
+		for _, vote := range r.Votes {
+			e.Note = cmp.Or(vote.Note, e.Note)
+		}
+	}
+	c.close(r, e)
+}
+
+// close records the ending of a request that is already in its final state.
+func (c Change) close(r *approval.Request, e approval.Ending) {
+	r.Ended, r.Ending = c.now, &e
+	if r.Runner != approval.RunByConversation {
+		r.KeepUntil = c.now.Add(c.retention)
+	}
+	record := r.EndRecord()
+	if !e.State.Started() && len(e.By) > 0 {
+		record.Via = c.via
+	}
+	if e.State == approval.Rejected {
+		record.Waited = c.now.Sub(r.Created).Seconds()
+	}
+	c.save(r)
+	c.audit(r, record)
+}
+
+func (c Change) lapse(r *approval.Request, reason string) {
+	c.end(r, approval.Ending{State: approval.Lapsed, Reason: reason})
+}
+
+// Withdraw ends the steps of a plan that have not started, with the reason or the person that e gives.
+func (c Change) Withdraw(plan approval.Plan, e approval.Ending) {
+	e.State = approval.Withdrawn
+	for _, r := range plan {
+		if r.State.Stoppable() {
+			c.end(r, e)
+		}
+	}
+}
+
+// Recover ends a running step as unknown. Call it only when whoever claimed that step can no longer be heard from.
+func (c Change) Recover(plan approval.Plan, reason string) {
+	for _, r := range plan.In(approval.Running) {
+		c.end(r, approval.Ending{State: approval.Unknown, Reason: reason})
+	}
+}
+
+// Lapse ends the steps of a plan that have not started, because nothing is left to run them.
+func (c Change) Lapse(plan approval.Plan, reason string) {
+	for _, r := range plan {
+		if r.State.Stoppable() {
+			c.lapse(r, reason)
+		}
+	}
+}
+
+// Forget deletes requests that have ended. Their audit records stay.
+func (c Change) Forget(ids ...string) { c.commit.Forgotten = append(c.commit.Forgotten, ids...) }

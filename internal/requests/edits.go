@@ -1,0 +1,211 @@
+package requests
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"reflect"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+const (
+	draftLife = time.Hour
+	// editPreviewTimeout leaves time to answer the form within Slack's three seconds.
+	editPreviewTimeout = 1800 * time.Millisecond
+)
+
+// draft is a checked edit that its author has yet to confirm.
+type draft struct {
+	Click   draftOwner        `json:"click"`
+	Args    approval.Args     `json:"args"`
+	Mask    mask.Mask         `json:"mask"`
+	Preview *approval.Preview `json:"preview,omitempty"`
+}
+
+// draftOwner is who may confirm a draft, and on which version of which card.
+type draftOwner struct {
+	Request string
+	Version int `json:"Revision"`
+	User    string
+}
+
+func (b *ballot) draftOwner() draftOwner {
+	return draftOwner{b.click.Request, b.click.Version, b.voter.Person.SlackID}
+}
+
+// Review is a draft as its author is shown it. All of it is masked.
+type Review struct {
+	Draft string         // the ID to confirm it by
+	Call  *approval.View // as it would be after the edit
+	// Diff is the change from the call as it stands. It is empty if the edit changes nothing.
+	Diff []string
+	// Missing is how many more votes the call would need.
+	Missing int
+}
+
+// Editable returns a request, secrets included, to someone who may edit it now.
+func (s *Service) Editable(ctx context.Context, click Click) (*approval.Request, error) {
+	b, err := s.act(ctx, click, func(b *ballot) error { return s.admitEditor(ctx, b) })
+	if err != nil {
+		return nil, err
+	}
+	return b.request, nil
+}
+
+func (s *Service) admitEditor(ctx context.Context, b *ballot) error {
+	if err := s.admit(ctx, b); err != nil {
+		return err
+	}
+	if b.request.State != approval.Pending {
+		return &approval.Refusal{Ground: approval.Decided}
+	}
+	return nil
+}
+
+// Draft checks an edit, previews it, and keeps it for its author to confirm. It
+// changes nothing. Arguments that do not fit the tool give schema.FieldErrors.
+func (s *Service) Draft(ctx context.Context, click Click, args approval.Args) (*Review, error) {
+	var d draft
+	review := &Review{Draft: rand.Text()}
+	b, err := s.act(ctx, click, func(b *ballot) (err error) {
+		if err := s.admitEditor(ctx, b); err != nil {
+			return err
+		}
+		if d, err = s.draft(ctx, b, args); err != nil {
+			return err
+		}
+		review.Missing, err = s.missingAfter(ctx, b, d)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	edited := *b.request
+	edited.Call.Args, edited.Mask, edited.Preview = d.Args, d.Mask, d.Preview
+	review.Call = edited.View()
+	review.Diff = d.Mask.Diff("", b.request.Call.Args, d.Args, false)
+	mark := &work.Mark{Name: "draft:" + review.Draft, Value: []byte(jsonval.Compact(d)), Life: draftLife}
+	return review, s.cfg.Store.Commit(ctx, &work.Commit{Label: work.LabelVerdict, Marks: []*work.Mark{mark}})
+}
+
+func (s *Service) draft(ctx context.Context, b *ballot, args approval.Args) (d draft, err error) {
+	r, declared := b.request, schema.Parse(b.request.Schema)
+	d.Click = b.draftOwner()
+	if d.Args, err = approval.Normalize(args); err != nil {
+		return d, err
+	}
+	if problem := declared.Unusable(); problem != nil {
+		return d, schema.FieldErrors{"": "cannot be edited: " + problem.Error()}
+	}
+	if err := declared.Validate(d.Args); err != nil {
+		return d, err
+	}
+	secrets, err := s.knownSecrets(ctx, b.plan)
+	if err != nil {
+		return d, err
+	}
+	d.Mask = secrets.With(r.Mask).LearnArgs(d.Args, declared).Within(d.Args).With(r.Mask)
+	if !d.changes(r) {
+		return d, nil
+	}
+	call, err := s.admitEdit(ctx, b, d)
+	if err != nil {
+		return d, err
+	}
+	d.Preview = s.preview(ctx, call, r.Salt, secrets.With(d.Mask), editPreviewTimeout)
+	if p := d.Preview; p != nil && p.Pinned && p.Pin == "" {
+		return d, &approval.Refusal{Ground: approval.CannotCheck, Detail: "The current state could not be read: " + p.Failure}
+	}
+	return d, nil
+}
+
+func (d draft) changes(r *approval.Request) bool { return !reflect.DeepEqual(d.Args, r.Call.Args) }
+
+// missingAfter counts the votes that would still be needed once a draft is confirmed.
+func (s *Service) missingAfter(ctx context.Context, b *ballot, d draft) (int, error) {
+	var kept []approval.Vote
+	if !d.changes(b.request) {
+		kept = b.request.Votes
+	}
+	t, err := s.tally(ctx, b.eligibility, kept)
+	if !t.has(b.voter) {
+		t.roles = append(t.roles, b.roles)
+	}
+	return approval.Unfilled(b.eligibility.terms.Seats, t.roles), err
+}
+
+// admitEdit judges the edited call under its own rule, and has the ballot go by that rule from now on.
+func (s *Service) admitEdit(ctx context.Context, b *ballot, d draft) (approval.Call, error) {
+	call := b.request.Call
+	call.Args = d.Args
+	terms, err := s.cfg.Policy.Terms(call)
+	if err != nil {
+		return call, &approval.Refusal{Ground: approval.EditDenied, Detail: d.Mask.Text(err.Error())}
+	}
+	if b.eligibility, err = s.eligibility(ctx, b.request, terms); err != nil {
+		return call, err
+	}
+	// An escalation under the old rule gives no seat to another rule's backup.
+	b.eligibility.escalated = b.eligibility.escalated && terms.Rule == b.request.Terms.Rule
+	var refusal *approval.Refusal
+	if b.roles, refusal = b.eligibility.roles(b.voter); refusal != nil {
+		return call, &approval.Refusal{Ground: approval.EditBeyond}
+	}
+	return call, nil
+}
+
+// Edit confirms a draft. It makes a new revision, with the editor's vote as its
+// only one. A draft that changes nothing is a plain approval.
+func (s *Service) Edit(ctx context.Context, click Click, draftID, note string) error {
+	mark, err := s.cfg.Store.Mark(ctx, "draft:"+draftID)
+	if err != nil {
+		return err
+	}
+	var d draft
+	if json.Unmarshal(mark.Value, &d) != nil {
+		return &approval.Refusal{Ground: approval.Gone}
+	}
+	_, err = s.act(ctx, click, func(b *ballot) error {
+		if d.Click != b.draftOwner() {
+			return &approval.Refusal{Ground: approval.Gone}
+		}
+		if err := s.admitEditor(ctx, b); err != nil {
+			return err
+		}
+		if !d.changes(b.request) {
+			return s.vote(ctx, b, approval.EventApproved, note)
+		}
+		call, err := s.admitEdit(ctx, b, d)
+		if err != nil {
+			return err
+		}
+		b.revise(call, d)
+		return s.vote(ctx, b, approval.EventEdited, note)
+	})
+	return err
+}
+
+// revise replaces the clicked request's call, which voids the votes on its card.
+func (b *ballot) revise(call approval.Call, d draft) {
+	r := b.request
+	if r.Proposed == nil {
+		r.Proposed = r.Call.Args
+	}
+	r.Call, r.Mask, r.Preview = call, d.Mask, d.Preview
+	r.Revision++
+	r.Editor = b.voter.Person
+	r.Escalated = b.eligibility.escalated
+	r.Votes = nil
+	if deadline := b.change.now.Add(b.eligibility.terms.ExpireAfter); deadline.Before(r.Deadline) {
+		r.Deadline = deadline
+	}
+	for _, later := range b.plan[r.Position()+1:].In(approval.Pending) { // their cards have a new version to show
+		b.change.save(later)
+	}
+}

@@ -1,0 +1,112 @@
+package requests
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/calls"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+const maxPurposeLength = 600
+
+// Opening is the mutating calls that an agent proposed together.
+type Opening struct {
+	Runner approval.Runner
+	// Conversation is set under approval.RunByConversation.
+	Conversation string
+	Requester    *approval.Person
+	// Purpose is the agent's stated reason, in Markdown. It is masked here.
+	Purpose string
+	// Secrets are those met before, which a call or its preview may repeat.
+	Secrets mask.Mask
+	Calls   []Proposal
+}
+
+// Proposal is one call that is to become a request.
+type Proposal struct {
+	Call   approval.Call
+	Schema json.RawMessage
+	// CallID and Confirmation are kept for the runner, which knows the call by them.
+	CallID, Confirmation string
+	// NeedsPerson asks for a card even where policy would apply the call without one.
+	NeedsPerson bool
+	// Obstacle, if set, is why the request lapses as soon as it is made.
+	Obstacle string
+}
+
+// Open adds a plan to commit, which the caller sends. now is the store's clock.
+// It makes the previews first, and so may take as long as one of those.
+func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, o Opening) approval.Plan {
+	began := time.Now()
+	secrets := s.cfg.Mask.With(o.Secrets)
+	purpose := plaintext.Clip(secrets.Markdown(o.Purpose), maxPurposeLength)
+	plan := make(approval.Plan, len(o.Calls))
+	obstacles := make([]string, len(plan))
+	var previews sync.WaitGroup
+	for i, p := range o.Calls {
+		r := &approval.Request{
+			Summary: approval.Summary{
+				ID:           strings.ToLower(rand.Text()[:12]),
+				Runner:       o.Runner,
+				Conversation: o.Conversation,
+				Requester:    o.Requester,
+				Purpose:      purpose,
+				State:        approval.Pending,
+				Revision:     1,
+			},
+			CallID:       p.CallID,
+			Confirmation: p.Confirmation,
+			Call:         p.Call,
+			Schema:       p.Schema,
+			Salt:         rand.Text(),
+			Mask:         secrets.LearnArgs(p.Call.Args, schema.Parse(p.Schema)).Within(p.Call.Args),
+		}
+		plan[i] = r
+		r.Terms, obstacles[i] = s.termsFor(p)
+		if obstacles[i] == "" && !r.Terms.Unattended && s.cfg.Policy.Previewer(r.Call) != nil {
+			previews.Go(func() { r.Preview = s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout) })
+		}
+	}
+	previews.Wait()
+	groupIntoCards(plan)
+
+	c := s.Change(commit, now.Add(time.Since(began)))
+	for i, r := range plan {
+		r.Created = c.now.Add(time.Duration(i) * time.Microsecond) // keeps lists in the proposed order
+		r.Deadline = c.now.Add(r.Terms.ExpireAfter)
+		countSeats(r, nil)
+		c.save(r)
+		c.audit(r, c.record(r, approval.EventRequested, approval.Person{}))
+		if obstacles[i] != "" {
+			c.lapse(r, obstacles[i])
+		} else if r.Terms.Unattended {
+			c.move(r, approval.Approved)
+		}
+	}
+	c.LapseFollowers(plan)
+	return plan
+}
+
+// termsFor returns a new request's terms, and why it cannot go ahead, if so.
+func (s *Service) termsFor(p Proposal) (_ approval.Terms, obstacle string) {
+	terms, denial := s.cfg.Policy.Terms(p.Call)
+	switch {
+	case denial != nil:
+		return approval.Terms{Unattended: true, Policy: s.cfg.Policy.Digest()}, "Policy denies it: " + denial.Error()
+	case s.applies() && !p.NeedsPerson:
+		terms = approval.Terms{Unattended: true, Rule: calls.Unattended, Policy: terms.Policy, ExpireAfter: terms.ExpireAfter}
+	}
+	return terms, p.Obstacle
+}
+
+// applies reports whether policy lets mutating calls run without asking.
+func (s *Service) applies() bool { return s.cfg.Policy.OnMutation() == calls.OnMutationApply }

@@ -1,0 +1,51 @@
+package requests
+
+import (
+	"fmt"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// LapseFollowers ends each step that may no longer run because of what became of an earlier one.
+func (c Change) LapseFollowers(plan approval.Plan) {
+	for _, r := range plan {
+		if !r.State.Stoppable() {
+			continue
+		}
+		for i, earlier := range plan[:r.Position()] {
+			if fate := undermines(plan, earlier, r); fate != "" {
+				c.lapse(r, fmt.Sprintf("Step %d (%s) %s.", i+1, earlier.Call.Tool, fate))
+				break
+			}
+		}
+	}
+}
+
+// undermines says what became of an earlier step, if that keeps r from running, and is otherwise "".
+func undermines(plan approval.Plan, earlier, r *approval.Request) string {
+	switch earlier.State {
+	case approval.Expired, approval.Lapsed, approval.Failed:
+		return string(earlier.State)
+	case approval.Unknown:
+		return "ended with its outcome unknown"
+	case approval.Withdrawn:
+		return "was withdrawn"
+	case approval.Rejected:
+		if earlier.Card() != r.Card() { // on one card, the voters chose to leave it out
+			return "was rejected"
+		}
+	}
+	if earlier.Revision > 1 && len(r.Votes) > 0 && r.Votes[0].Version != plan.Version(r.Card()) {
+		return "was edited after this step got its first approval"
+	}
+	return ""
+}
+
+// groupIntoCards gives each step of a new plan its list of steps and cards.
+func groupIntoCards(plan approval.Plan) {
+	steps := make([]approval.Step, len(plan))
+	for i, r := range plan {
+		steps[i] = approval.Step{Request: r.ID, Tool: r.Call.Tool, Card: r.ID}
+		r.Steps = steps
+	}
+}

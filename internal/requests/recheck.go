@@ -1,0 +1,110 @@
+package requests
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// ErrNotReady is the error for an attempt on a request that is not approved, or whose earlier steps are still open.
+var ErrNotReady = errors.New("the request is not ready to run")
+
+// Recheck checks an approved step once more, under the configuration and the world as they
+// are now, and returns the attempt that may claim it. now is the store's clock when the plan
+// was read. If the step may no longer run, Recheck lapses it and returns a nil Attempt.
+// An *approval.Refusal means that its voters cannot be looked up just now.
+func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, now time.Time) (*Attempt, error) {
+	r, read := plan.Find(id), time.Now()
+	waits := slices.ContainsFunc(plan[:r.Position()], func(earlier *approval.Request) bool { return !earlier.State.Ended() })
+	if r.State != approval.Approved || waits {
+		return nil, ErrNotReady
+	}
+	commit := &work.Commit{Label: work.LabelRecheck}
+	c := s.Change(commit, now)
+	c.endOverdue(plan)
+	if r.State == approval.Approved {
+		obstacle, err := s.obstacle(ctx, plan, r)
+		if err != nil {
+			return nil, err
+		}
+		if obstacle == "" && commit.Empty() {
+			return &Attempt{service: s, request: r, storeTime: now, localTime: read}, nil
+		}
+		if obstacle != "" {
+			c.lapse(r, obstacle)
+			c.LapseFollowers(plan)
+		}
+	}
+	return nil, s.cfg.Store.Commit(ctx, commit)
+}
+
+// obstacle says why an approved request may not run after all, or is "" if it may.
+func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.Request) (string, error) {
+	terms, denial := s.cfg.Policy.Terms(r.Call)
+	switch {
+	case denial != nil:
+		return "Policy now denies it: " + denial.Error(), nil
+	case r.Terms.Unattended && !s.applies():
+		return "Policy no longer applies calls without approval.", nil
+	case r.Terms.Unattended:
+		return "", nil
+	}
+	e, err := s.eligibility(ctx, r, terms)
+	if err != nil {
+		return "", err
+	}
+	t, err := s.tally(ctx, e, r.Votes)
+	if err != nil {
+		return "", err
+	}
+	r.Terms.Rule, r.Terms.Policy = terms.Rule, terms.Policy
+	if approval.Unfilled(terms.Seats, t.roles) > 0 {
+		return shortOfVotes(t.void), nil
+	}
+	moved, err := s.pinMoved(ctx, plan, r)
+	return moved, cmp.Or(err, ctx.Err())
+}
+
+func shortOfVotes(void []approval.Person) string {
+	if len(void) == 0 {
+		return "Policy now needs approvals that it does not have."
+	}
+	var names []string
+	for _, person := range void {
+		names = append(names, person.String())
+	}
+	return strings.Join(names, " and ") + " approved it, but may no longer approve."
+}
+
+// pinMoved says why a request's pinned value no longer holds, or is "" if it does.
+func (s *Service) pinMoved(ctx context.Context, plan approval.Plan, r *approval.Request) (string, error) {
+	then := r.Preview
+	switch pinned := then != nil && then.Pinned; {
+	case !pinned && s.cfg.Policy.Previewer(r.Call).Pins():
+		return "Policy now pins the state that this call depends on, which its card did not show.", nil
+	case !pinned:
+		return "", nil
+	case then.Pin == "":
+		return "Its pinned state could not be read when the card was made: " + then.Failure, nil
+	}
+	secrets, err := s.knownSecrets(ctx, plan)
+	if err != nil {
+		return "", err
+	}
+	switch now := s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout); {
+	case now == nil || !now.Pinned:
+		return "Its pinned state cannot be read, as policy no longer pins it.", nil
+	case now.Pin == "":
+		return "Its pinned state cannot be read: " + now.Failure, nil
+	case now.Pin != then.Pin:
+		return fmt.Sprintf("Things changed since the card was made: the pinned value was %s and is now %s.", then.PinText, now.PinText), nil
+	}
+	return "", nil
+}

@@ -1,0 +1,132 @@
+// Package requests is the only writer of a request. It opens one, takes verdicts on it,
+// rechecks and claims it, records its outcome, times it out, and deletes it.
+//
+// This is where "one approval, at most one run" is kept, for every kind of agent.
+// It knows neither ADK nor Slack.
+package requests
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/policy"
+)
+
+// DefaultRetention is how long what has ended is kept, unless a program chooses otherwise.
+const DefaultRetention = 30 * 24 * time.Hour
+
+// Store is where requests live. A *store.Store is one.
+type Store interface {
+	Commit(ctx context.Context, c *work.Commit) error
+	// Plan reads a request, with the others of its plan and the store's clock.
+	Plan(ctx context.Context, id string) (approval.Plan, time.Time, error)
+	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
+	Awaiting(ctx context.Context, roles []string) iter.Seq2[*approval.Request, error]
+	// Watch signals whenever a request may have changed, until stop is called.
+	Watch(id string) (changed <-chan struct{}, stop func())
+	Mark(ctx context.Context, name string) (*work.Mark, error)
+	// Secrets returns the secrets that a conversation has met.
+	Secrets(ctx context.Context, conversation string) (mask.Mask, error)
+	LeaseLength() time.Duration
+}
+
+// Reader makes the read-only call of a preview, and returns what CEL sees as its result.
+type Reader interface {
+	Read(ctx context.Context, call approval.Call) (any, error)
+}
+
+// Config sets up a Service. Only Mask may be left out.
+type Config struct {
+	Policy *policy.Policy
+	Store  Store
+	People people.Finder
+	Reader Reader
+	Log    *slog.Logger
+	// Mask knows the bot's own credentials, and the configured secret keys.
+	Mask mask.Mask
+	// Retention is how long an ended request is kept, unless it goes with a conversation.
+	Retention time.Duration
+}
+
+// Service is one replica's access to requests. It keeps nothing that the Store lacks.
+type Service struct {
+	cfg Config
+}
+
+// New returns a Service. Its timers fire only while a pool serves work.Timers with [Service.FireTimer].
+func New(cfg Config) *Service { return &Service{cfg} }
+
+// load reads a request and its plan.
+func (s *Service) load(ctx context.Context, id string) (*approval.Request, approval.Plan, time.Time, error) {
+	plan, now, err := s.cfg.Store.Plan(ctx, id)
+	if err != nil {
+		return nil, nil, now, err
+	}
+	return plan.Find(id), plan, now, nil
+}
+
+// Wait returns a request once until holds for its state. When ctx ends first, it
+// returns the request as it was last seen, along with the context's error.
+func (s *Service) Wait(ctx context.Context, id string, until func(approval.State) bool) (*approval.View, error) {
+	changed, stop := s.cfg.Store.Watch(id)
+	defer stop()
+	for {
+		r, _, _, err := s.load(context.WithoutCancel(ctx), id)
+		if err != nil {
+			return nil, err
+		}
+		if until(r.State) {
+			return r.View(), nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return r.View(), ctx.Err()
+		}
+	}
+}
+
+// Inbox is what waits for one person's vote.
+type Inbox struct {
+	// Cards holds the first pending step of each card, oldest first.
+	Cards []*approval.View
+	// Unreadable counts the requests that were passed over because their records are damaged.
+	Unreadable int
+}
+
+// Awaiting lists up to limit cards that a person's vote would help.
+func (s *Service) Awaiting(ctx context.Context, person approval.Person, limit int) (Inbox, error) {
+	who, err := s.cfg.People.Find(ctx, person)
+	if err != nil {
+		return Inbox{}, err
+	}
+	var inbox Inbox
+	listed := map[string]bool{}
+	for r, err := range s.cfg.Store.Awaiting(ctx, who.Roles) {
+		if errors.Is(err, work.ErrUnreadable) {
+			inbox.Unreadable++
+			continue
+		} else if err != nil {
+			return Inbox{}, err
+		}
+		voted := slices.ContainsFunc(r.Voters(), who.Matches)
+		excluded := !r.Terms.RequesterMayApprove && r.Requester != nil && who.Matches(*r.Requester)
+		if voted || excluded || listed[r.Card()] {
+			continue
+		}
+		listed[r.Card()] = true
+		inbox.Cards = append(inbox.Cards, r.View())
+		if len(inbox.Cards) == limit {
+			break
+		}
+	}
+	return inbox, nil
+}

@@ -1,0 +1,84 @@
+package requests
+
+import (
+	"context"
+	"slices"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/people"
+)
+
+// eligibility judges who may vote on a request under some terms.
+type eligibility struct {
+	terms     approval.Terms
+	escalated bool
+	excluded  *people.Identity // the requester, if the terms keep them out
+}
+
+func (s *Service) eligibility(ctx context.Context, r *approval.Request, terms approval.Terms) (eligibility, error) {
+	e := eligibility{terms: terms, escalated: r.Escalated}
+	if terms.RequesterMayApprove || r.Requester == nil {
+		return e, nil
+	}
+	requester, err := s.cfg.People.Find(ctx, *r.Requester)
+	e.excluded = &requester
+	return e, err
+}
+
+// roles returns the roles in which a person may vote, or why they may not.
+func (e eligibility) roles(who people.Identity) ([]string, *approval.Refusal) {
+	backup := e.escalated && who.Holds(e.terms.Backup)
+	switch {
+	case who.Barred != "":
+		return nil, &approval.Refusal{Ground: approval.Barred, Detail: who.Barred}
+	case !backup && !who.Holds(e.terms.Seats...):
+		return nil, &approval.Refusal{Ground: approval.NotAllowed}
+	case e.excluded != nil && who.Is(*e.excluded):
+		return nil, &approval.Refusal{Ground: approval.OwnRequest}
+	case !backup:
+		return who.Roles, nil
+	}
+	var every []string
+	for _, seat := range e.terms.Seats {
+		every = append(every, seat.Role)
+	}
+	return every, nil
+}
+
+// tally is the votes of a request that still count.
+type tally struct {
+	votes  []approval.Vote
+	voters []people.Identity
+	roles  [][]string        // of each voter
+	void   []approval.Person // voted, but may no longer
+}
+
+func (t *tally) add(vote approval.Vote, voter people.Identity, roles []string) {
+	t.votes = append(t.votes, vote)
+	t.voters = append(t.voters, voter)
+	t.roles = append(t.roles, roles)
+}
+
+func (t *tally) has(who people.Identity) bool { return slices.ContainsFunc(t.voters, who.Is) }
+
+func (s *Service) tally(ctx context.Context, e eligibility, votes []approval.Vote) (tally, error) {
+	var t tally
+	for _, vote := range votes {
+		who, err := s.cfg.People.Find(ctx, vote.By)
+		if err != nil {
+			return t, err
+		}
+		if roles, refusal := e.roles(who); refusal != nil || t.has(who) {
+			t.void = append(t.void, vote.By)
+		} else {
+			t.add(vote, who, roles)
+		}
+	}
+	return t, nil
+}
+
+// countSeats records on r which seats stay empty, given the roles of each voter.
+func countSeats(r *approval.Request, voters [][]string) {
+	r.Missing = approval.Unfilled(r.Terms.Seats, voters)
+	r.Wanted = approval.Wanted(r.Terms.Seats, voters)
+}

@@ -1,0 +1,70 @@
+package requests
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// FireTimer does what time has made due for one request. Each firing is part of
+// the request's own commit, so it happens once however many replicas try.
+func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
+	r, plan, now, err := s.load(ctx, lease.Job)
+	if errors.Is(err, work.ErrNotFound) {
+		return work.Reschedule{Done: true}, nil
+	} else if err != nil {
+		return work.Reschedule{}, err
+	}
+	commit := &work.Commit{Label: work.LabelTimer}
+	c := s.Change(commit, now)
+	if r.State.Ended() && c.reached(r.KeepUntil) {
+		c.Forget(r.PlanIDs()...)
+		return work.Reschedule{Done: true}, s.cfg.Store.Commit(ctx, commit)
+	}
+	c.endOverdue(plan)
+	if pending := plan.OnCard(r.Card()).In(approval.Pending); len(pending) > 0 {
+		c.nudge(pending)
+	}
+	if !commit.Empty() {
+		err = s.cfg.Store.Commit(ctx, commit)
+	}
+	return work.Reschedule{After: r.Due().Sub(now), Done: r.Due().IsZero(), Seen: r.Version}, err
+}
+
+// reached reports whether a time is set, and has come.
+func (c Change) reached(at time.Time) bool { return !at.IsZero() && !c.now.Before(at) }
+
+// nudge reminds and escalates, for all the pending steps of one card at once.
+func (c Change) nudge(steps approval.Plan) {
+	remind, escalate := c.reached(steps[0].RemindAt()), c.reached(steps[0].EscalateAt())
+	for _, r := range steps {
+		if remind {
+			r.Reminded = true
+			c.save(r)
+			c.audit(r, c.record(r, approval.EventReminded, approval.Person{}))
+		}
+		if escalate {
+			r.Escalated = true
+			c.save(r)
+			c.audit(r, c.record(r, approval.EventEscalated, approval.Person{}))
+		}
+	}
+}
+
+// endOverdue ends the steps whose deadlines have passed, and those that depended on them.
+func (c Change) endOverdue(plan approval.Plan) {
+	for _, r := range plan {
+		switch {
+		case r.State == approval.Pending && c.reached(r.Deadline):
+			c.end(r, approval.Ending{State: approval.Expired, Reason: "The deadline passed."})
+		case r.State == approval.Approved && c.reached(r.Deadline):
+			c.lapse(r, "It was approved, but waited too long to start.")
+		case r.State == approval.Running && c.reached(r.Claim.Deadline):
+			c.end(r, approval.Ending{State: approval.Unknown, Reason: "Whoever ran it did not report in time."})
+		}
+	}
+	c.LapseFollowers(plan)
+}

@@ -1,0 +1,161 @@
+package requests
+
+import (
+	"context"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/plaintext"
+)
+
+const maxNoteLength = 2000
+
+// Pending returns a card to someone who may decide it now.
+func (s *Service) Pending(ctx context.Context, click Click) (*approval.Card, error) {
+	b, err := s.act(ctx, click, func(b *ballot) error { return s.admit(ctx, b) })
+	if err != nil {
+		return nil, err
+	}
+	return b.card(), nil
+}
+
+// Read returns a card, in any state, to an approver.
+func (s *Service) Read(ctx context.Context, click Click) (*approval.Card, error) {
+	b, err := s.act(ctx, click, (*ballot).requireOverseer)
+	if err != nil {
+		return nil, err
+	}
+	return b.card(), nil
+}
+
+// Approve casts a vote for every pending step of a card.
+func (s *Service) Approve(ctx context.Context, click Click, note string) error {
+	_, err := s.act(ctx, click, func(b *ballot) error {
+		if err := s.admit(ctx, b); err != nil {
+			return err
+		}
+		return s.vote(ctx, b, approval.EventApproved, note)
+	})
+	return err
+}
+
+// vote adds the voter's vote to the pending steps, which all have the same votes.
+func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, note string) error {
+	c, seats := b.change, b.eligibility.terms.Seats
+	t, err := s.tally(ctx, b.eligibility, b.pending[0].Votes)
+	if err != nil {
+		return err
+	}
+	if note, err = s.maskNote(ctx, b, note); err != nil {
+		return err
+	}
+	before, voted := approval.Unfilled(seats, t.roles), t.has(b.voter)
+	if !voted {
+		t.add(approval.Vote{By: b.voter.Person, At: c.now, Version: b.version(), Note: note}, b.voter, b.roles)
+	}
+	// A vote that adds nothing still goes through if a relaxed policy needs no more.
+	if before > 0 && before == approval.Unfilled(seats, t.roles) {
+		if voted {
+			return &approval.Refusal{Ground: approval.Voted}
+		}
+		return &approval.Refusal{Ground: approval.SeatTaken}
+	}
+	for _, r := range b.pending {
+		if r.Terms, err = s.cfg.Policy.Terms(r.Call); err != nil { // admit has seen that policy allows it
+			return err
+		}
+		r.Votes = t.votes
+		countSeats(r, t.roles)
+		record := c.record(r, event, b.voter.Person)
+		record.Note = note
+		if r.Missing == 0 {
+			c.move(r, approval.Approved)
+			r.Deadline = c.now.Add(r.Terms.ExpireAfter)
+			record.Waited = c.now.Sub(r.Created).Seconds()
+		}
+		c.save(r)
+		c.audit(r, record)
+	}
+	return nil
+}
+
+// Reject ends every pending step of a card. One rejection by anyone who could fill a seat is enough.
+func (s *Service) Reject(ctx context.Context, click Click, note string) error {
+	_, err := s.act(ctx, click, func(b *ballot) error {
+		if err := s.admit(ctx, b); err != nil {
+			return err
+		}
+		return s.reject(ctx, b, b.pending, note)
+	})
+	return err
+}
+
+func (s *Service) reject(ctx context.Context, b *ballot, steps approval.Plan, note string) error {
+	note, err := s.maskNote(ctx, b, note)
+	if err != nil {
+		return err
+	}
+	for _, r := range steps {
+		b.change.end(r, approval.Ending{State: approval.Rejected, By: []approval.Person{b.voter.Person}, Note: note})
+	}
+	return nil
+}
+
+// Withdraw ends every request of the clicked one's plan that has not started.
+// The requester and the approvers may.
+func (s *Service) Withdraw(ctx context.Context, click Click) error {
+	_, err := s.act(ctx, click, func(b *ballot) error {
+		requester := b.request.Requester
+		asked := b.voter.Barred == "" && requester != nil && b.voter.Matches(*requester)
+		if err := b.requireOverseer(); err != nil && !asked {
+			return err
+		}
+		b.change.Withdraw(b.plan, approval.Ending{By: []approval.Person{b.voter.Person}})
+		if b.change.commit.Empty() {
+			return &approval.Refusal{Ground: approval.Decided}
+		}
+		return nil
+	})
+	return err
+}
+
+// RecordFinding adds what an approver found to the record of an unknown outcome. The state stays.
+func (s *Service) RecordFinding(ctx context.Context, click Click, finding string) error {
+	_, err := s.act(ctx, click, func(b *ballot) (err error) {
+		if err := b.requireOverseer(); err != nil {
+			return err
+		}
+		if b.request.State != approval.Unknown {
+			return &approval.Refusal{Ground: approval.Decided}
+		}
+		record := b.change.record(b.request, approval.EventLateResult, b.voter.Person)
+		if record.Note, err = s.maskNote(ctx, b, finding); err != nil {
+			return err
+		}
+		b.change.audit(b.request, record)
+		return nil
+	})
+	return err
+}
+
+// knownSecrets is for what a person types about a plan, which may repeat any secret in it or in its conversation.
+func (s *Service) knownSecrets(ctx context.Context, plan approval.Plan) (mask.Mask, error) {
+	secrets := s.cfg.Mask
+	for _, r := range plan {
+		secrets = secrets.With(mask.Mask{Values: r.Mask.Values})
+	}
+	if plan[0].Runner != approval.RunByConversation {
+		return secrets, nil
+	}
+	met, err := s.cfg.Store.Secrets(ctx, plan[0].Conversation)
+	return secrets.With(met), err
+}
+
+func (s *Service) maskNote(ctx context.Context, b *ballot, note string) (string, error) {
+	if note = strings.TrimSpace(note); note == "" {
+		return "", nil
+	}
+	secrets, err := s.knownSecrets(ctx, b.plan)
+	return plaintext.Clip(secrets.With(b.request.Mask).Text(note), maxNoteLength), err
+}

@@ -1,0 +1,88 @@
+package resume
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/model"
+	"google.golang.org/adk/v2/platform"
+	"google.golang.org/adk/v2/plugin"
+	"google.golang.org/adk/v2/runner"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/calls"
+)
+
+// drive sends input through ADK's runner, behind the gate, until the agent stops.
+func (r *run) drive(ctx context.Context, input *genai.Content) error {
+	w := r.worker
+	// Under apply the gate still parks, and the request approves itself: that way it too runs at most once.
+	onMutation := gate.OnMutationRequireApproval
+	if w.cfg.Policy.OnMutation() == calls.OnMutationDryRun {
+		onMutation = gate.OnMutationDryRun
+	}
+	plugins, err := gate.Plugins(gate.Config{
+		Policy: onMutation, Mutating: func(string) bool { return true }, Gate: w.cfg.Policy, Ledger: ledger{r},
+		Logger: slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		return err
+	}
+	pacing, err := plugin.New(plugin.Config{Name: "mast-turn", BeforeModelCallback: r.beforeModel})
+	if err != nil {
+		return err
+	}
+	adk, err := runner.New(runner.Config{
+		AppName: AppName, Agent: w.cfg.Agent, SessionService: checkpoints{run: r},
+		PluginConfig: runner.PluginConfig{Plugins: append(plugins, pacing)},
+	})
+	if err != nil {
+		return err
+	}
+	for event, err := range adk.Run(platform.WithTaskRunner(ctx, r.runTools), w.conv.Owner, w.conv.ID, input, agent.RunConfig{}) {
+		if err != nil {
+			return err
+		}
+		if event.ErrorCode != "" && (event.Content == nil || len(event.Content.Parts) == 0) {
+			return fmt.Errorf("the model gave no answer: %s %s", event.ErrorCode, event.ErrorMessage)
+		}
+	}
+	return nil
+}
+
+// runTools runs a turn's calls side by side, as ADK would, but outlives a panic in one.
+func (r *run) runTools(ctx context.Context, tasks []func(context.Context)) {
+	var all sync.WaitGroup
+	for _, task := range tasks {
+		all.Go(func() {
+			defer func() {
+				if cause := recover(); cause != nil {
+					_ = r.stop(fmt.Errorf("%w: %v", errPanic, cause))
+				}
+			}()
+			task(ctx)
+		})
+	}
+	all.Wait()
+}
+
+func (r *run) beforeModel(ctx agent.Context, _ *model.LLMRequest) (*model.LLMResponse, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.stopped != nil || ctx.Err() != nil:
+		return nil, errors.Join(r.stopped, ctx.Err())
+	case r.skipsModel():
+		return &model.LLMResponse{}, nil
+	case r.worker.conv.Turn.Steps >= maxSteps:
+		return nil, errTooManySteps
+	}
+	r.worker.conv.Turn.Steps++
+	r.progress.using("")
+	return nil, nil
+}

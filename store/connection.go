@@ -1,0 +1,100 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+const poolSize = 64
+
+func connect(address string) (redis.UniversalClient, error) {
+	if address == "" {
+		return nil, errors.New("is not set; give one such as redis://127.0.0.1:6379")
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") {
+		// The parser's own error would quote the password.
+		return nil, errors.New("is not a URL such as redis://host:6379/0; percent-encode any @ / # ? or % in the password")
+	}
+	var mode string
+	u.Scheme, mode, _ = strings.Cut(u.Scheme, "+")
+	switch {
+	case mode == "sentinel" || mode == "" && u.Query().Has("master_name"):
+		o, err := redis.ParseFailoverURL(u.String())
+		if err != nil || o.MasterName == "" {
+			return nil, fmt.Errorf("is not a Sentinel URL: %w", cmp.Or(err, errors.New("it needs ?master_name=")))
+		}
+		o.ContextTimeoutEnabled, o.PoolSize, o.DialerRetries = true, cmp.Or(o.PoolSize, poolSize), 1
+		return redis.NewFailoverClient(o), nil
+	case mode == "cluster":
+		o, err := redis.ParseClusterURL(u.String())
+		if err != nil {
+			return nil, fmt.Errorf("is not a Cluster URL: %w", err)
+		}
+		o.ContextTimeoutEnabled, o.PoolSize, o.DialerRetries = true, cmp.Or(o.PoolSize, poolSize), 1
+		return redis.NewClusterClient(o), nil
+	case mode == "":
+		o, err := redis.ParseURL(u.String())
+		if err != nil {
+			return nil, fmt.Errorf("is not usable: %w", err)
+		}
+		o.ContextTimeoutEnabled, o.PoolSize, o.DialerRetries = true, cmp.Or(o.PoolSize, poolSize), 1
+		o.ReadBufferSize, o.WriteBufferSize = 8<<10, 8<<10
+		return redis.NewClient(o), nil
+	}
+	return nil, errors.New("must begin with redis://, redis+sentinel:// or redis+cluster://, or rediss for TLS")
+}
+
+// primary returns the client of the one server that holds our keys.
+func (s *Store) primary(ctx context.Context) (redis.Cmdable, error) {
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
+		return cluster.MasterForKey(ctx, formatKey)
+	}
+	return s.client, nil
+}
+
+const barrierTimeout = time.Second
+
+// trip sends commands in one round trip. With barrier set, it then waits until
+// every replica holds all that they read or wrote, which only means something on
+// the same connection.
+func (s *Store) trip(ctx context.Context, barrier bool, queue func(redis.Pipeliner)) error {
+	node, err := s.primary(ctx)
+	if err != nil {
+		return err
+	}
+	pipe := node.Pipeline()
+	queue(pipe)
+	var wait *redis.Cmd
+	if barrier && s.replicas > 0 {
+		pipe.Set(ctx, barrierKey, work.NewToken(), 0) // WAIT only covers this connection's writes
+		wait = pipe.Do(ctx, "wait", s.replicas, barrierTimeout.Milliseconds())
+	}
+	commands, err := pipe.Exec(ctx)
+	for _, command := range commands {
+		if errors.Is(err, redis.Nil) || err == nil {
+			err = command.Err()
+		}
+	}
+	if err != nil && !errors.Is(err, redis.Nil) {
+		if cluster, ok := s.client.(*redis.ClusterClient); ok {
+			cluster.ReloadState(ctx)
+		}
+		return fmt.Errorf("redis: %w", err)
+	}
+	if wait != nil {
+		if held, _ := wait.Int(); held < s.replicas {
+			return fmt.Errorf("%w: %d of %d", work.ErrUnconfirmed, held, s.replicas)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,41 @@
+package store
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/slackid"
+)
+
+// Format 1 is read, and never written. These functions fill in what its records lack.
+
+func upgradeRequest(r *approval.Request) {
+	r.Runner = approval.RunByConversation
+	r.Terms.Unattended = r.Terms.Channel == ""
+	for i, step := range r.Steps {
+		r.Steps[i].Card = step.Request // each step had a card of its own
+	}
+	for i := range r.Votes {
+		r.Votes[i].Version = r.Revision
+	}
+	for i, seat := range r.Terms.Seats {
+		r.Terms.Seats[i].HasGroup = slices.ContainsFunc(seat.Who, slackid.IsUserGroup)
+	}
+	r.Terms.Backup.HasGroup = slices.ContainsFunc(r.Terms.Backup.Who, slackid.IsUserGroup)
+	if r.State == approval.Running { // its claim lasted as long as its conversation's lease
+		r.Claim = &approval.Claim{Token: r.Version, Deadline: r.Deadline.Add(24 * time.Hour)}
+	}
+}
+
+// upgradeConversation takes the held messages as written before each settlement, which format 1 told by their times.
+func upgradeConversation(s *conversation.Snapshot) {
+	if s.Conversation.Turn == nil {
+		return
+	}
+	for digest, settlement := range s.Conversation.Settled {
+		settlement.Earlier = s.Conversation.Notified
+		s.Conversation.Settled[digest] = settlement
+	}
+}

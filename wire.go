@@ -1,0 +1,67 @@
+package mastbot
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/agenttree"
+	"github.com/mastbot/mastbot/internal/alerts"
+	"github.com/mastbot/mastbot/internal/api"
+	"github.com/mastbot/mastbot/internal/intake"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/policy"
+	"github.com/mastbot/mastbot/resume"
+	"github.com/mastbot/mastbot/slackui"
+)
+
+// How many jobs of each kind one replica does at a time. A parked turn takes no place.
+const (
+	conversationsAtOnce = 128
+	timersAtOnce        = 16
+)
+
+// wire builds the parts of the bot around its store and its Slack client.
+func (b *Bot) wire(cfg Config, rules *policy.Policy) {
+	secrets := cfg.mask().With(mask.Mask{Keys: rules.SecretKeys()})
+	retention := cmp.Or(cfg.Retention, requests.DefaultRetention)
+	finder := people.Finder{Policy: rules, Directory: b.slack, Log: b.log}
+	service := requests.New(requests.Config{
+		Policy: rules, Store: b.store, People: finder, Reader: agenttree.Reader{Root: cfg.Agent},
+		Log: b.log, Mask: secrets, Retention: retention,
+	})
+	driver := resume.New(resume.Config{
+		Agent: cfg.Agent, Policy: rules, Store: b.store, Requests: service,
+		Log: b.log, Mask: secrets, Retention: retention,
+	})
+	messages := &intake.Intake{Policy: rules, Store: b.store, People: finder, Mask: secrets, Retention: retention}
+	b.ui = slackui.New(slackui.Config{Client: b.slack, Requests: service, Intake: messages, Store: b.store, Log: b.log})
+
+	b.workers = []*queue.Pool{
+		b.pool(work.Conversations, conversationsAtOnce, driver.Converse),
+		b.pool(work.Timers, timersAtOnce, service.FireTimer),
+	}
+	b.couriers = b.pool(work.Lanes, slackui.LanesAtOnce, b.ui.Deliver)
+
+	metrics := api.NewMetrics(b.store)
+	b.store.OnAudit(func(r approval.Record) {
+		b.log.Info(string(r.Event), "request", r.Request, "conversation", r.Conversation, "tool", r.Tool, "actor", r.Actor.String())
+		metrics.Observe(r)
+	})
+	b.server = &http.Server{
+		Handler: api.Handler(api.Config{
+			Token: cfg.APIToken, Intake: messages, Alerts: alerts.Receiver{Intake: messages},
+			Slack: b.ui, Metrics: metrics, Ready: b.ready, Log: b.log,
+		}),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+	}
+}
+
+func (b *Bot) pool(q work.Queue, size int, handle queue.Handler) *queue.Pool {
+	return &queue.Pool{Source: b.store, Queue: q, Size: size, Handle: handle, Log: b.log}
+}
