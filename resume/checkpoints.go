@@ -3,6 +3,7 @@ package resume
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"google.golang.org/adk/v2/session"
@@ -66,15 +67,26 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 	return err
 }
 
-// withoutPayloads drops a copy of a parked call's arguments that nothing reads: the confirmation that follows has the same.
+// withoutPayloads drops the gate's payload from the two events that park a call. It repeats
+// the call's arguments for a client to show, and here the request does that.
 func withoutPayloads(event *session.Event) *session.Event {
-	if len(event.Actions.RequestedToolConfirmations) == 0 {
-		return event
-	}
 	slim := *event
-	slim.Actions.RequestedToolConfirmations = map[string]toolconfirmation.ToolConfirmation{}
-	for id, confirmation := range event.Actions.RequestedToolConfirmations {
-		slim.Actions.RequestedToolConfirmations[id] = toolconfirmation.ToolConfirmation{Hint: confirmation.Hint}
+	if asked := event.Actions.RequestedToolConfirmations; len(asked) > 0 {
+		slim.Actions.RequestedToolConfirmations = map[string]toolconfirmation.ToolConfirmation{}
+		for id, confirmation := range asked {
+			slim.Actions.RequestedToolConfirmations[id] = toolconfirmation.ToolConfirmation{Hint: confirmation.Hint}
+		}
+	}
+	if len(event.LongRunningToolIDs) > 0 && event.Content != nil {
+		slim.Content = &genai.Content{Role: event.Content.Role}
+		for _, part := range parts(event) {
+			own := *part
+			if call := part.FunctionCall; call != nil && call.Name == toolconfirmation.FunctionCallName {
+				own.FunctionCall = &genai.FunctionCall{ID: call.ID, Name: call.Name, Args: maps.Clone(call.Args)}
+				delete(own.FunctionCall.Args, "toolConfirmation")
+			}
+			slim.Content.Parts = append(slim.Content.Parts, &own)
+		}
 	}
 	return &slim
 }

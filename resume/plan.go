@@ -14,6 +14,7 @@ import (
 	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/conversation"
 	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -36,7 +37,7 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 	r.answering = &answering{request: head}
 	if head.State == approval.Approved {
 		attempt, err := w.cfg.Requests.Recheck(ctx, w.plan, head.ID, w.now())
-		if errors.As(err, new(*approval.Refusal)) {
+		if errors.As(err, new(*people.Refusal)) {
 			return &work.Reschedule{After: lookupRetry}, nil
 		} else if attempt == nil {
 			return nil, err

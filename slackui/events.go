@@ -13,6 +13,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/people"
 )
 
 type eventPayload struct {
@@ -62,7 +63,7 @@ func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 	if err == nil {
 		err = ui.intake.Say(ctx, conversationAt(lane.Place{Channel: e.Channel, TS: e.TS}), conversation, approval.Person{SlackID: e.User}, preface+text)
 	}
-	if refusal, ok := errors.AsType[*approval.Refusal](err); ok && refusal.Ground != approval.CannotCheck {
+	if refusal, ok := errors.AsType[*people.Refusal](err); ok && refusal.Ground != people.CannotCheck {
 		return tell(refusalWords(err))
 	}
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/schema"
 )
@@ -132,7 +133,7 @@ func (ui *UI) answerClick(ctx context.Context, in interaction, click requests.Cl
 
 // logged logs an error that is the bot's trouble rather than the person's, and returns it.
 func (ui *UI) logged(click requests.Click, err error) error {
-	if !errors.As(err, new(*approval.Refusal)) && !errors.As(err, new(schema.FieldErrors)) {
+	if !errors.As(err, new(*people.Refusal)) && !errors.As(err, new(schema.FieldErrors)) {
 		ui.log.Warn("a click was not confirmed", "request", click.Request, "user", click.Person.SlackID, "error", err)
 	}
 	return err
@@ -184,8 +185,8 @@ func (ui *UI) onEdit(ctx context.Context, about ref, click requests.Click, input
 // refuse keeps a form open with complaints on its inputs, unless trying again cannot help.
 func refuse(err error, complaints map[string]string) *slack.ViewSubmissionResponse {
 	final := len(complaints) == 0
-	if refusal, ok := errors.AsType[*approval.Refusal](err); ok {
-		final = final || refusal.Ground != approval.CannotCheck && refusal.Ground != approval.EditDenied && refusal.Ground != approval.EditBeyond
+	if refusal, ok := errors.AsType[*people.Refusal](err); ok {
+		final = final || refusal.Ground != people.CannotCheck && refusal.Ground != people.EditDenied && refusal.Ground != people.EditBeyond
 	}
 	if final {
 		return slack.NewUpdateViewSubmissionResponse(new(noticeView(refusalWords(err))))

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/schema"
 )
 
@@ -13,35 +14,35 @@ func explain(err error) string {
 	if problems, ok := errors.AsType[schema.FieldErrors](err); ok {
 		return problems.Error()
 	}
-	refusal, ok := errors.AsType[*approval.Refusal](err)
+	refusal, ok := errors.AsType[*people.Refusal](err)
 	if !ok {
 		return "Your answer is not confirmed: I could not be sure that it was stored. It may still count, so watch the card before you try again."
 	}
 	switch refusal.Ground {
-	case approval.Barred:
+	case people.Barred:
 		return "You cannot ask or approve here, because your account is " + refusal.Detail + "."
-	case approval.NotAllowed:
+	case people.NotAllowed:
 		if refusal.Request == nil {
 			return "You are not allowed to talk to this agent. Whoever runs it can add you under requesters."
 		}
 		return "You are not an approver for this call, so nothing changed."
-	case approval.OwnRequest:
+	case people.OwnRequest:
 		return "You are the requester of this call, and its rule needs someone else to decide it."
-	case approval.Voted:
+	case people.Voted:
 		return "You have already approved this call."
-	case approval.SeatTaken:
+	case people.SeatTaken:
 		return "The seat that you could fill is already filled."
-	case approval.Revised:
+	case people.Revised:
 		return "This call has changed since you looked: it was edited. Read the card again."
-	case approval.Decided:
+	case people.Decided:
 		return "This request is already decided."
-	case approval.EditDenied:
+	case people.EditDenied:
 		return "Policy denies the edited call: " + refusal.Detail
-	case approval.EditBeyond:
+	case people.EditBeyond:
 		return "You are not an approver for the edited call: another rule covers it."
-	case approval.Backlog:
+	case people.Backlog:
 		return "This conversation is holding too many messages already, so yours was not kept."
-	case approval.CannotCheck:
+	case people.CannotCheck:
 		return refusal.Detail + " Nothing changed. Try again in a moment."
 	}
 	return "This request, or this form, is no longer there. Nothing changed."
@@ -50,12 +51,12 @@ func explain(err error) string {
 // refusalWords is explain as mrkdwn, with who decided or who is still needed.
 func refusalWords(err error) string {
 	words := escape(excerpt(explain(err), 600))
-	refusal, ok := errors.AsType[*approval.Refusal](err)
+	refusal, ok := errors.AsType[*people.Refusal](err)
 	if !ok || refusal.Request == nil {
 		return words
 	}
 	switch r := refusal.Request; refusal.Ground {
-	case approval.Decided:
+	case people.Decided:
 		if r.State == approval.Pending {
 			break
 		}
@@ -63,7 +64,7 @@ func refusalWords(err error) string {
 		if r.State == approval.Lapsed {
 			words += " The card says why."
 		}
-	case approval.NotAllowed, approval.Voted, approval.SeatTaken:
+	case people.NotAllowed, people.Voted, people.SeatTaken:
 		if r.State == approval.Pending {
 			words += "\n" + needs(r)
 		}

@@ -50,14 +50,14 @@ func (in *Intake) Say(ctx context.Context, key, conversationID string, author ap
 	case err != nil:
 		return err
 	case who.Barred != "":
-		return &approval.Refusal{Ground: approval.Barred, Detail: who.Barred}
+		return &people.Refusal{Ground: people.Barred, Detail: who.Barred}
 	case !in.Policy.MayAsk(who.Roles):
-		return &approval.Refusal{Ground: approval.NotAllowed}
+		return &people.Refusal{Ground: people.NotAllowed}
 	}
 	commit := &work.Commit{Messages: []conversation.Message{{Conversation: conversationID, Author: &who.Person, Text: text}}}
 	err = in.commitOnce(ctx, commit, &work.Mark{Name: "seen:" + key, Life: seenLife})
 	if errors.Is(err, work.ErrBacklog) {
-		return &approval.Refusal{Ground: approval.Backlog}
+		return &people.Refusal{Ground: people.Backlog}
 	}
 	return err
 }

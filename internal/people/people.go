@@ -1,4 +1,4 @@
-// Package people says who someone is, under the configuration now in force.
+// Package people says who someone is, under the configuration now in force, and why they are turned down.
 package people
 
 import (
@@ -57,14 +57,14 @@ type Finder struct {
 }
 
 // Find identifies someone who is given by their user ID or, lacking one, by an approver's name.
-// When that cannot be done, the error is an *approval.Refusal.
+// When that cannot be done, the error is an *Refusal.
 func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 	who := Identity{Person: approval.Person{SlackID: p.SlackID}}
 	if p.SlackID == "" {
 		approvers := f.Policy.Approvers()
 		i := slices.IndexFunc(approvers, func(approver approval.Person) bool { return approver.Name == p.Name })
 		if i < 0 {
-			return who, &approval.Refusal{Ground: approval.CannotCheck, Detail: fmt.Sprintf("The configuration does not say who %q is.", p.Name)}
+			return who, &Refusal{Ground: CannotCheck, Detail: fmt.Sprintf("The configuration does not say who %q is.", p.Name)}
 		}
 		who.Person.SlackID = approvers[i].SlackID
 	}
@@ -80,7 +80,7 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 	member, err := f.Directory.Member(ctx, who.Person.SlackID)
 	if err = cmp.Or(lookups.Wait(), err); err != nil {
 		f.Log.WarnContext(ctx, "cannot look a person up in Slack", "user", who.Person.SlackID, "error", err)
-		return who, &approval.Refusal{Ground: approval.CannotCheck, Detail: "Slack did not say who may do this."}
+		return who, &Refusal{Ground: CannotCheck, Detail: "Slack did not say who may do this."}
 	}
 	who.IDs, who.Barred = member.IDs, member.Barred
 	if who.Barred != "" {

@@ -44,7 +44,7 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) err
 	for {
 		r, plan, now, err := s.load(ctx, click.Request)
 		if errors.Is(err, work.ErrNotFound) {
-			return nil, &approval.Refusal{Ground: approval.Gone}
+			return nil, &people.Refusal{Ground: people.Gone}
 		} else if err != nil {
 			return nil, err
 		}
@@ -69,7 +69,7 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) err
 				return nil, err
 			}
 		}
-		if refusal, ok := errors.AsType[*approval.Refusal](err); ok {
+		if refusal, ok := errors.AsType[*people.Refusal](err); ok {
 			refusal.Request = b.card().Lead()
 			s.auditRefusal(ctx, b, refusal)
 		}
@@ -82,7 +82,7 @@ func (b *ballot) card() *approval.Card { return b.plan.Card(b.request.Card()) }
 func (b *ballot) version() int { return b.plan.Version(b.request.Card()) }
 
 // auditRefusal records each kind of refusal once per person and version, so that clicking cannot flood the log.
-func (s *Service) auditRefusal(ctx context.Context, b *ballot, refusal *approval.Refusal) {
+func (s *Service) auditRefusal(ctx context.Context, b *ballot, refusal *people.Refusal) {
 	r := b.request
 	once := fmt.Sprintf("refused:%s:%d:%s:%s", r.ID, b.version(), b.voter.Person.SlackID, refusal.Ground)
 	commit := &work.Commit{Label: work.LabelVerdict, Marks: []*work.Mark{{Name: once, Life: s.cfg.Retention}}}
@@ -106,7 +106,7 @@ func (s *Service) admit(ctx context.Context, b *ballot) (err error) {
 	if b.eligibility, err = s.eligibility(ctx, lead, terms); err != nil {
 		return err
 	}
-	var refusal *approval.Refusal
+	var refusal *people.Refusal
 	if b.roles, refusal = b.eligibility.roles(b.voter); refusal != nil {
 		return refusal
 	}
@@ -117,9 +117,9 @@ func (s *Service) admit(ctx context.Context, b *ballot) (err error) {
 	b.pending = steps.In(approval.Pending)
 	switch {
 	case len(b.pending) == 0:
-		return &approval.Refusal{Ground: approval.Decided}
+		return &people.Refusal{Ground: people.Decided}
 	case b.click.Version != b.version():
-		return &approval.Refusal{Ground: approval.Revised}
+		return &people.Refusal{Ground: people.Revised}
 	}
 	b.change.commit.Before = lead.Deadline
 	return nil
@@ -158,9 +158,9 @@ func (b *ballot) requireOverseer() error {
 	terms := b.request.Terms
 	switch {
 	case b.voter.Barred != "":
-		return &approval.Refusal{Ground: approval.Barred, Detail: b.voter.Barred}
+		return &people.Refusal{Ground: people.Barred, Detail: b.voter.Barred}
 	case !slices.Contains(b.voter.Roles, approval.AnyApprover) && !b.voter.Holds(terms.Seats...) && !b.voter.Holds(terms.Backup):
-		return &approval.Refusal{Ground: approval.NotAllowed}
+		return &people.Refusal{Ground: people.NotAllowed}
 	}
 	return nil
 }

@@ -125,7 +125,7 @@ func (d *desk) do(ids []string, script string) string {
 	var outcome []string
 	for step := range strings.SplitSeq(script, ", ") {
 		err := d.step(ids, strings.Fields(step))
-		if refusal, ok := errors.AsType[*approval.Refusal](err); ok {
+		if refusal, ok := errors.AsType[*people.Refusal](err); ok {
 			outcome = append(outcome, "("+string(refusal.Ground)+")")
 		} else if err != nil {
 			outcome = append(outcome, "("+err.Error()+")")

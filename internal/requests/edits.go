@@ -10,6 +10,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/schema"
 	"github.com/mastbot/mastbot/internal/work"
 )
@@ -63,7 +64,7 @@ func (s *Service) admitEditor(ctx context.Context, b *ballot) error {
 		return err
 	}
 	if b.request.State != approval.Pending {
-		return &approval.Refusal{Ground: approval.Decided}
+		return &people.Refusal{Ground: people.Decided}
 	}
 	return nil
 }
@@ -120,7 +121,7 @@ func (s *Service) draft(ctx context.Context, b *ballot, args approval.Args) (d d
 	}
 	d.Preview = s.preview(ctx, call, r.Salt, secrets.With(d.Mask), editPreviewTimeout)
 	if p := d.Preview; p != nil && p.Pinned && p.Pin == "" {
-		return d, &approval.Refusal{Ground: approval.CannotCheck, Detail: "The current state could not be read: " + p.Failure}
+		return d, &people.Refusal{Ground: people.CannotCheck, Detail: "The current state could not be read: " + p.Failure}
 	}
 	return d, nil
 }
@@ -146,16 +147,16 @@ func (s *Service) admitEdit(ctx context.Context, b *ballot, d draft) (approval.C
 	call.Args = d.Args
 	terms, err := s.cfg.Policy.Terms(call)
 	if err != nil {
-		return call, &approval.Refusal{Ground: approval.EditDenied, Detail: d.Mask.Text(err.Error())}
+		return call, &people.Refusal{Ground: people.EditDenied, Detail: d.Mask.Text(err.Error())}
 	}
 	if b.eligibility, err = s.eligibility(ctx, b.request, terms); err != nil {
 		return call, err
 	}
 	// An escalation under the old rule gives no seat to another rule's backup.
 	b.eligibility.escalated = b.eligibility.escalated && terms.Rule == b.request.Terms.Rule
-	var refusal *approval.Refusal
+	var refusal *people.Refusal
 	if b.roles, refusal = b.eligibility.roles(b.voter); refusal != nil {
-		return call, &approval.Refusal{Ground: approval.EditBeyond}
+		return call, &people.Refusal{Ground: people.EditBeyond}
 	}
 	return call, nil
 }
@@ -169,11 +170,11 @@ func (s *Service) Edit(ctx context.Context, click Click, draftID, note string) e
 	}
 	var d draft
 	if json.Unmarshal(mark.Value, &d) != nil {
-		return &approval.Refusal{Ground: approval.Gone}
+		return &people.Refusal{Ground: people.Gone}
 	}
 	_, err = s.act(ctx, click, func(b *ballot) error {
 		if d.Click != b.draftOwner() {
-			return &approval.Refusal{Ground: approval.Gone}
+			return &people.Refusal{Ground: people.Gone}
 		}
 		if err := s.admitEditor(ctx, b); err != nil {
 			return err

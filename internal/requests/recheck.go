@@ -19,7 +19,7 @@ var ErrNotReady = errors.New("the request is not ready to run")
 // Recheck checks an approved step once more, under the configuration and the world as they
 // are now, and returns the attempt that may claim it. now is the store's clock when the plan
 // was read. If the step may no longer run, Recheck lapses it and returns a nil Attempt.
-// An *approval.Refusal means that its voters cannot be looked up just now.
+// An *people.Refusal means that its voters cannot be looked up just now.
 func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, now time.Time) (*Attempt, error) {
 	r, read := plan.Find(id), time.Now()
 	waits := slices.ContainsFunc(plan[:r.Position()], func(earlier *approval.Request) bool { return !earlier.State.Ended() })

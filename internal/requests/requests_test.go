@@ -11,6 +11,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/work"
@@ -73,7 +74,7 @@ func TestAVoteOnAnOlderVersionIsRefused(t *testing.T) {
 	seen := []requests.Click{d.click("cy", ids[0]), d.click("cy", ids[1])}
 	d.do(ids, "ben edits 1 to 2")
 	for i, click := range seen {
-		if refusal, _ := errors.AsType[*approval.Refusal](d.service.Approve(t.Context(), click, "")); refusal == nil || refusal.Ground != approval.Revised {
+		if refusal, _ := errors.AsType[*people.Refusal](d.service.Approve(t.Context(), click, "")); refusal == nil || refusal.Ground != people.Revised {
 			t.Errorf("step %d: %v", i+1, refusal)
 		}
 	}

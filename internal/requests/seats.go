@@ -26,15 +26,15 @@ func (s *Service) eligibility(ctx context.Context, r *approval.Request, terms ap
 }
 
 // roles returns the roles in which a person may vote, or why they may not.
-func (e eligibility) roles(who people.Identity) ([]string, *approval.Refusal) {
+func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
 	backup := e.escalated && who.Holds(e.terms.Backup)
 	switch {
 	case who.Barred != "":
-		return nil, &approval.Refusal{Ground: approval.Barred, Detail: who.Barred}
+		return nil, &people.Refusal{Ground: people.Barred, Detail: who.Barred}
 	case !backup && !who.Holds(e.terms.Seats...):
-		return nil, &approval.Refusal{Ground: approval.NotAllowed}
+		return nil, &people.Refusal{Ground: people.NotAllowed}
 	case e.excluded != nil && who.Is(*e.excluded):
-		return nil, &approval.Refusal{Ground: approval.OwnRequest}
+		return nil, &people.Refusal{Ground: people.OwnRequest}
 	case !backup:
 		return who.Roles, nil
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
@@ -57,9 +58,9 @@ func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, not
 	// A vote that adds nothing still goes through if a relaxed policy needs no more.
 	if before > 0 && before == approval.Unfilled(seats, t.roles) {
 		if voted {
-			return &approval.Refusal{Ground: approval.Voted}
+			return &people.Refusal{Ground: people.Voted}
 		}
-		return &approval.Refusal{Ground: approval.SeatTaken}
+		return &people.Refusal{Ground: people.SeatTaken}
 	}
 	for _, r := range b.pending {
 		if r.Terms, err = s.cfg.Policy.Terms(r.Call); err != nil { // admit has seen that policy allows it
@@ -113,7 +114,7 @@ func (s *Service) Withdraw(ctx context.Context, click Click) error {
 		}
 		b.change.Withdraw(b.plan, approval.Ending{By: []approval.Person{b.voter.Person}})
 		if b.change.commit.Empty() {
-			return &approval.Refusal{Ground: approval.Decided}
+			return &people.Refusal{Ground: people.Decided}
 		}
 		return nil
 	})
@@ -127,7 +128,7 @@ func (s *Service) RecordFinding(ctx context.Context, click Click, finding string
 			return err
 		}
 		if b.request.State != approval.Unknown {
-			return &approval.Refusal{Ground: approval.Decided}
+			return &people.Refusal{Ground: people.Decided}
 		}
 		record := b.change.record(b.request, approval.EventLateResult, b.voter.Person)
 		if record.Note, err = s.maskNote(ctx, b, finding); err != nil {

@@ -1,4 +1,8 @@
-package approval
+package people
+
+import (
+	"github.com/mastbot/mastbot/approval"
+)
 
 // Ground is the kind of reason for turning a person down.
 type Ground string
@@ -22,8 +26,8 @@ const (
 // Refusal is the error for something that a person may not do. It changed nothing.
 type Refusal struct {
 	Ground  Ground
-	Detail  string // masked
-	Request *View  // as it stood, if there is one
+	Detail  string         // masked
+	Request *approval.View // as it stood, if there is one
 }
 
 func (r *Refusal) Error() string {
