@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 	"github.com/redis/go-redis/v9"
 
@@ -22,9 +21,9 @@ const (
 	format1 = 1
 	format2 = 2
 
-	inS2   = 's'
+	plain  = 'p'
 	inZstd = 'z'
-	// Below this size, zstd takes far longer to set up than to compress, and saves little more than s2.
+	// Below this size, compressing takes longer than sending the value.
 	zstdFrom = 4 << 10
 )
 
@@ -45,7 +44,6 @@ var (
 	decompressor = sync.OnceValues(func() (*zstd.Decoder, error) {
 		return zstd.NewReader(nil, zstd.WithDecoderDictRaw(dictionaryID, dictionary), zstd.WithDecoderConcurrency(2))
 	})
-	smallCodec = sync.OnceValue(func() *s2.Dict { return s2.MakeDict(dictionary, nil) })
 )
 
 // marshal encodes a value as JSON that can be decoded again. Encoding alone allows a depth that decoding refuses.
@@ -61,7 +59,7 @@ func marshal(value any) ([]byte, error) {
 // compress turns JSON into a stored value.
 func compress(text []byte) ([]byte, error) {
 	if len(text) < zstdFrom {
-		return append([]byte{format2, inS2}, smallCodec().Encode(nil, text)...), nil
+		return append([]byte{format2, plain}, text...), nil
 	}
 	z, err := compressor()
 	if err != nil {
@@ -82,8 +80,8 @@ func decompress(stored string) ([]byte, error) {
 		return z.DecodeAll([]byte(stored[1:]), nil)
 	case stored[0] > format2:
 		return nil, newerFormat(int(stored[0]))
-	case stored[1] == inS2:
-		return smallCodec().Decode(nil, []byte(stored[2:]))
+	case stored[1] == plain:
+		return []byte(stored[2:]), nil
 	}
 	return z.DecodeAll([]byte(stored[2:]), nil)
 }
