@@ -17,6 +17,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    misspell:
+      ignore-rules: [mosquitto]
     errorlint:
       errorf: false # %v is how a cause is kept out of the chain on purpose
 issues:

@@ -51,7 +51,7 @@ func Example() {
 		log.Print(err)
 	}
 	// Output:
-	// Approval needed: refund 1200
+	// Approval needed: refund cents=1200
 	// refunded 1200
 }
 

@@ -100,10 +100,9 @@ func TestSubAgentsParkSeveralCallsAndResume(t *testing.T) {
 			root.SubAgents = []agent.Agent{must(llmagent.New(fixer))}
 			w := embed(t, must(llmagent.New(root)))
 			thread := w.Ask(rig.Ana)
-			w.Click(rig.Ana, w.Card(2), "Approve")
-			w.Edit(rig.Ana, w.Card(1), "n", "5")
-			w.Shows(w.Card(1), "*succeeded*")
-			if w.Reply(thread.Message, "Done."); runs.Load() != 1 || !strings.Contains(w.Shows(w.Card(2), "*lapsed*").String(), "was edited after") {
+			w.Edit(rig.Ana, w.Card(1).Step(1), "n", "5")
+			w.Click(rig.Ana, w.Shows(w.Card(1), "n: 5"), "Approve all")
+			if w.Reply(thread.Message, "Done."); runs.Load() != 2 {
 				t.Fatalf("%d runs", runs.Load())
 			}
 		})
@@ -167,8 +166,8 @@ func TestOneToolsSecretNameDoesNotHideAnothersArgument(t *testing.T) {
 	tools := []tool.Tool{counted(functiontool.Config{Name: "set_pin", InputSchema: schema}, &runs), counted(functiontool.Config{Name: "scale"}, &runs)}
 	w := embed(t, must(llmagent.New(llm("root", tools, call("set_pin", rig.Args{"n": 77}), call("scale", rig.Args{"n": 5})))))
 	w.Ask(rig.Ana)
-	if pin, scale := w.Card(1).String(), w.Card(2).String(); !strings.Contains(pin, "n: ••••") || !strings.Contains(scale, "n: 5") {
-		t.Fatal(pin, scale)
+	if card := w.Card(1).String(); !rig.Has(card, "n: ••••", "n: 5") {
+		t.Fatal(card)
 	}
 }
 

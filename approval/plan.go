@@ -2,6 +2,7 @@ package approval
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 )
 
@@ -44,20 +45,49 @@ type Card struct {
 	ID      string
 	Version int
 	Steps   []*View
+	// Edits are the steps on earlier cards that have been edited.
+	Edits []*View
+	// Repeats maps each step that makes the same call as an earlier one to that one's position in the plan.
+	Repeats map[string]int
 	// Stamp differs whenever anything else here does.
 	Stamp string
 }
 
 // Card returns the masked view of one card.
 func (p Plan) Card(id string) *Card {
-	card := &Card{ID: id, Version: p.Version(id)}
+	card := &Card{ID: id, Version: p.Version(id), Repeats: map[string]int{}}
 	var versions []string
 	for _, r := range p.OnCard(id) {
 		card.Steps = append(card.Steps, r.View())
 		versions = append(versions, r.Version)
+		same := func(earlier *Request) bool {
+			return earlier.State != Rejected && reflect.DeepEqual(earlier.Call, r.Call)
+		}
+		if i := slices.IndexFunc(p[:r.Position()], same); i >= 0 {
+			card.Repeats[r.ID] = i
+		}
+	}
+	for _, r := range p[:card.Steps[0].Position()] {
+		if r.Proposed != nil {
+			card.Edits = append(card.Edits, r.View())
+		}
 	}
 	card.Stamp = fmt.Sprint(card.Version, versions)
 	return card
+}
+
+// Shared reports whether the card holds more than one step.
+func (c *Card) Shared() bool { return len(c.Steps) > 1 }
+
+// Ended reports whether every step on the card has.
+func (c *Card) Ended() bool { return c.Lead().State.Ended() }
+
+// Step returns the step with an ID, or the Lead if that is not on the card.
+func (c *Card) Step(id string) *View {
+	if i := slices.IndexFunc(c.Steps, func(v *View) bool { return v.ID == id }); i >= 0 {
+		return c.Steps[i]
+	}
+	return c.Lead()
 }
 
 // Lead is the step that speaks for the card: the first that is open, or else the first that was not rejected.

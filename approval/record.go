@@ -11,7 +11,8 @@ const (
 	EventRequested  Event = "requested"
 	EventApproved   Event = "approved" // one vote
 	EventEdited     Event = "edited"
-	EventRefused    Event = "refused" // a click turned down
+	EventRefused    Event = "refused"  // a click turned down
+	EventRevealed   Event = "revealed" // someone was shown the call unmasked
 	EventReminded   Event = "reminded"
 	EventEscalated  Event = "escalated"
 	EventStarted    Event = "started"
@@ -43,8 +44,10 @@ type Record struct {
 	Actor        Person    `json:"actor,omitzero"`
 	Via          Surface   `json:"via,omitempty"` // how the actor acted
 	Approvers    []Person  `json:"approvers,omitempty"`
-	Note         string    `json:"note,omitempty"`   // what the actor wrote
-	Reason       string    `json:"reason,omitempty"` // what the bot, the agent or the tool said
+	Voided       []Person  `json:"voided,omitempty"`  // whose votes an edit or a rejection made void
+	NoVote       bool      `json:"no_vote,omitempty"` // of an edit that cast none
+	Note         string    `json:"note,omitempty"`    // what the actor wrote
+	Reason       string    `json:"reason,omitempty"`  // what the bot, the agent or the tool said
 	Args         Args      `json:"args,omitzero"`
 	ProposedArgs Args      `json:"proposed_args,omitzero"`
 	Result       Args      `json:"result,omitzero"`
@@ -62,7 +65,7 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 		Digest: r.Digest(), Rule: r.Terms.Rule, Policy: r.Terms.Policy,
 	}
 	switch event {
-	case EventRefused, EventReminded, EventEscalated, EventStarted, EventLateResult:
+	case EventRefused, EventRevealed, EventReminded, EventEscalated, EventStarted, EventLateResult:
 	default:
 		record.Args, record.ProposedArgs = r.Mask.Args(r.Call.Args), r.Mask.Args(r.Proposed)
 	}

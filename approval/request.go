@@ -13,10 +13,13 @@ type Preview struct {
 	Diff    []string `json:"diff,omitempty"`
 	Omitted int      `json:"omitted,omitempty"` // further lines of the diff
 	HasDiff bool     `json:"has_diff,omitempty"`
+	Text    string   `json:"text,omitempty"` // what a dry run said
 	Failure string   `json:"failure,omitempty"`
 	Pinned  bool     `json:"pinned,omitempty"` // the call runs only while the pinned value holds
 	Pin     string   `json:"pin,omitempty"`    // that value's digest
 	PinText string   `json:"pin_text,omitempty"`
+	// From is the digest of the state that the diff starts from, if that is to be checked in place of a pin.
+	From string `json:"from,omitempty"`
 }
 
 // Runner says who runs a request's call once it is approved.
@@ -48,8 +51,10 @@ type Request struct {
 	Schema   json.RawMessage `json:"schema,omitempty"`
 	Salt     string          `json:"salt"`
 	Mask     mask.Mask       `json:"mask,omitzero"`
-	Claim    *Claim          `json:"claim,omitempty"`
-	Ending   *Ending         `json:"ending,omitempty"`
+	// Revealed lists who has seen the current revision unmasked, to its end.
+	Revealed []Person `json:"revealed,omitempty"`
+	Claim    *Claim   `json:"claim,omitempty"`
+	Ending   *Ending  `json:"ending,omitempty"`
 
 	// KeepUntil is when an ended request is deleted. A conversation's requests have none, and go when it does.
 	KeepUntil time.Time `json:"keep_until,omitzero"`
@@ -63,6 +68,7 @@ type Summary struct {
 	Conversation string   `json:"conversation,omitempty"` // under RunByConversation
 	Requester    *Person  `json:"requester,omitempty"`    // nil if no person asked
 	Purpose      string   `json:"purpose,omitempty"`      // the agent's stated reason
+	Asked        string   `json:"asked,omitempty"`        // the start of the message that led to it
 	Preview      *Preview `json:"preview,omitempty"`
 	Steps        []Step   `json:"plan"` // every request of its plan, in order
 

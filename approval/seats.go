@@ -13,6 +13,8 @@ const AnyApprover = "*"
 type Person struct {
 	Name    string `json:"name,omitempty"`
 	SlackID string `json:"slack_id"`
+	// SlackName is what Slack calls someone who has no Name. They may have chosen it themselves.
+	SlackName string `json:"slack_name,omitempty"`
 }
 
 func (p Person) String() string {

@@ -28,8 +28,10 @@ var moves = map[State][]State{
 	Running:  {Succeeded, Failed, Unknown, Lapsed}, // never back: the tool may have run
 }
 
-// Ended reports whether s is final.
-func (s State) Ended() bool { return len(moves[s]) == 0 }
+// Ended reports whether s is one of the states in which a request ends, as an audit record's event may be.
+func (s State) Ended() bool {
+	return slices.Contains([]State{Succeeded, Failed, Unknown, Rejected, Expired, Withdrawn, Lapsed}, s)
+}
 
 // Started reports whether the tool may have been called.
 func (s State) Started() bool { return s == Running || s == Succeeded || s == Failed || s == Unknown }

@@ -15,25 +15,29 @@ type View struct {
 	Bytes    int  // of the real arguments, as JSON
 	Digest   string
 	Ending   *Ending
-	// Obscured names the arguments in which a mask may hide more than a secret.
-	Obscured []string
+	// Hides reports whether anything in Args is masked.
+	Hides bool
+	// Doubtful names the arguments in which a mask may hide more than a secret.
+	Doubtful []string
 	// Uneditable says why the call cannot be edited, or is nil.
 	Uneditable error
 }
 
 // View masks the request.
 func (r *Request) View() *View {
+	inspected := r.Mask.Inspect(r.Call.Args)
 	v := &View{
 		Summary:  r.Summary,
 		Server:   r.Call.Server,
 		Tool:     r.Call.Tool,
-		Args:     r.Mask.Args(r.Call.Args),
+		Args:     inspected.Args,
+		Hides:    inspected.Hides,
+		Doubtful: inspected.Doubtful,
 		Proposed: r.Mask.Args(r.Proposed),
 		Bytes:    len(jsonval.Compact(r.Call.Args)),
 		Digest:   r.Digest(),
 	}
 	if r.State == Pending {
-		v.Obscured = r.Mask.Obscured(r.Call.Args)
 		v.Uneditable = schema.Parse(r.Schema).Unusable()
 	}
 	if e := r.Ending; e != nil {

@@ -189,7 +189,7 @@ func (c *core) seed(events int) string {
 
 func (c *core) park(id string) requests.Click {
 	c.serial++
-	must(0, c.intake.Say(ctx, fmt.Sprint(c.serial), id, ana, "go"))
+	must(0, c.intake.Say(ctx, fmt.Sprint(c.serial), conversation.Message{Conversation: id, Author: &ana, Text: "go"}))
 	return requests.Click{Request: <-c.parked, Version: 1, Person: ana}
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -129,4 +130,34 @@ func BenchmarkLargeArgument(b *testing.B) {
 	b.ReportMetric(ms[0], "100KB-ms")
 	b.ReportMetric(ms[1]/ms[0], "time-ratio")
 	b.ReportMetric(float64(allocated[1])/float64(allocated[0]), "allocation-ratio")
+}
+
+// crafted is a call that is built to be slow to mask: many long secrets, and a text that almost matches each of them.
+func crafted(bytes int) string {
+	var text strings.Builder
+	stem := strings.Repeat("aB3", 60)
+	for i := 0; text.Len() < bytes/2; i++ {
+		fmt.Fprintf(&text, "password=%sx%d\n", stem, i)
+	}
+	return text.String() + strings.Repeat("aB3", (bytes-text.Len())/3)
+}
+
+func BenchmarkCraftedArgument(b *testing.B) {
+	var runs []func() time.Duration
+	for _, bytes := range []int{100_000, 1_000_000} {
+		c := newCore(b, redistest.Real(b, "--appendfsync", "no").URL, crafted(bytes)).run(b)
+		runs = append(runs, func() time.Duration {
+			id := c.seed(10)
+			return timed(func() {
+				click := c.park(id)
+				must(c.Card(ctx, click.Request))
+				must(c.requests.Reveal(ctx, click, func(requests.Revealed) bool { return true }))
+				must(0, c.requests.Approve(ctx, click, ""))
+				<-c.finished
+			})
+		})
+	}
+	ms := medians(7, runs...)
+	b.ReportMetric(ms[0], "100KB-ms")
+	b.ReportMetric(ms[1]/ms[0], "time-ratio")
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -66,11 +67,35 @@ func (b browser) with(selector, text, statement string) {
 	}
 }
 
-func (b browser) sees(selector, text string)  { b.t.Helper(); b.with(selector, text, "") }
-func (b browser) click(selector, text string) { b.t.Helper(); b.with(selector, text, "e.click()") }
+func (b browser) sees(selector, text string) { b.t.Helper(); b.with(selector, text, "") }
+
+// click waits for the page to take taps again, as a person who reads it would.
+func (b browser) click(selector, text string) {
+	b.t.Helper()
+	b.with(selector, text, "if (document.body.classList.contains('quiet')) return false; e.focus(); e.click()")
+}
+
+// holds waits for a condition in JavaScript.
+func (b browser) holds(condition string) {
+	b.t.Helper()
+	b.with("body", "", "if (!("+condition+")) return false")
+}
+
+func (b browser) back() {
+	b.t.Helper()
+	b.holds(`(setTimeout(() => history.back(), 100), true)`)
+	_, _ = chromedp.Run(b.ctx, chromedp.Poll[bool]("false", chromedp.WithPollingTimeout(500*time.Millisecond))) // the move ends whatever is polling
+}
+
+func (b browser) actAs(name string) {
+	b.t.Helper()
+	b.click("#people button", name)
+	b.sees("#people [aria-pressed=true]", name)
+}
+
 func (b browser) fill(selector, text string) {
 	b.t.Helper()
-	b.with(selector, "", fmt.Sprintf("e.value = %q", text))
+	b.with(selector, "", fmt.Sprintf("e.value = %q; e.dispatchEvent(new Event('input', {bubbles: true}))", text))
 }
 
 // shoot saves a screenshot in the folder MASTBOT_TEST_SHOTS, if that is set.
@@ -91,12 +116,10 @@ func TestTheDemoInABrowser(t *testing.T) {
 			b.sees("#disclaimer", "scripted model")
 			b.shoot("1-card")
 
-			b.click("#people button", "sam")
-			b.sees("#people [aria-pressed=true]", "sam")
+			b.actAs("sam")
 			b.click("main button", "Approve")
 			b.sees("main .private", "not an approver")
-			b.click("#people button", "ana")
-			b.sees("#people [aria-pressed=true]", "ana")
+			b.actAs("ana")
 
 			b.click("main button", "Edit")
 			b.fill("[name=replicas]", "40")
@@ -108,26 +131,38 @@ func TestTheDemoInABrowser(t *testing.T) {
 			b.sees("dialog", "replicas 12 → 4")
 			b.shoot("3-review")
 			b.click("dialog button", "Approve")
-			b.sees("#cluster", "4 × shop/checkout:2.4.1")
+			b.sees("#cluster", "4 × v2.4.1")
 
-			b.sees("main article", "set_image checkout")
-			b.click("main button", "Approve")
-			b.sees("#cluster", "4 × shop/checkout:2.4.0")
+			b.with("main article", "3 steps", "e.scrollIntoView()")
+			b.sees("main article", "redis-cli -a •••• (14 bytes) FLUSHDB")
+			b.shoot("4-plan")
+			b.click("main button", "Reveal")
+			b.sees("dialog", "redis-cli -a MadeUp7xK2pQ9w FLUSHDB")
+			b.shoot("5-reveal")
+			b.click("dialog button", "Approve all")
+			b.sees("main article", "1 of 2")
 
-			b.sees("main article", "restart cache")
-			b.click("main button", "Reject")
+			b.actAs("ben")
+			b.click("main button", "Choose")
+			b.click("dialog label", "3. run_command")
 			b.fill("[name=Reason]", "Not during the sale.")
-			b.click("dialog button", "Reject")
-			b.sees("main article", "rejected by @ana")
-			b.with("main article:has(.replies)", "scale checkout", "e.querySelector('.replies').click()")
-			b.sees("#thread", "succeeded")
-			b.shoot("4-audit")
+			b.shoot("6-choose")
+			b.click("dialog button", "Submit")
+			b.sees("main article", "rejected by @ben")
+			b.actAs("ana")
+			b.click("main button", "Approve all")
+			b.sees("#cluster", "4 × v2.4.0")
+			b.sees("#cluster", "saved")
+			b.with("main article", "3 steps", "e.querySelector('.replies').click()")
+			b.sees("#thread", "record")
+			b.sees("#thread article", "succeeded · approved by ben and ana")
+			b.shoot("7-audit")
 			b.click("nav button", "#incidents")
 			b.click("main .replies", "")
-			b.sees("#thread", "ana rejected that (“Not during the sale.”)")
-			b.shoot("5-conversation")
-			if cluster, _ := chromedp.Run(b.ctx, chromedp.TextContent("#cluster")); strings.Contains(cluster, "restarts") {
-				t.Fatal("the rejected restart happened")
+			b.sees("#thread", "ben rejected that (“Not during the sale.”)")
+			b.shoot("8-conversation")
+			if cluster, _ := chromedp.Run(b.ctx, chromedp.TextContent("#cluster")); strings.Contains(cluster, "flushed") {
+				t.Fatal("the rejected command ran")
 			}
 		})
 	}
@@ -157,4 +192,84 @@ func TestTheDemoRunsYourOwnConfiguration(t *testing.T) {
 	b.click("main button", "Approve")
 	b.sees("main article", "succeeded")
 	w.Ran("step(name=<img src=x>)")
+}
+
+func TestTheDemoOnAPhoneForgivesAndRemembers(t *testing.T) {
+	b := openBrowser(t, startDemo(t, nil, rig.Mastbot(t)), 390, 760)
+	inView := func(selector, text string) {
+		t.Helper()
+		b.with(selector, text, "const r = e.getBoundingClientRect(); if (!e.contains(document.elementFromPoint(r.x + 40, r.y + 8))) return false")
+	}
+
+	// A reload keeps who you are and what you typed, and Back closes the form.
+	b.actAs("ben")
+	b.fill("#say input", "half a thought")
+	b.click("main button", "Edit")
+	b.fill("[name=replicas]", "5")
+	b.do("reload", chromedp.Reload())
+	b.sees("#people [aria-pressed=true]", "ben")
+	b.holds(`document.querySelector('#say input').value == 'half a thought' && document.querySelector('[name=replicas]')?.value == '5'`)
+
+	// A request that fails says so above the form.
+	b.holds(`(window.realFetch = fetch, window.fetch = () => Promise.reject(new Error('offline')))`)
+	b.click("dialog button", "Review")
+	b.sees("#toast:popover-open", "offline")
+	b.holds(`(document.querySelector('#say').requestSubmit(), window.fetch = realFetch)`)
+	b.holds(`document.querySelector('#say input').value == 'half a thought' && !document.querySelector('#say input').readOnly`)
+
+	// The second tap of a double tap lands on nothing.
+	b.click("dialog button", "Review")
+	b.with("dialog footer button", "Approve", "e.click()")
+	b.click("dialog button", "Back")
+	b.sees("dialog h2", "Edit call")
+	b.back()
+	b.holds(`!document.querySelector('#modal').open`)
+	b.click("main button", "Approve")
+	b.with("main button", "Approve all", "e.click()")
+
+	// The decided card stays in view and keeps the focus, and the cluster shows the change.
+	inView("main h3", "scale checkout")
+	inView("#cluster small", "12 × v2.4.1")
+	b.holds(`document.activeElement.matches('article') && document.activeElement.textContent.includes('scale checkout')`)
+
+	// A link leads to its own card.
+	b.sees("main h3", "3 steps")
+	b.click("nav button", "#incidents")
+	b.click("main .replies", "")
+	b.with("#thread article", "scale checkout replicas=12 needs approval", "e.querySelector('a').click()")
+	inView("main h3", "scale checkout")
+	b.back()
+	b.sees("#thread-title", "#incidents")
+	b.holds(`!document.body.textContent.includes('1 of 2')`)
+}
+
+func TestEverydayCallsOnAPhone(t *testing.T) {
+	w := rig.New(t, rig.Options{Redis: &redistest.Server{}})
+	b := openBrowser(t, startDemo(t, w.Environ(), w.Binary, "--config", w.File), 390, 760)
+	shell := func(command string) rig.Turn { return rig.Call("shell", rig.Args{"command": command}) }
+	sql := func(statement string) rig.Turn {
+		return rig.Call("run_sql", rig.Args{"sql": statement, "database": "shop"})
+	}
+	for i, c := range []struct {
+		turn  rig.Turn
+		shows string
+	}{
+		{shell(`grep -r "password=" /etc/app && rm -rf /srv/data && echo "done"`), "rm -rf /srv/data"},
+		{shell("helm upgrade db bitnami/postgresql --set auth.password=MadeUpvn8QhtBsp1,primary.persistence.enabled=false"), "persistence.enabled=false"},
+		{shell("set -e\ncd /srv/app\nmysqldump -h db1 -u backup -pMadeUpL9eSayG orders | gzip > orders.sql.gz\nsystemctl restart app"), "| gzip"},
+		{shell("eval API_TOKEN='x;reboot'"), "you must Reveal"},
+		{sql("UPDATE users SET token=NULL,is_admin=true WHERE id=7"), "is_admin=true"},
+		{sql("ALTER ROLE app WITH PASSWORD 'MadeUpl1NOjg175i' SUPERUSER"), "SUPERUSER"},
+		{sql("BEGIN;\nDELETE FROM carts\n WHERE updated_at < now() - interval '30 days';\nCOMMIT;"), "interval '30 days'"},
+		{rig.Call("edit_file", rig.Args{"path": "/srv/app/nginx.conf", "edits": []any{rig.Args{"oldText": "listen 80;\nkeepalive 16;\n", "newText": "listen 80;\nkeepalive 64;\n"}}}), "+ keepalive 64;"},
+		{rig.Call("write_file", rig.Args{"path": "/srv/app/.env", "content": "DB_PW=MadeUpmqKf15pLm1\nSORT_KEY=created_at\n"}), "SORT_KEY=created_at"},
+		{rig.Call("flush", rig.Args{"force": true}), "flush force=true"},
+	} {
+		b.click("nav button", "#incidents")
+		b.fill("#say input", "Please tidy up, by "+w.Model.Plan(slices.Concat(rig.Say("This clears the backlog."), c.turn)))
+		b.click("#say button", "Send")
+		b.click("#thread a", "Open the card")
+		b.sees("main article", c.shows)
+		b.shoot(fmt.Sprint(i))
+	}
 }

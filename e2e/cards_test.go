@@ -143,9 +143,12 @@ func TestASecretFromAnEarlierReadIsMaskedInANote(t *testing.T) {
 	thread := w.Ask(ana, rig.Call("get_deployment", nil), step("a"))
 	w.Open(ana, w.Card(1), "Edit")
 	review := w.Submit(ana, "name", "use made-up-Read-4Uc")
+	contains(t, review.String(), "casts no vote") // a value that only repeats a secret is doubtful
 	w.Submit(ana, "Note", "It is made-up-Read-4Uc.")
+	w.Reply(w.Card(1), "*edited*", "It is ••••")
+	w.Reject(ana, w.Shows(w.Card(1), "Reveal"), "Not made-up-Read-4Uc.")
 	w.Finished(thread)
-	w.Reply(w.Card(1), "*succeeded*")
+	w.Reply(w.Card(1), "*rejected*")
 	lacks(t, sent()+review.String()+jsonval.Compact(w.Audit()), "made-up-Read-4Uc")
 }
 
@@ -193,7 +196,7 @@ func TestACardLeadsWithTheOneChangedLine(t *testing.T) {
 	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: manifest(900, "web:1")} })
 	w.Ask(ana, rig.Call("apply", rig.Args{"manifest": manifest(900, "web:2")}))
 	card := w.Card(1)
-	if lead := card.Blocks[:2].String(); lead != "apply Deployment web\nChange\nmanifest line 455:\n-   image: web:1\n+   image: web:2" {
+	if lead := card.Blocks[:2].String(); !strings.HasPrefix(lead, "apply Deployment web #") || !strings.HasSuffix(lead, "\nChange\nmanifest line 455:\n-   image: web:1\n+   image: web:2") {
 		t.Fatalf("the card leads with %q", lead)
 	}
 }

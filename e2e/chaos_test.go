@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -119,7 +120,8 @@ func (c *chaos) violate(format string, values ...any) {
 	c.locked(func() { c.violations = append(c.violations, fmt.Sprintf(format, values...)) })
 }
 
-var callName = regexp.MustCompile(`c\d+-\d+-\d`)
+// A step is named for its person, its conversation and its place in the plan.
+var argumentName = regexp.MustCompile(`name: (c\d+-\d+-\d)`)
 
 func runChaos(t *testing.T, requests, kills int, mutate mutant) *chaos {
 	const people = 16
@@ -129,7 +131,7 @@ func runChaos(t *testing.T, requests, kills int, mutate mutant) *chaos {
 	}
 	c.World = rig.New(t, rig.Options{
 		HTTP: true, Binary: rig.Build(t, "./cmd/mastbot"), Redis: redistest.Real(t), Env: []string{"MASTBOT_LEASE=1s"},
-		Config: "groups: {all: [S0ALL]}\nrequesters: [everyone]", Policy: "require: {all: 1}",
+		Config: "groups: {all: [S0ALL]}\nrequesters: [everyone]", Policy: "require: {all: 1}\nrules: [{when: has(args.n) && args.n == 1, remind_after: 1h}]",
 	})
 	var members []string
 	for i := range 2 * people {
@@ -179,7 +181,11 @@ func (c *chaos) revive(i int) {
 
 func (c *chaos) injectFaults() {
 	c.Slack.OnMessage(func(m rig.Message) {
-		if name := callName.FindString(m.Text); m.Channel == rig.Approvals && m.ThreadTS == "" && name != "" {
+		if m.Channel != rig.Approvals || m.ThreadTS != "" {
+			return
+		}
+		for _, found := range argumentName.FindAllStringSubmatch(m.String(), -1) {
+			name := found[1]
 			c.locked(func() {
 				if !slices.ContainsFunc(c.cards[name], func(old rig.Message) bool { return old.TS == m.TS }) {
 					c.cards[name] = append(c.cards[name], m)
@@ -259,14 +265,18 @@ func (c *chaos) within(limit time.Duration, holds func() bool) bool {
 	return true
 }
 
-// converse asks for one to three calls, and has two people decide each.
+// converse asks for one to four calls, and has two people decide each.
 func (c *chaos) converse(prefix, first, second string) {
 	limit := map[bool]time.Duration{false: 90 * time.Second, true: 10 * time.Second}[c.mutate != nil]
 	var names []string
 	var turn rig.Turn
-	for i := range 1 + c.pick(5)/2 {
+	for i := range 1 + c.pick(4) {
 		names = append(names, fmt.Sprint(prefix, i))
-		turn = append(turn, step(names[i])...)
+		args := rig.Args{"name": names[i]}
+		if c.chance(0.2) {
+			args["n"] = 1 // other terms, and so another card
+		}
+		turn = append(turn, rig.Call("step", args)...)
 	}
 	plan := c.Model.Plan(turn)
 	thread, err := c.as(first).Say(rig.Incidents, "", "@mastbot "+plan)
@@ -288,6 +298,15 @@ func (c *chaos) converse(prefix, first, second string) {
 	}
 }
 
+// pending reports whether a card still takes a verdict.
+func pending(card rig.Message) bool { return strings.HasPrefix(card.Text, "Approval needed") }
+
+// stateOf is the part of a card that gives one step's state.
+func stateOf(card rig.Message, name string) string {
+	number := int(name[len(name)-1]-'0') + 1
+	return cmp.Or(card.Step(number).Blocks.String(), card.String())
+}
+
 // decide gives verdicts on a call's card, often two at once, and reports whether the card is decided.
 func (c *chaos) decide(name, first, second string) bool {
 	var cards []rig.Message
@@ -295,45 +314,68 @@ func (c *chaos) decide(name, first, second string) bool {
 		return false
 	}
 	card := c.Slack.Reload(cards[len(cards)-1])
-	if !slices.Contains(card.Blocks.Buttons(), "Approve") {
+	if !pending(card) {
 		return true
 	}
-	// A form that closes is the acknowledgement of its verdict.
-	form := func(user, button, verdict string, typed map[string]string) func() {
-		for c.Slack.As(user).Modal() != nil {
-			c.Slack.As(user).CloseModal()
-		}
-		if c.as(user).Click(card, button) != nil || !c.within(time.Second, func() bool { return c.Slack.As(user).Modal() != nil }) {
-			return func() {}
-		}
-		if typed != nil {
-			if review, err := c.as(user).Submit(typed); err != nil || review.Title() != "Review edit" {
-				return func() {}
-			}
-		}
-		return func() {
-			if view := c.Slack.As(user).Modal(); view != nil && view.Node.Str("private_metadata") != "" && strings.Contains(view.String(), name) {
-				if next, err := c.as(user).Submit(nil); err == nil && next == nil {
-					c.locked(func() { c.decisive[name] = append(c.decisive[name], verdict+" by "+user) })
-				}
-			}
-		}
+	number := int(name[len(name)-1]-'0') + 1
+	own := card.Step(number)
+	all := map[bool]string{true: " all"}[len(own.Blocks) > 0]
+	approve := func(user string) func() { return func() { _ = c.as(user).Click(card, "Approve"+all) } }
+	verdicts := []func(){approve(first)}
+	switch {
+	case all == "" && c.chance(0.3):
+		verdicts[0] = c.form(first, card, "Edit", name, "edited")
+	case all != "" && own.Blocks.Buttons() != nil && c.chance(0.2):
+		verdicts[0] = c.form(first, own, "Edit", name, "")
+	case all != "" && own.Blocks.Buttons() != nil && c.chance(0.3):
+		verdicts[0] = c.form(first, card, "Choose", name, "rejected")
 	}
-	verdicts := []func(){func() { _ = c.as(first).Click(card, "Approve") }}
-	if c.chance(0.3) {
-		verdicts[0] = form(first, "Edit", "edited", map[string]string{"n": "7"})
-	}
-	if c.chance(0.3) {
-		verdicts = append(verdicts, form(second, "Reject", "rejected", nil))
+	if c.chance(0.3) && (all == "" || own.Blocks.Buttons() != nil) {
+		verdicts = append(verdicts, c.form(second, card, "Reject"+all, name, "rejected"))
 	} else if c.chance(0.3) {
-		verdicts = append(verdicts, func() { _ = c.as(second).Click(card, "Approve") })
+		verdicts = append(verdicts, approve(second))
 	}
 	var together sync.WaitGroup
 	for _, verdict := range verdicts {
 		together.Go(verdict)
 	}
 	together.Wait()
-	return c.within(time.Second, func() bool { return !slices.Contains(c.Slack.Reload(card).Blocks.Buttons(), "Approve") })
+	return c.within(300*time.Millisecond, func() bool { return !pending(c.Slack.Reload(card)) })
+}
+
+// form opens a form on a card, and returns its last submit. A form that closes acknowledges the
+// verdict on the step with a name. Edit changes that step, and Choose leaves it out.
+func (c *chaos) form(user string, card rig.Message, button, name, verdict string) (submit func()) {
+	person := c.Slack.As(user)
+	for person.Modal() != nil {
+		person.CloseModal()
+	}
+	about := card.Blocks.Find("button")[slices.Index(card.Blocks.Buttons(), button)].Str("value")
+	opened := func() bool {
+		view := person.Modal()
+		return view != nil && strings.HasPrefix(view.Node.Str("private_metadata"), about)
+	}
+	if c.as(user).Click(card, button) != nil || !c.within(time.Second, opened) {
+		return func() {}
+	}
+	var typed map[string]string
+	switch button {
+	case "Edit":
+		if review, err := c.as(user).Submit(map[string]string{"n": "7"}); err != nil || review.Title() != "Review edit" {
+			return func() {}
+		}
+	case "Choose":
+		ticked := strings.Split(person.Modal().Values()["Steps to run"], "\n")
+		typed = map[string]string{"Steps to run": strings.Join(slices.DeleteFunc(ticked, func(line string) bool { return strings.Contains(line, name) }), "\n")}
+	}
+	return func() {
+		if !opened() {
+			return
+		}
+		if next, err := c.as(user).Submit(typed); err == nil && next == nil && verdict != "" {
+			c.locked(func() { c.decisive[name] = append(c.decisive[name], verdict+" by "+user) })
+		}
+	}
 }
 
 // audit holds what ran, what people were told and the cards against the audit log.
@@ -346,7 +388,7 @@ func (c *chaos) audit() {
 	states := map[approval.Event]int{}
 	for _, r := range c.Audit() {
 		name, _ := r.Args["name"].(string)
-		if r.Event == "approved" || r.Event == "edited" || r.Event == "rejected" {
+		if r.Event == "approved" || r.Event == "edited" && !r.NoVote || r.Event == "rejected" {
 			verdicts[name] = append(verdicts[name], r)
 		}
 		if slices.Contains([]approval.Event{"succeeded", "failed", "unknown", "rejected", "lapsed"}, r.Event) {
@@ -354,7 +396,6 @@ func (c *chaos) audit() {
 			states[r.Event]++
 		}
 	}
-	duplicates := 0
 	for name, cards := range c.cards {
 		ran, verdict, ending := runs[name], append(verdicts[name], approval.Record{})[0], endings[name]
 		switch {
@@ -364,6 +405,8 @@ func (c *chaos) audit() {
 			c.violate("two verdicts: %s was %s and %s", name, verdict.Event, verdicts[name][1].Event)
 		case len(ran) == 1 && (verdict.Event == "rejected" || jsonval.Compact(ran[0]) != jsonval.Compact(verdict.Args)):
 			c.violate("run without approval: %s ran with %v after %q", name, ran[0], verdict.Event)
+		case len(ran) == 1 && !groundHolds(name, endings, c.cards):
+			c.violate("run out of turn: %s ran after an earlier step that did not", name)
 		case ending.Event == "" || (ending.Event == "succeeded") != (len(ran) == 1) && ending.Event != "unknown":
 			c.violate("false ending: %s is %q after %d runs", name, ending.Event, len(ran))
 		}
@@ -376,16 +419,11 @@ func (c *chaos) audit() {
 			continue
 		}
 		state := "*" + string(ending.Event) + "*"
-		agrees := func(card rig.Message) bool { return strings.Contains(c.Slack.Reload(card).String(), state) }
+		agrees := func(card rig.Message) bool { return strings.Contains(stateOf(c.Slack.Reload(card), name), state) }
 		if !c.within(30*time.Second, func() bool { return slices.ContainsFunc(cards, agrees) }) {
 			c.violate("wrong card: no card of %s says %s", name, state)
 		}
-		// A post whose success the bot never learned of is a duplicate. It is put right when someone clicks it.
-		for _, card := range cards {
-			if !agrees(card) && slices.Contains(c.Slack.Reload(card).Blocks.Buttons(), "Approve") {
-				duplicates++
-				_ = c.as("U0P0").Click(card, "Approve")
-			}
+		for _, card := range cards { // duplicates too
 			if !c.within(30*time.Second, func() bool { return agrees(card) }) {
 				c.violate("wrong card: %s is %s, but a card says %q", name, state, c.Slack.Reload(card).Text)
 			}
@@ -394,5 +432,18 @@ func (c *chaos) audit() {
 	if after := len(c.Tools.Runs()); c.mutate == nil && after != len(runs) {
 		c.violate("double run: %d runs of %d calls", after, len(runs))
 	}
-	c.T.Logf("%d requests, %d runs, endings %v, faults %v, %d stale duplicate cards, %d violations", len(c.cards), len(runs), states, c.faults, duplicates, len(c.violations))
+	c.T.Logf("%d requests, %d runs, endings %v, faults %v, %d violations", len(c.cards), len(runs), states, c.faults, len(c.violations))
+}
+
+// groundHolds reports whether every step before one succeeded, or was left out on the same card.
+func groundHolds(name string, endings map[string]approval.Record, cards map[string][]rig.Message) bool {
+	prefix, place := name[:len(name)-1], int(name[len(name)-1]-'0')
+	for i := range place {
+		earlier := fmt.Sprint(prefix, i)
+		sameCard := len(cards[earlier]) > 0 && cards[earlier][0].TS == cards[name][0].TS
+		if event := endings[earlier].Event; event != "succeeded" && (event != "rejected" || !sameCard) {
+			return false
+		}
+	}
+	return true
 }

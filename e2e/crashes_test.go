@@ -281,7 +281,7 @@ func runWithKill(w *rig.World, proxy *redistest.Proxy, name string, isLast func(
 }
 
 func TestSIGTERMLetsARunningToolFinish(t *testing.T) {
-	w, bot := start(t, rig.Options{})
+	w, bot := start(t, rig.Options{Policy: ownCards})
 	began, release := holdTool(w)
 	thread := w.Ask(ana, slices.Concat(step("a"), step("b")))
 	w.Click(ana, w.Card(2), "Approve")

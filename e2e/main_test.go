@@ -19,6 +19,9 @@ func scale(replicas int) rig.Turn {
 
 func step(name string) rig.Turn { return rig.Call("step", rig.Args{"name": name}) }
 
+// ownCards gives the step named b other terms than its neighbours, and so each of a, b and c a card of its own.
+const ownCards = `rules: [{when: "args.?name.orValue('') == 'b'", remind_after: 1h}]`
+
 // start runs the test in parallel with others, in a world with one bot.
 func start(t *testing.T, o rig.Options) (*rig.World, *rig.Bot) {
 	t.Helper()

@@ -16,7 +16,7 @@ import (
 var abc = slices.Concat(step("a"), step("b"), step("c"))
 
 func TestAPlanRunsInOrderHoweverItIsApproved(t *testing.T) {
-	w, _ := start(t, rig.Options{})
+	w, _ := start(t, rig.Options{Policy: ownCards})
 	thread := w.Ask(ana, abc) // the model finishes the first time it is asked again
 	a, b, c := w.Card(1), w.Card(2), w.Card(3)
 	contains(t, b.String(), "name: b", "Step 2 of 3")
@@ -48,7 +48,7 @@ func TestALaterStepLapsesWhenItsGroundGoes(t *testing.T) {
 		}, "failed", []string{"step(name=a)", "step(name=b)"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w, _ := start(t, rig.Options{})
+			w, _ := start(t, rig.Options{Policy: ownCards})
 			thread := w.Ask(ana, abc)
 			w.Click(ana, w.Card(3), "Approve")
 			w.Click(ana, w.Card(1), "Approve")
@@ -62,7 +62,7 @@ func TestALaterStepLapsesWhenItsGroundGoes(t *testing.T) {
 }
 
 func TestARejectionLapsesTheLaterCardsAtOnce(t *testing.T) {
-	w, _ := start(t, rig.Options{})
+	w, _ := start(t, rig.Options{Policy: ownCards})
 	thread := w.Ask(ana, slices.Concat(step("a"), step("b")))
 	w.Reject(ana, w.Card(1), "")
 	w.Shows(w.Card(2), "*lapsed*", "Step 1 (step) was rejected")
@@ -95,7 +95,7 @@ func TestARejectedCallIsNotAskedAgainUntilAPersonWrites(t *testing.T) {
 }
 
 func TestAMessageToAParkedConversationIsHeld(t *testing.T) {
-	w, _ := start(t, rig.Options{Config: "requesters: [everyone]"})
+	w, _ := start(t, rig.Options{Policy: ownCards, Config: "requesters: [everyone]"})
 	first := w.Ask(sam, slices.Concat(step("a"), step("b")))
 	w.Click(ana, w.Card(2), "Approve")
 	second := w.Follow(first, sam)
@@ -110,6 +110,9 @@ func TestAMessageToAParkedConversationIsHeld(t *testing.T) {
 	w.Shows(w.Card(1), "*withdrawn* by <@U0SAM>")
 	w.Shows(w.Card(2), "*withdrawn*")
 	w.Finished(second)
+	if spent := w.Shows(notice, "was held"); spent.Blocks.Buttons() != nil {
+		t.Fatal("Withdraw is still there")
+	}
 	if results, _ := w.Model.Heard(second.Plan); strings.Count(jsonval.Compact(results), `"status":"withdrawn"`) != 2 {
 		t.Fatalf("the model heard %v", results)
 	}
@@ -125,7 +128,7 @@ func TestAHeldMessageGetsAWorkingButtonForEachPark(t *testing.T) {
 	w.Reject(ana, w.Card(1), "")
 	var notices []rig.Message
 	w.Until("a second notice", func() bool {
-		notices = w.Slack.Messages(func(m rig.Message) bool { return m.Blocks.Buttons() != nil && m.ThreadTS != "" })
+		notices = w.Slack.Messages(func(m rig.Message) bool { return strings.Contains(m.Text, " held ") })
 		return len(notices) == 2
 	})
 	w.Click(ana, notices[1], "Withdraw")

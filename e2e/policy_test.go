@@ -120,7 +120,7 @@ func TestOnlyFullMembersCountEvenIfListed(t *testing.T) {
 
 func TestAUserGroupIsLookedUpAtTheClickAndBeforeTheRun(t *testing.T) {
 	t.Parallel()
-	w := rig.New(t, rig.Options{Config: "groups: {oncall: [S0ONCALL]}", Policy: "require: {oncall: 1}"})
+	w := rig.New(t, rig.Options{Config: "groups: {oncall: [S0ONCALL]}", Policy: "require: {oncall: 1}\n" + ownCards})
 	w.Slack.SetGroup("S0ONCALL", sam, ben)
 	bot := w.Start()
 	thread := w.Ask(sam, slices.Concat(step("a"), step("b")))
@@ -164,7 +164,7 @@ func TestTheConfigurationInForceDecides(t *testing.T) {
 		"dry run":       {"", "on_mutation: dry_run", "dry_run"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w, bot := start(t, rig.Options{})
+			w, bot := start(t, rig.Options{Policy: "rules: [{tools: [wipe], remind_after: 1h}]"})
 			// wipe is approved before the restart, and held back by the step before it.
 			thread := w.Ask(ben, slices.Concat(step("a"), rig.Call("wipe", nil)))
 			w.Click(ana, w.Card(2), "Approve")

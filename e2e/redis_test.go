@@ -63,7 +63,7 @@ func TestSentinelFailoverBetweenVerdictAndRun(t *testing.T) {
 	t.Parallel()
 	primary := redistest.Real(t)
 	replicas := []*redistest.Server{primary.Replica(), primary.Replica()}
-	w := rig.New(t, rig.Options{Redis: primary, Env: []string{"REDIS_URL=" + primary.Sentinel(2), "MASTBOT_REDIS_REPLICAS=2"}})
+	w := rig.New(t, rig.Options{Policy: ownCards, Redis: primary, Env: []string{"REDIS_URL=" + primary.Sentinel(2), "MASTBOT_REDIS_REPLICAS=2"}})
 	w.Start()
 	thread := w.Ask(ana, append(step("a"), step("b")...))
 	w.Click(ana, w.Card(2), "Approve") // b's verdict is in, and b waits for a
@@ -159,7 +159,7 @@ func TestTLSAndAnACLUser(t *testing.T) {
 }
 
 func TestAbandonAfterARestoreRunsNothing(t *testing.T) {
-	w, bot := start(t, rig.Options{})
+	w, bot := start(t, rig.Options{Policy: ownCards})
 	thread := w.Ask(ana, append(step("a"), step("b")...))
 	w.Click(ana, w.Card(2), "Approve")
 	bot.Kill()

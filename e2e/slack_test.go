@@ -2,15 +2,18 @@ package e2e
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/slackui"
 )
 
 // failFirst makes the first n calls of a method to the approvals channel fail.
@@ -50,8 +53,14 @@ func TestACardArrivesAndEndsRightThroughSlackFailures(t *testing.T) {
 	}
 }
 
+// withoutHistory makes the app one that was installed without the optional scopes.
+func withoutHistory(w *rig.World) {
+	w.Slack.SetScopes(slices.DeleteFunc(slices.Collect(maps.Keys(slackui.Scopes())), slackui.Optional)...)
+}
+
 func TestADuplicateCardIsHarmless(t *testing.T) {
 	w, _ := start(t, rig.Options{})
+	withoutHistory(w)
 	failFirst(w, "chat.postMessage", 1, slacksim.Fault{Code: "internal_error", TookEffect: true})
 	thread := w.Ask(ana, scale(2))
 	orphan, card := w.Card(1), w.Card(2)

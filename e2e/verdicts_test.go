@@ -16,8 +16,8 @@ func TestApproveRunsTheToolOnceAsShown(t *testing.T) {
 		w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: "web now has 12"} })
 		thread := w.Ask(ben, slices.Concat(rig.Say("It is overloaded."), scale(12)))
 		card := w.Card(1)
-		contains(t, card.String(), "deployment: web", "replicas: 12", "It is overloaded.", "Asked by <@U0BEN>", "<@U0ANA>", "Expires")
-		if got := card.Blocks.Buttons(); !slices.Equal(got, []string{"Approve", "Edit", "Reject"}) || card.Channel != rig.Approvals || card.Text != "Approval needed: scale web" {
+		contains(t, card.String(), "deployment: web", "replicas: 12", "It is overloaded.", "Asked by ben", "<@U0ANA>", "Expires")
+		if got := card.Blocks.Buttons(); !slices.Equal(got, []string{"Approve", "Edit", "Reject"}) || card.Channel != rig.Approvals || card.Text != "Approval needed: scale web replicas=12" {
 			t.Fatalf("the card %q in %s has buttons %q", card.Text, card.Channel, got)
 		}
 		w.Reply(thread.Message, "needs approval", strings.ReplaceAll(card.TS, ".", ""))

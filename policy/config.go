@@ -79,7 +79,7 @@ type Rule struct {
 }
 
 // Preview is a read-only call, made for the card and again just before the run.
-// Args, From, To and Pin are CEL; the last three also see result.
+// Args, From, To, Text and Pin are CEL; all but Args also see result.
 type Preview struct {
 	Tool string `json:"tool"`
 	Args string `json:"args,omitempty"`
@@ -88,7 +88,10 @@ type Preview struct {
 	// From and To give the change that the card leads with.
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
-	// Pin gives a value that must not change between the card and the run.
+	// Text gives a text for the card to show as it is, such as the output of a dry run.
+	Text string `json:"text,omitempty"`
+	// Pin gives a value that must not change between the card and the run. With none, what
+	// the card showed of From must not change, if it can be read. "false" turns that off too.
 	Pin string `json:"pin,omitempty"`
 }
 

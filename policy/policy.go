@@ -127,3 +127,16 @@ func (p *Policy) Channels() []string {
 	slices.Sort(channels)
 	return slices.Compact(channels)
 }
+
+// Voters lists the users and user groups that hold a seat on some card in a channel.
+func (p *Policy) Voters(channel string) (ids []string) {
+	for _, r := range p.rules {
+		for _, seat := range append(slices.Clone(r.terms.Seats), r.terms.Backup) {
+			if r.terms.Channel == channel {
+				ids = append(ids, seat.Who...)
+			}
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}

@@ -4,16 +4,19 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 // Previewer is a compiled Preview.
 type Previewer struct {
-	tool                string
-	label               string // names a scalar in the diff
-	absent              *regexp.Regexp
-	args, from, to, pin *expression
+	tool                      string
+	label                     string // names a scalar in the diff
+	absent                    *regexp.Regexp
+	args, from, to, text, pin *expression
+	unchecked                 bool // the state may change between the card and the run
 }
 
 var lastField = regexp.MustCompile(`\.(\w+)$`)
@@ -23,11 +26,15 @@ func (c *compiler) previewer(path string, p *Preview) *Previewer {
 		return nil
 	}
 	previewer := &Previewer{
-		tool: p.Tool,
-		args: c.expression(path+".args", p.Args, callValue),
-		from: c.expression(path+".diff.from", p.From, resultValue),
-		to:   c.expression(path+".diff.to", p.To, resultValue),
-		pin:  c.expression(path+".pin", p.Pin, resultValue),
+		tool:      p.Tool,
+		args:      c.expression(path+".args", p.Args, callValue),
+		from:      c.expression(path+".diff.from", p.From, resultValue),
+		to:        c.expression(path+".diff.to", p.To, resultValue),
+		text:      c.expression(path+".text", p.Text, resultValue),
+		unchecked: strings.TrimSpace(p.Pin) == "false",
+	}
+	if !previewer.unchecked {
+		previewer.pin = c.expression(path+".pin", p.Pin, resultValue)
 	}
 	for _, source := range []string{p.To, p.From} {
 		if field := lastField.FindStringSubmatch(source); field != nil {
@@ -39,8 +46,8 @@ func (c *compiler) previewer(path string, p *Preview) *Previewer {
 		c.fault(path, "needs tool: the read-only tool to call")
 	case (previewer.from == nil) != (previewer.to == nil):
 		c.fault(path+".diff", "needs both from and to")
-	case previewer.from == nil && previewer.pin == nil:
-		c.fault(path, "does nothing without diff or pin")
+	case previewer.from == nil && previewer.text == nil && p.Pin == "":
+		c.fault(path, "does nothing without diff, text or pin")
 	}
 	if p.Absent != "" {
 		var err error
@@ -81,14 +88,23 @@ type Reading struct {
 	HasDiff  bool
 	Label    string
 	From, To any
+	Text     string
 	Pin      any
-	// DiffErr and PinErr say why that part could not be read.
-	DiffErr, PinErr error
+	// ChecksFrom is set if From must not change, since nothing else is pinned.
+	ChecksFrom bool
+	// These say why that part could not be read.
+	DiffErr, TextErr, PinErr error
 }
 
 // Read evaluates the diff and the pin against the result of the read-only call.
 func (p *Previewer) Read(call approval.Call, result any) Reading {
-	r := Reading{HasDiff: p.from != nil, Label: p.label}
+	r := Reading{HasDiff: p.from != nil, Label: p.label, ChecksFrom: p.pin == nil && !p.unchecked}
+	if p.text != nil && result != nil {
+		var text any
+		if text, r.TextErr = p.text.eval(call, result); r.TextErr == nil {
+			r.Text = jsonval.Text(text)
+		}
+	}
 	if r.HasDiff {
 		var fromErr, toErr error
 		r.From, fromErr = p.from.eval(call, result)

@@ -31,6 +31,7 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 	if r.stopped != nil {
 		return r.stopped
 	}
+	w.scrub(event)
 	if err := w.cfg.Store.Stage(w.session, withoutPayloads(event)); err != nil {
 		return err
 	}

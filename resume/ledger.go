@@ -30,6 +30,7 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if p.Fate == gate.FateRead {
+		r.progress.unmute()
 		r.progress.using(p.Call.Tool)
 	}
 	own := mask.Mask{Keys: w.cfg.Mask.Keys}.LearnArgs(p.Call.Args, schema.Parse(p.Schema))

@@ -43,7 +43,7 @@ func (r *run) park(ctx context.Context) approval.Plan {
 		return nil
 	}
 	turn := w.conv.Turn
-	opening.Requester = turn.Requester
+	opening.Requester, opening.Asked = turn.Requester, turn.Asked
 	plan := w.cfg.Requests.Open(ctx, r.pending, w.now(), opening)
 	turn.Plan, turn.Next, turn.Failures = plan[0].PlanIDs(), 0, 0
 	w.conv.Requests = append(w.conv.Requests, turn.Plan...)

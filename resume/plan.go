@@ -66,6 +66,9 @@ func (w *worker) tidyPlan(head *approval.Request) *work.Commit {
 	for ; head.State == approval.Pending && w.conv.Notified < len(w.inbox); w.conv.Notified++ {
 		if author := w.inbox[w.conv.Notified].Author; author != nil {
 			commit.Notify(w.thread(), lane.Notice{Kind: lane.Held, Request: head.ID, Person: *author})
+			if !head.Terms.Unattended {
+				commit.Notify(lane.OfCard(head.Card()), lane.Notice{Kind: lane.AskedAfter})
+			}
 		}
 	}
 	return commit
@@ -100,6 +103,9 @@ func functionResponse(id, name string, body map[string]any) *genai.Content {
 func (w *worker) heard(commit *work.Commit, r *approval.Request) {
 	commit.Unchanged = append(commit.Unchanged, r)
 	w.conv.Turn.Next++
+	if w.conv.Parked() == nil && w.conv.Notified > 0 {
+		commit.Notify(w.thread(), lane.Notice{Kind: lane.Released})
+	}
 	w.remember(r.Mask)
 	for digest, fate := range calls.Repeats(r, w.conv.ID) {
 		if w.conv.Settled == nil {

@@ -21,10 +21,11 @@ type progress struct {
 	tool    string
 	shown   *string
 	stopped bool
+	muted   bool // a card shows the progress, until the agent reads something
 }
 
-func (w *worker) showProgress(ctx context.Context) *progress {
-	p := &progress{send: func(n lane.Notice) {
+func (w *worker) showProgress(ctx context.Context, muted bool) *progress {
+	p := &progress{muted: muted, send: func(n lane.Notice) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), progressEvery)
 		defer cancel()
 		commit := &work.Commit{Label: work.LabelDelivery}
@@ -43,13 +44,19 @@ func (p *progress) using(tool string) {
 	p.tool = tool
 }
 
+func (p *progress) unmute() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.muted = false
+}
+
 func (p *progress) tick() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stopped {
 		return
 	}
-	if p.shown == nil || *p.shown != p.tool {
+	if !p.muted && (p.shown == nil || *p.shown != p.tool) {
 		p.shown = new(p.tool)
 		p.send(lane.Notice{Kind: lane.Working, Text: p.tool})
 	}

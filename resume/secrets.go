@@ -1,6 +1,12 @@
 package resume
 
 import (
+	"encoding/json"
+
+	"google.golang.org/adk/v2/session"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/mask"
 )
 
@@ -11,8 +17,22 @@ func (w *worker) secrets() mask.Mask { return w.cfg.Mask.With(w.conv.Mask) }
 // remember keeps a mask's values. Its keys stay behind: what one tool's schema calls secret is another's plain argument.
 func (w *worker) remember(m mask.Mask) {
 	if len(m.Values) > 0 {
-		w.conv.Mask = w.conv.Mask.With(mask.Mask{Values: m.Values})
+		w.conv.Mask = w.conv.Mask.With(mask.Mask{Values: m.Values}).Recent()
 	}
 }
 
 func (w *worker) learn(value any) { w.remember(mask.Mask{Keys: w.cfg.Mask.Keys}.Learn(value)) }
+
+// scrub takes the bot's own credentials out of the tools' results in an event, before the model is given them.
+func (w *worker) scrub(event *session.Event) {
+	for _, part := range parts(event) {
+		result := part.FunctionResponse
+		if result == nil || len(w.cfg.Mask.Values) == 0 {
+			continue
+		}
+		var plain approval.Args // a tool's own types hide their strings until they are JSON
+		if json.Unmarshal([]byte(jsonval.Compact(result.Response)), &plain) == nil {
+			result.Response, _ = w.cfg.Mask.Scrub(plain).(approval.Args)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package resume
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/conversation"
 	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -102,7 +104,9 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 		commit.Notify(w.thread(), lane.Notice{Kind: lane.Resolved})
 		return nil, w.cfg.Store.Commit(ctx, commit)
 	}
-	c.Turn, c.Failed = &conversation.Turn{Requester: m.Author}, false
+	const askedKept = 600
+	asked := w.secrets().Learn(m.Text).Text(cmp.Or(m.Shown, m.Text))
+	c.Turn, c.Failed = &conversation.Turn{Requester: m.Author, Asked: plaintext.Clip(asked, askedKept)}, false
 	r := w.newRun()
 	r.pending.Take = true
 	return r.do(ctx, genai.NewContentFromText(m.Text, genai.RoleUser))

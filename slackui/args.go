@@ -39,29 +39,24 @@ func showArgs(args approval.Args, space room) (_ string, whole bool) {
 	if len(args) == 0 {
 		return "(no arguments)", true
 	}
-	values, endings := map[string]string{}, map[string]string{}
+	args, _ = withReplacements(args).(approval.Args)
+	names, values := map[string]string{}, map[string]string{}
 	for key, value := range args {
-		if values[key] = jsonval.Literal(value); len(values[key]) > 40 && !isScalar(value) {
-			if lines := flatten("", value, nil); len(lines) > 1 || strings.Contains(lines[0], "\n") {
-				values[key] = strings.Join(lines, "\n")
-			}
-		} else if plaintext.LineEnding(values[key]) == "\r\n" { // said once, not on every line
-			values[key], endings[key] = strings.ReplaceAll(values[key], "\r\n", "\n"), " (lines end in CRLF)"
-		}
+		names[key], values[key] = showMember(key, value)
 	}
 	// Short values first, so that a long one cannot push them off the screen.
-	bulky := func(key string) int { return min(len(values[key])/120+strings.Count(values[key], "\n"), 1) }
+	isBulky := func(key string) int { return min(len(values[key])/120+strings.Count(values[key], "\n"), 1) }
 	keys := slices.Sorted(maps.Keys(args))
-	slices.SortStableFunc(keys, func(a, b string) int { return bulky(a) - bulky(b) })
+	slices.SortStableFunc(keys, func(a, b string) int { return isBulky(a) - isBulky(b) })
 	for each := space; ; each = (room{each.chars / 2, max(each.lines/2, 1)}) {
 		var lines []string
 		whole = true
 		for _, key := range keys {
 			value, all := each.cut(values[key])
 			if !all {
-				value, whole = fmt.Sprintf("%s (%s in all)", value, size(len(jsonval.Text(args[key])))), false
+				value, whole = fmt.Sprintf("%s (%s in all)", value, size(len(values[key]))), false
 			}
-			lines = append(lines, entry(showKey(key)+endings[key], value))
+			lines = append(lines, entry(names[key], value))
 		}
 		if text := strings.Join(lines, "\n"); space.holds(text) {
 			return text, whole
@@ -70,6 +65,32 @@ func showArgs(args approval.Args, space room) (_ string, whole bool) {
 			return text, false
 		}
 	}
+}
+
+// showMember returns the name and the text under which one argument is shown.
+func showMember(key string, value any) (name, text string) {
+	if pair, is := value.(replacement); is {
+		return pair.keys, pair.lines
+	}
+	name, text = showKey(key), jsonval.Literal(value)
+	if !isScalar(value) {
+		if lines := flatten("", value, nil); strings.Contains(lines[0], "\n") || len(text) > 40 && len(lines) > 1 || holdsReplacement(value) {
+			return name, strings.Join(lines, "\n")
+		}
+	} else if plaintext.LineEnding(text) == "\r\n" { // said once, not on every line
+		return name + " (lines end in CRLF)", strings.ReplaceAll(text, "\r\n", "\n")
+	}
+	return name, text
+}
+
+func holdsReplacement(value any) bool {
+	for _, child := range jsonval.Children(value) {
+		if holdsReplacement(child) {
+			return true
+		}
+	}
+	_, is := value.(replacement)
+	return is
 }
 
 // entry shows a named value. The bar keeps a value's lines from passing for other entries.
@@ -88,7 +109,11 @@ func flatten(path string, value any, lines []string) []string {
 		list = nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(object)) {
-		lines = flatten(strings.TrimPrefix(path+"."+showKey(key), "."), object[key], lines)
+		if pair, is := object[key].(replacement); is {
+			lines = append(lines, entry(strings.TrimPrefix(path+"."+pair.keys, "."), pair.lines))
+		} else {
+			lines = flatten(strings.TrimPrefix(path+"."+showKey(key), "."), object[key], lines)
+		}
 	}
 	for i, item := range list {
 		lines = flatten(fmt.Sprintf("%s[%d]", path, i), item, lines)

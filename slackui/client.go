@@ -55,7 +55,14 @@ func Scopes() map[string]string {
 		"channels:read":     "see whether a channel is shared outside",
 		"groups:read":       "see whether a private channel is shared outside",
 		"usergroups:read":   "read the user groups named under groups",
+		"channels:history":  "find a card whose post was never confirmed",
+		"groups:history":    "find such a card in a private channel",
 	}
+}
+
+// Optional reports whether the bot works without a scope, if less well.
+func Optional(scope string) bool {
+	return strings.HasSuffix(scope, ":history") && scope != "im:history"
 }
 
 const callTimeout = 10 * time.Second

@@ -30,6 +30,11 @@ type slackError struct{ error }
 
 func (e slackError) Unwrap() error { return e.error }
 
+// storeError marks an error as the store's, in the middle of a send.
+type storeError struct{ error }
+
+func (e storeError) Unwrap() error { return e.error }
+
 // Deliver sends what one lane has to say.
 func (ui *UI) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
 	out, err := ui.store.Outgoing(ctx, lane.Lane(lease.Job))
@@ -100,8 +105,8 @@ func (c *courier) send(channel, paceKey string, call func() error) error {
 	if err == nil {
 		err = call()
 	}
-	if err == nil {
-		return nil
+	if err == nil || errors.As(err, new(storeError)) {
+		return err
 	}
 	if wait, limited := rateLimited(err); limited {
 		c.ui.pace.block(paceKey, wait)
@@ -114,12 +119,20 @@ func (c *courier) send(channel, paceKey string, call func() error) error {
 }
 
 // post sends a message to a channel, or to the thread under to.TS.
-func (c *courier) post(to lane.Place, m message) (posted lane.Place, err error) {
+func (c *courier) post(to lane.Place, m message) (lane.Place, error) {
+	return c.postAfter(to, m, func() error { return nil })
+}
+
+// postAfter is post, with something to do once nothing but Slack stands in the way.
+func (c *courier) postAfter(to lane.Place, m message, first func() error) (posted lane.Place, err error) {
 	options := m.options()
 	if to.TS != "" {
 		options = append(options, slack.MsgOptionTS(to.TS))
 	}
 	err = c.send(to.Channel, to.Channel, func() (err error) {
+		if err := first(); err != nil {
+			return storeError{err}
+		}
 		if _, posted.TS, err = c.ui.client.api.PostMessageContext(c.ctx, to.Channel, options...); err == nil && posted.TS == "" {
 			return errors.New("the reply names no message")
 		}
@@ -139,8 +152,16 @@ func (c *courier) update(at lane.Place, m message) error {
 	})
 }
 
-// reply posts the messages of the lane's first notice under its root, and takes the notice off the lane.
+// reply says the messages of the lane's first notice, and takes the notice off the lane.
 func (c *courier) reply(messages ...message) error {
+	if err := c.say(messages...); err != nil {
+		return err
+	}
+	return c.save(work.Commit{Sent: true})
+}
+
+// say posts messages under the lane's root, going on from where an earlier try stopped. The caller saves that they are all sent.
+func (c *courier) say(messages ...message) error {
 	for c.state.Part < len(messages) {
 		_, err := c.post(c.state.Root, messages[c.state.Part])
 		if classify(err) == badContent { // one message must not block those behind it
@@ -157,5 +178,5 @@ func (c *courier) reply(messages ...message) error {
 		}
 	}
 	c.state.Part = 0
-	return c.save(work.Commit{Sent: true})
+	return nil
 }

@@ -11,9 +11,10 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-const maxCopies = 5
+const maxCopies = 20
 
-// deliverCard brings a card into line with its request, then posts the records that belong under it.
+// deliverCard brings a card into line with its requests, posts the records that
+// belong under it, and tells those who would not see it.
 func (c *courier) deliverCard() error {
 	card := c.out.Card
 	if card == nil {
@@ -21,12 +22,16 @@ func (c *courier) deliverCard() error {
 		return nil
 	}
 	for _, n := range c.out.Notices {
-		if n.Kind == lane.Clicked || n.Kind == lane.Overwritten {
+		switch n.Kind {
+		case lane.Clicked, lane.Overwritten:
 			c.adopt(n)
+		case lane.AskedAfter: // an update finds out whether it is still there
+			c.adopt(lane.Notice{Kind: lane.Overwritten, Place: c.state.Root})
 		}
 	}
 	if c.state.Root.Channel != c.channel() { // an edit put it under another rule
 		c.keepCopy(c.state.Root)
+		c.state.Called = c.state.Called && c.state.Root.TS == ""
 		c.state.Root = lane.Place{}
 	}
 	if c.state.Shown != card.Stamp {
@@ -36,20 +41,22 @@ func (c *courier) deliverCard() error {
 		if c.state.Shown == "" {
 			c.state.Origin = c.originLink()
 		}
-		c.state.Shown, c.state.Behind = card.Stamp, slices.DeleteFunc(slices.Concat(c.state.Copies, []lane.Place{c.state.Root}), func(p lane.Place) bool { return p.TS == "" })
+		c.state.Shown = card.Stamp
+		c.state.Behind = slices.DeleteFunc(slices.Concat(c.state.Copies, []lane.Place{c.state.Root}), func(p lane.Place) bool { return p.TS == "" })
 	}
+	searchErr := c.findLostPosts()
 	err := c.showRoot()
 	for i := 0; i < len(c.out.Notices) && err == nil; i++ {
-		var replies []message
-		if record := c.out.Notices[i].Record; record != nil {
-			replies = []message{auditReply(record, card.Lead())}
-		}
-		err = c.reply(replies...)
+		err = c.report(c.out.Notices[i].Record)
 	}
-	if err == nil || errors.As(err, new(slackError)) { // one broken channel must not leave a copy's buttons live
-		return cmp.Or(err, c.showCopies())
+	if err != nil && !errors.As(err, new(slackError)) {
+		return err
 	}
-	return err
+	// One broken channel must not leave a copy's buttons live.
+	if err := cmp.Or(err, c.showCopies()); err != nil {
+		return err
+	}
+	return cmp.Or(c.tellOutsiders(), searchErr)
 }
 
 // channel is where the lane's card belongs.
@@ -65,7 +72,7 @@ func (c *courier) tellConversation(commit *work.Commit, n lane.Notice) {
 // adopt keeps a post of the card up to date from now on.
 func (c *courier) adopt(n lane.Notice) {
 	known := n.Place == c.state.Root || slices.Contains(c.state.Copies, n.Place)
-	if known && n.Kind == lane.Clicked || slices.Contains(c.state.Behind, n.Place) {
+	if n.Place.TS == "" || known && n.Kind == lane.Clicked || slices.Contains(c.state.Behind, n.Place) {
 		return
 	}
 	c.state.Behind = append(c.state.Behind, n.Place)
@@ -107,21 +114,79 @@ func (c *courier) showRoot() error {
 				return err
 			}
 		}
-		posted, err := c.post(lane.Place{Channel: r.Terms.Channel}, m)
-		if err == nil {
-			c.state.Root, c.state.Warned, commit.Marks = posted, false, []*work.Mark{alias(posted, c.lane)}
-		}
-		return err
+		return c.postCard(m)
 	})
 	if err != nil {
 		return err
 	}
+	if c.state.Aliased != c.state.Root {
+		mark, err := c.aliasOfRoot(c.state.Root != at)
+		if err != nil {
+			return err
+		}
+		c.state.Aliased, commit.Marks = c.state.Root, []*work.Mark{mark}
+	}
 	if c.state.Announced != c.state.Root && !r.State.Ended() {
 		c.state.Announced = c.state.Root
-		c.tellConversation(&commit, lane.Notice{Kind: lane.Carded, Text: headlineOf(r), Place: c.state.Root})
+		c.tellConversation(&commit, lane.Notice{Kind: lane.Carded, Text: titleOf(c.out.Card, true), Place: c.state.Root})
 	}
 	c.state.Behind = slices.DeleteFunc(c.state.Behind, func(p lane.Place) bool { return p == at })
 	return c.saveSent(c.state.Root, commit)
+}
+
+// postCard posts the card anew. It first stores that it is about to, so that a post
+// whose answer is lost, or whose sender dies, can be looked for.
+func (c *courier) postCard(m message) error {
+	begun := false
+	posted, err := c.postAfter(lane.Place{Channel: c.channel()}, m, func() error {
+		begun = true
+		c.state.Unsure++
+		return c.commit(work.Commit{})
+	})
+	_, limited := errors.AsType[tooSoon](err)
+	if begun && (err == nil || limited || classify(err) != transient) {
+		c.state.Unsure--
+	}
+	if err == nil {
+		c.state.Root, c.state.Warned = posted, false
+	} else if begun && limited {
+		return cmp.Or(c.commit(work.Commit{}), err)
+	}
+	return err
+}
+
+// aliasOfRoot returns the mark that leads from the card's thread to its lane. That of a post which is not new may exist.
+func (c *courier) aliasOfRoot(isNew bool) (*work.Mark, error) {
+	mark := alias(c.state.Root, c.lane)
+	if isNew {
+		return mark, nil
+	}
+	stored, err := c.ui.store.Mark(c.ctx, mark.Name)
+	if err != nil {
+		return nil, err
+	}
+	mark.Version = stored.Version
+	return mark, nil
+}
+
+// findLostPosts adopts the posts of the card that the bot never learned of. It looks before
+// posting again, and for the last time once the card has ended. Without the history scopes it finds none.
+func (c *courier) findLostPosts() error {
+	card := c.out.Card
+	if c.state.Unsure == 0 || c.state.Root.TS != "" && !card.Ended() {
+		return nil
+	}
+	found, err := c.ui.client.findPosts(c.ctx, c.channel(), card.Steps[0].Created, cardMark(card.ID))
+	if err != nil && classify(err) == transient {
+		return slackError{err}
+	}
+	for _, place := range found {
+		c.adopt(lane.Notice{Kind: lane.Clicked, Place: place})
+	}
+	if card.Ended() {
+		c.state.Unsure = 0
+	}
+	return nil
 }
 
 // showCopies updates the copies that are out of date. One that is gone for good is left.

@@ -1,8 +1,10 @@
 package slackui
 
 import (
+	"errors"
 	"slices"
 
+	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
 )
@@ -24,6 +26,14 @@ func (c *courier) deliverThread() error {
 			err = c.reply()
 		case n.Kind == lane.Working:
 			err = c.showProgress(n.Text)
+		case n.Kind == lane.Released:
+			err = c.release()
+		case n.Kind == lane.Held:
+			c.endProgress()
+			err = c.hold(n)
+		case n.Kind == lane.Recorded && n.Record != nil:
+			c.endProgress()
+			err = c.tellEnding(n.Record)
 		default:
 			c.endProgress()
 			err = c.reply(c.word(n)...)
@@ -37,19 +47,71 @@ func (c *courier) deliverThread() error {
 
 func (c *courier) word(n lane.Notice) []message {
 	switch n.Kind {
-	case lane.Idle:
+	case lane.Idle, lane.Recorded: // the record was trimmed away
 		return nil
 	case lane.Answer:
 		return answer(n.Text)
 	case lane.Carded:
 		return []message{says("✋ " + code(n.Text) + " needs approval. " + c.ui.client.link(c.ctx, n.Place, "Open the card"))}
-	case lane.Recorded:
-		if n.Record == nil {
-			return nil
-		}
-		return []message{threadReport(n.Record)}
 	}
 	return []message{threadNotice(n)}
+}
+
+// tellEnding tells the conversation what became of a call. The steps of a shared card are told together.
+func (c *courier) tellEnding(record *approval.Record) error {
+	card, err := c.ui.store.Card(c.ctx, record.Request)
+	switch {
+	case errors.Is(err, work.ErrNotFound): // it never became a request
+		return c.reply(threadReport(record))
+	case err != nil:
+		return err
+	}
+	step, ends := card.Step(record.Request), approval.State(record.Event).Ended()
+	switch {
+	case step.Terms.Unattended, step.Terms.Channel == c.state.Root.Channel && (!card.Shared() || !ends):
+		return c.reply(threadReport(record))
+	case !card.Shared() || !ends:
+		return c.reply(briefReport(record, step, c.linkTo(card)))
+	case !card.Ended() || slices.Contains(c.state.Concluded, card.ID):
+		return c.reply()
+	}
+	if err := c.say(planReport(card, c.linkTo(card))); err != nil {
+		return err
+	}
+	const mostCardsInAPlan = 10
+	c.state.Concluded = append(c.state.Concluded[max(0, len(c.state.Concluded)-mostCardsInAPlan):], card.ID)
+	return c.reply()
+}
+
+// linkTo links to a card, or names its channel if it is not posted.
+func (c *courier) linkTo(card *approval.Card) string {
+	roots, err := c.ui.roots(c.ctx, lane.OfCard(card.ID))
+	if err != nil || roots[0].TS == "" {
+		return "Its card is in <#" + card.Lead().Terms.Channel + ">."
+	}
+	return c.ui.client.link(c.ctx, roots[0], "Open the card")
+}
+
+// hold says that a message is held, and notes where, to take its button away later.
+func (c *courier) hold(n lane.Notice) error {
+	posted, err := c.post(c.state.Root, threadNotice(n))
+	if err != nil {
+		return err
+	}
+	c.state.Holds = append(c.state.Holds, posted.TS)
+	return c.reply()
+}
+
+// release takes away the Withdraw buttons of a plan that is over.
+func (c *courier) release() error {
+	for len(c.state.Holds) > 0 {
+		err := c.update(lane.Place{Channel: c.state.Root.Channel, TS: c.state.Holds[0]}, threadNotice(lane.Notice{Kind: lane.Released}))
+		if err != nil && classify(err) == transient {
+			return err
+		}
+		c.state.Holds = c.state.Holds[1:]
+	}
+	return c.reply()
 }
 
 // open posts the first message of a task's thread.

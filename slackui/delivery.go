@@ -26,6 +26,20 @@ type delivery struct {
 	// Status is the "working" message that is showing, and Used the tools that it has named.
 	Status string   `json:"status,omitempty"`
 	Used   []string `json:"used,omitempty"`
+	// Unsure counts the posts of the card that were begun, and of which it is not known whether they landed.
+	Unsure int `json:"unsure,omitempty"`
+	// Aliased is the post whose thread is known to be about the card.
+	Aliased lane.Place `json:"aliased,omitzero"`
+	// Called is set once the card's approvers have been listed for ToTell, which holds those yet to get a direct message.
+	Called bool     `json:"called,omitempty"`
+	ToTell []string `json:"to_tell,omitempty"`
+	// Endings holds the number of each step's last record, and Reported what was last said of a shared card's steps together.
+	Endings  map[string]int64 `json:"endings,omitempty"`
+	Reported string           `json:"reported,omitempty"`
+	// Concluded lists the latest shared cards whose end a conversation has been told.
+	Concluded []string `json:"concluded,omitempty"`
+	// Holds lists the messages whose Withdraw button is live.
+	Holds []string `json:"holds,omitempty"`
 	// Warned is set once the conversation knows that the card cannot be posted.
 	Warned   bool `json:"warned,omitempty"`
 	Failures int  `json:"failures,omitempty"`

@@ -15,6 +15,7 @@ import (
 
 	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/slackid"
 )
 
 // freshFor is how long an answer about a person or channel is believed, and so
@@ -26,6 +27,7 @@ type directory struct {
 	groups   cache[[]string]
 	channels cache[*slack.Channel]
 	links    cache[string]
+	insiders cache[[]string]
 }
 
 type cache[T any] struct {
@@ -76,6 +78,7 @@ func (c *Client) Member(ctx context.Context, userID string) (people.Member, erro
 			return m, errors.New("users.info named no user")
 		}
 		m.IDs = slices.DeleteFunc(append(m.IDs, user.ID, user.Enterprise.ID), func(id string) bool { return id == "" })
+		m.Name = user.Name
 		org := c.self.EnterpriseID
 		ours := user.TeamID == c.self.TeamID || org != "" && (user.TeamID == org || user.Enterprise.EnterpriseID == org)
 		switch {
@@ -103,9 +106,44 @@ func (c *Client) GroupMembers(ctx context.Context, userGroupID string) ([]string
 	})
 }
 
+// ChannelMembers lists who is in a channel.
+func (c *Client) ChannelMembers(ctx context.Context, channel string) ([]string, error) {
+	return c.insiders.get(ctx, channel, freshFor, func(ctx context.Context) (all []string, _ error) {
+		for query := (&slack.GetUsersInConversationParameters{ChannelID: channel, Limit: 1000}); ; {
+			page, cursor, err := c.api.GetUsersInConversationContext(ctx, query)
+			all, query.Cursor = append(all, page...), cursor
+			if err != nil || cursor == "" {
+				return all, err
+			}
+		}
+	})
+}
+
+// findPosts lists the bot's posts in a channel, from about a time on, whose first block's ID has a prefix. The oldest is first.
+func (c *Client) findPosts(ctx context.Context, channel string, since time.Time, prefix string) (found []lane.Place, _ error) {
+	const clockSkew, mostPages = 5 * time.Minute, 10
+	query := &slack.GetConversationHistoryParameters{ChannelID: channel, Limit: 200, Oldest: fmt.Sprint(since.Add(-clockSkew).Unix())}
+	for range mostPages {
+		page, err := c.api.GetConversationHistoryContext(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range page.Messages {
+			if blocks := m.Blocks.BlockSet; m.User == c.self.UserID && len(blocks) > 0 && strings.HasPrefix(blocks[0].ID(), prefix) {
+				found = append(found, lane.Place{Channel: channel, TS: m.Timestamp})
+			}
+		}
+		if query.Cursor = page.ResponseMetaData.NextCursor; query.Cursor == "" {
+			break
+		}
+	}
+	slices.Reverse(found)
+	return found, nil
+}
+
 // checkUnshared returns nil if no other organisation can read a channel.
 func (c *Client) checkUnshared(ctx context.Context, id string) error {
-	if strings.HasPrefix(id, "D") { // only a full member's DM starts a conversation
+	if !slackid.IsChannel(id) { // a direct message, which the bot has only with full members
 		return nil
 	}
 	channel, err := c.channels.get(ctx, id, freshFor, func(ctx context.Context) (*slack.Channel, error) {

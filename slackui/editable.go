@@ -198,3 +198,18 @@ func keepQuotes(shown, typed string) string {
 	}
 	return string(now)
 }
+
+// ambiguous reports whether the text has outer spaces, curly quotes or entities, whose removal Slack could be behind.
+func (e editable) ambiguous() bool {
+	return slices.ContainsFunc(e.pieces, func(p piece) bool {
+		shown := p.shown()
+		return shown != strings.TrimSpace(shown) || shown != unescape(shown) || strings.ContainsAny(shown, curlyQuotes)
+	})
+}
+
+// differs reports whether restored is something other than what was typed, line endings apart.
+func (e editable) differs(p piece, typed, restored string) bool {
+	typed = strings.ReplaceAll(typed, "\r\n", "\n")
+	exact, err := e.standIns.resolve(p.shown(), typed, "\n")
+	return err == nil && typed != p.shown() && exact != strings.ReplaceAll(restored, "\r\n", "\n")
+}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/conversation"
 	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/people"
 )
@@ -59,9 +60,11 @@ func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 	case text == "":
 		return tell("Tell me what you need in the same message, and I will pass it to the agent.")
 	}
-	conversation, preface, err := ui.conversationIn(ctx, e.Channel, e.TS, e.ThreadTS)
+	id, preface, err := ui.conversationIn(ctx, e.Channel, e.TS, e.ThreadTS)
 	if err == nil {
-		err = ui.intake.Say(ctx, conversationAt(lane.Place{Channel: e.Channel, TS: e.TS}), conversation, approval.Person{SlackID: e.User}, preface+text)
+		err = ui.intake.Say(ctx, conversationAt(lane.Place{Channel: e.Channel, TS: e.TS}), conversation.Message{
+			Conversation: id, Author: &approval.Person{SlackID: e.User}, Text: preface + text, Shown: text,
+		})
 	}
 	if refusal, ok := errors.AsType[*people.Refusal](err); ok && refusal.Ground != people.CannotCheck {
 		return tell(refusalWords(err))

@@ -47,6 +47,7 @@ type field struct {
 	notation notation
 	choices  []any
 	editable
+	overruled bool // set by read
 }
 
 func newField(id string, p schema.Property, r *approval.Request, masked approval.Args, standIns *standIns) *field {
@@ -79,7 +80,7 @@ func newField(id string, p schema.Property, r *approval.Request, masked approval
 	switch {
 	case !f.given:
 		text, secrets = "", nil
-	case f.hidden, f.notation == asLines && r.Mask.SecretKey(p.Name):
+	case f.hidden:
 		secrets = []mask.Span{{End: len(text)}}
 	case f.notation == asJSON:
 		secrets = withKeyed(secrets, text, jsonval.Pretty(masked[p.Name]))

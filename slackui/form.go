@@ -1,6 +1,7 @@
 package slackui
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 
 // What the inputs may take of a modal's 100 blocks and 250 kB.
 const (
-	formBlocks = 96
+	formBlocks = 95
 	formBytes  = 240_000
 )
 
@@ -28,6 +29,9 @@ type formState map[string]map[string]struct {
 	Selected struct {
 		Value string `json:"value"`
 	} `json:"selected_option"`
+	Ticked []struct {
+		Value string `json:"value"`
+	} `json:"selected_options"`
 }
 
 // form edits a request's arguments. It is a function of the request's revision
@@ -86,6 +90,7 @@ func (f *form) view(about ref) slack.ModalViewRequest {
 	for _, field := range f.fields {
 		blocks = append(blocks, f.inputs[field]...)
 	}
+	blocks = append(blocks, f.exactInput()...)
 	help := "Nothing runs until you confirm, on the next screen."
 	if slices.ContainsFunc(f.fields, func(field *field) bool { return !field.Required && field.notation != asChoice }) {
 		help += ` Clear an optional field to leave it out. Type "" for empty text, or [] for an empty list.`
@@ -93,6 +98,36 @@ func (f *form) view(about ref) slack.ModalViewRequest {
 		help = "This call has no arguments that can be edited here."
 	}
 	return modal("Edit call", formEdit, "Review", about, append(blocks, slack.NewContextBlock("", plain(help)))...)
+}
+
+const (
+	exactLabel = "Take exactly as typed"
+	exactBlock = "exact"
+)
+
+// exactInput offers the fields in which an edit could be mistaken for what Slack does to text by itself.
+func (f *form) exactInput() []slack.Block {
+	var options []*slack.OptionBlockObject
+	for _, field := range f.fields {
+		if field.notation == asText && field.ambiguous() && len(options) < choicesInList {
+			options = append(options, slack.NewOptionBlockObject(field.id, plain(excerpt(cmp.Or(field.Name, `""`), 70)), nil))
+		}
+	}
+	if len(options) == 0 {
+		return nil
+	}
+	hint := plain("Tick a field to change its outer spaces, last line break, curly quotes or entities.")
+	return []slack.Block{slack.NewInputBlock(exactBlock, plain(exactLabel), hint, slack.NewCheckboxGroupsBlockElement(inputAction, options...)).WithOptional(true)}
+}
+
+// overruled names the arguments whose outer spaces, curly quotes or entities the last read kept, though they came back otherwise.
+func (f *form) overruled() (names []string) {
+	for _, field := range f.fields {
+		if field.overruled {
+			names = append(names, field.Name)
+		}
+	}
+	return names
 }
 
 // read returns the edited arguments, or schema.FieldErrors.

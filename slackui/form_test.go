@@ -48,7 +48,7 @@ func cardOf(r *approval.Request) *approval.Card { return approval.Plan{r}.Card(r
 func reviewOf(r *approval.Request, args approval.Args) slack.ModalViewRequest {
 	edited := *r
 	edited.Call.Args = args
-	return reviewView(ref{}, &requests.Review{Call: edited.View(), Diff: r.Mask.Diff("", r.Call.Args, args, false)})
+	return reviewView(ref{}, &requests.Review{Call: edited.View(), Diff: r.Mask.Diff("", r.Call.Args, args, false)}, nil)
 }
 
 // shown passes a view through the stand-in's limits.
@@ -87,7 +87,7 @@ func checkCall(t *testing.T, tool string, declared []byte, args, other approval.
 	t.Helper()
 	r := pendingRequest(tool, declared, args)
 	posted(t, drawCard(cardOf(r), "", false))
-	shown(t, pageView(cardOf(r), 0))
+	shown(t, newPages(cardOf(r), ref{}, nil).view(0))
 	for _, rewrites := range everyRewrite {
 		if got, err := submit(t, r, nil, rewrites); err != nil || !reflect.DeepEqual(got, args) {
 			t.Fatalf("%s: untouched under %+v, %s became %s (%v)", tool, rewrites, jsonval.Compact(args), jsonval.Compact(got), err)
@@ -184,8 +184,8 @@ func TestWhatHasNoRoomIsKeptAndNamed(t *testing.T) {
 	}
 }
 
-func TestAnUnusableSchemaRemovesEditAndSaysWhy(t *testing.T) {
-	blocks := posted(t, drawCard(cardOf(pendingRequest("t", []byte(`{"properties": {"a": {"pattern": "(?=x)"}}}`), approval.Args{"a": "x"})), "", false))
+func TestAToolWithNoSchemaHasNoEditAndSaysWhy(t *testing.T) {
+	blocks := posted(t, drawCard(cardOf(pendingRequest("t", nil, approval.Args{"a": "x"})), "", false))
 	if fmt.Sprint(blocks.Buttons()) != "[Approve Reject]" || !strings.Contains(blocks.String(), "Editing is off") {
 		t.Fatal(blocks.Buttons(), blocks)
 	}
@@ -213,11 +213,11 @@ func TestEditingALineLeavesTheOthersAlone(t *testing.T) {
 }
 
 func TestTheFormShowsNothingThatTheCardMasks(t *testing.T) {
-	args := approval.Args{"name": "a", "spec": approval.Args{"credentials": approval.Args{"pin": "731", "n": 52.0}, "x": 1.0}}
+	args := approval.Args{"name": "a", "spec": approval.Args{"credentials": approval.Args{"pin": "731", "n": 5252525.0}, "x": 1.0}}
 	r := pendingRequest("t", []byte(formSchema), args)
 	spec := shown(t, newForm(r).view(ref{})).Values()["spec"]
 	got, err := submit(t, r, map[string]string{"spec": strings.Replace(spec, `"x": 1`, `"x": 2`, 1)}, slacksim.Rewrites{})
-	if strings.Contains(spec, "731") || strings.Contains(spec, "52") || jsonval.Compact(got["spec"]) != `{"credentials":{"n":52,"pin":"731"},"x":2}` {
+	if strings.Contains(spec, "731") || strings.Contains(spec, "52") || jsonval.Compact(got["spec"]) != `{"credentials":{"n":5252525,"pin":"731"},"x":2}` {
 		t.Fatal(spec, got, err)
 	}
 }
@@ -253,4 +253,21 @@ func FuzzForm(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAnEditThatSlackCouldHaveMadeIsNamedOrTakenExactly(t *testing.T) {
+	for stored, typed := range map[string]string{"a &amp;&amp; b": "a && b", "last line\n": "last line", "one\ntwo\n": "one\n2"} {
+		r := pendingRequest("t", []byte(formSchema), approval.Args{"name": stored, "count": 1.0})
+		for _, exact := range []string{"", "name"} {
+			f := newForm(r)
+			state, err := shown(t, f.view(ref{})).State(map[string]string{"name": typed, "count": "2", exactLabel: exact}, slacksim.Rewrites{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			got, err := f.read(convert[formState](state))
+			if applied, named := got["name"] == typed, f.overruled() != nil; err != nil || applied != (exact != "") || named == applied {
+				t.Errorf("%q typed as %q became %q, and the review names %v (%v)", stored, typed, got["name"], f.overruled(), err)
+			}
+		}
+	}
 }

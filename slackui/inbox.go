@@ -3,12 +3,15 @@ package slackui
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/work"
 )
 
 const inboxSize = 15
@@ -52,6 +55,7 @@ func (ui *UI) inbox(ctx context.Context, user string) message {
 	case len(waiting)+inbox.Unreadable == 0:
 		return says("Nothing is waiting for you.")
 	}
+	ui.askAfter(ctx, waiting...)
 	rows := make([]slack.Block, len(waiting))
 	var links sync.WaitGroup
 	for i, r := range waiting {
@@ -60,7 +64,7 @@ func (ui *UI) inbox(ctx context.Context, user string) message {
 			if cards[i].TS != "" {
 				where = ui.client.link(ctx, cards[i], "Open the card")
 			}
-			rows[i] = section(fmt.Sprintf("%s · %s\n%s, %s · expires %s", code(headlineOf(r)), where, askedBy(r), date(r.Created), date(r.Deadline)))
+			rows[i] = section(fmt.Sprintf("%s · %s\n%s, %s · expires %s", code(headlineOf(r))+moreSteps(r), where, askedBy(r), date(r.Created), date(r.Deadline)))
 		})
 	}
 	links.Wait()
@@ -71,4 +75,32 @@ func (ui *UI) inbox(ctx context.Context, user string) message {
 		rows = append(rows, footnote("More are waiting behind these."))
 	}
 	return says("*Waiting for you*, oldest first", rows...)
+}
+
+// moreSteps says how many other steps share a request's card.
+func moreSteps(r *approval.View) string {
+	others := slices.DeleteFunc(slices.Clone(r.Steps), func(s approval.Step) bool { return s.Card != r.Card() || s.Request == r.ID })
+	if len(others) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" and %d more", len(others))
+}
+
+// askAfter has the cards of some requests looked at, so that one which was deleted is posted again.
+func (ui *UI) askAfter(ctx context.Context, waiting ...*approval.View) {
+	// Each look costs an update, of which Slack allows fifty a minute. So the longer the list, the longer between looks.
+	gap := time.Duration(len(waiting)-1) * 3 * time.Second
+	commit := &work.Commit{Label: work.LabelDelivery}
+	for _, r := range waiting {
+		if last, _ := ui.askedAfter.Get(r.Card()); time.Since(last) >= gap {
+			ui.askedAfter.Add(r.Card(), time.Now())
+			commit.Notify(lane.OfCard(r.Card()), lane.Notice{Kind: lane.AskedAfter})
+		}
+	}
+	if commit.Empty() {
+		return
+	}
+	if err := ui.store.Commit(ctx, commit); err != nil {
+		ui.log.Warn("cannot have a card looked at", "error", err)
+	}
 }

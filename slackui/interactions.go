@@ -55,7 +55,7 @@ func (ui *UI) onInteraction(ctx context.Context, in interaction) receipt {
 	return receipt{}
 }
 
-// onClick stores a verdict before the click is acknowledged. A form is opened after.
+// onClick stores a verdict before the click is acknowledged. A modal is opened after.
 func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
 	action, about := in.Actions[0].ID, parseRef(in.Actions[0].Value)
 	click := about.by(in.User.ID)
@@ -63,46 +63,97 @@ func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
 		click.Post = &lane.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS}
 	}
 	var err error
-	var open func(context.Context) error
-	opens := func(fetch func(context.Context, requests.Click) (*approval.Card, error), draw func(*approval.Card) slack.ModalViewRequest) {
-		open = func(ctx context.Context) error {
-			card, err := fetch(ctx, click)
-			if err != nil {
-				return err
-			}
-			return ui.show(ctx, in, draw(card))
-		}
-	}
-	page, turnsPage := strings.CutPrefix(action, actionPage)
+	opens := false
 	switch {
-	case action == actionApprove:
+	case action == actionApprove && !about.unread:
 		err = ui.requests.Approve(ctx, click, "")
+		refusal, _ := errors.AsType[*people.Refusal](err)
+		opens = refusal != nil && refusal.Ground == people.Unread
 	case action == actionWithdraw:
 		err = ui.requests.Withdraw(ctx, click)
-	case action == actionEdit:
-		open = func(ctx context.Context) error {
-			r, err := ui.requests.Editable(ctx, click)
-			if err != nil {
-				return err
-			}
-			return ui.show(ctx, in, newForm(r).view(about))
-		}
-	case action == actionReject:
-		opens(ui.requests.Pending, rejectView)
-	case action == actionFinding:
-		opens(ui.requests.Read, findingView)
-	case action == actionView, turnsPage:
-		number, _ := strconv.Atoi(page)
-		opens(ui.requests.Read, func(card *approval.Card) slack.ModalViewRequest { return pageView(card, number) })
 	default:
-		return receipt{}
+		opens = true
 	}
 	return receipt{after: func(ctx context.Context) {
-		if open != nil {
-			err = open(ctx)
+		if opens {
+			err = ui.open(ctx, in, action, about, click)
 		}
 		ui.answerClick(ctx, in, click, err)
 	}}
+}
+
+// open shows the modal that a button stands for.
+func (ui *UI) open(ctx context.Context, in interaction, action string, about ref, click requests.Click) error {
+	view, err := ui.modalFor(ctx, action, about, click)
+	if err != nil || view.Type == "" {
+		return err
+	}
+	return ui.show(ctx, in, view)
+}
+
+// modalFor returns the zero view for a button that it does not know.
+func (ui *UI) modalFor(ctx context.Context, action string, about ref, click requests.Click) (view slack.ModalViewRequest, _ error) {
+	if page, turns := strings.CutPrefix(action, actionPage); turns {
+		number, _ := strconv.Atoi(page)
+		return ui.page(ctx, about, click, number)
+	}
+	switch action {
+	case actionView:
+		return ui.page(ctx, about, click, 0)
+	case actionReveal:
+		about.unmasked, about.votes = true, true
+		return ui.page(ctx, about, click, 0)
+	case actionEdit:
+		r, err := ui.requests.Editable(ctx, click)
+		if err != nil {
+			return view, err
+		}
+		return newForm(r).view(about), nil
+	case actionFinding:
+		card, err := ui.requests.Read(ctx, click)
+		if err != nil {
+			return view, err
+		}
+		return findingView(card, about), nil
+	case actionReject, actionApprove, actionChoose:
+		card, err := ui.requests.Pending(ctx, click)
+		if err != nil {
+			return view, err
+		}
+		about.votes, about.chooses, about.unmasked = true, action == actionChoose, doubtfulArguments(card) != ""
+		switch {
+		case action == actionReject:
+			return rejectView(card), nil
+		case about.chooses && !about.unread && !about.unmasked:
+			return chooseView(card), nil
+		}
+		return ui.page(ctx, about, click, 0)
+	}
+	return view, nil
+}
+
+// page returns one page of a whole card.
+func (ui *UI) page(ctx context.Context, about ref, click requests.Click, number int) (view slack.ModalViewRequest, err error) {
+	var all pages
+	if about.unmasked {
+		_, err = ui.requests.Reveal(ctx, click, func(r requests.Revealed) bool {
+			all = newPages(r.Card, about, r.Args)
+			return all.isLast(number)
+		})
+	} else {
+		read := ui.requests.Read
+		if about.votes {
+			read = ui.requests.Pending // every page must be of the version that is voted on
+		}
+		var card *approval.Card
+		if card, err = read(ctx, click); err == nil {
+			all = newPages(card, about, nil)
+		}
+	}
+	if err != nil {
+		return view, err
+	}
+	return all.view(number), nil
 }
 
 var errNoForm = errors.New("the form did not open")
@@ -128,68 +179,16 @@ func (ui *UI) answerClick(ctx context.Context, in interaction, click requests.Cl
 	if errors.Is(err, errNoForm) {
 		words = "Slack did not open the form, and nothing changed. Please click again."
 	}
+	if in.View.ID != "" && ui.show(ctx, in, noticeView(words)) == nil {
+		return
+	}
 	ui.whisper(ctx, audience{in.User.ID, in.Channel.ID, in.Container.ThreadTS, in.ResponseURL}, words)
 }
 
 // logged logs an error that is the bot's trouble rather than the person's, and returns it.
 func (ui *UI) logged(click requests.Click, err error) error {
-	if !errors.As(err, new(*people.Refusal)) && !errors.As(err, new(schema.FieldErrors)) {
+	if err != nil && !errors.As(err, new(*people.Refusal)) && !errors.As(err, new(schema.FieldErrors)) {
 		ui.log.Warn("a click was not confirmed", "request", click.Request, "user", click.Person.SlackID, "error", err)
 	}
 	return err
-}
-
-func (ui *UI) onSubmit(ctx context.Context, in interaction) *slack.ViewSubmissionResponse {
-	about := parseRef(in.View.Metadata)
-	click, note := about.by(in.User.ID), in.View.State.Values[noteBlock][inputAction].Value
-	var err error
-	switch in.View.Callback {
-	case formEdit:
-		return ui.onEdit(ctx, about, click, in.View.State.Values)
-	case formReview:
-		err = ui.requests.Edit(ctx, click, about.draft, note)
-	case formReject:
-		err = ui.requests.Reject(ctx, click, note)
-	case formFinding:
-		err = ui.requests.RecordFinding(ctx, click, note)
-	default:
-		return nil
-	}
-	if err == nil {
-		return slack.NewClearViewSubmissionResponse()
-	}
-	return refuse(ui.logged(click, err), map[string]string{noteBlock: excerpt(explain(err), 500)})
-}
-
-func (ui *UI) onEdit(ctx context.Context, about ref, click requests.Click, inputs formState) *slack.ViewSubmissionResponse {
-	r, err := ui.requests.Editable(ctx, click)
-	if err != nil {
-		var complaints map[string]string
-		for block := range inputs { // which input is first is not known without the request
-			complaints = map[string]string{block: "This could not be checked just now, and nothing changed. Submit it again in a moment."}
-		}
-		return refuse(ui.logged(click, err), complaints)
-	}
-	f := newForm(r)
-	args, err := f.read(inputs)
-	var review *requests.Review
-	if err == nil {
-		review, err = ui.requests.Draft(ctx, click, args)
-	}
-	if err != nil {
-		return refuse(ui.logged(click, err), f.complain(err, args))
-	}
-	return slack.NewPushViewSubmissionResponse(new(reviewView(about, review)))
-}
-
-// refuse keeps a form open with complaints on its inputs, unless trying again cannot help.
-func refuse(err error, complaints map[string]string) *slack.ViewSubmissionResponse {
-	final := len(complaints) == 0
-	if refusal, ok := errors.AsType[*people.Refusal](err); ok {
-		final = final || refusal.Ground != people.CannotCheck && refusal.Ground != people.EditDenied && refusal.Ground != people.EditBeyond
-	}
-	if final {
-		return slack.NewUpdateViewSubmissionResponse(new(noticeView(refusalWords(err))))
-	}
-	return slack.NewErrorsViewSubmissionResponse(complaints)
 }

@@ -18,6 +18,7 @@ var methods = map[string]string{
 	"AuthTest": "auth.test", "StartSocketMode": "apps.connections.open", "GetPermalink": "chat.getPermalink",
 	"PostMessage": "chat.postMessage", "UpdateMessage": "chat.update", "PostEphemeral": "chat.postEphemeral",
 	"OpenView": "views.open", "UpdateView": "views.update", "PublishView": "views.publish",
+	"GetUsersInConversation": "conversations.members", "GetConversationHistory": "conversations.history",
 	"GetUserInfo": "users.info", "GetUserGroupMembers": "usergroups.users.list", "GetConversationInfo": "conversations.info",
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -23,16 +24,21 @@ func (f *field) read(inputs formState) (value any, given bool, err error) {
 		return f.choices[i], true, nil
 	}
 	var text strings.Builder
-	edited := false
+	edited, exact := false, slices.Contains(inputs.ticked(exactBlock), f.id)
 	for i, p := range f.pieces {
 		typed := p.shown()
 		if input, sent := inputs[f.blockID(i)][inputAction]; sent {
 			typed = input.Value
 		}
 		restored, changed, err := f.restore(p, typed)
+		if exact && typed != p.shown() {
+			restored, err = f.standIns.resolve(p.shown(), strings.ReplaceAll(typed, "\r\n", "\n"), f.ending)
+			changed = true
+		}
 		if err != nil {
 			return nil, false, err
 		}
+		f.overruled = f.overruled || !exact && f.notation == asText && f.ambiguous() && f.differs(p, typed, restored)
 		text.WriteString(restored)
 		edited = edited || changed
 	}

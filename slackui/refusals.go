@@ -33,13 +33,17 @@ func explain(err error) string {
 	case people.SeatTaken:
 		return "The seat that you could fill is already filled."
 	case people.Revised:
-		return "This call has changed since you looked: it was edited. Read the card again."
+		return "This card has changed since you looked: a step was edited or left out. Read it again."
 	case people.Decided:
 		return "This request is already decided."
 	case people.EditDenied:
 		return "Policy denies the edited call: " + refusal.Detail
 	case people.EditBeyond:
 		return "You are not an approver for the edited call: another rule covers it."
+	case people.EditElsewhere:
+		return "Another rule covers the edited call, so it cannot stay on this card. Leave the step out with Choose, and ask the agent for it again."
+	case people.Unread:
+		return "A mask in this call may hide more than a secret. Use Reveal on the card, and approve from there."
 	case people.Backlog:
 		return "This conversation is holding too many messages already, so yours was not kept."
 	case people.CannotCheck:
@@ -60,7 +64,7 @@ func refusalWords(err error) string {
 		if r.State == approval.Pending {
 			break
 		}
-		words += " " + strings.ReplaceAll(outcome(r), "\n", ". ")
+		words += " " + strings.ReplaceAll(outcome(r, mentions), "\n", ". ")
 		if r.State == approval.Lapsed {
 			words += " The card says why."
 		}

@@ -9,9 +9,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 var recordRoom = room{1000, 16}
@@ -30,6 +28,10 @@ func auditReply(record *approval.Record, r *approval.View) message {
 		words = "👍 *approved* by " + person(record.Actor)
 	case approval.EventEdited:
 		words = "✏️ *edited* and approved by " + person(record.Actor)
+		if record.NoVote {
+			words = "✏️ *edited* by " + person(record.Actor)
+		}
+		words += askAgain(record, r)
 		if diff := (mask.Mask{}).Diff("", record.ProposedArgs, record.Args, false); len(diff) > 0 {
 			var text string
 			text, whole = showLines(diff, recordRoom)
@@ -38,16 +40,16 @@ func auditReply(record *approval.Record, r *approval.View) message {
 	case approval.EventReminded:
 		words = "⏰ Reminder: this call was still waiting."
 		if r.State == approval.Pending {
-			words = "⏰ Reminder: this call is still waiting, until " + date(r.Deadline) + ".\n*Needs* " + strings.Join(seatWords(r, r.Wanted), ", ")
+			words = "⏰ Reminder: this call is still waiting, until " + date(r.Deadline) + ".\n*Needs* " + strings.Join((&roll{request: r}).seats(), ", ")
 		}
 	case approval.EventEscalated:
-		words = "📣 *escalated* to " + holders(r, r.Terms.Backup) + ", who may now fill any seat."
+		words = "📣 *escalated* to " + (&roll{request: r}).holders(r.Terms.Backup) + ", who may now fill any seat."
 	case approval.EventUnreadable:
 		return unreadableReport(record)
 	case approval.EventLateResult:
 		words = lateWords(record)
 	default:
-		if words = endingWords(record, "", person); !state.Started() {
+		if words = endingWords(record, ""); !state.Started() {
 			list("Not run", record.Args)
 			break
 		}
@@ -57,7 +59,7 @@ func auditReply(record *approval.Record, r *approval.View) message {
 		list("Called with", record.Args)
 	}
 	if record.Result != nil {
-		text, all := showResult(record.Result)
+		text, all := showResult(record.Result, recordRoom)
 		blocks, whole = append(blocks, listing("Result", text)), whole && all
 	}
 	facts := fmt.Sprintf("Record %d · %s · rule %s · digest %s", record.Seq, date(record.Time), code(record.Rule), code(shortDigest(record.Digest)))
@@ -67,33 +69,35 @@ func auditReply(record *approval.Record, r *approval.View) message {
 	return says(words, slices.Concat(quote("", record.Reason, 1000), quote("Note", record.Note, 2000), blocks, []slack.Block{footnote(facts)})...)
 }
 
-func showResult(result approval.Args) (string, bool) {
+// askAgain mentions those whose votes a record made void, if the request could still use them.
+func askAgain(record *approval.Record, r *approval.View) string {
+	if len(record.Voided) == 0 || r.State != approval.Pending {
+		return ""
+	}
+	return "\n" + mentions(record.Voided) + ", that voids your approval. Please look again."
+}
+
+func showResult(result approval.Args, space room) (string, bool) {
 	if output, only := result["output"]; only && len(result) == 1 {
 		object, isObject := output.(approval.Args)
 		if text := jsonval.Text(output); !isObject && strings.TrimSpace(text) != "" {
-			return recordRoom.cut(text)
+			return space.cut(text)
 		}
 		result = object
 	}
 	if len(result) == 0 {
 		return "(empty)", true
 	}
-	return showArgs(result, recordRoom)
+	return showArgs(result, space)
 }
 
-func endingWords(record *approval.Record, subject string, who func(approval.Person) string) string {
+func endingWords(record *approval.Record, subject string) string {
 	state := approval.State(record.Event)
 	words := fmt.Sprintf("%s %s*%s*", stateIcons[state], subject, state)
-	if state.Started() {
-		var names []string
-		for _, p := range record.Approvers {
-			names = append(names, who(p))
-		}
-		if len(names) > 0 {
-			words += " · approved by " + strings.Join(names, " and ")
-		}
-	} else if record.Actor.SlackID != "" {
-		words += " by " + who(record.Actor)
+	if len(record.Approvers) > 0 {
+		words += " · approved by " + persons(record.Approvers)
+	} else if record.Actor != (approval.Person{}) {
+		words += " by " + person(record.Actor)
 	}
 	return strings.TrimSpace(words + "\n" + stateMeanings[state])
 }
@@ -111,7 +115,7 @@ func lateWords(record *approval.Record) string {
 
 // threadReport tells a conversation how a call ended, in the bot's own words, whatever the model says.
 func threadReport(record *approval.Record) message {
-	subject := code(headline(record.Tool, record.Args))
+	subject := code(headline(record.Tool, record.Args, record.Digest, maxTitle))
 	shown, _ := showArgs(record.Args, tightRoom)
 	reason, args := quote("", record.Reason, 700), listing("", shown)
 	switch record.Event {
@@ -124,53 +128,69 @@ func threadReport(record *approval.Record) message {
 	case approval.EventLateResult:
 		return says(lateWords(record), append(reason, quote("", record.Note, 700)...)...)
 	}
-	words := endingWords(record, subject+" ", func(p approval.Person) string { return mention(p.SlackID) })
 	blocks := slices.Concat(reason, quote("Note", record.Note, 700))
 	if approval.State(record.Event).Started() && record.ProposedArgs != nil {
 		blocks = append(blocks, listing("Called with edited arguments", shown))
 	}
-	return says(words, blocks...)
+	return says(endingWords(record, subject+" "), blocks...)
 }
 
-// threadNotice words what a conversation is told, besides answers, cards and records.
-func threadNotice(n lane.Notice) message {
-	switch n.Kind {
-	case lane.Opening:
-		m := says("📥 *New task*", quote("", n.Text, 2500)...)
-		m.Text = "New task: " + notification(n.Text)
-		return m
-	case lane.Undelivered:
-		return says("⚠️ I cannot post the approval card in <#"+n.Place.Channel+">. Nothing runs until it is answered, and I will keep trying.", quote("", n.Text, 300)...)
-	case lane.Held:
-		return says(mention(n.Person.SlackID)+", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now.",
-			slack.NewActionBlock("", button(actionWithdraw, "Withdraw", ref{request: n.Request})))
-	case lane.Resolved:
-		return says("💚 The alert is resolved.")
+// briefReport is threadReport for a thread outside the card's channel: the state, who decided, and a link.
+func briefReport(record *approval.Record, r *approval.View, link string) message {
+	if record.Event == approval.EventLateResult {
+		return says(lateWords(record) + " " + link)
 	}
-	return says("⚠️ I could not finish this turn. Write again to carry on.", quote("", n.Text, 600)...)
+	return says(endingWords(record, code(stepTitle(r, true, maxTitle))+" ") + " " + link)
 }
 
-func progressLine(tool string) message {
-	words := "⏳ The agent is working…"
-	if tool != "" {
-		words = "⏳ The agent is working, using " + code(tool) + "…"
+// planReport tells a conversation how the steps of a shared card ended: their states, who decided, and a link.
+func planReport(card *approval.Card, link string) message {
+	var lines []string
+	for _, r := range card.Steps {
+		lines = append(lines, fmt.Sprintf("*%d.* %s\n%s", r.Position()+1, code(stepTitle(r, true, 50)), verdictOf(r, persons)))
 	}
-	return message{words, []slack.Block{footnote(words)}}
+	m := message{Text: "The plan has ended: " + tally(card)}
+	for part := range slices.Chunk(append(lines, link), 7) {
+		m.Blocks = append(m.Blocks, section(strings.Join(part, "\n")))
+	}
+	return m
 }
 
-func progressSummary(used []string) message {
-	words := "The agent worked on this."
-	if len(used) > 0 {
-		var tools []string
-		for _, tool := range used {
-			tools = append(tools, code(tool))
+// tally counts a card's steps by state, such as "5 succeeded, 1 rejected".
+func tally(card *approval.Card) string {
+	var order []approval.State
+	counts := map[approval.State]int{}
+	for _, r := range card.Steps {
+		if counts[r.State]++; counts[r.State] == 1 {
+			order = append(order, r.State)
 		}
-		words = "The agent used " + strings.Join(tools, ", ") + "."
 	}
-	return message{words, []slack.Block{footnote(words)}}
+	var words []string
+	for _, state := range order {
+		words = append(words, fmt.Sprint(counts[state], " ", state))
+	}
+	return strings.Join(words, ", ")
 }
 
-// notification makes the start of someone else's prose safe for a message's top-level text.
-func notification(text string) string {
-	return escape(strings.Join(strings.Fields(plaintext.Clip(spellProse(plaintext.Clip(text, 200)), 200)), " "))
+// planReply is the one audit reply under a shared card that has ended. records holds each step's last record's number.
+func planReply(card *approval.Card, records map[string]int64) message {
+	const budget = 7000
+	blocks, whole := fit(budget, func(space room) (blocks []slack.Block, whole bool) {
+		whole = true
+		for _, r := range card.Steps {
+			words := fmt.Sprintf("*%d.* %s\n%s", r.Position()+1, code(stepTitle(r, false, min(max(space.chars, 30), 80))), verdictOf(r, persons))
+			blocks = append(blocks, section(fmt.Sprintf("%s · record %d", words, records[r.ID])))
+			details := slices.Concat(quote("", r.Ending.Reason, space.chars), quote("", r.Ending.Note, space.chars))
+			if r.Ending.Result != nil {
+				text, all := showResult(r.Ending.Result, space)
+				details, whole = append(details, listing("", text)), whole && all
+			}
+			blocks = append(blocks, joined(details)...)
+		}
+		return blocks, whole
+	})
+	if !whole {
+		blocks = append(blocks, footnote("Long results are excerpts; the audit log has them whole."))
+	}
+	return message{"The plan has ended: " + tally(card), blocks}
 }

@@ -11,6 +11,9 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/intake"
@@ -39,19 +42,21 @@ type Config struct {
 
 // UI answers what people do in Slack, and delivers to it.
 type UI struct {
-	client   *Client
-	requests *requests.Service
-	intake   *intake.Intake
-	store    Store
-	log      *slog.Logger
-	pace     pacer
-	busy     sync.WaitGroup // what follows an acknowledgement
+	client     *Client
+	requests   *requests.Service
+	intake     *intake.Intake
+	store      Store
+	log        *slog.Logger
+	pace       pacer
+	askedAfter *lru.Cache[string, time.Time] // when each card was last looked for
+	busy       sync.WaitGroup                // what follows an acknowledgement
 }
 
 // New returns a UI. It hears from Slack through [UI.Listen] or [UI.ServeHTTP], and
 // speaks while a pool serves work.Lanes with [UI.Deliver].
 func New(cfg Config) *UI {
-	return &UI{client: cfg.Client, requests: cfg.Requests, intake: cfg.Intake, store: cfg.Store, log: cfg.Log}
+	askedAfter, _ := lru.New[string, time.Time](1024)
+	return &UI{askedAfter: askedAfter, client: cfg.Client, requests: cfg.Requests, intake: cfg.Intake, store: cfg.Store, log: cfg.Log}
 }
 
 // LanesAtOnce is how many threads one replica delivers to at a time.

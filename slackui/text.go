@@ -1,6 +1,7 @@
 package slackui
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/slackid"
 )
@@ -38,7 +40,12 @@ func name(identifier string) string {
 	}), 100))
 }
 
-func code(identifier string) string { return "`" + name(identifier) + "`" }
+// code shows text in mrkdwn as it is. Only a backtick or a line break could end that.
+func code(text string) string {
+	return "`" + escape(plaintext.Clip(plaintext.SpellIf(plaintext.Clip(text, maxTitle), func(r rune) bool {
+		return plaintext.Invisible(r) || r == '`' || r == '\n'
+	}), maxTitle)) + "`"
+}
 
 func mention(id string) string {
 	if slackid.IsUserGroup(id) {
@@ -47,12 +54,20 @@ func mention(id string) string {
 	return "<@" + id + ">"
 }
 
-// person gives the name in the audit record along with the Slack user.
+// person names someone without notifying them.
 func person(p approval.Person) string {
-	if p.Name == "" {
-		return mention(p.SlackID)
+	if p.Name == "" && p.SlackName != "" { // anyone can choose such a name, so the ID stands beside it
+		return name(p.SlackName) + " (" + p.SlackID + ")"
 	}
-	return name(p.Name) + " (" + mention(p.SlackID) + ")"
+	return name(p.String())
+}
+
+func persons(all []approval.Person) string {
+	var names []string
+	for _, p := range all {
+		names = append(names, person(p))
+	}
+	return strings.Join(names, " and ")
 }
 
 func mentions(all []approval.Person) string {
@@ -149,4 +164,35 @@ func quote(caption, text string, limit int) []slack.Block {
 	}
 	text = plaintext.Clip(spellProse(plaintext.Clip(text, limit)), limit)
 	return []slack.Block{captioned(caption, &slack.RichTextQuote{Type: slack.RTEQuote, Elements: literal(text)})}
+}
+
+// joined makes one block of several rich text blocks, since a message holds only fifty.
+func joined(blocks []slack.Block) []slack.Block {
+	var elements []slack.RichTextElement
+	for _, block := range blocks {
+		if rich, is := block.(*slack.RichTextBlock); is {
+			elements = append(elements, rich.Elements...)
+		}
+	}
+	if len(elements) == 0 {
+		return nil
+	}
+	return []slack.Block{slack.NewRichTextBlock("", elements...)}
+}
+
+// weight is about how many characters Slack counts in some blocks.
+func weight(blocks []slack.Block) (characters int) {
+	var decoded any
+	_ = json.Unmarshal([]byte(jsonval.Compact(blocks)), &decoded) // blocks are JSON
+	var count func(key string, value any)
+	count = func(key string, value any) {
+		if text, isText := value.(string); isText && key == "text" {
+			characters += utf8.RuneCountInString(text) + 1
+		}
+		for key, child := range jsonval.Children(value) {
+			count(key, child)
+		}
+	}
+	count("", decoded)
+	return characters
 }

@@ -54,19 +54,66 @@ func TestAWideCellDoesNotPadATableIntoAFlood(t *testing.T) {
 	}
 }
 
-func TestHeadlineNamesActionAndTarget(t *testing.T) {
+func TestATitleTellsOneCallFromAnother(t *testing.T) {
 	for args, want := range map[string]string{
-		`{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "namespace": "prod"}`: "t Deployment web in prod",
-		`{"owner": "acme", "repo": "shop", "pullNumber": 7}`:                                  "t 7 in acme/shop",
-		`{"resource": "kind: Job\nmetadata: {name: tidy, namespace: ops}"}`:                   "t Job tidy in ops",
-		`{"path": "/srv/customer data", "mode": "dry"}`:                                       "t",
-		`{"repo": "shop", "path": "x.yml", "content": "kind: Job\nmetadata: {name: tidy}"}`:   "t x.yml in shop",
-		`{"name": "<!channel>", "url": "https://example.test"}`:                               "t",
+		`{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "namespace": "prod", "scale": 9}`: "t Deployment web in prod scale=9",
+		`{"owner": "acme", "repo": "shop", "pullNumber": 7}`:                                              "t 7 in acme/shop",
+		`{"resource": "kind: Job\nmetadata: {name: tidy, namespace: ops}"}`:                               "t Job tidy in ops #d1ge",
+		`{"path": "/srv/customer data", "mode": "dry"}`:                                                   "t mode=dry path=/srv/customer data",
+		`{"repo": "shop", "path": "x.yml", "content": "kind: Job\nmetadata: {name: tidy}"}`:               "t x.yml in shop #d1ge",
+		`{"force": true}`: "t force=true",
+		`{"command": "ls -l |\n  wc", "cwd": "/srv"}`: "t cwd=/srv: ls -l | ⏎ wc",
+		`{"sql": "` + strings.Repeat("a", 200) + `"}`: "t: " + strings.Repeat("a", 140) + "… #d1ge",
 	} {
-		if got := headline("t", convert[approval.Args](json.RawMessage(args))); got != want {
+		if got := headline("t", convert[approval.Args](json.RawMessage(args)), "d1gest", maxTitle); got != want {
 			t.Errorf("%s: %q", args, got)
 		}
 	}
+}
+
+func TestAnOldAndANewTextAreShownAsTheirChange(t *testing.T) {
+	for args, want := range map[string]string{
+		`{"old_string": "a\nb\n", "new_string": "a\nc\n"}`: "old_string → new_string:\n│   a\n│ - b\n│ + c",
+		`{"edits": [{"oldText": "x", "newText": ""}]}`:     "edits:\n│ [0].oldText → newText:\n│ │ - x\n│ │ + ",
+		`{"old": "x\n", "new": "x"}`:                       "old → new:\n│   x\n│ - ",
+		`{"old": "x", "new": "x"}`:                         "new: x\nold: x",
+	} {
+		if got, _ := showArgs(convert[approval.Args](json.RawMessage(args)), argsRoom); got != want {
+			t.Errorf("%s: %q", args, got)
+		}
+	}
+}
+
+func TestTheLargestPlanFitsSlackInEveryState(t *testing.T) {
+	huge := strings.Repeat("<\u200b password=Zq8madeUp;", 2000)
+	var plan approval.Plan
+	var steps []approval.Step
+	var who []string
+	for i := range 300 {
+		who = append(who, fmt.Sprintf("U0PERSON%04d", i))
+	}
+	for i := range 20 {
+		r := pendingRequest(strings.Repeat("t", 128), []byte(formSchema), approval.Args{"name": huge, "command": huge})
+		r.ID, r.Purpose, r.Asked, r.Preview = fmt.Sprint("r", i), huge, huge, &approval.Preview{Diff: []string{huge, huge}, Failure: huge[:300]}
+		r.Wanted = []approval.Seat{{Role: "sre", Count: 1, Who: who}}
+		plan, steps = append(plan, r), append(steps, approval.Step{Request: r.ID, Tool: r.Call.Tool, Card: "r0"})
+	}
+	for _, r := range plan {
+		r.Steps = steps
+	}
+	if text := posted(t, drawCard(plan.Card("r0"), "", false)).String(); !strings.Contains(text, "Too long to show in full: step 1, 2, ") || !strings.Contains(text, "200 others") {
+		t.Fatal(text)
+	}
+	all := newPages(plan.Card("r0"), ref{votes: true, chooses: true}, nil)
+	shown(t, all.view(0))
+	shown(t, all.view(len(all.all)))
+	for _, r := range plan {
+		r.Votes = []approval.Vote{{By: approval.Person{Name: "ana", SlackID: who[0]}}, {By: approval.Person{SlackName: "benjamin", SlackID: who[1]}}}
+		r.State, r.Ending = approval.Failed, &approval.Ending{State: approval.Failed, By: r.Voters(), Reason: huge, Note: huge, Result: approval.Args{"a": huge}}
+	}
+	posted(t, drawCard(plan.Card("r0"), "", false))
+	posted(t, planReply(plan.Card("r0"), nil))
+	posted(t, planReport(plan.Card("r0"), "link"))
 }
 
 func TestAValueCannotPassForAnotherArgument(t *testing.T) {

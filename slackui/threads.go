@@ -56,13 +56,20 @@ func (ui *UI) conversationIn(ctx context.Context, channel, ts, threadTS string) 
 	case err != nil:
 		return "", "", err
 	}
-	return conversationAt(thread), aboutCard(card.Lead()), nil
+	if !card.Ended() {
+		ui.askAfter(ctx, card.Lead())
+	}
+	return conversationAt(thread), aboutCard(card), nil
 }
 
 // aboutCard holds no more than the card has shown, since the answer is posted under it.
-func aboutCard(r *approval.View) string {
-	args, _ := showArgs(r.Args, argsRoomPreview)
+func aboutCard(card *approval.Card) string {
+	var steps []approval.Args
+	for _, r := range card.Steps {
+		args, _ := showArgs(r.Args, argsRoomPreview)
+		steps = append(steps, approval.Args{"tool": r.Tool, "arguments": args, "state": r.State})
+	}
 	return "(This message is under the approval card of a call from another conversation. " +
 		"Only its buttons can decide it, so do not make that call yourself. The card, as data: " +
-		jsonval.Compact(approval.Args{"tool": r.Tool, "arguments": args, "state": r.State, "agent_reason": plaintext.Clip(r.Purpose, purposeRoom)}) + ")\n\n"
+		jsonval.Compact(approval.Args{"calls": steps, "agent_reason": plaintext.Clip(card.Lead().Purpose, purposeRoom)}) + ")\n\n"
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/slackui"
@@ -123,13 +125,18 @@ func (c *checkup) slack(ctx context.Context, credentials slackui.Credentials, ru
 	}
 	var missing []error
 	for _, scope := range client.MissingScopes() {
-		if scope != "usergroups:read" || len(rules.UserGroups()) > 0 {
-			missing = append(missing, fmt.Errorf("%s is missing, and is needed to %s; add it under OAuth & Permissions, and reinstall the app", scope, slackui.Scopes()[scope]))
+		err := fmt.Errorf("%s is missing, and is needed to %s; add it under OAuth & Permissions, and reinstall the app", scope, slackui.Scopes()[scope])
+		if slackui.Optional(scope) {
+			c.warn("scopes", err)
+		} else if scope != "usergroups:read" || len(rules.UserGroups()) > 0 {
+			missing = append(missing, err)
 		}
 	}
-	c.report("scopes", "none is missing", errors.Join(missing...))
+	c.report("scopes", "none that is required is missing", errors.Join(missing...))
 	for _, channel := range rules.Channels() {
-		c.report("channel "+channel, "the bot can post there", client.CheckChannel(ctx, channel))
+		if c.report("channel "+channel, "the bot can post there", client.CheckChannel(ctx, channel)) {
+			c.warn("channel "+channel, absentees(ctx, client, rules, channel))
+		}
 	}
 	for _, approver := range rules.Approvers() {
 		member, err := client.Member(ctx, approver.SlackID)
@@ -145,6 +152,31 @@ func (c *checkup) slack(ctx context.Context, credentials slackui.Credentials, ru
 		}
 		c.report("user group "+group, fmt.Sprintf("%d in it", len(members)), err)
 	}
+}
+
+// absentees names those who may vote on a channel's cards, but are not in it.
+func absentees(ctx context.Context, client *slackui.Client, rules *policy.Policy, channel string) error {
+	inside, err := client.ChannelMembers(ctx, channel)
+	if err != nil {
+		return fmt.Errorf("cannot tell who is in it: %w", err)
+	}
+	var absent []string
+	for _, id := range rules.Voters(channel) {
+		users := []string{id}
+		if slackid.IsUserGroup(id) {
+			users, _ = client.GroupMembers(ctx, id) // a group that cannot be read has a line of its own
+		}
+		for _, user := range users {
+			if !slices.Contains(inside, user) {
+				absent = append(absent, cmp.Or(rules.Name([]string{user}), user))
+			}
+		}
+	}
+	if absent == nil {
+		return nil
+	}
+	slices.Sort(absent)
+	return fmt.Errorf("not in it: %s; they get a direct message for each card, and cannot open it if the channel is private, so invite them", strings.Join(slices.Compact(absent), ", "))
 }
 
 func (c *checkup) redis(ctx context.Context, env mastbot.Config) {

@@ -2,6 +2,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -95,7 +96,18 @@ type previewSection struct {
 	Args   string      `yaml:"args" doc:"CEL that gives its arguments."`
 	Absent string      `yaml:"absent" doc:"An error that matches this regular expression makes result null."`
 	Diff   diffSection `yaml:"diff" doc:"CEL for the change that the card leads with."`
-	Pin    string      `yaml:"pin" doc:"CEL for a value that must not change between card and run."`
+	Text   string      `yaml:"text" doc:"CEL for a text that the card shows as it is, such as a dry run's."`
+	Pin    pin         `yaml:"pin" doc:"CEL for a value that must not change between card and run. Default: what the card showed of diff.from. false checks nothing."`
+}
+
+// pin is CEL, or false.
+type pin string
+
+func (p *pin) UnmarshalYAML(node *yaml.Node) error {
+	if *p = pin(node.Value); node.Kind != yaml.ScalarNode {
+		return errors.New("pin must be a CEL expression, or false")
+	}
+	return nil
 }
 
 type diffSection struct {

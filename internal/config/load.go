@@ -95,7 +95,7 @@ func (d document) policy() policy.Config {
 	for _, e := range d.Policy.Rules {
 		rule := policy.Rule{Name: e.Name, Match: policy.Match(e.Match), Terms: e.Terms.policy()}
 		if p := e.Preview; p != nil {
-			rule.Preview = &policy.Preview{Tool: p.Tool, Args: p.Args, Absent: p.Absent, From: p.Diff.From, To: p.Diff.To, Pin: p.Pin}
+			rule.Preview = &policy.Preview{Tool: p.Tool, Args: p.Args, Absent: p.Absent, From: p.Diff.From, To: p.Diff.To, Text: p.Text, Pin: string(p.Pin)}
 		}
 		c.Rules = append(c.Rules, rule)
 	}

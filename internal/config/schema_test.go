@@ -21,6 +21,8 @@ func schemaOf(t reflect.Type) object {
 	switch {
 	case t == reflect.TypeFor[duration]():
 		return object{"type": "string", "pattern": `^(\d+(\.\d+)?(ms|s|m|h|d))+$`}
+	case t == reflect.TypeFor[pin]():
+		return object{"type": []string{"string", "boolean"}}
 	case t == reflect.TypeFor[readOnlyEntry]():
 		return object{"anyOf": []any{object{"type": "string"}, schemaOf(reflect.TypeFor[match]())}}
 	case t.Kind() == reflect.Pointer:

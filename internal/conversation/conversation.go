@@ -16,6 +16,8 @@ type Message struct {
 	Conversation string           `json:"conversation"`
 	Author       *approval.Person `json:"author,omitempty"` // nil for a task or an alert
 	Text         string           `json:"text"`
+	// Shown is what its cards quote of it, if that is not all of Text.
+	Shown string `json:"shown,omitempty"`
 	// Resolves withdraws the open requests, with Text as the reason. The agent does not see it.
 	Resolves bool `json:"resolves,omitempty"`
 }
@@ -48,6 +50,8 @@ type Settlement struct {
 // Turn is the handling of one message, from the agent's first step to its answer.
 type Turn struct {
 	Requester *approval.Person `json:"requester,omitempty"`
+	// Asked is the start of the message, masked, for the turn's cards.
+	Asked string `json:"asked,omitempty"`
 	// Plan lists the parked requests in order. The agent knows how those before Next ended.
 	Plan     []string  `json:"plan,omitempty"`
 	Next     int       `json:"next,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -23,14 +24,18 @@ const (
 
 var scriptedPolicy = policy.Config{
 	Approvers: map[string]string{"ana": "U0ANA00001", "ben": "U0BEN00002"},
+	Groups:    map[string][]string{"sre": {"ana", "ben"}},
 	ReadOnly:  []policy.Match{{Tools: []string{"get_*"}}},
 	Deny:      []policy.Deny{{Match: policy.Match{Tools: []string{"scale"}, When: "args.replicas > 20"}, Reason: "The cluster has room for 20 replicas."}},
 	Defaults:  policy.Terms{Channel: "C0APPROVE01"},
 	Rules: []policy.Rule{
 		{Name: "scaling", Match: policy.Match{Tools: []string{"scale"}}, Preview: previewOf("replicas")},
-		{Name: "releases", Match: policy.Match{Tools: []string{"set_image"}}, Preview: previewOf("image")},
+		{Name: "releases", Match: policy.Match{Tools: []string{"set_image"}}, Terms: bothApprovers, Preview: previewOf("image")},
+		{Name: "data", Match: policy.Match{Tools: []string{"backup", "run_command"}}, Terms: bothApprovers},
 	},
 }
+
+var bothApprovers = policy.Terms{Require: map[string]int{"sre": 2}}
 
 func previewOf(field string) *policy.Preview {
 	return &policy.Preview{Tool: "get_deployment", Args: "{'deployment': args.deployment}", From: "result." + field, To: "args." + field, Pin: "result." + field}
@@ -41,7 +46,8 @@ type deployment struct {
 	Replicas  int    `json:"replicas"`
 	Image     string `json:"image"`
 	LatencyMS int    `json:"p99_ms"`
-	Restarts  int    `json:"restarts"`
+	Backups   int    `json:"backups"`
+	Flushes   int    `json:"flushes"`
 }
 
 // cluster is the pretend production. Checkout is slow because of a bad release, which more replicas only soften.
@@ -93,6 +99,11 @@ type imageArgs struct {
 	Image string `json:"image" jsonschema:"The container image, with its tag"`
 }
 
+type commandArgs struct {
+	target
+	Command string `json:"command" jsonschema:"A shell command"`
+}
+
 func clusterTool[A any](name, description string, run func(A) (deployment, error)) (tool.Tool, error) {
 	schema, err := jsonschema.For[A](nil)
 	if err != nil {
@@ -116,11 +127,14 @@ func (c *cluster) agent() (agent.Agent, error) {
 	setImage, err3 := clusterTool("set_image", "Roll a deployment to an image.", func(a imageArgs) (deployment, error) {
 		return c.change(a.Deployment, func(d *deployment) { d.Image = a.Image })
 	})
-	restart, err4 := clusterTool("restart", "Restart a deployment's pods.", func(a target) (deployment, error) {
-		return c.change(a.Deployment, func(d *deployment) { d.Restarts++ })
+	backup, err4 := clusterTool("backup", "Save a copy of a deployment's data.", func(a target) (deployment, error) {
+		return c.change(a.Deployment, func(d *deployment) { d.Backups++ })
 	})
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
+	runCommand, err5 := clusterTool("run_command", "Pretend to run a command in a deployment's pod. Only FLUSHDB has an effect.", func(a commandArgs) (deployment, error) {
+		return c.change(a.Deployment, func(d *deployment) { d.Flushes += strings.Count(a.Command, "FLUSHDB") })
+	})
+	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
 		return nil, err
 	}
-	return llmagent.New(llmagent.Config{Name: "oncall", Model: scripted.Model(script), Tools: []tool.Tool{get, scale, setImage, restart}})
+	return llmagent.New(llmagent.Config{Name: "oncall", Model: scripted.Model(script), Tools: []tool.Tool{get, scale, setImage, backup, runCommand}})
 }

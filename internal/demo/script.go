@@ -27,10 +27,13 @@ func propose(reason, tool string, args approval.Args) []*genai.Part {
 func script(req *model.LLMRequest) []*genai.Part {
 	var asked string
 	var last *genai.FunctionResponse
+	var results []*genai.FunctionResponse // of the latest reply
 	for _, content := range req.Contents {
+		results = nil
 		for _, part := range content.Parts {
 			if part.FunctionResponse != nil {
 				last = part.FunctionResponse
+				results = append(results, last)
 			} else if content.Role == genai.RoleUser && part.Text != "" {
 				asked, last = part.Text[strings.LastIndex(part.Text, "\n")+1:], nil // past what the bot adds under a card
 			}
@@ -53,13 +56,16 @@ func script(req *model.LLMRequest) []*genai.Part {
 		return propose(fmt.Sprintf("Checkout's p99 is %v ms on %v replicas. More replicas will ease it while I look for the cause.", last.Response["p99_ms"], last.Response["replicas"]),
 			"scale", approval.Args{"deployment": "checkout", "replicas": 12})
 	case last.Name == "scale":
-		return propose(recap(last)+" The slowdown began with release 2.4.1, so I would roll it back.",
-			"set_image", approval.Args{"deployment": "checkout", "image": goodImage})
-	case last.Name == "set_image":
-		return propose(recap(last)+" Restarting the cache would clear what 2.4.1 wrote, but it signs every shopper out.",
-			"restart", approval.Args{"deployment": "cache"})
+		return append(say(recap(last)+" The slowdown began with release 2.4.1, so I would roll it back and clear what it cached. Both ana and ben must approve this plan."),
+			genai.NewPartFromFunctionCall("set_image", approval.Args{"deployment": "checkout", "image": goodImage}),
+			genai.NewPartFromFunctionCall("backup", approval.Args{"deployment": "cache"}),
+			genai.NewPartFromFunctionCall("run_command", approval.Args{"deployment": "cache", "command": "redis-cli -a MadeUp7xK2pQ9w FLUSHDB"}))
 	}
-	return say(recap(last) + "\n\nThat is the end of my script. Mention me with `scale payments to 4` for another card, or `scale cache to 99` to see policy deny one.")
+	var recaps []string
+	for _, result := range results {
+		recaps = append(recaps, "- `"+result.Name+"`: "+recap(result))
+	}
+	return say(strings.Join(recaps, "\n") + "\n\nThat is the end of my script. Mention me with `scale payments to 4` for another card, or `scale cache to 99` to see policy deny one.")
 }
 
 func recap(last *genai.FunctionResponse) string {

@@ -44,8 +44,8 @@ type Intake struct {
 }
 
 // Say stores a person's message for the agent. A message whose key was seen before is dropped.
-func (in *Intake) Say(ctx context.Context, key, conversationID string, author approval.Person, text string) error {
-	who, err := in.People.Find(ctx, author)
+func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) error {
+	who, err := in.People.Find(ctx, *m.Author)
 	switch {
 	case err != nil:
 		return err
@@ -54,7 +54,8 @@ func (in *Intake) Say(ctx context.Context, key, conversationID string, author ap
 	case !in.Policy.MayAsk(who.Roles):
 		return &people.Refusal{Ground: people.NotAllowed}
 	}
-	commit := &work.Commit{Messages: []conversation.Message{{Conversation: conversationID, Author: &who.Person, Text: text}}}
+	m.Author = &who.Person
+	commit := &work.Commit{Messages: []conversation.Message{m}}
 	err = in.commitOnce(ctx, commit, &work.Mark{Name: "seen:" + key, Life: seenLife})
 	if errors.Is(err, work.ErrBacklog) {
 		return &people.Refusal{Ground: people.Backlog}
@@ -88,7 +89,7 @@ type Opening struct {
 // Open adds the start of a conversation to a commit, and returns the conversation's ID.
 func (in *Intake) Open(c *work.Commit, o Opening) string {
 	id := taskPrefix + approval.Digest("task", cmp.Or(o.Key, rand.Text()))[:20]
-	c.Messages = append(c.Messages, conversation.Message{Conversation: id, Text: o.Prompt})
+	c.Messages = append(c.Messages, conversation.Message{Conversation: id, Text: o.Prompt, Shown: o.Summary})
 	c.Notify(lane.OfThread(id), lane.Notice{
 		Kind:  lane.Opening,
 		Text:  in.Mask.Learn(o.Prompt).Text(o.Summary),

@@ -77,3 +77,24 @@ func Children(value any) iter.Seq2[string, any] {
 
 // Encode is Compact for a value that may not be JSON.
 func Encode(value any) (string, error) { return encode(value, "") }
+
+// MapStrings returns a copy of a value in which f has replaced each string, keys included.
+func MapStrings(value any, f func(string) string) any {
+	switch v := value.(type) {
+	case string:
+		return f(v)
+	case []any:
+		list := make([]any, len(v))
+		for i, child := range v {
+			list[i] = MapStrings(child, f)
+		}
+		return list
+	case Object:
+		object := make(Object, len(v))
+		for key, child := range v {
+			object[f(key)] = MapStrings(child, f)
+		}
+		return object
+	}
+	return value
+}

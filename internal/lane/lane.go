@@ -41,6 +41,8 @@ const (
 	Carded      Kind = "carded"      // Request's card, summed up in Text, is at Place
 	Undelivered Kind = "undelivered" // a card cannot be posted in Place.Channel, because of Text
 	Held        Kind = "held"        // Person's message waits for Request
+	Released    Kind = "released"    // the plan that held messages is over
+	AskedAfter  Kind = "asked_after" // someone is looking for the card, which may have been deleted
 	Stopped     Kind = "stopped"     // the turn was given up, because of Text
 	Resolved    Kind = "resolved"    // the alert is over
 	Recorded    Kind = "recorded"    // Record was written

@@ -3,10 +3,13 @@ package mask
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/mastbot/mastbot/internal/jsonval"
 )
+
+const quoted = `"((?:[^"\\\n]|\\.)*)"|\\"([^"\\\n]*)\\"|'([^'\n]*)'`
 
 var (
 	secretKind = regexp.MustCompile(`kind\\?["']?\s*:\s*\\?["']?[Ss]ecret\b`)
@@ -20,6 +23,50 @@ func isKubernetesSecret(object jsonval.Object) bool {
 	return strings.EqualFold(kind, "secret")
 }
 
+// findKubernetesData finds the data of each Secret in the text.
+func (s *scan) findKubernetesData() {
+	if !strings.Contains(s.text, "ecret") {
+		return
+	}
+	from := 0
+	for document := range strings.SplitAfterSeq(s.text, "\n---") {
+		if secretKind.MatchString(document) {
+			s.findings = append(s.findings, dataFindings(s.text, slices.Concat(flowSecrets(document, from), blockSecrets(document, from, false)))...)
+		}
+		from += len(document)
+	}
+}
+
+// secretData finds the data in a text that is known to describe a Secret, such as a patch to one.
+func secretData(text string) []finding {
+	return dataFindings(text, slices.Concat(flowSecrets(text, 0), blockSecrets(text, 0, true)))
+}
+
+func dataFindings(text string, spans []Span) (findings []finding) {
+	for _, span := range spans {
+		value := text[span.Start:span.End]
+		if value == "" || placeholder(value) {
+			continue
+		}
+		f := finding{start: span.Start, end: span.End, trust: sureAsData}
+		if follows := strings.TrimRight(text[max(0, span.Start-4):span.Start], `"'\ `); strings.HasSuffix(follows, ":") {
+			f.trust = max(f.trust, trustOf(value))
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+// lastGroup is the span of a match's last group, moved by offset; empty if there is none.
+func lastGroup(match []int, offset int) Span {
+	for group := len(match) - 2; group >= 2; group -= 2 {
+		if match[group] >= 0 {
+			return Span{offset + match[group], offset + match[group+1]}
+		}
+	}
+	return Span{}
+}
+
 // flowSecrets finds the values in a Kubernetes Secret's data: {…}.
 func flowSecrets(document string, offset int) (spans []Span) {
 	for _, data := range flowData.FindAllStringSubmatchIndex(document, -1) {
@@ -30,8 +77,8 @@ func flowSecrets(document string, offset int) (spans []Span) {
 	return spans
 }
 
-// blockSecrets finds the values indented under the data: of each mapping whose kind is Secret.
-func blockSecrets(document string, offset int) (spans []Span) {
+// blockSecrets finds the values indented under the data: of each mapping whose kind is Secret, or of every mapping.
+func blockSecrets(document string, offset int, every bool) (spans []Span) {
 	type mapping struct {
 		column         int
 		secret, inData bool
@@ -65,7 +112,7 @@ func blockSecrets(document string, offset int) (spans []Span) {
 			leave(column) // a list's next item
 		}
 		if len(open) == 0 || open[len(open)-1].column < column {
-			open = append(open, &mapping{column: column})
+			open = append(open, &mapping{column: column, secret: every})
 		}
 		m := open[len(open)-1]
 		key, _, _ := strings.Cut(content, " #")

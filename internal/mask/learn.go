@@ -6,26 +6,25 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/schema"
 )
 
-// maxNesting is how many times a string inside a string is parsed in search of secrets.
-const maxNesting = 3
+const (
+	// maxNesting is how many times a string inside a string is parsed in search of secrets.
+	maxNesting = 3
+	// maxValues bounds the secrets that are remembered. Each is at most pieceLength bytes.
+	maxValues = 4096
+)
 
-// A plain word in a secret's place, as in "id-token: write", is masked there but
-// not hunted elsewhere, where it would hide what an approver needs. A password is hunted all the same.
-var plainWord = regexp.MustCompile(`^[A-Z]?[a-z]{0,11}\.?$`)
-
-// Learn returns a Mask that also knows the secrets in a JSON value.
+// Learn returns a Mask that also knows the secrets in a JSON value. It learns only those
+// that are unlikely to be anything else, so that a log line cannot hide a deployment's name.
 func (m Mask) Learn(value any) Mask {
 	l := newLearner(m)
-	l.walk(value, "", false, 0)
-	if len(l.found) == 0 {
-		return m
-	}
+	l.walk(value, 0)
 	return m.With(Mask{Values: l.found})
 }
 
@@ -34,115 +33,106 @@ func (m Mask) LearnArgs(args jsonval.Object, declared *schema.Schema) Mask {
 	return m.With(Mask{Keys: declared.SecretNames(args)}).Learn(args)
 }
 
-// Knowing returns a Mask that also knows these secrets.
+// Knowing returns a Mask that also knows these secrets, whatever they look like.
 func (m Mask) Knowing(secrets ...string) Mask {
 	l := newLearner(m)
 	for _, secret := range secrets {
-		l.add(secret)
+		l.add(secret, true)
 	}
 	return m.With(Mask{Values: l.found})
 }
 
-type learner struct {
-	mask  Mask
-	found []string
-	// YAML aliases can repeat a text many times, and each is dealt with once.
-	searched map[nestedText]bool
-	added    map[string]bool
+// Recent returns a Mask that has forgotten all but the latest of many secrets.
+func (m Mask) Recent() Mask {
+	return Mask{Keys: m.Keys, Values: m.Values[max(0, len(m.Values)-maxValues):]}
 }
 
-type nestedText struct {
-	text    string
-	nesting int
+type learner struct {
+	masker *masker
+	found  []string
+	// YAML aliases can repeat a text many times, and each is dealt with once.
+	parsed, added map[string]bool
 }
 
 func newLearner(m Mask) *learner {
-	return &learner{mask: m, searched: map[nestedText]bool{}, added: map[string]bool{}}
+	l := &learner{parsed: map[string]bool{}, added: map[string]bool{}}
+	l.masker = &masker{mask: Mask{Keys: m.Keys}, found: l.add}
+	return l
 }
 
-// walk searches the value that stands under key.
-func (l *learner) walk(value any, key string, secret bool, nesting int) {
-	if text := scalarText(value); secret && text != "" {
-		if !plainWord.MatchString(text) || l.mask.passwordKey(key) || nesting == 0 && l.mask.SecretKey(key) {
-			l.add(text)
-		}
-		return
+// walk learns what masking a value finds, and then what only the structure of the documents within it gives away.
+func (l *learner) walk(value any, nesting int) {
+	l.masker.value(value, place{})
+	if nesting < maxNesting {
+		l.descend(value, nesting)
+	}
+}
+
+func (l *learner) descend(value any, nesting int) {
+	for _, child := range jsonval.Children(value) {
+		l.descend(child, nesting)
 	}
 	switch v := value.(type) {
 	case string:
-		l.search(v, nesting)
-	case []any:
-		for i, child := range v {
-			if i > 0 && l.mask.secretFlag(v[i-1]) {
-				l.walk(child, jsonval.Text(v[i-1]), true, nesting)
-			} else {
-				l.walk(child, key, secret, nesting)
-			}
+		if !l.parsed[v] && l.mayNestSecret(v) {
+			l.parsed[v] = true
+			documents, _ := jsonval.ParseYAML(v)
+			l.walk(slices.DeleteFunc(documents, func(d any) bool { return scalarText(d) != "" }), nesting+1)
 		}
 	case jsonval.Object:
-		for name, child := range v {
-			prose := nesting > 0 && !secret && strings.Contains(name, " ")
-			if name == "value" {
-				key = pairName(v)
-			} else {
-				key = name
-			}
-			l.walk(child, key, !prose && l.mask.secretIn(v, name, secret), nesting)
-			if text, isText := child.(string); isText && isKubernetesSecret(v) {
-				l.search("kind: Secret\n"+text, maxNesting) // it may be a patch to that Secret
-			} else if name == "data" && isKubernetesSecret(v) {
-				l.addDecoded(child)
-			}
+		if isKubernetesSecret(v) {
+			l.addDecoded(v["data"])
 		}
 	}
 }
 
-func (l *learner) search(text string, nesting int) {
-	if l.searched[nestedText{text, nesting}] {
-		return
-	}
-	l.searched[nestedText{text, nesting}] = true
-	for _, span := range l.mask.spotted(text) {
-		found, before := text[span.Start:span.End], text[max(0, span.Start-80):span.Start]
-		password := strings.HasPrefix(text[span.End:], "@") || l.mask.passwordKey(keyBefore(strings.TrimRight(before, `="' `)))
-		if password || !plainWord.MatchString(found) {
-			l.add(found)
-		}
-	}
-	if nesting < maxNesting && l.mask.mayHideSecret(text) {
-		documents, _ := jsonval.ParseYAML(text)
-		l.walk(documents, "", false, nesting+1)
-	}
-}
+// nestingKey fits a key with a structure or an alias under it, and the kind of a Kubernetes Secret.
+var nestingKey = regexp.MustCompile(`(?i)([\w.-]{1,120})\\?["']?:\s*(?:\n|[{\[*]|\\?["']?secret\b)`)
 
-// mayHideSecret reports whether text is worth parsing, which costs far more than looking.
-func (m Mask) mayHideSecret(text string) bool {
-	if !strings.Contains(text, ":") {
-		return false
+// mayNestSecret reports whether text is worth parsing, which costs far more than looking.
+func (l *learner) mayNestSecret(text string) bool {
+	for rest := text; ; {
+		colon := strings.IndexByte(rest, ':')
+		if colon < 0 {
+			return false
+		}
+		key := strings.TrimRight(rest[max(0, colon-maxKeyLength):colon], `"'\`)
+		key = key[strings.LastIndexFunc(key, func(r rune) bool { return r > unicode.MaxASCII || !inWord(byte(r)) })+1:]
+		if key == "kind" || l.masker.mask.SecretKey(key) {
+			if nestingKey.MatchString(key + rest[colon:min(colon+20, len(rest))]) {
+				return true
+			}
+		}
+		rest = rest[colon+1:]
 	}
-	squashed := squash(text)
-	mentions := func(word string) bool { return strings.Contains(squashed, squash(word)) }
-	return mentions("pass") || slices.ContainsFunc(secretEndings, mentions) || slices.ContainsFunc(m.Keys, mentions)
 }
 
 // add notes a secret in the forms it takes when it is quoted, indented or encoded.
-func (l *learner) add(secret string) {
+func (l *learner) add(secret string, hunted bool) {
 	secret = strings.TrimSpace(secret)
-	if len(secret) < minSecret || placeholder(secret) || l.added[secret] {
+	multiline := strings.Contains(secret, "\n")
+	if len(secret) < minSecret || len(l.found) >= maxValues || l.added[secret] || placeholder(secret) || !hunted && !multiline && !distinctive(secret) {
 		return
 	}
 	l.added[secret] = true
-	l.found = append(l.found, withQuoted(secret)...)
-	if len(secret) >= minEmbeddedSecret && len(secret) <= 512 {
-		l.found = append(l.found, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
-		if plain, err := url.PathUnescape(secret); err == nil && len(plain) >= minSecret {
-			l.found = append(l.found, plain)
+	var forms []string
+	if hunted || !multiline {
+		forms = withQuoted(secret)
+	}
+	if len(secret) >= minEmbeddedSecret && len(secret) <= 512 && !multiline {
+		forms = append(forms, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
+		if plain, err := url.PathUnescape(secret); err == nil {
+			forms = append(forms, plain)
 		}
 	}
 	for line := range strings.Lines(secret) {
-		if line = strings.TrimSpace(line); len(line) >= minEmbeddedSecret {
-			l.found = append(l.found, line)
+		if line = strings.TrimSpace(line); multiline && distinctive(line) {
+			forms = append(forms, line)
 		}
+	}
+	for _, form := range slices.Compact(forms) {
+		parts := pieces(form)
+		l.found = append(l.found, parts[:min(len(parts), max(maxValues-len(l.found), 0))]...)
 	}
 }
 
@@ -153,9 +143,10 @@ func withQuoted(text string) []string {
 }
 
 func (l *learner) addDecoded(data any) {
-	for key, value := range jsonval.Children(data) {
+	for _, value := range jsonval.Children(data) {
 		if plain, err := base64.StdEncoding.DecodeString(jsonval.Text(value)); err == nil && utf8.Valid(plain) {
-			l.walk(string(plain), key, true, maxNesting)
+			l.add(string(plain), false)
+			l.masker.value(string(plain), place{})
 		}
 	}
 }

@@ -1,11 +1,15 @@
 // Package mask finds secrets in calls, results and prose, and hides them.
+//
+// A mask is sure when what it hides can only be a value. Any other is doubtful: whoever
+// wrote the call may have dressed an instruction up as a secret.
 package mask
 
 import (
-	"fmt"
+	"encoding/json"
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/mastbot/mastbot/internal/jsonval"
@@ -14,12 +18,12 @@ import (
 // Mark begins every masked value.
 const Mark = "••••"
 
-// Mask hides secrets. It knows them by key, by shape, and by having met their
-// value before. The zero Mask knows the built-in keys and shapes. Methods
-// return a new Mask, so one can be shared.
+// Mask hides secrets. It knows them by key, by shape, by their place in a command or a
+// statement, and by having met their value before. The zero Mask knows all but the last.
+// Methods return a new Mask, so one can be shared.
 type Mask struct {
 	Keys   []string `json:"keys,omitempty"`   // secret key names besides the built-in ones
-	Values []string `json:"values,omitempty"` // secrets met so far, sorted
+	Values []string `json:"values,omitempty"` // secrets met so far, the latest last
 }
 
 // With returns a Mask that knows what both know.
@@ -27,20 +31,35 @@ func (m Mask) With(other Mask) Mask {
 	return Mask{Keys: union(m.Keys, other.Keys), Values: union(m.Values, other.Values)}
 }
 
+// union lists each item once, where it last appears.
 func union(a, b []string) []string {
-	all := slices.Concat(a, b)
-	slices.Sort(all)
-	return slices.DeleteFunc(slices.Compact(all), func(s string) bool { return s == "" })
+	if len(b) == 0 {
+		return a
+	}
+	all, seen := slices.Concat(a, b), map[string]bool{"": true}
+	slices.Reverse(all)
+	all = slices.DeleteFunc(all, func(item string) bool {
+		repeated := seen[item]
+		seen[item] = true
+		return repeated
+	})
+	slices.Reverse(all)
+	return all
 }
 
-var masked = regexp.MustCompile(`^` + Mark + ` \(\d+ bytes\)$`)
-
 // Masked is what stands in for a secret.
-func Masked(secret string) string { return fmt.Sprintf("%s (%d bytes)", Mark, len(secret)) }
+func Masked(secret string) string { return Mark + " (" + strconv.Itoa(len(secret)) + " bytes)" }
+
+// Span is a range of bytes in a text.
+type Span struct{ Start, End int }
+
+// Spans lists where the secrets in text are, in order and without overlap.
+func (m Mask) Spans(text string) []Span { return spansOf(m.masker().find(m.scan(text))) }
 
 // Text returns text with its secrets masked.
-func (m Mask) Text(text string) string {
-	spans := m.Spans(text)
+func (m Mask) Text(text string) string { return cover(text, m.Spans(text)) }
+
+func cover(text string, spans []Span) string {
 	if len(spans) == 0 {
 		return text
 	}
@@ -55,6 +74,19 @@ func (m Mask) Text(text string) string {
 	return out.String()
 }
 
+// spansOf merges the findings that overlap or touch.
+func spansOf(findings []finding) (spans []Span) {
+	slices.SortFunc(findings, func(a, b finding) int { return a.start - b.start })
+	for _, f := range findings {
+		if last := len(spans) - 1; last >= 0 && f.start <= spans[last].End {
+			spans[last].End = max(spans[last].End, f.end)
+		} else {
+			spans = append(spans, Span{f.start, f.end})
+		}
+	}
+	return spans
+}
+
 var escapedPunctuation = regexp.MustCompile(`\\([[:punct:]])`)
 
 // Markdown is Text for what a model wrote, which may have backslashes inside a secret.
@@ -65,7 +97,7 @@ func (m Mask) Markdown(text string) string {
 		}
 		return bytes
 	}
-	if plain := escapedPunctuation.ReplaceAllString(text, "$1"); hidden(plain) > hidden(text) {
+	if plain := escapedPunctuation.ReplaceAllString(text, "$1"); plain != text && hidden(plain) > hidden(text) {
 		text = plain
 	}
 	return m.Text(text)
@@ -76,47 +108,59 @@ func (m Mask) Args(args jsonval.Object) jsonval.Object {
 	if args == nil {
 		return nil
 	}
-	masked, _ := m.value(args, false).(jsonval.Object)
+	masked, _ := m.Value(args).(jsonval.Object)
 	return masked
 }
 
 // Value returns a copy of any JSON value with its secrets masked.
-func (m Mask) Value(value any) any { return m.value(value, false) }
+func (m Mask) Value(value any) any { return m.masker().value(value, place{}) }
 
-func (m Mask) value(value any, secret bool) any {
-	switch v := value.(type) {
-	case string:
-		if secret && v != "" && !masked.MatchString(v) {
-			return Masked(v)
+// Inspection is a call's arguments as an approver sees them.
+type Inspection struct {
+	Args jsonval.Object // masked
+	// Hides reports whether anything is masked.
+	Hides bool
+	// Doubtful names the arguments in which a mask may hide more than a secret.
+	Doubtful []string
+}
+
+// Inspect masks a call's arguments, and judges each mask.
+func (m Mask) Inspect(args jsonval.Object) Inspection {
+	k := m.masker()
+	k.judging = &judging{used: map[string]bool{}, assigned: map[string][]string{}, doubtful: map[string]bool{}}
+	masked, _ := k.value(args, place{}).(jsonval.Object)
+	j := k.judging
+	for variable, arguments := range j.assigned {
+		for _, argument := range arguments {
+			j.doubtful[argument] = j.doubtful[argument] || j.used[variable] || j.used["!"]
 		}
-		return m.Text(v)
-	case float64:
-		if text := jsonval.Compact(v); secret || slices.Contains(m.Values, text) {
-			return Masked(text)
-		}
-	case []any:
-		list := make([]any, len(v))
-		for i, child := range v {
-			list[i] = m.value(child, secret || i > 0 && m.secretFlag(v[i-1]))
-		}
-		return list
-	case jsonval.Object:
-		object := make(jsonval.Object, len(v))
-		for key, child := range v {
-			shown := m.Text(key)
-			for _, taken := object[shown]; taken; _, taken = object[shown] {
-				shown += "′"
-			}
-			object[shown] = m.value(child, m.secretIn(v, key, secret))
-		}
-		return object
 	}
-	return value
+	maps.DeleteFunc(j.doubtful, func(_ string, doubted bool) bool { return !doubted })
+	return Inspection{Args: masked, Hides: j.hides, Doubtful: slices.Sorted(maps.Keys(j.doubtful))}
+}
+
+// Scrub returns a JSON value with only the Mask's own Values taken out, for a reader who needs
+// all the rest as it is. A value that is an ordinary word stays, as it may well mean something else.
+func (m Mask) Scrub(value any) any {
+	const longerThanAWord = 16
+	values := slices.DeleteFunc(slices.Clone(m.Values), func(v string) bool { return len(v) < longerThanAWord && !distinctive(v) })
+	if len(values) == 0 {
+		return value
+	}
+	known := newIndex(values)
+	return jsonval.MapStrings(value, func(text string) string {
+		var findings []finding
+		known.each(text, func(start, end int) { findings = append(findings, finding{start: start, end: end}) })
+		return cover(text, spansOf(findings))
+	})
 }
 
 // Within returns a Mask that keeps only the values which occur in a JSON value.
 func (m Mask) Within(value any) Mask {
-	used := map[string]bool{}
+	known, used := newIndex(m.Values), map[string]bool{}
+	if known == nil {
+		return m
+	}
 	var search func(value any)
 	search = func(value any) {
 		for key, child := range jsonval.Children(value) {
@@ -124,11 +168,11 @@ func (m Mask) Within(value any) Mask {
 			search(child)
 		}
 		text := scalarText(value)
-		m.eachKnown(text, func(span Span) { used[text[span.Start:span.End]] = true })
+		known.each(text, func(start, end int) { used[text[start:end]] = true })
 	}
 	search(value)
 	var values []string
-	for secret := range used {
+	for _, secret := range slices.Sorted(maps.Keys(used)) {
 		values = append(values, withQuoted(secret)...)
 	}
 	return Mask{Keys: m.Keys}.With(Mask{Values: values})
@@ -136,33 +180,8 @@ func (m Mask) Within(value any) Mask {
 
 func scalarText(value any) string {
 	switch value.(type) {
-	case string, float64:
+	case string, float64, json.Number:
 		return jsonval.Text(value)
 	}
 	return ""
-}
-
-// Obscured lists the arguments in which a mask may hide more than a secret: it
-// covers spaces or shell characters, or text that only repeats a secret from
-// elsewhere. Whoever writes a call can dress a command up as a secret.
-func (m Mask) Obscured(args jsonval.Object) (names []string) {
-	var obscures func(value any) bool
-	obscures = func(value any) bool {
-		for key, child := range jsonval.Children(value) {
-			if !m.secretIn(value, key, false) && obscures(child) {
-				return true
-			}
-		}
-		text, _ := value.(string)
-		spans := m.Spans(text)
-		return len(spans) > 0 && (len(spans) > len(Mask{Keys: m.Keys}.Spans(text)) || slices.ContainsFunc(spans, func(s Span) bool {
-			return strings.ContainsAny(text[s.Start:s.End], " \t\n;|&`<>(") && !strings.HasPrefix(text[s.Start:], "-----BEGIN")
-		}))
-	}
-	for _, name := range slices.Sorted(maps.Keys(args)) {
-		if !m.secretIn(args, name, false) && obscures(args[name]) {
-			names = append(names, name)
-		}
-	}
-	return names
 }

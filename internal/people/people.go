@@ -17,7 +17,8 @@ import (
 // Member is what a Directory says about a user.
 type Member struct {
 	IDs    []string // every ID the user has; two on Enterprise Grid
-	Barred string   // why they may neither ask nor approve, such as "a guest"; "" if they may
+	Name   string
+	Barred string // why they may neither ask nor approve, such as "a guest"; "" if they may
 }
 
 // Directory looks up users and user groups by their IDs.
@@ -93,6 +94,9 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 		}
 	}
 	who.Person.Name = f.Policy.Name(who.IDs)
+	if who.Person.Name == "" {
+		who.Person.SlackName = member.Name
+	}
 	who.Roles = f.Policy.Roles(who.IDs, own)
 	return who, nil
 }

@@ -9,18 +9,20 @@ type Ground string
 
 // The grounds for a Refusal.
 const (
-	Barred      Ground = "barred"       // a guest, bot, deactivated user or outsider
-	NotAllowed  Ground = "not_allowed"  // holds no role that may do this
-	OwnRequest  Ground = "own_request"  // asked for the call, and the rule excludes them
-	Voted       Ground = "voted"        // has approved this revision already
-	SeatTaken   Ground = "seat_taken"   // every seat they could fill is filled
-	Decided     Ground = "decided"      // the request is past this step
-	Revised     Ground = "revised"      // its card has changed since they looked
-	Gone        Ground = "gone"         // no such request, or the form is too old
-	EditDenied  Ground = "edit_denied"  // policy denies the edited call
-	EditBeyond  Ground = "edit_beyond"  // they could not approve the edited call
-	Backlog     Ground = "backlog"      // the conversation holds too many messages already
-	CannotCheck Ground = "cannot_check" // Slack, or the preview, did not answer
+	Barred        Ground = "barred"         // a guest, bot, deactivated user or outsider
+	NotAllowed    Ground = "not_allowed"    // holds no role that may do this
+	OwnRequest    Ground = "own_request"    // asked for the call, and the rule excludes them
+	Voted         Ground = "voted"          // has approved this revision already
+	SeatTaken     Ground = "seat_taken"     // every seat they could fill is filled
+	Decided       Ground = "decided"        // the request is past this step
+	Revised       Ground = "revised"        // its card has changed since they looked
+	Gone          Ground = "gone"           // no such request, or the form is too old
+	EditDenied    Ground = "edit_denied"    // policy denies the edited call
+	EditBeyond    Ground = "edit_beyond"    // they could not approve the edited call
+	EditElsewhere Ground = "edit_elsewhere" // the edited step would not belong on its shared card
+	Unread        Ground = "unread"         // a mask is doubtful, and they have not revealed the call
+	Backlog       Ground = "backlog"        // the conversation holds too many messages already
+	CannotCheck   Ground = "cannot_check"   // Slack, or the preview, did not answer
 )
 
 // Refusal is the error for something that a person may not do. It changed nothing.

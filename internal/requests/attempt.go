@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/queue"
 	"github.com/mastbot/mastbot/internal/work"
@@ -76,6 +77,10 @@ func (a *Attempt) lapse(ctx context.Context, reason string) error {
 // record, and the error is work.ErrStale.
 func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Mask) error {
 	r := a.request
+	if e.Result != nil {
+		e.Result, _ = a.service.cfg.Mask.Scrub(e.Result).(approval.Args)
+	}
+	e.Reason = jsonval.Text(a.service.cfg.Mask.Scrub(e.Reason))
 	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason}
 	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).Within(seen)
 	commit := &work.Commit{Label: work.LabelOutcome, SkipWake: true}

@@ -35,10 +35,11 @@ type ballot struct {
 	pending     approval.Plan // the steps of the card that await a verdict
 	eligibility eligibility
 	roles       []string
+	voided      []approval.Person // whose votes this ballot has made void
 }
 
 // act applies a click, trying again whenever someone else's commit came first.
-// Whatever decide puts in the ballot is committed, even along with a refusal.
+// What decide puts in the ballot is committed, even along with a refusal, but not with any other error.
 // An error that is not a Refusal or FieldErrors means "not confirmed": the change may still stand.
 func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) error) (*ballot, error) {
 	for {
@@ -54,6 +55,9 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) err
 		b.voter, err = s.cfg.People.Find(ctx, click.Person)
 		if err == nil {
 			err = decide(b)
+		}
+		if _, refused := errors.AsType[*people.Refusal](err); err != nil && !refused {
+			return nil, err // the ballot may be half made
 		}
 		if len(commit.Requests) > 0 {
 			b.change.LapseFollowers(plan)

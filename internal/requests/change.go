@@ -62,7 +62,7 @@ func (c Change) record(r *approval.Request, event approval.Event, actor approval
 func (c Change) audit(r *approval.Request, record approval.Record) {
 	var lanes []lane.Lane
 	switch record.Event {
-	case approval.EventRequested, approval.EventStarted, approval.EventRefused:
+	case approval.EventRequested, approval.EventRevealed, approval.EventStarted, approval.EventRefused:
 	case approval.EventApproved, approval.EventEdited, approval.EventReminded, approval.EventEscalated:
 		lanes = append(lanes, lane.OfCard(r.Card()))
 	default:

@@ -145,6 +145,15 @@ func (d *desk) step(ids, words []string) error {
 		return d.service.Approve(ctx, d.click(words[0], id(words[2])), "")
 	case "rejects":
 		return d.service.Reject(ctx, d.click(words[0], id(words[2])), "")
+	case "keeps":
+		var kept []string
+		for _, number := range words[2:] {
+			kept = append(kept, id(number))
+		}
+		return d.service.Choose(ctx, d.click(words[0], ids[0]), kept, "")
+	case "reveals", "glimpses":
+		_, err := d.service.Reveal(ctx, d.click(words[0], ids[0]), func(requests.Revealed) bool { return words[1] == "reveals" })
+		return err
 	case "withdraws":
 		return d.service.Withdraw(ctx, d.click(words[0], ids[0]))
 	case "edits":

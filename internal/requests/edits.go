@@ -46,7 +46,8 @@ type Review struct {
 	Call  *approval.View // as it would be after the edit
 	// Diff is the change from the call as it stands. It is empty if the edit changes nothing.
 	Diff []string
-	// Missing is how many more votes the call would need.
+	// Votes reports whether confirming casts a vote, and Missing how many more the call would then need.
+	Votes   bool
 	Missing int
 }
 
@@ -90,6 +91,7 @@ func (s *Service) Draft(ctx context.Context, click Click, args approval.Args) (*
 	edited := *b.request
 	edited.Call.Args, edited.Mask, edited.Preview = d.Args, d.Mask, d.Preview
 	review.Call = edited.View()
+	review.Votes = b.votesBy(d)
 	review.Diff = d.Mask.Diff("", b.request.Call.Args, d.Args, false)
 	mark := &work.Mark{Name: "draft:" + review.Draft, Value: []byte(jsonval.Compact(d)), Life: draftLife}
 	return review, s.cfg.Store.Commit(ctx, &work.Commit{Label: work.LabelVerdict, Marks: []*work.Mark{mark}})
@@ -126,6 +128,14 @@ func (s *Service) draft(ctx context.Context, b *ballot, args approval.Args) (d d
 	return d, nil
 }
 
+// votesBy reports whether confirming a draft casts a vote. It does not on a shared card,
+// whose other steps the editor has not been shown, or for a call with a doubtful mask.
+func (b *ballot) votesBy(d draft) bool {
+	return !b.shared() && d.Mask.Inspect(d.Args).Doubtful == nil
+}
+
+func (b *ballot) shared() bool { return len(b.plan.OnCard(b.request.Card())) > 1 }
+
 func (d draft) changes(r *approval.Request) bool { return !reflect.DeepEqual(d.Args, r.Call.Args) }
 
 // missingAfter counts the votes that would still be needed once a draft is confirmed.
@@ -149,11 +159,14 @@ func (s *Service) admitEdit(ctx context.Context, b *ballot, d draft) (approval.C
 	if err != nil {
 		return call, &people.Refusal{Ground: people.EditDenied, Detail: d.Mask.Text(err.Error())}
 	}
+	if b.shared() && !sameTerms(terms, b.eligibility.terms) {
+		return call, &people.Refusal{Ground: people.EditElsewhere}
+	}
 	if b.eligibility, err = s.eligibility(ctx, b.request, terms); err != nil {
 		return call, err
 	}
 	// An escalation under the old rule gives no seat to another rule's backup.
-	b.eligibility.escalated = b.eligibility.escalated && terms.Rule == b.request.Terms.Rule
+	b.eligibility.escalated = b.eligibility.escalated && (b.shared() || terms.Rule == b.request.Terms.Rule)
 	var refusal *people.Refusal
 	if b.roles, refusal = b.eligibility.roles(b.voter); refusal != nil {
 		return call, &people.Refusal{Ground: people.EditBeyond}
@@ -161,8 +174,8 @@ func (s *Service) admitEdit(ctx context.Context, b *ballot, d draft) (approval.C
 	return call, nil
 }
 
-// Edit confirms a draft. It makes a new revision, with the editor's vote as its
-// only one. A draft that changes nothing is a plain approval.
+// Edit confirms a draft. It makes a new revision, which voids the card's votes. Where
+// [Review.Votes] says so, the editor's vote is then cast, even if the draft changes nothing.
 func (s *Service) Edit(ctx context.Context, click Click, draftID, note string) error {
 	mark, err := s.cfg.Store.Mark(ctx, "draft:"+draftID)
 	if err != nil {
@@ -179,15 +192,28 @@ func (s *Service) Edit(ctx context.Context, click Click, draftID, note string) e
 		if err := s.admitEditor(ctx, b); err != nil {
 			return err
 		}
-		if !d.changes(b.request) {
+		switch {
+		case d.changes(b.request):
+		case b.votesBy(d):
 			return s.vote(ctx, b, approval.EventApproved, note)
+		default:
+			return nil
 		}
 		call, err := s.admitEdit(ctx, b, d)
 		if err != nil {
 			return err
 		}
 		b.revise(call, d)
-		return s.vote(ctx, b, approval.EventEdited, note)
+		if b.votesBy(d) {
+			return s.vote(ctx, b, approval.EventEdited, note)
+		}
+		record := b.change.record(b.request, approval.EventEdited, b.voter.Person)
+		record.Voided, record.NoVote = b.voided, true
+		if record.Note, err = s.maskNote(ctx, b, note); err != nil {
+			return err
+		}
+		b.change.audit(b.request, record)
+		return nil
 	})
 	return err
 }
@@ -202,7 +228,8 @@ func (b *ballot) revise(call approval.Call, d draft) {
 	r.Revision++
 	r.Editor = b.voter.Person
 	r.Escalated = b.eligibility.escalated
-	r.Votes = nil
+	r.Terms, r.Revealed = b.eligibility.terms, nil
+	b.voidVotes()
 	if deadline := b.change.now.Add(b.eligibility.terms.ExpireAfter); deadline.Before(r.Deadline) {
 		r.Deadline = deadline
 	}

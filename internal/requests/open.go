@@ -16,7 +16,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-const maxPurposeLength = 600
+// maxQuoteLength bounds what a request keeps of the message that led to it, and of the agent's reason.
+const maxQuoteLength = 600
 
 // Opening is the mutating calls that an agent proposed together.
 type Opening struct {
@@ -24,8 +25,8 @@ type Opening struct {
 	// Conversation is set under approval.RunByConversation.
 	Conversation string
 	Requester    *approval.Person
-	// Purpose is the agent's stated reason, in Markdown. It is masked here.
-	Purpose string
+	// Asked is the message that led to the calls, and Purpose the agent's stated reason. Both are masked here.
+	Asked, Purpose string
 	// Secrets are those met before, which a call or its preview may repeat.
 	Secrets mask.Mask
 	Calls   []Proposal
@@ -48,7 +49,8 @@ type Proposal struct {
 func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, o Opening) approval.Plan {
 	began := time.Now()
 	secrets := s.cfg.Mask.With(o.Secrets)
-	purpose := plaintext.Clip(secrets.Markdown(o.Purpose), maxPurposeLength)
+	purpose := plaintext.Clip(secrets.Markdown(o.Purpose), maxQuoteLength)
+	asked := plaintext.Clip(secrets.Text(o.Asked), maxQuoteLength)
 	plan := make(approval.Plan, len(o.Calls))
 	obstacles := make([]string, len(plan))
 	var previews sync.WaitGroup
@@ -60,6 +62,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 				Conversation: o.Conversation,
 				Requester:    o.Requester,
 				Purpose:      purpose,
+				Asked:        asked,
 				State:        approval.Pending,
 				Revision:     1,
 			},

@@ -41,11 +41,14 @@ func undermines(plan approval.Plan, earlier, r *approval.Request) string {
 	return ""
 }
 
-// groupIntoCards gives each step of a new plan its list of steps and cards.
+// groupIntoCards gives each step of a new plan its list of steps. Neighbours with the same terms share a card.
 func groupIntoCards(plan approval.Plan) {
 	steps := make([]approval.Step, len(plan))
 	for i, r := range plan {
 		steps[i] = approval.Step{Request: r.ID, Tool: r.Call.Tool, Card: r.ID}
+		if i > 0 && !r.Terms.Unattended && sameTerms(r.Terms, plan[i-1].Terms) {
+			steps[i].Card = steps[i-1].Card
+		}
 		r.Steps = steps
 	}
 }

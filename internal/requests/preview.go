@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -15,6 +17,7 @@ import (
 
 const (
 	previewTimeout    = 15 * time.Second
+	maxPreviewText    = 200_000
 	maxDiffLines      = 2000
 	maxPreviewDetails = 300
 )
@@ -30,10 +33,17 @@ func (s *Service) preview(ctx context.Context, call approval.Call, salt string, 
 	if err == nil {
 		secrets = secrets.Learn(result)
 		reading := previewer.Read(call, result)
-		if err = errors.Join(reading.DiffErr, reading.PinErr); reading.HasDiff && reading.DiffErr == nil {
+		if err = errors.Join(reading.DiffErr, reading.TextErr, reading.PinErr); reading.HasDiff && reading.DiffErr == nil {
 			lines := secrets.Diff(reading.Label, reading.From, reading.To, true)
 			kept := min(len(lines), maxDiffLines)
 			p.HasDiff, p.Diff, p.Omitted = true, lines[:kept], len(lines)-kept
+			if reading.ChecksFrom {
+				p.From = approval.Digest(salt, touched(reading.From, reading.To))
+			}
+		}
+		p.Text = secrets.Text(reading.Text)
+		if cut := plaintext.Clip(p.Text, maxPreviewText); cut != p.Text {
+			p.Text, p.Omitted = cut, p.Omitted+1+strings.Count(p.Text[len(cut)-len("…"):], "\n")
 		}
 		if p.Pinned && reading.PinErr == nil {
 			p.Pin, p.PinText = approval.Digest(salt, reading.Pin), plaintext.Clip(jsonval.Compact(secrets.Value(reading.Pin)), maxPreviewDetails)
@@ -43,6 +53,30 @@ func (s *Service) preview(ctx context.Context, call approval.Call, salt string, 
 		p.Failure = plaintext.Clip(secrets.Learn(err.Error()).Text(err.Error()), maxPreviewDetails)
 	}
 	return p
+}
+
+// touched is the part of a state that a diff shows: the keys that the call also has.
+func touched(from, to any) any {
+	before, wasObject := from.(approval.Args)
+	after, isObject := to.(approval.Args)
+	if wasObject && isObject {
+		part := approval.Args{}
+		for key, value := range before {
+			if _, kept := after[key]; kept {
+				part[key] = touched(value, after[key])
+			}
+		}
+		return part
+	}
+	items, wasList := from.([]any)
+	if wanted, isList := to.([]any); wasList && isList {
+		items = slices.Clone(items)
+		for i := range min(len(items), len(wanted)) {
+			items[i] = touched(items[i], wanted[i])
+		}
+		return items
+	}
+	return from
 }
 
 // readForPreview returns what CEL sees as result.

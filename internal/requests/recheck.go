@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -69,6 +70,9 @@ func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.
 		return shortOfVotes(t.void), nil
 	}
 	moved, err := s.pinMoved(ctx, plan, r)
+	if moved == "" && err == nil {
+		moved = s.previewMoved(ctx, plan, r)
+	}
 	return moved, cmp.Or(err, ctx.Err())
 }
 
@@ -107,4 +111,28 @@ func (s *Service) pinMoved(ctx context.Context, plan approval.Plan, r *approval.
 		return fmt.Sprintf("Things changed since the card was made: the pinned value was %s and is now %s.", then.PinText, now.PinText), nil
 	}
 	return "", nil
+}
+
+// previewMoved says why a card no longer shows the truth, or is "" if it does or that cannot be read.
+// It looks once, at every step, before the card's first: after that, the steps themselves change things.
+func (s *Service) previewMoved(ctx context.Context, plan approval.Plan, r *approval.Request) string {
+	steps := plan.OnCard(r.Card())
+	if len(steps.In(approval.Succeeded)) > 0 {
+		return ""
+	}
+	reasons := make([]string, len(steps))
+	var previews sync.WaitGroup
+	for i, step := range steps {
+		if step.State != approval.Approved || step.Preview == nil || step.Preview.From == "" {
+			continue
+		}
+		previews.Go(func() {
+			now := s.preview(ctx, step.Call, step.Salt, s.cfg.Mask.With(step.Mask), previewTimeout)
+			if now != nil && now.From != "" && now.From != step.Preview.From {
+				reasons[i] = fmt.Sprintf("Things changed since the card was made: what step %d (%s) would replace is no longer what the card showed.", step.Position()+1, step.Call.Tool)
+			}
+		})
+	}
+	previews.Wait()
+	return cmp.Or(reasons...)
 }

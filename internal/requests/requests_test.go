@@ -224,3 +224,73 @@ func TestARequestWithNoConversationRunsWhileAnotherInstanceWaits(t *testing.T) {
 		t.Fatal(got)
 	}
 }
+
+func TestASharedCard(t *testing.T) {
+	config := policy.Config{Defaults: twoSeats, Rules: []policy.Rule{{Match: policy.Match{When: "args.n > 10"}, Terms: policy.Terms{ExpireAfter: time.Hour}}}}
+	scenarios(t, config, []string{"a", "b", "c"}, map[string]string{
+		"ana approves 1, ben approves 1, 1 runs, 2 runs, 3 runs":           "succeeded succeeded succeeded",
+		"ana approves 1, ben rejects 1":                                    "rejected rejected rejected",
+		"ana approves 1, ben keeps 1 2 3":                                  "approved approved approved",
+		"ana approves 1, ben keeps":                                        "rejected rejected rejected",
+		"ana approves 1, ben keeps 2 3":                                    "rejected pending pending",
+		"ana approves 1, ben keeps 2 3, ben approves 2":                    "(voted) rejected pending pending",
+		"ana approves 1, ben keeps 2 3, ana approves 2, 2 runs, 3 runs":    "rejected succeeded succeeded",
+		"ana approves 1, ben edits 2 to 5, ana approves 1":                 "pending pending pending",
+		"ana approves 1, ben edits 2 to 5, ana approves 1, ben approves 1": "approved approved approved",
+		"ana approves 1, ben edits 2 to 1, ben approves 1":                 "approved approved approved",
+		"ben edits 2 to 11":                                                "(edit_elsewhere) pending pending pending",
+		"ana approves 1, ben approves 1, 1 runs, 2 fails, 3 runs":          "succeeded failed lapsed",
+		"ana approves 1, ben approves 1, 1 starts, 2 runs":                 "(the request is not ready to run) running approved approved",
+		"5h pass": "expired expired expired",
+	})
+}
+
+func TestNobodyVotesOnADoubtfulMaskUnrevealed(t *testing.T) {
+	url := redistest.Any(t).URL
+	for script, want := range map[string]string{
+		"ana approves 1":               "(unread) pending pending",
+		"ana keeps 2":                  "(unread) pending pending",
+		"ana keeps 1":                  "approved rejected",
+		"ana rejects 1":                "rejected rejected",
+		"ana glimpses, ana approves 1": "(unread) pending pending",
+		"ana reveals, ben approves 1":  "(unread) pending pending",
+		"ana reveals, ana approves 1":  "approved approved",
+		"sam reveals":                  "(not_allowed) pending pending",
+		"ana rejects 1, ana reveals":   "(decided) rejected rejected",
+	} {
+		d := deskAt(t, url, policy.Config{})
+		ids := d.openCalls(approval.Call{Tool: "a", Args: approval.Args{}}, approval.Call{Tool: "b", Args: approval.Args{"command": "eval A_TOKEN='x;reboot'"}})
+		if got := d.do(ids, script); got != want {
+			t.Errorf("%s: %s", script, got)
+		}
+	}
+}
+
+func TestWhatACardShowedIsComparedOnceMoreBeforeItsFirstStep(t *testing.T) {
+	for name, c := range map[string]struct {
+		pin           string
+		before, after func(*desk)
+		want          string
+	}{
+		"it moved":             {before: func(d *desk) { d.world["n"] = 2.0 }, want: "(the request is not ready to run) lapsed lapsed"},
+		"something else moved": {before: func(d *desk) { d.world["status"] = 2.0 }, want: "succeeded succeeded"},
+		"a step moved it":      {after: func(d *desk) { d.world["n"] = 2.0 }, want: "succeeded succeeded"},
+		"it cannot be read":    {before: func(d *desk) { d.world = nil }, want: "succeeded succeeded"},
+		"it is not to be":      {pin: "false", before: func(d *desk) { d.world["n"] = 2.0 }, want: "succeeded succeeded"},
+	} {
+		preview := &policy.Preview{Tool: "get", From: "result", To: "args", Pin: c.pin}
+		d := newDesk(t, policy.Config{Rules: []policy.Rule{{Match: policy.Match{Tools: []string{"b"}}, Preview: preview}}})
+		ids := d.open("a", "b")
+		d.do(ids, "ana approves 1")
+		if c.before != nil {
+			c.before(d)
+		}
+		d.do(ids, "1 runs")
+		if c.after != nil {
+			c.after(d)
+		}
+		if got := d.do(ids, "2 runs"); got != c.want {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+}

@@ -2,6 +2,7 @@ package requests
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
@@ -44,6 +45,9 @@ func (s *Service) Approve(ctx context.Context, click Click, note string) error {
 // vote adds the voter's vote to the pending steps, which all have the same votes.
 func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, note string) error {
 	c, seats := b.change, b.eligibility.terms.Seats
+	if err := b.requireRevealed(b.pending); err != nil {
+		return err
+	}
 	t, err := s.tally(ctx, b.eligibility, b.pending[0].Votes)
 	if err != nil {
 		return err
@@ -70,6 +74,9 @@ func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, not
 		countSeats(r, t.roles)
 		record := c.record(r, event, b.voter.Person)
 		record.Note = note
+		if event == approval.EventEdited {
+			record.Voided = b.voided
+		}
 		if r.Missing == 0 {
 			c.move(r, approval.Approved)
 			r.Deadline = c.now.Add(r.Terms.ExpireAfter)
@@ -101,6 +108,48 @@ func (s *Service) reject(ctx context.Context, b *ballot, steps approval.Plan, no
 		b.change.end(r, approval.Ending{State: approval.Rejected, By: []approval.Person{b.voter.Person}, Note: note})
 	}
 	return nil
+}
+
+// Choose rejects the pending steps of a card that are not among keep, which voids
+// other people's votes on it, and casts a vote for the rest.
+func (s *Service) Choose(ctx context.Context, click Click, keep []string, note string) error {
+	_, err := s.act(ctx, click, func(b *ballot) error {
+		if err := s.admit(ctx, b); err != nil {
+			return err
+		}
+		var kept, dropped approval.Plan
+		for _, r := range b.pending {
+			if slices.Contains(keep, r.ID) {
+				kept = append(kept, r)
+			} else {
+				dropped = append(dropped, r)
+			}
+		}
+		if len(dropped) == 0 {
+			return s.vote(ctx, b, approval.EventApproved, note)
+		}
+		if err := b.requireRevealed(kept); err != nil {
+			return err
+		}
+		if err := s.reject(ctx, b, dropped, note); err != nil || len(kept) == 0 {
+			return err
+		}
+		b.pending = kept
+		b.voidVotes()
+		b.change.commit.Audit[len(b.change.commit.Audit)-1].Voided = b.voided
+		return s.vote(ctx, b, approval.EventApproved, "")
+	})
+	return err
+}
+
+// voidVotes takes every vote off the pending steps, and notes whose they were, apart from the voter's own.
+func (b *ballot) voidVotes() {
+	b.voided = slices.DeleteFunc(b.pending[0].Voters(), b.voter.Matches)
+	for _, r := range b.pending {
+		r.Votes = nil
+		countSeats(r, nil)
+		b.change.save(r)
+	}
 }
 
 // Withdraw ends every request of the clicked one's plan that has not started.

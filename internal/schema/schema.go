@@ -4,7 +4,6 @@ package schema
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -23,8 +22,8 @@ type Schema struct {
 	properties []Property
 }
 
-// Parse reads a draft-07 or 2020-12 JSON Schema. It never fails: a schema
-// that cannot be used says so through Unusable.
+// Parse reads a JSON Schema. It never fails. A keyword that cannot be checked is left
+// out, and a schema of which nothing can be used says so through Unusable.
 func Parse(text json.RawMessage) *Schema {
 	s, known := parsed.Get(string(text))
 	if !known {
@@ -44,25 +43,25 @@ func compile(text json.RawMessage) *Schema {
 		s.problem = errors.New("the tool declares no schema")
 		return s
 	}
-	root := new(jsonschema.Schema)
-	if s.problem = json.Unmarshal(text, root); s.problem != nil {
-		s.root = namesOnly(text)
-		return s
+	var root jsonval.Object
+	if json.Unmarshal(text, &root) == nil && root != nil {
+		keepCheckable(root)
+		s.root, s.resolved = resolve(root)
 	}
-	s.root = root
-	switch {
-	case strings.Contains(root.Schema, "draft-07"):
-		root.Schema = "http://json-schema.org/draft-07/schema#"
-	case root.Schema == "", strings.Contains(root.Schema, "2020-12"):
-		root.Schema = ""
-	default:
-		s.problem = fmt.Errorf("its schema is written in %s, and only draft-07 and 2020-12 can be checked", root.Schema)
-		return s
-	}
-	if s.problem = checkReferences(text); s.problem == nil {
-		s.resolved, s.problem = root.Resolve(nil)
+	if s.resolved == nil {
+		s.root, s.problem = namesOnly(text), errors.New("the tool's schema cannot be read")
 	}
 	return s
+}
+
+// resolve returns nil for a schema that the validator cannot use.
+func resolve(node jsonval.Object) (*jsonschema.Schema, *jsonschema.Resolved) {
+	root := new(jsonschema.Schema)
+	if json.Unmarshal([]byte(jsonval.Compact(node)), root) != nil {
+		return nil, nil
+	}
+	resolved, _ := root.Resolve(nil)
+	return root, resolved
 }
 
 // namesOnly salvages the names from a schema that does not parse, so that undeclared ones are still refused.

@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -68,20 +69,23 @@ func TestOnlyAnInvitingSchemaTakesOtherNames(t *testing.T) {
 	}
 }
 
-func TestWhichSchemasAreUsable(t *testing.T) {
-	for schema, usable := range map[string]bool{
-		`{"$schema": "http://json-schema.org/draft-07/schema", "definitions": {"a": {}}, "properties": {"a": {"$ref": "#/definitions/a"}}}`: true,
-		`{"$schema": "https://json-schema.org/draft/2020-12/schema#", "properties": {"a": {}}}`:                                             true,
-		`{"$schema": "http://json-schema.org/draft-04/schema#", "properties": {"a": {}}}`:                                                   false,
-		`{"properties": {"a": {"pattern": "(?=x)"}}}`:                                                                                       false,
-		`{"properties": {"a": {"$ref": "https://example.test/a"}}}`:                                                                         false,
-		`{"$defs": {"a": {"anyOf": [{"$ref": "#/$defs/a"}]}}, "properties": {"a": {"$ref": "#/$defs/a"}}}`:                                  false,
-		`{"properties": {"a": {"$ref": "#/properties/a"}}}`:                                                                                 false,
-		``: false,
+func TestAnOddKeywordLosesOnlyItself(t *testing.T) {
+	for _, odd := range []string{
+		`{"type": "string", "pattern": "^(?!\\.)\\S+@\\S+$"}`,
+		`{"$ref": "https://example.test/a"}`, `{"$ref": "#/$defs/missing"}`, `{"$ref": "#/properties/odd"}`, `{"$ref": "#/$defs/loop"}`, `{"$dynamicRef": "#x"}`,
+		`{"type": "string", "required": true}`, `{"type": "file"}`, `{"minLength": "2"}`, `"string"`, `{"type": "string", "default": 7}`,
+		`{"not": {"pattern": "(?=x)"}}`, `{"oneOf": [{"pattern": "(?=a)"}, {"pattern": "(?=b)"}]}`, `{"patternProperties": {"(?=x)": {}}}`,
 	} {
-		s := Parse([]byte(schema))
-		if (s.Unusable() == nil) != usable || s.Validate(jsonval.Object{"a": 1.0}) != nil {
-			t.Errorf("%s: %v, %v", schema, s.Unusable(), s.Validate(jsonval.Object{"a": 1.0}))
+		for _, dialect := range []string{"http://json-schema.org/draft-04/schema#", "http://json-schema.org/draft-07/schema", "https://json-schema.org/draft/2020-12/schema#"} {
+			s := Parse([]byte(`{"$schema": "` + dialect + `", "$defs": {"loop": {"anyOf": [{"$ref": "#/$defs/loop"}]}}, "required": ["n", "name"],
+				"properties": {"odd": ` + odd + `, "name": {"type": "string"}, "n": {"type": "integer", "minimum": 0, "exclusiveMinimum": true}}}`))
+			good, bad := s.Validate(object(`{"odd": "a@b", "name": "x", "n": 1}`)), s.Validate(object(`{"n": "1"}`))
+			if s.Unusable() != nil || good != nil || fmt.Sprint(bad) != "n must be a whole number. name is required." || s.Validate(object(`{"name": "x", "n": 0}`)) == nil {
+				t.Errorf("%s in %s: %v, %v, %v", odd, dialect, s.Unusable(), good, bad)
+			}
 		}
+	}
+	if Parse(nil).Unusable() == nil || Parse([]byte("7")).Unusable() == nil {
+		t.Error("what is no schema is usable")
 	}
 }

@@ -23,9 +23,11 @@ oauth_config:
   scopes:
     bot:
       - app_mentions:read
+      - channels:history
       - channels:read
       - chat:write
       - commands
+      - groups:history
       - groups:read
       - im:history
       - usergroups:read

@@ -1,39 +1,54 @@
 import {block, clock, el, mrkdwn} from './blocks.js';
+import {move, place, quiet, settle, typed} from './place.js';
 
 const $ = id => document.getElementById(id);
 const wide = matchMedia('(min-width: 1000px)');
-let state, user = '', channel, thread, polling;
+let state, polling, toastTimer;
 let askedAfter; // the last message before a new question, whose thread opens when it appears
-const drawn = new Map(); // element ID to the data that it was last drawn from
+let wanted; // the message to bring into view
+const drawn = new WeakMap(); // element to the data that it was last drawn from
 
 const nameOf = id => [...state.users, ...state.channels].find(item => item.id === id)?.name ?? id;
 const titleOf = id => (id[0] === 'D' ? '@' : '#') + nameOf(id);
 
+// act reports whether the stand-in took an action, and says why if it did not.
 async function act(action) {
-  const response = await fetch('act', {method: 'POST', body: JSON.stringify({user, ...action})});
-  if (!response.ok) toast(await response.text());
+  try {
+    const response = await fetch('act', {method: 'POST', body: JSON.stringify({user: place.user, ...action})});
+    if (!response.ok) toast(await response.text());
+    return response.ok;
+  } catch (error) {
+    toast(`That did not go through (${error.message}).`);
+    return false;
+  }
 }
 
 function toast(text) {
-  Object.assign($('toast'), {textContent: text, hidden: false});
-  setTimeout(() => { $('toast').hidden = true; }, 5000);
+  const box = $('toast');
+  box.textContent = text;
+  box.hidePopover(); // showing it again puts it above an open form
+  box.showPopover();
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => box.hidePopover(), 6000);
 }
 
 // follow opens a link to a message of this workspace, and reports whether it was one.
 function follow(url) {
   const target = state.messages.find(m => url.endsWith(`/archives/${m.channel}/p${m.ts.replace('.', '')}`));
-  if (target) show(target.channel, target.thread_ts ?? (target.blocks ? undefined : target.ts));
-  return target;
+  if (!target) return false;
+  wanted = target.ts;
+  show(target.channel, target.thread_ts ?? (target.blocks ? undefined : target.ts));
+  return true;
 }
 
-function show(nextChannel, nextThread) {
-  [channel, thread] = [nextChannel, nextThread];
+function show(channel, thread) {
+  move({channel, thread});
   draw();
 }
 
-function hostFor(action) {
-  const press = button => {
-    const go = () => act({...action, label: button.text.text});
+function hostFor(actionFor) {
+  const press = (button, within) => {
+    const go = () => act({...actionFor(within), label: button.text.text});
     if (!button.confirm) return go();
     const {title, text, confirm, deny} = button.confirm, dialog = $('confirm');
     dialog.replaceChildren(el('form', {method: 'dialog'}, el('h2', {}, title.text), el('div', {className: 'body'}, el('p', {}, text.text)),
@@ -43,88 +58,128 @@ function hostFor(action) {
   return {nameOf, follow, press};
 }
 
-function message(m, inThread) {
-  const host = hostFor({do: 'click', message: m}), name = nameOf(m.user), bot = name === 'mastbot';
-  const replies = state.messages.filter(other => other.thread_ts === m.ts).length;
-  return el('article', {className: m.only_for ? 'private' : ''},
+// redraw leaves an element alone unless its data changed, and then keeps the focus in it.
+function redraw(element, data, children) {
+  const key = JSON.stringify(data);
+  if (drawn.get(element) === key) return false;
+  drawn.set(element, key);
+  const focused = element.contains(document.activeElement) && document.activeElement.textContent;
+  element.replaceChildren(...el('div', {}, children()).childNodes);
+  if (focused !== false) {
+    const same = [...element.querySelectorAll('button')].find(button => button.textContent === focused);
+    (same ?? element).focus({preventScroll: true});
+  }
+  return true;
+}
+
+function drawMessage(article, m, inThread) {
+  const host = hostFor(within => ({do: 'click', message: {...m, blocks: [within]}})), name = nameOf(m.user), bot = name === 'mastbot';
+  const replies = inThread ? 0 : state.messages.filter(other => other.thread_ts === m.ts).length;
+  return redraw(article, [m, replies], () => [
     el('div', {className: bot ? 'avatar bot' : 'avatar', ariaHidden: true}, name[0].toUpperCase()),
     el('div', {className: 'content'},
       el('header', {}, el('b', {}, name), bot && el('span', {className: 'tag'}, 'APP'), el('time', {}, clock(new Date(m.ts * 1000))),
         m.only_for && el('small', {}, 'Only visible to you')),
       m.blocks ? m.blocks.map(b => block(b, host)) : el('p', {}, mrkdwn(m.text, host)),
-      !inThread && replies > 0 && el('button', {className: 'replies', onclick: () => show(m.channel, m.ts)}, `${replies} ${replies > 1 ? 'replies' : 'reply'}`)));
+      replies > 0 && el('button', {className: 'replies', onclick: () => show(m.channel, m.ts)}, `${replies} ${replies > 1 ? 'replies' : 'reply'}`))]);
 }
 
-// redraw leaves an element alone unless its data changed, so that focus and typing survive.
-function redraw(id, data, children) {
-  const key = JSON.stringify(data), changed = drawn.get(id) !== key;
-  drawn.set(id, key);
-  if (changed) $(id).replaceChildren(el('div', {className: 'contents'}, children()));
-  return changed;
+function bringIntoView(article) {
+  article?.scrollIntoView({block: 'start'});
+  quiet();
 }
 
-function drawMessages(id, messages, inThread) {
-  const box = $(id), last = messages.at(-1)?.ts, top = box.scrollTop;
-  redraw(id, [messages, inThread || state.messages.length], () => messages.length ? messages.map(m => message(m, inThread))
-    : el('p', {className: 'empty'}, 'Nothing here yet. Ask the agent for something below.'));
-  box.scrollTop = top;
-  if (box.dataset.last !== last) box.querySelector('article:last-child')?.scrollIntoView({block: 'start'});
-  box.dataset.last = last;
+// drawMessages scrolls only where the visitor asked to go. The bot's next card is announced, and never takes the place of the one being read.
+function drawMessages(box, name, messages, inThread) {
+  const opened = box.dataset.name !== name;
+  if (opened) box.replaceChildren();
+  box.dataset.name = name;
+  const articles = new Map([...box.children].map(article => [article.dataset.ts, article]));
+  let newest;
+  for (const m of messages) {
+    const article = articles.get(m.ts) ?? box.appendChild(el('article', {className: m.only_for ? 'private' : '', tabIndex: -1}));
+    if (!articles.delete(m.ts)) newest = m;
+    article.dataset.ts = m.ts;
+    if (drawMessage(article, m, inThread) && !opened) quiet();
+  }
+  articles.forEach(article => article.remove());
+  const target = [...box.children].find(article => article.dataset.ts === wanted);
+  if (target) {
+    wanted = undefined;
+    bringIntoView(target);
+    target.focus({preventScroll: true});
+  } else if (opened || newest && (inThread || newest.only_for || newest.user === place.user)) {
+    bringIntoView(box.lastElementChild);
+  }
 }
 
-const typed = new Map(); // view ID to what its inputs held, for coming back to it
+function announceBelow() {
+  const box = $('messages'), last = box.lastElementChild;
+  $('below').hidden = !last || last.getBoundingClientRect().top < box.getBoundingClientRect().bottom - 80;
+}
+
+const valuesIn = form => Object.fromEntries([...form.querySelectorAll('[data-block]')].map(input => [input.name, input.value]));
 
 function drawModal() {
   const dialog = $('modal'), modal = state.modal;
-  if (!modal) return dialog.close();
-  const {view, id, errors = {}} = modal, host = hostFor({do: 'click in modal'});
+  if (!modal) {
+    if (dialog.open) quiet();
+    return dialog.close();
+  }
+  const {view, id, errors = {}} = modal, host = hostFor(() => ({do: 'click in modal'}));
   const onsubmit = event => {
     event.preventDefault();
-    const values = Object.fromEntries([...event.target.querySelectorAll('[data-block]')].map(input => [input.name, input.value]));
-    typed.set(id, values);
-    act({do: 'submit', values});
+    act({do: 'submit', values: valuesIn(event.target)});
   };
-  const fresh = redraw('modal', [id, view], () => el('form', {onsubmit},
+  const oninput = event => typed.set(id, valuesIn(event.currentTarget));
+  const fresh = redraw(dialog, [id, view], () => el('form', {onsubmit, oninput},
     el('h2', {tabIndex: -1, autofocus: true}, view.title.text),
     el('div', {className: 'body'}, view.blocks.map(b => block(b, host))),
     el('footer', {}, el('button', {type: 'button', onclick: () => act({do: 'close'})}, view.close.text),
       view.submit && el('button', {className: 'primary'}, view.submit.text))));
   for (const input of dialog.querySelectorAll('[data-block]')) {
+    const error = errors[input.dataset.block] ?? '', isNew = error && input.nextSibling.textContent !== error;
     if (fresh) input.value = typed.get(id)?.[input.name] ?? input.value;
-    input.nextSibling.textContent = errors[input.dataset.block] ?? '';
-    input.ariaInvalid = input.dataset.block in errors;
+    input.nextSibling.textContent = error;
+    input.ariaInvalid = error !== '';
+    if (isNew) input.focus();
   }
-  if (!dialog.open) dialog.showModal();
+  if (fresh) quiet();
+  if (dialog.open) return;
+  dialog.showModal();
+  if (!history.state.overlaid) move({overlaid: true}); // so that Back has a step to undo
 }
 
 function drawCluster() {
   $('cluster').hidden = !state.cluster;
-  redraw('cluster', state.cluster, () => [el('h2', {}, 'Pretend cluster'), state.cluster?.map(d =>
+  redraw($('cluster'), state.cluster, () => [el('h2', {}, 'Pretend cluster'), state.cluster?.map(d =>
     el('div', {className: `deployment ${d.p99_ms > 500 ? 'slow' : ''}`},
-      el('b', {}, d.name), el('span', {className: 'latency'}, `p99 ${d.p99_ms} ms`),
+      el('b', {}, d.name), el('span', {className: 'latency'}, `${d.p99_ms} ms`),
       el('span', {className: 'pods', ariaHidden: true}, Array.from({length: d.replicas}, () => el('i'))),
-      el('small', {}, `${d.replicas} × ${d.image}`, d.restarts > 0 && ` · restarts: ${d.restarts}`)))]);
+      el('small', {}, `${d.replicas} × v${d.image.split(':').at(-1)}`, d.backups > 0 && ' · saved', d.flushes > 0 && ' · flushed')))]);
 }
 
 function draw() {
-  if (!state.channels.some(c => c.id === channel)) channel = state.home;
+  if (!state.channels.some(c => c.id === place.channel)) settle({channel: state.home});
+  const {user, channel, thread} = place;
   $('disclaimer').textContent = state.model ? `Slack stand-in · your model (${state.model}) · your real tools` : 'Slack stand-in · scripted model · pretend cluster';
-  redraw('people', user, () => [el('span', {}, 'Act as'), state.people.map(p =>
-    el('button', {ariaPressed: p.id === user, onclick: () => { user = p.id; poll(); }}, p.name, el('small', {}, p.role)))]);
+  redraw($('people'), user, () => [el('span', {}, 'Act as'), state.people.map(p =>
+    el('button', {ariaPressed: p.id === user, onclick: () => { settle({user: p.id}); poll(); }}, p.name, el('small', {}, p.role)))]);
   const waiting = id => state.messages.filter(m => m.channel === id && m.text.startsWith('Approval needed')).length;
-  redraw('channels', [channel, state.channels.map(c => [c.id, waiting(c.id)])], () => state.channels.map(c =>
-    el('button', {ariaCurrent: c.id === channel, onclick: () => show(c.id, wide.matches ? thread : undefined)},
+  redraw($('channels'), [channel, state.channels.map(c => [c.id, waiting(c.id)])], () => state.channels.map(c =>
+    el('button', {ariaCurrent: c.id === channel, onclick: () => show(c.id, wide.matches ? place.thread : undefined)},
       titleOf(c.id), waiting(c.id) > 0 && el('span', {className: 'badge'}, waiting(c.id)))));
   $('channel-title').textContent = titleOf(channel);
   $('say')[0].placeholder = channel[0] === 'D' ? 'Message the agent' : 'Ask @mastbot, or /mastbot';
   const root = state.messages.find(m => m.ts === thread);
   $('thread').hidden = !root;
-  drawMessages('messages', state.messages.filter(m => m.channel === channel && !m.thread_ts), false);
+  drawCluster();
+  drawMessages($('messages'), channel, state.messages.filter(m => m.channel === channel && !m.thread_ts), false);
   if (root) {
     $('thread-title').textContent = `Thread in ${titleOf(root.channel)}`;
-    drawMessages('replies', [root, ...state.messages.filter(m => m.thread_ts === thread)], true);
+    drawMessages($('replies'), thread, [root, ...state.messages.filter(m => m.thread_ts === thread)], true);
   }
-  drawCluster();
+  announceBelow();
   drawModal();
 }
 
@@ -133,12 +188,14 @@ async function poll() {
   const {signal} = polling = new AbortController();
   for (let after = -1; !signal.aborted; after = state?.version ?? -1) {
     try {
-      const first = !state;
-      state = await (await fetch(`state?user=${user}&after=${after}`, {signal})).json();
-      user = state.user;
-      if (first && wide.matches) thread = state.messages[0]?.ts;
-      const question = askedAfter && state.messages.find(m => m.user === user && !m.thread_ts && +m.ts > +askedAfter);
-      if (question) [thread, askedAfter] = [question.ts, undefined];
+      state = await (await fetch(`state?user=${place.user}&after=${after}`, {signal})).json();
+      if (!place.user && wide.matches) place.thread = state.messages[0]?.ts;
+      if (place.user !== state.user) settle({user: state.user});
+      const question = askedAfter && state.messages.find(m => m.user === place.user && !m.thread_ts && +m.ts > +askedAfter);
+      if (question) {
+        askedAfter = undefined;
+        move({thread: question.ts});
+      }
       draw();
     } catch (error) {
       if (signal.aborted) return;
@@ -149,19 +206,35 @@ async function poll() {
 }
 
 for (const form of [$('say'), $('reply')]) {
-  form.onsubmit = event => {
+  const input = form[0];
+  input.value = typed.get(form.id) ?? '';
+  input.oninput = () => typed.set(form.id, input.value);
+  form.onsubmit = async event => {
     event.preventDefault();
-    const root = form.id === 'reply' && state.messages.find(m => m.ts === thread), text = form[0].value.trim();
-    const where = root ? root.channel : channel, command = text.startsWith('/mastbot');
+    const root = form.id === 'reply' && state.messages.find(m => m.ts === place.thread), text = input.value.trim();
+    const where = root ? root.channel : place.channel, command = text.startsWith('/mastbot');
     const heard = command || where[0] === 'D' || text.includes('@mastbot'); // as in Slack, the bot hears nothing else
+    if (!text || input.readOnly) return;
     if (!root && !command) askedAfter = state.messages.at(-1)?.ts ?? '0';
-    if (text) act({do: 'say', channel: where, thread: root ? root.ts : '', text: heard ? text : `@mastbot ${text}`});
-    form.reset();
+    input.readOnly = true;
+    if (await act({do: 'say', channel: where, thread: root ? root.ts : '', text: heard ? text : `@mastbot ${text}`})) input.value = '';
+    input.readOnly = false;
+    input.oninput();
   };
 }
-$('close-thread').onclick = () => show(channel);
+$('close-thread').onclick = () => show(place.channel);
+$('messages').onscroll = announceBelow;
+$('below').onclick = () => {
+  wanted = $('messages').lastElementChild.dataset.ts;
+  draw();
+};
 $('modal').oncancel = event => {
   event.preventDefault();
   act({do: 'close'});
+};
+window.onpopstate = ({state: earlier}) => {
+  if (state.modal) act({do: 'close'});
+  settle({channel: earlier?.channel, thread: earlier?.thread, overlaid: earlier?.overlaid});
+  draw();
 };
 poll();

@@ -8,7 +8,7 @@ export function el(tag, props = {}, ...children) {
 
 const decode = text => text.replaceAll('&lt;', '<').replaceAll('&gt;', '>').replaceAll('&amp;', '&');
 
-// host gives nameOf(id), follow(url) and press(button).
+// host gives nameOf(id), follow(url) and press(button, block).
 export function mrkdwn(text, host) {
   return text.split(/(<[^<>]*>|`[^`\n]+`|\*[^*\n]+\*)/).map((part, i) => {
     if (i % 2 === 0) return decode(part);
@@ -53,6 +53,7 @@ function rich(node, host) {
 }
 
 function control(element) {
+  if (element.type === 'checkboxes') return checkboxes(element);
   if (element.type === 'static_select') {
     const option = o => el('option', {value: o.text.text, selected: o.value === element.initial_option?.value}, o.text.text);
     return el('select', {},
@@ -67,19 +68,35 @@ function control(element) {
   return el('input', {value, maxLength});
 }
 
+const button = (element, within, host) =>
+  el('button', {type: 'button', className: element.style ?? '', onclick: () => host.press(element, within)}, element.text.text);
+
+// checkboxes has a value like any input's: the text of each ticked box, on a line of its own.
+function checkboxes(element) {
+  const boxes = element.options.map(o => el('input', {
+    type: 'checkbox', value: o.text.text, checked: (element.initial_options ?? []).some(initial => initial.value === o.value),
+  }));
+  const group = el('fieldset', {}, boxes.map(box => el('label', {}, box, box.value)));
+  return Object.defineProperty(group, 'value', {
+    get: () => boxes.filter(box => box.checked).map(box => box.value).join('\n'),
+    set: text => boxes.forEach(box => { box.checked = text.split('\n').includes(box.value); }),
+  });
+}
+
 export function block(b, host) {
   switch (b.type) {
     case 'header': return el('h3', {}, b.text.text);
-    case 'section': return el('p', {}, textObject(b.text, host));
+    case 'section':
+      if (!b.accessory) return el('p', {}, textObject(b.text, host));
+      return el('div', {className: 'beside'}, el('p', {}, textObject(b.text, host)), el('div', {className: 'actions'}, button(b.accessory, b, host)));
     case 'context': return el('p', {className: 'context'}, b.elements.map(e => textObject(e, host)));
     case 'rich_text': return el('div', {className: 'rich'}, b.elements.map(e => rich(e, host)));
     case 'actions':
-      return el('div', {className: 'actions'}, b.elements.map(button =>
-        el('button', {type: 'button', className: button.style ?? '', onclick: () => host.press(button)}, button.text.text)));
+      return el('div', {className: 'actions'}, b.elements.map(element => button(element, b, host)));
     case 'input': {
       const input = Object.assign(control(b.element), {name: b.label.text, required: !b.optional});
       input.dataset.block = b.block_id;
-      return el('label', {className: 'field'},
+      return el(b.element.type === 'checkboxes' ? 'div' : 'label', {className: 'field'},
         el('b', {}, b.label.text, b.optional && el('small', {}, ' (optional)')), input,
         el('span', {className: 'error', role: 'alert'}), b.hint && el('small', {}, b.hint.text));
     }

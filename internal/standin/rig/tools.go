@@ -34,6 +34,10 @@ const toolList = `[
 {"name": "list_pods", "annotations": {"readOnlyHint": true}, "inputSchema": {"type": "object"}},
 {"name": "apply", "inputSchema": {"type": "object", "required": ["manifest"], "properties": {
 	"manifest": {"type": "string"}, "wait": {"type": "integer"}, "ticket": {"type": "string"}, "password": {"type": "string"}, "url": {"type": "string"}}}},
+{"name": "shell", "inputSchema": {"type": "object", "properties": {"command": {"type": "string"}}}},
+{"name": "run_sql", "inputSchema": {"type": "object", "properties": {"sql": {"type": "string"}, "database": {"type": "string"}}}},
+{"name": "edit_file", "inputSchema": {"type": "object", "properties": {"path": {"type": "string"}, "edits": {"type": "array"}}}},
+{"name": "write_file", "inputSchema": {"type": "object", "properties": {"path": {"type": "string"}, "content": {"type": "string"}}}},
 {"name": "flush", "inputSchema": {"type": "object", "properties": {"force": {"type": "boolean"}}}},
 {"name": "step", "inputSchema": {"type": "object", "properties": {"name": {"type": "string"}, "n": {"type": "integer"}}}},
 {"name": "snapshot", "inputSchema": {"type": "object"}},

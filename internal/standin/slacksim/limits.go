@@ -111,6 +111,9 @@ func (c *checker) block(at string, n Node) {
 		if c.each(at+"/fields", n.List("fields"), 0, 10, anyText(2000)); n["text"] != nil || n["fields"] == nil {
 			anyText(3000)(at+"/text", n.Child("text"))
 		}
+		if n["accessory"] != nil {
+			c.element(at+"/accessory", n.Child("accessory"))
+		}
 	case "context":
 		c.each(at+"/elements", n.List("elements"), 1, 10, anyText(3000))
 	case "actions":
@@ -160,6 +163,12 @@ func (c *checker) element(at string, n Node) {
 		_, err := strconv.ParseFloat(n.Str("initial_value"), 64)
 		c.require(at, c.surface == InModal && n["is_decimal_allowed"] != nil, "needs a modal, and is_decimal_allowed")
 		c.require(at+"/initial_value", n["initial_value"] == nil || err == nil, "must be a number, as a string")
+	case "checkboxes":
+		c.each(at+"/options", n.List("options"), 1, 10, func(at string, option Node) { c.text(at+"/text", option.Child("text"), 75, "plain_text", "mrkdwn") })
+		c.unique(at, n.List("options"), "value", 150)
+		for _, initial := range n.List("initial_options") {
+			c.require(at+"/initial_options", slices.ContainsFunc(n.List("options"), func(o Node) bool { return reflect.DeepEqual(o, initial) }), "must equal one of the options")
+		}
 	case "static_select":
 		c.menu(at, n)
 	default:

@@ -76,6 +76,14 @@ func (b Blocks) button(label string) Node {
 	return nil
 }
 
+// Step is a shared card as far as one of its steps goes: that step's heading, with the button beside it.
+func (m Message) Step(number int) Message {
+	m.Blocks = slices.DeleteFunc(slices.Clone(m.Blocks), func(block Node) bool {
+		return !strings.HasPrefix(block.Child("text").Str("text"), fmt.Sprintf("*%d.* ", number))
+	})
+	return m
+}
+
 // Message is a message as it stood when it was read.
 type Message struct {
 	Channel  string `json:"channel"`

@@ -36,10 +36,11 @@ type User struct {
 
 // Channel is a channel. The zero flags make one that the bot can post in.
 type Channel struct {
-	ID            string `json:"id"`
-	Name          string `json:"name"`
-	BotAbsent     bool   `json:"-"`
-	SharedOutside bool   `json:"-"`
+	ID            string   `json:"id"`
+	Name          string   `json:"name"`
+	BotAbsent     bool     `json:"-"`
+	SharedOutside bool     `json:"-"`
+	Absent        []string `json:"-"` // the users who are not in it
 }
 
 // Sim is the workspace.
@@ -152,6 +153,9 @@ func (s *Sim) SetChannel(c Channel) {
 // SetGroup sets a user group's members.
 func (s *Sim) SetGroup(id string, members ...string) { s.change(func() { s.groups[id] = members }) }
 
+// SetScopes replaces the scopes that the app has.
+func (s *Sim) SetScopes(scopes ...string) { s.change(func() { s.scopes = scopes }) }
+
 // SetEndpoints makes the workspace deliver by HTTP, to these addresses in turn, in place of Socket Mode.
 func (s *Sim) SetEndpoints(urls ...string) { s.change(func() { s.endpoints = urls }) }
 
@@ -184,6 +188,9 @@ func (s *Sim) user(id string) (User, bool) {
 func (s *Sim) channel(id string) (Channel, bool) {
 	if i := slices.IndexFunc(s.channels, func(c Channel) bool { return c.ID == id }); i >= 0 {
 		return s.channels[i], true
+	}
+	if _, isUser := s.user(id); isUser && id != "" { // posting to a user opens their direct channel
+		return Channel{ID: DM(id)}, true
 	}
 	return Channel{ID: id}, len(id) > 1 && id[0] == 'D'
 }

@@ -40,6 +40,9 @@ func (v *View) Values() map[string]string {
 	for _, input := range v.Blocks().Find("input") {
 		element := input.Child("element")
 		values[input.Child("label").Str("text")] = element.Str("initial_value") + element.Child("initial_option").Child("text").Str("text")
+		for _, ticked := range element.List("initial_options") {
+			values[input.Child("label").Str("text")] += ticked.Child("text").Str("text") + "\n"
+		}
 	}
 	return values
 }
@@ -74,7 +77,8 @@ func (r Rewrites) apply(text string) string {
 }
 
 // State is the view.state.values that Slack would send, had the user put the
-// given text, by label, into some inputs. A menu takes an option's text. It
+// given text, by label, into some inputs. A menu takes an option's text, and checkboxes
+// the start of each ticked one's, on a line of its own. It
 // fails where Slack's own client would not let the user submit.
 func (v *View) State(typed map[string]string, rewrites Rewrites) (Node, error) {
 	values := v.Values()
@@ -91,6 +95,10 @@ func (v *View) State(typed map[string]string, rewrites Rewrites) (Node, error) {
 		switch i := slices.IndexFunc(options(element), func(o Node) bool { return o.Child("text").Str("text") == text }); {
 		case strings.TrimSpace(text) == "" && input["optional"] != true:
 			return nil, fmt.Errorf("%s is required", label)
+		case element.Str("type") == "checkboxes":
+			answer["selected_options"] = slices.DeleteFunc(options(element), func(o Node) bool {
+				return !slices.ContainsFunc(strings.Split(text, "\n"), func(start string) bool { return start != "" && strings.HasPrefix(o.Child("text").Str("text"), start) })
+			})
 		case utf8.RuneCountInString(text) > maxLength(element):
 			return nil, fmt.Errorf("%s is too long", label)
 		case element.Str("type") != "static_select":

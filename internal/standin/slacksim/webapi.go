@@ -35,7 +35,8 @@ var Methods = map[string][]string{
 	"views.open": nil, "views.update": nil, "views.publish": nil,
 	"chat.postMessage": {"chat:write"}, "chat.update": {"chat:write"}, "chat.postEphemeral": {"chat:write"},
 	"users.info": {"users:read"}, "usergroups.users.list": {"usergroups:read"},
-	"conversations.info": {"channels:read", "groups:read"},
+	"conversations.info": {"channels:read", "groups:read"}, "conversations.members": {"channels:read", "groups:read"},
+	"conversations.history": {"channels:history", "groups:history"},
 }
 
 func fail(code string) Node { return Node{"ok": false, "error": code} }
@@ -67,7 +68,7 @@ func (s *Sim) serveAPI(w http.ResponseWriter, r *http.Request) {
 		s.change(func() { reply = s.answer(call, token, isJSON) })
 	}
 	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-OAuth-Scopes", strings.Join(s.scopes, ","))
+	w.Header().Set("X-OAuth-Scopes", read(s, func() string { return strings.Join(s.scopes, ",") }))
 	if fault != nil {
 		if reply = fail(fault.Code); fault.RetryAfter > 0 {
 			w.Header().Set("Retry-After", strconv.Itoa(fault.RetryAfter))
@@ -114,6 +115,10 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 			return Node{"ok": true, "channel": Node{"id": c.ID, "name": c.Name, "is_member": !c.BotAbsent, "is_ext_shared": c.SharedOutside, "is_shared": c.SharedOutside}}
 		}
 		return fail("channel_not_found")
+	case "conversations.members":
+		return s.members(args)
+	case "conversations.history":
+		return s.history(args)
 	case "views.open", "views.update", "views.publish":
 		return s.showView(call)
 	}

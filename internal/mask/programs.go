@@ -1,0 +1,189 @@
+package mask
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// program finds the secrets among the words that follow its name.
+type program func(args []word) []word
+
+// programs knows how everyday programs take a secret, other than by a flag that is named for one.
+var programs = map[string]program{}
+
+func init() {
+	for names, find := range map[string]program{
+		"mysql mysqldump mysqladmin mysqlimport mysqlcheck mysqlpump mysqlsh mysqlbinlog mariadb mariadb-dump mariadb-admin 7z 7za rar unrar": prefixed("-p"),
+		"mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh useradd usermod rabbitmqadmin cypher-shell":                       option("-p"),
+		"sqlcmd bcp osql tsql ipmitool mosquitto_pub mosquitto_sub zip unzip":                                                                 option("-P"),
+		"ldapsearch ldapmodify ldapadd ldapdelete ldappasswd ldapwhoami":                                                                      option("-w"),
+		"snmpget snmpset snmpwalk":        option("-c", "-A", "-X"),
+		"ssh-keygen":                      option("-N", "-P"),
+		"sshpass":                         func(args []word) []word { return option("-p")(args[:min(len(args), 2)]) },
+		"redis-cli valkey-cli keydb-cli":  option("-a"),
+		"curl":                            either(after(":", option("-u", "--user", "-U", "--proxy-user")), option("--oauth2-bearer"), cookies),
+		"etcdctl http https xh":           after(":", option("--user", "-a", "--auth")),
+		"lftp":                            after(",", option("-u")),
+		"smbclient rpcclient":             after("%", option("-U")),
+		"sqlplus sqlldr expdp impdp rman": oracleLogin,
+		"openssl":                         either(option("-k"), prefixed("pass:"), given("passwd", lastWord)),
+		"htpasswd":                        htpasswd,
+		"mosquitto_passwd":                given("-b", lastWord),
+		"rabbitmqctl":                     either(given("add_user", lastWord), given("change_password", lastWord)),
+		"ConvertTo-SecureString":          firstValue,
+		"AUTH":                            func(args []word) []word { return lastWord(args[:min(len(args), 2)]) },
+		"SETUSER setuser":                 prefixed(">"),
+		"docker podman buildah nerdctl helm skopeo oras cf argocd": given("login", option("-p")),
+		"az":                                    either(given("login", option("-p")), given("keyvault", given("set", option("--value")))),
+		"aws":                                   given("SecureString", option("--value")),
+		"gh glab":                               given("secret", option("--body", "-b")),
+		"kubectl oc":                            either(given("secret", after("=", option("--from-literal"))), given("login", option("-p"))),
+		"vault bao":                             either(given("put", pairs), given("patch", pairs), given("unseal", lastWord)),
+		"fly flyctl wrangler doppler":           given("secrets", pairs),
+		"chpasswd passwd smbpasswd sudo gcloud": func([]word) []word { return nil }, // these take it on standard input
+	} {
+		for name := range strings.FieldsSeq(names) {
+			programs[name] = find
+		}
+	}
+}
+
+func isKnownProgram(name string) bool { return programs[name] != nil }
+
+// secrets lists the parts of a command's words that are secrets. The program may follow a wrapper such as sudo.
+func (c command) secrets() (found []word) {
+	const mostPrograms = 8
+	seen := 0
+	for i, w := range c.words {
+		if find := programs[path.Base(w.text)]; find != nil && seen < mostPrograms {
+			seen++
+			found = append(found, find(c.words[i+1:])...)
+		}
+	}
+	switch {
+	case mentions(c.words, "chpasswd"):
+		found = append(found, after(":", func(input []word) []word { return input })(c.input)...)
+	case mentions(c.words, "--password-stdin", "--with-token", "passwd", "smbpasswd", "secret", "secrets"),
+		mentions(c.words, "sudo") && mentions(c.words, "-S"):
+		found = append(found, c.input...)
+	}
+	return found
+}
+
+func mentions(words []word, names ...string) bool {
+	return slices.ContainsFunc(words, func(w word) bool { return slices.Contains(names, w.text) })
+}
+
+// option finds the values of flags, given as -x VALUE, -xVALUE or --flag=VALUE.
+func option(flags ...string) program {
+	return func(args []word) (values []word) {
+		for i, arg := range args {
+			for _, flag := range flags {
+				switch long := len(flag) > 2; {
+				case arg.text == flag && i+1 < len(args) && !strings.HasPrefix(args[i+1].text, "-"):
+					values = append(values, args[i+1])
+				case long && strings.HasPrefix(arg.text, flag+"="):
+					values = append(values, arg.from(len(flag)+1))
+				case !long && strings.HasPrefix(arg.text, flag) && !looksLikeName(arg.text):
+					values = append(values, arg.from(len(flag)))
+				}
+			}
+		}
+		return values
+	}
+}
+
+func prefixed(prefix string) program {
+	return func(args []word) (values []word) {
+		for _, arg := range args {
+			if strings.HasPrefix(arg.text, prefix) {
+				values = append(values, arg.from(len(prefix)))
+			}
+		}
+		return values
+	}
+}
+
+// after keeps what follows a separator in each value, such as the password in user:password.
+func after(separator string, find program) program {
+	return func(args []word) (values []word) {
+		for _, value := range find(args) {
+			if i := strings.Index(value.text, separator); i >= 0 {
+				values = append(values, value.from(i+len(separator)))
+			}
+		}
+		return values
+	}
+}
+
+// given applies find only to a command that has a certain word.
+func given(required string, find program) program {
+	return func(args []word) []word {
+		if !mentions(args, required) && !mentions(args, "--type="+required) {
+			return nil
+		}
+		return find(args)
+	}
+}
+
+func either(finds ...program) program {
+	return func(args []word) (values []word) {
+		for _, find := range finds {
+			values = append(values, find(args)...)
+		}
+		return values
+	}
+}
+
+func lastWord(args []word) []word {
+	if len(args) == 0 || strings.HasPrefix(args[len(args)-1].text, "-") || looksLikePath(args[len(args)-1].text) || args[len(args)-1].text == "unseal" {
+		return nil
+	}
+	return args[len(args)-1:]
+}
+
+func firstValue(args []word) []word {
+	i := slices.IndexFunc(args, func(arg word) bool { return !strings.HasPrefix(arg.text, "-") })
+	return args[max(i, 0) : i+1]
+}
+
+// pairs finds the values in name=value words.
+func pairs(args []word) []word {
+	named := slices.DeleteFunc(slices.Clone(args), func(arg word) bool { return strings.HasPrefix(arg.text, "-") || strings.Contains(arg.text, "=@") })
+	return after("=", func(args []word) []word { return args })(named)
+}
+
+func cookies(args []word) (values []word) {
+	for _, list := range option("-b", "--cookie")(args) {
+		start := list.start
+		for cookie := range strings.SplitSeq(list.text, ";") {
+			if i := strings.IndexByte(cookie, '='); i >= 0 && !looksLikeName(cookie[i+1:]) {
+				values = append(values, word{cookie, start}.from(i+1))
+			}
+			start += len(cookie) + 1
+		}
+	}
+	return values
+}
+
+// htpasswd takes the password as its last word under -b, which may be joined with other switches.
+func htpasswd(args []word) []word {
+	batch := func(arg word) bool { return strings.HasPrefix(arg.text, "-") && strings.Contains(arg.text, "b") }
+	if !slices.ContainsFunc(args, batch) {
+		return nil
+	}
+	return lastWord(args)
+}
+
+var oracleUser = regexp.MustCompile(`^(?:userid=)?\w+/([^@/]+)(?:@|$)`)
+
+func oracleLogin(args []word) (values []word) {
+	for _, arg := range args {
+		if match := oracleUser.FindStringSubmatchIndex(arg.text); match != nil {
+			values = append(values, word{arg.text[:match[3]], arg.start}.from(match[2]))
+		}
+	}
+	return values
+}

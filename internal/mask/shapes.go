@@ -1,0 +1,98 @@
+package mask
+
+import (
+	"regexp"
+	"strings"
+)
+
+// tokenShapes are credentials that can be told by their form alone. In each, the last group is the
+// secret, or else the whole match. Each starts with a literal, which keeps the search fast.
+var tokenShapes = compileAll(
+	`xox[abeprs][-.][A-Za-z0-9.-]{10,}[A-Za-z0-9]`, `xapp-[A-Za-z0-9-]{10,}`, // Slack
+	`gh[oprsu]_[A-Za-z0-9]{20,}`, `github_pat_\w{20,}`, // GitHub
+	`gl(?:pat|rt|dt|ptt|cbt|oas)-[\w-]{16,}`, `gl(?:sa|c)_[\w+/=]{24,}`, // GitLab, Grafana
+	`AIza[\w-]{30,}`, `ya29\.[\w-]{20,}`, `GOCSPX-[\w-]{20,}`, // Google
+	`sk_(?:live|test)_[A-Za-z0-9]{16,}`, `rk_(?:live|test)_[A-Za-z0-9]{16,}`, `whsec_[A-Za-z0-9]{20,}`, // Stripe
+	`sk-(?:(?:proj|ant|svcacct|admin|or)-[\w-]{20,}|[A-Za-z0-9]{32,})`, `hf_[A-Za-z0-9]{24,}`, `gsk_[A-Za-z0-9]{32,}`, `xai-[A-Za-z0-9]{32,}`, // models
+	`SG\.[\w-]{16,}\.[\w-]{16,}`, `key-[0-9a-f]{32}\b`, `xkeysib-[\w-]{40,}`, // mail
+	`npm_[A-Za-z0-9]{30,}`, `pypi-[\w-]{32,}`, `rubygems_[0-9a-f]{40,}`, `dckr_(?:pat|oat)_[\w-]{20,}`, `AKCp[A-Za-z0-9]{40,}`, // registries
+	`hv[sbr]\.[\w-]{20,}`, `AGE-SECRET-KEY-1[A-Z0-9]{40,}`, `dp\.(?:pt|st|sa|ct)\.[\w.-]{30,}`, `ops_eyJ[\w+/=-]{40,}`, // secret stores
+	`do[opr]_v1_[A-Za-z0-9]{32,}`, `dapi[0-9a-f]{32}`, `tskey-[\w-]{20,}`, `pul-[0-9a-f]{40}`, `sbp_[A-Za-z0-9]{32,}`, `pscale_[a-z]+_[\w.=-]{30,}`, // clouds
+	`shp(?:at|ss|ca|pa)_[A-Za-z0-9]{24,}`, `sq0(?:atp|csp)-[\w-]{20,}`, // shops
+	`ATATT[\w=-]{30,}`, `lin_api_[A-Za-z0-9]{30,}`, `ntn_[A-Za-z0-9]{36,}`, `figd_[\w-]{30,}`, `PMAK-[\w-]{40,}`, // work tools
+	`sntry[su]_[\w+/=]{32,}`, `NRAK-[A-Z0-9]{20,}`, `dt0c01\.[A-Z0-9.]{40,}`, // monitoring
+	`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`, // a JWT
+	`Bearer +([\w.~+/=-]{16,})`,
+	`hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,})`,
+	`/api/webhooks/\d+/([\w-]{30,})`, `/IncomingWebhook/([\w/-]{30,})`, `api\.telegram\.org/bot\d+:([\w-]{30,})`,
+	`jdbc:oracle:thin:\w+/([^\s@"']+)@`,
+)
+
+const pemGap = `(?:\s|\\[rn])*`
+
+var (
+	pem = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:` + pemGap + `(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [\w,-]+))*` +
+		`(?:(?:` + pemGap + `[A-Za-z0-9+/=]*){2}` + pemGap + `-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----)?`)
+	passwordHash = regexp.MustCompile(`\$(?:2[aby]|[156y]|apr1|argon2i?d?)\$[\w./$=,+]{20,}`)
+	// A password may hold a slash or an @ that nobody encoded, so it runs to the last @ before the host.
+	urlPassword = regexp.MustCompile(`://[^/\s:"']*:((?:[^\s"'@,;]|[,;][^\s"'@:,;]){1,200}(?:@[^\s"'@/,;]{1,100})*)@[\w\[(/]`)
+	urlToken    = regexp.MustCompile(`://([\w-]{16,})@`)
+	portAndPath = regexp.MustCompile(`^\d{1,5}[/?#]`)
+	driverLogin = regexp.MustCompile(`[\w.-]:([^\s"':][^\s"']*)@(?:tcp|unix)\(`)
+	pgpassLine  = regexp.MustCompile(`^(?:\*|[\w.-]*[g-zG-Z.][\w.-]*):(?:\d{4,5}|\*):[\w*.-]+:[\w*.@-]+:(\S+)\s*$`)
+)
+
+func compileAll(patterns ...string) (compiled []*regexp.Regexp) {
+	for _, pattern := range patterns {
+		compiled = append(compiled, regexp.MustCompile(pattern))
+	}
+	return compiled
+}
+
+// matches visits where the last group of each match lies, and where the match begins.
+func (s *scan) matches(pattern *regexp.Regexp, visit func(begin, start, end int)) {
+	if prefix, _ := pattern.LiteralPrefix(); !strings.Contains(s.text, prefix) {
+		return
+	}
+	for _, match := range pattern.FindAllStringSubmatchIndex(s.text, -1) {
+		visit(match[0], match[len(match)-2], match[len(match)-1])
+	}
+}
+
+// findShapes finds the secrets that their form gives away.
+func (s *scan) findShapes() {
+	const shortestShape = 10
+	if len(s.text) < shortestShape {
+		return
+	}
+	for _, shape := range tokenShapes {
+		s.matches(shape, func(begin, start, end int) {
+			if (s.text[begin] == '/' || startsWord(s.text, begin)) && !looksLikeName(s.text[start:end]) {
+				s.add(finding{start: start, end: end, trust: trustOf(s.text[start:end]), hunted: true})
+			}
+		})
+	}
+	for _, shape := range []*regexp.Regexp{pem, passwordHash} {
+		s.matches(shape, func(_, start, end int) { s.add(finding{start: start, end: end, trust: sureAsData, hunted: true}) })
+	}
+	s.matches(urlPassword, func(_, start, end int) {
+		isDigest := strings.HasPrefix(s.text[end:], "@sha256:") // an image's tag before its digest is no password
+		if !isDigest && !portAndPath.MatchString(s.text[start:end]) {
+			s.addValue(start, end, strong, "")
+		}
+	})
+	s.matches(urlToken, func(_, start, end int) { s.addValue(start, end, likely, "") })
+	if strings.Contains(s.text, "@tcp(") || strings.Contains(s.text, "@unix(") {
+		s.matches(driverLogin, func(_, start, end int) { s.addValue(start, end, strong, "") })
+	}
+}
+
+// findInPgpass finds the password on a line of a .pgpass file.
+func (s *scan) findInPgpass(start int, line string) {
+	if strings.Count(line, ":") < 4 || len(line) > 500 {
+		return
+	}
+	if match := pgpassLine.FindStringSubmatchIndex(line); match != nil {
+		s.addValue(start+match[2], start+match[3], strong, "")
+	}
+}

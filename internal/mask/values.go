@@ -1,0 +1,91 @@
+package mask
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+var (
+	// These stand in a secret's place without being one.
+	ordinaryWords = set(`null nil none true false yes no on off default undefined unset empty enabled disabled required optional
+		expired invalid missing wrong incorrect denied failed revoked redacted hidden read write str string text`)
+	reference = regexp.MustCompile(`^(?:\$\{\w+\}|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\$env:\w+|%\w+%|%s|\?|<[\w -]+>|\*+|[xX]{3,}|arn:[\w:/.*-]+)$`)
+	namePart  = regexp.MustCompile(`^(?:(?:(?:[A-Z][a-z]{2,20}|[a-z]{1,20})(?:[A-Z][a-z]{2,12}){0,4}|[A-Z]{1,12})\d{0,4}|[A-Z][a-z]|\d{1,5}|20\d{6}|k8s|i18n|e2e)$`)
+	// No word has this many consonants in a row.
+	unpronounceable = regexp.MustCompile(`(?i)[b-df-hj-np-tv-xz]{7}`)
+	ticker          = regexp.MustCompile(`^[A-Z]{2,5}$`)
+	randomText      = regexp.MustCompile(`^[\w.+/=~%!@#$^&*-]+$`)
+)
+
+// isSecret reports whether a value is a secret, given how surely its key says so.
+func isSecret(value string, marked strength) bool {
+	switch {
+	case marked == unmarked, value == "", strings.HasPrefix(value, Mark):
+		return false
+	case marked == declared:
+		return true
+	case placeholder(value):
+		return false
+	case marked == possible:
+		return looksRandom(value)
+	case marked == likely:
+		return !looksLikeName(value)
+	}
+	return !ticker.MatchString(value) && (len(value) > 3 || strings.Trim(value, "0123456789") != "")
+}
+
+// placeholder reports whether a value in a secret's place is plainly not one.
+// A command substitution is not: it is something that will run.
+func placeholder(value string) bool {
+	opens := func(prefix string) bool { return strings.HasPrefix(value, prefix) }
+	return len(value) < 200 && (ordinaryWords[strings.ToLower(strings.TrimRight(value, "."))] || reference.MatchString(value)) ||
+		opens(Mark) || opens("$(") || opens("${") || opens("{{") || opens("`")
+}
+
+// looksLikeName reports whether a value is made of ordinary words and small numbers, as names, paths and counts are.
+func looksLikeName(value string) bool {
+	if len(value) > 300 {
+		return false
+	}
+	for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune("-_./:~ ", r) }) {
+		if !namePart.MatchString(part) || unpronounceable.MatchString(part) {
+			return false
+		}
+	}
+	return true
+}
+
+// looksRandom reports whether a value could have been generated.
+func looksRandom(value string) bool {
+	const shortest = 12
+	return len(value) >= shortest && kindsOfCharacter(value) >= 2 && randomText.MatchString(value) && !looksLikeName(value) && !looksLikePath(value)
+}
+
+func kindsOfCharacter(value string) (kinds int) {
+	for _, class := range []func(rune) bool{unicode.IsLower, unicode.IsUpper, unicode.IsDigit} {
+		if strings.ContainsFunc(value, class) {
+			kinds++
+		}
+	}
+	return kinds
+}
+
+func looksLikePath(value string) bool {
+	rooted := slices.ContainsFunc([]string{"/", "./", "~/"}, func(root string) bool { return strings.HasPrefix(value, root) })
+	return rooted || strings.Contains(value, "../") || strings.Contains(value, "/") && looksLikeName(value)
+}
+
+// resourceName fits what Kubernetes and clouds call things, generated endings included.
+var resourceName = regexp.MustCompile(`^[a-z]{3,}\d{0,3}(?:[-_./:][a-z0-9]{1,12})+$`)
+
+// distinctive reports whether a secret is unlikely to be anything else, so that it can be masked wherever it appears.
+func distinctive(value string) bool {
+	return len(value) >= minEmbeddedSecret && !looksLikeName(value) && !resourceName.MatchString(value) && !strings.ContainsAny(value, " \t")
+}
+
+func isLower(c byte) bool      { return 'a' <= c && c <= 'z' }
+func isUpper(c byte) bool      { return 'A' <= c && c <= 'Z' }
+func isDigit(c byte) bool      { return '0' <= c && c <= '9' }
+func alphanumeric(c byte) bool { return isLower(c) || isUpper(c) || isDigit(c) }

@@ -1,0 +1,77 @@
+package requests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/people"
+)
+
+// Revealed is a card along with the real arguments of its steps, by request.
+type Revealed struct {
+	Card *approval.Card
+	Args map[string]approval.Args
+}
+
+// Reveal returns an open card's calls unmasked, to someone who may vote on it, and audits that.
+// whole reports whether the person is now shown the end of it; only that lets them vote on a
+// call with a doubtful mask.
+func (s *Service) Reveal(ctx context.Context, click Click, whole func(Revealed) bool) (Revealed, error) {
+	var revealed Revealed
+	_, err := s.act(ctx, click, func(b *ballot) error {
+		err := s.admit(ctx, b)
+		if refusal, ok := errors.AsType[*people.Refusal](err); ok && refusal.Ground == people.Decided && !b.card().Ended() {
+			err = nil // it is past voting, but still open
+		}
+		if err != nil {
+			return err
+		}
+		revealed = Revealed{Card: b.card(), Args: map[string]approval.Args{}}
+		for _, step := range revealed.Card.Steps {
+			revealed.Args[step.ID] = b.plan.Find(step.ID).Call.Args
+		}
+		return s.noteReveal(ctx, b, revealed.Card, whole(revealed))
+	})
+	if err != nil {
+		return Revealed{}, err
+	}
+	return revealed, nil
+}
+
+func (s *Service) noteReveal(ctx context.Context, b *ballot, card *approval.Card, whole bool) error {
+	// Turning the pages of one look is not recorded again.
+	const oneLook = 10 * time.Minute
+	look, err := s.cfg.Store.Mark(ctx, fmt.Sprintf("revealed:%s:%d:%s", card.ID, card.Version, b.voter.Person.SlackID))
+	if err != nil {
+		return err
+	}
+	if look.Version == "" {
+		look.Life = oneLook
+		b.change.commit.Marks = append(b.change.commit.Marks, look)
+	}
+	for _, step := range card.Steps {
+		r := b.plan.Find(step.ID)
+		if step.Hides && look.Version == "" {
+			b.change.audit(r, b.change.record(r, approval.EventRevealed, b.voter.Person))
+		}
+		if whole && step.Doubtful != nil && r.State == approval.Pending && !slices.ContainsFunc(r.Revealed, b.voter.Matches) {
+			r.Revealed = append(r.Revealed, b.voter.Person)
+			b.change.save(r)
+		}
+	}
+	return nil
+}
+
+// requireRevealed refuses a vote on a step with a doubtful mask, unless the voter has revealed that revision.
+func (b *ballot) requireRevealed(steps approval.Plan) error {
+	for _, r := range steps {
+		if !slices.ContainsFunc(r.Revealed, b.voter.Matches) && r.Mask.Inspect(r.Call.Args).Doubtful != nil {
+			return &people.Refusal{Ground: people.Unread}
+		}
+	}
+	return nil
+}

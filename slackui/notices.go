@@ -1,0 +1,55 @@
+package slackui
+
+import (
+	"strings"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/plaintext"
+)
+
+// threadNotice words what a conversation is told, besides answers, cards and records.
+func threadNotice(n lane.Notice) message {
+	switch n.Kind {
+	case lane.Opening:
+		m := says("📥 *New task*", quote("", n.Text, 2500)...)
+		m.Text = "New task: " + notification(n.Text)
+		return m
+	case lane.Undelivered:
+		return says("⚠️ I cannot post the approval card in <#"+n.Place.Channel+">. Nothing runs until it is answered, and I will keep trying.", quote("", n.Text, 300)...)
+	case lane.Held:
+		return says(mention(n.Person.SlackID)+", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now.",
+			slack.NewActionBlock("", button(actionWithdraw, "Withdraw", ref{request: n.Request})))
+	case lane.Released:
+		return says("A message was held here while a call waited for approval.")
+	case lane.Resolved:
+		return says("💚 The alert is resolved.")
+	}
+	return says("⚠️ I could not finish this turn. Write again to carry on.", quote("", n.Text, 600)...)
+}
+
+func progressLine(tool string) message {
+	words := "⏳ The agent is working…"
+	if tool != "" {
+		words = "⏳ The agent is working, using " + code(tool) + "…"
+	}
+	return message{words, []slack.Block{footnote(words)}}
+}
+
+func progressSummary(used []string) message {
+	words := "The agent worked on this."
+	if len(used) > 0 {
+		var tools []string
+		for _, tool := range used {
+			tools = append(tools, code(tool))
+		}
+		words = "The agent used " + strings.Join(tools, ", ") + "."
+	}
+	return message{words, []slack.Block{footnote(words)}}
+}
+
+// notification makes the start of someone else's prose safe for a message's top-level text.
+func notification(text string) string {
+	return escape(strings.Join(strings.Fields(plaintext.Clip(spellProse(plaintext.Clip(text, 200)), 200)), " "))
+}

@@ -1,0 +1,86 @@
+package slackui
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/plaintext"
+)
+
+// maxMentions keeps a list of seats within one section. Whoever it leaves out is told by direct message.
+const maxMentions = 100
+
+// roll writes out who could fill a request's seats. A mention notifies its person.
+type roll struct {
+	request   *approval.View
+	mentioned []string
+}
+
+// needs says who has voted on a pending request, and who still must.
+func (l *roll) needs() string {
+	r := l.request
+	if r.Terms.ShutOut(r.Requester) {
+		return "⚠️ *Too few people may approve this.* When it was asked, its seats needed the requester, whom policy leaves out. Have someone else ask, or add an approver."
+	}
+	var lines []string
+	label := "*Needs* "
+	if len(r.Votes) > 0 {
+		total := places(r.Terms.Seats)
+		lines, label = []string{fmt.Sprintf("*%d of %d:* %s ✓", total-r.Missing, total, mentions(r.Voters()))}, "*Still needs* "
+	}
+	joint := " and "
+	if places(r.Wanted) > r.Missing { // someone who voted could sit in either
+		label, joint = fmt.Sprintf("%s%d more: ", label, r.Missing), " or "
+	}
+	lines = append(lines, label+strings.Join(l.seats(), joint))
+	if r.Escalated && r.Terms.Backup.Role != "" {
+		lines = append(lines, "*Escalated:* "+l.holders(r.Terms.Backup)+" may fill any seat")
+	}
+	return strings.Join(lines, "\n")
+}
+
+func needs(r *approval.View) string { return (&roll{request: r}).needs() }
+
+func places(seats []approval.Seat) (total int) {
+	for _, seat := range seats {
+		total += seat.Count
+	}
+	return total
+}
+
+func (l *roll) seats() (words []string) {
+	for _, seat := range l.request.Wanted {
+		if who := l.holders(seat); seat.Role == approval.AnyApprover {
+			words = append(words, "any one of "+who)
+		} else {
+			words = append(words, fmt.Sprintf("%d from %s (%s)", seat.Count, plaintext.Clip(name(seat.Role), 40), who))
+		}
+	}
+	return words
+}
+
+// holders mentions those who could still take a seat.
+func (l *roll) holders(seat approval.Seat) string {
+	ids := candidates(l.request, seat.Who)
+	shown := ids[:min(len(ids), maxMentions-len(l.mentioned))]
+	l.mentioned = append(l.mentioned, shown...)
+	var names []string
+	for _, id := range shown {
+		names = append(names, mention(id))
+	}
+	if left := len(ids) - len(shown); left > 0 {
+		names = append(names, fmt.Sprintf("%d others", left))
+	}
+	return cmp.Or(strings.Join(names, ", "), "nobody else")
+}
+
+// candidates keeps the users and user groups whose vote a request could still take.
+func candidates(r *approval.View, ids []string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		voted := slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.By.SlackID == id })
+		return voted || !r.Terms.RequesterMayApprove && r.Requester != nil && id == r.Requester.SlackID
+	})
+}
