@@ -10,11 +10,12 @@ import (
 
 	"github.com/kelseyhightower/envconfig"
 
+	"github.com/mastbot/mastbot/internal/environ"
 	"github.com/mastbot/mastbot/slackui"
 	"github.com/mastbot/mastbot/store"
 )
 
-// setting is a variable's value without the spaces or newline that a pasted secret often has.
+// setting is a variable's value without the spaces or newline that a pasted one often has.
 type setting string
 
 func (s *setting) Decode(value string) error {
@@ -22,34 +23,33 @@ func (s *setting) Decode(value string) error {
 	return nil
 }
 
-// FromEnv reads SLACK_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_SIGNING_SECRET,
-// SLACK_API_URL, REDIS_URL, MASTBOT_REDIS_REPLICAS, MASTBOT_REDIS_VOLATILE,
-// MASTBOT_LEASE, MASTBOT_LISTEN and MASTBOT_API_TOKEN.
+// FromEnv reads SLACK_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_SIGNING_SECRET, SLACK_API_URL, REDIS_URL,
+// MASTBOT_KEY, MASTBOT_REDIS_REPLICAS, MASTBOT_REDIS_VOLATILE, MASTBOT_LEASE, MASTBOT_LISTEN and
+// MASTBOT_API_TOKEN. A secret may also be in a file, named by a variable such as SLACK_BOT_TOKEN_FILE.
 func FromEnv() (Config, error) {
 	var env struct {
-		BotToken      setting `envconfig:"SLACK_BOT_TOKEN"`
-		AppToken      setting `envconfig:"SLACK_APP_TOKEN"`
-		SigningSecret setting `envconfig:"SLACK_SIGNING_SECRET"`
-		APIURL        setting `envconfig:"SLACK_API_URL"`
-		RedisURL      setting `envconfig:"REDIS_URL"`
-		Replicas      setting `envconfig:"MASTBOT_REDIS_REPLICAS"`
-		Volatile      setting `envconfig:"MASTBOT_REDIS_VOLATILE"`
-		Lease         setting `envconfig:"MASTBOT_LEASE"`
-		Listen        setting `envconfig:"MASTBOT_LISTEN"`
-		APIToken      setting `envconfig:"MASTBOT_API_TOKEN"`
-		AuditKey      setting `envconfig:"MASTBOT_AUDIT_KEY"`
-		GeminiKey     setting `envconfig:"GEMINI_API_KEY"`
-		GoogleKey     setting `envconfig:"GOOGLE_API_KEY"`
+		APIURL   setting `envconfig:"SLACK_API_URL"`
+		Replicas setting `envconfig:"MASTBOT_REDIS_REPLICAS"`
+		Volatile setting `envconfig:"MASTBOT_REDIS_VOLATILE"`
+		Lease    setting `envconfig:"MASTBOT_LEASE"`
+		Listen   setting `envconfig:"MASTBOT_LISTEN"`
 	}
 	err := envconfig.Process("", &env)
+	secret := func(name string) string {
+		value, unread := environ.Secret(name)
+		err = errors.Join(err, unread)
+		return value
+	}
 	cfg := Config{
 		Slack: slackui.Credentials{
-			BotToken: string(env.BotToken), AppToken: string(env.AppToken),
-			SigningSecret: string(env.SigningSecret), APIURL: string(env.APIURL),
+			BotToken: secret("SLACK_BOT_TOKEN"), AppToken: secret("SLACK_APP_TOKEN"),
+			SigningSecret: secret("SLACK_SIGNING_SECRET"), APIURL: string(env.APIURL),
 		},
-		Redis:    store.Options{URL: string(env.RedisURL)},
-		APIToken: string(env.APIToken),
-		Secrets:  []string{string(env.AuditKey), string(env.GeminiKey), string(env.GoogleKey)},
+		Redis:    store.Options{URL: secret("REDIS_URL"), Key: secret("MASTBOT_KEY")},
+		APIToken: secret("MASTBOT_API_TOKEN"),
+	}
+	for _, name := range []string{"MASTBOT_AUDIT_KEY", "MASTBOT_OLD_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"} {
+		cfg.Secrets = append(cfg.Secrets, secret(name))
 	}
 	err = errors.Join(err,
 		parse(&cfg.Redis.Replicas, strconv.Atoi, "MASTBOT_REDIS_REPLICAS", env.Replicas, "a whole number"),

@@ -9,7 +9,7 @@ import (
 
 // mask knows the bot's own credentials.
 func (cfg Config) mask() mask.Mask {
-	return mask.Mask{}.Knowing(cfg.Slack.BotToken, cfg.Slack.AppToken, cfg.Slack.SigningSecret, cfg.APIToken).Knowing(cfg.Secrets...).Learn(cfg.Redis.URL)
+	return mask.Mask{}.Knowing(cfg.Slack.BotToken, cfg.Slack.AppToken, cfg.Slack.SigningSecret, cfg.APIToken, cfg.Redis.Key).Knowing(cfg.Secrets...).Learn(cfg.Redis.URL)
 }
 
 // maskedLogger masks what is logged: an error may quote anything.

@@ -18,11 +18,14 @@ import (
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/resume"
 	"github.com/mastbot/mastbot/slackui"
+	"github.com/mastbot/mastbot/store"
 )
 
 // How many jobs of each kind one replica does at a time. A parked turn takes no place.
 const (
 	conversationsAtOnce = 128
+	approvedAtOnce      = 64 // besides those, so that no approved call waits for a model
+	clicksAtOnce        = 64
 	timersAtOnce        = 16
 )
 
@@ -37,18 +40,23 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	})
 	driver := resume.New(resume.Config{
 		Agent: cfg.Agent, Policy: rules, Store: b.store, Requests: service,
-		Log: b.log, Mask: secrets, Retention: retention,
+		Awaited: func(server string) bool { return b.servers.Awaited()[server] != nil },
+		Log:     b.log, Mask: secrets, Retention: retention,
 	})
 	messages := &intake.Intake{Policy: rules, Store: b.store, People: finder, Mask: secrets, Retention: retention}
-	b.ui = slackui.New(slackui.Config{Client: b.slack, Requests: service, Intake: messages, Store: b.store, Log: b.log})
+	b.ui = slackui.New(slackui.Config{Client: b.slack, Requests: service, Intake: messages, Store: b.store, Channel: rules.Channel(), Log: b.log})
+	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Settle: service.Settle, Log: b.log}
 
+	conversations := b.pool(work.Conversations, conversationsAtOnce, driver.Converse)
+	conversations.Reserve = approvedAtOnce
 	b.workers = []*queue.Pool{
-		b.pool(work.Conversations, conversationsAtOnce, driver.Converse),
+		conversations,
+		b.pool(work.Clicks, clicksAtOnce, service.JudgeStored),
 		b.pool(work.Timers, timersAtOnce, service.FireTimer),
 	}
 	b.couriers = b.pool(work.Lanes, slackui.LanesAtOnce, b.ui.Deliver)
 
-	metrics := api.NewMetrics(b.store)
+	metrics := api.NewMetrics(b.store, b.neighbours)
 	b.store.OnAudit(func(r approval.Record) {
 		b.log.Info(string(r.Event), "request", r.Request, "conversation", r.Conversation, "tool", r.Tool, "actor", r.Actor.String())
 		metrics.Observe(r)
@@ -58,10 +66,15 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 			Token: cfg.APIToken, Intake: messages, Alerts: alerts.Receiver{Intake: messages},
 			Slack: b.ui, Metrics: metrics, Ready: b.ready, Log: b.log,
 		}),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 	}
 }
 
 func (b *Bot) pool(q work.Queue, size int, handle queue.Handler) *queue.Pool {
 	return &queue.Pool{Source: b.store, Queue: q, Size: size, Handle: handle, Log: b.log}
+}
+
+func (b *Bot) neighbours() api.Neighbours {
+	slack := b.slack.Health()
+	return api.Neighbours{SlackUp: slack.Up, Sockets: slack.Sockets, Dropped: slack.Dropped, Servers: b.servers.Up()}
 }

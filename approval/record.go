@@ -19,6 +19,7 @@ const (
 	EventLateResult Event = "late_result" // what was learned after an unknown outcome
 	EventDenied     Event = "denied"
 	EventDryRun     Event = "dry_run"
+	EventRewound    Event = "rewound" // Redis lost commits; numbers just before this record's may be missing
 	// EventUnreadable stands in for a stored record that cannot be decoded.
 	EventUnreadable Event = "unreadable"
 )

@@ -53,8 +53,10 @@ type Request struct {
 	Mask     mask.Mask       `json:"mask,omitzero"`
 	// Revealed lists who has seen the current revision unmasked, to its end.
 	Revealed []Person `json:"revealed,omitempty"`
-	Claim    *Claim   `json:"claim,omitempty"`
-	Ending   *Ending  `json:"ending,omitempty"`
+	// Waiting holds the clicks on the request's card that are stored, and have yet to be judged.
+	Waiting []Unjudged `json:"waiting,omitempty"`
+	Claim   *Claim     `json:"claim,omitempty"`
+	Ending  *Ending    `json:"ending,omitempty"`
 
 	// KeepUntil is when an ended request is deleted. A conversation's requests have none, and go when it does.
 	KeepUntil time.Time `json:"keep_until,omitzero"`
@@ -84,6 +86,8 @@ type Summary struct {
 	Deadline  time.Time `json:"deadline"` // to be approved or, once approved, to start
 	Reminded  bool      `json:"reminded,omitempty"`
 	Escalated bool      `json:"escalated,omitempty"`
+	// Doubted is set if Redis may have lost commits, in which this call was decided or even run.
+	Doubted bool `json:"doubted,omitempty"`
 }
 
 // Step names one request of a plan.

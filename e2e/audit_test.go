@@ -117,7 +117,7 @@ func TestOneBadRecordStopsNothingElse(t *testing.T) {
 	w.Logged("requested unreadable requested approved started succeeded")
 	export, _ := w.Command("audit", "export")
 	verified, _ := w.Command("audit", "verify", writeFile(t, t.TempDir(), "export", export))
-	contains(t, verified, "record 2 could not be read")
+	contains(t, verified, "record 2 was damaged")
 }
 
 func TestTheCommandsSpellOutWhatCardsDo(t *testing.T) {

@@ -12,12 +12,9 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
-	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
@@ -31,7 +28,7 @@ var (
 )
 
 func TestChaos(t *testing.T) {
-	c := runChaos(t, *chaosRequests, *chaosKills, nil)
+	c := runChaos(t, *chaosRequests, *chaosKills, nil, true)
 	for _, violation := range c.violations {
 		t.Error(violation)
 	}
@@ -55,6 +52,12 @@ func TestChaosCatchesAMissingSafeguard(t *testing.T) {
 			}
 			return nil
 		}, "double run"},
+		"rewind check": {func(c redistest.Command) redistest.Command {
+			if c.Label() == work.LabelRecovery && !slices.Contains(c, "HDEL") { // all but the commit that ends the hold
+				return redistest.Command{"echo", "saved"}
+			}
+			return nil
+		}, "double run"},
 		"version check": {func(c redistest.Command) redistest.Command {
 			if c.Label() == work.LabelVerdict {
 				return c.Without("expect")
@@ -64,7 +67,7 @@ func TestChaosCatchesAMissingSafeguard(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for range 12 { // a fault must land in the right moment, which takes a few kills
-				violations := runChaos(t, 50, 6, m.mutate).violations
+				violations := runChaos(t, 50, 6, m.mutate, name == "rewind check").violations
 				if i := slices.IndexFunc(violations, regexp.MustCompile(m.want).MatchString); i >= 0 {
 					t.Log("caught:", violations[i])
 					return
@@ -78,9 +81,13 @@ func TestChaosCatchesAMissingSafeguard(t *testing.T) {
 // chaos is people deciding requests on three replicas, while all that can fail does.
 type chaos struct {
 	*rig.World
-	proxy   *redistest.Proxy
-	mutate  mutant // nil for the real bot
-	stormy  atomic.Bool
+	proxy    *redistest.Proxy
+	mutate   mutant // nil for the real bot
+	stormy   atomic.Bool
+	standby  *redistest.Server // the replica; nil beside a mutant
+	restores bool
+	// upsets grows at each backup and each restore, and so is odd between the two.
+	upsets  atomic.Int64
 	inTool  chan struct{} // a tool has just taken effect
 	replica [3]atomic.Pointer[rig.Bot]
 
@@ -88,6 +95,7 @@ type chaos struct {
 	random     *rand.Rand
 	cards      map[string][]rig.Message // by the name in the call, as first posted
 	decisive   map[string][]string      // the verdicts that were acknowledged as taken
+	shaken     map[string]bool          // the conversations that a restore may have cut into
 	faults     map[string]int
 	requests   int
 	violations []string
@@ -107,15 +115,6 @@ func (c *chaos) locked(f func()) {
 	f()
 }
 
-// fault decides whether a fault happens now, and counts it.
-func (c *chaos) fault(name string, p float64) bool {
-	happens := c.stormy.Load() && c.chance(p)
-	if happens {
-		c.locked(func() { c.faults[name]++ })
-	}
-	return happens
-}
-
 func (c *chaos) violate(format string, values ...any) {
 	c.locked(func() { c.violations = append(c.violations, fmt.Sprintf(format, values...)) })
 }
@@ -123,10 +122,10 @@ func (c *chaos) violate(format string, values ...any) {
 // A step is named for its person, its conversation and its place in the plan.
 var argumentName = regexp.MustCompile(`name: (c\d+-\d+-\d)`)
 
-func runChaos(t *testing.T, requests, kills int, mutate mutant) *chaos {
+func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *chaos {
 	const people = 16
 	c := &chaos{
-		random: rand.New(rand.NewPCG(*chaosSeed, 0)), inTool: make(chan struct{}), mutate: mutate,
+		random: rand.New(rand.NewPCG(*chaosSeed, 0)), inTool: make(chan struct{}), mutate: mutate, restores: restores, shaken: map[string]bool{},
 		cards: map[string][]rig.Message{}, decisive: map[string][]string{}, faults: map[string]int{},
 	}
 	c.World = rig.New(t, rig.Options{
@@ -139,6 +138,10 @@ func runChaos(t *testing.T, requests, kills int, mutate mutant) *chaos {
 		c.Slack.SetUser(slacksim.User{ID: members[i]})
 	}
 	c.Slack.SetGroup("S0ALL", members...)
+	if mutate == nil {
+		c.standby, c.Env = c.Redis.Replica(), append(c.Env, "MASTBOT_REDIS_REPLICAS=1")
+		c.Redis.Sentinel(1)
+	}
 	c.proxy = c.Redis.Proxy()
 	for i := range c.replica {
 		c.revive(i)
@@ -170,87 +173,6 @@ func runChaos(t *testing.T, requests, kills int, mutate mutant) *chaos {
 	return c
 }
 
-func (c *chaos) revive(i int) {
-	for {
-		if bot := c.TryStart("REDIS_URL=" + c.proxy.URL); bot.URL != "" {
-			c.replica[i].Store(bot)
-			return
-		}
-	}
-}
-
-func (c *chaos) injectFaults() {
-	c.Slack.OnMessage(func(m rig.Message) {
-		if m.Channel != rig.Approvals || m.ThreadTS != "" {
-			return
-		}
-		for _, found := range argumentName.FindAllStringSubmatch(m.String(), -1) {
-			name := found[1]
-			c.locked(func() {
-				if !slices.ContainsFunc(c.cards[name], func(old rig.Message) bool { return old.TS == m.TS }) {
-					c.cards[name] = append(c.cards[name], m)
-				}
-			})
-		}
-	})
-	c.Slack.Intercept(func(call slacksim.Call) *slacksim.Fault {
-		if strings.HasPrefix(call.Method, "chat.") && c.fault("Slack error", 0.02) {
-			return &slacksim.Fault{Code: "internal_error", TookEffect: c.chance(0.3)}
-		}
-		return nil
-	})
-	c.proxy.Judge(func(command redistest.Command) redistest.Verdict {
-		switch {
-		case !command.IsCommit():
-		case c.fault("lost commit", 0.01):
-			return redistest.Verdict{Drop: true}
-		case c.fault("lost reply", 0.01):
-			return redistest.Verdict{LoseReply: func() {}}
-		case c.mutate != nil:
-			return redistest.Verdict{Instead: c.mutate(command)}
-		}
-		return redistest.Verdict{}
-	})
-	c.Model.Fail(func() int { return map[bool]int{true: 503}[c.fault("model error", 0.01)] })
-	c.Tools.Do(func(rig.Run) rig.Effect {
-		select {
-		case c.inTool <- struct{}{}:
-		default:
-		}
-		time.Sleep(time.Duration(c.pick(60)) * time.Millisecond)
-		return rig.Effect{Text: "done", Die: c.fault("MCP server death", 0.01)}
-	})
-}
-
-// strike waits a little, or for a tool to be in the middle of its work, and then breaks something.
-func (c *chaos) strike() {
-	time.Sleep(time.Duration(100+c.pick(400)) * time.Millisecond)
-	if c.chance(0.7) {
-		select {
-		case <-c.inTool:
-		case <-time.After(time.Second):
-		}
-	}
-	i := c.pick(len(c.replica))
-	switch bot := c.replica[i].Load(); {
-	case c.fault("freeze", 0.08):
-		bot.Signal(syscall.SIGSTOP)
-		time.Sleep(1500 * time.Millisecond)
-		bot.Signal(syscall.SIGCONT)
-	case c.fault("Redis kill", 0.05):
-		c.Redis.Kill()
-		c.Redis.Start()
-	case c.fault("SIGTERM", 0.05):
-		if bot.Signal(syscall.SIGTERM); bot.Wait() != 0 {
-			c.violate("SIGTERM gave a non-zero exit")
-		}
-		c.revive(i)
-	case c.fault("kill", 1):
-		bot.Kill()
-		c.revive(i)
-	}
-}
-
 func (c *chaos) as(user string) slacksim.Person {
 	return c.Slack.As(user).Via(c.replica[c.pick(len(c.replica))].Load().Events())
 }
@@ -268,6 +190,11 @@ func (c *chaos) within(limit time.Duration, holds func() bool) bool {
 // converse asks for one to four calls, and has two people decide each.
 func (c *chaos) converse(prefix, first, second string) {
 	limit := map[bool]time.Duration{false: 90 * time.Second, true: 10 * time.Second}[c.mutate != nil]
+	began := c.upsets.Load()
+	within := func(holds func() bool) bool {
+		return c.within(limit, func() bool { return c.upsets.Load() > began|1 || holds() })
+	}
+	defer func() { c.locked(func() { c.shaken[prefix] = c.upsets.Load() != began&^1 }) }()
 	var names []string
 	var turn rig.Turn
 	for i := range 1 + c.pick(4) {
@@ -285,13 +212,13 @@ func (c *chaos) converse(prefix, first, second string) {
 	}
 	for len(names) > 0 {
 		i := c.pick(len(names))
-		if name := names[i]; !c.within(limit, func() bool { return c.decide(name, first, second) }) {
+		if name := names[i]; !within(func() bool { return c.decide(name, first, second) }) {
 			c.violate("stuck: %s was never decided", name)
 		}
 		names = slices.Delete(names, i, i+1)
 		c.locked(func() { c.requests++ })
 	}
-	if !c.within(limit, func() bool {
+	if !within(func() bool {
 		return slices.ContainsFunc(c.Slack.Replies(thread), func(m rig.Message) bool { return strings.Contains(m.Text, "Finished") })
 	}) {
 		c.violate("stuck: conversation %s got no answer", prefix)
@@ -323,6 +250,8 @@ func (c *chaos) decide(name, first, second string) bool {
 	approve := func(user string) func() { return func() { _ = c.as(user).Click(card, "Approve"+all) } }
 	verdicts := []func(){approve(first)}
 	switch {
+	case strings.Contains(card.String(), mayBeDecided): // a person heeds that
+		return true
 	case all == "" && c.chance(0.3):
 		verdicts[0] = c.form(first, card, "Edit", name, "edited")
 	case all != "" && own.Blocks.Buttons() != nil && c.chance(0.2):
@@ -376,74 +305,4 @@ func (c *chaos) form(user string, card rig.Message, button, name, verdict string
 			c.locked(func() { c.decisive[name] = append(c.decisive[name], verdict+" by "+user) })
 		}
 	}
-}
-
-// audit holds what ran, what people were told and the cards against the audit log.
-func (c *chaos) audit() {
-	runs, verdicts, endings := map[string][]rig.Args{}, map[string][]approval.Record{}, map[string]approval.Record{}
-	for _, run := range c.Tools.Runs() {
-		name := jsonval.Text(run.Args["name"])
-		runs[name] = append(runs[name], run.Args)
-	}
-	states := map[approval.Event]int{}
-	for _, r := range c.Audit() {
-		name, _ := r.Args["name"].(string)
-		if r.Event == "approved" || r.Event == "edited" && !r.NoVote || r.Event == "rejected" {
-			verdicts[name] = append(verdicts[name], r)
-		}
-		if slices.Contains([]approval.Event{"succeeded", "failed", "unknown", "rejected", "lapsed"}, r.Event) {
-			endings[name] = r
-			states[r.Event]++
-		}
-	}
-	for name, cards := range c.cards {
-		ran, verdict, ending := runs[name], append(verdicts[name], approval.Record{})[0], endings[name]
-		switch {
-		case len(ran) > 1:
-			c.violate("double run: %s ran %d times", name, len(ran))
-		case len(verdicts[name]) > 1:
-			c.violate("two verdicts: %s was %s and %s", name, verdict.Event, verdicts[name][1].Event)
-		case len(ran) == 1 && (verdict.Event == "rejected" || jsonval.Compact(ran[0]) != jsonval.Compact(verdict.Args)):
-			c.violate("run without approval: %s ran with %v after %q", name, ran[0], verdict.Event)
-		case len(ran) == 1 && !groundHolds(name, endings, c.cards):
-			c.violate("run out of turn: %s ran after an earlier step that did not", name)
-		case ending.Event == "" || (ending.Event == "succeeded") != (len(ran) == 1) && ending.Event != "unknown":
-			c.violate("false ending: %s is %q after %d runs", name, ending.Event, len(ran))
-		}
-		for _, acknowledged := range c.decisive[name] {
-			if acknowledged != fmt.Sprint(verdict.Event, " by ", verdict.Actor.SlackID) {
-				c.violate("lost verdict: %s was %s, but the log has %s", name, acknowledged, verdict.Event)
-			}
-		}
-		if c.mutate != nil {
-			continue
-		}
-		state := "*" + string(ending.Event) + "*"
-		agrees := func(card rig.Message) bool { return strings.Contains(stateOf(c.Slack.Reload(card), name), state) }
-		if !c.within(30*time.Second, func() bool { return slices.ContainsFunc(cards, agrees) }) {
-			c.violate("wrong card: no card of %s says %s", name, state)
-		}
-		for _, card := range cards { // duplicates too
-			if !c.within(30*time.Second, func() bool { return agrees(card) }) {
-				c.violate("wrong card: %s is %s, but a card says %q", name, state, c.Slack.Reload(card).Text)
-			}
-		}
-	}
-	if after := len(c.Tools.Runs()); c.mutate == nil && after != len(runs) {
-		c.violate("double run: %d runs of %d calls", after, len(runs))
-	}
-	c.T.Logf("%d requests, %d runs, endings %v, faults %v, %d violations", len(c.cards), len(runs), states, c.faults, len(c.violations))
-}
-
-// groundHolds reports whether every step before one succeeded, or was left out on the same card.
-func groundHolds(name string, endings map[string]approval.Record, cards map[string][]rig.Message) bool {
-	prefix, place := name[:len(name)-1], int(name[len(name)-1]-'0')
-	for i := range place {
-		earlier := fmt.Sprint(prefix, i)
-		sameCard := len(cards[earlier]) > 0 && cards[earlier][0].TS == cards[name][0].TS
-		if event := endings[earlier].Event; event != "succeeded" && (event != "rejected" || !sameCard) {
-			return false
-		}
-	}
-	return true
 }

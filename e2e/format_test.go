@@ -88,17 +88,24 @@ func TestARequestInEveryStateStillOpens(t *testing.T) {
 		t.Fatal("there are no stores to open")
 	}
 	for _, file := range files {
-		t.Run(filepath.Base(file), func(t *testing.T) {
-			t.Parallel()
-			o := o
-			o.Redis = redistest.Real(t)
-			opensEveryState(t, rig.New(t, o), file)
-		})
+		for name, key := range map[string]string{"": "", ", sealed": strings.Repeat("k", 32)} {
+			t.Run(filepath.Base(file)+name, func(t *testing.T) {
+				t.Parallel()
+				o := o
+				o.Redis, o.Env = redistest.Real(t), append([]string{"MASTBOT_KEY=" + key}, o.Env...)
+				opensEveryState(t, rig.New(t, o), file, key != "")
+			})
+		}
 	}
 }
 
-func opensEveryState(t *testing.T, w *rig.World, file string) {
+func opensEveryState(t *testing.T, w *rig.World, file string, seal bool) {
 	old := restore(w, file)
+	if seal {
+		contains(t, w.TryStart().Output(), "mastbot store seal")
+		sealed, _ := w.Command("store", "seal")
+		contains(t, sealed, "Sealed")
+	}
 	if len(old.Shown) != 10 {
 		t.Fatalf("the file has %d states", len(old.Shown))
 	}

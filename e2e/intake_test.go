@@ -132,7 +132,7 @@ func TestServeRefusesToStartAndNamesTheFix(t *testing.T) {
 		"set appendonly yes":                         {env: redis("--appendonly", "no")},
 		"set appendfsync always":                     {env: redis("--appendfsync", "everysec")},
 		"set maxmemory-policy noeviction":            {env: redis("--maxmemory", "50mb", "--maxmemory-policy", "allkeys-lru")},
-		"will not say":                               {env: redis("--rename-command", "CONFIG", "")},
+		"hides CONFIG":                               {env: redis("--rename-command", "CONFIG", "")},
 		"set MASTBOT_REDIS_REPLICAS=1":               {env: "REDIS_URL=" + replicated.URL},
 	} {
 		w.Servers = c.servers

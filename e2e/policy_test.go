@@ -138,9 +138,10 @@ func TestAUserGroupIsLookedUpAtTheClickAndBeforeTheRun(t *testing.T) {
 		return nil
 	})
 	w.Restart(bot)
-	w.Click(ben, w.Card(1), "Approve")
-	w.Whisper(ben, "Slack did not say", "Nothing changed")
+	w.Click(dee, w.Card(1), "Approve")
+	w.Whisper(dee, "Your answer is stored")
 	down.Store(false)
+	w.Whisper(dee, "did not count")
 
 	w.Click(sam, second, "Reject") // too late, but it puts the group in the cache
 	w.Whisper(sam, "already decided")

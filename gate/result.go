@@ -18,7 +18,7 @@ func afterTool(ctx agent.Context, t tool.Tool, _, result map[string]any, err err
 	case result == nil && t.IsLongRunning():
 		return map[string]any{"status": "started"}, nil // ADK reruns a long-running tool that has no result
 	default:
-		if result, cut, _ := calls.Bound(result); cut {
+		if result, changed, _ := calls.Bound(result); changed {
 			return result, nil
 		}
 	}

@@ -12,9 +12,14 @@ import (
 // CheckTools refuses a policy whose deny entries, rules or previews name a tool
 // that is not among tools: a misspelt name there would protect nothing.
 func (p *Policy) CheckTools(tools []string) error {
+	return p.CheckToolsSoFar(tools, func(string) bool { return false })
+}
+
+// CheckToolsSoFar is CheckTools while some tools are not known yet. mayCome reports whether one of those could match a glob.
+func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bool) error {
 	c := compiler{Policy: p}
 	check := func(path, pattern string) {
-		if !slices.ContainsFunc(tools, func(tool string) bool { return plaintext.Glob(pattern, tool) }) {
+		if !mayCome(pattern) && !slices.ContainsFunc(tools, func(tool string) bool { return plaintext.Glob(pattern, tool) }) {
 			c.fault(path, "no tool is named %q; correct or remove it (`mastbot check` lists the tools)", pattern)
 		}
 	}
@@ -38,7 +43,7 @@ func (p *Policy) CheckTools(tools []string) error {
 		}
 		path := r.path + ".preview.tool"
 		check(path, r.previewer.tool)
-		if always, sometimes := reach(p.readOnly, r.previewer.tool); !always && !sometimes && !p.hinted(r.previewer.tool) {
+		if always, sometimes := reach(p.readOnly, r.previewer.tool); !always && !sometimes && !p.hinted(r.previewer.tool) && !mayCome(r.previewer.tool) {
 			c.fault(path, "%q is not read-only; add it to policy.read_only", r.previewer.tool)
 		}
 	}

@@ -36,7 +36,7 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 		return err
 	}
 	r.staged = append(r.staged, event)
-	stable := r.pending.Take
+	stable := r.pending.Take > 0
 	for _, part := range parts(event) {
 		w.learn(part.Text)
 		if call := part.FunctionCall; call != nil && call.Name != toolconfirmation.FunctionCallName {
@@ -61,6 +61,9 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 	}
 	if !stable {
 		return nil
+	}
+	if turn := w.conv.Turn; turn != nil {
+		turn.Failures = 0 // it is making progress
 	}
 	r.speak()
 	err := r.checkpoint(ctx)

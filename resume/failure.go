@@ -35,7 +35,7 @@ func (r *run) fail(ctx context.Context, cause error) error {
 	}
 	if c.Turn == nil { // not even its message could be stored
 		c.Turn, c.Owner = &conversation.Turn{Failures: maxRetries}, r.worker.conv.Owner
-		commit.Take = true
+		commit.Take = 1
 	}
 	if c.Turn.Failures < maxRetries && !permanent(cause) {
 		delay := firstRetry << c.Turn.Failures

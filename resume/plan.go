@@ -18,7 +18,7 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// lookupRetry is how long an approved call waits when Slack cannot confirm its voters.
+// lookupRetry is how long an approved call waits when Slack cannot confirm its voters, or its server has yet to answer.
 const lookupRetry = time.Second
 
 // advancePlan moves a parked turn on. Requests are decided in any order, but
@@ -32,6 +32,8 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 		return &work.Reschedule{Done: true}, nil
 	case w.backingOff():
 		return w.untilRetry(), nil
+	case head.State == approval.Approved && w.cfg.Awaited(head.Call.Server):
+		return &work.Reschedule{After: lookupRetry}, nil
 	}
 	r := w.newRun()
 	r.answering = &answering{request: head}
@@ -47,7 +49,7 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 	switch {
 	case len(w.plan.In(approval.Withdrawn)) > 0:
 		r.answering.then = endTurn
-	case w.conv.Turn.Next < len(w.plan)-1:
+	case w.conv.Turn.Next < len(w.plan)-1, w.lease.Reserved:
 		r.answering.then = nextStep
 	}
 	return r.do(ctx, answerTo(head))

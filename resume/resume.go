@@ -43,6 +43,8 @@ type Config struct {
 	Log      *slog.Logger
 	// Mask knows the bot's own credentials, and the configured secret keys.
 	Mask mask.Mask
+	// Awaited reports whether an MCP server has yet to list its tools.
+	Awaited func(server string) bool
 	// Retention is how long a finished conversation is kept.
 	Retention time.Duration
 }

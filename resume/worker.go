@@ -24,13 +24,14 @@ type worker struct {
 	inbox   []conversation.Message
 	plan    approval.Plan   // that the turn is parked on, if it is
 	session session.Session // nil until it is needed, unless it came with the conversation
+	era     int64
 	// The store's clock and this machine's, when the conversation was read.
 	storeTime, localTime time.Time
 }
 
 func load(ctx context.Context, cfg Config, lease work.Lease) (*worker, error) {
 	s, sess, err := cfg.Store.Conversation(ctx, AppName, lease.Job)
-	w := &worker{cfg: cfg, lease: lease, conv: s.Conversation, inbox: s.Inbox, plan: s.Plan, session: sess}
+	w := &worker{cfg: cfg, lease: lease, conv: s.Conversation, inbox: s.Inbox, plan: s.Plan, session: sess, era: s.Era}
 	w.storeTime, w.localTime = s.Now, time.Now()
 	return w, err
 }
@@ -57,10 +58,12 @@ func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
 	switch {
 	case w.conv.Turn == nil && len(w.inbox) == 0:
 		return w.idle(ctx)
-	case w.conv.Turn == nil:
-		return w.takeMessage(ctx)
 	case w.plan != nil:
 		return w.advancePlan(ctx)
+	case w.lease.Reserved: // what is left needs the model, and waits for an ordinary place
+		return &work.Reschedule{}, nil
+	case w.conv.Turn == nil:
+		return w.takeMessage(ctx)
 	case w.backingOff():
 		return w.untilRetry(), nil
 	}
@@ -100,15 +103,15 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	liftSettlements(c, m)
 	if m.Resolves {
 		commit := w.newCommit()
-		commit.Take = true
+		commit.Take = 1
 		commit.Notify(w.thread(), lane.Notice{Kind: lane.Resolved})
 		return nil, w.cfg.Store.Commit(ctx, commit)
 	}
 	const askedKept = 600
 	asked := w.secrets().Learn(m.Text).Text(cmp.Or(m.Shown, m.Text))
-	c.Turn, c.Failed = &conversation.Turn{Requester: m.Author, Asked: plaintext.Clip(asked, askedKept)}, false
+	c.Turn, c.Failed = &conversation.Turn{Requester: m.Author, Asked: plaintext.Clip(asked, askedKept), Era: m.Era}, false
 	r := w.newRun()
-	r.pending.Take = true
+	r.pending.Take = 1
 	return r.do(ctx, genai.NewContentFromText(m.Text, genai.RoleUser))
 }
 

@@ -110,6 +110,9 @@ func warnings(card *approval.Card) (blocks []slack.Block) {
 			changes = append(changes, mask.Mask{}.Diff(fmt.Sprint("step ", r.Position()+1), r.Proposed, r.Args, false)...)
 		}
 	}
+	if card.Lead().Doubted {
+		lines = append(lines, "⚠️ Redis may have lost recent data, so this *may have been decided already*, and may even have run. Check before you approve.")
+	}
 	if doubtful := doubtfulArguments(card); doubtful != "" {
 		lines = append(lines, "⚠️ A mask in "+doubtful+" may hide more than a secret, so you must *Reveal* this before you can approve it.")
 	}

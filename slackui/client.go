@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/slack-go/slack"
@@ -57,12 +58,13 @@ func Scopes() map[string]string {
 		"usergroups:read":   "read the user groups named under groups",
 		"channels:history":  "find a card whose post was never confirmed",
 		"groups:history":    "find such a card in a private channel",
+		"mpim:read":         "see whether a group message is shared outside",
 	}
 }
 
 // Optional reports whether the bot works without a scope, if less well.
 func Optional(scope string) bool {
-	return strings.HasSuffix(scope, ":history") && scope != "im:history"
+	return slices.Contains([]string{"channels:history", "groups:history", "mpim:read"}, scope)
 }
 
 const callTimeout = 10 * time.Second
@@ -73,11 +75,15 @@ type Client struct {
 	credentials Credentials
 	api         *slack.Client
 	http        *http.Client
-	self        *slack.AuthTestResponse
+	self        atomic.Pointer[slack.AuthTestResponse] // nil until Slack has answered
+	health
 	directory
 }
 
-// Connect checks the credentials with Slack.
+// ErrUnreachable is wrapped by the error for a Slack that does not answer.
+var ErrUnreachable = errors.New("cannot reach Slack")
+
+// Connect checks the credentials with Slack. Along with ErrUnreachable it returns a Client that works once Slack does.
 func Connect(ctx context.Context, credentials Credentials) (*Client, error) {
 	if err := credentials.check(); err != nil {
 		return nil, err
@@ -86,14 +92,39 @@ func Connect(ctx context.Context, credentials Credentials) (*Client, error) {
 	c := &Client{credentials: credentials, http: &http.Client{Timeout: callTimeout, Transport: transport}}
 	c.api = slack.New(credentials.BotToken, slack.OptionAppLevelToken(credentials.AppToken), slack.OptionHTTPClient(c.http),
 		slack.OptionAPIURL(strings.TrimRight(cmp.Or(credentials.APIURL, slack.APIURL), "/")+"/"))
-	var err error
-	if c.self, err = c.api.AuthTestContext(ctx); classify(err) == badToken {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if _, err := c.identify(ctx); classify(err) == badToken {
 		return nil, fmt.Errorf("SLACK_BOT_TOKEN was refused (%w); copy it again from the app's OAuth & Permissions page", err)
 	} else if err != nil {
-		return nil, fmt.Errorf("cannot reach Slack: %w", err)
+		return c, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	return c, nil
 }
+
+// identify returns who the bot is, asking Slack if that is not known yet.
+func (c *Client) identify(ctx context.Context) (*slack.AuthTestResponse, error) {
+	if self := c.self.Load(); self != nil {
+		return self, nil
+	}
+	return c.selves.get(ctx, "", 0, c.authenticate)
+}
+
+func (c *Client) authenticate(ctx context.Context) (*slack.AuthTestResponse, error) {
+	self, err := c.api.AuthTestContext(ctx)
+	if c.answers.Store(err == nil); err == nil {
+		c.self.Store(self)
+	}
+	return self, err
+}
+
+// me is who the bot is, as far as that is known.
+func (c *Client) me() *slack.AuthTestResponse {
+	return cmp.Or(c.self.Load(), &slack.AuthTestResponse{User: "mastbot", Team: "a workspace that has not answered yet"})
+}
+
+// BotID tells the bot from any other. It is "" until Slack has answered.
+func (c *Client) BotID() string { return c.me().UserID }
 
 // Close drops idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
@@ -102,11 +133,11 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 func (c *Client) UsesSocket() bool { return c.credentials.AppToken != "" }
 
 // Identity names the bot and its workspace.
-func (c *Client) Identity() string { return fmt.Sprintf("@%s in %s", c.self.User, c.self.Team) }
+func (c *Client) Identity() string { return fmt.Sprintf("@%s in %s", c.me().User, c.me().Team) }
 
 // MissingScopes lists the Scopes that the token lacks, as far as Slack says.
 func (c *Client) MissingScopes() (missing []string) {
-	header := c.self.Header.Get("X-OAuth-Scopes")
+	header := c.me().Header.Get("X-OAuth-Scopes")
 	granted := strings.FieldsFunc(header, func(r rune) bool { return r == ',' || r == ' ' })
 	for scope := range Scopes() {
 		if header != "" && !slices.Contains(granted, scope) {
@@ -152,15 +183,35 @@ func classify(err error) failure {
 	switch code {
 	case "invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "missing_scope", "not_allowed_token_type":
 		return badToken
-	case "channel_not_found", "not_in_channel", "is_archived", "is_inactive", "cannot_reply_to_message", "messages_tab_disabled", "ekm_access_denied":
+	case "channel_not_found", "not_in_channel", "is_archived", "is_inactive", "cannot_reply_to_message", "messages_tab_disabled", "ekm_access_denied",
+		"access_denied", "no_permission", "team_access_not_granted", "user_not_found", "cannot_dm_bot":
 		return badDestination
 	case "invalid_blocks", "invalid_blocks_format", "invalid_arguments", "msg_too_long", "msg_blocks_too_long", "no_text", "metadata_too_large", "block_mismatch":
 		return badContent
 	case "message_not_found", "cant_update_message", "edit_window_closed":
 		return messageGone
 	}
-	if strings.HasPrefix(code, "restricted_action") || errors.Is(err, errShared) {
-		return badDestination
+	passing := []string{
+		"", "internal_error", "fatal_error", "service_unavailable", "request_timeout", "ratelimited", "rate_limited",
+		"message_limit_exceeded", "team_added_to_org", "org_login_required", "update_failed",
 	}
-	return transient
+	switch {
+	case strings.HasPrefix(code, "restricted_action"), errors.Is(err, errShared):
+		return badDestination
+	case slices.Contains(passing, code):
+		return transient
+	}
+	return badContent
+}
+
+// closedForGood reports whether a destination will not take a message however long one waits.
+func closedForGood(err error) bool {
+	code := errorCode(err)
+	return strings.HasPrefix(code, "restricted_action") || slices.Contains([]string{"is_archived", "is_inactive", "cannot_reply_to_message", "messages_tab_disabled"}, code)
+}
+
+// withReasons adds what Slack said of a payload's faults to its bare code.
+func withReasons(err error) string {
+	reply, _ := errors.AsType[slack.SlackErrorResponse](err)
+	return strings.Join(append([]string{err.Error()}, reply.ResponseMetadata.Messages...), "; ")
 }

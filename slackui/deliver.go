@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -20,6 +22,7 @@ type courier struct {
 	lane  lane.Lane
 	out   lane.Outgoing
 	state delivery
+	sent  int // how many of out's notices are off the lane
 	lease work.Lease
 	ctx   context.Context // outlives shutdown, so that a send and its save stay together
 	stop  func() error
@@ -35,6 +38,9 @@ type storeError struct{ error }
 
 func (e storeError) Unwrap() error { return e.error }
 
+// errRootGone is the error for a reply to a deleted message. Slack puts that in the channel, from where it is removed again.
+var errRootGone = errors.New("the message to reply to was deleted")
+
 // Deliver sends what one lane has to say.
 func (ui *UI) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
 	out, err := ui.store.Outgoing(ctx, lane.Lane(lease.Job))
@@ -47,16 +53,47 @@ func (ui *UI) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, e
 	}
 	if _, isCard := c.lane.Card(); isCard {
 		err = c.deliverCard()
+	} else if c.lane == lane.Announcements {
+		err = c.deliverAnnouncements()
 	} else {
 		err = c.deliverThread()
 	}
+	if errors.Is(err, errRootGone) {
+		if err = c.replaceRoot(); err == nil {
+			return work.Reschedule{}, nil
+		}
+	}
 	if wait, ok := errors.AsType[tooSoon](err); ok {
 		return work.Reschedule{After: time.Duration(wait)}, nil
+	}
+	if errors.As(err, new(slackError)) && c.hopeless(err) {
+		return c.giveUp(err)
 	}
 	if errors.As(err, new(slackError)) {
 		return c.retryLater(err)
 	}
 	return work.Reschedule{Done: !c.out.More, Seen: out.Progress.Version}, err
+}
+
+// aboutADay is that many failures of one lane, with the waits between them.
+const aboutADay = 350
+
+// hopeless reports whether to stop trying. An open card is tried for as long as it is open.
+func (c *courier) hopeless(cause error) bool {
+	kind := classify(cause)
+	if card := c.out.Card; card != nil && !card.Ended() && c.state.Root.TS == "" {
+		return false
+	}
+	return closedForGood(cause) || kind == badContent || kind == badDestination && c.state.Failures > aboutADay
+}
+
+// giveUp drops what Slack will never take, so that it holds up nothing behind it.
+func (c *courier) giveUp(cause error) (work.Reschedule, error) {
+	c.ui.client.dropped.Add(1)
+	c.ui.log.Error("Slack refused a message for good, and it was dropped", "lane", c.lane, "error", withReasons(cause))
+	c.state.Part, c.state.ToTell = 0, nil
+	more := c.sent < len(c.out.Notices)
+	return work.Reschedule{Done: !more && !c.out.More}, c.save(work.Commit{Sent: more})
 }
 
 func (c *courier) retryLater(cause error) (work.Reschedule, error) {
@@ -75,7 +112,7 @@ func (c *courier) retryLater(cause error) (work.Reschedule, error) {
 	if kind == badToken {
 		log = c.ui.log.Error
 	}
-	log("Slack did not take a message; retrying", "lane", c.lane, "in", next.After.String(), "error", cause)
+	log("Slack did not take a message; retrying", "lane", c.lane, "in", next.After.String(), "error", withReasons(cause))
 	return next, c.commit(commit)
 }
 
@@ -90,6 +127,9 @@ func (c *courier) commit(commit work.Commit) (err error) {
 	if commit.Progress.State, err = json.Marshal(c.state); err != nil {
 		return err
 	}
+	if commit.Sent {
+		c.sent++
+	}
 	return c.ui.store.Commit(c.ctx, &commit)
 }
 
@@ -102,6 +142,9 @@ func (c *courier) send(channel, paceKey string, call func() error) error {
 		return err
 	}
 	err := c.ui.client.checkUnshared(c.ctx, channel)
+	if conversation, _ := c.lane.Conversation(); errorCode(err) == "missing_scope" && strings.HasPrefix(conversation, channel+"-") {
+		err = nil // a group message, whose event said that it is not shared
+	}
 	if err == nil {
 		err = call()
 	}
@@ -133,12 +176,22 @@ func (c *courier) postAfter(to lane.Place, m message, first func() error) (poste
 		if err := first(); err != nil {
 			return storeError{err}
 		}
-		if _, posted.TS, err = c.ui.client.api.PostMessageContext(c.ctx, to.Channel, options...); err == nil && posted.TS == "" {
+		var echo slack.Message
+		posted.Channel, posted.TS, echo, err = c.ui.client.api.PostMessageWithResponseContext(c.ctx, to.Channel, options...)
+		switch {
+		case err != nil:
+			return err
+		case posted.TS == "":
 			return errors.New("the reply names no message")
+		case to.TS != "" && echo.Timestamp != "" && echo.ThreadTimestamp == "":
+			_, _, _ = c.ui.client.api.DeleteMessageContext(c.ctx, to.Channel, posted.TS)
+			return errRootGone
 		}
-		return err
+		return nil
 	})
-	posted.Channel = to.Channel
+	if slackid.IsChannel(to.Channel) || posted.Channel == "" {
+		posted.Channel = to.Channel
+	}
 	return posted, err
 }
 
@@ -165,7 +218,7 @@ func (c *courier) say(messages ...message) error {
 	for c.state.Part < len(messages) {
 		_, err := c.post(c.state.Root, messages[c.state.Part])
 		if classify(err) == badContent { // one message must not block those behind it
-			c.ui.log.Error("Slack refused a message's content", "lane", c.lane, "error", err)
+			c.ui.log.Error("Slack refused a message's content", "lane", c.lane, "error", withReasons(err))
 			_, err = c.post(c.state.Root, says("Slack refused the content of a message here. It began: "+messages[c.state.Part].Text))
 		}
 		if err != nil {

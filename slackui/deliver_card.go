@@ -8,6 +8,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -47,6 +48,9 @@ func (c *courier) deliverCard() error {
 	searchErr := c.findLostPosts()
 	err := c.showRoot()
 	for i := 0; i < len(c.out.Notices) && err == nil; i++ {
+		if n := c.out.Notices[i]; n.Kind == lane.Refused {
+			c.tellRefused(n)
+		}
 		err = c.report(c.out.Notices[i].Record)
 	}
 	if err != nil && !errors.As(err, new(slackError)) {
@@ -57,6 +61,16 @@ func (c *courier) deliverCard() error {
 		return err
 	}
 	return cmp.Or(c.tellOutsiders(), searchErr)
+}
+
+// tellRefused tells someone why their stored click did not count.
+func (c *courier) tellRefused(n lane.Notice) {
+	refusal := &people.Refusal{Ground: people.Ground(n.Text), Request: c.out.Card.Lead()}
+	words := "Your click on " + code(titleOf(c.out.Card, true)) + " did not count. " + refusalWords(refusal)
+	if refusal.Ground == people.Barred || refusal.Ground == people.NotAllowed {
+		words = "Your click did not count: you may not decide that call."
+	}
+	c.ui.whisper(c.ctx, audience{user: n.Person.SlackID, channel: c.channel()}, words)
 }
 
 // channel is where the lane's card belongs.
@@ -97,7 +111,7 @@ func (c *courier) withCard(send func(message) error) error {
 	if classify(err) != badContent {
 		return err
 	}
-	c.ui.log.Error("Slack refused a card's content; sending a shorter one", "request", c.out.Card.ID, "error", err)
+	c.ui.log.Error("Slack refused a card's content; sending a shorter one", "request", c.out.Card.ID, "error", withReasons(err))
 	return send(drawCard(c.out.Card, c.state.Origin, true))
 }
 

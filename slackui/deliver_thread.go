@@ -1,6 +1,7 @@
 package slackui
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -14,7 +15,7 @@ const maxToolsUsed = 10
 // deliverThread says a conversation's notices in order.
 func (c *courier) deliverThread() error {
 	conversation, _ := c.lane.Conversation()
-	if thread, inSlack := threadOf(conversation); inSlack {
+	if thread, inSlack := threadOf(conversation); inSlack && c.state.Root.TS == "" {
 		c.state.Root = thread
 	}
 	for i, n := range c.out.Notices {
@@ -145,4 +146,28 @@ func (c *courier) endProgress() {
 	if err := c.update(lane.Place{Channel: c.state.Root.Channel, TS: c.state.Status}, progressSummary(c.state.Used)); err == nil || classify(err) != transient {
 		c.state.Status, c.state.Used = "", nil
 	}
+}
+
+// replaceRoot finds the lane's replies a new place, after the message that they went under was
+// deleted. A person's conversation moves to their direct messages, and a card is posted again.
+func (c *courier) replaceRoot() error {
+	conversation, isThread := c.lane.Conversation()
+	if !isThread {
+		c.state.Behind = append(c.state.Behind, c.state.Root)
+		return c.showRoot()
+	}
+	to := lane.Place{Channel: c.state.Root.Channel}
+	if _, inSlack := threadOf(conversation); inSlack {
+		snapshot, err := c.ui.store.Peek(c.ctx, conversation)
+		if err != nil {
+			return err
+		}
+		to.Channel = cmp.Or(snapshot.Conversation.Owner, to.Channel)
+	}
+	root, err := c.post(to, says("The first message of a thread in <#"+c.state.Root.Channel+"> was deleted, so its replies go on here."))
+	if err != nil {
+		return err
+	}
+	c.state.Root, c.state.Status, c.state.Holds = root, "", nil
+	return c.save(work.Commit{Marks: []*work.Mark{alias(root, c.lane)}})
 }

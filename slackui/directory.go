@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -28,12 +29,16 @@ type directory struct {
 	channels cache[*slack.Channel]
 	links    cache[string]
 	insiders cache[[]string]
+	teams    cache[[]string]
+	selves   cache[*slack.AuthTestResponse]
 }
 
 type cache[T any] struct {
 	once    sync.Once
 	entries *lru.Cache[string, cached[T]]
 	flights singleflight.Group
+	// quietUntil is when Slack said that its method may be called again, in nanoseconds.
+	quietUntil atomic.Int64
 }
 
 type cached[T any] struct {
@@ -47,13 +52,18 @@ func (c *cache[T]) get(ctx context.Context, key string, age time.Duration, fetch
 	if entry, ok := c.entries.Get(key); ok && time.Since(entry.at) < age {
 		return entry.value, nil
 	}
+	if wait := time.Until(time.Unix(0, c.quietUntil.Load())); wait > 0 {
+		return value, &slack.RateLimitedError{RetryAfter: wait}
+	}
 	select {
 	case <-ctx.Done():
 		return value, ctx.Err()
 	case result := <-c.flights.DoChan(key, func() (any, error) {
 		asked := time.Now()
 		value, err := fetch(context.WithoutCancel(ctx))
-		if err == nil {
+		if wait, limited := rateLimited(err); limited {
+			c.quietUntil.Store(time.Now().Add(wait).UnixNano())
+		} else if err == nil {
 			c.entries.Add(key, cached[T]{value, asked})
 		}
 		return value, err
@@ -67,6 +77,10 @@ func (c *cache[T]) get(ctx context.Context, key string, age time.Duration, fetch
 func (c *Client) Member(ctx context.Context, userID string) (people.Member, error) {
 	return c.members.get(ctx, userID, freshFor, func(ctx context.Context) (people.Member, error) {
 		m := people.Member{IDs: []string{userID}}
+		self, err := c.identify(ctx)
+		if err != nil {
+			return m, err
+		}
 		user, err := c.api.GetUserInfoContext(ctx, userID)
 		switch code := errorCode(err); {
 		case code == "user_not_found", code == "user_not_visible":
@@ -79,8 +93,8 @@ func (c *Client) Member(ctx context.Context, userID string) (people.Member, erro
 		}
 		m.IDs = slices.DeleteFunc(append(m.IDs, user.ID, user.Enterprise.ID), func(id string) bool { return id == "" })
 		m.Name = user.Name
-		org := c.self.EnterpriseID
-		ours := user.TeamID == c.self.TeamID || org != "" && (user.TeamID == org || user.Enterprise.EnterpriseID == org)
+		org := self.EnterpriseID
+		ours := user.TeamID == self.TeamID || org != "" && (user.TeamID == org || user.Enterprise.EnterpriseID == org)
 		switch {
 		case user.Deleted:
 			m.Barred = "deactivated"
@@ -98,11 +112,36 @@ func (c *Client) Member(ctx context.Context, userID string) (people.Member, erro
 // GroupMembers lists the users in a Slack user group. A deleted group has none.
 func (c *Client) GroupMembers(ctx context.Context, userGroupID string) ([]string, error) {
 	return c.groups.get(ctx, userGroupID, freshFor, func(ctx context.Context) ([]string, error) {
-		members, err := c.api.GetUserGroupMembersContext(ctx, userGroupID)
-		if errorCode(err) == "no_such_subteam" {
-			return nil, nil
+		teams, err := c.workspaces(ctx)
+		if err != nil {
+			return nil, err
 		}
-		return members, err
+		for _, team := range teams {
+			members, err := c.api.GetUserGroupMembersContext(ctx, userGroupID, slack.GetUserGroupMembersOptionTeamID(team))
+			if errorCode(err) != "no_such_subteam" {
+				return members, err
+			}
+		}
+		return nil, nil
+	})
+}
+
+// workspaces lists those of an install that spans a Grid organisation. Any other has one, which needs no name.
+func (c *Client) workspaces(ctx context.Context) ([]string, error) {
+	self, err := c.identify(ctx)
+	if err != nil || strings.HasPrefix(self.TeamID, "T") {
+		return []string{""}, err
+	}
+	return c.teams.get(ctx, "", 10*time.Minute, func(ctx context.Context) (ids []string, _ error) {
+		for query := (slack.ListTeamsParameters{}); ; {
+			teams, cursor, err := c.api.ListTeamsContext(ctx, query)
+			for _, team := range teams {
+				ids = append(ids, team.ID)
+			}
+			if query.Cursor = cursor; err != nil || cursor == "" {
+				return ids, err
+			}
+		}
 	})
 }
 
@@ -122,6 +161,9 @@ func (c *Client) ChannelMembers(ctx context.Context, channel string) ([]string, 
 // findPosts lists the bot's posts in a channel, from about a time on, whose first block's ID has a prefix. The oldest is first.
 func (c *Client) findPosts(ctx context.Context, channel string, since time.Time, prefix string) (found []lane.Place, _ error) {
 	const clockSkew, mostPages = 5 * time.Minute, 10
+	if _, err := c.identify(ctx); err != nil {
+		return nil, err
+	}
 	query := &slack.GetConversationHistoryParameters{ChannelID: channel, Limit: 200, Oldest: fmt.Sprint(since.Add(-clockSkew).Unix())}
 	for range mostPages {
 		page, err := c.api.GetConversationHistoryContext(ctx, query)
@@ -129,7 +171,7 @@ func (c *Client) findPosts(ctx context.Context, channel string, since time.Time,
 			return nil, err
 		}
 		for _, m := range page.Messages {
-			if blocks := m.Blocks.BlockSet; m.User == c.self.UserID && len(blocks) > 0 && strings.HasPrefix(blocks[0].ID(), prefix) {
+			if blocks := m.Blocks.BlockSet; m.User == c.me().UserID && len(blocks) > 0 && strings.HasPrefix(blocks[0].ID(), prefix) {
 				found = append(found, lane.Place{Channel: channel, TS: m.Timestamp})
 			}
 		}
@@ -160,7 +202,7 @@ func (c *Client) CheckChannel(ctx context.Context, id string) error {
 	channel, err := c.api.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
 	switch {
 	case errorCode(err) == "channel_not_found":
-		return fmt.Errorf("it does not exist, or is private and the bot is not in it; check the ID, or /invite @%s there", c.self.User)
+		return fmt.Errorf("it does not exist, or is private and the bot is not in it; check the ID, or /invite @%s there", c.me().User)
 	case err != nil:
 		return err
 	case channel.IsExtShared, channel.IsPendingExtShared:
@@ -168,7 +210,7 @@ func (c *Client) CheckChannel(ctx context.Context, id string) error {
 	case channel.IsArchived:
 		return errors.New("it is archived; unarchive it or use another")
 	case !channel.IsMember:
-		return fmt.Errorf("the bot is not in it; /invite @%s there", c.self.User)
+		return fmt.Errorf("the bot is not in it; /invite @%s there", c.me().User)
 	}
 	return nil
 }

@@ -36,11 +36,14 @@ type eventPayload struct {
 
 func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 	e := p.Event
+	if _, err := ui.client.identify(ctx); err != nil {
+		return receipt{retry: true}
+	}
 	if e.Type == "app_home_opened" && e.Tab == "home" {
 		return receipt{after: func(ctx context.Context) { ui.publishHome(ctx, e.User) }}
 	}
 	addressed := e.Type == "app_mention" || e.Type == "message" && e.ChannelType == "im"
-	fromPerson := e.User != "" && e.BotID == "" && e.User != ui.client.self.UserID &&
+	fromPerson := e.User != "" && e.BotID == "" && e.User != ui.client.BotID() &&
 		slices.Contains([]string{"", "thread_broadcast", "file_share"}, e.Subtype)
 	// Editing a mention sends it again. A recent one is dropped as a repeat; an old one may be forgotten.
 	written, _ := strconv.ParseFloat(e.TS, 64)
@@ -53,7 +56,7 @@ func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 			ui.whisper(ctx, audience{user: e.User, channel: e.Channel, thread: e.ThreadTS}, words)
 		}}
 	}
-	text := readable(e.Text, ui.client.self.UserID)
+	text := readable(e.Text, ui.client.BotID())
 	switch {
 	case p.SharedOutside && e.ChannelType != "im":
 		return tell("I do not work in channels that are shared with another organisation.")

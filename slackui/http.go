@@ -1,17 +1,46 @@
 package slackui
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/slack-go/slack"
 )
 
-const maxBodyBytes = 1 << 20
+const (
+	maxBodyBytes = 1 << 20
+	// A body's signature can be checked only at its end. Until then, few may be larger than smallBody.
+	smallBody = 32 << 10
+)
+
+var largeBodies = make(chan struct{}, 32)
+
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	in := http.MaxBytesReader(w, r.Body, maxBodyBytes)
+	start, err := io.ReadAll(io.LimitReader(in, smallBody))
+	if err != nil || len(start) < smallBody {
+		return start, err
+	}
+	if _, err := slack.NewSecretsVerifier(r.Header, "any"); err != nil && r.ContentLength <= maxBodyBytes { // it has no recent signature at all
+		return nil, err
+	}
+	select {
+	case largeBodies <- struct{}{}:
+		defer func() { <-largeBodies }()
+	case <-time.After(ackBudget):
+		return nil, errBusy
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(ackBudget))
+	return io.ReadAll(io.MultiReader(bytes.NewReader(start), in))
+}
+
+var errBusy = errors.New("too many large bodies are being read")
 
 // ServeHTTP takes Slack's signed events, interactions and commands, all at one address.
 func (ui *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -19,7 +48,11 @@ func (ui *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	body, err := readBody(w, r)
+	if errors.Is(err, errBusy) {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
 	if errors.As(err, new(*http.MaxBytesError)) {
 		http.Error(w, "the body is larger than 1 MiB", http.StatusRequestEntityTooLarge)
 		return

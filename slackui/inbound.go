@@ -48,7 +48,7 @@ func (ui *UI) receive(ctx context.Context, kind string, payload []byte, acknowle
 	acknowledge(r)
 	if r.after != nil {
 		ui.busy.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, callTimeout)
+			ctx, cancel := context.WithTimeout(ctx, 3*callTimeout)
 			defer cancel()
 			r.after(ctx)
 		})

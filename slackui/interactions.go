@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/slack-go/slack"
 
@@ -67,8 +68,7 @@ func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
 	switch {
 	case action == actionApprove && !about.unread:
 		err = ui.requests.Approve(ctx, click, "")
-		refusal, _ := errors.AsType[*people.Refusal](err)
-		opens = refusal != nil && refusal.Ground == people.Unread
+		opens = people.Unread.Is(err)
 	case action == actionWithdraw:
 		err = ui.requests.Withdraw(ctx, click)
 	default:
@@ -76,19 +76,44 @@ func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
 	}
 	return receipt{after: func(ctx context.Context) {
 		if opens {
-			err = ui.open(ctx, in, action, about, click)
+			err = ui.open(ctx, &in, action, about, click)
 		}
 		ui.answerClick(ctx, in, click, err)
 	}}
 }
 
-// open shows the modal that a button stands for.
-func (ui *UI) open(ctx context.Context, in interaction, action string, about ref, click requests.Click) error {
-	view, err := ui.modalFor(ctx, action, about, click)
+// A click's trigger is good for three seconds. A modal that is not ready after fillGrace is opened empty, and filled later.
+const (
+	fillGrace    = 100 * time.Millisecond
+	loadingTitle = "One moment"
+)
+
+// open shows the modal that a button stands for. If it opens one ahead of its content, it notes that in the interaction.
+func (ui *UI) open(ctx context.Context, in *interaction, action string, about ref, click requests.Click) error {
+	var view slack.ModalViewRequest
+	ready := make(chan error, 1)
+	go func() {
+		var err error
+		view, err = ui.modalFor(ctx, action, about, click)
+		ready <- err
+	}()
+	var err error
+	select {
+	case err = <-ready:
+	case <-time.After(fillGrace):
+		if in.View.ID == "" {
+			opened, err := ui.client.api.OpenViewContext(ctx, in.TriggerID, modal(loadingTitle, "", "", ref{}, section("Loading…")))
+			if err != nil {
+				return errors.Join(errNoForm, err)
+			}
+			in.View.ID = opened.ID
+		}
+		err = <-ready
+	}
 	if err != nil || view.Type == "" {
 		return err
 	}
-	return ui.show(ctx, in, view)
+	return ui.show(ctx, *in, view)
 }
 
 // modalFor returns the zero view for a button that it does not know.
@@ -179,7 +204,7 @@ func (ui *UI) answerClick(ctx context.Context, in interaction, click requests.Cl
 	if errors.Is(err, errNoForm) {
 		words = "Slack did not open the form, and nothing changed. Please click again."
 	}
-	if in.View.ID != "" && ui.show(ctx, in, noticeView(words)) == nil {
+	if in.View.ID != "" && ui.show(ctx, in, noticeView(words)) == nil && in.ResponseURL == "" {
 		return
 	}
 	ui.whisper(ctx, audience{in.User.ID, in.Channel.ID, in.Container.ThreadTS, in.ResponseURL}, words)
@@ -188,7 +213,7 @@ func (ui *UI) answerClick(ctx context.Context, in interaction, click requests.Cl
 // logged logs an error that is the bot's trouble rather than the person's, and returns it.
 func (ui *UI) logged(click requests.Click, err error) error {
 	if err != nil && !errors.As(err, new(*people.Refusal)) && !errors.As(err, new(schema.FieldErrors)) {
-		ui.log.Warn("a click was not confirmed", "request", click.Request, "user", click.Person.SlackID, "error", err)
+		ui.log.Warn("a click was not confirmed", "request", click.Request, "user", click.Person.SlackID, "error", withReasons(err))
 	}
 	return err
 }

@@ -16,7 +16,8 @@ import (
 // methods names the Web API method behind each slack-go call that this package may make.
 var methods = map[string]string{
 	"AuthTest": "auth.test", "StartSocketMode": "apps.connections.open", "GetPermalink": "chat.getPermalink",
-	"PostMessage": "chat.postMessage", "UpdateMessage": "chat.update", "PostEphemeral": "chat.postEphemeral",
+	"ListTeams": "auth.teams.list", "DeleteMessage": "chat.delete",
+	"PostMessageWithResponse": "chat.postMessage", "UpdateMessage": "chat.update", "PostEphemeral": "chat.postEphemeral",
 	"OpenView": "views.open", "UpdateView": "views.update", "PublishView": "views.publish",
 	"GetUsersInConversation": "conversations.members", "GetConversationHistory": "conversations.history",
 	"GetUserInfo": "users.info", "GetUserGroupMembers": "usergroups.users.list", "GetConversationInfo": "conversations.info",

@@ -46,6 +46,8 @@ func explain(err error) string {
 		return "A mask in this call may hide more than a secret. Use Reveal on the card, and approve from there."
 	case people.Backlog:
 		return "This conversation is holding too many messages already, so yours was not kept."
+	case people.Deferred:
+		return "Your answer is stored. Slack is slow to say who is who, so it will count as soon as that is known. Watch the card."
 	case people.CannotCheck:
 		return refusal.Detail + " Nothing changed. Try again in a moment."
 	}

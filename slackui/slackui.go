@@ -16,6 +16,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/conversation"
 	"github.com/mastbot/mastbot/internal/intake"
 	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/requests"
@@ -28,6 +29,7 @@ type Store interface {
 	Outgoing(ctx context.Context, l lane.Lane) (lane.Outgoing, error)
 	Progress(ctx context.Context, lanes ...lane.Lane) ([]*lane.Progress, error)
 	Card(ctx context.Context, request string) (*approval.Card, error)
+	Peek(ctx context.Context, id string) (conversation.Snapshot, error)
 	Mark(ctx context.Context, name string) (*work.Mark, error)
 }
 
@@ -37,7 +39,9 @@ type Config struct {
 	Requests *requests.Service
 	Intake   *intake.Intake
 	Store    Store
-	Log      *slog.Logger
+	// Channel is where announcements go.
+	Channel string
+	Log     *slog.Logger
 }
 
 // UI answers what people do in Slack, and delivers to it.
@@ -46,6 +50,7 @@ type UI struct {
 	requests   *requests.Service
 	intake     *intake.Intake
 	store      Store
+	channel    string
 	log        *slog.Logger
 	pace       pacer
 	askedAfter *lru.Cache[string, time.Time] // when each card was last looked for
@@ -56,7 +61,7 @@ type UI struct {
 // speaks while a pool serves work.Lanes with [UI.Deliver].
 func New(cfg Config) *UI {
 	askedAfter, _ := lru.New[string, time.Time](1024)
-	return &UI{askedAfter: askedAfter, client: cfg.Client, requests: cfg.Requests, intake: cfg.Intake, store: cfg.Store, log: cfg.Log}
+	return &UI{askedAfter: askedAfter, client: cfg.Client, requests: cfg.Requests, intake: cfg.Intake, store: cfg.Store, channel: cfg.Channel, log: cfg.Log}
 }
 
 // LanesAtOnce is how many threads one replica delivers to at a time.

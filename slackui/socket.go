@@ -59,6 +59,9 @@ func (ui *UI) keepSocket(ctx context.Context, slots chan struct{}, connected fun
 			}
 		} else if errors.Is(err, errCrowded) {
 			connected()
+			if failures <= 1 {
+				ui.log.Warn("Slack gives this replica no connection, since the app has ten; if fewer replicas run, clicks are going to dead ones", "sockets", ui.client.sockets.Load())
+			}
 		} else if ctx.Err() == nil {
 			ui.log.Warn("cannot open a Socket Mode connection; retrying", "error", err)
 		}
@@ -119,8 +122,13 @@ func (ui *UI) dial(ctx context.Context, slots chan struct{}) (*socket, error) {
 func (s *socket) serve(ctx context.Context) {
 	retire := sync.OnceFunc(func() { close(s.retiring) })
 	var handlers sync.WaitGroup
+	running := ctx
 	ctx, stop := context.WithCancel(ctx)
+	s.ui.client.sockets.Add(1)
 	defer func() {
+		if s.ui.client.sockets.Add(-1) == 0 && running.Err() == nil {
+			s.ui.log.Warn("this replica has no Socket Mode connection left")
+		}
 		retire()
 		stop()
 		handlers.Wait() // what was received is still acknowledged

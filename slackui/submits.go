@@ -70,6 +70,9 @@ func refuse(err error, complaints map[string]string) *slack.ViewSubmissionRespon
 	if refusal, ok := errors.AsType[*people.Refusal](err); ok {
 		final = final || !slices.Contains([]people.Ground{people.CannotCheck, people.EditDenied, people.EditBeyond, people.EditElsewhere}, refusal.Ground)
 	}
+	if people.Deferred.Is(err) {
+		return slack.NewUpdateViewSubmissionResponse(new(modal("Stored", "", "", ref{}, section(refusalWords(err)))))
+	}
 	if final {
 		return slack.NewUpdateViewSubmissionResponse(new(noticeView(refusalWords(err))))
 	}

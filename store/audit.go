@@ -35,7 +35,7 @@ func (s *Store) Audit(ctx context.Context, after int64) iter.Seq2[approval.Recor
 				return
 			}
 			for _, entry := range entries {
-				record := unpackAudit(entry)
+				record := s.unpackAudit(entry)
 				if !yield(*record, nil) {
 					return
 				}
@@ -52,15 +52,15 @@ func (s *Store) auditRecord(ctx context.Context, seq int64) (*approval.Record, e
 	if len(entries) == 0 {
 		return nil, err
 	}
-	return unpackAudit(entries[0]), nil
+	return s.unpackAudit(entries[0]), nil
 }
 
-func unpackAudit(entry redis.XMessage) *approval.Record {
+func (s *Store) unpackAudit(entry redis.XMessage) *approval.Record {
 	number, _, _ := strings.Cut(entry.ID, "-")
 	seq, _ := strconv.ParseInt(number, 10, 64)
 	stored, _ := entry.Values["r"].(string)
 	record := &approval.Record{}
-	if _, err := unpack(stored, record); err != nil {
+	if _, err := s.sealer.unpack(auditKey, stored, record); err != nil {
 		return unreadable(seq, err)
 	}
 	record.Seq = seq

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -99,10 +98,14 @@ func unpack(stored string, value any) (int, error) {
 }
 
 // record is the reply to a read of a versioned record.
-type record struct{ reply *redis.SliceCmd }
+type record struct {
+	reply  *redis.SliceCmd
+	key    string
+	sealer sealer
+}
 
-func readRecord(ctx context.Context, p redis.Pipeliner, key string) record {
-	return record{p.HMGet(ctx, key, "v", "b")}
+func (s *Store) readRecord(ctx context.Context, p redis.Pipeliner, key string) record {
+	return record{p.HMGet(ctx, key, "v", "b"), key, s.sealer}
 }
 
 // version is "" if there is no such record.
@@ -111,18 +114,23 @@ func (r record) version() string {
 	return version
 }
 
-func (r record) body() string {
-	body, _ := r.reply.Val()[1].(string)
-	return body
-}
-
-// unpack decodes the record into value, which it leaves alone if there is no record.
-func (r record) unpack(value any) error {
+// body is "" if there is no such record.
+func (r record) body() (string, error) {
 	if r.version() == "" {
-		return nil
+		return "", nil
 	}
-	_, err := unpack(r.body(), value)
-	return err
+	stored, _ := r.reply.Val()[1].(string)
+	return r.sealer.open(r.key, stored)
 }
 
-func (r record) inFormat1() bool { return strings.HasPrefix(r.body(), string(rune(format1))) }
+// unpack decodes the record into value, which it leaves alone if there is no record. It returns the record's format.
+func (r record) unpack(value any) (format byte, _ error) {
+	body, err := r.body()
+	if err != nil || r.version() == "" {
+		return 0, err
+	}
+	if _, err := unpack(body, value); err != nil {
+		return 0, err
+	}
+	return body[0], nil
+}

@@ -20,13 +20,23 @@ func (s *Store) OnAudit(observe func(approval.Record)) { s.observe = observe }
 
 func (s *Store) scriptFor(c *work.Commit) *script {
 	c.Token = cmp.Or(c.Token, work.NewToken())
-	sc := newScript(c.Label, c.Token)
+	sc := s.newScript(c.Label, c.Token)
 	sc.deadline, sc.barrier = c.Before, c.Barrier
 	if c.Lease != nil {
 		sc.holds(*c.Lease)
 	}
+	if c.Thawed {
+		sc.step(&sc.checks, "thawed", []string{markKey(work.FreezeMark)})
+	}
+	for _, name := range c.Absent {
+		sc.expect(markKey(name), "v", "")
+	}
+	if upset := c.Recovering; upset != nil {
+		sc.expect(guardKey, "hold", upset.Token)
+		sc.step(&sc.writes, "raise", []string{auditSeqKey}, upset.LastAudit)
+	}
 	sc.writeRequests(c)
-	sc.writeConversation(c)
+	sc.writeConversation(c, s.witness.view().era)
 	sc.writeLanes(c)
 	for _, m := range c.Marks {
 		sc.save(markKey(m.Name), &m.Version, m.Value)
@@ -42,6 +52,9 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 		if c.Conversation != nil {
 			s.noteShape(c.Conversation)
 		}
+		if slices.ContainsFunc(c.Marks, func(m *work.Mark) bool { return m.Name == work.FreezeMark }) {
+			s.witness.alert()
+		}
 	})
 	return sc
 }
@@ -52,8 +65,15 @@ func (sc *script) writeRequests(c *work.Commit) {
 	}
 	for _, r := range c.Requests {
 		sc.saveRequest(r)
-		if r.Runner == approval.RunByConversation && !c.SkipWake {
-			sc.wake(work.Conversations, r.Conversation)
+		switch {
+		case r.Runner != approval.RunByConversation || c.SkipWake:
+		case r.State == approval.Approved, r.State == approval.Rejected: // a step behind a rejected one may be approved
+			sc.wakeAhead(work.Conversations, r.Conversation, approvedFirst)
+		default:
+			sc.wakeAhead(work.Conversations, r.Conversation, peopleFirst)
+		}
+		if len(r.Waiting) > 0 {
+			sc.wake(work.Clicks, r.ID)
 		}
 	}
 	for _, id := range c.Forgotten {
@@ -95,19 +115,24 @@ func (sc *script) saveRequest(r *approval.Request) {
 	}
 }
 
-func (sc *script) writeConversation(c *work.Commit) {
+func (sc *script) writeConversation(c *work.Commit, era int64) {
 	if own := c.Conversation; own != nil {
 		sc.save(conversationKey(own.ID), &own.Version, sc.pack(own))
-		if c.Take {
-			sc.do("LPOP", inboxKey(own.ID))
+		if c.Take > 0 {
+			sc.do("LTRIM", inboxKey(own.ID), c.Take, -1)
 		}
 	}
 	for _, m := range c.Messages {
 		if m.Author != nil {
 			sc.step(&sc.checks, "room", []string{inboxKey(m.Conversation)}, conversation.MaxHeld)
 		}
-		sc.do("RPUSH", inboxKey(m.Conversation), sc.pack(m))
-		sc.wake(work.Conversations, m.Conversation)
+		m.Era = era
+		sc.push(inboxKey(m.Conversation), m)
+		if m.Author != nil {
+			sc.wakeAhead(work.Conversations, m.Conversation, peopleFirst)
+		} else {
+			sc.wake(work.Conversations, m.Conversation)
+		}
 	}
 }
 
@@ -119,11 +144,11 @@ func (sc *script) writeLanes(c *work.Commit) {
 		}
 	}
 	for _, n := range c.Notices {
-		sc.do("RPUSH", laneKey(n.Lane), sc.pack(n))
+		sc.push(laneKey(n.Lane), n)
 		sc.wake(work.Lanes, string(n.Lane))
 	}
 	for _, a := range c.Audit {
-		sc.step(&sc.writes, "audit", []string{auditKey, auditSeqKey}, sc.pack(a.Record))
+		sc.step(&sc.writes, "audit", []string{auditKey, auditSeqKey}, sc.sealer.seal(auditKey, sc.pack(a.Record)))
 		for _, to := range a.Lanes {
 			sc.do("report", laneKey(to))
 			sc.wake(work.Lanes, string(to))

@@ -16,7 +16,7 @@ import (
 
 const poolSize = 64
 
-func connect(address string) (redis.UniversalClient, error) {
+func connect(address string, onConnect func(context.Context, *redis.Conn) error) (redis.UniversalClient, error) {
 	if address == "" {
 		return nil, errors.New("is not set; give one such as redis://127.0.0.1:6379")
 	}
@@ -34,6 +34,7 @@ func connect(address string) (redis.UniversalClient, error) {
 			return nil, fmt.Errorf("is not a Sentinel URL: %w", cmp.Or(err, errors.New("it needs ?master_name=")))
 		}
 		o.ContextTimeoutEnabled, o.PoolSize, o.DialerRetries = true, cmp.Or(o.PoolSize, poolSize), 1
+		o.OnConnect = onConnect
 		return redis.NewFailoverClient(o), nil
 	case mode == "cluster":
 		o, err := redis.ParseClusterURL(u.String())
@@ -41,6 +42,7 @@ func connect(address string) (redis.UniversalClient, error) {
 			return nil, fmt.Errorf("is not a Cluster URL: %w", err)
 		}
 		o.ContextTimeoutEnabled, o.PoolSize, o.DialerRetries = true, cmp.Or(o.PoolSize, poolSize), 1
+		o.OnConnect = onConnect
 		return redis.NewClusterClient(o), nil
 	case mode == "":
 		o, err := redis.ParseURL(u.String())
@@ -48,6 +50,7 @@ func connect(address string) (redis.UniversalClient, error) {
 			return nil, fmt.Errorf("is not usable: %w", err)
 		}
 		o.ContextTimeoutEnabled, o.PoolSize, o.DialerRetries = true, cmp.Or(o.PoolSize, poolSize), 1
+		o.OnConnect = onConnect
 		o.ReadBufferSize, o.WriteBufferSize = 8<<10, 8<<10
 		return redis.NewClient(o), nil
 	}
@@ -62,22 +65,44 @@ func (s *Store) primary(ctx context.Context) (redis.Cmdable, error) {
 	return s.client, nil
 }
 
-const barrierTimeout = time.Second
+const (
+	replicaTimeout = time.Second
+	diskTimeout    = 2 * time.Second // under appendfsync everysec, a sync takes up to a second to begin
+)
+
+// barrier is how far a trip's reads and writes must have got before it returns.
+type barrier int
+
+const (
+	noBarrier barrier = iota
+	onReplicas
+	onDisk // as well, where Redis does not sync each write by itself
+)
 
 // trip sends commands in one round trip. With barrier set, it then waits until
 // every replica holds all that they read or wrote, which only means something on
 // the same connection.
 func (s *Store) trip(ctx context.Context, barrier bool, queue func(redis.Pipeliner)) error {
+	if barrier {
+		return s.tripTo(ctx, onReplicas, queue)
+	}
+	return s.tripTo(ctx, noBarrier, queue)
+}
+
+func (s *Store) tripTo(ctx context.Context, until barrier, queue func(redis.Pipeliner)) error {
 	node, err := s.primary(ctx)
 	if err != nil {
 		return err
 	}
 	pipe := node.Pipeline()
 	queue(pipe)
-	var wait *redis.Cmd
-	if barrier && s.replicas > 0 {
+	var wait, sync *redis.Cmd
+	if until >= onReplicas && s.replicas > 0 {
 		pipe.Set(ctx, barrierKey, work.NewToken(), 0) // WAIT only covers this connection's writes
-		wait = pipe.Do(ctx, "wait", s.replicas, barrierTimeout.Milliseconds())
+		wait = pipe.Do(ctx, "wait", s.replicas, replicaTimeout.Milliseconds())
+	}
+	if until == onDisk && s.awaitsDisk.Load() {
+		sync = pipe.Do(ctx, "waitaof", 1, 0, diskTimeout.Milliseconds())
 	}
 	commands, err := pipe.Exec(ctx)
 	for _, command := range commands {
@@ -93,7 +118,12 @@ func (s *Store) trip(ctx context.Context, barrier bool, queue func(redis.Pipelin
 	}
 	if wait != nil {
 		if held, _ := wait.Int(); held < s.replicas {
-			return fmt.Errorf("%w: %d of %d", work.ErrUnconfirmed, held, s.replicas)
+			return fmt.Errorf("%w: %d of %d replicas answered", work.ErrUnconfirmed, held, s.replicas)
+		}
+	}
+	if sync != nil {
+		if synced, _ := sync.Int64Slice(); len(synced) == 0 || synced[0] < 1 {
+			return fmt.Errorf("%w: its disk did not sync in time", work.ErrUnconfirmed)
 		}
 	}
 	return nil

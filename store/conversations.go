@@ -36,17 +36,21 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (conversation.
 		var own record
 		var sess *sessionRead
 		var clock *redis.TimeCmd
+		var guard guardRead
 		err := s.trip(ctx, true, func(p redis.Pipeliner) {
 			// In this order, the inbox has every message that was written before a verdict
 			// in the plan, and one that is being taken is seen twice rather than not at all.
-			plan = readRequests(ctx, p, expected.plan)
+			plan = s.readRequests(ctx, p, expected.plan)
 			inbox = p.LRange(ctx, inboxKey(id), 0, -1)
-			own = readRecord(ctx, p, conversationKey(id))
+			own = s.readRecord(ctx, p, conversationKey(id))
 			if expected.owner != "" {
 				sess = s.readSession(ctx, p, sessionID{app, expected.owner, id}, true)
 			}
-			clock = p.Time(ctx)
+			clock, guard = p.Time(ctx), s.readGuard(ctx, p)
 		})
+		if err == nil {
+			err = guard.held()
+		}
 		if err != nil {
 			return conversation.Snapshot{}, nil, err
 		}
@@ -54,7 +58,7 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (conversation.
 		if err != nil {
 			return snapshot, nil, err
 		}
-		snapshot.Now = clock.Val().UTC()
+		snapshot.Now, snapshot.Era = clock.Val().UTC(), guard.era()
 		c := snapshot.Conversation
 		if !slices.Equal(c.Parked(), expected.plan) {
 			expected = shape{c.Owner, c.Parked()}
@@ -74,17 +78,15 @@ func unpackSnapshot(id string, own record, inbox []string) (conversation.Snapsho
 		Inbox:        make([]conversation.Message, len(inbox)),
 	}
 	for i, stored := range inbox {
-		if _, err := unpack(stored, &snapshot.Inbox[i]); err != nil {
+		if _, err := own.sealer.unpack(inboxKey(id), stored, &snapshot.Inbox[i]); err != nil {
 			return snapshot, err
 		}
 	}
-	if err := own.unpack(snapshot.Conversation); err != nil {
-		return snapshot, err
-	}
-	if own.inFormat1() {
+	format, err := own.unpack(snapshot.Conversation)
+	if format == format1 {
 		upgradeConversation(&snapshot)
 	}
-	return snapshot, nil
+	return snapshot, err
 }
 
 // Peek reads a conversation and its inbox, without its plan or session.
@@ -93,7 +95,7 @@ func (s *Store) Peek(ctx context.Context, id string) (conversation.Snapshot, err
 	var own record
 	err := s.trip(ctx, true, func(p redis.Pipeliner) {
 		inbox = p.LRange(ctx, inboxKey(id), 0, -1)
-		own = readRecord(ctx, p, conversationKey(id))
+		own = s.readRecord(ctx, p, conversationKey(id))
 	})
 	if err != nil {
 		return conversation.Snapshot{}, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"strings"
 	"time"
 
@@ -14,6 +13,9 @@ import (
 
 // A session's hash has its version in v, its update time in t, and its state under stateField.
 const stateField = "s:"
+
+// statePlace is what a value of state is sealed to.
+func statePlace(hash, field string) string { return hash + " " + field }
 
 func (sc *script) saveState(name sessionID, delta map[string]any) {
 	for key, value := range delta {
@@ -26,7 +28,7 @@ func (sc *script) saveState(name sessionID, delta map[string]any) {
 		case strings.HasPrefix(key, session.KeyPrefixUser):
 			hash = name.userKey()
 		}
-		sc.do("HSET", hash, stateField+key, sc.marshalAndCheck(value, new(any)))
+		sc.do("HSET", hash, stateField+key, sc.sealer.seal(statePlace(hash, stateField+key), sc.marshalAndCheck(value, new(any))))
 	}
 }
 
@@ -53,7 +55,7 @@ func (s *Store) saveSession(sc *script, live *liveSession) {
 		decoded := new(session.Event)
 		text := sc.marshalAndCheck(event, decoded)
 		saved = saved.with(decoded, stamp, len(text))
-		sc.do("RPUSH", live.name.eventsKey(), append([]byte(stamp), sc.compress(text)...))
+		sc.do("RPUSH", live.name.eventsKey(), append([]byte(stamp), sc.sealer.seal(live.name.eventsKey(), sc.compress(text))...))
 		sc.saveState(live.name, event.Actions.StateDelta)
 	}
 	// Should the commit fail, the copy holds events that Redis lacks, and must save no more.
@@ -89,15 +91,9 @@ func (s *Store) finishSession(ctx context.Context, read *sessionRead) (_ *liveSe
 	fields := read.own.Val()
 	live := &liveSession{name: read.name, version: fields["v"], state: map[string]any{}}
 	live.updated, _ = time.Parse(time.RFC3339Nano, fields["t"])
-	maps.Copy(fields, read.app.Val())
-	maps.Copy(fields, read.user.Val())
-	for field, text := range fields {
-		if key, ok := strings.CutPrefix(field, stateField); ok {
-			var value any
-			if err := json.Unmarshal([]byte(text), &value); err != nil {
-				return nil, fmt.Errorf("state %q of session %s is damaged: %w", key, read.name.id, err)
-			}
-			live.state[key] = value
+	for hash, fields := range map[string]map[string]string{read.name.key(): fields, read.name.appKey(): read.app.Val(), read.name.userKey(): read.user.Val()} {
+		if err := s.unpackState(hash, fields, live.state); err != nil {
+			return nil, fmt.Errorf("session %s: %w", read.name.id, err)
 		}
 	}
 	if read.tail == nil {
@@ -107,7 +103,7 @@ func (s *Store) finishSession(ctx context.Context, read *sessionRead) (_ *liveSe
 		s.history.drop(read.name)
 		return s.load(ctx, read.name, true)
 	}
-	if live.stored, err = read.known.extend(read.tail.Val()); err != nil {
+	if live.stored, err = read.known.extend(read.tail.Val(), s.sealer, read.name.eventsKey()); err != nil {
 		return nil, err
 	}
 	s.history.put(read.name, live.stored)
@@ -121,4 +117,23 @@ func (s *Store) load(ctx context.Context, name sessionID, withEvents bool) (*liv
 		return nil, err
 	}
 	return s.finishSession(ctx, read)
+}
+
+func (s *Store) unpackState(hash string, fields map[string]string, state map[string]any) error {
+	for field, stored := range fields {
+		key, isState := strings.CutPrefix(field, stateField)
+		if !isState {
+			continue
+		}
+		text, err := s.sealer.open(statePlace(hash, field), stored)
+		if err != nil {
+			return err
+		}
+		var value any
+		if err := json.Unmarshal([]byte(text), &value); err != nil {
+			return fmt.Errorf("state %q is damaged: %w", key, err)
+		}
+		state[key] = value
+	}
+	return nil
 }

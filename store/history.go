@@ -43,13 +43,13 @@ func (h history) with(event *session.Event, stamp string, size int) history {
 	return history{append(h.events, event), stamp, h.size + size + eventOverhead}
 }
 
-func (h history) extend(tail []string) (history, error) {
+func (h history) extend(tail []string, seals sealer, place string) (history, error) {
 	if len(h.events) > 0 {
 		tail = tail[1:]
 	}
 	for _, stored := range tail {
 		event, split := new(session.Event), min(stampLength, len(stored))
-		size, err := unpack(stored[split:], event)
+		size, err := seals.unpack(place, stored[split:], event)
 		if err != nil {
 			return h, err
 		}

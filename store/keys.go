@@ -12,6 +12,9 @@ const prefix = "{mastbot}:"
 // A record is a hash with its version in field v and its packed body in field b.
 const (
 	formatKey   = prefix + "format"
+	sealKey     = prefix + "seal"     // a known value, sealed, by which a wrong MASTBOT_KEY is told
+	guardKey    = prefix + "guard"    // which Redis process is trusted, and whose store this is
+	replicasKey = prefix + "replicas" // when each replica last looked at the guard
 	barrierKey  = prefix + "barrier"
 	changesKey  = prefix + "changes"   // stream of the IDs of recently saved requests
 	auditKey    = prefix + "audit"     // stream; an entry's ID is its number
@@ -27,6 +30,7 @@ func conversationKey(id string) string { return prefix + "conversation:" + id }
 func inboxKey(id string) string        { return prefix + "inbox:" + id }
 func deliveryKey(l lane.Lane) string   { return prefix + "delivery:" + string(l) }
 func laneKey(l lane.Lane) string       { return prefix + "lane:" + string(l) }
+func trailKey(replica string) string   { return prefix + "trail:" + replica }
 func markKey(name string) string       { return prefix + "mark:" + name }
 
 func dueKey(q work.Queue) string     { return prefix + "due:" + string(q) }
@@ -44,7 +48,7 @@ func jobKey(l work.Lease) string {
 	switch l.Queue {
 	case work.Conversations:
 		return conversationKey(l.Job)
-	case work.Timers:
+	case work.Timers, work.Clicks:
 		return requestKey(l.Job)
 	}
 	return deliveryKey(lane.Lane(l.Job))

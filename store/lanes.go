@@ -11,17 +11,26 @@ import (
 	"github.com/mastbot/mastbot/internal/lane"
 )
 
-const noticesAtOnce = 64
+const (
+	noticesAtOnce = 64
+	// recordNumber begins an item of a lane that only names an audit record.
+	recordNumber = "#"
+)
 
 // Outgoing reads what a lane has to send, past the barrier: people must not be
 // told what a failover could undo.
 func (s *Store) Outgoing(ctx context.Context, l lane.Lane) (lane.Outgoing, error) {
 	var items *redis.StringSliceCmd
 	var progress record
+	var guard guardRead
 	err := s.trip(ctx, true, func(p redis.Pipeliner) {
-		progress = readRecord(ctx, p, deliveryKey(l))
+		progress = s.readRecord(ctx, p, deliveryKey(l))
 		items = p.LRange(ctx, laneKey(l), 0, noticesAtOnce-1)
+		guard = s.readGuard(ctx, p)
 	})
+	if err == nil {
+		err = guard.held()
+	}
 	if err != nil {
 		return lane.Outgoing{}, err
 	}
@@ -30,7 +39,7 @@ func (s *Store) Outgoing(ctx context.Context, l lane.Lane) (lane.Outgoing, error
 		return out, err
 	}
 	for _, item := range items.Val() {
-		notice, err := s.unpackNotice(ctx, item)
+		notice, err := s.unpackNotice(ctx, l, item)
 		if err != nil {
 			return out, err
 		}
@@ -45,14 +54,14 @@ func (s *Store) Outgoing(ctx context.Context, l lane.Lane) (lane.Outgoing, error
 }
 
 // unpackNotice decodes one item of a lane. A damaged one becomes a notice of that, so that it does not block the rest.
-func (s *Store) unpackNotice(ctx context.Context, item string) (n lane.Notice, err error) {
-	if number, isRecord := strings.CutPrefix(item, "#"); isRecord {
+func (s *Store) unpackNotice(ctx context.Context, l lane.Lane, item string) (n lane.Notice, err error) {
+	if number, isRecord := strings.CutPrefix(item, recordNumber); isRecord {
 		seq, _ := strconv.ParseInt(number, 10, 64)
 		n.Kind = lane.Recorded
 		n.Record, err = s.auditRecord(ctx, seq)
 		return n, err
 	}
-	if _, err := unpack(item, &n); err != nil {
+	if _, err := s.sealer.unpack(laneKey(l), item, &n); err != nil {
 		return lane.Notice{Kind: lane.Recorded, Record: unreadable(0, err)}, nil
 	}
 	return n, nil
@@ -63,7 +72,7 @@ func (s *Store) Progress(ctx context.Context, lanes ...lane.Lane) ([]*lane.Progr
 	records := make([]record, len(lanes))
 	err := s.trip(ctx, false, func(p redis.Pipeliner) {
 		for i, l := range lanes {
-			records[i] = readRecord(ctx, p, deliveryKey(l))
+			records[i] = s.readRecord(ctx, p, deliveryKey(l))
 		}
 	})
 	all := make([]*lane.Progress, len(lanes))
@@ -75,5 +84,6 @@ func (s *Store) Progress(ctx context.Context, lanes ...lane.Lane) ([]*lane.Progr
 
 func unpackProgress(l lane.Lane, stored record) (*lane.Progress, error) {
 	progress := &lane.Progress{Lane: l, Version: stored.version()}
-	return progress, stored.unpack(&progress.State)
+	_, err := stored.unpack(&progress.State)
+	return progress, err
 }

@@ -14,19 +14,29 @@ import (
 // maxBlock keeps shutdown quick: cancelling does not interrupt a blocked read.
 const maxBlock = time.Second
 
+// A job goes ahead of others by being queued as if it had come due this much earlier.
+const (
+	peopleFirst   = 1000 * 24 * time.Hour
+	approvedFirst = 2 * peopleFirst
+)
+
 // LeaseLength is how long a job stays held without being renewed.
 func (s *Store) LeaseLength() time.Duration { return s.lease }
 
 // Take implements queue.Source.
-func (s *Store) Take(ctx context.Context, q work.Queue, limit int, wait time.Duration) ([]work.Lease, time.Duration, error) {
-	keys, token := queueKeys(q), work.NewToken()
+func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Duration, error) {
+	keys, token := queueKeys(d.Queue), work.NewToken()
+	var overdue time.Duration
+	if d.OnlyApproved {
+		overdue = (approvedFirst + peopleFirst) / 2
+	}
 	var reply *redis.Cmd
 	err := s.evaluate(ctx, takeScript, func() error {
 		return s.trip(ctx, false, func(p redis.Pipeliner) {
-			if wait > 0 {
-				p.Do(ctx, "blpop", bellKey(q), max(min(wait, maxBlock), 10*time.Millisecond).Seconds())
+			if d.Wait > 0 {
+				p.Do(ctx, "blpop", bellKey(d.Queue), max(min(d.Wait, maxBlock), 10*time.Millisecond).Seconds())
 			}
-			reply = takeScript.EvalSha(ctx, p, keys, token, s.lease.Milliseconds(), limit)
+			reply = takeScript.EvalSha(ctx, p, keys, token, s.lease.Milliseconds(), d.Limit, overdue.Milliseconds())
 		})
 	})
 	if err != nil {
@@ -39,7 +49,7 @@ func (s *Store) Take(ctx context.Context, q work.Queue, limit int, wait time.Dur
 	var leases []work.Lease
 	for pair := range slices.Chunk(items[1:], 2) {
 		failures, _ := strconv.Atoi(pair[1])
-		leases = append(leases, work.Lease{Queue: q, Job: pair[0], Token: token, Failures: failures})
+		leases = append(leases, work.Lease{Queue: d.Queue, Job: pair[0], Token: token, Failures: failures, Reserved: d.OnlyApproved})
 	}
 	next, err := strconv.ParseInt(items[0], 10, 64)
 	if next < 0 {
@@ -50,7 +60,7 @@ func (s *Store) Take(ctx context.Context, q work.Queue, limit int, wait time.Dur
 
 // Renew implements queue.Source.
 func (s *Store) Renew(ctx context.Context, l work.Lease) error {
-	sc := newScript(work.LabelLease, "")
+	sc := s.newScript(work.LabelLease, "")
 	sc.holds(l)
 	sc.onQueue("renew", l.Queue, l.Job, s.lease.Milliseconds())
 	return s.run(ctx, sc)
@@ -58,7 +68,7 @@ func (s *Store) Renew(ctx context.Context, l work.Lease) error {
 
 // Release implements queue.Source.
 func (s *Store) Release(ctx context.Context, l work.Lease, next work.Reschedule) error {
-	sc := newScript(work.LabelLease, "")
+	sc := s.newScript(work.LabelLease, "")
 	sc.holds(l)
 	sc.release(l, next)
 	return s.run(ctx, sc)

@@ -21,7 +21,7 @@ func (s *Store) Requests(ctx context.Context, ids ...string) ([]*approval.Reques
 	var records []record
 	var clock *redis.TimeCmd
 	err := s.trip(ctx, true, func(p redis.Pipeliner) {
-		records = readRequests(ctx, p, ids)
+		records = s.readRequests(ctx, p, ids)
 		clock = p.Time(ctx)
 	})
 	if err != nil {
@@ -49,10 +49,10 @@ func (s *Store) Card(ctx context.Context, request string) (*approval.Card, error
 	return plan.Card(plan.Find(request).Card()), nil
 }
 
-func readRequests(ctx context.Context, p redis.Pipeliner, ids []string) []record {
+func (s *Store) readRequests(ctx context.Context, p redis.Pipeliner, ids []string) []record {
 	records := make([]record, len(ids))
 	for i, id := range ids {
-		records[i] = readRecord(ctx, p, requestKey(id))
+		records[i] = s.readRecord(ctx, p, requestKey(id))
 	}
 	return records
 }
@@ -73,10 +73,11 @@ func unpackRequest(stored record, id string) (*approval.Request, error) {
 	if r.Version == "" {
 		return nil, fmt.Errorf("request %s: %w", id, ErrNotFound)
 	}
-	if err := stored.unpack(r); err != nil {
+	format, err := stored.unpack(r)
+	if err != nil {
 		return nil, fmt.Errorf("request %s: %w", id, err)
 	}
-	if stored.inFormat1() {
+	if format == format1 {
 		upgradeRequest(r)
 	}
 	return r, nil
@@ -116,7 +117,7 @@ func (s *Store) listed(ctx context.Context, keys []string) iter.Seq2[*approval.R
 			}
 			var records []record
 			if err == nil && len(ids) > 0 {
-				err = s.trip(ctx, false, func(p redis.Pipeliner) { records = readRequests(ctx, p, ids) })
+				err = s.trip(ctx, false, func(p redis.Pipeliner) { records = s.readRequests(ctx, p, ids) })
 			}
 			if err != nil {
 				yield(nil, err)
@@ -160,8 +161,13 @@ func (s *Store) page(ctx context.Context, keys []string, from float64, limit int
 // Mark reads a mark, past the barrier. Its Version is "" if there is none.
 func (s *Store) Mark(ctx context.Context, name string) (*work.Mark, error) {
 	var stored record
-	if err := s.trip(ctx, true, func(p redis.Pipeliner) { stored = readRecord(ctx, p, markKey(name)) }); err != nil {
+	if err := s.trip(ctx, true, func(p redis.Pipeliner) { stored = s.readRecord(ctx, p, markKey(name)) }); err != nil {
 		return nil, err
 	}
-	return &work.Mark{Name: name, Version: stored.version(), Value: []byte(stored.body())}, nil
+	return unpackMark(name, stored)
+}
+
+func unpackMark(name string, stored record) (*work.Mark, error) {
+	body, err := stored.body()
+	return &work.Mark{Name: name, Version: stored.version(), Value: []byte(body)}, err
 }

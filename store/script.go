@@ -12,13 +12,19 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/mastbot/mastbot/internal/queue"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
 var (
+	//go:embed lua/intact.lua
+	intactSource string
+	//go:embed lua/beat.lua
+	beatSource string
+	beatScript = redis.NewScript(intactSource + beatSource)
 	//go:embed lua/commit.lua
 	commitSource string
-	commitScript = redis.NewScript(commitSource)
+	commitScript = redis.NewScript(intactSource + commitSource)
 	//go:embed lua/take.lua
 	takeSource string
 	takeScript = redis.NewScript(takeSource)
@@ -27,14 +33,15 @@ var (
 // script builds one call of commit.lua.
 type script struct {
 	label          work.Label
+	sealer         sealer
 	token          string // "" if sending it twice is harmless
 	deadline       time.Time
 	barrier        bool
 	keys           []string
 	checks, writes []any
-	queues         map[work.Queue]int // where each queue's keys begin
-	woken          map[job]bool
-	saved          []func() // run once the commit is known to stand
+	queues         map[work.Queue]int    // where each queue's keys begin
+	woken          map[job]time.Duration // with each one's head start
+	saved          []func()              // run once the commit is known to stand
 	err            error
 }
 
@@ -43,8 +50,11 @@ type job struct {
 	name  string
 }
 
-func newScript(label work.Label, token string) *script {
-	return &script{label: label, token: token, keys: []string{commitKey(token)}, queues: map[work.Queue]int{}, woken: map[job]bool{}}
+func (s *Store) newScript(label work.Label, token string) *script {
+	return &script{
+		label: label, token: token, sealer: s.sealer, keys: []string{commitKey(token), guardKey, trailKey(s.witness.id)},
+		queues: map[work.Queue]int{}, woken: map[job]time.Duration{},
+	}
 }
 
 func (sc *script) step(list *[]any, name string, keys []string, args ...any) {
@@ -90,8 +100,13 @@ func (sc *script) marshalAndCheck(value, decoded any) []byte {
 // save replaces a record that still has *version.
 func (sc *script) save(key string, version *string, body []byte) {
 	sc.expect(key, "v", *version)
-	sc.do("HSET", key, "v", sc.token, "b", body)
+	sc.do("HSET", key, "v", sc.token, "b", sc.sealer.seal(key, body))
 	sc.saved = append(sc.saved, func() { *version = sc.token })
+}
+
+// push appends a value to a list.
+func (sc *script) push(key string, value any) {
+	sc.do("RPUSH", key, sc.sealer.seal(key, sc.pack(value)))
 }
 
 // onQueue adds a step that takes a queue's keys.
@@ -104,16 +119,19 @@ func (sc *script) onQueue(name string, q work.Queue, args ...any) {
 }
 
 // wake makes a job due now.
-func (sc *script) wake(q work.Queue, name string) {
-	if !sc.woken[job{q, name}] {
-		sc.woken[job{q, name}] = true
-		sc.onQueue("wake", q, name, 0)
+func (sc *script) wake(q work.Queue, name string) { sc.wakeAhead(q, name, 0) }
+
+// wakeAhead makes a job due now, ahead of those with a smaller head start.
+func (sc *script) wakeAhead(q work.Queue, name string, headStart time.Duration) {
+	if earlier, woken := sc.woken[job{q, name}]; !woken || earlier < headStart {
+		sc.woken[job{q, name}] = headStart
+		sc.onQueue("wake", q, name, 0, headStart.Milliseconds())
 	}
 }
 
 // wakeAt makes a job due no later than at.
 func (sc *script) wakeAt(q work.Queue, name string, at time.Time) {
-	sc.onQueue("wake", q, name, millis(at))
+	sc.onQueue("wake", q, name, millis(at), 0)
 }
 
 // release ends a lease. It must be the commit's last step on that job.
@@ -140,6 +158,10 @@ func millis(t time.Time) int64 {
 	return t.Add(time.Millisecond - 1).UnixMilli()
 }
 
+// refusals are the replies of a commit that wrote nothing.
+var refusals = map[string]error{"stale": work.ErrStale, "late": work.ErrLate, "backlog": work.ErrBacklog, "frozen": work.ErrFrozen, "held": errHeld}
+
+// run sends a script. While Redis is being looked into, it waits a moment for that to end.
 func (s *Store) run(ctx context.Context, sc *script) error {
 	if sc.err != nil {
 		return fmt.Errorf("%w: %w", work.ErrUnstorable, sc.err)
@@ -148,26 +170,51 @@ func (s *Store) run(ctx context.Context, sc *script) error {
 		sc.step(&sc.writes, "raise", []string{formatKey}, Format)
 		sc.saved = append(sc.saved, func() { s.stamped.Store(true) })
 	}
-	args := slices.Concat([]any{string(sc.label), sc.token != "", millis(sc.deadline)}, sc.checks, []any{"checked", 1, 0}, sc.writes)
-	var reply *redis.Cmd
-	err := s.evaluate(ctx, commitScript, func() error {
-		return s.trip(ctx, sc.barrier, func(p redis.Pipeliner) { reply = commitScript.EvalSha(ctx, p, sc.keys, args...) })
-	})
-	if err != nil && !errors.Is(err, work.ErrUnconfirmed) {
-		return err
-	}
-	switch reply.Val() {
-	case "stale":
-		return work.ErrStale
-	case "late":
-		return work.ErrLate
-	case "backlog":
-		return work.ErrBacklog
+	err := s.send(ctx, sc)
+	for tries := 0; errors.Is(err, errHeld) && tries < 20 && queue.Sleep(ctx, heldEvery); tries++ {
+		err = s.send(ctx, sc)
 	}
 	if err == nil {
 		for _, f := range sc.saved {
 			f()
 		}
+	}
+	return err
+}
+
+func (s *Store) send(ctx context.Context, sc *script) error {
+	view, watch, wait := s.witness.view(), "", noBarrier
+	if sc.barrier {
+		wait = onDisk
+	}
+	switch {
+	case !view.joined, sc.label == work.LabelLease, sc.label == work.LabelRecovery:
+	case sc.barrier && view.unfit != nil:
+		return view.unfit
+	case sc.barrier:
+		watch = "trail"
+	default:
+		watch = "check"
+	}
+	args := slices.Concat([]any{string(sc.label), sc.token != "", millis(sc.deadline), watch, view.entry}, sc.checks, []any{"checked", 1, 0}, sc.writes)
+	var reply *redis.Cmd
+	err := s.evaluate(ctx, commitScript, func() error {
+		return s.tripTo(ctx, wait, func(p redis.Pipeliner) { reply = commitScript.EvalSha(ctx, p, sc.keys, args...) })
+	})
+	if err != nil && !errors.Is(err, work.ErrUnconfirmed) {
+		return err
+	}
+	text, _ := reply.Text()
+	if text == "held" {
+		s.witness.alert()
+	}
+	if refusal := refusals[text]; refusal != nil {
+		return refusal
+	}
+	var entry string
+	var audit int64
+	if _, unread := fmt.Sscanf(text, "saved %s %d", &entry, &audit); unread == nil && err == nil {
+		s.witness.saw(view, entry, audit)
 	}
 	return err
 }

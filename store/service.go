@@ -24,7 +24,7 @@ func (s *Store) Create(ctx context.Context, req *session.CreateRequest) (*sessio
 	if name.app == "" || name.user == "" {
 		return nil, errors.New("a session needs an app name and a user ID")
 	}
-	sc := newScript(work.LabelSession, work.NewToken())
+	sc := s.newScript(work.LabelSession, work.NewToken())
 	s.saveSession(sc, &liveSession{name: name, updated: time.Now()})
 	sc.saveState(name, req.State)
 	if err := s.run(ctx, sc); errors.Is(err, work.ErrStale) {
@@ -91,7 +91,7 @@ func (s *Store) Delete(ctx context.Context, req *session.DeleteRequest) error {
 	if req.AppName == "" || req.UserID == "" || req.SessionID == "" {
 		return errors.New("deleting a session needs an app name, a user ID and a session ID")
 	}
-	sc := newScript(work.LabelSession, work.NewToken())
+	sc := s.newScript(work.LabelSession, work.NewToken())
 	sc.deleteSession(sessionID{req.AppName, req.UserID, req.SessionID})
 	return s.run(ctx, sc)
 }

@@ -49,23 +49,40 @@ type Options struct {
 	Replicas int
 	// Lease is how long a dead worker's jobs wait: 15 seconds by default, and at least one.
 	Lease time.Duration
+	// Key, if set, seals every stored value. It has at least 32 characters.
+	Key string
 }
 
 // Store is a connection to Redis. It is safe for concurrent use.
 type Store struct {
-	client   redis.UniversalClient
-	replicas int
-	lease    time.Duration
-	history  *historyCache
-	shapes   *lru.Cache[string, shape] // by conversation
-	watchers watchers
-	observe  func(approval.Record)
-	stamped  atomic.Bool // the database is known to bear this release's format
+	client     redis.UniversalClient
+	replicas   int
+	lease      time.Duration
+	history    *historyCache
+	shapes     *lru.Cache[string, shape] // by conversation
+	watchers   watchers
+	observe    func(approval.Record)
+	sealer     sealer
+	witness    *witness
+	awaitsDisk atomic.Bool // commits with effects use WAITAOF
+	stamped    atomic.Bool // the database is known to bear this release's format
 }
 
-// Open connects to Redis, and refuses data that a newer release wrote.
+// Open connects to Redis. It refuses data that a newer release wrote, or that does not go with the Key.
 func Open(ctx context.Context, o Options) (*Store, error) {
+	s, err := dial(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkSeal(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func dial(ctx context.Context, o Options) (*Store, error) {
 	s := &Store{replicas: o.Replicas, lease: cmp.Or(o.Lease, 15*time.Second), history: newHistoryCache(), observe: func(approval.Record) {}}
+	s.witness = newWitness()
 	s.shapes, _ = lru.New[string, shape](shapesKept)
 	switch {
 	case s.lease < time.Second:
@@ -74,7 +91,10 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		return nil, errors.New("the replica count (MASTBOT_REDIS_REPLICAS) cannot be negative")
 	}
 	var err error
-	if s.client, err = connect(strings.TrimSpace(o.URL)); err != nil {
+	if s.sealer, err = newSealer("MASTBOT_KEY", o.Key); err != nil {
+		return nil, err
+	}
+	if s.client, err = connect(strings.TrimSpace(o.URL), s.onConnect); err != nil {
 		return nil, fmt.Errorf("the Redis URL (REDIS_URL) %w", err)
 	}
 	if err := s.checkFormat(ctx); err != nil {

@@ -36,13 +36,18 @@ func open(t *testing.T, server *redistest.Server) *store.Store {
 	return s
 }
 
-func onBoth(t *testing.T, test func(*testing.T, func(*testing.T) *redistest.Server)) {
+func onEach(t *testing.T, test func(*testing.T, func(*testing.T) *redistest.Server)) {
 	t.Run("embedded", func(t *testing.T) { test(t, func(t *testing.T) *redistest.Server { return redistest.Embedded(t) }) })
 	t.Run("redis", func(t *testing.T) { test(t, func(t *testing.T) *redistest.Server { return redistest.Real(t) }) })
+	for _, name := range []string{"valkey", "redis8"} {
+		t.Run(name, func(t *testing.T) {
+			test(t, func(t *testing.T) *redistest.Server { return redistest.Flavour(t, name) })
+		})
+	}
 }
 
 func TestADKsSessionSuite(t *testing.T) {
-	onBoth(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
+	onEach(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
 		sessiontestsuite.RunServiceTests(t, sessiontestsuite.SuiteOptions{SupportsUserProvidedSessionID: true},
 			func(t *testing.T) session.Service { return open(t, start(t)) })
 	})
@@ -74,7 +79,7 @@ func texts(sess session.Session) (all string) {
 }
 
 func TestOnlyOneCopyOfASessionCanAppend(t *testing.T) {
-	onBoth(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
+	onEach(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
 		s := open(t, start(t))
 		create(t, s)
 		var appended atomic.Int32
@@ -138,7 +143,7 @@ func request(id string, created time.Time, roles ...string) *approval.Request {
 }
 
 func TestACommitAppliesWholeOrNotAtAllAndOnce(t *testing.T) {
-	onBoth(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
+	onEach(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
 		s, ctx := open(t, start(t)), t.Context()
 		commit := func(r *approval.Request) *work.Commit {
 			return &work.Commit{Requests: []*approval.Request{r}, Audit: []work.Audit{{Record: approval.Record{Request: r.ID}}}}
@@ -168,12 +173,12 @@ func TestACommitAppliesWholeOrNotAtAllAndOnce(t *testing.T) {
 }
 
 func TestAJobHasOneHolderAndMissesNoWake(t *testing.T) {
-	onBoth(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
+	onEach(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
 		s, ctx := open(t, start(t)), t.Context()
 		wake := func() { must(0, s.Commit(ctx, &work.Commit{Messages: []conversation.Message{{Conversation: "c"}}})) }
 		take := func(want int) []work.Lease {
 			t.Helper()
-			leases, _, err := s.Take(ctx, work.Conversations, 10, 0)
+			leases, _, err := s.Take(ctx, work.Demand{Queue: work.Conversations, Limit: 10, Wait: 0})
 			if err != nil || len(leases) != want {
 				t.Fatalf("took %v, %v; want %d", leases, err, want)
 			}
@@ -190,7 +195,7 @@ func TestAJobHasOneHolderAndMissesNoWake(t *testing.T) {
 
 		var heirs []work.Lease
 		for wait := time.Duration(0); len(heirs) == 0; {
-			heirs, wait, _ = s.Take(ctx, work.Conversations, 10, wait)
+			heirs, wait, _ = s.Take(ctx, work.Demand{Queue: work.Conversations, Limit: 10, Wait: wait})
 		}
 		if !errors.Is(s.Renew(ctx, dead), work.ErrStale) || !errors.Is(s.Release(ctx, dead, work.Reschedule{Done: true}), work.ErrStale) {
 			t.Fatal("a lease that ran out still counts")
@@ -201,7 +206,7 @@ func TestAJobHasOneHolderAndMissesNoWake(t *testing.T) {
 }
 
 func TestListsAreOldestFirstAcrossRolesAndTies(t *testing.T) {
-	onBoth(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
+	onEach(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
 		s, began := open(t, start(t)), time.Now()
 		var want []string
 		c := &work.Commit{}
@@ -286,11 +291,11 @@ func TestWhatCannotBeReadBackIsNotStored(t *testing.T) {
 }
 
 func TestAJobsFailuresAreCountedUntilItWorks(t *testing.T) {
-	onBoth(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
+	onEach(t, func(t *testing.T, start func(*testing.T) *redistest.Server) {
 		s, ctx := open(t, start(t)), t.Context()
 		must(0, s.Commit(ctx, &work.Commit{Messages: []conversation.Message{{Conversation: "c"}}}))
 		for i, failed := range []bool{true, true, false} {
-			leases, _, err := s.Take(ctx, work.Conversations, 1, 0)
+			leases, _, err := s.Take(ctx, work.Demand{Queue: work.Conversations, Limit: 1, Wait: 0})
 			must(0, err)
 			must(0, s.Release(ctx, leases[0], work.Reschedule{Failed: failed}))
 			if failing := must(s.Stats(ctx)).Failing[work.Conversations]; leases[0].Failures != i || (failing == 1) != failed {

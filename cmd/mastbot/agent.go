@@ -54,7 +54,7 @@ func assemble(ctx context.Context, path string, log *slog.Logger) (*assembly, er
 		return nil, err
 	}
 	a := &assembly{file: file, secrets: secrets}
-	if a.tools, err = mcptools.Connect(ctx, servers, log); err != nil {
+	if a.tools, err = mcptools.Start(ctx, servers, log); err != nil {
 		return nil, hide(err, secrets)
 	}
 	file.Policy.Hinted = a.tools.ReadOnly

@@ -4,19 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mastbot/mastbot/internal/auditlog"
 	"github.com/mastbot/mastbot/internal/config"
+	"github.com/mastbot/mastbot/internal/environ"
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/store"
 )
-
-func auditKey() string { return strings.TrimSpace(os.Getenv("MASTBOT_AUDIT_KEY")) }
 
 func auditCommand() *cobra.Command {
 	var filter auditlog.Filter
@@ -26,10 +24,11 @@ func auditCommand() *cobra.Command {
 		Long:    "Write the audit log to standard output. The last line holds the count, signed with MASTBOT_AUDIT_KEY if that is set.",
 		Example: "  mastbot audit export --since 7d --person ana > audit.jsonl",
 		RunE: withStore(func(cmd *cobra.Command, _ []string, s *store.Store) error {
-			if err := errors.Join(parseTime(&filter.Since, "--since", since), parseTime(&filter.Until, "--until", until)); err != nil {
+			key, err := environ.Secret("MASTBOT_AUDIT_KEY")
+			if err := errors.Join(err, parseTime(&filter.Since, "--since", since), parseTime(&filter.Until, "--until", until)); err != nil {
 				return err
 			}
-			return auditlog.Export(cmd.Context(), cmd.OutOrStdout(), s, filter, auditKey())
+			return auditlog.Export(cmd.Context(), cmd.OutOrStdout(), s, filter, key)
 		}),
 	}
 	export.Flags().StringVar(&since, "since", "", "from this `TIME`: 2026-01-31 (UTC), 2026-01-31T09:00:00Z, or an age such as 7d")
@@ -69,7 +68,11 @@ func verifyExport(cmd *cobra.Command, args []string) error {
 		defer func() { _ = file.Close() }()
 		in = file
 	}
-	trailer, err := auditlog.Verify(in, auditKey())
+	key, err := environ.Secret("MASTBOT_AUDIT_KEY")
+	if err != nil {
+		return err
+	}
+	trailer, err := auditlog.Verify(in, key)
 	if err != nil {
 		return fmt.Errorf("%s does not verify: %w", args[0], err)
 	}
@@ -80,10 +83,13 @@ func verifyExport(cmd *cobra.Command, args []string) error {
 	if trailer.First > 1 {
 		cmd.Printf("The log began at record %d. Earlier ones had been trimmed or deleted: look for them in an earlier export.\n", trailer.First)
 	}
-	if trailer.Unreadable != nil {
-		cmd.Printf("Warning: %s could not be read from Redis, and the export only marks the place.\n", trailer.Unreadable)
+	if trailer.Rewound != nil {
+		cmd.Printf("Warning: Redis was rewound, and lost %s. Look for them in an earlier export.\n", trailer.Rewound)
 	}
-	if auditKey() == "" {
+	if trailer.Unreadable != nil {
+		cmd.Printf("Warning: %s was damaged or altered in Redis, and the export only marks the place.\n", trailer.Unreadable)
+	}
+	if key == "" {
 		cmd.Println("MASTBOT_AUDIT_KEY is not set, so this detects only accidents: someone could have rewritten the whole chain.")
 	} else {
 		cmd.Println("The signature is good.")

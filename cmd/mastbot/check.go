@@ -24,6 +24,7 @@ import (
 	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/schema"
 	"github.com/mastbot/mastbot/internal/slackid"
+	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/slackui"
@@ -188,12 +189,15 @@ func (c *checkup) redis(ctx context.Context, env mastbot.Config) {
 	defer func() { _ = s.Close() }()
 	found := "durable"
 	if err = s.CheckDurable(ctx); err != nil && env.Volatile {
+		waived, _, _ := strings.Cut(err.Error(), ". To accept")
+		c.warn("Redis", errors.New(waived))
 		found, err = "it could lose a verdict, which MASTBOT_REDIS_VOLATILE accepts", nil
 	}
-	if unready := s.Ready(ctx); unready != nil {
-		err = errors.Join(err, fmt.Errorf("%w; bring the replicas back, or correct MASTBOT_REDIS_REPLICAS", unready))
+	unready := s.Ready(ctx)
+	if errors.Is(unready, work.ErrUnconfirmed) {
+		unready = fmt.Errorf("%w; bring the replicas back, or correct MASTBOT_REDIS_REPLICAS", unready)
 	}
-	c.report("Redis", found, err)
+	c.report("Redis", found, errors.Join(err, unready))
 }
 
 func askModel(ctx context.Context, name string) error {

@@ -22,6 +22,7 @@ Environment:
   SLACK_SIGNING_SECRET    for HTTP at POST /slack/events
   REDIS_URL               required, such as redis://127.0.0.1:6379
   GEMINI_API_KEY          or the Vertex AI variables
+  MASTBOT_KEY             seals all that is stored in Redis
   MASTBOT_LISTEN          default 127.0.0.1:8080
   MASTBOT_API_TOKEN       turns on /v1/tasks and /v1/alertmanager
   MASTBOT_REDIS_REPLICAS  replicas that must hold a commit; default 0
@@ -42,11 +43,12 @@ Environment:
 		}
 		defer own.tools.Close()
 		cfg.Agent, cfg.Policy, cfg.Secrets = own.agent, own.file.Policy, append(cfg.Secrets, own.secrets...)
+		cfg.Servers = own.tools
 		bot, err := mastbot.New(cmd.Context(), cfg)
 		if err != nil {
 			return own.file.Locate(err)
 		}
-		return bot.Run(cmd.Context())
+		return own.file.Locate(bot.Run(cmd.Context()))
 	}
 	return cmd
 }

@@ -2,7 +2,6 @@ package agenttree
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -53,19 +52,17 @@ func (r Reader) Read(ctx context.Context, call approval.Call) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", approval.ErrNotStarted, err)
 	}
+	if remote, ok := t.(interface {
+		Read(context.Context, approval.Args) (any, error)
+	}); ok {
+		return remote.Read(ctx, call.Args)
+	}
 	output, err := runDetached(ctx, r.Root, t, call.Args)
 	if err != nil {
 		return nil, err
 	}
-	var result any = output
-	if _, remote := t.(interface{ Server() string }); remote {
-		result = output["output"]
-	}
-	text := jsonval.Text(result)
-	if json.Unmarshal([]byte(text), &result) != nil {
-		return text, nil
-	}
-	return result, nil
+	result, _, err := jsonval.Decode([]byte(jsonval.Compact(output)))
+	return result, err
 }
 
 // findTool looks among the calling agent's tools first, then among all.

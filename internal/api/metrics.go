@@ -27,7 +27,7 @@ type Metrics struct {
 }
 
 // NewMetrics registers every series at zero, so that the first increase is seen.
-func NewMetrics(backlog Backlog) *Metrics {
+func NewMetrics(backlog Backlog, neighbours func() Neighbours) *Metrics {
 	registry := prometheus.NewRegistry()
 	m := &Metrics{
 		Handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}),
@@ -46,7 +46,7 @@ func NewMetrics(backlog Backlog) *Metrics {
 		m.counters[event] = outcomes.WithLabelValues(string(event))
 	}
 	m.counters["rejected"] = both{verdicts.WithLabelValues("rejected"), outcomes.WithLabelValues("rejected")}
-	registry.MustRegister(verdicts, outcomes, m.decision, gauges{backlog},
+	registry.MustRegister(verdicts, outcomes, m.decision, gauges{backlog, neighbours},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -78,13 +78,34 @@ var (
 	oldest      = prometheus.NewDesc("mastbot_oldest_pending_seconds", "Age of the oldest of those.", nil, nil)
 	undelivered = prometheus.NewDesc("mastbot_slack_undelivered", "Cards and threads with messages that Slack has not taken.", nil, nil)
 	failing     = prometheus.NewDesc("mastbot_jobs_failing", "Jobs whose last try failed, and which wait to be tried again.", []string{"queue"}, nil)
+	slackUp     = prometheus.NewDesc("mastbot_slack_up", "1 if Slack takes the bot token and, in Socket Mode, this replica has a connection.", nil, nil)
+	sockets     = prometheus.NewDesc("mastbot_slack_sockets", "This replica's Socket Mode connections.", nil, nil)
+	dropped     = prometheus.NewDesc("mastbot_slack_dropped_total", "Messages that Slack refused for good.", nil, nil)
+	serverUp    = prometheus.NewDesc("mastbot_mcp_server_up", "1 if the server answered when it was last asked for its tools.", []string{"server"}, nil)
 	lag         = prometheus.NewDesc("mastbot_queue_lag_seconds", "How long the most overdue conversation or timer has waited for a worker.", nil, nil)
 )
 
-type gauges struct{ Backlog }
+// Neighbours is how one replica stands with what it connects to, besides Redis.
+type Neighbours struct {
+	SlackUp          bool
+	Sockets, Dropped int64
+	Servers          map[string]bool
+}
+
+type gauges struct {
+	Backlog
+	neighbours func() Neighbours
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
 
 func (gauges) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{storeReady, pending, oldest, undelivered, lag, failing} {
+	for _, desc := range []*prometheus.Desc{storeReady, pending, oldest, undelivered, lag, failing, slackUp, sockets, dropped, serverUp} {
 		out <- desc
 	}
 }
@@ -105,9 +126,12 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(failing, prometheus.GaugeValue, float64(count), string(queue))
 		}
 	}
-	if err == nil && g.Ready(ctx) == nil {
-		set(storeReady, 1)
-	} else {
-		set(storeReady, 0)
+	set(storeReady, oneIf(err == nil && g.Ready(ctx) == nil))
+	around := g.neighbours()
+	set(slackUp, oneIf(around.SlackUp))
+	set(sockets, float64(around.Sockets))
+	out <- prometheus.MustNewConstMetric(dropped, prometheus.CounterValue, float64(around.Dropped))
+	for server, up := range around.Servers {
+		out <- prometheus.MustNewConstMetric(serverUp, prometheus.GaugeValue, oneIf(up), server)
 	}
 }

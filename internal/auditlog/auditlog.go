@@ -100,7 +100,9 @@ type Trailer struct {
 	// Missing lists the numbers after First that the store lacked, and Unreadable those that it could not decode.
 	Missing    Numbers `json:"missing,omitempty"`
 	Unreadable Numbers `json:"unreadable,omitempty"`
-	Signature  string  `json:"signature,omitempty"`
+	// Rewound lists the numbers that Redis lost, where a rewound record says so.
+	Rewound   Numbers `json:"rewound,omitempty"`
+	Signature string  `json:"signature,omitempty"`
 }
 
 func link(previous string, body []byte) string {
@@ -143,6 +145,8 @@ func Export(ctx context.Context, w io.Writer, log Log, filter Filter, key string
 		}
 		if previous == 0 {
 			trailer.First = record.Seq
+		} else if record.Event == approval.EventRewound {
+			trailer.Rewound.add(previous+1, record.Seq-1)
 		} else {
 			trailer.Missing.add(previous+1, record.Seq-1)
 		}
@@ -200,7 +204,7 @@ func Verify(r io.Reader, key string) (Trailer, error) {
 			previous = seq
 		}
 	}
-	if trailer.Filter == (Filter{}) && trailer.Missing == nil { // an export need not list them
+	if trailer.Filter == (Filter{}) && trailer.Missing == nil && trailer.Rewound == nil { // an export need not list them
 		trailer.Missing = skipped
 	}
 	switch {

@@ -2,7 +2,6 @@ package calls
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -46,17 +45,19 @@ func Outcome(result map[string]any, err error) approval.Ending {
 
 // Bound returns a result in JSON's types, cut to the limits on size and depth, and saying so if
 // it was. The cut keeps the structure, so that masking can still find secrets by their keys.
-func Bound(result map[string]any) (_ approval.Args, cut bool, _ error) {
+func Bound(result map[string]any) (_ approval.Args, changed bool, _ error) {
 	shallow, cut := limitDepth(result, maxResultDepth)
 	text, err := jsonval.Encode(shallow)
 	if err != nil {
 		return nil, false, err
 	}
-	plain := approval.Args{}
-	if result != nil {
-		if err := json.Unmarshal([]byte(text), &plain); err != nil {
-			return nil, false, err
-		}
+	decoded, quoted, err := jsonval.Decode([]byte(text))
+	if err != nil {
+		return nil, false, err
+	}
+	plain, _ := decoded.(approval.Args)
+	if plain == nil {
+		plain = approval.Args{}
 	}
 	// A tool's own types show their depth only once they are JSON.
 	if shallow, deep := limitDepth(plain, maxResultDepth); deep || cut {
@@ -65,11 +66,13 @@ func Bound(result map[string]any) (_ approval.Args, cut bool, _ error) {
 		plain["truncated"] = fmt.Sprintf("The result was cut below %d levels.", maxResultDepth)
 	}
 	if len(text) <= MaxResultBytes {
-		return plain, cut, nil
+		return plain, cut || quoted, nil
 	}
 	budget := MaxResultBytes - 1024
 	plain, _ = trim(plain, &budget).(approval.Args)
-	plain["truncated"] = fmt.Sprintf("The result was %d bytes and was cut to 256 KiB.", len(text))
+	if said, _ := plain["truncated"].(string); !strings.HasSuffix(said, "cut to 256 KiB.") { // whoever read it may know of a larger size
+		plain["truncated"] = fmt.Sprintf("The result was %d bytes and was cut to 256 KiB.", len(text))
+	}
 	return plain, true, nil
 }
 

@@ -20,6 +20,8 @@ type Message struct {
 	Shown string `json:"shown,omitempty"`
 	// Resolves withdraws the open requests, with Text as the reason. The agent does not see it.
 	Resolves bool `json:"resolves,omitempty"`
+	// Era is the store's when it took the message.
+	Era int64 `json:"era,omitempty"`
 }
 
 // Conversation is one Slack thread and one ADK session. Only the holder of its lease writes it.
@@ -52,6 +54,8 @@ type Turn struct {
 	Requester *approval.Person `json:"requester,omitempty"`
 	// Asked is the start of the message, masked, for the turn's cards.
 	Asked string `json:"asked,omitempty"`
+	// Era is that of its message. If the store's is later, the turn may have been taken before.
+	Era int64 `json:"era,omitempty"`
 	// Plan lists the parked requests in order. The agent knows how those before Next ended.
 	Plan     []string  `json:"plan,omitempty"`
 	Next     int       `json:"next,omitempty"`
@@ -67,6 +71,8 @@ type Snapshot struct {
 	// Plan is the requests that its turn is parked on, if the agent has yet to hear of any.
 	Plan approval.Plan
 	Now  time.Time
+	// Era grows each time that Redis may have lost commits.
+	Era int64
 }
 
 // Parked lists the requests of the plan that the conversation is waiting on, if there is one.

@@ -52,7 +52,7 @@ func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) e
 	case who.Barred != "":
 		return &people.Refusal{Ground: people.Barred, Detail: who.Barred}
 	case !in.Policy.MayAsk(who.Roles):
-		return &people.Refusal{Ground: people.NotAllowed}
+		return who.Refuse(people.NotAllowed)
 	}
 	m.Author = &who.Person
 	commit := &work.Commit{Messages: []conversation.Message{m}}

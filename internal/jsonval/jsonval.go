@@ -2,9 +2,13 @@
 package jsonval
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"iter"
+	"math"
 	"strings"
 )
 
@@ -95,6 +99,41 @@ func MapStrings(value any, f func(string) string) any {
 			object[f(key)] = MapStrings(child, f)
 		}
 		return object
+	}
+	return value
+}
+
+// Decode reads JSON. A number that a float64 would round, such as a 64-bit ID, becomes
+// a string of its digits, since every later reader holds numbers as floats.
+func Decode(text []byte) (value any, quoted bool, _ error) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if err := decoder.Decode(&value); err != nil {
+		return nil, false, err
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return nil, false, errors.New("there is more after the JSON value")
+	}
+	return settleNumbers(value, &quoted), quoted, nil
+}
+
+func settleNumbers(value any, quoted *bool) any {
+	switch v := value.(type) {
+	case json.Number:
+		n, err := v.Float64()
+		if err == nil && (math.Abs(n) < 1<<53 || strings.ContainsAny(string(v), ".eE")) {
+			return n
+		}
+		*quoted = true
+		return string(v)
+	case []any:
+		for i, child := range v {
+			v[i] = settleNumbers(child, quoted)
+		}
+	case Object:
+		for key, child := range v {
+			v[key] = settleNumbers(child, quoted)
+		}
 	}
 	return value
 }

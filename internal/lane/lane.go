@@ -17,6 +17,9 @@ func OfCard(card string) Lane { return Lane("card/" + card) }
 // OfThread is the lane of a conversation.
 func OfThread(conversation string) Lane { return Lane("thread/" + conversation) }
 
+// Announcements is the lane of what concerns everyone, which is said in the policy's channel.
+const Announcements Lane = "announcements"
+
 // Card returns the card of a card's lane.
 func (l Lane) Card() (string, bool) { return strings.CutPrefix(string(l), "card/") }
 
@@ -46,6 +49,7 @@ const (
 	Stopped     Kind = "stopped"     // the turn was given up, because of Text
 	Resolved    Kind = "resolved"    // the alert is over
 	Recorded    Kind = "recorded"    // Record was written
+	Refused     Kind = "refused"     // Person's stored click was turned down, on the ground in Text
 	Clicked     Kind = "clicked"     // the card was clicked at Place, which may be a post that a crash left unnoted
 	Overwritten Kind = "overwritten" // the card at Place may have been given older content
 )

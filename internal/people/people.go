@@ -2,7 +2,6 @@
 package people
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -33,6 +32,20 @@ type Identity struct {
 	IDs    []string
 	Barred string
 	Roles  []string
+	// Partial is set if a user group could not be read, so that they may hold more than Roles.
+	Partial bool
+}
+
+// Refuse returns a refusal that rests on the roles that a person lacks. If they may hold more, nothing is settled yet.
+func (i Identity) Refuse(ground Ground) *Refusal {
+	if i.Partial {
+		return cannotCheck()
+	}
+	return &Refusal{Ground: ground}
+}
+
+func cannotCheck() *Refusal {
+	return &Refusal{Ground: CannotCheck, Detail: "Slack did not say who may do this."}
 }
 
 // Is reports whether two identities are one person.
@@ -79,9 +92,13 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 		})
 	}
 	member, err := f.Directory.Member(ctx, who.Person.SlackID)
-	if err = cmp.Or(lookups.Wait(), err); err != nil {
+	if groupErr := lookups.Wait(); groupErr != nil && err == nil {
+		f.Log.WarnContext(ctx, "cannot read a user group in Slack", "error", groupErr)
+		who.Partial = true
+	}
+	if err != nil {
 		f.Log.WarnContext(ctx, "cannot look a person up in Slack", "user", who.Person.SlackID, "error", err)
-		return who, &Refusal{Ground: CannotCheck, Detail: "Slack did not say who may do this."}
+		return who, cannotCheck()
 	}
 	who.IDs, who.Barred = member.IDs, member.Barred
 	if who.Barred != "" {

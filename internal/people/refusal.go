@@ -1,6 +1,8 @@
 package people
 
 import (
+	"errors"
+
 	"github.com/mastbot/mastbot/approval"
 )
 
@@ -22,6 +24,7 @@ const (
 	EditElsewhere Ground = "edit_elsewhere" // the edited step would not belong on its shared card
 	Unread        Ground = "unread"         // a mask is doubtful, and they have not revealed the call
 	Backlog       Ground = "backlog"        // the conversation holds too many messages already
+	Deferred      Ground = "deferred"       // not a no: the click is stored, and will be judged when Slack answers
 	CannotCheck   Ground = "cannot_check"   // Slack, or the preview, did not answer
 )
 
@@ -30,6 +33,12 @@ type Refusal struct {
 	Ground  Ground
 	Detail  string         // masked
 	Request *approval.View // as it stood, if there is one
+}
+
+// Is reports whether err is a Refusal on this ground.
+func (g Ground) Is(err error) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && refusal.Ground == g
 }
 
 func (r *Refusal) Error() string {

@@ -14,9 +14,8 @@ import (
 
 // Source hands out jobs.
 type Source interface {
-	// Take leases up to limit due jobs, first waiting up to wait for one to be woken.
-	// It also returns how long it is until the next is due.
-	Take(ctx context.Context, q work.Queue, limit int, wait time.Duration) ([]work.Lease, time.Duration, error)
+	// Take leases due jobs. It also returns how long it is until the next is due.
+	Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Duration, error)
 	// Renew extends a lease, or returns work.ErrStale if it is lost.
 	Renew(ctx context.Context, l work.Lease) error
 	Release(ctx context.Context, l work.Lease, r work.Reschedule) error
@@ -31,8 +30,10 @@ type Pool struct {
 	Source Source
 	Queue  work.Queue
 	Size   int // how many jobs run at once
-	Handle Handler
-	Log    *slog.Logger
+	// Reserve is how many more may run, for approved calls alone, while all other places are taken.
+	Reserve int
+	Handle  Handler
+	Log     *slog.Logger
 
 	mu     sync.Mutex
 	active map[string]chan struct{}
@@ -44,21 +45,30 @@ const (
 	longestDelay = time.Minute
 )
 
+// reserveEvery is how often a full pool looks for approved calls.
+const reserveEvery = 100 * time.Millisecond
+
 // Run serves jobs until ctx ends, then waits for those that are running.
 func (p *Pool) Run(ctx context.Context) {
 	p.active = map[string]chan struct{}{}
-	slots := make(chan struct{}, p.Size)
+	slots, reserve := make(chan struct{}, p.Size), make(chan struct{}, p.Reserve)
 	var running sync.WaitGroup
 	defer running.Wait()
 	var wait time.Duration
 	for failing := false; ctx.Err() == nil; {
+		demand, places := work.Demand{Queue: p.Queue, Wait: wait}, slots
 		select {
 		case slots <- struct{}{}:
 			<-slots // only this loop fills slots, so the free one stays free
+		case <-time.After(reserveEvery):
+			demand, places = work.Demand{Queue: p.Queue, OnlyApproved: true}, reserve
 		case <-ctx.Done():
 			return
 		}
-		leases, next, err := p.Source.Take(context.WithoutCancel(ctx), p.Queue, p.Size-len(slots), wait)
+		if demand.Limit = cap(places) - len(places); demand.Limit == 0 {
+			continue
+		}
+		leases, next, err := p.Source.Take(context.WithoutCancel(ctx), demand)
 		if err != nil && !failing {
 			p.Log.Error("cannot take work from Redis; retrying", "queue", p.Queue, "error", err)
 		} else if err == nil && failing {
@@ -69,9 +79,9 @@ func (p *Pool) Run(ctx context.Context) {
 			Sleep(ctx, retryDelay)
 		}
 		for _, lease := range leases {
-			slots <- struct{}{}
+			places <- struct{}{}
 			running.Go(func() {
-				defer func() { <-slots }()
+				defer func() { <-places }()
 				p.serve(ctx, lease)
 			})
 		}

@@ -3,38 +3,107 @@ package requests
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
 // Abandon ends every open request as unknown, and returns their IDs.
 // Run it after restoring a backup, before any replica starts: the backup cannot
 // know what ran after it was taken, so even a request that looks pending may have run.
-func Abandon(ctx context.Context, store Store) (ids []string, faults error) {
-	for listed, err := range store.OpenRequests(ctx) {
-		if err == nil {
-			err = abandon(ctx, store, listed.ID)
-		}
-		if err == nil {
-			ids = append(ids, listed.ID)
-		}
-		faults = errors.Join(faults, err)
-		if err != nil && !errors.Is(err, work.ErrUnreadable) {
-			break
-		}
-	}
-	return ids, faults
+func Abandon(ctx context.Context, store Store) ([]string, error) {
+	return sweep(ctx, store, work.Commit{Label: work.LabelOperator}, func(c Change, r *approval.Request) {
+		c.abandon(r, "An operator ended it after Redis was restored from a backup.")
+	})
 }
 
-func abandon(ctx context.Context, store Store, id string) error {
-	plan, now, err := store.Plan(ctx, id)
-	if err != nil || plan.Find(id).State.Ended() {
+// Settle puts right what is open after Redis has, or may have, lost commits. What may have
+// run ends unknown. If no loss is known of, pending requests stay, with a warning.
+func (s *Service) Settle(ctx context.Context, upset work.Upset) error {
+	base := work.Commit{Label: work.LabelRecovery, Recovering: &upset}
+	if upset.Rewound {
+		if err := s.recordRewind(ctx, base); err != nil {
+			return err
+		}
+	}
+	_, err := sweep(ctx, s.cfg.Store, base, func(c Change, r *approval.Request) {
+		switch {
+		case upset.Rewound:
+			c.abandon(r, "Redis lost recent commits, as after a restore or a failover, and this call may have run in that time.")
+		case r.State == approval.Approved:
+			c.abandon(r, "Redis was restarted or replaced, and nobody could tell whether it had forgotten a run of this call.")
+		case r.State == approval.Pending && !r.Doubted:
+			r.Doubted = true
+			c.save(r)
+		}
+	})
+	if errors.As(err, new(passedOver)) { // what cannot be read cannot run
+		s.cfg.Log.ErrorContext(ctx, "some requests could not be settled", "error", err)
+		return nil
+	}
+	return err
+}
+
+// recordRewind writes the one record of a rewind, which must be the first after the numbers that were lost.
+func (s *Service) recordRewind(ctx context.Context, commit work.Commit) error {
+	mark, err := s.cfg.Store.Mark(ctx, "rewound:"+commit.Recovering.Token)
+	if err != nil || mark.Version != "" {
 		return err
 	}
-	r, commit := plan.Find(id), &work.Commit{Label: work.LabelOperator, Barrier: true}
+	mark.Life = s.cfg.Retention
+	commit.Marks = []*work.Mark{mark}
+	commit.Audit = []work.Audit{{
+		Record: approval.Record{Time: time.Now().UTC(), Event: approval.EventRewound, Reason: "Redis lacks commits that it had confirmed."},
+		Lanes:  []lane.Lane{lane.Announcements},
+	}}
+	return s.cfg.Store.Commit(ctx, &commit)
+}
+
+// passedOver is the error of a sweep that dealt with all but the requests that cannot be read.
+type passedOver struct{ error }
+
+func (p passedOver) Unwrap() error { return p.error }
+
+// sweep offers every open request to change, each in a commit like base. It returns the IDs of those that were changed.
+func sweep(ctx context.Context, store Store, base work.Commit, change func(Change, *approval.Request)) (ids []string, _ error) {
+	var unreadable error
+	for listed, err := range store.OpenRequests(ctx) {
+		changed := false
+		if err == nil {
+			changed, err = sweepOne(ctx, store, base, listed.ID, change)
+		}
+		switch {
+		case errors.Is(err, work.ErrUnreadable):
+			unreadable = errors.Join(unreadable, err)
+		case err != nil:
+			return ids, err
+		case changed:
+			ids = append(ids, listed.ID)
+		}
+	}
+	if unreadable != nil {
+		return ids, passedOver{unreadable}
+	}
+	return ids, nil
+}
+
+func sweepOne(ctx context.Context, store Store, commit work.Commit, id string, change func(Change, *approval.Request)) (changed bool, _ error) {
+	plan, now, err := store.Plan(ctx, id)
+	if err != nil || plan.Find(id).State.Ended() {
+		return false, err
+	}
+	commit.Barrier = true
+	change(Change{commit: &commit, now: now, retention: DefaultRetention}, plan.Find(id))
+	if commit.Empty() {
+		return false, nil
+	}
+	return true, store.Commit(ctx, &commit)
+}
+
+// abandon ends a request as unknown from any state, since the stored one may not be the latest that it had.
+func (c Change) abandon(r *approval.Request, reason string) {
 	r.State = approval.Unknown
-	c := Change{commit: commit, now: now, retention: DefaultRetention}
-	c.close(r, approval.Ending{State: approval.Unknown, Reason: "An operator ended it after Redis was restored from a backup."})
-	return store.Commit(ctx, commit)
+	c.close(r, approval.Ending{State: approval.Unknown, Reason: reason})
 }

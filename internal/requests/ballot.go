@@ -21,6 +21,8 @@ type Click struct {
 	Via     approval.Surface
 	// Post is the post of the card that was clicked, if it was one.
 	Post *lane.Place
+
+	stored string // the ID under which it has waited to be judged, if it has
 }
 
 // ballot is one try at acting on a click.
@@ -52,12 +54,18 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) err
 		commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
 		b := &ballot{click: click, change: s.Change(commit, now), plan: plan, request: r}
 		b.change.via = click.Via
-		b.voter, err = s.cfg.People.Find(ctx, click.Person)
+		b.voter, err = s.find(ctx, click.Person)
 		if err == nil {
 			err = decide(b)
 		}
 		if _, refused := errors.AsType[*people.Refusal](err); err != nil && !refused {
 			return nil, err // the ballot may be half made
+		}
+		if people.CannotCheck.Is(err) {
+			return nil, err
+		}
+		if click.stored != "" && !b.takeStored(err) {
+			return b, nil
 		}
 		if len(commit.Requests) > 0 {
 			b.change.LapseFollowers(plan)
@@ -164,7 +172,7 @@ func (b *ballot) requireOverseer() error {
 	case b.voter.Barred != "":
 		return &people.Refusal{Ground: people.Barred, Detail: b.voter.Barred}
 	case !slices.Contains(b.voter.Roles, approval.AnyApprover) && !b.voter.Holds(terms.Seats...) && !b.voter.Holds(terms.Backup):
-		return &people.Refusal{Ground: people.NotAllowed}
+		return b.voter.Refuse(people.NotAllowed)
 	}
 	return nil
 }

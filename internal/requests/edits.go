@@ -169,7 +169,7 @@ func (s *Service) admitEdit(ctx context.Context, b *ballot, d draft) (approval.C
 	b.eligibility.escalated = b.eligibility.escalated && (b.shared() || terms.Rule == b.request.Terms.Rule)
 	var refusal *people.Refusal
 	if b.roles, refusal = b.eligibility.roles(b.voter); refusal != nil {
-		return call, &people.Refusal{Ground: people.EditBeyond}
+		return call, b.voter.Refuse(people.EditBeyond)
 	}
 	return call, nil
 }
@@ -177,45 +177,43 @@ func (s *Service) admitEdit(ctx context.Context, b *ballot, d draft) (approval.C
 // Edit confirms a draft. It makes a new revision, which voids the card's votes. Where
 // [Review.Votes] says so, the editor's vote is then cast, even if the draft changes nothing.
 func (s *Service) Edit(ctx context.Context, click Click, draftID, note string) error {
-	mark, err := s.cfg.Store.Mark(ctx, "draft:"+draftID)
+	return s.give(ctx, click, approval.Verdict{Act: approval.Edit, Draft: draftID, Note: note})
+}
+
+func (s *Service) edit(ctx context.Context, b *ballot, v approval.Verdict) error {
+	mark, err := s.cfg.Store.Mark(ctx, "draft:"+v.Draft)
 	if err != nil {
 		return err
 	}
 	var d draft
-	if json.Unmarshal(mark.Value, &d) != nil {
+	if json.Unmarshal(mark.Value, &d) != nil || d.Click != b.draftOwner() {
 		return &people.Refusal{Ground: people.Gone}
 	}
-	_, err = s.act(ctx, click, func(b *ballot) error {
-		if d.Click != b.draftOwner() {
-			return &people.Refusal{Ground: people.Gone}
-		}
-		if err := s.admitEditor(ctx, b); err != nil {
-			return err
-		}
-		switch {
-		case d.changes(b.request):
-		case b.votesBy(d):
-			return s.vote(ctx, b, approval.EventApproved, note)
-		default:
-			return nil
-		}
-		call, err := s.admitEdit(ctx, b, d)
-		if err != nil {
-			return err
-		}
-		b.revise(call, d)
-		if b.votesBy(d) {
-			return s.vote(ctx, b, approval.EventEdited, note)
-		}
-		record := b.change.record(b.request, approval.EventEdited, b.voter.Person)
-		record.Voided, record.NoVote = b.voided, true
-		if record.Note, err = s.maskNote(ctx, b, note); err != nil {
-			return err
-		}
-		b.change.audit(b.request, record)
+	if err := s.admitEditor(ctx, b); err != nil {
+		return err
+	}
+	switch {
+	case d.changes(b.request):
+	case b.votesBy(d):
+		return s.vote(ctx, b, approval.EventApproved, v.Note)
+	default:
 		return nil
-	})
-	return err
+	}
+	call, err := s.admitEdit(ctx, b, d)
+	if err != nil {
+		return err
+	}
+	b.revise(call, d)
+	if b.votesBy(d) {
+		return s.vote(ctx, b, approval.EventEdited, v.Note)
+	}
+	record := b.change.record(b.request, approval.EventEdited, b.voter.Person)
+	record.Voided, record.NoVote = b.voided, true
+	if record.Note, err = s.maskNote(ctx, b, v.Note); err != nil {
+		return err
+	}
+	b.change.audit(b.request, record)
+	return nil
 }
 
 // revise replaces the clicked request's call, which voids the votes on its card.

@@ -29,6 +29,8 @@ type Opening struct {
 	Asked, Purpose string
 	// Secrets are those met before, which a call or its preview may repeat.
 	Secrets mask.Mask
+	// Doubted is set if the calls may have been made before, in commits that Redis lost. They then need a person.
+	Doubted bool
 	Calls   []Proposal
 }
 
@@ -65,6 +67,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 				Asked:        asked,
 				State:        approval.Pending,
 				Revision:     1,
+				Doubted:      o.Doubted,
 			},
 			CallID:       p.CallID,
 			Confirmation: p.Confirmation,
@@ -74,6 +77,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 			Mask:         secrets.LearnArgs(p.Call.Args, schema.Parse(p.Schema)).Within(p.Call.Args),
 		}
 		plan[i] = r
+		p.NeedsPerson = p.NeedsPerson || o.Doubted
 		r.Terms, obstacles[i] = s.termsFor(p)
 		if obstacles[i] == "" && !r.Terms.Unattended && s.cfg.Policy.Previewer(r.Call) != nil {
 			previews.Go(func() { r.Preview = s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout) })

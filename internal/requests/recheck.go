@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -20,12 +21,15 @@ var ErrNotReady = errors.New("the request is not ready to run")
 // Recheck checks an approved step once more, under the configuration and the world as they
 // are now, and returns the attempt that may claim it. now is the store's clock when the plan
 // was read. If the step may no longer run, Recheck lapses it and returns a nil Attempt.
-// An *people.Refusal means that its voters cannot be looked up just now.
+// An *people.Refusal means that its voters, or someone who objects, cannot be looked up just now.
 func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, now time.Time) (*Attempt, error) {
 	r, read := plan.Find(id), time.Now()
 	waits := slices.ContainsFunc(plan[:r.Position()], func(earlier *approval.Request) bool { return !earlier.State.Ended() })
 	if r.State != approval.Approved || waits {
 		return nil, ErrNotReady
+	}
+	if plan.Objected() {
+		return nil, &people.Refusal{Ground: people.CannotCheck}
 	}
 	commit := &work.Commit{Label: work.LabelRecheck}
 	c := s.Change(commit, now)
@@ -66,7 +70,9 @@ func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.
 		return "", err
 	}
 	r.Terms.Rule, r.Terms.Policy = terms.Rule, terms.Policy
-	if approval.Unfilled(terms.Seats, t.roles) > 0 {
+	if short := approval.Unfilled(terms.Seats, t.roles) > 0; short && t.partial {
+		return "", &people.Refusal{Ground: people.CannotCheck}
+	} else if short {
 		return shortOfVotes(t.void), nil
 	}
 	moved, err := s.pinMoved(ctx, plan, r)

@@ -20,7 +20,7 @@ func (s *Service) eligibility(ctx context.Context, r *approval.Request, terms ap
 	if terms.RequesterMayApprove || r.Requester == nil {
 		return e, nil
 	}
-	requester, err := s.cfg.People.Find(ctx, *r.Requester)
+	requester, err := s.find(ctx, *r.Requester)
 	e.excluded = &requester
 	return e, err
 }
@@ -32,7 +32,7 @@ func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
 	case who.Barred != "":
 		return nil, &people.Refusal{Ground: people.Barred, Detail: who.Barred}
 	case !backup && !who.Holds(e.terms.Seats...):
-		return nil, &people.Refusal{Ground: people.NotAllowed}
+		return nil, who.Refuse(people.NotAllowed)
 	case e.excluded != nil && who.Is(*e.excluded):
 		return nil, &people.Refusal{Ground: people.OwnRequest}
 	case !backup:
@@ -47,10 +47,11 @@ func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
 
 // tally is the votes of a request that still count.
 type tally struct {
-	votes  []approval.Vote
-	voters []people.Identity
-	roles  [][]string        // of each voter
-	void   []approval.Person // voted, but may no longer
+	votes   []approval.Vote
+	voters  []people.Identity
+	roles   [][]string        // of each voter
+	void    []approval.Person // voted, but may no longer
+	partial bool              // a voter may hold more roles than are known
 }
 
 func (t *tally) add(vote approval.Vote, voter people.Identity, roles []string) {
@@ -64,11 +65,15 @@ func (t *tally) has(who people.Identity) bool { return slices.ContainsFunc(t.vot
 func (s *Service) tally(ctx context.Context, e eligibility, votes []approval.Vote) (tally, error) {
 	var t tally
 	for _, vote := range votes {
-		who, err := s.cfg.People.Find(ctx, vote.By)
+		who, err := s.find(ctx, vote.By)
 		if err != nil {
 			return t, err
 		}
-		if roles, refusal := e.roles(who); refusal != nil || t.has(who) {
+		roles, refusal := e.roles(who)
+		t.partial = t.partial || who.Partial
+		if refusal != nil && refusal.Ground == people.CannotCheck {
+			return t, refusal
+		} else if refusal != nil || t.has(who) {
 			t.void = append(t.void, vote.By)
 		} else {
 			t.add(vote, who, roles)

@@ -33,11 +33,47 @@ func (s *Service) Read(ctx context.Context, click Click) (*approval.Card, error)
 
 // Approve casts a vote for every pending step of a card.
 func (s *Service) Approve(ctx context.Context, click Click, note string) error {
+	return s.give(ctx, click, approval.Verdict{Act: approval.Approve, Note: note})
+}
+
+// Reject ends every pending step of a card. One rejection by anyone who could fill a seat is enough.
+func (s *Service) Reject(ctx context.Context, click Click, note string) error {
+	return s.give(ctx, click, approval.Verdict{Act: approval.Reject, Note: note})
+}
+
+// Choose rejects the pending steps of a card that are not among keep, which voids
+// other people's votes on it, and casts a vote for the rest.
+func (s *Service) Choose(ctx context.Context, click Click, keep []string, note string) error {
+	return s.give(ctx, click, approval.Verdict{Act: approval.Choose, Keep: keep, Note: note})
+}
+
+// Withdraw ends every request of the clicked one's plan that has not started.
+// The requester and the approvers may.
+func (s *Service) Withdraw(ctx context.Context, click Click) error {
+	return s.give(ctx, click, approval.Verdict{Act: approval.Withdraw})
+}
+
+// judge applies a verdict now.
+func (s *Service) judge(ctx context.Context, click Click, v approval.Verdict) error {
 	_, err := s.act(ctx, click, func(b *ballot) error {
+		switch v.Act {
+		case approval.Withdraw:
+			return b.withdraw()
+		case approval.Edit:
+			return s.edit(ctx, b, v)
+		}
 		if err := s.admit(ctx, b); err != nil {
 			return err
 		}
-		return s.vote(ctx, b, approval.EventApproved, note)
+		switch {
+		case v.Act == approval.Reject:
+			return s.reject(ctx, b, b.pending, v.Note)
+		case v.Act == approval.Choose:
+			return s.choose(ctx, b, v)
+		case b.plan.Objected(): // the objection came first
+			return &people.Refusal{Ground: people.CannotCheck, Detail: "Someone's objection waits for Slack to say who they are."}
+		}
+		return s.vote(ctx, b, approval.EventApproved, v.Note)
 	})
 	return err
 }
@@ -64,7 +100,7 @@ func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, not
 		if voted {
 			return &people.Refusal{Ground: people.Voted}
 		}
-		return &people.Refusal{Ground: people.SeatTaken}
+		return b.voter.Refuse(people.SeatTaken)
 	}
 	for _, r := range b.pending {
 		if r.Terms, err = s.cfg.Policy.Terms(r.Call); err != nil { // admit has seen that policy allows it
@@ -88,17 +124,6 @@ func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, not
 	return nil
 }
 
-// Reject ends every pending step of a card. One rejection by anyone who could fill a seat is enough.
-func (s *Service) Reject(ctx context.Context, click Click, note string) error {
-	_, err := s.act(ctx, click, func(b *ballot) error {
-		if err := s.admit(ctx, b); err != nil {
-			return err
-		}
-		return s.reject(ctx, b, b.pending, note)
-	})
-	return err
-}
-
 func (s *Service) reject(ctx context.Context, b *ballot, steps approval.Plan, note string) error {
 	note, err := s.maskNote(ctx, b, note)
 	if err != nil {
@@ -110,36 +135,28 @@ func (s *Service) reject(ctx context.Context, b *ballot, steps approval.Plan, no
 	return nil
 }
 
-// Choose rejects the pending steps of a card that are not among keep, which voids
-// other people's votes on it, and casts a vote for the rest.
-func (s *Service) Choose(ctx context.Context, click Click, keep []string, note string) error {
-	_, err := s.act(ctx, click, func(b *ballot) error {
-		if err := s.admit(ctx, b); err != nil {
-			return err
+func (s *Service) choose(ctx context.Context, b *ballot, v approval.Verdict) error {
+	var kept, dropped approval.Plan
+	for _, r := range b.pending {
+		if slices.Contains(v.Keep, r.ID) {
+			kept = append(kept, r)
+		} else {
+			dropped = append(dropped, r)
 		}
-		var kept, dropped approval.Plan
-		for _, r := range b.pending {
-			if slices.Contains(keep, r.ID) {
-				kept = append(kept, r)
-			} else {
-				dropped = append(dropped, r)
-			}
-		}
-		if len(dropped) == 0 {
-			return s.vote(ctx, b, approval.EventApproved, note)
-		}
-		if err := b.requireRevealed(kept); err != nil {
-			return err
-		}
-		if err := s.reject(ctx, b, dropped, note); err != nil || len(kept) == 0 {
-			return err
-		}
-		b.pending = kept
-		b.voidVotes()
-		b.change.commit.Audit[len(b.change.commit.Audit)-1].Voided = b.voided
-		return s.vote(ctx, b, approval.EventApproved, "")
-	})
-	return err
+	}
+	if len(dropped) == 0 {
+		return s.vote(ctx, b, approval.EventApproved, v.Note)
+	}
+	if err := b.requireRevealed(kept); err != nil {
+		return err
+	}
+	if err := s.reject(ctx, b, dropped, v.Note); err != nil || len(kept) == 0 {
+		return err
+	}
+	b.pending = kept
+	b.voidVotes()
+	b.change.commit.Audit[len(b.change.commit.Audit)-1].Voided = b.voided
+	return s.vote(ctx, b, approval.EventApproved, "")
 }
 
 // voidVotes takes every vote off the pending steps, and notes whose they were, apart from the voter's own.
@@ -152,22 +169,23 @@ func (b *ballot) voidVotes() {
 	}
 }
 
-// Withdraw ends every request of the clicked one's plan that has not started.
-// The requester and the approvers may.
-func (s *Service) Withdraw(ctx context.Context, click Click) error {
-	_, err := s.act(ctx, click, func(b *ballot) error {
-		requester := b.request.Requester
-		asked := b.voter.Barred == "" && requester != nil && b.voter.Matches(*requester)
-		if err := b.requireOverseer(); err != nil && !asked {
-			return err
-		}
-		b.change.Withdraw(b.plan, approval.Ending{By: []approval.Person{b.voter.Person}})
-		if b.change.commit.Empty() {
-			return &people.Refusal{Ground: people.Decided}
-		}
+func (b *ballot) withdraw() error {
+	if err := b.requireConcerned(); err != nil {
+		return err
+	}
+	b.change.Withdraw(b.plan, approval.Ending{By: []approval.Person{b.voter.Person}})
+	if b.change.commit.Empty() {
+		return &people.Refusal{Ground: people.Decided}
+	}
+	return nil
+}
+
+// requireConcerned lets through the requester and the approvers.
+func (b *ballot) requireConcerned() error {
+	if requester := b.request.Requester; b.voter.Barred == "" && requester != nil && b.voter.Matches(*requester) {
 		return nil
-	})
-	return err
+	}
+	return b.requireOverseer()
 }
 
 // RecordFinding adds what an approver found to the record of an unknown outcome. The state stays.

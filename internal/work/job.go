@@ -10,10 +10,11 @@ const (
 	Conversations Queue = "conversations"
 	Timers        Queue = "timers" // of requests
 	Lanes         Queue = "lanes"
+	Clicks        Queue = "clicks" // requests with verdicts that wait to be judged
 )
 
 // Queues lists them all.
-var Queues = []Queue{Conversations, Timers, Lanes}
+var Queues = []Queue{Conversations, Timers, Lanes, Clicks}
 
 // Lease is a worker's hold on a job.
 type Lease struct {
@@ -22,6 +23,18 @@ type Lease struct {
 	Token string
 	// Failures is how many times in a row the job has failed.
 	Failures int
+	// Reserved is set for a job that runs in a place kept for approved calls. It must do no more than those.
+	Reserved bool
+}
+
+// Demand is what a pool asks of a queue.
+type Demand struct {
+	Queue Queue
+	Limit int
+	// Wait is how long to wait first for a job to be woken.
+	Wait time.Duration
+	// OnlyApproved passes over every job but those that an approval woke.
+	OnlyApproved bool
 }
 
 // Reschedule ends a lease, and says when its job is next due. Anything that wakes the job makes it due at once.

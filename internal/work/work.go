@@ -4,6 +4,7 @@ package work
 import (
 	"crypto/rand"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -19,10 +20,12 @@ var (
 	ErrLate = errors.New("past the deadline")
 	// ErrBacklog means that a conversation holds too many messages to take another. Nothing was written.
 	ErrBacklog = errors.New("too many messages are held")
+	// ErrFrozen means that the commit needed approvals not to be frozen. Nothing was written.
+	ErrFrozen = errors.New("approvals are frozen")
 	// ErrUnstorable means that a value in the commit could not be read back. Nothing was written.
 	ErrUnstorable = errors.New("cannot be stored")
-	// ErrUnconfirmed means that too few Redis replicas hold the data. A write may still stand.
-	ErrUnconfirmed = errors.New("not confirmed by enough Redis replicas")
+	// ErrUnconfirmed means that Redis cannot vouch for the data just now, as when too few replicas hold it. A write may still stand.
+	ErrUnconfirmed = errors.New("not confirmed by Redis")
 	// ErrNotFound means that there is no such record.
 	ErrNotFound = errors.New("not found")
 	// ErrUnreadable means that one stored record cannot be decoded. Others may be fine.
@@ -31,7 +34,7 @@ var (
 
 // NotWritten reports whether a commit's error means that it certainly did not take effect.
 func NotWritten(err error) bool {
-	return errors.Is(err, ErrStale) || errors.Is(err, ErrLate) || errors.Is(err, ErrBacklog) || errors.Is(err, ErrUnstorable)
+	return slices.ContainsFunc([]error{ErrStale, ErrLate, ErrBacklog, ErrFrozen, ErrUnstorable}, func(refusal error) bool { return errors.Is(err, refusal) })
 }
 
 // Label says what a commit is for. It travels with the commit, where MONITOR and the slow log show it.
@@ -49,6 +52,7 @@ const (
 	LabelDelivery   Label = "delivery" // something was said, or is to be
 	LabelSession    Label = "session"  // the store is used as a plain session service
 	LabelOperator   Label = "operator" // a command changes the store
+	LabelRecovery   Label = "recovery" // Redis may have lost commits, and what is open is put right
 	LabelLease      Label = "lease"    // only a lease is renewed or ended
 )
 
@@ -71,6 +75,12 @@ type Commit struct {
 	Before time.Time
 	// Barrier waits until every Redis replica holds the commit. Set it when an effect follows.
 	Barrier bool
+	// Thawed makes the commit fail while approvals are frozen.
+	Thawed bool
+	// Absent names marks that must not exist.
+	Absent []string
+	// Recovering, if set, is the Upset that the commit helps to settle. No other commit passes until that is done.
+	Recovering *Upset
 
 	// Requests are saved, and their cards, timers, runners and waiters are woken.
 	Requests []*approval.Request
@@ -82,8 +92,8 @@ type Commit struct {
 	Forgotten []string
 
 	Conversation *conversation.Conversation
-	// Take removes the first message from the Conversation's inbox.
-	Take     bool
+	// Take is how many messages to remove from the front of the Conversation's inbox.
+	Take     int
 	Messages []conversation.Message
 
 	Progress *lane.Progress
@@ -118,6 +128,19 @@ type Mark struct {
 	Version string // "" if it must not exist yet
 	Value   []byte
 	Life    time.Duration // zero deletes it
+}
+
+// FreezeMark names the mark that exists while approvals are frozen.
+const FreezeMark = "freeze"
+
+// Upset is a reason to think that Redis has lost commits.
+type Upset struct {
+	// Token tells it from any other.
+	Token string
+	// Rewound is set if a commit is known to be lost. Otherwise nobody could vouch for a new Redis process.
+	Rewound bool
+	// LastAudit is the highest audit number that any replica has seen.
+	LastAudit int64
 }
 
 // Stats is what waits in the store.

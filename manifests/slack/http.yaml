@@ -30,6 +30,7 @@ oauth_config:
       - groups:history
       - groups:read
       - im:history
+      - mpim:read
       - usergroups:read
       - users:read
 settings:

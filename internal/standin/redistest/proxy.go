@@ -62,12 +62,16 @@ type Verdict struct {
 type Proxy struct {
 	URL string
 	// Trips counts round trips: commands, or pipelines of them.
-	Trips atomic.Int64
-	judge atomic.Pointer[func(Command) Verdict]
+	Trips  atomic.Int64
+	target atomic.Pointer[Server]
+	judge  atomic.Pointer[func(Command) Verdict]
 }
 
 // Judge has f decide on every command from now on. It may block.
 func (p *Proxy) Judge(f func(Command) Verdict) { p.judge.Store(&f) }
+
+// Aim sends new connections to another server, as a managed service's address does after a failover.
+func (p *Proxy) Aim(s *Server) { p.target.Store(s) }
 
 // Proxy starts a proxy for s that lets everything through.
 func (s *Server) Proxy() *Proxy {
@@ -77,6 +81,7 @@ func (s *Server) Proxy() *Proxy {
 	}
 	s.t.Cleanup(func() { _ = listener.Close() })
 	p := &Proxy{URL: "redis://" + listener.Addr().String()}
+	p.Aim(s)
 	p.Judge(func(Command) Verdict { return Verdict{} })
 	go func() {
 		for {
@@ -84,7 +89,7 @@ func (s *Server) Proxy() *Proxy {
 			if err != nil {
 				return
 			}
-			go p.relay(client, s.Addr())
+			go p.relay(client, p.target.Load().Addr())
 		}
 	}()
 	return p

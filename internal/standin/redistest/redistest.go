@@ -2,11 +2,13 @@
 package redistest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,7 +67,9 @@ type Server struct {
 	Client *redis.Client
 
 	t    testing.TB
+	dir  string
 	args []string
+	role []string // further arguments, which change with a failover
 	cmd  *exec.Cmd
 }
 
@@ -92,14 +96,14 @@ func Embedded(t testing.TB) *Server {
 // Real starts a redis-server that syncs each write. Further arguments override that.
 func Real(t testing.TB, args ...string) *Server {
 	t.Helper()
-	return start(t, nil, append([]string{"--appendonly", "yes", "--appendfsync", "always", "--save", "", "--repl-diskless-sync-delay", "0"}, args...))
+	return start(t, Need(t, "redis-server"), nil, slices.Concat(durable, args))
 }
 
-func start(t testing.TB, first, args []string) *Server {
+func start(t testing.TB, program string, first, args []string) *Server {
 	t.Helper()
-	s := &Server{t: t, Port: FreePort(t)}
+	s := &Server{t: t, Port: FreePort(t), dir: t.TempDir()}
 	s.URL = "redis://" + s.Addr()
-	s.args = slices.Concat([]string{Need(t, "redis-server")}, first, []string{"--bind", "127.0.0.1", "--port", strconv.Itoa(s.Port), "--dir", t.TempDir()}, args)
+	s.args = slices.Concat([]string{program}, first, []string{"--bind", "127.0.0.1", "--port", strconv.Itoa(s.Port), "--dir", s.dir}, args)
 	s.Client = redis.NewClient(&redis.Options{Addr: s.Addr(), MaxRetries: -1, DialerRetries: 1})
 	t.Cleanup(func() {
 		_ = s.Client.Close()
@@ -115,7 +119,7 @@ func (s *Server) Addr() string { return "127.0.0.1:" + strconv.Itoa(s.Port) }
 // Start starts a server that was killed, on its old data.
 func (s *Server) Start() {
 	s.t.Helper()
-	s.cmd = exec.Command(s.args[0], s.args[1:]...)
+	s.cmd = exec.Command(s.args[0], slices.Concat(s.args[1:], s.role)...)
 	if err := s.cmd.Start(); err != nil {
 		s.t.Fatal(err)
 	}
@@ -137,16 +141,67 @@ func (s *Server) Signal(signal os.Signal) { _ = s.cmd.Process.Signal(signal) }
 // Replica starts a replica of s, and waits until it holds what s writes.
 func (s *Server) Replica() *Server {
 	s.t.Helper()
-	replica := Real(s.t, "--replicaof", "127.0.0.1", strconv.Itoa(s.Port))
+	replica := Real(s.t)
+	replica.Follow(s)
+	return replica
+}
+
+// Follow restarts the server as a replica, and waits until it holds what its primary writes.
+func (s *Server) Follow(primary *Server) {
+	s.t.Helper()
+	s.Kill()
+	s.role, primary.role = []string{"--replicaof", "127.0.0.1", strconv.Itoa(primary.Port)}, nil
+	s.Start()
 	Eventually(s.t, "the replica to catch up", func() bool {
-		ctx, pipe := context.Background(), s.Client.Pipeline()
+		ctx, pipe := context.Background(), primary.Client.Pipeline()
 		pipe.Set(ctx, "probe", time.Now().String(), time.Second)
 		wait := pipe.Do(ctx, "wait", 1, 100)
 		_, _ = pipe.Exec(ctx)
-		return wait.Val() == int64(1) && strings.Contains(replica.Client.Info(ctx, "replication").Val(), "master_link_status:up")
+		return wait.Val() == int64(1) && strings.Contains(s.Client.Info(ctx, "replication").Val(), "master_link_status:up")
 	})
-	return replica
 }
+
+// Leads reports whether the server is a primary.
+func (s *Server) Leads() bool {
+	return strings.Contains(s.Client.Info(context.Background(), "replication").Val(), "role:master")
+}
+
+// Backup returns a snapshot of the data.
+func (s *Server) Backup() []byte {
+	s.t.Helper()
+	err := s.Client.Save(context.Background()).Err()
+	snapshot, readErr := os.ReadFile(filepath.Join(s.dir, "dump.rdb"))
+	if err := cmp.Or(err, readErr); err != nil {
+		s.t.Fatal(err)
+	}
+	return snapshot
+}
+
+// Restore restarts the server on a snapshot.
+func (s *Server) Restore(snapshot []byte) {
+	s.t.Helper()
+	s.Kill()
+	if err := cmp.Or(os.RemoveAll(filepath.Join(s.dir, "appendonlydir")), os.WriteFile(filepath.Join(s.dir, "appendonly.aof"), snapshot, 0o600)); err != nil {
+		s.t.Fatal(err)
+	}
+	s.Start()
+}
+
+// RestartWith restarts the server with further arguments.
+func (s *Server) RestartWith(args ...string) {
+	s.t.Helper()
+	s.Kill()
+	s.args = append(s.args, args...)
+	s.Start()
+}
+
+// Flavour starts a server from another build, "valkey" or "redis8", which .ci/tools puts on PATH under that name.
+func Flavour(t testing.TB, name string, args ...string) *Server {
+	t.Helper()
+	return start(t, Need(t, "server-"+name), nil, slices.Concat(durable, args))
+}
+
+var durable = []string{"--appendonly", "yes", "--appendfsync", "always", "--save", "", "--repl-diskless-sync-delay", "0"}
 
 // Sentinel starts a Sentinel for s and its replicas, and returns the URL to reach s through it.
 func (s *Server) Sentinel(replicas int) string {
@@ -156,7 +211,7 @@ func (s *Server) Sentinel(replicas int) string {
 	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
 		s.t.Fatal(err)
 	}
-	sentinel := start(s.t, []string{config, "--sentinel"}, nil)
+	sentinel := start(s.t, Need(s.t, "redis-server"), []string{config, "--sentinel"}, nil)
 	Eventually(s.t, "Sentinel to find the replicas", func() bool {
 		return strings.Count(fmt.Sprint(sentinel.Client.Do(context.Background(), "sentinel", "replicas", "m").Val()), "master-link-status:ok") == replicas
 	})

@@ -61,8 +61,12 @@ func Build(t testing.TB, pkg string, flags ...string) string {
 }
 
 // Mastbot builds the command, with the race detector if the test has it.
+// MASTBOT_TEST_BINARY names another, to see that a test fails on an earlier build.
 func Mastbot(t testing.TB) string {
 	t.Helper()
+	if path := os.Getenv("MASTBOT_TEST_BINARY"); path != "" {
+		return path
+	}
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		return Build(t, "./cmd/mastbot", "-race")
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -225,4 +226,25 @@ func (b *Bot) Fetch(method, path, body string, token ...string) (int, string) {
 	defer func() { _ = response.Body.Close() }()
 	text, _ := io.ReadAll(response.Body)
 	return response.StatusCode, string(text)
+}
+
+// Metric waits until the bot's metrics hold a line.
+func (b *Bot) Metric(line string) {
+	b.t.Helper()
+	redistest.Eventually(b.t, "the metric "+line, func() bool {
+		_, metrics := b.Fetch("GET", "/metrics", "")
+		return strings.Contains(metrics, "\n"+line+"\n")
+	})
+}
+
+// ServeMCP starts the MCP server over HTTP, on a port, and waits until it listens.
+func (w *World) ServeMCP(port int) *Process {
+	w.T.Helper()
+	address := fmt.Sprint("127.0.0.1:", port)
+	p := Spawn(w.T, []string{"RIG_URL=" + w.Tools.URL}, Build(w.T, "./internal/standin/rig/mcpserver"), address)
+	redistest.Eventually(w.T, "the MCP server to listen", func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	})
+	return p
 }

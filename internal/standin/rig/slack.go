@@ -130,7 +130,7 @@ func (w *World) Open(user string, m Message, label string) *slacksim.View {
 		person.CloseModal()
 	}
 	w.Click(user, m, label)
-	w.Until("a modal", func() bool { return person.Modal() != nil })
+	w.Until("a modal", func() bool { return person.Modal() != nil && person.Modal().Title() != "One moment" })
 	return person.Modal()
 }
 
@@ -195,4 +195,12 @@ func (w *World) Logged(want string) {
 	if strings.Join(got, " ") != want {
 		w.T.Fatalf("the audit log has %q, want %q", got, want)
 	}
+}
+
+// Said waits for a message in a channel, and in no thread, that holds every one of parts.
+func (w *World) Said(channel string, parts ...string) Message {
+	w.T.Helper()
+	return w.find("a message", func() []Message {
+		return w.Slack.Messages(func(m Message) bool { return m.Channel == channel && m.ThreadTS == "" && m.OnlyFor == "" })
+	}, parts)
 }

@@ -25,6 +25,10 @@ type Run struct {
 type Effect struct {
 	Text, Error string
 	Die         bool
+	// Repeat is how many times over the Text is given.
+	Repeat int
+	// Log is printed on the server's standard output, amid its messages.
+	Log string
 }
 
 const toolList = `[

@@ -154,9 +154,9 @@ func (s *Sim) Replies(root Message) []Message {
 }
 
 // Delete removes a message, as an administrator can.
-func (s *Sim) Delete(m Message) {
-	s.change(func() {
-		s.messages = slices.DeleteFunc(s.messages, func(other *Message) bool { return other.TS == m.TS })
-		delete(s.byTS, m.TS)
-	})
+func (s *Sim) Delete(m Message) { s.change(func() { s.remove(m.TS) }) }
+
+func (s *Sim) remove(ts string) {
+	s.messages = slices.DeleteFunc(s.messages, func(other *Message) bool { return other.TS == ts })
+	delete(s.byTS, ts)
 }

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -41,7 +42,22 @@ type Channel struct {
 	BotAbsent     bool     `json:"-"`
 	SharedOutside bool     `json:"-"`
 	Absent        []string `json:"-"` // the users who are not in it
+	GroupDM       bool     `json:"-"`
 }
+
+// kind begins the names of the scopes for such a channel.
+func (c Channel) kind() string {
+	switch {
+	case c.GroupDM:
+		return "mpim"
+	case strings.HasPrefix(c.ID, "D"):
+		return "im"
+	}
+	return "channels"
+}
+
+// Install is what the bot token says of itself, where that is not the usual. An install across the organisation has its ID as Team.
+type Install struct{ Team, Bot string }
 
 // Sim is the workspace.
 type Sim struct {
@@ -60,6 +76,7 @@ type Sim struct {
 	channels   []Channel
 	groups     map[string][]string
 	scopes     []string
+	install    Install
 	messages   []*Message
 	byTS       map[string]*Message
 	replies    map[string][]*Message
@@ -152,6 +169,9 @@ func (s *Sim) SetChannel(c Channel) {
 
 // SetGroup sets a user group's members.
 func (s *Sim) SetGroup(id string, members ...string) { s.change(func() { s.groups[id] = members }) }
+
+// SetInstall changes how the app is installed.
+func (s *Sim) SetInstall(i Install) { s.change(func() { s.install = i }) }
 
 // SetScopes replaces the scopes that the app has.
 func (s *Sim) SetScopes(scopes ...string) { s.change(func() { s.scopes = scopes }) }

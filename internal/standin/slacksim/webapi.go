@@ -23,19 +23,21 @@ type Call struct {
 
 // Fault is a failure to give in place of an answer.
 type Fault struct {
-	Code       string // as in {"ok": false, "error": Code}
-	Status     int    // an HTTP status, if not 200
-	RetryAfter int    // seconds, with status 429
-	TookEffect bool   // the call is carried out first
+	Code       string   // as in {"ok": false, "error": Code}
+	Status     int      // an HTTP status, if not 200
+	RetryAfter int      // seconds, with status 429
+	Reasons    []string // beside the Code
+	TookEffect bool     // the call is carried out first
 }
 
 // Methods maps each method that is served to the scopes that it can need.
 var Methods = map[string][]string{
-	"auth.test": nil, "apps.connections.open": nil, "chat.getPermalink": nil,
+	"auth.test": nil, "auth.teams.list": nil, "chat.delete": {"chat:write"},
+	"apps.connections.open": nil, "chat.getPermalink": nil,
 	"views.open": nil, "views.update": nil, "views.publish": nil,
 	"chat.postMessage": {"chat:write"}, "chat.update": {"chat:write"}, "chat.postEphemeral": {"chat:write"},
 	"users.info": {"users:read"}, "usergroups.users.list": {"usergroups:read"},
-	"conversations.info": {"channels:read", "groups:read"}, "conversations.members": {"channels:read", "groups:read"},
+	"conversations.info": {"channels:read", "groups:read", "mpim:read"}, "conversations.members": {"channels:read", "groups:read", "mpim:read"},
 	"conversations.history": {"channels:history", "groups:history"},
 }
 
@@ -70,7 +72,8 @@ func (s *Sim) serveAPI(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-OAuth-Scopes", read(s, func() string { return strings.Join(s.scopes, ",") }))
 	if fault != nil {
-		if reply = fail(fault.Code); fault.RetryAfter > 0 {
+		reply = fail(fault.Code)
+		if reply["response_metadata"] = (Node{"messages": fault.Reasons}); fault.RetryAfter > 0 {
 			w.Header().Set("Retry-After", strconv.Itoa(fault.RetryAfter))
 		}
 		w.WriteHeader(cmp.Or(fault.Status, http.StatusOK))
@@ -81,6 +84,11 @@ func (s *Sim) serveAPI(w http.ResponseWriter, r *http.Request) {
 func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 	scopes, known := Methods[call.Method]
 	args, want := call.Args, s.BotToken
+	if strings.HasPrefix(call.Method, "conversations.") { // the kind of channel decides which one is needed
+		channel, _ := s.channel(args.Str("channel"))
+		_, right, _ := strings.Cut(cmp.Or(append(scopes, "")...), ":")
+		scopes = []string{channel.kind() + ":" + right}
+	}
 	if call.Method == "apps.connections.open" {
 		want = s.AppToken
 	}
@@ -96,7 +104,16 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 	}
 	switch call.Method {
 	case "auth.test":
-		return Node{"ok": true, "url": s.base + "/", "team": "Stand-in", "team_id": TeamID, "enterprise_id": EnterpriseID, "user": "mastbot", "user_id": BotUserID, "bot_id": "B0MASTBOT1"}
+		install := s.install
+		return Node{
+			"ok": true, "url": s.base + "/", "team": "Stand-in", "team_id": cmp.Or(install.Team, TeamID), "enterprise_id": EnterpriseID,
+			"user": "mastbot", "user_id": cmp.Or(install.Bot, BotUserID), "bot_id": "B0MASTBOT1",
+		}
+	case "auth.teams.list":
+		return Node{"ok": true, "teams": []Node{{"id": "T0OTHER"}, {"id": TeamID}}}
+	case "chat.delete":
+		s.remove(args.Str("ts"))
+		return Node{"ok": true}
 	case "apps.connections.open":
 		ticket := rand.Text()
 		s.tickets[ticket] = true
@@ -106,7 +123,10 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 	case "users.info":
 		return s.userInfo(args.Str("user"))
 	case "usergroups.users.list":
-		if members, ok := s.groups[args.Str("usergroup")]; ok {
+		if s.install.Team == EnterpriseID && args.Str("team_id") == "" {
+			return fail("missing_argument")
+		}
+		if members, ok := s.groups[args.Str("usergroup")]; ok && cmp.Or(args.Str("team_id"), TeamID) == TeamID {
 			return Node{"ok": true, "users": members}
 		}
 		return fail("no_such_subteam")

@@ -9,6 +9,7 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -26,15 +27,17 @@ func ask(path string, question, answer any) {
 
 func call(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	var effect struct {
-		Text, Error string
-		Die         bool
+		Text, Error, Log string
+		Repeat           int
+		Die              bool
 	}
 	ask("/call", map[string]any{"tool": request.Params.Name, "args": request.Params.Arguments, "env": os.Environ()}, &effect)
 	if effect.Die {
 		os.Exit(1)
 	}
+	_, _ = os.Stdout.WriteString(effect.Log)
 	result := &mcp.CallToolResult{IsError: effect.Error != "", Content: []mcp.Content{}}
-	if text := effect.Text + effect.Error; text != "" {
+	if text := strings.Repeat(effect.Text, max(effect.Repeat, 1)) + effect.Error; text != "" {
 		result.Content = append(result.Content, &mcp.TextContent{Text: text})
 	}
 	return result, nil

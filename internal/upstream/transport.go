@@ -1,4 +1,4 @@
-package mcptools
+package upstream
 
 import (
 	"net/http"
@@ -15,16 +15,17 @@ import (
 func (s *server) transport(stderr *tail) mcp.Transport {
 	if s.URL != "" {
 		return &mcp.StreamableClientTransport{
-			Endpoint: s.URL, MaxRetries: -1, DisableStandaloneSSE: true,
+			Endpoint: s.URL, DisableStandaloneSSE: true,
+			MaxRetries: 2, // of the GET that resumes a stream, which sends no call again
 			HTTPClient: &http.Client{
-				Transport: headers(s.Headers),
+				Transport: webTransport(s.Headers),
 				// A redirect would send the call again, and the headers to another host.
 				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 			},
 		}
 	}
 	cmd := exec.Command(s.Command, s.Args...) // the session's Close ends it
-	cmd.Stderr, cmd.WaitDelay = stderr, time.Second
+	cmd.Dir, cmd.Stderr, cmd.WaitDelay = s.Dir, stderr, time.Second
 	cmd.Env = append([]string{}, slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return !slices.Contains([]string{"PATH", "HOME", "LANG", "LANGUAGE"}, name) && !strings.HasPrefix(name, "LC_")
@@ -33,20 +34,10 @@ func (s *server) transport(stderr *tail) mcp.Transport {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
 	detach(cmd)
-	return &mcp.CommandTransport{Command: cmd}
+	return &childTransport{cmd: cmd}
 }
 
-type headers map[string]string
-
-func (h headers) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	for name, value := range h {
-		r.Header.Set(name, value)
-	}
-	return http.DefaultTransport.RoundTrip(r)
-}
-
-// tail keeps the end of a child's standard error, to explain a failed start.
+// tail keeps the end of a child's standard error, to explain a failed start or an exit.
 // It is not logged otherwise: a server may print the arguments it is given.
 type tail struct {
 	mu   sync.Mutex

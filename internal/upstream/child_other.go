@@ -1,6 +1,6 @@
 //go:build !unix
 
-package mcptools
+package upstream
 
 import (
 	"os"

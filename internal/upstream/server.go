@@ -1,9 +1,12 @@
-package mcptools
+package upstream
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"log/slog"
 	"os"
 	"os/exec"
 	"slices"
@@ -25,7 +28,9 @@ const connectTimeout = time.Minute
 type server struct {
 	Server
 	name    string
+	log     *slog.Logger
 	changed chan struct{}
+	up      atomic.Bool
 
 	mu      sync.Mutex
 	session *connection
@@ -59,21 +64,24 @@ func (s *server) connect(ctx context.Context) (*connection, error) {
 	})
 	stderr := &tail{}
 	transport := s.transport(stderr)
+	ctx, handshake := observe(ctx, 0)
 	connected, err := client.Connect(ctx, transport, nil)
-	if errors.Is(err, exec.ErrNotFound) {
-		err = fmt.Errorf("%w; install it, and give its arguments in args, not in command", err)
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return nil, misconfigured{fmt.Errorf("cannot connect: %w; install it, and give its arguments in args, not in command", err)}
 	}
 	if err != nil {
-		return nil, errors.New(s.redact(strings.TrimSpace(fmt.Sprintf("cannot connect: %v %s", err, stderr))))
+		return nil, errors.New(s.redact(strings.TrimSpace(fmt.Sprintf("cannot connect: %v %s%s", err, stderr, handshake.advice()))))
 	}
 	session := &connection{ClientSession: connected}
-	if command, ok := transport.(*mcp.CommandTransport); ok {
-		session.child = command.Command.Process
+	if child, ok := transport.(*childTransport); ok {
+		session.child = child.cmd.Process
 	}
 	s.session = session
 	go func() {
 		_ = session.Wait()
-		s.forget(session)
+		if s.forget(session) && session.child != nil {
+			s.log.Warn("an MCP server has exited", "server", s.name, "last_words", s.redact(stderr.String()))
+		}
 	}()
 	return session, nil
 }
@@ -86,12 +94,15 @@ func (s *server) redact(text string) string {
 	return mask.Mask{}.Learn(jsonval.Compact([]map[string]string{s.Env, s.Headers})).Text(text)
 }
 
-func (s *server) forget(session *connection) {
+// forget reports whether the session was still the one in use.
+func (s *server) forget(session *connection) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.session == session {
+	current := s.session == session
+	if current {
 		s.session = nil
 	}
+	return current
 }
 
 // within stops waiting for f when ctx ends. The SDK does not, while it writes to a child that has stopped reading.
@@ -122,39 +133,49 @@ func (s *server) live(ctx context.Context) (*connection, error) {
 	}
 	probe, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
+	probe, ping := observe(probe, 0)
 	_, err = within(probe, func() (bool, error) { return true, session.Ping(probe, nil) })
 	switch {
+	case ping.sessionLost():
 	case err == nil, answered(err): // one that refuses pings is still there
 		session.overdue.Store(false)
 		return session, nil
 	case ctx.Err() != nil, probe.Err() != nil && (!session.overdue.Load() || session.waiting.Load() > 0): // so is one that is busy
 		return session, nil
 	}
+	s.discard(session)
+	return s.connect(ctx)
+}
+
+func (s *server) discard(session *connection) {
 	s.forget(session)
 	if session.child != nil {
 		kill(session.child)
 	}
 	go func() { _ = session.Close() }()
-	return s.connect(ctx)
 }
 
-func (s *server) list(ctx context.Context) ([]*remoteTool, error) {
+func (s *server) offers(tool string) bool {
+	return s.Tools == nil || slices.ContainsFunc(s.Tools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
+}
+
+func (s *server) list(ctx context.Context) ([]*Tool, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	session, err := s.live(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return within(ctx, func() ([]*remoteTool, error) { return s.offered(ctx, session) })
+	return within(ctx, func() ([]*Tool, error) { return s.offered(ctx, session) })
 }
 
-func (s *server) offered(ctx context.Context, session *connection) (tools []*remoteTool, _ error) {
+func (s *server) offered(ctx context.Context, session *connection) (tools []*Tool, _ error) {
 	for spec, err := range session.Tools(ctx, nil) {
 		if err != nil {
 			return nil, errors.New("cannot list tools: " + s.redact(err.Error()))
 		}
-		if s.Tools == nil || slices.ContainsFunc(s.Tools, func(pattern string) bool { return plaintext.Glob(pattern, spec.Name) }) {
-			tools = append(tools, &remoteTool{s, spec})
+		if s.offers(spec.Name) {
+			tools = append(tools, &Tool{Spec: spec, Schema: json.RawMessage(jsonval.Compact(spec.InputSchema)), server: s})
 		}
 	}
 	return tools, nil
@@ -163,6 +184,7 @@ func (s *server) offered(ctx context.Context, session *connection) (tools []*rem
 func (s *server) close() {
 	s.mu.Lock()
 	session := s.session
+	s.session = nil
 	s.mu.Unlock()
 	if session == nil {
 		return
@@ -171,4 +193,13 @@ func (s *server) close() {
 		kill(session.child)
 	}
 	_ = session.Close()
+}
+
+// recent is live without the probe, unless the last call timed out.
+func (s *server) recent(ctx context.Context) (*connection, error) {
+	session, err := s.connect(ctx)
+	if err != nil || !session.overdue.Load() {
+		return session, err
+	}
+	return s.live(ctx)
 }

@@ -1,0 +1,42 @@
+package approval
+
+import "slices"
+
+// Act is what a person does to a card.
+type Act string
+
+// The acts.
+const (
+	Approve  Act = "approve"
+	Edit     Act = "edit"
+	Choose   Act = "choose"
+	Reject   Act = "reject"
+	Withdraw Act = "withdraw"
+)
+
+// Objects reports whether the act can keep a call from running as it stands.
+func (a Act) Objects() bool { return a != Approve }
+
+// Verdict is an act, with what goes with it.
+type Verdict struct {
+	Act   Act      `json:"act"`
+	Note  string   `json:"note,omitempty"`
+	Keep  []string `json:"keep,omitempty"`  // the steps that Choose keeps
+	Draft string   `json:"draft,omitempty"` // that Edit confirms
+}
+
+// Unjudged is a verdict whose giver could not be looked up yet.
+type Unjudged struct {
+	Verdict
+	ID      string `json:"id"`
+	Request string `json:"request"` // the one that was clicked
+	By      Person `json:"by"`
+	Version int    `json:"version"` // of the card
+}
+
+// Objected reports whether an objection to any step of the plan waits to be judged.
+func (p Plan) Objected() bool {
+	return slices.ContainsFunc(p, func(r *Request) bool {
+		return slices.ContainsFunc(r.Waiting, func(u Unjudged) bool { return u.Act.Objects() })
+	})
+}

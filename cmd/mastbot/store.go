@@ -1,0 +1,51 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mastbot/mastbot"
+	"github.com/mastbot/mastbot/internal/environ"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/store"
+)
+
+func storeCommand() *cobra.Command {
+	seal := &cobra.Command{
+		Use: "seal", Short: "Seal the store with MASTBOT_KEY, or change its key", Args: takes(0), RunE: sealStore,
+		Long: `Encrypt all that is in Redis with MASTBOT_KEY. To change the key, put the one in use
+in MASTBOT_OLD_KEY. Stop every replica first. Open cards stay open.`,
+	}
+	release := &cobra.Command{
+		Use: "release", Short: "Let another Slack app's bot take over the store", Args: takes(0),
+		RunE: withStore(func(cmd *cobra.Command, _ []string, s *store.Store) error {
+			if err := s.Disown(cmd.Context()); err != nil {
+				return err
+			}
+			cmd.Println("The next bot that starts on this store will own it.")
+			return nil
+		}),
+	}
+	return group("store", "Look after the data in Redis (needs only REDIS_URL)", seal, release)
+}
+
+func sealStore(cmd *cobra.Command, _ []string) error {
+	env, envErr := mastbot.FromEnv()
+	oldKey, err := environ.Secret("MASTBOT_OLD_KEY")
+	if err := cmp.Or(envErr, err); err != nil {
+		return err
+	}
+	done, err := store.Seal(cmd.Context(), env.Redis, oldKey)
+	if err != nil {
+		return err
+	}
+	cmd.Printf("Sealed %d values. Redis's files and backups keep the earlier ones until they are rewritten: run BGREWRITEAOF and BGSAVE.\n", done.Values)
+	if done.Refused != nil {
+		return fmt.Errorf("these hold values that the old key did not seal, which stay unreadable: %s", plaintext.Spell(strings.Join(slices.Compact(done.Refused), ", ")))
+	}
+	return nil
+}

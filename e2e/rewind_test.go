@@ -1,0 +1,197 @@
+//go:build unix
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
+)
+
+const mayBeDecided = "may have been decided already"
+
+// backUpBeforeTheRun approves a call, lets it run, and returns a backup from between the two.
+func backUpBeforeTheRun(t *testing.T) (_ *rig.World, _ *rig.Bot, backup []byte) {
+	t.Parallel()
+	w := rig.New(t, rig.Options{Redis: redistest.Real(t)})
+	proxy, claiming, resume := w.Redis.Proxy(), make(chan struct{}), make(chan struct{})
+	pause := sync.OnceFunc(func() {
+		close(claiming)
+		<-resume
+	})
+	proxy.Judge(func(c redistest.Command) redistest.Verdict {
+		if isClaim(c) {
+			pause()
+		}
+		return redistest.Verdict{}
+	})
+	bot := w.Start("REDIS_URL=" + proxy.URL)
+	w.Ask(ana, step("open"))
+	w.Card(1)
+	thread := w.Ask(ana, scale(2))
+	w.Click(ana, w.Card(2), "Approve")
+	<-claiming
+	backup = w.Redis.Backup()
+	close(resume)
+	w.Finished(thread, "succeeded")
+	w.Shows(w.Card(2), "*succeeded*")
+	return w, bot, backup
+}
+
+func TestARestoreWhileTheBotIsStoppedRunsNothingAgain(t *testing.T) {
+	w, bot, backup := backUpBeforeTheRun(t)
+	bot.Kill()
+	w.Redis.Restore(backup)
+	w.Restart(bot)
+	w.Shows(w.Card(2), "*unknown*")
+	w.Click(ana, w.Shows(w.Card(1), mayBeDecided), "Approve")
+	w.Shows(w.Card(1), "*succeeded*")
+	w.Ran(scaledTo2, "step(name=open)")
+}
+
+func TestARestoreUnderARunningBotIsNoticed(t *testing.T) {
+	w, _, backup := backUpBeforeTheRun(t)
+	last := len(w.Audit())
+	w.Redis.Restore(backup)
+	w.Shows(w.Card(2), "*unknown*", "Redis lost")
+	w.Shows(w.Card(1), "*unknown*")
+	w.Said(rig.Approvals, "Redis lost recent data")
+	w.Ran(scaledTo2)
+	records := w.Audit()
+	if i := slices.IndexFunc(records, func(r approval.Record) bool { return r.Event == "rewound" }); i < 0 || records[i].Seq <= int64(last) {
+		t.Fatalf("numbers up to %d were in use, and the log is %v", last, records)
+	}
+	export, _ := w.Command("audit", "export")
+	file := filepath.Join(t.TempDir(), "audit.jsonl")
+	w.Must(os.WriteFile(file, []byte(export), 0o600))
+	verified, _ := w.Command("audit", "verify", file)
+	contains(t, verified, "ok:", "Redis was rewound, and lost records")
+	w.Ask(ana, step("later"))
+	lacks(t, w.Card(3).String(), mayBeDecided)
+}
+
+func TestATurnFromBeforeARestoreAsksEvenUnderApply(t *testing.T) {
+	w, bot := start(t, rig.Options{Redis: redistest.Real(t), Policy: "on_mutation: apply"})
+	asked, answer := make(chan struct{}, 10), make(chan struct{})
+	w.Model.Fail(func() int {
+		asked <- struct{}{}
+		<-answer
+		return 0
+	})
+	thread := w.Ask(ana, scale(2))
+	<-asked
+	backup := w.Redis.Backup()
+	close(answer)
+	w.Finished(thread)
+	bot.Kill()
+	w.Redis.Restore(backup)
+	w.Restart(bot)
+	contains(t, w.Card(1).String(), mayBeDecided)
+	w.Ran(scaledTo2)
+}
+
+// managed is a Valkey primary and replica that hide CONFIG and keep no file, behind one address.
+func managed(t *testing.T) (primary, replica *redistest.Server, address *redistest.Proxy) {
+	hidden := []string{"--rename-command", "CONFIG", "", "--appendonly", "no"}
+	primary, replica = redistest.Flavour(t, "valkey", hidden...), redistest.Flavour(t, "valkey", hidden...)
+	replica.Follow(primary)
+	return primary, replica, primary.Proxy()
+}
+
+func TestARoutineFailoverOfAManagedRedisEndsNoCard(t *testing.T) {
+	t.Parallel()
+	primary, replica, address := managed(t)
+	w := rig.New(t, rig.Options{Redis: primary, Policy: ownCards, Env: []string{"REDIS_URL=" + address.URL}})
+	contains(t, w.TryStart().Output(), "hides CONFIG", "MASTBOT_REDIS_REPLICAS")
+	bot := w.Start("MASTBOT_REDIS_REPLICAS=1")
+	thread := w.Ask(ana, append(step("a"), step("b")...))
+	w.Click(ana, w.Card(2), "Approve")
+	w.Shows(w.Card(2), "*approved*")
+	primary.Kill()
+	w.Must(replica.Client.Do(t.Context(), "replicaof", "no", "one").Err())
+	address.Aim(replica)
+	primary.Follow(replica)
+	bot.Await("has lost nothing")
+	ready(t, bot)
+	lacks(t, w.Slack.Reload(w.Card(1)).String(), mayBeDecided)
+	w.Click(ana, w.Card(1), "Approve")
+	w.Finished(thread)
+	w.Ran("step(name=a)", "step(name=b)")
+}
+
+func TestAFailoverThatLosesWritesRunsNothingTwice(t *testing.T) {
+	t.Parallel()
+	primary, replica, address := managed(t)
+	w := rig.New(t, rig.Options{Redis: primary, Env: []string{"REDIS_URL=" + address.URL, "MASTBOT_REDIS_VOLATILE=true"}})
+	bot := w.Start()
+	contains(t, bot.Output(), "waives", "hides CONFIG")
+	thread := w.Ask(ana, scale(2))
+	card := w.Card(1)
+	w.Reply(thread.Message, "needs approval")
+	w.Must(replica.Client.Do(t.Context(), "replicaof", "no", "one").Err()) // it hears nothing more
+	w.Click(ana, card, "Approve")
+	w.Shows(card, "*succeeded*")
+	address.Aim(replica)
+	primary.Kill()
+	w.Shows(card, "*unknown*")
+	ready(t, bot)
+	w.Click(ana, card, "Approve")
+	w.Whisper(ana, "already decided")
+	w.Ran(scaledTo2)
+}
+
+func TestARedisThatSyncsEachSecondIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Options{Redis: redistest.Flavour(t, "valkey", "--appendfsync", "everysec")})
+	proxy := w.Redis.Proxy()
+	var claimed, synced atomic.Bool
+	proxy.Judge(func(c redistest.Command) redistest.Verdict {
+		claimed.CompareAndSwap(false, isClaim(c))
+		synced.CompareAndSwap(false, claimed.Load() && c[0] == "waitaof" && len(w.Tools.Runs()) == 0)
+		return redistest.Verdict{}
+	})
+	w.Start("REDIS_URL=" + proxy.URL)
+	if approveOnce(w); !synced.Load() {
+		t.Fatal("the tool ran before its claim was on disk")
+	}
+}
+
+func TestARedisThatComesBackWithoutItsFileTakesNoApproval(t *testing.T) {
+	w, bot := start(t, rig.Options{Redis: redistest.Real(t)})
+	w.Ask(ana, scale(2))
+	card := w.Card(1)
+	w.Redis.Backup()
+	w.Redis.RestartWith("--appendonly", "no")
+	bot.Await("no append-only file")
+	bot.Metric("mastbot_store_ready 0")
+	w.Click(ana, card, "Approve")
+	w.Whisper(ana, "not confirmed")
+	w.Ran()
+}
+
+func TestAFullRedisIsNotReady(t *testing.T) {
+	w, bot := start(t, rig.Options{Redis: redistest.Real(t)})
+	w.Must(w.Redis.Client.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	_, said := bot.Fetch("GET", "/readyz", "")
+	checked, _ := w.Command("check", "--config", w.File)
+	contains(t, said, "Redis is full")
+	contains(t, checked, "FAIL  Redis", "Redis is full")
+	bot.Metric("mastbot_store_ready 0")
+}
+
+func TestASecondBotCannotTakeTheStore(t *testing.T) {
+	w, bot := start(t, rig.Options{})
+	bot.Kill()
+	w.Slack.SetInstall(slacksim.Install{Bot: "U0OTHERBOT"})
+	contains(t, w.TryStart().Output(), "belongs to another bot", slacksim.BotUserID)
+	w.Command("store", "release")
+	contains(t, w.TryStart().Output(), "mastbot is running")
+}

@@ -1,0 +1,113 @@
+package upstream
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os/exec"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// childTransport speaks to a child process, a line for each message. Unlike the
+// SDK's, it survives a line that is too long, or that is no message at all.
+type childTransport struct {
+	cmd    *exec.Cmd
+	in     io.WriteCloser
+	out    *bufio.Reader
+	ending sync.Once
+
+	writing sync.Mutex
+	mu      sync.Mutex
+	open    map[string]*exchange // by the request's ID
+}
+
+func (c *childTransport) Connect(context.Context) (_ mcp.Connection, err error) {
+	if c.in, err = c.cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	out, err := c.cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	c.out, c.open = bufio.NewReaderSize(out, 64<<10), map[string]*exchange{}
+	return c, c.cmd.Start()
+}
+
+func (c *childTransport) SessionID() string { return "" }
+
+func (c *childTransport) Write(ctx context.Context, m jsonrpc.Message) error {
+	line, err := jsonrpc.EncodeMessage(m)
+	if err != nil {
+		return err
+	}
+	if request, ok := m.(*jsonrpc.Request); ok && request.IsCall() {
+		id := fmt.Sprint(request.ID.Raw())
+		e := exchangeOf(ctx)
+		if request.Method == "ping" || request.Method == "subscriptions/listen" {
+			e = nil // its reply is small, and the SDK's to read
+		}
+		c.mu.Lock()
+		c.open[id] = e
+		c.mu.Unlock()
+		context.AfterFunc(ctx, func() { c.take(id) })
+	}
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	_, err = c.in.Write(append(line, '\n'))
+	return err
+}
+
+func (c *childTransport) take(id string) *exchange {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer delete(c.open, id)
+	return c.open[id]
+}
+
+// limit is the most that anyone who waits could use. Whose reply a line is may show only at its end.
+func (c *childTransport) limit() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	most := smallBytes
+	for _, e := range c.open {
+		if e != nil {
+			most = max(most, cmp.Or(e.limit, MaxBytes))
+		}
+	}
+	return most
+}
+
+func (c *childTransport) Read(ctx context.Context) (jsonrpc.Message, error) {
+	for {
+		line, err := readText(ctx, c.out, c.limit, false)
+		if err != nil {
+			return nil, err
+		}
+		m, ok := line.parse()
+		if !ok {
+			continue
+		}
+		if m.Method == "" {
+			m.text = cmp.Or(c.take(string(m.ID)), &exchange{}).keep(m)
+		}
+		if decoded, err := jsonrpc.DecodeMessage(m.text); err == nil {
+			return decoded, nil
+		}
+	}
+}
+
+// Close gives the child a moment to leave by itself.
+func (c *childTransport) Close() error {
+	c.ending.Do(func() {
+		_ = c.in.Close()
+		defer time.AfterFunc(3*time.Second, func() { kill(c.cmd.Process) }).Stop()
+		_ = c.cmd.Wait()
+	})
+	return nil
+}

@@ -1,0 +1,95 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
+)
+
+// exchange is what a transport saw of one request. The SDK speaks the protocol, but a
+// tool's result goes around it, since it would round numbers and hold any size.
+type exchange struct {
+	limit int // on the result; 0 leaves the reply to the SDK
+
+	mu         sync.Mutex
+	result     *Result
+	posted     bool
+	status     int  // of the last POST
+	hadSession bool // that POST named a session
+	unsent     bool // no connection could be made for it
+}
+
+type exchangeKey struct{}
+
+func observe(ctx context.Context, limit int) (context.Context, *exchange) {
+	e := &exchange{limit: limit}
+	return context.WithValue(ctx, exchangeKey{}, e), e
+}
+
+// exchangeOf returns a request's exchange, or one that nobody looks at.
+func exchangeOf(ctx context.Context) *exchange {
+	if e, ok := ctx.Value(exchangeKey{}).(*exchange); ok {
+		return e
+	}
+	return &exchange{}
+}
+
+func (e *exchange) locked(f func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	f()
+}
+
+// sessionLost reports whether the server does not know the session, as after its restart.
+func (e *exchange) sessionLost() (lost bool) {
+	e.locked(func() { lost = e.hadSession && (e.status == http.StatusNotFound || e.status == http.StatusBadRequest) })
+	return lost
+}
+
+// turnedAway says why the request cannot have reached a tool, or is "" if it may have.
+func (e *exchange) turnedAway() (reason string) {
+	refusals := []int{
+		http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound,
+		http.StatusMethodNotAllowed, http.StatusRequestEntityTooLarge, http.StatusTooManyRequests,
+	}
+	e.locked(func() {
+		if e.unsent {
+			reason = "it cannot be reached"
+		} else if slices.Contains(refusals, e.status) {
+			reason = fmt.Sprintf("it answered %d %s", e.status, http.StatusText(e.status))
+		}
+	})
+	return reason
+}
+
+// advice explains the status with which a handshake failed.
+func (e *exchange) advice() (words string) {
+	e.locked(func() {
+		switch {
+		case e.status == http.StatusUnauthorized, e.status == http.StatusForbidden:
+			words = "; give it a token under headers, since mastbot does not sign in by OAuth"
+		case e.status == http.StatusNotFound, e.status == http.StatusMethodNotAllowed:
+			words = "; url must be a streamable HTTP endpoint, often /mcp, and not the older /sse"
+		case e.status/100 == 3:
+			words = "; it redirects, which is not followed, so check the url's scheme and trailing slash"
+		}
+	})
+	return words
+}
+
+// keep takes the result out of a reply, and returns a small reply for the SDK in its place.
+func (e *exchange) keep(m message) []byte {
+	if e.limit == 0 || m.Result == nil {
+		return m.text
+	}
+	if len(m.Result) > e.limit { // it was read for the sake of another call, which could use more
+		m.failed = m.failed || lastError.Match(m.Result[len(m.Result)-tailBytes:])
+		m.Result, m.cut = jsonval.Close(m.Result[:e.limit]), true
+	}
+	e.locked(func() { e.result = &Result{JSON: m.Result, Size: m.size, Cut: m.cut, failed: m.failed} })
+	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":{"content":[]}}`, m.ID)
+}

@@ -1,0 +1,93 @@
+package upstream
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
+)
+
+const (
+	// MaxBytes is the most that is kept of any message. The rest is read and dropped.
+	MaxBytes = 16 << 20
+	// A message that grows past smallBytes waits for one of the few places for large ones.
+	smallBytes = 128 << 10
+	tailBytes  = 256
+)
+
+var largeReads = make(chan struct{}, 4)
+
+// text is a line or a body, of which only the beginning and the end may have been kept.
+type text struct {
+	head, tail []byte
+	size       int
+}
+
+// readText reads to the end of the line or, with whole set, of the input.
+func readText(ctx context.Context, in *bufio.Reader, limit func() int, whole bool) (t text, _ error) {
+	large := false
+	for {
+		chunk, err := in.ReadSlice('\n')
+		if t.size += len(chunk); t.size > smallBytes && !large {
+			select {
+			case largeReads <- struct{}{}:
+				defer func() { <-largeReads }()
+			case <-ctx.Done():
+				return t, ctx.Err()
+			}
+			large = true
+		}
+		if len(t.head) == t.size-len(chunk) {
+			t.head = append(t.head, chunk[:min(len(chunk), max(limit()-len(t.head), 0))]...)
+		}
+		t.tail = append(t.tail[max(0, len(t.tail)-tailBytes):], chunk[max(0, len(chunk)-tailBytes):]...)
+		switch {
+		case errors.Is(err, bufio.ErrBufferFull), err == nil && whole:
+		case errors.Is(err, io.EOF) && t.size > 0:
+			return t, nil
+		default:
+			return t, err
+		}
+	}
+}
+
+// message is one JSON-RPC message.
+type message struct {
+	Version string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id"`
+	Method  string          `json:"method"`
+	Result  json.RawMessage `json:"result"`
+
+	text        []byte
+	size        int
+	cut, failed bool
+}
+
+// Servers write a reply's ID, and its result's isError, either first or last.
+var (
+	lastID    = regexp.MustCompile(`"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?}\s*$`)
+	lastError = regexp.MustCompile(`[^\\]"isError"\s*:\s*true`)
+)
+
+// parse reports false for what is no message, such as a line of a server's log.
+func (t text) parse() (m message, ok bool) {
+	m.text, m.size = t.head, t.size
+	if m.cut = len(t.head) < t.size; m.cut {
+		m.text = jsonval.Close(t.head)
+	}
+	if json.Unmarshal(m.text, &m) != nil {
+		return m, false
+	}
+	if id := lastID.FindSubmatch(t.tail); m.cut && m.ID == nil && id != nil && len(m.text) > len("{}") {
+		m.ID, m.Version = id[1], "2.0"
+		m.text = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,%s`, m.ID, bytes.TrimSpace(m.text)[1:])
+	}
+	m.failed = m.cut && lastError.Match(t.tail)
+	return m, m.Version == "2.0"
+}

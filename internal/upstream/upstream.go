@@ -1,0 +1,259 @@
+// Package upstream is an MCP client that never sends a call twice, keeps a result as
+// the server wrote it, and bounds what it reads. It knows nothing of ADK.
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mastbot/mastbot/internal/plaintext"
+)
+
+// Server says how to reach one MCP server: by Command or by URL.
+type Server struct {
+	// Command and Args start a server that speaks over standard input and output.
+	Command string
+	Args    []string
+	// Env is the child's environment, besides PATH, HOME and the locale.
+	// It inherits nothing else, since the bot's secrets would let it approve its own calls.
+	Env map[string]string
+	// Dir is the child's working directory.
+	Dir string
+	// URL and Headers reach a server over streamable HTTP.
+	URL     string
+	Headers map[string]string
+	// Tools holds globs for the tools to offer, matched before Prefix is added. The default is all.
+	Tools []string
+	// Prefix is put before each tool's name.
+	Prefix string
+	// TrustReadOnlyHints lets [Set.ReadOnly] believe the server's readOnlyHint.
+	TrustReadOnlyHints bool
+	// Timeout bounds one call. The default is 5 minutes.
+	Timeout time.Duration
+}
+
+// Set is the tools of several servers.
+type Set struct {
+	log     *slog.Logger
+	servers []*server
+	stop    context.CancelFunc
+	done    sync.WaitGroup
+
+	mu    sync.RWMutex
+	tools map[string]*Tool
+	// awaited holds the servers that have yet to list their tools, with the last reason.
+	awaited  map[string]error
+	complete chan struct{} // closed once there is none
+}
+
+const (
+	refreshEvery = time.Minute
+	// startWait is how long Start waits for a server, and retryEvery the longest pause between its later tries.
+	startWait  = 5 * time.Second
+	retryEvery = 10 * time.Second
+)
+
+// misconfigured is a server's fault that no further try will mend.
+type misconfigured struct{ error }
+
+var errNoAnswer = errors.New("it has not answered yet")
+
+// Connect starts or reaches every server and lists its tools. Two tools with one name are an error.
+func Connect(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
+	s := begin(ctx, servers, log, connectTimeout+time.Second)
+	return s.unless(func(error) bool { return true })
+}
+
+// Start is Connect, but goes on without a server that does not answer soon, and keeps trying it.
+func Start(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
+	s, err := begin(ctx, servers, log, startWait).unless(func(err error) bool { return errors.As(err, new(misconfigured)) })
+	if err != nil {
+		return nil, err
+	}
+	for name, reason := range s.Awaited() {
+		s.log.Error("starting without an MCP server, which will be tried until it answers", "server", name, "error", reason)
+	}
+	return s, nil
+}
+
+// begin returns once every server has been tried, or patience is over.
+func begin(ctx context.Context, servers map[string]Server, log *slog.Logger, patience time.Duration) *Set {
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s := &Set{log: cmp.Or(log, slog.Default()), stop: stop, tools: map[string]*Tool{}, awaited: map[string]error{}, complete: make(chan struct{})}
+	for _, name := range slices.Sorted(maps.Keys(servers)) {
+		s.servers = append(s.servers, &server{Server: servers[name], name: name, log: s.log, changed: make(chan struct{}, 1)})
+		s.awaited[name] = errNoAnswer
+	}
+	if len(servers) == 0 {
+		close(s.complete)
+	}
+	tried := make(chan struct{}, len(servers))
+	for _, srv := range s.servers {
+		s.done.Go(func() {
+			err := s.refresh(life, srv)
+			tried <- struct{}{}
+			s.watch(life, srv, err)
+		})
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for range servers {
+		select {
+		case <-tried:
+		case <-ctx.Done():
+		}
+	}
+	return s
+}
+
+// unless closes the set and returns an error, if a server is missing for a fatal reason.
+func (s *Set) unless(fatal func(error) bool) (*Set, error) {
+	var faults []error
+	awaited := s.Awaited()
+	for _, name := range slices.Sorted(maps.Keys(awaited)) {
+		if fatal(awaited[name]) {
+			faults = append(faults, fmt.Errorf("MCP server %s: %w", name, awaited[name]))
+		}
+	}
+	if faults != nil {
+		s.Close()
+		return nil, errors.Join(faults...)
+	}
+	return s, nil
+}
+
+// watch keeps a server's list fresh, off the path of any run. last is how the latest try went.
+func (s *Set) watch(ctx context.Context, srv *server, last error) {
+	for tries := 0; ; tries++ {
+		pause, awaited := refreshEvery, s.Awaited()[srv.name] != nil
+		if awaited {
+			pause = min(time.Second<<min(tries, 4)/2, retryEvery)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-srv.changed:
+		case <-time.After(pause):
+		}
+		switch err := s.refresh(ctx, srv); {
+		case ctx.Err() != nil:
+		case err == nil && last != nil:
+			s.log.Info("an MCP server answers now", "server", srv.name)
+			last = nil
+		case err != nil && (last == nil || last.Error() != err.Error()):
+			s.log.Warn("an MCP server cannot list its tools; any earlier list stays", "server", srv.name, "error", err)
+			last = err
+		}
+	}
+}
+
+func (s *Set) refresh(ctx context.Context, srv *server) error {
+	listed, err := srv.list(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range listed {
+		if other := s.tools[t.Name()]; other != nil && other.server != srv {
+			err = misconfigured{fmt.Errorf("server %s also has a tool named %s; give one of them a prefix", other.server.name, t.Name())}
+			break
+		}
+	}
+	srv.up.Store(err == nil)
+	_, awaited := s.awaited[srv.name]
+	if err != nil && awaited {
+		s.awaited[srv.name] = err
+	}
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(s.tools, func(_ string, t *Tool) bool { return t.server == srv })
+	for _, t := range listed {
+		s.tools[t.Name()] = t
+	}
+	if delete(s.awaited, srv.name); awaited && len(s.awaited) == 0 {
+		close(s.complete)
+	}
+	return nil
+}
+
+// Awaited maps each server that has yet to list its tools to the reason.
+func (s *Set) Awaited() map[string]error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return maps.Clone(s.awaited)
+}
+
+// Complete is closed once every server has listed its tools.
+func (s *Set) Complete() <-chan struct{} { return s.complete }
+
+// MayYetOffer reports whether a server that is still awaited could have a tool that matches a glob.
+func (s *Set) MayYetOffer(pattern string) bool {
+	awaited := s.Awaited()
+	head, _, wild := strings.Cut(pattern, "*")
+	return slices.ContainsFunc(s.servers, func(srv *server) bool {
+		name, fits := strings.CutPrefix(head, srv.Prefix)
+		return awaited[srv.name] != nil && (fits && (wild || srv.offers(name)) || wild && strings.HasPrefix(srv.Prefix, head))
+	})
+}
+
+// Up reports, for each server, whether it answered when it was last asked for its tools.
+func (s *Set) Up() map[string]bool {
+	up := map[string]bool{}
+	for _, srv := range s.servers {
+		up[srv.name] = srv.up.Load()
+	}
+	return up
+}
+
+// Tools lists the tools, by name. It does no I/O.
+func (s *Set) Tools() []*Tool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(s.tools), func(a, b *Tool) int { return strings.Compare(a.Name(), b.Name()) })
+}
+
+// Tool returns the tool with a name, or nil.
+func (s *Set) Tool(name string) *Tool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.tools[name]
+}
+
+// ReadOnly reports whether a server whose hints are trusted calls the tool read-only.
+func (s *Set) ReadOnly(name string) bool {
+	t := s.Tool(name)
+	return t != nil && t.server.TrustReadOnlyHints && t.Hinted()
+}
+
+// Unmatched names each glob in a server's Tools that matches none of its tools.
+func (s *Set) Unmatched() error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	tools := slices.Collect(maps.Values(s.tools))
+	var faults []error
+	for _, srv := range s.servers {
+		for _, pattern := range srv.Tools {
+			if !slices.ContainsFunc(tools, func(t *Tool) bool { return t.server == srv && plaintext.Glob(pattern, t.Spec.Name) }) {
+				faults = append(faults, fmt.Errorf("%s has no tool named %q; correct its tools, or remove that key to see them all", srv.name, pattern))
+			}
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// Close disconnects, and ends the child processes.
+func (s *Set) Close() {
+	s.stop()
+	s.done.Wait()
+	for _, srv := range s.servers {
+		s.done.Go(srv.close)
+	}
+	s.done.Wait()
+}

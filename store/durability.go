@@ -1,0 +1,96 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// durability is what a Redis server says of itself.
+type durability struct {
+	info map[string]string // from INFO
+	// fsync is appendfsync, or "" where CONFIG is hidden.
+	fsync string
+	// waitsForDisk is set if it keeps an append-only file, and has WAITAOF.
+	waitsForDisk bool
+}
+
+func parseInfo(text string) map[string]string {
+	info := map[string]string{}
+	for line := range strings.Lines(text) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+		info[key] = value
+	}
+	return info
+}
+
+// inspect asks the server about itself. A command that it refuses is one thing more that is not known.
+func (s *Store) inspect(ctx context.Context) (durability, error) {
+	node, err := s.primary(ctx)
+	if err != nil {
+		return durability{}, err
+	}
+	pipe := node.Pipeline()
+	alive, info, config, sync := pipe.Ping(ctx), pipe.Info(ctx), pipe.ConfigGet(ctx, "appendfsync"), pipe.Do(ctx, "waitaof", 1, 0, 1)
+	if _, _ = pipe.Exec(ctx); alive.Err() != nil {
+		return durability{}, fmt.Errorf("redis: %w", alive.Err())
+	}
+	d := durability{info: parseInfo(info.Val()), fsync: config.Val()["appendfsync"], waitsForDisk: sync.Err() == nil}
+	s.awaitsDisk.Store(d.needsWaitAOF(s.replicas))
+	return d, nil
+}
+
+func (d durability) restsOnReplicas(replicas int) bool { return d.fsync == "" && replicas > 0 }
+
+func (d durability) needsWaitAOF(replicas int) bool {
+	return d.waitsForDisk && d.fsync != "always" && !d.restsOnReplicas(replicas)
+}
+
+// faults lists the ways in which the server, as it is set up, could lose an acknowledged commit.
+func (d durability) faults(replicas int) (faults []string) {
+	switch {
+	case d.info["aof_enabled"] == "" && d.info["maxmemory_policy"] == "":
+		faults = append(faults, "it will not say how durable it is (allow this user INFO)")
+	case d.restsOnReplicas(replicas), d.needsWaitAOF(replicas):
+	case d.fsync == "":
+		faults = append(faults, "it hides CONFIG and cannot confirm a write to disk (give it a replica and set MASTBOT_REDIS_REPLICAS, or allow CONFIG GET)")
+	default:
+		if d.info["aof_enabled"] != "1" {
+			faults = append(faults, "it keeps no append-only file (set appendonly yes)")
+		}
+		if d.fsync != "always" {
+			faults = append(faults, fmt.Sprintf("appendfsync is %q (set appendfsync always)", d.fsync))
+		}
+	}
+	if policy := d.info["maxmemory_policy"]; d.info["maxmemory"] != "0" && policy != "" && policy != "noeviction" {
+		faults = append(faults, "it evicts keys (set maxmemory-policy noeviction)")
+	}
+	return faults
+}
+
+// unawaited names the replicas that could be promoted, but that commits do not wait for.
+func (d durability) unawaited(replicas int) []string {
+	connected, _ := strconv.Atoi(d.info["connected_slaves"])
+	if connected <= replicas {
+		return nil
+	}
+	return []string{fmt.Sprintf("it has %d replicas and commits wait for %d (set MASTBOT_REDIS_REPLICAS=%[1]d)", connected, replicas)}
+}
+
+func couldLose(faults []string) error {
+	if len(faults) == 0 {
+		return nil
+	}
+	return errors.New("this Redis could lose a verdict: " + strings.Join(faults, "; ") + ". To accept that risk, set MASTBOT_REDIS_VOLATILE=true")
+}
+
+// CheckDurable refuses a Redis that could lose an acknowledged verdict, or will not say.
+func (s *Store) CheckDurable(ctx context.Context) error {
+	d, err := s.inspect(ctx)
+	if err != nil {
+		return err
+	}
+	return couldLose(append(d.faults(s.replicas), d.unawaited(s.replicas)...))
+}

@@ -1,0 +1,195 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+const (
+	beatEvery = time.Second
+	// heldEvery is the pace of beats, and of tries at a commit, while the guard is held.
+	heldEvery = 100 * time.Millisecond
+	// roomToAnswer is how long the replicas that were running have to say what they miss.
+	roomToAnswer = 3 * time.Second
+	inspectEvery = 30 * time.Second
+)
+
+// Guard keeps one replica from acting on a Redis that has lost commits. When any replica misses one,
+// or meets a new Redis process, all commits are held until the replicas have compared notes.
+type Guard struct {
+	Store *Store
+	// Volatile accepts a Redis that could lose commits.
+	Volatile bool
+	// Settle puts right what is open after an upset. It may be called more than once for each.
+	Settle func(context.Context, work.Upset) error
+	Log    *slog.Logger
+
+	server    durability
+	inspected time.Time
+	faults    string // as last logged
+	// durable is set if every server since the last settlement passed its checks.
+	durable   bool
+	hold      string
+	heldSince time.Time
+}
+
+// Join checks the server, and has every later commit heed the guard.
+func (g *Guard) Join(ctx context.Context) error {
+	if !g.Volatile {
+		if err := g.Store.CheckDurable(ctx); err != nil {
+			return err
+		}
+	}
+	g.durable = true
+	g.Store.witness.update(func(seen *sight) { seen.joined = true })
+	if err := g.beat(ctx); err != nil {
+		g.Log.WarnContext(ctx, "Redis takes no commits yet", "error", err)
+	}
+	return nil
+}
+
+// Run watches until ctx ends.
+func (g *Guard) Run(ctx context.Context) {
+	for failing := false; ; {
+		pause := beatEvery
+		if g.hold != "" {
+			pause = heldEvery
+		}
+		select {
+		case <-ctx.Done():
+			leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+			g.Store.client.HDel(leaving, replicasKey, g.Store.witness.id) // so that nobody waits for this replica's word
+			cancel()
+			return
+		case <-g.Store.witness.alerts:
+		case <-time.After(pause):
+		}
+		err := g.beat(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			g.Log.Error("Redis takes no commits", "error", err)
+		}
+		failing = err != nil
+	}
+}
+
+// review checks the server's durability again, after a reconnect and from time to time.
+func (g *Guard) review(ctx context.Context) (err error) {
+	s := g.Store
+	if !s.witness.reconnected.Swap(false) && time.Since(g.inspected) < inspectEvery {
+		return nil
+	}
+	g.inspected = time.Time{}
+	if g.server, err = s.inspect(ctx); err != nil {
+		return err
+	}
+	g.inspected = time.Now()
+	faults := g.server.faults(s.replicas)
+	var unfit error
+	if faults != nil && !g.Volatile {
+		unfit = fmt.Errorf("%w: %w", work.ErrUnconfirmed, couldLose(faults))
+	}
+	s.witness.update(func(seen *sight) { seen.unfit = unfit })
+	all := strings.Join(append(faults, g.server.unawaited(s.replicas)...), "; ")
+	switch {
+	case all == "", all == g.faults:
+	case g.Volatile:
+		g.Log.Warn("MASTBOT_REDIS_VOLATILE waives these faults of Redis", "faults", all)
+	default:
+		g.Log.Error("Redis could lose a verdict", "faults", all, "approvals_stopped", unfit != nil)
+	}
+	g.faults, g.durable = all, g.durable && all == ""
+	return nil
+}
+
+// beat tells Redis what this replica has seen, and settles the guard if it is held.
+func (g *Guard) beat(ctx context.Context) error {
+	if err := g.review(ctx); err != nil {
+		return err
+	}
+	s, seen := g.Store, g.Store.witness.view()
+	keys := []string{guardKey, trailKey(s.witness.id), replicasKey, auditSeqKey, markKey(work.FreezeMark)}
+	vouches := g.durable && seen.entry != ""
+	var reply *redis.Cmd
+	unconfirmed := s.evaluate(ctx, beatScript, func() error {
+		return s.tripTo(ctx, onDisk, func(p redis.Pipeliner) {
+			reply = beatScript.EvalSha(ctx, p, keys, s.witness.id, work.NewToken(), g.server.info["run_id"], vouches, seen.entry, seen.rewind, seen.audit, seen.freeze)
+		})
+	})
+	if unconfirmed != nil && !errors.Is(unconfirmed, work.ErrUnconfirmed) {
+		return unconfirmed
+	}
+	words, _ := reply.StringSlice()
+	state := map[string]string{}
+	for pair := range slices.Chunk(words, 2) {
+		state[pair[0]] = pair[1]
+	}
+	if state["hold"] != g.hold {
+		g.hold, g.heldSince = state["hold"], time.Now()
+	}
+	switch {
+	case unconfirmed != nil:
+		return unconfirmed
+	case g.hold == "":
+		g.trust(seen, state)
+		return nil
+	case seen.unfit != nil, state["awaited"] != "" && time.Since(g.heldSince) < roomToAnswer:
+		return nil
+	}
+	return g.settle(ctx, state)
+}
+
+// trust notes what a beat found while the guard was not held.
+func (g *Guard) trust(before sight, state map[string]string) {
+	g.durable = g.faults == ""
+	g.Store.witness.saw(before, state["entry"], whole(state["counter"]))
+	g.Store.witness.update(func(seen *sight) {
+		if rewind := whole(state["rewind"]); rewind != seen.rewind {
+			seen.rewind, seen.entry = rewind, state["entry"]
+		}
+		seen.era, seen.freeze = whole(state["era"]), state["freeze"]
+	})
+}
+
+// settle ends a hold. Any replica may, and all but the first find it ended.
+func (g *Guard) settle(ctx context.Context, state map[string]string) error {
+	upset := work.Upset{Token: g.hold, Rewound: state["lost"] != "", LastAudit: whole(state["audit"])}
+	// Both times must grow, even if the server's clock is behind its predecessor's.
+	now := max(whole(state["now"]), whole(state["era"])+1, g.Store.witness.view().era+1)
+	sc := g.Store.newScript(work.LabelRecovery, work.NewToken())
+	sc.barrier = true
+	sc.expect(guardKey, "hold", g.hold)
+	sc.expect(guardKey, "lost", state["lost"])
+	sc.do("HSET", guardKey, "run", g.server.info["run_id"])
+	sc.do("HDEL", guardKey, "hold", "lost", "audit")
+	var err error
+	switch {
+	case upset.Rewound:
+		g.Log.Error("Redis has lost commits, so every open request ends unknown")
+		sc.do("HSET", guardKey, "era", now, "rewind", now)
+		err = g.Settle(ctx, upset)
+	case state["vouched"] == "":
+		g.Log.Warn("nobody can vouch for the new Redis process, so approved calls end unknown and open cards carry a warning")
+		sc.do("HSET", guardKey, "era", now)
+		upset.LastAudit = 0
+		err = g.Settle(ctx, upset)
+	default:
+		g.Log.Info("the new Redis process has lost nothing")
+	}
+	if err == nil {
+		err = g.Store.run(ctx, sc)
+	}
+	if err == nil || errors.Is(err, work.ErrStale) {
+		g.Store.witness.alert()
+		return nil
+	}
+	return err
+}

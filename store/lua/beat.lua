@@ -1,0 +1,45 @@
+-- beat is a replica's regular look at whether Redis has lost anything.
+-- KEYS: the guard, the replica's trail, the list of replicas, the audit counter, the freeze.
+-- ARGV: the replica, a fresh token, the server's run ID, 1 if the replica vouches for it, and what the replica
+-- last saw: its trail entry, the time of the last rewind, the audit number and the freeze.
+-- Replies with pairs of name and value.
+local call, guard, trail, replicas = redis.call, KEYS[1], KEYS[2], KEYS[3]
+local id, token, run, vouches, seen, rewind, audit, freeze = unpack(ARGV)
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+call('HSETNX', guard, 'run', run)
+if call('HGET', guard, 'run') ~= run then call('HSETNX', guard, 'hold', token) end
+-- A rewind that others have dealt with since explains what this replica misses.
+if tonumber(call('HGET', guard, 'rewind') or 0) <= tonumber(rewind) and not intact(trail, seen) then
+  call('HSETNX', guard, 'hold', token)
+  call('HSET', guard, 'lost', '1')
+  if freeze ~= '' then call('HSET', KEYS[5], 'v', token, 'b', freeze) end
+end
+
+local hold = call('HGET', guard, 'hold') or ''
+call('HSET', replicas, id, string.format('%d %s %s', now, vouches, hold))
+local entry, awaited, vouched = '', '', ''
+local all = call('HGETALL', replicas)
+for i = 1, #all, 2 do
+  local at, its, answered = string.match(all[i + 1], '(%d+) (%d) (.*)')
+  if hold == '' then
+    if now - at > 30000 then call('HDEL', replicas, all[i]) end
+  elseif answered ~= hold then
+    awaited = '1'
+  elseif its == '1' then
+    vouched = '1'
+  end
+end
+if hold == '' then
+  entry = call('XADD', trail, '*', 'at', '')
+  if seen ~= '' and intact(trail, seen) then call('XTRIM', trail, 'MINID', seen) end
+  call('PEXPIRE', trail, '604800000')
+elseif tonumber(call('HGET', guard, 'audit') or 0) < tonumber(audit) then
+  call('HSET', guard, 'audit', audit)
+end
+
+local reply = {'entry', entry, 'awaited', awaited, 'vouched', vouched, 'now', string.format('%d', now),
+  'counter', call('GET', KEYS[4]) or '0', 'freeze', call('HGET', KEYS[5], 'b') or ''}
+for _, word in ipairs(call('HGETALL', guard)) do table.insert(reply, word) end
+return reply

@@ -1,0 +1,135 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// errHeld is the error for a commit or a read while the guard is held.
+var errHeld = fmt.Errorf("%w: it has restarted or lost data, and the replicas are looking into that", work.ErrUnconfirmed)
+
+// witness is what this replica has seen of Redis, by which it would notice a loss.
+type witness struct {
+	id          string
+	alerts      chan struct{} // ask for a beat now
+	reconnected atomic.Bool
+
+	mu   sync.Mutex
+	seen sight
+}
+
+type sight struct {
+	joined bool   // the store serves a bot, and not a command or a plain session service
+	entry  string // the last confirmed one of the replica's trail
+	audit  int64  // the highest audit number
+	freeze string // as stored
+	// era and rewind are when Redis was last upset, and last rewound, in milliseconds.
+	era, rewind int64
+	unfit       error // why no commit with an effect may be made
+}
+
+func newWitness() *witness { return &witness{id: work.NewToken(), alerts: make(chan struct{}, 1)} }
+
+func (w *witness) view() sight {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.seen
+}
+
+func (w *witness) update(change func(*sight)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change(&w.seen)
+}
+
+func (w *witness) alert() {
+	select {
+	case w.alerts <- struct{}{}:
+	default:
+	}
+}
+
+// saw notes the reply to something that was sent when the witness had seen then.
+func (w *witness) saw(then sight, entry string, audit int64) {
+	w.update(func(now *sight) {
+		if now.rewind == then.rewind && laterEntry(entry, now.entry) {
+			now.entry = entry
+		}
+		now.audit = max(now.audit, audit)
+	})
+}
+
+// laterEntry compares two IDs of a stream. What is no ID comes before them all.
+func laterEntry(a, b string) bool {
+	parts := func(id string) []int64 {
+		at, number, _ := strings.Cut(id, "-")
+		return []int64{whole(at), whole(number)}
+	}
+	return slices.Compare(parts(a), parts(b)) > 0
+}
+
+func whole(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64)
+	return n
+}
+
+// onConnect holds the guard if a connection leads to a Redis process that is not the trusted one.
+// It runs before the connection is used, so no commit gets in first.
+func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
+	if !s.witness.view().joined {
+		return nil
+	}
+	text, err := conn.Info(ctx, "server").Result()
+	if _, refused := errors.AsType[redis.Error](err); err != nil && !refused {
+		return err
+	}
+	info := parseInfo(text)
+	if info["redis_mode"] == "sentinel" || info["server_mode"] == "sentinel" {
+		return nil
+	}
+	s.witness.reconnected.Store(true)
+	trusted, err := conn.HGet(ctx, guardKey, "run").Result()
+	switch {
+	case errors.Is(err, redis.Nil), redis.HasErrorPrefix(err, "MOVED"): // nothing of ours is here
+		return nil
+	case err != nil, trusted == info["run_id"]:
+		return err
+	}
+	defer s.witness.alert()
+	return conn.HSetNX(ctx, guardKey, "hold", work.NewToken()).Err()
+}
+
+// guardRead is the read of the guard within a round trip.
+type guardRead struct {
+	fields  *redis.SliceCmd
+	heeding bool
+}
+
+func (s *Store) readGuard(ctx context.Context, p redis.Pipeliner) guardRead {
+	return guardRead{p.HMGet(ctx, guardKey, "hold", "era"), s.witness.view().joined}
+}
+
+func (g guardRead) held() error {
+	if g.heeding && g.fields.Val()[0] != nil {
+		return errHeld
+	}
+	return nil
+}
+
+func (g guardRead) era() int64 {
+	era, _ := g.fields.Val()[1].(string)
+	return whole(era)
+}
+
+// LastRewind tells one rewind of Redis from another. It is 0 if there has been none.
+func (s *Store) LastRewind() int64 { return s.witness.view().rewind }
