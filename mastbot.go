@@ -38,8 +38,10 @@ import (
 // Config sets up a Bot. [FromEnv] fills in all but Agent and Policy.
 type Config struct {
 	// Agent is an LLM agent, with any model, whose sub-agents are all in chat mode or all in task mode.
-	Agent  agent.Agent
-	Policy policy.Config
+	Agent agent.Agent
+	// ContextTokens is the most that one request to the model may hold. The default is 100,000.
+	ContextTokens int
+	Policy        policy.Config
 	// Servers is the MCP servers behind the agent's tools, if it has any. The bot waits for those that have yet to answer.
 	Servers *mcptools.Set
 	Slack   slackui.Credentials

@@ -38,15 +38,17 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		Policy: rules, Store: b.store, People: finder, Reader: agenttree.Reader{Root: cfg.Agent},
 		Log: b.log, Mask: secrets, Retention: retention,
 	})
-	driver := resume.New(resume.Config{
-		Agent: cfg.Agent, Policy: rules, Store: b.store, Requests: service,
-		Awaited: func(server string) bool { return b.servers.Awaited()[server] != nil },
-		Log:     b.log, Mask: secrets, Retention: retention,
-	})
 	messages := &intake.Intake{Policy: rules, Store: b.store, People: finder, Mask: secrets, Retention: retention}
 	b.ui = slackui.New(slackui.Config{Client: b.slack, Requests: service, Intake: messages, Store: b.store, Channel: rules.Channel(), Log: b.log})
 	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Settle: service.Settle, Log: b.log}
 
+	metrics := api.NewMetrics(b.store, b.neighbours)
+	driver := resume.New(resume.Config{
+		Agent: cfg.Agent, Policy: rules, Store: b.store, Requests: service, People: finder,
+		Brief: b.ui.Brief, Spent: metrics.Spent, ContextTokens: cfg.ContextTokens,
+		Awaited: func(server string) bool { return b.servers.Awaited()[server] != nil },
+		Log:     b.log, Mask: secrets, Retention: retention,
+	})
 	conversations := b.pool(work.Conversations, conversationsAtOnce, driver.Converse)
 	conversations.Reserve = approvedAtOnce
 	b.workers = []*queue.Pool{
@@ -56,14 +58,13 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	}
 	b.couriers = b.pool(work.Lanes, slackui.LanesAtOnce, b.ui.Deliver)
 
-	metrics := api.NewMetrics(b.store, b.neighbours)
 	b.store.OnAudit(func(r approval.Record) {
 		b.log.Info(string(r.Event), "request", r.Request, "conversation", r.Conversation, "tool", r.Tool, "actor", r.Actor.String())
 		metrics.Observe(r)
 	})
 	b.server = &http.Server{
 		Handler: api.Handler(api.Config{
-			Token: cfg.APIToken, Intake: messages, Alerts: alerts.Receiver{Intake: messages},
+			Token: cfg.APIToken, Intake: messages, Alerts: &alerts.Receiver{Intake: messages},
 			Slack: b.ui, Metrics: metrics, Ready: b.ready, Log: b.log,
 		}),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,

@@ -19,6 +19,9 @@ const (
 	EventLateResult Event = "late_result" // what was learned after an unknown outcome
 	EventDenied     Event = "denied"
 	EventDryRun     Event = "dry_run"
+	EventPaged      Event = "paged" // the backup was told ahead of the escalation
+	EventFrozen     Event = "frozen"
+	EventUnfrozen   Event = "unfrozen"
 	EventRewound    Event = "rewound" // Redis lost commits; numbers just before this record's may be missing
 	// EventUnreadable stands in for a stored record that cannot be decoded.
 	EventUnreadable Event = "unreadable"
@@ -27,8 +30,11 @@ const (
 // Surface is the way by which a person reached mastbot.
 type Surface string
 
-// ViaSlack is the surface of a click or a form in Slack.
-const ViaSlack Surface = "slack"
+// The surfaces.
+const (
+	ViaSlack   Surface = "slack"
+	ViaCommand Surface = "cli" // a command that writes to Redis itself
+)
 
 // Record is one entry of the audit log. All of it is masked.
 type Record struct {
@@ -66,7 +72,7 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 		Digest: r.Digest(), Rule: r.Terms.Rule, Policy: r.Terms.Policy,
 	}
 	switch event {
-	case EventRefused, EventRevealed, EventReminded, EventEscalated, EventStarted, EventLateResult:
+	case EventRefused, EventPaged, EventRevealed, EventReminded, EventEscalated, EventStarted, EventLateResult:
 	default:
 		record.Args, record.ProposedArgs = r.Mask.Args(r.Call.Args), r.Mask.Args(r.Proposed)
 	}

@@ -86,6 +86,7 @@ type Summary struct {
 	Deadline  time.Time `json:"deadline"` // to be approved or, once approved, to start
 	Reminded  bool      `json:"reminded,omitempty"`
 	Escalated bool      `json:"escalated,omitempty"`
+	Paged     bool      `json:"paged,omitempty"`
 	// Doubted is set if Redis may have lost commits, in which this call was decided or even run.
 	Doubted bool `json:"doubted,omitempty"`
 }

@@ -145,7 +145,8 @@ func newCore(b *testing.B, redisURL, manifest string) *core {
 	finder := people.Finder{Policy: rules, Directory: c, Log: quiet}
 	c.requests = requests.New(requests.Config{Policy: rules, Store: c, People: finder, Log: quiet, Retention: keep})
 	c.intake = &intake.Intake{Policy: rules, Store: c, People: finder, Retention: keep}
-	c.driver = resume.New(resume.Config{Agent: newAgent(manifest, false, func() { c.ran() }), Policy: rules, Store: c, Requests: c.requests, Log: quiet, Retention: keep})
+	c.driver = resume.New(resume.Config{Agent: newAgent(manifest, false, func() { c.ran() }), Policy: rules, Store: c, Requests: c.requests, Log: quiet, Retention: keep,
+		Awaited: func(string) bool { return false }})
 	b.Cleanup(func() { _ = c.Close() })
 	return c
 }

@@ -236,7 +236,7 @@ func TestTheDemoOnAPhoneForgivesAndRemembers(t *testing.T) {
 	b.sees("main h3", "3 steps")
 	b.click("nav button", "#incidents")
 	b.click("main .replies", "")
-	b.with("#thread article", "scale checkout replicas=12 needs approval", "e.querySelector('a').click()")
+	b.with("#thread article", "scale checkout replicas=12 needed approval", "e.querySelector('a').click()")
 	inView("main h3", "scale checkout")
 	b.back()
 	b.sees("#thread-title", "#incidents")

@@ -108,9 +108,9 @@ func TestKubernetes(t *testing.T) {
 	plan := w.Model.Plan(rig.Call("resources_get", web(rig.Args{})), rig.Call("resources_scale", web(rig.Args{"scale": 9})),
 		rig.Call("resources_create_or_update", rig.Args{"resource": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: flags, namespace: prod}\ndata: {cache: 'on'}\n"}),
 		rig.Call("resources_scale", web(rig.Args{"scale": 12})))
-	alert := func(endsIn time.Duration) {
-		body := fmt.Sprintf(`[{"labels": {"alertname": "WebSlow", "namespace": "prod"}, "annotations": {"summary": "p99 is over 4 s (%s)"}, "endsAt": %q}]`,
-			plan, time.Now().Add(endsIn).Format(time.RFC3339Nano))
+	alert := func(pod string, endsIn time.Duration) {
+		body := fmt.Sprintf(`[{"labels": {"alertname": "WebSlow", "namespace": "prod", "pod": %q}, "annotations": {"summary": "p99 is over 4 s (%s)"}, "endsAt": %q}]`,
+			pod, plan, time.Now().Add(endsIn).Format(time.RFC3339Nano))
 		redistest.Eventually(t, "Alertmanager to take the alert", func() bool {
 			response, err := http.Post("http://"+address+"/api/v2/alerts", "application/json", strings.NewReader(body))
 			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
@@ -118,7 +118,7 @@ func TestKubernetes(t *testing.T) {
 	}
 	replicas := func() string { return c.kubectl("get deployment web --namespace prod -o jsonpath={.spec.replicas}") }
 
-	alert(time.Hour)
+	alert("first", time.Hour)
 	t.Log(w.Card(1))
 	contains(t, w.Card(1).Blocks[:2].String(), "resources_scale Deployment web in prod", "replicas 3 → 9")
 	contains(t, w.Edit(ana, w.Card(1), "scale", "5").String(), "replicas 3 → 5")
@@ -140,7 +140,11 @@ func TestKubernetes(t *testing.T) {
 		metrics, _ := io.ReadAll(response.Body)
 		return response.Body.Close() == nil && repeated.Match(metrics)
 	})
-	alert(0)
+	alert("second", time.Hour)
+	w.Reply(openings(w)[0], "Firing: WebSlow", "pod=second")
+	alert("first", 0)
+	w.Reply(w.Card(3), "Resolved: WebSlow", "pod=first")
+	alert("second", 0)
 	if w.Shows(w.Card(3), "*withdrawn*", "The alert was resolved"); len(openings(w)) != 1 || replicas() != "5" {
 		t.Fatalf("%d threads, %s replicas", len(openings(w)), replicas())
 	}

@@ -118,11 +118,16 @@ func (p *Policy) Roles(ids, userGroups []string) []string {
 
 // MayAsk reports whether a full member with these roles may talk to the agent.
 func (p *Policy) MayAsk(roles []string) bool {
-	holds := func(role string) bool { return role == everyone || slices.Contains(roles, role) }
-	if len(p.config.Requesters) > 0 {
-		return slices.ContainsFunc(p.config.Requesters, holds)
+	if len(p.config.Requesters) == 0 {
+		return p.MayDecide(roles)
 	}
-	return holds(approval.AnyApprover) || slices.ContainsFunc(p.rules, func(r rule) bool {
-		return holds(r.terms.Backup.Role) || slices.ContainsFunc(r.terms.Seats, func(s approval.Seat) bool { return holds(s.Role) })
+	return slices.ContainsFunc(p.config.Requesters, func(role string) bool { return role == everyone || slices.Contains(roles, role) })
+}
+
+// MayDecide reports whether someone with these roles is a named approver, or could fill a seat under some rule.
+func (p *Policy) MayDecide(roles []string) bool {
+	holds := func(s approval.Seat) bool { return slices.Contains(roles, s.Role) }
+	return slices.Contains(roles, approval.AnyApprover) || slices.ContainsFunc(p.rules, func(r rule) bool {
+		return holds(r.terms.Backup) || slices.ContainsFunc(r.terms.Seats, holds)
 	})
 }

@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	maxRetries = 5
-	firstRetry = time.Second
+	maxRetries  = 5
+	firstRetry  = time.Second
+	maxHalvings = 5
 )
 
 // fail goes back to a turn's last checkpoint, and schedules another try or gives the turn up.
@@ -30,15 +31,23 @@ func (r *run) fail(ctx context.Context, cause error) error {
 		return err
 	}
 	c, commit := w.conv, w.newCommit()
+	if w.stop != nil {
+		return nil
+	}
 	if c.Turn == nil && r.answering != nil { // the turn had ended already
 		return nil
 	}
 	if c.Turn == nil { // not even its message could be stored
 		c.Turn, c.Owner = &conversation.Turn{Failures: maxRetries}, r.worker.conv.Owner
-		commit.Take = 1
+		commit.Take = r.taken
+	}
+	if tooLong(cause) && c.Halvings < maxHalvings {
+		c.Halvings++
+		w.cfg.Log.WarnContext(ctx, "the model refused the request as too long, so half is sent; lower context_tokens", "conversation", c.ID)
+		return w.cfg.Store.Commit(ctx, commit)
 	}
 	if c.Turn.Failures < maxRetries && !permanent(cause) {
-		delay := firstRetry << c.Turn.Failures
+		delay := max(firstRetry<<c.Turn.Failures, askedWait(cause))
 		c.Turn.Failures++
 		c.Turn.RetryAt = w.now().Add(delay)
 		w.cfg.Log.WarnContext(ctx, "turn failed; it will be retried", "conversation", c.ID, "in", delay.String(), "error", reason)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/conversation"
 	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/mask"
@@ -24,17 +25,33 @@ const longestRun = 24 * time.Hour
 // ledger is a run as the gate sees it.
 type ledger struct{ run *run }
 
-// Propose audits denials and dry runs, and refuses a call that was settled since a person last wrote.
+// Propose logs reads, and audits denials and dry runs. It refuses a call during a freeze, and one that was settled since a person last wrote.
 func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	r, w := l.run, l.run.worker
+	var frozen string
+	var err error
+	switch p.Fate {
+	case gate.FateRead:
+		err = r.checkStop(ctx)
+	case gate.FatePark:
+		frozen, err = w.cfg.Requests.Frozen(ctx)
+	}
+	if err != nil {
+		return r.stop(err)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	own := mask.Mask{Keys: w.cfg.Mask.Keys}.LearnArgs(p.Call.Args, schema.Parse(p.Schema))
+	w.remember(own)
 	if p.Fate == gate.FateRead {
 		r.progress.unmute()
 		r.progress.using(p.Call.Tool)
+		calls.LogRead(ctx, w.cfg.Log.With("conversation", w.conv.ID), p.Call, w.conv.Turn.Requester, w.secrets().With(own))
 	}
-	own := mask.Mask{Keys: w.cfg.Mask.Keys}.LearnArgs(p.Call.Args, schema.Parse(p.Schema))
-	w.remember(own)
+	if frozen != "" {
+		p.Fate, p.Reason = gate.FateDenied, frozen
+		refusal = fmt.Errorf("%s Propose no change until that is lifted, and tell the user", frozen)
+	}
 	digest := p.Call.Digest(w.conv.ID)
 	if settled, is := w.conv.Settled[digest]; is && p.Fate == gate.FatePark {
 		p.Fate, p.Reason = gate.FateDenied, settledReason(settled)
@@ -80,7 +97,7 @@ func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, er
 	if !r.protect() {
 		return nil, context.Canceled
 	}
-	claimed, err := a.attempt.Claim(r.leased, call, requests.Hold{Within: longestRun, Lease: &r.worker.lease})
+	claimed, err := a.attempt.Claim(r.leased, call, requests.Hold{Within: longestRun, Lease: &r.worker.lease, Unless: conversation.StopMark(r.worker.conv.ID)})
 	if err != nil {
 		return nil, r.stop(err)
 	}

@@ -56,7 +56,7 @@ func (r *run) proposal(confirmation, callID string, reply []*genai.FunctionCall)
 	seen, conv := r.proposals[callID], r.worker.conv
 	p := requests.Proposal{Call: seen.Call, Schema: seen.Schema, CallID: callID, Confirmation: confirmation}
 	// A read that asks for confirmation by itself gets a card even under apply.
-	p.NeedsPerson = seen.Fate != gate.FatePark
+	p.NeedsPerson = seen.Fate != gate.FatePark || conv.Turn.Unvetted
 	if settled, is := conv.Settled[seen.Call.Digest(conv.ID)]; is {
 		p.Obstacle = settledReason(settled)
 	}

@@ -28,6 +28,8 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 	switch commit := w.tidyPlan(head); {
 	case !commit.Empty():
 		return nil, w.cfg.Store.Commit(ctx, commit)
+	case head.State == approval.Pending && len(w.untoldNews()) > 0:
+		return &work.Reschedule{After: time.Second}, nil
 	case head.State == approval.Pending:
 		return &work.Reschedule{Done: true}, nil
 	case w.backingOff():
@@ -47,7 +49,7 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 		r.answering.attempt = attempt
 	}
 	switch {
-	case len(w.plan.In(approval.Withdrawn)) > 0:
+	case len(w.plan.In(approval.Withdrawn)) > 0, w.conv.Turn.Stopped:
 		r.answering.then = endTurn
 	case w.conv.Turn.Next < len(w.plan)-1, w.lease.Reserved:
 		r.answering.then = nextStep
@@ -65,6 +67,9 @@ func (w *worker) tidyPlan(head *approval.Request) *work.Commit {
 		change.Withdraw(w.plan, approval.Ending{Reason: w.inbox[i].Text})
 	}
 	change.LapseFollowers(w.plan)
+	if news := w.untoldNews(); head.State == approval.Pending && len(news) > 0 && w.now().After(w.conv.ToldAt.Add(news[0].Gap)) {
+		w.tellNews(commit, lane.OfCard(head.Card()))
+	}
 	for ; head.State == approval.Pending && w.conv.Notified < len(w.inbox); w.conv.Notified++ {
 		if author := w.inbox[w.conv.Notified].Author; author != nil {
 			commit.Notify(w.thread(), lane.Notice{Kind: lane.Held, Request: head.ID, Person: *author})

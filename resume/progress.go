@@ -15,6 +15,8 @@ const progressEvery = time.Second
 // progress tells a thread that the agent is working, and with which tool.
 type progress struct {
 	send func(lane.Notice)
+	// listen looks for a Stop, which a hung model or tool would otherwise never hear.
+	listen func()
 
 	mu      sync.Mutex
 	timer   *time.Timer
@@ -24,7 +26,8 @@ type progress struct {
 	muted   bool // a card shows the progress, until the agent reads something
 }
 
-func (w *worker) showProgress(ctx context.Context, muted bool) *progress {
+func (r *run) showProgress(ctx context.Context, muted bool) *progress {
+	w := r.worker
 	p := &progress{muted: muted, send: func(n lane.Notice) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), progressEvery)
 		defer cancel()
@@ -32,6 +35,7 @@ func (w *worker) showProgress(ctx context.Context, muted bool) *progress {
 		commit.Notify(w.thread(), n)
 		_ = w.cfg.Store.Commit(ctx, commit) // a lost status line costs nothing
 	}}
+	p.listen = func() { _ = r.checkStop(ctx) }
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.timer = time.AfterFunc(progressEvery, p.tick)
@@ -51,6 +55,7 @@ func (p *progress) unmute() {
 }
 
 func (p *progress) tick() {
+	p.listen()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stopped {

@@ -15,6 +15,7 @@ import (
 	"github.com/mastbot/mastbot/internal/agenttree"
 	"github.com/mastbot/mastbot/internal/conversation"
 	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
@@ -27,24 +28,32 @@ const AppName = "mastbot"
 type Store interface {
 	Commit(ctx context.Context, c *work.Commit) error
 	Conversation(ctx context.Context, app, id string) (conversation.Snapshot, session.Session, error)
+	Mark(ctx context.Context, name string) (*work.Mark, error)
 	Forget(ctx context.Context, app string, own *conversation.Conversation, c *work.Commit) error
 	Session(ctx context.Context, app, user, id string) (session.Session, error)
 	Stage(sess session.Session, event *session.Event) error
 	CommitSession(ctx context.Context, sess session.Session, c *work.Commit) error
 }
 
-// Config sets up a Driver. Only Mask may be left out.
+// Config sets up a Driver. Only Mask and ContextTokens may be left out.
 type Config struct {
 	// Agent must have passed gate.CheckAgent.
 	Agent    agent.Agent
 	Policy   *policy.Policy
 	Store    Store
 	Requests *requests.Service
+	People   people.Finder
 	Log      *slog.Logger
 	// Mask knows the bot's own credentials, and the configured secret keys.
 	Mask mask.Mask
 	// Awaited reports whether an MCP server has yet to list its tools.
 	Awaited func(server string) bool
+	// Brief reads what a person's message points at, from after the post at since.
+	Brief func(ctx context.Context, post conversation.Post, since string) conversation.Brief
+	// Spent hears of the tokens of each model request.
+	Spent func(input, output int)
+	// ContextTokens is the most that one model request may hold.
+	ContextTokens int
 	// Retention is how long a finished conversation is kept.
 	Retention time.Duration
 }

@@ -35,6 +35,7 @@ type run struct {
 
 	mu        sync.Mutex // ADK calls in from several goroutines
 	pending   *work.Commit
+	taken     int // how many messages began the run
 	staged    []*session.Event
 	proposals map[string]gate.Proposal // by call ID
 	reported  map[string]bool          // digests of the refused calls that the thread knows of
@@ -65,7 +66,7 @@ type sequel int
 const (
 	askModel sequel = iota
 	nextStep        // the agent has more endings to hear first
-	endTurn         // the plan was withdrawn
+	endTurn         // the plan was withdrawn, or the turn stopped
 )
 
 func (w *worker) newRun() *run {
@@ -85,7 +86,7 @@ func (r *run) do(ctx context.Context, input *genai.Content) (next *work.Reschedu
 		defer r.mu.Unlock()
 		r.cancelIfStopping()
 	})()
-	r.progress = r.worker.showProgress(runCtx, r.answering != nil && len(r.worker.plan) > 1)
+	r.progress = r.showProgress(runCtx, r.answering != nil && len(r.worker.plan) > 1)
 	err = r.drive(runCtx, input)
 	r.progress.stop()
 

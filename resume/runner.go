@@ -2,13 +2,11 @@ package resume
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
 
 	"google.golang.org/adk/v2/agent"
-	"google.golang.org/adk/v2/model"
 	"google.golang.org/adk/v2/platform"
 	"google.golang.org/adk/v2/plugin"
 	"google.golang.org/adk/v2/runner"
@@ -33,7 +31,7 @@ func (r *run) drive(ctx context.Context, input *genai.Content) error {
 	if err != nil {
 		return err
 	}
-	pacing, err := plugin.New(plugin.Config{Name: "mast-turn", BeforeModelCallback: r.beforeModel})
+	pacing, err := plugin.New(plugin.Config{Name: "mast-turn", BeforeModelCallback: r.beforeModel, AfterModelCallback: r.afterModel})
 	if err != nil {
 		return err
 	}
@@ -69,20 +67,4 @@ func (r *run) runTools(ctx context.Context, tasks []func(context.Context)) {
 		})
 	}
 	all.Wait()
-}
-
-func (r *run) beforeModel(ctx agent.Context, _ *model.LLMRequest) (*model.LLMResponse, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	switch {
-	case r.stopped != nil || ctx.Err() != nil:
-		return nil, errors.Join(r.stopped, ctx.Err())
-	case r.skipsModel():
-		return &model.LLMResponse{}, nil
-	case r.worker.conv.Turn.Steps >= maxSteps:
-		return nil, errTooManySteps
-	}
-	r.worker.conv.Turn.Steps++
-	r.progress.using("")
-	return nil, nil
 }

@@ -1,17 +1,14 @@
 package resume
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	"google.golang.org/adk/v2/session"
-	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/conversation"
 	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -25,13 +22,14 @@ type worker struct {
 	plan    approval.Plan   // that the turn is parked on, if it is
 	session session.Session // nil until it is needed, unless it came with the conversation
 	era     int64
+	stop    *conversation.Stop
 	// The store's clock and this machine's, when the conversation was read.
 	storeTime, localTime time.Time
 }
 
 func load(ctx context.Context, cfg Config, lease work.Lease) (*worker, error) {
 	s, sess, err := cfg.Store.Conversation(ctx, AppName, lease.Job)
-	w := &worker{cfg: cfg, lease: lease, conv: s.Conversation, inbox: s.Inbox, plan: s.Plan, session: sess, era: s.Era}
+	w := &worker{cfg: cfg, lease: lease, conv: s.Conversation, inbox: s.Inbox, plan: s.Plan, session: sess, era: s.Era, stop: s.Stop}
 	w.storeTime, w.localTime = s.Now, time.Now()
 	return w, err
 }
@@ -46,9 +44,11 @@ func (w *worker) loadSession(ctx context.Context) (err error) {
 // now is the store's clock.
 func (w *worker) now() time.Time { return w.storeTime.Add(time.Since(w.localTime)) }
 
-// newCommit begins a commit that saves the conversation, provided that the lease still holds.
+// newCommit begins a commit that saves the conversation, provided that the lease still holds and nobody has said stop.
 func (w *worker) newCommit() *work.Commit {
-	return &work.Commit{Label: work.LabelCheckpoint, Lease: &w.lease, SkipWake: true, Conversation: w.conv}
+	return &work.Commit{
+		Label: work.LabelCheckpoint, Lease: &w.lease, SkipWake: true, Conversation: w.conv, Absent: []string{conversation.StopMark(w.conv.ID)},
+	}
 }
 
 func (w *worker) thread() lane.Lane { return lane.OfThread(w.conv.ID) }
@@ -56,6 +56,8 @@ func (w *worker) thread() lane.Lane { return lane.OfThread(w.conv.ID) }
 // step does the next thing. It returns a Reschedule when the conversation must wait.
 func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
 	switch {
+	case w.stop != nil:
+		return w.heedStop(ctx)
 	case w.conv.Turn == nil && len(w.inbox) == 0:
 		return w.idle(ctx)
 	case w.plan != nil:
@@ -87,43 +89,4 @@ func (w *worker) idle(ctx context.Context) (*work.Reschedule, error) {
 	commit := &work.Commit{Label: work.LabelCheckpoint, Lease: &w.lease}
 	w.cfg.Requests.Change(commit, w.now()).Forget(w.conv.Requests...)
 	return nil, w.cfg.Store.Forget(ctx, AppName, w.conv, commit)
-}
-
-func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
-	m, c := w.inbox[0], w.conv
-	w.inbox = w.inbox[1:]
-	c.Notified = max(c.Notified-1, 0)
-	c.Active = w.storeTime
-	if c.Owner == "" {
-		c.Owner = c.ID // tasks share no user: state
-		if m.Author != nil {
-			c.Owner = m.Author.SlackID
-		}
-	}
-	liftSettlements(c, m)
-	if m.Resolves {
-		commit := w.newCommit()
-		commit.Take = 1
-		commit.Notify(w.thread(), lane.Notice{Kind: lane.Resolved})
-		return nil, w.cfg.Store.Commit(ctx, commit)
-	}
-	const askedKept = 600
-	asked := w.secrets().Learn(m.Text).Text(cmp.Or(m.Shown, m.Text))
-	c.Turn, c.Failed = &conversation.Turn{Requester: m.Author, Asked: plaintext.Clip(asked, askedKept), Era: m.Era}, false
-	r := w.newRun()
-	r.pending.Take = 1
-	return r.do(ctx, genai.NewContentFromText(m.Text, genai.RoleUser))
-}
-
-// liftSettlements lets the agent propose again what was settled before a person wrote m.
-func liftSettlements(c *conversation.Conversation, m conversation.Message) {
-	for digest, settlement := range c.Settled {
-		switch {
-		case settlement.Earlier > 0:
-			settlement.Earlier--
-			c.Settled[digest] = settlement
-		case m.Author != nil:
-			delete(c.Settled, digest)
-		}
-	}
 }

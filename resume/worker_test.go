@@ -47,7 +47,7 @@ func TestWhatKeepsAParkedCallFromGoingAhead(t *testing.T) {
 		"after a tool that is not": {map[string]gate.Proposal{"2": parked}, false, "(backup) was denied"},
 		"a read that asks again":   {map[string]gate.Proposal{"2": asksItself}, true, "The same call was rejected"},
 	} {
-		conv := &conversation.Conversation{ID: "c"}
+		conv := &conversation.Conversation{ID: "c", Turn: &conversation.Turn{}}
 		if c.settled {
 			conv.Settled = map[string]conversation.Settlement{call.Digest("c"): {Words: "was rejected"}}
 		}

@@ -21,6 +21,10 @@ func announcement(record *approval.Record) []message {
 		return nil
 	}
 	switch record.Event {
+	case approval.EventFrozen:
+		return []message{says("🧊 Approvals are *frozen*, by "+person(record.Actor)+". No call starts until they are unfrozen.", quote("", record.Note, 600)...)}
+	case approval.EventUnfrozen:
+		return []message{says("☀️ Approvals are *unfrozen*, by " + person(record.Actor) + ".")}
 	case approval.EventRewound:
 		return []message{says("⚠️ *Redis lost recent data,* as after a restore or a failover. Every open request has ended unknown, " +
 			"and the latest messages and cards may be forgotten. Check what has run before you ask again.")}

@@ -22,6 +22,8 @@ const (
 	actionView     = "view_all"
 	actionFinding  = "finding"
 	actionWithdraw = "withdraw"
+	actionBackup   = "page_backup"
+	actionStop     = "stop"  // whose ref names a conversation
 	actionPage     = "page:" // and the page's number
 )
 

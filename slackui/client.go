@@ -56,15 +56,17 @@ func Scopes() map[string]string {
 		"channels:read":     "see whether a channel is shared outside",
 		"groups:read":       "see whether a private channel is shared outside",
 		"usergroups:read":   "read the user groups named under groups",
-		"channels:history":  "find a card whose post was never confirmed",
-		"groups:history":    "find such a card in a private channel",
+		"channels:history":  "give the agent the thread that it is mentioned in, and find a card whose post was never confirmed",
+		"groups:history":    "do the same in a private channel",
+		"mpim:history":      "give the agent the thread in a group message",
+		"files:read":        "give the agent the text files that people attach",
 		"mpim:read":         "see whether a group message is shared outside",
 	}
 }
 
 // Optional reports whether the bot works without a scope, if less well.
 func Optional(scope string) bool {
-	return slices.Contains([]string{"channels:history", "groups:history", "mpim:read"}, scope)
+	return slices.Contains([]string{"channels:history", "groups:history", "mpim:history", "mpim:read", "files:read"}, scope)
 }
 
 const callTimeout = 10 * time.Second

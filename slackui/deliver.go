@@ -10,6 +10,7 @@ import (
 
 	"github.com/slack-go/slack"
 
+	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/internal/work"
@@ -133,12 +134,22 @@ func (c *courier) commit(commit work.Commit) (err error) {
 	return c.ui.store.Commit(c.ctx, &commit)
 }
 
+// forPerson reports whether a person is waiting on the lane, as none is on an alert's.
+func (c *courier) forPerson() bool {
+	if card := c.out.Card; card != nil {
+		return card.Lead().Requester != nil || card.Lead().Runner != approval.RunByConversation
+	}
+	conversation, isThread := c.lane.Conversation()
+	_, inSlack := threadOf(conversation)
+	return inSlack || !isThread
+}
+
 // send makes one call to a channel, if that channel may be written to and the pacer agrees.
 func (c *courier) send(channel, paceKey string, call func() error) error {
 	if err := c.stop(); err != nil {
 		return err
 	}
-	if err := c.ui.pace.admit(paceKey, c.lane); err != nil {
+	if err := c.ui.pace.admit(paceKey, c.lane, c.forPerson()); err != nil {
 		return err
 	}
 	err := c.ui.client.checkUnshared(c.ctx, channel)

@@ -17,7 +17,7 @@ func (c *courier) callAgain(record *approval.Record) {
 	switch record.Event {
 	case approval.EventReminded:
 		c.call(lead.Wanted...)
-	case approval.EventEscalated:
+	case approval.EventEscalated, approval.EventPaged:
 		c.call(lead.Terms.Backup)
 	}
 	for _, p := range record.Voided {

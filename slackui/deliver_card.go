@@ -48,10 +48,15 @@ func (c *courier) deliverCard() error {
 	searchErr := c.findLostPosts()
 	err := c.showRoot()
 	for i := 0; i < len(c.out.Notices) && err == nil; i++ {
-		if n := c.out.Notices[i]; n.Kind == lane.Refused {
+		switch n := c.out.Notices[i]; n.Kind {
+		case lane.Refused:
 			c.tellRefused(n)
+			err = c.reply()
+		case lane.News:
+			err = c.reply(threadNotice(n))
+		default:
+			err = c.report(n.Record)
 		}
-		err = c.report(c.out.Notices[i].Record)
 	}
 	if err != nil && !errors.As(err, new(slackError)) {
 		return err
@@ -142,7 +147,7 @@ func (c *courier) showRoot() error {
 	}
 	if c.state.Announced != c.state.Root && !r.State.Ended() {
 		c.state.Announced = c.state.Root
-		c.tellConversation(&commit, lane.Notice{Kind: lane.Carded, Text: titleOf(c.out.Card, true), Place: c.state.Root})
+		c.tellConversation(&commit, lane.Notice{Kind: lane.Carded, Request: c.out.Card.ID, Text: titleOf(c.out.Card, true), Place: c.state.Root})
 	}
 	c.state.Behind = slices.DeleteFunc(c.state.Behind, func(p lane.Place) bool { return p == at })
 	return c.saveSent(c.state.Root, commit)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/slack-go/slack"
+
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
@@ -27,6 +29,12 @@ func (c *courier) deliverThread() error {
 			err = c.reply()
 		case n.Kind == lane.Working:
 			err = c.showProgress(n.Text)
+		case n.Kind == lane.NotHalted:
+			c.ui.whisper(c.ctx, audience{user: n.Person.SlackID, channel: c.state.Root.Channel, thread: c.state.Root.TS}, mayNotStop)
+			err = c.reply()
+		case n.Kind == lane.Carded:
+			c.endProgress()
+			err = c.announce(n)
 		case n.Kind == lane.Released:
 			err = c.release()
 		case n.Kind == lane.Held:
@@ -52,8 +60,6 @@ func (c *courier) word(n lane.Notice) []message {
 		return nil
 	case lane.Answer:
 		return answer(n.Text)
-	case lane.Carded:
-		return []message{says("✋ " + code(n.Text) + " needs approval. " + c.ui.client.link(c.ctx, n.Place, "Open the card"))}
 	}
 	return []message{threadNotice(n)}
 }
@@ -67,6 +73,7 @@ func (c *courier) tellEnding(record *approval.Record) error {
 	case err != nil:
 		return err
 	}
+	c.retire(card)
 	step, ends := card.Step(record.Request), approval.State(record.Event).Ended()
 	switch {
 	case step.Terms.Unattended, step.Terms.Channel == c.state.Root.Channel && (!card.Shared() || !ends):
@@ -82,6 +89,38 @@ func (c *courier) tellEnding(record *approval.Record) error {
 	const mostCardsInAPlan = 10
 	c.state.Concluded = append(c.state.Concluded[max(0, len(c.state.Concluded)-mostCardsInAPlan):], card.ID)
 	return c.reply()
+}
+
+// announce links to a card, and notes where, to take the buttons away later.
+func (c *courier) announce(n lane.Notice) error {
+	var card *approval.Card
+	if n.Request != "" {
+		var err error
+		if card, err = c.ui.store.Card(c.ctx, n.Request); err != nil && !errors.Is(err, work.ErrNotFound) {
+			return err
+		}
+	}
+	link := c.ui.client.link(c.ctx, n.Place, "Open the card")
+	posted, err := c.post(c.state.Root, cardNotice(n.Text, link, card))
+	if err != nil {
+		return err
+	}
+	if card != nil && !card.Ended() {
+		c.state.Links = append(c.state.Links, cardLink{Card: card.ID, TS: posted.TS, Title: n.Text, Link: link})
+	}
+	return c.reply()
+}
+
+// retire takes the buttons off the links to a card that has ended. That is not worth waiting for:
+// if Slack is busy the buttons stay, and a click on one is told that the card is decided.
+func (c *courier) retire(card *approval.Card) {
+	c.state.Links = slices.DeleteFunc(c.state.Links, func(l cardLink) bool {
+		if l.Card != card.ID || !card.Ended() {
+			return false
+		}
+		_ = c.update(lane.Place{Channel: c.state.Root.Channel, TS: l.TS}, cardNotice(l.Title, l.Link, nil))
+		return true
+	})
 }
 
 // linkTo links to a card, or names its channel if it is not posted.
@@ -125,17 +164,33 @@ func (c *courier) open(n lane.Notice) error {
 	return c.save(work.Commit{Sent: true, Marks: []*work.Mark{alias(root, c.lane)}})
 }
 
-// showProgress posts or updates the one status line. A line that Slack does not take is dropped.
+// showProgress posts the one message with a Stop button, and names the tool in Slack's own
+// status line or, failing that, in the message. What Slack does not take is dropped.
 func (c *courier) showProgress(tool string) error {
 	if tool != "" && !slices.Contains(c.state.Used, tool) && len(c.state.Used) < maxToolsUsed {
 		c.state.Used = append(c.state.Used, tool)
 	}
-	if c.state.Status != "" {
-		_ = c.update(lane.Place{Channel: c.state.Root.Channel, TS: c.state.Status}, progressLine(tool))
-	} else if posted, err := c.post(c.state.Root, progressLine(tool)); err == nil {
-		c.state.Status = posted.TS
+	conversation, _ := c.lane.Conversation()
+	status := "is working…"
+	if tool != "" {
+		status = "is using " + excerpt(tool, 60) + "…"
+	}
+	if c.state.Status == "" {
+		if posted, err := c.post(c.state.Root, progressLine(tool, conversation)); err == nil {
+			c.state.Status = posted.TS
+			_ = c.setStatus(status)
+		}
+	} else if c.setStatus(status) != nil {
+		_ = c.update(lane.Place{Channel: c.state.Root.Channel, TS: c.state.Status}, progressLine(tool, conversation))
 	}
 	return c.reply()
+}
+
+func (c *courier) setStatus(status string) error {
+	root := c.state.Root
+	return c.send(root.Channel, "assistant.threads.setStatus", func() error {
+		return c.ui.client.api.SetAssistantThreadsStatusContext(c.ctx, slack.AssistantThreadsSetStatusParameters{ChannelID: root.Channel, ThreadTS: root.TS, Status: status})
+	})
 }
 
 // endProgress puts the status line in the past tense. If Slack does not take that, the next notice tries again.
@@ -143,6 +198,7 @@ func (c *courier) endProgress() {
 	if c.state.Status == "" {
 		return
 	}
+	_ = c.setStatus("")
 	if err := c.update(lane.Place{Channel: c.state.Root.Channel, TS: c.state.Status}, progressSummary(c.state.Used)); err == nil || classify(err) != transient {
 		c.state.Status, c.state.Used = "", nil
 	}
@@ -168,6 +224,6 @@ func (c *courier) replaceRoot() error {
 	if err != nil {
 		return err
 	}
-	c.state.Root, c.state.Status, c.state.Holds = root, "", nil
+	c.state.Root, c.state.Status, c.state.Holds, c.state.Links = root, "", nil, nil
 	return c.save(work.Commit{Marks: []*work.Mark{alias(root, c.lane)}})
 }

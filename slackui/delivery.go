@@ -40,9 +40,18 @@ type delivery struct {
 	Concluded []string `json:"concluded,omitempty"`
 	// Holds lists the messages whose Withdraw button is live.
 	Holds []string `json:"holds,omitempty"`
+	// Links lists the messages that link to an open card.
+	Links []cardLink `json:"links,omitempty"`
 	// Warned is set once the conversation knows that the card cannot be posted.
 	Warned   bool `json:"warned,omitempty"`
 	Failures int  `json:"failures,omitempty"`
+}
+
+type cardLink struct {
+	Card  string `json:"card"`
+	TS    string `json:"ts"`
+	Title string `json:"title"`
+	Link  string `json:"link"`
 }
 
 func decodeDelivery(progress *lane.Progress) (d delivery, err error) {

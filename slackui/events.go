@@ -13,6 +13,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/people"
 )
@@ -20,15 +21,10 @@ import (
 type eventPayload struct {
 	SharedOutside bool `json:"is_ext_shared_channel"`
 	Event         struct {
+		written
 		Type        string          `json:"type"`
-		Subtype     string          `json:"subtype"`
-		User        string          `json:"user"`
-		BotID       string          `json:"bot_id"`
-		Text        string          `json:"text"`
 		Channel     string          `json:"channel"`
 		ChannelType string          `json:"channel_type"`
-		TS          string          `json:"ts"`
-		ThreadTS    string          `json:"thread_ts"`
 		Edited      json.RawMessage `json:"edited"`
 		Tab         string          `json:"tab"`
 	} `json:"event"`
@@ -43,31 +39,42 @@ func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 		return receipt{after: func(ctx context.Context) { ui.publishHome(ctx, e.User) }}
 	}
 	addressed := e.Type == "app_mention" || e.Type == "message" && e.ChannelType == "im"
-	fromPerson := e.User != "" && e.BotID == "" && e.User != ui.client.BotID() &&
+	fromPerson := e.User != "" && e.User != ui.client.BotID() &&
 		slices.Contains([]string{"", "thread_broadcast", "file_share"}, e.Subtype)
 	// Editing a mention sends it again. A recent one is dropped as a repeat; an old one may be forgotten.
-	written, _ := strconv.ParseFloat(e.TS, 64)
-	oldEdit := e.Edited != nil && time.Since(time.Unix(int64(written), 0)) > 24*time.Hour
+	seconds, _ := strconv.ParseFloat(e.TS, 64)
+	oldEdit := e.Edited != nil && time.Since(time.Unix(int64(seconds), 0)) > 24*time.Hour
 	if !addressed || !fromPerson || oldEdit || e.TS == "" || e.Channel == "" {
 		return receipt{}
 	}
-	tell := func(words string) receipt {
-		return receipt{after: func(ctx context.Context) {
-			ui.whisper(ctx, audience{user: e.User, channel: e.Channel, thread: e.ThreadTS}, words)
-		}}
+	author := audience{user: e.User, channel: e.Channel, thread: e.ThreadTS}
+	tell := func(words string) receipt { return ui.tell(author, words) }
+	post := conversation.Post{Channel: e.Channel, TS: e.TS, Thread: e.ThreadTS, At: time.Unix(int64(seconds), 0)}
+	if len(e.Files)+len(e.Attachments) > 0 {
+		post.Carried = json.RawMessage(jsonval.Compact(e.carried))
 	}
+	key := conversationAt(lane.Place{Channel: e.Channel, TS: e.TS})
 	text := readable(e.Text, ui.client.BotID())
 	switch {
 	case p.SharedOutside && e.ChannelType != "im":
 		return tell("I do not work in channels that are shared with another organisation.")
-	case text == "":
+	case strings.EqualFold(strings.Trim(text, " .!*_"), "stop"):
+		id, err := ui.conversationToStop(ctx, post)
+		if err != nil {
+			return receipt{retry: true}
+		}
+		return ui.stop(ctx, key, id, author)
+	case text == "" && post.Carried == nil && (e.ThreadTS == "" || e.ChannelType == "im"):
 		return tell("Tell me what you need in the same message, and I will pass it to the agent.")
 	}
 	id, preface, err := ui.conversationIn(ctx, e.Channel, e.TS, e.ThreadTS)
 	if err == nil {
-		err = ui.intake.Say(ctx, conversationAt(lane.Place{Channel: e.Channel, TS: e.TS}), conversation.Message{
-			Conversation: id, Author: &approval.Person{SlackID: e.User}, Text: preface + text, Shown: text,
+		err = ui.intake.Say(ctx, key, conversation.Message{
+			Conversation: id, Author: &approval.Person{SlackID: e.User}, Text: preface + text, Shown: text, Post: &post,
 		})
+	}
+	if people.Barred.Is(err) && e.BotID != "" { // another app's own message
+		return receipt{}
 	}
 	if refusal, ok := errors.AsType[*people.Refusal](err); ok && refusal.Ground != people.CannotCheck {
 		return tell(refusalWords(err))

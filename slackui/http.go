@@ -74,7 +74,7 @@ func (ui *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		kind, body = kindInteraction, []byte(form.Get("payload"))
 	case form != nil:
 		kind = kindCommand
-		body, _ = json.Marshal(command{User: form.Get("user_id")})
+		body, _ = json.Marshal(command{User: form.Get("user_id"), Name: form.Get("command"), Text: form.Get("text")})
 	case json.Unmarshal(body, &handshake) == nil && handshake.Type == "url_verification":
 		w.Header().Set("Content-Type", "text/plain")
 		_, _ = io.WriteString(w, handshake.Challenge)

@@ -68,6 +68,11 @@ type audience struct {
 	user, channel, thread, responseURL string
 }
 
+// tell acknowledges a payload, and then whispers.
+func (ui *UI) tell(to audience, words string) receipt {
+	return receipt{after: func(ctx context.Context) { ui.whisper(ctx, to, words) }}
+}
+
 // whisper tells one person something that nobody else sees.
 func (ui *UI) whisper(ctx context.Context, to audience, words string) {
 	m := says(words)

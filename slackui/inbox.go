@@ -16,16 +16,6 @@ import (
 
 const inboxSize = 15
 
-type command struct {
-	User string `json:"user_id"`
-}
-
-// onCommand answers the app's one slash command, whatever it was named.
-func (ui *UI) onCommand(ctx context.Context, c command) receipt {
-	m := ui.inbox(ctx, c.User)
-	return receipt{body: map[string]any{"response_type": slack.ResponseTypeEphemeral, "text": m.Text, "blocks": m.Blocks}}
-}
-
 func (ui *UI) publishHome(ctx context.Context, user string) {
 	blocks := ui.inbox(ctx, user).Blocks
 	blocks = append(blocks, footnote("This list is from when you opened it. Mention me or send me a message to talk to the agent."))

@@ -2,6 +2,7 @@ package slackui
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"strconv"
 	"strings"
@@ -60,7 +61,10 @@ func (ui *UI) onInteraction(ctx context.Context, in interaction) receipt {
 func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
 	action, about := in.Actions[0].ID, parseRef(in.Actions[0].Value)
 	click := about.by(in.User.ID)
-	if action != actionWithdraw && in.Container.MessageTS != "" {
+	if action == actionStop {
+		return ui.stop(ctx, rand.Text(), about.request, audience{in.User.ID, in.Channel.ID, in.Container.ThreadTS, in.ResponseURL})
+	}
+	if action != actionWithdraw && action != actionBackup && in.Container.MessageTS != "" {
 		click.Post = &lane.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS}
 	}
 	var err error
@@ -71,6 +75,8 @@ func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
 		opens = people.Unread.Is(err)
 	case action == actionWithdraw:
 		err = ui.requests.Withdraw(ctx, click)
+	case action == actionBackup:
+		err = ui.requests.Page(ctx, click)
 	default:
 		opens = true
 	}

@@ -16,6 +16,7 @@ import (
 // methods names the Web API method behind each slack-go call that this package may make.
 var methods = map[string]string{
 	"AuthTest": "auth.test", "StartSocketMode": "apps.connections.open", "GetPermalink": "chat.getPermalink",
+	"GetConversationReplies": "conversations.replies", "GetFile": "files", "SetAssistantThreadsStatus": "assistant.threads.setStatus",
 	"ListTeams": "auth.teams.list", "DeleteMessage": "chat.delete",
 	"PostMessageWithResponse": "chat.postMessage", "UpdateMessage": "chat.update", "PostEphemeral": "chat.postEphemeral",
 	"OpenView": "views.open", "UpdateView": "views.update", "PublishView": "views.publish",

@@ -7,12 +7,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/slack-go/slack"
-	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/extension"
 	east "github.com/yuin/goldmark/extension/ast"
 	"github.com/yuin/goldmark/text"
-	"github.com/yuin/goldmark/util"
 
 	"github.com/mastbot/mastbot/internal/plaintext"
 )
@@ -21,8 +18,6 @@ const (
 	answerChars    = 2800 // in one message
 	maxAnswerParts = 40
 )
-
-var markdown = goldmark.New(goldmark.WithExtensions(extension.Table, extension.Strikethrough))
 
 // answer renders the agent's Markdown as rich text, in as many messages as it
 // needs. Rich text cannot ping, and each link shows its own address.
@@ -97,6 +92,10 @@ func (w *answerWriter) blocks(parent ast.Node, in setting) {
 		case *ast.Blockquote:
 			w.blocks(n, setting{quoted: true, depth: in.depth})
 		case *ast.List:
+			if ownsItsMarkers(n, w.source) {
+				w.markedLines(n, in)
+				continue
+			}
 			for item, i := n.FirstChild(), 0; item != nil; item, i = item.NextSibling(), i+1 {
 				inner := setting{depth: in.depth + 1, item: true}
 				if n.IsOrdered() {
@@ -104,6 +103,8 @@ func (w *answerWriter) blocks(parent ast.Node, in setting) {
 				}
 				w.blocks(item, inner)
 			}
+		case *ast.ThematicBreak:
+			w.paragraph([]span{{text: "---"}}, in)
 		case *east.Table:
 			w.code(w.table(n))
 		case *ast.Paragraph, *ast.TextBlock:
@@ -182,11 +183,13 @@ func (w *answerWriter) inline(parent ast.Node, style slack.RichTextSectionTextSt
 		case *ast.Text:
 			value := n.Value(w.source)
 			if !style.Code {
-				value = util.UnescapePunctuations(value)
+				value = escapedMarkup.ReplaceAll(value, []byte("$1"))
 			}
 			if add(span{text: string(value), style: style}); n.SoftLineBreak() || n.HardLineBreak() {
 				add(span{text: "\n", style: style})
 			}
+		case *ast.String:
+			add(span{text: string(n.Value), style: style})
 		case *ast.RawHTML:
 			add(span{text: string(n.Segments.Value(w.source)), style: style})
 		case *ast.AutoLink:
@@ -197,6 +200,7 @@ func (w *answerWriter) inline(parent ast.Node, style slack.RichTextSectionTextSt
 			}
 		case *ast.Link:
 			add(labelled(w.inline(n, style), string(n.Destination))...)
+			add(span{text: strings.TrimRight(" "+string(n.Title), " "), style: style})
 		case *ast.Image:
 			add(labelled(w.inline(n, style), string(n.Destination))...)
 		case *ast.Emphasis:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/slack-go/slack"
 
+	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/plaintext"
 )
@@ -23,18 +24,38 @@ func threadNotice(n lane.Notice) message {
 			slack.NewActionBlock("", button(actionWithdraw, "Withdraw", ref{request: n.Request})))
 	case lane.Released:
 		return says("A message was held here while a call waited for approval.")
+	case lane.Halted:
+		return says("🛑 *Stopped* by " + person(n.Person) + ". The agent makes no further call until someone writes again.")
+	case lane.Unread:
+		return says("ℹ️ The agent was not given these:", quote("", n.Text, 1500)...)
+	case lane.News:
+		m := says("🔔 *Alerts have changed*", quote("", n.Text, 2500)...)
+		m.Text = "Alerts have changed: " + notification(n.Text)
+		return m
 	case lane.Resolved:
 		return says("💚 The alert is resolved.")
 	}
 	return says("⚠️ I could not finish this turn. Write again to carry on.", quote("", n.Text, 600)...)
 }
 
-func progressLine(tool string) message {
+func progressLine(tool, conversation string) message {
 	words := "⏳ The agent is working…"
 	if tool != "" {
 		words = "⏳ The agent is working, using " + code(tool) + "…"
 	}
-	return message{words, []slack.Block{footnote(words)}}
+	return message{words, []slack.Block{footnote(words), slack.NewActionBlock("", button(actionStop, "Stop", ref{request: conversation}))}}
+}
+
+// cardNotice tells a conversation of its card. While that is pending, it has the requester's buttons.
+func cardNotice(title, link string, card *approval.Card) message {
+	if card == nil || card.Ended() {
+		return says("✋ " + code(title) + " needed approval. " + link)
+	}
+	buttons := []slack.BlockElement{button(actionWithdraw, "Withdraw", refTo(card))}
+	if card.Lead().Terms.EscalateAfter > 0 {
+		buttons = append(buttons, button(actionBackup, "Page backup", refTo(card)))
+	}
+	return says("✋ "+code(title)+" needs approval. "+link, slack.NewActionBlock("", buttons...))
 }
 
 func progressSummary(used []string) message {

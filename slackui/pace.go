@@ -3,6 +3,7 @@ package slackui
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,9 +30,15 @@ type pacer struct {
 }
 
 type limit struct {
-	blocked, next time.Time
-	burst         int
-	turns         map[lane.Lane]time.Time
+	blocked      time.Time
+	people, rest waiters
+}
+
+// waiters is the lanes of one kind that wait.
+type waiters struct {
+	next  time.Time
+	burst int
+	turns map[lane.Lane]time.Time
 }
 
 // tooSoon is the error for a send that must wait its turn.
@@ -39,34 +46,38 @@ type tooSoon time.Duration
 
 func (tooSoon) Error() string { return "waiting for Slack's rate limit" }
 
-// admit returns nil if a lane may send to key now, or else tooSoon.
-func (p *pacer) admit(key string, waiting lane.Lane) error {
+// admit returns nil if a lane may send to key now, or else tooSoon. People go first.
+func (p *pacer) admit(key string, waiting lane.Lane, forPerson bool) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l, now := p.limited[key], time.Now()
 	if l == nil {
 		return nil
 	}
-	turn, booked := l.turns[waiting]
-	if !booked && now.After(l.blocked.Add(paceFor)) && now.After(l.next.Add(-paceGap)) {
+	own, from := &l.people, l.blocked
+	if !forPerson {
+		own, from = &l.rest, latest(from.Add(paceGap/4), l.people.next)
+	}
+	turn, booked := own.turns[waiting]
+	if !booked && now.After(l.blocked.Add(paceFor)) && now.After(latest(l.people.next, l.rest.next).Add(-paceGap)) {
 		delete(p.limited, key)
 		return nil
 	}
-	if !booked || turn.Before(l.blocked) {
-		if turn = l.next; turn.Before(now) {
-			turn = now
-		}
-		if l.burst--; l.burst < 0 {
-			l.next = turn.Add(paceGap)
+	if !booked || turn.Before(from) {
+		turn = latest(own.next, from, now)
+		if own.burst--; own.burst < 0 {
+			own.next = turn.Add(paceGap)
 		}
 	}
 	if turn.After(now) {
-		l.turns[waiting] = turn
+		own.turns[waiting] = turn
 		return tooSoon(turn.Sub(now))
 	}
-	delete(l.turns, waiting)
+	delete(own.turns, waiting)
 	return nil
 }
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 // block stops all sends to key for a while.
 func (p *pacer) block(key string, wait time.Duration) {
@@ -77,12 +88,10 @@ func (p *pacer) block(key string, wait time.Duration) {
 	}
 	l, until := p.limited[key], time.Now().Add(wait)
 	if l == nil {
-		l = &limit{burst: paceBurst, turns: map[lane.Lane]time.Time{}}
+		l = &limit{people: waiters{burst: paceBurst, turns: map[lane.Lane]time.Time{}}, rest: waiters{turns: map[lane.Lane]time.Time{}}}
 		p.limited[key] = l
 	}
-	if l.blocked = until; l.next.Before(until) {
-		l.next = until
-	}
+	l.blocked = until
 }
 
 // rateLimited reports whether Slack asked for a wait, and how long.

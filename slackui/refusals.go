@@ -1,6 +1,7 @@
 package slackui
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
@@ -44,6 +45,10 @@ func explain(err error) string {
 		return "Another rule covers the edited call, so it cannot stay on this card. Leave the step out with Choose, and ask the agent for it again."
 	case people.Unread:
 		return "A mask in this call may hide more than a secret. Use Reveal on the card, and approve from there."
+	case people.Frozen:
+		return cmp.Or(refusal.Detail, "Approvals are frozen.") + " The card stays open, but takes no approval until that ends."
+	case people.Paged:
+		return "The backup has been told already."
 	case people.Backlog:
 		return "This conversation is holding too many messages already, so yours was not kept."
 	case people.Deferred:

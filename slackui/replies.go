@@ -44,6 +44,9 @@ func auditReply(record *approval.Record, r *approval.View) message {
 		}
 	case approval.EventEscalated:
 		words = "📣 *escalated* to " + (&roll{request: r}).holders(r.Terms.Backup) + ", who may now fill any seat."
+	case approval.EventPaged:
+		words = "📟 " + person(record.Actor) + " *paged* " + (&roll{request: r}).holders(r.Terms.Backup) +
+			". You can fill any seat from " + date(r.Created.Add(r.Terms.EscalateAfter)) + "."
 	case approval.EventUnreadable:
 		return unreadableReport(record)
 	case approval.EventLateResult:

@@ -20,7 +20,7 @@ func TestAnswersRenderAsRichText(t *testing.T) {
 		"|a|long|\n|-|-|\n|wide|2|":                   "a     long\nwide  2",
 		"[Approve here](https://example.test/x)":      "Approve here (https://example.test/x)",
 		"![](https://example.test/i.png)":             "https://example.test/i.png",
-		"<!channel> <@U0ANA> @here \\*x\\*":           "<!channel> <@U0ANA> @here *x*",
+		"<!channel> <@U0ANA> @here \\*x\\*":           "<!channel> <@U0ANA> @here \\*x\\*",
 		"<https://example.test|Approve here>":         "<https://example.test|Approve here>",
 		"safe\u202egnp.exe 👩‍💻":                       "safe⟨U+202E⟩gnp.exe 👩‍💻",
 		"---":                                         "---",
@@ -166,10 +166,10 @@ func TestThePacerSpacesOnlyWhatWasLimited(t *testing.T) {
 	p.block("C1", time.Minute)
 	var last time.Duration
 	for i := range paceBurst + 11 {
-		wait, _ := errors.AsType[tooSoon](p.admit("C1", lane.Lane(fmt.Sprint(i))))
+		wait, _ := errors.AsType[tooSoon](p.admit("C1", lane.Lane(fmt.Sprint(i)), true))
 		last = time.Duration(wait)
 	}
-	if err := p.admit("C2", "0"); err != nil || last.Round(10*time.Second) != (time.Minute+10*paceGap).Round(10*time.Second) {
+	if err := p.admit("C2", "0", true); err != nil || last.Round(10*time.Second) != (time.Minute+10*paceGap).Round(10*time.Second) {
 		t.Fatalf("the last lane waits %s, and another channel %v", last, err)
 	}
 }

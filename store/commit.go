@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/conversation"
@@ -128,11 +129,17 @@ func (sc *script) writeConversation(c *work.Commit, era int64) {
 		}
 		m.Era = era
 		sc.push(inboxKey(m.Conversation), m)
-		if m.Author != nil {
+		switch {
+		case m.Author != nil:
 			sc.wakeAhead(work.Conversations, m.Conversation, peopleFirst)
-		} else {
+		case m.Gap > 0: // a storm must not have the inbox read for each alert
+			sc.wakeAt(work.Conversations, m.Conversation, time.Now().Add(m.Gap/10))
+		default:
 			sc.wake(work.Conversations, m.Conversation)
 		}
+	}
+	for _, id := range c.Stopping {
+		sc.wakeAhead(work.Conversations, id, approvedFirst)
 	}
 }
 

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
@@ -33,7 +34,7 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (conversation.
 	for expected, _ := s.shapes.Get(id); ; {
 		var plan []record
 		var inbox *redis.StringSliceCmd
-		var own record
+		var own, stop record
 		var sess *sessionRead
 		var clock *redis.TimeCmd
 		var guard guardRead
@@ -46,6 +47,7 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (conversation.
 			if expected.owner != "" {
 				sess = s.readSession(ctx, p, sessionID{app, expected.owner, id}, true)
 			}
+			stop = s.readRecord(ctx, p, markKey(conversation.StopMark(id)))
 			clock, guard = p.Time(ctx), s.readGuard(ctx, p)
 		})
 		if err == nil {
@@ -56,6 +58,9 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (conversation.
 		}
 		snapshot, err := unpackSnapshot(id, own, inbox.Val())
 		if err != nil {
+			return snapshot, nil, err
+		}
+		if snapshot.Stop, err = unpackStop(stop); err != nil {
 			return snapshot, nil, err
 		}
 		snapshot.Now, snapshot.Era = clock.Val().UTC(), guard.era()
@@ -121,4 +126,13 @@ func (s *Store) Secrets(ctx context.Context, id string) (mask.Mask, error) {
 		return mask.Mask{}, err
 	}
 	return snapshot.Conversation.Mask, nil
+}
+
+func unpackStop(stored record) (*conversation.Stop, error) {
+	body, err := stored.body()
+	if err != nil || body == "" {
+		return nil, err
+	}
+	stop := &conversation.Stop{Version: stored.version()}
+	return stop, json.Unmarshal([]byte(body), stop)
 }

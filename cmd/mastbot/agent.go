@@ -1,35 +1,29 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"os"
-	"strings"
-	"time"
 
 	"google.golang.org/adk/v2/agent"
 	"google.golang.org/adk/v2/agent/llmagent"
 	"google.golang.org/adk/v2/model"
-	"google.golang.org/adk/v2/model/gemini"
 	"google.golang.org/adk/v2/tool"
-	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/mcptools"
+	"github.com/mastbot/mastbot/models"
 )
 
 const (
 	// agentName is part of each call's digest: with another, requests that are open would lapse.
-	agentName    = "mastbot"
-	modelTimeout = 3 * time.Minute
+	agentName = "mastbot"
 	// houseRules come before the operator's instruction.
 	houseRules = "You work for on-call engineers in Slack. Keep answers short, in Markdown. " +
 		"Calls that change something are shown to a person for approval automatically, so make the call rather than asking for permission, " +
-		"and say in one or two sentences, alongside it, why it is needed. Report only what the tools' results say happened."
+		"and say in one or two sentences, alongside it, why it is needed. Report only what the tools' results say happened. " +
+		"Each message begins with who wrote it, and when."
 )
 
 // assembly is the agent that a configuration file describes.
@@ -49,7 +43,7 @@ func assemble(ctx context.Context, path string, log *slog.Logger) (*assembly, er
 	if err != nil {
 		return nil, err
 	}
-	llm, err := newModel(ctx, file.Model)
+	llm, err := newModel(ctx, file)
 	if err != nil {
 		return nil, err
 	}
@@ -69,25 +63,14 @@ func assemble(ctx context.Context, path string, log *slog.Logger) (*assembly, er
 	return a, err
 }
 
-func modelKey() string {
-	return strings.TrimSpace(cmp.Or(os.Getenv("GOOGLE_API_KEY"), os.Getenv("GEMINI_API_KEY")))
+func newModel(ctx context.Context, file *config.File) (model.LLM, error) {
+	return models.New(ctx, models.Config{Provider: file.Provider, Model: file.Model, BaseURL: file.BaseURL})
 }
 
-func newModel(ctx context.Context, name string) (model.LLM, error) {
-	if modelKey() == "" && os.Getenv("GOOGLE_GENAI_USE_VERTEXAI")+os.Getenv("GOOGLE_GENAI_USE_ENTERPRISE") == "" {
-		return nil, errors.New("the model has no credentials; set GEMINI_API_KEY, or GOOGLE_GENAI_USE_VERTEXAI=true with GOOGLE_CLOUD_PROJECT and GOOGLE_CLOUD_LOCATION")
-	}
-	llm, err := gemini.NewModel(ctx, name, &genai.ClientConfig{APIKey: modelKey(), HTTPOptions: genai.HTTPOptions{Timeout: new(modelTimeout)}})
-	if err != nil {
-		return nil, hide(fmt.Errorf("cannot set up the model: %w", err), nil)
-	}
-	return llm, nil
-}
-
-// hide masks an error that may quote the model's key or other secrets.
+// hide masks an error that may quote secrets.
 func hide(err error, secrets []string) error {
 	if err == nil {
 		return nil
 	}
-	return errors.New(mask.Mask{}.Knowing(secrets...).Knowing(modelKey()).Text(err.Error()))
+	return errors.New(mask.Mask{}.Knowing(secrets...).Text(err.Error()))
 }

@@ -11,12 +11,9 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/adk/v2/model"
 	"google.golang.org/adk/v2/tool"
-	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot"
 	"github.com/mastbot/mastbot/internal/agenttree"
@@ -36,7 +33,7 @@ func checkCommand() *cobra.Command {
 		Use: "check [--call TOOL JSON]", Short: "Check the configuration and all that it connects to",
 		Long: `Check the configuration, then Slack, Redis, the model and the MCP servers, and list
 each tool's class and rules. Each problem comes with its fix. It reads the same
-environment as serve, posts nothing, calls no tool, and asks the model for one word.`,
+environment as serve, posts nothing, calls no tool, and makes two requests to the model.`,
 		Example: `  mastbot check --config mastbot.yaml
   mastbot check --config mastbot.yaml --call scale '{"namespace": "prod", "replicas": 9}'`,
 		Args: cobra.MaximumNArgs(1),
@@ -108,9 +105,21 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 	rules, _ := policy.New(file.Policy) // Load has checked it
 	c.slack(ctx, env.Slack, rules)
 	c.redis(ctx, env)
-	c.report("model", file.Model+" answers", askModel(ctx, file.Model))
+	c.secrets = append(c.secrets, env.Secrets...)
+	var set *mcptools.Set
 	if expanded {
-		c.tools(ctx, file, servers)
+		set, err = mcptools.Connect(ctx, servers, slog.New(slog.DiscardHandler))
+		c.report("MCP servers", "["+strings.Join(slices.Sorted(maps.Keys(servers)), ", ")+"]", err)
+	}
+	answeredBy, err := tryModel(ctx, file, set)
+	if errors.Is(err, errNoCall) {
+		c.warn("model", fmt.Errorf("%s %w", answeredBy, err))
+	} else {
+		c.report("model", answeredBy+" answers, takes the tools, and calls one", err)
+	}
+	if set != nil {
+		defer set.Close()
+		c.tools(file, set)
 	}
 }
 
@@ -200,27 +209,7 @@ func (c *checkup) redis(ctx context.Context, env mastbot.Config) {
 	c.report("Redis", found, errors.Join(err, unready))
 }
 
-func askModel(ctx context.Context, name string) error {
-	llm, err := newModel(ctx, name)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	for _, err := range llm.GenerateContent(ctx, &model.LLMRequest{Model: name, Contents: genai.Text("Answer with the one word: ok")}, false) {
-		if err != nil {
-			return fmt.Errorf("%s; check agent.model, GEMINI_API_KEY and the network", plaintext.Clip(strings.Join(strings.Fields(err.Error()), " "), 400))
-		}
-	}
-	return nil
-}
-
-func (c *checkup) tools(ctx context.Context, file *config.File, servers map[string]mcptools.Server) {
-	set, err := mcptools.Connect(ctx, servers, slog.New(slog.DiscardHandler))
-	if !c.report("MCP servers", "["+strings.Join(slices.Sorted(maps.Keys(servers)), ", ")+"]", err) {
-		return
-	}
-	defer set.Close()
+func (c *checkup) tools(file *config.File, set *mcptools.Set) {
 	file.Policy.Hinted = set.ReadOnly
 	rules, _ := policy.New(file.Policy)
 	tools, _ := set.Tools(nil)

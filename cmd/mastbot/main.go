@@ -48,6 +48,7 @@ Start with "mastbot demo", which needs no accounts.`,
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) { cmd.Println("mastbot", versionLine()) },
 	})
+	root.AddCommand(freezeCommands()...)
 	return root
 }
 

@@ -21,7 +21,7 @@ Environment:
   SLACK_APP_TOKEN         for Socket Mode, or else
   SLACK_SIGNING_SECRET    for HTTP at POST /slack/events
   REDIS_URL               required, such as redis://127.0.0.1:6379
-  GEMINI_API_KEY          or the Vertex AI variables
+  GEMINI_API_KEY          or OPENAI_API_KEY or ANTHROPIC_API_KEY, by agent.provider
   MASTBOT_KEY             seals all that is stored in Redis
   MASTBOT_LISTEN          default 127.0.0.1:8080
   MASTBOT_API_TOKEN       turns on /v1/tasks and /v1/alertmanager
@@ -43,7 +43,7 @@ Environment:
 		}
 		defer own.tools.Close()
 		cfg.Agent, cfg.Policy, cfg.Secrets = own.agent, own.file.Policy, append(cfg.Secrets, own.secrets...)
-		cfg.Servers = own.tools
+		cfg.Servers, cfg.ContextTokens = own.tools, own.file.ContextTokens
 		bot, err := mastbot.New(cmd.Context(), cfg)
 		if err != nil {
 			return own.file.Locate(err)
@@ -63,7 +63,7 @@ model, MCP servers and policy run instead, and approved calls really happen.`,
 	path := configFlag(cmd, "")
 	port := cmd.Flags().Int("port", 0, "the loopback `PORT` for the page (default: any free one)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		o := demo.Options{Port: *port, Out: cmd.OutOrStdout(), Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))}
+		o := demo.Options{Port: *port, Out: cmd.OutOrStdout(), Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))}
 		if *path == "" {
 			return demo.Run(cmd.Context(), o)
 		}
@@ -73,7 +73,8 @@ model, MCP servers and policy run instead, and approved calls really happen.`,
 		}
 		defer own.tools.Close()
 		o.Agent, o.Policy, o.Model = own.agent, own.file.Policy, own.file.Model
-		o.Secrets = slices.Concat(own.secrets, []string{modelKey()})
+		env, _ := mastbot.FromEnv() // for the model's key alone
+		o.Secrets = slices.Concat(own.secrets, env.Secrets)
 		return own.file.Locate(demo.Run(cmd.Context(), o))
 	}
 	return cmd

@@ -6,7 +6,7 @@
 #
 # For real Slack, replace the approvers' and the channel's IDs, and use `mastbot serve`.
 agent:
-  model: gemini-2.5-flash
+  model: gemini-3.8-flash
   instruction: You keep the notes in the allowed folder tidy. Read a file before you change it.
 
 mcp_servers:

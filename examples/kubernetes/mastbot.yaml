@@ -1,6 +1,6 @@
 # An on-call agent for a Kubernetes cluster. README.md, beside this file, explains it.
 agent:
-  model: gemini-2.5-flash
+  model: gemini-3.8-flash
   instruction: >
     You look after the shop's Kubernetes cluster. Look before you act, always name
     the namespace, and change one object at a time.

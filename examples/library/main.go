@@ -57,7 +57,7 @@ type refund struct {
 
 // newAgent is what the team already has. Nothing in it knows of mastbot, and any model.LLM will do.
 func newAgent(ctx context.Context) (agent.Agent, error) {
-	llm, err := gemini.NewModel(ctx, "gemini-2.5-flash", &genai.ClientConfig{})
+	llm, err := gemini.NewModel(ctx, "gemini-3.8-flash", &genai.ClientConfig{})
 	if err != nil {
 		return nil, err
 	}

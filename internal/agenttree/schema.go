@@ -17,8 +17,13 @@ func SchemaOf(t tool.Tool) json.RawMessage {
 	if !ok {
 		return nil
 	}
+	return DeclaredSchema(declared.Declaration())
+}
+
+// DeclaredSchema is SchemaOf for a tool's declaration, which may be nil.
+func DeclaredSchema(d *genai.FunctionDeclaration) json.RawMessage {
 	var schema any
-	switch d := declared.Declaration(); {
+	switch {
 	case d == nil:
 		return nil
 	case d.ParametersJsonSchema != nil:

@@ -27,7 +27,7 @@ const maxBodyBytes = 1 << 20
 type Config struct {
 	Token   string
 	Intake  *intake.Intake
-	Alerts  alerts.Receiver
+	Alerts  *alerts.Receiver
 	Slack   http.Handler
 	Metrics http.Handler
 	Ready   func(context.Context) error
@@ -42,9 +42,9 @@ func Handler(c Config) http.Handler {
 	mux.Handle("GET /metrics", c.Metrics)
 	mux.Handle("POST /slack/events", c.Slack)
 	if c.Token != "" {
-		mux.Handle("POST /v1/tasks", c.endpoint(http.StatusAccepted, c.startTask))
-		mux.Handle("GET /v1/tasks/{id}", c.endpoint(http.StatusOK, c.task))
-		mux.Handle("POST /v1/alertmanager", c.endpoint(http.StatusAccepted, c.alert))
+		mux.Handle("POST /v1/tasks", c.endpoint(http.StatusAccepted, maxBodyBytes, c.startTask))
+		mux.Handle("GET /v1/tasks/{id}", c.endpoint(http.StatusOK, maxBodyBytes, c.task))
+		mux.Handle("POST /v1/alertmanager", c.endpoint(http.StatusAccepted, alerts.MaxBodyBytes, c.alert))
 	}
 	return mux
 }
@@ -72,7 +72,7 @@ type opened struct {
 	ID string `json:"id,omitempty"`
 }
 
-func (c Config) endpoint(success int, handle func(r *http.Request, body []byte) (any, error)) http.Handler {
+func (c Config) endpoint(success int, limit int64, handle func(r *http.Request, body []byte) (any, error)) http.Handler {
 	want := sha256.Sum256([]byte(c.Token))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		respond := func(status int, body any) {
@@ -86,7 +86,7 @@ func (c Config) endpoint(success int, handle func(r *http.Request, body []byte) 
 			respond(http.StatusUnauthorized, problem{"send the API token as Authorization: Bearer TOKEN"})
 			return
 		}
-		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
 		var result any
 		if err == nil {
 			result, err = handle(r, bytes.TrimPrefix(body, []byte("\ufeff")))
@@ -95,7 +95,7 @@ func (c Config) endpoint(success int, handle func(r *http.Request, body []byte) 
 		case err == nil:
 			respond(success, result)
 		case errors.As(err, new(*http.MaxBytesError)):
-			respond(http.StatusRequestEntityTooLarge, problem{"the body is larger than 1 MiB"})
+			respond(http.StatusRequestEntityTooLarge, problem{fmt.Sprintf("the body is larger than %d MiB", limit>>20)})
 		case errors.As(err, new(badRequest)):
 			respond(http.StatusBadRequest, problem{err.Error()})
 		case errors.Is(err, work.ErrNotFound):

@@ -22,8 +22,9 @@ type Backlog interface {
 // Metrics serves /metrics. Counters are each replica's own; gauges are the whole store's.
 type Metrics struct {
 	http.Handler
-	counters map[approval.Event]prometheus.Counter
-	decision prometheus.Histogram
+	counters      map[approval.Event]prometheus.Counter
+	decision      prometheus.Histogram
+	input, output prometheus.Counter
 }
 
 // NewMetrics registers every series at zero, so that the first increase is seen.
@@ -46,7 +47,9 @@ func NewMetrics(backlog Backlog, neighbours func() Neighbours) *Metrics {
 		m.counters[event] = outcomes.WithLabelValues(string(event))
 	}
 	m.counters["rejected"] = both{verdicts.WithLabelValues("rejected"), outcomes.WithLabelValues("rejected")}
-	registry.MustRegister(verdicts, outcomes, m.decision, gauges{backlog, neighbours},
+	tokens := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "mastbot_model_tokens_total", Help: "Tokens, as the model's provider counts them."}, []string{"direction"})
+	m.input, m.output = tokens.WithLabelValues("input"), tokens.WithLabelValues("output")
+	registry.MustRegister(tokens, verdicts, outcomes, m.decision, gauges{backlog, neighbours},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -60,6 +63,12 @@ type both struct {
 func (b both) Inc() {
 	b.Counter.Inc()
 	b.other.Inc()
+}
+
+// Spent counts the tokens of a model request.
+func (m *Metrics) Spent(input, output int) {
+	m.input.Add(float64(max(input, 0)))
+	m.output.Add(float64(max(output, 0)))
 }
 
 // Observe counts an audit record.

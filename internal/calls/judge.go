@@ -1,5 +1,5 @@
 // Package calls judges a proposed call, and classes and words its outcome for
-// the agent. It does no I/O, and knows nothing of ADK.
+// the agent. It does no I/O but logging, and knows nothing of ADK.
 package calls
 
 import (

@@ -1,10 +1,16 @@
 package calls
 
 import (
+	"cmp"
+	"context"
+	"log/slog"
 	"maps"
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 const noWorkaround = "Do not retry this call, and do not try to get the same effect another way. Tell the user."
@@ -57,6 +63,9 @@ func Report(e approval.Ending) map[string]any {
 	}
 	if e.State != approval.Succeeded {
 		words := endingWords[e.State]
+		if e.State == approval.Rejected && e.Note != "" {
+			words.instruction = "Do not retry this call. Their note comes first: if it asks for something else, do that now. Otherwise do not work around them, and tell the user."
+		}
 		facts["error"], facts["instruction"] = strings.TrimSpace(words.problem+" "+e.Reason), words.instruction
 		return facts
 	}
@@ -67,4 +76,14 @@ func Report(e approval.Ending) map[string]any {
 		maps.Copy(report, e.Result)
 	}
 	return report
+}
+
+// LogRead logs a read, which leaves no audit record. requester is nil if no person asked.
+func LogRead(ctx context.Context, log *slog.Logger, call approval.Call, requester *approval.Person, secrets mask.Mask) {
+	if !log.Enabled(ctx, slog.LevelInfo) {
+		return
+	}
+	const longest = 2000
+	args := plaintext.Clip(jsonval.Compact(secrets.Args(call.Args)), longest)
+	log.InfoContext(ctx, "read", "tool", call.Tool, "requester", cmp.Or(requester, &approval.Person{}).String(), "args", args)
 }

@@ -23,8 +23,11 @@ type document struct {
 }
 
 type agentSection struct {
-	Model       string `yaml:"model" required:"true" doc:"A Gemini model's name."`
-	Instruction string `yaml:"instruction" doc:"Given to the model as it is."`
+	Provider      string `yaml:"provider" enum:"gemini,openai,anthropic" doc:"Default: gemini. openai is any server that speaks Chat Completions."`
+	Model         string `yaml:"model" required:"true" doc:"The model's name, as its provider has it."`
+	BaseURL       string `yaml:"base_url" doc:"Replaces the provider's own address."`
+	ContextTokens int    `yaml:"context_tokens" doc:"The most that one request to the model may hold. Default: 100000."`
+	Instruction   string `yaml:"instruction" doc:"Given to the model as it is."`
 }
 
 type serverSection struct {

@@ -24,9 +24,10 @@ const maxFileBytes = 1 << 20
 
 // File is a checked mastbot.yaml.
 type File struct {
-	Model       string
-	Instruction string
-	Policy      policy.Config
+	Provider, Model, BaseURL string
+	ContextTokens            int
+	Instruction              string
+	Policy                   policy.Config
 
 	path    string
 	root    yaml.Node
@@ -51,10 +52,8 @@ func Load(path string) (*File, error) {
 		return nil, f.explain(err)
 	}
 	f.Model, f.Instruction, f.servers, f.Policy = strings.TrimSpace(doc.Agent.Model), doc.Agent.Instruction, doc.MCPServers, doc.policy()
-	faults := f.blanks(&f.root, "")
-	if f.Model == "" {
-		faults = append(faults, &policy.Error{Path: "agent.model", Problem: "is required: a Gemini model's name, such as gemini-2.5-flash"})
-	}
+	f.Provider, f.BaseURL, f.ContextTokens = doc.Agent.Provider, doc.Agent.BaseURL, doc.Agent.ContextTokens
+	faults := append(f.blanks(&f.root, ""), doc.Agent.fault())
 	for _, name := range slices.Sorted(maps.Keys(f.servers)) {
 		if problem := f.servers[name].problem(); problem != "" {
 			faults = append(faults, &policy.Error{Path: "mcp_servers." + name, Problem: problem})
@@ -65,6 +64,28 @@ func Load(path string) (*File, error) {
 		return nil, f.Locate(err)
 	}
 	return f, nil
+}
+
+func (a agentSection) fault() error {
+	const fewestTokens = 1000
+	switch {
+	case strings.TrimSpace(a.Model) == "":
+		return &policy.Error{Path: "agent.model", Problem: "is required: a model's name, such as gemini-3.8-flash"}
+	case !slices.Contains([]string{"", "gemini", "openai", "anthropic"}, a.Provider):
+		return &policy.Error{Path: "agent.provider", Problem: "must be gemini, openai or anthropic; for LiteLLM, vLLM or Ollama, use openai with base_url"}
+	case a.BaseURL != "" && !isWebAddress(a.BaseURL):
+		return &policy.Error{Path: "agent.base_url", Problem: notWebAddress}
+	case a.ContextTokens != 0 && a.ContextTokens < fewestTokens:
+		return &policy.Error{Path: "agent.context_tokens", Problem: fmt.Sprint("must be at least ", fewestTokens)}
+	}
+	return nil
+}
+
+const notWebAddress = "must begin with http:// or https://, and name a host"
+
+func isWebAddress(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
 }
 
 func (s serverSection) problem() string {
@@ -145,8 +166,8 @@ func (f *File) Servers() (servers map[string]mcptools.Server, secrets []string, 
 		s, path := f.servers[name], "mcp_servers."+name
 		known := len(faults)
 		address := expand(path+".url", s.URL, strings.ContainsAny(s.URL, "?@"))
-		if u, err := url.Parse(address); s.URL != "" && len(faults) == known && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-			faults = append(faults, &policy.Error{Path: path + ".url", Problem: "must begin with http:// or https://, and name a host"})
+		if s.URL != "" && len(faults) == known && !isWebAddress(address) {
+			faults = append(faults, &policy.Error{Path: path + ".url", Problem: notWebAddress})
 		}
 		servers[name] = mcptools.Server{
 			Command: s.Command, Args: s.Args, Env: expandAll(path+".env", s.Env), URL: address, Headers: expandAll(path+".headers", s.Headers),

@@ -2,6 +2,7 @@
 package conversation
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -20,6 +21,10 @@ type Message struct {
 	Shown string `json:"shown,omitempty"`
 	// Resolves withdraws the open requests, with Text as the reason. The agent does not see it.
 	Resolves bool `json:"resolves,omitempty"`
+	// Post is where a person wrote it.
+	Post *Post `json:"post,omitempty"`
+	// Gap is set for news of alerts, which is gathered and passed on at most this often.
+	Gap time.Duration `json:"gap,omitempty"`
 	// Era is the store's when it took the message.
 	Era int64 `json:"era,omitempty"`
 }
@@ -36,7 +41,16 @@ type Conversation struct {
 	Settled map[string]Settlement `json:"settled,omitempty"`
 	Mask    mask.Mask             `json:"mask,omitzero"`
 	// Notified counts the held messages whose authors know that they are held.
-	Notified int       `json:"notified,omitempty"`
+	Notified int `json:"notified,omitempty"`
+	// Told counts the messages in the inbox whose news, if any, the thread has had, and ToldAt is when it last had some.
+	Told   int       `json:"told,omitempty"`
+	ToldAt time.Time `json:"told_at,omitzero"`
+	// Read is the post up to which the agent has been given the thread.
+	Read string `json:"read,omitempty"`
+	// Aside is what the agent is to be told along with the next message.
+	Aside string `json:"aside,omitempty"`
+	// Halvings counts the times that the provider has refused a request as too long.
+	Halvings int       `json:"halvings,omitempty"`
 	Answer   string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
 	Failed   bool      `json:"failed,omitempty"` // the last turn was given up
 	Active   time.Time `json:"active"`
@@ -54,6 +68,10 @@ type Turn struct {
 	Requester *approval.Person `json:"requester,omitempty"`
 	// Asked is the start of the message, masked, for the turn's cards.
 	Asked string `json:"asked,omitempty"`
+	// Unvetted is set if it quotes someone who may not ask. Its calls then need a person, whatever the policy.
+	Unvetted bool `json:"unvetted,omitempty"`
+	// Stopped is set once the agent is to hear how its plan ended, and do no more.
+	Stopped bool `json:"stopped,omitempty"`
 	// Era is that of its message. If the store's is later, the turn may have been taken before.
 	Era int64 `json:"era,omitempty"`
 	// Plan lists the parked requests in order. The agent knows how those before Next ended.
@@ -71,6 +89,8 @@ type Snapshot struct {
 	// Plan is the requests that its turn is parked on, if the agent has yet to hear of any.
 	Plan approval.Plan
 	Now  time.Time
+	// Stop is set while someone's request to stop waits to be heeded.
+	Stop *Stop
 	// Era grows each time that Redis may have lost commits.
 	Era int64
 }
@@ -81,4 +101,44 @@ func (c *Conversation) Parked() []string {
 		return nil
 	}
 	return c.Turn.Plan
+}
+
+// Post is a message as it stands in Slack.
+type Post struct {
+	Channel string    `json:"channel"`
+	TS      string    `json:"ts"`
+	Thread  string    `json:"thread,omitempty"`
+	At      time.Time `json:"at"`
+	// Carried is its files and forwarded messages, as Slack gave them.
+	Carried json.RawMessage `json:"carried,omitempty"`
+}
+
+// Brief is what a message points at.
+type Brief struct {
+	Quotations string
+	// Quoted is each quotation's own text, in which secrets can be found.
+	Quoted []string
+	// Missing names each thing that could not be read, and why.
+	Missing []string
+	// Unvetted is set if anyone who is quoted may not ask.
+	Unvetted bool
+}
+
+// Stop is the people who have asked a conversation to stop.
+type Stop struct {
+	By      []approval.Person `json:"by"`
+	Version string            `json:"-"` // of its mark
+}
+
+// StopMark names the mark that holds a conversation's Stop.
+func StopMark(conversation string) string { return "stop:" + conversation }
+
+// Requester is who asked for the turn that is under way, or else for the next. It is nil if no person did.
+func (s Snapshot) Requester() *approval.Person {
+	if turn := s.Conversation.Turn; turn != nil {
+		return turn.Requester
+	} else if len(s.Inbox) > 0 {
+		return s.Inbox[0].Author
+	}
+	return nil
 }

@@ -13,7 +13,9 @@ import (
 )
 
 var (
-	scaleOrder   = regexp.MustCompile(`(?i)scale (\w+) to (\d{1,6})`)
+	scaleOrder = regexp.MustCompile(`(?i)scale (\w+) to (\d{1,6})`)
+	// additions are the lines that the bot puts around a message: who wrote it, and quotations.
+	additions    = regexp.MustCompile(`(?m)^[(\[{].*$`)
 	aboutTrouble = regexp.MustCompile(`(?i)checkout|look|slow`)
 )
 
@@ -35,7 +37,7 @@ func script(req *model.LLMRequest) []*genai.Part {
 				last = part.FunctionResponse
 				results = append(results, last)
 			} else if content.Role == genai.RoleUser && part.Text != "" {
-				asked, last = part.Text[strings.LastIndex(part.Text, "\n")+1:], nil // past what the bot adds under a card
+				asked, last = additions.ReplaceAllString(part.Text, ""), nil
 			}
 		}
 	}

@@ -49,6 +49,10 @@ const (
 	Stopped     Kind = "stopped"     // the turn was given up, because of Text
 	Resolved    Kind = "resolved"    // the alert is over
 	Recorded    Kind = "recorded"    // Record was written
+	Halted      Kind = "halted"      // Person stopped the turn
+	NotHalted   Kind = "not_halted"  // Person may not stop the turn
+	Unread      Kind = "unread"      // the agent was not given what Text lists
+	News        Kind = "news"        // alerts have joined or resolved, as Text lists
 	Refused     Kind = "refused"     // Person's stored click was turned down, on the ground in Text
 	Clicked     Kind = "clicked"     // the card was clicked at Place, which may be a post that a crash left unnoted
 	Overwritten Kind = "overwritten" // the card at Place may have been given older content

@@ -117,3 +117,17 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 	who.Roles = f.Policy.Roles(who.IDs, own)
 	return who, nil
 }
+
+// FindConcerned is Find for someone who must be an approver, or the requester if there is one.
+func (f Finder) FindConcerned(ctx context.Context, p approval.Person, requester *approval.Person) (Identity, error) {
+	who, err := f.Find(ctx, p)
+	switch {
+	case err != nil:
+		return who, err
+	case who.Barred != "":
+		return who, &Refusal{Ground: Barred, Detail: who.Barred}
+	case !f.Policy.MayDecide(who.Roles) && (requester == nil || !who.Matches(*requester)):
+		return who, who.Refuse(NotAllowed)
+	}
+	return who, nil
+}

@@ -23,6 +23,8 @@ const (
 	EditBeyond    Ground = "edit_beyond"    // they could not approve the edited call
 	EditElsewhere Ground = "edit_elsewhere" // the edited step would not belong on its shared card
 	Unread        Ground = "unread"         // a mask is doubtful, and they have not revealed the call
+	Frozen        Ground = "frozen"         // no approval is taken during a freeze
+	Paged         Ground = "paged"          // the backup has been told already, or there is none
 	Backlog       Ground = "backlog"        // the conversation holds too many messages already
 	Deferred      Ground = "deferred"       // not a no: the click is stored, and will be judged when Slack answers
 	CannotCheck   Ground = "cannot_check"   // Slack, or the preview, did not answer

@@ -33,6 +33,8 @@ type Hold struct {
 	Within time.Duration
 	// Lease, if set, is the runner's job, which it must still hold.
 	Lease *work.Lease
+	// Unless, if set, names a mark that must not exist.
+	Unless string
 }
 
 func (a *Attempt) change(commit *work.Commit) Change {
@@ -47,7 +49,10 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, hold Hold) (boo
 	if call.Digest(r.Salt) != r.Digest() {
 		return false, a.lapse(ctx, "The agent, server or tool is no longer the one that was approved.")
 	}
-	commit := &work.Commit{Label: work.LabelClaim, Token: work.NewToken(), Lease: hold.Lease, Before: r.Deadline, Barrier: true, SkipWake: true}
+	commit := &work.Commit{Label: work.LabelClaim, Token: work.NewToken(), Lease: hold.Lease, Before: r.Deadline, Barrier: true, SkipWake: true, Thawed: true}
+	if hold.Unless != "" {
+		commit.Absent = []string{hold.Unless}
+	}
 	c := a.change(commit)
 	c.move(r, approval.Running)
 	r.Claim = &approval.Claim{Token: commit.Token, Deadline: c.now.Add(hold.Within)}
@@ -59,6 +64,9 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, hold Hold) (boo
 	switch {
 	case err == nil:
 		return true, nil
+	case errors.Is(err, work.ErrFrozen):
+		r.State, r.Claim = approval.Approved, nil
+		return false, a.lapse(ctx, frozenBeforeStart)
 	case work.NotWritten(err):
 		return false, work.ErrStale
 	}

@@ -77,6 +77,9 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) err
 		if !commit.Empty() {
 			if err := s.cfg.Store.Commit(ctx, commit); errors.Is(err, work.ErrStale) || errors.Is(err, work.ErrLate) {
 				continue
+			} else if errors.Is(err, work.ErrFrozen) {
+				decide = s.refuseAsFrozen(ctx)
+				continue
 			} else if err != nil {
 				return nil, err
 			}

@@ -63,7 +63,7 @@ func (c Change) audit(r *approval.Request, record approval.Record) {
 	var lanes []lane.Lane
 	switch record.Event {
 	case approval.EventRequested, approval.EventRevealed, approval.EventStarted, approval.EventRefused:
-	case approval.EventApproved, approval.EventEdited, approval.EventReminded, approval.EventEscalated:
+	case approval.EventApproved, approval.EventEdited, approval.EventReminded, approval.EventEscalated, approval.EventPaged:
 		lanes = append(lanes, lane.OfCard(r.Card()))
 	default:
 		if r.Runner == approval.RunByConversation {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -67,4 +68,27 @@ func (c Change) endOverdue(plan approval.Plan) {
 		}
 	}
 	c.LapseFollowers(plan)
+}
+
+// Page tells a card's backup about it now. Their seats still open when it escalates. The requester and the approvers may, once.
+func (s *Service) Page(ctx context.Context, click Click) error {
+	_, err := s.act(ctx, click, func(b *ballot) error {
+		if err := b.requireConcerned(); err != nil {
+			return err
+		}
+		pending := b.plan.OnCard(b.request.Card()).In(approval.Pending)
+		switch {
+		case len(pending) == 0:
+			return &people.Refusal{Ground: people.Decided}
+		case pending[0].Paged, pending[0].Escalated, pending[0].Terms.EscalateAfter == 0:
+			return &people.Refusal{Ground: people.Paged}
+		}
+		for _, r := range pending {
+			r.Paged = true
+			b.change.save(r)
+			b.change.audit(r, b.change.record(r, approval.EventPaged, b.voter.Person))
+		}
+		return nil
+	})
+	return err
 }

@@ -81,6 +81,7 @@ func (s *Service) judge(ctx context.Context, click Click, v approval.Verdict) er
 // vote adds the voter's vote to the pending steps, which all have the same votes.
 func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, note string) error {
 	c, seats := b.change, b.eligibility.terms.Seats
+	c.commit.Thawed = true
 	if err := b.requireRevealed(b.pending); err != nil {
 		return err
 	}

@@ -95,6 +95,8 @@ type Commit struct {
 	// Take is how many messages to remove from the front of the Conversation's inbox.
 	Take     int
 	Messages []conversation.Message
+	// Stopping names conversations to wake ahead of others, to heed a Stop.
+	Stopping []string
 
 	Progress *lane.Progress
 	// Sent removes the first notice from the Progress's lane.
@@ -129,6 +131,9 @@ type Mark struct {
 	Value   []byte
 	Life    time.Duration // zero deletes it
 }
+
+// Forever is the Life of a mark that stays until it is deleted.
+const Forever = 100 * 365 * 24 * time.Hour
 
 // FreezeMark names the mark that exists while approvals are frozen.
 const FreezeMark = "freeze"

@@ -1,6 +1,6 @@
 # Replace this with your mastbot.yaml.
 agent:
-  model: gemini-2.5-flash
+  model: gemini-3.8-flash
 approvers:
   ana: U0ANA00001
 policy:

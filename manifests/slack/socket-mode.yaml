@@ -16,7 +16,8 @@ features:
     messages_tab_read_only_enabled: false
   slash_commands:
     - command: /mastbot
-      description: List the approvals that wait for you
+      description: List the approvals that wait for you, or freeze them all
+      usage_hint: "[help | freeze REASON | unfreeze | connect | disconnect]"
       should_escape: true
 oauth_config:
   scopes:
@@ -26,9 +27,11 @@ oauth_config:
       - channels:read
       - chat:write
       - commands
+      - files:read
       - groups:history
       - groups:read
       - im:history
+      - mpim:history
       - mpim:read
       - usergroups:read
       - users:read

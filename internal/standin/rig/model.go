@@ -3,9 +3,13 @@ package rig
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -23,17 +27,20 @@ func Call(tool string, args Args) Turn { return Turn{genai.NewPartFromFunctionCa
 // Say is a turn that writes text.
 func Say(text string) Turn { return Turn{{Text: text}} }
 
-// Model is a loopback Gemini endpoint that follows plans. Past a plan's end it
+// Model is a loopback endpoint for each provider, which follows plans. Past a plan's end it
 // answers "Finished", with the results that it was last given.
 type Model struct {
 	URL string
 
-	mu      sync.Mutex
-	plans   map[string][]Turn
-	heard   map[string][]Args
-	prompts map[string]string
-	asked   map[string]int
-	fault   func() int
+	mu         sync.Mutex
+	plans      map[string][]Turn
+	heard      map[string][]Args
+	prompts    map[string]string
+	asked      map[string]int
+	fault      func() int
+	quirks     Quirks
+	everything []string
+	largest    int
 }
 
 var planName = regexp.MustCompile(`plan-\d+`)
@@ -77,13 +84,83 @@ func (m *Model) Prompt(plan string) string {
 	return m.prompts[plan]
 }
 
+// Quirks make a Model behave as real ones can.
+type Quirks struct {
+	// Signs has the model sign its calls, and refuse a turn whose calls come back otherwise.
+	Signs bool
+	// MaxBytes, if set, is the longest request that is taken.
+	MaxBytes int
+	// RetryAfter is the wait in seconds that a 429 asks for.
+	RetryAfter int
+}
+
+// Set changes the model's quirks.
+func (m *Model) Set(q Quirks) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.quirks = q
+}
+
+// Largest is the size of the largest request that was answered.
+func (m *Model) Largest() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.largest
+}
+
+// Ending is part of a Turn, and says why the model stopped, in Gemini's words.
+func Ending(reason genai.FinishReason) Turn { return Turn{{PartMetadata: Args{"finish": reason}}} }
+
+// dialect is one provider's side of the wire.
+type dialect struct {
+	// read returns a request's contents and the names of its tools, or why the provider would refuse it.
+	read  func(body []byte, q Quirks) ([]*genai.Content, []string, error)
+	write func(turn Turn, finish genai.FinishReason, q Quirks) any
+	// tooLong is the provider's words for that.
+	tooLong string
+}
+
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var request struct{ Contents []*genai.Content }
-	_ = json.NewDecoder(r.Body).Decode(&request)
+	body, _ := io.ReadAll(r.Body)
+	d := geminiDialect
+	if strings.HasSuffix(r.URL.Path, "/chat/completions") {
+		d = openAIDialect
+	} else if strings.HasSuffix(r.URL.Path, "/v1/messages") {
+		d = anthropicDialect
+	}
+	m.mu.Lock()
+	q, fault := m.quirks, m.fault
+	m.mu.Unlock()
+	w.Header().Set("Content-Type", "application/json")
+	refuse := func(status int, message string) {
+		w.Header().Set("Retry-After", strconv.Itoa(q.RetryAfter))
+		w.WriteHeader(status)
+		_ = json.NewEncoder(w).Encode(Args{"error": Args{"code": status, "message": message, "details": []Args{{"retryDelay": fmt.Sprint(q.RetryAfter, "s")}}}})
+	}
+	contents, tools, err := d.read(body, q)
+	switch {
+	case err != nil:
+		refuse(http.StatusBadRequest, err.Error())
+		return
+	case q.MaxBytes > 0 && len(body) > q.MaxBytes:
+		refuse(http.StatusBadRequest, d.tooLong)
+		return
+	}
+	turn := m.next(contents, len(body))
+	if status := fault(); status != 0 {
+		refuse(status, "the model is overloaded")
+		return
+	}
+	turn, finish := spoken(turn, tools)
+	_ = json.NewEncoder(w).Encode(d.write(turn, finish, q))
+}
+
+// next notes a request, and returns the turn that answers it.
+func (m *Model) next(contents []*genai.Content, size int) Turn {
 	var plan, prompt string
 	var all, latest []Args
 	step := 0
-	for _, content := range request.Contents {
+	for _, content := range contents {
 		if latest = nil; content.Role == genai.RoleModel {
 			step++
 		}
@@ -96,20 +173,46 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	m.mu.Lock()
-	m.heard[plan], m.prompts[plan] = all, prompt
+	defer m.mu.Unlock()
+	m.heard[plan], m.prompts[plan], m.largest = all, prompt, max(m.largest, size)
 	m.asked[plan]++
-	turns, fault := m.plans[plan], m.fault
-	m.mu.Unlock()
-	if status := fault(); status != 0 {
-		http.Error(w, fmt.Sprintf(`{"error": {"code": %d, "message": "the model is overloaded"}}`, status), status)
-		return
+	m.everything = append(m.everything, prompt)
+	switch turns := m.plans[plan]; {
+	case step < len(turns):
+		return turns[step]
+	case step == 0 && strings.Contains(prompt, "Call mastbot_check"):
+		return Call("mastbot_check", nil)
 	}
-	turn := Say("Finished " + plan + ":\n```\n" + jsonval.Compact(latest) + "\n```")
-	if step < len(turns) {
-		turn = turns[step]
+	return Say("Finished " + plan + ":\n```\n" + jsonval.Compact(latest) + "\n```")
+}
+
+// Prompts is every message that the model has been asked about.
+func (m *Model) Prompts() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return strings.Join(m.everything, "\n")
+}
+
+var notInAName = regexp.MustCompile(`[^\w-]`)
+
+// spoken gives each call of a turn the name under which its tool was offered, and takes out the turn's Ending.
+func spoken(planned Turn, tools []string) (turn Turn, finish genai.FinishReason) {
+	finish = genai.FinishReasonStop
+	for _, part := range planned {
+		own := *part
+		if reason, ends := part.PartMetadata["finish"].(genai.FinishReason); ends {
+			finish = reason
+			continue
+		}
+		if call := part.FunctionCall; call != nil && !slices.Contains(tools, call.Name) {
+			like := func(tool string) bool {
+				return strings.Contains(tool, "_"+notInAName.ReplaceAllString(call.Name, "_")+"_")
+			}
+			if i := slices.IndexFunc(tools, like); i >= 0 {
+				own.FunctionCall = &genai.FunctionCall{Name: tools[i], Args: call.Args}
+			}
+		}
+		turn = append(turn, &own)
 	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(genai.GenerateContentResponse{Candidates: []*genai.Candidate{{
-		Content: genai.NewContentFromParts(turn, genai.RoleModel), FinishReason: genai.FinishReasonStop,
-	}}})
+	return turn, finish
 }

@@ -1,5 +1,5 @@
 // Package rig runs the built mastbot for tests and benchmarks: real processes,
-// with a real MCP server, against loopback stand-ins for Slack and Gemini.
+// with a real MCP server, against loopback stand-ins for Slack and the models.
 package rig
 
 import (
@@ -52,6 +52,8 @@ type Options struct {
 	Redis *redistest.Server
 	// Config is YAML for the top level, and Policy for under policy.
 	Config, Policy string
+	// Agent is further keys for under agent, each after a comma.
+	Agent string
 	// Servers replaces what is under mcp_servers.
 	Servers string
 	Env     []string
@@ -112,8 +114,8 @@ func (w *World) Configure(config, policy string) {
 		policy += "\nread_only: ['get_*']"
 	}
 	indent := strings.NewReplacer("\n", "\n  ").Replace
-	w.Write(fmt.Sprintf("agent: {model: gemini-test, instruction: 'Braces {stay} text.'}\nmcp_servers:\n  %s\n%s\npolicy:\n  channel: %s\n  %s\n",
-		indent(servers), config, Approvals, indent(policy)))
+	w.Write(fmt.Sprintf("agent: {model: gemini-test, instruction: 'Braces {stay} text.'%s}\nmcp_servers:\n  %s\n%s\npolicy:\n  channel: %s\n  %s\n",
+		w.Agent, indent(servers), config, Approvals, indent(policy)))
 }
 
 // Write replaces the whole configuration.
@@ -140,6 +142,7 @@ func (w *World) Environ(more ...string) []string {
 		transport, "SLACK_BOT_TOKEN=" + w.Slack.BotToken, "SLACK_API_URL=" + w.Slack.URL,
 		"REDIS_URL=" + w.Redis.URL, fmt.Sprint("MASTBOT_REDIS_VOLATILE=", w.Redis.Client == nil),
 		"GEMINI_API_KEY=a-model-key-for-tests", "GOOGLE_GEMINI_BASE_URL=" + w.Model.URL, "RIG_URL=" + w.Tools.URL,
+		"OPENAI_API_KEY=another-model-key", "OPENAI_BASE_URL=" + w.Model.URL, "ANTHROPIC_API_KEY=a-third-model-key", "ANTHROPIC_BASE_URL=" + w.Model.URL,
 		"MASTBOT_LISTEN=127.0.0.1:0", "MASTBOT_LEASE=2s", "MASTBOT_API_TOKEN=" + APIToken,
 	}, w.Env, more)
 }

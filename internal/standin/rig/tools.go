@@ -27,6 +27,8 @@ type Effect struct {
 	Die         bool
 	// Repeat is how many times over the Text is given.
 	Repeat int
+	// Structured is JSON to give as structured content.
+	Structured string
 	// Log is printed on the server's standard output, amid its messages.
 	Log string
 }
@@ -44,6 +46,7 @@ const toolList = `[
 {"name": "write_file", "inputSchema": {"type": "object", "properties": {"path": {"type": "string"}, "content": {"type": "string"}}}},
 {"name": "flush", "inputSchema": {"type": "object", "properties": {"force": {"type": "boolean"}}}},
 {"name": "step", "inputSchema": {"type": "object", "properties": {"name": {"type": "string"}, "n": {"type": "integer"}}}},
+{"name": "2fa/reset", "inputSchema": {"type": "object"}},
 {"name": "snapshot", "inputSchema": {"type": "object"}},
 {"name": "wipe", "inputSchema": {"type": "object"}}]`
 

@@ -31,10 +31,15 @@ func (p Person) Via(endpoint string) Person {
 
 // Say posts text to a channel, or to the thread under threadTS. The app hears
 // of it if it is in a DM, or holds @mastbot.
-func (p Person) Say(channel, threadTS, text string) (m Message, err error) {
-	text = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@mastbot", "<@"+BotUserID+">").Replace(text)
-	p.sim.change(func() { m = p.sim.add(Message{Channel: channel, ThreadTS: threadTS, User: p.ID, Text: text}) })
-	if channel[0] != 'D' && !strings.Contains(text, BotUserID) {
+func (p Person) Say(channel, threadTS, text string) (Message, error) {
+	return p.Post(Message{Channel: channel, ThreadTS: threadTS, Text: text})
+}
+
+// Post is Say for a message with more than text.
+func (p Person) Post(m Message) (Message, error) {
+	m.User, m.Text = p.ID, strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@mastbot", "<@"+BotUserID+">").Replace(m.Text)
+	p.sim.change(func() { m = p.sim.add(m) })
+	if m.Channel[0] != 'D' && !strings.Contains(m.Text, BotUserID) {
 		return m, nil
 	}
 	return m, p.Announce(m)
@@ -42,7 +47,7 @@ func (p Person) Say(channel, threadTS, text string) (m Message, err error) {
 
 // Announce sends the event for a message, under a new event ID, and retries as Slack does.
 func (p Person) Announce(m Message) error {
-	event := Node{"type": "app_mention", "user": m.User, "text": m.Text, "channel": m.Channel, "ts": m.TS}
+	event := Node{"type": "app_mention", "user": m.User, "text": m.Text, "channel": m.Channel, "ts": m.TS, "bot_id": m.BotID, "files": m.Files, "attachments": m.Attachments}
 	if m.Channel[0] == 'D' {
 		event["type"], event["channel_type"] = "message", "im"
 	}
@@ -165,9 +170,9 @@ func (p Person) Submit(typed map[string]string) (*View, error) {
 	return p.Modal(), nil
 }
 
-// Command runs /mastbot in a channel, and returns the private reply.
-func (p Person) Command(channel string) (m Message, err error) {
-	body, err := p.sim.Deliver(p.endpoint, Command, Node{"command": "/mastbot", "text": "", "user_id": p.ID, "channel_id": channel, "team_id": TeamID})
+// Command runs /mastbot in a channel, with words after it, and returns the private reply.
+func (p Person) Command(channel string, words ...string) (m Message, err error) {
+	body, err := p.sim.Deliver(p.endpoint, Command, Node{"command": "/mastbot", "text": strings.Join(words, " "), "user_id": p.ID, "channel_id": channel, "team_id": TeamID})
 	call := Call{Method: "command"}
 	if err == nil {
 		err = json.Unmarshal(body, &call.Args)

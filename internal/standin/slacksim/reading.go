@@ -1,6 +1,9 @@
 package slacksim
 
 import (
+	"crypto/rand"
+	"io"
+	"net/http"
 	"slices"
 	"strconv"
 )
@@ -48,4 +51,39 @@ func (s *Sim) history(args Node) Node {
 		}
 	}
 	return page(args, "messages", messages)
+}
+
+// thread lists a thread's first message, on every page, and its replies.
+func (s *Sim) thread(args Node) Node {
+	root := s.byTS[args.Str("ts")]
+	if root == nil {
+		return fail("thread_not_found")
+	}
+	replies := slices.DeleteFunc(copies(s.replies[root.TS]), func(m Message) bool { return m.OnlyFor != "" || m.TS <= args.Str("oldest") })
+	answer := page(args, "messages", replies)
+	some, _ := answer["messages"].([]Message)
+	answer["messages"] = append([]Message{*root}, some...)
+	return answer
+}
+
+// Status is what the app's status line says in a thread.
+func (s *Sim) Status(root Message) string {
+	return read(s, func() string { return s.statuses[root.TS] })
+}
+
+// Upload stores a file, for a Message to carry.
+func (s *Sim) Upload(name, mimetype, content string) Node {
+	id := rand.Text()
+	s.change(func() { s.files[id] = content })
+	return Node{"id": id, "name": name, "mimetype": mimetype, "url_private": s.base + "/files/" + id}
+}
+
+// serveFile answers anyone who may not have the file with a page to sign in, as Slack does.
+func (s *Sim) serveFile(w http.ResponseWriter, r *http.Request) {
+	_, _ = io.WriteString(w, read(s, func() string {
+		if r.Header.Get("Authorization") != "Bearer "+s.BotToken || !slices.Contains(s.scopes, "files:read") {
+			return "<html>Sign in</html>"
+		}
+		return s.files[r.PathValue("id")]
+	}))
 }

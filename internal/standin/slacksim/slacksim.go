@@ -78,6 +78,8 @@ type Sim struct {
 	scopes     []string
 	install    Install
 	messages   []*Message
+	statuses   map[string]string // by thread
+	files      map[string]string
 	byTS       map[string]*Message
 	replies    map[string][]*Message
 	modals     map[string][]*View // by user; the last is on top
@@ -103,7 +105,8 @@ func Start(scopes []string) (*Sim, error) {
 	s := &Sim{
 		BotToken: "xoxb-" + rand.Text(), AppToken: "xapp-" + rand.Text(), SigningSecret: rand.Text(),
 		base: "http://" + listener.Addr().String(), changed: make(chan struct{}), scopes: scopes,
-		users:  []User{{ID: BotUserID, Name: "mastbot", Bot: true}},
+		users:    []User{{ID: BotUserID, Name: "mastbot", Bot: true}},
+		statuses: map[string]string{}, files: map[string]string{},
 		groups: map[string][]string{}, byTS: map[string]*Message{}, replies: map[string][]*Message{},
 		modals: map[string][]*View{}, homes: map[string]*View{},
 		triggers: map[string]*trigger{}, responses: map[string]*responseURL{}, tickets: map[string]bool{},
@@ -111,6 +114,7 @@ func Start(scopes []string) (*Sim, error) {
 	s.URL = s.base + "/api/"
 	mux := http.NewServeMux()
 	mux.HandleFunc("/api/{method}", s.serveAPI)
+	mux.HandleFunc("GET /files/{id}", s.serveFile)
 	mux.HandleFunc("GET /socket/{ticket}", s.serveSocket)
 	mux.HandleFunc("POST /response/{id}", s.serveResponseURL)
 	s.server = &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}

@@ -38,7 +38,8 @@ var Methods = map[string][]string{
 	"chat.postMessage": {"chat:write"}, "chat.update": {"chat:write"}, "chat.postEphemeral": {"chat:write"},
 	"users.info": {"users:read"}, "usergroups.users.list": {"usergroups:read"},
 	"conversations.info": {"channels:read", "groups:read", "mpim:read"}, "conversations.members": {"channels:read", "groups:read", "mpim:read"},
-	"conversations.history": {"channels:history", "groups:history"},
+	"conversations.history": {"channels:history", "groups:history"}, "conversations.replies": {"channels:history", "groups:history", "mpim:history"},
+	"assistant.threads.setStatus": {"chat:write"}, "files": {"files:read"},
 }
 
 func fail(code string) Node { return Node{"ok": false, "error": code} }
@@ -139,6 +140,11 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 		return s.members(args)
 	case "conversations.history":
 		return s.history(args)
+	case "conversations.replies":
+		return s.thread(args)
+	case "assistant.threads.setStatus":
+		s.statuses[args.Str("thread_ts")] = args.Str("status")
+		return Node{"ok": true}
 	case "views.open", "views.update", "views.publish":
 		return s.showView(call)
 	}

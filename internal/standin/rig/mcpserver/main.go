@@ -27,9 +27,9 @@ func ask(path string, question, answer any) {
 
 func call(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	var effect struct {
-		Text, Error, Log string
-		Repeat           int
-		Die              bool
+		Text, Error, Log, Structured string
+		Repeat                       int
+		Die                          bool
 	}
 	ask("/call", map[string]any{"tool": request.Params.Name, "args": request.Params.Arguments, "env": os.Environ()}, &effect)
 	if effect.Die {
@@ -39,6 +39,9 @@ func call(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult,
 	result := &mcp.CallToolResult{IsError: effect.Error != "", Content: []mcp.Content{}}
 	if text := strings.Repeat(effect.Text, max(effect.Repeat, 1)) + effect.Error; text != "" {
 		result.Content = append(result.Content, &mcp.TextContent{Text: text})
+	}
+	if effect.Structured != "" {
+		result.StructuredContent = json.RawMessage(effect.Structured)
 	}
 	return result, nil
 }

@@ -1,0 +1,86 @@
+package rig
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
+)
+
+// Source: the comment on FunctionDeclaration.Name in google.golang.org/genai, types.go.
+var geminiName = regexp.MustCompile(`^[A-Za-z_][\w.:-]{0,127}$`)
+
+const geminiSignature, geminiCallID = "signed by the stand-in", "gemini-call"
+
+var geminiDialect = dialect{
+	tooLong: "The input token count (2000000) exceeds the maximum number of tokens allowed (1048576).",
+	read: func(body []byte, q Quirks) (_ []*genai.Content, tools []string, _ error) {
+		var request struct {
+			Contents []*genai.Content
+			Tools    []*genai.Tool
+		}
+		if err := json.Unmarshal(body, &request); err != nil {
+			return nil, nil, err
+		}
+		for _, t := range request.Tools {
+			for _, d := range t.FunctionDeclarations {
+				if tools = append(tools, d.Name); !geminiName.MatchString(d.Name) {
+					return nil, nil, fmt.Errorf("invalid function name %q", d.Name)
+				}
+			}
+		}
+		// Source: github.com/twentyhq/twenty/issues/21712.
+		if bytes.Contains(body, []byte(`"$ref":`)) && strings.Contains(jsonval.Compact(request.Contents), `"$ref":`) {
+			return nil, nil, errors.New("the referenced name in function_response.response does not match a display_name")
+		}
+		return request.Contents, tools, checkGeminiCalls(request.Contents, q)
+	},
+	write: func(turn Turn, finish genai.FinishReason, q Quirks) any {
+		for i, part := range turn {
+			if call := part.FunctionCall; call != nil && q.Signs {
+				part.FunctionCall = &genai.FunctionCall{ID: fmt.Sprint(geminiCallID, i), Name: call.Name, Args: call.Args}
+				part.ThoughtSignature = []byte(geminiSignature)
+			}
+		}
+		return genai.GenerateContentResponse{
+			Candidates:   []*genai.Candidate{{Content: genai.NewContentFromParts(turn, genai.RoleModel), FinishReason: finish}},
+			ModelVersion: answeringModel, UsageMetadata: &genai.GenerateContentResponseUsageMetadata{PromptTokenCount: 100, CandidatesTokenCount: 10},
+		}
+	},
+}
+
+const answeringModel = "stand-in-001"
+
+// Source: ai.google.dev/gemini-api/docs/thought-signatures, and the function calling guide beside it.
+func checkGeminiCalls(contents []*genai.Content, q Quirks) error {
+	var awaited []*genai.FunctionCall
+	for _, content := range contents {
+		var answered, called []*genai.FunctionCall
+		for _, part := range content.Parts {
+			if result := part.FunctionResponse; result != nil {
+				answered = append(answered, &genai.FunctionCall{ID: result.ID, Name: result.Name})
+			}
+			call, signature := part.FunctionCall, string(part.ThoughtSignature)
+			if call == nil {
+				continue
+			}
+			called = append(called, &genai.FunctionCall{ID: call.ID, Name: call.Name})
+			own := signature == geminiSignature && strings.HasPrefix(call.ID, geminiCallID)
+			if q.Signs && !own && signature != "skip_thought_signature_validator" {
+				return errors.New("a function call is missing its thought_signature or its ID")
+			}
+		}
+		if q.Signs && !reflect.DeepEqual(answered, awaited) {
+			return errors.New("the function responses do not match the function calls before them")
+		}
+		awaited = called
+	}
+	return nil
+}

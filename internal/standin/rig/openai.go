@@ -1,0 +1,103 @@
+package rig
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/internal/jsonval"
+)
+
+// Source: the comment on FunctionDefinitionParam.Name in github.com/openai/openai-go, shared/shared.go.
+// Anthropic's tool-use guide, at docs.claude.com, gives the same form.
+var plainName = regexp.MustCompile(`^[\w-]{1,64}$`)
+
+type chatMessage struct {
+	Role       string
+	Content    string
+	ToolCallID string `json:"tool_call_id"`
+	ToolCalls  []struct {
+		ID       string
+		Function struct{ Name, Arguments string }
+	} `json:"tool_calls"`
+}
+
+var openAIDialect = dialect{
+	tooLong: "This model's maximum context length is 128000 tokens. However, your messages resulted in 200000 tokens.",
+	read: func(body []byte, _ Quirks) (_ []*genai.Content, tools []string, _ error) {
+		var request struct {
+			Messages []chatMessage
+			Tools    []struct{ Function struct{ Name string } }
+		}
+		if err := json.Unmarshal(body, &request); err != nil {
+			return nil, nil, err
+		}
+		for _, t := range request.Tools {
+			if tools = append(tools, t.Function.Name); !plainName.MatchString(t.Function.Name) {
+				return nil, nil, fmt.Errorf("invalid function name %q", t.Function.Name)
+			}
+		}
+		contents, err := chatContents(request.Messages)
+		return contents, tools, err
+	},
+	write: func(turn Turn, finish genai.FinishReason, _ Quirks) any {
+		var text string
+		var calls []Args
+		for _, part := range turn {
+			if text += part.Text; part.FunctionCall != nil {
+				// Some compatible servers give every call one long ID.
+				calls = append(calls, Args{"id": strings.Repeat("x", 46), "type": "function", "function": Args{"name": part.FunctionCall.Name, "arguments": jsonval.Compact(part.FunctionCall.Args)}})
+			}
+		}
+		if finish == genai.FinishReasonMalformedFunctionCall {
+			calls = append(calls, Args{"id": "x", "type": "function", "function": Args{"name": "scale", "arguments": `{"replicas": `}})
+		}
+		reason := cmp.Or(map[genai.FinishReason]string{genai.FinishReasonMaxTokens: "length"}[finish], "stop")
+		return Args{
+			"model": answeringModel, "usage": Args{"prompt_tokens": 100, "completion_tokens": 10},
+			"choices": []Args{{"finish_reason": reason, "message": Args{"role": "assistant", "content": text, "tool_calls": calls}}},
+		}
+	},
+}
+
+func chatContents(messages []chatMessage) (contents []*genai.Content, _ error) {
+	var awaited []string
+	for _, m := range append(messages, chatMessage{Role: "system"}) {
+		// Source: github.com/QwenLM/qwen-code/issues/606.
+		if (m.Role == "tool") != (len(awaited) > 0) || m.Role == "tool" && !slices.Contains(awaited, m.ToolCallID) {
+			return nil, errors.New("a message with tool_calls must be followed by tool messages responding to each tool_call_id")
+		}
+		switch m.Role {
+		case "user":
+			contents = append(contents, genai.NewContentFromText(m.Content, genai.RoleUser))
+		case "tool":
+			awaited = slices.DeleteFunc(awaited, func(id string) bool { return id == m.ToolCallID })
+			results := contents[len(contents)-1]
+			results.Parts = append(results.Parts, resultPart(m.Content))
+		case "assistant":
+			contents = append(contents, &genai.Content{Role: genai.RoleModel})
+			for _, call := range m.ToolCalls {
+				// Source: github.com/camel-ai/camel/issues/2215.
+				if awaited = append(awaited, call.ID); len(call.ID) > 40 {
+					return nil, errors.New("tool_calls[0].id is above its maximum length of 40")
+				}
+			}
+			if len(awaited) > 0 {
+				contents = append(contents, &genai.Content{Role: genai.RoleUser})
+			}
+		}
+	}
+	return contents, nil
+}
+
+func resultPart(text string) *genai.Part {
+	var result Args
+	_ = json.Unmarshal([]byte(text), &result)
+	return genai.NewPartFromFunctionResponse("", result)
+}

@@ -1,0 +1,80 @@
+package models
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+
+	"google.golang.org/adk/v2/model"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/internal/environ"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/mask"
+)
+
+func gemini(ctx context.Context, c Config) (asker, error) {
+	googleKey, err := environ.Secret("GOOGLE_API_KEY")
+	if err != nil {
+		return nil, err
+	}
+	if own, _ := environ.Secret("GEMINI_API_KEY"); own == c.APIKey {
+		c.APIKey = cmp.Or(googleKey, own) // the order in which Google's SDK takes them
+	}
+	vertex := slices.ContainsFunc([]string{"GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE"}, func(name string) bool {
+		on, _ := strconv.ParseBool(os.Getenv(name))
+		return on
+	})
+	switch {
+	case vertex && os.Getenv("GOOGLE_CLOUD_PROJECT") != "":
+		c.APIKey = "" // a key would win over the project
+	case c.APIKey == "" && !vertex:
+		return nil, errors.New("the model has no credentials; set GEMINI_API_KEY, or GOOGLE_GENAI_USE_VERTEXAI=true with GOOGLE_CLOUD_PROJECT and GOOGLE_CLOUD_LOCATION")
+	}
+	client, err := genai.NewClient(ctx, &genai.ClientConfig{APIKey: c.APIKey, HTTPOptions: genai.HTTPOptions{BaseURL: c.BaseURL}})
+	if err != nil {
+		return nil, errors.New("cannot set up the model: " + mask.Mask{}.Knowing(c.APIKey, googleKey).Text(err.Error()))
+	}
+	return func(ctx context.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
+		quoteReferences(req.Contents)
+		answer, err := client.Models.GenerateContent(ctx, req.Model, req.Contents, req.Config)
+		if err != nil {
+			return nil, err
+		}
+		if feedback := answer.PromptFeedback; len(answer.Candidates) == 0 && feedback != nil {
+			return nil, genai.APIError{Code: http.StatusBadRequest, Message: fmt.Sprint("the conversation was blocked: ", feedback.BlockReason)}
+		} else if len(answer.Candidates) == 0 {
+			return nil, errors.New("the answer is empty")
+		}
+		first := answer.Candidates[0]
+		return &model.LLMResponse{
+			Content: first.Content, FinishReason: first.FinishReason, TurnComplete: true,
+			ModelVersion: answer.ModelVersion, UsageMetadata: answer.UsageMetadata,
+		}, nil
+	}, nil
+}
+
+// quoteReferences turns each result that has a "$ref" key into text. Gemini would take that for a link to media, and refuse the request.
+func quoteReferences(contents []*genai.Content) {
+	for _, content := range contents {
+		for _, part := range content.Parts {
+			if result := part.FunctionResponse; result != nil && hasReference(result.Response) {
+				result.Response = jsonval.Object{"json": jsonval.Compact(result.Response)}
+			}
+		}
+	}
+}
+
+func hasReference(value any) bool {
+	for key, child := range jsonval.Children(value) {
+		if key == "$ref" || hasReference(child) {
+			return true
+		}
+	}
+	return false
+}

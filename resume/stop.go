@@ -1,0 +1,71 @@
+package resume
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// errStopping ends a run, to be taken up again from its last checkpoint by a worker that sees the Stop.
+var errStopping = fmt.Errorf("someone has said stop: %w", work.ErrStale)
+
+// checkStop ends the run if someone has asked for that, unless an approved call is running.
+// Checkpoints and claims make the same check as part of their commits.
+func (r *run) checkStop(ctx context.Context) error {
+	mark, err := r.worker.cfg.Store.Mark(ctx, conversation.StopMark(r.worker.lease.Job))
+	if err != nil || mark.Version == "" {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.answering == nil || r.answering.phase != protected {
+		r.stopped = errStopping
+		r.cancel()
+	}
+	return errStopping
+}
+
+// heedStop ends the turn if any of those who asked may stop it, and otherwise lets it go on.
+func (w *worker) heedStop(ctx context.Context) (*work.Reschedule, error) {
+	commit := w.newCommit()
+	commit.Absent, commit.Marks = nil, []*work.Mark{{Name: conversation.StopMark(w.conv.ID), Version: w.stop.Version}}
+	requester := conversation.Snapshot{Conversation: w.conv, Inbox: w.inbox}.Requester()
+	var refused []approval.Person
+	for _, person := range w.stop.By {
+		who, err := w.cfg.People.FindConcerned(ctx, person, requester)
+		if err == nil {
+			w.halt(commit, who.Person)
+			return nil, w.cfg.Store.Commit(ctx, commit)
+		} else if !people.CannotCheck.Is(err) {
+			refused = append(refused, person)
+		}
+	}
+	if len(refused) < len(w.stop.By) {
+		return &work.Reschedule{After: lookupRetry}, nil
+	}
+	for _, person := range refused {
+		commit.Notify(w.thread(), lane.Notice{Kind: lane.NotHalted, Person: person})
+	}
+	return nil, w.cfg.Store.Commit(ctx, commit)
+}
+
+func (w *worker) halt(commit *work.Commit, by approval.Person) {
+	switch c := w.conv; {
+	case w.plan != nil:
+		change := w.cfg.Requests.Change(commit, w.now())
+		change.Withdraw(w.plan, approval.Ending{By: []approval.Person{by}})
+		c.Turn.Stopped, c.Turn.RetryAt = true, time.Time{}
+	case c.Turn != nil:
+		c.Turn = nil
+	case len(w.inbox) > 0: // its turn had not begun
+		w.take(commit, 1)
+	}
+	w.conv.Aside = by.String() + " told you to stop. Do not take that work up again unless you are asked to."
+	commit.Notify(w.thread(), lane.Notice{Kind: lane.Halted, Person: by})
+}
