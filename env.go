@@ -24,7 +24,7 @@ func (s *setting) Decode(value string) error {
 }
 
 // FromEnv reads SLACK_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_SIGNING_SECRET, SLACK_API_URL, REDIS_URL,
-// MASTBOT_KEY, MASTBOT_REDIS_REPLICAS, MASTBOT_REDIS_VOLATILE, MASTBOT_LEASE, MASTBOT_LISTEN and
+// MASTBOT_KEY, MASTBOT_REDIS_REPLICAS, MASTBOT_REDIS_VOLATILE, MASTBOT_LEASE, MASTBOT_LISTEN, MASTBOT_URL and
 // MASTBOT_API_TOKEN. A secret may also be in a file, named by a variable such as SLACK_BOT_TOKEN_FILE.
 func FromEnv() (Config, error) {
 	var env struct {
@@ -32,6 +32,7 @@ func FromEnv() (Config, error) {
 		Replicas setting `envconfig:"MASTBOT_REDIS_REPLICAS"`
 		Volatile setting `envconfig:"MASTBOT_REDIS_VOLATILE"`
 		Lease    setting `envconfig:"MASTBOT_LEASE"`
+		URL      setting `envconfig:"MASTBOT_URL"`
 		Listen   setting `envconfig:"MASTBOT_LISTEN"`
 	}
 	err := envconfig.Process("", &env)
@@ -46,6 +47,7 @@ func FromEnv() (Config, error) {
 			SigningSecret: secret("SLACK_SIGNING_SECRET"), APIURL: string(env.APIURL),
 		},
 		Redis:    store.Options{URL: secret("REDIS_URL"), Key: secret("MASTBOT_KEY")},
+		URL:      strings.TrimRight(string(env.URL), "/"),
 		APIToken: secret("MASTBOT_API_TOKEN"),
 	}
 	for _, name := range []string{"MASTBOT_AUDIT_KEY", "MASTBOT_OLD_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"} {

@@ -16,8 +16,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -38,11 +40,12 @@ import (
 // Config sets up a Bot. [FromEnv] fills in all but Agent and Policy.
 type Config struct {
 	// Agent is an LLM agent, with any model, whose sub-agents are all in chat mode or all in task mode.
+	// It may be nil if the Policy has callers.
 	Agent agent.Agent
 	// ContextTokens is the most that one request to the model may hold. The default is 100,000.
 	ContextTokens int
 	Policy        policy.Config
-	// Servers is the MCP servers behind the agent's tools, if it has any. The bot waits for those that have yet to answer.
+	// Servers is the MCP servers, if there are any. Callers reach their tools through the gateway.
 	Servers *mcptools.Set
 	Slack   slackui.Credentials
 	Redis   store.Options
@@ -50,6 +53,8 @@ type Config struct {
 	Volatile bool
 	// Listen is the address for health, metrics, the API and Slack over HTTP. The default is 127.0.0.1:8080.
 	Listen string
+	// URL is where callers reach the bot. Personal tokens need it.
+	URL string
 	// APIToken turns on /v1/tasks and /v1/alertmanager, for callers that present it.
 	APIToken string
 	// Secrets are values to mask wherever they appear, besides the credentials above.
@@ -72,6 +77,7 @@ type Bot struct {
 	couriers   *queue.Pool // outlives the workers, to deliver what they last did
 	ui         *slackui.UI
 	server     *http.Server
+	letGo      func() // of the calls that are held
 	listener   net.Listener
 	channels   []string    // where cards go
 	serving    atomic.Bool // Slack can reach the bot, or has had its chance, and the bot is not stopping
@@ -117,11 +123,14 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 }
 
 func (b *Bot) checkAgent(ctx context.Context, cfg Config) (*policy.Policy, error) {
-	if cfg.Agent == nil {
-		return nil, errors.New("mastbot: Config.Agent is required")
-	}
 	rules, err := slackid.Compile(cfg.Policy)
-	if err = errors.Join(err, gate.CheckAgent(cfg.Agent)); err != nil {
+	switch {
+	case cfg.Agent != nil:
+		err = errors.Join(err, gate.CheckAgent(cfg.Agent))
+	case err == nil && !rules.HasCallers():
+		err = errors.New("mastbot: Config.Agent is required, unless the policy has callers")
+	}
+	if err != nil {
 		return nil, err
 	}
 	if cfg.Servers == nil {
@@ -129,9 +138,13 @@ func (b *Bot) checkAgent(ctx context.Context, cfg Config) (*policy.Policy, error
 	}
 	b.servers = cfg.Servers.Upstream()
 	b.checkTools = func(ctx context.Context) error {
-		tools, err := agenttree.Tools(ctx, cfg.Agent)
-		if err != nil {
-			return err
+		tools, _ := cfg.Servers.Tools(nil)
+		if cfg.Agent != nil {
+			own, err := agenttree.Tools(ctx, cfg.Agent)
+			if err != nil {
+				return err
+			}
+			tools = append(tools, own...)
 		}
 		var names []string
 		for _, t := range tools {
@@ -139,7 +152,7 @@ func (b *Bot) checkAgent(ctx context.Context, cfg Config) (*policy.Policy, error
 		}
 		return rules.CheckToolsSoFar(names, b.servers.MayYetOffer)
 	}
-	return rules, b.checkTools(ctx)
+	return rules, errors.Join(b.checkTools(ctx), rules.CheckServers(slices.Collect(maps.Keys(b.servers.Up()))))
 }
 
 // ownStore refuses a store that another bot uses. It can tell only once Slack has said who this one is.

@@ -49,6 +49,7 @@ func (b *Bot) Run(ctx context.Context) error {
 	b.serving.Store(false)
 	b.log.Info("stopping; running tools may finish")
 	workers.Wait()
+	b.letGo()
 	closing, cancel := context.WithTimeout(delivering, 5*time.Second)
 	defer cancel()
 	if b.server.Shutdown(closing) == nil {

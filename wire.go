@@ -2,18 +2,25 @@ package mastbot
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"net/http"
 	"time"
+
+	"google.golang.org/adk/v2/agent"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/agenttree"
 	"github.com/mastbot/mastbot/internal/alerts"
 	"github.com/mastbot/mastbot/internal/api"
+	"github.com/mastbot/mastbot/internal/gateway"
 	"github.com/mastbot/mastbot/internal/intake"
 	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/queue"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/tokens"
+	"github.com/mastbot/mastbot/internal/upstream"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/resume"
@@ -24,7 +31,8 @@ import (
 // How many jobs of each kind one replica does at a time. A parked turn takes no place.
 const (
 	conversationsAtOnce = 128
-	approvedAtOnce      = 64 // besides those, so that no approved call waits for a model
+	approvedAtOnce      = 64  // besides those, so that no approved call waits for a model
+	callsAtOnce         = 128 // that the gateway runs
 	clicksAtOnce        = 64
 	timersAtOnce        = 16
 )
@@ -34,41 +42,77 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	secrets := cfg.mask().With(mask.Mask{Keys: rules.SecretKeys()})
 	retention := cmp.Or(cfg.Retention, requests.DefaultRetention)
 	finder := people.Finder{Policy: rules, Directory: b.slack, Log: b.log}
+	keeper := tokens.New(b.store, finder)
+	metrics := api.NewMetrics(b.store, b.neighbours)
 	service := requests.New(requests.Config{
-		Policy: rules, Store: b.store, People: finder, Reader: agenttree.Reader{Root: cfg.Agent},
+		Policy: rules, Store: b.store, People: finder, Reader: reader{b.servers, cfg.Agent},
 		Log: b.log, Mask: secrets, Retention: retention,
 	})
-	messages := &intake.Intake{Policy: rules, Store: b.store, People: finder, Mask: secrets, Retention: retention}
-	b.ui = slackui.New(slackui.Config{Client: b.slack, Requests: service, Intake: messages, Store: b.store, Channel: rules.Channel(), Log: b.log})
-	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Settle: service.Settle, Log: b.log}
-
-	metrics := api.NewMetrics(b.store, b.neighbours)
-	driver := resume.New(resume.Config{
-		Agent: cfg.Agent, Policy: rules, Store: b.store, Requests: service, People: finder,
-		Brief: b.ui.Brief, Spent: metrics.Spent, ContextTokens: cfg.ContextTokens,
-		Awaited: func(server string) bool { return b.servers.Awaited()[server] != nil },
-		Log:     b.log, Mask: secrets, Retention: retention,
+	var messages *intake.Intake
+	if cfg.Agent != nil {
+		messages = &intake.Intake{Policy: rules, Store: b.store, People: finder, Mask: secrets, Retention: retention}
+	}
+	b.ui = slackui.New(slackui.Config{
+		Client: b.slack, Requests: service, Intake: messages, Store: b.store, Tokens: keeper, URL: cfg.URL, Channel: rules.Channel(), Log: b.log,
 	})
-	conversations := b.pool(work.Conversations, conversationsAtOnce, driver.Converse)
-	conversations.Reserve = approvedAtOnce
+	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Settle: service.Settle, Log: b.log}
+	var open context.Context
+	open, b.letGo = context.WithCancel(context.Background())
+	door := gateway.New(gateway.Config{
+		Policy: rules, Requests: service, Servers: b.servers, Tokens: keeper, Mask: secrets, URL: cfg.URL, Open: open, Log: b.log,
+	})
+
+	b.couriers = b.pool(work.Lanes, slackui.LanesAtOnce, b.ui.Deliver)
 	b.workers = []*queue.Pool{
-		conversations,
+		b.pool(work.Calls, callsAtOnce, door.Run),
 		b.pool(work.Clicks, clicksAtOnce, service.JudgeStored),
 		b.pool(work.Timers, timersAtOnce, service.FireTimer),
 	}
-	b.couriers = b.pool(work.Lanes, slackui.LanesAtOnce, b.ui.Deliver)
+	if cfg.Agent != nil {
+		driver := resume.New(resume.Config{
+			Agent: cfg.Agent, Policy: rules, Store: b.store, Requests: service, People: finder,
+			Brief: b.ui.Brief, Spent: metrics.Spent, ContextTokens: cfg.ContextTokens,
+			Awaited: func(server string) bool { return b.servers.Awaited()[server] != nil },
+			Log:     b.log, Mask: secrets, Retention: retention,
+		})
+		conversations := b.pool(work.Conversations, conversationsAtOnce, driver.Converse)
+		conversations.Reserve = approvedAtOnce
+		b.workers = append(b.workers, conversations)
+	}
 
 	b.store.OnAudit(func(r approval.Record) {
-		b.log.Info(string(r.Event), "request", r.Request, "conversation", r.Conversation, "tool", r.Tool, "actor", r.Actor.String())
+		b.log.Info(string(r.Event), "request", r.Request, "conversation", r.Conversation, "caller", r.Caller, "tool", r.Tool, "actor", r.Actor.String())
 		metrics.Observe(r)
 	})
 	b.server = &http.Server{
 		Handler: api.Handler(api.Config{
-			Token: cfg.APIToken, Intake: messages, Alerts: &alerts.Receiver{Intake: messages},
-			Slack: b.ui, Metrics: metrics, Ready: b.ready, Log: b.log,
+			Token: cfg.APIToken, Intake: messages, Alerts: &alerts.Receiver{Intake: messages}, Tokens: keeper, Requests: service,
+			Gateway: door, Slack: b.ui, Metrics: metrics, Ready: b.ready, Open: open, Log: b.log,
 		}),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 	}
+}
+
+// reader makes previews: with the hosted agent's tools for its own calls, and with the servers' for a caller's.
+type reader struct {
+	servers *upstream.Set
+	agent   agent.Agent
+}
+
+func (r reader) ServerOf(tool string) string {
+	if t := r.servers.Tool(tool); t != nil {
+		return t.Server()
+	}
+	return ""
+}
+
+func (r reader) Read(ctx context.Context, call approval.Call) (any, error) {
+	if call.Caller == "" && r.agent != nil {
+		return agenttree.Reader{Root: r.agent}.Read(ctx, call)
+	} else if t := r.servers.Tool(call.Tool); t != nil {
+		return t.Read(ctx, call.Args)
+	}
+	return nil, fmt.Errorf("%w: there is no tool named %s", approval.ErrNotStarted, call.Tool)
 }
 
 func (b *Bot) pool(q work.Queue, size int, handle queue.Handler) *queue.Pool {

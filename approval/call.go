@@ -12,6 +12,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/plaintext"
@@ -33,6 +34,21 @@ type Call struct {
 	Server string `json:"server,omitempty"` // the MCP server, if the tool has one
 	Tool   string `json:"tool"`
 	Args   Args   `json:"args"`
+	Caller string `json:"caller,omitempty"` // the agent, if mastbot does not host it
+	Dir    string `json:"cwd,omitempty"`    // where a caller will run it
+
+	// Policy may look at who asked, by name, and when. They are no part of the call's identity.
+	Requester string    `json:"-"`
+	At        time.Time `json:"-"`
+}
+
+// AskedBy returns the call with its circumstances filled in. requester is nil if no person asked.
+func (c Call) AskedBy(requester *Person, at time.Time) Call {
+	c.Requester, c.At = "", at
+	if requester != nil {
+		c.Requester = requester.String()
+	}
+	return c
 }
 
 // Key renders the whole call as tool(a=1, name=web): names sorted, top-level
@@ -55,7 +71,7 @@ func (c Call) key(limit int) string {
 	return c.Tool + "(" + strings.Join(parts, ", ") + ")"
 }
 
-// Digest identifies the call: agent, server, tool and every argument. The salt
+// Digest identifies the call: agent or caller, server, tool, folder and every argument. The salt
 // keeps a digest that is shown from confirming a guess at a masked value.
 func (c Call) Digest(salt string) string {
 	if c.Args == nil {
@@ -129,4 +145,6 @@ const (
 type Ruling struct {
 	Class  Class
 	Reason string
+	// OnMutation is set for a mutating call whose rule has its own.
+	OnMutation string
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 )
 
 // Plan is the requests that were proposed together, in the order in which they are to run.
@@ -61,7 +62,7 @@ func (p Plan) Card(id string) *Card {
 		card.Steps = append(card.Steps, r.View())
 		versions = append(versions, r.Version)
 		same := func(earlier *Request) bool {
-			return earlier.State != Rejected && reflect.DeepEqual(earlier.Call, r.Call)
+			return earlier.State != Rejected && reflect.DeepEqual(earlier.Call.AskedBy(nil, time.Time{}), r.Call.AskedBy(nil, time.Time{}))
 		}
 		if i := slices.IndexFunc(p[:r.Position()], same); i >= 0 {
 			card.Repeats[r.ID] = i
@@ -74,6 +75,18 @@ func (p Plan) Card(id string) *Card {
 	}
 	card.Stamp = fmt.Sprint(card.Version, versions)
 	return card
+}
+
+// Digest identifies what a vote on the card would approve: its one step, or all its steps as they stand.
+func (c *Card) Digest() string {
+	if !c.Shared() {
+		return c.Steps[0].Digest
+	}
+	var digests []string
+	for _, step := range c.Steps {
+		digests = append(digests, step.Digest)
+	}
+	return Digest(fmt.Sprint(c.Version), digests)
 }
 
 // Shared reports whether the card holds more than one step.

@@ -33,6 +33,7 @@ type Surface string
 // The surfaces.
 const (
 	ViaSlack   Surface = "slack"
+	ViaAPI     Surface = "api" // with an approver's token
 	ViaCommand Surface = "cli" // a command that writes to Redis itself
 )
 
@@ -48,8 +49,11 @@ type Record struct {
 	Server       string    `json:"server,omitempty"`
 	Tool         string    `json:"tool"`
 	Requester    *Person   `json:"requester,omitempty"`
+	Caller       string    `json:"caller,omitempty"`
+	Dir          string    `json:"cwd,omitempty"`
 	Actor        Person    `json:"actor,omitzero"`
-	Via          Surface   `json:"via,omitempty"` // how the actor acted
+	Via          Surface   `json:"via,omitempty"`       // how the actor acted
+	Unchecked    bool      `json:"unchecked,omitempty"` // Slack could not be asked about the actor
 	Approvers    []Person  `json:"approvers,omitempty"`
 	Voided       []Person  `json:"voided,omitempty"`  // whose votes an edit or a rejection made void
 	NoVote       bool      `json:"no_vote,omitempty"` // of an edit that cast none
@@ -68,7 +72,7 @@ type Record struct {
 func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	record := Record{
 		Time: at, Event: event, Actor: actor, Request: r.ID, Revision: r.Revision, Conversation: r.Conversation,
-		Agent: r.Call.Agent, Server: r.Call.Server, Tool: r.Call.Tool, Requester: r.Requester,
+		Agent: r.Call.Agent, Server: r.Call.Server, Tool: r.Call.Tool, Requester: r.Requester, Caller: r.Call.Caller, Dir: r.Call.Dir,
 		Digest: r.Digest(), Rule: r.Terms.Rule, Policy: r.Terms.Policy,
 	}
 	switch event {

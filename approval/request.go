@@ -36,6 +36,9 @@ const (
 type Claim struct {
 	Token    string    `json:"token"`
 	Deadline time.Time `json:"deadline"` // with no outcome by then, the request ends unknown
+	At       time.Time `json:"at,omitzero"`
+	// Nonce is the digest of what a caller named its attempt.
+	Nonce string `json:"nonce,omitempty"`
 }
 
 // Request is a parked call and everything decided about it. It holds secrets,
@@ -58,6 +61,9 @@ type Request struct {
 	Claim   *Claim     `json:"claim,omitempty"`
 	Ending  *Ending    `json:"ending,omitempty"`
 
+	// Output is the MCP result of a call that the gateway ran, for its caller.
+	Output json.RawMessage `json:"output,omitempty"`
+
 	// KeepUntil is when an ended request is deleted. A conversation's requests have none, and go when it does.
 	KeepUntil time.Time `json:"keep_until,omitzero"`
 	Listed    []string  `json:"inboxes,omitempty"` // the roles that the store lists it under
@@ -72,7 +78,8 @@ type Summary struct {
 	Purpose      string   `json:"purpose,omitempty"`      // the agent's stated reason
 	Asked        string   `json:"asked,omitempty"`        // the start of the message that led to it
 	Preview      *Preview `json:"preview,omitempty"`
-	Steps        []Step   `json:"plan"` // every request of its plan, in order
+	Outside      *Outside `json:"outside,omitempty"` // set unless under RunByConversation
+	Steps        []Step   `json:"plan"`              // every request of its plan, in order
 
 	State     State     `json:"state"`
 	Revision  int       `json:"revision"`
@@ -89,6 +96,23 @@ type Summary struct {
 	Paged     bool      `json:"paged,omitempty"`
 	// Doubted is set if Redis may have lost commits, in which this call was decided or even run.
 	Doubted bool `json:"doubted,omitempty"`
+}
+
+// Outside is what a card says of a caller, whose calls form no plan.
+type Outside struct {
+	// Waited is about when the caller last waited for this request.
+	Waited time.Time `json:"waited"`
+	// Others are its requests that were open or just rejected when it made this one.
+	Others []Sibling `json:"others,omitempty"`
+	// Repeats is set if it made the same call before, and did not learn that that had not run.
+	Repeats *Sibling `json:"repeats,omitempty"`
+}
+
+// Sibling is another request of the same caller.
+type Sibling struct {
+	ID    string `json:"id"`
+	Title string `json:"title"`
+	State State  `json:"state"`
 }
 
 // Step names one request of a plan.

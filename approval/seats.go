@@ -72,6 +72,7 @@ type Vote struct {
 	At      time.Time `json:"at"`
 	Version int       `json:"version"`
 	Note    string    `json:"note,omitempty"`
+	Via     Surface   `json:"via,omitempty"`
 }
 
 // Unfilled seats as many voters as possible, one seat each, and returns how many

@@ -8,13 +8,14 @@ import (
 // View is a request as people may read it. Every secret in it is masked.
 type View struct {
 	Summary
-	Server   string
-	Tool     string
-	Args     Args
-	Proposed Args // the agent's arguments, once edited
-	Bytes    int  // of the real arguments, as JSON
-	Digest   string
-	Ending   *Ending
+	Caller, Dir string
+	Server      string
+	Tool        string
+	Args        Args
+	Proposed    Args // the agent's arguments, once edited
+	Bytes       int  // of the real arguments, as JSON
+	Digest      string
+	Ending      *Ending
 	// Hides reports whether anything in Args is masked.
 	Hides bool
 	// Doubtful names the arguments in which a mask may hide more than a secret.
@@ -28,6 +29,8 @@ func (r *Request) View() *View {
 	inspected := r.Mask.Inspect(r.Call.Args)
 	v := &View{
 		Summary:  r.Summary,
+		Caller:   r.Call.Caller,
+		Dir:      r.Call.Dir,
 		Server:   r.Call.Server,
 		Tool:     r.Call.Tool,
 		Args:     inspected.Args,

@@ -85,6 +85,7 @@ type chaos struct {
 	mutate   mutant // nil for the real bot
 	stormy   atomic.Bool
 	standby  *redistest.Server // the replica; nil beside a mutant
+	held     sync.Map          // the request of each call that a caller waits on, by the name in the call
 	restores bool
 	// upsets grows at each backup and each restore, and so is odd between the two.
 	upsets  atomic.Int64
@@ -123,14 +124,14 @@ func (c *chaos) violate(format string, values ...any) {
 var argumentName = regexp.MustCompile(`name: (c\d+-\d+-\d)`)
 
 func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *chaos {
-	const people = 16
+	const people = 16 + chaosCallers
 	c := &chaos{
 		random: rand.New(rand.NewPCG(*chaosSeed, 0)), inTool: make(chan struct{}), mutate: mutate, restores: restores, shaken: map[string]bool{},
 		cards: map[string][]rig.Message{}, decisive: map[string][]string{}, faults: map[string]int{},
 	}
 	c.World = rig.New(t, rig.Options{
 		HTTP: true, Binary: rig.Build(t, "./cmd/mastbot"), Redis: redistest.Real(t), Env: []string{"MASTBOT_LEASE=1s"},
-		Config: "groups: {all: [S0ALL]}\nrequesters: [everyone]", Policy: "require: {all: 1}\nrules: [{when: has(args.n) && args.n == 1, remind_after: 1h}]",
+		Config: "groups: {all: [S0ALL]}\nrequesters: [everyone]\n" + callersConfig(), Policy: "require: {all: 1}\nrules: [{when: has(args.n) && args.n == 1, remind_after: 1h}]",
 	})
 	var members []string
 	for i := range 2 * people {
@@ -154,7 +155,11 @@ func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *
 	for i := range people {
 		crowd.Go(func() {
 			for n := 0; !enough.Load(); n++ {
-				c.converse(fmt.Sprintf("c%d-%d-", i, n), members[2*i], members[2*i+1])
+				if prefix := fmt.Sprintf("c%d-%d-", i, n); i < chaosCallers {
+					c.callFromOutside(i, prefix, members[2*i], members[2*i+1])
+				} else {
+					c.converse(prefix, members[2*i], members[2*i+1])
+				}
 			}
 		})
 	}
@@ -187,14 +192,20 @@ func (c *chaos) within(limit time.Duration, holds func() bool) bool {
 	return true
 }
 
-// converse asks for one to four calls, and has two people decide each.
-func (c *chaos) converse(prefix, first, second string) {
+// patience returns how to wait during one conversation or call. A restore ends the wait, and done notes whether there was one.
+func (c *chaos) patience(prefix string) (within func(holds func() bool) bool, done func()) {
 	limit := map[bool]time.Duration{false: 90 * time.Second, true: 10 * time.Second}[c.mutate != nil]
 	began := c.upsets.Load()
-	within := func(holds func() bool) bool {
+	within = func(holds func() bool) bool {
 		return c.within(limit, func() bool { return c.upsets.Load() > began|1 || holds() })
 	}
-	defer func() { c.locked(func() { c.shaken[prefix] = c.upsets.Load() != began&^1 }) }()
+	return within, func() { c.locked(func() { c.shaken[prefix] = c.upsets.Load() != began&^1 }) }
+}
+
+// converse asks for one to four calls, and has two people decide each.
+func (c *chaos) converse(prefix, first, second string) {
+	within, done := c.patience(prefix)
+	defer done()
 	var names []string
 	var turn rig.Turn
 	for i := range 1 + c.pick(4) {

@@ -25,6 +25,7 @@ import (
 	"google.golang.org/adk/v2/plugin"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/calls"
 )
 
 // The plugins' registered names.
@@ -76,7 +77,8 @@ type Config struct {
 
 type writeGate struct {
 	Config
-	handOffs sync.Map // of handOff; learned before each model call
+	// These are learned before each model call, by agentTool.
+	handOffs, servers sync.Map
 }
 
 // New builds the write gate. Register it after [NewOutbox]: ADK takes the first
@@ -124,6 +126,10 @@ func Plugins(cfg Config) ([]*plugin.Plugin, error) {
 // cut. Deny patterns are matched against the uncut form.
 func CallKey(name string, args map[string]any) string {
 	return approval.Call{Tool: name, Args: args}.ShortKey()
+}
+
+func (g *writeGate) onMutation(ruling approval.Ruling) OnMutation {
+	return OnMutation(calls.OnMutation(string(g.Policy), ruling.OnMutation))
 }
 
 func (g *writeGate) judge(call approval.Call) approval.Ruling {

@@ -95,7 +95,7 @@ func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, ve
 	switch ruling := g.judge(call); {
 	case ruling.Class == approval.Denied:
 		return call, fmt.Errorf("policy denies it: %s", ruling.Reason)
-	case ruling.Class == approval.Mutating && g.Policy == OnMutationDryRun:
+	case ruling.Class == approval.Mutating && g.onMutation(ruling) == OnMutationDryRun:
 		return call, errors.New("policy is now dry_run")
 	}
 	return call, askGuards(ctx, t, call)

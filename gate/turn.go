@@ -22,15 +22,16 @@ const (
 	notRunKeyPrefix = session.KeyPrefixTemp + "mast_not_run_"
 )
 
-type handOff struct{ agent, tool string }
+type agentTool struct{ agent, tool string }
 
 func (g *writeGate) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
 	if err := aborted(ctx.State()); err != nil {
 		return nil, err
 	}
 	for name, t := range req.Tools {
+		g.servers.Store(agentTool{ctx.AgentName(), name}, serverOf(t))
 		if isHandOff(t) {
-			g.handOffs.Store(handOff{ctx.AgentName(), name}, true)
+			g.handOffs.Store(agentTool{ctx.AgentName(), name}, true)
 		}
 	}
 	return nil, checkRequest(req)
@@ -59,11 +60,11 @@ func (g *writeGate) afterModel(ctx agent.Context, resp *model.LLMResponse, _ err
 	parks := false
 	for _, call := range calls {
 		notRun := ""
-		switch class := g.classOf(ctx, call); {
+		switch ruling := g.rulingOn(ctx, call); {
 		case len(calls) > maxCallsPerTurn:
 			notRun = fmt.Sprintf("the turn has %d calls, and the limit is %d.", len(calls), maxCallsPerTurn)
-		case class == approval.Mutating:
-			parks = g.Policy == OnMutationRequireApproval
+		case ruling.Class == approval.Mutating:
+			parks = parks || g.onMutation(ruling) == OnMutationRequireApproval
 		case parks:
 			notRun = "it follows a call that needs approval. Ask again afterwards."
 		}
@@ -81,19 +82,21 @@ func (g *writeGate) afterModel(ctx agent.Context, resp *model.LLMResponse, _ err
 }
 
 func (g *writeGate) handsOff(ctx agent.Context, call *genai.FunctionCall) bool {
-	_, ok := g.handOffs.Load(handOff{ctx.AgentName(), call.Name})
+	_, ok := g.handOffs.Load(agentTool{ctx.AgentName(), call.Name})
 	return ok
 }
 
-func (g *writeGate) classOf(ctx agent.Context, call *genai.FunctionCall) approval.Class {
+func (g *writeGate) rulingOn(ctx agent.Context, call *genai.FunctionCall) approval.Ruling {
 	args, err := approval.Normalize(call.Args)
 	switch {
 	case g.handsOff(ctx, call):
-		return approval.ReadOnly
+		return approval.Ruling{Class: approval.ReadOnly}
 	case err != nil:
-		return approval.Denied
+		return approval.Ruling{Class: approval.Denied}
 	}
-	return g.judge(approval.Call{Agent: ctx.AgentName(), Tool: call.Name, Args: args}).Class
+	known, _ := g.servers.Load(agentTool{ctx.AgentName(), call.Name})
+	server, _ := known.(string)
+	return g.judge(approval.Call{Agent: ctx.AgentName(), Server: server, Tool: call.Name, Args: args})
 }
 
 // withoutHandOffs drops the calls that pass control to another agent: beside

@@ -1,11 +1,14 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"reflect"
 	"strings"
 	"sync"
+	"time"
+	_ "time/tzdata" // for conditions on now, where the machine has no zones
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
@@ -37,6 +40,17 @@ var callEnv = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(
 		cel.Variable("tool", cel.StringType),
 		cel.Variable("args", cel.MapType(cel.StringType, cel.DynType)),
+		cel.Variable("server", cel.StringType),
+		cel.Variable("caller", cel.StringType),
+		cel.Variable("requester", cel.StringType),
+		cel.Variable("now", cel.TimestampType),
+		text("shell", cel.ListType(cel.ListType(cel.StringType)), func(s string) ref.Val {
+			commands, err := shellWords(s)
+			if err != nil {
+				return types.WrapErr(err)
+			}
+			return types.DefaultTypeAdapter.NativeToValue(commands)
+		}),
 		cel.OptionalTypes(), ext.Strings(), cel.CrossTypeNumericComparisons(true),
 		text("cleanPath", cel.StringType, func(s string) ref.Val { return types.String(path.Clean(s)) }),
 		text("yaml", cel.ListType(cel.DynType), func(s string) ref.Val {
@@ -87,7 +101,10 @@ func compile(source string, use usage) (cel.Program, error) {
 
 // eval returns the expression's value in JSON's types.
 func (e *expression) eval(call approval.Call, result any) (any, error) {
-	out, _, err := e.program.Eval(map[string]any{"tool": call.Tool, "args": call.Args, "result": result})
+	out, _, err := e.program.Eval(map[string]any{
+		"tool": call.Tool, "args": call.Args, "result": result,
+		"server": call.Server, "caller": call.Caller, "requester": call.Requester, "now": cmp.Or(call.At, time.Now()),
+	})
 	if err != nil {
 		return nil, err
 	}

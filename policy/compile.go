@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -17,9 +18,7 @@ const maxSeats = 20
 func New(config Config) (*Policy, error) {
 	c := compiler{Policy: &Policy{config: config, digest: approval.Digest("", config)}}
 	c.checkPeople()
-	if !slices.Contains([]string{"require_approval", "apply", "dry_run"}, c.OnMutation()) {
-		c.fault("policy.on_mutation", "%q is not require_approval, apply or dry_run", config.OnMutation)
-	}
+	c.checkOnMutation("policy", config.OnMutation)
 	for i, m := range config.ReadOnly {
 		c.readOnly = append(c.readOnly, c.selective(c.matcher(fmt.Sprintf("policy.read_only[%d]", i), m, "")))
 	}
@@ -37,9 +36,12 @@ func New(config Config) (*Policy, error) {
 		path := fmt.Sprintf("policy.rules[%d]", i)
 		terms := c.terms(path, r.Terms, defaults)
 		terms.Rule = cmp.Or(r.Name, fmt.Sprintf("rules[%d]", i))
-		c.rules = append(c.rules, rule{c.matcher(path, r.Match, ""), terms, c.previewer(path+".preview", r.Preview)})
+		c.checkOnMutation(path, r.OnMutation)
+		c.checkReachable(path, r.Match)
+		c.rules = append(c.rules, rule{c.matcher(path, r.Match, ""), terms, c.previewer(path+".preview", r.Preview), r.OnMutation})
 	}
 	c.rules = append(c.rules, rule{terms: defaults})
+	c.checkCallers()
 	if len(c.faults) > 0 {
 		return nil, errors.Join(c.faults...)
 	}
@@ -53,6 +55,37 @@ type compiler struct {
 
 func (c *compiler) fault(path, format string, values ...any) {
 	c.faults = append(c.faults, &Error{path, fmt.Sprintf(format, values...)})
+}
+
+func (c *compiler) checkOnMutation(path, value string) {
+	if !slices.Contains([]string{"", "require_approval", "apply", "dry_run"}, value) {
+		c.fault(path+".on_mutation", "%q is not require_approval, apply or dry_run", value)
+	}
+}
+
+// checkReachable refuses a rule all of whose calls are taken by the rules so far, or by read_only.
+func (c *compiler) checkReachable(path string, m Match) {
+	var earlier []matcher
+	for _, r := range c.rules {
+		earlier = append(earlier, r.matcher)
+	}
+	patterns, takers := m.Tools, []string{}
+	if len(patterns) == 0 {
+		patterns = []string{"*"}
+	}
+	for _, pattern := range patterns {
+		// A glob that matches another's text, stars and all, matches all that the other does.
+		takes := func(other matcher) bool {
+			return other.names(pattern) && (other.when == nil || other.when.source == m.When)
+		}
+		all := slices.Concat(c.readOnly, earlier)
+		i := slices.IndexFunc(all, takes)
+		if i < 0 {
+			return
+		}
+		takers = append(takers, all[i].path)
+	}
+	c.fault(path, "can never match, since %s takes all of its calls first; put the narrower one first, or remove it", strings.Join(slices.Compact(takers), " or "))
 }
 
 func (c *compiler) matcher(path string, m Match, call string) matcher {

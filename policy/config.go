@@ -4,7 +4,7 @@ package policy
 
 import "time"
 
-// Config is the approvers, groups, requesters and policy keys of mastbot.yaml.
+// Config is the all of mastbot.yaml but agent and mcp_servers.
 type Config struct {
 	// Approvers maps the name that the audit record uses to a Slack user ID.
 	Approvers map[string]string `json:"approvers"`
@@ -13,6 +13,15 @@ type Config struct {
 	// Requesters lists the groups and approvers who may talk to the agent, or
 	// "everyone". The default is all who can approve.
 	Requesters []string `json:"requesters,omitempty"`
+
+	// Callers names the agents that mastbot does not host.
+	Callers map[string]Caller `json:"callers,omitempty"`
+	// PersonalTokens, if set, lets people get a caller's token of their own.
+	PersonalTokens *PersonalTokens `json:"personal_tokens,omitempty"`
+	// CallerTools holds globs for the tools that callers may ask about, and then run themselves.
+	CallerTools []string `json:"caller_tools,omitempty"`
+	// ApproverTokens maps an approver's name to the SHA-256 of a token with which they can decide without Slack.
+	ApproverTokens map[string]string `json:"approver_tokens,omitempty"`
 
 	// OnMutation is require_approval (the default), apply or dry_run.
 	OnMutation string `json:"on_mutation,omitempty"`
@@ -35,7 +44,7 @@ type Config struct {
 type Match struct {
 	// Tools holds globs on the tool's name, in which * matches anything.
 	Tools []string `json:"tools,omitempty"`
-	// When is a CEL condition on tool and args.
+	// When is a CEL condition on tool, args, server, caller, requester and now.
 	When string `json:"when,omitempty"`
 }
 
@@ -75,7 +84,9 @@ type Rule struct {
 	Name string `json:"name,omitempty"`
 	Match
 	Terms
-	Preview *Preview `json:"preview,omitempty"`
+	// OnMutation replaces the policy's for these calls, unless that is dry_run.
+	OnMutation string   `json:"on_mutation,omitempty"`
+	Preview    *Preview `json:"preview,omitempty"`
 }
 
 // Preview is a read-only call, made for the card and again just before the run.

@@ -17,7 +17,7 @@ func (p *Policy) Doubts(tools map[string][]string) error {
 	c := compiler{Policy: p}
 	for _, m := range p.readOnly {
 		for _, pattern := range m.tools {
-			if _, found := argumentsOf(tools, []string{pattern}); !found {
+			if _, found := argumentsOf(tools, []string{pattern}); !found && !p.namesCallerTool(pattern) {
 				c.fault(m.path, "no tool is named %q", pattern)
 			}
 		}
@@ -45,7 +45,7 @@ func argumentsOf(tools map[string][]string, patterns []string) (names []string, 
 
 func (c *compiler) doubtArguments(m matcher, tools map[string][]string) {
 	known, found := argumentsOf(tools, m.tools)
-	if m.when == nil || !found {
+	if m.when == nil || !found || len(m.tools) == 0 && c.config.CallerTools != nil {
 		return
 	}
 	for _, use := range argumentUse.FindAllStringSubmatch(m.when.source, -1) {

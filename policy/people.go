@@ -35,11 +35,19 @@ func (c *compiler) checkPeople() {
 			c.fault("groups."+group, "has no members")
 		}
 	}
-	for i, role := range c.config.Requesters {
+	c.checkRoles("requesters", c.config.Requesters)
+}
+
+func (c *compiler) checkRoles(path string, roles []string) {
+	for i, role := range roles {
 		if role != everyone {
-			c.checkRole(fmt.Sprintf("requesters[%d]", i), role)
+			c.checkRole(fmt.Sprintf("%s[%d]", path, i), role)
 		}
 	}
+}
+
+func holdsAny(roles, wanted []string) bool {
+	return slices.ContainsFunc(wanted, func(role string) bool { return role == everyone || slices.Contains(roles, role) })
 }
 
 func reserved(name string) bool {
@@ -121,7 +129,7 @@ func (p *Policy) MayAsk(roles []string) bool {
 	if len(p.config.Requesters) == 0 {
 		return p.MayDecide(roles)
 	}
-	return slices.ContainsFunc(p.config.Requesters, func(role string) bool { return role == everyone || slices.Contains(roles, role) })
+	return holdsAny(roles, p.config.Requesters)
 }
 
 // MayDecide reports whether someone with these roles is a named approver, or could fill a seat under some rule.

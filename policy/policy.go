@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
@@ -21,8 +22,9 @@ type Policy struct {
 
 type rule struct {
 	matcher
-	terms     approval.Terms
-	previewer *Previewer
+	terms      approval.Terms
+	previewer  *Previewer
+	onMutation string
 }
 
 type matcher struct {
@@ -49,25 +51,28 @@ func (m matcher) matches(call approval.Call) (bool, error) {
 
 // Judge classes a call: deny first, then read-only, and otherwise mutating.
 func (p *Policy) Judge(call approval.Call) approval.Ruling {
-	if reason := p.denial(call); reason != "" {
+	if reason := p.Denial(call); reason != "" {
 		return approval.Ruling{Class: approval.Denied, Reason: reason}
 	}
 	reads := func(m matcher) bool {
 		ok, _ := m.matches(call)
 		return ok
 	}
-	if p.hinted(call.Tool) || slices.ContainsFunc(p.readOnly, reads) {
+	ownTool := call.Caller != "" && call.Server == "" // no server's hint is about that
+	if !ownTool && p.hinted(call.Tool) || slices.ContainsFunc(p.readOnly, reads) {
 		return approval.Ruling{Class: approval.ReadOnly}
 	}
-	if _, err := p.rule(call); err != nil {
+	r, err := p.rule(call)
+	if err != nil {
 		return approval.Ruling{Class: approval.Denied, Reason: err.Error()}
 	}
-	return approval.Ruling{Class: approval.Mutating}
+	return approval.Ruling{Class: approval.Mutating, OnMutation: r.onMutation}
 }
 
 func (p *Policy) hinted(tool string) bool { return p.config.Hinted != nil && p.config.Hinted(tool) }
 
-func (p *Policy) denial(call approval.Call) string {
+// Denial says why a deny entry refuses a call, or is "" if none does.
+func (p *Policy) Denial(call approval.Call) string {
 	for i, m := range p.deny {
 		reason := cmp.Or(p.config.Deny[i].Reason, "It matches "+m.path+".")
 		if ok, err := m.matches(call); err != nil {
@@ -93,7 +98,7 @@ func (p *Policy) rule(call approval.Call) (rule, error) {
 
 // Terms returns what a call's approval needs, or why policy refuses the call.
 func (p *Policy) Terms(call approval.Call) (approval.Terms, error) {
-	if reason := p.denial(call); reason != "" {
+	if reason := p.Denial(call); reason != "" {
 		return approval.Terms{}, errors.New(reason)
 	}
 	r, err := p.rule(call)
@@ -108,6 +113,12 @@ func (p *Policy) Previewer(call approval.Call) *Previewer {
 
 // OnMutation is require_approval, apply or dry_run.
 func (p *Policy) OnMutation() string { return cmp.Or(p.config.OnMutation, "require_approval") }
+
+// OnMutationOf is OnMutation for one call, whose rule may have its own.
+func (p *Policy) OnMutationOf(call approval.Call) string {
+	r, _ := p.rule(call)
+	return calls.OnMutation(p.OnMutation(), r.onMutation)
+}
 
 // Digest identifies the whole configuration, approvers included.
 func (p *Policy) Digest() string { return p.digest }

@@ -63,7 +63,7 @@ func (p *Previewer) Pins() bool { return p != nil && p.pin != nil }
 
 // Call returns the read-only call that previews call.
 func (p *Previewer) Call(call approval.Call) (approval.Call, error) {
-	read := approval.Call{Agent: call.Agent, Tool: p.tool, Args: approval.Args{}}
+	read := approval.Call{Agent: call.Agent, Caller: call.Caller, Requester: call.Requester, Tool: p.tool, Args: approval.Args{}}
 	if p.args == nil {
 		return read, nil
 	}

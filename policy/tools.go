@@ -19,7 +19,7 @@ func (p *Policy) CheckTools(tools []string) error {
 func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bool) error {
 	c := compiler{Policy: p}
 	check := func(path, pattern string) {
-		if !mayCome(pattern) && !slices.ContainsFunc(tools, func(tool string) bool { return plaintext.Glob(pattern, tool) }) {
+		if !mayCome(pattern) && !p.namesCallerTool(pattern) && !slices.ContainsFunc(tools, func(tool string) bool { return plaintext.Glob(pattern, tool) }) {
 			c.fault(path, "no tool is named %q; correct or remove it (`mastbot check` lists the tools)", pattern)
 		}
 	}

@@ -3,7 +3,6 @@ package resume
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"google.golang.org/adk/v2/agent"
 
@@ -18,12 +17,18 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// longestRun is how long a tool may take before its request ends unknown. A
-// worker that dies is noticed far sooner, when its conversation's lease runs out.
-const longestRun = 24 * time.Hour
-
 // ledger is a run as the gate sees it.
 type ledger struct{ run *run }
+
+// Judge is the policy's ruling, in the turn's circumstances. A call that policy would apply is parked like any other.
+func (l ledger) Judge(call approval.Call) approval.Ruling {
+	w := l.run.worker
+	ruling := w.cfg.Policy.Judge(call.AskedBy(l.run.requester, w.now()))
+	if ruling.OnMutation == calls.OnMutationApply {
+		ruling.OnMutation = calls.OnMutationRequireApproval
+	}
+	return ruling
+}
 
 // Propose logs reads, and audits denials and dry runs. It refuses a call during a freeze, and one that was settled since a person last wrote.
 func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
@@ -61,15 +66,8 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	if p.Fate != gate.FateDenied && p.Fate != gate.FateDryRun {
 		return nil
 	}
-	secrets := w.secrets().With(own)
-	audit := work.Audit{Record: approval.Record{
-		Time: w.now(), Event: approval.Event(p.Fate), Request: ctx.FunctionCallID(), Conversation: w.conv.ID,
-		Agent: p.Call.Agent, Server: p.Call.Server, Tool: p.Call.Tool, Requester: w.conv.Turn.Requester,
-		Args: secrets.Args(p.Call.Args), Reason: secrets.Text(p.Reason), Policy: w.cfg.Policy.Digest(),
-	}}
-	if audit.Requester != nil {
-		audit.Actor = *audit.Requester
-	}
+	audit := work.Audit{Record: calls.Unmade(calls.Judgement{Fate: calls.Fate(p.Fate), Reason: p.Reason}, p.Call, r.requester, w.secrets().With(own))}
+	audit.Time, audit.Request, audit.Conversation, audit.Policy = w.now(), ctx.FunctionCallID(), w.conv.ID, w.cfg.Policy.Digest()
 	if !r.reported[digest] {
 		r.reported[digest] = true
 		audit.Lanes = []lane.Lane{w.thread()}
@@ -97,7 +95,7 @@ func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, er
 	if !r.protect() {
 		return nil, context.Canceled
 	}
-	claimed, err := a.attempt.Claim(r.leased, call, requests.Hold{Within: longestRun, Lease: &r.worker.lease, Unless: conversation.StopMark(r.worker.conv.ID)})
+	claimed, err := a.attempt.Claim(r.leased, call, requests.Hold{Within: requests.LongestRun, Lease: &r.worker.lease, Unless: conversation.StopMark(r.worker.conv.ID)})
 	if err != nil {
 		return nil, r.stop(err)
 	}

@@ -29,6 +29,7 @@ var (
 type run struct {
 	worker    *worker
 	answering *answering // nil unless the run answers a parked call
+	requester *approval.Person
 	progress  *progress
 	leased    context.Context // ends on shutdown, or when the lease is lost
 	cancel    context.CancelFunc
@@ -80,7 +81,7 @@ func (r *run) do(ctx context.Context, input *genai.Content) (next *work.Reschedu
 	}
 	runCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	r.leased, r.cancel = ctx, cancel
+	r.leased, r.cancel, r.requester = ctx, cancel, r.worker.conv.Turn.Requester
 	defer context.AfterFunc(ctx, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()

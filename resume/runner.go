@@ -25,7 +25,7 @@ func (r *run) drive(ctx context.Context, input *genai.Content) error {
 		onMutation = gate.OnMutationDryRun
 	}
 	plugins, err := gate.Plugins(gate.Config{
-		Policy: onMutation, Mutating: func(string) bool { return true }, Gate: w.cfg.Policy, Ledger: ledger{r},
+		Policy: onMutation, Mutating: func(string) bool { return true }, Gate: ledger{r}, Ledger: ledger{r},
 		Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {

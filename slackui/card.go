@@ -59,7 +59,7 @@ func drawCard(card *approval.Card, origin string, tight bool) message {
 	body, cutNote := draw(card, tight)
 	blocks := append([]slack.Block{header}, body...)
 	if lead.State == approval.Pending {
-		blocks = slices.Concat(blocks, warnings(card), reasons(lead), []slack.Block{section(needs(lead))})
+		blocks = slices.Concat(blocks, warnings(card), reasons(lead), aboutCaller(lead), []slack.Block{section(needs(lead))})
 	}
 	blocks = append(blocks, footnote(provenance(card, origin)))
 	if buttons := cardButtons(card, cutNote); len(buttons) > 0 {
@@ -93,6 +93,10 @@ func drawStep(card *approval.Card, tight bool) (blocks []slack.Block, cutNote st
 		caption = "Arguments, as edited"
 	}
 	blocks = append(append(blocks, preview...), listing(caption, shown))
+	if r.Dir != "" {
+		folder, whole := tightRoom.cut(r.Dir)
+		blocks, wholeArgs = append(blocks, listing("In the folder", folder)), wholeArgs && whole
+	}
 	if !wholeArgs || !wholePreview {
 		cutNote = fmt.Sprintf("Too long to show in full: the arguments are %s, digest %s.", size(r.Bytes), shortDigest(r.Digest))
 		blocks = append(blocks, footnote("✂️ "+cutNote+" *View all* has the rest."))
@@ -216,7 +220,12 @@ func showPreview(caption string, p *approval.Preview, space room, open bool) (bl
 }
 
 func askedBy(r *approval.View) string {
-	if r.Requester == nil {
+	switch {
+	case r.Caller != "" && r.Requester != nil:
+		return "Asked by the agent " + code(r.Caller) + ", for " + person(*r.Requester)
+	case r.Caller != "":
+		return "Asked by the agent " + code(r.Caller)
+	case r.Requester == nil:
 		return "From a task or alert"
 	}
 	return "Asked by " + person(*r.Requester)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"unicode"
 
@@ -35,6 +36,10 @@ func (ui *UI) onCommand(ctx context.Context, c command) receipt {
 		m = ui.setFrozen(ctx, c, true, rest)
 	case "unfreeze":
 		m = ui.setFrozen(ctx, c, false, "")
+	case "connect":
+		m = ui.connect(ctx, c)
+	case "disconnect":
+		m = ui.disconnect(ctx, c)
 	default:
 		m = help(c)
 	}
@@ -49,6 +54,7 @@ func help(c command) message {
 	return says(strings.Join([]string{
 		c.spelt("") + " lists the cards that wait for you.",
 		c.spelt("freeze REASON") + " keeps every call from starting, and " + c.spelt("unfreeze") + " ends that.",
+		c.spelt("connect") + " gives you a token for your own agent, if this bot hands those out, and " + c.spelt("disconnect") + " ends it.",
 		"Mention me, or send me a message, to talk to the agent. Say only `stop` in its thread to stop it.",
 	}, "\n"))
 }
@@ -72,4 +78,32 @@ func (ui *UI) setFrozen(ctx context.Context, c command, frozen bool, reason stri
 		ui.log.Warn("a freeze or its end was not confirmed", "error", err)
 		return says("That is *not confirmed*: Redis did not answer. Try again.")
 	}
+}
+
+func (ui *UI) connect(ctx context.Context, c command) message {
+	if ui.url == "" {
+		return says("This bot hands out no tokens. Whoever runs it can set `personal_tokens` and `MASTBOT_URL`.")
+	}
+	token, err := ui.tokens.Connect(ctx, approval.Person{SlackID: c.User})
+	if people.NotAllowed.Is(err) {
+		return says("You may not have a token. Whoever runs this bot can add you under `personal_tokens`.")
+	} else if err != nil {
+		ui.log.Warn("cannot give a personal token", "user", c.User, "error", err)
+		return says("I cannot make a token just now. Try again in a moment.")
+	}
+	return says("Here is your token, which only you can see. It can ask in your name, but never decide. It lasts 90 days, and any earlier one has ended.",
+		listing("In your shell", fmt.Sprintf("export MASTBOT_URL=%s\nexport MASTBOT_TOKEN=%s", ui.url, token)),
+		listing("For Claude Code", `claude mcp add --transport http mastbot "$MASTBOT_URL/mcp" --header "Authorization: Bearer $MASTBOT_TOKEN"`),
+		listing("For hooks, or another agent", "mastbot connect claude-code   # or codex, or gemini-cli"))
+}
+
+func (ui *UI) disconnect(ctx context.Context, c command) message {
+	switch had, err := ui.tokens.Disconnect(ctx, approval.Person{SlackID: c.User}); {
+	case err != nil:
+		ui.log.Warn("cannot end a personal token", "user", c.User, "error", err)
+		return says("That is *not confirmed*, and your token may still work. Try again.")
+	case had:
+		return says("Your token has ended.")
+	}
+	return says("You have no token.")
 }

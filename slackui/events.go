@@ -58,6 +58,8 @@ func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 	switch {
 	case p.SharedOutside && e.ChannelType != "im":
 		return tell("I do not work in channels that are shared with another organisation.")
+	case ui.intake == nil:
+		return tell("I host no agent to talk to. Other agents ask me before they change something, and I post a card for you to decide. `/mastbot help` lists what I can do.")
 	case strings.EqualFold(strings.Trim(text, " .!*_"), "stop"):
 		id, err := ui.conversationToStop(ctx, post)
 		if err != nil {

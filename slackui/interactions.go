@@ -61,7 +61,7 @@ func (ui *UI) onInteraction(ctx context.Context, in interaction) receipt {
 func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
 	action, about := in.Actions[0].ID, parseRef(in.Actions[0].Value)
 	click := about.by(in.User.ID)
-	if action == actionStop {
+	if action == actionStop && ui.intake != nil {
 		return ui.stop(ctx, rand.Text(), about.request, audience{in.User.ID, in.Channel.ID, in.Container.ThreadTS, in.ResponseURL})
 	}
 	if action != actionWithdraw && action != actionBackup && in.Container.MessageTS != "" {

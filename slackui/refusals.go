@@ -1,7 +1,6 @@
 package slackui
 
 import (
-	"cmp"
 	"errors"
 	"strings"
 
@@ -19,44 +18,7 @@ func explain(err error) string {
 	if !ok {
 		return "Your answer is not confirmed: I could not be sure that it was stored. It may still count, so watch the card before you try again."
 	}
-	switch refusal.Ground {
-	case people.Barred:
-		return "You cannot ask or approve here, because your account is " + refusal.Detail + "."
-	case people.NotAllowed:
-		if refusal.Request == nil {
-			return "You are not allowed to talk to this agent. Whoever runs it can add you under requesters."
-		}
-		return "You are not an approver for this call, so nothing changed."
-	case people.OwnRequest:
-		return "You are the requester of this call, and its rule needs someone else to decide it."
-	case people.Voted:
-		return "You have already approved this call."
-	case people.SeatTaken:
-		return "The seat that you could fill is already filled."
-	case people.Revised:
-		return "This card has changed since you looked: a step was edited or left out. Read it again."
-	case people.Decided:
-		return "This request is already decided."
-	case people.EditDenied:
-		return "Policy denies the edited call: " + refusal.Detail
-	case people.EditBeyond:
-		return "You are not an approver for the edited call: another rule covers it."
-	case people.EditElsewhere:
-		return "Another rule covers the edited call, so it cannot stay on this card. Leave the step out with Choose, and ask the agent for it again."
-	case people.Unread:
-		return "A mask in this call may hide more than a secret. Use Reveal on the card, and approve from there."
-	case people.Frozen:
-		return cmp.Or(refusal.Detail, "Approvals are frozen.") + " The card stays open, but takes no approval until that ends."
-	case people.Paged:
-		return "The backup has been told already."
-	case people.Backlog:
-		return "This conversation is holding too many messages already, so yours was not kept."
-	case people.Deferred:
-		return "Your answer is stored. Slack is slow to say who is who, so it will count as soon as that is known. Watch the card."
-	case people.CannotCheck:
-		return refusal.Detail + " Nothing changed. Try again in a moment."
-	}
-	return "This request, or this form, is no longer there. Nothing changed."
+	return refusal.Words()
 }
 
 // refusalWords is explain as mrkdwn, with who decided or who is still needed.

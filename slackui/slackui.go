@@ -20,6 +20,7 @@ import (
 	"github.com/mastbot/mastbot/internal/intake"
 	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/tokens"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -33,12 +34,15 @@ type Store interface {
 	Mark(ctx context.Context, name string) (*work.Mark, error)
 }
 
-// Config sets up a UI. Every field is required.
+// Config sets up a UI. Intake is nil for a bot with no agent, and URL may be "".
 type Config struct {
 	Client   *Client
 	Requests *requests.Service
 	Intake   *intake.Intake
 	Store    Store
+	Tokens   *tokens.Keeper
+	// URL is where callers reach the bot.
+	URL string
 	// Channel is where announcements go.
 	Channel string
 	Log     *slog.Logger
@@ -50,6 +54,8 @@ type UI struct {
 	requests   *requests.Service
 	intake     *intake.Intake
 	store      Store
+	tokens     *tokens.Keeper
+	url        string
 	channel    string
 	log        *slog.Logger
 	pace       pacer
@@ -61,7 +67,8 @@ type UI struct {
 // speaks while a pool serves work.Lanes with [UI.Deliver].
 func New(cfg Config) *UI {
 	askedAfter, _ := lru.New[string, time.Time](1024)
-	return &UI{askedAfter: askedAfter, client: cfg.Client, requests: cfg.Requests, intake: cfg.Intake, store: cfg.Store, channel: cfg.Channel, log: cfg.Log}
+	return &UI{askedAfter: askedAfter, client: cfg.Client, requests: cfg.Requests, intake: cfg.Intake, store: cfg.Store,
+		tokens: cfg.Tokens, url: cfg.URL, channel: cfg.Channel, log: cfg.Log}
 }
 
 // LanesAtOnce is how many threads one replica delivers to at a time.

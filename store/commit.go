@@ -67,6 +67,8 @@ func (sc *script) writeRequests(c *work.Commit) {
 	for _, r := range c.Requests {
 		sc.saveRequest(r)
 		switch {
+		case r.Runner == approval.RunByGateway && r.State == approval.Approved:
+			sc.wake(work.Calls, r.ID)
 		case r.Runner != approval.RunByConversation || c.SkipWake:
 		case r.State == approval.Approved, r.State == approval.Rejected: // a step behind a rejected one may be approved
 			sc.wakeAhead(work.Conversations, r.Conversation, approvedFirst)

@@ -80,6 +80,7 @@ func unpackRequest(stored record, id string) (*approval.Request, error) {
 	if format == format1 {
 		upgradeRequest(r)
 	}
+	r.Call = r.Call.AskedBy(r.Requester, r.Created)
 	return r, nil
 }
 

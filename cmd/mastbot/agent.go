@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 
 	"google.golang.org/adk/v2/agent"
 	"google.golang.org/adk/v2/agent/llmagent"
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/adk/v2/tool"
 
 	"github.com/mastbot/mastbot/internal/config"
+	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/models"
@@ -43,19 +45,27 @@ func assemble(ctx context.Context, path string, log *slog.Logger) (*assembly, er
 	if err != nil {
 		return nil, err
 	}
-	llm, err := newModel(ctx, file)
-	if err != nil {
-		return nil, err
+	var llm model.LLM
+	if file.Model != "" {
+		if llm, err = newModel(ctx, file); err != nil {
+			return nil, err
+		}
 	}
 	a := &assembly{file: file, secrets: secrets}
 	if a.tools, err = mcptools.Start(ctx, servers, log); err != nil {
 		return nil, hide(err, secrets)
 	}
 	file.Policy.Hinted = a.tools.ReadOnly
+	if llm == nil {
+		return a, nil
+	}
 	a.agent, err = llmagent.New(llmagent.Config{
 		Name: agentName, Model: llm, Toolsets: []tool.Toolset{a.tools},
 		// A provider's text is used as it is; Instruction would take braces for placeholders.
-		InstructionProvider: func(agent.ReadonlyContext) (string, error) { return houseRules + "\n\n" + file.Instruction, nil },
+		InstructionProvider: func(agent.ReadonlyContext) (string, error) {
+			advice := jsonval.Text(mask.Mask{}.Knowing(secrets...).Scrub(a.tools.Upstream().Instructions(func(string) bool { return true })))
+			return strings.TrimSpace(houseRules + "\n\n" + file.Instruction + "\n\n" + advice), nil
+		},
 	})
 	if err != nil {
 		a.tools.Close()

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -17,11 +18,12 @@ import (
 )
 
 func approvalsCommand() *cobra.Command {
-	list := &cobra.Command{Use: "list", Short: "List the open requests, oldest first", Args: takes(0), RunE: withStore(listRequests)}
-	show := &cobra.Command{Use: "show ID", Short: "Show one request, with secrets masked", Args: takes(1), RunE: withStore(showRequest)}
+	list := &cobra.Command{Use: "list", Short: "List the open requests, oldest first (needs only REDIS_URL)", Args: takes(0), RunE: withStore(listRequests)}
+	show := &cobra.Command{Use: "show ID", Short: "Show one request, with secrets masked (needs only REDIS_URL)", Args: takes(1), RunE: withStore(showRequest)}
 	for _, cmd := range []*cobra.Command{list, show} {
 		cmd.Flags().Bool("json", false, "print JSON")
 	}
+	show.Flags().Bool("reveal", false, "show the arguments unmasked, which is audited")
 	abandon := &cobra.Command{
 		Use: "abandon", Short: "End every open request as unknown, after restoring a backup", Args: takes(0),
 		Long: `A restored backup cannot know what ran after it was taken, so a request that it
@@ -39,60 +41,18 @@ shows as open may have run. Stop every replica, restore, run this, then start th
 		}),
 	}
 	abandon.Flags().Bool("yes", false, "go ahead")
-	return group("approvals", "Look at requests (needs only REDIS_URL)", list, show, abandon)
-}
-
-// requestView is a request as it may be shown: masked.
-type requestView struct {
-	ID           string            `json:"id"`
-	State        approval.State    `json:"state"`
-	Revision     int               `json:"revision"`
-	Tool         string            `json:"tool"`
-	Args         approval.Args     `json:"args"`
-	ProposedArgs approval.Args     `json:"proposed_args,omitzero"`
-	Digest       string            `json:"digest"`
-	Requester    approval.Person   `json:"requester,omitzero"`
-	Purpose      string            `json:"purpose,omitempty"`
-	Rule         string            `json:"rule"`
-	Channel      string            `json:"channel,omitempty"`
-	Votes        []approval.Vote   `json:"votes,omitempty"`
-	Needs        []approval.Seat   `json:"needs,omitempty"`
-	Preview      *approval.Preview `json:"preview,omitempty"`
-	Created      time.Time         `json:"created"`
-	Deadline     time.Time         `json:"deadline"`
-	EndedBy      approval.Person   `json:"ended_by,omitzero"`
-	Note         string            `json:"note,omitempty"`
-	Reason       string            `json:"reason,omitempty"`
-	Result       approval.Args     `json:"result,omitzero"`
-}
-
-func viewOf(r *approval.View) requestView {
-	v := requestView{
-		ID: r.ID, State: r.State, Revision: r.Revision, Tool: r.Tool, Digest: r.Digest,
-		Args: r.Args, ProposedArgs: r.Proposed, Purpose: r.Purpose,
-		Rule: r.Terms.Rule, Channel: r.Terms.Channel, Votes: r.Votes, Needs: r.Awaited(), Preview: r.Preview, Created: r.Created, Deadline: r.Deadline,
-	}
-	if r.Requester != nil {
-		v.Requester = *r.Requester
-	}
-	if e := r.Ending; e != nil {
-		v.Note, v.Reason, v.Result = e.Note, e.Reason, e.Result
-		if len(e.By) > 0 {
-			v.EndedBy = e.By[len(e.By)-1]
-		}
-	}
-	return v
+	return group("approvals", "Look at requests, or decide one without Slack", list, show, decideCommand(approval.Approve), decideCommand(approval.Reject), abandon)
 }
 
 func listRequests(cmd *cobra.Command, _ []string, s *store.Store) error {
-	views := []requestView{}
+	views := []requests.Shown{}
 	var faults error
 	for r, err := range s.OpenRequests(cmd.Context()) {
 		if err != nil {
 			faults = errors.Join(faults, err)
 			continue
 		}
-		views = append(views, viewOf(r.View()))
+		views = append(views, requests.Show(r.View()))
 	}
 	if len(views) == 0 && faults != nil {
 		return faults
@@ -100,7 +60,7 @@ func listRequests(cmd *cobra.Command, _ []string, s *store.Store) error {
 	return errors.Join(printRequests(cmd, views), faults)
 }
 
-func printRequests(cmd *cobra.Command, views []requestView) error {
+func printRequests(cmd *cobra.Command, views []requests.Shown) error {
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
 		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(views)))
 		return nil
@@ -119,17 +79,26 @@ func printRequests(cmd *cobra.Command, views []requestView) error {
 }
 
 func showRequest(cmd *cobra.Command, args []string, s *store.Store) error {
+	var v requests.Shown
 	found, _, err := s.Requests(cmd.Context(), args[0])
 	if errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("%w; the ID is on its card and in `mastbot approvals list`, and old requests remain only in `mastbot audit export`", err)
-	} else if err != nil {
+	} else if reveal, _ := cmd.Flags().GetBool("reveal"); reveal && err == nil {
+		v, err = requests.RevealToOperator(cmd.Context(), s, args[0], operator())
+	} else if err == nil {
+		v = requests.Show(found[0].View())
+	}
+	if err != nil {
 		return err
 	}
-	v := viewOf(found[0].View())
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
 		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(v)))
 		return nil
 	}
+	return printRequest(cmd.OutOrStdout(), v)
+}
+
+func printRequest(out io.Writer, v requests.Shown) error {
 	object := func(args approval.Args) string {
 		if args == nil {
 			return ""
@@ -137,14 +106,20 @@ func showRequest(cmd *cobra.Command, args []string, s *store.Store) error {
 		return jsonval.Pretty(args)
 	}
 	rows := [][2]string{
-		{"request", fmt.Sprintf("%s, revision %d", v.ID, v.Revision)}, {"state", string(v.State)}, {"tool", v.Tool},
+		{"request", fmt.Sprintf("%s, revision %d", v.ID, v.Revision)}, {"state", string(v.State)}, {"caller", v.Caller}, {"server", v.Server}, {"tool", v.Tool}, {"folder", v.Dir},
 		{"arguments", object(v.Args)}, {"proposed", object(v.ProposedArgs)}, {"digest", v.Digest},
 		{"asked by", v.Requester.String()}, {"purpose", v.Purpose}, {"rule", v.Rule}, {"channel", v.Channel},
 		{"created", v.Created.Format(time.RFC3339)}, {"deadline", v.Deadline.Format(time.RFC3339)}, {"needs", seatList(v.Needs)},
 	}
+	if p := v.Preview; p != nil {
+		rows = append(rows, [2]string{"change", strings.Join(p.Diff, "\n")}, [2]string{"dry run", p.Text}, [2]string{"preview failed", p.Failure})
+	}
+	for _, warning := range v.Warnings {
+		rows = append(rows, [2]string{"WARNING", warning})
+	}
 	for _, vote := range v.Votes {
 		rows = append(rows, [2]string{"vote", vote.By.String() + " at " + vote.At.Format(time.RFC3339)})
 	}
-	return printRows(cmd.OutOrStdout(), append(rows,
+	return printRows(out, append(rows,
 		[2]string{"decided by", v.EndedBy.String()}, [2]string{"note", v.Note}, [2]string{"reason", v.Reason}, [2]string{"result", object(v.Result)}))
 }

@@ -105,14 +105,18 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 	rules, _ := policy.New(file.Policy) // Load has checked it
 	c.slack(ctx, env.Slack, rules)
 	c.redis(ctx, env)
+	if file.Policy.PersonalTokens != nil && env.URL == "" {
+		c.warn("personal_tokens", errors.New("/mastbot connect gives none until MASTBOT_URL is set to the address at which people's agents reach the bot"))
+	}
 	c.secrets = append(c.secrets, env.Secrets...)
 	var set *mcptools.Set
 	if expanded {
 		set, err = mcptools.Connect(ctx, servers, slog.New(slog.DiscardHandler))
 		c.report("MCP servers", "["+strings.Join(slices.Sorted(maps.Keys(servers)), ", ")+"]", err)
 	}
-	answeredBy, err := tryModel(ctx, file, set)
-	if errors.Is(err, errNoCall) {
+	if file.Model == "" {
+		c.report("model", "none is needed, since there is no agent", nil)
+	} else if answeredBy, err := tryModel(ctx, file, set); errors.Is(err, errNoCall) {
 		c.warn("model", fmt.Errorf("%s %w", answeredBy, err))
 	} else {
 		c.report("model", answeredBy+" answers, takes the tools, and calls one", err)

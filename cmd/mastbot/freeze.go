@@ -12,13 +12,17 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
+// operator stands in the audit log for whoever runs a command on the store itself.
+func operator() approval.Person {
+	if account, err := user.Current(); err == nil {
+		return approval.Person{Name: "an operator (" + account.Username + ")"}
+	}
+	return approval.Person{Name: "an operator"}
+}
+
 func freezeCommands() []*cobra.Command {
 	order := func(reason []string) requests.Order {
-		name := "an operator"
-		if account, err := user.Current(); err == nil {
-			name += " (" + account.Username + ")"
-		}
-		return requests.Order{By: approval.Person{Name: name}, Via: approval.ViaCommand, Reason: strings.Join(reason, " ")}
+		return requests.Order{By: operator(), Via: approval.ViaCommand, Reason: strings.Join(reason, " ")}
 	}
 	freeze := &cobra.Command{
 		Use: "freeze REASON", Short: "Keep every call from starting (needs only REDIS_URL)",

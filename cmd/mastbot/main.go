@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -26,6 +27,9 @@ func main() {
 	store.LogDriverTo(slog.New(slog.DiscardHandler))
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "mastbot:", err)
+		if slices.Contains(os.Args, "hook") { // whatever went wrong, even in the command line
+			os.Exit(blocked)
+		}
 		os.Exit(1)
 	}
 }
@@ -48,7 +52,7 @@ Start with "mastbot demo", which needs no accounts.`,
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) { cmd.Println("mastbot", versionLine()) },
 	})
-	root.AddCommand(freezeCommands()...)
+	root.AddCommand(slices.Concat(freezeCommands(), callerCommands())...)
 	return root
 }
 

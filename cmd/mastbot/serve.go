@@ -24,6 +24,7 @@ Environment:
   GEMINI_API_KEY          or OPENAI_API_KEY or ANTHROPIC_API_KEY, by agent.provider
   MASTBOT_KEY             seals all that is stored in Redis
   MASTBOT_LISTEN          default 127.0.0.1:8080
+  MASTBOT_URL             where callers reach the bot, for /mastbot connect
   MASTBOT_API_TOKEN       turns on /v1/tasks and /v1/alertmanager
   MASTBOT_REDIS_REPLICAS  replicas that must hold a commit; default 0
   MASTBOT_REDIS_VOLATILE  true accepts a Redis that could lose a verdict
@@ -72,6 +73,7 @@ model, MCP servers and policy run instead, and approved calls really happen.`,
 			return err
 		}
 		defer own.tools.Close()
+		o.Servers, o.ContextTokens = own.tools, own.file.ContextTokens
 		o.Agent, o.Policy, o.Model = own.agent, own.file.Policy, own.file.Model
 		env, _ := mastbot.FromEnv() // for the model's key alone
 		o.Secrets = slices.Concat(own.secrets, env.Secrets)

@@ -1,37 +1,79 @@
-// Package api is the bot's HTTP face: health, metrics, and the intake of tasks and alerts.
+// Package api is the bot's HTTP face: health, metrics, the intake of tasks and alerts, and the approvals API.
 package api
 
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
+	_ "embed"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/internal/alerts"
 	"github.com/mastbot/mastbot/internal/intake"
-	"github.com/mastbot/mastbot/internal/slackid"
-	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/tokens"
+	"github.com/mastbot/mastbot/policy"
 )
 
-const maxBodyBytes = 1 << 20
+// maxBodyBytes leaves room around the largest arguments.
+const maxBodyBytes = 2 << 20
 
-// Config sets up the Handler. With no Token, /v1 is not served.
+//go:embed openapi.yaml
+var description []byte
+
+// Config sets up the Handler. With no Token or no Intake, tasks and alerts are not served.
 type Config struct {
-	Token   string
-	Intake  *intake.Intake
-	Alerts  *alerts.Receiver
-	Slack   http.Handler
-	Metrics http.Handler
-	Ready   func(context.Context) error
-	Log     *slog.Logger
+	Token    string
+	Intake   *intake.Intake
+	Alerts   *alerts.Receiver
+	Tokens   *tokens.Keeper
+	Requests *requests.Service
+	Gateway  http.Handler
+	Slack    http.Handler
+	Metrics  http.Handler
+	Ready    func(context.Context) error
+	// Open ends when waiting calls must be let go.
+	Open context.Context
+	Log  *slog.Logger
+}
+
+// call is one request to /v1, from someone whose token has been checked.
+type call struct {
+	*http.Request
+	holder tokens.Holder
+	body   []byte
+}
+
+// route is one operation of /v1.
+type route struct {
+	pattern string
+	success int
+	limit   int64 // on its body
+	admit   func(*http.Request) (tokens.Holder, error)
+	handle  func(call) (any, error)
+}
+
+func (c Config) routes() []route {
+	routes := []route{
+		{"POST /v1/requests", http.StatusOK, maxBodyBytes, c.caller, c.ask},
+		{"GET /v1/requests/{id}", http.StatusOK, 0, c.anyHolder, c.show},
+		{"DELETE /v1/requests/{id}", http.StatusOK, 0, c.caller, c.withdraw},
+		{"POST /v1/requests/{id}/claim", http.StatusOK, maxBodyBytes, c.caller, c.claim},
+		{"POST /v1/requests/{id}/result", http.StatusOK, maxBodyBytes, c.caller, c.report},
+		{"POST /v1/requests/{id}/verdict", http.StatusOK, maxBodyBytes, c.approver, c.decide},
+	}
+	if c.Token == "" || c.Intake == nil {
+		return routes
+	}
+	return append(routes,
+		route{"POST /v1/tasks", http.StatusAccepted, 1 << 20, c.operator, c.startTask},
+		route{"GET /v1/tasks/{id}", http.StatusOK, 0, c.operator, c.task},
+		route{"POST /v1/alertmanager", http.StatusAccepted, alerts.MaxBodyBytes, c.operator, c.alert})
 }
 
 // Handler routes every request.
@@ -41,10 +83,10 @@ func Handler(c Config) http.Handler {
 	mux.HandleFunc("GET /readyz", c.ready)
 	mux.Handle("GET /metrics", c.Metrics)
 	mux.Handle("POST /slack/events", c.Slack)
-	if c.Token != "" {
-		mux.Handle("POST /v1/tasks", c.endpoint(http.StatusAccepted, maxBodyBytes, c.startTask))
-		mux.Handle("GET /v1/tasks/{id}", c.endpoint(http.StatusOK, maxBodyBytes, c.task))
-		mux.Handle("POST /v1/alertmanager", c.endpoint(http.StatusAccepted, alerts.MaxBodyBytes, c.alert))
+	mux.Handle("/mcp", c.Gateway)
+	mux.HandleFunc("GET /v1/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(description) })
+	for _, route := range c.routes() {
+		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { c.serve(w, r, route) })
 	}
 	return mux
 }
@@ -59,81 +101,64 @@ func (c Config) ready(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, "ready\n")
 }
 
-// badRequest is the caller's mistake.
-type badRequest string
-
-func (b badRequest) Error() string { return string(b) }
-
-type problem struct {
-	Error string `json:"error"`
-}
-
-type opened struct {
-	ID string `json:"id,omitempty"`
-}
-
-func (c Config) endpoint(success int, limit int64, handle func(r *http.Request, body []byte) (any, error)) http.Handler {
-	want := sha256.Sum256([]byte(c.Token))
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		respond := func(status int, body any) {
-			w.Header().Set("Content-Type", "application/json")
-			w.WriteHeader(status)
-			_ = json.NewEncoder(w).Encode(body)
-		}
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if got := sha256.Sum256([]byte(token)); !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			respond(http.StatusUnauthorized, problem{"send the API token as Authorization: Bearer TOKEN"})
-			return
-		}
-		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
-		var result any
-		if err == nil {
-			result, err = handle(r, bytes.TrimPrefix(body, []byte("\ufeff")))
-		}
-		switch {
-		case err == nil:
-			respond(success, result)
-		case errors.As(err, new(*http.MaxBytesError)):
-			respond(http.StatusRequestEntityTooLarge, problem{fmt.Sprintf("the body is larger than %d MiB", limit>>20)})
-		case errors.As(err, new(badRequest)):
-			respond(http.StatusBadRequest, problem{err.Error()})
-		case errors.Is(err, work.ErrNotFound):
-			respond(http.StatusNotFound, problem{"there is no such task"})
-		default:
-			c.Log.Warn("an API request was not confirmed", "path", r.URL.Path, "error", err)
-			respond(http.StatusServiceUnavailable, problem{"the store did not confirm this; send it again"})
-		}
-	})
-}
-
-func (c Config) startTask(r *http.Request, body []byte) (any, error) {
-	var task struct{ Text, Channel, Key string }
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	switch err := decoder.Decode(&task); {
-	case err != nil:
-		return nil, badRequest(fmt.Sprintf(`the body must be JSON with "text", and optionally "channel" and "key", all strings: %v`, err))
-	case decoder.More():
-		return nil, badRequest("the body must be one JSON object")
-	case strings.TrimSpace(task.Text) == "":
-		return nil, badRequest(`"text" is required`)
-	case task.Channel != "" && !slackid.IsChannel(task.Channel):
-		return nil, badRequest(`"channel" must be a channel's ID, such as C0123456789, not its name`)
+func (c Config) serve(w http.ResponseWriter, r *http.Request, route route) {
+	in := call{Request: r}
+	var result any
+	var err error
+	if in.holder, err = route.admit(r); err == nil && route.limit > 0 {
+		in.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, route.limit))
 	}
-	id, err := c.Intake.StartTask(r.Context(), task.Text, task.Channel, task.Key)
-	return opened{id}, err
-}
-
-func (c Config) task(r *http.Request, _ []byte) (any, error) {
-	return c.Intake.Task(r.Context(), r.PathValue("id"))
-}
-
-func (c Config) alert(r *http.Request, body []byte) (any, error) {
-	group, err := alerts.Parse(body)
+	if err == nil {
+		in.body = bytes.TrimPrefix(in.body, []byte("\ufeff"))
+		result, err = route.handle(in)
+	}
+	status := route.success
 	if err != nil {
-		return nil, badRequest(err.Error())
+		status, result = c.explain(r, err)
 	}
-	id, err := c.Alerts.Receive(r.Context(), group)
-	return opened{id}, err
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, jsonval.Compact(result)+"\n")
+}
+
+// decode reads a body that is one JSON object with only the fields of into. want lists those, for the error.
+func (in call) decode(into any, want string) error {
+	decoder := json.NewDecoder(bytes.NewReader(in.body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return badRequest(fmt.Sprintf("the body must be JSON with %s: %v", want, err))
+	} else if decoder.More() {
+		return badRequest("the body must be one JSON object")
+	}
+	return nil
+}
+
+func (c Config) operator(r *http.Request) (tokens.Holder, error) {
+	if policy.TokenDigest(tokens.Bearer(r)) != policy.TokenDigest(c.Token) { // how long digests take to compare says nothing of the token
+		return tokens.Holder{}, tokens.ErrUnknown
+	}
+	return tokens.Holder{}, nil
+}
+
+func (c Config) anyHolder(r *http.Request) (tokens.Holder, error) {
+	return c.Tokens.Holder(r.Context(), tokens.Bearer(r))
+}
+
+func (c Config) caller(r *http.Request) (tokens.Holder, error) {
+	holder, err := c.anyHolder(r)
+	if holder.Approver != nil {
+		return holder, forbidden("this takes a caller's token, and not an approver's")
+	}
+	return holder, err
+}
+
+func (c Config) approver(r *http.Request) (tokens.Holder, error) {
+	holder, err := c.anyHolder(r)
+	if err == nil && holder.Approver == nil {
+		return holder, errCallersOnlyAsk
+	}
+	return holder, err
 }

@@ -3,6 +3,8 @@
 package calls
 
 import (
+	"cmp"
+
 	"github.com/mastbot/mastbot/approval"
 )
 
@@ -12,6 +14,14 @@ const (
 	OnMutationApply           = "apply"
 	OnMutationDryRun          = "dry_run"
 )
+
+// OnMutation is what happens to a call, given the policy's setting and its rule's, if that has one. No rule undoes a dry run.
+func OnMutation(general, own string) string {
+	if general == OnMutationDryRun {
+		return general
+	}
+	return cmp.Or(own, general)
+}
 
 // Unattended stands for the approver of a call that no person was asked about.
 const Unattended = "on_mutation: apply"
@@ -38,6 +48,7 @@ type Judgement struct {
 
 // Judge decides on a call, given what is wrong with its arguments, if anything, and how policy classes it.
 func Judge(invalid error, ruling approval.Ruling, onMutation string) Judgement {
+	onMutation = OnMutation(onMutation, ruling.OnMutation)
 	switch {
 	case invalid != nil:
 		return Judgement{Invalid, invalid.Error()}

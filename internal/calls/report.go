@@ -85,5 +85,34 @@ func LogRead(ctx context.Context, log *slog.Logger, call approval.Call, requeste
 	}
 	const longest = 2000
 	args := plaintext.Clip(jsonval.Compact(secrets.Args(call.Args)), longest)
-	log.InfoContext(ctx, "read", "tool", call.Tool, "requester", cmp.Or(requester, &approval.Person{}).String(), "args", args)
+	log.InfoContext(ctx, "read", "tool", call.Tool, "caller", call.Caller, "requester", cmp.Or(requester, &approval.Person{}).String(), "args", args)
+}
+
+// Unmade begins the audit record of a call that was denied or was a dry run. requester is nil if no person asked.
+func Unmade(j Judgement, call approval.Call, requester *approval.Person, secrets mask.Mask) approval.Record {
+	record := approval.Record{
+		Event: approval.Event(j.Fate), Agent: call.Agent, Caller: call.Caller, Dir: call.Dir, Server: call.Server, Tool: call.Tool,
+		Requester: requester, Args: secrets.Args(call.Args), Reason: secrets.Text(j.Reason),
+	}
+	if requester != nil {
+		record.Actor = *requester
+	}
+	return record
+}
+
+// Words is a report as text, for an agent that takes no structure: what happened, then the details.
+func Words(report map[string]any) string {
+	details := maps.Clone(report)
+	if facts, succeeded := details["approval"].(map[string]any); succeeded {
+		delete(details, "approval")
+		maps.Copy(details, facts)
+	}
+	var sentences []string
+	for _, key := range []string{"edit", "error", "message", "instruction"} {
+		if text, isText := details[key].(string); isText {
+			sentences = append(sentences, text)
+			delete(details, key)
+		}
+	}
+	return strings.TrimSpace(strings.Join(sentences, " ") + "\n" + jsonval.Compact(details))
 }

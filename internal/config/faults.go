@@ -74,7 +74,7 @@ func (f *File) blanks(node *yaml.Node, path string) (faults []error) {
 			blank := child.Kind == yaml.ScalarNode && (child.ShortTag() == "!!null" || strings.TrimSpace(child.Value) == "")
 			if strings.HasPrefix(child.Tag, "!") && !strings.HasPrefix(child.Tag, "!!") {
 				faults = append(faults, &policy.Error{Path: at, Problem: "begins with !, which YAML reads as a tag; put the value in quotes"})
-			} else if blank && at != "policy.channel" && (key == "tools" || strings.HasPrefix(at, "policy.") && !slices.Contains([]string{"read_only", "secrets", "deny", "rules"}, key)) {
+			} else if blank && at != "policy.channel" && (key == "tools" || key == "servers" || strings.HasPrefix(at, "policy.") && !slices.Contains([]string{"read_only", "secrets", "deny", "rules"}, key)) {
 				faults = append(faults, &policy.Error{Path: at, Problem: "has no value; give it one, or remove the key"})
 			}
 		case yaml.SequenceNode:

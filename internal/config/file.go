@@ -14,12 +14,16 @@ import (
 // The yaml tags are the file's keys, and the doc tags their descriptions in the JSON Schema.
 
 type document struct {
-	Agent      agentSection             `yaml:"agent" required:"true"`
-	MCPServers map[string]serverSection `yaml:"mcp_servers" doc:"The MCP servers whose tools the agent gets, by name."`
-	Approvers  map[string]string        `yaml:"approvers" required:"true" doc:"Name in the audit record: Slack user ID."`
-	Groups     map[string][]string      `yaml:"groups" doc:"Group name: approver names or Slack user group IDs."`
-	Requesters []string                 `yaml:"requesters" doc:"Groups or approvers who may talk to the agent, or everyone. Default: all who can approve."`
-	Policy     policySection            `yaml:"policy" required:"true"`
+	Agent          *agentSection            `yaml:"agent" doc:"The agent that mastbot hosts. It may be left out if there are callers."`
+	MCPServers     map[string]serverSection `yaml:"mcp_servers" doc:"The MCP servers whose tools the agent gets, by name."`
+	Approvers      map[string]string        `yaml:"approvers" required:"true" doc:"Name in the audit record: Slack user ID."`
+	Groups         map[string][]string      `yaml:"groups" doc:"Group name: approver names or Slack user group IDs."`
+	Requesters     []string                 `yaml:"requesters" doc:"Groups or approvers who may talk to the agent, or everyone. Default: all who can approve."`
+	Callers        map[string]callerSection `yaml:"callers" doc:"Agents that mastbot does not host, by name."`
+	PersonalTokens *personalSection         `yaml:"personal_tokens" doc:"Lets people get a caller's token with /mastbot connect."`
+	CallerTools    []string                 `yaml:"caller_tools" doc:"Globs for the tools that callers run themselves. The API and the hooks refuse any other."`
+	ApproverTokens map[string]string        `yaml:"approver_tokens" doc:"Approver's name: the SHA-256 of a token with which they can decide without Slack."`
+	Policy         policySection            `yaml:"policy" required:"true"`
 }
 
 type agentSection struct {
@@ -30,9 +34,23 @@ type agentSection struct {
 	Instruction   string `yaml:"instruction" doc:"Given to the model as it is."`
 }
 
+type callerSection struct {
+	TokenSHA256  string   `yaml:"token_sha256" required:"true" doc:"mastbot token prints a token and this."`
+	Owner        string   `yaml:"owner" doc:"Who counts as the requester: an approver's name, a Slack ID, or none (default)."`
+	Servers      []string `yaml:"servers" doc:"Default: all."`
+	Hold         duration `yaml:"hold" doc:"How long a call through the gateway waits for its outcome. Default: 45s."`
+	ReportWithin duration `yaml:"report_within" doc:"The deadline of a claim made through the API. Default: 1h."`
+}
+
+type personalSection struct {
+	Who     []string `yaml:"who" required:"true" doc:"Groups, approvers or everyone."`
+	Servers []string `yaml:"servers" doc:"Default: all."`
+}
+
 type serverSection struct {
 	Command            string            `yaml:"command" doc:"A program that speaks MCP on standard input and output."`
-	Args               []string          `yaml:"args"`
+	Args               []string          `yaml:"args" doc:"${VAR} and ${VAR:-default} are expanded here, and in command, cwd, env, url and headers."`
+	Dir                string            `yaml:"cwd" doc:"The program's working directory."`
 	Env                map[string]string `yaml:"env" doc:"The program's environment, besides PATH, HOME and the locale. ${VAR} is expanded."`
 	URL                string            `yaml:"url" doc:"A streamable HTTP endpoint. ${VAR} is expanded."`
 	Headers            map[string]string `yaml:"headers" doc:"Sent to url. ${VAR} is expanded."`
@@ -53,7 +71,7 @@ type policySection struct {
 
 type match struct {
 	Tools []string `yaml:"tools" doc:"Globs on the tool's name."`
-	When  string   `yaml:"when" doc:"A CEL condition on tool and args."`
+	When  string   `yaml:"when" doc:"A CEL condition on tool, args, server, caller, requester and now."`
 }
 
 // readOnlyEntry is a match, or just a glob.
@@ -88,10 +106,11 @@ type escalateSection struct {
 }
 
 type ruleEntry struct {
-	Name    string          `yaml:"name" doc:"Shown in the audit record. Default: its position."`
-	Match   match           `yaml:",inline"`
-	Terms   terms           `yaml:",inline"`
-	Preview *previewSection `yaml:"preview" doc:"A read-only call, made for the card and again just before the run."`
+	Name       string          `yaml:"name" doc:"Shown in the audit record. Default: its position."`
+	Match      match           `yaml:",inline"`
+	Terms      terms           `yaml:",inline"`
+	OnMutation string          `yaml:"on_mutation" enum:"require_approval,apply,dry_run" doc:"Replaces the policy's for these calls, unless that is dry_run."`
+	Preview    *previewSection `yaml:"preview" doc:"A read-only call, made for the card and again just before the run."`
 }
 
 type previewSection struct {

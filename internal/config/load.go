@@ -1,28 +1,25 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/slackid"
-	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
 )
 
 const maxFileBytes = 1 << 20
 
-// File is a checked mastbot.yaml.
+// File is a checked mastbot.yaml. Model is "" if it has no agent.
 type File struct {
 	Provider, Model, BaseURL string
 	ContextTokens            int
@@ -51,15 +48,22 @@ func Load(path string) (*File, error) {
 	if err := yaml.Load(text, &doc, yaml.WithKnownFields()); err != nil {
 		return nil, f.explain(err)
 	}
-	f.Model, f.Instruction, f.servers, f.Policy = strings.TrimSpace(doc.Agent.Model), doc.Agent.Instruction, doc.MCPServers, doc.policy()
-	f.Provider, f.BaseURL, f.ContextTokens = doc.Agent.Provider, doc.Agent.BaseURL, doc.Agent.ContextTokens
-	faults := append(f.blanks(&f.root, ""), doc.Agent.fault())
+	agent := cmp.Or(doc.Agent, &agentSection{})
+	f.Model, f.Instruction, f.servers, f.Policy = strings.TrimSpace(agent.Model), agent.Instruction, doc.MCPServers, doc.policy()
+	f.Provider, f.BaseURL, f.ContextTokens = agent.Provider, agent.BaseURL, agent.ContextTokens
+	faults := f.blanks(&f.root, "")
+	if doc.Agent != nil || len(doc.Callers) == 0 && doc.PersonalTokens == nil {
+		faults = append(faults, agent.fault())
+	}
 	for _, name := range slices.Sorted(maps.Keys(f.servers)) {
 		if problem := f.servers[name].problem(); problem != "" {
 			faults = append(faults, &policy.Error{Path: "mcp_servers." + name, Problem: problem})
 		}
 	}
-	_, err = slackid.Compile(f.Policy)
+	rules, err := slackid.Compile(f.Policy)
+	if err == nil {
+		err = rules.CheckServers(slices.Collect(maps.Keys(f.servers)))
+	}
 	if err = errors.Join(append(faults, err)...); err != nil {
 		return nil, f.Locate(err)
 	}
@@ -94,10 +98,8 @@ func (s serverSection) problem() string {
 		return "needs either command or url"
 	case s.Command != "" && s.Headers != nil:
 		return "headers go with url, not with command"
-	case variable.MatchString(s.Command+strings.Join(s.Args, " ")) && !slices.Contains(s.Args, "-c"): // a shell expands its own
-		return "${VAR} is expanded only in env, headers and url; pass the value through env"
-	case s.URL != "" && (s.Args != nil || s.Env != nil):
-		return "args and env go with command, not with url"
+	case s.URL != "" && (s.Args != nil || s.Env != nil || s.Dir != ""):
+		return "args, env and cwd go with command, not with url"
 	}
 	return ""
 }
@@ -106,6 +108,15 @@ func (d document) policy() policy.Config {
 	c := policy.Config{
 		Approvers: d.Approvers, Groups: d.Groups, Requesters: d.Requesters,
 		OnMutation: d.Policy.OnMutation, Secrets: d.Policy.Secrets, Defaults: d.Policy.Terms.policy(),
+		CallerTools: d.CallerTools, ApproverTokens: d.ApproverTokens, PersonalTokens: (*policy.PersonalTokens)(d.PersonalTokens),
+	}
+	for name, s := range d.Callers {
+		if c.Callers == nil {
+			c.Callers = map[string]policy.Caller{}
+		}
+		c.Callers[name] = policy.Caller{
+			TokenSHA256: s.TokenSHA256, Owner: s.Owner, Servers: s.Servers, Hold: time.Duration(s.Hold), ReportWithin: time.Duration(s.ReportWithin),
+		}
 	}
 	for _, e := range d.Policy.ReadOnly {
 		c.ReadOnly = append(c.ReadOnly, policy.Match(e))
@@ -114,7 +125,7 @@ func (d document) policy() policy.Config {
 		c.Deny = append(c.Deny, policy.Deny{Match: policy.Match(e.Match), Call: e.Call, Reason: e.Reason})
 	}
 	for _, e := range d.Policy.Rules {
-		rule := policy.Rule{Name: e.Name, Match: policy.Match(e.Match), Terms: e.Terms.policy()}
+		rule := policy.Rule{Name: e.Name, Match: policy.Match(e.Match), Terms: e.Terms.policy(), OnMutation: e.OnMutation}
 		if p := e.Preview; p != nil {
 			rule.Preview = &policy.Preview{Tool: p.Tool, Args: p.Args, Absent: p.Absent, From: p.Diff.From, To: p.Diff.To, Text: p.Text, Pin: string(p.Pin)}
 		}
@@ -132,47 +143,4 @@ func (t terms) policy() policy.Terms {
 		out.Escalate = &policy.Escalation{After: time.Duration(t.Escalate.After), To: t.Escalate.To}
 	}
 	return out
-}
-
-var variable = regexp.MustCompile(`\$\{([^}]*)\}`)
-
-// Servers returns the MCP servers with each ${VAR} expanded, and the secrets among what they are given.
-func (f *File) Servers() (servers map[string]mcptools.Server, secrets []string, err error) {
-	var faults []error
-	expand := func(path, text string, secret bool) string {
-		return variable.ReplaceAllStringFunc(text, func(reference string) string {
-			name := reference[2 : len(reference)-1]
-			value, set := os.LookupEnv(name)
-			if !set {
-				faults = append(faults, &policy.Error{Path: path, Problem: fmt.Sprintf("%s is not set; set it in mastbot's environment", reference)})
-			}
-			if value = strings.TrimRight(value, "\r\n"); secret || (mask.Mask{}).SecretKey(name) {
-				secrets = append(secrets, value)
-			}
-			return value
-		})
-	}
-	expandAll := func(path string, values map[string]string) map[string]string {
-		out, found := map[string]string{}, approval.Args{}
-		for _, key := range slices.Sorted(maps.Keys(values)) {
-			out[key] = expand(path+"."+key, values[key], strings.HasSuffix(path, "headers") || (mask.Mask{}).SecretKey(key))
-			found[key] = out[key]
-		}
-		secrets = append(secrets, mask.Mask{Keys: f.Policy.Secrets}.Learn(found).Values...)
-		return out
-	}
-	servers = map[string]mcptools.Server{}
-	for _, name := range slices.Sorted(maps.Keys(f.servers)) {
-		s, path := f.servers[name], "mcp_servers."+name
-		known := len(faults)
-		address := expand(path+".url", s.URL, strings.ContainsAny(s.URL, "?@"))
-		if s.URL != "" && len(faults) == known && !isWebAddress(address) {
-			faults = append(faults, &policy.Error{Path: path + ".url", Problem: notWebAddress})
-		}
-		servers[name] = mcptools.Server{
-			Command: s.Command, Args: s.Args, Env: expandAll(path+".env", s.Env), URL: address, Headers: expandAll(path+".headers", s.Headers),
-			Tools: s.Tools, Prefix: s.Prefix, TrustReadOnlyHints: s.TrustReadOnlyHints, Timeout: time.Duration(s.Timeout),
-		}
-	}
-	return servers, secrets, f.Locate(errors.Join(faults...))
 }

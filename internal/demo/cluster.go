@@ -1,19 +1,25 @@
 package demo
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"google.golang.org/adk/v2/agent"
 	"google.golang.org/adk/v2/agent/llmagent"
 	"google.golang.org/adk/v2/tool"
 	"google.golang.org/adk/v2/tool/functiontool"
 
 	"github.com/mastbot/mastbot/internal/standin/scripted"
+	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
 )
 
@@ -104,7 +110,8 @@ type commandArgs struct {
 	Command string `json:"command" jsonschema:"A shell command"`
 }
 
-func clusterTool[A any](name, description string, run func(A) (deployment, error)) (tool.Tool, error) {
+// clusterTool makes a tool for the scripted agent, and offers the same on an MCP server.
+func clusterTool[A any](server *mcp.Server, name, description string, run func(A) (deployment, error)) (tool.Tool, error) {
 	schema, err := jsonschema.For[A](nil)
 	if err != nil {
 		return nil, err
@@ -113,24 +120,51 @@ func clusterTool[A any](name, description string, run func(A) (deployment, error
 	if replicas := schema.Properties["replicas"]; replicas != nil {
 		replicas.Minimum = new(1.0)
 	}
+	mcp.AddTool(server, &mcp.Tool{Name: name, Description: description, InputSchema: schema},
+		func(_ context.Context, _ *mcp.CallToolRequest, args A) (*mcp.CallToolResult, deployment, error) {
+			d, err := run(args)
+			return nil, d, err
+		})
 	return functiontool.New(functiontool.Config{Name: name, Description: description, InputSchema: schema},
 		func(_ agent.Context, args A) (deployment, error) { return run(args) })
 }
 
-func (c *cluster) agent() (agent.Agent, error) {
-	get, err1 := clusterTool("get_deployment", "Read a deployment.", func(a target) (deployment, error) {
+// equip fills in the options of the scripted demo. The cluster's MCP server runs until stop is called.
+func (c *cluster) equip(ctx context.Context, o *Options) (stop func(), err error) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "cluster"}, &mcp.ServerOptions{Instructions: "This is a pretend cluster, with the deployments checkout, payments and cache."})
+	if o.Agent, err = c.agent(server); err != nil {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	web := &http.Server{Handler: mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil), ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = web.Serve(listener) }()
+	o.Policy = scriptedPolicy
+	if o.Servers, err = mcptools.Connect(ctx, map[string]mcptools.Server{"cluster": {URL: "http://" + listener.Addr().String()}}, o.Log); err != nil {
+		return nil, errors.Join(err, web.Close())
+	}
+	return func() {
+		o.Servers.Close()
+		_ = web.Close()
+	}, nil
+}
+
+func (c *cluster) agent(server *mcp.Server) (agent.Agent, error) {
+	get, err1 := clusterTool(server, "get_deployment", "Read a deployment.", func(a target) (deployment, error) {
 		return c.change(a.Deployment, func(*deployment) {})
 	})
-	scale, err2 := clusterTool("scale", "Set a deployment's replicas.", func(a scaleArgs) (deployment, error) {
+	scale, err2 := clusterTool(server, "scale", "Set a deployment's replicas.", func(a scaleArgs) (deployment, error) {
 		return c.change(a.Deployment, func(d *deployment) { d.Replicas = a.Replicas })
 	})
-	setImage, err3 := clusterTool("set_image", "Roll a deployment to an image.", func(a imageArgs) (deployment, error) {
+	setImage, err3 := clusterTool(server, "set_image", "Roll a deployment to an image.", func(a imageArgs) (deployment, error) {
 		return c.change(a.Deployment, func(d *deployment) { d.Image = a.Image })
 	})
-	backup, err4 := clusterTool("backup", "Save a copy of a deployment's data.", func(a target) (deployment, error) {
+	backup, err4 := clusterTool(server, "backup", "Save a copy of a deployment's data.", func(a target) (deployment, error) {
 		return c.change(a.Deployment, func(d *deployment) { d.Backups++ })
 	})
-	runCommand, err5 := clusterTool("run_command", "Pretend to run a command in a deployment's pod. Only FLUSHDB has an effect.", func(a commandArgs) (deployment, error) {
+	runCommand, err5 := clusterTool(server, "run_command", "Pretend to run a command in a deployment's pod. Only FLUSHDB has an effect.", func(a commandArgs) (deployment, error) {
 		return c.change(a.Deployment, func(d *deployment) { d.Flushes += strings.Count(a.Command, "FLUSHDB") })
 	})
 	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {

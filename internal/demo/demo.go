@@ -20,6 +20,8 @@ import (
 	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/internal/standin/embedded"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/tokens"
+	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/slackui"
 	"github.com/mastbot/mastbot/store"
@@ -30,11 +32,20 @@ const (
 	bystander = "U0BYSTANDER"
 )
 
-// Options sets up a demo. With no Agent, a scripted model works on a pretend cluster.
+const invitation = `
+To try it with your own coding agent, paste one of these, and ask that agent to change something. Its card appears on the page.
+  claude mcp add --transport http mastbot http://%s/mcp --header "Authorization: Bearer %s"
+  gemini mcp add --transport http mastbot http://%[1]s/mcp --header "Authorization: Bearer %[2]s"
+  export MASTBOT_TOKEN=%[2]s; codex mcp add mastbot --url http://%[1]s/mcp --bearer-token-env-var MASTBOT_TOKEN
+`
+
+// Options sets up a demo. With no Servers, a scripted model works on a pretend cluster.
 type Options struct {
-	Agent   agent.Agent
-	Policy  policy.Config
-	Secrets []string
+	Agent         agent.Agent
+	Servers       *mcptools.Set
+	ContextTokens int
+	Policy        policy.Config
+	Secrets       []string
 	// Model names the user's own model on the page.
 	Model string
 	// Port is on loopback. Zero picks a free one.
@@ -51,13 +62,18 @@ func Run(ctx context.Context, o Options) error {
 	}
 	defer func() { _ = listener.Close() }()
 	p := &page{model: o.Model}
-	if o.Agent == nil {
+	if o.Servers == nil {
 		p.cluster = newCluster()
-		if o.Agent, err = p.cluster.agent(); err != nil {
+		stop, err := p.cluster.equip(ctx, &o)
+		if err != nil {
 			return err
 		}
-		o.Policy = scriptedPolicy
+		defer stop()
 	}
+	token := tokens.Make()
+	callers := map[string]policy.Caller{"your-agent": {TokenSHA256: policy.TokenDigest(token), Owner: "none"}}
+	maps.Copy(callers, o.Policy.Callers)
+	o.Policy.Callers = callers
 	redisURL, stopStore, err := embedded.Start()
 	if err != nil {
 		return err
@@ -71,7 +87,7 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	bot, err := mastbot.New(ctx, mastbot.Config{
-		Agent: o.Agent, Policy: o.Policy, Secrets: o.Secrets, Logger: o.Log, Listen: "127.0.0.1:0",
+		Agent: o.Agent, Servers: o.Servers, ContextTokens: o.ContextTokens, Policy: o.Policy, Secrets: o.Secrets, Logger: o.Log, Listen: "127.0.0.1:0",
 		Slack: slackui.Credentials{BotToken: p.sim.BotToken, AppToken: p.sim.AppToken, APIURL: p.sim.URL},
 		Redis: store.Options{URL: redisURL}, Volatile: true,
 	})
@@ -91,6 +107,7 @@ func Run(ctx context.Context, o Options) error {
 	server := &http.Server{Handler: p.handler(), ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = server.Serve(listener) }()
 	_, _ = fmt.Fprintf(o.Out, "Open http://%s/\nSlack is a stand-in here, and nothing is kept. Press Ctrl-C to stop.\n", listener.Addr())
+	_, _ = fmt.Fprintf(o.Out, invitation, bot.Addr(), token)
 	return errors.Join(<-stopped, server.Close())
 }
 

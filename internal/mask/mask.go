@@ -5,6 +5,7 @@
 package mask
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"regexp"
@@ -153,6 +154,16 @@ func (m Mask) Scrub(value any) any {
 		known.each(text, func(start, end int) { findings = append(findings, finding{start: start, end: end}) })
 		return cover(text, spansOf(findings))
 	})
+}
+
+// ScrubJSON is Scrub for JSON that is to stay as it was written.
+func (m Mask) ScrubJSON(text []byte) []byte {
+	m.Values = slices.DeleteFunc(slices.Clone(m.Values), func(value string) bool { return !bytes.Contains(text, []byte(value)) })
+	if len(m.Values) == 0 {
+		return text
+	}
+	decoded, _, _ := jsonval.Decode(text)
+	return []byte(jsonval.Compact(m.Scrub(decoded)))
 }
 
 // Within returns a Mask that keeps only the values which occur in a JSON value.

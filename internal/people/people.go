@@ -34,6 +34,8 @@ type Identity struct {
 	Roles  []string
 	// Partial is set if a user group could not be read, so that they may hold more than Roles.
 	Partial bool
+	// Unchecked is set if Slack could not be asked, so that only the configuration speaks for them.
+	Unchecked bool
 }
 
 // Refuse returns a refusal that rests on the roles that a person lacks. If they may hold more, nothing is settled yet.
@@ -115,6 +117,19 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 		who.Person.SlackName = member.Name
 	}
 	who.Roles = f.Policy.Roles(who.IDs, own)
+	return who, nil
+}
+
+// FindEvenOffline is Find for someone who has shown a token. If Slack does not answer,
+// they hold the roles that name them, directly or in a group, and no others.
+func (f Finder) FindEvenOffline(ctx context.Context, p approval.Person) (Identity, error) {
+	who, err := f.Find(ctx, p)
+	if !CannotCheck.Is(err) || who.Person.SlackID == "" {
+		return who, err
+	}
+	who.IDs, who.Unchecked = []string{who.Person.SlackID}, true
+	who.Person.Name, who.Roles = f.Policy.Name(who.IDs), f.Policy.Roles(who.IDs, nil)
+	who.Partial = who.Person.Name == "" // any role that they have comes from Slack
 	return who, nil
 }
 

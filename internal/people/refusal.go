@@ -1,6 +1,7 @@
 package people
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/mastbot/mastbot/approval"
@@ -48,4 +49,46 @@ func (r *Refusal) Error() string {
 		return string(r.Ground)
 	}
 	return string(r.Ground) + ": " + r.Detail
+}
+
+// Words explains the refusal to the person it happened to, as plain text.
+func (r *Refusal) Words() string {
+	switch r.Ground {
+	case Barred:
+		return "You cannot ask or approve here, because your account is " + r.Detail + "."
+	case NotAllowed:
+		if r.Request == nil {
+			return "You are not allowed to talk to this agent. Whoever runs it can add you under requesters."
+		}
+		return "You are not an approver for this call, so nothing changed."
+	case OwnRequest:
+		return "You are the requester of this call, and its rule needs someone else to decide it."
+	case Voted:
+		return "You have already approved this call."
+	case SeatTaken:
+		return "The seat that you could fill is already filled."
+	case Revised:
+		return "This card has changed since you looked: a step was edited or left out. Read it again."
+	case Decided:
+		return "This request is already decided."
+	case EditDenied:
+		return "Policy denies the edited call: " + r.Detail
+	case EditBeyond:
+		return "You are not an approver for the edited call: another rule covers it."
+	case EditElsewhere:
+		return "Another rule covers the edited call, so it cannot stay on this card. Leave the step out with Choose, and ask the agent for it again."
+	case Unread:
+		return "A mask in this call may hide more than a secret. Use Reveal on the card, and approve from there."
+	case Frozen:
+		return cmp.Or(r.Detail, "Approvals are frozen.") + " The card stays open, but takes no approval until that ends."
+	case Paged:
+		return "The backup has been told already."
+	case Backlog:
+		return "This conversation is holding too many messages already, so yours was not kept."
+	case Deferred:
+		return "Your answer is stored. Slack is slow to say who is who, so it will count as soon as that is known. Watch the card."
+	case CannotCheck:
+		return r.Detail + " Nothing changed. Try again in a moment."
+	}
+	return "This request, or this form, is no longer there. Nothing changed."
 }

@@ -3,6 +3,7 @@ package requests
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -15,6 +16,14 @@ import (
 )
 
 const resendDelay = 100 * time.Millisecond
+
+const (
+	// LongestRun is how long a tool that mastbot calls may take before its request
+	// ends unknown. A worker that dies is noticed far sooner, when its lease runs out.
+	LongestRun = 24 * time.Hour
+	// RunnerLost is the reason for the outcome of a call whose worker died.
+	RunnerLost = "The bot stopped, or lost touch with Redis, while the call was running."
+)
 
 // Attempt is one runner's try at an approved request that has passed its recheck. Of all
 // the attempts on one request, at most one is told to run the call.
@@ -35,6 +44,8 @@ type Hold struct {
 	Lease *work.Lease
 	// Unless, if set, names a mark that must not exist.
 	Unless string
+	// nonce is the digest of what a caller named its attempt.
+	nonce string
 }
 
 func (a *Attempt) change(commit *work.Commit) Change {
@@ -47,7 +58,7 @@ func (a *Attempt) change(commit *work.Commit) Change {
 func (a *Attempt) Claim(ctx context.Context, call approval.Call, hold Hold) (bool, error) {
 	r := a.request
 	if call.Digest(r.Salt) != r.Digest() {
-		return false, a.lapse(ctx, "The agent, server or tool is no longer the one that was approved.")
+		return false, a.Lapse(ctx, "The agent, server or tool is no longer the one that was approved.")
 	}
 	commit := &work.Commit{Label: work.LabelClaim, Token: work.NewToken(), Lease: hold.Lease, Before: r.Deadline, Barrier: true, SkipWake: true, Thawed: true}
 	if hold.Unless != "" {
@@ -55,7 +66,7 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, hold Hold) (boo
 	}
 	c := a.change(commit)
 	c.move(r, approval.Running)
-	r.Claim = &approval.Claim{Token: commit.Token, Deadline: c.now.Add(hold.Within)}
+	r.Claim = &approval.Claim{Token: commit.Token, At: c.now, Deadline: c.now.Add(hold.Within), Nonce: hold.nonce}
 	c.audit(r, c.record(r, approval.EventStarted, approval.Person{}))
 
 	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.service.cfg.Store.LeaseLength())
@@ -66,16 +77,20 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, hold Hold) (boo
 		return true, nil
 	case errors.Is(err, work.ErrFrozen):
 		r.State, r.Claim = approval.Approved, nil
-		return false, a.lapse(ctx, frozenBeforeStart)
+		return false, a.Lapse(ctx, frozenBeforeStart)
 	case work.NotWritten(err):
 		return false, work.ErrStale
 	}
 	// The claim may stand. Only its holder knows that nothing started, so only it can say so.
 	r.Version = commit.Token
-	return false, a.lapse(ctx, "Redis did not confirm the start in time, so the tool was not called.")
+	return false, a.Lapse(ctx, "Redis did not confirm the start in time, so the tool was not called.")
 }
 
-func (a *Attempt) lapse(ctx context.Context, reason string) error {
+// Keep has Finish store an MCP result for the request's caller.
+func (a *Attempt) Keep(output json.RawMessage) { a.request.Output = output }
+
+// Lapse ends the request, for a runner that has not started its call.
+func (a *Attempt) Lapse(ctx context.Context, reason string) error {
 	return a.Finish(ctx, approval.Ending{State: approval.Lapsed, Reason: reason}, mask.Mask{})
 }
 

@@ -44,6 +44,9 @@ type ballot struct {
 // What decide puts in the ballot is committed, even along with a refusal, but not with any other error.
 // An error that is not a Refusal or FieldErrors means "not confirmed": the change may still stand.
 func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) error) (*ballot, error) {
+	if click.Via == approval.ViaAPI {
+		ctx = withoutSlack(ctx)
+	}
 	for {
 		r, plan, now, err := s.load(ctx, click.Request)
 		if errors.Is(err, work.ErrNotFound) {
@@ -55,7 +58,7 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) err
 		b := &ballot{click: click, change: s.Change(commit, now), plan: plan, request: r}
 		b.change.via = click.Via
 		b.voter, err = s.find(ctx, click.Person)
-		if err == nil {
+		if b.change.unchecked = b.voter.Unchecked; err == nil {
 			err = decide(b)
 		}
 		if _, refused := errors.AsType[*people.Refusal](err); err != nil && !refused {

@@ -18,6 +18,7 @@ type Change struct {
 	now       time.Time
 	retention time.Duration
 	via       approval.Surface // of the person who is acting, if one is
+	unchecked bool             // Slack could not be asked about them
 }
 
 // Change begins a change as part of commit, which the caller sends.
@@ -53,7 +54,7 @@ func (c Change) rely(plan approval.Plan) {
 func (c Change) record(r *approval.Request, event approval.Event, actor approval.Person) approval.Record {
 	record := r.Record(event, c.now, actor)
 	if actor != (approval.Person{}) {
-		record.Via = c.via
+		record.Via, record.Unchecked = c.via, c.unchecked
 	}
 	return record
 }
@@ -96,7 +97,7 @@ func (c Change) close(r *approval.Request, e approval.Ending) {
 	}
 	record := r.EndRecord()
 	if !e.State.Started() && len(e.By) > 0 {
-		record.Via = c.via
+		record.Via, record.Unchecked = c.via, c.unchecked
 	}
 	if e.State == approval.Rejected {
 		record.Waited = c.now.Sub(r.Created).Seconds()

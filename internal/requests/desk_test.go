@@ -219,3 +219,5 @@ func scenarios(t *testing.T, config policy.Config, tools []string, want map[stri
 		})
 	}
 }
+
+func (*desk) ServerOf(string) string { return "" }

@@ -113,7 +113,7 @@ func (s *Service) draft(ctx context.Context, b *ballot, args approval.Args) (d d
 	if err != nil {
 		return d, err
 	}
-	d.Mask = secrets.With(r.Mask).LearnArgs(d.Args, declared).Within(d.Args).With(r.Mask)
+	d.Mask = secrets.With(r.Mask).LearnArgs(d.Args, trustedSchema(r.Runner, r.Schema)).Within(d.Args).With(r.Mask)
 	if !d.changes(r) {
 		return d, nil
 	}

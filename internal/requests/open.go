@@ -24,7 +24,9 @@ type Opening struct {
 	Runner approval.Runner
 	// Conversation is set under approval.RunByConversation.
 	Conversation string
-	Requester    *approval.Person
+	// Outside is set under any other runner.
+	Outside   *approval.Outside
+	Requester *approval.Person
 	// Asked is the message that led to the calls, and Purpose the agent's stated reason. Both are masked here.
 	Asked, Purpose string
 	// Secrets are those met before, which a call or its preview may repeat.
@@ -57,11 +59,13 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 	obstacles := make([]string, len(plan))
 	var previews sync.WaitGroup
 	for i, p := range o.Calls {
+		p.Call = p.Call.AskedBy(o.Requester, now)
 		r := &approval.Request{
 			Summary: approval.Summary{
 				ID:           strings.ToLower(rand.Text()[:12]),
 				Runner:       o.Runner,
 				Conversation: o.Conversation,
+				Outside:      o.Outside,
 				Requester:    o.Requester,
 				Purpose:      purpose,
 				Asked:        asked,
@@ -74,7 +78,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 			Call:         p.Call,
 			Schema:       p.Schema,
 			Salt:         rand.Text(),
-			Mask:         secrets.LearnArgs(p.Call.Args, schema.Parse(p.Schema)).Within(p.Call.Args),
+			Mask:         secrets.LearnArgs(p.Call.Args, trustedSchema(o.Runner, p.Schema)).Within(p.Call.Args),
 		}
 		plan[i] = r
 		p.NeedsPerson = p.NeedsPerson || o.Doubted
@@ -109,11 +113,24 @@ func (s *Service) termsFor(p Proposal) (_ approval.Terms, obstacle string) {
 	switch {
 	case denial != nil:
 		return approval.Terms{Unattended: true, Policy: s.cfg.Policy.Digest()}, "Policy denies it: " + denial.Error()
-	case s.applies() && !p.NeedsPerson:
-		terms = approval.Terms{Unattended: true, Rule: calls.Unattended, Policy: terms.Policy, ExpireAfter: terms.ExpireAfter}
+	case s.applies(p.Call) && !p.NeedsPerson:
+		if s.cfg.Policy.OnMutation() == calls.OnMutationApply {
+			terms.Rule = calls.Unattended
+		}
+		terms = approval.Terms{Unattended: true, Rule: terms.Rule, Policy: terms.Policy, ExpireAfter: terms.ExpireAfter}
 	}
 	return terms, p.Obstacle
 }
 
-// applies reports whether policy lets mutating calls run without asking.
-func (s *Service) applies() bool { return s.cfg.Policy.OnMutation() == calls.OnMutationApply }
+// applies reports whether policy lets a mutating call run without asking.
+func (s *Service) applies(call approval.Call) bool {
+	return s.cfg.Policy.OnMutationOf(call) == calls.OnMutationApply
+}
+
+// trustedSchema is the schema that may say what is secret. A caller's own may not, or it could hide anything from the card.
+func trustedSchema(runner approval.Runner, declared json.RawMessage) *schema.Schema {
+	if runner == approval.RunByCaller {
+		return schema.Parse(nil)
+	}
+	return schema.Parse(declared)
+}

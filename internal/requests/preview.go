@@ -85,6 +85,9 @@ func (s *Service) readForPreview(ctx context.Context, previewer *policy.Previewe
 	if err != nil {
 		return nil, err
 	}
+	if read.Server = s.cfg.Reader.ServerOf(read.Tool); read.Caller != "" && (read.Server == "" || !s.callerMay(read)) {
+		return nil, fmt.Errorf("%s is on no server that this caller may use", read.Tool)
+	}
 	if ruling := s.cfg.Policy.Judge(read); ruling.Class != approval.ReadOnly {
 		return nil, fmt.Errorf("the preview's call to %s is %s", read.Tool, ruling.Class)
 	}

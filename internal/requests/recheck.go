@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/work"
 )
@@ -35,7 +36,7 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 	c := s.Change(commit, now)
 	c.endOverdue(plan)
 	if r.State == approval.Approved {
-		obstacle, err := s.obstacle(ctx, plan, r)
+		obstacle, err := s.obstacle(ctx, plan, r, now)
 		if err != nil {
 			return nil, err
 		}
@@ -51,15 +52,25 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 }
 
 // obstacle says why an approved request may not run after all, or is "" if it may.
-func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.Request) (string, error) {
+func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.Request, now time.Time) (string, error) {
 	terms, denial := s.cfg.Policy.Terms(r.Call)
+	if reason := s.cfg.Policy.Denial(r.Call.AskedBy(r.Requester, now)); reason != "" {
+		denial = errors.New(reason)
+	}
 	switch {
 	case denial != nil:
 		return "Policy now denies it: " + denial.Error(), nil
-	case r.Terms.Unattended && !s.applies():
+	case !s.callerMay(r.Call):
+		return "Its caller may no longer make this call.", nil
+	case s.cfg.Policy.OnMutationOf(r.Call) == calls.OnMutationDryRun:
+		return "Policy is now dry_run.", nil
+	case r.Terms.Unattended && !s.applies(r.Call):
 		return "Policy no longer applies calls without approval.", nil
 	case r.Terms.Unattended:
 		return "", nil
+	}
+	if slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.Via == approval.ViaAPI }) {
+		ctx = withoutSlack(ctx)
 	}
 	e, err := s.eligibility(ctx, r, terms)
 	if err != nil {

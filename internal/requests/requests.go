@@ -11,6 +11,7 @@ import (
 	"iter"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -28,6 +29,7 @@ type Store interface {
 	Commit(ctx context.Context, c *work.Commit) error
 	// Plan reads a request, with the others of its plan and the store's clock.
 	Plan(ctx context.Context, id string) (approval.Plan, time.Time, error)
+	Requests(ctx context.Context, ids ...string) ([]*approval.Request, time.Time, error)
 	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
 	Awaiting(ctx context.Context, roles []string) iter.Seq2[*approval.Request, error]
 	// Watch signals whenever a request may have changed, until stop is called.
@@ -41,6 +43,8 @@ type Store interface {
 // Reader makes the read-only call of a preview, and returns what CEL sees as its result.
 type Reader interface {
 	Read(ctx context.Context, call approval.Call) (any, error)
+	// ServerOf names a tool's MCP server, or is "" if it has none.
+	ServerOf(tool string) string
 }
 
 // Config sets up a Service. Only Mask may be left out.
@@ -58,11 +62,12 @@ type Config struct {
 
 // Service is one replica's access to requests. It keeps nothing that the Store lacks.
 type Service struct {
-	cfg Config
+	cfg   Config
+	desks sync.Map // of each caller's *sync.Mutex, which spares its calls from contending in the store
 }
 
 // New returns a Service. Its timers fire only while a pool serves work.Timers with [Service.FireTimer].
-func New(cfg Config) *Service { return &Service{cfg} }
+func New(cfg Config) *Service { return &Service{cfg: cfg} }
 
 // load reads a request and its plan.
 func (s *Service) load(ctx context.Context, id string) (*approval.Request, approval.Plan, time.Time, error) {
@@ -71,27 +76,6 @@ func (s *Service) load(ctx context.Context, id string) (*approval.Request, appro
 		return nil, nil, now, err
 	}
 	return plan.Find(id), plan, now, nil
-}
-
-// Wait returns a request once until holds for its state. When ctx ends first, it
-// returns the request as it was last seen, along with the context's error.
-func (s *Service) Wait(ctx context.Context, id string, until func(approval.State) bool) (*approval.View, error) {
-	changed, stop := s.cfg.Store.Watch(id)
-	defer stop()
-	for {
-		r, _, _, err := s.load(context.WithoutCancel(ctx), id)
-		if err != nil {
-			return nil, err
-		}
-		if until(r.State) {
-			return r.View(), nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return r.View(), ctx.Err()
-		}
-	}
 }
 
 // Inbox is what waits for one person's vote.

@@ -14,27 +14,13 @@ import (
 )
 
 const (
-	// lookupBudget is how long a click waits to learn who is involved. It leaves time to store the click within Slack's three seconds.
-	lookupBudget = 1200 * time.Millisecond
 	maxWaiting   = 100
 	rejudgeAfter = time.Second
 )
 
-// lookupDeadline is the key of a context's time after which no look-up of a person is waited for.
-type lookupDeadline struct{}
-
-func (s *Service) find(ctx context.Context, p approval.Person) (people.Identity, error) {
-	if deadline, hurried := ctx.Value(lookupDeadline{}).(time.Time); hurried {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
-	}
-	return s.cfg.People.Find(ctx, p)
-}
-
 // give judges a verdict now if it can. Otherwise it stores it for [Service.JudgeStored], and returns the refusal people.Deferred.
 func (s *Service) give(ctx context.Context, click Click, v approval.Verdict) error {
-	err := s.judge(context.WithValue(ctx, lookupDeadline{}, time.Now().Add(lookupBudget)), click, v)
+	err := s.judge(hurried(ctx), click, v)
 	if !people.CannotCheck.Is(err) || click.Via != approval.ViaSlack {
 		return err
 	}

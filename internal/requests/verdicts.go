@@ -94,7 +94,7 @@ func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, not
 	}
 	before, voted := approval.Unfilled(seats, t.roles), t.has(b.voter)
 	if !voted {
-		t.add(approval.Vote{By: b.voter.Person, At: c.now, Version: b.version(), Note: note}, b.voter, b.roles)
+		t.add(approval.Vote{By: b.voter.Person, At: c.now, Version: b.version(), Note: note, Via: c.via}, b.voter, b.roles)
 	}
 	// A vote that adds nothing still goes through if a relaxed policy needs no more.
 	if before > 0 && before == approval.Unfilled(seats, t.roles) {

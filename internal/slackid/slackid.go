@@ -51,6 +51,11 @@ func faults(config policy.Config) (all []error) {
 			}
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(config.Callers)) {
+		if owner := config.Callers[name].Owner; owner != "" && owner != "none" && config.Approvers[owner] == "" && !user.MatchString(owner) {
+			fault("callers."+name+".owner", "%q is not a name under approvers, a Slack user ID, or none", owner)
+		}
+	}
 	checkChannel := func(path, id string) {
 		if id != "" && !IsChannel(id) {
 			fault(path+".channel", "%q is not a channel ID; copy the ID (like C0123456789) from the bottom of the channel's details in Slack", id)

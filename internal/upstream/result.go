@@ -18,8 +18,10 @@ import (
 type Result struct {
 	JSON json.RawMessage
 	// Size is that of the whole reply. If Cut is set, JSON holds only its beginning.
-	Size   int
-	Cut    bool
+	Size int
+	Cut  bool
+	// Typed is set if its server's revision of MCP gives a result a resultType.
+	Typed  bool
 	failed bool // says the part that was cut off
 }
 

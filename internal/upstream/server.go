@@ -27,10 +27,11 @@ const connectTimeout = time.Minute
 
 type server struct {
 	Server
-	name    string
-	log     *slog.Logger
-	changed chan struct{}
-	up      atomic.Bool
+	name         string
+	log          *slog.Logger
+	changed      chan struct{}
+	instructions atomic.Pointer[string]
+	up           atomic.Bool
 
 	mu      sync.Mutex
 	session *connection
@@ -77,6 +78,7 @@ func (s *server) connect(ctx context.Context) (*connection, error) {
 		session.child = child.cmd.Process
 	}
 	s.session = session
+	s.instructions.Store(&connected.InitializeResult().Instructions)
 	go func() {
 		_ = session.Wait()
 		if s.forget(session) && session.child != nil {

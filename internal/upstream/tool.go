@@ -77,6 +77,7 @@ func (t *Tool) send(ctx context.Context, session *connection, args json.RawMessa
 	}
 	switch refusal := seen.turnedAway(); {
 	case kept != nil:
+		kept.Typed = HasResultTypes(session.InitializeResult().ProtocolVersion)
 		return *kept, nil
 	case refusal != "" && seen.sessionLost():
 		return Result{}, errSessionLost
@@ -92,6 +93,9 @@ func (t *Tool) send(ctx context.Context, session *connection, args json.RawMessa
 	text, err := json.Marshal(decoded) // its event was spread over lines, and so reached the SDK
 	return Result{JSON: text, Size: len(text)}, err
 }
+
+// HasResultTypes reports whether a revision of MCP wants a resultType in each result.
+func HasResultTypes(revision string) bool { return revision >= "2026-07-28" }
 
 // answered reports whether err is the server's own reply. The SDKs use the codes
 // from -32000 to -32005 for timeouts and lost connections.

@@ -257,3 +257,15 @@ func (s *Set) Close() {
 	}
 	s.done.Wait()
 }
+
+// Instructions is what the servers that may admits say of how to use them.
+func (s *Set) Instructions(may func(server string) bool) string {
+	const longest = 4000
+	var all []string
+	for _, srv := range s.servers {
+		if text := srv.instructions.Load(); text != nil && *text != "" && may(srv.name) {
+			all = append(all, fmt.Sprintf("The server %s says of its tools: %s", srv.name, plaintext.Clip(*text, longest)))
+		}
+	}
+	return strings.Join(all, "\n\n")
+}

@@ -26,8 +26,9 @@ const (
 )
 
 // Fit replaces the contents of a request that is too long. It first stubs old results, then
-// drops the oldest turns, and last cuts what is new. The agent is told of each.
-func Fit(req *model.LLMRequest, tokens int) {
+// drops the oldest turns, and last cuts what is new. The agent is told of each, and of turns that were
+// dropped before, if headless is set. If Fit drops any, it returns the content that now comes first.
+func Fit(req *model.LLMRequest, tokens int, headless bool) (first *genai.Content) {
 	room := tokens * bytesPerToken
 	if req.Config != nil {
 		room -= len(jsonval.Compact([]any{req.Config.SystemInstruction, req.Config.Tools}))
@@ -37,10 +38,21 @@ func Fit(req *model.LLMRequest, tokens int) {
 	for _, content := range h.contents {
 		h.sizes = append(h.sizes, contentSize(content))
 	}
-	total, step := h.size(), room/4
-	if total <= room {
-		return
+	if h.size() > room {
+		h.reduceTo(room)
 	}
+	if h.first > 0 {
+		first = req.Contents[h.first]
+	}
+	req.Contents = h.contents[h.first:]
+	if (h.first > 0 || headless) && len(req.Contents) > 0 {
+		req.Contents[0] = &genai.Content{Role: genai.RoleUser, Parts: append([]*genai.Part{{Text: droppedNote}}, req.Contents[0].Parts...)}
+	}
+	return first
+}
+
+func (h *history) reduceTo(room int) {
+	total, step := h.size(), room/4
 	old, last := 0, len(h.contents)-1
 	for boundary := (total - room/2) / step * step; old < last && h.sizes[old] <= boundary; old++ {
 		boundary -= h.sizes[old]
@@ -59,10 +71,6 @@ func Fit(req *model.LLMRequest, tokens int) {
 		for i := h.first; i <= last; i++ {
 			h.shorten(i, limit, true)
 		}
-	}
-	req.Contents = h.contents[h.first:]
-	if h.first > 0 {
-		req.Contents[0] = &genai.Content{Role: genai.RoleUser, Parts: append([]*genai.Part{{Text: droppedNote}}, req.Contents[0].Parts...)}
 	}
 }
 

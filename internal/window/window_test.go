@@ -22,7 +22,7 @@ func turn(n int, result string) []*genai.Content {
 
 func fitted(history []*genai.Content, tokens int) []*genai.Content {
 	req := &model.LLMRequest{Contents: history}
-	Fit(req, tokens)
+	Fit(req, tokens, false)
 	return req.Contents
 }
 

@@ -10,11 +10,12 @@ const (
 	Conversations Queue = "conversations"
 	Timers        Queue = "timers" // of requests
 	Lanes         Queue = "lanes"
+	Calls         Queue = "calls"  // approved requests that the gateway runs
 	Clicks        Queue = "clicks" // requests with verdicts that wait to be judged
 )
 
 // Queues lists them all.
-var Queues = []Queue{Conversations, Timers, Lanes, Clicks}
+var Queues = []Queue{Conversations, Timers, Lanes, Clicks, Calls}
 
 // Lease is a worker's hold on a job.
 type Lease struct {

@@ -92,3 +92,10 @@ func (t *Tools) Runs() []Run {
 	defer t.mu.Unlock()
 	return slices.Clone(t.runs)
 }
+
+// Note counts a call that a caller ran by itself.
+func (t *Tools) Note(run Run) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.runs = append(t.runs, run)
+}

@@ -1,0 +1,119 @@
+//go:build bench
+
+package bench
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mastbot/mastbot/internal/api"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// A read over HTTP: straight to its server, through a bare relay on the Go SDK, and through the gateway.
+func BenchmarkGatewayRead(b *testing.B) {
+	random := rand.New(rand.NewPCG(3, 4))
+	texts := map[string]string{"get_small": prose(random, 200), "get_large": prose(random, 1_000_000)}
+	server := mcp.NewServer(&mcp.Implementation{Name: "texts"}, nil)
+	for name, text := range texts {
+		server.AddTool(&mcp.Tool{Name: name, InputSchema: rig.Args{"type": "object"}}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
+		})
+	}
+	direct := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true}))
+	b.Cleanup(direct.Close)
+	address := fmt.Sprint("127.0.0.1:", redistest.FreePort(b))
+	rig.Spawn(b, nil, rig.Build(b, "./bench/relay"), direct.URL, address).Await("relaying")
+	connect := func(url string) rig.Client {
+		session := must(mcp.NewClient(&mcp.Implementation{Name: "bench"}, nil).Connect(ctx, &mcp.StreamableClientTransport{Endpoint: url}, nil))
+		b.Cleanup(func() { _ = session.Close() })
+		return rig.Client{ClientSession: session}
+	}
+	bot := rig.New(b, rig.Options{Binary: release(b), Config: rig.Callers, Servers: "texts: {url: '" + direct.URL + "'}"}).Start()
+	clients := []rig.Client{connect(direct.URL), connect("http://" + address), bot.Connect(rig.Token("ci"))}
+	for tool, samples := range map[string]int{"get_small": 1501, "get_large": 41} {
+		var contenders []func() time.Duration
+		for _, client := range clients {
+			contenders = append(contenders, func() time.Duration {
+				return timed(func() {
+					if got := client.Call(tool, nil); got != texts[tool] {
+						b.Fatalf("%.200s", got)
+					}
+				})
+			})
+		}
+		ms := medians(samples, contenders...)
+		b.ReportMetric(ms[0], tool+"-direct-ms")
+		b.ReportMetric(ms[1]-ms[0], tool+"-relay-adds-ms")
+		b.ReportMetric(ms[2]-ms[0], tool+"-gateway-adds-ms")
+	}
+}
+
+func BenchmarkHeldCalls(b *testing.B) {
+	const callers, each, decided = 100, 50, 40
+	config := "callers:\n"
+	for i := range callers {
+		config += fmt.Sprintf("  a%d: {token_sha256: %s, hold: 10m}\n", i, rig.Digest(fmt.Sprint(i)))
+	}
+	w := rig.New(b, rig.Options{Binary: release(b), Config: config, Env: []string{"MASTBOT_LEASE=15s"}})
+	bot, heard := w.Start(), make(chan time.Time, callers*each)
+	for n := range callers * each {
+		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"step","arguments":{"n":%d}}}`, n)
+		response := must(rig.Bearer(rig.Token(fmt.Sprint(n % callers))).RoundTrip(must(http.NewRequest("POST", bot.URL+"/mcp", strings.NewReader(body)))))
+		go func() {
+			_, _ = io.Copy(io.Discard, response.Body)
+			heard <- time.Now()
+			_ = response.Body.Close()
+		}()
+	}
+	w.Card(callers * each)
+	var waits []float64
+	for _, card := range w.Cards()[:decided] {
+		clicked := time.Now()
+		w.Click(rig.Ana, card, "Approve")
+		waits = append(waits, (<-heard).Sub(clicked).Seconds()*1000)
+	}
+	slices.Sort(waits)
+	b.ReportMetric(waits[decided/2], "click-to-result-ms")
+	b.ReportMetric(waits[decided-1], "slowest-ms")
+	b.ReportMetric(mebibytes(bot, "VmHWM"), "peak-MiB")
+}
+
+// A whole run of the hook's process, for a call that needs no card, and an API round under apply.
+func BenchmarkHookAndAPI(b *testing.B) {
+	w := rig.New(b, rig.Options{Binary: release(b), Config: rig.Callers, Policy: "on_mutation: apply\nread_only: [{tools: [Bash], when: \"shell(args.command).all(c, c[0] == 'ls')\"}]"})
+	bot, home := w.Start(), b.TempDir()
+	hook := func(command func() string) func() time.Duration {
+		return func() time.Duration {
+			cmd := exec.Command(w.Binary, "hook", "claude-code")
+			cmd.Env = []string{"MASTBOT_URL=" + bot.URL, "MASTBOT_TOKEN=" + rig.Token("ci"), "HOME=" + home}
+			cmd.Stdin = strings.NewReader(fmt.Sprintf(`{"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": %q}}`, command()))
+			return timed(func() { must(0, cmd.Run()) })
+		}
+	}
+	client := api.Client{URL: bot.URL, Token: rig.Token("other")}
+	ms := medians(41, hook(func() string { return "ls -l" }), hook(work.NewToken), func() time.Duration {
+		return timed(func() {
+			var answer api.Answer
+			must(0, client.Do(ctx, "POST", "", api.Question{Key: work.NewToken(), Tool: "deploy_web"}, &answer))
+			must(0, client.Do(ctx, "POST", "/"+answer.ID+"/claim", api.Attempt{Nonce: "n"}, new(api.Permission)))
+			must(0, client.Do(ctx, "POST", "/"+answer.ID+"/result", api.Attempt{Nonce: "n", State: "succeeded"}, new(api.Answer)))
+		})
+	})
+	b.ReportMetric(ms[0], "hook-read-ms")
+	b.ReportMetric(ms[1], "hook-applied-ms")
+	b.ReportMetric(ms[2], "api-ask-claim-report-ms")
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/api"
+	"github.com/mastbot/mastbot/internal/requests"
+)
+
+func decideCommand(act approval.Act) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: string(act) + " ID", Short: strings.ToUpper(string(act[:1])) + string(act[1:]) + " a request's card without Slack (needs MASTBOT_URL)", Args: takes(1),
+		Long: `It asks for your token from approver_tokens, shows the call, and asks you to confirm.
+The token can also come on standard input, but never from the environment, where an agent could find it.`,
+	}
+	note := cmd.Flags().String("note", "", "`TEXT` for the agent and the audit record")
+	digest := cmd.Flags().String("digest", "", "go ahead only if the call still has this `DIGEST`")
+	reveal := cmd.Flags().Bool("reveal", false, "show the arguments unmasked, which is audited")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		client, err := api.NewClient("")
+		if err != nil {
+			return err
+		}
+		atTerminal := term.IsTerminal(int(os.Stdin.Fd()))
+		if client.Token, err = readToken(cmd, atTerminal); err != nil {
+			return err
+		}
+		path, shown := "/"+url.PathEscape(args[0]), requests.Shown{}
+		if err := client.Do(cmd.Context(), http.MethodGet, fmt.Sprint(path, "?reveal=", *reveal), nil, &shown); err != nil {
+			return err
+		}
+		if err := printCard(cmd, shown); err != nil {
+			return err
+		}
+		if atTerminal && !confirmed(cmd, act) {
+			return errors.New("nothing was decided")
+		}
+		verdict := api.Verdict{Verdict: act, Digest: cmp.Or(*digest, shown.Digest), Note: *note}
+		shown = requests.Shown{}
+		if err := client.Do(cmd.Context(), http.MethodPost, path+"/verdict", verdict, &shown); err != nil {
+			return err
+		}
+		cmd.Printf("\nYour verdict is stored, and the request is %s.\n", shown.State)
+		return printRows(cmd.OutOrStdout(), [][2]string{{"needs", seatList(shown.Needs)}})
+	}
+	return cmd
+}
+
+func readToken(cmd *cobra.Command, atTerminal bool) (string, error) {
+	var typed []byte
+	var err error
+	if atTerminal {
+		cmd.PrintErr("Your approver's token: ")
+		typed, err = term.ReadPassword(int(os.Stdin.Fd()))
+		cmd.PrintErrln()
+	} else {
+		typed, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), 4096))
+	}
+	token := strings.TrimSpace(strings.TrimPrefix(string(typed), "\ufeff"))
+	if err == nil && token == "" {
+		err = errors.New("no token was given; type it at a terminal, or send it on standard input")
+	}
+	return token, err
+}
+
+// printCard prints all that a verdict is on.
+func printCard(cmd *cobra.Command, shown requests.Shown) error {
+	if shown.Steps == nil {
+		return printRequest(cmd.OutOrStdout(), shown)
+	}
+	cmd.Printf("These %d steps share a card, and are decided together. Its digest is %s.\n", len(shown.Steps), shown.Digest)
+	for _, step := range shown.Steps {
+		cmd.Println()
+		if step.ID == shown.ID {
+			step.Warnings = shown.Warnings
+		}
+		if err := printRequest(cmd.OutOrStdout(), step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func confirmed(cmd *cobra.Command, act approval.Act) bool {
+	cmd.PrintErrf("\nType %s to go ahead: ", act)
+	var answer string
+	_, _ = fmt.Fscanln(cmd.InOrStdin(), &answer) // anything else is a no
+	return answer == string(act)
+}

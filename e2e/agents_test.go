@@ -1,0 +1,130 @@
+//go:build unix
+
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"net"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mastbot/mastbot/internal/standin/rig"
+)
+
+var realAgents = flag.Bool("agents", false, "run TestRealAgents; scripts/agents installs them, and cuts off the network")
+
+// realAgent is how to run one coding agent against a stand-in model, with its own permission checks out of the way.
+type realAgent struct {
+	wire              agentWire
+	prefix            string // of the gateway's tools
+	shell, shellInput string
+	env, command      string // MODEL stands for the model's address
+	// prepare adds to the files that `mastbot connect` has printed.
+	prepare func(t *testing.T, home, model string, env []string)
+}
+
+var agentsByName = map[string]realAgent{
+	"claude-code": {
+		wire: messagesWire, prefix: "mcp__mastbot__", shell: "Bash", shellInput: "command",
+		env:     "ANTHROPIC_BASE_URL=MODEL ANTHROPIC_API_KEY=made-up CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 DISABLE_AUTOUPDATER=1 ENABLE_TOOL_SEARCH=false",
+		command: "claude --mcp-config .mcp.json --strict-mcp-config --allowedTools=Bash,mcp__mastbot -p go",
+		prepare: func(*testing.T, string, string, []string) {},
+	},
+	"codex": {
+		wire: responsesWire, prefix: "mcp__mastbot__", shell: "exec_command", shellInput: "cmd",
+		env: "MODEL_KEY=made-up", command: "codex exec --skip-git-repo-check --sandbox danger-full-access go", prepare: prepareCodex,
+	},
+	"gemini-cli": {
+		wire: generateWire, prefix: "mcp_mastbot_", shell: "run_shell_command", shellInput: "command",
+		env:     "GEMINI_API_KEY=made-up GOOGLE_GEMINI_BASE_URL=MODEL GEMINI_CLI_TRUST_WORKSPACE=true GEMINI_CLI_NO_RELAUNCH=true",
+		command: "gemini --yolo -m gemini-2.5-flash -p go",
+		prepare: func(t *testing.T, home, _ string, _ []string) {
+			printed, _ := os.ReadFile(home + "/.gemini/settings.json")
+			const quiet = `{"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": false}, "general": {"enableAutoUpdate": false},`
+			writeFile(t, home, ".gemini/settings.json", quiet+string(printed[1:]))
+		},
+	},
+}
+
+// prepareCodex points Codex at the model, and trusts the hooks as its /hooks screen would.
+func prepareCodex(t *testing.T, home, model string, env []string) {
+	printed, _ := os.ReadFile(home + "/.codex/config.toml")
+	config := fmt.Sprintf("model = 'stand-in'\nmodel_provider = 'local'\ncheck_for_update_on_startup = false\n[analytics]\nenabled = false\n"+
+		"[model_providers.local]\nname = 'local'\nbase_url = '%s/v1'\nwire_api = 'responses'\nenv_key = 'MODEL_KEY'\n%s\n", model, printed)
+	writeFile(t, home, ".codex/config.toml", config)
+	script := writeFile(t, home, "ask", `{"id":1,"method":"initialize","params":{"clientInfo":{"name":"test","version":"1"}}}`+"\n"+
+		`{"method":"initialized"}`+"\n"+fmt.Sprintf(`{"id":2,"method":"hooks/list","params":{"cwds":[%q]}}`, home)+"\n")
+	server := rig.Spawn(t, env, "sh", "-c", `(cat "$0"; sleep 5) | codex app-server`, script)
+	server.Wait()
+	for _, found := range regexp.MustCompile(`"key":("[^"]+").*?"currentHash":("[^"]+")`).FindAllStringSubmatch(server.Output(), -1) {
+		config += fmt.Sprintf("[hooks.state.%s]\ntrusted_hash = %s\n", found[1], found[2])
+	}
+	writeFile(t, home, ".codex/config.toml", config)
+}
+
+func TestRealAgents(t *testing.T) {
+	if !*realAgents {
+		t.Skip("run scripts/agents")
+	}
+	interfaces, _ := net.Interfaces()
+	if slices.ContainsFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 }) {
+		t.Fatal("these agents must have no network; run scripts/agents")
+	}
+	for name, a := range agentsByName {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, bot, folder := filesWorld(t, `deny: [{tools: [Bash, run_shell_command], when: "args.command.contains('forbidden')"}]`)
+			home, p := t.TempDir(), &puppet{wire: a.wire, calls: make(chan puppetCall), results: make(chan string, 1)}
+			a.start(t, w, bot, name, home, p)
+			changeFiles(w, t, folder, func(tool string, args rig.Args) string { return p.call(a.prefix+tool, args) })
+
+			shell := func(command string) <-chan string {
+				return rig.Outcome(p.call, a.shell, rig.Args{a.shellInput: command})
+			}
+			heard := shell("printf approved >>out")
+			w.Click(ben, w.Card(5), "Approve")
+			<-heard
+			w.Shows(w.Card(5), "*succeeded*", home)
+			heard = shell("printf proposed >>out")
+			w.Edit(ben, w.Card(6), "command", "printf +edited >>out")
+			contains(t, <-heard, "ben edited this call")
+			w.Shows(w.Card(6), "*succeeded*")
+			heard = shell("printf rejected >>out")
+			w.Reject(ben, w.Card(7), "not today")
+			contains(t, <-heard, "not today")
+			contains(t, <-shell("printf forbidden >>out"), "denied by policy")
+			bot.Kill()
+			contains(t, <-shell("printf unwatched >>out"), "cannot be reached")
+			holds(t, home+"/out", "approved+edited")
+		})
+	}
+}
+
+// start runs the agent in an empty home, with the settings that `mastbot connect` prints.
+func (a realAgent) start(t *testing.T, w *rig.World, bot *rig.Bot, name, home string, p *puppet) {
+	model := httptest.NewServer(p)
+	env := append(strings.Fields(strings.ReplaceAll(a.env, "=MODEL", "="+model.URL)),
+		"HOME="+home, "MASTBOT_TOKEN="+rig.Token("ci"), "PATH="+filepath.Dir(w.Binary)+":"+os.Getenv("PATH"))
+	connect := rig.Spawn(t, []string{"MASTBOT_URL=" + bot.URL}, w.Binary, "connect", name)
+	connect.Wait()
+	for _, file := range strings.Split(connect.Output(), "\n--- ")[1:] {
+		path, text, _ := strings.Cut(strings.TrimPrefix(file, "~/"), "\n")
+		w.Must(os.MkdirAll(filepath.Dir(filepath.Join(home, path)), 0o700))
+		writeFile(t, home, path, text)
+	}
+	a.prepare(t, home, model.URL, env)
+	agent := rig.Spawn(t, env, "sh", "-c", `cd && exec `+a.command)
+	t.Cleanup(func() {
+		close(p.calls)
+		if !t.Failed() {
+			agent.Wait()
+		}
+		model.CloseClientConnections()
+	})
+}

@@ -1,0 +1,104 @@
+//go:build unix
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/api"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+const chaosCallers = 6
+
+// callersConfig gives each of the chaos run's callers a token.
+func callersConfig() string {
+	config := "caller_tools: [step]\ncallers:\n"
+	for i := range chaosCallers {
+		config += fmt.Sprintf("  a%d: {token_sha256: %s, hold: 1s, report_within: 20s}\n", i, rig.Digest(fmt.Sprint("a", i)))
+	}
+	return config
+}
+
+// send makes one HTTP call to any replica. The status is 0 if it was lost.
+func (c *chaos) send(caller, method, path string, body any) (status int, reply string) {
+	request, _ := http.NewRequest(method, c.replica[c.pick(len(c.replica))].Load().URL+path, strings.NewReader(jsonval.Compact(body)))
+	response, err := (&http.Client{Transport: rig.Bearer(rig.Token(caller)), Timeout: 5 * time.Second}).Do(request)
+	if err != nil {
+		return 0, ""
+	}
+	text, _ := io.ReadAll(response.Body)
+	_ = response.Body.Close()
+	return response.StatusCode, string(text)
+}
+
+// callFromOutside has a caller make one call, which two people decide. Odd callers use the API, and even ones the gateway.
+func (c *chaos) callFromOutside(n int, prefix, first, second string) {
+	within, done := c.patience(prefix)
+	defer done()
+	caller, name, try := fmt.Sprint("a", n), prefix+"0", c.throughTheGateway
+	if n%2 == 1 {
+		try = c.throughTheAPI
+	}
+	if !within(func() bool { return try(caller, name, func() { c.decide(name, first, second) }) }) {
+		c.violate("stuck: the caller of %s heard no outcome", name)
+	}
+	c.locked(func() { c.requests++ })
+}
+
+// throughTheGateway sends the whole call again until it has heard an ID to wait on, and reports whether it has an outcome.
+func (c *chaos) throughTheGateway(caller, name string, decide func()) bool {
+	params := rig.Args{"name": "step", "arguments": rig.Args{"name": name}}
+	id, known := c.held.Load(name)
+	if known {
+		decide()
+		params = rig.Args{"name": "mastbot_wait", "arguments": rig.Args{"id": id}}
+	}
+	_, reply := c.send(caller, "POST", "/mcp", rig.Args{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+	if id := rig.HeldID(reply); id != "" {
+		c.held.Store(name, id)
+	}
+	return strings.Contains(reply, `"result"`) && rig.HeldID(reply) == "" && !strings.Contains(reply, "Not confirmed")
+}
+
+// throughTheAPI has two workers race for the claim, and each run the call if it wins.
+func (c *chaos) throughTheAPI(caller, name string, decide func()) bool {
+	decide()
+	var answer api.Answer
+	if _, reply := c.send(caller, "POST", "/v1/requests", api.Question{Key: name, Tool: "step", Args: rig.Args{"name": name}}); json.Unmarshal([]byte(reply), &answer) != nil {
+		return false
+	}
+	var workers sync.WaitGroup
+	for i := 0; i < 2 && answer.State == "approved"; i++ {
+		workers.Go(func() {
+			path, attempt := "/v1/requests/"+answer.ID, api.Attempt{Nonce: work.NewToken()}
+			var permission api.Permission
+			if reply, won := c.insist(caller, path+"/claim", attempt); won && json.Unmarshal([]byte(reply), &permission) == nil {
+				c.Tools.Note(rig.Run{Tool: "step", Args: permission.Args})
+				attempt.State = approval.Succeeded
+				c.insist(caller, path+"/result", attempt)
+			}
+		})
+	}
+	workers.Wait()
+	return approval.State(answer.State).Ended()
+}
+
+// insist sends a call until it is answered, and reports whether the answer is a yes.
+func (c *chaos) insist(caller, path string, body any) (reply string, yes bool) {
+	var status int
+	c.within(30*time.Second, func() bool {
+		status, reply = c.send(caller, "POST", path, body)
+		return status != 0 && status < 500
+	})
+	return reply, status == 200 && strings.HasSuffix(reply, "}\n")
+}

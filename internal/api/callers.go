@@ -1,0 +1,178 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/calls"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/requests"
+)
+
+const (
+	longestWait = 5 * time.Minute
+	longestName = 4096 // of a key, a nonce, a tool or a folder
+)
+
+// Question is the body of POST /v1/requests.
+type Question struct {
+	Key    string          `json:"key"`
+	Tool   string          `json:"tool"`
+	Args   approval.Args   `json:"args"`
+	Reason string          `json:"reason,omitempty"`
+	Dir    string          `json:"cwd,omitempty"`
+	Schema json.RawMessage `json:"schema,omitempty"`
+}
+
+// Answer is the reply to a Question.
+type Answer struct {
+	ID     string `json:"id,omitempty"`
+	State  string `json:"state"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// ReadOnly is the state in an Answer for a call that needs no request.
+const ReadOnly = "read_only"
+
+func (c Config) ask(in call) (any, error) {
+	var q Question
+	switch err := in.decode(&q, `"key", "tool" and the object "args", and optionally "reason", "cwd" and "schema"`); {
+	case err != nil:
+		return nil, err
+	case q.Key == "" || q.Tool == "":
+		return nil, badRequest(`"key" and "tool" are required`)
+	case max(len(q.Key), len(q.Tool), len(q.Dir)) > longestName:
+		return nil, badRequest(fmt.Sprintf(`"key", "tool" and "cwd" may each have %d bytes`, longestName))
+	case q.Schema == nil || string(q.Schema) == "null":
+		q.Schema = schemaLike(q.Args)
+	}
+	a, err := c.Requests.Ask(in.Context(), requests.Question{
+		Runner: approval.RunByCaller, Call: approval.Call{Caller: in.holder.Name, Tool: q.Tool, Args: q.Args, Dir: q.Dir},
+		Schema: q.Schema, Owner: in.holder.Owner, Reason: q.Reason, Key: q.Key,
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case a.Request != nil:
+		return Answer{ID: a.Request.ID, State: string(a.Request.State)}, nil
+	case a.Fate == calls.Invalid:
+		return nil, badRequest(a.Reason)
+	case a.Fate == calls.Read:
+		return Answer{State: ReadOnly}, nil
+	}
+	return Answer{State: string(a.Fate), Reason: a.Reason}, nil
+}
+
+// schemaLike makes a schema from a call's own arguments, so that a call which came with none can be edited.
+func schemaLike(args approval.Args) json.RawMessage {
+	properties := jsonval.Object{}
+	for name, value := range args {
+		property := jsonval.Object{}
+		switch value.(type) {
+		case string:
+			property["type"] = "string"
+		case float64:
+			property["type"] = "number"
+		case bool:
+			property["type"] = "boolean"
+		}
+		properties[name] = property
+	}
+	return json.RawMessage(jsonval.Compact(jsonval.Object{"type": "object", "properties": properties}))
+}
+
+func (c Config) show(in call) (any, error) {
+	query := in.URL.Query()
+	if in.holder.Approver != nil {
+		return c.showCard(in, query.Get("reveal") == "true")
+	} else if query.Has("reveal") {
+		return nil, errCallersOnlyAsk
+	}
+	wait, err := time.ParseDuration(cmp.Or(query.Get("wait"), "0s"))
+	if err != nil || wait < 0 {
+		return nil, badRequest("wait must be a duration, such as 30s")
+	}
+	ctx, cancel := context.WithTimeout(in.Context(), min(wait, longestWait))
+	defer cancel()
+	defer context.AfterFunc(c.Open, cancel)()
+	return shown(c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), func(s approval.State) bool { return s != approval.Pending }))
+}
+
+// shown is a request for its caller, who is not shown what previews read.
+func shown(r *approval.Request, err error) (any, error) {
+	if err != nil {
+		return nil, err
+	}
+	view := requests.Show(r.View())
+	view.Preview = nil
+	return view, nil
+}
+
+func (c Config) withdraw(in call) (any, error) {
+	return shown(c.Requests.TakeBack(in.Context(), in.holder.Name, in.PathValue("id")))
+}
+
+// Attempt is the body of a claim and, with the rest filled in, of a result.
+type Attempt struct {
+	Nonce  string          `json:"nonce"`
+	State  approval.State  `json:"state,omitempty"`
+	Result json.RawMessage `json:"result,omitempty"`
+}
+
+func (in call) attempt(want string) (a Attempt, _ error) {
+	if err := in.decode(&a, want); err != nil {
+		return a, err
+	} else if a.Nonce == "" || len(a.Nonce) > longestName {
+		return a, badRequest(`"nonce" is required: a random text, new for each attempt to run`)
+	}
+	return a, nil
+}
+
+// Permission is the reply to a claim.
+type Permission struct {
+	ID    string         `json:"id"`
+	State approval.State `json:"state"`
+	// Args are the ones to run, unmasked.
+	Args       approval.Args `json:"args"`
+	ApprovedBy []string      `json:"approved_by,omitempty"`
+	EditedBy   string        `json:"edited_by,omitempty"`
+	Note       string        `json:"note,omitempty"`
+	ReportBy   time.Time     `json:"report_by"`
+}
+
+func (c Config) claim(in call) (any, error) {
+	a, err := in.attempt(`"nonce"`)
+	if err != nil {
+		return nil, err
+	}
+	r, err := c.Requests.Permit(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce)
+	if err != nil {
+		return nil, err
+	}
+	p := Permission{ID: r.ID, State: r.State, Args: r.Call.Args, EditedBy: r.Editor.String(), ReportBy: r.Claim.Deadline}
+	for _, vote := range r.Votes {
+		p.ApprovedBy, p.Note = append(p.ApprovedBy, vote.By.String()), cmp.Or(vote.Note, p.Note)
+	}
+	return p, nil
+}
+
+func (c Config) report(in call) (any, error) {
+	a, err := in.attempt(`"nonce" and "state", and optionally "result"`)
+	if err != nil {
+		return nil, err
+	} else if !a.State.Ended() || !a.State.Started() {
+		return nil, badRequest(`"state" must be succeeded, failed or unknown`)
+	}
+	value, _, _ := jsonval.Decode(a.Result) // there may be none
+	result, isObject := value.(approval.Args)
+	if !isObject && value != nil {
+		result = approval.Args{"output": value}
+	}
+	ending := calls.Outcome(result, nil)
+	ending.State = a.State
+	return shown(c.Requests.Report(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce, ending))
+}

@@ -1,0 +1,198 @@
+openapi: 3.1.0
+info:
+  title: mastbot
+  version: "1"
+  description: One approval gives at most one permission to run. After a 503, send the same call again.
+security: [{bearer: []}]
+paths:
+  /v1/requests:
+    post:
+      summary: Ask about a call that you will run yourself. Takes a caller's token.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Question"}}}}
+      responses:
+        "200": {description: What becomes of the call., content: {application/json: {schema: {$ref: "#/components/schemas/Answer"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/requests/{id}:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      summary: Read a request. A caller sees only its own, and an approver any.
+      parameters:
+        - {name: wait, in: query, schema: {type: string}, description: "For a caller: how long to wait while it is pending, such as 30s, up to 5m."}
+        - {name: reveal, in: query, schema: {type: boolean}, description: "For an approver: give the arguments unmasked. This is audited."}
+      responses:
+        "200": {$ref: "#/components/responses/Request"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      summary: Withdraw your request, unless it has been claimed.
+      responses:
+        "200": {$ref: "#/components/responses/Request"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/requests/{id}/claim:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      summary: Take the one permission to run. The same nonce may ask again for 60 seconds, and any other gets 409.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Claim"}}}}
+      responses:
+        "200": {description: "Run these arguments, once.", content: {application/json: {schema: {$ref: "#/components/schemas/Permission"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/requests/{id}/result:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      summary: Report how your run ended. With no report by report_by, the request ends unknown.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Result"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Request"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/requests/{id}/verdict:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      summary: Decide the request's card. Takes an approver's token.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Verdict"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Request"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/tasks:
+    post:
+      summary: Give the hosted agent a task. Takes MASTBOT_API_TOKEN.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/NewTask"}}}}
+      responses:
+        "202": {$ref: "#/components/responses/Opened"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/tasks/{id}:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      summary: See where a task stands. Takes MASTBOT_API_TOKEN.
+      responses:
+        "200": {description: The task., content: {application/json: {schema: {$ref: "#/components/schemas/Task"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/alertmanager:
+    post:
+      summary: The webhook for Alertmanager and Grafana. Takes MASTBOT_API_TOKEN.
+      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [groupKey, status]}}}}
+      responses:
+        "202": {$ref: "#/components/responses/Opened"}
+        default: {$ref: "#/components/responses/Problem"}
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+  parameters:
+    id: {name: id, in: path, required: true, schema: {type: string}}
+  responses:
+    Request:
+      description: The request, with secrets masked.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Request"}}}
+    Opened:
+      description: It is stored.
+      content: {application/json: {schema: {type: object, additionalProperties: false, properties: {id: {type: string}}}}}
+    Problem:
+      description: >-
+        400 for a bad body, 401 for a bad token, 403 for a token or person that may not do this, 404 for what is not yours or not there,
+        409 for what the request's state does not allow, 413 for too large a body, 429 past a limit, and 503 if it is not confirmed.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Problem"}}}
+  schemas:
+    State: {enum: [pending, approved, running, succeeded, failed, unknown, rejected, expired, withdrawn, lapsed]}
+    Problem:
+      type: object
+      additionalProperties: false
+      required: [error]
+      properties: {error: {type: string}, state: {$ref: "#/components/schemas/State"}}
+    Question:
+      type: object
+      additionalProperties: false
+      required: [key, tool]
+      properties:
+        key: {type: string, description: "The same key is the same request. With another call, it gets 409."}
+        tool: {type: string, description: It must match caller_tools.}
+        args: {type: object}
+        reason: {type: string, description: Shown on the card.}
+        cwd: {type: string, description: "The folder that it will run in, which is shown and approved with it."}
+        schema: {type: object, description: "A JSON Schema for args, from which the Edit form is made."}
+    Answer:
+      type: object
+      additionalProperties: false
+      required: [state]
+      properties:
+        id: {type: string, description: Absent if there is no request.}
+        state: {anyOf: [{$ref: "#/components/schemas/State"}, {enum: [read_only, denied, dry_run]}]}
+        reason: {type: string}
+    Claim:
+      type: object
+      additionalProperties: false
+      required: [nonce]
+      properties: {nonce: {type: string, description: "Random, and new for each attempt to run."}}
+    Permission:
+      type: object
+      additionalProperties: false
+      required: [id, state, args, report_by]
+      properties:
+        id: {type: string}
+        state: {const: running}
+        args: {type: object, description: "As approved, and unmasked. They may have been edited."}
+        approved_by: {type: array, items: {type: string}}
+        edited_by: {type: string}
+        note: {type: string}
+        report_by: {type: string, format: date-time}
+    Result:
+      type: object
+      additionalProperties: false
+      required: [nonce, state]
+      properties: {nonce: {type: string}, state: {enum: [succeeded, failed, unknown]}, result: {}}
+    Verdict:
+      type: object
+      additionalProperties: false
+      required: [verdict, digest]
+      properties:
+        verdict: {enum: [approve, reject, edit]}
+        digest: {type: string, description: That of the request as you read it.}
+        args: {type: object, description: For an edit. All of the arguments to run.}
+        note: {type: string}
+        scope: {const: once}
+        approver: {type: string, description: Ignored. The token says who decides.}
+    Person:
+      type: object
+      properties: {name: {type: string}, slack_id: {type: string}, slack_name: {type: string}}
+    Request:
+      type: object
+      additionalProperties: false
+      required: [id, state, revision, tool, args, digest, rule, created, deadline]
+      properties:
+        id: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        revision: {type: integer}
+        caller: {type: string}
+        server: {type: string}
+        tool: {type: string}
+        cwd: {type: string}
+        args: {type: object}
+        proposed_args: {type: object, description: "The agent's own, if they were edited."}
+        digest: {type: string}
+        requester: {$ref: "#/components/schemas/Person"}
+        purpose: {type: string}
+        rule: {type: string}
+        channel: {type: string}
+        votes: {type: array, items: {type: object}}
+        needs: {type: array, items: {type: object}}
+        preview: {type: object, description: Only for an approver.}
+        created: {type: string, format: date-time}
+        deadline: {type: string, format: date-time}
+        ended_by: {$ref: "#/components/schemas/Person"}
+        note: {type: string}
+        reason: {type: string}
+        result: {type: object}
+        warnings: {type: array, items: {type: string}}
+        revealed: {type: boolean}
+        steps: {type: array, items: {$ref: "#/components/schemas/Request"}, description: "Every step of a shared card. A verdict is on them all."}
+    NewTask:
+      type: object
+      additionalProperties: false
+      required: [text]
+      properties: {text: {type: string}, channel: {type: string}, key: {type: string}}
+    Task:
+      type: object
+      additionalProperties: false
+      required: [id, state, requests]
+      properties:
+        id: {type: string}
+        state: {enum: [working, waiting, done, failed]}
+        answer: {type: string}
+        requests: {type: array, items: {type: object}}

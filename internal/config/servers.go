@@ -1,0 +1,89 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/environ"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/mcptools"
+	"github.com/mastbot/mastbot/policy"
+)
+
+var variable = regexp.MustCompile(`\$\{([^}]*)\}`)
+
+// expander replaces ${VAR} and ${VAR:-default}, and notes what it meets.
+type expander struct {
+	keys    mask.Mask
+	secrets []string
+	faults  []error
+}
+
+func (x *expander) expand(path, text string, secret bool) string {
+	return variable.ReplaceAllStringFunc(text, func(reference string) string {
+		name, fallback, hasDefault := strings.Cut(reference[2:len(reference)-1], ":-")
+		value, set := os.LookupEnv(name)
+		if !set && os.Getenv(name+"_FILE") != "" {
+			var err error
+			value, err = environ.Secret(name)
+			set, secret, x.faults = true, true, append(x.faults, err)
+		}
+		if !set && !hasDefault {
+			x.faults = append(x.faults, &policy.Error{Path: path, Problem: fmt.Sprintf("%s is not set; set it in mastbot's environment", reference)})
+		}
+		if value = strings.TrimRight(value, "\r\n"); secret || x.keys.SecretKey(name) {
+			x.secrets = append(x.secrets, value)
+		}
+		return cmp.Or(value, fallback)
+	})
+}
+
+func (x *expander) expandMap(path string, values map[string]string, allSecret bool) map[string]string {
+	out, found := map[string]string{}, approval.Args{}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		out[key] = x.expand(path+"."+key, values[key], allSecret || x.keys.SecretKey(key))
+		found[key] = out[key]
+	}
+	x.secrets = append(x.secrets, x.keys.Learn(found).Values...)
+	return out
+}
+
+// expandArgs leaves the script after a shell's -c alone, since the shell expands its own variables.
+func (x *expander) expandArgs(path string, s serverSection) []string {
+	args, shell := slices.Clone(s.Args), strings.HasSuffix(filepath.Base(s.Command), "sh")
+	for i, arg := range s.Args {
+		if script := i > 0 && (s.Args[i-1] == "-c" || shell && strings.HasPrefix(s.Args[i-1], "-") && strings.HasSuffix(s.Args[i-1], "c")); !script {
+			args[i] = x.expand(fmt.Sprintf("%s[%d]", path, i), arg, false)
+		}
+	}
+	x.secrets = append(x.secrets, x.keys.Learn(strings.Join(args, " ")).Values...)
+	return args
+}
+
+// Servers returns the MCP servers with each ${VAR} expanded, and the secrets among what they are given.
+func (f *File) Servers() (servers map[string]mcptools.Server, secrets []string, _ error) {
+	x := &expander{keys: mask.Mask{Keys: f.Policy.Secrets}}
+	servers = map[string]mcptools.Server{}
+	for _, name := range slices.Sorted(maps.Keys(f.servers)) {
+		s, path, known := f.servers[name], "mcp_servers."+name, len(x.faults)
+		address := x.expand(path+".url", s.URL, strings.ContainsAny(s.URL, "?@"))
+		if s.URL != "" && errors.Join(x.faults[known:]...) == nil && !isWebAddress(address) {
+			x.faults = append(x.faults, &policy.Error{Path: path + ".url", Problem: notWebAddress})
+		}
+		servers[name] = mcptools.Server{
+			Command: x.expand(path+".command", s.Command, false), Args: x.expandArgs(path+".args", s), Dir: x.expand(path+".cwd", s.Dir, false),
+			Env: x.expandMap(path+".env", s.Env, false), URL: address, Headers: x.expandMap(path+".headers", s.Headers, true),
+			Tools: s.Tools, Prefix: s.Prefix, TrustReadOnlyHints: s.TrustReadOnlyHints, Timeout: time.Duration(s.Timeout),
+		}
+	}
+	return servers, x.secrets, f.Locate(errors.Join(x.faults...))
+}

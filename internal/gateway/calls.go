@@ -1,0 +1,149 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/calls"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/tokens"
+	"github.com/mastbot/mastbot/internal/upstream"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+const beatEvery = 10 * time.Second
+
+func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) {
+	name, args := to.rpc.Params.Name, to.rpc.Params.Arguments
+	id, _ := args["id"].(string)
+	switch t := g.Servers.Tool(name); {
+	case name == waitTool:
+		attempt, _ := args["attempt"].(float64)
+		g.hold(ctx, to, holder, id, max(int(attempt), 1)+1, false)
+	case name == withdrawTool:
+		if _, err := g.Requests.TakeBack(ctx, holder.Name, id); err != nil {
+			to.refuse(g.trouble(err))
+			return
+		}
+		_ = to.sendResult(toolResult{Content: []json.RawMessage{blockOf("It is withdrawn, and will not run.")}})
+	case t == nil || !holder.MayUse(t.Server()):
+		to.refuse(fmt.Sprintf("Not run: there is no tool named %q.", plaintext.Clip(name, 100)))
+	default:
+		g.ask(ctx, to, holder, t)
+	}
+}
+
+func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool) {
+	call := approval.Call{Caller: holder.Name, Server: t.Server(), Tool: t.Name(), Args: to.rpc.Params.Arguments}
+	a, err := g.Requests.Ask(ctx, requests.Question{Runner: approval.RunByGateway, Call: call, Schema: t.Schema, Owner: holder.Owner})
+	to.rpc.Params.Arguments = nil // a held call need not keep them
+	switch {
+	case err != nil:
+		to.refuse(g.trouble(err))
+	case a.Fate == calls.Read:
+		g.read(ctx, to, t, a.Call)
+	case a.Request == nil:
+		to.refuse(calls.Words(a.Report(a.Call)))
+	default:
+		g.hold(ctx, to, holder, a.Request.ID, 1, a.Earlier && a.Request.State.Ended())
+	}
+}
+
+// read sends the arguments as policy judged them, and passes the result on as its server wrote it.
+func (g *Gateway) read(ctx context.Context, to *reply, t *upstream.Tool, call approval.Call) {
+	result, err := t.Fetch(ctx, json.RawMessage(jsonval.Compact(call.Args)))
+	switch {
+	case err != nil:
+		to.refuse(jsonval.Text(g.Mask.Scrub(err.Error())))
+	case result.Cut:
+		to.refuse(fmt.Sprintf("The result is %d bytes, and the limit is 16 MiB. Ask for less.", result.Size))
+	default:
+		_ = to.send(g.Mask.ScrubJSON(result.JSON), result.Typed)
+	}
+}
+
+// hold waits for a request's outcome, for as long as the caller's calls are held. attempt is the number of the wait to ask for next.
+func (g *Gateway) hold(ctx context.Context, to *reply, holder tokens.Holder, id string, attempt int, replayed bool) {
+	held, cancel := context.WithTimeout(ctx, holder.Hold)
+	defer cancel()
+	defer context.AfterFunc(g.Open, cancel)()
+	var r *approval.Request
+	var err error
+	for r == nil || !r.State.Ended() && held.Err() == nil {
+		to.beat("Waiting for a person to approve request " + id)
+		beat, cancel := context.WithTimeout(held, beatEvery)
+		r, err = g.Requests.Wait(beat, holder.Name, id, approval.State.Ended)
+		if cancel(); errors.Is(err, work.ErrNotFound) {
+			to.refuse(g.trouble(err))
+			return
+		} else if err != nil && !queue.Sleep(held, time.Second) {
+			r = &approval.Request{}
+		}
+	}
+	if !r.State.Ended() {
+		to.refuse(notYet(id, r.State, attempt))
+		return
+	}
+	if to.sendResult(outcome(r, replayed)) == nil && ctx.Err() == nil && r.State.Started() {
+		if err := g.Requests.Collected(context.WithoutCancel(ctx), r); err != nil {
+			g.Log.Warn("cannot note that a caller has its outcome", "request", id, "error", err)
+		}
+	}
+}
+
+// notYet words a request that is still open. state is "" if it could not be read.
+func notYet(id string, state approval.State, attempt int) string {
+	words := cmp.Or(map[approval.State]string{
+		approval.Pending:  "This call has not run yet: it waits for a person's approval.",
+		approval.Approved: "This call has not run yet: it is approved, and about to start.",
+		approval.Running:  "This call is approved, and is still running.",
+	}[state], "What has become of this call cannot be read just now.")
+	return fmt.Sprintf(`%s Do not repeat it, or work around it. Its request ID is %s. Call %s with {"id": %[2]q, "attempt": %[4]d} for its result, or %s to take it back.`,
+		words, id, waitTool, attempt, withdrawTool)
+}
+
+// outcome is the tool's own result, unless its caller must be told something. That comes first, and all is then text.
+func outcome(r *approval.Request, replayed bool) (result toolResult) {
+	e := *r.FullEnding()
+	hasOutput := json.Unmarshal(r.Output, &result) == nil
+	if hasOutput && e.Edited == nil && e.Note == "" && !replayed {
+		result.Content = append([]json.RawMessage{}, result.Content...)
+		return result
+	}
+	if e.Edited != nil {
+		e.Edited = r.Mask.Args(e.Edited)
+	}
+	if hasOutput {
+		e.Result, e.Reason = nil, ""
+	}
+	words := calls.Words(calls.Report(e))
+	if replayed {
+		words = fmt.Sprintf("This call was not run again. What follows is the stored outcome of the same call, request %s.\n%s", r.ID, words)
+	}
+	if len(result.Content) == 0 && result.Structured != nil {
+		result.Content = append(result.Content, blockOf(string(result.Structured)))
+	}
+	return toolResult{Content: append([]json.RawMessage{blockOf(words)}, result.Content...), IsError: e.State != approval.Succeeded}
+}
+
+// trouble words an error for a caller.
+func (g *Gateway) trouble(err error) string {
+	switch {
+	case errors.Is(err, work.ErrNotFound):
+		return "You have no request with that ID."
+	case errors.Is(err, requests.ErrTooMany):
+		return "Not run: " + err.Error() + "."
+	case errors.As(err, new(requests.Conflict)):
+		return "Nothing changed: " + err.Error()
+	}
+	g.Log.Warn("a caller's call was not confirmed", "error", err)
+	return "Not confirmed: mastbot could not be sure that this was stored. Send the same call again, which cannot make it run twice."
+}

@@ -1,0 +1,198 @@
+// Package hook is the command that a coding agent runs before and after each of its own
+// tool calls. It asks the bot's approvals API, and blocks the call on any doubt.
+package hook
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/api"
+	"github.com/mastbot/mastbot/internal/calls"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/requests"
+)
+
+const (
+	// awayLimit is how long the hook goes on without the bot.
+	awayLimit = 30 * time.Second
+	// pollFor leaves a wait that is never answered room to be tried again within awayLimit.
+	pollFor      = 10 * time.Second
+	maxInput     = 64 << 20
+	resultKept   = 256 << 10
+	gatewayName  = "mastbot"
+	tidyUpWithin = 3 * time.Second
+)
+
+// event is what an agent gives its hook.
+type event struct {
+	Name     string          `json:"hook_event_name"`
+	Session  string          `json:"session_id"`
+	CallID   string          `json:"tool_use_id"`
+	Dir      string          `json:"cwd"`
+	Tool     string          `json:"tool_name"`
+	Input    approval.Args   `json:"tool_input"`
+	Response json.RawMessage `json:"tool_response"`
+	Error    string          `json:"error"`
+	Stopped  bool            `json:"is_interrupt"`
+	MCP      struct {
+		Server string `json:"server_name"`
+	} `json:"mcp_context"`
+}
+
+// Hook is one run of the command.
+type Hook struct {
+	Agent Agent
+	// Connect returns the client for the bot. A tool of the gateway needs none.
+	Connect func() (api.Client, error)
+	// Wait is how long a call may wait for its verdict. It must be less than the agent gives the hook.
+	Wait time.Duration
+	Out  io.Writer
+
+	client api.Client
+}
+
+// Run handles one event. An error means that the call must be blocked, and says why.
+func (h *Hook) Run(ctx context.Context, in io.Reader) (err error) {
+	var e event
+	if err := json.NewDecoder(io.LimitReader(in, maxInput)).Decode(&e); err != nil || e.Tool == "" {
+		return fmt.Errorf("the hook's input is not a tool call: %w", cmp.Or(err, errors.New("it names no tool")))
+	}
+	if h.Agent.isGateway(e) {
+		return nil
+	}
+	if h.client, err = h.Connect(); err != nil {
+		return err
+	}
+	switch {
+	case e.Name == h.Agent.before:
+		return h.before(ctx, e)
+	case slices.Contains(h.Agent.after, e.Name):
+		return h.after(ctx, e)
+	}
+	return fmt.Errorf("%q is not an event of %s's for a tool call", e.Name, h.Agent.Name)
+}
+
+// persist makes a call until the bot answers it, or has been away too long.
+func (h *Hook) persist(ctx context.Context, method, path string, body, reply any) error {
+	ctx, cancel := context.WithTimeout(ctx, awayLimit)
+	defer cancel()
+	for {
+		if err := h.client.Do(ctx, method, path, body, reply); !errors.Is(err, api.ErrAway) || !queue.Sleep(ctx, time.Second/2) {
+			return err
+		}
+	}
+}
+
+func (h *Hook) before(ctx context.Context, e event) error {
+	ctx, cancel := context.WithTimeout(ctx, h.Wait)
+	defer cancel()
+	var answer api.Answer
+	switch err := h.persist(ctx, http.MethodPost, "", api.Question{Key: rand.Text(), Tool: e.Tool, Args: e.Input, Dir: e.Dir}, &answer); {
+	case err != nil:
+		return fmt.Errorf("not run: %w", err)
+	case answer.State == api.ReadOnly:
+		return nil
+	case answer.ID == "":
+		return errors.New(calls.Words(calls.Judgement{Fate: calls.Fate(answer.State), Reason: answer.Reason}.Report(approval.Call{Tool: e.Tool})))
+	}
+	err := h.awaitVerdict(ctx, answer)
+	if err == nil {
+		err = h.claim(ctx, e, answer.ID)
+	}
+	if err != nil { // nothing will run it now, so its card must not stay open
+		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyUpWithin)
+		defer cancel()
+		_ = h.client.Do(tidy, http.MethodDelete, "/"+answer.ID, nil, new(requests.Shown))
+	}
+	return err
+}
+
+func (h *Hook) awaitVerdict(ctx context.Context, answer api.Answer) error {
+	r := requests.Shown{State: approval.State(answer.State)}
+	for first := true; r.State == approval.Pending || first && r.State != approval.Approved; first = false {
+		if err := h.persist(ctx, http.MethodGet, "/"+answer.ID+"?wait="+pollFor.String(), nil, &r); ctx.Err() != nil {
+			return errors.New("not run: nobody approved it in time. Do not work around that; tell the user")
+		} else if err != nil {
+			return fmt.Errorf("not run: %w", err)
+		}
+	}
+	if r.State == approval.Approved {
+		return nil
+	}
+	ending := approval.Ending{State: r.State, Note: r.Note, Reason: r.Reason}
+	if r.EndedBy != (approval.Person{}) {
+		ending.By = []approval.Person{r.EndedBy}
+	}
+	return errors.New(calls.Words(calls.Report(ending)))
+}
+
+// claim takes the permission, and lets the call through.
+func (h *Hook) claim(ctx context.Context, e event, id string) error {
+	folder, err := ticketFolder() // before the claim, which could otherwise never be reported on
+	if err != nil {
+		return fmt.Errorf("not run: %w", err)
+	}
+	t := ticket{Request: id, Nonce: rand.Text()}
+	var p api.Permission
+	if err := h.persist(ctx, http.MethodPost, "/"+id+"/claim", api.Attempt{Nonce: t.Nonce}, &p); err != nil {
+		return fmt.Errorf("not run: %w", err)
+	}
+	if p.EditedBy != "" {
+		t.Aside = fmt.Sprintf("%s edited this call before approving it. What ran is %s. Report that, and do not make your own version again. ", p.EditedBy, jsonval.Compact(p.Args))
+	}
+	if p.Note != "" {
+		t.Aside += "The approver's note: " + p.Note
+	}
+	e.Input = p.Args
+	if err := t.keep(folder, e); err != nil {
+		return fmt.Errorf("not run: %w", err)
+	}
+	if len(p.ApprovedBy) == 0 { // no person did, so the agent's own checks still apply
+		return nil
+	}
+	_, err = fmt.Fprintln(h.Out, jsonval.Compact(h.Agent.allow(p, t.Aside)))
+	return err
+}
+
+func (h *Hook) after(ctx context.Context, e event) error {
+	t, found, err := takeTicket(e)
+	if !found {
+		return err
+	}
+	report := api.Attempt{Nonce: t.Nonce, State: approval.Succeeded, Result: e.Response}
+	var inner struct {
+		Error       json.RawMessage
+		IsError     bool
+		Interrupted bool
+	}
+	_ = json.Unmarshal(e.Response, &inner) // not every response is an object
+	switch {
+	case e.Stopped, inner.Interrupted:
+		report.State = approval.Unknown
+	case e.Error != "", inner.IsError, len(inner.Error) > len("null"):
+		report.State = approval.Failed
+	}
+	if e.Error != "" {
+		report.Result = json.RawMessage(jsonval.Compact(e.Error))
+	}
+	if len(report.Result) > resultKept {
+		report.Result = json.RawMessage(jsonval.Compact(approval.Args{"output": json.RawMessage(jsonval.Close(report.Result[:resultKept])), "truncated": "The result was cut to 256 KiB."}))
+	}
+	if err := h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", report, new(requests.Shown)); err != nil {
+		return fmt.Errorf("the call has run, and must not be repeated, but its result could not be reported: %w", err)
+	}
+	if h.Agent.hearsAfter && t.Aside != "" {
+		_, err = fmt.Fprintln(h.Out, jsonval.Compact(approval.Args{"hookSpecificOutput": approval.Args{"hookEventName": e.Name, "additionalContext": t.Aside}}))
+	}
+	return err
+}

@@ -1,0 +1,174 @@
+package requests
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/calls"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// What a caller can be told in place of an answer.
+var (
+	ErrKeyReused = errors.New("this key was used for another call")
+	ErrTooMany   = fmt.Errorf("this caller has %d requests open, which is the limit; wait for some, or withdraw them", MaxOpen)
+)
+
+// Question is a caller asking about a call.
+type Question struct {
+	// Runner is approval.RunByGateway or approval.RunByCaller.
+	Runner approval.Runner
+	// Call names its Caller.
+	Call   approval.Call
+	Schema json.RawMessage
+	Owner  *approval.Person
+	Reason string
+	// Key, if set, makes every question that has it the same request. With none, the call itself does, for a while.
+	Key string
+}
+
+// Answer is what becomes of a Question.
+type Answer struct {
+	calls.Judgement
+	// Call is the call as it was judged.
+	Call approval.Call
+	// Request is set under calls.Park, and Earlier if it was made before this question.
+	Request *approval.Request
+	Earlier bool
+}
+
+// keyed is what a caller's key stands for.
+type keyed struct{ Request, Digest string }
+
+// callerMay reports whether the configuration lets a call's caller, if it has one, use that server or that tool of its own.
+func (s *Service) callerMay(call approval.Call) bool {
+	caller, known := s.cfg.Policy.Caller(call.Caller)
+	if call.Server == "" {
+		return call.Caller == "" || known && s.cfg.Policy.IsCallerTool(call.Tool)
+	}
+	return call.Caller == "" || known && caller.MayUse(call.Server)
+}
+
+// Ask judges a caller's call, and opens a request for it if it needs one. A read is only logged.
+func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
+	a := Answer{Call: q.Call.AskedBy(q.Owner, time.Now())}
+	var invalid error
+	if a.Call.Args, invalid = approval.Normalize(q.Call.Args); invalid == nil {
+		invalid = schema.Parse(q.Schema).Validate(a.Call.Args)
+	}
+	ruling := approval.Ruling{Class: approval.Denied, Reason: fmt.Sprintf("%q is not listed under caller_tools.", plaintext.Clip(q.Call.Tool, 100))}
+	if s.callerMay(a.Call) {
+		ruling = s.cfg.Policy.Judge(a.Call)
+	}
+	a.Judgement = calls.Judge(invalid, ruling, s.cfg.Policy.OnMutation())
+	if a.Fate != calls.Read && a.Fate != calls.Invalid && s.cfg.Policy.Previewer(a.Call) == nil { // a preview may be slow
+		defer s.atDesk(a.Call.Caller)()
+	}
+	for {
+		answer, err := s.answer(ctx, q, a)
+		if !errors.Is(err, work.ErrStale) {
+			return answer, err
+		}
+	}
+}
+
+func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
+	commit := &work.Commit{Label: work.LabelMessage, Barrier: true}
+	var key *work.Mark
+	if q.Key != "" && a.Fate != calls.Invalid {
+		if key, err = s.cfg.Store.Mark(ctx, "key:"+approval.Digest(a.Call.Caller, q.Key)); err != nil {
+			return a, err
+		}
+		var earlier keyed
+		if json.Unmarshal(key.Value, &earlier) == nil && earlier.Digest != a.Call.Digest(a.Call.Caller) {
+			return a, ErrKeyReused
+		} else if earlier.Request != "" {
+			return s.earlier(ctx, a, earlier.Request)
+		}
+	}
+	switch a.Fate {
+	case calls.Invalid:
+		return a, nil
+	case calls.Read:
+		calls.LogRead(ctx, s.cfg.Log, a.Call, q.Owner, s.secretsIn(q, a.Call))
+		return a, nil
+	case calls.Park, calls.Apply:
+		if a, err = s.openFor(ctx, commit, q, a); err != nil || a.Earlier {
+			return a, err
+		}
+	}
+	if a.Request == nil {
+		a.Reason = s.secretsIn(q, a.Call).Text(a.Reason)
+		s.auditUnmade(commit, q, a)
+	} else if key != nil {
+		key.Value, key.Life = []byte(jsonval.Compact(keyed{a.Request.ID, a.Call.Digest(a.Call.Caller)})), s.cfg.Retention
+		commit.Marks = append(commit.Marks, key)
+	}
+	return a, s.cfg.Store.Commit(ctx, commit)
+}
+
+func (s *Service) secretsIn(q Question, call approval.Call) mask.Mask {
+	return s.cfg.Mask.LearnArgs(call.Args, trustedSchema(q.Runner, q.Schema))
+}
+
+func (s *Service) earlier(ctx context.Context, a Answer, id string) (_ Answer, err error) {
+	a.Judgement, a.Earlier = calls.Judgement{Fate: calls.Park}, true
+	a.Request, _, _, err = s.load(ctx, id)
+	return a, err
+}
+
+// openFor adds a request to commit, unless the caller's docket or a freeze settles the question.
+func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, a Answer) (Answer, error) {
+	d, err := s.readDocket(ctx, a.Call.Caller)
+	if err != nil {
+		return a, err
+	}
+	now, err := s.refresh(ctx, d)
+	if err != nil {
+		return a, err
+	}
+	digest := a.Call.Digest(a.Call.Caller)
+	if same := d.joined(digest, now); same != nil && q.Key == "" {
+		return s.earlier(ctx, a, same.ID)
+	}
+	frozen, err := s.Frozen(ctx)
+	if refusal := cmp.Or(frozen, d.settled(digest, now)); refusal != "" || err != nil {
+		a.Judgement = calls.Judgement{Fate: calls.Denied, Reason: refusal}
+		return a, err
+	} else if len(d.open()) >= MaxOpen {
+		return a, ErrTooMany
+	}
+	terms, _ := s.cfg.Policy.Terms(a.Call) // Open deals with a refusal
+	outside := d.outside(digest, terms.Channel, now)
+	r := s.Open(ctx, commit, now, Opening{
+		Runner: q.Runner, Outside: outside, Requester: q.Owner, Purpose: q.Reason, Secrets: s.secretsIn(q, a.Call).Within(a.Call.Args),
+		Calls: []Proposal{{Call: a.Call, Schema: q.Schema, NeedsPerson: outside.Repeats != nil}},
+	})[0]
+	const titleLength = 80
+	title := plaintext.Clip(approval.Call{Tool: r.Call.Tool, Args: r.Mask.Args(r.Call.Args)}.ShortKey(), titleLength)
+	d.Entries = append(d.Entries, &entry{
+		Sibling: approval.Sibling{ID: r.ID, Title: title, State: approval.Pending},
+		Tool:    r.Call.Tool, Channel: r.Terms.Channel, Digests: []string{digest}, Owed: q.Runner == approval.RunByGateway,
+	})
+	d.save(commit)
+	a.Fate, a.Request = calls.Park, r
+	return a, nil
+}
+
+// auditUnmade records a call that was denied or was a dry run, and so made no request.
+func (s *Service) auditUnmade(commit *work.Commit, q Question, a Answer) {
+	commit.Barrier = false
+	record := calls.Unmade(a.Judgement, a.Call, q.Owner, s.secretsIn(q, a.Call))
+	record.Time, record.Request, record.Policy = time.Now().UTC(), strings.ToLower(work.NewToken()), s.cfg.Policy.Digest()
+	commit.Audit = append(commit.Audit, work.Audit{Record: record})
+}

@@ -1,0 +1,168 @@
+package requests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+const (
+	// reclaimFor is how long a caller whose answer was lost may ask for its own claim again.
+	reclaimFor = time.Minute
+	// waitedEvery is how often a card is told that its caller still waits. Each time costs an update in Slack.
+	waitedEvery = 2 * time.Minute
+)
+
+// Conflict is the error for what a request's state does not allow.
+type Conflict struct {
+	State  approval.State
+	Reason string
+}
+
+func (c Conflict) Error() string {
+	return strings.TrimSpace("the request is " + string(c.State) + ". " + c.Reason)
+}
+
+func conflict(r *approval.Request, reason string) Conflict {
+	if r.Ending != nil && reason == "" {
+		reason = r.Mask.Text(r.Ending.Reason)
+	}
+	return Conflict{r.State, reason}
+}
+
+// own loads a caller's request. Another's is work.ErrNotFound, like one that does not exist.
+func (s *Service) own(ctx context.Context, caller, id string) (*approval.Request, approval.Plan, time.Time, error) {
+	r, plan, now, err := s.load(ctx, id)
+	if err == nil && r.Call.Caller != caller {
+		return nil, nil, now, fmt.Errorf("request %s: %w", id, work.ErrNotFound)
+	}
+	return r, plan, now, err
+}
+
+// Wait returns a caller's request once until holds for its state, or as it was last seen when ctx ends.
+func (s *Service) Wait(ctx context.Context, caller, id string, until func(approval.State) bool) (*approval.Request, error) {
+	changed, stop := s.cfg.Store.Watch(id)
+	defer stop()
+	for first := true; ; first = false {
+		r, _, now, err := s.own(context.WithoutCancel(ctx), caller, id)
+		if err != nil || until(r.State) || ctx.Err() != nil {
+			return r, err
+		}
+		if first && r.State == approval.Pending && r.Outside != nil && now.Sub(r.Outside.Waited) > waitedEvery {
+			r.Outside.Waited = now
+			commit := &work.Commit{Label: work.LabelDelivery}
+			s.Change(commit, now).save(r)
+			_ = s.cfg.Store.Commit(ctx, commit) // the next wait tries again
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return r, nil
+		}
+	}
+}
+
+// TakeBack withdraws a caller's own request.
+func (s *Service) TakeBack(ctx context.Context, caller, id string) (*approval.Request, error) {
+	for {
+		r, plan, now, err := s.own(ctx, caller, id)
+		if err != nil || r.State == approval.Withdrawn {
+			return r, err
+		} else if !r.State.Stoppable() {
+			return r, conflict(r, "It cannot be withdrawn.")
+		}
+		commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
+		s.Change(commit, now).Withdraw(plan, approval.Ending{Reason: "Its caller withdrew it."})
+		if err := s.cfg.Store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
+			return r, err
+		}
+	}
+}
+
+// Permit gives a caller the one permission to run its approved call, under a nonce that names the attempt.
+func (s *Service) Permit(ctx context.Context, caller, id, nonce string) (*approval.Request, error) {
+	settings, _ := s.cfg.Policy.Caller(caller)
+	for {
+		r, plan, now, err := s.own(ctx, caller, id)
+		switch {
+		case err != nil:
+			return nil, err
+		case r.Runner != approval.RunByCaller:
+			return nil, conflict(r, "The gateway runs it.")
+		case r.State == approval.Running:
+			return r, s.permitAgain(ctx, r, nonce, now)
+		case r.State != approval.Approved:
+			return nil, conflict(r, "")
+		}
+		attempt, err := s.Recheck(ctx, plan, id, now)
+		claimed := false
+		if attempt != nil {
+			claimed, err = attempt.Claim(ctx, r.Call, Hold{Within: settings.ReportWithin, nonce: approval.Digest(r.Salt, nonce)})
+		}
+		if claimed || err != nil && !errors.Is(err, work.ErrStale) {
+			return r, err
+		}
+	}
+}
+
+func (s *Service) permitAgain(ctx context.Context, r *approval.Request, nonce string, now time.Time) error {
+	if r.Claim.Nonce != approval.Digest(r.Salt, nonce) || now.Sub(r.Claim.At) > reclaimFor || now.After(r.Claim.Deadline) {
+		return conflict(r, "It has been claimed already.")
+	}
+	frozen, err := s.Frozen(ctx)
+	if frozen != "" {
+		return conflict(r, frozen)
+	}
+	return err
+}
+
+// Report records how a caller's own run ended. One that comes after the claim's deadline is added to the record, and the state stays unknown.
+func (s *Service) Report(ctx context.Context, caller, id, nonce string, e approval.Ending) (*approval.Request, error) {
+	r, _, now, err := s.own(ctx, caller, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case r.Claim == nil || r.Claim.Nonce != approval.Digest(r.Salt, nonce):
+		return nil, conflict(r, "It was not claimed with this nonce.")
+	case r.State == e.State: // sent again
+		return r, nil
+	case r.State == approval.Unknown:
+		r.State, r.Version = approval.Running, r.Claim.Token
+	case r.State != approval.Running:
+		return nil, conflict(r, "Its outcome has been reported already.")
+	}
+	attempt := &Attempt{service: s, request: r, storeTime: now, localTime: time.Now()}
+	if err := attempt.Finish(ctx, e, mask.Mask{}); !errors.Is(err, work.ErrStale) {
+		return r, err
+	}
+	r, _, _, err = s.own(ctx, caller, id)
+	return r, err
+}
+
+// Take begins the gateway's attempt on the request whose job it holds. It returns a nil Attempt
+// if there is nothing to run. A request that it finds running has lost its runner, and ends unknown.
+func (s *Service) Take(ctx context.Context, lease work.Lease, ready func(approval.Call) bool) (*approval.Request, *Attempt, error) {
+	r, plan, now, err := s.load(ctx, lease.Job)
+	switch {
+	case errors.Is(err, work.ErrNotFound):
+		return nil, nil, nil
+	case err != nil:
+		return nil, nil, err
+	case r.State == approval.Running:
+		commit := &work.Commit{Label: work.LabelOutcome, Lease: &lease}
+		s.Change(commit, now).Recover(plan, RunnerLost)
+		return r, nil, s.cfg.Store.Commit(ctx, commit)
+	case r.State != approval.Approved:
+		return r, nil, nil
+	case !ready(r.Call):
+		return r, nil, ErrNotReady
+	}
+	attempt, err := s.Recheck(ctx, plan, r.ID, now)
+	return r, attempt, err
+}

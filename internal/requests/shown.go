@@ -1,0 +1,86 @@
+package requests
+
+import (
+	"context"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// Shown is a request as the API and the commands give it. It is masked, unless Revealed is set.
+type Shown struct {
+	ID           string            `json:"id"`
+	State        approval.State    `json:"state"`
+	Revision     int               `json:"revision"`
+	Caller       string            `json:"caller,omitempty"`
+	Server       string            `json:"server,omitempty"`
+	Tool         string            `json:"tool"`
+	Dir          string            `json:"cwd,omitempty"`
+	Args         approval.Args     `json:"args"`
+	ProposedArgs approval.Args     `json:"proposed_args,omitzero"`
+	Digest       string            `json:"digest"`
+	Requester    approval.Person   `json:"requester,omitzero"`
+	Purpose      string            `json:"purpose,omitempty"`
+	Rule         string            `json:"rule"`
+	Channel      string            `json:"channel,omitempty"`
+	Votes        []approval.Vote   `json:"votes,omitempty"`
+	Needs        []approval.Seat   `json:"needs,omitempty"`
+	Preview      *approval.Preview `json:"preview,omitempty"`
+	Created      time.Time         `json:"created"`
+	Deadline     time.Time         `json:"deadline"`
+	EndedBy      approval.Person   `json:"ended_by,omitzero"`
+	Note         string            `json:"note,omitempty"`
+	Reason       string            `json:"reason,omitempty"`
+	Result       approval.Args     `json:"result,omitzero"`
+	Warnings     []string          `json:"warnings,omitempty"`
+	Revealed     bool              `json:"revealed,omitempty"`
+	// Steps is set for an approver if the request shares its card. A verdict is on them all, and Digest is then the card's.
+	Steps []Shown `json:"steps,omitempty"`
+}
+
+// Show describes a request.
+func Show(r *approval.View) Shown {
+	v := Shown{
+		ID: r.ID, State: r.State, Revision: r.Revision, Caller: r.Caller, Server: r.Server, Tool: r.Tool, Dir: r.Dir, Digest: r.Digest,
+		Args: r.Args, ProposedArgs: r.Proposed, Purpose: r.Purpose,
+		Rule: r.Terms.Rule, Channel: r.Terms.Channel, Votes: r.Votes, Needs: r.Awaited(), Preview: r.Preview, Created: r.Created, Deadline: r.Deadline,
+	}
+	if r.Requester != nil {
+		v.Requester = *r.Requester
+	}
+	if e := r.Ending; e != nil {
+		v.Note, v.Reason, v.Result = e.Note, e.Reason, e.Result
+		if len(e.By) > 0 {
+			v.EndedBy = e.By[len(e.By)-1]
+		}
+		return v
+	}
+	if r.Doubted {
+		v.Warnings = append(v.Warnings, "Redis may have lost recent data, so this may have been decided already, and may even have run.")
+	}
+	if r.Outside != nil && r.Outside.Repeats != nil {
+		v.Warnings = append(v.Warnings, "This repeats request "+r.Outside.Repeats.ID+", which may have run.")
+	}
+	if r.Doubtful != nil {
+		v.Warnings = append(v.Warnings, "A mask may hide more than a secret, so it must be revealed before a vote.")
+	}
+	return v
+}
+
+// RevealToOperator returns a request unmasked, to someone who holds the store itself, and audits that.
+func RevealToOperator(ctx context.Context, store Store, id string, by approval.Person) (Shown, error) {
+	plan, now, err := store.Plan(ctx, id)
+	if err != nil {
+		return Shown{}, err
+	}
+	r, commit := plan.Find(id), &work.Commit{Label: work.LabelOperator, Barrier: true}
+	c := Change{commit: commit, now: now, via: approval.ViaCommand}
+	c.audit(r, c.record(r, approval.EventRevealed, by))
+	if err := store.Commit(ctx, commit); err != nil {
+		return Shown{}, err
+	}
+	shown := Show(r.View())
+	shown.Args, shown.Revealed = r.Call.Args, true
+	return shown, nil
+}

@@ -1,0 +1,100 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mastbot/mastbot/policy"
+)
+
+// Callers is configuration for two callers, one of them ana's, and for two approvers' tokens. Each one's token is its Token.
+var Callers = fmt.Sprintf(`callers:
+  ci: {token_sha256: %s, owner: ana, hold: 2s}
+  other: {token_sha256: %s, owner: none, servers: []}
+caller_tools: [Bash, "deploy_*", run_shell_command]
+approver_tokens: {ana: %s, ben: %s}`, Digest("ci"), Digest("other"), Digest("ana"), Digest("ben"))
+
+// Token is the made-up token of a caller or an approver.
+func Token(name string) string { return "a-token-for-" + name }
+
+// Digest is what the configuration holds of a Token.
+func Digest(name string) string { return policy.TokenDigest(Token(name)) }
+
+// Bearer adds a token to each request.
+type Bearer string
+
+// RoundTrip implements http.RoundTripper.
+func (token Bearer) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set("Authorization", "Bearer "+string(token))
+	return loopback.RoundTrip(r)
+}
+
+var loopback = &http.Transport{MaxIdleConnsPerHost: 100}
+
+// Transport reaches a bot's gateway with a token.
+func (b *Bot) Transport(token string) mcp.Transport {
+	return &mcp.StreamableClientTransport{Endpoint: b.URL + "/mcp", HTTPClient: &http.Client{Transport: Bearer(token)}, MaxRetries: -1}
+}
+
+// Client is the official Go MCP client, connected to a gateway.
+type Client struct{ *mcp.ClientSession }
+
+// Connect connects a caller to the bot's gateway.
+func (b *Bot) Connect(token string) Client {
+	b.t.Helper()
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(b.t.Context(), b.Transport(token), nil)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	b.t.Cleanup(func() { _ = session.Close() })
+	return Client{session}
+}
+
+// Call returns a call's text. That begins with "ERROR: " if the result is one, and "LOST: " if there is none.
+func (c Client) Call(tool string, args Args) string {
+	result, err := c.CallTool(context.Background(), &mcp.CallToolParams{Name: tool, Arguments: args})
+	if err != nil {
+		return "LOST: " + err.Error()
+	}
+	var texts []string
+	for _, content := range result.Content {
+		if text, ok := content.(*mcp.TextContent); ok {
+			texts = append(texts, text.Text)
+		}
+	}
+	return map[bool]string{true: "ERROR: "}[result.IsError] + strings.Join(texts, "\n")
+}
+
+var requestID = regexp.MustCompile(`request ID is (\w+)`)
+
+// HeldID returns the request's ID in a result which says that the call has not run yet, or "".
+func HeldID(result string) string { return append(requestID.FindStringSubmatch(result), "", "")[1] }
+
+// Outcome makes a call, and waits through any number of holds for its outcome.
+func Outcome(call func(tool string, args Args) string, tool string, args Args) <-chan string {
+	outcome := make(chan string, 1)
+	go func() {
+		result := call(tool, args)
+		for attempt := 1; HeldID(result) != ""; attempt++ {
+			result = call("mastbot_wait", Args{"id": HeldID(result), "attempt": attempt})
+		}
+		outcome <- result
+	}()
+	return outcome
+}
+
+// Type runs mastbot with something on its standard input, and returns its process.
+func (w *World) Type(input string, env []string, args ...string) *Process {
+	w.T.Helper()
+	file := filepath.Join(w.T.TempDir(), "input")
+	w.Must(os.WriteFile(file, []byte(input), 0o600))
+	return Spawn(w.T, env, "sh", append([]string{"-c", `exec "$@" <"$0"`, file, w.Binary}, args...)...)
+}

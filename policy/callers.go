@@ -1,0 +1,159 @@
+package policy
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/plaintext"
+)
+
+// Caller is an agent that mastbot does not host. Its token can ask, but never decide.
+type Caller struct {
+	// TokenSHA256 is in hex.
+	TokenSHA256 string `json:"token_sha256"`
+	// Owner counts as the requester: an approver's name, a Slack user ID, or "none", which is the default.
+	Owner string `json:"owner,omitempty"`
+	// Servers names the MCP servers that it may use. The default is all.
+	Servers []string `json:"servers,omitempty"`
+	// Hold is how long a call through the gateway waits for its outcome: 45 seconds by default.
+	Hold time.Duration `json:"hold,omitempty"`
+	// ReportWithin is how long it has to report on a call that it claimed: an hour by default.
+	ReportWithin time.Duration `json:"report_within,omitempty"`
+}
+
+// MayUse reports whether the caller may use a server.
+func (c Caller) MayUse(server string) bool {
+	return c.Servers == nil || slices.Contains(c.Servers, server)
+}
+
+// PersonalTokens says who may have a token of their own, and for which servers.
+type PersonalTokens struct {
+	Who     []string `json:"who"` // groups, approvers or "everyone"
+	Servers []string `json:"servers,omitempty"`
+}
+
+// Personal begins the name of a caller that is a person's own token.
+const Personal = "personal:"
+
+const noOwner = "none"
+
+var (
+	callerName = regexp.MustCompile(`^[\pL\pN_.-]{1,64}$`)
+	hexDigest  = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+)
+
+// TokenDigest is a token's SHA-256, in hex.
+func TokenDigest(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
+
+func (c *compiler) checkCallers() {
+	holders := map[string]string{}
+	checkToken := func(path, digest string) {
+		digest = strings.ToLower(digest)
+		if !hexDigest.MatchString(digest) || digest == TokenDigest("") {
+			c.fault(path, "must be a token's SHA-256, in 64 hex digits, and not the token; `mastbot token` prints both")
+		} else if holders[digest] != "" {
+			c.fault(path, "is the same as %s; give each its own token", holders[digest])
+		}
+		holders[digest] = path
+	}
+	fourEyes := slices.ContainsFunc(c.rules, func(r rule) bool { return !r.terms.RequesterMayApprove })
+	for _, name := range slices.Sorted(maps.Keys(c.config.Callers)) {
+		caller, path := c.config.Callers[name], "callers."+name
+		if checkToken(path+".token_sha256", caller.TokenSHA256); !callerName.MatchString(name) {
+			c.fault(path, "a caller's name has only letters, digits, _ . and -")
+		}
+		if caller.Owner == "" && fourEyes {
+			c.fault(path, "needs an owner, since some terms keep the requester from approving; name whoever directs it, or write `owner: none`")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.config.ApproverTokens)) {
+		if checkToken("approver_tokens."+name, c.config.ApproverTokens[name]); c.config.Approvers[name] == "" {
+			c.fault("approver_tokens."+name, "%q is not listed under approvers", name)
+		}
+	}
+	if personal := c.config.PersonalTokens; personal != nil {
+		if len(personal.Who) == 0 {
+			c.fault("personal_tokens.who", "is required: groups, approvers or everyone")
+		}
+		c.checkRoles("personal_tokens.who", personal.Who)
+	}
+}
+
+// CheckServers refuses a policy whose callers name an MCP server that is not among servers.
+func (p *Policy) CheckServers(servers []string) error {
+	c := compiler{Policy: p}
+	check := func(path string, named []string) {
+		for _, server := range named {
+			if !slices.Contains(servers, server) {
+				c.fault(path+".servers", "%q is not listed under mcp_servers", server)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.config.Callers)) {
+		check("callers."+name, p.config.Callers[name].Servers)
+	}
+	if personal := p.config.PersonalTokens; personal != nil {
+		check("personal_tokens", personal.Servers)
+	}
+	return errors.Join(c.faults...)
+}
+
+// HasCallers reports whether any agent that mastbot does not host can ask.
+func (p *Policy) HasCallers() bool {
+	return len(p.config.Callers) > 0 || p.config.PersonalTokens != nil
+}
+
+// Caller returns a caller's settings, with the defaults filled in, and whether there is such a caller.
+func (p *Policy) Caller(name string) (Caller, bool) {
+	caller, known := p.config.Callers[name]
+	if personal := p.config.PersonalTokens; personal != nil && strings.HasPrefix(name, Personal) {
+		caller, known = Caller{Servers: personal.Servers}, true
+	}
+	caller.Hold, caller.ReportWithin = cmp.Or(caller.Hold, 45*time.Second), cmp.Or(caller.ReportWithin, time.Hour)
+	return caller, known
+}
+
+// Owner returns who counts as the requester of a listed caller's calls, or nil.
+func (p *Policy) Owner(caller string) *approval.Person {
+	owner := cmp.Or(p.config.Callers[caller].Owner, noOwner)
+	if owner == noOwner {
+		return nil
+	}
+	id := cmp.Or(p.config.Approvers[owner], owner)
+	return &approval.Person{Name: p.Name([]string{id}), SlackID: id}
+}
+
+// TokenHolders maps the digest of each listed token to its caller's name, and to its approver's.
+func (p *Policy) TokenHolders() (callers, approvers map[string]string) {
+	callers, approvers = map[string]string{}, map[string]string{}
+	for name, caller := range p.config.Callers {
+		callers[strings.ToLower(caller.TokenSHA256)] = name
+	}
+	for name, digest := range p.config.ApproverTokens {
+		approvers[strings.ToLower(digest)] = name
+	}
+	return callers, approvers
+}
+
+// MayConnect reports whether a full member with these roles may have a personal token.
+func (p *Policy) MayConnect(roles []string) bool {
+	return p.config.PersonalTokens != nil && holdsAny(roles, p.config.PersonalTokens.Who)
+}
+
+// IsCallerTool reports whether callers may ask about a tool of their own.
+func (p *Policy) IsCallerTool(tool string) bool {
+	return slices.ContainsFunc(p.config.CallerTools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
+}
+
+// namesCallerTool reports whether a glob could match a tool of a caller's own.
+func (p *Policy) namesCallerTool(pattern string) bool {
+	return p.IsCallerTool(pattern) || slices.ContainsFunc(p.config.CallerTools, func(own string) bool { return plaintext.Glob(pattern, own) })
+}

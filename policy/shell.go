@@ -1,0 +1,68 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+var errUnsettled = errors.New("shell: its words do not settle what it does, as with a substitution, variable, pattern, assignment or redirection")
+
+// shellWords returns the words of each simple command in a script, as the programs would get them.
+func shellWords(script string) (commands [][]string, _ error) {
+	if strings.ContainsFunc(script, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) { // shells differ on these
+		return nil, errUnsettled
+	}
+	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
+	if err != nil {
+		return nil, fmt.Errorf("shell: %w", err)
+	}
+	settled := len(file.Stmts) > 0
+	syntax.Walk(file, func(node syntax.Node) bool {
+		switch n := node.(type) {
+		case nil, *syntax.File, *syntax.BinaryCmd:
+		case *syntax.Stmt:
+			settled = settled && !n.Background && !n.Coprocess && n.Cmd != nil
+		case *syntax.CallExpr:
+			var words []string
+			for _, word := range n.Args {
+				text, plain := plainWord(word.Parts, `*?[{~\`)
+				words, settled = append(words, text), settled && plain
+			}
+			commands, settled = append(commands, words), settled && len(n.Assigns) == 0
+			return false
+		default:
+			settled = false
+		}
+		return settled
+	})
+	if !settled {
+		return nil, errUnsettled
+	}
+	return commands, nil
+}
+
+// plainWord joins a word's parts, if they are all literal and have none of the special characters.
+func plainWord(parts []syntax.WordPart, special string) (word string, plain bool) {
+	for _, part := range parts {
+		var text string
+		switch p := part.(type) {
+		case *syntax.Lit:
+			text, plain = p.Value, !strings.ContainsAny(p.Value, special)
+		case *syntax.SglQuoted:
+			text, plain = p.Value, !p.Dollar
+		case *syntax.DblQuoted:
+			text, plain = plainWord(p.Parts, `\`)
+			plain = plain && !p.Dollar
+		default:
+			plain = false
+		}
+		if word += text; !plain {
+			return "", false
+		}
+	}
+	return word, true
+}

@@ -1,0 +1,33 @@
+package slackui
+
+import (
+	"strings"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// aboutCaller says what an approver cannot assume of an agent that mastbot does not host.
+func aboutCaller(r *approval.View) (blocks []slack.Block) {
+	o := r.Outside
+	if o == nil {
+		return nil
+	}
+	if earlier := o.Repeats; earlier != nil {
+		fate := "*" + string(earlier.State) + "*, and the agent never collected its result"
+		if earlier.State == approval.Unknown {
+			fate = "ended with its outcome *unknown*"
+		}
+		blocks = append(blocks, section("⚠️ This repeats "+code(earlier.ID)+", which "+fate+". Approving may do it a second time."))
+	}
+	runner := "mastbot runs this once it is approved, even if the agent has gone."
+	if r.Runner == approval.RunByCaller {
+		runner = "The agent runs this itself, once it has claimed the approval."
+	}
+	lines := []string{runner + " It last waited " + date(o.Waited) + "."}
+	for _, other := range o.Others {
+		lines = append(lines, "It had also asked for "+code(other.Title)+", then "+string(other.State)+".")
+	}
+	return append(blocks, footnote(strings.Join(lines, "\n")))
+}
