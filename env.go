@@ -1,6 +1,7 @@
 package mastbot
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/kelseyhightower/envconfig"
 
+	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/environ"
 	"github.com/mastbot/mastbot/slackui"
 	"github.com/mastbot/mastbot/store"
@@ -77,4 +79,20 @@ func parse[T any](into *T, read func(string) (T, error), name string, value sett
 		return fmt.Errorf("%s is %q; it must be %s", name, value, want)
 	}
 	return nil
+}
+
+// Load is FromEnv with a mastbot.yaml: its policy, its context_tokens, and its MCP servers, which it starts.
+// It makes no agent. Give yours Config.Servers as a toolset, and close that once the bot has stopped.
+func Load(ctx context.Context, path string) (Config, error) {
+	cfg, err := FromEnv()
+	if err != nil {
+		return cfg, err
+	}
+	file, err := config.Load(path)
+	if err != nil {
+		return cfg, err
+	}
+	servers, secrets, err := file.Start(ctx, nil)
+	cfg.Policy, cfg.ContextTokens, cfg.Servers, cfg.Secrets = file.Policy, file.ContextTokens, servers, append(cfg.Secrets, secrets...)
+	return cfg, err
 }

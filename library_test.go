@@ -43,7 +43,7 @@ func must[T any](value T, err error) T {
 
 var call = genai.NewPartFromFunctionCall
 
-func config(w *rig.World, root agent.Agent) mastbot.Config {
+func configFor(w *rig.World, root agent.Agent) mastbot.Config {
 	return mastbot.Config{
 		Agent: root, Listen: "127.0.0.1:0", Volatile: true, Logger: slog.New(slog.DiscardHandler),
 		Redis: store.Options{URL: w.Redis.URL},
@@ -59,7 +59,7 @@ func config(w *rig.World, root agent.Agent) mastbot.Config {
 func embed(t *testing.T, root agent.Agent, changes ...func(*mastbot.Config)) *rig.World {
 	t.Parallel()
 	w := rig.New(t, rig.Options{})
-	cfg := config(w, root)
+	cfg := configFor(w, root)
 	for _, change := range changes {
 		change(&cfg)
 	}
@@ -174,7 +174,7 @@ func TestOneToolsSecretNameDoesNotHideAnothersArgument(t *testing.T) {
 func TestNewRefusesAnAgentThatSkipsTheGate(t *testing.T) {
 	helper := must(llmagent.New(llm("helper", []tool.Tool{counted(functiontool.Config{Name: "wipe"}, new(atomic.Int32))})))
 	root := must(llmagent.New(llm("root", []tool.Tool{agenttool.New(helper, nil)})))
-	if _, err := mastbot.New(t.Context(), config(rig.New(t, rig.Options{}), root)); !errors.Is(err, gate.ErrUnsupported) || !strings.Contains(err.Error(), `"helper"`) {
+	if _, err := mastbot.New(t.Context(), configFor(rig.New(t, rig.Options{}), root)); !errors.Is(err, gate.ErrUnsupported) || !strings.Contains(err.Error(), `"helper"`) {
 		t.Fatal(err)
 	}
 }

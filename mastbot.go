@@ -5,7 +5,8 @@
 // is parked and posted as a card with Approve, Edit and Reject. An approved call
 // runs at most once, whatever fails, and the card's thread holds the audit record.
 //
-// Any number of identical replicas may share one Redis. For less than the whole
+// Any number of identical replicas may share one Redis. Package mastbottest tests an agent
+// behind the bot with no Slack or Redis. For less than the whole
 // bot, [github.com/mastbot/mastbot/gate] and [github.com/mastbot/mastbot/store]
 // each work alone.
 package mastbot
@@ -16,23 +17,24 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/artifact"
+	"google.golang.org/adk/v2/memory"
+	"google.golang.org/adk/v2/plugin"
 
-	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/agenttree"
 	"github.com/mastbot/mastbot/internal/environ"
 	"github.com/mastbot/mastbot/internal/queue"
-	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/internal/upstream"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
+	"github.com/mastbot/mastbot/resume"
 	"github.com/mastbot/mastbot/slackui"
 	"github.com/mastbot/mastbot/store"
 )
@@ -42,6 +44,11 @@ type Config struct {
 	// Agent is an LLM agent, with any model, whose sub-agents are all in chat mode or all in task mode.
 	// It may be nil if the Policy has callers.
 	Agent agent.Agent
+	// Plugins run after mastbot's own. Their BeforeToolCallbacks see each approved call, and can stop it but not change it.
+	Plugins []*plugin.Plugin
+	// Memory and Artifacts are given to the agent's tools.
+	Memory    memory.Service
+	Artifacts artifact.Service
 	// ContextTokens is the most that one request to the model may hold. The default is 100,000.
 	ContextTokens int
 	Policy        policy.Config
@@ -52,6 +59,7 @@ type Config struct {
 	// Volatile accepts a Redis whose durability is lacking or cannot be checked.
 	Volatile bool
 	// Listen is the address for health, metrics, the API and Slack over HTTP. The default is 127.0.0.1:8080.
+	// With NoListen, serve [Bot.Handler] yourself.
 	Listen string
 	// URL is where callers reach the bot. Personal tokens need it.
 	URL string
@@ -64,6 +72,9 @@ type Config struct {
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
+
+// NoListen is the Listen of a bot that is mounted on a program's own HTTP server.
+const NoListen = "none"
 
 // Bot is one replica.
 type Bot struct {
@@ -84,17 +95,20 @@ type Bot struct {
 }
 
 // New checks the configuration, connects to Redis and Slack, and starts to
-// listen. An error names what to fix. Call Run next, which releases all that.
+// listen. An error names what to fix. Call Run next, or else Close.
 func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	b := &Bot{log: maskedLogger(cmp.Or(cfg.Logger, slog.Default()), cfg.mask())}
 	defer func() {
 		if err != nil {
-			b.close()
+			b.Close()
 		}
 	}()
 	secrets := cfg.mask()
 	if err := environ.Shield(func(entry string) bool { return secrets.Text(entry) != entry }); err != nil {
 		b.log.Warn("a tool that reads files may be able to read the bot's environment", "error", err)
+	}
+	if version := agenttree.LinkedADK(); version != agenttree.TestedADK && version != "" {
+		b.log.Warn("this version of ADK is untested, and might run a tool without asking mastbot", "version", version, "tested", agenttree.TestedADK)
 	}
 	rules, err := b.checkAgent(ctx, cfg)
 	if err != nil {
@@ -111,57 +125,43 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	if err := b.ownStore(ctx); err != nil {
 		return nil, err
 	}
-	if b.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(cfg.Listen, "127.0.0.1:8080")); err != nil {
-		return nil, fmt.Errorf("%w; set MASTBOT_LISTEN to a free host:port", err)
+	if cfg.Listen != NoListen {
+		if b.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(cfg.Listen, "127.0.0.1:8080")); err != nil {
+			return nil, fmt.Errorf("%w; set MASTBOT_LISTEN to a free host:port", err)
+		}
 	}
 	b.channels = rules.Channels()
 	b.wire(cfg, rules)
 	if err := b.guard.Join(ctx); err != nil {
-		return nil, errors.Join(err, b.listener.Close())
+		return nil, err
 	}
 	return b, nil
 }
 
-func (b *Bot) checkAgent(ctx context.Context, cfg Config) (*policy.Policy, error) {
-	rules, err := slackid.Compile(cfg.Policy)
-	switch {
-	case cfg.Agent != nil:
-		err = errors.Join(err, gate.CheckAgent(cfg.Agent))
-	case err == nil && !rules.HasCallers():
-		err = errors.New("mastbot: Config.Agent is required, unless the policy has callers")
+// Addr is where the bot listens. It is nil under NoListen.
+func (b *Bot) Addr() net.Addr {
+	if b.listener == nil {
+		return nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	if cfg.Servers == nil {
-		cfg.Servers, _ = mcptools.Connect(ctx, nil, nil) // with no server, it cannot fail
-	}
-	b.servers = cfg.Servers.Upstream()
-	b.checkTools = func(ctx context.Context) error {
-		tools, _ := cfg.Servers.Tools(nil)
-		if cfg.Agent != nil {
-			own, err := agenttree.Tools(ctx, cfg.Agent)
-			if err != nil {
-				return err
-			}
-			tools = append(tools, own...)
-		}
-		var names []string
-		for _, t := range tools {
-			names = append(names, t.Name())
-		}
-		return rules.CheckToolsSoFar(names, b.servers.MayYetOffer)
-	}
-	return rules, errors.Join(b.checkTools(ctx), rules.CheckServers(slices.Collect(maps.Keys(b.servers.Up()))))
+	return b.listener.Addr()
 }
 
-// ownStore refuses a store that another bot uses. It can tell only once Slack has said who this one is.
-func (b *Bot) ownStore(ctx context.Context) error {
-	if id := b.slack.BotID(); id != "" {
-		return b.store.Own(ctx, id)
+// Handler serves /healthz, /readyz, /metrics, /slack/events, /mcp and /v1. The bot must also be running.
+func (b *Bot) Handler() http.Handler { return b.server.Handler }
+
+// Close releases a bot that is not running. Run does so by itself when it returns.
+func (b *Bot) Close() {
+	if b.listener != nil {
+		_ = b.listener.Close()
 	}
-	return nil
+	if b.slack != nil {
+		b.slack.Close()
+	}
+	if b.store != nil {
+		_ = b.store.Close()
+	}
 }
 
-// Addr is where the bot listens.
-func (b *Bot) Addr() net.Addr { return b.listener.Addr() }
+// Speaker returns the person whose message the agent is working on, given the context of a tool or a callback.
+// It reports false for a task, an alert or a preview.
+func Speaker(ctx context.Context) (approval.Person, bool) { return resume.Speaker(ctx) }

@@ -3,12 +3,11 @@ package mastbot
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/mastbot/mastbot/internal/queue"
-	"github.com/mastbot/mastbot/slackui"
-	"github.com/mastbot/mastbot/store"
 )
 
 // slackWait is how long a starting bot is not ready for want of a socket. Callers need no Slack.
@@ -23,7 +22,7 @@ func (b *Bot) ready(ctx context.Context) error {
 
 // Run serves until ctx ends. It then takes no new work, lets running tools finish, and returns nil.
 func (b *Bot) Run(ctx context.Context) error {
-	defer b.close()
+	defer b.Close()
 	working, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	fail := func(err error) {
@@ -41,9 +40,11 @@ func (b *Bot) Run(ctx context.Context) error {
 	workers.Go(func() { fail(b.hear(working)) })
 	rest.Go(func() { b.guard.Run(delivering) })
 	rest.Go(func() { b.couriers.Run(delivering) })
-	rest.Go(func() { fail(b.server.Serve(b.listener)) })
+	if b.listener != nil {
+		rest.Go(func() { fail(b.server.Serve(b.listener)) })
+	}
 	b.serving.Store(b.serving.Load() || !b.slack.UsesSocket())
-	b.log.Info("mastbot is running", "listen", b.Addr().String(), "slack", b.slack.Identity(), "socket_mode", b.slack.UsesSocket())
+	b.log.Info("mastbot is running", "listen", fmt.Sprint(b.Addr()), "slack", b.slack.Identity(), "socket_mode", b.slack.UsesSocket())
 
 	<-working.Done()
 	b.serving.Store(false)
@@ -75,46 +76,11 @@ func (b *Bot) hear(ctx context.Context) error {
 	return b.ui.Listen(ctx, serve)
 }
 
-// checkToolsOnceKnown checks the policy again when the last MCP server has listed its tools.
-func (b *Bot) checkToolsOnceKnown(ctx context.Context) error {
-	select {
-	case <-b.servers.Complete():
-		return b.checkTools(ctx)
-	case <-ctx.Done():
-		return nil
-	}
-}
-
-// checkSlack makes the checks that need Slack to have answered.
-func (b *Bot) checkSlack(ctx context.Context) error {
-	if err := b.ownStore(ctx); errors.Is(err, store.ErrOwned) {
-		return err
-	}
-	for _, scope := range b.slack.MissingScopes() {
-		b.log.Warn("the Slack app lacks a scope; add it and reinstall the app", "scope", scope, "needed_to", slackui.Scopes()[scope])
-	}
-	for _, channel := range b.channels {
-		if err := b.slack.CheckChannel(ctx, channel); err != nil && ctx.Err() == nil {
-			b.log.Warn("cards cannot be posted", "channel", channel, "error", err)
-		}
-	}
-	return nil
-}
-
 // flush gives the last outcomes a moment to reach Slack. What is left waits in Redis.
 func (b *Bot) flush(ctx context.Context) {
 	for range 20 {
 		if stats, err := b.store.Stats(ctx); err != nil || stats.Undelivered == 0 || !queue.Sleep(ctx, 50*time.Millisecond) {
 			return
 		}
-	}
-}
-
-func (b *Bot) close() {
-	if b.slack != nil {
-		b.slack.Close()
-	}
-	if b.store != nil {
-		_ = b.store.Close()
 	}
 }

@@ -71,6 +71,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	if cfg.Agent != nil {
 		driver := resume.New(resume.Config{
 			Agent: cfg.Agent, Policy: rules, Store: b.store, Requests: service, People: finder,
+			Plugins: cfg.Plugins, Memory: cfg.Memory, Artifacts: cfg.Artifacts,
 			Brief: b.ui.Brief, Spent: metrics.Spent, ContextTokens: cfg.ContextTokens,
 			Awaited: func(server string) bool { return b.servers.Awaited()[server] != nil },
 			Log:     b.log, Mask: secrets, Retention: retention,

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -51,7 +52,8 @@ func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.made > 0 {
-			p.results <- plaintext.Clip(body[max(strings.LastIndex(body, p.wire.result), 0):], 1500)
+			result := plaintext.Clip(body[max(strings.LastIndex(body, p.wire.result), 0):], 1500)
+			p.results <- result + editNotice.FindString(body) // one agent puts that before the result
 		}
 		if next, more := <-p.calls; more {
 			call = &next
@@ -66,6 +68,8 @@ func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprintf(w, "data: %s\n\n", jsonval.Compact(event))
 	}
 }
+
+var editNotice = regexp.MustCompile(`\w+ edited this call`)
 
 var usage = rig.Args{"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
 

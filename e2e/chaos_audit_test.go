@@ -88,3 +88,7 @@ func groundHolds(name string, endings map[string]approval.Record, cards map[stri
 	}
 	return true
 }
+
+func (c *chaos) hasRun(name string) bool {
+	return slices.ContainsFunc(c.Tools.Runs(), func(run rig.Run) bool { return run.Args["name"] == name })
+}

@@ -197,9 +197,12 @@ func (c *chaos) patience(prefix string) (within func(holds func() bool) bool, do
 	limit := map[bool]time.Duration{false: 90 * time.Second, true: 10 * time.Second}[c.mutate != nil]
 	began := c.upsets.Load()
 	within = func(holds func() bool) bool {
-		return c.within(limit, func() bool { return c.upsets.Load() > began|1 || holds() })
+		return c.within(limit, func() (shaken bool) {
+			c.locked(func() { shaken = c.shaken[prefix] })
+			return shaken || c.upsets.Load() > began|1 || holds()
+		})
 	}
-	return within, func() { c.locked(func() { c.shaken[prefix] = c.upsets.Load() != began&^1 }) }
+	return within, func() { c.locked(func() { c.shaken[prefix] = c.shaken[prefix] || c.upsets.Load() != began&^1 }) }
 }
 
 // converse asks for one to four calls, and has two people decide each.
@@ -261,7 +264,8 @@ func (c *chaos) decide(name, first, second string) bool {
 	approve := func(user string) func() { return func() { _ = c.as(user).Click(card, "Approve"+all) } }
 	verdicts := []func(){approve(first)}
 	switch {
-	case strings.Contains(card.String(), mayBeDecided): // a person heeds that
+	case strings.Contains(card.String(), mayBeDecided) && (len(cards) > 1 || c.hasRun(name)): // a person heeds that, and checks
+		c.locked(func() { c.shaken[name[:len(name)-1]] = true })
 		return true
 	case all == "" && c.chance(0.3):
 		verdicts[0] = c.form(first, card, "Edit", name, "edited")

@@ -196,6 +196,7 @@ func TestARepeatOfAnUncollectedOutcomeAsksEvenUnderApply(t *testing.T) {
 	contains(t, w.Card(2).String(), "This repeats", "never collected", "also asked for `step(name=a)`")
 	contains(t, client.Call("mastbot_withdraw", rig.Args{"id": other}), "withdrawn")
 	w.Shows(w.Card(1), "*withdrawn*")
+	bot.Metric(`mastbot_rule_events_total{caller="ci",event="requested",rule="rules[0]"} 2`)
 	w.Ran(scaledTo2)
 }
 

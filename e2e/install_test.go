@@ -63,7 +63,8 @@ func TestEveryWayToInstall(t *testing.T) {
 		shell(t, dir, `mkdir app; cd app; go mod init example.test/app
 			go mod edit -require github.com/mastbot/mastbot@v0.0.0 -replace github.com/mastbot/mastbot=../clone`)
 		writeFile(t, dir, "app/main.go", example(t, "examples/library/main.go"))
-		shell(t, dir, `cd app; go mod tidy; go build`)
+		shell(t, dir, `cd app; mkdir one two; cp ../clone/example_test.go one/; cp ../clone/mastbottest/mastbottest_test.go two/
+			go mod tidy; go build; go test ./one ./two`)
 		w := rig.New(t, rig.Options{})
 		app := rig.Spawn(t, w.Environ(), filepath.Join(dir, "app", "app"))
 		w.Until("the program to connect", func() bool { return w.Slack.Sockets() > 0 })

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -194,4 +195,14 @@ func TestASecondBotCannotTakeTheStore(t *testing.T) {
 	contains(t, w.TryStart().Output(), "belongs to another bot", slacksim.BotUserID)
 	w.Command("store", "release")
 	contains(t, w.TryStart().Output(), "mastbot is running")
+}
+
+func TestACallersResendAfterARestoreAsksEvenUnderApply(t *testing.T) {
+	w, bot := start(t, rig.Options{Redis: redistest.Real(t), Config: rig.Callers, Policy: "on_mutation: apply"})
+	backup, client := w.Redis.Backup(), bot.Connect(rig.Token("ci"))
+	contains(t, <-rig.Outcome(client.Call, "scale", twoReplicas), "done")
+	w.Redis.Restore(backup)
+	redistest.Eventually(t, "the call to be taken", func() bool { return !strings.Contains(client.Call("scale", twoReplicas), "Not confirmed") })
+	contains(t, w.Card(1).String(), mayBeDecided)
+	w.Ran(scaledTo2)
 }

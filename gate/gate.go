@@ -71,6 +71,9 @@ type Config struct {
 	// in session state stops a repeated answer, but a crash between the tool and
 	// its result, or two processes answering at once, can run a call twice.
 	Ledger Ledger
+	// Later lists the plugins that are registered after the gate. ADK would not show them an approved
+	// call, so the gate asks their BeforeToolCallbacks as it does the agent's own.
+	Later []*plugin.Plugin
 	// Logger gets a line for each decision, with secrets masked. The default is slog.Default().
 	Logger *slog.Logger
 }

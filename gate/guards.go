@@ -3,6 +3,7 @@ package gate
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"google.golang.org/adk/v2/agent"
 	"google.golang.org/adk/v2/session"
@@ -23,9 +24,9 @@ func noteRoot(ctx agent.InvocationContext) (*genai.Content, error) {
 	return nil, ctx.Session().State().Set(rootKey, ctx.Agent())
 }
 
-// askGuards shows an approved call to its agent's own BeforeToolCallbacks, each with
+// askGuards shows an approved call to the BeforeToolCallbacks of later plugins and of its agent, each with
 // a copy of the arguments. One that answers, fails or panics stops the call.
-func askGuards(ctx agent.Context, t tool.Tool, call approval.Call) (veto error) {
+func (g *writeGate) askGuards(ctx agent.Context, t tool.Tool, call approval.Call) (veto error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			veto = fmt.Errorf("the agent's own guard panicked: %v", cause)
@@ -39,6 +40,11 @@ func askGuards(ctx agent.Context, t tool.Tool, call approval.Call) (veto error) 
 	guards, err := agenttree.Guards(root.FindAgent(call.Agent))
 	if err != nil {
 		return err
+	}
+	for _, later := range slices.Backward(g.Later) {
+		if guard := later.BeforeToolCallback(); guard != nil {
+			guards = slices.Insert(slices.Clone(guards), 0, guard)
+		}
 	}
 	for _, guard := range guards {
 		own, err := approval.Normalize(call.Args)

@@ -98,7 +98,7 @@ func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, ve
 	case ruling.Class == approval.Mutating && g.onMutation(ruling) == OnMutationDryRun:
 		return call, errors.New("policy is now dry_run")
 	}
-	return call, askGuards(ctx, t, call)
+	return call, g.askGuards(ctx, t, call)
 }
 
 type unconfirmed struct{ agent.Context }

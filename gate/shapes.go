@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"google.golang.org/adk/v2/agent"
@@ -65,6 +66,9 @@ const (
 	builtIn = "the model's provider runs it, out of the gate's sight"
 )
 
+// testedKinds are ADK's own tools that are known to ask plugins, or never to be called.
+var testedKinds = regexp.MustCompile(`^tool/(functiontool|exitlooptool|exampletool|loadartifactstool|loadmemorytool|preloadmemorytool|skilltoolset)[./]`)
+
 func checkRun(ctx agent.InvocationContext, _ *genai.Content) (*genai.Content, error) {
 	return nil, CheckAgent(ctx.Agent())
 }
@@ -77,6 +81,8 @@ func checkTool(t tool.Tool) error {
 		return unsupported("tool", t.Name(), retries)
 	case strings.HasPrefix(origin, "tool/geminitool."):
 		return unsupported("tool", t.Name(), builtIn)
+	case origin != "" && !isHandOff(t) && !testedKinds.MatchString(origin):
+		return unsupported("tool", t.Name(), "it is a kind of ADK tool that mastbot does not know ("+origin+"), which might run without asking plugins")
 	}
 	if _, streams := t.(streaming); streams {
 		return unsupported("tool", t.Name(), "ADK runs streaming tools without asking plugins")

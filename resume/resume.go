@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/artifact"
+	"google.golang.org/adk/v2/memory"
+	"google.golang.org/adk/v2/plugin"
 	"google.golang.org/adk/v2/session"
 
 	"github.com/mastbot/mastbot/internal/agenttree"
@@ -35,7 +38,7 @@ type Store interface {
 	CommitSession(ctx context.Context, sess session.Session, c *work.Commit) error
 }
 
-// Config sets up a Driver. Only Mask and ContextTokens may be left out.
+// Config sets up a Driver. Only Mask, ContextTokens and the program's own may be left out.
 type Config struct {
 	// Agent must have passed gate.CheckAgent.
 	Agent    agent.Agent
@@ -48,6 +51,10 @@ type Config struct {
 	Mask mask.Mask
 	// Awaited reports whether an MCP server has yet to list its tools.
 	Awaited func(server string) bool
+	// These are the program's own.
+	Plugins   []*plugin.Plugin
+	Memory    memory.Service
+	Artifacts artifact.Service
 	// Brief reads what a person's message points at, from after the post at since.
 	Brief func(ctx context.Context, post conversation.Post, since string) conversation.Brief
 	// Spent hears of the tokens of each model request.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"google.golang.org/adk/v2/agent"
@@ -12,9 +13,20 @@ import (
 	"google.golang.org/adk/v2/runner"
 	"google.golang.org/genai"
 
+	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
 	"github.com/mastbot/mastbot/internal/calls"
 )
+
+type speakerKey struct{}
+
+// Speaker returns the person whose message a run is working on, if a person wrote it.
+func Speaker(ctx context.Context) (approval.Person, bool) {
+	if person, _ := ctx.Value(speakerKey{}).(*approval.Person); person != nil {
+		return *person, true
+	}
+	return approval.Person{}, false
+}
 
 // drive sends input through ADK's runner, behind the gate, until the agent stops.
 func (r *run) drive(ctx context.Context, input *genai.Content) error {
@@ -26,7 +38,7 @@ func (r *run) drive(ctx context.Context, input *genai.Content) error {
 	}
 	plugins, err := gate.Plugins(gate.Config{
 		Policy: onMutation, Mutating: func(string) bool { return true }, Gate: ledger{r}, Ledger: ledger{r},
-		Logger: slog.New(slog.DiscardHandler),
+		Later: w.cfg.Plugins, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return err
@@ -36,12 +48,13 @@ func (r *run) drive(ctx context.Context, input *genai.Content) error {
 		return err
 	}
 	adk, err := runner.New(runner.Config{
-		AppName: AppName, Agent: w.cfg.Agent, SessionService: checkpoints{run: r},
-		PluginConfig: runner.PluginConfig{Plugins: append(plugins, pacing)},
+		AppName: AppName, Agent: w.cfg.Agent, SessionService: checkpoints{run: r}, MemoryService: w.cfg.Memory, ArtifactService: w.cfg.Artifacts,
+		PluginConfig: runner.PluginConfig{Plugins: slices.Concat(plugins, []*plugin.Plugin{pacing}, w.cfg.Plugins)},
 	})
 	if err != nil {
 		return err
 	}
+	ctx = context.WithValue(ctx, speakerKey{}, r.requester)
 	for event, err := range adk.Run(platform.WithTaskRunner(ctx, r.runTools), w.conv.Owner, w.conv.ID, input, agent.RunConfig{}) {
 		if err != nil {
 			return err

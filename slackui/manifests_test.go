@@ -17,6 +17,7 @@ import (
 var methods = map[string]string{
 	"AuthTest": "auth.test", "StartSocketMode": "apps.connections.open", "GetPermalink": "chat.getPermalink",
 	"GetConversationReplies": "conversations.replies", "GetFile": "files", "SetAssistantThreadsStatus": "assistant.threads.setStatus",
+	"GetUsers": "users.list", "GetUserGroups": "usergroups.list", "GetConversations": "conversations.list",
 	"ListTeams": "auth.teams.list", "DeleteMessage": "chat.delete",
 	"PostMessageWithResponse": "chat.postMessage", "UpdateMessage": "chat.update", "PostEphemeral": "chat.postEphemeral",
 	"OpenView": "views.open", "UpdateView": "views.update", "PublishView": "views.publish",

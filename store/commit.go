@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -28,6 +30,9 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 	}
 	if c.Thawed {
 		sc.step(&sc.checks, "thawed", []string{markKey(work.FreezeMark)})
+	}
+	if c.Era != nil { // the field is absent in the first era
+		sc.expect(guardKey, "era", strings.TrimPrefix(strconv.FormatInt(*c.Era, 10), "0"))
 	}
 	for _, name := range c.Absent {
 		sc.expect(markKey(name), "v", "")

@@ -132,6 +132,9 @@ func (g *Guard) beat(ctx context.Context) error {
 	for pair := range slices.Chunk(words, 2) {
 		state[pair[0]] = pair[1]
 	}
+	s.witness.update(func(seen *sight) {
+		seen.era, seen.latestEra = whole(state["era"]), max(seen.latestEra, whole(state["era"]))
+	})
 	if state["hold"] != g.hold {
 		g.hold, g.heldSince = state["hold"], time.Now()
 	}
@@ -155,7 +158,7 @@ func (g *Guard) trust(before sight, state map[string]string) {
 		if rewind := whole(state["rewind"]); rewind != seen.rewind {
 			seen.rewind, seen.entry = rewind, state["entry"]
 		}
-		seen.era, seen.freeze = whole(state["era"]), state["freeze"]
+		seen.freeze = state["freeze"]
 	})
 }
 
@@ -163,7 +166,7 @@ func (g *Guard) trust(before sight, state map[string]string) {
 func (g *Guard) settle(ctx context.Context, state map[string]string) error {
 	upset := work.Upset{Token: g.hold, Rewound: state["lost"] != "", LastAudit: whole(state["audit"])}
 	// Both times must grow, even if the server's clock is behind its predecessor's.
-	now := max(whole(state["now"]), whole(state["era"])+1, g.Store.witness.view().era+1)
+	now := max(whole(state["now"]), whole(state["era"])+1, g.Store.witness.view().latestEra+1)
 	sc := g.Store.newScript(work.LabelRecovery, work.NewToken())
 	sc.barrier = true
 	sc.expect(guardKey, "hold", g.hold)

@@ -35,6 +35,7 @@ type sight struct {
 	freeze string // as stored
 	// era and rewind are when Redis was last upset, and last rewound, in milliseconds.
 	era, rewind int64
+	latestEra   int64 // which a rewind does not take back
 	unfit       error // why no commit with an effect may be made
 }
 
@@ -129,6 +130,15 @@ func (g guardRead) held() error {
 func (g guardRead) era() int64 {
 	era, _ := g.fields.Val()[1].(string)
 	return whole(era)
+}
+
+// Era is when Redis last lost commits, or may have, in milliseconds on its own clock. It is 0 if it never has.
+func (s *Store) Era(ctx context.Context) (int64, error) {
+	var guard guardRead
+	if err := s.trip(ctx, false, func(p redis.Pipeliner) { guard = s.readGuard(ctx, p) }); err != nil {
+		return 0, err
+	}
+	return guard.era(), nil
 }
 
 // LastRewind tells one rewind of Redis from another. It is 0 if there has been none.

@@ -41,21 +41,16 @@ func assemble(ctx context.Context, path string, log *slog.Logger) (*assembly, er
 	if err != nil {
 		return nil, err
 	}
-	servers, secrets, err := file.Servers()
-	if err != nil {
-		return nil, err
-	}
 	var llm model.LLM
 	if file.Model != "" {
 		if llm, err = newModel(ctx, file); err != nil {
 			return nil, err
 		}
 	}
-	a := &assembly{file: file, secrets: secrets}
-	if a.tools, err = mcptools.Start(ctx, servers, log); err != nil {
-		return nil, hide(err, secrets)
+	a := &assembly{file: file}
+	if a.tools, a.secrets, err = file.Start(ctx, log); err != nil {
+		return nil, err
 	}
-	file.Policy.Hinted = a.tools.ReadOnly
 	if llm == nil {
 		return a, nil
 	}
@@ -63,7 +58,7 @@ func assemble(ctx context.Context, path string, log *slog.Logger) (*assembly, er
 		Name: agentName, Model: llm, Toolsets: []tool.Toolset{a.tools},
 		// A provider's text is used as it is; Instruction would take braces for placeholders.
 		InstructionProvider: func(agent.ReadonlyContext) (string, error) {
-			advice := jsonval.Text(mask.Mask{}.Knowing(secrets...).Scrub(a.tools.Upstream().Instructions(func(string) bool { return true })))
+			advice := jsonval.Text(mask.Mask{}.Knowing(a.secrets...).Scrub(a.tools.Upstream().Instructions(func(string) bool { return true })))
 			return strings.TrimSpace(houseRules + "\n\n" + file.Instruction + "\n\n" + advice), nil
 		},
 	})

@@ -1,56 +1,82 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/config"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/policy"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/policytest"
 )
 
 // checkCall prints what policy would do with one call. It starts no server, so it knows no schemas or hints.
-func checkCall(out io.Writer, path, tool, argsJSON string) error {
+func checkCall(out io.Writer, path string, c policytest.Case, argsJSON string, asJSON bool) error {
 	file, err := config.Load(path)
 	if err != nil {
 		return err
 	}
-	rules, err := policy.New(file.Policy)
-	if err != nil {
-		return err
-	}
-	call := approval.Call{Agent: agentName, Tool: tool}
-	if err := json.Unmarshal([]byte(argsJSON), &call.Args); err != nil {
+	if err := json.Unmarshal([]byte(argsJSON), &c.Args); err != nil {
 		return fmt.Errorf(`the arguments must be a JSON object, such as '{"replicas": 3}': %w`, err)
 	}
-	if call.Args, err = approval.Normalize(call.Args); err != nil {
+	found, err := policytest.Judge(file, c)
+	if err != nil {
+		return err
+	} else if asJSON {
+		_, err = fmt.Fprintln(out, plaintext.SpellJSON(jsonval.Compact(found)))
 		return err
 	}
-	secrets, ruling := mask.Mask{Keys: rules.SecretKeys()}.Learn(call.Args), rules.Judge(call)
-	rows := [][2]string{{"call", approval.Call{Tool: tool, Args: secrets.Args(call.Args)}.ShortKey()}, {"class", string(ruling.Class)}}
-	switch {
-	case ruling.Class == approval.Denied:
-		rows = append(rows, [2]string{"reason", secrets.Text(ruling.Reason)})
-	case ruling.Class == approval.ReadOnly:
-	case rules.OnMutation() != "require_approval":
-		rows = append(rows, [2]string{"rule", "on_mutation: " + rules.OnMutation() + ", so there is no card"})
-	default:
-		terms, _ := rules.Terms(call) // Judge has found its rule
-		rows = append(rows, termRows(terms)...)
-		if previewer := rules.Previewer(call); previewer != nil {
-			read, err := previewer.Call(call)
-			preview := approval.Call{Tool: read.Tool, Args: secrets.Args(read.Args)}.ShortKey()
-			if err != nil {
-				preview = "would fail: " + secrets.Text(err.Error())
-			}
-			rows = append(rows, [2]string{"preview", preview})
-		}
+	rows := [][2]string{{"call", found.Call}, {"class", string(found.Class)}, {"reason", found.Reason}}
+	if found.Terms != nil {
+		rows = append(append(rows, termRows(*found.Terms)...), [2]string{"preview", found.Preview})
+	} else if found.Class == approval.Mutating {
+		rows = append(rows, [2]string{"rule", "on_mutation: " + strings.Trim(string(found.Result), `"`) + ", so there is no card"})
+	}
+	if found.Class == approval.Mutating && file.TrustsHints(c.Server) {
+		rows = append(rows, [2]string{"note", "it is read-only if its server hints so; add --read-only-hint to see that"})
 	}
 	return printRows(out, rows)
+}
+
+func policyCommand() *cobra.Command {
+	test := &cobra.Command{
+		Use: "test FILE", Short: "Hold the policy against a list of calls, with no secrets and no network", Args: cobra.ExactArgs(1),
+		Long: `FILE is a YAML list of {tool, args, expect}, with optional server, caller, requester, now and read_only_hint.
+expect is read_only, denied, apply, dry_run, any_approver, or seats such as {sre: 2}. A miss exits with 1.`,
+	}
+	path := configFlag(test, "mastbot.yaml")
+	test.RunE = func(cmd *cobra.Command, args []string) error {
+		file, fileErr := config.Load(*path)
+		cases, err := policytest.Read(args[0])
+		if err := cmp.Or(fileErr, err); err != nil {
+			return err
+		}
+		misses := 0
+		for i, c := range cases {
+			found, err := policytest.Judge(file, c)
+			if err != nil {
+				return fmt.Errorf("case %d: %w", i+1, err)
+			}
+			if !found.Meets(c) {
+				misses++
+				cmd.Printf("FAIL  case %d: %s is %s, and %s was expected. %s\n", i+1, plaintext.Spell(found.Call), found.Result, c.Expect,
+					plaintext.Spell(cmp.Or(found.Reason, map[bool]string{true: "Its rule is " + found.Rule + "."}[found.Rule != ""])))
+			}
+		}
+		if misses > 0 {
+			return fmt.Errorf("%d of %d cases failed", misses, len(cases))
+		}
+		cmd.Printf("ok: %d cases\n", len(cases))
+		return nil
+	}
+	return group("policy", "Test the policy", test)
 }
 
 // brief writes a duration as one would in the configuration: 4h, not 4h0m0s.

@@ -19,6 +19,7 @@ import (
 	"github.com/mastbot/mastbot/internal/agenttree"
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/policytest"
 	"github.com/mastbot/mastbot/internal/schema"
 	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/internal/work"
@@ -41,9 +42,15 @@ environment as serve, posts nothing, calls no tool, and makes two requests to th
 	path := configFlag(cmd, "mastbot.yaml")
 	offline := cmd.Flags().Bool("offline", false, "check only the file")
 	call := cmd.Flags().String("call", "", "say what policy would do with a call to `TOOL`, offline; its JSON arguments follow")
+	asJSON := cmd.Flags().Bool("json", false, "with --call: print JSON")
+	var asked policytest.Case
+	cmd.Flags().StringVar(&asked.Server, "server", "", "with --call: the tool's MCP server")
+	cmd.Flags().StringVar(&asked.Caller, "caller", "", "with --call: the caller that makes it")
+	cmd.Flags().StringVar(&asked.Requester, "requester", "", "with --call: who asked")
+	cmd.Flags().BoolVar(&asked.Hinted, "read-only-hint", false, "with --call: its server calls the tool read-only")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if *call != "" {
-			return checkCall(cmd.OutOrStdout(), *path, *call, append(args, "{}")[0])
+		if asked.Tool = *call; *call != "" {
+			return checkCall(cmd.OutOrStdout(), *path, asked, append(args, "{}")[0], *asJSON)
 		}
 		if len(args) > 0 {
 			return fmt.Errorf("%q needs --call before it, or --config if it is a file", args[0])
@@ -96,6 +103,7 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 	c.secrets = secrets
 	expanded := c.report("configuration", path, err)
 	if offline {
+		_, _ = fmt.Fprintln(c.out, "Tool names were not checked, since no server was started. `mastbot policy test` catches a misspelt one.")
 		return
 	}
 	env, err := mastbot.FromEnv()

@@ -3,7 +3,9 @@
 package agenttree
 
 import (
+	"cmp"
 	"reflect"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -73,4 +75,18 @@ func origin(v reflect.Value) string {
 		return origin(v.Field(0).Elem())
 	}
 	return path + "." + v.Type().Name()
+}
+
+// TestedADK is the version of ADK on which the gate is tested.
+const TestedADK = "v2.2.0"
+
+// LinkedADK is the version of ADK in this program, or "" if that is not recorded.
+func LinkedADK() string {
+	info, _ := debug.ReadBuildInfo()
+	for _, module := range cmp.Or(info, &debug.BuildInfo{}).Deps {
+		if module.Path+"/" == adk {
+			return cmp.Or(module.Replace, module).Version
+		}
+	}
+	return ""
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -23,6 +24,7 @@ type Backlog interface {
 type Metrics struct {
 	http.Handler
 	counters      map[approval.Event]prometheus.Counter
+	byRule        *prometheus.CounterVec
 	decision      prometheus.Histogram
 	input, output prometheus.Counter
 }
@@ -49,7 +51,10 @@ func NewMetrics(backlog Backlog, neighbours func() Neighbours) *Metrics {
 	m.counters["rejected"] = both{verdicts.WithLabelValues("rejected"), outcomes.WithLabelValues("rejected")}
 	tokens := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "mastbot_model_tokens_total", Help: "Tokens, as the model's provider counts them."}, []string{"direction"})
 	m.input, m.output = tokens.WithLabelValues("input"), tokens.WithLabelValues("output")
-	registry.MustRegister(tokens, verdicts, outcomes, m.decision, gauges{backlog, neighbours},
+	m.byRule = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "mastbot_rule_events_total", Help: "Requests, verdicts and outcomes, by rule and caller. The hosted agent's have no caller.",
+	}, []string{"rule", "caller", "event"})
+	registry.MustRegister(m.byRule, tokens, verdicts, outcomes, m.decision, gauges{backlog, neighbours},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -75,6 +80,10 @@ func (m *Metrics) Spent(input, output int) {
 func (m *Metrics) Observe(record approval.Record) {
 	if counter := m.counters[record.Event]; counter != nil {
 		counter.Inc()
+	}
+	if record.Rule != "" && (m.counters[record.Event] != nil || record.Event == approval.EventRequested) {
+		caller, _, _ := strings.Cut(record.Caller, ":") // personal tokens count as one, since anyone may read the metrics
+		m.byRule.WithLabelValues(record.Rule, caller, string(record.Event)).Inc()
 	}
 	if record.Waited > 0 {
 		m.decision.Observe(record.Waited)

@@ -68,7 +68,6 @@ func TestEachFaultComesWithItsLine(t *testing.T) {
 		minimal + "  channel: C0OTHER":                          "line 6",
 		minimal + "---\npolicy: {}":                             "mastbot.yaml",
 		minimal + "mcp_servers:\n  a: {args: [x]}":              "line 7: mcp_servers.a: needs either command or url",
-		minimal + "mcp_servers: {a: {command: '${X}'}}":         "expanded only in env, headers and url",
 		minimal + "mcp_servers: {a: {url: u, headers: s3cret}}": "line 6: mcp_servers.a.headers must be a map",
 		people + "policy:\n  channel: '#approvals'":             `line 5: policy.channel: "#approvals" is not a channel ID`,
 		people + "policy:\n  channel: #approvals":               "line 5: policy.channel: is required: the ID",
@@ -124,20 +123,7 @@ func yamlBlocks(t *testing.T, path string) (blocks []string) {
 	return blocks
 }
 
-// A recipe's comments of the form "# tool {args} → outcome" are its test.
-func TestTheDocsRecipesLoadAndDecideAsTheySay(t *testing.T) {
-	claim, claims := regexp.MustCompile(`(?m)^# (\w+) (\{.*\}) +→ (.*)$`), 0
-	for _, recipe := range yamlBlocks(t, "../../docs/policy.md") {
-		f := mustLoad(t, people+recipe)
-		for _, c := range claim.FindAllStringSubmatch(recipe, -1) {
-			if claims++; decide(t, f, c[1], c[2]) != c[3] {
-				t.Errorf("%s: it is %s", c[0], decide(t, f, c[1], c[2]))
-			}
-		}
-	}
-	if claims < 10 {
-		t.Fatalf("only %d claims were found", claims)
-	}
+func TestTheDocsExamplesLoad(t *testing.T) {
 	for _, doc := range []string{"../../README.md", "../../docs/configuration.md"} {
 		mustLoad(t, yamlBlocks(t, doc)[0])
 	}

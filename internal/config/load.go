@@ -40,7 +40,15 @@ func Load(path string) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; name the configuration file with --config", err)
 	}
+	return Parse(path, text)
+}
+
+// Parse is Load for a file's text.
+func Parse(path string, text []byte) (*File, error) {
 	f := &File{path: path}
+	if err := PasteFault(path, text); err != nil {
+		return nil, err
+	}
 	var doc document
 	if err := yaml.Load(text, &f.root); err != nil {
 		return nil, f.explain(err)

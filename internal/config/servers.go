@@ -2,8 +2,10 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -24,6 +26,7 @@ var variable = regexp.MustCompile(`\$\{([^}]*)\}`)
 // expander replaces ${VAR} and ${VAR:-default}, and notes what it meets.
 type expander struct {
 	keys    mask.Mask
+	given   map[string]string // besides the environment
 	secrets []string
 	faults  []error
 }
@@ -32,6 +35,9 @@ func (x *expander) expand(path, text string, secret bool) string {
 	return variable.ReplaceAllStringFunc(text, func(reference string) string {
 		name, fallback, hasDefault := strings.Cut(reference[2:len(reference)-1], ":-")
 		value, set := os.LookupEnv(name)
+		if x.given[name] != "" {
+			value, set = x.given[name], true
+		}
 		if !set && os.Getenv(name+"_FILE") != "" {
 			var err error
 			value, err = environ.Secret(name)
@@ -71,7 +77,12 @@ func (x *expander) expandArgs(path string, s serverSection) []string {
 
 // Servers returns the MCP servers with each ${VAR} expanded, and the secrets among what they are given.
 func (f *File) Servers() (servers map[string]mcptools.Server, secrets []string, _ error) {
-	x := &expander{keys: mask.Mask{Keys: f.Policy.Secrets}}
+	return f.ServersWith(nil)
+}
+
+// ServersWith is Servers with some variables that are not in the environment.
+func (f *File) ServersWith(given map[string]string) (servers map[string]mcptools.Server, secrets []string, _ error) {
+	x := &expander{given: given, keys: mask.Mask{Keys: f.Policy.Secrets}}
 	servers = map[string]mcptools.Server{}
 	for _, name := range slices.Sorted(maps.Keys(f.servers)) {
 		s, path, known := f.servers[name], "mcp_servers."+name, len(x.faults)
@@ -86,4 +97,37 @@ func (f *File) Servers() (servers map[string]mcptools.Server, secrets []string, 
 		}
 	}
 	return servers, x.secrets, f.Locate(errors.Join(x.faults...))
+}
+
+// Start starts the MCP servers, and has the Policy heed their trusted hints. It also returns their secrets.
+func (f *File) Start(ctx context.Context, log *slog.Logger) (*mcptools.Set, []string, error) {
+	servers, secrets, err := f.Servers()
+	if err != nil {
+		return nil, nil, err
+	}
+	set, err := mcptools.Start(ctx, servers, log)
+	if err != nil {
+		return nil, nil, errors.New(mask.Mask{}.Knowing(secrets...).Text(err.Error()))
+	}
+	f.Policy.Hinted = set.ReadOnly
+	return set, secrets, nil
+}
+
+// TrustsHints reports whether a server's readOnlyHint is believed or, given "", whether any server's is.
+func (f *File) TrustsHints(server string) bool {
+	for name, s := range f.servers {
+		if s.TrustReadOnlyHints && cmp.Or(server, name) == name {
+			return true
+		}
+	}
+	return false
+}
+
+// OnlyServer names the one server that could have a tool, going by prefixes, or is "" if there is not just one.
+func (f *File) OnlyServer(tool string) string {
+	names := slices.DeleteFunc(slices.Collect(maps.Keys(f.servers)), func(name string) bool { return !strings.HasPrefix(tool, f.servers[name].Prefix) })
+	if len(names) != 1 {
+		return ""
+	}
+	return names[0]
 }

@@ -37,6 +37,8 @@ type Store interface {
 	Mark(ctx context.Context, name string) (*work.Mark, error)
 	// Secrets returns the secrets that a conversation has met.
 	Secrets(ctx context.Context, conversation string) (mask.Mask, error)
+	// Era is when the store last lost commits, or may have, in milliseconds.
+	Era(ctx context.Context) (int64, error)
 	LeaseLength() time.Duration
 }
 

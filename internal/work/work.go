@@ -77,6 +77,8 @@ type Commit struct {
 	Barrier bool
 	// Thawed makes the commit fail while approvals are frozen.
 	Thawed bool
+	// Era, if set, must still be the store's.
+	Era *int64
 	// Absent names marks that must not exist.
 	Absent []string
 	// Recovering, if set, is the Upset that the commit helps to settle. No other commit passes until that is done.

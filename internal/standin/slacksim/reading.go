@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // pageSize is smaller than Slack's, so that a client which ignores the cursor is found out.
@@ -86,4 +87,23 @@ func (s *Sim) serveFile(w http.ResponseWriter, r *http.Request) {
 		}
 		return s.files[r.PathValue("id")]
 	}))
+}
+
+// list lists the users, the channels or the user groups. A group's handle is its ID in lower case, without the S0.
+func (s *Sim) list(call Call) Node {
+	switch call.Method {
+	case "conversations.list":
+		return page(call.Args, "channels", s.channels)
+	case "users.list":
+		var members []any
+		for _, u := range s.users {
+			members = append(members, s.userInfo(u.ID)["user"])
+		}
+		return page(call.Args, "members", members)
+	}
+	groups := []Node{}
+	for id := range s.groups {
+		groups = append(groups, Node{"id": id, "handle": strings.ToLower(strings.TrimPrefix(id, "S0"))})
+	}
+	return Node{"ok": true, "usergroups": groups}
 }

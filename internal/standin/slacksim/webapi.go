@@ -39,6 +39,7 @@ var Methods = map[string][]string{
 	"users.info": {"users:read"}, "usergroups.users.list": {"usergroups:read"},
 	"conversations.info": {"channels:read", "groups:read", "mpim:read"}, "conversations.members": {"channels:read", "groups:read", "mpim:read"},
 	"conversations.history": {"channels:history", "groups:history"}, "conversations.replies": {"channels:history", "groups:history", "mpim:history"},
+	"users.list": {"users:read"}, "usergroups.list": {"usergroups:read"}, "conversations.list": {"channels:read", "groups:read"},
 	"assistant.threads.setStatus": {"chat:write"}, "files": {"files:read"},
 }
 
@@ -140,6 +141,8 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 		return s.members(args)
 	case "conversations.history":
 		return s.history(args)
+	case "users.list", "usergroups.list", "conversations.list":
+		return s.list(call)
 	case "conversations.replies":
 		return s.thread(args)
 	case "assistant.threads.setStatus":

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mastbot/mastbot"
+	"github.com/mastbot/mastbot/internal/environ"
+	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/setup"
+	"github.com/mastbot/mastbot/internal/slackid"
+	manifests "github.com/mastbot/mastbot/manifests/slack"
+	"github.com/mastbot/mastbot/models"
+	"github.com/mastbot/mastbot/slackui"
+)
+
+type initOptions struct {
+	from, channel string
+	approvers     []string
+	draft         setup.Draft
+}
+
+func initCommand() *cobra.Command {
+	o := &initOptions{draft: setup.Draft{Approvers: map[string]string{}}}
+	cmd := &cobra.Command{
+		Use: "init", Short: "Write a first mastbot.yaml, from your .mcp.json", Args: takes(0),
+		Long: `Write a configuration in which every tool needs approval. It starts each MCP server once, to list its tools.
+It never overwrites a file, and writes no secret. With SLACK_BOT_TOKEN set, it looks up @handles and #channels.`,
+		Example: "  mastbot init --approver @ana --approver @oncall --channel '#approvals'",
+	}
+	path := configFlag(cmd, "mastbot.yaml")
+	cmd.Flags().StringVar(&o.from, "from", ".mcp.json", "the `FILE` that names your MCP servers")
+	cmd.Flags().StringSliceVar(&o.approvers, "approver", nil, "`WHO` may approve: @handle of a person or a user group, a member ID, or name=ID")
+	cmd.Flags().StringVar(&o.channel, "channel", "", "`WHERE` cards go: #name, or a channel's ID")
+	cmd.Flags().StringVar(&o.draft.Provider, "provider", models.Gemini, "gemini, openai or anthropic")
+	cmd.Flags().StringVar(&o.draft.Model, "model", "", "the hosted agent's model (default: "+defaultModel+" if GEMINI_API_KEY is set, and otherwise no agent)")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if _, err := os.Lstat(*path); err == nil {
+			return fmt.Errorf("%s exists, and is left as it is; name another with --config", *path)
+		}
+		err := o.fill(cmd)
+		if err == nil {
+			err = writeNew(*path, o.draft.String())
+		}
+		if err == nil {
+			o.printNextSteps(cmd, *path)
+		}
+		cmd.Printf("If you have no Slack app for mastbot yet, this link creates it:\nhttps://api.slack.com/apps?new_app=1&manifest_yaml=%s\n",
+			strings.ReplaceAll(url.QueryEscape(manifests.SocketMode), "+", "%20"))
+		return err
+	}
+	return cmd
+}
+
+const defaultModel = "gemini-3.8-flash"
+
+func (o *initOptions) fill(cmd *cobra.Command) error {
+	if len(o.approvers) == 0 || o.channel == "" {
+		return errors.New("nothing was written; say who approves and where, as in: mastbot init --approver @ana --channel '#approvals'")
+	}
+	d := &o.draft
+	if key, _ := environ.Secret("GEMINI_API_KEY"); key != "" && d.Provider == models.Gemini {
+		d.Model = cmp.Or(d.Model, defaultModel)
+	} else if d.Model == "" && cmd.Flags().Changed("provider") {
+		return errors.New("--provider needs --model")
+	}
+	if err := d.ReadServers(o.from); errors.Is(err, fs.ErrNotExist) && !cmd.Flags().Changed("from") {
+		d.Notes = append(d.Notes, "There is no .mcp.json here, so add your MCP servers under mcp_servers.")
+	} else if err != nil {
+		return err
+	}
+	if err := o.findPeople(cmd.Context()); err != nil {
+		return err
+	}
+	return d.Survey(cmd.Context())
+}
+
+// findPeople fills in the approvers and the channel, and asks Slack only if some are given by name.
+func (o *initOptions) findPeople(ctx context.Context) error {
+	var handles []string
+	for _, who := range o.approvers {
+		name, id, named := strings.Cut(strings.TrimSpace(who), "=")
+		if handle, isHandle := strings.CutPrefix(name, "@"); isHandle && !named {
+			handles = append(handles, handle)
+		} else {
+			o.draft.AddApprover(strings.ToLower(name), cmp.Or(id, name))
+		}
+	}
+	if o.draft.Channel = o.channel; handles == nil && slackid.IsChannel(o.channel) {
+		return nil
+	}
+	env, err := mastbot.FromEnv()
+	if err != nil {
+		return err
+	}
+	env.Slack.SigningSecret = "unused" // nothing is heard from Slack here
+	client, err := slackui.Connect(ctx, env.Slack)
+	if err != nil {
+		return fmt.Errorf("cannot look up names, so give IDs, or mend this: %w", err)
+	}
+	defer client.Close()
+	found, err := client.PeopleNamed(ctx, handles...)
+	for _, person := range found {
+		o.draft.AddApprover(person.Name, person.SlackID)
+	}
+	if err == nil && !slackid.IsChannel(o.channel) {
+		o.draft.Channel, err = client.ChannelNamed(ctx, strings.TrimPrefix(o.channel, "#"))
+	}
+	return err
+}
+
+func writeNew(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(file, text)
+	return errors.Join(err, file.Close())
+}
+
+func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
+	d := o.draft
+	cmd.Printf("Wrote %s. Its approvers are %s.\n", path, plaintext.Spell(strings.Join(slices.Sorted(maps.Keys(d.Approvers)), ", ")))
+	for _, note := range d.Notes {
+		cmd.Println(plaintext.Spell(note))
+	}
+	if len(d.Variables) > 0 {
+		cmd.Printf("%s holds secrets, which were not copied. Export them as %s.\n", o.from, strings.Join(slices.Sorted(maps.Keys(d.Variables)), ", "))
+	}
+	if d.Model == "" {
+		cmd.Println("It hosts no agent. Set MASTBOT_URL, and each approver can connect their own with /mastbot connect.")
+	}
+	cmd.Print("Next, run `mastbot check`, and then `mastbot serve`.\n\n")
+}

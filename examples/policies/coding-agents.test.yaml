@@ -1,0 +1,8 @@
+- {tool: Bash, args: {command: "ls -l && pwd"}, expect: read_only}
+- {tool: Bash, args: {command: "ls; rm -rf x"}, expect: any_approver}
+- {tool: Bash, args: {command: "ls $(rm x)"}, expect: any_approver}
+- {tool: Bash, args: {command: "ls > x"}, expect: any_approver}
+- {tool: Bash, args: {command: "PATH=. ls"}, expect: any_approver}
+- {tool: Bash, args: {command: make test}, expect: apply}
+- {tool: Bash, args: {command: git push}, now: 2027-01-07T23:30:00Z, expect: {sre: 2}}
+- {tool: Bash, args: {command: git push}, now: 2027-01-07T12:00:00Z, expect: any_approver}

@@ -1,0 +1,3 @@
+- {tool: run_sql, args: {"sql": "DELETE FROM carts"}, expect: {dba: 1, security: 1}}
+- {tool: run_sql, args: {"sql": "Drop  Database shop"}, expect: denied}
+- {tool: restart, args: {}, expect: any_approver}

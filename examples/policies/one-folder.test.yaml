@@ -1,0 +1,6 @@
+- {tool: write_file, args: {"path": "/srv/drafts/a.md"}, expect: any_approver}
+- {tool: write_file, args: {"path": "/srv/drafts/../a.md"}, expect: denied}
+- {tool: move_file, args: {"source": "/srv/drafts/a.md", "destination": "/srv/live/a.md"}, expect: denied}
+- {tool: move_file, args: {"source": "/srv/drafts/a.md", "destination": "/srv/drafts/b.md"}, expect: any_approver}
+- {tool: edit_file, args: {"path": "/srv/drafts/a.md", "dryRun": true}, expect: read_only}
+- {tool: edit_file, args: {"path": "/srv/drafts/a.md"}, expect: any_approver}

@@ -1,0 +1,4 @@
+- {tool: get_pods, args: {}, expect: read_only}
+- {tool: scale, args: {"namespace": "staging"}, expect: {sre: 1}}
+- {tool: scale, args: {"namespace": "prod"}, expect: {sre: 2}}
+- {tool: scale, args: {}, expect: {sre: 2}}

@@ -1,0 +1,68 @@
+package mastbottest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
+)
+
+// Card is an approval card.
+type Card struct {
+	// Title names its call, such as "refund cents=1200", and Text is all that it said when it was posted.
+	Title, Text string
+
+	team *Team
+	post slacksim.Message
+}
+
+// Card waits for the next card.
+func (team *Team) Card() *Card {
+	m := team.next("a card", &team.cards, func(m slacksim.Message) bool { return m.Blocks.Find("header") != nil })
+	return &Card{Title: m.Blocks[:1].String(), Text: m.String(), team: team, post: m}
+}
+
+func (c *Card) click(name, label string) slacksim.Person {
+	person, now := c.team.as(name), c.team.slack.Reload(c.post)
+	if slices.Contains(now.Blocks.Buttons(), label+" all") {
+		label += " all"
+	}
+	c.team.must(person.Click(now, label))
+	return person
+}
+
+// submit fills in the form that a button opens, and then confirms each that follows.
+func (c *Card) submit(name, label string, fields map[string]string) {
+	person := c.click(name, label)
+	c.team.await("the form of "+label, func() bool { return person.Modal() != nil && person.Modal().Node["submit"] != nil })
+	for view := person.Modal(); view != nil; fields = nil {
+		var err error
+		if view, err = person.Submit(fields); err == nil && view != nil && (len(view.Errors) > 0 || view.Node["submit"] == nil) {
+			err = fmt.Errorf("the form was refused: %v\n%s", view.Errors, view)
+		}
+		c.team.must(err)
+	}
+}
+
+// Approve has an approver press Approve. As in Slack, a click that is refused changes nothing.
+func (c *Card) Approve(name string) { c.click(name, "Approve") }
+
+// Reject has an approver reject the card.
+func (c *Card) Reject(name, reason string) {
+	c.submit(name, "Reject", map[string]string{"Reason": reason})
+}
+
+// Edit has an approver change some arguments, each given as they would type it, and confirm that.
+func (c *Card) Edit(name string, arguments map[string]string) { c.submit(name, "Edit", arguments) }
+
+// Outcome waits until the card's request has ended, and returns how. For several steps it is that of the first that was not rejected.
+func (c *Card) Outcome() (state approval.State) {
+	c.team.await("the card to end", func() bool {
+		word, _, _ := strings.Cut(c.team.slack.Reload(c.post).Text, ":")
+		state = approval.State(word)
+		return state.Ended()
+	})
+	return state
+}
