@@ -27,7 +27,7 @@ func list(t *testing.T, field string) map[string][]string {
 }
 
 func TestImportsPointInward(t *testing.T) {
-	const frontEnds = `^(gate|resume|slackui|store|mcptools|internal/api)$`
+	const frontEnds = `^(gate|resume|slackui|store|mcptools|models|internal/api|internal/gateway|internal/hook)$`
 	// What each package must not depend on, directly or not.
 	forbidden := map[string]string{
 		"approval":          `adk|slack|go-redis|cel-go|^policy$|^internal/work$|` + frontEnds,
@@ -37,6 +37,8 @@ func TestImportsPointInward(t *testing.T) {
 		"store":             `slack-go|^(gate|resume|slackui|internal/requests)$`,
 		"internal/requests": `adk|genai|slack|go-redis|` + frontEnds,
 		"internal/calls":    `adk|genai|slack|go-redis|^internal/work$|` + frontEnds,
+		"internal/upstream": `adk|genai|slack|go-redis|^internal/work$|` + frontEnds,
+		"internal/gateway":  `adk|genai|slack-go|go-redis`,
 		"resume":            `slack-go|go-redis`,
 		"slackui":           `adk|go-redis`,
 	}

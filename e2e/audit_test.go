@@ -136,3 +136,20 @@ func TestTheCommandsSpellOutWhatCardsDo(t *testing.T) {
 		t.Fatalf("the JSON means %q", shown.Args["name"])
 	}
 }
+
+func TestAnExportFollowsTheLogAndARevealIsAudited(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	approveOnce(w)
+	follower := rig.Spawn(t, w.Environ(), w.Binary, "audit", "export", "--after", "3", "--follow")
+	follower.Await(`"seq":4`)
+	w.Ask(ana, rig.Call("apply", rig.Args{"manifest": "m", "password": "Zq8madeUpXw4r7T"}))
+	w.Card(2)
+	revealed, _ := w.Command("approvals", "show", "--reveal", w.Audit()[4].Request)
+	contains(t, revealed, "Zq8madeUpXw4r7T")
+	follower.Await(`"event":"revealed"`)
+	follower.Signal(os.Interrupt)
+	follower.Wait()
+	lacks(t, follower.Output(), `"seq":3`, "Zq8madeUp")
+	verified, _ := w.Command("audit", "verify", writeFile(t, t.TempDir(), "audit.jsonl", follower.Output()))
+	contains(t, verified, "record count 3")
+}

@@ -19,6 +19,7 @@ import (
 func auditCommand() *cobra.Command {
 	var filter auditlog.Filter
 	var since, until string
+	var follow bool
 	export := &cobra.Command{
 		Use: "export", Short: "Write the audit log as chained JSON Lines (needs REDIS_URL)", Args: takes(0),
 		Long:    "Write the audit log to standard output. The last line holds the count, signed with MASTBOT_AUDIT_KEY if that is set.",
@@ -28,6 +29,9 @@ func auditCommand() *cobra.Command {
 			if err := errors.Join(err, parseTime(&filter.Since, "--since", since), parseTime(&filter.Until, "--until", until)); err != nil {
 				return err
 			}
+			if follow {
+				return auditlog.Follow(cmd.Context(), cmd.OutOrStdout(), s, filter, key)
+			}
 			return auditlog.Export(cmd.Context(), cmd.OutOrStdout(), s, filter, key)
 		}),
 	}
@@ -35,6 +39,8 @@ func auditCommand() *cobra.Command {
 	export.Flags().StringVar(&until, "until", "", "up to, but not including, this `TIME`")
 	export.Flags().StringVar(&filter.Tool, "tool", "", "only tools that match this `GLOB`")
 	export.Flags().StringVar(&filter.Person, "person", "", "only what this approver's `NAME` or Slack ID did or approved")
+	export.Flags().Int64Var(&filter.After, "after", 0, "only the records after this `SEQ`")
+	export.Flags().BoolVar(&follow, "follow", false, "go on with each new record, until SIGTERM")
 	verify := &cobra.Command{
 		Use: "verify FILE", Short: "Check an export, offline", Args: takes(1), RunE: verifyExport,
 		Long: "Check an export's chain and count, and its signature against MASTBOT_AUDIT_KEY. FILE may be - for standard input.",
@@ -80,7 +86,7 @@ func verifyExport(cmd *cobra.Command, args []string) error {
 	if trailer.Filter != (auditlog.Filter{}) {
 		cmd.Println("It holds only what matched this filter:", plaintext.SpellJSON(jsonval.Compact(trailer.Filter)))
 	}
-	if trailer.First > 1 {
+	if trailer.First > trailer.Filter.After+1 {
 		cmd.Printf("The log began at record %d. Earlier ones had been trimmed or deleted: look for them in an earlier export.\n", trailer.First)
 	}
 	if trailer.Rewound != nil {

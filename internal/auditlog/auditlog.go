@@ -25,7 +25,6 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
@@ -44,6 +43,7 @@ type Filter struct {
 	Until  time.Time `json:"until,omitzero"`
 	Tool   string    `json:"tool,omitempty"`   // a glob
 	Person string    `json:"person,omitempty"` // an approver's name or a Slack ID
+	After  int64     `json:"after,omitempty"`  // a record's number
 }
 
 func (f Filter) selects(r approval.Record) bool {
@@ -116,57 +116,6 @@ func sign(key, chain string) string {
 	mac := hmac.New(sha256.New, []byte(key))
 	mac.Write([]byte(chain))
 	return hex.EncodeToString(mac.Sum(nil))
-}
-
-// Export writes the selected records, holding one at a time. An export that
-// fails midway has no last line, and so does not verify.
-func Export(ctx context.Context, w io.Writer, log Log, filter Filter, key string) error {
-	last, err := log.LastAudit(ctx)
-	if err != nil {
-		return err
-	}
-	out, chain := bufio.NewWriter(w), ""
-	write := func(value any, key string) error {
-		body := plaintext.SpellJSON(jsonval.Compact(value))
-		body = body[:len(body)-1]
-		chain = link(chain, []byte(body))
-		end := chain
-		if key != "" {
-			end += signatureMember + sign(key, chain)
-		}
-		_, err := out.WriteString(body + chainMember + end + "\"}\n")
-		return err
-	}
-	trailer := Trailer{Format: Format, Exported: time.Now().UTC(), Filter: filter}
-	var previous int64
-	for record, err := range log.Audit(ctx, 0) {
-		if err != nil {
-			return err
-		}
-		if previous == 0 {
-			trailer.First = record.Seq
-		} else if record.Event == approval.EventRewound {
-			trailer.Rewound.add(previous+1, record.Seq-1)
-		} else {
-			trailer.Missing.add(previous+1, record.Seq-1)
-		}
-		previous = record.Seq
-		if record.Event == approval.EventUnreadable {
-			trailer.Unreadable.add(record.Seq, record.Seq)
-		} else if !filter.selects(record) {
-			continue
-		}
-		trailer.Count++
-		if err := write(record, ""); err != nil {
-			return err
-		}
-	}
-	if previous == 0 && last > 0 {
-		trailer.First = last + 1
-	} else {
-		trailer.Missing.add(previous+1, last)
-	}
-	return errors.Join(write(trailer, key), out.Flush())
 }
 
 // Verify checks an export. With a key it must carry that key's signature.

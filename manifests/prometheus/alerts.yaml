@@ -21,6 +21,16 @@ groups:
         for: 5m
         labels: {severity: page}
         annotations: {summary: "Cards or replies are not reaching Slack. Run mastbot check."}
+      - alert: MastbotSlackDown
+        expr: max(mastbot_slack_up) == 0
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "Slack refuses the bot's token or cannot reach it. Decide with mastbot approvals approve meanwhile."}
+      - alert: MastbotServerDown
+        expr: max by (server) (mastbot_mcp_server_up) == 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "An MCP server does not answer, so its calls wait or lapse."}
       - alert: MastbotQueueLag
         expr: max(mastbot_queue_lag_seconds) > 60
         for: 5m

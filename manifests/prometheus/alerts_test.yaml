@@ -17,10 +17,11 @@ tests:
     input_series:
       - {series: 'up{job="mastbot"}', values: 0x20}
       - {series: mastbot_store_ready, values: 0x20}
+      - {series: mastbot_slack_up, values: 0x20}
       - {series: mastbot_slack_undelivered, values: 2x20}
       - {series: mastbot_queue_lag_seconds, values: 90x20}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing", severity="page"})
         eval_time: 15m
         exp_samples:
-          - {labels: "{}", value: 4}
+          - {labels: "{}", value: 5}
