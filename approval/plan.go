@@ -77,9 +77,9 @@ func (p Plan) Card(id string) *Card {
 	return card
 }
 
-// Digest identifies what a vote on the card would approve: its one step, or all its steps as they stand.
+// Digest identifies what a vote on the card would approve: its steps as they stand, after any edits to those before.
 func (c *Card) Digest() string {
-	if !c.Shared() {
+	if !c.Shared() && len(c.Edits) == 0 {
 		return c.Steps[0].Digest
 	}
 	var digests []string

@@ -35,8 +35,12 @@ type Unjudged struct {
 }
 
 // Objected reports whether an objection to any step of the plan waits to be judged.
-func (p Plan) Objected() bool {
-	return slices.ContainsFunc(p, func(r *Request) bool {
-		return slices.ContainsFunc(r.Waiting, func(u Unjudged) bool { return u.Act.Objects() })
-	})
+// If own is the ID of one that does, only those ahead of it count.
+func (p Plan) Objected(own string) bool {
+	for _, r := range p {
+		if i := slices.IndexFunc(r.Waiting, func(u Unjudged) bool { return u.Act.Objects() }); i >= 0 {
+			return r.Waiting[i].ID != own
+		}
+	}
+	return false
 }

@@ -208,3 +208,13 @@ func TestACallIsDecidedWhileSlackIsDown(t *testing.T) {
 	w.Reply(w.Shows(w.Card(1), "*succeeded*", ben), "*succeeded*", "approved by ben")
 	w.Reply(w.Card(1), "*approved* by ben")
 }
+
+func TestAnEditCannotWriteAMaskIntoACall(t *testing.T) {
+	_, bot := start(t, rig.Options{Config: rig.Callers})
+	d := describe(t, bot)
+	path := d.ask("k", `{"password": "Zq8madeUpXw4r7T", "replicas": 2}`)
+	shown := d.expect(200, "ben", "GET "+path, "")
+	edit := jsonval.Compact(rig.Args{"verdict": "edit", "digest": shown.Str("digest"), "args": shown["args"]})
+	d.expect(400, "ben", "POST "+path+"/verdict", edit, "mask")
+	d.expect(200, "ben", "GET "+path, "", `"state":"pending"`)
+}

@@ -220,7 +220,7 @@ func TestTheGatewayKeepsEachCallerToItsOwn(t *testing.T) {
 	contains(t, raw, "812345678901234567", "it is ••••")
 
 	for token, origin := range map[string]string{"wrong": "", rig.Token("ana"): "", rig.APIToken: "", rig.Token("ci"): "https://elsewhere.example.com"} {
-		request, _ := http.NewRequest("POST", bot.URL+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`))
+		request, _ := http.NewRequest(http.MethodPost, bot.URL+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`))
 		request.Header.Set("Origin", origin)
 		response, err := rig.Bearer(token).RoundTrip(request)
 		if w.Must(errors.Join(err, response.Body.Close())); response.StatusCode != map[bool]int{true: 401, false: 403}[origin == ""] {

@@ -75,3 +75,12 @@ func TestAHookBlocksAllThatItIsNotSureOf(t *testing.T) {
 	h.env = append(h.env, "MASTBOT_URL=http://"+loopback(t))
 	h.expect(run("ls", "--wait", "1s"), 2, "cannot be reached")
 }
+
+func TestAnArgumentThatAnAgentWouldPutBackBlocksTheCall(t *testing.T) {
+	h := startHooks(t, "")
+	input := `{"hook_event_name": "BeforeTool", "session_id": "s", "tool_name": "run_shell_command", "tool_input": {"command": "rm x", "dir_path": "/srv"}}`
+	before := h.Type(input, h.env, "hook", "gemini-cli")
+	h.Edit(ben, h.Card(1), "dir_path", "")
+	h.expect(before, 2, "not run", "dir_path")
+	h.Reply(h.Card(1), "*failed*", "dir_path")
+}

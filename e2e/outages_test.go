@@ -140,3 +140,20 @@ func TestTheAgentAnswersInAGroupMessageWithoutItsScope(t *testing.T) {
 	w.Must(err)
 	w.Reply(asked, "here I am")
 }
+
+func TestAFormDoesNotOvertakeAnObjectionThatWaits(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	thread := w.Ask(ana, scale(2))
+	card := w.Card(1)
+	w.Follow(thread, ana)
+	held := w.Reply(thread.Message, "is held")
+	release := stall(w, ben)
+	w.Click(ben, held, "Withdraw")
+	w.Whisper(ben, "Your answer is stored")
+	w.Open(ana, card, "Edit")
+	w.Submit(ana, "replicas", "3")
+	contains(t, w.Submit(ana).String(), "Your answer is stored")
+	release()
+	w.Shows(card, "*withdrawn*")
+	w.Ran()
+}

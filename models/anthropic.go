@@ -42,7 +42,7 @@ func messages(c Config) asker {
 			return nil, err
 		}
 		used := answer.Usage
-		r := newReply(string(answer.Model), cmp.Or(messageFinishes[answer.StopReason], genai.FinishReasonOther),
+		r := newReply(answer.Model, cmp.Or(messageFinishes[answer.StopReason], genai.FinishReasonOther),
 			used.InputTokens+used.CacheReadInputTokens+used.CacheCreationInputTokens, used.OutputTokens)
 		for _, block := range answer.Content {
 			switch block.Type {
@@ -59,7 +59,7 @@ func messages(c Config) asker {
 }
 
 func messageRequest(req *model.LLMRequest) anthropic.MessageNewParams {
-	params := anthropic.MessageNewParams{Model: anthropic.Model(req.Model), MaxTokens: int64(cmp.Or(req.Config.MaxOutputTokens, answerTokens))}
+	params := anthropic.MessageNewParams{Model: req.Model, MaxTokens: int64(cmp.Or(req.Config.MaxOutputTokens, answerTokens))}
 	if system := instruction(req); system != "" {
 		params.System = []anthropic.TextBlockParam{{Text: system}}
 	}

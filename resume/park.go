@@ -44,6 +44,7 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	}
 	turn := w.conv.Turn
 	opening.Requester, opening.Asked, opening.Doubted = turn.Requester, turn.Asked, turn.Era < w.era
+	opening.Era = w.era
 	plan := w.cfg.Requests.Open(ctx, r.pending, w.now(), opening)
 	turn.Plan, turn.Next, turn.Failures = plan[0].PlanIDs(), 0, 0
 	w.conv.Requests = append(w.conv.Requests, turn.Plan...)

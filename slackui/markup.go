@@ -31,7 +31,7 @@ var (
 	// escapedMarkup is the backslashes that models write for Markdown's sake. Any other may be a path's or a pattern's.
 	escapedMarkup = regexp.MustCompile("\\\\([_`|])")
 	// Single marks are emphasis only around several words, since *error* is also a glob.
-	opensMarkup  = regexp.MustCompile("^(?:(?:\\*{2,3}|~~)[^\\s/.*~]|\\*[\\pL][^*/]* [^*/]*\\*|_[\\pL][^_/]* [^_/]*_)")
+	opensMarkup  = regexp.MustCompile(`^(?:(?:\*{2,3}|~~)[^\s/.*~]|\*[\pL][^*/]* [^*/]*\*|_[\pL][^_/]* [^_/]*_)`)
 	closesMarkup = regexp.MustCompile(`^(?:\*{1,3}|~~|_)(?:[.,;:!?)"']*(?:\s|$))`)
 )
 

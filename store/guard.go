@@ -134,6 +134,7 @@ func (g *Guard) beat(ctx context.Context) error {
 	}
 	s.witness.update(func(seen *sight) {
 		seen.era, seen.latestEra = whole(state["era"]), max(seen.latestEra, whole(state["era"]))
+		seen.lost = seen.lost || state["lost"] != ""
 	})
 	if state["hold"] != g.hold {
 		g.hold, g.heldSince = state["hold"], time.Now()
@@ -158,7 +159,7 @@ func (g *Guard) trust(before sight, state map[string]string) {
 		if rewind := whole(state["rewind"]); rewind != seen.rewind {
 			seen.rewind, seen.entry = rewind, state["entry"]
 		}
-		seen.freeze = state["freeze"]
+		seen.freeze, seen.lost = state["freeze"], false
 	})
 }
 

@@ -40,8 +40,8 @@ func Seal(ctx context.Context, o Options, oldKey string) (Sealing, error) {
 		return Sealing{}, err
 	}
 	keys := r.node.Scan(ctx, 0, prefix+"*", 1000).Iterator()
-	for keys.Next(ctx) {
-		if err := r.convert(ctx, keys.Val()); err != nil {
+	for key := range keys.Vals(ctx) {
+		if err := r.convert(ctx, key); err != nil {
 			return r.Sealing, err
 		}
 	}

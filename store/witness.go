@@ -36,6 +36,7 @@ type sight struct {
 	// era and rewind are when Redis was last upset, and last rewound, in milliseconds.
 	era, rewind int64
 	latestEra   int64 // which a rewind does not take back
+	lost        bool  // a rewind is known of, and has yet to be settled
 	unfit       error // why no commit with an effect may be made
 }
 
@@ -141,5 +142,11 @@ func (s *Store) Era(ctx context.Context) (int64, error) {
 	return guard.era(), nil
 }
 
-// LastRewind tells one rewind of Redis from another. It is 0 if there has been none.
-func (s *Store) LastRewind() int64 { return s.witness.view().rewind }
+// LastRewind tells one rewind of Redis from another. It is 0 if there has been none, and -1 while one is being settled.
+func (s *Store) LastRewind() int64 {
+	seen := s.witness.view()
+	if seen.lost {
+		return -1
+	}
+	return seen.rewind
+}

@@ -113,7 +113,8 @@ func notYet(id string, state approval.State, attempt int) string {
 // outcome is the tool's own result, unless its caller must be told something. That comes first, and all is then text.
 func outcome(r *approval.Request, replayed bool) (result toolResult) {
 	e := *r.FullEnding()
-	hasOutput := json.Unmarshal(r.Output, &result) == nil
+	// A result that does not say how the call ended, such as one that asks for input, cannot stand alone.
+	hasOutput := json.Unmarshal(r.Output, &result) == nil && result.IsError == (e.State != approval.Succeeded)
 	if hasOutput && e.Edited == nil && e.Note == "" && !replayed {
 		result.Content = append([]json.RawMessage{}, result.Content...)
 		return result

@@ -22,7 +22,9 @@ type Agent struct {
 	allow     func(p api.Permission, aside string) approval.Args
 	// hearsAfter is set if the model can be told something only after the call.
 	hearsAfter bool
-	settings   func(url string) []File
+	// merges is set if the agent lays an edit over the model's arguments, so that none can be taken out.
+	merges   bool
+	settings func(url string) []File
 	// changes and reads are its tools' names.
 	changes, reads []string
 }
@@ -39,7 +41,7 @@ var Agents = []Agent{{
 	changes: []string{"Bash", "apply_patch", "mcp__*"},
 	reads:   []string{"update_plan", "view_image"},
 }, {
-	Name: "gemini-cli", DefaultWait: 50 * time.Second, before: "BeforeTool", after: []string{"AfterTool"}, hearsAfter: true,
+	Name: "gemini-cli", DefaultWait: 50 * time.Second, before: "BeforeTool", after: []string{"AfterTool"}, hearsAfter: true, merges: true,
 	isGateway: func(e event) bool { return e.MCP.Server == gatewayName },
 	allow: func(p api.Permission, _ string) approval.Args {
 		answer := approval.Args{"decision": "allow"}

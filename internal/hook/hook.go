@@ -147,6 +147,11 @@ func (h *Hook) claim(ctx context.Context, e event, id string) error {
 	if err := h.persist(ctx, http.MethodPost, "/"+id+"/claim", api.Attempt{Nonce: t.Nonce}, &p); err != nil {
 		return fmt.Errorf("not run: %w", err)
 	}
+	for name := range e.Input {
+		if _, kept := p.Args[name]; !kept && h.Agent.merges {
+			return h.giveUp(ctx, t, fmt.Errorf("not run: %s took the argument %s out of the call, and %s would put it back. Make the call again as %s", p.EditedBy, name, h.Agent.Name, jsonval.Compact(p.Args)))
+		}
+	}
 	if p.EditedBy != "" {
 		t.Aside = fmt.Sprintf("%s edited this call before approving it. What ran is %s. Report that, and do not make your own version again. ", p.EditedBy, jsonval.Compact(p.Args))
 	}
@@ -155,13 +160,19 @@ func (h *Hook) claim(ctx context.Context, e event, id string) error {
 	}
 	e.Input = p.Args
 	if err := t.keep(folder, e); err != nil {
-		return fmt.Errorf("not run: %w", err)
+		return h.giveUp(ctx, t, fmt.Errorf("not run: %w", err))
 	}
 	if len(p.ApprovedBy) == 0 { // no person did, so the agent's own checks still apply
 		return nil
 	}
 	_, err = fmt.Fprintln(h.Out, jsonval.Compact(h.Agent.allow(p, t.Aside)))
 	return err
+}
+
+// giveUp reports why a call that was claimed is blocked after all, and returns that.
+func (h *Hook) giveUp(ctx context.Context, t ticket, why error) error {
+	report := api.Attempt{Nonce: t.Nonce, State: approval.Failed, Result: json.RawMessage(jsonval.Compact(why.Error()))}
+	return errors.Join(why, h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", report, new(requests.Shown)))
 }
 
 func (h *Hook) after(ctx context.Context, e event) error {

@@ -152,13 +152,10 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	if err != nil {
 		return a, err
 	}
-	// A caller may be sending again what the store has forgotten, along with its key.
-	doubted := now.Sub(time.UnixMilli(era)) < settledFor
-	commit.Era = &era
 	terms, _ := s.cfg.Policy.Terms(a.Call) // Open deals with a refusal
 	outside := d.outside(digest, terms.Channel, now)
 	r := s.Open(ctx, commit, now, Opening{
-		Runner: q.Runner, Outside: outside, Doubted: doubted, Requester: q.Owner, Purpose: q.Reason, Secrets: s.secretsIn(q, a.Call).Within(a.Call.Args),
+		Runner: q.Runner, Outside: outside, Era: era, Doubted: soonAfter(era, now), Requester: q.Owner, Purpose: q.Reason, Secrets: s.secretsIn(q, a.Call).Within(a.Call.Args),
 		Calls: []Proposal{{Call: a.Call, Schema: q.Schema, NeedsPerson: outside.Repeats != nil}},
 	})[0]
 	const titleLength = 80

@@ -82,6 +82,9 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, hold Hold) (boo
 		return false, work.ErrStale
 	}
 	// The claim may stand. Only its holder knows that nothing started, so only it can say so.
+	if hold.nonce != "" { // unless that is a caller, which may have sent its claim again and been answered
+		return false, err
+	}
 	r.Version = commit.Token
 	return false, a.Lapse(ctx, "Redis did not confirm the start in time, so the tool was not called.")
 }

@@ -115,9 +115,13 @@ func (s *Service) permitAgain(ctx context.Context, r *approval.Request, nonce st
 	if r.Claim.Nonce != approval.Digest(r.Salt, nonce) || now.Sub(r.Claim.At) > reclaimFor || now.After(r.Claim.Deadline) {
 		return conflict(r, "It has been claimed already.")
 	}
-	frozen, err := s.Frozen(ctx)
-	if frozen != "" {
-		return conflict(r, frozen)
+	// The claim may not have reached the disk, or may have been given up since it was read.
+	err := s.cfg.Store.Commit(ctx, &work.Commit{Label: work.LabelClaim, Barrier: true, Thawed: true, Unchanged: approval.Plan{r}})
+	switch {
+	case errors.Is(err, work.ErrFrozen):
+		return conflict(r, frozenBeforeStart)
+	case errors.Is(err, work.ErrStale):
+		return conflict(r, "It has just ended.")
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -106,6 +107,9 @@ func (s *Service) draft(ctx context.Context, b *ballot, args approval.Args) (d d
 	if problem := declared.Unusable(); problem != nil {
 		return d, schema.FieldErrors{"": "cannot be edited: " + problem.Error()}
 	}
+	if masksIn(d.Args) > masksIn(r.Call.Args) {
+		return d, schema.FieldErrors{"": "holds a mask (" + mask.Mark + "), which would run as text: write the real value in its place"}
+	}
 	if err := declared.Validate(d.Args); err != nil {
 		return d, err
 	}
@@ -127,6 +131,8 @@ func (s *Service) draft(ctx context.Context, b *ballot, args approval.Args) (d d
 	}
 	return d, nil
 }
+
+func masksIn(args approval.Args) int { return strings.Count(jsonval.Compact(args), mask.Mark) }
 
 // votesBy reports whether confirming a draft casts a vote. It does not on a shared card,
 // whose other steps the editor has not been shown, or for a call with a doubtful mask.

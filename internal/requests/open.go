@@ -33,8 +33,13 @@ type Opening struct {
 	Secrets mask.Mask
 	// Doubted is set if the calls may have been made before, in commits that Redis lost. They then need a person.
 	Doubted bool
-	Calls   []Proposal
+	// Era is the store's, and must still be when the plan is committed. Soon after it began, every call
+	// needs a person: what led to it may have been sent again, and its first sending forgotten.
+	Era   int64
+	Calls []Proposal
 }
+
+func soonAfter(era int64, now time.Time) bool { return now.Sub(time.UnixMilli(era)) < settledFor }
 
 // Proposal is one call that is to become a request.
 type Proposal struct {
@@ -52,6 +57,7 @@ type Proposal struct {
 // It makes the previews first, and so may take as long as one of those.
 func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, o Opening) approval.Plan {
 	began := time.Now()
+	commit.Era = &o.Era
 	secrets := s.cfg.Mask.With(o.Secrets)
 	purpose := plaintext.Clip(secrets.Markdown(o.Purpose), maxQuoteLength)
 	asked := plaintext.Clip(secrets.Text(o.Asked), maxQuoteLength)
@@ -81,7 +87,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 			Mask:         secrets.LearnArgs(p.Call.Args, trustedSchema(o.Runner, p.Schema)).Within(p.Call.Args),
 		}
 		plan[i] = r
-		p.NeedsPerson = p.NeedsPerson || o.Doubted
+		p.NeedsPerson = p.NeedsPerson || o.Doubted || soonAfter(o.Era, now)
 		r.Terms, obstacles[i] = s.termsFor(p)
 		if obstacles[i] == "" && !r.Terms.Unattended && s.cfg.Policy.Previewer(r.Call) != nil {
 			previews.Go(func() { r.Preview = s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout) })

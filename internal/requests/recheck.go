@@ -29,7 +29,7 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 	if r.State != approval.Approved || waits {
 		return nil, ErrNotReady
 	}
-	if plan.Objected() {
+	if plan.Objected("") {
 		return nil, &people.Refusal{Ground: people.CannotCheck}
 	}
 	commit := &work.Commit{Label: work.LabelRecheck}

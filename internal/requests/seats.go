@@ -71,11 +71,12 @@ func (s *Service) tally(ctx context.Context, e eligibility, votes []approval.Vot
 		}
 		roles, refusal := e.roles(who)
 		t.partial = t.partial || who.Partial
-		if refusal != nil && refusal.Ground == people.CannotCheck {
+		switch {
+		case refusal != nil && refusal.Ground == people.CannotCheck:
 			return t, refusal
-		} else if refusal != nil || t.has(who) {
+		case refusal != nil || t.has(who):
 			t.void = append(t.void, vote.By)
-		} else {
+		default:
 			t.add(vote, who, roles)
 		}
 	}

@@ -65,17 +65,18 @@ func (s *Service) store(ctx context.Context, click Click, waiting approval.Unjud
 
 // JudgeStored judges the clicks that wait with one request, in the order in which they came.
 func (s *Service) JudgeStored(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
-	r, _, _, err := s.load(ctx, lease.Job)
+	r, plan, _, err := s.load(ctx, lease.Job)
 	if errors.Is(err, work.ErrNotFound) {
 		return work.Reschedule{Done: true}, nil
 	} else if err != nil {
 		return work.Reschedule{}, err
 	}
 	next := work.Reschedule{Done: true}
+	matters := slices.ContainsFunc(plan, func(step *approval.Request) bool { return !step.State.Ended() })
 	for _, u := range r.Waiting {
 		err := s.judge(ctx, Click{Request: u.Request, Version: u.Version, Person: u.By, Via: approval.ViaSlack, stored: u.ID}, u.Verdict)
 		if people.CannotCheck.Is(err) || r.State == approval.Running {
-			next = work.Reschedule{After: rejudgeAfter}
+			next = work.Reschedule{After: rejudgeAfter, Done: !matters}
 		} else if err != nil && !errors.As(err, new(*people.Refusal)) {
 			return next, err
 		}

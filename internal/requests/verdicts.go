@@ -65,21 +65,23 @@ func (s *Service) judge(ctx context.Context, click Click, v approval.Verdict) er
 		if err := s.admit(ctx, b); err != nil {
 			return err
 		}
-		switch {
-		case v.Act == approval.Reject:
+		switch v.Act {
+		case approval.Reject:
 			return s.reject(ctx, b, b.pending, v.Note)
-		case v.Act == approval.Choose:
+		case approval.Choose:
 			return s.choose(ctx, b, v)
-		case b.plan.Objected(): // the objection came first
-			return &people.Refusal{Ground: people.CannotCheck, Detail: "Someone's objection waits for Slack to say who they are."}
+		default:
+			return s.vote(ctx, b, approval.EventApproved, v.Note)
 		}
-		return s.vote(ctx, b, approval.EventApproved, v.Note)
 	})
 	return err
 }
 
 // vote adds the voter's vote to the pending steps, which all have the same votes.
 func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, note string) error {
+	if b.plan.Objected(b.click.stored) { // the objection came first
+		return &people.Refusal{Ground: people.CannotCheck, Detail: "Someone's objection waits for Slack to say who they are."}
+	}
 	c, seats := b.change, b.eligibility.terms.Seats
 	c.commit.Thawed = true
 	if err := b.requireRevealed(b.pending); err != nil {

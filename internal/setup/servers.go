@@ -31,11 +31,15 @@ func (d *Draft) ReadServers(path string) error {
 	if err != nil {
 		return err
 	}
+	d.Servers, d.Variables = map[string]*Server{}, map[string]string{}
+	for _, match := range botsVariable.FindAllSubmatch(text, -1) {
+		d.Notes = append(d.Notes, fmt.Sprintf("A server reads %s, which is mastbot's own. Set %s%[1]s for the server.", match[1], variablePrefix))
+	}
+	text = botsVariable.ReplaceAll(text, []byte("$${"+variablePrefix+"${1}"))
 	var file struct{ MCPServers, Servers map[string]*Server } // VS Code's has the second name
 	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &file); err != nil {
 		return fmt.Errorf("%s is not an .mcp.json: %w", path, err)
 	}
-	d.Servers, d.Variables = map[string]*Server{}, map[string]string{}
 	maps.Copy(d.Servers, file.MCPServers)
 	maps.Copy(d.Servers, file.Servers)
 	for _, name := range slices.Sorted(maps.Keys(d.Servers)) {
@@ -55,7 +59,11 @@ func (d *Draft) ReadServers(path string) error {
 	return nil
 }
 
+// variablePrefix keeps a server's variables apart from the bot's, whose Slack and Redis it must not be given.
+const variablePrefix = "MCP_"
+
 var (
+	botsVariable   = regexp.MustCompile(`\$\{(SLACK_BOT_TOKEN|SLACK_APP_TOKEN|SLACK_SIGNING_SECRET|REDIS_URL|MASTBOT_\w+)\b`)
 	notInAVariable = regexp.MustCompile(`[^A-Z0-9]+`)
 	// Only a reference, with at most a word such as Bearer before it, is sure to hold no secret.
 	onlyReference = regexp.MustCompile(`^(\w+ )?\$\{\w+(:-)?\}$`)
@@ -64,7 +72,7 @@ var (
 
 func (d *Draft) liftSecrets(server string, s *Server) {
 	lift := func(name, value string) string {
-		variable := strings.Trim(notInAVariable.ReplaceAllString(strings.ToUpper(name), "_"), "_")
+		variable := variablePrefix + strings.Trim(notInAVariable.ReplaceAllString(strings.ToUpper(name), "_"), "_")
 		for d.Variables[variable] != "" && d.Variables[variable] != value {
 			variable += "_2"
 		}

@@ -39,22 +39,21 @@ func (t *Tool) Call(ctx context.Context, args json.RawMessage, limit int) (Resul
 
 // Fetch is Call for a read, which can do without first making sure that the server is there.
 func (t *Tool) Fetch(ctx context.Context, args json.RawMessage) (Result, error) {
-	return t.call(ctx, args, MaxBytes, t.server.recent)
+	result, err := t.call(ctx, args, MaxBytes, t.server.recent)
+	if errors.Is(err, errSessionLost) { // as after a restart
+		return t.call(ctx, args, MaxBytes, t.server.recent)
+	}
+	return result, err
 }
 
 var errSessionLost = fmt.Errorf("%w: the MCP server does not know its session", approval.ErrNotStarted)
 
-func (t *Tool) call(ctx context.Context, args json.RawMessage, limit int, connect func(context.Context) (*connection, error)) (result Result, err error) {
-	for range 2 { // a server that has restarted turns the first away unread
-		var session *connection
-		if session, err = connect(ctx); err != nil {
-			return result, fmt.Errorf("%w: MCP server %s: %v", approval.ErrNotStarted, t.server.name, err)
-		}
-		if result, err = t.send(ctx, session, args, limit); !errors.Is(err, errSessionLost) {
-			break
-		}
+func (t *Tool) call(ctx context.Context, args json.RawMessage, limit int, connect func(context.Context) (*connection, error)) (Result, error) {
+	session, err := connect(ctx)
+	if err != nil {
+		return Result{}, fmt.Errorf("%w: MCP server %s: %v", approval.ErrNotStarted, t.server.name, err)
 	}
-	return result, err
+	return t.send(ctx, session, args, limit)
 }
 
 func (t *Tool) send(ctx context.Context, session *connection, args json.RawMessage, limit int) (Result, error) {
