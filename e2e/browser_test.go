@@ -109,7 +109,7 @@ func (b browser) shoot(name string) {
 }
 
 func TestTheDemoInABrowser(t *testing.T) {
-	for name, size := range map[string][2]int64{"desktop": {1200, 560}, "phone": {390, 760}} {
+	for name, size := range map[string][2]int64{"desktop": {1200, 640}, "phone": {390, 760}} {
 		t.Run(name, func(t *testing.T) {
 			b := openBrowser(t, startDemo(t, nil, rig.Mastbot(t)), size[0], size[1])
 			b.sees("main article", "replicas 3 → 12")
