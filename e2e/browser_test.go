@@ -194,6 +194,13 @@ func TestTheDemoRunsYourOwnConfiguration(t *testing.T) {
 	w.Ran("step(name=<img src=x>)")
 }
 
+func TestTheDemoTakesSlashCommands(t *testing.T) {
+	b := openBrowser(t, startDemo(t, nil, rig.Mastbot(t)), 390, 760)
+	b.fill("#say input", "/mastbot freeze a bad night")
+	b.holds(`(document.querySelector('#say').requestSubmit(), true)`)
+	b.sees("main", "a bad night")
+}
+
 func TestTheDemoOnAPhoneForgivesAndRemembers(t *testing.T) {
 	b := openBrowser(t, startDemo(t, nil, rig.Mastbot(t)), 390, 760)
 	inView := func(selector, text string) {

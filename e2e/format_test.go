@@ -215,7 +215,9 @@ func TestAnEarlierReleaseThatIsLeftRunningDoesNoHarm(t *testing.T) {
 	if *oldBinary == "" {
 		t.Skip("it needs -format.binary")
 	}
-	w := rig.New(t, rig.Options{HTTP: true, Redis: redistest.Real(t), Binary: *oldBinary})
+	// An earlier release cannot offer a model the server's oddly named tools.
+	servers := fmt.Sprintf("ops: {command: %q, env: {RIG_URL: '${RIG_URL}'}, tools: [step]}", rig.Build(t, "./internal/standin/rig/mcpserver"))
+	w := rig.New(t, rig.Options{HTTP: true, Redis: redistest.Real(t), Binary: *oldBinary, Servers: servers})
 	old := w.Start()
 	var threads []rig.Thread
 	for i := range 20 {

@@ -103,7 +103,7 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 	c.secrets = secrets
 	expanded := c.report("configuration", path, err)
 	if offline {
-		_, _ = fmt.Fprintln(c.out, "Tool names were not checked, since no server was started. `mastbot policy test` catches a misspelt one.")
+		_, _ = fmt.Fprintln(c.out, "Tool names were not checked, since no server was started. `mastbot policy test` catches a misspelt one that a case calls.")
 		return
 	}
 	env, err := mastbot.FromEnv()

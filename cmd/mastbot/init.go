@@ -136,7 +136,7 @@ func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 		cmd.Println(plaintext.Spell(note))
 	}
 	if len(d.Variables) > 0 {
-		cmd.Printf("%s holds secrets, which were not copied. Export them as %s.\n", o.from, strings.Join(slices.Sorted(maps.Keys(d.Variables)), ", "))
+		cmd.Printf("%s holds secrets, which were not copied. Export each whole value, with any Bearer, as %s.\n", o.from, strings.Join(slices.Sorted(maps.Keys(d.Variables)), ", "))
 	}
 	if d.Model == "" {
 		cmd.Println("It hosts no agent. Set MASTBOT_URL, and each approver can connect their own with /mastbot connect.")

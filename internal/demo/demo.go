@@ -37,6 +37,8 @@ To try it with your own coding agent, paste one of these, and ask that agent to 
   claude mcp add --transport http mastbot http://%s/mcp --header "Authorization: Bearer %s"
   gemini mcp add --transport http mastbot http://%[1]s/mcp --header "Authorization: Bearer %[2]s"
   export MASTBOT_TOKEN=%[2]s; codex mcp add mastbot --url http://%[1]s/mcp --bearer-token-env-var MASTBOT_TOKEN
+For a hook or the API, use these:
+  export MASTBOT_URL=http://%[1]s MASTBOT_TOKEN=%[2]s
 `
 
 // Options sets up a demo. With no Servers, a scripted model works on a pretend cluster.

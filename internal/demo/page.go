@@ -88,7 +88,7 @@ func (p *page) act(w http.ResponseWriter, r *http.Request) {
 	switch person := p.sim.As(p.persona(a.User)); {
 	case err != nil:
 	case a.Do == "say" && strings.HasPrefix(a.Text, "/mastbot") && a.Channel != "":
-		_, err = person.Command(a.Channel)
+		_, err = person.Command(a.Channel, strings.Fields(a.Text)[1:]...)
 	case a.Do == "say" && a.Channel != "":
 		_, err = person.Say(a.Channel, a.Thread, a.Text)
 	case a.Do == "click":

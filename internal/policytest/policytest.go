@@ -119,6 +119,9 @@ func Read(path string) ([]Case, error) {
 		return nil, err
 	}
 	var entries []approval.Args
+	if yaml.Load(text, new(approval.Args)) == nil {
+		return nil, fmt.Errorf("%s must be a list of {tool, args, expect}; a configuration goes after --config", path)
+	}
 	if err := yaml.Load(text, &entries); err != nil || len(entries) == 0 {
 		return nil, fmt.Errorf("%s must be a list of {tool, args, expect}: %w", path, cmp.Or(err, errors.New("it is empty")))
 	}

@@ -71,7 +71,7 @@ func (s *server) connect(ctx context.Context) (*connection, error) {
 		return nil, misconfigured{fmt.Errorf("cannot connect: %w; install it, and give its arguments in args, not in command", err)}
 	}
 	if err != nil {
-		return nil, errors.New(s.redact(strings.TrimSpace(fmt.Sprintf("cannot connect: %v %s%s", err, stderr, handshake.advice()))))
+		return nil, errors.New(s.redact(strings.TrimSpace(fmt.Sprintf("cannot connect: %v %s", err, stderr)) + handshake.advice()))
 	}
 	session := &connection{ClientSession: connected}
 	if child, ok := transport.(*childTransport); ok {
