@@ -1,0 +1,41 @@
+package approval_test
+
+import (
+	"testing"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+func TestOnlyAnObjectionAheadHoldsAVoteBack(t *testing.T) {
+	for _, c := range []struct {
+		waiting []approval.Act // each has its act for an ID
+		own     string
+		want    bool
+	}{
+		{nil, "", false},
+		{[]approval.Act{approval.Approve}, "", false},
+		{[]approval.Act{approval.Reject}, "", true},
+		{[]approval.Act{approval.Approve, approval.Withdraw}, "approve", true},
+		{[]approval.Act{approval.Reject, approval.Choose}, "choose", true},
+		{[]approval.Act{approval.Choose, approval.Edit}, "choose", false},
+		{[]approval.Act{approval.Choose, approval.Edit}, "edit", true},
+	} {
+		step := &approval.Request{}
+		for _, act := range c.waiting {
+			step.Waiting = append(step.Waiting, approval.Unjudged{Verdict: approval.Verdict{Act: act}, ID: string(act)})
+		}
+		if got := (approval.Plan{{}, step}).Objected(c.own); got != c.want {
+			t.Errorf("%q behind %v: got %v", c.own, c.waiting, got)
+		}
+	}
+}
+
+func TestACardsDigestChangesWithAnEditToAnEarlierStep(t *testing.T) {
+	step := &approval.View{Digest: "the call"}
+	first := approval.Card{Steps: []*approval.View{step}, Version: 1}
+	second := approval.Card{Steps: first.Steps, Version: 2, Edits: []*approval.View{{}}}
+	third := approval.Card{Steps: first.Steps, Version: 3, Edits: second.Edits}
+	if first.Digest() != step.Digest || second.Digest() == first.Digest() || third.Digest() == second.Digest() {
+		t.Fatal(first.Digest(), second.Digest(), third.Digest())
+	}
+}
