@@ -72,7 +72,9 @@ func BenchmarkHeldCalls(b *testing.B) {
 	bot, heard := w.Start(), make(chan time.Time, callers*each)
 	for n := range callers * each {
 		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"step","arguments":{"n":%d}}}`, n)
-		response := must(rig.Bearer(rig.Token(fmt.Sprint(n % callers))).RoundTrip(must(http.NewRequest("POST", bot.URL+"/mcp", strings.NewReader(body)))))
+		request := must(http.NewRequest(http.MethodPost, bot.URL+"/mcp", strings.NewReader(body)))
+		response, err := rig.Bearer(rig.Token(fmt.Sprint(n % callers))).RoundTrip(request) //nolint:bodyclose // its reader closes it
+		w.Must(err)
 		go func() {
 			_, _ = io.Copy(io.Discard, response.Body)
 			heard <- time.Now()
