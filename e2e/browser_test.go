@@ -196,6 +196,7 @@ func TestTheDemoRunsYourOwnConfiguration(t *testing.T) {
 
 func TestTheDemoTakesSlashCommands(t *testing.T) {
 	b := openBrowser(t, startDemo(t, nil, rig.Mastbot(t)), 390, 760)
+	b.sees("main button", "Approve")
 	b.fill("#say input", "/mastbot freeze a bad night")
 	b.holds(`(document.querySelector('#say').requestSubmit(), true)`)
 	b.sees("main", "a bad night")
