@@ -26,16 +26,17 @@ func (s *setting) Decode(value string) error {
 }
 
 // FromEnv reads SLACK_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_SIGNING_SECRET, SLACK_API_URL, REDIS_URL,
-// MASTBOT_KEY, MASTBOT_REDIS_REPLICAS, MASTBOT_REDIS_VOLATILE, MASTBOT_LEASE, MASTBOT_LISTEN, MASTBOT_URL and
-// MASTBOT_API_TOKEN. A secret may also be in a file, named by a variable such as SLACK_BOT_TOKEN_FILE.
+// MASTBOT_KEY, MASTBOT_REDIS_REPLICAS, MASTBOT_REDIS_VOLATILE, MASTBOT_LEASE, MASTBOT_RETENTION, MASTBOT_LISTEN,
+// MASTBOT_URL and MASTBOT_API_TOKEN. A secret may also be in a file, named by a variable such as SLACK_BOT_TOKEN_FILE.
 func FromEnv() (Config, error) {
 	var env struct {
-		APIURL   setting `envconfig:"SLACK_API_URL"`
-		Replicas setting `envconfig:"MASTBOT_REDIS_REPLICAS"`
-		Volatile setting `envconfig:"MASTBOT_REDIS_VOLATILE"`
-		Lease    setting `envconfig:"MASTBOT_LEASE"`
-		URL      setting `envconfig:"MASTBOT_URL"`
-		Listen   setting `envconfig:"MASTBOT_LISTEN"`
+		APIURL    setting `envconfig:"SLACK_API_URL"`
+		Replicas  setting `envconfig:"MASTBOT_REDIS_REPLICAS"`
+		Volatile  setting `envconfig:"MASTBOT_REDIS_VOLATILE"`
+		Lease     setting `envconfig:"MASTBOT_LEASE"`
+		Retention setting `envconfig:"MASTBOT_RETENTION"`
+		URL       setting `envconfig:"MASTBOT_URL"`
+		Listen    setting `envconfig:"MASTBOT_LISTEN"`
 	}
 	err := envconfig.Process("", &env)
 	secret := func(name string) string {
@@ -59,11 +60,20 @@ func FromEnv() (Config, error) {
 		parse(&cfg.Redis.Replicas, strconv.Atoi, "MASTBOT_REDIS_REPLICAS", env.Replicas, "a whole number"),
 		parse(&cfg.Volatile, strconv.ParseBool, "MASTBOT_REDIS_VOLATILE", env.Volatile, "true or false"),
 		parse(&cfg.Listen, hostAndPort, "MASTBOT_LISTEN", env.Listen, "host:port, such as 127.0.0.1:8080, or :8080 for every address"),
+		parse(&cfg.Retention, retention, "MASTBOT_RETENTION", env.Retention, "a duration of at least 1m, such as 168h for a week"),
 		parse(&cfg.Redis.Lease, time.ParseDuration, "MASTBOT_LEASE", env.Lease, "a duration in s, m or h, such as 15s"))
 	if err == nil && env.Lease != "" && cfg.Redis.Lease < time.Second {
 		err = fmt.Errorf("MASTBOT_LEASE is %s; it must be at least 1s", env.Lease)
 	}
 	return cfg, err
+}
+
+func retention(text string) (time.Duration, error) {
+	length, err := time.ParseDuration(text)
+	if err == nil && length < time.Minute {
+		err = errors.New("too short")
+	}
+	return length, err
 }
 
 func hostAndPort(address string) (string, error) {

@@ -50,12 +50,12 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	})
 	var messages *intake.Intake
 	if cfg.Agent != nil {
-		messages = &intake.Intake{Policy: rules, Store: b.store, People: finder, Mask: secrets, Retention: retention}
+		messages = &intake.Intake{Policy: rules, Store: b.store, People: finder, Mask: secrets}
 	}
 	b.ui = slackui.New(slackui.Config{
 		Client: b.slack, Requests: service, Intake: messages, Store: b.store, Tokens: keeper, URL: cfg.URL, Channel: rules.Channel(), Log: b.log,
 	})
-	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Settle: service.Settle, Log: b.log}
+	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: service.Recover, Log: b.log}
 	var open context.Context
 	open, b.letGo = context.WithCancel(context.Background())
 	door := gateway.New(gateway.Config{
@@ -65,7 +65,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	b.couriers = b.pool(work.Lanes, slackui.LanesAtOnce, b.ui.Deliver)
 	b.workers = []*queue.Pool{
 		b.pool(work.Calls, callsAtOnce, door.Run),
-		b.pool(work.Clicks, clicksAtOnce, service.JudgeStored),
+		b.pool(work.Clicks, clicksAtOnce, service.JudgeDeferred),
 		b.pool(work.Timers, timersAtOnce, service.FireTimer),
 	}
 	if cfg.Agent != nil {
@@ -73,7 +73,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 			Agent: cfg.Agent, Policy: rules, Store: b.store, Requests: service, People: finder,
 			Plugins: cfg.Plugins, Memory: cfg.Memory, Artifacts: cfg.Artifacts,
 			Brief: b.ui.Brief, Spent: metrics.Spent, ContextTokens: cfg.ContextTokens,
-			Awaited: func(server string) bool { return b.servers.Awaited()[server] != nil },
+			Awaited: b.servers.Awaits,
 			Log:     b.log, Mask: secrets, Retention: retention,
 		})
 		conversations := b.pool(work.Conversations, conversationsAtOnce, driver.Converse)

@@ -56,17 +56,17 @@ type Request struct {
 	Mask     mask.Mask       `json:"mask,omitzero"`
 	// Revealed lists who has seen the current revision unmasked, to its end.
 	Revealed []Person `json:"revealed,omitempty"`
-	// Waiting holds the clicks on the request's card that are stored, and have yet to be judged.
-	Waiting []Unjudged `json:"waiting,omitempty"`
-	Claim   *Claim     `json:"claim,omitempty"`
-	Ending  *Ending    `json:"ending,omitempty"`
+	// Deferred holds the verdicts on the request's card that have yet to be judged.
+	Deferred []DeferredVerdict `json:"deferred,omitempty"`
+	Claim    *Claim            `json:"claim,omitempty"`
+	Ending   *Ending           `json:"ending,omitempty"`
 
 	// Output is the MCP result of a call that the gateway ran, for its caller.
 	Output json.RawMessage `json:"output,omitempty"`
 
-	// KeepUntil is when an ended request is deleted. A conversation's requests have none, and go when it does.
-	KeepUntil time.Time `json:"keep_until,omitzero"`
-	Listed    []string  `json:"inboxes,omitempty"` // the roles that the store lists it under
+	// Retention is how long the request is kept once it has ended. A conversation's requests have none, and go when it does.
+	Retention time.Duration `json:"retention,omitempty"`
+	Listed    []string      `json:"inboxes,omitempty"` // the roles that the store lists it under
 }
 
 // Summary is the part of a request that holds no secret.
@@ -163,11 +163,23 @@ func (r *Summary) Voters() []Person {
 	return people
 }
 
+// LastNote is the latest note that a voter left, or "".
+func (r *Summary) LastNote() string {
+	for _, vote := range slices.Backward(r.Votes) {
+		if vote.Note != "" {
+			return vote.Note
+		}
+	}
+	return ""
+}
+
 // Due is when time alone next changes the request; zero if it never does.
 func (r *Request) Due() time.Time {
 	switch {
+	case r.State.Ended() && r.Retention == 0:
+		return time.Time{}
 	case r.State.Ended():
-		return r.KeepUntil
+		return r.Ended.Add(r.Retention)
 	case r.State == Running:
 		return r.Claim.Deadline
 	}

@@ -47,6 +47,20 @@ type Terms struct {
 	ExpireAfter         time.Duration `json:"expire_after"`
 }
 
+// AllSeats lists the seats, and the backup's if there is one.
+func (t Terms) AllSeats() []Seat {
+	if t.Backup.Role == "" {
+		return t.Seats
+	}
+	return append(slices.Clone(t.Seats), t.Backup)
+}
+
+// IsApprover reports whether someone with these roles is a named approver, or could fill one of the seats.
+func IsApprover(roles []string, seats []Seat) bool {
+	fits := func(seat Seat) bool { return slices.Contains(roles, seat.Role) }
+	return slices.Contains(roles, AnyApprover) || slices.ContainsFunc(seats, fits)
+}
+
 // ShutOut reports whether nobody could complete the approval of what this person asks for,
 // because the seats need them and the requester may not approve.
 func (t Terms) ShutOut(requester *Person) bool {

@@ -25,8 +25,8 @@ type Verdict struct {
 	Draft string   `json:"draft,omitempty"` // that Edit confirms
 }
 
-// Unjudged is a verdict whose giver could not be looked up yet.
-type Unjudged struct {
+// DeferredVerdict is a verdict that is stored, and will be judged once its giver can be looked up.
+type DeferredVerdict struct {
 	Verdict
 	ID      string `json:"id"`
 	Request string `json:"request"` // the one that was clicked
@@ -38,8 +38,8 @@ type Unjudged struct {
 // If own is the ID of one that does, only those ahead of it count.
 func (p Plan) Objected(own string) bool {
 	for _, r := range p {
-		if i := slices.IndexFunc(r.Waiting, func(u Unjudged) bool { return u.Act.Objects() }); i >= 0 {
-			return r.Waiting[i].ID != own
+		if i := slices.IndexFunc(r.Deferred, func(u DeferredVerdict) bool { return u.Act.Objects() }); i >= 0 {
+			return r.Deferred[i].ID != own
 		}
 	}
 	return false

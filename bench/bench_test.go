@@ -144,7 +144,7 @@ func newCore(b *testing.B, redisURL, manifest string) *core {
 	rules, keep := must(policy.New(onePerson)), requests.DefaultRetention
 	finder := people.Finder{Policy: rules, Directory: c, Log: quiet}
 	c.requests = requests.New(requests.Config{Policy: rules, Store: c, People: finder, Log: quiet, Retention: keep})
-	c.intake = &intake.Intake{Policy: rules, Store: c, People: finder, Retention: keep}
+	c.intake = &intake.Intake{Policy: rules, Store: c, People: finder}
 	c.driver = resume.New(resume.Config{Agent: newAgent(manifest, false, func() { c.ran() }), Policy: rules, Store: c, Requests: c.requests, Log: quiet, Retention: keep,
 		Awaited: func(string) bool { return false }})
 	b.Cleanup(func() { _ = c.Close() })
@@ -184,7 +184,7 @@ func (c *core) seed(events int) string {
 	for _, e := range history(events) {
 		must(0, c.Stage(s, e))
 	}
-	must(0, c.Store.CommitSession(ctx, s, &work.Commit{Conversation: &conversation.Conversation{ID: id, Owner: rig.Ana}}))
+	must(0, c.Store.CommitSession(ctx, s, &work.Commit{Conversation: &conversation.Conversation{ID: id, User: rig.Ana}}))
 	return id
 }
 

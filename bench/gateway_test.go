@@ -111,8 +111,8 @@ func BenchmarkHookAndAPI(b *testing.B) {
 		return timed(func() {
 			var answer api.Answer
 			must(0, client.Do(ctx, "POST", "", api.Question{Key: work.NewToken(), Tool: "deploy_web"}, &answer))
-			must(0, client.Do(ctx, "POST", "/"+answer.ID+"/claim", api.Attempt{Nonce: "n"}, new(api.Permission)))
-			must(0, client.Do(ctx, "POST", "/"+answer.ID+"/result", api.Attempt{Nonce: "n", State: "succeeded"}, new(api.Answer)))
+			must(0, client.Do(ctx, "POST", "/"+answer.ID+"/claim", api.Claim{Nonce: "n"}, new(api.Permission)))
+			must(0, client.Do(ctx, "POST", "/"+answer.ID+"/result", api.Result{Nonce: "n", State: "succeeded"}, new(api.Answer)))
 		})
 	})
 	b.ReportMetric(ms[0], "hook-read-ms")

@@ -80,12 +80,11 @@ func (c *chaos) throughTheAPI(caller, name string, decide func()) bool {
 	var workers sync.WaitGroup
 	for i := 0; i < 2 && answer.State == "approved"; i++ {
 		workers.Go(func() {
-			path, attempt := "/v1/requests/"+answer.ID, api.Attempt{Nonce: work.NewToken()}
+			path, nonce := "/v1/requests/"+answer.ID, work.NewToken()
 			var permission api.Permission
-			if reply, won := c.insist(caller, path+"/claim", attempt); won && json.Unmarshal([]byte(reply), &permission) == nil {
+			if reply, won := c.insist(caller, path+"/claim", api.Claim{Nonce: nonce}); won && json.Unmarshal([]byte(reply), &permission) == nil {
 				c.Tools.Note(rig.Run{Tool: "step", Args: permission.Args})
-				attempt.State = approval.Succeeded
-				c.insist(caller, path+"/result", attempt)
+				c.insist(caller, path+"/result", api.Result{Nonce: nonce, State: approval.Succeeded})
 			}
 		})
 	}

@@ -24,6 +24,7 @@ import (
 var (
 	chaosRequests = flag.Int("chaos.requests", 150, "the fewest requests that TestChaos makes")
 	chaosKills    = flag.Int("chaos.kills", 15, "the fewest replicas that TestChaos kills")
+	chaosPeople   = flag.Int("chaos.people", 16, "how many conversations TestChaos has going at once")
 	chaosSeed     = flag.Uint64("chaos.seed", 1, "the seed of TestChaos's choices; timing still varies")
 )
 
@@ -53,7 +54,7 @@ func TestChaosCatchesAMissingSafeguard(t *testing.T) {
 			return nil
 		}, "double run"},
 		"rewind check": {func(c redistest.Command) redistest.Command {
-			if c.Label() == work.LabelRecovery && !slices.Contains(c, "HDEL") { // all but the commit that ends the hold
+			if c.Label() == work.LabelRecovery && !slices.Contains(c, "HDEL") { // all but the commit that ends the upset
 				return redistest.Command{"echo", "saved"}
 			}
 			return nil
@@ -124,13 +125,13 @@ func (c *chaos) violate(format string, values ...any) {
 var argumentName = regexp.MustCompile(`name: (c\d+-\d+-\d)`)
 
 func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *chaos {
-	const people = 16 + chaosCallers
+	people := *chaosPeople + chaosCallers
 	c := &chaos{
 		random: rand.New(rand.NewPCG(*chaosSeed, 0)), inTool: make(chan struct{}), mutate: mutate, restores: restores, shaken: map[string]bool{},
 		cards: map[string][]rig.Message{}, decisive: map[string][]string{}, faults: map[string]int{},
 	}
 	c.World = rig.New(t, rig.Options{
-		HTTP: true, Binary: rig.Build(t, "./cmd/mastbot"), Redis: redistest.Real(t), Env: []string{"MASTBOT_LEASE=1s"},
+		HTTP: true, Binary: rig.Build(t, "./cmd/mastbot"), Redis: redistest.Real(t), Env: []string{"MASTBOT_LEASE=1s", "MASTBOT_RETENTION=3m"},
 		Config: "groups: {all: [S0ALL]}\nrequesters: [everyone]\n" + callersConfig(), Policy: "require: {all: 1}\nrules: [{when: has(args.n) && args.n == 1, remind_after: 1h}]",
 	})
 	var members []string
@@ -163,9 +164,13 @@ func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *
 			}
 		})
 	}
-	for !enough.Load() {
+	for logged := time.Now(); !enough.Load(); {
 		c.strike()
 		c.locked(func() {
+			if time.Since(logged) > time.Minute {
+				logged = time.Now()
+				t.Logf("so far: %d requests, %d kills, violations %q", c.requests, c.faults["kill"], c.violations)
+			}
 			enough.Store(c.requests >= requests && c.faults["kill"] >= kills || len(c.violations) > 20)
 		})
 	}

@@ -66,7 +66,7 @@ func changeFiles(w *rig.World, t *testing.T, folder string, call func(string, ri
 
 	outcome = rig.Outcome(call, "write_file", write("three"))
 	w.Edit(ben, w.Card(3), "content", "ben's three")
-	contains(t, <-outcome, "A person chose", "s three", "Successfully wrote")
+	contains(t, <-outcome, "edited this call", "s three", "Successfully wrote")
 
 	outcome = rig.Outcome(call, "write_file", write("four"))
 	w.Reject(ben, w.Card(4), "leave it alone")

@@ -84,7 +84,7 @@ func TestARejectedCallIsNotAskedAgainUntilAPersonWrites(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	thread := w.Ask(ana, slices.Repeat([]rig.Turn{scale(9)}, 11)...)
 	w.Reject(ana, w.Card(1), "No.")
-	w.Finished(thread, "the same call was rejected")
+	w.Finished(thread, "The same call was rejected")
 	if len(w.Cards()) != 1 {
 		t.Fatalf("there are %d cards", len(w.Cards()))
 	}
@@ -132,7 +132,7 @@ func TestAHeldMessageGetsAWorkingButtonForEachPark(t *testing.T) {
 		return len(notices) == 2
 	})
 	w.Click(ana, notices[1], "Withdraw")
-	w.Finished(second, "the same call was rejected") // it was written before the rejection, so it does not lift that
+	w.Finished(second, "The same call was rejected") // it was written before the rejection, so it does not lift that
 	w.Ran()
 }
 

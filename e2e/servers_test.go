@@ -115,11 +115,12 @@ func TestAServerThatForgotItsSessionIsGivenANewOne(t *testing.T) {
 }
 
 func TestACallThatIsTurnedAwayLapses(t *testing.T) {
-	var status atomic.Int32
+	var status, sent atomic.Int32
 	w := frontedBy(t, func(w http.ResponseWriter, _ *http.Request, body string) bool {
 		if !strings.Contains(body, "tools/call") {
 			return false
 		}
+		sent.Add(1)
 		w.WriteHeader(int(status.Load()))
 		return true
 	})
@@ -128,6 +129,9 @@ func TestACallThatIsTurnedAwayLapses(t *testing.T) {
 		w.Ask(ana, scale(i))
 		w.Click(ana, w.Card(i+1), "Approve")
 		w.Shows(w.Card(i+1), "*lapsed*", "Nothing was run")
+		if times := sent.Swap(0); times != 1 {
+			t.Errorf("after a %d, the call was sent %d times", code, times)
+		}
 	}
 	w.Ran()
 }

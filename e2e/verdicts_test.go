@@ -72,7 +72,7 @@ func TestEditRunsThePersonsArgumentsAfterMistakes(t *testing.T) {
 		w.Shows(card, "*succeeded*", "replicas: 4")
 		w.Reply(card, "*edited*", "replicas 12 → 4", "Four is plenty.")
 		w.Reply(card, "*succeeded*", "Proposed", "replicas: 12", "replicas: 4")
-		w.Finished(thread, `"edited_by":"ana"`, `"executed_args":{"deployment":"web","replicas":4}`, "A person chose", "Four is plenty.")
+		w.Finished(thread, `"edited_by":"ana"`, `"executed_args":{"deployment":"web","replicas":4}`, "edited this call", "Four is plenty.")
 		w.Ran("scale(deployment=web, replicas=4)")
 		w.Logged("requested edited started succeeded")
 	})

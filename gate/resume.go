@@ -19,7 +19,7 @@ import (
 func (g *writeGate) resume(ctx agent.Context, t tool.Tool, args map[string]any) (map[string]any, error) {
 	ending, err := g.Ledger.Ending(ctx) // in case no outbox is registered
 	if ending == nil && err == nil {
-		ending, err = g.settle(ctx, t, args)
+		ending, err = g.runOnce(ctx, t, args)
 	}
 	return tell(ctx, t, args, ending, err)
 }
@@ -32,7 +32,7 @@ func (g *writeGate) onToolError(ctx agent.Context, t tool.Tool, args map[string]
 	return g.resume(ctx, t, args)
 }
 
-func (g *writeGate) settle(ctx agent.Context, t tool.Tool, args map[string]any) (*approval.Ending, error) {
+func (g *writeGate) runOnce(ctx agent.Context, t tool.Tool, args map[string]any) (*approval.Ending, error) {
 	verdict, err := DecodeVerdict(ctx.ToolConfirmation())
 	ending := approval.Ending{State: approval.Rejected, Note: verdict.Note}
 	if verdict.Approver != "" {

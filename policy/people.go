@@ -127,15 +127,15 @@ func (p *Policy) Roles(ids, userGroups []string) []string {
 // MayAsk reports whether a full member with these roles may talk to the agent.
 func (p *Policy) MayAsk(roles []string) bool {
 	if len(p.config.Requesters) == 0 {
-		return p.MayDecide(roles)
+		return approval.IsApprover(roles, p.AllSeats())
 	}
 	return holdsAny(roles, p.config.Requesters)
 }
 
-// MayDecide reports whether someone with these roles is a named approver, or could fill a seat under some rule.
-func (p *Policy) MayDecide(roles []string) bool {
-	holds := func(s approval.Seat) bool { return slices.Contains(roles, s.Role) }
-	return slices.Contains(roles, approval.AnyApprover) || slices.ContainsFunc(p.rules, func(r rule) bool {
-		return holds(r.terms.Backup) || slices.ContainsFunc(r.terms.Seats, holds)
-	})
+// AllSeats lists the seats and the backups of every rule.
+func (p *Policy) AllSeats() (seats []approval.Seat) {
+	for _, r := range p.rules {
+		seats = append(seats, r.terms.AllSeats()...)
+	}
+	return seats
 }

@@ -9,38 +9,38 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-var errUnsettled = errors.New("shell: its words do not settle what it does, as with a substitution, variable, pattern, assignment or redirection")
+var errNotPlain = errors.New("shell: its words alone do not say what it does, as with a substitution, variable, pattern, assignment or redirection")
 
 // shellWords returns the words of each simple command in a script, as the programs would get them.
 func shellWords(script string) (commands [][]string, _ error) {
 	if strings.ContainsFunc(script, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) { // shells differ on these
-		return nil, errUnsettled
+		return nil, errNotPlain
 	}
 	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
 	if err != nil {
 		return nil, fmt.Errorf("shell: %w", err)
 	}
-	settled := len(file.Stmts) > 0
+	allPlain := len(file.Stmts) > 0
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch n := node.(type) {
 		case nil, *syntax.File, *syntax.BinaryCmd:
 		case *syntax.Stmt:
-			settled = settled && !n.Background && !n.Coprocess && n.Cmd != nil
+			allPlain = allPlain && !n.Background && !n.Coprocess && n.Cmd != nil
 		case *syntax.CallExpr:
 			var words []string
 			for _, word := range n.Args {
 				text, plain := plainWord(word.Parts, `*?[{~\`)
-				words, settled = append(words, text), settled && plain
+				words, allPlain = append(words, text), allPlain && plain
 			}
-			commands, settled = append(commands, words), settled && len(n.Assigns) == 0
+			commands, allPlain = append(commands, words), allPlain && len(n.Assigns) == 0
 			return false
 		default:
-			settled = false
+			allPlain = false
 		}
-		return settled
+		return allPlain
 	})
-	if !settled {
-		return nil, errUnsettled
+	if !allPlain {
+		return nil, errNotPlain
 	}
 	return commands, nil
 }

@@ -38,7 +38,7 @@ func (r *run) fail(ctx context.Context, cause error) error {
 		return nil
 	}
 	if c.Turn == nil { // not even its message could be stored
-		c.Turn, c.Owner = &conversation.Turn{Failures: maxRetries}, r.worker.conv.Owner
+		c.Turn, c.User = &conversation.Turn{Failures: maxRetries}, r.worker.conv.User
 		commit.Take = r.taken
 	}
 	if tooLong(cause) && c.Halvings < maxHalvings {
@@ -61,7 +61,7 @@ func (r *run) fail(ctx context.Context, cause error) error {
 		return err
 	}
 	c.Turn, c.Failed, c.Active = nil, true, w.now()
-	commit.Notify(w.thread(), lane.Notice{Kind: lane.Stopped, Text: reason})
+	commit.Notify(w.thread(), lane.Notice{Kind: lane.GaveUp, Text: reason})
 	return w.cfg.Store.CommitSession(ctx, w.session, commit)
 }
 
@@ -80,7 +80,7 @@ func (w *worker) closePlan(ctx context.Context, commit *work.Commit, reason stri
 		return nil
 	}
 	change, sess := w.cfg.Requests.Change(commit, w.now()), w.session
-	change.Recover(w.plan, reason)
+	change.EndRunning(w.plan, reason)
 	change.Lapse(w.plan, "The agent could not be resumed: "+reason)
 	for _, r := range w.plan[w.conv.Turn.Next:] {
 		w.heard(commit, r)

@@ -1,7 +1,9 @@
 package resume
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"google.golang.org/adk/v2/agent"
@@ -53,14 +55,10 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 		r.progress.using(p.Call.Tool)
 		calls.LogRead(ctx, w.cfg.Log.With("conversation", w.conv.ID), p.Call, w.conv.Turn.Requester, w.secrets().With(own))
 	}
-	if frozen != "" {
-		p.Fate, p.Reason = gate.FateDenied, frozen
-		refusal = fmt.Errorf("%s Propose no change until that is lifted, and tell the user", frozen)
-	}
 	digest := p.Call.Digest(w.conv.ID)
-	if settled, is := w.conv.Settled[digest]; is && p.Fate == gate.FatePark {
-		p.Fate, p.Reason = gate.FateDenied, settledReason(settled)
-		refusal = fmt.Errorf("the same call %s. Do not propose it again, or try to get the same effect another way. Tell the user", settled.Words)
+	if reason := cmp.Or(frozen, w.settled(digest)); reason != "" && p.Fate == gate.FatePark {
+		p.Fate, p.Reason = gate.FateDenied, reason
+		refusal = errors.New(reason + " " + calls.NoWorkaround)
 	}
 	r.proposals[ctx.FunctionCallID()] = p
 	if p.Fate != gate.FateDenied && p.Fate != gate.FateDryRun {
@@ -76,8 +74,13 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	return refusal
 }
 
-func settledReason(s conversation.Settlement) string {
-	return "The same call " + s.Words + " since a person last wrote."
+// settled says what became of the same call, if that keeps it from being proposed again yet.
+func (w *worker) settled(digest string) string {
+	settlement, found := w.conv.Settled[digest]
+	if !found {
+		return ""
+	}
+	return calls.Settled(settlement.Words, "since a person last wrote")
 }
 
 // Ending answers from what the store held, never from what a worker remembers.
@@ -95,7 +98,7 @@ func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, er
 	if !r.protect() {
 		return nil, context.Canceled
 	}
-	claimed, err := a.attempt.Claim(r.leased, call, requests.Hold{Within: requests.LongestRun, Lease: &r.worker.lease, Unless: conversation.StopMark(r.worker.conv.ID)})
+	claimed, err := a.attempt.Claim(r.leased, call, requests.Conditions{Within: requests.LongestRun, Lease: &r.worker.lease, Unless: conversation.StopMark(r.worker.conv.ID)})
 	if err != nil {
 		return nil, r.stop(err)
 	}

@@ -50,10 +50,10 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 // take has commit remove messages from the front of the inbox.
 func (w *worker) take(commit *work.Commit, count int) {
 	c := w.conv
-	if c.Owner == "" {
-		c.Owner = c.ID // tasks share no user: state
+	if c.User == "" {
+		c.User = c.ID // tasks share no user: state
 		if author := w.inbox[0].Author; author != nil {
-			c.Owner = author.SlackID
+			c.User = author.SlackID
 		}
 	}
 	for _, m := range w.inbox[:count] {

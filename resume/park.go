@@ -58,9 +58,7 @@ func (r *run) proposal(confirmation, callID string, reply []*genai.FunctionCall)
 	p := requests.Proposal{Call: seen.Call, Schema: seen.Schema, CallID: callID, Confirmation: confirmation}
 	// A read that asks for confirmation by itself gets a card even under apply.
 	p.NeedsPerson = seen.Fate != gate.FatePark || conv.Turn.Unvetted
-	if settled, is := conv.Settled[seen.Call.Digest(conv.ID)]; is {
-		p.Obstacle = settledReason(settled)
-	}
+	p.Obstacle = r.worker.settled(seen.Call.Digest(conv.ID))
 	own := slices.IndexFunc(reply, func(call *genai.FunctionCall) bool { return call.ID == callID })
 	for _, earlier := range reply[:max(own, 0)] {
 		before, judged := r.proposals[earlier.ID]

@@ -63,7 +63,7 @@ func (w *worker) tidyPlan(head *approval.Request) *work.Commit {
 	commit := w.newCommit()
 	change := w.cfg.Requests.Change(commit, w.now())
 	// This worker has claimed nothing, and the one that did has lost the lease.
-	change.Recover(w.plan, requests.RunnerLost)
+	change.EndRunning(w.plan, requests.RunnerLost)
 	if i := slices.IndexFunc(w.inbox, func(m conversation.Message) bool { return m.Resolves }); i >= 0 {
 		change.Withdraw(w.plan, approval.Ending{Reason: w.inbox[i].Text})
 	}

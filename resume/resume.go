@@ -72,7 +72,7 @@ type Driver struct {
 
 // New returns a Driver. It works only while a pool serves work.Conversations with [Driver.Converse].
 func New(cfg Config) *Driver {
-	agenttree.Settle(cfg.Agent)
+	agenttree.Prepare(cfg.Agent)
 	return &Driver{cfg}
 }
 

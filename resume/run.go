@@ -157,7 +157,7 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 		return nil, nil
 	case plan == nil:
 		if !r.spoke {
-			r.pending.Notify(w.thread(), lane.Notice{Kind: lane.Stopped, Text: "the agent finished without an answer"})
+			r.pending.Notify(w.thread(), lane.Notice{Kind: lane.GaveUp, Text: "the agent finished without an answer"})
 		}
 		w.conv.Turn = nil
 		next = &work.Reschedule{After: w.cfg.Retention, Committed: true}

@@ -55,7 +55,7 @@ func (r *run) drive(ctx context.Context, input *genai.Content) error {
 		return err
 	}
 	ctx = context.WithValue(ctx, speakerKey{}, r.requester)
-	for event, err := range adk.Run(platform.WithTaskRunner(ctx, r.runTools), w.conv.Owner, w.conv.ID, input, agent.RunConfig{}) {
+	for event, err := range adk.Run(platform.WithTaskRunner(ctx, r.runTools), w.conv.User, w.conv.ID, input, agent.RunConfig{}) {
 		if err != nil {
 			return err
 		}

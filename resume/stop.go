@@ -40,7 +40,7 @@ func (w *worker) heedStop(ctx context.Context) (*work.Reschedule, error) {
 	for _, person := range w.stop.By {
 		who, err := w.cfg.People.FindConcerned(ctx, person, requester)
 		if err == nil {
-			w.halt(commit, who.Person)
+			w.stopTurn(commit, who.Person)
 			return nil, w.cfg.Store.Commit(ctx, commit)
 		} else if !people.CannotCheck.Is(err) {
 			refused = append(refused, person)
@@ -50,12 +50,12 @@ func (w *worker) heedStop(ctx context.Context) (*work.Reschedule, error) {
 		return &work.Reschedule{After: lookupRetry}, nil
 	}
 	for _, person := range refused {
-		commit.Notify(w.thread(), lane.Notice{Kind: lane.NotHalted, Person: person})
+		commit.Notify(w.thread(), lane.Notice{Kind: lane.NotStopped, Person: person})
 	}
 	return nil, w.cfg.Store.Commit(ctx, commit)
 }
 
-func (w *worker) halt(commit *work.Commit, by approval.Person) {
+func (w *worker) stopTurn(commit *work.Commit, by approval.Person) {
 	switch c := w.conv; {
 	case w.plan != nil:
 		change := w.cfg.Requests.Change(commit, w.now())
@@ -67,5 +67,5 @@ func (w *worker) halt(commit *work.Commit, by approval.Person) {
 		w.take(commit, 1)
 	}
 	w.conv.Aside = by.String() + " told you to stop. Do not take that work up again unless you are asked to."
-	commit.Notify(w.thread(), lane.Notice{Kind: lane.Halted, Person: by})
+	commit.Notify(w.thread(), lane.Notice{Kind: lane.Stopped, Person: by})
 }

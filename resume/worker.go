@@ -36,7 +36,7 @@ func load(ctx context.Context, cfg Config, lease work.Lease) (*worker, error) {
 
 func (w *worker) loadSession(ctx context.Context) (err error) {
 	if w.session == nil {
-		w.session, err = w.cfg.Store.Session(ctx, AppName, w.conv.Owner, w.conv.ID)
+		w.session, err = w.cfg.Store.Session(ctx, AppName, w.conv.User, w.conv.ID)
 	}
 	return err
 }

@@ -29,7 +29,7 @@ func (c *courier) deliverThread() error {
 			err = c.reply()
 		case n.Kind == lane.Working:
 			err = c.showProgress(n.Text)
-		case n.Kind == lane.NotHalted:
+		case n.Kind == lane.NotStopped:
 			c.ui.whisper(c.ctx, audience{user: n.Person.SlackID, channel: c.state.Root.Channel, thread: c.state.Root.TS}, mayNotStop)
 			err = c.reply()
 		case n.Kind == lane.Carded:
@@ -218,7 +218,7 @@ func (c *courier) replaceRoot() error {
 		if err != nil {
 			return err
 		}
-		to.Channel = cmp.Or(snapshot.Conversation.Owner, to.Channel)
+		to.Channel = cmp.Or(snapshot.Conversation.User, to.Channel)
 	}
 	root, err := c.post(to, says("The first message of a thread in <#"+c.state.Root.Channel+"> was deleted, so its replies go on here."))
 	if err != nil {

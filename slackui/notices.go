@@ -24,7 +24,7 @@ func threadNotice(n lane.Notice) message {
 			slack.NewActionBlock("", button(actionWithdraw, "Withdraw", ref{request: n.Request})))
 	case lane.Released:
 		return says("A message was held here while a call waited for approval.")
-	case lane.Halted:
+	case lane.Stopped:
 		return says("🛑 *Stopped* by " + person(n.Person) + ". The agent makes no further call until someone writes again.")
 	case lane.Unread:
 		return says("ℹ️ The agent was not given these:", quote("", n.Text, 1500)...)

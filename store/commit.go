@@ -28,8 +28,8 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 	if c.Lease != nil {
 		sc.holds(*c.Lease)
 	}
-	if c.Thawed {
-		sc.step(&sc.checks, "thawed", []string{markKey(work.FreezeMark)})
+	if c.Unfrozen {
+		sc.step(&sc.checks, "unfrozen", []string{markKey(work.FreezeMark)})
 	}
 	if c.Era != nil { // the field is absent in the first era
 		sc.expect(guardKey, "era", strings.TrimPrefix(strconv.FormatInt(*c.Era, 10), "0"))
@@ -38,7 +38,7 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 		sc.expect(markKey(name), "v", "")
 	}
 	if upset := c.Recovering; upset != nil {
-		sc.expect(guardKey, "hold", upset.Token)
+		sc.expect(guardKey, "upset", upset.Token)
 		sc.step(&sc.writes, "raise", []string{auditSeqKey}, upset.LastAudit)
 	}
 	sc.writeRequests(c)
@@ -80,7 +80,7 @@ func (sc *script) writeRequests(c *work.Commit) {
 		default:
 			sc.wakeAhead(work.Conversations, r.Conversation, peopleFirst)
 		}
-		if len(r.Waiting) > 0 {
+		if len(r.Deferred) > 0 {
 			sc.wake(work.Clicks, r.ID)
 		}
 	}

@@ -17,14 +17,14 @@ import (
 // shape is which other records a conversation had when this replica last saw it. It lets
 // them be fetched in the same round trip as the conversation, and is checked against that.
 type shape struct {
-	owner string
-	plan  []string
+	user string
+	plan []string
 }
 
 const shapesKept = 4096
 
 func (s *Store) noteShape(c *conversation.Conversation) {
-	s.shapes.Add(c.ID, shape{c.Owner, slices.Clone(c.Parked())})
+	s.shapes.Add(c.ID, shape{c.User, slices.Clone(c.Parked())})
 }
 
 // Conversation reads a conversation, its inbox and the plan that it is parked on, past the
@@ -44,14 +44,14 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (conversation.
 			plan = s.readRequests(ctx, p, expected.plan)
 			inbox = p.LRange(ctx, inboxKey(id), 0, -1)
 			own = s.readRecord(ctx, p, conversationKey(id))
-			if expected.owner != "" {
-				sess = s.readSession(ctx, p, sessionID{app, expected.owner, id}, true)
+			if expected.user != "" {
+				sess = s.readSession(ctx, p, sessionID{app, expected.user, id}, true)
 			}
 			stop = s.readRecord(ctx, p, markKey(conversation.StopMark(id)))
 			clock, guard = p.Time(ctx), s.readGuard(ctx, p)
 		})
 		if err == nil {
-			err = guard.held()
+			err = guard.upset()
 		}
 		if err != nil {
 			return conversation.Snapshot{}, nil, err
@@ -66,10 +66,10 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (conversation.
 		snapshot.Now, snapshot.Era = clock.Val().UTC(), guard.era()
 		c := snapshot.Conversation
 		if !slices.Equal(c.Parked(), expected.plan) {
-			expected = shape{c.Owner, c.Parked()}
+			expected = shape{c.User, c.Parked()}
 			continue
 		}
-		if snapshot.Plan, err = unpackRequests(plan, expected.plan); err != nil || sess == nil || c.Owner != expected.owner {
+		if snapshot.Plan, err = unpackRequests(plan, expected.plan); err != nil || sess == nil || c.User != expected.user {
 			return snapshot, nil, err
 		}
 		live, err := s.finishSession(ctx, sess)
@@ -113,7 +113,7 @@ func (s *Store) Forget(ctx context.Context, app string, own *conversation.Conver
 	sc := s.scriptFor(c)
 	sc.expect(conversationKey(own.ID), "v", own.Version)
 	sc.do("DEL", conversationKey(own.ID))
-	sc.deleteSession(sessionID{app, own.Owner, own.ID})
+	sc.deleteSession(sessionID{app, own.User, own.ID})
 	sc.deleteLane(lane.OfThread(own.ID))
 	s.shapes.Remove(own.ID)
 	return s.run(ctx, sc)

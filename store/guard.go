@@ -16,30 +16,30 @@ import (
 
 const (
 	beatEvery = time.Second
-	// heldEvery is the pace of beats, and of tries at a commit, while the guard is held.
-	heldEvery = 100 * time.Millisecond
+	// upsetEvery is the pace of beats, and of tries at a commit, during an upset.
+	upsetEvery = 100 * time.Millisecond
 	// roomToAnswer is how long the replicas that were running have to say what they miss.
 	roomToAnswer = 3 * time.Second
 	inspectEvery = 30 * time.Second
 )
 
 // Guard keeps one replica from acting on a Redis that has lost commits. When any replica misses one,
-// or meets a new Redis process, all commits are held until the replicas have compared notes.
+// or meets a new Redis process, that is an upset: all commits wait until the replicas have compared notes.
 type Guard struct {
 	Store *Store
 	// Volatile accepts a Redis that could lose commits.
 	Volatile bool
-	// Settle puts right what is open after an upset. It may be called more than once for each.
-	Settle func(context.Context, work.Upset) error
-	Log    *slog.Logger
+	// Recover puts right what is open after an upset. It may be called more than once for each.
+	Recover func(context.Context, work.Upset) error
+	Log     *slog.Logger
 
 	server    durability
 	inspected time.Time
 	faults    string // as last logged
-	// durable is set if every server since the last settlement passed its checks.
-	durable   bool
-	hold      string
-	heldSince time.Time
+	// durable is set if every server since the last upset passed its checks.
+	durable    bool
+	upset      string // the token of the one that is going on, if any
+	upsetSince time.Time
 }
 
 // Join checks the server, and has every later commit heed the guard.
@@ -61,8 +61,8 @@ func (g *Guard) Join(ctx context.Context) error {
 func (g *Guard) Run(ctx context.Context) {
 	for failing := false; ; {
 		pause := beatEvery
-		if g.hold != "" {
-			pause = heldEvery
+		if g.upset != "" {
+			pause = upsetEvery
 		}
 		select {
 		case <-ctx.Done():
@@ -110,7 +110,7 @@ func (g *Guard) review(ctx context.Context) (err error) {
 	return nil
 }
 
-// beat tells Redis what this replica has seen, and settles the guard if it is held.
+// beat tells Redis what this replica has seen, and recovers from an upset if there is one.
 func (g *Guard) beat(ctx context.Context) error {
 	if err := g.review(ctx); err != nil {
 		return err
@@ -136,22 +136,22 @@ func (g *Guard) beat(ctx context.Context) error {
 		seen.era, seen.latestEra = whole(state["era"]), max(seen.latestEra, whole(state["era"]))
 		seen.lost = seen.lost || state["lost"] != ""
 	})
-	if state["hold"] != g.hold {
-		g.hold, g.heldSince = state["hold"], time.Now()
+	if state["upset"] != g.upset {
+		g.upset, g.upsetSince = state["upset"], time.Now()
 	}
 	switch {
 	case unconfirmed != nil:
 		return unconfirmed
-	case g.hold == "":
+	case g.upset == "":
 		g.trust(seen, state)
 		return nil
-	case seen.unfit != nil, state["awaited"] != "" && time.Since(g.heldSince) < roomToAnswer:
+	case seen.unfit != nil, state["awaited"] != "" && time.Since(g.upsetSince) < roomToAnswer:
 		return nil
 	}
-	return g.settle(ctx, state)
+	return g.endUpset(ctx, state)
 }
 
-// trust notes what a beat found while the guard was not held.
+// trust notes what a beat found while there was no upset.
 func (g *Guard) trust(before sight, state map[string]string) {
 	g.durable = g.faults == ""
 	g.Store.witness.saw(before, state["entry"], whole(state["counter"]))
@@ -163,28 +163,28 @@ func (g *Guard) trust(before sight, state map[string]string) {
 	})
 }
 
-// settle ends a hold. Any replica may, and all but the first find it ended.
-func (g *Guard) settle(ctx context.Context, state map[string]string) error {
-	upset := work.Upset{Token: g.hold, Rewound: state["lost"] != "", LastAudit: whole(state["audit"])}
+// endUpset recovers, and lets commits go on. Any replica may, and all but the first find it ended.
+func (g *Guard) endUpset(ctx context.Context, state map[string]string) error {
+	upset := work.Upset{Token: g.upset, Rewound: state["lost"] != "", LastAudit: whole(state["audit"])}
 	// Both times must grow, even if the server's clock is behind its predecessor's.
 	now := max(whole(state["now"]), whole(state["era"])+1, g.Store.witness.view().latestEra+1)
 	sc := g.Store.newScript(work.LabelRecovery, work.NewToken())
 	sc.barrier = true
-	sc.expect(guardKey, "hold", g.hold)
+	sc.expect(guardKey, "upset", g.upset)
 	sc.expect(guardKey, "lost", state["lost"])
 	sc.do("HSET", guardKey, "run", g.server.info["run_id"])
-	sc.do("HDEL", guardKey, "hold", "lost", "audit")
+	sc.do("HDEL", guardKey, "upset", "lost", "audit")
 	var err error
 	switch {
 	case upset.Rewound:
 		g.Log.Error("Redis has lost commits, so every open request ends unknown")
 		sc.do("HSET", guardKey, "era", now, "rewind", now)
-		err = g.Settle(ctx, upset)
+		err = g.Recover(ctx, upset)
 	case state["vouched"] == "":
 		g.Log.Warn("nobody can vouch for the new Redis process, so approved calls end unknown and open cards carry a warning")
 		sc.do("HSET", guardKey, "era", now)
 		upset.LastAudit = 0
-		err = g.Settle(ctx, upset)
+		err = g.Recover(ctx, upset)
 	default:
 		g.Log.Info("the new Redis process has lost nothing")
 	}

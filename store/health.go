@@ -25,7 +25,7 @@ func (s *Store) Ready(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	return guard.held()
+	return guard.upset()
 }
 
 // Stats counts what waits. Its cost does not depend on how much does.

@@ -29,7 +29,7 @@ func (s *Store) Outgoing(ctx context.Context, l lane.Lane) (lane.Outgoing, error
 		guard = s.readGuard(ctx, p)
 	})
 	if err == nil {
-		err = guard.held()
+		err = guard.upset()
 	}
 	if err != nil {
 		return lane.Outgoing{}, err

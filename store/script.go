@@ -159,7 +159,7 @@ func millis(t time.Time) int64 {
 }
 
 // refusals are the replies of a commit that wrote nothing.
-var refusals = map[string]error{"stale": work.ErrStale, "late": work.ErrLate, "backlog": work.ErrBacklog, "frozen": work.ErrFrozen, "held": errHeld}
+var refusals = map[string]error{"stale": work.ErrStale, "late": work.ErrLate, "backlog": work.ErrBacklog, "frozen": work.ErrFrozen, "upset": errUpset}
 
 // run sends a script. While Redis is being looked into, it waits a moment for that to end.
 func (s *Store) run(ctx context.Context, sc *script) error {
@@ -171,7 +171,7 @@ func (s *Store) run(ctx context.Context, sc *script) error {
 		sc.saved = append(sc.saved, func() { s.stamped.Store(true) })
 	}
 	err := s.send(ctx, sc)
-	for tries := 0; errors.Is(err, errHeld) && tries < 20 && queue.Sleep(ctx, heldEvery); tries++ {
+	for tries := 0; errors.Is(err, errUpset) && tries < 20 && queue.Sleep(ctx, upsetEvery); tries++ {
 		err = s.send(ctx, sc)
 	}
 	if err == nil {
@@ -205,7 +205,7 @@ func (s *Store) send(ctx context.Context, sc *script) error {
 		return err
 	}
 	text, _ := reply.Text()
-	if text == "held" {
+	if text == "upset" {
 		s.witness.alert()
 	}
 	if refusal := refusals[text]; refusal != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// errHeld is the error for a commit or a read while the guard is held.
-var errHeld = fmt.Errorf("%w: it has restarted or lost data, and the replicas are looking into that", work.ErrUnconfirmed)
+// errUpset is the error for a commit or a read during an upset.
+var errUpset = fmt.Errorf("%w: it has restarted or lost data, and the replicas are looking into that", work.ErrUnconfirmed)
 
 // witness is what this replica has seen of Redis, by which it would notice a loss.
 type witness struct {
@@ -36,7 +36,7 @@ type sight struct {
 	// era and rewind are when Redis was last upset, and last rewound, in milliseconds.
 	era, rewind int64
 	latestEra   int64 // which a rewind does not take back
-	lost        bool  // a rewind is known of, and has yet to be settled
+	lost        bool  // a rewind is known of, and has yet to be recovered from
 	unfit       error // why no commit with an effect may be made
 }
 
@@ -108,7 +108,7 @@ func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
 		return err
 	}
 	defer s.witness.alert()
-	return conn.HSetNX(ctx, guardKey, "hold", work.NewToken()).Err()
+	return conn.HSetNX(ctx, guardKey, "upset", work.NewToken()).Err()
 }
 
 // guardRead is the read of the guard within a round trip.
@@ -118,12 +118,12 @@ type guardRead struct {
 }
 
 func (s *Store) readGuard(ctx context.Context, p redis.Pipeliner) guardRead {
-	return guardRead{p.HMGet(ctx, guardKey, "hold", "era"), s.witness.view().joined}
+	return guardRead{p.HMGet(ctx, guardKey, "upset", "era"), s.witness.view().joined}
 }
 
-func (g guardRead) held() error {
+func (g guardRead) upset() error {
 	if g.heeding && g.fields.Val()[0] != nil {
-		return errHeld
+		return errUpset
 	}
 	return nil
 }
@@ -142,7 +142,7 @@ func (s *Store) Era(ctx context.Context) (int64, error) {
 	return guard.era(), nil
 }
 
-// LastRewind tells one rewind of Redis from another. It is 0 if there has been none, and -1 while one is being settled.
+// LastRewind tells one rewind of Redis from another. It is 0 if there has been none, and -1 during the recovery from one.
 func (s *Store) LastRewind() int64 {
 	seen := s.witness.view()
 	if seen.lost {

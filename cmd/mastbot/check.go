@@ -232,7 +232,7 @@ func (c *checkup) tools(file *config.File, set *mcptools.Set) {
 	names := slices.Sorted(maps.Keys(arguments))
 	c.warn("MCP servers", set.Unmatched())
 	c.report("policy", "every tool that it denies or has a rule for exists", file.Locate(rules.CheckTools(names)))
-	c.warn("policy", file.Locate(rules.Doubts(arguments)))
+	c.warn("policy", file.Locate(rules.Warnings(arguments)))
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "\nTOOL\tCLASS\tRULES")
 	for _, name := range names {

@@ -28,7 +28,8 @@ Environment:
   MASTBOT_API_TOKEN       turns on /v1/tasks and /v1/alertmanager
   MASTBOT_REDIS_REPLICAS  replicas that must hold a commit; default 0
   MASTBOT_REDIS_VOLATILE  true accepts a Redis that could lose a verdict
-  MASTBOT_LEASE           how long a dead replica's work waits; default 15s`,
+  MASTBOT_LEASE           how long a dead replica's work waits; default 15s
+  MASTBOT_RETENTION       how long a finished conversation is kept; default 720h`,
 	}
 	path := configFlag(cmd, "mastbot.yaml")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

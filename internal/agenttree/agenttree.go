@@ -45,9 +45,9 @@ func All(root agent.Agent) []agent.Agent {
 	return all
 }
 
-// Settle makes a tree safe for concurrent runs. ADK otherwise writes the root's
+// Prepare makes a tree safe for concurrent runs. ADK otherwise writes the root's
 // mode during the first run, and appends to each agent's tools during every run.
-func Settle(root agent.Agent) {
+func Prepare(root agent.Agent) {
 	for _, a := range All(root) {
 		if llm, ok := Open(a); ok {
 			*llm.Tools = slices.Clip(*llm.Tools)

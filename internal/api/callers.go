@@ -52,7 +52,7 @@ func (c Config) ask(in call) (any, error) {
 	}
 	a, err := c.Requests.Ask(in.Context(), requests.Question{
 		Runner: approval.RunByCaller, Call: approval.Call{Caller: in.holder.Name, Tool: q.Tool, Args: q.Args, Dir: q.Dir},
-		Schema: q.Schema, Owner: in.holder.Owner, Reason: q.Reason, Key: q.Key,
+		Schema: q.Schema, Requester: in.holder.Owner, Reason: q.Reason, Key: q.Key,
 	})
 	switch {
 	case err != nil:
@@ -113,23 +113,19 @@ func shown(r *approval.Request, err error) (any, error) {
 }
 
 func (c Config) withdraw(in call) (any, error) {
-	return shown(c.Requests.TakeBack(in.Context(), in.holder.Name, in.PathValue("id")))
+	return shown(c.Requests.WithdrawOwn(in.Context(), in.holder.Name, in.PathValue("id")))
 }
 
-// Attempt is the body of a claim and, with the rest filled in, of a result.
-type Attempt struct {
-	Nonce  string          `json:"nonce"`
-	State  approval.State  `json:"state,omitempty"`
-	Result json.RawMessage `json:"result,omitempty"`
+// Claim is the body of a claim. Its nonce names one attempt to run.
+type Claim struct {
+	Nonce string `json:"nonce"`
 }
 
-func (in call) attempt(want string) (a Attempt, _ error) {
-	if err := in.decode(&a, want); err != nil {
-		return a, err
-	} else if a.Nonce == "" || len(a.Nonce) > longestName {
-		return a, badRequest(`"nonce" is required: a random text, new for each attempt to run`)
+func checkNonce(nonce string) error {
+	if nonce == "" || len(nonce) > longestName {
+		return badRequest(`"nonce" is required: a random text, new for each attempt to run`)
 	}
-	return a, nil
+	return nil
 }
 
 // Permission is the reply to a claim.
@@ -145,26 +141,40 @@ type Permission struct {
 }
 
 func (c Config) claim(in call) (any, error) {
-	a, err := in.attempt(`"nonce"`)
+	var a Claim
+	if err := in.decode(&a, `"nonce"`); err != nil {
+		return nil, err
+	}
+	if err := checkNonce(a.Nonce); err != nil {
+		return nil, err
+	}
+	r, err := c.Requests.Claim(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce)
 	if err != nil {
 		return nil, err
 	}
-	r, err := c.Requests.Permit(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce)
-	if err != nil {
-		return nil, err
-	}
-	p := Permission{ID: r.ID, State: r.State, Args: r.Call.Args, EditedBy: r.Editor.String(), ReportBy: r.Claim.Deadline}
-	for _, vote := range r.Votes {
-		p.ApprovedBy, p.Note = append(p.ApprovedBy, vote.By.String()), cmp.Or(vote.Note, p.Note)
+	p := Permission{ID: r.ID, State: r.State, Args: r.Call.Args, EditedBy: r.Editor.String(), Note: r.LastNote(), ReportBy: r.Claim.Deadline}
+	for _, voter := range r.Voters() {
+		p.ApprovedBy = append(p.ApprovedBy, voter.String())
 	}
 	return p, nil
 }
 
+// Result is the body of a report on a claimed call.
+type Result struct {
+	Nonce  string          `json:"nonce"`
+	State  approval.State  `json:"state"`
+	Result json.RawMessage `json:"result,omitempty"`
+}
+
 func (c Config) report(in call) (any, error) {
-	a, err := in.attempt(`"nonce" and "state", and optionally "result"`)
-	if err != nil {
+	var a Result
+	if err := in.decode(&a, `"nonce" and "state", and optionally "result"`); err != nil {
 		return nil, err
-	} else if !a.State.Ended() || !a.State.Started() {
+	}
+	if err := checkNonce(a.Nonce); err != nil {
+		return nil, err
+	}
+	if !a.State.Ended() || !a.State.Started() {
 		return nil, badRequest(`"state" must be succeeded, failed or unknown`)
 	}
 	value, _, _ := jsonval.Decode(a.Result) // there may be none

@@ -13,7 +13,8 @@ import (
 	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
-const noWorkaround = "Do not retry this call, and do not try to get the same effect another way. Tell the user."
+// NoWorkaround is what an agent is told after a call is refused.
+const NoWorkaround = "Do not retry this call, and do not try to get the same effect another way. Tell the user."
 
 // Report is the agent's result for a call that did not run when it was proposed.
 func (j Judgement) Report(call approval.Call) map[string]any {
@@ -25,7 +26,7 @@ func (j Judgement) Report(call approval.Call) map[string]any {
 		report["message"] = "Dry run: this call did not happen and nothing changed. Do not report it as done."
 		report["call"] = call.ShortKey()
 	case Denied:
-		report["error"], report["instruction"] = "Not run: denied by policy. "+j.Reason, noWorkaround
+		report["error"], report["instruction"] = "Not run: denied by policy. "+j.Reason, NoWorkaround
 	default:
 		report["error"] = "Not run: " + j.Reason
 	}
@@ -35,8 +36,8 @@ func (j Judgement) Report(call approval.Call) map[string]any {
 var endingWords = map[approval.State]struct{ problem, instruction string }{
 	approval.Failed:    {"The tool reported an error, and may have partly run.", "Check the current state before proposing anything else."},
 	approval.Unknown:   {"Outcome unknown: the call may have run, or may still run.", "Do not propose it again. Check the current state, and tell the user."},
-	approval.Rejected:  {"Not run: a person rejected it.", noWorkaround},
-	approval.Expired:   {"Not run: it expired before enough people approved it.", noWorkaround},
+	approval.Rejected:  {"Not run: a person rejected it.", NoWorkaround},
+	approval.Expired:   {"Not run: it expired before enough people approved it.", NoWorkaround},
 	approval.Withdrawn: {"Not run: it was withdrawn.", "Propose it again only if asked to."},
 	approval.Lapsed:    {"Not run: it lapsed.", "If the reason is that things changed, look again, and propose again if it is still right. Otherwise tell the user."},
 }
@@ -59,7 +60,7 @@ func Report(e approval.Ending) map[string]any {
 	}
 	if e.Edited != nil && e.State.Started() {
 		facts["edited_by"], facts["executed_args"] = e.Editor.String(), e.Edited
-		facts["edit"] = "A person chose executed_args in place of your arguments. Report theirs, and do not propose yours again."
+		facts["edit"] = EditNotice(e.Editor.String(), "executed_args")
 	}
 	if e.State != approval.Succeeded {
 		words := endingWords[e.State]
@@ -77,6 +78,14 @@ func Report(e approval.Ending) map[string]any {
 	}
 	return report
 }
+
+// EditNotice tells an agent that editor changed its call. ran gives the arguments that ran, or says where they are.
+func EditNotice(editor, ran string) string {
+	return editor + " edited this call, so what ran is " + ran + ". Report that, and do not propose your own version again."
+}
+
+// Settled is why a call is refused, given what became of the same call and when.
+func Settled(fate, when string) string { return "The same call " + fate + " " + when + "." }
 
 // LogRead logs a read, which leaves no audit record. requester is nil if no person asked.
 func LogRead(ctx context.Context, log *slog.Logger, call approval.Call, requester *approval.Person, secrets mask.Mask) {

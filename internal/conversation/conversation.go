@@ -33,7 +33,7 @@ type Message struct {
 type Conversation struct {
 	ID      string `json:"id"`
 	Version string `json:"-"`
-	Owner   string `json:"owner"` // the session's user ID
+	User    string `json:"owner"` // the session's user ID
 	Turn    *Turn  `json:"turn,omitempty"`
 	// Requests lists all that it ever made, so that they go when it does.
 	Requests []string `json:"requests,omitempty"`

@@ -29,7 +29,7 @@ func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) {
 		attempt, _ := args["attempt"].(float64)
 		g.hold(ctx, to, holder, id, max(int(attempt), 1)+1, false)
 	case name == withdrawTool:
-		if _, err := g.Requests.TakeBack(ctx, holder.Name, id); err != nil {
+		if _, err := g.Requests.WithdrawOwn(ctx, holder.Name, id); err != nil {
 			to.refuse(g.trouble(err))
 			return
 		}
@@ -43,7 +43,7 @@ func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) {
 
 func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool) {
 	call := approval.Call{Caller: holder.Name, Server: t.Server(), Tool: t.Name(), Args: to.rpc.Params.Arguments}
-	a, err := g.Requests.Ask(ctx, requests.Question{Runner: approval.RunByGateway, Call: call, Schema: t.Schema, Owner: holder.Owner})
+	a, err := g.Requests.Ask(ctx, requests.Question{Runner: approval.RunByGateway, Call: call, Schema: t.Schema, Requester: holder.Owner})
 	to.rpc.Params.Arguments = nil // a held call need not keep them
 	switch {
 	case err != nil:
@@ -106,7 +106,7 @@ func notYet(id string, state approval.State, attempt int) string {
 		approval.Approved: "This call has not run yet: it is approved, and about to start.",
 		approval.Running:  "This call is approved, and is still running.",
 	}[state], "What has become of this call cannot be read just now.")
-	return fmt.Sprintf(`%s Do not repeat it, or work around it. Its request ID is %s. Call %s with {"id": %[2]q, "attempt": %[4]d} for its result, or %s to take it back.`,
+	return fmt.Sprintf(`%s Do not repeat it, or work around it. Its request ID is %s. Call %s with {"id": %[2]q, "attempt": %[4]d} for its result, or %s to withdraw it.`,
 		words, id, waitTool, attempt, withdrawTool)
 }
 

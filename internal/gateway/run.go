@@ -24,7 +24,7 @@ const (
 
 // Run runs the approved call whose job it is given, whether or not its caller still waits.
 func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
-	r, attempt, err := g.Requests.Take(ctx, lease, func(call approval.Call) bool { return g.Servers.Awaited()[call.Server] == nil })
+	r, attempt, err := g.Requests.Take(ctx, lease, g.Servers.Awaits)
 	switch {
 	case errors.Is(err, requests.ErrNotReady), errors.As(err, new(*people.Refusal)):
 		return work.Reschedule{After: retryAfter}, nil
@@ -48,7 +48,7 @@ func (g *Gateway) run(ctx context.Context, lease work.Lease, r *approval.Request
 	}
 	call := r.Call
 	call.Server = t.Server()
-	if claimed, err := attempt.Claim(ctx, call, requests.Hold{Within: requests.LongestRun, Lease: &lease}); !claimed {
+	if claimed, err := attempt.Claim(ctx, call, requests.Conditions{Within: requests.LongestRun, Lease: &lease}); !claimed {
 		return err
 	}
 	result, err := t.Call(context.WithoutCancel(ctx), json.RawMessage(jsonval.Compact(call.Args)), outputLimit)

@@ -28,7 +28,7 @@ var ownTools = []*mcp.Tool{{
 		"attempt": {"type": "integer", "description": "1 for the first wait on this request, then 2, and so on"}}}`),
 }, {
 	Name:        withdrawTool,
-	Description: "Take back a call that has not run yet.",
+	Description: "Withdraw a call that has not run yet.",
 	InputSchema: json.RawMessage(`{"type": "object", "required": ["id"], "properties": {"id": {"type": "string", "description": "The request's ID"}}}`),
 }}
 

@@ -136,7 +136,7 @@ func (h *Hook) awaitVerdict(ctx context.Context, answer api.Answer) error {
 	return errors.New(calls.Words(calls.Report(ending)))
 }
 
-// claim takes the permission, and lets the call through.
+// claim claims the request, and lets the call through.
 func (h *Hook) claim(ctx context.Context, e event, id string) error {
 	folder, err := ticketFolder() // before the claim, which could otherwise never be reported on
 	if err != nil {
@@ -144,7 +144,7 @@ func (h *Hook) claim(ctx context.Context, e event, id string) error {
 	}
 	t := ticket{Request: id, Nonce: rand.Text()}
 	var p api.Permission
-	if err := h.persist(ctx, http.MethodPost, "/"+id+"/claim", api.Attempt{Nonce: t.Nonce}, &p); err != nil {
+	if err := h.persist(ctx, http.MethodPost, "/"+id+"/claim", api.Claim{Nonce: t.Nonce}, &p); err != nil {
 		return fmt.Errorf("not run: %w", err)
 	}
 	for name := range e.Input {
@@ -153,7 +153,7 @@ func (h *Hook) claim(ctx context.Context, e event, id string) error {
 		}
 	}
 	if p.EditedBy != "" {
-		t.Aside = fmt.Sprintf("%s edited this call before approving it. What ran is %s. Report that, and do not make your own version again. ", p.EditedBy, jsonval.Compact(p.Args))
+		t.Aside = calls.EditNotice(p.EditedBy, jsonval.Compact(p.Args)) + " "
 	}
 	if p.Note != "" {
 		t.Aside += "The approver's note: " + p.Note
@@ -171,7 +171,7 @@ func (h *Hook) claim(ctx context.Context, e event, id string) error {
 
 // giveUp reports why a call that was claimed is blocked after all, and returns that.
 func (h *Hook) giveUp(ctx context.Context, t ticket, why error) error {
-	report := api.Attempt{Nonce: t.Nonce, State: approval.Failed, Result: json.RawMessage(jsonval.Compact(why.Error()))}
+	report := api.Result{Nonce: t.Nonce, State: approval.Failed, Result: json.RawMessage(jsonval.Compact(why.Error()))}
 	return errors.Join(why, h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", report, new(requests.Shown)))
 }
 
@@ -180,7 +180,7 @@ func (h *Hook) after(ctx context.Context, e event) error {
 	if !found {
 		return err
 	}
-	report := api.Attempt{Nonce: t.Nonce, State: approval.Succeeded, Result: e.Response}
+	report := api.Result{Nonce: t.Nonce, State: approval.Succeeded, Result: e.Response}
 	var inner struct {
 		Error       json.RawMessage
 		IsError     bool

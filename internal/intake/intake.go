@@ -39,8 +39,6 @@ type Intake struct {
 	People people.Finder
 	// Mask knows the bot's own credentials, and the configured secret keys.
 	Mask mask.Mask
-	// Retention is how long a task's key stands for it.
-	Retention time.Duration
 }
 
 // Say stores a person's message for the agent. A message whose key was seen before is dropped.
@@ -55,25 +53,35 @@ func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) e
 		return who.Refuse(people.NotAllowed)
 	}
 	m.Author = &who.Person
-	commit := &work.Commit{Messages: []conversation.Message{m}}
-	err = in.commitOnce(ctx, commit, &work.Mark{Name: "seen:" + key, Life: seenLife})
+	err = in.commitOnce(ctx, seenMark(key), func(commit *work.Commit) error {
+		commit.Messages = []conversation.Message{m}
+		return nil
+	})
 	if errors.Is(err, work.ErrBacklog) {
 		return &people.Refusal{Ground: people.Backlog}
 	}
 	return err
 }
 
-// commitOnce commits what a new mark guards. Finding the mark already there is success.
-func (in *Intake) commitOnce(ctx context.Context, c *work.Commit, guard *work.Mark) error {
-	c.Label, c.Marks, c.Barrier = work.LabelMessage, []*work.Mark{guard}, true
-	if err := in.Store.Commit(ctx, c); !errors.Is(err, work.ErrStale) {
-		return err
+// seenMark stands for an event that Slack may send again.
+func seenMark(key string) work.Mark { return work.Mark{Name: "seen:" + key, Life: seenLife} }
+
+// commitOnce commits what fill adds, along with a new mark, and begins again if something else changed
+// meanwhile. Finding the mark already there is success.
+func (in *Intake) commitOnce(ctx context.Context, once work.Mark, fill func(*work.Commit) error) error {
+	for {
+		commit := &work.Commit{Label: work.LabelMessage, Barrier: true, Marks: []*work.Mark{new(once)}}
+		if err := fill(commit); err != nil {
+			return err
+		}
+		if err := in.Store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
+			return err
+		}
+		found, err := in.Store.Mark(ctx, once.Name) // this waits until the first copy has reached Redis's replicas
+		if err != nil || found.Version != "" {
+			return err
+		}
 	}
-	mark, err := in.Store.Mark(ctx, guard.Name) // the first copy may not have reached the replicas
-	if err == nil && mark.Version == "" {
-		return work.ErrUnconfirmed
-	}
-	return err
 }
 
 // Opening is a conversation that no person began.
@@ -86,9 +94,13 @@ type Opening struct {
 	Summary, Prompt string
 }
 
+func (o Opening) conversation() string {
+	return taskPrefix + approval.Digest("task", cmp.Or(o.Key, rand.Text()))[:20]
+}
+
 // Open adds the start of a conversation to a commit, and returns the conversation's ID.
 func (in *Intake) Open(c *work.Commit, o Opening) string {
-	id := taskPrefix + approval.Digest("task", cmp.Or(o.Key, rand.Text()))[:20]
+	id := o.conversation()
 	c.Messages = append(c.Messages, conversation.Message{Conversation: id, Text: o.Prompt, Shown: o.Summary})
 	c.Notify(lane.OfThread(id), lane.Notice{
 		Kind:  lane.Opening,
@@ -101,9 +113,12 @@ func (in *Intake) Open(c *work.Commit, o Opening) string {
 // StartTask opens a conversation in a channel, by default the policy's, and returns its ID.
 // Tasks with the same non-empty key are the same task.
 func (in *Intake) StartTask(ctx context.Context, text, channel, key string) (string, error) {
-	commit := &work.Commit{}
-	id := in.Open(commit, Opening{Key: key, Channel: channel, Summary: text, Prompt: text})
-	return id, in.commitOnce(ctx, commit, &work.Mark{Name: id, Life: in.Retention})
+	opening := Opening{Key: cmp.Or(key, rand.Text()), Channel: channel, Summary: text, Prompt: text}
+	id := opening.conversation()
+	return id, in.commitOnce(ctx, work.Mark{Name: id, Life: work.KeyLife}, func(commit *work.Commit) error {
+		in.Open(commit, opening)
+		return nil
+	})
 }
 
 // Task is where a task stands.

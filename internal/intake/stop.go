@@ -1,7 +1,6 @@
 package intake
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,10 +37,9 @@ func (in *Intake) Stop(ctx context.Context, key, id string, by approval.Person) 
 	if _, err := in.People.FindConcerned(lookup, by, snapshot.Requester()); err != nil && !people.CannotCheck.Is(err) {
 		return err
 	}
-	for {
-		seen, seenErr := in.Store.Mark(ctx, "seen:"+key)
+	return in.commitOnce(ctx, seenMark(key), func(commit *work.Commit) error {
 		mark, err := in.Store.Mark(ctx, conversation.StopMark(id))
-		if err := cmp.Or(seenErr, err); err != nil || seen.Version != "" {
+		if err != nil {
 			return err
 		}
 		var stop conversation.Stop
@@ -49,10 +47,8 @@ func (in *Intake) Stop(ctx context.Context, key, id string, by approval.Person) 
 		if !slices.Contains(stop.By, by) && len(stop.By) < maxStoppers {
 			stop.By = append(stop.By, by)
 		}
-		seen.Life, mark.Life, mark.Value = seenLife, in.Retention, []byte(jsonval.Compact(stop))
-		commit := &work.Commit{Label: work.LabelMessage, Barrier: true, Marks: []*work.Mark{seen, mark}, Stopping: []string{id}}
-		if err := in.Store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
-			return err
-		}
-	}
+		mark.Life, mark.Value = work.Forever, []byte(jsonval.Compact(stop))
+		commit.Marks, commit.Stopping = append(commit.Marks, mark), []string{id}
+		return nil
+	})
 }

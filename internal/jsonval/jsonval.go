@@ -114,10 +114,10 @@ func Decode(text []byte) (value any, quoted bool, _ error) {
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return nil, false, errors.New("there is more after the JSON value")
 	}
-	return settleNumbers(value, &quoted), quoted, nil
+	return convertNumbers(value, &quoted), quoted, nil
 }
 
-func settleNumbers(value any, quoted *bool) any {
+func convertNumbers(value any, quoted *bool) any {
 	switch v := value.(type) {
 	case json.Number:
 		n, err := v.Float64()
@@ -128,11 +128,11 @@ func settleNumbers(value any, quoted *bool) any {
 		return string(v)
 	case []any:
 		for i, child := range v {
-			v[i] = settleNumbers(child, quoted)
+			v[i] = convertNumbers(child, quoted)
 		}
 	case Object:
 		for key, child := range v {
-			v[key] = settleNumbers(child, quoted)
+			v[key] = convertNumbers(child, quoted)
 		}
 	}
 	return value

@@ -46,14 +46,14 @@ const (
 	Held        Kind = "held"        // Person's message waits for Request
 	Released    Kind = "released"    // the plan that held messages is over
 	AskedAfter  Kind = "asked_after" // someone is looking for the card, which may have been deleted
-	Stopped     Kind = "stopped"     // the turn was given up, because of Text
+	GaveUp      Kind = "stopped"     // the turn was given up, because of Text
 	Resolved    Kind = "resolved"    // the alert is over
 	Recorded    Kind = "recorded"    // Record was written
-	Halted      Kind = "halted"      // Person stopped the turn
-	NotHalted   Kind = "not_halted"  // Person may not stop the turn
+	Stopped     Kind = "stopped_by"  // Person stopped the turn
+	NotStopped  Kind = "not_stopped" // Person may not stop the turn
 	Unread      Kind = "unread"      // the agent was not given what Text lists
 	News        Kind = "news"        // alerts have joined or resolved, as Text lists
-	Refused     Kind = "refused"     // Person's stored click was turned down, on the ground in Text
+	Refused     Kind = "refused"     // Person's deferred verdict was turned down, on the ground in Text
 	Clicked     Kind = "clicked"     // the card was clicked at Place, which may be a post that a crash left unnoted
 	Overwritten Kind = "overwritten" // the card at Place may have been given older content
 )

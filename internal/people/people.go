@@ -38,7 +38,7 @@ type Identity struct {
 	Unchecked bool
 }
 
-// Refuse returns a refusal that rests on the roles that a person lacks. If they may hold more, nothing is settled yet.
+// Refuse returns a refusal that rests on the roles that a person lacks. If they may hold more, it is no refusal yet, but CannotCheck.
 func (i Identity) Refuse(ground Ground) *Refusal {
 	if i.Partial {
 		return cannotCheck()
@@ -63,6 +63,17 @@ func (i Identity) hasAny(ids []string) bool {
 // Holds reports whether the person has the role of any of the seats.
 func (i Identity) Holds(seats ...approval.Seat) bool {
 	return slices.ContainsFunc(seats, func(seat approval.Seat) bool { return slices.Contains(i.Roles, seat.Role) })
+}
+
+// RequireConcerned refuses all but a named approver, someone who could fill one of the seats, and the requester if there is one.
+func (i Identity) RequireConcerned(seats []approval.Seat, requester *approval.Person) error {
+	switch {
+	case i.Barred != "":
+		return &Refusal{Ground: Barred, Detail: i.Barred}
+	case approval.IsApprover(i.Roles, seats), requester != nil && i.Matches(*requester):
+		return nil
+	}
+	return i.Refuse(NotAllowed)
 }
 
 // Finder identifies people.
@@ -133,16 +144,11 @@ func (f Finder) FindEvenOffline(ctx context.Context, p approval.Person) (Identit
 	return who, nil
 }
 
-// FindConcerned is Find for someone who must be an approver, or the requester if there is one.
+// FindConcerned is Find for someone who must be an approver under some rule, or the requester if there is one.
 func (f Finder) FindConcerned(ctx context.Context, p approval.Person, requester *approval.Person) (Identity, error) {
 	who, err := f.Find(ctx, p)
-	switch {
-	case err != nil:
+	if err != nil {
 		return who, err
-	case who.Barred != "":
-		return who, &Refusal{Ground: Barred, Detail: who.Barred}
-	case !f.Policy.MayDecide(who.Roles) && (requester == nil || !who.Matches(*requester)):
-		return who, who.Refuse(NotAllowed)
 	}
-	return who, nil
+	return who, who.RequireConcerned(f.Policy.AllSeats(), requester)
 }

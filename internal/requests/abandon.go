@@ -19,9 +19,9 @@ func Abandon(ctx context.Context, store Store) ([]string, error) {
 	})
 }
 
-// Settle puts right what is open after Redis has, or may have, lost commits. What may have
+// Recover puts right what is open after Redis has, or may have, lost commits. What may have
 // run ends unknown. If no loss is known of, pending requests stay, with a warning.
-func (s *Service) Settle(ctx context.Context, upset work.Upset) error {
+func (s *Service) Recover(ctx context.Context, upset work.Upset) error {
 	base := work.Commit{Label: work.LabelRecovery, Recovering: &upset}
 	if upset.Rewound {
 		if err := s.recordRewind(ctx, base); err != nil {
@@ -40,7 +40,7 @@ func (s *Service) Settle(ctx context.Context, upset work.Upset) error {
 		}
 	})
 	if errors.As(err, new(passedOver)) { // what cannot be read cannot run
-		s.cfg.Log.ErrorContext(ctx, "some requests could not be settled", "error", err)
+		s.cfg.Log.ErrorContext(ctx, "some requests could not be recovered", "error", err)
 		return nil
 	}
 	return err
@@ -95,7 +95,7 @@ func sweepOne(ctx context.Context, store Store, commit work.Commit, id string, c
 		return false, err
 	}
 	commit.Barrier = true
-	change(Change{commit: &commit, now: now, retention: DefaultRetention}, plan.Find(id))
+	change(Change{commit: &commit, now: now}, plan.Find(id))
 	if commit.Empty() {
 		return false, nil
 	}

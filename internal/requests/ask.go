@@ -31,8 +31,9 @@ type Question struct {
 	// Call names its Caller.
 	Call   approval.Call
 	Schema json.RawMessage
-	Owner  *approval.Person
-	Reason string
+	// Requester is the caller's owner, if it has one.
+	Requester *approval.Person
+	Reason    string
 	// Key, if set, makes every question that has it the same request. With none, the call itself does, for a while.
 	Key string
 }
@@ -61,7 +62,7 @@ func (s *Service) callerMay(call approval.Call) bool {
 
 // Ask judges a caller's call, and opens a request for it if it needs one. A read is only logged.
 func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
-	a := Answer{Call: q.Call.AskedBy(q.Owner, time.Now())}
+	a := Answer{Call: q.Call.AskedBy(q.Requester, time.Now())}
 	var invalid error
 	if a.Call.Args, invalid = approval.Normalize(q.Call.Args); invalid == nil {
 		invalid = schema.Parse(q.Schema).Validate(a.Call.Args)
@@ -100,7 +101,7 @@ func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, e
 	case calls.Invalid:
 		return a, nil
 	case calls.Read:
-		calls.LogRead(ctx, s.cfg.Log, a.Call, q.Owner, s.secretsIn(q, a.Call))
+		calls.LogRead(ctx, s.cfg.Log, a.Call, q.Requester, s.secretsIn(q, a.Call))
 		return a, nil
 	case calls.Park, calls.Apply:
 		if a, err = s.openFor(ctx, commit, q, a); err != nil || a.Earlier {
@@ -111,7 +112,7 @@ func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, e
 		a.Reason = s.secretsIn(q, a.Call).Text(a.Reason)
 		s.auditUnmade(commit, q, a)
 	} else if key != nil {
-		key.Value, key.Life = []byte(jsonval.Compact(keyed{a.Request.ID, a.Call.Digest(a.Call.Caller)})), s.cfg.Retention
+		key.Value, key.Life = []byte(jsonval.Compact(keyed{a.Request.ID, a.Call.Digest(a.Call.Caller)})), work.KeyLife
 		commit.Marks = append(commit.Marks, key)
 	}
 	return a, s.cfg.Store.Commit(ctx, commit)
@@ -127,7 +128,7 @@ func (s *Service) earlier(ctx context.Context, a Answer, id string) (_ Answer, e
 	return a, err
 }
 
-// openFor adds a request to commit, unless the caller's docket or a freeze settles the question.
+// openFor adds a request to commit, unless the caller's docket or a freeze answers the question.
 func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, a Answer) (Answer, error) {
 	d, err := s.readDocket(ctx, a.Call.Caller)
 	if err != nil {
@@ -155,7 +156,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	terms, _ := s.cfg.Policy.Terms(a.Call) // Open deals with a refusal
 	outside := d.outside(digest, terms.Channel, now)
 	r := s.Open(ctx, commit, now, Opening{
-		Runner: q.Runner, Outside: outside, Era: era, Doubted: soonAfter(era, now), Requester: q.Owner, Purpose: q.Reason, Secrets: s.secretsIn(q, a.Call).Within(a.Call.Args),
+		Runner: q.Runner, Outside: outside, Era: era, Doubted: soonAfter(era, now), Requester: q.Requester, Purpose: q.Reason, Secrets: s.secretsIn(q, a.Call).Within(a.Call.Args),
 		Calls: []Proposal{{Call: a.Call, Schema: q.Schema, NeedsPerson: outside.Repeats != nil}},
 	})[0]
 	const titleLength = 80
@@ -172,7 +173,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 // auditUnmade records a call that was denied or was a dry run, and so made no request.
 func (s *Service) auditUnmade(commit *work.Commit, q Question, a Answer) {
 	commit.Barrier = false
-	record := calls.Unmade(a.Judgement, a.Call, q.Owner, s.secretsIn(q, a.Call))
+	record := calls.Unmade(a.Judgement, a.Call, q.Requester, s.secretsIn(q, a.Call))
 	record.Time, record.Request, record.Policy = time.Now().UTC(), strings.ToLower(work.NewToken()), s.cfg.Policy.Digest()
 	commit.Audit = append(commit.Audit, work.Audit{Record: record})
 }

@@ -36,8 +36,8 @@ type Attempt struct {
 	storeTime, localTime time.Time
 }
 
-// Hold says what keeps a claim alive.
-type Hold struct {
+// Conditions are what a claim depends on.
+type Conditions struct {
 	// Within is how long the outcome may take before the request ends unknown.
 	Within time.Duration
 	// Lease, if set, is the runner's job, which it must still hold.
@@ -55,18 +55,18 @@ func (a *Attempt) change(commit *work.Commit) Change {
 // Claim commits the intent to run call, and reports true only once every Redis replica holds
 // that. The runner must then run it once, and call Finish. False with no error means that
 // the request has lapsed. work.ErrStale means that someone else got to it first.
-func (a *Attempt) Claim(ctx context.Context, call approval.Call, hold Hold) (bool, error) {
+func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) (bool, error) {
 	r := a.request
 	if call.Digest(r.Salt) != r.Digest() {
 		return false, a.Lapse(ctx, "The agent, server or tool is no longer the one that was approved.")
 	}
-	commit := &work.Commit{Label: work.LabelClaim, Token: work.NewToken(), Lease: hold.Lease, Before: r.Deadline, Barrier: true, SkipWake: true, Thawed: true}
-	if hold.Unless != "" {
-		commit.Absent = []string{hold.Unless}
+	commit := &work.Commit{Label: work.LabelClaim, Token: work.NewToken(), Lease: on.Lease, Before: r.Deadline, Barrier: true, SkipWake: true, Unfrozen: true}
+	if on.Unless != "" {
+		commit.Absent = []string{on.Unless}
 	}
 	c := a.change(commit)
 	c.move(r, approval.Running)
-	r.Claim = &approval.Claim{Token: commit.Token, At: c.now, Deadline: c.now.Add(hold.Within), Nonce: hold.nonce}
+	r.Claim = &approval.Claim{Token: commit.Token, At: c.now, Deadline: c.now.Add(on.Within), Nonce: on.nonce}
 	c.audit(r, c.record(r, approval.EventStarted, approval.Person{}))
 
 	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.service.cfg.Store.LeaseLength())
@@ -82,7 +82,7 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, hold Hold) (boo
 		return false, work.ErrStale
 	}
 	// The claim may stand. Only its holder knows that nothing started, so only it can say so.
-	if hold.nonce != "" { // unless that is a caller, which may have sent its claim again and been answered
+	if on.nonce != "" { // unless that is a caller, which may have sent its claim again and been answered
 		return false, err
 	}
 	r.Version = commit.Token

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/lane"
@@ -22,7 +21,7 @@ type Click struct {
 	// Post is the post of the card that was clicked, if it was one.
 	Post *lane.Place
 
-	stored string // the ID under which it has waited to be judged, if it has
+	deferred string // the ID of its DeferredVerdict, if it has been one
 }
 
 // ballot is one try at acting on a click.
@@ -67,7 +66,7 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) err
 		if people.CannotCheck.Is(err) {
 			return nil, err
 		}
-		if click.stored != "" && !b.takeStored(err) {
+		if click.deferred != "" && !b.takeDeferred(err) {
 			return b, nil
 		}
 		if len(commit.Requests) > 0 {
@@ -170,15 +169,12 @@ func sameTerms(a, b approval.Terms) bool {
 	return reflect.DeepEqual(a, b)
 }
 
-// requireOverseer lets through an approver in the wide sense: one who may read
-// a request, withdraw it, or record what became of it.
-func (b *ballot) requireOverseer() error {
-	terms := b.request.Terms
-	switch {
-	case b.voter.Barred != "":
-		return &people.Refusal{Ground: people.Barred, Detail: b.voter.Barred}
-	case !slices.Contains(b.voter.Roles, approval.AnyApprover) && !b.voter.Holds(terms.Seats...) && !b.voter.Holds(terms.Backup):
-		return b.voter.Refuse(people.NotAllowed)
-	}
-	return nil
+// requireApprover lets through anyone who may read the request, withdraw it, or record what became of it.
+func (b *ballot) requireApprover() error {
+	return b.voter.RequireConcerned(b.request.Terms.AllSeats(), nil)
+}
+
+// requireConcerned lets through the requester too.
+func (b *ballot) requireConcerned() error {
+	return b.voter.RequireConcerned(b.request.Terms.AllSeats(), b.request.Requester)
 }

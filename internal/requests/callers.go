@@ -68,8 +68,8 @@ func (s *Service) Wait(ctx context.Context, caller, id string, until func(approv
 	}
 }
 
-// TakeBack withdraws a caller's own request.
-func (s *Service) TakeBack(ctx context.Context, caller, id string) (*approval.Request, error) {
+// WithdrawOwn withdraws a caller's own request.
+func (s *Service) WithdrawOwn(ctx context.Context, caller, id string) (*approval.Request, error) {
 	for {
 		r, plan, now, err := s.own(ctx, caller, id)
 		if err != nil || r.State == approval.Withdrawn {
@@ -85,8 +85,8 @@ func (s *Service) TakeBack(ctx context.Context, caller, id string) (*approval.Re
 	}
 }
 
-// Permit gives a caller the one permission to run its approved call, under a nonce that names the attempt.
-func (s *Service) Permit(ctx context.Context, caller, id, nonce string) (*approval.Request, error) {
+// Claim lets a caller run its approved call once, under a nonce that names the attempt.
+func (s *Service) Claim(ctx context.Context, caller, id, nonce string) (*approval.Request, error) {
 	settings, _ := s.cfg.Policy.Caller(caller)
 	for {
 		r, plan, now, err := s.own(ctx, caller, id)
@@ -96,14 +96,14 @@ func (s *Service) Permit(ctx context.Context, caller, id, nonce string) (*approv
 		case r.Runner != approval.RunByCaller:
 			return nil, conflict(r, "The gateway runs it.")
 		case r.State == approval.Running:
-			return r, s.permitAgain(ctx, r, nonce, now)
+			return r, s.claimAgain(ctx, r, nonce, now)
 		case r.State != approval.Approved:
 			return nil, conflict(r, "")
 		}
 		attempt, err := s.Recheck(ctx, plan, id, now)
 		claimed := false
 		if attempt != nil {
-			claimed, err = attempt.Claim(ctx, r.Call, Hold{Within: settings.ReportWithin, nonce: approval.Digest(r.Salt, nonce)})
+			claimed, err = attempt.Claim(ctx, r.Call, Conditions{Within: settings.ReportWithin, nonce: approval.Digest(r.Salt, nonce)})
 		}
 		if claimed || err != nil && !errors.Is(err, work.ErrStale) {
 			return r, err
@@ -111,12 +111,12 @@ func (s *Service) Permit(ctx context.Context, caller, id, nonce string) (*approv
 	}
 }
 
-func (s *Service) permitAgain(ctx context.Context, r *approval.Request, nonce string, now time.Time) error {
+func (s *Service) claimAgain(ctx context.Context, r *approval.Request, nonce string, now time.Time) error {
 	if r.Claim.Nonce != approval.Digest(r.Salt, nonce) || now.Sub(r.Claim.At) > reclaimFor || now.After(r.Claim.Deadline) {
 		return conflict(r, "It has been claimed already.")
 	}
 	// The claim may not have reached the disk, or may have been given up since it was read.
-	err := s.cfg.Store.Commit(ctx, &work.Commit{Label: work.LabelClaim, Barrier: true, Thawed: true, Unchanged: approval.Plan{r}})
+	err := s.cfg.Store.Commit(ctx, &work.Commit{Label: work.LabelClaim, Barrier: true, Unfrozen: true, Unchanged: approval.Plan{r}})
 	switch {
 	case errors.Is(err, work.ErrFrozen):
 		return conflict(r, frozenBeforeStart)
@@ -151,7 +151,7 @@ func (s *Service) Report(ctx context.Context, caller, id, nonce string, e approv
 
 // Take begins the gateway's attempt on the request whose job it holds. It returns a nil Attempt
 // if there is nothing to run. A request that it finds running has lost its runner, and ends unknown.
-func (s *Service) Take(ctx context.Context, lease work.Lease, ready func(approval.Call) bool) (*approval.Request, *Attempt, error) {
+func (s *Service) Take(ctx context.Context, lease work.Lease, awaited func(server string) bool) (*approval.Request, *Attempt, error) {
 	r, plan, now, err := s.load(ctx, lease.Job)
 	switch {
 	case errors.Is(err, work.ErrNotFound):
@@ -160,11 +160,11 @@ func (s *Service) Take(ctx context.Context, lease work.Lease, ready func(approva
 		return nil, nil, err
 	case r.State == approval.Running:
 		commit := &work.Commit{Label: work.LabelOutcome, Lease: &lease}
-		s.Change(commit, now).Recover(plan, RunnerLost)
+		s.Change(commit, now).EndRunning(plan, RunnerLost)
 		return r, nil, s.cfg.Store.Commit(ctx, commit)
 	case r.State != approval.Approved:
 		return r, nil, nil
-	case !ready(r.Call):
+	case awaited(r.Call.Server):
 		return r, nil, ErrNotReady
 	}
 	attempt, err := s.Recheck(ctx, plan, r.ID, now)

@@ -1,7 +1,6 @@
 package requests
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -16,14 +15,13 @@ import (
 type Change struct {
 	commit    *work.Commit
 	now       time.Time
-	retention time.Duration
 	via       approval.Surface // of the person who is acting, if one is
 	unchecked bool             // Slack could not be asked about them
 }
 
 // Change begins a change as part of commit, which the caller sends.
 func (s *Service) Change(commit *work.Commit, now time.Time) Change {
-	return Change{commit: commit, now: now, retention: s.cfg.Retention}
+	return Change{commit: commit, now: now}
 }
 
 // move changes a request's state. An illegal move is a bug in the caller, and panics.
@@ -81,10 +79,7 @@ func (c Change) audit(r *approval.Request, record approval.Record) {
 func (c Change) end(r *approval.Request, e approval.Ending) {
 	c.move(r, e.State)
 	if e.State.Started() {
-		e.By, e.Note = r.Voters(), ""
-		for _, vote := range r.Votes {
-			e.Note = cmp.Or(vote.Note, e.Note)
-		}
+		e.By, e.Note = r.Voters(), r.LastNote()
 	}
 	c.close(r, e)
 }
@@ -92,9 +87,6 @@ func (c Change) end(r *approval.Request, e approval.Ending) {
 // close records the ending of a request that is already in its final state.
 func (c Change) close(r *approval.Request, e approval.Ending) {
 	r.Ended, r.Ending = c.now, &e
-	if r.Runner != approval.RunByConversation {
-		r.KeepUntil = c.now.Add(c.retention)
-	}
 	record := r.EndRecord()
 	if !e.State.Started() && len(e.By) > 0 {
 		record.Via, record.Unchecked = c.via, c.unchecked
@@ -120,8 +112,8 @@ func (c Change) Withdraw(plan approval.Plan, e approval.Ending) {
 	}
 }
 
-// Recover ends a running step as unknown. Call it only when whoever claimed that step can no longer be heard from.
-func (c Change) Recover(plan approval.Plan, reason string) {
+// EndRunning ends a running step as unknown. Call it only when whoever claimed that step can no longer be heard from.
+func (c Change) EndRunning(plan approval.Plan, reason string) {
 	for _, r := range plan.In(approval.Running) {
 		c.end(r, approval.Ending{State: approval.Unknown, Reason: reason})
 	}

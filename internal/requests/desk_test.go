@@ -47,6 +47,8 @@ type desk struct {
 	service *requests.Service
 	ahead   time.Duration
 	world   approval.Args
+	// lagging makes Redis take each commit, and its replicas confirm none.
+	lagging bool
 }
 
 func newDesk(t *testing.T, config policy.Config) *desk {
@@ -76,6 +78,14 @@ func (d *desk) configure(config policy.Config) {
 func (d *desk) Plan(ctx context.Context, id string) (approval.Plan, time.Time, error) {
 	plan, now, err := d.Store.Plan(ctx, id)
 	return plan, now.Add(d.ahead), err
+}
+
+func (d *desk) Commit(ctx context.Context, c *work.Commit) error {
+	err := d.Store.Commit(ctx, c)
+	if err == nil && d.lagging && c.Barrier {
+		return work.ErrUnconfirmed
+	}
+	return err
 }
 
 func (d *desk) Read(context.Context, approval.Call) (any, error) {
@@ -193,7 +203,7 @@ func (d *desk) claim(id string) (*requests.Attempt, error) {
 	if attempt == nil {
 		return nil, err
 	}
-	if claimed, err := attempt.Claim(d.t.Context(), d.plan(id).Find(id).Call, requests.Hold{Within: time.Minute}); !claimed {
+	if claimed, err := attempt.Claim(d.t.Context(), d.plan(id).Find(id).Call, requests.Conditions{Within: time.Minute}); !claimed {
 		return nil, err
 	}
 	return attempt, nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -60,7 +59,7 @@ func (s *Service) readDocket(ctx context.Context, caller string) (*docket, error
 }
 
 func (d *docket) save(commit *work.Commit) {
-	d.mark.Value, d.mark.Life = []byte(jsonval.Compact(d)), DefaultRetention
+	d.mark.Value, d.mark.Life = []byte(jsonval.Compact(d)), work.KeyLife
 	commit.Marks = append(commit.Marks, d.mark)
 }
 
@@ -141,7 +140,7 @@ func (d *docket) joined(digest string, now time.Time) *entry {
 func (d *docket) settled(digest string, now time.Time) string {
 	for _, e := range d.Entries {
 		if words := e.Settled[digest]; words != "" && now.Sub(e.Ended) < settledFor {
-			return fmt.Sprintf("The same call %s less than ten minutes ago (request %s).", words, e.ID)
+			return calls.Settled(words, "less than ten minutes ago (request "+e.ID+")")
 		}
 	}
 	return ""

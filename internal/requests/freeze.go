@@ -17,7 +17,7 @@ import (
 
 const frozenBeforeStart = "Approvals were frozen before it started."
 
-// Errors for a freeze or a thaw that changed nothing.
+// Errors for a Freeze or an Unfreeze that changed nothing.
 var (
 	ErrFrozenAlready = errors.New("approvals are frozen already")
 	ErrNotFrozen     = errors.New("approvals are not frozen")

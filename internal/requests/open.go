@@ -86,6 +86,9 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 			Salt:         rand.Text(),
 			Mask:         secrets.LearnArgs(p.Call.Args, trustedSchema(o.Runner, p.Schema)).Within(p.Call.Args),
 		}
+		if o.Runner != approval.RunByConversation {
+			r.Retention = max(s.cfg.Retention, warnFor) // its caller's docket needs it for that long
+		}
 		plan[i] = r
 		p.NeedsPerson = p.NeedsPerson || o.Doubted || soonAfter(o.Era, now)
 		r.Terms, obstacles[i] = s.termsFor(p)

@@ -164,7 +164,7 @@ func TestOfManyAttemptsOneMayRun(t *testing.T) {
 	var all sync.WaitGroup
 	for _, attempt := range attempts {
 		all.Go(func() {
-			if claimed, err := attempt.Claim(t.Context(), call, requests.Hold{Within: time.Minute}); claimed {
+			if claimed, err := attempt.Claim(t.Context(), call, requests.Conditions{Within: time.Minute}); claimed {
 				permitted.Add(1)
 			} else if !errors.Is(err, work.ErrStale) {
 				t.Error(err)
@@ -182,7 +182,7 @@ func TestAClaimIsForTheCallThatWasApproved(t *testing.T) {
 	ids := d.open(lone...)
 	d.do(ids, "ana approves 1")
 	other := approval.Call{Tool: "scale", Args: approval.Args{"n": 2.0}}
-	if must(must(d.recheck(ids[0])).Claim(t.Context(), other, requests.Hold{})) || d.events() != "requested approved lapsed" {
+	if must(must(d.recheck(ids[0])).Claim(t.Context(), other, requests.Conditions{})) || d.events() != "requested approved lapsed" {
 		t.Fatal(d.events())
 	}
 }

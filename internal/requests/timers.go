@@ -21,7 +21,7 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 	}
 	commit := &work.Commit{Label: work.LabelTimer}
 	c := s.Change(commit, now)
-	if r.State.Ended() && c.reached(r.KeepUntil) {
+	if r.State.Ended() && c.reached(r.Due()) {
 		c.Forget(r.PlanIDs()...)
 		return work.Reschedule{Done: true}, s.cfg.Store.Commit(ctx, commit)
 	}

@@ -24,7 +24,7 @@ func (s *Service) Pending(ctx context.Context, click Click) (*approval.Card, err
 
 // Read returns a card, in any state, to an approver.
 func (s *Service) Read(ctx context.Context, click Click) (*approval.Card, error) {
-	b, err := s.act(ctx, click, (*ballot).requireOverseer)
+	b, err := s.act(ctx, click, (*ballot).requireApprover)
 	if err != nil {
 		return nil, err
 	}
@@ -79,11 +79,11 @@ func (s *Service) judge(ctx context.Context, click Click, v approval.Verdict) er
 
 // vote adds the voter's vote to the pending steps, which all have the same votes.
 func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, note string) error {
-	if b.plan.Objected(b.click.stored) { // the objection came first
+	if b.plan.Objected(b.click.deferred) { // the objection came first
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Someone's objection waits for Slack to say who they are."}
 	}
 	c, seats := b.change, b.eligibility.terms.Seats
-	c.commit.Thawed = true
+	c.commit.Unfrozen = true
 	if err := b.requireRevealed(b.pending); err != nil {
 		return err
 	}
@@ -183,18 +183,10 @@ func (b *ballot) withdraw() error {
 	return nil
 }
 
-// requireConcerned lets through the requester and the approvers.
-func (b *ballot) requireConcerned() error {
-	if requester := b.request.Requester; b.voter.Barred == "" && requester != nil && b.voter.Matches(*requester) {
-		return nil
-	}
-	return b.requireOverseer()
-}
-
 // RecordFinding adds what an approver found to the record of an unknown outcome. The state stays.
 func (s *Service) RecordFinding(ctx context.Context, click Click, finding string) error {
 	_, err := s.act(ctx, click, func(b *ballot) (err error) {
-		if err := b.requireOverseer(); err != nil {
+		if err := b.requireApprover(); err != nil {
 			return err
 		}
 		if b.request.State != approval.Unknown {

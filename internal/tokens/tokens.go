@@ -149,6 +149,9 @@ func (k *Keeper) Connect(ctx context.Context, p approval.Person) (string, error)
 	}
 	token := Make()
 	kept := personal{Owner: who.Person, Rewind: k.store.LastRewind()}
+	if kept.Rewind < 0 {
+		return "", work.ErrUnconfirmed
+	}
 	_, err = k.replace(ctx, p, &work.Mark{Name: "token:" + policy.TokenDigest(token), Value: []byte(jsonval.Compact(kept)), Life: PersonalLife})
 	return token, err
 }

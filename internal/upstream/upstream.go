@@ -133,7 +133,7 @@ func (s *Set) unless(fatal func(error) bool) (*Set, error) {
 // watch keeps a server's list fresh, off the path of any run. last is how the latest try went.
 func (s *Set) watch(ctx context.Context, srv *server, last error) {
 	for tries := 0; ; tries++ {
-		pause, awaited := refreshEvery, s.Awaited()[srv.name] != nil
+		pause, awaited := refreshEvery, s.Awaits(srv.name)
 		if awaited {
 			pause = min(time.Second<<min(tries, 4)/2, retryEvery)
 		}
@@ -188,6 +188,13 @@ func (s *Set) Awaited() map[string]error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return maps.Clone(s.awaited)
+}
+
+// Awaits reports whether a server has yet to list its tools.
+func (s *Set) Awaits(server string) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.awaited[server] != nil
 }
 
 // Complete is closed once every server has listed its tools.

@@ -11,7 +11,7 @@ const (
 	Timers        Queue = "timers" // of requests
 	Lanes         Queue = "lanes"
 	Calls         Queue = "calls"  // approved requests that the gateway runs
-	Clicks        Queue = "clicks" // requests with verdicts that wait to be judged
+	Clicks        Queue = "clicks" // requests with deferred verdicts
 )
 
 // Queues lists them all.

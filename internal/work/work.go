@@ -75,13 +75,13 @@ type Commit struct {
 	Before time.Time
 	// Barrier waits until every Redis replica holds the commit. Set it when an effect follows.
 	Barrier bool
-	// Thawed makes the commit fail while approvals are frozen.
-	Thawed bool
+	// Unfrozen makes the commit fail while approvals are frozen.
+	Unfrozen bool
 	// Era, if set, must still be the store's.
 	Era *int64
 	// Absent names marks that must not exist.
 	Absent []string
-	// Recovering, if set, is the Upset that the commit helps to settle. No other commit passes until that is done.
+	// Recovering, if set, is the Upset that the commit helps to recover from. No other commit passes until that is done.
 	Recovering *Upset
 
 	// Requests are saved, and their cards, timers, runners and waiters are woken.
@@ -136,6 +136,9 @@ type Mark struct {
 
 // Forever is the Life of a mark that stays until it is deleted.
 const Forever = 100 * 365 * 24 * time.Hour
+
+// KeyLife is the Life of a mark that keeps something from happening twice, such as a task's or a caller's key.
+const KeyLife = 30 * 24 * time.Hour
 
 // FreezeMark names the mark that exists while approvals are frozen.
 const FreezeMark = "freeze"

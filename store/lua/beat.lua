@@ -9,29 +9,29 @@ local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 call('HSETNX', guard, 'run', run)
-if call('HGET', guard, 'run') ~= run then call('HSETNX', guard, 'hold', token) end
+if call('HGET', guard, 'run') ~= run then call('HSETNX', guard, 'upset', token) end
 -- A rewind that others have dealt with since explains what this replica misses.
 if tonumber(call('HGET', guard, 'rewind') or 0) <= tonumber(rewind) and not intact(trail, seen) then
-  call('HSETNX', guard, 'hold', token)
+  call('HSETNX', guard, 'upset', token)
   call('HSET', guard, 'lost', '1')
   if freeze ~= '' then call('HSET', KEYS[5], 'v', token, 'b', freeze) end
 end
 
-local hold = call('HGET', guard, 'hold') or ''
-call('HSET', replicas, id, string.format('%d %s %s', now, vouches, hold))
+local upset = call('HGET', guard, 'upset') or ''
+call('HSET', replicas, id, string.format('%d %s %s', now, vouches, upset))
 local entry, awaited, vouched = '', '', ''
 local all = call('HGETALL', replicas)
 for i = 1, #all, 2 do
   local at, its, answered = string.match(all[i + 1], '(%d+) (%d) (.*)')
-  if hold == '' then
+  if upset == '' then
     if now - at > 30000 then call('HDEL', replicas, all[i]) end
-  elseif answered ~= hold then
+  elseif answered ~= upset then
     awaited = '1'
   elseif its == '1' then
     vouched = '1'
   end
 end
-if hold == '' then
+if upset == '' then
   entry = call('XADD', trail, '*', 'at', '')
   if seen ~= '' and intact(trail, seen) then call('XTRIM', trail, 'MINID', seen) end
   call('PEXPIRE', trail, '604800000')

@@ -4,7 +4,7 @@
 -- ARGV: the commit's label, for whoever watches; 1 if it must be recognised, or 0 if a resend is harmless;
 -- its deadline in ms (0 for none); "check" to wait out any doubt about Redis, or "trail" to leave an entry as well;
 -- the last entry seen; then for each step its name, key index, argument count and arguments.
--- Replies "saved" (again for a resend) with the entry and the last audit number, or "held", "stale", "late", "backlog" or "frozen".
+-- Replies "saved" (again for a resend) with the entry and the last audit number, or "upset", "stale", "late", "backlog" or "frozen".
 local call = redis.call
 local recognised, deadline = ARGV[2] == '1', tonumber(ARGV[3])
 local seq = 0
@@ -13,7 +13,7 @@ local function saved()
   return string.format('saved %s %d', ARGV[4] == 'trail' and call('XADD', KEYS[3], '*', 'at', '') or '-', seq)
 end
 
-if ARGV[4] ~= '' and (call('HEXISTS', KEYS[2], 'hold') == 1 or not intact(KEYS[3], ARGV[5])) then return 'held' end
+if ARGV[4] ~= '' and (call('HEXISTS', KEYS[2], 'upset') == 1 or not intact(KEYS[3], ARGV[5])) then return 'upset' end
 if recognised and call('EXISTS', KEYS[1]) == 1 then return saved() end -- a resend writes too, so that WAIT covers it
 
 local millis
@@ -37,7 +37,7 @@ while i <= last do
   local key, a, b, c = KEYS[k], ARGV[i + 3], ARGV[i + 4], ARGV[i + 5]
   if step == 'expect' then -- field a of the hash holds b
     if (call('HGET', key, a) or '') ~= b then return 'stale' end
-  elseif step == 'thawed' then -- there is no freeze
+  elseif step == 'unfrozen' then -- there is no freeze
     if call('EXISTS', key) == 1 then return 'frozen' end
   elseif step == 'room' then -- the list is shorter than a
     if call('LLEN', key) >= tonumber(a) then return 'backlog' end

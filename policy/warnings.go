@@ -11,9 +11,9 @@ import (
 
 var argumentUse = regexp.MustCompile(`\bargs\.\??(\w+)\b(\()?`)
 
-// Doubts lists what is allowed but probably not meant, as one *Error each.
+// Warnings lists what is allowed but probably not meant, as one *Error each.
 // tools maps each tool's name to the names of its arguments.
-func (p *Policy) Doubts(tools map[string][]string) error {
+func (p *Policy) Warnings(tools map[string][]string) error {
 	c := compiler{Policy: p}
 	for _, m := range p.readOnly {
 		for _, pattern := range m.tools {

@@ -1,0 +1,59 @@
+package requests_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/calls"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/policy"
+)
+
+var applied = policy.Config{
+	OnMutation:  calls.OnMutationApply,
+	Callers:     map[string]policy.Caller{"ci": {TokenSHA256: policy.TokenDigest("ci")}},
+	CallerTools: []string{"scale"},
+}
+
+func TestAClaimThatIsSentAgainIsAnsweredOnlyOnceRedisConfirmsIt(t *testing.T) {
+	d, ctx := newDesk(t, applied), t.Context()
+	question := requests.Question{Runner: approval.RunByCaller, Call: approval.Call{Caller: "ci", Tool: "scale"}, Key: "k"}
+	id := must(d.service.Ask(ctx, question)).Request.ID
+	must(d.service.Claim(ctx, "ci", id, "first"))
+
+	d.lagging = true
+	if _, err := d.service.Claim(ctx, "ci", id, "first"); !errors.Is(err, work.ErrUnconfirmed) {
+		t.Errorf("while Redis lags: %v", err)
+	}
+	d.lagging = false
+	if _, err := d.service.Claim(ctx, "ci", id, "first"); err != nil {
+		t.Errorf("once it has caught up: %v", err)
+	}
+	if _, err := d.service.Claim(ctx, "ci", id, "second"); !errors.As(err, new(requests.Conflict)) {
+		t.Errorf("with another nonce: %v", err)
+	}
+}
+
+func TestACallNeedsAPersonSoonAfterRedisMayHaveLostCommits(t *testing.T) {
+	d, now := newDesk(t, applied), time.Now()
+	for ago, want := range map[time.Duration]approval.State{
+		time.Second:      approval.Pending,
+		9 * time.Minute:  approval.Pending,
+		11 * time.Minute: approval.Approved,
+	} {
+		commit := &work.Commit{}
+		plan := d.service.Open(t.Context(), commit, now, requests.Opening{
+			Runner: approval.RunByConversation, Conversation: "c", Era: now.Add(-ago).UnixMilli(),
+			Calls: []requests.Proposal{{Call: approval.Call{Tool: "scale"}}},
+		})
+		if plan[0].State != want {
+			t.Errorf("%s after: %s", ago, plan[0].State)
+		}
+		if err := d.Commit(t.Context(), commit); !errors.Is(err, work.ErrStale) {
+			t.Errorf("a plan from another era than the store's: %v", err)
+		}
+	}
+}

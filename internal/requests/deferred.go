@@ -1,0 +1,106 @@
+package requests
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+const (
+	maxDeferred  = 100
+	rejudgeAfter = time.Second
+)
+
+// give judges a verdict now if it can. Otherwise it defers it to [Service.JudgeDeferred], and returns the refusal people.Deferred.
+func (s *Service) give(ctx context.Context, click Click, v approval.Verdict) error {
+	err := s.judge(hurried(ctx), click, v)
+	if !people.CannotCheck.Is(err) || click.Via != approval.ViaSlack {
+		return err
+	}
+	deferred := approval.DeferredVerdict{Verdict: v, ID: work.NewToken(), Request: click.Request, By: click.Person, Version: click.Version}
+	for {
+		switch storeErr := s.deferVerdict(ctx, deferred); {
+		case storeErr == nil:
+			return &people.Refusal{Ground: people.Deferred}
+		case errors.Is(storeErr, errNoRoom):
+			return err
+		case !errors.Is(storeErr, work.ErrStale):
+			return storeErr
+		}
+	}
+}
+
+var errNoRoom = errors.New("no more verdicts can be deferred on this request")
+
+// deferVerdict keeps a verdict with a step that has yet to start. It saves all such steps, so that a claim which was prepared before fails.
+func (s *Service) deferVerdict(ctx context.Context, deferred approval.DeferredVerdict) error {
+	r, plan, now, err := s.load(ctx, deferred.Request)
+	if err != nil {
+		return err
+	}
+	commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
+	for _, step := range plan {
+		if step.State.Stoppable() {
+			s.Change(commit, now).save(step)
+		}
+	}
+	if commit.Empty() {
+		return &people.Refusal{Ground: people.Decided, Request: r.View()}
+	}
+	if !r.State.Stoppable() {
+		r = commit.Requests[len(commit.Requests)-1]
+	}
+	r.Deferred = slices.DeleteFunc(r.Deferred, func(u approval.DeferredVerdict) bool {
+		return u.By == deferred.By && u.Act == deferred.Act && u.Request == deferred.Request
+	})
+	r.Deferred = append(r.Deferred, deferred)
+	if len(r.Deferred) > maxDeferred {
+		return errNoRoom
+	}
+	return s.cfg.Store.Commit(ctx, commit)
+}
+
+// JudgeDeferred judges one request's deferred verdicts, in the order in which they came.
+func (s *Service) JudgeDeferred(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
+	r, plan, _, err := s.load(ctx, lease.Job)
+	if errors.Is(err, work.ErrNotFound) {
+		return work.Reschedule{Done: true}, nil
+	} else if err != nil {
+		return work.Reschedule{}, err
+	}
+	next := work.Reschedule{Done: true}
+	matters := slices.ContainsFunc(plan, func(step *approval.Request) bool { return !step.State.Ended() })
+	for _, u := range r.Deferred {
+		err := s.judge(ctx, Click{Request: u.Request, Version: u.Version, Person: u.By, Via: approval.ViaSlack, deferred: u.ID}, u.Verdict)
+		if people.CannotCheck.Is(err) || r.State == approval.Running {
+			next = work.Reschedule{After: rejudgeAfter, Done: !matters}
+		} else if err != nil && !errors.As(err, new(*people.Refusal)) {
+			return next, err
+		}
+	}
+	return next, nil
+}
+
+// takeDeferred removes the ballot's verdict from those that are deferred, and has its giver told of a refusal. It
+// reports false if it is not there, or cannot be removed yet: only its runner may write a running step.
+func (b *ballot) takeDeferred(outcome error) bool {
+	for _, r := range b.plan {
+		i := slices.IndexFunc(r.Deferred, func(u approval.DeferredVerdict) bool { return u.ID == b.click.deferred })
+		if i < 0 || r.State == approval.Running {
+			continue
+		}
+		r.Deferred = slices.Delete(r.Deferred, i, i+1)
+		b.change.save(r)
+		if refusal, ok := errors.AsType[*people.Refusal](outcome); ok {
+			b.change.commit.Notify(lane.OfCard(b.request.Card()), lane.Notice{Kind: lane.Refused, Person: b.click.Person, Text: string(refusal.Ground)})
+		}
+		return true
+	}
+	return false
+}
