@@ -60,7 +60,7 @@ func FromEnv() (Config, error) {
 		parse(&cfg.Redis.Replicas, strconv.Atoi, "MASTBOT_REDIS_REPLICAS", env.Replicas, "a whole number"),
 		parse(&cfg.Volatile, strconv.ParseBool, "MASTBOT_REDIS_VOLATILE", env.Volatile, "true or false"),
 		parse(&cfg.Listen, hostAndPort, "MASTBOT_LISTEN", env.Listen, "host:port, such as 127.0.0.1:8080, or :8080 for every address"),
-		parse(&cfg.Retention, retention, "MASTBOT_RETENTION", env.Retention, "a duration of at least 1m, such as 168h for a week"),
+		parse(&cfg.Retention, retention, "MASTBOT_RETENTION", env.Retention, "a duration of at least 5m, such as 168h for a week"),
 		parse(&cfg.Redis.Lease, time.ParseDuration, "MASTBOT_LEASE", env.Lease, "a duration in s, m or h, such as 15s"))
 	if err == nil && env.Lease != "" && cfg.Redis.Lease < time.Second {
 		err = fmt.Errorf("MASTBOT_LEASE is %s; it must be at least 1s", env.Lease)
@@ -70,7 +70,7 @@ func FromEnv() (Config, error) {
 
 func retention(text string) (time.Duration, error) {
 	length, err := time.ParseDuration(text)
-	if err == nil && length < time.Minute {
+	if err == nil && length < 5*time.Minute {
 		err = errors.New("too short")
 	}
 	return length, err

@@ -33,7 +33,7 @@ const (
 	conversationsAtOnce = 128
 	approvedAtOnce      = 64  // besides those, so that no approved call waits for a model
 	callsAtOnce         = 128 // that the gateway runs
-	clicksAtOnce        = 64
+	deferredAtOnce      = 64
 	timersAtOnce        = 16
 )
 
@@ -65,7 +65,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	b.couriers = b.pool(work.Lanes, slackui.LanesAtOnce, b.ui.Deliver)
 	b.workers = []*queue.Pool{
 		b.pool(work.Calls, callsAtOnce, door.Run),
-		b.pool(work.Clicks, clicksAtOnce, service.JudgeDeferred),
+		b.pool(work.Deferred, deferredAtOnce, service.JudgeDeferred),
 		b.pool(work.Timers, timersAtOnce, service.FireTimer),
 	}
 	if cfg.Agent != nil {

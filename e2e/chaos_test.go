@@ -131,7 +131,7 @@ func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *
 		cards: map[string][]rig.Message{}, decisive: map[string][]string{}, faults: map[string]int{},
 	}
 	c.World = rig.New(t, rig.Options{
-		HTTP: true, Binary: rig.Build(t, "./cmd/mastbot"), Redis: redistest.Real(t), Env: []string{"MASTBOT_LEASE=1s", "MASTBOT_RETENTION=3m"},
+		HTTP: true, Binary: rig.Build(t, "./cmd/mastbot"), Redis: redistest.Real(t), Env: []string{"MASTBOT_LEASE=1s", "MASTBOT_RETENTION=5m"},
 		Config: "groups: {all: [S0ALL]}\nrequesters: [everyone]\n" + callersConfig(), Policy: "require: {all: 1}\nrules: [{when: has(args.n) && args.n == 1, remind_after: 1h}]",
 	})
 	var members []string

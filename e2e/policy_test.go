@@ -196,7 +196,7 @@ func TestAToolThatIsGoneLapses(t *testing.T) {
 	w.Configure("", "")
 	w.Restart(bot)
 	w.Click(ana, card, "Approve")
-	w.Shows(card, "*lapsed*", "no longer has a tool named wipe")
+	w.Shows(card, "*lapsed*", "no longer a tool named wipe")
 	w.Finished(thread, "lapsed")
 }
 

@@ -70,7 +70,7 @@ func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, ve
 	_, exists := t.(agenttree.Runnable)
 	switch {
 	case !exists:
-		return call, fmt.Errorf("the agent no longer has a tool named %s", t.Name())
+		return call, calls.ToolGone(t.Name())
 	case verdict.Scope != ScopeOnce:
 		return call, fmt.Errorf("the scope %q was refused: an approval covers one call", verdict.Scope)
 	case verdict.Verdict == OutcomeEdit && strings.TrimSpace(verdict.Approver) == "":
@@ -89,8 +89,8 @@ func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, ve
 	if problem := declared.Unusable(); problem != nil && verdict.Verdict == OutcomeEdit {
 		return call, fmt.Errorf("the edit was refused, as it cannot be checked: %w", problem)
 	}
-	if err := declared.Validate(call.Args); err != nil {
-		return call, fmt.Errorf("the arguments do not fit the tool: %w", err)
+	if err := calls.Fit(call.Args, declared); err != nil {
+		return call, err
 	}
 	switch ruling := g.judge(call); {
 	case ruling.Class == approval.Denied:

@@ -112,7 +112,9 @@ func (p *Policy) Previewer(call approval.Call) *Previewer {
 }
 
 // OnMutation is require_approval, apply or dry_run.
-func (p *Policy) OnMutation() string { return cmp.Or(p.config.OnMutation, "require_approval") }
+func (p *Policy) OnMutation() string {
+	return cmp.Or(p.config.OnMutation, calls.OnMutationRequireApproval)
+}
 
 // OnMutationOf is OnMutation for one call, whose rule may have its own.
 func (p *Policy) OnMutationOf(call approval.Call) string {
@@ -142,7 +144,7 @@ func (p *Policy) Channels() []string {
 // Voters lists the users and user groups that hold a seat on some card in a channel.
 func (p *Policy) Voters(channel string) (ids []string) {
 	for _, r := range p.rules {
-		for _, seat := range append(slices.Clone(r.terms.Seats), r.terms.Backup) {
+		for _, seat := range r.terms.AllSeats() {
 			if r.terms.Channel == channel {
 				ids = append(ids, seat.Who...)
 			}

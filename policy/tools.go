@@ -76,11 +76,11 @@ func reach(matchers []matcher, tool string) (always, sometimes bool) {
 // Describe says how calls to a tool are classed, and lists the rules that can apply to them.
 func (p *Policy) Describe(tool string) (class string, rules []string) {
 	denied, mayDeny := reach(p.deny, tool)
-	reads, mayRead := reach(p.readOnly, tool)
+	_, mayRead := reach(p.readOnly, tool)
 	switch {
 	case denied:
 		return "denied", nil
-	case reads || p.hinted(tool):
+	case p.OnlyReads(tool):
 		class = "read-only"
 	case mayRead:
 		class = "mutating or read-only"
@@ -103,4 +103,10 @@ func (p *Policy) Describe(tool string) (class string, rules []string) {
 		class += ", some calls denied"
 	}
 	return class, rules
+}
+
+// OnlyReads reports whether every call to a tool that is not denied is a read.
+func (p *Policy) OnlyReads(tool string) bool {
+	always, _ := reach(p.readOnly, tool)
+	return always || p.hinted(tool)
 }

@@ -1,7 +1,6 @@
 package resume
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,9 +55,9 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 		calls.LogRead(ctx, w.cfg.Log.With("conversation", w.conv.ID), p.Call, w.conv.Turn.Requester, w.secrets().With(own))
 	}
 	digest := p.Call.Digest(w.conv.ID)
-	if reason := cmp.Or(frozen, w.settled(digest)); reason != "" && p.Fate == gate.FatePark {
-		p.Fate, p.Reason = gate.FateDenied, reason
-		refusal = errors.New(reason + " " + calls.NoWorkaround)
+	if bar, barred := calls.Bar(frozen, w.settled(digest)); barred && p.Fate == gate.FatePark {
+		p.Fate, p.Reason = gate.FateDenied, bar.Reason
+		refusal = errors.New(bar.Reason + " " + bar.Advice)
 	}
 	r.proposals[ctx.FunctionCallID()] = p
 	if p.Fate != gate.FateDenied && p.Fate != gate.FateDryRun {

@@ -64,7 +64,7 @@ func (r *run) proposal(confirmation, callID string, reply []*genai.FunctionCall)
 		before, judged := r.proposals[earlier.ID]
 		// Ahead of a call that the gate parked, one that it never saw named a tool that does not exist.
 		if !judged && !p.NeedsPerson || before.Mutating && before.Fate != gate.FatePark {
-			p.Obstacle = fmt.Sprintf("An earlier call in its turn (%s) was denied.", earlier.Name)
+			p.Obstacle = fmt.Sprintf("An earlier call in the same reply (%s) was denied.", earlier.Name)
 			break
 		}
 	}

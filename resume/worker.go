@@ -2,6 +2,7 @@ package resume
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"google.golang.org/adk/v2/session"
@@ -78,7 +79,7 @@ func (w *worker) untilRetry() *work.Reschedule {
 	return &work.Reschedule{After: w.conv.Turn.RetryAt.Sub(w.storeTime)}
 }
 
-// idle waits out a finished conversation's retention, and then deletes it with its requests.
+// idle waits out a finished conversation's retention, and then deletes it with its requests, once all of it has been said.
 func (w *worker) idle(ctx context.Context) (*work.Reschedule, error) {
 	if w.conv.Version == "" {
 		return &work.Reschedule{Done: true}, nil
@@ -88,5 +89,9 @@ func (w *worker) idle(ctx context.Context) (*work.Reschedule, error) {
 	}
 	commit := &work.Commit{Label: work.LabelCheckpoint, Lease: &w.lease}
 	w.cfg.Requests.Change(commit, w.now()).Forget(w.conv.Requests...)
-	return nil, w.cfg.Store.Forget(ctx, AppName, w.conv, commit)
+	err := w.cfg.Store.Forget(ctx, AppName, w.conv, commit)
+	if errors.Is(err, work.ErrUnsent) {
+		return &work.Reschedule{After: min(w.cfg.Retention+time.Second, time.Hour)}, nil
+	}
+	return nil, err
 }

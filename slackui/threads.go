@@ -43,7 +43,9 @@ func (ui *UI) conversationIn(ctx context.Context, channel, ts, threadTS string) 
 		return "", "", err
 	}
 	if task, ok := lane.Lane(mark.Value).Conversation(); ok {
-		return task, "", nil
+		if snapshot, err := ui.store.Peek(ctx, task); err != nil || snapshot.Exists() { // the mark outlives the task
+			return task, "", err
+		}
 	}
 	id, isCard := lane.Lane(mark.Value).Card()
 	if !isCard {

@@ -41,13 +41,13 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 		sc.expect(guardKey, "upset", upset.Token)
 		sc.step(&sc.writes, "raise", []string{auditSeqKey}, upset.LastAudit)
 	}
-	sc.writeRequests(c)
-	sc.writeConversation(c, s.witness.view().era)
-	sc.writeLanes(c)
-	for _, m := range c.Marks {
+	for _, m := range c.Marks { // first, so that a message which is sent again is known even if its inbox is full
 		sc.save(markKey(m.Name), &m.Version, m.Value)
 		sc.do("PEXPIRE", markKey(m.Name), m.Life.Milliseconds())
 	}
+	sc.writeRequests(c)
+	sc.writeConversation(c, s.witness.view().era)
+	sc.writeLanes(c)
 	if c.Release != nil {
 		sc.release(*c.Lease, *c.Release)
 	}
@@ -81,7 +81,7 @@ func (sc *script) writeRequests(c *work.Commit) {
 			sc.wakeAhead(work.Conversations, r.Conversation, peopleFirst)
 		}
 		if len(r.Deferred) > 0 {
-			sc.wake(work.Clicks, r.ID)
+			sc.wake(work.Deferred, r.ID)
 		}
 	}
 	for _, id := range c.Forgotten {
@@ -171,6 +171,7 @@ func (sc *script) writeLanes(c *work.Commit) {
 }
 
 func (sc *script) deleteLane(l lane.Lane) {
+	sc.step(&sc.checks, "sent", []string{dueKey(work.Lanes)}, string(l))
 	sc.do("DEL", laneKey(l))
 	sc.do("DEL", deliveryKey(l))
 	sc.cancel(work.Lanes, string(l))

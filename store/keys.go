@@ -48,7 +48,7 @@ func jobKey(l work.Lease) string {
 	switch l.Queue {
 	case work.Conversations:
 		return conversationKey(l.Job)
-	case work.Timers, work.Clicks, work.Calls:
+	case work.Timers, work.Deferred, work.Calls:
 		return requestKey(l.Job)
 	}
 	return deliveryKey(lane.Lane(l.Job))

@@ -159,7 +159,9 @@ func millis(t time.Time) int64 {
 }
 
 // refusals are the replies of a commit that wrote nothing.
-var refusals = map[string]error{"stale": work.ErrStale, "late": work.ErrLate, "backlog": work.ErrBacklog, "frozen": work.ErrFrozen, "upset": errUpset}
+var refusals = map[string]error{
+	"stale": work.ErrStale, "late": work.ErrLate, "backlog": work.ErrBacklog, "frozen": work.ErrFrozen, "unsent": work.ErrUnsent, "upset": errUpset,
+}
 
 // run sends a script. While Redis is being looked into, it waits a moment for that to end.
 func (s *Store) run(ctx context.Context, sc *script) error {

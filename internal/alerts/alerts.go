@@ -62,6 +62,11 @@ func readGroup(mark *work.Mark) groupState {
 	return state
 }
 
+func (s groupState) without(it *incident) groupState {
+	s.Incidents = slices.DeleteFunc(s.Incidents, func(other *incident) bool { return other == it })
+	return s
+}
+
 // find returns the incident that a notification is about, or nil.
 func (s groupState) find(g Group) *incident {
 	var alike []*incident
@@ -137,6 +142,15 @@ func (r *Receiver) prepare(ctx context.Context, commit *work.Commit, g Group) (s
 	}
 	state := readGroup(mark)
 	known := state.find(g)
+	var snapshot conversation.Snapshot
+	if known != nil {
+		if snapshot, err = r.Intake.Store.Peek(ctx, known.Conversation); err != nil {
+			return "", err
+		}
+	}
+	if known != nil && !snapshot.Exists() { // it has fired for longer than a conversation is kept
+		state, known = state.without(known), nil
+	}
 	it := cmp.Or(known, &incident{Source: g.Source, Firing: map[string]string{}})
 	changed := state.apply(g, it)
 	switch {
@@ -145,12 +159,13 @@ func (r *Receiver) prepare(ctx context.Context, commit *work.Commit, g Group) (s
 		state.Incidents = append(state.Incidents, it)
 		err = r.begin(ctx, commit, it, g, changed)
 	case len(it.Firing) == 0:
-		state.Incidents = slices.DeleteFunc(state.Incidents, func(other *incident) bool { return other == it })
+		state = state.without(it)
 		err = r.end(ctx, commit, it, g, changed)
 	case len(changed) > 0:
 		it.tell(commit, "Alerts of this incident have changed. ", g, changed)
-	default:
-		err = r.retry(ctx, commit, it, g)
+	case snapshot.Conversation.Failed && len(snapshot.Inbox) == 0:
+		firing := slices.DeleteFunc(slices.Clone(g.Alerts), func(a alert) bool { return !a.firing() })
+		it.tell(commit, "These still fire, and your last try failed. "+investigate, g, firing)
 	}
 	mark.Value, mark.Life = []byte(jsonval.Compact(state)), groupLife
 	commit.Marks = append(commit.Marks, mark)
@@ -166,13 +181,4 @@ func (it *incident) tell(commit *work.Commit, preface string, g Group, alerts []
 	m.Shown, m.Text = g.describe(alerts)
 	m.Text = preface + m.Text
 	commit.Messages = append(commit.Messages, m)
-}
-
-// retry has the agent look again at alerts that still fire, if its last turn was given up.
-func (r *Receiver) retry(ctx context.Context, commit *work.Commit, it *incident, g Group) error {
-	snapshot, err := r.Intake.Store.Peek(ctx, it.Conversation)
-	if err == nil && snapshot.Conversation.Failed && len(snapshot.Inbox) == 0 {
-		it.tell(commit, "These still fire, and your last try failed. "+investigate, g, slices.DeleteFunc(slices.Clone(g.Alerts), func(a alert) bool { return !a.firing() }))
-	}
-	return err
 }

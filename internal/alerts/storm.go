@@ -57,7 +57,7 @@ func (r *Receiver) begin(ctx context.Context, commit *work.Commit, it *incident,
 				summary = "Many alerts are firing, so this thread takes all that follow.\n" + summary
 			}
 			prompt := fmt.Sprintf("Monitoring reports %d firing alert(s). %s%s", len(alerts), investigate, details)
-			it.Conversation, w.Opened = r.Intake.Open(commit, intake.Opening{Summary: summary, Prompt: prompt}), append(w.Opened, time.Now())
+			it.Conversation, w.Opened = r.Intake.Begin(commit, intake.Start{Summary: summary, Prompt: prompt}), append(w.Opened, time.Now())
 		}
 		if it.InStorm {
 			w.Storm, w.Joined = it.Conversation, time.Now()

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/requests"
 )
 
@@ -79,11 +78,10 @@ func (c Config) decide(in call) (any, error) {
 		return nil, err
 	}
 	ctx := in.Context()
-	click, card, err := c.look(in)
+	click, _, err := c.look(in)
+	click.Digest = v.Digest
 	switch {
 	case err != nil:
-	case card.Digest() != v.Digest:
-		err = &people.Refusal{Ground: people.Revised, Request: card.Lead()}
 	case v.Verdict == approval.Approve:
 		err = c.Requests.Approve(ctx, click, v.Note)
 	case v.Verdict == approval.Reject:

@@ -184,5 +184,5 @@ func (c Config) report(in call) (any, error) {
 	}
 	ending := calls.Outcome(result, nil)
 	ending.State = a.State
-	return shown(c.Requests.Report(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce, ending))
+	return shown(c.Requests.Finish(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce, ending))
 }

@@ -4,8 +4,10 @@ package calls
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/schema"
 )
 
 // What policy does with a mutating call that it does not deny.
@@ -44,6 +46,8 @@ const (
 type Judgement struct {
 	Fate   Fate
 	Reason string
+	// Advice, if set, is what a denied agent is told in place of the usual.
+	Advice string
 }
 
 // Judge decides on a call, given what is wrong with its arguments, if anything, and how policy classes it.
@@ -51,9 +55,9 @@ func Judge(invalid error, ruling approval.Ruling, onMutation string) Judgement {
 	onMutation = OnMutation(onMutation, ruling.OnMutation)
 	switch {
 	case invalid != nil:
-		return Judgement{Invalid, invalid.Error()}
+		return Judgement{Fate: Invalid, Reason: invalid.Error()}
 	case ruling.Class == approval.Denied:
-		return Judgement{Denied, ruling.Reason}
+		return Judgement{Fate: Denied, Reason: ruling.Reason}
 	case ruling.Class == approval.ReadOnly:
 		return Judgement{Fate: Read}
 	case onMutation == OnMutationApply:
@@ -62,6 +66,26 @@ func Judge(invalid error, ruling approval.Ruling, onMutation string) Judgement {
 		return Judgement{Fate: DryRun}
 	}
 	return Judgement{Fate: Park}
+}
+
+// Bar denies a call that would become a request, during a freeze or when the same call is
+// settled. Each is given as its reason, or as "" if it does not hold.
+func Bar(frozen, settled string) (_ Judgement, barred bool) {
+	if frozen != "" {
+		return Judgement{Fate: Denied, Reason: frozen, Advice: "Propose no change until that is lifted, and tell the user."}, true
+	}
+	return Judgement{Fate: Denied, Reason: settled, Advice: noWorkaround}, settled != ""
+}
+
+// ToolGone is why an approved call lapses when its tool no longer exists.
+func ToolGone(tool string) error { return fmt.Errorf("there is no longer a tool named %s", tool) }
+
+// Fit checks an approved call's arguments against its tool as that is now.
+func Fit(args approval.Args, declared *schema.Schema) error {
+	if err := declared.Validate(args); err != nil {
+		return fmt.Errorf("the arguments do not fit the tool: %w", err)
+	}
+	return nil
 }
 
 // Repeats maps the digest of each call that an agent should not propose again, now that r has

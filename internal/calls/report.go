@@ -13,8 +13,7 @@ import (
 	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
-// NoWorkaround is what an agent is told after a call is refused.
-const NoWorkaround = "Do not retry this call, and do not try to get the same effect another way. Tell the user."
+const noWorkaround = "Do not retry this call, and do not try to get the same effect another way. Tell the user."
 
 // Report is the agent's result for a call that did not run when it was proposed.
 func (j Judgement) Report(call approval.Call) map[string]any {
@@ -26,7 +25,7 @@ func (j Judgement) Report(call approval.Call) map[string]any {
 		report["message"] = "Dry run: this call did not happen and nothing changed. Do not report it as done."
 		report["call"] = call.ShortKey()
 	case Denied:
-		report["error"], report["instruction"] = "Not run: denied by policy. "+j.Reason, NoWorkaround
+		report["error"], report["instruction"] = "Not run: denied by policy. "+j.Reason, cmp.Or(j.Advice, noWorkaround)
 	default:
 		report["error"] = "Not run: " + j.Reason
 	}
@@ -36,8 +35,8 @@ func (j Judgement) Report(call approval.Call) map[string]any {
 var endingWords = map[approval.State]struct{ problem, instruction string }{
 	approval.Failed:    {"The tool reported an error, and may have partly run.", "Check the current state before proposing anything else."},
 	approval.Unknown:   {"Outcome unknown: the call may have run, or may still run.", "Do not propose it again. Check the current state, and tell the user."},
-	approval.Rejected:  {"Not run: a person rejected it.", NoWorkaround},
-	approval.Expired:   {"Not run: it expired before enough people approved it.", NoWorkaround},
+	approval.Rejected:  {"Not run: a person rejected it.", noWorkaround},
+	approval.Expired:   {"Not run: it expired before enough people approved it.", noWorkaround},
 	approval.Withdrawn: {"Not run: it was withdrawn.", "Propose it again only if asked to."},
 	approval.Lapsed:    {"Not run: it lapsed.", "If the reason is that things changed, look again, and propose again if it is still right. Otherwise tell the user."},
 }

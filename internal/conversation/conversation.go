@@ -144,3 +144,6 @@ func (s Snapshot) Requester() *approval.Person {
 	}
 	return nil
 }
+
+// Exists is false for a conversation that never began, or that has been deleted.
+func (s Snapshot) Exists() bool { return s.Conversation.Version != "" || len(s.Inbox) > 0 }

@@ -40,9 +40,9 @@ func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, e
 func (g *Gateway) run(ctx context.Context, lease work.Lease, r *approval.Request, attempt *requests.Attempt) error {
 	t := g.Servers.Tool(r.Call.Tool)
 	if t == nil {
-		return attempt.Lapse(ctx, "There is no longer a tool of that name.")
-	} else if err := schema.Parse(t.Schema).Validate(r.Call.Args); err != nil {
-		return attempt.Lapse(ctx, "The arguments no longer fit the tool: "+err.Error())
+		return attempt.Lapse(ctx, calls.ToolGone(r.Call.Tool).Error())
+	} else if err := calls.Fit(r.Call.Args, schema.Parse(t.Schema)); err != nil {
+		return attempt.Lapse(ctx, err.Error())
 	} else if ctx.Err() != nil {
 		return ctx.Err()
 	}

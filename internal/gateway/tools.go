@@ -60,7 +60,7 @@ func (g *Gateway) offered(holder tokens.Holder) []*mcp.Tool {
 		spec.Name = t.Name()
 		// Clients drop the text beside structured content, and refuse text alone where there is
 		// a schema. A call that can be edited must be able to say so.
-		if class, _ := g.Policy.Describe(spec.Name); !strings.HasPrefix(class, "read-only") {
+		if !g.Policy.OnlyReads(spec.Name) {
 			spec.OutputSchema = nil
 		}
 		tools = append(tools, &spec)

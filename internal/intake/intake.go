@@ -47,9 +47,7 @@ func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) e
 	switch {
 	case err != nil:
 		return err
-	case who.Barred != "":
-		return &people.Refusal{Ground: people.Barred, Detail: who.Barred}
-	case !in.Policy.MayAsk(who.Roles):
+	case who.Barred != "", !in.Policy.MayAsk(who.Roles):
 		return who.Refuse(people.NotAllowed)
 	}
 	m.Author = &who.Person
@@ -84,8 +82,8 @@ func (in *Intake) commitOnce(ctx context.Context, once work.Mark, fill func(*wor
 	}
 }
 
-// Opening is a conversation that no person began.
-type Opening struct {
+// Start is a conversation that no person began.
+type Start struct {
 	// Key names the conversation. With none, it gets a name of its own.
 	Key string
 	// Channel is where its thread begins. The default is the policy's.
@@ -94,12 +92,12 @@ type Opening struct {
 	Summary, Prompt string
 }
 
-func (o Opening) conversation() string {
+func (o Start) conversation() string {
 	return taskPrefix + approval.Digest("task", cmp.Or(o.Key, rand.Text()))[:20]
 }
 
-// Open adds the start of a conversation to a commit, and returns the conversation's ID.
-func (in *Intake) Open(c *work.Commit, o Opening) string {
+// Begin adds the start of a conversation to a commit, and returns the conversation's ID.
+func (in *Intake) Begin(c *work.Commit, o Start) string {
 	id := o.conversation()
 	c.Messages = append(c.Messages, conversation.Message{Conversation: id, Text: o.Prompt, Shown: o.Summary})
 	c.Notify(lane.OfThread(id), lane.Notice{
@@ -113,10 +111,10 @@ func (in *Intake) Open(c *work.Commit, o Opening) string {
 // StartTask opens a conversation in a channel, by default the policy's, and returns its ID.
 // Tasks with the same non-empty key are the same task.
 func (in *Intake) StartTask(ctx context.Context, text, channel, key string) (string, error) {
-	opening := Opening{Key: cmp.Or(key, rand.Text()), Channel: channel, Summary: text, Prompt: text}
-	id := opening.conversation()
+	start := Start{Key: cmp.Or(key, rand.Text()), Channel: channel, Summary: text, Prompt: text}
+	id := start.conversation()
 	return id, in.commitOnce(ctx, work.Mark{Name: id, Life: work.KeyLife}, func(commit *work.Commit) error {
-		in.Open(commit, opening)
+		in.Begin(commit, start)
 		return nil
 	})
 }
@@ -144,7 +142,7 @@ func (in *Intake) Task(ctx context.Context, id string) (Task, error) {
 		return Task{}, err
 	}
 	c := snapshot.Conversation
-	if !strings.HasPrefix(id, taskPrefix) || c.Version == "" && len(snapshot.Inbox) == 0 {
+	if !strings.HasPrefix(id, taskPrefix) || !snapshot.Exists() {
 		return Task{}, work.ErrNotFound
 	}
 	task := Task{ID: id, State: "done", Answer: c.Answer, Requests: []TaskRequest{}}

@@ -38,9 +38,12 @@ type Identity struct {
 	Unchecked bool
 }
 
-// Refuse returns a refusal that rests on the roles that a person lacks. If they may hold more, it is no refusal yet, but CannotCheck.
+// Refuse returns a refusal for lack of a role. Its ground is Barred for someone who can hold none, and CannotCheck for someone who may hold more than is known.
 func (i Identity) Refuse(ground Ground) *Refusal {
-	if i.Partial {
+	switch {
+	case i.Barred != "":
+		return &Refusal{Ground: Barred, Detail: i.Barred}
+	case i.Partial:
 		return cannotCheck()
 	}
 	return &Refusal{Ground: ground}
@@ -67,10 +70,8 @@ func (i Identity) Holds(seats ...approval.Seat) bool {
 
 // RequireConcerned refuses all but a named approver, someone who could fill one of the seats, and the requester if there is one.
 func (i Identity) RequireConcerned(seats []approval.Seat, requester *approval.Person) error {
-	switch {
-	case i.Barred != "":
-		return &Refusal{Ground: Barred, Detail: i.Barred}
-	case approval.IsApprover(i.Roles, seats), requester != nil && i.Matches(*requester):
+	asked := requester != nil && i.Matches(*requester)
+	if i.Barred == "" && (asked || approval.IsApprover(i.Roles, seats)) {
 		return nil
 	}
 	return i.Refuse(NotAllowed)

@@ -1,7 +1,6 @@
 package requests
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -143,10 +142,14 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 		return s.earlier(ctx, a, same.ID)
 	}
 	frozen, err := s.Frozen(ctx)
-	if refusal := cmp.Or(frozen, d.settled(digest, now)); refusal != "" || err != nil {
-		a.Judgement = calls.Judgement{Fate: calls.Denied, Reason: refusal}
+	if err != nil {
 		return a, err
-	} else if len(d.open()) >= MaxOpen {
+	}
+	if bar, barred := calls.Bar(frozen, d.settled(digest, now)); barred {
+		a.Judgement = bar
+		return a, nil
+	}
+	if len(d.open()) >= MaxOpen {
 		return a, ErrTooMany
 	}
 	era, err := s.cfg.Store.Era(ctx)

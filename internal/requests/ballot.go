@@ -14,10 +14,12 @@ import (
 
 // Click is a person acting on the version of a card that they saw.
 type Click struct {
-	Request string          // any request on the card
-	Version int             // of the card
-	Person  approval.Person // as the surface authenticated them
-	Via     approval.Surface
+	Request string // any request on the card
+	Version int    // of the card
+	// Digest, if set, must be the card's too. It is for someone who read the call in place of the card.
+	Digest string
+	Person approval.Person // as the surface authenticated them
+	Via    approval.Surface
 	// Post is the post of the card that was clicked, if it was one.
 	Post *lane.Place
 
@@ -135,7 +137,7 @@ func (s *Service) admit(ctx context.Context, b *ballot) (err error) {
 	switch {
 	case len(b.pending) == 0:
 		return &people.Refusal{Ground: people.Decided}
-	case b.click.Version != b.version():
+	case b.click.Version != b.version(), b.click.Digest != "" && b.click.Digest != b.card().Digest():
 		return &people.Refusal{Ground: people.Revised}
 	}
 	b.change.commit.Before = lead.Deadline

@@ -126,8 +126,8 @@ func (s *Service) claimAgain(ctx context.Context, r *approval.Request, nonce str
 	return err
 }
 
-// Report records how a caller's own run ended. One that comes after the claim's deadline is added to the record, and the state stays unknown.
-func (s *Service) Report(ctx context.Context, caller, id, nonce string, e approval.Ending) (*approval.Request, error) {
+// Finish records how a caller's own run ended. One that comes after the claim's deadline is added to the record, and the state stays unknown.
+func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approval.Ending) (*approval.Request, error) {
 	r, _, now, err := s.own(ctx, caller, id)
 	switch {
 	case err != nil:

@@ -120,8 +120,13 @@ func TestTimers(t *testing.T) {
 func TestAnEndedRequestWithNoConversationIsDeletedInTime(t *testing.T) {
 	d := newDesk(t, policy.Config{})
 	ids := d.open(lone...)
-	d.do(ids, "ana rejects 1, 23h pass")
-	must(0, d.step(ids, []string{"2h", "pass"}))
+	if state := d.do(ids, "ana rejects 1, 23h pass, 2h pass"); state != "rejected" {
+		t.Fatalf("while its card has yet to be delivered, it is %s", state)
+	}
+	lanes, _, err := d.Take(t.Context(), work.Demand{Queue: work.Lanes, Limit: 1})
+	must(0, err)
+	must(0, d.Release(t.Context(), lanes[0], work.Reschedule{Done: true}))
+	must(0, d.step(ids, []string{"1h", "pass"}))
 	if _, _, err := d.Plan(t.Context(), ids[0]); !errors.Is(err, work.ErrNotFound) || d.events() != "requested rejected" {
 		t.Fatal(err, d.events())
 	}

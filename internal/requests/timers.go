@@ -23,7 +23,11 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 	c := s.Change(commit, now)
 	if r.State.Ended() && c.reached(r.Due()) {
 		c.Forget(r.PlanIDs()...)
-		return work.Reschedule{Done: true}, s.cfg.Store.Commit(ctx, commit)
+		err := s.cfg.Store.Commit(ctx, commit)
+		if errors.Is(err, work.ErrUnsent) {
+			return work.Reschedule{After: time.Hour}, nil
+		}
+		return work.Reschedule{Done: true}, err
 	}
 	c.endOverdue(plan)
 	if pending := plan.OnCard(r.Card()).In(approval.Pending); len(pending) > 0 {

@@ -10,12 +10,12 @@ const (
 	Conversations Queue = "conversations"
 	Timers        Queue = "timers" // of requests
 	Lanes         Queue = "lanes"
-	Calls         Queue = "calls"  // approved requests that the gateway runs
-	Clicks        Queue = "clicks" // requests with deferred verdicts
+	Calls         Queue = "calls"    // approved requests that the gateway runs
+	Deferred      Queue = "deferred" // requests with deferred verdicts
 )
 
 // Queues lists them all.
-var Queues = []Queue{Conversations, Timers, Lanes, Clicks, Calls}
+var Queues = []Queue{Conversations, Timers, Lanes, Deferred, Calls}
 
 // Lease is a worker's hold on a job.
 type Lease struct {

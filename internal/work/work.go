@@ -22,6 +22,8 @@ var (
 	ErrBacklog = errors.New("too many messages are held")
 	// ErrFrozen means that the commit needed approvals not to be frozen. Nothing was written.
 	ErrFrozen = errors.New("approvals are frozen")
+	// ErrUnsent means that a lane which the commit would delete still has something to say. Nothing was written.
+	ErrUnsent = errors.New("something has yet to be said in Slack")
 	// ErrUnstorable means that a value in the commit could not be read back. Nothing was written.
 	ErrUnstorable = errors.New("cannot be stored")
 	// ErrUnconfirmed means that Redis cannot vouch for the data just now, as when too few replicas hold it. A write may still stand.
@@ -34,7 +36,7 @@ var (
 
 // NotWritten reports whether a commit's error means that it certainly did not take effect.
 func NotWritten(err error) bool {
-	return slices.ContainsFunc([]error{ErrStale, ErrLate, ErrBacklog, ErrFrozen, ErrUnstorable}, func(refusal error) bool { return errors.Is(err, refusal) })
+	return slices.ContainsFunc([]error{ErrStale, ErrLate, ErrBacklog, ErrFrozen, ErrUnsent, ErrUnstorable}, func(refusal error) bool { return errors.Is(err, refusal) })
 }
 
 // Label says what a commit is for. It travels with the commit, where MONITOR and the slow log show it.

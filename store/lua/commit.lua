@@ -4,7 +4,8 @@
 -- ARGV: the commit's label, for whoever watches; 1 if it must be recognised, or 0 if a resend is harmless;
 -- its deadline in ms (0 for none); "check" to wait out any doubt about Redis, or "trail" to leave an entry as well;
 -- the last entry seen; then for each step its name, key index, argument count and arguments.
--- Replies "saved" (again for a resend) with the entry and the last audit number, or "upset", "stale", "late", "backlog" or "frozen".
+-- Replies "saved" (again for a resend) with the entry and the last audit number, or "upset", "stale", "late", "backlog",
+-- "frozen" or "unsent".
 local call = redis.call
 local recognised, deadline = ARGV[2] == '1', tonumber(ARGV[3])
 local seq = 0
@@ -41,6 +42,8 @@ while i <= last do
     if call('EXISTS', key) == 1 then return 'frozen' end
   elseif step == 'room' then -- the list is shorter than a
     if call('LLEN', key) >= tonumber(a) then return 'backlog' end
+  elseif step == 'sent' then -- lane a has no job in the queue
+    if call('ZSCORE', key, a) then return 'unsent' end
   elseif step == 'checked' then -- the last check; only writes follow
     if deadline > 0 and now() >= deadline then return 'late' end
   elseif step == 'raise' then -- the number is at least a
