@@ -32,8 +32,9 @@ func (h maskingHandler) Handle(ctx context.Context, record slog.Record) error {
 }
 
 func (h maskingHandler) attr(a slog.Attr) slog.Attr {
-	if text := a.Value.String(); h.secrets.Text(text) != text {
-		a.Value = slog.StringValue(h.secrets.Text(text))
+	text := a.Value.String()
+	if masked := h.secrets.Text(text); masked != text {
+		a.Value = slog.StringValue(masked)
 	}
 	return a
 }

@@ -17,6 +17,7 @@ import (
 
 	"google.golang.org/adk/v2/agent"
 	"google.golang.org/adk/v2/agent/llmagent"
+	"google.golang.org/adk/v2/model"
 	"google.golang.org/adk/v2/session"
 	"google.golang.org/adk/v2/tool"
 	"google.golang.org/adk/v2/tool/functiontool"
@@ -121,7 +122,10 @@ func newAgent(manifest string, parksItself bool, ran func()) agent.Agent {
 		ran()
 		return rig.Args{"applied": true}, nil
 	}))
-	llm := scripted.Proposing(genai.NewPartFromFunctionCall("apply", rig.Args{"manifest": manifest}))
+	llm := scripted.Model(func(request *model.LLMRequest) []*genai.Part {
+		fresh := work.NewToken() + "\n" + manifest // so that nothing is known from an earlier sample
+		return scripted.Proposing(genai.NewPartFromFunctionCall("apply", rig.Args{"manifest": fresh}))(request)
+	})
 	return must(llmagent.New(llmagent.Config{Name: "ops", Mode: llmagent.ModeChat, Model: llm, Tools: []tool.Tool{apply}}))
 }
 

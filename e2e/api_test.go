@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -14,6 +17,7 @@ import (
 
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
@@ -217,4 +221,47 @@ func TestAnEditCannotWriteAMaskIntoACall(t *testing.T) {
 	edit := jsonval.Compact(rig.Args{"verdict": "edit", "digest": shown.Str("digest"), "args": shown["args"]})
 	d.expect(400, "ben", "POST "+path+"/verdict", edit, "mask")
 	d.expect(200, "ben", "GET "+path, "", `"state":"pending"`)
+}
+
+func TestTheManualsScriptActsOnlyOnAnApproval(t *testing.T) {
+	for _, program := range []string{"bash", "curl", "jq", "openssl"} {
+		redistest.Need(t, program)
+	}
+	w, bot := start(t, rig.Options{Config: rig.Callers})
+	script := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(example(t, "docs/api.md"))[1]
+	run := func(url, token, key string) *rig.Process {
+		env := []string{"PATH=" + os.Getenv("PATH"), "MASTBOT_URL=" + url, "MASTBOT_TOKEN=" + token}
+		return rig.Spawn(t, env, "bash", "-c", strings.ReplaceAll(script, "release-41", key))
+	}
+	refused := func(why string, p *rig.Process) {
+		if p.Wait() == 0 || strings.Contains(p.Output(), "deploying") {
+			t.Errorf("%s: %s", why, p.Output())
+		}
+	}
+	redirector := httptest.NewServer(http.RedirectHandler("/login", http.StatusFound))
+	defer redirector.Close()
+	refused("a wrong token", run(bot.URL, "wrong", "a"))
+	refused("a proxy that redirects", run(redirector.URL, rig.Token("ci"), "a"))
+
+	approved := run(bot.URL, rig.Token("ci"), "a")
+	w.Edit(ben, w.Card(1), "version", "40")
+	if approved.Wait() != 0 || strings.Count(approved.Output(), "deploying 40") != 1 {
+		t.Fatal(approved.Output())
+	}
+	w.Shows(w.Card(1), "*succeeded*")
+	refused("a second run", run(bot.URL, rig.Token("ci"), "a"))
+
+	rejected := run(bot.URL, rig.Token("other"), "b")
+	w.Reject(ben, w.Card(2), "Not today.")
+	refused("a rejection", rejected)
+}
+
+// To `curl --fail`, a redirect to the tidied path would look like a claim that was granted.
+func TestAClaimWithNoIDIsNotFound(t *testing.T) {
+	_, bot := start(t, rig.Options{Config: rig.Callers})
+	request, _ := http.NewRequest(http.MethodPost, bot.URL+"/v1/requests//claim", strings.NewReader(`{"nonce": "n"}`))
+	response, err := rig.Bearer(rig.Token("ci")).RoundTrip(request)
+	if err != nil || response.Body.Close() != nil || response.StatusCode != http.StatusNotFound {
+		t.Fatal(response, err)
+	}
 }

@@ -194,6 +194,15 @@ func TestTheDemoRunsYourOwnConfiguration(t *testing.T) {
 	w.Ran("step(name=<img src=x>)")
 }
 
+func TestTheDemoSaysThatYourToolsAreRealEvenWithNoAgent(t *testing.T) {
+	w := rig.New(t, rig.Options{Redis: &redistest.Server{}})
+	w.Write("approvers: {ana: U0ANA, ben: U0BEN}\npolicy: {channel: " + rig.Approvals + "}\n" + rig.Callers)
+	b := openBrowser(t, startDemo(t, w.Environ(), w.Binary, "--config", w.File), 390, 760)
+	b.sees("#disclaimer", "no hosted agent · your real tools")
+	b.sees("#channel-title", "approvals")
+	b.holds(`getComputedStyle(document.querySelector('#messages'), '::before').content.includes('Connect your agent')`)
+}
+
 func TestTheDemoTakesSlashCommands(t *testing.T) {
 	b := openBrowser(t, startDemo(t, nil, rig.Mastbot(t)), 390, 760)
 	b.sees("main button", "Approve")

@@ -4,10 +4,12 @@ package e2e
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +17,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"google.golang.org/adk/v2/agent/llmagent"
@@ -255,5 +258,34 @@ func TestAPersonalTokenLastsWhileItsOwnerQualifies(t *testing.T) {
 	w.Said(rig.Approvals, "Redis lost recent data")
 	if works(anas) {
 		t.Fatal("a restore brought a token back")
+	}
+}
+
+func TestReadsShareTheirConnectionsToAServer(t *testing.T) {
+	t.Parallel()
+	server := mcp.NewServer(&mcp.Implementation{Name: "texts"}, nil)
+	server.AddTool(&mcp.Tool{Name: "get_text", InputSchema: rig.Args{"type": "object"}}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "a text"}}}, nil
+	})
+	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
+	heard, ended := make(chan struct{}), make(chan error)
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		handler.ServeHTTP(w, r)
+		if r.Header.Get("Mcp-Method") != "tools/call" {
+			return
+		}
+		<-heard // the stream ends only after the caller has its result
+		select {
+		case <-r.Context().Done():
+		case <-time.After(100 * time.Millisecond):
+		}
+		ended <- r.Context().Err()
+	}))
+	t.Cleanup(upstream.Close)
+	bot := rig.New(t, rig.Options{Config: rig.Callers, Servers: "texts: {url: '" + upstream.URL + "'}"}).Start()
+	contains(t, bot.Connect(rig.Token("ci")).Call("get_text", nil), "a text")
+	close(heard)
+	if err := <-ended; err != nil {
+		t.Fatal("the connection was closed, so the next read needs a new one:", err)
 	}
 }

@@ -82,7 +82,7 @@ func (ui *UI) setFrozen(ctx context.Context, c command, frozen bool, reason stri
 
 func (ui *UI) connect(ctx context.Context, c command) message {
 	if ui.url == "" {
-		return says("This bot hands out no tokens. Whoever runs it can set `personal_tokens` and `MASTBOT_URL`.")
+		return says("This bot hands out no tokens, since it does not know its own address. Whoever runs it can set `MASTBOT_URL`, along with `personal_tokens`.")
 	}
 	token, err := ui.tokens.Connect(ctx, approval.Person{SlackID: c.User})
 	if people.NotAllowed.Is(err) {

@@ -53,10 +53,13 @@ func places(seats []approval.Seat) (total int) {
 
 func (l *roll) seats() (words []string) {
 	for _, seat := range l.request.Wanted {
-		if who := l.holders(seat); seat.Role == approval.AnyApprover {
-			words = append(words, "any one of "+who)
-		} else {
+		switch who := l.holders(seat); {
+		case seat.Role != approval.AnyApprover:
 			words = append(words, fmt.Sprintf("%d from %s (%s)", seat.Count, plaintext.Clip(name(seat.Role), 40), who))
+		case len(candidates(l.request, seat.Who)) > 1:
+			words = append(words, "any one of "+who)
+		default:
+			words = append(words, who)
 		}
 	}
 	return words

@@ -141,5 +141,6 @@ func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 	if d.Model == "" {
 		cmd.Println("It hosts no agent. Set MASTBOT_URL, and each approver can connect their own with /mastbot connect.")
 	}
-	cmd.Print("Next, run `mastbot check`, and then `mastbot serve`.\n\n")
+	cmd.Println("Next, run `mastbot check`, and then `mastbot serve`.")
+	cmd.Printf("To try it first without Slack or Redis, run `mastbot demo --config %s`.\n\n", path)
 }

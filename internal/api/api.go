@@ -10,6 +10,8 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"path"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/internal/alerts"
@@ -88,7 +90,19 @@ func Handler(c Config) http.Handler {
 	for _, route := range c.routes() {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { c.serve(w, r, route) })
 	}
-	return mux
+	return withoutRedirects(mux)
+}
+
+// withoutRedirects refuses a path that ServeMux would redirect to its tidy form, such as one with
+// an empty ID. To a script that only looks for errors, that redirect would pass for a granted claim.
+func withoutRedirects(mux *http.ServeMux) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/v1/requests/") && path.Clean(r.URL.Path) != r.URL.Path {
+			http.NotFound(w, r)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
 }
 
 func (c Config) ready(w http.ResponseWriter, r *http.Request) {

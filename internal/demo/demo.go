@@ -37,7 +37,7 @@ To try it with your own coding agent, paste one of these, and ask that agent to 
   claude mcp add --transport http mastbot http://%s/mcp --header "Authorization: Bearer %s"
   gemini mcp add --transport http mastbot http://%[1]s/mcp --header "Authorization: Bearer %[2]s"
   export MASTBOT_TOKEN=%[2]s; codex mcp add mastbot --url http://%[1]s/mcp --bearer-token-env-var MASTBOT_TOKEN
-For a hook or the API, use these:
+For a hook or the API%[3]s use these:
   export MASTBOT_URL=http://%[1]s MASTBOT_TOKEN=%[2]s
 `
 
@@ -109,7 +109,14 @@ func Run(ctx context.Context, o Options) error {
 	server := &http.Server{Handler: p.handler(), ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = server.Serve(listener) }()
 	_, _ = fmt.Fprintf(o.Out, "Open http://%s/\nSlack is a stand-in here, and nothing is kept. Press Ctrl-C to stop.\n", listener.Addr())
-	_, _ = fmt.Fprintf(o.Out, invitation, bot.Addr(), token)
+	if p.cluster == nil {
+		_, _ = fmt.Fprintln(o.Out, "The tools are your own, so the calls that you approve really run.")
+	}
+	proviso := ","
+	if len(o.Policy.CallerTools) == 0 {
+		proviso = ", list its tools under caller_tools in your configuration, and then"
+	}
+	_, _ = fmt.Fprintf(o.Out, invitation, bot.Addr(), token, proviso)
 	return errors.Join(<-stopped, server.Close())
 }
 
@@ -137,8 +144,9 @@ func (p *page) populate(config policy.Config) error {
 		p.sim.SetChannel(slacksim.Channel{ID: id, Name: cmp.Or(names[id], "approvals-"+id)})
 	}
 	p.sim.SetChannel(slacksim.Channel{ID: incidents, Name: "incidents"})
-	if p.home = incidents; p.cluster != nil {
-		p.home = rules.Channel()
+	p.home = rules.Channel()
+	if p.model != "" { // nothing happens until the visitor asks their agent
+		p.home = incidents
 	}
 	return nil
 }

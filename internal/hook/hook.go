@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -79,7 +80,7 @@ func (h *Hook) Run(ctx context.Context, in io.Reader) (err error) {
 	case slices.Contains(h.Agent.after, e.Name):
 		return h.after(ctx, e)
 	}
-	return fmt.Errorf("%q is not an event of %s's for a tool call", e.Name, h.Agent.Name)
+	return fmt.Errorf("its hook_event_name is %q, and %s's events for a tool call are %s and %s", e.Name, h.Agent.Name, h.Agent.before, strings.Join(h.Agent.after, " and "))
 }
 
 // persist makes a call until the bot answers it, or has been away too long.

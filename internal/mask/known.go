@@ -18,7 +18,7 @@ const (
 // index finds a Mask's values in a text, in time that grows with the text alone.
 type index struct {
 	sorted []string
-	starts [1 << 12]bool // by the hash of a value's first bytes, to pass over most places at once
+	starts [64]uint64 // a bit for the hash of each value's first bytes, to pass over most places at once
 }
 
 func newIndex(values []string) *index {
@@ -31,7 +31,8 @@ func newIndex(values []string) *index {
 	}
 	slices.Sort(x.sorted)
 	for _, value := range x.sorted {
-		x.starts[startHash(value)] = true
+		hash := startHash(value)
+		x.starts[hash/64] |= 1 << (hash % 64)
 	}
 	return x
 }
@@ -68,7 +69,7 @@ func (x *index) each(text string, visit func(start, end int)) {
 		return
 	}
 	for i := 0; i+minSecret <= len(text); i++ {
-		if !x.starts[startHash(text[i:])] {
+		if hash := startHash(text[i:]); x.starts[hash/64]&(1<<(hash%64)) == 0 {
 			continue
 		}
 		n := x.longest(text[i:min(i+pieceLength, len(text))])

@@ -3,6 +3,7 @@ package mask
 import (
 	"encoding/base64"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -135,4 +136,24 @@ func parse(text string) (args jsonval.Object) {
 		panic(err)
 	}
 	return args
+}
+
+func TestALongTextIsMaskedByWhatEachMaskKnows(t *testing.T) {
+	text := strings.Repeat("# a comment\n", 1000) + "password=made-up-1Aa\nticket=made-up-2Bb\nnote=made-up-3Cc\n"
+	for range 2 { // the second time, its scans are recalled
+		for _, c := range []struct {
+			mask  Mask
+			shown string
+		}{
+			{Mask{}.Knowing("made-up-3Cc"), "2Bb"},
+			{Mask{}, "2Bb 3Cc"},
+			{Mask{Keys: []string{"ticket"}}, "3Cc"},
+		} {
+			masked := c.mask.Text(text)
+			shown := slices.DeleteFunc([]string{"1Aa", "2Bb", "3Cc"}, func(end string) bool { return !strings.Contains(masked, end) })
+			if got := strings.Join(shown, " "); got != c.shown {
+				t.Errorf("%+v shows %q", c.mask, got)
+			}
+		}
+	}
 }

@@ -27,15 +27,20 @@ type finding struct {
 	hunted     bool   // it is masked wherever else it appears, whatever it looks like
 }
 
+// scanned is what a scan found.
+type scanned struct {
+	findings []finding
+	// safeUses are the places where a variable stands for a secret, as in "Bearer $TOKEN".
+	safeUses map[int]bool
+}
+
 // scan finds the secrets that one text gives away by itself. It reads the text once, word
 // by word, so that it works on prose and broken files too. Where a word begins a shell
 // command or an SQL statement that it knows, it has a parser read that.
 type scan struct {
-	mask     Mask
-	text     string
-	findings []finding
-	// safeUses are the places where a variable stands for a secret, as in "Bearer $TOKEN".
-	safeUses map[int]bool
+	mask Mask
+	text string
+	scanned
 
 	lineStart, lineEnd int
 	quotes             []byte // those that are open on this line, innermost last
@@ -51,8 +56,9 @@ type scan struct {
 	settings func() bool // whether the whole text is a settings file
 }
 
-func (m Mask) scan(text string) *scan {
-	s := &scan{mask: m, text: text}
+// read goes through the whole text.
+func (s *scan) read() {
+	text := s.text
 	s.settings = sync.OnceValue(func() bool { return isSettingsFile(text) })
 	s.findShapes()
 	s.findKubernetesData()
@@ -62,7 +68,6 @@ func (m Mask) scan(text string) *scan {
 		}
 		i = s.next(i)
 	}
-	return s
 }
 
 func (s *scan) beginLine(i int) {

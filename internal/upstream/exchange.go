@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/mastbot/mastbot/internal/jsonval"
 )
@@ -42,6 +43,29 @@ func (e *exchange) locked(f func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	f()
+}
+
+// lingering returns a context that ends with ctx, but a second later if the result has come. A server ends its
+// stream just after the result, and cutting it off before that would cost the next call a new connection.
+func (e *exchange) lingering(ctx context.Context) context.Context {
+	if e.limit == 0 {
+		return ctx
+	}
+	own, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() {
+		var grace time.Duration
+		if e.kept() != nil {
+			grace = time.Second
+		}
+		time.AfterFunc(grace, func() { cancel(ctx.Err()) })
+	})
+	return own
+}
+
+// kept is the result, or nil if none has come.
+func (e *exchange) kept() (result *Result) {
+	e.locked(func() { result = e.result })
+	return result
 }
 
 // sessionLost reports whether the server does not know the session, as after its restart.

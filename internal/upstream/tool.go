@@ -69,8 +69,7 @@ func (t *Tool) send(ctx context.Context, session *connection, args json.RawMessa
 	if ctx.Err() == nil {
 		session.overdue.Store(errors.Is(err, context.DeadlineExceeded))
 	}
-	var kept *Result
-	seen.locked(func() { kept = seen.result })
+	kept := seen.kept()
 	if seen.sessionLost() {
 		srv.discard(session)
 	}

@@ -20,12 +20,12 @@ type webTransport map[string]string
 var connections = &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 32, IdleConnTimeout: 4 * time.Second}
 
 func (headers webTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
+	ctx, e := r.Context(), exchangeOf(r.Context())
+	r = r.Clone(e.lingering(ctx))
 	for name, value := range headers {
 		r.Header.Set(name, value)
 	}
 	response, err := connections.RoundTrip(r)
-	e := exchangeOf(r.Context())
 	e.locked(func() {
 		// Only the first POST of a call is the call. A later one cancels it.
 		if r.Method != http.MethodPost || e.limit > 0 && e.posted {
@@ -42,7 +42,7 @@ func (headers webTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	response.ContentLength = -1
 	response.Body = &boundedBody{
-		Closer: response.Body, in: bufio.NewReaderSize(response.Body, 16<<10), ctx: r.Context(), exchange: e,
+		Closer: response.Body, in: bufio.NewReaderSize(response.Body, 4<<10), ctx: ctx, exchange: e,
 		events: strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream"),
 	}
 	return response, nil

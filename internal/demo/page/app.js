@@ -162,7 +162,9 @@ function drawCluster() {
 function draw() {
   if (!state.channels.some(c => c.id === place.channel)) settle({channel: state.home});
   const {user, channel, thread} = place;
-  $('disclaimer').textContent = state.model ? `Slack stand-in · your model (${state.model}) · your real tools` : 'Slack stand-in · scripted model · pretend cluster';
+  const model = state.model ? `your model (${state.model})` : 'no hosted agent';
+  $('disclaimer').textContent = state.cluster ? 'Slack stand-in · scripted model · pretend cluster' : `Slack stand-in · ${model} · your real tools`;
+  $('messages').dataset.empty = state.model || state.cluster ? 'Ask the agent for something below.' : 'Connect your agent with a line from the terminal, and its cards will appear here.';
   redraw($('people'), user, () => [el('span', {}, 'Act as'), state.people.map(p =>
     el('button', {ariaPressed: p.id === user, onclick: () => { settle({user: p.id}); poll(); }}, p.name, el('small', {}, p.role)))]);
   const waiting = id => state.messages.filter(m => m.channel === id && m.text.startsWith('Approval needed')).length;
