@@ -199,8 +199,9 @@ func TestTheDemoSaysThatYourToolsAreRealEvenWithNoAgent(t *testing.T) {
 	w.Write("approvers: {ana: U0ANA, ben: U0BEN}\npolicy: {channel: " + rig.Approvals + "}\n" + rig.Callers)
 	b := openBrowser(t, startDemo(t, w.Environ(), w.Binary, "--config", w.File), 390, 760)
 	b.sees("#disclaimer", "no hosted agent · your real tools")
-	b.sees("#channel-title", "approvals")
+	b.sees("nav [aria-current=true]", "approvals")
 	b.holds(`getComputedStyle(document.querySelector('#messages'), '::before').content.includes('Connect your agent')`)
+	b.shoot("no-agent")
 }
 
 func TestTheDemoTakesSlashCommands(t *testing.T) {
