@@ -200,34 +200,3 @@ func fields(t reflect.Type) (all []reflect.StructField) {
 	}
 	return all
 }
-
-// What copying from a web page or a chat leaves in a file, and YAML then blames on something else.
-var pasteFaults = []struct {
-	pattern *regexp.Regexp
-	problem string
-}{
-	{regexp.MustCompile("^\ufeff?(```|~~~)"), "this is a Markdown fence; remove it, and the one at the other end"},
-	{regexp.MustCompile(`^ *(-|[\w-]+:)? *[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`), "this has a non-breaking or other special space, which YAML takes for a letter; retype it as a plain space"},
-}
-
-// PasteFault names the first line of a YAML file that pasting has spoilt.
-func PasteFault(path string, text []byte) error {
-	proseIndent := -1 // of the key whose block of prose is being passed
-	for i, line := range strings.Split(string(text), "\n") {
-		indent := len(line) - len(strings.TrimLeft(line, " "))
-		if proseIndent >= 0 && (indent > proseIndent || strings.TrimSpace(line) == "") {
-			continue
-		}
-		for _, fault := range pasteFaults {
-			if fault.pattern.MatchString(line) {
-				return fmt.Errorf("%s line %d: %s", path, i+1, fault.problem)
-			}
-		}
-		if proseIndent = -1; opensProse.MatchString(line) {
-			proseIndent = indent
-		}
-	}
-	return nil
-}
-
-var opensProse = regexp.MustCompile(`: +[|>][-+\d]*\s*(#.*)?$`)

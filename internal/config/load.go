@@ -53,6 +53,9 @@ func Parse(path string, text []byte) (*File, error) {
 	if err := yaml.Load(text, &f.root); err != nil {
 		return nil, f.explain(err)
 	}
+	if err := errors.Join(pastedValues(&f.root, "")...); err != nil {
+		return nil, f.Locate(err)
+	}
 	if err := yaml.Load(text, &doc, yaml.WithKnownFields()); err != nil {
 		return nil, f.explain(err)
 	}

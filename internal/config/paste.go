@@ -1,0 +1,102 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/mastbot/mastbot/policy"
+)
+
+// What copying from a web page or a chat leaves in a file, and YAML then blames on something else.
+var pasteFaults = []struct {
+	pattern *regexp.Regexp
+	problem string
+}{
+	{regexp.MustCompile("^\ufeff?(```|~~~)"), "this is a Markdown fence; remove it, and the one at the other end"},
+	{regexp.MustCompile(`^ *(-|[\w-]+:)? *[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`), "this has a non-breaking or other special space, which YAML takes for a letter; retype it as a plain space"},
+}
+
+// PasteFault names the first line of a YAML file that pasting has spoilt.
+func PasteFault(path string, text []byte) error {
+	proseIndent := -1 // of the key whose block of prose is being passed
+	for i, line := range strings.Split(string(text), "\n") {
+		indent := len(line) - len(strings.TrimLeft(line, " "))
+		if proseIndent >= 0 && (indent > proseIndent || strings.TrimSpace(line) == "") {
+			continue
+		}
+		for _, fault := range pasteFaults {
+			if fault.pattern.MatchString(line) {
+				return fmt.Errorf("%s line %d: %s", path, i+1, fault.problem)
+			}
+		}
+		if proseIndent = -1; opensProse.MatchString(line) {
+			proseIndent = indent
+		}
+	}
+	return nil
+}
+
+var opensProse = regexp.MustCompile(`: +[|>][-+\d]*\s*(#.*)?$`)
+
+var (
+	prosePath = regexp.MustCompile(`^agent\.instruction$|^policy\..*\.(reason|name)$`)
+	namePath  = regexp.MustCompile(`(\.tools|^caller_tools|^policy\.read_only|^policy\.secrets)\[\d+\]$|\.preview\.tool$|^mcp_servers\.[^.]+\.prefix$`)
+)
+
+const (
+	curlyQuote   = `[‘’‚“”„«»]`
+	specialSpace = `[^\P{Z} ]|\p{Cf}`
+	specialDash  = `[\x{2010}-\x{2015}\x{2212}]`
+)
+
+// pastedCharacters are what YAML accepts in a value, where they make it match nothing.
+var pastedCharacters = []struct {
+	inName, inUnquoted *regexp.Regexp
+	problem            string
+}{
+	{
+		regexp.MustCompile(curlyQuote),
+		regexp.MustCompile(`^` + curlyQuote),
+		`has a curly quote (%U), which YAML takes for a letter; retype it as "`,
+	},
+	{
+		regexp.MustCompile(specialSpace),
+		regexp.MustCompile(`^(` + specialSpace + `)|(` + specialSpace + `)$`),
+		"has a non-breaking space or an invisible character (%U), which YAML takes for a letter; remove it",
+	},
+	{
+		regexp.MustCompile(specialDash),
+		regexp.MustCompile(`^` + specialDash),
+		"has a typographic dash (%U); retype it as - or --",
+	},
+}
+
+// pastedValues finds pasted characters anywhere in a tool's or a secret's name,
+// and at the edge of any other unquoted key or value that is not prose.
+func pastedValues(node *yaml.Node, path string) (faults []error) {
+	for i, child := range node.Content {
+		at, isValue := pathOf(node, path, i)
+		if !isValue {
+			at, _ = pathOf(node, path, i+1)
+		}
+		faults = append(faults, pastedValues(child, at)...)
+	}
+	if node.Kind != yaml.ScalarNode || prosePath.MatchString(path) {
+		return faults
+	}
+	for _, character := range pastedCharacters {
+		var found string
+		if namePath.MatchString(path) {
+			found = character.inName.FindString(node.Value)
+		} else if node.Style == 0 {
+			found = character.inUnquoted.FindString(node.Value)
+		}
+		if found != "" {
+			faults = append(faults, &policy.Error{Path: path, Problem: fmt.Sprintf(character.problem, []rune(found)[0])})
+		}
+	}
+	return faults
+}
