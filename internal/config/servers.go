@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -63,16 +62,36 @@ func (x *expander) expandMap(path string, values map[string]string, allSecret bo
 	return out
 }
 
-// expandArgs leaves the script after a shell's -c alone, since the shell expands its own variables.
-func (x *expander) expandArgs(path string, s serverSection) []string {
-	args, shell := slices.Clone(s.Args), strings.HasSuffix(filepath.Base(s.Command), "sh")
+// expandArgs expands each argument, but for the references that the server resolves itself.
+func (x *expander) expandArgs(path, command string, s serverSection) []string {
+	args := slices.Clone(s.Args)
+	scriptAt := scriptIndex(command, s.Args)
 	for i, arg := range s.Args {
-		if script := i > 0 && (s.Args[i-1] == "-c" || shell && strings.HasPrefix(s.Args[i-1], "-") && strings.HasSuffix(s.Args[i-1], "c")); !script {
-			args[i] = x.expand(fmt.Sprintf("%s[%d]", path, i), arg, false)
+		pattern := variable
+		var shell *script
+		if i == scriptAt {
+			pattern = scriptVariable
+			shell = parseScript(arg)
 		}
+		args[i] = pattern.ReplaceAllStringFunc(arg, func(reference string) string {
+			name, _, hasDefault := strings.Cut(reference[2:len(reference)-1], ":-")
+			_, inServerEnv := s.Env[name]
+			switch {
+			case shell != nil && (inServerEnv || shell.owns(name, x.isSet(name))):
+				return reference
+			case inServerEnv && !hasDefault && !x.isSet(name): // mcp-remote and its like expand these
+				return reference
+			}
+			return x.expand(fmt.Sprintf("%s[%d]", path, i), reference, false)
+		})
 	}
 	x.secrets = append(x.secrets, x.keys.Learn(strings.Join(args, " ")).Values...)
 	return args
+}
+
+func (x *expander) isSet(name string) bool {
+	_, set := os.LookupEnv(name)
+	return set || x.given[name] != "" || os.Getenv(name+"_FILE") != ""
 }
 
 // Servers returns the MCP servers with each ${VAR} expanded, and the secrets among what they are given.
@@ -90,8 +109,9 @@ func (f *File) ServersWith(given map[string]string) (servers map[string]mcptools
 		if s.URL != "" && errors.Join(x.faults[known:]...) == nil && !isWebAddress(address) {
 			x.faults = append(x.faults, &policy.Error{Path: path + ".url", Problem: notWebAddress})
 		}
+		command := x.expand(path+".command", s.Command, false)
 		servers[name] = mcptools.Server{
-			Command: x.expand(path+".command", s.Command, false), Args: x.expandArgs(path+".args", s), Dir: x.expand(path+".cwd", s.Dir, false),
+			Command: command, Args: x.expandArgs(path+".args", command, s), Dir: x.expand(path+".cwd", s.Dir, false),
 			Env: x.expandMap(path+".env", s.Env, false), URL: address, Headers: x.expandMap(path+".headers", s.Headers, true),
 			Tools: s.Tools, Prefix: s.Prefix, TrustReadOnlyHints: s.TrustReadOnlyHints, Timeout: time.Duration(s.Timeout),
 		}

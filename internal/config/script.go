@@ -1,0 +1,106 @@
+package config
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// VariablePrefix begins the variables that init makes for servers, which keeps them apart from the bot's own.
+const VariablePrefix = "MCP_"
+
+var (
+	shellName = regexp.MustCompile(`^(a|ba|da|k|mk|z|fi)?sh(\.exe)?$`)
+	// scriptVariable matches ${VAR} and ${VAR:-default}, and none of a shell's other forms.
+	scriptVariable = regexp.MustCompile(`\$\{[A-Za-z_]\w*(:-[^${}` + "`" + `]*)?\}`)
+	shellVariable  = regexp.MustCompile(`^(_|HOME|PATH|PWD|OLDPWD|IFS|PPID|E?UID|RANDOM|SECONDS|LINENO|HOSTNAME|OSTYPE|OPTARG|REPLY|BASH\w*)$`)
+	botVariable    = regexp.MustCompile(`^(SLACK_BOT_TOKEN|SLACK_APP_TOKEN|SLACK_SIGNING_SECRET|REDIS_URL|MASTBOT_\w+)(_FILE)?$`)
+)
+
+// IsBotVariable reports whether a variable is mastbot's own. A server that had it could approve its own calls.
+func IsBotVariable(name string) bool { return botVariable.MatchString(name) }
+
+// scriptIndex returns the index of the argument that a shell runs as its -c script, or -1.
+// The shell may be the command, or an argument of one such as env or docker.
+func scriptIndex(command string, args []string) int {
+	inOptions := shellName.MatchString(filepath.Base(command))
+	takesScript := false
+	for i := 0; i < len(args); i++ {
+		switch arg := args[i]; {
+		case inOptions && strings.HasPrefix(arg, "--"):
+		case inOptions && strings.HasPrefix(arg, "-"):
+			takesScript = takesScript || strings.Contains(arg, "c")
+			if strings.HasSuffix(arg, "o") { // as in -o pipefail
+				i++
+			}
+		case takesScript:
+			return i
+		default:
+			inOptions = shellName.MatchString(filepath.Base(arg))
+		}
+	}
+	return -1
+}
+
+// script is what a shell script does to its own variables.
+type script struct {
+	assigned []string
+	sources  bool // it may get any variable from elsewhere
+}
+
+// parseScript finds no assignment in a script that is not Bash.
+func parseScript(text string) *script {
+	s := &script{}
+	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
+	if err != nil {
+		return s
+	}
+	for node := range syntax.Preorder(file) {
+		switch node := node.(type) {
+		case *syntax.Assign:
+			s.addAssignment(node)
+		case *syntax.WordIter:
+			s.assigned = append(s.assigned, node.Name.Value)
+		case *syntax.CallExpr:
+			s.addCall(node.Args)
+		}
+	}
+	return s
+}
+
+// addAssignment ignores VAR=${VAR}, whose value has to come from outside the script.
+func (s *script) addAssignment(assign *syntax.Assign) {
+	if assign.Name == nil { // as in export $(cat .env)
+		s.sources = true
+		return
+	}
+	for node := range syntax.Preorder(assign) {
+		if read, ok := node.(*syntax.ParamExp); ok && read.Param != nil && read.Param.Value == assign.Name.Value {
+			return
+		}
+	}
+	s.assigned = append(s.assigned, assign.Name.Value)
+}
+
+func (s *script) addCall(words []*syntax.Word) {
+	if len(words) == 0 {
+		return
+	}
+	switch words[0].Lit() {
+	case ".", "source", "eval":
+		s.sources = true
+	case "read":
+		for _, word := range words[1:] {
+			s.assigned = append(s.assigned, word.Lit())
+		}
+	}
+}
+
+// owns reports whether a variable is left for the shell to expand, given whether mastbot has a value for it.
+func (s *script) owns(name string, isSet bool) bool {
+	maybeSourced := s.sources && !isSet && !strings.HasPrefix(name, VariablePrefix)
+	return maybeSourced || slices.Contains(s.assigned, name) || shellVariable.MatchString(name) || IsBotVariable(name)
+}
