@@ -22,21 +22,21 @@ func TestThreeCommandsReachTheFirstApproval(t *testing.T) {
 	const secret = "Zq8madeUpXw4r7T"
 	from := writeFile(t, dir, ".mcp.json", fmt.Sprintf("\ufeff"+`{"mcpServers": {
 		"ops": {"command": "sh", "args": ["${SCRIPT:-start.sh}", "--token", %[3]q], "cwd": %[2]q, "env": {"RIG_URL": "${RIG_URL}", "OPS_PASSWORD": %[3]q}},
-		"twin": {"command": %[1]q, "env": {"RIG_URL": "${RIG_URL}", "CACHE": "${REDIS_URL}"}},
+		"twin": {"command": "sh", "args": ["-c", "TOKEN=%[3]s; test $TOKEN && exec ${SERVER:-%[1]s}"], "disabledTools": ["get_deployment", "gone"], "env": {"RIG_URL": "${RIG_URL}", "CACHE": "${REDIS_URL}"}},
 		"old": {"type": "sse", "url": "http://127.0.0.1:1/sse"}}}`, server, dir, secret))
 	writeFile(t, dir, "start.sh", "exec "+server)
 	w.File = filepath.Join(dir, "mastbot.yaml")
 	initialise := []string{"init", "--from", from, "--config", w.File, "--approver", "@ana", "--approver", "@oncall,cy=U0CY", "--channel", "#approvals"}
 	output, _ := w.Command(initialise...)
-	contains(t, output, "ana, ben, cy", "old was left out", "MCP_OPS_PASSWORD, MCP_OPS_SECRET_3", "new_app=1&manifest_yaml=")
+	contains(t, output, "ana, ben, cy", "old was left out", "MCP_OPS_PASSWORD, from env OPS_PASSWORD of ops", "MCP_OPS_TOKEN, from argument 3 of ops", "new_app=1&manifest_yaml=")
 	written, _ := os.ReadFile(w.File)
-	contains(t, string(written), `# - "get_deployment"`, `# - "twin_list_pods"`, rig.Approvals, "${MCP_REDIS_URL}")
+	contains(t, string(written), `# - "get_deployment"`, `# - "twin_list_pods"`, rig.Approvals, "${MCP_REDIS_URL}", `{tools: ["twin_get_deployment"]`)
 	lacks(t, output+string(written), secret)
 	if again, code := w.Command(initialise...); code == 0 || !strings.Contains(again, "exists") {
 		t.Fatal(again)
 	}
 
-	w.Env = []string{"MCP_REDIS_URL=none", "MCP_OPS_PASSWORD=" + secret, "MCP_OPS_SECRET_3_FILE=" + writeFile(t, dir, "token", secret+"\n")}
+	w.Env = []string{"MCP_REDIS_URL=none", "MCP_TWIN_TOKEN=" + secret, "MCP_OPS_PASSWORD=" + secret, "MCP_OPS_TOKEN_FILE=" + writeFile(t, dir, "token", secret+"\n")}
 	if output, code := w.Command("check", "--config", w.File); code != 0 || strings.Contains(output, " read-only ") {
 		t.Fatal(output)
 	}

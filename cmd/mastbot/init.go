@@ -135,8 +135,11 @@ func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 	for _, note := range d.Notes {
 		cmd.Println(plaintext.Spell(note))
 	}
-	if len(d.Variables) > 0 {
-		cmd.Printf("%s holds secrets, which were not copied. Export each whole value, with any Bearer, as %s.\n", o.from, strings.Join(slices.Sorted(maps.Keys(d.Variables)), ", "))
+	if len(d.Origins) > 0 {
+		cmd.Printf("No secret was copied from %s. Export these, each with the part that it replaces in %s:\n", o.from, path)
+	}
+	for _, variable := range slices.Sorted(maps.Keys(d.Origins)) {
+		cmd.Printf("  %s, from %s\n", variable, plaintext.Spell(d.Origins[variable]))
 	}
 	if d.Model == "" {
 		cmd.Println("It hosts no agent. Set MASTBOT_URL, and each approver can connect their own with /mastbot connect.")

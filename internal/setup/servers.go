@@ -1,107 +1,139 @@
 package setup
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
-	"maps"
-	"os"
+	"cmp"
+	"errors"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/mastbot/mastbot/internal/mask"
 )
 
-// Server is an entry of an .mcp.json, and of mcp_servers.
+// Server is an entry of mcp_servers.
 type Server struct {
-	Type    string            `json:"type" yaml:"-"`
-	Command string            `json:"command" yaml:"command,omitempty"`
-	Args    []string          `json:"args" yaml:"args,omitempty,flow"`
-	Dir     string            `json:"cwd" yaml:"cwd,omitempty"`
-	Env     map[string]string `json:"env" yaml:"env,omitempty"`
-	URL     string            `json:"url" yaml:"url,omitempty"`
-	Headers map[string]string `json:"headers" yaml:"headers,omitempty"`
-	Prefix  string            `json:"-" yaml:"prefix,omitempty"`
+	Command string            `yaml:"command,omitempty"`
+	Args    []string          `yaml:"args,omitempty,flow"`
+	Dir     string            `yaml:"cwd,omitempty"`
+	Env     map[string]string `yaml:"env,omitempty"`
+	URL     string            `yaml:"url,omitempty"`
+	Headers map[string]string `yaml:"headers,omitempty"`
+	Tools   []string          `yaml:"tools,omitempty,flow"`
+	Prefix  string            `yaml:"prefix,omitempty"`
+	// Denied holds the tools that get a deny rule, without Prefix.
+	Denied []string `yaml:"-"`
 }
 
-// ReadServers takes the servers of an .mcp.json into the draft. Each secret that is written out there becomes a variable.
+// ReadServers takes the servers of an .mcp.json into the draft. Each secret that is written out there
+// becomes a variable, and each server or key that is left out gets a note.
 func (d *Draft) ReadServers(path string) error {
-	text, err := os.ReadFile(path)
+	top, err := readSource(path)
 	if err != nil {
 		return err
 	}
-	d.Servers, d.Variables = map[string]*Server{}, map[string]string{}
-	for _, match := range botsVariable.FindAllSubmatch(text, -1) {
-		d.Notes = append(d.Notes, fmt.Sprintf("A server reads %s, which is mastbot's own. Set %s%[1]s for the server.", match[1], variablePrefix))
+	root, err := projectRoot(path)
+	if err != nil {
+		return err
 	}
-	text = botsVariable.ReplaceAll(text, []byte("$${"+variablePrefix+"${1}"))
-	var file struct{ MCPServers, Servers map[string]*Server } // VS Code's has the second name
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &file); err != nil {
-		return fmt.Errorf("%s is not an .mcp.json: %w", path, err)
-	}
-	maps.Copy(d.Servers, file.MCPServers)
-	maps.Copy(d.Servers, file.Servers)
-	for _, name := range slices.Sorted(maps.Keys(d.Servers)) {
-		switch s := d.Servers[name]; {
-		case s == nil || name == "mastbot":
-			delete(d.Servers, name)
-		case s.Type == "sse" || (s.Command == "") == (s.URL == ""):
-			d.Notes = append(d.Notes, fmt.Sprintf("The server %s was left out: mastbot speaks only to a command, or to streamable HTTP.", name))
-			delete(d.Servers, name)
-		default:
-			d.liftSecrets(name, s)
+	d.Servers = map[string]*Server{}
+	d.Variables = map[string]string{}
+	d.Origins = map[string]string{}
+
+	settings := top.object("mcp") // Gemini CLI's, and that of VS Code's settings.json
+	allowed := settings.list("allowed")
+	excluded := settings.list("excluded")
+	for _, entries := range []object{top.object("mcpServers"), top.object("servers"), settings.object("servers")} {
+		for _, name := range entries.keys() {
+			disabled := slices.Contains(excluded, name) || allowed != nil && !slices.Contains(allowed, name)
+			if s := d.readServer(name, entries.object(name), disabled); s != nil {
+				d.rewriteValues(name, s, root)
+				d.Servers[name] = s
+			}
 		}
 	}
+	top.take("inputs") // each is named where a server uses it
+	top.take("$schema")
+	d.noteUnread(path, top)
+	d.noteUnread("mcp in "+path, settings)
 	if len(d.Servers) == 0 {
-		d.Notes = append(d.Notes, path+" names no server that mastbot can use.")
+		d.notef("%s names no server that mastbot can use.", path)
 	}
-	return nil
+	return errors.Join(top.source.faults...)
 }
 
-// variablePrefix keeps a server's variables apart from the bot's, whose Slack and Redis it must not be given.
-const variablePrefix = "MCP_"
+// projectRoot is the directory that an editor would have open for a file.
+func projectRoot(path string) (string, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if slices.Contains([]string{".vscode", ".cursor", ".gemini", ".roo"}, filepath.Base(dir)) {
+		dir = filepath.Dir(dir)
+	}
+	return dir, err
+}
 
 var (
-	botsVariable   = regexp.MustCompile(`\$\{(SLACK_BOT_TOKEN|SLACK_APP_TOKEN|SLACK_SIGNING_SECRET|REDIS_URL|MASTBOT_\w+)\b`)
-	notInAVariable = regexp.MustCompile(`[^A-Z0-9]+`)
-	// Only a reference, with at most a word such as Bearer before it, is sure to hold no secret.
-	onlyReference = regexp.MustCompile(`^(\w+ )?\$\{\w+(:-)?\}$`)
-	fallback      = regexp.MustCompile(`\$\{\w+:-([^}]*)\}`)
+	knownTransport = regexp.MustCompile(`(?i)^(|stdio|local|remote|http|streamable[-_]?http)$`)
+	webAddress     = regexp.MustCompile(`(?i)^(https?://|\$\{)`)
 )
 
-func (d *Draft) liftSecrets(server string, s *Server) {
-	lift := func(name, value string) string {
-		variable := variablePrefix + strings.Trim(notInAVariable.ReplaceAllString(strings.ToUpper(name), "_"), "_")
-		for d.Variables[variable] != "" && d.Variables[variable] != value {
-			variable += "_2"
-		}
-		d.Variables[variable] = value
-		return "${" + variable + "}"
+// readServer returns nil for a server that is left out.
+func (d *Draft) readServer(name string, entry object, disabled bool) *Server {
+	if disabled || entry.text("disabled") == "true" || entry.text("enabled") == "false" {
+		d.notef("The server %s was left out: it is disabled.", name)
+		return nil
 	}
-	// holdsSecret looks at a value in its place, with each default standing in for its variable.
-	holdsSecret := func(before, value string) bool {
-		line := before + fallback.ReplaceAllString(value, "$1")
-		return !onlyReference.MatchString(value) && slices.ContainsFunc(mask.Mask{}.Spans(line), func(span mask.Span) bool { return span.End > len(before) })
+	s := &Server{
+		Command: entry.text("command"),
+		URL:     cmp.Or(entry.text("httpUrl"), entry.text("url"), entry.text("serverUrl")),
+		Tools:   entry.list("includeTools"),
+		Denied:  slices.Concat(entry.list("disabledTools"), entry.list("excludeTools")),
 	}
-	for key, value := range s.Env {
-		if holdsSecret(key+"=", value) || (mask.Mask{}).SecretKey(key) && !onlyReference.MatchString(value) && value != "" {
-			s.Env[key] = lift(key, value)
-		}
+	if s.Tools == nil {
+		s.Tools = entry.list("tools")
 	}
-	for key, value := range s.Headers {
-		if !onlyReference.MatchString(value) && value != "" {
-			s.Headers[key] = lift(server+"_"+key, value)
-		}
+	transport := cmp.Or(entry.text("type"), entry.text("transportType"))
+	switch {
+	case name == "mastbot":
+		d.notef("The server mastbot was left out: it is this bot's own gateway.")
+		return nil
+	case s.Tools != nil && len(s.Tools) == 0:
+		d.notef("The server %s was left out: none of its tools is enabled.", name)
+		return nil
+	case !knownTransport.MatchString(transport), (s.Command == "") == (s.URL == ""), s.URL != "" && !webAddress.MatchString(s.URL):
+		d.notef("The server %s was left out: mastbot speaks only to a command, or to streamable HTTP.", name)
+		return nil
+	case s.URL != "":
+		s.Headers = entry.texts("headers")
+	default:
+		s.Args = entry.list("args")
+		s.Dir = entry.text("cwd")
+		s.Env = entry.texts("env")
+		s.splitCommandLine()
 	}
-	before := s.Command + " "
-	for i, arg := range slices.Clone(s.Args) {
-		if holdsSecret(before, arg) {
-			s.Args[i] = lift(fmt.Sprint(server, "_SECRET_", i+1), arg)
-		}
-		before += arg + " "
+	d.noteUnread("the server "+name, entry)
+	return s
+}
+
+func (d *Draft) noteUnread(owner string, o object) {
+	if keys := o.keys(); len(keys) > 0 {
+		d.notef("These keys of %s were not carried over: %s.", owner, strings.Join(keys, ", "))
 	}
-	if holdsSecret("", s.URL) {
-		s.URL = lift(server+"_URL", s.URL)
+}
+
+// splitCommandLine turns a command that is a whole command line into a program and its arguments.
+func (s *Server) splitCommandLine() {
+	words := strings.Fields(s.Command)
+	if len(words) < 2 {
+		return
+	}
+	_, err := exec.LookPath(words[0])
+	spacedPath := err != nil && looksLikePath(words[0]) && !strings.Contains(s.Command, " -")
+	switch {
+	case spacedPath || exists(s.Command):
+	case strings.Contains(words[0], "=") || strings.ContainsAny(s.Command, "\"'`$;&|<>~"):
+		s.Args = append([]string{"-c", s.Command + ` "$@"`, "sh"}, s.Args...)
+		s.Command = "sh"
+	default:
+		s.Args = append(words[1:], s.Args...)
+		s.Command = words[0]
 	}
 }

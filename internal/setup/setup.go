@@ -28,6 +28,8 @@ type Draft struct {
 	Channel         string
 	// Variables holds the secrets that the file refers to and does not hold, by name.
 	Variables map[string]string
+	// Origins says, for each variable that must be exported, where its value is to be found.
+	Origins map[string]string
 	// Notes are for whoever runs the command.
 	Notes []string
 
@@ -64,19 +66,56 @@ func (d *Draft) Survey(ctx context.Context) error {
 			d.Notes = append(d.Notes, mask.Mask{}.Knowing(slices.Collect(maps.Values(d.Variables))...).Text(err.Error()))
 			continue
 		}
+		if err := set.Unmatched(); err != nil {
+			d.Notes = append(d.Notes, err.Error())
+		}
 		tools := set.Tools()
 		set.Close()
+		d.dropStaleDenials(name, tools)
 		if slices.ContainsFunc(tools, func(t *upstream.Tool) bool { return taken[t.Name()] }) {
 			d.Servers[name].Prefix = name + "_"
 		}
 		for _, t := range tools {
 			own := d.Servers[name].Prefix + t.Name()
-			if taken[own] = true; t.Hinted() || t.Spec.Annotations == nil && readingName.MatchString(t.Name()) {
+			taken[own] = true
+			looksReadOnly := t.Hinted() || t.Spec.Annotations == nil && readingName.MatchString(t.Name())
+			if looksReadOnly && !slices.Contains(d.Servers[name].Denied, t.Name()) {
 				d.reads = append(d.reads, own)
 			}
 		}
 	}
 	return nil
+}
+
+// dropStaleDenials forgets the disabled tools that a server does not offer, since check refuses a deny rule for one.
+func (d *Draft) dropStaleDenials(server string, tools []*upstream.Tool) {
+	s := d.Servers[server]
+	s.Denied = slices.DeleteFunc(s.Denied, func(denied string) bool {
+		offered := slices.ContainsFunc(tools, func(t *upstream.Tool) bool { return plaintext.Glob(denied, t.Name()) })
+		if !offered {
+			d.notef("The server %s does not offer the disabled tool %s, so no rule denies it.", server, denied)
+		}
+		return !offered
+	})
+}
+
+func (d *Draft) notef(format string, values ...any) {
+	d.Notes = append(d.Notes, fmt.Sprintf(format, values...))
+}
+
+// denyRules is the policy's deny key, or "" if no tool is disabled.
+func (d *Draft) denyRules() string {
+	var rules strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(d.Servers)) {
+		s := d.Servers[name]
+		for _, tool := range s.Denied {
+			fmt.Fprintf(&rules, "    - {tools: [%q], when: %q, reason: This tool is disabled.}\n", s.Prefix+tool, fmt.Sprintf("server == %q", name))
+		}
+	}
+	if rules.Len() == 0 {
+		return ""
+	}
+	return "  deny:\n" + rules.String()
 }
 
 // String is the file's text.
@@ -101,5 +140,5 @@ func (d *Draft) String() string {
 	for _, tool := range d.reads {
 		fmt.Fprintf(&text, "    # - %s\n", plaintext.SpellJSON(jsonval.Compact(tool)))
 	}
-	return text.String()
+	return text.String() + d.denyRules()
 }
