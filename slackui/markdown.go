@@ -1,7 +1,7 @@
 package slackui
 
 import (
-	"fmt"
+	"bytes"
 	"net/url"
 	"strings"
 	"unicode/utf8"
@@ -81,7 +81,9 @@ func (w *answerWriter) blocks(parent ast.Node, in setting) {
 		switch n := node.(type) {
 		case *ast.Heading:
 			w.paragraph(w.inline(n, slack.RichTextSectionTextStyle{Bold: true}), in)
-		case *ast.FencedCodeBlock, *ast.CodeBlock:
+		case *ast.FencedCodeBlock:
+			w.code(fenced(n, w.source))
+		case *ast.CodeBlock:
 			w.code(string(n.Lines().Value(w.source)))
 		case *ast.HTMLBlock:
 			raw := n.Lines().Value(w.source)
@@ -112,6 +114,19 @@ func (w *answerWriter) blocks(parent ast.Node, in setting) {
 			in.item = false
 		}
 	}
+}
+
+// fenced is a fence's code. That includes its opening line, unless the line only names the language of the code below.
+func fenced(fence *ast.FencedCodeBlock, source []byte) string {
+	body := string(fence.Lines().Value(source))
+	if fence.Info == nil {
+		return body
+	}
+	info := string(fence.Info.Value(source))
+	if body != "" && !strings.ContainsAny(info, " \t") {
+		return body
+	}
+	return info + "\n" + body
 }
 
 func (w *answerWriter) code(text string) {
@@ -181,13 +196,7 @@ func (w *answerWriter) inline(parent ast.Node, style slack.RichTextSectionTextSt
 		inner := style
 		switch n := node.(type) {
 		case *ast.Text:
-			value := n.Value(w.source)
-			if !style.Code {
-				value = escapedMarkup.ReplaceAll(value, []byte("$1"))
-			}
-			if add(span{text: string(value), style: style}); n.SoftLineBreak() || n.HardLineBreak() {
-				add(span{text: "\n", style: style})
-			}
+			add(span{text: string(n.Value(w.source)) + lineEnd(n, w.source), style: style})
 		case *ast.String:
 			add(span{text: string(n.Value), style: style})
 		case *ast.RawHTML:
@@ -211,7 +220,23 @@ func (w *answerWriter) inline(parent ast.Node, style slack.RichTextSectionTextSt
 			add(w.inline(n, inner)...)
 		}
 	}
+	for i, s := range spans {
+		if !s.link && !s.style.Code {
+			spans[i].text = unescapeNames(s.text)
+		}
+	}
 	return spans
+}
+
+// lineEnd is the line break after a text, if there is one, with the backslash that Markdown takes for part of it.
+func lineEnd(n *ast.Text, source []byte) string {
+	switch {
+	case n.HardLineBreak() && bytes.HasPrefix(source[n.Segment.Stop:], []byte(`\`)):
+		return "\\\n"
+	case n.HardLineBreak(), n.SoftLineBreak():
+		return "\n"
+	}
+	return ""
 }
 
 func labelled(label []span, address string) []span {
@@ -226,31 +251,4 @@ func addressSpan(address string) span {
 	u, err := url.Parse(address)
 	odd := strings.ContainsFunc(address, func(r rune) bool { return r <= ' ' || r > '~' || r == '|' })
 	return span{text: address, link: err == nil && !odd && len(address) < 2000 && u.User == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http")}
-}
-
-// table lays a table out as text, with each column padded no wider than a phone.
-func (w *answerWriter) table(table *east.Table) string {
-	const widest = 40
-	var rows [][]string
-	widths := make([]int, len(table.Alignments))
-	for row := table.FirstChild(); row != nil; row = row.NextSibling() {
-		var cells []string
-		for cell := row.FirstChild(); cell != nil && len(cells) < len(widths); cell = cell.NextSibling() {
-			var content strings.Builder
-			for _, s := range w.inline(cell, slack.RichTextSectionTextStyle{}) {
-				content.WriteString(s.text)
-			}
-			widths[len(cells)] = min(max(widths[len(cells)], utf8.RuneCountInString(content.String())), widest)
-			cells = append(cells, content.String())
-		}
-		rows = append(rows, cells)
-	}
-	var lines []string
-	for _, cells := range rows {
-		for i, cell := range cells {
-			cells[i] = fmt.Sprintf("%-*s", widths[i], cell)
-		}
-		lines = append(lines, strings.TrimRight(strings.Join(cells, "  "), " "))
-	}
-	return strings.Join(lines, "\n")
 }
