@@ -11,15 +11,12 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
 var (
 	// A target stands in a title without its key, so it is held to one plain word.
 	safeTarget = regexp.MustCompile(`^[\pL\pN_./-][\pL\pN_./=+-]*(?::[\pL\pN_.-]+)?$`)
-	maskSize   = regexp.MustCompile(mask.Mark + ` \(\d+ bytes\)`)
-	scriptKeys = []string{"command", "cmd", "script", "sql", "query", "statement"}
 	targetKeys = []string{"name", "deployment", "pod", "service", "path", "file", "file_path", "filename", "table", "host", "target", "id"}
 )
 
@@ -29,59 +26,66 @@ const (
 	maxHeader = 72
 )
 
-// headline names a call: its action and target, such as "scale web in prod", and then as many of
-// its other arguments as fit. Where some do not, the start of its digest tells it from its like.
+// headline names a call: its action and target, such as "scale web in prod", and then its other arguments,
+// the most telling first. Where some are cut or left out, the start of its digest tells it from its like.
 func headline(tool string, args approval.Args, digest string, limit int) string {
-	words, used := targetOf(args)
-	whole, command := true, ""
-	for i, word := range words {
-		if letters := []rune(word); len(letters) > limit/2 && strings.Contains(word, "/") { // a path's end says most
-			words[i], whole = "…"+string(letters[len(letters)-limit/2:]), false
+	target := targetOf(args)
+	whole := !target.inManifest
+	title := excerpt(cmp.Or(strings.TrimSpace(tool), "(unnamed tool)"), 64)
+	for _, word := range target.words {
+		shown := word
+		if strings.Contains(word, "/") {
+			shown = clipMiddle(word, limit/2)
 		}
+		title += " " + shown
+		whole = whole && shown == word
 	}
-	title := strings.Join(append([]string{excerpt(cmp.Or(strings.TrimSpace(tool), "(unnamed tool)"), 64)}, words...), " ")
-	rest := slices.DeleteFunc(slices.Sorted(maps.Keys(args)), func(key string) bool { return slices.Contains(used, key) })
-	slices.SortStableFunc(rest, func(a, b string) int { return rankInTitle(a, args[a]) - rankInTitle(b, args[b]) })
-	for _, key := range rest {
-		rank, text := rankInTitle(key, args[key]), maskSize.ReplaceAllString(excerpt(jsonval.Literal(args[key]), 3*limit), mask.Mark)
-		switch {
-		case rank == script && command == "":
-			command = ": " + strings.Join(strings.Fields(strings.ReplaceAll(strings.TrimSpace(text), "\n", " ⏎ ")), " ")
-		case rank == brief && (command == "" || len(title)+len(key)+len(text) < limit/2):
-			title += " " + showKey(key) + "=" + text
-		default:
-			whole = false
-		}
+	details := detailsOf(args, target.used, limit)
+	if len(target.others) > 0 {
+		others := detail{rank: rankSubject, label: " ", value: oneLine("("+strings.Join(target.others, ", ")+")", limit)}
+		details = slices.Insert(details, 0, others)
 	}
-	title += command
-	if whole && utf8.RuneCountInString(title) <= limit {
-		return title
+	room := limit - utf8.RuneCountInString(title)
+	if rest, fits := fitDetails(details, room); whole && fits && room >= 0 {
+		return title + rest
 	}
-	tag := " #" + digest[:min(len(digest), 4)]
-	return plaintext.Clip(title, limit-len(tag)) + strings.TrimSuffix(tag, " #")
+	tag := strings.TrimSuffix(" #"+digest[:min(len(digest), 4)], " #")
+	rest, _ := fitDetails(details, room-len(tag))
+	return plaintext.Clip(title+rest, limit-len(tag)) + tag
 }
 
-// The order of arguments in a title.
-const (
-	script = iota // a command or a statement, which says most
-	brief
-	bulky // left out
-)
-
-func rankInTitle(key string, value any) int {
-	text, isText := value.(string)
-	switch {
-	case isText && slices.Contains(scriptKeys, strings.ToLower(key)):
-		return script
-	case strings.Contains(text, "\n"), len(text) > 80, !isText && len(jsonval.Compact(value)) > 80:
-		return bulky
-	}
-	return brief
+// callTarget is what a call acts on.
+type callTarget struct {
+	words      []string
+	used       []string // the arguments that the words stand for
+	inManifest bool     // the words name the first object of a manifest
+	others     []string // the names of the manifest's other objects
 }
 
-// targetOf returns the words that name what a call acts on, and the arguments that those stand for.
-func targetOf(args approval.Args) (words, used []string) {
-	subject := subjectOf(args)
+// targetOf names the Kubernetes objects that a call carries, or else what its arguments name.
+func targetOf(args approval.Args) callTarget {
+	key, objects := manifestOf(args)
+	if len(objects) == 0 {
+		words, used := nameOf(args)
+		return callTarget{words: words, used: used}
+	}
+	target := callTarget{inManifest: true}
+	target.words, _ = nameOf(objects[0])
+	if len(target.words) > 0 {
+		target.used = []string{key}
+	}
+	for _, object := range objects[1:] {
+		words, _ := nameOf(object)
+		target.others = append(target.others, cmp.Or(strings.Join(words, " "), "?"))
+	}
+	if len(target.others) > 0 {
+		target.words = append(target.words, fmt.Sprintf("+%d more", len(target.others)))
+	}
+	return target
+}
+
+// nameOf returns the words that name a call or an object, and the keys that those stand for.
+func nameOf(subject approval.Args) (words, used []string) {
 	take := func(key string) string {
 		value := subject[key]
 		text := jsonval.Text(value)
@@ -113,24 +117,34 @@ func targetOf(args approval.Args) (words, used []string) {
 	return slices.DeleteFunc(words, func(word string) bool { return word == "" }), used
 }
 
-// subjectOf returns what names a call's target: the one Kubernetes object that it carries, or else its arguments.
-func subjectOf(args approval.Args) approval.Args {
+// manifestOf returns the argument that holds Kubernetes objects, and the kind, name and namespace of each.
+// It returns none for a call whose other arguments name its target.
+func manifestOf(args approval.Args) (key string, objects []approval.Args) {
 	if args["repo"] != nil || slices.ContainsFunc(targetKeys, func(key string) bool { return args[key] != nil }) {
-		return args
+		return "", nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(args)) {
 		text, _ := args[key].(string)
 		if len(text) > 128<<10 || !strings.Contains(text, "kind") || !strings.Contains(text, "metadata") {
 			continue
 		}
-		if documents, _ := jsonval.ParseYAML(text); len(documents) == 1 {
-			object, _ := documents[0].(approval.Args)
-			if metadata, ok := object["metadata"].(approval.Args); ok {
-				return approval.Args{"kind": object["kind"], "name": metadata["name"], "namespace": metadata["namespace"]}
+		documents, _ := jsonval.ParseYAML(text)
+		named := false
+		for _, document := range documents {
+			if document == nil {
+				continue
 			}
+			object, _ := document.(approval.Args)
+			metadata, ok := object["metadata"].(approval.Args)
+			named = named || ok
+			objects = append(objects, approval.Args{"kind": object["kind"], "name": metadata["name"], "namespace": metadata["namespace"]})
 		}
+		if named {
+			return key, objects
+		}
+		objects = nil
 	}
-	return args
+	return "", nil
 }
 
 func headlineOf(r *approval.View) string { return headline(r.Tool, r.Args, r.Digest, maxHeader) }
@@ -161,7 +175,7 @@ func headerOf(card *approval.Card) string {
 
 // shortTitle names a step by its action and target alone.
 func shortTitle(r *approval.View, limit int) string {
-	words, _ := targetOf(r.Args)
+	words := targetOf(r.Args).words
 	return excerpt(strings.Join(append([]string{r.Tool}, words...), " "), limit)
 }
 

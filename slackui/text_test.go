@@ -59,11 +59,11 @@ func TestATitleTellsOneCallFromAnother(t *testing.T) {
 		`{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "namespace": "prod", "scale": 9}`: "t Deployment web in prod scale=9",
 		`{"owner": "acme", "repo": "shop", "pullNumber": 7}`:                                              "t 7 in acme/shop",
 		`{"resource": "kind: Job\nmetadata: {name: tidy, namespace: ops}"}`:                               "t Job tidy in ops #d1ge",
-		`{"path": "/srv/customer data", "mode": "dry"}`:                                                   "t mode=dry path=/srv/customer data",
-		`{"repo": "shop", "path": "x.yml", "content": "kind: Job\nmetadata: {name: tidy}"}`:               "t x.yml in shop #d1ge",
+		`{"path": "/srv/customer data", "mode": "dry"}`:                                                   "t path=/srv/customer data mode=dry",
+		`{"repo": "shop", "path": "x.yml", "content": "kind: Job\nmetadata: {name: tidy}"}`:               "t x.yml in shop content=kind: Job ⏎ metadata: {name: tidy}",
 		`{"force": true}`: "t force=true",
 		`{"command": "ls -l |\n  wc", "cwd": "/srv"}`: "t cwd=/srv: ls -l | ⏎ wc",
-		`{"sql": "` + strings.Repeat("a", 200) + `"}`: "t: " + strings.Repeat("a", 140) + "… #d1ge",
+		`{"sql": "` + strings.Repeat("a", 200) + `"}`: "t: " + strings.Repeat("a", 70) + "…" + strings.Repeat("a", 70) + " #d1ge",
 	} {
 		if got := headline("t", convert[approval.Args](json.RawMessage(args)), "d1gest", maxTitle); got != want {
 			t.Errorf("%s: %q", args, got)
