@@ -80,3 +80,114 @@ func TestCheckNamesEveryProblemWithItsFix(t *testing.T) {
 	output, _ = w.Command("check", "--config", w.File)
 	contains(t, output, `mastbot.yaml line 8: unknown key "expires_after"`, "expire_after")
 }
+
+// twoServers is a configuration that lacks only the entries of its policy.
+const twoServers = `approvers: {ana: U0ANA, ben: U0BEN}
+groups: {sre: [ana, ben]}
+mcp_servers: {k8s: {command: x}, prod: {command: x}, docs: {command: x, prefix: docs_}}
+callers: {ci: {token_sha256: 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08, servers: [k8s], owner: none}}
+personal_tokens: {who: [sre]}
+caller_tools: [Bash]
+policy:
+  channel: C0CARDS
+  `
+
+// offline runs a command on twoServers with some policy, and fails unless it exits with code and says want.
+func offline(t *testing.T, policy string, code int, want string, args ...string) string {
+	t.Helper()
+	file := writeFile(t, t.TempDir(), "mastbot.yaml", twoServers+strings.ReplaceAll(policy, "\n", "\n  "))
+	p := rig.Spawn(t, nil, rig.Mastbot(t), append(args, "--config", file)...)
+	if got := p.Wait(); got != code || !strings.Contains(p.Output(), want) {
+		t.Errorf("%s %q: want exit %d and %q; got %d and %s", policy, args, code, want, got, p.Output())
+	}
+	return p.Output()
+}
+
+func TestCheckNamesWhatCanNeverDecideACall(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		policy string
+		code   int
+		want   string
+	}{
+		{`rules: [{tools: ["git_*"], require: {sre: 1}}, {tools: [git_push, deploy], require: {sre: 2}}]`, 1, `rules[1].tools[0]: "git_push" can never match, since policy.rules[0]`},
+		{`rules: [{tools: ["git_*"], on_mutation: apply}, {tools: [deploy, git_push]}]`, 1, `rules[1].tools[1]: "git_push"`},
+		{"read_only: ['get_*']\nrules: [{tools: [deploy, get_secret], require: {sre: 2}}]", 1, `"get_secret" can never match, since policy.read_only[0]`},
+		{`rules: [{tools: ["git_*"], require: {sre: 2}}, {tools: [git_push, deploy], require: {sre: 1}}]`, 0, `"git_push" can never match`},
+		{`rules: [{tools: [restart]}, {tools: [restart, deploy], require: {sre: 2}}]`, 0, `"restart" can never match`},
+		{"read_only: ['get_*']\nrequire: {sre: 2}\nrules: [{tools: [deploy, get_pods], channel: C0TEAM}]", 0, `"get_pods" can never match`},
+		{`rules: [{when: "true"}, {tools: [deploy]}]`, 1, "rules[1]: can never match"},
+		{"deny: [{tools: [wipe]}]\nrules: [{tools: [wipe]}]", 1, "rules[0]: can never match, since policy.deny[0]"},
+		{"deny: [{call: 'wipe(*'}]\nrules: [{tools: [wipe]}]", 1, "rules[0]: can never match, since policy.deny[0]"},
+		{"deny: [{tools: [wipe]}]\nrules: [{tools: [wipe, deploy]}]", 0, `"wipe" can never match`},
+		{`deny: [{when: "false"}]`, 1, "deny[0].when: is never true"},
+		{`rules: [{when: "args.x == 1 && 1 == 2"}]`, 1, "rules[0].when: is never true"},
+		{`deny: [{when: "server == 'k8'"}]`, 1, `no server is named "k8"`},
+		{`rules: [{when: "args.x == 1 && !(server in ['k8s', 'prd'])"}]`, 1, `no server is named "prd"`},
+		{`rules: [{when: "'cii' != caller"}]`, 1, `no caller is named "cii"`},
+		{`read_only: [{when: "caller == 'cii'"}]`, 0, `no caller is named "cii"`},
+		{`deny: [{when: "requester == 'anna'"}]`, 1, `no requester is named "anna"`},
+		{`deny: [{when: "requester in ['U0ANA']"}]`, 1, `write "ana"`},
+		{`deny: [{call: delete_ns}]`, 1, `write "delete_ns(*"`},
+		{`deny: [{call: "delete_ns(name=prod"}]`, 1, `write "delete_ns(name=prod*"`},
+	} {
+		offline(t, c.policy, c.code, c.want, "check", "--offline")
+	}
+	sound := `deny:
+- {when: "requester in ['', 'ana', 'U0SAM'] && caller in ['', 'ci', 'personal:ben'] && server in ['', 'prod']"}
+- {when: "args.hosts.exists(server, server == 'db1') || args.server == 'db2'"}
+- {call: "wipe(name=*"}
+rules: [{tools: [git_push], require: {sre: 2}}, {tools: ["git_*", wipe]}]`
+	lacks(t, offline(t, sound, 0, "ok", "check", "--offline"), "warn")
+}
+
+func TestAnEntryThatIsSwitchedOffStillLoads(t *testing.T) {
+	t.Parallel()
+	offline(t, "deny: [{tools: [wipe]}, {when: 'false'}]\nrules: [{tools: [wipe]}]", 0, "denied", "check", "--call", "wipe")
+}
+
+func TestCheckFindsAMisspeltToolInACondition(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Options{Policy: `deny: [{when: "tool in ['wipe', 'scal']"}, {when: "tool == 'wi*'"}]`})
+	output, code := w.Command("check", "--config", w.File)
+	contains(t, output, `deny[0].when: no tool is named "scal"`, `deny[1].when: no tool is named "wi*"`)
+	if code != 1 {
+		t.Fatal(code)
+	}
+}
+
+func TestAPolicyTestAnswersAsTheBotWould(t *testing.T) {
+	t.Parallel()
+	const policy = `read_only: [Read]
+deny:
+- {tools: [wipe], when: "server == 'prod'"}
+- {tools: [book], when: "args.d == '2026-01-02' && requester == 'ana'"}
+- {tools: [push], when: "now.getFullYear() == 2020"}`
+	for cases, want := range map[string]string{
+		`{tool: Read, caller: ci, server: "", expect: denied}`:                                       "ok",
+		`{tool: Read, caller: ci, server: prod, expect: denied}`:                                     "ok",
+		`{tool: Read, caller: ci, server: k8s, expect: read_only}`:                                   "ok",
+		`{tool: Bash, caller: ci, expect: any_approver}`:                                             "ok",
+		`{tool: book, args: {d: 2026-01-02}, requester: ana, expect: denied}`:                        "ok",
+		`{tool: book, args: {d: "2026-01-02"}, requester: U0ANA, expect: denied}`:                    "ok",
+		`{tool: book, args: {d: "2026-01-02"}, caller: "personal:ana", server: k8s, expect: denied}`: "ok",
+		`{tool: push, now: 2020-01-02, requester: U0SAM, expect: denied}`:                            "ok",
+		`{tool: Read, caller: ci, expect: read_only}`:                                                "depends on its server",
+		`{tool: wipe, expect: any_approver}`:                                                         "depends on its server",
+		`{tool: wipe, server: prd, expect: any_approver}`:                                            `no server is named "prd"`,
+		`{tool: Bash, caller: nobody, expect: any_approver}`:                                         `no caller is named "nobody"`,
+		`{tool: Bash, requester: anna, expect: any_approver}`:                                        `no requester is named "anna"`,
+	} {
+		code := 1
+		if want == "ok" {
+			code = 0
+		}
+		t.Run(cases, func(t *testing.T) {
+			offline(t, policy, code, want, "policy", "test", writeFile(t, t.TempDir(), "cases.yaml", "- "+cases))
+		})
+	}
+	offline(t, policy, 0, "denied", "check", "--call", "push", "--now", "2020-01-02T10:00:00Z")
+	offline(t, policy, 1, `no server is named "prd"`, "check", "--call", "wipe", "--server", "prd")
+	offline(t, policy, 1, "--json needs --call", "check", "--offline", "--json")
+	offline(t, policy, 1, "--server needs --call", "check", "--offline", "--server", "k8s")
+}

@@ -87,7 +87,7 @@ func (c *compiler) checkCallers() {
 	}
 }
 
-// CheckServers refuses a policy whose callers name an MCP server that is not among servers.
+// CheckServers refuses a policy whose callers, deny entries or rules name an MCP server that is not among servers.
 func (p *Policy) CheckServers(servers []string) error {
 	c := compiler{Policy: p}
 	check := func(path string, named []string) {
@@ -103,6 +103,7 @@ func (p *Policy) CheckServers(servers []string) error {
 	if personal := p.config.PersonalTokens; personal != nil {
 		check("personal_tokens", personal.Servers)
 	}
+	c.checkCompared(p.guards(), "server", checkServer(servers))
 	return errors.Join(c.faults...)
 }
 
@@ -119,6 +120,30 @@ func (p *Policy) Caller(name string) (Caller, bool) {
 	}
 	caller.Hold, caller.ReportWithin = cmp.Or(caller.Hold, 45*time.Second), cmp.Or(caller.ReportWithin, time.Hour)
 	return caller, known
+}
+
+// CallerMay reports whether a call's caller, if it has one, may use that server or that tool of its own.
+func (p *Policy) CallerMay(call approval.Call) bool {
+	caller, known := p.Caller(call.Caller)
+	switch {
+	case call.Caller == "":
+		return true
+	case call.Server == "":
+		return known && p.IsCallerTool(call.Tool)
+	}
+	return known && caller.MayUse(call.Server)
+}
+
+// JudgeAsked is Judge, but first denies a call that its caller may not make.
+func (p *Policy) JudgeAsked(call approval.Call) approval.Ruling {
+	if p.CallerMay(call) {
+		return p.Judge(call)
+	}
+	reason := fmt.Sprintf("%q is not listed under caller_tools.", plaintext.Clip(call.Tool, 100))
+	if call.Server != "" {
+		reason = fmt.Sprintf("%q is not among this caller's servers.", call.Server)
+	}
+	return approval.Ruling{Class: approval.Denied, Reason: reason}
 }
 
 // Owner returns who counts as the requester of a listed caller's calls, or nil.

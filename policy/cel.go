@@ -11,6 +11,7 @@ import (
 	_ "time/tzdata" // for conditions on now, where the machine has no zones
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
@@ -66,6 +67,9 @@ var callEnv = sync.OnceValues(func() (*cel.Env, error) {
 type expression struct {
 	source  string
 	program cel.Program
+	tree    *ast.AST
+	// constant is the value if that is the same for every call.
+	constant ref.Val
 }
 
 // expression compiles source, or returns nil if it is empty.
@@ -73,14 +77,15 @@ func (c *compiler) expression(path, source string, use usage) *expression {
 	if strings.TrimSpace(source) == "" {
 		return nil
 	}
-	program, err := compile(source, use)
+	e, err := compile(source, use)
 	if err != nil {
 		c.fault(path, "%v", err)
+		return &expression{source: source}
 	}
-	return &expression{source, program}
+	return e
 }
 
-func compile(source string, use usage) (cel.Program, error) {
+func compile(source string, use usage) (*expression, error) {
 	env, err := callEnv()
 	if err == nil && use == resultValue {
 		env, err = env.Extend(cel.Variable("result", cel.DynType))
@@ -88,16 +93,25 @@ func compile(source string, use usage) (cel.Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	ast, issues := env.Compile(source)
+	checked, issues := env.Compile(source)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
 		return nil, fmt.Errorf("CEL, at column %d: %s", first.Location.Column()+1, first.Message)
 	}
-	if out := ast.OutputType(); use == condition && !out.IsExactType(cel.BoolType) && !out.IsExactType(cel.DynType) {
+	if out := checked.OutputType(); use == condition && !out.IsExactType(cel.BoolType) && !out.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("must give true or false, but gives %s", out)
 	}
-	return env.Program(ast, cel.CostLimit(costLimit))
+	program, err := env.Program(checked, cel.CostLimit(costLimit))
+	if err != nil {
+		return nil, err
+	}
+	// With no variable bound, this gives an error unless the value depends on none.
+	constant, _, _ := program.Eval(cel.NoVars())
+	return &expression{source, program, checked.NativeRep(), constant}, nil
 }
+
+// always reports whether a condition is known to have one value for every call.
+func (e *expression) always(value bool) bool { return e.constant == types.Bool(value) }
 
 // eval returns the expression's value in JSON's types.
 func (e *expression) eval(call approval.Call, result any) (any, error) {

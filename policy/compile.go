@@ -37,11 +37,13 @@ func New(config Config) (*Policy, error) {
 		terms := c.terms(path, r.Terms, defaults)
 		terms.Rule = cmp.Or(r.Name, fmt.Sprintf("rules[%d]", i))
 		c.checkOnMutation(path, r.OnMutation)
-		c.checkReachable(path, r.Match)
-		c.rules = append(c.rules, rule{c.matcher(path, r.Match, ""), terms, c.previewer(path+".preview", r.Preview), r.OnMutation})
+		compiled := rule{c.matcher(path, r.Match, ""), terms, c.previewer(path+".preview", r.Preview), r.OnMutation}
+		c.checkReachable(compiled, defaults)
+		c.rules = append(c.rules, compiled)
 	}
 	c.rules = append(c.rules, rule{terms: defaults})
 	c.checkCallers()
+	c.checkCompared(c.guards(), "caller", c.checkCaller)
 	if len(c.faults) > 0 {
 		return nil, errors.Join(c.faults...)
 	}
@@ -63,36 +65,25 @@ func (c *compiler) checkOnMutation(path, value string) {
 	}
 }
 
-// checkReachable refuses a rule all of whose calls are taken by the rules so far, or by read_only.
-func (c *compiler) checkReachable(path string, m Match) {
-	var earlier []matcher
-	for _, r := range c.rules {
-		earlier = append(earlier, r.matcher)
-	}
-	patterns, takers := m.Tools, []string{}
-	if len(patterns) == 0 {
-		patterns = []string{"*"}
-	}
-	for _, pattern := range patterns {
-		// A glob that matches another's text, stars and all, matches all that the other does.
-		takes := func(other matcher) bool {
-			return other.names(pattern) && (other.when == nil || other.when.source == m.When)
-		}
-		all := slices.Concat(c.readOnly, earlier)
-		i := slices.IndexFunc(all, takes)
-		if i < 0 {
-			return
-		}
-		takers = append(takers, all[i].path)
-	}
-	c.fault(path, "can never match, since %s takes all of its calls first; put the narrower one first, or remove it", strings.Join(slices.Compact(takers), " or "))
-}
-
 func (c *compiler) matcher(path string, m Match, call string) matcher {
 	if m.Tools != nil && len(m.Tools) == 0 {
 		c.fault(path+".tools", "is empty; name a tool, or leave the key out to match every tool")
 	}
+	c.checkCallGlob(path+".call", call)
 	return matcher{path: path, tools: m.Tools, call: call, when: c.expression(path+".when", m.When, condition)}
+}
+
+// checkCallGlob refuses a glob that cannot match a key, which has the form tool(arguments).
+func (c *compiler) checkCallGlob(path, glob string) {
+	opens := strings.Contains(glob, "(")
+	switch {
+	case glob == "", strings.HasSuffix(glob, "*"):
+	case strings.HasSuffix(glob, ")") && strings.ContainsAny(glob, "(*"):
+	case opens:
+		c.fault(path, "matches no call key, since each ends with ); write %q", glob+"*")
+	default:
+		c.fault(path, "matches no call key; write %q", glob+"(*")
+	}
 }
 
 func (c *compiler) selective(m matcher) matcher {

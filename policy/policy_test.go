@@ -90,3 +90,18 @@ func TestWhoMayAsk(t *testing.T) {
 		}
 	}
 }
+
+func TestAConditionThatDependsOnTheCallIsNotTakenForAConstant(t *testing.T) {
+	for _, when := range []string{
+		"has(args.x)", "!has(args.x)", "args.?x.hasValue()", "args.?x.orValue('') == 'a'", "args.?x.orValue('') != 'a'", "'x' in args",
+		"args.list.exists(e, e == 1)", "['a'].exists(e, e == tool)", "['a'].all(e, e in args)", "now.getFullYear() == 2020", "false || server == ''",
+	} {
+		p, err := with(Config{Rules: []Rule{{Match: Match{When: when}}, {Match: Match{Tools: []string{"t"}}}}})
+		if err == nil {
+			err = errors.Join(p.Review(nil))
+		}
+		if err != nil {
+			t.Errorf("%s: %v", when, err)
+		}
+	}
+}

@@ -20,18 +20,15 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 	c := compiler{Policy: p}
 	check := func(path, pattern string) {
 		if !mayCome(pattern) && !p.namesCallerTool(pattern) && !slices.ContainsFunc(tools, func(tool string) bool { return plaintext.Glob(pattern, tool) }) {
-			c.fault(path, "no tool is named %q; correct or remove it (`mastbot check` lists the tools)", pattern)
+			c.fault(path, noSuchTool, pattern)
 		}
 	}
 	checkMatcher := func(m matcher) {
 		for i, pattern := range m.tools {
 			check(fmt.Sprintf("%s.tools[%d]", m.path, i), pattern)
 		}
-		if m.call == "" {
-			return
-		}
-		if check(m.path+".call", toolOfCall(m.call)); !strings.ContainsAny(m.call, "(*") {
-			c.fault(m.path+".call", "matches no call key; write %q", m.call+"(*")
+		if m.call != "" {
+			check(m.path+".call", toolOfCall(m.call))
 		}
 	}
 	for _, m := range p.deny {
@@ -47,8 +44,24 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 			c.fault(path, "%q is not read-only; add it to policy.read_only", r.previewer.tool)
 		}
 	}
+	c.checkCompared(p.guards(), "tool", func(name string) error {
+		if mayCome(name) {
+			return nil
+		}
+		return p.checkTool(name, tools)
+	})
 	return errors.Join(c.faults...)
 }
+
+// checkTool refuses an exact name that is neither among tools nor a caller's own.
+func (p *Policy) checkTool(name string, tools []string) error {
+	if slices.Contains(tools, name) || p.IsCallerTool(name) {
+		return nil
+	}
+	return fmt.Errorf(noSuchTool, name)
+}
+
+const noSuchTool = "no tool is named %q; correct or remove it (`mastbot check` lists the tools)"
 
 // toolOfCall returns a glob for the tools that a glob on call keys can match.
 func toolOfCall(pattern string) string {

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 
@@ -22,12 +23,12 @@ func (p *Policy) Warnings(tools map[string][]string) error {
 			}
 		}
 	}
-	matchers := slices.Concat(p.readOnly, p.deny)
+	names := slices.Collect(maps.Keys(tools))
+	c.checkCompared(p.readOnly, "tool", func(name string) error { return p.checkTool(name, names) })
 	for _, r := range p.rules {
-		matchers = append(matchers, r.matcher)
 		c.doubtSeats(r)
 	}
-	for _, m := range matchers {
+	for _, m := range slices.Concat(p.readOnly, p.guards()) {
 		c.doubtArguments(m, tools)
 	}
 	return errors.Join(c.faults...)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -17,8 +16,38 @@ import (
 	"github.com/mastbot/mastbot/internal/policytest"
 )
 
-// checkCall prints what policy would do with one call. It starts no server, so it knows no schemas or hints.
-func checkCall(out io.Writer, path string, c policytest.Case, argsJSON string, asJSON bool) error {
+// callCheck is what check was asked about one call.
+type callCheck struct {
+	asked  policytest.Case
+	server string
+	now    string
+	asJSON bool
+}
+
+// callOnlyFlags mean nothing without --call.
+var callOnlyFlags = []string{"json", "server", "caller", "requester", "now", "read-only-hint"}
+
+func addCallFlags(cmd *cobra.Command) *callCheck {
+	k, flags := &callCheck{}, cmd.Flags()
+	flags.StringVar(&k.asked.Tool, "call", "", "say what policy would do with a call to `TOOL`, offline; its JSON arguments follow")
+	flags.BoolVar(&k.asJSON, "json", false, "with --call: print JSON")
+	flags.StringVar(&k.server, "server", "", `with --call: the tool's MCP server, or "" for none`)
+	flags.StringVar(&k.asked.Caller, "caller", "", "with --call: the caller that makes it")
+	flags.StringVar(&k.asked.Requester, "requester", "", "with --call: who asked, as an approver's name or a Slack user ID")
+	flags.StringVar(&k.now, "now", "", "with --call: the `TIME` at which it is made, such as 2026-01-31T09:00:00Z")
+	flags.BoolVar(&k.asked.Hinted, "read-only-hint", false, "with --call: its server calls the tool read-only")
+	return k
+}
+
+// run prints what policy would do with the call. It starts no server, so it knows no schemas or hints.
+func (k *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
+	out, c := cmd.OutOrStdout(), k.asked
+	if cmd.Flags().Changed("server") {
+		c.Server = &k.server
+	}
+	if err := parseTime(&c.Now, "--now", k.now); err != nil {
+		return err
+	}
 	file, err := config.Load(path)
 	if err != nil {
 		return err
@@ -29,7 +58,7 @@ func checkCall(out io.Writer, path string, c policytest.Case, argsJSON string, a
 	found, err := policytest.Judge(file, c)
 	if err != nil {
 		return err
-	} else if asJSON {
+	} else if k.asJSON {
 		_, err = fmt.Fprintln(out, plaintext.SpellJSON(jsonval.Compact(found)))
 		return err
 	}
@@ -39,7 +68,7 @@ func checkCall(out io.Writer, path string, c policytest.Case, argsJSON string, a
 	} else if found.Class == approval.Mutating {
 		rows = append(rows, [2]string{"rule", "on_mutation: " + strings.Trim(string(found.Result), `"`) + ", so there is no card"})
 	}
-	if found.Class == approval.Mutating && file.TrustsHints(c.Server) {
+	if found.Class == approval.Mutating && file.TrustsHints(k.server) {
 		rows = append(rows, [2]string{"note", "it is read-only if its server hints so; add --read-only-hint to see that"})
 	}
 	return printRows(out, rows)

@@ -19,7 +19,6 @@ import (
 	"github.com/mastbot/mastbot/internal/agenttree"
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/plaintext"
-	"github.com/mastbot/mastbot/internal/policytest"
 	"github.com/mastbot/mastbot/internal/schema"
 	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/internal/work"
@@ -41,16 +40,15 @@ environment as serve, posts nothing, calls no tool, and makes two requests to th
 	}
 	path := configFlag(cmd, "mastbot.yaml")
 	offline := cmd.Flags().Bool("offline", false, "check only the file")
-	call := cmd.Flags().String("call", "", "say what policy would do with a call to `TOOL`, offline; its JSON arguments follow")
-	asJSON := cmd.Flags().Bool("json", false, "with --call: print JSON")
-	var asked policytest.Case
-	cmd.Flags().StringVar(&asked.Server, "server", "", "with --call: the tool's MCP server")
-	cmd.Flags().StringVar(&asked.Caller, "caller", "", "with --call: the caller that makes it")
-	cmd.Flags().StringVar(&asked.Requester, "requester", "", "with --call: who asked")
-	cmd.Flags().BoolVar(&asked.Hinted, "read-only-hint", false, "with --call: its server calls the tool read-only")
+	call := addCallFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if asked.Tool = *call; *call != "" {
-			return checkCall(cmd.OutOrStdout(), *path, asked, append(args, "{}")[0], *asJSON)
+		if call.asked.Tool != "" {
+			return call.run(cmd, *path, append(args, "{}")[0])
+		}
+		for _, name := range callOnlyFlags {
+			if cmd.Flags().Changed(name) {
+				return fmt.Errorf("--%s needs --call TOOL", name)
+			}
 		}
 		if len(args) > 0 {
 			return fmt.Errorf("%q needs --call before it, or --config if it is a file", args[0])
@@ -102,6 +100,12 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 	servers, secrets, err := file.Servers()
 	c.secrets = secrets
 	expanded := c.report("configuration", path, err)
+	rules, _ := policy.New(file.Policy) // Load has checked it
+	faults, warnings := rules.Review(slices.Collect(maps.Keys(servers)))
+	if faults != nil {
+		c.report("policy", "", file.Locate(faults))
+	}
+	c.warn("policy", file.Locate(warnings))
 	if offline {
 		_, _ = fmt.Fprintln(c.out, "Tool names were not checked, since no server was started. `mastbot policy test` catches a misspelt one that a case calls.")
 		return
@@ -110,7 +114,6 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 	if err != nil {
 		c.report("environment", "", err)
 	}
-	rules, _ := policy.New(file.Policy) // Load has checked it
 	c.slack(ctx, env.Slack, rules)
 	c.redis(ctx, env)
 	if file.Policy.PersonalTokens != nil && env.URL == "" {

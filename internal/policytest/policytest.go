@@ -14,21 +14,19 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/policy"
 )
 
 // Case is a call, in its circumstances.
 type Case struct {
-	Tool      string        `json:"tool"`
-	Args      approval.Args `json:"args"`
-	Server    string        `json:"server"`
-	Caller    string        `json:"caller"`
-	Requester string        `json:"requester"`
-	Now       time.Time     `json:"now"`
+	Tool string        `json:"tool"`
+	Args approval.Args `json:"args"`
+	// Server is nil if the case leaves it to be worked out, and "" for a tool that is on no server.
+	Server    *string   `json:"server"`
+	Caller    string    `json:"caller"`
+	Requester string    `json:"requester"`
+	Now       time.Time `json:"now"`
 	// Hinted stands for a server's readOnlyHint, since no server is started. It counts if Server's hints are trusted.
 	Hinted bool `json:"read_only_hint"`
 	// Expect is a word, or seats.
@@ -52,63 +50,6 @@ const anyApprover = "any_approver"
 
 var words = []string{"read_only", "denied", "apply", "dry_run", anyApprover}
 
-// Judge finds what a file's policy would do with a call.
-func Judge(file *config.File, c Case) (f Finding, err error) {
-	file.Policy.Hinted = func(string) bool { return c.Hinted && file.TrustsHints(c.Server) }
-	rules, err := policy.New(file.Policy)
-	if err != nil {
-		return f, err
-	}
-	call := approval.Call{Tool: c.Tool, Server: cmp.Or(c.Server, file.OnlyServer(c.Tool)), Caller: c.Caller, Requester: c.Requester, At: c.Now}
-	if c.Caller != "" && c.Server == "" && rules.IsCallerTool(c.Tool) {
-		call.Server = ""
-	}
-	if owner := rules.Owner(c.Caller); owner != nil && c.Requester == "" {
-		call.Requester = owner.String()
-	}
-	if call.Args, err = approval.Normalize(c.Args); err != nil {
-		return f, err
-	}
-	secrets, ruling := mask.Mask{Keys: rules.SecretKeys()}.Learn(call.Args), rules.Judge(call)
-	show := func(call approval.Call) string {
-		return approval.Call{Tool: call.Tool, Args: secrets.Args(call.Args)}.ShortKey()
-	}
-	fate := calls.Judge(nil, ruling, rules.OnMutation()).Fate
-	terms, _ := rules.Terms(call) // of use only if Judge has found its rule
-	f = Finding{Call: show(call), Class: ruling.Class, Reason: secrets.Text(ruling.Reason), Result: resultOf(fate, terms)}
-	if ruling.Class == approval.Mutating {
-		f.Rule = terms.Rule
-	}
-	if fate != calls.Park {
-		return f, nil
-	}
-	if f.Terms = &terms; rules.Previewer(call) != nil {
-		read, err := rules.Previewer(call).Call(call)
-		if f.Preview = show(read); err != nil {
-			f.Preview = "would fail: " + secrets.Text(err.Error())
-		}
-	}
-	return f, nil
-}
-
-func resultOf(fate calls.Fate, terms approval.Terms) json.RawMessage {
-	var result any = fate
-	switch {
-	case fate == calls.Read:
-		result = "read_only"
-	case fate != calls.Park:
-	case terms.Seats[0].Role == approval.AnyApprover:
-		result = anyApprover
-	default:
-		seats := map[string]int{}
-		for _, seat := range terms.Seats {
-			seats[seat.Role] = seat.Count
-		}
-		result = seats
-	}
-	return json.RawMessage(jsonval.Compact(result))
-}
-
 // Meets reports whether the finding is what a case expects.
 func (f Finding) Meets(c Case) bool { return string(f.Result) == string(c.Expect) }
 
@@ -122,7 +63,7 @@ func Read(path string) ([]Case, error) {
 	if yaml.Load(text, new(approval.Args)) == nil {
 		return nil, fmt.Errorf("%s must be a list of {tool, args, expect}; a configuration goes after --config", path)
 	}
-	if err := yaml.Load(text, &entries); err != nil || len(entries) == 0 {
+	if err := loadCases(text, &entries); err != nil || len(entries) == 0 {
 		return nil, fmt.Errorf("%s must be a list of {tool, args, expect}: %w", path, cmp.Or(err, errors.New("it is empty")))
 	}
 	cases := make([]Case, len(entries))
@@ -138,4 +79,24 @@ func Read(path string) ([]Case, error) {
 		}
 	}
 	return cases, nil
+}
+
+// loadCases decodes cases. A date among their arguments stays as it was written, since JSON has no dates.
+func loadCases(text []byte, into *[]approval.Args) error {
+	var root yaml.Node
+	if err := yaml.Load(text, &root); err != nil {
+		return err
+	}
+	keepDates(&root, false)
+	return root.Load(into)
+}
+
+func keepDates(node *yaml.Node, inArgs bool) {
+	if inArgs && node.ShortTag() == "!!timestamp" {
+		node.Tag = "!!str"
+	}
+	for i, child := range node.Content {
+		isArgs := node.Kind == yaml.MappingNode && i%2 == 1 && node.Content[i-1].Value == "args"
+		keepDates(child, inArgs || isArgs)
+	}
 }

@@ -50,14 +50,7 @@ type Answer struct {
 // keyed is what a caller's key stands for.
 type keyed struct{ Request, Digest string }
 
-// callerMay reports whether the configuration lets a call's caller, if it has one, use that server or that tool of its own.
-func (s *Service) callerMay(call approval.Call) bool {
-	caller, known := s.cfg.Policy.Caller(call.Caller)
-	if call.Server == "" {
-		return call.Caller == "" || known && s.cfg.Policy.IsCallerTool(call.Tool)
-	}
-	return call.Caller == "" || known && caller.MayUse(call.Server)
-}
+func (s *Service) callerMay(call approval.Call) bool { return s.cfg.Policy.CallerMay(call) }
 
 // Ask judges a caller's call, and opens a request for it if it needs one. A read is only logged.
 func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
@@ -66,11 +59,7 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	if a.Call.Args, invalid = approval.Normalize(q.Call.Args); invalid == nil {
 		invalid = schema.Parse(q.Schema).Validate(a.Call.Args)
 	}
-	ruling := approval.Ruling{Class: approval.Denied, Reason: fmt.Sprintf("%q is not listed under caller_tools.", plaintext.Clip(q.Call.Tool, 100))}
-	if s.callerMay(a.Call) {
-		ruling = s.cfg.Policy.Judge(a.Call)
-	}
-	a.Judgement = calls.Judge(invalid, ruling, s.cfg.Policy.OnMutation())
+	a.Judgement = calls.Judge(invalid, s.cfg.Policy.JudgeAsked(a.Call), s.cfg.Policy.OnMutation())
 	if a.Fate != calls.Read && a.Fate != calls.Invalid && s.cfg.Policy.Previewer(a.Call) == nil { // a preview may be slow
 		defer s.atDesk(a.Call.Caller)()
 	}

@@ -1,0 +1,61 @@
+package policy
+
+import (
+	"slices"
+
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+)
+
+// comparedWith lists the non-empty strings that m's condition compares a variable with, by ==, != or in.
+func (m matcher) comparedWith(variable string) (names []string) {
+	if m.when == nil || m.when.tree == nil {
+		return nil
+	}
+	for _, use := range ast.MatchDescendants(ast.NavigateAST(m.when.tree), ast.KindMatcher(ast.IdentKind)) {
+		parent, hasParent := use.Parent()
+		if use.AsIdent() != variable || !hasParent || isLoopVariable(use) {
+			continue
+		}
+		for _, operand := range operands(parent) {
+			if operand.Kind() != ast.LiteralKind {
+				continue
+			}
+			name, _ := operand.AsLiteral().Value().(string)
+			if name != "" && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// operands lists both sides of == or !=, or the elements of the list after in. Anything else has none.
+func operands(e ast.Expr) []ast.Expr {
+	if e.Kind() != ast.CallKind {
+		return nil
+	}
+	switch call := e.AsCall(); call.FunctionName() {
+	case operators.Equals, operators.NotEquals:
+		return call.Args()
+	case operators.In:
+		if list := call.Args()[1]; list.Kind() == ast.ListKind {
+			return list.AsList().Elements()
+		}
+	}
+	return nil
+}
+
+// isLoopVariable reports whether a macro around an identifier binds its name, as in list.all(server, …).
+func isLoopVariable(ident ast.NavigableExpr) bool {
+	for outer, ok := ident.Parent(); ok; outer, ok = outer.Parent() {
+		if outer.Kind() != ast.ComprehensionKind {
+			continue
+		}
+		loop := outer.AsComprehension()
+		if loop.IterVar() == ident.AsIdent() || loop.AccuVar() == ident.AsIdent() {
+			return true
+		}
+	}
+	return false
+}
