@@ -182,3 +182,34 @@ func TestAFreezeOutlastsARestore(t *testing.T) {
 	w.Said(rig.Approvals, "Redis lost recent data")
 	w.Finished(w.Ask(ana, scale(2)), "bad deploy")
 }
+
+func TestAFreezeRefusesADatabaseThatNoBotHasUsed(t *testing.T) {
+	w, _ := start(t, rig.Options{Redis: redistest.Real(t)})
+	run := func(database string, want int, args ...string) string {
+		t.Helper()
+		env := w.Environ("REDIS_URL=redis://default:madeUpPassword@" + w.Redis.Addr() + "/" + database)
+		p := rig.Spawn(t, env, w.Binary, args...)
+		if code := p.Wait(); code != want {
+			t.Errorf("%q on database %s exited with %d: %s", args, database, code, p.Output())
+		}
+		lacks(t, p.Output(), "madeUpPassword")
+		return p.Output()
+	}
+	contains(t, run("3", 1, "freeze", "now"), "no bot has used database 3 at "+w.Redis.Addr(), "--before-start")
+	contains(t, run("3", 0, "approvals", "list"), "no bot has used database 3")
+	contains(t, run("0", 0, "freeze", "now"), "frozen in database 0 at "+w.Redis.Addr())
+
+	_, err := w.Redis.Client.Eval(t.Context(), "redis.call('SELECT', 4) return redis.call('SET', '{mastbot}:format', 1)", nil).Result()
+	w.Must(err)
+	run("4", 0, "freeze", "a store of format 1")
+}
+
+func TestAFreezeBeforeTheFirstStartHolds(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Options{})
+	if output, code := w.Command("freeze", "--before-start", "not yet"); code != 0 {
+		t.Fatal(output)
+	}
+	w.Start()
+	w.Finished(w.Ask(ana, scale(2)), "not yet")
+}

@@ -1,9 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -27,3 +30,22 @@ var ErrOwned = errors.New("this Redis database belongs to another bot")
 
 // Disown lets the next bot that starts have the store.
 func (s *Store) Disown(ctx context.Context) error { return s.client.HDel(ctx, guardKey, "owner").Err() }
+
+// Used reports whether a bot has ever started on this database, or anything was committed to it.
+func (s *Store) Used(ctx context.Context) (bool, error) {
+	found, err := s.client.Exists(ctx, formatKey, guardKey, replicasKey).Result()
+	return found > 0, err
+}
+
+// Place names the database and the address in URL, for people. It holds no password.
+func (o Options) Place() string {
+	u, err := url.Parse(strings.TrimSpace(o.URL))
+	if err != nil {
+		return "the database in REDIS_URL"
+	}
+	database := cmp.Or(u.Query().Get("db"), strings.Trim(u.Path, "/"), "0")
+	if master := u.Query().Get("master_name"); master != "" {
+		return fmt.Sprintf("database %s of %s, by the Sentinel at %s", database, master, u.Host)
+	}
+	return fmt.Sprintf("database %s at %s", database, u.Host)
+}

@@ -18,8 +18,8 @@ import (
 )
 
 func approvalsCommand() *cobra.Command {
-	list := &cobra.Command{Use: "list", Short: "List the open requests, oldest first (needs only REDIS_URL)", Args: takes(0), RunE: withStore(listRequests)}
-	show := &cobra.Command{Use: "show ID", Short: "Show one request, with secrets masked (needs only REDIS_URL)", Args: takes(1), RunE: withStore(showRequest)}
+	list := &cobra.Command{Use: "list", Short: "List the open requests, oldest first" + needsStore, Args: takes(0), RunE: withStore(listRequests)}
+	show := &cobra.Command{Use: "show ID", Short: "Show one request, with secrets masked" + needsStore, Args: takes(1), RunE: withStore(showRequest)}
 	for _, cmd := range []*cobra.Command{list, show} {
 		cmd.Flags().Bool("json", false, "print JSON")
 	}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mastbot/mastbot"
 	"github.com/mastbot/mastbot/store"
 )
 
@@ -88,20 +87,4 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 	cmd.AddCommand(commands...)
 	return cmd
-}
-
-// withStore runs a command on the Redis at REDIS_URL.
-func withStore(run func(cmd *cobra.Command, args []string, s *store.Store) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		env, err := mastbot.FromEnv()
-		if err != nil {
-			return err
-		}
-		s, err := store.Open(cmd.Context(), env.Redis)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = s.Close() }()
-		return run(cmd, args, s)
-	}
 }

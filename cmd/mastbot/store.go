@@ -14,6 +14,51 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
+// needsStore ends the summary of a command that works on the store itself.
+const needsStore = " (needs REDIS_URL, and MASTBOT_KEY if sealed)"
+
+// database is the store at REDIS_URL.
+type database struct {
+	*store.Store
+	place string
+	// unused is an error if no bot has ever used it, which suggests a wrong REDIS_URL.
+	unused error
+}
+
+// withDatabase runs a command on the Redis at REDIS_URL.
+func withDatabase(run func(cmd *cobra.Command, args []string, db database) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		env, err := mastbot.FromEnv()
+		if err != nil {
+			return err
+		}
+		s, err := store.Open(cmd.Context(), env.Redis)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = s.Close() }()
+		used, err := s.Used(cmd.Context())
+		if err != nil {
+			return err
+		}
+		db := database{Store: s, place: env.Redis.Place()}
+		if !used {
+			db.unused = fmt.Errorf("no bot has used %s; check that REDIS_URL is the bot's", db.place)
+		}
+		return run(cmd, args, db)
+	}
+}
+
+// withStore is withDatabase for a command that only warns of an unused database.
+func withStore(run func(cmd *cobra.Command, args []string, s *store.Store) error) func(*cobra.Command, []string) error {
+	return withDatabase(func(cmd *cobra.Command, args []string, db database) error {
+		if db.unused != nil {
+			cmd.PrintErrln("mastbot: warning:", db.unused)
+		}
+		return run(cmd, args, db.Store)
+	})
+}
+
 func storeCommand() *cobra.Command {
 	seal := &cobra.Command{
 		Use: "seal", Short: "Seal the store with MASTBOT_KEY, or change its key", Args: takes(0), RunE: sealStore,
@@ -30,7 +75,7 @@ in MASTBOT_OLD_KEY. Stop every replica first. Open cards stay open.`,
 			return nil
 		}),
 	}
-	return group("store", "Look after the data in Redis (needs only REDIS_URL)", seal, release)
+	return group("store", "Look after the data in Redis"+needsStore, seal, release)
 }
 
 func sealStore(cmd *cobra.Command, _ []string) error {
