@@ -22,7 +22,7 @@ func TestTheExportIsFilteredSignedAndVerified(t *testing.T) {
 	w.Reject(cy, w.Card(3), "No.")
 	w.Finished(thread)
 
-	for filter, want := range map[string]int{"": 10, "--tool=s*": 8, "--person=ben": 2, "--person=U0CY": 1, "--since=1h": 10, "--until=2020-01-01": 0} {
+	for filter, want := range map[string]int{"": 10, "--tool=s*": 8, "--person=ana": 10, "--person=ben": 2, "--person=U0CY": 1, "--since=1h": 10, "--until=2020-01-01": 0} {
 		output, _ := w.Command(strings.Fields("audit export " + filter)...)
 		lines := strings.Split(strings.TrimSpace(output), "\n")
 		var last struct{ Count int }
@@ -152,4 +152,54 @@ func TestAnExportFollowsTheLogAndARevealIsAudited(t *testing.T) {
 	lacks(t, follower.Output(), `"seq":3`, "Zq8madeUp")
 	verified, _ := w.Command("audit", "verify", writeFile(t, t.TempDir(), "audit.jsonl", follower.Output()))
 	contains(t, verified, "record count 3")
+}
+
+func TestAnExportRefusesToStartPastTheEnd(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	approveOnce(w)
+	for _, flags := range []string{"--after=5", "--after=50 --follow"} {
+		output, code := w.Command(strings.Fields("audit export " + flags)...)
+		if code != 1 {
+			t.Fatal(code, output)
+		}
+		contains(t, output, "the log ends at record 4", "restored", "--since")
+	}
+	if output, code := w.Command("audit", "export", "--after=4"); code != 0 {
+		t.Fatal(output)
+	}
+}
+
+func TestAFollowerOutlastsARestartOfRedis(t *testing.T) {
+	w, bot := start(t, rig.Options{Redis: redistest.Real(t)})
+	bot.Kill()
+	w.Command("freeze", "first")
+	follower := rig.Spawn(t, w.Environ(), w.Binary, "audit", "export", "--follow")
+	follower.Await(`"seq":1`)
+	w.Redis.Kill()
+	if !follower.Await("trying again") {
+		t.Fatal(follower.Output())
+	}
+	w.Redis.Start()
+	w.Command("unfreeze")
+	follower.Await(`"seq":2`)
+	follower.Signal(os.Interrupt)
+	if code := follower.Wait(); code != 0 {
+		t.Fatal(follower.Output())
+	}
+	contains(t, follower.Output(), `"count":2`)
+}
+
+func TestAFollowerStopsWhenNumbersAreUsedAgain(t *testing.T) {
+	w, bot := start(t, rig.Options{Redis: redistest.Real(t)})
+	bot.Kill()
+	backup := w.Redis.Backup()
+	w.Command("freeze", "first")
+	follower := rig.Spawn(t, w.Environ(), w.Binary, "audit", "export", "--follow")
+	follower.Await(`"seq":1`)
+	w.Redis.Restore(backup)
+	w.Command("freeze", "second")
+	if code := follower.Wait(); code != 1 {
+		t.Fatal(code)
+	}
+	contains(t, follower.Output(), "record 1 is no longer the one that was read", "--since")
 }

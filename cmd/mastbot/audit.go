@@ -21,7 +21,7 @@ func auditCommand() *cobra.Command {
 	var since, until string
 	var follow bool
 	export := &cobra.Command{
-		Use: "export", Short: "Write the audit log as chained JSON Lines (needs REDIS_URL)", Args: takes(0),
+		Use: "export", Short: "Write the audit log as chained JSON Lines" + needsStore, Args: takes(0),
 		Long:    "Write the audit log to standard output. The last line holds the count, signed with MASTBOT_AUDIT_KEY if that is set.",
 		Example: "  mastbot audit export --since 7d --person ana > audit.jsonl",
 		RunE: withStore(func(cmd *cobra.Command, _ []string, s *store.Store) error {
@@ -30,7 +30,7 @@ func auditCommand() *cobra.Command {
 				return err
 			}
 			if follow {
-				return auditlog.Follow(cmd.Context(), cmd.OutOrStdout(), s, filter, key)
+				return auditlog.Follow(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), s, filter, key)
 			}
 			return auditlog.Export(cmd.Context(), cmd.OutOrStdout(), s, filter, key)
 		}),
@@ -38,9 +38,9 @@ func auditCommand() *cobra.Command {
 	export.Flags().StringVar(&since, "since", "", "from this `TIME`: 2026-01-31 (UTC), 2026-01-31T09:00:00Z, or an age such as 7d")
 	export.Flags().StringVar(&until, "until", "", "up to, but not including, this `TIME`")
 	export.Flags().StringVar(&filter.Tool, "tool", "", "only tools that match this `GLOB`")
-	export.Flags().StringVar(&filter.Person, "person", "", "only what this approver's `NAME` or Slack ID did or approved")
+	export.Flags().StringVar(&filter.Person, "person", "", "only what this approver's `NAME` or Slack ID asked for, did or approved")
 	export.Flags().Int64Var(&filter.After, "after", 0, "only the records after this `SEQ`")
-	export.Flags().BoolVar(&follow, "follow", false, "go on with each new record, until SIGTERM")
+	export.Flags().BoolVar(&follow, "follow", false, "go on with each new record, until SIGTERM, and wait out an outage of Redis")
 	verify := &cobra.Command{
 		Use: "verify FILE", Short: "Check an export, offline", Args: takes(1), RunE: verifyExport,
 		Long: "Check an export's chain and count, and its signature against MASTBOT_AUDIT_KEY. FILE may be - for standard input.",

@@ -47,10 +47,15 @@ type Filter struct {
 }
 
 func (f Filter) selects(r approval.Record) bool {
-	named := func(p approval.Person) bool { return p.Name == f.Person || p.SlackID == f.Person }
 	return !r.Time.Before(f.Since) && (f.Until.IsZero() || r.Time.Before(f.Until)) &&
 		(f.Tool == "" || plaintext.Glob(f.Tool, r.Tool)) &&
-		(f.Person == "" || named(r.Actor) || slices.ContainsFunc(r.Approvers, named))
+		(f.Person == "" || involves(r, f.Person))
+}
+
+// involves reports whether a person asked for, acted on or approved what a record is about.
+func involves(r approval.Record, person string) bool {
+	named := func(p approval.Person) bool { return p.Name == person || p.SlackID == person }
+	return named(r.Actor) || r.Requester != nil && named(*r.Requester) || slices.ContainsFunc(r.Approvers, named)
 }
 
 // Numbers is a list of ranges of record numbers, each with its first and its last.

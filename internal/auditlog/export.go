@@ -2,7 +2,6 @@ package auditlog
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,17 +10,14 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/plaintext"
-	"github.com/mastbot/mastbot/internal/queue"
 )
 
-// followEvery is how often Follow looks for new records.
-const followEvery = 250 * time.Millisecond
-
 type exporter struct {
-	out      *bufio.Writer
-	chain    string
-	trailer  Trailer
-	previous int64 // the number of the last record that was read
+	out          *bufio.Writer
+	chain        string
+	trailer      Trailer
+	previous     int64     // the number of the last record that was read
+	previousTime time.Time // and its time
 }
 
 func newExporter(w io.Writer, filter Filter) *exporter {
@@ -31,7 +27,7 @@ func newExporter(w io.Writer, filter Filter) *exporter {
 // Export writes the selected records, holding one at a time. An export that
 // fails midway has no last line, and so does not verify.
 func Export(ctx context.Context, w io.Writer, log Log, filter Filter, key string) error {
-	last, err := log.LastAudit(ctx)
+	last, err := lastRecord(ctx, log, filter)
 	if err != nil {
 		return err
 	}
@@ -42,25 +38,29 @@ func Export(ctx context.Context, w io.Writer, log Log, filter Filter, key string
 	if e.previous == 0 && last > filter.After {
 		e.trailer.First = last + 1
 	} else {
-		e.trailer.Missing.add(max(e.previous, filter.After)+1, last)
+		e.trailer.Missing.add(e.position()+1, last)
 	}
 	return e.finish(key)
 }
 
-// Follow is Export, but goes on with each new record until ctx ends.
-func Follow(ctx context.Context, w io.Writer, log Log, filter Filter, key string) error {
-	e := newExporter(w, filter)
-	for again := true; again; again = queue.Sleep(ctx, followEvery) {
-		if err := cmp.Or(e.catchUp(context.WithoutCancel(ctx), log), e.out.Flush()); err != nil {
-			return err
-		}
+// lastRecord returns the number of the log's newest record. It refuses a filter that begins after that.
+func lastRecord(ctx context.Context, log Log, filter Filter) (int64, error) {
+	if filter.After < 0 {
+		return 0, errors.New("--after takes a record's number, which is not negative")
 	}
-	return e.finish(key)
+	last, err := log.LastAudit(ctx)
+	if err == nil && filter.After > last {
+		return 0, pastTheEnd(filter.After, last)
+	}
+	return last, err
 }
+
+// position is the number of the record that the next one follows.
+func (e *exporter) position() int64 { return max(e.previous, e.trailer.Filter.After) }
 
 func (e *exporter) catchUp(ctx context.Context, log Log) error {
 	t := &e.trailer
-	for record, err := range log.Audit(ctx, max(e.previous, t.Filter.After)) {
+	for record, err := range log.Audit(ctx, e.position()) {
 		switch {
 		case err != nil:
 			return err
@@ -71,7 +71,7 @@ func (e *exporter) catchUp(ctx context.Context, log Log) error {
 		default:
 			t.Missing.add(e.previous+1, record.Seq-1)
 		}
-		e.previous = record.Seq
+		e.previous, e.previousTime = record.Seq, record.Time
 		if record.Event == approval.EventUnreadable {
 			t.Unreadable.add(record.Seq, record.Seq)
 		} else if !t.Filter.selects(record) {
