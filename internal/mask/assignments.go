@@ -15,7 +15,7 @@ var (
 	// These say how to read a credential, and come before it.
 	scheme = regexp.MustCompile(`^[A-Za-z][\w-]{1,19} +[^\s"'\\;|&<>-]`)
 	// A call or an index is a program's text, as in token = os.environ["T"].
-	code = regexp.MustCompile(`^(?:await |new )?[A-Za-z_][\w.:]*[(\[]|^[a-z_]+(?:\.[A-Za-z_]+)+[,;]?(?:\s|$)`)
+	code = regexp.MustCompile(`^(?:await |new )?[A-Za-z_][\w.:]*[(\[]|^[a-z_]+(?:\.[A-Za-z_]+\d?)+[,;]?(?:\s|$)`)
 )
 
 // assignment is a secret key, and the text that may give it a value.
@@ -30,6 +30,9 @@ type assignment struct {
 func (s *scan) readAssignment(start, end int) int {
 	a := assignment{key: s.text[start:end], start: start}
 	a.marked = s.mask.strengthOf(a.key)
+	if len(a.key) == len("key") && strings.EqualFold(a.key, "key") && credentialKinds[strings.ToLower(s.previous)] { // as in "API key"
+		a.marked = likely
+	}
 	const nearby = 40 // characters from a name to its value, besides indentation
 	switch {
 	case s.inQuery(start) && queryKeys[strings.ToLower(a.key)]:
@@ -48,7 +51,12 @@ func (s *scan) readAssignment(start, end int) int {
 		s.passQuote(at + len(quote) - 1)
 		a.quoted, at = true, at+len(quote)
 	}
-	if next := s.readValueOf(a, at); next > 0 {
+	found := len(s.findings)
+	next := s.readValueOf(a, at)
+	if len(s.findings) == found && a.marked >= ambiguous && a.start >= s.sqlEnd && !s.readTable() {
+		s.readNearby(at)
+	}
+	if next > 0 {
 		return next
 	}
 	if !strings.HasPrefix(a.key, "-") {
@@ -61,6 +69,8 @@ func (s *scan) readAssignment(start, end int) int {
 func (s *scan) readValueOf(a assignment, at int) int {
 	if a.quoted && s.has(at, "]") {
 		at++
+	} else if s.has(at, "**") {
+		at += len("**")
 	}
 	sign := s.skipSpaces(at)
 	spaced := sign > at
@@ -75,6 +85,10 @@ func (s *scan) readValueOf(a assignment, at int) int {
 		return s.readSetting(a, s.skipSpaces(sign+1))
 	case s.has(sign, "="):
 		return s.readVariable(a, sign+1)
+	case s.has(sign, ":** "):
+		return s.readSetting(a, s.skipSpaces(sign+len(":**")))
+	case a.key == "PASS" && s.has(at, ": "): // a test's result
+		return 0
 	case s.has(sign, ":") && (a.quoted || s.has(sign+1, " ") || s.has(sign+1, "\t")):
 		return s.readSetting(a, s.skipSpaces(sign+1))
 	case s.has(at, ":") && before != '/' && before != ':': // and not a mount or an ARN
@@ -102,15 +116,47 @@ func (s *scan) readVariable(a assignment, at int) int {
 	case s.leadsLine(a.start) && s.settings():
 		stops = " "
 	case len(s.quotes) > 0 || s.byteBefore(a.start) == ';': // a connection string
-		stops = " ;`"
+		stops = " ;`" + s.sedDelimiter(a.start)
 	}
 	end := s.bareEnd(at, stops)
+	inPattern := s.has(at, "|") && len(s.quotes) > 0                                                                      // as in grep -E 'password=|token='
+	namesAKey := a.marked == possible && s.mask.SecretKey(s.text[at:end]) && lettersOnly(strings.ToLower(s.text[at:end])) // as in ParameterKey=DBPassword
+	if inPattern || namesAKey || s.isVariable(at, end) {
+		return at
+	}
 	if a.start < s.sqlEnd && len(s.quotes) == 0 { // in SQL, only a quoted literal is sure to be a value
 		s.addValue(at, end, min(a.marked, possible), "").doubt()
 	} else if !s.has(end, "(") {
-		s.addValue(at, end, a.marked, a.key)
+		found := s.addValue(at, end, a.marked, a.key)
+		if len(s.quotes) > 0 && strings.ContainsAny(s.text[at:end], "|&<>") { // a shell may be given what is quoted
+			found.doubt()
+		}
 	}
 	return max(end, at)
+}
+
+var (
+	identifier = regexp.MustCompile(`^[A-Za-z_][\w.]*$`)
+	sedScript  = regexp.MustCompile(`\bsed\s.*['";](?:s([/|#])|(/))[^'"]*$`)
+)
+
+// isVariable reports whether a bare value is a variable of a program, and not a literal.
+func (s *scan) isVariable(start, end int) bool {
+	value := s.text[start:end]
+	isArgument := (s.has(end, ")") || s.has(end, ", ")) && s.mask.SecretKey(value) // as in login(password=old_password)
+	return (s.reading == asSource || isArgument) && len(s.quotes) == 0 && looksLikeName(value) && identifier.MatchString(value)
+}
+
+// sedDelimiter returns the character that ends each part of a sed script, if a place is in one.
+func (s *scan) sedDelimiter(at int) string {
+	before := s.text[max(s.lineStart, at-200):at]
+	if !strings.Contains(before, "sed ") {
+		return ""
+	}
+	if match := sedScript.FindStringSubmatch(before); match != nil {
+		return match[1] + match[2]
+	}
+	return ""
 }
 
 // readSetting reads the value in "key: value" or "key = value".
@@ -124,7 +170,7 @@ func (s *scan) readSetting(a assignment, at int) int {
 		return at
 	case strings.HasSuffix(lower, "cookie"):
 		return s.readCookies(at)
-	case code.MatchString(rest[:min(len(rest), 200)]), s.has(at, "{"), s.has(at, "["), s.has(at, "&"), s.has(at, "*"), s.has(at, "!"):
+	case isStructure(rest[:min(len(rest), 200)]), s.isVariable(at, s.bareEnd(at, " ;,)}")):
 		return at
 	case a.start < s.sqlEnd && len(s.quotes) == 0:
 		a.marked = min(a.marked, possible)
@@ -144,6 +190,21 @@ func (s *scan) readSetting(a assignment, at int) int {
 		found.doubt()
 	}
 	return max(end, at)
+}
+
+// isStructure reports whether the rest of a line begins with a program's expression, or with YAML's collection, anchor, alias or tag.
+func isStructure(rest string) bool {
+	first, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
+	switch {
+	case first == "":
+		return false
+	case strings.ContainsAny(first[:1], "{["):
+		return true
+	case strings.ContainsAny(first[:1], "&*!"):
+		return !distinctive(strings.TrimLeft(first, "&*!")) || kindsOfCharacter(first) < 3
+	}
+	name := strings.TrimRight(code.FindString(rest), "([")
+	return name != "" && (looksLikeName(name) || strings.ContainsAny(rest, ")]") || strings.Contains(name, "."))
 }
 
 // endOfSetting is where a value that has its line to itself ends.
@@ -178,7 +239,11 @@ func (s *scan) readQuoted(a assignment, at int) int {
 	if s.addValue(start, end, a.marked, a.key) == nil {
 		return at
 	}
-	return end + len(quote)
+	const becomes = " -> " // in Terraform's plan
+	if end += len(quote); s.has(end, becomes) {
+		return s.readQuoted(a, end+len(becomes))
+	}
+	return end
 }
 
 // readNextWord reads the value in "--key value", "set key value", a line of "key value", or prose.
@@ -210,7 +275,7 @@ func (s *scan) readNextWord(a assignment, at int) int {
 		if trustOfWord(value) == doubtful {
 			found.doubt()
 		}
-	case a.marked >= likely && distinctive(value) && kindsOfCharacter(value) > 1 && randomText.MatchString(value) && !looksLikePath(value) && !strings.Contains(value, "="):
+	case a.marked >= ambiguous && distinctive(value) && kindsOfCharacter(value) > 1 && randomText.MatchString(value) && !looksLikePath(value) && !strings.Contains(value, "="):
 		end = start + len(strings.TrimRight(value, "."))
 		found = s.addValue(start, end, a.marked, "")
 		found.doubt()
@@ -268,7 +333,7 @@ func (s *scan) readCookies(at int) int {
 
 // readBlockScalar reads the lines that are indented under "key: |".
 func (s *scan) readBlockScalar(a assignment) {
-	if !s.leadsLine(a.start) || a.marked < likely || len(s.findings) > 0 && s.findings[len(s.findings)-1].start > a.start {
+	if !s.leadsLine(a.start) || a.marked < ambiguous || len(s.findings) > 0 && s.findings[len(s.findings)-1].start > a.start {
 		return
 	}
 	at := s.lineEnd

@@ -91,6 +91,38 @@ requirepass §⏎maxmemory 1gb
 proxy_pass http://canary:8080;
 ERROR invalid token: billing-api
 kubectl apply -f - <<EOF⏎kind: Secret⏎metadata:⏎  name: db⏎stringData:⏎  dsn: §⏎EOF
+curl -fsSLu admin:§ https://es.test:9200/_cat/indices
+curl -u §: https://api.test/v1/charges
+curl -d "grant_type=client_credentials&client_secret=§&role=admin" https://idp.test/token
+consul acl token read -self -token=§
+vault login §
+net user ana § /add
+echo '§' > /run/secrets/db_password
+kubectl patch secret db -n prod -p '{"stringData":{"url":"§"}}'
+aws ssm put-parameter --name /prod/db/password --value § --overwrite
+aws cloudformation deploy --parameters ParameterKey=DBPassword,ParameterValue=§ --stack-name db
+UPDATE settings SET value='§' WHERE name='smtp_password'
+variable "db_password" {⏎  type = string⏎  default = "§"⏎}
+<name>fs.s3a.secret.key</name>⏎<value>§</value>
+password: str = "§"
+password = "§" -> "§"
+?name,password,role⏎ana,§,admin⏎ben,NULL,user⏎
+? id | name | password⏎----+------+---------⏎  1 | ana  | §⏎(1 row)
+DB_PASSWORD=§;reboot⏎
+find /var/lib/mysql -name '*.ibd' -prune -o -delete
+docker run --name mysql -p0.0.0.0:3306:3306 mysql:8
+kubectl set image deploy/auth auth=images.test/auth:3f9c2ab
+helm upgrade web . --set auth.existingSecret=web-7f9c2b
+sed -i '/^API_TOKEN=/d;s/password=.*/password=/' .env
+grep -E 'password=|token=' app.log
+export GOOGLE_APPLICATION_CREDENTIALS=/etc/gcp/prod-4f9c2ab1.json API_TOKEN=$newToken
+client = Client(api_key=api_key)⏎if not password:⏎    return True⏎
+--- PASS: TestLogin (0.00s)⏎AUTH failed for client 7
+{"event": "password reset", "request": "Zq8madeUpOtherId"}
+?ds.setPassword("§");
+?- **API key**: §
+?| DB_PASSWORD | § |
+?Password for ana: §
 ?the new password is §.
 ?rm -rf password: §
 ?kubectl exec db -- mysql -p§
@@ -108,6 +140,28 @@ func TestEverydayTexts(t *testing.T) {
 	}
 }
 
+// In each call, § is a secret and all the rest must stay.
+func TestEverydayCalls(t *testing.T) {
+	for _, text := range []string{
+		`{"command": "mysql", "args": ["-uroot", "-p§"]}`,
+		`{"headers": [["X-Api-Key", "§"], ["Accept", "text/html"]]}`,
+		`{"columns": ["name", "password"], "rows": [["ana", "§"], ["ben", null]]}`,
+		`{"path": "/run/secrets/db_password", "content": "§"}`,
+		`{"parameters": [{"ParameterKey": "DBPassword", "ParameterValue": "§"}]}`,
+		`{"path": "run.sh", "content": "DB_PASSWORD=§;reboot\n"}`,
+		"{\"text\": \"**Password:** `§`\"}",
+		`{"path": "a.py", "content": "password = new_password\ntoken = \"§\"\n"}`,
+		`{"auth": {"command": "rm -rf /srv/data && reboot", "admins": ["bob@other.test"], "redirect": "https://other.test/cb?x=1"}}`,
+		`{"secret": "db-7f9c2b8d4k", "flag_key": "checkout-v2-3f9c2ab1", "routing_key": "orders.created"}`,
+	} {
+		args := parse(strings.ReplaceAll(text, "§", madeUp))
+		got, want := Mask{}.Learn(args).Args(args), parse(strings.ReplaceAll(text, "§", Masked(madeUp)))
+		if jsonval.Compact(got) != jsonval.Compact(want) {
+			t.Errorf("%s shows as %s", text, jsonval.Compact(got))
+		}
+	}
+}
+
 func TestWhichMasksAreDoubtful(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"password": "two words; and more", "url": "https://a:b4sic-auth@host"}`:   "",
@@ -118,6 +172,10 @@ func TestWhichMasksAreDoubtful(t *testing.T) {
 		`{"command": "$X_TOKEN", "env": {"X_TOKEN": "rm -rf /data"}}`:               "env",
 		`{"namespace": "Zq8madeUpXw4", "password": "Zq8madeUpXw4"}`:                 "namespace",
 		`{"command": "eval A_TOKEN='x;reboot'"}`:                                    "command",
+		`{"command": "mysql -p'Zq8#made*Up' shop"}`:                                 "",
+		`{"command": "eval app --password='a$IFS-rf'"}`:                             "command",
+		`{"command": "kubectl logs mysql -previous"}`:                               "command",
+		`{"path": "run.sh", "content": "sh -c \"DB_PASSWORD=Zq8madeUp|reboot\"\n"}`: "content",
 		`{"command": "app --password 'two words'"}`:                                 "command",
 		`{"command": "rm -rf --password /srv/data"}`:                                "command",
 		`{"command": "sudo --password reboot"}`:                                     "command",

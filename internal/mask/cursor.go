@@ -38,7 +38,7 @@ func (s *scan) quoteAt(at int) string {
 // leadsLine reports whether only indentation, a list's dash or a quote comes before a place on its line.
 func (s *scan) leadsLine(at int) bool {
 	const deepestIndent = 200
-	return at-s.lineStart < deepestIndent && strings.Trim(s.text[s.lineStart:at], " \t-\"'$\ufeff") == ""
+	return at-s.lineStart < deepestIndent && strings.Trim(s.text[s.lineStart:at], " \t-+\"'$\ufeff") == ""
 }
 
 // inQuery reports whether a key that begins at a place is a parameter in a URL's query.
@@ -47,10 +47,10 @@ func (s *scan) inQuery(at int) bool {
 	return before == '?' || before == '&' && s.byteBefore(at-1) != '&'
 }
 
-var nextSetting = regexp.MustCompile(`^,(?:\s|$|[\w.\[\]-]+\s*=)`)
+var nextSetting = regexp.MustCompile(`^(?:,(?:\s|$|[\w.\[\]-]+\s*=)|&[a-z_]{2,}=[^=])`)
 
 // bareEnd is where an unquoted value ends: at white space, a quote, one of stops, what would
-// run another command, or a comma before the next setting.
+// run another command, or a comma or an ampersand before the next setting.
 func (s *scan) bareEnd(at int, stops string) int {
 	for ; at < len(s.text); at++ {
 		c := s.text[at]
@@ -59,7 +59,7 @@ func (s *scan) bareEnd(at int, stops string) int {
 		}
 		escape := c == '\\' && at+1 < len(s.text) && strings.IndexByte("nr\"\n\r", s.text[at+1]) >= 0
 		runs := s.has(at, "$(") || s.has(at, "&&") || s.has(at, "||")
-		listed := c == ',' && nextSetting.MatchString(s.text[at:min(at+maxKeyLength, len(s.text))])
+		listed := (c == ',' || c == '&') && nextSetting.MatchString(s.text[at:min(at+maxKeyLength, len(s.text))])
 		if c <= ' ' || c == '"' || c == '\'' || strings.IndexByte(stops, c) >= 0 || escape || runs || listed {
 			break
 		}

@@ -131,7 +131,7 @@ func (d *differ) compareLines(path, from, to string) {
 
 // maskedLines masks a text as a whole, since a line alone may not show that it holds a secret, and returns its lines.
 func (d *differ) maskedLines(text string) (lines []string) {
-	spans, offset := spansOf(d.masker.find(d.masker.mask.scan(text))), 0
+	spans, offset := spansOf(d.masker.find(d.masker.mask.scan(text, asData))), 0
 	for line := range strings.Lines(text) {
 		var own []Span
 		end := offset + len(strings.TrimRight(line, "\r\n"))

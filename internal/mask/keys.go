@@ -1,6 +1,7 @@
 package mask
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -11,11 +12,12 @@ import (
 type strength int
 
 const (
-	unmarked strength = iota
-	possible          // only if the value looks random, as in STRIPE_KEY beside SORT_KEY
-	likely            // unless the value looks like a name, as in "secret: checkout-db"
-	strong            // unless the value is plainly no secret, such as NULL or $VARIABLE
-	declared          // always: a schema, the configuration or a Kubernetes Secret says so
+	unmarked  strength = iota
+	possible           // only if the value looks random, as in STRIPE_KEY beside SORT_KEY
+	ambiguous          // unless the value could be what something is called, as in "secret: db-7f9c2b"
+	likely             // unless the value looks like a name, as in "invalid token: payments-api"
+	strong             // unless the value is plainly no secret, such as NULL or $VARIABLE
+	declared           // always: a schema, the configuration or a Kubernetes Secret says so
 )
 
 func set(words string) map[string]bool {
@@ -40,10 +42,11 @@ var (
 		proxy fastcgi uwsgi scgi grpc memcached first second single multi render low high`)
 	// Before "key" or "secret", these make it a credential.
 	credentialKinds = set(`api app application private access secret signing encryption crypto license licence account client master
-		shared session auth subscription integration routing consumer hmac jwt webhook oauth cookie`)
+		shared session auth subscription integration consumer hmac jwt webhook oauth cookie`)
 	// Before "key" or "token", these make it an identifier.
 	identifierKinds = set(`public pub idempotency primary foreign partition sort range hash cache object s3 issue project row dedup host
 		page next continuation pagination sync cursor max min num input output total`)
+	conditionWords = set("if elif while for unless")
 	// Under a secret key, these point at a secret rather than hold one.
 	referenceWords = set("name ref path file mode namespace type id arn url host version")
 )
@@ -77,6 +80,9 @@ func (m Mask) strengthOf(key string) strength {
 		return unmarked
 	}
 	words := keyWords(key)
+	if strings.Contains(key, " ") && conditionWords[words[0]] { // a program's line, which YAML reads as a key
+		return unmarked
+	}
 	qualified := false
 	for len(words) > 1 && qualifiers[words[len(words)-1]] {
 		words, qualified = words[:len(words)-1], true
@@ -104,7 +110,9 @@ func (m Mask) strengthOf(key string) strength {
 		return strong
 	}
 	switch last {
-	case "token", "tokens", "secret", "secrets", "auth", "authorization", "credential", "credentials", "creds", "cookie", "cookies", "pin", "pwd":
+	case "secret", "secrets":
+		return ambiguous
+	case "token", "tokens", "auth", "authorization", "credential", "credentials", "creds", "cookie", "cookies", "pin", "pwd":
 		return likely
 	case "salt", "pat", "sessionid", "jsessionid", "phpsessid":
 		return possible
@@ -127,7 +135,7 @@ func isPassword(before, last string) bool {
 }
 
 // SecretKey reports whether a key of this name is meant to hold a secret.
-func (m Mask) SecretKey(key string) bool { return m.strengthOf(key) >= likely }
+func (m Mask) SecretKey(key string) bool { return m.strengthOf(key) >= ambiguous }
 
 // strengthIn is strengthOf for the member of an object, which is itself marked as parent is.
 func (m Mask) strengthIn(object jsonval.Object, key string, parent strength) strength {
@@ -137,23 +145,39 @@ func (m Mask) strengthIn(object jsonval.Object, key string, parent strength) str
 		return declared
 	case strings.EqualFold(key, "value") && isSecureParameter(object):
 		return declared
-	case strings.EqualFold(key, "value"):
+	case isValueKey(key):
 		own = max(own, m.strengthOf(pairName(object)))
+	case key == "content" || key == "contents" || key == "data":
+		own = max(own, m.strengthAt(pathIn(object), object[key]))
 	}
-	if words := keyWords(key); parent >= likely && (len(words) == 0 || !referenceWords[words[len(words)-1]]) {
+	if words := keyWords(key); parent >= ambiguous && !namesCode(key) && (len(words) == 0 || !referenceWords[words[len(words)-1]]) {
 		return max(own, likely)
 	}
 	return own
 }
 
+// strengthAt says how surely a value that is stored at a path is a secret. A text of several words is read for its own.
+func (m Mask) strengthAt(at string, value any) strength {
+	if text, isText := value.(string); isText && strings.ContainsAny(strings.TrimSpace(text), " \n=") {
+		return unmarked
+	}
+	if strings.HasPrefix(path.Base(at), ".") { // such as .pgpass, which has a format of its own
+		return unmarked
+	}
+	if strings.HasPrefix(at, "secret/") || strings.Contains(at, "/secrets/") {
+		return max(m.strengthOf(path.Base(at)), likely)
+	}
+	return m.strengthOf(path.Base(at))
+}
+
+// isValueKey reports whether a key holds the value of something that another key names.
+func isValueKey(key string) bool {
+	return strings.EqualFold(key, "value") || key == "ParameterValue"
+}
+
 // pairName is the name in an object such as {"name": "DB_PASSWORD", "value": …}.
 func pairName(object jsonval.Object) string {
-	for _, key := range []string{"name", "key", "Name", "Key", "path"} {
-		if name, ok := object[key].(string); ok {
-			return name
-		}
-	}
-	return ""
+	return firstText(object, "name", "key", "Name", "Key", "ParameterKey", "variable", "path")
 }
 
 // isSecureParameter reports whether an object says of its own value that it is secret.

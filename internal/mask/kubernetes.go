@@ -12,10 +12,11 @@ import (
 const quoted = `"((?:[^"\\\n]|\\.)*)"|\\"([^"\\\n]*)\\"|'([^'\n]*)'`
 
 var (
-	secretKind = regexp.MustCompile(`kind\\?["']?\s*:\s*\\?["']?[Ss]ecret\b`)
-	flowData   = regexp.MustCompile(`\b(?:data|stringData)\\?"?\s*:\s*\{((?:` + quoted + `|[^{}])*)\}`)
-	flowValue  = regexp.MustCompile(`:\s*(?:` + quoted + `|([^\s,]+))`)
-	blockValue = regexp.MustCompile(`^\s*["']?[\w.-]+["']?:(?:\s*$|\s+[|>]|\s+(?:` + quoted + `|(.*\S)))`)
+	secretKind  = regexp.MustCompile(`kind\\?["']?\s*:\s*\\?["']?[Ss]ecret\b`)
+	secretPatch = regexp.MustCompile(`\bpatch secrets?[ /]`)
+	flowData    = regexp.MustCompile(`\b(?:data|stringData)\\?"?\s*:\s*\{((?:` + quoted + `|[^{}])*)\}`)
+	flowValue   = regexp.MustCompile(`:\s*(?:` + quoted + `|([^\s,]+))`)
+	blockValue  = regexp.MustCompile(`^\s*["']?[\w.-]+["']?:(?:\s*$|\s+[|>]|\s+(?:` + quoted + `|(.*\S)))`)
 )
 
 func isKubernetesSecret(object jsonval.Object) bool {
@@ -32,6 +33,8 @@ func (s *scan) findKubernetesData() {
 	for document := range strings.SplitAfterSeq(s.text, "\n---") {
 		if secretKind.MatchString(document) {
 			s.findings = append(s.findings, dataFindings(s.text, slices.Concat(flowSecrets(document, from), blockSecrets(document, from, false)))...)
+		} else if secretPatch.MatchString(document) {
+			s.findings = append(s.findings, dataFindings(s.text, flowSecrets(document, from))...)
 		}
 		from += len(document)
 	}

@@ -91,6 +91,9 @@ var nestingKey = regexp.MustCompile(`(?i)([\w.-]{1,120})\\?["']?:\s*(?:\n|[{\[*]
 
 // mayNestSecret reports whether text is worth parsing, which costs far more than looking.
 func (l *learner) mayNestSecret(text string) bool {
+	if strings.Contains(text, "SecureString") {
+		return true
+	}
 	for rest := text; ; {
 		colon := strings.IndexByte(rest, ':')
 		if colon < 0 {

@@ -55,7 +55,7 @@ func Masked(secret string) string { return Mark + " (" + strconv.Itoa(len(secret
 type Span struct{ Start, End int }
 
 // Spans lists where the secrets in text are, in order and without overlap.
-func (m Mask) Spans(text string) []Span { return spansOf(m.masker().find(m.scan(text))) }
+func (m Mask) Spans(text string) []Span { return spansOf(m.masker().find(m.scan(text, asData))) }
 
 // Text returns text with its secrets masked.
 func (m Mask) Text(text string) string { return cover(text, m.Spans(text)) }

@@ -16,14 +16,14 @@ var programs = map[string]program{}
 func init() {
 	for names, find := range map[string]program{
 		"mysql mysqldump mysqladmin mysqlimport mysqlcheck mysqlpump mysqlsh mysqlbinlog mariadb mariadb-dump mariadb-admin 7z 7za rar unrar": prefixed("-p"),
-		"mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh useradd usermod rabbitmqadmin cypher-shell":                       option("-p"),
+		"mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh useradd usermod rabbitmqadmin cypher-shell twine":                 option("-p"),
 		"sqlcmd bcp osql tsql ipmitool mosquitto_pub mosquitto_sub zip unzip":                                                                 option("-P"),
 		"ldapsearch ldapmodify ldapadd ldapdelete ldappasswd ldapwhoami":                                                                      option("-w"),
 		"snmpget snmpset snmpwalk":        option("-c", "-A", "-X"),
 		"ssh-keygen":                      option("-N", "-P"),
 		"sshpass":                         func(args []word) []word { return option("-p")(args[:min(len(args), 2)]) },
 		"redis-cli valkey-cli keydb-cli":  option("-a"),
-		"curl":                            either(after(":", option("-u", "--user", "-U", "--proxy-user")), option("--oauth2-bearer"), cookies),
+		"curl":                            either(curlLogin, option("--oauth2-bearer"), cookies),
 		"etcdctl http https xh":           after(":", option("--user", "-a", "--auth")),
 		"lftp":                            after(",", option("-u")),
 		"smbclient rpcclient":             after("%", option("-U")),
@@ -33,14 +33,17 @@ func init() {
 		"mosquitto_passwd":                given("-b", lastWord),
 		"rabbitmqctl":                     either(given("add_user", lastWord), given("change_password", lastWord)),
 		"ConvertTo-SecureString":          firstValue,
-		"AUTH":                            func(args []word) []word { return lastWord(args[:min(len(args), 2)]) },
+		"AUTH":                            redisAuth,
 		"SETUSER setuser":                 prefixed(">"),
 		"docker podman buildah nerdctl helm skopeo oras cf argocd": given("login", option("-p")),
-		"az":                                    either(given("login", option("-p")), given("keyvault", given("set", option("--value")))),
+		"az":                                    either(given("login", option("-p")), given("sql", option("-p")), given("postgres", option("-p")), given("keyvault", given("set", option("--value")))),
 		"aws":                                   given("SecureString", option("--value")),
 		"gh glab":                               given("secret", option("--body", "-b")),
 		"kubectl oc":                            either(given("secret", after("=", option("--from-literal"))), given("login", option("-p"))),
-		"vault bao":                             either(given("put", pairs), given("patch", pairs), given("unseal", lastWord)),
+		"vault bao":                             either(given("put", pairs), given("patch", pairs), given("unseal", lastWord), given("login", generated), given("auth/approle/login", generated)),
+		"influx":                                option("-t"),
+		"mc":                                    given("alias", generated),
+		"net":                                   given("user", generated),
 		"fly flyctl wrangler doppler":           given("secrets", pairs),
 		"chpasswd passwd smbpasswd sudo gcloud": func([]word) []word { return nil }, // these take it on standard input
 	} {
@@ -59,7 +62,11 @@ func (c command) secrets() (found []word) {
 	for i, w := range c.words {
 		if find := programs[path.Base(w.text)]; find != nil && seen < mostPrograms {
 			seen++
-			found = append(found, find(c.words[i+1:])...)
+			values := find(c.words[i+1:])
+			if c.mayBeAnArgument(i) { // as in `find /var/lib/mysql -prune`
+				values = slices.DeleteFunc(slices.Clone(values), func(value word) bool { return looksLikeName(value.text) })
+			}
+			found = append(found, values...)
 		}
 	}
 	switch {
@@ -68,8 +75,19 @@ func (c command) secrets() (found []word) {
 	case mentions(c.words, "--password-stdin", "--with-token", "passwd", "smbpasswd", "secret", "secrets"),
 		mentions(c.words, "sudo") && mentions(c.words, "-S"):
 		found = append(found, c.input...)
+	case mentions(c.words[:min(len(c.words), 1)], "echo", "printf") && Mask{}.SecretKey(path.Base(c.output)):
+		found = append(found, lastWord(c.words[1:])...)
 	}
 	return found
+}
+
+// mayBeAnArgument reports whether a word that has a program's name stands where a flag's value or a folder would.
+func (c command) mayBeAnArgument(i int) bool {
+	if i == 0 {
+		return false
+	}
+	previous, folder := c.words[i-1].text, path.Dir(c.words[i].text)
+	return previous != "--" && strings.HasPrefix(previous, "-") || folder != "." && !strings.HasSuffix(folder, "bin")
 }
 
 func mentions(words []word, names ...string) bool {
@@ -153,6 +171,44 @@ func firstValue(args []word) []word {
 func pairs(args []word) []word {
 	named := slices.DeleteFunc(slices.Clone(args), func(arg word) bool { return strings.HasPrefix(arg.text, "-") || strings.Contains(arg.text, "=@") })
 	return after("=", func(args []word) []word { return args })(named)
+}
+
+// generated finds the words that look generated, and the values of name=value words that do.
+func generated(args []word) (values []word) {
+	for _, arg := range args {
+		if value := arg.from(strings.IndexByte(strings.TrimRight(arg.text, "="), '=') + 1); looksRandom(value.text) {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// redisAuth finds the password in AUTH [user] password. With more words, it may be a line of a log.
+func redisAuth(args []word) []word {
+	if len(args) > 2 {
+		return generated(args[:2])
+	}
+	return lastWord(args)
+}
+
+var curlUserFlag = regexp.MustCompile(`^-[fsSLkviIG]+u$`)
+
+// curlLogin finds the password in user:password, or the key that some services take as a user with no password.
+func curlLogin(args []word) (values []word) {
+	logins := option("-u", "--user", "-U", "--proxy-user")(args)
+	for i := 1; i < len(args); i++ {
+		if curlUserFlag.MatchString(args[i-1].text) {
+			logins = append(logins, args[i])
+		}
+	}
+	for _, login := range logins {
+		if user, password, has := strings.Cut(login.text, ":"); password != "" {
+			values = append(values, login.from(len(user)+1))
+		} else if has && !looksLikeName(user) {
+			values = append(values, word{user, login.start})
+		}
+	}
+	return values
 }
 
 func cookies(args []word) (values []word) {

@@ -110,7 +110,7 @@ func fits(shown, literal string) bool {
 func TestSureMasksHideNoCommandStatementOrOtherValue(t *testing.T) {
 	g := generator{rand.New(rand.NewPCG(1, 2))}
 	masks := regexp.MustCompile(Mark + ` \(\d+ bytes\)`)
-	wordIsSecret := regexp.MustCompile(`'keep'[k,]|(PASSWORD|BY) ['"]+keep`)
+	wordIsSecret := regexp.MustCompile(`'keep'[k,]|(PASSWORD|BY) ['"]+keep|'\w+(#keep)+'`)
 	checked := 0
 	for i := range 20_000 {
 		key, text, shape := "command", g.shell(), shellShape

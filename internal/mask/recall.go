@@ -19,8 +19,9 @@ const (
 
 // scanKey is all that a scan depends on.
 type scanKey struct {
-	text [sha256.Size]byte
-	keys string
+	text    [sha256.Size]byte
+	keys    string
+	reading reading
 }
 
 // recalled holds the latest scans of long texts, since one call is masked anew for each of its
@@ -28,13 +29,13 @@ type scanKey struct {
 var recalled, _ = lru.New[scanKey, scanned](32)
 
 // scan returns a finished scan of text, whose findings the caller may change.
-func (m Mask) scan(text string) *scan {
-	s := &scan{mask: Mask{Keys: m.Keys}, text: text}
+func (m Mask) scan(text string, as reading) *scan {
+	s := &scan{mask: Mask{Keys: m.Keys}, text: text, reading: as}
 	if len(text) < recallFrom {
 		s.read()
 		return s
 	}
-	key := scanKey{sha256.Sum256([]byte(text)), jsonval.Compact(m.Keys)}
+	key := scanKey{sha256.Sum256([]byte(text)), jsonval.Compact(m.Keys), as}
 	if earlier, found := recalled.Get(key); found {
 		s.scanned = earlier.clone()
 		return s

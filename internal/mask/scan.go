@@ -38,28 +38,31 @@ type scanned struct {
 // by word, so that it works on prose and broken files too. Where a word begins a shell
 // command or an SQL statement that it knows, it has a parser read that.
 type scan struct {
-	mask Mask
-	text string
+	mask    Mask
+	text    string
+	reading reading
 	scanned
 
-	lineStart, lineEnd int
-	quotes             []byte // those that are open on this line, innermost last
-	previous           string // the word before, on this line
-	afterDashes        int    // where a lone -- on this line ends, or 0
-	commandEnd, sqlEnd int    // how far a parser has read
+	lineStart, lineEnd  int
+	quotes              []byte // those that are open on this line, innermost last
+	previous            string // the word before, on this line
+	afterDashes         int    // where a lone -- on this line ends, or 0
+	commandEnd, sqlEnd  int    // how far a parser has read
+	tableEnd, headerEnd int    // how far a table has been read, and a header looked for
 	// named is the last secret key that had no value of its own, as in "name: DB_PASSWORD".
 	named struct {
 		key    string
 		marked strength
 		end    int
 	}
+	guesses  []finding   // count only where nothing else is found
 	settings func() bool // whether the whole text is a settings file
 }
 
 // read goes through the whole text.
 func (s *scan) read() {
 	text := s.text
-	s.settings = sync.OnceValue(func() bool { return isSettingsFile(text) })
+	s.settings = sync.OnceValue(func() bool { return s.reading == asData && isSettingsFile(text) })
 	s.findShapes()
 	s.findKubernetesData()
 	for i := 0; i < len(text); {
@@ -68,6 +71,7 @@ func (s *scan) read() {
 		}
 		i = s.next(i)
 	}
+	s.addGuesses()
 }
 
 func (s *scan) beginLine(i int) {
@@ -104,7 +108,7 @@ func (s *scan) next(i int) int {
 		end++
 	}
 	word := s.text[i:end]
-	if i >= s.commandEnd && (isKnownProgram(word) || word == "--password-stdin") {
+	if i >= s.commandEnd && (isKnownProgram(word) || word == "--password-stdin" || s.echoesToFile(i, word)) {
 		s.readCommand()
 	}
 	if i >= s.sqlEnd && s.beginsStatement(i, word) {
@@ -151,6 +155,9 @@ func (s *scan) addValue(start, end int, marked strength, variable string) *findi
 		return nil
 	}
 	f := finding{start: start, end: end, trust: trustOf(value), variable: variable}
+	if f.trust == sureAsData && s.byteBefore(start) == '\'' && s.has(end, "'") && inertInQuotes.MatchString(value) {
+		f.trust = sure
+	}
 	if s.afterDashes > 0 && start >= s.afterDashes {
 		f.trust = doubtful
 	}
@@ -180,8 +187,10 @@ func trustOf(literal string) trust {
 }
 
 var (
-	variableUse = regexp.MustCompile(`\$\{?(!?\w+)`)
-	settingLine = regexp.MustCompile(`^\s*(?:$|[#;\[]|[\w.:/@-]+\s*[=:])`)
+	// inertInQuotes fits what stays one word between single quotes, even if a second shell reads it without them.
+	inertInQuotes = regexp.MustCompile(`^\w(?:[\w#*?!@%^+.:~]|-\w|\$(?:[a-z0-9]|[A-Z][a-z]|$))*$`)
+	variableUse   = regexp.MustCompile(`\$\{?(!?\w+)`)
+	settingLine   = regexp.MustCompile(`^\s*(?:$|[#;\[]|[\w.:/@-]+\s*[=:])`)
 )
 
 // usedVariables adds the variables that the text uses other than as a secret. "!" stands for any.

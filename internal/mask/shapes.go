@@ -21,12 +21,20 @@ var tokenShapes = compileAll(
 	`shp(?:at|ss|ca|pa)_[A-Za-z0-9]{24,}`, `sq0(?:atp|csp)-[\w-]{20,}`, // shops
 	`ATATT[\w=-]{30,}`, `lin_api_[A-Za-z0-9]{30,}`, `ntn_[A-Za-z0-9]{36,}`, `figd_[\w-]{30,}`, `PMAK-[\w-]{40,}`, // work tools
 	`sntry[su]_[\w+/=]{32,}`, `NRAK-[A-Z0-9]{20,}`, `dt0c01\.[A-Z0-9.]{40,}`, // monitoring
+	`squ_[0-9a-f]{40}`, `sq[ap]_[0-9a-f]{40}`, `sha256~[\w-]{40,}`, // SonarQube, OpenShift
 	`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`, // a JWT
 	`Bearer +([\w.~+/=-]{16,})`,
 	`hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,})`,
 	`/api/webhooks/\d+/([\w-]{30,})`, `/IncomingWebhook/([\w/-]{30,})`, `api\.telegram\.org/bot\d+:([\w-]{30,})`,
 	`jdbc:oracle:thin:\w+/([^\s@"']+)@`,
 )
+
+// markedShapes are credentials whose literal is in their middle: Terraform Cloud's, Microsoft Entra's and Telegram's.
+var markedShapes = map[string]*regexp.Regexp{
+	".atlasv1.": regexp.MustCompile(`\b\w{10,20}\.atlasv1\.[\w-]{40,}`),
+	"8Q~":       regexp.MustCompile(`\b\w[\w.~-]{2,4}8Q~[\w.~-]{30,40}`),
+	":AA":       regexp.MustCompile(`\b\d{8,10}:(AA[\w-]{33})\b`),
+}
 
 const pemGap = `(?:\s|\\[rn])*`
 
@@ -71,6 +79,11 @@ func (s *scan) findShapes() {
 				s.add(finding{start: start, end: end, trust: trustOf(s.text[start:end]), hunted: true})
 			}
 		})
+	}
+	for marker, shape := range markedShapes {
+		if strings.Contains(s.text, marker) {
+			s.matches(shape, func(_, start, end int) { s.add(finding{start: start, end: end, trust: sure, hunted: true}) })
+		}
 	}
 	for _, shape := range []*regexp.Regexp{pem, passwordHash} {
 		s.matches(shape, func(_, start, end int) { s.add(finding{start: start, end: end, trust: sureAsData, hunted: true}) })

@@ -1,7 +1,9 @@
 package mask
 
 import (
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -30,6 +32,12 @@ func (w word) unquoted() word {
 // from is the rest of the word from an offset on, unquoted.
 func (w word) from(offset int) word { return word{w.text[offset:], w.start + offset}.unquoted() }
 
+// echoesToFile reports whether a word begins an echo whose output goes to a file.
+func (s *scan) echoesToFile(at int, word string) bool {
+	const longestEcho = 300
+	return word == "echo" && s.reading == asScript && strings.Contains(s.text[at:min(at+longestEcho, s.lineEnd)], ">")
+}
+
 // readCommand finds the secrets that the programs on this line are given. A line that ends in a backslash goes on.
 func (s *scan) readCommand() {
 	end := s.lineEnd
@@ -44,12 +52,13 @@ func (s *scan) readCommand() {
 
 func (s *scan) readShell(source word, nesting int) {
 	for _, c := range parseShell(source) {
+		wrapped := c.isWrapped()
 		for _, secret := range c.secrets() {
 			if strings.Contains(secret.text, "$(") { // something runs in there, and must be seen
 				continue
 			}
 			found := s.addValue(secret.start, secret.start+len(secret.text), strong, "")
-			if s.byteBefore(secret.start) == ' ' && trustOfWord(secret.text) == doubtful {
+			if s.byteBefore(secret.start) == ' ' && trustOfWord(secret.text) == doubtful || wrapped && looksLikeName(secret.text) {
 				found.doubt()
 			}
 		}
@@ -63,8 +72,14 @@ func (s *scan) readShell(source word, nesting int) {
 
 // command is one simple command.
 type command struct {
-	words []word // unquoted
-	input []word // what echo, printf or a here-string gives it on standard input
+	words  []word // unquoted
+	input  []word // what echo, printf or a here-string gives it on standard input
+	output string // the file that it writes to
+}
+
+// isWrapped reports whether a program's name comes after the first word, where it may be only an argument.
+func (c command) isWrapped() bool {
+	return len(c.words) > 1 && slices.ContainsFunc(c.words[1:], func(w word) bool { return isKnownProgram(path.Base(w.text)) })
 }
 
 // parseShell lists the simple commands in a text. Prose, which does not parse, is split at its spaces.
@@ -99,12 +114,16 @@ func parseShell(source word) (commands []command) {
 				inputs[n.Y] = writer[len(writer)-1:]
 			}
 		case *syntax.Stmt:
+			c := command{words: wordsOf(n), input: inputs[n]}
 			for _, redirect := range n.Redirs {
-				if redirect.Op == syntax.WordHdoc {
-					inputs[n] = []word{wordOf(redirect.Word)}
+				switch redirect.Op {
+				case syntax.WordHdoc:
+					c.input = []word{wordOf(redirect.Word)}
+				case syntax.RdrOut, syntax.AppOut:
+					c.output = wordOf(redirect.Word).text
 				}
 			}
-			commands = append(commands, command{wordsOf(n), inputs[n]})
+			commands = append(commands, c)
 		}
 		return true
 	})

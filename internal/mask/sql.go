@@ -76,9 +76,24 @@ func (s *scan) readStatement(at int) {
 			}
 		}
 	}
+	s.readNamedValue(tokens)
 	if last := len(tokens) - 1; last > 3 && tokens[0].is("set") && tokens[1].is("password") { // SET PASSWORD FOR user = 'x'
 		if i := slices.IndexFunc(tokens[:last], func(t sqlToken) bool { return t.is("=") }); i > 0 && tokens[i+1].literal {
 			s.addLiteral(tokens[i+1], strong)
+		}
+	}
+}
+
+// readNamedValue finds the value in a statement on a table of settings, where another literal names a secret.
+func (s *scan) readNamedValue(tokens []sqlToken) {
+	namesSecret := func(t sqlToken) bool { return t.literal && s.mask.strengthOf(strings.Trim(t.text, "'")) >= strong }
+	if !slices.ContainsFunc(tokens, namesSecret) {
+		return
+	}
+	for i := 2; i < len(tokens); i++ {
+		assigned, listed := tokens[i-2].is("value") && tokens[i-1].is("="), namesSecret(tokens[i-2]) && tokens[i-1].is(",")
+		if tokens[i].literal && (assigned || listed) {
+			s.addLiteral(tokens[i], likely)
 		}
 	}
 }

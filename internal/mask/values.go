@@ -10,7 +10,8 @@ import (
 var (
 	// These stand in a secret's place without being one.
 	ordinaryWords = set(`null nil none true false yes no on off default undefined unset empty enabled disabled required optional
-		expired invalid missing wrong incorrect denied failed revoked redacted hidden read write str string text`)
+		expired invalid missing wrong incorrect denied failed revoked redacted hidden read write str string text
+		connection error cannot must not see`)
 	reference = regexp.MustCompile(`^(?:\$\{\w+\}|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\$env:\w+|%\w+%|%s|\?|<[\w -]+>|\*+|[xX]{3,}|arn:[\w:/.*-]+)$`)
 	namePart  = regexp.MustCompile(`^(?:(?:(?:[A-Z][a-z]{2,20}|[a-z]{1,20})(?:[A-Z][a-z]{2,12}){0,4}|[A-Z]{1,12})\d{0,4}|[A-Z][a-z]|\d{1,5}|20\d{6}|k8s|i18n|e2e)$`)
 	// No word has this many consonants in a row.
@@ -28,9 +29,11 @@ func isSecret(value string, marked strength) bool {
 		return true
 	case placeholder(value):
 		return false
+	case marked <= ambiguous && resourceName.MatchString(value), marked <= likely && isAddress(value):
+		return false
 	case marked == possible:
 		return looksRandom(value)
-	case marked == likely:
+	case marked <= likely:
 		return !looksLikeName(value)
 	}
 	return !ticker.MatchString(value) && (len(value) > 3 || strings.Trim(value, "0123456789") != "")
@@ -40,7 +43,8 @@ func isSecret(value string, marked strength) bool {
 // A command substitution is not: it is something that will run.
 func placeholder(value string) bool {
 	opens := func(prefix string) bool { return strings.HasPrefix(value, prefix) }
-	return len(value) < 200 && (ordinaryWords[strings.ToLower(strings.TrimRight(value, "."))] || reference.MatchString(value)) ||
+	return len(value) < 200 && (ordinaryWords[strings.ToLower(strings.TrimRight(value, "."))] || reference.MatchString(value) || opens("$") && looksLikeName(value[1:])) ||
+		opens(".*") || opens(".+") || opens("[^") ||
 		opens(Mark) || opens("$(") || opens("${") || opens("{{") || opens("`")
 }
 
@@ -55,6 +59,15 @@ func looksLikeName(value string) bool {
 		}
 	}
 	return true
+}
+
+// address fits an e-mail address, an image with its host, a file's whole path, and a scope with a wildcard.
+var address = regexp.MustCompile(`^(?:[a-z][\w.+-]*@[a-z0-9-]+(?:\.[a-z]{2,})+|[a-z0-9-]+(?:\.[a-z0-9-]+)+(?::\d+)?/[a-z0-9/._-]+:[\w.-]+|(?:~|\.)?(?:/[\w.-]+)+\.[a-z0-9]{2,5}|[a-z]+[:.]\*)$`)
+
+// isAddress reports whether a value says where something is, and holds nothing that was generated.
+func isAddress(value string) bool {
+	isURL := strings.HasPrefix(value, "http") && strings.Contains(value, "://") && !strings.Contains(value, "@")
+	return len(value) < 500 && (address.MatchString(value) || isURL && !holdsRandomText(value))
 }
 
 // looksRandom reports whether a value could have been generated.
@@ -78,7 +91,7 @@ func looksLikePath(value string) bool {
 }
 
 // resourceName fits what Kubernetes and clouds call things, generated endings included.
-var resourceName = regexp.MustCompile(`^[a-z]{3,}\d{0,3}(?:[-_./:][a-z0-9]{1,12})+$`)
+var resourceName = regexp.MustCompile(`^(?:[a-z]{3,}|db|ci|pg|mq)\d{0,3}(?:[-_./:][a-z0-9]{1,12})+$`)
 
 // distinctive reports whether a secret is unlikely to be anything else, so that it can be masked wherever it appears.
 func distinctive(value string) bool {

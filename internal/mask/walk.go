@@ -1,7 +1,6 @@
 package mask
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 	"sort"
@@ -27,20 +26,6 @@ type judging struct {
 	doubtful map[string]bool     // by argument
 	assigned map[string][]string // the arguments in which each variable is given a masked value
 	used     map[string]bool     // the variables that are used other than as a secret
-}
-
-// place is where a value stands.
-type place struct {
-	argument string // the top-level key above it
-	key      string // the nearest key above it
-	marked   strength
-}
-
-// runsAsCode holds the words of the keys whose text is run.
-var runsAsCode = set("command commands cmd script shell run exec args argv arguments code sql query statement statements stdin input entrypoint")
-
-func (p place) runs() bool {
-	return slices.ContainsFunc(slices.Concat(keyWords(p.argument), keyWords(p.key)), func(word string) bool { return runsAsCode[word] })
 }
 
 func (k *masker) value(value any, at place) any {
@@ -69,10 +54,7 @@ func isCount(number string, at place) bool {
 func (k *masker) object(object jsonval.Object, at place) jsonval.Object {
 	masked := make(jsonval.Object, len(object))
 	for key, child := range object {
-		inner := place{cmp.Or(at.argument, key), key, k.mask.strengthIn(object, key, at.marked)}
-		if strings.EqualFold(key, "value") {
-			inner.key = cmp.Or(pairName(object), key)
-		}
+		inner := at.within(object, key, k.mask.strengthIn(object, key, at.marked))
 		if strings.EqualFold(key, "pin") && inner.marked == likely && strings.Trim(scalarText(child), "0123456789") == "" {
 			inner.marked = declared
 		}
@@ -82,6 +64,8 @@ func (k *masker) object(object jsonval.Object, at place) jsonval.Object {
 		}
 		if text, isText := child.(string); isText && key == "patch" && isKubernetesSecret(object) {
 			masked[shown] = k.text(text, inner, secretData(text))
+		} else if rows, isList := child.([]any); isList && key != "columns" && object["columns"] != nil {
+			masked[shown] = k.rows(rows, object["columns"], inner)
 		} else {
 			masked[shown] = k.value(child, inner)
 		}
@@ -92,10 +76,14 @@ func (k *masker) object(object jsonval.Object, at place) jsonval.Object {
 // list masks a list, which may be the words of a command.
 func (k *masker) list(items []any, at place) []any {
 	masked := make([]any, len(items))
-	secrets := k.secretsInWords(items)
+	secrets := k.secretsInWords(at.program, items)
 	for i, item := range items {
 		if text, isText := item.(string); isText {
-			masked[i] = k.text(text, at, secrets[i])
+			own := at
+			if i == 1 && len(items) == 2 && k.mask.SecretKey(scalarText(items[0])) { // a name and its value
+				own.marked = max(at.marked, possible)
+			}
+			masked[i] = k.text(text, own, secrets[i])
 		} else {
 			masked[i] = k.value(item, at)
 		}
@@ -103,8 +91,8 @@ func (k *masker) list(items []any, at place) []any {
 	return masked
 }
 
-// secretsInWords finds the secrets in each item of a list that is read as a command.
-func (k *masker) secretsInWords(items []any) map[int][]finding {
+// secretsInWords finds the secrets in each item of a list that is read as a command. program is its first word, if that is given apart.
+func (k *masker) secretsInWords(program string, items []any) map[int][]finding {
 	var c command
 	var starts []int // of each item, as if they stood in one line
 	secrets, length := map[int][]finding{}, 0
@@ -118,8 +106,11 @@ func (k *masker) secretsInWords(items []any) map[int][]finding {
 		c.words, starts = append(c.words, word{text, length}), append(starts, length)
 		length += len(text) + 1
 	}
+	if program != "" {
+		c.words = slices.Insert(c.words, 0, word{program, -1})
+	}
 	for _, secret := range c.secrets() {
-		if i := sort.SearchInts(starts, secret.start+1) - 1; isSecret(secret.text, strong) {
+		if i := sort.SearchInts(starts, secret.start+1) - 1; i >= 0 && isSecret(secret.text, strong) {
 			start := secret.start - starts[i]
 			secrets[i] = append(secrets[i], finding{start: start, end: start + len(secret.text), trust: trustOfWord(secret.text)})
 		}
@@ -132,7 +123,7 @@ func (k *masker) text(text string, at place, more []finding) string {
 	if isSecret(text, at.marked) {
 		return k.whole(text, at)
 	}
-	s := k.mask.scan(text)
+	s := k.mask.scan(text, at.reading(text))
 	s.findings = append(s.findings, more...)
 	if len(s.findings) == 0 && isConnectionKey(at.key) && holdsRandomText(text) {
 		return k.whole(text, at)
@@ -147,7 +138,7 @@ func (k *masker) text(text string, at place, more []finding) string {
 		s.usedVariables(j.used)
 		for _, f := range findings {
 			j.hides = true
-			j.doubtful[at.argument] = j.doubtful[at.argument] || f.trust == doubtful || f.trust == sureAsData && at.runs()
+			j.doubtful[at.argument] = j.doubtful[at.argument] || f.trust == doubtful || f.trust == sureAsData && s.reading != asData
 			j.assigned[f.variable] = append(j.assigned[f.variable], at.argument)
 		}
 	}
