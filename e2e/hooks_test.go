@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
+	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
@@ -51,6 +53,9 @@ func TestEachHookPassesOnAnEditAndReportsTheResult(t *testing.T) {
 			h.Reply(h.Card(1), "*succeeded*", "it ran")
 			after.Wait()
 			contains(t, before.Output()+after.Output(), "ben edited this call")
+			if says := strings.Contains(jsonval.Compact(h.Audit()), "may have failed"); says != (agent == "codex") {
+				t.Errorf("the record says that the exit status is not known: %v", says)
+			}
 		})
 	}
 }

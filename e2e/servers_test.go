@@ -66,6 +66,14 @@ func TestTheBotStartsWithoutAServerAndItsCallsWait(t *testing.T) {
 	w.Ran(scaledTo2)
 }
 
+func TestACallerIsToldThatAServerIsDown(t *testing.T) {
+	t.Parallel()
+	servers := fmt.Sprintf("ops: {url: 'http://127.0.0.1:%d'}", redistest.FreePort(t))
+	client := rig.New(t, rig.Options{Servers: servers, Config: rig.Callers}).Start().Connect(rig.Token("ci"))
+	contains(t, client.InitializeResult().Instructions, "The server ops cannot be reached")
+	contains(t, client.Call("scale", twoReplicas), "Not run", "The server ops cannot be reached")
+}
+
 func TestAMisspeltToolIsCaughtWhenItsServerAnswers(t *testing.T) {
 	w, port := overHTTP(t, "deny: [{tools: [wype]}]")
 	bot := w.Start()

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -35,7 +36,8 @@ func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) {
 		}
 		_ = to.sendResult(toolResult{Content: []json.RawMessage{blockOf("It is withdrawn, and will not run.")}})
 	case t == nil || !holder.MayUse(t.Server()):
-		to.refuse(fmt.Sprintf("Not run: there is no tool named %q.", plaintext.Clip(name, 100)))
+		words := fmt.Sprintf("Not run: there is no tool named %q. %s", plaintext.Clip(name, 100), g.Servers.Absences(holder.MayUse))
+		to.refuse(strings.TrimSpace(words))
 	default:
 		g.ask(ctx, to, holder, t)
 	}

@@ -22,6 +22,8 @@ type Agent struct {
 	allow     func(p api.Permission, aside string) approval.Args
 	// hearsAfter is set if the model can be told something only after the call.
 	hearsAfter bool
+	// noStatus names the tool for which the agent passes on the output, and not whether it failed.
+	noStatus string
 	// merges is set if the agent lays an edit over the model's arguments, so that none can be taken out.
 	merges   bool
 	settings func(url string) []File
@@ -37,7 +39,7 @@ var Agents = []Agent{{
 	reads:   []string{"Read", "Glob", "Grep", "WebSearch", "ToolSearch", "TodoWrite", "Task*", "Agent", "Skill", "AskUserQuestion", "*PlanMode"},
 }, {
 	Name: "codex", DefaultWait: 9 * time.Minute, before: "PreToolUse", after: []string{"PostToolUse"},
-	isGateway: namedForGateway, allow: allowWithInput, settings: codexSettings,
+	isGateway: namedForGateway, allow: allowWithInput, settings: codexSettings, noStatus: "Bash",
 	changes: []string{"Bash", "apply_patch", "mcp__*"},
 	reads:   []string{"update_plan", "view_image"},
 }, {

@@ -200,6 +200,10 @@ func (h *Hook) after(ctx context.Context, e event) error {
 	if len(report.Result) > resultKept {
 		report.Result = json.RawMessage(jsonval.Compact(approval.Args{"output": json.RawMessage(jsonval.Close(report.Result[:resultKept])), "truncated": "The result was cut to 256 KiB."}))
 	}
+	if e.Tool == h.Agent.noStatus && report.State == approval.Succeeded {
+		status := h.Agent.Name + " does not report it, so the command ran to its end but may have failed"
+		report.Result = json.RawMessage(jsonval.Compact(approval.Args{"exit_status": status, "output": report.Result}))
+	}
 	if err := h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", report, new(requests.Shown)); err != nil {
 		return fmt.Errorf("the call has run, and must not be repeated, but its result could not be reported: %w", err)
 	}

@@ -50,8 +50,6 @@ type Answer struct {
 // keyed is what a caller's key stands for.
 type keyed struct{ Request, Digest string }
 
-func (s *Service) callerMay(call approval.Call) bool { return s.cfg.Policy.CallerMay(call) }
-
 // Ask judges a caller's call, and opens a request for it if it needs one. A read is only logged.
 func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	a := Answer{Call: q.Call.AskedBy(q.Requester, time.Now())}

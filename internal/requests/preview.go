@@ -85,7 +85,7 @@ func (s *Service) readForPreview(ctx context.Context, previewer *policy.Previewe
 	if err != nil {
 		return nil, err
 	}
-	if read.Server = s.cfg.Reader.ServerOf(read.Tool); read.Caller != "" && (read.Server == "" || !s.callerMay(read)) {
+	if read.Server = s.cfg.Reader.ServerOf(read.Tool); read.Caller != "" && (read.Server == "" || !s.cfg.Policy.CallerMay(read)) {
 		return nil, fmt.Errorf("%s is on no server that this caller may use", read.Tool)
 	}
 	if ruling := s.cfg.Policy.Judge(read); ruling.Class != approval.ReadOnly {

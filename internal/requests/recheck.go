@@ -60,7 +60,7 @@ func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.
 	switch {
 	case denial != nil:
 		return "Policy now denies it: " + denial.Error(), nil
-	case !s.callerMay(r.Call):
+	case !s.cfg.Policy.CallerMay(r.Call):
 		return "Its caller may no longer make this call.", nil
 	case s.cfg.Policy.OnMutationOf(r.Call) == calls.OnMutationDryRun:
 		return "Policy is now dry_run.", nil

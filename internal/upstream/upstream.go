@@ -268,11 +268,22 @@ func (s *Set) Close() {
 // Instructions is what the servers that may admits say of how to use them.
 func (s *Set) Instructions(may func(server string) bool) string {
 	const longest = 4000
-	var all []string
+	all := []string{s.Absences(may)}
 	for _, srv := range s.servers {
 		if text := srv.instructions.Load(); text != nil && *text != "" && may(srv.name) {
 			all = append(all, fmt.Sprintf("The server %s says of its tools: %s", srv.name, plaintext.Clip(*text, longest)))
 		}
 	}
-	return strings.Join(all, "\n\n")
+	return strings.TrimSpace(strings.Join(all, "\n\n"))
+}
+
+// Absences tells an agent which of the servers that it may use have yet to answer, or is "" if none has.
+func (s *Set) Absences(may func(server string) bool) string {
+	var sentences []string
+	for _, srv := range s.servers {
+		if may(srv.name) && s.Awaits(srv.name) {
+			sentences = append(sentences, "The server "+srv.name+" cannot be reached just now, so its tools are missing. Try again later, and tell the user.")
+		}
+	}
+	return strings.Join(sentences, " ")
 }
