@@ -142,12 +142,3 @@ func (f *File) TrustsHints(server string) bool {
 	}
 	return false
 }
-
-// OnlyServer names the one server that could have a tool, going by prefixes, or is "" if there is not just one.
-func (f *File) OnlyServer(tool string) string {
-	names := slices.DeleteFunc(slices.Collect(maps.Keys(f.servers)), func(name string) bool { return !strings.HasPrefix(tool, f.servers[name].Prefix) })
-	if len(names) != 1 {
-		return ""
-	}
-	return names[0]
-}
