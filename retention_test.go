@@ -56,7 +56,7 @@ func (w forgetful) finishAndForget(thread rig.Message) {
 func TestAMentionUnderAForgottenTaskIsAnswered(t *testing.T) {
 	w := startForgetful(t)
 	w.post("/v1/tasks", `{"text": "Mend the roof"}`)
-	thread := w.Said(rig.Approvals, "Mend the roof")
+	thread := w.Said(rig.Approvals, "New task")
 	w.finishAndForget(thread)
 
 	_, err := w.Slack.As(rig.Ana).Say(thread.Channel, thread.TS, "@mastbot once more")
@@ -71,7 +71,7 @@ func TestAnAlertThatOutlastsItsConversationGetsANewThread(t *testing.T) {
 	const slow = `{"status": "firing", "fingerprint": "1", "labels": {"alertname": "Slow"}}`
 	const full = `{"status": "firing", "fingerprint": "2", "labels": {"alertname": "Full"}}`
 	w.post("/v1/alertmanager", `{"groupKey": "g", "status": "firing", "alerts": [`+slow+`]}`)
-	w.finishAndForget(w.Said(rig.Approvals, "Slow"))
+	w.finishAndForget(w.Said(rig.Approvals, "New task"))
 
 	w.post("/v1/alertmanager", `{"groupKey": "g", "status": "firing", "alerts": [`+slow+`, `+full+`]}`)
 	opensAThread := func(m rig.Message) bool {

@@ -43,6 +43,8 @@ func restore(w *rig.World, file string) (old stored) {
 	for key, dump := range old.Keys {
 		w.Must(w.Redis.Client.Restore(w.T.Context(), key, 0, string(dump)).Err())
 	}
+	// The data is to pass for this Redis process's own, as in an upgrade, and not for a backup.
+	w.Must(w.Redis.Client.HDel(w.T.Context(), "{mastbot}:guard", "run").Err())
 	path := filepath.Join(w.T.TempDir(), "export")
 	w.Must(os.WriteFile(path, []byte(old.Export), 0o600))
 	if output, code := w.Command("audit", "verify", path); code != 0 {

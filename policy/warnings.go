@@ -26,10 +26,10 @@ func (p *Policy) Warnings(tools map[string][]string) error {
 	names := slices.Collect(maps.Keys(tools))
 	c.checkCompared(p.readOnly, "tool", func(name string) error { return p.checkTool(name, names) })
 	for _, r := range p.rules {
-		c.doubtSeats(r)
+		c.warnOfSeats(r)
 	}
 	for _, m := range slices.Concat(p.readOnly, p.guards()) {
-		c.doubtArguments(m, tools)
+		c.warnOfArguments(m, tools)
 	}
 	return errors.Join(c.faults...)
 }
@@ -44,7 +44,7 @@ func argumentsOf(tools map[string][]string, patterns []string) (names []string, 
 	return names, found
 }
 
-func (c *compiler) doubtArguments(m matcher, tools map[string][]string) {
+func (c *compiler) warnOfArguments(m matcher, tools map[string][]string) {
 	known, found := argumentsOf(tools, m.tools)
 	if m.when == nil || !found || len(m.tools) == 0 && c.config.CallerTools != nil {
 		return
@@ -57,7 +57,7 @@ func (c *compiler) doubtArguments(m matcher, tools map[string][]string) {
 	}
 }
 
-func (c *compiler) doubtSeats(r rule) {
+func (c *compiler) warnOfSeats(r rule) {
 	shutOut := func(p approval.Person) bool {
 		return r.terms.ShutOut(&p) && c.MayAsk(c.Roles([]string{p.SlackID}, nil))
 	}

@@ -144,7 +144,7 @@ var (
 func (s *scan) isVariable(start, end int) bool {
 	value := s.text[start:end]
 	isArgument := (s.has(end, ")") || s.has(end, ", ")) && s.mask.SecretKey(value) // as in login(password=old_password)
-	return (s.reading == asSource || isArgument) && len(s.quotes) == 0 && looksLikeName(value) && identifier.MatchString(value)
+	return (s.reading == asSource || isArgument) && len(s.quotes) == 0 && lettersOnly(value) && identifier.MatchString(value)
 }
 
 // sedDelimiter returns the character that ends each part of a sed script, if a place is in one.

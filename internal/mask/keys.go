@@ -1,7 +1,6 @@
 package mask
 
 import (
-	"path"
 	"slices"
 	"strings"
 
@@ -147,27 +146,14 @@ func (m Mask) strengthIn(object jsonval.Object, key string, parent strength) str
 		return declared
 	case isValueKey(key):
 		own = max(own, m.strengthOf(pairName(object)))
-	case key == "content" || key == "contents" || key == "data":
-		own = max(own, m.strengthAt(pathIn(object), object[key]))
 	}
-	if words := keyWords(key); parent >= ambiguous && !namesCode(key) && (len(words) == 0 || !referenceWords[words[len(words)-1]]) {
+	if parent >= ambiguous && namesCode(key) {
+		return max(own, possible)
+	}
+	if words := keyWords(key); parent >= ambiguous && (len(words) == 0 || !referenceWords[words[len(words)-1]]) {
 		return max(own, likely)
 	}
 	return own
-}
-
-// strengthAt says how surely a value that is stored at a path is a secret. A text of several words is read for its own.
-func (m Mask) strengthAt(at string, value any) strength {
-	if text, isText := value.(string); isText && strings.ContainsAny(strings.TrimSpace(text), " \n=") {
-		return unmarked
-	}
-	if strings.HasPrefix(path.Base(at), ".") { // such as .pgpass, which has a format of its own
-		return unmarked
-	}
-	if strings.HasPrefix(at, "secret/") || strings.Contains(at, "/secrets/") {
-		return max(m.strengthOf(path.Base(at)), likely)
-	}
-	return m.strengthOf(path.Base(at))
 }
 
 // isValueKey reports whether a key holds the value of something that another key names.

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/mastbot/mastbot/internal/jsonval"
 )
@@ -30,17 +31,19 @@ type place struct {
 	argument string // the top-level key above it
 	key      string // the nearest key above it
 	marked   strength
-	file     string // the path that is given beside it, or above it
-	program  string // whose arguments it lists
+	// guessed is set if the mark comes from a path or a column, which the tool may not read as we do.
+	guessed bool
+	file    string // the path that is given beside it, or above it
+	program string // whose arguments it lists
 }
 
 // within is the place of an object's member.
 func (p place) within(object jsonval.Object, key string, marked strength) place {
-	inner := place{argument: cmp.Or(p.argument, key), key: key, marked: marked, file: cmp.Or(pathIn(object), p.file)}
+	inner := place{argument: cmp.Or(p.argument, key), key: key, marked: marked, guessed: p.guessed, file: cmp.Or(pathIn(object), p.file)}
 	if isValueKey(key) {
 		inner.key = cmp.Or(pairName(object), key)
 	}
-	if key == "args" || key == "arguments" {
+	if key == "args" || key == "arguments" || key == "argv" {
 		inner.program = firstText(object, "command", "cmd", "program", "executable")
 	}
 	return inner
@@ -74,4 +77,23 @@ func (p place) reading(text string) reading {
 		return asScript
 	}
 	return asData
+}
+
+// byFile marks a file's content as surely as the file's name does, if that content is one word of data.
+func (m Mask) byFile(p place, value any) place {
+	text, isText := value.(string)
+	name := path.Base(p.file)
+	isContent := p.key == "content" || p.key == "contents" || p.key == "data"
+	hasFormat := strings.HasPrefix(name, ".") || strings.Contains(text, "=") // as .pgpass and .env do
+	if !isContent || !isText || hasFormat || p.reading(text) != asData || strings.ContainsFunc(strings.TrimSpace(text), unicode.IsSpace) {
+		return p
+	}
+	marked := m.strengthOf(name)
+	if strings.Contains(p.file, "/secrets/") {
+		marked = max(marked, likely)
+	}
+	if marked > p.marked {
+		p.marked, p.guessed = marked, true
+	}
+	return p
 }

@@ -75,11 +75,14 @@ func (c command) secrets() (found []word) {
 	case mentions(c.words, "--password-stdin", "--with-token", "passwd", "smbpasswd", "secret", "secrets"),
 		mentions(c.words, "sudo") && mentions(c.words, "-S"):
 		found = append(found, c.input...)
-	case mentions(c.words[:min(len(c.words), 1)], "echo", "printf") && Mask{}.SecretKey(path.Base(c.output)):
+	case c.echoes() && Mask{}.SecretKey(path.Base(c.output)):
 		found = append(found, lastWord(c.words[1:])...)
 	}
 	return found
 }
+
+// namingFlags take the name of something, such as a container or a user.
+var namingFlags = set("--name --user -u --file -f --host -h --network --namespace --container --owner --group")
 
 // mayBeAnArgument reports whether a word that has a program's name stands where a flag's value or a folder would.
 func (c command) mayBeAnArgument(i int) bool {
@@ -87,7 +90,7 @@ func (c command) mayBeAnArgument(i int) bool {
 		return false
 	}
 	previous, folder := c.words[i-1].text, path.Dir(c.words[i].text)
-	return previous != "--" && strings.HasPrefix(previous, "-") || folder != "." && !strings.HasSuffix(folder, "bin")
+	return namingFlags[previous] || folder != "." && !strings.HasSuffix(folder, "bin")
 }
 
 func mentions(words []word, names ...string) bool {

@@ -151,7 +151,7 @@ func (s *scan) addValue(start, end int, marked strength, variable string) *findi
 		}
 		s.safeUses[start] = true
 	}
-	if !isSecret(value, marked) {
+	if !isSecret(value, marked) || s.standsForAValue(start, value) {
 		return nil
 	}
 	f := finding{start: start, end: end, trust: trustOf(value), variable: variable}
@@ -163,6 +163,14 @@ func (s *scan) addValue(start, end int, marked strength, variable string) *findi
 	}
 	s.findings = append(s.findings, f)
 	return &s.findings[len(s.findings)-1]
+}
+
+// standsForAValue reports whether what looks like a literal in a script is a variable such as $newToken, or a pattern such as .*
+func (s *scan) standsForAValue(start int, value string) bool {
+	if name, isVariable := strings.CutPrefix(value, "$"); isVariable {
+		return s.reading != asData && s.byteBefore(start) != '\'' && lettersOnly(name)
+	}
+	return s.reading == asScript && anyText.MatchString(value)
 }
 
 // doubt marks a finding, if there is one, as doubtful.
@@ -189,6 +197,7 @@ func trustOf(literal string) trust {
 var (
 	// inertInQuotes fits what stays one word between single quotes, even if a second shell reads it without them.
 	inertInQuotes = regexp.MustCompile(`^\w(?:[\w#*?!@%^+.:~]|-\w|\$(?:[a-z0-9]|[A-Z][a-z]|$))*$`)
+	anyText       = regexp.MustCompile(`^(?:\.|\[\^[^\]]*\])[*+](?:\W|$)`)
 	variableUse   = regexp.MustCompile(`\$\{?(!?\w+)`)
 	settingLine   = regexp.MustCompile(`^\s*(?:$|[#;\[]|[\w.:/@-]+\s*[=:])`)
 )

@@ -58,7 +58,7 @@ func (s *scan) readShell(source word, nesting int) {
 				continue
 			}
 			found := s.addValue(secret.start, secret.start+len(secret.text), strong, "")
-			if s.byteBefore(secret.start) == ' ' && trustOfWord(secret.text) == doubtful || wrapped && looksLikeName(secret.text) {
+			if s.byteBefore(secret.start) == ' ' && trustOfWord(secret.text) == doubtful || wrapped && looksLikeName(secret.text) || c.echoes() {
 				found.doubt()
 			}
 		}
@@ -80,6 +80,11 @@ type command struct {
 // isWrapped reports whether a program's name comes after the first word, where it may be only an argument.
 func (c command) isWrapped() bool {
 	return len(c.words) > 1 && slices.ContainsFunc(c.words[1:], func(w word) bool { return isKnownProgram(path.Base(w.text)) })
+}
+
+// echoes reports whether the command only writes its words out, perhaps for something else to run.
+func (c command) echoes() bool {
+	return len(c.words) > 0 && (c.words[0].text == "echo" || c.words[0].text == "printf")
 }
 
 // parseShell lists the simple commands in a text. Prose, which does not parse, is split at its spaces.

@@ -80,7 +80,7 @@ func (k *masker) rows(rows []any, columns any, at place) []any {
 		shown := make([]any, len(cells))
 		for i, cell := range cells {
 			own := at
-			own.marked = max(at.marked, marks[i])
+			own.marked, own.guessed = max(at.marked, marks[i]), true
 			shown[i] = k.value(cell, own)
 		}
 		masked[r] = shown

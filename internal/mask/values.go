@@ -29,7 +29,7 @@ func isSecret(value string, marked strength) bool {
 		return true
 	case placeholder(value):
 		return false
-	case marked <= ambiguous && resourceName.MatchString(value), marked <= likely && isAddress(value):
+	case marked <= ambiguous && isResourceName(value), marked <= likely && isAddress(value):
 		return false
 	case marked == possible:
 		return looksRandom(value)
@@ -43,8 +43,7 @@ func isSecret(value string, marked strength) bool {
 // A command substitution is not: it is something that will run.
 func placeholder(value string) bool {
 	opens := func(prefix string) bool { return strings.HasPrefix(value, prefix) }
-	return len(value) < 200 && (ordinaryWords[strings.ToLower(strings.TrimRight(value, "."))] || reference.MatchString(value) || opens("$") && looksLikeName(value[1:])) ||
-		opens(".*") || opens(".+") || opens("[^") ||
+	return len(value) < 200 && (ordinaryWords[strings.ToLower(strings.TrimRight(value, "."))] || reference.MatchString(value)) ||
 		opens(Mark) || opens("$(") || opens("${") || opens("{{") || opens("`")
 }
 
@@ -92,6 +91,13 @@ func looksLikePath(value string) bool {
 
 // resourceName fits what Kubernetes and clouds call things, generated endings included.
 var resourceName = regexp.MustCompile(`^(?:[a-z]{3,}|db|ci|pg|mq)\d{0,3}(?:[-_./:][a-z0-9]{1,12})+$`)
+
+// isResourceName is stricter than resourceName: no part is longer than the endings that Kubernetes generates, unless it is a word.
+func isResourceName(value string) bool {
+	const longestEnding = 10
+	isLong := func(part string) bool { return len(part) > longestEnding && !lettersOnly(part) }
+	return resourceName.MatchString(value) && !slices.ContainsFunc(strings.FieldsFunc(value, unicode.IsPunct), isLong)
+}
 
 // distinctive reports whether a secret is unlikely to be anything else, so that it can be masked wherever it appears.
 func distinctive(value string) bool {

@@ -54,7 +54,7 @@ func isCount(number string, at place) bool {
 func (k *masker) object(object jsonval.Object, at place) jsonval.Object {
 	masked := make(jsonval.Object, len(object))
 	for key, child := range object {
-		inner := at.within(object, key, k.mask.strengthIn(object, key, at.marked))
+		inner := k.mask.byFile(at.within(object, key, k.mask.strengthIn(object, key, at.marked)), child)
 		if strings.EqualFold(key, "pin") && inner.marked == likely && strings.Trim(scalarText(child), "0123456789") == "" {
 			inner.marked = declared
 		}
@@ -80,8 +80,8 @@ func (k *masker) list(items []any, at place) []any {
 	for i, item := range items {
 		if text, isText := item.(string); isText {
 			own := at
-			if i == 1 && len(items) == 2 && k.mask.SecretKey(scalarText(items[0])) { // a name and its value
-				own.marked = max(at.marked, possible)
+			if i == 1 && len(items) == 2 && at.marked == unmarked && k.mask.SecretKey(scalarText(items[0])) { // a name and its value
+				own.marked, own.guessed = possible, true
 			}
 			masked[i] = k.text(text, own, secrets[i])
 		} else {
@@ -152,6 +152,7 @@ func (k *masker) whole(secret string, at place) string {
 	}
 	if j := k.judging; j != nil {
 		j.hides = true
+		j.doubtful[at.argument] = j.doubtful[at.argument] || at.guessed && trustOf(strings.TrimSpace(secret)) != sure
 		j.assigned[at.key] = append(j.assigned[at.key], at.argument)
 	}
 	return Masked(secret)
