@@ -40,7 +40,7 @@ var (
 	maskSize     = regexp.MustCompile(mask.Mark + ` \(\d+ bytes\)`)
 	// Only the comments above the first statement are skipped: a later one may be the inside of a string.
 	shellPreamble = regexp.MustCompile(`^(?:\s*(?:#[^\r\n]*|set(?: +(?:-[a-z]+|pipefail))+)\r?\n)+`)
-	queryPreamble = regexp.MustCompile(`^(?:\s*-- [^\r\n]*\r?\n)+`)
+	queryPreamble = regexp.MustCompile(`(?i)^(?:\s*(?:-- [^\r\n]*\r?\n|begin;|start transaction;))+`)
 )
 
 // detail is an argument as a title shows it.
@@ -73,6 +73,7 @@ func detailsOf(args approval.Args, used []string, limit int) (details []detail) 
 func rankOf(key string, value any) rank {
 	key = strings.ToLower(camelHump.ReplaceAllString(key, "${1}_$2"))
 	text, isText := value.(string)
+	list, _ := value.([]any)
 	switch {
 	case value == nil, value == "":
 		return rankProse
@@ -81,6 +82,8 @@ func rankOf(key string, value any) rank {
 	case !isText && isScalar(value):
 		return rankAmount
 	case proseKey.MatchString(key), strings.Contains(text, "\n"):
+		return rankProse
+	case len(list) > 0 && !isScalar(list[0]): // cut in its middle, one member's end would pass for another's
 		return rankProse
 	}
 	return rankOther

@@ -26,6 +26,8 @@ func TestATitleKeepsTheArgumentThatMatters(t *testing.T) {
 		{"write_file", `{"path": "/home/ana/My Documents/a.txt", "content": "hello there, this is the text of the file for the team"}`, []string{"/home/ana/My Documents/a.txt"}},
 		{"write_file", `{"path": "/srv/prod/kubernetes/overlays/eu-west-1/payments/values.yaml"}`, []string{"/srv/prod/", "values.yaml"}},
 		{"exec", `{"command": "kubectl", "args": ["delete", "namespace", "prod"]}`, []string{"exec: kubectl delete namespace prod"}},
+		{"run_sql", `{"database": "shop", "sql": "BEGIN;\nDELETE FROM carts\n WHERE updated_at < now() - interval '30 days';\nCOMMIT;"}`, []string{"DELETE FROM carts"}},
+		{"edit_file", `{"path": "/a", "edits": [{"newText": "keepalive 64; ` + long + `", "oldText": "keepalive 16"}]}`, []string{"keepalive 64"}},
 		{"exec", `{"command": ["sh", "-c", "rm x"]}`, []string{`exec: sh -c "rm x"`}},
 		{"run_shell", `{"command": "kubectl --context prod-eu-west-1 -n payments rollout restart deployment/api"}`, []string{"--context prod", "restart deployment/api"}},
 		{"run_shell", `{"command": "#!/bin/bash\nset -euo pipefail\n# ` + long + `\nreboot\n# ` + long + `"}`, []string{"reboot"}},
