@@ -61,7 +61,7 @@ func (c *chaos) injectFaults() {
 
 // strike waits a little, or for a tool to be in the middle of its work, and then breaks something.
 func (c *chaos) strike() {
-	time.Sleep(time.Duration(100+c.pick(400)) * time.Millisecond)
+	time.Sleep(time.Duration(50+c.pick(250)) * time.Millisecond)
 	if c.chance(0.7) {
 		select {
 		case <-c.inTool:
@@ -74,7 +74,7 @@ func (c *chaos) strike() {
 		bot.Signal(syscall.SIGSTOP)
 		time.Sleep(1500 * time.Millisecond)
 		bot.Signal(syscall.SIGCONT)
-	case c.fault("Redis kill", 0.05):
+	case c.fault("Redis kill", 2/float64(c.slowEvery)):
 		c.Redis.Kill()
 		c.Redis.Start()
 	case c.standby != nil && c.due("Sentinel failover", 6):
@@ -110,14 +110,16 @@ func (c *chaos) fault(name string, p float64) bool {
 	return happens
 }
 
-// due reports whether a slow fault happens now: once after a given number of kills, and once more in each forty.
+// due reports whether a slow fault happens now: once after a given number of kills, and once more in each slowEvery.
 func (c *chaos) due(name string, after int) (happens bool) {
-	c.locked(func() { happens = c.faults["kill"] >= after+40*c.faults[name] })
+	c.locked(func() { happens = c.faults["kill"] >= after+c.slowEvery*c.faults[name] })
 	return happens && c.fault(name, 1)
 }
 
 // failOver kills the primary, waits for Sentinel to promote the replica, and brings the old primary back under it.
 func (c *chaos) failOver() {
+	redistest.SetDownAfter(c.T, c.sentinel, 1500*time.Millisecond)
+	defer redistest.SetDownAfter(c.T, c.sentinel, time.Hour)
 	c.Redis.Kill()
 	redistest.Eventually(c.T, "a promotion", c.standby.Leads)
 	c.Redis, c.standby = c.standby, c.Redis

@@ -25,6 +25,7 @@ var (
 	chaosRequests = flag.Int("chaos.requests", 150, "the fewest requests that TestChaos makes")
 	chaosKills    = flag.Int("chaos.kills", 15, "the fewest replicas that TestChaos kills")
 	chaosPeople   = flag.Int("chaos.people", 16, "how many conversations TestChaos has going at once")
+	chaosWithin   = flag.Duration("chaos.within", 24*time.Hour, "when TestChaos stops and judges what it has, even if that is too little")
 	chaosSeed     = flag.Uint64("chaos.seed", 1, "the seed of TestChaos's choices; timing still varies")
 )
 
@@ -86,8 +87,11 @@ type chaos struct {
 	mutate   mutant // nil for the real bot
 	stormy   atomic.Bool
 	standby  *redistest.Server // the replica; nil beside a mutant
-	held     sync.Map          // the request of each call that a caller waits on, by the name in the call
-	restores bool
+	sentinel string            // its URL. It promotes only in failOver, since the proxy would not follow it after a slow restart.
+	// slowEvery is how many kills pass between two failovers, and between two restores.
+	slowEvery int
+	held      sync.Map // the request of each call that a caller waits on, by the name in the call
+	restores  bool
 	// upsets grows at each backup and each restore, and so is odd between the two.
 	upsets  atomic.Int64
 	inTool  chan struct{} // a tool has just taken effect
@@ -127,7 +131,7 @@ var argumentName = regexp.MustCompile(`name: (c\d+-\d+-\d)`)
 func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *chaos {
 	people := *chaosPeople + chaosCallers
 	c := &chaos{
-		random: rand.New(rand.NewPCG(*chaosSeed, 0)), inTool: make(chan struct{}), mutate: mutate, restores: restores, shaken: map[string]bool{},
+		random: rand.New(rand.NewPCG(*chaosSeed, 0)), inTool: make(chan struct{}), mutate: mutate, restores: restores, slowEvery: max(40, kills/12), shaken: map[string]bool{},
 		cards: map[string][]rig.Message{}, decisive: map[string][]string{}, faults: map[string]int{},
 	}
 	c.World = rig.New(t, rig.Options{
@@ -142,7 +146,8 @@ func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *
 	c.Slack.SetGroup("S0ALL", members...)
 	if mutate == nil {
 		c.standby, c.Env = c.Redis.Replica(), append(c.Env, "MASTBOT_REDIS_REPLICAS=1")
-		c.Redis.Sentinel(1)
+		c.sentinel = c.Redis.Sentinel(1)
+		redistest.SetDownAfter(t, c.sentinel, time.Hour)
 	}
 	c.proxy = c.Redis.Proxy()
 	for i := range c.replica {
@@ -164,14 +169,14 @@ func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *
 			}
 		})
 	}
-	for logged := time.Now(); !enough.Load(); {
+	for began, logged := time.Now(), time.Now(); !enough.Load(); {
 		c.strike()
 		c.locked(func() {
 			if time.Since(logged) > time.Minute {
 				logged = time.Now()
 				t.Logf("so far: %d requests, %d kills, violations %q", c.requests, c.faults["kill"], c.violations)
 			}
-			enough.Store(c.requests >= requests && c.faults["kill"] >= kills || len(c.violations) > 20)
+			enough.Store(c.requests >= requests && c.faults["kill"] >= kills || len(c.violations) > 20 || time.Since(began) > *chaosWithin)
 		})
 	}
 	c.stormy.Store(false)

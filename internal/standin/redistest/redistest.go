@@ -218,6 +218,17 @@ func (s *Server) Sentinel(replicas int) string {
 	return "redis+sentinel://" + sentinel.Addr() + "/0?master_name=m"
 }
 
+// SetDownAfter sets how long the Sentinel at a URL lets its primary be away before it promotes a replica.
+func SetDownAfter(t testing.TB, sentinelURL string, patience time.Duration) {
+	t.Helper()
+	address, _, _ := strings.Cut(strings.TrimPrefix(sentinelURL, "redis+sentinel://"), "/")
+	sentinel := redis.NewSentinelClient(&redis.Options{Addr: address})
+	defer func() { _ = sentinel.Close() }()
+	if err := sentinel.Set(context.Background(), "m", "down-after-milliseconds", fmt.Sprint(patience.Milliseconds())).Err(); err != nil {
+		t.Fatal(err)
+	}
+}
+
 // Cluster starts three primaries that share the slots, and returns their URL.
 func Cluster(t testing.TB) string {
 	t.Helper()

@@ -160,6 +160,7 @@ func (s *Sim) Replies(root Message) []Message {
 func (s *Sim) Delete(m Message) { s.change(func() { s.remove(m.TS) }) }
 
 func (s *Sim) remove(ts string) {
-	s.messages = slices.DeleteFunc(s.messages, func(other *Message) bool { return other.TS == ts })
+	gone := s.byTS[ts]
+	s.messages = slices.DeleteFunc(s.messages, func(other *Message) bool { return other == gone })
 	delete(s.byTS, ts)
 }

@@ -42,9 +42,10 @@ func (s *Sim) history(args Node) Node {
 	if !exists {
 		return fail("channel_not_found")
 	}
-	messages := []*Message{}
+	messages, oldest := []*Message{}, args.Str("oldest")
+	from, _ := strconv.Atoi(args.Str("cursor"))
 	for _, m := range slices.Backward(s.messages) {
-		if m.TS < args.Str("oldest") {
+		if m.TS < oldest || len(messages) > from+pageSize {
 			break
 		}
 		if m.Channel == channel.ID && m.ThreadTS == "" && m.OnlyFor == "" {
