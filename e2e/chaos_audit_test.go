@@ -61,11 +61,11 @@ func (c *chaos) audit() {
 		}
 		state := "*" + string(ending.Event) + "*"
 		agrees := func(card rig.Message) bool { return strings.Contains(stateOf(c.Slack.Reload(card), name), state) }
-		if !c.within(30*time.Second, func() bool { return slices.ContainsFunc(cards, agrees) }) {
+		if !c.within(time.Minute, func() bool { return slices.ContainsFunc(cards, agrees) }) {
 			c.violate("wrong card: no card of %s says %s", name, state)
 		}
 		for _, card := range cards { // duplicates too
-			if !c.within(30*time.Second, func() bool { return agrees(card) }) {
+			if !c.within(time.Minute, func() bool { return agrees(card) }) {
 				c.violate("wrong card: %s is %s, but a card says %q", name, state, c.Slack.Reload(card).Text)
 			}
 		}

@@ -8,11 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/slack-go/slack"
-
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -38,9 +35,6 @@ func (e slackError) Unwrap() error { return e.error }
 type storeError struct{ error }
 
 func (e storeError) Unwrap() error { return e.error }
-
-// errRootGone is the error for a reply to a deleted message. Slack puts that in the channel, from where it is removed again.
-var errRootGone = errors.New("the message to reply to was deleted")
 
 // Deliver sends what one lane has to say.
 func (ui *UI) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
@@ -73,7 +67,20 @@ func (ui *UI) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, e
 	if errors.As(err, new(slackError)) {
 		return c.retryLater(err)
 	}
-	return work.Reschedule{Done: !c.out.More, Seen: out.Progress.Version}, err
+	next := c.rest(c.out.More)
+	next.Seen = out.Progress.Version
+	return next, err
+}
+
+// rest says when the lane is due again: at once if it has more to say, else when its card is to be redrawn, else never.
+func (c *courier) rest(more bool) work.Reschedule {
+	switch {
+	case more:
+		return work.Reschedule{}
+	case c.out.Card != nil && !c.state.Redraw.IsZero():
+		return work.Reschedule{After: max(time.Until(c.state.Redraw), 0)}
+	}
+	return work.Reschedule{Done: true}
 }
 
 // aboutADay is that many failures of one lane, with the waits between them.
@@ -94,7 +101,7 @@ func (c *courier) giveUp(cause error) (work.Reschedule, error) {
 	c.ui.log.Error("Slack refused a message for good, and it was dropped", "lane", c.lane, "error", withReasons(cause))
 	c.state.Part, c.state.ToTell = 0, nil
 	more := c.sent < len(c.out.Notices)
-	return work.Reschedule{Done: !more && !c.out.More}, c.save(work.Commit{Sent: more})
+	return c.rest(more || c.out.More), c.save(work.Commit{Sent: more})
 }
 
 func (c *courier) retryLater(cause error) (work.Reschedule, error) {
@@ -173,47 +180,16 @@ func (c *courier) send(channel, paceKey string, call func() error) error {
 }
 
 // post sends a message to a channel, or to the thread under to.TS.
-func (c *courier) post(to lane.Place, m message) (lane.Place, error) {
-	return c.postAfter(to, m, func() error { return nil })
-}
-
-// postAfter is post, with something to do once nothing but Slack stands in the way.
-func (c *courier) postAfter(to lane.Place, m message, first func() error) (posted lane.Place, err error) {
-	options := m.options()
-	if to.TS != "" {
-		options = append(options, slack.MsgOptionTS(to.TS))
-	}
+func (c *courier) post(to lane.Place, m message) (posted lane.Place, err error) {
 	err = c.send(to.Channel, to.Channel, func() (err error) {
-		if err := first(); err != nil {
-			return storeError{err}
-		}
-		var echo slack.Message
-		posted.Channel, posted.TS, echo, err = c.ui.client.api.PostMessageWithResponseContext(c.ctx, to.Channel, options...)
-		switch {
-		case err != nil:
-			return err
-		case posted.TS == "":
-			return errors.New("the reply names no message")
-		case to.TS != "" && echo.Timestamp != "" && echo.ThreadTimestamp == "":
-			_, _, _ = c.ui.client.api.DeleteMessageContext(c.ctx, to.Channel, posted.TS)
-			return errRootGone
-		}
-		return nil
+		posted, err = c.ui.client.postMessage(c.ctx, to, m)
+		return err
 	})
-	if slackid.IsChannel(to.Channel) || posted.Channel == "" {
-		posted.Channel = to.Channel
-	}
 	return posted, err
 }
 
 func (c *courier) update(at lane.Place, m message) error {
-	return c.send(at.Channel, "chat.update", func() error {
-		_, ts, _, err := c.ui.client.api.UpdateMessageContext(c.ctx, at.Channel, at.TS, m.options()...)
-		if err == nil && ts == "" {
-			return errors.New("the reply names no message")
-		}
-		return err
-	})
+	return c.send(at.Channel, "chat.update", func() error { return c.ui.client.updateMessage(c.ctx, at, m) })
 }
 
 // reply says the messages of the lane's first notice, and takes the notice off the lane.

@@ -43,8 +43,9 @@ func (c *courier) deliverCard() error {
 			c.state.Origin = c.originLink()
 		}
 		c.state.Shown = card.Stamp
-		c.state.Behind = slices.DeleteFunc(slices.Concat(c.state.Copies, []lane.Place{c.state.Root}), func(p lane.Place) bool { return p.TS == "" })
+		c.state.Behind = c.state.posts()
 	}
+	c.redrawIfDue()
 	searchErr := c.findLostPosts()
 	err := c.showRoot()
 	for i := 0; i < len(c.out.Notices) && err == nil; i++ {
@@ -129,7 +130,7 @@ func (c *courier) showRoot() error {
 	var commit work.Commit
 	err := c.withCard(func(m message) (err error) {
 		if at.TS != "" {
-			if err = c.update(at, m); classify(err) != messageGone {
+			if err = c.updateCard(at, m); classify(err) != messageGone {
 				return err
 			}
 		}
@@ -153,27 +154,6 @@ func (c *courier) showRoot() error {
 	return c.saveSent(c.state.Root, commit)
 }
 
-// postCard posts the card anew. It first stores that it is about to, so that a post
-// whose answer is lost, or whose sender dies, can be looked for.
-func (c *courier) postCard(m message) error {
-	begun := false
-	posted, err := c.postAfter(lane.Place{Channel: c.channel()}, m, func() error {
-		begun = true
-		c.state.Unsure++
-		return c.commit(work.Commit{})
-	})
-	_, limited := errors.AsType[tooSoon](err)
-	if begun && (err == nil || limited || classify(err) != transient) {
-		c.state.Unsure--
-	}
-	if err == nil {
-		c.state.Root, c.state.Warned = posted, false
-	} else if begun && limited {
-		return cmp.Or(c.commit(work.Commit{}), err)
-	}
-	return err
-}
-
 // aliasOfRoot returns the mark that leads from the card's thread to its lane. That of a post which is not new may exist.
 func (c *courier) aliasOfRoot(isNew bool) (*work.Mark, error) {
 	mark := alias(c.state.Root, c.lane)
@@ -188,33 +168,13 @@ func (c *courier) aliasOfRoot(isNew bool) (*work.Mark, error) {
 	return mark, nil
 }
 
-// findLostPosts adopts the posts of the card that the bot never learned of. It looks before
-// posting again, and for the last time once the card has ended. Without the history scopes it finds none.
-func (c *courier) findLostPosts() error {
-	card := c.out.Card
-	if c.state.Unsure == 0 || c.state.Root.TS != "" && !card.Ended() {
-		return nil
-	}
-	found, err := c.ui.client.findPosts(c.ctx, c.channel(), card.Steps[0].Created, cardMark(card.ID))
-	if err != nil && classify(err) == transient {
-		return slackError{err}
-	}
-	for _, place := range found {
-		c.adopt(lane.Notice{Kind: lane.Clicked, Place: place})
-	}
-	if card.Ended() {
-		c.state.Unsure = 0
-	}
-	return nil
-}
-
 // showCopies updates the copies that are out of date. One that is gone for good is left.
 func (c *courier) showCopies() error {
 	for _, at := range slices.Clone(c.state.Behind) {
 		if at == c.state.Root {
 			continue
 		}
-		err := c.withCard(func(m message) error { return c.update(at, m) })
+		err := c.withCard(func(m message) error { return c.updateCard(at, m) })
 		gone := classify(err) == messageGone || errors.Is(err, errShared) || errorCode(err) == "is_archived" || errorCode(err) == "channel_not_found"
 		if err != nil && !gone {
 			return err
@@ -223,17 +183,6 @@ func (c *courier) showCopies() error {
 		if err := c.saveSent(at, work.Commit{}); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// saveSent saves that a card was sent. Slack has no fence, so if the lease was lost
-// meanwhile, the send may have landed on a newer one, and is queued to be made again.
-func (c *courier) saveSent(at lane.Place, commit work.Commit) error {
-	err := c.save(commit)
-	if err != nil {
-		again := work.Commit{Label: work.LabelDelivery, Notices: []lane.Notice{{Lane: c.lane, Kind: lane.Overwritten, Place: at}}}
-		return errors.Join(err, c.ui.store.Commit(c.ctx, &again))
 	}
 	return nil
 }

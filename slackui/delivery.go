@@ -3,6 +3,8 @@ package slackui
 import (
 	"context"
 	"encoding/json"
+	"slices"
+	"time"
 
 	"github.com/mastbot/mastbot/internal/lane"
 )
@@ -28,6 +30,8 @@ type delivery struct {
 	Used   []string `json:"used,omitempty"`
 	// Unsure counts the posts of the card that were begun, and of which it is not known whether they landed.
 	Unsure int `json:"unsure,omitempty"`
+	// Redraw, if set, is when a send of the card that was begun, and never seen to end, can no longer land.
+	Redraw time.Time `json:"redraw,omitzero"`
 	// Aliased is the post whose thread is known to be about the card.
 	Aliased lane.Place `json:"aliased,omitzero"`
 	// Called is set once the card's approvers have been listed for ToTell, which holds those yet to get a direct message.
@@ -45,6 +49,14 @@ type delivery struct {
 	// Warned is set once the conversation knows that the card cannot be posted.
 	Warned   bool `json:"warned,omitempty"`
 	Failures int  `json:"failures,omitempty"`
+}
+
+// posts lists every known post of the card.
+func (d *delivery) posts() []lane.Place {
+	if d.Root.TS == "" {
+		return slices.Clone(d.Copies)
+	}
+	return append(slices.Clone(d.Copies), d.Root)
 }
 
 type cardLink struct {

@@ -1,0 +1,46 @@
+package slackui
+
+import (
+	"context"
+	"errors"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/slackid"
+)
+
+// errRootGone is the error for a reply to a deleted message. Slack puts that in the channel, from where it is removed again.
+var errRootGone = errors.New("the message to reply to was deleted")
+
+var errNoMessage = errors.New("the reply names no message")
+
+// postMessage sends a message to a channel, or to the thread under to.TS, and returns where it went.
+func (c *Client) postMessage(ctx context.Context, to lane.Place, m message) (lane.Place, error) {
+	options := m.options()
+	if to.TS != "" {
+		options = append(options, slack.MsgOptionTS(to.TS))
+	}
+	channel, ts, echo, err := c.api.PostMessageWithResponseContext(ctx, to.Channel, options...)
+	switch {
+	case err != nil:
+		return lane.Place{}, err
+	case ts == "":
+		return lane.Place{}, errNoMessage
+	case to.TS != "" && echo.Timestamp != "" && echo.ThreadTimestamp == "":
+		_, _, _ = c.api.DeleteMessageContext(ctx, to.Channel, ts)
+		return lane.Place{}, errRootGone
+	case slackid.IsChannel(to.Channel) || channel == "":
+		channel = to.Channel
+	}
+	return lane.Place{Channel: channel, TS: ts}, nil
+}
+
+// updateMessage replaces the content of a message.
+func (c *Client) updateMessage(ctx context.Context, at lane.Place, m message) error {
+	_, ts, _, err := c.api.UpdateMessageContext(ctx, at.Channel, at.TS, m.options()...)
+	if err == nil && ts == "" {
+		return errNoMessage
+	}
+	return err
+}
