@@ -98,7 +98,8 @@ func isSecretValue(key, value string) bool {
 	if switchFlag.MatchString(key) || isSetting(key, value) {
 		return false
 	}
-	return mask.Mask{}.SecretKey(key) || doubtfulKey.MatchString(key) && len(value) >= shortestDoubtful
+	isShortWord := len(value) < shortestDoubtful && !strings.ContainsFunc(value, unicode.IsDigit)
+	return mask.Mask{}.SecretKey(key) || doubtfulKey.MatchString(key) && !isShortWord
 }
 
 func looksLikePath(value string) bool { return pathStart.MatchString(value) }
@@ -160,7 +161,7 @@ func randomTokens(value string) (spans []mask.Span) {
 
 // looksRandom reports whether a token is a UUID, or changes between digits, small letters and capitals more often than words do.
 func looksRandom(text string) bool {
-	const shortest, fewestChanges, lettersPerChange = 16, 4, 5
+	const long, fewestChanges = 16, 4
 	changes := 0
 	for _, part := range longPart.FindAllString(text, -1) {
 		mixedCase := part != strings.ToUpper(part)
@@ -171,7 +172,14 @@ func looksRandom(text string) bool {
 			}
 		}
 	}
-	return uuid.MatchString(text) || len(text) >= shortest && changes >= max(fewestChanges, len(text)/lettersPerChange)
+	switch {
+	case uuid.MatchString(text):
+		return true
+	case len(text) >= long:
+		return changes >= max(fewestChanges, len(text)/5)
+	}
+	isID := text == strings.ToUpper(text) // as Slack's are
+	return !isID && changes >= max(fewestChanges, len(text)*2/5)
 }
 
 func merge(spans []mask.Span) (merged []mask.Span) {
