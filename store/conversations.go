@@ -94,12 +94,12 @@ func unpackSnapshot(id string, own record, inbox []string) (conversation.Snapsho
 	return snapshot, err
 }
 
-// Peek reads a conversation and its inbox, without its plan or session.
+// Peek reads a conversation and the first message of its inbox, without the rest, its plan or its session.
 func (s *Store) Peek(ctx context.Context, id string) (conversation.Snapshot, error) {
 	var inbox *redis.StringSliceCmd
 	var own record
 	err := s.trip(ctx, true, func(p redis.Pipeliner) {
-		inbox = p.LRange(ctx, inboxKey(id), 0, -1)
+		inbox = p.LRange(ctx, inboxKey(id), 0, 0)
 		own = s.readRecord(ctx, p, conversationKey(id))
 	})
 	if err != nil {

@@ -304,3 +304,12 @@ func TestAJobsFailuresAreCountedUntilItWorks(t *testing.T) {
 		}
 	})
 }
+
+func TestAPeekDoesNotGrowWithTheInbox(t *testing.T) {
+	s, ctx := open(t, redistest.Embedded(t)), t.Context()
+	messages := []conversation.Message{{Conversation: "c", Text: "first"}, {Conversation: "c", Text: "second"}}
+	must(0, s.Commit(ctx, &work.Commit{Messages: messages}))
+	if inbox := must(s.Peek(ctx, "c")).Inbox; len(inbox) != 1 || inbox[0].Text != "first" {
+		t.Fatalf("the peek read %d messages", len(inbox))
+	}
+}
