@@ -42,6 +42,9 @@ func New(config Config) (*Policy, error) {
 		c.rules = append(c.rules, compiled)
 	}
 	c.rules = append(c.rules, rule{terms: defaults})
+	for _, r := range c.rules {
+		c.allSeats = append(c.allSeats, r.terms.AllSeats()...)
+	}
 	c.checkCallers()
 	c.checkCompared(c.guards(), "caller", c.checkCaller)
 	if len(c.faults) > 0 {

@@ -132,10 +132,5 @@ func (p *Policy) MayAsk(roles []string) bool {
 	return holdsAny(roles, p.config.Requesters)
 }
 
-// AllSeats lists the seats and the backups of every rule.
-func (p *Policy) AllSeats() (seats []approval.Seat) {
-	for _, r := range p.rules {
-		seats = append(seats, r.terms.AllSeats()...)
-	}
-	return seats
-}
+// AllSeats lists the seats and the backups of every rule. The caller must not change the list.
+func (p *Policy) AllSeats() []approval.Seat { return p.allSeats }

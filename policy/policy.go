@@ -18,6 +18,7 @@ type Policy struct {
 	readOnly []matcher
 	deny     []matcher
 	rules    []rule // the last holds the defaults and matches every call
+	allSeats []approval.Seat
 }
 
 type rule struct {

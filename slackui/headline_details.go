@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/argv"
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/plaintext"
@@ -31,13 +32,11 @@ const (
 )
 
 var (
-	shellKeys    = []string{"command", "cmd", "script"}
-	queryKeys    = []string{"sql", "query", "statement"}
-	argumentKeys = []string{"args", "arguments", "argv"}
-	subjectKey   = regexp.MustCompile(`(?:^|[_-])(?:to|recipient|channel|ur[il]|method|path|file|filename|source|src|destination|dest|target|title|subject|name|id|key)s?$`)
-	proseKey     = regexp.MustCompile(`(?:^|[_-])(?:body|content|text|description|message|comment|note|reason|header)s?$`)
-	camelHump    = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
-	maskSize     = regexp.MustCompile(mask.Mark + ` \(\d+ bytes\)`)
+	queryKeys  = []string{"sql", "query", "statement"}
+	subjectKey = regexp.MustCompile(`(?:^|[_-])(?:to|recipient|channel|ur[il]|method|path|file|filename|source|src|destination|dest|target|title|subject|name|id|key)s?$`)
+	proseKey   = regexp.MustCompile(`(?:^|[_-])(?:body|content|text|description|message|comment|note|reason|header)s?$`)
+	camelHump  = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
+	maskSize   = regexp.MustCompile(mask.Mark + ` \(\d+ bytes\)`)
 	// Only the comments above the first statement are skipped: a later one may be the inside of a string.
 	shellPreamble = regexp.MustCompile(`^(?:\s*(?:#[^\r\n]*|set(?: +(?:-[a-z]+|pipefail))+)\r?\n)+`)
 	queryPreamble = regexp.MustCompile(`(?i)^(?:\s*(?:-- [^\r\n]*\r?\n|begin;|start transaction;))+`)
@@ -92,7 +91,7 @@ func rankOf(key string, value any) rank {
 // scriptOf returns a call's command or statement, and the arguments that it stands for: none if the call has no script.
 func scriptOf(args approval.Args, keys []string, limit int) (script detail, used []string) {
 	for _, key := range keys {
-		isShell := slices.Contains(shellKeys, strings.ToLower(key))
+		isShell := slices.Contains(argv.ProgramKeys, strings.ToLower(key))
 		text, isText := args[key].(string)
 		if isShell {
 			text = commandLine(args[key])
@@ -108,7 +107,7 @@ func scriptOf(args approval.Args, keys []string, limit int) (script detail, used
 		if rest := strings.TrimSpace(text[len(preamble.FindString(text)):]); rest != "" && rest != strings.TrimSpace(text) {
 			text, script.partial = "…"+rest, true
 		}
-		for _, more := range argumentKeys {
+		for _, more := range argv.ArgumentKeys {
 			if words := commandLine(args[more]); isShell && words != "" {
 				text += " " + words
 				used = append(used, more)

@@ -2,6 +2,7 @@ package alerts
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -57,7 +58,8 @@ func (r *Receiver) begin(ctx context.Context, commit *work.Commit, it *incident,
 				summary = "Many alerts are firing, so this thread takes all that follow.\n" + summary
 			}
 			prompt := fmt.Sprintf("Monitoring reports %d firing alert(s). %s%s", len(alerts), investigate, details)
-			it.Conversation, w.Opened = r.Intake.Begin(commit, intake.Start{Summary: summary, Prompt: prompt}), append(w.Opened, time.Now())
+			it.Conversation = r.Intake.Begin(commit, intake.Start{Key: rand.Text(), Summary: summary, Prompt: prompt})
+			w.Opened = append(w.Opened, time.Now())
 		}
 		if it.InStorm {
 			w.Storm, w.Joined = it.Conversation, time.Now()

@@ -84,7 +84,7 @@ func (in *Intake) commitOnce(ctx context.Context, once work.Mark, fill func(*wor
 
 // Start is a conversation that no person began.
 type Start struct {
-	// Key names the conversation. With none, it gets a name of its own.
+	// Key names the conversation, and must not be empty.
 	Key string
 	// Channel is where its thread begins. The default is the policy's.
 	Channel string
@@ -93,7 +93,7 @@ type Start struct {
 }
 
 func (o Start) conversation() string {
-	return taskPrefix + approval.Digest("task", cmp.Or(o.Key, rand.Text()))[:20]
+	return taskPrefix + approval.Digest("task", o.Key)[:20]
 }
 
 // Begin adds the start of a conversation to a commit, and returns the conversation's ID.

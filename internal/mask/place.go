@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/mastbot/mastbot/internal/argv"
 	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
@@ -43,8 +44,8 @@ func (p place) within(object jsonval.Object, key string, marked strength) place 
 	if isValueKey(key) {
 		inner.key = cmp.Or(pairName(object), key)
 	}
-	if key == "args" || key == "arguments" || key == "argv" {
-		inner.program = firstText(object, "command", "cmd", "program", "executable")
+	if slices.Contains(argv.ArgumentKeys, key) {
+		inner.program = firstText(object, argv.ProgramKeys...)
 	}
 	return inner
 }

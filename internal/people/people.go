@@ -31,7 +31,8 @@ type Identity struct {
 	Person approval.Person
 	IDs    []string
 	Barred string
-	Roles  []string
+	// Roles is empty for someone who is Barred.
+	Roles []string
 	// Partial is set if a user group could not be read, so that they may hold more than Roles.
 	Partial bool
 	// Unchecked is set if Slack could not be asked, so that only the configuration speaks for them.

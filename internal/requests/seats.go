@@ -29,7 +29,7 @@ func (s *Service) eligibility(ctx context.Context, r *approval.Request, terms ap
 func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
 	backup := e.escalated && who.Holds(e.terms.Backup)
 	switch {
-	case who.Barred != "", !backup && !who.Holds(e.terms.Seats...):
+	case !backup && !who.Holds(e.terms.Seats...):
 		return nil, who.Refuse(people.NotAllowed)
 	case e.excluded != nil && who.Is(*e.excluded):
 		return nil, &people.Refusal{Ground: people.OwnRequest}

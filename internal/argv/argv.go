@@ -1,0 +1,8 @@
+// Package argv says which of a call's arguments form a command line, so that titles and masks read a call alike.
+package argv
+
+// ProgramKeys name the argument that holds a program, or a whole command line.
+var ProgramKeys = []string{"command", "cmd", "script", "program", "executable"}
+
+// ArgumentKeys name the argument that lists what the program is given.
+var ArgumentKeys = []string{"args", "arguments", "argv"}
