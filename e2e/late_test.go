@@ -3,9 +3,11 @@
 package e2e
 
 import (
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/mastbot/mastbot/internal/standin/rig"
@@ -74,4 +76,85 @@ func TestAPostThatLandsAfterTheCardHasEndedLosesItsButtons(t *testing.T) {
 		t.Fatalf("the late card has the buttons %q", late.Blocks.Buttons())
 	}
 	w.Ran(scaledTo2)
+}
+
+func TestAReplicaThatThawsAfterTheRedrawAsksForAnother(t *testing.T) {
+	w, frozen := start(t, rig.Options{HTTP: true})
+	began, release := holdTool(w)
+	sent, land := holdSend(w, "chat.update", "running")
+	var drawn atomic.Int32
+	w.Slack.OnMessage(func(m rig.Message) {
+		if m.ThreadTS == "" && strings.HasPrefix(m.Text, "unknown") {
+			drawn.Add(1)
+		}
+	})
+	w.Ask(ana, scale(2))
+	card := w.Card(1)
+	w.Click(ana, card, "Approve")
+	<-began
+	<-sent
+	frozen.Signal(syscall.SIGSTOP)
+	release()
+	w.Start()
+	w.Until("the redraw", func() bool { return drawn.Load() == 2 })
+	frozen.Signal(syscall.SIGCONT)
+	w.Until("the thawed replica's repair", func() bool { return drawn.Load() > 2 })
+	land()
+	w.Shows(card, "*running*")
+	w.Shows(card, "*unknown*")
+}
+
+const bigScalesGoToProd = `rules: [{tools: [scale], when: 'args.replicas > 5', channel: C0PROD}]`
+
+func TestALostPostIsFoundAfterTheCardHasMoved(t *testing.T) {
+	w, bot := start(t, rig.Options{Policy: bigScalesGoToProd})
+	sent, land := holdSend(w, "chat.postMessage", "Approval needed")
+	w.Ask(ana, scale(2))
+	<-sent
+	w.Restart(bot)
+	known := w.Card(1)
+	land()
+	lost := w.Card(2)
+	w.Edit(ana, known, "replicas", "9")
+	w.Shows(lost, "*succeeded*")
+}
+
+func TestAClosedChannelLeavesNoButtonsOnACopy(t *testing.T) {
+	w, _ := start(t, rig.Options{Policy: "require: {ana: 1, ben: 1}\n" + bigScalesGoToProd})
+	w.Ask(ana, scale(2))
+	copied := w.Card(1)
+	w.Edit(ana, copied, "replicas", "9")
+	w.Reply(w.Card(2), "edited")
+	copied = w.Shows(copied, "replicas: 9")
+	var failures atomic.Int32
+	w.Slack.Intercept(func(call slacksim.Call) *slacksim.Fault {
+		switch {
+		case strings.HasPrefix(call.Method, "chat.") && call.Args.Str("channel") == rig.Prod:
+			return &slacksim.Fault{Code: "is_archived"}
+		case call.Method == "chat.update" && call.Args.Str("ts") == copied.TS && failures.Add(1) <= 4:
+			return &slacksim.Fault{Status: http.StatusTooManyRequests, RetryAfter: 1}
+		}
+		return nil
+	})
+	w.Reject(ben, copied, "no")
+	w.Shows(copied, "*rejected*")
+}
+
+func TestTheSearchForALostPostHeedsARateLimit(t *testing.T) {
+	w, _ := start(t, rig.Options{})
+	var searches, posts atomic.Int32
+	w.Slack.Intercept(func(call slacksim.Call) *slacksim.Fault {
+		switch {
+		case call.Method == "conversations.history" && call.Args.Str("channel") == rig.Approvals:
+			searches.Add(1)
+			return &slacksim.Fault{Status: http.StatusTooManyRequests, RetryAfter: 600}
+		case call.Method == "chat.postMessage" && strings.HasPrefix(call.Args.Str("text"), "Approval needed") && posts.Add(1) == 1:
+			return &slacksim.Fault{Status: http.StatusInternalServerError}
+		}
+		return nil
+	})
+	approveOnce(w)
+	if w.Reply(w.Card(1), "*succeeded*"); searches.Load() != 1 {
+		t.Fatalf("the history was asked for %d times", searches.Load())
+	}
 }

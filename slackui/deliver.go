@@ -21,9 +21,11 @@ type courier struct {
 	out   lane.Outgoing
 	state delivery
 	sent  int // how many of out's notices are off the lane
-	lease work.Lease
-	ctx   context.Context // outlives shutdown, so that a send and its save stay together
-	stop  func() error
+	// unsaved is where the card was, or may have been, shown since the last commit.
+	unsaved lane.Place
+	lease   work.Lease
+	ctx     context.Context // outlives shutdown, so that a send and its save stay together
+	stop    func() error
 }
 
 // slackError marks an error as Slack's, not the store's.
@@ -46,6 +48,12 @@ func (ui *UI) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, e
 	if c.state, err = decodeDelivery(out.Progress); err != nil {
 		return work.Reschedule{}, err
 	}
+	next, err := c.deliver()
+	return next, errors.Join(err, c.reportUnsaved())
+}
+
+// deliver sends what it can, and says when the lane is due again.
+func (c *courier) deliver() (_ work.Reschedule, err error) {
 	if _, isCard := c.lane.Card(); isCard {
 		err = c.deliverCard()
 	} else if c.lane == lane.Announcements {
@@ -68,7 +76,7 @@ func (ui *UI) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, e
 		return c.retryLater(err)
 	}
 	next := c.rest(c.out.More)
-	next.Seen = out.Progress.Version
+	next.Seen = c.out.Progress.Version
 	return next, err
 }
 
@@ -138,7 +146,10 @@ func (c *courier) commit(commit work.Commit) (err error) {
 	if commit.Sent {
 		c.sent++
 	}
-	return c.ui.store.Commit(c.ctx, &commit)
+	if err = c.ui.store.Commit(c.ctx, &commit); err == nil {
+		c.unsaved = lane.Place{}
+	}
+	return err
 }
 
 // forPerson reports whether a person is waiting on the lane, as none is on an alert's.

@@ -24,10 +24,14 @@ func (c *courier) deliverCard() error {
 	}
 	for _, n := range c.out.Notices {
 		switch n.Kind {
-		case lane.Clicked, lane.Overwritten:
-			c.adopt(n)
+		case lane.Clicked:
+			c.adopt(n.Place)
+		case lane.Overwritten:
+			c.adopt(n.Place)
+			c.outdate(n.Place)
+			c.state.doubt(n.Place)
 		case lane.AskedAfter: // an update finds out whether it is still there
-			c.adopt(lane.Notice{Kind: lane.Overwritten, Place: c.state.Root})
+			c.outdate(c.state.Root)
 		}
 	}
 	if c.state.Root.Channel != c.channel() { // an edit put it under another rule
@@ -63,7 +67,11 @@ func (c *courier) deliverCard() error {
 		return err
 	}
 	// One broken channel must not leave a copy's buttons live.
-	if err := cmp.Or(err, c.showCopies()); err != nil {
+	copiesErr := c.showCopies()
+	if c.hopeless(err) { // giving up must wait for all that can still be done
+		return cmp.Or(copiesErr, searchErr, err)
+	}
+	if err := cmp.Or(err, copiesErr); err != nil {
 		return err
 	}
 	return cmp.Or(c.tellOutsiders(), searchErr)
@@ -90,18 +98,22 @@ func (c *courier) tellConversation(commit *work.Commit, n lane.Notice) {
 }
 
 // adopt keeps a post of the card up to date from now on.
-func (c *courier) adopt(n lane.Notice) {
-	known := n.Place == c.state.Root || slices.Contains(c.state.Copies, n.Place)
-	if n.Place.TS == "" || known && n.Kind == lane.Clicked || slices.Contains(c.state.Behind, n.Place) {
-		return
-	}
-	c.state.Behind = append(c.state.Behind, n.Place)
+func (c *courier) adopt(post lane.Place) {
 	switch {
-	case known:
+	case post.TS == "", post == c.state.Root, slices.Contains(c.state.Copies, post):
+		return
 	case c.state.Root.TS == "":
-		c.state.Root = n.Place
+		c.state.Root = post
 	default:
-		c.keepCopy(n.Place)
+		c.keepCopy(post)
+	}
+	c.outdate(post)
+}
+
+// outdate has a post of the card, if there is one, updated again.
+func (c *courier) outdate(post lane.Place) {
+	if post.TS != "" && !slices.Contains(c.state.Behind, post) {
+		c.state.Behind = append(c.state.Behind, post)
 	}
 }
 
@@ -151,7 +163,7 @@ func (c *courier) showRoot() error {
 		c.tellConversation(&commit, lane.Notice{Kind: lane.Carded, Request: c.out.Card.ID, Text: titleOf(c.out.Card, true), Place: c.state.Root})
 	}
 	c.state.Behind = slices.DeleteFunc(c.state.Behind, func(p lane.Place) bool { return p == at })
-	return c.saveSent(c.state.Root, commit)
+	return c.save(commit)
 }
 
 // aliasOfRoot returns the mark that leads from the card's thread to its lane. That of a post which is not new may exist.
@@ -175,12 +187,12 @@ func (c *courier) showCopies() error {
 			continue
 		}
 		err := c.withCard(func(m message) error { return c.updateCard(at, m) })
-		gone := classify(err) == messageGone || errors.Is(err, errShared) || errorCode(err) == "is_archived" || errorCode(err) == "channel_not_found"
+		gone := classify(err) == messageGone || errors.Is(err, errShared) || closedForGood(err) || errorCode(err) == "channel_not_found"
 		if err != nil && !gone {
 			return err
 		}
 		c.state.Behind = slices.DeleteFunc(c.state.Behind, func(p lane.Place) bool { return p == at })
-		if err := c.saveSent(at, work.Commit{}); err != nil {
+		if err := c.save(work.Commit{}); err != nil {
 			return err
 		}
 	}

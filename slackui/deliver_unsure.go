@@ -1,17 +1,14 @@
 package slackui
 
-// Slack has no fence: a send whose sender died, froze or stopped waiting can land after a newer one.
+// Slack has no fence: a send whose sender died, froze or got no clear answer can land after a newer one.
 // This file keeps a card right in spite of that.
 
 import (
 	"context"
 	"errors"
 	"net"
-	"net/http"
-	"net/url"
+	"slices"
 	"time"
-
-	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
@@ -21,20 +18,51 @@ import (
 // gives up after callTimeout, and Slack is allowed as long again.
 const landsWithin = 2 * callTimeout
 
-// sendCard makes a call that shows the card. It first stores when to redraw the card, and takes that
-// back once the call is known to be over. So whoever has the lane next outlasts a call that is not.
-func (c *courier) sendCard(call func(context.Context) error) error {
+// updateCard gives one post of the card new content.
+func (c *courier) updateCard(at lane.Place, m message) error {
+	return c.send(at.Channel, "chat.update", func() error {
+		return c.sendCard(at, func(ctx context.Context) error {
+			err := c.ui.client.updateMessage(ctx, at, m)
+			if err == nil {
+				c.unsaved = at
+			}
+			return err
+		})
+	})
+}
+
+// postCard posts the card anew.
+func (c *courier) postCard(m message) error {
+	to := lane.Place{Channel: c.channel()}
+	return c.send(to.Channel, to.Channel, func() error {
+		return c.sendCard(to, func(ctx context.Context) error {
+			posted, err := c.ui.client.postMessage(ctx, to, m)
+			if err == nil {
+				c.state.Root, c.state.Warned = posted, false
+				c.unsaved = posted
+			}
+			return err
+		})
+	})
+}
+
+// sendCard makes a call that shows the card at a place, which has no TS for a new post. It first stores that
+// it is unsure of the call, and takes that back once Slack has said what became of it. So whoever has the lane next knows.
+func (c *courier) sendCard(at lane.Place, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(c.ctx, callTimeout)
 	defer cancel()
-	earlier := c.state.Redraw
-	c.state.Redraw = time.Now().Add(landsWithin)
-	if err := c.commit(work.Commit{}); err != nil {
+	before := c.state.unsure
+	c.state.doubt(at)
+	if err := c.commit(work.Commit{Barrier: at.TS == ""}); err != nil {
 		return storeError{err}
 	}
 	err := call(ctx)
-	if !mayStillLand(err) {
-		c.state.Redraw = earlier
+	if mayLand(err) {
+		c.unsaved = at
+		c.state.doubt(at) // from now, in case this process was frozen
+		return err
 	}
+	c.state.unsure = before
 	if _, limited := rateLimited(err); limited { // nothing else is saved before the wait
 		if err := c.commit(work.Commit{}); err != nil {
 			return storeError{err}
@@ -43,16 +71,38 @@ func (c *courier) sendCard(call func(context.Context) error) error {
 	return err
 }
 
-// mayStillLand reports whether Slack may yet act on a call that ended with err.
-func mayStillLand(err error) bool {
-	if status, ok := errors.AsType[slack.StatusCodeError](err); ok {
-		return status.Code == http.StatusGatewayTimeout
+// mayLand reports whether a call that ended with err failed in a way that leaves open whether Slack acts on it.
+func mayLand(err error) bool {
+	_, limited := rateLimited(err)
+	connection, _ := errors.AsType[*net.OpError](err)
+	neverSent := connection != nil && connection.Op == "dial"
+	return err != nil && classify(err) == transient && !limited && !neverSent
+}
+
+// unsure is what is left to do about sends of a card whose fate is not known.
+type unsure struct {
+	// Redraw, if set, is when the last of them can no longer land.
+	Redraw time.Time `json:"redraw,omitzero"`
+	// PostedIn lists the channels in which one of them may have made a post.
+	PostedIn []string `json:"posted_in,omitempty"`
+}
+
+// doubt notes a send to a place, which has no TS for a new post.
+func (u *unsure) doubt(at lane.Place) {
+	u.Redraw = time.Now().Add(landsWithin)
+	if at.TS == "" && !slices.Contains(u.PostedIn, at.Channel) {
+		u.PostedIn = append(slices.Clone(u.PostedIn), at.Channel)
 	}
-	if connection, ok := errors.AsType[*net.OpError](err); ok && connection.Op == "dial" {
-		return false
+}
+
+// reportUnsaved tells whoever has the lane next about a send that this courier could not save, as after
+// losing its lease. A process that was frozen may have made it after the redraw that was meant to outlast it.
+func (c *courier) reportUnsaved() error {
+	if c.unsaved == (lane.Place{}) {
+		return nil
 	}
-	_, unanswered := errors.AsType[*url.Error](err)
-	return unanswered
+	notice := lane.Notice{Lane: c.lane, Kind: lane.Overwritten, Place: c.unsaved}
+	return c.ui.store.Commit(c.ctx, &work.Commit{Label: work.LabelDelivery, Notices: []lane.Notice{notice}})
 }
 
 // redrawIfDue marks every post of the card as out of date, once no older send can land on it.
@@ -63,59 +113,28 @@ func (c *courier) redrawIfDue() {
 	}
 }
 
-// updateCard gives one post of the card new content.
-func (c *courier) updateCard(at lane.Place, m message) error {
-	return c.send(at.Channel, "chat.update", func() error {
-		return c.sendCard(func(ctx context.Context) error { return c.ui.client.updateMessage(ctx, at, m) })
-	})
-}
-
-// postCard posts the card anew. The post counts as unsure until Slack has said what became of it.
-func (c *courier) postCard(m message) error {
-	to := lane.Place{Channel: c.channel()}
-	return c.send(to.Channel, to.Channel, func() error {
-		c.state.Unsure++
-		return c.sendCard(func(ctx context.Context) error {
-			posted, err := c.ui.client.postMessage(ctx, to, m)
-			if _, limited := rateLimited(err); err == nil || limited || classify(err) != transient {
-				c.state.Unsure--
-			}
-			if err == nil {
-				c.state.Root, c.state.Warned = posted, false
-			}
-			return err
-		})
-	})
-}
-
 // findLostPosts adopts the posts of the card that the bot never learned of. It looks before
 // posting again, and for the last time once the card has ended and no post can still land.
 // Without the history scopes it finds none.
 func (c *courier) findLostPosts() error {
 	card := c.out.Card
-	if c.state.Unsure == 0 || c.state.Root.TS != "" && !card.Ended() {
+	if c.state.Root.TS != "" && !card.Ended() {
 		return nil
 	}
-	found, err := c.ui.client.findPosts(c.ctx, c.channel(), card.Steps[0].Created, cardMark(card.ID))
-	if err != nil && classify(err) == transient {
-		return slackError{err}
-	}
-	for _, place := range found {
-		c.adopt(lane.Notice{Kind: lane.Clicked, Place: place})
+	for _, channel := range c.state.PostedIn {
+		err := c.send(channel, "conversations.history", func() error {
+			found, err := c.ui.client.findPosts(c.ctx, channel, card.Steps[0].Created, cardMark(card.ID))
+			for _, place := range found {
+				c.adopt(place)
+			}
+			return err
+		})
+		if err != nil && classify(err) == transient {
+			return err
+		}
 	}
 	if card.Ended() && c.state.Redraw.IsZero() {
-		c.state.Unsure = 0
-	}
-	return nil
-}
-
-// saveSent saves that a card was sent. If the lease was lost meanwhile, the send may have
-// landed on a newer one, and is queued to be made again at once.
-func (c *courier) saveSent(at lane.Place, commit work.Commit) error {
-	err := c.save(commit)
-	if err != nil {
-		again := work.Commit{Label: work.LabelDelivery, Notices: []lane.Notice{{Lane: c.lane, Kind: lane.Overwritten, Place: at}}}
-		return errors.Join(err, c.ui.store.Commit(c.ctx, &again))
+		c.state.PostedIn = nil
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"time"
 
 	"github.com/mastbot/mastbot/internal/lane"
 )
@@ -19,6 +18,7 @@ type delivery struct {
 	Shown string `json:"shown,omitempty"`
 	// Behind lists the posts of the card that do not show that yet.
 	Behind []lane.Place `json:"behind,omitempty"`
+	unsure
 	// Announced is the post that the conversation was given a link to.
 	Announced lane.Place `json:"announced,omitzero"`
 	// Origin links a card to its conversation.
@@ -28,10 +28,6 @@ type delivery struct {
 	// Status is the "working" message that is showing, and Used the tools that it has named.
 	Status string   `json:"status,omitempty"`
 	Used   []string `json:"used,omitempty"`
-	// Unsure counts the posts of the card that were begun, and of which it is not known whether they landed.
-	Unsure int `json:"unsure,omitempty"`
-	// Redraw, if set, is when a send of the card that was begun, and never seen to end, can no longer land.
-	Redraw time.Time `json:"redraw,omitzero"`
 	// Aliased is the post whose thread is known to be about the card.
 	Aliased lane.Place `json:"aliased,omitzero"`
 	// Called is set once the card's approvers have been listed for ToTell, which holds those yet to get a direct message.

@@ -55,7 +55,7 @@ const (
 	News        Kind = "news"        // alerts have joined or resolved, as Text lists
 	Refused     Kind = "refused"     // Person's deferred verdict was turned down, on the ground in Text
 	Clicked     Kind = "clicked"     // the card was clicked at Place, which may be a post that a crash left unnoted
-	Overwritten Kind = "overwritten" // the card at Place may have been given older content
+	Overwritten Kind = "overwritten" // older content of the card was sent to Place, which has no TS for a new post, and may land yet
 )
 
 // Notice is one thing to say in a lane. Its text is masked.
