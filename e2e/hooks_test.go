@@ -87,5 +87,20 @@ func TestAnArgumentThatAnAgentWouldPutBackBlocksTheCall(t *testing.T) {
 	before := h.Type(input, h.env, "hook", "gemini-cli")
 	h.Edit(ben, h.Card(1), "dir_path", "")
 	h.expect(before, 2, "not run", "dir_path")
-	h.Reply(h.Card(1), "*failed*", "dir_path")
+	h.Reply(h.Card(1), "*lapsed*", "dir_path")
+}
+
+func TestAHookReadsTheErrorOfAResponse(t *testing.T) {
+	h := startHooks(t, "")
+	for i, c := range []struct{ value, state string }{
+		{`null`, "*succeeded*"}, {`false`, "*succeeded*"}, {`""`, "*succeeded*"}, {`{ }`, "*succeeded*"},
+		{`"no"`, "*failed*"}, {`true`, "*failed*"}, {`{"message": "full"}`, "*failed*"},
+	} {
+		const input = `{"hook_event_name": %q, "session_id": "s", "tool_name": "Bash", "tool_input": {"command": "rm %d"}, "tool_response": {"error": %s}}`
+		before := h.Type(fmt.Sprintf(input, "PreToolUse", i, c.value), h.env, "hook", "claude-code")
+		h.Click(ben, h.Card(i+1), "Approve")
+		h.expect(before, 0, "allow")
+		h.expect(h.Type(fmt.Sprintf(input, "PostToolUse", i, c.value), h.env, "hook", "claude-code"), 0)
+		h.Shows(h.Card(i+1), c.state)
+	}
 }

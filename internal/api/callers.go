@@ -5,11 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/requests"
 )
 
@@ -174,15 +176,28 @@ func (c Config) report(in call) (any, error) {
 	if err := checkNonce(a.Nonce); err != nil {
 		return nil, err
 	}
-	if !a.State.Ended() || !a.State.Started() {
-		return nil, badRequest(`"state" must be succeeded, failed or unknown`)
-	}
 	value, _, _ := jsonval.Decode(a.Result) // there may be none
+	ending, err := reported(a.State, value)
+	if err != nil {
+		return nil, err
+	}
+	return shown(c.Requests.Finish(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce, ending))
+}
+
+// reported is the ending that a caller's state and result stand for.
+func reported(state approval.State, value any) (approval.Ending, error) {
+	if state == approval.Lapsed {
+		why, _ := value.(string)
+		return approval.Ending{State: state, Reason: strings.TrimSpace("Its caller did not start it. " + plaintext.Clip(why, calls.MaxErrorLength))}, nil
+	}
+	if !state.Ended() || !state.Started() {
+		return approval.Ending{}, badRequest(`"state" must be succeeded, failed or unknown, or lapsed for a call that was never started`)
+	}
 	result, isObject := value.(approval.Args)
 	if !isObject && value != nil {
 		result = approval.Args{"output": value}
 	}
 	ending := calls.Outcome(result, nil)
-	ending.State = a.State
-	return shown(c.Requests.Finish(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce, ending))
+	ending.State = state
+	return ending, nil
 }

@@ -136,7 +136,7 @@ components:
       type: object
       additionalProperties: false
       required: [nonce, state]
-      properties: {nonce: {type: string}, state: {enum: [succeeded, failed, unknown]}, result: {}}
+      properties: {nonce: {type: string}, state: {enum: [succeeded, failed, unknown, lapsed]}, result: {}}
     Verdict:
       type: object
       additionalProperties: false

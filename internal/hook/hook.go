@@ -172,7 +172,7 @@ func (h *Hook) claim(ctx context.Context, e event, id string) error {
 
 // giveUp reports why a call that was claimed is blocked after all, and returns that.
 func (h *Hook) giveUp(ctx context.Context, t ticket, why error) error {
-	report := api.Result{Nonce: t.Nonce, State: approval.Failed, Result: json.RawMessage(jsonval.Compact(why.Error()))}
+	report := api.Result{Nonce: t.Nonce, State: approval.Lapsed, Result: json.RawMessage(jsonval.Compact(why.Error()))}
 	return errors.Join(why, h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", report, new(requests.Shown)))
 }
 
@@ -183,7 +183,7 @@ func (h *Hook) after(ctx context.Context, e event) error {
 	}
 	report := api.Result{Nonce: t.Nonce, State: approval.Succeeded, Result: e.Response}
 	var inner struct {
-		Error       json.RawMessage
+		Error       any
 		IsError     bool
 		Interrupted bool
 	}
@@ -191,7 +191,7 @@ func (h *Hook) after(ctx context.Context, e event) error {
 	switch {
 	case e.Stopped, inner.Interrupted:
 		report.State = approval.Unknown
-	case e.Error != "", inner.IsError, len(inner.Error) > len("null"):
+	case e.Error != "", inner.IsError, isError(inner.Error):
 		report.State = approval.Failed
 	}
 	if e.Error != "" {
@@ -211,4 +211,9 @@ func (h *Hook) after(ctx context.Context, e event) error {
 		_, err = fmt.Fprintln(h.Out, jsonval.Compact(approval.Args{"hookSpecificOutput": approval.Args{"hookEventName": e.Name, "additionalContext": t.Aside}}))
 	}
 	return err
+}
+
+// isError reports whether the "error" of a tool's response says that there was one.
+func isError(value any) bool {
+	return !slices.Contains([]string{"null", "false", "0", `""`, "{}", "[]"}, jsonval.Compact(value))
 }
