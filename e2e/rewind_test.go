@@ -5,7 +5,9 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -77,6 +79,28 @@ func TestARestoreUnderARunningBotIsNoticed(t *testing.T) {
 	contains(t, verified, "ok:", "Redis was rewound, and lost records")
 	w.Ask(ana, step("later"))
 	lacks(t, w.Card(3).String(), mayBeDecided)
+}
+
+func TestAbandonRevivesNoTokenAndReusesNoAuditNumber(t *testing.T) {
+	w, bot := start(t, rig.Options{Redis: redistest.Real(t), Config: "personal_tokens: {who: [ana]}", Env: []string{"MASTBOT_URL=https://mastbot.example.com"}})
+	token := regexp.MustCompile(`mastbot_\w+`).FindString(slash(w, ana, "connect"))
+	thread := w.Ask(ana, scale(2))
+	card := w.Card(1)
+	backup := w.Redis.Backup()
+	slash(w, ana, "disconnect")
+	w.Click(ana, card, "Approve")
+	w.Finished(thread)
+	shipped := strconv.Itoa(len(w.Audit()))
+	bot.Kill()
+	w.Redis.Restore(backup)
+	w.Command("approvals", "abandon", "--yes")
+	bot = w.Restart(bot)
+	if status, _ := bot.Fetch("GET", "/v1/requests/none", "", token); status != 401 {
+		t.Errorf("a token that was disconnected gets %d", status)
+	}
+	rest, _ := w.Command("audit", "export", "--after", shipped)
+	contains(t, rest, `"event":"rewound"`, `"event":"unknown"`)
+	w.Ran(scaledTo2)
 }
 
 func TestATurnFromBeforeARestoreAsksEvenUnderApply(t *testing.T) {

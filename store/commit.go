@@ -41,6 +41,10 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 		sc.expect(guardKey, "upset", upset.Token)
 		sc.step(&sc.writes, "raise", []string{auditSeqKey}, upset.LastAudit)
 	}
+	if !c.Restored.IsZero() {
+		sc.do("HSET", guardKey, "era", millis(c.Restored), "rewind", millis(c.Restored))
+		sc.do("INCRBY", auditSeqKey, work.NumbersSkipped)
+	}
 	for _, m := range c.Marks { // first, so that a message which is sent again is known even if its inbox is full
 		sc.save(markKey(m.Name), &m.Version, m.Value)
 		sc.do("PEXPIRE", markKey(m.Name), m.Life.Milliseconds())

@@ -143,10 +143,15 @@ func (s *Store) Era(ctx context.Context) (int64, error) {
 }
 
 // LastRewind tells one rewind of Redis from another. It is 0 if there has been none, and -1 during the recovery from one.
-func (s *Store) LastRewind() int64 {
-	seen := s.witness.view()
-	if seen.lost {
-		return -1
+func (s *Store) LastRewind(ctx context.Context) (int64, error) {
+	var stored *redis.MapStringStringCmd
+	if err := s.trip(ctx, false, func(p redis.Pipeliner) { stored = p.HGetAll(ctx, guardKey) }); err != nil {
+		return 0, err
 	}
-	return seen.rewind
+	// A replica that has just started has seen nothing, and a Redis that was just restored has forgotten.
+	guard, seen := stored.Val(), s.witness.view()
+	if seen.lost || guard["lost"] != "" {
+		return -1, nil
+	}
+	return max(seen.rewind, whole(guard["rewind"])), nil
 }

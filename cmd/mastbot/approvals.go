@@ -27,7 +27,8 @@ func approvalsCommand() *cobra.Command {
 	abandon := &cobra.Command{
 		Use: "abandon", Short: "End every open request as unknown, after restoring a backup", Args: takes(0),
 		Long: `A restored backup cannot know what ran after it was taken, so a request that it
-shows as open may have run. Stop every replica, restore, run this, then start them.`,
+shows as open may have run. Stop every replica, restore, run this, then start them.
+It also ends every personal token, and skips the audit numbers that may have been used.`,
 		RunE: withStore(func(cmd *cobra.Command, _ []string, s *store.Store) error {
 			if yes, _ := cmd.Flags().GetBool("yes"); !yes {
 				return errors.New("this ends every open request for good; stop every replica, then add --yes")

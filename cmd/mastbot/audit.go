@@ -90,7 +90,7 @@ func verifyExport(cmd *cobra.Command, args []string) error {
 		cmd.Printf("The log began at record %d. Earlier ones had been trimmed or deleted: look for them in an earlier export.\n", trailer.First)
 	}
 	if trailer.Rewound != nil {
-		cmd.Printf("Warning: Redis was rewound, and lost %s. Look for them in an earlier export.\n", trailer.Rewound)
+		cmd.Printf("Warning: Redis was rewound, and lost %s, or skipped those numbers. Look for them in an earlier export.\n", trailer.Rewound)
 	}
 	if trailer.Unreadable != nil {
 		cmd.Printf("Warning: %s was damaged or altered in Redis, and the export only marks the place.\n", trailer.Unreadable)

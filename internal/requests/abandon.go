@@ -10,10 +10,18 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Abandon ends every open request as unknown, and returns their IDs.
+// Abandon records a rewind, ends every open request as unknown, and returns their IDs.
 // Run it after restoring a backup, before any replica starts: the backup cannot
 // know what ran after it was taken, so even a request that looks pending may have run.
 func Abandon(ctx context.Context, store Store) ([]string, error) {
+	_, now, err := store.Requests(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rewind := work.Commit{Label: work.LabelOperator, Barrier: true, Restored: now, Audit: rewound("An operator said that Redis was restored from a backup.")}
+	if err := store.Commit(ctx, &rewind); err != nil {
+		return nil, err
+	}
 	return sweep(ctx, store, work.Commit{Label: work.LabelOperator}, func(c Change, r *approval.Request) {
 		c.abandon(r, "An operator ended it after Redis was restored from a backup.")
 	})
@@ -54,11 +62,14 @@ func (s *Service) recordRewind(ctx context.Context, commit work.Commit) error {
 	}
 	mark.Life = s.cfg.Retention
 	commit.Marks = []*work.Mark{mark}
-	commit.Audit = []work.Audit{{
-		Record: approval.Record{Time: time.Now().UTC(), Event: approval.EventRewound, Reason: "Redis lacks commits that it had confirmed."},
-		Lanes:  []lane.Lane{lane.Announcements},
-	}}
+	commit.Audit = rewound("Redis lacks commits that it had confirmed.")
 	return s.cfg.Store.Commit(ctx, &commit)
+}
+
+// rewound is the record of a rewind, which everyone is told of.
+func rewound(reason string) []work.Audit {
+	record := approval.Record{Time: time.Now().UTC(), Event: approval.EventRewound, Reason: reason}
+	return []work.Audit{{Record: record, Lanes: []lane.Lane{lane.Announcements}}}
 }
 
 // passedOver is the error of a sweep that dealt with all but the requests that cannot be read.

@@ -40,7 +40,7 @@ var (
 type Store interface {
 	Commit(ctx context.Context, c *work.Commit) error
 	Mark(ctx context.Context, name string) (*work.Mark, error)
-	LastRewind() int64
+	LastRewind(ctx context.Context) (int64, error)
 }
 
 // Keeper knows the tokens.
@@ -121,8 +121,12 @@ func (k *Keeper) owner(ctx context.Context, digest string) (*approval.Person, er
 	if err != nil {
 		return nil, err
 	}
+	rewind, err := k.store.LastRewind(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var kept personal
-	if json.Unmarshal(mark.Value, &kept) != nil || kept.Rewind != k.store.LastRewind() {
+	if json.Unmarshal(mark.Value, &kept) != nil || kept.Rewind != rewind {
 		return nil, ErrUnknown
 	}
 	ctx, cancel := context.WithTimeout(ctx, ownerLookup)
@@ -147,11 +151,15 @@ func (k *Keeper) Connect(ctx context.Context, p approval.Person) (string, error)
 	if err := cmp.Or(err, k.mayConnect(who)); err != nil {
 		return "", err
 	}
-	token := Make()
-	kept := personal{Owner: who.Person, Rewind: k.store.LastRewind()}
-	if kept.Rewind < 0 {
+	rewind, err := k.store.LastRewind(ctx)
+	if err != nil {
+		return "", err
+	}
+	if rewind < 0 {
 		return "", work.ErrUnconfirmed
 	}
+	token := Make()
+	kept := personal{Owner: who.Person, Rewind: rewind}
 	_, err = k.replace(ctx, p, &work.Mark{Name: "token:" + policy.TokenDigest(token), Value: []byte(jsonval.Compact(kept)), Life: PersonalLife})
 	return token, err
 }

@@ -20,7 +20,7 @@ type world struct {
 	rewind int64
 }
 
-func (w *world) LastRewind() int64 { return w.rewind }
+func (w *world) LastRewind(context.Context) (int64, error) { return w.rewind, nil }
 
 func (*world) GroupMembers(context.Context, string) ([]string, error) { return nil, nil }
 

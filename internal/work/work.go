@@ -85,6 +85,9 @@ type Commit struct {
 	Absent []string
 	// Recovering, if set, is the Upset that the commit helps to recover from. No other commit passes until that is done.
 	Recovering *Upset
+	// Restored, if set, is when an operator said that Redis was restored from a backup. That counts as a
+	// rewind, and the commit's first audit record skips NumbersSkipped numbers, which may have been used.
+	Restored time.Time
 
 	// Requests are saved, and their cards, timers, runners and waiters are woken.
 	Requests []*approval.Request
@@ -110,6 +113,9 @@ type Commit struct {
 	Audit []Audit
 	Marks []*Mark
 }
+
+// NumbersSkipped is taken to be more audit records than any backup lacks.
+const NumbersSkipped = 10_000_000
 
 // Empty reports whether the commit has no request, record or notice.
 func (c *Commit) Empty() bool {
