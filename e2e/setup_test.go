@@ -3,10 +3,12 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
@@ -28,20 +30,38 @@ func TestThreeCommandsReachTheFirstApproval(t *testing.T) {
 	w.File = filepath.Join(dir, "mastbot.yaml")
 	initialise := []string{"init", "--from", from, "--config", w.File, "--approver", "@ana", "--approver", "@oncall,cy=U0CY", "--channel", "#approvals"}
 	output, _ := w.Command(initialise...)
-	contains(t, output, "ana, ben, cy", "old was left out", "MCP_OPS_PASSWORD, from env OPS_PASSWORD of ops", "MCP_OPS_TOKEN, from argument 3 of ops", "new_app=1&manifest_yaml=")
+	contains(t, output, "ana, ben, cy", "old was left out", "MCP_OPS_PASSWORD, from env OPS_PASSWORD of ops", "MCP_OPS_TOKEN, from argument 3 of ops",
+		"as in ops_", "as in twin_", "take these servers out", "init --export", "new_app=1&manifest_yaml=")
 	written, _ := os.ReadFile(w.File)
-	contains(t, string(written), `# - "get_deployment"`, `# - "twin_list_pods"`, rig.Approvals, "${MCP_REDIS_URL}", `{tools: ["twin_get_deployment"]`)
+	contains(t, string(written), `# - "ops_get_deployment"`, `# - "twin_list_pods"`, rig.Approvals, "${MCP_REDIS_URL}", `{tools: ["twin_get_deployment"]`)
 	lacks(t, output+string(written), secret)
 	if again, code := w.Command(initialise...); code == 0 || !strings.Contains(again, "exists") {
 		t.Fatal(again)
 	}
 
+	exports, _ := w.Command("init", "--export", "--from", from)
+	contains(t, exports, "export MCP_OPS_PASSWORD="+secret, "export MCP_OPS_TOKEN="+secret, "export MCP_TWIN_TOKEN="+secret)
 	w.Env = []string{"MCP_REDIS_URL=none", "MCP_TWIN_TOKEN=" + secret, "MCP_OPS_PASSWORD=" + secret, "MCP_OPS_TOKEN_FILE=" + writeFile(t, dir, "token", secret+"\n")}
 	if output, code := w.Command("check", "--config", w.File); code != 0 || strings.Contains(output, " read-only ") {
 		t.Fatal(output)
 	}
 	w.Start()
-	approveOnce(w)
+	thread := w.Ask(ana, rig.Call("ops_scale", twoReplicas))
+	w.Click(ana, w.Card(1), "Approve")
+	w.Finished(thread, "succeeded")
+	w.Ran(scaledTo2)
+}
+
+func TestExportedSecretsReachAShellUnchanged(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Options{})
+	const secret = "it's $(false) `x` \"q\" é\n*"
+	servers := rig.Args{"a": rig.Args{"command": "x", "env": rig.Args{"PASSWORD": secret}}}
+	exports, _ := w.Command("init", "--export", "--from", writeFile(t, t.TempDir(), ".mcp.json", jsonval.Compact(rig.Args{"mcpServers": servers})))
+	got, err := exec.CommandContext(t.Context(), "bash", "-c", `eval "$1"; printf %s "$MCP_PASSWORD"`, "bash", exports).Output()
+	if err != nil || string(got) != secret {
+		t.Fatalf("%s gave %q: %v", exports, got, err)
+	}
 }
 
 func TestEachRecipePassesItsOwnTests(t *testing.T) {

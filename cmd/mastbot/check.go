@@ -107,7 +107,7 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 	}
 	c.warn("policy", file.Locate(warnings))
 	if offline {
-		_, _ = fmt.Fprintln(c.out, "Tool names were not checked, since no server was started. `mastbot policy test` catches a misspelt one that a case calls.")
+		_, _ = fmt.Fprintln(c.out, "Tool names were not checked, since no server was started. `mastbot policy test` catches a misspelt rule, if a case calls the tool by its real name.")
 		return
 	}
 	env, err := mastbot.FromEnv()

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/mastbot/mastbot"
 	"github.com/mastbot/mastbot/internal/environ"
@@ -28,6 +29,7 @@ import (
 type initOptions struct {
 	from, channel string
 	approvers     []string
+	export        bool
 	draft         setup.Draft
 }
 
@@ -45,7 +47,11 @@ It never overwrites a file, and writes no secret. With SLACK_BOT_TOKEN set, it l
 	cmd.Flags().StringVar(&o.channel, "channel", "", "`WHERE` cards go: #name, or a channel's ID")
 	cmd.Flags().StringVar(&o.draft.Provider, "provider", models.Gemini, "gemini, openai or anthropic")
 	cmd.Flags().StringVar(&o.draft.Model, "model", "", "the hosted agent's model (default: "+defaultModel+" if GEMINI_API_KEY is set, and otherwise no agent)")
+	cmd.Flags().BoolVar(&o.export, "export", false, "write nothing, and print the secrets that init leaves out, as lines for a shell to eval")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if o.export {
+			return o.printExports(cmd)
+		}
 		if _, err := os.Lstat(*path); err == nil {
 			return fmt.Errorf("%s exists, and is left as it is; name another with --config", *path)
 		}
@@ -56,7 +62,7 @@ It never overwrites a file, and writes no secret. With SLACK_BOT_TOKEN set, it l
 		if err == nil {
 			o.printNextSteps(cmd, *path)
 		}
-		cmd.Printf("If you have no Slack app for mastbot yet, this link creates it:\nhttps://api.slack.com/apps?new_app=1&manifest_yaml=%s\n",
+		cmd.Printf("\nIf you have no Slack app for mastbot yet, this link creates it:\nhttps://api.slack.com/apps?new_app=1&manifest_yaml=%s\n",
 			strings.ReplaceAll(url.QueryEscape(manifests.SocketMode), "+", "%20"))
 		return err
 	}
@@ -136,14 +142,36 @@ func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 		cmd.Println(plaintext.Spell(note))
 	}
 	if len(d.Origins) > 0 {
-		cmd.Printf("No secret was copied from %s. Export these, each with the part that it replaces in %s:\n", o.from, path)
+		cmd.Printf("No secret was copied from %s, so %s needs these variables:\n", o.from, path)
 	}
 	for _, variable := range slices.Sorted(maps.Keys(d.Origins)) {
 		cmd.Printf("  %s, from %s\n", variable, plaintext.Spell(d.Origins[variable]))
+	}
+	if len(d.Variables) > 0 {
+		from, _ := syntax.Quote(o.from, syntax.LangBash) // it has been opened, so it holds no NUL
+		cmd.Printf("This exports those that are written out there: eval \"$(mastbot init --export --from %s)\"\n", from)
+	}
+	if len(d.Servers) > 0 {
+		cmd.Printf("When you connect an agent to mastbot, take these servers out of %s, or it can call them without approval.\n", o.from)
 	}
 	if d.Model == "" {
 		cmd.Println("It hosts no agent. Set MASTBOT_URL, and each approver can connect their own with /mastbot connect.")
 	}
 	cmd.Println("Next, run `mastbot check`, and then `mastbot serve`.")
-	cmd.Printf("To try it first without Slack or Redis, run `mastbot demo --config %s`.\n\n", path)
+	cmd.Printf("To try it first without Slack or Redis, run `mastbot demo --config %s`.\n", path)
+}
+
+// printExports prints a line that sets each variable which stands for a secret of the .mcp.json.
+func (o *initOptions) printExports(cmd *cobra.Command) error {
+	if err := o.draft.ReadServers(o.from); err != nil {
+		return err
+	}
+	for _, variable := range slices.Sorted(maps.Keys(o.draft.Variables)) {
+		value, err := syntax.Quote(o.draft.Variables[variable], syntax.LangBash)
+		if err != nil {
+			return fmt.Errorf("%s cannot be put in a variable: %w", o.draft.Origins[variable], err)
+		}
+		cmd.Printf("export %s=%s\n", variable, value)
+	}
+	return nil
 }

@@ -91,20 +91,20 @@ func Fit(args approval.Args, declared *schema.Schema) error {
 // Repeats maps the digest of each call that an agent should not propose again, now that r has
 // ended, to what became of that call.
 func Repeats(r *approval.Request, salt string) map[string]string {
-	fates := map[string]string{}
+	endings := map[string]string{}
 	if r.Proposed != nil {
 		proposed := r.Call
 		proposed.Args = r.Proposed
-		fates[proposed.Digest(salt)] = "was replaced by a person's edit"
-		delete(fates, r.Call.Digest(salt)) // it was edited back
+		endings[proposed.Digest(salt)] = "was replaced by a person's edit"
+		delete(endings, r.Call.Digest(salt)) // it was edited back
 	}
 	switch r.State {
 	case approval.Rejected:
-		fates[r.Call.Digest(salt)] = "was rejected"
+		endings[r.Call.Digest(salt)] = "was rejected"
 	case approval.Expired:
-		fates[r.Call.Digest(salt)] = "expired"
+		endings[r.Call.Digest(salt)] = "expired"
 	case approval.Unknown:
-		fates[r.Call.Digest(salt)] = "ended with its outcome unknown"
+		endings[r.Call.Digest(salt)] = "ended with its outcome unknown"
 	}
-	return fates
+	return endings
 }

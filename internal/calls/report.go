@@ -84,7 +84,7 @@ func EditNotice(editor, ran string) string {
 }
 
 // Settled is why a call is refused, given what became of the same call and when.
-func Settled(fate, when string) string { return "The same call " + fate + " " + when + "." }
+func Settled(ending, when string) string { return "The same call " + ending + " " + when + "." }
 
 // LogRead logs a read, which leaves no audit record. requester is nil if no person asked.
 func LogRead(ctx context.Context, log *slog.Logger, call approval.Call, requester *approval.Person, secrets mask.Mask) {

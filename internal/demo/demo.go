@@ -34,6 +34,7 @@ const (
 
 const invitation = `
 To try it with your own coding agent, paste one of these, and ask that agent to change something. Its card appears on the page.
+If the agent has the same tools from a server of its own, remove that server, or it will not ask.
   claude mcp add --transport http mastbot http://%s/mcp --header "Authorization: Bearer %s"
   gemini mcp add --transport http mastbot http://%[1]s/mcp --header "Authorization: Bearer %[2]s"
   export MASTBOT_TOKEN=%[2]s; codex mcp add mastbot --url http://%[1]s/mcp --bearer-token-env-var MASTBOT_TOKEN

@@ -23,11 +23,12 @@ type File struct {
 
 // Settings returns what connects the agent to the bot at url, and fails closed. The last file is the bot's own.
 func (a Agent) Settings(url string) []File {
-	list := func(names []string) string { return strings.ReplaceAll(jsonval.Compact(names), ",", ", ") }
-	return append(a.settings(url), File{
-		Path: "mastbot.yaml, on the bot",
-		Text: fmt.Sprintf("caller_tools: %s\npolicy:\n  read_only: %s", list(slices.Concat(a.changes, a.reads)), list(a.reads)),
-	})
+	tools := strings.ReplaceAll(jsonval.Compact(slices.Concat(a.changes, a.reads)), ",", ", ")
+	lines := []string{"caller_tools: " + tools, "policy:", "  read_only:"}
+	for _, name := range a.reads { // one to a line, as in the list that init writes
+		lines = append(lines, "    - "+jsonval.Compact(name))
+	}
+	return append(a.settings(url), File{Path: "mastbot.yaml, on the bot", Text: strings.Join(lines, "\n")})
 }
 
 // hooks is an agent's hooks. A crash, or a missing program, blocks the call too.

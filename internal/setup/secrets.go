@@ -11,6 +11,8 @@ import (
 	"github.com/mastbot/mastbot/internal/mask"
 )
 
+const authSchemes = `(bearer|basic|token|bot|api-?key)`
+
 var (
 	doubtfulKey = regexp.MustCompile(`(?i)(key|(^|[_-])pat|token|secret|bearer|signature|licen[cs]e)$`)
 	switchFlag  = regexp.MustCompile(`^--?(no|use|skip|allow|enable|disable|with|without)-`)
@@ -22,7 +24,7 @@ var (
 	number        = regexp.MustCompile(`^\d+$`)
 	pathStart     = regexp.MustCompile(`^(\$\{\w+\}|~|\.\.?|[A-Za-z]:)?[/\\]`)
 	fileExtension = regexp.MustCompile(`\.(json|ya?ml|toml|pem|key|crt|p12|txt|env)$`)
-	authScheme    = regexp.MustCompile(`(?i)^(bearer|basic|token|bot|api-?key) +`)
+	authScheme    = regexp.MustCompile(`(?i)^` + authSchemes + ` +`)
 
 	keyedArgument  = regexp.MustCompile(`^([\w-]+)(?:=|: ?)`)
 	shellExpansion = regexp.MustCompile("^(\\$[A-Z_a-z]+$|\\$\\(|`)")

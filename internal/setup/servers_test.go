@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -160,6 +161,18 @@ func TestAFaultInTheFileComesWithItsPlace(t *testing.T) {
 		_, err := read(t, text)
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "s3cret") {
 			t.Errorf("%q: want %q, got %v", text, want, err)
+		}
+	}
+}
+
+func TestAnOriginSaysWhichPartToExport(t *testing.T) {
+	for keys, want := range map[string]string{
+		`"url": "https://h.test", "headers": {"Authorization": "Bearer hunter22"}`: "the header Authorization of a, without the word Bearer",
+		`"command": "x", "args": ["postgres://u:hunter22@db/x"]`:                   "the secret part of argument 1 of a",
+		`"command": "x", "env": {"PASSWORD": "hunter22"}`:                          "env PASSWORD of a",
+	} {
+		if got := slices.Collect(maps.Values(readServer(t, keys).Origins)); !slices.Equal(got, []string{want}) {
+			t.Errorf("%s: got %q", keys, got)
 		}
 	}
 }

@@ -2,21 +2,15 @@
 package setup
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/plaintext"
-	"github.com/mastbot/mastbot/internal/upstream"
 )
 
 // Draft is a configuration in the making.
@@ -45,58 +39,6 @@ func (d *Draft) AddApprover(name, id string) {
 		name += "_"
 	}
 	d.Approvers[name] = id
-}
-
-var readingName = regexp.MustCompile(`(?i)(^|[_-])(get|list|read|search|describe|show|view|status|logs?)([_-]|$)`)
-
-// Survey starts each server, to see which tools look read-only, and to give a prefix to any whose names clash.
-func (d *Draft) Survey(ctx context.Context) error {
-	file, err := config.Parse("the new file", []byte(d.String()))
-	if err != nil {
-		return err
-	}
-	servers, _, unset := file.ServersWith(d.Variables)
-	if unset != nil {
-		d.Notes = append(d.Notes, unset.Error())
-	}
-	taken := map[string]bool{}
-	for _, name := range slices.Sorted(maps.Keys(servers)) {
-		set, err := upstream.Connect(ctx, map[string]upstream.Server{name: servers[name]}, slog.New(slog.DiscardHandler))
-		if err != nil {
-			d.Notes = append(d.Notes, mask.Mask{}.Knowing(slices.Collect(maps.Values(d.Variables))...).Text(err.Error()))
-			continue
-		}
-		if err := set.Unmatched(); err != nil {
-			d.Notes = append(d.Notes, err.Error())
-		}
-		tools := set.Tools()
-		set.Close()
-		d.dropStaleDenials(name, tools)
-		if slices.ContainsFunc(tools, func(t *upstream.Tool) bool { return taken[t.Name()] }) {
-			d.Servers[name].Prefix = name + "_"
-		}
-		for _, t := range tools {
-			own := d.Servers[name].Prefix + t.Name()
-			taken[own] = true
-			looksReadOnly := t.Hinted() || t.Spec.Annotations == nil && readingName.MatchString(t.Name())
-			if looksReadOnly && !slices.Contains(d.Servers[name].Denied, t.Name()) {
-				d.reads = append(d.reads, own)
-			}
-		}
-	}
-	return nil
-}
-
-// dropStaleDenials forgets the disabled tools that a server does not offer, since check refuses a deny rule for one.
-func (d *Draft) dropStaleDenials(server string, tools []*upstream.Tool) {
-	s := d.Servers[server]
-	s.Denied = slices.DeleteFunc(s.Denied, func(denied string) bool {
-		offered := slices.ContainsFunc(tools, func(t *upstream.Tool) bool { return plaintext.Glob(denied, t.Name()) })
-		if !offered {
-			d.notef("The server %s does not offer the disabled tool %s, so no rule denies it.", server, denied)
-		}
-		return !offered
-	})
 }
 
 func (d *Draft) notef(format string, values ...any) {

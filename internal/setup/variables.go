@@ -19,6 +19,7 @@ var (
 	referenceStart  = regexp.MustCompile(`\$\{\w+`)
 	notInAVariable  = regexp.MustCompile(`[^A-Z0-9]+`)
 	alphanumeric    = regexp.MustCompile(`[\pL\pN]`)
+	schemeAtEnd     = regexp.MustCompile(`(?i)\b` + authSchemes + ` +$`)
 	// keyAtEnd finds the flag or key that the text after it is the value of.
 	keyAtEnd = regexp.MustCompile(`(?:(?:^|\s)--([A-Za-z][\w-]*) +|([A-Za-z][\w-]*)(?:=|: |": ?))["']?(?:Bearer |Basic )?$`)
 )
@@ -115,7 +116,7 @@ func (d *Draft) liftSecrets(value string, at place) string {
 				continue
 			}
 			out.WriteString(value[done:from])
-			out.WriteString(d.addVariable(at.variableName(out.String()), value[from:to], at.origin))
+			out.WriteString(d.addVariable(at.variableName(out.String()), value[from:to], at.originOf(value, from, to)))
 			done = to
 		}
 		out.WriteString(value[done:end])
@@ -137,6 +138,18 @@ func isSecretDefault(before, fallback, after string, at place) bool {
 	return fallback != "" && slices.ContainsFunc(findSecrets(before+fallback+after, at), func(span mask.Span) bool {
 		return span.Start < len(before)+len(fallback) && span.End > len(before)
 	})
+}
+
+// originOf tells people where to find the secret that is one part of a value.
+func (at place) originOf(value string, from, to int) string {
+	scheme := strings.TrimSpace(schemeAtEnd.FindString(value[:from]))
+	switch {
+	case scheme != "":
+		return at.origin + ", without the word " + scheme
+	case to-from < len(value):
+		return "the secret part of " + at.origin
+	}
+	return at.origin
 }
 
 // variableName names a secret after the nearest key, given the part of its value that comes before it.

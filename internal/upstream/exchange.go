@@ -95,7 +95,7 @@ func (e *exchange) advice() (words string) {
 	e.locked(func() {
 		switch {
 		case e.status == http.StatusUnauthorized, e.status == http.StatusForbidden:
-			words = "; give it a token under headers, with its scheme, such as Bearer, since mastbot does not sign in by OAuth"
+			words = "; it needs a valid token under headers, with one scheme such as Bearer before it, since mastbot does not sign in by OAuth"
 		case e.status == http.StatusNotFound, e.status == http.StatusMethodNotAllowed:
 			words = "; url must be a streamable HTTP endpoint, often /mcp, and not the older /sse"
 		case e.status/100 == 3:
