@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
@@ -156,5 +157,65 @@ func TestTheSearchForALostPostHeedsARateLimit(t *testing.T) {
 	approveOnce(w)
 	if w.Reply(w.Card(1), "*succeeded*"); searches.Load() != 1 {
 		t.Fatalf("the history was asked for %d times", searches.Load())
+	}
+}
+
+func TestALostPostIsFoundInABusyChannel(t *testing.T) {
+	w, bot := start(t, rig.Options{})
+	sent, land := holdSend(w, "chat.postMessage", "Approval needed")
+	w.Ask(ana, scale(2))
+	<-sent
+	w.Restart(bot)
+	known := w.Card(1)
+	land()
+	lost := w.Card(2)
+	for range 1000 {
+		_, err := w.Slack.As(sam).Say(rig.Approvals, "", "chatter")
+		w.Must(err)
+	}
+	w.Click(ana, known, "Approve")
+	w.Shows(lost, "*succeeded*")
+}
+
+func TestAFoundPostDoesNotKeepACardFromMoving(t *testing.T) {
+	w, bot := start(t, rig.Options{Policy: "require: {ana: 1, ben: 1}\n" + bigScalesGoToProd})
+	sent, land := holdSend(w, "chat.postMessage", "Approval needed")
+	w.Ask(ana, scale(2))
+	<-sent
+	w.Restart(bot)
+	known := w.Card(1)
+	land()
+	lost := w.Card(2)
+	w.Edit(ana, known, "replicas", "9")
+	w.Shows(lost, "replicas: 9")
+	if next := w.Card(3); next.Channel != rig.Prod {
+		t.Fatalf("the card went to %s", next.Channel)
+	}
+	w.Reply(w.Card(3), "edited")
+}
+
+func TestACardThatIsLookedForIsDrawnOnceBehindAFailingReply(t *testing.T) {
+	w, _ := start(t, rig.Options{Policy: "require: {ana: 1, ben: 1}"})
+	thread := w.Ask(ana, scale(2))
+	card := w.Card(1)
+	var updates, replies atomic.Int32
+	w.Slack.Intercept(func(call slacksim.Call) *slacksim.Fault {
+		if call.Method == "chat.update" && call.Args.Str("ts") == card.TS {
+			updates.Add(1)
+		}
+		if call.Method == "chat.postMessage" && call.Args.Str("thread_ts") == card.TS {
+			replies.Add(1)
+			return &slacksim.Fault{Code: "not_in_channel"}
+		}
+		return nil
+	})
+	w.Click(ana, card, "Approve")
+	w.Shows(card, "1 of 2")
+	w.Follow(thread, ana)
+	redistest.Eventually(t, "the card to be looked for", func() bool { return updates.Load() >= 2 })
+	tried := replies.Load()
+	redistest.Eventually(t, "more tries at the reply", func() bool { return replies.Load() >= tried+2 })
+	if updates.Load() != 2 {
+		t.Fatalf("the card was updated %d times", updates.Load())
 	}
 }

@@ -140,11 +140,12 @@ func (c *courier) save(commit work.Commit) error {
 
 func (c *courier) commit(commit work.Commit) (err error) {
 	commit.Label, commit.Lease, commit.Progress = work.LabelDelivery, &c.lease, c.out.Progress
-	if commit.Progress.State, err = json.Marshal(c.state); err != nil {
-		return err
-	}
 	if commit.Sent {
 		c.sent++
+		c.state.Heeded = max(c.state.Heeded-1, 0)
+	}
+	if commit.Progress.State, err = json.Marshal(c.state); err != nil {
+		return err
 	}
 	if err = c.ui.store.Commit(c.ctx, &commit); err == nil {
 		c.unsaved = lane.Place{}

@@ -22,18 +22,7 @@ func (c *courier) deliverCard() error {
 		c.out.More = false
 		return nil
 	}
-	for _, n := range c.out.Notices {
-		switch n.Kind {
-		case lane.Clicked:
-			c.adopt(n.Place)
-		case lane.Overwritten:
-			c.adopt(n.Place)
-			c.outdate(n.Place)
-			c.state.doubt(n.Place)
-		case lane.AskedAfter: // an update finds out whether it is still there
-			c.outdate(c.state.Root)
-		}
-	}
+	c.heedNotices()
 	if c.state.Root.Channel != c.channel() { // an edit put it under another rule
 		c.keepCopy(c.state.Root)
 		c.state.Called = c.state.Called && c.state.Root.TS == ""
@@ -77,6 +66,23 @@ func (c *courier) deliverCard() error {
 	return cmp.Or(c.tellOutsiders(), searchErr)
 }
 
+// heedNotices takes in what new notices say of the card's posts. Each counts once, however long it waits behind a reply.
+func (c *courier) heedNotices() {
+	for _, n := range c.out.Notices[min(c.state.Heeded, len(c.out.Notices)):] {
+		switch n.Kind {
+		case lane.Clicked:
+			c.adopt(n.Place)
+		case lane.Overwritten:
+			c.adopt(n.Place)
+			c.outdate(n.Place)
+			c.state.doubt(n.Place)
+		case lane.AskedAfter: // an update finds out whether it is still there
+			c.outdate(c.state.Root)
+		}
+	}
+	c.state.Heeded = len(c.out.Notices)
+}
+
 // tellRefused tells someone why their stored click did not count.
 func (c *courier) tellRefused(n lane.Notice) {
 	refusal := &people.Refusal{Ground: people.Ground(n.Text), Request: c.out.Card.Lead()}
@@ -102,7 +108,7 @@ func (c *courier) adopt(post lane.Place) {
 	switch {
 	case post.TS == "", post == c.state.Root, slices.Contains(c.state.Copies, post):
 		return
-	case c.state.Root.TS == "":
+	case c.state.Root.TS == "" && post.Channel == c.channel():
 		c.state.Root = post
 	default:
 		c.keepCopy(post)

@@ -114,11 +114,10 @@ func (c *courier) redrawIfDue() {
 }
 
 // findLostPosts adopts the posts of the card that the bot never learned of. It looks before
-// posting again, and for the last time once the card has ended and no post can still land.
-// Without the history scopes it finds none.
+// posting again, and for the last time once no post can still land. Without the history scopes it finds none.
 func (c *courier) findLostPosts() error {
-	card := c.out.Card
-	if c.state.Root.TS != "" && !card.Ended() {
+	card, isLast := c.out.Card, c.state.Redraw.IsZero()
+	if c.state.Root.TS != "" && !isLast {
 		return nil
 	}
 	for _, channel := range c.state.PostedIn {
@@ -133,7 +132,7 @@ func (c *courier) findLostPosts() error {
 			return err
 		}
 	}
-	if card.Ended() && c.state.Redraw.IsZero() {
+	if isLast {
 		c.state.PostedIn = nil
 	}
 	return nil

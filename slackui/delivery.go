@@ -23,6 +23,8 @@ type delivery struct {
 	Announced lane.Place `json:"announced,omitzero"`
 	// Origin links a card to its conversation.
 	Origin string `json:"origin,omitempty"`
+	// Heeded counts the notices, from the first on, that have been read for what they say of the card's posts.
+	Heeded int `json:"heeded,omitempty"`
 	// Part counts the messages already sent of the first notice.
 	Part int `json:"part,omitempty"`
 	// Status is the "working" message that is showing, and Used the tools that it has named.

@@ -160,12 +160,12 @@ func (c *Client) ChannelMembers(ctx context.Context, channel string) ([]string, 
 
 // findPosts lists the bot's posts in a channel, from about a time on, whose first block's ID has a prefix. The oldest is first.
 func (c *Client) findPosts(ctx context.Context, channel string, since time.Time, prefix string) (found []lane.Place, _ error) {
-	const clockSkew, mostPages = 5 * time.Minute, 10
+	const clockSkew = 5 * time.Minute
 	if _, err := c.identify(ctx); err != nil {
 		return nil, err
 	}
 	query := &slack.GetConversationHistoryParameters{ChannelID: channel, Limit: 200, Oldest: fmt.Sprint(since.Add(-clockSkew).Unix())}
-	for range mostPages {
+	for reached := false; !reached; {
 		page, err := c.api.GetConversationHistoryContext(ctx, query)
 		if err != nil {
 			return nil, err
@@ -174,6 +174,7 @@ func (c *Client) findPosts(ctx context.Context, channel string, since time.Time,
 			if blocks := m.Blocks.BlockSet; m.User == c.me().UserID && len(blocks) > 0 && strings.HasPrefix(blocks[0].ID(), prefix) {
 				found = append(found, lane.Place{Channel: channel, TS: m.Timestamp})
 			}
+			reached = m.Timestamp < fmt.Sprint(since.Unix()-1) // in a busy channel, the rest of this page is all the room for skew
 		}
 		if query.Cursor = page.ResponseMetaData.NextCursor; query.Cursor == "" {
 			break
