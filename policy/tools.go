@@ -20,7 +20,7 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 	c := compiler{Policy: p}
 	check := func(path, pattern string) {
 		if !mayCome(pattern) && !p.namesCallerTool(pattern) && !slices.ContainsFunc(tools, func(tool string) bool { return plaintext.Glob(pattern, tool) }) {
-			c.fault(path, noSuchTool, pattern)
+			c.fault(path, "%s", noSuchTool(pattern, tools))
 		}
 	}
 	checkMatcher := func(m matcher) {
@@ -58,10 +58,18 @@ func (p *Policy) checkTool(name string, tools []string) error {
 	if slices.Contains(tools, name) || p.IsCallerTool(name) {
 		return nil
 	}
-	return fmt.Errorf(noSuchTool, name)
+	return errors.New(noSuchTool(name, tools))
 }
 
-const noSuchTool = "no tool is named %q; correct or remove it (`mastbot check` lists the tools)"
+// noSuchTool words the fault of a name that no tool has, and names the tools that have it behind a prefix.
+func noSuchTool(name string, tools []string) string {
+	words := fmt.Sprintf("no tool is named %q; correct or remove it (`mastbot check` lists the tools)", name)
+	prefixed := slices.DeleteFunc(slices.Clone(tools), func(tool string) bool { return !plaintext.Glob("*"+name, tool) })
+	if len(prefixed) > 0 {
+		words += fmt.Sprintf("; %q would match %s", "*"+name, plaintext.Clip(strings.Join(prefixed, ", "), 200))
+	}
+	return words
+}
 
 // toolOfCall returns a glob for the tools that a glob on call keys can match.
 func toolOfCall(pattern string) string {

@@ -71,6 +71,7 @@ func (k *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 	if found.Class == approval.Mutating && file.TrustsHints(k.server) {
 		rows = append(rows, [2]string{"note", "it is read-only if its server hints so; add --read-only-hint to see that"})
 	}
+	cmd.PrintErrln("No server was started, so it was not checked that a tool has this name. `mastbot check` lists the tools.")
 	return printRows(out, rows)
 }
 

@@ -55,16 +55,16 @@ It never overwrites a file, and writes no secret. With SLACK_BOT_TOKEN set, it l
 		if _, err := os.Lstat(*path); err == nil {
 			return fmt.Errorf("%s exists, and is left as it is; name another with --config", *path)
 		}
-		err := o.fill(cmd)
-		if err == nil {
-			err = writeNew(*path, o.draft.String())
-		}
-		if err == nil {
-			o.printNextSteps(cmd, *path)
-		}
-		cmd.Printf("\nIf you have no Slack app for mastbot yet, this link creates it:\nhttps://api.slack.com/apps?new_app=1&manifest_yaml=%s\n",
+		cmd.Printf("If you have no Slack app for mastbot yet, this link creates it:\nhttps://api.slack.com/apps?new_app=1&manifest_yaml=%s\n\n",
 			strings.ReplaceAll(url.QueryEscape(manifests.SocketMode), "+", "%20"))
-		return err
+		if err := o.fill(cmd); err != nil {
+			return err
+		}
+		if err := writeNew(*path, o.draft.String()); err != nil {
+			return err
+		}
+		o.printNextSteps(cmd, *path)
+		return nil
 	}
 	return cmd
 }

@@ -40,6 +40,7 @@ If the agent has the same tools from a server of its own, remove that server, or
   export MASTBOT_TOKEN=%[2]s; codex mcp add mastbot --url http://%[1]s/mcp --bearer-token-env-var MASTBOT_TOKEN
 For a hook or the API%[3]s use these:
   export MASTBOT_URL=http://%[1]s MASTBOT_TOKEN=%[2]s
+The address and the token are new each time that the demo starts.
 `
 
 // Options sets up a demo. With no Servers, a scripted model works on a pretend cluster.

@@ -28,7 +28,7 @@ func (a Agent) Settings(url string) []File {
 	for _, name := range a.reads { // one to a line, as in the list that init writes
 		lines = append(lines, "    - "+jsonval.Compact(name))
 	}
-	return append(a.settings(url), File{Path: "mastbot.yaml, on the bot", Text: strings.Join(lines, "\n")})
+	return append(a.settings(url), File{Path: "mastbot.yaml, on the bot, merged into the policy that is there", Text: strings.Join(lines, "\n")})
 }
 
 // hooks is an agent's hooks. A crash, or a missing program, blocks the call too.

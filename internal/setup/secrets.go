@@ -96,12 +96,12 @@ func isSetting(key, value string) bool {
 
 // isSecretValue reports whether a key makes the whole of its value secret.
 func isSecretValue(key, value string) bool {
-	const shortestDoubtful = 8
+	const shortestWord, shortestWithDigit = 8, 6
 	if switchFlag.MatchString(key) || isSetting(key, value) {
 		return false
 	}
-	isShortWord := len(value) < shortestDoubtful && !strings.ContainsFunc(value, unicode.IsDigit)
-	return mask.Mask{}.SecretKey(key) || doubtfulKey.MatchString(key) && !isShortWord
+	longEnough := len(value) >= shortestWord || len(value) >= shortestWithDigit && strings.ContainsFunc(value, unicode.IsDigit)
+	return mask.Mask{}.SecretKey(key) || doubtfulKey.MatchString(key) && longEnough
 }
 
 func looksLikePath(value string) bool { return pathStart.MatchString(value) }

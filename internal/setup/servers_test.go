@@ -100,7 +100,7 @@ func TestSettingsThatAreNoSecretAreCopied(t *testing.T) {
 		`"url": "https://h.test", "headers": {"Authorization": "Basic ${USER}:${PASS}"}`,
 		`"command": "x", "env": {"MAX_TOKENS": "4096", "USE_AUTH": "false", "AUTH_MODE": "kubeconfig"}`,
 		`"command": "x", "env": {"GOOGLE_APPLICATION_CREDENTIALS": "/etc/gcp/sa.json", "CREDENTIALS": "${HOME}/.aws/credentials"}`,
-		`"command": "python311", "args": ["myDbName", "Prod2024Db", "us-east-1", "k8s-prod-eu1", "base64url"], "env": {"SLACK_TEAM_ID": "T01AB2CD3EF"}`,
+		`"command": "python311", "args": ["myDbName", "Prod2024Db", "us-east-1", "k8s-prod-eu1", "base64url", "--cache-key", "v2"], "env": {"SORT_KEY": "col1", "SLACK_TEAM_ID": "T01AB2CD3EF"}`,
 		`"command": "npx", "args": ["-y", "@awslabs/mcp-server-k8s-s3-ec2@1.2.3", "--key", "./tls.pem", "--max-tokens=4096", "--no-auth", "production"]`,
 		`"command": "docker", "args": ["-e", "GITHUB_TOKEN", "ghcr.io/x/y@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"]`,
 	} {
@@ -174,5 +174,20 @@ func TestAnOriginSaysWhichPartToExport(t *testing.T) {
 		if got := slices.Collect(maps.Values(readServer(t, keys).Origins)); !slices.Equal(got, []string{want}) {
 			t.Errorf("%s: got %q", keys, got)
 		}
+	}
+}
+
+func TestAVariableThatIsSetWinsOverItsSecretDefault(t *testing.T) {
+	t.Setenv("API_TOKEN", "mine")
+	d := readServer(t, `"command": "x", "env": {"TOKEN": "${API_TOKEN:-changeme123}"}`)
+	if got := d.Variables["API_TOKEN"]; got != "mine" {
+		t.Fatalf("it would be exported as %q", got)
+	}
+}
+
+func TestAServerWithAnUnsetVariableIsNotStarted(t *testing.T) {
+	d := readServer(t, `"command": "touch", "args": ["started"], "env": {"TOKEN": "${NO_SUCH_TOKEN}"}`)
+	if err := d.Survey(t.Context()); err != nil || exists("started") || len(d.Notes) != 1 || !strings.Contains(d.Notes[0], "NO_SUCH_TOKEN") {
+		t.Fatal(err, d.Notes)
 	}
 }

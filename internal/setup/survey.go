@@ -2,6 +2,8 @@ package setup
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"regexp"
@@ -11,24 +13,24 @@ import (
 	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/upstream"
+	"github.com/mastbot/mastbot/policy"
 )
 
 var readingName = regexp.MustCompile(`(?i)(^|[_-])(get|list|read|search|describe|show|view|status|logs?)([_-]|$)`)
 
 // Survey starts each server, to see which tools look read-only, and to give a prefix to those whose names clash.
 func (d *Draft) Survey(ctx context.Context) error {
-	file, err := config.Parse("the new file", []byte(d.String()))
-	if err != nil {
+	if _, err := d.parse(); err != nil {
 		return err
 	}
-	servers, _, unset := file.ServersWith(d.Variables)
-	if unset != nil {
-		d.Notes = append(d.Notes, unset.Error())
-	}
-	names := slices.Sorted(maps.Keys(servers))
+	names := slices.Sorted(maps.Keys(d.Servers))
 	offered := map[string][]*upstream.Tool{}
 	for _, name := range names {
-		offered[name] = d.listTools(ctx, name, servers[name])
+		tools, err := d.listTools(ctx, name)
+		if err != nil {
+			d.Notes = append(d.Notes, mask.Mask{}.Knowing(slices.Collect(maps.Values(d.Variables))...).Text(err.Error()))
+		}
+		offered[name] = tools
 	}
 	d.prefixClashes(offered)
 	for _, name := range names {
@@ -45,19 +47,32 @@ func (d *Draft) Survey(ctx context.Context) error {
 	return nil
 }
 
-// listTools returns what a server offers. If it does not start, that is nothing, and a note says why.
-func (d *Draft) listTools(ctx context.Context, name string, server upstream.Server) []*upstream.Tool {
-	set, err := upstream.Connect(ctx, map[string]upstream.Server{name: server}, slog.New(slog.DiscardHandler))
+func (d *Draft) parse() (*config.File, error) {
+	return config.Parse("the new file", []byte(d.String()))
+}
+
+// listTools returns what a server offers. One that lacks a variable is not started.
+func (d *Draft) listTools(ctx context.Context, name string) ([]*upstream.Tool, error) {
+	alone := *d
+	alone.Servers = map[string]*Server{name: d.Servers[name]}
+	file, err := alone.parse()
 	if err != nil {
-		d.Notes = append(d.Notes, mask.Mask{}.Knowing(slices.Collect(maps.Values(d.Variables))...).Text(err.Error()))
-		return nil
+		return nil, err
+	}
+	servers, _, err := file.ServersWith(d.Variables)
+	if fault, ok := errors.AsType[*policy.Error](err); ok { // without the line, which is not yet that of the file
+		return nil, fmt.Errorf("MCP server %s was not started, so its tools were not looked at: %w", name, fault)
+	}
+	set, err := upstream.Connect(ctx, servers, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return nil, err
 	}
 	defer set.Close()
 	if err := set.Unmatched(); err != nil {
 		d.Notes = append(d.Notes, err.Error())
 	}
 	d.dropStaleDenials(name, set.Tools())
-	return set.Tools()
+	return set.Tools(), nil
 }
 
 // prefixClashes gives a prefix to every server that shares a tool's name with another. If one of

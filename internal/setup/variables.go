@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -125,7 +126,8 @@ func (d *Draft) liftSecrets(value string, at place) string {
 		copyUpTo(found[0])
 		done = found[1]
 		if found[4] >= 0 && isSecretDefault(value[:found[0]], value[found[4]:found[5]], value[done:], at) {
-			out.WriteString(d.addVariable(value[found[2]:found[3]], value[found[4]:found[5]], "its default in "+at.origin))
+			name, fallback := value[found[2]:found[3]], value[found[4]:found[5]]
+			out.WriteString(d.addVariable(name, cmp.Or(os.Getenv(name), fallback), "its default in "+at.origin))
 		} else {
 			out.WriteString(value[found[0]:done])
 		}
