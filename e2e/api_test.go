@@ -134,11 +134,13 @@ func TestOneApprovalGivesOnePermission(t *testing.T) {
 func TestAClaimThatIsNeverReportedOnEndsUnknown(t *testing.T) {
 	w, bot := start(t, rig.Options{Config: strings.Replace(rig.Callers, "hold: 2s", "report_within: 1s", 1), Policy: "on_mutation: apply"})
 	d := describe(t, bot)
-	path := d.ask("k", `{}`)
-	d.expect(200, "ci", "POST "+path+"/claim", `{"nonce": "n"}`)
-	bot.Await(`"msg":"unknown"`)
-	d.expect(200, "ci", "POST "+path+"/result", `{"nonce": "n", "state": "succeeded"}`, `"state":"unknown"`)
-	w.Logged("requested started unknown late_result")
+	for i, late := range []string{"succeeded", "lapsed"} {
+		path := d.ask(late, fmt.Sprintf(`{"version": %d}`, i))
+		d.expect(200, "ci", "POST "+path+"/claim", `{"nonce": "n"}`)
+		bot.Await(`"msg":"unknown","request":"` + strings.TrimPrefix(path, "/v1/requests/"))
+		d.expect(200, "ci", "POST "+path+"/result", `{"nonce": "n", "state": "`+late+`"}`, `"state":"unknown"`)
+	}
+	w.Logged("requested started unknown late_result requested started unknown late_result")
 }
 
 func TestEachTokenDoesOnlyItsOwnJob(t *testing.T) {

@@ -90,17 +90,33 @@ func TestAbandonRevivesNoTokenAndReusesNoAuditNumber(t *testing.T) {
 	slash(w, ana, "disconnect")
 	w.Click(ana, card, "Approve")
 	w.Finished(thread)
-	shipped := strconv.Itoa(len(w.Audit()))
 	bot.Kill()
-	w.Redis.Restore(backup)
-	w.Command("approvals", "abandon", "--yes")
+	var shipped string
+	for range 2 { // the same backup again must not repeat the numbers either
+		records := w.Audit()
+		shipped = strconv.FormatInt(records[len(records)-1].Seq, 10)
+		w.Redis.Restore(backup)
+		w.Command("approvals", "abandon", "--yes")
+	}
 	bot = w.Restart(bot)
 	if status, _ := bot.Fetch("GET", "/v1/requests/none", "", token); status != 401 {
 		t.Errorf("a token that was disconnected gets %d", status)
 	}
 	rest, _ := w.Command("audit", "export", "--after", shipped)
 	contains(t, rest, `"event":"rewound"`, `"event":"unknown"`)
+	verified, _ := w.Command("audit", "verify", writeFile(t, t.TempDir(), "rest.jsonl", rest))
+	contains(t, verified, "ok:", "Redis was rewound")
+	lacks(t, verified, "trimmed")
 	w.Ran(scaledTo2)
+}
+
+func TestAbandonLeavesADatabaseThatNoBotHasUsedAsItIs(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Options{})
+	w.Command("approvals", "abandon", "--yes")
+	if output, code := w.Command("freeze", "now"); code == 0 {
+		t.Fatal(output)
+	}
 }
 
 func TestATurnFromBeforeARestoreAsksEvenUnderApply(t *testing.T) {

@@ -43,7 +43,7 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 	}
 	if !c.Restored.IsZero() {
 		sc.do("HSET", guardKey, "era", millis(c.Restored), "rewind", millis(c.Restored))
-		sc.do("INCRBY", auditSeqKey, work.NumbersSkipped)
+		sc.step(&sc.writes, "raise", []string{auditSeqKey}, millis(c.Restored))
 	}
 	for _, m := range c.Marks { // first, so that a message which is sent again is known even if its inbox is full
 		sc.save(markKey(m.Name), &m.Version, m.Value)

@@ -29,11 +29,14 @@ func approvalsCommand() *cobra.Command {
 		Long: `A restored backup cannot know what ran after it was taken, so a request that it
 shows as open may have run. Stop every replica, restore, run this, then start them.
 It also ends every personal token, and skips the audit numbers that may have been used.`,
-		RunE: withStore(func(cmd *cobra.Command, _ []string, s *store.Store) error {
+		RunE: withDatabase(func(cmd *cobra.Command, _ []string, db database) error {
 			if yes, _ := cmd.Flags().GetBool("yes"); !yes {
 				return errors.New("this ends every open request for good; stop every replica, then add --yes")
 			}
-			ids, err := requests.Abandon(cmd.Context(), s)
+			if db.unused != nil {
+				return db.unused
+			}
+			ids, err := requests.Abandon(cmd.Context(), db.Store)
 			cmd.Printf("Open requests ended as unknown: %d\n", len(ids))
 			for _, id := range ids {
 				cmd.Println(id)

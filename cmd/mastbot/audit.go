@@ -86,7 +86,8 @@ func verifyExport(cmd *cobra.Command, args []string) error {
 	if trailer.Filter != (auditlog.Filter{}) {
 		cmd.Println("It holds only what matched this filter:", plaintext.SpellJSON(jsonval.Compact(trailer.Filter)))
 	}
-	if trailer.First > trailer.Filter.After+1 {
+	beginsWithRewind := trailer.Rewound != nil && trailer.Rewound[0][1] < trailer.First
+	if trailer.First > trailer.Filter.After+1 && !beginsWithRewind {
 		cmd.Printf("The log began at record %d. Earlier ones had been trimmed or deleted: look for them in an earlier export.\n", trailer.First)
 	}
 	if trailer.Rewound != nil {

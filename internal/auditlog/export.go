@@ -2,6 +2,7 @@ package auditlog
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -61,16 +62,16 @@ func (e *exporter) position() int64 { return max(e.previous, e.trailer.Filter.Af
 func (e *exporter) catchUp(ctx context.Context, log Log) error {
 	t := &e.trailer
 	for record, err := range log.Audit(ctx, e.position()) {
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case e.previous == 0:
-			t.First = record.Seq
-		case record.Event == approval.EventRewound:
-			t.Rewound.add(e.previous+1, record.Seq-1)
-		default:
+		}
+		switch {
+		case record.Event == approval.EventRewound && e.position() > 0:
+			t.Rewound.add(e.position()+1, record.Seq-1)
+		case e.previous > 0:
 			t.Missing.add(e.previous+1, record.Seq-1)
 		}
+		t.First = cmp.Or(t.First, record.Seq)
 		e.previous, e.previousTime = record.Seq, record.Time
 		if record.Event == approval.EventUnreadable {
 			t.Unreadable.add(record.Seq, record.Seq)

@@ -103,6 +103,7 @@ func (a *Attempt) Lapse(ctx context.Context, reason string) error {
 // record, and the error is work.ErrStale.
 func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Mask) error {
 	r := a.request
+	claimed := r.State == approval.Running
 	if e.Result != nil {
 		e.Result, _ = a.service.cfg.Mask.Scrub(e.Result).(approval.Args)
 	}
@@ -117,7 +118,7 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(a.service.cfg.Store.LeaseLength(), cancel) })()
 	err := a.commitWithRetry(patience, commit)
-	if errors.Is(err, work.ErrStale) && e.State.Started() {
+	if errors.Is(err, work.ErrStale) && claimed {
 		return cmp.Or(a.reportLate(patience, commit.Token), work.ErrStale)
 	}
 	return err

@@ -26,7 +26,7 @@ type Conflict struct {
 }
 
 func (c Conflict) Error() string {
-	return strings.TrimSpace("the request is " + string(c.State) + ". " + c.Reason)
+	return strings.TrimSpace("the request's state is " + string(c.State) + ". " + c.Reason)
 }
 
 func conflict(r *approval.Request, reason string) Conflict {

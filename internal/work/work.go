@@ -85,8 +85,8 @@ type Commit struct {
 	Absent []string
 	// Recovering, if set, is the Upset that the commit helps to recover from. No other commit passes until that is done.
 	Recovering *Upset
-	// Restored, if set, is when an operator said that Redis was restored from a backup. That counts as a
-	// rewind, and the commit's first audit record skips NumbersSkipped numbers, which may have been used.
+	// Restored, if set, is when an operator said that Redis was restored from a backup. That counts as a rewind.
+	// Audit numbers go on from that time in milliseconds, which no record from before it can have reached.
 	Restored time.Time
 
 	// Requests are saved, and their cards, timers, runners and waiters are woken.
@@ -113,9 +113,6 @@ type Commit struct {
 	Audit []Audit
 	Marks []*Mark
 }
-
-// NumbersSkipped is taken to be more audit records than any backup lacks.
-const NumbersSkipped = 10_000_000
 
 // Empty reports whether the commit has no request, record or notice.
 func (c *Commit) Empty() bool {
