@@ -185,9 +185,10 @@ func TestAVariableThatIsSetWinsOverItsSecretDefault(t *testing.T) {
 	}
 }
 
-func TestAServerWithAnUnsetVariableIsNotStarted(t *testing.T) {
-	d := readServer(t, `"command": "touch", "args": ["started"], "env": {"TOKEN": "${NO_SUCH_TOKEN}"}`)
-	if err := d.Survey(t.Context()); err != nil || exists("started") || len(d.Notes) != 1 || !strings.Contains(d.Notes[0], "NO_SUCH_TOKEN") {
-		t.Fatal(err, d.Notes)
+func TestAServerThatFailsForAnUnsetVariableIsBlamedForThatAlone(t *testing.T) {
+	d := readServer(t, `"command": "false", "env": {"TOKEN": "${NO_SUCH_TOKEN}"}`)
+	err := d.Survey(t.Context())
+	if notes := strings.Join(d.Notes, "\n"); err != nil || !strings.Contains(notes, "${NO_SUCH_TOKEN} is not set") || strings.Contains(notes, "cannot connect") {
+		t.Fatal(err, notes)
 	}
 }

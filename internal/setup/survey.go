@@ -51,7 +51,7 @@ func (d *Draft) parse() (*config.File, error) {
 	return config.Parse("the new file", []byte(d.String()))
 }
 
-// listTools returns what a server offers. One that lacks a variable is not started.
+// listTools returns what a server offers. One that lacks a variable is tried too, since many list their tools without.
 func (d *Draft) listTools(ctx context.Context, name string) ([]*upstream.Tool, error) {
 	alone := *d
 	alone.Servers = map[string]*Server{name: d.Servers[name]}
@@ -60,11 +60,14 @@ func (d *Draft) listTools(ctx context.Context, name string) ([]*upstream.Tool, e
 		return nil, err
 	}
 	servers, _, err := file.ServersWith(d.Variables)
-	if fault, ok := errors.AsType[*policy.Error](err); ok { // without the line, which is not yet that of the file
-		return nil, fmt.Errorf("MCP server %s was not started, so its tools were not looked at: %w", name, fault)
+	unset, lacksOne := errors.AsType[*policy.Error](err) // without its line, which is not yet that of the file
+	if lacksOne {
+		d.Notes = append(d.Notes, unset.Error())
 	}
 	set, err := upstream.Connect(ctx, servers, slog.New(slog.DiscardHandler))
-	if err != nil {
+	if err != nil && lacksOne {
+		return nil, fmt.Errorf("MCP server %s does not work without that, so its tools were not looked at", name)
+	} else if err != nil {
 		return nil, err
 	}
 	defer set.Close()
