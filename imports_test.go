@@ -41,6 +41,7 @@ func TestImportsPointInward(t *testing.T) {
 		"internal/gateway":  `adk|genai|slack-go|go-redis`,
 		"resume":            `slack-go|go-redis`,
 		"slackui":           `adk|go-redis`,
+		"cmd/demo":          `openai-go|anthropic-sdk-go`,
 	}
 	dependencies := list(t, "Deps")
 	for name, pattern := range forbidden {

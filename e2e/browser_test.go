@@ -22,7 +22,12 @@ var demoURL = regexp.MustCompile(`http://127\.0\.0\.1:\d+/`)
 
 func startDemo(t *testing.T, env []string, binary string, args ...string) string {
 	t.Helper()
-	p := rig.Spawn(t, env, binary, append([]string{"demo"}, args...)...)
+	return pageOf(t, rig.Spawn(t, env, binary, append([]string{"demo"}, args...)...))
+}
+
+// pageOf waits for a demo to start, and returns the URL of its page.
+func pageOf(t *testing.T, p *rig.Process) string {
+	t.Helper()
 	if !p.Await("Ctrl-C") {
 		t.Fatal(p.Output())
 	}
@@ -111,7 +116,7 @@ func (b browser) shoot(name string) {
 func TestTheDemoInABrowser(t *testing.T) {
 	for name, size := range map[string][2]int64{"desktop": {1200, 640}, "phone": {390, 760}} {
 		t.Run(name, func(t *testing.T) {
-			b := openBrowser(t, startDemo(t, nil, rig.Mastbot(t)), size[0], size[1])
+			b := openBrowser(t, pageOf(t, rig.Spawn(t, nil, rig.Build(t, "./cmd/demo"))), size[0], size[1])
 			b.sees("main article", "replicas 3 → 12")
 			b.sees("#disclaimer", "scripted model")
 			b.shoot("1-card")
