@@ -31,11 +31,11 @@ func TestThreeCommandsReachTheFirstApproval(t *testing.T) {
 	initialise := []string{"init", "--from", from, "--config", w.File, "--approver", "@ana", "--approver", "@oncall,cy=U0CY", "--channel", "#approvals"}
 	output, _ := w.Command(initialise...)
 	contains(t, output, "ana, ben, cy", "old was left out", "MCP_OPS_PASSWORD, from env OPS_PASSWORD of ops", "MCP_OPS_TOKEN, from argument 3 of ops",
-		"as in ops_", "as in twin_", "take these servers out", "init --export", "new_app=1&manifest_yaml=")
+		"as in ops_", "as in twin_", "take these servers out", "init --export", "Keep their values somewhere", "mastbot check --config "+w.File, "new_app=1&manifest_yaml=")
 	written, _ := os.ReadFile(w.File)
 	contains(t, string(written), `# - "ops_get_deployment"`, `# - "twin_list_pods"`, rig.Approvals, "${MCP_REDIS_URL}", `{tools: ["twin_get_deployment"]`)
 	lacks(t, output+string(written), secret)
-	if again, code := w.Command(initialise...); code == 0 || !strings.Contains(again, "exists") {
+	if again, code := w.Command(initialise...); code == 0 || !rig.Has(again, "exists", "new_app=1") {
 		t.Fatal(again)
 	}
 
@@ -62,6 +62,8 @@ func TestExportedSecretsReachAShellUnchanged(t *testing.T) {
 	if err != nil || string(got) != secret {
 		t.Fatalf("%s gave %q: %v", exports, got, err)
 	}
+	nothing, _ := w.Command("init", "--export", "--from", writeFile(t, t.TempDir(), ".mcp.json", `{"mcpServers": {}}`))
+	contains(t, nothing, "spells out no secret")
 }
 
 func TestEachRecipePassesItsOwnTests(t *testing.T) {

@@ -52,11 +52,11 @@ It never overwrites a file, and writes no secret. With SLACK_BOT_TOKEN set, it l
 		if o.export {
 			return o.printExports(cmd)
 		}
+		cmd.Printf("If you have no Slack app for mastbot yet, this link creates it:\nhttps://api.slack.com/apps?new_app=1&manifest_yaml=%s\n\n",
+			strings.ReplaceAll(url.QueryEscape(manifests.SocketMode), "+", "%20"))
 		if _, err := os.Lstat(*path); err == nil {
 			return fmt.Errorf("%s exists, and is left as it is; name another with --config", *path)
 		}
-		cmd.Printf("If you have no Slack app for mastbot yet, this link creates it:\nhttps://api.slack.com/apps?new_app=1&manifest_yaml=%s\n\n",
-			strings.ReplaceAll(url.QueryEscape(manifests.SocketMode), "+", "%20"))
 		if err := o.fill(cmd); err != nil {
 			return err
 		}
@@ -148,8 +148,8 @@ func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 		cmd.Printf("  %s, from %s\n", variable, plaintext.Spell(d.Origins[variable]))
 	}
 	if len(d.Variables) > 0 {
-		from, _ := syntax.Quote(o.from, syntax.LangBash) // it has been opened, so it holds no NUL
-		cmd.Printf("This exports those that are written out there: eval \"$(mastbot init --export --from %s)\"\n", from)
+		cmd.Printf("This exports those that are written out there: eval \"$(mastbot init --export%s)\"\n", flagFor(cmd, "from"))
+		cmd.Printf("Keep their values somewhere safe before you change %s, which may hold your only copy.\n", o.from)
 	}
 	if len(d.Servers) > 0 {
 		cmd.Printf("When you connect an agent to mastbot, take these servers out of %s, or it can call them without approval.\n", o.from)
@@ -157,14 +157,27 @@ func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 	if d.Model == "" {
 		cmd.Println("It hosts no agent. Set MASTBOT_URL, and each approver can connect their own with /mastbot connect.")
 	}
-	cmd.Println("Next, run `mastbot check`, and then `mastbot serve`.")
+	cmd.Printf("Next, run `mastbot check%s`, and then `mastbot serve%[1]s`.\n", flagFor(cmd, "config"))
 	cmd.Printf("To try it first without Slack or Redis, run `mastbot demo --config %s`.\n", path)
+}
+
+// flagFor repeats a flag that was given, for a command line to paste. It is "" for one that was not.
+func flagFor(cmd *cobra.Command, name string) string {
+	flag := cmd.Flag(name)
+	if !flag.Changed {
+		return ""
+	}
+	value, _ := syntax.Quote(flag.Value.String(), syntax.LangBash) // an argument holds no NUL
+	return " --" + name + " " + value
 }
 
 // printExports prints a line that sets each variable which stands for a secret of the .mcp.json.
 func (o *initOptions) printExports(cmd *cobra.Command) error {
 	if err := o.draft.ReadServers(o.from); err != nil {
 		return err
+	}
+	if len(o.draft.Variables) == 0 {
+		cmd.PrintErrf("mastbot: %s spells out no secret, so there is nothing to export\n", o.from)
 	}
 	for _, variable := range slices.Sorted(maps.Keys(o.draft.Variables)) {
 		value, err := syntax.Quote(o.draft.Variables[variable], syntax.LangBash)
