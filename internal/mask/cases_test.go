@@ -144,6 +144,7 @@ func TestEverydayTexts(t *testing.T) {
 func TestEverydayCalls(t *testing.T) {
 	for _, text := range []string{
 		`{"command": "mysql", "args": ["-uroot", "-p§"]}`,
+		`{"program": "mysql", "script": "up.sql", "args": ["-uroot", "-p§"]}`,
 		`{"headers": [["X-Api-Key", "§"], ["Accept", "text/html"]]}`,
 		`{"columns": ["name", "password"], "rows": [["ana", "§"], ["ben", null]]}`,
 		`{"path": "/run/secrets/db_password", "content": "§"}`,
