@@ -186,9 +186,11 @@ func TestAVariableThatIsSetWinsOverItsSecretDefault(t *testing.T) {
 }
 
 func TestAServerThatFailsForAnUnsetVariableIsBlamedForThatAlone(t *testing.T) {
-	d := readServer(t, `"command": "false", "env": {"TOKEN": "${NO_SUCH_TOKEN}"}`)
+	d := readServer(t, `"command": "false", "env": {"TOKEN": "${NO_SUCH_TOKEN}", "USER": "${NO_SUCH_USER}"}`)
 	err := d.Survey(t.Context())
 	if notes := strings.Join(d.Notes, "\n"); err != nil || !strings.Contains(notes, "${NO_SUCH_TOKEN} is not set") || strings.Contains(notes, "cannot connect") {
 		t.Fatal(err, notes)
+	} else if !strings.Contains(notes, "${NO_SUCH_USER} is not set") {
+		t.Fatal("only one variable is named:", notes)
 	}
 }

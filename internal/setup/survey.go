@@ -3,11 +3,11 @@ package setup
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/mask"
@@ -20,17 +20,23 @@ var readingName = regexp.MustCompile(`(?i)(^|[_-])(get|list|read|search|describe
 
 // Survey starts each server, to see which tools look read-only, and to give a prefix to those whose names clash.
 func (d *Draft) Survey(ctx context.Context) error {
-	if _, err := d.parse(); err != nil {
+	file, err := config.Parse("the new file", []byte(d.String()))
+	if err != nil {
 		return err
 	}
-	names := slices.Sorted(maps.Keys(d.Servers))
+	servers, _, err := file.ServersWith(d.Variables)
+	faults := d.noteFaults(err)
+	names := slices.Sorted(maps.Keys(servers))
 	offered := map[string][]*upstream.Tool{}
 	for _, name := range names {
-		tools, err := d.listTools(ctx, name)
-		if err != nil {
+		offered[name], err = d.listTools(ctx, name, servers[name]) // many list their tools even without a variable
+		switch {
+		case err == nil:
+		case slices.ContainsFunc(faults, func(path string) bool { return strings.HasPrefix(path, "mcp_servers."+name+".") }):
+			d.notef("MCP server %s does not work without that, so its tools were not looked at", name)
+		default:
 			d.Notes = append(d.Notes, mask.Mask{}.Knowing(slices.Collect(maps.Values(d.Variables))...).Text(err.Error()))
 		}
-		offered[name] = tools
 	}
 	d.prefixClashes(offered)
 	for _, name := range names {
@@ -47,27 +53,26 @@ func (d *Draft) Survey(ctx context.Context) error {
 	return nil
 }
 
-func (d *Draft) parse() (*config.File, error) {
-	return config.Parse("the new file", []byte(d.String()))
+// noteFaults adds a note for each of the errors that err joins, and returns the paths that they name.
+func (d *Draft) noteFaults(err error) (paths []string) {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return nil
+	}
+	for _, err := range joined.Unwrap() {
+		if fault, ok := errors.AsType[*policy.Error](err); ok {
+			err = fault // without its line, which is not yet that of the file
+			paths = append(paths, fault.Path)
+		}
+		d.Notes = append(d.Notes, err.Error())
+	}
+	return paths
 }
 
-// listTools returns what a server offers. One that lacks a variable is tried too, since many list their tools without.
-func (d *Draft) listTools(ctx context.Context, name string) ([]*upstream.Tool, error) {
-	alone := *d
-	alone.Servers = map[string]*Server{name: d.Servers[name]}
-	file, err := alone.parse()
+// listTools starts a server, and returns what it offers.
+func (d *Draft) listTools(ctx context.Context, name string, server upstream.Server) ([]*upstream.Tool, error) {
+	set, err := upstream.Connect(ctx, map[string]upstream.Server{name: server}, slog.New(slog.DiscardHandler))
 	if err != nil {
-		return nil, err
-	}
-	servers, _, err := file.ServersWith(d.Variables)
-	unset, lacksOne := errors.AsType[*policy.Error](err) // without its line, which is not yet that of the file
-	if lacksOne {
-		d.Notes = append(d.Notes, unset.Error())
-	}
-	set, err := upstream.Connect(ctx, servers, slog.New(slog.DiscardHandler))
-	if err != nil && lacksOne {
-		return nil, fmt.Errorf("MCP server %s does not work without that, so its tools were not looked at", name)
-	} else if err != nil {
 		return nil, err
 	}
 	defer set.Close()
