@@ -107,15 +107,21 @@ func TestAReplicaThatThawsAfterTheRedrawAsksForAnother(t *testing.T) {
 
 const bigScalesGoToProd = `rules: [{tools: [scale], when: 'args.replicas > 5', channel: C0PROD}]`
 
-func TestALostPostIsFoundAfterTheCardHasMoved(t *testing.T) {
-	w, bot := start(t, rig.Options{Policy: bigScalesGoToProd})
+// loseAPost kills the bot while it posts a card, and lets that post land after its successor's.
+func loseAPost(w *rig.World, bot *rig.Bot) (known, lost rig.Message) {
+	w.T.Helper()
 	sent, land := holdSend(w, "chat.postMessage", "Approval needed")
 	w.Ask(ana, scale(2))
 	<-sent
 	w.Restart(bot)
-	known := w.Card(1)
+	known = w.Card(1)
 	land()
-	lost := w.Card(2)
+	return known, w.Card(2)
+}
+
+func TestALostPostIsFoundAfterTheCardHasMoved(t *testing.T) {
+	w, bot := start(t, rig.Options{Policy: bigScalesGoToProd})
+	known, lost := loseAPost(w, bot)
 	w.Edit(ana, known, "replicas", "9")
 	w.Shows(lost, "*succeeded*")
 }
@@ -162,13 +168,7 @@ func TestTheSearchForALostPostHeedsARateLimit(t *testing.T) {
 
 func TestALostPostIsFoundInABusyChannel(t *testing.T) {
 	w, bot := start(t, rig.Options{})
-	sent, land := holdSend(w, "chat.postMessage", "Approval needed")
-	w.Ask(ana, scale(2))
-	<-sent
-	w.Restart(bot)
-	known := w.Card(1)
-	land()
-	lost := w.Card(2)
+	known, lost := loseAPost(w, bot)
 	for range 1000 {
 		_, err := w.Slack.As(sam).Say(rig.Approvals, "", "chatter")
 		w.Must(err)
@@ -179,13 +179,7 @@ func TestALostPostIsFoundInABusyChannel(t *testing.T) {
 
 func TestAFoundPostDoesNotKeepACardFromMoving(t *testing.T) {
 	w, bot := start(t, rig.Options{Policy: "require: {ana: 1, ben: 1}\n" + bigScalesGoToProd})
-	sent, land := holdSend(w, "chat.postMessage", "Approval needed")
-	w.Ask(ana, scale(2))
-	<-sent
-	w.Restart(bot)
-	known := w.Card(1)
-	land()
-	lost := w.Card(2)
+	known, lost := loseAPost(w, bot)
 	w.Edit(ana, known, "replicas", "9")
 	w.Shows(lost, "replicas: 9")
 	if next := w.Card(3); next.Channel != rig.Prod {
