@@ -45,17 +45,19 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	keeper := tokens.New(b.store, finder)
 	metrics := api.NewMetrics(b.store, b.neighbours)
 	service := requests.New(requests.Config{
-		Policy: rules, Store: b.store, People: finder, Reader: reader{b.servers, cfg.Agent},
+		Policy: rules, Store: b.store, People: finder, Reader: reader{b.servers, cfg.Agent}, Tokens: keeper,
 		Log: b.log, Mask: secrets, Retention: retention,
 	})
+	b.servers.Spare(service.HasOpen)
 	var messages *intake.Intake
 	if cfg.Agent != nil {
 		messages = &intake.Intake{Policy: rules, Store: b.store, People: finder, Mask: secrets}
 	}
 	b.ui = slackui.New(slackui.Config{
-		Client: b.slack, Requests: service, Intake: messages, Store: b.store, Tokens: keeper, URL: cfg.URL, Channel: rules.Channel(), Log: b.log,
+		Client: b.slack, Requests: service, Intake: messages, Store: b.store, Tokens: keeper, URL: cfg.URL, Channel: rules.Channel(),
+		CardChannels: rules.Channels(), Log: b.log,
 	})
-	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: service.Recover, Log: b.log}
+	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: service.Recover, AskSlack: b.ui.ShowsLoss, Log: b.log}
 	var open context.Context
 	open, b.letGo = context.WithCancel(context.Background())
 	door := gateway.New(gateway.Config{
@@ -108,10 +110,10 @@ func (r reader) ServerOf(tool string) string {
 }
 
 func (r reader) Read(ctx context.Context, call approval.Call) (any, error) {
-	if call.Caller == "" && r.agent != nil {
+	if call.Origin == approval.FromAgent && r.agent != nil {
 		return agenttree.Reader{Root: r.agent}.Read(ctx, call)
 	} else if t := r.servers.Tool(call.Tool); t != nil {
-		return t.Read(ctx, call.Args)
+		return t.Read(ctx, call.Caller, call.Args)
 	}
 	return nil, fmt.Errorf("%w: there is no tool named %s", approval.ErrNotStarted, call.Tool)
 }

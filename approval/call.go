@@ -37,7 +37,8 @@ type Call struct {
 	Caller string `json:"caller,omitempty"` // the agent, if mastbot does not host it
 	Dir    string `json:"cwd,omitempty"`    // where a caller will run it
 
-	// Policy may look at who asked, by name, and when. They are no part of the call's identity.
+	// Policy may look at how it came, who asked, by name, and when. They are no part of the call's identity.
+	Origin    Origin    `json:"-"`
 	Requester string    `json:"-"`
 	At        time.Time `json:"-"`
 }

@@ -45,6 +45,7 @@ type Record struct {
 	Request      string    `json:"request"`
 	Revision     int       `json:"revision,omitempty"`
 	Conversation string    `json:"conversation,omitempty"`
+	Origin       Origin    `json:"origin,omitempty"`
 	Agent        string    `json:"agent,omitempty"`
 	Server       string    `json:"server,omitempty"`
 	Tool         string    `json:"tool"`
@@ -62,6 +63,8 @@ type Record struct {
 	Args         Args      `json:"args,omitzero"`
 	ProposedArgs Args      `json:"proposed_args,omitzero"`
 	Result       Args      `json:"result,omitzero"`
+	ExitStatus   *int      `json:"exit_status,omitempty"`
+	PrivateBytes *int      `json:"private_bytes,omitempty"` // the size of output that was left out
 	Digest       string    `json:"digest,omitempty"`
 	Rule         string    `json:"rule,omitempty"`
 	Policy       string    `json:"policy,omitempty"`
@@ -72,7 +75,7 @@ type Record struct {
 func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	record := Record{
 		Time: at, Event: event, Actor: actor, Request: r.ID, Revision: r.Revision, Conversation: r.Conversation,
-		Agent: r.Call.Agent, Server: r.Call.Server, Tool: r.Call.Tool, Requester: r.Requester, Caller: r.Call.Caller, Dir: r.Call.Dir,
+		Origin: r.Origin, Agent: r.Call.Agent, Server: r.Call.Server, Tool: r.Call.Tool, Requester: r.Requester, Caller: r.Call.Caller, Dir: r.Call.Dir,
 		Digest: r.Digest(), Rule: r.Terms.Rule, Policy: r.Terms.Policy,
 	}
 	switch event {
@@ -88,9 +91,10 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 
 // EndRecord reports how the request ended.
 func (r *Request) EndRecord() Record {
-	e := r.Ending
+	e := r.publicEnding()
 	record := r.Record(Event(e.State), r.Ended, Person{})
-	record.Note, record.Reason, record.Result = e.Note, r.Mask.Text(e.Reason), r.Mask.Args(e.Result)
+	record.Note, record.Reason, record.Result = e.Note, e.Reason, e.Result
+	record.ExitStatus, record.PrivateBytes = e.ExitStatus, e.PrivateBytes
 	if len(e.By) > 0 {
 		record.Actor = e.By[len(e.By)-1]
 	}

@@ -3,6 +3,7 @@ package approval
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/internal/mask"
@@ -20,16 +21,17 @@ type Preview struct {
 	PinText string   `json:"pin_text,omitempty"`
 	// From is the digest of the state that the diff starts from, if that is to be checked in place of a pin.
 	From string `json:"from,omitempty"`
+	// Subject is the digest of a text that names what was read, by which a call that changes it finds this card.
+	Subject string `json:"subject,omitempty"`
 }
 
-// Runner says who runs a request's call once it is approved.
-type Runner string
+// Authority is whose word lets a request's call run.
+type Authority string
 
-// The runners.
+// The authorities.
 const (
-	RunByConversation Runner = "conversation" // the worker of the hosted agent's conversation
-	RunByGateway      Runner = "gateway"      // mastbot, for an agent that it does not host
-	RunByCaller       Runner = "caller"       // whoever asked
+	ByPeople Authority = "people" // the voters on its card
+	ByPolicy Authority = "policy" // on_mutation: apply
 )
 
 // Claim is the one permission to run a request's call.
@@ -54,6 +56,14 @@ type Request struct {
 	Schema   json.RawMessage `json:"schema,omitempty"`
 	Salt     string          `json:"salt"`
 	Mask     mask.Mask       `json:"mask,omitzero"`
+	// Token is the digest of the token that a caller asked with.
+	Token string `json:"token,omitempty"`
+	// Direct is set if the call was asked for in a direct or group message.
+	Direct bool `json:"direct,omitempty"`
+	// EditNote is what the latest editor wrote, if their edit cast no vote to carry it.
+	EditNote string `json:"edit_note,omitempty"`
+	// PreviewDue is set when another call may have changed what the preview showed.
+	PreviewDue bool `json:"preview_due,omitempty"`
 	// Revealed lists who has seen the current revision unmasked, to its end.
 	Revealed []Person `json:"revealed,omitempty"`
 	// Deferred holds the verdicts on the request's card that have yet to be judged.
@@ -66,20 +76,21 @@ type Request struct {
 
 	// Retention is how long the request is kept once it has ended. A conversation's requests have none, and go when it does.
 	Retention time.Duration `json:"retention,omitempty"`
-	Listed    []string      `json:"inboxes,omitempty"` // the roles that the store lists it under
+	Listed    []string      `json:"inboxes,omitempty"` // the lists that the store has it in
 }
 
 // Summary is the part of a request that holds no secret.
 type Summary struct {
-	ID           string   `json:"id"`
-	Runner       Runner   `json:"runner"`
-	Conversation string   `json:"conversation,omitempty"` // under RunByConversation
-	Requester    *Person  `json:"requester,omitempty"`    // nil if no person asked
-	Purpose      string   `json:"purpose,omitempty"`      // the agent's stated reason
-	Asked        string   `json:"asked,omitempty"`        // the start of the message that led to it
-	Preview      *Preview `json:"preview,omitempty"`
-	Outside      *Outside `json:"outside,omitempty"` // set unless under RunByConversation
-	Steps        []Step   `json:"plan"`              // every request of its plan, in order
+	ID           string    `json:"id"`
+	Origin       Origin    `json:"origin"`
+	Authority    Authority `json:"authority"`
+	Conversation string    `json:"conversation,omitempty"` // of the hosted agent
+	Requester    *Person   `json:"requester,omitempty"`    // nil if no person asked
+	Purpose      string    `json:"purpose,omitempty"`      // the agent's stated reason
+	Asked        string    `json:"asked,omitempty"`        // the start of the message that led to it
+	Preview      *Preview  `json:"preview,omitempty"`
+	Outside      *Outside  `json:"outside,omitempty"` // set for a caller's call
+	Steps        []Step    `json:"plan"`              // every request of its plan, in order
 
 	State     State     `json:"state"`
 	Revision  int       `json:"revision"`
@@ -96,6 +107,8 @@ type Summary struct {
 	Paged     bool      `json:"paged,omitempty"`
 	// Doubted is set if Redis may have lost commits, in which this call was decided or even run.
 	Doubted bool `json:"doubted,omitempty"`
+	// ReadBackDue is set while Slack has yet to be asked whether the card of a Doubted request shows a later state.
+	ReadBackDue bool `json:"read_back_due,omitempty"`
 }
 
 // Outside is what a card says of a caller, whose calls form no plan.
@@ -104,7 +117,7 @@ type Outside struct {
 	Waited time.Time `json:"waited"`
 	// Others are its requests that were open or just rejected when it made this one.
 	Others []Sibling `json:"others,omitempty"`
-	// Repeats is set if it made the same call before, and did not learn that that had not run.
+	// Repeats is set if it made the same call before, and that is open, has just run, or may have run.
 	Repeats *Sibling `json:"repeats,omitempty"`
 }
 
@@ -113,6 +126,8 @@ type Sibling struct {
 	ID    string `json:"id"`
 	Title string `json:"title"`
 	State State  `json:"state"`
+	// Collected is when its caller was given its outcome through the gateway, if that has happened.
+	Collected time.Time `json:"collected,omitzero"`
 }
 
 // Step names one request of a plan.
@@ -121,6 +136,9 @@ type Step struct {
 	Tool    string `json:"tool"`
 	Card    string `json:"card"` // the ID of the first request on its card
 }
+
+// HasCard reports whether the request is shown in Slack. One that policy applies or denies is not.
+func (r *Summary) HasCard() bool { return r.Terms.Channel != "" }
 
 // Position is the request's index in its plan.
 func (r *Summary) Position() int {
@@ -163,15 +181,17 @@ func (r *Summary) Voters() []Person {
 	return people
 }
 
-// LastNote is the latest note that a voter left, or "".
-func (r *Summary) LastNote() string {
-	for _, vote := range slices.Backward(r.Votes) {
-		if vote.Note != "" {
-			return vote.Note
-		}
+// Notes is what its editor and its voters wrote for the agent, one note to a line.
+func (r *Request) Notes() string {
+	notes := []string{r.EditNote}
+	for _, vote := range r.Votes {
+		notes = append(notes, vote.Note)
 	}
-	return ""
+	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "\n")
 }
+
+// Secrets masks text about the request, such as a note or a result. It hides all that the card does.
+func (r *Request) Secrets() mask.Mask { return r.Mask.Around(r.Call.Args, r.Proposed) }
 
 // Due is when time alone next changes the request; zero if it never does.
 func (r *Request) Due() time.Time {
@@ -182,6 +202,8 @@ func (r *Request) Due() time.Time {
 		return r.Ended.Add(r.Retention)
 	case r.State == Running:
 		return r.Claim.Deadline
+	case r.State == Pending && r.PreviewDue:
+		return r.Created
 	}
 	due := r.Deadline
 	for _, at := range []time.Time{r.RemindAt(), r.EscalateAt()} {

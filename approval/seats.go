@@ -36,9 +36,8 @@ type Seat struct {
 // Terms are what policy demands of one call.
 type Terms struct {
 	Rule                string        `json:"rule"`
-	Policy              string        `json:"policy"` // digest of the policy that set them
-	Channel             string        `json:"channel,omitempty"`
-	Unattended          bool          `json:"unattended,omitempty"` // nobody is asked, and there is no card
+	Policy              string        `json:"policy"`            // digest of the policy that set them
+	Channel             string        `json:"channel,omitempty"` // "" if there is no card
 	Seats               []Seat        `json:"seats,omitempty"`
 	RequesterMayApprove bool          `json:"requester_may_approve"`
 	RemindAfter         time.Duration `json:"remind_after"`

@@ -16,25 +16,29 @@ const (
 	Succeeded State = "succeeded"
 	Failed    State = "failed"  // may have partly run
 	Unknown   State = "unknown" // may have run, or may still run
-	Rejected  State = "rejected"
-	Expired   State = "expired"
-	Withdrawn State = "withdrawn"
-	Lapsed    State = "lapsed" // not run, because something other than a person said no
+	// Unreported is for a call that a hook let through, and whose agent does not say how it ended.
+	Unreported State = "unreported"
+	Rejected   State = "rejected"
+	Expired    State = "expired"
+	Withdrawn  State = "withdrawn"
+	Lapsed     State = "lapsed" // not run, because something other than a person said no
 )
 
 var moves = map[State][]State{
 	Pending:  {Approved, Rejected, Expired, Withdrawn, Lapsed},
 	Approved: {Running, Withdrawn, Lapsed},
-	Running:  {Succeeded, Failed, Unknown, Lapsed}, // never back: the tool may have run
+	Running:  {Succeeded, Failed, Unknown, Unreported, Lapsed}, // never back: the tool may have run
 }
 
 // Ended reports whether s is one of the states in which a request ends, as an audit record's event may be.
 func (s State) Ended() bool {
-	return slices.Contains([]State{Succeeded, Failed, Unknown, Rejected, Expired, Withdrawn, Lapsed}, s)
+	return slices.Contains([]State{Succeeded, Failed, Unknown, Unreported, Rejected, Expired, Withdrawn, Lapsed}, s)
 }
 
 // Started reports whether the tool may have been called.
-func (s State) Started() bool { return s == Running || s == Succeeded || s == Failed || s == Unknown }
+func (s State) Started() bool {
+	return slices.Contains([]State{Running, Succeeded, Failed, Unknown, Unreported}, s)
+}
 
 // A tool wraps one of these in its error to say what became of the call.
 // Any other error means that it failed.
@@ -43,19 +47,11 @@ var (
 	ErrNotStarted     = errors.New("the call was not started")
 )
 
-// Ending is how a call ended: all that the agent is told about it.
-type Ending struct {
-	State  State    `json:"state"`
-	By     []Person `json:"by,omitempty"` // who approved, rejected or withdrew it
-	Note   string   `json:"note,omitempty"`
-	Reason string   `json:"reason,omitempty"` // why it lapsed, failed or is unknown
-	Result Args     `json:"result,omitzero"`
-	Edited Args     `json:"edited,omitzero"` // the arguments that replaced the agent's
-	Editor Person   `json:"editor,omitzero"`
-}
-
 // CanBecome reports whether a request may go from s to next.
 func (s State) CanBecome(next State) bool { return slices.Contains(moves[s], next) }
 
 // Stoppable reports whether a request in this state can still be kept from running.
 func (s State) Stoppable() bool { return s == Pending || s == Approved }
+
+// LacksOutcome reports whether a call ended with nobody knowing how, so that a late result may still be recorded.
+func (s State) LacksOutcome() bool { return s == Unknown || s == Unreported }

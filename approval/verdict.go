@@ -1,6 +1,9 @@
 package approval
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Act is what a person does to a card.
 type Act string
@@ -28,17 +31,20 @@ type Verdict struct {
 // DeferredVerdict is a verdict that is stored, and will be judged once its giver can be looked up.
 type DeferredVerdict struct {
 	Verdict
-	ID      string `json:"id"`
-	Request string `json:"request"` // the one that was clicked
-	By      Person `json:"by"`
-	Version int    `json:"version"` // of the card
+	ID      string    `json:"id"`
+	Request string    `json:"request"` // the one that was clicked
+	By      Person    `json:"by"`
+	Version int       `json:"version"` // of the card
+	At      time.Time `json:"at,omitzero"`
+	// Overdue is set once an objection has waited so long for its giver's standing that it holds nothing back.
+	Overdue bool `json:"overdue,omitempty"`
 }
 
 // Objected reports whether an objection to any step of the plan waits to be judged.
 // If own is the ID of one that does, only those ahead of it count.
 func (p Plan) Objected(own string) bool {
 	for _, r := range p {
-		if i := slices.IndexFunc(r.Deferred, func(u DeferredVerdict) bool { return u.Act.Objects() }); i >= 0 {
+		if i := slices.IndexFunc(r.Deferred, func(u DeferredVerdict) bool { return u.Act.Objects() && !u.Overdue }); i >= 0 {
 			return r.Deferred[i].ID != own
 		}
 	}

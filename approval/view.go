@@ -5,7 +5,7 @@ import (
 	"github.com/mastbot/mastbot/internal/schema"
 )
 
-// View is a request as people may read it. Every secret in it is masked.
+// View is a request as people may read it. Every secret in it is masked, and it has no private output.
 type View struct {
 	Summary
 	Caller, Dir string
@@ -39,12 +39,10 @@ func (r *Request) View() *View {
 		Proposed: r.Mask.Args(r.Proposed),
 		Bytes:    len(jsonval.Compact(r.Call.Args)),
 		Digest:   r.Digest(),
+		Ending:   r.publicEnding(),
 	}
 	if r.State == Pending {
 		v.Uneditable = schema.Parse(r.Schema).Unusable()
-	}
-	if e := r.Ending; e != nil {
-		v.Ending = &Ending{State: e.State, By: e.By, Note: e.Note, Reason: r.Mask.Text(e.Reason), Result: r.Mask.Args(e.Result)}
 	}
 	return v
 }

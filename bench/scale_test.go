@@ -47,7 +47,7 @@ func backlog(b *testing.B, n int) (*core, func() requests.Click) {
 	add := func(commit *work.Commit) requests.Click {
 		c.serial++
 		call := approval.Call{Tool: "apply", Args: rig.Args{"manifest": fmt.Sprint("r", c.serial)}}
-		id := c.requests.Open(ctx, commit, time.Now(), requests.Opening{Runner: approval.RunByCaller, Calls: []requests.Proposal{{Call: call}}})[0].ID
+		id := c.requests.Open(ctx, commit, time.Now(), requests.Opening{Origin: approval.FromAPI, Calls: []requests.Proposal{{Call: call}}})[0].ID
 		return requests.Click{Request: id, Version: 1, Person: ana}
 	}
 	for range n / 100 {

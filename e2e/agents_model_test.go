@@ -21,9 +21,16 @@ type puppet struct {
 	wire    agentWire
 	calls   chan puppetCall
 	results chan string
+	// finish has the model end its turn.
+	finish func()
 
 	mu   sync.Mutex
 	made int
+}
+
+func newPuppet(wire agentWire) *puppet {
+	calls := make(chan puppetCall)
+	return &puppet{wire: wire, calls: calls, results: make(chan string, 1), finish: sync.OnceFunc(func() { close(calls) })}
 }
 
 type puppetCall struct {

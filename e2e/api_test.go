@@ -127,7 +127,7 @@ func TestOneApprovalGivesOnePermission(t *testing.T) {
 	for range 2 {
 		d.expect(200, "ci", "POST "+path+"/result", won+`, "state": "succeeded", "result": "deployed"}`, "succeeded")
 	}
-	w.Reply(w.Card(1), "*succeeded*", "deployed")
+	w.Reply(w.Card(1), "*succeeded*", "8 bytes is private")
 	w.Logged("requested edited started frozen denied succeeded")
 }
 

@@ -94,7 +94,7 @@ func TestTheRequesterPagesTheBackupAndWithdraws(t *testing.T) {
 	w.Click(ana, notice, "Page backup")
 	w.Reply(w.Card(1), "ana *paged*", "<@U0CY>")
 	w.Click(cy, w.Card(1), "Approve")
-	w.Whisper(cy, "not an approver")
+	w.Whisper(cy, "You are the backup")
 	w.Click(ana, notice, "Page backup")
 	w.Whisper(ana, "told already")
 	w.Click(ana, notice, "Withdraw")

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -67,7 +68,7 @@ func (b browser) with(selector, text, statement string) {
 	b.t.Helper()
 	script := fmt.Sprintf(`(() => { const e = [...document.querySelectorAll(%q)].findLast(e => e.checkVisibility() && e.textContent.includes(%q));
 		if (e) { %s } return !!e })()`, selector, text, statement)
-	if _, err := chromedp.Run(b.ctx, chromedp.Poll[bool](script, chromedp.WithPollingTimeout(time.Minute))); err != nil {
+	if _, err := chromedp.Run(b.ctx, chromedp.Poll[bool](script, chromedp.WithPollingTimeout(rig.Patience))); err != nil {
 		b.t.Fatalf("no %s with %q: %v", selector, text, err)
 	}
 }
@@ -295,4 +296,76 @@ func TestEverydayCallsOnAPhone(t *testing.T) {
 		b.sees("main article", c.shows)
 		b.shoot(fmt.Sprint(i))
 	}
+}
+
+func TestTheDemoNeverPutsOneThingInAnothersPlace(t *testing.T) {
+	// atPlan opens a phone on the demo once its first card is decided, and its plan waits below that.
+	atPlan := func(t *testing.T) browser {
+		b := openBrowser(t, startDemo(t, nil, rig.Mastbot(t)), 390, 760)
+		b.click("main button", "Approve")
+		b.sees("main h3", "3 steps")
+		return b
+	}
+	openThread := func(b browser) {
+		b.with("main article", "scale checkout", "if (!e.querySelector('.replies')) return false; e.querySelector('.replies').click()")
+		b.sees("#thread-title", "Thread")
+	}
+	const readingTheFirst = `document.elementFromPoint(200, document.querySelector('#messages').getBoundingClientRect().top + 60).closest('article').textContent.includes('scale checkout')`
+	for name, test := range map[string]func(browser){
+		"the card being read": func(b browser) {
+			b.holds(readingTheFirst)
+			b.do("reload", chromedp.Reload())
+			b.sees("main h3", "3 steps")
+			b.holds(readingTheFirst)
+			b.click("nav button", "#incidents")
+			b.back()
+			b.actAs("ben")
+			b.sees("main h3", "3 steps")
+			b.holds(readingTheFirst)
+		},
+		"a covered card": func(b browser) {
+			openThread(b)
+			b.holds(`[...document.querySelectorAll('main button')].every(e => (e.focus(), document.activeElement != e))`)
+		},
+		"a refusal": func(b browser) {
+			b.actAs("sam")
+			b.click("nav button", "#incidents")
+			b.click("main .replies", "")
+			b.fill("#reply input", "/mastbot freeze now")
+			b.click("#reply button", "Send")
+			b.sees("#thread .private, #toast:popover-open", "Only an approver")
+		},
+		"a draft": func(b browser) {
+			b.fill("#say input", "half a thought")
+			b.actAs("ben")
+			b.holds(`document.querySelector('#say input').value == ''`)
+			openThread(b)
+			b.fill("#reply input", "about the first")
+			b.click("nav button", "#incidents")
+			b.click("main .replies", "")
+			b.sees("#thread-title", "#incidents")
+			b.holds(`document.querySelector('#reply input').value == ''`)
+		},
+		"a revealed secret": func(b browser) {
+			b.click("main button", "Reveal")
+			b.sees("dialog", "MadeUp7xK2pQ9w")
+			b.click("dialog button", "Cancel")
+			b.holds(`!document.documentElement.outerHTML.includes('MadeUp7xK2pQ9w')`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) { test(atPlan(t)) })
+	}
+}
+
+func TestARestartedDemoForgetsWhatWasTyped(t *testing.T) {
+	port := strconv.Itoa(redistest.FreePort(t))
+	first := rig.Spawn(t, nil, rig.Mastbot(t), "demo", "--port", port)
+	b := openBrowser(t, pageOf(t, first), 390, 760)
+	b.click("main button", "Edit")
+	b.fill("[name=replicas]", "5")
+	first.Kill()
+	startDemo(t, nil, rig.Mastbot(t), "--port", port)
+	b.do("reload", chromedp.Reload())
+	b.click("main button", "Edit")
+	b.holds(`document.querySelector('[name=replicas]')?.value == '12'`)
 }

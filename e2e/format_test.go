@@ -5,8 +5,10 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -111,7 +113,22 @@ func opensEveryState(t *testing.T, w *rig.World, file string, seal bool) {
 	if len(old.Shown) != 10 {
 		t.Fatalf("the file has %d states", len(old.Shown))
 	}
-	for state, shown := range old.Shown {
+	showsTheSame(t, w, old)
+	w.Start()
+	w.Click(ben, old.Cards["pending"], "Approve") // the approved step follows this one
+	w.Until("the conversations that were under way to finish", func() bool {
+		return len(w.Slack.Messages(func(m rig.Message) bool { return rig.Has(m.Text, "Finished") })) == 2
+	})
+	w.Ran("step(name=pending)", "step(name=approved)")
+	w.Until("the running call to be unknown", func() bool {
+		return slices.ContainsFunc(w.Cards(), func(card rig.Message) bool { return rig.Has(card.String(), "name: running", "*unknown*") })
+	})
+}
+
+// showsTheSame holds each request and record against what its release said of it. A call's name begins with its state.
+func showsTheSame(t *testing.T, w *rig.World, old stored) {
+	for name, shown := range old.Shown {
+		state, _, _ := strings.Cut(name, " ")
 		var then, now map[string]any
 		w.Must(json.Unmarshal([]byte(shown), &then))
 		output, _ := w.Command("approvals", "show", "--json", then["id"].(string))
@@ -130,15 +147,6 @@ func opensEveryState(t *testing.T, w *rig.World, file string, seal bool) {
 		}
 	}
 
-	w.Start()
-	w.Click(ben, old.Cards["pending"], "Approve") // the approved step follows this one
-	w.Until("the conversations that were under way to finish", func() bool {
-		return len(w.Slack.Messages(func(m rig.Message) bool { return rig.Has(m.Text, "Finished") })) == 2
-	})
-	w.Ran("step(name=pending)", "step(name=approved)")
-	w.Until("the running call to be unknown", func() bool {
-		return slices.ContainsFunc(w.Cards(), func(card rig.Message) bool { return rig.Has(card.String(), "name: running", "*unknown*") })
-	})
 }
 
 // covers reports whether now holds all that then did. It may have further members.
@@ -168,7 +176,7 @@ func cardFor(w *rig.World, name string) (card rig.Message) {
 }
 
 func saveEveryState(w *rig.World) {
-	bot, ctx := w.Start(), w.T.Context()
+	bot := w.Start()
 	hung := make(chan struct{})
 	defer close(hung)
 	w.Tools.Do(func(run rig.Run) rig.Effect {
@@ -199,9 +207,14 @@ func saveEveryState(w *rig.World) {
 	w.Shows(cardFor(w, "running"), "*running*")
 	bot.Kill()
 
-	s := stored{Keys: map[string][]byte{}, Cards: map[string]rig.Message{"pending": cardFor(w, "pending")}, Shown: map[string]string{}}
-	for _, key := range w.Redis.Client.Keys(ctx, "*").Val() {
-		s.Keys[key] = []byte(w.Redis.Client.Dump(ctx, key).Val())
+	save(w, map[string]rig.Message{"pending": cardFor(w, "pending")})
+}
+
+// save writes the store, and what the commands say of it, to the file that -format.save names.
+func save(w *rig.World, cards map[string]rig.Message) {
+	s := stored{Keys: map[string][]byte{}, Cards: cards, Shown: map[string]string{}}
+	for _, key := range w.Redis.Client.Keys(w.T.Context(), "*").Val() {
+		s.Keys[key] = []byte(w.Redis.Client.Dump(w.T.Context(), key).Val())
 	}
 	for _, record := range w.Audit() {
 		if record.Event == approval.EventRequested {
@@ -250,5 +263,69 @@ func TestAnEarlierReleaseThatIsLeftRunningDoesNoHarm(t *testing.T) {
 	w.Binary = *oldBinary
 	if output, code := w.Command("approvals", "list"); code == 0 || !strings.Contains(output, "upgrade mastbot") {
 		t.Fatalf("the earlier release can still start: %s", output)
+	}
+}
+
+// The file holds callers' requests, open and ended, and a personal token.
+func TestCallersRequestsStillOpen(t *testing.T) {
+	t.Parallel()
+	config := fmt.Sprintf("callers: {ci: {token_sha256: %s, hold: 10ms, report_within: 9999d}}\ncaller_tools: [step]", rig.Digest("ci"))
+	policy := "remind_after: 9000d\nexpire_after: 9999d\nrules: [{when: \"args.name.endsWith('by policy')\", on_mutation: apply}]"
+	w := rig.New(t, rig.Options{Redis: redistest.Real(t), Binary: *oldBinary, Config: config, Policy: policy, Env: formatOptions.Env})
+	post := func(bot *rig.Bot, path, body string) (id string) {
+		status, answer := bot.Fetch("POST", "/v1/requests"+path, body, rig.Token("ci"))
+		if status != http.StatusOK {
+			t.Fatal(answer)
+		}
+		return regexp.MustCompile(`"id":"(\w+)"`).FindStringSubmatch(answer)[1]
+	}
+	ask := func(bot *rig.Bot, name string) string {
+		return "/" + post(bot, "", fmt.Sprintf(`{"key": %q, "tool": "step", "args": {"name": %[1]q}}`, name))
+	}
+	const claim, result = `{"nonce": "n"}`, `{"nonce": "n", "state": "succeeded", "result": "done"}`
+	if *saveFormat != "" {
+		bot := w.Start()
+		for _, name := range []string{"pending at the gateway", "succeeded at the gateway"} {
+			bot.Connect(rig.Token("ci")).Call("step", rig.Args{"name": name})
+		}
+		w.Click(ben, cardFor(w, "succeeded"), "Approve")
+		w.Shows(cardFor(w, "succeeded"), "*succeeded*")
+		ask(bot, "approved by ben")
+		w.Click(ben, cardFor(w, "approved"), "Approve")
+		ask(bot, "approved by policy")
+		post(bot, ask(bot, "running by policy")+"/claim", claim)
+		post(bot, ask(bot, "succeeded by policy")+"/claim", claim)
+		post(bot, ask(bot, "succeeded by policy")+"/result", result)
+		bot.Kill()
+		save(w, map[string]rig.Message{"pending": cardFor(w, "pending")})
+		return
+	}
+	old := restore(w, "testdata/format2-callers.json")
+	showsTheSame(t, w, old)
+	bot := w.Start()
+	for _, name := range []string{"approved by ben", "approved by policy"} {
+		post(bot, ask(bot, name)+"/claim", claim)
+	}
+	post(bot, ask(bot, "running by policy")+"/result", result)
+	gateway := bot.Connect(rig.Token("ci"))
+	id := rig.HeldID(gateway.Call("step", rig.Args{"name": "pending at the gateway"}))
+	w.Click(ben, old.Cards["pending"], "Approve")
+	contains(t, <-rig.Outcome(gateway.Call, "mastbot_wait", rig.Args{"id": id}), "done")
+	w.Ran("step(name=pending at the gateway)")
+}
+
+func TestHooksAndBotsOfTwoReleasesWorkTogether(t *testing.T) {
+	if *oldBinary == "" {
+		t.Skip("it needs -format.binary")
+	}
+	for _, builds := range [][2]string{{*oldBinary, rig.Mastbot(t)}, {rig.Mastbot(t), *oldBinary}} {
+		w := rig.New(t, rig.Options{Config: rig.Callers, Binary: builds[0]})
+		h := hooked{w, []string{"MASTBOT_URL=" + w.Start().URL, "MASTBOT_TOKEN=" + rig.Token("ci"), "HOME=" + t.TempDir()}}
+		w.Binary = builds[1]
+		before := h.event("codex", "PreToolUse", "make", "")
+		h.Click(ben, h.Card(1), "Approve")
+		h.expect(before, 0, "allow")
+		h.expect(h.event("codex", "PostToolUse", "make", `, "tool_response": "made"`), 0)
+		h.Shows(h.Card(1), "*succeeded*")
 	}
 }

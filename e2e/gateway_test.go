@@ -119,19 +119,27 @@ func TestTheTypeScriptClientChangesFilesThroughTheGateway(t *testing.T) {
 	})
 }
 
-func TestFiftyCopiesOfACallMakeOneCardAndOneRun(t *testing.T) {
-	w, bots := replicas(t, 3, rig.Options{Config: rig.Callers})
+func TestACallThatIsSentAgainAfterEachNotYetMakesOneCardAndOneRun(t *testing.T) {
+	w, bots := replicas(t, 3, rig.Options{Config: strings.Replace(rig.Callers, "hold: 2s", "hold: 50ms", 1)})
 	clients := []rig.Client{bots[0].Connect(rig.Token("ci")), bots[1].Connect(rig.Token("ci")), bots[2].Connect(rig.Token("ci"))}
-	var outcomes []<-chan string
-	for i := range 50 {
-		outcomes = append(outcomes, rig.Outcome(clients[i%3].Call, "scale", twoReplicas))
+	for i := range 20 {
+		contains(t, clients[i%3].Call("scale", twoReplicas), "has not run yet")
 	}
 	w.Click(ben, w.Card(1), "Approve")
-	for _, outcome := range outcomes {
-		contains(t, <-outcome, "done")
-	}
+	w.Shows(w.Card(1), "*succeeded*")
 	contains(t, clients[0].Call("scale", twoReplicas), "was not run again", "done")
 	w.Ran(scaledTo2)
+	w.Logged("requested approved started succeeded")
+}
+
+func TestACallWhoseReplicaDiedJoinsItsRequest(t *testing.T) {
+	w, bots := replicas(t, 2, rig.Options{Config: twoCallers})
+	rig.Outcome(bots[0].Connect(rig.Token("a")).Call, "scale", twoReplicas)
+	card := w.Card(1)
+	bots[0].Kill()
+	heard := rig.Outcome(bots[1].Connect(rig.Token("a")).Call, "scale", twoReplicas)
+	w.Must(w.Slack.As(ben).Via(bots[1].Events()).Click(card, "Approve"))
+	contains(t, <-heard, "same call", "done")
 	w.Logged("requested approved started succeeded")
 }
 
@@ -158,7 +166,9 @@ func TestADKsToolsetResendsAndNothingRunsTwice(t *testing.T) {
 	own, err := llmagent.New(llmagent.Config{Name: "theirs", Toolsets: []tool.Toolset{set}})
 	w.Must(err)
 	result, err := agenttree.Reader{Root: own}.Read(t.Context(), approval.Call{Tool: "scale", Args: twoReplicas})
-	if contains(t, fmt.Sprint(result, err), "was not run again", "done"); wire.calls.Load() != 2 {
+	contains(t, fmt.Sprint(result, err), "has not run yet")
+	contains(t, w.Card(1).String(), "This repeats", "*succeeded*, as the agent was told")
+	if wire.calls.Load() != 2 {
 		t.Fatalf("it was sent %d times", wire.calls.Load())
 	}
 	w.Ran(scaledTo2)

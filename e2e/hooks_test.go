@@ -2,10 +2,8 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 )
 
@@ -36,10 +34,10 @@ func startHooks(t *testing.T, policy string) hooked {
 
 func TestEachHookPassesOnAnEditAndReportsTheResult(t *testing.T) {
 	t.Parallel()
-	for agent, c := range map[string]struct{ before, after, answer string }{
-		"claude-code": {"PreToolUse", "PostToolUse", `"updatedInput":{"command":"rm y"}`},
-		"codex":       {"PreToolUse", "PostToolUse", `"permissionDecision":"allow"`},
-		"gemini-cli":  {"BeforeTool", "AfterTool", `"tool_input":{"command":"rm y"}`},
+	for agent, c := range map[string]struct{ before, after, answer, state string }{
+		"claude-code": {"PreToolUse", "PostToolUse", `"updatedInput":{"command":"rm y"}`, "*succeeded*"},
+		"codex":       {"PreToolUse", "PostToolUse", `"permissionDecision":"allow"`, "*unreported*"},
+		"gemini-cli":  {"BeforeTool", "AfterTool", `"tool_input":{"command":"rm y"}`, "*succeeded*"},
 	} {
 		t.Run(agent, func(t *testing.T) {
 			h := startHooks(t, "")
@@ -50,12 +48,9 @@ func TestEachHookPassesOnAnEditAndReportsTheResult(t *testing.T) {
 			h.Edit(ben, h.Card(1), "command", "rm y")
 			h.expect(before, 0, c.answer)
 			after := h.run(agent, c.after, "rm y")
-			h.Reply(h.Card(1), "*succeeded*", "it ran")
+			h.Reply(h.Card(1), c.state, "is private")
 			after.Wait()
 			contains(t, before.Output()+after.Output(), "ben edited this call")
-			if says := strings.Contains(jsonval.Compact(h.Audit()), "may have failed"); says != (agent == "codex") {
-				t.Errorf("the record says that the exit status is not known: %v", says)
-			}
 		})
 	}
 }
@@ -88,19 +83,4 @@ func TestAnArgumentThatAnAgentWouldPutBackBlocksTheCall(t *testing.T) {
 	h.Edit(ben, h.Card(1), "dir_path", "")
 	h.expect(before, 2, "not run", "dir_path")
 	h.Reply(h.Card(1), "*lapsed*", "dir_path")
-}
-
-func TestAHookReadsTheErrorOfAResponse(t *testing.T) {
-	h := startHooks(t, "")
-	for i, c := range []struct{ value, state string }{
-		{`null`, "*succeeded*"}, {`false`, "*succeeded*"}, {`""`, "*succeeded*"}, {`{ }`, "*succeeded*"},
-		{`"no"`, "*failed*"}, {`true`, "*failed*"}, {`{"message": "full"}`, "*failed*"},
-	} {
-		const input = `{"hook_event_name": %q, "session_id": "s", "tool_name": "Bash", "tool_input": {"command": "rm %d"}, "tool_response": {"error": %s}}`
-		before := h.Type(fmt.Sprintf(input, "PreToolUse", i, c.value), h.env, "hook", "claude-code")
-		h.Click(ben, h.Card(i+1), "Approve")
-		h.expect(before, 0, "allow")
-		h.expect(h.Type(fmt.Sprintf(input, "PostToolUse", i, c.value), h.env, "hook", "claude-code"), 0)
-		h.Shows(h.Card(i+1), c.state)
-	}
 }

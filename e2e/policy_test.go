@@ -123,7 +123,7 @@ func TestAUserGroupIsLookedUpAtTheClickAndBeforeTheRun(t *testing.T) {
 	w := rig.New(t, rig.Options{Config: "groups: {oncall: [S0ONCALL]}", Policy: "require: {oncall: 1}\n" + ownCards})
 	w.Slack.SetGroup("S0ONCALL", sam, ben)
 	bot := w.Start()
-	thread := w.Ask(sam, slices.Concat(step("a"), step("b")))
+	thread := w.Ask(ana, slices.Concat(step("a"), step("b")))
 	contains(t, w.Card(1).String(), "<!subteam^S0ONCALL>")
 	second := w.Card(2) // as sam last saw it, with its buttons
 	w.Click(sam, second, "Approve")
@@ -220,7 +220,7 @@ func TestRemindersAndEscalationsFireOnceAcrossRestarts(t *testing.T) {
 	thread := w.Ask(ana, scale(2))
 	card := w.Card(1)
 	w.Click(dee, card, "Approve")
-	w.Whisper(dee, "not an approver")
+	w.Whisper(dee, "You are the backup")
 	w.Reply(card, "Reminder", "<@U0ANA>")
 	one.Signal(syscall.SIGTERM)
 	one.Wait()

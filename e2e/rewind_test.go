@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -17,6 +18,7 @@ import (
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/slackui"
 )
 
 const mayBeDecided = "may have been decided already"
@@ -55,9 +57,8 @@ func TestARestoreWhileTheBotIsStoppedRunsNothingAgain(t *testing.T) {
 	w.Redis.Restore(backup)
 	w.Restart(bot)
 	w.Shows(w.Card(2), "*unknown*")
-	w.Click(ana, w.Shows(w.Card(1), mayBeDecided), "Approve")
-	w.Shows(w.Card(1), "*succeeded*")
-	w.Ran(scaledTo2, "step(name=open)")
+	w.Shows(w.Card(1), "*unknown*")
+	w.Ran(scaledTo2)
 }
 
 func TestARestoreUnderARunningBotIsNoticed(t *testing.T) {
@@ -245,4 +246,62 @@ func TestACallersResendAfterARestoreAsksEvenUnderApply(t *testing.T) {
 	redistest.Eventually(t, "the call to be taken", func() bool { return !strings.Contains(client.Call("scale", twoReplicas), "Not confirmed") })
 	contains(t, w.Card(1).String(), mayBeDecided)
 	w.Ran(scaledTo2)
+}
+
+// restoreUnnoticed lets a pending call run and revokes a token, and then restores a backup from before both with the bot stopped.
+func restoreUnnoticed(t *testing.T) (_ *rig.World, stopped *rig.Bot, revoked string) {
+	w, bot := startWithTokens(t, rig.Options{Redis: redistest.Real(t)})
+	token := connectAs(w, cy)
+	thread := w.Ask(ana, scale(2))
+	w.Reply(thread.Message, "needs approval")
+	backup := w.Redis.Backup()
+	slash(w, cy, "disconnect")
+	w.Click(ben, w.Card(1), "Approve")
+	w.Shows(w.Card(1), "*succeeded*")
+	bot.Kill()
+	w.Redis.Restore(backup)
+	return w, bot, token
+}
+
+func TestSlackShowsARestoreThatNobodyOwnedUpTo(t *testing.T) {
+	w, bot, revoked := restoreUnnoticed(t)
+	if works(w.Restart(bot), revoked) {
+		t.Error("a revoked token works again")
+	}
+	w.Said(rig.Approvals, "Redis lost recent data")
+	lacks(t, strings.Join(w.Shows(w.Card(1), "*unknown*").Blocks.Buttons(), " "), "Approve")
+	w.Ran(scaledTo2)
+}
+
+func TestACardIsReadBackOnceSlackAnswers(t *testing.T) {
+	w, bot, revoked := restoreUnnoticed(t)
+	w.Slack.Intercept(failing("conversations.history"))
+	bot = w.Restart(bot)
+	bot.Await("Slack did not take")
+	w.Slack.Intercept(nil)
+	w.Said(rig.Approvals, "Redis lost recent data")
+	w.Shows(w.Card(1), "*unknown*")
+	if works(bot, revoked) {
+		t.Error("a revoked token works again")
+	}
+}
+
+func TestACardThatTheStoreNeverHeardOfShowsARestore(t *testing.T) {
+	w, bot := startWithTokens(t, rig.Options{Redis: redistest.Real(t)})
+	token := connectAs(w, cy)
+	backup := w.Redis.Backup()
+	slash(w, cy, "disconnect")
+	approveOnce(w)
+	bot.Kill()
+	w.Redis.Restore(backup)
+	if works(w.Restart(bot), token) {
+		t.Error("a revoked token works again")
+	}
+}
+
+func TestACardThatCannotBeReadBackWarns(t *testing.T) {
+	w, bot, _ := restoreUnnoticed(t)
+	w.Slack.SetScopes(slices.DeleteFunc(slices.Collect(maps.Keys(slackui.Scopes())), slackui.Optional)...)
+	w.Restart(bot)
+	w.Shows(w.Card(1), mayBeDecided)
 }

@@ -73,7 +73,7 @@ func (g *writeGate) park(ctx agent.Context, call approval.Call) error {
 
 // callOf describes a call, with a private copy of its arguments.
 func callOf(ctx agent.Context, t tool.Tool, args map[string]any) (call approval.Call, err error) {
-	call = approval.Call{Agent: ctx.AgentName(), Server: serverOf(t), Tool: t.Name()}
+	call = approval.Call{Origin: approval.FromAgent, Agent: ctx.AgentName(), Server: serverOf(t), Tool: t.Name()}
 	call.Args, err = approval.Normalize(args)
 	return call, err
 }
@@ -92,5 +92,5 @@ func (g *writeGate) log(ctx agent.Context, event string, call approval.Call, dec
 	}
 	secrets := mask.Mask{}.LearnArgs(call.Args, schema.Parse(declared))
 	g.Logger.InfoContext(ctx, "write gate: "+event, "call", CallKey(call.Tool, secrets.Args(call.Args)),
-		"call_id", ctx.FunctionCallID(), "session", ctx.SessionID(), key, secrets.Text(text))
+		"call_id", ctx.FunctionCallID(), "session", ctx.SessionID(), key, secrets.Around(call.Args).Text(text))
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -60,6 +61,7 @@ func (g *writeGate) runOnce(ctx agent.Context, t tool.Tool, args map[string]any)
 		}
 		outcome := run(toolCtx, t, call.Args)
 		ending.State, ending.Result, ending.Reason = outcome.State, outcome.Result, outcome.Reason
+		ending.ToolGaveReason = outcome.ToolGaveReason
 	}
 	g.log(ctx, string(ending.State), call, agenttree.SchemaOf(t), "approver", verdict.Approver)
 	return g.Ledger.Finish(ctx, ending)
@@ -92,6 +94,11 @@ func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, ve
 	if err := calls.Fit(call.Args, declared); err != nil {
 		return call, err
 	}
+	if remote, ok := t.(changeable); ok {
+		if err := remote.CheckArguments(ctx, call.Args); err != nil {
+			return call, err
+		}
+	}
 	switch ruling := g.judge(call); {
 	case ruling.Class == approval.Denied:
 		return call, fmt.Errorf("policy denies it: %s", ruling.Reason)
@@ -99,6 +106,11 @@ func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, ve
 		return call, errors.New("policy is now dry_run")
 	}
 	return call, g.askGuards(ctx, t, call)
+}
+
+// changeable is a tool whose definition may have changed since it was declared, as an MCP server's may.
+type changeable interface {
+	CheckArguments(ctx context.Context, args approval.Args) error
 }
 
 type unconfirmed struct{ agent.Context }
@@ -113,7 +125,7 @@ func (unconfirmed) RequestConfirmation(string, any) error {
 func run(ctx agent.Context, t tool.Tool, args approval.Args) (outcome approval.Ending) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			outcome = approval.Ending{State: approval.Unknown, Reason: fmt.Sprintf("panic in tool %q: %v", t.Name(), cause)}
+			outcome = approval.Ending{State: approval.Unknown, Reason: fmt.Sprintf("panic in tool %q: %v", t.Name(), cause), ToolGaveReason: true}
 		}
 	}()
 	own, err := approval.Normalize(args)

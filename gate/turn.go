@@ -96,7 +96,7 @@ func (g *writeGate) rulingOn(ctx agent.Context, call *genai.FunctionCall) approv
 	}
 	known, _ := g.servers.Load(agentTool{ctx.AgentName(), call.Name})
 	server, _ := known.(string)
-	return g.judge(approval.Call{Agent: ctx.AgentName(), Server: server, Tool: call.Name, Args: args})
+	return g.judge(approval.Call{Origin: approval.FromAgent, Agent: ctx.AgentName(), Server: server, Tool: call.Name, Args: args})
 }
 
 // withoutHandOffs drops the calls that pass control to another agent: beside

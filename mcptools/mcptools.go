@@ -17,7 +17,7 @@ import (
 )
 
 // Server says how to reach one MCP server. It has the keys of an entry of mcp_servers as its fields:
-// Command, Args, Env and Dir, or URL and Headers; and Tools, Prefix, TrustReadOnlyHints and Timeout.
+// Command, Args, Env and Dir, or URL and Headers; and Tools, Prefix, TrustReadOnlyHints, Shared and Timeout.
 type Server = upstream.Server
 
 // Set is the tools of several servers, as one ADK toolset.

@@ -1,6 +1,7 @@
 package mcptools
 
 import (
+	"context"
 	"encoding/json"
 
 	"google.golang.org/adk/v2/agent"
@@ -8,6 +9,7 @@ import (
 	"google.golang.org/adk/v2/tool/toolutils"
 	"google.golang.org/genai"
 
+	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/upstream"
 )
@@ -33,9 +35,19 @@ func (t *remoteTool) Run(ctx agent.Context, args any) (map[string]any, error) {
 	if object, _ := args.(map[string]any); object == nil {
 		args = map[string]any{}
 	}
-	result, err := t.Call(ctx, json.RawMessage(jsonval.Compact(args)), readLimit)
+	result, err := t.Call(ctx, upstream.HostedAgent, json.RawMessage(jsonval.Compact(args)), readLimit)
 	if err != nil {
 		return nil, err
 	}
 	return result.Value()
+}
+
+// Preview makes the read-only call of a preview.
+func (t *remoteTool) Preview(ctx context.Context, args approval.Args) (any, error) {
+	return t.Read(ctx, upstream.HostedAgent, args)
+}
+
+// CheckArguments says why an approved call no longer fits the tool as its server defines it now.
+func (t *remoteTool) CheckArguments(ctx context.Context, args approval.Args) error {
+	return t.Check(ctx, upstream.HostedAgent, args)
 }

@@ -126,12 +126,12 @@ func (p *Policy) Caller(name string) (Caller, bool) {
 func (p *Policy) CallerMay(call approval.Call) bool {
 	caller, known := p.Caller(call.Caller)
 	switch {
-	case call.Caller == "":
-		return true
-	case call.Server == "":
+	case call.Origin == approval.FromGateway:
+		return known && caller.MayUse(call.Server)
+	case call.Origin.CallerRuns():
 		return known && p.IsCallerTool(call.Tool)
 	}
-	return known && caller.MayUse(call.Server)
+	return true
 }
 
 // JudgeAsked is Judge, but first denies a call that its caller may not make.
@@ -140,7 +140,7 @@ func (p *Policy) JudgeAsked(call approval.Call) approval.Ruling {
 		return p.Judge(call)
 	}
 	reason := fmt.Sprintf("%q is not listed under caller_tools.", plaintext.Clip(call.Tool, 100))
-	if call.Server != "" {
+	if call.Origin == approval.FromGateway {
 		reason = fmt.Sprintf("%q is not among this caller's servers.", call.Server)
 	}
 	return approval.Ruling{Class: approval.Denied, Reason: reason}

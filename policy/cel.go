@@ -19,6 +19,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/shell"
 )
 
 // costLimit lets an expression scan a 1 MiB argument a few times, and stops a runaway loop.
@@ -46,7 +47,7 @@ var callEnv = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Variable("requester", cel.StringType),
 		cel.Variable("now", cel.TimestampType),
 		text("shell", cel.ListType(cel.ListType(cel.StringType)), func(s string) ref.Val {
-			commands, err := shellWords(s)
+			commands, err := shell.PlainCommands(s)
 			if err != nil {
 				return types.WrapErr(err)
 			}

@@ -20,7 +20,7 @@ func New(config Config) (*Policy, error) {
 	c.checkPeople()
 	c.checkOnMutation("policy", config.OnMutation)
 	for i, m := range config.ReadOnly {
-		c.readOnly = append(c.readOnly, c.selective(c.matcher(fmt.Sprintf("policy.read_only[%d]", i), m, "")))
+		c.addReadOnly(c.selective(c.matcher(fmt.Sprintf("policy.read_only[%d]", i), m, "")))
 	}
 	for i, d := range config.Deny {
 		c.deny = append(c.deny, c.selective(c.matcher(fmt.Sprintf("policy.deny[%d]", i), d.Match, d.Call)))
@@ -37,15 +37,19 @@ func New(config Config) (*Policy, error) {
 		terms := c.terms(path, r.Terms, defaults)
 		terms.Rule = cmp.Or(r.Name, fmt.Sprintf("rules[%d]", i))
 		c.checkOnMutation(path, r.OnMutation)
-		compiled := rule{c.matcher(path, r.Match, ""), terms, c.previewer(path+".preview", r.Preview), r.OnMutation}
+		compiled := rule{
+			matcher: c.matcher(path, r.Match, ""), terms: terms, previewer: c.previewer(path+".preview", r.Preview),
+			onMutation: r.OnMutation, showResult: *cmp.Or(r.ShowResult, &config.ShowResult), repeatable: r.Repeatable,
+		}
 		c.checkReachable(compiled, defaults)
 		c.rules = append(c.rules, compiled)
 	}
-	c.rules = append(c.rules, rule{terms: defaults})
+	c.rules = append(c.rules, rule{terms: defaults, showResult: config.ShowResult})
 	for _, r := range c.rules {
 		c.allSeats = append(c.allSeats, r.terms.AllSeats()...)
 	}
 	c.checkCallers()
+	c.checkGatewayNames()
 	c.checkCompared(c.guards(), "caller", c.checkCaller)
 	if len(c.faults) > 0 {
 		return nil, errors.Join(c.faults...)
@@ -60,6 +64,27 @@ type compiler struct {
 
 func (c *compiler) fault(path, format string, values ...any) {
 	c.faults = append(c.faults, &Error{path, fmt.Sprintf(format, values...)})
+}
+
+// addReadOnly adds an entry of read_only, but sets apart its bare globs that are also in caller_tools.
+// Those were written for a coding agent's own tools, and a server may have a tool of the same name that changes things.
+func (c *compiler) addReadOnly(m matcher) {
+	own, others := matcher{path: m.path}, matcher{path: m.path}
+	for _, pattern := range m.tools {
+		if m.when == nil && slices.Contains(c.config.CallerTools, pattern) {
+			own.tools = append(own.tools, pattern)
+		} else {
+			others.tools = append(others.tools, pattern)
+		}
+	}
+	if own.tools == nil {
+		c.readOnly = append(c.readOnly, m)
+		return
+	}
+	c.callerReads = append(c.callerReads, own)
+	if others.tools != nil {
+		c.readOnly = append(c.readOnly, others)
+	}
 }
 
 func (c *compiler) checkOnMutation(path, value string) {

@@ -26,11 +26,14 @@ type Config struct {
 	// OnMutation is require_approval (the default), apply or dry_run.
 	OnMutation string `json:"on_mutation,omitempty"`
 	// ReadOnly matches the calls that need no approval. An error in When means no match.
+	// A glob with no When that is also in CallerTools matches only the tools that callers run themselves.
 	ReadOnly []Match `json:"read_only,omitempty"`
 	// Deny matches the calls that never run. An error in When counts as a match.
 	Deny []Deny `json:"deny,omitempty"`
 	// Secrets names keys to mask, besides the built-in ones.
 	Secrets []string `json:"secrets,omitempty"`
+	// ShowResult puts private results in Slack and the audit log: those of callers, and of direct and group messages.
+	ShowResult bool `json:"show_result,omitempty"`
 	// Defaults hold for every request, unless its rule says otherwise.
 	Defaults Terms `json:"defaults"`
 	// Rules are tried in order, and the first match wins. An error in When refuses the call.
@@ -87,6 +90,10 @@ type Rule struct {
 	// OnMutation replaces the policy's for these calls, unless that is dry_run.
 	OnMutation string   `json:"on_mutation,omitempty"`
 	Preview    *Preview `json:"preview,omitempty"`
+	// ShowResult, if set, replaces the policy's for these calls.
+	ShowResult *bool `json:"show_result,omitempty"`
+	// Repeatable says that these calls are safe to run twice, so that a quick repeat through the gateway needs no person.
+	Repeatable bool `json:"repeatable,omitempty"`
 }
 
 // Preview is a read-only call, made for the card and again just before the run.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,10 +15,10 @@ import (
 // looksLikeID tells an ID, which is in capitals, from a name.
 var looksLikeID = regexp.MustCompile(`^[A-Z][A-Z0-9]{2,}$`)
 
-// CheckNames refuses a call whose server, caller or requester the bot could never report.
+// CheckNames refuses a call whose tool, server, caller or requester the bot could never report.
 // servers lists the MCP servers. If it is empty any server passes, since a program may bring its own.
 func (p *Policy) CheckNames(call approval.Call, servers []string) error {
-	return errors.Join(checkServer(servers)(call.Server), p.checkCaller(call.Caller), p.checkRequester(call.Requester))
+	return errors.Join(checkToolName(call.Tool), checkServer(servers)(call.Server), p.checkCaller(call.Caller), p.checkRequester(call.Requester))
 }
 
 func checkServer(servers []string) func(name string) error {
@@ -75,4 +76,38 @@ func (p *Policy) guards() []matcher {
 		guards = append(guards, r.matcher)
 	}
 	return guards
+}
+
+// gatewayName fits the start of what coding agents call a tool of the gateway.
+const gatewayName = `(?:mcp__mastbot__|mcp_mastbot_)`
+
+var (
+	gatewayTool        = regexp.MustCompile(`^` + gatewayName + `([^(]*)`)
+	gatewayToolInCheck = regexp.MustCompile(`\btool\.\w+\(r?['"]\^?(` + gatewayName + `[^'"]*)`)
+)
+
+// checkToolName refuses a coding agent's name for a tool of the gateway. Its hook leaves that call to the gateway,
+// which judges it under the tool's own name.
+func checkToolName(name string) error {
+	if match := gatewayTool.FindStringSubmatch(name); match != nil {
+		return fmt.Errorf("%q is what an agent calls a tool of the gateway, and policy never sees that name; write %q", name, cmp.Or(match[1], "*"))
+	}
+	return nil
+}
+
+// checkGatewayNames adds a fault for each such name in a deny entry or a rule, where it would protect nothing.
+func (c *compiler) checkGatewayNames() {
+	for _, m := range c.guards() {
+		names := slices.Concat(m.tools, []string{m.call}, m.comparedWith("tool"))
+		if m.when != nil {
+			for _, match := range gatewayToolInCheck.FindAllStringSubmatch(m.when.source, -1) {
+				names = append(names, match[1])
+			}
+		}
+		for _, name := range names {
+			if err := checkToolName(name); err != nil {
+				c.fault(m.path, "%v", err)
+			}
+		}
+	}
 }

@@ -13,12 +13,13 @@ import (
 
 // Policy is a checked Config. It is safe for concurrent use.
 type Policy struct {
-	config   Config
-	digest   string
-	readOnly []matcher
-	deny     []matcher
-	rules    []rule // the last holds the defaults and matches every call
-	allSeats []approval.Seat
+	config      Config
+	digest      string
+	readOnly    []matcher
+	callerReads []matcher // the part of read_only that is only about the tools that callers run themselves
+	deny        []matcher
+	rules       []rule // the last holds the defaults and matches every call
+	allSeats    []approval.Seat
 }
 
 type rule struct {
@@ -26,6 +27,8 @@ type rule struct {
 	terms      approval.Terms
 	previewer  *Previewer
 	onMutation string
+	showResult bool
+	repeatable bool
 }
 
 type matcher struct {
@@ -55,12 +58,7 @@ func (p *Policy) Judge(call approval.Call) approval.Ruling {
 	if reason := p.Denial(call); reason != "" {
 		return approval.Ruling{Class: approval.Denied, Reason: reason}
 	}
-	reads := func(m matcher) bool {
-		ok, _ := m.matches(call)
-		return ok
-	}
-	ownTool := call.Caller != "" && call.Server == "" // no server's hint is about that
-	if !ownTool && p.hinted(call.Tool) || slices.ContainsFunc(p.readOnly, reads) {
+	if p.reads(call) {
 		return approval.Ruling{Class: approval.ReadOnly}
 	}
 	r, err := p.rule(call)
@@ -68,6 +66,21 @@ func (p *Policy) Judge(call approval.Call) approval.Ruling {
 		return approval.Ruling{Class: approval.Denied, Reason: err.Error()}
 	}
 	return approval.Ruling{Class: approval.Mutating, OnMutation: r.onMutation}
+}
+
+// reads reports whether read_only, or a trusted server's hint, frees a call.
+func (p *Policy) reads(call approval.Call) bool {
+	frees := func(m matcher) bool {
+		ok, _ := m.matches(call)
+		return ok
+	}
+	if slices.ContainsFunc(p.readOnly, frees) {
+		return true
+	}
+	if call.Origin.CallerRuns() {
+		return slices.ContainsFunc(p.callerReads, frees)
+	}
+	return p.hinted(call.Tool)
 }
 
 func (p *Policy) hinted(tool string) bool { return p.config.Hinted != nil && p.config.Hinted(tool) }
@@ -110,6 +123,23 @@ func (p *Policy) Terms(call approval.Call) (approval.Terms, error) {
 func (p *Policy) Previewer(call approval.Call) *Previewer {
 	r, _ := p.rule(call)
 	return r.previewer
+}
+
+// HasPreviews reports whether any rule has a preview.
+func (p *Policy) HasPreviews() bool {
+	return slices.ContainsFunc(p.rules, func(r rule) bool { return r.previewer != nil })
+}
+
+// ShowsResult reports whether a call's result may go to Slack and the audit log even where it would be private.
+func (p *Policy) ShowsResult(call approval.Call) bool {
+	r, _ := p.rule(call)
+	return r.showResult
+}
+
+// Repeatable reports whether a call's rule says that it is safe to run twice.
+func (p *Policy) Repeatable(call approval.Call) bool {
+	r, _ := p.rule(call)
+	return r.repeatable
 }
 
 // OnMutation is require_approval, apply or dry_run.

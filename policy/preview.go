@@ -61,9 +61,17 @@ func (c *compiler) previewer(path string, p *Preview) *Previewer {
 // Pins reports whether the previewer pins a value.
 func (p *Previewer) Pins() bool { return p != nil && p.pin != nil }
 
+// PinName is what people are told the pinned value is: its expression, without the leading "result.".
+func (p *Previewer) PinName() string {
+	return strings.TrimPrefix(strings.TrimSpace(p.pin.source), "result.")
+}
+
 // Call returns the read-only call that previews call.
 func (p *Previewer) Call(call approval.Call) (approval.Call, error) {
-	read := approval.Call{Agent: call.Agent, Caller: call.Caller, Requester: call.Requester, Tool: p.tool, Args: approval.Args{}}
+	read := approval.Call{Origin: call.Origin, Agent: call.Agent, Caller: call.Caller, Requester: call.Requester, Tool: p.tool, Args: approval.Args{}}
+	if call.Origin.CallerRuns() { // mastbot makes the read, as the gateway would for that caller
+		read.Origin = approval.FromGateway
+	}
 	if p.args == nil {
 		return read, nil
 	}

@@ -131,3 +131,9 @@ func (p *Policy) OnlyReads(tool string) bool {
 	always, _ := reach(p.readOnly, tool)
 	return always || p.hinted(tool)
 }
+
+// ReadsOnlyForCallers reports whether read_only frees a tool of this name only when it is a caller's own.
+func (p *Policy) ReadsOnlyForCallers(tool string) bool {
+	always, _ := reach(p.callerReads, tool)
+	return always && !p.OnlyReads(tool)
+}

@@ -23,7 +23,14 @@ func (p *Policy) Warnings(tools map[string][]string) error {
 			}
 		}
 	}
-	names := slices.Collect(maps.Keys(tools))
+	names := slices.Sorted(maps.Keys(tools))
+	for _, m := range p.callerReads {
+		for _, name := range names {
+			if m.names(name) && !p.OnlyReads(name) {
+				c.fault(m.path, "this is also in caller_tools, so it does not free the server's tool %q; if that only reads, add {tools: [%[1]q], when: \"server != ''\"}", name)
+			}
+		}
+	}
 	c.checkCompared(p.readOnly, "tool", func(name string) error { return p.checkTool(name, names) })
 	for _, r := range p.rules {
 		c.warnOfSeats(r)

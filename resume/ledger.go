@@ -49,6 +49,9 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	defer r.mu.Unlock()
 	own := mask.Mask{Keys: w.cfg.Mask.Keys}.LearnArgs(p.Call.Args, schema.Parse(p.Schema))
 	w.remember(own)
+	if p.Fate != gate.FateRead {
+		w.rememberCard(own, p.Call.Args)
+	}
 	if p.Fate == gate.FateRead {
 		r.progress.unmute()
 		r.progress.using(p.Call.Tool)

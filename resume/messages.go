@@ -69,7 +69,7 @@ func (w *worker) prompt(ctx context.Context, commit *work.Commit, m conversation
 	if post := m.Post; post != nil {
 		speaker := cmp.Or(m.Author.Name, m.Author.SlackName, m.Author.SlackID)
 		brief := w.cfg.Brief(ctx, *post, c.Read)
-		c.Read, c.Turn.Unvetted = post.TS, brief.Unvetted
+		c.Read, c.Turn.Unvetted, c.Turn.Direct = post.TS, brief.Unvetted, brief.Direct
 		paragraphs = []string{fmt.Sprintf("[%s, %s]\n%s", speaker, post.At.UTC().Format("Mon 2006-01-02 15:04 UTC"), m.Text)}
 		for _, text := range brief.Quoted {
 			w.learn(text)

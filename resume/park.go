@@ -19,7 +19,7 @@ import (
 func (r *run) park(ctx context.Context) approval.Plan {
 	w := r.worker
 	opening := requests.Opening{
-		Runner: approval.RunByConversation, Conversation: w.conv.ID, Secrets: w.conv.Mask,
+		Origin: approval.FromAgent, Conversation: w.conv.ID, Secrets: w.conv.Mask,
 	}
 	var reply []*genai.FunctionCall // the calls of the model's latest reply
 	asked := map[string]bool{}      // by call ID; ADK notes these where no model can write
@@ -44,7 +44,7 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	}
 	turn := w.conv.Turn
 	opening.Requester, opening.Asked, opening.Doubted = turn.Requester, turn.Asked, turn.Era < w.era
-	opening.Era = w.era
+	opening.Era, opening.Direct = w.era, turn.Direct
 	plan := w.cfg.Requests.Open(ctx, r.pending, w.now(), opening)
 	turn.Plan, turn.Next, turn.Failures = plan[0].PlanIDs(), 0, 0
 	w.conv.Requests = append(w.conv.Requests, turn.Plan...)

@@ -74,7 +74,7 @@ func (w *worker) tidyPlan(head *approval.Request) *work.Commit {
 	for ; head.State == approval.Pending && w.conv.Notified < len(w.inbox); w.conv.Notified++ {
 		if author := w.inbox[w.conv.Notified].Author; author != nil {
 			commit.Notify(w.thread(), lane.Notice{Kind: lane.Held, Request: head.ID, Person: *author})
-			if !head.Terms.Unattended {
+			if head.HasCard() {
 				commit.Notify(lane.OfCard(head.Card()), lane.Notice{Kind: lane.AskedAfter})
 			}
 		}
@@ -115,6 +115,9 @@ func (w *worker) heard(commit *work.Commit, r *approval.Request) {
 		commit.Notify(w.thread(), lane.Notice{Kind: lane.Released})
 	}
 	w.remember(r.Mask)
+	if r.Proposed != nil {
+		w.rememberCard(r.Mask, r.Call.Args)
+	}
 	for digest, fate := range calls.Repeats(r, w.conv.ID) {
 		if w.conv.Settled == nil {
 			w.conv.Settled = map[string]conversation.Settlement{}

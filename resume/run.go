@@ -87,7 +87,7 @@ func (r *run) do(ctx context.Context, input *genai.Content) (next *work.Reschedu
 		defer r.mu.Unlock()
 		r.cancelIfStopping()
 	})()
-	r.progress = r.showProgress(runCtx, r.answering != nil && len(r.worker.plan) > 1)
+	r.progress = r.showProgress(runCtx, r.answering != nil && r.answering.request.HasCard() && len(r.worker.plan) > 1)
 	err = r.drive(runCtx, input)
 	r.progress.stop()
 

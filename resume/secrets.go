@@ -12,7 +12,14 @@ import (
 
 // A conversation remembers the secrets that it has met, to mask them wherever they are repeated.
 
-func (w *worker) secrets() mask.Mask { return w.cfg.Mask.With(w.conv.Mask) }
+// secrets masks prose, such as the agent's answers.
+func (w *worker) secrets() mask.Mask { return w.cfg.Mask.With(w.conv.Mask).With(w.conv.OnCards) }
+
+// rememberCard keeps all that a card hides in a call's arguments.
+func (w *worker) rememberCard(own mask.Mask, args approval.Args) {
+	hidden := mask.Mask{Keys: own.Keys}.Around(args)
+	w.conv.OnCards = w.conv.OnCards.With(mask.Mask{Values: hidden.Values}).Recent()
+}
 
 // remember keeps a mask's values. Its keys stay behind: what one tool's schema calls secret is another's plain argument.
 func (w *worker) remember(m mask.Mask) {

@@ -1,6 +1,7 @@
 package resume
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -40,6 +41,7 @@ func (w *worker) heedStop(ctx context.Context) (*work.Reschedule, error) {
 	for _, person := range w.stop.By {
 		who, err := w.cfg.People.FindConcerned(ctx, person, requester)
 		if err == nil {
+			w.conv.StoppedAt = cmp.Or(w.stop.At[person.SlackID], w.now())
 			w.stopTurn(commit, who.Person)
 			return nil, w.cfg.Store.Commit(ctx, commit)
 		} else if !people.CannotCheck.Is(err) {
@@ -63,9 +65,19 @@ func (w *worker) stopTurn(commit *work.Commit, by approval.Person) {
 		c.Turn.Stopped, c.Turn.RetryAt = true, time.Time{}
 	case c.Turn != nil:
 		c.Turn = nil
-	case len(w.inbox) > 0: // its turn had not begun
-		w.take(commit, 1)
 	}
 	w.conv.Aside = by.String() + " told you to stop. Do not take that work up again unless you are asked to."
 	commit.Notify(w.thread(), lane.Notice{Kind: lane.Stopped, Person: by})
+}
+
+// dropStopped takes the first message off the inbox unread, since it was sent before a stop.
+// Its author is told. News of alerts still reaches the thread, though not the agent.
+func (w *worker) dropStopped(ctx context.Context) error {
+	commit := w.newCommit()
+	if author := w.inbox[0].Author; author != nil {
+		commit.Notify(w.thread(), lane.Notice{Kind: lane.Dropped, Person: *author})
+	}
+	w.tellNews(commit)
+	w.take(commit, 1)
+	return w.cfg.Store.Commit(ctx, commit)
 }

@@ -65,6 +65,8 @@ func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
 		return w.advancePlan(ctx)
 	case w.lease.Reserved: // what is left needs the model, and waits for an ordinary place
 		return &work.Reschedule{}, nil
+	case w.conv.Turn == nil && w.inbox[0].Sent.Before(w.conv.StoppedAt) && !w.inbox[0].Resolves:
+		return nil, w.dropStopped(ctx)
 	case w.conv.Turn == nil:
 		return w.takeMessage(ctx)
 	case w.backingOff():

@@ -39,7 +39,16 @@ func showArgs(args approval.Args, space room) (_ string, whole bool) {
 	if len(args) == 0 {
 		return "(no arguments)", true
 	}
-	args, _ = withReplacements(args).(approval.Args)
+	if text, whole := listArgs(args, space, lineDiff); whole {
+		return text, true
+	}
+	text, _ := listArgs(args, space, changedLines)
+	return text, false
+}
+
+// listArgs is showArgs with one way to show an old and a new text.
+func listArgs(args approval.Args, space room, diff func(from, to string) string) (_ string, whole bool) {
+	args, _ = withReplacements(args, diff).(approval.Args)
 	names, values := map[string]string{}, map[string]string{}
 	for key, value := range args {
 		names[key], values[key] = showMember(key, value)

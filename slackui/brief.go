@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/mastbot/mastbot/internal/conversation"
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/slackid"
 )
 
@@ -47,6 +47,7 @@ func (ui *UI) Brief(ctx context.Context, post conversation.Post, since string) c
 	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
 	defer cancel()
 	b := &briefing{ui: ui, room: briefBytes}
+	b.Direct = ui.client.isDirect(ctx, post.Channel)
 	var own carried
 	_ = json.Unmarshal(post.Carried, &own) // most carry nothing
 	b.addCarried(ctx, own, quotation{From: "this message"})
@@ -94,8 +95,7 @@ func (b *briefing) addThread(ctx context.Context, thread lane.Place, since, unti
 		if !quotable {
 			continue
 		}
-		seconds, _ := strconv.ParseFloat(m.TS, 64)
-		q := quotation{From: name, At: time.Unix(int64(seconds), 0).UTC().Format("2006-01-02 15:04 UTC"), Text: m.Text}
+		q := quotation{From: name, At: timeOf(m.TS).UTC().Format("2006-01-02 15:04 UTC"), Text: m.Text}
 		if m.BotID != "" || m.User == b.ui.client.BotID() { // an app's text is only its notification
 			q.Text = cmp.Or(textIn(m.Blocks), m.Text)
 		}
@@ -118,7 +118,7 @@ func (b *briefing) speaker(ctx context.Context, user, appName string, byApp bool
 	switch who, err := b.ui.intake.People.Find(ctx, approval.Person{SlackID: user}); {
 	case err != nil:
 		b.miss("What %s wrote: Slack did not say who that is.", user)
-	case who.Barred == "a bot", who.Barred == "deactivated" && byApp:
+	case who.Barred == "a bot", who.Barred == people.Deactivated && byApp:
 		b.Unvetted = true
 		return app, true
 	case who.Barred != "":

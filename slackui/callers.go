@@ -15,14 +15,10 @@ func aboutCaller(r *approval.View) (blocks []slack.Block) {
 		return nil
 	}
 	if earlier := o.Repeats; earlier != nil {
-		fate := "*" + string(earlier.State) + "*, and the agent never collected its result"
-		if earlier.State == approval.Unknown {
-			fate = "ended with its outcome *unknown*"
-		}
-		blocks = append(blocks, section("⚠️ This repeats "+code(earlier.ID)+", which "+fate+". Approving may do it a second time."))
+		blocks = append(blocks, section("⚠️ This repeats "+code(earlier.ID)+", which "+whatBecameOf(earlier)+". Approving may do it a second time."))
 	}
 	runner := "mastbot runs this once it is approved, even if the agent has gone."
-	if r.Runner == approval.RunByCaller {
+	if r.Origin.CallerRuns() {
 		runner = "The agent runs this itself, once it has claimed the approval."
 	}
 	lines := []string{runner + " It last waited " + date(o.Waited) + "."}
@@ -30,4 +26,17 @@ func aboutCaller(r *approval.View) (blocks []slack.Block) {
 		lines = append(lines, "It had also asked for "+code(other.Title)+", then "+string(other.State)+".")
 	}
 	return append(blocks, footnote(strings.Join(lines, "\n")))
+}
+
+func whatBecameOf(earlier *approval.Sibling) string {
+	state := "*" + string(earlier.State) + "*"
+	switch {
+	case earlier.State == approval.Unknown:
+		return "ended with its outcome *unknown*"
+	case !earlier.State.Ended():
+		return "was " + state + " for another connection when this was asked"
+	case earlier.Collected.IsZero():
+		return state + ", and the agent never collected its result"
+	}
+	return state + ", as the agent was told " + date(earlier.Collected)
 }

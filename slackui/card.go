@@ -47,6 +47,25 @@ func button(action, label string, about ref) *slack.ButtonBlockElement {
 // cardMark begins the block ID of a card's header, by which its posts are found in a channel's history.
 func cardMark(card string) string { return "card:" + card + ":" }
 
+// cardIn returns the ID of the card that some blocks are, if they are one.
+func cardIn(blocks []slack.Block) (id string, isCard bool) {
+	if len(blocks) == 0 {
+		return "", false
+	}
+	rest, isCard := strings.CutPrefix(blocks[0].ID(), "card:")
+	id, _, _ = strings.Cut(rest, ":")
+	return id, isCard
+}
+
+// stateIn reads a card's state from its notification.
+func stateIn(notification string) approval.State {
+	word, _, _ := strings.Cut(notification, ": ")
+	if state := approval.State(word); state == approval.Approved || state == approval.Running || state.Ended() {
+		return state
+	}
+	return approval.Pending
+}
+
 // drawCard draws a card. origin links to its conversation. A tight card is the
 // second try, should Slack refuse the first.
 func drawCard(card *approval.Card, origin string, tight bool) message {

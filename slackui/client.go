@@ -56,7 +56,7 @@ func Scopes() map[string]string {
 		"channels:read":     "see whether a channel is shared outside",
 		"groups:read":       "see whether a private channel is shared outside",
 		"usergroups:read":   "read the user groups named under groups",
-		"channels:history":  "give the agent the thread that it is mentioned in, and find a card whose post was never confirmed",
+		"channels:history":  "give the agent the thread that it is mentioned in, find a card whose post was never confirmed, and notice a restored Redis",
 		"groups:history":    "do the same in a private channel",
 		"mpim:history":      "give the agent the thread in a group message",
 		"files:read":        "give the agent the text files that people attach",

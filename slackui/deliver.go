@@ -156,7 +156,7 @@ func (c *courier) commit(commit work.Commit) (err error) {
 // forPerson reports whether a person is waiting on the lane, as none is on an alert's.
 func (c *courier) forPerson() bool {
 	if card := c.out.Card; card != nil {
-		return card.Lead().Requester != nil || card.Lead().Runner != approval.RunByConversation
+		return card.Lead().Requester != nil || card.Lead().Origin != approval.FromAgent
 	}
 	conversation, isThread := c.lane.Conversation()
 	_, inSlack := threadOf(conversation)

@@ -22,6 +22,13 @@ func (c *courier) deliverCard() error {
 		c.out.More = false
 		return nil
 	}
+	readsBack := card.Lead().ReadBackDue && card.Lead().State == approval.Pending
+	if readsBack {
+		if err := c.readBack(); err != nil {
+			return err
+		}
+		c.outdate(c.state.Root) // only an update that works shows that Slack was there to be asked
+	}
 	c.heedNotices()
 	if c.state.Root.Channel != c.channel() { // an edit put it under another rule
 		c.keepCopy(c.state.Root)
@@ -41,6 +48,9 @@ func (c *courier) deliverCard() error {
 	c.redrawIfDue()
 	searchErr := c.findLostPosts()
 	err := c.showRoot()
+	if err == nil && readsBack {
+		err = c.ui.requests.NoteReadBack(c.ctx, card.ID)
+	}
 	for i := 0; i < len(c.out.Notices) && err == nil; i++ {
 		switch n := c.out.Notices[i]; n.Kind {
 		case lane.Refused:
@@ -87,8 +97,11 @@ func (c *courier) heedNotices() {
 func (c *courier) tellRefused(n lane.Notice) {
 	refusal := &people.Refusal{Ground: people.Ground(n.Text), Request: c.out.Card.Lead()}
 	words := "Your click on " + code(titleOf(c.out.Card, true)) + " did not count. " + refusalWords(refusal)
-	if refusal.Ground == people.Barred || refusal.Ground == people.NotAllowed {
+	switch refusal.Ground {
+	case people.Barred, people.NotAllowed:
 		words = "Your click did not count: you may not decide that call."
+	case people.Overdue:
+		words = refusalWords(refusal)
 	}
 	c.ui.whisper(c.ctx, audience{user: n.Person.SlackID, channel: c.channel()}, words)
 }
@@ -98,7 +111,7 @@ func (c *courier) channel() string { return c.out.Card.Lead().Terms.Channel }
 
 // tellConversation adds a notice for the conversation that the lane's card comes from, if there is one.
 func (c *courier) tellConversation(commit *work.Commit, n lane.Notice) {
-	if r := c.out.Card.Lead(); r.Runner == approval.RunByConversation {
+	if r := c.out.Card.Lead(); r.Origin == approval.FromAgent {
 		commit.Notify(lane.OfThread(r.Conversation), n)
 	}
 }
@@ -219,7 +232,7 @@ func (c *courier) aheadOfItsTurn() bool {
 // originLink links to the request's conversation, unless that is a DM or not posted yet.
 func (c *courier) originLink() string {
 	r := c.out.Card.Lead()
-	if r.Runner != approval.RunByConversation {
+	if r.Origin != approval.FromAgent {
 		return ""
 	}
 	thread, inSlack := threadOf(r.Conversation)

@@ -76,7 +76,7 @@ func (c *courier) tellEnding(record *approval.Record) error {
 	c.retire(card)
 	step, ends := card.Step(record.Request), approval.State(record.Event).Ended()
 	switch {
-	case step.Terms.Unattended, step.Terms.Channel == c.state.Root.Channel && (!card.Shared() || !ends):
+	case !step.HasCard(), step.Terms.Channel == c.state.Root.Channel && (!card.Shared() || !ends):
 		return c.reply(threadReport(record))
 	case !card.Shared() || !ends:
 		return c.reply(briefReport(record, step, c.linkTo(card)))
@@ -106,7 +106,7 @@ func (c *courier) announce(n lane.Notice) error {
 		return err
 	}
 	if card != nil && !card.Ended() {
-		c.state.Links = append(c.state.Links, cardLink{Card: card.ID, TS: posted.TS, Title: n.Text, Link: link})
+		c.state.Links = append(c.state.Links, cardLink{Card: card.ID, TS: posted.TS, Link: link})
 	}
 	return c.reply()
 }
@@ -118,7 +118,7 @@ func (c *courier) retire(card *approval.Card) {
 		if l.Card != card.ID || !card.Ended() {
 			return false
 		}
-		_ = c.update(lane.Place{Channel: c.state.Root.Channel, TS: l.TS}, cardNotice(l.Title, l.Link, nil))
+		_ = c.update(lane.Place{Channel: c.state.Root.Channel, TS: l.TS}, cardNotice(titleOf(card, true), l.Link, card))
 		return true
 	})
 }

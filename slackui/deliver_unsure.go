@@ -122,9 +122,11 @@ func (c *courier) findLostPosts() error {
 	}
 	for _, channel := range c.state.PostedIn {
 		err := c.send(channel, "conversations.history", func() error {
-			found, err := c.ui.client.findPosts(c.ctx, channel, card.Steps[0].Created, cardMark(card.ID))
-			for _, place := range found {
-				c.adopt(place)
+			posts, err := c.ui.client.cardPosts(c.ctx, channel, card.Steps[0].Created)
+			for _, post := range posts {
+				if post.Card == card.ID {
+					c.adopt(post.Place)
+				}
 			}
 			return err
 		})

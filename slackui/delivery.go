@@ -58,10 +58,9 @@ func (d *delivery) posts() []lane.Place {
 }
 
 type cardLink struct {
-	Card  string `json:"card"`
-	TS    string `json:"ts"`
-	Title string `json:"title"`
-	Link  string `json:"link"`
+	Card string `json:"card"`
+	TS   string `json:"ts"`
+	Link string `json:"link"`
 }
 
 func decodeDelivery(progress *lane.Progress) (d delivery, err error) {

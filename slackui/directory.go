@@ -97,7 +97,7 @@ func (c *Client) Member(ctx context.Context, userID string) (people.Member, erro
 		ours := user.TeamID == self.TeamID || org != "" && (user.TeamID == org || user.Enterprise.EnterpriseID == org)
 		switch {
 		case user.Deleted:
-			m.Barred = "deactivated"
+			m.Barred = people.Deactivated
 		case user.IsBot, user.ID == "USLACKBOT":
 			m.Barred = "a bot"
 		case user.IsStranger, !ours:
@@ -158,30 +158,19 @@ func (c *Client) ChannelMembers(ctx context.Context, channel string) ([]string, 
 	})
 }
 
-// findPosts lists the bot's posts in a channel, from about a time on, whose first block's ID has a prefix. The oldest is first.
-func (c *Client) findPosts(ctx context.Context, channel string, since time.Time, prefix string) (found []lane.Place, _ error) {
-	const clockSkew = 5 * time.Minute
-	if _, err := c.identify(ctx); err != nil {
-		return nil, err
+// isDirect reports whether a conversation is a direct or group message. If Slack does not say, it is taken for one.
+func (c *Client) isDirect(ctx context.Context, id string) bool {
+	if !slackid.IsChannel(id) {
+		return true
 	}
-	query := &slack.GetConversationHistoryParameters{ChannelID: channel, Limit: 200, Oldest: fmt.Sprint(since.Add(-clockSkew).Unix())}
-	for reached := false; !reached; {
-		page, err := c.api.GetConversationHistoryContext(ctx, query)
-		if err != nil {
-			return nil, err
-		}
-		for _, m := range page.Messages {
-			if blocks := m.Blocks.BlockSet; m.User == c.me().UserID && len(blocks) > 0 && strings.HasPrefix(blocks[0].ID(), prefix) {
-				found = append(found, lane.Place{Channel: channel, TS: m.Timestamp})
-			}
-			reached = m.Timestamp < fmt.Sprint(since.Unix()-1) // in a busy channel, the rest of this page is all the room for skew
-		}
-		if query.Cursor = page.ResponseMetaData.NextCursor; query.Cursor == "" {
-			break
-		}
-	}
-	slices.Reverse(found)
-	return found, nil
+	channel, err := c.channelInfo(ctx, id)
+	return err != nil || channel.IsIM || channel.IsMpIM
+}
+
+func (c *Client) channelInfo(ctx context.Context, id string) (*slack.Channel, error) {
+	return c.channels.get(ctx, id, freshFor, func(ctx context.Context) (*slack.Channel, error) {
+		return c.api.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
+	})
 }
 
 // checkUnshared returns nil if no other organisation can read a channel.
@@ -189,9 +178,7 @@ func (c *Client) checkUnshared(ctx context.Context, id string) error {
 	if !slackid.IsChannel(id) { // a direct message, which the bot has only with full members
 		return nil
 	}
-	channel, err := c.channels.get(ctx, id, freshFor, func(ctx context.Context) (*slack.Channel, error) {
-		return c.api.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
-	})
+	channel, err := c.channelInfo(ctx, id)
 	if err == nil && (channel.IsExtShared || channel.IsPendingExtShared) {
 		return errShared
 	}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -42,14 +41,14 @@ func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 	fromPerson := e.User != "" && e.User != ui.client.BotID() &&
 		slices.Contains([]string{"", "thread_broadcast", "file_share"}, e.Subtype)
 	// Editing a mention sends it again. A recent one is dropped as a repeat; an old one may be forgotten.
-	seconds, _ := strconv.ParseFloat(e.TS, 64)
-	oldEdit := e.Edited != nil && time.Since(time.Unix(int64(seconds), 0)) > 24*time.Hour
+	sent := timeOf(e.TS)
+	oldEdit := e.Edited != nil && time.Since(sent) > 24*time.Hour
 	if !addressed || !fromPerson || oldEdit || e.TS == "" || e.Channel == "" {
 		return receipt{}
 	}
 	author := audience{user: e.User, channel: e.Channel, thread: e.ThreadTS}
 	tell := func(words string) receipt { return ui.tell(author, words) }
-	post := conversation.Post{Channel: e.Channel, TS: e.TS, Thread: e.ThreadTS, At: time.Unix(int64(seconds), 0)}
+	post := conversation.Post{Channel: e.Channel, TS: e.TS, Thread: e.ThreadTS, At: sent}
 	if len(e.Files)+len(e.Attachments) > 0 {
 		post.Carried = json.RawMessage(jsonval.Compact(e.carried))
 	}
@@ -65,14 +64,14 @@ func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 		if err != nil {
 			return receipt{retry: true}
 		}
-		return ui.stop(ctx, key, id, author)
+		return ui.stop(ctx, key, id, sent, author)
 	case text == "" && post.Carried == nil && (e.ThreadTS == "" || e.ChannelType == "im"):
 		return tell("Tell me what you need in the same message, and I will pass it to the agent.")
 	}
 	id, preface, err := ui.conversationIn(ctx, e.Channel, e.TS, e.ThreadTS)
 	if err == nil {
 		err = ui.intake.Say(ctx, key, conversation.Message{
-			Conversation: id, Author: &approval.Person{SlackID: e.User}, Text: preface + text, Shown: text, Post: &post,
+			Conversation: id, Author: &approval.Person{SlackID: e.User}, Text: preface + text, Shown: text, Post: &post, Sent: sent,
 		})
 	}
 	if people.Barred.Is(err) && e.BotID != "" { // another app's own message

@@ -43,50 +43,42 @@ type field struct {
 	id       string
 	value    any
 	given    bool
-	hidden   bool // all of the value is masked
+	label    string // its name, masked
 	notation notation
 	choices  []any
 	editable
 	overruled bool // set by read
 }
 
-func newField(id string, p schema.Property, r *approval.Request, masked approval.Args, standIns *standIns) *field {
-	f := &field{Property: p, id: id}
-	f.value, f.given = r.Call.Args[p.Name]
-	shown, _ := masked[p.Name].(string)
-	f.hidden = f.given && shown == mask.Masked(jsonval.Text(f.value))
-	if f.choices = p.Enum; p.Type == "boolean" && p.Enum == nil {
+// newField lays out one argument. hidden is what the card hides in it, and so what the form does.
+func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hidden, standIns *standIns) *field {
+	f := &field{Property: p, id: id, label: hidden.Key(p.Name)}
+	f.value, f.given = args[p.Name]
+	f.choices = p.Enum
+	if p.Type == "boolean" && p.Enum == nil {
 		f.choices = []any{true, false}
 	}
 	if f.choices != nil && p.Nullable {
 		f.choices = append(slices.Clone(f.choices), nil)
 	}
-	text := jsonval.Pretty(f.value)
-	lines, fitsLines := f.asLines()
+	text, secrets := hidden.Pretty(f.value)
+	lines, inLines, fitsLines := f.asLines(hidden)
 	switch {
-	case f.choices != nil && len(f.choices) <= maxChoices && !f.hidden && (!f.given || f.choice() >= 0):
+	case f.choices != nil && len(f.choices) <= maxChoices && secrets == nil && (!f.given || f.choice() >= 0):
 		f.notation = asChoice
 		return f
 	case p.Type == "string":
-		if f.notation = asText; f.value != nil && !f.needsQuotes(jsonval.Text(f.value)) {
-			text = jsonval.Text(f.value)
+		f.notation = asText
+		if plain, isText := f.value.(string); isText && !f.needsQuotes(plain) {
+			text, secrets = plain, hidden.Spans()
 		}
 	case p.Type == "integer", p.Type == "number":
 		f.notation = asNumber
 	case fitsLines:
-		f.notation, text = asLines, lines
+		f.notation, text, secrets = asLines, lines, inLines
 	}
-	secrets := r.Mask.Spans(text)
-	switch {
-	case !f.given:
-		text, secrets = "", nil
-	case f.hidden:
-		secrets = []mask.Span{{End: len(text)}}
-	case f.notation == asJSON:
-		secrets = withKeyed(secrets, text, jsonval.Pretty(masked[p.Name]))
-	case f.notation == asLines:
-		maskedLines, _ := (&field{Property: p, value: masked[p.Name]}).asLines()
-		secrets = withKeyed(secrets, text, maskedLines)
+	if !f.given {
+		text = ""
 	}
 	f.editable = newEditable(text, secrets, standIns)
 	f.json = f.notation == asJSON
@@ -103,24 +95,29 @@ func (f *field) choice() int {
 	return slices.IndexFunc(f.choices, func(c any) bool { return reflect.DeepEqual(c, f.value) })
 }
 
-// asLines writes a list of scalars one item a line, if that loses nothing.
-func (f *field) asLines() (string, bool) {
+// asLines writes a list of scalars one item a line, if that loses nothing, and says where its secrets then are.
+func (f *field) asLines(hidden *mask.Hidden) (_ string, secrets []mask.Span, fits bool) {
 	if f.Type != "array" || !slices.Contains([]string{"string", "integer", "number", "boolean"}, f.ItemType) {
-		return "", false
+		return "", nil, false
 	}
 	items, _ := f.value.([]any)
 	if len(items) == 0 {
-		return jsonval.Compact(f.value), true
+		return jsonval.Compact(f.value), nil, hidden == nil
 	}
 	var lines []string
-	for _, item := range items {
+	offset := 0
+	for i, item := range items {
 		text := jsonval.Text(item)
-		if text == "" || text == "[]" || text == "null" || text != strings.TrimSpace(text) || strings.ContainsAny(text, "\r\n") {
-			return "", false
+		if !isScalar(item) || text == "" || text == "[]" || text == "null" || text != strings.TrimSpace(text) || strings.ContainsAny(text, "\r\n") {
+			return "", nil, false
+		}
+		for _, span := range hidden.Item(i).Spans() {
+			secrets = append(secrets, mask.Span{Start: offset + span.Start, End: offset + span.End})
 		}
 		lines = append(lines, text)
+		offset += len(text) + len("\n")
 	}
-	return strings.Join(lines, "\n"), true
+	return strings.Join(lines, "\n"), secrets, true
 }
 
 func (f *field) blockID(piece int) string { return fmt.Sprintf("%s.%d", f.id, piece) }
@@ -128,7 +125,7 @@ func (f *field) blockID(piece int) string { return fmt.Sprintf("%s.%d", f.id, pi
 var plainNumber = regexp.MustCompile(`^(-?\d+(\.\d+)?)?$`)
 
 func (f *field) inputs() (blocks []slack.Block) {
-	label := excerpt(cmp.Or(f.Name, `""`), 200)
+	label := excerpt(cmp.Or(f.label, `""`), 200)
 	if f.notation == asChoice {
 		input := slack.NewInputBlock(f.blockID(0), plain(label), f.hint(), f.menu())
 		return []slack.Block{input.WithOptional(!f.Required)}

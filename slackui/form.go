@@ -54,10 +54,11 @@ func newForm(r *approval.Request) *form {
 			properties = append(properties, extra)
 		}
 	}
-	f, masked := &form{request: r, inputs: map[*field][]slack.Block{}}, r.Mask.Args(r.Call.Args)
+	f := &form{request: r, inputs: map[*field][]slack.Block{}}
+	hidden := r.Mask.Find(r.Call.Args)
 	weights, standIns := map[*field]int{}, newStandIns()
 	for i, p := range properties {
-		field := newField(fmt.Sprintf("arg%d", i), p, r, masked, standIns)
+		field := newField(fmt.Sprintf("arg%d", i), p, r.Call.Args, hidden.Member(p.Name), standIns)
 		f.fields, f.inputs[field] = append(f.fields, field), field.inputs()
 		text, _ := json.Marshal(f.inputs[field])
 		weights[field] = len(text)
@@ -73,7 +74,7 @@ func newForm(r *approval.Request) *form {
 	blocks, bytes := 0, 0
 	f.fields = slices.DeleteFunc(f.fields, func(field *field) bool {
 		if blocks+len(f.inputs[field]) > formBlocks || bytes+weights[field] > formBytes {
-			f.kept = append(f.kept, showKey(field.Name))
+			f.kept = append(f.kept, showKey(field.label))
 			return true
 		}
 		blocks, bytes = blocks+len(f.inputs[field]), bytes+weights[field]
@@ -110,7 +111,7 @@ func (f *form) exactInput() []slack.Block {
 	var options []*slack.OptionBlockObject
 	for _, field := range f.fields {
 		if field.notation == asText && field.ambiguous() && len(options) < choicesInList {
-			options = append(options, slack.NewOptionBlockObject(field.id, plain(excerpt(cmp.Or(field.Name, `""`), 70)), nil))
+			options = append(options, slack.NewOptionBlockObject(field.id, plain(excerpt(cmp.Or(field.label, `""`), 70)), nil))
 		}
 	}
 	if len(options) == 0 {
@@ -124,7 +125,7 @@ func (f *form) exactInput() []slack.Block {
 func (f *form) overruled() (names []string) {
 	for _, field := range f.fields {
 		if field.overruled {
-			names = append(names, field.Name)
+			names = append(names, field.label)
 		}
 	}
 	return names

@@ -149,11 +149,11 @@ func manifestOf(args approval.Args) (key string, objects []approval.Args) {
 
 func headlineOf(r *approval.View) string { return headline(r.Tool, r.Args, r.Digest, maxHeader) }
 
-// titleOf names a card. With asProposed it leaves out what people have edited, for readers outside the card's channel.
-func titleOf(card *approval.Card, asProposed bool) string {
+// titleOf names a card. With hideEdits, for readers outside the card's channel, an edited step has no arguments.
+func titleOf(card *approval.Card, hideEdits bool) string {
 	var titles []string
 	for _, r := range card.Steps {
-		titles = append(titles, stepTitle(r, asProposed, max(maxTitle/len(card.Steps), 50)))
+		titles = append(titles, stepTitle(r, hideEdits, max(maxTitle/len(card.Steps), 50)))
 	}
 	if !card.Shared() {
 		return titles[0]
@@ -179,9 +179,9 @@ func shortTitle(r *approval.View, limit int) string {
 	return excerpt(strings.Join(append([]string{r.Tool}, words...), " "), limit)
 }
 
-func stepTitle(r *approval.View, asProposed bool, limit int) string {
-	if asProposed && r.Proposed != nil {
-		return headline(r.Tool, r.Proposed, "", limit)
+func stepTitle(r *approval.View, hideEdits bool, limit int) string {
+	if hideEdits && r.Proposed != nil { // the proposed arguments are not what runs
+		return excerpt(r.Tool, limit)
 	}
 	return headline(r.Tool, r.Args, r.Digest, limit)
 }

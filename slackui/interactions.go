@@ -34,6 +34,7 @@ type interaction struct {
 	Actions []struct {
 		ID    string `json:"action_id"`
 		Value string `json:"value"`
+		TS    string `json:"action_ts"`
 	} `json:"actions"`
 	View struct {
 		ID       string `json:"id"`
@@ -62,7 +63,7 @@ func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
 	action, about := in.Actions[0].ID, parseRef(in.Actions[0].Value)
 	click := about.by(in.User.ID)
 	if action == actionStop && ui.intake != nil {
-		return ui.stop(ctx, rand.Text(), about.request, audience{in.User.ID, in.Channel.ID, in.Container.ThreadTS, in.ResponseURL})
+		return ui.stop(ctx, rand.Text(), about.request, timeOf(in.Actions[0].TS), audience{in.User.ID, in.Channel.ID, in.Container.ThreadTS, in.ResponseURL})
 	}
 	if action != actionWithdraw && action != actionBackup && in.Container.MessageTS != "" {
 		click.Post = &lane.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS}
@@ -77,6 +78,10 @@ func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
 		err = ui.requests.Withdraw(ctx, click)
 	case action == actionBackup:
 		err = ui.requests.Page(ctx, click)
+		if err == nil {
+			const paged = "The backup is paged, in the card's thread. They can decide it once it escalates."
+			return ui.tell(audience{in.User.ID, in.Channel.ID, in.Container.ThreadTS, in.ResponseURL}, paged)
+		}
 	default:
 		opens = true
 	}

@@ -51,8 +51,12 @@ func rejectView(card *approval.Card) slack.ModalViewRequest {
 	if card.Shared() {
 		title = "Reject all steps"
 	}
-	return modal(title, formReject, "Reject", refTo(card), cardHeading(card),
-		noteInput("Reason", "The agent reads this, and it goes in the audit record.", true))
+	blocks := []slack.Block{cardHeading(card)}
+	if warning := endsLaterSteps("Rejecting", card); warning != "" {
+		blocks = append(blocks, section(strings.TrimSpace(warning)))
+	}
+	blocks = append(blocks, noteInput("Reason", "The agent reads this, and it goes in the audit record.", true))
+	return modal(title, formReject, "Reject", refTo(card), blocks...)
 }
 
 func findingView(card *approval.Card, about ref) slack.ModalViewRequest {

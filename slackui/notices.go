@@ -1,6 +1,7 @@
 package slackui
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/slack-go/slack"
@@ -25,7 +26,9 @@ func threadNotice(n lane.Notice) message {
 	case lane.Released:
 		return says("A message was held here while a call waited for approval.")
 	case lane.Stopped:
-		return says("🛑 *Stopped* by " + person(n.Person) + ". The agent makes no further call until someone writes again.")
+		return says("🛑 *Stopped* by " + person(n.Person) + ". The agent makes no further call until a new message or alert arrives.")
+	case lane.Dropped:
+		return says(mention(n.Person.SlackID) + ", your message was sent before the stop, so the agent did not act on it. Send it again if you still want that.")
 	case lane.Unread:
 		return says("ℹ️ The agent was not given these:", quote("", n.Text, 1500)...)
 	case lane.News:
@@ -49,13 +52,28 @@ func progressLine(tool, conversation string) message {
 // cardNotice tells a conversation of its card. While that is pending, it has the requester's buttons.
 func cardNotice(title, link string, card *approval.Card) message {
 	if card == nil || card.Ended() {
-		return says("✋ " + code(title) + " needed approval. " + link)
+		return says("✋ " + code(title) + " needed approval" + editors(card) + ". " + link)
 	}
 	buttons := []slack.BlockElement{button(actionWithdraw, "Withdraw", refTo(card))}
 	if card.Lead().Terms.EscalateAfter > 0 {
 		buttons = append(buttons, button(actionBackup, "Page backup", refTo(card)))
 	}
+	buttons = append(buttons, button(actionStop, "Stop", ref{request: card.Lead().Conversation}))
 	return says("✋ "+code(title)+" needs approval. "+link, slack.NewActionBlock("", buttons...))
+}
+
+// editors says who edited a card's steps, as the end of a sentence. It is "" if nobody did, or there is no card.
+func editors(card *approval.Card) string {
+	var all []approval.Person
+	for i := 0; card != nil && i < len(card.Steps); i++ {
+		if r := card.Steps[i]; r.Proposed != nil && !slices.Contains(all, r.Editor) {
+			all = append(all, r.Editor)
+		}
+	}
+	if all == nil {
+		return ""
+	}
+	return ", and was edited by " + persons(all)
 }
 
 func progressSummary(used []string) message {

@@ -56,6 +56,7 @@ func newPages(card *approval.Card, about ref, unmasked map[string]approval.Args)
 		add(step+"Change", plaintext.Spell(strings.Join(previewLines(r.Preview), "\n")))
 		text, _ := showArgs(args, unlimited)
 		add(step+"Arguments", text)
+		add(step+"In the folder", plaintext.Spell(r.Dir))
 	}
 	return p
 }
@@ -110,7 +111,7 @@ func choices(card *approval.Card) []slack.Block {
 			options = append(options, slack.NewOptionBlockObject(r.ID, plain(fmt.Sprintf("%d. %s", r.Position()+1, stepTitle(r, false, 70))), nil))
 		}
 	}
-	blocks := []slack.Block{section("You approve the ticked steps, and reject the rest. The ticked ones then run *without* those that you leave out.")}
+	blocks := []slack.Block{section("You approve the ticked steps, and reject the rest. The ticked ones then run *without* those that you leave out." + endsLaterSteps("Leaving any out", card))}
 	for list := range slices.Chunk(options, choicesInList) {
 		boxes := slack.NewCheckboxGroupsBlockElement(inputAction, list...)
 		boxes.InitialOptions = list
@@ -133,4 +134,17 @@ func (s formState) ticked(prefix string) (values []string) {
 		}
 	}
 	return values
+}
+
+// endsLaterSteps warns that a rejection ends the plan's later cards too. It is "" if there are none.
+func endsLaterSteps(act string, card *approval.Card) string {
+	last := card.Steps[len(card.Steps)-1]
+	next, total := last.Position()+2, len(last.Steps)
+	switch {
+	case next > total:
+		return ""
+	case next == total:
+		return fmt.Sprintf(" %s also ends step %d, which comes after this card.", act, next)
+	}
+	return fmt.Sprintf(" %s also ends steps %d to %d, which come after this card.", act, next, total)
 }

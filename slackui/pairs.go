@@ -8,9 +8,10 @@ import (
 	"github.com/aymanbagabas/go-udiff/lcs"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 )
 
-// replacement is an old text and its new one, shown as one value. It holds every line of both.
+// replacement is an old text and its new one, shown as one value.
 type replacement struct {
 	keys  string // such as "oldText → newText"
 	lines string
@@ -28,26 +29,26 @@ func counterpart(key string) string {
 	return ""
 }
 
-// withReplacements returns a copy of a value in which each pair of an old and a new text is a replacement.
-func withReplacements(value any) any {
+// withReplacements returns a copy of a value in which each pair of an old and a new text is a replacement, as diff writes it.
+func withReplacements(value any, diff func(from, to string) string) any {
 	switch v := value.(type) {
 	case []any:
 		list := make([]any, len(v))
 		for i, item := range v {
-			list[i] = withReplacements(item)
+			list[i] = withReplacements(item, diff)
 		}
 		return list
 	case approval.Args:
 		object := approval.Args{}
 		for key, child := range v {
-			object[key] = withReplacements(child)
+			object[key] = withReplacements(child, diff)
 		}
 		for _, key := range slices.Sorted(maps.Keys(v)) {
 			other := counterpart(key)
 			before, wasText := object[key].(string)
 			after, isText := object[other].(string)
 			if other != "" && wasText && isText && before != after {
-				object[key] = replacement{showKey(key) + " → " + showKey(other), lineDiff(before, after)}
+				object[key] = replacement{showKey(key) + " → " + showKey(other), diff(before, after)}
 				delete(object, other)
 			}
 		}
@@ -77,4 +78,26 @@ func lineDiff(from, to string) string {
 	}
 	add("  ", before[kept:])
 	return strings.Join(lines, "\n")
+}
+
+// changedLines is lineDiff for a small space. It keeps one line around each change, and of a long line the part that differs.
+func changedLines(from, to string) string {
+	lines := strings.Split(lineDiff(from, to), "\n")
+	isChange := func(i int) bool { return i >= 0 && i < len(lines) && lines[i][0] != ' ' }
+	var shown []string
+	for i, line := range lines {
+		switch {
+		case line[0] == '-' && isChange(i+1) && lines[i+1][0] == '+':
+			removed, added := plaintext.Focus(line[2:], lines[i+1][2:])
+			shown = append(shown, "- "+removed)
+			lines[i+1] = "+ " + added
+		case isChange(i):
+			shown = append(shown, line)
+		case isChange(i - 1), isChange(i + 1):
+			shown = append(shown, plaintext.Clip(line, 80))
+		case len(shown) == 0 || shown[len(shown)-1] != "  …":
+			shown = append(shown, "  …")
+		}
+	}
+	return strings.Join(shown, "\n")
 }

@@ -37,6 +37,10 @@ func refusalWords(err error) string {
 		if r.State == approval.Lapsed {
 			words += " The card says why."
 		}
+	case people.TooEarly:
+		if r.State == approval.Pending {
+			words += " It escalates " + date(r.EscalateAt()) + "."
+		}
 	case people.NotAllowed, people.Voted, people.SeatTaken:
 		if r.State == approval.Pending {
 			words += "\n" + needs(r)

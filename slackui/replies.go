@@ -65,6 +65,7 @@ func auditReply(record *approval.Record, r *approval.View) message {
 		text, all := showResult(record.Result, recordRoom)
 		blocks, whole = append(blocks, listing("Result", text)), whole && all
 	}
+	blocks = append(blocks, outputFacts(record.ExitStatus, record.PrivateBytes)...)
 	facts := fmt.Sprintf("Record %d · %s · rule %s · digest %s", record.Seq, date(record.Time), code(record.Rule), code(shortDigest(record.Digest)))
 	if !whole {
 		facts += " · long values are excerpts; the audit log has them whole"
@@ -113,7 +114,7 @@ func lateWords(record *approval.Record) string {
 	if record.Actor.SlackID != "" {
 		return "🔎 " + person(record.Actor) + " recorded what happened to " + code(record.Tool) + "."
 	}
-	return "🔎 A late result arrived for " + code(record.Tool) + ". Its state stays unknown."
+	return "🔎 A late result arrived for " + code(record.Tool) + ". Its state stays as it is."
 }
 
 // threadReport tells a conversation how a call ended, in the bot's own words, whatever the model says.
@@ -138,19 +139,43 @@ func threadReport(record *approval.Record) message {
 	return says(endingWords(record, subject+" "), blocks...)
 }
 
+// reportedStep names a step where its edit may not be shown: by its title or, if it was edited, by its tool and its editor.
+func reportedStep(r *approval.View, limit int) string {
+	title := code(stepTitle(r, true, limit))
+	if r.Proposed == nil {
+		return title
+	}
+	return title + ", as edited by " + person(r.Editor) + ","
+}
+
+// outputFacts gives a call's exit status, and the size of output that is private. It is empty if there is neither.
+func outputFacts(exitStatus, privateBytes *int) []slack.Block {
+	var facts []string
+	if exitStatus != nil {
+		facts = append(facts, fmt.Sprint("Exit status ", *exitStatus))
+	}
+	if privateBytes != nil && *privateBytes > 0 {
+		facts = append(facts, "🔒 Its output of "+size(*privateBytes)+" is private")
+	}
+	if facts == nil {
+		return nil
+	}
+	return []slack.Block{footnote(strings.Join(facts, " · "))}
+}
+
 // briefReport is threadReport for a thread outside the card's channel: the state, who decided, and a link.
 func briefReport(record *approval.Record, r *approval.View, link string) message {
 	if record.Event == approval.EventLateResult {
 		return says(lateWords(record) + " " + link)
 	}
-	return says(endingWords(record, code(stepTitle(r, true, maxTitle))+" ") + " " + link)
+	return says(endingWords(record, reportedStep(r, maxTitle)+" ") + " " + link)
 }
 
 // planReport tells a conversation how the steps of a shared card ended: their states, who decided, and a link.
 func planReport(card *approval.Card, link string) message {
 	var lines []string
 	for _, r := range card.Steps {
-		lines = append(lines, fmt.Sprintf("*%d.* %s\n%s", r.Position()+1, code(stepTitle(r, true, 50)), verdictOf(r, persons)))
+		lines = append(lines, fmt.Sprintf("*%d.* %s\n%s", r.Position()+1, reportedStep(r, 50), verdictOf(r, persons)))
 	}
 	m := message{Text: "The plan has ended: " + tally(card)}
 	for part := range slices.Chunk(append(lines, link), 7) {
@@ -187,6 +212,9 @@ func planReply(card *approval.Card, records map[string]int64) message {
 			if r.Ending.Result != nil {
 				text, all := showResult(r.Ending.Result, space)
 				details, whole = append(details, listing("", text)), whole && all
+			}
+			if bytes := r.Ending.PrivateBytes; bytes != nil && *bytes > 0 {
+				details = append(details, listing("", "(its output of "+size(*bytes)+" is private)"))
 			}
 			blocks = append(blocks, joined(details)...)
 		}

@@ -1,7 +1,7 @@
 // Package slackui is mastbot's face in Slack: cards, forms, the inbox, and the
 // delivery of all that the store has to say. It knows nothing of ADK.
 //
-// Slack is only a projection of the store. Nothing is read back from a message,
+// Slack is only a projection of the store. What is read back from a message can only end requests,
 // and a button carries no more than a request's ID and its card's version.
 //
 // Programs use it through the mastbot package.
@@ -9,6 +9,7 @@ package slackui
 
 import (
 	"context"
+	"iter"
 	"log/slog"
 	"sync"
 	"time"
@@ -32,6 +33,8 @@ type Store interface {
 	Card(ctx context.Context, request string) (*approval.Card, error)
 	Peek(ctx context.Context, id string) (conversation.Snapshot, error)
 	Mark(ctx context.Context, name string) (*work.Mark, error)
+	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
+	ReportLoss(ctx context.Context) error
 }
 
 // Config sets up a UI. Intake is nil for a bot with no agent, and URL may be "".
@@ -45,22 +48,25 @@ type Config struct {
 	URL string
 	// Channel is where announcements go.
 	Channel string
-	Log     *slog.Logger
+	// CardChannels lists where cards can go.
+	CardChannels []string
+	Log          *slog.Logger
 }
 
 // UI answers what people do in Slack, and delivers to it.
 type UI struct {
-	client     *Client
-	requests   *requests.Service
-	intake     *intake.Intake
-	store      Store
-	tokens     *tokens.Keeper
-	url        string
-	channel    string
-	log        *slog.Logger
-	pace       pacer
-	askedAfter *lru.Cache[string, time.Time] // when each card was last looked for
-	busy       sync.WaitGroup                // what follows an acknowledgement
+	client       *Client
+	requests     *requests.Service
+	intake       *intake.Intake
+	store        Store
+	tokens       *tokens.Keeper
+	url          string
+	channel      string
+	cardChannels []string
+	log          *slog.Logger
+	pace         pacer
+	askedAfter   *lru.Cache[string, time.Time] // when each card was last looked for
+	busy         sync.WaitGroup                // what follows an acknowledgement
 }
 
 // New returns a UI. It hears from Slack through [UI.Listen] or [UI.ServeHTTP], and
@@ -68,7 +74,7 @@ type UI struct {
 func New(cfg Config) *UI {
 	askedAfter, _ := lru.New[string, time.Time](1024)
 	return &UI{askedAfter: askedAfter, client: cfg.Client, requests: cfg.Requests, intake: cfg.Intake, store: cfg.Store,
-		tokens: cfg.Tokens, url: cfg.URL, channel: cfg.Channel, log: cfg.Log}
+		tokens: cfg.Tokens, url: cfg.URL, channel: cfg.Channel, cardChannels: cfg.CardChannels, log: cfg.Log}
 }
 
 // LanesAtOnce is how many threads one replica delivers to at a time.

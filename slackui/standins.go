@@ -49,25 +49,3 @@ func (s *standIns) resolve(old, typed, lineEnding string) (string, error) {
 	}
 	return strings.NewReplacer(append(reals, "\n", lineEnding)...).Replace(typed), nil
 }
-
-// withKeyed adds the secrets that only their place in a value gives away: those that the card masks and spans lacks.
-func withKeyed(spans []mask.Span, text, masked string) []mask.Span {
-	lines, offset := strings.SplitAfter(masked, "\n"), 0
-	if len(lines) != strings.Count(text, "\n")+1 {
-		return spans
-	}
-	var all []mask.Span
-	for i, line := range strings.SplitAfter(text, "\n") {
-		known := len(all)
-		for ; len(spans) > 0 && spans[0].Start < offset+len(line); spans = spans[1:] {
-			all = append(all, spans[0])
-		}
-		if key, _, hidden := strings.Cut(strings.Replace(lines[i], `"`+mask.Mark, mask.Mark, 1), mask.Mark); hidden && len(all) == known && strings.HasPrefix(line, key) {
-			value := strings.TrimRight(line[len(key):], ",\n")
-			quote := len(value) - len(strings.TrimPrefix(value, `"`))
-			all = append(all, mask.Span{Start: offset + len(key) + quote, End: offset + len(key) + len(value) - quote})
-		}
-		offset += len(line)
-	}
-	return all
-}

@@ -8,16 +8,17 @@ import (
 
 var stateIcons = map[approval.State]string{
 	approval.Approved: "👍", approval.Running: "⚙️", approval.Succeeded: "✅", approval.Failed: "❌", approval.Unknown: "❓",
-	approval.Rejected: "🚫", approval.Expired: "⌛", approval.Withdrawn: "↩️", approval.Lapsed: "⏹️",
+	approval.Unreported: "➖", approval.Rejected: "🚫", approval.Expired: "⌛", approval.Withdrawn: "↩️", approval.Lapsed: "⏹️",
 }
 
 var stateMeanings = map[approval.State]string{
-	approval.Failed:    "The tool reported an error, and may have partly run.",
-	approval.Unknown:   "Outcome unknown: it may have run, or may still run. It will not be run again, so check by hand.",
-	approval.Rejected:  "Nothing was run.",
-	approval.Expired:   "Nothing was run.",
-	approval.Withdrawn: "Nothing was run.",
-	approval.Lapsed:    "Nothing was run.",
+	approval.Failed:     "The tool reported an error, and may have partly run.",
+	approval.Unknown:    "Outcome unknown: it may have run, or may still run. It will not be run again, so check by hand.",
+	approval.Unreported: "It was let through, and the agent does not say how it ended: it went to the background, or no exit status was given.",
+	approval.Rejected:   "Nothing was run.",
+	approval.Expired:    "Nothing was run.",
+	approval.Withdrawn:  "Nothing was run.",
+	approval.Lapsed:     "Nothing was run.",
 }
 
 // outcome gives a decided request's state, who decided, and what that means. who writes the people.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/conversation"
@@ -15,8 +16,8 @@ import (
 
 const mayNotStop = "Only the person who asked, or an approver, may stop this."
 
-func (ui *UI) stop(ctx context.Context, key, conversation string, from audience) receipt {
-	switch err := ui.intake.Stop(ctx, key, conversation, approval.Person{SlackID: from.user}); {
+func (ui *UI) stop(ctx context.Context, key, conversation string, at time.Time, from audience) receipt {
+	switch err := ui.intake.Stop(ctx, key, conversation, approval.Person{SlackID: from.user}, at); {
 	case err == nil:
 		return ui.tell(from, "Stopping. A call that has already started will finish.")
 	case errors.Is(err, intake.ErrIdle):

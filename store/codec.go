@@ -15,10 +15,11 @@ import (
 )
 
 // A stored value begins with the number of its format. In format 1 the rest is zstd.
-// In format 2 a letter for the compression comes first.
+// From format 2 on, a letter for the compression comes first.
 const (
 	format1 = 1
 	format2 = 2
+	format3 = 3
 
 	plain  = 'p'
 	inZstd = 'z'
@@ -58,13 +59,13 @@ func marshal(value any) ([]byte, error) {
 // compress turns JSON into a stored value.
 func compress(text []byte) ([]byte, error) {
 	if len(text) < zstdFrom {
-		return append([]byte{format2, plain}, text...), nil
+		return append([]byte{Format, plain}, text...), nil
 	}
 	z, err := compressor()
 	if err != nil {
 		return nil, err
 	}
-	return z.EncodeAll(text, append(make([]byte, 0, len(text)/2), format2, inZstd)), nil
+	return z.EncodeAll(text, append(make([]byte, 0, len(text)/2), Format, inZstd)), nil
 }
 
 // decompress returns the JSON in a stored value of any format.
@@ -77,7 +78,7 @@ func decompress(stored string) ([]byte, error) {
 		return nil, errors.New("it is empty")
 	case stored[0] == format1:
 		return z.DecodeAll([]byte(stored[1:]), nil)
-	case stored[0] > format2:
+	case stored[0] > Format:
 		return nil, newerFormat(int(stored[0]))
 	case stored[1] == plain:
 		return []byte(stored[2:]), nil

@@ -76,9 +76,9 @@ func (sc *script) writeRequests(c *work.Commit) {
 	for _, r := range c.Requests {
 		sc.saveRequest(r)
 		switch {
-		case r.Runner == approval.RunByGateway && r.State == approval.Approved:
+		case r.Origin == approval.FromGateway && r.State == approval.Approved:
 			sc.wake(work.Calls, r.ID)
-		case r.Runner != approval.RunByConversation || c.SkipWake:
+		case r.Origin != approval.FromAgent || c.SkipWake:
 		case r.State == approval.Approved, r.State == approval.Rejected: // a step behind a rejected one may be approved
 			sc.wakeAhead(work.Conversations, r.Conversation, approvedFirst)
 		default:
@@ -109,6 +109,9 @@ func (sc *script) saveRequest(r *approval.Request) {
 	for _, seat := range r.Awaited() {
 		stored.Listed = append(stored.Listed, seat.Role)
 	}
+	if p := r.Preview; p != nil && p.Subject != "" && r.State == approval.Pending {
+		stored.Listed = append(stored.Listed, subjectList(p.Subject))
+	}
 	for _, role := range slices.Concat(r.Listed, stored.Listed) {
 		index(awaitingKey(role), slices.Contains(stored.Listed, role))
 	}
@@ -117,7 +120,7 @@ func (sc *script) saveRequest(r *approval.Request) {
 	index(openKey, !r.State.Ended())
 	index(pendingKey, r.State == approval.Pending)
 	sc.do("XADD", changesKey, "MAXLEN", "~", changesKept, "*", "id", r.ID)
-	if !r.Terms.Unattended {
+	if r.HasCard() {
 		sc.wake(work.Lanes, string(lane.OfCard(r.Card())))
 	}
 	if due := r.Due(); due.IsZero() {
@@ -139,6 +142,9 @@ func (sc *script) writeConversation(c *work.Commit, era int64) {
 			sc.step(&sc.checks, "room", []string{inboxKey(m.Conversation)}, conversation.MaxHeld)
 		}
 		m.Era = era
+		if m.Sent.IsZero() {
+			m.Sent = time.Now()
+		}
 		sc.push(inboxKey(m.Conversation), m)
 		switch {
 		case m.Author != nil:

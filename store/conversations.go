@@ -91,6 +91,9 @@ func unpackSnapshot(id string, own record, inbox []string) (conversation.Snapsho
 	if format == format1 {
 		upgradeConversation(&snapshot)
 	}
+	if turn := snapshot.Conversation.Turn; turn != nil && format <= format2 {
+		turn.Direct = mayBeDirect(id)
+	}
 	return snapshot, err
 }
 

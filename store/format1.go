@@ -11,9 +11,7 @@ import (
 
 // Format 1 is read, and never written. These functions fill in what its records lack.
 
-func upgradeRequest(r *approval.Request) {
-	r.Runner = approval.RunByConversation
-	r.Terms.Unattended = r.Terms.Channel == ""
+func upgradeRequestFrom1(r *approval.Request) {
 	for i, step := range r.Steps {
 		r.Steps[i].Card = step.Request // each step had a card of its own
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/mastbot/mastbot/internal/queue"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -31,7 +33,10 @@ type Guard struct {
 	Volatile bool
 	// Recover puts right what is open after an upset. It may be called more than once for each.
 	Recover func(context.Context, work.Upset) error
-	Log     *slog.Logger
+	// AskSlack reports whether Slack shows a commit that the store lacks. lastUsed is when
+	// a replica last used the store, as far as the store knows, and is zero if it does not say.
+	AskSlack func(ctx context.Context, lastUsed time.Time) (lost bool, _ error)
+	Log      *slog.Logger
 
 	server    durability
 	inspected time.Time
@@ -181,6 +186,11 @@ func (g *Guard) endUpset(ctx context.Context, state map[string]string) error {
 		sc.do("HSET", guardKey, "era", now, "rewind", now)
 		err = g.Recover(ctx, upset)
 	case state["vouched"] == "":
+		lost, unanswered := g.askSlack(ctx, whole(state["beat"]))
+		if lost {
+			return g.Store.ReportLoss(ctx)
+		}
+		upset.SlackUnasked = unanswered
 		g.Log.Warn("nobody can vouch for the new Redis process, so approved calls end unknown and open cards carry a warning")
 		sc.do("HSET", guardKey, "era", now)
 		upset.LastAudit = 0
@@ -196,4 +206,50 @@ func (g *Guard) endUpset(ctx context.Context, state map[string]string) error {
 		return nil
 	}
 	return err
+}
+
+// askSlack gives Slack a few seconds to show a loss. No commit passes meanwhile.
+func (g *Guard) askSlack(ctx context.Context, lastBeat int64) (lost, unanswered bool) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	var lastUsed time.Time
+	if lastBeat > 0 {
+		lastUsed = time.UnixMilli(lastBeat)
+	}
+	lost, err := g.AskSlack(ctx, lastUsed)
+	if err != nil {
+		g.Log.Warn("cannot compare the cards in Slack with the store", "error", err)
+	}
+	return lost, err != nil
+}
+
+// ReportLoss begins the recovery from a rewind that was noticed outside Redis. Nobody knows which
+// audit numbers it lost, so they go on from the clock, which no earlier record can have reached.
+func (s *Store) ReportLoss(ctx context.Context) error {
+	sc := s.newScript(work.LabelRecovery, work.NewToken())
+	sc.do("HSET", guardKey, "upset", work.NewToken(), "lost", "1", "audit", time.Now().UnixMilli())
+	defer s.witness.alert()
+	return s.run(ctx, sc)
+}
+
+// Replica names this replica.
+func (s *Store) Replica() string { return s.witness.id }
+
+// Alive reports whether another replica is running. It waits for that one's next beat, or until that is overdue.
+func (s *Store) Alive(ctx context.Context, replica string) (bool, error) {
+	const overdue = 2500 * time.Millisecond
+	var first string
+	for began := time.Now(); time.Since(began) < overdue && queue.Sleep(ctx, upsetEvery); {
+		beat, err := s.client.HGet(ctx, replicasKey, replica).Result()
+		if errors.Is(err, redis.Nil) {
+			return false, nil
+		} else if err != nil {
+			return false, err
+		}
+		first = cmp.Or(first, beat)
+		if beat != first {
+			return true, nil
+		}
+	}
+	return false, ctx.Err()
 }

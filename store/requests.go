@@ -74,13 +74,17 @@ func unpackRequest(stored record, id string) (*approval.Request, error) {
 		return nil, fmt.Errorf("request %s: %w", id, ErrNotFound)
 	}
 	format, err := stored.unpack(r)
+	if err == nil && format <= format2 {
+		err = upgradeRequestFrom2(stored, r)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("request %s: %w", id, err)
 	}
 	if format == format1 {
-		upgradeRequest(r)
+		upgradeRequestFrom1(r)
 	}
 	r.Call = r.Call.AskedBy(r.Requester, r.Created)
+	r.Call.Origin = r.Origin
 	return r, nil
 }
 
@@ -97,6 +101,18 @@ func (s *Store) Awaiting(ctx context.Context, roles []string) iter.Seq2[*approva
 	}
 	return s.listed(ctx, keys)
 }
+
+// Previewing yields the pending requests whose preview has one of these subjects, oldest first.
+func (s *Store) Previewing(ctx context.Context, subjects []string) iter.Seq2[*approval.Request, error] {
+	var lists []string
+	for _, subject := range subjects {
+		lists = append(lists, subjectList(subject))
+	}
+	return s.Awaiting(ctx, lists)
+}
+
+// subjectList names the list of the pending requests whose preview has a subject. It stands beside the roles' lists.
+func subjectList(subject string) string { return "preview of " + subject }
 
 const pageSize = 25
 

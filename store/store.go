@@ -28,7 +28,7 @@ import (
 )
 
 // Format is the version of what this release writes to Redis.
-const Format = format2
+const Format = format3
 
 // ErrNotFound is wrapped by the error for a session or request that does not exist.
 var ErrNotFound = work.ErrNotFound

@@ -233,12 +233,12 @@ func TestListsAreOldestFirstAcrossRolesAndTies(t *testing.T) {
 func TestANewerFormatIsRefused(t *testing.T) {
 	server := redistest.Real(t)
 	s := open(t, server)
-	server.Client.HSet(t.Context(), "{mastbot}:request:r", "v", "x", "b", "\x03rest")
-	server.Client.Set(t.Context(), "{mastbot}:format", 3, 0)
+	server.Client.HSet(t.Context(), "{mastbot}:request:r", "v", "x", "b", "\x04rest")
+	server.Client.Set(t.Context(), "{mastbot}:format", 4, 0)
 	_, _, recordErr := s.Requests(t.Context(), "r")
 	_, openErr := store.Open(t.Context(), store.Options{URL: server.URL})
 	for _, err := range []error{recordErr, openErr} {
-		if err == nil || !strings.Contains(err.Error(), "has format 3") || !strings.Contains(err.Error(), "upgrade mastbot") {
+		if err == nil || !strings.Contains(err.Error(), "has format 4") || !strings.Contains(err.Error(), "upgrade mastbot") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -262,7 +262,7 @@ func TestOnlyAWriteStampsTheFormat(t *testing.T) {
 	must(s.Stats(t.Context()))
 	before := server.Client.Get(t.Context(), "{mastbot}:format").Val()
 	create(t, s)
-	if after := server.Client.Get(t.Context(), "{mastbot}:format").Val(); before != "1" || after != "2" {
+	if after := server.Client.Get(t.Context(), "{mastbot}:format").Val(); before != "1" || after != "3" {
 		t.Fatalf("the format was %s after a read, and %s after a write", before, after)
 	}
 }

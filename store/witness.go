@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/mastbot/mastbot/internal/queue"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -143,7 +144,16 @@ func (s *Store) Era(ctx context.Context) (int64, error) {
 }
 
 // LastRewind tells one rewind of Redis from another. It is 0 if there has been none, and -1 during the recovery from one.
+// While Redis is being looked into, it waits a few seconds for that to end.
 func (s *Store) LastRewind(ctx context.Context) (int64, error) {
+	rewind, err := s.lastRewind(ctx)
+	for tries := 0; errors.Is(err, errUpset) && tries < 50 && queue.Sleep(ctx, upsetEvery); tries++ {
+		rewind, err = s.lastRewind(ctx)
+	}
+	return rewind, err
+}
+
+func (s *Store) lastRewind(ctx context.Context) (int64, error) {
 	var stored *redis.MapStringStringCmd
 	if err := s.trip(ctx, false, func(p redis.Pipeliner) { stored = p.HGetAll(ctx, guardKey) }); err != nil {
 		return 0, err
@@ -152,6 +162,9 @@ func (s *Store) LastRewind(ctx context.Context) (int64, error) {
 	guard, seen := stored.Val(), s.witness.view()
 	if seen.lost || guard["lost"] != "" {
 		return -1, nil
+	}
+	if seen.joined && guard["upset"] != "" { // it may yet turn out to be one
+		return 0, errUpset
 	}
 	return max(seen.rewind, whole(guard["rewind"])), nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -110,7 +111,7 @@ func printRequest(out io.Writer, v requests.Shown) error {
 		return jsonval.Pretty(args)
 	}
 	rows := [][2]string{
-		{"request", fmt.Sprintf("%s, revision %d", v.ID, v.Revision)}, {"state", string(v.State)}, {"caller", v.Caller}, {"server", v.Server}, {"tool", v.Tool}, {"folder", v.Dir},
+		{"request", fmt.Sprintf("%s, revision %d", v.ID, v.Revision)}, {"state", string(v.State)}, {"origin", string(v.Origin)}, {"caller", v.Caller}, {"server", v.Server}, {"tool", v.Tool}, {"folder", v.Dir},
 		{"arguments", object(v.Args)}, {"proposed", object(v.ProposedArgs)}, {"digest", v.Digest},
 		{"asked by", v.Requester.String()}, {"purpose", v.Purpose}, {"rule", v.Rule}, {"channel", v.Channel},
 		{"created", v.Created.Format(time.RFC3339)}, {"deadline", v.Deadline.Format(time.RFC3339)}, {"needs", seatList(v.Needs)},
@@ -123,6 +124,12 @@ func printRequest(out io.Writer, v requests.Shown) error {
 	}
 	for _, vote := range v.Votes {
 		rows = append(rows, [2]string{"vote", vote.By.String() + " at " + vote.At.Format(time.RFC3339)})
+	}
+	if v.ExitStatus != nil {
+		rows = append(rows, [2]string{"exit status", strconv.Itoa(*v.ExitStatus)})
+	}
+	if v.PrivateBytes != nil {
+		rows = append(rows, [2]string{"output", fmt.Sprintf("%d bytes, which are private", *v.PrivateBytes)})
 	}
 	return printRows(out, append(rows,
 		[2]string{"decided by", v.EndedBy.String()}, [2]string{"note", v.Note}, [2]string{"reason", v.Reason}, [2]string{"result", object(v.Result)}))

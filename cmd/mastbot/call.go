@@ -25,12 +25,13 @@ type callCheck struct {
 }
 
 // callOnlyFlags mean nothing without --call.
-var callOnlyFlags = []string{"json", "server", "caller", "requester", "now", "read-only-hint"}
+var callOnlyFlags = []string{"json", "origin", "server", "caller", "requester", "now", "read-only-hint"}
 
 func addCallFlags(cmd *cobra.Command) *callCheck {
 	k, flags := &callCheck{}, cmd.Flags()
 	flags.StringVar(&k.asked.Tool, "call", "", "say what policy would do with a call to `TOOL`, offline; its JSON arguments follow")
 	flags.BoolVar(&k.asJSON, "json", false, "with --call: print JSON")
+	flags.StringVar((*string)(&k.asked.Origin), "origin", "", "with --call: how it comes: agent, gateway, api or hook")
 	flags.StringVar(&k.server, "server", "", `with --call: the tool's MCP server, or "" for none`)
 	flags.StringVar(&k.asked.Caller, "caller", "", "with --call: the caller that makes it")
 	flags.StringVar(&k.asked.Requester, "requester", "", "with --call: who asked, as an approver's name or a Slack user ID")
@@ -62,7 +63,7 @@ func (k *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 		_, err = fmt.Fprintln(out, plaintext.SpellJSON(jsonval.Compact(found)))
 		return err
 	}
-	rows := [][2]string{{"call", found.Call}, {"class", string(found.Class)}, {"reason", found.Reason}}
+	rows := [][2]string{{"call", found.Call}, {"origin", string(found.Origin)}, {"class", string(found.Class)}, {"reason", found.Reason}}
 	if found.Terms != nil {
 		rows = append(append(rows, termRows(*found.Terms)...), [2]string{"preview", found.Preview})
 	} else if found.Class == approval.Mutating {
@@ -78,7 +79,7 @@ func (k *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 func policyCommand() *cobra.Command {
 	test := &cobra.Command{
 		Use: "test FILE", Short: "Hold the policy against a list of calls, with no secrets and no network", Args: cobra.ExactArgs(1),
-		Long: `FILE is a YAML list of {tool, args, expect}, with optional server, caller, requester, now and read_only_hint.
+		Long: `FILE is a YAML list of {tool, args, expect}, with optional origin, server, caller, requester, now and read_only_hint.
 expect is read_only, denied, apply, dry_run, any_approver, or seats such as {sre: 2}. A miss exits with 1.`,
 	}
 	path := configFlag(test, "mastbot.yaml")

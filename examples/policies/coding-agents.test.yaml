@@ -6,3 +6,6 @@
 - {tool: Bash, args: {command: make test}, expect: apply}
 - {tool: Bash, args: {command: git push}, now: 2027-01-07T23:30:00Z, expect: {sre: 2}}
 - {tool: Bash, args: {command: git push}, now: 2027-01-07T12:00:00Z, expect: any_approver}
+- {tool: Bash, args: {command: git -C app push}, now: 2027-01-07T23:30:00Z, expect: {sre: 2}}
+- {tool: Bash, args: {command: "git 'pu'sh"}, now: 2027-01-07T23:30:00Z, expect: {sre: 2}}
+- {tool: Bash, args: {command: "ls # note \\\nrm x"}, expect: any_approver}

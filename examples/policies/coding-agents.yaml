@@ -13,5 +13,8 @@ policy:
     - {name: tests, tools: [Bash], when: "args.command == 'make test'", on_mutation: apply}
     - name: friday
       tools: [Bash]
-      when: args.command.contains('git push') && now.getDayOfWeek('Europe/Paris') == 5
+      # The word counts wherever it stands, and however it is quoted. A script or an alias that pushes is not seen.
+      when: >-
+        args.command.replace('"', '').replace("'", '').replace('\\\n', '').replace('\\', '').matches('\\bpush\\b')
+        && now.getDayOfWeek('Europe/Paris') == 5
       require: {sre: 2}

@@ -2,3 +2,5 @@
 - {tool: scale, args: {"namespace": "staging"}, expect: {sre: 1}}
 - {tool: scale, args: {"namespace": "prod"}, expect: {sre: 2}}
 - {tool: scale, args: {}, expect: {sre: 2}}
+- {tool: promote, args: {"namespace": "staging", "to_namespace": "prod"}, expect: {sre: 2}}
+- {tool: get_or_create_user, args: {}, expect: {sre: 2}}

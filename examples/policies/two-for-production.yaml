@@ -5,10 +5,12 @@ groups:
   sre: [ana, ben, cy]
 policy:
   channel: C0APPROVE01
-  read_only: ["get_*"]
+  read_only: [get_pods, get_logs]   # by name, since get_* would also free get_or_create_user
   require: {sre: 2}
   requester_may_approve: false
   rules:
-    - when: args.?namespace.orValue('') == 'staging'
+    # Only for tools that act within their namespace. Another, such as promote, could reach production from there.
+    - tools: [scale, restart]
+      when: args.?namespace.orValue('') == 'staging'
       require: {sre: 1}
       requester_may_approve: true

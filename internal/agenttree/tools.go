@@ -43,6 +43,11 @@ type Runnable interface {
 	Run(ctx agent.Context, args any) (map[string]any, error)
 }
 
+// Previewable is a tool with its own way to make a preview's call, as an MCP server's has.
+type Previewable interface {
+	Preview(ctx context.Context, args approval.Args) (any, error)
+}
+
 // Reader calls the read-only tools of an agent and its sub-agents, outside any turn.
 type Reader struct{ Root agent.Agent }
 
@@ -52,10 +57,8 @@ func (r Reader) Read(ctx context.Context, call approval.Call) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", approval.ErrNotStarted, err)
 	}
-	if remote, ok := t.(interface {
-		Read(context.Context, approval.Args) (any, error)
-	}); ok {
-		return remote.Read(ctx, call.Args)
+	if remote, ok := t.(Previewable); ok {
+		return remote.Preview(ctx, call.Args)
 	}
 	output, err := runDetached(ctx, r.Root, t, call.Args)
 	if err != nil {

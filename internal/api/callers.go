@@ -30,6 +30,9 @@ type Question struct {
 	Schema json.RawMessage `json:"schema,omitempty"`
 }
 
+// OriginHeader is where a hook says "hook". It is not in the body, where an earlier release would refuse it.
+const OriginHeader = "Mastbot-Origin"
+
 // Answer is the reply to a Question.
 type Answer struct {
 	ID     string `json:"id,omitempty"`
@@ -52,8 +55,12 @@ func (c Config) ask(in call) (any, error) {
 	case q.Schema == nil || string(q.Schema) == "null":
 		q.Schema = schemaLike(q.Args)
 	}
+	origin := cmp.Or(approval.Origin(in.Header.Get(OriginHeader)), approval.FromAPI)
+	if !origin.CallerRuns() {
+		return nil, badRequest(OriginHeader + " must be api or hook")
+	}
 	a, err := c.Requests.Ask(in.Context(), requests.Question{
-		Runner: approval.RunByCaller, Call: approval.Call{Caller: in.holder.Name, Tool: q.Tool, Args: q.Args, Dir: q.Dir},
+		Token: in.holder.Digest, Call: approval.Call{Origin: origin, Caller: in.holder.Name, Tool: q.Tool, Args: q.Args, Dir: q.Dir},
 		Schema: q.Schema, Requester: in.holder.Owner, Reason: q.Reason, Key: q.Key,
 	})
 	switch {
@@ -104,14 +111,14 @@ func (c Config) show(in call) (any, error) {
 	return shown(c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), func(s approval.State) bool { return s != approval.Pending }))
 }
 
-// shown is a request for its caller, who is not shown what previews read.
+// shown is a request for its caller, who is shown its private output, but not what previews read.
 func shown(r *approval.Request, err error) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	view := requests.Show(r.View())
-	view.Preview = nil
-	return view, nil
+	view := r.View()
+	view.Preview, view.Ending = nil, r.AskersEnding()
+	return requests.Show(view), nil
 }
 
 func (c Config) withdraw(in call) (any, error) {
@@ -134,6 +141,8 @@ func checkNonce(nonce string) error {
 type Permission struct {
 	ID    string         `json:"id"`
 	State approval.State `json:"state"`
+	// Origin is "" from an earlier release, which takes neither the state unreported nor an exit status.
+	Origin approval.Origin `json:"origin"`
 	// Args are the ones to run, unmasked.
 	Args       approval.Args `json:"args"`
 	ApprovedBy []string      `json:"approved_by,omitempty"`
@@ -154,7 +163,7 @@ func (c Config) claim(in call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := Permission{ID: r.ID, State: r.State, Args: r.Call.Args, EditedBy: r.Editor.String(), Note: r.LastNote(), ReportBy: r.Claim.Deadline}
+	p := Permission{ID: r.ID, State: r.State, Origin: r.Origin, Args: r.Call.Args, EditedBy: r.Editor.String(), Note: r.Notes(), ReportBy: r.Claim.Deadline}
 	for _, voter := range r.Voters() {
 		p.ApprovedBy = append(p.ApprovedBy, voter.String())
 	}
@@ -163,14 +172,15 @@ func (c Config) claim(in call) (any, error) {
 
 // Result is the body of a report on a claimed call.
 type Result struct {
-	Nonce  string          `json:"nonce"`
-	State  approval.State  `json:"state"`
-	Result json.RawMessage `json:"result,omitempty"`
+	Nonce      string          `json:"nonce"`
+	State      approval.State  `json:"state"`
+	Result     json.RawMessage `json:"result,omitempty"`
+	ExitStatus *int            `json:"exit_status,omitempty"`
 }
 
 func (c Config) report(in call) (any, error) {
 	var a Result
-	if err := in.decode(&a, `"nonce" and "state", and optionally "result"`); err != nil {
+	if err := in.decode(&a, `"nonce" and "state", and optionally "result" and "exit_status"`); err != nil {
 		return nil, err
 	}
 	if err := checkNonce(a.Nonce); err != nil {
@@ -181,6 +191,7 @@ func (c Config) report(in call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	ending.ExitStatus = a.ExitStatus
 	return shown(c.Requests.Finish(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce, ending))
 }
 

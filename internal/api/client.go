@@ -11,12 +11,15 @@ import (
 	"os"
 	"strings"
 
+	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
 // Client speaks to a bot's approvals API.
 type Client struct {
 	URL, Token string
+	// Origin, if set, says how the client's calls come.
+	Origin approval.Origin
 }
 
 // ErrAway is wrapped by the error for a bot that did not answer, or could not confirm. The same call may be sent again.
@@ -28,7 +31,7 @@ func NewClient(token string) (Client, error) {
 	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return Client{}, errors.New("set MASTBOT_URL to the bot's address, such as https://mastbot.example.com")
 	}
-	return Client{address, token}, nil
+	return Client{URL: address, Token: token}, nil
 }
 
 // A redirect would take the token elsewhere.
@@ -46,6 +49,9 @@ func (c Client) Do(ctx context.Context, method, path string, body, reply any) er
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Token)
 	request.Header.Set("Content-Type", "application/json")
+	if c.Origin != "" {
+		request.Header.Set(OriginHeader, string(c.Origin))
+	}
 	response, err := direct.Do(request)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrAway, err)

@@ -45,7 +45,7 @@ func NewMetrics(backlog Backlog, neighbours func() Neighbours) *Metrics {
 	for _, event := range []approval.Event{"approved", "edited", "refused"} {
 		m.counters[event] = verdicts.WithLabelValues(string(event))
 	}
-	for _, event := range []approval.Event{"succeeded", "failed", "unknown", "expired", "withdrawn", "lapsed", "denied", "dry_run"} {
+	for _, event := range []approval.Event{"succeeded", "failed", "unknown", "unreported", "expired", "withdrawn", "lapsed", "denied", "dry_run"} {
 		m.counters[event] = outcomes.WithLabelValues(string(event))
 	}
 	m.counters["rejected"] = both{verdicts.WithLabelValues("rejected"), outcomes.WithLabelValues("rejected")}

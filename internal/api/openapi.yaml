@@ -8,6 +8,8 @@ paths:
   /v1/requests:
     post:
       summary: Ask about a call that you will run yourself. Takes a caller's token.
+      parameters:
+        - {name: Mastbot-Origin, in: header, schema: {enum: [api, hook]}, description: "How the call comes. The default is api."}
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Question"}}}}
       responses:
         "200": {description: What becomes of the call., content: {application/json: {schema: {$ref: "#/components/schemas/Answer"}}}}
@@ -90,7 +92,7 @@ components:
         409 for what the request's state does not allow, 413 for too large a body, 429 past a limit, and 503 if it is not confirmed.
       content: {application/json: {schema: {$ref: "#/components/schemas/Problem"}}}
   schemas:
-    State: {enum: [pending, approved, running, succeeded, failed, unknown, rejected, expired, withdrawn, lapsed]}
+    State: {enum: [pending, approved, running, succeeded, failed, unknown, unreported, rejected, expired, withdrawn, lapsed]}
     Problem:
       type: object
       additionalProperties: false
@@ -127,6 +129,7 @@ components:
       properties:
         id: {type: string}
         state: {const: running}
+        origin: {enum: [api, hook]}
         args: {type: object, description: "As approved, and unmasked. They may have been edited."}
         approved_by: {type: array, items: {type: string}}
         edited_by: {type: string}
@@ -136,7 +139,11 @@ components:
       type: object
       additionalProperties: false
       required: [nonce, state]
-      properties: {nonce: {type: string}, state: {enum: [succeeded, failed, unknown, lapsed]}, result: {}}
+      properties:
+        nonce: {type: string}
+        state: {enum: [succeeded, failed, unknown, lapsed, unreported], description: Only a hook may say unreported.}
+        result: {}
+        exit_status: {type: integer}
     Verdict:
       type: object
       additionalProperties: false
@@ -159,6 +166,7 @@ components:
         id: {type: string}
         state: {$ref: "#/components/schemas/State"}
         revision: {type: integer}
+        origin: {enum: [agent, gateway, api, hook]}
         caller: {type: string}
         server: {type: string}
         tool: {type: string}
@@ -178,7 +186,9 @@ components:
         ended_by: {$ref: "#/components/schemas/Person"}
         note: {type: string}
         reason: {type: string}
-        result: {type: object}
+        result: {type: object, description: "If it is private, only its caller is given it."}
+        exit_status: {type: integer}
+        private_bytes: {type: integer, description: "The size of the output, if that is private."}
         warnings: {type: array, items: {type: string}}
         revealed: {type: boolean}
         steps: {type: array, items: {$ref: "#/components/schemas/Request"}, description: "Every step of a shared card. A verdict is on them all."}

@@ -68,7 +68,7 @@ func (c Config) explain(r *http.Request, err error) (int, Problem) {
 }
 
 var refusalStatuses = map[people.Ground]int{
-	people.Barred: http.StatusForbidden, people.NotAllowed: http.StatusForbidden, people.OwnRequest: http.StatusForbidden,
+	people.Barred: http.StatusForbidden, people.NotAllowed: http.StatusForbidden, people.OwnRequest: http.StatusForbidden, people.TooEarly: http.StatusForbidden,
 	people.EditDenied: http.StatusForbidden, people.EditBeyond: http.StatusForbidden,
 	people.Gone: http.StatusNotFound, people.CannotCheck: http.StatusServiceUnavailable,
 }

@@ -33,12 +33,13 @@ func (j Judgement) Report(call approval.Call) map[string]any {
 }
 
 var endingWords = map[approval.State]struct{ problem, instruction string }{
-	approval.Failed:    {"The tool reported an error, and may have partly run.", "Check the current state before proposing anything else."},
-	approval.Unknown:   {"Outcome unknown: the call may have run, or may still run.", "Do not propose it again. Check the current state, and tell the user."},
-	approval.Rejected:  {"Not run: a person rejected it.", noWorkaround},
-	approval.Expired:   {"Not run: it expired before enough people approved it.", noWorkaround},
-	approval.Withdrawn: {"Not run: it was withdrawn.", "Propose it again only if asked to."},
-	approval.Lapsed:    {"Not run: it lapsed.", "If the reason is that things changed, look again, and propose again if it is still right. Otherwise tell the user."},
+	approval.Failed:     {"The tool reported an error, and may have partly run.", "Check the current state before proposing anything else."},
+	approval.Unknown:    {"Outcome unknown: the call may have run, or may still run.", "Do not propose it again. Check the current state, and tell the user."},
+	approval.Unreported: {"It was let through, and its agent did not say how it ended.", "Check the current state."},
+	approval.Rejected:   {"Not run: a person rejected it.", noWorkaround},
+	approval.Expired:    {"Not run: it expired before enough people approved it.", noWorkaround},
+	approval.Withdrawn:  {"Not run: it was withdrawn.", "Propose it again only if asked to."},
+	approval.Lapsed:     {"Not run: it lapsed.", "If the reason is that things changed, look again, and propose again if it is still right. Otherwise tell the user."},
 }
 
 // Report is the result that the agent is given for a call that ended as e.
@@ -99,8 +100,8 @@ func LogRead(ctx context.Context, log *slog.Logger, call approval.Call, requeste
 // Unmade begins the audit record of a call that was denied or was a dry run. requester is nil if no person asked.
 func Unmade(j Judgement, call approval.Call, requester *approval.Person, secrets mask.Mask) approval.Record {
 	record := approval.Record{
-		Event: approval.Event(j.Fate), Agent: call.Agent, Caller: call.Caller, Dir: call.Dir, Server: call.Server, Tool: call.Tool,
-		Requester: requester, Args: secrets.Args(call.Args), Reason: secrets.Text(j.Reason),
+		Event: approval.Event(j.Fate), Origin: call.Origin, Agent: call.Agent, Caller: call.Caller, Dir: call.Dir, Server: call.Server, Tool: call.Tool,
+		Requester: requester, Args: secrets.Args(call.Args), Reason: secrets.Around(call.Args).Text(j.Reason),
 	}
 	if requester != nil {
 		record.Actor = *requester

@@ -20,6 +20,12 @@ const (
 	maxResultDepth = 100
 )
 
+// OwnWords marks an error as mastbot's own account of a call. It quotes nothing that the tool said.
+type OwnWords struct{ Err error }
+
+func (e OwnWords) Error() string { return e.Err.Error() }
+func (e OwnWords) Unwrap() error { return e.Err }
+
 // Outcome classes what a tool returned.
 func Outcome(result map[string]any, err error) approval.Ending {
 	if err == nil {
@@ -32,6 +38,7 @@ func Outcome(result map[string]any, err error) approval.Ending {
 	// ADK's function tools turn their panic into an error that ends in the stack.
 	reason, _, panicked := strings.Cut(err.Error(), "\nstack: goroutine ")
 	e := approval.Ending{State: approval.Failed, Reason: plaintext.Clip(reason, MaxErrorLength)}
+	e.ToolGaveReason = !errors.As(err, new(OwnWords))
 	var timeout interface{ Timeout() bool }
 	switch {
 	case errors.Is(err, approval.ErrNotStarted):

@@ -57,6 +57,7 @@ type serverSection struct {
 	Tools              []string          `yaml:"tools" doc:"Globs for the tools that the agent sees. Default: all."`
 	Prefix             string            `yaml:"prefix" doc:"Put before each tool's name."`
 	TrustReadOnlyHints bool              `yaml:"trust_read_only_hints" doc:"A tool with readOnlyHint needs no approval."`
+	Shared             bool              `yaml:"shared" doc:"Gives every caller the same session or process. A server that holds a port or a lock needs it."`
 	Timeout            duration          `yaml:"timeout" doc:"For one call. Default: 5m."`
 }
 
@@ -65,6 +66,7 @@ type policySection struct {
 	ReadOnly   []readOnlyEntry `yaml:"read_only" doc:"Calls that need no approval: a tool glob, or tools and when."`
 	Secrets    []string        `yaml:"secrets" doc:"Key names to mask, besides the built-in ones."`
 	Deny       []denyEntry     `yaml:"deny" doc:"Calls that never run. Every key of an entry must match."`
+	ShowResult bool            `yaml:"show_result" doc:"Puts the output of callers' calls, and of direct and group messages, in Slack and the audit log."`
 	Terms      terms           `yaml:",inline"`
 	Rules      []ruleEntry     `yaml:"rules" doc:"The first that matches a call replaces the terms that it sets."`
 }
@@ -110,6 +112,8 @@ type ruleEntry struct {
 	Match      match           `yaml:",inline"`
 	Terms      terms           `yaml:",inline"`
 	OnMutation string          `yaml:"on_mutation" enum:"require_approval,apply,dry_run" doc:"Replaces the policy's for these calls, unless that is dry_run."`
+	ShowResult *bool           `yaml:"show_result" doc:"Replaces the policy's for these calls."`
+	Repeatable bool            `yaml:"repeatable" doc:"These calls are safe to run twice, so a quick repeat through the gateway needs no person."`
 	Preview    *previewSection `yaml:"preview" doc:"A read-only call, made for the card and again just before the run."`
 }
 

@@ -118,7 +118,7 @@ func (s serverSection) problem() string {
 func (d document) policy() policy.Config {
 	c := policy.Config{
 		Approvers: d.Approvers, Groups: d.Groups, Requesters: d.Requesters,
-		OnMutation: d.Policy.OnMutation, Secrets: d.Policy.Secrets, Defaults: d.Policy.Terms.policy(),
+		OnMutation: d.Policy.OnMutation, Secrets: d.Policy.Secrets, ShowResult: d.Policy.ShowResult, Defaults: d.Policy.Terms.policy(),
 		CallerTools: d.CallerTools, ApproverTokens: d.ApproverTokens, PersonalTokens: (*policy.PersonalTokens)(d.PersonalTokens),
 	}
 	for name, s := range d.Callers {
@@ -137,6 +137,7 @@ func (d document) policy() policy.Config {
 	}
 	for _, e := range d.Policy.Rules {
 		rule := policy.Rule{Name: e.Name, Match: policy.Match(e.Match), Terms: e.Terms.policy(), OnMutation: e.OnMutation}
+		rule.ShowResult, rule.Repeatable = e.ShowResult, e.Repeatable
 		if p := e.Preview; p != nil {
 			rule.Preview = &policy.Preview{Tool: p.Tool, Args: p.Args, Absent: p.Absent, From: p.Diff.From, To: p.Diff.To, Text: p.Text, Pin: string(p.Pin)}
 		}

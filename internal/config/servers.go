@@ -28,6 +28,8 @@ type expander struct {
 	given   map[string]string // besides the environment
 	secrets []string
 	faults  []error
+	// expanded holds the value of each variable that the current server was given.
+	expanded map[string]string
 }
 
 func (x *expander) expand(path, text string, secret bool) string {
@@ -45,7 +47,9 @@ func (x *expander) expand(path, text string, secret bool) string {
 		if !set && !hasDefault {
 			x.faults = append(x.faults, &policy.Error{Path: path, Problem: fmt.Sprintf("%s is not set; set it in mastbot's environment", reference)})
 		}
-		if value = strings.TrimRight(value, "\r\n"); secret || x.keys.SecretKey(name) {
+		value = strings.TrimRight(value, "\r\n")
+		x.expanded[name] = value
+		if secret || x.keys.SecretKey(name) {
 			x.secrets = append(x.secrets, value)
 		}
 		return cmp.Or(value, fallback)
@@ -105,6 +109,7 @@ func (f *File) ServersWith(given map[string]string) (servers map[string]mcptools
 	servers = map[string]mcptools.Server{}
 	for _, name := range slices.Sorted(maps.Keys(f.servers)) {
 		s, path, known := f.servers[name], "mcp_servers."+name, len(x.faults)
+		x.expanded = map[string]string{}
 		address := x.expand(path+".url", s.URL, strings.ContainsAny(s.URL, "?@"))
 		if s.URL != "" && errors.Join(x.faults[known:]...) == nil && !isWebAddress(address) {
 			x.faults = append(x.faults, &policy.Error{Path: path + ".url", Problem: notWebAddress})
@@ -114,6 +119,7 @@ func (f *File) ServersWith(given map[string]string) (servers map[string]mcptools
 			Command: command, Args: x.expandArgs(path+".args", command, s), Dir: x.expand(path+".cwd", s.Dir, false),
 			Env: x.expandMap(path+".env", s.Env, false), URL: address, Headers: x.expandMap(path+".headers", s.Headers, true),
 			Tools: s.Tools, Prefix: s.Prefix, TrustReadOnlyHints: s.TrustReadOnlyHints, Timeout: time.Duration(s.Timeout),
+			Shared: s.Shared, Variables: x.expanded,
 		}
 	}
 	return servers, x.secrets, f.Locate(errors.Join(x.faults...))

@@ -25,6 +25,8 @@ type Message struct {
 	Post *Post `json:"post,omitempty"`
 	// Gap is set for news of alerts, which is gathered and passed on at most this often.
 	Gap time.Duration `json:"gap,omitempty"`
+	// Sent is when its author wrote it, on Slack's clock, or else when it was stored.
+	Sent time.Time `json:"sent,omitzero"`
 	// Era is the store's when it took the message.
 	Era int64 `json:"era,omitempty"`
 }
@@ -40,6 +42,10 @@ type Conversation struct {
 	// Settled maps the digest of a call not to be proposed again to what became of it.
 	Settled map[string]Settlement `json:"settled,omitempty"`
 	Mask    mask.Mask             `json:"mask,omitzero"`
+	// OnCards is what its cards have hidden. It is hidden in prose too, but not hunted in later calls, since it may be an ordinary word.
+	OnCards mask.Mask `json:"on_cards,omitzero"`
+	// StoppedAt is when someone last stopped it. No message from before then is acted on.
+	StoppedAt time.Time `json:"stopped_at,omitzero"`
 	// Notified counts the held messages whose authors know that they are held.
 	Notified int `json:"notified,omitempty"`
 	// Told counts the messages in the inbox whose news, if any, the thread has had, and ToldAt is when it last had some.
@@ -72,6 +78,8 @@ type Turn struct {
 	Asked string `json:"asked,omitempty"`
 	// Unvetted is set if it quotes someone who may not ask. Its calls then need a person, whatever the policy.
 	Unvetted bool `json:"unvetted,omitempty"`
+	// Direct is set if the message was written in a direct or group message, which keeps its calls' results private.
+	Direct bool `json:"direct,omitempty"`
 	// Stopped is set once the agent is to hear how its plan ended, and do no more.
 	Stopped bool `json:"stopped,omitempty"`
 	// Era is that of its message. If the store's is later, the turn may have been taken before.
@@ -124,12 +132,16 @@ type Brief struct {
 	Missing []string
 	// Unvetted is set if anyone who is quoted may not ask.
 	Unvetted bool
+	// Direct is set if the message is in a direct or group message, or that cannot be ruled out.
+	Direct bool
 }
 
 // Stop is the people who have asked a conversation to stop.
 type Stop struct {
-	By      []approval.Person `json:"by"`
-	Version string            `json:"-"` // of its mark
+	By []approval.Person `json:"by"`
+	// At is when each of them last asked, by Slack ID.
+	At      map[string]time.Time `json:"at,omitempty"`
+	Version string               `json:"-"` // of its mark
 }
 
 // StopMark names the mark that holds a conversation's Stop.

@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	"crypto/rand"
 	"embed"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,9 @@ import (
 
 //go:embed page
 var files embed.FS
+
+// run tells this start of the demo from an earlier one, whose drafts a browser may still hold.
+var run = rand.Text()
 
 // page is a Slack client for the stand-in.
 type page struct {
@@ -64,8 +68,9 @@ func (p *page) state(w http.ResponseWriter, r *http.Request) {
 		People  []persona    `json:"people"`
 		Home    string       `json:"home"`
 		Model   string       `json:"model"`
+		Run     string       `json:"run"`
 		Cluster []deployment `json:"cluster"`
-	}{Snapshot: p.sim.Snapshot(user), User: user, People: p.people, Home: p.home, Model: p.model}
+	}{Snapshot: p.sim.Snapshot(user), User: user, People: p.people, Home: p.home, Model: p.model, Run: run}
 	state.Channels = append(state.Channels, slacksim.Channel{ID: slacksim.DM(user), Name: "mastbot"})
 	if p.cluster != nil {
 		state.Cluster = p.cluster.state()

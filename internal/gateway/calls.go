@@ -28,7 +28,7 @@ func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) {
 	switch t := g.Servers.Tool(name); {
 	case name == waitTool:
 		attempt, _ := args["attempt"].(float64)
-		g.hold(ctx, to, holder, id, max(int(attempt), 1)+1, false)
+		g.resume(ctx, to, holder, id, max(int(attempt), 1)+1)
 	case name == withdrawTool:
 		if _, err := g.Requests.WithdrawOwn(ctx, holder.Name, id); err != nil {
 			to.refuse(g.trouble(err))
@@ -44,8 +44,10 @@ func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) {
 }
 
 func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool) {
-	call := approval.Call{Caller: holder.Name, Server: t.Server(), Tool: t.Name(), Args: to.rpc.Params.Arguments}
-	a, err := g.Requests.Ask(ctx, requests.Question{Runner: approval.RunByGateway, Call: call, Schema: t.Schema, Requester: holder.Owner})
+	hold := g.Requests.NewHold(holder.Name, holder.Hold)
+	defer g.endHold(ctx, hold, nil)
+	call := approval.Call{Origin: approval.FromGateway, Caller: holder.Name, Server: t.Server(), Tool: t.Name(), Args: to.rpc.Params.Arguments}
+	a, err := g.Requests.Ask(ctx, requests.Question{Call: call, Token: holder.Digest, Hold: hold, Schema: t.Schema, Requester: holder.Owner})
 	to.rpc.Params.Arguments = nil // a held call need not keep them
 	switch {
 	case err != nil:
@@ -55,13 +57,40 @@ func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *u
 	case a.Request == nil:
 		to.refuse(calls.Words(a.Report(a.Call)))
 	default:
-		g.hold(ctx, to, holder, a.Request.ID, 1, a.Earlier && a.Request.State.Ended())
+		g.wait(ctx, to, holder, waiting{hold: hold, id: a.Request.ID, nextAttempt: 1, preface: repeatNotice(a)})
+	}
+}
+
+// repeatNotice tells a caller that its call was taken for an earlier one, and is "" if it was not.
+func repeatNotice(a requests.Answer) string {
+	switch {
+	case !a.Earlier:
+		return ""
+	case a.Request.State.Ended():
+		return fmt.Sprintf("This call was not run again. What follows is the stored outcome of the same call, request %s.\n", a.Request.ID)
+	}
+	return fmt.Sprintf("The same call was open already, so this one joined request %s, which runs at most once.\n", a.Request.ID)
+}
+
+// resume waits again for a request that was still open.
+func (g *Gateway) resume(ctx context.Context, to *reply, holder tokens.Holder, id string, nextAttempt int) {
+	hold := g.Requests.NewHold(holder.Name, holder.Hold)
+	defer g.endHold(ctx, hold, nil)
+	if err := hold.Resume(ctx, id); err != nil {
+		g.Log.Warn("cannot note that a caller waits", "request", id, "error", err)
+	}
+	g.wait(ctx, to, holder, waiting{hold: hold, id: id, nextAttempt: nextAttempt})
+}
+
+func (g *Gateway) endHold(ctx context.Context, hold *requests.Hold, collected *approval.Request) {
+	if err := hold.End(context.WithoutCancel(ctx), collected); err != nil {
+		g.Log.Warn("cannot note that a caller has stopped waiting", "error", err)
 	}
 }
 
 // read sends the arguments as policy judged them, and passes the result on as its server wrote it.
 func (g *Gateway) read(ctx context.Context, to *reply, t *upstream.Tool, call approval.Call) {
-	result, err := t.Fetch(ctx, json.RawMessage(jsonval.Compact(call.Args)))
+	result, err := t.Fetch(ctx, call.Caller, json.RawMessage(jsonval.Compact(call.Args)))
 	switch {
 	case err != nil:
 		to.refuse(jsonval.Text(g.Mask.Scrub(err.Error())))
@@ -72,18 +101,29 @@ func (g *Gateway) read(ctx context.Context, to *reply, t *upstream.Tool, call ap
 	}
 }
 
-// hold waits for a request's outcome, for as long as the caller's calls are held. attempt is the number of the wait to ask for next.
-func (g *Gateway) hold(ctx context.Context, to *reply, holder tokens.Holder, id string, attempt int, replayed bool) {
+// waiting is a call that waits for a request's outcome.
+type waiting struct {
+	hold *requests.Hold
+	id   string
+	// nextAttempt is the number of the wait to ask for if the request stays open.
+	nextAttempt int
+	// preface, if set, begins the answer.
+	preface string
+}
+
+// wait answers with a request's outcome, or with "not yet" once the caller's calls are held no longer.
+func (g *Gateway) wait(ctx context.Context, to *reply, holder tokens.Holder, w waiting) {
 	held, cancel := context.WithTimeout(ctx, holder.Hold)
 	defer cancel()
 	defer context.AfterFunc(g.Open, cancel)()
 	var r *approval.Request
 	var err error
 	for r == nil || !r.State.Ended() && held.Err() == nil {
-		to.beat("Waiting for a person to approve request " + id)
+		to.beat("Waiting for a person to approve request " + w.id)
 		beat, cancel := context.WithTimeout(held, beatEvery)
-		r, err = g.Requests.Wait(beat, holder.Name, id, approval.State.Ended)
-		if cancel(); errors.Is(err, work.ErrNotFound) {
+		r, err = g.Requests.Wait(beat, holder.Name, w.id, approval.State.Ended)
+		cancel()
+		if errors.Is(err, work.ErrNotFound) {
 			to.refuse(g.trouble(err))
 			return
 		} else if err != nil && !queue.Sleep(held, time.Second) {
@@ -91,13 +131,12 @@ func (g *Gateway) hold(ctx context.Context, to *reply, holder tokens.Holder, id 
 		}
 	}
 	if !r.State.Ended() {
-		to.refuse(notYet(id, r.State, attempt))
+		g.endHold(ctx, w.hold, nil) // first, so that a repeat which follows the answer at once joins the request
+		to.refuse(w.preface + notYet(w.id, r.State, w.nextAttempt))
 		return
 	}
-	if to.sendResult(outcome(r, replayed)) == nil && ctx.Err() == nil && r.State.Started() {
-		if err := g.Requests.Collected(context.WithoutCancel(ctx), r); err != nil {
-			g.Log.Warn("cannot note that a caller has its outcome", "request", id, "error", err)
-		}
+	if to.sendResult(outcome(r, w.preface)) == nil && ctx.Err() == nil && r.State.Started() {
+		g.endHold(ctx, w.hold, r)
 	}
 }
 
@@ -113,11 +152,11 @@ func notYet(id string, state approval.State, attempt int) string {
 }
 
 // outcome is the tool's own result, unless its caller must be told something. That comes first, and all is then text.
-func outcome(r *approval.Request, replayed bool) (result toolResult) {
+func outcome(r *approval.Request, preface string) (result toolResult) {
 	e := *r.FullEnding()
 	// A result that does not say how the call ended, such as one that asks for input, cannot stand alone.
 	hasOutput := json.Unmarshal(r.Output, &result) == nil && result.IsError == (e.State != approval.Succeeded)
-	if hasOutput && e.Edited == nil && e.Note == "" && !replayed {
+	if hasOutput && e.Edited == nil && e.Note == "" && preface == "" {
 		result.Content = append([]json.RawMessage{}, result.Content...)
 		return result
 	}
@@ -127,11 +166,8 @@ func outcome(r *approval.Request, replayed bool) (result toolResult) {
 	if hasOutput {
 		e.Result, e.Reason = nil, ""
 	}
-	words := calls.Words(calls.Report(e))
-	if replayed {
-		words = fmt.Sprintf("This call was not run again. What follows is the stored outcome of the same call, request %s.\n%s", r.ID, words)
-	}
-	if len(result.Content) == 0 && result.Structured != nil {
+	words := preface + calls.Words(calls.Report(e))
+	if result.Structured != nil && (len(result.Content) == 0 || result.IsError) {
 		result.Content = append(result.Content, blockOf(string(result.Structured)))
 	}
 	return toolResult{Content: append([]json.RawMessage{blockOf(words)}, result.Content...), IsError: e.State != approval.Succeeded}
@@ -148,5 +184,5 @@ func (g *Gateway) trouble(err error) string {
 		return "Nothing changed: " + err.Error()
 	}
 	g.Log.Warn("a caller's call was not confirmed", "error", err)
-	return "Not confirmed: mastbot could not be sure that this was stored. Send the same call again, which cannot make it run twice."
+	return "Not confirmed: mastbot could not be sure that this was stored. Send the same call again at once, which cannot make it run twice unasked."
 }

@@ -20,7 +20,7 @@ func TestAResultPassesThroughOnlyIfItSaysHowTheCallEnded(t *testing.T) {
 	} {
 		r := &approval.Request{Output: json.RawMessage(c.output)}
 		r.State, r.Ending = c.state, &approval.Ending{State: c.state, Reason: "it wants input"}
-		result := outcome(r, false)
+		result := outcome(r, "")
 		if got := jsonval.Compact(result); !strings.Contains(got, c.want) || result.IsError != (c.state == approval.Failed) {
 			t.Errorf("%s became %s", c.output, got)
 		}

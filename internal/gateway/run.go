@@ -12,7 +12,6 @@ import (
 	"github.com/mastbot/mastbot/internal/mask"
 	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/requests"
-	"github.com/mastbot/mastbot/internal/schema"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -41,7 +40,7 @@ func (g *Gateway) run(ctx context.Context, lease work.Lease, r *approval.Request
 	t := g.Servers.Tool(r.Call.Tool)
 	if t == nil {
 		return attempt.Lapse(ctx, calls.ToolGone(r.Call.Tool).Error())
-	} else if err := calls.Fit(r.Call.Args, schema.Parse(t.Schema)); err != nil {
+	} else if err := t.Check(ctx, r.Call.Caller, r.Call.Args); err != nil {
 		return attempt.Lapse(ctx, err.Error())
 	} else if ctx.Err() != nil {
 		return ctx.Err()
@@ -51,10 +50,11 @@ func (g *Gateway) run(ctx context.Context, lease work.Lease, r *approval.Request
 	if claimed, err := attempt.Claim(ctx, call, requests.Conditions{Within: requests.LongestRun, Lease: &lease}); !claimed {
 		return err
 	}
-	result, err := t.Call(context.WithoutCancel(ctx), json.RawMessage(jsonval.Compact(call.Args)), outputLimit)
+	result, err := t.Call(context.WithoutCancel(ctx), call.Caller, json.RawMessage(jsonval.Compact(call.Args)), outputLimit)
 	var value approval.Args
 	if err == nil {
-		if value, err = result.Value(); !result.Cut {
+		value, err = result.Value()
+		if !result.Cut {
 			attempt.Keep(g.Mask.ScrubJSON(result.JSON))
 		}
 	}

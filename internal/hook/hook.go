@@ -38,6 +38,7 @@ const (
 type event struct {
 	Name     string          `json:"hook_event_name"`
 	Session  string          `json:"session_id"`
+	Turn     string          `json:"turn_id"`
 	CallID   string          `json:"tool_use_id"`
 	Dir      string          `json:"cwd"`
 	Tool     string          `json:"tool_name"`
@@ -65,7 +66,9 @@ type Hook struct {
 // Run handles one event. An error means that the call must be blocked, and says why.
 func (h *Hook) Run(ctx context.Context, in io.Reader) (err error) {
 	var e event
-	if err := json.NewDecoder(io.LimitReader(in, maxInput)).Decode(&e); err != nil || e.Tool == "" {
+	err = json.NewDecoder(io.LimitReader(in, maxInput)).Decode(&e)
+	endsTurn := e.Name != "" && e.Name == h.Agent.turnEnd
+	if err != nil || e.Tool == "" && !endsTurn {
 		return fmt.Errorf("the hook's input is not a tool call: %w", cmp.Or(err, errors.New("it names no tool")))
 	}
 	if h.Agent.isGateway(e) {
@@ -74,7 +77,10 @@ func (h *Hook) Run(ctx context.Context, in io.Reader) (err error) {
 	if h.client, err = h.Connect(); err != nil {
 		return err
 	}
+	h.client.Origin = approval.FromHook
 	switch {
+	case endsTurn:
+		return h.afterTurn(ctx, e)
 	case e.Name == h.Agent.before:
 		return h.before(ctx, e)
 	case slices.Contains(h.Agent.after, e.Name):
@@ -97,6 +103,9 @@ func (h *Hook) persist(ctx context.Context, method, path string, body, reply any
 func (h *Hook) before(ctx context.Context, e event) error {
 	ctx, cancel := context.WithTimeout(ctx, h.Wait)
 	defer cancel()
+	if err := h.Agent.refusal(e.Tool, e.Input); err != nil {
+		return err
+	}
 	var answer api.Answer
 	switch err := h.persist(ctx, http.MethodPost, "", api.Question{Key: rand.Text(), Tool: e.Tool, Args: e.Input, Dir: e.Dir}, &answer); {
 	case err != nil:
@@ -143,7 +152,7 @@ func (h *Hook) claim(ctx context.Context, e event, id string) error {
 	if err != nil {
 		return fmt.Errorf("not run: %w", err)
 	}
-	t := ticket{Request: id, Nonce: rand.Text()}
+	t := ticket{Request: id, Nonce: rand.Text(), Turn: turnName(e)}
 	var p api.Permission
 	if err := h.persist(ctx, http.MethodPost, "/"+id+"/claim", api.Claim{Nonce: t.Nonce}, &p); err != nil {
 		return fmt.Errorf("not run: %w", err)
@@ -153,12 +162,10 @@ func (h *Hook) claim(ctx context.Context, e event, id string) error {
 			return h.giveUp(ctx, t, fmt.Errorf("not run: %s took the argument %s out of the call, and %s would put it back. Make the call again as %s", p.EditedBy, name, h.Agent.Name, jsonval.Compact(p.Args)))
 		}
 	}
-	if p.EditedBy != "" {
-		t.Aside = calls.EditNotice(p.EditedBy, jsonval.Compact(p.Args)) + " "
+	if err := h.Agent.refusal(e.Tool, p.Args); err != nil {
+		return h.giveUp(ctx, t, err)
 	}
-	if p.Note != "" {
-		t.Aside += "The approver's note: " + p.Note
-	}
+	t.EditedBy, t.Note, t.Origin = p.EditedBy, p.Note, p.Origin
 	e.Input = p.Args
 	if err := t.keep(folder, e); err != nil {
 		return h.giveUp(ctx, t, fmt.Errorf("not run: %w", err))
@@ -166,7 +173,7 @@ func (h *Hook) claim(ctx context.Context, e event, id string) error {
 	if len(p.ApprovedBy) == 0 { // no person did, so the agent's own checks still apply
 		return nil
 	}
-	_, err = fmt.Fprintln(h.Out, jsonval.Compact(h.Agent.allow(p, t.Aside)))
+	_, err = fmt.Fprintln(h.Out, jsonval.Compact(h.Agent.allow(p, t.aside(p.Args))))
 	return err
 }
 
@@ -177,43 +184,29 @@ func (h *Hook) giveUp(ctx context.Context, t ticket, why error) error {
 }
 
 func (h *Hook) after(ctx context.Context, e event) error {
-	t, found, err := takeTicket(e)
+	own := callName(e)
+	t, found, err := takeTicket(func(name string, _ ticket) bool { return strings.HasPrefix(name, own) })
 	if !found {
 		return err
 	}
-	report := api.Result{Nonce: t.Nonce, State: approval.Succeeded, Result: e.Response}
-	var inner struct {
-		Error       any
-		IsError     bool
-		Interrupted bool
-	}
-	_ = json.Unmarshal(e.Response, &inner) // not every response is an object
-	switch {
-	case e.Stopped, inner.Interrupted:
-		report.State = approval.Unknown
-	case e.Error != "", inner.IsError, isError(inner.Error):
-		report.State = approval.Failed
-	}
-	if e.Error != "" {
-		report.Result = json.RawMessage(jsonval.Compact(e.Error))
-	}
-	if len(report.Result) > resultKept {
-		report.Result = json.RawMessage(jsonval.Compact(approval.Args{"output": json.RawMessage(jsonval.Close(report.Result[:resultKept])), "truncated": "The result was cut to 256 KiB."}))
-	}
-	if e.Tool == h.Agent.noStatus && report.State == approval.Succeeded {
-		status := h.Agent.Name + " does not report it, so the command ran to its end but may have failed"
-		report.Result = json.RawMessage(jsonval.Compact(approval.Args{"exit_status": status, "output": report.Result}))
-	}
-	if err := h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", report, new(requests.Shown)); err != nil {
+	if err := h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", h.Agent.report(e, t), new(requests.Shown)); err != nil {
 		return fmt.Errorf("the call has run, and must not be repeated, but its result could not be reported: %w", err)
 	}
-	if h.Agent.hearsAfter && t.Aside != "" {
-		_, err = fmt.Fprintln(h.Out, jsonval.Compact(approval.Args{"hookSpecificOutput": approval.Args{"hookEventName": e.Name, "additionalContext": t.Aside}}))
+	if aside := t.aside(e.Input); h.Agent.hearsAfter && aside != "" {
+		_, err = fmt.Fprintln(h.Out, jsonval.Compact(approval.Args{"hookSpecificOutput": approval.Args{"hookEventName": e.Name, "additionalContext": aside}}))
 	}
 	return err
 }
 
-// isError reports whether the "error" of a tool's response says that there was one.
-func isError(value any) bool {
-	return !slices.Contains([]string{"null", "false", "0", `""`, "{}", "[]"}, jsonval.Compact(value))
+// afterTurn reports the calls that the agent let through in a turn, and left running when that ended.
+func (h *Hook) afterTurn(ctx context.Context, e event) error {
+	for {
+		t, found, err := takeTicket(func(_ string, t ticket) bool { return t.Turn == turnName(e) })
+		if !found {
+			return err
+		}
+		if err := h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", h.Agent.report(event{}, t), new(requests.Shown)); err != nil {
+			return err
+		}
+	}
 }

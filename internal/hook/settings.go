@@ -33,7 +33,7 @@ func (a Agent) Settings(url string) []File {
 
 // hooks is an agent's hooks. A crash, or a missing program, blocks the call too.
 func hooks(agent, url string, timeout int64, more jsonval.Object, before string, after ...string) jsonval.Object {
-	command := fmt.Sprintf("MASTBOT_URL='%s' mastbot hook %s --wait 1h", url, agent)
+	command := hookCommand(agent, url)
 	entry := func(command string, more jsonval.Object) []jsonval.Object {
 		hook := jsonval.Object{"type": "command", "command": command, "timeout": timeout}
 		maps.Copy(hook, more)
@@ -44,6 +44,10 @@ func hooks(agent, url string, timeout int64, more jsonval.Object, before string,
 		all[name] = entry(command, nil)
 	}
 	return all
+}
+
+func hookCommand(agent, url string) string {
+	return fmt.Sprintf("MASTBOT_URL='%s' mastbot hook %s --wait 1h", url, agent)
 }
 
 var blockOnFailure = jsonval.Object{"onFailure": "block"}
@@ -60,14 +64,21 @@ func claudeSettings(url string) []File {
 }
 
 func codexSettings(url string) []File {
+	all := hooks("codex", url, int64(hookTimeout.Seconds()), blockOnFailure, "PreToolUse", "PostToolUse")
+	// Codex would take this hook's failure for an order to go on working.
+	all["Stop"] = []jsonval.Object{{"hooks": []jsonval.Object{{"type": "command", "command": hookCommand("codex", url) + " || true"}}}}
 	return []File{
 		{"~/.codex/config.toml", fmt.Sprintf(`# Codex skips a hook that you have not trusted, and does not say so. Trust these with /hooks.
 [mcp_servers.%s]
 url = %q
 bearer_token_env_var = "MASTBOT_TOKEN"
 required = true
-default_tools_approval_mode = "approve"`, gatewayName, url+"/mcp")},
-		{"~/.codex/hooks.json", jsonval.Pretty(jsonval.Object{"hooks": hooks("codex", url, int64(hookTimeout.Seconds()), blockOnFailure, "PreToolUse", "PostToolUse")})},
+default_tools_approval_mode = "approve"
+
+# With a terminal, Codex can type into a running command, and no hook sees that.
+[features]
+unified_exec_tty = false`, gatewayName, url+"/mcp")},
+		{"~/.codex/hooks.json", jsonval.Pretty(jsonval.Object{"hooks": all})},
 	}
 }
 

@@ -9,14 +9,29 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
-// ticket is what the hook before a call leaves for the one after it, in a private file.
+// ticket is what the hook before a call leaves for the one after it, in a private file. It holds no argument.
 type ticket struct {
 	Request, Nonce string
-	// Aside is what the model should hear of the approval.
-	Aside string
+	EditedBy, Note string
+	Turn           string
+	// Origin is as the bot has it. An earlier release gives none.
+	Origin approval.Origin
+}
+
+// aside is what the model should hear of the approval of a call that runs with some arguments.
+func (t ticket) aside(args approval.Args) string {
+	var sentences []string
+	if t.EditedBy != "" {
+		sentences = append(sentences, calls.EditNotice(t.EditedBy, jsonval.Compact(args)))
+	}
+	if t.Note != "" {
+		sentences = append(sentences, "The approver's note: "+t.Note)
+	}
+	return strings.Join(sentences, " ")
 }
 
 // ticketLife is when a ticket whose call was never reported on is cleared away.
@@ -40,22 +55,26 @@ func (t ticket) keep(folder string, e event) error {
 	return os.WriteFile(filepath.Join(folder, callName(e)+t.Request), []byte(jsonval.Compact(t)), 0o600)
 }
 
-// takeTicket removes and returns a call's ticket. A read has none.
-func takeTicket(e event) (t ticket, found bool, _ error) {
+func turnName(e event) string { return approval.Digest(e.Session, e.Turn)[:32] }
+
+// takeTicket removes and returns the first ticket that is wanted. It also clears old ones away.
+func takeTicket(wanted func(name string, t ticket) bool) (_ ticket, found bool, _ error) {
 	folder, err := ticketFolder()
 	if err != nil {
-		return t, false, err
+		return ticket{}, false, err
 	}
 	files, err := os.ReadDir(folder)
-	own := callName(e)
 	for _, file := range files {
 		path := filepath.Join(folder, file.Name())
 		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > ticketLife {
 			_ = os.Remove(path)
-		} else if !found && strings.HasPrefix(file.Name(), own) {
-			text, _ := os.ReadFile(path)
-			found = os.Remove(path) == nil && json.Unmarshal(text, &t) == nil // of two hooks, one removes it
+			continue
+		}
+		var t ticket
+		text, _ := os.ReadFile(path)
+		if json.Unmarshal(text, &t) == nil && wanted(file.Name(), t) && os.Remove(path) == nil { // of two hooks, one removes it
+			return t, true, nil
 		}
 	}
-	return t, found, err
+	return ticket{}, false, err
 }

@@ -24,8 +24,8 @@ const (
 var ErrIdle = errors.New("the agent is not working on anything here")
 
 // Stop asks a conversation to stop. From its return, the turn starts no call until that has been judged.
-// A stop whose key was seen before is dropped.
-func (in *Intake) Stop(ctx context.Context, key, id string, by approval.Person) error {
+// Messages that were sent before at are dropped. A stop whose key was seen before is dropped.
+func (in *Intake) Stop(ctx context.Context, key, id string, by approval.Person, at time.Time) error {
 	snapshot, err := in.Store.Peek(ctx, id)
 	if err != nil {
 		return err
@@ -42,10 +42,13 @@ func (in *Intake) Stop(ctx context.Context, key, id string, by approval.Person) 
 		if err != nil {
 			return err
 		}
-		var stop conversation.Stop
+		stop := conversation.Stop{At: map[string]time.Time{}}
 		_ = json.Unmarshal(mark.Value, &stop) // there may be none yet
 		if !slices.Contains(stop.By, by) && len(stop.By) < maxStoppers {
 			stop.By = append(stop.By, by)
+		}
+		if slices.Contains(stop.By, by) {
+			stop.At[by.SlackID] = at
 		}
 		mark.Life, mark.Value = work.Forever, []byte(jsonval.Compact(stop))
 		commit.Marks, commit.Stopping = append(commit.Marks, mark), []string{id}

@@ -50,6 +50,7 @@ const (
 	Resolved    Kind = "resolved"    // the alert is over
 	Recorded    Kind = "recorded"    // Record was written
 	Stopped     Kind = "stopped_by"  // Person stopped the turn
+	Dropped     Kind = "dropped"     // Person's message was sent before a stop, and is not acted on
 	NotStopped  Kind = "not_stopped" // Person may not stop the turn
 	Unread      Kind = "unread"      // the agent was not given what Text lists
 	News        Kind = "news"        // alerts have joined or resolved, as Text lists

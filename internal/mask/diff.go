@@ -1,6 +1,7 @@
 package mask
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -18,16 +19,56 @@ import (
 // With partial set, to need not repeat what it leaves alone, and the keys that
 // only from has are summed up in a last line.
 func (m Mask) Diff(name string, from, to any, partial bool) []string {
-	d := differ{masker: m.Learn([]any{jsonval.Object{name: from}, jsonval.Object{name: to}}).masker(), partial: partial}
-	d.compare(name, from, to, place{key: name, marked: m.strengthOf(name)})
+	return m.diffAt(jsonval.Object{}, name, name, from, to, partial)
+}
+
+// DiffOfCall is a partial Diff for the card of a call, which hides all that the call's arguments hide.
+// If to is one of those arguments, from is masked as it would be in that argument's place.
+func (m Mask) DiffOfCall(args jsonval.Object, name string, from, to any) []string {
+	m = m.Around(args)
+	for _, key := range slices.Sorted(maps.Keys(args)) {
+		if reflect.DeepEqual(args[key], to) {
+			return m.diffAt(args, key, name, from, to, true)
+		}
+	}
+	return m.Diff(name, from, to, true)
+}
+
+// diffAt compares two values, each masked as the member key of an object.
+func (m Mask) diffAt(object jsonval.Object, key, name string, from, to any, partial bool) []string {
+	before, after := maps.Clone(object), maps.Clone(object)
+	before[key], after[key] = from, to
+	m = m.Learn([]any{before, after})
+	d := differ{partial: partial}
+	d.compare(name, side{from, m.Find(before).Member(key)}, side{to, m.Find(after).Member(key)})
 	if n := len(d.unmentioned); n > 0 {
 		d.add("(not in the call: %s)", plaintext.Clip(strings.Join(d.unmentioned, ", "), 160))
 	}
 	return d.lines
 }
 
+// side is one of the two values that are compared, and what is hidden in it.
+type side struct {
+	value  any
+	hidden *Hidden
+}
+
+func (s side) item(i int) side {
+	if list, _ := s.value.([]any); i < len(list) {
+		return side{list[i], s.hidden.Item(i)}
+	}
+	return side{value: absent{}}
+}
+
+func (s side) member(key string) side {
+	object, _ := s.value.(jsonval.Object)
+	if value, has := object[key]; has {
+		return side{value, s.hidden.Member(key)}
+	}
+	return side{value: absent{}}
+}
+
 type differ struct {
-	masker      *masker
 	partial     bool
 	lines       []string
 	unmentioned []string
@@ -40,84 +81,51 @@ func (d *differ) add(format string, values ...any) {
 	d.lines = append(d.lines, strings.TrimLeft(fmt.Sprintf(format, values...), " "))
 }
 
-func (d *differ) compare(path string, from, to any, at place) {
-	if reflect.DeepEqual(from, to) {
+func (d *differ) compare(path string, from, to side) {
+	if reflect.DeepEqual(from.value, to.value) {
 		return
 	}
-	fromObject, wasObject := from.(jsonval.Object)
-	toObject, isObject := to.(jsonval.Object)
-	fromList, wasList := from.([]any)
-	toList, isList := to.([]any)
-	fromText, wasText := from.(string)
-	toText, isText := to.(string)
-	isNew := from == nil || from == absent{}
+	fromObject, wasObject := from.value.(jsonval.Object)
+	toObject, isObject := to.value.(jsonval.Object)
+	fromList, wasList := from.value.([]any)
+	toList, isList := to.value.([]any)
+	fromText, wasText := from.value.(string)
+	toText, isText := to.value.(string)
+	isNew := from.value == nil || from.value == absent{}
+	allSecret := from.hidden.Whole(from.value) || to.hidden.Whole(to.value)
 	switch {
 	case isObject && (wasObject || isNew && len(toObject) > 0):
-		d.compareObjects(path, fromObject, toObject, at)
+		keys := union(slices.Collect(maps.Keys(fromObject)), slices.Collect(maps.Keys(toObject)))
+		d.compareMembers(path, slices.Sorted(slices.Values(keys)), from, to)
 	case isList && wasList:
 		for i := range max(len(fromList), len(toList)) {
-			d.compare(fmt.Sprintf("%s[%d]", path, i), item(fromList, i), item(toList, i), at)
+			d.compare(fmt.Sprintf("%s[%d]", path, i), from.item(i), to.item(i))
 		}
-	case isText && (wasText || isNew) && at.marked < likely && strings.Contains(fromText+toText, "\n"):
-		d.compareLines(path, fromText, toText)
+	case isText && (wasText || isNew) && !allSecret && strings.Contains(fromText+toText, "\n"):
+		d.compareLines(path, from, to)
 	default:
-		before, after := focus(d.show(from, at), d.show(to, at))
+		before, after := plaintext.Focus(from.shown(), to.shown())
 		d.add("%s %s → %s", path, before, after)
 	}
 }
 
-// focus shortens the long start and end that two texts share, so that their difference shows.
-func focus(from, to string) (string, string) {
-	const context, worthCutting = 30, 120
-	a, b := []rune(from), []rune(to)
-	head, tail := 0, 0
-	for head < min(len(a), len(b)) && a[head] == b[head] {
-		head++
-	}
-	for tail < min(len(a), len(b))-head && a[len(a)-1-tail] == b[len(b)-1-tail] {
-		tail++
-	}
-	cut := func(text []rune) string {
-		if tail > worthCutting {
-			text = append(text[:len(text)-tail+context], '…')
-		}
-		if head > worthCutting {
-			return "…" + string(text[head-context:])
-		}
-		return string(text)
-	}
-	return cut(a), cut(b)
-}
-
-func item(list []any, i int) any {
-	if i < len(list) {
-		return list[i]
-	}
-	return absent{}
-}
-
-func (d *differ) compareObjects(path string, from, to jsonval.Object, at place) {
-	member := func(object jsonval.Object, key string) any {
-		if value, ok := object[key]; ok {
-			return value
-		}
-		return absent{}
-	}
-	for _, key := range slices.Sorted(slices.Values(union(slices.Collect(maps.Keys(from)), slices.Collect(maps.Keys(to))))) {
-		child := strings.TrimPrefix(path+"."+d.masker.text(key, place{}, nil), ".")
-		if _, kept := to[key]; !kept && d.partial {
+func (d *differ) compareMembers(path string, keys []string, from, to side) {
+	for _, key := range keys {
+		before, after := from.member(key), to.member(key)
+		child := strings.TrimPrefix(path+"."+cmp.Or(after.hidden, before.hidden).Key(key), ".")
+		if after.value == (absent{}) && d.partial {
 			d.unmentioned = append(d.unmentioned, child)
-			continue
+		} else {
+			d.compare(child, before, after)
 		}
-		marked := max(d.masker.mask.strengthIn(from, key, at.marked), d.masker.mask.strengthIn(to, key, at.marked))
-		d.compare(child, member(from, key), member(to, key), place{key: key, marked: marked})
 	}
 }
 
-func (d *differ) compareLines(path, from, to string) {
-	before, after := slices.Collect(strings.Lines(from)), slices.Collect(strings.Lines(to))
-	shownBefore, shownAfter := d.maskedLines(from), d.maskedLines(to)
-	ending := plaintext.LineEnding(from + to)
+func (d *differ) compareLines(path string, from, to side) {
+	fromText, toText := scalarText(from.value), scalarText(to.value)
+	before, after := slices.Collect(strings.Lines(fromText)), slices.Collect(strings.Lines(toText))
+	shownBefore, shownAfter := maskedLines(fromText, from.hidden.Spans()), maskedLines(toText, to.hidden.Spans())
+	ending := plaintext.LineEnding(fromText + toText)
 	for _, change := range lcs.DiffLines(before, after) {
 		d.add("%s line %d:", path, change.ReplStart+1)
 		for _, line := range shownBefore[change.Start:change.End] {
@@ -129,9 +137,9 @@ func (d *differ) compareLines(path, from, to string) {
 	}
 }
 
-// maskedLines masks a text as a whole, since a line alone may not show that it holds a secret, and returns its lines.
-func (d *differ) maskedLines(text string) (lines []string) {
-	spans, offset := spansOf(d.masker.find(d.masker.mask.scan(text, asData))), 0
+// maskedLines returns the lines of a text, each with its share of the spans masked.
+func maskedLines(text string, spans []Span) (lines []string) {
+	offset := 0
 	for line := range strings.Lines(text) {
 		var own []Span
 		end := offset + len(strings.TrimRight(line, "\r\n"))
@@ -147,11 +155,12 @@ func (d *differ) maskedLines(text string) (lines []string) {
 	return lines
 }
 
-func (d *differ) show(value any, at place) string {
-	if value == (absent{}) {
+// shown is the value on one line, masked.
+func (s side) shown() string {
+	if s.value == (absent{}) {
 		return "(not set)"
 	}
-	text := jsonval.Literal(d.masker.value(value, at))
+	text := jsonval.Literal(s.hidden.Cover(s.value))
 	if strings.Contains(text, "\n") {
 		return jsonval.Compact(text)
 	}

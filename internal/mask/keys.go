@@ -48,6 +48,12 @@ var (
 	conditionWords = set("if elif while for unless")
 	// Under a secret key, these point at a secret rather than hold one.
 	referenceWords = set("name ref path file mode namespace type id arn url host version")
+	// After a secret key's name, these make it a fact about a secret, or code that deals with one.
+	describingWords = set(`length len min max size count limit age ttl lifetime timeout expiry expires expiration expired days policy rule rules
+		reset change changed update updated rotate rotation last required enabled disabled used needed prompt stdin env var command cmd
+		source provider store manager method algorithm strategy format encoder encoding hasher validator authentication auth
+		field label input placeholder hint error message header prefix endpoint uri dir location names ids scope scopes
+		form page view controller handler helper service util utils job spec go py js ts tsx jsx java rb rs php md txt html yaml yml sh`)
 )
 
 // keyWords splits a key into its words, in lower case and without digits.
@@ -82,6 +88,32 @@ func (m Mask) strengthOf(key string) strength {
 	if strings.Contains(key, " ") && conditionWords[words[0]] { // a program's line, which YAML reads as a key
 		return unmarked
 	}
+	inCapitals := key == strings.ToUpper(key)
+	if key == "PWD" { // the shell's folder
+		return likely
+	}
+	if marked := strengthOfWords(words, inCapitals); marked > unmarked || strings.Contains(key, " ") {
+		return marked
+	}
+	return strengthBeforeEnding(words, inCapitals)
+}
+
+// strengthBeforeEnding is for a key whose last words say whose a secret is or what it is for, as in DB_PASSWORD_READONLY.
+func strengthBeforeEnding(words []string, inCapitals bool) strength {
+	for end := len(words) - 1; end > 0 && !referenceWords[words[end]] && !describingWords[words[end]]; end-- {
+		switch last := words[end-1]; {
+		case strengthOfWords(words[:end], inCapitals) < strong:
+		case endsInPassword(last), passwordWords[last] && inCapitals && end > 1:
+			return strong
+		default:
+			return likely
+		}
+	}
+	return unmarked
+}
+
+// strengthOfWords goes by the last words of a key.
+func strengthOfWords(words []string, inCapitals bool) strength {
 	qualified := false
 	for len(words) > 1 && qualifiers[words[len(words)-1]] {
 		words, qualified = words[:len(words)-1], true
@@ -95,9 +127,8 @@ func (m Mask) strengthOf(key string) strength {
 			before, last = kind, ending
 		}
 	}
-	inCapitals := key == strings.ToUpper(key)
 	switch {
-	case isPassword(before, last) && key != "PWD":
+	case isPassword(before, last):
 		return strong
 	case (last == "key" || last == "keys" || last == "token") && identifierKinds[before]:
 		return unmarked
@@ -125,8 +156,12 @@ func (m Mask) strengthOf(key string) strength {
 
 const maxKeyLength = 120
 
+func endsInPassword(word string) bool {
+	return slices.ContainsFunc(passwordEndings, func(ending string) bool { return strings.HasSuffix(word, ending) })
+}
+
 func isPassword(before, last string) bool {
-	if slices.ContainsFunc(passwordEndings, func(ending string) bool { return strings.HasSuffix(last, ending) }) {
+	if endsInPassword(last) {
 		return true
 	}
 	short := passwordWords[last] || strings.HasSuffix(last, "pass") || strings.HasSuffix(last, "pwd")

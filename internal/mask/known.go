@@ -63,11 +63,26 @@ func startHash(text string) uint32 {
 	return first * 2654435761 >> 20
 }
 
-// each visits the longest known secret at each place in text.
+// each visits the longest known secret at each place in text, in order. It sees through JSON's escapes.
 func (x *index) each(text string, visit func(start, end int)) {
 	if x == nil {
 		return
 	}
+	plain, offsetInText := unescape(text)
+	if plain == "" {
+		x.eachAsWritten(text, visit)
+		return
+	}
+	var found []Span
+	x.eachAsWritten(text, func(start, end int) { found = append(found, Span{start, end}) })
+	x.eachAsWritten(plain, func(start, end int) { found = append(found, Span{offsetInText(start), offsetInText(end)}) })
+	slices.SortFunc(found, func(a, b Span) int { return a.Start - b.Start })
+	for _, span := range found {
+		visit(span.Start, span.End)
+	}
+}
+
+func (x *index) eachAsWritten(text string, visit func(start, end int)) {
 	for i := 0; i+minSecret <= len(text); i++ {
 		if hash := startHash(text[i:]); x.starts[hash/64]&(1<<(hash%64)) == 0 {
 			continue

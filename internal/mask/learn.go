@@ -42,13 +42,23 @@ func (m Mask) Knowing(secrets ...string) Mask {
 	return m.With(Mask{Values: l.found})
 }
 
+// Around returns a Mask for the text that goes with some values, such as a call's reason or its result.
+// It also hides each secret that m hides in those values, even one that reads like an ordinary word.
+func (m Mask) Around(values ...any) Mask {
+	var secrets []string
+	for _, value := range values {
+		m.Find(value).eachSecret(value, func(secret string) { secrets = append(secrets, secret) })
+	}
+	return m.Knowing(secrets...)
+}
+
 // Recent returns a Mask that has forgotten all but the latest of many secrets.
 func (m Mask) Recent() Mask {
 	return Mask{Keys: m.Keys, Values: m.Values[max(0, len(m.Values)-maxValues):]}
 }
 
 type learner struct {
-	masker *masker
+	finder *finder
 	found  []string
 	// YAML aliases can repeat a text many times, and each is dealt with once.
 	parsed, added map[string]bool
@@ -56,13 +66,13 @@ type learner struct {
 
 func newLearner(m Mask) *learner {
 	l := &learner{parsed: map[string]bool{}, added: map[string]bool{}}
-	l.masker = &masker{mask: Mask{Keys: m.Keys}, found: l.add}
+	l.finder = &finder{mask: Mask{Keys: m.Keys}, found: l.add}
 	return l
 }
 
 // walk learns what masking a value finds, and then what only the structure of the documents within it gives away.
 func (l *learner) walk(value any, nesting int) {
-	l.masker.value(value, place{})
+	l.finder.value(value, place{})
 	if nesting < maxNesting {
 		l.descend(value, nesting)
 	}
@@ -101,7 +111,7 @@ func (l *learner) mayNestSecret(text string) bool {
 		}
 		key := strings.TrimRight(rest[max(0, colon-maxKeyLength):colon], `"'\`)
 		key = key[strings.LastIndexFunc(key, func(r rune) bool { return r > unicode.MaxASCII || !inWord(byte(r)) })+1:]
-		if key == "kind" || l.masker.mask.SecretKey(key) {
+		if key == "kind" || l.finder.mask.SecretKey(key) {
 			if nestingKey.MatchString(key + rest[colon:min(colon+20, len(rest))]) {
 				return true
 			}
@@ -140,16 +150,13 @@ func (l *learner) add(secret string, hunted bool) {
 }
 
 // withQuoted returns text, and text as it stands inside a JSON string.
-func withQuoted(text string) []string {
-	literal := jsonval.Compact(text)
-	return []string{text, literal[1 : len(literal)-1]}
-}
+func withQuoted(text string) []string { return []string{text, escaped(text)} }
 
 func (l *learner) addDecoded(data any) {
 	for _, value := range jsonval.Children(data) {
 		if plain, err := base64.StdEncoding.DecodeString(jsonval.Text(value)); err == nil && utf8.Valid(plain) {
 			l.add(string(plain), false)
-			l.masker.value(string(plain), place{})
+			l.finder.value(string(plain), place{})
 		}
 	}
 }

@@ -55,7 +55,7 @@ func Masked(secret string) string { return Mark + " (" + strconv.Itoa(len(secret
 type Span struct{ Start, End int }
 
 // Spans lists where the secrets in text are, in order and without overlap.
-func (m Mask) Spans(text string) []Span { return spansOf(m.masker().find(m.scan(text, asData))) }
+func (m Mask) Spans(text string) []Span { return m.Find(text).Spans() }
 
 // Text returns text with its secrets masked.
 func (m Mask) Text(text string) string { return cover(text, m.Spans(text)) }
@@ -104,7 +104,7 @@ func (m Mask) Markdown(text string) string {
 	return m.Text(text)
 }
 
-// Args returns a copy of a JSON object with its secrets masked.
+// Args returns a JSON object with its secrets masked.
 func (m Mask) Args(args jsonval.Object) jsonval.Object {
 	if args == nil {
 		return nil
@@ -113,8 +113,8 @@ func (m Mask) Args(args jsonval.Object) jsonval.Object {
 	return masked
 }
 
-// Value returns a copy of any JSON value with its secrets masked.
-func (m Mask) Value(value any) any { return m.masker().value(value, place{}) }
+// Value returns any JSON value with its secrets masked.
+func (m Mask) Value(value any) any { return m.Find(value).Cover(value) }
 
 // Inspection is a call's arguments as an approver sees them.
 type Inspection struct {
@@ -127,9 +127,9 @@ type Inspection struct {
 
 // Inspect masks a call's arguments, and judges each mask.
 func (m Mask) Inspect(args jsonval.Object) Inspection {
-	k := m.masker()
+	k := m.finder()
 	k.judging = &judging{used: map[string]bool{}, assigned: map[string][]string{}, doubtful: map[string]bool{}}
-	masked, _ := k.value(args, place{}).(jsonval.Object)
+	masked, _ := k.value(args, place{}).Cover(args).(jsonval.Object)
 	j := k.judging
 	for variable, arguments := range j.assigned {
 		for _, argument := range arguments {
@@ -158,7 +158,10 @@ func (m Mask) Scrub(value any) any {
 
 // ScrubJSON is Scrub for JSON that is to stay as it was written.
 func (m Mask) ScrubJSON(text []byte) []byte {
-	m.Values = slices.DeleteFunc(slices.Clone(m.Values), func(value string) bool { return !bytes.Contains(text, []byte(value)) })
+	plain, _ := unescape(string(text))
+	m.Values = slices.DeleteFunc(slices.Clone(m.Values), func(value string) bool {
+		return !bytes.Contains(text, []byte(value)) && !strings.Contains(plain, value)
+	})
 	if len(m.Values) == 0 {
 		return text
 	}

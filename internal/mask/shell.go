@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/mastbot/mastbot/internal/shell"
 )
 
 const (
@@ -91,10 +93,7 @@ func (c command) echoes() bool {
 func parseShell(source word) (commands []command) {
 	var file *syntax.File
 	if len(source.text) <= maxParsedCommand {
-		var err error
-		if file, err = syntax.NewParser().Parse(strings.NewReader(source.text), ""); err != nil {
-			file = nil
-		}
+		file, _ = shell.Parse(source.text)
 	}
 	if file == nil {
 		return splitAtSpaces(source)

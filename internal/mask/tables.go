@@ -59,8 +59,8 @@ func (s *scan) readRow(at int, cells []string, columns []strength) {
 	}
 }
 
-// rows masks a query's result that names its columns once, and gives each row as a list.
-func (k *masker) rows(rows []any, columns any, at place) []any {
+// rows reads a query's result that names its columns once, and gives each row as a list.
+func (k *finder) rows(rows []any, columns any, at place) (hidden *Hidden) {
 	names, _ := columns.([]any)
 	marks := make([]strength, len(names))
 	for i, name := range names {
@@ -74,16 +74,15 @@ func (k *masker) rows(rows []any, columns any, at place) []any {
 	if len(names) == 0 || slices.Max(marks) == unmarked || slices.IndexFunc(rows, func(row any) bool { return !isRow(row) }) >= 0 {
 		return k.list(rows, at)
 	}
-	masked := make([]any, len(rows))
 	for r, row := range rows {
 		cells, _ := row.([]any)
-		shown := make([]any, len(cells))
+		var inRow *Hidden
 		for i, cell := range cells {
 			own := at
 			own.marked, own.guessed = max(at.marked, marks[i]), true
-			shown[i] = k.value(cell, own)
+			inRow = inRow.withItem(i, k.value(cell, own))
 		}
-		masked[r] = shown
+		hidden = hidden.withItem(r, inRow)
 	}
-	return masked
+	return hidden
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
-// masker applies a Mask to a JSON value.
-type masker struct {
+// finder works out what a Mask hides in a JSON value.
+type finder struct {
 	mask    Mask
 	known   *index
 	judging *judging // nil unless the masks are being judged
@@ -18,7 +18,7 @@ type masker struct {
 	found func(secret string, hunted bool)
 }
 
-func (m Mask) masker() *masker { return &masker{mask: m, known: newIndex(m.Values)} }
+func (m Mask) finder() *finder { return &finder{mask: m, known: newIndex(m.Values)} }
 
 // judging collects what decides whether a call's masks are sure.
 type judging struct {
@@ -28,22 +28,20 @@ type judging struct {
 	used     map[string]bool     // the variables that are used other than as a secret
 }
 
-func (k *masker) value(value any, at place) any {
+func (k *finder) value(value any, at place) *Hidden {
 	switch v := value.(type) {
 	case string:
 		return k.text(v, at, nil)
 	case float64, json.Number:
 		if text := jsonval.Text(v); !isCount(text, at) {
-			if masked := k.text(text, at, nil); masked != text {
-				return masked
-			}
+			return k.text(text, at, nil)
 		}
 	case []any:
 		return k.list(v, at)
 	case jsonval.Object:
 		return k.object(v, at)
 	}
-	return value
+	return nil
 }
 
 // isCount reports whether a number counts something, as bonus_tokens does.
@@ -51,31 +49,28 @@ func isCount(number string, at place) bool {
 	return at.marked <= likely && at.marked > unmarked && (strings.HasSuffix(at.key, "s") || len(number) < 6 && !strings.EqualFold(at.key, "pin"))
 }
 
-func (k *masker) object(object jsonval.Object, at place) jsonval.Object {
-	masked := make(jsonval.Object, len(object))
+func (k *finder) object(object jsonval.Object, at place) (hidden *Hidden) {
 	for key, child := range object {
 		inner := k.mask.byFile(at.within(object, key, k.mask.strengthIn(object, key, at.marked)), child)
 		if strings.EqualFold(key, "pin") && inner.marked == likely && strings.Trim(scalarText(child), "0123456789") == "" {
 			inner.marked = declared
 		}
-		shown := k.text(key, place{argument: inner.argument}, nil)
-		for _, taken := masked[shown]; taken; _, taken = masked[shown] {
-			shown += "′"
-		}
+		var member *Hidden
 		if text, isText := child.(string); isText && key == "patch" && isKubernetesSecret(object) {
-			masked[shown] = k.text(text, inner, secretData(text))
+			member = k.text(text, inner, secretData(text))
 		} else if rows, isList := child.([]any); isList && key != "columns" && object["columns"] != nil {
-			masked[shown] = k.rows(rows, object["columns"], inner)
+			member = k.rows(rows, object["columns"], inner)
 		} else {
-			masked[shown] = k.value(child, inner)
+			member = k.value(child, inner)
 		}
+		inKey := k.text(key, place{argument: inner.argument}, nil)
+		hidden = hidden.withMember(key, inKey.Spans(), member)
 	}
-	return masked
+	return hidden
 }
 
-// list masks a list, which may be the words of a command.
-func (k *masker) list(items []any, at place) []any {
-	masked := make([]any, len(items))
+// list reads a list, which may be the words of a command.
+func (k *finder) list(items []any, at place) (hidden *Hidden) {
 	secrets := k.secretsInWords(at.program, items)
 	for i, item := range items {
 		if text, isText := item.(string); isText {
@@ -83,16 +78,16 @@ func (k *masker) list(items []any, at place) []any {
 			if i == 1 && len(items) == 2 && at.marked == unmarked && k.mask.SecretKey(scalarText(items[0])) { // a name and its value
 				own.marked, own.guessed = possible, true
 			}
-			masked[i] = k.text(text, own, secrets[i])
+			hidden = hidden.withItem(i, k.text(text, own, secrets[i]))
 		} else {
-			masked[i] = k.value(item, at)
+			hidden = hidden.withItem(i, k.value(item, at))
 		}
 	}
-	return masked
+	return hidden
 }
 
 // secretsInWords finds the secrets in each item of a list that is read as a command. program is its first word, if that is given apart.
-func (k *masker) secretsInWords(program string, items []any) map[int][]finding {
+func (k *finder) secretsInWords(program string, items []any) map[int][]finding {
 	var c command
 	var starts []int // of each item, as if they stood in one line
 	secrets, length := map[int][]finding{}, 0
@@ -118,8 +113,8 @@ func (k *masker) secretsInWords(program string, items []any) map[int][]finding {
 	return secrets
 }
 
-// text masks one string. more are secrets in it that its surroundings give away.
-func (k *masker) text(text string, at place, more []finding) string {
+// text reads one string. more are secrets in it that its surroundings give away.
+func (k *finder) text(text string, at place, more []finding) *Hidden {
 	if isSecret(text, at.marked) {
 		return k.whole(text, at)
 	}
@@ -142,11 +137,11 @@ func (k *masker) text(text string, at place, more []finding) string {
 			j.assigned[f.variable] = append(j.assigned[f.variable], at.argument)
 		}
 	}
-	return cover(text, spansOf(findings))
+	return inSpans(spansOf(findings))
 }
 
-// whole masks a value that is a secret from end to end.
-func (k *masker) whole(secret string, at place) string {
+// whole hides a value that is a secret from end to end.
+func (k *finder) whole(secret string, at place) *Hidden {
 	if k.found != nil {
 		k.found(secret, at.marked >= strong && !lettersOnly(secret))
 	}
@@ -155,11 +150,11 @@ func (k *masker) whole(secret string, at place) string {
 		j.doubtful[at.argument] = j.doubtful[at.argument] || at.guessed && trustOf(strings.TrimSpace(secret)) != sure
 		j.assigned[at.key] = append(j.assigned[at.key], at.argument)
 	}
-	return Masked(secret)
+	return inSpans([]Span{{0, len(secret)}})
 }
 
 // find adds the known secrets to what a scan found. One that is known only from elsewhere is doubtful.
-func (k *masker) find(s *scan) []finding {
+func (k *finder) find(s *scan) []finding {
 	own := spansOf(s.findings)
 	findings := s.findings
 	k.known.each(s.text, func(start, end int) {

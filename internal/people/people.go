@@ -20,6 +20,9 @@ type Member struct {
 	Barred string // why they may neither ask nor approve, such as "a guest"; "" if they may
 }
 
+// Deactivated is the Barred of someone whose account has been switched off.
+const Deactivated = "deactivated"
+
 // Directory looks up users and user groups by their IDs.
 type Directory interface {
 	Member(ctx context.Context, userID string) (Member, error)

@@ -14,6 +14,7 @@ type Ground string
 const (
 	Barred        Ground = "barred"         // a guest, bot, deactivated user or outsider
 	NotAllowed    Ground = "not_allowed"    // holds no role that may do this
+	TooEarly      Ground = "too_early"      // is the backup, and the request has not escalated yet
 	OwnRequest    Ground = "own_request"    // asked for the call, and the rule excludes them
 	Voted         Ground = "voted"          // has approved this revision already
 	SeatTaken     Ground = "seat_taken"     // every seat they could fill is filled
@@ -28,6 +29,7 @@ const (
 	Paged         Ground = "paged"          // the backup has been told already, or there is none
 	Backlog       Ground = "backlog"        // the conversation holds too many messages already
 	Deferred      Ground = "deferred"       // not a no: the click is stored, and will be judged when Slack answers
+	Overdue       Ground = "overdue"        // not a no: their stored objection no longer holds the call back
 	CannotCheck   Ground = "cannot_check"   // Slack, or the preview, did not answer
 )
 
@@ -61,6 +63,10 @@ func (r *Refusal) Words() string {
 			return "You are not allowed to talk to this agent. Whoever runs it can add you under requesters."
 		}
 		return "You are not an approver for this call, so nothing changed."
+	case TooEarly:
+		return "You are the backup for this call, and can decide it once it has escalated. Nothing changed."
+	case Overdue:
+		return "Slack has not said whether you may decide this call, so your answer no longer holds it back. It still counts if Slack says so in time."
 	case OwnRequest:
 		return "You are the requester of this call, and its rule needs someone else to decide it."
 	case Voted:

@@ -42,3 +42,26 @@ func Glob(pattern, text string) bool {
 	}
 	return strings.HasSuffix(text, pieces[last])
 }
+
+// Focus shortens the long start and end that two texts share, so that their difference shows.
+func Focus(from, to string) (string, string) {
+	const context, worthCutting = 30, 120
+	a, b := []rune(from), []rune(to)
+	head, tail := 0, 0
+	for head < min(len(a), len(b)) && a[head] == b[head] {
+		head++
+	}
+	for tail < min(len(a), len(b))-head && a[len(a)-1-tail] == b[len(b)-1-tail] {
+		tail++
+	}
+	cut := func(text []rune) string {
+		if tail > worthCutting {
+			text = append(text[:len(text)-tail+context], '…')
+		}
+		if head > worthCutting {
+			return "…" + string(text[head-context:])
+		}
+		return string(text)
+	}
+	return cut(a), cut(b)
+}

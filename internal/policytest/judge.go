@@ -30,10 +30,13 @@ func Judge(file *config.File, c Case) (f Finding, err error) {
 	if call.Args, err = approval.Normalize(c.Args); err != nil {
 		return f, err
 	}
+	if c.Origin != "" && !slices.Contains(approval.Origins, c.Origin) {
+		return f, fmt.Errorf("the origin %q is not agent, gateway, api or hook", c.Origin)
+	}
 	servers, _, _ := file.Servers() // an unset variable changes no name or prefix
 	possible := possibleServers(file, rules, servers, c)
 	for i, server := range possible {
-		call.Server = server
+		call.Server, call.Origin = server, originOf(rules, c, server)
 		if err := rules.CheckNames(call, slices.Collect(maps.Keys(servers))); err != nil {
 			return f, err
 		}
@@ -64,7 +67,8 @@ func possibleServers(file *config.File, rules *policy.Policy, servers map[string
 	if c.Server != nil {
 		return []string{*c.Server}
 	}
-	if c.Caller != "" && rules.IsCallerTool(c.Tool) {
+	ownTool := c.Caller != "" && rules.IsCallerTool(c.Tool) || rules.ReadsOnlyForCallers(c.Tool)
+	if c.Origin.CallerRuns() || c.Origin == "" && ownTool {
 		return []string{""}
 	}
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
@@ -72,11 +76,32 @@ func possibleServers(file *config.File, rules *policy.Policy, servers map[string
 			names = append(names, name)
 		}
 	}
-	mayUseAPI := c.Caller != "" && len(file.Policy.CallerTools) > 0
+	mayUseAPI := c.Origin == "" && c.Caller != "" && len(file.Policy.CallerTools) > 0
 	if len(names) == 0 || mayUseAPI {
 		names = append(names, "")
 	}
 	return names
+}
+
+// originOf is a case's origin, or else the one that such a call would have on a server.
+func originOf(rules *policy.Policy, c Case, server string) approval.Origin {
+	switch {
+	case c.Origin != "":
+		return c.Origin
+	case server != "" && c.Caller != "":
+		return approval.FromGateway
+	case server == "" && (c.Caller != "" || rules.IsCallerTool(c.Tool)):
+		return approval.FromAPI
+	}
+	return approval.FromAgent
+}
+
+// rulingOn judges a case's call. One that names no caller stands for any, who may use any server.
+func rulingOn(rules *policy.Policy, call approval.Call) approval.Ruling {
+	if call.Caller == "" && (!call.Origin.CallerRuns() || rules.IsCallerTool(call.Tool)) {
+		return rules.Judge(call)
+	}
+	return rules.JudgeAsked(call)
 }
 
 func serverLabel(name string) string {
@@ -94,13 +119,13 @@ func (f Finding) summary() string {
 }
 
 func find(rules *policy.Policy, call approval.Call) Finding {
-	secrets, ruling := mask.Mask{Keys: rules.SecretKeys()}.Learn(call.Args), rules.JudgeAsked(call)
+	secrets, ruling := mask.Mask{Keys: rules.SecretKeys()}.Learn(call.Args), rulingOn(rules, call)
 	show := func(call approval.Call) string {
 		return approval.Call{Tool: call.Tool, Args: secrets.Args(call.Args)}.ShortKey()
 	}
 	fate := calls.Judge(nil, ruling, rules.OnMutation()).Fate
 	terms, _ := rules.Terms(call) // of use only if Judge has found its rule
-	f := Finding{Call: show(call), Class: ruling.Class, Reason: secrets.Text(ruling.Reason), Result: resultOf(fate, terms)}
+	f := Finding{Call: show(call), Origin: call.Origin, Class: ruling.Class, Reason: secrets.Text(ruling.Reason), Result: resultOf(fate, terms)}
 	if ruling.Class == approval.Mutating {
 		f.Rule = terms.Rule
 	}

@@ -22,6 +22,8 @@ import (
 type Case struct {
 	Tool string        `json:"tool"`
 	Args approval.Args `json:"args"`
+	// Origin is "" if the case leaves it to be worked out.
+	Origin approval.Origin `json:"origin"`
 	// Server is nil if the case leaves it to be worked out, and "" for a tool that is on no server.
 	Server    *string   `json:"server"`
 	Caller    string    `json:"caller"`
@@ -35,8 +37,9 @@ type Case struct {
 
 // Finding is what policy makes of a Case. It is masked.
 type Finding struct {
-	Call  string         `json:"call"`
-	Class approval.Class `json:"class"`
+	Call   string          `json:"call"`
+	Origin approval.Origin `json:"origin"`
+	Class  approval.Class  `json:"class"`
 	// Result has the form of a Case's Expect.
 	Result  json.RawMessage `json:"result"`
 	Reason  string          `json:"reason,omitempty"`

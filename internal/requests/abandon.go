@@ -42,8 +42,9 @@ func (s *Service) Recover(ctx context.Context, upset work.Upset) error {
 			c.abandon(r, "Redis lost recent commits, as after a restore or a failover, and this call may have run in that time.")
 		case r.State == approval.Approved:
 			c.abandon(r, "Redis was restarted or replaced, and nobody could tell whether it had forgotten a run of this call.")
-		case r.State == approval.Pending && !r.Doubted:
+		case r.State == approval.Pending && (!r.Doubted || upset.SlackUnasked):
 			r.Doubted = true
+			r.ReadBackDue = upset.SlackUnasked
 			c.save(r)
 		}
 	})
@@ -52,6 +53,20 @@ func (s *Service) Recover(ctx context.Context, upset work.Upset) error {
 		return nil
 	}
 	return err
+}
+
+// NoteReadBack lets a card take votes again, once its message in Slack has been read back or cannot be.
+func (s *Service) NoteReadBack(ctx context.Context, card string) error {
+	_, plan, now, err := s.load(ctx, card)
+	if err != nil {
+		return err
+	}
+	commit := &work.Commit{Label: work.LabelDelivery}
+	for _, r := range plan.OnCard(card).In(approval.Pending) {
+		r.ReadBackDue = false
+		s.Change(commit, now).save(r)
+	}
+	return s.cfg.Store.Commit(ctx, commit)
 }
 
 // recordRewind writes the one record of a rewind, which must be the first after the numbers that were lost.

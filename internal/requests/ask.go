@@ -1,6 +1,7 @@
 package requests
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,7 +13,6 @@ import (
 	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/schema"
 	"github.com/mastbot/mastbot/internal/work"
 )
@@ -25,10 +25,12 @@ var (
 
 // Question is a caller asking about a call.
 type Question struct {
-	// Runner is approval.RunByGateway or approval.RunByCaller.
-	Runner approval.Runner
-	// Call names its Caller.
-	Call   approval.Call
+	// Call names its Caller and its Origin.
+	Call approval.Call
+	// Token is the digest of the token that the caller showed.
+	Token string
+	// Hold is set through the gateway. It comes to hold the request that the question makes or joins.
+	Hold   *Hold
 	Schema json.RawMessage
 	// Requester is the caller's owner, if it has one.
 	Requester *approval.Person
@@ -54,15 +56,16 @@ type keyed struct{ Request, Digest string }
 func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	a := Answer{Call: q.Call.AskedBy(q.Requester, time.Now())}
 	var invalid error
-	if a.Call.Args, invalid = approval.Normalize(q.Call.Args); invalid == nil {
+	a.Call.Args, invalid = approval.Normalize(q.Call.Args)
+	if invalid == nil {
 		invalid = schema.Parse(q.Schema).Validate(a.Call.Args)
 	}
 	a.Judgement = calls.Judge(invalid, s.cfg.Policy.JudgeAsked(a.Call), s.cfg.Policy.OnMutation())
-	if a.Fate != calls.Read && a.Fate != calls.Invalid && s.cfg.Policy.Previewer(a.Call) == nil { // a preview may be slow
-		defer s.atDesk(a.Call.Caller)()
-	}
 	for {
 		answer, err := s.answer(ctx, q, a)
+		if held, isHeld := errors.AsType[heldError](err); isHeld {
+			err = cmp.Or(q.Hold.probe(ctx, held.by), work.ErrStale)
+		}
 		if !errors.Is(err, work.ErrStale) {
 			return answer, err
 		}
@@ -70,6 +73,9 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 }
 
 func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
+	if a.Fate != calls.Read && a.Fate != calls.Invalid && s.cfg.Policy.Previewer(a.Call) == nil { // a preview may be slow
+		defer s.atDesk(a.Call.Caller)()
+	}
 	commit := &work.Commit{Label: work.LabelMessage, Barrier: true}
 	var key *work.Mark
 	if q.Key != "" && a.Fate != calls.Invalid {
@@ -95,7 +101,7 @@ func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, e
 		}
 	}
 	if a.Request == nil {
-		a.Reason = s.secretsIn(q, a.Call).Text(a.Reason)
+		a.Reason = s.secretsIn(q, a.Call).Around(a.Call.Args).Text(a.Reason)
 		s.auditUnmade(commit, q, a)
 	} else if key != nil {
 		key.Value, key.Life = []byte(jsonval.Compact(keyed{a.Request.ID, a.Call.Digest(a.Call.Caller)})), work.KeyLife
@@ -105,7 +111,7 @@ func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, e
 }
 
 func (s *Service) secretsIn(q Question, call approval.Call) mask.Mask {
-	return s.cfg.Mask.LearnArgs(call.Args, trustedSchema(q.Runner, q.Schema))
+	return s.cfg.Mask.LearnArgs(call.Args, trustedSchema(call.Origin, q.Schema))
 }
 
 func (s *Service) earlier(ctx context.Context, a Answer, id string) (_ Answer, err error) {
@@ -125,8 +131,13 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 		return a, err
 	}
 	digest := a.Call.Digest(a.Call.Caller)
-	if same := d.joined(digest, now); same != nil && q.Key == "" {
-		return s.earlier(ctx, a, same.ID)
+	if q.Hold != nil {
+		same, err := d.toJoin(digest, now, q.Hold)
+		if err != nil {
+			return a, err
+		} else if same != nil {
+			return s.join(ctx, a, d, same, q.Hold.take(same.ID, now))
+		}
 	}
 	frozen, err := s.Frozen(ctx)
 	if err != nil {
@@ -136,7 +147,8 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 		a.Judgement = bar
 		return a, nil
 	}
-	if len(d.open()) >= MaxOpen {
+	uncounted := a.Call.Origin == approval.FromHook && a.Fate == calls.Apply
+	if len(d.open()) >= MaxOpen && !uncounted {
 		return a, ErrTooMany
 	}
 	era, err := s.cfg.Store.Era(ctx)
@@ -145,17 +157,26 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	}
 	terms, _ := s.cfg.Policy.Terms(a.Call) // Open deals with a refusal
 	outside := d.outside(digest, terms.Channel, now)
+	needsPerson := outside.Repeats != nil
+	if q.Hold != nil && !needsPerson {
+		if outside.Repeats, err = s.repeated(ctx, d, digest); err != nil {
+			return a, err
+		}
+		needsPerson = mayBeResent(outside.Repeats, now) && !s.cfg.Policy.Repeatable(a.Call)
+	}
 	r := s.Open(ctx, commit, now, Opening{
-		Runner: q.Runner, Outside: outside, Era: era, Doubted: soonAfter(era, now), Requester: q.Requester, Purpose: q.Reason, Secrets: s.secretsIn(q, a.Call).Within(a.Call.Args),
-		Calls: []Proposal{{Call: a.Call, Schema: q.Schema, NeedsPerson: outside.Repeats != nil}},
+		Origin: a.Call.Origin, Outside: outside, Token: q.Token, Era: era, Doubted: soonAfter(era, now),
+		Requester: q.Requester, Purpose: q.Reason, Secrets: s.secretsIn(q, a.Call).Within(a.Call.Args),
+		Calls: []Proposal{{Call: a.Call, Schema: q.Schema, NeedsPerson: needsPerson}},
 	})[0]
-	const titleLength = 80
-	title := plaintext.Clip(approval.Call{Tool: r.Call.Tool, Args: r.Mask.Args(r.Call.Args)}.ShortKey(), titleLength)
-	d.Entries = append(d.Entries, &entry{
-		Sibling: approval.Sibling{ID: r.ID, Title: title, State: approval.Pending},
-		Tool:    r.Call.Tool, Channel: r.Terms.Channel, Digests: []string{digest}, Owed: q.Runner == approval.RunByGateway,
-	})
-	d.save(commit)
+	if !appliedForHook(r) {
+		e := newEntry(r, digest)
+		if q.Hold != nil {
+			e.Owed, e.HeldBy = true, q.Hold.take(r.ID, now)
+		}
+		d.Entries = append(d.Entries, e)
+		d.save(commit)
+	}
 	a.Fate, a.Request = calls.Park, r
 	return a, nil
 }

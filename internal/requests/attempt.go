@@ -111,7 +111,12 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason}
 	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).Within(seen)
 	commit := &work.Commit{Label: work.LabelOutcome, SkipWake: true}
-	a.change(commit).end(r, approval.Ending{State: e.State, Reason: e.Reason, Result: e.Result})
+	ending := approval.Ending{State: e.State, Reason: e.Reason, ToolGaveReason: e.ToolGaveReason, Result: e.Result, ExitStatus: e.ExitStatus}
+	private := r.Origin != approval.FromAgent || r.Direct
+	if private && e.State.Started() && !a.service.cfg.Policy.ShowsResult(r.Call) {
+		ending.PrivateBytes = new(e.OutputBytes())
+	}
+	a.change(commit).end(r, ending)
 
 	// Redis may be away for long. Hold the result until a lease after being told to stop.
 	patience, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -120,6 +125,11 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	err := a.commitWithRetry(patience, commit)
 	if errors.Is(err, work.ErrStale) && claimed {
 		return cmp.Or(a.reportLate(patience, commit.Token), work.ErrStale)
+	}
+	if err == nil && e.State.Started() {
+		if err := a.service.reviewCardsAfter(patience, r); err != nil {
+			a.service.cfg.Log.WarnContext(ctx, "cannot look for the cards that a call has outdated", "request", r.ID, "error", err)
+		}
 	}
 	return err
 }
@@ -132,7 +142,7 @@ func (a *Attempt) reportLate(patience context.Context, token string) error {
 	for err != nil && !errors.Is(err, work.ErrNotFound) && queue.Sleep(patience, resendDelay) {
 		stored, _, _, err = a.service.load(context.WithoutCancel(patience), r.ID)
 	}
-	if err != nil || stored.Version == token || stored.State != approval.Unknown {
+	if err != nil || stored.Version == token || !stored.State.LacksOutcome() {
 		return err
 	}
 	record := r.EndRecord()

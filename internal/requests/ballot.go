@@ -24,6 +24,7 @@ type Click struct {
 	Post *lane.Place
 
 	deferred string // the ID of its DeferredVerdict, if it has been one
+	lookup   lookup
 }
 
 // ballot is one try at acting on a click.
@@ -46,7 +47,7 @@ type ballot struct {
 // An error that is not a Refusal or FieldErrors means "not confirmed": the change may still stand.
 func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) error) (*ballot, error) {
 	if click.Via == approval.ViaAPI {
-		ctx = withoutSlack(ctx)
+		click.lookup = offlineAfter(tokenLookups)
 	}
 	for {
 		r, plan, now, err := s.load(ctx, click.Request)
@@ -58,8 +59,9 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) err
 		commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
 		b := &ballot{click: click, change: s.Change(commit, now), plan: plan, request: r}
 		b.change.via = click.Via
-		b.voter, err = s.find(ctx, click.Person)
-		if b.change.unchecked = b.voter.Unchecked; err == nil {
+		b.voter, err = s.find(ctx, click.lookup, click.Person)
+		b.change.unchecked = b.voter.Unchecked
+		if err == nil {
 			err = decide(b)
 		}
 		if _, refused := errors.AsType[*people.Refusal](err); err != nil && !refused {
@@ -75,7 +77,7 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) err
 			b.change.LapseFollowers(plan)
 			b.change.rely(plan)
 		}
-		if click.Post != nil && !r.Terms.Unattended {
+		if click.Post != nil && r.HasCard() {
 			commit.Notify(lane.OfCard(r.Card()), lane.Notice{Kind: lane.Clicked, Place: *click.Post})
 		}
 		if !commit.Empty() {
@@ -122,7 +124,7 @@ func (s *Service) admit(ctx context.Context, b *ballot) (err error) {
 		lead = pending[0]
 	}
 	terms, obstacle := s.currentTerms(lead, steps.In(approval.Pending))
-	if b.eligibility, err = s.eligibility(ctx, lead, terms); err != nil {
+	if b.eligibility, err = s.eligibility(ctx, b.click.lookup, lead, terms); err != nil {
 		return err
 	}
 	var refusal *people.Refusal

@@ -31,7 +31,7 @@ func (c Conflict) Error() string {
 
 func conflict(r *approval.Request, reason string) Conflict {
 	if r.Ending != nil && reason == "" {
-		reason = r.Mask.Text(r.Ending.Reason)
+		reason = r.AskersEnding().Reason
 	}
 	return Conflict{r.State, reason}
 }
@@ -93,7 +93,7 @@ func (s *Service) Claim(ctx context.Context, caller, id, nonce string) (*approva
 		switch {
 		case err != nil:
 			return nil, err
-		case r.Runner != approval.RunByCaller:
+		case !r.Origin.CallerRuns():
 			return nil, conflict(r, "The gateway runs it.")
 		case r.State == approval.Running:
 			return r, s.claimAgain(ctx, r, nonce, now)
@@ -134,9 +134,11 @@ func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approv
 		return nil, err
 	case r.Claim == nil || r.Claim.Nonce != approval.Digest(r.Salt, nonce):
 		return nil, conflict(r, "It was not claimed with this nonce.")
-	case r.State == e.State: // sent again
+	case e.State == approval.Unreported && r.Origin != approval.FromHook:
+		return nil, conflict(r, "Only a hook may leave a call unreported.")
+	case r.State == e.State, r.State == approval.Unreported && e.State == approval.Unknown: // sent again
 		return r, nil
-	case r.State == approval.Unknown:
+	case r.State.LacksOutcome():
 		r.State, r.Version = approval.Running, r.Claim.Token
 	case r.State != approval.Running:
 		return nil, conflict(r, "Its outcome has been reported already.")

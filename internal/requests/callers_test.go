@@ -20,7 +20,7 @@ var applied = policy.Config{
 
 func TestAClaimThatIsSentAgainIsAnsweredOnlyOnceRedisConfirmsIt(t *testing.T) {
 	d, ctx := newDesk(t, applied), t.Context()
-	question := requests.Question{Runner: approval.RunByCaller, Call: approval.Call{Caller: "ci", Tool: "scale"}, Key: "k"}
+	question := requests.Question{Call: approval.Call{Origin: approval.FromAPI, Caller: "ci", Tool: "scale"}, Key: "k"}
 	id := must(d.service.Ask(ctx, question)).Request.ID
 	must(d.service.Claim(ctx, "ci", id, "first"))
 
@@ -46,7 +46,7 @@ func TestACallNeedsAPersonSoonAfterRedisMayHaveLostCommits(t *testing.T) {
 	} {
 		commit := &work.Commit{}
 		plan := d.service.Open(t.Context(), commit, now, requests.Opening{
-			Runner: approval.RunByConversation, Conversation: "c", Era: now.Add(-ago).UnixMilli(),
+			Origin: approval.FromAgent, Conversation: "c", Era: now.Add(-ago).UnixMilli(),
 			Calls: []requests.Proposal{{Call: approval.Call{Tool: "scale"}}},
 		})
 		if plan[0].State != want {

@@ -65,10 +65,10 @@ func (c Change) audit(r *approval.Request, record approval.Record) {
 	case approval.EventApproved, approval.EventEdited, approval.EventReminded, approval.EventEscalated, approval.EventPaged:
 		lanes = append(lanes, lane.OfCard(r.Card()))
 	default:
-		if r.Runner == approval.RunByConversation {
+		if r.Origin == approval.FromAgent {
 			lanes = append(lanes, lane.OfThread(r.Conversation))
 		}
-		if !r.Terms.Unattended {
+		if r.HasCard() {
 			lanes = append(lanes, lane.OfCard(r.Card()))
 		}
 	}
@@ -77,11 +77,20 @@ func (c Change) audit(r *approval.Request, record approval.Record) {
 
 // end moves a request to a final state. Of a call that started, it adds who approved it, and their last note.
 func (c Change) end(r *approval.Request, e approval.Ending) {
+	if e.State == approval.Unknown && appliedForHook(r) {
+		e.State = approval.Unreported
+	}
 	c.move(r, e.State)
 	if e.State.Started() {
-		e.By, e.Note = r.Voters(), r.LastNote()
+		e.By, e.Note = r.Voters(), r.Notes()
 	}
 	c.close(r, e)
+}
+
+// appliedForHook reports whether policy let a coding agent's own call through. Agents often drop such a call, as when
+// their user interrupts it, and no person waits to hear of it. So it never ends unknown, and never counts against its caller.
+func appliedForHook(r *approval.Request) bool {
+	return r.Origin == approval.FromHook && r.Authority == approval.ByPolicy
 }
 
 // close records the ending of a request that is already in its final state.

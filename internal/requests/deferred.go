@@ -15,11 +15,14 @@ import (
 const (
 	maxDeferred  = 100
 	rejudgeAfter = time.Second
+	// objectionHolds is how long an objection holds a call back while only an unreadable user group could entitle its giver.
+	objectionHolds = 10 * time.Second
 )
 
 // give judges a verdict now if it can. Otherwise it defers it to [Service.JudgeDeferred], and returns the refusal people.Deferred.
 func (s *Service) give(ctx context.Context, click Click, v approval.Verdict) error {
-	err := s.judge(hurried(ctx), click, v)
+	click.lookup = quickLookup()
+	err := s.judge(ctx, click, v)
 	if !people.CannotCheck.Is(err) || click.Via != approval.ViaSlack {
 		return err
 	}
@@ -56,9 +59,14 @@ func (s *Service) deferVerdict(ctx context.Context, deferred approval.DeferredVe
 	if !r.State.Stoppable() {
 		r = commit.Requests[len(commit.Requests)-1]
 	}
-	r.Deferred = slices.DeleteFunc(r.Deferred, func(u approval.DeferredVerdict) bool {
+	deferred.At = now
+	same := slices.IndexFunc(r.Deferred, func(u approval.DeferredVerdict) bool {
 		return u.By == deferred.By && u.Act == deferred.Act && u.Request == deferred.Request
 	})
+	if same >= 0 { // clicking again holds nothing back for longer
+		deferred.At, deferred.Overdue = r.Deferred[same].At, r.Deferred[same].Overdue
+		r.Deferred = slices.Delete(r.Deferred, same, same+1)
+	}
 	r.Deferred = append(r.Deferred, deferred)
 	if len(r.Deferred) > maxDeferred {
 		return errNoRoom
@@ -68,11 +76,16 @@ func (s *Service) deferVerdict(ctx context.Context, deferred approval.DeferredVe
 
 // JudgeDeferred judges one request's deferred verdicts, in the order in which they came.
 func (s *Service) JudgeDeferred(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
-	r, plan, _, err := s.load(ctx, lease.Job)
+	r, plan, now, err := s.load(ctx, lease.Job)
 	if errors.Is(err, work.ErrNotFound) {
 		return work.Reschedule{Done: true}, nil
 	} else if err != nil {
 		return work.Reschedule{}, err
+	}
+	commit := &work.Commit{Label: work.LabelVerdict}
+	s.markOverdue(ctx, s.Change(commit, now), r)
+	if !commit.Empty() {
+		return work.Reschedule{}, s.cfg.Store.Commit(ctx, commit)
 	}
 	next := work.Reschedule{Done: true}
 	matters := slices.ContainsFunc(plan, func(step *approval.Request) bool { return !step.State.Ended() })
@@ -85,6 +98,23 @@ func (s *Service) JudgeDeferred(ctx context.Context, lease work.Lease) (work.Res
 		}
 	}
 	return next, nil
+}
+
+// markOverdue stops the objections of possible bystanders from holding a request back any longer, and tells their givers.
+// Anyone who can see a button can click it, so otherwise one unreadable user group would let anyone block every approver.
+func (s *Service) markOverdue(ctx context.Context, c Change, r *approval.Request) {
+	for i, u := range r.Deferred {
+		if !u.Act.Objects() || u.Overdue || c.now.Sub(u.At) < objectionHolds || !r.State.Stoppable() {
+			continue
+		}
+		who, err := s.find(ctx, lookup{}, u.By)
+		if err != nil || !who.Partial || who.RequireConcerned(r.Terms.AllSeats(), r.Requester) == nil {
+			continue
+		}
+		r.Deferred[i].Overdue = true
+		c.save(r)
+		c.commit.Notify(lane.OfCard(r.Card()), lane.Notice{Kind: lane.Refused, Person: u.By, Text: string(people.Overdue)})
+	}
 }
 
 // takeDeferred removes the ballot's verdict from those that are deferred, and has its giver told of a refusal. It

@@ -1,6 +1,7 @@
 package requests_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -41,6 +42,7 @@ func (directory) Member(_ context.Context, id string) (people.Member, error) {
 
 // desk is one instance of the service, with a clock that a test can move on and a world that previews read.
 type desk struct {
+	origin approval.Origin // of the calls; the hosted agent by default
 	*store.Store
 	t       *testing.T
 	url     string
@@ -107,7 +109,7 @@ func (d *desk) open(tools ...string) []string {
 }
 
 func (d *desk) openCalls(proposed ...approval.Call) []string {
-	opening := requests.Opening{Runner: approval.RunByCaller, Requester: &approval.Person{Name: "ana"}}
+	opening := requests.Opening{Origin: cmp.Or(d.origin, approval.FromAgent), Conversation: "c", Requester: &approval.Person{Name: "ana"}}
 	for _, call := range proposed {
 		opening.Calls = append(opening.Calls, requests.Proposal{Call: call, Schema: anyN})
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -19,9 +20,6 @@ const (
 	MaxOpen = 50
 	// settledFor is how long a call that was rejected, edited away or ended unknown is refused to its caller.
 	settledFor = 10 * time.Minute
-	// The same call again gets the stored outcome: for a while after that was handed over, or longer if it never was.
-	replayCollected   = 30 * time.Second
-	replayUncollected = 10 * time.Minute
 	// warnFor is how long a repeat of a call whose outcome its caller does not know is marked as one.
 	warnFor     = 24 * time.Hour
 	docketSize  = 300
@@ -37,15 +35,29 @@ type docket struct {
 type entry struct {
 	approval.Sibling
 	Tool    string `json:"tool"`
+	Server  string `json:"server,omitempty"`
 	Channel string `json:"channel,omitempty"`
 	// Digests are those of the call as it was asked for and, if that differs, as it stands.
 	Digests []string  `json:"digests"`
 	Ended   time.Time `json:"ended,omitzero"`
 	// Settled maps the digest of a call that is now refused to why.
 	Settled map[string]string `json:"settled,omitempty"`
-	// Owed is set until the outcome of a call that the gateway runs has been handed over, at Collected.
-	Owed      bool      `json:"owed,omitempty"`
-	Collected time.Time `json:"collected,omitzero"`
+	// Owed is set until the outcome of a call that the gateway runs has been handed over.
+	Owed bool `json:"owed,omitempty"`
+	// HeldBy is the connection that waits for that outcome, if one does.
+	HeldBy holder `json:"held_by,omitzero"`
+}
+
+func newEntry(r *approval.Request, digest string) *entry {
+	return &entry{
+		Sibling: approval.Sibling{ID: r.ID, Title: shortTitle(r), State: approval.Pending},
+		Tool:    r.Call.Tool, Server: r.Call.Server, Channel: r.Terms.Channel, Digests: []string{digest},
+	}
+}
+
+func shortTitle(r *approval.Request) string {
+	const titleLength = 80
+	return plaintext.Clip(approval.Call{Tool: r.Call.Tool, Args: r.Mask.Args(r.Call.Args)}.ShortKey(), titleLength)
 }
 
 func (s *Service) readDocket(ctx context.Context, caller string) (*docket, error) {
@@ -96,6 +108,7 @@ func (e *entry) update(r *approval.Request) {
 	e.State, e.Ended = r.State, r.Ended
 	if r.Proposed != nil {
 		e.Digests = append(e.Digests[:1], r.Call.Digest(r.Call.Caller))
+		e.Title, e.Channel = shortTitle(r), r.Terms.Channel
 	}
 	if r.State.Ended() && r.State != approval.Expired {
 		e.Settled = calls.Repeats(r, r.Call.Caller)
@@ -124,18 +137,6 @@ func (d *docket) prune(now time.Time) {
 	})
 }
 
-// joined returns the request that a call through the gateway is taken for, if any: the same one that is open, or that has just run.
-func (d *docket) joined(digest string, now time.Time) *entry {
-	for i, e := range d.Entries {
-		fresh := now.Sub(e.Collected) < replayCollected || e.Owed && now.Sub(e.Ended) < replayUncollected
-		replays := i == len(d.Entries)-1 && e.State.Started() && fresh
-		if slices.Contains(e.Digests, digest) && (!e.State.Ended() || replays) {
-			return e
-		}
-	}
-	return nil
-}
-
 // settled says what became of the same call, if that keeps it from being asked for again yet.
 func (d *docket) settled(digest string, now time.Time) string {
 	for _, e := range d.Entries {
@@ -154,7 +155,7 @@ func (d *docket) outside(digest, channel string, now time.Time) *approval.Outsid
 		if e.Channel != channel {
 			sibling.Title = e.Tool
 		}
-		if o.Repeats == nil && e.inDoubt() && slices.Contains(e.Digests, digest) {
+		if o.Repeats == nil && e.State.Ended() && e.inDoubt() && slices.Contains(e.Digests, digest) {
 			o.Repeats = &sibling
 		}
 		if len(o.Others) < othersShown && (!e.State.Ended() || e.State == approval.Rejected && now.Sub(e.Ended) < settledFor) {
@@ -164,25 +165,13 @@ func (d *docket) outside(digest, channel string, now time.Time) *approval.Outsid
 	return o
 }
 
-// Collected notes that the outcome of a call that the gateway ran has been handed to its caller.
-func (s *Service) Collected(ctx context.Context, r *approval.Request) error {
-	defer s.atDesk(r.Call.Caller)()
-	for {
-		d, err := s.readDocket(ctx, r.Call.Caller)
-		if err != nil {
-			return err
-		}
-		i := slices.IndexFunc(d.Entries, func(e *entry) bool { return e.ID == r.ID && e.Owed })
-		if i < 0 {
-			return nil
-		}
-		d.Entries[i].Owed, d.Entries[i].Collected = false, time.Now()
-		commit := &work.Commit{Label: work.LabelDelivery}
-		d.save(commit)
-		if err := s.cfg.Store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
-			return err
-		}
+// HasOpen reports whether a caller has an open request for a server. If that cannot be read, it says yes.
+func (s *Service) HasOpen(ctx context.Context, caller, server string) bool {
+	d, err := s.readDocket(ctx, caller)
+	if err == nil {
+		_, err = s.refresh(ctx, d)
 	}
+	return err != nil || slices.ContainsFunc(d.open(), func(e *entry) bool { return e.Server == server })
 }
 
 func (s *Service) atDesk(caller string) (leave func()) {

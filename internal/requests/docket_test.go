@@ -16,7 +16,7 @@ func TestWhatTheSameCallMeansToItsCaller(t *testing.T) {
 		want            string
 	}{
 		"open":                      {state: approval.Pending, notLatest: true, want: "joins"},
-		"just collected":            {state: approval.Succeeded, age: 20 * time.Second, want: "joins"},
+		"just collected":            {state: approval.Succeeded, age: 20 * time.Second, want: "new"},
 		"collected a while ago":     {state: approval.Succeeded, age: time.Minute, want: "new"},
 		"followed by another call":  {state: approval.Succeeded, notLatest: true, want: "new"},
 		"uncollected":               {state: approval.Failed, owed: true, age: 9 * time.Minute, want: "joins"},
@@ -31,17 +31,15 @@ func TestWhatTheSameCallMeansToItsCaller(t *testing.T) {
 		r := &approval.Request{Summary: approval.Summary{State: c.state, Ended: now.Add(-c.age)}}
 		digest := r.Call.Digest("")
 		e := &entry{Digests: []string{digest}, Owed: c.owed}
-		if e.update(r); !c.owed {
-			e.Collected = r.Ended
-		}
+		e.update(r)
 		d := &docket{Entries: []*entry{e}}
 		if c.notLatest {
 			d.Entries = append(d.Entries, &entry{})
 		}
 		d.prune(now)
 		got := "new"
-		switch {
-		case d.joined(digest, now) != nil:
+		switch joined, _ := d.toJoin(digest, now, &Hold{}); {
+		case joined != nil:
 			got = "joins"
 		case d.settled(digest, now) != "":
 			got = "refused"

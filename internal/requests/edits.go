@@ -117,7 +117,7 @@ func (s *Service) draft(ctx context.Context, b *ballot, args approval.Args) (d d
 	if err != nil {
 		return d, err
 	}
-	d.Mask = secrets.With(r.Mask).LearnArgs(d.Args, trustedSchema(r.Runner, r.Schema)).Within(d.Args).With(r.Mask)
+	d.Mask = secrets.With(r.Mask).LearnArgs(d.Args, trustedSchema(r.Origin, r.Schema)).Within(d.Args).With(r.Mask)
 	if !d.changes(r) {
 		return d, nil
 	}
@@ -163,12 +163,12 @@ func (s *Service) admitEdit(ctx context.Context, b *ballot, d draft) (approval.C
 	call.Args = d.Args
 	terms, err := s.cfg.Policy.Terms(call)
 	if err != nil {
-		return call, &people.Refusal{Ground: people.EditDenied, Detail: d.Mask.Text(err.Error())}
+		return call, &people.Refusal{Ground: people.EditDenied, Detail: d.Mask.Around(d.Args).Text(err.Error())}
 	}
 	if b.shared() && !sameTerms(terms, b.eligibility.terms) {
 		return call, &people.Refusal{Ground: people.EditElsewhere}
 	}
-	if b.eligibility, err = s.eligibility(ctx, b.request, terms); err != nil {
+	if b.eligibility, err = s.eligibility(ctx, b.click.lookup, b.request, terms); err != nil {
 		return call, err
 	}
 	// An escalation under the old rule gives no seat to another rule's backup.
@@ -202,6 +202,8 @@ func (s *Service) edit(ctx context.Context, b *ballot, v approval.Verdict) error
 	case d.changes(b.request):
 	case b.votesBy(d):
 		return s.vote(ctx, b, approval.EventApproved, v.Note)
+	case v.Note != "":
+		return s.keepEditNote(ctx, b, v.Note)
 	default:
 		return nil
 	}
@@ -213,11 +215,19 @@ func (s *Service) edit(ctx context.Context, b *ballot, v approval.Verdict) error
 	if b.votesBy(d) {
 		return s.vote(ctx, b, approval.EventEdited, v.Note)
 	}
-	record := b.change.record(b.request, approval.EventEdited, b.voter.Person)
-	record.Voided, record.NoVote = b.voided, true
-	if record.Note, err = s.maskNote(ctx, b, v.Note); err != nil {
+	return s.keepEditNote(ctx, b, v.Note)
+}
+
+// keepEditNote records an edit that casts no vote, and keeps its note for the agent.
+func (s *Service) keepEditNote(ctx context.Context, b *ballot, note string) error {
+	note, err := s.maskNote(ctx, b, note)
+	if err != nil {
 		return err
 	}
+	b.request.EditNote = note
+	b.change.save(b.request)
+	record := b.change.record(b.request, approval.EventEdited, b.voter.Person)
+	record.Voided, record.NoVote, record.Note = b.voided, true, note
 	b.change.audit(b.request, record)
 	return nil
 }
@@ -230,7 +240,7 @@ func (b *ballot) revise(call approval.Call, d draft) {
 	}
 	r.Call, r.Mask, r.Preview = call, d.Mask, d.Preview
 	r.Revision++
-	r.Editor = b.voter.Person
+	r.Editor, r.EditNote = b.voter.Person, ""
 	r.Escalated = b.eligibility.escalated
 	r.Terms, r.Revealed = b.eligibility.terms, nil
 	b.voidVotes()

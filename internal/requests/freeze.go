@@ -32,7 +32,7 @@ type Order struct {
 
 // Freeze keeps every call from starting until Unfreeze. Once it returns nil, no claim commits.
 func Freeze(ctx context.Context, store Store, o Order) error {
-	o.Reason = plaintext.Clip(mask.Mask{}.Text(strings.TrimSpace(o.Reason)), maxQuoteLength)
+	o.Reason = plaintext.Clip(maskReason(ctx, store, strings.TrimSpace(o.Reason)), maxQuoteLength)
 	words := fmt.Sprintf("Approvals are frozen, by %s: %s.", o.By, strings.TrimRight(o.Reason, "."))
 	err := order(ctx, store, o, approval.EventFrozen, &work.Mark{Name: work.FreezeMark, Value: []byte(words), Life: work.Forever})
 	if errors.Is(err, work.ErrStale) {
@@ -49,6 +49,23 @@ func Freeze(ctx context.Context, store Store, o Order) error {
 		}
 	})
 	return nil
+}
+
+// maskReason hides in a freeze's reason all that any open card hides. A freeze must not wait,
+// so if those cards cannot be read at once, the reason is left out.
+func maskReason(ctx context.Context, store Store, reason string) string {
+	ctx, cancel := context.WithTimeout(ctx, 1200*time.Millisecond)
+	defer cancel()
+	var secrets mask.Mask
+	for r, err := range store.OpenRequests(ctx) {
+		if errors.Is(err, work.ErrUnreadable) {
+			continue
+		} else if err != nil || ctx.Err() != nil {
+			return "(the reason was left out, as it could not be checked for secrets in time)"
+		}
+		secrets = secrets.With(r.Secrets().Within(reason))
+	}
+	return secrets.Text(reason)
 }
 
 // Unfreeze ends a freeze.
@@ -76,7 +93,9 @@ func (s *Service) SetFrozen(ctx context.Context, frozen bool, o Order) error {
 	if err != nil {
 		return err
 	}
-	if o.By, o.Reason = who.Person, s.cfg.Mask.Text(o.Reason); frozen {
+	o.By = who.Person
+	o.Reason = s.cfg.Mask.Text(o.Reason)
+	if frozen {
 		return Freeze(ctx, s.cfg.Store, o)
 	}
 	return Unfreeze(ctx, s.cfg.Store, o)

@@ -9,36 +9,32 @@ import (
 )
 
 const (
-	// clickLookups is how long a click waits to learn who is involved. It leaves time to store the click within Slack's three seconds.
-	clickLookups = 1200 * time.Millisecond
+	// quickLookups is how long Slack is given where someone is waiting. It leaves time to store a click within Slack's three seconds.
+	quickLookups = 1200 * time.Millisecond
 	// tokenLookups is how long Slack is given where an approver's token can stand in for it.
 	tokenLookups = 4 * time.Second
 )
 
-// lookups says how people are looked up for the length of a context.
-type lookups struct {
+// lookup says how to find out who people are. The zero value waits for Slack, and fails without it.
+type lookup struct {
+	// until, if set, is when to stop waiting for Slack.
 	until time.Time
 	// orOffline goes by the configuration alone if Slack has not answered by then.
 	orOffline bool
 }
 
-type lookupsKey struct{}
+func quickLookup() lookup { return lookup{until: time.Now().Add(quickLookups)} }
 
-func hurried(ctx context.Context) context.Context {
-	return context.WithValue(ctx, lookupsKey{}, lookups{until: time.Now().Add(clickLookups)})
+func offlineAfter(wait time.Duration) lookup {
+	return lookup{until: time.Now().Add(wait), orOffline: true}
 }
 
-func withoutSlack(ctx context.Context) context.Context {
-	return context.WithValue(ctx, lookupsKey{}, lookups{until: time.Now().Add(tokenLookups), orOffline: true})
-}
-
-func (s *Service) find(ctx context.Context, p approval.Person) (people.Identity, error) {
-	how, limited := ctx.Value(lookupsKey{}).(lookups)
-	if !limited {
-		return s.cfg.People.Find(ctx, p)
+func (s *Service) find(ctx context.Context, how lookup, p approval.Person) (people.Identity, error) {
+	if !how.until.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, how.until)
+		defer cancel()
 	}
-	ctx, cancel := context.WithDeadline(ctx, how.until)
-	defer cancel()
 	if how.orOffline {
 		return s.cfg.People.FindEvenOffline(ctx, p)
 	}

@@ -21,11 +21,13 @@ const maxQuoteLength = 600
 
 // Opening is the mutating calls that an agent proposed together.
 type Opening struct {
-	Runner approval.Runner
-	// Conversation is set under approval.RunByConversation.
+	Origin approval.Origin
+	// Conversation is set for the hosted agent's calls, and Direct if they were asked for in a direct or group message.
 	Conversation string
-	// Outside is set under any other runner.
+	Direct       bool
+	// Outside is set for a caller's, and Token is the digest of the token that it asked with.
 	Outside   *approval.Outside
+	Token     string
 	Requester *approval.Person
 	// Asked is the message that led to the calls, and Purpose the agent's stated reason. Both are masked here.
 	Asked, Purpose string
@@ -59,44 +61,44 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 	began := time.Now()
 	commit.Era = &o.Era
 	secrets := s.cfg.Mask.With(o.Secrets)
-	purpose := plaintext.Clip(secrets.Markdown(o.Purpose), maxQuoteLength)
-	asked := plaintext.Clip(secrets.Text(o.Asked), maxQuoteLength)
 	plan := make(approval.Plan, len(o.Calls))
 	obstacles := make([]string, len(plan))
 	var previews sync.WaitGroup
 	for i, p := range o.Calls {
 		p.Call = p.Call.AskedBy(o.Requester, now)
+		p.Call.Origin = o.Origin
 		r := &approval.Request{
 			Summary: approval.Summary{
 				ID:           strings.ToLower(rand.Text()[:12]),
-				Runner:       o.Runner,
+				Origin:       o.Origin,
 				Conversation: o.Conversation,
 				Outside:      o.Outside,
 				Requester:    o.Requester,
-				Purpose:      purpose,
-				Asked:        asked,
 				State:        approval.Pending,
 				Revision:     1,
 				Doubted:      o.Doubted,
 			},
+			Token:        o.Token,
+			Direct:       o.Direct,
 			CallID:       p.CallID,
 			Confirmation: p.Confirmation,
 			Call:         p.Call,
 			Schema:       p.Schema,
 			Salt:         rand.Text(),
-			Mask:         secrets.LearnArgs(p.Call.Args, trustedSchema(o.Runner, p.Schema)).Within(p.Call.Args),
+			Mask:         secrets.LearnArgs(p.Call.Args, trustedSchema(o.Origin, p.Schema)).Within(p.Call.Args),
 		}
-		if o.Runner != approval.RunByConversation {
+		if o.Origin != approval.FromAgent {
 			r.Retention = max(s.cfg.Retention, warnFor) // its caller's docket needs it for that long
 		}
 		plan[i] = r
 		p.NeedsPerson = p.NeedsPerson || o.Doubted || soonAfter(o.Era, now)
-		r.Terms, obstacles[i] = s.termsFor(p)
-		if obstacles[i] == "" && !r.Terms.Unattended && s.cfg.Policy.Previewer(r.Call) != nil {
+		r.Terms, r.Authority, obstacles[i] = s.termsFor(p)
+		if obstacles[i] == "" && r.HasCard() && s.cfg.Policy.Previewer(r.Call) != nil {
 			previews.Go(func() { r.Preview = s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout) })
 		}
 	}
 	previews.Wait()
+	addQuotes(plan, o, secrets)
 	groupIntoCards(plan)
 
 	c := s.Change(commit, now.Add(time.Since(began)))
@@ -108,7 +110,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 		c.audit(r, c.record(r, approval.EventRequested, approval.Person{}))
 		if obstacles[i] != "" {
 			c.lapse(r, obstacles[i])
-		} else if r.Terms.Unattended {
+		} else if r.Authority == approval.ByPolicy {
 			c.move(r, approval.Approved)
 		}
 	}
@@ -116,19 +118,35 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 	return plan
 }
 
-// termsFor returns a new request's terms, and why it cannot go ahead, if so.
-func (s *Service) termsFor(p Proposal) (_ approval.Terms, obstacle string) {
-	terms, denial := s.cfg.Policy.Terms(p.Call)
-	switch {
-	case denial != nil:
-		return approval.Terms{Unattended: true, Policy: s.cfg.Policy.Digest()}, "Policy denies it: " + denial.Error()
-	case s.applies(p.Call) && !p.NeedsPerson:
-		if s.cfg.Policy.OnMutation() == calls.OnMutationApply {
-			terms.Rule = calls.Unattended
-		}
-		terms = approval.Terms{Unattended: true, Rule: terms.Rule, Policy: terms.Policy, ExpireAfter: terms.ExpireAfter}
+// addQuotes gives each step what was asked and the agent's reason, masked. Either may repeat a secret of any step.
+func addQuotes(plan approval.Plan, o Opening, secrets mask.Mask) {
+	if o.Purpose == "" && o.Asked == "" {
+		return
 	}
-	return terms, p.Obstacle
+	for _, r := range plan {
+		secrets = secrets.With(r.Secrets())
+	}
+	purpose := plaintext.Clip(secrets.Markdown(o.Purpose), maxQuoteLength)
+	asked := plaintext.Clip(secrets.Text(o.Asked), maxQuoteLength)
+	for _, r := range plan {
+		r.Purpose, r.Asked = purpose, asked
+	}
+}
+
+// termsFor returns a new request's terms, whose word it needs, and why it cannot go ahead, if so.
+// Terms with no channel make no card.
+func (s *Service) termsFor(p Proposal) (_ approval.Terms, _ approval.Authority, obstacle string) {
+	terms, denial := s.cfg.Policy.Terms(p.Call)
+	if denial != nil {
+		return approval.Terms{Policy: s.cfg.Policy.Digest()}, approval.ByPolicy, "Policy denies it: " + denial.Error()
+	}
+	if p.NeedsPerson || !s.applies(p.Call) {
+		return terms, approval.ByPeople, p.Obstacle
+	}
+	if s.cfg.Policy.OnMutation() == calls.OnMutationApply {
+		terms.Rule = calls.Unattended
+	}
+	return approval.Terms{Rule: terms.Rule, Policy: terms.Policy, ExpireAfter: terms.ExpireAfter}, approval.ByPolicy, p.Obstacle
 }
 
 // applies reports whether policy lets a mutating call run without asking.
@@ -137,8 +155,8 @@ func (s *Service) applies(call approval.Call) bool {
 }
 
 // trustedSchema is the schema that may say what is secret. A caller's own may not, or it could hide anything from the card.
-func trustedSchema(runner approval.Runner, declared json.RawMessage) *schema.Schema {
-	if runner == approval.RunByCaller {
+func trustedSchema(origin approval.Origin, declared json.RawMessage) *schema.Schema {
+	if origin.CallerRuns() {
 		return schema.Parse(nil)
 	}
 	return schema.Parse(declared)

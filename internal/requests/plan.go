@@ -46,7 +46,7 @@ func groupIntoCards(plan approval.Plan) {
 	steps := make([]approval.Step, len(plan))
 	for i, r := range plan {
 		steps[i] = approval.Step{Request: r.ID, Tool: r.Call.Tool, Card: r.ID}
-		if i > 0 && !r.Terms.Unattended && sameTerms(r.Terms, plan[i-1].Terms) {
+		if i > 0 && r.HasCard() && sameTerms(r.Terms, plan[i-1].Terms) {
 			steps[i].Card = steps[i-1].Card
 		}
 		r.Steps = steps

@@ -31,10 +31,10 @@ func (s *Service) preview(ctx context.Context, call approval.Call, salt string, 
 	p := &approval.Preview{Pinned: previewer.Pins()}
 	result, err := s.readForPreview(ctx, previewer, call, timeout)
 	if err == nil {
-		secrets = secrets.Learn(result)
+		secrets = secrets.Learn(result).Around(call.Args, result)
 		reading := previewer.Read(call, result)
 		if err = errors.Join(reading.DiffErr, reading.TextErr, reading.PinErr); reading.HasDiff && reading.DiffErr == nil {
-			lines := secrets.Diff(reading.Label, reading.From, reading.To, true)
+			lines := secrets.DiffOfCall(call.Args, reading.Label, reading.From, reading.To)
 			kept := min(len(lines), maxDiffLines)
 			p.HasDiff, p.Diff, p.Omitted = true, lines[:kept], len(lines)-kept
 			if reading.ChecksFrom {
@@ -50,7 +50,11 @@ func (s *Service) preview(ctx context.Context, call approval.Call, salt string, 
 		}
 	}
 	if err != nil {
-		p.Failure = plaintext.Clip(secrets.Learn(err.Error()).Text(err.Error()), maxPreviewDetails)
+		p.Failure = plaintext.Clip(secrets.Learn(err.Error()).Around(call.Args).Text(err.Error()), maxPreviewDetails)
+	}
+	if p.Pin != "" || p.From != "" {
+		texts := s.previewTexts(call)
+		p.Subject = subjectOf(texts[len(texts)-1])
 	}
 	return p
 }
@@ -85,7 +89,8 @@ func (s *Service) readForPreview(ctx context.Context, previewer *policy.Previewe
 	if err != nil {
 		return nil, err
 	}
-	if read.Server = s.cfg.Reader.ServerOf(read.Tool); read.Caller != "" && (read.Server == "" || !s.cfg.Policy.CallerMay(read)) {
+	read.Server = s.cfg.Reader.ServerOf(read.Tool)
+	if read.Origin == approval.FromGateway && (read.Server == "" || !s.cfg.Policy.CallerMay(read)) {
 		return nil, fmt.Errorf("%s is on no server that this caller may use", read.Tool)
 	}
 	if ruling := s.cfg.Policy.Judge(read); ruling.Class != approval.ReadOnly {

@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/policy"
 )
 
 // ErrNotReady is the error for an attempt on a request that is not approved, or whose earlier steps are still open.
@@ -64,15 +63,19 @@ func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.
 		return "Its caller may no longer make this call.", nil
 	case s.cfg.Policy.OnMutationOf(r.Call) == calls.OnMutationDryRun:
 		return "Policy is now dry_run.", nil
-	case r.Terms.Unattended && !s.applies(r.Call):
+	case r.Authority == approval.ByPolicy && !s.applies(r.Call):
 		return "Policy no longer applies calls without approval.", nil
-	case r.Terms.Unattended:
-		return "", nil
+	case r.Authority == approval.ByPolicy:
+		return s.askerGone(ctx, offlineAfter(quickLookups), r)
 	}
+	var how lookup
 	if slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.Via == approval.ViaAPI }) {
-		ctx = withoutSlack(ctx)
+		how = offlineAfter(tokenLookups)
 	}
-	e, err := s.eligibility(ctx, r, terms)
+	if gone, err := s.askerGone(ctx, how, r); gone != "" || err != nil {
+		return gone, err
+	}
+	e, err := s.eligibility(ctx, how, r, terms)
 	if err != nil {
 		return "", err
 	}
@@ -93,6 +96,41 @@ func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.
 	return moved, cmp.Or(err, ctx.Err())
 }
 
+// askerGone says why whoever asked for a request could not ask for it now, or is "" if they could.
+func (s *Service) askerGone(ctx context.Context, how lookup, r *approval.Request) (string, error) {
+	if r.Token != "" {
+		ended, err := s.cfg.Tokens.Ended(ctx, r.Call.Caller, r.Token)
+		if err != nil {
+			return "", err
+		} else if ended {
+			return "The token that asked for it no longer works.", nil
+		}
+	}
+	if r.Requester == nil {
+		return "", nil
+	}
+	who, err := s.find(ctx, how, *r.Requester)
+	switch {
+	case err != nil:
+		return "", err
+	case s.mayAsk(who, r), who.Unchecked, who.Partial && who.Barred == "" && how.orOffline:
+		return "", nil
+	case who.Partial && who.Barred == "":
+		return "", &people.Refusal{Ground: people.CannotCheck}
+	}
+	return r.Requester.String() + " asked for it, but may no longer ask.", nil
+}
+
+func (s *Service) mayAsk(who people.Identity, r *approval.Request) bool {
+	switch {
+	case r.Origin == approval.FromAgent:
+		return who.Barred == "" && s.cfg.Policy.MayAsk(who.Roles)
+	case strings.HasPrefix(r.Call.Caller, policy.Personal):
+		return who.Barred == "" && s.cfg.Policy.MayConnect(who.Roles)
+	}
+	return who.Barred != people.Deactivated // the configuration may name anyone as a caller's owner
+}
+
 func shortOfVotes(void []approval.Person) string {
 	if len(void) == 0 {
 		return "Policy now needs approvals that it does not have."
@@ -102,54 +140,4 @@ func shortOfVotes(void []approval.Person) string {
 		names = append(names, person.String())
 	}
 	return strings.Join(names, " and ") + " approved it, but may no longer approve."
-}
-
-// pinMoved says why a request's pinned value no longer holds, or is "" if it does.
-func (s *Service) pinMoved(ctx context.Context, plan approval.Plan, r *approval.Request) (string, error) {
-	then := r.Preview
-	switch pinned := then != nil && then.Pinned; {
-	case !pinned && s.cfg.Policy.Previewer(r.Call).Pins():
-		return "Policy now pins the state that this call depends on, which its card did not show.", nil
-	case !pinned:
-		return "", nil
-	case then.Pin == "":
-		return "Its pinned state could not be read when the card was made: " + then.Failure, nil
-	}
-	secrets, err := s.knownSecrets(ctx, plan)
-	if err != nil {
-		return "", err
-	}
-	switch now := s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout); {
-	case now == nil || !now.Pinned:
-		return "Its pinned state cannot be read, as policy no longer pins it.", nil
-	case now.Pin == "":
-		return "Its pinned state cannot be read: " + now.Failure, nil
-	case now.Pin != then.Pin:
-		return fmt.Sprintf("Things changed since the card was made: the pinned value was %s and is now %s.", then.PinText, now.PinText), nil
-	}
-	return "", nil
-}
-
-// previewMoved says why a card no longer shows the truth, or is "" if it does or that cannot be read.
-// It looks once, at every step, before the card's first: after that, the steps themselves change things.
-func (s *Service) previewMoved(ctx context.Context, plan approval.Plan, r *approval.Request) string {
-	steps := plan.OnCard(r.Card())
-	if len(steps.In(approval.Succeeded)) > 0 {
-		return ""
-	}
-	reasons := make([]string, len(steps))
-	var previews sync.WaitGroup
-	for i, step := range steps {
-		if step.State != approval.Approved || step.Preview == nil || step.Preview.From == "" {
-			continue
-		}
-		previews.Go(func() {
-			now := s.preview(ctx, step.Call, step.Salt, s.cfg.Mask.With(step.Mask), previewTimeout)
-			if now != nil && now.From != "" && now.From != step.Preview.From {
-				reasons[i] = fmt.Sprintf("Things changed since the card was made: what step %d (%s) would replace is no longer what the card showed.", step.Position()+1, step.Call.Tool)
-			}
-		})
-	}
-	previews.Wait()
-	return cmp.Or(reasons...)
 }

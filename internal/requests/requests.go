@@ -32,6 +32,8 @@ type Store interface {
 	Requests(ctx context.Context, ids ...string) ([]*approval.Request, time.Time, error)
 	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
 	Awaiting(ctx context.Context, roles []string) iter.Seq2[*approval.Request, error]
+	// Previewing yields the pending requests whose preview has one of these subjects.
+	Previewing(ctx context.Context, subjects []string) iter.Seq2[*approval.Request, error]
 	// Watch signals whenever a request may have changed, until stop is called.
 	Watch(id string) (changed <-chan struct{}, stop func())
 	Mark(ctx context.Context, name string) (*work.Mark, error)
@@ -40,6 +42,15 @@ type Store interface {
 	// Era is when the store last lost commits, or may have, in milliseconds.
 	Era(ctx context.Context) (int64, error)
 	LeaseLength() time.Duration
+	// Replica names this replica, and Alive reports whether another is still running. That takes a second or two.
+	Replica() string
+	Alive(ctx context.Context, replica string) (bool, error)
+}
+
+// Tokens knows callers' tokens by their digests.
+type Tokens interface {
+	// Ended reports whether a caller's token is known to have been revoked or removed.
+	Ended(ctx context.Context, caller, digest string) (bool, error)
 }
 
 // Reader makes the read-only call of a preview, and returns what CEL sees as its result.
@@ -55,6 +66,7 @@ type Config struct {
 	Store  Store
 	People people.Finder
 	Reader Reader
+	Tokens Tokens
 	Log    *slog.Logger
 	// Mask knows the bot's own credentials, and the configured secret keys.
 	Mask mask.Mask
@@ -66,6 +78,7 @@ type Config struct {
 type Service struct {
 	cfg   Config
 	desks sync.Map // of each caller's *sync.Mutex, which spares its calls from contending in the store
+	holds sync.Map // of each *Hold on this replica, by its token
 }
 
 // New returns a Service. Its timers fire only while a pool serves work.Timers with [Service.FireTimer].

@@ -119,6 +119,7 @@ func TestTimers(t *testing.T) {
 
 func TestAnEndedRequestWithNoConversationIsDeletedInTime(t *testing.T) {
 	d := newDesk(t, policy.Config{})
+	d.origin = approval.FromAPI
 	ids := d.open(lone...)
 	if state := d.do(ids, "ana rejects 1, 23h pass, 2h pass"); state != "rejected" {
 		t.Fatalf("while its card has yet to be delivered, it is %s", state)

@@ -12,15 +12,16 @@ import (
 type eligibility struct {
 	terms     approval.Terms
 	escalated bool
+	lookup    lookup
 	excluded  *people.Identity // the requester, if the terms keep them out
 }
 
-func (s *Service) eligibility(ctx context.Context, r *approval.Request, terms approval.Terms) (eligibility, error) {
-	e := eligibility{terms: terms, escalated: r.Escalated}
+func (s *Service) eligibility(ctx context.Context, how lookup, r *approval.Request, terms approval.Terms) (eligibility, error) {
+	e := eligibility{terms: terms, escalated: r.Escalated, lookup: how}
 	if terms.RequesterMayApprove || r.Requester == nil {
 		return e, nil
 	}
-	requester, err := s.find(ctx, *r.Requester)
+	requester, err := s.find(ctx, how, *r.Requester)
 	e.excluded = &requester
 	return e, err
 }
@@ -29,6 +30,8 @@ func (s *Service) eligibility(ctx context.Context, r *approval.Request, terms ap
 func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
 	backup := e.escalated && who.Holds(e.terms.Backup)
 	switch {
+	case !backup && !who.Holds(e.terms.Seats...) && who.Holds(e.terms.Backup):
+		return nil, who.Refuse(people.TooEarly)
 	case !backup && !who.Holds(e.terms.Seats...):
 		return nil, who.Refuse(people.NotAllowed)
 	case e.excluded != nil && who.Is(*e.excluded):
@@ -63,7 +66,7 @@ func (t *tally) has(who people.Identity) bool { return slices.ContainsFunc(t.vot
 func (s *Service) tally(ctx context.Context, e eligibility, votes []approval.Vote) (tally, error) {
 	var t tally
 	for _, vote := range votes {
-		who, err := s.find(ctx, vote.By)
+		who, err := s.find(ctx, e.lookup, vote.By)
 		if err != nil {
 			return t, err
 		}

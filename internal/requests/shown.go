@@ -13,6 +13,7 @@ type Shown struct {
 	ID           string            `json:"id"`
 	State        approval.State    `json:"state"`
 	Revision     int               `json:"revision"`
+	Origin       approval.Origin   `json:"origin"`
 	Caller       string            `json:"caller,omitempty"`
 	Server       string            `json:"server,omitempty"`
 	Tool         string            `json:"tool"`
@@ -33,6 +34,8 @@ type Shown struct {
 	Note         string            `json:"note,omitempty"`
 	Reason       string            `json:"reason,omitempty"`
 	Result       approval.Args     `json:"result,omitzero"`
+	ExitStatus   *int              `json:"exit_status,omitempty"`
+	PrivateBytes *int              `json:"private_bytes,omitempty"` // the size of output that only the caller is shown
 	Warnings     []string          `json:"warnings,omitempty"`
 	Revealed     bool              `json:"revealed,omitempty"`
 	// Steps is set for an approver if the request shares its card. A verdict is on them all, and Digest is then the card's.
@@ -42,7 +45,7 @@ type Shown struct {
 // Show describes a request.
 func Show(r *approval.View) Shown {
 	v := Shown{
-		ID: r.ID, State: r.State, Revision: r.Revision, Caller: r.Caller, Server: r.Server, Tool: r.Tool, Dir: r.Dir, Digest: r.Digest,
+		ID: r.ID, State: r.State, Revision: r.Revision, Origin: r.Origin, Caller: r.Caller, Server: r.Server, Tool: r.Tool, Dir: r.Dir, Digest: r.Digest,
 		Args: r.Args, ProposedArgs: r.Proposed, Purpose: r.Purpose,
 		Rule: r.Terms.Rule, Channel: r.Terms.Channel, Votes: r.Votes, Needs: r.Awaited(), Preview: r.Preview, Created: r.Created, Deadline: r.Deadline,
 	}
@@ -51,6 +54,7 @@ func Show(r *approval.View) Shown {
 	}
 	if e := r.Ending; e != nil {
 		v.Note, v.Reason, v.Result = e.Note, e.Reason, e.Result
+		v.ExitStatus, v.PrivateBytes = e.ExitStatus, e.PrivateBytes
 		if len(e.By) > 0 {
 			v.EndedBy = e.By[len(e.By)-1]
 		}
@@ -60,7 +64,7 @@ func Show(r *approval.View) Shown {
 		v.Warnings = append(v.Warnings, "Redis may have lost recent data, so this may have been decided already, and may even have run.")
 	}
 	if r.Outside != nil && r.Outside.Repeats != nil {
-		v.Warnings = append(v.Warnings, "This repeats request "+r.Outside.Repeats.ID+", which may have run.")
+		v.Warnings = append(v.Warnings, "This repeats request "+r.Outside.Repeats.ID+", so approving may do it a second time.")
 	}
 	if r.Doubtful != nil {
 		v.Warnings = append(v.Warnings, "A mask may hide more than a secret, so it must be revealed before a vote.")

@@ -29,6 +29,9 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 		}
 		return work.Reschedule{Done: true}, err
 	}
+	if r.State == approval.Pending && r.PreviewDue {
+		s.previewAgain(ctx, c, plan, r)
+	}
 	c.endOverdue(plan)
 	if pending := plan.OnCard(r.Card()).In(approval.Pending); len(pending) > 0 {
 		c.nudge(pending)

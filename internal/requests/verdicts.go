@@ -82,6 +82,9 @@ func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, not
 	if b.plan.Objected(b.click.deferred) { // the objection came first
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Someone's objection waits for Slack to say who they are."}
 	}
+	if b.pending[0].ReadBackDue && b.click.Via == approval.ViaSlack {
+		return &people.Refusal{Ground: people.CannotCheck, Detail: "Redis may have lost data, and this card has yet to be compared with Slack."}
+	}
 	c, seats := b.change, b.eligibility.terms.Seats
 	c.commit.Unfrozen = true
 	if err := b.requireRevealed(b.pending); err != nil {
@@ -208,7 +211,7 @@ func (s *Service) knownSecrets(ctx context.Context, plan approval.Plan) (mask.Ma
 	for _, r := range plan {
 		secrets = secrets.With(mask.Mask{Values: r.Mask.Values})
 	}
-	if plan[0].Runner != approval.RunByConversation {
+	if plan[0].Origin != approval.FromAgent {
 		return secrets, nil
 	}
 	met, err := s.cfg.Store.Secrets(ctx, plan[0].Conversation)
@@ -220,5 +223,8 @@ func (s *Service) maskNote(ctx context.Context, b *ballot, note string) (string,
 		return "", nil
 	}
 	secrets, err := s.knownSecrets(ctx, b.plan)
-	return plaintext.Clip(secrets.With(b.request.Mask).Text(note), maxNoteLength), err
+	for _, r := range b.plan {
+		secrets = secrets.With(r.Secrets())
+	}
+	return plaintext.Clip(secrets.Text(note), maxNoteLength), err
 }

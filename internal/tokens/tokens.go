@@ -69,6 +69,8 @@ type Holder struct {
 	// Name is the caller's.
 	Name  string
 	Owner *approval.Person
+	// Digest is that of the token.
+	Digest string
 	// Approver is set in place of all the rest.
 	Approver *approval.Person
 }
@@ -104,6 +106,7 @@ func (k *Keeper) Holder(ctx context.Context, token string) (h Holder, err error)
 		}
 		h.Name = policy.Personal + h.Owner.String()
 	}
+	h.Digest = digest
 	h.Caller, _ = rules.Caller(h.Name)
 	limit, known := k.limits.Load(h.Name)
 	if !known {
@@ -115,27 +118,59 @@ func (k *Keeper) Holder(ctx context.Context, token string) (h Holder, err error)
 	return h, nil
 }
 
-// owner returns whose a personal token is, if they may still have one.
-func (k *Keeper) owner(ctx context.Context, digest string) (*approval.Person, error) {
+// read returns what is kept of a personal token, or ErrUnknown if it has ended.
+func (k *Keeper) read(ctx context.Context, digest string) (kept personal, _ *work.Mark, _ error) {
 	mark, err := k.store.Mark(ctx, "token:"+digest)
 	if err != nil {
-		return nil, err
+		return kept, nil, err
+	}
+	if json.Unmarshal(mark.Value, &kept) != nil {
+		return kept, nil, ErrUnknown
 	}
 	rewind, err := k.store.LastRewind(ctx)
 	if err != nil {
-		return nil, err
+		return kept, nil, err
 	}
-	var kept personal
-	if json.Unmarshal(mark.Value, &kept) != nil || kept.Rewind != rewind {
-		return nil, ErrUnknown
+	if kept.Rewind != rewind {
+		return kept, nil, ErrUnknown
+	}
+	return kept, mark, nil
+}
+
+// owner returns whose a personal token is, if they may still have one. If they may not, it ends the token for good.
+func (k *Keeper) owner(ctx context.Context, digest string) (*approval.Person, error) {
+	kept, mark, err := k.read(ctx, digest)
+	if err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, ownerLookup)
 	defer cancel()
 	who, err := k.people.FindEvenOffline(ctx, kept.Owner)
-	if err = cmp.Or(err, k.mayConnect(who)); err != nil && !people.CannotCheck.Is(err) {
-		return nil, ErrUnknown
+	err = cmp.Or(err, k.mayConnect(who))
+	if err == nil || people.CannotCheck.Is(err) {
+		return &who.Person, err
 	}
-	return &who.Person, err
+	if who.Unchecked { // they may hold a role through a user group, which only Slack knows
+		return nil, &people.Refusal{Ground: people.CannotCheck, Detail: "Slack did not say who may have a token."}
+	}
+	mark.Life = 0 // so that it stays ended if they come back
+	err = k.store.Commit(context.WithoutCancel(ctx), &work.Commit{Label: work.LabelOperator, Marks: []*work.Mark{mark}})
+	if err != nil && !errors.Is(err, work.ErrStale) {
+		k.people.Log.WarnContext(ctx, "cannot end the token of someone who may no longer have one", "user", kept.Owner.SlackID, "error", err)
+	}
+	return nil, ErrUnknown
+}
+
+// Ended reports whether a caller's token, given by its digest, is known to have been revoked or removed.
+func (k *Keeper) Ended(ctx context.Context, caller, digest string) (bool, error) {
+	if !strings.HasPrefix(caller, policy.Personal) {
+		return k.callers[digest] != caller, nil
+	}
+	_, err := k.owner(ctx, digest)
+	if errors.Is(err, ErrUnknown) || people.CannotCheck.Is(err) {
+		return errors.Is(err, ErrUnknown), nil
+	}
+	return false, err
 }
 
 func (k *Keeper) mayConnect(who people.Identity) error {
@@ -175,11 +210,12 @@ func (k *Keeper) replace(ctx context.Context, p approval.Person, next *work.Mark
 		return false, err
 	}
 	commit := &work.Commit{Label: work.LabelOperator, Barrier: true, Marks: []*work.Mark{current}}
-	if had = current.Version != ""; had {
+	if current.Version != "" {
 		old, err := k.store.Mark(ctx, string(current.Value))
 		if err != nil {
-			return had, err
+			return false, err
 		}
+		had = old.Version != ""
 		commit.Marks = append(commit.Marks, old)
 	}
 	if next != nil {

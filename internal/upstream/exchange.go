@@ -2,11 +2,14 @@ package upstream
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mastbot/mastbot/internal/jsonval"
 )
@@ -18,6 +21,7 @@ type exchange struct {
 
 	mu         sync.Mutex
 	result     *Result
+	failure    *jsonrpc.Error // the server's own error reply
 	posted     bool
 	status     int  // of the last POST
 	hadSession bool // that POST named a session
@@ -68,6 +72,17 @@ func (e *exchange) kept() (result *Result) {
 	return result
 }
 
+// errorReply is the error with which the server answered the call, or nil. One that came with
+// an HTTP error is left out, since it may be from something in front of the server.
+func (e *exchange) errorReply() (reply *jsonrpc.Error) {
+	e.locked(func() {
+		if e.status < http.StatusMultipleChoices {
+			reply = e.failure
+		}
+	})
+	return reply
+}
+
 // sessionLost reports whether the server does not know the session, as after its restart.
 func (e *exchange) sessionLost() (lost bool) {
 	e.locked(func() { lost = e.hadSession && (e.status == http.StatusNotFound || e.status == http.StatusBadRequest) })
@@ -107,6 +122,11 @@ func (e *exchange) advice() (words string) {
 
 // keep takes the result out of a reply, and returns a small reply for the SDK in its place.
 func (e *exchange) keep(m message) []byte {
+	var failure *jsonrpc.Error
+	if e.limit > 0 && json.Unmarshal(m.Error, &failure) == nil && failure != nil {
+		e.locked(func() { e.failure = failure })
+		return m.text
+	}
 	if e.limit == 0 || m.Result == nil {
 		return m.text
 	}

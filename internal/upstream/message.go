@@ -63,6 +63,7 @@ type message struct {
 	ID      json.RawMessage `json:"id"`
 	Method  string          `json:"method"`
 	Result  json.RawMessage `json:"result"`
+	Error   json.RawMessage `json:"error"`
 
 	text        []byte
 	size        int

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/jsonval"
 )
 
@@ -33,26 +34,20 @@ type content struct {
 // Value is the result as an agent is given it: {"output": the structured content, or else the text}.
 // Text that says more than the structured content stands beside it. The error is the tool's own.
 func (r Result) Value() (approval.Args, error) {
-	var whole struct {
-		Content           []content
-		StructuredContent json.RawMessage
-		IsError           bool
-		ResultType        string
+	var whole *struct{ Content, StructuredContent, IsError, ResultType json.RawMessage }
+	if json.Unmarshal(r.JSON, &whole) != nil || whole == nil {
+		return nil, fmt.Errorf("%w: the server's answer is not in MCP's form: %s", approval.ErrOutcomeUnknown, r.JSON)
 	}
-	if err := json.Unmarshal(r.JSON, &whole); err != nil {
-		return approval.Args{"unreadable": "The result was left out, as it is not in MCP's form: " + err.Error()}, nil
-	}
-	var texts []string
-	for _, c := range whole.Content {
-		texts = append(texts, c.words())
-	}
+	texts := textsOf(whole.Content)
 	structured, _, _ := jsonval.Decode(whole.StructuredContent)
 	value := approval.Args{"output": strings.Join(texts, "\n")}
 	switch {
-	case whole.ResultType == "input_required":
-		return nil, errors.New("the server asked for further input, which mastbot does not give")
-	case whole.IsError || r.failed:
-		return nil, errors.New(cmp.Or(strings.Join(texts, "\n"), string(whole.StructuredContent), "the tool gave an error with no text"))
+	case string(whole.ResultType) == `"input_required"`:
+		return nil, calls.OwnWords{Err: errors.New("the server asked for further input, which mastbot does not give")}
+	case r.failed, !slices.Contains([]string{"", "false", "null"}, string(whole.IsError)):
+		return nil, errors.New(errorText(texts, structured))
+	case !slices.Contains([]string{"", `""`, `"complete"`, "null"}, string(whole.ResultType)):
+		return nil, fmt.Errorf("%w: the server's answer has the type %s, and so the call may not have finished", approval.ErrOutcomeUnknown, whole.ResultType)
 	case structured != nil && (!r.Cut || texts == nil):
 		value["output"] = withoutMedia(structured)
 		if more := slices.DeleteFunc(texts, func(text string) bool { return repeats(text, structured) }); len(more) > 0 {
@@ -63,6 +58,31 @@ func (r Result) Value() (approval.Args, error) {
 		value["truncated"] = fmt.Sprintf("The result was %d bytes and was cut to 256 KiB.", r.Size)
 	}
 	return value, nil
+}
+
+// textsOf gives each block of a result's content as text. Content that is not a list of blocks is given as it came.
+func textsOf(raw json.RawMessage) (texts []string) {
+	var blocks []content
+	if raw != nil && json.Unmarshal(raw, &blocks) != nil {
+		value, _, _ := jsonval.Decode(raw)
+		return []string{jsonval.Text(value)}
+	}
+	for _, block := range blocks {
+		texts = append(texts, block.words())
+	}
+	return texts
+}
+
+// errorText is all that an error result says: its texts, and its structured content unless one of those repeats it.
+func errorText(texts []string, structured any) string {
+	whole := func(text string) bool {
+		parsed, _, _ := jsonval.Decode([]byte(text))
+		return reflect.DeepEqual(parsed, structured)
+	}
+	if structured != nil && !slices.ContainsFunc(texts, whole) {
+		texts = append(texts, jsonval.Compact(withoutMedia(structured)))
+	}
+	return cmp.Or(strings.Join(texts, "\n"), "the tool gave an error with no text")
 }
 
 func (c content) words() string {

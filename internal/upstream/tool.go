@@ -1,18 +1,23 @@
 package upstream
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/schema"
 )
 
 // Tool is one tool of one server.
@@ -31,32 +36,64 @@ func (t *Tool) Server() string { return t.server.name }
 // Hinted reports whether its server calls it read-only, which only a trusted server's word makes so.
 func (t *Tool) Hinted() bool { return t.Spec.Annotations != nil && t.Spec.Annotations.ReadOnlyHint }
 
-// Call sends a call that may change something, once, and keeps up to limit bytes of its result. An error
+// Call sends a caller's call that may change something, once, and keeps up to limit bytes of its result. An error
 // wraps approval.ErrNotStarted or approval.ErrOutcomeUnknown, unless the server itself gave it.
-func (t *Tool) Call(ctx context.Context, args json.RawMessage, limit int) (Result, error) {
-	return t.call(ctx, args, limit, t.server.live)
+func (t *Tool) Call(ctx context.Context, caller string, args json.RawMessage, limit int) (Result, error) {
+	return t.call(ctx, caller, args, limit, (*client).live)
+}
+
+// Check says why an approved call no longer fits the tool, as the caller's session would have it now.
+// A server that has restarted may have changed its tools. Check is not cut short when ctx ends.
+func (t *Tool) Check(ctx context.Context, caller string, args approval.Args) error {
+	ctx = context.WithoutCancel(ctx)
+	c, done, err := t.server.clientFor(ctx, caller)
+	if err != nil {
+		return t.notStarted(err)
+	}
+	defer done()
+	tools, err := c.currentTools(ctx)
+	if err != nil {
+		return t.notStarted(err)
+	}
+	i := slices.IndexFunc(tools, func(now *Tool) bool { return now.Spec.Name == t.Spec.Name })
+	if i < 0 || !bytes.Equal(tools[i].Schema, t.Schema) {
+		t.server.listAgain()
+	}
+	if i < 0 {
+		return calls.ToolGone(t.Name())
+	}
+	return calls.Fit(args, schema.Parse(tools[i].Schema))
+}
+
+func (t *Tool) notStarted(cause error) error {
+	return fmt.Errorf("%w: MCP server %s: %v", approval.ErrNotStarted, t.server.name, cause)
 }
 
 // Fetch is Call for a read, which can do without first making sure that the server is there.
-func (t *Tool) Fetch(ctx context.Context, args json.RawMessage) (Result, error) {
-	result, err := t.call(ctx, args, MaxBytes, t.server.recent)
+func (t *Tool) Fetch(ctx context.Context, caller string, args json.RawMessage) (Result, error) {
+	result, err := t.call(ctx, caller, args, MaxBytes, (*client).recent)
 	if errors.Is(err, errSessionLost) { // as after a restart
-		return t.call(ctx, args, MaxBytes, t.server.recent)
+		return t.call(ctx, caller, args, MaxBytes, (*client).recent)
 	}
 	return result, err
 }
 
 var errSessionLost = fmt.Errorf("%w: the MCP server does not know its session", approval.ErrNotStarted)
 
-func (t *Tool) call(ctx context.Context, args json.RawMessage, limit int, connect func(context.Context) (*connection, error)) (Result, error) {
-	session, err := connect(ctx)
+func (t *Tool) call(ctx context.Context, caller string, args json.RawMessage, limit int, connect func(*client, context.Context) (*connection, error)) (Result, error) {
+	c, done, err := t.server.clientFor(ctx, caller)
 	if err != nil {
-		return Result{}, fmt.Errorf("%w: MCP server %s: %v", approval.ErrNotStarted, t.server.name, err)
+		return Result{}, t.notStarted(err)
 	}
-	return t.send(ctx, session, args, limit)
+	defer done()
+	session, err := connect(c, ctx)
+	if err != nil {
+		return Result{}, t.notStarted(err)
+	}
+	return t.send(ctx, c, session, args, limit)
 }
 
-func (t *Tool) send(ctx context.Context, session *connection, args json.RawMessage, limit int) (Result, error) {
+func (t *Tool) send(ctx context.Context, c *client, session *connection, args json.RawMessage, limit int) (Result, error) {
 	srv, timeout := t.server, cmp.Or(t.server.Timeout, 5*time.Minute)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -71,7 +108,7 @@ func (t *Tool) send(ctx context.Context, session *connection, args json.RawMessa
 	}
 	kept := seen.kept()
 	if seen.sessionLost() {
-		srv.discard(session)
+		c.discard(session)
 	}
 	switch refusal := seen.turnedAway(); {
 	case kept != nil:
@@ -80,31 +117,44 @@ func (t *Tool) send(ctx context.Context, session *connection, args json.RawMessa
 	case refusal != "" && seen.sessionLost():
 		return Result{}, errSessionLost
 	case refusal != "":
-		return Result{}, fmt.Errorf("%w: MCP server %s: %s", approval.ErrNotStarted, srv.name, refusal)
+		return Result{}, t.notStarted(errors.New(refusal))
+	case seen.errorReply() != nil:
+		return Result{}, srv.explain(seen.errorReply())
 	case answered(err):
 		return Result{}, errors.New(srv.redact(err.Error()))
 	case errors.Is(err, context.DeadlineExceeded):
-		return Result{}, fmt.Errorf("%w: MCP server %s gave no answer in %s", approval.ErrOutcomeUnknown, srv.name, timeout)
+		return Result{}, calls.OwnWords{Err: fmt.Errorf("%w: MCP server %s gave no answer in %s", approval.ErrOutcomeUnknown, srv.name, timeout)}
 	case err != nil:
-		return Result{}, fmt.Errorf("%w: lost MCP server %s: %s", approval.ErrOutcomeUnknown, srv.name, srv.redact(err.Error()))
+		return Result{}, calls.OwnWords{Err: fmt.Errorf("%w: lost MCP server %s: %s", approval.ErrOutcomeUnknown, srv.name, srv.redact(err.Error()))}
 	}
 	text, err := json.Marshal(decoded) // its event was spread over lines, and so reached the SDK
 	return Result{JSON: text, Size: len(text)}, err
 }
 
+// explain turns a server's error reply into the call's error. A proxy that says it timed out,
+// or lost the server behind it, does not know what became of the call.
+func (s *server) explain(reply *jsonrpc.Error) error {
+	const timedOut = -32001
+	words := s.redact(strings.TrimSpace(reply.Message + " " + string(reply.Data)))
+	if reply.Code == timedOut || strings.HasSuffix(reply.Message, "Connection closed") {
+		return fmt.Errorf("%w: %s", approval.ErrOutcomeUnknown, words)
+	}
+	return errors.New(words)
+}
+
 // HasResultTypes reports whether a revision of MCP wants a resultType in each result.
 func HasResultTypes(revision string) bool { return revision >= "2026-07-28" }
 
-// answered reports whether err is the server's own reply. The SDKs use the codes
-// from -32000 to -32005 for timeouts and lost connections.
+// answered reports whether an error from the SDK is sure to be the server's own reply. The SDK itself
+// uses the codes from -32000 to -32005 for timeouts and lost connections.
 func answered(err error) bool {
 	reply, ok := errors.AsType[*jsonrpc.Error](err)
 	return ok && (reply.Code > -32000 || reply.Code < -32005)
 }
 
 // Read makes the call of a preview. It returns the structured result, or else the text, parsed if that is JSON.
-func (t *Tool) Read(ctx context.Context, args approval.Args) (any, error) {
-	result, err := t.Call(ctx, json.RawMessage(jsonval.Compact(args)), MaxBytes)
+func (t *Tool) Read(ctx context.Context, caller string, args approval.Args) (any, error) {
+	result, err := t.Call(ctx, caller, json.RawMessage(jsonval.Compact(args)), MaxBytes)
 	if err == nil && result.Cut {
 		err = fmt.Errorf("its result is %d bytes, and the limit is 16 MiB", result.Size)
 	}

@@ -45,15 +45,16 @@ type tail struct {
 }
 
 func (t *tail) Write(p []byte) (int, error) {
+	const kept = 16 << 10 // far more than is shown, so that a secret is redacted before it is cut
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.text = append(t.text, p...)
-	t.text = t.text[max(0, len(t.text)-500):]
+	t.text = t.text[max(0, len(t.text)-kept):]
 	return len(p), nil
 }
 
 func (t *tail) String() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return strings.Join(strings.Fields(string(t.text)), " ")
+	return string(t.text)
 }

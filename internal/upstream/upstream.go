@@ -36,6 +36,10 @@ type Server struct {
 	Prefix string
 	// TrustReadOnlyHints lets [Set.ReadOnly] believe the server's readOnlyHint.
 	TrustReadOnlyHints bool
+	// Shared gives every caller one session, where each would otherwise have its own.
+	Shared bool
+	// Variables maps names to values that the fields above were built from. Where a child's output is logged, the name stands in place of the value.
+	Variables map[string]string
 	// Timeout bounds one call. The default is 5 minutes.
 	Timeout time.Duration
 }
@@ -89,7 +93,7 @@ func begin(ctx context.Context, servers map[string]Server, log *slog.Logger, pat
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s := &Set{log: cmp.Or(log, slog.Default()), stop: stop, tools: map[string]*Tool{}, awaited: map[string]error{}, complete: make(chan struct{})}
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
-		s.servers = append(s.servers, &server{Server: servers[name], name: name, log: s.log, changed: make(chan struct{}, 1)})
+		s.servers = append(s.servers, newServer(name, servers[name], s.log))
 		s.awaited[name] = errNoAnswer
 	}
 	if len(servers) == 0 {
@@ -143,6 +147,7 @@ func (s *Set) watch(ctx context.Context, srv *server, last error) {
 		case <-srv.changed:
 		case <-time.After(pause):
 		}
+		srv.closeIdle(ctx)
 		switch err := s.refresh(ctx, srv); {
 		case ctx.Err() != nil:
 		case err == nil && last != nil:
@@ -181,6 +186,13 @@ func (s *Set) refresh(ctx context.Context, srv *server) error {
 		close(s.complete)
 	}
 	return nil
+}
+
+// Spare keeps a caller's idle session with a server for as long as needed says so.
+func (s *Set) Spare(needed func(ctx context.Context, caller, server string) bool) {
+	for _, srv := range s.servers {
+		srv.needed.Store(&needed)
+	}
 }
 
 // Awaited maps each server that has yet to list its tools to the reason.

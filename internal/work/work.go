@@ -154,6 +154,8 @@ type Upset struct {
 	Token string
 	// Rewound is set if a commit is known to be lost. Otherwise nobody could vouch for a new Redis process.
 	Rewound bool
+	// SlackUnasked is set if Slack could not say whether its cards are ahead of the store.
+	SlackUnasked bool
 	// LastAudit is the highest audit number that any replica has seen.
 	LastAudit int64
 }

@@ -35,6 +35,7 @@ if upset == '' then
   entry = call('XADD', trail, '*', 'at', '')
   if seen ~= '' and intact(trail, seen) then call('XTRIM', trail, 'MINID', seen) end
   call('PEXPIRE', trail, '604800000')
+  call('HSET', guard, 'beat', string.format('%d', now))
 elseif tonumber(call('HGET', guard, 'audit') or 0) < tonumber(audit) then
   call('HSET', guard, 'audit', audit)
 end

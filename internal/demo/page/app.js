@@ -1,5 +1,5 @@
 import {block, clock, el, mrkdwn} from './blocks.js';
-import {move, place, quiet, settle, typed} from './place.js';
+import {move, place, quiet, remembered, settle} from './place.js';
 
 const $ = id => document.getElementById(id);
 const wide = matchMedia('(min-width: 1000px)');
@@ -91,9 +91,10 @@ function bringIntoView(article) {
 
 // drawMessages scrolls only where the visitor asked to go. The bot's next card is announced, and never takes the place of the one being read.
 function drawMessages(box, name, messages, inThread) {
-  const opened = box.dataset.name !== name;
+  const opened = box.dataset.name !== name || box.dataset.user !== state.user;
   if (opened) box.replaceChildren();
   box.dataset.name = name;
+  box.dataset.user = state.user;
   const articles = new Map([...box.children].map(article => [article.dataset.ts, article]));
   let newest;
   for (const m of messages) {
@@ -108,8 +109,38 @@ function drawMessages(box, name, messages, inThread) {
     wanted = undefined;
     bringIntoView(target);
     target.focus({preventScroll: true});
-  } else if (opened || newest && (inThread || newest.only_for || newest.user === place.user)) {
+  } else if (opened) {
+    returnToReading(box);
+  } else if (newest && (inThread || newest.only_for || newest.user === place.user)) {
     bringIntoView(box.lastElementChild);
+  }
+  if (!opened && newest?.only_for && box.closest('[inert]')) toast(box.lastElementChild.querySelector('.content > p')?.textContent ?? newest.text);
+  noteReading(box);
+}
+
+const topOf = (article, box) => article.getBoundingClientRect().top - box.getBoundingClientRect().top;
+
+// noteReading remembers which message is at the top of a list, so that the visitor comes back to the same one.
+function noteReading(box) {
+  const article = [...box.children].find(article => !article.matches('.private') && topOf(article, box) + article.offsetHeight > 0);
+  if (article && box.checkVisibility()) remembered.set(`reading ${box.dataset.name}`, {ts: article.dataset.ts, top: topOf(article, box)});
+}
+
+function returnToReading(box) {
+  const reading = remembered.get(`reading ${box.dataset.name}`);
+  const article = [...box.children].find(article => article.dataset.ts === reading?.ts);
+  bringIntoView(article ?? box.lastElementChild);
+  if (article) box.scrollTop += topOf(article, box) - reading.top;
+}
+
+// A draft belongs to one person, in one channel or thread.
+const draftKey = form => `draft ${place.user} ${form.id === 'reply' ? place.thread : place.channel}`;
+
+function drawDrafts() {
+  for (const form of [$('say'), $('reply')]) {
+    if (form.dataset.draft === draftKey(form)) continue;
+    form.dataset.draft = draftKey(form);
+    form[0].value = remembered.get(form.dataset.draft) ?? '';
   }
 }
 
@@ -124,14 +155,16 @@ function drawModal() {
   const dialog = $('modal'), modal = state.modal;
   if (!modal) {
     if (dialog.open) quiet();
-    return dialog.close();
+    dialog.close();
+    redraw(dialog, null, () => []); // it may have held a secret
+    return;
   }
   const {view, id, errors = {}} = modal, host = hostFor(() => ({do: 'click in modal'}));
   const onsubmit = event => {
     event.preventDefault();
     act({do: 'submit', values: valuesIn(event.target)});
   };
-  const oninput = event => typed.set(id, valuesIn(event.currentTarget));
+  const oninput = event => remembered.set(id, valuesIn(event.currentTarget));
   const fresh = redraw(dialog, [id, view], () => el('form', {onsubmit, oninput},
     el('h2', {tabIndex: -1, autofocus: true}, view.title.text),
     el('div', {className: 'body'}, view.blocks.map(b => block(b, host))),
@@ -139,7 +172,7 @@ function drawModal() {
       view.submit && el('button', {className: 'primary'}, view.submit.text))));
   for (const input of dialog.querySelectorAll('[data-block]')) {
     const error = errors[input.dataset.block] ?? '', isNew = error && input.nextSibling.textContent !== error;
-    if (fresh) input.value = typed.get(id)?.[input.name] ?? input.value;
+    if (fresh) input.value = remembered.get(id)?.[input.name] ?? input.value;
     input.nextSibling.textContent = error;
     input.ariaInvalid = error !== '';
     if (isNew) input.focus();
@@ -175,6 +208,8 @@ function draw() {
   $('say')[0].placeholder = channel[0] === 'D' ? 'Message the agent' : 'Ask @mastbot, or /mastbot';
   const root = state.messages.find(m => m.ts === thread);
   $('thread').hidden = !root;
+  document.querySelector('main').inert = Boolean(root) && !wide.matches; // the thread covers it
+  drawDrafts();
   drawCluster();
   drawMessages($('messages'), channel, state.messages.filter(m => m.channel === channel && !m.thread_ts), false);
   if (root) {
@@ -191,6 +226,7 @@ async function poll() {
   for (let after = -1; !signal.aborted; after = state?.version ?? -1) {
     try {
       state = await (await fetch(`state?user=${place.user}&after=${after}`, {signal})).json();
+      remembered.keepTo(state.run);
       if (!place.user && wide.matches) place.thread = state.messages[0]?.ts;
       if (place.user !== state.user) settle({user: state.user});
       const question = askedAfter && state.messages.find(m => m.user === place.user && !m.thread_ts && +m.ts > +askedAfter);
@@ -209,8 +245,7 @@ async function poll() {
 
 for (const form of [$('say'), $('reply')]) {
   const input = form[0];
-  input.value = typed.get(form.id) ?? '';
-  input.oninput = () => typed.set(form.id, input.value);
+  input.oninput = () => remembered.set(form.dataset.draft, input.value);
   form.onsubmit = async event => {
     event.preventDefault();
     const root = form.id === 'reply' && state.messages.find(m => m.ts === place.thread), text = input.value.trim();
@@ -218,14 +253,22 @@ for (const form of [$('say'), $('reply')]) {
     const heard = command || where[0] === 'D' || text.includes('@mastbot'); // as in Slack, the bot hears nothing else
     if (!text || input.readOnly) return;
     if (!root && !command) askedAfter = state.messages.at(-1)?.ts ?? '0';
+    const draft = form.dataset.draft;
     input.readOnly = true;
-    if (await act({do: 'say', channel: where, thread: root ? root.ts : '', text: heard ? text : `@mastbot ${text}`})) input.value = '';
+    if (await act({do: 'say', channel: where, thread: root ? root.ts : '', text: heard ? text : `@mastbot ${text}`})) {
+      remembered.set(draft, '');
+      if (form.dataset.draft === draft) input.value = '';
+    }
     input.readOnly = false;
-    input.oninput();
   };
 }
 $('close-thread').onclick = () => show(place.channel);
-$('messages').onscroll = announceBelow;
+$('messages').onscroll = () => {
+  noteReading($('messages'));
+  announceBelow();
+};
+$('replies').onscroll = () => noteReading($('replies'));
+wide.onchange = () => state && draw();
 $('below').onclick = () => {
   wanted = $('messages').lastElementChild.dataset.ts;
   draw();

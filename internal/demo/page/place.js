@@ -11,9 +11,14 @@ export function settle(at) {
   history.replaceState(Object.assign(place, at), '');
 }
 
-export const typed = {
+// remembered holds drafts and reading positions, for one run of the demo.
+export const remembered = {
   get: key => JSON.parse(sessionStorage.getItem(key)),
   set: (key, value) => sessionStorage.setItem(key, JSON.stringify(value)),
+  keepTo(run) {
+    if (this.get('run') !== run) sessionStorage.clear();
+    this.set('run', run);
+  },
 };
 
 let quietTimer;

@@ -125,7 +125,7 @@ func (p *Process) Output() string {
 // Await waits for the process to write text, and reports false if it exits first.
 func (p *Process) Await(text string) bool {
 	p.t.Helper()
-	for limit := time.After(patience); ; {
+	for limit := time.After(Patience); ; {
 		p.mu.Lock()
 		grew, found := p.grew, bytes.Contains(p.output.Bytes(), []byte(text))
 		p.mu.Unlock()
@@ -159,7 +159,7 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(Patience):
 		p.t.Fatal("the process did not exit")
 	}
 	return p.cmd.ProcessState.ExitCode()

@@ -24,9 +24,9 @@ import (
 	"github.com/mastbot/mastbot/slackui"
 )
 
-// patience is how long a test waits for something that should happen.
+// Patience is how long a test waits for something that should happen.
 // MASTBOT_TEST_PATIENCE shortens it, so that a failing test fails sooner.
-var patience = func() time.Duration {
+var Patience = func() time.Duration {
 	chosen, _ := time.ParseDuration(os.Getenv("MASTBOT_TEST_PATIENCE"))
 	return cmp.Or(chosen, 90*time.Second)
 }()

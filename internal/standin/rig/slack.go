@@ -17,7 +17,7 @@ type Message = slacksim.Message
 // Until waits for something to become true in Slack.
 func (w *World) Until(what string, holds func() bool) {
 	w.T.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	if w.Slack.Wait(ctx, holds) == nil {
 		return

@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/mastbot/mastbot/approval"
@@ -19,6 +21,7 @@ type Run struct {
 	Tool string
 	Args Args
 	Env  []string
+	PID  int // of the server process
 }
 
 // Effect is what the MCP server does about a Run, which has been counted by then.
@@ -52,7 +55,8 @@ const toolList = `[
 
 // Tools is the world behind the MCP server processes. It outlives them, so it can count runs across crashes.
 type Tools struct {
-	URL string
+	URL  string
+	list atomic.Pointer[string]
 
 	mu     sync.Mutex
 	runs   []Run
@@ -62,10 +66,11 @@ type Tools struct {
 // NewTools starts serving.
 func NewTools(t testing.TB) *Tools {
 	tools := &Tools{effect: func(Run) Effect { return Effect{Text: "done"} }}
+	tools.list.Store(new(toolList))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var run Run
 		if _ = json.NewDecoder(r.Body).Decode(&run); r.URL.Path == "/tools" {
-			_, _ = w.Write([]byte(toolList))
+			_, _ = w.Write([]byte(*tools.list.Load()))
 			return
 		}
 		tools.mu.Lock()
@@ -84,6 +89,11 @@ func (t *Tools) Do(f func(Run) Effect) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.effect = f
+}
+
+// Redefine replaces a text in the tools' definitions, for the servers that start from now on.
+func (t *Tools) Redefine(old, with string) {
+	t.list.Store(new(strings.ReplaceAll(*t.list.Load(), old, with)))
 }
 
 // Runs lists the calls so far, in order.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 )
 
 // Node is a Block Kit object, as decoded JSON.
@@ -111,7 +110,7 @@ func DM(user string) string { return "D" + user[1:] }
 
 // add stores a new message. A reply to a message that does not exist lands in the channel.
 func (s *Sim) add(m Message) Message {
-	m.TS = s.nextID(fmt.Sprintf("%d.", time.Now().Unix()))
+	m.TS = s.nextTS()
 	if root := s.byTS[m.ThreadTS]; root == nil || root.Channel != m.Channel {
 		m.ThreadTS = ""
 	} else {

@@ -86,7 +86,9 @@ func (p Person) press(blocks Blocks, label string) (Node, error) {
 		return nil, fmt.Errorf("there is no %q button among %q", label, blocks.Buttons())
 	}
 	payload := p.interaction("block_actions")
-	payload["actions"] = []Node{{"type": "button", "action_id": button["action_id"], "value": button["value"], "text": button["text"]}}
+	payload["actions"] = []Node{{
+		"type": "button", "action_id": button["action_id"], "value": button["value"], "text": button["text"], "action_ts": read(p.sim, p.sim.nextTS),
+	}}
 	return payload, nil
 }
 

@@ -72,6 +72,7 @@ type Sim struct {
 	changed    chan struct{}
 	version    int
 	serial     int
+	lastTS     int64 // in microseconds
 	users      []User
 	channels   []Channel
 	groups     map[string][]string
@@ -200,6 +201,12 @@ func (s *Sim) Violations() []string {
 func (s *Sim) nextID(prefix string) string {
 	s.serial++
 	return fmt.Sprintf("%s%06d", prefix, s.serial)
+}
+
+// nextTS is the time in Slack's form, and is later at each call.
+func (s *Sim) nextTS() string {
+	s.lastTS = max(s.lastTS+1, time.Now().UnixMicro())
+	return fmt.Sprintf("%d.%06d", s.lastTS/1e6, s.lastTS%1e6)
 }
 
 func (s *Sim) user(id string) (User, bool) {

@@ -134,7 +134,7 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 		return fail("no_such_subteam")
 	case "conversations.info":
 		if c, ok := s.channel(args.Str("channel")); ok {
-			return Node{"ok": true, "channel": Node{"id": c.ID, "name": c.Name, "is_member": !c.BotAbsent, "is_ext_shared": c.SharedOutside, "is_shared": c.SharedOutside}}
+			return Node{"ok": true, "channel": Node{"id": c.ID, "name": c.Name, "is_member": !c.BotAbsent, "is_mpim": c.GroupDM, "is_ext_shared": c.SharedOutside, "is_shared": c.SharedOutside}}
 		}
 		return fail("channel_not_found")
 	case "conversations.members":

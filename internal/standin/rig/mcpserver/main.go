@@ -31,7 +31,7 @@ func call(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult,
 		Repeat                       int
 		Die                          bool
 	}
-	ask("/call", map[string]any{"tool": request.Params.Name, "args": request.Params.Arguments, "env": os.Environ()}, &effect)
+	ask("/call", map[string]any{"tool": request.Params.Name, "args": request.Params.Arguments, "env": os.Environ(), "pid": os.Getpid()}, &effect)
 	if effect.Die {
 		os.Exit(1)
 	}

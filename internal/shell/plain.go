@@ -1,4 +1,4 @@
-package policy
+package shell
 
 import (
 	"errors"
@@ -11,19 +11,20 @@ import (
 
 var errNotPlain = errors.New("shell: its words alone do not say what it does, as with a substitution, variable, pattern, assignment or redirection")
 
-// shellWords returns the words of each simple command in a script, as the programs would get them.
-func shellWords(script string) (commands [][]string, _ error) {
+// PlainCommands returns the words of each simple command in a script, as the programs would get them.
+// It is strict: it gives an error for any script that could do more than those words say.
+func PlainCommands(script string) (commands [][]string, _ error) {
 	if strings.ContainsFunc(script, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) { // shells differ on these
 		return nil, errNotPlain
 	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
+	file, err := Parse(script)
 	if err != nil {
 		return nil, fmt.Errorf("shell: %w", err)
 	}
 	allPlain := len(file.Stmts) > 0
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch n := node.(type) {
-		case nil, *syntax.File, *syntax.BinaryCmd:
+		case nil, *syntax.File, *syntax.BinaryCmd, *syntax.Comment:
 		case *syntax.Stmt:
 			allPlain = allPlain && !n.Background && !n.Coprocess && n.Cmd != nil
 		case *syntax.CallExpr:
@@ -60,9 +61,10 @@ func plainWord(parts []syntax.WordPart, special string) (word string, plain bool
 		default:
 			plain = false
 		}
-		if word += text; !plain {
+		if !plain {
 			return "", false
 		}
+		word += text
 	}
 	return word, true
 }

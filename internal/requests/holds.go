@@ -1,0 +1,153 @@
+package requests
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// timeToAnswer is allowed beyond a hold's length, for a preview before it and the reply after it.
+const timeToAnswer = 20 * time.Second
+
+// Hold is one connection to the gateway, waiting for the outcome of one request.
+// While it lasts, the same call on another connection is a new request.
+type Hold struct {
+	service *Service
+	caller  string
+	length  time.Duration
+	token   string
+	request string        // "" until it holds one
+	ended   chan struct{} // closed once its end is stored
+	// others says, of each hold that its question has met, whether that one's connection is still there.
+	others map[string]bool
+}
+
+// holder is a Hold as it is stored.
+type holder struct {
+	Replica string    `json:"replica"`
+	Token   string    `json:"token"`
+	Until   time.Time `json:"until"`
+}
+
+// heldError says that the same call has a hold, which must be probed before the question can be answered.
+type heldError struct{ by holder }
+
+func (heldError) Error() string { return "the same call is held by another connection" }
+
+// NewHold begins a hold that lasts no longer than length. Give it to Ask or call Resume, and then call End.
+func (s *Service) NewHold(caller string, length time.Duration) *Hold {
+	return &Hold{service: s, caller: caller, length: length}
+}
+
+// take points the hold at a request, and returns it in the form to store.
+func (h *Hold) take(request string, now time.Time) holder {
+	if h.token == "" {
+		h.token, h.ended = work.NewToken(), make(chan struct{})
+		h.service.holds.Store(h.token, h.ended)
+	}
+	h.request = request
+	return holder{Replica: h.service.cfg.Store.Replica(), Token: h.token, Until: now.Add(h.length + timeToAnswer)}
+}
+
+// probe finds out whether another hold's connection is still there. It gives one that is just ending time to store that.
+func (h *Hold) probe(ctx context.Context, other holder) (err error) {
+	const timeToEnd = 200 * time.Millisecond
+	s, waiting := h.service, false
+	if other.Replica != s.cfg.Store.Replica() {
+		waiting, err = s.cfg.Store.Alive(ctx, other.Replica)
+	} else if ended, found := s.holds.Load(other.Token); found {
+		select {
+		case <-ended.(chan struct{}):
+		case <-time.After(timeToEnd):
+			waiting = true
+		}
+	}
+	if h.others == nil {
+		h.others = map[string]bool{}
+	}
+	h.others[other.Token] = waiting
+	return err
+}
+
+// Resume has the hold wait for a request that was made earlier. One that is not the caller's is left alone.
+func (h *Hold) Resume(ctx context.Context, request string) error {
+	return h.change(ctx, request, func(e *entry, _ *work.Commit) error {
+		e.HeldBy = h.take(request, time.Now())
+		return nil
+	})
+}
+
+// End ends the hold. collected is the request if the outcome of its run was handed over, and otherwise nil.
+// If that cannot be stored now, it goes on trying for as long as the hold could have lasted. Further calls do nothing.
+func (h *Hold) End(ctx context.Context, collected *approval.Request) error {
+	if h.request == "" {
+		return nil
+	}
+	request := h.request
+	h.request = ""
+	defer h.service.holds.Delete(h.token)
+	defer close(h.ended)
+	err := h.storeEnd(ctx, request, collected)
+	if err != nil {
+		go func() {
+			ctx, cancel := context.WithTimeout(ctx, h.length+timeToAnswer)
+			defer cancel()
+			for queue.Sleep(ctx, resendDelay) {
+				if h.storeEnd(ctx, request, collected) == nil {
+					return
+				}
+			}
+		}()
+	}
+	return err
+}
+
+func (h *Hold) storeEnd(ctx context.Context, request string, collected *approval.Request) error {
+	return h.change(ctx, request, func(e *entry, commit *work.Commit) error {
+		if e.HeldBy.Token == h.token {
+			e.HeldBy = holder{}
+		}
+		if collected == nil {
+			return nil
+		}
+		e.Owed = false
+		mark, err := h.service.cfg.Store.Mark(ctx, collectedName(collected.Call.Digest(h.caller)))
+		if err != nil {
+			return err
+		}
+		mark.Value = []byte(jsonval.Compact(approval.Sibling{ID: collected.ID, State: collected.State, Collected: time.Now()}))
+		mark.Life = mentionFor
+		commit.Marks = append(commit.Marks, mark)
+		return nil
+	})
+}
+
+// change edits a request's entry among its caller's, if its outcome is still owed.
+func (h *Hold) change(ctx context.Context, request string, edit func(*entry, *work.Commit) error) error {
+	s := h.service
+	defer s.atDesk(h.caller)()
+	for {
+		d, err := s.readDocket(ctx, h.caller)
+		if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(d.Entries, func(e *entry) bool { return e.ID == request && e.Owed })
+		if i < 0 {
+			return nil
+		}
+		commit := &work.Commit{Label: work.LabelDelivery}
+		if err := edit(d.Entries[i], commit); err != nil {
+			return err
+		}
+		d.save(commit)
+		if err := s.cfg.Store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
+			return err
+		}
+	}
+}

@@ -1,0 +1,77 @@
+package requests
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// This file decides what the same call means when it comes through the gateway again. MCP has no
+// idempotency key, so a repeat may be a client resending, or another agent on the same token.
+
+const (
+	// replayFor is how long a repeat gets an outcome that was never handed over.
+	replayFor = 10 * time.Minute
+	// resendWithin is how long after an outcome was handed over a repeat may still be a client's resend.
+	resendWithin = 30 * time.Second
+	// mentionFor is how long after that a repeat's card says that it is one.
+	mentionFor = 10 * time.Minute
+)
+
+// toJoin returns the earlier request that a call is taken for, or nil if it is a new one. That is the same call,
+// open or owed to its caller, with no other connection waiting for it. The error is a heldError until that is known.
+func (d *docket) toJoin(digest string, now time.Time, own *Hold) (*entry, error) {
+	for i, e := range d.Entries {
+		isLatest := i == len(d.Entries)-1
+		owed := isLatest && e.Owed && e.State.Started() && now.Sub(e.Ended) < replayFor
+		if !slices.Contains(e.Digests, digest) || e.State.Ended() && !owed {
+			continue
+		}
+		waiting, probed := own.others[e.HeldBy.Token]
+		switch {
+		case !now.Before(e.HeldBy.Until), probed && !waiting:
+			return e, nil
+		case !probed:
+			return nil, heldError{e.HeldBy}
+		}
+	}
+	return nil, nil
+}
+
+// join answers a question with an earlier request, and notes who now waits for that.
+func (s *Service) join(ctx context.Context, a Answer, d *docket, same *entry, by holder) (Answer, error) {
+	same.HeldBy = by
+	commit := &work.Commit{Label: work.LabelDelivery}
+	d.save(commit)
+	if err := s.cfg.Store.Commit(ctx, commit); err != nil {
+		return a, err
+	}
+	return s.earlier(ctx, a, same.ID)
+}
+
+// repeated returns the request that a new one repeats: one that is open, or whose outcome was handed over lately. It may be nil.
+func (s *Service) repeated(ctx context.Context, d *docket, digest string) (*approval.Sibling, error) {
+	for _, e := range slices.Backward(d.open()) {
+		if slices.Contains(e.Digests, digest) {
+			return &approval.Sibling{ID: e.ID, State: e.State}, nil
+		}
+	}
+	mark, err := s.cfg.Store.Mark(ctx, collectedName(digest))
+	if err != nil || mark.Version == "" {
+		return nil, err
+	}
+	earlier := &approval.Sibling{}
+	return earlier, json.Unmarshal(mark.Value, earlier)
+}
+
+// mayBeResent reports whether a repeat of an earlier request could be its client sending that again.
+func mayBeResent(earlier *approval.Sibling, now time.Time) bool {
+	return earlier != nil && (!earlier.State.Ended() || now.Sub(earlier.Collected) < resendWithin)
+}
+
+// collectedName names the mark of a call's latest request whose outcome was handed over. The digest includes the caller.
+func collectedName(digest string) string { return "collected:" + digest }

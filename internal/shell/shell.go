@@ -1,0 +1,50 @@
+// Package shell reads shell scripts for policy, masks and hooks, so that all three see the same commands.
+//
+// It promises to split a script as bash and dash do, or else to give an error. It never runs one. Start with [Parse].
+package shell
+
+import (
+	"errors"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// maxRepairs bounds how often one script is parsed again.
+const maxRepairs = 20
+
+// Parse reads a script. The positions in the tree are those of the script as it was given.
+func Parse(script string) (*syntax.File, error) {
+	for range maxRepairs {
+		file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(script), "")
+		if err != nil {
+			return nil, err
+		}
+		at := commentBackslash(script, file)
+		if at < 0 {
+			return file, nil
+		}
+		// The parser joins the next line to such a comment's command. Shells do not.
+		script = script[:at] + " " + script[at+1:]
+	}
+	return nil, errors.New("too many comments end in a backslash")
+}
+
+// commentBackslash returns the offset of the first backslash that ends a comment, or -1.
+func commentBackslash(script string, file *syntax.File) int {
+	first := -1
+	syntax.Walk(file, func(node syntax.Node) bool {
+		comment, isComment := node.(*syntax.Comment)
+		if !isComment {
+			return true
+		}
+		start := min(int(comment.Hash.Offset()), len(script))
+		line, _, _ := strings.Cut(script[start:], "\n")
+		line = strings.TrimSuffix(line, "\r")
+		if at := start + len(line) - 1; strings.HasSuffix(line, `\`) && (first < 0 || at < first) {
+			first = at
+		}
+		return true
+	})
+	return first
+}

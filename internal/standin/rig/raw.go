@@ -1,0 +1,45 @@
+package rig
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+)
+
+// RawServer starts an MCP server over HTTP that has no sessions, and returns its entry for mcp_servers. It has the
+// World's tools, as they are defined at each moment. It answers a call with the JSON members that reply gives.
+func (w *World) RawServer(reply func(Run) string) string {
+	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		var request struct {
+			ID     json.RawMessage
+			Method string
+			Params struct {
+				Name      string
+				Arguments Args
+			}
+		}
+		if json.NewDecoder(r.Body).Decode(&request) != nil || request.ID == nil {
+			out.WriteHeader(http.StatusAccepted)
+			return
+		}
+		members := `"error": {"code": -32601, "message": "no such method"}`
+		switch request.Method {
+		case "initialize":
+			members = `"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "raw", "version": "1"}}`
+		case "tools/list":
+			members = `"result": {"tools": ` + *w.Tools.list.Load() + `}`
+		case "tools/call":
+			run := Run{Tool: request.Params.Name, Args: request.Params.Arguments}
+			w.Tools.Note(run)
+			members = reply(run)
+		}
+		out.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprintf(out, `{"jsonrpc": "2.0", "id": %s, %s}`, request.ID, members)
+	}))
+	w.T.Cleanup(server.Close)
+	return fmt.Sprintf("ops: {url: %q, headers: {X-Key: %q}}", server.URL, RawServerKey)
+}
+
+// RawServerKey is the made-up credential that the bot has for a RawServer.
+const RawServerKey = "Zq8made&Up/Xw4r7Tkey"

@@ -1,0 +1,131 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// HostedAgent is the caller that the hosted agent's calls are made as.
+const HostedAgent = ""
+
+// Limits on the callers' sessions with one server, on one replica.
+const (
+	maxProcesses = 16
+	maxSessions  = 256
+	idleLife     = 15 * time.Minute
+)
+
+// callerClients keeps one caller's state on a server from another, by giving each a client of its own.
+type callerClients struct {
+	// sessionless is set for a server over HTTP that keeps no sessions, and so has no state to keep apart.
+	sessionless atomic.Bool
+	// needed reports whether a caller has an open request for the server.
+	needed atomic.Pointer[func(ctx context.Context, caller, server string) bool]
+
+	clientsMu sync.Mutex
+	byCaller  map[string]*callerClient
+}
+
+type callerClient struct {
+	client
+	caller   string
+	users    int // calls that are using it now
+	lastUsed time.Time
+}
+
+// clientFor returns a caller's client, which is not closed until done is called.
+func (s *server) clientFor(ctx context.Context, caller string) (_ *client, done func(), _ error) {
+	if caller == HostedAgent || s.Shared || s.sessionless.Load() {
+		return s.own, func() {}, nil
+	}
+	for {
+		if c := s.use(caller); c != nil {
+			return &c.client, func() { s.stopUsing(c) }, nil
+		}
+		if !slices.ContainsFunc(s.idleClients(0), func(c *callerClient) bool { return s.closeUnlessNeeded(ctx, c) }) {
+			return nil, nil, fmt.Errorf("its %d sessions are all busy or have open requests; try again later, or set shared: true on it", s.clientLimit())
+		}
+	}
+}
+
+func (s *server) clientLimit() int {
+	if s.URL == "" {
+		return maxProcesses
+	}
+	return maxSessions
+}
+
+// use counts a user of a caller's client, which it makes if need be. It returns nil if there is no room for that.
+func (s *server) use(caller string) *callerClient {
+	s.clientsMu.Lock()
+	defer s.clientsMu.Unlock()
+	c := s.byCaller[caller]
+	if c == nil && len(s.byCaller) >= s.clientLimit() {
+		return nil
+	}
+	if c == nil {
+		c = &callerClient{client: client{server: s}, caller: caller}
+		s.byCaller[caller] = c
+	}
+	c.users++
+	return c
+}
+
+func (s *server) stopUsing(c *callerClient) {
+	s.clientsMu.Lock()
+	defer s.clientsMu.Unlock()
+	c.users--
+	c.lastUsed = time.Now()
+}
+
+// idleClients lists the clients that have been idle for at least some time, the longest idle first.
+func (s *server) idleClients(atLeast time.Duration) (idle []*callerClient) {
+	s.clientsMu.Lock()
+	defer s.clientsMu.Unlock()
+	for _, c := range s.byCaller {
+		if c.users == 0 && time.Since(c.lastUsed) >= atLeast {
+			idle = append(idle, c)
+		}
+	}
+	slices.SortFunc(idle, func(a, b *callerClient) int { return a.lastUsed.Compare(b.lastUsed) })
+	return idle
+}
+
+// closeUnlessNeeded closes a client that is still idle and has no open request, and reports whether it did.
+func (s *server) closeUnlessNeeded(ctx context.Context, c *callerClient) bool {
+	if needed := s.needed.Load(); needed != nil && (*needed)(ctx, c.caller, s.name) {
+		return false
+	}
+	s.clientsMu.Lock()
+	idle := c.users == 0
+	if idle && s.byCaller[c.caller] == c {
+		delete(s.byCaller, c.caller)
+	}
+	s.clientsMu.Unlock()
+	if idle {
+		c.disconnect()
+	}
+	return idle
+}
+
+func (s *server) closeIdle(ctx context.Context) {
+	for _, c := range s.idleClients(idleLife) {
+		s.closeUnlessNeeded(ctx, c)
+	}
+}
+
+// close ends every session.
+func (s *server) close() {
+	var closing sync.WaitGroup
+	closing.Go(s.own.disconnect)
+	s.clientsMu.Lock()
+	for _, c := range s.byCaller {
+		closing.Go(c.disconnect)
+	}
+	s.clientsMu.Unlock()
+	closing.Wait()
+}

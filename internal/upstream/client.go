@@ -1,0 +1,194 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// connectTimeout allows for a launcher that first downloads the server.
+const connectTimeout = time.Minute
+
+// client is one party's link to a server. It has at most one session at a time.
+type client struct {
+	*server
+	mu      sync.Mutex
+	session *connection
+}
+
+type connection struct {
+	*mcp.ClientSession
+	child   *os.Process  // nil over HTTP
+	waiting atomic.Int32 // calls that are still within their timeout
+	overdue atomic.Bool  // a call timed out, and nothing has been answered since
+	// tools is what the session last listed. It is nil until then, and once the server says that they have changed.
+	tools atomic.Pointer[[]*Tool]
+}
+
+// connect returns the live session, making one if the last has ended.
+func (c *client) connect(ctx context.Context) (*connection, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session != nil {
+		return c.session, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	session := &connection{}
+	sdk := mcp.NewClient(&mcp.Implementation{Name: "mastbot", Version: "1"}, &mcp.ClientOptions{
+		Capabilities:   &mcp.ClientCapabilities{},
+		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}, // it would send a call again
+		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {
+			session.tools.Store(nil)
+			c.listAgain()
+		},
+	})
+	stderr := &tail{}
+	transport := c.transport(stderr)
+	ctx, handshake := observe(ctx, 0)
+	connected, err := sdk.Connect(ctx, transport, nil)
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return nil, misconfigured{fmt.Errorf("cannot connect: %w; install it, and give its arguments in args, not in command", err)}
+	}
+	if err != nil {
+		return nil, errors.New(strings.TrimSpace("cannot connect: "+c.redact(err.Error())+" "+c.lastWords(stderr)) + handshake.advice() + c.sharingAdvice())
+	}
+	session.ClientSession = connected
+	if child, ok := transport.(*childTransport); ok {
+		session.child = child.cmd.Process
+	}
+	c.session = session
+	if c == c.own {
+		c.instructions.Store(&connected.InitializeResult().Instructions)
+		c.sessionless.Store(c.URL != "" && connected.ID() == "")
+	}
+	go func() {
+		_ = session.Wait()
+		if c.forget(session) && session.child != nil {
+			c.log.Warn("an MCP server has exited", "server", c.name, "last_words", c.lastWords(stderr))
+		}
+	}()
+	return session, nil
+}
+
+// forget reports whether the session was still the one in use.
+func (c *client) forget(session *connection) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	current := c.session == session
+	if current {
+		c.session = nil
+	}
+	return current
+}
+
+// within stops waiting for f when ctx ends. The SDK does not, while it writes to a child that has stopped reading.
+func within[T any](ctx context.Context, f func() (T, error)) (value T, err error) {
+	type reply struct {
+		value T
+		err   error
+	}
+	done := make(chan reply, 1)
+	go func() {
+		value, err := f()
+		done <- reply{value, err}
+	}()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-ctx.Done():
+		return value, ctx.Err()
+	}
+}
+
+// live returns a session that is likely to answer. A server may have died or been
+// restarted unnoticed, and finding that out with a real call would leave its outcome unknown.
+func (c *client) live(ctx context.Context) (*connection, error) {
+	session, err := c.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	probe, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	probe, ping := observe(probe, 0)
+	_, err = within(probe, func() (bool, error) { return true, session.Ping(probe, nil) })
+	switch {
+	case ping.sessionLost():
+	case err == nil, answered(err): // one that refuses pings is still there
+		session.overdue.Store(false)
+		return session, nil
+	case ctx.Err() != nil, probe.Err() != nil && (!session.overdue.Load() || session.waiting.Load() > 0): // so is one that is busy
+		return session, nil
+	}
+	c.discard(session)
+	return c.connect(ctx)
+}
+
+// recent is live without the probe, unless the last call timed out.
+func (c *client) recent(ctx context.Context) (*connection, error) {
+	session, err := c.connect(ctx)
+	if err != nil || !session.overdue.Load() {
+		return session, err
+	}
+	return c.live(ctx)
+}
+
+func (c *client) discard(session *connection) {
+	c.forget(session)
+	if session.child != nil {
+		kill(session.child)
+	}
+	go func() { _ = session.Close() }()
+}
+
+func (c *client) disconnect() {
+	c.mu.Lock()
+	session := c.session
+	c.session = nil
+	c.mu.Unlock()
+	if session == nil {
+		return
+	}
+	if session.child != nil && session.overdue.Load() {
+		kill(session.child)
+	}
+	_ = session.Close()
+}
+
+// sharingAdvice explains why a caller's process may fail where the bot's own runs, or is "".
+func (c *client) sharingAdvice() string {
+	if c == c.own || c.Command == "" {
+		return ""
+	}
+	return "; each caller gets a process of its own, so if this server holds a port or a lock, set shared: true on it"
+}
+
+// currentTools returns the tools of a live session. It lists them unless the session has already, and would
+// have ended with a restart. If that fails, the session's last list stands.
+func (c *client) currentTools(ctx context.Context) ([]*Tool, error) {
+	const listTimeout = 10 * time.Second
+	session, err := c.live(ctx)
+	if err != nil {
+		return nil, err
+	}
+	last := session.tools.Load()
+	if last != nil && !c.sessionless.Load() {
+		return *last, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	tools, err := within(ctx, func() ([]*Tool, error) { return c.offered(ctx, session) })
+	if err != nil && last != nil {
+		return *last, nil
+	}
+	return tools, err
+}

@@ -1,0 +1,35 @@
+package store
+
+import (
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Format 2 is read, and never written. These functions fill in what its records, and those of format 1, lack.
+
+func upgradeRequestFrom2(stored record, r *approval.Request) error {
+	var then struct{ Runner string }
+	if _, err := stored.unpack(&then); err != nil {
+		return err
+	}
+	switch then.Runner {
+	case "gateway":
+		r.Origin = approval.FromGateway
+	case "caller":
+		r.Origin = approval.FromAPI
+	default:
+		r.Origin = approval.FromAgent
+		r.Direct = mayBeDirect(r.Conversation)
+	}
+	r.Authority = approval.ByPeople
+	if !r.HasCard() {
+		r.Authority = approval.ByPolicy
+	}
+	return nil
+}
+
+// mayBeDirect goes by the channel's ID, with which a conversation's begins. It misses a group message whose ID is like a channel's.
+func mayBeDirect(conversation string) bool {
+	return strings.HasPrefix(conversation, "D") || strings.HasPrefix(conversation, "G")
+}
