@@ -11,8 +11,8 @@ import (
 	"google.golang.org/adk/v2/tool"
 
 	"github.com/mastbot/mastbot/gate"
-	"github.com/mastbot/mastbot/internal/agenttree"
-	"github.com/mastbot/mastbot/internal/slackid"
+	"github.com/mastbot/mastbot/internal/agent/tree"
+	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/slackui"
@@ -20,7 +20,7 @@ import (
 )
 
 func (b *Bot) checkAgent(ctx context.Context, cfg Config) (*policy.Policy, error) {
-	rules, err := slackid.Compile(cfg.Policy)
+	rules, err := config.Compile(cfg.Policy)
 	switch {
 	case cfg.Agent != nil:
 		err = errors.Join(err, gate.CheckAgent(cfg.Agent))
@@ -37,7 +37,7 @@ func (b *Bot) checkAgent(ctx context.Context, cfg Config) (*policy.Policy, error
 	b.checkTools = func(ctx context.Context) error {
 		tools, _ := cfg.Servers.Tools(nil)
 		if cfg.Agent != nil {
-			own, err := agenttree.Tools(ctx, cfg.Agent)
+			own, err := tree.Tools(ctx, cfg.Agent)
 			if err != nil {
 				return err
 			}
@@ -92,7 +92,7 @@ func (b *Bot) checkSlack(ctx context.Context) error {
 // checkServices refuses a tool of ADK's whose service is missing, since it would panic.
 func (cfg Config) checkServices(tools []tool.Tool) error {
 	for _, t := range tools {
-		switch origin := agenttree.Origin(t); {
+		switch origin := tree.Origin(t); {
 		case strings.Contains(origin, "artifactstool.") && cfg.Artifacts == nil:
 			return fmt.Errorf("mastbot: the tool %s needs Config.Artifacts", t.Name())
 		case strings.Contains(origin, "memorytool.") && cfg.Memory == nil:

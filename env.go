@@ -12,7 +12,7 @@ import (
 	"github.com/kelseyhightower/envconfig"
 
 	"github.com/mastbot/mastbot/internal/config"
-	"github.com/mastbot/mastbot/internal/environ"
+	"github.com/mastbot/mastbot/internal/config/environ"
 	"github.com/mastbot/mastbot/slackui"
 	"github.com/mastbot/mastbot/store"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
 // mask knows the bot's own credentials.

@@ -28,13 +28,14 @@ import (
 	"google.golang.org/adk/v2/plugin"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/agenttree"
-	"github.com/mastbot/mastbot/internal/environ"
-	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/agent/resume"
+	"github.com/mastbot/mastbot/internal/agent/tree"
+	"github.com/mastbot/mastbot/internal/config/environ"
+	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/upstream"
+	"github.com/mastbot/mastbot/internal/work/queue"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
-	"github.com/mastbot/mastbot/resume"
 	"github.com/mastbot/mastbot/slackui"
 	"github.com/mastbot/mastbot/store"
 )
@@ -67,6 +68,9 @@ type Config struct {
 	APIToken string
 	// Secrets are values to mask wherever they appear, besides the credentials above.
 	Secrets []string
+	// LeaveProcessOpen declines what New otherwise does on Linux: it blanks the secrets in the process's original
+	// environment, and keeps debuggers and core dumps out, so that a tool which reads files cannot read them.
+	LeaveProcessOpen bool
 	// Retention is how long a finished conversation is kept. The default is 30 days. Audit records stay.
 	Retention time.Duration
 	// Logger defaults to slog.Default().
@@ -85,7 +89,7 @@ type Bot struct {
 	checkTools func(context.Context) error
 	slack      *slackui.Client
 	workers    []*queue.Pool
-	couriers   *queue.Pool // outlives the workers, to deliver what they last did
+	senders    *queue.Pool // outlives the workers, to deliver what they last did
 	ui         *slackui.UI
 	server     *http.Server
 	letGo      func() // of the calls that are held
@@ -103,12 +107,11 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 			b.Close()
 		}
 	}()
-	secrets := cfg.mask()
-	if err := environ.Shield(func(entry string) bool { return secrets.Text(entry) != entry }); err != nil {
-		b.log.Warn("a tool that reads files may be able to read the bot's environment", "error", err)
+	if !cfg.LeaveProcessOpen {
+		b.shieldProcess(cfg.mask())
 	}
-	if version := agenttree.LinkedADK(); version != agenttree.TestedADK && version != "" {
-		b.log.Warn("this version of ADK is untested, and might run a tool without asking mastbot", "version", version, "tested", agenttree.TestedADK)
+	if version := tree.LinkedADK(); version != tree.TestedADK && version != "" {
+		b.log.Warn("this version of ADK is untested, and might run a tool without asking mastbot", "version", version, "tested", tree.TestedADK)
 	}
 	rules, err := b.checkAgent(ctx, cfg)
 	if err != nil {
@@ -136,6 +139,13 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 		return nil, err
 	}
 	return b, nil
+}
+
+func (b *Bot) shieldProcess(secrets mask.Mask) {
+	holdsSecret := func(entry string) bool { return secrets.Text(entry) != entry }
+	if err := environ.Shield(holdsSecret); err != nil {
+		b.log.Warn("a tool that reads files may be able to read the bot's environment", "error", err)
+	}
 }
 
 // Addr is where the bot listens. It is nil under NoListen.

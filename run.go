@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
 // slackWait is how long a starting bot is not ready for want of a socket. Callers need no Slack.
@@ -39,7 +39,7 @@ func (b *Bot) Run(ctx context.Context) error {
 	workers.Go(func() { fail(b.checkToolsOnceKnown(working)) })
 	workers.Go(func() { fail(b.hear(working)) })
 	rest.Go(func() { b.guard.Run(delivering) })
-	rest.Go(func() { b.couriers.Run(delivering) })
+	rest.Go(func() { b.senders.Run(delivering) })
 	if b.listener != nil {
 		rest.Go(func() { fail(b.server.Serve(b.listener)) })
 	}

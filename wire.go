@@ -10,20 +10,21 @@ import (
 	"google.golang.org/adk/v2/agent"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/agenttree"
-	"github.com/mastbot/mastbot/internal/alerts"
-	"github.com/mastbot/mastbot/internal/api"
-	"github.com/mastbot/mastbot/internal/gateway"
-	"github.com/mastbot/mastbot/internal/intake"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/people"
-	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/agent/alerts"
+	"github.com/mastbot/mastbot/internal/agent/intake"
+	"github.com/mastbot/mastbot/internal/agent/resume"
+	"github.com/mastbot/mastbot/internal/agent/tree"
+	"github.com/mastbot/mastbot/internal/callers/api"
+	"github.com/mastbot/mastbot/internal/callers/gateway"
+	"github.com/mastbot/mastbot/internal/callers/tokens"
+	"github.com/mastbot/mastbot/internal/metrics"
 	"github.com/mastbot/mastbot/internal/requests"
-	"github.com/mastbot/mastbot/internal/tokens"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/upstream"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/queue"
 	"github.com/mastbot/mastbot/policy"
-	"github.com/mastbot/mastbot/resume"
 	"github.com/mastbot/mastbot/slackui"
 	"github.com/mastbot/mastbot/store"
 )
@@ -42,10 +43,10 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	secrets := cfg.mask().With(mask.Mask{Keys: rules.SecretKeys()})
 	retention := cmp.Or(cfg.Retention, requests.DefaultRetention)
 	finder := people.Finder{Policy: rules, Directory: b.slack, Log: b.log}
-	keeper := tokens.New(b.store, finder)
-	metrics := api.NewMetrics(b.store, b.neighbours)
+	registry := tokens.New(b.store, finder)
+	counters := metrics.New(b.store, b.neighbours)
 	service := requests.New(requests.Config{
-		Policy: rules, Store: b.store, People: finder, Reader: reader{b.servers, cfg.Agent}, Tokens: keeper,
+		Policy: rules, Store: b.store, People: finder, Reader: reader{b.servers, cfg.Agent}, Tokens: registry,
 		Log: b.log, Mask: secrets, Retention: retention,
 	})
 	b.servers.Spare(service.HasOpen)
@@ -54,19 +55,19 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		messages = &intake.Intake{Policy: rules, Store: b.store, People: finder, Mask: secrets}
 	}
 	b.ui = slackui.New(slackui.Config{
-		Client: b.slack, Requests: service, Intake: messages, Store: b.store, Tokens: keeper, URL: cfg.URL, Channel: rules.Channel(),
+		Client: b.slack, Requests: service, Intake: messages, Store: b.store, Tokens: registry, URL: cfg.URL, Channel: rules.Channel(),
 		CardChannels: rules.Channels(), Log: b.log,
 	})
 	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: service.Recover, AskSlack: b.ui.ShowsLoss, Log: b.log}
 	var open context.Context
 	open, b.letGo = context.WithCancel(context.Background())
-	door := gateway.New(gateway.Config{
-		Policy: rules, Requests: service, Servers: b.servers, Tokens: keeper, Mask: secrets, URL: cfg.URL, Open: open, Log: b.log,
+	mcpGateway := gateway.New(gateway.Config{
+		Policy: rules, Requests: service, Servers: b.servers, Tokens: registry, Mask: secrets, URL: cfg.URL, Open: open, Log: b.log,
 	})
 
-	b.couriers = b.pool(work.Lanes, slackui.LanesAtOnce, b.ui.Deliver)
+	b.senders = b.pool(work.Deliveries, slackui.ThreadsAtOnce, b.ui.Deliver)
 	b.workers = []*queue.Pool{
-		b.pool(work.Calls, callsAtOnce, door.Run),
+		b.pool(work.Calls, callsAtOnce, mcpGateway.Run),
 		b.pool(work.Deferred, deferredAtOnce, service.JudgeDeferred),
 		b.pool(work.Timers, timersAtOnce, service.FireTimer),
 	}
@@ -74,7 +75,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		driver := resume.New(resume.Config{
 			Agent: cfg.Agent, Policy: rules, Store: b.store, Requests: service, People: finder,
 			Plugins: cfg.Plugins, Memory: cfg.Memory, Artifacts: cfg.Artifacts,
-			Brief: b.ui.Brief, Spent: metrics.Spent, ContextTokens: cfg.ContextTokens,
+			Brief: b.ui.Brief, Spent: counters.Spent, ContextTokens: cfg.ContextTokens,
 			Awaited: b.servers.Awaits,
 			Log:     b.log, Mask: secrets, Retention: retention,
 		})
@@ -85,12 +86,12 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 
 	b.store.OnAudit(func(r approval.Record) {
 		b.log.Info(string(r.Event), "request", r.Request, "conversation", r.Conversation, "caller", r.Caller, "tool", r.Tool, "actor", r.Actor.String())
-		metrics.Observe(r)
+		counters.Observe(r)
 	})
 	b.server = &http.Server{
 		Handler: api.Handler(api.Config{
-			Token: cfg.APIToken, Intake: messages, Alerts: &alerts.Receiver{Intake: messages}, Tokens: keeper, Requests: service,
-			Gateway: door, Slack: b.ui, Metrics: metrics, Ready: b.ready, Open: open, Log: b.log,
+			Token: cfg.APIToken, Intake: messages, Alerts: &alerts.Receiver{Intake: messages}, Tokens: registry, Requests: service,
+			Gateway: mcpGateway, Slack: b.ui, Metrics: counters, Ready: b.ready, Open: open, Log: b.log,
 		}),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 	}
@@ -111,7 +112,7 @@ func (r reader) ServerOf(tool string) string {
 
 func (r reader) Read(ctx context.Context, call approval.Call) (any, error) {
 	if call.Origin == approval.FromAgent && r.agent != nil {
-		return agenttree.Reader{Root: r.agent}.Read(ctx, call)
+		return tree.Reader{Root: r.agent}.Read(ctx, call)
 	} else if t := r.servers.Tool(call.Tool); t != nil {
 		return t.Read(ctx, call.Caller, call.Args)
 	}
@@ -122,7 +123,7 @@ func (b *Bot) pool(q work.Queue, size int, handle queue.Handler) *queue.Pool {
 	return &queue.Pool{Source: b.store, Queue: q, Size: size, Handle: handle, Log: b.log}
 }
 
-func (b *Bot) neighbours() api.Neighbours {
+func (b *Bot) neighbours() metrics.Neighbours {
 	slack := b.slack.Health()
-	return api.Neighbours{SlackUp: slack.Up, Sockets: slack.Sockets, Dropped: slack.Dropped, Servers: b.servers.Up()}
+	return metrics.Neighbours{SlackUp: slack.Up, Sockets: slack.Sockets, Dropped: slack.Dropped, Servers: b.servers.Up()}
 }

@@ -1,6 +1,6 @@
 package approval
 
-import "github.com/mastbot/mastbot/internal/jsonval"
+import "github.com/mastbot/mastbot/internal/text/jsonval"
 
 // Ending is how a call ended: all that the agent is told about it.
 type Ending struct {

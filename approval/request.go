@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
 // Preview is what a read-only call showed of a call's effect. All of it is masked.

@@ -60,10 +60,18 @@ func IsApprover(roles []string, seats []Seat) bool {
 	return slices.Contains(roles, AnyApprover) || slices.ContainsFunc(seats, fits)
 }
 
+// Excluded returns the requester if the terms keep them from voting, and otherwise nil.
+func (t Terms) Excluded(requester *Person) *Person {
+	if t.RequesterMayApprove {
+		return nil
+	}
+	return requester
+}
+
 // ShutOut reports whether nobody could complete the approval of what this person asks for,
 // because the seats need them and the requester may not approve.
 func (t Terms) ShutOut(requester *Person) bool {
-	if t.RequesterMayApprove || requester == nil {
+	if t.Excluded(requester) == nil {
 		return false
 	}
 	roles := map[string][]string{}

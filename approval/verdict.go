@@ -20,8 +20,8 @@ const (
 // Objects reports whether the act can keep a call from running as it stands.
 func (a Act) Objects() bool { return a != Approve }
 
-// Verdict is an act, with what goes with it.
-type Verdict struct {
+// Action is an act, with what goes with it.
+type Action struct {
 	Act   Act      `json:"act"`
 	Note  string   `json:"note,omitempty"`
 	Keep  []string `json:"keep,omitempty"`  // the steps that Choose keeps
@@ -30,7 +30,7 @@ type Verdict struct {
 
 // DeferredVerdict is a verdict that is stored, and will be judged once its giver can be looked up.
 type DeferredVerdict struct {
-	Verdict
+	Action
 	ID      string    `json:"id"`
 	Request string    `json:"request"` // the one that was clicked
 	By      Person    `json:"by"`

@@ -22,7 +22,7 @@ func TestOnlyAnObjectionAheadHoldsAVoteBack(t *testing.T) {
 	} {
 		step := &approval.Request{}
 		for _, act := range c.waiting {
-			step.Deferred = append(step.Deferred, approval.DeferredVerdict{Verdict: approval.Verdict{Act: act}, ID: string(act)})
+			step.Deferred = append(step.Deferred, approval.DeferredVerdict{Action: approval.Action{Act: act}, ID: string(act)})
 		}
 		if got := (approval.Plan{{}, step}).Objected(c.own); got != c.want {
 			t.Errorf("%q behind %v: got %v", c.own, c.waiting, got)

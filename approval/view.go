@@ -1,8 +1,8 @@
 package approval
 
 import (
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
 // View is a request as people may read it. Every secret in it is masked, and it has no private output.

@@ -24,16 +24,16 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/conversation"
-	"github.com/mastbot/mastbot/internal/intake"
-	"github.com/mastbot/mastbot/internal/people"
-	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/agent/conversation"
+	"github.com/mastbot/mastbot/internal/agent/intake"
+	"github.com/mastbot/mastbot/internal/agent/resume"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/scripted"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/queue"
 	"github.com/mastbot/mastbot/policy"
-	"github.com/mastbot/mastbot/resume"
 	"github.com/mastbot/mastbot/store"
 )
 

@@ -17,7 +17,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mastbot/mastbot/internal/api"
+	"github.com/mastbot/mastbot/internal/callers/client"
+	"github.com/mastbot/mastbot/internal/callers/wire"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/work"
@@ -106,13 +107,13 @@ func BenchmarkHookAndAPI(b *testing.B) {
 			return timed(func() { must(0, cmd.Run()) })
 		}
 	}
-	client := api.Client{URL: bot.URL, Token: rig.Token("other")}
+	caller := client.Client{URL: bot.URL, Token: rig.Token("other")}
 	ms := medians(41, hook(func() string { return "ls -l" }), hook(work.NewToken), func() time.Duration {
 		return timed(func() {
-			var answer api.Answer
-			must(0, client.Do(ctx, "POST", "", api.Question{Key: work.NewToken(), Tool: "deploy_web"}, &answer))
-			must(0, client.Do(ctx, "POST", "/"+answer.ID+"/claim", api.Claim{Nonce: "n"}, new(api.Permission)))
-			must(0, client.Do(ctx, "POST", "/"+answer.ID+"/result", api.Result{Nonce: "n", State: "succeeded"}, new(api.Answer)))
+			var answer wire.Answer
+			must(0, caller.Do(ctx, "POST", "", wire.Question{Key: work.NewToken(), Tool: "deploy_web"}, &answer))
+			must(0, caller.Do(ctx, "POST", "/"+answer.ID+"/claim", wire.Claim{Nonce: "n"}, new(wire.Permission)))
+			must(0, caller.Do(ctx, "POST", "/"+answer.ID+"/result", wire.Result{Nonce: "n", State: "succeeded"}, new(wire.Answer)))
 		})
 	})
 	b.ReportMetric(ms[0], "hook-read-ms")

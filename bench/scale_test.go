@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/api"
+	"github.com/mastbot/mastbot/internal/metrics"
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
@@ -47,7 +47,7 @@ func backlog(b *testing.B, n int) (*core, func() requests.Click) {
 	add := func(commit *work.Commit) requests.Click {
 		c.serial++
 		call := approval.Call{Tool: "apply", Args: rig.Args{"manifest": fmt.Sprint("r", c.serial)}}
-		id := c.requests.Open(ctx, commit, time.Now(), requests.Opening{Origin: approval.FromAPI, Calls: []requests.Proposal{{Call: call}}})[0].ID
+		id := c.requests.Open(ctx, commit, time.Now(), requests.Opening{Origin: approval.FromAPI, Calls: []requests.NewCall{{Call: call}}})[0].ID
 		return requests.Click{Request: id, Version: 1, Person: ana}
 	}
 	for range n / 100 {
@@ -69,7 +69,7 @@ func BenchmarkBacklog(b *testing.B) {
 	operations := map[string][]func() time.Duration{}
 	for _, n := range []int{100, 100_000} {
 		c, another := backlog(b, n)
-		metrics := api.NewMetrics(c, func() api.Neighbours { return api.Neighbours{} })
+		gauges := metrics.New(c, func() metrics.Neighbours { return metrics.Neighbours{} })
 		operations["click"] = append(operations["click"], func() time.Duration {
 			click := another()
 			return timed(func() { must(0, c.requests.Approve(ctx, click, "")) })
@@ -79,7 +79,7 @@ func BenchmarkBacklog(b *testing.B) {
 		})
 		operations["metrics"] = append(operations["metrics"], func() time.Duration {
 			return timed(func() {
-				metrics.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil))
+				gauges.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil))
 			})
 		})
 	}

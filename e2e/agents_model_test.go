@@ -11,9 +11,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // puppet is a model for a real coding agent, which makes each call that a test gives it, and hands back what it then hears.

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 // notify sends a group's alerts, each written as "status name startsAt summary".

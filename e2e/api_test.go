@@ -15,11 +15,11 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 // described is a bot whose every exchange on /v1 is held against its own OpenAPI description.

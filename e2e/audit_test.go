@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 func TestTheExportIsFilteredSignedAndVerified(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/api"
-	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/callers/wire"
 	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -73,18 +73,18 @@ func (c *chaos) throughTheGateway(caller, name string, decide func()) bool {
 // throughTheAPI has two workers race for the claim, and each run the call if it wins.
 func (c *chaos) throughTheAPI(caller, name string, decide func()) bool {
 	decide()
-	var answer api.Answer
-	if _, reply := c.send(caller, "POST", "/v1/requests", api.Question{Key: name, Tool: "step", Args: rig.Args{"name": name}}); json.Unmarshal([]byte(reply), &answer) != nil {
+	var answer wire.Answer
+	if _, reply := c.send(caller, "POST", "/v1/requests", wire.Question{Key: name, Tool: "step", Args: rig.Args{"name": name}}); json.Unmarshal([]byte(reply), &answer) != nil {
 		return false
 	}
 	var workers sync.WaitGroup
 	for i := 0; i < 2 && answer.State == "approved"; i++ {
 		workers.Go(func() {
 			path, nonce := "/v1/requests/"+answer.ID, work.NewToken()
-			var permission api.Permission
-			if reply, won := c.insist(caller, path+"/claim", api.Claim{Nonce: nonce}); won && json.Unmarshal([]byte(reply), &permission) == nil {
+			var permission wire.Permission
+			if reply, won := c.insist(caller, path+"/claim", wire.Claim{Nonce: nonce}); won && json.Unmarshal([]byte(reply), &permission) == nil {
 				c.Tools.Note(rig.Run{Tool: "step", Args: permission.Args})
-				c.insist(caller, path+"/result", api.Result{Nonce: nonce, State: approval.Succeeded})
+				c.insist(caller, path+"/result", wire.Result{Nonce: nonce, State: approval.Succeeded})
 			}
 		})
 	}

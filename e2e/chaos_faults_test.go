@@ -36,17 +36,17 @@ func (c *chaos) injectFaults() {
 		}
 		return nil
 	})
-	c.proxy.Judge(func(command redistest.Command) redistest.Verdict {
+	c.proxy.Judge(func(command redistest.Command) redistest.Fault {
 		switch {
 		case !command.IsCommit():
 		case c.fault("lost commit", 0.01):
-			return redistest.Verdict{Drop: true}
+			return redistest.Fault{Drop: true}
 		case c.fault("lost reply", 0.01):
-			return redistest.Verdict{LoseReply: func() {}}
+			return redistest.Fault{LoseReply: func() {}}
 		case c.mutate != nil:
-			return redistest.Verdict{Instead: c.mutate(command)}
+			return redistest.Fault{Instead: c.mutate(command)}
 		}
-		return redistest.Verdict{}
+		return redistest.Fault{}
 	})
 	c.Model.Fail(func() int { return map[bool]int{true: 503}[c.fault("model error", 0.01)] })
 	c.Tools.Do(func(rig.Run) rig.Effect {

@@ -168,12 +168,12 @@ func TestAReplicaFrozenBeforeItsClaimDoesNotRun(t *testing.T) {
 	thread := w.Ask(ana, scale(2))
 	card := w.Card(1)
 	claiming, thaw := make(chan struct{}, 10), make(chan struct{})
-	proxy.Judge(func(c redistest.Command) redistest.Verdict {
+	proxy.Judge(func(c redistest.Command) redistest.Fault {
 		if isClaim(c) {
 			claiming <- struct{}{}
 			<-thaw
 		}
-		return redistest.Verdict{}
+		return redistest.Fault{}
 	})
 	w.Click(ana, card, "Approve")
 	<-claiming
@@ -228,15 +228,15 @@ func runWithKill(w *rig.World, proxy *redistest.Proxy, name string, isLast func(
 	var reached atomic.Bool
 	dead := make(chan struct{})
 	kill := func() { victim.Kill(); close(dead) }
-	proxy.Judge(func(c redistest.Command) redistest.Verdict {
+	proxy.Judge(func(c redistest.Command) redistest.Fault {
 		switch {
 		case !isLast(c) || reached.Swap(true):
-			return redistest.Verdict{}
+			return redistest.Fault{}
 		case applied:
-			return redistest.Verdict{LoseReply: kill}
+			return redistest.Fault{LoseReply: kill}
 		}
 		kill()
-		return redistest.Verdict{Drop: true}
+		return redistest.Fault{Drop: true}
 	})
 	done, successor := make(chan struct{}), make(chan *rig.Bot, 1)
 	go func() {
@@ -266,7 +266,7 @@ func runWithKill(w *rig.World, proxy *redistest.Proxy, name string, isLast func(
 		})
 	})
 	w.Shows(cards()[0], "*"+string(ending)+"*") // the one that was clicked
-	proxy.Judge(func(redistest.Command) redistest.Verdict { return redistest.Verdict{} })
+	proxy.Judge(func(redistest.Command) redistest.Fault { return redistest.Fault{} })
 	close(done)
 	if next := <-successor; next != nil {
 		next.Kill()

@@ -25,11 +25,11 @@ import (
 	"google.golang.org/adk/v2/tool/mcptoolset"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/agenttree"
-	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/agent/tree"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 var twoReplicas = rig.Args{"deployment": "web", "replicas": 2}
@@ -165,7 +165,7 @@ func TestADKsToolsetResendsAndNothingRunsTwice(t *testing.T) {
 	w.Must(err)
 	own, err := llmagent.New(llmagent.Config{Name: "theirs", Toolsets: []tool.Toolset{set}})
 	w.Must(err)
-	result, err := agenttree.Reader{Root: own}.Read(t.Context(), approval.Call{Tool: "scale", Args: twoReplicas})
+	result, err := tree.Reader{Root: own}.Read(t.Context(), approval.Call{Tool: "scale", Args: twoReplicas})
 	contains(t, fmt.Sprint(result, err), "has not run yet")
 	contains(t, w.Card(1).String(), "This repeats", "*succeeded*, as the agent was told")
 	if wire.calls.Load() != 2 {

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 var abc = slices.Concat(step("a"), step("b"), step("c"))

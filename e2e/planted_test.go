@@ -14,9 +14,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 // planted is a call with a secret in one kind of place. The secret stands where its JSON has %s.

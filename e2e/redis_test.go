@@ -101,13 +101,13 @@ func TestNoToolStartsUntilEveryReplicaHoldsTheClaim(t *testing.T) {
 	thread := w.Ask(ana, scale(2))
 	card := w.Card(1)
 	freeze, gaveUp := sync.OnceFunc(func() { replica.Signal(syscall.SIGSTOP) }), make(chan struct{}, 10)
-	proxy.Judge(func(c redistest.Command) redistest.Verdict {
+	proxy.Judge(func(c redistest.Command) redistest.Fault {
 		if isClaim(c) {
 			freeze()
 		} else if isOutcome(c) {
 			gaveUp <- struct{}{}
 		}
-		return redistest.Verdict{}
+		return redistest.Fault{}
 	})
 	w.Click(ana, card, "Approve")
 	<-gaveUp
@@ -122,11 +122,11 @@ func TestEveryCommitsFirstReplyIsLost(t *testing.T) {
 	w := rig.New(t, rig.Options{Redis: redistest.Real(t)})
 	proxy := w.Redis.Proxy()
 	var seen sync.Map
-	proxy.Judge(func(c redistest.Command) redistest.Verdict {
+	proxy.Judge(func(c redistest.Command) redistest.Fault {
 		if _, resent := seen.LoadOrStore(fmt.Sprint(c), true); resent || !c.IsCommit() {
-			return redistest.Verdict{}
+			return redistest.Fault{}
 		}
-		return redistest.Verdict{LoseReply: func() {}}
+		return redistest.Fault{LoseReply: func() {}}
 	})
 	w.Start("REDIS_URL=" + proxy.URL)
 	approveOnce(w)

@@ -32,11 +32,11 @@ func backUpBeforeTheRun(t *testing.T) (_ *rig.World, _ *rig.Bot, backup []byte) 
 		close(claiming)
 		<-resume
 	})
-	proxy.Judge(func(c redistest.Command) redistest.Verdict {
+	proxy.Judge(func(c redistest.Command) redistest.Fault {
 		if isClaim(c) {
 			pause()
 		}
-		return redistest.Verdict{}
+		return redistest.Fault{}
 	})
 	bot := w.Start("REDIS_URL=" + proxy.URL)
 	w.Ask(ana, step("open"))
@@ -195,10 +195,10 @@ func TestARedisThatSyncsEachSecondIsWaitedFor(t *testing.T) {
 	w := rig.New(t, rig.Options{Redis: redistest.Flavour(t, "valkey", "--appendfsync", "everysec")})
 	proxy := w.Redis.Proxy()
 	var claimed, synced atomic.Bool
-	proxy.Judge(func(c redistest.Command) redistest.Verdict {
+	proxy.Judge(func(c redistest.Command) redistest.Fault {
 		claimed.CompareAndSwap(false, isClaim(c))
 		synced.CompareAndSwap(false, claimed.Load() && c[0] == "waitaof" && len(w.Tools.Runs()) == 0)
-		return redistest.Verdict{}
+		return redistest.Fault{}
 	})
 	w.Start("REDIS_URL=" + proxy.URL)
 	if approveOnce(w); !synced.Load() {

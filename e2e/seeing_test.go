@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 func TestADoubtfulMaskMustBeRevealedBeforeAVote(t *testing.T) {

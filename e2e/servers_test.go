@@ -17,9 +17,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 func TestAnApprovedCallDoesNotWaitForHungModels(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 func TestThreeCommandsReachTheFirstApproval(t *testing.T) {

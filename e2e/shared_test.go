@@ -149,13 +149,13 @@ func TestAKilledPlanRunsNoStepTwiceAndNoneAfterAnUnknownOne(t *testing.T) {
 			proxy := w.Redis.Proxy()
 			victim, dead := w.Start("REDIS_URL="+proxy.URL), make(chan struct{})
 			var seen atomic.Int32
-			proxy.Judge(func(command redistest.Command) redistest.Verdict {
+			proxy.Judge(func(command redistest.Command) redistest.Fault {
 				if command.Label() != c.at || seen.Add(1) != 2 {
-					return redistest.Verdict{}
+					return redistest.Fault{}
 				}
 				victim.Kill()
 				close(dead)
-				return redistest.Verdict{Drop: true}
+				return redistest.Fault{Drop: true}
 			})
 			thread := w.Ask(ana, abc)
 			w.Click(ana, w.Card(1), "Approve all")

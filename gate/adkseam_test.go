@@ -17,7 +17,7 @@ import (
 	"google.golang.org/adk/v2/tool/toolconfirmation"
 	"google.golang.org/genai"
 
-	"github.com/mastbot/mastbot/internal/agenttree"
+	"github.com/mastbot/mastbot/internal/agent/tree"
 )
 
 func before(f llmagent.BeforeToolCallback) *plugin.Plugin {
@@ -125,7 +125,7 @@ func TestADKSkipsTheModelForAnEmptyResponseAndCarriesOnFromNil(t *testing.T) {
 
 func TestADKsAgentsCanBeOpened(t *testing.T) {
 	s := newStage(t)
-	llm, ok := agenttree.Open(s.agent(llmagent.Config{Mode: llmagent.ModeChat, Toolsets: []tool.Toolset{toolset{}}}))
+	llm, ok := tree.Open(s.agent(llmagent.Config{Mode: llmagent.ModeChat, Toolsets: []tool.Toolset{toolset{}}}))
 	if !ok || *llm.Mode != llmagent.ModeChat || len(*llm.Tools) != 2 || len(*llm.Toolsets) != 1 {
 		t.Fatalf("%+v", llm)
 	}

@@ -25,7 +25,7 @@ import (
 	"google.golang.org/adk/v2/plugin"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/calls"
+	"github.com/mastbot/mastbot/internal/requests/calls"
 )
 
 // The plugins' registered names.
@@ -71,6 +71,9 @@ type Config struct {
 	// in session state stops a repeated answer, but a crash between the tool and
 	// its result, or two processes answering at once, can run a call twice.
 	Ledger Ledger
+	// ParkApplied parks the calls that OnMutationApply would run at once. Whoever answers parked calls then
+	// answers these as [Unattended], without asking anyone. That way the Ledger holds them to one run too.
+	ParkApplied bool
 	// Later lists the plugins that are registered after the gate. ADK would not show them an approved
 	// call, so the gate asks their BeforeToolCallbacks as it does the agent's own.
 	Later []*plugin.Plugin
@@ -131,8 +134,13 @@ func CallKey(name string, args map[string]any) string {
 	return approval.Call{Tool: name, Args: args}.ShortKey()
 }
 
+// onMutation is what the gate does with a mutating call that has a ruling.
 func (g *writeGate) onMutation(ruling approval.Ruling) OnMutation {
-	return OnMutation(calls.OnMutation(string(g.Policy), ruling.OnMutation))
+	mode := OnMutation(calls.OnMutation(string(g.Policy), ruling.OnMutation))
+	if mode == OnMutationApply && g.ParkApplied {
+		return OnMutationRequireApproval
+	}
+	return mode
 }
 
 func (g *writeGate) judge(call approval.Call) approval.Ruling {

@@ -19,7 +19,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
-	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 func TestNewRefusesAnIncompleteConfig(t *testing.T) {

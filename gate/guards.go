@@ -11,10 +11,10 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/agenttree"
-	"github.com/mastbot/mastbot/internal/calls"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/agent/tree"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // rootKey holds the agent that a run began with. A tool's context does not lead to its agent.
@@ -37,7 +37,7 @@ func (g *writeGate) askGuards(ctx agent.Context, t tool.Tool, call approval.Call
 	if root == nil || root.FindAgent(call.Agent) == nil {
 		return fmt.Errorf("the agent %s cannot be found, so its guards cannot be asked", call.Agent)
 	}
-	guards, err := agenttree.Guards(root.FindAgent(call.Agent))
+	guards, err := tree.Guards(root.FindAgent(call.Agent))
 	if err != nil {
 		return err
 	}

@@ -11,22 +11,22 @@ import (
 	"google.golang.org/adk/v2/session"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/calls"
-	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 // Fate is what the gate does with a proposed call.
-type Fate string
+type Fate = calls.Decision
 
 // The fates of a proposed call. Only FateRead and FateApply run at once.
 const (
-	FateRead    = Fate(calls.Read)
-	FatePark    = Fate(calls.Park)
-	FateApply   = Fate(calls.Apply)
-	FateDryRun  = Fate(calls.DryRun)
-	FateDenied  = Fate(calls.Denied)
-	FateInvalid = Fate(calls.Invalid)
-	FateNotRun  = Fate(calls.NotRun) // for its place in the turn, not for what it does
+	FateRead    = calls.Read
+	FatePark    = calls.Park
+	FateApply   = calls.Apply
+	FateDryRun  = calls.DryRun
+	FateDenied  = calls.Denied
+	FateInvalid = calls.Invalid
+	FateNotRun  = calls.NotRun // for its place in the turn, not for what it does
 )
 
 // Proposal is a call that the model made, and its fate.
@@ -39,7 +39,7 @@ type Proposal struct {
 }
 
 // Ledger remembers calls outside the session, where a crash or a second process
-// cannot lose sight of them. Each method is about the call ctx.FunctionCallID().
+// cannot lose lastSeen of them. Each method is about the call ctx.FunctionCallID().
 // An error from any but Propose stops the run with nothing stored, so that the
 // same answer can be sent again.
 type Ledger interface {

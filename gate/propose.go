@@ -9,11 +9,11 @@ import (
 	"google.golang.org/adk/v2/tool"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/agenttree"
-	"github.com/mastbot/mastbot/internal/calls"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/agent/tree"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
 var verdictFormat = sync.OnceValue(func() map[string]any {
@@ -43,11 +43,11 @@ func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]a
 			return nil, err
 		}
 	}
-	return calls.Judgement{Fate: calls.Fate(p.Fate), Reason: p.Reason}.Report(p.Call), nil
+	return calls.Judgement{Decision: p.Fate, Reason: p.Reason}.Report(p.Call), nil
 }
 
 func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any) Proposal {
-	p := Proposal{Schema: agenttree.SchemaOf(t)}
+	p := Proposal{Schema: tree.SchemaOf(t)}
 	var invalid error
 	p.Call, invalid = callOf(ctx, t, args)
 	if invalid == nil {
@@ -55,12 +55,12 @@ func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any)
 	}
 	ruling := g.judge(p.Call)
 	p.Mutating = ruling.Class != approval.ReadOnly
-	j := calls.Judge(invalid, ruling, string(g.Policy))
+	j := calls.Judge(invalid, ruling, string(g.onMutation(ruling)))
 	notRun, _ := ctx.State().Get(notRunKeyPrefix + ctx.FunctionCallID())
-	if notRun != nil && j.Fate != calls.Invalid && j.Fate != calls.Denied {
-		j = calls.Judgement{Fate: calls.NotRun, Reason: jsonval.Text(notRun)}
+	if notRun != nil && j.Decision != calls.Invalid && j.Decision != calls.Denied {
+		j = calls.Judgement{Decision: calls.NotRun, Reason: jsonval.Text(notRun)}
 	}
-	p.Fate, p.Reason = Fate(j.Fate), j.Reason
+	p.Fate, p.Reason = j.Decision, j.Reason
 	return p
 }
 

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/adk/v2/tool/toolconfirmation"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/agenttree"
-	"github.com/mastbot/mastbot/internal/calls"
-	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/agent/tree"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
 // resume handles the answer to a parked call.
@@ -27,7 +27,7 @@ func (g *writeGate) resume(ctx agent.Context, t tool.Tool, args map[string]any) 
 
 // onToolError ends a parked call whose tool has gone, which ADK reports without asking the gate.
 func (g *writeGate) onToolError(ctx agent.Context, t tool.Tool, args map[string]any, _ error) (map[string]any, error) {
-	if _, exists := t.(agenttree.Runnable); exists || ctx.ToolConfirmation() == nil {
+	if _, exists := t.(tree.Runnable); exists || ctx.ToolConfirmation() == nil {
 		return nil, nil
 	}
 	return g.resume(ctx, t, args)
@@ -63,13 +63,13 @@ func (g *writeGate) runOnce(ctx agent.Context, t tool.Tool, args map[string]any)
 		ending.State, ending.Result, ending.Reason = outcome.State, outcome.Result, outcome.Reason
 		ending.ToolGaveReason = outcome.ToolGaveReason
 	}
-	g.log(ctx, string(ending.State), call, agenttree.SchemaOf(t), "approver", verdict.Approver)
+	g.log(ctx, string(ending.State), call, tree.SchemaOf(t), "approver", verdict.Approver)
 	return g.Ledger.Finish(ctx, ending)
 }
 
 // admit returns the call that an approval or an edit lets run, or why none may.
 func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, verdict Verdict) (approval.Call, error) {
-	_, exists := t.(agenttree.Runnable)
+	_, exists := t.(tree.Runnable)
 	switch {
 	case !exists:
 		return call, calls.ToolGone(t.Name())
@@ -87,7 +87,7 @@ func (g *writeGate) admit(ctx agent.Context, t tool.Tool, call approval.Call, ve
 	if err != nil {
 		return call, err
 	}
-	declared := schema.Parse(agenttree.SchemaOf(t))
+	declared := schema.Parse(tree.SchemaOf(t))
 	if problem := declared.Unusable(); problem != nil && verdict.Verdict == OutcomeEdit {
 		return call, fmt.Errorf("the edit was refused, as it cannot be checked: %w", problem)
 	}
@@ -132,5 +132,5 @@ func run(ctx agent.Context, t tool.Tool, args approval.Args) (outcome approval.E
 	if err != nil {
 		return approval.Ending{State: approval.Lapsed, Reason: err.Error()}
 	}
-	return calls.Outcome(t.(agenttree.Runnable).Run(ctx, own))
+	return calls.Outcome(t.(tree.Runnable).Run(ctx, own))
 }

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/adk/v2/tool"
 	"google.golang.org/genai"
 
-	"github.com/mastbot/mastbot/internal/agenttree"
+	"github.com/mastbot/mastbot/internal/agent/tree"
 )
 
 // ErrUnsupported is wrapped by the error for an agent or tool on which ADK would
@@ -32,8 +32,8 @@ func unsupported(kind, name, why string) error {
 // checked before each model call.
 func CheckAgent(root agent.Agent) error {
 	var subMode llmagent.Mode
-	for i, a := range agenttree.All(root) {
-		llm, ok := agenttree.Open(a)
+	for i, a := range tree.All(root) {
+		llm, ok := tree.Open(a)
 		if !ok {
 			return unsupported("agent", a.Name(), "it is not an LLM agent, and workflow, sequential, parallel, loop, remote and custom agents cannot wait for a verdict")
 		}
@@ -53,7 +53,7 @@ func CheckAgent(root agent.Agent) error {
 			}
 		}
 		for _, set := range *llm.Toolsets {
-			if strings.HasPrefix(agenttree.Origin(set), "tool/mcptoolset.") {
+			if strings.HasPrefix(tree.Origin(set), "tool/mcptoolset.") {
 				return unsupported("toolset", set.Name(), retries)
 			}
 		}
@@ -74,7 +74,7 @@ func checkRun(ctx agent.InvocationContext, _ *genai.Content) (*genai.Content, er
 }
 
 func checkTool(t tool.Tool) error {
-	switch origin := agenttree.Origin(t); {
+	switch origin := tree.Origin(t); {
 	case strings.HasPrefix(origin, "tool/agenttool."):
 		return unsupported("tool", t.Name(), "an agent wrapped as a tool runs its own tools without plugins; make it a sub-agent")
 	case strings.HasPrefix(origin, "tool/mcptoolset."):
@@ -117,7 +117,7 @@ func checkRequest(req *model.LLMRequest) error {
 // isHandOff reports whether t is one of ADK's own tools for passing control.
 // It goes by type, since any server can name a tool transfer_to_agent.
 func isHandOff(t any) bool {
-	switch agenttree.Origin(t) {
+	switch tree.Origin(t) {
 	case "internal/llminternal.TransferToAgentTool", "internal/llminternal.setModelResponseTool",
 		"internal/workflowinternal.FinishTaskTool", "internal/workflowinternal.TaskAgentTool":
 		return true

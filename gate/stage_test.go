@@ -21,8 +21,8 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/scripted"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 type args = map[string]any

@@ -10,7 +10,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"google.golang.org/adk/v2/tool/toolconfirmation"
 
-	"github.com/mastbot/mastbot/internal/calls"
+	"github.com/mastbot/mastbot/internal/requests/calls"
 )
 
 // Outcome is a person's answer to a parked call.

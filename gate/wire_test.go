@@ -9,7 +9,7 @@ import (
 	"google.golang.org/adk/v2/tool/toolconfirmation"
 
 	"github.com/mastbot/mastbot/gate"
-	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 func roundTrip[T any](value any, into *T) T {

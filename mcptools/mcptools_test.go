@@ -20,8 +20,8 @@ import (
 	"google.golang.org/adk/v2/agent"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/mcptools"
 )
 

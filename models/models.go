@@ -19,7 +19,7 @@ import (
 	"google.golang.org/adk/v2/model"
 	"google.golang.org/genai"
 
-	"github.com/mastbot/mastbot/internal/environ"
+	"github.com/mastbot/mastbot/internal/config/environ"
 )
 
 // The providers.

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/adk/v2/model"
 	"google.golang.org/genai"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 var chatFinishes = map[string]genai.FinishReason{"length": genai.FinishReasonMaxTokens, "content_filter": genai.FinishReasonSafety}

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/adk/v2/model"
 	"google.golang.org/genai"
 
-	"github.com/mastbot/mastbot/internal/agenttree"
-	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/agent/tree"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 // A part's metadata says which provider wrote it, and what that called its function call.
@@ -134,7 +134,7 @@ func functions(req *model.LLMRequest) (all []function) {
 	for _, t := range req.Config.Tools {
 		for _, d := range t.FunctionDeclarations {
 			f := function{name: d.Name, description: d.Description, parameters: jsonval.Object{"properties": jsonval.Object{}}}
-			_ = json.Unmarshal(agenttree.DeclaredSchema(d), &f.parameters) // a tool with none takes nothing
+			_ = json.Unmarshal(tree.DeclaredSchema(d), &f.parameters) // a tool with none takes nothing
 			f.parameters["type"] = "object"
 			for _, keyword := range []string{"oneOf", "anyOf", "allOf", "not"} { // both refuse these at the top; the gate still checks them
 				if value, has := f.parameters[keyword]; has {

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/calls"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // Policy is a checked Config. It is safe for concurrent use.

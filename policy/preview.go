@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 // Previewer is a compiled Preview.

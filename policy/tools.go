@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // CheckTools refuses a policy whose deny entries, rules or previews name a tool

@@ -2,12 +2,12 @@ package slackui
 
 import (
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // deliverAnnouncements says what concerns everyone, in the policy's channel.
-func (c *courier) deliverAnnouncements() error {
-	c.state.Root = lane.Place{Channel: c.ui.channel}
+func (c *sender) deliverAnnouncements() error {
+	c.state.Root = outgoing.Place{Channel: c.ui.channel}
 	for _, n := range c.out.Notices {
 		if err := c.reply(announcement(n.Record)...); err != nil {
 			return err

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/conversation"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/people"
-	"github.com/mastbot/mastbot/internal/slackid"
+	"github.com/mastbot/mastbot/internal/agent/conversation"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/slackid"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // Limits on what the agent is given beside one message.
@@ -53,12 +53,12 @@ func (ui *UI) Brief(ctx context.Context, post conversation.Post, since string) c
 	b.addCarried(ctx, own, quotation{From: "this message"})
 	switch inChannel := slackid.IsChannel(post.Channel); {
 	case inChannel && post.Thread != "":
-		b.addThread(ctx, lane.Place{Channel: post.Channel, TS: post.Thread}, since, post.TS, false)
+		b.addThread(ctx, outgoing.Place{Channel: post.Channel, TS: post.Thread}, since, post.TS, false)
 	case !inChannel && post.Thread == "":
 		earlier, err := ui.client.lastAsked(ctx, post, earlierThreads)
 		b.missIf(err, "Earlier messages")
 		for _, first := range earlier {
-			b.addThread(ctx, lane.Place{Channel: post.Channel, TS: first.TS}, "", post.TS, true)
+			b.addThread(ctx, outgoing.Place{Channel: post.Channel, TS: first.TS}, "", post.TS, true)
 		}
 	}
 	if slices.Reverse(b.lines); len(b.lines) > 0 {
@@ -82,7 +82,7 @@ func (b *briefing) missIf(err error, what string) {
 }
 
 // addThread quotes a thread. The bot's own messages are left out, unless they are from another conversation.
-func (b *briefing) addThread(ctx context.Context, thread lane.Place, since, until string, withOwn bool) {
+func (b *briefing) addThread(ctx context.Context, thread outgoing.Place, since, until string, withOwn bool) {
 	messages, more, err := b.ui.client.threadBefore(ctx, thread, since, until)
 	b.missIf(err, "The rest of this thread")
 	messages = slices.DeleteFunc(messages, func(m written) bool { return m.User == b.ui.client.BotID() && !withOwn })

@@ -90,7 +90,7 @@ func Connect(ctx context.Context, credentials Credentials) (*Client, error) {
 	if err := credentials.check(); err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: LanesAtOnce, IdleConnTimeout: time.Minute}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: ThreadsAtOnce, IdleConnTimeout: time.Minute}
 	c := &Client{credentials: credentials, http: &http.Client{Timeout: callTimeout, Transport: transport}}
 	c.api = slack.New(credentials.BotToken, slack.OptionAppLevelToken(credentials.AppToken), slack.OptionHTTPClient(c.http),
 		slack.OptionAPIURL(strings.TrimRight(cmp.Or(credentials.APIURL, slack.APIURL), "/")+"/"))

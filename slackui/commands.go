@@ -11,8 +11,8 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/requests/people"
 )
 
 type command struct {

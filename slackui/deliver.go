@@ -9,20 +9,20 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// courier empties one lane. It saves its progress after Slack has taken each
+// sender empties one thread. It saves its progress after Slack has taken each
 // message, so a crash can repeat a message but cannot lose one.
-type courier struct {
-	ui    *UI
-	lane  lane.Lane
-	out   lane.Outgoing
-	state delivery
-	sent  int // how many of out's notices are off the lane
+type sender struct {
+	ui     *UI
+	thread outgoing.Thread
+	out    outgoing.Batch
+	state  delivery
+	sent   int // how many of out's notices are off the thread
 	// unsaved is where the card was, or may have been, shown since the last commit.
-	unsaved lane.Place
+	unsaved outgoing.Place
 	lease   work.Lease
 	ctx     context.Context // outlives shutdown, so that a send and its save stay together
 	stop    func() error
@@ -38,13 +38,13 @@ type storeError struct{ error }
 
 func (e storeError) Unwrap() error { return e.error }
 
-// Deliver sends what one lane has to say.
+// Deliver sends what one thread has to say.
 func (ui *UI) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
-	out, err := ui.store.Outgoing(ctx, lane.Lane(lease.Job))
+	out, err := ui.store.Outgoing(ctx, outgoing.Thread(lease.Job))
 	if err != nil {
 		return work.Reschedule{}, err
 	}
-	c := &courier{ui: ui, lane: out.Progress.Lane, out: out, lease: lease, ctx: context.WithoutCancel(ctx), stop: ctx.Err}
+	c := &sender{ui: ui, thread: out.Progress.Thread, out: out, lease: lease, ctx: context.WithoutCancel(ctx), stop: ctx.Err}
 	if c.state, err = decodeDelivery(out.Progress); err != nil {
 		return work.Reschedule{}, err
 	}
@@ -52,11 +52,11 @@ func (ui *UI) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, e
 	return next, errors.Join(err, c.reportUnsaved())
 }
 
-// deliver sends what it can, and says when the lane is due again.
-func (c *courier) deliver() (_ work.Reschedule, err error) {
-	if _, isCard := c.lane.Card(); isCard {
+// deliver sends what it can, and says when the thread is due again.
+func (c *sender) deliver() (_ work.Reschedule, err error) {
+	if _, isCard := c.thread.Card(); isCard {
 		err = c.deliverCard()
-	} else if c.lane == lane.Announcements {
+	} else if c.thread == outgoing.Announcements {
 		err = c.deliverAnnouncements()
 	} else {
 		err = c.deliverThread()
@@ -69,7 +69,7 @@ func (c *courier) deliver() (_ work.Reschedule, err error) {
 	if wait, ok := errors.AsType[tooSoon](err); ok {
 		return work.Reschedule{After: time.Duration(wait)}, nil
 	}
-	if errors.As(err, new(slackError)) && c.hopeless(err) {
+	if errors.As(err, new(slackError)) && c.isPermanent(err) {
 		return c.giveUp(err)
 	}
 	if errors.As(err, new(slackError)) {
@@ -80,8 +80,8 @@ func (c *courier) deliver() (_ work.Reschedule, err error) {
 	return next, err
 }
 
-// rest says when the lane is due again: at once if it has more to say, else when its card is to be redrawn, else never.
-func (c *courier) rest(more bool) work.Reschedule {
+// rest says when the thread is due again: at once if it has more to say, else when its card is to be redrawn, else never.
+func (c *sender) rest(more bool) work.Reschedule {
 	switch {
 	case more:
 		return work.Reschedule{}
@@ -91,11 +91,11 @@ func (c *courier) rest(more bool) work.Reschedule {
 	return work.Reschedule{Done: true}
 }
 
-// aboutADay is that many failures of one lane, with the waits between them.
+// aboutADay is that many failures of one thread, with the waits between them.
 const aboutADay = 350
 
-// hopeless reports whether to stop trying. An open card is tried for as long as it is open.
-func (c *courier) hopeless(cause error) bool {
+// isPermanent reports whether to stop trying. An open card is tried for as long as it is open.
+func (c *sender) isPermanent(cause error) bool {
 	kind := classify(cause)
 	if card := c.out.Card; card != nil && !card.Ended() && c.state.Root.TS == "" {
 		return false
@@ -104,15 +104,15 @@ func (c *courier) hopeless(cause error) bool {
 }
 
 // giveUp drops what Slack will never take, so that it holds up nothing behind it.
-func (c *courier) giveUp(cause error) (work.Reschedule, error) {
+func (c *sender) giveUp(cause error) (work.Reschedule, error) {
 	c.ui.client.dropped.Add(1)
-	c.ui.log.Error("Slack refused a message for good, and it was dropped", "lane", c.lane, "error", withReasons(cause))
+	c.ui.log.Error("Slack refused a message for good, and it was dropped", "thread", c.thread, "error", withReasons(cause))
 	c.state.Part, c.state.ToTell = 0, nil
 	more := c.sent < len(c.out.Notices)
 	return c.rest(more || c.out.More), c.save(work.Commit{Sent: more})
 }
 
-func (c *courier) retryLater(cause error) (work.Reschedule, error) {
+func (c *sender) retryLater(cause error) (work.Reschedule, error) {
 	kind, most := classify(cause), 10*time.Second
 	if c.state.Failures > 60 {
 		most = 5 * time.Minute
@@ -122,23 +122,23 @@ func (c *courier) retryLater(cause error) (work.Reschedule, error) {
 	commit := work.Commit{}
 	if c.out.Card != nil && c.state.Root.TS == "" && !c.state.Warned && (kind != transient || c.state.Failures > 5) {
 		c.state.Warned = true
-		c.tellConversation(&commit, lane.Notice{Kind: lane.Undelivered, Text: cause.Error(), Place: lane.Place{Channel: c.channel()}})
+		c.tellConversation(&commit, outgoing.Notice{Kind: outgoing.Undelivered, Text: cause.Error(), Place: outgoing.Place{Channel: c.channel()}})
 	}
 	log := c.ui.log.Warn
 	if kind == badToken {
 		log = c.ui.log.Error
 	}
-	log("Slack did not take a message; retrying", "lane", c.lane, "in", next.After.String(), "error", withReasons(cause))
+	log("Slack did not take a message; retrying", "thread", c.thread, "in", next.After.String(), "error", withReasons(cause))
 	return next, c.commit(commit)
 }
 
-// save commits the lane's progress, after a send that worked.
-func (c *courier) save(commit work.Commit) error {
+// save commits the thread's progress, after a send that worked.
+func (c *sender) save(commit work.Commit) error {
 	c.state.Failures = 0
 	return c.commit(commit)
 }
 
-func (c *courier) commit(commit work.Commit) (err error) {
+func (c *sender) commit(commit work.Commit) (err error) {
 	commit.Label, commit.Lease, commit.Progress = work.LabelDelivery, &c.lease, c.out.Progress
 	if commit.Sent {
 		c.sent++
@@ -148,31 +148,31 @@ func (c *courier) commit(commit work.Commit) (err error) {
 		return err
 	}
 	if err = c.ui.store.Commit(c.ctx, &commit); err == nil {
-		c.unsaved = lane.Place{}
+		c.unsaved = outgoing.Place{}
 	}
 	return err
 }
 
-// forPerson reports whether a person is waiting on the lane, as none is on an alert's.
-func (c *courier) forPerson() bool {
+// forPerson reports whether a person is waiting on the thread, as none is on an alert's.
+func (c *sender) forPerson() bool {
 	if card := c.out.Card; card != nil {
 		return card.Lead().Requester != nil || card.Lead().Origin != approval.FromAgent
 	}
-	conversation, isThread := c.lane.Conversation()
+	conversation, isThread := c.thread.Conversation()
 	_, inSlack := threadOf(conversation)
 	return inSlack || !isThread
 }
 
 // send makes one call to a channel, if that channel may be written to and the pacer agrees.
-func (c *courier) send(channel, paceKey string, call func() error) error {
+func (c *sender) send(channel, paceKey string, call func() error) error {
 	if err := c.stop(); err != nil {
 		return err
 	}
-	if err := c.ui.pace.admit(paceKey, c.lane, c.forPerson()); err != nil {
+	if err := c.ui.pace.admit(paceKey, c.thread, c.forPerson()); err != nil {
 		return err
 	}
 	err := c.ui.client.checkUnshared(c.ctx, channel)
-	if conversation, _ := c.lane.Conversation(); errorCode(err) == "missing_scope" && strings.HasPrefix(conversation, channel+"-") {
+	if conversation, _ := c.thread.Conversation(); errorCode(err) == "missing_scope" && strings.HasPrefix(conversation, channel+"-") {
 		err = nil // a group message, whose event said that it is not shared
 	}
 	if err == nil {
@@ -192,7 +192,7 @@ func (c *courier) send(channel, paceKey string, call func() error) error {
 }
 
 // post sends a message to a channel, or to the thread under to.TS.
-func (c *courier) post(to lane.Place, m message) (posted lane.Place, err error) {
+func (c *sender) post(to outgoing.Place, m message) (posted outgoing.Place, err error) {
 	err = c.send(to.Channel, to.Channel, func() (err error) {
 		posted, err = c.ui.client.postMessage(c.ctx, to, m)
 		return err
@@ -200,24 +200,24 @@ func (c *courier) post(to lane.Place, m message) (posted lane.Place, err error) 
 	return posted, err
 }
 
-func (c *courier) update(at lane.Place, m message) error {
+func (c *sender) update(at outgoing.Place, m message) error {
 	return c.send(at.Channel, "chat.update", func() error { return c.ui.client.updateMessage(c.ctx, at, m) })
 }
 
-// reply says the messages of the lane's first notice, and takes the notice off the lane.
-func (c *courier) reply(messages ...message) error {
+// reply says the messages of the thread's first notice, and takes the notice off the thread.
+func (c *sender) reply(messages ...message) error {
 	if err := c.say(messages...); err != nil {
 		return err
 	}
 	return c.save(work.Commit{Sent: true})
 }
 
-// say posts messages under the lane's root, going on from where an earlier try stopped. The caller saves that they are all sent.
-func (c *courier) say(messages ...message) error {
+// say posts messages under the thread's root, going on from where an earlier try stopped. The caller saves that they are all sent.
+func (c *sender) say(messages ...message) error {
 	for c.state.Part < len(messages) {
 		_, err := c.post(c.state.Root, messages[c.state.Part])
 		if classify(err) == badContent { // one message must not block those behind it
-			c.ui.log.Error("Slack refused a message's content", "lane", c.lane, "error", withReasons(err))
+			c.ui.log.Error("Slack refused a message's content", "thread", c.thread, "error", withReasons(err))
 			_, err = c.post(c.state.Root, says("Slack refused the content of a message here. It began: "+messages[c.state.Part].Text))
 		}
 		if err != nil {

@@ -4,15 +4,15 @@ import (
 	"slices"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/slackid"
+	"github.com/mastbot/mastbot/internal/text/slackid"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // A mention notifies only those in the card's channel. Anyone else whose vote is needed gets a direct message.
 
 // callAgain lists for a direct message those whom a record's reply asks to vote.
-func (c *courier) callAgain(record *approval.Record) {
+func (c *sender) callAgain(record *approval.Record) {
 	lead := c.out.Card.Lead()
 	switch record.Event {
 	case approval.EventReminded:
@@ -25,7 +25,7 @@ func (c *courier) callAgain(record *approval.Record) {
 	}
 }
 
-func (c *courier) call(seats ...approval.Seat) {
+func (c *sender) call(seats ...approval.Seat) {
 	for _, seat := range seats {
 		for _, id := range seat.Who {
 			if !slices.Contains(c.state.ToTell, id) {
@@ -36,7 +36,7 @@ func (c *courier) call(seats ...approval.Seat) {
 }
 
 // tellOutsiders sends a link to each listed person whom the card's mentions do not reach.
-func (c *courier) tellOutsiders() error {
+func (c *sender) tellOutsiders() error {
 	lead := c.out.Card.Lead()
 	if lead.State != approval.Pending {
 		return nil
@@ -58,7 +58,7 @@ func (c *courier) tellOutsiders() error {
 	c.state.Called, c.state.ToTell = true, outsiders
 	for len(c.state.ToTell) > 0 {
 		words := "✋ A call needs your vote, in <#" + c.channel() + ">. " + c.ui.client.link(c.ctx, c.state.Root, "Open the card")
-		if _, err := c.post(lane.Place{Channel: c.state.ToTell[0]}, says(words)); err != nil && classify(err) == transient {
+		if _, err := c.post(outgoing.Place{Channel: c.state.ToTell[0]}, says(words)); err != nil && classify(err) == transient {
 			return err
 		}
 		c.state.ToTell = c.state.ToTell[1:]
@@ -74,12 +74,12 @@ func (c *courier) tellOutsiders() error {
 }
 
 // outsiders lists the people in ToTell, and in its user groups, who may still vote but are not in the channel or not mentioned.
-func (c *courier) outsiders(lead *approval.View) (outsiders []string, _ error) {
+func (c *sender) outsiders(lead *approval.View) (outsiders []string, _ error) {
 	inside, err := c.ui.client.ChannelMembers(c.ctx, c.channel())
 	if err != nil {
 		return nil, err
 	}
-	card := &roll{request: lead}
+	card := &seatWriter{request: lead}
 	card.needs()
 	for _, id := range c.state.ToTell {
 		users := []string{id}

@@ -7,16 +7,16 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 const maxCopies = 20
 
 // deliverCard brings a card into line with its requests, posts the records that
 // belong under it, and tells those who would not see it.
-func (c *courier) deliverCard() error {
+func (c *sender) deliverCard() error {
 	card := c.out.Card
 	if card == nil {
 		c.out.More = false
@@ -33,7 +33,7 @@ func (c *courier) deliverCard() error {
 	if c.state.Root.Channel != c.channel() { // an edit put it under another rule
 		c.keepCopy(c.state.Root)
 		c.state.Called = c.state.Called && c.state.Root.TS == ""
-		c.state.Root = lane.Place{}
+		c.state.Root = outgoing.Place{}
 	}
 	if c.state.Shown != card.Stamp {
 		if c.state.Shown == "" && c.aheadOfItsTurn() {
@@ -53,10 +53,10 @@ func (c *courier) deliverCard() error {
 	}
 	for i := 0; i < len(c.out.Notices) && err == nil; i++ {
 		switch n := c.out.Notices[i]; n.Kind {
-		case lane.Refused:
+		case outgoing.Refused:
 			c.tellRefused(n)
 			err = c.reply()
-		case lane.News:
+		case outgoing.News:
 			err = c.reply(threadNotice(n))
 		default:
 			err = c.report(n.Record)
@@ -67,7 +67,7 @@ func (c *courier) deliverCard() error {
 	}
 	// One broken channel must not leave a copy's buttons live.
 	copiesErr := c.showCopies()
-	if c.hopeless(err) { // giving up must wait for all that can still be done
+	if c.isPermanent(err) { // giving up must wait for all that can still be done
 		return cmp.Or(copiesErr, searchErr, err)
 	}
 	if err := cmp.Or(err, copiesErr); err != nil {
@@ -77,16 +77,16 @@ func (c *courier) deliverCard() error {
 }
 
 // heedNotices takes in what new notices say of the card's posts. Each counts once, however long it waits behind a reply.
-func (c *courier) heedNotices() {
+func (c *sender) heedNotices() {
 	for _, n := range c.out.Notices[min(c.state.Heeded, len(c.out.Notices)):] {
 		switch n.Kind {
-		case lane.Clicked:
+		case outgoing.Clicked:
 			c.adopt(n.Place)
-		case lane.Overwritten:
+		case outgoing.Overwritten:
 			c.adopt(n.Place)
 			c.outdate(n.Place)
 			c.state.doubt(n.Place)
-		case lane.AskedAfter: // an update finds out whether it is still there
+		case outgoing.AskedAfter: // an update finds out whether it is still there
 			c.outdate(c.state.Root)
 		}
 	}
@@ -94,7 +94,7 @@ func (c *courier) heedNotices() {
 }
 
 // tellRefused tells someone why their stored click did not count.
-func (c *courier) tellRefused(n lane.Notice) {
+func (c *sender) tellRefused(n outgoing.Notice) {
 	refusal := &people.Refusal{Ground: people.Ground(n.Text), Request: c.out.Card.Lead()}
 	words := "Your click on " + code(titleOf(c.out.Card, true)) + " did not count. " + refusalWords(refusal)
 	switch refusal.Ground {
@@ -106,18 +106,18 @@ func (c *courier) tellRefused(n lane.Notice) {
 	c.ui.whisper(c.ctx, audience{user: n.Person.SlackID, channel: c.channel()}, words)
 }
 
-// channel is where the lane's card belongs.
-func (c *courier) channel() string { return c.out.Card.Lead().Terms.Channel }
+// channel is where the thread's card belongs.
+func (c *sender) channel() string { return c.out.Card.Lead().Terms.Channel }
 
-// tellConversation adds a notice for the conversation that the lane's card comes from, if there is one.
-func (c *courier) tellConversation(commit *work.Commit, n lane.Notice) {
+// tellConversation adds a notice for the conversation that the thread's card comes from, if there is one.
+func (c *sender) tellConversation(commit *work.Commit, n outgoing.Notice) {
 	if r := c.out.Card.Lead(); r.Origin == approval.FromAgent {
-		commit.Notify(lane.OfThread(r.Conversation), n)
+		commit.Notify(outgoing.ForConversation(r.Conversation), n)
 	}
 }
 
 // adopt keeps a post of the card up to date from now on.
-func (c *courier) adopt(post lane.Place) {
+func (c *sender) adopt(post outgoing.Place) {
 	switch {
 	case post.TS == "", post == c.state.Root, slices.Contains(c.state.Copies, post):
 		return
@@ -130,20 +130,20 @@ func (c *courier) adopt(post lane.Place) {
 }
 
 // outdate has a post of the card, if there is one, updated again.
-func (c *courier) outdate(post lane.Place) {
+func (c *sender) outdate(post outgoing.Place) {
 	if post.TS != "" && !slices.Contains(c.state.Behind, post) {
 		c.state.Behind = append(c.state.Behind, post)
 	}
 }
 
-func (c *courier) keepCopy(p lane.Place) {
+func (c *sender) keepCopy(p outgoing.Place) {
 	if p.TS != "" && !slices.Contains(c.state.Copies, p) {
 		c.state.Copies = append(c.state.Copies, p)[max(len(c.state.Copies)+1-maxCopies, 0):]
 	}
 }
 
 // withCard calls send with the card, and again with a shorter one if Slack refuses its content.
-func (c *courier) withCard(send func(message) error) error {
+func (c *sender) withCard(send func(message) error) error {
 	err := send(drawCard(c.out.Card, c.state.Origin, false))
 	if classify(err) != badContent {
 		return err
@@ -153,7 +153,7 @@ func (c *courier) withCard(send func(message) error) error {
 }
 
 // showRoot updates the card, or posts it if there is none or it was deleted.
-func (c *courier) showRoot() error {
+func (c *sender) showRoot() error {
 	r, at := c.out.Card.Lead(), c.state.Root
 	if at.TS != "" && !slices.Contains(c.state.Behind, at) {
 		return nil
@@ -171,36 +171,34 @@ func (c *courier) showRoot() error {
 		return err
 	}
 	if c.state.Aliased != c.state.Root {
-		mark, err := c.aliasOfRoot(c.state.Root != at)
-		if err != nil {
+		if err := c.noteSubject(&commit, c.state.Root != at); err != nil {
 			return err
 		}
-		c.state.Aliased, commit.Marks = c.state.Root, []*work.Mark{mark}
+		c.state.Aliased = c.state.Root
 	}
 	if c.state.Announced != c.state.Root && !r.State.Ended() {
 		c.state.Announced = c.state.Root
-		c.tellConversation(&commit, lane.Notice{Kind: lane.Carded, Request: c.out.Card.ID, Text: titleOf(c.out.Card, true), Place: c.state.Root})
+		c.tellConversation(&commit, outgoing.Notice{Kind: outgoing.Carded, Request: c.out.Card.ID, Text: titleOf(c.out.Card, true), Place: c.state.Root})
 	}
-	c.state.Behind = slices.DeleteFunc(c.state.Behind, func(p lane.Place) bool { return p == at })
+	c.state.Behind = slices.DeleteFunc(c.state.Behind, func(p outgoing.Place) bool { return p == at })
 	return c.save(commit)
 }
 
-// aliasOfRoot returns the mark that leads from the card's thread to its lane. That of a post which is not new may exist.
-func (c *courier) aliasOfRoot(isNew bool) (*work.Mark, error) {
-	mark := alias(c.state.Root, c.lane)
-	if isNew {
-		return mark, nil
+// noteSubject has commit store what the Slack thread under the root is about. For a root that is not new, that may be stored already.
+func (c *sender) noteSubject(commit *work.Commit, isNew bool) (err error) {
+	subject := subjects.New(conversationAt(c.state.Root), "")
+	if !isNew {
+		if subject, err = subjects.Read(c.ctx, c.ui.store, conversationAt(c.state.Root)); err != nil {
+			return err
+		}
 	}
-	stored, err := c.ui.store.Mark(c.ctx, mark.Name)
-	if err != nil {
-		return nil, err
-	}
-	mark.Version = stored.Version
-	return mark, nil
+	subject.Data = string(c.thread)
+	subject.Save(commit)
+	return nil
 }
 
 // showCopies updates the copies that are out of date. One that is gone for good is left.
-func (c *courier) showCopies() error {
+func (c *sender) showCopies() error {
 	for _, at := range slices.Clone(c.state.Behind) {
 		if at == c.state.Root {
 			continue
@@ -210,7 +208,7 @@ func (c *courier) showCopies() error {
 		if err != nil && !gone {
 			return err
 		}
-		c.state.Behind = slices.DeleteFunc(c.state.Behind, func(p lane.Place) bool { return p == at })
+		c.state.Behind = slices.DeleteFunc(c.state.Behind, func(p outgoing.Place) bool { return p == at })
 		if err := c.save(work.Commit{}); err != nil {
 			return err
 		}
@@ -220,24 +218,24 @@ func (c *courier) showCopies() error {
 
 // aheadOfItsTurn reports whether the card of the step before is about to be
 // posted. A plan reads best in order, but no card waits long for that.
-func (c *courier) aheadOfItsTurn() bool {
+func (c *sender) aheadOfItsTurn() bool {
 	r := c.out.Card.Steps[0]
 	if r.Position() < 1 || time.Since(r.Created).Abs() > 2*time.Second {
 		return false
 	}
-	roots, err := c.ui.roots(c.ctx, lane.OfCard(r.Steps[r.Position()-1].Card))
+	roots, err := c.ui.roots(c.ctx, outgoing.ForCard(r.Steps[r.Position()-1].Card))
 	return err == nil && roots[0].TS == ""
 }
 
 // originLink links to the request's conversation, unless that is a DM or not posted yet.
-func (c *courier) originLink() string {
+func (c *sender) originLink() string {
 	r := c.out.Card.Lead()
 	if r.Origin != approval.FromAgent {
 		return ""
 	}
 	thread, inSlack := threadOf(r.Conversation)
 	if !inSlack {
-		roots, err := c.ui.roots(c.ctx, lane.OfThread(r.Conversation))
+		roots, err := c.ui.roots(c.ctx, outgoing.ForConversation(r.Conversation))
 		if err != nil || roots[0].TS == "" {
 			return ""
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// report posts what belongs under the card of the lane's first notice, which holds a record or is nil.
-func (c *courier) report(record *approval.Record) error {
+// report posts what belongs under the card of the thread's first notice, which holds a record or is nil.
+func (c *sender) report(record *approval.Record) error {
 	if record == nil {
 		return c.reply()
 	}

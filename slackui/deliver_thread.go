@@ -8,39 +8,39 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 const maxToolsUsed = 10
 
 // deliverThread says a conversation's notices in order.
-func (c *courier) deliverThread() error {
-	conversation, _ := c.lane.Conversation()
+func (c *sender) deliverThread() error {
+	conversation, _ := c.thread.Conversation()
 	if thread, inSlack := threadOf(conversation); inSlack && c.state.Root.TS == "" {
 		c.state.Root = thread
 	}
 	for i, n := range c.out.Notices {
 		var err error
 		switch {
-		case n.Kind == lane.Opening:
+		case n.Kind == outgoing.Opening:
 			err = c.open(n)
-		case c.state.Root.TS == "", n.Kind == lane.Working && i < len(c.out.Notices)-1: // nowhere to say it, or out of date
+		case c.state.Root.TS == "", n.Kind == outgoing.Working && i < len(c.out.Notices)-1: // nowhere to say it, or out of date
 			err = c.reply()
-		case n.Kind == lane.Working:
+		case n.Kind == outgoing.Working:
 			err = c.showProgress(n.Text)
-		case n.Kind == lane.NotStopped:
+		case n.Kind == outgoing.NotStopped:
 			c.ui.whisper(c.ctx, audience{user: n.Person.SlackID, channel: c.state.Root.Channel, thread: c.state.Root.TS}, mayNotStop)
 			err = c.reply()
-		case n.Kind == lane.Carded:
+		case n.Kind == outgoing.Carded:
 			c.endProgress()
 			err = c.announce(n)
-		case n.Kind == lane.Released:
+		case n.Kind == outgoing.Released:
 			err = c.release()
-		case n.Kind == lane.Held:
+		case n.Kind == outgoing.Held:
 			c.endProgress()
 			err = c.hold(n)
-		case n.Kind == lane.Recorded && n.Record != nil:
+		case n.Kind == outgoing.Recorded && n.Record != nil:
 			c.endProgress()
 			err = c.tellEnding(n.Record)
 		default:
@@ -54,18 +54,18 @@ func (c *courier) deliverThread() error {
 	return nil
 }
 
-func (c *courier) word(n lane.Notice) []message {
+func (c *sender) word(n outgoing.Notice) []message {
 	switch n.Kind {
-	case lane.Idle, lane.Recorded: // the record was trimmed away
+	case outgoing.Idle, outgoing.Recorded: // the record was trimmed away
 		return nil
-	case lane.Answer:
+	case outgoing.Answer:
 		return answer(n.Text)
 	}
 	return []message{threadNotice(n)}
 }
 
 // tellEnding tells the conversation what became of a call. The steps of a shared card are told together.
-func (c *courier) tellEnding(record *approval.Record) error {
+func (c *sender) tellEnding(record *approval.Record) error {
 	card, err := c.ui.store.Card(c.ctx, record.Request)
 	switch {
 	case errors.Is(err, work.ErrNotFound): // it never became a request
@@ -92,7 +92,7 @@ func (c *courier) tellEnding(record *approval.Record) error {
 }
 
 // announce links to a card, and notes where, to take the buttons away later.
-func (c *courier) announce(n lane.Notice) error {
+func (c *sender) announce(n outgoing.Notice) error {
 	var card *approval.Card
 	if n.Request != "" {
 		var err error
@@ -113,19 +113,19 @@ func (c *courier) announce(n lane.Notice) error {
 
 // retire takes the buttons off the links to a card that has ended. That is not worth waiting for:
 // if Slack is busy the buttons stay, and a click on one is told that the card is decided.
-func (c *courier) retire(card *approval.Card) {
+func (c *sender) retire(card *approval.Card) {
 	c.state.Links = slices.DeleteFunc(c.state.Links, func(l cardLink) bool {
 		if l.Card != card.ID || !card.Ended() {
 			return false
 		}
-		_ = c.update(lane.Place{Channel: c.state.Root.Channel, TS: l.TS}, cardNotice(titleOf(card, true), l.Link, card))
+		_ = c.update(outgoing.Place{Channel: c.state.Root.Channel, TS: l.TS}, cardNotice(titleOf(card, true), l.Link, card))
 		return true
 	})
 }
 
 // linkTo links to a card, or names its channel if it is not posted.
-func (c *courier) linkTo(card *approval.Card) string {
-	roots, err := c.ui.roots(c.ctx, lane.OfCard(card.ID))
+func (c *sender) linkTo(card *approval.Card) string {
+	roots, err := c.ui.roots(c.ctx, outgoing.ForCard(card.ID))
 	if err != nil || roots[0].TS == "" {
 		return "Its card is in <#" + card.Lead().Terms.Channel + ">."
 	}
@@ -133,7 +133,7 @@ func (c *courier) linkTo(card *approval.Card) string {
 }
 
 // hold says that a message is held, and notes where, to take its button away later.
-func (c *courier) hold(n lane.Notice) error {
+func (c *sender) hold(n outgoing.Notice) error {
 	posted, err := c.post(c.state.Root, threadNotice(n))
 	if err != nil {
 		return err
@@ -143,9 +143,9 @@ func (c *courier) hold(n lane.Notice) error {
 }
 
 // release takes away the Withdraw buttons of a plan that is over.
-func (c *courier) release() error {
+func (c *sender) release() error {
 	for len(c.state.Holds) > 0 {
-		err := c.update(lane.Place{Channel: c.state.Root.Channel, TS: c.state.Holds[0]}, threadNotice(lane.Notice{Kind: lane.Released}))
+		err := c.update(outgoing.Place{Channel: c.state.Root.Channel, TS: c.state.Holds[0]}, threadNotice(outgoing.Notice{Kind: outgoing.Released}))
 		if err != nil && classify(err) == transient {
 			return err
 		}
@@ -155,22 +155,24 @@ func (c *courier) release() error {
 }
 
 // open posts the first message of a task's thread.
-func (c *courier) open(n lane.Notice) error {
+func (c *sender) open(n outgoing.Notice) error {
 	root, err := c.post(n.Place, threadNotice(n))
 	if err != nil {
 		return err
 	}
 	c.state.Root = root
-	return c.save(work.Commit{Sent: true, Marks: []*work.Mark{alias(root, c.lane)}})
+	commit := work.Commit{Sent: true}
+	subjects.New(conversationAt(root), string(c.thread)).Save(&commit)
+	return c.save(commit)
 }
 
 // showProgress posts the one message with a Stop button, and names the tool in Slack's own
 // status line or, failing that, in the message. What Slack does not take is dropped.
-func (c *courier) showProgress(tool string) error {
+func (c *sender) showProgress(tool string) error {
 	if tool != "" && !slices.Contains(c.state.Used, tool) && len(c.state.Used) < maxToolsUsed {
 		c.state.Used = append(c.state.Used, tool)
 	}
-	conversation, _ := c.lane.Conversation()
+	conversation, _ := c.thread.Conversation()
 	status := "is working…"
 	if tool != "" {
 		status = "is using " + excerpt(tool, 60) + "…"
@@ -181,12 +183,12 @@ func (c *courier) showProgress(tool string) error {
 			_ = c.setStatus(status)
 		}
 	} else if c.setStatus(status) != nil {
-		_ = c.update(lane.Place{Channel: c.state.Root.Channel, TS: c.state.Status}, progressLine(tool, conversation))
+		_ = c.update(outgoing.Place{Channel: c.state.Root.Channel, TS: c.state.Status}, progressLine(tool, conversation))
 	}
 	return c.reply()
 }
 
-func (c *courier) setStatus(status string) error {
+func (c *sender) setStatus(status string) error {
 	root := c.state.Root
 	return c.send(root.Channel, "assistant.threads.setStatus", func() error {
 		return c.ui.client.api.SetAssistantThreadsStatusContext(c.ctx, slack.AssistantThreadsSetStatusParameters{ChannelID: root.Channel, ThreadTS: root.TS, Status: status})
@@ -194,25 +196,25 @@ func (c *courier) setStatus(status string) error {
 }
 
 // endProgress puts the status line in the past tense. If Slack does not take that, the next notice tries again.
-func (c *courier) endProgress() {
+func (c *sender) endProgress() {
 	if c.state.Status == "" {
 		return
 	}
 	_ = c.setStatus("")
-	if err := c.update(lane.Place{Channel: c.state.Root.Channel, TS: c.state.Status}, progressSummary(c.state.Used)); err == nil || classify(err) != transient {
+	if err := c.update(outgoing.Place{Channel: c.state.Root.Channel, TS: c.state.Status}, progressSummary(c.state.Used)); err == nil || classify(err) != transient {
 		c.state.Status, c.state.Used = "", nil
 	}
 }
 
-// replaceRoot finds the lane's replies a new place, after the message that they went under was
+// replaceRoot finds the thread's replies a new place, after the message that they went under was
 // deleted. A person's conversation moves to their direct messages, and a card is posted again.
-func (c *courier) replaceRoot() error {
-	conversation, isThread := c.lane.Conversation()
+func (c *sender) replaceRoot() error {
+	conversation, isThread := c.thread.Conversation()
 	if !isThread {
 		c.state.Behind = append(c.state.Behind, c.state.Root)
 		return c.showRoot()
 	}
-	to := lane.Place{Channel: c.state.Root.Channel}
+	to := outgoing.Place{Channel: c.state.Root.Channel}
 	if _, inSlack := threadOf(conversation); inSlack {
 		snapshot, err := c.ui.store.Peek(c.ctx, conversation)
 		if err != nil {
@@ -225,5 +227,7 @@ func (c *courier) replaceRoot() error {
 		return err
 	}
 	c.state.Root, c.state.Status, c.state.Holds, c.state.Links = root, "", nil, nil
-	return c.save(work.Commit{Marks: []*work.Mark{alias(root, c.lane)}})
+	var commit work.Commit
+	subjects.New(conversationAt(root), string(c.thread)).Save(&commit)
+	return c.save(commit)
 }

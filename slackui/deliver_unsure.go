@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // landsWithin is how long after it was begun a send may still take effect. The sender
@@ -19,7 +19,7 @@ import (
 const landsWithin = 2 * callTimeout
 
 // updateCard gives one post of the card new content.
-func (c *courier) updateCard(at lane.Place, m message) error {
+func (c *sender) updateCard(at outgoing.Place, m message) error {
 	return c.send(at.Channel, "chat.update", func() error {
 		return c.sendCard(at, func(ctx context.Context) error {
 			err := c.ui.client.updateMessage(ctx, at, m)
@@ -32,8 +32,8 @@ func (c *courier) updateCard(at lane.Place, m message) error {
 }
 
 // postCard posts the card anew.
-func (c *courier) postCard(m message) error {
-	to := lane.Place{Channel: c.channel()}
+func (c *sender) postCard(m message) error {
+	to := outgoing.Place{Channel: c.channel()}
 	return c.send(to.Channel, to.Channel, func() error {
 		return c.sendCard(to, func(ctx context.Context) error {
 			posted, err := c.ui.client.postMessage(ctx, to, m)
@@ -47,8 +47,8 @@ func (c *courier) postCard(m message) error {
 }
 
 // sendCard makes a call that shows the card at a place, which has no TS for a new post. It first stores that
-// it is unsure of the call, and takes that back once Slack has said what became of it. So whoever has the lane next knows.
-func (c *courier) sendCard(at lane.Place, call func(context.Context) error) error {
+// it is unsure of the call, and takes that back once Slack has said what became of it. So whoever has the thread next knows.
+func (c *sender) sendCard(at outgoing.Place, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(c.ctx, callTimeout)
 	defer cancel()
 	before := c.state.unsure
@@ -79,7 +79,7 @@ func mayLand(err error) bool {
 	return err != nil && classify(err) == transient && !limited && !neverSent
 }
 
-// unsure is what is left to do about sends of a card whose fate is not known.
+// unsure is what is left to do about sends of a card whose result is not known.
 type unsure struct {
 	// Redraw, if set, is when the last of them can no longer land.
 	Redraw time.Time `json:"redraw,omitzero"`
@@ -88,25 +88,25 @@ type unsure struct {
 }
 
 // doubt notes a send to a place, which has no TS for a new post.
-func (u *unsure) doubt(at lane.Place) {
+func (u *unsure) doubt(at outgoing.Place) {
 	u.Redraw = time.Now().Add(landsWithin)
 	if at.TS == "" && !slices.Contains(u.PostedIn, at.Channel) {
 		u.PostedIn = append(slices.Clone(u.PostedIn), at.Channel)
 	}
 }
 
-// reportUnsaved tells whoever has the lane next about a send that this courier could not save, as after
+// reportUnsaved tells whoever has the thread next about a send that this sender could not save, as after
 // losing its lease. A process that was frozen may have made it after the redraw that was meant to outlast it.
-func (c *courier) reportUnsaved() error {
-	if c.unsaved == (lane.Place{}) {
+func (c *sender) reportUnsaved() error {
+	if c.unsaved == (outgoing.Place{}) {
 		return nil
 	}
-	notice := lane.Notice{Lane: c.lane, Kind: lane.Overwritten, Place: c.unsaved}
-	return c.ui.store.Commit(c.ctx, &work.Commit{Label: work.LabelDelivery, Notices: []lane.Notice{notice}})
+	notice := outgoing.Notice{Thread: c.thread, Kind: outgoing.Overwritten, Place: c.unsaved}
+	return c.ui.store.Commit(c.ctx, &work.Commit{Label: work.LabelDelivery, Notices: []outgoing.Notice{notice}})
 }
 
 // redrawIfDue marks every post of the card as out of date, once no older send can land on it.
-func (c *courier) redrawIfDue() {
+func (c *sender) redrawIfDue() {
 	if !c.state.Redraw.IsZero() && !time.Now().Before(c.state.Redraw) {
 		c.state.Redraw = time.Time{}
 		c.state.Behind = c.state.posts()
@@ -115,7 +115,7 @@ func (c *courier) redrawIfDue() {
 
 // findLostPosts adopts the posts of the card that the bot never learned of. It looks before
 // posting again, and for the last time once no post can still land. Without the history scopes it finds none.
-func (c *courier) findLostPosts() error {
+func (c *sender) findLostPosts() error {
 	card, isLast := c.out.Card, c.state.Redraw.IsZero()
 	if c.state.Root.TS != "" && !isLast {
 		return nil

@@ -5,22 +5,22 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// delivery is how far a lane has got.
+// delivery is how far a thread has got.
 type delivery struct {
-	// Root is the message that the lane's replies go under: the card, or a thread's first message.
-	Root lane.Place `json:"root,omitzero"`
+	// Root is the message that the thread's replies go under: the card, or a thread's first message.
+	Root outgoing.Place `json:"root,omitzero"`
 	// Copies are further posts of the card, which are kept up to date too.
-	Copies []lane.Place `json:"copies,omitempty"`
+	Copies []outgoing.Place `json:"copies,omitempty"`
 	// Shown is the stamp of the card that its posts are to show.
 	Shown string `json:"shown,omitempty"`
 	// Behind lists the posts of the card that do not show that yet.
-	Behind []lane.Place `json:"behind,omitempty"`
+	Behind []outgoing.Place `json:"behind,omitempty"`
 	unsure
 	// Announced is the post that the conversation was given a link to.
-	Announced lane.Place `json:"announced,omitzero"`
+	Announced outgoing.Place `json:"announced,omitzero"`
 	// Origin links a card to its conversation.
 	Origin string `json:"origin,omitempty"`
 	// Heeded counts the notices, from the first on, that have been read for what they say of the card's posts.
@@ -31,7 +31,7 @@ type delivery struct {
 	Status string   `json:"status,omitempty"`
 	Used   []string `json:"used,omitempty"`
 	// Aliased is the post whose thread is known to be about the card.
-	Aliased lane.Place `json:"aliased,omitzero"`
+	Aliased outgoing.Place `json:"aliased,omitzero"`
 	// Called is set once the card's approvers have been listed for ToTell, which holds those yet to get a direct message.
 	Called bool     `json:"called,omitempty"`
 	ToTell []string `json:"to_tell,omitempty"`
@@ -50,7 +50,7 @@ type delivery struct {
 }
 
 // posts lists every known post of the card.
-func (d *delivery) posts() []lane.Place {
+func (d *delivery) posts() []outgoing.Place {
 	if d.Root.TS == "" {
 		return slices.Clone(d.Copies)
 	}
@@ -63,20 +63,20 @@ type cardLink struct {
 	Link string `json:"link"`
 }
 
-func decodeDelivery(progress *lane.Progress) (d delivery, err error) {
+func decodeDelivery(progress *outgoing.Progress) (d delivery, err error) {
 	if progress.State != nil {
 		err = json.Unmarshal(progress.State, &d)
 	}
 	return d, err
 }
 
-// roots returns the message that each lane's replies go under; a zero Place if it is not posted yet.
-func (ui *UI) roots(ctx context.Context, lanes ...lane.Lane) ([]lane.Place, error) {
-	all, err := ui.store.Progress(ctx, lanes...)
+// roots returns the message that each thread's replies go under; a zero Place if it is not posted yet.
+func (ui *UI) roots(ctx context.Context, threads ...outgoing.Thread) ([]outgoing.Place, error) {
+	all, err := ui.store.Progress(ctx, threads...)
 	if err != nil {
 		return nil, err
 	}
-	roots := make([]lane.Place, len(lanes))
+	roots := make([]outgoing.Place, len(threads))
 	for i, progress := range all {
 		d, err := decodeDelivery(progress)
 		if err != nil {

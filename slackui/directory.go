@@ -14,9 +14,9 @@ import (
 	"github.com/slack-go/slack"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/people"
-	"github.com/mastbot/mastbot/internal/slackid"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/slackid"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // freshFor is how long an answer about a person or channel is believed, and so
@@ -204,7 +204,7 @@ func (c *Client) CheckChannel(ctx context.Context, id string) error {
 }
 
 // link renders a link to a message, or to its channel if Slack gives no permalink in time.
-func (c *Client) link(ctx context.Context, p lane.Place, label string) string {
+func (c *Client) link(ctx context.Context, p outgoing.Place, label string) string {
 	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
 	defer cancel()
 	address, err := c.links.get(ctx, p.Channel+p.TS, 24*time.Hour, func(ctx context.Context) (string, error) {

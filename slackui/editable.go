@@ -9,8 +9,8 @@ import (
 
 	"github.com/aymanbagabas/go-udiff/lcs"
 
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // pieceChars leaves room to type before Slack's limit of 3,000 in an input.

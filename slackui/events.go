@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/conversation"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/agent/conversation"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 type eventPayload struct {
@@ -52,7 +52,7 @@ func (ui *UI) onEvent(ctx context.Context, p eventPayload) receipt {
 	if len(e.Files)+len(e.Attachments) > 0 {
 		post.Carried = json.RawMessage(jsonval.Compact(e.carried))
 	}
-	key := conversationAt(lane.Place{Channel: e.Channel, TS: e.TS})
+	key := conversationAt(outgoing.Place{Channel: e.Channel, TS: e.TS})
 	text := readable(e.Text, ui.client.BotID())
 	switch {
 	case p.SharedOutside && e.ChannelType != "im":

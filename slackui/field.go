@@ -13,10 +13,10 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/plaintext"
-	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
 // notation is how a field's value is written in the form.

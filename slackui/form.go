@@ -12,9 +12,9 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/plaintext"
-	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
 // What the inputs may take of a modal's 100 blocks and 250 kB.

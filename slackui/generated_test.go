@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/schema"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
 type generator struct{ *rand.Rand }

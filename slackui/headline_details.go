@@ -9,10 +9,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/argv"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
 // rank is the order in which arguments get room in a title.
@@ -91,7 +91,7 @@ func rankOf(key string, value any) rank {
 // scriptOf returns a call's command or statement, and the arguments that it stands for: none if the call has no script.
 func scriptOf(args approval.Args, keys []string, limit int) (script detail, used []string) {
 	for _, key := range keys {
-		isShell := slices.Contains(argv.ProgramKeys, strings.ToLower(key))
+		isShell := slices.Contains(shell.ProgramKeys, strings.ToLower(key))
 		text, isText := args[key].(string)
 		if isShell {
 			text = commandLine(args[key])
@@ -107,7 +107,7 @@ func scriptOf(args approval.Args, keys []string, limit int) (script detail, used
 		if rest := strings.TrimSpace(text[len(preamble.FindString(text)):]); rest != "" && rest != strings.TrimSpace(text) {
 			text, script.partial = "…"+rest, true
 		}
-		for _, more := range argv.ArgumentKeys {
+		for _, more := range shell.ArgumentKeys {
 			if words := commandLine(args[more]); isShell && words != "" {
 				text += " " + words
 				used = append(used, more)

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
 const checkEvery = 15 * time.Second

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 // secretPlaces are arguments with a place for a secret, at %s.

@@ -11,12 +11,12 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // cardPost is one post of a card, as Slack has it.
 type cardPost struct {
-	lane.Place
+	outgoing.Place
 	Card string
 	// State is what its notification says.
 	State approval.State
@@ -39,7 +39,7 @@ func (c *Client) cardPosts(ctx context.Context, channel string, since time.Time)
 		}
 		for _, m := range page.Messages {
 			if card, isCard := cardIn(m.Blocks.BlockSet); isCard && m.User == c.me().UserID {
-				found = append(found, cardPost{lane.Place{Channel: channel, TS: m.Timestamp}, card, stateIn(m.Text)})
+				found = append(found, cardPost{outgoing.Place{Channel: channel, TS: m.Timestamp}, card, stateIn(m.Text)})
 			}
 			reached = m.Timestamp < fmt.Sprint(since.Unix()-1) // in a busy channel, the rest of this page is all the room for skew
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 const inboxSize = 15
@@ -30,13 +30,13 @@ func (ui *UI) inbox(ctx context.Context, user string) message {
 	inbox, err := ui.requests.Awaiting(ctx, approval.Person{SlackID: user}, inboxSize+1)
 	more := len(inbox.Cards) > inboxSize
 	waiting := inbox.Cards[:min(len(inbox.Cards), inboxSize)]
-	var cards []lane.Place
+	var cards []outgoing.Place
 	if err == nil {
-		var lanes []lane.Lane
+		var threads []outgoing.Thread
 		for _, r := range waiting {
-			lanes = append(lanes, lane.OfCard(r.Card()))
+			threads = append(threads, outgoing.ForCard(r.Card()))
 		}
-		cards, err = ui.roots(ctx, lanes...)
+		cards, err = ui.roots(ctx, threads...)
 	}
 	switch {
 	case err != nil:
@@ -84,7 +84,7 @@ func (ui *UI) askAfter(ctx context.Context, waiting ...*approval.View) {
 	for _, r := range waiting {
 		if last, _ := ui.askedAfter.Get(r.Card()); time.Since(last) >= gap {
 			ui.askedAfter.Add(r.Card(), time.Now())
-			commit.Notify(lane.OfCard(r.Card()), lane.Notice{Kind: lane.AskedAfter})
+			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.AskedAfter})
 		}
 	}
 	if commit.Empty() {

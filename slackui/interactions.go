@@ -11,10 +11,10 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/requests"
-	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/schema"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 type interaction struct {
@@ -66,7 +66,7 @@ func (ui *UI) onClick(ctx context.Context, in interaction) receipt {
 		return ui.stop(ctx, rand.Text(), about.request, timeOf(in.Actions[0].TS), audience{in.User.ID, in.Channel.ID, in.Container.ThreadTS, in.ResponseURL})
 	}
 	if action != actionWithdraw && action != actionBackup && in.Container.MessageTS != "" {
-		click.Post = &lane.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS}
+		click.Post = &outgoing.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS}
 	}
 	var err error
 	opens := false

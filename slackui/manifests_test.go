@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 // methods names the Web API method behind each slack-go call that this package may make.

@@ -7,35 +7,35 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // threadNotice words what a conversation is told, besides answers, cards and records.
-func threadNotice(n lane.Notice) message {
+func threadNotice(n outgoing.Notice) message {
 	switch n.Kind {
-	case lane.Opening:
+	case outgoing.Opening:
 		m := says("📥 *New task*", quote("", n.Text, 2500)...)
 		m.Text = "New task: " + notification(n.Text)
 		return m
-	case lane.Undelivered:
+	case outgoing.Undelivered:
 		return says("⚠️ I cannot post the approval card in <#"+n.Place.Channel+">. Nothing runs until it is answered, and I will keep trying.", quote("", n.Text, 300)...)
-	case lane.Held:
+	case outgoing.Held:
 		return says(mention(n.Person.SlackID)+", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now.",
 			slack.NewActionBlock("", button(actionWithdraw, "Withdraw", ref{request: n.Request})))
-	case lane.Released:
+	case outgoing.Released:
 		return says("A message was held here while a call waited for approval.")
-	case lane.Stopped:
+	case outgoing.Stopped:
 		return says("🛑 *Stopped* by " + person(n.Person) + ". The agent makes no further call until a new message or alert arrives.")
-	case lane.Dropped:
+	case outgoing.Dropped:
 		return says(mention(n.Person.SlackID) + ", your message was sent before the stop, so the agent did not act on it. Send it again if you still want that.")
-	case lane.Unread:
+	case outgoing.Unread:
 		return says("ℹ️ The agent was not given these:", quote("", n.Text, 1500)...)
-	case lane.News:
+	case outgoing.News:
 		m := says("🔔 *Alerts have changed*", quote("", n.Text, 2500)...)
 		m.Text = "Alerts have changed: " + notification(n.Text)
 		return m
-	case lane.Resolved:
+	case outgoing.Resolved:
 		return says("💚 The alert is resolved.")
 	}
 	return says("⚠️ I could not finish this turn. Write again to carry on.", quote("", n.Text, 600)...)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/slack-go/slack"
 
-	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 )
 
 // pacer spaces out the sends to something that Slack has rate-limited. Until
-// then it lets bursts through, as Slack does. Each waiting lane is given its own
+// then it lets bursts through, as Slack does. Each waiting thread is given its own
 // moment, so that a long queue neither stampedes nor occupies workers.
 type pacer struct {
 	mu      sync.Mutex
@@ -34,11 +34,11 @@ type limit struct {
 	people, rest waiters
 }
 
-// waiters is the lanes of one kind that wait.
+// waiters is the threads of one kind that wait.
 type waiters struct {
 	next  time.Time
 	burst int
-	turns map[lane.Lane]time.Time
+	turns map[outgoing.Thread]time.Time
 }
 
 // tooSoon is the error for a send that must wait its turn.
@@ -46,8 +46,8 @@ type tooSoon time.Duration
 
 func (tooSoon) Error() string { return "waiting for Slack's rate limit" }
 
-// admit returns nil if a lane may send to key now, or else tooSoon. People go first.
-func (p *pacer) admit(key string, waiting lane.Lane, forPerson bool) error {
+// admit returns nil if a thread may send to key now, or else tooSoon. People go first.
+func (p *pacer) admit(key string, waiting outgoing.Thread, forPerson bool) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l, now := p.limited[key], time.Now()
@@ -88,7 +88,7 @@ func (p *pacer) block(key string, wait time.Duration) {
 	}
 	l, until := p.limited[key], time.Now().Add(wait)
 	if l == nil {
-		l = &limit{people: waiters{burst: paceBurst, turns: map[lane.Lane]time.Time{}}, rest: waiters{turns: map[lane.Lane]time.Time{}}}
+		l = &limit{people: waiters{burst: paceBurst, turns: map[outgoing.Thread]time.Time{}}, rest: waiters{turns: map[outgoing.Thread]time.Time{}}}
 		p.limited[key] = l
 	}
 	l.blocked = until

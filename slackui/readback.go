@@ -83,7 +83,7 @@ var errLossReported = fmt.Errorf("%w: Slack shows that it has lost commits", wor
 
 // readBack compares the card with Slack before it is drawn over, if Slack could not be asked
 // when Redis came back. It gives up on a message that cannot be read, and the card then warns.
-func (c *courier) readBack() error {
+func (c *sender) readBack() error {
 	const tries = 5
 	lost, err := c.ui.channelShowsLoss(c.ctx, c.channel(), c.out.Card.Steps[0].Created, time.Time{})
 	switch {

@@ -15,9 +15,9 @@ import (
 
 	"github.com/slack-go/slack"
 
-	"github.com/mastbot/mastbot/internal/conversation"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/agent/conversation"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // written is a message, in just the fields that the agent is given.
@@ -98,7 +98,7 @@ func writtenOf(messages []slack.Message) (all []written) {
 }
 
 // threadBefore lists the messages of a thread between two, and reports whether there were too many to read to the end.
-func (c *Client) threadBefore(ctx context.Context, thread lane.Place, since, until string) (all []written, more bool, _ error) {
+func (c *Client) threadBefore(ctx context.Context, thread outgoing.Place, since, until string) (all []written, more bool, _ error) {
 	const mostPages = 10
 	query := &slack.GetConversationRepliesParameters{ChannelID: thread.Channel, Timestamp: thread.TS, Oldest: since, Latest: until, Limit: 200}
 	for range mostPages {

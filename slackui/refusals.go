@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/people"
-	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
 // explain words an error for the person it happened to, as plain text.

@@ -8,8 +8,8 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
 var recordRoom = room{1000, 16}
@@ -40,12 +40,12 @@ func auditReply(record *approval.Record, r *approval.View) message {
 	case approval.EventReminded:
 		words = "⏰ Reminder: this call was still waiting."
 		if r.State == approval.Pending {
-			words = "⏰ Reminder: this call is still waiting, until " + date(r.Deadline) + ".\n*Needs* " + strings.Join((&roll{request: r}).seats(), ", ")
+			words = "⏰ Reminder: this call is still waiting, until " + date(r.Deadline) + ".\n*Needs* " + strings.Join((&seatWriter{request: r}).seats(), ", ")
 		}
 	case approval.EventEscalated:
-		words = "📣 *escalated* to " + (&roll{request: r}).holders(r.Terms.Backup) + ", who may now fill any seat."
+		words = "📣 *escalated* to " + (&seatWriter{request: r}).holders(r.Terms.Backup) + ", who may now fill any seat."
 	case approval.EventPaged:
-		words = "📟 " + person(record.Actor) + " *paged* " + (&roll{request: r}).holders(r.Terms.Backup) +
+		words = "📟 " + person(record.Actor) + " *paged* " + (&seatWriter{request: r}).holders(r.Terms.Backup) +
 			". You can fill any seat from " + date(r.Created.Add(r.Terms.EscalateAfter)) + "."
 	case approval.EventUnreadable:
 		return unreadableReport(record)

@@ -7,20 +7,20 @@ import (
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // maxMentions keeps a list of seats within one section. Whoever it leaves out is told by direct message.
 const maxMentions = 100
 
-// roll writes out who could fill a request's seats. A mention notifies its person.
-type roll struct {
+// seatWriter writes out who could fill a request's seats. A mention notifies its person.
+type seatWriter struct {
 	request   *approval.View
 	mentioned []string
 }
 
 // needs says who has voted on a pending request, and who still must.
-func (l *roll) needs() string {
+func (l *seatWriter) needs() string {
 	r := l.request
 	if r.Terms.ShutOut(r.Requester) {
 		return "⚠️ *Too few people may approve this.* When it was asked, its seats needed the requester, whom policy leaves out. Have someone else ask, or add an approver."
@@ -42,7 +42,7 @@ func (l *roll) needs() string {
 	return strings.Join(lines, "\n")
 }
 
-func needs(r *approval.View) string { return (&roll{request: r}).needs() }
+func needs(r *approval.View) string { return (&seatWriter{request: r}).needs() }
 
 func places(seats []approval.Seat) (total int) {
 	for _, seat := range seats {
@@ -51,7 +51,7 @@ func places(seats []approval.Seat) (total int) {
 	return total
 }
 
-func (l *roll) seats() (words []string) {
+func (l *seatWriter) seats() (words []string) {
 	for _, seat := range l.request.Wanted {
 		switch who := l.holders(seat); {
 		case seat.Role != approval.AnyApprover:
@@ -66,7 +66,7 @@ func (l *roll) seats() (words []string) {
 }
 
 // holders mentions those who could still take a seat.
-func (l *roll) holders(seat approval.Seat) string {
+func (l *seatWriter) holders(seat approval.Seat) string {
 	ids := candidates(l.request, seat.Who)
 	shown := ids[:min(len(ids), maxMentions-len(l.mentioned))]
 	l.mentioned = append(l.mentioned, shown...)
@@ -84,6 +84,7 @@ func (l *roll) holders(seat approval.Seat) string {
 func candidates(r *approval.View, ids []string) []string {
 	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
 		voted := slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.By.SlackID == id })
-		return voted || !r.Terms.RequesterMayApprove && r.Requester != nil && id == r.Requester.SlackID
+		excluded := r.Terms.Excluded(r.Requester)
+		return voted || excluded != nil && id == excluded.SlackID
 	})
 }

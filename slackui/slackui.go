@@ -17,22 +17,21 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/conversation"
-	"github.com/mastbot/mastbot/internal/intake"
-	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/agent/intake"
+	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/requests"
-	"github.com/mastbot/mastbot/internal/tokens"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // Store holds what is to be said. A *store.Store is one.
 type Store interface {
 	Commit(ctx context.Context, c *work.Commit) error
-	Outgoing(ctx context.Context, l lane.Lane) (lane.Outgoing, error)
-	Progress(ctx context.Context, lanes ...lane.Lane) ([]*lane.Progress, error)
+	Outgoing(ctx context.Context, l outgoing.Thread) (outgoing.Batch, error)
+	Progress(ctx context.Context, threads ...outgoing.Thread) ([]*outgoing.Progress, error)
 	Card(ctx context.Context, request string) (*approval.Card, error)
-	Peek(ctx context.Context, id string) (conversation.Snapshot, error)
-	Mark(ctx context.Context, name string) (*work.Mark, error)
+	Peek(ctx context.Context, id string) (work.Snapshot, error)
+	work.ValueReader
 	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
 	ReportLoss(ctx context.Context) error
 }
@@ -43,7 +42,7 @@ type Config struct {
 	Requests *requests.Service
 	Intake   *intake.Intake
 	Store    Store
-	Tokens   *tokens.Keeper
+	Tokens   *tokens.Registry
 	// URL is where callers reach the bot.
 	URL string
 	// Channel is where announcements go.
@@ -59,7 +58,7 @@ type UI struct {
 	requests     *requests.Service
 	intake       *intake.Intake
 	store        Store
-	tokens       *tokens.Keeper
+	tokens       *tokens.Registry
 	url          string
 	channel      string
 	cardChannels []string
@@ -70,15 +69,15 @@ type UI struct {
 }
 
 // New returns a UI. It hears from Slack through [UI.Listen] or [UI.ServeHTTP], and
-// speaks while a pool serves work.Lanes with [UI.Deliver].
+// speaks while a pool serves work.Deliveries with [UI.Deliver].
 func New(cfg Config) *UI {
 	askedAfter, _ := lru.New[string, time.Time](1024)
 	return &UI{askedAfter: askedAfter, client: cfg.Client, requests: cfg.Requests, intake: cfg.Intake, store: cfg.Store,
 		tokens: cfg.Tokens, url: cfg.URL, channel: cfg.Channel, cardChannels: cfg.CardChannels, log: cfg.Log}
 }
 
-// LanesAtOnce is how many threads one replica delivers to at a time.
-const LanesAtOnce = 64
+// ThreadsAtOnce is how many threads one replica delivers to at a time.
+const ThreadsAtOnce = 64
 
 // Wait returns once all that was acknowledged has been dealt with. Stop the intake first.
 func (ui *UI) Wait() { ui.busy.Wait() }

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/conversation"
-	"github.com/mastbot/mastbot/internal/intake"
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/people"
-	"github.com/mastbot/mastbot/internal/slackid"
+	"github.com/mastbot/mastbot/internal/agent/conversation"
+	"github.com/mastbot/mastbot/internal/agent/intake"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/slackid"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 const mayNotStop = "Only the person who asked, or an approver, may stop this."
@@ -35,7 +35,7 @@ func (ui *UI) stop(ctx context.Context, key, conversation string, at time.Time, 
 // conversationToStop is the conversation that a post's "stop" means: its thread's, its
 // card's or, at the top of a direct message, that of the last thing that was asked there.
 func (ui *UI) conversationToStop(ctx context.Context, post conversation.Post) (string, error) {
-	thread := lane.Place{Channel: post.Channel, TS: cmp.Or(post.Thread, post.TS)}
+	thread := outgoing.Place{Channel: post.Channel, TS: cmp.Or(post.Thread, post.TS)}
 	if post.Thread == "" && !slackid.IsChannel(post.Channel) {
 		earlier, err := ui.client.lastAsked(ctx, post, 1)
 		if len(earlier) > 0 {
@@ -43,14 +43,14 @@ func (ui *UI) conversationToStop(ctx context.Context, post conversation.Post) (s
 		}
 		return conversationAt(thread), err
 	}
-	mark, err := ui.store.Mark(ctx, aliasName(thread))
+	subject, err := subjects.Read(ctx, ui.store, conversationAt(thread))
 	if err != nil {
 		return "", err
 	}
-	if id, isThread := lane.Lane(mark.Value).Conversation(); isThread {
+	if id, isThread := outgoing.Thread(subject.Data).Conversation(); isThread {
 		return id, nil
 	}
-	if id, isCard := lane.Lane(mark.Value).Card(); isCard {
+	if id, isCard := outgoing.Thread(subject.Data).Card(); isCard {
 		if card, err := ui.store.Card(ctx, id); err == nil && !card.Ended() && card.Lead().Conversation != "" {
 			return card.Lead().Conversation, nil
 		}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/slack-go/slack"
 
-	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/requests/people"
 )
 
 func (ui *UI) onSubmit(ctx context.Context, in interaction) *slack.ViewSubmissionResponse {

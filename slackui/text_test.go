@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 func TestAnswersRenderAsRichText(t *testing.T) {
@@ -166,10 +166,10 @@ func TestThePacerSpacesOnlyWhatWasLimited(t *testing.T) {
 	p.block("C1", time.Minute)
 	var last time.Duration
 	for i := range paceBurst + 11 {
-		wait, _ := errors.AsType[tooSoon](p.admit("C1", lane.Lane(fmt.Sprint(i)), true))
+		wait, _ := errors.AsType[tooSoon](p.admit("C1", outgoing.Thread(fmt.Sprint(i)), true))
 		last = time.Duration(wait)
 	}
 	if err := p.admit("C2", "0", true); err != nil || last.Round(10*time.Second) != (time.Minute+10*paceGap).Round(10*time.Second) {
-		t.Fatalf("the last lane waits %s, and another channel %v", last, err)
+		t.Fatalf("the last thread waits %s, and another channel %v", last, err)
 	}
 }

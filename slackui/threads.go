@@ -8,52 +8,46 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // A conversation that began in Slack is named for its thread.
-func conversationAt(p lane.Place) string { return p.Channel + "-" + p.TS }
+func conversationAt(p outgoing.Place) string { return p.Channel + "-" + p.TS }
 
-func threadOf(conversation string) (lane.Place, bool) {
+func threadOf(conversation string) (outgoing.Place, bool) {
 	channel, ts, _ := strings.Cut(conversation, "-")
-	return lane.Place{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
+	return outgoing.Place{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
 }
 
-// aliasLife is how long the bot knows what a thread that it began is about.
-const aliasLife = 90 * 24 * time.Hour
-
-// alias is the mark that leads from a thread that the bot began to its lane: a task's, or a card's.
-func alias(root lane.Place, l lane.Lane) *work.Mark {
-	return &work.Mark{Name: aliasName(root), Value: []byte(l), Life: aliasLife}
-}
-
-func aliasName(root lane.Place) string { return "thread:" + conversationAt(root) }
+// subjects leads from a Slack thread that the bot began to what it is about, which is an outgoing.Thread: a task's, or a card's.
+// A thread's ID here is its conversationAt.
+var subjects = work.Kind[string]{Prefix: "thread:", Life: 90 * 24 * time.Hour}
 
 // conversationIn finds a message's conversation. Under a card, preface tells the agent which call that is.
 func (ui *UI) conversationIn(ctx context.Context, channel, ts, threadTS string) (conversation, preface string, err error) {
-	thread := lane.Place{Channel: channel, TS: cmp.Or(threadTS, ts)}
+	thread := outgoing.Place{Channel: channel, TS: cmp.Or(threadTS, ts)}
 	if threadTS == "" {
 		return conversationAt(thread), "", nil
 	}
-	mark, err := ui.store.Mark(ctx, aliasName(thread))
+	subject, err := subjects.Read(ctx, ui.store, conversationAt(thread))
 	if err != nil {
 		return "", "", err
 	}
-	if task, ok := lane.Lane(mark.Value).Conversation(); ok {
-		if snapshot, err := ui.store.Peek(ctx, task); err != nil || snapshot.Exists() { // the mark outlives the task
+	if task, ok := outgoing.Thread(subject.Data).Conversation(); ok {
+		if snapshot, err := ui.store.Peek(ctx, task); err != nil || snapshot.Exists() { // the subject outlives the task
 			return task, "", err
 		}
 	}
-	id, isCard := lane.Lane(mark.Value).Card()
+	id, isCard := outgoing.Thread(subject.Data).Card()
 	if !isCard {
 		return conversationAt(thread), "", nil
 	}
 	card, err := ui.store.Card(ctx, id)
 	switch {
-	case errors.Is(err, work.ErrNotFound): // the mark outlives the request
+	case errors.Is(err, work.ErrNotFound): // the subject outlives the request
 		return conversationAt(thread), "", nil
 	case err != nil:
 		return "", "", err

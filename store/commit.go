@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/conversation"
-	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/agent/conversation"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // Commit applies c whole or not at all. After an error for which work.NotWritten is
@@ -29,29 +29,26 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 		sc.holds(*c.Lease)
 	}
 	if c.Unfrozen {
-		sc.step(&sc.checks, "unfrozen", []string{markKey(work.FreezeMark)})
+		sc.step(&sc.checks, "unfrozen", []string{valueKey(work.Freeze.Key(""))})
 	}
-	if c.Era != nil { // the field is absent in the first era
-		sc.expect(guardKey, "era", strings.TrimPrefix(strconv.FormatInt(*c.Era, 10), "0"))
+	if c.Epoch != nil { // the field is absent in the first epoch
+		sc.expect(guardKey, "era", strings.TrimPrefix(strconv.FormatInt(*c.Epoch, 10), "0"))
 	}
 	for _, name := range c.Absent {
-		sc.expect(markKey(name), "v", "")
+		sc.expect(valueKey(name), "v", "")
 	}
-	if upset := c.Recovering; upset != nil {
-		sc.expect(guardKey, "upset", upset.Token)
-		sc.step(&sc.writes, "raise", []string{auditSeqKey}, upset.LastAudit)
+	if suspicion := c.Recovering; suspicion != nil {
+		sc.expect(guardKey, "upset", suspicion.Token)
+		sc.step(&sc.writes, "raise", []string{auditSeqKey}, suspicion.LastAudit)
 	}
 	if !c.Restored.IsZero() {
 		sc.do("HSET", guardKey, "era", millis(c.Restored), "rewind", millis(c.Restored))
 		sc.step(&sc.writes, "raise", []string{auditSeqKey}, millis(c.Restored))
 	}
-	for _, m := range c.Marks { // first, so that a message which is sent again is known even if its inbox is full
-		sc.save(markKey(m.Name), &m.Version, m.Value)
-		sc.do("PEXPIRE", markKey(m.Name), m.Life.Milliseconds())
-	}
+	sc.writeValues(c.Values) // first, so that a message which is sent again is known even if its inbox is full
 	sc.writeRequests(c)
-	sc.writeConversation(c, s.witness.view().era)
-	sc.writeLanes(c)
+	sc.writeConversation(c, s.detector.view().epoch)
+	sc.writeOutgoing(c)
 	if c.Release != nil {
 		sc.release(*c.Lease, *c.Release)
 	}
@@ -62,8 +59,8 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 		if c.Conversation != nil {
 			s.noteShape(c.Conversation)
 		}
-		if slices.ContainsFunc(c.Marks, func(m *work.Mark) bool { return m.Name == work.FreezeMark }) {
-			s.witness.alert()
+		if slices.ContainsFunc(c.Values, func(v work.RawValue) bool { return v.Key == work.Freeze.Key("") }) {
+			s.detector.alert()
 		}
 	})
 	return sc
@@ -91,7 +88,7 @@ func (sc *script) writeRequests(c *work.Commit) {
 	for _, id := range c.Forgotten {
 		sc.do("DEL", requestKey(id))
 		sc.cancel(work.Timers, id)
-		sc.deleteLane(lane.OfCard(id))
+		sc.deleteThread(outgoing.ForCard(id))
 	}
 }
 
@@ -121,7 +118,7 @@ func (sc *script) saveRequest(r *approval.Request) {
 	index(pendingKey, r.State == approval.Pending)
 	sc.do("XADD", changesKey, "MAXLEN", "~", changesKept, "*", "id", r.ID)
 	if r.HasCard() {
-		sc.wake(work.Lanes, string(lane.OfCard(r.Card())))
+		sc.wake(work.Deliveries, string(outgoing.ForCard(r.Card())))
 	}
 	if due := r.Due(); due.IsZero() {
 		sc.cancel(work.Timers, r.ID)
@@ -130,7 +127,7 @@ func (sc *script) saveRequest(r *approval.Request) {
 	}
 }
 
-func (sc *script) writeConversation(c *work.Commit, era int64) {
+func (sc *script) writeConversation(c *work.Commit, epoch int64) {
 	if own := c.Conversation; own != nil {
 		sc.save(conversationKey(own.ID), &own.Version, sc.pack(own))
 		if c.Take > 0 {
@@ -141,7 +138,7 @@ func (sc *script) writeConversation(c *work.Commit, era int64) {
 		if m.Author != nil {
 			sc.step(&sc.checks, "room", []string{inboxKey(m.Conversation)}, conversation.MaxHeld)
 		}
-		m.Era = era
+		m.Epoch = epoch
 		if m.Sent.IsZero() {
 			m.Sent = time.Now()
 		}
@@ -160,29 +157,29 @@ func (sc *script) writeConversation(c *work.Commit, era int64) {
 	}
 }
 
-func (sc *script) writeLanes(c *work.Commit) {
+func (sc *script) writeOutgoing(c *work.Commit) {
 	if p := c.Progress; p != nil {
-		sc.save(deliveryKey(p.Lane), &p.Version, sc.compress(p.State))
+		sc.save(deliveryKey(p.Thread), &p.Version, sc.compress(p.State))
 		if c.Sent {
-			sc.do("LPOP", laneKey(p.Lane))
+			sc.do("LPOP", noticesKey(p.Thread))
 		}
 	}
 	for _, n := range c.Notices {
-		sc.push(laneKey(n.Lane), n)
-		sc.wake(work.Lanes, string(n.Lane))
+		sc.push(noticesKey(n.Thread), n)
+		sc.wake(work.Deliveries, string(n.Thread))
 	}
 	for _, a := range c.Audit {
 		sc.step(&sc.writes, "audit", []string{auditKey, auditSeqKey}, sc.sealer.seal(auditKey, sc.pack(a.Record)))
-		for _, to := range a.Lanes {
-			sc.do("report", laneKey(to))
-			sc.wake(work.Lanes, string(to))
+		for _, to := range a.Threads {
+			sc.do("report", noticesKey(to))
+			sc.wake(work.Deliveries, string(to))
 		}
 	}
 }
 
-func (sc *script) deleteLane(l lane.Lane) {
-	sc.step(&sc.checks, "sent", []string{dueKey(work.Lanes)}, string(l))
-	sc.do("DEL", laneKey(l))
+func (sc *script) deleteThread(l outgoing.Thread) {
+	sc.step(&sc.checks, "sent", []string{dueKey(work.Deliveries)}, string(l))
+	sc.do("DEL", noticesKey(l))
 	sc.do("DEL", deliveryKey(l))
-	sc.cancel(work.Lanes, string(l))
+	sc.cancel(work.Deliveries, string(l))
 }

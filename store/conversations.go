@@ -2,16 +2,15 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
 	"google.golang.org/adk/v2/session"
 
-	"github.com/mastbot/mastbot/internal/conversation"
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/mask"
+	"github.com/mastbot/mastbot/internal/agent/conversation"
+	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // shape is which other records a conversation had when this replica last saw it. It lets
@@ -30,7 +29,7 @@ func (s *Store) noteShape(c *conversation.Conversation) {
 // Conversation reads a conversation, its inbox and the plan that it is parked on, past the
 // barrier: a worker must not take a message that a failover could replace with another.
 // It also returns the conversation's session in app if that cost no further trip, and otherwise nil.
-func (s *Store) Conversation(ctx context.Context, app, id string) (conversation.Snapshot, session.Session, error) {
+func (s *Store) Conversation(ctx context.Context, app, id string) (work.Snapshot, session.Session, error) {
 	for expected, _ := s.shapes.Get(id); ; {
 		var plan []record
 		var inbox *redis.StringSliceCmd
@@ -47,23 +46,23 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (conversation.
 			if expected.user != "" {
 				sess = s.readSession(ctx, p, sessionID{app, expected.user, id}, true)
 			}
-			stop = s.readRecord(ctx, p, markKey(conversation.StopMark(id)))
+			stop = s.readRecord(ctx, p, valueKey(work.Stops.Key(id)))
 			clock, guard = p.Time(ctx), s.readGuard(ctx, p)
 		})
 		if err == nil {
-			err = guard.upset()
+			err = guard.suspicion()
 		}
 		if err != nil {
-			return conversation.Snapshot{}, nil, err
+			return work.Snapshot{}, nil, err
 		}
 		snapshot, err := unpackSnapshot(id, own, inbox.Val())
 		if err != nil {
 			return snapshot, nil, err
 		}
-		if snapshot.Stop, err = unpackStop(stop); err != nil {
+		if snapshot.Stop, err = unpackStop(id, stop); err != nil {
 			return snapshot, nil, err
 		}
-		snapshot.Now, snapshot.Era = clock.Val().UTC(), guard.era()
+		snapshot.Now, snapshot.Epoch = clock.Val().UTC(), guard.epoch()
 		c := snapshot.Conversation
 		if !slices.Equal(c.Parked(), expected.plan) {
 			expected = shape{c.User, c.Parked()}
@@ -77,8 +76,8 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (conversation.
 	}
 }
 
-func unpackSnapshot(id string, own record, inbox []string) (conversation.Snapshot, error) {
-	snapshot := conversation.Snapshot{
+func unpackSnapshot(id string, own record, inbox []string) (work.Snapshot, error) {
+	snapshot := work.Snapshot{
 		Conversation: &conversation.Conversation{ID: id, Version: own.version()},
 		Inbox:        make([]conversation.Message, len(inbox)),
 	}
@@ -98,7 +97,7 @@ func unpackSnapshot(id string, own record, inbox []string) (conversation.Snapsho
 }
 
 // Peek reads a conversation and the first message of its inbox, without the rest, its plan or its session.
-func (s *Store) Peek(ctx context.Context, id string) (conversation.Snapshot, error) {
+func (s *Store) Peek(ctx context.Context, id string) (work.Snapshot, error) {
 	var inbox *redis.StringSliceCmd
 	var own record
 	err := s.trip(ctx, true, func(p redis.Pipeliner) {
@@ -106,18 +105,18 @@ func (s *Store) Peek(ctx context.Context, id string) (conversation.Snapshot, err
 		own = s.readRecord(ctx, p, conversationKey(id))
 	})
 	if err != nil {
-		return conversation.Snapshot{}, err
+		return work.Snapshot{}, err
 	}
 	return unpackSnapshot(id, own, inbox.Val())
 }
 
-// Forget is Commit with the deletion of a conversation, its session in app and its lane as part of it.
+// Forget is Commit with the deletion of a conversation, its session in app and its thread as part of it.
 func (s *Store) Forget(ctx context.Context, app string, own *conversation.Conversation, c *work.Commit) error {
 	sc := s.scriptFor(c)
 	sc.expect(conversationKey(own.ID), "v", own.Version)
 	sc.do("DEL", conversationKey(own.ID))
 	sc.deleteSession(sessionID{app, own.User, own.ID})
-	sc.deleteLane(lane.OfThread(own.ID))
+	sc.deleteThread(outgoing.ForConversation(own.ID))
 	s.shapes.Remove(own.ID)
 	return s.run(ctx, sc)
 }
@@ -131,11 +130,10 @@ func (s *Store) Secrets(ctx context.Context, id string) (mask.Mask, error) {
 	return snapshot.Conversation.Mask, nil
 }
 
-func unpackStop(stored record) (*conversation.Stop, error) {
-	body, err := stored.body()
-	if err != nil || body == "" {
+func unpackStop(id string, stored record) (*work.Value[conversation.Stop], error) {
+	raw, err := unpackValue(work.Stops.Key(id), stored)
+	if err != nil || raw.Version == "" {
 		return nil, err
 	}
-	stop := &conversation.Stop{Version: stored.version()}
-	return stop, json.Unmarshal([]byte(body), stop)
+	return work.Stops.Decode(raw)
 }

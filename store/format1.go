@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/conversation"
-	"github.com/mastbot/mastbot/internal/slackid"
+	"github.com/mastbot/mastbot/internal/text/slackid"
+	"github.com/mastbot/mastbot/internal/work"
 )
 
 // Format 1 is read, and never written. These functions fill in what its records lack.
@@ -27,13 +27,13 @@ func upgradeRequestFrom1(r *approval.Request) {
 	}
 }
 
-// upgradeConversation takes the held messages as written before each settlement, which format 1 told by their times.
-func upgradeConversation(s *conversation.Snapshot) {
+// upgradeConversation takes the held messages as written before each block, which format 1 told by their times.
+func upgradeConversation(s *work.Snapshot) {
 	if s.Conversation.Turn == nil {
 		return
 	}
-	for digest, settlement := range s.Conversation.Settled {
-		settlement.Earlier = s.Conversation.Notified
-		s.Conversation.Settled[digest] = settlement
+	for digest, block := range s.Conversation.Blocked {
+		block.Earlier = s.Conversation.Notified
+		s.Conversation.Blocked[digest] = block
 	}
 }

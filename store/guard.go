@@ -12,27 +12,27 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/mastbot/mastbot/internal/queue"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
 const (
 	beatEvery = time.Second
-	// upsetEvery is the pace of beats, and of tries at a commit, during an upset.
-	upsetEvery = 100 * time.Millisecond
+	// pausedEvery is the pace of beats, and of tries at a commit, during a suspected loss.
+	pausedEvery = 100 * time.Millisecond
 	// roomToAnswer is how long the replicas that were running have to say what they miss.
 	roomToAnswer = 3 * time.Second
 	inspectEvery = 30 * time.Second
 )
 
 // Guard keeps one replica from acting on a Redis that has lost commits. When any replica misses one,
-// or meets a new Redis process, that is an upset: all commits wait until the replicas have compared notes.
+// or meets a new Redis process, that is a suspected loss: all commits wait until the replicas have compared notes.
 type Guard struct {
 	Store *Store
 	// Volatile accepts a Redis that could lose commits.
 	Volatile bool
-	// Recover puts right what is open after an upset. It may be called more than once for each.
-	Recover func(context.Context, work.Upset) error
+	// Recover puts right what is open after a suspected loss. It may be called more than once for each.
+	Recover func(context.Context, work.SuspectedLoss) error
 	// AskSlack reports whether Slack shows a commit that the store lacks. lastUsed is when
 	// a replica last used the store, as far as the store knows, and is zero if it does not say.
 	AskSlack func(ctx context.Context, lastUsed time.Time) (lost bool, _ error)
@@ -41,10 +41,10 @@ type Guard struct {
 	server    durability
 	inspected time.Time
 	faults    string // as last logged
-	// durable is set if every server since the last upset passed its checks.
-	durable    bool
-	upset      string // the token of the one that is going on, if any
-	upsetSince time.Time
+	// durable is set if every server since the last suspected loss passed its checks.
+	durable        bool
+	suspicion      string // the token of the one that is going on, if any
+	suspectedSince time.Time
 }
 
 // Join checks the server, and has every later commit heed the guard.
@@ -55,7 +55,7 @@ func (g *Guard) Join(ctx context.Context) error {
 		}
 	}
 	g.durable = true
-	g.Store.witness.update(func(seen *sight) { seen.joined = true })
+	g.Store.detector.update(func(seen *lastSeen) { seen.joined = true })
 	if err := g.beat(ctx); err != nil {
 		g.Log.WarnContext(ctx, "Redis takes no commits yet", "error", err)
 	}
@@ -66,16 +66,16 @@ func (g *Guard) Join(ctx context.Context) error {
 func (g *Guard) Run(ctx context.Context) {
 	for failing := false; ; {
 		pause := beatEvery
-		if g.upset != "" {
-			pause = upsetEvery
+		if g.suspicion != "" {
+			pause = pausedEvery
 		}
 		select {
 		case <-ctx.Done():
 			leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-			g.Store.client.HDel(leaving, replicasKey, g.Store.witness.id) // so that nobody waits for this replica's word
+			g.Store.client.HDel(leaving, replicasKey, g.Store.detector.id) // so that nobody waits for this replica's word
 			cancel()
 			return
-		case <-g.Store.witness.alerts:
+		case <-g.Store.detector.alerts:
 		case <-time.After(pause):
 		}
 		err := g.beat(ctx)
@@ -89,7 +89,7 @@ func (g *Guard) Run(ctx context.Context) {
 // review checks the server's durability again, after a reconnect and from time to time.
 func (g *Guard) review(ctx context.Context) (err error) {
 	s := g.Store
-	if !s.witness.reconnected.Swap(false) && time.Since(g.inspected) < inspectEvery {
+	if !s.detector.reconnected.Swap(false) && time.Since(g.inspected) < inspectEvery {
 		return nil
 	}
 	g.inspected = time.Time{}
@@ -102,7 +102,7 @@ func (g *Guard) review(ctx context.Context) (err error) {
 	if faults != nil && !g.Volatile {
 		unfit = fmt.Errorf("%w: %w", work.ErrUnconfirmed, couldLose(faults))
 	}
-	s.witness.update(func(seen *sight) { seen.unfit = unfit })
+	s.detector.update(func(seen *lastSeen) { seen.unfit = unfit })
 	all := strings.Join(append(faults, g.server.unawaited(s.replicas)...), "; ")
 	switch {
 	case all == "", all == g.faults:
@@ -115,18 +115,18 @@ func (g *Guard) review(ctx context.Context) (err error) {
 	return nil
 }
 
-// beat tells Redis what this replica has seen, and recovers from an upset if there is one.
+// beat tells Redis what this replica has seen, and recovers from a suspected loss if there is one.
 func (g *Guard) beat(ctx context.Context) error {
 	if err := g.review(ctx); err != nil {
 		return err
 	}
-	s, seen := g.Store, g.Store.witness.view()
-	keys := []string{guardKey, trailKey(s.witness.id), replicasKey, auditSeqKey, markKey(work.FreezeMark)}
+	s, seen := g.Store, g.Store.detector.view()
+	keys := []string{guardKey, trailKey(s.detector.id), replicasKey, auditSeqKey, valueKey(work.Freeze.Key(""))}
 	vouches := g.durable && seen.entry != ""
 	var reply *redis.Cmd
 	unconfirmed := s.evaluate(ctx, beatScript, func() error {
 		return s.tripTo(ctx, onDisk, func(p redis.Pipeliner) {
-			reply = beatScript.EvalSha(ctx, p, keys, s.witness.id, work.NewToken(), g.server.info["run_id"], vouches, seen.entry, seen.rewind, seen.audit, seen.freeze)
+			reply = beatScript.EvalSha(ctx, p, keys, s.detector.id, work.NewToken(), g.server.info["run_id"], vouches, seen.entry, seen.rewind, seen.audit, seen.freeze)
 		})
 	})
 	if unconfirmed != nil && !errors.Is(unconfirmed, work.ErrUnconfirmed) {
@@ -137,30 +137,30 @@ func (g *Guard) beat(ctx context.Context) error {
 	for pair := range slices.Chunk(words, 2) {
 		state[pair[0]] = pair[1]
 	}
-	s.witness.update(func(seen *sight) {
-		seen.era, seen.latestEra = whole(state["era"]), max(seen.latestEra, whole(state["era"]))
+	s.detector.update(func(seen *lastSeen) {
+		seen.epoch, seen.latestEpoch = whole(state["era"]), max(seen.latestEpoch, whole(state["era"]))
 		seen.lost = seen.lost || state["lost"] != ""
 	})
-	if state["upset"] != g.upset {
-		g.upset, g.upsetSince = state["upset"], time.Now()
+	if state["upset"] != g.suspicion {
+		g.suspicion, g.suspectedSince = state["upset"], time.Now()
 	}
 	switch {
 	case unconfirmed != nil:
 		return unconfirmed
-	case g.upset == "":
+	case g.suspicion == "":
 		g.trust(seen, state)
 		return nil
-	case seen.unfit != nil, state["awaited"] != "" && time.Since(g.upsetSince) < roomToAnswer:
+	case seen.unfit != nil, state["awaited"] != "" && time.Since(g.suspectedSince) < roomToAnswer:
 		return nil
 	}
-	return g.endUpset(ctx, state)
+	return g.endPause(ctx, state)
 }
 
-// trust notes what a beat found while there was no upset.
-func (g *Guard) trust(before sight, state map[string]string) {
+// trust notes what a beat found while there was no suspected loss.
+func (g *Guard) trust(before lastSeen, state map[string]string) {
 	g.durable = g.faults == ""
-	g.Store.witness.saw(before, state["entry"], whole(state["counter"]))
-	g.Store.witness.update(func(seen *sight) {
+	g.Store.detector.saw(before, state["entry"], whole(state["counter"]))
+	g.Store.detector.update(func(seen *lastSeen) {
 		if rewind := whole(state["rewind"]); rewind != seen.rewind {
 			seen.rewind, seen.entry = rewind, state["entry"]
 		}
@@ -168,33 +168,33 @@ func (g *Guard) trust(before sight, state map[string]string) {
 	})
 }
 
-// endUpset recovers, and lets commits go on. Any replica may, and all but the first find it ended.
-func (g *Guard) endUpset(ctx context.Context, state map[string]string) error {
-	upset := work.Upset{Token: g.upset, Rewound: state["lost"] != "", LastAudit: whole(state["audit"])}
+// endPause recovers, and lets commits go on. Any replica may, and all but the first find it ended.
+func (g *Guard) endPause(ctx context.Context, state map[string]string) error {
+	suspicion := work.SuspectedLoss{Token: g.suspicion, Rewound: state["lost"] != "", LastAudit: whole(state["audit"])}
 	// Both times must grow, even if the server's clock is behind its predecessor's.
-	now := max(whole(state["now"]), whole(state["era"])+1, g.Store.witness.view().latestEra+1)
+	now := max(whole(state["now"]), whole(state["era"])+1, g.Store.detector.view().latestEpoch+1)
 	sc := g.Store.newScript(work.LabelRecovery, work.NewToken())
 	sc.barrier = true
-	sc.expect(guardKey, "upset", g.upset)
+	sc.expect(guardKey, "upset", g.suspicion)
 	sc.expect(guardKey, "lost", state["lost"])
 	sc.do("HSET", guardKey, "run", g.server.info["run_id"])
 	sc.do("HDEL", guardKey, "upset", "lost", "audit")
 	var err error
 	switch {
-	case upset.Rewound:
+	case suspicion.Rewound:
 		g.Log.Error("Redis has lost commits, so every open request ends unknown")
 		sc.do("HSET", guardKey, "era", now, "rewind", now)
-		err = g.Recover(ctx, upset)
+		err = g.Recover(ctx, suspicion)
 	case state["vouched"] == "":
 		lost, unanswered := g.askSlack(ctx, whole(state["beat"]))
 		if lost {
 			return g.Store.ReportLoss(ctx)
 		}
-		upset.SlackUnasked = unanswered
+		suspicion.SlackUnasked = unanswered
 		g.Log.Warn("nobody can vouch for the new Redis process, so approved calls end unknown and open cards carry a warning")
 		sc.do("HSET", guardKey, "era", now)
-		upset.LastAudit = 0
-		err = g.Recover(ctx, upset)
+		suspicion.LastAudit = 0
+		err = g.Recover(ctx, suspicion)
 	default:
 		g.Log.Info("the new Redis process has lost nothing")
 	}
@@ -202,7 +202,7 @@ func (g *Guard) endUpset(ctx context.Context, state map[string]string) error {
 		err = g.Store.run(ctx, sc)
 	}
 	if err == nil || errors.Is(err, work.ErrStale) {
-		g.Store.witness.alert()
+		g.Store.detector.alert()
 		return nil
 	}
 	return err
@@ -228,18 +228,18 @@ func (g *Guard) askSlack(ctx context.Context, lastBeat int64) (lost, unanswered 
 func (s *Store) ReportLoss(ctx context.Context) error {
 	sc := s.newScript(work.LabelRecovery, work.NewToken())
 	sc.do("HSET", guardKey, "upset", work.NewToken(), "lost", "1", "audit", time.Now().UnixMilli())
-	defer s.witness.alert()
+	defer s.detector.alert()
 	return s.run(ctx, sc)
 }
 
 // Replica names this replica.
-func (s *Store) Replica() string { return s.witness.id }
+func (s *Store) Replica() string { return s.detector.id }
 
 // Alive reports whether another replica is running. It waits for that one's next beat, or until that is overdue.
 func (s *Store) Alive(ctx context.Context, replica string) (bool, error) {
 	const overdue = 2500 * time.Millisecond
 	var first string
-	for began := time.Now(); time.Since(began) < overdue && queue.Sleep(ctx, upsetEvery); {
+	for began := time.Now(); time.Since(began) < overdue && queue.Sleep(ctx, pausedEvery); {
 		beat, err := s.client.HGet(ctx, replicasKey, replica).Result()
 		if errors.Is(err, redis.Nil) {
 			return false, nil

@@ -12,7 +12,7 @@ import (
 
 // Ready reports whether a commit could be made and confirmed now.
 func (s *Store) Ready(ctx context.Context) error {
-	if unfit := s.witness.view().unfit; unfit != nil {
+	if unfit := s.detector.view().unfit; unfit != nil {
 		return unfit
 	}
 	var guard guardRead
@@ -25,7 +25,7 @@ func (s *Store) Ready(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	return guard.upset()
+	return guard.suspicion()
 }
 
 // Stats counts what waits. Its cost does not depend on how much does.
@@ -36,7 +36,7 @@ func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 	failing := map[work.Queue]*redis.IntCmd{}
 	err := s.trip(ctx, false, func(p redis.Pipeliner) {
 		first := func(key string) *redis.ZSliceCmd { return p.ZRangeWithScores(ctx, key, 0, 0) }
-		pending, undelivered = p.ZCard(ctx, pendingKey), p.ZCard(ctx, dueKey(work.Lanes))
+		pending, undelivered = p.ZCard(ctx, pendingKey), p.ZCard(ctx, dueKey(work.Deliveries))
 		oldest, turn, timer = first(pendingKey), first(dueKey(work.Conversations)), first(dueKey(work.Timers))
 		for _, q := range work.Queues {
 			failing[q] = p.HLen(ctx, failingKey(q))

@@ -3,8 +3,8 @@ package store
 import (
 	"net/url"
 
-	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 const prefix = "{mastbot}:"
@@ -23,15 +23,15 @@ const (
 	pendingKey  = prefix + "pending"   // requests that await a verdict, by age
 )
 
-func commitKey(token string) string    { return prefix + "commit:" + token }
-func requestKey(id string) string      { return prefix + "request:" + id }
-func awaitingKey(role string) string   { return prefix + "awaiting:" + role }
-func conversationKey(id string) string { return prefix + "conversation:" + id }
-func inboxKey(id string) string        { return prefix + "inbox:" + id }
-func deliveryKey(l lane.Lane) string   { return prefix + "delivery:" + string(l) }
-func laneKey(l lane.Lane) string       { return prefix + "lane:" + string(l) }
-func trailKey(replica string) string   { return prefix + "trail:" + replica }
-func markKey(name string) string       { return prefix + "mark:" + name }
+func commitKey(token string) string        { return prefix + "commit:" + token }
+func requestKey(id string) string          { return prefix + "request:" + id }
+func awaitingKey(role string) string       { return prefix + "awaiting:" + role }
+func conversationKey(id string) string     { return prefix + "conversation:" + id }
+func inboxKey(id string) string            { return prefix + "inbox:" + id }
+func deliveryKey(l outgoing.Thread) string { return prefix + "delivery:" + string(l) }
+func noticesKey(l outgoing.Thread) string  { return prefix + "lane:" + string(l) }
+func trailKey(replica string) string       { return prefix + "trail:" + replica }
+func valueKey(name string) string          { return prefix + "mark:" + name }
 
 func dueKey(q work.Queue) string     { return prefix + "due:" + string(q) }
 func holdersKey(q work.Queue) string { return prefix + "held:" + string(q) }
@@ -51,7 +51,7 @@ func jobKey(l work.Lease) string {
 	case work.Timers, work.Deferred, work.Calls:
 		return requestKey(l.Job)
 	}
-	return deliveryKey(lane.Lane(l.Job))
+	return deliveryKey(outgoing.Thread(l.Job))
 }
 
 type sessionID struct{ app, user, id string }

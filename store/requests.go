@@ -12,7 +12,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/work"
 )
 
 // Requests reads requests and the store's clock, past the barrier: what it
@@ -173,18 +172,4 @@ func (s *Store) page(ctx context.Context, keys []string, from float64, limit int
 	})
 	page = slices.Compact(page)
 	return page[:min(len(page), limit)], nil
-}
-
-// Mark reads a mark, past the barrier. Its Version is "" if there is none.
-func (s *Store) Mark(ctx context.Context, name string) (*work.Mark, error) {
-	var stored record
-	if err := s.trip(ctx, true, func(p redis.Pipeliner) { stored = s.readRecord(ctx, p, markKey(name)) }); err != nil {
-		return nil, err
-	}
-	return unpackMark(name, stored)
-}
-
-func unpackMark(name string, stored record) (*work.Mark, error) {
-	body, err := stored.body()
-	return &work.Mark{Name: name, Version: stored.version(), Value: []byte(body)}, err
 }

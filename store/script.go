@@ -12,8 +12,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/mastbot/mastbot/internal/queue"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
 var (
@@ -52,7 +52,7 @@ type job struct {
 
 func (s *Store) newScript(label work.Label, token string) *script {
 	return &script{
-		label: label, token: token, sealer: s.sealer, keys: []string{commitKey(token), guardKey, trailKey(s.witness.id)},
+		label: label, token: token, sealer: s.sealer, keys: []string{commitKey(token), guardKey, trailKey(s.detector.id)},
 		queues: map[work.Queue]int{}, woken: map[job]time.Duration{},
 	}
 }
@@ -160,7 +160,7 @@ func millis(t time.Time) int64 {
 
 // refusals are the replies of a commit that wrote nothing.
 var refusals = map[string]error{
-	"stale": work.ErrStale, "late": work.ErrLate, "backlog": work.ErrBacklog, "frozen": work.ErrFrozen, "unsent": work.ErrUnsent, "upset": errUpset,
+	"stale": work.ErrStale, "late": work.ErrLate, "backlog": work.ErrBacklog, "frozen": work.ErrFrozen, "unsent": work.ErrUnsent, "upset": errPaused,
 }
 
 // run sends a script. While Redis is being looked into, it waits a moment for that to end.
@@ -173,7 +173,7 @@ func (s *Store) run(ctx context.Context, sc *script) error {
 		sc.saved = append(sc.saved, func() { s.stamped.Store(true) })
 	}
 	err := s.send(ctx, sc)
-	for tries := 0; errors.Is(err, errUpset) && tries < 20 && queue.Sleep(ctx, upsetEvery); tries++ {
+	for tries := 0; errors.Is(err, errPaused) && tries < 20 && queue.Sleep(ctx, pausedEvery); tries++ {
 		err = s.send(ctx, sc)
 	}
 	if err == nil {
@@ -185,7 +185,7 @@ func (s *Store) run(ctx context.Context, sc *script) error {
 }
 
 func (s *Store) send(ctx context.Context, sc *script) error {
-	view, watch, wait := s.witness.view(), "", noBarrier
+	view, watch, wait := s.detector.view(), "", noBarrier
 	if sc.barrier {
 		wait = onDisk
 	}
@@ -208,7 +208,7 @@ func (s *Store) send(ctx context.Context, sc *script) error {
 	}
 	text, _ := reply.Text()
 	if text == "upset" {
-		s.witness.alert()
+		s.detector.alert()
 	}
 	if refusal := refusals[text]; refusal != nil {
 		return refusal
@@ -216,7 +216,7 @@ func (s *Store) send(ctx context.Context, sc *script) error {
 	var entry string
 	var audit int64
 	if _, unread := fmt.Sscanf(text, "saved %s %d", &entry, &audit); unread == nil && err == nil {
-		s.witness.saw(view, entry, audit)
+		s.detector.saw(view, entry, audit)
 	}
 	return err
 }

@@ -63,7 +63,7 @@ type Store struct {
 	watchers   watchers
 	observe    func(approval.Record)
 	sealer     sealer
-	witness    *witness
+	detector   *lossDetector
 	awaitsDisk atomic.Bool // commits with effects use WAITAOF
 	stamped    atomic.Bool // the database is known to bear this release's format
 }
@@ -82,7 +82,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 
 func dial(ctx context.Context, o Options) (*Store, error) {
 	s := &Store{replicas: o.Replicas, lease: cmp.Or(o.Lease, 15*time.Second), history: newHistoryCache(), observe: func(approval.Record) {}}
-	s.witness = newWitness()
+	s.detector = newLossDetector()
 	s.shapes, _ = lru.New[string, shape](shapesKept)
 	switch {
 	case s.lease < time.Second:

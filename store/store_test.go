@@ -17,7 +17,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/conversation"
+	"github.com/mastbot/mastbot/internal/agent/conversation"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/store"

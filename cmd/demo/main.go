@@ -3,13 +3,10 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"os"
-	"os/signal"
-	"syscall"
 
+	"github.com/mastbot/mastbot/internal/config/environ"
 	"github.com/mastbot/mastbot/internal/demo"
 )
 
@@ -18,10 +15,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, `demo: this takes no arguments; for --config and --port, run "go run ./cmd/mastbot demo"`)
 		os.Exit(1)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-	if err := demo.Run(ctx, demo.Options{Out: os.Stdout, Log: log}); err != nil {
+	if err := demo.Run(environ.UntilSignal(), demo.Options{Out: os.Stdout}); err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}

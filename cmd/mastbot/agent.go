@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"strings"
 
 	"google.golang.org/adk/v2/agent"
@@ -11,10 +10,10 @@ import (
 	"google.golang.org/adk/v2/model"
 	"google.golang.org/adk/v2/tool"
 
+	"github.com/mastbot/mastbot"
 	"github.com/mastbot/mastbot/internal/config"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/mcptools"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/models"
 )
 
@@ -28,44 +27,36 @@ const (
 		"Each message begins with who wrote it, and when."
 )
 
-// assembly is the agent that a configuration file describes.
-type assembly struct {
-	file    *config.File
-	agent   agent.Agent
-	tools   *mcptools.Set
-	secrets []string
-}
-
-func assemble(ctx context.Context, path string, log *slog.Logger) (*assembly, error) {
-	file, err := config.Load(path)
-	if err != nil {
-		return nil, err
+// load is mastbot.Load, along with the agent that the file describes. Close the Config's Servers when it has been used.
+func load(ctx context.Context, path string) (cfg mastbot.Config, file *config.File, err error) {
+	if file, err = config.Load(path); err != nil {
+		return cfg, nil, err
 	}
 	var llm model.LLM
-	if file.Model != "" {
+	if file.Model != "" { // first, since a missing key need not wait for the servers to start
 		if llm, err = newModel(ctx, file); err != nil {
-			return nil, err
+			return cfg, nil, err
 		}
 	}
-	a := &assembly{file: file}
-	if a.tools, a.secrets, err = file.Start(ctx, log); err != nil {
-		return nil, err
+	if cfg, err = mastbot.Load(ctx, path); err != nil || llm == nil {
+		return cfg, file, err
 	}
-	if llm == nil {
-		return a, nil
+	if cfg.Agent, err = newAgent(llm, file.Instruction, cfg); err != nil {
+		cfg.Servers.Close()
 	}
-	a.agent, err = llmagent.New(llmagent.Config{
-		Name: agentName, Model: llm, Toolsets: []tool.Toolset{a.tools},
+	return cfg, file, err
+}
+
+func newAgent(llm model.LLM, instruction string, cfg mastbot.Config) (agent.Agent, error) {
+	secrets := mask.Mask{}.Knowing(cfg.Secrets...)
+	return llmagent.New(llmagent.Config{
+		Name: agentName, Model: llm, Toolsets: []tool.Toolset{cfg.Servers},
 		// A provider's text is used as it is; Instruction would take braces for placeholders.
 		InstructionProvider: func(agent.ReadonlyContext) (string, error) {
-			advice := jsonval.Text(mask.Mask{}.Knowing(a.secrets...).Scrub(a.tools.Upstream().Instructions(func(string) bool { return true })))
-			return strings.TrimSpace(houseRules + "\n\n" + file.Instruction + "\n\n" + advice), nil
+			advice := cfg.Servers.Upstream().Instructions(func(string) bool { return true })
+			return strings.TrimSpace(houseRules + "\n\n" + instruction + "\n\n" + jsonval.Text(secrets.Scrub(advice))), nil
 		},
 	})
-	if err != nil {
-		a.tools.Close()
-	}
-	return a, err
 }
 
 func newModel(ctx context.Context, file *config.File) (model.LLM, error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,9 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/callers/wire"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/store"
 )
 
@@ -50,14 +52,14 @@ It also ends every personal token, and skips the audit numbers that may have bee
 }
 
 func listRequests(cmd *cobra.Command, _ []string, s *store.Store) error {
-	views := []requests.Shown{}
+	views := []wire.Request{}
 	var faults error
 	for r, err := range s.OpenRequests(cmd.Context()) {
 		if err != nil {
 			faults = errors.Join(faults, err)
 			continue
 		}
-		views = append(views, requests.Show(r.View()))
+		views = append(views, wire.Show(r.View()))
 	}
 	if len(views) == 0 && faults != nil {
 		return faults
@@ -65,7 +67,7 @@ func listRequests(cmd *cobra.Command, _ []string, s *store.Store) error {
 	return errors.Join(printRequests(cmd, views), faults)
 }
 
-func printRequests(cmd *cobra.Command, views []requests.Shown) error {
+func printRequests(cmd *cobra.Command, views []wire.Request) error {
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
 		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(views)))
 		return nil
@@ -84,14 +86,14 @@ func printRequests(cmd *cobra.Command, views []requests.Shown) error {
 }
 
 func showRequest(cmd *cobra.Command, args []string, s *store.Store) error {
-	var v requests.Shown
+	var v wire.Request
 	found, _, err := s.Requests(cmd.Context(), args[0])
 	if errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("%w; the ID is on its card and in `mastbot approvals list`, and old requests remain only in `mastbot audit export`", err)
 	} else if reveal, _ := cmd.Flags().GetBool("reveal"); reveal && err == nil {
-		v, err = requests.RevealToOperator(cmd.Context(), s, args[0], operator())
+		v, err = revealRequest(cmd.Context(), s, args[0])
 	} else if err == nil {
-		v = requests.Show(found[0].View())
+		v = wire.Show(found[0].View())
 	}
 	if err != nil {
 		return err
@@ -103,7 +105,17 @@ func showRequest(cmd *cobra.Command, args []string, s *store.Store) error {
 	return printRequest(cmd.OutOrStdout(), v)
 }
 
-func printRequest(out io.Writer, v requests.Shown) error {
+func revealRequest(ctx context.Context, s *store.Store, id string) (wire.Request, error) {
+	r, err := requests.RevealToOperator(ctx, s, id, operator())
+	if err != nil {
+		return wire.Request{}, err
+	}
+	shown := wire.Show(r.View())
+	shown.Args, shown.Revealed = r.Call.Args, true
+	return shown, nil
+}
+
+func printRequest(out io.Writer, v wire.Request) error {
 	object := func(args approval.Args) string {
 		if args == nil {
 			return ""

@@ -10,9 +10,9 @@ import (
 
 	"github.com/mastbot/mastbot/internal/auditlog"
 	"github.com/mastbot/mastbot/internal/config"
-	"github.com/mastbot/mastbot/internal/environ"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/config/environ"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/store"
 )
 

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mastbot/mastbot/internal/api"
-	"github.com/mastbot/mastbot/internal/environ"
-	"github.com/mastbot/mastbot/internal/hook"
-	"github.com/mastbot/mastbot/internal/tokens"
+	"github.com/mastbot/mastbot/internal/callers/client"
+	"github.com/mastbot/mastbot/internal/callers/hook"
+	"github.com/mastbot/mastbot/internal/callers/tokens"
+	"github.com/mastbot/mastbot/internal/config/environ"
 	"github.com/mastbot/mastbot/policy"
 )
 
@@ -48,23 +48,23 @@ func callerCommands() []*cobra.Command {
 	return []*cobra.Command{token, connect, hooked}
 }
 
-func callerClient() (api.Client, error) {
+func callerClient() (client.Client, error) {
 	token, err := environ.Secret("MASTBOT_TOKEN")
 	if err != nil || token == "" {
-		return api.Client{}, cmp.Or(err, errors.New("set MASTBOT_TOKEN to this agent's token"))
+		return client.Client{}, cmp.Or(err, errors.New("set MASTBOT_TOKEN to this agent's token"))
 	}
-	return api.NewClient(token)
+	return client.New(token)
 }
 
 func printSettings(cmd *cobra.Command, args []string) error {
 	agent, unknown := hook.Find(args[0])
-	client, err := api.NewClient("")
+	bot, err := client.New("")
 	if err := cmp.Or(unknown, err); err != nil {
 		return err
 	}
 	cmd.Println("Put your token in MASTBOT_TOKEN, and mastbot on PATH. Then add these settings to their files.")
 	cmd.Println("The MCP server is the gateway. The hooks are optional, and cover the agent's own tools.")
-	for _, file := range agent.Settings(strings.ReplaceAll(client.URL, "'", "%27")) {
+	for _, file := range agent.Settings(strings.ReplaceAll(bot.URL, "'", "%27")) {
 		cmd.Printf("\n--- %s\n%s\n", file.Path, file.Text)
 	}
 	return nil

@@ -16,11 +16,11 @@ import (
 	"google.golang.org/adk/v2/tool"
 
 	"github.com/mastbot/mastbot"
-	"github.com/mastbot/mastbot/internal/agenttree"
+	"github.com/mastbot/mastbot/internal/agent/tree"
 	"github.com/mastbot/mastbot/internal/config"
-	"github.com/mastbot/mastbot/internal/plaintext"
-	"github.com/mastbot/mastbot/internal/schema"
-	"github.com/mastbot/mastbot/internal/slackid"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/text/schema"
+	"github.com/mastbot/mastbot/internal/text/slackid"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
@@ -246,7 +246,7 @@ func (c *checkup) tools(file *config.File, set *mcptools.Set) {
 }
 
 func argumentNames(t tool.Tool) (names []string) {
-	for _, property := range schema.Parse(agenttree.SchemaOf(t)).Properties() {
+	for _, property := range schema.Parse(tree.SchemaOf(t)).Properties() {
 		names = append(names, property.Name)
 	}
 	return names

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/internal/config"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/mcptools"
 )
 

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/api"
-	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/callers/client"
+	"github.com/mastbot/mastbot/internal/callers/wire"
 )
 
 func decideCommand(act approval.Act) *cobra.Command {
@@ -28,16 +28,16 @@ The token can also come on standard input, but never from the environment, where
 	digest := cmd.Flags().String("digest", "", "go ahead only if the call still has this `DIGEST`")
 	reveal := cmd.Flags().Bool("reveal", false, "show the arguments unmasked, which is audited")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		client, err := api.NewClient("")
+		bot, err := client.New("")
 		if err != nil {
 			return err
 		}
 		atTerminal := term.IsTerminal(int(os.Stdin.Fd()))
-		if client.Token, err = readToken(cmd, atTerminal); err != nil {
+		if bot.Token, err = readToken(cmd, atTerminal); err != nil {
 			return err
 		}
-		path, shown := "/"+url.PathEscape(args[0]), requests.Shown{}
-		if err := client.Do(cmd.Context(), http.MethodGet, fmt.Sprint(path, "?reveal=", *reveal), nil, &shown); err != nil {
+		path, shown := "/"+url.PathEscape(args[0]), wire.Request{}
+		if err := bot.Do(cmd.Context(), http.MethodGet, fmt.Sprint(path, "?reveal=", *reveal), nil, &shown); err != nil {
 			return err
 		}
 		if err := printCard(cmd, shown); err != nil {
@@ -46,9 +46,9 @@ The token can also come on standard input, but never from the environment, where
 		if atTerminal && !confirmed(cmd, act) {
 			return errors.New("nothing was decided")
 		}
-		verdict := api.Verdict{Verdict: act, Digest: cmp.Or(*digest, shown.Digest), Note: *note}
-		shown = requests.Shown{}
-		if err := client.Do(cmd.Context(), http.MethodPost, path+"/verdict", verdict, &shown); err != nil {
+		verdict := wire.VerdictBody{Verdict: act, Digest: cmp.Or(*digest, shown.Digest), Note: *note}
+		shown = wire.Request{}
+		if err := bot.Do(cmd.Context(), http.MethodPost, path+"/verdict", verdict, &shown); err != nil {
 			return err
 		}
 		cmd.Printf("\nYour verdict is stored, and the request is %s.\n", shown.State)
@@ -75,7 +75,7 @@ func readToken(cmd *cobra.Command, atTerminal bool) (string, error) {
 }
 
 // printCard prints all that a verdict is on.
-func printCard(cmd *cobra.Command, shown requests.Shown) error {
+func printCard(cmd *cobra.Command, shown wire.Request) error {
 	if shown.Steps == nil {
 		return printRequest(cmd.OutOrStdout(), shown)
 	}

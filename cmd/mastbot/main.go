@@ -2,18 +2,16 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"os"
-	"os/signal"
 	"runtime"
 	"runtime/debug"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mastbot/mastbot/internal/config/environ"
 	"github.com/mastbot/mastbot/store"
 )
 
@@ -21,10 +19,8 @@ import (
 var version string
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	store.LogDriverTo(slog.New(slog.DiscardHandler))
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
+	if err := rootCommand().ExecuteContext(environ.UntilSignal()); err != nil {
 		fmt.Fprintln(os.Stderr, "mastbot:", err)
 		if slices.Contains(os.Args, "hook") { // whatever went wrong, even in the command line
 			os.Exit(blocked)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // printRows prints names and values in two columns, leaving out the empty ones.

@@ -3,7 +3,6 @@ package main
 import (
 	"log/slog"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -33,24 +32,17 @@ Environment:
 	}
 	path := configFlag(cmd, "mastbot.yaml")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, err := mastbot.FromEnv()
+		slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil))) // the bot, its servers and ADK all log there
+		cfg, file, err := load(cmd.Context(), *path)
 		if err != nil {
 			return err
 		}
-		cfg.Logger = slog.New(slog.NewJSONHandler(os.Stderr, nil))
-		slog.SetDefault(cfg.Logger) // ADK logs through the standard logger
-		own, err := assemble(cmd.Context(), *path, cfg.Logger)
-		if err != nil {
-			return err
-		}
-		defer own.tools.Close()
-		cfg.Agent, cfg.Policy, cfg.Secrets = own.agent, own.file.Policy, append(cfg.Secrets, own.secrets...)
-		cfg.Servers, cfg.ContextTokens = own.tools, own.file.ContextTokens
+		defer cfg.Servers.Close()
 		bot, err := mastbot.New(cmd.Context(), cfg)
 		if err != nil {
-			return own.file.Locate(err)
+			return file.Locate(err)
 		}
-		return own.file.Locate(bot.Run(cmd.Context()))
+		return file.Locate(bot.Run(cmd.Context()))
 	}
 	return cmd
 }
@@ -65,20 +57,19 @@ model, MCP servers and policy run instead, and approved calls really happen.`,
 	path := configFlag(cmd, "")
 	port := cmd.Flags().Int("port", 0, "the loopback `PORT` for the page (default: any free one)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		o := demo.Options{Port: *port, Out: cmd.OutOrStdout(), Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))}
+		o := demo.Options{Port: *port, Out: cmd.OutOrStdout()}
 		if *path == "" {
 			return demo.Run(cmd.Context(), o)
 		}
-		own, err := assemble(cmd.Context(), *path, o.Log)
+		slog.SetDefault(demo.Log)
+		cfg, file, err := load(cmd.Context(), *path)
 		if err != nil {
 			return err
 		}
-		defer own.tools.Close()
-		o.Servers, o.ContextTokens = own.tools, own.file.ContextTokens
-		o.Agent, o.Policy, o.Model = own.agent, own.file.Policy, own.file.Model
-		env, _ := mastbot.FromEnv() // for the model's key alone
-		o.Secrets = slices.Concat(own.secrets, env.Secrets)
-		return own.file.Locate(demo.Run(cmd.Context(), o))
+		defer cfg.Servers.Close()
+		o.Agent, o.Policy, o.Model = cfg.Agent, cfg.Policy, file.Model
+		o.Servers, o.ContextTokens, o.Secrets = cfg.Servers, cfg.ContextTokens, cfg.Secrets
+		return file.Locate(demo.Run(cmd.Context(), o))
 	}
 	return cmd
 }

@@ -25,7 +25,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // Format is the version of an export.

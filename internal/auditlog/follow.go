@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
 const (

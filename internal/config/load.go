@@ -13,7 +13,6 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/mastbot/mastbot/internal/slackid"
 	"github.com/mastbot/mastbot/policy"
 )
 
@@ -71,7 +70,7 @@ func Parse(path string, text []byte) (*File, error) {
 			faults = append(faults, &policy.Error{Path: "mcp_servers." + name, Problem: problem})
 		}
 	}
-	rules, err := slackid.Compile(f.Policy)
+	rules, err := Compile(f.Policy)
 	if err == nil {
 		err = rules.CheckServers(slices.Collect(maps.Keys(f.servers)))
 	}

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
 var update = flag.Bool("update", false, "rewrite mastbot.schema.json")

@@ -144,7 +144,7 @@ func (c *cluster) equip(ctx context.Context, o *Options) (stop func(), err error
 	web := &http.Server{Handler: mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil), ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = web.Serve(listener) }()
 	o.Policy = scriptedPolicy
-	if o.Servers, err = mcptools.Connect(ctx, map[string]mcptools.Server{"cluster": {URL: "http://" + listener.Addr().String()}}, o.Log); err != nil {
+	if o.Servers, err = mcptools.Connect(ctx, map[string]mcptools.Server{"cluster": {URL: "http://" + listener.Addr().String()}}, Log); err != nil {
 		return nil, errors.Join(err, web.Close())
 	}
 	return func() {

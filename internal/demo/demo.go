@@ -11,16 +11,17 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"time"
 
 	"google.golang.org/adk/v2/agent"
 
 	"github.com/mastbot/mastbot"
-	"github.com/mastbot/mastbot/internal/slackid"
+	"github.com/mastbot/mastbot/internal/callers/tokens"
+	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/standin/embedded"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
-	"github.com/mastbot/mastbot/internal/tokens"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/slackui"
@@ -55,8 +56,10 @@ type Options struct {
 	// Port is on loopback. Zero picks a free one.
 	Port int
 	Out  io.Writer
-	Log  *slog.Logger
 }
+
+// Log is the demo's log. It shows only errors, so that the invitation stays in view.
+var Log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 
 // Run prints the page's URL, and serves it until ctx ends.
 func Run(ctx context.Context, o Options) error {
@@ -91,7 +94,7 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	bot, err := mastbot.New(ctx, mastbot.Config{
-		Agent: o.Agent, Servers: o.Servers, ContextTokens: o.ContextTokens, Policy: o.Policy, Secrets: o.Secrets, Logger: o.Log, Listen: "127.0.0.1:0",
+		Agent: o.Agent, Servers: o.Servers, ContextTokens: o.ContextTokens, Policy: o.Policy, Secrets: o.Secrets, Logger: Log, Listen: "127.0.0.1:0",
 		Slack: slackui.Credentials{BotToken: p.sim.BotToken, AppToken: p.sim.AppToken, APIURL: p.sim.URL},
 		Redis: store.Options{URL: redisURL}, Volatile: true,
 	})
@@ -123,8 +126,8 @@ func Run(ctx context.Context, o Options) error {
 }
 
 // populate makes the people and channels that a policy names, and one bystander.
-func (p *page) populate(config policy.Config) error {
-	rules, err := slackid.Compile(config)
+func (p *page) populate(settings policy.Config) error {
+	rules, err := config.Compile(settings)
 	if err != nil {
 		return err
 	}

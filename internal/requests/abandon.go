@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // Abandon records a rewind, ends every open request as unknown, and returns their IDs.
@@ -29,22 +29,22 @@ func Abandon(ctx context.Context, store Store) ([]string, error) {
 
 // Recover puts right what is open after Redis has, or may have, lost commits. What may have
 // run ends unknown. If no loss is known of, pending requests stay, with a warning.
-func (s *Service) Recover(ctx context.Context, upset work.Upset) error {
-	base := work.Commit{Label: work.LabelRecovery, Recovering: &upset}
-	if upset.Rewound {
+func (s *Service) Recover(ctx context.Context, suspicion work.SuspectedLoss) error {
+	base := work.Commit{Label: work.LabelRecovery, Recovering: &suspicion}
+	if suspicion.Rewound {
 		if err := s.recordRewind(ctx, base); err != nil {
 			return err
 		}
 	}
 	_, err := sweep(ctx, s.cfg.Store, base, func(c Change, r *approval.Request) {
 		switch {
-		case upset.Rewound:
+		case suspicion.Rewound:
 			c.abandon(r, "Redis lost recent commits, as after a restore or a failover, and this call may have run in that time.")
 		case r.State == approval.Approved:
 			c.abandon(r, "Redis was restarted or replaced, and nobody could tell whether it had forgotten a run of this call.")
-		case r.State == approval.Pending && (!r.Doubted || upset.SlackUnasked):
+		case r.State == approval.Pending && (!r.Doubted || suspicion.SlackUnasked):
 			r.Doubted = true
-			r.ReadBackDue = upset.SlackUnasked
+			r.ReadBackDue = suspicion.SlackUnasked
 			c.save(r)
 		}
 	})
@@ -69,14 +69,16 @@ func (s *Service) NoteReadBack(ctx context.Context, card string) error {
 	return s.cfg.Store.Commit(ctx, commit)
 }
 
+// recordedRewinds stands for the rewinds that have their record, by the token of their recovery.
+var recordedRewinds = work.Kind[work.Flag]{Prefix: "rewound:", Life: work.KeyLife}
+
 // recordRewind writes the one record of a rewind, which must be the first after the numbers that were lost.
 func (s *Service) recordRewind(ctx context.Context, commit work.Commit) error {
-	mark, err := s.cfg.Store.Mark(ctx, "rewound:"+commit.Recovering.Token)
-	if err != nil || mark.Version != "" {
+	recorded, err := recordedRewinds.Read(ctx, s.cfg.Store, commit.Recovering.Token)
+	if err != nil || recorded.Exists() {
 		return err
 	}
-	mark.Life = s.cfg.Retention
-	commit.Marks = []*work.Mark{mark}
+	recorded.Save(&commit)
 	commit.Audit = rewound("Redis lacks commits that it had confirmed.")
 	return s.cfg.Store.Commit(ctx, &commit)
 }
@@ -84,7 +86,7 @@ func (s *Service) recordRewind(ctx context.Context, commit work.Commit) error {
 // rewound is the record of a rewind, which everyone is told of.
 func rewound(reason string) []work.Audit {
 	record := approval.Record{Time: time.Now().UTC(), Event: approval.EventRewound, Reason: reason}
-	return []work.Audit{{Record: record, Lanes: []lane.Lane{lane.Announcements}}}
+	return []work.Audit{{Record: record, Threads: []outgoing.Thread{outgoing.Announcements}}}
 }
 
 // passedOver is the error of a sweep that dealt with all but the requests that cannot be read.

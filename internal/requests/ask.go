@@ -10,10 +10,9 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/calls"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/schema"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -52,6 +51,9 @@ type Answer struct {
 // keyed is what a caller's key stands for.
 type keyed struct{ Request, Digest string }
 
+// callerKeys holds them, by the digest of the caller and its key.
+var callerKeys = work.Kind[keyed]{Prefix: "key:", Life: work.KeyLife}
+
 // Ask judges a caller's call, and opens a request for it if it needs one. A read is only logged.
 func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	a := Answer{Call: q.Call.AskedBy(q.Requester, time.Now())}
@@ -60,7 +62,8 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	if invalid == nil {
 		invalid = schema.Parse(q.Schema).Validate(a.Call.Args)
 	}
-	a.Judgement = calls.Judge(invalid, s.cfg.Policy.JudgeAsked(a.Call), s.cfg.Policy.OnMutation())
+	ruling := s.cfg.Policy.JudgeAsked(a.Call)
+	a.Judgement = calls.Judge(invalid, ruling, calls.OnMutation(s.cfg.Policy.OnMutation(), ruling.OnMutation))
 	for {
 		answer, err := s.answer(ctx, q, a)
 		if held, isHeld := errors.AsType[heldError](err); isHeld {
@@ -73,23 +76,23 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 }
 
 func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
-	if a.Fate != calls.Read && a.Fate != calls.Invalid && s.cfg.Policy.Previewer(a.Call) == nil { // a preview may be slow
-		defer s.atDesk(a.Call.Caller)()
+	if a.Decision != calls.Read && a.Decision != calls.Invalid && s.cfg.Policy.Previewer(a.Call) == nil { // a preview may be slow
+		defer s.lockCaller(a.Call.Caller)()
 	}
 	commit := &work.Commit{Label: work.LabelMessage, Barrier: true}
-	var key *work.Mark
-	if q.Key != "" && a.Fate != calls.Invalid {
-		if key, err = s.cfg.Store.Mark(ctx, "key:"+approval.Digest(a.Call.Caller, q.Key)); err != nil {
+	var key *work.Value[keyed]
+	if q.Key != "" && a.Decision != calls.Invalid {
+		if key, err = callerKeys.Read(ctx, s.cfg.Store, approval.Digest(a.Call.Caller, q.Key)); err != nil {
 			return a, err
 		}
-		var earlier keyed
-		if json.Unmarshal(key.Value, &earlier) == nil && earlier.Digest != a.Call.Digest(a.Call.Caller) {
+		if key.Exists() && key.Data.Digest != a.Call.Digest(a.Call.Caller) {
 			return a, ErrKeyReused
-		} else if earlier.Request != "" {
-			return s.earlier(ctx, a, earlier.Request)
+		}
+		if key.Exists() {
+			return s.earlier(ctx, a, key.Data.Request)
 		}
 	}
-	switch a.Fate {
+	switch a.Decision {
 	case calls.Invalid:
 		return a, nil
 	case calls.Read:
@@ -104,8 +107,8 @@ func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, e
 		a.Reason = s.secretsIn(q, a.Call).Around(a.Call.Args).Text(a.Reason)
 		s.auditUnmade(commit, q, a)
 	} else if key != nil {
-		key.Value, key.Life = []byte(jsonval.Compact(keyed{a.Request.ID, a.Call.Digest(a.Call.Caller)})), work.KeyLife
-		commit.Marks = append(commit.Marks, key)
+		key.Data = keyed{a.Request.ID, a.Call.Digest(a.Call.Caller)}
+		key.Save(commit)
 	}
 	return a, s.cfg.Store.Commit(ctx, commit)
 }
@@ -115,69 +118,69 @@ func (s *Service) secretsIn(q Question, call approval.Call) mask.Mask {
 }
 
 func (s *Service) earlier(ctx context.Context, a Answer, id string) (_ Answer, err error) {
-	a.Judgement, a.Earlier = calls.Judgement{Fate: calls.Park}, true
+	a.Judgement, a.Earlier = calls.Judgement{Decision: calls.Park}, true
 	a.Request, _, _, err = s.load(ctx, id)
 	return a, err
 }
 
-// openFor adds a request to commit, unless the caller's docket or a freeze answers the question.
+// openFor adds a request to commit, unless the caller's list of recent requests or a freeze answers the question.
 func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, a Answer) (Answer, error) {
-	d, err := s.readDocket(ctx, a.Call.Caller)
+	recent, err := s.readRecent(ctx, a.Call.Caller)
 	if err != nil {
 		return a, err
 	}
-	now, err := s.refresh(ctx, d)
+	now, err := s.refresh(ctx, recent)
 	if err != nil {
 		return a, err
 	}
 	digest := a.Call.Digest(a.Call.Caller)
 	if q.Hold != nil {
-		same, err := d.toJoin(digest, now, q.Hold)
+		same, err := recent.toJoin(digest, now, q.Hold)
 		if err != nil {
 			return a, err
 		} else if same != nil {
-			return s.join(ctx, a, d, same, q.Hold.take(same.ID, now))
+			return s.join(ctx, a, recent, same, q.Hold.take(same.ID, now))
 		}
 	}
 	frozen, err := s.Frozen(ctx)
 	if err != nil {
 		return a, err
 	}
-	if bar, barred := calls.Bar(frozen, d.settled(digest, now)); barred {
+	if bar, barred := recent.Blocked.Bar(frozen, digest, now); barred {
 		a.Judgement = bar
 		return a, nil
 	}
-	uncounted := a.Call.Origin == approval.FromHook && a.Fate == calls.Apply
-	if len(d.open()) >= MaxOpen && !uncounted {
+	uncounted := a.Call.Origin == approval.FromHook && a.Decision == calls.Apply
+	if len(recent.open()) >= MaxOpen && !uncounted {
 		return a, ErrTooMany
 	}
-	era, err := s.cfg.Store.Era(ctx)
+	epoch, err := s.cfg.Store.Epoch(ctx)
 	if err != nil {
 		return a, err
 	}
 	terms, _ := s.cfg.Policy.Terms(a.Call) // Open deals with a refusal
-	outside := d.outside(digest, terms.Channel, now)
+	outside := recent.outside(digest, terms.Channel, now)
 	needsPerson := outside.Repeats != nil
 	if q.Hold != nil && !needsPerson {
-		if outside.Repeats, err = s.repeated(ctx, d, digest); err != nil {
+		if outside.Repeats, err = s.repeated(ctx, recent, digest); err != nil {
 			return a, err
 		}
 		needsPerson = mayBeResent(outside.Repeats, now) && !s.cfg.Policy.Repeatable(a.Call)
 	}
 	r := s.Open(ctx, commit, now, Opening{
-		Origin: a.Call.Origin, Outside: outside, Token: q.Token, Era: era, Doubted: soonAfter(era, now),
+		Origin: a.Call.Origin, Outside: outside, Token: q.Token, Epoch: epoch, Doubted: soonAfter(epoch, now),
 		Requester: q.Requester, Purpose: q.Reason, Secrets: s.secretsIn(q, a.Call).Within(a.Call.Args),
-		Calls: []Proposal{{Call: a.Call, Schema: q.Schema, NeedsPerson: needsPerson}},
+		Calls: []NewCall{{Call: a.Call, Schema: q.Schema, NeedsPerson: needsPerson}},
 	})[0]
 	if !appliedForHook(r) {
 		e := newEntry(r, digest)
 		if q.Hold != nil {
 			e.Owed, e.HeldBy = true, q.Hold.take(r.ID, now)
 		}
-		d.Entries = append(d.Entries, e)
-		d.save(commit)
+		recent.Entries = append(recent.Entries, e)
+		recent.save(commit)
 	}
-	a.Fate, a.Request = calls.Park, r
+	a.Decision, a.Request = calls.Park, r
 	return a, nil
 }
 

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
 const resendDelay = 100 * time.Millisecond
@@ -42,7 +42,7 @@ type Conditions struct {
 	Within time.Duration
 	// Lease, if set, is the runner's job, which it must still hold.
 	Lease *work.Lease
-	// Unless, if set, names a mark that must not exist.
+	// Unless, if set, is the key of a stored value that must not exist.
 	Unless string
 	// nonce is the digest of what a caller named its attempt.
 	nonce string
@@ -153,7 +153,7 @@ func (a *Attempt) reportLate(patience context.Context, token string) error {
 	return a.commitWithRetry(patience, commit)
 }
 
-// commitWithRetry sends the same commit again until its fate is known, or until patience ends.
+// commitWithRetry sends the same commit again until its result is known, or until patience ends.
 func (a *Attempt) commitWithRetry(patience context.Context, commit *work.Commit) error {
 	for {
 		err := a.service.cfg.Store.Commit(context.WithoutCancel(patience), commit)

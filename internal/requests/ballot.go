@@ -7,9 +7,9 @@ import (
 	"reflect"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // Click is a person acting on the version of a card that they saw.
@@ -21,7 +21,7 @@ type Click struct {
 	Person approval.Person // as the surface authenticated them
 	Via    approval.Surface
 	// Post is the post of the card that was clicked, if it was one.
-	Post *lane.Place
+	Post *outgoing.Place
 
 	deferred string // the ID of its DeferredVerdict, if it has been one
 	lookup   lookup
@@ -78,7 +78,7 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) err
 			b.change.rely(plan)
 		}
 		if click.Post != nil && r.HasCard() {
-			commit.Notify(lane.OfCard(r.Card()), lane.Notice{Kind: lane.Clicked, Place: *click.Post})
+			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.Clicked, Place: *click.Post})
 		}
 		if !commit.Empty() {
 			if err := s.cfg.Store.Commit(ctx, commit); errors.Is(err, work.ErrStale) || errors.Is(err, work.ErrLate) {
@@ -102,11 +102,15 @@ func (b *ballot) card() *approval.Card { return b.plan.Card(b.request.Card()) }
 
 func (b *ballot) version() int { return b.plan.Version(b.request.Card()) }
 
+// recordedRefusals stands for the refused clicks that have their record.
+var recordedRefusals = work.Kind[work.Flag]{Prefix: "refused:", Life: work.KeyLife}
+
 // auditRefusal records each kind of refusal once per person and version, so that clicking cannot flood the log.
 func (s *Service) auditRefusal(ctx context.Context, b *ballot, refusal *people.Refusal) {
 	r := b.request
-	once := fmt.Sprintf("refused:%s:%d:%s:%s", r.ID, b.version(), b.voter.Person.SlackID, refusal.Ground)
-	commit := &work.Commit{Label: work.LabelVerdict, Marks: []*work.Mark{{Name: once, Life: s.cfg.Retention}}}
+	once := fmt.Sprintf("%s:%d:%s:%s", r.ID, b.version(), b.voter.Person.SlackID, refusal.Ground)
+	commit := &work.Commit{Label: work.LabelVerdict}
+	recordedRefusals.New(once, work.Flag{}).Save(commit)
 	record := b.change.record(r, approval.EventRefused, b.voter.Person)
 	record.Reason = refusal.Error()
 	s.Change(commit, b.change.now).audit(r, record)

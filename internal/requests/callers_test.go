@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/calls"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/requests/calls"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
 )
@@ -19,7 +19,7 @@ var applied = policy.Config{
 }
 
 func TestAClaimThatIsSentAgainIsAnsweredOnlyOnceRedisConfirmsIt(t *testing.T) {
-	d, ctx := newDesk(t, applied), t.Context()
+	d, ctx := newHarness(t, applied), t.Context()
 	question := requests.Question{Call: approval.Call{Origin: approval.FromAPI, Caller: "ci", Tool: "scale"}, Key: "k"}
 	id := must(d.service.Ask(ctx, question)).Request.ID
 	must(d.service.Claim(ctx, "ci", id, "first"))
@@ -38,7 +38,7 @@ func TestAClaimThatIsSentAgainIsAnsweredOnlyOnceRedisConfirmsIt(t *testing.T) {
 }
 
 func TestACallNeedsAPersonSoonAfterRedisMayHaveLostCommits(t *testing.T) {
-	d, now := newDesk(t, applied), time.Now()
+	d, now := newHarness(t, applied), time.Now()
 	for ago, want := range map[time.Duration]approval.State{
 		time.Second:      approval.Pending,
 		9 * time.Minute:  approval.Pending,
@@ -46,14 +46,14 @@ func TestACallNeedsAPersonSoonAfterRedisMayHaveLostCommits(t *testing.T) {
 	} {
 		commit := &work.Commit{}
 		plan := d.service.Open(t.Context(), commit, now, requests.Opening{
-			Origin: approval.FromAgent, Conversation: "c", Era: now.Add(-ago).UnixMilli(),
-			Calls: []requests.Proposal{{Call: approval.Call{Tool: "scale"}}},
+			Origin: approval.FromAgent, Conversation: "c", Epoch: now.Add(-ago).UnixMilli(),
+			Calls: []requests.NewCall{{Call: approval.Call{Tool: "scale"}}},
 		})
 		if plan[0].State != want {
 			t.Errorf("%s after: %s", ago, plan[0].State)
 		}
 		if err := d.Commit(t.Context(), commit); !errors.Is(err, work.ErrStale) {
-			t.Errorf("a plan from another era than the store's: %v", err)
+			t.Errorf("a plan from another epoch than the store's: %v", err)
 		}
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // Change adds changes of requests to a commit, at one moment of the store's clock.
@@ -59,20 +59,20 @@ func (c Change) record(r *approval.Request, event approval.Event, actor approval
 
 // audit adds a record, and has it reported under the card and in the conversation where it belongs there.
 func (c Change) audit(r *approval.Request, record approval.Record) {
-	var lanes []lane.Lane
+	var threads []outgoing.Thread
 	switch record.Event {
 	case approval.EventRequested, approval.EventRevealed, approval.EventStarted, approval.EventRefused:
 	case approval.EventApproved, approval.EventEdited, approval.EventReminded, approval.EventEscalated, approval.EventPaged:
-		lanes = append(lanes, lane.OfCard(r.Card()))
+		threads = append(threads, outgoing.ForCard(r.Card()))
 	default:
 		if r.Origin == approval.FromAgent {
-			lanes = append(lanes, lane.OfThread(r.Conversation))
+			threads = append(threads, outgoing.ForConversation(r.Conversation))
 		}
 		if r.HasCard() {
-			lanes = append(lanes, lane.OfCard(r.Card()))
+			threads = append(threads, outgoing.ForCard(r.Card()))
 		}
 	}
-	c.commit.Audit = append(c.commit.Audit, work.Audit{Record: record, Lanes: lanes})
+	c.commit.Audit = append(c.commit.Audit, work.Audit{Record: record, Threads: threads})
 }
 
 // end moves a request to a final state. Of a call that started, it adds who approved it, and their last note.

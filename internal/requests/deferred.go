@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 const (
@@ -20,13 +20,13 @@ const (
 )
 
 // give judges a verdict now if it can. Otherwise it defers it to [Service.JudgeDeferred], and returns the refusal people.Deferred.
-func (s *Service) give(ctx context.Context, click Click, v approval.Verdict) error {
+func (s *Service) give(ctx context.Context, click Click, v approval.Action) error {
 	click.lookup = quickLookup()
 	err := s.judge(ctx, click, v)
 	if !people.CannotCheck.Is(err) || click.Via != approval.ViaSlack {
 		return err
 	}
-	deferred := approval.DeferredVerdict{Verdict: v, ID: work.NewToken(), Request: click.Request, By: click.Person, Version: click.Version}
+	deferred := approval.DeferredVerdict{Action: v, ID: work.NewToken(), Request: click.Request, By: click.Person, Version: click.Version}
 	for {
 		switch storeErr := s.deferVerdict(ctx, deferred); {
 		case storeErr == nil:
@@ -90,7 +90,7 @@ func (s *Service) JudgeDeferred(ctx context.Context, lease work.Lease) (work.Res
 	next := work.Reschedule{Done: true}
 	matters := slices.ContainsFunc(plan, func(step *approval.Request) bool { return !step.State.Ended() })
 	for _, u := range r.Deferred {
-		err := s.judge(ctx, Click{Request: u.Request, Version: u.Version, Person: u.By, Via: approval.ViaSlack, deferred: u.ID}, u.Verdict)
+		err := s.judge(ctx, Click{Request: u.Request, Version: u.Version, Person: u.By, Via: approval.ViaSlack, deferred: u.ID}, u.Action)
 		if people.CannotCheck.Is(err) || r.State == approval.Running {
 			next = work.Reschedule{After: rejudgeAfter, Done: !matters}
 		} else if err != nil && !errors.As(err, new(*people.Refusal)) {
@@ -113,7 +113,7 @@ func (s *Service) markOverdue(ctx context.Context, c Change, r *approval.Request
 		}
 		r.Deferred[i].Overdue = true
 		c.save(r)
-		c.commit.Notify(lane.OfCard(r.Card()), lane.Notice{Kind: lane.Refused, Person: u.By, Text: string(people.Overdue)})
+		c.commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.Refused, Person: u.By, Text: string(people.Overdue)})
 	}
 }
 
@@ -128,7 +128,7 @@ func (b *ballot) takeDeferred(outcome error) bool {
 		r.Deferred = slices.Delete(r.Deferred, i, i+1)
 		b.change.save(r)
 		if refusal, ok := errors.AsType[*people.Refusal](outcome); ok {
-			b.change.commit.Notify(lane.OfCard(b.request.Card()), lane.Notice{Kind: lane.Refused, Person: b.click.Person, Text: string(refusal.Ground)})
+			b.change.commit.Notify(outgoing.ForCard(b.request.Card()), outgoing.Notice{Kind: outgoing.Refused, Person: b.click.Person, Text: string(refusal.Ground)})
 		}
 		return true
 	}

@@ -3,21 +3,19 @@ package requests
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"reflect"
 	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/people"
-	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/schema"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
 const (
-	draftLife = time.Hour
 	// editPreviewTimeout leaves time to answer the form within Slack's three seconds.
 	editPreviewTimeout = 1800 * time.Millisecond
 )
@@ -29,6 +27,9 @@ type draft struct {
 	Mask    mask.Mask         `json:"mask"`
 	Preview *approval.Preview `json:"preview,omitempty"`
 }
+
+// drafts holds them, by their IDs.
+var drafts = work.Kind[draft]{Prefix: "draft:", Life: time.Hour}
 
 // draftOwner is who may confirm a draft, and on which version of which card.
 type draftOwner struct {
@@ -94,8 +95,9 @@ func (s *Service) Draft(ctx context.Context, click Click, args approval.Args) (*
 	review.Call = edited.View()
 	review.Votes = b.votesBy(d)
 	review.Diff = d.Mask.Diff("", b.request.Call.Args, d.Args, false)
-	mark := &work.Mark{Name: "draft:" + review.Draft, Value: []byte(jsonval.Compact(d)), Life: draftLife}
-	return review, s.cfg.Store.Commit(ctx, &work.Commit{Label: work.LabelVerdict, Marks: []*work.Mark{mark}})
+	commit := &work.Commit{Label: work.LabelVerdict}
+	drafts.New(review.Draft, d).Save(commit)
+	return review, s.cfg.Store.Commit(ctx, commit)
 }
 
 func (s *Service) draft(ctx context.Context, b *ballot, args approval.Args) (d draft, err error) {
@@ -183,16 +185,16 @@ func (s *Service) admitEdit(ctx context.Context, b *ballot, d draft) (approval.C
 // Edit confirms a draft. It makes a new revision, which voids the card's votes. Where
 // [Review.Votes] says so, the editor's vote is then cast, even if the draft changes nothing.
 func (s *Service) Edit(ctx context.Context, click Click, draftID, note string) error {
-	return s.give(ctx, click, approval.Verdict{Act: approval.Edit, Draft: draftID, Note: note})
+	return s.give(ctx, click, approval.Action{Act: approval.Edit, Draft: draftID, Note: note})
 }
 
-func (s *Service) edit(ctx context.Context, b *ballot, v approval.Verdict) error {
-	mark, err := s.cfg.Store.Mark(ctx, "draft:"+v.Draft)
+func (s *Service) edit(ctx context.Context, b *ballot, v approval.Action) error {
+	stored, err := drafts.Read(ctx, s.cfg.Store, v.Draft)
 	if err != nil {
 		return err
 	}
-	var d draft
-	if json.Unmarshal(mark.Value, &d) != nil || d.Click != b.draftOwner() {
+	d := stored.Data
+	if !stored.Exists() || d.Click != b.draftOwner() {
 		return &people.Refusal{Ground: people.Gone}
 	}
 	if err := s.admitEditor(ctx, b); err != nil {

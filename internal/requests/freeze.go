@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/lane"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/people"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 const frozenBeforeStart = "Approvals were frozen before it started."
@@ -34,7 +34,9 @@ type Order struct {
 func Freeze(ctx context.Context, store Store, o Order) error {
 	o.Reason = plaintext.Clip(maskReason(ctx, store, strings.TrimSpace(o.Reason)), maxQuoteLength)
 	words := fmt.Sprintf("Approvals are frozen, by %s: %s.", o.By, strings.TrimRight(o.Reason, "."))
-	err := order(ctx, store, o, approval.EventFrozen, &work.Mark{Name: work.FreezeMark, Value: []byte(words), Life: work.Forever})
+	commit := o.commit(approval.EventFrozen)
+	work.Freeze.New("", words).Save(commit)
+	err := store.Commit(ctx, commit)
 	if errors.Is(err, work.ErrStale) {
 		return ErrFrozenAlready
 	} else if err != nil {
@@ -70,21 +72,25 @@ func maskReason(ctx context.Context, store Store, reason string) string {
 
 // Unfreeze ends a freeze.
 func Unfreeze(ctx context.Context, store Store, o Order) error {
-	mark, err := store.Mark(ctx, work.FreezeMark)
+	freeze, err := work.Freeze.Read(ctx, store, "")
 	if err != nil {
 		return err
-	} else if mark.Version == "" {
+	}
+	if !freeze.Exists() {
 		return ErrNotFrozen
 	}
-	return order(ctx, store, o, approval.EventUnfrozen, mark)
+	commit := o.commit(approval.EventUnfrozen)
+	freeze.Delete(commit)
+	return store.Commit(ctx, commit)
 }
 
-func order(ctx context.Context, store Store, o Order, event approval.Event, mark *work.Mark) error {
+// commit begins the commit of an order, with its record, which is announced to everyone.
+func (o Order) commit(event approval.Event) *work.Commit {
 	record := approval.Record{Time: time.Now().UTC(), Event: event, Actor: o.By, Via: o.Via, Note: o.Reason}
-	return store.Commit(ctx, &work.Commit{
-		Label: work.LabelOperator, Barrier: true, Marks: []*work.Mark{mark},
-		Audit: []work.Audit{{Record: record, Lanes: []lane.Lane{lane.Announcements}}},
-	})
+	return &work.Commit{
+		Label: work.LabelOperator, Barrier: true,
+		Audit: []work.Audit{{Record: record, Threads: []outgoing.Thread{outgoing.Announcements}}},
+	}
 }
 
 // SetFrozen is Freeze or Unfreeze, for someone who must be an approver.
@@ -103,11 +109,11 @@ func (s *Service) SetFrozen(ctx context.Context, frozen bool, o Order) error {
 
 // Frozen says who froze approvals and why, or is "" if they are not frozen.
 func (s *Service) Frozen(ctx context.Context) (string, error) {
-	mark, err := s.cfg.Store.Mark(ctx, work.FreezeMark)
+	freeze, err := work.Freeze.Read(ctx, s.cfg.Store, "")
 	if err != nil {
 		return "", err
 	}
-	return string(mark.Value), nil
+	return freeze.Data, nil
 }
 
 func (s *Service) refuseAsFrozen(ctx context.Context) func(*ballot) error {

@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/queue"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
 // timeToAnswer is allowed beyond a hold's length, for a preview before it and the reply after it.
@@ -117,13 +116,12 @@ func (h *Hold) storeEnd(ctx context.Context, request string, collected *approval
 			return nil
 		}
 		e.Owed = false
-		mark, err := h.service.cfg.Store.Mark(ctx, collectedName(collected.Call.Digest(h.caller)))
+		latest, err := collectedCalls.Read(ctx, h.service.cfg.Store, collected.Call.Digest(h.caller))
 		if err != nil {
 			return err
 		}
-		mark.Value = []byte(jsonval.Compact(approval.Sibling{ID: collected.ID, State: collected.State, Collected: time.Now()}))
-		mark.Life = mentionFor
-		commit.Marks = append(commit.Marks, mark)
+		latest.Data = approval.Sibling{ID: collected.ID, State: collected.State, Collected: time.Now()}
+		latest.Save(commit)
 		return nil
 	})
 }
@@ -131,21 +129,21 @@ func (h *Hold) storeEnd(ctx context.Context, request string, collected *approval
 // change edits a request's entry among its caller's, if its outcome is still owed.
 func (h *Hold) change(ctx context.Context, request string, edit func(*entry, *work.Commit) error) error {
 	s := h.service
-	defer s.atDesk(h.caller)()
+	defer s.lockCaller(h.caller)()
 	for {
-		d, err := s.readDocket(ctx, h.caller)
+		recent, err := s.readRecent(ctx, h.caller)
 		if err != nil {
 			return err
 		}
-		i := slices.IndexFunc(d.Entries, func(e *entry) bool { return e.ID == request && e.Owed })
+		i := slices.IndexFunc(recent.Entries, func(e *entry) bool { return e.ID == request && e.Owed })
 		if i < 0 {
 			return nil
 		}
 		commit := &work.Commit{Label: work.LabelDelivery}
-		if err := edit(d.Entries[i], commit); err != nil {
+		if err := edit(recent.Entries[i], commit); err != nil {
 			return err
 		}
-		d.save(commit)
+		recent.save(commit)
 		if err := s.cfg.Store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
 			return err
 		}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/requests/people"
 )
 
 const (

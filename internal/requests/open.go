@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/calls"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/plaintext"
-	"github.com/mastbot/mastbot/internal/schema"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/text/schema"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -35,16 +35,18 @@ type Opening struct {
 	Secrets mask.Mask
 	// Doubted is set if the calls may have been made before, in commits that Redis lost. They then need a person.
 	Doubted bool
-	// Era is the store's, and must still be when the plan is committed. Soon after it began, every call
+	// Epoch is the store's, and must still be when the plan is committed. Soon after it began, every call
 	// needs a person: what led to it may have been sent again, and its first sending forgotten.
-	Era   int64
-	Calls []Proposal
+	Epoch int64
+	Calls []NewCall
 }
 
-func soonAfter(era int64, now time.Time) bool { return now.Sub(time.UnixMilli(era)) < settledFor }
+func soonAfter(epoch int64, now time.Time) bool {
+	return now.Sub(time.UnixMilli(epoch)) < calls.BlockFor
+}
 
-// Proposal is one call that is to become a request.
-type Proposal struct {
+// NewCall is one call that is to become a request.
+type NewCall struct {
 	Call   approval.Call
 	Schema json.RawMessage
 	// CallID and Confirmation are kept for the runner, which knows the call by them.
@@ -59,7 +61,7 @@ type Proposal struct {
 // It makes the previews first, and so may take as long as one of those.
 func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, o Opening) approval.Plan {
 	began := time.Now()
-	commit.Era = &o.Era
+	commit.Epoch = &o.Epoch
 	secrets := s.cfg.Mask.With(o.Secrets)
 	plan := make(approval.Plan, len(o.Calls))
 	obstacles := make([]string, len(plan))
@@ -88,10 +90,10 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 			Mask:         secrets.LearnArgs(p.Call.Args, trustedSchema(o.Origin, p.Schema)).Within(p.Call.Args),
 		}
 		if o.Origin != approval.FromAgent {
-			r.Retention = max(s.cfg.Retention, warnFor) // its caller's docket needs it for that long
+			r.Retention = max(s.cfg.Retention, warnFor) // its caller's list of recent requests needs it for that long
 		}
 		plan[i] = r
-		p.NeedsPerson = p.NeedsPerson || o.Doubted || soonAfter(o.Era, now)
+		p.NeedsPerson = p.NeedsPerson || o.Doubted || soonAfter(o.Epoch, now)
 		r.Terms, r.Authority, obstacles[i] = s.termsFor(p)
 		if obstacles[i] == "" && r.HasCard() && s.cfg.Policy.Previewer(r.Call) != nil {
 			previews.Go(func() { r.Preview = s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout) })
@@ -135,7 +137,7 @@ func addQuotes(plan approval.Plan, o Opening, secrets mask.Mask) {
 
 // termsFor returns a new request's terms, whose word it needs, and why it cannot go ahead, if so.
 // Terms with no channel make no card.
-func (s *Service) termsFor(p Proposal) (_ approval.Terms, _ approval.Authority, obstacle string) {
+func (s *Service) termsFor(p NewCall) (_ approval.Terms, _ approval.Authority, obstacle string) {
 	terms, denial := s.cfg.Policy.Terms(p.Call)
 	if denial != nil {
 		return approval.Terms{Policy: s.cfg.Policy.Digest()}, approval.ByPolicy, "Policy denies it: " + denial.Error()

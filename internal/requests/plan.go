@@ -13,8 +13,8 @@ func (c Change) LapseFollowers(plan approval.Plan) {
 			continue
 		}
 		for i, earlier := range plan[:r.Position()] {
-			if fate := undermines(plan, earlier, r); fate != "" {
-				c.lapse(r, fmt.Sprintf("Step %d (%s) %s.", i+1, earlier.Call.Tool, fate))
+			if ending := undermines(plan, earlier, r); ending != "" {
+				c.lapse(r, fmt.Sprintf("Step %d (%s) %s.", i+1, earlier.Call.Tool, ending))
 				break
 			}
 		}

@@ -2,7 +2,6 @@ package requests
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -24,9 +23,9 @@ const (
 
 // toJoin returns the earlier request that a call is taken for, or nil if it is a new one. That is the same call,
 // open or owed to its caller, with no other connection waiting for it. The error is a heldError until that is known.
-func (d *docket) toJoin(digest string, now time.Time, own *Hold) (*entry, error) {
-	for i, e := range d.Entries {
-		isLatest := i == len(d.Entries)-1
+func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (*entry, error) {
+	for i, e := range recent.Entries {
+		isLatest := i == len(recent.Entries)-1
 		owed := isLatest && e.Owed && e.State.Started() && now.Sub(e.Ended) < replayFor
 		if !slices.Contains(e.Digests, digest) || e.State.Ended() && !owed {
 			continue
@@ -43,10 +42,10 @@ func (d *docket) toJoin(digest string, now time.Time, own *Hold) (*entry, error)
 }
 
 // join answers a question with an earlier request, and notes who now waits for that.
-func (s *Service) join(ctx context.Context, a Answer, d *docket, same *entry, by holder) (Answer, error) {
+func (s *Service) join(ctx context.Context, a Answer, recent *recentRequests, same *entry, by holder) (Answer, error) {
 	same.HeldBy = by
 	commit := &work.Commit{Label: work.LabelDelivery}
-	d.save(commit)
+	recent.save(commit)
 	if err := s.cfg.Store.Commit(ctx, commit); err != nil {
 		return a, err
 	}
@@ -54,18 +53,17 @@ func (s *Service) join(ctx context.Context, a Answer, d *docket, same *entry, by
 }
 
 // repeated returns the request that a new one repeats: one that is open, or whose outcome was handed over lately. It may be nil.
-func (s *Service) repeated(ctx context.Context, d *docket, digest string) (*approval.Sibling, error) {
-	for _, e := range slices.Backward(d.open()) {
+func (s *Service) repeated(ctx context.Context, recent *recentRequests, digest string) (*approval.Sibling, error) {
+	for _, e := range slices.Backward(recent.open()) {
 		if slices.Contains(e.Digests, digest) {
 			return &approval.Sibling{ID: e.ID, State: e.State}, nil
 		}
 	}
-	mark, err := s.cfg.Store.Mark(ctx, collectedName(digest))
-	if err != nil || mark.Version == "" {
+	collected, err := collectedCalls.Read(ctx, s.cfg.Store, digest)
+	if err != nil || !collected.Exists() {
 		return nil, err
 	}
-	earlier := &approval.Sibling{}
-	return earlier, json.Unmarshal(mark.Value, earlier)
+	return &collected.Data, nil
 }
 
 // mayBeResent reports whether a repeat of an earlier request could be its client sending that again.
@@ -73,5 +71,5 @@ func mayBeResent(earlier *approval.Sibling, now time.Time) bool {
 	return earlier != nil && (!earlier.State.Ended() || now.Sub(earlier.Collected) < resendWithin)
 }
 
-// collectedName names the mark of a call's latest request whose outcome was handed over. The digest includes the caller.
-func collectedName(digest string) string { return "collected:" + digest }
+// collectedCalls holds a call's latest request whose outcome was handed over, by the call's digest, which includes its caller.
+var collectedCalls = work.Kind[approval.Sibling]{Prefix: "collected:", Life: mentionFor}

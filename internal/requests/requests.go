@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
 )
@@ -36,11 +36,11 @@ type Store interface {
 	Previewing(ctx context.Context, subjects []string) iter.Seq2[*approval.Request, error]
 	// Watch signals whenever a request may have changed, until stop is called.
 	Watch(id string) (changed <-chan struct{}, stop func())
-	Mark(ctx context.Context, name string) (*work.Mark, error)
+	work.ValueReader
 	// Secrets returns the secrets that a conversation has met.
 	Secrets(ctx context.Context, conversation string) (mask.Mask, error)
-	// Era is when the store last lost commits, or may have, in milliseconds.
-	Era(ctx context.Context) (int64, error)
+	// Epoch is when the store last lost commits, or may have, in milliseconds.
+	Epoch(ctx context.Context) (int64, error)
 	LeaseLength() time.Duration
 	// Replica names this replica, and Alive reports whether another is still running. That takes a second or two.
 	Replica() string
@@ -76,9 +76,9 @@ type Config struct {
 
 // Service is one replica's access to requests. It keeps nothing that the Store lacks.
 type Service struct {
-	cfg   Config
-	desks sync.Map // of each caller's *sync.Mutex, which spares its calls from contending in the store
-	holds sync.Map // of each *Hold on this replica, by its token
+	cfg         Config
+	callerLocks sync.Map // of each caller's *sync.Mutex, which spares its calls from contending in the store
+	holds       sync.Map // of each *Hold on this replica, by its token
 }
 
 // New returns a Service. Its timers fire only while a pool serves work.Timers with [Service.FireTimer].
@@ -117,8 +117,8 @@ func (s *Service) Awaiting(ctx context.Context, person approval.Person, limit in
 			return Inbox{}, err
 		}
 		voted := slices.ContainsFunc(r.Voters(), who.Matches)
-		excluded := !r.Terms.RequesterMayApprove && r.Requester != nil && who.Matches(*r.Requester)
-		if voted || excluded || listed[r.Card()] {
+		excluded := r.Terms.Excluded(r.Requester)
+		if voted || excluded != nil && who.Matches(*excluded) || listed[r.Card()] {
 			continue
 		}
 		listed[r.Card()] = true

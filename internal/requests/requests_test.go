@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/people"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
 )
@@ -69,7 +69,7 @@ func TestEdits(t *testing.T) {
 }
 
 func TestAVoteOnAnOlderVersionIsRefused(t *testing.T) {
-	d := newDesk(t, policy.Config{Defaults: twoSeats, Rules: ownCards})
+	d := newHarness(t, policy.Config{Defaults: twoSeats, Rules: ownCards})
 	ids := d.open("a", "b")
 	seen := []requests.Click{d.click("cy", ids[0]), d.click("cy", ids[1])}
 	d.do(ids, "ben edits 1 to 2")
@@ -109,7 +109,7 @@ func TestTimers(t *testing.T) {
 		"ana approves 1, 5h pass":           "requested approved lapsed",
 		"ana approves 1, 1 starts, 2m pass": "requested approved started unknown",
 	} {
-		d := newDesk(t, policy.Config{Defaults: terms})
+		d := newHarness(t, policy.Config{Defaults: terms})
 		d.do(d.open(lone...), script)
 		if got := d.events(); got != want {
 			t.Errorf("%s: %s", script, got)
@@ -118,15 +118,15 @@ func TestTimers(t *testing.T) {
 }
 
 func TestAnEndedRequestWithNoConversationIsDeletedInTime(t *testing.T) {
-	d := newDesk(t, policy.Config{})
+	d := newHarness(t, policy.Config{})
 	d.origin = approval.FromAPI
 	ids := d.open(lone...)
 	if state := d.do(ids, "ana rejects 1, 23h pass, 2h pass"); state != "rejected" {
 		t.Fatalf("while its card has yet to be delivered, it is %s", state)
 	}
-	lanes, _, err := d.Take(t.Context(), work.Demand{Queue: work.Lanes, Limit: 1})
+	threads, _, err := d.Take(t.Context(), work.Demand{Queue: work.Deliveries, Limit: 1})
 	must(0, err)
-	must(0, d.Release(t.Context(), lanes[0], work.Reschedule{Done: true}))
+	must(0, d.Release(t.Context(), threads[0], work.Reschedule{Done: true}))
 	must(0, d.step(ids, []string{"1h", "pass"}))
 	if _, _, err := d.Plan(t.Context(), ids[0]); !errors.Is(err, work.ErrNotFound) || d.events() != "requested rejected" {
 		t.Fatal(err, d.events())
@@ -137,17 +137,17 @@ func TestTheRecheckGoesByTheWorldAsItIsNow(t *testing.T) {
 	pinned := policy.Config{Rules: []policy.Rule{{Preview: &policy.Preview{Tool: "get", Pin: "result.n"}}}}
 	for want, c := range map[string]struct {
 		before policy.Config
-		change func(*desk)
+		change func(*harness)
 	}{
-		"Policy now denies it": {change: func(d *desk) { d.configure(policy.Config{Deny: []policy.Deny{{Match: policy.Match{Tools: lone}}}}) }},
-		"Policy now needs":     {change: func(d *desk) { d.configure(policy.Config{Defaults: twoSeats}) }},
-		"ben approved it, but": {change: func(d *desk) { d.configure(policy.Config{Approvers: map[string]string{"ana": "ana"}}) }},
-		"Policy now pins":      {change: func(d *desk) { d.configure(pinned) }},
-		"was 1 and is now 2":   {pinned, func(d *desk) { d.world["n"] = 2.0 }},
-		"the world is down":    {pinned, func(d *desk) { d.world = nil }},
-		"no longer applies":    {policy.Config{OnMutation: "apply"}, func(d *desk) { d.configure(policy.Config{}) }},
+		"Policy now denies it": {change: func(d *harness) { d.configure(policy.Config{Deny: []policy.Deny{{Match: policy.Match{Tools: lone}}}}) }},
+		"Policy now needs":     {change: func(d *harness) { d.configure(policy.Config{Defaults: twoSeats}) }},
+		"ben approved it, but": {change: func(d *harness) { d.configure(policy.Config{Approvers: map[string]string{"ana": "ana"}}) }},
+		"Policy now pins":      {change: func(d *harness) { d.configure(pinned) }},
+		"was 1 and is now 2":   {pinned, func(d *harness) { d.world["n"] = 2.0 }},
+		"the world is down":    {pinned, func(d *harness) { d.world = nil }},
+		"no longer applies":    {policy.Config{OnMutation: "apply"}, func(d *harness) { d.configure(policy.Config{}) }},
 	} {
-		d := newDesk(t, c.before)
+		d := newHarness(t, c.before)
 		ids := d.open(lone...)
 		d.do(ids, "ben approves 1")
 		c.change(d)
@@ -158,7 +158,7 @@ func TestTheRecheckGoesByTheWorldAsItIsNow(t *testing.T) {
 }
 
 func TestOfManyAttemptsOneMayRun(t *testing.T) {
-	d := newDesk(t, policy.Config{})
+	d := newHarness(t, policy.Config{})
 	ids := d.open(lone...)
 	d.do(ids, "ana approves 1")
 	call := d.plan(ids[0])[0].Call
@@ -184,7 +184,7 @@ func TestOfManyAttemptsOneMayRun(t *testing.T) {
 }
 
 func TestAClaimIsForTheCallThatWasApproved(t *testing.T) {
-	d := newDesk(t, policy.Config{})
+	d := newHarness(t, policy.Config{})
 	ids := d.open(lone...)
 	d.do(ids, "ana approves 1")
 	other := approval.Call{Tool: "scale", Args: approval.Args{"n": 2.0}}
@@ -194,7 +194,7 @@ func TestAClaimIsForTheCallThatWasApproved(t *testing.T) {
 }
 
 func TestAnOutcomeAfterTheDeadlineLeavesItUnknown(t *testing.T) {
-	d := newDesk(t, policy.Config{})
+	d := newHarness(t, policy.Config{})
 	ids := d.open(lone...)
 	d.do(ids, "ana approves 1")
 	attempt := must(d.claim(ids[0]))
@@ -275,17 +275,17 @@ func TestNobodyVotesOnADoubtfulMaskUnrevealed(t *testing.T) {
 func TestWhatACardShowedIsComparedOnceMoreBeforeItsFirstStep(t *testing.T) {
 	for name, c := range map[string]struct {
 		pin           string
-		before, after func(*desk)
+		before, after func(*harness)
 		want          string
 	}{
-		"it moved":             {before: func(d *desk) { d.world["n"] = 2.0 }, want: "(the request is not ready to run) lapsed lapsed"},
-		"something else moved": {before: func(d *desk) { d.world["status"] = 2.0 }, want: "succeeded succeeded"},
-		"a step moved it":      {after: func(d *desk) { d.world["n"] = 2.0 }, want: "succeeded succeeded"},
-		"it cannot be read":    {before: func(d *desk) { d.world = nil }, want: "succeeded succeeded"},
-		"it is not to be":      {pin: "false", before: func(d *desk) { d.world["n"] = 2.0 }, want: "succeeded succeeded"},
+		"it moved":             {before: func(d *harness) { d.world["n"] = 2.0 }, want: "(the request is not ready to run) lapsed lapsed"},
+		"something else moved": {before: func(d *harness) { d.world["status"] = 2.0 }, want: "succeeded succeeded"},
+		"a step moved it":      {after: func(d *harness) { d.world["n"] = 2.0 }, want: "succeeded succeeded"},
+		"it cannot be read":    {before: func(d *harness) { d.world = nil }, want: "succeeded succeeded"},
+		"it is not to be":      {pin: "false", before: func(d *harness) { d.world["n"] = 2.0 }, want: "succeeded succeeded"},
 	} {
 		preview := &policy.Preview{Tool: "get", From: "result", To: "args", Pin: c.pin}
-		d := newDesk(t, policy.Config{Rules: []policy.Rule{{Match: policy.Match{Tools: []string{"b"}}, Preview: preview}}})
+		d := newHarness(t, policy.Config{Rules: []policy.Rule{{Match: policy.Match{Tools: []string{"b"}}, Preview: preview}}})
 		ids := d.open("a", "b")
 		d.do(ids, "ana approves 1")
 		if c.before != nil {

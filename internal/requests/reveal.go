@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/work"
 )
 
 // Revealed is a card along with the real arguments of its steps, by request.
@@ -42,20 +43,20 @@ func (s *Service) Reveal(ctx context.Context, click Click, whole func(Revealed) 
 	return revealed, nil
 }
 
+// recentLooks stands for who has just revealed which card, so that turning its pages is not recorded again.
+var recentLooks = work.Kind[work.Flag]{Prefix: "revealed:", Life: 10 * time.Minute}
+
 func (s *Service) noteReveal(ctx context.Context, b *ballot, card *approval.Card, whole bool) error {
-	// Turning the pages of one look is not recorded again.
-	const oneLook = 10 * time.Minute
-	look, err := s.cfg.Store.Mark(ctx, fmt.Sprintf("revealed:%s:%d:%s", card.ID, card.Version, b.voter.Person.SlackID))
+	look, err := recentLooks.Read(ctx, s.cfg.Store, fmt.Sprintf("%s:%d:%s", card.ID, card.Version, b.voter.Person.SlackID))
 	if err != nil {
 		return err
 	}
-	if look.Version == "" {
-		look.Life = oneLook
-		b.change.commit.Marks = append(b.change.commit.Marks, look)
+	if !look.Exists() {
+		look.Save(b.change.commit)
 	}
 	for _, step := range card.Steps {
 		r := b.plan.Find(step.ID)
-		if step.Hides && look.Version == "" {
+		if step.Hides && !look.Exists() {
 			b.change.audit(r, b.change.record(r, approval.EventRevealed, b.voter.Person))
 		}
 		if whole && step.Doubtful != nil && r.State == approval.Pending && !slices.ContainsFunc(r.Revealed, b.voter.Matches) {
@@ -74,4 +75,19 @@ func (b *ballot) requireRevealed(steps approval.Plan) error {
 		}
 	}
 	return nil
+}
+
+// RevealToOperator returns a request unmasked, to someone who holds the store itself, and audits that.
+func RevealToOperator(ctx context.Context, store Store, id string, by approval.Person) (*approval.Request, error) {
+	plan, now, err := store.Plan(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	r, commit := plan.Find(id), &work.Commit{Label: work.LabelOperator, Barrier: true}
+	c := Change{commit: commit, now: now, via: approval.ViaCommand}
+	c.audit(r, c.record(r, approval.EventRevealed, by))
+	if err := store.Commit(ctx, commit); err != nil {
+		return nil, err
+	}
+	return r, nil
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/people"
+	"github.com/mastbot/mastbot/internal/requests/people"
 )
 
 // eligibility judges who may vote on a request under some terms.
@@ -18,7 +18,7 @@ type eligibility struct {
 
 func (s *Service) eligibility(ctx context.Context, how lookup, r *approval.Request, terms approval.Terms) (eligibility, error) {
 	e := eligibility{terms: terms, escalated: r.Escalated, lookup: how}
-	if terms.RequesterMayApprove || r.Requester == nil {
+	if terms.Excluded(r.Requester) == nil {
 		return e, nil
 	}
 	requester, err := s.find(ctx, how, *r.Requester)

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/people"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 const maxNoteLength = 2000
@@ -33,28 +33,28 @@ func (s *Service) Read(ctx context.Context, click Click) (*approval.Card, error)
 
 // Approve casts a vote for every pending step of a card.
 func (s *Service) Approve(ctx context.Context, click Click, note string) error {
-	return s.give(ctx, click, approval.Verdict{Act: approval.Approve, Note: note})
+	return s.give(ctx, click, approval.Action{Act: approval.Approve, Note: note})
 }
 
 // Reject ends every pending step of a card. One rejection by anyone who could fill a seat is enough.
 func (s *Service) Reject(ctx context.Context, click Click, note string) error {
-	return s.give(ctx, click, approval.Verdict{Act: approval.Reject, Note: note})
+	return s.give(ctx, click, approval.Action{Act: approval.Reject, Note: note})
 }
 
 // Choose rejects the pending steps of a card that are not among keep, which voids
 // other people's votes on it, and casts a vote for the rest.
 func (s *Service) Choose(ctx context.Context, click Click, keep []string, note string) error {
-	return s.give(ctx, click, approval.Verdict{Act: approval.Choose, Keep: keep, Note: note})
+	return s.give(ctx, click, approval.Action{Act: approval.Choose, Keep: keep, Note: note})
 }
 
 // Withdraw ends every request of the clicked one's plan that has not started.
 // The requester and the approvers may.
 func (s *Service) Withdraw(ctx context.Context, click Click) error {
-	return s.give(ctx, click, approval.Verdict{Act: approval.Withdraw})
+	return s.give(ctx, click, approval.Action{Act: approval.Withdraw})
 }
 
 // judge applies a verdict now.
-func (s *Service) judge(ctx context.Context, click Click, v approval.Verdict) error {
+func (s *Service) judge(ctx context.Context, click Click, v approval.Action) error {
 	_, err := s.act(ctx, click, func(b *ballot) error {
 		switch v.Act {
 		case approval.Withdraw:
@@ -141,7 +141,7 @@ func (s *Service) reject(ctx context.Context, b *ballot, steps approval.Plan, no
 	return nil
 }
 
-func (s *Service) choose(ctx context.Context, b *ballot, v approval.Verdict) error {
+func (s *Service) choose(ctx context.Context, b *ballot, v approval.Action) error {
 	var kept, dropped approval.Plan
 	for _, r := range b.pending {
 		if slices.Contains(v.Keep, r.ID) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 // exchange is what a transport saw of one request. The SDK speaks the protocol, but a

@@ -10,7 +10,7 @@ import (
 	"io"
 	"regexp"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 const (

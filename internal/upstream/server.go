@@ -10,9 +10,9 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
-	"github.com/mastbot/mastbot/internal/mask"
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 type server struct {

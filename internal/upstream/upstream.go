@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mastbot/mastbot/internal/plaintext"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // Server says how to reach one MCP server: by Command or by URL.

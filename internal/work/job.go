@@ -9,13 +9,13 @@ type Queue string
 const (
 	Conversations Queue = "conversations"
 	Timers        Queue = "timers" // of requests
-	Lanes         Queue = "lanes"
+	Deliveries    Queue = "lanes"
 	Calls         Queue = "calls"    // approved requests that the gateway runs
 	Deferred      Queue = "deferred" // requests with deferred verdicts
 )
 
 // Queues lists them all.
-var Queues = []Queue{Conversations, Timers, Lanes, Deferred, Calls}
+var Queues = []Queue{Conversations, Timers, Deliveries, Deferred, Calls}
 
 // Lease is a worker's hold on a job.
 type Lease struct {

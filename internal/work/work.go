@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/conversation"
-	"github.com/mastbot/mastbot/internal/lane"
+	"github.com/mastbot/mastbot/internal/agent/conversation"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // What a commit or a read can answer, besides a lost connection.
@@ -22,7 +22,7 @@ var (
 	ErrBacklog = errors.New("too many messages are held")
 	// ErrFrozen means that the commit needed approvals not to be frozen. Nothing was written.
 	ErrFrozen = errors.New("approvals are frozen")
-	// ErrUnsent means that a lane which the commit would delete still has something to say. Nothing was written.
+	// ErrUnsent means that a thread which the commit would delete still has something to say. Nothing was written.
 	ErrUnsent = errors.New("something has yet to be said in Slack")
 	// ErrUnstorable means that a value in the commit could not be read back. Nothing was written.
 	ErrUnstorable = errors.New("cannot be stored")
@@ -79,12 +79,12 @@ type Commit struct {
 	Barrier bool
 	// Unfrozen makes the commit fail while approvals are frozen.
 	Unfrozen bool
-	// Era, if set, must still be the store's.
-	Era *int64
-	// Absent names marks that must not exist.
+	// Epoch, if set, must still be the store's.
+	Epoch *int64
+	// Absent holds the keys of values that must not exist.
 	Absent []string
-	// Recovering, if set, is the Upset that the commit helps to recover from. No other commit passes until that is done.
-	Recovering *Upset
+	// Recovering, if set, is the SuspectedLoss that the commit helps to recover from. No other commit passes until that is done.
+	Recovering *SuspectedLoss
 	// Restored, if set, is when an operator said that Redis was restored from a backup. That counts as a rewind.
 	// Audit numbers go on from that time in milliseconds, which no record from before it can have reached.
 	Restored time.Time
@@ -95,7 +95,7 @@ type Commit struct {
 	SkipWake bool
 	// Unchanged requests are only checked.
 	Unchanged []*approval.Request
-	// Forgotten names requests to delete, along with their cards' lanes.
+	// Forgotten names requests to delete, along with their cards' threads.
 	Forgotten []string
 
 	Conversation *conversation.Conversation
@@ -105,13 +105,14 @@ type Commit struct {
 	// Stopping names conversations to wake ahead of others, to heed a Stop.
 	Stopping []string
 
-	Progress *lane.Progress
-	// Sent removes the first notice from the Progress's lane.
+	Progress *outgoing.Progress
+	// Sent removes the first notice from the Progress's thread.
 	Sent    bool
-	Notices []lane.Notice
+	Notices []outgoing.Notice
 
 	Audit []Audit
-	Marks []*Mark
+	// Values are added by [Value.Save] and [Value.Delete].
+	Values []RawValue
 }
 
 // Empty reports whether the commit has no request, record or notice.
@@ -119,37 +120,20 @@ func (c *Commit) Empty() bool {
 	return len(c.Requests)+len(c.Forgotten)+len(c.Audit)+len(c.Notices) == 0
 }
 
-// Notify adds a notice for a lane.
-func (c *Commit) Notify(to lane.Lane, n lane.Notice) {
-	n.Lane = to
+// Notify adds a notice for a thread.
+func (c *Commit) Notify(to outgoing.Thread, n outgoing.Notice) {
+	n.Thread = to
 	c.Notices = append(c.Notices, n)
 }
 
-// Audit is a record for the log, and the lanes that report it.
+// Audit is a record for the log, and the threads that report it.
 type Audit struct {
 	approval.Record
-	Lanes []lane.Lane
+	Threads []outgoing.Thread
 }
 
-// Mark is a small value that expires: that an event was seen, or an edit awaiting confirmation.
-type Mark struct {
-	Name    string
-	Version string // "" if it must not exist yet
-	Value   []byte
-	Life    time.Duration // zero deletes it
-}
-
-// Forever is the Life of a mark that stays until it is deleted.
-const Forever = 100 * 365 * 24 * time.Hour
-
-// KeyLife is the Life of a mark that keeps something from happening twice, such as a task's or a caller's key.
-const KeyLife = 30 * 24 * time.Hour
-
-// FreezeMark names the mark that exists while approvals are frozen.
-const FreezeMark = "freeze"
-
-// Upset is a reason to think that Redis has lost commits.
-type Upset struct {
+// SuspectedLoss is a reason to think that Redis has lost commits.
+type SuspectedLoss struct {
 	// Token tells it from any other.
 	Token string
 	// Rewound is set if a commit is known to be lost. Otherwise nobody could vouch for a new Redis process.
@@ -164,7 +148,7 @@ type Upset struct {
 type Stats struct {
 	Pending     int64
 	OldestAge   time.Duration
-	Undelivered int64           // lanes with something to send
+	Undelivered int64           // threads with something to send
 	Lag         time.Duration   // how long the most overdue conversation or timer has waited
 	Failing     map[Queue]int64 // jobs whose last try failed
 }

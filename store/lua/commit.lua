@@ -42,7 +42,7 @@ while i <= last do
     if call('EXISTS', key) == 1 then return 'frozen' end
   elseif step == 'room' then -- the list is shorter than a
     if call('LLEN', key) >= tonumber(a) then return 'backlog' end
-  elseif step == 'sent' then -- lane a has no job in the queue
+  elseif step == 'sent' then -- thread a has no job in the queue
     if call('ZSCORE', key, a) then return 'unsent' end
   elseif step == 'checked' then -- the last check; only writes follow
     if deadline > 0 and now() >= deadline then return 'late' end

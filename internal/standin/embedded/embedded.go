@@ -9,7 +9,7 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"github.com/mastbot/mastbot/internal/queue"
+	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
 // Start serves on loopback, and returns the URL and a function that stops it.

@@ -48,8 +48,8 @@ func (c Command) encode() []byte {
 	return text
 }
 
-// Verdict is what a Proxy does with a command.
-type Verdict struct {
+// Fault is what a Proxy does with a command.
+type Fault struct {
 	// Drop closes the connection in place of passing the command on.
 	Drop bool
 	// LoseReply, if set, is called once Redis has answered, and the connection is closed in place of passing that on.
@@ -64,11 +64,11 @@ type Proxy struct {
 	// Trips counts round trips: commands, or pipelines of them.
 	Trips  atomic.Int64
 	target atomic.Pointer[Server]
-	judge  atomic.Pointer[func(Command) Verdict]
+	judge  atomic.Pointer[func(Command) Fault]
 }
 
 // Judge has f decide on every command from now on. It may block.
-func (p *Proxy) Judge(f func(Command) Verdict) { p.judge.Store(&f) }
+func (p *Proxy) Judge(f func(Command) Fault) { p.judge.Store(&f) }
 
 // Aim sends new connections to another server, as a managed service's address does after a failover.
 func (p *Proxy) Aim(s *Server) { p.target.Store(s) }
@@ -82,7 +82,7 @@ func (s *Server) Proxy() *Proxy {
 	s.t.Cleanup(func() { _ = listener.Close() })
 	p := &Proxy{URL: "redis://" + listener.Addr().String()}
 	p.Aim(s)
-	p.Judge(func(Command) Verdict { return Verdict{} })
+	p.Judge(func(Command) Fault { return Fault{} })
 	go func() {
 		for {
 			client, err := listener.Accept()

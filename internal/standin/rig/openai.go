@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/mastbot/mastbot/internal/jsonval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 // Source: the comment on FunctionDefinitionParam.Name in github.com/openai/openai-go, shared/shared.go.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/plaintext"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // Message is a Slack message.

@@ -1,0 +1,141 @@
+// Package conversation defines what is stored about a conversation with the hosted agent, beside its ADK session.
+package conversation
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/mask"
+)
+
+// MaxHeld is how many messages may wait in one conversation's inbox.
+const MaxHeld = 50
+
+// Message is an input to a conversation.
+type Message struct {
+	Conversation string           `json:"conversation"`
+	Author       *approval.Person `json:"author,omitempty"` // nil for a task or an alert
+	Text         string           `json:"text"`
+	// Shown is what its cards quote of it, if that is not all of Text.
+	Shown string `json:"shown,omitempty"`
+	// Resolves withdraws the open requests, with Text as the reason. The agent does not see it.
+	Resolves bool `json:"resolves,omitempty"`
+	// Post is where a person wrote it.
+	Post *Post `json:"post,omitempty"`
+	// Gap is set for news of alerts, which is gathered and passed on at most this often.
+	Gap time.Duration `json:"gap,omitempty"`
+	// Sent is when its author wrote it, on Slack's clock, or else when it was stored.
+	Sent time.Time `json:"sent,omitzero"`
+	// Epoch is the store's when it took the message.
+	Epoch int64 `json:"era,omitempty"`
+}
+
+// Conversation is one Slack thread and one ADK session. Only the holder of its lease writes it.
+type Conversation struct {
+	ID      string `json:"id"`
+	Version string `json:"-"`
+	User    string `json:"owner"` // the session's user ID
+	Turn    *Turn  `json:"turn,omitempty"`
+	// Requests lists all that it ever made, so that they go when it does.
+	Requests []string `json:"requests,omitempty"`
+	// Blocked is the calls that the agent may not propose again until a person writes.
+	Blocked calls.Blocked `json:"settled,omitempty"`
+	Mask    mask.Mask     `json:"mask,omitzero"`
+	// OnCards is what its cards have hidden. It is hidden in prose too, but not hunted in later calls, since it may be an ordinary word.
+	OnCards mask.Mask `json:"on_cards,omitzero"`
+	// StoppedAt is when someone last stopped it. No message from before then is acted on.
+	StoppedAt time.Time `json:"stopped_at,omitzero"`
+	// Notified counts the held messages whose authors know that they are held.
+	Notified int `json:"notified,omitempty"`
+	// Told counts the messages in the inbox whose news, if any, the thread has had, and ToldAt is when it last had some.
+	Told   int       `json:"told,omitempty"`
+	ToldAt time.Time `json:"told_at,omitzero"`
+	// Read is the post up to which the agent has been given the thread.
+	Read string `json:"read,omitempty"`
+	// Aside is what the agent is to be told along with the next message.
+	Aside string `json:"aside,omitempty"`
+	// Outgrown counts the session's first events, which no longer fit the model's context.
+	Outgrown int `json:"outgrown,omitempty"`
+	// Halvings counts the times that the provider has refused a request as too long.
+	Halvings int       `json:"halvings,omitempty"`
+	Answer   string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
+	Failed   bool      `json:"failed,omitempty"` // the last turn was given up
+	Active   time.Time `json:"active"`
+}
+
+// Turn is the handling of one message, from the agent's first step to its answer.
+type Turn struct {
+	Requester *approval.Person `json:"requester,omitempty"`
+	// Asked is the start of the message, masked, for the turn's cards.
+	Asked string `json:"asked,omitempty"`
+	// Unvetted is set if it quotes someone who may not ask. Its calls then need a person, whatever the policy.
+	Unvetted bool `json:"unvetted,omitempty"`
+	// Direct is set if the message was written in a direct or group message, which keeps its calls' results private.
+	Direct bool `json:"direct,omitempty"`
+	// Stopped is set once the agent is to hear how its plan ended, and do no more.
+	Stopped bool `json:"stopped,omitempty"`
+	// Epoch is that of its message. If the store's is later, the turn may have been taken before.
+	Epoch int64 `json:"era,omitempty"`
+	// Plan lists the parked requests in order. The agent knows how those before Next ended.
+	Plan     []string  `json:"plan,omitempty"`
+	Next     int       `json:"next,omitempty"`
+	Steps    int       `json:"steps,omitempty"`
+	Failures int       `json:"failures,omitempty"`
+	RetryAt  time.Time `json:"retry_at,omitzero"`
+}
+
+// Parked lists the requests of the plan that the conversation is waiting on, if there is one.
+func (c *Conversation) Parked() []string {
+	if c.Turn == nil || c.Turn.Next == len(c.Turn.Plan) {
+		return nil
+	}
+	return c.Turn.Plan
+}
+
+// Post is a message as it stands in Slack.
+type Post struct {
+	Channel string    `json:"channel"`
+	TS      string    `json:"ts"`
+	Thread  string    `json:"thread,omitempty"`
+	At      time.Time `json:"at"`
+	// Carried is its files and forwarded messages, as Slack gave them.
+	Carried json.RawMessage `json:"carried,omitempty"`
+}
+
+// Brief is what a message points at.
+type Brief struct {
+	Quotations string
+	// Quoted is each quotation's own text, in which secrets can be found.
+	Quoted []string
+	// Missing names each thing that could not be read, and why.
+	Missing []string
+	// Unvetted is set if anyone who is quoted may not ask.
+	Unvetted bool
+	// Direct is set if the message is in a direct or group message, or that cannot be ruled out.
+	Direct bool
+}
+
+// Stop is the people who have asked a conversation to stop.
+type Stop struct {
+	By []approval.Person `json:"by"`
+	// At is when each of them last asked, by Slack ID.
+	At map[string]time.Time `json:"at,omitempty"`
+}
+
+// Add notes that someone asked at some time. It keeps only the first twenty people.
+func (s *Stop) Add(by approval.Person, at time.Time) {
+	const mostPeople = 20
+	if !slices.Contains(s.By, by) {
+		if len(s.By) == mostPeople {
+			return
+		}
+		s.By = append(s.By, by)
+	}
+	if s.At == nil {
+		s.At = map[string]time.Time{}
+	}
+	s.At[by.SlackID] = at
+}

@@ -1,0 +1,163 @@
+// Package intake stores what is said to the hosted agent: people's messages, and tasks.
+package intake
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/agent/conversation"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+	"github.com/mastbot/mastbot/policy"
+)
+
+const taskPrefix = "task-"
+
+var (
+	// seenEvents stands for the events that Slack may send again, by their keys. It outlasts Slack's longest run of retries.
+	seenEvents = work.Kind[work.Flag]{Prefix: "seen:", Life: 48 * time.Hour}
+	// startedTasks stands for the tasks that have begun, by their conversations' IDs, which have a prefix of their own.
+	startedTasks = work.Kind[work.Flag]{Life: work.KeyLife}
+)
+
+// Store is where messages wait. A *store.Store is one.
+type Store interface {
+	Commit(ctx context.Context, c *work.Commit) error
+	work.ValueReader
+	Peek(ctx context.Context, id string) (work.Snapshot, error)
+	Requests(ctx context.Context, ids ...string) ([]*approval.Request, time.Time, error)
+}
+
+// Intake takes messages and tasks. Every field but Mask is required.
+type Intake struct {
+	Policy *policy.Policy
+	Store  Store
+	People people.Finder
+	// Mask knows the bot's own credentials, and the configured secret keys.
+	Mask mask.Mask
+}
+
+// Say stores a person's message for the agent. A message whose key was seen before is dropped.
+func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) error {
+	who, err := in.People.Find(ctx, *m.Author)
+	switch {
+	case err != nil:
+		return err
+	case who.Barred != "", !in.Policy.MayAsk(who.Roles):
+		return who.Refuse(people.NotAllowed)
+	}
+	m.Author = &who.Person
+	err = in.commitOnce(ctx, seenEvents, key, func(commit *work.Commit) error {
+		commit.Messages = []conversation.Message{m}
+		return nil
+	})
+	if errors.Is(err, work.ErrBacklog) {
+		return &people.Refusal{Ground: people.Backlog}
+	}
+	return err
+}
+
+// commitOnce commits what fill adds, along with a flag that says so, and begins again if something else changed
+// meanwhile. Finding the flag already there is success.
+func (in *Intake) commitOnce(ctx context.Context, done work.Kind[work.Flag], id string, fill func(*work.Commit) error) error {
+	for {
+		commit := &work.Commit{Label: work.LabelMessage, Barrier: true}
+		done.New(id, work.Flag{}).Save(commit)
+		if err := fill(commit); err != nil {
+			return err
+		}
+		if err := in.Store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
+			return err
+		}
+		found, err := done.Read(ctx, in.Store, id) // this waits until the first copy has reached Redis's replicas
+		if err != nil || found.Exists() {
+			return err
+		}
+	}
+}
+
+// Start is a conversation that no person began.
+type Start struct {
+	// Key names the conversation, and must not be empty.
+	Key string
+	// Channel is where its thread begins. The default is the policy's.
+	Channel string
+	// People are shown Summary, and the agent is given Prompt.
+	Summary, Prompt string
+}
+
+func (o Start) conversation() string {
+	return taskPrefix + approval.Digest("task", o.Key)[:20]
+}
+
+// Begin adds the start of a conversation to a commit, and returns the conversation's ID.
+func (in *Intake) Begin(c *work.Commit, o Start) string {
+	id := o.conversation()
+	c.Messages = append(c.Messages, conversation.Message{Conversation: id, Text: o.Prompt, Shown: o.Summary})
+	c.Notify(outgoing.ForConversation(id), outgoing.Notice{
+		Kind:  outgoing.Opening,
+		Text:  in.Mask.Learn(o.Prompt).Text(o.Summary),
+		Place: outgoing.Place{Channel: cmp.Or(o.Channel, in.Policy.Channel())},
+	})
+	return id
+}
+
+// StartTask opens a conversation in a channel, by default the policy's, and returns its ID.
+// Tasks with the same non-empty key are the same task.
+func (in *Intake) StartTask(ctx context.Context, text, channel, key string) (string, error) {
+	start := Start{Key: cmp.Or(key, rand.Text()), Channel: channel, Summary: text, Prompt: text}
+	id := start.conversation()
+	return id, in.commitOnce(ctx, startedTasks, id, func(commit *work.Commit) error {
+		in.Begin(commit, start)
+		return nil
+	})
+}
+
+// Task is where a task stands.
+type Task struct {
+	ID string `json:"id"`
+	// State is working, waiting (for a verdict), done or failed.
+	State    string        `json:"state"`
+	Answer   string        `json:"answer,omitempty"`
+	Requests []TaskRequest `json:"requests"`
+}
+
+// TaskRequest is one request that a task made.
+type TaskRequest struct {
+	ID    string         `json:"id"`
+	Tool  string         `json:"tool"`
+	State approval.State `json:"state"`
+}
+
+// Task reports on a task, or returns work.ErrNotFound.
+func (in *Intake) Task(ctx context.Context, id string) (Task, error) {
+	snapshot, err := in.Store.Peek(ctx, id)
+	if err != nil {
+		return Task{}, err
+	}
+	c := snapshot.Conversation
+	if !strings.HasPrefix(id, taskPrefix) || !snapshot.Exists() {
+		return Task{}, work.ErrNotFound
+	}
+	task := Task{ID: id, State: "done", Answer: c.Answer, Requests: []TaskRequest{}}
+	if c.Turn != nil || len(snapshot.Inbox) > 0 {
+		task.State = "working"
+	} else if c.Failed {
+		task.State = "failed"
+	}
+	made, _, err := in.Store.Requests(ctx, c.Requests...)
+	for _, r := range made {
+		task.Requests = append(task.Requests, TaskRequest{r.ID, r.Call.Tool, r.State})
+		if r.State == approval.Pending {
+			task.State = "waiting"
+		}
+	}
+	return task, err
+}

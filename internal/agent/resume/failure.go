@@ -1,0 +1,101 @@
+package resume
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"google.golang.org/adk/v2/session"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/agent/conversation"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+)
+
+const (
+	maxRetries  = 5
+	firstRetry  = time.Second
+	maxHalvings = 5
+)
+
+// fail goes back to a turn's last checkpoint, and schedules another try or gives the turn up.
+func (r *run) fail(ctx context.Context, cause error) error {
+	reason := plaintext.Clip(r.worker.secrets().Text(cause.Error()), 500)
+	w, err := load(ctx, r.worker.cfg, r.worker.lease)
+	if err != nil {
+		return err
+	}
+	c, commit := w.conv, w.newCommit()
+	if w.stop != nil {
+		return nil
+	}
+	if c.Turn == nil && r.answering != nil { // the turn had ended already
+		return nil
+	}
+	if c.Turn == nil { // not even its message could be stored
+		c.Turn, c.User = &conversation.Turn{Failures: maxRetries}, r.worker.conv.User
+		commit.Take = r.taken
+	}
+	if tooLong(cause) && c.Halvings < maxHalvings {
+		c.Halvings++
+		w.cfg.Log.WarnContext(ctx, "the model refused the request as too long, so half is sent; lower context_tokens", "conversation", c.ID)
+		return w.cfg.Store.Commit(ctx, commit)
+	}
+	if c.Turn.Failures < maxRetries && !permanent(cause) {
+		delay := max(firstRetry<<c.Turn.Failures, askedWait(cause))
+		c.Turn.Failures++
+		c.Turn.RetryAt = w.now().Add(delay)
+		w.cfg.Log.WarnContext(ctx, "turn failed; it will be retried", "conversation", c.ID, "in", delay.String(), "error", reason)
+		return w.cfg.Store.Commit(ctx, commit)
+	}
+	w.cfg.Log.ErrorContext(ctx, "turn given up", "conversation", c.ID, "error", reason)
+	if err := w.loadSession(ctx); err != nil {
+		return err
+	}
+	if err := w.closePlan(ctx, commit, reason); err != nil {
+		return err
+	}
+	c.Turn, c.Failed, c.Active = nil, true, w.now()
+	commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.GaveUp, Text: reason})
+	return w.cfg.Store.CommitSession(ctx, w.session, commit)
+}
+
+// permanent reports whether trying again would fail the same way, as with a wrong key or model name.
+func permanent(cause error) bool {
+	if refusal, ok := errors.AsType[genai.APIError](cause); ok {
+		return slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, refusal.Code)
+	}
+	return slices.ContainsFunc([]error{errTooManySteps, errPanic, work.ErrUnstorable, gate.ErrUnsupported}, func(err error) bool { return errors.Is(cause, err) })
+}
+
+// closePlan ends the requests of a turn that cannot be resumed, and writes their
+// endings to the log itself, so that the agent's next turn starts from the truth.
+func (w *worker) closePlan(ctx context.Context, commit *work.Commit, reason string) error {
+	if w.plan == nil {
+		return nil
+	}
+	change, sess := w.cfg.Requests.Change(commit, w.now()), w.session
+	change.EndRunning(w.plan, reason)
+	change.Lapse(w.plan, "The agent could not be resumed: "+reason)
+	for _, r := range w.plan[w.conv.Turn.Next:] {
+		w.heard(commit, r)
+		for parked := range sess.Events().All() {
+			if !slices.Contains(parked.LongRunningToolIDs, r.Confirmation) {
+				continue
+			}
+			answer, result := session.NewEvent(ctx, parked.InvocationID), session.NewEvent(ctx, parked.InvocationID)
+			answer.Author, answer.Content = "user", answerTo(r)
+			result.Author, result.Content = parked.Author, functionResponse(r.CallID, r.Call.Tool, gate.Report(*r.FullEnding()))
+			result.Branch, result.IsolationScope = parked.Branch, parked.IsolationScope
+			if err := errors.Join(w.cfg.Store.Stage(sess, answer), w.cfg.Store.Stage(sess, result)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package resume
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/adk/v2/agent"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/schema"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+)
+
+// ledger is a run as the gate sees it.
+type ledger struct{ run *run }
+
+// Judge is the policy's ruling, given who asked and when.
+func (l ledger) Judge(call approval.Call) approval.Ruling {
+	w := l.run.worker
+	return w.cfg.Policy.Judge(call.AskedBy(l.run.requester, w.now()))
+}
+
+// Propose logs reads, and audits denials and dry runs. It refuses a call during a freeze, and one that is blocked.
+func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
+	r, w := l.run, l.run.worker
+	var frozen string
+	var err error
+	switch p.Fate {
+	case gate.FateRead:
+		err = r.checkStop(ctx)
+	case gate.FatePark:
+		frozen, err = w.cfg.Requests.Frozen(ctx)
+	}
+	if err != nil {
+		return r.stop(err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	own := mask.Mask{Keys: w.cfg.Mask.Keys}.LearnArgs(p.Call.Args, schema.Parse(p.Schema))
+	w.remember(own)
+	if p.Fate != gate.FateRead {
+		w.rememberCard(own, p.Call.Args)
+	}
+	if p.Fate == gate.FateRead {
+		r.progress.unmute()
+		r.progress.using(p.Call.Tool)
+		calls.LogRead(ctx, w.cfg.Log.With("conversation", w.conv.ID), p.Call, w.conv.Turn.Requester, w.secrets().With(own))
+	}
+	digest := p.Call.Digest(w.conv.ID)
+	if bar, barred := w.conv.Blocked.Bar(frozen, digest, w.now()); barred && p.Fate == gate.FatePark {
+		p.Fate, p.Reason = gate.FateDenied, bar.Reason
+		refusal = errors.New(bar.Reason + " " + bar.Advice)
+	}
+	r.proposals[ctx.FunctionCallID()] = p
+	if p.Fate != gate.FateDenied && p.Fate != gate.FateDryRun {
+		return nil
+	}
+	audit := work.Audit{Record: calls.Unmade(calls.Judgement{Decision: p.Fate, Reason: p.Reason}, p.Call, r.requester, w.secrets().With(own))}
+	audit.Time, audit.Request, audit.Conversation, audit.Policy = w.now(), ctx.FunctionCallID(), w.conv.ID, w.cfg.Policy.Digest()
+	if !r.reported[digest] {
+		r.reported[digest] = true
+		audit.Threads = []outgoing.Thread{w.thread()}
+	}
+	r.pending.Audit = append(r.pending.Audit, audit)
+	return refusal
+}
+
+// Ending answers from what the store held, never from what a worker remembers.
+func (l ledger) Ending(ctx agent.Context) (*approval.Ending, error) {
+	a := l.run.answering
+	if a == nil || a.request.CallID != ctx.FunctionCallID() {
+		return nil, fmt.Errorf("no request is being answered for call %s", ctx.FunctionCallID())
+	}
+	return a.request.FullEnding(), nil
+}
+
+// Begin claims the request, unless the run has been told to stop.
+func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, error) {
+	r, a := l.run, l.run.answering
+	if !r.protect() {
+		return nil, context.Canceled
+	}
+	claimed, err := a.attempt.Claim(r.leased, call, requests.Conditions{Within: requests.LongestRun, Lease: &r.worker.lease, Unless: work.Stops.Key(r.worker.conv.ID)})
+	if err != nil {
+		return nil, r.stop(err)
+	}
+	if claimed {
+		r.progress.using(call.Tool)
+	}
+	return a.request.FullEnding(), nil
+}
+
+// Finish commits the outcome.
+func (l ledger) Finish(_ agent.Context, e approval.Ending) (*approval.Ending, error) {
+	r, a := l.run, l.run.answering
+	r.mu.Lock()
+	secrets := r.worker.conv.Mask
+	r.mu.Unlock()
+	if err := a.attempt.Finish(r.leased, e, secrets); err != nil {
+		return nil, r.stop(err)
+	}
+	return a.request.FullEnding(), nil
+}

@@ -1,0 +1,90 @@
+package resume
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/model"
+	"google.golang.org/adk/v2/session"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/internal/agent/window"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+// DefaultContextTokens is the most that one model request holds, unless a program chooses otherwise.
+const DefaultContextTokens = 100_000
+
+func (r *run) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	w := r.worker
+	switch {
+	case r.stopped != nil || ctx.Err() != nil:
+		return nil, errors.Join(r.stopped, ctx.Err())
+	case r.skipsModel():
+		return &model.LLMResponse{}, nil
+	case w.conv.Turn.Steps >= maxSteps:
+		return nil, errTooManySteps
+	}
+	w.conv.Turn.Steps++
+	r.progress.using("")
+	if first := window.Fit(req, cmp.Or(w.cfg.ContextTokens, DefaultContextTokens)>>w.conv.Halvings, w.conv.Outgrown > 0); first != nil {
+		w.outgrow(first)
+	}
+	return nil, nil
+}
+
+// afterModel acts on why the model stopped. A reply that ended early makes no call, and its text says that it is not whole.
+func (r *run) afterModel(_ agent.Context, reply *model.LLMResponse, _ error) (*model.LLMResponse, error) {
+	if reply == nil || reply.Partial {
+		return nil, nil
+	}
+	if used := reply.UsageMetadata; used != nil {
+		r.worker.cfg.Spent(int(used.PromptTokenCount), int(used.CandidatesTokenCount+used.ThoughtsTokenCount))
+	}
+	content := cmp.Or(reply.Content, &genai.Content{})
+	calls := slices.ContainsFunc(content.Parts, func(part *genai.Part) bool { return part != nil && part.FunctionCall != nil })
+	why := strings.ToLower(strings.ReplaceAll(string(reply.FinishReason), "_", " "))
+	switch reply.FinishReason {
+	case "", genai.FinishReasonStop, genai.FinishReasonUnspecified:
+		return nil, nil
+	case genai.FinishReasonMalformedFunctionCall, genai.FinishReasonUnexpectedToolCall:
+		calls = true
+	case genai.FinishReasonMaxTokens:
+		why = "it reached its token limit"
+	}
+	if calls || said(&session.Event{LLMResponse: *reply}) == "" {
+		return nil, fmt.Errorf("the model's reply could not be used, and nothing was called: %s", why)
+	}
+	warning := &genai.Part{Text: "⚠️ **This answer is not complete** (" + why + "), so do not rely on it.\n\n"}
+	reply.Content = &genai.Content{Role: content.Role, Parts: append([]*genai.Part{warning}, content.Parts...)}
+	return nil, nil
+}
+
+var tooLongWords = regexp.MustCompile(`(?i)too (long|large|many tokens)|context.(length|window|size|limit)|(token count|tokens).*exceeds?|exceeds.*tokens`)
+
+// tooLong reports whether a provider refused a request for its length.
+func tooLong(cause error) bool {
+	refusal, _ := errors.AsType[genai.APIError](cause)
+	return refusal.Code == http.StatusRequestEntityTooLarge || refusal.Code == http.StatusBadRequest && tooLongWords.MatchString(refusal.Message)
+}
+
+// askedWait is how long a provider asked to be left alone, within reason.
+func askedWait(cause error) (wait time.Duration) {
+	const longest = 10 * time.Minute
+	refusal, _ := errors.AsType[genai.APIError](cause)
+	for _, detail := range refusal.Details {
+		if asked, err := time.ParseDuration(jsonval.Text(detail["retryDelay"])); err == nil {
+			wait = min(asked, longest)
+		}
+	}
+	return wait
+}

@@ -1,0 +1,72 @@
+package resume
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/adk/v2/tool/toolconfirmation"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/requests"
+)
+
+// park opens a request for each call that the gate or a tool has asked a confirmation
+// for, as part of the pending commit. It returns the plan, or nil if there is none.
+func (r *run) park(ctx context.Context) approval.Plan {
+	w := r.worker
+	opening := requests.Opening{
+		Origin: approval.FromAgent, Conversation: w.conv.ID, Secrets: w.conv.Mask,
+	}
+	var reply []*genai.FunctionCall // the calls of the model's latest reply
+	asked := map[string]bool{}      // by call ID; ADK notes these where no model can write
+	for _, event := range r.staged {
+		opening.Purpose = strings.TrimSpace(opening.Purpose + "\n" + said(event))
+		for id := range event.Actions.RequestedToolConfirmations {
+			asked[id] = true
+		}
+		var own []*genai.FunctionCall
+		for _, part := range parts(event) {
+			if call := part.FunctionCall; call != nil && call.Name != toolconfirmation.FunctionCallName {
+				own = append(own, call)
+				reply = own
+			} else if original, err := toolconfirmation.OriginalCallFrom(call); err == nil && asked[original.ID] {
+				delete(asked, original.ID)
+				opening.Calls = append(opening.Calls, r.proposal(call.ID, original.ID, reply))
+			}
+		}
+	}
+	if len(opening.Calls) == 0 {
+		return nil
+	}
+	turn := w.conv.Turn
+	opening.Requester, opening.Asked, opening.Doubted = turn.Requester, turn.Asked, turn.Epoch < w.epoch
+	opening.Epoch, opening.Direct = w.epoch, turn.Direct
+	plan := w.cfg.Requests.Open(ctx, r.pending, w.now(), opening)
+	turn.Plan, turn.Next, turn.Failures = plan[0].PlanIDs(), 0, 0
+	w.conv.Requests = append(w.conv.Requests, turn.Plan...)
+	w.conv.Notified = 0 // a held message's Withdraw button was for the plan before
+	return plan
+}
+
+// proposal describes a parked call as the gate saw it. reply is all the calls that it was proposed with.
+func (r *run) proposal(confirmation, callID string, reply []*genai.FunctionCall) requests.NewCall {
+	seen, conv := r.proposals[callID], r.worker.conv
+	p := requests.NewCall{Call: seen.Call, Schema: seen.Schema, CallID: callID, Confirmation: confirmation}
+	// A read that asks for confirmation by itself gets a card even under apply.
+	p.NeedsPerson = seen.Fate != gate.FatePark || conv.Turn.Unvetted
+	p.Obstacle = conv.Blocked.Reason(seen.Call.Digest(conv.ID), r.worker.now())
+	own := slices.IndexFunc(reply, func(call *genai.FunctionCall) bool { return call.ID == callID })
+	for _, earlier := range reply[:max(own, 0)] {
+		before, judged := r.proposals[earlier.ID]
+		// Ahead of a call that the gate parked, one that it never saw named a tool that does not exist.
+		if !judged && !p.NeedsPerson || before.Mutating && before.Fate != gate.FatePark {
+			p.Obstacle = fmt.Sprintf("An earlier call in the same reply (%s) was denied.", earlier.Name)
+			break
+		}
+	}
+	return p
+}

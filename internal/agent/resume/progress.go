@@ -1,0 +1,79 @@
+package resume
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+)
+
+// progressEvery keeps a quick turn silent, and a slow one within Slack's rate limits.
+const progressEvery = time.Second
+
+// progress tells a thread that the agent is working, and with which tool.
+type progress struct {
+	send func(outgoing.Notice)
+	// listen looks for a Stop, which a hung model or tool would otherwise never hear.
+	listen func()
+
+	mu      sync.Mutex
+	timer   *time.Timer
+	tool    string
+	shown   *string
+	stopped bool
+	muted   bool // a card shows the progress, until the agent reads something
+}
+
+func (r *run) showProgress(ctx context.Context, muted bool) *progress {
+	w := r.worker
+	p := &progress{muted: muted, send: func(n outgoing.Notice) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), progressEvery)
+		defer cancel()
+		commit := &work.Commit{Label: work.LabelDelivery}
+		commit.Notify(w.thread(), n)
+		_ = w.cfg.Store.Commit(ctx, commit) // a lost status line costs nothing
+	}}
+	p.listen = func() { _ = r.checkStop(ctx) }
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.timer = time.AfterFunc(progressEvery, p.tick)
+	return p
+}
+
+func (p *progress) using(tool string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tool = tool
+}
+
+func (p *progress) unmute() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.muted = false
+}
+
+func (p *progress) tick() {
+	p.listen()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stopped {
+		return
+	}
+	if !p.muted && (p.shown == nil || *p.shown != p.tool) {
+		p.shown = new(p.tool)
+		p.send(outgoing.Notice{Kind: outgoing.Working, Text: p.tool})
+	}
+	p.timer.Reset(progressEvery)
+}
+
+func (p *progress) stop() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.timer.Stop()
+	p.stopped = true
+	if p.shown != nil {
+		p.send(outgoing.Notice{Kind: outgoing.Idle})
+	}
+}

@@ -1,0 +1,97 @@
+// Package resume drives the hosted agent's conversations: it runs a turn, parks it
+// on a plan, resumes it with each ending, and recovers it after a crash.
+//
+// Programs use it through the mastbot package, which wires it to Redis and Slack.
+package resume
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/artifact"
+	"google.golang.org/adk/v2/memory"
+	"google.golang.org/adk/v2/plugin"
+	"google.golang.org/adk/v2/session"
+
+	"github.com/mastbot/mastbot/internal/agent/conversation"
+	"github.com/mastbot/mastbot/internal/agent/tree"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/policy"
+)
+
+// AppName is the ADK app name of every session.
+const AppName = "mastbot"
+
+// Store is where conversations live. A *store.Store is one.
+type Store interface {
+	Commit(ctx context.Context, c *work.Commit) error
+	Conversation(ctx context.Context, app, id string) (work.Snapshot, session.Session, error)
+	work.ValueReader
+	Forget(ctx context.Context, app string, own *conversation.Conversation, c *work.Commit) error
+	Session(ctx context.Context, app, user, id string) (session.Session, error)
+	Stage(sess session.Session, event *session.Event) error
+	CommitSession(ctx context.Context, sess session.Session, c *work.Commit) error
+}
+
+// Config sets up a Driver. Only Mask, ContextTokens and the program's own may be left out.
+type Config struct {
+	// Agent must have passed gate.CheckAgent.
+	Agent    agent.Agent
+	Policy   *policy.Policy
+	Store    Store
+	Requests *requests.Service
+	People   people.Finder
+	Log      *slog.Logger
+	// Mask knows the bot's own credentials, and the configured secret keys.
+	Mask mask.Mask
+	// Awaited reports whether an MCP server has yet to list its tools.
+	Awaited func(server string) bool
+	// These are the program's own.
+	Plugins   []*plugin.Plugin
+	Memory    memory.Service
+	Artifacts artifact.Service
+	// Brief reads what a person's message points at, from after the post at since.
+	Brief func(ctx context.Context, post conversation.Post, since string) conversation.Brief
+	// Spent hears of the tokens of each model request.
+	Spent func(input, output int)
+	// ContextTokens is the most that one model request may hold.
+	ContextTokens int
+	// Retention is how long a finished conversation is kept.
+	Retention time.Duration
+}
+
+// Driver is one replica's share of the conversations. It keeps nothing that the Store lacks.
+type Driver struct {
+	cfg Config
+}
+
+// New returns a Driver. It works only while a pool serves work.Conversations with [Driver.Converse].
+func New(cfg Config) *Driver {
+	tree.Prepare(cfg.Agent)
+	return &Driver{cfg}
+}
+
+// Converse moves a conversation on until it must wait. Every step starts from
+// the store, so taking over from a dead replica is no different from carrying on.
+func (d *Driver) Converse(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
+	for ctx.Err() == nil {
+		w, err := load(ctx, d.cfg, lease)
+		if err != nil {
+			return work.Reschedule{}, err
+		}
+		next, err := w.step(ctx)
+		if err != nil {
+			return work.Reschedule{}, err
+		}
+		if next != nil {
+			next.Seen = w.conv.Version
+			return *next, nil
+		}
+	}
+	return work.Reschedule{}, ctx.Err()
+}

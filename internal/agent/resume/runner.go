@@ -1,0 +1,77 @@
+package resume
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/platform"
+	"google.golang.org/adk/v2/plugin"
+	"google.golang.org/adk/v2/runner"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/gate"
+)
+
+type speakerKey struct{}
+
+// Speaker returns the person whose message a run is working on, if a person wrote it.
+func Speaker(ctx context.Context) (approval.Person, bool) {
+	if person, _ := ctx.Value(speakerKey{}).(*approval.Person); person != nil {
+		return *person, true
+	}
+	return approval.Person{}, false
+}
+
+// drive sends input through ADK's runner, behind the gate, until the agent stops.
+func (r *run) drive(ctx context.Context, input *genai.Content) error {
+	w := r.worker
+	plugins, err := gate.Plugins(gate.Config{
+		Policy: gate.OnMutation(w.cfg.Policy.OnMutation()), ParkApplied: true, Mutating: func(string) bool { return true }, Gate: ledger{r}, Ledger: ledger{r},
+		Later: w.cfg.Plugins, Logger: slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		return err
+	}
+	pacing, err := plugin.New(plugin.Config{Name: "mast-turn", BeforeModelCallback: r.beforeModel, AfterModelCallback: r.afterModel})
+	if err != nil {
+		return err
+	}
+	adk, err := runner.New(runner.Config{
+		AppName: AppName, Agent: w.cfg.Agent, SessionService: checkpoints{run: r}, MemoryService: w.cfg.Memory, ArtifactService: w.cfg.Artifacts,
+		PluginConfig: runner.PluginConfig{Plugins: slices.Concat(plugins, []*plugin.Plugin{pacing}, w.cfg.Plugins)},
+	})
+	if err != nil {
+		return err
+	}
+	ctx = context.WithValue(ctx, speakerKey{}, r.requester)
+	for event, err := range adk.Run(platform.WithTaskRunner(ctx, r.runTools), w.conv.User, w.conv.ID, input, agent.RunConfig{}) {
+		if err != nil {
+			return err
+		}
+		if event.ErrorCode != "" && (event.Content == nil || len(event.Content.Parts) == 0) {
+			return fmt.Errorf("the model gave no answer: %s %s", event.ErrorCode, event.ErrorMessage)
+		}
+	}
+	return nil
+}
+
+// runTools runs a turn's calls side by side, as ADK would, but outlives a panic in one.
+func (r *run) runTools(ctx context.Context, tasks []func(context.Context)) {
+	var all sync.WaitGroup
+	for _, task := range tasks {
+		all.Go(func() {
+			defer func() {
+				if cause := recover(); cause != nil {
+					_ = r.stop(fmt.Errorf("%w: %v", errPanic, cause))
+				}
+			}()
+			task(ctx)
+		})
+	}
+	all.Wait()
+}

@@ -1,0 +1,83 @@
+package resume
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+)
+
+// errStopping ends a run, to be taken up again from its last checkpoint by a worker that sees the Stop.
+var errStopping = fmt.Errorf("someone has said stop: %w", work.ErrStale)
+
+// checkStop ends the run if someone has asked for that, unless an approved call is running.
+// Checkpoints and claims make the same check as part of their commits.
+func (r *run) checkStop(ctx context.Context) error {
+	stop, err := work.Stops.Read(ctx, r.worker.cfg.Store, r.worker.lease.Job)
+	if err != nil || !stop.Exists() {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.answering == nil || r.answering.phase != protected {
+		r.stopped = errStopping
+		r.cancel()
+	}
+	return errStopping
+}
+
+// heedStop ends the turn if any of those who asked may stop it, and otherwise lets it go on.
+func (w *worker) heedStop(ctx context.Context) (*work.Reschedule, error) {
+	commit := w.newCommit()
+	commit.Absent = nil
+	w.stop.Delete(commit)
+	requester := work.Snapshot{Conversation: w.conv, Inbox: w.inbox}.Requester()
+	var refused []approval.Person
+	for _, person := range w.stop.Data.By {
+		who, err := w.cfg.People.FindConcerned(ctx, person, requester)
+		if err == nil {
+			w.conv.StoppedAt = cmp.Or(w.stop.Data.At[person.SlackID], w.now())
+			w.stopTurn(commit, who.Person)
+			return nil, w.cfg.Store.Commit(ctx, commit)
+		} else if !people.CannotCheck.Is(err) {
+			refused = append(refused, person)
+		}
+	}
+	if len(refused) < len(w.stop.Data.By) {
+		return &work.Reschedule{After: lookupRetry}, nil
+	}
+	for _, person := range refused {
+		commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.NotStopped, Person: person})
+	}
+	return nil, w.cfg.Store.Commit(ctx, commit)
+}
+
+func (w *worker) stopTurn(commit *work.Commit, by approval.Person) {
+	switch c := w.conv; {
+	case w.plan != nil:
+		change := w.cfg.Requests.Change(commit, w.now())
+		change.Withdraw(w.plan, approval.Ending{By: []approval.Person{by}})
+		c.Turn.Stopped, c.Turn.RetryAt = true, time.Time{}
+	case c.Turn != nil:
+		c.Turn = nil
+	}
+	w.conv.Aside = by.String() + " told you to stop. Do not take that work up again unless you are asked to."
+	commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Stopped, Person: by})
+}
+
+// dropStopped takes the first message off the inbox unread, since it was sent before a stop.
+// Its author is told. News of alerts still reaches the thread, though not the agent.
+func (w *worker) dropStopped(ctx context.Context) error {
+	commit := w.newCommit()
+	if author := w.inbox[0].Author; author != nil {
+		commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Dropped, Person: *author})
+	}
+	w.tellNews(commit)
+	w.take(commit, 1)
+	return w.cfg.Store.Commit(ctx, commit)
+}

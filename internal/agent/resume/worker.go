@@ -1,0 +1,99 @@
+package resume
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/adk/v2/session"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/agent/conversation"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+)
+
+// worker takes one step of a conversation, from what the store held a moment ago.
+// After any error it is thrown away, so it changes its copy freely.
+type worker struct {
+	cfg     Config
+	lease   work.Lease
+	conv    *conversation.Conversation
+	inbox   []conversation.Message
+	plan    approval.Plan   // that the turn is parked on, if it is
+	session session.Session // nil until it is needed, unless it came with the conversation
+	epoch   int64
+	stop    *work.Value[conversation.Stop]
+	// The store's clock and this machine's, when the conversation was read.
+	storeTime, localTime time.Time
+}
+
+func load(ctx context.Context, cfg Config, lease work.Lease) (*worker, error) {
+	s, sess, err := cfg.Store.Conversation(ctx, AppName, lease.Job)
+	w := &worker{cfg: cfg, lease: lease, conv: s.Conversation, inbox: s.Inbox, plan: s.Plan, session: sess, epoch: s.Epoch, stop: s.Stop}
+	w.storeTime, w.localTime = s.Now, time.Now()
+	return w, err
+}
+
+func (w *worker) loadSession(ctx context.Context) (err error) {
+	if w.session == nil {
+		w.session, err = w.cfg.Store.Session(ctx, AppName, w.conv.User, w.conv.ID)
+	}
+	return err
+}
+
+// now is the store's clock.
+func (w *worker) now() time.Time { return w.storeTime.Add(time.Since(w.localTime)) }
+
+// newCommit begins a commit that saves the conversation, provided that the lease still holds and nobody has said stop.
+func (w *worker) newCommit() *work.Commit {
+	return &work.Commit{
+		Label: work.LabelCheckpoint, Lease: &w.lease, SkipWake: true, Conversation: w.conv, Absent: []string{work.Stops.Key(w.conv.ID)},
+	}
+}
+
+func (w *worker) thread() outgoing.Thread { return outgoing.ForConversation(w.conv.ID) }
+
+// step does the next thing. It returns a Reschedule when the conversation must wait.
+func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
+	switch {
+	case w.stop != nil:
+		return w.heedStop(ctx)
+	case w.conv.Turn == nil && len(w.inbox) == 0:
+		return w.idle(ctx)
+	case w.plan != nil:
+		return w.advancePlan(ctx)
+	case w.lease.Reserved: // what is left needs the model, and waits for an ordinary place
+		return &work.Reschedule{}, nil
+	case w.conv.Turn == nil && w.inbox[0].Sent.Before(w.conv.StoppedAt) && !w.inbox[0].Resolves:
+		return nil, w.dropStopped(ctx)
+	case w.conv.Turn == nil:
+		return w.takeMessage(ctx)
+	case w.backingOff():
+		return w.untilRetry(), nil
+	}
+	return w.newRun().do(ctx, nil)
+}
+
+func (w *worker) backingOff() bool { return w.storeTime.Before(w.conv.Turn.RetryAt) }
+
+func (w *worker) untilRetry() *work.Reschedule {
+	return &work.Reschedule{After: w.conv.Turn.RetryAt.Sub(w.storeTime)}
+}
+
+// idle waits out a finished conversation's retention, and then deletes it with its requests, once all of it has been said.
+func (w *worker) idle(ctx context.Context) (*work.Reschedule, error) {
+	if w.conv.Version == "" {
+		return &work.Reschedule{Done: true}, nil
+	}
+	if left := w.conv.Active.Add(w.cfg.Retention).Sub(w.now()); left > 0 {
+		return &work.Reschedule{After: left}, nil
+	}
+	commit := &work.Commit{Label: work.LabelCheckpoint, Lease: &w.lease}
+	w.cfg.Requests.Change(commit, w.now()).Forget(w.conv.Requests...)
+	err := w.cfg.Store.Forget(ctx, AppName, w.conv, commit)
+	if errors.Is(err, work.ErrUnsent) {
+		return &work.Reschedule{After: min(w.cfg.Retention+time.Second, time.Hour)}, nil
+	}
+	return nil, err
+}

@@ -1,0 +1,148 @@
+package tree
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/session"
+	"google.golang.org/adk/v2/tool"
+	"google.golang.org/genai"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+// Tools lists the tools of an agent and of every agent below it.
+func Tools(ctx context.Context, root agent.Agent) ([]tool.Tool, error) {
+	var all []tool.Tool
+	for _, a := range All(root) {
+		llm, ok := Open(a)
+		if !ok {
+			continue
+		}
+		all = append(all, *llm.Tools...)
+		for _, set := range *llm.Toolsets {
+			toolCtx, err := detach(ctx, a)
+			if err != nil {
+				return nil, err
+			}
+			tools, err := set.Tools(toolCtx)
+			if err != nil {
+				return nil, fmt.Errorf("toolset %s: %w", set.Name(), err)
+			}
+			all = append(all, tools...)
+		}
+	}
+	return all, nil
+}
+
+// Runnable is a tool that can be called.
+type Runnable interface {
+	Run(ctx agent.Context, args any) (map[string]any, error)
+}
+
+// Previewable is a tool with its own way to make a preview's call, as an MCP server's has.
+type Previewable interface {
+	Preview(ctx context.Context, args approval.Args) (any, error)
+}
+
+// Reader calls the read-only tools of an agent and its sub-agents, outside any turn.
+type Reader struct{ Root agent.Agent }
+
+// Read returns a tool's structured result, or else its text, parsed if that is JSON.
+func (r Reader) Read(ctx context.Context, call approval.Call) (any, error) {
+	t, err := r.findTool(ctx, call)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", approval.ErrNotStarted, err)
+	}
+	if remote, ok := t.(Previewable); ok {
+		return remote.Preview(ctx, call.Args)
+	}
+	output, err := runDetached(ctx, r.Root, t, call.Args)
+	if err != nil {
+		return nil, err
+	}
+	result, _, err := jsonval.Decode([]byte(jsonval.Compact(output)))
+	return result, err
+}
+
+// findTool looks among the calling agent's tools first, then among all.
+func (r Reader) findTool(ctx context.Context, call approval.Call) (Runnable, error) {
+	for _, a := range []agent.Agent{r.Root.FindAgent(call.Agent), r.Root} {
+		if a == nil {
+			continue
+		}
+		tools, err := Tools(ctx, a)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(tools, func(t tool.Tool) bool { return t.Name() == call.Tool }); i >= 0 {
+			if t, ok := tools[i].(Runnable); ok {
+				return t, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("the agent has no tool named %s", call.Tool)
+}
+
+// runDetached calls a read-only tool outside any turn, and waits no longer than ctx allows.
+func runDetached(ctx context.Context, a agent.Agent, t Runnable, args approval.Args) (approval.Args, error) {
+	toolCtx, err := detach(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	var output approval.Args
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("panic: %v", cause)
+			}
+			done <- err
+		}()
+		output, err = t.Run(toolCtx, args)
+	}()
+	select {
+	case err := <-done:
+		return output, err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("the tool did not answer in time: %w", ctx.Err())
+	}
+}
+
+// detach makes a tool context with an empty session that nothing keeps.
+func detach(ctx context.Context, a agent.Agent) (agent.Context, error) {
+	created, err := session.InMemoryService().Create(ctx, &session.CreateRequest{AppName: "mastbot", UserID: "mastbot"})
+	if err != nil {
+		return nil, err
+	}
+	return agent.NewToolContext(detached{ctx, a, created.Session}, "", nil, nil), nil
+}
+
+type detached struct {
+	context.Context
+	agent   agent.Agent
+	session session.Session
+}
+
+func (d detached) Agent() agent.Agent                                                { return d.agent }
+func (d detached) Session() session.Session                                          { return d.session }
+func (d detached) InvocationID() string                                              { return d.session.ID() }
+func (d detached) WithICDelta(*agent.InvocationContextDelta) agent.InvocationContext { return d }
+func (detached) Artifacts() agent.Artifacts                                          { return nil }
+func (detached) Memory() agent.Memory                                                { return nil }
+func (detached) Branch() string                                                      { return "" }
+func (detached) IsolationScope() string                                              { return "" }
+func (detached) UserContent() *genai.Content                                         { return nil }
+func (detached) RunConfig() *agent.RunConfig                                         { return &agent.RunConfig{} }
+func (detached) EndInvocation()                                                      {}
+func (detached) Ended() bool                                                         { return false }
+func (detached) ResumedInput(string) (any, bool)                                     { return nil, false }
+
+func (d detached) WithContext(ctx context.Context) agent.InvocationContext {
+	d.Context = ctx
+	return d
+}

@@ -1,0 +1,92 @@
+// Package tree reads what ADK's agent.Agent does not expose: an agent's
+// mode and tools. It is the only reflection on ADK's internals.
+package tree
+
+import (
+	"cmp"
+	"reflect"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/agent/llmagent"
+	"google.golang.org/adk/v2/tool"
+)
+
+const adk = "google.golang.org/adk/v2/"
+
+// LLM points at the settings inside an LLM agent.
+type LLM struct {
+	Mode     *llmagent.Mode
+	Tools    *[]tool.Tool
+	Toolsets *[]tool.Toolset
+}
+
+// Open returns the settings of a, and false if llmagent.New did not make it.
+func Open(a agent.Agent) (LLM, bool) {
+	v := reflect.Indirect(reflect.ValueOf(a))
+	if !v.IsValid() || v.Type().PkgPath() != adk+"agent/llmagent" {
+		return LLM{}, false
+	}
+	field := func(name string) any { return v.FieldByName("State").FieldByName(name).Addr().Interface() }
+	mode, hasMode := field("Mode").(*llmagent.Mode)
+	tools, hasTools := field("Tools").(*[]tool.Tool)
+	toolsets, hasToolsets := field("Toolsets").(*[]tool.Toolset)
+	return LLM{mode, tools, toolsets}, hasMode && hasTools && hasToolsets
+}
+
+// All lists root and every agent below it.
+func All(root agent.Agent) []agent.Agent {
+	all := []agent.Agent{root}
+	for _, sub := range root.SubAgents() {
+		all = append(all, All(sub)...)
+	}
+	return all
+}
+
+// Prepare makes a tree safe for concurrent runs. ADK otherwise writes the root's
+// mode during the first run, and appends to each agent's tools during every run.
+func Prepare(root agent.Agent) {
+	for _, a := range All(root) {
+		if llm, ok := Open(a); ok {
+			*llm.Tools = slices.Clip(*llm.Tools)
+			if *llm.Mode == "" {
+				*llm.Mode = llmagent.ModeChat
+			}
+		}
+	}
+}
+
+// Origin names the ADK type behind a tool or toolset, such as
+// "tool/agenttool.agentTool", looking through ADK's filter and confirmation
+// wrappers. It is "" for a type from elsewhere.
+func Origin(value any) string { return origin(reflect.ValueOf(value)) }
+
+func origin(v reflect.Value) string {
+	if v = reflect.Indirect(v); !v.IsValid() {
+		return ""
+	}
+	path, isADK := strings.CutPrefix(v.Type().PkgPath(), adk)
+	if !isADK {
+		return ""
+	}
+	if path == "tool" && v.Kind() == reflect.Struct && v.NumField() > 0 && v.Field(0).Kind() == reflect.Interface {
+		return origin(v.Field(0).Elem())
+	}
+	return path + "." + v.Type().Name()
+}
+
+// TestedADK is the version of ADK on which the gate is tested.
+const TestedADK = "v2.2.0"
+
+// LinkedADK is the version of ADK in this program, or "" if that is not recorded.
+func LinkedADK() string {
+	info, _ := debug.ReadBuildInfo()
+	for _, module := range cmp.Or(info, &debug.BuildInfo{}).Deps {
+		if module.Path+"/" == adk {
+			return cmp.Or(module.Replace, module).Version
+		}
+	}
+	return ""
+}

@@ -1,0 +1,178 @@
+// Package api is the bot's HTTP face: health, metrics, the intake of tasks and alerts, and the approvals API.
+package api
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/internal/agent/alerts"
+	"github.com/mastbot/mastbot/internal/agent/intake"
+	"github.com/mastbot/mastbot/internal/callers/tokens"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/policy"
+)
+
+// maxBodyBytes leaves room around the largest arguments.
+const maxBodyBytes = 2 << 20
+
+//go:embed openapi.yaml
+var description []byte
+
+// Config sets up the Handler. With no Token or no Intake, tasks and alerts are not served.
+type Config struct {
+	Token    string
+	Intake   *intake.Intake
+	Alerts   *alerts.Receiver
+	Tokens   *tokens.Registry
+	Requests *requests.Service
+	Gateway  http.Handler
+	Slack    http.Handler
+	Metrics  http.Handler
+	Ready    func(context.Context) error
+	// Open ends when waiting calls must be let go.
+	Open context.Context
+	Log  *slog.Logger
+}
+
+// call is one request to /v1, from someone whose token has been checked.
+type call struct {
+	*http.Request
+	holder tokens.Holder
+	body   []byte
+}
+
+// route is one operation of /v1.
+type route struct {
+	pattern string
+	success int
+	limit   int64 // on its body
+	admit   func(*http.Request) (tokens.Holder, error)
+	handle  func(call) (any, error)
+}
+
+func (c Config) routes() []route {
+	routes := []route{
+		{"POST /v1/requests", http.StatusOK, maxBodyBytes, c.caller, c.ask},
+		{"GET /v1/requests/{id}", http.StatusOK, 0, c.anyHolder, c.show},
+		{"DELETE /v1/requests/{id}", http.StatusOK, 0, c.caller, c.withdraw},
+		{"POST /v1/requests/{id}/claim", http.StatusOK, maxBodyBytes, c.caller, c.claim},
+		{"POST /v1/requests/{id}/result", http.StatusOK, maxBodyBytes, c.caller, c.report},
+		{"POST /v1/requests/{id}/verdict", http.StatusOK, maxBodyBytes, c.approver, c.decide},
+	}
+	if c.Token == "" || c.Intake == nil {
+		return routes
+	}
+	return append(routes,
+		route{"POST /v1/tasks", http.StatusAccepted, 1 << 20, c.operator, c.startTask},
+		route{"GET /v1/tasks/{id}", http.StatusOK, 0, c.operator, c.task},
+		route{"POST /v1/alertmanager", http.StatusAccepted, alerts.MaxBodyBytes, c.operator, c.alert})
+}
+
+// Handler routes every request.
+func Handler(c Config) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", c.ready)
+	mux.Handle("GET /metrics", c.Metrics)
+	mux.Handle("POST /slack/events", c.Slack)
+	mux.Handle("/mcp", c.Gateway)
+	mux.HandleFunc("GET /v1/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(description) })
+	for _, route := range c.routes() {
+		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { c.serve(w, r, route) })
+	}
+	return withoutRedirects(mux)
+}
+
+// withoutRedirects refuses a path that ServeMux would redirect to its tidy form, such as one with
+// an empty ID. To a script that only looks for errors, that redirect would pass for a granted claim.
+func withoutRedirects(mux *http.ServeMux) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/v1/requests/") && path.Clean(r.URL.Path) != r.URL.Path {
+			http.NotFound(w, r)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func (c Config) ready(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+	defer cancel()
+	if err := c.Ready(ctx); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = io.WriteString(w, "ready\n")
+}
+
+func (c Config) serve(w http.ResponseWriter, r *http.Request, route route) {
+	in := call{Request: r}
+	var result any
+	var err error
+	if in.holder, err = route.admit(r); err == nil && route.limit > 0 {
+		in.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, route.limit))
+	}
+	if err == nil {
+		in.body = bytes.TrimPrefix(in.body, []byte("\ufeff"))
+		result, err = route.handle(in)
+	}
+	status := route.success
+	if err != nil {
+		status, result = c.explain(r, err)
+	}
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, jsonval.Compact(result)+"\n")
+}
+
+// decode reads a body that is one JSON object with only the fields of into. want lists those, for the error.
+func (in call) decode(into any, want string) error {
+	decoder := json.NewDecoder(bytes.NewReader(in.body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return badRequest(fmt.Sprintf("the body must be JSON with %s: %v", want, err))
+	} else if decoder.More() {
+		return badRequest("the body must be one JSON object")
+	}
+	return nil
+}
+
+func (c Config) operator(r *http.Request) (tokens.Holder, error) {
+	if policy.TokenDigest(tokens.Bearer(r)) != policy.TokenDigest(c.Token) { // how long digests take to compare says nothing of the token
+		return tokens.Holder{}, tokens.ErrUnknown
+	}
+	return tokens.Holder{}, nil
+}
+
+func (c Config) anyHolder(r *http.Request) (tokens.Holder, error) {
+	return c.Tokens.Holder(r.Context(), tokens.Bearer(r))
+}
+
+func (c Config) caller(r *http.Request) (tokens.Holder, error) {
+	holder, err := c.anyHolder(r)
+	if holder.Approver != nil {
+		return holder, forbidden("this takes a caller's token, and not an approver's")
+	}
+	return holder, err
+}
+
+func (c Config) approver(r *http.Request) (tokens.Holder, error) {
+	holder, err := c.anyHolder(r)
+	if err == nil && holder.Approver == nil {
+		return holder, errCallersOnlyAsk
+	}
+	return holder, err
+}

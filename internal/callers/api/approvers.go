@@ -1,0 +1,90 @@
+package api
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/callers/wire"
+	"github.com/mastbot/mastbot/internal/requests"
+)
+
+// look returns an approver's click on a card as it stands now, and that card.
+func (c Config) look(in call) (requests.Click, *approval.Card, error) {
+	click := requests.Click{Request: in.PathValue("id"), Person: *in.holder.Approver, Via: approval.ViaAPI}
+	card, err := c.Requests.Read(in.Context(), click)
+	if err == nil {
+		click.Version = card.Version
+	}
+	return click, card, err
+}
+
+func (c Config) showCard(in call, reveal bool) (any, error) {
+	click, card, err := c.look(in)
+	revealed := requests.Revealed{Card: card}
+	if err == nil && reveal {
+		revealed, err = c.Requests.Reveal(in.Context(), click, func(requests.Revealed) bool { return true })
+	}
+	if err != nil {
+		return nil, err
+	}
+	show := func(step *approval.View) wire.Request {
+		shown := wire.Show(step)
+		if reveal {
+			shown.Args, shown.Revealed = revealed.Args[step.ID], true
+		}
+		return shown
+	}
+	card = revealed.Card
+	shown := show(card.Step(click.Request))
+	shown.Digest = card.Digest()
+	for _, step := range card.Edits {
+		shown.Warnings = append(shown.Warnings, fmt.Sprintf("Request %s, which runs before this, was edited by %s.", step.ID, step.Editor))
+	}
+	for i := 0; card.Shared() && i < len(card.Steps); i++ {
+		shown.Steps = append(shown.Steps, show(card.Steps[i]))
+	}
+	return shown, nil
+}
+
+func checkVerdict(v wire.VerdictBody) error {
+	switch {
+	case !slices.Contains([]approval.Act{approval.Approve, approval.Reject, approval.Edit}, v.Verdict):
+		return badRequest(`"verdict" must be approve, reject or edit`)
+	case v.Digest == "":
+		return badRequest(`"digest" is required: that of the request as you read it`)
+	case v.Scope != "" && v.Scope != "once":
+		return badRequest("an approval covers one call, so the only scope is once")
+	case (v.Verdict == approval.Edit) != (v.Args != nil):
+		return badRequest(`"args" go with an edit, which needs them all`)
+	}
+	return nil
+}
+
+func (c Config) decide(in call) (any, error) {
+	var v wire.VerdictBody
+	if err := in.decode(&v, `"verdict" and "digest", and optionally "args" and "note"`); err != nil {
+		return nil, err
+	} else if err := checkVerdict(v); err != nil {
+		return nil, err
+	}
+	ctx := in.Context()
+	click, _, err := c.look(in)
+	click.Digest = v.Digest
+	switch {
+	case err != nil:
+	case v.Verdict == approval.Approve:
+		err = c.Requests.Approve(ctx, click, v.Note)
+	case v.Verdict == approval.Reject:
+		err = c.Requests.Reject(ctx, click, v.Note)
+	default:
+		var review *requests.Review
+		if review, err = c.Requests.Draft(ctx, click, v.Args); err == nil {
+			err = c.Requests.Edit(ctx, click, review.Draft, v.Note)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.showCard(in, false)
+}

@@ -1,0 +1,165 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/callers/wire"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+)
+
+const (
+	longestWait = 5 * time.Minute
+	longestName = 4096 // of a key, a nonce, a tool or a folder
+)
+
+func (c Config) ask(in call) (any, error) {
+	var q wire.Question
+	switch err := in.decode(&q, `"key", "tool" and the object "args", and optionally "reason", "cwd" and "schema"`); {
+	case err != nil:
+		return nil, err
+	case q.Key == "" || q.Tool == "":
+		return nil, badRequest(`"key" and "tool" are required`)
+	case max(len(q.Key), len(q.Tool), len(q.Dir)) > longestName:
+		return nil, badRequest(fmt.Sprintf(`"key", "tool" and "cwd" may each have %d bytes`, longestName))
+	case q.Schema == nil || string(q.Schema) == "null":
+		q.Schema = schemaLike(q.Args)
+	}
+	origin := cmp.Or(approval.Origin(in.Header.Get(wire.OriginHeader)), approval.FromAPI)
+	if !origin.CallerRuns() {
+		return nil, badRequest(wire.OriginHeader + " must be api or hook")
+	}
+	a, err := c.Requests.Ask(in.Context(), requests.Question{
+		Token: in.holder.Digest, Call: approval.Call{Origin: origin, Caller: in.holder.Name, Tool: q.Tool, Args: q.Args, Dir: q.Dir},
+		Schema: q.Schema, Requester: in.holder.Owner, Reason: q.Reason, Key: q.Key,
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case a.Request != nil:
+		return wire.Answer{ID: a.Request.ID, State: string(a.Request.State)}, nil
+	case a.Decision == calls.Invalid:
+		return nil, badRequest(a.Reason)
+	case a.Decision == calls.Read:
+		return wire.Answer{State: wire.ReadOnly}, nil
+	}
+	return wire.Answer{State: string(a.Decision), Reason: a.Reason}, nil
+}
+
+// schemaLike makes a schema from a call's own arguments, so that a call which came with none can be edited.
+func schemaLike(args approval.Args) json.RawMessage {
+	properties := jsonval.Object{}
+	for name, value := range args {
+		property := jsonval.Object{}
+		switch value.(type) {
+		case string:
+			property["type"] = "string"
+		case float64:
+			property["type"] = "number"
+		case bool:
+			property["type"] = "boolean"
+		}
+		properties[name] = property
+	}
+	return json.RawMessage(jsonval.Compact(jsonval.Object{"type": "object", "properties": properties}))
+}
+
+func (c Config) show(in call) (any, error) {
+	query := in.URL.Query()
+	if in.holder.Approver != nil {
+		return c.showCard(in, query.Get("reveal") == "true")
+	} else if query.Has("reveal") {
+		return nil, errCallersOnlyAsk
+	}
+	wait, err := time.ParseDuration(cmp.Or(query.Get("wait"), "0s"))
+	if err != nil || wait < 0 {
+		return nil, badRequest("wait must be a duration, such as 30s")
+	}
+	ctx, cancel := context.WithTimeout(in.Context(), min(wait, longestWait))
+	defer cancel()
+	defer context.AfterFunc(c.Open, cancel)()
+	return shown(c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), func(s approval.State) bool { return s != approval.Pending }))
+}
+
+// shown is a request for its caller, who is shown its private output, but not what previews read.
+func shown(r *approval.Request, err error) (any, error) {
+	if err != nil {
+		return nil, err
+	}
+	view := r.View()
+	view.Preview, view.Ending = nil, r.AskersEnding()
+	return wire.Show(view), nil
+}
+
+func (c Config) withdraw(in call) (any, error) {
+	return shown(c.Requests.WithdrawOwn(in.Context(), in.holder.Name, in.PathValue("id")))
+}
+
+func checkNonce(nonce string) error {
+	if nonce == "" || len(nonce) > longestName {
+		return badRequest(`"nonce" is required: a random text, new for each attempt to run`)
+	}
+	return nil
+}
+
+func (c Config) claim(in call) (any, error) {
+	var a wire.Claim
+	if err := in.decode(&a, `"nonce"`); err != nil {
+		return nil, err
+	}
+	if err := checkNonce(a.Nonce); err != nil {
+		return nil, err
+	}
+	r, err := c.Requests.Claim(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce)
+	if err != nil {
+		return nil, err
+	}
+	p := wire.Permission{ID: r.ID, State: r.State, Origin: r.Origin, Args: r.Call.Args, EditedBy: r.Editor.String(), Note: r.Notes(), ReportBy: r.Claim.Deadline}
+	for _, voter := range r.Voters() {
+		p.ApprovedBy = append(p.ApprovedBy, voter.String())
+	}
+	return p, nil
+}
+
+func (c Config) report(in call) (any, error) {
+	var a wire.Result
+	if err := in.decode(&a, `"nonce" and "state", and optionally "result" and "exit_status"`); err != nil {
+		return nil, err
+	}
+	if err := checkNonce(a.Nonce); err != nil {
+		return nil, err
+	}
+	value, _, _ := jsonval.Decode(a.Result) // there may be none
+	ending, err := reported(a.State, value)
+	if err != nil {
+		return nil, err
+	}
+	ending.ExitStatus = a.ExitStatus
+	return shown(c.Requests.Finish(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce, ending))
+}
+
+// reported is the ending that a caller's state and result stand for.
+func reported(state approval.State, value any) (approval.Ending, error) {
+	if state == approval.Lapsed {
+		why, _ := value.(string)
+		return approval.Ending{State: state, Reason: strings.TrimSpace("Its caller did not start it. " + plaintext.Clip(why, calls.MaxErrorLength))}, nil
+	}
+	if !state.Ended() || !state.Started() {
+		return approval.Ending{}, badRequest(`"state" must be succeeded, failed or unknown, or lapsed for a call that was never started`)
+	}
+	result, isObject := value.(approval.Args)
+	if !isObject && value != nil {
+		result = approval.Args{"output": value}
+	}
+	ending := calls.Outcome(result, nil)
+	ending.State = state
+	return ending, nil
+}

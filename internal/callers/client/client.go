@@ -1,0 +1,76 @@
+// Package client speaks to a bot's approvals API, for the hook and the commands. It follows no redirect. Start with [New].
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/callers/wire"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+// Client speaks to a bot's approvals API.
+type Client struct {
+	URL, Token string
+	// Origin, if set, says how the client's calls come.
+	Origin approval.Origin
+}
+
+// ErrAway is wrapped by the error for a bot that did not answer, or could not confirm. The same call may be sent again.
+var ErrAway = errors.New("mastbot cannot be reached")
+
+// New returns a client for the bot at MASTBOT_URL.
+func New(token string) (Client, error) {
+	address := strings.TrimRight(strings.TrimSpace(os.Getenv("MASTBOT_URL")), "/")
+	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return Client{}, errors.New("set MASTBOT_URL to the bot's address, such as https://mastbot.example.com")
+	}
+	return Client{URL: address, Token: token}, nil
+}
+
+// A redirect would take the token elsewhere.
+var direct = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
+// Do makes one call. path follows /v1/requests, and body may be nil.
+func (c Client) Do(ctx context.Context, method, path string, body, reply any) error {
+	var text io.Reader
+	if body != nil {
+		text = strings.NewReader(jsonval.Compact(body))
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.URL+"/v1/requests"+path, text)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Authorization", "Bearer "+c.Token)
+	request.Header.Set("Content-Type", "application/json")
+	if c.Origin != "" {
+		request.Header.Set(wire.OriginHeader, string(c.Origin))
+	}
+	response, err := direct.Do(request)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrAway, err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	problem := wire.Problem{Error: "it answered " + response.Status}
+	if response.StatusCode != http.StatusOK {
+		reply = &problem
+	}
+	err = json.NewDecoder(response.Body).Decode(reply)
+	switch {
+	case response.StatusCode >= http.StatusInternalServerError:
+		return fmt.Errorf("%w: %s", ErrAway, problem.Error)
+	case response.StatusCode != http.StatusOK:
+		return errors.New(problem.Error)
+	case err != nil:
+		return fmt.Errorf("%w: its answer cannot be read: %w", ErrAway, err)
+	}
+	return nil
+}

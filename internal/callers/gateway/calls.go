@@ -1,0 +1,188 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/callers/tokens"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/upstream"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/queue"
+)
+
+const beatEvery = 10 * time.Second
+
+func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) {
+	name, args := to.rpc.Params.Name, to.rpc.Params.Arguments
+	id, _ := args["id"].(string)
+	switch t := g.Servers.Tool(name); {
+	case name == waitTool:
+		attempt, _ := args["attempt"].(float64)
+		g.resume(ctx, to, holder, id, max(int(attempt), 1)+1)
+	case name == withdrawTool:
+		if _, err := g.Requests.WithdrawOwn(ctx, holder.Name, id); err != nil {
+			to.refuse(g.trouble(err))
+			return
+		}
+		_ = to.sendResult(toolResult{Content: []json.RawMessage{blockOf("It is withdrawn, and will not run.")}})
+	case t == nil || !holder.MayUse(t.Server()):
+		words := fmt.Sprintf("Not run: there is no tool named %q. %s", plaintext.Clip(name, 100), g.Servers.Absences(holder.MayUse))
+		to.refuse(strings.TrimSpace(words))
+	default:
+		g.ask(ctx, to, holder, t)
+	}
+}
+
+func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool) {
+	hold := g.Requests.NewHold(holder.Name, holder.Hold)
+	defer g.endHold(ctx, hold, nil)
+	call := approval.Call{Origin: approval.FromGateway, Caller: holder.Name, Server: t.Server(), Tool: t.Name(), Args: to.rpc.Params.Arguments}
+	a, err := g.Requests.Ask(ctx, requests.Question{Call: call, Token: holder.Digest, Hold: hold, Schema: t.Schema, Requester: holder.Owner})
+	to.rpc.Params.Arguments = nil // a held call need not keep them
+	switch {
+	case err != nil:
+		to.refuse(g.trouble(err))
+	case a.Decision == calls.Read:
+		g.read(ctx, to, t, a.Call)
+	case a.Request == nil:
+		to.refuse(calls.Words(a.Report(a.Call)))
+	default:
+		g.wait(ctx, to, holder, waiting{hold: hold, id: a.Request.ID, nextAttempt: 1, preface: repeatNotice(a)})
+	}
+}
+
+// repeatNotice tells a caller that its call was taken for an earlier one, and is "" if it was not.
+func repeatNotice(a requests.Answer) string {
+	switch {
+	case !a.Earlier:
+		return ""
+	case a.Request.State.Ended():
+		return fmt.Sprintf("This call was not run again. What follows is the stored outcome of the same call, request %s.\n", a.Request.ID)
+	}
+	return fmt.Sprintf("The same call was open already, so this one joined request %s, which runs at most once.\n", a.Request.ID)
+}
+
+// resume waits again for a request that was still open.
+func (g *Gateway) resume(ctx context.Context, to *reply, holder tokens.Holder, id string, nextAttempt int) {
+	hold := g.Requests.NewHold(holder.Name, holder.Hold)
+	defer g.endHold(ctx, hold, nil)
+	if err := hold.Resume(ctx, id); err != nil {
+		g.Log.Warn("cannot note that a caller waits", "request", id, "error", err)
+	}
+	g.wait(ctx, to, holder, waiting{hold: hold, id: id, nextAttempt: nextAttempt})
+}
+
+func (g *Gateway) endHold(ctx context.Context, hold *requests.Hold, collected *approval.Request) {
+	if err := hold.End(context.WithoutCancel(ctx), collected); err != nil {
+		g.Log.Warn("cannot note that a caller has stopped waiting", "error", err)
+	}
+}
+
+// read sends the arguments as policy judged them, and passes the result on as its server wrote it.
+func (g *Gateway) read(ctx context.Context, to *reply, t *upstream.Tool, call approval.Call) {
+	result, err := t.Fetch(ctx, call.Caller, json.RawMessage(jsonval.Compact(call.Args)))
+	switch {
+	case err != nil:
+		to.refuse(jsonval.Text(g.Mask.Scrub(err.Error())))
+	case result.Cut:
+		to.refuse(fmt.Sprintf("The result is %d bytes, and the limit is 16 MiB. Ask for less.", result.Size))
+	default:
+		_ = to.send(g.Mask.ScrubJSON(result.JSON), result.Typed)
+	}
+}
+
+// waiting is a call that waits for a request's outcome.
+type waiting struct {
+	hold *requests.Hold
+	id   string
+	// nextAttempt is the number of the wait to ask for if the request stays open.
+	nextAttempt int
+	// preface, if set, begins the answer.
+	preface string
+}
+
+// wait answers with a request's outcome, or with "not yet" once the caller's calls are held no longer.
+func (g *Gateway) wait(ctx context.Context, to *reply, holder tokens.Holder, w waiting) {
+	held, cancel := context.WithTimeout(ctx, holder.Hold)
+	defer cancel()
+	defer context.AfterFunc(g.Open, cancel)()
+	var r *approval.Request
+	var err error
+	for r == nil || !r.State.Ended() && held.Err() == nil {
+		to.beat("Waiting for a person to approve request " + w.id)
+		beat, cancel := context.WithTimeout(held, beatEvery)
+		r, err = g.Requests.Wait(beat, holder.Name, w.id, approval.State.Ended)
+		cancel()
+		if errors.Is(err, work.ErrNotFound) {
+			to.refuse(g.trouble(err))
+			return
+		} else if err != nil && !queue.Sleep(held, time.Second) {
+			r = &approval.Request{}
+		}
+	}
+	if !r.State.Ended() {
+		g.endHold(ctx, w.hold, nil) // first, so that a repeat which follows the answer at once joins the request
+		to.refuse(w.preface + notYet(w.id, r.State, w.nextAttempt))
+		return
+	}
+	if to.sendResult(outcome(r, w.preface)) == nil && ctx.Err() == nil && r.State.Started() {
+		g.endHold(ctx, w.hold, r)
+	}
+}
+
+// notYet words a request that is still open. state is "" if it could not be read.
+func notYet(id string, state approval.State, attempt int) string {
+	words := cmp.Or(map[approval.State]string{
+		approval.Pending:  "This call has not run yet: it waits for a person's approval.",
+		approval.Approved: "This call has not run yet: it is approved, and about to start.",
+		approval.Running:  "This call is approved, and is still running.",
+	}[state], "What has become of this call cannot be read just now.")
+	return fmt.Sprintf(`%s Do not repeat it, or work around it. Its request ID is %s. Call %s with {"id": %[2]q, "attempt": %[4]d} for its result, or %s to withdraw it.`,
+		words, id, waitTool, attempt, withdrawTool)
+}
+
+// outcome is the tool's own result, unless its caller must be told something. That comes first, and all is then text.
+func outcome(r *approval.Request, preface string) (result toolResult) {
+	e := *r.FullEnding()
+	// A result that does not say how the call ended, such as one that asks for input, cannot stand alone.
+	hasOutput := json.Unmarshal(r.Output, &result) == nil && result.IsError == (e.State != approval.Succeeded)
+	if hasOutput && e.Edited == nil && e.Note == "" && preface == "" {
+		result.Content = append([]json.RawMessage{}, result.Content...)
+		return result
+	}
+	if e.Edited != nil {
+		e.Edited = r.Mask.Args(e.Edited)
+	}
+	if hasOutput {
+		e.Result, e.Reason = nil, ""
+	}
+	words := preface + calls.Words(calls.Report(e))
+	if result.Structured != nil && (len(result.Content) == 0 || result.IsError) {
+		result.Content = append(result.Content, blockOf(string(result.Structured)))
+	}
+	return toolResult{Content: append([]json.RawMessage{blockOf(words)}, result.Content...), IsError: e.State != approval.Succeeded}
+}
+
+// trouble words an error for a caller.
+func (g *Gateway) trouble(err error) string {
+	switch {
+	case errors.Is(err, work.ErrNotFound):
+		return "You have no request with that ID."
+	case errors.Is(err, requests.ErrTooMany):
+		return "Not run: " + err.Error() + "."
+	case errors.As(err, new(requests.Conflict)):
+		return "Nothing changed: " + err.Error()
+	}
+	g.Log.Warn("a caller's call was not confirmed", "error", err)
+	return "Not confirmed: mastbot could not be sure that this was stored. Send the same call again at once, which cannot make it run twice unasked."
+}

@@ -1,0 +1,62 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+const (
+	// outputLimit is how much of an approved call's result is kept for its caller.
+	outputLimit = 2 << 20
+	retryAfter  = time.Second
+)
+
+// Run runs the approved call whose job it is given, whether or not its caller still waits.
+func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
+	r, attempt, err := g.Requests.Take(ctx, lease, g.Servers.Awaits)
+	switch {
+	case errors.Is(err, requests.ErrNotReady), errors.As(err, new(*people.Refusal)):
+		return work.Reschedule{After: retryAfter}, nil
+	case attempt != nil:
+		err = g.run(ctx, lease, r, attempt)
+	}
+	if r == nil {
+		return work.Reschedule{Done: true}, err
+	}
+	return work.Reschedule{Done: true, Seen: r.Version}, err
+}
+
+func (g *Gateway) run(ctx context.Context, lease work.Lease, r *approval.Request, attempt *requests.Attempt) error {
+	t := g.Servers.Tool(r.Call.Tool)
+	if t == nil {
+		return attempt.Lapse(ctx, calls.ToolGone(r.Call.Tool).Error())
+	} else if err := t.Check(ctx, r.Call.Caller, r.Call.Args); err != nil {
+		return attempt.Lapse(ctx, err.Error())
+	} else if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	call := r.Call
+	call.Server = t.Server()
+	if claimed, err := attempt.Claim(ctx, call, requests.Conditions{Within: requests.LongestRun, Lease: &lease}); !claimed {
+		return err
+	}
+	result, err := t.Call(context.WithoutCancel(ctx), call.Caller, json.RawMessage(jsonval.Compact(call.Args)), outputLimit)
+	var value approval.Args
+	if err == nil {
+		value, err = result.Value()
+		if !result.Cut {
+			attempt.Keep(g.Mask.ScrubJSON(result.JSON))
+		}
+	}
+	return attempt.Finish(ctx, calls.Outcome(value, err), mask.Mask{})
+}

@@ -1,0 +1,97 @@
+package hook
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/callers/wire"
+	"github.com/mastbot/mastbot/internal/text/shell"
+)
+
+// Agent is one coding agent's way with hooks.
+type Agent struct {
+	Name string
+	// DefaultWait ends before the agent's own default limit on a hook, past which it would run the call.
+	DefaultWait time.Duration
+
+	before string
+	after  []string
+	// turnEnd is the event at the end of a turn, for an agent that says nothing of a command that it leaves running.
+	turnEnd   string
+	isGateway func(event) bool
+	allow     func(p wire.Permission, aside string) approval.Args
+	// hearsAfter is set if the model can be told something only after the call.
+	hearsAfter bool
+	// ending reads how a call ended from an event that names no error.
+	ending func(event) ending
+	// typesIntoShell is set if the agent can send a running command more input, and no hook sees that.
+	typesIntoShell bool
+	// merges is set if the agent lays an edit over the model's arguments, so that none can be taken out.
+	merges   bool
+	settings func(url string) []File
+	// changes and reads are its tools' names.
+	changes, reads []string
+}
+
+// Agents lists those that have a hook.
+var Agents = []Agent{{
+	Name: "claude-code", DefaultWait: 9 * time.Minute, before: "PreToolUse", after: []string{"PostToolUse", "PostToolUseFailure"},
+	isGateway: namedForGateway, allow: allowWithInput, settings: claudeSettings, ending: claudeEnding,
+	changes: []string{"Bash", "Edit", "Write", "NotebookEdit", "WebFetch", "mcp__*"},
+	reads:   []string{"Read", "Glob", "Grep", "WebSearch", "ToolSearch", "TodoWrite", "Task*", "Agent", "Skill", "AskUserQuestion", "*PlanMode"},
+}, {
+	Name: "codex", DefaultWait: 9 * time.Minute, before: "PreToolUse", after: []string{"PostToolUse"},
+	isGateway: namedForGateway, allow: allowWithInput, settings: codexSettings, ending: codexEnding, typesIntoShell: true, turnEnd: "Stop",
+	changes: []string{"Bash", "apply_patch", "mcp__*"},
+	reads:   []string{"update_plan", "view_image"},
+}, {
+	Name: "gemini-cli", DefaultWait: 50 * time.Second, before: "BeforeTool", after: []string{"AfterTool"}, hearsAfter: true, merges: true,
+	isGateway: func(e event) bool { return e.MCP.Server == gatewayName },
+	allow: func(p wire.Permission, _ string) approval.Args {
+		answer := approval.Args{"decision": "allow"}
+		if p.EditedBy != "" {
+			answer["hookSpecificOutput"] = approval.Args{"hookEventName": "BeforeTool", "tool_input": p.Args}
+		}
+		return answer
+	},
+	settings: geminiSettings, ending: geminiEnding,
+	changes: []string{"run_shell_command", "write_file", "replace", "web_fetch", "mcp_*"},
+	reads:   []string{"read_file", "read_many_files", "list_directory", "glob", "grep_search", "google_web_search", "write_todos"},
+}}
+
+// Find returns the agent with a name.
+func Find(name string) (Agent, error) {
+	if i := slices.IndexFunc(Agents, func(a Agent) bool { return a.Name == name }); i >= 0 {
+		return Agents[i], nil
+	}
+	return Agent{}, fmt.Errorf("%q is not claude-code, codex or gemini-cli", name)
+}
+
+// refusal says why a call must not run whatever anyone decides, or is nil.
+func (a Agent) refusal(tool string, args approval.Args) error {
+	command, _ := args["command"].(string)
+	if !a.typesIntoShell || tool != "Bash" {
+		return nil
+	}
+	if program := shell.InteractiveProgram(command); program != "" {
+		return fmt.Errorf("not run: %s would take commands from its standard input, where nobody could approve them. Give it a script or a command to run", program)
+	}
+	return nil
+}
+
+// namedForGateway goes by the tool's name, in which a further pair of underscores could be the end of another server's.
+func namedForGateway(e event) bool {
+	tool, ours := strings.CutPrefix(e.Tool, "mcp__"+gatewayName+"__")
+	return ours && !strings.Contains(tool, "__") && !strings.HasPrefix(tool, "_")
+}
+
+func allowWithInput(p wire.Permission, aside string) approval.Args {
+	answer := approval.Args{"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": p.Args}
+	if aside != "" {
+		answer["additionalContext"] = aside
+	}
+	return approval.Args{"hookSpecificOutput": answer}
+}

@@ -1,0 +1,212 @@
+// Package hook is the command that a coding agent runs before and after each of its own
+// tool calls. It asks the bot's approvals API, and blocks the call on any doubt.
+package hook
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/callers/client"
+	"github.com/mastbot/mastbot/internal/callers/wire"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/work/queue"
+)
+
+const (
+	// awayLimit is how long the hook goes on without the bot.
+	awayLimit = 30 * time.Second
+	// pollFor leaves a wait that is never answered room to be tried again within awayLimit.
+	pollFor      = 10 * time.Second
+	maxInput     = 64 << 20
+	resultKept   = 256 << 10
+	gatewayName  = "mastbot"
+	tidyUpWithin = 3 * time.Second
+)
+
+// event is what an agent gives its hook.
+type event struct {
+	Name     string          `json:"hook_event_name"`
+	Session  string          `json:"session_id"`
+	Turn     string          `json:"turn_id"`
+	CallID   string          `json:"tool_use_id"`
+	Dir      string          `json:"cwd"`
+	Tool     string          `json:"tool_name"`
+	Input    approval.Args   `json:"tool_input"`
+	Response json.RawMessage `json:"tool_response"`
+	Error    string          `json:"error"`
+	Stopped  bool            `json:"is_interrupt"`
+	MCP      struct {
+		Server string `json:"server_name"`
+	} `json:"mcp_context"`
+}
+
+// Hook is one run of the command.
+type Hook struct {
+	Agent Agent
+	// Connect returns the client for the bot. A tool of the gateway needs none.
+	Connect func() (client.Client, error)
+	// Wait is how long a call may wait for its verdict. It must be less than the agent gives the hook.
+	Wait time.Duration
+	Out  io.Writer
+
+	client client.Client
+}
+
+// Run handles one event. An error means that the call must be blocked, and says why.
+func (h *Hook) Run(ctx context.Context, in io.Reader) (err error) {
+	var e event
+	err = json.NewDecoder(io.LimitReader(in, maxInput)).Decode(&e)
+	endsTurn := e.Name != "" && e.Name == h.Agent.turnEnd
+	if err != nil || e.Tool == "" && !endsTurn {
+		return fmt.Errorf("the hook's input is not a tool call: %w", cmp.Or(err, errors.New("it names no tool")))
+	}
+	if h.Agent.isGateway(e) {
+		return nil
+	}
+	if h.client, err = h.Connect(); err != nil {
+		return err
+	}
+	h.client.Origin = approval.FromHook
+	switch {
+	case endsTurn:
+		return h.afterTurn(ctx, e)
+	case e.Name == h.Agent.before:
+		return h.before(ctx, e)
+	case slices.Contains(h.Agent.after, e.Name):
+		return h.after(ctx, e)
+	}
+	return fmt.Errorf("its hook_event_name is %q, and %s's events for a tool call are %s and %s", e.Name, h.Agent.Name, h.Agent.before, strings.Join(h.Agent.after, " and "))
+}
+
+// persist makes a call until the bot answers it, or has been away too long.
+func (h *Hook) persist(ctx context.Context, method, path string, body, reply any) error {
+	ctx, cancel := context.WithTimeout(ctx, awayLimit)
+	defer cancel()
+	for {
+		if err := h.client.Do(ctx, method, path, body, reply); !errors.Is(err, client.ErrAway) || !queue.Sleep(ctx, time.Second/2) {
+			return err
+		}
+	}
+}
+
+func (h *Hook) before(ctx context.Context, e event) error {
+	ctx, cancel := context.WithTimeout(ctx, h.Wait)
+	defer cancel()
+	if err := h.Agent.refusal(e.Tool, e.Input); err != nil {
+		return err
+	}
+	var answer wire.Answer
+	switch err := h.persist(ctx, http.MethodPost, "", wire.Question{Key: rand.Text(), Tool: e.Tool, Args: e.Input, Dir: e.Dir}, &answer); {
+	case err != nil:
+		return fmt.Errorf("not run: %w", err)
+	case answer.State == wire.ReadOnly:
+		return nil
+	case answer.ID == "":
+		return errors.New(calls.Words(calls.Judgement{Decision: calls.Decision(answer.State), Reason: answer.Reason}.Report(approval.Call{Tool: e.Tool})))
+	}
+	err := h.awaitVerdict(ctx, answer)
+	if err == nil {
+		err = h.claim(ctx, e, answer.ID)
+	}
+	if err != nil { // nothing will run it now, so its card must not stay open
+		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyUpWithin)
+		defer cancel()
+		_ = h.client.Do(tidy, http.MethodDelete, "/"+answer.ID, nil, new(wire.Request))
+	}
+	return err
+}
+
+func (h *Hook) awaitVerdict(ctx context.Context, answer wire.Answer) error {
+	r := wire.Request{State: approval.State(answer.State)}
+	for first := true; r.State == approval.Pending || first && r.State != approval.Approved; first = false {
+		if err := h.persist(ctx, http.MethodGet, "/"+answer.ID+"?wait="+pollFor.String(), nil, &r); ctx.Err() != nil {
+			return errors.New("not run: nobody approved it in time. Do not work around that; tell the user")
+		} else if err != nil {
+			return fmt.Errorf("not run: %w", err)
+		}
+	}
+	if r.State == approval.Approved {
+		return nil
+	}
+	ending := approval.Ending{State: r.State, Note: r.Note, Reason: r.Reason}
+	if r.EndedBy != (approval.Person{}) {
+		ending.By = []approval.Person{r.EndedBy}
+	}
+	return errors.New(calls.Words(calls.Report(ending)))
+}
+
+// claim claims the request, and lets the call through.
+func (h *Hook) claim(ctx context.Context, e event, id string) error {
+	folder, err := ticketFolder() // before the claim, which could otherwise never be reported on
+	if err != nil {
+		return fmt.Errorf("not run: %w", err)
+	}
+	t := ticket{Request: id, Nonce: rand.Text(), Turn: turnName(e)}
+	var p wire.Permission
+	if err := h.persist(ctx, http.MethodPost, "/"+id+"/claim", wire.Claim{Nonce: t.Nonce}, &p); err != nil {
+		return fmt.Errorf("not run: %w", err)
+	}
+	for name := range e.Input {
+		if _, kept := p.Args[name]; !kept && h.Agent.merges {
+			return h.giveUp(ctx, t, fmt.Errorf("not run: %s took the argument %s out of the call, and %s would put it back. Make the call again as %s", p.EditedBy, name, h.Agent.Name, jsonval.Compact(p.Args)))
+		}
+	}
+	if err := h.Agent.refusal(e.Tool, p.Args); err != nil {
+		return h.giveUp(ctx, t, err)
+	}
+	t.EditedBy, t.Note, t.Origin = p.EditedBy, p.Note, p.Origin
+	e.Input = p.Args
+	if err := t.keep(folder, e); err != nil {
+		return h.giveUp(ctx, t, fmt.Errorf("not run: %w", err))
+	}
+	if len(p.ApprovedBy) == 0 { // no person did, so the agent's own checks still apply
+		return nil
+	}
+	_, err = fmt.Fprintln(h.Out, jsonval.Compact(h.Agent.allow(p, t.aside(p.Args))))
+	return err
+}
+
+// giveUp reports why a call that was claimed is blocked after all, and returns that.
+func (h *Hook) giveUp(ctx context.Context, t ticket, why error) error {
+	report := wire.Result{Nonce: t.Nonce, State: approval.Lapsed, Result: json.RawMessage(jsonval.Compact(why.Error()))}
+	return errors.Join(why, h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", report, new(wire.Request)))
+}
+
+func (h *Hook) after(ctx context.Context, e event) error {
+	own := callName(e)
+	t, found, err := takeTicket(func(name string, _ ticket) bool { return strings.HasPrefix(name, own) })
+	if !found {
+		return err
+	}
+	if err := h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", h.Agent.report(e, t), new(wire.Request)); err != nil {
+		return fmt.Errorf("the call has run, and must not be repeated, but its result could not be reported: %w", err)
+	}
+	if aside := t.aside(e.Input); h.Agent.hearsAfter && aside != "" {
+		_, err = fmt.Fprintln(h.Out, jsonval.Compact(approval.Args{"hookSpecificOutput": approval.Args{"hookEventName": e.Name, "additionalContext": aside}}))
+	}
+	return err
+}
+
+// afterTurn reports the calls that the agent let through in a turn, and left running when that ended.
+func (h *Hook) afterTurn(ctx context.Context, e event) error {
+	for {
+		t, found, err := takeTicket(func(_ string, t ticket) bool { return t.Turn == turnName(e) })
+		if !found {
+			return err
+		}
+		if err := h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", h.Agent.report(event{}, t), new(wire.Request)); err != nil {
+			return err
+		}
+	}
+}

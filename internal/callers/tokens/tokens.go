@@ -1,0 +1,238 @@
+// Package tokens says whose a bearer token is, and hands out personal ones. Only a token's digest is ever kept.
+package tokens
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/policy"
+)
+
+const (
+	// PersonalLife is how long a personal token lasts.
+	PersonalLife = 90 * 24 * time.Hour
+	// One caller may make this many calls a second to one replica, and a burst of ten seconds' worth.
+	callsPerSecond = 200
+	ownerLookup    = 3 * time.Second
+)
+
+// What can be wrong with a request's token.
+var (
+	ErrUnknown = errors.New("send a valid token as Authorization: Bearer TOKEN")
+	ErrTooFast = fmt.Errorf("this caller has made more than %d calls a second; slow down", callsPerSecond)
+)
+
+// Store is where personal tokens live. A *store.Store is one.
+type Store interface {
+	Commit(ctx context.Context, c *work.Commit) error
+	work.ValueReader
+	LastRewind(ctx context.Context) (int64, error)
+}
+
+// Registry knows the tokens.
+type Registry struct {
+	store              Store
+	people             people.Finder
+	callers, approvers map[string]string // by digest
+	limits             sync.Map          // of each holder's *rate.Limiter
+}
+
+// New returns a Registry for the tokens of the Finder's policy.
+func New(store Store, finder people.Finder) *Registry {
+	k := &Registry{store: store, people: finder}
+	k.callers, k.approvers = finder.Policy.TokenHolders()
+	return k
+}
+
+const prefix = "mastbot_"
+
+// Make returns a new token.
+func Make() string { return prefix + rand.Text() + rand.Text()[:14] }
+
+// Holder is who showed a token: a caller, or else an approver.
+type Holder struct {
+	policy.Caller
+	// Name is the caller's.
+	Name  string
+	Owner *approval.Person
+	// Digest is that of the token.
+	Digest string
+	// Approver is set in place of all the rest.
+	Approver *approval.Person
+}
+
+// personal is what is kept of a personal token.
+type personal struct {
+	Owner approval.Person `json:"owner"`
+	// Rewind is the store's last when it was made. A rewind may have undone its revocation, and so ends it.
+	Rewind int64 `json:"rewind"`
+}
+
+var (
+	// personalTokens holds each personal token, by its digest.
+	personalTokens = work.Kind[personal]{Prefix: "token:", Life: PersonalLife}
+	// tokenOfPerson holds the key of a person's entry there, by their Slack ID.
+	tokenOfPerson = work.Kind[string]{Prefix: "token-of:", Life: PersonalLife}
+)
+
+// Bearer returns the token of a request, or "".
+func Bearer(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+// Holder returns whose a token is, and counts a call against them.
+func (k *Registry) Holder(ctx context.Context, token string) (h Holder, err error) {
+	rules, digest := k.people.Policy, policy.TokenDigest(token)
+	switch {
+	case k.approvers[digest] != "":
+		return Holder{Approver: &approval.Person{Name: k.approvers[digest]}}, nil
+	case k.callers[digest] != "":
+		h.Name, h.Owner = k.callers[digest], rules.Owner(k.callers[digest])
+	case !strings.HasPrefix(token, prefix):
+		return h, ErrUnknown
+	default:
+		if h.Owner, err = k.owner(ctx, digest); err != nil {
+			return h, err
+		}
+		h.Name = policy.Personal + h.Owner.String()
+	}
+	h.Digest = digest
+	h.Caller, _ = rules.Caller(h.Name)
+	limit, known := k.limits.Load(h.Name)
+	if !known {
+		limit, _ = k.limits.LoadOrStore(h.Name, rate.NewLimiter(callsPerSecond, 10*callsPerSecond))
+	}
+	if limiter, _ := limit.(*rate.Limiter); !limiter.Allow() {
+		return h, ErrTooFast
+	}
+	return h, nil
+}
+
+// read returns what is kept of a personal token, or ErrUnknown if it has ended.
+func (k *Registry) read(ctx context.Context, digest string) (*work.Value[personal], error) {
+	kept, err := personalTokens.Read(ctx, k.store, digest)
+	if err != nil {
+		return nil, err
+	}
+	if !kept.Exists() {
+		return nil, ErrUnknown
+	}
+	rewind, err := k.store.LastRewind(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if kept.Data.Rewind != rewind {
+		return nil, ErrUnknown
+	}
+	return kept, nil
+}
+
+// owner returns whose a personal token is, if they may still have one. If they may not, it ends the token for good.
+func (k *Registry) owner(ctx context.Context, digest string) (*approval.Person, error) {
+	kept, err := k.read(ctx, digest)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, ownerLookup)
+	defer cancel()
+	who, err := k.people.FindEvenOffline(ctx, kept.Data.Owner)
+	err = cmp.Or(err, k.mayConnect(who))
+	if err == nil || people.CannotCheck.Is(err) {
+		return &who.Person, err
+	}
+	if who.Unchecked { // they may hold a role through a user group, which only Slack knows
+		return nil, &people.Refusal{Ground: people.CannotCheck, Detail: "Slack did not say who may have a token."}
+	}
+	commit := &work.Commit{Label: work.LabelOperator}
+	kept.Delete(commit) // so that it stays ended if they come back
+	err = k.store.Commit(context.WithoutCancel(ctx), commit)
+	if err != nil && !errors.Is(err, work.ErrStale) {
+		k.people.Log.WarnContext(ctx, "cannot end the token of someone who may no longer have one", "user", kept.Data.Owner.SlackID, "error", err)
+	}
+	return nil, ErrUnknown
+}
+
+// Ended reports whether a caller's token, given by its digest, is known to have been revoked or removed.
+func (k *Registry) Ended(ctx context.Context, caller, digest string) (bool, error) {
+	if !strings.HasPrefix(caller, policy.Personal) {
+		return k.callers[digest] != caller, nil
+	}
+	_, err := k.owner(ctx, digest)
+	if errors.Is(err, ErrUnknown) || people.CannotCheck.Is(err) {
+		return errors.Is(err, ErrUnknown), nil
+	}
+	return false, err
+}
+
+func (k *Registry) mayConnect(who people.Identity) error {
+	if who.Barred != "" || !k.people.Policy.MayConnect(who.Roles) {
+		return who.Refuse(people.NotAllowed)
+	}
+	return nil
+}
+
+// Connect gives a person a token, which ends any that they had.
+func (k *Registry) Connect(ctx context.Context, p approval.Person) (string, error) {
+	who, err := k.people.Find(ctx, p)
+	if err := cmp.Or(err, k.mayConnect(who)); err != nil {
+		return "", err
+	}
+	rewind, err := k.store.LastRewind(ctx)
+	if err != nil {
+		return "", err
+	}
+	if rewind < 0 {
+		return "", work.ErrUnconfirmed
+	}
+	token := Make()
+	digest := policy.TokenDigest(token)
+	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	current, _, err := k.endCurrent(ctx, commit, p)
+	if err != nil {
+		return "", err
+	}
+	current.Data = personalTokens.Key(digest)
+	current.Save(commit)
+	personalTokens.New(digest, personal{Owner: who.Person, Rewind: rewind}).Save(commit)
+	return token, k.store.Commit(ctx, commit)
+}
+
+// Disconnect ends a person's token, and reports whether they had one.
+func (k *Registry) Disconnect(ctx context.Context, p approval.Person) (bool, error) {
+	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	current, had, err := k.endCurrent(ctx, commit, p)
+	if err != nil {
+		return false, err
+	}
+	current.Delete(commit)
+	return had, k.store.Commit(ctx, commit)
+}
+
+// endCurrent has commit delete a person's token, if they have one. It returns their entry in tokenOfPerson.
+func (k *Registry) endCurrent(ctx context.Context, commit *work.Commit, p approval.Person) (_ *work.Value[string], had bool, _ error) {
+	current, err := tokenOfPerson.Read(ctx, k.store, p.SlackID)
+	if err != nil || !current.Exists() {
+		return current, false, err
+	}
+	token, err := personalTokens.Read(ctx, k.store, strings.TrimPrefix(current.Data, personalTokens.Prefix))
+	if err != nil {
+		return nil, false, err
+	}
+	token.Delete(commit)
+	return current, token.Exists(), nil
+}

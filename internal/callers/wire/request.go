@@ -1,0 +1,71 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Request is a request as the API and the commands give it. It is masked, unless Revealed is set.
+type Request struct {
+	ID           string            `json:"id"`
+	State        approval.State    `json:"state"`
+	Revision     int               `json:"revision"`
+	Origin       approval.Origin   `json:"origin"`
+	Caller       string            `json:"caller,omitempty"`
+	Server       string            `json:"server,omitempty"`
+	Tool         string            `json:"tool"`
+	Dir          string            `json:"cwd,omitempty"`
+	Args         approval.Args     `json:"args"`
+	ProposedArgs approval.Args     `json:"proposed_args,omitzero"`
+	Digest       string            `json:"digest"`
+	Requester    approval.Person   `json:"requester,omitzero"`
+	Purpose      string            `json:"purpose,omitempty"`
+	Rule         string            `json:"rule"`
+	Channel      string            `json:"channel,omitempty"`
+	Votes        []approval.Vote   `json:"votes,omitempty"`
+	Needs        []approval.Seat   `json:"needs,omitempty"`
+	Preview      *approval.Preview `json:"preview,omitempty"`
+	Created      time.Time         `json:"created"`
+	Deadline     time.Time         `json:"deadline"`
+	EndedBy      approval.Person   `json:"ended_by,omitzero"`
+	Note         string            `json:"note,omitempty"`
+	Reason       string            `json:"reason,omitempty"`
+	Result       approval.Args     `json:"result,omitzero"`
+	ExitStatus   *int              `json:"exit_status,omitempty"`
+	PrivateBytes *int              `json:"private_bytes,omitempty"` // the size of output that only the caller is shown
+	Warnings     []string          `json:"warnings,omitempty"`
+	Revealed     bool              `json:"revealed,omitempty"`
+	// Steps is set for an approver if the request shares its card. A verdict is on them all, and Digest is then the card's.
+	Steps []Request `json:"steps,omitempty"`
+}
+
+// Show describes a request.
+func Show(r *approval.View) Request {
+	v := Request{
+		ID: r.ID, State: r.State, Revision: r.Revision, Origin: r.Origin, Caller: r.Caller, Server: r.Server, Tool: r.Tool, Dir: r.Dir, Digest: r.Digest,
+		Args: r.Args, ProposedArgs: r.Proposed, Purpose: r.Purpose,
+		Rule: r.Terms.Rule, Channel: r.Terms.Channel, Votes: r.Votes, Needs: r.Awaited(), Preview: r.Preview, Created: r.Created, Deadline: r.Deadline,
+	}
+	if r.Requester != nil {
+		v.Requester = *r.Requester
+	}
+	if e := r.Ending; e != nil {
+		v.Note, v.Reason, v.Result = e.Note, e.Reason, e.Result
+		v.ExitStatus, v.PrivateBytes = e.ExitStatus, e.PrivateBytes
+		if len(e.By) > 0 {
+			v.EndedBy = e.By[len(e.By)-1]
+		}
+		return v
+	}
+	if r.Doubted {
+		v.Warnings = append(v.Warnings, "Redis may have lost recent data, so this may have been decided already, and may even have run.")
+	}
+	if r.Outside != nil && r.Outside.Repeats != nil {
+		v.Warnings = append(v.Warnings, "This repeats request "+r.Outside.Repeats.ID+", so approving may do it a second time.")
+	}
+	if r.Doubtful != nil {
+		v.Warnings = append(v.Warnings, "A mask may hide more than a secret, so it must be revealed before a vote.")
+	}
+	return v
+}

@@ -1,0 +1,77 @@
+// Package wire holds the JSON bodies of the approvals API, for its server and its client. It does no I/O.
+//
+// A field keeps its name and meaning, since hooks and scripts are upgraded apart from the bot. Start with [Question].
+package wire
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Question is the body of POST /v1/requests.
+type Question struct {
+	Key    string          `json:"key"`
+	Tool   string          `json:"tool"`
+	Args   approval.Args   `json:"args"`
+	Reason string          `json:"reason,omitempty"`
+	Dir    string          `json:"cwd,omitempty"`
+	Schema json.RawMessage `json:"schema,omitempty"`
+}
+
+// Answer is the reply to a Question.
+type Answer struct {
+	ID     string `json:"id,omitempty"`
+	State  string `json:"state"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Claim is the body of a claim. Its nonce names one attempt to run.
+type Claim struct {
+	Nonce string `json:"nonce"`
+}
+
+// Permission is the reply to a claim.
+type Permission struct {
+	ID    string         `json:"id"`
+	State approval.State `json:"state"`
+	// Origin is "" from an earlier release, which takes neither the state unreported nor an exit status.
+	Origin approval.Origin `json:"origin"`
+	// Args are the ones to run, unmasked.
+	Args       approval.Args `json:"args"`
+	ApprovedBy []string      `json:"approved_by,omitempty"`
+	EditedBy   string        `json:"edited_by,omitempty"`
+	Note       string        `json:"note,omitempty"`
+	ReportBy   time.Time     `json:"report_by"`
+}
+
+// Result is the body of a report on a claimed call.
+type Result struct {
+	Nonce      string          `json:"nonce"`
+	State      approval.State  `json:"state"`
+	Result     json.RawMessage `json:"result,omitempty"`
+	ExitStatus *int            `json:"exit_status,omitempty"`
+}
+
+// VerdictBody is the body of POST /v1/requests/ID/verdict.
+type VerdictBody struct {
+	Verdict  approval.Act  `json:"verdict"`
+	Digest   string        `json:"digest"`
+	Scope    string        `json:"scope,omitempty"`
+	Args     approval.Args `json:"args,omitempty"`
+	Note     string        `json:"note,omitempty"`
+	Approver string        `json:"approver,omitempty"` // ignored: the token says who
+}
+
+// Problem is the body of every error.
+type Problem struct {
+	Error string         `json:"error"`
+	State approval.State `json:"state,omitempty"`
+}
+
+// OriginHeader is where a hook says "hook". It is not in the body, where an earlier release would refuse it.
+const OriginHeader = "Mastbot-Origin"
+
+// ReadOnly is the state in an Answer for a call that needs no request.
+const ReadOnly = "read_only"

@@ -1,0 +1,56 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/mastbot/mastbot/internal/text/slackid"
+	"github.com/mastbot/mastbot/policy"
+)
+
+// Compile is policy.New for a bot in Slack: it also refuses IDs that cannot be Slack's.
+func Compile(config policy.Config) (*policy.Policy, error) {
+	rules, err := policy.New(config)
+	if err = errors.Join(append(idFaults(config), err)...); err != nil {
+		return nil, err
+	}
+	return rules, nil
+}
+
+func idFaults(config policy.Config) (all []error) {
+	fault := func(path, format string, values ...any) {
+		all = append(all, &policy.Error{Path: path, Problem: fmt.Sprintf(format, values...)})
+	}
+	for _, name := range slices.Sorted(maps.Keys(config.Approvers)) {
+		if id := config.Approvers[name]; id != "" && !slackid.IsUser(id) {
+			fault("approvers."+name, "%q is not a Slack user ID; use \"Copy member ID\" in the person's Slack profile (like U0123456789)", id)
+		}
+		if slackid.IsUserGroup(name) {
+			fault("approvers."+name, "this name looks like a user group ID; choose another")
+		}
+	}
+	for _, group := range slices.Sorted(maps.Keys(config.Groups)) {
+		for i, member := range config.Groups[group] {
+			if _, named := config.Approvers[member]; !named && !slackid.IsUserGroup(member) {
+				fault(fmt.Sprintf("groups.%s[%d]", group, i), "%q is neither a name under approvers nor a Slack user group ID (like S0123456789)", member)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(config.Callers)) {
+		if owner := config.Callers[name].Owner; owner != "" && owner != "none" && config.Approvers[owner] == "" && !slackid.IsUser(owner) {
+			fault("callers."+name+".owner", "%q is not a name under approvers, a Slack user ID, or none", owner)
+		}
+	}
+	checkChannel := func(path, id string) {
+		if id != "" && !slackid.IsChannel(id) {
+			fault(path+".channel", "%q is not a channel ID; copy the ID (like C0123456789) from the bottom of the channel's details in Slack", id)
+		}
+	}
+	checkChannel("policy", config.Defaults.Channel)
+	for i, rule := range config.Rules {
+		checkChannel(fmt.Sprintf("policy.rules[%d]", i), rule.Channel)
+	}
+	return all
+}

@@ -1,0 +1,105 @@
+// Package policytest says what a policy would do with a call, and holds that against what someone expects.
+package policytest
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/config"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+// Case is a call, in its circumstances.
+type Case struct {
+	Tool string        `json:"tool"`
+	Args approval.Args `json:"args"`
+	// Origin is "" if the case leaves it to be worked out.
+	Origin approval.Origin `json:"origin"`
+	// Server is nil if the case leaves it to be worked out, and "" for a tool that is on no server.
+	Server    *string   `json:"server"`
+	Caller    string    `json:"caller"`
+	Requester string    `json:"requester"`
+	Now       time.Time `json:"now"`
+	// Hinted stands for a server's readOnlyHint, since no server is started. It counts if Server's hints are trusted.
+	Hinted bool `json:"read_only_hint"`
+	// Expect is a word, or seats.
+	Expect json.RawMessage `json:"expect"`
+}
+
+// Finding is what policy makes of a Case. It is masked.
+type Finding struct {
+	Call   string          `json:"call"`
+	Origin approval.Origin `json:"origin"`
+	Class  approval.Class  `json:"class"`
+	// Result has the form of a Case's Expect.
+	Result  json.RawMessage `json:"result"`
+	Reason  string          `json:"reason,omitempty"`
+	Rule    string          `json:"rule,omitempty"`
+	Preview string          `json:"preview,omitempty"`
+	// Terms is set if there would be a card.
+	Terms *approval.Terms `json:"-"`
+}
+
+const anyApprover = "any_approver"
+
+var words = []string{"read_only", "denied", "apply", "dry_run", anyApprover}
+
+// Meets reports whether the finding is what a case expects.
+func (f Finding) Meets(c Case) bool { return string(f.Result) == string(c.Expect) }
+
+// Read reads a YAML list of cases.
+func Read(path string) ([]Case, error) {
+	text, err := os.ReadFile(path)
+	if err := cmp.Or(err, config.PasteFault(path, text)); err != nil {
+		return nil, err
+	}
+	var entries []approval.Args
+	if yaml.Load(text, new(approval.Args)) == nil {
+		return nil, fmt.Errorf("%s must be a list of {tool, args, expect}; a configuration goes after --config", path)
+	}
+	if err := loadCases(text, &entries); err != nil || len(entries) == 0 {
+		return nil, fmt.Errorf("%s must be a list of {tool, args, expect}: %w", path, cmp.Or(err, errors.New("it is empty")))
+	}
+	cases := make([]Case, len(entries))
+	for i, entry := range entries {
+		decoder := json.NewDecoder(strings.NewReader(jsonval.Compact(entry)))
+		decoder.DisallowUnknownFields()
+		word, isWord := entry["expect"].(string)
+		switch err := decoder.Decode(&cases[i]); {
+		case err != nil:
+			return nil, fmt.Errorf("%s, case %d: %w", path, i+1, err)
+		case cases[i].Tool == "", entry["expect"] == nil, isWord && !slices.Contains(words, word):
+			return nil, fmt.Errorf("%s, case %d: it needs a tool, and an expect of %s, or seats such as {sre: 2}", path, i+1, strings.Join(words, ", "))
+		}
+	}
+	return cases, nil
+}
+
+// loadCases decodes cases. A date among their arguments stays as it was written, since JSON has no dates.
+func loadCases(text []byte, into *[]approval.Args) error {
+	var root yaml.Node
+	if err := yaml.Load(text, &root); err != nil {
+		return err
+	}
+	keepDates(&root, false)
+	return root.Load(into)
+}
+
+func keepDates(node *yaml.Node, inArgs bool) {
+	if inArgs && node.ShortTag() == "!!timestamp" {
+		node.Tag = "!!str"
+	}
+	for i, child := range node.Content {
+		isArgs := node.Kind == yaml.MappingNode && i%2 == 1 && node.Content[i-1].Value == "args"
+		keepDates(child, inArgs || isArgs)
+	}
+}

@@ -1,0 +1,86 @@
+// Package setup drafts a team's first mastbot.yaml.
+package setup
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+)
+
+// Draft is a configuration in the making.
+type Draft struct {
+	// Provider and Model are empty for a bot with no agent, which then hands out personal tokens.
+	Provider, Model string
+	Servers         map[string]*Server
+	Approvers       map[string]string
+	Channel         string
+	// Variables holds the secrets that the file refers to and does not hold, by name.
+	Variables map[string]string
+	// Origins says, for each variable that must be exported, where its value is to be found.
+	Origins map[string]string
+	// Notes are for whoever runs the command.
+	Notes []string
+
+	reads []string // the tools that look read-only
+}
+
+// AddApprover adds a person under a name that is still free, unless they are there already.
+func (d *Draft) AddApprover(name, id string) {
+	if slices.Contains(slices.Collect(maps.Values(d.Approvers)), id) {
+		return
+	}
+	for d.Approvers[name] != "" || name == "everyone" {
+		name += "_"
+	}
+	d.Approvers[name] = id
+}
+
+func (d *Draft) notef(format string, values ...any) {
+	d.Notes = append(d.Notes, fmt.Sprintf(format, values...))
+}
+
+// denyRules is the policy's deny key, or "" if no tool is disabled.
+func (d *Draft) denyRules() string {
+	var rules strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(d.Servers)) {
+		s := d.Servers[name]
+		for _, tool := range s.Denied {
+			fmt.Fprintf(&rules, "    - {tools: [%q], when: %q, reason: This tool is disabled.}\n", s.Prefix+tool, fmt.Sprintf("server == %q", name))
+		}
+	}
+	if rules.Len() == 0 {
+		return ""
+	}
+	return "  deny:\n" + rules.String()
+}
+
+// String is the file's text.
+func (d *Draft) String() string {
+	var text strings.Builder
+	section := func(comment, key string, value any) {
+		dumped, _ := yaml.Dump(map[string]any{key: value}, yaml.WithIndent(2)) // these types are always YAML
+		fmt.Fprintf(&text, "# %s\n%s\n", comment, dumped)
+	}
+	if d.Model != "" {
+		section("The agent that people talk to in Slack.", "agent", map[string]string{"provider": d.Provider, "model": d.Model})
+	} else {
+		section("Who may connect an agent of their own, with /mastbot connect.", "personal_tokens", map[string][]string{"who": slices.Sorted(maps.Keys(d.Approvers))})
+	}
+	section("Where the tools come from.", "mcp_servers", d.Servers)
+	section("Who may approve: a name for the audit record, and their Slack member ID.", "approvers", d.Approvers)
+	fmt.Fprintf(&text, "policy:\n  channel: %s # where cards go\n  # For deny rules, two approvers, or a diff on the card, see the recipes in docs/policy.md.\n  # Every tool needs approval until it is listed here.", jsonval.Compact(d.Channel))
+	if d.reads != nil {
+		text.WriteString(" These look read-only: check each, and remove its #.")
+	}
+	text.WriteString("\n  read_only:\n")
+	for _, tool := range d.reads {
+		fmt.Fprintf(&text, "    # - %s\n", plaintext.SpellJSON(jsonval.Compact(tool)))
+	}
+	return text.String() + d.denyRules()
+}

@@ -1,0 +1,114 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mastbot/mastbot/internal/config"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/upstream"
+	"github.com/mastbot/mastbot/policy"
+)
+
+var readingName = regexp.MustCompile(`(?i)(^|[_-])(get|list|read|search|describe|show|view|status|logs?)([_-]|$)`)
+
+// Survey starts each server, to see which tools look read-only, and to give a prefix to those whose names clash.
+func (d *Draft) Survey(ctx context.Context) error {
+	file, err := config.Parse("the new file", []byte(d.String()))
+	if err != nil {
+		return err
+	}
+	servers, _, err := file.ServersWith(d.Variables)
+	faults := d.noteFaults(err)
+	names := slices.Sorted(maps.Keys(servers))
+	offered := map[string][]*upstream.Tool{}
+	for _, name := range names {
+		offered[name], err = d.listTools(ctx, name, servers[name]) // many list their tools even without a variable
+		switch {
+		case err == nil:
+		case slices.ContainsFunc(faults, func(path string) bool { return strings.HasPrefix(path, "mcp_servers."+name+".") }):
+			d.notef("MCP server %s does not work without that, so its tools were not looked at", name)
+		default:
+			d.Notes = append(d.Notes, mask.Mask{}.Knowing(slices.Collect(maps.Values(d.Variables))...).Text(err.Error()))
+		}
+	}
+	d.prefixClashes(offered)
+	for _, name := range names {
+		for _, t := range offered[name] {
+			looksReadOnly := t.Hinted() || t.Spec.Annotations == nil && readingName.MatchString(t.Name())
+			if looksReadOnly && !slices.Contains(d.Servers[name].Denied, t.Name()) {
+				d.reads = append(d.reads, d.Servers[name].Prefix+t.Name())
+			}
+		}
+	}
+	if d.reads != nil {
+		d.notef("Every tool needs approval, even one that only reads, until it is listed under read_only. Those that look read-only are there as comments.")
+	}
+	return nil
+}
+
+// noteFaults adds a note for each of the errors that err joins, and returns the paths that they name.
+func (d *Draft) noteFaults(err error) (paths []string) {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return nil
+	}
+	for _, err := range joined.Unwrap() {
+		if fault, ok := errors.AsType[*policy.Error](err); ok {
+			err = fault // without its line, which is not yet that of the file
+			paths = append(paths, fault.Path)
+		}
+		d.Notes = append(d.Notes, err.Error())
+	}
+	return paths
+}
+
+// listTools starts a server, and returns what it offers.
+func (d *Draft) listTools(ctx context.Context, name string, server upstream.Server) ([]*upstream.Tool, error) {
+	set, err := upstream.Connect(ctx, map[string]upstream.Server{name: server}, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return nil, err
+	}
+	defer set.Close()
+	if err := set.Unmatched(); err != nil {
+		d.Notes = append(d.Notes, err.Error())
+	}
+	d.dropStaleDenials(name, set.Tools())
+	return set.Tools(), nil
+}
+
+// prefixClashes gives a prefix to every server that shares a tool's name with another. If one of
+// them kept the bare name, a rule for that name would pass check, and miss the others' tools.
+func (d *Draft) prefixClashes(offered map[string][]*upstream.Tool) {
+	offeredBy := map[string]int{}
+	for _, tools := range offered {
+		for _, t := range tools {
+			offeredBy[t.Name()]++
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(offered)) {
+		i := slices.IndexFunc(offered[name], func(t *upstream.Tool) bool { return offeredBy[t.Name()] > 1 })
+		if i >= 0 {
+			d.Servers[name].Prefix = name + "_"
+			d.notef("Another server also offers %s, so the tools of %s are renamed, as in %[2]s_%[1]s. Use those names in the policy.", offered[name][i].Name(), name)
+		}
+	}
+}
+
+// dropStaleDenials forgets the disabled tools that a server does not offer, since check refuses a deny rule for one.
+func (d *Draft) dropStaleDenials(server string, tools []*upstream.Tool) {
+	s := d.Servers[server]
+	s.Denied = slices.DeleteFunc(s.Denied, func(denied string) bool {
+		offered := slices.ContainsFunc(tools, func(t *upstream.Tool) bool { return plaintext.Glob(denied, t.Name()) })
+		if !offered {
+			d.notef("The server %s does not offer the disabled tool %s, so no rule denies it.", server, denied)
+		}
+		return !offered
+	})
+}

@@ -1,0 +1,156 @@
+// Package metrics serves /metrics for Prometheus. No label holds an argument or a person's name. Start with [New].
+package metrics
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// Backlog is what the gauges are read from. A *store.Store is one.
+type Backlog interface {
+	Ready(ctx context.Context) error
+	Stats(ctx context.Context) (work.Stats, error)
+}
+
+// Metrics serves /metrics. Counters are each replica's own; gauges are the whole store's.
+type Metrics struct {
+	http.Handler
+	counters      map[approval.Event]prometheus.Counter
+	byRule        *prometheus.CounterVec
+	decision      prometheus.Histogram
+	input, output prometheus.Counter
+}
+
+// New registers every series at zero, so that the first increase is seen.
+func New(backlog Backlog, neighbours func() Neighbours) *Metrics {
+	registry := prometheus.NewRegistry()
+	m := &Metrics{
+		Handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}),
+		counters: map[approval.Event]prometheus.Counter{},
+		decision: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "mastbot_decision_seconds", Help: "Time from a request to its last approval or its rejection.",
+			Buckets: []float64{5, 15, 30, 60, 120, 300, 900, 1800, 3600, 14400},
+		}),
+	}
+	verdicts := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "mastbot_verdicts_total", Help: "Votes, edits, rejections and refused clicks."}, []string{"verdict"})
+	outcomes := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "mastbot_outcomes_total", Help: "Calls, by how they ended."}, []string{"outcome"})
+	for _, event := range []approval.Event{"approved", "edited", "refused"} {
+		m.counters[event] = verdicts.WithLabelValues(string(event))
+	}
+	for _, event := range []approval.Event{"succeeded", "failed", "unknown", "unreported", "expired", "withdrawn", "lapsed", "denied", "dry_run"} {
+		m.counters[event] = outcomes.WithLabelValues(string(event))
+	}
+	m.counters["rejected"] = both{verdicts.WithLabelValues("rejected"), outcomes.WithLabelValues("rejected")}
+	tokens := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "mastbot_model_tokens_total", Help: "Tokens, as the model's provider counts them."}, []string{"direction"})
+	m.input, m.output = tokens.WithLabelValues("input"), tokens.WithLabelValues("output")
+	m.byRule = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "mastbot_rule_events_total", Help: "Requests, verdicts and outcomes, by rule and caller. The hosted agent's have no caller.",
+	}, []string{"rule", "caller", "event"})
+	registry.MustRegister(m.byRule, tokens, verdicts, outcomes, m.decision, gauges{backlog, neighbours},
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// both counts a rejection, which is a verdict and an outcome.
+type both struct {
+	prometheus.Counter
+	other prometheus.Counter
+}
+
+func (b both) Inc() {
+	b.Counter.Inc()
+	b.other.Inc()
+}
+
+// Spent counts the tokens of a model request.
+func (m *Metrics) Spent(input, output int) {
+	m.input.Add(float64(max(input, 0)))
+	m.output.Add(float64(max(output, 0)))
+}
+
+// Observe counts an audit record.
+func (m *Metrics) Observe(record approval.Record) {
+	if counter := m.counters[record.Event]; counter != nil {
+		counter.Inc()
+	}
+	if record.Rule != "" && (m.counters[record.Event] != nil || record.Event == approval.EventRequested) {
+		caller, _, _ := strings.Cut(record.Caller, ":") // personal tokens count as one, since anyone may read the metrics
+		m.byRule.WithLabelValues(record.Rule, caller, string(record.Event)).Inc()
+	}
+	if record.Waited > 0 {
+		m.decision.Observe(record.Waited)
+	}
+}
+
+var (
+	storeReady  = prometheus.NewDesc("mastbot_store_ready", "1 if Redis and its replicas confirm commits.", nil, nil)
+	pending     = prometheus.NewDesc("mastbot_requests_pending", "Requests that await a verdict.", nil, nil)
+	oldest      = prometheus.NewDesc("mastbot_oldest_pending_seconds", "Age of the oldest of those.", nil, nil)
+	undelivered = prometheus.NewDesc("mastbot_slack_undelivered", "Cards and threads with messages that Slack has not taken.", nil, nil)
+	failing     = prometheus.NewDesc("mastbot_jobs_failing", "Jobs whose last try failed, and which wait to be tried again.", []string{"queue"}, nil)
+	slackUp     = prometheus.NewDesc("mastbot_slack_up", "1 if Slack takes the bot token and, in Socket Mode, this replica has a connection.", nil, nil)
+	sockets     = prometheus.NewDesc("mastbot_slack_sockets", "This replica's Socket Mode connections.", nil, nil)
+	dropped     = prometheus.NewDesc("mastbot_slack_dropped_total", "Messages that Slack refused for good.", nil, nil)
+	serverUp    = prometheus.NewDesc("mastbot_mcp_server_up", "1 if the server answered when it was last asked for its tools.", []string{"server"}, nil)
+	lag         = prometheus.NewDesc("mastbot_queue_lag_seconds", "How long the most overdue conversation or timer has waited for a worker.", nil, nil)
+)
+
+// Neighbours is how one replica stands with what it connects to, besides Redis.
+type Neighbours struct {
+	SlackUp          bool
+	Sockets, Dropped int64
+	Servers          map[string]bool
+}
+
+type gauges struct {
+	Backlog
+	neighbours func() Neighbours
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+func (gauges) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{storeReady, pending, oldest, undelivered, lag, failing, slackUp, sockets, dropped, serverUp} {
+		out <- desc
+	}
+}
+
+func (g gauges) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	set := func(desc *prometheus.Desc, value float64) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value)
+	}
+	stats, err := g.Stats(ctx)
+	if err == nil {
+		set(pending, float64(stats.Pending))
+		set(oldest, stats.OldestAge.Seconds())
+		set(undelivered, float64(stats.Undelivered))
+		set(lag, stats.Lag.Seconds())
+		for queue, count := range stats.Failing {
+			out <- prometheus.MustNewConstMetric(failing, prometheus.GaugeValue, float64(count), string(queue))
+		}
+	}
+	set(storeReady, oneIf(err == nil && g.Ready(ctx) == nil))
+	around := g.neighbours()
+	set(slackUp, oneIf(around.SlackUp))
+	set(sockets, float64(around.Sockets))
+	out <- prometheus.MustNewConstMetric(dropped, prometheus.CounterValue, float64(around.Dropped))
+	for server, up := range around.Servers {
+		out <- prometheus.MustNewConstMetric(serverUp, prometheus.GaugeValue, oneIf(up), server)
+	}
+}

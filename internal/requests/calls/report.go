@@ -1,0 +1,124 @@
+package calls
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+)
+
+const noWorkaround = "Do not retry this call, and do not try to get the same effect another way. Tell the user."
+
+// Report is the agent's result for a call that did not run when it was proposed.
+func (j Judgement) Report(call approval.Call) map[string]any {
+	report := map[string]any{"status": string(j.Decision)}
+	switch j.Decision {
+	case Park:
+		report["message"] = "Not run yet: it waits for a person's verdict."
+	case DryRun:
+		report["message"] = "Dry run: this call did not happen and nothing changed. Do not report it as done."
+		report["call"] = call.ShortKey()
+	case Denied:
+		report["error"], report["instruction"] = "Not run: denied by policy. "+j.Reason, cmp.Or(j.Advice, noWorkaround)
+	default:
+		report["error"] = "Not run: " + j.Reason
+	}
+	return report
+}
+
+var endingWords = map[approval.State]struct{ problem, instruction string }{
+	approval.Failed:     {"The tool reported an error, and may have partly run.", "Check the current state before proposing anything else."},
+	approval.Unknown:    {"Outcome unknown: the call may have run, or may still run.", "Do not propose it again. Check the current state, and tell the user."},
+	approval.Unreported: {"It was let through, and its agent did not say how it ended.", "Check the current state."},
+	approval.Rejected:   {"Not run: a person rejected it.", noWorkaround},
+	approval.Expired:    {"Not run: it expired before enough people approved it.", noWorkaround},
+	approval.Withdrawn:  {"Not run: it was withdrawn.", "Propose it again only if asked to."},
+	approval.Lapsed:     {"Not run: it lapsed.", "If the reason is that things changed, look again, and propose again if it is still right. Otherwise tell the user."},
+}
+
+// Report is the result that the agent is given for a call that ended as e.
+func Report(e approval.Ending) map[string]any {
+	facts := map[string]any{"status": string(e.State)}
+	var names []string
+	for _, person := range e.By {
+		names = append(names, person.String())
+	}
+	if verb := string(e.State); len(names) > 0 {
+		if e.State.Started() {
+			verb = "approved"
+		}
+		facts[verb+"_by"] = strings.Join(names, ", ")
+	}
+	if e.Note != "" {
+		facts["note"] = e.Note
+	}
+	if e.Edited != nil && e.State.Started() {
+		facts["edited_by"], facts["executed_args"] = e.Editor.String(), e.Edited
+		facts["edit"] = EditNotice(e.Editor.String(), "executed_args")
+	}
+	if e.State != approval.Succeeded {
+		words := endingWords[e.State]
+		if e.State == approval.Rejected && e.Note != "" {
+			words.instruction = "Do not retry this call. Their note comes first: if it asks for something else, do that now. Otherwise do not work around them, and tell the user."
+		}
+		facts["error"], facts["instruction"] = strings.TrimSpace(words.problem+" "+e.Reason), words.instruction
+		return facts
+	}
+	report := map[string]any{"approval": facts}
+	if _, clash := e.Result["approval"]; clash {
+		report["result"] = e.Result
+	} else {
+		maps.Copy(report, e.Result)
+	}
+	return report
+}
+
+// EditNotice tells an agent that editor changed its call. ran gives the arguments that ran, or says where they are.
+func EditNotice(editor, ran string) string {
+	return editor + " edited this call, so what ran is " + ran + ". Report that, and do not propose your own version again."
+}
+
+// LogRead logs a read, which leaves no audit record. requester is nil if no person asked.
+func LogRead(ctx context.Context, log *slog.Logger, call approval.Call, requester *approval.Person, secrets mask.Mask) {
+	if !log.Enabled(ctx, slog.LevelInfo) {
+		return
+	}
+	const longest = 2000
+	args := plaintext.Clip(jsonval.Compact(secrets.Args(call.Args)), longest)
+	log.InfoContext(ctx, "read", "tool", call.Tool, "caller", call.Caller, "requester", cmp.Or(requester, &approval.Person{}).String(), "args", args)
+}
+
+// Unmade begins the audit record of a call that was denied or was a dry run. requester is nil if no person asked.
+func Unmade(j Judgement, call approval.Call, requester *approval.Person, secrets mask.Mask) approval.Record {
+	record := approval.Record{
+		Event: approval.Event(j.Decision), Origin: call.Origin, Agent: call.Agent, Caller: call.Caller, Dir: call.Dir, Server: call.Server, Tool: call.Tool,
+		Requester: requester, Args: secrets.Args(call.Args), Reason: secrets.Around(call.Args).Text(j.Reason),
+	}
+	if requester != nil {
+		record.Actor = *requester
+	}
+	return record
+}
+
+// Words is a report as text, for an agent that takes no structure: what happened, then the details.
+func Words(report map[string]any) string {
+	details := maps.Clone(report)
+	if facts, succeeded := details["approval"].(map[string]any); succeeded {
+		delete(details, "approval")
+		maps.Copy(details, facts)
+	}
+	var sentences []string
+	for _, key := range []string{"edit", "error", "message", "instruction"} {
+		if text, isText := details[key].(string); isText {
+			sentences = append(sentences, text)
+			delete(details, key)
+		}
+	}
+	return strings.TrimSpace(strings.Join(sentences, " ") + "\n" + jsonval.Compact(details))
+}

@@ -1,0 +1,181 @@
+package requests
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+const (
+	// MaxOpen is how many requests of one caller may be open at once.
+	MaxOpen = 50
+	// warnFor is how long a repeat of a call whose outcome its caller does not know is marked as one.
+	warnFor     = 24 * time.Hour
+	recentSize  = 300
+	othersShown = 5
+)
+
+// recentRequests is what bears on a caller's next request.
+type recentRequests struct {
+	// Entries are its open requests and some that have ended, oldest first.
+	Entries []*entry      `json:"entries"`
+	Blocked calls.Blocked `json:"blocked,omitempty"`
+
+	stored *work.Value[recentRequests]
+}
+
+// recentByCaller holds them, by the caller's name.
+var recentByCaller = work.Kind[recentRequests]{Prefix: "caller:", Life: work.KeyLife}
+
+type entry struct {
+	approval.Sibling
+	Tool    string `json:"tool"`
+	Server  string `json:"server,omitempty"`
+	Channel string `json:"channel,omitempty"`
+	// Digests are those of the call as it was asked for and, if that differs, as it stands.
+	Digests []string  `json:"digests"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// Format2Blocks is where format 2 kept what is now in Blocked. It is read, and never written.
+	Format2Blocks map[string]string `json:"settled,omitempty"`
+	// Owed is set until the outcome of a call that the gateway runs has been handed over.
+	Owed bool `json:"owed,omitempty"`
+	// HeldBy is the connection that waits for that outcome, if one does.
+	HeldBy holder `json:"held_by,omitzero"`
+}
+
+func newEntry(r *approval.Request, digest string) *entry {
+	return &entry{
+		Sibling: approval.Sibling{ID: r.ID, Title: shortTitle(r), State: approval.Pending},
+		Tool:    r.Call.Tool, Server: r.Call.Server, Channel: r.Terms.Channel, Digests: []string{digest},
+	}
+}
+
+func shortTitle(r *approval.Request) string {
+	const titleLength = 80
+	return plaintext.Clip(approval.Call{Tool: r.Call.Tool, Args: r.Mask.Args(r.Call.Args)}.ShortKey(), titleLength)
+}
+
+func (s *Service) readRecent(ctx context.Context, caller string) (*recentRequests, error) {
+	stored, err := recentByCaller.Read(ctx, s.cfg.Store, caller)
+	if err != nil {
+		return nil, err
+	}
+	recent := &stored.Data
+	recent.stored = stored
+	if recent.Blocked == nil {
+		recent.Blocked = calls.Blocked{}
+	}
+	for _, e := range recent.Entries {
+		for digest, words := range e.Format2Blocks {
+			recent.Blocked[digest] = calls.Block{Words: words, Request: e.ID, Until: e.Ended.Add(calls.BlockFor)}
+		}
+		e.Format2Blocks = nil
+	}
+	return recent, nil
+}
+
+func (recent *recentRequests) save(commit *work.Commit) { recent.stored.Save(commit) }
+
+// refresh brings the open entries up to date, drops those that no longer matter, and returns the store's clock.
+func (s *Service) refresh(ctx context.Context, recent *recentRequests) (time.Time, error) {
+	open := recent.open()
+	var ids []string
+	for _, e := range open {
+		ids = append(ids, e.ID)
+	}
+	found, now, err := s.cfg.Store.Requests(ctx, ids...)
+	if errors.Is(err, work.ErrNotFound) || errors.Is(err, work.ErrUnreadable) { // one is past its retention, or damaged
+		return s.refreshEach(ctx, recent)
+	}
+	for i, r := range found {
+		recent.update(open[i], r)
+	}
+	recent.prune(now)
+	return now, err
+}
+
+func (s *Service) refreshEach(ctx context.Context, recent *recentRequests) (time.Time, error) {
+	for _, e := range recent.open() {
+		if _, _, err := s.cfg.Store.Requests(ctx, e.ID); errors.Is(err, work.ErrNotFound) || errors.Is(err, work.ErrUnreadable) {
+			e.State = approval.Expired
+		} else if err != nil {
+			return time.Time{}, err
+		}
+	}
+	return s.refresh(ctx, recent)
+}
+
+func (recent *recentRequests) update(e *entry, r *approval.Request) {
+	e.State, e.Ended = r.State, r.Ended
+	if r.Proposed != nil {
+		e.Digests = append(e.Digests[:1], r.Call.Digest(r.Call.Caller))
+		e.Title, e.Channel = shortTitle(r), r.Terms.Channel
+	}
+	if r.State.Ended() {
+		recent.Blocked.Add(r, r.Call.Caller, 0)
+	}
+}
+
+func (recent *recentRequests) open() []*entry {
+	return slices.DeleteFunc(slices.Clone(recent.Entries), func(e *entry) bool { return e.State.Ended() })
+}
+
+// inDoubt reports whether the call may have run without its caller knowing so.
+func (e *entry) inDoubt() bool { return e.State == approval.Unknown || e.Owed && e.State.Started() }
+
+func (recent *recentRequests) prune(now time.Time) {
+	recent.Blocked.Expire(now)
+	if len(recent.Entries) == 0 {
+		return
+	}
+	latest, excess := recent.Entries[len(recent.Entries)-1], len(recent.Entries)-recentSize
+	recent.Entries = slices.DeleteFunc(recent.Entries, func(e *entry) bool {
+		age := now.Sub(e.Ended)
+		if e == latest || !e.State.Ended() || e.State == approval.Rejected && age < calls.BlockFor {
+			return false
+		}
+		excess--
+		return !e.inDoubt() || age > warnFor || excess >= 0
+	})
+}
+
+// outside is what a new card in a channel says of the caller's other requests. It gives arguments only from that channel's cards.
+func (recent *recentRequests) outside(digest, channel string, now time.Time) *approval.Outside {
+	o := &approval.Outside{Waited: now}
+	for _, e := range slices.Backward(recent.Entries) {
+		sibling := e.Sibling
+		if e.Channel != channel {
+			sibling.Title = e.Tool
+		}
+		if o.Repeats == nil && e.State.Ended() && e.inDoubt() && slices.Contains(e.Digests, digest) {
+			o.Repeats = &sibling
+		}
+		if len(o.Others) < othersShown && (!e.State.Ended() || e.State == approval.Rejected && now.Sub(e.Ended) < calls.BlockFor) {
+			o.Others = append(o.Others, sibling)
+		}
+	}
+	return o
+}
+
+// HasOpen reports whether a caller has an open request for a server. If that cannot be read, it says yes.
+func (s *Service) HasOpen(ctx context.Context, caller, server string) bool {
+	recent, err := s.readRecent(ctx, caller)
+	if err == nil {
+		_, err = s.refresh(ctx, recent)
+	}
+	return err != nil || slices.ContainsFunc(recent.open(), func(e *entry) bool { return e.Server == server })
+}
+
+func (s *Service) lockCaller(caller string) (unlock func()) {
+	stored, _ := s.callerLocks.LoadOrStore(caller, new(sync.Mutex))
+	lock, _ := stored.(*sync.Mutex)
+	lock.Lock()
+	return lock.Unlock
+}

@@ -1,0 +1,168 @@
+package mask
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff/lcs"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+)
+
+// Diff describes how a value would change, one masked line per change: strings
+// by line, objects and lists by path, anything else as "name from → to".
+// With partial set, to need not repeat what it leaves alone, and the keys that
+// only from has are summed up in a last line.
+func (m Mask) Diff(name string, from, to any, partial bool) []string {
+	return m.diffAt(jsonval.Object{}, name, name, from, to, partial)
+}
+
+// DiffOfCall is a partial Diff for the card of a call, which hides all that the call's arguments hide.
+// If to is one of those arguments, from is masked as it would be in that argument's place.
+func (m Mask) DiffOfCall(args jsonval.Object, name string, from, to any) []string {
+	m = m.Around(args)
+	for _, key := range slices.Sorted(maps.Keys(args)) {
+		if reflect.DeepEqual(args[key], to) {
+			return m.diffAt(args, key, name, from, to, true)
+		}
+	}
+	return m.Diff(name, from, to, true)
+}
+
+// diffAt compares two values, each masked as the member key of an object.
+func (m Mask) diffAt(object jsonval.Object, key, name string, from, to any, partial bool) []string {
+	before, after := maps.Clone(object), maps.Clone(object)
+	before[key], after[key] = from, to
+	m = m.Learn([]any{before, after})
+	d := differ{partial: partial}
+	d.compare(name, side{from, m.Find(before).Member(key)}, side{to, m.Find(after).Member(key)})
+	if n := len(d.unmentioned); n > 0 {
+		d.add("(not in the call: %s)", plaintext.Clip(strings.Join(d.unmentioned, ", "), 160))
+	}
+	return d.lines
+}
+
+// side is one of the two values that are compared, and what is hidden in it.
+type side struct {
+	value  any
+	hidden *Hidden
+}
+
+func (s side) item(i int) side {
+	if list, _ := s.value.([]any); i < len(list) {
+		return side{list[i], s.hidden.Item(i)}
+	}
+	return side{value: absent{}}
+}
+
+func (s side) member(key string) side {
+	object, _ := s.value.(jsonval.Object)
+	if value, has := object[key]; has {
+		return side{value, s.hidden.Member(key)}
+	}
+	return side{value: absent{}}
+}
+
+type differ struct {
+	partial     bool
+	lines       []string
+	unmentioned []string
+}
+
+// absent stands for a key or item that one side lacks.
+type absent struct{}
+
+func (d *differ) add(format string, values ...any) {
+	d.lines = append(d.lines, strings.TrimLeft(fmt.Sprintf(format, values...), " "))
+}
+
+func (d *differ) compare(path string, from, to side) {
+	if reflect.DeepEqual(from.value, to.value) {
+		return
+	}
+	fromObject, wasObject := from.value.(jsonval.Object)
+	toObject, isObject := to.value.(jsonval.Object)
+	fromList, wasList := from.value.([]any)
+	toList, isList := to.value.([]any)
+	fromText, wasText := from.value.(string)
+	toText, isText := to.value.(string)
+	isNew := from.value == nil || from.value == absent{}
+	allSecret := from.hidden.Whole(from.value) || to.hidden.Whole(to.value)
+	switch {
+	case isObject && (wasObject || isNew && len(toObject) > 0):
+		keys := union(slices.Collect(maps.Keys(fromObject)), slices.Collect(maps.Keys(toObject)))
+		d.compareMembers(path, slices.Sorted(slices.Values(keys)), from, to)
+	case isList && wasList:
+		for i := range max(len(fromList), len(toList)) {
+			d.compare(fmt.Sprintf("%s[%d]", path, i), from.item(i), to.item(i))
+		}
+	case isText && (wasText || isNew) && !allSecret && strings.Contains(fromText+toText, "\n"):
+		d.compareLines(path, from, to)
+	default:
+		before, after := plaintext.Focus(from.shown(), to.shown())
+		d.add("%s %s → %s", path, before, after)
+	}
+}
+
+func (d *differ) compareMembers(path string, keys []string, from, to side) {
+	for _, key := range keys {
+		before, after := from.member(key), to.member(key)
+		child := strings.TrimPrefix(path+"."+cmp.Or(after.hidden, before.hidden).Key(key), ".")
+		if after.value == (absent{}) && d.partial {
+			d.unmentioned = append(d.unmentioned, child)
+		} else {
+			d.compare(child, before, after)
+		}
+	}
+}
+
+func (d *differ) compareLines(path string, from, to side) {
+	fromText, toText := scalarText(from.value), scalarText(to.value)
+	before, after := slices.Collect(strings.Lines(fromText)), slices.Collect(strings.Lines(toText))
+	shownBefore, shownAfter := maskedLines(fromText, from.hidden.Spans()), maskedLines(toText, to.hidden.Spans())
+	ending := plaintext.LineEnding(fromText + toText)
+	for _, change := range lcs.DiffLines(before, after) {
+		d.add("%s line %d:", path, change.ReplStart+1)
+		for _, line := range shownBefore[change.Start:change.End] {
+			d.add("- %s", strings.TrimSuffix(line, ending))
+		}
+		for _, line := range shownAfter[change.ReplStart:change.ReplEnd] {
+			d.add("+ %s", strings.TrimSuffix(line, ending))
+		}
+	}
+}
+
+// maskedLines returns the lines of a text, each with its share of the spans masked.
+func maskedLines(text string, spans []Span) (lines []string) {
+	offset := 0
+	for line := range strings.Lines(text) {
+		var own []Span
+		end := offset + len(strings.TrimRight(line, "\r\n"))
+		for len(spans) > 0 && spans[0].End <= offset {
+			spans = spans[1:]
+		}
+		for i := 0; i < len(spans) && spans[i].Start < end; i++ {
+			own = append(own, Span{max(spans[i].Start, offset) - offset, min(spans[i].End, end) - offset})
+		}
+		lines = append(lines, cover(line, own))
+		offset += len(line)
+	}
+	return lines
+}
+
+// shown is the value on one line, masked.
+func (s side) shown() string {
+	if s.value == (absent{}) {
+		return "(not set)"
+	}
+	text := jsonval.Literal(s.hidden.Cover(s.value))
+	if strings.Contains(text, "\n") {
+		return jsonval.Compact(text)
+	}
+	return text
+}

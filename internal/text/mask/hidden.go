@@ -1,0 +1,206 @@
+package mask
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+// Hidden says what to hide in a JSON value, by path and position. A nil Hidden hides nothing.
+// [Mask.Find] is the only source of one, and all that shows a value goes by it.
+type Hidden struct {
+	spans    []Span // in the text of a string or a number
+	keySpans []Span // in the key under which the value stands
+	members  map[string]*Hidden
+	items    map[int]*Hidden
+}
+
+// Find says what to hide in a JSON value.
+func (m Mask) Find(value any) *Hidden { return m.finder().value(value, place{}) }
+
+// Spans lists what to hide in a string or a number, in order and without overlap.
+func (h *Hidden) Spans() []Span {
+	if h == nil {
+		return nil
+	}
+	return h.spans
+}
+
+// Member says what to hide in one member of an object.
+func (h *Hidden) Member(key string) *Hidden {
+	if h == nil {
+		return nil
+	}
+	return h.members[key]
+}
+
+// Item says what to hide in one item of a list.
+func (h *Hidden) Item(i int) *Hidden {
+	if h == nil {
+		return nil
+	}
+	return h.items[i]
+}
+
+// Whole reports whether all of a string or a number is hidden.
+func (h *Hidden) Whole(value any) bool {
+	return len(h.Spans()) == 1 && h.spans[0] == Span{0, len(scalarText(value))}
+}
+
+// Key masks the key under which the value stands.
+func (h *Hidden) Key(key string) string {
+	if h == nil {
+		return key
+	}
+	return cover(key, h.keySpans)
+}
+
+// Cover returns the value with a mask in place of each secret. The parts that hold none are shared with the value.
+func (h *Hidden) Cover(value any) any {
+	if h == nil {
+		return value
+	}
+	switch v := value.(type) {
+	case []any:
+		list := slices.Clone(v)
+		for i, item := range h.items {
+			list[i] = item.Cover(v[i])
+		}
+		return list
+	case jsonval.Object:
+		object := make(jsonval.Object, len(v))
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			shown := h.Member(key).Key(key)
+			for _, taken := object[shown]; taken; _, taken = object[shown] {
+				shown += "′"
+			}
+			object[shown] = h.Member(key).Cover(v[key])
+		}
+		return object
+	}
+	if len(h.spans) == 0 {
+		return value
+	}
+	return cover(scalarText(value), h.spans)
+}
+
+// eachSecret visits each text that is hidden in the value.
+func (h *Hidden) eachSecret(value any, visit func(secret string)) {
+	if h == nil {
+		return
+	}
+	for _, span := range h.spans {
+		visit(scalarText(value)[span.Start:span.End])
+	}
+	list, _ := value.([]any)
+	for _, i := range slices.Sorted(maps.Keys(h.items)) {
+		h.items[i].eachSecret(list[i], visit)
+	}
+	object, _ := value.(jsonval.Object)
+	for _, key := range slices.Sorted(maps.Keys(h.members)) {
+		h.members[key].eachSecret(object[key], visit)
+	}
+}
+
+// Pretty writes the value as indented JSON, unmasked, and says where its secrets are in that text.
+func (h *Hidden) Pretty(value any) (string, []Span) {
+	var out prettyWriter
+	out.write(value, h, "\n")
+	return out.String(), out.spans
+}
+
+type prettyWriter struct {
+	strings.Builder
+	spans []Span
+}
+
+// write adds a value. newline is a line break with the value's own indentation.
+func (w *prettyWriter) write(value any, hidden *Hidden, newline string) {
+	const indent = "  "
+	list, _ := value.([]any)
+	object, _ := value.(jsonval.Object)
+	text, isText := value.(string)
+	switch {
+	case len(list) > 0:
+		separator := "["
+		for i, item := range list {
+			w.WriteString(separator + newline + indent)
+			w.write(item, hidden.Item(i), newline+indent)
+			separator = ","
+		}
+		w.WriteString(newline + "]")
+	case len(object) > 0:
+		separator := "{"
+		for _, key := range slices.Sorted(maps.Keys(object)) {
+			member := cmp.Or(hidden.Member(key), &Hidden{})
+			w.WriteString(separator + newline + indent)
+			w.writeString(key, member.keySpans)
+			w.WriteString(": ")
+			w.write(object[key], member, newline+indent)
+			separator = ","
+		}
+		w.WriteString(newline + "}")
+	case isText:
+		w.writeString(text, hidden.Spans())
+	default:
+		for _, span := range hidden.Spans() {
+			w.spans = append(w.spans, Span{w.Len() + span.Start, w.Len() + span.End})
+		}
+		w.WriteString(jsonval.Compact(value))
+	}
+}
+
+func (w *prettyWriter) writeString(text string, spans []Span) {
+	w.WriteString(`"`)
+	from := 0
+	for _, span := range spans {
+		w.WriteString(escaped(text[from:span.Start]))
+		start := w.Len()
+		w.WriteString(escaped(text[span.Start:span.End]))
+		w.spans = append(w.spans, Span{start, w.Len()})
+		from = span.End
+	}
+	w.WriteString(escaped(text[from:]) + `"`)
+}
+
+// escaped is text as it stands inside a JSON string.
+func escaped(text string) string {
+	literal := jsonval.Compact(text)
+	return literal[1 : len(literal)-1]
+}
+
+// inSpans is the Hidden of a text.
+func inSpans(spans []Span) *Hidden {
+	if len(spans) == 0 {
+		return nil
+	}
+	return &Hidden{spans: spans}
+}
+
+// withItem returns h, or a new Hidden if h is nil, with what is hidden in one item.
+func (h *Hidden) withItem(i int, item *Hidden) *Hidden {
+	if item == nil {
+		return h
+	}
+	if h == nil {
+		h = &Hidden{items: map[int]*Hidden{}}
+	}
+	h.items[i] = item
+	return h
+}
+
+// withMember is withItem for a member, and for what is hidden in its key.
+func (h *Hidden) withMember(key string, keySpans []Span, member *Hidden) *Hidden {
+	if member == nil && keySpans == nil {
+		return h
+	}
+	if h == nil {
+		h = &Hidden{members: map[string]*Hidden{}}
+	}
+	h.members[key] = cmp.Or(member, &Hidden{})
+	h.members[key].keySpans = keySpans
+	return h
+}

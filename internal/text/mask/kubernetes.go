@@ -1,0 +1,127 @@
+package mask
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+const quoted = `"((?:[^"\\\n]|\\.)*)"|\\"([^"\\\n]*)\\"|'([^'\n]*)'`
+
+var (
+	secretKind  = regexp.MustCompile(`kind\\?["']?\s*:\s*\\?["']?[Ss]ecret\b`)
+	secretPatch = regexp.MustCompile(`\bpatch secrets?[ /]`)
+	flowData    = regexp.MustCompile(`\b(?:data|stringData)\\?"?\s*:\s*\{((?:` + quoted + `|[^{}])*)\}`)
+	flowValue   = regexp.MustCompile(`:\s*(?:` + quoted + `|([^\s,]+))`)
+	blockValue  = regexp.MustCompile(`^\s*["']?[\w.-]+["']?:(?:\s*$|\s+[|>]|\s+(?:` + quoted + `|(.*\S)))`)
+)
+
+func isKubernetesSecret(object jsonval.Object) bool {
+	kind, _ := object["kind"].(string)
+	return strings.EqualFold(kind, "secret")
+}
+
+// findKubernetesData finds the data of each Secret in the text.
+func (s *scan) findKubernetesData() {
+	if !strings.Contains(s.text, "ecret") {
+		return
+	}
+	from := 0
+	for document := range strings.SplitAfterSeq(s.text, "\n---") {
+		if secretKind.MatchString(document) {
+			s.findings = append(s.findings, dataFindings(s.text, slices.Concat(flowSecrets(document, from), blockSecrets(document, from, false)))...)
+		} else if secretPatch.MatchString(document) {
+			s.findings = append(s.findings, dataFindings(s.text, flowSecrets(document, from))...)
+		}
+		from += len(document)
+	}
+}
+
+// secretData finds the data in a text that is known to describe a Secret, such as a patch to one.
+func secretData(text string) []finding {
+	return dataFindings(text, slices.Concat(flowSecrets(text, 0), blockSecrets(text, 0, true)))
+}
+
+func dataFindings(text string, spans []Span) (findings []finding) {
+	for _, span := range spans {
+		value := text[span.Start:span.End]
+		if value == "" || placeholder(value) {
+			continue
+		}
+		f := finding{start: span.Start, end: span.End, trust: sureAsData}
+		if follows := strings.TrimRight(text[max(0, span.Start-4):span.Start], `"'\ `); strings.HasSuffix(follows, ":") {
+			f.trust = max(f.trust, trustOf(value))
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+// lastGroup is the span of a match's last group, moved by offset; empty if there is none.
+func lastGroup(match []int, offset int) Span {
+	for group := len(match) - 2; group >= 2; group -= 2 {
+		if match[group] >= 0 {
+			return Span{offset + match[group], offset + match[group+1]}
+		}
+	}
+	return Span{}
+}
+
+// flowSecrets finds the values in a Kubernetes Secret's data: {…}.
+func flowSecrets(document string, offset int) (spans []Span) {
+	for _, data := range flowData.FindAllStringSubmatchIndex(document, -1) {
+		for _, value := range flowValue.FindAllStringSubmatchIndex(document[data[2]:data[3]], -1) {
+			spans = append(spans, lastGroup(value, offset+data[2]))
+		}
+	}
+	return spans
+}
+
+// blockSecrets finds the values indented under the data: of each mapping whose kind is Secret, or of every mapping.
+func blockSecrets(document string, offset int, every bool) (spans []Span) {
+	type mapping struct {
+		column         int
+		secret, inData bool
+		values         []Span
+	}
+	var open []*mapping
+	leave := func(column int) {
+		for ; len(open) > 0 && open[len(open)-1].column >= column; open = open[:len(open)-1] {
+			if m := open[len(open)-1]; m.secret {
+				spans = append(spans, m.values...)
+			}
+		}
+	}
+	valueColumn := 0
+	for line := range strings.Lines(document) {
+		start, body := offset, strings.TrimLeft(line, " -")
+		column, content := len(line)-len(body), strings.TrimSpace(body)
+		if offset += len(line); content == "" || content[0] == '#' {
+			continue
+		}
+		if n := len(open); n > 0 && open[n-1].inData && len(line)-len(strings.TrimLeft(line, " ")) > open[n-1].column {
+			span := Span{start + strings.Index(line, strings.TrimSpace(line)), start + len(strings.TrimRight(line, " \r\n"))}
+			if valueColumn = cmp.Or(valueColumn, column); column <= valueColumn {
+				span = lastGroup(blockValue.FindStringSubmatchIndex(line), start)
+			}
+			open[n-1].values = append(open[n-1].values, span)
+			continue
+		}
+		leave(column + 1)
+		if strings.Contains(line[:column], "-") {
+			leave(column) // a list's next item
+		}
+		if len(open) == 0 || open[len(open)-1].column < column {
+			open = append(open, &mapping{column: column, secret: every})
+		}
+		m := open[len(open)-1]
+		key, _, _ := strings.Cut(content, " #")
+		m.secret = m.secret || strings.HasPrefix(content, "kind") && secretKind.MatchString(content)
+		m.inData, valueColumn = key == "data:" || key == "stringData:", 0
+	}
+	leave(0)
+	return spans
+}

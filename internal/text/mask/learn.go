@@ -1,0 +1,162 @@
+package mask
+
+import (
+	"encoding/base64"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/schema"
+)
+
+const (
+	// maxNesting is how many times a string inside a string is parsed in search of secrets.
+	maxNesting = 3
+	// maxValues bounds the secrets that are remembered. Each is at most pieceLength bytes.
+	maxValues = 4096
+)
+
+// Learn returns a Mask that also knows the secrets in a JSON value. It learns only those
+// that are unlikely to be anything else, so that a log line cannot hide a deployment's name.
+func (m Mask) Learn(value any) Mask {
+	l := newLearner(m)
+	l.walk(value, 0)
+	return m.With(Mask{Values: l.found})
+}
+
+// LearnArgs is Learn, helped by what the schema marks as secret.
+func (m Mask) LearnArgs(args jsonval.Object, declared *schema.Schema) Mask {
+	return m.With(Mask{Keys: declared.SecretNames(args)}).Learn(args)
+}
+
+// Knowing returns a Mask that also knows these secrets, whatever they look like.
+func (m Mask) Knowing(secrets ...string) Mask {
+	l := newLearner(m)
+	for _, secret := range secrets {
+		l.add(secret, true)
+	}
+	return m.With(Mask{Values: l.found})
+}
+
+// Around returns a Mask for the text that goes with some values, such as a call's reason or its result.
+// It also hides each secret that m hides in those values, even one that reads like an ordinary word.
+func (m Mask) Around(values ...any) Mask {
+	var secrets []string
+	for _, value := range values {
+		m.Find(value).eachSecret(value, func(secret string) { secrets = append(secrets, secret) })
+	}
+	return m.Knowing(secrets...)
+}
+
+// Recent returns a Mask that has forgotten all but the latest of many secrets.
+func (m Mask) Recent() Mask {
+	return Mask{Keys: m.Keys, Values: m.Values[max(0, len(m.Values)-maxValues):]}
+}
+
+type learner struct {
+	finder *finder
+	found  []string
+	// YAML aliases can repeat a text many times, and each is dealt with once.
+	parsed, added map[string]bool
+}
+
+func newLearner(m Mask) *learner {
+	l := &learner{parsed: map[string]bool{}, added: map[string]bool{}}
+	l.finder = &finder{mask: Mask{Keys: m.Keys}, found: l.add}
+	return l
+}
+
+// walk learns what masking a value finds, and then what only the structure of the documents within it gives away.
+func (l *learner) walk(value any, nesting int) {
+	l.finder.value(value, place{})
+	if nesting < maxNesting {
+		l.descend(value, nesting)
+	}
+}
+
+func (l *learner) descend(value any, nesting int) {
+	for _, child := range jsonval.Children(value) {
+		l.descend(child, nesting)
+	}
+	switch v := value.(type) {
+	case string:
+		if !l.parsed[v] && l.mayNestSecret(v) {
+			l.parsed[v] = true
+			documents, _ := jsonval.ParseYAML(v)
+			l.walk(slices.DeleteFunc(documents, func(d any) bool { return scalarText(d) != "" }), nesting+1)
+		}
+	case jsonval.Object:
+		if isKubernetesSecret(v) {
+			l.addDecoded(v["data"])
+		}
+	}
+}
+
+// nestingKey fits a key with a structure or an alias under it, and the kind of a Kubernetes Secret.
+var nestingKey = regexp.MustCompile(`(?i)([\w.-]{1,120})\\?["']?:\s*(?:\n|[{\[*]|\\?["']?secret\b)`)
+
+// mayNestSecret reports whether text is worth parsing, which costs far more than looking.
+func (l *learner) mayNestSecret(text string) bool {
+	if strings.Contains(text, "SecureString") {
+		return true
+	}
+	for rest := text; ; {
+		colon := strings.IndexByte(rest, ':')
+		if colon < 0 {
+			return false
+		}
+		key := strings.TrimRight(rest[max(0, colon-maxKeyLength):colon], `"'\`)
+		key = key[strings.LastIndexFunc(key, func(r rune) bool { return r > unicode.MaxASCII || !inWord(byte(r)) })+1:]
+		if key == "kind" || l.finder.mask.SecretKey(key) {
+			if nestingKey.MatchString(key + rest[colon:min(colon+20, len(rest))]) {
+				return true
+			}
+		}
+		rest = rest[colon+1:]
+	}
+}
+
+// add notes a secret in the forms it takes when it is quoted, indented or encoded.
+func (l *learner) add(secret string, hunted bool) {
+	secret = strings.TrimSpace(secret)
+	multiline := strings.Contains(secret, "\n")
+	if len(secret) < minSecret || len(l.found) >= maxValues || l.added[secret] || placeholder(secret) || !hunted && !multiline && !distinctive(secret) {
+		return
+	}
+	l.added[secret] = true
+	var forms []string
+	if hunted || !multiline {
+		forms = withQuoted(secret)
+	}
+	if len(secret) >= minEmbeddedSecret && len(secret) <= 512 && !multiline {
+		forms = append(forms, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
+		if plain, err := url.PathUnescape(secret); err == nil {
+			forms = append(forms, plain)
+		}
+	}
+	for line := range strings.Lines(secret) {
+		if line = strings.TrimSpace(line); multiline && distinctive(line) {
+			forms = append(forms, line)
+		}
+	}
+	for _, form := range slices.Compact(forms) {
+		parts := pieces(form)
+		l.found = append(l.found, parts[:min(len(parts), max(maxValues-len(l.found), 0))]...)
+	}
+}
+
+// withQuoted returns text, and text as it stands inside a JSON string.
+func withQuoted(text string) []string { return []string{text, escaped(text)} }
+
+func (l *learner) addDecoded(data any) {
+	for _, value := range jsonval.Children(data) {
+		if plain, err := base64.StdEncoding.DecodeString(jsonval.Text(value)); err == nil && utf8.Valid(plain) {
+			l.add(string(plain), false)
+			l.finder.value(string(plain), place{})
+		}
+	}
+}

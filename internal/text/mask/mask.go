@@ -1,0 +1,201 @@
+// Package mask finds secrets in calls, results and prose, and hides them.
+//
+// A mask is sure when what it hides can only be a value. Any other is doubtful: whoever
+// wrote the call may have dressed an instruction up as a secret.
+package mask
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+// Mark begins every masked value.
+const Mark = "••••"
+
+// Mask hides secrets. It knows them by key, by shape, by their place in a command or a
+// statement, and by having met their value before. The zero Mask knows all but the last.
+// Methods return a new Mask, so one can be shared.
+type Mask struct {
+	Keys   []string `json:"keys,omitempty"`   // secret key names besides the built-in ones
+	Values []string `json:"values,omitempty"` // secrets met so far, the latest last
+}
+
+// With returns a Mask that knows what both know.
+func (m Mask) With(other Mask) Mask {
+	return Mask{Keys: union(m.Keys, other.Keys), Values: union(m.Values, other.Values)}
+}
+
+// union lists each item once, where it last appears.
+func union(a, b []string) []string {
+	if len(b) == 0 {
+		return a
+	}
+	all, seen := slices.Concat(a, b), map[string]bool{"": true}
+	slices.Reverse(all)
+	all = slices.DeleteFunc(all, func(item string) bool {
+		repeated := seen[item]
+		seen[item] = true
+		return repeated
+	})
+	slices.Reverse(all)
+	return all
+}
+
+// Masked is what stands in for a secret.
+func Masked(secret string) string { return Mark + " (" + strconv.Itoa(len(secret)) + " bytes)" }
+
+// Span is a range of bytes in a text.
+type Span struct{ Start, End int }
+
+// Spans lists where the secrets in text are, in order and without overlap.
+func (m Mask) Spans(text string) []Span { return m.Find(text).Spans() }
+
+// Text returns text with its secrets masked.
+func (m Mask) Text(text string) string { return cover(text, m.Spans(text)) }
+
+func cover(text string, spans []Span) string {
+	if len(spans) == 0 {
+		return text
+	}
+	var out strings.Builder
+	from := 0
+	for _, span := range spans {
+		out.WriteString(text[from:span.Start])
+		out.WriteString(Masked(text[span.Start:span.End]))
+		from = span.End
+	}
+	out.WriteString(text[from:])
+	return out.String()
+}
+
+// spansOf merges the findings that overlap or touch.
+func spansOf(findings []finding) (spans []Span) {
+	slices.SortFunc(findings, func(a, b finding) int { return a.start - b.start })
+	for _, f := range findings {
+		if last := len(spans) - 1; last >= 0 && f.start <= spans[last].End {
+			spans[last].End = max(spans[last].End, f.end)
+		} else {
+			spans = append(spans, Span{f.start, f.end})
+		}
+	}
+	return spans
+}
+
+var escapedPunctuation = regexp.MustCompile(`\\([[:punct:]])`)
+
+// Markdown is Text for what a model wrote, which may have backslashes inside a secret.
+func (m Mask) Markdown(text string) string {
+	hidden := func(text string) (bytes int) {
+		for _, span := range m.Spans(text) {
+			bytes += span.End - span.Start - strings.Count(text[span.Start:span.End], `\`)
+		}
+		return bytes
+	}
+	if plain := escapedPunctuation.ReplaceAllString(text, "$1"); plain != text && hidden(plain) > hidden(text) {
+		text = plain
+	}
+	return m.Text(text)
+}
+
+// Args returns a JSON object with its secrets masked.
+func (m Mask) Args(args jsonval.Object) jsonval.Object {
+	if args == nil {
+		return nil
+	}
+	masked, _ := m.Value(args).(jsonval.Object)
+	return masked
+}
+
+// Value returns any JSON value with its secrets masked.
+func (m Mask) Value(value any) any { return m.Find(value).Cover(value) }
+
+// Inspection is a call's arguments as an approver sees them.
+type Inspection struct {
+	Args jsonval.Object // masked
+	// Hides reports whether anything is masked.
+	Hides bool
+	// Doubtful names the arguments in which a mask may hide more than a secret.
+	Doubtful []string
+}
+
+// Inspect masks a call's arguments, and judges each mask.
+func (m Mask) Inspect(args jsonval.Object) Inspection {
+	k := m.finder()
+	k.judging = &judging{used: map[string]bool{}, assigned: map[string][]string{}, doubtful: map[string]bool{}}
+	masked, _ := k.value(args, place{}).Cover(args).(jsonval.Object)
+	j := k.judging
+	for variable, arguments := range j.assigned {
+		for _, argument := range arguments {
+			j.doubtful[argument] = j.doubtful[argument] || j.used[variable] || j.used["!"]
+		}
+	}
+	maps.DeleteFunc(j.doubtful, func(_ string, doubted bool) bool { return !doubted })
+	return Inspection{Args: masked, Hides: j.hides, Doubtful: slices.Sorted(maps.Keys(j.doubtful))}
+}
+
+// Scrub returns a JSON value with only the Mask's own Values taken out, for a reader who needs
+// all the rest as it is. A value that is an ordinary word stays, as it may well mean something else.
+func (m Mask) Scrub(value any) any {
+	const longerThanAWord = 16
+	values := slices.DeleteFunc(slices.Clone(m.Values), func(v string) bool { return len(v) < longerThanAWord && !distinctive(v) })
+	if len(values) == 0 {
+		return value
+	}
+	known := newIndex(values)
+	return jsonval.MapStrings(value, func(text string) string {
+		var findings []finding
+		known.each(text, func(start, end int) { findings = append(findings, finding{start: start, end: end}) })
+		return cover(text, spansOf(findings))
+	})
+}
+
+// ScrubJSON is Scrub for JSON that is to stay as it was written.
+func (m Mask) ScrubJSON(text []byte) []byte {
+	plain, _ := unescape(string(text))
+	m.Values = slices.DeleteFunc(slices.Clone(m.Values), func(value string) bool {
+		return !bytes.Contains(text, []byte(value)) && !strings.Contains(plain, value)
+	})
+	if len(m.Values) == 0 {
+		return text
+	}
+	decoded, _, _ := jsonval.Decode(text)
+	return []byte(jsonval.Compact(m.Scrub(decoded)))
+}
+
+// Within returns a Mask that keeps only the values which occur in a JSON value.
+func (m Mask) Within(value any) Mask {
+	known, used := newIndex(m.Values), map[string]bool{}
+	if known == nil {
+		return m
+	}
+	var search func(value any)
+	search = func(value any) {
+		for key, child := range jsonval.Children(value) {
+			search(key)
+			search(child)
+		}
+		text := scalarText(value)
+		known.each(text, func(start, end int) { used[text[start:end]] = true })
+	}
+	search(value)
+	var values []string
+	for _, secret := range slices.Sorted(maps.Keys(used)) {
+		values = append(values, withQuoted(secret)...)
+	}
+	return Mask{Keys: m.Keys}.With(Mask{Values: values})
+}
+
+func scalarText(value any) string {
+	switch value.(type) {
+	case string, float64, json.Number:
+		return jsonval.Text(value)
+	}
+	return ""
+}

@@ -1,0 +1,150 @@
+package mask
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/mastbot/mastbot/internal/text/shell"
+)
+
+const (
+	// A longer command is split at spaces, and not parsed: the parser recurses once for each level of nesting.
+	maxParsedCommand = 16 << 10
+	maxShellNesting  = 3
+)
+
+// word is one word of a command, as it is written, and where that is in the text.
+type word struct {
+	text  string
+	start int
+}
+
+// unquoted is the word without quotes around all of it.
+func (w word) unquoted() word {
+	if n := len(w.text); n >= 2 && (w.text[0] == '"' || w.text[0] == '\'') && w.text[n-1] == w.text[0] {
+		return word{w.text[1 : n-1], w.start + 1}
+	}
+	return w
+}
+
+// from is the rest of the word from an offset on, unquoted.
+func (w word) from(offset int) word { return word{w.text[offset:], w.start + offset}.unquoted() }
+
+// echoesToFile reports whether a word begins an echo whose output goes to a file.
+func (s *scan) echoesToFile(at int, word string) bool {
+	const longestEcho = 300
+	return word == "echo" && s.reading == asScript && strings.Contains(s.text[at:min(at+longestEcho, s.lineEnd)], ">")
+}
+
+// readCommand finds the secrets that the programs on this line are given. A line that ends in a backslash goes on.
+func (s *scan) readCommand() {
+	end := s.lineEnd
+	for end < len(s.text) && strings.HasSuffix(strings.TrimRight(s.text[max(0, end-3):end], "\r\n"), `\`) {
+		line, _, _ := strings.Cut(s.text[end:], "\n")
+		end = min(end+len(line)+1, len(s.text))
+	}
+	start := max(s.lineStart, s.commandEnd)
+	s.commandEnd = end
+	s.readShell(word{s.text[start:end], start}, 0)
+}
+
+func (s *scan) readShell(source word, nesting int) {
+	for _, c := range parseShell(source) {
+		wrapped := c.isWrapped()
+		for _, secret := range c.secrets() {
+			if strings.Contains(secret.text, "$(") { // something runs in there, and must be seen
+				continue
+			}
+			found := s.addValue(secret.start, secret.start+len(secret.text), strong, "")
+			if s.byteBefore(secret.start) == ' ' && trustOfWord(secret.text) == doubtful || wrapped && looksLikeName(secret.text) || c.echoes() {
+				found.doubt()
+			}
+		}
+		for _, w := range c.words { // as in ssh host 'mysql -pX'
+			if nesting < maxShellNesting && strings.Contains(w.text, " ") && len(w.text) < len(source.text) {
+				s.readShell(w, nesting+1)
+			}
+		}
+	}
+}
+
+// command is one simple command.
+type command struct {
+	words  []word // unquoted
+	input  []word // what echo, printf or a here-string gives it on standard input
+	output string // the file that it writes to
+}
+
+// isWrapped reports whether a program's name comes after the first word, where it may be only an argument.
+func (c command) isWrapped() bool {
+	return len(c.words) > 1 && slices.ContainsFunc(c.words[1:], func(w word) bool { return isKnownProgram(path.Base(w.text)) })
+}
+
+// echoes reports whether the command only writes its words out, perhaps for something else to run.
+func (c command) echoes() bool {
+	return len(c.words) > 0 && (c.words[0].text == "echo" || c.words[0].text == "printf")
+}
+
+// parseShell lists the simple commands in a text. Prose, which does not parse, is split at its spaces.
+func parseShell(source word) (commands []command) {
+	var file *syntax.File
+	if len(source.text) <= maxParsedCommand {
+		file, _ = shell.Parse(source.text)
+	}
+	if file == nil {
+		return splitAtSpaces(source)
+	}
+	wordOf := func(n syntax.Node) word {
+		start, end := min(int(n.Pos().Offset()), len(source.text)), min(int(n.End().Offset()), len(source.text))
+		return word{source.text[start:max(start, end)], source.start + start}.unquoted()
+	}
+	wordsOf := func(statement *syntax.Stmt) (words []word) {
+		if call, simple := statement.Cmd.(*syntax.CallExpr); simple {
+			for _, arg := range call.Args {
+				words = append(words, wordOf(arg))
+			}
+		}
+		return words
+	}
+	inputs := map[*syntax.Stmt][]word{}
+	syntax.Walk(file, func(node syntax.Node) bool {
+		switch n := node.(type) {
+		case *syntax.BinaryCmd:
+			if writer := wordsOf(n.X); n.Op == syntax.Pipe && len(writer) > 1 && (writer[0].text == "echo" || writer[0].text == "printf") {
+				inputs[n.Y] = writer[len(writer)-1:]
+			}
+		case *syntax.Stmt:
+			c := command{words: wordsOf(n), input: inputs[n]}
+			for _, redirect := range n.Redirs {
+				switch redirect.Op {
+				case syntax.WordHdoc:
+					c.input = []word{wordOf(redirect.Word)}
+				case syntax.RdrOut, syntax.AppOut:
+					c.output = wordOf(redirect.Word).text
+				}
+			}
+			commands = append(commands, c)
+		}
+		return true
+	})
+	return commands
+}
+
+var plainWords = regexp.MustCompile("'[^' ]*'|\"[^\" ]*\"|[^\\s;|&`]+|[;|&`]")
+
+func splitAtSpaces(source word) []command {
+	commands := []command{{}}
+	for _, place := range plainWords.FindAllStringIndex(source.text, -1) {
+		w := word{source.text[place[0]:place[1]], source.start + place[0]}
+		if last := &commands[len(commands)-1]; !strings.ContainsAny(w.text[:1], ";|&`") {
+			last.words = append(last.words, w.unquoted())
+		} else if last.words != nil {
+			commands = append(commands, command{})
+		}
+	}
+	return commands
+}

@@ -1,0 +1,230 @@
+// Package schema reads a tool's input schema, and checks arguments against it.
+package schema
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+// Schema is a tool's input schema.
+type Schema struct {
+	root       *jsonschema.Schema // nil if there is none
+	resolved   *jsonschema.Resolved
+	problem    error
+	properties []Property
+}
+
+// Parse reads a JSON Schema. It never fails. A keyword that cannot be checked is left
+// out, and a schema of which nothing can be used says so through Unusable.
+func Parse(text json.RawMessage) *Schema {
+	s, known := parsed.Get(string(text))
+	if !known {
+		s = compile(text)
+		s.properties = s.listProperties()
+		parsed.Add(string(text), s)
+	}
+	return s
+}
+
+// parsed holds recent schemas, each of which is needed several times for every call.
+var parsed, _ = lru.New[string, *Schema](256)
+
+func compile(text json.RawMessage) *Schema {
+	s := &Schema{}
+	if len(text) == 0 {
+		s.problem = errors.New("the tool declares no schema")
+		return s
+	}
+	var root jsonval.Object
+	if json.Unmarshal(text, &root) == nil && root != nil {
+		keepCheckable(root)
+		s.root, s.resolved = resolve(root)
+	}
+	if s.resolved == nil {
+		s.root, s.problem = namesOnly(text), errors.New("the tool's schema cannot be read")
+	}
+	return s
+}
+
+// resolve returns nil for a schema that the validator cannot use.
+func resolve(node jsonval.Object) (*jsonschema.Schema, *jsonschema.Resolved) {
+	root := new(jsonschema.Schema)
+	if json.Unmarshal([]byte(jsonval.Compact(node)), root) != nil {
+		return nil, nil
+	}
+	resolved, _ := root.Resolve(nil)
+	return root, resolved
+}
+
+// namesOnly salvages the names from a schema that does not parse, so that undeclared ones are still refused.
+func namesOnly(text []byte) *jsonschema.Schema {
+	var loose struct {
+		Properties           map[string]json.RawMessage
+		AdditionalProperties any
+	}
+	_ = json.Unmarshal(text, &loose)
+	root := &jsonschema.Schema{Properties: map[string]*jsonschema.Schema{}}
+	for name := range loose.Properties {
+		root.Properties[name] = &jsonschema.Schema{}
+	}
+	if loose.AdditionalProperties != nil && loose.AdditionalProperties != false {
+		root.AdditionalProperties = &jsonschema.Schema{}
+	}
+	return root
+}
+
+// Unusable says why values cannot be checked against the schema, or is nil.
+func (s *Schema) Unusable() error { return s.problem }
+
+// Property is one top-level argument that a schema declares, with references
+// followed and "or null" taken out of its type.
+type Property struct {
+	Name        string
+	Description string
+	Type        string // "" when it may be one of several
+	ItemType    string // of an array
+	Enum        []any
+	Required    bool
+	Nullable    bool
+}
+
+// Properties lists the declared arguments: required ones first, then by name.
+func (s *Schema) Properties() []Property { return slices.Clone(s.properties) }
+
+func (s *Schema) listProperties() []Property {
+	declared := map[string]*jsonschema.Schema{}
+	var required []string
+	for _, node := range s.alternatives(s.root) {
+		for name, child := range node.Properties {
+			if declared[name] == nil {
+				declared[name] = child
+			}
+		}
+	}
+	for node := s.root; node != nil && s.problem == nil; node = s.target(node.Ref) {
+		required = append(required, node.Required...)
+	}
+	var first, rest []Property
+	for _, name := range slices.Sorted(maps.Keys(declared)) {
+		p, items := s.describe(declared[name])
+		item, _ := s.describe(items)
+		if !item.Nullable {
+			p.ItemType = item.Type
+		}
+		if p.Name, p.Required = name, slices.Contains(required, name); p.Required {
+			first = append(first, p)
+		} else {
+			rest = append(rest, p)
+		}
+	}
+	return append(first, rest...)
+}
+
+func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschema.Schema) {
+	types, open := map[string]bool{}, false
+	for _, n := range s.alternatives(node) {
+		if p.Description == "" {
+			p.Description = n.Description
+		}
+		if items == nil {
+			items = n.Items
+		}
+		values := n.Enum
+		if n.Const != nil {
+			values = []any{*n.Const}
+		}
+		own := slices.DeleteFunc(append(slices.Clone(n.Types), n.Type), func(t string) bool { return t == "" })
+		for _, t := range own {
+			types[t] = true
+			open = open || t != "null" && values == nil && s.branches(n) == nil
+		}
+		for _, value := range values {
+			if _, isText := value.(string); value == nil {
+				types["null"] = true
+			} else if p.Enum = append(p.Enum, value); len(own) == 0 {
+				types[map[bool]string{true: "string"}[isText]] = true
+			}
+		}
+	}
+	if open {
+		p.Enum = nil
+	}
+	p.Nullable = types["null"]
+	if delete(types, "null"); len(types) == 1 {
+		p.Type = slices.Collect(maps.Keys(types))[0]
+	}
+	return p, items
+}
+
+// alternatives lists node and every schema that describes the same value.
+func (s *Schema) alternatives(node *jsonschema.Schema) []*jsonschema.Schema {
+	if node == nil {
+		return nil
+	}
+	all := []*jsonschema.Schema{node}
+	for i := 0; i < len(all); i++ {
+		for _, next := range s.branches(all[i]) {
+			if next != nil && !slices.Contains(all, next) {
+				all = append(all, next)
+			}
+		}
+	}
+	return all
+}
+
+func (s *Schema) branches(node *jsonschema.Schema) []*jsonschema.Schema {
+	next := slices.Concat(node.AllOf, node.AnyOf, node.OneOf)
+	if target := s.target(node.Ref); target != nil {
+		next = append(next, target)
+	}
+	return next
+}
+
+// target follows a local reference, or returns nil.
+func (s *Schema) target(ref string) *jsonschema.Schema {
+	pointer, local := strings.CutPrefix(ref, "#")
+	if !local {
+		return nil
+	}
+	node, path := s.root, strings.Split(pointer, "/")[1:]
+	for ; node != nil && len(path) > 1; path = path[2:] {
+		name := pointerEscapes.Replace(path[1])
+		node = map[string]map[string]*jsonschema.Schema{
+			"$defs": node.Defs, "definitions": node.Definitions, "properties": node.Properties,
+		}[path[0]][name]
+	}
+	if len(path) > 0 || pointer != "" && pointer[0] != '/' {
+		return nil
+	}
+	return node
+}
+
+// SecretNames lists the keys in args, at any depth, that the schema marks as secrets.
+func (s *Schema) SecretNames(args jsonval.Object) []string { return s.secretNames(s.root, "", args) }
+
+func (s *Schema) secretNames(node *jsonschema.Schema, name string, value any) (names []string) {
+	for _, n := range s.alternatives(node) {
+		if n.WriteOnly || n.Format == "password" {
+			return []string{name}
+		}
+		for key, child := range jsonval.Children(value) {
+			switch {
+			case key == "":
+				names = append(names, s.secretNames(n.Items, name, child)...)
+			case n.Properties[key] != nil:
+				names = append(names, s.secretNames(n.Properties[key], key, child)...)
+			default:
+				names = append(names, s.secretNames(n.AdditionalProperties, key, child)...)
+			}
+		}
+	}
+	return names
+}

@@ -1,0 +1,91 @@
+package schema
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+func object(text string) (args jsonval.Object) {
+	if err := json.Unmarshal([]byte(text), &args); err != nil {
+		panic(err)
+	}
+	return args
+}
+
+const pythonSchema = `{"type": "object", "required": ["size"],
+"$defs": {"Size": {"type": "string", "enum": ["s", "m"], "description": "How big."},
+  "Node": {"type": "object", "required": ["port"], "properties": {"port": {"type": "integer", "maximum": 65535}, "next": {"$ref": "#/$defs/Node"}}}},
+"properties": {"size": {"$ref": "#/$defs/Size"}, "node": {"$ref": "#/$defs/Node"},
+  "limit": {"anyOf": [{"type": "integer", "minimum": 1}, {"type": "null"}]}, "name": {"type": "string", "pattern": "^[a-z]+$", "minLength": 2},
+  "tags": {"type": "array", "items": {"type": "string"}, "maxItems": 1}, "either": {"oneOf": [{"type": "string"}, {"type": "number"}]}}}`
+
+func TestPropertiesFollowReferencesAndNullBranches(t *testing.T) {
+	var got []string
+	for _, p := range Parse([]byte(pythonSchema)).Properties() {
+		got = append(got, jsonval.Compact([]any{p.Name, p.Type + p.ItemType, p.Enum, p.Required, p.Nullable, p.Description}))
+	}
+	const want = `["size","string",["s","m"],true,false,"How big."] ["either","",null,false,false,""] ["limit","integer",null,false,true,""] ` +
+		`["name","string",null,false,false,""] ["node","object",null,false,false,""] ["tags","arraystring",null,false,false,""]`
+	if strings.Join(got, " ") != want {
+		t.Fatal(got)
+	}
+}
+
+func TestValidateNamesEachFieldInPlainWords(t *testing.T) {
+	for args, want := range map[string]string{
+		`{"size": "s", "limit": null}`: "",
+		`{}`:                           "size is required.",
+		`{"size": "xl", "name": "S3CRET", "sise": 1}`:    `name must match the pattern "^[a-z]+$". sise is not an argument of this tool. size must be one of: s m.`,
+		`{"size": "s", "name": 7, "tags": ["a", "b"]}`:   "name must be text. tags must have at most 1 items.",
+		`{"size": "s", "node": {"port": 70000}}`:         "node has port, which must be at most 65535.",
+		`{"size": "s", "node": {"port": 1, "next": {}}}`: `node has next, which also needs "port".`,
+		`{"size": "s", "limit": 0}`:                      "limit must be at least 1.",
+		`{"size": "s", "either": true, "tags": [1]}`:     "either does not fit the tool's schema. tags must be text.",
+	} {
+		got := ""
+		if err := Parse([]byte(pythonSchema)).Validate(object(args)); errors.As(err, new(FieldErrors)) {
+			got = err.Error()
+		}
+		if got != want {
+			t.Errorf("%s: %s", args, got)
+		}
+	}
+}
+
+func TestOnlyAnInvitingSchemaTakesOtherNames(t *testing.T) {
+	for schema, ok := range map[string]bool{
+		`{"type": "object"}`: false, `{"additionalProperties": false}`: false, `{"additionalProperties": true}`: true,
+		`{"additionalProperties": {"type": "number"}}`: true, `{"patternProperties": {"^x": {}}}`: true, `{"patternProperties": {"^y": {}}}`: false,
+		`{"allOf": [{"properties": {"x": {}}}]}`: true, `{"properties": {"X": {"exclusiveMinimum": true}}}`: false, `{"properties": {"x": {"exclusiveMinimum": true}}}`: true,
+	} {
+		if err := Parse([]byte(schema)).Validate(jsonval.Object{"x": 1.0}); (err == nil) != ok {
+			t.Errorf("%s: %v", schema, err)
+		}
+	}
+}
+
+func TestAnOddKeywordLosesOnlyItself(t *testing.T) {
+	for _, odd := range []string{
+		`{"type": "string", "pattern": "^(?!\\.)\\S+@\\S+$"}`,
+		`{"$ref": "https://example.test/a"}`, `{"$ref": "#/$defs/missing"}`, `{"$ref": "#/properties/odd"}`, `{"$ref": "#/$defs/loop"}`, `{"$dynamicRef": "#x"}`,
+		`{"type": "string", "required": true}`, `{"type": "file"}`, `{"minLength": "2"}`, `"string"`, `{"type": "string", "default": 7}`,
+		`{"not": {"pattern": "(?=x)"}}`, `{"oneOf": [{"pattern": "(?=a)"}, {"pattern": "(?=b)"}]}`, `{"patternProperties": {"(?=x)": {}}}`,
+	} {
+		for _, dialect := range []string{"http://json-schema.org/draft-04/schema#", "http://json-schema.org/draft-07/schema", "https://json-schema.org/draft/2020-12/schema#"} {
+			s := Parse([]byte(`{"$schema": "` + dialect + `", "$defs": {"loop": {"anyOf": [{"$ref": "#/$defs/loop"}]}}, "required": ["n", "name"],
+				"properties": {"odd": ` + odd + `, "name": {"type": "string"}, "n": {"type": "integer", "minimum": 0, "exclusiveMinimum": true}}}`))
+			good, bad := s.Validate(object(`{"odd": "a@b", "name": "x", "n": 1}`)), s.Validate(object(`{"n": "1"}`))
+			if s.Unusable() != nil || good != nil || fmt.Sprint(bad) != "n must be a whole number. name is required." || s.Validate(object(`{"name": "x", "n": 0}`)) == nil {
+				t.Errorf("%s in %s: %v, %v, %v", odd, dialect, s.Unusable(), good, bad)
+			}
+		}
+	}
+	if Parse(nil).Unusable() == nil || Parse([]byte("7")).Unusable() == nil {
+		t.Error("what is no schema is usable")
+	}
+}

@@ -1,0 +1,161 @@
+package schema
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+)
+
+// FieldErrors says what is wrong with each named argument, as the rest of a
+// sentence that begins with its name. The name "" stands for all of them.
+// No message quotes a value, which might be a secret.
+type FieldErrors map[string]string
+
+// Sentence words the problem with one argument.
+func (e FieldErrors) Sentence(name string) string {
+	if name == "" {
+		return "The call " + e[name] + "."
+	}
+	return name + " " + e[name] + "."
+}
+
+func (e FieldErrors) Error() string {
+	var sentences []string
+	for _, name := range slices.Sorted(maps.Keys(e)) {
+		sentences = append(sentences, e.Sentence(name))
+	}
+	return strings.Join(sentences, " ")
+}
+
+// Validate checks normalized arguments and returns nil or FieldErrors. A name
+// that the schema does not declare is refused unless the schema invites others:
+// servers tend to ignore a misspelt argument and report success. Of an unusable
+// schema, only the names are checked.
+func (s *Schema) Validate(args jsonval.Object) error {
+	if s.root == nil {
+		return nil
+	}
+	problems, declared := FieldErrors{}, map[string]bool{}
+	for _, p := range s.properties {
+		declared[p.Name] = true
+		if _, given := args[p.Name]; p.Required && !given {
+			problems[p.Name] = "is required"
+		}
+	}
+	for name := range args {
+		if !declared[name] && !slices.ContainsFunc(s.alternatives(s.root), func(node *jsonschema.Schema) bool { return invites(node, name) }) {
+			problems[name] = "is not an argument of this tool"
+		}
+	}
+	// The validator reports one error, so set each bad argument aside and ask again.
+	for rest := maps.Clone(args); s.problem == nil; {
+		err := s.resolved.Validate(rest)
+		if err == nil {
+			break
+		}
+		name, problem := explain(err.Error(), rest)
+		if _, given := rest[name]; !given {
+			if len(problems) == 0 {
+				problems[""] = problem
+			}
+			break
+		}
+		problems[name] = problem
+		delete(rest, name)
+	}
+	if len(problems) > 0 {
+		return problems
+	}
+	return nil
+}
+
+func invites(node *jsonschema.Schema, name string) bool {
+	for pattern := range node.PatternProperties {
+		if matches, _ := regexp.MatchString(pattern, name); matches {
+			return true
+		}
+	}
+	allows := func(s *jsonschema.Schema) bool {
+		return s != nil && (s.Not == nil || !reflect.ValueOf(*s.Not).IsZero())
+	}
+	return allows(node.AdditionalProperties) || allows(node.UnevaluatedProperties)
+}
+
+var (
+	validatorStep = regexp.MustCompile(`^validating (\S+): `)
+	propertyStep  = regexp.MustCompile(`/properties/([^/]+)`)
+	// Of "this or null", only the first half is worth explaining.
+	nullableBranch = regexp.MustCompile(`^anyOf: .*\n(.*)\n.*want "null"$`)
+	// complaints turns the validator's text, which is all it offers, into plain words.
+	complaints = []struct {
+		pattern *regexp.Regexp
+		words   string
+	}{
+		{regexp.MustCompile(`(?s)^type: .*, want (?:one of )?"([a-z, ]+)"$`), "must be %s"},
+		{regexp.MustCompile(`(?s)^enum: .* does not equal any of: \[(.*)\]$`), "must be one of: %s"},
+		{regexp.MustCompile(`(?s)^const: .* does not equal (.*)$`), "must be %s"},
+		{regexp.MustCompile(`^multipleOf: .* (\S+)$`), "must be a multiple of %s"},
+		{regexp.MustCompile(`^minimum: .* (\S+)$`), "must be at least %s"},
+		{regexp.MustCompile(`^maximum: .* (\S+)$`), "must be at most %s"},
+		{regexp.MustCompile(`^exclusiveMinimum: .* (\S+)$`), "must be more than %s"},
+		{regexp.MustCompile(`^exclusiveMaximum: .* (\S+)$`), "must be less than %s"},
+		{regexp.MustCompile(`^minLength: .* (\S+)$`), "must be at least %s characters long"},
+		{regexp.MustCompile(`^maxLength: .* (\S+)$`), "must be at most %s characters long"},
+		{regexp.MustCompile(`^minItems: .* (\S+)$`), "must have at least %s items"},
+		{regexp.MustCompile(`^maxItems: .* (\S+)$`), "must have at most %s items"},
+		{regexp.MustCompile(`^uniqueItems: array items (.*) are equal$`), "must not repeat an item (positions %s)"},
+		{regexp.MustCompile(`^pattern: .* does not match regular expression (".*")$`), "must match the pattern %s"},
+		{regexp.MustCompile(`^(?:required|dependentRequired\S+): missing properties:? \[(.*)\]$`), "also needs %s"},
+		{regexp.MustCompile(`^unexpected additional properties \[(.*)\]$`), "must not have %s"},
+	}
+	typeWords = strings.NewReplacer(", ", " or ", "integer", "a whole number", "number", "a number", "string", "text",
+		"boolean", "true or false", "array", "a list", "object", "a JSON object")
+)
+
+// explain finds the argument that a validator error is about, and words it.
+func explain(text string, args jsonval.Object) (name, problem string) {
+	var path []string
+	for step := validatorStep.FindStringSubmatch(text); step != nil; step = validatorStep.FindStringSubmatch(text) {
+		text = text[len(step[0]):]
+		if branch := nullableBranch.FindStringSubmatch(text); branch != nil {
+			text = branch[1]
+		}
+		if names := propertyStep.FindAllStringSubmatch(step[1], -1); names != nil {
+			if last := names[len(names)-1]; strings.HasSuffix(step[1], last[0]) {
+				path = append(path, last[1])
+			}
+		}
+	}
+	problem = "does not fit the tool's schema"
+	for i, c := range complaints {
+		if match := c.pattern.FindStringSubmatch(text); match != nil {
+			detail := match[1]
+			if n, err := strconv.ParseFloat(detail, 64); err == nil {
+				detail = jsonval.Compact(n)
+			} else if i == 0 {
+				detail = typeWords.Replace(detail)
+			}
+			problem = fmt.Sprintf(c.words, plaintext.Clip(detail, 200))
+			break
+		}
+	}
+	if len(path) == 0 {
+		return "", problem
+	}
+	if _, given := args[path[0]]; !given {
+		return "", "has an argument that " + problem
+	}
+	if len(path) > 1 {
+		problem = "has " + strings.Join(path[1:], ".") + ", which " + problem
+	}
+	return path[0], problem
+}

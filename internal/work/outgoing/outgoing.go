@@ -1,0 +1,86 @@
+// Package outgoing defines what waits to be said to people, in order, one thread at a time.
+package outgoing
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Thread is an ordered stream of things to say in one thread: a card's, or a conversation's.
+type Thread string
+
+// ForCard is the thread of a card.
+func ForCard(card string) Thread { return Thread("card/" + card) }
+
+// ForConversation is the thread of a conversation.
+func ForConversation(conversation string) Thread { return Thread("thread/" + conversation) }
+
+// Announcements is the thread of what concerns everyone, which is said in the policy's channel.
+const Announcements Thread = "announcements"
+
+// Card returns the card of a card's thread.
+func (l Thread) Card() (string, bool) { return strings.CutPrefix(string(l), "card/") }
+
+// Conversation returns the conversation of a thread's thread.
+func (l Thread) Conversation() (string, bool) { return strings.CutPrefix(string(l), "thread/") }
+
+// Place is where a message was posted.
+type Place struct {
+	Channel string `json:"channel"`
+	TS      string `json:"ts,omitempty"`
+}
+
+// Kind is what a Notice says.
+type Kind string
+
+// The kinds of Notice.
+const (
+	Opening     Kind = "opening"     // starts the thread of a task or alert: Text, in Place.Channel
+	Answer      Kind = "answer"      // the agent's Markdown: Text
+	Working     Kind = "progress"    // the agent is working, with the tool in Text
+	Idle        Kind = "idle"        // the agent has stopped working
+	Carded      Kind = "carded"      // Request's card, summed up in Text, is at Place
+	Undelivered Kind = "undelivered" // a card cannot be posted in Place.Channel, because of Text
+	Held        Kind = "held"        // Person's message waits for Request
+	Released    Kind = "released"    // the plan that held messages is over
+	AskedAfter  Kind = "asked_after" // someone is looking for the card, which may have been deleted
+	GaveUp      Kind = "stopped"     // the turn was given up, because of Text
+	Resolved    Kind = "resolved"    // the alert is over
+	Recorded    Kind = "recorded"    // Record was written
+	Stopped     Kind = "stopped_by"  // Person stopped the turn
+	Dropped     Kind = "dropped"     // Person's message was sent before a stop, and is not acted on
+	NotStopped  Kind = "not_stopped" // Person may not stop the turn
+	Unread      Kind = "unread"      // the agent was not given what Text lists
+	News        Kind = "news"        // alerts have joined or resolved, as Text lists
+	Refused     Kind = "refused"     // Person's deferred verdict was turned down, on the ground in Text
+	Clicked     Kind = "clicked"     // the card was clicked at Place, which may be a post that a crash left unnoted
+	Overwritten Kind = "overwritten" // older content of the card was sent to Place, which has no TS for a new post, and may land yet
+)
+
+// Notice is one thing to say in a thread. Its text is masked.
+type Notice struct {
+	Thread  Thread           `json:"-"`
+	Kind    Kind             `json:"kind"`
+	Text    string           `json:"text,omitempty"`
+	Request string           `json:"request,omitempty"`
+	Person  approval.Person  `json:"person,omitzero"`
+	Place   Place            `json:"place,omitzero"`
+	Record  *approval.Record `json:"-"`
+}
+
+// Progress is how far a thread has got. Only the thread's deliverer reads its State.
+type Progress struct {
+	Thread  Thread
+	Version string
+	State   json.RawMessage // nil before anything is delivered
+}
+
+// Batch is a thread's progress and its next few notices.
+type Batch struct {
+	Progress *Progress
+	Card     *approval.Card // of a card's thread; nil if it has been deleted
+	Notices  []Notice
+	More     bool
+}

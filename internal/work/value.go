@@ -1,0 +1,98 @@
+package work
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+// Kind is one kind of small stored value, such as a token or the freeze. Each package declares the kinds that it owns.
+// A value is stored as JSON, except that a string is stored as it is.
+type Kind[T any] struct {
+	// Prefix begins the key of each value. It is part of the store's format.
+	Prefix string
+	// Life is how long a value is kept after it was last saved.
+	Life time.Duration
+}
+
+// Lives that several kinds share.
+const (
+	// Forever keeps a value until it is deleted.
+	Forever = 100 * 365 * 24 * time.Hour
+	// KeyLife is for a value that keeps something from happening twice, such as a task's or a caller's key.
+	KeyLife = 30 * 24 * time.Hour
+)
+
+// Flag is the data of a value that says something just by existing.
+type Flag struct{}
+
+// Freeze exists while approvals are frozen, and says who froze them and why. Its ID is "".
+var Freeze = Kind[string]{Prefix: "freeze", Life: Forever}
+
+// Value is one value of a Kind, as it was read. A commit that saves or deletes it fails if it has changed since.
+type Value[T any] struct {
+	// Data is zero if the value does not exist.
+	Data T
+
+	key, version string
+	life         time.Duration
+}
+
+// RawValue is a Value as the store sees it.
+type RawValue struct {
+	Key     string
+	Version string // "" if it does not exist
+	Bytes   []byte
+	Life    time.Duration // zero deletes it
+}
+
+// ValueReader reads values. A *store.Store is one.
+type ValueReader interface {
+	RawValue(ctx context.Context, key string) (RawValue, error)
+}
+
+// Key is the key of the value with an ID.
+func (k Kind[T]) Key(id string) string { return k.Prefix + id }
+
+// New returns a value that can be saved only if none has its ID.
+func (k Kind[T]) New(id string, data T) *Value[T] {
+	return &Value[T]{Data: data, key: k.Key(id), life: k.Life}
+}
+
+// Read reads the value with an ID. One that does not exist is no error.
+func (k Kind[T]) Read(ctx context.Context, from ValueReader, id string) (*Value[T], error) {
+	raw, err := from.RawValue(ctx, k.Key(id))
+	if err != nil {
+		return nil, err
+	}
+	return k.Decode(raw)
+}
+
+// Decode is Read for a value that has been fetched already.
+func (k Kind[T]) Decode(raw RawValue) (*Value[T], error) {
+	v := &Value[T]{key: raw.Key, version: raw.Version, life: k.Life}
+	if text, isString := any(&v.Data).(*string); isString {
+		*text = string(raw.Bytes)
+	} else if len(raw.Bytes) > 0 {
+		if err := json.Unmarshal(raw.Bytes, &v.Data); err != nil {
+			return nil, fmt.Errorf("%w: %s: %w", ErrUnreadable, raw.Key, err)
+		}
+	}
+	return v, nil
+}
+
+// Exists reports whether the value was in the store when it was read.
+func (v *Value[T]) Exists() bool { return v.version != "" }
+
+// Save has a commit store the value's Data as it is now.
+func (v *Value[T]) Save(c *Commit) {
+	c.Values = append(c.Values, RawValue{Key: v.key, Version: v.version, Bytes: []byte(jsonval.Text(v.Data)), Life: v.life})
+}
+
+// Delete has a commit remove the value.
+func (v *Value[T]) Delete(c *Commit) {
+	c.Values = append(c.Values, RawValue{Key: v.key, Version: v.version})
+}

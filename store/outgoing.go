@@ -1,0 +1,89 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+)
+
+const (
+	noticesAtOnce = 64
+	// recordNumber begins an item of a thread that only names an audit record.
+	recordNumber = "#"
+)
+
+// Outgoing reads what a thread has to send, past the barrier: people must not be
+// told what a failover could undo.
+func (s *Store) Outgoing(ctx context.Context, l outgoing.Thread) (outgoing.Batch, error) {
+	var items *redis.StringSliceCmd
+	var progress record
+	var guard guardRead
+	err := s.trip(ctx, true, func(p redis.Pipeliner) {
+		progress = s.readRecord(ctx, p, deliveryKey(l))
+		items = p.LRange(ctx, noticesKey(l), 0, noticesAtOnce-1)
+		guard = s.readGuard(ctx, p)
+	})
+	if err == nil {
+		err = guard.suspicion()
+	}
+	if err != nil {
+		return outgoing.Batch{}, err
+	}
+	out := outgoing.Batch{More: len(items.Val()) == noticesAtOnce}
+	if out.Progress, err = unpackProgress(l, progress); err != nil {
+		return out, err
+	}
+	for _, item := range items.Val() {
+		notice, err := s.unpackNotice(ctx, l, item)
+		if err != nil {
+			return out, err
+		}
+		out.Notices = append(out.Notices, notice)
+	}
+	if id, isCard := l.Card(); isCard {
+		if out.Card, err = s.Card(ctx, id); errors.Is(err, ErrNotFound) {
+			return out, nil
+		}
+	}
+	return out, err
+}
+
+// unpackNotice decodes one item of a thread. A damaged one becomes a notice of that, so that it does not block the rest.
+func (s *Store) unpackNotice(ctx context.Context, l outgoing.Thread, item string) (n outgoing.Notice, err error) {
+	if number, isRecord := strings.CutPrefix(item, recordNumber); isRecord {
+		seq, _ := strconv.ParseInt(number, 10, 64)
+		n.Kind = outgoing.Recorded
+		n.Record, err = s.auditRecord(ctx, seq)
+		return n, err
+	}
+	if _, err := s.sealer.unpack(noticesKey(l), item, &n); err != nil {
+		return outgoing.Notice{Kind: outgoing.Recorded, Record: unreadable(0, err)}, nil
+	}
+	return n, nil
+}
+
+// Progress reads how far each thread has got.
+func (s *Store) Progress(ctx context.Context, threads ...outgoing.Thread) ([]*outgoing.Progress, error) {
+	records := make([]record, len(threads))
+	err := s.trip(ctx, false, func(p redis.Pipeliner) {
+		for i, l := range threads {
+			records[i] = s.readRecord(ctx, p, deliveryKey(l))
+		}
+	})
+	all := make([]*outgoing.Progress, len(threads))
+	for i := 0; i < len(threads) && err == nil; i++ {
+		all[i], err = unpackProgress(threads[i], records[i])
+	}
+	return all, err
+}
+
+func unpackProgress(l outgoing.Thread, stored record) (*outgoing.Progress, error) {
+	progress := &outgoing.Progress{Thread: l, Version: stored.version()}
+	_, err := stored.unpack(&progress.State)
+	return progress, err
+}
