@@ -56,7 +56,8 @@ func TestAProgramKeepsItsPluginsAndServices(t *testing.T) {
 	for _, want := range []approval.State{approval.Lapsed, approval.Succeeded} {
 		team.Say("ana", "report")
 		card := team.Card()
-		if card.Approve("ana"); card.Outcome() != want {
+		card.Approve("ana")
+		if card.Outcome() != want {
 			t.Fatalf("it %s, want %s", card.Outcome(), want)
 		}
 		allowed.Store(true)

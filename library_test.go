@@ -102,7 +102,8 @@ func TestSubAgentsParkSeveralCallsAndResume(t *testing.T) {
 			thread := w.Ask(rig.Ana)
 			w.Edit(rig.Ana, w.Card(1).Step(1), "n", "5")
 			w.Click(rig.Ana, w.Shows(w.Card(1), "n: 5"), "Approve all")
-			if w.Reply(thread.Message, "Done."); runs.Load() != 2 {
+			w.Reply(thread.Message, "Done.")
+			if runs.Load() != 2 {
 				t.Fatalf("%d runs", runs.Load())
 			}
 		})
@@ -117,7 +118,8 @@ func TestAToolThatAsksByItselfGetsACardEvenBesideAHandOff(t *testing.T) {
 	w := embed(t, must(llmagent.New(root)))
 	w.Ask(rig.Ana)
 	w.Click(rig.Ben, w.Card(1), "Approve")
-	if w.Shows(w.Card(1), "get_keys", "*succeeded*"); runs.Load() != 1 {
+	w.Shows(w.Card(1), "get_keys", "*succeeded*")
+	if runs.Load() != 1 {
 		t.Fatalf("%d runs", runs.Load())
 	}
 }
@@ -126,7 +128,8 @@ func TestApplyDoesNotAnswerAToolsOwnQuestion(t *testing.T) {
 	var runs atomic.Int32
 	root := llm("root", []tool.Tool{counted(functiontool.Config{Name: "wipe", RequireConfirmation: true}, &runs)}, call("wipe", nil))
 	w := embed(t, must(llmagent.New(root)), func(c *mastbot.Config) { c.Policy.OnMutation = "apply" })
-	if w.Reply(w.Ask(rig.Ana).Message, "*lapsed*", "asks for a person's confirmation"); runs.Load() != 0 {
+	w.Reply(w.Ask(rig.Ana).Message, "*lapsed*", "asks for a person's confirmation")
+	if runs.Load() != 0 {
 		t.Fatal("it ran")
 	}
 }

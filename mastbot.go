@@ -117,7 +117,8 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.slack, err = slackui.Connect(ctx, cfg.Slack); errors.Is(err, slackui.ErrUnreachable) {
+	b.slack, err = slackui.Connect(ctx, cfg.Slack)
+	if errors.Is(err, slackui.ErrUnreachable) {
 		b.log.Error("starting without Slack, which will be tried until it answers", "error", err)
 	} else if err != nil {
 		return nil, err

@@ -111,7 +111,8 @@ func Unfilled(seats []Seat, voters [][]string) int {
 			if tried[i] || !slices.Contains(voters[voter], role) {
 				continue
 			}
-			if tried[i] = true; sitter[i] < 0 || seat(sitter[i], tried) {
+			tried[i] = true
+			if sitter[i] < 0 || seat(sitter[i], tried) {
 				sitter[i] = voter
 				return true
 			}
@@ -134,7 +135,8 @@ func Wanted(seats []Seat, voters [][]string) []Seat {
 	now := Unfilled(seats, voters)
 	for _, seat := range seats {
 		more := slices.Repeat([][]string{{seat.Role}}, seat.Count)
-		if seat.Count = now - Unfilled(seats, slices.Concat(voters, more)); seat.Count > 0 {
+		seat.Count = now - Unfilled(seats, slices.Concat(voters, more))
+		if seat.Count > 0 {
 			wanted = append(wanted, seat)
 		}
 	}

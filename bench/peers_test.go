@@ -63,7 +63,8 @@ func (p *plainADK) cycle(id string) {
 	}
 	before, parked := p.runs, send(genai.NewContentFromText("go", genai.RoleUser)).Content.Parts[0].FunctionCall
 	answer := &genai.FunctionResponse{ID: parked.ID, Name: parked.Name, Response: rig.Args{"confirmed": true}}
-	if send(genai.NewContentFromParts([]*genai.Part{{FunctionResponse: answer}}, genai.RoleUser)); p.runs != before+1 {
+	send(genai.NewContentFromParts([]*genai.Part{{FunctionResponse: answer}}, genai.RoleUser))
+	if p.runs != before+1 {
 		panic("the tool did not run once")
 	}
 }

@@ -78,7 +78,8 @@ func TestAStormIsFoldedAndNoAlertIsLost(t *testing.T) {
 		notify(t, bot, fmt.Sprint(i), "firing "+names[len(names)-1]+" 09:00")
 	}
 	redistest.Eventually(t, "the agent to be given every alert", func() bool { return rig.Has(w.Model.Prompts(), names...) })
-	if w.Said(rig.Approvals, "Many alerts are firing"); len(openings(w)) != 6 {
+	w.Said(rig.Approvals, "Many alerts are firing")
+	if len(openings(w)) != 6 {
 		t.Fatalf("%d threads", len(openings(w)))
 	}
 }

@@ -70,7 +70,8 @@ func (d *described) do(holder, call, body string) (status int, reply slacksim.No
 		return status, reply
 	}
 	d.used.Store(strings.ToLower(method)+path, true)
-	if d.fits(responses.Child(strconv.Itoa(status)), map[string]any(reply)); body != "" {
+	d.fits(responses.Child(strconv.Itoa(status)), map[string]any(reply))
+	if body != "" {
 		sent, _, _ := jsonval.Decode([]byte(body))
 		d.fits(operation.Child("requestBody"), sent)
 	}
@@ -115,7 +116,8 @@ func TestOneApprovalGivesOnePermission(t *testing.T) {
 			}
 		})
 	}
-	if claims.Wait(); len(winners) != 1 {
+	claims.Wait()
+	if len(winners) != 1 {
 		t.Fatalf("%d claims won", len(winners))
 	}
 	won := <-winners

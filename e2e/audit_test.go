@@ -26,7 +26,8 @@ func TestTheExportIsFilteredSignedAndVerified(t *testing.T) {
 		output, _ := w.Command(strings.Fields("audit export " + filter)...)
 		lines := strings.Split(strings.TrimSpace(output), "\n")
 		var last struct{ Count int }
-		if w.Must(json.Unmarshal([]byte(lines[len(lines)-1]), &last)); last.Count != want || len(lines) != want+1 {
+		w.Must(json.Unmarshal([]byte(lines[len(lines)-1]), &last))
+		if last.Count != want || len(lines) != want+1 {
 			t.Errorf("%q gave %d lines, counted as %d; want %d", filter, len(lines)-1, last.Count, want)
 		}
 	}
@@ -83,7 +84,8 @@ func TestARecordDeletedFromRedisFailsTheExport(t *testing.T) {
 			for _, filter := range []string{"--since=1d", "--tool="} {
 				export, _ := w.Command("audit", "export", filter)
 				output, code := w.Command("audit", "verify", writeFile(t, t.TempDir(), "export", export))
-				if contains(t, output, want); code != 1 {
+				contains(t, output, want)
+				if code != 1 {
 					t.Fatalf("verify exited with %d", code)
 				}
 			}
@@ -132,7 +134,8 @@ func TestTheCommandsSpellOutWhatCardsDo(t *testing.T) {
 	}
 	output, _ := w.Command("approvals", "show", "--json", id)
 	var shown struct{ Args rig.Args }
-	if w.Must(json.Unmarshal([]byte(output), &shown)); shown.Args["name"] != hidden {
+	w.Must(json.Unmarshal([]byte(output), &shown))
+	if shown.Args["name"] != hidden {
 		t.Fatalf("the JSON means %q", shown.Args["name"])
 	}
 }

@@ -46,7 +46,8 @@ func TestStopTakesEffectBeforeTheNextCall(t *testing.T) {
 			later := w.Follow(thread, ana)
 			w.Finished(later)
 			contains(t, w.Model.Prompt(later.Plan), "ben told you to stop")
-			if lacks(t, fmt.Sprint(w.Slack.Replies(thread.Message))+bots[0].Output(), "never said", "requested"); len(w.Tools.Runs()) != 1 || asked.Load() != 3 {
+			lacks(t, fmt.Sprint(w.Slack.Replies(thread.Message))+bots[0].Output(), "never said", "requested")
+			if len(w.Tools.Runs()) != 1 || asked.Load() != 3 {
 				t.Fatalf("%d calls and %d model requests", len(w.Tools.Runs()), asked.Load())
 			}
 		})
@@ -168,7 +169,8 @@ func TestNoClaimCommitsAfterAFreeze(t *testing.T) {
 		events = append(events, string(record.Event))
 	}
 	before, after, _ := strings.Cut(strings.Join(events, " "), "frozen")
-	if lacks(t, after, "started", "approved"); strings.Count(before, "started") != len(w.Tools.Runs()) {
+	lacks(t, after, "started", "approved")
+	if strings.Count(before, "started") != len(w.Tools.Runs()) {
 		t.Fatalf("%d runs after %s", len(w.Tools.Runs()), before)
 	}
 }

@@ -180,11 +180,13 @@ func TestTheDemoRunsYourOwnConfiguration(t *testing.T) {
 	for header, value := range map[string]string{"Origin": "https://example.test", "Host": "example.test:80"} {
 		request, err := http.NewRequest(http.MethodPost, url+"act", strings.NewReader(`{"do": "close"}`))
 		w.Must(err)
-		if request.Header.Set(header, value); header == "Host" {
+		request.Header.Set(header, value)
+		if header == "Host" {
 			request.Host = value
 		}
 		response, err := http.DefaultClient.Do(request)
-		if w.Must(err); response.Body.Close() != nil || response.StatusCode != http.StatusForbidden {
+		w.Must(err)
+		if response.Body.Close() != nil || response.StatusCode != http.StatusForbidden {
 			t.Errorf("another site's %s gave %d", header, response.StatusCode)
 		}
 	}

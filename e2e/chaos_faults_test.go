@@ -82,7 +82,8 @@ func (c *chaos) strike() {
 	case c.restores && c.due("restore", 3):
 		c.restore()
 	case c.fault("SIGTERM", 0.05):
-		if bot.Signal(syscall.SIGTERM); bot.Wait() != 0 {
+		bot.Signal(syscall.SIGTERM)
+		if bot.Wait() != 0 {
 			c.violate("SIGTERM gave a non-zero exit")
 		}
 		c.revive(i)

@@ -261,7 +261,8 @@ func stateOf(card rig.Message, name string) string {
 // decide gives verdicts on a call's card, often two at once, and reports whether the card is decided.
 func (c *chaos) decide(name, first, second string) bool {
 	var cards []rig.Message
-	if c.locked(func() { cards = c.cards[name] }); len(cards) == 0 {
+	c.locked(func() { cards = c.cards[name] })
+	if len(cards) == 0 {
 		return false
 	}
 	card := c.Slack.Reload(cards[len(cards)-1])

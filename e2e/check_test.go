@@ -17,7 +17,8 @@ func TestCheckPassesAndListsEveryTool(t *testing.T) {
 rules: [{name: small, tools: [scale], when: "args.replicas < 5", require: {ana: 1}}]`})
 	output, code := w.Command("check", "--config", w.File)
 	table := regexp.MustCompile(` {2,}`).ReplaceAllString(output, "|")
-	if contains(t, table, "get_deployment|read-only", "wipe|denied", "scale|mutating, some calls denied|small, default", "list_pods|mutating|default"); code != 0 {
+	contains(t, table, "get_deployment|read-only", "wipe|denied", "scale|mutating, some calls denied|small, default", "list_pods|mutating|default")
+	if code != 0 {
 		t.Fatal(output)
 	}
 	for args, want := range map[string][]string{
@@ -69,8 +70,9 @@ func TestCheckNamesEveryProblemWithItsFix(t *testing.T) {
 	w.Slack = narrow
 	w.Model.Fail(func() int { return http.StatusNotFound })
 	output, code := w.Command("check", "--config", w.File)
-	if contains(t, output, "im:history is missing", "C0APPROVE: the bot is not in it; /invite", "C0GONE: it does not exist", "approver ana: U0ANA is not a user",
-		"set appendfsync always", "check agent.model", "MCP server ops: cannot connect"); code != 1 {
+	contains(t, output, "im:history is missing", "C0APPROVE: the bot is not in it; /invite", "C0GONE: it does not exist", "approver ana: U0ANA is not a user",
+		"set appendfsync always", "check agent.model", "MCP server ops: cannot connect")
+	if code != 1 {
 		t.Fatal(code)
 	}
 	if output, code := w.Command("check", "--config", w.File, "--offline"); code != 0 {

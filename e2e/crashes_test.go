@@ -182,7 +182,8 @@ func TestAReplicaFrozenBeforeItsClaimDoesNotRun(t *testing.T) {
 	w.Finished(thread, "succeeded")
 	close(thaw)
 	frozen.Signal(syscall.SIGCONT)
-	if frozen.Signal(syscall.SIGTERM); frozen.Wait() != 0 {
+	frozen.Signal(syscall.SIGTERM)
+	if frozen.Wait() != 0 {
 		t.Fatal("the woken replica did not stop cleanly")
 	}
 	w.Ran(scaledTo2)
@@ -292,7 +293,8 @@ func TestSIGTERMLetsARunningToolFinish(t *testing.T) {
 	if status, _ := bot.Fetch("GET", "/readyz", ""); status != 503 {
 		t.Fatalf("/readyz gave %d while stopping", status)
 	}
-	if release(); bot.Wait() != 0 {
+	release()
+	if bot.Wait() != 0 {
 		t.Fatal("the exit code is not 0")
 	}
 	w.Ran("step(name=a)")

@@ -142,7 +142,8 @@ func showsTheSame(t *testing.T, w *rig.World, old stored) {
 		var then, now map[string]any
 		w.Must(json.Unmarshal([]byte(lines[i]), &then))
 		w.Must(json.Unmarshal([]byte(jsonval.Compact(record)), &now))
-		if delete(then, "chain"); !covers(now, then) {
+		delete(then, "chain")
+		if !covers(now, then) {
 			t.Errorf("record %d was %v and is now %v", i+1, then, now)
 		}
 	}

@@ -236,7 +236,8 @@ func TestTheGatewayKeepsEachCallerToItsOwn(t *testing.T) {
 		request, _ := http.NewRequest(http.MethodPost, bot.URL+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`))
 		request.Header.Set("Origin", origin)
 		response, err := rig.Bearer(token).RoundTrip(request)
-		if w.Must(errors.Join(err, response.Body.Close())); response.StatusCode != map[bool]int{true: 401, false: 403}[origin == ""] {
+		w.Must(errors.Join(err, response.Body.Close()))
+		if response.StatusCode != map[bool]int{true: 401, false: 403}[origin == ""] {
 			t.Errorf("%s from %q got %d", token, origin, response.StatusCode)
 		}
 	}
@@ -259,7 +260,8 @@ func TestAPersonalTokenLastsWhileItsOwnerQualifies(t *testing.T) {
 	w.Reject(ben, w.Card(1), "")
 	lacks(t, everything(w)+bot.Output(), anas)
 	backup := w.Redis.Backup()
-	if slash(w, ana, "disconnect"); works(first) || works(anas) || !works(bens) {
+	slash(w, ana, "disconnect")
+	if works(first) || works(anas) || !works(bens) {
 		t.Fatal("the wrong tokens work")
 	}
 	w.Slack.SetUser(slacksim.User{ID: ben, Deleted: true})

@@ -70,7 +70,8 @@ func TestEveryWayToInstall(t *testing.T) {
 		w.Until("the program to connect", func() bool { return w.Slack.Sockets() > 0 })
 		thread := w.Ask(ana, rig.Call("refund", rig.Args{"order": "A7", "cents": 1200}))
 		w.Edit(ana, w.Card(1), "cents", "600")
-		if w.Finished(thread); strings.Count(app.Output(), "refunded") != 1 || !app.Await("refunded 600 cents on order A7") {
+		w.Finished(thread)
+		if strings.Count(app.Output(), "refunded") != 1 || !app.Await("refunded 600 cents on order A7") {
 			t.Fatal(app.Output())
 		}
 	})

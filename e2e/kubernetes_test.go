@@ -122,7 +122,8 @@ func TestKubernetes(t *testing.T) {
 	t.Log(w.Card(1))
 	contains(t, w.Card(1).Blocks[:2].String(), "resources_scale Deployment web in prod", "replicas 3 → 9")
 	contains(t, w.Edit(ana, w.Card(1), "scale", "5").String(), "replicas 3 → 5")
-	if w.Shows(w.Card(1), "*succeeded*"); replicas() != "5" {
+	w.Shows(w.Card(1), "*succeeded*")
+	if replicas() != "5" {
 		t.Fatalf("kubectl shows %s replicas", replicas())
 	}
 
@@ -145,7 +146,8 @@ func TestKubernetes(t *testing.T) {
 	alert("first", 0)
 	w.Reply(w.Card(3), "Resolved: WebSlow", "pod=first")
 	alert("second", 0)
-	if w.Shows(w.Card(3), "*withdrawn*", "The alert was resolved"); len(openings(w)) != 1 || replicas() != "5" {
+	w.Shows(w.Card(3), "*withdrawn*", "The alert was resolved")
+	if len(openings(w)) != 1 || replicas() != "5" {
 		t.Fatalf("%d threads, %s replicas", len(openings(w)), replicas())
 	}
 }

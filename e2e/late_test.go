@@ -161,7 +161,8 @@ func TestTheSearchForALostPostHeedsARateLimit(t *testing.T) {
 		return nil
 	})
 	approveOnce(w)
-	if w.Reply(w.Card(1), "*succeeded*"); searches.Load() != 1 {
+	w.Reply(w.Card(1), "*succeeded*")
+	if searches.Load() != 1 {
 		t.Fatalf("the history was asked for %d times", searches.Load())
 	}
 }

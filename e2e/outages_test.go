@@ -78,7 +78,8 @@ func TestARateLimitedGroupBlocksNobodyElse(t *testing.T) {
 		asked.Add(1)
 		return &slacksim.Fault{Status: 429, RetryAfter: 600}
 	})
-	if approveOnce(w); asked.Load() != 1 {
+	approveOnce(w)
+	if asked.Load() != 1 {
 		t.Fatalf("the group was asked for %d times", asked.Load())
 	}
 }

@@ -173,7 +173,8 @@ func TestLimitsGiveAClearRefusal(t *testing.T) {
 		w.Finished(w.Ask(ana, turn), words)
 	}
 	w.Reply(w.Ask(ana, slices.Repeat([]rig.Turn{read}, 60)...).Message, "could not finish", "50 steps")
-	if w.Ran(); len(w.Tools.Runs()) != 50 || len(w.Cards()) > 0 {
+	w.Ran()
+	if len(w.Tools.Runs()) != 50 || len(w.Cards()) > 0 {
 		t.Fatalf("%d reads and %d cards", len(w.Tools.Runs()), len(w.Cards()))
 	}
 

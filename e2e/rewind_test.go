@@ -201,7 +201,8 @@ func TestARedisThatSyncsEachSecondIsWaitedFor(t *testing.T) {
 		return redistest.Fault{}
 	})
 	w.Start("REDIS_URL=" + proxy.URL)
-	if approveOnce(w); !synced.Load() {
+	approveOnce(w)
+	if !synced.Load() {
 		t.Fatal("the tool ran before its claim was on disk")
 	}
 }

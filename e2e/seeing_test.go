@@ -56,7 +56,8 @@ func TestTheBotsOwnCredentialsNeverReachTheModel(t *testing.T) {
 	w.Click(ana, w.Card(1), "Approve all")
 	w.Finished(thread)
 	results, _ := w.Model.Heard(thread.Plan)
-	if lacks(t, jsonval.Compact(results), w.Slack.BotToken, rig.APIToken); strings.Count(jsonval.Compact(results), "Zq8madeUp4r") != 3 {
+	lacks(t, jsonval.Compact(results), w.Slack.BotToken, rig.APIToken)
+	if strings.Count(jsonval.Compact(results), "Zq8madeUp4r") != 3 {
 		t.Fatalf("the model heard %v", results)
 	}
 }
@@ -121,7 +122,8 @@ func TestAPostThatWasNeverConfirmedIsFound(t *testing.T) {
 			if !history {
 				withoutHistory(w)
 				output, code := w.Command("check", "--config", w.File)
-				if contains(t, output, "warn  scopes: channels:history is missing"); code != 0 {
+				contains(t, output, "warn  scopes: channels:history is missing")
+				if code != 0 {
 					t.Fatal(output)
 				}
 			}
@@ -136,7 +138,8 @@ func TestAPostThatWasNeverConfirmedIsFound(t *testing.T) {
 			w.Reply(thread.Message, "needs approval")
 			w.Click(ana, w.Card(cards), "Approve")
 			w.Reply(w.Card(cards), "*succeeded*")
-			if w.Ran(scaledTo2); len(w.Cards()) != cards {
+			w.Ran(scaledTo2)
+			if len(w.Cards()) != cards {
 				t.Fatalf("%d cards", len(w.Cards()))
 			}
 		})

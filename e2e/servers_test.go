@@ -77,7 +77,8 @@ func TestACallerIsToldThatAServerIsDown(t *testing.T) {
 func TestAMisspeltToolIsCaughtWhenItsServerAnswers(t *testing.T) {
 	w, port := overHTTP(t, "deny: [{tools: [wype]}]")
 	bot := w.Start()
-	if w.ServeMCP(port); bot.Wait() == 0 {
+	w.ServeMCP(port)
+	if bot.Wait() == 0 {
 		t.Fatal("the bot went on")
 	}
 	contains(t, bot.Output(), `no tool is named "wype"`)
@@ -95,7 +96,8 @@ func frontedBy(t *testing.T, front func(w http.ResponseWriter, r *http.Request, 
 	behind := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: fmt.Sprint("127.0.0.1:", port)})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		if r.Body = io.NopCloser(bytes.NewReader(body)); !front(w, r, string(body)) {
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if !front(w, r, string(body)) {
 			behind.ServeHTTP(w, r)
 		}
 	}))
@@ -110,7 +112,8 @@ func TestAServerThatForgotItsSessionIsGivenANewOne(t *testing.T) {
 	var latest, forgotten atomic.Value
 	w := frontedBy(t, func(w http.ResponseWriter, r *http.Request, _ string) bool {
 		session := r.Header.Get("Mcp-Session-Id")
-		if latest.Store(session); session != forgotten.Load() {
+		latest.Store(session)
+		if session != forgotten.Load() {
 			return false
 		}
 		w.Header().Set("Content-Type", "application/json") // as the Python SDK answers
@@ -174,7 +177,8 @@ func TestSIGHUPLetsARunningCallFinish(t *testing.T) {
 	<-began
 	bot.Signal(syscall.SIGHUP)
 	bot.Await("stopping")
-	if release(); bot.Wait() != 0 {
+	release()
+	if bot.Wait() != 0 {
 		t.Fatal("the exit was not clean")
 	}
 	w.Logged("requested approved started succeeded")

@@ -43,7 +43,8 @@ func TestASixStepPlanTakesOneTapAndOneMention(t *testing.T) {
 	w.Finished(thread)
 	reply := w.Reply(card, "*6.*").String()
 	w.Ran("step(name=a)", "step(name=b)", "step(name=c)", "step(name=d)", "step(name=e)", "step(name=a)")
-	if contains(t, reply, "did a", "did e", "record 24"); strings.Count(reply, "*succeeded* · approved by ana") != 6 {
+	contains(t, reply, "did a", "did e", "record 24")
+	if strings.Count(reply, "*succeeded* · approved by ana") != 6 {
 		t.Fatal(reply)
 	}
 	sent := w.Slack.Messages(func(m rig.Message) bool { return m.User == slacksim.BotUserID })

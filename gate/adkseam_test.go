@@ -51,7 +51,8 @@ func TestADKParksWithFourEventsAndResumesWithThree(t *testing.T) {
 		t.Fatalf("a park made %d events and %d model calls", events.Len(), s.asked)
 	}
 	s.answer(parked, approve)
-	if events = s.session().Events(); events.Len() != 7 || events.At(5).Content.Parts[0].FunctionResponse.ID != id {
+	events = s.session().Events()
+	if events.Len() != 7 || events.At(5).Content.Parts[0].FunctionResponse.ID != id {
 		t.Fatalf("a resume left %d events", events.Len())
 	}
 	s.told(`[{"now":12}]`)
@@ -114,7 +115,8 @@ func TestADKSkipsTheModelForAnEmptyResponseAndCarriesOnFromNil(t *testing.T) {
 	}})))
 	parked := s.ask()[0]
 	skip = true
-	if s.answer(parked, approve); s.asked != 1 || s.session().Events().Len() != 6 {
+	s.answer(parked, approve)
+	if s.asked != 1 || s.session().Events().Len() != 6 {
 		t.Fatalf("%d model calls, %d events", s.asked, s.session().Events().Len())
 	}
 	skip = false

@@ -189,7 +189,8 @@ func TestWhatAToolDoesDecidesTheState(t *testing.T) {
 				s := newStage(t)
 				s.use(s.agent(llmagent.Config{Tools: []tool.Tool{act}}, call("act", nil)), must(gate.Plugins(config()))...)
 				s.answer(s.ask()[0], approve)
-				if s.told(c.told); strings.Contains(jsonval.Compact(s.heard), "goroutine") {
+				s.told(c.told)
+				if strings.Contains(jsonval.Compact(s.heard), "goroutine") {
 					t.Fatal("the model was given a stack trace")
 				}
 			})

@@ -41,7 +41,8 @@ func (g *writeGate) runOnce(ctx agent.Context, t tool.Tool, args map[string]any)
 	}
 	call, invalid := callOf(ctx, t, args)
 	if err == nil && verdict.Verdict != OutcomeReject {
-		if err = invalid; err == nil {
+		err = invalid
+		if err == nil {
 			call, err = g.admit(ctx, t, call, verdict)
 		}
 	}

@@ -119,7 +119,8 @@ func (s *stage) agent(c llmagent.Config, calls ...*genai.Part) agent.Agent {
 	if c.Name == "" {
 		c.Name = "root"
 	}
-	if c.Model = s.model(calls...); c.Tools == nil {
+	c.Model = s.model(calls...)
+	if c.Tools == nil {
 		c.Tools = s.tools()
 	}
 	return must(llmagent.New(c))

@@ -111,7 +111,8 @@ func (g *writeGate) withoutHandOffs(ctx agent.Context, parts []*genai.Part) []*g
 			part.ThoughtSignature = signature
 		}
 		drop := g.handsOff(ctx, part.FunctionCall)
-		if signature = nil; drop {
+		signature = nil
+		if drop {
 			signature = part.ThoughtSignature
 		}
 		return drop

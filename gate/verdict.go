@@ -102,7 +102,8 @@ func DecodeVerdict(c *toolconfirmation.ToolConfirmation) (Verdict, error) {
 		return Verdict{}, fmt.Errorf("the verdict cannot be read: %w", err)
 	}
 	if v.Verdict == "" {
-		if v.Verdict = OutcomeReject; c.Confirmed {
+		v.Verdict = OutcomeReject
+		if c.Confirmed {
 			v.Verdict = OutcomeApprove
 		}
 	}

@@ -35,7 +35,8 @@ func TestVerdictsSurviveTheWire(t *testing.T) {
 	} {
 		body := gate.ConfirmationResponse(v)
 		got := must(gate.DecodeVerdict(new(roundTrip(body, &toolconfirmation.ToolConfirmation{}))))
-		if v.Scope = gate.ScopeOnce; jsonval.Compact(body) != want || !reflect.DeepEqual(got, v) {
+		v.Scope = gate.ScopeOnce
+		if jsonval.Compact(body) != want || !reflect.DeepEqual(got, v) {
 			t.Errorf("%s came back as %+v", jsonval.Compact(body), got)
 		}
 	}

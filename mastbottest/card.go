@@ -39,7 +39,8 @@ func (c *Card) submit(name, label string, fields map[string]string) {
 	c.team.await("the form of "+label, func() bool { return person.Modal() != nil && person.Modal().Node["submit"] != nil })
 	for view := person.Modal(); view != nil; fields = nil {
 		var err error
-		if view, err = person.Submit(fields); err == nil && view != nil && (len(view.Errors) > 0 || view.Node["submit"] == nil) {
+		view, err = person.Submit(fields)
+		if err == nil && view != nil && (len(view.Errors) > 0 || view.Node["submit"] == nil) {
 			err = fmt.Errorf("the form was refused: %v\n%s", view.Errors, view)
 		}
 		c.team.must(err)

@@ -115,7 +115,8 @@ func (team *Team) as(name string) slacksim.Person {
 // Say has an approver write to the agent. All that is said is one conversation.
 func (team *Team) Say(name, text string) {
 	m, err := team.as(name).Say(team.config.Defaults.Channel, team.thread.TS, "@mastbot "+text)
-	if team.must(err); team.thread.TS == "" {
+	team.must(err)
+	if team.thread.TS == "" {
 		team.thread = m
 	}
 }

@@ -41,7 +41,8 @@ func TestARefundParksIsApprovedAndRunsOnce(t *testing.T) {
 
 	team.Say("ana", "and again")
 	card = team.Card()
-	if card.Reject("ana", "once is enough"); card.Outcome() != approval.Rejected || len(refunded) != 0 {
+	card.Reject("ana", "once is enough")
+	if card.Outcome() != approval.Rejected || len(refunded) != 0 {
 		t.Fatal("it ran after a rejection")
 	}
 }

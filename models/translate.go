@@ -56,7 +56,8 @@ func (m *llm) outgoing(req *model.LLMRequest) (_ *model.LLMRequest, realNames ma
 	for _, content := range req.Contents {
 		own := &genai.Content{Role: content.Role}
 		for _, part := range content.Parts {
-			if part = m.outgoingPart(part, callIDs); part != nil {
+			part = m.outgoingPart(part, callIDs)
+			if part != nil {
 				own.Parts = append(own.Parts, part)
 			}
 		}

@@ -67,7 +67,8 @@ func (c *compiler) checkCallers() {
 	fourEyes := slices.ContainsFunc(c.rules, func(r rule) bool { return !r.terms.RequesterMayApprove })
 	for _, name := range slices.Sorted(maps.Keys(c.config.Callers)) {
 		caller, path := c.config.Callers[name], "callers."+name
-		if checkToken(path+".token_sha256", caller.TokenSHA256); !callerName.MatchString(name) {
+		checkToken(path+".token_sha256", caller.TokenSHA256)
+		if !callerName.MatchString(name) {
 			c.fault(path, "a caller's name has only letters, digits, _ . and -")
 		}
 		if caller.Owner == "" && fourEyes {
@@ -75,7 +76,8 @@ func (c *compiler) checkCallers() {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.config.ApproverTokens)) {
-		if checkToken("approver_tokens."+name, c.config.ApproverTokens[name]); c.config.Approvers[name] == "" {
+		checkToken("approver_tokens."+name, c.config.ApproverTokens[name])
+		if c.config.Approvers[name] == "" {
 			c.fault("approver_tokens."+name, "%q is not listed under approvers", name)
 		}
 	}

@@ -80,7 +80,8 @@ func (p *Previewer) Call(call approval.Call) (approval.Call, error) {
 		return read, fmt.Errorf("preview.args: %w", err)
 	}
 	var isObject bool
-	if read.Args, isObject = value.(approval.Args); !isObject {
+	read.Args, isObject = value.(approval.Args)
+	if !isObject {
 		return read, errors.New("preview.args must give a map")
 	}
 	return read, nil
@@ -109,7 +110,8 @@ func (p *Previewer) Read(call approval.Call, result any) Reading {
 	r := Reading{HasDiff: p.from != nil, Label: p.label, ChecksFrom: p.pin == nil && !p.unchecked}
 	if p.text != nil && result != nil {
 		var text any
-		if text, r.TextErr = p.text.eval(call, result); r.TextErr == nil {
+		text, r.TextErr = p.text.eval(call, result)
+		if r.TextErr == nil {
 			r.Text = jsonval.Text(text)
 		}
 	}
@@ -123,7 +125,8 @@ func (p *Previewer) Read(call approval.Call, result any) Reading {
 		r.DiffErr = errors.Join(fromErr, toErr)
 	}
 	if p.pin != nil {
-		if r.Pin, r.PinErr = p.pin.eval(call, result); result == nil {
+		r.Pin, r.PinErr = p.pin.eval(call, result)
+		if result == nil {
 			r.PinErr = nil // pins the absence
 		}
 	}

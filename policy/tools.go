@@ -35,7 +35,8 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 		checkMatcher(m)
 	}
 	for _, r := range p.rules {
-		if checkMatcher(r.matcher); r.previewer == nil {
+		checkMatcher(r.matcher)
+		if r.previewer == nil {
 			continue
 		}
 		path := r.path + ".preview.tool"

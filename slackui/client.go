@@ -114,7 +114,8 @@ func (c *Client) identify(ctx context.Context) (*slack.AuthTestResponse, error) 
 
 func (c *Client) authenticate(ctx context.Context) (*slack.AuthTestResponse, error) {
 	self, err := c.api.AuthTestContext(ctx)
-	if c.answers.Store(err == nil); err == nil {
+	c.answers.Store(err == nil)
+	if err == nil {
 		c.self.Store(self)
 	}
 	return self, err

@@ -62,7 +62,8 @@ func (c *sender) deliver() (_ work.Reschedule, err error) {
 		err = c.deliverThread()
 	}
 	if errors.Is(err, errRootGone) {
-		if err = c.replaceRoot(); err == nil {
+		err = c.replaceRoot()
+		if err == nil {
 			return work.Reschedule{}, nil
 		}
 	}
@@ -147,7 +148,8 @@ func (c *sender) commit(commit work.Commit) (err error) {
 	if commit.Progress.State, err = json.Marshal(c.state); err != nil {
 		return err
 	}
-	if err = c.ui.store.Commit(c.ctx, &commit); err == nil {
+	err = c.ui.store.Commit(c.ctx, &commit)
+	if err == nil {
 		c.unsaved = outgoing.Place{}
 	}
 	return err
@@ -223,7 +225,8 @@ func (c *sender) say(messages ...message) error {
 		if err != nil {
 			return err
 		}
-		if c.state.Part++; c.state.Part < len(messages) {
+		c.state.Part++
+		if c.state.Part < len(messages) {
 			if err := c.save(work.Commit{}); err != nil {
 				return err
 			}

@@ -161,7 +161,8 @@ func (c *sender) showRoot() error {
 	var commit work.Commit
 	err := c.withCard(func(m message) (err error) {
 		if at.TS != "" {
-			if err = c.updateCard(at, m); classify(err) != messageGone {
+			err = c.updateCard(at, m)
+			if classify(err) != messageGone {
 				return err
 			}
 		}

@@ -96,7 +96,8 @@ func (c *sender) announce(n outgoing.Notice) error {
 	var card *approval.Card
 	if n.Request != "" {
 		var err error
-		if card, err = c.ui.store.Card(c.ctx, n.Request); err != nil && !errors.Is(err, work.ErrNotFound) {
+		card, err = c.ui.store.Card(c.ctx, n.Request)
+		if err != nil && !errors.Is(err, work.ErrNotFound) {
 			return err
 		}
 	}

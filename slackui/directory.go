@@ -138,7 +138,8 @@ func (c *Client) workspaces(ctx context.Context) ([]string, error) {
 			for _, team := range teams {
 				ids = append(ids, team.ID)
 			}
-			if query.Cursor = cursor; err != nil || cursor == "" {
+			query.Cursor = cursor
+			if err != nil || cursor == "" {
 				return ids, err
 			}
 		}

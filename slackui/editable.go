@@ -52,7 +52,8 @@ func newEditable(text string, secrets []mask.Span, standIns *standIns) editable 
 		if s != "\n" && i < len(text) && lineChars < pieceChars {
 			continue
 		}
-		if filled += lineChars; filled > pieceChars && e.pieces[len(e.pieces)-1] != nil {
+		filled += lineChars
+		if filled > pieceChars && e.pieces[len(e.pieces)-1] != nil {
 			e.pieces, filled = append(e.pieces, nil), lineChars
 		}
 		last := &e.pieces[len(e.pieces)-1]

@@ -138,7 +138,8 @@ func (f *field) inputs() (blocks []slack.Block) {
 			element = slack.NewNumberInputBlockElement(nil, inputAction, f.Type == "number").WithInitialValue(shown)
 		}
 		input := slack.NewInputBlock(f.blockID(i), plain(label), nil, element)
-		if input.Optional = !f.Required || strings.TrimSpace(shown) == ""; len(f.pieces) > 1 {
+		input.Optional = !f.Required || strings.TrimSpace(shown) == ""
+		if len(f.pieces) > 1 {
 			input.Label = plain(fmt.Sprintf("%s (part %d of %d)", label, i+1, len(f.pieces)))
 		}
 		if i == 0 {

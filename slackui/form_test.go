@@ -146,12 +146,14 @@ func TestWhatTypingMeans(t *testing.T) {
 		args := convert[approval.Args](json.RawMessage(original))
 		edited, err := submit(t, pendingRequest("t", []byte(formSchema), args), map[string]string{c.key: c.typed}, slacksim.Rewrites{})
 		value, given := edited[c.key]
-		switch delete(edited, c.key); {
+		delete(edited, c.key)
+		switch {
 		case err != nil && strings.Contains(err.Error(), c.want):
 		case err != nil, given == (c.want == "absent"), given && jsonval.Compact(value) != c.want:
 			t.Errorf("typing %q into %s gave %s, %v", c.typed, c.key, jsonval.Compact(value), err)
 		default:
-			if delete(args, c.key); !reflect.DeepEqual(edited, args) {
+			delete(args, c.key)
+			if !reflect.DeepEqual(edited, args) {
 				t.Errorf("typing into %s changed the rest to %v", c.key, edited)
 			}
 		}
@@ -248,7 +250,8 @@ func FuzzForm(f *testing.F) {
 			got, err := newForm(r).read(inputs)
 			rest := maps.Clone(args)
 			delete(got, field.Name)
-			if delete(rest, field.Name); err == nil && !reflect.DeepEqual(got, rest) {
+			delete(rest, field.Name)
+			if err == nil && !reflect.DeepEqual(got, rest) {
 				t.Fatalf("typing into %s changed the rest to %v", field.Name, got)
 			}
 		}

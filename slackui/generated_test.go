@@ -78,7 +78,8 @@ func (g generator) valid(t *testing.T, declared []byte) approval.Args {
 	var err error
 	for range 5000 {
 		args, _ := g.value(root, root, 0).(approval.Args)
-		if err = parsed.Validate(args); err == nil {
+		err = parsed.Validate(args)
+		if err == nil {
 			return args
 		}
 	}
@@ -106,7 +107,8 @@ func (g generator) object(depth int) approval.Args {
 	properties, required := approval.Args{}, []any{}
 	for i := range g.IntN(6) {
 		name := fmt.Sprint(i, pick(g, "name", "a b", "é", "_password", "<x>"))
-		if properties[name] = g.schema(depth); g.IntN(2) == 0 {
+		properties[name] = g.schema(depth)
+		if g.IntN(2) == 0 {
 			required = append(required, name)
 		}
 	}
@@ -122,7 +124,8 @@ func TestGeneratedSchemasAndValues(t *testing.T) {
 		declared := []byte(jsonval.Compact(root))
 		edits += checkCall(t, fmt.Sprint("seed ", seed), declared, g.valid(t, declared), g.valid(t, declared))
 	}
-	if t.Log(edits, "edits"); edits < 100 {
+	t.Log(edits, "edits")
+	if edits < 100 {
 		t.Fatal("too few edits were tried")
 	}
 }

@@ -59,7 +59,8 @@ func (ui *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	var form url.Values
 	if strings.HasPrefix(r.Header.Get("Content-Type"), "application/x-www-form-urlencoded") {
-		if form, _ = url.ParseQuery(string(body)); form.Get("ssl_check") == "1" {
+		form, _ = url.ParseQuery(string(body))
+		if form.Get("ssl_check") == "1" {
 			return // Slack's certificate check is unsigned, and asks for nothing
 		}
 	}

@@ -182,7 +182,8 @@ func (ui *UI) page(ctx context.Context, about ref, click requests.Click, number 
 			read = ui.requests.Pending // every page must be of the version that is voted on
 		}
 		var card *approval.Card
-		if card, err = read(ctx, click); err == nil {
+		card, err = read(ctx, click)
+		if err == nil {
 			all = newPages(card, about, nil)
 		}
 	}

@@ -62,7 +62,8 @@ func (c *Client) ChannelNamed(ctx context.Context, name string) (string, error) 
 		if i := slices.IndexFunc(channels, func(channel slack.Channel) bool { return strings.EqualFold(channel.Name, name) }); i >= 0 {
 			return channels[i].ID, nil
 		}
-		if query.Cursor = cursor; err != nil || cursor == "" {
+		query.Cursor = cursor
+		if err != nil || cursor == "" {
 			return "", fmt.Errorf("#%s: %w", name, cmp.Or(err, errors.New("there is no such channel; if it is private, invite the bot first")))
 		}
 	}

@@ -38,7 +38,8 @@ func TestTheManifestsAskForJustTheScopesInUse(t *testing.T) {
 		}
 	}
 	slices.Sort(needed)
-	if needed = slices.Compact(needed); !slices.Equal(slices.Sorted(maps.Keys(Scopes())), needed) {
+	needed = slices.Compact(needed)
+	if !slices.Equal(slices.Sorted(maps.Keys(Scopes())), needed) {
 		t.Errorf("Scopes should be %v", needed)
 	}
 	for file, urls := range map[string]int{"socket-mode.yaml": 0, "http.yaml": 3} {

@@ -28,7 +28,8 @@ func answer(source string) []message {
 	if len(w.elements)+len(w.messages) == 0 {
 		w.paragraph([]span{{text: source}}, setting{})
 	}
-	if w.flush(); len(w.messages) > maxAnswerParts || len(w.source) < len(source) {
+	w.flush()
+	if len(w.messages) > maxAnswerParts || len(w.source) < len(source) {
 		return append(w.messages[:min(len(w.messages), maxAnswerParts)], says("The agent's answer was cut here: it is too long for Slack."))
 	}
 	return w.messages
@@ -68,7 +69,8 @@ func (w *answerWriter) flush() {
 // reserve makes room for text, and reports whether that began a new message.
 func (w *answerWriter) reserve(text string) (began bool) {
 	weight := utf8.RuneCountInString(text) + 20
-	if began = w.weight+weight > answerChars+20; began {
+	began = w.weight+weight > answerChars+20
+	if began {
 		w.flush()
 	}
 	w.weight += weight

@@ -98,7 +98,8 @@ func reviewView(about ref, d *requests.Review, kept []string) slack.ModalViewReq
 		}
 		preview, _ := showPreview("Its effect: now → after", r.Preview, space, true)
 		args, whole := showArgs(r.Args, room{space.chars, 20})
-		if blocks = append(append(blocks, preview...), listing("It will run with", args)); !whole {
+		blocks = append(append(blocks, preview...), listing("It will run with", args))
+		if !whole {
 			blocks = append(blocks, footnote("Long values are cut here. They run in full."))
 		}
 		view := modal("Review edit", formReview, submit, about,

@@ -65,7 +65,8 @@ func (p *pacer) admit(key string, waiting outgoing.Thread, forPerson bool) error
 	}
 	if !booked || turn.Before(from) {
 		turn = latest(own.next, from, now)
-		if own.burst--; own.burst < 0 {
+		own.burst--
+		if own.burst < 0 {
 			own.next = turn.Add(paceGap)
 		}
 	}

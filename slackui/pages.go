@@ -35,7 +35,8 @@ func newPages(card *approval.Card, about ref, unmasked map[string]approval.Args)
 	filled := 0
 	add := func(caption, text string) {
 		for _, part := range split(text, listingChars) {
-			if filled += utf8.RuneCountInString(part); filled > pageChars || len(p.all[len(p.all)-1]) == pageBlocks {
+			filled += utf8.RuneCountInString(part)
+			if filled > pageChars || len(p.all[len(p.all)-1]) == pageBlocks {
 				p.all, filled = append(p.all, nil), utf8.RuneCountInString(part)
 			}
 			p.all[len(p.all)-1] = append(p.all[len(p.all)-1], listing(caption, part))

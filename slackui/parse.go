@@ -83,7 +83,8 @@ func (f *field) parse(text string) (any, error) {
 func (f *field) parseLines(text string) (any, error) {
 	items := []any{}
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		item, err := parseScalar(line, f.ItemType)

@@ -109,7 +109,8 @@ func (c *Client) threadBefore(ctx context.Context, thread outgoing.Place, since,
 		all = append(all, slices.DeleteFunc(writtenOf(page), func(p written) bool {
 			return p.TS <= since || p.TS >= until || len(all) > 0 && p.TS == thread.TS // each page has the first message
 		})...)
-		if query.Cursor = cursor; cursor == "" {
+		query.Cursor = cursor
+		if cursor == "" {
 			return all, false, nil
 		}
 	}

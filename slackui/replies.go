@@ -52,7 +52,8 @@ func auditReply(record *approval.Record, r *approval.View) message {
 	case approval.EventLateResult:
 		words = lateWords(record)
 	default:
-		if words = endingWords(record, ""); !state.Started() {
+		words = endingWords(record, "")
+		if !state.Started() {
 			list("Not run", record.Args)
 			break
 		}
@@ -189,7 +190,8 @@ func tally(card *approval.Card) string {
 	var order []approval.State
 	counts := map[approval.State]int{}
 	for _, r := range card.Steps {
-		if counts[r.State]++; counts[r.State] == 1 {
+		counts[r.State]++
+		if counts[r.State] == 1 {
 			order = append(order, r.State)
 		}
 	}

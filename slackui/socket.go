@@ -54,7 +54,8 @@ func (ui *UI) keepSocket(ctx context.Context, slots chan struct{}, connected fun
 		if began := time.Now(); err == nil {
 			connected()
 			open.Go(func() { s.serve(ctx) })
-			if <-s.retiring; time.Since(began) > time.Second {
+			<-s.retiring
+			if time.Since(began) > time.Second {
 				failures = 0
 			}
 		} else if errors.Is(err, errCrowded) {
@@ -109,7 +110,8 @@ func (ui *UI) dial(ctx context.Context, slots chan struct{}) (*socket, error) {
 	var hello envelope
 	_ = conn.SetReadDeadline(time.Now().Add(callTimeout))
 	if err := conn.ReadJSON(&hello); err != nil || hello.Type != "hello" {
-		if _ = conn.Close(); hello.Reason == "too_many_websockets" {
+		_ = conn.Close()
+		if hello.Reason == "too_many_websockets" {
 			return nil, errCrowded
 		}
 		return nil, errors.Join(fmt.Errorf("the connection was turned away %s", hello.Reason), err)

@@ -159,7 +159,8 @@ func listing(caption, text string) slack.Block { return captioned(caption, prefo
 
 // quote shows someone else's prose, or nothing if there is none.
 func quote(caption, text string, limit int) []slack.Block {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return nil
 	}
 	text = plaintext.Clip(spellProse(plaintext.Clip(text, limit)), limit)

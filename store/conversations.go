@@ -68,7 +68,8 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (work.Snapshot
 			expected = shape{c.User, c.Parked()}
 			continue
 		}
-		if snapshot.Plan, err = unpackRequests(plan, expected.plan); err != nil || sess == nil || c.User != expected.user {
+		snapshot.Plan, err = unpackRequests(plan, expected.plan)
+		if err != nil || sess == nil || c.User != expected.user {
 			return snapshot, nil, err
 		}
 		live, err := s.finishSession(ctx, sess)

@@ -34,7 +34,8 @@ func (s *Store) inspect(ctx context.Context) (durability, error) {
 	}
 	pipe := node.Pipeline()
 	alive, info, config, sync := pipe.Ping(ctx), pipe.Info(ctx), pipe.ConfigGet(ctx, "appendfsync"), pipe.Do(ctx, "waitaof", 1, 0, 1)
-	if _, _ = pipe.Exec(ctx); alive.Err() != nil {
+	_, _ = pipe.Exec(ctx)
+	if alive.Err() != nil {
 		return durability{}, fmt.Errorf("redis: %w", alive.Err())
 	}
 	d := durability{info: parseInfo(info.Val()), fsync: config.Val()["appendfsync"], waitsForDisk: sync.Err() == nil}

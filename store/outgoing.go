@@ -46,7 +46,8 @@ func (s *Store) Outgoing(ctx context.Context, l outgoing.Thread) (outgoing.Batch
 		out.Notices = append(out.Notices, notice)
 	}
 	if id, isCard := l.Card(); isCard {
-		if out.Card, err = s.Card(ctx, id); errors.Is(err, ErrNotFound) {
+		out.Card, err = s.Card(ctx, id)
+		if errors.Is(err, ErrNotFound) {
 			return out, nil
 		}
 	}

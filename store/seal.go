@@ -27,7 +27,8 @@ const (
 type sealer struct{ cipher cipher.AEAD }
 
 func newSealer(variable, key string) (sealer, error) {
-	if key = strings.TrimSpace(key); key == "" {
+	key = strings.TrimSpace(key)
+	if key == "" {
 		return sealer{}, nil
 	}
 	if len(key) < shortestKey {

@@ -95,7 +95,8 @@ func TestOnlyOneCopyOfASessionCanAppend(t *testing.T) {
 				}
 			})
 		}
-		if all.Wait(); appended.Load() != 2 || texts(get(t, s)) != "xx" {
+		all.Wait()
+		if appended.Load() != 2 || texts(get(t, s)) != "xx" {
 			t.Fatalf("%d appends left %q", appended.Load(), texts(get(t, s)))
 		}
 	})

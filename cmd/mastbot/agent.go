@@ -38,7 +38,8 @@ func load(ctx context.Context, path string) (cfg mastbot.Config, file *config.Fi
 			return cfg, nil, err
 		}
 	}
-	if cfg, err = mastbot.Load(ctx, path); err != nil || llm == nil {
+	cfg, err = mastbot.Load(ctx, path)
+	if err != nil || llm == nil {
 		return cfg, file, err
 	}
 	if cfg.Agent, err = newAgent(llm, file.Instruction, cfg); err != nil {

@@ -57,7 +57,8 @@ func parseTime(into *time.Time, flag, text string) (err error) {
 		return nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if *into, err = time.Parse(layout, text); err == nil {
+		*into, err = time.Parse(layout, text)
+		if err == nil {
 			return nil
 		}
 	}

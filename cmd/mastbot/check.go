@@ -54,7 +54,8 @@ environment as serve, posts nothing, calls no tool, and makes two requests to th
 			return fmt.Errorf("%q needs --call before it, or --config if it is a file", args[0])
 		}
 		c := &checkup{out: cmd.OutOrStdout()}
-		if c.run(cmd.Context(), *path, *offline); c.problems > 0 {
+		c.run(cmd.Context(), *path, *offline)
+		if c.problems > 0 {
 			return fmt.Errorf("%d to fix", c.problems)
 		}
 		return nil
@@ -145,7 +146,8 @@ func (c *checkup) slack(ctx context.Context, credentials slackui.Credentials, ru
 		return
 	}
 	defer client.Close()
-	if c.report("Slack", client.Identity(), nil); client.UsesSocket() {
+	c.report("Slack", client.Identity(), nil)
+	if client.UsesSocket() {
 		c.report("Socket Mode", "the app token works", client.CheckAppToken(ctx))
 	}
 	var missing []error
@@ -212,7 +214,8 @@ func (c *checkup) redis(ctx context.Context, env mastbot.Config) {
 	}
 	defer func() { _ = s.Close() }()
 	found := "durable"
-	if err = s.CheckDurable(ctx); err != nil && env.Volatile {
+	err = s.CheckDurable(ctx)
+	if err != nil && env.Volatile {
 		waived, _, _ := strings.Cut(err.Error(), ". To accept")
 		c.warn("Redis", errors.New(waived))
 		found, err = "it could lose a verdict, which MASTBOT_REDIS_VOLATILE accepts", nil

@@ -103,7 +103,8 @@ func (o *initOptions) findPeople(ctx context.Context) error {
 			o.draft.AddApprover(strings.ToLower(name), cmp.Or(id, name))
 		}
 	}
-	if o.draft.Channel = o.channel; handles == nil && slackid.IsChannel(o.channel) {
+	o.draft.Channel = o.channel
+	if handles == nil && slackid.IsChannel(o.channel) {
 		return nil
 	}
 	env, err := mastbot.FromEnv()

@@ -53,7 +53,8 @@ func line(node *yaml.Node, path string) int {
 		if i >= len(node.Content) {
 			break
 		}
-		if at = node.Content[i].Line; node.Kind == yaml.MappingNode {
+		at = node.Content[i].Line
+		if node.Kind == yaml.MappingNode {
 			i++
 		}
 		node = node.Content[i]

@@ -130,7 +130,8 @@ type previewSection struct {
 type pin string
 
 func (p *pin) UnmarshalYAML(node *yaml.Node) error {
-	if *p = pin(node.Value); node.Kind != yaml.ScalarNode {
+	*p = pin(node.Value)
+	if node.Kind != yaml.ScalarNode {
 		return errors.New("pin must be a CEL expression, or false")
 	}
 	return nil

@@ -32,7 +32,8 @@ func PasteFault(path string, text []byte) error {
 				return fmt.Errorf("%s line %d: %s", path, i+1, fault.problem)
 			}
 		}
-		if proseIndent = -1; opensProse.MatchString(line) {
+		proseIndent = -1
+		if opensProse.MatchString(line) {
 			proseIndent = indent
 		}
 	}

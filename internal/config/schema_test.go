@@ -43,7 +43,8 @@ func schemaOf(t reflect.Type) object {
 		if enum := field.Tag.Get("enum"); enum != "" {
 			property["enum"] = strings.Split(enum, ",")
 		}
-		if properties[field.Tag.Get("yaml")] = property; field.Tag.Get("required") != "" {
+		properties[field.Tag.Get("yaml")] = property
+		if field.Tag.Get("required") != "" {
 			required = append(required, field.Tag.Get("yaml"))
 		}
 	}

@@ -75,7 +75,8 @@ func (c *cluster) state() []deployment {
 	defer c.mu.Unlock()
 	all := slices.Clone(c.deployments)
 	for i, d := range all {
-		if all[i].LatencyMS = 40 + 120/max(d.Replicas, 1); d.Image == slowImage {
+		all[i].LatencyMS = 40 + 120/max(d.Replicas, 1)
+		if d.Image == slowImage {
 			all[i].LatencyMS += 600 + 12000/max(d.Replicas, 1)
 		}
 	}

@@ -99,7 +99,8 @@ func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, e
 		calls.LogRead(ctx, s.cfg.Log, a.Call, q.Requester, s.secretsIn(q, a.Call))
 		return a, nil
 	case calls.Park, calls.Apply:
-		if a, err = s.openFor(ctx, commit, q, a); err != nil || a.Earlier {
+		a, err = s.openFor(ctx, commit, q, a)
+		if err != nil || a.Earlier {
 			return a, err
 		}
 	}

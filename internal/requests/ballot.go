@@ -132,7 +132,8 @@ func (s *Service) admit(ctx context.Context, b *ballot) (err error) {
 		return err
 	}
 	var refusal *people.Refusal
-	if b.roles, refusal = b.eligibility.roles(b.voter); refusal != nil {
+	b.roles, refusal = b.eligibility.roles(b.voter)
+	if refusal != nil {
 		return refusal
 	}
 	b.change.endOverdue(b.plan)

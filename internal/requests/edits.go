@@ -176,7 +176,8 @@ func (s *Service) admitEdit(ctx context.Context, b *ballot, d draft) (approval.C
 	// An escalation under the old rule gives no seat to another rule's backup.
 	b.eligibility.escalated = b.eligibility.escalated && (b.shared() || terms.Rule == b.request.Terms.Rule)
 	var refusal *people.Refusal
-	if b.roles, refusal = b.eligibility.roles(b.voter); refusal != nil {
+	b.roles, refusal = b.eligibility.roles(b.voter)
+	if refusal != nil {
 		return call, b.voter.Refuse(people.EditBeyond)
 	}
 	return call, nil

@@ -33,7 +33,8 @@ func (s *Service) preview(ctx context.Context, call approval.Call, salt string, 
 	if err == nil {
 		secrets = secrets.Learn(result).Around(call.Args, result)
 		reading := previewer.Read(call, result)
-		if err = errors.Join(reading.DiffErr, reading.TextErr, reading.PinErr); reading.HasDiff && reading.DiffErr == nil {
+		err = errors.Join(reading.DiffErr, reading.TextErr, reading.PinErr)
+		if reading.HasDiff && reading.DiffErr == nil {
 			lines := secrets.DiffOfCall(call.Args, reading.Label, reading.From, reading.To)
 			kept := min(len(lines), maxDiffLines)
 			p.HasDiff, p.Diff, p.Omitted = true, lines[:kept], len(lines)-kept

@@ -219,7 +219,8 @@ func (s *Service) knownSecrets(ctx context.Context, plan approval.Plan) (mask.Ma
 }
 
 func (s *Service) maskNote(ctx context.Context, b *ballot, note string) (string, error) {
-	if note = strings.TrimSpace(note); note == "" {
+	note = strings.TrimSpace(note)
+	if note == "" {
 		return "", nil
 	}
 	secrets, err := s.knownSecrets(ctx, b.plan)

@@ -34,7 +34,8 @@ func readText(ctx context.Context, in *bufio.Reader, limit func() int, whole boo
 	large := false
 	for {
 		chunk, err := in.ReadSlice('\n')
-		if t.size += len(chunk); t.size > smallBytes && !large {
+		t.size += len(chunk)
+		if t.size > smallBytes && !large {
 			select {
 			case largeReads <- struct{}{}:
 				defer func() { <-largeReads }()
@@ -79,7 +80,8 @@ var (
 // parse reports false for what is no message, such as a line of a server's log.
 func (t text) parse() (m message, ok bool) {
 	m.text, m.size = t.head, t.size
-	if m.cut = len(t.head) < t.size; m.cut {
+	m.cut = len(t.head) < t.size
+	if m.cut {
 		m.text = jsonval.Close(t.head)
 	}
 	if json.Unmarshal(m.text, &m) != nil {

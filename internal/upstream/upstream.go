@@ -182,7 +182,8 @@ func (s *Set) refresh(ctx context.Context, srv *server) error {
 	for _, t := range listed {
 		s.tools[t.Name()] = t
 	}
-	if delete(s.awaited, srv.name); awaited && len(s.awaited) == 0 {
+	delete(s.awaited, srv.name)
+	if awaited && len(s.awaited) == 0 {
 		close(s.complete)
 	}
 	return nil

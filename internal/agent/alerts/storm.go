@@ -51,7 +51,8 @@ func (r *Receiver) withStormState(ctx context.Context, commit *work.Commit, chan
 func (r *Receiver) begin(ctx context.Context, commit *work.Commit, it *incident, g Group, alerts []alert) error {
 	return r.withStormState(ctx, commit, func(w *stormState) {
 		ongoing := w.Firing[w.Storm] > 0 && time.Since(w.Joined) < stormWindow
-		if it.InStorm = ongoing || len(w.Opened) >= threadsPerWindow; ongoing {
+		it.InStorm = ongoing || len(w.Opened) >= threadsPerWindow
+		if ongoing {
 			it.Conversation = w.Storm
 			it.tell(commit, "More alerts are firing. ", g, alerts)
 		} else {
@@ -80,7 +81,8 @@ func (r *Receiver) end(ctx context.Context, commit *work.Commit, it *incident, g
 		return nil
 	}
 	return r.withStormState(ctx, commit, func(w *stormState) {
-		if w.Firing[it.Conversation]--; w.Firing[it.Conversation] == 0 {
+		w.Firing[it.Conversation]--
+		if w.Firing[it.Conversation] == 0 {
 			resolve()
 		} else {
 			it.tell(commit, "Some alerts have resolved. ", g, alerts)

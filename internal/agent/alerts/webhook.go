@@ -84,7 +84,8 @@ func (a alert) firing() bool { return a.Status != "resolved" }
 func (g Group) describe(alerts []alert) (summary, details string) {
 	var lines, data []string
 	for i, a := range alerts {
-		if lines = append(lines, a.summary()); i < inFull {
+		lines = append(lines, a.summary())
+		if i < inFull {
 			data = append(data, jsonval.Compact(a.whole))
 		} else {
 			data = append(data, lines[i])
@@ -114,7 +115,8 @@ func (a alert) summary() string {
 	if a.firing() {
 		line = "Firing: "
 	}
-	if line += cmp.Or(a.Labels["alertname"], "an alert"); len(labels) > 0 {
+	line += cmp.Or(a.Labels["alertname"], "an alert")
+	if len(labels) > 0 {
 		line += " (" + strings.Join(labels, ", ") + ")"
 	}
 	return strings.Join(strings.Fields(line+" "+cmp.Or(a.Annotations["summary"], a.Annotations["description"])), " ")

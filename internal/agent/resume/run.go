@@ -100,7 +100,8 @@ func (r *run) do(ctx context.Context, input *genai.Content) (next *work.Reschedu
 		err = errors.New("the agent did not take up its parked call")
 	}
 	if err == nil && r.stopped == nil {
-		if next, err = r.conclude(runCtx); r.stopped == nil {
+		next, err = r.conclude(runCtx)
+		if r.stopped == nil {
 			return next, err
 		}
 	}

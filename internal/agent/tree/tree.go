@@ -64,7 +64,8 @@ func Prepare(root agent.Agent) {
 func Origin(value any) string { return origin(reflect.ValueOf(value)) }
 
 func origin(v reflect.Value) string {
-	if v = reflect.Indirect(v); !v.IsValid() {
+	v = reflect.Indirect(v)
+	if !v.IsValid() {
 		return ""
 	}
 	path, isADK := strings.CutPrefix(v.Type().PkgPath(), adk)

@@ -119,7 +119,8 @@ func (c Config) serve(w http.ResponseWriter, r *http.Request, route route) {
 	in := call{Request: r}
 	var result any
 	var err error
-	if in.holder, err = route.admit(r); err == nil && route.limit > 0 {
+	in.holder, err = route.admit(r)
+	if err == nil && route.limit > 0 {
 		in.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, route.limit))
 	}
 	if err == nil {

@@ -79,7 +79,8 @@ func (c Config) decide(in call) (any, error) {
 		err = c.Requests.Reject(ctx, click, v.Note)
 	default:
 		var review *requests.Review
-		if review, err = c.Requests.Draft(ctx, click, v.Args); err == nil {
+		review, err = c.Requests.Draft(ctx, click, v.Args)
+		if err == nil {
 			err = c.Requests.Edit(ctx, click, review.Draft, v.Note)
 		}
 	}

@@ -135,7 +135,8 @@ func trim(value any, budget *int) any {
 			sizes[key] = len(jsonval.Compact(child))
 		}
 		for _, key := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(v))), func(a, b string) int { return sizes[a] - sizes[b] }) {
-			if *budget -= len(key) + 4; *budget > 0 {
+			*budget -= len(key) + 4
+			if *budget > 0 {
 				kept[key] = trim(v[key], budget)
 			}
 		}

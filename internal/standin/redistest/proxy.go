@@ -145,7 +145,8 @@ func readCommand(in *bufio.Reader) (command Command, raw []byte, err error) {
 	header := func() int {
 		line, readErr := in.ReadString('\n')
 		n := 0
-		if copied.WriteString(line); readErr != nil {
+		copied.WriteString(line)
+		if readErr != nil {
 			err = readErr
 		} else {
 			_, err = fmt.Sscan(line[1:], &n)

@@ -38,7 +38,8 @@ var anthropicDialect = dialect{
 			return nil, nil, cmp.Or(err, errors.New("max_tokens: Field required"))
 		}
 		for _, t := range request.Tools {
-			if tools = append(tools, t.Name); !plainName.MatchString(t.Name) || t.Schema["type"] != "object" {
+			tools = append(tools, t.Name)
+			if !plainName.MatchString(t.Name) || t.Schema["type"] != "object" {
 				return nil, nil, fmt.Errorf("the tool %q has a bad name or input_schema", t.Name)
 			}
 		}

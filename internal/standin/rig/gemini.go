@@ -31,7 +31,8 @@ var geminiDialect = dialect{
 		}
 		for _, t := range request.Tools {
 			for _, d := range t.FunctionDeclarations {
-				if tools = append(tools, d.Name); !geminiName.MatchString(d.Name) {
+				tools = append(tools, d.Name)
+				if !geminiName.MatchString(d.Name) {
 					return nil, nil, fmt.Errorf("invalid function name %q", d.Name)
 				}
 			}

@@ -161,7 +161,8 @@ func (m *Model) next(contents []*genai.Content, size int) Turn {
 	var all, latest []Args
 	step := 0
 	for _, content := range contents {
-		if latest = nil; content.Role == genai.RoleModel {
+		latest = nil
+		if content.Role == genai.RoleModel {
 			step++
 		}
 		for _, part := range content.Parts {

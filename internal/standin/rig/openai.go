@@ -39,7 +39,8 @@ var openAIDialect = dialect{
 			return nil, nil, err
 		}
 		for _, t := range request.Tools {
-			if tools = append(tools, t.Function.Name); !plainName.MatchString(t.Function.Name) {
+			tools = append(tools, t.Function.Name)
+			if !plainName.MatchString(t.Function.Name) {
 				return nil, nil, fmt.Errorf("invalid function name %q", t.Function.Name)
 			}
 		}
@@ -50,7 +51,8 @@ var openAIDialect = dialect{
 		var text string
 		var calls []Args
 		for _, part := range turn {
-			if text += part.Text; part.FunctionCall != nil {
+			text += part.Text
+			if part.FunctionCall != nil {
 				// Some compatible servers give every call one long ID.
 				calls = append(calls, Args{"id": strings.Repeat("x", 46), "type": "function", "function": Args{"name": part.FunctionCall.Name, "arguments": jsonval.Compact(part.FunctionCall.Args)}})
 			}
@@ -84,7 +86,8 @@ func chatContents(messages []chatMessage) (contents []*genai.Content, _ error) {
 			contents = append(contents, &genai.Content{Role: genai.RoleModel})
 			for _, call := range m.ToolCalls {
 				// Source: github.com/camel-ai/camel/issues/2215.
-				if awaited = append(awaited, call.ID); len(call.ID) > 40 {
+				awaited = append(awaited, call.ID)
+				if len(call.ID) > 40 {
 					return nil, errors.New("tool_calls[0].id is above its maximum length of 40")
 				}
 			}

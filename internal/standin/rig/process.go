@@ -98,7 +98,8 @@ func Spawn(t testing.TB, env []string, program string, args ...string) *Process 
 		close(p.exited)
 	}()
 	t.Cleanup(func() {
-		if p.Kill(); strings.Contains(p.Output(), "DATA RACE") || strings.Contains(p.Output(), "panic:") {
+		p.Kill()
+		if strings.Contains(p.Output(), "DATA RACE") || strings.Contains(p.Output(), "panic:") {
 			t.Errorf("%s raced or panicked:\n%s", program, p.Output())
 		} else if output := p.Output(); t.Failed() && !slices.Contains(args, "export") {
 			t.Logf("%s wrote:\n%s", filepath.Base(program), output[max(0, len(output)-3000):])

@@ -85,7 +85,8 @@ func New(t testing.TB, o Options) *World {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if sim.Close(); len(sim.Violations()) > 0 {
+		sim.Close()
+		if len(sim.Violations()) > 0 {
 			t.Errorf("Slack refused: %q", sim.Violations())
 		}
 	})

@@ -69,7 +69,8 @@ func NewTools(t testing.TB) *Tools {
 	tools.list.Store(new(toolList))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var run Run
-		if _ = json.NewDecoder(r.Body).Decode(&run); r.URL.Path == "/tools" {
+		_ = json.NewDecoder(r.Body).Decode(&run)
+		if r.URL.Path == "/tools" {
 			_, _ = w.Write([]byte(*tools.list.Load()))
 			return
 		}

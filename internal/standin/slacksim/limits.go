@@ -108,7 +108,8 @@ func (c *checker) block(at string, n Node) {
 	case "header":
 		c.text(at+"/text", n.Child("text"), 150, "plain_text")
 	case "section":
-		if c.each(at+"/fields", n.List("fields"), 0, 10, anyText(2000)); n["text"] != nil || n["fields"] == nil {
+		c.each(at+"/fields", n.List("fields"), 0, 10, anyText(2000))
+		if n["text"] != nil || n["fields"] == nil {
 			anyText(3000)(at+"/text", n.Child("text"))
 		}
 		if n["accessory"] != nil {

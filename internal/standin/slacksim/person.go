@@ -62,7 +62,8 @@ func (p Person) emit(event Node) (err error) {
 	payload := Node{"type": "event_callback", "team_id": TeamID, "event_id": "Ev" + rand.Text(), "event": event, "is_ext_shared_channel": shared}
 	for _, wait := range eventRetries {
 		time.Sleep(wait)
-		if _, err = p.sim.Deliver(p.endpoint, Event, payload); err == nil {
+		_, err = p.sim.Deliver(p.endpoint, Event, payload)
+		if err == nil {
 			break
 		}
 	}

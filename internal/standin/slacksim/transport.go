@@ -69,7 +69,8 @@ func (s *Sim) serveSocket(w http.ResponseWriter, r *http.Request) {
 	})
 	admitted := false
 	s.change(func() {
-		if admitted = len(s.sockets) < maxSockets; admitted {
+		admitted = len(s.sockets) < maxSockets
+		if admitted {
 			s.sockets = append(s.sockets, k)
 			_ = k.send(Node{"type": "hello", "num_connections": len(s.sockets)})
 		}

@@ -102,7 +102,8 @@ func (v *View) State(typed map[string]string, rewrites Rewrites) (Node, error) {
 		case utf8.RuneCountInString(text) > maxLength(element):
 			return nil, fmt.Errorf("%s is too long", label)
 		case element.Str("type") != "static_select":
-			if answer["value"] = nil; rewrites.apply(text) != "" {
+			answer["value"] = nil
+			if rewrites.apply(text) != "" {
 				answer["value"] = rewrites.apply(text)
 			}
 		case i >= 0:
@@ -177,7 +178,8 @@ func (s *Sim) applyResponse(user string, submitted *View, response Node, bytes i
 	case "update":
 		s.replaceView(next)
 	case "push":
-		if s.replaceView(&View{ID: submitted.ID, Node: submitted.Node}); len(stack) == 3 {
+		s.replaceView(&View{ID: submitted.ID, Node: submitted.Node})
+		if len(stack) == 3 {
 			s.violation(call, "push_limit_reached")
 			return
 		}
@@ -186,7 +188,8 @@ func (s *Sim) applyResponse(user string, submitted *View, response Node, bytes i
 	case "errors":
 		next.Node, next.Errors = submitted.Node, map[string]string{}
 		for block := range response.Child("errors") {
-			if next.Errors[block] = response.Child("errors").Str(block); !slices.ContainsFunc(next.Blocks().Find("input"), func(n Node) bool { return n.Str("block_id") == block }) {
+			next.Errors[block] = response.Child("errors").Str(block)
+			if !slices.ContainsFunc(next.Blocks().Find("input"), func(n Node) bool { return n.Str("block_id") == block }) {
 				s.violation(call, "error on no input", block)
 			}
 		}

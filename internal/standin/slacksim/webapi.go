@@ -75,7 +75,8 @@ func (s *Sim) serveAPI(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-OAuth-Scopes", read(s, func() string { return strings.Join(s.scopes, ",") }))
 	if fault != nil {
 		reply = fail(fault.Code)
-		if reply["response_metadata"] = (Node{"messages": fault.Reasons}); fault.RetryAfter > 0 {
+		reply["response_metadata"] = (Node{"messages": fault.Reasons})
+		if fault.RetryAfter > 0 {
 			w.Header().Set("Retry-After", strconv.Itoa(fault.RetryAfter))
 		}
 		w.WriteHeader(cmp.Or(fault.Status, http.StatusOK))
@@ -248,7 +249,8 @@ func (s *Sim) serveResponseURL(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(http.StatusBadRequest)
 		default:
 			m := Message{Channel: u.to.Channel, ThreadTS: call.Args.Str("thread_ts"), User: BotUserID, Text: call.Args.Str("text"), Blocks: call.Args.List("blocks")}
-			if u.uses++; call.Args.Str("response_type") != "in_channel" {
+			u.uses++
+			if call.Args.Str("response_type") != "in_channel" {
 				m.OnlyFor = u.user
 			}
 			s.add(m)

@@ -31,7 +31,8 @@ func Close(cut []byte) []byte {
 			} else if inValue {
 				stop(last + 1)
 			}
-			if i = last; !closed {
+			i = last
+			if !closed {
 				i = len(cut)
 			}
 		}
@@ -45,7 +46,8 @@ func endOfString(text []byte, start int) (at int, closed bool) {
 	for at = start + 1; at < len(text) && text[at] != '"'; {
 		length := 1
 		if text[at] == '\\' {
-			if length = len(`\n`); bytes.HasPrefix(text[at:], []byte(`\u`)) {
+			length = len(`\n`)
+			if bytes.HasPrefix(text[at:], []byte(`\u`)) {
 				length = len(`\u0000`)
 			}
 		}

@@ -51,7 +51,8 @@ type yamlCheck struct {
 
 func (c *yamlCheck) visit(node *yaml.Node) error {
 	before, seen := c.room, map[string]bool{}
-	if c.room -= 1 + len(node.Value) + c.sizes[node.Alias]; c.room < 0 {
+	c.room -= 1 + len(node.Value) + c.sizes[node.Alias]
+	if c.room < 0 {
 		return fmt.Errorf("line %d: with its aliases, the text is over %d MiB", node.Line, maxExpanded>>20)
 	}
 	for i, child := range node.Content {

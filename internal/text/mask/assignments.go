@@ -240,7 +240,8 @@ func (s *scan) readQuoted(a assignment, at int) int {
 		return at
 	}
 	const becomes = " -> " // in Terraform's plan
-	if end += len(quote); s.has(end, becomes) {
+	end += len(quote)
+	if s.has(end, becomes) {
 		return s.readQuoted(a, end+len(becomes))
 	}
 	return end

@@ -99,12 +99,14 @@ func blockSecrets(document string, offset int, every bool) (spans []Span) {
 	for line := range strings.Lines(document) {
 		start, body := offset, strings.TrimLeft(line, " -")
 		column, content := len(line)-len(body), strings.TrimSpace(body)
-		if offset += len(line); content == "" || content[0] == '#' {
+		offset += len(line)
+		if content == "" || content[0] == '#' {
 			continue
 		}
 		if n := len(open); n > 0 && open[n-1].inData && len(line)-len(strings.TrimLeft(line, " ")) > open[n-1].column {
 			span := Span{start + strings.Index(line, strings.TrimSpace(line)), start + len(strings.TrimRight(line, " \r\n"))}
-			if valueColumn = cmp.Or(valueColumn, column); column <= valueColumn {
+			valueColumn = cmp.Or(valueColumn, column)
+			if column <= valueColumn {
 				span = lastGroup(blockValue.FindStringSubmatchIndex(line), start)
 			}
 			open[n-1].values = append(open[n-1].values, span)

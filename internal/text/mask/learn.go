@@ -139,7 +139,8 @@ func (l *learner) add(secret string, hunted bool) {
 		}
 	}
 	for line := range strings.Lines(secret) {
-		if line = strings.TrimSpace(line); multiline && distinctive(line) {
+		line = strings.TrimSpace(line)
+		if multiline && distinctive(line) {
 			forms = append(forms, line)
 		}
 	}

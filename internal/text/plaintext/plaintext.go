@@ -36,7 +36,8 @@ func Glob(pattern, text string) bool {
 		return ok && text == ""
 	}
 	for _, piece := range pieces[1:last] {
-		if _, text, ok = strings.Cut(text, piece); !ok {
+		_, text, ok = strings.Cut(text, piece)
+		if !ok {
 			return false
 		}
 	}

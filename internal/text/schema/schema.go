@@ -119,7 +119,8 @@ func (s *Schema) listProperties() []Property {
 		if !item.Nullable {
 			p.ItemType = item.Type
 		}
-		if p.Name, p.Required = name, slices.Contains(required, name); p.Required {
+		p.Name, p.Required = name, slices.Contains(required, name)
+		if p.Required {
 			first = append(first, p)
 		} else {
 			rest = append(rest, p)
@@ -158,7 +159,8 @@ func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschem
 		p.Enum = nil
 	}
 	p.Nullable = types["null"]
-	if delete(types, "null"); len(types) == 1 {
+	delete(types, "null")
+	if len(types) == 1 {
 		p.Type = slices.Collect(maps.Keys(types))[0]
 	}
 	return p, items

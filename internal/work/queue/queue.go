@@ -65,7 +65,8 @@ func (p *Pool) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if demand.Limit = cap(places) - len(places); demand.Limit == 0 {
+		demand.Limit = cap(places) - len(places)
+		if demand.Limit == 0 {
 			continue
 		}
 		leases, next, err := p.Source.Take(context.WithoutCancel(ctx), demand)
