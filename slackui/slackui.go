@@ -1,49 +1,64 @@
 // Package slackui is mastbot's face in Slack: cards, forms, the inbox, and the
 // delivery of all that the store has to say. It knows nothing of ADK.
 //
-// Slack is only a projection of the store. What is read back from a message can only end requests,
-// and a button carries no more than a request's ID and its card's version.
+// The store holds the truth, and Slack only shows it. A button carries no more than a request's ID and
+// its card's version. What is read back from a message can end a request, but never approve one.
 //
-// Programs use it through the mastbot package.
+// A program needs only [Credentials] from here, and leaves the rest to the mastbot package.
+// This package joins the parts under internal. Start at [New].
 package slackui
 
 import (
 	"context"
-	"iter"
 	"log/slog"
-	"sync"
-	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
-	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/agent/intake"
 	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/requests"
-	"github.com/mastbot/mastbot/internal/work"
-	"github.com/mastbot/mastbot/internal/work/outgoing"
+	"github.com/mastbot/mastbot/slackui/internal/client"
+	"github.com/mastbot/mastbot/slackui/internal/deliver"
+	"github.com/mastbot/mastbot/slackui/internal/inbound"
 )
 
-// Store holds what is to be said. A *store.Store is one.
-type Store interface {
-	Commit(ctx context.Context, c *work.Commit) error
-	Outgoing(ctx context.Context, l outgoing.Thread) (outgoing.Batch, error)
-	Progress(ctx context.Context, threads ...outgoing.Thread) ([]*outgoing.Progress, error)
-	Card(ctx context.Context, request string) (*approval.Card, error)
-	Peek(ctx context.Context, id string) (work.Snapshot, error)
-	work.ValueReader
-	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
-	ReportLoss(ctx context.Context) error
+// Credentials say how to reach Slack: a BotToken, and either an AppToken for Socket Mode or a
+// SigningSecret for HTTP. APIURL replaces the base of Slack's Web API. Spaces around a value are ignored.
+type Credentials = client.Credentials
+
+// Client is an authenticated connection to Slack's Web API.
+type Client = client.Client
+
+// ErrUnreachable is wrapped by the error for a Slack that does not answer.
+var ErrUnreachable = client.ErrUnreachable
+
+// ThreadsAtOnce is how many threads one replica delivers to at a time.
+const ThreadsAtOnce = client.ThreadsAtOnce
+
+// Connect checks the credentials with Slack. Along with ErrUnreachable it returns a Client that works once Slack does.
+func Connect(ctx context.Context, credentials Credentials) (*Client, error) {
+	return client.Connect(ctx, credentials)
 }
 
-// Config sets up a UI. Intake is nil for a bot with no agent, and URL may be "".
+// Scopes maps each bot scope that mastbot needs to what it needs it for.
+func Scopes() map[string]string { return client.Scopes() }
+
+// Optional reports whether the bot works without a scope, if less well.
+func Optional(scope string) bool { return client.Optional(scope) }
+
+// Store is what a UI reads and writes. A *store.Store is one.
+type Store interface {
+	inbound.Store
+	deliver.Store
+}
+
+// Config sets up a UI.
 type Config struct {
 	Client   *Client
 	Requests *requests.Service
-	Intake   *intake.Intake
-	Store    Store
-	Tokens   *tokens.Registry
-	// URL is where callers reach the bot.
+	// Intake is nil for a bot with no hosted agent.
+	Intake *intake.Intake
+	Store  Store
+	Tokens *tokens.Registry
+	// URL is where callers reach the bot. It may be "".
 	URL string
 	// Channel is where announcements go.
 	Channel string
@@ -52,32 +67,32 @@ type Config struct {
 	Log          *slog.Logger
 }
 
-// UI answers what people do in Slack, and delivers to it.
+// UI is both directions of the talk with Slack. It hears through Listen or ServeHTTP, and
+// speaks while a pool serves work.Deliveries with Deliver.
 type UI struct {
-	client       *Client
-	requests     *requests.Service
-	intake       *intake.Intake
-	store        Store
-	tokens       *tokens.Registry
-	url          string
-	channel      string
-	cardChannels []string
-	log          *slog.Logger
-	pace         pacer
-	askedAfter   *lru.Cache[string, time.Time] // when each card was last looked for
-	busy         sync.WaitGroup                // what follows an acknowledgement
+	*inbound.Receiver
+	*deliver.Deliverer
 }
 
-// New returns a UI. It hears from Slack through [UI.Listen] or [UI.ServeHTTP], and
-// speaks while a pool serves work.Deliveries with [UI.Deliver].
+// New returns a UI.
 func New(cfg Config) *UI {
-	askedAfter, _ := lru.New[string, time.Time](1024)
-	return &UI{askedAfter: askedAfter, client: cfg.Client, requests: cfg.Requests, intake: cfg.Intake, store: cfg.Store,
-		tokens: cfg.Tokens, url: cfg.URL, channel: cfg.Channel, cardChannels: cfg.CardChannels, log: cfg.Log}
+	return &UI{
+		Receiver: inbound.NewReceiver(inbound.Config{
+			Client:   cfg.Client,
+			Requests: cfg.Requests,
+			Intake:   cfg.Intake,
+			Store:    cfg.Store,
+			Tokens:   cfg.Tokens,
+			URL:      cfg.URL,
+			Log:      cfg.Log,
+		}),
+		Deliverer: &deliver.Deliverer{
+			Client:       cfg.Client,
+			Requests:     cfg.Requests,
+			Store:        cfg.Store,
+			Channel:      cfg.Channel,
+			CardChannels: cfg.CardChannels,
+			Log:          cfg.Log,
+		},
+	}
 }
-
-// ThreadsAtOnce is how many threads one replica delivers to at a time.
-const ThreadsAtOnce = 64
-
-// Wait returns once all that was acknowledged has been dealt with. Stop the intake first.
-func (ui *UI) Wait() { ui.busy.Wait() }

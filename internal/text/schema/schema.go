@@ -148,10 +148,19 @@ func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschem
 			open = open || t != "null" && values == nil && s.branches(n) == nil
 		}
 		for _, value := range values {
-			if _, isText := value.(string); value == nil {
+			if value == nil {
 				types["null"] = true
-			} else if p.Enum = append(p.Enum, value); len(own) == 0 {
-				types[map[bool]string{true: "string"}[isText]] = true
+				continue
+			}
+			p.Enum = append(p.Enum, value)
+			if len(own) > 0 {
+				continue
+			}
+			// With no declared type, the values tell it. "" stands for any type but text.
+			if _, isText := value.(string); isText {
+				types["string"] = true
+			} else {
+				types[""] = true
 			}
 		}
 	}

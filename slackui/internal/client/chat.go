@@ -1,0 +1,77 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/internal/text/slackid"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+	"github.com/mastbot/mastbot/slackui/internal/render"
+)
+
+// ErrRootGone is the error for a reply to a deleted message. Slack puts that in the channel, from where it is removed again.
+var ErrRootGone = errors.New("the message to reply to was deleted")
+
+var errNoMessage = errors.New("the reply names no message")
+
+// PostMessage sends a message to a channel, or to the thread under to.TS, and returns where it went.
+func (c *Client) PostMessage(ctx context.Context, to outgoing.Place, m render.Message) (outgoing.Place, error) {
+	options := m.Options()
+	if to.TS != "" {
+		options = append(options, slack.MsgOptionTS(to.TS))
+	}
+	channel, ts, echo, err := c.API.PostMessageWithResponseContext(ctx, to.Channel, options...)
+	switch {
+	case err != nil:
+		return outgoing.Place{}, err
+	case ts == "":
+		return outgoing.Place{}, errNoMessage
+	case to.TS != "" && echo.Timestamp != "" && echo.ThreadTimestamp == "":
+		_, _, _ = c.API.DeleteMessageContext(ctx, to.Channel, ts)
+		return outgoing.Place{}, ErrRootGone
+	case slackid.IsChannel(to.Channel) || channel == "":
+		channel = to.Channel
+	}
+	return outgoing.Place{Channel: channel, TS: ts}, nil
+}
+
+// UpdateMessage replaces the content of a message.
+func (c *Client) UpdateMessage(ctx context.Context, at outgoing.Place, m render.Message) error {
+	_, ts, _, err := c.API.UpdateMessageContext(ctx, at.Channel, at.TS, m.Options()...)
+	if err == nil && ts == "" {
+		return errNoMessage
+	}
+	return err
+}
+
+// Audience is one person, where they just acted.
+type Audience struct {
+	User, Channel, Thread, ResponseURL string
+}
+
+// Whisper tells one person something that nobody else sees. A failure is only logged.
+func (c *Client) Whisper(ctx context.Context, log *slog.Logger, to Audience, words string) {
+	m := render.Says(words)
+	var err error
+	if to.ResponseURL != "" { // works in a channel that the person has not joined
+		err = slack.PostWebhookCustomHTTPContext(ctx, to.ResponseURL, c.http, &slack.WebhookMessage{
+			ResponseType: slack.ResponseTypeEphemeral, Text: m.Text, Blocks: &slack.Blocks{BlockSet: m.Blocks}, ThreadTimestamp: to.Thread,
+		})
+		if err == nil {
+			return
+		}
+	}
+	if to.Channel == "" {
+		return
+	}
+	options := m.Options()
+	if to.Thread != "" {
+		options = append(options, slack.MsgOptionTS(to.Thread))
+	}
+	if _, err = c.API.PostEphemeralContext(ctx, to.Channel, to.User, options...); err != nil {
+		log.Warn("cannot reply privately", "user", to.User, "channel", to.Channel, "error", err)
+	}
+}

@@ -1,0 +1,177 @@
+// Package client makes the calls of Slack's Web API: it posts, reads threads and looks people up.
+//
+// It sorts each failure into a [Failure], so that a caller knows whether to try again.
+// Answers about people and channels are cached briefly. Start at [Connect].
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/slack-go/slack"
+)
+
+// Credentials say how to reach Slack. Spaces around a value are ignored.
+type Credentials struct {
+	// BotToken is required, and begins with xoxb-.
+	BotToken string
+	// AppToken, which begins with xapp-, selects Socket Mode.
+	AppToken string
+	// SigningSecret selects HTTP, if there is no AppToken.
+	SigningSecret string
+	// APIURL replaces Slack's Web API base.
+	APIURL string
+}
+
+func (c *Credentials) check() error {
+	for _, value := range []*string{&c.BotToken, &c.AppToken, &c.SigningSecret, &c.APIURL} {
+		*value = strings.TrimSpace(*value)
+	}
+	switch {
+	case c.BotToken == "":
+		return errors.New("SLACK_BOT_TOKEN is not set; copy the Bot User OAuth Token (xoxb-…) from the app's OAuth & Permissions page")
+	case strings.HasPrefix(c.BotToken, "xapp-") && strings.HasPrefix(c.AppToken, "xoxb-"):
+		return errors.New("SLACK_BOT_TOKEN and SLACK_APP_TOKEN are swapped: the bot token begins with xoxb- and the app token with xapp-")
+	case strings.HasPrefix(c.BotToken, "xapp-"), strings.HasPrefix(c.BotToken, "xoxp-"):
+		return errors.New("SLACK_BOT_TOKEN holds another kind of token; it needs the Bot User OAuth Token, which begins with xoxb-")
+	case strings.HasPrefix(c.AppToken, "xox"):
+		return errors.New("SLACK_APP_TOKEN holds another kind of token; it needs an app-level token, which begins with xapp-")
+	case c.AppToken == "" && c.SigningSecret == "":
+		return errors.New("there is no way for Slack to reach the bot; set SLACK_APP_TOKEN for Socket Mode, or SLACK_SIGNING_SECRET for HTTP")
+	}
+	return nil
+}
+
+// Scopes maps each bot scope that mastbot needs to what it needs it for.
+func Scopes() map[string]string {
+	return map[string]string{
+		"app_mentions:read": "hear mentions",
+		"im:history":        "hear direct messages",
+		"chat:write":        "post cards and replies",
+		"commands":          "answer /mastbot",
+		"users:read":        "tell members from guests, bots and outsiders",
+		"channels:read":     "see whether a channel is shared outside",
+		"groups:read":       "see whether a private channel is shared outside",
+		"usergroups:read":   "read the user groups named under groups",
+		"channels:history":  "give the agent the thread that it is mentioned in, find a card whose post was never confirmed, and notice a restored Redis",
+		"groups:history":    "do the same in a private channel",
+		"mpim:history":      "give the agent the thread in a group message",
+		"files:read":        "give the agent the text files that people attach",
+		"mpim:read":         "see whether a group message is shared outside",
+	}
+}
+
+// Optional reports whether the bot works without a scope, if less well.
+func Optional(scope string) bool {
+	return slices.Contains([]string{"channels:history", "groups:history", "mpim:history", "mpim:read", "files:read"}, scope)
+}
+
+// ThreadsAtOnce is how many threads one replica delivers to at a time.
+const ThreadsAtOnce = 64
+
+// CallTimeout bounds one call of the Web API.
+const CallTimeout = 10 * time.Second
+
+// Client is an authenticated connection to Slack's Web API, with brief caches.
+// It satisfies people.Directory.
+type Client struct {
+	credentials Credentials
+	API         *slack.Client
+	http        *http.Client
+	self        atomic.Pointer[slack.AuthTestResponse] // nil until Slack has answered
+	health
+	directory
+}
+
+// ErrUnreachable is wrapped by the error for a Slack that does not answer.
+var ErrUnreachable = errors.New("cannot reach Slack")
+
+// Connect checks the credentials with Slack. Along with ErrUnreachable it returns a Client that works once Slack does.
+func Connect(ctx context.Context, credentials Credentials) (*Client, error) {
+	if err := credentials.check(); err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: ThreadsAtOnce, IdleConnTimeout: time.Minute}
+	c := &Client{credentials: credentials, http: &http.Client{Timeout: CallTimeout, Transport: transport}}
+	c.API = slack.New(credentials.BotToken, slack.OptionAppLevelToken(credentials.AppToken), slack.OptionHTTPClient(c.http),
+		slack.OptionAPIURL(strings.TrimRight(cmp.Or(credentials.APIURL, slack.APIURL), "/")+"/"))
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if _, err := c.Identify(ctx); Classify(err) == BadToken {
+		return nil, fmt.Errorf("SLACK_BOT_TOKEN was refused (%w); copy it again from the app's OAuth & Permissions page", err)
+	} else if err != nil {
+		return c, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	return c, nil
+}
+
+// Identify returns who the bot is, asking Slack if that is not known yet.
+func (c *Client) Identify(ctx context.Context) (*slack.AuthTestResponse, error) {
+	if self := c.self.Load(); self != nil {
+		return self, nil
+	}
+	return c.selves.get(ctx, "", 0, c.authenticate)
+}
+
+func (c *Client) authenticate(ctx context.Context) (*slack.AuthTestResponse, error) {
+	self, err := c.API.AuthTestContext(ctx)
+	c.answers.Store(err == nil)
+	if err == nil {
+		c.self.Store(self)
+	}
+	return self, err
+}
+
+// me is who the bot is, as far as that is known.
+func (c *Client) me() *slack.AuthTestResponse {
+	return cmp.Or(c.self.Load(), &slack.AuthTestResponse{User: "mastbot", Team: "a workspace that has not answered yet"})
+}
+
+// BotID tells the bot from any other. It is "" until Slack has answered.
+func (c *Client) BotID() string { return c.me().UserID }
+
+// Close drops idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// UsesSocket reports whether Slack reaches the bot by Socket Mode, and not by HTTP.
+func (c *Client) UsesSocket() bool { return c.credentials.AppToken != "" }
+
+// Identity names the bot and its workspace.
+func (c *Client) Identity() string { return fmt.Sprintf("@%s in %s", c.me().User, c.me().Team) }
+
+// MissingScopes lists the Scopes that the token lacks, as far as Slack says.
+func (c *Client) MissingScopes() (missing []string) {
+	header := c.me().Header.Get("X-OAuth-Scopes")
+	granted := strings.FieldsFunc(header, func(r rune) bool { return r == ',' || r == ' ' })
+	for scope := range Scopes() {
+		if header != "" && !slices.Contains(granted, scope) {
+			missing = append(missing, scope)
+		}
+	}
+	slices.Sort(missing)
+	return missing
+}
+
+// CheckAppToken asks Slack for a socket's address, without connecting to it.
+func (c *Client) CheckAppToken(ctx context.Context) error {
+	if _, _, err := c.API.StartSocketModeContext(ctx); err != nil {
+		return RefusedAppToken(err)
+	}
+	return nil
+}
+
+func RefusedAppToken(err error) error {
+	return fmt.Errorf("SLACK_APP_TOKEN did not open a socket (%w); it needs the connections:write scope, and Socket Mode must be on", err)
+}
+
+// Verifier checks that a request with these headers was signed by Slack, and lately.
+func (c *Client) Verifier(header http.Header) (slack.SecretsVerifier, error) {
+	return slack.NewSecretsVerifier(header, c.credentials.SigningSecret)
+}

@@ -1,0 +1,220 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mastbot/mastbot/slackui/internal/render"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/slack-go/slack"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/slackid"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+)
+
+// freshFor is how long an answer about a person or channel is believed, and so
+// how long someone who was removed in Slack can still count.
+const freshFor = 10 * time.Second
+
+type directory struct {
+	members  cache[people.Member]
+	groups   cache[[]string]
+	channels cache[*slack.Channel]
+	links    cache[string]
+	insiders cache[[]string]
+	teams    cache[[]string]
+	selves   cache[*slack.AuthTestResponse]
+}
+
+type cache[T any] struct {
+	once    sync.Once
+	entries *lru.Cache[string, cached[T]]
+	flights singleflight.Group
+	// quietUntil is when Slack said that its method may be called again, in nanoseconds.
+	quietUntil atomic.Int64
+}
+
+type cached[T any] struct {
+	value T
+	at    time.Time
+}
+
+// get returns a value no older than age. A fetch that outlasts ctx goes on, so that a second try finds it.
+func (c *cache[T]) get(ctx context.Context, key string, age time.Duration, fetch func(context.Context) (T, error)) (value T, err error) {
+	c.once.Do(func() { c.entries, _ = lru.New[string, cached[T]](2048) })
+	if entry, ok := c.entries.Get(key); ok && time.Since(entry.at) < age {
+		return entry.value, nil
+	}
+	if wait := time.Until(time.Unix(0, c.quietUntil.Load())); wait > 0 {
+		return value, &slack.RateLimitedError{RetryAfter: wait}
+	}
+	select {
+	case <-ctx.Done():
+		return value, ctx.Err()
+	case result := <-c.flights.DoChan(key, func() (any, error) {
+		asked := time.Now()
+		value, err := fetch(context.WithoutCancel(ctx))
+		if wait, limited := RateLimited(err); limited {
+			c.quietUntil.Store(time.Now().Add(wait).UnixNano())
+		} else if err == nil {
+			c.entries.Add(key, cached[T]{value, asked})
+		}
+		return value, err
+	}):
+		value, _ = result.Val.(T)
+		return value, result.Err
+	}
+}
+
+// Member says who a user is, and whether they are a full member of our workspace or Grid organisation.
+func (c *Client) Member(ctx context.Context, userID string) (people.Member, error) {
+	return c.members.get(ctx, userID, freshFor, func(ctx context.Context) (people.Member, error) {
+		m := people.Member{IDs: []string{userID}}
+		self, err := c.Identify(ctx)
+		if err != nil {
+			return m, err
+		}
+		user, err := c.API.GetUserInfoContext(ctx, userID)
+		switch code := ErrorCode(err); {
+		case code == "user_not_found", code == "user_not_visible":
+			m.Barred = "not a user of this workspace"
+			return m, nil
+		case err != nil:
+			return m, err
+		case user.ID == "":
+			return m, errors.New("users.info named no user")
+		}
+		m.IDs = slices.DeleteFunc(append(m.IDs, user.ID, user.Enterprise.ID), func(id string) bool { return id == "" })
+		m.Name = user.Name
+		org := self.EnterpriseID
+		ours := user.TeamID == self.TeamID || org != "" && (user.TeamID == org || user.Enterprise.EnterpriseID == org)
+		switch {
+		case user.Deleted:
+			m.Barred = people.Deactivated
+		case user.IsBot, user.ID == "USLACKBOT":
+			m.Barred = "a bot"
+		case user.IsStranger, !ours:
+			m.Barred = "from another workspace"
+		case user.IsRestricted, user.IsUltraRestricted:
+			m.Barred = "a guest"
+		}
+		return m, nil
+	})
+}
+
+// GroupMembers lists the users in a Slack user group. A deleted group has none.
+func (c *Client) GroupMembers(ctx context.Context, userGroupID string) ([]string, error) {
+	return c.groups.get(ctx, userGroupID, freshFor, func(ctx context.Context) ([]string, error) {
+		teams, err := c.workspaces(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, team := range teams {
+			members, err := c.API.GetUserGroupMembersContext(ctx, userGroupID, slack.GetUserGroupMembersOptionTeamID(team))
+			if ErrorCode(err) != "no_such_subteam" {
+				return members, err
+			}
+		}
+		return nil, nil
+	})
+}
+
+// workspaces lists those of an install that spans a Grid organisation. Any other has one, which needs no name.
+func (c *Client) workspaces(ctx context.Context) ([]string, error) {
+	self, err := c.Identify(ctx)
+	if err != nil || strings.HasPrefix(self.TeamID, "T") {
+		return []string{""}, err
+	}
+	return c.teams.get(ctx, "", 10*time.Minute, func(ctx context.Context) (ids []string, _ error) {
+		for query := (slack.ListTeamsParameters{}); ; {
+			teams, cursor, err := c.API.ListTeamsContext(ctx, query)
+			for _, team := range teams {
+				ids = append(ids, team.ID)
+			}
+			query.Cursor = cursor
+			if err != nil || cursor == "" {
+				return ids, err
+			}
+		}
+	})
+}
+
+// ChannelMembers lists who is in a channel.
+func (c *Client) ChannelMembers(ctx context.Context, channel string) ([]string, error) {
+	return c.insiders.get(ctx, channel, freshFor, func(ctx context.Context) (all []string, _ error) {
+		for query := (&slack.GetUsersInConversationParameters{ChannelID: channel, Limit: 1000}); ; {
+			page, cursor, err := c.API.GetUsersInConversationContext(ctx, query)
+			all, query.Cursor = append(all, page...), cursor
+			if err != nil || cursor == "" {
+				return all, err
+			}
+		}
+	})
+}
+
+// IsDirect reports whether a conversation is a direct or group message. If Slack does not say, it is taken for one.
+func (c *Client) IsDirect(ctx context.Context, id string) bool {
+	if !slackid.IsChannel(id) {
+		return true
+	}
+	channel, err := c.channelInfo(ctx, id)
+	return err != nil || channel.IsIM || channel.IsMpIM
+}
+
+func (c *Client) channelInfo(ctx context.Context, id string) (*slack.Channel, error) {
+	return c.channels.get(ctx, id, freshFor, func(ctx context.Context) (*slack.Channel, error) {
+		return c.API.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
+	})
+}
+
+// CheckUnshared returns nil if no other organisation can read a channel.
+func (c *Client) CheckUnshared(ctx context.Context, id string) error {
+	if !slackid.IsChannel(id) { // a direct message, which the bot has only with full members
+		return nil
+	}
+	channel, err := c.channelInfo(ctx, id)
+	if err == nil && (channel.IsExtShared || channel.IsPendingExtShared) {
+		return ErrShared
+	}
+	return err
+}
+
+// CheckChannel says why cards cannot be posted to a channel, with the fix.
+func (c *Client) CheckChannel(ctx context.Context, id string) error {
+	channel, err := c.API.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
+	switch {
+	case ErrorCode(err) == "channel_not_found":
+		return fmt.Errorf("it does not exist, or is private and the bot is not in it; check the ID, or /invite @%s there", c.me().User)
+	case err != nil:
+		return err
+	case channel.IsExtShared, channel.IsPendingExtShared:
+		return fmt.Errorf("%w; use one that is not", ErrShared)
+	case channel.IsArchived:
+		return errors.New("it is archived; unarchive it or use another")
+	case !channel.IsMember:
+		return fmt.Errorf("the bot is not in it; /invite @%s there", c.me().User)
+	}
+	return nil
+}
+
+// Link renders a link to a message, or to its channel if Slack gives no permalink in time.
+func (c *Client) Link(ctx context.Context, p outgoing.Place, label string) string {
+	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
+	defer cancel()
+	address, err := c.links.get(ctx, p.Channel+p.TS, 24*time.Hour, func(ctx context.Context) (string, error) {
+		return c.API.GetPermalinkContext(ctx, &slack.PermalinkParameters{Channel: p.Channel, Ts: p.TS})
+	})
+	if err != nil || address == "" {
+		return label + " in <#" + p.Channel + ">"
+	}
+	return "<" + render.Escape(address) + "|" + label + ">"
+}

@@ -1,0 +1,84 @@
+package client
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slack-go/slack"
+)
+
+// RateLimited reports whether Slack asked for a wait, and how long.
+func RateLimited(err error) (time.Duration, bool) {
+	if limited, ok := errors.AsType[*slack.RateLimitedError](err); ok {
+		return limited.RetryAfter, true
+	}
+	status, _ := errors.AsType[slack.StatusCodeError](err)
+	if code := ErrorCode(err); status.Code == http.StatusTooManyRequests || code == "ratelimited" || code == "rate_limited" {
+		return time.Second, true
+	}
+	return 0, false
+}
+
+// Backoff doubles from a quarter of a second.
+func Backoff(failures int, most time.Duration) time.Duration {
+	return min(250*time.Millisecond<<min(max(failures, 0), 16), most)
+}
+
+// Failure is what to do about an error from Slack.
+type Failure int
+
+const (
+	Transient      Failure = iota // retry; a post may have gone through
+	BadToken                      // nothing works until an operator acts
+	BadDestination                // this channel takes nothing until someone acts
+	BadContent                    // say it more plainly
+	MessageGone                   // post it anew
+)
+
+var ErrShared = errors.New("the channel is shared with another organisation")
+
+func ErrorCode(err error) string {
+	reply, _ := errors.AsType[slack.SlackErrorResponse](err)
+	return reply.Err
+}
+
+func Classify(err error) Failure {
+	code := ErrorCode(err)
+	switch code {
+	case "invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "missing_scope", "not_allowed_token_type":
+		return BadToken
+	case "channel_not_found", "not_in_channel", "is_archived", "is_inactive", "cannot_reply_to_message", "messages_tab_disabled", "ekm_access_denied",
+		"access_denied", "no_permission", "team_access_not_granted", "user_not_found", "cannot_dm_bot":
+		return BadDestination
+	case "invalid_blocks", "invalid_blocks_format", "invalid_arguments", "msg_too_long", "msg_blocks_too_long", "no_text", "metadata_too_large", "block_mismatch":
+		return BadContent
+	case "message_not_found", "cant_update_message", "edit_window_closed":
+		return MessageGone
+	}
+	passing := []string{
+		"", "internal_error", "fatal_error", "service_unavailable", "request_timeout", "ratelimited", "rate_limited",
+		"message_limit_exceeded", "team_added_to_org", "org_login_required", "update_failed",
+	}
+	switch {
+	case strings.HasPrefix(code, "restricted_action"), errors.Is(err, ErrShared):
+		return BadDestination
+	case slices.Contains(passing, code):
+		return Transient
+	}
+	return BadContent
+}
+
+// ClosedForGood reports whether a destination will not take a message however long one waits.
+func ClosedForGood(err error) bool {
+	code := ErrorCode(err)
+	return strings.HasPrefix(code, "restricted_action") || slices.Contains([]string{"is_archived", "is_inactive", "cannot_reply_to_message", "messages_tab_disabled"}, code)
+}
+
+// WithReasons adds what Slack said of a payload's faults to its bare code.
+func WithReasons(err error) string {
+	reply, _ := errors.AsType[slack.SlackErrorResponse](err)
+	return strings.Join(append([]string{err.Error()}, reply.ResponseMetadata.Messages...), "; ")
+}

@@ -1,0 +1,67 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mastbot/mastbot/internal/work/queue"
+)
+
+const checkEvery = 15 * time.Second
+
+type health struct {
+	answers atomic.Bool // Slack took the bot token when it was last asked
+	Sockets atomic.Int64
+	Dropped atomic.Int64
+}
+
+// Health is how the bot stands with Slack.
+type Health struct {
+	// Up is set if Slack takes the bot token and, in Socket Mode, this replica has a connection.
+	Up      bool
+	Sockets int64
+	// Dropped counts the messages that Slack refused for good.
+	Dropped int64
+}
+
+// Health does no I/O.
+func (c *Client) Health() Health {
+	sockets := c.Sockets.Load()
+	return Health{Up: c.answers.Load() && (sockets > 0 || !c.UsesSocket()), Sockets: sockets, Dropped: c.Dropped.Load()}
+}
+
+// Watch tries the bot token from time to time until ctx ends, and logs what changes.
+// It calls identified once Slack has said who the bot is.
+func (c *Client) Watch(ctx context.Context, log *slog.Logger, identified func()) {
+	identified = sync.OnceFunc(identified)
+	if strings.HasPrefix(c.credentials.BotToken, "xoxe.") {
+		log.Warn("SLACK_BOT_TOKEN expires within hours, and nothing renews it; turn token rotation off for the app")
+	}
+	for last := ""; ; {
+		pause := time.Second
+		if c.self.Load() != nil {
+			identified()
+			pause = checkEvery
+		}
+		if !queue.Sleep(ctx, pause) {
+			return
+		}
+		_, err := c.authenticate(ctx)
+		now := fmt.Sprint(err != nil, ErrorCode(err))
+		switch {
+		case now == last, ctx.Err() != nil:
+		case Classify(err) == BadToken:
+			log.Error("Slack refuses SLACK_BOT_TOKEN, so no card can be posted or answered; replace it", "error", err)
+		case err != nil:
+			log.Error("cannot reach Slack", "error", err)
+		case last != "":
+			log.Info("Slack answers again")
+		}
+		last = now
+	}
+}

@@ -1,0 +1,239 @@
+package deliver
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+	"github.com/mastbot/mastbot/slackui/internal/client"
+	"github.com/mastbot/mastbot/slackui/internal/render"
+)
+
+// sender empties one thread. It saves its progress after Slack has taken each
+// message, so a crash can repeat a message but cannot lose one.
+type sender struct {
+	*Deliverer
+	thread outgoing.Thread
+	out    outgoing.Batch
+	state  delivery
+	sent   int // how many of out's notices are off the thread
+	// unsaved is where the card was, or may have been, shown since the last commit.
+	unsaved outgoing.Place
+	lease   work.Lease
+	ctx     context.Context // outlives shutdown, so that a send and its save stay together
+	stop    func() error
+}
+
+// slackError marks an error as Slack's, not the store's.
+type slackError struct{ error }
+
+func (e slackError) Unwrap() error { return e.error }
+
+// storeError marks an error as the store's, in the middle of a send.
+type storeError struct{ error }
+
+func (e storeError) Unwrap() error { return e.error }
+
+// Deliver sends what one thread has to say.
+func (d *Deliverer) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
+	out, err := d.Store.Outgoing(ctx, outgoing.Thread(lease.Job))
+	if err != nil {
+		return work.Reschedule{}, err
+	}
+	s := &sender{Deliverer: d, thread: out.Progress.Thread, out: out, lease: lease, ctx: context.WithoutCancel(ctx), stop: ctx.Err}
+	if s.state, err = decodeDelivery(out.Progress); err != nil {
+		return work.Reschedule{}, err
+	}
+	next, err := s.deliver()
+	return next, errors.Join(err, s.reportUnsaved())
+}
+
+// deliver sends what it can, and says when the thread is due again.
+func (s *sender) deliver() (_ work.Reschedule, err error) {
+	if _, isCard := s.thread.Card(); isCard {
+		err = s.deliverCard()
+	} else if s.thread == outgoing.Announcements {
+		err = s.deliverAnnouncements()
+	} else {
+		err = s.deliverThread()
+	}
+	if errors.Is(err, client.ErrRootGone) {
+		err = s.replaceRoot()
+		if err == nil {
+			return work.Reschedule{}, nil
+		}
+	}
+	if wait, ok := errors.AsType[tooSoon](err); ok {
+		return work.Reschedule{After: time.Duration(wait)}, nil
+	}
+	if errors.As(err, new(slackError)) && s.isPermanent(err) {
+		return s.giveUp(err)
+	}
+	if errors.As(err, new(slackError)) {
+		return s.retryLater(err)
+	}
+	next := s.rest(s.out.More)
+	next.Seen = s.out.Progress.Version
+	return next, err
+}
+
+// rest says when the thread is due again: at once if it has more to say, else when its card is to be redrawn, else never.
+func (s *sender) rest(more bool) work.Reschedule {
+	switch {
+	case more:
+		return work.Reschedule{}
+	case s.out.Card != nil && !s.state.Redraw.IsZero():
+		return work.Reschedule{After: max(time.Until(s.state.Redraw), 0)}
+	}
+	return work.Reschedule{Done: true}
+}
+
+// aboutADay is that many failures of one thread, with the waits between them.
+const aboutADay = 350
+
+// isPermanent reports whether to stop trying. An open card is tried for as long as it is open.
+func (s *sender) isPermanent(cause error) bool {
+	kind := client.Classify(cause)
+	if card := s.out.Card; card != nil && !card.Ended() && s.state.Root.TS == "" {
+		return false
+	}
+	return client.ClosedForGood(cause) || kind == client.BadContent || kind == client.BadDestination && s.state.Failures > aboutADay
+}
+
+// giveUp drops what Slack will never take, so that it holds up nothing behind it.
+func (s *sender) giveUp(cause error) (work.Reschedule, error) {
+	s.Client.Dropped.Add(1)
+	s.Log.Error("Slack refused a message for good, and it was dropped", "thread", s.thread, "error", client.WithReasons(cause))
+	s.state.Part, s.state.ToTell = 0, nil
+	more := s.sent < len(s.out.Notices)
+	return s.rest(more || s.out.More), s.save(work.Commit{Sent: more})
+}
+
+func (s *sender) retryLater(cause error) (work.Reschedule, error) {
+	kind, most := client.Classify(cause), 10*time.Second
+	if s.state.Failures > 60 {
+		most = 5 * time.Minute
+	}
+	next := work.Reschedule{After: client.Backoff(s.state.Failures, most)}
+	s.state.Failures++
+	commit := work.Commit{}
+	if s.out.Card != nil && s.state.Root.TS == "" && !s.state.Warned && (kind != client.Transient || s.state.Failures > 5) {
+		s.state.Warned = true
+		s.tellConversation(&commit, outgoing.Notice{Kind: outgoing.Undelivered, Text: cause.Error(), Place: outgoing.Place{Channel: s.channel()}})
+	}
+	log := s.Log.Warn
+	if kind == client.BadToken {
+		log = s.Log.Error
+	}
+	log("Slack did not take a message; retrying", "thread", s.thread, "in", next.After.String(), "error", client.WithReasons(cause))
+	return next, s.commit(commit)
+}
+
+// save commits the thread's progress, after a send that worked.
+func (s *sender) save(commit work.Commit) error {
+	s.state.Failures = 0
+	return s.commit(commit)
+}
+
+func (s *sender) commit(commit work.Commit) (err error) {
+	commit.Label, commit.Lease, commit.Progress = work.LabelDelivery, &s.lease, s.out.Progress
+	if commit.Sent {
+		s.sent++
+		s.state.Heeded = max(s.state.Heeded-1, 0)
+	}
+	if commit.Progress.State, err = json.Marshal(s.state); err != nil {
+		return err
+	}
+	err = s.Store.Commit(s.ctx, &commit)
+	if err == nil {
+		s.unsaved = outgoing.Place{}
+	}
+	return err
+}
+
+// forPerson reports whether a person is waiting on the thread, as none is on an alert's.
+func (s *sender) forPerson() bool {
+	if card := s.out.Card; card != nil {
+		return card.Lead().Requester != nil || card.Lead().Origin != approval.FromAgent
+	}
+	conversation, isThread := s.thread.Conversation()
+	_, inSlack := threadOf(conversation)
+	return inSlack || !isThread
+}
+
+// send makes one call to a channel, if that channel may be written to and the pacer agrees.
+func (s *sender) send(channel, paceKey string, call func() error) error {
+	if err := s.stop(); err != nil {
+		return err
+	}
+	if err := s.pace.admit(paceKey, s.thread, s.forPerson()); err != nil {
+		return err
+	}
+	err := s.Client.CheckUnshared(s.ctx, channel)
+	if conversation, _ := s.thread.Conversation(); client.ErrorCode(err) == "missing_scope" && strings.HasPrefix(conversation, channel+"-") {
+		err = nil // a group message, whose event said that it is not shared
+	}
+	if err == nil {
+		err = call()
+	}
+	if err == nil || errors.As(err, new(storeError)) {
+		return err
+	}
+	if wait, limited := client.RateLimited(err); limited {
+		s.pace.block(paceKey, wait)
+		return tooSoon(wait)
+	}
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		s.pace.block(paceKey, 0) // a channel that hangs must not take every worker
+	}
+	return slackError{err}
+}
+
+// post sends a message to a channel, or to the thread under to.TS.
+func (s *sender) post(to outgoing.Place, m render.Message) (posted outgoing.Place, err error) {
+	err = s.send(to.Channel, to.Channel, func() (err error) {
+		posted, err = s.Client.PostMessage(s.ctx, to, m)
+		return err
+	})
+	return posted, err
+}
+
+func (s *sender) update(at outgoing.Place, m render.Message) error {
+	return s.send(at.Channel, "chat.update", func() error { return s.Client.UpdateMessage(s.ctx, at, m) })
+}
+
+// reply says the messages of the thread's first notice, and takes the notice off the thread.
+func (s *sender) reply(messages ...render.Message) error {
+	if err := s.say(messages...); err != nil {
+		return err
+	}
+	return s.save(work.Commit{Sent: true})
+}
+
+// say posts messages under the thread's root, going on from where an earlier try stopped. The caller saves that they are all sent.
+func (s *sender) say(messages ...render.Message) error {
+	for s.state.Part < len(messages) {
+		_, err := s.post(s.state.Root, messages[s.state.Part])
+		if client.Classify(err) == client.BadContent { // one message must not block those behind it
+			s.Log.Error("Slack refused a message's content", "thread", s.thread, "error", client.WithReasons(err))
+			_, err = s.post(s.state.Root, render.Says("Slack refused the content of a message here. It began: "+messages[s.state.Part].Text))
+		}
+		if err != nil {
+			return err
+		}
+		s.state.Part++
+		if s.state.Part < len(messages) {
+			if err := s.save(work.Commit{}); err != nil {
+				return err
+			}
+		}
+	}
+	s.state.Part = 0
+	return nil
+}

@@ -1,0 +1,42 @@
+// Package deliver brings Slack up to date with the store: it posts and redraws cards, and posts replies.
+//
+// Messages of one thread go out in order, from one replica at a time. A delivery that fails is tried again,
+// and never holds up a vote or a call. Start at [Deliverer.Deliver].
+package deliver
+
+import (
+	"context"
+	"iter"
+	"log/slog"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+	"github.com/mastbot/mastbot/slackui/internal/client"
+)
+
+// Store holds what is to be said. A *store.Store is one.
+type Store interface {
+	work.ValueReader
+	ProgressReader
+	Commit(ctx context.Context, c *work.Commit) error
+	Outgoing(ctx context.Context, thread outgoing.Thread) (outgoing.Batch, error)
+	Card(ctx context.Context, request string) (*approval.Card, error)
+	Peek(ctx context.Context, id string) (work.Snapshot, error)
+	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
+	ReportLoss(ctx context.Context) error
+}
+
+// Deliverer posts and updates messages. Every exported field is required.
+type Deliverer struct {
+	Client   *client.Client
+	Store    Store
+	Requests *requests.Service
+	// Channel is where announcements go, and CardChannels lists where cards can go.
+	Channel      string
+	CardChannels []string
+	Log          *slog.Logger
+
+	pace pacer
+}

@@ -1,0 +1,93 @@
+package deliver
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+)
+
+// delivery is how far a thread has got.
+type delivery struct {
+	// Root is the message that the thread's replies go under: the card, or a thread's first message.
+	Root outgoing.Place `json:"root,omitzero"`
+	// Copies are further posts of the card, which are kept up to date too.
+	Copies []outgoing.Place `json:"copies,omitempty"`
+	// Shown is the stamp of the card that its posts are to show.
+	Shown string `json:"shown,omitempty"`
+	// Behind lists the posts of the card that do not show that yet.
+	Behind []outgoing.Place `json:"behind,omitempty"`
+	unsure
+	// Announced is the post that the conversation was given a link to.
+	Announced outgoing.Place `json:"announced,omitzero"`
+	// Origin links a card to its conversation.
+	Origin string `json:"origin,omitempty"`
+	// Heeded counts the notices, from the first on, that have been read for what they say of the card's posts.
+	Heeded int `json:"heeded,omitempty"`
+	// Part counts the messages already sent of the first notice.
+	Part int `json:"part,omitempty"`
+	// Status is the "working" message that is showing, and Used the tools that it has named.
+	Status string   `json:"status,omitempty"`
+	Used   []string `json:"used,omitempty"`
+	// Aliased is the post whose thread is known to be about the card.
+	Aliased outgoing.Place `json:"aliased,omitzero"`
+	// Called is set once the card's approvers have been listed for ToTell, which holds those yet to get a direct message.
+	Called bool     `json:"called,omitempty"`
+	ToTell []string `json:"to_tell,omitempty"`
+	// Endings holds the number of each step's last record, and Reported what was last said of a shared card's steps together.
+	Endings  map[string]int64 `json:"endings,omitempty"`
+	Reported string           `json:"reported,omitempty"`
+	// Concluded lists the latest shared cards whose end a conversation has been told.
+	Concluded []string `json:"concluded,omitempty"`
+	// Holds lists the messages whose Withdraw button is live.
+	Holds []string `json:"holds,omitempty"`
+	// Links lists the messages that link to an open card.
+	Links []cardLink `json:"links,omitempty"`
+	// Warned is set once the conversation knows that the card cannot be posted.
+	Warned   bool `json:"warned,omitempty"`
+	Failures int  `json:"failures,omitempty"`
+}
+
+// posts lists every known post of the card.
+func (d *delivery) posts() []outgoing.Place {
+	if d.Root.TS == "" {
+		return slices.Clone(d.Copies)
+	}
+	return append(slices.Clone(d.Copies), d.Root)
+}
+
+type cardLink struct {
+	Card string `json:"card"`
+	TS   string `json:"ts"`
+	Link string `json:"link"`
+}
+
+func decodeDelivery(progress *outgoing.Progress) (d delivery, err error) {
+	if progress.State != nil {
+		err = json.Unmarshal(progress.State, &d)
+	}
+	return d, err
+}
+
+// ProgressReader reads how far threads have got. A *store.Store is one.
+type ProgressReader interface {
+	Progress(ctx context.Context, threads ...outgoing.Thread) ([]*outgoing.Progress, error)
+}
+
+// Roots returns the message that each thread's replies go under; a zero Place if it is not posted yet.
+func Roots(ctx context.Context, store ProgressReader, threads ...outgoing.Thread) ([]outgoing.Place, error) {
+	all, err := store.Progress(ctx, threads...)
+	if err != nil {
+		return nil, err
+	}
+	places := make([]outgoing.Place, len(threads))
+	for i, progress := range all {
+		d, err := decodeDelivery(progress)
+		if err != nil {
+			return nil, err
+		}
+		places[i] = d.Root
+	}
+	return places, nil
+}

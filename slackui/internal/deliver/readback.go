@@ -1,0 +1,97 @@
+package deliver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/slackui/internal/client"
+)
+
+// A restored Redis cannot know what it has forgotten, but the cards in Slack still show it.
+
+// ShowsLoss reports whether Slack shows a commit that the store lacks: a card in a later
+// state than the store has, or one that was posted after lastUsed and that the store never heard of.
+func (d *Deliverer) ShowsLoss(ctx context.Context, lastUsed time.Time) (bool, error) {
+	since := map[string]time.Time{} // by channel
+	if !lastUsed.IsZero() {
+		for _, channel := range d.CardChannels {
+			since[channel] = lastUsed
+		}
+	}
+	for r, err := range d.Store.OpenRequests(ctx) {
+		if err != nil && !errors.Is(err, work.ErrUnreadable) {
+			return false, err
+		}
+		if err != nil || !r.HasCard() {
+			continue
+		}
+		if earliest, listed := since[r.Terms.Channel]; !listed || r.Created.Before(earliest) {
+			since[r.Terms.Channel] = r.Created
+		}
+	}
+	var unread error
+	for channel, from := range since {
+		lost, err := d.channelShowsLoss(ctx, channel, from, lastUsed)
+		if lost {
+			return true, nil
+		}
+		unread = errors.Join(unread, err)
+	}
+	return false, unread
+}
+
+// channelShowsLoss reads Slack before the store, so that a store which has lost nothing is never the one behind.
+func (d *Deliverer) channelShowsLoss(ctx context.Context, channel string, since, lastUsed time.Time) (bool, error) {
+	posts, err := d.Client.CardPosts(ctx, channel, since)
+	if err != nil {
+		return false, err
+	}
+	for _, post := range posts {
+		card, err := d.Store.Card(ctx, post.Card)
+		switch {
+		case errors.Is(err, work.ErrNotFound) && !lastUsed.IsZero() && client.TimeOf(post.TS).After(lastUsed):
+			return true, nil
+		case errors.Is(err, work.ErrNotFound), errors.Is(err, work.ErrUnreadable):
+		case err != nil:
+			return false, err
+		case isAhead(post.State, card):
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// isAhead reports whether a card can have shown a state only after it had the one that it has now.
+func isAhead(shown approval.State, card *approval.Card) bool {
+	started := slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.State.Started() })
+	switch {
+	case card.Ended(), shown == approval.Pending:
+		return false
+	case card.Lead().State == approval.Pending, shown.Ended():
+		return true
+	}
+	return shown == approval.Running && !started
+}
+
+// errLossReported ends a delivery that has found a rewind. The recovery draws the card.
+var errLossReported = fmt.Errorf("%w: Slack shows that it has lost commits", work.ErrUnconfirmed)
+
+// readBack compares the card with Slack before it is drawn over, if Slack could not be asked
+// when Redis came back. It gives up on a message that cannot be read, and the card then warns.
+func (s *sender) readBack() error {
+	const tries = 5
+	lost, err := s.channelShowsLoss(s.ctx, s.channel(), s.out.Card.Steps[0].Created, time.Time{})
+	switch {
+	case lost:
+		return cmp.Or(s.Store.ReportLoss(s.ctx), errLossReported)
+	case err != nil && client.Classify(err) == client.Transient && s.state.Failures < tries:
+		return slackError{err}
+	}
+	return nil
+}

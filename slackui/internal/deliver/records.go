@@ -1,0 +1,52 @@
+package deliver
+
+import (
+	"fmt"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/slackui/internal/render"
+)
+
+// report posts what belongs under the card of the thread's first notice, which holds a record or is nil.
+func (s *sender) report(record *approval.Record) error {
+	if record == nil {
+		return s.reply()
+	}
+	card := s.out.Card
+	together := fmt.Sprint(record.Event, record.Time.UnixMicro()) // one commit gives each step of a card such a record
+	ends := approval.State(record.Event).Ended()
+	var replies []render.Message
+	switch {
+	case !card.Shared(), record.Event == approval.EventLateResult, record.Event == approval.EventUnreadable:
+		replies = append(replies, render.AuditReply(record, card.Step(record.Request)))
+	case ends:
+		if s.state.Endings == nil {
+			s.state.Endings = map[string]int64{}
+		}
+		s.state.Endings[record.Request] = record.Seq
+		if again := render.AskAgain(record, card.Lead()); again != "" {
+			replies = append(replies, render.Says("🚫 "+render.Person(record.Actor)+" left out part of this plan."+again))
+		}
+		if len(s.state.Endings) == len(card.Steps) && card.Ended() {
+			replies = append(replies, render.PlanReply(card, s.state.Endings))
+		}
+	case record.Event == approval.EventEdited:
+		reply := render.AuditReply(record, card.Step(record.Request))
+		step := fmt.Sprint("Step ", card.Step(record.Request).Position()+1)
+		replies = append(replies, render.Message{Text: step + ": " + reply.Text, Blocks: append([]slack.Block{render.Footnote(step)}, reply.Blocks...)})
+	case together == s.state.Reported, record.Waited > 0: // the last reply names who approved each step
+	default:
+		replies = append(replies, render.AuditReply(record, card.Lead()))
+	}
+	if err := s.say(replies...); err != nil {
+		return err
+	}
+	if together != s.state.Reported {
+		s.callAgain(record)
+	}
+	s.state.Reported = together
+	return s.save(work.Commit{Sent: true})
+}

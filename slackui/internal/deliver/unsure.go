@@ -1,0 +1,143 @@
+package deliver
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+	"github.com/mastbot/mastbot/slackui/internal/client"
+	"github.com/mastbot/mastbot/slackui/internal/render"
+)
+
+// Slack has no fence: a send whose sender died, froze or got no clear answer can land after a newer one.
+// This file keeps a card right in spite of that.
+
+// landsWithin is how long after it was begun a send may still take effect. The sender
+// gives up after callTimeout, and Slack is allowed as long again.
+const landsWithin = 2 * client.CallTimeout
+
+// updateCard gives one post of the card new content.
+func (s *sender) updateCard(at outgoing.Place, m render.Message) error {
+	return s.send(at.Channel, "chat.update", func() error {
+		return s.sendCard(at, func(ctx context.Context) error {
+			err := s.Client.UpdateMessage(ctx, at, m)
+			if err == nil {
+				s.unsaved = at
+			}
+			return err
+		})
+	})
+}
+
+// postCard posts the card anew.
+func (s *sender) postCard(m render.Message) error {
+	to := outgoing.Place{Channel: s.channel()}
+	return s.send(to.Channel, to.Channel, func() error {
+		return s.sendCard(to, func(ctx context.Context) error {
+			posted, err := s.Client.PostMessage(ctx, to, m)
+			if err == nil {
+				s.state.Root, s.state.Warned = posted, false
+				s.unsaved = posted
+			}
+			return err
+		})
+	})
+}
+
+// sendCard makes a call that shows the card at a place, which has no TS for a new post. It first stores that
+// it is unsure of the call, and takes that back once Slack has said what became of it. So whoever has the thread next knows.
+func (s *sender) sendCard(at outgoing.Place, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(s.ctx, client.CallTimeout)
+	defer cancel()
+	before := s.state.unsure
+	s.state.doubt(at)
+	if err := s.commit(work.Commit{Barrier: at.TS == ""}); err != nil {
+		return storeError{err}
+	}
+	err := call(ctx)
+	if mayLand(err) {
+		s.unsaved = at
+		s.state.doubt(at) // from now, in case this process was frozen
+		return err
+	}
+	s.state.unsure = before
+	if _, limited := client.RateLimited(err); limited { // nothing else is saved before the wait
+		if err := s.commit(work.Commit{}); err != nil {
+			return storeError{err}
+		}
+	}
+	return err
+}
+
+// mayLand reports whether a call that ended with err failed in a way that leaves open whether Slack acts on it.
+func mayLand(err error) bool {
+	_, limited := client.RateLimited(err)
+	connection, _ := errors.AsType[*net.OpError](err)
+	neverSent := connection != nil && connection.Op == "dial"
+	return err != nil && client.Classify(err) == client.Transient && !limited && !neverSent
+}
+
+// unsure is what is left to do about sends of a card whose result is not known.
+type unsure struct {
+	// Redraw, if set, is when the last of them can no longer land.
+	Redraw time.Time `json:"redraw,omitzero"`
+	// PostedIn lists the channels in which one of them may have made a post.
+	PostedIn []string `json:"posted_in,omitempty"`
+}
+
+// doubt notes a send to a place, which has no TS for a new post.
+func (u *unsure) doubt(at outgoing.Place) {
+	u.Redraw = time.Now().Add(landsWithin)
+	if at.TS == "" && !slices.Contains(u.PostedIn, at.Channel) {
+		u.PostedIn = append(slices.Clone(u.PostedIn), at.Channel)
+	}
+}
+
+// reportUnsaved tells whoever has the thread next about a send that this sender could not save, as after
+// losing its lease. A process that was frozen may have made it after the redraw that was meant to outlast it.
+func (s *sender) reportUnsaved() error {
+	if s.unsaved == (outgoing.Place{}) {
+		return nil
+	}
+	notice := outgoing.Notice{Thread: s.thread, Kind: outgoing.Overwritten, Place: s.unsaved}
+	return s.Store.Commit(s.ctx, &work.Commit{Label: work.LabelDelivery, Notices: []outgoing.Notice{notice}})
+}
+
+// redrawIfDue marks every post of the card as out of date, once no older send can land on it.
+func (s *sender) redrawIfDue() {
+	if !s.state.Redraw.IsZero() && !time.Now().Before(s.state.Redraw) {
+		s.state.Redraw = time.Time{}
+		s.state.Behind = s.state.posts()
+	}
+}
+
+// findLostPosts adopts the posts of the card that the bot never learned of. It looks before
+// posting again, and for the last time once no post can still land. Without the history scopes it finds none.
+func (s *sender) findLostPosts() error {
+	card, isLast := s.out.Card, s.state.Redraw.IsZero()
+	if s.state.Root.TS != "" && !isLast {
+		return nil
+	}
+	for _, channel := range s.state.PostedIn {
+		err := s.send(channel, "conversations.history", func() error {
+			posts, err := s.Client.CardPosts(s.ctx, channel, card.Steps[0].Created)
+			for _, post := range posts {
+				if post.Card == card.ID {
+					s.adopt(post.Place)
+				}
+			}
+			return err
+		})
+		if err != nil && client.Classify(err) == client.Transient {
+			return err
+		}
+	}
+	if isLast {
+		s.state.PostedIn = nil
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package inbound
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+	"github.com/mastbot/mastbot/slackui/internal/deliver"
+	"github.com/mastbot/mastbot/slackui/internal/render"
+)
+
+// conversationIn finds a message's conversation. Under a card, preface tells the agent which call that is.
+func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS string) (conversation, preface string, err error) {
+	thread := outgoing.Place{Channel: channel, TS: cmp.Or(threadTS, ts)}
+	if threadTS == "" {
+		return deliver.ConversationAt(thread), "", nil
+	}
+	subject, err := deliver.Subjects.Read(ctx, rcv.Store, deliver.ConversationAt(thread))
+	if err != nil {
+		return "", "", err
+	}
+	if task, ok := outgoing.Thread(subject.Data).Conversation(); ok {
+		if snapshot, err := rcv.Store.Peek(ctx, task); err != nil || snapshot.Exists() { // the subject outlives the task
+			return task, "", err
+		}
+	}
+	id, isCard := outgoing.Thread(subject.Data).Card()
+	if !isCard {
+		return deliver.ConversationAt(thread), "", nil
+	}
+	card, err := rcv.Store.Card(ctx, id)
+	switch {
+	case errors.Is(err, work.ErrNotFound): // the subject outlives the request
+		return deliver.ConversationAt(thread), "", nil
+	case err != nil:
+		return "", "", err
+	}
+	if !card.Ended() {
+		rcv.askAfter(ctx, card.Lead())
+	}
+	return deliver.ConversationAt(thread), aboutCard(card), nil
+}
+
+// aboutCard holds no more than the card has shown, since the answer is posted under it.
+func aboutCard(card *approval.Card) string {
+	var steps []approval.Args
+	for _, r := range card.Steps {
+		args, _ := render.ShowArgs(r.Args, render.ArgsRoomPreview)
+		steps = append(steps, approval.Args{"tool": r.Tool, "arguments": args, "state": r.State})
+	}
+	return "(This message is under the approval card of a call from another conversation. " +
+		"Only its buttons can decide it, so do not make that call yourself. The card, as data: " +
+		jsonval.Compact(approval.Args{"calls": steps, "agent_reason": plaintext.Clip(card.Lead().Purpose, render.PurposeRoom)}) + ")\n\n"
+}

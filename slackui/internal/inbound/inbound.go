@@ -1,0 +1,69 @@
+package inbound
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/mastbot/mastbot/slackui/internal/client"
+)
+
+// ackBudget is how much of Slack's three seconds a handler may use.
+const ackBudget = 2500 * time.Millisecond
+
+// The kinds of payload, by their Socket Mode names.
+const (
+	kindEvent       = "events_api"
+	kindInteraction = "interactive"
+	kindCommand     = "slash_commands"
+)
+
+// receipt is how to answer one payload. The zero value is a plain acknowledgement.
+type receipt struct {
+	retry bool                  // withhold the acknowledgement, so that Slack sends it again
+	body  any                   // sent with the acknowledgement
+	after func(context.Context) // done once it is sent
+}
+
+// receive handles a payload that is known to come from Slack, and calls
+// acknowledge only after what it asked for is stored. Payloads are decoded into
+// just the fields in use: slack-go fails a whole one over a block it does not know.
+func (rcv *Receiver) receive(ctx context.Context, kind string, payload []byte, acknowledge func(receipt)) {
+	ctx = context.WithoutCancel(ctx)
+	timed, cancel := context.WithTimeout(ctx, ackBudget)
+	defer cancel()
+	var r receipt
+	var err error
+	switch kind {
+	case kindEvent:
+		r, err = decoded(timed, payload, rcv.onEvent)
+	case kindInteraction:
+		r, err = decoded(timed, payload, rcv.onInteraction)
+	case kindCommand:
+		r, err = decoded(timed, payload, rcv.onCommand)
+	}
+	if err != nil {
+		rcv.Log.Warn("ignored a Slack payload that could not be read", "kind", kind, "error", err)
+	}
+	acknowledge(r)
+	if r.after != nil {
+		rcv.busy.Go(func() {
+			ctx, cancel := context.WithTimeout(ctx, 3*client.CallTimeout)
+			defer cancel()
+			r.after(ctx)
+		})
+	}
+}
+
+func decoded[T any](ctx context.Context, payload []byte, handle func(context.Context, T) receipt) (receipt, error) {
+	var value T
+	if err := json.Unmarshal(payload, &value); err != nil {
+		return receipt{}, err
+	}
+	return handle(ctx, value), nil
+}
+
+// tell acknowledges a payload, and then whispers.
+func (rcv *Receiver) tell(to client.Audience, words string) receipt {
+	return receipt{after: func(ctx context.Context) { rcv.Client.Whisper(ctx, rcv.Log, to, words) }}
+}

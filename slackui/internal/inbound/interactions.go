@@ -1,0 +1,239 @@
+package inbound
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/schema"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+	"github.com/mastbot/mastbot/slackui/internal/client"
+	"github.com/mastbot/mastbot/slackui/internal/form"
+	"github.com/mastbot/mastbot/slackui/internal/render"
+)
+
+type interaction struct {
+	Type        string `json:"type"`
+	TriggerID   string `json:"trigger_id"`
+	ResponseURL string `json:"response_url"`
+	User        struct {
+		ID string `json:"id"`
+	} `json:"user"`
+	Channel struct {
+		ID string `json:"id"`
+	} `json:"channel"`
+	Container struct {
+		MessageTS string `json:"message_ts"`
+		ThreadTS  string `json:"thread_ts"`
+	} `json:"container"`
+	Actions []struct {
+		ID    string `json:"action_id"`
+		Value string `json:"value"`
+		TS    string `json:"action_ts"`
+	} `json:"actions"`
+	View struct {
+		ID       string `json:"id"`
+		Callback string `json:"callback_id"`
+		Metadata string `json:"private_metadata"`
+		State    struct {
+			Values form.State `json:"values"`
+		} `json:"state"`
+	} `json:"view"`
+}
+
+// audience is the person who acted, where they did.
+func (in interaction) audience() client.Audience {
+	return client.Audience{User: in.User.ID, Channel: in.Channel.ID, Thread: in.Container.ThreadTS, ResponseURL: in.ResponseURL}
+}
+
+func (rcv *Receiver) onInteraction(ctx context.Context, in interaction) receipt {
+	switch {
+	case in.Type == "block_actions" && len(in.Actions) > 0:
+		return rcv.onClick(ctx, in)
+	case in.Type == "view_submission":
+		if response := rcv.onSubmit(ctx, in); response != nil {
+			return receipt{body: response}
+		}
+	}
+	return receipt{}
+}
+
+// onClick stores a verdict before the click is acknowledged. A modal is opened after.
+func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
+	action, about := in.Actions[0].ID, render.ParseRef(in.Actions[0].Value)
+	click := about.By(in.User.ID)
+	if action == render.ActionStop && rcv.Intake != nil {
+		return rcv.stop(ctx, rand.Text(), about.Request, client.TimeOf(in.Actions[0].TS), in.audience())
+	}
+	if action != render.ActionWithdraw && action != render.ActionBackup && in.Container.MessageTS != "" {
+		click.Post = &outgoing.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS}
+	}
+	var err error
+	opens := false
+	switch {
+	case action == render.ActionApprove && !about.Unread:
+		err = rcv.Requests.Approve(ctx, click, "")
+		opens = people.Unread.Is(err)
+	case action == render.ActionWithdraw:
+		err = rcv.Requests.Withdraw(ctx, click)
+	case action == render.ActionBackup:
+		err = rcv.Requests.Page(ctx, click)
+		if err == nil {
+			const paged = "The backup is paged, in the card's thread. They can decide it once it escalates."
+			return rcv.tell(in.audience(), paged)
+		}
+	default:
+		opens = true
+	}
+	return receipt{after: func(ctx context.Context) {
+		if opens {
+			err = rcv.open(ctx, &in, action, about, click)
+		}
+		rcv.answerClick(ctx, in, click, err)
+	}}
+}
+
+// A click's trigger is good for three seconds. A modal that is not ready after fillGrace is opened empty, and filled later.
+const (
+	fillGrace    = 100 * time.Millisecond
+	loadingTitle = "One moment"
+)
+
+// open shows the modal that a button stands for. If it opens one ahead of its content, it notes that in the interaction.
+func (rcv *Receiver) open(ctx context.Context, in *interaction, action string, about render.Ref, click requests.Click) error {
+	var view slack.ModalViewRequest
+	ready := make(chan error, 1)
+	go func() {
+		var err error
+		view, err = rcv.modalFor(ctx, action, about, click)
+		ready <- err
+	}()
+	var err error
+	select {
+	case err = <-ready:
+	case <-time.After(fillGrace):
+		if in.View.ID == "" {
+			opened, err := rcv.Client.API.OpenViewContext(ctx, in.TriggerID, render.Modal(loadingTitle, "", "", render.Ref{}, render.Section("Loading…")))
+			if err != nil {
+				return errors.Join(errNoForm, err)
+			}
+			in.View.ID = opened.ID
+		}
+		err = <-ready
+	}
+	if err != nil || view.Type == "" {
+		return err
+	}
+	return rcv.show(ctx, *in, view)
+}
+
+// modalFor returns the zero view for a button that it does not know.
+func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.Ref, click requests.Click) (view slack.ModalViewRequest, _ error) {
+	if page, turns := strings.CutPrefix(action, render.ActionPage); turns {
+		number, _ := strconv.Atoi(page)
+		return rcv.page(ctx, about, click, number)
+	}
+	switch action {
+	case render.ActionView:
+		return rcv.page(ctx, about, click, 0)
+	case render.ActionReveal:
+		about.Unmasked, about.Votes = true, true
+		return rcv.page(ctx, about, click, 0)
+	case render.ActionEdit:
+		r, err := rcv.Requests.Editable(ctx, click)
+		if err != nil {
+			return view, err
+		}
+		return form.New(r).View(about), nil
+	case render.ActionFinding:
+		card, err := rcv.Requests.Read(ctx, click)
+		if err != nil {
+			return view, err
+		}
+		return render.FindingView(card, about), nil
+	case render.ActionReject, render.ActionApprove, render.ActionChoose:
+		card, err := rcv.Requests.Pending(ctx, click)
+		if err != nil {
+			return view, err
+		}
+		about.Votes, about.Chooses, about.Unmasked = true, action == render.ActionChoose, render.DoubtfulArguments(card) != ""
+		switch {
+		case action == render.ActionReject:
+			return render.RejectView(card), nil
+		case about.Chooses && !about.Unread && !about.Unmasked:
+			return render.ChooseView(card), nil
+		}
+		return rcv.page(ctx, about, click, 0)
+	}
+	return view, nil
+}
+
+// page returns one page of a whole card.
+func (rcv *Receiver) page(ctx context.Context, about render.Ref, click requests.Click, number int) (view slack.ModalViewRequest, err error) {
+	var all render.Pages
+	if about.Unmasked {
+		_, err = rcv.Requests.Reveal(ctx, click, func(r requests.Revealed) bool {
+			all = render.NewPages(r.Card, about, r.Args)
+			return all.IsLast(number)
+		})
+	} else {
+		read := rcv.Requests.Read
+		if about.Votes {
+			read = rcv.Requests.Pending // every page must be of the version that is voted on
+		}
+		var card *approval.Card
+		card, err = read(ctx, click)
+		if err == nil {
+			all = render.NewPages(card, about, nil)
+		}
+	}
+	if err != nil {
+		return view, err
+	}
+	return all.View(number), nil
+}
+
+var errNoForm = errors.New("the form did not open")
+
+// show opens a modal, or replaces the one that was clicked in.
+func (rcv *Receiver) show(ctx context.Context, in interaction, view slack.ModalViewRequest) (err error) {
+	if in.View.ID != "" {
+		_, err = rcv.Client.API.UpdateViewContext(ctx, view, "", "", in.View.ID)
+	} else {
+		_, err = rcv.Client.API.OpenViewContext(ctx, in.TriggerID, view)
+	}
+	if err != nil {
+		return errors.Join(errNoForm, err)
+	}
+	return nil
+}
+
+func (rcv *Receiver) answerClick(ctx context.Context, in interaction, click requests.Click, err error) {
+	if err == nil {
+		return
+	}
+	words := render.RefusalWords(rcv.logged(click, err))
+	if errors.Is(err, errNoForm) {
+		words = "Slack did not open the form, and nothing changed. Please click again."
+	}
+	if in.View.ID != "" && rcv.show(ctx, in, render.NoticeView(words)) == nil && in.ResponseURL == "" {
+		return
+	}
+	rcv.Client.Whisper(ctx, rcv.Log, in.audience(), words)
+}
+
+// logged logs an error that is the bot's trouble rather than the person's, and returns it.
+func (rcv *Receiver) logged(click requests.Click, err error) error {
+	if err != nil && !errors.As(err, new(*people.Refusal)) && !errors.As(err, new(schema.FieldErrors)) {
+		rcv.Log.Warn("a click was not confirmed", "request", click.Request, "user", click.Person.SlackID, "error", client.WithReasons(err))
+	}
+	return err
+}

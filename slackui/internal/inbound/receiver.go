@@ -1,0 +1,62 @@
+// Package inbound answers what people do in Slack: messages, clicks, forms and the /mastbot command.
+//
+// It decides nothing itself. A vote goes to the requests service and a message to the agent's intake.
+// What must not be lost is stored before Slack gets its acknowledgement, so Slack sends it again if the
+// replica dies. Start at [Receiver], and then read inbound.go.
+package inbound
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/mastbot/mastbot/slackui/internal/client"
+	"github.com/mastbot/mastbot/slackui/internal/deliver"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/agent/intake"
+	"github.com/mastbot/mastbot/internal/callers/tokens"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// Store is what a Receiver reads and writes. A *store.Store is one.
+type Store interface {
+	work.ValueReader
+	deliver.ProgressReader
+	Commit(ctx context.Context, c *work.Commit) error
+	Card(ctx context.Context, request string) (*approval.Card, error)
+	Peek(ctx context.Context, id string) (work.Snapshot, error)
+}
+
+// Config sets up a Receiver.
+type Config struct {
+	Client   *client.Client
+	Requests *requests.Service
+	// Intake is nil for a bot with no hosted agent.
+	Intake *intake.Intake
+	Store  Store
+	Tokens *tokens.Registry
+	// URL is where callers reach the bot. It may be "".
+	URL string
+	Log *slog.Logger
+}
+
+// Receiver answers what people do in Slack. It hears of that through [Receiver.Listen] or [Receiver.ServeHTTP].
+type Receiver struct {
+	Config
+	askedAfter *lru.Cache[string, time.Time] // when each card was last looked for
+	busy       sync.WaitGroup                // what follows an acknowledgement
+}
+
+// NewReceiver returns a Receiver.
+func NewReceiver(cfg Config) *Receiver {
+	askedAfter, _ := lru.New[string, time.Time](1024)
+	return &Receiver{Config: cfg, askedAfter: askedAfter}
+}
+
+// Wait returns once all that was acknowledged has been dealt with. Stop listening first.
+func (rcv *Receiver) Wait() { rcv.busy.Wait() }

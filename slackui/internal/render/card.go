@@ -1,0 +1,298 @@
+// Package render draws requests as Slack blocks: cards, audit replies, notices and modals.
+//
+// It does no I/O. Text from users, models and tools is always drawn as text, never as markup, and each
+// message keeps within Slack's limits. A card says so when it has to leave something out. Start at [Card].
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+)
+
+// Action IDs. Each button's value is a ref.
+const (
+	ActionApprove  = "approve"
+	ActionChoose   = "choose"
+	ActionEdit     = "edit"
+	ActionReject   = "reject"
+	ActionReveal   = "reveal"
+	ActionView     = "view_all"
+	ActionFinding  = "finding"
+	ActionWithdraw = "withdraw"
+	ActionBackup   = "page_backup"
+	ActionStop     = "stop"  // whose ref names a conversation
+	ActionPage     = "page:" // and the page's number
+)
+
+// Room on a card. Together these stay under the 8,000 characters that Slack is known to take.
+var (
+	argsRoom        = Room{2400, 30}
+	ArgsRoomPreview = Room{1200, 14} // beside a preview, which says more
+	previewRoom     = Room{1000, 12}
+	tightRoom       = Room{300, 6}
+)
+
+const (
+	PurposeRoom = 400
+	askedRoom   = 200
+)
+
+func button(action, label string, about Ref) *slack.ButtonBlockElement {
+	return slack.NewButtonBlockElement(action, about.String(), Plain(label))
+}
+
+// cardMark begins the block ID of a card's header, by which its posts are found in a channel's history.
+func cardMark(card string) string { return "card:" + card + ":" }
+
+// CardIn returns the ID of the card that some blocks are, if they are one.
+func CardIn(blocks []slack.Block) (id string, isCard bool) {
+	if len(blocks) == 0 {
+		return "", false
+	}
+	rest, isCard := strings.CutPrefix(blocks[0].ID(), "card:")
+	id, _, _ = strings.Cut(rest, ":")
+	return id, isCard
+}
+
+// StateIn reads a card's state from its notification.
+func StateIn(notification string) approval.State {
+	word, _, _ := strings.Cut(notification, ": ")
+	if state := approval.State(word); state == approval.Approved || state == approval.Running || state.Ended() {
+		return state
+	}
+	return approval.Pending
+}
+
+// Card draws a card. origin links to its conversation. A tight card is the
+// second try, should Slack refuse the first.
+func Card(card *approval.Card, origin string, tight bool) Message {
+	lead, title := card.Lead(), TitleOf(card, false)
+	header := slack.NewHeaderBlock(Plain(headerOf(card)), slack.HeaderBlockOptionBlockID(cardMark(card.ID)+shortDigest(approval.Digest("", card.Stamp))))
+	draw := drawStep
+	if card.Shared() {
+		draw = drawSteps
+	}
+	body, cutNote := draw(card, tight)
+	blocks := append([]slack.Block{header}, body...)
+	if lead.State == approval.Pending {
+		blocks = slices.Concat(blocks, warnings(card), reasons(lead), aboutCaller(lead), []slack.Block{Section(needs(lead))})
+	}
+	blocks = append(blocks, Footnote(provenance(card, origin)))
+	if buttons := cardButtons(card, cutNote); len(buttons) > 0 {
+		blocks = append(blocks, slack.NewActionBlock("", buttons...))
+	}
+	if lead.State == approval.Pending {
+		return Message{"Approval needed: " + Escape(title), blocks}
+	}
+	return Message{string(lead.State) + ": " + Escape(title), blocks}
+}
+
+// drawStep draws the body of a card with one step, and says what it leaves out, if anything.
+func drawStep(card *approval.Card, tight bool) (blocks []slack.Block, cutNote string) {
+	r := card.Steps[0]
+	if r.State != approval.Pending {
+		blocks = append(blocks, Section(outcome(r, mentions)))
+		if e := r.Ending; e != nil {
+			blocks = slices.Concat(blocks, quote("", e.Reason, 700), quote("Note", e.Note, 400))
+		}
+	}
+	space, previewSpace := argsRoom, previewRoom
+	if tight {
+		space, previewSpace = tightRoom, tightRoom
+	} else if p := r.Preview; p != nil && len(p.Diff)+len(p.Text) > 0 {
+		space = ArgsRoomPreview
+	}
+	preview, wholePreview := ShowPreview("Change", r.Preview, previewSpace, r.State == approval.Pending)
+	shown, wholeArgs := ShowArgs(r.Args, space)
+	caption := "Arguments"
+	if r.Proposed != nil {
+		caption = "Arguments, as edited"
+	}
+	blocks = append(append(blocks, preview...), Listing(caption, shown))
+	if r.Dir != "" {
+		folder, whole := tightRoom.cut(r.Dir)
+		blocks, wholeArgs = append(blocks, Listing("In the folder", folder)), wholeArgs && whole
+	}
+	if !wholeArgs || !wholePreview {
+		cutNote = fmt.Sprintf("Too long to show in full: the arguments are %s, digest %s.", Size(r.Bytes), shortDigest(r.Digest))
+		blocks = append(blocks, Footnote("✂️ "+cutNote+" *View all* has the rest."))
+	}
+	if r.Uneditable != nil {
+		blocks = append(blocks, Footnote("Editing is off: "+r.Uneditable.Error()+"."))
+	}
+	return blocks, cutNote
+}
+
+// warnings says what an approver must know beyond the card's own calls: edits of earlier steps, and doubtful masks.
+func warnings(card *approval.Card) (blocks []slack.Block) {
+	var lines, changes []string
+	for _, r := range card.Edits {
+		lines = append(lines, fmt.Sprintf("✏️ Step %d, which runs before this, was edited by %s.", r.Position()+1, Person(r.Editor)))
+		if r.Terms.Channel == card.Lead().Terms.Channel {
+			changes = append(changes, mask.Mask{}.Diff(fmt.Sprint("step ", r.Position()+1), r.Proposed, r.Args, false)...)
+		}
+	}
+	if card.Lead().Doubted {
+		lines = append(lines, "⚠️ Redis may have lost recent data, so this *may have been decided already*, and may even have run. Check before you approve.")
+	}
+	if doubtful := DoubtfulArguments(card); doubtful != "" {
+		lines = append(lines, "⚠️ A mask in "+doubtful+" may hide more than a secret, so you must *Reveal* this before you can approve it.")
+	}
+	if len(lines) > 0 {
+		blocks = append(blocks, Section(strings.Join(lines[max(0, len(lines)-6):], "\n")))
+	}
+	if len(changes) > 0 {
+		text, _ := ShowLines(changes, tightRoom)
+		blocks = append(blocks, Listing("", text))
+	}
+	return blocks
+}
+
+func DoubtfulArguments(card *approval.Card) string {
+	var places []string
+	for _, r := range card.Steps {
+		switch {
+		case r.Doubtful == nil || r.State != approval.Pending:
+		case card.Shared():
+			places = append(places, fmt.Sprint("step ", r.Position()+1))
+		default:
+			places = append(places, Code(strings.Join(r.Doubtful, ", ")))
+		}
+	}
+	return strings.Join(places, ", ")
+}
+
+// reasons quotes what was asked for, and why the agent proposes this, in one block.
+func reasons(r *approval.View) []slack.Block {
+	asked := "The task or alert"
+	if r.Requester != nil {
+		asked = "What was asked"
+	}
+	return joined(slices.Concat(quote(asked, r.Asked, askedRoom), quote("The agent's reason", r.Purpose, PurposeRoom)))
+}
+
+func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElement) {
+	lead, about := card.Lead(), refTo(card)
+	add := func(action, label string, about Ref) *slack.ButtonBlockElement {
+		b := button(action, label, about)
+		buttons = append(buttons, b)
+		return b
+	}
+	switch {
+	case lead.State != approval.Pending:
+	case card.Shared():
+		vote := about
+		vote.Unread = cutNote != ""
+		add(ActionApprove, "Approve all", vote).WithStyle(slack.StylePrimary)
+		add(ActionChoose, "Choose", vote)
+		add(ActionReject, "Reject all", about).WithStyle(slack.StyleDanger)
+	default:
+		approve := add(ActionApprove, "Approve", about).WithStyle(slack.StylePrimary)
+		if cutNote != "" && lead.Doubtful == nil {
+			approve.Confirm = slack.NewConfirmationBlockObject(Plain("Approve all of it?"),
+				Plain(cutNote+" Approving runs the whole call, also the part that the card leaves out."), Plain("Approve"), Plain("Back"))
+		}
+		if lead.Uneditable == nil {
+			add(ActionEdit, "Edit", about)
+		}
+		add(ActionReject, "Reject", about).WithStyle(slack.StyleDanger)
+	}
+	if !card.Ended() && slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.Hides }) {
+		add(ActionReveal, "Reveal", about)
+	}
+	if cutNote != "" {
+		add(ActionView, "View all", about)
+	}
+	if lead.State == approval.Unknown && !card.Shared() {
+		add(ActionFinding, "Record what happened", about)
+	}
+	return buttons
+}
+
+func ShowPreview(caption string, p *approval.Preview, space Room, open bool) (blocks []slack.Block, whole bool) {
+	if p == nil {
+		return nil, true
+	}
+	whole = true
+	if len(p.Diff) > 0 {
+		var text string
+		text, whole = ShowLines(p.Diff, space)
+		blocks = append(blocks, Listing(caption, text))
+	} else if p.HasDiff {
+		blocks = append(blocks, Section("*No change:* the preview found it as the call would leave it."))
+	}
+	if p.Text != "" {
+		text, all := space.cut(strings.TrimRight(p.Text, "\n"))
+		blocks, whole = append(blocks, Listing("Dry run", text)), whole && all
+	}
+	if p.Failure != "" && open {
+		words := "⚠️ *The preview failed*, so the effect of this call is not shown."
+		if p.Pinned && p.Pin == "" {
+			words += " Its rule pins the current state, so it will lapse instead of running."
+		}
+		blocks = append(append(blocks, Section(words)), quote("", p.Failure, 300)...)
+	}
+	return blocks, whole && p.Omitted == 0
+}
+
+func AskedBy(r *approval.View) string {
+	switch {
+	case r.Caller != "" && r.Requester != nil:
+		return "Asked by the agent " + Code(r.Caller) + ", for " + Person(*r.Requester)
+	case r.Caller != "":
+		return "Asked by the agent " + Code(r.Caller)
+	case r.Requester == nil:
+		return "From a task or alert"
+	}
+	return "Asked by " + Person(*r.Requester)
+}
+
+// provenance says who asked, which server and rule the card is under, where it stands in its plan, and until when.
+func provenance(card *approval.Card, origin string) string {
+	r := card.Lead()
+	var servers, rules []string
+	for _, step := range card.Steps {
+		servers, rules = append(servers, step.Server), append(rules, step.Terms.Rule)
+	}
+	facts := []string{AskedBy(r), origin, labelledList("Server", servers), labelledList("Rule", rules)}
+	if r.Proposed != nil && !card.Shared() {
+		facts = append(facts, fmt.Sprintf("Edited by %s (revision %d)", Person(r.Editor), r.Revision))
+	}
+	if r.State == approval.Pending {
+		facts = append(facts, "Expires "+Date(r.Deadline))
+	}
+	words := strings.Join(slices.DeleteFunc(append(facts, Code(card.ID)), func(fact string) bool { return fact == "" }), " · ")
+	if len(r.Steps) == len(card.Steps) {
+		return words
+	}
+	var steps []string
+	for _, step := range r.Steps {
+		if step.Request == card.ID {
+			steps = append(steps, "*this*")
+		} else if step.Card != card.ID {
+			steps = append(steps, Code(plaintext.Clip(step.Tool, 24)))
+		}
+	}
+	first := card.Steps[0].Position() + 1
+	where := fmt.Sprint("Step ", first)
+	if card.Shared() {
+		where = fmt.Sprintf("Steps %d to %d", first, first+len(card.Steps)-1)
+	}
+	return fmt.Sprintf("%s of %d: %s\n%s", where, len(r.Steps), strings.Join(steps, " → "), words)
+}
+
+// labelledList gives a label and each of some names once, or "" if there are none.
+func labelledList(label string, names []string) string {
+	names = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool { return name == "" })
+	if len(names) == 0 {
+		return ""
+	}
+	return label + " " + Code(strings.Join(names, ", "))
+}

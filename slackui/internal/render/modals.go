@@ -1,0 +1,70 @@
+package render
+
+import (
+	"strings"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Callback IDs of the modals.
+const (
+	FormEdit    = "edit"
+	FormReview  = "review"
+	FormReject  = "reject"
+	FormApprove = "approve"
+	FormChoose  = "choose"
+	FormFinding = "finding"
+	NoteBlock   = "note"
+)
+
+func Modal(title, callback, submit string, about Ref, blocks ...slack.Block) slack.ModalViewRequest {
+	view := slack.ModalViewRequest{
+		Type: slack.VTModal, Title: Plain(title), Close: Plain("Close"),
+		CallbackID: callback, PrivateMetadata: about.String(), Blocks: slack.Blocks{BlockSet: blocks},
+	}
+	if submit != "" {
+		view.Submit, view.Close = Plain(submit), Plain("Cancel")
+	}
+	return view
+}
+
+func Heading(r *approval.View) slack.Block {
+	return slack.NewHeaderBlock(Plain(HeadlineOf(r)))
+}
+
+func cardHeading(card *approval.Card) slack.Block {
+	return slack.NewHeaderBlock(Plain(headerOf(card)))
+}
+
+func NoteInput(label, hint string, optional bool) slack.Block {
+	element := slack.NewPlainTextInputBlockElement(nil, InputAction).WithMultiline(true).WithMaxLength(2000)
+	return slack.NewInputBlock(NoteBlock, Plain(label), Plain(hint), element).WithOptional(optional)
+}
+
+func RejectView(card *approval.Card) slack.ModalViewRequest {
+	title := "Reject call"
+	if card.Shared() {
+		title = "Reject all steps"
+	}
+	blocks := []slack.Block{cardHeading(card)}
+	if warning := endsLaterSteps("Rejecting", card); warning != "" {
+		blocks = append(blocks, Section(strings.TrimSpace(warning)))
+	}
+	blocks = append(blocks, NoteInput("Reason", "The agent reads this, and it goes in the audit record.", true))
+	return Modal(title, FormReject, "Reject", refTo(card), blocks...)
+}
+
+func FindingView(card *approval.Card, about Ref) slack.ModalViewRequest {
+	return Modal("Record what happened", FormFinding, "Record", about, Heading(card.Step(about.Request)),
+		NoteInput("What you found", "Did the call take effect? This joins the audit record, and the state stays unknown.", false))
+}
+
+// NoticeView replaces a form that can no longer be used.
+func NoticeView(words string) slack.ModalViewRequest {
+	return Modal("Not done", "", "", Ref{}, Section(words))
+}
+
+// InputAction is the action ID of every input. The ID of its block tells one input from another.
+const InputAction = "value"

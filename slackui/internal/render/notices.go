@@ -1,0 +1,113 @@
+package render
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
+)
+
+// ThreadNotice words what a conversation is told, besides answers, cards and records.
+func ThreadNotice(n outgoing.Notice) Message {
+	switch n.Kind {
+	case outgoing.Opening:
+		m := Says("📥 *New task*", quote("", n.Text, 2500)...)
+		m.Text = "New task: " + Notification(n.Text)
+		return m
+	case outgoing.Undelivered:
+		return Says("⚠️ I cannot post the approval card in <#"+n.Place.Channel+">. Nothing runs until it is answered, and I will keep trying.", quote("", n.Text, 300)...)
+	case outgoing.Held:
+		return Says(mention(n.Person.SlackID)+", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now.",
+			slack.NewActionBlock("", button(ActionWithdraw, "Withdraw", Ref{Request: n.Request})))
+	case outgoing.Released:
+		return Says("A message was held here while a call waited for approval.")
+	case outgoing.Stopped:
+		return Says("🛑 *Stopped* by " + Person(n.Person) + ". The agent makes no further call until a new message or alert arrives.")
+	case outgoing.Dropped:
+		return Says(mention(n.Person.SlackID) + ", your message was sent before the stop, so the agent did not act on it. Send it again if you still want that.")
+	case outgoing.Unread:
+		return Says("ℹ️ The agent was not given these:", quote("", n.Text, 1500)...)
+	case outgoing.News:
+		m := Says("🔔 *Alerts have changed*", quote("", n.Text, 2500)...)
+		m.Text = "Alerts have changed: " + Notification(n.Text)
+		return m
+	case outgoing.Resolved:
+		return Says("💚 The alert is resolved.")
+	}
+	return Says("⚠️ I could not finish this turn. Write again to carry on.", quote("", n.Text, 600)...)
+}
+
+func ProgressLine(tool, conversation string) Message {
+	words := "⏳ The agent is working…"
+	if tool != "" {
+		words = "⏳ The agent is working, using " + Code(tool) + "…"
+	}
+	return Message{words, []slack.Block{Footnote(words), slack.NewActionBlock("", button(ActionStop, "Stop", Ref{Request: conversation}))}}
+}
+
+// CardNotice tells a conversation of its card. While that is pending, it has the requester's buttons.
+func CardNotice(title, link string, card *approval.Card) Message {
+	if card == nil || card.Ended() {
+		return Says("✋ " + Code(title) + " needed approval" + editors(card) + ". " + link)
+	}
+	buttons := []slack.BlockElement{button(ActionWithdraw, "Withdraw", refTo(card))}
+	if card.Lead().Terms.EscalateAfter > 0 {
+		buttons = append(buttons, button(ActionBackup, "Page backup", refTo(card)))
+	}
+	buttons = append(buttons, button(ActionStop, "Stop", Ref{Request: card.Lead().Conversation}))
+	return Says("✋ "+Code(title)+" needs approval. "+link, slack.NewActionBlock("", buttons...))
+}
+
+// editors says who edited a card's steps, as the end of a sentence. It is "" if nobody did, or there is no card.
+func editors(card *approval.Card) string {
+	var all []approval.Person
+	for i := 0; card != nil && i < len(card.Steps); i++ {
+		if r := card.Steps[i]; r.Proposed != nil && !slices.Contains(all, r.Editor) {
+			all = append(all, r.Editor)
+		}
+	}
+	if all == nil {
+		return ""
+	}
+	return ", and was edited by " + persons(all)
+}
+
+func ProgressSummary(used []string) Message {
+	words := "The agent worked on this."
+	if len(used) > 0 {
+		var tools []string
+		for _, tool := range used {
+			tools = append(tools, Code(tool))
+		}
+		words = "The agent used " + strings.Join(tools, ", ") + "."
+	}
+	return Message{words, []slack.Block{Footnote(words)}}
+}
+
+// Notification makes the start of someone else's prose safe for a message's top-level text.
+func Notification(text string) string {
+	return Escape(strings.Join(strings.Fields(plaintext.Clip(SpellProse(plaintext.Clip(text, 200)), 200)), " "))
+}
+
+func Announcement(record *approval.Record) []Message {
+	if record == nil {
+		return nil
+	}
+	switch record.Event {
+	case approval.EventFrozen:
+		return []Message{Says("🧊 Approvals are *frozen*, by "+Person(record.Actor)+". No call starts until they are unfrozen.", quote("", record.Note, 600)...)}
+	case approval.EventUnfrozen:
+		return []Message{Says("☀️ Approvals are *unfrozen*, by " + Person(record.Actor) + ".")}
+	case approval.EventRewound:
+		return []Message{Says("⚠️ *Redis lost recent data,* as after a restore or a failover. Every open request has ended unknown, " +
+			"and the latest messages and cards may be forgotten. Check what has run before you ask again.")}
+	}
+	return []Message{unreadableReport(record)}
+}
+
+// MayNotStop answers someone who may not stop the agent's turn.
+const MayNotStop = "Only the person who asked, or an approver, may stop this."

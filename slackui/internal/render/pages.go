@@ -1,0 +1,139 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/slack-go/slack"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+)
+
+const (
+	listingChars = 2900
+	pageChars    = 3 * listingChars
+	pageBlocks   = 60
+	// ChoicesInList is the most checkboxes that one input holds.
+	ChoicesInList = 10
+	ChoiceBlock   = "steps"
+)
+
+// Pages is all of a card's calls and previews, laid out over the pages of a modal.
+type Pages struct {
+	card  *approval.Card
+	about Ref
+	all   [][]slack.Block
+}
+
+// NewPages lays a card out. unmasked holds the arguments to show in place of the masked ones, by request.
+func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args) Pages {
+	p := Pages{card: card, about: about, all: [][]slack.Block{nil}}
+	filled := 0
+	add := func(caption, text string) {
+		for _, part := range Split(text, listingChars) {
+			filled += utf8.RuneCountInString(part)
+			if filled > pageChars || len(p.all[len(p.all)-1]) == pageBlocks {
+				p.all, filled = append(p.all, nil), utf8.RuneCountInString(part)
+			}
+			p.all[len(p.all)-1] = append(p.all[len(p.all)-1], Listing(caption, part))
+			caption = ""
+		}
+	}
+	for _, r := range card.Steps {
+		args, step := r.Args, ""
+		if unmasked != nil {
+			args = unmasked[r.ID]
+		}
+		if card.Shared() {
+			step = fmt.Sprintf("%d. %s · ", r.Position()+1, Excerpt(r.Tool, 64))
+		}
+		if card.Shared() && r.State == approval.Rejected {
+			step += "rejected · "
+		}
+		add(step+"Change", plaintext.Spell(strings.Join(previewLines(r.Preview), "\n")))
+		text, _ := ShowArgs(args, unlimited)
+		add(step+"Arguments", text)
+		add(step+"In the folder", plaintext.Spell(r.Dir))
+	}
+	return p
+}
+
+func (p Pages) IsLast(page int) bool { return page >= len(p.all)-1 }
+
+// View shows one page, counted from 0. Only the last can vote.
+func (p Pages) View(page int) slack.ModalViewRequest {
+	page = min(max(page, 0), len(p.all)-1)
+	facts := fmt.Sprintf("Page %d of %d", page+1, len(p.all))
+	if r := p.card.Steps[0]; !p.card.Shared() {
+		facts += fmt.Sprintf(" · revision %d · %s · digest %s", r.Revision, Size(r.Bytes), Code(shortDigest(r.Digest)))
+	}
+	title := "The whole call"
+	if p.card.Shared() {
+		title = "The whole plan"
+	}
+	if p.about.Unmasked {
+		title, facts = "Reveal", facts+"\n🔓 Secrets are shown here, to you alone. The audit log says that you looked."
+	}
+	blocks := append([]slack.Block{cardHeading(p.card), Footnote(facts)}, p.all[page]...)
+	var buttons []slack.BlockElement
+	if page > 0 {
+		buttons = append(buttons, button(ActionPage+strconv.Itoa(page-1), "Previous", p.about))
+	}
+	if !p.IsLast(page) {
+		buttons = append(buttons, button(ActionPage+strconv.Itoa(page+1), "Next", p.about))
+	}
+	if len(buttons) > 0 {
+		blocks = append(blocks, slack.NewActionBlock("", buttons...))
+	}
+	switch {
+	case !p.IsLast(page) || p.card.Lead().State != approval.Pending || !p.about.Votes:
+		return Modal(title, "", "", p.about, blocks...)
+	case p.about.Chooses:
+		return Modal(title, FormChoose, "Submit", p.about, append(blocks, choices(p.card)...)...)
+	case p.card.Shared():
+		return Modal(title, FormApprove, "Approve all", p.about, blocks...)
+	}
+	return Modal(title, FormApprove, "Approve", p.about, blocks...)
+}
+
+func ChooseView(card *approval.Card) slack.ModalViewRequest {
+	return Modal("Choose steps", FormChoose, "Submit", refTo(card), choices(card)...)
+}
+
+// choices has a ticked box for each pending step, and room for a reason.
+func choices(card *approval.Card) []slack.Block {
+	var options []*slack.OptionBlockObject
+	for _, r := range card.Steps {
+		if r.State == approval.Pending {
+			options = append(options, slack.NewOptionBlockObject(r.ID, Plain(fmt.Sprintf("%d. %s", r.Position()+1, stepTitle(r, false, 70))), nil))
+		}
+	}
+	blocks := []slack.Block{Section("You approve the ticked steps, and reject the rest. The ticked ones then run *without* those that you leave out." + endsLaterSteps("Leaving any out", card))}
+	for list := range slices.Chunk(options, ChoicesInList) {
+		boxes := slack.NewCheckboxGroupsBlockElement(InputAction, list...)
+		boxes.InitialOptions = list
+		label := "Steps to run"
+		if len(blocks) > 1 {
+			label = "More steps to run"
+		}
+		blocks = append(blocks, slack.NewInputBlock(fmt.Sprint(ChoiceBlock, len(blocks)), Plain(label), nil, boxes).WithOptional(true))
+	}
+	return append(blocks, NoteInput("Reason", "The agent reads this, and it goes in the audit record.", true))
+}
+
+// endsLaterSteps warns that a rejection ends the plan's later cards too. It is "" if there are none.
+func endsLaterSteps(act string, card *approval.Card) string {
+	last := card.Steps[len(card.Steps)-1]
+	next, total := last.Position()+2, len(last.Steps)
+	switch {
+	case next > total:
+		return ""
+	case next == total:
+		return fmt.Sprintf(" %s also ends step %d, which comes after this card.", act, next)
+	}
+	return fmt.Sprintf(" %s also ends steps %d to %d, which come after this card.", act, next, total)
+}

@@ -1,0 +1,65 @@
+// Package rendertest has what the tests of cards and forms share: a sample request, and checks of Slack's limits.
+package rendertest
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/schema"
+)
+
+// Convert passes a value through JSON, as the wire would.
+func Convert[T any](value any) (out T) {
+	text, err := json.Marshal(value)
+	if err == nil {
+		err = json.Unmarshal(text, &out)
+	}
+	if err != nil {
+		panic(err)
+	}
+	return out
+}
+
+// PendingRequest returns a request that waits for U0ANA. declared is the tool's input schema, and may be nil.
+func PendingRequest(tool string, declared []byte, args approval.Args) *approval.Request {
+	seats := []approval.Seat{{Role: approval.AnyApprover, Count: 1, Who: []string{"U0ANA"}}}
+	return &approval.Request{
+		Summary: approval.Summary{
+			ID: "r1", Revision: 1, State: approval.Pending, Steps: []approval.Step{{Request: "r1", Card: "r1"}},
+			Terms: approval.Terms{Seats: seats}, Wanted: seats, Missing: 1, Deadline: time.Now(),
+		},
+		Call: approval.Call{Tool: tool, Args: args}, Schema: declared, Mask: mask.Mask{}.LearnArgs(args, schema.Parse(declared)),
+	}
+}
+
+// CardOf returns the card of a request that stands alone.
+func CardOf(r *approval.Request) *approval.Card { return approval.Plan{r}.Card(r.ID) }
+
+// Shown passes a view through the stand-in's limits.
+func Shown(t testing.TB, view any) *slacksim.View {
+	t.Helper()
+	text, _ := json.Marshal(view)
+	v := &slacksim.View{Node: Convert[slacksim.Node](view)}
+	if faults := slacksim.CheckView(v.Node, len(text)); len(faults) > 0 {
+		t.Fatalf("Slack would refuse the view: %.500q", faults)
+	}
+	return v
+}
+
+// Posted passes a render.Message through the stand-in's limits, and returns its blocks.
+func Posted(t testing.TB, drawn any) slacksim.Blocks {
+	t.Helper()
+	m := Convert[struct {
+		Text   string
+		Blocks json.RawMessage
+	}](drawn)
+	blocks := Convert[slacksim.Blocks](m.Blocks)
+	if faults, size := slacksim.CheckBlocks(slacksim.InMessage, blocks), len([]rune(blocks.String())); len(faults) > 0 || size > 8000 || len(m.Text) > 4000 {
+		t.Fatalf("Slack would refuse the message of %d characters: %.500q", size, faults)
+	}
+	return blocks
+}
