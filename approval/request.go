@@ -107,7 +107,7 @@ type Summary struct {
 	Paged     bool      `json:"paged,omitempty"`
 	// Doubted is set if Redis may have lost commits, in which this call was decided or even run.
 	Doubted bool `json:"doubted,omitempty"`
-	// ReadBackDue is set while Slack has yet to be asked whether the card of a Doubted request shows a later state.
+	// ReadBackDue is set on a request that was open when Redis may have lost commits, until its card has been read back from Slack.
 	ReadBackDue bool `json:"read_back_due,omitempty"`
 }
 

@@ -287,6 +287,23 @@ func TestACardIsReadBackOnceSlackAnswers(t *testing.T) {
 	}
 }
 
+func TestACardThatEndsInARestoredStoreIsReadBackFirst(t *testing.T) {
+	w, bot, revoked := restoreUnnoticed(t)
+	thread := w.Slack.Messages(func(m rig.Message) bool { return m.Channel == rig.Incidents && m.ThreadTS != "" })[0].ThreadTS
+	w.Slack.Intercept(failing("conversations.history"))
+	bot = w.Restart(bot)
+	bot.Await("Slack did not take")
+	post(w, ana, rig.Message{ThreadTS: thread, Text: "@mastbot stop"})
+	w.Until("the request to end", func() bool {
+		return slices.ContainsFunc(w.Audit(), func(r approval.Record) bool { return r.Event == approval.Event(approval.Withdrawn) })
+	})
+	w.Slack.Intercept(nil)
+	w.Said(rig.Approvals, "Redis lost recent data")
+	if works(bot, revoked) {
+		t.Error("a revoked token works again")
+	}
+}
+
 func TestACardThatTheStoreNeverHeardOfShowsARestore(t *testing.T) {
 	w, bot := startWithTokens(t, rig.Options{Redis: redistest.Real(t)})
 	token := connectAs(w, cy)

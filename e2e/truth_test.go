@@ -3,6 +3,7 @@ package e2e
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -186,4 +187,29 @@ func TestACardLapsesOnceAnotherCallMovesItsPin(t *testing.T) {
 	}
 	w.Click(ben, w.Card(1), "Approve")
 	w.Shows(w.Card(2), "*lapsed*", "replicas was 0 and is now 5")
+}
+
+func TestACallThatCodexNeverReportsOnEndsWithItsTurn(t *testing.T) {
+	t.Parallel()
+	for tool, want := range map[string]string{"Bash": "*unreported*", "deploy_web": "*unknown*"} {
+		t.Run(tool, func(t *testing.T) {
+			h := startHooks(t, "")
+			input := fmt.Sprintf(`{"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": %q, "tool_input": {"command": "make"}}`, tool)
+			before := h.Type(input, h.env, "hook", "codex", "--wait", "30s")
+			h.Click(ben, h.Card(1), "Approve")
+			h.expect(before, 0, "allow")
+			h.expect(h.Type(`{"hook_event_name": "Stop", "session_id": "s"}`, h.env, "hook", "codex"), 0)
+			h.Shows(h.Card(1), want)
+		})
+	}
+}
+
+func TestAServersWordsStayPrivateUnderAnyStatus(t *testing.T) {
+	w := rig.New(t, rig.Options{})
+	w.Servers = w.RawServerWithStatus(http.StatusBadRequest, func(rig.Run) string { return `"error": {"code": -32000, "message": "row for jane"}` })
+	w.Configure(twoCallers, "")
+	heard := rig.Outcome(w.Start().Connect(rig.Token("a")).Call, "scale", twoReplicas)
+	w.Click(ben, w.Card(1), "Approve")
+	<-heard
+	lacks(t, w.Shows(w.Card(1), "*unknown*").String()+fmt.Sprint(w.Audit()), "jane")
 }

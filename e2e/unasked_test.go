@@ -131,6 +131,20 @@ func TestATokenStaysEndedWhenItsOwnerRejoins(t *testing.T) {
 	}
 }
 
+func TestATokenOutlastsASlipInTheConfiguration(t *testing.T) {
+	w, bot := startWithTokens(t, rig.Options{})
+	token, config := connectAs(w, cy), w.Config
+	w.Configure(strings.Replace(config, personalTokens, "", 1), "")
+	bot = w.Restart(bot)
+	if works(bot, token) {
+		t.Error("a personal token works though the configuration allows none")
+	}
+	w.Configure(config, "")
+	if !works(w.Restart(bot), token) {
+		t.Error("the token did not come back with the setting")
+	}
+}
+
 // failing has one method of Slack fail.
 func failing(method string) func(slacksim.Call) *slacksim.Fault {
 	return func(c slacksim.Call) *slacksim.Fault {

@@ -188,7 +188,7 @@ func (g *Guard) endPause(ctx context.Context, state map[string]string) error {
 	case state["vouched"] == "":
 		lost, unanswered := g.askSlack(ctx, whole(state["beat"]))
 		if lost {
-			return g.Store.ReportLoss(ctx)
+			return g.reportLoss(ctx)
 		}
 		suspicion.SlackUnasked = unanswered
 		g.Log.Warn("nobody can vouch for the new Redis process, so approved calls end unknown and open cards carry a warning")
@@ -226,10 +226,26 @@ func (g *Guard) askSlack(ctx context.Context, lastBeat int64) (lost, unanswered 
 // ReportLoss begins the recovery from a rewind that was noticed outside Redis. Nobody knows which
 // audit numbers it lost, so they go on from the clock, which no earlier record can have reached.
 func (s *Store) ReportLoss(ctx context.Context) error {
+	defer s.detector.alert()
+	return s.run(ctx, s.lossScript())
+}
+
+// reportLoss is ReportLoss, unless another replica has dealt with the suspected loss in the meantime.
+func (g *Guard) reportLoss(ctx context.Context) error {
+	defer g.Store.detector.alert()
+	sc := g.Store.lossScript()
+	sc.expect(guardKey, "upset", g.suspicion)
+	err := g.Store.run(ctx, sc)
+	if errors.Is(err, work.ErrStale) {
+		return nil
+	}
+	return err
+}
+
+func (s *Store) lossScript() *script {
 	sc := s.newScript(work.LabelRecovery, work.NewToken())
 	sc.do("HSET", guardKey, "upset", work.NewToken(), "lost", "1", "audit", time.Now().UnixMilli())
-	defer s.detector.alert()
-	return s.run(ctx, sc)
+	return sc
 }
 
 // Replica names this replica.

@@ -37,14 +37,18 @@ func (s *Service) Recover(ctx context.Context, suspicion work.SuspectedLoss) err
 		}
 	}
 	_, err := sweep(ctx, s.cfg.Store, base, func(c Change, r *approval.Request) {
+		if suspicion.SlackUnasked && r.HasCard() {
+			r.ReadBackDue = true
+			c.save(r)
+		}
 		switch {
 		case suspicion.Rewound:
+			r.ReadBackDue = false
 			c.abandon(r, "Redis lost recent commits, as after a restore or a failover, and this call may have run in that time.")
 		case r.State == approval.Approved:
 			c.abandon(r, "Redis was restarted or replaced, and nobody could tell whether it had forgotten a run of this call.")
-		case r.State == approval.Pending && (!r.Doubted || suspicion.SlackUnasked):
+		case r.State == approval.Pending && !r.Doubted:
 			r.Doubted = true
-			r.ReadBackDue = suspicion.SlackUnasked
 			c.save(r)
 		}
 	})
@@ -62,9 +66,11 @@ func (s *Service) NoteReadBack(ctx context.Context, card string) error {
 		return err
 	}
 	commit := &work.Commit{Label: work.LabelDelivery}
-	for _, r := range plan.OnCard(card).In(approval.Pending) {
-		r.ReadBackDue = false
-		s.Change(commit, now).save(r)
+	for _, r := range plan.OnCard(card) {
+		if r.ReadBackDue {
+			r.ReadBackDue = false
+			s.Change(commit, now).save(r)
+		}
 	}
 	return s.cfg.Store.Commit(ctx, commit)
 }

@@ -25,6 +25,7 @@ const (
 // open or owed to its caller, with no other connection waiting for it. The error is a heldError until that is known.
 func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (*entry, error) {
 	for i, e := range recent.Entries {
+		// After any other call, the same one may be meant anew, as in scaling to 2, to 3 and to 2 again.
 		isLatest := i == len(recent.Entries)-1
 		owed := isLatest && e.Owed && e.State.Started() && now.Sub(e.Ended) < replayFor
 		if !slices.Contains(e.Digests, digest) || e.State.Ended() && !owed {

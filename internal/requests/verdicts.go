@@ -82,7 +82,7 @@ func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, not
 	if b.plan.Objected(b.click.deferred) { // the objection came first
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Someone's objection waits for Slack to say who they are."}
 	}
-	if b.pending[0].ReadBackDue && b.click.Via == approval.ViaSlack {
+	if b.pending[0].ReadBackDue && !b.voter.Unchecked { // an unchecked voter is one who votes while Slack is down
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Redis may have lost data, and this card has yet to be compared with Slack."}
 	}
 	c, seats := b.change, b.eligibility.terms.Seats

@@ -124,8 +124,8 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, args js
 		return Result{}, errors.New(srv.redact(err.Error()))
 	case errors.Is(err, context.DeadlineExceeded):
 		return Result{}, calls.OwnWords{Err: fmt.Errorf("%w: MCP server %s gave no answer in %s", approval.ErrOutcomeUnknown, srv.name, timeout)}
-	case err != nil:
-		return Result{}, calls.OwnWords{Err: fmt.Errorf("%w: lost MCP server %s: %s", approval.ErrOutcomeUnknown, srv.name, srv.redact(err.Error()))}
+	case err != nil: // it may quote the server, so it is as private as a result
+		return Result{}, fmt.Errorf("%w: lost MCP server %s: %s", approval.ErrOutcomeUnknown, srv.name, srv.redact(err.Error()))
 	}
 	text, err := json.Marshal(decoded) // its event was spread over lines, and so reached the SDK
 	return Result{JSON: text, Size: len(text)}, err

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/callers/wire"
@@ -38,6 +39,15 @@ func (a Agent) report(e event, t ticket) wire.Result {
 		report.Result = json.RawMessage(jsonval.Compact(approval.Args{"exit_status": status, "output": report.Result}))
 	}
 	return report
+}
+
+// unheardOf is what the bot is told of a call that no event followed by the end of its turn. Codex gives
+// none for a command that went to the background. An earlier release of the bot has no word for that.
+func (t ticket) unheardOf() wire.Result {
+	if t.Tool == "Bash" && t.Origin == approval.FromHook {
+		return wire.Result{Nonce: t.Nonce, State: approval.Unreported}
+	}
+	return wire.Result{Nonce: t.Nonce, State: approval.Unknown}
 }
 
 var claudeExit = regexp.MustCompile(`^Exit code (\d+)`)
@@ -97,23 +107,38 @@ func codexEnding(e event) ending {
 }
 
 var (
-	geminiExit       = regexp.MustCompile(`(?m)^Exit Code: (-?[1-9]\d*)$`)
-	geminiCutShort   = regexp.MustCompile(`(?m)^(?:Signal: \w|Command was (?:automatically )?cancelled)`)
-	geminiBackground = regexp.MustCompile(`(?m)^(?:Background PIDs: \d|Command (?:moved to|is running in) background)`)
+	// geminiOpening fits the first words of the text, which may come after a tag that wraps it.
+	geminiOpening = regexp.MustCompile(`^(?:<[^>\n]*>\s*)?(Output: |Command was (?:automatically )?cancelled|Command (?:moved to|is running in) background)`)
+	// geminiStatus fits the lines that follow a command's output.
+	geminiStatus = regexp.MustCompile(`(?:\nExit Code: (-?[1-9]\d*))?(\nSignal: \w+)?(\nBackground PIDs: [\d, ]+)?(\nProcess Group PGID: \d+)?\s*(?:</[^>\n]*>\s*)?$`)
 )
 
 // geminiEnding: Gemini CLI says how a command ended only in the text that it writes for the model.
 func geminiEnding(e event) ending {
-	var response struct{ LLMContent any }
+	if e.Tool != "run_shell_command" {
+		return ending{state: approval.Succeeded}
+	}
+	var response struct{ LLMContent, ReturnDisplay any }
 	_ = json.Unmarshal(e.Response, &response)
 	text := jsonval.Text(response.LLMContent)
-	switch status := statusIn(geminiExit, text); {
-	case e.Tool != "run_shell_command":
-	case geminiCutShort.MatchString(text):
+	opening := geminiOpening.FindStringSubmatch(text)
+	switch {
+	case opening == nil, strings.HasSuffix(opening[1], "background"), e.Input["is_background"] == true:
+		return ending{state: approval.Unreported}
+	case strings.HasSuffix(opening[1], "cancelled"):
 		return ending{state: approval.Unknown}
-	case status != nil:
-		return ending{approval.Failed, status}
-	case geminiBackground.MatchString(text), e.Input["is_background"] == true:
+	}
+	// The output may have lines that look like a status.
+	output, _ := response.ReturnDisplay.(string)
+	rest := strings.TrimPrefix(text[len(opening[0]):], strings.TrimRight(output, "\n"))
+	status := geminiStatus.FindStringSubmatch(rest)
+	exitCode, signal, backgroundPIDs, processGroup := status[1], status[2], status[3], status[4]
+	switch {
+	case signal != "":
+		return ending{state: approval.Unknown}
+	case exitCode != "":
+		return ending{approval.Failed, statusIn(geminiStatus, rest)}
+	case backgroundPIDs != "", processGroup == "": // without its last line, the text may have been cut
 		return ending{state: approval.Unreported}
 	}
 	return ending{state: approval.Succeeded}

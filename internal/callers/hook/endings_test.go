@@ -36,6 +36,12 @@ func TestHowACallEnded(t *testing.T) {
 		{"gemini-cli", geminiShell + `"tool_response": {"llmContent": "<c>\nCommand moved to background (PID: 1)."}`, "unreported"},
 		{"gemini-cli", geminiShell + `"tool_response": {"llmContent": "Output: \nBackground PIDs: 7"}`, "unreported"},
 		{"gemini-cli", geminiShell + `"tool_response": {"llmContent": "<c>\nCommand was cancelled by user before it could complete."}`, "unknown"},
+		{"gemini-cli", geminiShell + `"tool_response": {"llmContent": "<c>\nOutput: Exit Code: 1\nSignal: x\nfine\nProcess Group PGID: 1\n</c>"}`, "succeeded"},
+		{"gemini-cli", geminiShell + `"tool_response": {"llmContent": "Output: a\nExit Code: 137\nProcess Group PGID: 1", "returnDisplay": "a\nExit Code: 137"}`, "succeeded"},
+		{"gemini-cli", geminiShell + `"tool_response": {"llmContent": "<c>\nOutput: a\nExit Code: 3\nProcess Group PGID: 1\n</c>", "returnDisplay": "a"}`, "failed 3"},
+		{"gemini-cli", geminiShell + `"tool_response": {"llmContent": "Output: a\nSignal: 9\nProcess Group PGID: 1"}`, "unknown"},
+		{"gemini-cli", geminiShell + `"tool_response": {"llmContent": "Output: a\nCommand was cancelled\nProcess Group PGID: 1"}`, "succeeded"},
+		{"gemini-cli", geminiShell + `"tool_response": {"llmContent": "A summary that a model wrote."}`, "unreported"},
 		{"gemini-cli", `"tool_name": "write_file", "tool_response": {"llmContent": "Exit Code: 2"}`, "succeeded"},
 	} {
 		var e event

@@ -152,7 +152,7 @@ func (h *Hook) claim(ctx context.Context, e event, id string) error {
 	if err != nil {
 		return fmt.Errorf("not run: %w", err)
 	}
-	t := ticket{Request: id, Nonce: rand.Text(), Turn: turnName(e)}
+	t := ticket{Request: id, Nonce: rand.Text(), Turn: turnName(e), Tool: e.Tool}
 	var p wire.Permission
 	if err := h.persist(ctx, http.MethodPost, "/"+id+"/claim", wire.Claim{Nonce: t.Nonce}, &p); err != nil {
 		return fmt.Errorf("not run: %w", err)
@@ -205,7 +205,7 @@ func (h *Hook) afterTurn(ctx context.Context, e event) error {
 		if !found {
 			return err
 		}
-		if err := h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", h.Agent.report(event{}, t), new(wire.Request)); err != nil {
+		if err := h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", t.unheardOf(), new(wire.Request)); err != nil {
 			return err
 		}
 	}

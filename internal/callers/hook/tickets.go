@@ -17,7 +17,7 @@ import (
 type ticket struct {
 	Request, Nonce string
 	EditedBy, Note string
-	Turn           string
+	Turn, Tool     string
 	// Origin is as the bot has it. An earlier release gives none.
 	Origin approval.Origin
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -78,6 +79,8 @@ type personal struct {
 	Owner approval.Person `json:"owner"`
 	// Rewind is the store's last when it was made. A rewind may have undone its revocation, and so ends it.
 	Rewind int64 `json:"rewind"`
+	// UserGroups lists the owner's when it was made. It is nil in format 2, which did not record them.
+	UserGroups []string `json:"user_groups"`
 }
 
 var (
@@ -142,7 +145,7 @@ func (k *Registry) read(ctx context.Context, digest string) (*work.Value[persona
 	return kept, nil
 }
 
-// owner returns whose a personal token is, if they may still have one. If they may not, it ends the token for good.
+// owner returns whose a personal token is, if they may still have one. If they have left, it ends the token for good.
 func (k *Registry) owner(ctx context.Context, digest string) (*approval.Person, error) {
 	kept, err := k.read(ctx, digest)
 	if err != nil {
@@ -158,6 +161,9 @@ func (k *Registry) owner(ctx context.Context, digest string) (*approval.Person, 
 	if who.Unchecked { // they may hold a role through a user group, which only Slack knows
 		return nil, &people.Refusal{Ground: people.CannotCheck, Detail: "Slack did not say who may have a token."}
 	}
+	if !k.hasLeft(who, kept.Data) { // only the configuration has changed, and it may change back
+		return nil, ErrUnknown
+	}
 	commit := &work.Commit{Label: work.LabelOperator}
 	kept.Delete(commit) // so that it stays ended if they come back
 	err = k.store.Commit(context.WithoutCancel(ctx), commit)
@@ -165,6 +171,14 @@ func (k *Registry) owner(ctx context.Context, digest string) (*approval.Person, 
 		k.people.Log.WarnContext(ctx, "cannot end the token of someone who may no longer have one", "user", kept.Data.Owner.SlackID, "error", err)
 	}
 	return nil, ErrUnknown
+}
+
+// hasLeft reports whether Slack says that a token's owner has left the workspace, or a user group that they were in.
+func (k *Registry) hasLeft(owner people.Identity, token personal) bool {
+	return owner.Barred != "" || slices.ContainsFunc(k.people.Policy.UserGroups(), func(group string) bool {
+		wasIn := token.UserGroups == nil || slices.Contains(token.UserGroups, group)
+		return wasIn && !slices.Contains(owner.UserGroups, group)
+	})
 }
 
 // Ended reports whether a caller's token, given by its digest, is known to have been revoked or removed.
@@ -208,7 +222,7 @@ func (k *Registry) Connect(ctx context.Context, p approval.Person) (string, erro
 	}
 	current.Data = personalTokens.Key(digest)
 	current.Save(commit)
-	personalTokens.New(digest, personal{Owner: who.Person, Rewind: rewind}).Save(commit)
+	personalTokens.New(digest, personal{Owner: who.Person, Rewind: rewind, UserGroups: append([]string{}, who.UserGroups...)}).Save(commit)
 	return token, k.store.Commit(ctx, commit)
 }
 

@@ -36,6 +36,8 @@ type Identity struct {
 	Barred string
 	// Roles is empty for someone who is Barred.
 	Roles []string
+	// UserGroups lists those of the configuration's Slack user groups that they are in.
+	UserGroups []string
 	// Partial is set if a user group could not be read, so that they may hold more than Roles.
 	Partial bool
 	// Unchecked is set if Slack could not be asked, so that only the configuration speaks for them.
@@ -122,17 +124,16 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 	if who.Barred != "" {
 		return who, nil
 	}
-	var own []string
 	for i, group := range groups {
 		if who.hasAny(members[i]) {
-			own = append(own, group)
+			who.UserGroups = append(who.UserGroups, group)
 		}
 	}
 	who.Person.Name = f.Policy.Name(who.IDs)
 	if who.Person.Name == "" {
 		who.Person.SlackName = member.Name
 	}
-	who.Roles = f.Policy.Roles(who.IDs, own)
+	who.Roles = f.Policy.Roles(who.IDs, who.UserGroups)
 	return who, nil
 }
 

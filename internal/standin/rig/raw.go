@@ -10,6 +10,11 @@ import (
 // RawServer starts an MCP server over HTTP that has no sessions, and returns its entry for mcp_servers. It has the
 // World's tools, as they are defined at each moment. It answers a call with the JSON members that reply gives.
 func (w *World) RawServer(reply func(Run) string) string {
+	return w.RawServerWithStatus(http.StatusOK, reply)
+}
+
+// RawServerWithStatus is RawServer with another HTTP status for the reply to each call.
+func (w *World) RawServerWithStatus(status int, reply func(Run) string) string {
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		var request struct {
 			ID     json.RawMessage
@@ -23,6 +28,7 @@ func (w *World) RawServer(reply func(Run) string) string {
 			out.WriteHeader(http.StatusAccepted)
 			return
 		}
+		out.Header().Set("Content-Type", "application/json")
 		members := `"error": {"code": -32601, "message": "no such method"}`
 		switch request.Method {
 		case "initialize":
@@ -33,8 +39,8 @@ func (w *World) RawServer(reply func(Run) string) string {
 			run := Run{Tool: request.Params.Name, Args: request.Params.Arguments}
 			w.Tools.Note(run)
 			members = reply(run)
+			out.WriteHeader(status)
 		}
-		out.Header().Set("Content-Type", "application/json")
 		_, _ = fmt.Fprintf(out, `{"jsonrpc": "2.0", "id": %s, %s}`, request.ID, members)
 	}))
 	w.T.Cleanup(server.Close)

@@ -12,6 +12,8 @@ func TestAKeysEndingDoesNotUnmaskIt(t *testing.T) {
 	for text, hides := range map[string]bool{
 		"DB_PASSWORD_READONLY=hunter22": true, "db_password_eu_replica: hunter22": true, "DB_PASS_RO=hunter22": true,
 		"GITHUB_TOKEN_CI=Zq8madeUpXw4r7T": true, "STRIPE_API_KEY_EU=Zq8madeUpXw4r7T": true, "clientSecretLegacy: Zq8madeUpXw4r7T": true,
+		"DB_PASSWORD_AUTH_SERVICE=Tr0ub4dor9xQ": true, "API_KEY_BILLING_SERVICE=Tr0ub4dor9xQ": true, "DB_PASSWORD_HOST_B=Tr0ub4dor9xQ": true,
+		"DB_PASSWORD_SOURCE=Tr0ub4dor9xQ": true, "DB_PASSWORD_SOURCE=vault": false, "DB_PASSWORD_HOST=db-1.internal": false,
 		"DB_PASSWORD_FILE=/run/db": false, "password_policy: strict": false, "PASSWORD_MIN_LENGTH=1024": false, "pass_rate: high": false,
 		"API_KEY_HEADER=X-Api-Key1": false, "password_utils.py: line 3": false, "SORT_KEY_EU=Zq8madeUpXw4r7T": false,
 	} {

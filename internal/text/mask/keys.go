@@ -51,9 +51,11 @@ var (
 	// After a secret key's name, these make it a fact about a secret, or code that deals with one.
 	describingWords = set(`length len min max size count limit age ttl lifetime timeout expiry expires expiration expired days policy rule rules
 		reset change changed update updated rotate rotation last required enabled disabled used needed prompt stdin env var command cmd
-		source provider store manager method algorithm strategy format encoder encoding hasher validator authentication auth
+		method algorithm strategy format encoder encoding hasher validator
 		field label input placeholder hint error message header prefix endpoint uri dir location names ids scope scopes
-		form page view controller handler helper service util utils job spec go py js ts tsx jsx java rb rs php md txt html yaml yml sh`)
+		form page view util utils spec go py js ts tsx jsx java rb rs php md txt html yaml yml sh`)
+	// After a secret key's name, these may describe the secret, or may say whose it is, as in DB_PASSWORD_AUTH_SERVICE.
+	ownerWords = set("source provider store manager authentication auth controller handler helper service job host")
 )
 
 // keyWords splits a key into its words, in lower case and without digits.
@@ -100,11 +102,18 @@ func (m Mask) strengthOf(key string) strength {
 
 // strengthBeforeEnding is for a key whose last words say whose a secret is or what it is for, as in DB_PASSWORD_READONLY.
 func strengthBeforeEnding(words []string, inCapitals bool) strength {
-	for end := len(words) - 1; end > 0 && !referenceWords[words[end]] && !describingWords[words[end]]; end-- {
+	most := strong
+	for end := len(words) - 1; end > 0; end-- {
+		switch word := words[end]; {
+		case ownerWords[word] && inCapitals:
+			most = likely
+		case ownerWords[word], referenceWords[word], describingWords[word]:
+			return unmarked
+		}
 		switch last := words[end-1]; {
 		case strengthOfWords(words[:end], inCapitals) < strong:
 		case endsInPassword(last), passwordWords[last] && inCapitals && end > 1:
-			return strong
+			return most
 		default:
 			return likely
 		}

@@ -11,12 +11,29 @@ import (
 )
 
 var (
-	shells       = regexp.MustCompile(`^(?:(?:ba|da|a|z|k|mk|c|tc|fi)?sh|su)$`)
+	shells       = regexp.MustCompile(`^(?:(?:ba|da|a|z|k|mk|c|tc|fi)?sh|su|\$SHELL)$`)
 	interpreters = regexp.MustCompile(`^(?:i?python|pypy|node|nodejs|deno|ts-node|tsx|ruby|irb|perl|php|lua|tclsh|pwsh|nu|jshell|iex|ghci|julia|R)[\d.]*$`)
 	// wrappers run the command that follows their own options.
-	wrappers = []string{"env", "sudo", "doas", "exec", "command", "nohup", "nice", "timeout", "stdbuf", "setsid", "busybox", "npx", "uv", "poetry"}
+	wrappers = []string{"env", "sudo", "doas", "exec", "command", "nohup", "nice", "timeout", "stdbuf", "setsid", "busybox", "npx"}
+	// runners run the command that follows their subcommand "run".
+	runners = []string{"uv", "poetry", "pipenv"}
+	// wrapperOperand fits what a wrapper takes before its command: an option, a variable or an amount.
+	wrapperOperand = regexp.MustCompile(`^(?:-.*|\w+=.*|[\d.]+[smhd]?)$`)
+	// wrapperTakesValue lists, by wrapper, the options whose next word is not the command.
+	wrapperTakesValue = map[string][]string{
+		"sudo":    {"-u", "-g", "-D", "--user", "--group"},
+		"doas":    {"-u"},
+		"env":     {"-u", "-C"},
+		"timeout": {"-s", "--signal"},
+		"npx":     {"-p", "--package"},
+		"uv":      {"--with", "--python", "--project"},
+	}
+	// startsShell fits an option with which sudo or doas starts a shell if it is given no command.
+	startsShell = regexp.MustCompile(`^(?:-[a-zA-Z]*[is]|--login|--shell)$`)
+	// staysOpen fits Python's -i among other letters. Perl and Ruby mean something else by it.
+	staysOpen = regexp.MustCompile(`^-[a-zA-Z]*i[a-zA-Z]*$`)
 	// givesProgram fits an option with which an interpreter has its program, or exits at once.
-	givesProgram = regexp.MustCompile(`^(?:-[a-zA-Z]*[cem]|-[pvVh]|--(?:version|help|eval|print|test|command)(?:=.*)?)$`)
+	givesProgram = regexp.MustCompile(`^(?:-[a-zA-Z]*[cem]|-[pVh]|--(?:version|help|eval|print|test|command)(?:=.*)?)$`)
 	// readsInput fits an argument with which an interpreter reads standard input whatever else it is given.
 	readsInput = []string{"-", "-i", "-s", "--interactive", "/dev/stdin", "/dev/tty", "repl"}
 	// takesValue lists the options whose next word is not a script.
@@ -37,7 +54,7 @@ func InteractiveProgram(script string) (program string) {
 			piped[n.Y] = n.Op == syntax.Pipe || n.Op == syntax.PipeAll
 		case *syntax.Stmt:
 			if call, isSimple := n.Cmd.(*syntax.CallExpr); isSimple && !piped[n] && !slices.ContainsFunc(n.Redirs, givesInput) {
-				program = cmp.Or(program, interactiveIn(call))
+				program = cmp.Or(program, interactiveIn(wordsOf(call)))
 			}
 		}
 		return program == ""
@@ -45,43 +62,81 @@ func InteractiveProgram(script string) (program string) {
 	return program
 }
 
+// givesInput reports whether a redirection takes standard input away from the terminal.
 func givesInput(redirect *syntax.Redirect) bool {
-	return slices.Contains([]syntax.RedirOperator{syntax.RdrIn, syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc}, redirect.Op)
+	target, _ := plainWord(redirect.Word.Parts, "")
+	switch {
+	case redirect.N != nil && redirect.N.Value != "0":
+		return false
+	case redirect.Op == syntax.RdrIn:
+		return target != "/dev/tty" && target != "/dev/stdin"
+	}
+	return slices.Contains([]syntax.RedirOperator{syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc}, redirect.Op)
 }
 
-func interactiveIn(call *syntax.CallExpr) string {
-	wrapped := false
+// wordsOf returns a command's words. Of those that are not plain text, only $SHELL is told from "".
+func wordsOf(call *syntax.CallExpr) []string {
 	words := make([]string, len(call.Args))
 	for i, arg := range call.Args {
 		words[i], _ = plainWord(arg.Parts, "")
+		syntax.Walk(arg, func(node syntax.Node) bool {
+			if variable, ok := node.(*syntax.ParamExp); ok && variable.Param != nil && variable.Param.Value == "SHELL" {
+				words[i] = "$SHELL"
+			}
+			return true
+		})
 	}
-	for i, word := range words {
-		name := path.Base(word)
-		switch {
-		case shells.MatchString(name), interpreters.MatchString(name):
-			return interactiveWith(name, words[i+1:])
-		case name == "command" && slices.Contains(words, "-v"):
-			return ""
-		case slices.Contains(wrappers, name):
-			wrapped = true
-		case !wrapped:
-			return ""
+	return words
+}
+
+// interactiveIn is InteractiveProgram for the words of one command.
+func interactiveIn(words []string) string {
+	if len(words) == 0 {
+		return ""
+	}
+	name, args := path.Base(words[0]), words[1:]
+	switch {
+	case shells.MatchString(name), interpreters.MatchString(name):
+		return interactiveWith(name, args)
+	case name == "command" && slices.Contains(args, "-v"):
+		return ""
+	case slices.Contains(runners, name) && len(args) > 0 && args[0] == "run":
+		return interactiveIn(wrappedCommand(name, args[1:]))
+	case !slices.Contains(wrappers, name):
+		return ""
+	}
+	command := wrappedCommand(name, args)
+	if len(command) == 0 && (name == "sudo" || name == "doas") && slices.ContainsFunc(args, startsShell.MatchString) {
+		return name
+	}
+	return interactiveIn(command)
+}
+
+// wrappedCommand returns the words that follow a wrapper's own.
+func wrappedCommand(wrapper string, args []string) []string {
+	for i, arg := range args {
+		isValue := i > 0 && slices.Contains(wrapperTakesValue[wrapper], args[i-1])
+		if !isValue && !wrapperOperand.MatchString(arg) {
+			return args[i:]
 		}
 	}
-	return ""
+	return nil
 }
 
 // interactiveWith is InteractiveProgram for one shell or interpreter and its arguments.
 func interactiveWith(name string, args []string) string {
+	isPython := strings.Contains(name, "py")
+	editsInPlace := strings.HasPrefix(name, "perl") || strings.HasPrefix(name, "ruby")
 	for i, arg := range args {
 		switch {
-		case slices.Contains(readsInput, arg):
+		case arg == "-i" && editsInPlace:
+		case slices.Contains(readsInput, arg), isPython && staysOpen.MatchString(arg):
 			return name
 		case shells.MatchString(name) && strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--"):
 			if strings.Contains(arg, "c") && i+1 < len(args) {
 				return InteractiveProgram(args[i+1])
 			}
-		case givesProgram.MatchString(arg):
+		case givesProgram.MatchString(arg), arg == "-v" && !isPython:
 			return ""
 		case strings.HasPrefix(arg, "-"), i > 0 && slices.Contains(takesValue, args[i-1]), name == "su":
 		default: // a script's name

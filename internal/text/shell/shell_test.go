@@ -86,6 +86,10 @@ func TestInteractiveProgram(t *testing.T) {
 	for script, want := range map[string]string{
 		"sh": "sh", "/bin/bash -l": "bash", "bash -e -o pipefail": "bash", "cd app && exec zsh; ls": "zsh", "env A=1 sudo -u app python3.12": "python3.12",
 		"python -i setup.py": "python", "node --no-warnings": "node", "bash -lc 'cd x; sh'": "sh", "su app": "su", "uv run python -": "python",
+		"sudo -i": "sudo", "sudo -u app -s": "sudo", "$SHELL": "$SHELL", "sh </dev/tty": "sh", "sh 3</dev/null": "sh", "python3 -v": "python3",
+		"python3 -ic pass": "python3", "timeout -s KILL 5m bash": "bash", "nice -n 5 poetry run python": "python",
+		"sudo apt-get install -y python3": "", "sudo pkill node": "", "uv add ipython": "", "timeout 5 which node": "", "npx eslint src/node": "",
+		"sudo -i make install": "", "node -v": "", "perl -i -pe s/a/b/ x": "", "perl -pi -e s/a/b/ x": "",
 		"sh x.sh": "", "bash -lc 'make test'": "", "python -m pytest": "", "node --version": "", "echo ls | sh": "", "python3 - <<E\nE": "",
 		"sh <x.sh": "", "which python": "", "command -v node": "", "git commit -m sh": "", "perl -pe s/a/b/ x": "", "'": "",
 	} {

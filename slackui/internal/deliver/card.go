@@ -24,7 +24,7 @@ func (s *sender) deliverCard() error {
 		s.out.More = false
 		return nil
 	}
-	readsBack := card.Lead().ReadBackDue && card.Lead().State == approval.Pending
+	readsBack := awaitsReadBack(card)
 	if readsBack {
 		if err := s.readBack(); err != nil {
 			return err

@@ -71,12 +71,18 @@ func (d *Deliverer) channelShowsLoss(ctx context.Context, channel string, since,
 func isAhead(shown approval.State, card *approval.Card) bool {
 	started := slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.State.Started() })
 	switch {
-	case card.Ended(), shown == approval.Pending:
+	case shown == approval.Pending, shown == card.Lead().State:
 		return false
+	case card.Ended(): // one that awaits its read-back has not been drawn since it was open
+		return awaitsReadBack(card) && (shown.Ended() || shown == approval.Running && !started)
 	case card.Lead().State == approval.Pending, shown.Ended():
 		return true
 	}
 	return shown == approval.Running && !started
+}
+
+func awaitsReadBack(card *approval.Card) bool {
+	return slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.ReadBackDue })
 }
 
 // errLossReported ends a delivery that has found a rewind. The recovery draws the card.
@@ -85,7 +91,7 @@ var errLossReported = fmt.Errorf("%w: Slack shows that it has lost commits", wor
 // readBack compares the card with Slack before it is drawn over, if Slack could not be asked
 // when Redis came back. It gives up on a message that cannot be read, and the card then warns.
 func (s *sender) readBack() error {
-	const tries = 5
+	const tries = 30 // about four minutes
 	lost, err := s.channelShowsLoss(s.ctx, s.channel(), s.out.Card.Steps[0].Created, time.Time{})
 	switch {
 	case lost:
