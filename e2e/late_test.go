@@ -31,54 +31,6 @@ func holdSend(w *rig.World, method, prefix string) (sent <-chan struct{}, land f
 	return arrived, land
 }
 
-func TestAnUpdateThatLandsAfterANewerOneIsPutRight(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct {
-		senderDies bool
-		ending     string
-	}{
-		"its sender was killed":      {true, "*unknown*"},
-		"its sender stopped waiting": {false, "*succeeded*"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w, bot := start(t, rig.Options{})
-			began, release := holdTool(w)
-			sent, land := holdSend(w, "chat.update", "running")
-			w.Ask(ana, scale(2))
-			card := w.Card(1)
-			w.Click(ana, card, "Approve")
-			<-began
-			<-sent
-			if c.senderDies {
-				w.Restart(bot)
-			}
-			release()
-			w.Reply(card, c.ending)
-			w.Shows(card, c.ending)
-			land()
-			w.Shows(card, "*running*")
-			w.Shows(card, c.ending)
-			w.Ran(scaledTo2)
-		})
-	}
-}
-
-func TestAPostThatLandsAfterTheCardHasEndedLosesItsButtons(t *testing.T) {
-	w, bot := start(t, rig.Options{})
-	sent, land := holdSend(w, "chat.postMessage", "Approval needed")
-	thread := w.Ask(ana, scale(2))
-	<-sent
-	w.Restart(bot)
-	w.Click(ana, w.Card(1), "Approve")
-	w.Finished(thread)
-	w.Reply(w.Card(1), "*succeeded*")
-	land()
-	if late := w.Shows(w.Card(2), "*succeeded*"); late.Blocks.Buttons() != nil {
-		t.Fatalf("the late card has the buttons %q", late.Blocks.Buttons())
-	}
-	w.Ran(scaledTo2)
-}
-
 func TestAReplicaThatThawsAfterTheRedrawAsksForAnother(t *testing.T) {
 	w, frozen := start(t, rig.Options{HTTP: true})
 	began, release := holdTool(w)

@@ -28,12 +28,25 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// directory knows everyone as a full member, but for a guest.
-type directory struct{}
+// directory knows everyone as a full member, but for a guest. Its user groups are empty.
+type directory struct {
+	// hidden is a user or a user group that it cannot look up.
+	hidden string
+}
 
-func (directory) GroupMembers(context.Context, string) ([]string, error) { return nil, nil }
+var errSlackDown = errors.New("no answer")
 
-func (directory) Member(_ context.Context, id string) (people.Member, error) {
+func (dir *directory) GroupMembers(_ context.Context, id string) ([]string, error) {
+	if id == dir.hidden {
+		return nil, errSlackDown
+	}
+	return nil, nil
+}
+
+func (dir *directory) Member(_ context.Context, id string) (people.Member, error) {
+	if id == dir.hidden {
+		return people.Member{}, errSlackDown
+	}
 	if id == "guest" {
 		return people.Member{IDs: []string{id}, Barred: "a guest"}, nil
 	}
@@ -49,15 +62,16 @@ type harness struct {
 	service *requests.Service
 	ahead   time.Duration
 	world   approval.Args
+	slack   directory
 	// lagging makes Redis take each commit, and its replicas confirm none.
 	lagging bool
 }
 
 func newHarness(t *testing.T, config policy.Config) *harness {
-	return deskAt(t, redistest.Any(t).URL, config)
+	return harnessAt(t, redistest.Any(t).URL, config)
 }
 
-func deskAt(t *testing.T, url string, config policy.Config) *harness {
+func harnessAt(t *testing.T, url string, config policy.Config) *harness {
 	d := &harness{Store: must(store.Open(t.Context(), store.Options{URL: url})), t: t, url: url, world: approval.Args{"n": 1.0}}
 	t.Cleanup(func() { _ = d.Close() })
 	d.configure(config)
@@ -73,7 +87,7 @@ func (d *harness) configure(config policy.Config) {
 	config.Defaults.Channel, config.ReadOnly = "cards", []policy.Match{{Tools: []string{"get"}}}
 	rules, quiet := must(policy.New(config)), slog.New(slog.DiscardHandler)
 	d.service = requests.New(requests.Config{
-		Policy: rules, Store: d, People: people.Finder{Policy: rules, Directory: directory{}, Log: quiet}, Reader: d, Log: quiet, Retention: 24 * time.Hour,
+		Policy: rules, Store: d, People: people.Finder{Policy: rules, Directory: &d.slack, Log: quiet}, Reader: d, Log: quiet, Retention: 24 * time.Hour,
 	})
 }
 
@@ -181,6 +195,14 @@ func (d *harness) step(ids, words []string) error {
 			must(d.service.FireTimer(ctx, work.Lease{Job: id}))
 		}
 		return nil
+	case "hides":
+		d.slack.hidden = words[2]
+		return nil
+	case "answers": // the job may ask to be run again at once
+		for range 3 {
+			must(d.service.JudgeDeferred(ctx, work.Lease{Job: ids[0]}))
+		}
+		return nil
 	case "starts":
 		_, err := d.claim(id(words[0]))
 		return err
@@ -224,7 +246,7 @@ func scenarios(t *testing.T, config policy.Config, tools []string, want map[stri
 	url := redistest.Any(t).URL
 	for script, want := range want {
 		t.Run(script, func(t *testing.T) {
-			d := deskAt(t, url, config)
+			d := harnessAt(t, url, config)
 			if got := d.do(d.open(tools...), script); got != want {
 				t.Errorf("got %q, want %q", got, want)
 			}

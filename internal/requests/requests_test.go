@@ -212,7 +212,7 @@ func TestARequestWithNoConversationRunsWhileAnotherInstanceWaits(t *testing.T) {
 		must(0, server.Client.Do(t.Context(), "acl", "setuser", "mastbot", "on", ">word", "~{mastbot}:*", "+@all", "-@dangerous", "+info", "+config|get").Err())
 		url = "redis://mastbot:word@" + server.Addr()
 	}
-	acting, waiting := deskAt(t, url, policy.Config{}), deskAt(t, url, policy.Config{})
+	acting, waiting := harnessAt(t, url, policy.Config{}), harnessAt(t, url, policy.Config{})
 	id := acting.open(lone...)[0]
 	heard := make(chan *approval.View)
 	go func() {
@@ -264,7 +264,7 @@ func TestNobodyVotesOnADoubtfulMaskUnrevealed(t *testing.T) {
 		"sam reveals":                  "(not_allowed) pending pending",
 		"ana rejects 1, ana reveals":   "(decided) rejected rejected",
 	} {
-		d := deskAt(t, url, policy.Config{})
+		d := harnessAt(t, url, policy.Config{})
 		ids := d.openCalls(approval.Call{Tool: "a", Args: approval.Args{}}, approval.Call{Tool: "b", Args: approval.Args{"command": "eval A_TOKEN='x;reboot'"}})
 		if got := d.do(ids, script); got != want {
 			t.Errorf("%s: %s", script, got)

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,6 +10,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -24,6 +26,10 @@ var (
 func Main(m *testing.M) {
 	var err error
 	if binaries, err = os.MkdirTemp("", "mastbot-test-"); err != nil {
+		panic(err)
+	}
+	// These tests mostly wait for other processes, so more can run at once than there are cores. A -parallel flag still wins.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0)))); err != nil {
 		panic(err)
 	}
 	code := m.Run()

@@ -14,7 +14,7 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/rendertest"
 )
 
-// methods names the Web API method behind each slack-go call that this package may make.
+// methods names the Web API method behind each slack-go call that slackui may make.
 var methods = map[string]string{
 	"AuthTest": "auth.test", "StartSocketMode": "apps.connections.open", "GetPermalink": "chat.getPermalink",
 	"GetConversationReplies": "conversations.replies", "GetFile": "files", "SetAssistantThreadsStatus": "assistant.threads.setStatus",
@@ -28,10 +28,10 @@ var methods = map[string]string{
 
 func TestTheManifestsAskForJustTheScopesInUse(t *testing.T) {
 	needed := []string{"app_mentions:read", "im:history", "commands"} // for the events and the slash command
-	sources, _ := filepath.Glob("*.go")
+	sources, _ := filepath.Glob("../*/*.go")
 	for _, source := range sources {
 		text, _ := os.ReadFile(source)
-		for _, call := range regexp.MustCompile(`\.api\.(\w+?)(?:Context)?\(`).FindAllStringSubmatch(string(text), -1) {
+		for _, call := range regexp.MustCompile(`\.API\.(\w+?)(?:Context)?\(`).FindAllStringSubmatch(string(text), -1) {
 			if methods[call[1]] == "" {
 				t.Errorf("%s calls %s, whose scopes are not known here", source, call[1])
 			}

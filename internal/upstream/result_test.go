@@ -1,0 +1,56 @@
+package upstream
+
+import (
+	"encoding/json"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+func TestWhatAServersResultMeans(t *testing.T) {
+	const hello = `"content": [{"type": "text", "text": "hello"}]`
+	for _, c := range []struct {
+		result string
+		state  approval.State
+		says   string
+	}{
+		{`{` + hello + `}`, approval.Succeeded, `{"output":"hello"}`},
+		{`{` + hello + `, "isError": false}`, approval.Succeeded, `{"output":"hello"}`},
+		{`{` + hello + `, "structuredContent": {"n": 1}}`, approval.Succeeded, `{"output":{"n":1},"text":"hello"}`},
+		{`{"content": [{"type": "text", "text": "{\"n\": 1}"}], "structuredContent": {"n": 1}}`, approval.Succeeded, `{"output":{"n":1}}`},
+		{`{` + hello + `, "isError": true}`, approval.Failed, "hello"},
+		{`{"content": "full", "isError": "yes"}`, approval.Failed, "full"},
+		{`{"resultType": "input_required"}`, approval.Failed, "further input"},
+		{`{"resultType": "task"}`, approval.Unknown, "may not have finished"},
+		{`"fine"`, approval.Unknown, "MCP's form"},
+		{`null`, approval.Unknown, "MCP's form"},
+	} {
+		got := calls.Outcome(Result{JSON: json.RawMessage(c.result)}.Value())
+		if said := jsonval.Compact(got.Result) + got.Reason; got.State != c.state || !strings.Contains(said, c.says) {
+			t.Errorf("%s is %s, with %s", c.result, got.State, said)
+		}
+	}
+}
+
+func TestWhatAServersErrorMeans(t *testing.T) {
+	s := newServer("ops", Server{}, slog.New(slog.DiscardHandler))
+	for _, c := range []struct {
+		reply jsonrpc.Error
+		want  approval.State
+	}{
+		{jsonrpc.Error{Code: -32602, Message: "invalid arguments"}, approval.Failed},
+		{jsonrpc.Error{Code: -32000, Message: "quota used up"}, approval.Failed},
+		{jsonrpc.Error{Code: -32000, Message: "MCP error -32000: Connection closed"}, approval.Unknown},
+		{jsonrpc.Error{Code: -32001, Message: "Request timed out"}, approval.Unknown},
+	} {
+		if got := calls.Outcome(nil, s.explain(&c.reply)); got.State != c.want || !got.ToolGaveReason {
+			t.Errorf("%q ends as %+v", c.reply.Message, got)
+		}
+	}
+}
