@@ -19,6 +19,8 @@ func Compile(config policy.Config) (*policy.Policy, error) {
 	return rules, nil
 }
 
+// idFaults returns a *policy.Error for each user, group or channel ID that does not have Slack's form. It does
+// not ask Slack whether they exist.
 func idFaults(config policy.Config) (all []error) {
 	fault := func(path, format string, values ...any) {
 		all = append(all, &policy.Error{Path: path, Problem: fmt.Sprintf(format, values...)})

@@ -15,7 +15,8 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// Locate puts the file's name and line before each *policy.Error in err.
+// Locate puts the file's name and line before each *policy.Error in err, which may join several. Other errors
+// are left as they are, and nil gives nil.
 func (f *File) Locate(err error) error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		var all []error
@@ -62,7 +63,8 @@ func line(node *yaml.Node, path string) int {
 	return at
 }
 
-// blanks finds policy keys left without a value, which would read as "no condition" or "the default".
+// blanks finds values that YAML would silently read as empty, and so as "no condition" or "the default". These
+// are policy, tools and servers keys with no value, empty list items, and unquoted values that begin with !.
 func (f *File) blanks(node *yaml.Node, path string) (faults []error) {
 	for i, child := range node.Content {
 		at, isValue := pathOf(node, path, i)
@@ -93,7 +95,8 @@ var (
 	wrongType  = regexp.MustCompile(`(?s)^cannot (?:construct|unmarshal) !!(\w+).* into (\S+)$`)
 )
 
-// explain words the YAML library's errors without Go's type names, and without values, which may be secrets.
+// explain rewrites the YAML library's errors for the file's author. It leaves out Go's type names, and a value
+// of the wrong type, which may be a secret.
 func (f *File) explain(err error) error {
 	faults := []*yaml.LoadError{}
 	if many, ok := errors.AsType[*yaml.LoadErrors](err); ok {
@@ -120,7 +123,8 @@ func (f *File) explain(err error) error {
 	return errors.Join(all...)
 }
 
-// keyAdvice says where a key that the section named does not know belongs, or else which keys that section has.
+// keyAdvice helps with an unknown key in the section whose Go type is named. If a top-level key belongs further
+// in, it says where. Otherwise it lists the section's keys.
 func keyAdvice(key, section string) string {
 	keys := func(section string) []string { return keysOf(reflect.TypeFor[document](), section) }
 	for _, home := range [][2]string{{"agentSection", "agent"}, {"policySection", "policy"}, {"serverSection", "a server in mcp_servers"}} {
@@ -131,7 +135,7 @@ func keyAdvice(key, section string) string {
 	return "the keys here are " + strings.Join(keys(section), ", ")
 }
 
-// pathAt finds the path of the value that begins at a mark.
+// pathAt returns the path of the value that begins at a line and column, or "" if none does.
 func pathAt(node *yaml.Node, path string, at yaml.Mark) string {
 	if path != "" && node.Line == at.Line && node.Column == at.Column {
 		return path
@@ -146,7 +150,7 @@ func pathAt(node *yaml.Node, path string, at yaml.Mark) string {
 	return ""
 }
 
-// pathOf returns the path of a node's child, unless that child is a key.
+// pathOf returns the path of a node's ith child. isValue is false if that child is a mapping's key.
 func pathOf(node *yaml.Node, path string, i int) (_ string, isValue bool) {
 	switch {
 	case node.Kind == yaml.SequenceNode:

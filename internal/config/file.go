@@ -1,4 +1,9 @@
-// Package config reads mastbot.yaml.
+// Package config reads and checks mastbot.yaml, and expands the variables in its MCP servers.
+//
+// An unknown key is an error, and a fault in the file is reported with its line. Loading expands no variable and
+// starts no server: [File.Servers] and [File.Start] do that.
+//
+// Start with [Load]. The type document, in file.go, lists the file's keys.
 package config
 
 import (
@@ -11,8 +16,8 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// The yaml tags are the file's keys, and the doc tags their descriptions in the JSON Schema.
-
+// document is the whole file. Here and in the sections below, the yaml tags are the file's keys, and the doc
+// tags are their descriptions in the JSON Schema.
 type document struct {
 	Agent          *agentSection            `yaml:"agent" doc:"The agent that mastbot hosts. It may be left out if there are callers."`
 	MCPServers     map[string]serverSection `yaml:"mcp_servers" doc:"The MCP servers whose tools the agent gets, by name."`
@@ -76,7 +81,7 @@ type match struct {
 	When  string   `yaml:"when" doc:"A CEL condition on tool, args, server, caller, requester and now."`
 }
 
-// readOnlyEntry is a match, or just a glob.
+// readOnlyEntry is a match that may also be written as a single tool glob.
 type readOnlyEntry match
 
 func (e *readOnlyEntry) UnmarshalYAML(node *yaml.Node) error {
@@ -126,7 +131,7 @@ type previewSection struct {
 	Pin    pin         `yaml:"pin" doc:"CEL for a value that must not change between card and run. Default: what the card showed of diff.from. false checks nothing."`
 }
 
-// pin is CEL, or false.
+// pin holds a CEL expression, or the text "false" if nothing is to be checked.
 type pin string
 
 func (p *pin) UnmarshalYAML(node *yaml.Node) error {
@@ -142,6 +147,7 @@ type diffSection struct {
 	To   string `yaml:"to" required:"true"`
 }
 
+// duration is written in the form that ParseDuration reads. Zero means that the key was left out.
 type duration time.Duration
 
 func (d *duration) UnmarshalYAML(node *yaml.Node) error {

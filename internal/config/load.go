@@ -18,19 +18,23 @@ import (
 
 const maxFileBytes = 1 << 20
 
-// File is a checked mastbot.yaml. Model is "" if it has no agent.
+// File is a checked mastbot.yaml. Get one from [Load] or [Parse].
 type File struct {
+	// These come from the agent section, with no defaults filled in. Model is "" if the file has no agent.
 	Provider, Model, BaseURL string
 	ContextTokens            int
 	Instruction              string
-	Policy                   policy.Config
+
+	// Policy is known to pass [Compile].
+	Policy policy.Config
 
 	path    string
 	root    yaml.Node
 	servers map[string]serverSection
 }
 
-// Load reads and checks a file. The error has one line for each fault, with its place in the file.
+// Load reads and checks a file of at most 1 MiB. The error has one line for each fault, with its place in the
+// file. A fault in the YAML itself is reported first, and hides any in the settings.
 func Load(path string) (*File, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
 		return nil, fmt.Errorf("%s is larger than 1 MiB", path)
@@ -42,7 +46,7 @@ func Load(path string) (*File, error) {
 	return Parse(path, text)
 }
 
-// Parse is Load for a file's text.
+// Parse is [Load] for text that has been read already. path serves only to name the file in errors.
 func Parse(path string, text []byte) (*File, error) {
 	f := &File{path: path}
 	if err := PasteFault(path, text); err != nil {
@@ -59,8 +63,13 @@ func Parse(path string, text []byte) (*File, error) {
 		return nil, f.explain(err)
 	}
 	agent := cmp.Or(doc.Agent, &agentSection{})
-	f.Model, f.Instruction, f.servers, f.Policy = strings.TrimSpace(agent.Model), agent.Instruction, doc.MCPServers, doc.policy()
-	f.Provider, f.BaseURL, f.ContextTokens = agent.Provider, agent.BaseURL, agent.ContextTokens
+	f.Model = strings.TrimSpace(agent.Model)
+	f.Instruction = agent.Instruction
+	f.servers = doc.MCPServers
+	f.Policy = doc.policy()
+	f.Provider = agent.Provider
+	f.BaseURL = agent.BaseURL
+	f.ContextTokens = agent.ContextTokens
 	faults := f.blanks(&f.root, "")
 	if doc.Agent != nil || len(doc.Callers) == 0 && doc.PersonalTokens == nil {
 		faults = append(faults, agent.fault())
@@ -80,6 +89,7 @@ func Parse(path string, text []byte) (*File, error) {
 	return f, nil
 }
 
+// fault returns the first thing that is wrong with the section, or nil.
 func (a agentSection) fault() error {
 	const fewestTokens = 1000
 	switch {
@@ -102,6 +112,7 @@ func isWebAddress(address string) bool {
 	return err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
 }
 
+// problem says which of a server's keys are missing or do not go together, or returns "".
 func (s serverSection) problem() string {
 	switch {
 	case (s.Command == "") == (s.URL == ""):
@@ -136,7 +147,8 @@ func (d document) policy() policy.Config {
 	}
 	for _, e := range d.Policy.Rules {
 		rule := policy.Rule{Name: e.Name, Match: policy.Match(e.Match), Terms: e.Terms.policy(), OnMutation: e.OnMutation}
-		rule.ShowResult, rule.Repeatable = e.ShowResult, e.Repeatable
+		rule.ShowResult = e.ShowResult
+		rule.Repeatable = e.Repeatable
 		if p := e.Preview; p != nil {
 			rule.Preview = &policy.Preview{Tool: p.Tool, Args: p.Args, Absent: p.Absent, From: p.Diff.From, To: p.Diff.To, Text: p.Text, Pin: string(p.Pin)}
 		}

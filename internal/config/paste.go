@@ -10,7 +10,8 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// What copying from a web page or a chat leaves in a file, and YAML then blames on something else.
+// pasteFaults match what copying from a web page or a chat leaves in a file. YAML's own errors for these point
+// at something else.
 var pasteFaults = []struct {
 	pattern *regexp.Regexp
 	problem string
@@ -19,9 +20,10 @@ var pasteFaults = []struct {
 	{regexp.MustCompile(`^ *(-|[\w-]+:)? *[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`), "this has a non-breaking or other special space, which YAML takes for a letter; retype it as a plain space"},
 }
 
-// PasteFault names the first line of a YAML file that pasting has spoilt.
+// PasteFault returns an error for the first line of a YAML file that has a Markdown fence, or a special space
+// before its value. It skips the text under | and >, and returns nil if it finds neither.
 func PasteFault(path string, text []byte) error {
-	proseIndent := -1 // of the key whose block of prose is being passed
+	proseIndent := -1 // the indentation of the key whose | or > text is being skipped, or -1
 	for i, line := range strings.Split(string(text), "\n") {
 		indent := len(line) - len(strings.TrimLeft(line, " "))
 		if proseIndent >= 0 && (indent > proseIndent || strings.TrimSpace(line) == "") {
@@ -53,7 +55,7 @@ const (
 	specialDash  = `[\x{2010}-\x{2015}\x{2212}]`
 )
 
-// pastedCharacters are what YAML accepts in a value, where they make it match nothing.
+// pastedCharacters are look-alikes that YAML accepts in a value, so that a rule would silently match nothing.
 var pastedCharacters = []struct {
 	inName, inUnquoted *regexp.Regexp
 	problem            string

@@ -45,13 +45,13 @@ func scriptIndex(command string, args []string) int {
 	return -1
 }
 
-// script is what a shell script does to its own variables.
+// script records which variables a shell script sets for itself. mastbot must not expand those.
 type script struct {
 	assigned []string
 	sources  bool // it may get any variable from elsewhere
 }
 
-// parseScript finds no assignment in a script that is not Bash.
+// parseScript finds the variables that a script sets. It finds none if the text does not parse as Bash.
 func parseScript(text string) *script {
 	s := &script{}
 	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")

@@ -22,7 +22,7 @@ import (
 
 var variable = regexp.MustCompile(`\$\{([^}]*)\}`)
 
-// expander replaces ${VAR} and ${VAR:-default}, and notes what it meets.
+// expander replaces ${VAR} and ${VAR:-default}, and collects the secrets and faults that it meets on the way.
 type expander struct {
 	keys    mask.Mask
 	given   map[string]string // besides the environment
@@ -32,6 +32,9 @@ type expander struct {
 	expanded map[string]string
 }
 
+// expand replaces the references in the text at a path of the file. It looks in given, then in the environment,
+// then in the file that VAR_FILE names. A value is recorded as a secret if secret is set, if the variable is
+// named like one, or if it came from a file.
 func (x *expander) expand(path, text string, secret bool) string {
 	return variable.ReplaceAllStringFunc(text, func(reference string) string {
 		name, fallback, hasDefault := strings.Cut(reference[2:len(reference)-1], ":-")
@@ -42,7 +45,9 @@ func (x *expander) expand(path, text string, secret bool) string {
 		if !set && os.Getenv(name+"_FILE") != "" {
 			var err error
 			value, err = environ.Secret(name)
-			set, secret, x.faults = true, true, append(x.faults, err)
+			set = true
+			secret = true
+			x.faults = append(x.faults, err)
 		}
 		if !set && !hasDefault {
 			x.faults = append(x.faults, &policy.Error{Path: path, Problem: fmt.Sprintf("%s is not set; set it in mastbot's environment", reference)})
@@ -57,7 +62,8 @@ func (x *expander) expand(path, text string, secret bool) string {
 }
 
 func (x *expander) expandMap(path string, values map[string]string, allSecret bool) map[string]string {
-	out, found := map[string]string{}, approval.Args{}
+	out := map[string]string{}
+	found := approval.Args{}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		out[key] = x.expand(path+"."+key, values[key], allSecret || x.keys.SecretKey(key))
 		found[key] = out[key]
@@ -98,20 +104,23 @@ func (x *expander) isSet(name string) bool {
 	return set || x.given[name] != "" || os.Getenv(name+"_FILE") != ""
 }
 
-// Servers returns the MCP servers with each ${VAR} expanded, and the secrets among what they are given.
+// Servers returns the MCP servers with each ${VAR} expanded, and the secrets among what they are given. Both are
+// returned even with an error, such as for an unset variable, which then expands to nothing.
 func (f *File) Servers() (servers map[string]mcptools.Server, secrets []string, _ error) {
 	return f.ServersWith(nil)
 }
 
-// ServersWith is Servers with some variables that are not in the environment.
+// ServersWith is [File.Servers] with further variables. One that is not empty overrides the environment.
 func (f *File) ServersWith(given map[string]string) (servers map[string]mcptools.Server, secrets []string, _ error) {
 	x := &expander{given: given, keys: mask.Mask{Keys: f.Policy.Secrets}}
 	servers = map[string]mcptools.Server{}
 	for _, name := range slices.Sorted(maps.Keys(f.servers)) {
-		s, path, known := f.servers[name], "mcp_servers."+name, len(x.faults)
+		s := f.servers[name]
+		path := "mcp_servers." + name
+		earlierFaults := len(x.faults)
 		x.expanded = map[string]string{}
 		address := x.expand(path+".url", s.URL, strings.ContainsAny(s.URL, "?@"))
-		if s.URL != "" && errors.Join(x.faults[known:]...) == nil && !isWebAddress(address) {
+		if s.URL != "" && errors.Join(x.faults[earlierFaults:]...) == nil && !isWebAddress(address) {
 			x.faults = append(x.faults, &policy.Error{Path: path + ".url", Problem: notWebAddress})
 		}
 		command := x.expand(path+".command", s.Command, false)
@@ -125,7 +134,8 @@ func (f *File) ServersWith(given map[string]string) (servers map[string]mcptools
 	return servers, x.secrets, f.Locate(errors.Join(x.faults...))
 }
 
-// Start starts the MCP servers, and has the Policy heed their trusted hints. It also returns their secrets.
+// Start starts the MCP servers, and returns them with their secrets. The caller must close the Set. Start also
+// sets f.Policy.Hinted, so a policy compiled afterwards follows the trusted servers' read-only hints.
 func (f *File) Start(ctx context.Context, log *slog.Logger) (*mcptools.Set, []string, error) {
 	servers, secrets, err := f.Servers()
 	if err != nil {

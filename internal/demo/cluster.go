@@ -70,6 +70,7 @@ func newCluster() *cluster {
 	}}
 }
 
+// state returns a copy of the deployments, with each one's latency worked out.
 func (c *cluster) state() []deployment {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -83,6 +84,7 @@ func (c *cluster) state() []deployment {
 	return all
 }
 
+// change applies a function to the named deployment under the lock, and returns the deployment afterwards.
 func (c *cluster) change(name string, apply func(*deployment)) (deployment, error) {
 	i := slices.IndexFunc(c.state(), func(d deployment) bool { return d.Name == name })
 	if i < 0 {
@@ -135,7 +137,8 @@ func clusterTool[A any](server *mcp.Server, name, description string, run func(A
 // equip fills in the options of the scripted demo. The cluster's MCP server runs until stop is called.
 func (c *cluster) equip(ctx context.Context, o *Options) (stop func(), err error) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "cluster"}, &mcp.ServerOptions{Instructions: "This is a pretend cluster, with the deployments checkout, payments and cache."})
-	if o.Agent, err = c.agent(server); err != nil {
+	o.Agent, err = c.agent(server)
+	if err != nil {
 		return nil, err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
@@ -145,7 +148,8 @@ func (c *cluster) equip(ctx context.Context, o *Options) (stop func(), err error
 	web := &http.Server{Handler: mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil), ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = web.Serve(listener) }()
 	o.Policy = scriptedPolicy
-	if o.Servers, err = mcptools.Connect(ctx, map[string]mcptools.Server{"cluster": {URL: "http://" + listener.Addr().String()}}, Log); err != nil {
+	o.Servers, err = mcptools.Connect(ctx, map[string]mcptools.Server{"cluster": {URL: "http://" + listener.Addr().String()}}, Log)
+	if err != nil {
 		return nil, errors.Join(err, web.Close())
 	}
 	return func() {
@@ -154,6 +158,7 @@ func (c *cluster) equip(ctx context.Context, o *Options) (stop func(), err error
 	}, nil
 }
 
+// agent returns the scripted agent, and adds the same tools to server.
 func (c *cluster) agent(server *mcp.Server) (agent.Agent, error) {
 	get, err1 := clusterTool(server, "get_deployment", "Read a deployment.", func(a target) (deployment, error) {
 		return c.change(a.Deployment, func(*deployment) {})

@@ -1,4 +1,9 @@
 // Package demo runs the whole bot in one process, behind a page that stands in for Slack.
+//
+// It listens only on loopback, and its store is in memory, so nothing outlasts it. If it is given the user's own
+// servers, the calls that are approved really run.
+//
+// Start with [Run]. The built-in incident is in cluster.go and script.go.
 package demo
 
 import (
@@ -55,7 +60,8 @@ type Options struct {
 	Model string
 	// Port is on loopback. Zero picks a free one.
 	Port int
-	Out  io.Writer
+	// Out receives the page's URL and the instructions. It must not be nil.
+	Out io.Writer
 }
 
 // Log is the demo's log. It shows only errors, so that the invitation stays in view.
@@ -86,7 +92,8 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	defer stopStore()
-	if p.sim, err = slacksim.Start(slices.Collect(maps.Keys(slackui.Scopes()))); err != nil {
+	p.sim, err = slacksim.Start(slices.Collect(maps.Keys(slackui.Scopes())))
+	if err != nil {
 		return err
 	}
 	defer p.sim.Close()

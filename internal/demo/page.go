@@ -38,7 +38,8 @@ type persona struct {
 	Role string `json:"role"`
 }
 
-// handler keeps other sites out: with --config, a click here runs the user's real tools.
+// handler serves the page. It refuses other sites' actions and other host names, because with --config a click
+// here runs the user's real tools.
 func (p *page) handler() http.Handler {
 	static, _ := fs.Sub(files, "page")
 	mux := http.NewServeMux()
@@ -55,7 +56,8 @@ func (p *page) handler() http.Handler {
 	}))
 }
 
-// state answers once the workspace has moved past the version in "after".
+// state is a long poll for all that one user sees. It answers once the workspace's version differs from "after",
+// or after 20 seconds.
 func (p *page) state(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), 20*time.Second)
 	defer cancel()
@@ -79,10 +81,12 @@ func (p *page) state(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(state)
 }
 
+// persona returns id if it is one of the demo's people, and otherwise the first person's ID.
 func (p *page) persona(id string) string {
 	return p.people[max(slices.IndexFunc(p.people, func(person persona) bool { return person.ID == id }), 0)].ID
 }
 
+// act carries out what the visitor did on the page, as the person whom they chose to be.
 func (p *page) act(w http.ResponseWriter, r *http.Request) {
 	var a struct {
 		User, Do, Channel, Thread, Text, Label string

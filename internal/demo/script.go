@@ -37,7 +37,8 @@ func script(req *model.LLMRequest) []*genai.Part {
 				last = part.FunctionResponse
 				results = append(results, last)
 			} else if content.Role == genai.RoleUser && part.Text != "" {
-				asked, last = additions.ReplaceAllString(part.Text, ""), nil
+				asked = additions.ReplaceAllString(part.Text, "")
+				last = nil
 			}
 		}
 	}
@@ -70,6 +71,7 @@ func script(req *model.LLMRequest) []*genai.Part {
 	return say(strings.Join(recaps, "\n") + "\n\nThat is the end of my script. Mention me with `scale payments to 4` for another card, or `scale cache to 99` to see policy deny one.")
 }
 
+// recap tells in a sentence what became of a call.
 func recap(last *genai.FunctionResponse) string {
 	r := last.Response
 	facts, ran := r["approval"].(map[string]any)

@@ -1,4 +1,5 @@
-// Package environ reads secrets from the environment, and keeps other processes from doing so.
+// Package environ reads secrets from the environment, and turns stop signals into a context. On Linux it also
+// hides those secrets from other processes. Start with [Secret] and [Shield].
 package environ
 
 import (
@@ -7,10 +8,12 @@ import (
 	"strings"
 )
 
-// Secret returns a variable's value, or else the content of the file that NAME_FILE names,
-// without the spaces, line end or byte order mark that a pasted secret often has.
+// Secret returns a variable's value, or else the content of the file that NAME_FILE names. It trims outer white
+// space, and a file's byte order mark. It returns "" if neither variable is set, and an error if both are or the
+// file cannot be read.
 func Secret(name string) (string, error) {
-	value, path := os.Getenv(name), strings.TrimSpace(os.Getenv(name+"_FILE"))
+	value := os.Getenv(name)
+	path := strings.TrimSpace(os.Getenv(name + "_FILE"))
 	switch {
 	case path == "":
 	case value != "":

@@ -12,8 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Shield overwrites the secret entries of /proc/PID/environ, which shows the environment that the process began
-// with. os.Getenv has its own copy. It then closes the process's memory to all others that lack CAP_SYS_PTRACE.
+// Shield overwrites the secret values in /proc/PID/environ, which shows the environment that the process began
+// with. isSecret is given each NAME=value. os.Getenv is not affected, since it has its own copy. Shield then
+// closes the process's memory to all others that lack CAP_SYS_PTRACE.
 func Shield(isSecret func(entry string) bool) error {
 	err := blank(isSecret)
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) { // it is closed already, or there is no /proc
@@ -22,6 +23,7 @@ func Shield(isSecret func(entry string) bool) error {
 	return errors.Join(err, unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 }
 
+// blank writes asterisks over each secret value in the process's original environment.
 func blank(isSecret func(entry string) bool) error {
 	const envStartField = 50 // see proc_pid_stat(5); the fields after the command's name begin at 3
 	stat, statErr := os.ReadFile("/proc/self/stat")

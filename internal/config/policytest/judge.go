@@ -36,7 +36,8 @@ func Judge(file *config.File, c Case) (f Finding, err error) {
 	servers, _, _ := file.Servers() // an unset variable changes no name or prefix
 	possible := possibleServers(file, rules, servers, c)
 	for i, server := range possible {
-		call.Server, call.Origin = server, originOf(rules, c, server)
+		call.Server = server
+		call.Origin = originOf(rules, c, server)
 		if err := rules.CheckNames(call, slices.Collect(maps.Keys(servers))); err != nil {
 			return f, err
 		}
@@ -96,7 +97,8 @@ func originOf(rules *policy.Policy, c Case, server string) approval.Origin {
 	return approval.FromAgent
 }
 
-// rulingOn judges a case's call. One that names no caller stands for any, who may use any server.
+// rulingOn judges a case's call. A case that names no caller stands for any caller, so no caller's list of
+// servers limits it.
 func rulingOn(rules *policy.Policy, call approval.Call) approval.Ruling {
 	if call.Caller == "" && (!call.Origin.CallerRuns() || rules.IsCallerTool(call.Tool)) {
 		return rules.Judge(call)
@@ -118,8 +120,10 @@ func (f Finding) summary() string {
 	return fmt.Sprintf("%s under the rule %s", f.Result, f.Rule)
 }
 
+// find judges a call whose server and origin are known.
 func find(rules *policy.Policy, call approval.Call) Finding {
-	secrets, ruling := mask.Mask{Keys: rules.SecretKeys()}.Learn(call.Args), rulingOn(rules, call)
+	secrets := mask.Mask{Keys: rules.SecretKeys()}.Learn(call.Args)
+	ruling := rulingOn(rules, call)
 	show := func(call approval.Call) string {
 		return approval.Call{Tool: call.Tool, Args: secrets.Args(call.Args)}.ShortKey()
 	}
@@ -143,6 +147,7 @@ func find(rules *policy.Policy, call approval.Call) Finding {
 	return f
 }
 
+// resultOf writes a decision in the form of a Case's Expect.
 func resultOf(decision calls.Decision, terms approval.Terms) json.RawMessage {
 	var result any = decision
 	switch {

@@ -1,4 +1,8 @@
-// Package policytest says what a policy would do with a call, and holds that against what someone expects.
+// Package policytest works out what a policy would do with a call, and compares that with what its author
+// expects.
+//
+// It uses the same policy code as the bot, but starts no server and runs no tool. Start with [Read] for the
+// cases, then [Judge] and [Finding.Meets].
 package policytest
 
 import (
@@ -18,7 +22,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// Case is a call, in its circumstances.
+// Case is a call to try against a policy, with who makes it and the result that is expected.
 type Case struct {
 	Tool string        `json:"tool"`
 	Args approval.Args `json:"args"`
@@ -31,11 +35,12 @@ type Case struct {
 	Now       time.Time `json:"now"`
 	// Hinted stands for a server's readOnlyHint, since no server is started. It counts if Server's hints are trusted.
 	Hinted bool `json:"read_only_hint"`
-	// Expect is a word, or seats.
+	// Expect is read_only, denied, apply, dry_run or any_approver, or the seats that a card needs, such as
+	// {"sre":2}.
 	Expect json.RawMessage `json:"expect"`
 }
 
-// Finding is what policy makes of a Case. It is masked.
+// Finding is what a policy would do with a Case. Secrets are masked in Call, Reason and Preview.
 type Finding struct {
 	Call   string          `json:"call"`
 	Origin approval.Origin `json:"origin"`
@@ -53,10 +58,12 @@ const anyApprover = "any_approver"
 
 var words = []string{"read_only", "denied", "apply", "dry_run", anyApprover}
 
-// Meets reports whether the finding is what a case expects.
+// Meets reports whether the finding is what a case expects. It compares bytes, so Expect must be compact JSON
+// with sorted keys, as [Read] leaves it.
 func (f Finding) Meets(c Case) bool { return string(f.Result) == string(c.Expect) }
 
-// Read reads a YAML list of cases.
+// Read reads a YAML list of cases. An empty list, an unknown key, and a case without a tool or an expect are
+// errors.
 func Read(path string) ([]Case, error) {
 	text, err := os.ReadFile(path)
 	if err := cmp.Or(err, config.PasteFault(path, text)); err != nil {

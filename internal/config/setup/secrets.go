@@ -58,7 +58,8 @@ func findSecrets(value string, at place) []mask.Span {
 	return merge(spans)
 }
 
-// keyOf returns the key that a value is given to, and where in the value the key's own part begins.
+// keyOf returns the key that a value is given to. If the text holds the key too, as --token=abc does, start is
+// the offset of what follows the key.
 func (at place) keyOf(value string) (key string, start int, isHeader bool) {
 	if at.kind != argument {
 		return at.key, 0, at.kind == header
@@ -184,6 +185,7 @@ func looksRandom(text string) bool {
 	return !isID && changes >= max(fewestChanges, len(text)*2/5)
 }
 
+// merge sorts spans in place, and returns them with those that overlap or touch joined.
 func merge(spans []mask.Span) (merged []mask.Span) {
 	slices.SortFunc(spans, func(a, b mask.Span) int { return cmp.Compare(a.Start, b.Start) })
 	for _, span := range spans {

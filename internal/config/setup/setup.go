@@ -1,4 +1,9 @@
-// Package setup drafts a team's first mastbot.yaml.
+// Package setup drafts a team's first mastbot.yaml from an .mcp.json, for mastbot init.
+//
+// Each value that looks like a secret is replaced by a variable. The draft lets no tool run without approval:
+// those that look read-only are only suggested, in comments.
+//
+// Start with [Draft.ReadServers], then [Draft.Survey] and [Draft.String].
 package setup
 
 import (
@@ -30,7 +35,8 @@ type Draft struct {
 	reads []string // the tools that look read-only
 }
 
-// AddApprover adds a person under a name that is still free, unless they are there already.
+// AddApprover adds a person, unless their ID is there already. If the name is taken, it appends underscores.
+// d.Approvers must not be nil.
 func (d *Draft) AddApprover(name, id string) {
 	if slices.Contains(slices.Collect(maps.Values(d.Approvers)), id) {
 		return
@@ -60,7 +66,7 @@ func (d *Draft) denyRules() string {
 	return "  deny:\n" + rules.String()
 }
 
-// String is the file's text.
+// String returns the text of mastbot.yaml.
 func (d *Draft) String() string {
 	var text strings.Builder
 	section := func(comment, key string, value any) {

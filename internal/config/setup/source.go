@@ -82,7 +82,7 @@ func (o object) textOf(key string, value any) string {
 	return ""
 }
 
-// list is nil only for a missing key.
+// list reads a list of texts. It returns nil only if the key is missing or null.
 func (o object) list(key string) []string {
 	value := o.take(key)
 	if value == nil {
@@ -99,6 +99,7 @@ func (o object) list(key string) []string {
 	return texts
 }
 
+// object reads a nested object. A missing key gives an empty one, so calls can be chained.
 func (o object) object(key string) object {
 	value := o.take(key)
 	members, ok := value.(map[string]any)

@@ -18,7 +18,9 @@ import (
 
 var readingName = regexp.MustCompile(`(?i)(^|[_-])(get|list|read|search|describe|show|view|status|logs?)([_-]|$)`)
 
-// Survey starts each server, to see which tools look read-only, and to give a prefix to those whose names clash.
+// Survey starts and stops each server, to see which tools look read-only. It gives a prefix to servers whose
+// tools' names clash. A server that fails only adds a note. An error means that the draft is not a valid
+// configuration.
 func (d *Draft) Survey(ctx context.Context) error {
 	file, err := config.Parse("the new file", []byte(d.String()))
 	if err != nil {

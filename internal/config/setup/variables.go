@@ -32,7 +32,7 @@ type place struct {
 	before string // the text that leads up to the value
 	owner  string // what begins the name of a variable for it
 	name   string // what ends that name, if no key does
-	origin string // for people
+	origin string // where the value is, in words for the user
 }
 
 type placeKind int
@@ -43,7 +43,8 @@ const (
 	header
 )
 
-// rewriteValues gives each of a server's values the references that mastbot knows, and variables for its secrets.
+// rewriteValues changes a server's values in place. It turns an editor's references into mastbot's, and replaces
+// secrets with variables.
 func (d *Draft) rewriteValues(server string, s *Server, root string) {
 	rewrite := func(value string, at place) string {
 		at.origin += " of " + server
@@ -163,7 +164,7 @@ func (at place) variableName(lead string) string {
 	return secretName(at.owner + "_" + name)
 }
 
-// secretName makes a variable's name that marks its value as one to mask.
+// secretName makes a variable's name that package mask takes for a secret's, so that its value will be masked.
 func secretName(words string) string {
 	name := config.VariablePrefix + strings.Trim(notInAVariable.ReplaceAllString(strings.ToUpper(words), "_"), "_")
 	if !(mask.Mask{}).SecretKey(name) {

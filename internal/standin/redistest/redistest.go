@@ -1,4 +1,8 @@
-// Package redistest starts Redis servers for tests, on loopback.
+// Package redistest starts Redis servers for tests, on loopback: alone, with replicas or a Sentinel, or as a
+// cluster.
+//
+// A test that needs a program which is not installed is skipped, or fails if MASTBOT_TEST_STRICT is set. Start
+// with [Any] or [Real]. A [Proxy] loses commands and replies at chosen moments.
 package redistest
 
 import (

@@ -1,5 +1,8 @@
-// Package rig runs the built mastbot for tests and benchmarks: real processes,
-// with a real MCP server, against loopback stand-ins for Slack and the models.
+// Package rig runs the built mastbot for tests and benchmarks: real processes, with a real MCP server, against
+// loopback stand-ins for Slack and the models.
+//
+// A test fails if the Slack stand-in finds anything malformed in what a bot sends. Start with [New], then
+// [World.Start] and [World.Ask].
 package rig
 
 import (

@@ -1,4 +1,5 @@
-// Package scripted is a model for the demo, tests, examples and benchmarks that gives set replies.
+// Package scripted stands in for a language model in the demo, tests, examples and benchmarks. A Go function
+// makes each reply, so no provider is called. Start with [Model].
 package scripted
 
 import (

@@ -3,6 +3,8 @@
 //
 // It refuses what Slack is documented or reported to refuse, and keeps a list of
 // those refusals. It was written from those descriptions, not checked against Slack.
+//
+// Begin with [Start]. [Sim.As] acts as a person, and [Sim.Violations] lists what was refused as malformed.
 package slacksim
 
 import (

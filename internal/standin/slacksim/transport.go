@@ -159,7 +159,7 @@ func (s *Sim) Deliver(endpoint, kind string, payload any) ([]byte, error) {
 	return nil, ErrNoAck
 }
 
-// Sign returns the headers that vouch for a body sent at some time.
+// Sign returns the headers with Slack's signature for a body sent at the given time.
 func Sign(secret string, at time.Time, body string) http.Header {
 	timestamp, mac := strconv.FormatInt(at.Unix(), 10), hmac.New(sha256.New, []byte(secret))
 	mac.Write([]byte("v0:" + timestamp + ":" + body))

@@ -5,15 +5,23 @@ import (
 	"slices"
 )
 
-// Close returns the longest beginning of some cut JSON that can be made whole, made whole.
+// Close repairs a JSON object or array that was cut short. It drops an unfinished key, number or keyword at the
+// end, and closes the string and the brackets that are still open. For example, {"a":1,"b becomes {"a":1}. It
+// does not check that the text was JSON.
 func Close(cut []byte) []byte {
-	var closers, kept []byte // of the containers that are open now, and at the last place to stop
-	end, inValue := 0, false // inValue: a string here would be no key
-	stop := func(at int) { end, kept = at, append(kept[:0], closers...) }
+	var closers []byte // the closing brackets of the containers that are open now
+	var kept []byte    // what must be closed if the text stops at end
+	end := 0           // the last place where the text can stop
+	inValue := false   // whether a string here would be a value, and not a key
+	stop := func(at int) {
+		end = at
+		kept = append(kept[:0], closers...)
+	}
 	for i := 0; i < len(cut); i++ {
 		switch c := cut[i]; c {
 		case '{', '[':
-			closers, inValue = append(closers, c+2), c == '[' // each closer is two after its opener
+			closers = append(closers, c+2) // in ASCII, each closer is two after its opener
+			inValue = c == '['
 			stop(i + 1)
 		case '}', ']':
 			closers = closers[:max(len(closers)-1, 0)]

@@ -1,4 +1,7 @@
-// Package jsonval renders and walks values in the types that encoding/json decodes to.
+// Package jsonval reads, renders and walks values in the types that encoding/json decodes to.
+//
+// It renders an object with its keys sorted and without HTML escapes, so equal values give equal text. Start
+// with [Decode] and [Compact].
 package jsonval
 
 import (
@@ -15,7 +18,8 @@ import (
 // Object is a JSON object.
 type Object = map[string]any
 
-// Compact renders a value as compact JSON with sorted keys.
+// Compact renders a value as compact JSON with sorted keys. A value that JSON cannot hold, such as NaN, is
+// rendered by fmt.Sprint. Use [Encode] to get an error for it.
 func Compact(value any) string { return render(value, "") }
 
 // Pretty renders a value as indented JSON with sorted keys.
@@ -59,7 +63,8 @@ func Literal(value any) string {
 	return s
 }
 
-// Children yields the members of an object with their keys, or of an array with none.
+// Children yields the members of an object, in no fixed order, or the items of an array, with the key "". Any
+// other value has no children.
 func Children(value any) iter.Seq2[string, any] {
 	return func(yield func(string, any) bool) {
 		switch v := value.(type) {
@@ -79,7 +84,7 @@ func Children(value any) iter.Seq2[string, any] {
 	}
 }
 
-// Encode is Compact for a value that may not be JSON.
+// Encode is [Compact], except that it returns an error for a value that JSON cannot hold.
 func Encode(value any) (string, error) { return encode(value, "") }
 
 // MapStrings returns a copy of a value in which f has replaced each string, keys included.
@@ -103,8 +108,9 @@ func MapStrings(value any, f func(string) string) any {
 	return value
 }
 
-// Decode reads JSON. A number that a float64 would round, such as a 64-bit ID, becomes
-// a string of its digits, since every later reader holds numbers as floats.
+// Decode reads exactly one JSON value. An integer that a float64 could round, such as a 64-bit ID, becomes a
+// string of its digits, since every later reader holds numbers as floats. So does a number too large for a
+// float64. quoted reports whether that happened.
 func Decode(text []byte) (value any, quoted bool, _ error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()

@@ -14,14 +14,15 @@ import (
 // maxExpanded is how many bytes a text may grow to through aliases.
 const maxExpanded = 8 << 20
 
-// ParseYAML returns the non-empty documents of a YAML or JSON text, in JSON's
-// types. Duplicate keys are an error, and so are aliases that blow the text up.
+// ParseYAML returns the non-empty documents of a YAML or JSON text, in JSON's types. Every number becomes a
+// float64. A duplicate key is an error, and so is a text of over 8 MiB with its aliases expanded.
 func ParseYAML(text string) ([]any, error) {
 	loader, err := yaml.NewLoader(strings.NewReader(text), yaml.WithUniqueKeys(false))
 	if err != nil {
 		return nil, err
 	}
-	documents, check := []any{}, yamlCheck{room: maxExpanded, sizes: map[*yaml.Node]int{}}
+	documents := []any{}
+	check := yamlCheck{room: maxExpanded, sizes: map[*yaml.Node]int{}}
 	for {
 		var node yaml.Node
 		if err := loader.Load(&node); errors.Is(err, io.EOF) {
@@ -45,12 +46,13 @@ func ParseYAML(text string) ([]any, error) {
 // yamlCheck finds a duplicate key in linear time, where the library's own check is
 // quadratic, and counts the bytes that aliases repeat, where the library counts only nodes.
 type yamlCheck struct {
-	room  int
+	room  int                // the bytes that are left of maxExpanded
 	sizes map[*yaml.Node]int // of anchored nodes
 }
 
 func (c *yamlCheck) visit(node *yaml.Node) error {
-	before, seen := c.room, map[string]bool{}
+	before := c.room
+	seen := map[string]bool{}
 	c.room -= 1 + len(node.Value) + c.sizes[node.Alias]
 	if c.room < 0 {
 		return fmt.Errorf("line %d: with its aliases, the text is over %d MiB", node.Line, maxExpanded>>20)

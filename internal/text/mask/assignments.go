@@ -12,7 +12,7 @@ var (
 	settingVerbs = set("set setx setenv env arg config --global")
 	// A flag that begins with one of these is a switch, and takes no value.
 	switchWords = set("no ask prompt use skip show with without allow enable disable generate random reset rotate force delete remove")
-	// These say how to read a credential, and come before it.
+	// scheme matches a word such as Bearer or Basic before a credential, up to the credential's first byte.
 	scheme = regexp.MustCompile(`^[A-Za-z][\w-]{1,19} +[^\s"'\\;|&<>-]`)
 	// A call or an index is a program's text, as in token = os.environ["T"].
 	code = regexp.MustCompile(`^(?:await |new )?[A-Za-z_][\w.:]*[(\[]|^[a-z_]+(?:\.[A-Za-z_]+\d?)+[,;]?(?:\s|$)`)
@@ -20,47 +20,54 @@ var (
 
 // assignment is a secret key, and the text that may give it a value.
 type assignment struct {
-	key    string
-	marked strength
-	start  int  // of the key
-	quoted bool // the key is in quotes of its own
+	key     string
+	secrecy strength
+	start   int  // of the key
+	quoted  bool // the key is in quotes of its own
 }
 
 // readAssignment finds the value of the word between start and end, if that is a secret key. It returns where to go on.
 func (s *scan) readAssignment(start, end int) int {
 	a := assignment{key: s.text[start:end], start: start}
-	a.marked = s.mask.strengthOf(a.key)
+	a.secrecy = s.mask.strengthOf(a.key)
 	if len(a.key) == len("key") && strings.EqualFold(a.key, "key") && credentialKinds[strings.ToLower(s.previous)] { // as in "API key"
-		a.marked = likely
+		a.secrecy = likely
 	}
 	const nearby = 40 // characters from a name to its value, besides indentation
 	switch {
 	case s.inQuery(start) && queryKeys[strings.ToLower(a.key)]:
-		a.marked = max(a.marked, possible)
-	case strings.EqualFold(a.key, "value") && s.named.marked > unmarked && start-s.named.end < nearby+min(start-s.lineStart, 200):
-		a.key, a.marked = s.named.key, s.named.marked
-		s.named.marked = unmarked
+		a.secrecy = max(a.secrecy, possible)
+	case strings.EqualFold(a.key, "value") && s.named.secrecy > ordinary && start-s.named.end < nearby+min(start-s.lineStart, 200):
+		a.key = s.named.key
+		a.secrecy = s.named.secrecy
+		s.named.secrecy = ordinary
 	case strings.EqualFold(a.key, "name"):
-		s.named.marked = unmarked
+		s.named.secrecy = ordinary
 	}
-	if a.marked == unmarked {
+	if a.secrecy == ordinary {
 		return end
 	}
 	at := end
 	if quote := s.quoteAt(at); quote != "" && strings.HasSuffix(s.text[:start], quote) {
 		s.passQuote(at + len(quote) - 1)
-		a.quoted, at = true, at+len(quote)
+		a.quoted = true
+		at += len(quote)
 	}
 	found := len(s.findings)
 	next := s.readValueOf(a, at)
-	if len(s.findings) == found && a.marked >= ambiguous && a.start >= s.sqlEnd && !s.readTable() {
-		s.readNearby(at)
+	if len(s.findings) == found && a.secrecy >= ambiguous && a.start >= s.sqlEnd {
+		inTable := s.readTable()
+		if !inTable {
+			s.readNearby(at)
+		}
 	}
 	if next > 0 {
 		return next
 	}
 	if !strings.HasPrefix(a.key, "-") {
-		s.named.key, s.named.marked, s.named.end = a.key, a.marked, at
+		s.named.key = a.key
+		s.named.secrecy = a.secrecy
+		s.named.end = at
 	}
 	return at
 }
@@ -92,7 +99,7 @@ func (s *scan) readValueOf(a assignment, at int) int {
 	case s.has(sign, ":") && (a.quoted || s.has(sign+1, " ") || s.has(sign+1, "\t")):
 		return s.readSetting(a, s.skipSpaces(sign+1))
 	case s.has(at, ":") && before != '/' && before != ':': // and not a mount or an ARN
-		a.marked = min(a.marked, likely)
+		a.secrecy = min(a.secrecy, likely)
 		return s.readSetting(a, at+1)
 	case s.has(sign, ",") && a.quoted && strings.HasSuffix(strings.TrimRight(s.text[max(0, a.start-8):a.start], `"'\ `), "("):
 		return s.readQuoted(a, s.skipSpaces(sign+1)) // define('KEY', 'value')
@@ -119,15 +126,15 @@ func (s *scan) readVariable(a assignment, at int) int {
 		stops = " ;`" + s.sedDelimiter(a.start)
 	}
 	end := s.bareEnd(at, stops)
-	inPattern := s.has(at, "|") && len(s.quotes) > 0                                                                      // as in grep -E 'password=|token='
-	namesAKey := a.marked == possible && s.mask.SecretKey(s.text[at:end]) && lettersOnly(strings.ToLower(s.text[at:end])) // as in ParameterKey=DBPassword
+	inPattern := s.has(at, "|") && len(s.quotes) > 0                                                                       // as in grep -E 'password=|token='
+	namesAKey := a.secrecy == possible && s.mask.SecretKey(s.text[at:end]) && lettersOnly(strings.ToLower(s.text[at:end])) // as in ParameterKey=DBPassword
 	if inPattern || namesAKey || s.isVariable(at, end) {
 		return at
 	}
 	if a.start < s.sqlEnd && len(s.quotes) == 0 { // in SQL, only a quoted literal is sure to be a value
-		s.addValue(at, end, min(a.marked, possible), "").doubt()
+		s.addValue(at, end, min(a.secrecy, possible), "").doubt()
 	} else if !s.has(end, "(") {
-		found := s.addValue(at, end, a.marked, a.key)
+		found := s.addValue(at, end, a.secrecy, a.key)
 		if len(s.quotes) > 0 && strings.ContainsAny(s.text[at:end], "|&<>") { // a shell may be given what is quoted
 			found.doubt()
 		}
@@ -173,17 +180,17 @@ func (s *scan) readSetting(a assignment, at int) int {
 	case isStructure(rest[:min(len(rest), 200)]), s.isVariable(at, s.bareEnd(at, " ;,)}")):
 		return at
 	case a.start < s.sqlEnd && len(s.quotes) == 0:
-		a.marked = min(a.marked, possible)
+		a.secrecy = min(a.secrecy, possible)
 	case strings.HasSuffix(lower, "authorization") && scheme.MatchString(rest[:min(len(rest), 40)]):
 		at = s.skipSpaces(at + strings.IndexByte(rest, ' '))
-		a.marked = strong
+		a.secrecy = strong
 	}
 	leads := s.leadsLine(a.start) && len(s.quotes) == 0
 	end := s.bareEnd(at, " ;|<>()`,}]")
-	if leads && !a.quoted && a.marked >= strong && !placeholder(s.text[at:end]) && a.start >= s.sqlEnd {
+	if leads && !a.quoted && a.secrecy >= strong && !placeholder(s.text[at:end]) && a.start >= s.sqlEnd {
 		end = s.endOfSetting(at)
 	}
-	found := s.addValue(at, end, a.marked, "")
+	found := s.addValue(at, end, a.secrecy, "")
 	// Elsewhere the key and the value may be two words of a command.
 	opener := s.byteBefore(len(strings.TrimRight(s.text[:a.start], " ")))
 	if !leads && !a.quoted && strings.ContainsRune(" \t", rune(s.byteBefore(at))) && !strings.ContainsRune(`{,"'`, rune(opener)) || a.start < s.sqlEnd {
@@ -236,7 +243,8 @@ func (s *scan) readQuoted(a assignment, at int) int {
 	if prefix := scheme.FindString(s.text[start:end]); prefix != "" && strings.HasSuffix(strings.ToLower(a.key), "authorization") {
 		start += len(prefix) - 1
 	}
-	if s.addValue(start, end, a.marked, a.key) == nil {
+	found := s.addValue(start, end, a.secrecy, a.key)
+	if found == nil {
 		return at
 	}
 	const becomes = " -> " // in Terraform's plan
@@ -271,14 +279,14 @@ func (s *scan) readNextWord(a assignment, at int) int {
 	var found *finding
 	switch {
 	case strings.Contains(value, "$("):
-	case isFlag, inNetrc, settingVerbs[strings.ToLower(s.previous)], ownsLine && a.marked >= strong && !looksLikeName(value):
-		found = s.addValue(start, end, a.marked, "")
+	case isFlag, inNetrc, settingVerbs[strings.ToLower(s.previous)], ownsLine && a.secrecy >= strong && !looksLikeName(value):
+		found = s.addValue(start, end, a.secrecy, "")
 		if trustOfWord(value) == doubtful {
 			found.doubt()
 		}
-	case a.marked >= ambiguous && distinctive(value) && kindsOfCharacter(value) > 1 && randomText.MatchString(value) && !looksLikePath(value) && !strings.Contains(value, "="):
+	case a.secrecy >= ambiguous && distinctive(value) && kindsOfCharacter(value) > 1 && randomText.MatchString(value) && !looksLikePath(value) && !strings.Contains(value, "="):
 		end = start + len(strings.TrimRight(value, "."))
-		found = s.addValue(start, end, a.marked, "")
+		found = s.addValue(start, end, a.secrecy, "")
 		found.doubt()
 	}
 	if found == nil {
@@ -290,6 +298,7 @@ func (s *scan) readNextWord(a assignment, at int) int {
 	return end
 }
 
+// isSwitch reports whether a flag takes no value, as --no-password does.
 func isSwitch(flag string) bool {
 	words := keyWords(flag)
 	return len(words) > 0 && switchWords[words[0]]
@@ -309,13 +318,14 @@ func (s *scan) readElement(a assignment, at int) int {
 	const cdata = "<![CDATA["
 	closing := "</"
 	if s.has(at, cdata) {
-		at, closing = at+len(cdata), "]]>"
+		at += len(cdata)
+		closing = "]]>"
 	}
 	n := strings.Index(s.text[at:min(at+2000, s.lineEnd)], closing)
 	if n < 0 {
 		return 0
 	}
-	s.addValue(at, at+n, a.marked, "")
+	s.addValue(at, at+n, a.secrecy, "")
 	return at + n
 }
 
@@ -334,7 +344,7 @@ func (s *scan) readCookies(at int) int {
 
 // readBlockScalar reads the lines that are indented under "key: |".
 func (s *scan) readBlockScalar(a assignment) {
-	if !s.leadsLine(a.start) || a.marked < ambiguous || len(s.findings) > 0 && s.findings[len(s.findings)-1].start > a.start {
+	if !s.leadsLine(a.start) || a.secrecy < ambiguous || len(s.findings) > 0 && s.findings[len(s.findings)-1].start > a.start {
 		return
 	}
 	at := s.lineEnd
@@ -343,7 +353,7 @@ func (s *scan) readBlockScalar(a assignment) {
 		if indent <= a.start-s.lineStart {
 			return
 		}
-		if found := s.addValue(at+indent, at+len(strings.TrimRight(line, " \r\n")), a.marked, ""); found != nil {
+		if found := s.addValue(at+indent, at+len(strings.TrimRight(line, " \r\n")), a.secrecy, ""); found != nil {
 			found.trust = min(found.trust, sureAsData)
 		}
 		at += len(line)

@@ -14,10 +14,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// Diff describes how a value would change, one masked line per change: strings
-// by line, objects and lists by path, anything else as "name from → to".
-// With partial set, to need not repeat what it leaves alone, and the keys that
-// only from has are summed up in a last line.
+// Diff describes how a value would change, in masked lines. Texts of several lines are compared by line, objects
+// and lists by path, and anything else as "name from → to". Equal values give no lines.
+//
+// If partial is set, a key that only from has does not count as removed. Such keys are listed in one last line.
 func (m Mask) Diff(name string, from, to any, partial bool) []string {
 	return m.diffAt(jsonval.Object{}, name, name, from, to, partial)
 }
@@ -37,7 +37,8 @@ func (m Mask) DiffOfCall(args jsonval.Object, name string, from, to any) []strin
 // diffAt compares two values, each masked as the member key of an object.
 func (m Mask) diffAt(object jsonval.Object, key, name string, from, to any, partial bool) []string {
 	before, after := maps.Clone(object), maps.Clone(object)
-	before[key], after[key] = from, to
+	before[key] = from
+	after[key] = to
 	m = m.Learn([]any{before, after})
 	d := differ{partial: partial}
 	d.compare(name, side{from, m.Find(before).Member(key)}, side{to, m.Find(after).Member(key)})

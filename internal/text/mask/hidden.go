@@ -9,8 +9,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// Hidden says what to hide in a JSON value, by path and position. A nil Hidden hides nothing.
-// [Mask.Find] is the only source of one, and all that shows a value goes by it.
+// Hidden says what to hide in a JSON value, by path and position. A nil Hidden hides nothing. Get one from
+// [Mask.Find], and give its methods only the value that it was found in.
 type Hidden struct {
 	spans    []Span // in the text of a string or a number
 	keySpans []Span // in the key under which the value stands
@@ -18,7 +18,7 @@ type Hidden struct {
 	items    map[int]*Hidden
 }
 
-// Find says what to hide in a JSON value.
+// Find says what to hide in a JSON value. It returns nil if there is nothing.
 func (m Mask) Find(value any) *Hidden { return m.finder().value(value, place{}) }
 
 // Spans lists what to hide in a string or a number, in order and without overlap.
@@ -58,7 +58,8 @@ func (h *Hidden) Key(key string) string {
 	return cover(key, h.keySpans)
 }
 
-// Cover returns the value with a mask in place of each secret. The parts that hold none are shared with the value.
+// Cover returns the value with each secret masked. The parts that hold none are shared with the value. If two
+// keys look the same once masked, the later one gets a ′ at its end.
 func (h *Hidden) Cover(value any) any {
 	if h == nil {
 		return value

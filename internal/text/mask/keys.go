@@ -7,16 +7,16 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// strength is how surely a key marks its value as a secret.
+// strength is how surely a key's name says that its value is a secret. isSecret applies it to a value.
 type strength int
 
 const (
-	unmarked  strength = iota
-	possible           // only if the value looks random, as in STRIPE_KEY beside SORT_KEY
-	ambiguous          // unless the value could be what something is called, as in "secret: db-7f9c2b"
-	likely             // unless the value looks like a name, as in "invalid token: payments-api"
-	strong             // unless the value is plainly no secret, such as NULL or $VARIABLE
-	declared           // always: a schema, the configuration or a Kubernetes Secret says so
+	ordinary  strength = iota // never
+	possible                  // only if the value looks random, as in STRIPE_KEY beside SORT_KEY
+	ambiguous                 // unless the value could be what something is called, as in "secret: db-7f9c2b"
+	likely                    // unless the value looks like a name, as in "invalid token: payments-api"
+	strong                    // unless the value is plainly no secret, such as NULL or $VARIABLE
+	declared                  // always: a schema, the configuration or a Kubernetes Secret says so
 )
 
 func set(words string) map[string]bool {
@@ -65,7 +65,8 @@ func keyWords(key string) (words []string) {
 		letter := i < len(key) && (isLower(key[i]) || isUpper(key[i]))
 		hump := letter && i > 0 && isUpper(key[i]) && (isLower(key[i-1]) || isUpper(key[i-1]) && i+1 < len(key) && isLower(key[i+1]))
 		if start >= 0 && (!letter || hump) {
-			words, start = append(words, strings.ToLower(key[start:i])), -1
+			words = append(words, strings.ToLower(key[start:i]))
+			start = -1
 		}
 		if letter && start < 0 {
 			start = i
@@ -77,25 +78,25 @@ func keyWords(key string) (words []string) {
 // strengthOf says how surely a key of this name holds a secret.
 func (m Mask) strengthOf(key string) strength {
 	if len(key) > maxKeyLength {
-		return unmarked
+		return ordinary
 	}
 	if key != "" && slices.ContainsFunc(m.Keys, func(own string) bool { return squash(own) == squash(key) }) {
 		return declared
 	}
 	lower := strings.ToLower(key)
 	if !slices.ContainsFunc(keyStems, func(stem string) bool { return strings.Contains(lower, stem) }) {
-		return unmarked
+		return ordinary
 	}
 	words := keyWords(key)
 	if strings.Contains(key, " ") && conditionWords[words[0]] { // a program's line, which YAML reads as a key
-		return unmarked
+		return ordinary
 	}
 	inCapitals := key == strings.ToUpper(key)
 	if key == "PWD" { // the shell's folder
 		return likely
 	}
-	if marked := strengthOfWords(words, inCapitals); marked > unmarked || strings.Contains(key, " ") {
-		return marked
+	if secrecy := strengthOfWords(words, inCapitals); secrecy > ordinary || strings.Contains(key, " ") {
+		return secrecy
 	}
 	return strengthBeforeEnding(words, inCapitals)
 }
@@ -108,7 +109,7 @@ func strengthBeforeEnding(words []string, inCapitals bool) strength {
 		case ownerWords[word] && inCapitals:
 			most = likely
 		case ownerWords[word], referenceWords[word], describingWords[word]:
-			return unmarked
+			return ordinary
 		}
 		switch last := words[end-1]; {
 		case strengthOfWords(words[:end], inCapitals) < strong:
@@ -118,14 +119,15 @@ func strengthBeforeEnding(words []string, inCapitals bool) strength {
 			return likely
 		}
 	}
-	return unmarked
+	return ordinary
 }
 
 // strengthOfWords goes by the last words of a key.
 func strengthOfWords(words []string, inCapitals bool) strength {
 	qualified := false
 	for len(words) > 1 && qualifiers[words[len(words)-1]] {
-		words, qualified = words[:len(words)-1], true
+		words = words[:len(words)-1]
+		qualified = true
 	}
 	last, before := words[len(words)-1], ""
 	if len(words) > 1 {
@@ -140,7 +142,7 @@ func strengthOfWords(words []string, inCapitals bool) strength {
 	case isPassword(before, last):
 		return strong
 	case (last == "key" || last == "keys" || last == "token") && identifierKinds[before]:
-		return unmarked
+		return ordinary
 	case last == "key" || last == "keys" || last == "secret":
 		if credentialKinds[before] || last == "secret" && (inCapitals || qualified) {
 			return strong
@@ -160,7 +162,7 @@ func strengthOfWords(words []string, inCapitals bool) strength {
 			return possible
 		}
 	}
-	return unmarked
+	return ordinary
 }
 
 const maxKeyLength = 120
@@ -180,7 +182,8 @@ func isPassword(before, last string) bool {
 // SecretKey reports whether a key of this name is meant to hold a secret.
 func (m Mask) SecretKey(key string) bool { return m.strengthOf(key) >= ambiguous }
 
-// strengthIn is strengthOf for the member of an object, which is itself marked as parent is.
+// strengthIn is strengthOf for a member of an object. It also weighs the other members, and parent, which is the
+// strength of the object's own key.
 func (m Mask) strengthIn(object jsonval.Object, key string, parent strength) strength {
 	own := m.strengthOf(key)
 	switch {

@@ -6,16 +6,16 @@ import (
 )
 
 const (
-	// A shorter secret is masked where its key names it, but not hunted elsewhere.
+	// A shorter secret is masked where its key names it, but not searched for elsewhere.
 	minSecret = 4
-	// A shorter secret is hunted only as a whole word.
+	// A shorter secret is searched for only as a whole word.
 	minEmbeddedSecret = 8
-	// A longer secret is hunted in pieces of this size. That bounds the work at each place
+	// A longer secret is searched for in pieces of this size. That bounds the work at each place
 	// in a text, and also finds a secret whose end was cut off.
 	pieceLength = 64
 )
 
-// index finds a Mask's values in a text, in time that grows with the text alone.
+// index finds a Mask's values in a text, in time that grows with the text alone. A nil index finds nothing.
 type index struct {
 	sorted []string
 	starts [64]uint64 // a bit for the hash of each value's first bytes, to pass over most places at once
@@ -37,7 +37,8 @@ func newIndex(values []string) *index {
 	return x
 }
 
-// pieces cuts a secret, between characters, into parts that together cover it.
+// pieces cuts a secret, between characters, into parts of at most pieceLength bytes that together cover it. The
+// last two may overlap. A secret that is shorter than minSecret gives none.
 func pieces(secret string) (parts []string) {
 	boundary := func(i int) int {
 		for back := 0; back < utf8.UTFMax-1 && !utf8.RuneStart(secret[i]); back++ {
@@ -105,7 +106,8 @@ func (x *index) longest(text string) int {
 			break
 		}
 		// Any secret that text begins with also begins the one sorted just before it.
-		before, shared := x.sorted[i-1], 0
+		before := x.sorted[i-1]
+		shared := 0
 		for shared < min(len(before), len(text)) && before[shared] == text[shared] {
 			shared++
 		}

@@ -97,8 +97,10 @@ func blockSecrets(document string, offset int, every bool) (spans []Span) {
 	}
 	valueColumn := 0
 	for line := range strings.Lines(document) {
-		start, body := offset, strings.TrimLeft(line, " -")
-		column, content := len(line)-len(body), strings.TrimSpace(body)
+		start := offset
+		body := strings.TrimLeft(line, " -")
+		column := len(line) - len(body)
+		content := strings.TrimSpace(body)
 		offset += len(line)
 		if content == "" || content[0] == '#' {
 			continue
@@ -122,7 +124,8 @@ func blockSecrets(document string, offset int, every bool) (spans []Span) {
 		m := open[len(open)-1]
 		key, _, _ := strings.Cut(content, " #")
 		m.secret = m.secret || strings.HasPrefix(content, "kind") && secretKind.MatchString(content)
-		m.inData, valueColumn = key == "data:" || key == "stringData:", 0
+		m.inData = key == "data:" || key == "stringData:"
+		valueColumn = 0
 	}
 	leave(0)
 	return spans

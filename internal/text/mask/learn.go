@@ -28,12 +28,14 @@ func (m Mask) Learn(value any) Mask {
 	return m.With(Mask{Values: l.found})
 }
 
-// LearnArgs is Learn, helped by what the schema marks as secret.
+// LearnArgs is [Mask.Learn] that also adds to Keys the names which the schema declares secret. declared must not
+// be nil.
 func (m Mask) LearnArgs(args jsonval.Object, declared *schema.Schema) Mask {
 	return m.With(Mask{Keys: declared.SecretNames(args)}).Learn(args)
 }
 
-// Knowing returns a Mask that also knows these secrets, whatever they look like.
+// Knowing returns a Mask that also knows these secrets, even if they read like ordinary words. It skips any that
+// is shorter than four bytes, or is a placeholder such as null or $TOKEN.
 func (m Mask) Knowing(secrets ...string) Mask {
 	l := newLearner(m)
 	for _, secret := range secrets {
@@ -52,11 +54,12 @@ func (m Mask) Around(values ...any) Mask {
 	return m.Knowing(secrets...)
 }
 
-// Recent returns a Mask that has forgotten all but the latest of many secrets.
+// Recent returns a Mask that keeps only the latest 4096 Values.
 func (m Mask) Recent() Mask {
 	return Mask{Keys: m.Keys, Values: m.Values[max(0, len(m.Values)-maxValues):]}
 }
 
+// learner collects the secrets that a Mask should remember.
 type learner struct {
 	finder *finder
 	found  []string
@@ -70,7 +73,8 @@ func newLearner(m Mask) *learner {
 	return l
 }
 
-// walk learns what masking a value finds, and then what only the structure of the documents within it gives away.
+// walk learns the secrets that masking finds in a value. It then parses the YAML and JSON inside the value's
+// strings, and learns from those too.
 func (l *learner) walk(value any, nesting int) {
 	l.finder.value(value, place{})
 	if nesting < maxNesting {
@@ -120,16 +124,17 @@ func (l *learner) mayNestSecret(text string) bool {
 	}
 }
 
-// add notes a secret in the forms it takes when it is quoted, indented or encoded.
-func (l *learner) add(secret string, hunted bool) {
+// add notes a secret in the forms that it takes when it is quoted, indented or encoded. Unless certain is set,
+// it keeps only what is unlikely to be anything else.
+func (l *learner) add(secret string, certain bool) {
 	secret = strings.TrimSpace(secret)
 	multiline := strings.Contains(secret, "\n")
-	if len(secret) < minSecret || len(l.found) >= maxValues || l.added[secret] || placeholder(secret) || !hunted && !multiline && !distinctive(secret) {
+	if len(secret) < minSecret || len(l.found) >= maxValues || l.added[secret] || placeholder(secret) || !certain && !multiline && !distinctive(secret) {
 		return
 	}
 	l.added[secret] = true
 	var forms []string
-	if hunted || !multiline {
+	if certain || !multiline {
 		forms = withQuoted(secret)
 	}
 	if len(secret) >= minEmbeddedSecret && len(secret) <= 512 && !multiline {
@@ -153,6 +158,7 @@ func (l *learner) add(secret string, hunted bool) {
 // withQuoted returns text, and text as it stands inside a JSON string.
 func withQuoted(text string) []string { return []string{text, escaped(text)} }
 
+// addDecoded learns the base64 values in a Kubernetes Secret's data in their decoded form.
 func (l *learner) addDecoded(data any) {
 	for _, value := range jsonval.Children(data) {
 		if plain, err := base64.StdEncoding.DecodeString(jsonval.Text(value)); err == nil && utf8.Valid(plain) {

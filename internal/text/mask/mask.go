@@ -1,7 +1,12 @@
-// Package mask finds secrets in calls, results and prose, and hides them.
+// Package mask finds secrets in calls, results and prose, and hides them. It goes by rules of thumb, so it can
+// miss a secret that nothing gives away.
 //
-// A mask is sure when what it hides can only be a value. Any other is doubtful: whoever
-// wrote the call may have dressed an instruction up as a secret.
+// Masking can itself mislead an approver, since whoever wrote a call may have disguised a command as a secret.
+// So a masked part counts as sure only if it can be nothing but a value. Any other is doubtful, and
+// [Mask.Inspect] names the arguments that have one.
+//
+// Start with [Mask] and [Mask.Find]. walk.go goes through a JSON value, scan.go reads one text, and keys.go and
+// values.go decide what counts as a secret.
 package mask
 
 import (
@@ -19,12 +24,12 @@ import (
 // Mark begins every masked value.
 const Mark = "••••"
 
-// Mask hides secrets. It knows them by key, by shape, by their place in a command or a
-// statement, and by having met their value before. The zero Mask knows all but the last.
-// Methods return a new Mask, so one can be shared.
+// Mask hides secrets. It recognises them by their key, by their shape, and by their place in a command or a
+// statement. The zero Mask does all of that. A Mask also hides the Values that it has learnt, wherever they
+// appear. No method changes its receiver, so a Mask can be shared.
 type Mask struct {
 	Keys   []string `json:"keys,omitempty"`   // secret key names besides the built-in ones
-	Values []string `json:"values,omitempty"` // secrets met so far, the latest last
+	Values []string `json:"values,omitempty"` // secrets learnt so far, in the clear, the latest last
 }
 
 // With returns a Mask that knows what both know.
@@ -32,12 +37,13 @@ func (m Mask) With(other Mask) Mask {
 	return Mask{Keys: union(m.Keys, other.Keys), Values: union(m.Values, other.Values)}
 }
 
-// union lists each item once, where it last appears.
+// union lists each item once, where it last appears, and drops empty ones. If b is empty it returns a as it is.
 func union(a, b []string) []string {
 	if len(b) == 0 {
 		return a
 	}
-	all, seen := slices.Concat(a, b), map[string]bool{"": true}
+	all := slices.Concat(a, b)
+	seen := map[string]bool{"": true}
 	slices.Reverse(all)
 	all = slices.DeleteFunc(all, func(item string) bool {
 		repeated := seen[item]
@@ -48,10 +54,10 @@ func union(a, b []string) []string {
 	return all
 }
 
-// Masked is what stands in for a secret.
+// Masked returns what is shown in place of a secret, such as "•••• (12 bytes)".
 func Masked(secret string) string { return Mark + " (" + strconv.Itoa(len(secret)) + " bytes)" }
 
-// Span is a range of bytes in a text.
+// Span is the bytes of a text from Start up to, but not including, End.
 type Span struct{ Start, End int }
 
 // Spans lists where the secrets in text are, in order and without overlap.
@@ -60,6 +66,7 @@ func (m Mask) Spans(text string) []Span { return m.Find(text).Spans() }
 // Text returns text with its secrets masked.
 func (m Mask) Text(text string) string { return cover(text, m.Spans(text)) }
 
+// cover masks the spans of a text. They must be in order and must not overlap.
 func cover(text string, spans []Span) string {
 	if len(spans) == 0 {
 		return text
@@ -90,7 +97,8 @@ func spansOf(findings []finding) (spans []Span) {
 
 var escapedPunctuation = regexp.MustCompile(`\\([[:punct:]])`)
 
-// Markdown is Text for what a model wrote, which may have backslashes inside a secret.
+// Markdown is [Mask.Text] for Markdown, in which a model may have escaped the punctuation inside a secret. If
+// removing the escapes reveals more secret text, they are removed from the whole result.
 func (m Mask) Markdown(text string) string {
 	hidden := func(text string) (bytes int) {
 		for _, span := range m.Spans(text) {
@@ -104,7 +112,8 @@ func (m Mask) Markdown(text string) string {
 	return m.Text(text)
 }
 
-// Args returns a JSON object with its secrets masked.
+// Args returns a JSON object with its secrets masked, or nil for nil. It does not change args, but the result
+// may share memory with it.
 func (m Mask) Args(args jsonval.Object) jsonval.Object {
 	if args == nil {
 		return nil
@@ -125,7 +134,8 @@ type Inspection struct {
 	Doubtful []string
 }
 
-// Inspect masks a call's arguments, and judges each mask.
+// Inspect masks a call's arguments, and finds those in which that may hide more than a secret. One such case is
+// a masked value that is given to a variable which the call then uses other than as a secret.
 func (m Mask) Inspect(args jsonval.Object) Inspection {
 	k := m.finder()
 	k.judging = &judging{used: map[string]bool{}, assigned: map[string][]string{}, doubtful: map[string]bool{}}
@@ -140,8 +150,8 @@ func (m Mask) Inspect(args jsonval.Object) Inspection {
 	return Inspection{Args: masked, Hides: j.hides, Doubtful: slices.Sorted(maps.Keys(j.doubtful))}
 }
 
-// Scrub returns a JSON value with only the Mask's own Values taken out, for a reader who needs
-// all the rest as it is. A value that is an ordinary word stays, as it may well mean something else.
+// Scrub masks only the Mask's own Values in a JSON value, for a reader who needs all the rest as it is. A short
+// secret that reads like an ordinary word or name stays, as it may well mean something else.
 func (m Mask) Scrub(value any) any {
 	const longerThanAWord = 16
 	values := slices.DeleteFunc(slices.Clone(m.Values), func(v string) bool { return len(v) < longerThanAWord && !distinctive(v) })
@@ -156,7 +166,8 @@ func (m Mask) Scrub(value any) any {
 	})
 }
 
-// ScrubJSON is Scrub for JSON that is to stay as it was written.
+// ScrubJSON is [Mask.Scrub] for JSON text. Text that holds none of the Values is returned byte for byte. Any
+// other is decoded and written again as compact JSON, and becomes null if it was not valid.
 func (m Mask) ScrubJSON(text []byte) []byte {
 	plain, _ := unescape(string(text))
 	m.Values = slices.DeleteFunc(slices.Clone(m.Values), func(value string) bool {
@@ -171,7 +182,8 @@ func (m Mask) ScrubJSON(text []byte) []byte {
 
 // Within returns a Mask that keeps only the values which occur in a JSON value.
 func (m Mask) Within(value any) Mask {
-	known, used := newIndex(m.Values), map[string]bool{}
+	known := newIndex(m.Values)
+	used := map[string]bool{}
 	if known == nil {
 		return m
 	}
@@ -192,6 +204,7 @@ func (m Mask) Within(value any) Mask {
 	return Mask{Keys: m.Keys}.With(Mask{Values: values})
 }
 
+// scalarText returns the text of a string or a number, and "" for any other value.
 func scalarText(value any) string {
 	switch value.(type) {
 	case string, float64, json.Number:

@@ -15,9 +15,10 @@ var (
 	introducers = set("value parametervalue default str string")
 )
 
-// readNearby finds a generated text soon after a secret key that has no value of its own, as in prose, in a
-// call such as setPassword("…"), or where a name and a value are given apart. Unless a word such as "value"
-// introduces it, it must be on the key's line and not be another key's, and its mask is doubtful.
+// readNearby looks for a random-looking word soon after a secret key that has no value of its own. That happens
+// in prose, in a call such as setPassword("…"), and where a name and a value are given apart. Unless a word such
+// as "value" introduces it, the word must be on the key's line and belong to no other key, and the finding is
+// doubtful.
 func (s *scan) readNearby(at int) {
 	const longestValue = 200
 	window := s.text[at:min(at+nearbyBytes+longestValue, len(s.text))]
@@ -45,7 +46,9 @@ func (s *scan) readNearby(at int) {
 			s.guesses = append(s.guesses, finding{start: at + start, end: at + start + len(value), trust: doubtful})
 			return
 		}
-		previous, previousEnd, inPhrase = token, start+len(token), previous == "for"
+		inPhrase = previous == "for"
+		previous = token
+		previousEnd = start + len(token)
 	}
 }
 

@@ -27,20 +27,21 @@ var (
 	sourceExtensions = set(".py .go .js .mjs .cjs .jsx .ts .tsx .java .kt .scala .rb .php .rs .cs .c .cc .cpp .h .swift .lua .ex .exs .tf")
 )
 
-// place is where a value stands.
+// place is what surrounds a value in a JSON document, which decides how the value is read.
 type place struct {
 	argument string // the top-level key above it
 	key      string // the nearest key above it
-	marked   strength
-	// guessed is set if the mark comes from a path or a column, which the tool may not read as we do.
+	secrecy  strength
+	// guessed is set if secrecy comes from a file's name, a column or a neighbouring item. The tool may read those
+	// differently.
 	guessed bool
 	file    string // the path that is given beside it, or above it
 	program string // whose arguments it lists
 }
 
 // within is the place of an object's member.
-func (p place) within(object jsonval.Object, key string, marked strength) place {
-	inner := place{argument: cmp.Or(p.argument, key), key: key, marked: marked, guessed: p.guessed, file: cmp.Or(pathIn(object), p.file)}
+func (p place) within(object jsonval.Object, key string, secrecy strength) place {
+	inner := place{argument: cmp.Or(p.argument, key), key: key, secrecy: secrecy, guessed: p.guessed, file: cmp.Or(pathIn(object), p.file)}
 	if isValueKey(key) {
 		inner.key = cmp.Or(pairName(object), key)
 	}
@@ -80,7 +81,8 @@ func (p place) reading(text string) reading {
 	return asData
 }
 
-// byFile marks a file's content as surely as the file's name does, if that content is one word of data.
+// byFile treats a file's name as the key of its content, if that content is one word of data. It only ever
+// raises the place's secrecy.
 func (m Mask) byFile(p place, value any) place {
 	text, isText := value.(string)
 	name := path.Base(p.file)
@@ -89,12 +91,13 @@ func (m Mask) byFile(p place, value any) place {
 	if !isContent || !isText || hasFormat || p.reading(text) != asData || strings.ContainsFunc(strings.TrimSpace(text), unicode.IsSpace) {
 		return p
 	}
-	marked := m.strengthOf(name)
+	secrecy := m.strengthOf(name)
 	if strings.Contains(p.file, "/secrets/") {
-		marked = max(marked, likely)
+		secrecy = max(secrecy, likely)
 	}
-	if marked > p.marked {
-		p.marked, p.guessed = marked, true
+	if secrecy > p.secrecy {
+		p.secrecy = secrecy
+		p.guessed = true
 	}
 	return p
 }

@@ -116,6 +116,7 @@ func option(flags ...string) program {
 	}
 }
 
+// prefixed finds what follows a prefix in the same word, as in -pVALUE.
 func prefixed(prefix string) program {
 	return func(args []word) (values []word) {
 		for _, arg := range args {
@@ -149,6 +150,7 @@ func given(required string, find program) program {
 	}
 }
 
+// either returns what any of finds finds.
 func either(finds ...program) program {
 	return func(args []word) (values []word) {
 		for _, find := range finds {
@@ -158,6 +160,7 @@ func either(finds ...program) program {
 	}
 }
 
+// lastWord finds the last word, unless that is a flag, a path or Vault's subcommand "unseal".
 func lastWord(args []word) []word {
 	if len(args) == 0 || strings.HasPrefix(args[len(args)-1].text, "-") || looksLikePath(args[len(args)-1].text) || args[len(args)-1].text == "unseal" {
 		return nil
@@ -165,6 +168,7 @@ func lastWord(args []word) []word {
 	return args[len(args)-1:]
 }
 
+// firstValue finds the first word that is not a flag.
 func firstValue(args []word) []word {
 	i := slices.IndexFunc(args, func(arg word) bool { return !strings.HasPrefix(arg.text, "-") })
 	return args[max(i, 0) : i+1]

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// recallFrom is the length from which a text takes far longer to read than to recognise.
-	recallFrom = 2 << 10
-	// recallUpTo bounds the places that are remembered of one text.
-	recallUpTo = 1 << 13
+	// minCachedText is the length from which a text takes far longer to scan than to hash.
+	minCachedText = 2 << 10
+	// maxCachedPlaces bounds the positions that are kept for one text. A scan with more is not cached.
+	maxCachedPlaces = 1 << 13
 )
 
 // scanKey is all that a scan depends on.
@@ -24,25 +24,25 @@ type scanKey struct {
 	reading reading
 }
 
-// recalled holds the latest scans of long texts, since one call is masked anew for each of its
-// records and each drawing of its card. It holds places in a text, and never the text.
-var recalled, _ = lru.New[scanKey, scanned](32)
+// scanCache holds the latest scans of long texts, since one call is masked anew for each of its records and each
+// drawing of its card. It holds positions and variables' names, and never the text.
+var scanCache, _ = lru.New[scanKey, scanned](32)
 
 // scan returns a finished scan of text, whose findings the caller may change.
 func (m Mask) scan(text string, as reading) *scan {
 	s := &scan{mask: Mask{Keys: m.Keys}, text: text, reading: as}
-	if len(text) < recallFrom {
+	if len(text) < minCachedText {
 		s.read()
 		return s
 	}
 	key := scanKey{sha256.Sum256([]byte(text)), jsonval.Compact(m.Keys), as}
-	if earlier, found := recalled.Get(key); found {
+	if earlier, found := scanCache.Get(key); found {
 		s.scanned = earlier.clone()
 		return s
 	}
 	s.read()
-	if len(s.findings)+len(s.safeUses) <= recallUpTo {
-		recalled.Add(key, s.clone())
+	if len(s.findings)+len(s.safeUses) <= maxCachedPlaces {
+		scanCache.Add(key, s.clone())
 	}
 	return s
 }

@@ -24,7 +24,7 @@ type finding struct {
 	start, end int
 	trust      trust
 	variable   string // the name that it is assigned to, if any
-	hunted     bool   // it is masked wherever else it appears, whatever it looks like
+	certain    bool   // it may be learnt even if it reads like an ordinary word
 }
 
 // scanned is what a scan found.
@@ -51,9 +51,9 @@ type scan struct {
 	tableEnd, headerEnd int    // how far a table has been read, and a header looked for
 	// named is the last secret key that had no value of its own, as in "name: DB_PASSWORD".
 	named struct {
-		key    string
-		marked strength
-		end    int
+		key     string
+		secrecy strength
+		end     int
 	}
 	guesses  []finding   // count only where nothing else is found
 	settings func() bool // whether the whole text is a settings file
@@ -81,7 +81,8 @@ func (s *scan) beginLine(i int) {
 		s.lineEnd = i + n + 1
 	}
 	line := s.text[s.lineStart:s.lineEnd]
-	s.quotes, s.previous = s.quotes[:0], ""
+	s.quotes = s.quotes[:0]
+	s.previous = ""
 	if !strings.HasSuffix(strings.TrimRight(s.text[max(0, s.lineStart-3):s.lineStart], "\r\n"), `\`) {
 		s.afterDashes = 0
 	}
@@ -142,8 +143,9 @@ func (s *scan) add(f finding) {
 	}
 }
 
-// addValue notes a literal in a secret's place, if it is a secret. It returns the finding, or nil.
-func (s *scan) addValue(start, end int, marked strength, variable string) *finding {
+// addValue records the text from start to end, if it is a secret under a key of that strength. It returns the
+// finding, or nil. The pointer is good only until the next finding is added.
+func (s *scan) addValue(start, end int, secrecy strength, variable string) *finding {
 	value := s.text[start:end]
 	if strings.HasPrefix(value, "$") {
 		if s.safeUses == nil {
@@ -151,7 +153,7 @@ func (s *scan) addValue(start, end int, marked strength, variable string) *findi
 		}
 		s.safeUses[start] = true
 	}
-	if !isSecret(value, marked) || s.standsForAValue(start, value) {
+	if !isSecret(value, secrecy) || s.standsForAValue(start, value) {
 		return nil
 	}
 	f := finding{start: start, end: end, trust: trustOf(value), variable: variable}
@@ -173,7 +175,7 @@ func (s *scan) standsForAValue(start int, value string) bool {
 	return s.reading == asScript && anyText.MatchString(value)
 }
 
-// doubt marks a finding, if there is one, as doubtful.
+// doubt makes a finding doubtful. It does nothing to nil.
 func (f *finding) doubt() {
 	if f != nil {
 		f.trust = doubtful

@@ -29,8 +29,8 @@ var tokenShapes = compileAll(
 	`jdbc:oracle:thin:\w+/([^\s@"']+)@`,
 )
 
-// markedShapes are credentials whose literal is in their middle: Terraform Cloud's, Microsoft Entra's and Telegram's.
-var markedShapes = map[string]*regexp.Regexp{
+// infixShapes are credentials whose literal is in their middle: Terraform Cloud's, Microsoft Entra's and Telegram's.
+var infixShapes = map[string]*regexp.Regexp{
 	".atlasv1.": regexp.MustCompile(`\b\w{10,20}\.atlasv1\.[\w-]{40,}`),
 	"8Q~":       regexp.MustCompile(`\b\w[\w.~-]{2,4}8Q~[\w.~-]{30,40}`),
 	":AA":       regexp.MustCompile(`\b\d{8,10}:(AA[\w-]{33})\b`),
@@ -76,17 +76,17 @@ func (s *scan) findShapes() {
 	for _, shape := range tokenShapes {
 		s.matches(shape, func(begin, start, end int) {
 			if (s.text[begin] == '/' || startsWord(s.text, begin)) && !looksLikeName(s.text[start:end]) {
-				s.add(finding{start: start, end: end, trust: trustOf(s.text[start:end]), hunted: true})
+				s.add(finding{start: start, end: end, trust: trustOf(s.text[start:end]), certain: true})
 			}
 		})
 	}
-	for marker, shape := range markedShapes {
-		if strings.Contains(s.text, marker) {
-			s.matches(shape, func(_, start, end int) { s.add(finding{start: start, end: end, trust: sure, hunted: true}) })
+	for infix, shape := range infixShapes {
+		if strings.Contains(s.text, infix) {
+			s.matches(shape, func(_, start, end int) { s.add(finding{start: start, end: end, trust: sure, certain: true}) })
 		}
 	}
 	for _, shape := range []*regexp.Regexp{pem, passwordHash} {
-		s.matches(shape, func(_, start, end int) { s.add(finding{start: start, end: end, trust: sureAsData, hunted: true}) })
+		s.matches(shape, func(_, start, end int) { s.add(finding{start: start, end: end, trust: sureAsData, certain: true}) })
 	}
 	s.matches(urlPassword, func(_, start, end int) {
 		isDigest := strings.HasPrefix(s.text[end:], "@sha256:") // an image's tag before its digest is no password

@@ -52,6 +52,7 @@ func (s *scan) readCommand() {
 	s.readShell(word{s.text[start:end], start}, 0)
 }
 
+// readShell finds the secrets in a command line, and in the command lines that are quoted inside it.
 func (s *scan) readShell(source word, nesting int) {
 	for _, c := range parseShell(source) {
 		wrapped := c.isWrapped()

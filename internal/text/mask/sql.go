@@ -34,9 +34,10 @@ func (t sqlToken) is(word string) bool { return !t.literal && strings.EqualFold(
 func (s *scan) readStatement(at int) {
 	tokens := s.sqlTokens(at)
 	s.sqlEnd = tokens[len(tokens)-1].end
-	var columns []strength         // of an INSERT
-	var pending strength           // of the next literal
-	var inValues, inArguments bool // the latter past the first argument of a function
+	var columns []strength // of an INSERT
+	var pending strength   // of the next literal
+	inValues := false      // past the word VALUES
+	inArguments := false   // past the first argument of a function
 	depth, column := 0, 0
 	for i, t := range tokens {
 		switch {
@@ -45,11 +46,12 @@ func (s *scan) readStatement(at int) {
 				pending = max(pending, columns[column])
 			}
 			s.addLiteral(t, pending)
-			pending = unmarked
+			pending = ordinary
 		case t.is("("):
 			depth++
 			if depth == 1 {
-				column, inArguments = 0, false
+				column = 0
+				inArguments = false
 			}
 		case t.is(")"):
 			depth--
@@ -57,18 +59,19 @@ func (s *scan) readStatement(at int) {
 				column = len(columns) // past the row
 			}
 		case t.is(","):
-			pending, inArguments = unmarked, depth > 1
+			pending = ordinary
+			inArguments = depth > 1
 			if depth == 1 {
 				column++
 			}
-		case t.is("="), t.is("N"), t.is("E"), hashFunctions[strings.ToLower(t.text)] && pending > unmarked:
+		case t.is("="), t.is("N"), t.is("E"), hashFunctions[strings.ToLower(t.text)] && pending > ordinary:
 		case t.is("values") && depth == 0:
 			inValues = true
 		case i > 0 && (t.is("by") || t.is("as")) && identifies(tokens[max(0, i-3):i]):
 			pending = strong
 		case i > 0 && pending == strong && tokens[i-1].is("by") && !t.is("password") && !t.is("random") && !t.is("values"): // Oracle's needs no quotes
 			s.addLiteral(t, strong)
-			pending = unmarked
+			pending = ordinary
 		default:
 			pending = s.mask.strengthOf(strings.Trim(t.text, "\"`[]@"))
 			if depth == 1 && !inValues {
@@ -91,7 +94,8 @@ func (s *scan) readNamedValue(tokens []sqlToken) {
 		return
 	}
 	for i := 2; i < len(tokens); i++ {
-		assigned, listed := tokens[i-2].is("value") && tokens[i-1].is("="), namesSecret(tokens[i-2]) && tokens[i-1].is(",")
+		assigned := tokens[i-2].is("value") && tokens[i-1].is("=")
+		listed := namesSecret(tokens[i-2]) && tokens[i-1].is(",")
 		if tokens[i].literal && (assigned || listed) {
 			s.addLiteral(tokens[i], likely)
 		}
@@ -103,7 +107,7 @@ func identifies(tokens []sqlToken) bool {
 }
 
 // addLiteral notes what a token holds between its quotes.
-func (s *scan) addLiteral(t sqlToken, marked strength) {
+func (s *scan) addLiteral(t sqlToken, secrecy strength) {
 	quote := 0
 	switch {
 	case strings.HasPrefix(t.text, "$"):
@@ -112,14 +116,15 @@ func (s *scan) addLiteral(t sqlToken, marked strength) {
 		quote = 1
 	}
 	if len(t.text) > 2*quote {
-		found := s.addValue(t.start+quote, t.end-quote, marked, "")
+		found := s.addValue(t.start+quote, t.end-quote, secrecy, "")
 		if quote == 0 && trustOfWord(t.text) == doubtful {
 			found.doubt()
 		}
 	}
 }
 
-// sqlTokens lexes one statement. It ends at a semicolon, or with the shell's quotes that it stands in.
+// sqlTokens lexes one statement, which ends at a semicolon or at the shell quote that encloses it. It returns at
+// least one token.
 func (s *scan) sqlTokens(at int) (tokens []sqlToken) {
 	lexer := sqllexer.New(s.text[at:])
 	for {

@@ -62,16 +62,16 @@ func (s *scan) readRow(at int, cells []string, columns []strength) {
 // rows reads a query's result that names its columns once, and gives each row as a list.
 func (k *finder) rows(rows []any, columns any, at place) (hidden *Hidden) {
 	names, _ := columns.([]any)
-	marks := make([]strength, len(names))
+	strengths := make([]strength, len(names))
 	for i, name := range names {
 		described, _ := name.(jsonval.Object)
-		marks[i] = k.mask.strengthOf(scalarText(name) + pairName(described))
+		strengths[i] = k.mask.strengthOf(scalarText(name) + pairName(described))
 	}
 	isRow := func(row any) bool {
 		cells, _ := row.([]any)
 		return len(cells) == len(names)
 	}
-	if len(names) == 0 || slices.Max(marks) == unmarked || slices.IndexFunc(rows, func(row any) bool { return !isRow(row) }) >= 0 {
+	if len(names) == 0 || slices.Max(strengths) == ordinary || slices.IndexFunc(rows, func(row any) bool { return !isRow(row) }) >= 0 {
 		return k.list(rows, at)
 	}
 	for r, row := range rows {
@@ -79,7 +79,8 @@ func (k *finder) rows(rows []any, columns any, at place) (hidden *Hidden) {
 		var inRow *Hidden
 		for i, cell := range cells {
 			own := at
-			own.marked, own.guessed = max(at.marked, marks[i]), true
+			own.secrecy = max(at.secrecy, strengths[i])
+			own.guessed = true
 			inRow = inRow.withItem(i, k.value(cell, own))
 		}
 		hidden = hidden.withItem(r, inRow)

@@ -21,26 +21,26 @@ var (
 )
 
 // isSecret reports whether a value is a secret, given how surely its key says so.
-func isSecret(value string, marked strength) bool {
+func isSecret(value string, secrecy strength) bool {
 	switch {
-	case marked == unmarked, value == "", strings.HasPrefix(value, Mark):
+	case secrecy == ordinary, value == "", strings.HasPrefix(value, Mark):
 		return false
-	case marked == declared:
+	case secrecy == declared:
 		return true
 	case placeholder(value):
 		return false
-	case marked <= ambiguous && isResourceName(value), marked <= likely && isAddress(value):
+	case secrecy <= ambiguous && isResourceName(value), secrecy <= likely && isAddress(value):
 		return false
-	case marked == possible:
+	case secrecy == possible:
 		return looksRandom(value)
-	case marked <= likely:
+	case secrecy <= likely:
 		return !looksLikeName(value)
 	}
 	return !ticker.MatchString(value) && (len(value) > 3 || strings.Trim(value, "0123456789") != "")
 }
 
-// placeholder reports whether a value in a secret's place is plainly not one.
-// A command substitution is not: it is something that will run.
+// placeholder reports whether a value in a secret's place is plainly no secret, as null and $TOKEN are. That
+// includes a command substitution, which will run and so must stay visible.
 func placeholder(value string) bool {
 	opens := func(prefix string) bool { return strings.HasPrefix(value, prefix) }
 	return len(value) < 200 && (ordinaryWords[strings.ToLower(strings.TrimRight(value, "."))] || reference.MatchString(value)) ||

@@ -14,8 +14,9 @@ type finder struct {
 	mask    Mask
 	known   *index
 	judging *judging // nil unless the masks are being judged
-	// found, if set, hears of each secret that gives itself away, and whether it is worth hunting whatever it looks like.
-	found func(secret string, hunted bool)
+	// found, if set, is called with each secret that is found other than through the Mask's Values. certain says
+	// that it may be learnt even if it reads like an ordinary word.
+	found func(secret string, certain bool)
 }
 
 func (m Mask) finder() *finder { return &finder{mask: m, known: newIndex(m.Values)} }
@@ -46,14 +47,14 @@ func (k *finder) value(value any, at place) *Hidden {
 
 // isCount reports whether a number counts something, as bonus_tokens does.
 func isCount(number string, at place) bool {
-	return at.marked <= likely && at.marked > unmarked && (strings.HasSuffix(at.key, "s") || len(number) < 6 && !strings.EqualFold(at.key, "pin"))
+	return at.secrecy <= likely && at.secrecy > ordinary && (strings.HasSuffix(at.key, "s") || len(number) < 6 && !strings.EqualFold(at.key, "pin"))
 }
 
 func (k *finder) object(object jsonval.Object, at place) (hidden *Hidden) {
 	for key, child := range object {
-		inner := k.mask.byFile(at.within(object, key, k.mask.strengthIn(object, key, at.marked)), child)
-		if strings.EqualFold(key, "pin") && inner.marked == likely && strings.Trim(scalarText(child), "0123456789") == "" {
-			inner.marked = declared
+		inner := k.mask.byFile(at.within(object, key, k.mask.strengthIn(object, key, at.secrecy)), child)
+		if strings.EqualFold(key, "pin") && inner.secrecy == likely && strings.Trim(scalarText(child), "0123456789") == "" {
+			inner.secrecy = declared
 		}
 		var member *Hidden
 		if text, isText := child.(string); isText && key == "patch" && isKubernetesSecret(object) {
@@ -75,8 +76,9 @@ func (k *finder) list(items []any, at place) (hidden *Hidden) {
 	for i, item := range items {
 		if text, isText := item.(string); isText {
 			own := at
-			if i == 1 && len(items) == 2 && at.marked == unmarked && k.mask.SecretKey(scalarText(items[0])) { // a name and its value
-				own.marked, own.guessed = possible, true
+			if i == 1 && len(items) == 2 && at.secrecy == ordinary && k.mask.SecretKey(scalarText(items[0])) { // a name and its value
+				own.secrecy = possible
+				own.guessed = true
 			}
 			hidden = hidden.withItem(i, k.text(text, own, secrets[i]))
 		} else {
@@ -90,7 +92,8 @@ func (k *finder) list(items []any, at place) (hidden *Hidden) {
 func (k *finder) secretsInWords(program string, items []any) map[int][]finding {
 	var c command
 	var starts []int // of each item, as if they stood in one line
-	secrets, length := map[int][]finding{}, 0
+	secrets := map[int][]finding{}
+	length := 0
 	for i, item := range items {
 		text, _ := item.(string)
 		if i > 0 && strings.HasPrefix(c.words[i-1].text, "-") && !strings.HasPrefix(text, "-") {
@@ -98,7 +101,8 @@ func (k *finder) secretsInWords(program string, items []any) map[int][]finding {
 				secrets[i] = []finding{{end: len(text), trust: trustOfWord(text)}}
 			}
 		}
-		c.words, starts = append(c.words, word{text, length}), append(starts, length)
+		c.words = append(c.words, word{text, length})
+		starts = append(starts, length)
 		length += len(text) + 1
 	}
 	if program != "" {
@@ -115,7 +119,7 @@ func (k *finder) secretsInWords(program string, items []any) map[int][]finding {
 
 // text reads one string. more are secrets in it that its surroundings give away.
 func (k *finder) text(text string, at place, more []finding) *Hidden {
-	if isSecret(text, at.marked) {
+	if isSecret(text, at.secrecy) {
 		return k.whole(text, at)
 	}
 	s := k.mask.scan(text, at.reading(text))
@@ -125,7 +129,7 @@ func (k *finder) text(text string, at place, more []finding) *Hidden {
 	}
 	if k.found != nil {
 		for _, f := range s.findings {
-			k.found(text[f.start:f.end], f.hunted)
+			k.found(text[f.start:f.end], f.certain)
 		}
 	}
 	findings := k.find(s)
@@ -143,7 +147,7 @@ func (k *finder) text(text string, at place, more []finding) *Hidden {
 // whole hides a value that is a secret from end to end.
 func (k *finder) whole(secret string, at place) *Hidden {
 	if k.found != nil {
-		k.found(secret, at.marked >= strong && !lettersOnly(secret))
+		k.found(secret, at.secrecy >= strong && !lettersOnly(secret))
 	}
 	if j := k.judging; j != nil {
 		j.hides = true

@@ -8,7 +8,8 @@ import (
 	"unicode/utf8"
 )
 
-// Invisible reports whether r shows as nothing, as a plain space, or reorders its neighbours.
+// Invisible reports whether r shows as nothing, passes for a plain space, or reorders its neighbours. The plain
+// space, the tab and the newline do not count.
 func Invisible(r rune) bool {
 	if r < utf8.RuneSelf {
 		return r != '\n' && r != '\t' && unicode.IsControl(r)

@@ -1,9 +1,10 @@
-// Package plaintext cuts, matches and spells out text that people will read.
+// Package plaintext cuts, matches and spells out text that people will read. It knows no markup and escapes
+// none. Start with [Spell], which shows an approver the characters that they could not otherwise see.
 package plaintext
 
 import "strings"
 
-// LineEnding is "\r\n" if every line of text that ends does so in that, and otherwise "\n".
+// LineEnding returns "\r\n" if text has line breaks and all are of that kind, and otherwise "\n".
 func LineEnding(text string) string {
 	if n := strings.Count(text, "\r\n"); n > 0 && n == strings.Count(text, "\n") {
 		return "\r\n"
@@ -11,7 +12,7 @@ func LineEnding(text string) string {
 	return "\n"
 }
 
-// Clip cuts text to at most limit characters, the last being an ellipsis.
+// Clip cuts text to at most limit runes, where limit is at least 1. If it cuts, the last rune is an ellipsis.
 func Clip(text string, limit int) string {
 	if len(text) <= limit {
 		return text
@@ -21,7 +22,8 @@ func Clip(text string, limit int) string {
 		if count == limit {
 			return text[:end] + "…"
 		}
-		count, end = count+1, i
+		count++
+		end = i
 	}
 	return text
 }

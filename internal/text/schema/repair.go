@@ -33,7 +33,7 @@ func keepCheckable(root jsonval.Object) {
 type repair struct {
 	root    jsonval.Object
 	tuples  bool            // items may be a list
-	onChain map[string]bool // by reference; false once it is known to end
+	onChain map[string]bool // for each $ref met: true while it is being followed, false afterwards
 }
 
 // node repairs one schema and those within it, and reports whether it had to loosen any.
@@ -97,7 +97,7 @@ func (r repair) keyword(node jsonval.Object, key string) (loosened bool) {
 		if isObject && patternsCompile(value) {
 			return r.members(value)
 		}
-		node["additionalProperties"] = true // any name may have been invited
+		node["additionalProperties"] = true // the dropped patterns may have allowed any name
 	default:
 		if checkable(key, value) {
 			return false
@@ -181,6 +181,7 @@ func (r repair) breakLoops(value any) (dropped bool) {
 	return dropped
 }
 
+// pointTo returns what a local reference such as #/$defs/name points to in node, or nil.
 func pointTo(node any, ref string) any {
 	ref, _ = url.PathUnescape(ref)
 	for _, step := range strings.Split(ref, "/")[1:] {

@@ -1,4 +1,9 @@
 // Package schema reads a tool's input schema, and checks arguments against it.
+//
+// A schema comes from a tool's server and may be faulty, so reading one never fails: what cannot be checked is
+// left out. No reference outside the schema is followed.
+//
+// Start with [Parse] and [Schema.Validate].
 package schema
 
 import (
@@ -14,7 +19,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// Schema is a tool's input schema.
+// Schema is a tool's input schema. It does not change after [Parse], which may give the same one to many
+// callers.
 type Schema struct {
 	root       *jsonschema.Schema // nil if there is none
 	resolved   *jsonschema.Resolved
@@ -49,12 +55,13 @@ func compile(text json.RawMessage) *Schema {
 		s.root, s.resolved = resolve(root)
 	}
 	if s.resolved == nil {
-		s.root, s.problem = namesOnly(text), errors.New("the tool's schema cannot be read")
+		s.root = namesOnly(text)
+		s.problem = errors.New("the tool's schema cannot be read")
 	}
 	return s
 }
 
-// resolve returns nil for a schema that the validator cannot use.
+// resolve prepares a schema for the validator. The second result is nil if the validator cannot use it.
 func resolve(node jsonval.Object) (*jsonschema.Schema, *jsonschema.Resolved) {
 	root := new(jsonschema.Schema)
 	if json.Unmarshal([]byte(jsonval.Compact(node)), root) != nil {
@@ -119,7 +126,8 @@ func (s *Schema) listProperties() []Property {
 		if !item.Nullable {
 			p.ItemType = item.Type
 		}
-		p.Name, p.Required = name, slices.Contains(required, name)
+		p.Name = name
+		p.Required = slices.Contains(required, name)
 		if p.Required {
 			first = append(first, p)
 		} else {
@@ -129,8 +137,10 @@ func (s *Schema) listProperties() []Property {
 	return append(first, rest...)
 }
 
+// describe sums up what node and its alternatives allow. For an array, it also returns the schema of the items.
 func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschema.Schema) {
-	types, open := map[string]bool{}, false
+	types := map[string]bool{}
+	open := false // whether some alternative allows values that no enum lists
 	for _, n := range s.alternatives(node) {
 		if p.Description == "" {
 			p.Description = n.Description
@@ -205,7 +215,8 @@ func (s *Schema) target(ref string) *jsonschema.Schema {
 	if !local {
 		return nil
 	}
-	node, path := s.root, strings.Split(pointer, "/")[1:]
+	node := s.root
+	path := strings.Split(pointer, "/")[1:]
 	for ; node != nil && len(path) > 1; path = path[2:] {
 		name := pointerEscapes.Replace(path[1])
 		node = map[string]map[string]*jsonschema.Schema{
@@ -218,7 +229,8 @@ func (s *Schema) target(ref string) *jsonschema.Schema {
 	return node
 }
 
-// SecretNames lists the keys in args, at any depth, that the schema marks as secrets.
+// SecretNames lists the keys in args, at any depth, that the schema declares as writeOnly or with the format
+// password.
 func (s *Schema) SecretNames(args jsonval.Object) []string { return s.secretNames(s.root, "", args) }
 
 func (s *Schema) secretNames(node *jsonschema.Schema, name string, value any) (names []string) {

@@ -36,15 +36,16 @@ func (e FieldErrors) Error() string {
 	return strings.Join(sentences, " ")
 }
 
-// Validate checks normalized arguments and returns nil or FieldErrors. A name
-// that the schema does not declare is refused unless the schema invites others:
-// servers tend to ignore a misspelt argument and report success. Of an unusable
-// schema, only the names are checked.
+// Validate checks normalized arguments, and returns nil or [FieldErrors]. A name that the schema does not
+// declare is refused unless the schema expressly allows others, because servers tend to ignore a misspelt
+// argument and report success. If the schema cannot be read, only the names are checked. If the tool has no
+// schema, anything passes.
 func (s *Schema) Validate(args jsonval.Object) error {
 	if s.root == nil {
 		return nil
 	}
-	problems, declared := FieldErrors{}, map[string]bool{}
+	problems := FieldErrors{}
+	declared := map[string]bool{}
 	for _, p := range s.properties {
 		declared[p.Name] = true
 		if _, given := args[p.Name]; p.Required && !given {
@@ -52,7 +53,7 @@ func (s *Schema) Validate(args jsonval.Object) error {
 		}
 	}
 	for name := range args {
-		if !declared[name] && !slices.ContainsFunc(s.alternatives(s.root), func(node *jsonschema.Schema) bool { return invites(node, name) }) {
+		if !declared[name] && !slices.ContainsFunc(s.alternatives(s.root), func(node *jsonschema.Schema) bool { return allowsUndeclared(node, name) }) {
 			problems[name] = "is not an argument of this tool"
 		}
 	}
@@ -78,7 +79,8 @@ func (s *Schema) Validate(args jsonval.Object) error {
 	return nil
 }
 
-func invites(node *jsonschema.Schema, name string) bool {
+// allowsUndeclared reports whether a schema expressly allows a name that is not among its properties.
+func allowsUndeclared(node *jsonschema.Schema, name string) bool {
 	for pattern := range node.PatternProperties {
 		if matches, _ := regexp.MatchString(pattern, name); matches {
 			return true

@@ -74,7 +74,8 @@ func givesInput(redirect *syntax.Redirect) bool {
 	return slices.Contains([]syntax.RedirOperator{syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc}, redirect.Op)
 }
 
-// wordsOf returns a command's words. Of those that are not plain text, only $SHELL is told from "".
+// wordsOf returns a command's words. A word that uses $SHELL becomes "$SHELL", and any other that is not plain
+// text becomes "".
 func wordsOf(call *syntax.CallExpr) []string {
 	words := make([]string, len(call.Args))
 	for i, arg := range call.Args {

@@ -31,9 +31,11 @@ func PlainCommands(script string) (commands [][]string, _ error) {
 			var words []string
 			for _, word := range n.Args {
 				text, plain := plainWord(word.Parts, `*?[{~\`)
-				words, allPlain = append(words, text), allPlain && plain
+				words = append(words, text)
+				allPlain = allPlain && plain
 			}
-			commands, allPlain = append(commands, words), allPlain && len(n.Assigns) == 0
+			commands = append(commands, words)
+			allPlain = allPlain && len(n.Assigns) == 0
 			return false
 		default:
 			allPlain = false
@@ -52,9 +54,11 @@ func plainWord(parts []syntax.WordPart, special string) (word string, plain bool
 		var text string
 		switch p := part.(type) {
 		case *syntax.Lit:
-			text, plain = p.Value, !strings.ContainsAny(p.Value, special)
+			text = p.Value
+			plain = !strings.ContainsAny(p.Value, special)
 		case *syntax.SglQuoted:
-			text, plain = p.Value, !p.Dollar
+			text = p.Value
+			plain = !p.Dollar
 		case *syntax.DblQuoted:
 			text, plain = plainWord(p.Parts, `\`)
 			plain = plain && !p.Dollar

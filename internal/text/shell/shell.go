@@ -1,6 +1,7 @@
 // Package shell reads shell scripts for policy, masks and hooks, so that all three see the same commands.
 //
-// It promises to split a script as bash and dash do, or else to give an error. It never runs one. Start with [Parse].
+// It reads a script as Bash, and gives an error for one that does not parse. It never runs one. Start with
+// [Parse].
 package shell
 
 import (

@@ -1,4 +1,5 @@
-// Package slackid knows what Slack's IDs look like.
+// Package slackid tells Slack's kinds of ID apart by their form. It never asks Slack, so an ID that passes may
+// not exist.
 package slackid
 
 import (
@@ -14,7 +15,8 @@ var (
 // IsUserGroup reports whether id has the form of a user group's ID.
 func IsUserGroup(id string) bool { return userGroup.MatchString(id) }
 
-// IsChannel reports whether id has the form of a channel's ID.
+// IsChannel reports whether id has the form of a public or private channel's ID. A direct message's ID, which
+// begins with D, does not.
 func IsChannel(id string) bool { return channel.MatchString(id) }
 
 // IsUser reports whether id has the form of a user's ID.
