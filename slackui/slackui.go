@@ -1,11 +1,11 @@
-// Package slackui is mastbot's face in Slack: cards, forms, the inbox, and the
-// delivery of all that the store has to say. It knows nothing of ADK.
+// Package slackui is mastbot's Slack interface. It answers messages, clicks and forms, and it posts the cards and
+// replies that the store has queued. It knows nothing of ADK.
 //
-// The store holds the truth, and Slack only shows it. A button carries no more than a request's ID and
-// its card's version. What is read back from a message can end a request, but never approve one.
+// The store holds the truth, and Slack only shows it. A button names a request and the version of its card, and
+// never carries a call's arguments. What is read back from a message can end a request, but never approve one.
 //
-// A program needs only [Credentials] from here, and leaves the rest to the mastbot package.
-// This package joins the parts under internal. Start at [New].
+// A program needs only [Credentials] from here, and leaves the rest to the mastbot package. This package joins the
+// parts under internal. Start at [New].
 package slackui
 
 import (
@@ -33,7 +33,8 @@ var ErrUnreachable = client.ErrUnreachable
 // ThreadsAtOnce is how many threads one replica delivers to at a time.
 const ThreadsAtOnce = client.ThreadsAtOnce
 
-// Connect checks the credentials with Slack. Along with ErrUnreachable it returns a Client that works once Slack does.
+// Connect checks the credentials with Slack. If the error wraps [ErrUnreachable], the Client is still returned,
+// and works once Slack answers. With any other error the Client is nil.
 func Connect(ctx context.Context, credentials Credentials) (*Client, error) {
 	return client.Connect(ctx, credentials)
 }
@@ -41,7 +42,7 @@ func Connect(ctx context.Context, credentials Credentials) (*Client, error) {
 // Scopes maps each bot scope that mastbot needs to what it needs it for.
 func Scopes() map[string]string { return client.Scopes() }
 
-// Optional reports whether the bot works without a scope, if less well.
+// Optional reports whether the bot can work without a scope, at the cost of the features that need it.
 func Optional(scope string) bool { return client.Optional(scope) }
 
 // Store is what a UI reads and writes. A *store.Store is one.
@@ -58,23 +59,23 @@ type Config struct {
 	Intake *intake.Intake
 	Store  Store
 	Tokens *tokens.Registry
-	// URL is where callers reach the bot. It may be "".
+	// URL is where callers reach the bot. If it is "", the slash command hands out no personal tokens.
 	URL string
 	// Channel is where announcements go.
 	Channel string
-	// CardChannels lists where cards can go.
+	// CardChannels lists the channels where cards can go. They are searched for signs that Redis lost data.
 	CardChannels []string
 	Log          *slog.Logger
 }
 
-// UI is both directions of the talk with Slack. It hears through Listen or ServeHTTP, and
-// speaks while a pool serves work.Deliveries with Deliver.
+// UI handles both directions of the traffic with Slack. It receives through Listen or ServeHTTP. It sends only
+// while a worker pool serves work.Deliveries with Deliver.
 type UI struct {
 	*inbound.Receiver
 	*deliver.Deliverer
 }
 
-// New returns a UI.
+// New returns a UI. It does no I/O and starts nothing.
 func New(cfg Config) *UI {
 	return &UI{
 		Receiver: inbound.NewReceiver(inbound.Config{

@@ -12,7 +12,8 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// ErrRootGone is the error for a reply to a deleted message. Slack puts that in the channel, from where it is removed again.
+// ErrRootGone is the error for a reply to a deleted message. Slack posts such a reply in the channel itself, and
+// PostMessage tries to delete it there.
 var ErrRootGone = errors.New("the message to reply to was deleted")
 
 var errNoMessage = errors.New("the reply names no message")
@@ -47,12 +48,14 @@ func (c *Client) UpdateMessage(ctx context.Context, at outgoing.Place, m render.
 	return err
 }
 
-// Audience is one person, where they just acted.
+// Audience addresses a private reply to one person, in the place where they just acted. Thread and ResponseURL may
+// be "".
 type Audience struct {
 	User, Channel, Thread, ResponseURL string
 }
 
-// Whisper tells one person something that nobody else sees. A failure is only logged.
+// Whisper sends mrkdwn that only one person sees. It tries the ResponseURL first, and then the Channel, if there
+// is one. Only a failure in the channel is logged.
 func (c *Client) Whisper(ctx context.Context, log *slog.Logger, to Audience, words string) {
 	m := render.Says(words)
 	var err error

@@ -1,7 +1,7 @@
 // Package client makes the calls of Slack's Web API: it posts, reads threads and looks people up.
 //
-// It sorts each failure into a [Failure], so that a caller knows whether to try again.
-// Answers about people and channels are cached briefly. Start at [Connect].
+// [Classify] sorts each error into a [Failure], so that a caller knows whether to try again. Answers about people
+// and channels are cached for ten seconds. Start at [Connect].
 package client
 
 import (
@@ -30,6 +30,7 @@ type Credentials struct {
 	APIURL string
 }
 
+// check trims the values in place, and says how to fix one that is missing or of the wrong kind.
 func (c *Credentials) check() error {
 	for _, value := range []*string{&c.BotToken, &c.AppToken, &c.SigningSecret, &c.APIURL} {
 		*value = strings.TrimSpace(*value)
@@ -68,7 +69,7 @@ func Scopes() map[string]string {
 	}
 }
 
-// Optional reports whether the bot works without a scope, if less well.
+// Optional reports whether the bot can work without a scope, at the cost of the features that need it.
 func Optional(scope string) bool {
 	return slices.Contains([]string{"channels:history", "groups:history", "mpim:history", "mpim:read", "files:read"}, scope)
 }
@@ -93,7 +94,8 @@ type Client struct {
 // ErrUnreachable is wrapped by the error for a Slack that does not answer.
 var ErrUnreachable = errors.New("cannot reach Slack")
 
-// Connect checks the credentials with Slack. Along with ErrUnreachable it returns a Client that works once Slack does.
+// Connect checks the bot token with Slack. If the error wraps [ErrUnreachable], the Client is still returned, and
+// works once Slack answers. With any other error the Client is nil.
 func Connect(ctx context.Context, credentials Credentials) (*Client, error) {
 	if err := credentials.check(); err != nil {
 		return nil, err
@@ -129,12 +131,12 @@ func (c *Client) authenticate(ctx context.Context) (*slack.AuthTestResponse, err
 	return self, err
 }
 
-// me is who the bot is, as far as that is known.
+// me returns who the bot is, or placeholder names until Slack has answered. It is never nil.
 func (c *Client) me() *slack.AuthTestResponse {
 	return cmp.Or(c.self.Load(), &slack.AuthTestResponse{User: "mastbot", Team: "a workspace that has not answered yet"})
 }
 
-// BotID tells the bot from any other. It is "" until Slack has answered.
+// BotID returns the bot's user ID. It is "" until Slack has answered.
 func (c *Client) BotID() string { return c.me().UserID }
 
 // Close drops idle connections.
@@ -146,7 +148,8 @@ func (c *Client) UsesSocket() bool { return c.credentials.AppToken != "" }
 // Identity names the bot and its workspace.
 func (c *Client) Identity() string { return fmt.Sprintf("@%s in %s", c.me().User, c.me().Team) }
 
-// MissingScopes lists the Scopes that the token lacks, as far as Slack says.
+// MissingScopes lists the [Scopes] that the token lacks, in sorted order. It is empty if Slack has not said which
+// it has.
 func (c *Client) MissingScopes() (missing []string) {
 	header := c.me().Header.Get("X-OAuth-Scopes")
 	granted := strings.FieldsFunc(header, func(r rune) bool { return r == ',' || r == ' ' })
@@ -167,11 +170,13 @@ func (c *Client) CheckAppToken(ctx context.Context) error {
 	return nil
 }
 
+// RefusedAppToken wraps the error from opening a socket with advice on how to fix the app token.
 func RefusedAppToken(err error) error {
 	return fmt.Errorf("SLACK_APP_TOKEN did not open a socket (%w); it needs the connections:write scope, and Socket Mode must be on", err)
 }
 
-// Verifier checks that a request with these headers was signed by Slack, and lately.
+// Verifier begins to check a request's signature. It fails if the headers hold none, or an old one. The caller
+// must write the body to the result, and then call Ensure.
 func (c *Client) Verifier(header http.Header) (slack.SecretsVerifier, error) {
 	return slack.NewSecretsVerifier(header, c.credentials.SigningSecret)
 }

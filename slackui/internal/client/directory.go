@@ -35,6 +35,8 @@ type directory struct {
 	selves   cache[*slack.AuthTestResponse]
 }
 
+// cache holds the answers of one Web API method, and shares a fetch among those who ask at once. It keeps no
+// errors. The zero value is ready to use.
 type cache[T any] struct {
 	once    sync.Once
 	entries *lru.Cache[string, cached[T]]
@@ -75,7 +77,8 @@ func (c *cache[T]) get(ctx context.Context, key string, age time.Duration, fetch
 	}
 }
 
-// Member says who a user is, and whether they are a full member of our workspace or Grid organisation.
+// Member says who a user is. Barred is "" only for a full member of the bot's workspace or Grid organisation. An
+// unknown user is barred, and is not an error.
 func (c *Client) Member(ctx context.Context, userID string) (people.Member, error) {
 	return c.members.get(ctx, userID, freshFor, func(ctx context.Context) (people.Member, error) {
 		m := people.Member{IDs: []string{userID}}
@@ -128,7 +131,8 @@ func (c *Client) GroupMembers(ctx context.Context, userGroupID string) ([]string
 	})
 }
 
-// workspaces lists those of an install that spans a Grid organisation. Any other has one, which needs no name.
+// workspaces lists the workspace IDs of an install that spans a Grid organisation. For any other install it
+// returns one empty ID.
 func (c *Client) workspaces(ctx context.Context) ([]string, error) {
 	self, err := c.Identify(ctx)
 	if err != nil || strings.HasPrefix(self.TeamID, "T") {
@@ -153,7 +157,8 @@ func (c *Client) ChannelMembers(ctx context.Context, channel string) ([]string, 
 	return c.insiders.get(ctx, channel, freshFor, func(ctx context.Context) (all []string, _ error) {
 		for query := (&slack.GetUsersInConversationParameters{ChannelID: channel, Limit: 1000}); ; {
 			page, cursor, err := c.API.GetUsersInConversationContext(ctx, query)
-			all, query.Cursor = append(all, page...), cursor
+			all = append(all, page...)
+			query.Cursor = cursor
 			if err != nil || cursor == "" {
 				return all, err
 			}
@@ -176,7 +181,8 @@ func (c *Client) channelInfo(ctx context.Context, id string) (*slack.Channel, er
 	})
 }
 
-// CheckUnshared returns nil if no other organisation can read a channel.
+// CheckUnshared returns [ErrShared] if a channel is shared with another organisation, or is about to be. Any other
+// error means that Slack did not say.
 func (c *Client) CheckUnshared(ctx context.Context, id string) error {
 	if !slackid.IsChannel(id) { // a direct message, which the bot has only with full members
 		return nil
@@ -188,7 +194,7 @@ func (c *Client) CheckUnshared(ctx context.Context, id string) error {
 	return err
 }
 
-// CheckChannel says why cards cannot be posted to a channel, with the fix.
+// CheckChannel returns nil if cards can be posted to a channel, and otherwise why not. It bypasses the cache.
 func (c *Client) CheckChannel(ctx context.Context, id string) error {
 	channel, err := c.API.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
 	switch {

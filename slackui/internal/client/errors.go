@@ -22,7 +22,7 @@ func RateLimited(err error) (time.Duration, bool) {
 	return 0, false
 }
 
-// Backoff doubles from a quarter of a second.
+// Backoff returns the wait before another try. It is a quarter of a second, doubled for each failure, up to most.
 func Backoff(failures int, most time.Duration) time.Duration {
 	return min(250*time.Millisecond<<min(max(failures, 0), 16), most)
 }
@@ -31,20 +31,30 @@ func Backoff(failures int, most time.Duration) time.Duration {
 type Failure int
 
 const (
-	Transient      Failure = iota // retry; a post may have gone through
-	BadToken                      // nothing works until an operator acts
-	BadDestination                // this channel takes nothing until someone acts
-	BadContent                    // say it more plainly
-	MessageGone                   // post it anew
+	// Transient means that a retry may work. A post may have gone through all the same.
+	Transient Failure = iota
+	// BadToken means that the token is refused or lacks a scope, which an operator must fix.
+	BadToken
+	// BadDestination means that the channel takes nothing until someone acts.
+	BadDestination
+	// BadContent means that Slack refused this message, and may take a simpler one.
+	BadContent
+	// MessageGone means that the message cannot be updated, and must be posted anew.
+	MessageGone
 )
 
+// ErrShared is the error for a channel that another organisation can read.
 var ErrShared = errors.New("the channel is shared with another organisation")
 
+// ErrorCode returns Slack's code for an error, such as "channel_not_found". It is "" for nil, and for an error
+// without one.
 func ErrorCode(err error) string {
 	reply, _ := errors.AsType[slack.SlackErrorResponse](err)
 	return reply.Err
 }
 
+// Classify says what to do about an error. A code that it does not know is BadContent. An error with no code is
+// Transient, unless it is [ErrShared]. Nil is Transient too, so check for nil first.
 func Classify(err error) Failure {
 	code := ErrorCode(err)
 	switch code {
@@ -77,7 +87,7 @@ func ClosedForGood(err error) bool {
 	return strings.HasPrefix(code, "restricted_action") || slices.Contains([]string{"is_archived", "is_inactive", "cannot_reply_to_message", "messages_tab_disabled"}, code)
 }
 
-// WithReasons adds what Slack said of a payload's faults to its bare code.
+// WithReasons returns an error's text, followed by what Slack said of the payload's faults. err must not be nil.
 func WithReasons(err error) string {
 	reply, _ := errors.AsType[slack.SlackErrorResponse](err)
 	return strings.Join(append([]string{err.Error()}, reply.ResponseMetadata.Messages...), "; ")

@@ -15,9 +15,9 @@ import (
 const checkEvery = 15 * time.Second
 
 type health struct {
-	answers atomic.Bool // Slack took the bot token when it was last asked
-	Sockets atomic.Int64
-	Dropped atomic.Int64
+	answers atomic.Bool  // Slack took the bot token when it was last asked
+	Sockets atomic.Int64 // open Socket Mode connections, counted by package inbound
+	Dropped atomic.Int64 // messages given up on, counted by package deliver
 }
 
 // Health is how the bot stands with Slack.
@@ -29,7 +29,7 @@ type Health struct {
 	Dropped int64
 }
 
-// Health does no I/O.
+// Health returns the last known state, and does no I/O.
 func (c *Client) Health() Health {
 	sockets := c.Sockets.Load()
 	return Health{Up: c.answers.Load() && (sockets > 0 || !c.UsesSocket()), Sockets: sockets, Dropped: c.Dropped.Load()}

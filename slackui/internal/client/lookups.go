@@ -13,7 +13,9 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// PeopleNamed returns the full members behind a handle: one user's, or a user group's. Each comes with their own handle as Name.
+// PeopleNamed returns the people behind some handles, each a user's or a user group's, without the @. It leaves
+// out guests, bots, strangers and deactivated accounts. Each person's Name is their own handle. It fails if a
+// handle is unknown or ambiguous.
 func (c *Client) PeopleNamed(ctx context.Context, handles ...string) (found []approval.Person, _ error) {
 	users, err := c.API.GetUsersContext(ctx, slack.GetUsersOptionLimit(1000))
 	if err != nil {
@@ -55,7 +57,7 @@ func (c *Client) idsBehind(ctx context.Context, users []slack.User, handle strin
 	return ids, nil
 }
 
-// ChannelNamed returns the ID of a channel.
+// ChannelNamed returns the ID of the unarchived channel with a name, given without the #. Case is ignored.
 func (c *Client) ChannelNamed(ctx context.Context, name string) (string, error) {
 	for query := (&slack.GetConversationsParameters{Types: []string{"public_channel", "private_channel"}, ExcludeArchived: true, Limit: 1000}); ; {
 		channels, cursor, err := c.API.GetConversationsContext(ctx, query)

@@ -33,12 +33,13 @@ type Written struct {
 	Blocks   any    `json:"blocks"`
 }
 
-// Carried is what comes with a message.
+// Carried is the files and attachments of a message.
 type Carried struct {
 	Files       []File       `json:"files,omitempty"`
 	Attachments []Attachment `json:"attachments,omitempty"`
 }
 
+// File describes an uploaded file. [Client.Download] reads its content.
 type File struct {
 	Name     string `json:"name"`
 	Mimetype string `json:"mimetype"`
@@ -62,6 +63,7 @@ type Attachment struct {
 	Files  []File `json:"files,omitempty"`
 }
 
+// Words returns the attachment's text, one part a line, or its fallback if it has none.
 func (a Attachment) Words() string {
 	lines := []string{a.Pretext, a.Title, a.Text, TextIn(a.Blocks)}
 	for _, field := range a.Fields {
@@ -97,7 +99,8 @@ func writtenOf(messages []slack.Message) (all []Written) {
 	return all
 }
 
-// ThreadBefore lists the messages of a thread between two, and reports whether there were too many to read to the end.
+// ThreadBefore lists a thread's messages strictly between the timestamps since and until. An empty since means
+// from the start. more reports that there were too many to read to the end.
 func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Place, since, until string) (all []Written, more bool, _ error) {
 	const mostPages = 10
 	query := &slack.GetConversationRepliesParameters{ChannelID: thread.Channel, Timestamp: thread.TS, Oldest: since, Latest: until, Limit: 200}
@@ -131,7 +134,9 @@ func (c *Client) LastAsked(ctx context.Context, post conversation.Post, limit in
 
 var textType = regexp.MustCompile(`^text/|json|yaml|xml|x-sh|sql|toml`)
 
-// Download returns up to limit bytes of a text file, and whether it has more.
+// Download returns the first limit bytes of a text file, made valid UTF-8, and reports whether it has more. It
+// fetches only from Slack's file host or the host of APIURL, since the request carries the bot token. Its errors
+// are worded for the person who attached the file.
 func (c *Client) Download(ctx context.Context, f File, limit int) (text string, more bool, _ error) {
 	address, err := url.Parse(f.Address)
 	api, _ := url.Parse(c.credentials.APIURL)
@@ -150,6 +155,7 @@ func (c *Client) Download(ctx context.Context, f File, limit int) (text string, 
 	return strings.ToValidUTF8(strings.TrimPrefix(string(kept.bytes), "\ufeff"), "\ufffd"), kept.overflowed, nil
 }
 
+// firstBytes keeps the start of a download. Its short write at the limit ends the copy.
 type firstBytes struct {
 	bytes      []byte
 	limit      int
@@ -158,6 +164,7 @@ type firstBytes struct {
 
 func (b *firstBytes) Write(p []byte) (int, error) {
 	n := min(len(p), b.limit-len(b.bytes))
-	b.bytes, b.overflowed = append(b.bytes, p[:n]...), n < len(p)
+	b.bytes = append(b.bytes, p[:n]...)
+	b.overflowed = n < len(p)
 	return n, nil
 }

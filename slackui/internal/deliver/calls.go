@@ -13,21 +13,23 @@ import (
 
 // A mention notifies only those in the card's channel. Anyone else whose vote is needed gets a direct message.
 
-// callAgain lists for a direct message those whom a record's reply asks to vote.
-func (s *sender) callAgain(record *approval.Record) {
+// queueAskedBy queues the people whom a record's reply asks to vote.
+func (s *sender) queueAskedBy(record *approval.Record) {
 	lead := s.out.Card.Lead()
 	switch record.Event {
 	case approval.EventReminded:
-		s.call(lead.Wanted...)
+		s.queueHolders(lead.Wanted...)
 	case approval.EventEscalated, approval.EventPaged:
-		s.call(lead.Terms.Backup)
+		s.queueHolders(lead.Terms.Backup)
 	}
 	for _, p := range record.Voided {
-		s.call(approval.Seat{Who: []string{p.SlackID}})
+		s.queueHolders(approval.Seat{Who: []string{p.SlackID}})
 	}
 }
 
-func (s *sender) call(seats ...approval.Seat) {
+// queueHolders adds the holders of some seats to ToTell, once each. tellOutsiders picks who needs a direct
+// message.
+func (s *sender) queueHolders(seats ...approval.Seat) {
 	for _, seat := range seats {
 		for _, id := range seat.Who {
 			if !slices.Contains(s.state.ToTell, id) {
@@ -37,15 +39,16 @@ func (s *sender) call(seats ...approval.Seat) {
 	}
 }
 
-// tellOutsiders sends a link to each listed person whom the card's mentions do not reach.
+// tellOutsiders sends a link to each person in ToTell whom the card's mentions do not reach. It skips anyone whom
+// Slack refuses to write to, and returns a transient failure so that it is tried again.
 func (s *sender) tellOutsiders() error {
 	lead := s.out.Card.Lead()
 	if lead.State != approval.Pending {
 		return nil
 	}
 	stored := len(s.state.ToTell)
-	if !s.state.Called {
-		s.call(lead.Awaited()...)
+	if !s.state.Queued {
+		s.queueHolders(lead.Awaited()...)
 	}
 	if len(s.state.ToTell) == 0 {
 		return nil
@@ -56,11 +59,13 @@ func (s *sender) tellOutsiders() error {
 	} else if err != nil {
 		s.Log.Warn("cannot tell who is in a card's channel", "channel", s.channel(), "error", err)
 	}
-	changed := !s.state.Called || stored > 0
-	s.state.Called, s.state.ToTell = true, outsiders
+	changed := !s.state.Queued || stored > 0
+	s.state.Queued = true
+	s.state.ToTell = outsiders
 	for len(s.state.ToTell) > 0 {
 		words := "✋ A call needs your vote, in <#" + s.channel() + ">. " + s.Client.Link(s.ctx, s.state.Root, "Open the card")
-		if _, err := s.post(outgoing.Place{Channel: s.state.ToTell[0]}, render.Says(words)); err != nil && client.Classify(err) == client.Transient {
+		_, err := s.post(outgoing.Place{Channel: s.state.ToTell[0]}, render.Says(words))
+		if err != nil && client.Classify(err) == client.Transient {
 			return err
 		}
 		s.state.ToTell = s.state.ToTell[1:]
@@ -82,11 +87,12 @@ func (s *sender) outsiders(lead *approval.View) (outsiders []string, _ error) {
 		return nil, err
 	}
 	card := &render.SeatWriter{Request: lead}
-	card.Needs()
+	card.Needs() // only to fill card.Mentioned
 	for _, id := range s.state.ToTell {
 		users := []string{id}
 		if slackid.IsUserGroup(id) {
-			if users, err = s.Client.GroupMembers(s.ctx, id); err != nil {
+			users, err = s.Client.GroupMembers(s.ctx, id)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// maxCopies is how many extra posts of a card are kept up to date. The oldest is forgotten first.
 const maxCopies = 20
 
 // deliverCard brings a card into line with its requests, posts the records that
@@ -31,10 +32,10 @@ func (s *sender) deliverCard() error {
 		}
 		s.outdate(s.state.Root) // only an update that works shows that Slack was there to be asked
 	}
-	s.heedNotices()
+	s.applyNotices()
 	if s.state.Root.Channel != s.channel() { // an edit put it under another rule
 		s.keepCopy(s.state.Root)
-		s.state.Called = s.state.Called && s.state.Root.TS == ""
+		s.state.Queued = s.state.Queued && s.state.Root.TS == ""
 		s.state.Root = outgoing.Place{}
 	}
 	if s.state.Shown != card.Stamp {
@@ -78,21 +79,22 @@ func (s *sender) deliverCard() error {
 	return cmp.Or(s.tellOutsiders(), searchErr)
 }
 
-// heedNotices takes in what new notices say of the card's posts. Each counts once, however long it waits behind a reply.
-func (s *sender) heedNotices() {
-	for _, n := range s.out.Notices[min(s.state.Heeded, len(s.out.Notices)):] {
+// applyNotices updates the list of the card's posts, and of those that are out of date, from new notices. Each
+// notice is applied once, however long it waits behind a reply.
+func (s *sender) applyNotices() {
+	for _, n := range s.out.Notices[min(s.state.Applied, len(s.out.Notices)):] {
 		switch n.Kind {
 		case outgoing.Clicked:
 			s.adopt(n.Place)
 		case outgoing.Overwritten:
 			s.adopt(n.Place)
 			s.outdate(n.Place)
-			s.state.doubt(n.Place)
+			s.state.noteSend(n.Place)
 		case outgoing.AskedAfter: // an update finds out whether it is still there
 			s.outdate(s.state.Root)
 		}
 	}
-	s.state.Heeded = len(s.out.Notices)
+	s.state.Applied = len(s.out.Notices)
 }
 
 // tellRefused tells someone why their stored click did not count.
@@ -131,7 +133,7 @@ func (s *sender) adopt(post outgoing.Place) {
 	s.outdate(post)
 }
 
-// outdate has a post of the card, if there is one, updated again.
+// outdate notes that a post of the card needs an update. It ignores a place with no TS.
 func (s *sender) outdate(post outgoing.Place) {
 	if post.TS != "" && !slices.Contains(s.state.Behind, post) {
 		s.state.Behind = append(s.state.Behind, post)
@@ -156,7 +158,8 @@ func (s *sender) withCard(send func(render.Message) error) error {
 
 // showRoot updates the card, or posts it if there is none or it was deleted.
 func (s *sender) showRoot() error {
-	r, at := s.out.Card.Lead(), s.state.Root
+	r := s.out.Card.Lead()
+	at := s.state.Root
 	if at.TS != "" && !slices.Contains(s.state.Behind, at) {
 		return nil
 	}
@@ -187,11 +190,13 @@ func (s *sender) showRoot() error {
 	return s.save(commit)
 }
 
-// noteSubject has commit store what the Slack thread under the root is about. For a root that is not new, that may be stored already.
+// noteSubject adds to commit that the Slack thread under the root is about this card. Unless the root is new, it
+// reads the entry first, since there may be one already.
 func (s *sender) noteSubject(commit *work.Commit, isNew bool) (err error) {
 	subject := Subjects.New(ConversationAt(s.state.Root), "")
 	if !isNew {
-		if subject, err = Subjects.Read(s.ctx, s.Store, ConversationAt(s.state.Root)); err != nil {
+		subject, err = Subjects.Read(s.ctx, s.Store, ConversationAt(s.state.Root))
+		if err != nil {
 			return err
 		}
 	}
@@ -230,7 +235,8 @@ func (s *sender) aheadOfItsTurn() bool {
 	return err == nil && posts[0].TS == ""
 }
 
-// originLink links to the request's conversation, unless that is a DM or not posted yet.
+// originLink returns a mrkdwn link to the conversation of a pending request. It returns "" if there is none, if it
+// is a direct message, or if it is not posted yet.
 func (s *sender) originLink() string {
 	r := s.out.Card.Lead()
 	if r.Origin != approval.FromAgent {

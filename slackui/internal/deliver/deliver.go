@@ -15,7 +15,7 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// sender empties one thread. It saves its progress after Slack has taken each
+// sender posts one thread's notices, during one call of Deliver. It saves its progress after Slack has taken each
 // message, so a crash can repeat a message but cannot lose one.
 type sender struct {
 	*Deliverer
@@ -27,7 +27,7 @@ type sender struct {
 	unsaved outgoing.Place
 	lease   work.Lease
 	ctx     context.Context // outlives shutdown, so that a send and its save stay together
-	stop    func() error
+	stop    func() error    // returns an error once no further send may begin
 }
 
 // slackError marks an error as Slack's, not the store's.
@@ -40,14 +40,17 @@ type storeError struct{ error }
 
 func (e storeError) Unwrap() error { return e.error }
 
-// Deliver sends what one thread has to say.
+// Deliver sends the waiting notices of the thread that the lease names, and says when that thread is due again. A
+// failure of Slack's is not returned: the send is rescheduled, or dropped if Slack will never take it. Once ctx
+// ends, the send under way is finished and saved, and no other is begun.
 func (d *Deliverer) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
 	out, err := d.Store.Outgoing(ctx, outgoing.Thread(lease.Job))
 	if err != nil {
 		return work.Reschedule{}, err
 	}
 	s := &sender{Deliverer: d, thread: out.Progress.Thread, out: out, lease: lease, ctx: context.WithoutCancel(ctx), stop: ctx.Err}
-	if s.state, err = decodeDelivery(out.Progress); err != nil {
+	s.state, err = decodeDelivery(out.Progress)
+	if err != nil {
 		return work.Reschedule{}, err
 	}
 	next, err := s.deliver()
@@ -78,13 +81,14 @@ func (s *sender) deliver() (_ work.Reschedule, err error) {
 	if errors.As(err, new(slackError)) {
 		return s.retryLater(err)
 	}
-	next := s.rest(s.out.More)
+	next := s.nextDue(s.out.More)
 	next.Seen = s.out.Progress.Version
 	return next, err
 }
 
-// rest says when the thread is due again: at once if it has more to say, else when its card is to be redrawn, else never.
-func (s *sender) rest(more bool) work.Reschedule {
+// nextDue says when the thread is due again. That is at once if it has more to say, and otherwise when its card is
+// to be redrawn, if ever.
+func (s *sender) nextDue(more bool) work.Reschedule {
 	switch {
 	case more:
 		return work.Reschedule{}
@@ -94,10 +98,11 @@ func (s *sender) rest(more bool) work.Reschedule {
 	return work.Reschedule{Done: true}
 }
 
-// aboutADay is that many failures of one thread, with the waits between them.
+// aboutADay is how many failures in a row take about a day, given the waits in retryLater.
 const aboutADay = 350
 
-// isPermanent reports whether to stop trying. An open card is tried for as long as it is open.
+// isPermanent reports whether to stop trying after an error. It is never true for an open card that is not posted
+// yet.
 func (s *sender) isPermanent(cause error) bool {
 	kind := client.Classify(cause)
 	if card := s.out.Card; card != nil && !card.Ended() && s.state.Root.TS == "" {
@@ -110,13 +115,17 @@ func (s *sender) isPermanent(cause error) bool {
 func (s *sender) giveUp(cause error) (work.Reschedule, error) {
 	s.Client.Dropped.Add(1)
 	s.Log.Error("Slack refused a message for good, and it was dropped", "thread", s.thread, "error", client.WithReasons(cause))
-	s.state.Part, s.state.ToTell = 0, nil
+	s.state.Part = 0
+	s.state.ToTell = nil
 	more := s.sent < len(s.out.Notices)
-	return s.rest(more || s.out.More), s.save(work.Commit{Sent: more})
+	return s.nextDue(more || s.out.More), s.save(work.Commit{Sent: more})
 }
 
+// retryLater counts a failure and schedules the next try. If a card cannot be posted, its conversation is told
+// once.
 func (s *sender) retryLater(cause error) (work.Reschedule, error) {
-	kind, most := client.Classify(cause), 10*time.Second
+	kind := client.Classify(cause)
+	most := 10 * time.Second
 	if s.state.Failures > 60 {
 		most = 5 * time.Minute
 	}
@@ -141,13 +150,18 @@ func (s *sender) save(commit work.Commit) error {
 	return s.commit(commit)
 }
 
+// commit stores the thread's progress along with whatever commit holds, under the lease. Unlike save, it keeps the
+// count of failures.
 func (s *sender) commit(commit work.Commit) (err error) {
-	commit.Label, commit.Lease, commit.Progress = work.LabelDelivery, &s.lease, s.out.Progress
+	commit.Label = work.LabelDelivery
+	commit.Lease = &s.lease
+	commit.Progress = s.out.Progress
 	if commit.Sent {
 		s.sent++
-		s.state.Heeded = max(s.state.Heeded-1, 0)
+		s.state.Applied = max(s.state.Applied-1, 0)
 	}
-	if commit.Progress.State, err = json.Marshal(s.state); err != nil {
+	commit.Progress.State, err = json.Marshal(s.state)
+	if err != nil {
 		return err
 	}
 	err = s.Store.Commit(s.ctx, &commit)
@@ -167,7 +181,8 @@ func (s *sender) forPerson() bool {
 	return inSlack || !isThread
 }
 
-// send makes one call to a channel, if that channel may be written to and the pacer agrees.
+// send makes one call to Slack, unless the channel is shared with another organisation. It returns tooSoon if the
+// rate limit for paceKey requires a wait, and a slackError if Slack fails.
 func (s *sender) send(channel, paceKey string, call func() error) error {
 	if err := s.stop(); err != nil {
 		return err
@@ -208,7 +223,8 @@ func (s *sender) update(at outgoing.Place, m render.Message) error {
 	return s.send(at.Channel, "chat.update", func() error { return s.Client.UpdateMessage(s.ctx, at, m) })
 }
 
-// reply says the messages of the thread's first notice, and takes the notice off the thread.
+// reply posts the messages of the thread's first notice, and takes the notice off the thread. With no messages it
+// only does the latter.
 func (s *sender) reply(messages ...render.Message) error {
 	if err := s.say(messages...); err != nil {
 		return err

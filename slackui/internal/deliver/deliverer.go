@@ -1,7 +1,9 @@
 // Package deliver brings Slack up to date with the store: it posts and redraws cards, and posts replies.
 //
-// Messages of one thread go out in order, from one replica at a time. A delivery that fails is tried again,
-// and never holds up a vote or a call. Start at [Deliverer.Deliver].
+// Messages of one thread go out in order, from one replica at a time. A crash can repeat a message. A failed one
+// is tried again, unless Slack will never take it or it only shows progress. No failure holds up a vote or a call.
+//
+// Start at [Deliverer.Deliver].
 package deliver
 
 import (

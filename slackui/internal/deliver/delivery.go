@@ -8,7 +8,7 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// delivery is how far a thread has got.
+// delivery is how far a thread has got. It is stored as JSON between calls of Deliver.
 type delivery struct {
 	// Root is the message that the thread's replies go under: the card, or a thread's first message.
 	Root outgoing.Place `json:"root,omitzero"`
@@ -23,21 +23,24 @@ type delivery struct {
 	Announced outgoing.Place `json:"announced,omitzero"`
 	// Origin links a card to its conversation.
 	Origin string `json:"origin,omitempty"`
-	// Heeded counts the notices, from the first on, that have been read for what they say of the card's posts.
-	Heeded int `json:"heeded,omitempty"`
+	// Applied counts the waiting notices, from the first on, that applyNotices has dealt with.
+	Applied int `json:"heeded,omitempty"`
 	// Part counts the messages already sent of the first notice.
 	Part int `json:"part,omitempty"`
 	// Status is the "working" message that is showing, and Used the tools that it has named.
 	Status string   `json:"status,omitempty"`
 	Used   []string `json:"used,omitempty"`
-	// Aliased is the post whose thread is known to be about the card.
+	// Aliased is the post for which an entry in Subjects has been stored.
 	Aliased outgoing.Place `json:"aliased,omitzero"`
-	// Called is set once the card's approvers have been listed for ToTell, which holds those yet to get a direct message.
-	Called bool     `json:"called,omitempty"`
+	// Queued is set once the card's approvers have been added to ToTell.
+	Queued bool `json:"called,omitempty"`
+	// ToTell holds the users and user groups that may still need a direct message.
 	ToTell []string `json:"to_tell,omitempty"`
-	// Endings holds the number of each step's last record, and Reported what was last said of a shared card's steps together.
-	Endings  map[string]int64 `json:"endings,omitempty"`
-	Reported string           `json:"reported,omitempty"`
+	// Endings holds the number of each ended step's last record, by request ID.
+	Endings map[string]int64 `json:"endings,omitempty"`
+	// Reported is the event and time of the last record reported. A shared card's steps get one reply for all such
+	// records.
+	Reported string `json:"reported,omitempty"`
 	// Concluded lists the latest shared cards whose end a conversation has been told.
 	Concluded []string `json:"concluded,omitempty"`
 	// Holds lists the messages whose Withdraw button is live.
@@ -45,8 +48,9 @@ type delivery struct {
 	// Links lists the messages that link to an open card.
 	Links []cardLink `json:"links,omitempty"`
 	// Warned is set once the conversation knows that the card cannot be posted.
-	Warned   bool `json:"warned,omitempty"`
-	Failures int  `json:"failures,omitempty"`
+	Warned bool `json:"warned,omitempty"`
+	// Failures counts the tries that have failed since the last save.
+	Failures int `json:"failures,omitempty"`
 }
 
 // posts lists every known post of the card.
@@ -57,6 +61,7 @@ func (d *delivery) posts() []outgoing.Place {
 	return append(slices.Clone(d.Copies), d.Root)
 }
 
+// cardLink is a message in a conversation that links to a card.
 type cardLink struct {
 	Card string `json:"card"`
 	TS   string `json:"ts"`
@@ -75,7 +80,8 @@ type ProgressReader interface {
 	Progress(ctx context.Context, threads ...outgoing.Thread) ([]*outgoing.Progress, error)
 }
 
-// Roots returns the message that each thread's replies go under; a zero Place if it is not posted yet.
+// Roots returns the message that each thread's replies go under, in the order given. A message that is not posted
+// yet has no TS.
 func Roots(ctx context.Context, store ProgressReader, threads ...outgoing.Thread) ([]outgoing.Place, error) {
 	all, err := store.Progress(ctx, threads...)
 	if err != nil {

@@ -25,15 +25,16 @@ type pacer struct {
 	limited map[string]*limit
 }
 
+// limit is the state of one rate-limited channel or method.
 type limit struct {
-	blocked      time.Time
+	blocked      time.Time // when Slack's wait is over
 	people, rest waiters
 }
 
-// waiters is the threads of one kind that wait.
+// waiters is the waiting threads of one priority.
 type waiters struct {
-	next  time.Time
-	burst int
+	next  time.Time // the earliest turn that is free
+	burst int       // how many more turns need no gap
 	turns map[outgoing.Thread]time.Time
 }
 
@@ -42,17 +43,21 @@ type tooSoon time.Duration
 
 func (tooSoon) Error() string { return "waiting for Slack's rate limit" }
 
-// admit returns nil if a thread may send to key now, or else tooSoon. People go first.
+// admit returns nil if a thread may send to key now. Otherwise it books the thread a turn, and returns the wait as
+// tooSoon. Threads that a person is waiting on go first.
 func (p *pacer) admit(key string, waiting outgoing.Thread, forPerson bool) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l, now := p.limited[key], time.Now()
+	l := p.limited[key]
+	now := time.Now()
 	if l == nil {
 		return nil
 	}
-	own, from := &l.people, l.blocked
+	own := &l.people
+	from := l.blocked
 	if !forPerson {
-		own, from = &l.rest, latest(from.Add(paceGap/4), l.people.next)
+		own = &l.rest
+		from = latest(from.Add(paceGap/4), l.people.next)
 	}
 	turn, booked := own.turns[waiting]
 	if !booked && now.After(l.blocked.Add(paceFor)) && now.After(latest(l.people.next, l.rest.next).Add(-paceGap)) {
@@ -83,7 +88,8 @@ func (p *pacer) block(key string, wait time.Duration) {
 	if p.limited == nil {
 		p.limited = map[string]*limit{}
 	}
-	l, until := p.limited[key], time.Now().Add(wait)
+	l := p.limited[key]
+	until := time.Now().Add(wait)
 	if l == nil {
 		l = &limit{people: waiters{burst: paceBurst, turns: map[outgoing.Thread]time.Time{}}, rest: waiters{turns: map[outgoing.Thread]time.Time{}}}
 		p.limited[key] = l

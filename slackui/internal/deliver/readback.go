@@ -15,8 +15,11 @@ import (
 
 // A restored Redis cannot know what it has forgotten, but the cards in Slack still show it.
 
-// ShowsLoss reports whether Slack shows a commit that the store lacks: a card in a later
-// state than the store has, or one that was posted after lastUsed and that the store never heard of.
+// ShowsLoss reports whether the cards in Slack show that the store has lost data. One sign is a card in a later
+// state than the store has. The other is a card that was posted after lastUsed and that the store does not know. A
+// zero lastUsed turns the second check off.
+//
+// False with an error means that not everything could be checked.
 func (d *Deliverer) ShowsLoss(ctx context.Context, lastUsed time.Time) (bool, error) {
 	since := map[string]time.Time{} // by channel
 	if !lastUsed.IsZero() {
@@ -67,7 +70,7 @@ func (d *Deliverer) channelShowsLoss(ctx context.Context, channel string, since,
 	return false, nil
 }
 
-// isAhead reports whether a card can have shown a state only after it had the one that it has now.
+// isAhead reports whether the state shown in Slack is later than the card's state in the store.
 func isAhead(shown approval.State, card *approval.Card) bool {
 	started := slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.State.Started() })
 	switch {
@@ -85,11 +88,11 @@ func awaitsReadBack(card *approval.Card) bool {
 	return slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.ReadBackDue })
 }
 
-// errLossReported ends a delivery that has found a rewind. The recovery draws the card.
+// errLossReported ends a delivery that has found that the store lost data. The card is drawn after the recovery.
 var errLossReported = fmt.Errorf("%w: Slack shows that it has lost commits", work.ErrUnconfirmed)
 
-// readBack compares the card with Slack before it is drawn over, if Slack could not be asked
-// when Redis came back. It gives up on a message that cannot be read, and the card then warns.
+// readBack checks the card's channel for signs of lost data before the card is drawn over. It is needed if Slack
+// could not be asked when Redis came back. If the history stays unreadable, it gives up and returns nil.
 func (s *sender) readBack() error {
 	const tries = 30 // about four minutes
 	lost, err := s.channelShowsLoss(s.ctx, s.channel(), s.out.Card.Steps[0].Created, time.Time{})

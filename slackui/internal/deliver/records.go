@@ -10,7 +10,8 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// report posts what belongs under the card of the thread's first notice, which holds a record or is nil.
+// report posts the replies to a record under the card, and takes its notice off the thread. A nil record has no
+// reply. The endings of a shared card's steps get one reply, after the last.
 func (s *sender) report(record *approval.Record) error {
 	if record == nil {
 		return s.reply()
@@ -45,7 +46,7 @@ func (s *sender) report(record *approval.Record) error {
 		return err
 	}
 	if together != s.state.Reported {
-		s.callAgain(record)
+		s.queueAskedBy(record)
 	}
 	s.state.Reported = together
 	return s.save(work.Commit{Sent: true})

@@ -48,7 +48,7 @@ func (s *sender) deliverThread() error {
 			err = s.tellEnding(n.Record)
 		default:
 			s.endProgress()
-			err = s.reply(s.word(n)...)
+			err = s.reply(s.messagesFor(n)...)
 		}
 		if err != nil {
 			return err
@@ -57,7 +57,8 @@ func (s *sender) deliverThread() error {
 	return nil
 }
 
-func (s *sender) word(n outgoing.Notice) []render.Message {
+// messagesFor draws a notice. It returns nil for one that has nothing to say.
+func (s *sender) messagesFor(n outgoing.Notice) []render.Message {
 	switch n.Kind {
 	case outgoing.Idle, outgoing.Recorded: // the record was trimmed away
 		return nil
@@ -76,8 +77,9 @@ func (s *sender) tellEnding(record *approval.Record) error {
 	case err != nil:
 		return err
 	}
-	s.retire(card)
-	step, ends := card.Step(record.Request), approval.State(record.Event).Ended()
+	s.removeLinkButtons(card)
+	step := card.Step(record.Request)
+	ends := approval.State(record.Event).Ended()
 	switch {
 	case !step.HasCard(), step.Terms.Channel == s.state.Root.Channel && (!card.Shared() || !ends):
 		return s.reply(render.ThreadReport(record))
@@ -115,9 +117,9 @@ func (s *sender) announce(n outgoing.Notice) error {
 	return s.reply()
 }
 
-// retire takes the buttons off the links to a card that has ended. That is not worth waiting for:
-// if Slack is busy the buttons stay, and a click on one is told that the card is decided.
-func (s *sender) retire(card *approval.Card) {
+// removeLinkButtons takes the buttons off the links to a card, if it has ended. It tries only once. If Slack is
+// busy the buttons stay, and a click on one is told that the card is decided.
+func (s *sender) removeLinkButtons(card *approval.Card) {
 	s.state.Links = slices.DeleteFunc(s.state.Links, func(l cardLink) bool {
 		if l.Card != card.ID || !card.Ended() {
 			return false
@@ -205,8 +207,10 @@ func (s *sender) endProgress() {
 		return
 	}
 	_ = s.setStatus("")
-	if err := s.update(outgoing.Place{Channel: s.state.Root.Channel, TS: s.state.Status}, render.ProgressSummary(s.state.Used)); err == nil || client.Classify(err) != client.Transient {
-		s.state.Status, s.state.Used = "", nil
+	err := s.update(outgoing.Place{Channel: s.state.Root.Channel, TS: s.state.Status}, render.ProgressSummary(s.state.Used))
+	if err == nil || client.Classify(err) != client.Transient {
+		s.state.Status = ""
+		s.state.Used = nil
 	}
 }
 
@@ -230,7 +234,10 @@ func (s *sender) replaceRoot() error {
 	if err != nil {
 		return err
 	}
-	s.state.Root, s.state.Status, s.state.Holds, s.state.Links = root, "", nil, nil
+	s.state.Root = root
+	s.state.Status = ""
+	s.state.Holds = nil
+	s.state.Links = nil
 	var commit work.Commit
 	Subjects.New(ConversationAt(root), string(s.thread)).Save(&commit)
 	return s.save(commit)

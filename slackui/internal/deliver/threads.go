@@ -8,14 +8,15 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// A conversation that began in Slack is named for its thread.
+// ConversationAt returns the ID of the conversation in the Slack thread whose first message is p.
 func ConversationAt(p outgoing.Place) string { return p.Channel + "-" + p.TS }
 
+// threadOf undoes ConversationAt. It reports false for a conversation that did not begin in Slack.
 func threadOf(conversation string) (outgoing.Place, bool) {
 	channel, ts, _ := strings.Cut(conversation, "-")
 	return outgoing.Place{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
 }
 
-// Subjects leads from a Slack thread that the bot began to what it is about, which is an outgoing.Thread: a task's, or a card's.
-// A thread's ID here is its conversationAt.
+// Subjects records what each Slack thread that the bot began is about. The key is the thread's [ConversationAt].
+// The value is the outgoing.Thread of a task or a card.
 var Subjects = work.Kind[string]{Prefix: "thread:", Life: 90 * 24 * time.Hour}

@@ -16,8 +16,8 @@ import (
 // Slack has no fence: a send whose sender died, froze or got no clear answer can land after a newer one.
 // This file keeps a card right in spite of that.
 
-// landsWithin is how long after it was begun a send may still take effect. The sender
-// gives up after callTimeout, and Slack is allowed as long again.
+// landsWithin is how long after it was begun a send may still take effect. The sender gives up after
+// client.CallTimeout, and Slack is allowed as long again.
 const landsWithin = 2 * client.CallTimeout
 
 // updateCard gives one post of the card new content.
@@ -40,7 +40,8 @@ func (s *sender) postCard(m render.Message) error {
 		return s.sendCard(to, func(ctx context.Context) error {
 			posted, err := s.Client.PostMessage(ctx, to, m)
 			if err == nil {
-				s.state.Root, s.state.Warned = posted, false
+				s.state.Root = posted
+				s.state.Warned = false
 				s.unsaved = posted
 			}
 			return err
@@ -48,20 +49,21 @@ func (s *sender) postCard(m render.Message) error {
 	})
 }
 
-// sendCard makes a call that shows the card at a place, which has no TS for a new post. It first stores that
-// it is unsure of the call, and takes that back once Slack has said what became of it. So whoever has the thread next knows.
+// sendCard makes a call that shows the card at a place, which has no TS for a new post. Before the call it stores
+// that the result is unknown, so that the next sender redraws the card if this one dies. It takes that back once
+// the result is clear.
 func (s *sender) sendCard(at outgoing.Place, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(s.ctx, client.CallTimeout)
 	defer cancel()
 	before := s.state.unsure
-	s.state.doubt(at)
+	s.state.noteSend(at)
 	if err := s.commit(work.Commit{Barrier: at.TS == ""}); err != nil {
 		return storeError{err}
 	}
 	err := call(ctx)
 	if mayLand(err) {
 		s.unsaved = at
-		s.state.doubt(at) // from now, in case this process was frozen
+		s.state.noteSend(at) // from now, in case this process was frozen
 		return err
 	}
 	s.state.unsure = before
@@ -89,8 +91,9 @@ type unsure struct {
 	PostedIn []string `json:"posted_in,omitempty"`
 }
 
-// doubt notes a send to a place, which has no TS for a new post.
-func (u *unsure) doubt(at outgoing.Place) {
+// noteSend notes a send that may land late, and puts the redraw off until it cannot. The place has no TS for a new
+// post.
+func (u *unsure) noteSend(at outgoing.Place) {
 	u.Redraw = time.Now().Add(landsWithin)
 	if at.TS == "" && !slices.Contains(u.PostedIn, at.Channel) {
 		u.PostedIn = append(slices.Clone(u.PostedIn), at.Channel)
@@ -118,7 +121,8 @@ func (s *sender) redrawIfDue() {
 // findLostPosts adopts the posts of the card that the bot never learned of. It looks before
 // posting again, and for the last time once no post can still land. Without the history scopes it finds none.
 func (s *sender) findLostPosts() error {
-	card, isLast := s.out.Card, s.state.Redraw.IsZero()
+	card := s.out.Card
+	isLast := s.state.Redraw.IsZero()
 	if s.state.Root.TS != "" && !isLast {
 		return nil
 	}

@@ -28,38 +28,45 @@ type editable struct {
 	pieces   []piece
 	standIns *standIns
 	ending   string // for lines that are typed
-	json     bool
+	json     bool   // the text is JSON, so typed quotes are never straightened
 }
 
-// newEditable prepares a text for editing, with the given spans masked.
+// newEditable splits a text into pieces that each fit an input. It masks the secrets, which must be in order, and
+// spells out invisible characters. There is always at least one piece.
 func newEditable(text string, secrets []mask.Span, standIns *standIns) editable {
 	e := editable{pieces: []piece{nil}, standIns: standIns, ending: plaintext.LineEnding(text)}
 	var shown strings.Builder
-	start, lineChars, filled := 0, 0, 0
+	start := 0     // where the current line begins in text
+	lineChars := 0 // characters shown of the current line
+	filled := 0    // characters in the last piece
 	for i := 0; i < len(text); {
 		r, width := utf8.DecodeRuneInString(text[i:])
 		s := text[i : i+width]
 		switch {
 		case len(secrets) > 0 && secrets[0].Start <= i:
 			width = max(secrets[0].End-i, width)
-			s, secrets = standIns.mask(text[i:i+width], text), secrets[1:]
+			s = standIns.mask(text[i:i+width], text)
+			secrets = secrets[1:]
 		case strings.HasPrefix(text[i:], "\r\n"):
 			s, width = "\n", 2
 		case plaintext.Invisible(r):
 			s = standIns.spell(r)
 		}
 		shown.WriteString(s)
-		i, lineChars = i+width, lineChars+utf8.RuneCountInString(s)
+		i += width
+		lineChars += utf8.RuneCountInString(s)
 		if s != "\n" && i < len(text) && lineChars < pieceChars {
 			continue
 		}
 		filled += lineChars
 		if filled > pieceChars && e.pieces[len(e.pieces)-1] != nil {
-			e.pieces, filled = append(e.pieces, nil), lineChars
+			e.pieces = append(e.pieces, nil)
+			filled = lineChars
 		}
 		last := &e.pieces[len(e.pieces)-1]
 		*last = append(*last, line{shown.String(), text[start:i]})
-		start, lineChars = i, 0
+		start = i
+		lineChars = 0
 		shown.Reset()
 	}
 	return e
@@ -85,8 +92,8 @@ const curlyQuotes = "“”‘’"
 
 var uncurl = strings.NewReplacer("“", `"`, "”", `"`, "‘", "'", "’", "'").Replace
 
-// curled reports whether typed is shown, but for quotes that a keyboard made
-// curly. Nothing straightens them by itself, so fewer curly ones is an edit.
+// curled reports whether typed equals shown, apart from quotes that a keyboard made curly. No keyboard straightens
+// quotes by itself, so fewer curly ones count as an edit.
 func curled(shown, typed string) bool {
 	return uncurl(shown) == uncurl(typed) && len(typed) >= len(shown)
 }
@@ -101,7 +108,8 @@ func untouched(shown, typed string) bool {
 // restore turns what came back from an input into stored text. Lines that were
 // left alone get their exact bytes back, secrets and line endings included.
 func (e editable) restore(p piece, typed string) (text string, changed bool, err error) {
-	shown, typed := p.shown(), strings.ReplaceAll(typed, "\r\n", "\n")
+	shown := p.shown()
+	typed = strings.ReplaceAll(typed, "\r\n", "\n")
 	switch {
 	case untouched(shown, typed):
 		return p.real(), false, nil
@@ -148,7 +156,8 @@ func (e editable) restore(p piece, typed string) (text string, changed bool, err
 // cameBackEscaped reports whether every & < > in an edited input became an
 // entity, and on more lines than a person would have done that by hand.
 func (p piece) cameBackEscaped(typed string) bool {
-	lines, straight := 0, uncurl(typed)
+	lines := 0
+	straight := uncurl(typed)
 	for _, l := range p {
 		if text := uncurl(strings.TrimSpace(l.shown)); render.Escape(text) != text && strings.Contains(straight, render.Escape(text)) {
 			lines++
@@ -201,7 +210,8 @@ func keepQuotes(shown, typed string) string {
 	return string(now)
 }
 
-// ambiguous reports whether the text has outer spaces, curly quotes or entities, whose removal Slack could be behind.
+// ambiguous reports whether the text has outer spaces, curly quotes or entities. If those come back changed,
+// either the person or Slack could have done it.
 func (e editable) ambiguous() bool {
 	return slices.ContainsFunc(e.pieces, func(p piece) bool {
 		shown := p.shown()

@@ -42,15 +42,15 @@ type field struct {
 	schema.Property
 	id       string
 	value    any
-	given    bool
+	given    bool   // the call has this argument, even if its value is null
 	label    string // its name, masked
 	notation notation
 	choices  []any
 	editable
-	overruled bool // set by read
+	overruled bool // read kept spaces, quotes or entities that came back changed
 }
 
-// newField lays out one argument. hidden is what the card hides in it, and so what the form does.
+// newField lays out one argument. hidden is what the card masks in it, and the form masks the same.
 func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hidden, standIns *standIns) *field {
 	f := &field{Property: p, id: id, label: hidden.Key(p.Name)}
 	f.value, f.given = args[p.Name]
@@ -75,7 +75,8 @@ func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hid
 	case p.Type == "integer", p.Type == "number":
 		f.notation = asNumber
 	case fitsLines:
-		f.notation, text, secrets = asLines, lines, inLines
+		f.notation = asLines
+		text, secrets = lines, inLines
 	}
 	if !f.given {
 		text = ""
@@ -85,12 +86,14 @@ func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hid
 	return f
 }
 
-// needsQuotes reports whether text, typed as it is, would mean something else: nothing, null, or one of those in quotes.
+// needsQuotes reports whether text must be shown in quotes, because it would otherwise be read as something else.
+// That holds for "", for "null" in a nullable field, and for either of those already in quotes.
 func (f *field) needsQuotes(text string) bool {
 	var inner string
 	return text == "" || f.Nullable && text == "null" || text[0] == '"' && json.Unmarshal([]byte(text), &inner) == nil && f.needsQuotes(inner)
 }
 
+// choice returns the index of the field's value among its choices, or -1.
 func (f *field) choice() int {
 	return slices.IndexFunc(f.choices, func(c any) bool { return reflect.DeepEqual(c, f.value) })
 }
@@ -124,6 +127,7 @@ func (f *field) blockID(piece int) string { return fmt.Sprintf("%s.%d", f.id, pi
 
 var plainNumber = regexp.MustCompile(`^(-?\d+(\.\d+)?)?$`)
 
+// inputs returns a menu for a choice, and otherwise one input for each piece of the text.
 func (f *field) inputs() (blocks []slack.Block) {
 	label := render.Excerpt(cmp.Or(f.label, `""`), 200)
 	if f.notation == asChoice {
@@ -150,6 +154,7 @@ func (f *field) inputs() (blocks []slack.Block) {
 	return blocks
 }
 
+// wordy reports whether an argument's name suggests a long text.
 func wordy(name string) bool {
 	return slices.Contains([]string{"body", "content", "description", "message", "query", "text"}, name)
 }
@@ -159,7 +164,7 @@ func (f *field) menu() *slack.SelectBlockElement {
 	var options []*slack.OptionBlockObject
 	for i, choice := range f.choices {
 		label := []rune(plaintext.Spell(strings.ReplaceAll(jsonval.Literal(choice), "\n", " ")))
-		if len(label) > 75 { // long choices tend to differ at an end, and the number settles it
+		if len(label) > 75 { // long choices tend to differ at an end, and the number tells the rest apart
 			label = []rune(fmt.Sprintf("%d. %s…%s", i+1, string(label[:30]), string(label[len(label)-36:])))
 		}
 		options = append(options, slack.NewOptionBlockObject(strconv.Itoa(i), render.Plain(string(label)), nil))
@@ -181,6 +186,7 @@ func (f *field) menu() *slack.SelectBlockElement {
 	return menu
 }
 
+// hint returns the text under the field's first input, or nil if there is nothing to say.
 func (f *field) hint() *slack.TextBlockObject {
 	hints := []string{render.Excerpt(strings.Join(strings.Fields(f.Description), " "), 240)}
 	if hints[0] != "" && !strings.ContainsAny(hints[0][len(hints[0])-1:], ".?!:") && !strings.HasSuffix(hints[0], "…") {

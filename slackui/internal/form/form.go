@@ -48,6 +48,8 @@ type form struct {
 	kept    []string // arguments with no room in the form, which keep their values
 }
 
+// New lays out the form for a request. It has a field for each property of the tool's schema, and for each other
+// argument of the call. An argument that does not fit Slack's limits is left out, and keeps its value.
 func New(r *approval.Request) *form {
 	properties := schema.Parse(r.Schema).Properties()
 	for _, key := range slices.Sorted(maps.Keys(r.Call.Args)) {
@@ -61,10 +63,12 @@ func New(r *approval.Request) *form {
 	}
 	f := &form{request: r, inputs: map[*field][]slack.Block{}}
 	hidden := r.Mask.Find(r.Call.Args)
-	weights, standIns := map[*field]int{}, newStandIns()
+	weights := map[*field]int{} // bytes of JSON
+	standIns := newStandIns()
 	for i, p := range properties {
 		field := newField(fmt.Sprintf("arg%d", i), p, r.Call.Args, hidden.Member(p.Name), standIns)
-		f.fields, f.inputs[field] = append(f.fields, field), field.inputs()
+		f.fields = append(f.fields, field)
+		f.inputs[field] = field.inputs()
 		text, _ := json.Marshal(f.inputs[field])
 		weights[field] = len(text)
 	}
@@ -82,12 +86,14 @@ func New(r *approval.Request) *form {
 			f.kept = append(f.kept, render.ShowKey(field.label))
 			return true
 		}
-		blocks, bytes = blocks+len(f.inputs[field]), bytes+weights[field]
+		blocks += len(f.inputs[field])
+		bytes += weights[field]
 		return false
 	})
 	return f
 }
 
+// View returns the Edit modal, which carries about back on submit.
 func (f *form) View(about render.Ref) slack.ModalViewRequest {
 	blocks := []slack.Block{render.Heading(f.request.View())}
 	if len(f.kept) > 0 {
@@ -111,7 +117,8 @@ const (
 	exactBlock = "exact"
 )
 
-// exactInput offers the fields in which an edit could be mistaken for what Slack does to text by itself.
+// exactInput returns checkboxes with which a person has a field taken exactly as typed. It lists only fields in
+// which an edit could be mistaken for Slack's own rewriting, and returns nil if there are none.
 func (f *form) exactInput() []slack.Block {
 	var options []*slack.OptionBlockObject
 	for _, field := range f.fields {
@@ -126,7 +133,8 @@ func (f *form) exactInput() []slack.Block {
 	return []slack.Block{slack.NewInputBlock(exactBlock, render.Plain(exactLabel), hint, slack.NewCheckboxGroupsBlockElement(render.InputAction, options...)).WithOptional(true)}
 }
 
-// Overruled names the arguments whose outer spaces, curly quotes or entities the last read kept, though they came back otherwise.
+// Overruled names the arguments in which Read kept the original outer spaces, curly quotes or entities, although
+// they came back changed. Call it after Read.
 func (f *form) Overruled() (names []string) {
 	for _, field := range f.fields {
 		if field.overruled {
@@ -136,9 +144,11 @@ func (f *form) Overruled() (names []string) {
 	return names
 }
 
-// Read returns the edited arguments, or schema.FieldErrors.
+// Read returns all of the call's arguments, with the submitted edits applied. A cleared field is left out. If any
+// field cannot be parsed, it returns nil and schema.FieldErrors. It does not check values against the schema.
 func (f *form) Read(inputs State) (approval.Args, error) {
-	args, problems := approval.Args{}, schema.FieldErrors{}
+	args := approval.Args{}
+	problems := schema.FieldErrors{}
 	maps.Copy(args, f.request.Call.Args)
 	for _, field := range f.fields {
 		switch value, given, err := field.read(inputs); {
@@ -156,8 +166,8 @@ func (f *form) Read(inputs State) (approval.Args, error) {
 	return args, nil
 }
 
-// Complain puts an error on the inputs that it is about. One about the whole
-// call goes on the first that was changed. It returns nil if there are no inputs.
+// Complain returns the messages for an error, by the block ID of the input that each is about. An error about the
+// whole call goes on the first field that was changed. It returns nil if the form has no fields.
 func (f *form) Complain(err error, edited approval.Args) map[string]string {
 	if len(f.fields) == 0 {
 		return nil
@@ -182,7 +192,8 @@ func (f *form) Complain(err error, edited approval.Args) map[string]string {
 	return complaints
 }
 
-// Ticked lists the values of the boxes that are ticked in the inputs whose block IDs have a prefix.
+// Ticked lists the values of the ticked boxes in the inputs whose block IDs begin with prefix. The order of the
+// inputs is not defined.
 func (s State) Ticked(prefix string) (values []string) {
 	for block, input := range s {
 		for _, option := range input[render.InputAction].Ticked {

@@ -12,7 +12,8 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// read returns the field's value after a submit, and whether it has one.
+// read returns the field's value after a submit, and whether it has one. An input that is missing from the submit
+// counts as untouched.
 func (f *field) read(inputs State) (value any, given bool, err error) {
 	if f.notation == asChoice {
 		input, sent := inputs[f.blockID(0)][render.InputAction]
@@ -26,7 +27,8 @@ func (f *field) read(inputs State) (value any, given bool, err error) {
 		return f.choices[i], true, nil
 	}
 	var text strings.Builder
-	edited, exact := false, slices.Contains(inputs.Ticked(exactBlock), f.id)
+	edited := false
+	exact := slices.Contains(inputs.Ticked(exactBlock), f.id)
 	for i, p := range f.pieces {
 		typed := p.shown()
 		if input, sent := inputs[f.blockID(i)][render.InputAction]; sent {
@@ -54,6 +56,7 @@ func (f *field) read(inputs State) (value any, given bool, err error) {
 	return value, true, err
 }
 
+// parse reads edited text in the field's notation. An error is worded to follow the argument's name.
 func (f *field) parse(text string) (any, error) {
 	var inner string
 	switch word := uncurl(strings.TrimSpace(text)); {

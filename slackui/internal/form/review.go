@@ -14,14 +14,16 @@ import (
 // maxAckBytes stays under the size at which Slack silently drops a Socket Mode acknowledgement.
 const maxAckBytes = 19_000
 
-// ReviewView shows an edit's before and after, for its author to confirm. kept names
-// the arguments in which a difference was put down to Slack, and not to the author.
+// ReviewView shows an edit's before and after, for its author to confirm. kept is the form's Overruled list, which
+// the view warns about. Long values are cut until the view fits in an acknowledgement.
 func ReviewView(about render.Ref, d *requests.Review, kept []string) slack.ModalViewRequest {
 	r, diff := d.Call, d.Diff
 	about.Draft = d.Draft
-	submit, consequence := "Approve", "Confirming approves this call, and it runs."
+	submit := "Approve"
+	consequence := "Confirming approves this call, and it runs."
 	if !d.Votes {
-		submit, consequence = "Save edit", "Saving casts no vote: approve on the card afterwards."
+		submit = "Save edit"
+		consequence = "Saving casts no vote: approve on the card afterwards."
 	} else if d.Missing > 0 {
 		consequence = fmt.Sprintf("Confirming counts as your approval. It will need %d more.", d.Missing)
 	}

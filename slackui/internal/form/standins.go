@@ -25,11 +25,13 @@ func (s *standIns) mask(secret, text string) string {
 		if s.real[shown] != "" || strings.Contains(text, shown) {
 			shown = fmt.Sprintf("%s #%d)", strings.TrimSuffix(shown, ")"), len(s.masks)+1)
 		}
-		s.masks[secret], s.real[shown] = shown, secret
+		s.masks[secret] = shown
+		s.real[shown] = secret
 	}
 	return s.masks[secret]
 }
 
+// spell returns the stand-in for an invisible character.
 func (s *standIns) spell(r rune) string {
 	s.real[plaintext.Spelling(r)] = string(r)
 	return plaintext.Spelling(r)
@@ -37,11 +39,13 @@ func (s *standIns) spell(r rune) string {
 
 var errMaskEdited = errors.New("has a masked value that was changed; leave the mask as it was, or type the whole value in its place")
 
-// resolve puts what the stand-ins stand for into text that was typed in place of old.
+// resolve replaces the stand-ins in typed with their real text, and its line breaks with lineEnding. old is what
+// the input showed before. It returns errMaskEdited if a mask was altered, so that bullets never replace a secret.
 func (s *standIns) resolve(old, typed, lineEnding string) (string, error) {
 	var reals, blanks []string
 	for shown, real := range s.real {
-		reals, blanks = append(reals, shown, real), append(blanks, shown, "")
+		reals = append(reals, shown, real)
+		blanks = append(blanks, shown, "")
 	}
 	bullets := func(text string) int { return strings.Count(strings.NewReplacer(blanks...).Replace(text), "••") }
 	if strings.Contains(typed, "••") && bullets(typed) > bullets(old) {

@@ -37,14 +37,19 @@ type quotation struct {
 	Text string `json:"text"`
 }
 
+// briefing is a Brief that is being gathered.
 type briefing struct {
 	conversation.Brief
 	rcv   *Receiver
-	room  int
+	room  int      // bytes of text that may still be quoted
 	lines []string // the latest first, so that it is the oldest that find no room
 }
 
-// Brief reads what a person's post points at: what it carries, and its thread after since.
+// Brief gathers the context of a person's post for the agent, starting with its files and attachments. For a reply
+// in a channel it adds the thread's messages after the timestamp since. For a new direct message it adds the
+// latest earlier threads.
+//
+// It never fails. What it cannot read is listed in Missing.
 func (rcv *Receiver) Brief(ctx context.Context, post conversation.Post, since string) conversation.Brief {
 	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
 	defer cancel()
@@ -70,6 +75,7 @@ func (rcv *Receiver) Brief(ctx context.Context, post conversation.Post, since st
 	return b.Brief
 }
 
+// miss notes, once, something that the agent is not given.
 func (b *briefing) miss(format string, values ...any) {
 	if words := fmt.Sprintf(format, values...); !slices.Contains(b.Missing, words) {
 		b.Missing = append(b.Missing, words)
@@ -84,7 +90,7 @@ func (b *briefing) missIf(err error, what string) {
 	}
 }
 
-// addThread quotes a thread. The bot's own messages are left out, unless they are from another conversation.
+// addThread quotes a thread's messages between two timestamps. The bot's own are left out unless withOwn is set.
 func (b *briefing) addThread(ctx context.Context, thread outgoing.Place, since, until string, withOwn bool) {
 	messages, more, err := b.rcv.Client.ThreadBefore(ctx, thread, since, until)
 	b.missIf(err, "The rest of this thread")
@@ -108,7 +114,8 @@ func (b *briefing) addThread(ctx context.Context, thread outgoing.Place, since, 
 	}
 }
 
-// speaker names who wrote something, and reports whether they may be quoted.
+// speaker names who wrote something, and reports whether they may be quoted. It sets Unvetted if the author is an
+// app, or a person who may not ask the agent.
 func (b *briefing) speaker(ctx context.Context, user, appName string, byApp bool) (name string, quotable bool) {
 	if user == b.rcv.Client.BotID() {
 		return "you, or the bot on your behalf", true
@@ -159,6 +166,7 @@ func (b *briefing) addCarried(ctx context.Context, c client.Carried, q quotation
 	}
 }
 
+// add keeps a quotation if all of it fits, and otherwise notes it as missing.
 func (b *briefing) add(q quotation) {
 	switch {
 	case q.Text == "":
@@ -166,6 +174,7 @@ func (b *briefing) add(q quotation) {
 		b.miss("Some older messages or files: there is room for %s.", render.Size(briefBytes))
 	default:
 		b.room -= len(q.Text)
-		b.lines, b.Quoted = append(b.lines, jsonval.Compact(q)), append(b.Quoted, q.Text)
+		b.lines = append(b.lines, jsonval.Compact(q))
+		b.Quoted = append(b.Quoted, q.Text)
 	}
 }

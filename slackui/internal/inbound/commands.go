@@ -47,6 +47,7 @@ func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
 	return receipt{body: map[string]any{"response_type": slack.ResponseTypeEphemeral, "text": m.Text, "blocks": m.Blocks}}
 }
 
+// spelt writes a subcommand as code, under the name that this workspace gave the slash command.
 func (c command) spelt(words string) string {
 	return render.Code(strings.TrimSpace(cmp.Or(c.Name, "/mastbot") + " " + words))
 }
@@ -64,7 +65,8 @@ func (rcv *Receiver) setFrozen(ctx context.Context, c command, frozen bool, reas
 	if frozen && reason == "" {
 		return render.Says("Nothing is frozen yet. Give a reason: " + c.spelt("freeze REASON") + ".")
 	}
-	switch err := rcv.Requests.SetFrozen(ctx, frozen, requests.Order{By: approval.Person{SlackID: c.User}, Via: approval.ViaSlack, Reason: reason}); {
+	err := rcv.Requests.SetFrozen(ctx, frozen, requests.Order{By: approval.Person{SlackID: c.User}, Via: approval.ViaSlack, Reason: reason})
+	switch {
 	case err == nil && frozen:
 		return render.Says("Approvals are frozen. No call starts until " + c.spelt("unfreeze") + ".")
 	case err == nil:
@@ -99,7 +101,8 @@ func (rcv *Receiver) connect(ctx context.Context, c command) render.Message {
 }
 
 func (rcv *Receiver) disconnect(ctx context.Context, c command) render.Message {
-	switch had, err := rcv.Tokens.Disconnect(ctx, approval.Person{SlackID: c.User}); {
+	had, err := rcv.Tokens.Disconnect(ctx, approval.Person{SlackID: c.User})
+	switch {
 	case err != nil:
 		rcv.Log.Warn("cannot end a personal token", "user", c.User, "error", err)
 		return render.Says("That is *not confirmed*, and your token may still work. Try again.")

@@ -14,7 +14,8 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// conversationIn finds a message's conversation. Under a card, preface tells the agent which call that is.
+// conversationIn returns the ID of the conversation that a message belongs to. For a message under a card, preface
+// tells the agent which call that is. An open card is also posted again if it was deleted.
 func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS string) (conversation, preface string, err error) {
 	thread := outgoing.Place{Channel: channel, TS: cmp.Or(threadTS, ts)}
 	if threadTS == "" {
@@ -41,12 +42,12 @@ func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS s
 		return "", "", err
 	}
 	if !card.Ended() {
-		rcv.askAfter(ctx, card.Lead())
+		rcv.recheckCards(ctx, card.Lead())
 	}
 	return deliver.ConversationAt(thread), aboutCard(card), nil
 }
 
-// aboutCard holds no more than the card has shown, since the answer is posted under it.
+// aboutCard describes a card to the agent. It uses only masked values, since the answer is posted under the card.
 func aboutCard(card *approval.Card) string {
 	var steps []approval.Args
 	for _, r := range card.Steps {

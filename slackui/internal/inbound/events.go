@@ -32,6 +32,8 @@ type eventPayload struct {
 	} `json:"event"`
 }
 
+// onEvent passes a mention or a direct message to the agent, and draws App Home when that is opened. It ignores
+// every other event. If a message cannot be stored, the receipt asks Slack to send it again.
 func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 	e := p.Event
 	if _, err := rcv.Client.Identify(ctx); err != nil {
@@ -89,9 +91,8 @@ func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 	return receipt{retry: err != nil}
 }
 
-var (
-	bracketed = regexp.MustCompile(`<([^<>|]*)(?:\|([^<>]*))?>`)
-)
+// bracketed matches Slack's markup for links and mentions: <target> or <target|label>.
+var bracketed = regexp.MustCompile(`<([^<>|]*)(?:\|([^<>]*))?>`)
 
 // readable turns a message's markup into what its author typed, less the mention of the bot.
 func readable(text, self string) string {

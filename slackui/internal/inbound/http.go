@@ -19,8 +19,11 @@ const (
 	smallBody = 32 << 10
 )
 
+// largeBodies has a slot for each body over smallBody that the process may read at once.
 var largeBodies = make(chan struct{}, 32)
 
+// readBody reads a body whose signature is not checked yet. It returns errBusy if a large one gets no slot in
+// time.
 func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	in := http.MaxBytesReader(w, r.Body, maxBodyBytes)
 	start, err := io.ReadAll(io.LimitReader(in, smallBody))
@@ -42,7 +45,8 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 
 var errBusy = errors.New("too many large bodies are being read")
 
-// ServeHTTP takes Slack's signed events, interactions and commands, all at one address.
+// ServeHTTP takes Slack's signed events, interactions and commands, all at one address. It answers 401 to a wrong
+// or old signature, and 503 if Slack should send the payload again. In Socket Mode it answers 404 to everything.
 func (rcv *Receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if rcv.Client.UsesSocket() {
 		http.NotFound(w, r)
@@ -72,7 +76,8 @@ func (rcv *Receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var handshake struct{ Type, Challenge string }
 	switch {
 	case form.Has("payload"):
-		kind, body = kindInteraction, []byte(form.Get("payload"))
+		kind = kindInteraction
+		body = []byte(form.Get("payload"))
 	case form != nil:
 		kind = kindCommand
 		body, _ = json.Marshal(command{User: form.Get("user_id"), Name: form.Get("command"), Text: form.Get("text")})

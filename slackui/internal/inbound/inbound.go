@@ -25,9 +25,11 @@ type receipt struct {
 	after func(context.Context) // done once it is sent
 }
 
-// receive handles a payload that is known to come from Slack, and calls
-// acknowledge only after what it asked for is stored. Payloads are decoded into
-// just the fields in use: slack-go fails a whole one over a block it does not know.
+// receive handles a payload that is known to come from Slack. It calls acknowledge once, after the handler has
+// returned, even if the payload cannot be read. Cancelling ctx does not interrupt it.
+//
+// Payloads are decoded into just the fields in use, because slack-go fails a whole payload over a block that it
+// does not know.
 func (rcv *Receiver) receive(ctx context.Context, kind string, payload []byte, acknowledge func(receipt)) {
 	ctx = context.WithoutCancel(ctx)
 	timed, cancel := context.WithTimeout(ctx, ackBudget)
@@ -63,7 +65,7 @@ func decoded[T any](ctx context.Context, payload []byte, handle func(context.Con
 	return handle(ctx, value), nil
 }
 
-// tell acknowledges a payload, and then whispers.
+// tell returns a receipt that acknowledges a payload, and then sends words that only one person sees.
 func (rcv *Receiver) tell(to client.Audience, words string) receipt {
 	return receipt{after: func(ctx context.Context) { rcv.Client.Whisper(ctx, rcv.Log, to, words) }}
 }

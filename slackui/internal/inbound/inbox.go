@@ -47,7 +47,7 @@ func (rcv *Receiver) inbox(ctx context.Context, user string) render.Message {
 	case len(waiting)+inbox.Unreadable == 0:
 		return render.Says("Nothing is waiting for you.")
 	}
-	rcv.askAfter(ctx, waiting...)
+	rcv.recheckCards(ctx, waiting...)
 	rows := make([]slack.Block, len(waiting))
 	var links sync.WaitGroup
 	for i, r := range waiting {
@@ -78,14 +78,15 @@ func moreSteps(r *approval.View) string {
 	return fmt.Sprintf(" and %d more", len(others))
 }
 
-// askAfter has the cards of some requests looked at, so that one which was deleted is posted again.
-func (rcv *Receiver) askAfter(ctx context.Context, waiting ...*approval.View) {
-	// Each look costs an update, of which Slack allows fifty a minute. So the longer the list, the longer between looks.
+// recheckCards queues an update of each request's card, so that one which was deleted is posted again. A failure
+// is only logged.
+func (rcv *Receiver) recheckCards(ctx context.Context, waiting ...*approval.View) {
+	// Each check costs an update, of which Slack allows fifty a minute. So a longer list is checked less often.
 	gap := time.Duration(len(waiting)-1) * 3 * time.Second
 	commit := &work.Commit{Label: work.LabelDelivery}
 	for _, r := range waiting {
-		if last, _ := rcv.askedAfter.Get(r.Card()); time.Since(last) >= gap {
-			rcv.askedAfter.Add(r.Card(), time.Now())
+		if last, _ := rcv.rechecked.Get(r.Card()); time.Since(last) >= gap {
+			rcv.rechecked.Add(r.Card(), time.Now())
 			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.AskedAfter})
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// interaction is a click or a submitted form.
 type interaction struct {
 	Type        string `json:"type"`
 	TriggerID   string `json:"trigger_id"`
@@ -49,7 +50,7 @@ type interaction struct {
 	} `json:"view"`
 }
 
-// audience is the person who acted, where they did.
+// audience addresses a private reply to the person who acted, in the place where they did.
 func (in interaction) audience() client.Audience {
 	return client.Audience{User: in.User.ID, Channel: in.Channel.ID, Thread: in.Container.ThreadTS, ResponseURL: in.ResponseURL}
 }
@@ -66,9 +67,11 @@ func (rcv *Receiver) onInteraction(ctx context.Context, in interaction) receipt 
 	return receipt{}
 }
 
-// onClick stores a verdict before the click is acknowledged. A modal is opened after.
+// onClick stores a vote, a withdrawal, a page or a stop before the click is acknowledged. A modal is opened
+// afterwards.
 func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
-	action, about := in.Actions[0].ID, render.ParseRef(in.Actions[0].Value)
+	action := in.Actions[0].ID
+	about := render.ParseRef(in.Actions[0].Value)
 	click := about.By(in.User.ID)
 	if action == render.ActionStop && rcv.Intake != nil {
 		return rcv.stop(ctx, rand.Text(), about.Request, client.TimeOf(in.Actions[0].TS), in.audience())
@@ -107,7 +110,8 @@ const (
 	loadingTitle = "One moment"
 )
 
-// open shows the modal that a button stands for. If it opens one ahead of its content, it notes that in the interaction.
+// open shows the modal that a button stands for. If the content is slow, it first opens a placeholder and sets
+// in.View.ID, so that the content or an error replaces the placeholder.
 func (rcv *Receiver) open(ctx context.Context, in *interaction, action string, about render.Ref, click requests.Click) error {
 	var view slack.ModalViewRequest
 	ready := make(chan error, 1)
@@ -145,7 +149,8 @@ func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.R
 	case render.ActionView:
 		return rcv.page(ctx, about, click, 0)
 	case render.ActionReveal:
-		about.Unmasked, about.Votes = true, true
+		about.Unmasked = true
+		about.Votes = true
 		return rcv.page(ctx, about, click, 0)
 	case render.ActionEdit:
 		r, err := rcv.Requests.Editable(ctx, click)
@@ -164,7 +169,9 @@ func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.R
 		if err != nil {
 			return view, err
 		}
-		about.Votes, about.Chooses, about.Unmasked = true, action == render.ActionChoose, render.DoubtfulArguments(card) != ""
+		about.Votes = true
+		about.Chooses = action == render.ActionChoose
+		about.Unmasked = render.DoubtfulArguments(card) != ""
 		switch {
 		case action == render.ActionReject:
 			return render.RejectView(card), nil
@@ -176,7 +183,7 @@ func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.R
 	return view, nil
 }
 
-// page returns one page of a whole card.
+// page returns one page, counted from 0, of a card's full text. If about asks for secrets, the look is audited.
 func (rcv *Receiver) page(ctx context.Context, about render.Ref, click requests.Click, number int) (view slack.ModalViewRequest, err error) {
 	var all render.Pages
 	if about.Unmasked {
@@ -216,6 +223,8 @@ func (rcv *Receiver) show(ctx context.Context, in interaction, view slack.ModalV
 	return nil
 }
 
+// answerClick tells the person why their click failed, in the open modal or privately. It does nothing if err is
+// nil.
 func (rcv *Receiver) answerClick(ctx context.Context, in interaction, click requests.Click, err error) {
 	if err == nil {
 		return
@@ -224,8 +233,11 @@ func (rcv *Receiver) answerClick(ctx context.Context, in interaction, click requ
 	if errors.Is(err, errNoForm) {
 		words = "Slack did not open the form, and nothing changed. Please click again."
 	}
-	if in.View.ID != "" && rcv.show(ctx, in, render.NoticeView(words)) == nil && in.ResponseURL == "" {
-		return
+	if in.View.ID != "" {
+		showErr := rcv.show(ctx, in, render.NoticeView(words))
+		if showErr == nil && in.ResponseURL == "" {
+			return
+		}
 	}
 	rcv.Client.Whisper(ctx, rcv.Log, in.audience(), words)
 }

@@ -1,8 +1,9 @@
 // Package inbound answers what people do in Slack: messages, clicks, forms and the /mastbot command.
 //
-// It decides nothing itself. A vote goes to the requests service and a message to the agent's intake.
-// What must not be lost is stored before Slack gets its acknowledgement, so Slack sends it again if the
-// replica dies. Start at [Receiver], and then read inbound.go.
+// It decides nothing itself. A vote goes to the requests service, and a message to the agent's intake. Both are
+// stored before Slack gets its acknowledgement. Slack sends an unacknowledged message again, but not a click.
+//
+// Start at [Receiver], and then read inbound.go.
 package inbound
 
 import (
@@ -40,7 +41,7 @@ type Config struct {
 	Intake *intake.Intake
 	Store  Store
 	Tokens *tokens.Registry
-	// URL is where callers reach the bot. It may be "".
+	// URL is where callers reach the bot. If it is "", the slash command hands out no personal tokens.
 	URL string
 	Log *slog.Logger
 }
@@ -48,14 +49,14 @@ type Config struct {
 // Receiver answers what people do in Slack. It hears of that through [Receiver.Listen] or [Receiver.ServeHTTP].
 type Receiver struct {
 	Config
-	askedAfter *lru.Cache[string, time.Time] // when each card was last looked for
-	busy       sync.WaitGroup                // what follows an acknowledgement
+	rechecked *lru.Cache[string, time.Time] // when recheckCards last queued each card
+	busy      sync.WaitGroup                // what follows an acknowledgement
 }
 
-// NewReceiver returns a Receiver.
+// NewReceiver returns a Receiver. It does no I/O and starts nothing.
 func NewReceiver(cfg Config) *Receiver {
-	askedAfter, _ := lru.New[string, time.Time](1024)
-	return &Receiver{Config: cfg, askedAfter: askedAfter}
+	rechecked, _ := lru.New[string, time.Time](1024)
+	return &Receiver{Config: cfg, rechecked: rechecked}
 }
 
 // Wait returns once all that was acknowledged has been dealt with. Stop listening first.

@@ -30,9 +30,11 @@ const (
 	maxInFlight = 2048
 )
 
-// Listen takes Slack's payloads over Socket Mode until ctx ends, or the app
-// token is refused. It calls connected each time the app is known to be
-// reachable: here, or through other replicas that hold all of its ten connections.
+// Listen takes Slack's payloads over Socket Mode, and reconnects as needed. It returns nil when ctx ends, and an
+// error if the app token is refused.
+//
+// It calls connected each time that it opens a connection, possibly from several goroutines at once. It also does
+// so when Slack says that the app has all of its ten connections, since other replicas then receive the payloads.
 func (rcv *Receiver) Listen(ctx context.Context, connected func()) error {
 	group, ctx := errgroup.WithContext(ctx)
 	slots := make(chan struct{}, maxInFlight)
@@ -42,6 +44,8 @@ func (rcv *Receiver) Listen(ctx context.Context, connected func()) error {
 	return group.Wait()
 }
 
+// keepSocket keeps one connection open, and replaces it whenever it ends. slots limits how many payloads the
+// replica handles at once.
 func (rcv *Receiver) keepSocket(ctx context.Context, slots chan struct{}, connected func()) error {
 	var open sync.WaitGroup
 	defer open.Wait()
@@ -92,6 +96,8 @@ type envelope struct {
 
 var errCrowded = errors.New("the app has too many connections")
 
+// dial opens a connection and waits for Slack's hello. It returns errCrowded if the app has no connection to
+// spare.
 func (rcv *Receiver) dial(ctx context.Context, slots chan struct{}) (*socket, error) {
 	_, address, err := rcv.Client.API.StartSocketModeContext(ctx)
 	if err != nil {

@@ -17,8 +17,10 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// stop asks the agent to stop a conversation, and tells the person the result. rcv.Intake must not be nil.
 func (rcv *Receiver) stop(ctx context.Context, key, conversation string, at time.Time, from client.Audience) receipt {
-	switch err := rcv.Intake.Stop(ctx, key, conversation, approval.Person{SlackID: from.User}, at); {
+	err := rcv.Intake.Stop(ctx, key, conversation, approval.Person{SlackID: from.User}, at)
+	switch {
 	case err == nil:
 		return rcv.tell(from, "Stopping. A call that has already started will finish.")
 	case errors.Is(err, intake.ErrIdle):
@@ -33,8 +35,9 @@ func (rcv *Receiver) stop(ctx context.Context, key, conversation string, at time
 	}
 }
 
-// conversationToStop is the conversation that a post's "stop" means: its thread's, its
-// card's or, at the top of a direct message, that of the last thing that was asked there.
+// conversationToStop returns the conversation that a post's "stop" means. Usually that is its thread's. Under an
+// open card, it is the one that asked for the call. At the top of a direct message, it is that of the last thing
+// asked there.
 func (rcv *Receiver) conversationToStop(ctx context.Context, post conversation.Post) (string, error) {
 	thread := outgoing.Place{Channel: post.Channel, TS: cmp.Or(post.Thread, post.TS)}
 	if post.Thread == "" && !slackid.IsChannel(post.Channel) {

@@ -13,9 +13,12 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// onSubmit acts on a submitted form, and returns what Slack should show next. It returns nil for a form that it
+// does not know.
 func (rcv *Receiver) onSubmit(ctx context.Context, in interaction) *slack.ViewSubmissionResponse {
 	about := render.ParseRef(in.View.Metadata)
-	click, note := about.By(in.User.ID), in.View.State.Values[render.NoteBlock][render.InputAction].Value
+	click := about.By(in.User.ID)
+	note := in.View.State.Values[render.NoteBlock][render.InputAction].Value
 	var err error
 	switch in.View.Callback {
 	case render.FormEdit:
@@ -45,6 +48,8 @@ func closeOr(err error, complaints map[string]string) *slack.ViewSubmissionRespo
 	return refuse(err, complaints)
 }
 
+// onEdit turns the Edit form into a draft, and shows that for review. The call itself does not change until the
+// review is submitted.
 func (rcv *Receiver) onEdit(ctx context.Context, about render.Ref, click requests.Click, inputs form.State) *slack.ViewSubmissionResponse {
 	r, err := rcv.Requests.Editable(ctx, click)
 	if err != nil {

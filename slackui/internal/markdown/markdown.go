@@ -26,14 +26,14 @@ const (
 	maxAnswerParts = 40
 )
 
-// Answer renders the agent's Markdown as rich text, in as many messages as it
-// needs. Rich text cannot ping, and each link shows its own address.
+// Answer renders the agent's Markdown as rich text, which cannot mention anyone. Each link shows its own address.
+// A long answer takes up to maxAnswerParts messages. If it is longer still, one more message says that it was cut.
 func Answer(source string) []render.Message {
 	w := &answerWriter{}
 	w.source = []byte(plaintext.Clip(source, answerChars*maxAnswerParts))
-	w.blocks(markdown.Parser().Parse(text.NewReader(w.source)), setting{})
+	w.blocks(markdown.Parser().Parse(text.NewReader(w.source)), nesting{})
 	if len(w.elements)+len(w.messages) == 0 {
-		w.paragraph([]span{{text: source}}, setting{})
+		w.paragraph([]span{{text: source}}, nesting{})
 	}
 	w.flush()
 	if len(w.messages) > maxAnswerParts || len(w.source) < len(source) {
@@ -42,38 +42,43 @@ func Answer(source string) []render.Message {
 	return w.messages
 }
 
+// answerWriter walks a parsed answer and fills one message after another.
 type answerWriter struct {
 	source   []byte
 	messages []render.Message
 	elements []slack.RichTextElement
 	text     strings.Builder // of the message being filled
-	weight   int
+	weight   int             // its characters, plus an allowance for each piece of text
 }
 
-// setting is what a paragraph stands in.
-type setting struct {
+// nesting says which quote or list a paragraph is inside. The zero value is the top level.
+type nesting struct {
 	quoted bool
 	depth  int // of lists
 	item   bool
 	number int // of an item in an ordered list; 0 for a bullet
 }
 
+// span is a run of text in one style. If link is set, the text is also the link's address.
 type span struct {
 	text  string
 	style slack.RichTextSectionTextStyle
 	link  bool
 }
 
+// flush ends the message being filled. It adds no message if that is empty.
 func (w *answerWriter) flush() {
 	if len(w.elements) > 0 {
 		w.messages = append(w.messages, render.Message{Text: "Agent: " + render.Notification(w.text.String()),
 			Blocks: []slack.Block{render.Footnote("🤖 *Agent*"), slack.NewRichTextBlock("", w.elements...)}})
 	}
-	w.elements, w.weight = nil, 0
+	w.elements = nil
+	w.weight = 0
 	w.text.Reset()
 }
 
-// reserve makes room for text, and reports whether that began a new message.
+// reserve counts text against the current message, and begins a new message if it does not fit. It reports whether
+// it began one.
 func (w *answerWriter) reserve(text string) (began bool) {
 	weight := utf8.RuneCountInString(text) + 20
 	began = w.weight+weight > answerChars+20
@@ -85,7 +90,7 @@ func (w *answerWriter) reserve(text string) (began bool) {
 	return began
 }
 
-func (w *answerWriter) blocks(parent ast.Node, in setting) {
+func (w *answerWriter) blocks(parent ast.Node, in nesting) {
 	for node := parent.FirstChild(); node != nil; node = node.NextSibling() {
 		switch n := node.(type) {
 		case *ast.Heading:
@@ -101,14 +106,14 @@ func (w *answerWriter) blocks(parent ast.Node, in setting) {
 			}
 			w.paragraph([]span{{text: strings.TrimRight(string(raw), "\n")}}, in)
 		case *ast.Blockquote:
-			w.blocks(n, setting{quoted: true, depth: in.depth})
+			w.blocks(n, nesting{quoted: true, depth: in.depth})
 		case *ast.List:
 			if ownsItsMarkers(n, w.source) {
 				w.markedLines(n, in)
 				continue
 			}
 			for item, i := n.FirstChild(), 0; item != nil; item, i = item.NextSibling(), i+1 {
-				inner := setting{depth: in.depth + 1, item: true}
+				inner := nesting{depth: in.depth + 1, item: true}
 				if n.IsOrdered() {
 					inner.number = max(n.Start+i, 1)
 				}
@@ -145,11 +150,12 @@ func (w *answerWriter) code(text string) {
 	}
 }
 
-func (w *answerWriter) paragraph(spans []span, in setting) {
+func (w *answerWriter) paragraph(spans []span, in nesting) {
 	var open *[]slack.RichTextSectionElement
 	for _, s := range spans {
 		for _, part := range render.Split(render.SpellProse(s.text), answerChars) {
-			if w.reserve(part) || open == nil {
+			newMessage := w.reserve(part)
+			if newMessage || open == nil {
 				open = w.open(in)
 			}
 			switch style := s.style; {
@@ -166,7 +172,7 @@ func (w *answerWriter) paragraph(spans []span, in setting) {
 }
 
 // open starts a paragraph's element, and returns its contents to add to.
-func (w *answerWriter) open(in setting) *[]slack.RichTextSectionElement {
+func (w *answerWriter) open(in nesting) *[]slack.RichTextSectionElement {
 	body := slack.NewRichTextSection()
 	switch {
 	case in.quoted:
@@ -176,7 +182,8 @@ func (w *answerWriter) open(in setting) *[]slack.RichTextSectionElement {
 	case in.item:
 		list := slack.NewRichTextList(slack.RTEListBullet, min(in.depth-1, 4), body)
 		if in.number > 0 {
-			list.Style, list.Offset = slack.RTEListOrdered, in.number-1
+			list.Style = slack.RTEListOrdered
+			list.Offset = in.number - 1
 		}
 		w.elements = append(w.elements, list)
 	default:
@@ -191,6 +198,7 @@ func (w *answerWriter) open(in setting) *[]slack.RichTextSectionElement {
 	return &body.Elements
 }
 
+// inline flattens a node's children into spans, and merges neighbours that have the same style.
 func (w *answerWriter) inline(parent ast.Node, style slack.RichTextSectionTextStyle) (spans []span) {
 	add := func(more ...span) {
 		for _, s := range more {
@@ -222,10 +230,12 @@ func (w *answerWriter) inline(parent ast.Node, style slack.RichTextSectionTextSt
 		case *ast.Image:
 			add(labelled(w.inline(n, style), string(n.Destination))...)
 		case *ast.Emphasis:
-			inner.Bold, inner.Italic = style.Bold || n.Level == 2, style.Italic || n.Level == 1
+			inner.Bold = style.Bold || n.Level == 2
+			inner.Italic = style.Italic || n.Level == 1
 			add(w.inline(n, inner)...)
 		default:
-			inner.Code, inner.Strike = style.Code || n.Kind() == ast.KindCodeSpan, style.Strike || n.Kind() == east.KindStrikethrough
+			inner.Code = style.Code || n.Kind() == ast.KindCodeSpan
+			inner.Strike = style.Strike || n.Kind() == east.KindStrikethrough
 			add(w.inline(n, inner)...)
 		}
 	}
@@ -248,6 +258,7 @@ func lineEnd(n *ast.Text, source []byte) string {
 	return ""
 }
 
+// labelled writes a link as "label (address)", so that a label cannot hide where the link leads.
 func labelled(label []span, address string) []span {
 	if len(label) == 0 || len(label) == 1 && label[0].text == address {
 		return []span{addressSpan(address)}

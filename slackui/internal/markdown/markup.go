@@ -120,7 +120,8 @@ func (plainPunctuation) Parse(_ ast.Node, in text.Reader, _ parser.Context) ast.
 	return ast.NewTextSegment(at.WithStop(at.Start + 1))
 }
 
-// ownsItsMarkers reports whether a list's markers say something: it is part of a diff, or its numbers are not just a count.
+// ownsItsMarkers reports whether a list's markers carry meaning, and so must be shown as written. They do if the
+// list is part of a diff, or if its numbers are not just a count.
 func ownsItsMarkers(list *ast.List, source []byte) bool {
 	isPlus := func(node ast.Node) bool {
 		other, ok := node.(*ast.List)
@@ -160,11 +161,11 @@ func insertMarker(paragraph ast.Node, marker string) {
 }
 
 // markedLines writes a list with its markers as they were written.
-func (w *answerWriter) markedLines(list *ast.List, in setting) {
+func (w *answerWriter) markedLines(list *ast.List, in nesting) {
 	for item := list.FirstChild(); item != nil; item = item.NextSibling() {
 		if first := item.FirstChild(); first != nil && first.FirstChild() != nil && first.FirstChild().Type() == ast.TypeInline {
 			insertMarker(first, markerOf(item, w.source))
 		}
-		w.blocks(item, setting{quoted: in.quoted, depth: in.depth})
+		w.blocks(item, nesting{quoted: in.quoted, depth: in.depth})
 	}
 }

@@ -46,7 +46,7 @@ func ShowArgs(args approval.Args, space Room) (_ string, whole bool) {
 	return text, false
 }
 
-// listArgs is showArgs with one way to show an old and a new text.
+// listArgs does the work of ShowArgs, and uses diff to show each pair of an old and a new text.
 func listArgs(args approval.Args, space Room, diff func(from, to string) string) (_ string, whole bool) {
 	args, _ = withReplacements(args, diff).(approval.Args)
 	names, values := map[string]string{}, map[string]string{}
@@ -63,7 +63,8 @@ func listArgs(args approval.Args, space Room, diff func(from, to string) string)
 		for _, key := range keys {
 			value, all := each.cut(values[key])
 			if !all {
-				value, whole = fmt.Sprintf("%s (%s in all)", value, Size(len(values[key]))), false
+				value = fmt.Sprintf("%s (%s in all)", value, Size(len(values[key])))
+				whole = false
 			}
 			lines = append(lines, entry(names[key], value))
 		}
@@ -81,7 +82,8 @@ func showMember(key string, value any) (name, text string) {
 	if pair, is := value.(replacement); is {
 		return pair.keys, pair.lines
 	}
-	name, text = ShowKey(key), jsonval.Literal(value)
+	name = ShowKey(key)
+	text = jsonval.Literal(value)
 	if !IsScalar(value) {
 		if lines := flatten("", value, nil); strings.Contains(lines[0], "\n") || len(text) > 40 && len(lines) > 1 || holdsReplacement(value) {
 			return name, strings.Join(lines, "\n")
@@ -133,6 +135,7 @@ func flatten(path string, value any, lines []string) []string {
 	return append(lines, entry(path, jsonval.Literal(value)))
 }
 
+// IsScalar reports whether a decoded JSON value is neither a list nor an object. Null is a scalar.
 func IsScalar(value any) bool {
 	switch value.(type) {
 	case []any, approval.Args:
@@ -143,6 +146,8 @@ func IsScalar(value any) bool {
 
 var plainKey = regexp.MustCompile(`^[\pL\pN_$-]+$`)
 
+// ShowKey writes an argument's name. Anything but a plain word is quoted, so that it cannot pass for a path or a
+// value.
 func ShowKey(key string) string {
 	if !plainKey.MatchString(key) {
 		key = jsonval.Compact(key)
@@ -150,7 +155,8 @@ func ShowKey(key string) string {
 	return plaintext.Spell(key)
 }
 
-// ShowLines fits the lines of a diff, giving each a fair share.
+// ShowLines fits the lines of a diff into space, giving each an equal share. It reports whether everything is
+// shown. If it drops lines, it adds one beyond space that counts them.
 func ShowLines(lines []string, space Room) (_ string, whole bool) {
 	each := Room{max(space.Chars/max(min(len(lines), space.Lines), 1), 160), 1}
 	shown := make([]string, min(len(lines), space.Lines))

@@ -16,7 +16,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// Action IDs. Each button's value is a ref.
+// These are the action IDs of the buttons. Each button's value is a [Ref].
 const (
 	ActionApprove  = "approve"
 	ActionChoose   = "choose"
@@ -27,19 +27,20 @@ const (
 	ActionFinding  = "finding"
 	ActionWithdraw = "withdraw"
 	ActionBackup   = "page_backup"
-	ActionStop     = "stop"  // whose ref names a conversation
-	ActionPage     = "page:" // and the page's number
+	ActionStop     = "stop"  // its Ref names a conversation
+	ActionPage     = "page:" // a prefix, which the page's number follows
 )
 
 // Room on a card. Together these stay under the 8,000 characters that Slack is known to take.
 var (
 	argsRoom        = Room{2400, 30}
-	ArgsRoomPreview = Room{1200, 14} // beside a preview, which says more
+	ArgsRoomPreview = Room{1200, 14} // for arguments beside a preview, which says more
 	previewRoom     = Room{1000, 12}
 	tightRoom       = Room{300, 6}
 )
 
 const (
+	// PurposeRoom is how many characters of the agent's reason a card shows.
 	PurposeRoom = 400
 	askedRoom   = 200
 )
@@ -48,10 +49,12 @@ func button(action, label string, about Ref) *slack.ButtonBlockElement {
 	return slack.NewButtonBlockElement(action, about.String(), Plain(label))
 }
 
-// cardMark begins the block ID of a card's header, by which its posts are found in a channel's history.
-func cardMark(card string) string { return "card:" + card + ":" }
+// cardBlockPrefix begins the block ID of a card's header. That is how the card's posts are found in a channel's
+// history.
+func cardBlockPrefix(card string) string { return "card:" + card + ":" }
 
-// CardIn returns the ID of the card that some blocks are, if they are one.
+// CardIn reports whether blocks were drawn by [Card], and returns that card's ID. It does not check who posted
+// them.
 func CardIn(blocks []slack.Block) (id string, isCard bool) {
 	if len(blocks) == 0 {
 		return "", false
@@ -61,7 +64,7 @@ func CardIn(blocks []slack.Block) (id string, isCard bool) {
 	return id, isCard
 }
 
-// StateIn reads a card's state from its notification.
+// StateIn reads a card's state from the notification text that [Card] gave it. Any other text reads as Pending.
 func StateIn(notification string) approval.State {
 	word, _, _ := strings.Cut(notification, ": ")
 	if state := approval.State(word); state == approval.Approved || state == approval.Running || state.Ended() {
@@ -70,11 +73,12 @@ func StateIn(notification string) approval.State {
 	return approval.Pending
 }
 
-// Card draws a card. origin links to its conversation. A tight card is the
-// second try, should Slack refuse the first.
+// Card draws a card. origin is a mrkdwn link to its conversation, or "". With tight it shows less of each call,
+// for a second try after Slack has refused the first.
 func Card(card *approval.Card, origin string, tight bool) Message {
-	lead, title := card.Lead(), TitleOf(card, false)
-	header := slack.NewHeaderBlock(Plain(headerOf(card)), slack.HeaderBlockOptionBlockID(cardMark(card.ID)+shortDigest(approval.Digest("", card.Stamp))))
+	lead := card.Lead()
+	title := TitleOf(card, false)
+	header := slack.NewHeaderBlock(Plain(headerOf(card)), slack.HeaderBlockOptionBlockID(cardBlockPrefix(card.ID)+shortDigest(approval.Digest("", card.Stamp))))
 	draw := drawStep
 	if card.Shared() {
 		draw = drawSteps
@@ -118,7 +122,8 @@ func drawStep(card *approval.Card, tight bool) (blocks []slack.Block, cutNote st
 	blocks = append(append(blocks, preview...), Listing(caption, shown))
 	if r.Dir != "" {
 		folder, whole := tightRoom.cut(r.Dir)
-		blocks, wholeArgs = append(blocks, Listing("In the folder", folder)), wholeArgs && whole
+		blocks = append(blocks, Listing("In the folder", folder))
+		wholeArgs = wholeArgs && whole
 	}
 	if !wholeArgs || !wholePreview {
 		cutNote = fmt.Sprintf("Too long to show in full: the arguments are %s, digest %s.", Size(r.Bytes), shortDigest(r.Digest))
@@ -155,6 +160,8 @@ func warnings(card *approval.Card) (blocks []slack.Block) {
 	return blocks
 }
 
+// DoubtfulArguments names, in mrkdwn, the pending arguments in which a mask may hide more than a secret. For a
+// shared card it names the steps. It returns "" if there are none.
 func DoubtfulArguments(card *approval.Card) string {
 	var places []string
 	for _, r := range card.Steps {
@@ -178,8 +185,10 @@ func reasons(r *approval.View) []slack.Block {
 	return joined(slices.Concat(quote(asked, r.Asked, askedRoom), quote("The agent's reason", r.Purpose, PurposeRoom)))
 }
 
+// cardButtons returns the buttons that suit the card's state. cutNote is "" unless the card leaves text out.
 func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElement) {
-	lead, about := card.Lead(), refTo(card)
+	lead := card.Lead()
+	about := refTo(card)
 	add := func(action, label string, about Ref) *slack.ButtonBlockElement {
 		b := button(action, label, about)
 		buttons = append(buttons, b)
@@ -216,6 +225,9 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 	return buttons
 }
 
+// ShowPreview draws a preview's diff under caption, and then its dry run. Each of the two may take all of space. A
+// preview's failure is shown only if open is set. It reports whether nothing was cut. A nil preview gives no
+// blocks.
 func ShowPreview(caption string, p *approval.Preview, space Room, open bool) (blocks []slack.Block, whole bool) {
 	if p == nil {
 		return nil, true
@@ -230,7 +242,8 @@ func ShowPreview(caption string, p *approval.Preview, space Room, open bool) (bl
 	}
 	if p.Text != "" {
 		text, all := space.cut(strings.TrimRight(p.Text, "\n"))
-		blocks, whole = append(blocks, Listing("Dry run", text)), whole && all
+		blocks = append(blocks, Listing("Dry run", text))
+		whole = whole && all
 	}
 	if p.Failure != "" && open {
 		words := "⚠️ *The preview failed*, so the effect of this call is not shown."
@@ -242,6 +255,7 @@ func ShowPreview(caption string, p *approval.Preview, space Room, open bool) (bl
 	return blocks, whole && p.Omitted == 0
 }
 
+// AskedBy says in mrkdwn where a request came from, without notifying anyone.
 func AskedBy(r *approval.View) string {
 	switch {
 	case r.Caller != "" && r.Requester != nil:
@@ -259,7 +273,8 @@ func provenance(card *approval.Card, origin string) string {
 	r := card.Lead()
 	var servers, rules []string
 	for _, step := range card.Steps {
-		servers, rules = append(servers, step.Server), append(rules, step.Terms.Rule)
+		servers = append(servers, step.Server)
+		rules = append(rules, step.Terms.Rule)
 	}
 	facts := []string{AskedBy(r), origin, labelledList("Server", servers), labelledList("Rule", rules)}
 	if r.Proposed != nil && !card.Shared() {

@@ -26,8 +26,9 @@ const (
 	maxHeader = 72
 )
 
-// headline names a call: its action and target, such as "scale web in prod", and then its other arguments,
-// the most telling first. Where some are cut or left out, the start of its digest tells it from its like.
+// headline names a call in at most limit characters. It gives the action and target, such as "scale web in prod",
+// and then the other arguments by rank. If anything is cut or left out, it ends with the start of the digest, to
+// tell similar calls apart.
 func headline(tool string, args approval.Args, digest string, limit int) string {
 	target := targetOf(args)
 	whole := !target.inManifest
@@ -147,9 +148,11 @@ func manifestOf(args approval.Args) (key string, objects []approval.Args) {
 	return "", nil
 }
 
+// HeadlineOf names a request's call in one line that fits a header. The result is plain text, and is not escaped.
 func HeadlineOf(r *approval.View) string { return headline(r.Tool, r.Args, r.Digest, maxHeader) }
 
-// TitleOf names a card. With hideEdits, for readers outside the card's channel, an edited step has no arguments.
+// TitleOf names a card in plain text. With hideEdits an edited step is named without its arguments, for readers
+// outside the card's channel.
 func TitleOf(card *approval.Card, hideEdits bool) string {
 	var titles []string
 	for _, r := range card.Steps {
@@ -161,7 +164,7 @@ func TitleOf(card *approval.Card, hideEdits bool) string {
 	return plaintext.Clip(fmt.Sprintf("%d steps: %s", len(titles), strings.Join(titles, ", ")), maxTitle)
 }
 
-// headerOf is titleOf for the top of a card, whose steps follow in full.
+// headerOf is the title at the top of a card. For a shared card it lists only the tools, since the steps follow.
 func headerOf(card *approval.Card) string {
 	if !card.Shared() {
 		return HeadlineOf(card.Steps[0])

@@ -105,7 +105,8 @@ func scriptOf(args approval.Args, keys []string, limit int) (script detail, used
 			preamble = shellPreamble
 		}
 		if rest := strings.TrimSpace(text[len(preamble.FindString(text)):]); rest != "" && rest != strings.TrimSpace(text) {
-			text, script.partial = "…"+rest, true
+			text = "…" + rest
+			script.partial = true
 		}
 		for _, more := range shell.ArgumentKeys {
 			if words := commandLine(args[more]); isShell && words != "" {

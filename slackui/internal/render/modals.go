@@ -16,20 +16,26 @@ const (
 	FormApprove = "approve"
 	FormChoose  = "choose"
 	FormFinding = "finding"
-	NoteBlock   = "note"
 )
 
+// NoteBlock is the block ID of a modal's [NoteInput].
+const NoteBlock = "note"
+
+// Modal returns a modal that carries callback and about back when it is submitted. submit labels its submit
+// button. If that is "", the modal can only be closed.
 func Modal(title, callback, submit string, about Ref, blocks ...slack.Block) slack.ModalViewRequest {
 	view := slack.ModalViewRequest{
 		Type: slack.VTModal, Title: Plain(title), Close: Plain("Close"),
 		CallbackID: callback, PrivateMetadata: about.String(), Blocks: slack.Blocks{BlockSet: blocks},
 	}
 	if submit != "" {
-		view.Submit, view.Close = Plain(submit), Plain("Cancel")
+		view.Submit = Plain(submit)
+		view.Close = Plain("Cancel")
 	}
 	return view
 }
 
+// Heading returns a header block that names a request's call.
 func Heading(r *approval.View) slack.Block {
 	return slack.NewHeaderBlock(Plain(HeadlineOf(r)))
 }
@@ -38,11 +44,14 @@ func cardHeading(card *approval.Card) slack.Block {
 	return slack.NewHeaderBlock(Plain(headerOf(card)))
 }
 
+// NoteInput returns an input for up to 2,000 characters of free text. Its block ID is [NoteBlock], so a modal can
+// have only one.
 func NoteInput(label, hint string, optional bool) slack.Block {
 	element := slack.NewPlainTextInputBlockElement(nil, InputAction).WithMultiline(true).WithMaxLength(2000)
 	return slack.NewInputBlock(NoteBlock, Plain(label), Plain(hint), element).WithOptional(optional)
 }
 
+// RejectView asks for an optional reason to reject a card. It warns if that ends later steps of the plan too.
 func RejectView(card *approval.Card) slack.ModalViewRequest {
 	title := "Reject call"
 	if card.Shared() {
@@ -56,6 +65,7 @@ func RejectView(card *approval.Card) slack.ModalViewRequest {
 	return Modal(title, FormReject, "Reject", refTo(card), blocks...)
 }
 
+// FindingView asks what became of a call whose outcome is unknown. about.Request must be a step of the card.
 func FindingView(card *approval.Card, about Ref) slack.ModalViewRequest {
 	return Modal("Record what happened", FormFinding, "Record", about, Heading(card.Step(about.Request)),
 		NoteInput("What you found", "Did the call take effect? This joins the audit record, and the state stays unknown.", false))

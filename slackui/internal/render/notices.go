@@ -11,7 +11,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// ThreadNotice words what a conversation is told, besides answers, cards and records.
+// ThreadNotice draws a notice other than an answer, a card or a record. Any kind that it does not list is drawn as
+// a failed turn.
 func ThreadNotice(n outgoing.Notice) Message {
 	switch n.Kind {
 	case outgoing.Opening:
@@ -41,6 +42,7 @@ func ThreadNotice(n outgoing.Notice) Message {
 	return Says("⚠️ I could not finish this turn. Write again to carry on.", quote("", n.Text, 600)...)
 }
 
+// ProgressLine says that the agent is working, with a button that stops the conversation. tool may be "".
 func ProgressLine(tool, conversation string) Message {
 	words := "⏳ The agent is working…"
 	if tool != "" {
@@ -49,7 +51,8 @@ func ProgressLine(tool, conversation string) Message {
 	return Message{words, []slack.Block{Footnote(words), slack.NewActionBlock("", button(ActionStop, "Stop", Ref{Request: conversation}))}}
 }
 
-// CardNotice tells a conversation of its card. While that is pending, it has the requester's buttons.
+// CardNotice links a conversation to its card. Until the card ends, it has the requester's buttons. A nil card
+// counts as ended.
 func CardNotice(title, link string, card *approval.Card) Message {
 	if card == nil || card.Ended() {
 		return Says("✋ " + Code(title) + " needed approval" + editors(card) + ". " + link)
@@ -76,6 +79,8 @@ func editors(card *approval.Card) string {
 	return ", and was edited by " + persons(all)
 }
 
+// ProgressSummary replaces a [ProgressLine] once the work is over. It lists the tools that were used, and has no
+// button.
 func ProgressSummary(used []string) Message {
 	words := "The agent worked on this."
 	if len(used) > 0 {
@@ -93,6 +98,8 @@ func Notification(text string) string {
 	return Escape(strings.Join(strings.Fields(plaintext.Clip(SpellProse(plaintext.Clip(text, 200)), 200)), " "))
 }
 
+// Announcement draws a record that concerns everyone: a freeze, its end, or a loss of data. Any other record is
+// drawn as unreadable. A nil record gives no message.
 func Announcement(record *approval.Record) []Message {
 	if record == nil {
 		return nil

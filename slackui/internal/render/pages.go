@@ -19,7 +19,8 @@ const (
 	pageBlocks   = 60
 	// ChoicesInList is the most checkboxes that one input holds.
 	ChoicesInList = 10
-	ChoiceBlock   = "steps"
+	// ChoiceBlock begins the block ID of each input in which steps are ticked.
+	ChoiceBlock = "steps"
 )
 
 // Pages is all of a card's calls and previews, laid out over the pages of a modal.
@@ -29,7 +30,7 @@ type Pages struct {
 	all   [][]slack.Block
 }
 
-// NewPages lays a card out. unmasked holds the arguments to show in place of the masked ones, by request.
+// NewPages lays a card out. If unmasked is not nil, it holds the arguments to show for every step, by request ID.
 func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args) Pages {
 	p := Pages{card: card, about: about, all: [][]slack.Block{nil}}
 	filled := 0
@@ -37,14 +38,16 @@ func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args)
 		for _, part := range Split(text, listingChars) {
 			filled += utf8.RuneCountInString(part)
 			if filled > pageChars || len(p.all[len(p.all)-1]) == pageBlocks {
-				p.all, filled = append(p.all, nil), utf8.RuneCountInString(part)
+				p.all = append(p.all, nil)
+				filled = utf8.RuneCountInString(part)
 			}
 			p.all[len(p.all)-1] = append(p.all[len(p.all)-1], Listing(caption, part))
 			caption = ""
 		}
 	}
 	for _, r := range card.Steps {
-		args, step := r.Args, ""
+		args := r.Args
+		step := ""
 		if unmasked != nil {
 			args = unmasked[r.ID]
 		}
@@ -62,9 +65,11 @@ func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args)
 	return p
 }
 
+// IsLast reports whether a page, counted from 0, is the last one or beyond it.
 func (p Pages) IsLast(page int) bool { return page >= len(p.all)-1 }
 
-// View shows one page, counted from 0. Only the last can vote.
+// View shows one page, counted from 0. A number out of range gives the nearest page. Only the last page can have a
+// button that votes.
 func (p Pages) View(page int) slack.ModalViewRequest {
 	page = min(max(page, 0), len(p.all)-1)
 	facts := fmt.Sprintf("Page %d of %d", page+1, len(p.all))
@@ -76,7 +81,8 @@ func (p Pages) View(page int) slack.ModalViewRequest {
 		title = "The whole plan"
 	}
 	if p.about.Unmasked {
-		title, facts = "Reveal", facts+"\n🔓 Secrets are shown here, to you alone. The audit log says that you looked."
+		title = "Reveal"
+		facts += "\n🔓 Secrets are shown here, to you alone. The audit log says that you looked."
 	}
 	blocks := append([]slack.Block{cardHeading(p.card), Footnote(facts)}, p.all[page]...)
 	var buttons []slack.BlockElement
@@ -100,6 +106,7 @@ func (p Pages) View(page int) slack.ModalViewRequest {
 	return Modal(title, FormApprove, "Approve", p.about, blocks...)
 }
 
+// ChooseView lets a person pick which pending steps of a shared card to approve. All start out ticked.
 func ChooseView(card *approval.Card) slack.ModalViewRequest {
 	return Modal("Choose steps", FormChoose, "Submit", refTo(card), choices(card)...)
 }
@@ -128,7 +135,8 @@ func choices(card *approval.Card) []slack.Block {
 // endsLaterSteps warns that a rejection ends the plan's later cards too. It is "" if there are none.
 func endsLaterSteps(act string, card *approval.Card) string {
 	last := card.Steps[len(card.Steps)-1]
-	next, total := last.Position()+2, len(last.Steps)
+	next := last.Position() + 2 // counted from 1
+	total := len(last.Steps)
 	switch {
 	case next > total:
 		return ""

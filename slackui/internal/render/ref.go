@@ -12,12 +12,14 @@ import (
 
 // Ref is what a button or a modal carries: which card it is about, and what is being done with that.
 type Ref struct {
+	// Request is the ID of a card or of one of its steps. On a Stop button it is a conversation's.
 	Request string
 	version int    // of the card
 	Draft   string // of an edit under review
 	// Unread is set on the buttons of a card that leaves text out, which must be read first.
 	Unread bool
-	// These say what a modal's pages show, and what the last one offers.
+	// Unmasked has a modal's pages show secrets. Votes puts a vote on the last page. Chooses makes that vote a choice
+	// of steps.
 	Unmasked, Votes, Chooses bool
 }
 
@@ -28,7 +30,7 @@ func (r *Ref) flags() map[rune]*bool {
 	return map[rune]*bool{'r': &r.Unread, 'u': &r.Unmasked, 'v': &r.Votes, 'c': &r.Chooses}
 }
 
-// ParseRef reads "request:version:draft:flags", whose end may be missing.
+// ParseRef reads "request:version:draft:flags". It never fails: a part that is missing or malformed is zero.
 func ParseRef(text string) Ref {
 	parts := append(strings.Split(text, ":"), "", "", "")
 	r := Ref{Request: parts[0], Draft: parts[2]}
@@ -39,6 +41,7 @@ func ParseRef(text string) Ref {
 	return r
 }
 
+// String writes the form that [ParseRef] reads.
 func (r Ref) String() string {
 	var letters []rune
 	for letter, flag := range r.flags() {
@@ -50,6 +53,7 @@ func (r Ref) String() string {
 	return strings.TrimRight(fmt.Sprintf("%s:%d:%s:%s", r.Request, r.version, r.Draft, string(letters)), ":")
 }
 
+// By returns a click by a Slack user on the request and card version that r names.
 func (r Ref) By(user string) requests.Click {
 	return requests.Click{Request: r.Request, Version: r.version, Person: approval.Person{SlackID: user}, Via: approval.ViaSlack}
 }

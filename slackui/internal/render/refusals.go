@@ -9,7 +9,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
-// Explain words an error for the person it happened to, as plain text.
+// Explain words an error for the person it happened to, as plain text. An error that is neither a refusal nor a
+// fault in a field is worded as "not confirmed", and its own text is not shown.
 func Explain(err error) string {
 	if problems, ok := errors.AsType[schema.FieldErrors](err); ok {
 		return problems.Error()
@@ -21,7 +22,7 @@ func Explain(err error) string {
 	return refusal.Words()
 }
 
-// RefusalWords is explain as mrkdwn, with who decided or who is still needed.
+// RefusalWords is [Explain] as mrkdwn. Where it helps, it adds who decided or who is still needed.
 func RefusalWords(err error) string {
 	words := Escape(Excerpt(Explain(err), 600))
 	refusal, ok := errors.AsType[*people.Refusal](err)

@@ -21,7 +21,8 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 	whole := true
 	list := func(caption string, args approval.Args) {
 		text, all := ShowArgs(args, recordRoom)
-		blocks, whole = append(blocks, Listing(caption, text)), whole && all
+		blocks = append(blocks, Listing(caption, text))
+		whole = whole && all
 	}
 	switch state := approval.State(record.Event); record.Event {
 	case approval.EventApproved:
@@ -64,7 +65,8 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 	}
 	if record.Result != nil {
 		text, all := showResult(record.Result, recordRoom)
-		blocks, whole = append(blocks, Listing("Result", text)), whole && all
+		blocks = append(blocks, Listing("Result", text))
+		whole = whole && all
 	}
 	blocks = append(blocks, outputFacts(record.ExitStatus, record.PrivateBytes)...)
 	facts := fmt.Sprintf("Record %d · %s · rule %s · digest %s", record.Seq, Date(record.Time), Code(record.Rule), Code(shortDigest(record.Digest)))
@@ -74,7 +76,8 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 	return Says(words, slices.Concat(quote("", record.Reason, 1000), quote("Note", record.Note, 2000), blocks, []slack.Block{Footnote(facts)})...)
 }
 
-// AskAgain mentions those whose votes a record made void, if the request could still use them.
+// AskAgain returns a line, after a line break, that mentions those whose votes a record made void. It returns ""
+// if there are none, or if the request is no longer pending.
 func AskAgain(record *approval.Record, r *approval.View) string {
 	if len(record.Voided) == 0 || r.State != approval.Pending {
 		return ""
@@ -122,7 +125,8 @@ func lateWords(record *approval.Record) string {
 func ThreadReport(record *approval.Record) Message {
 	subject := Code(headline(record.Tool, record.Args, record.Digest, maxTitle))
 	shown, _ := ShowArgs(record.Args, tightRoom)
-	reason, args := quote("", record.Reason, 700), Listing("", shown)
+	reason := quote("", record.Reason, 700)
+	args := Listing("", shown)
 	switch record.Event {
 	case approval.EventUnreadable:
 		return unreadableReport(record)
@@ -164,7 +168,7 @@ func outputFacts(exitStatus, privateBytes *int) []slack.Block {
 	return []slack.Block{Footnote(strings.Join(facts, " · "))}
 }
 
-// BriefReport is threadReport for a thread outside the card's channel: the state, who decided, and a link.
+// BriefReport is [ThreadReport] for a thread outside the card's channel: the state, who decided, and a link.
 func BriefReport(record *approval.Record, r *approval.View, link string) Message {
 	if record.Event == approval.EventLateResult {
 		return Says(lateWords(record) + " " + link)
@@ -202,7 +206,8 @@ func tally(card *approval.Card) string {
 	return strings.Join(words, ", ")
 }
 
-// PlanReply is the one audit reply under a shared card that has ended. records holds each step's last record's number.
+// PlanReply is the one audit reply under a shared card. Every step must have ended. records holds the number of
+// each step's last record, by request ID.
 func PlanReply(card *approval.Card, records map[string]int64) Message {
 	const budget = 7000
 	blocks, whole := fit(budget, func(space Room) (blocks []slack.Block, whole bool) {
@@ -213,7 +218,8 @@ func PlanReply(card *approval.Card, records map[string]int64) Message {
 			details := slices.Concat(quote("", r.Ending.Reason, space.Chars), quote("", r.Ending.Note, space.Chars))
 			if r.Ending.Result != nil {
 				text, all := showResult(r.Ending.Result, space)
-				details, whole = append(details, Listing("", text)), whole && all
+				details = append(details, Listing("", text))
+				whole = whole && all
 			}
 			if bytes := r.Ending.PrivateBytes; bytes != nil && *bytes > 0 {
 				details = append(details, Listing("", "(its output of "+Size(*bytes)+" is private)"))

@@ -13,9 +13,11 @@ import (
 // MaxMentions keeps a list of seats within one section. Whoever it leaves out is told by direct message.
 const MaxMentions = 100
 
-// SeatWriter writes out who could fill a request's seats. A mention notifies its person.
+// SeatWriter writes out who could fill a request's seats, as mentions that notify them. Use a new one for each
+// message, since it stops at [MaxMentions].
 type SeatWriter struct {
-	Request   *approval.View
+	Request *approval.View
+	// Mentioned collects the users and user groups that have been mentioned for a seat so far.
 	Mentioned []string
 }
 
@@ -29,11 +31,13 @@ func (l *SeatWriter) Needs() string {
 	label := "*Needs* "
 	if len(r.Votes) > 0 {
 		total := places(r.Terms.Seats)
-		lines, label = []string{fmt.Sprintf("*%d of %d:* %s ✓", total-r.Missing, total, mentions(r.Voters()))}, "*Still needs* "
+		lines = []string{fmt.Sprintf("*%d of %d:* %s ✓", total-r.Missing, total, mentions(r.Voters()))}
+		label = "*Still needs* "
 	}
 	joint := " and "
 	if places(r.Wanted) > r.Missing { // someone who voted could sit in either
-		label, joint = fmt.Sprintf("%s%d more: ", label, r.Missing), " or "
+		label = fmt.Sprintf("%s%d more: ", label, r.Missing)
+		joint = " or "
 	}
 	lines = append(lines, label+strings.Join(l.seats(), joint))
 	if r.Escalated && r.Terms.Backup.Role != "" {
@@ -44,6 +48,7 @@ func (l *SeatWriter) Needs() string {
 
 func needs(r *approval.View) string { return (&SeatWriter{Request: r}).Needs() }
 
+// places counts the votes that some seats need.
 func places(seats []approval.Seat) (total int) {
 	for _, seat := range seats {
 		total += seat.Count
@@ -80,7 +85,8 @@ func (l *SeatWriter) holders(seat approval.Seat) string {
 	return cmp.Or(strings.Join(names, ", "), "nobody else")
 }
 
-// Candidates keeps the users and user groups whose vote a request could still take.
+// Candidates returns ids without those who have voted, and without the requester if policy excludes them. It does
+// not expand user groups or change ids.
 func Candidates(r *approval.View, ids []string) []string {
 	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
 		voted := slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.By.SlackID == id })

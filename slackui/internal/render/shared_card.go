@@ -40,7 +40,8 @@ func drawSteps(card *approval.Card, tight bool) (blocks []slack.Block, cutNote s
 	return append(blocks, Footnote("✂️ "+cutNote+" *View all* has the rest.")), cutNote
 }
 
-// fit draws with ever less room for each part, until the whole is within a budget of characters.
+// fit draws with ever less room for each part, until the whole is within a budget of characters. If even the least
+// room is too much, it returns that drawing anyway.
 func fit[T any](budget int, draw func(each Room) ([]slack.Block, T)) ([]slack.Block, T) {
 	const least = 20
 	for each := (Room{1200, 14}); ; each = (Room{each.Chars * 2 / 3, max(each.Lines*2/3, 3)}) {
@@ -87,7 +88,8 @@ func stepBody(r *approval.View, space Room) (_ []slack.Block, whole bool) {
 	}
 	if len(r.Args) > 0 {
 		text, all := ShowArgs(r.Args, space)
-		parts, whole = append(parts, Listing("", text)), whole && all
+		parts = append(parts, Listing("", text))
+		whole = whole && all
 	}
 	return joined(parts), whole
 }

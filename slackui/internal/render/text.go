@@ -16,21 +16,24 @@ import (
 	"github.com/mastbot/mastbot/internal/text/slackid"
 )
 
-// Text from a model, tool, alert or person goes only into rich_text or
-// plain_text, which Slack shows as sent. mrkdwn is for the bot's own words.
+// Text from a model, tool, alert or person goes into rich_text or plain_text, which Slack shows as sent.
+// mrkdwn is for the bot's own words, and for short names that Code or name has made safe.
 
-// SpellProse is spell, but leaves the joiners and spaces that emoji and some languages need.
+// SpellProse writes out invisible characters as [plaintext.Spell] does, but leaves the joiners and spaces that
+// emoji and some languages need. It also turns CRLF into LF.
 func SpellProse(text string) string {
 	return plaintext.SpellIf(strings.ReplaceAll(text, "\r\n", "\n"), func(r rune) bool {
 		return plaintext.Invisible(r) && r != '\u200c' && r != '\u200d' && r != '\ufe0f' && !unicode.Is(unicode.Zs, r)
 	})
 }
 
-// Excerpt spells text out and cuts it to limit characters.
+// Excerpt writes out the invisible characters in text, and cuts it to limit characters. It does not escape it.
 func Excerpt(text string, limit int) string {
 	return plaintext.Clip(plaintext.Spell(plaintext.Clip(text, limit)), limit)
 }
 
+// Escape turns &, < and > into entities, so that text cannot form a link or a mention in Slack's angle brackets.
+// It leaves markup such as * and _ alone.
 var Escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
 
 // name makes an identifier safe for mrkdwn, which has no escape for its own markup.
@@ -40,7 +43,8 @@ func name(identifier string) string {
 	}), 100))
 }
 
-// Code shows text in mrkdwn as it is. Only a backtick or a line break could end that.
+// Code returns text as a mrkdwn code span, cut to maxTitle characters. Backticks and line breaks are spelled out,
+// since they could end the span.
 func Code(text string) string {
 	return "`" + Escape(plaintext.Clip(plaintext.SpellIf(plaintext.Clip(text, maxTitle), func(r rune) bool {
 		return plaintext.Invisible(r) || r == '`' || r == '\n'
@@ -83,6 +87,7 @@ func Date(t time.Time) string {
 	return fmt.Sprintf("<!date^%d^{date_short_pretty} at {time}|%s>", t.Unix(), t.UTC().Format("2 Jan 15:04 UTC"))
 }
 
+// Size writes a count of bytes for a person. A KB is 1,000 bytes.
 func Size(bytes int) string {
 	if bytes < 1000 {
 		return fmt.Sprintf("%d bytes", bytes)
@@ -92,7 +97,8 @@ func Size(bytes int) string {
 
 func shortDigest(digest string) string { return digest[:min(len(digest), 12)] }
 
-// Split cuts text into parts of at most limit characters, at a line's end where there is one.
+// Split cuts text into parts of at most limit characters, which must be positive. It cuts at a line's end if there
+// is one in the second half of a part. Empty text has no parts.
 func Split(text string, limit int) (parts []string) {
 	for text != "" {
 		end := 0
@@ -103,7 +109,8 @@ func Split(text string, limit int) (parts []string) {
 		if line := strings.LastIndexByte(text[:end], '\n'); end < len(text) && line > end/2 {
 			end = line + 1
 		}
-		parts, text = append(parts, text[:end]), text[end:]
+		parts = append(parts, text[:end])
+		text = text[end:]
 	}
 	return parts
 }
@@ -114,6 +121,7 @@ type Message struct {
 	Blocks []slack.Block
 }
 
+// Options returns the options that post m as it is, with Slack's parsing and link previews turned off.
 func (m Message) Options() []slack.MsgOption {
 	return []slack.MsgOption{
 		slack.MsgOptionText(m.Text, false), slack.MsgOptionBlocks(m.Blocks...), slack.MsgOptionParse(false),
@@ -121,11 +129,12 @@ func (m Message) Options() []slack.MsgOption {
 	}
 }
 
-// Says is a message of the bot's own words, and then further blocks.
+// Says returns a message of the bot's own words, followed by more blocks. words is mrkdwn, and is not escaped.
 func Says(words string, more ...slack.Block) Message {
 	return Message{words, append([]slack.Block{Section(words)}, more...)}
 }
 
+// Plain returns a text object that Slack shows as sent, so it is safe for anyone's text.
 func Plain(text string) *slack.TextBlockObject {
 	return slack.NewTextBlockObject(slack.PlainTextType, text, false, false)
 }
@@ -134,14 +143,18 @@ func mrkdwn(words string) *slack.TextBlockObject {
 	return slack.NewTextBlockObject(slack.MarkdownType, words, false, true)
 }
 
+// Section returns a paragraph of mrkdwn. The caller must escape any text that is not the bot's own.
 func Section(words string) slack.Block { return slack.NewSectionBlock(mrkdwn(words), nil, nil) }
 
+// Footnote is [Section] in small print.
 func Footnote(words string) slack.Block { return slack.NewContextBlock("", mrkdwn(words)) }
 
+// Literal returns unstyled rich text, which Slack shows as sent.
 func Literal(text string) []slack.RichTextSectionElement {
 	return []slack.RichTextSectionElement{slack.NewRichTextSectionTextElement(text, nil)}
 }
 
+// Preformatted is [Literal] in a box with a fixed-width font.
 func Preformatted(text string) slack.RichTextElement {
 	return &slack.RichTextPreformatted{Type: slack.RTEPreformatted, Elements: Literal(text)}
 }
@@ -154,7 +167,7 @@ func captioned(caption string, body slack.RichTextElement) slack.Block {
 	return slack.NewRichTextBlock("", slack.NewRichTextSection(bold), body)
 }
 
-// Listing shows spelled-out text exactly, in a box.
+// Listing shows text exactly, in a box. caption may be "". The caller must spell out invisible characters first.
 func Listing(caption, text string) slack.Block { return captioned(caption, Preformatted(text)) }
 
 // quote shows someone else's prose, or nothing if there is none.
@@ -198,5 +211,5 @@ func weight(blocks []slack.Block) (characters int) {
 	return characters
 }
 
-// Unescape undoes escape.
+// Unescape undoes [Escape].
 var Unescape = strings.NewReplacer("&lt;", "<", "&gt;", ">", "&amp;", "&").Replace

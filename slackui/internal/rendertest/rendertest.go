@@ -12,7 +12,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
-// Convert passes a value through JSON, as the wire would.
+// Convert passes a value through JSON, as the wire would. It panics if that fails.
 func Convert[T any](value any) (out T) {
 	text, err := json.Marshal(value)
 	if err == nil {
@@ -39,7 +39,7 @@ func PendingRequest(tool string, declared []byte, args approval.Args) *approval.
 // CardOf returns the card of a request that stands alone.
 func CardOf(r *approval.Request) *approval.Card { return approval.Plan{r}.Card(r.ID) }
 
-// Shown passes a view through the stand-in's limits.
+// Shown returns a view as the Slack stand-in sees it. It fails the test if Slack would refuse the view.
 func Shown(t testing.TB, view any) *slacksim.View {
 	t.Helper()
 	text, _ := json.Marshal(view)
@@ -50,7 +50,7 @@ func Shown(t testing.TB, view any) *slacksim.View {
 	return v
 }
 
-// Posted passes a render.Message through the stand-in's limits, and returns its blocks.
+// Posted returns the blocks of a render.Message. It fails the test if Slack would refuse the message.
 func Posted(t testing.TB, drawn any) slacksim.Blocks {
 	t.Helper()
 	m := Convert[struct {
