@@ -1,6 +1,11 @@
-// Package approval holds what every other part of mastbot talks about: a call
-// and its digest, a request and its states, seats and votes, and
-// audit records. It does no I/O.
+// Package approval defines what every other part of mastbot talks about: a call and its digest, a request and
+// its states, seats and votes, and audit records. It does no I/O.
+//
+// A [Call] and a [Request] hold real arguments, secrets included. A [View], a [Card] and a [Record] are
+// masked, and are what people may be shown.
+//
+// Start with [Call], [Request] and [State]. A [Plan] is the requests that were proposed together, and each is
+// one of its steps.
 package approval
 
 import (
@@ -37,15 +42,16 @@ type Call struct {
 	Caller string `json:"caller,omitempty"` // the agent, if mastbot does not host it
 	Dir    string `json:"cwd,omitempty"`    // where a caller will run it
 
-	// Policy may look at how it came, who asked, by name, and when. They are no part of the call's identity.
+	// Origin, Requester and At are the circumstances that policy may look at. They are not part of the Digest.
 	Origin    Origin    `json:"-"`
 	Requester string    `json:"-"`
 	At        time.Time `json:"-"`
 }
 
-// AskedBy returns the call with its circumstances filled in. requester is nil if no person asked.
+// AskedBy returns a copy of the call with Requester and At set. requester is nil if no person asked.
 func (c Call) AskedBy(requester *Person, at time.Time) Call {
-	c.Requester, c.At = "", at
+	c.Requester = ""
+	c.At = at
 	if requester != nil {
 		c.Requester = requester.String()
 	}
@@ -117,6 +123,7 @@ func Normalize(args Args) (Args, error) {
 	return clean, nil
 }
 
+// outOfBounds says which limit a value breaks, or is "" if it breaks none.
 func outOfBounds(value any, depth int) string {
 	if depth > maxArgsDepth {
 		return fmt.Sprintf("is nested more than %d levels deep", maxArgsDepth)

@@ -41,7 +41,7 @@ func (r *Request) AskersEnding() *Ending {
 	return r.masked(*r.Ending)
 }
 
-// publicEnding is AskersEnding without private output.
+// publicEnding is AskersEnding without private output. It is nil while the request is open.
 func (r *Request) publicEnding() *Ending {
 	if r.Ending == nil {
 		return nil

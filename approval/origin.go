@@ -11,7 +11,7 @@ const (
 	FromHook    Origin = "hook"    // a coding agent's hook; the agent runs the call itself
 )
 
-// Origins lists them all.
+// Origins lists every Origin.
 var Origins = []Origin{FromAgent, FromGateway, FromAPI, FromHook}
 
 // CallerRuns reports whether such a call is to a tool of the caller's own, and not to one that mastbot calls.

@@ -10,7 +10,7 @@ import (
 // Plan is the requests that were proposed together, in the order in which they are to run.
 type Plan []*Request
 
-// Find returns the step with an ID, which the plan must have.
+// Find returns the step with an ID. It panics if the plan has none.
 func (p Plan) Find(id string) *Request {
 	return p[slices.IndexFunc(p, func(r *Request) bool { return r.ID == id })]
 }
@@ -54,7 +54,7 @@ type Card struct {
 	Stamp string
 }
 
-// Card returns the masked view of one card.
+// Card returns the masked view of one card. p must be a whole plan, and must have that card.
 func (p Plan) Card(id string) *Card {
 	card := &Card{ID: id, Version: p.Version(id), Repeats: map[string]int{}}
 	var versions []string
@@ -92,7 +92,7 @@ func (c *Card) Digest() string {
 // Shared reports whether the card holds more than one step.
 func (c *Card) Shared() bool { return len(c.Steps) > 1 }
 
-// Ended reports whether every step on the card has.
+// Ended reports whether every step on the card has ended.
 func (c *Card) Ended() bool { return c.Lead().State.Ended() }
 
 // Step returns the step with an ID, or the Lead if that is not on the card.
@@ -103,7 +103,8 @@ func (c *Card) Step(id string) *View {
 	return c.Lead()
 }
 
-// Lead is the step that speaks for the card: the first that is open, or else the first that was not rejected.
+// Lead is the step whose state stands for the card's. It is the first open step, or else the first that was
+// not rejected, or else the first.
 func (c *Card) Lead() *View {
 	open := slices.IndexFunc(c.Steps, func(v *View) bool { return !v.State.Ended() })
 	if open >= 0 {

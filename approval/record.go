@@ -71,7 +71,8 @@ type Record struct {
 	Waited       float64   `json:"waited_seconds,omitempty"` // on the record that ends the wait for a verdict
 }
 
-// Record reports an event in the request's life.
+// Record returns the masked audit record of an event in the request's life, with no Seq yet. actor is zero
+// unless a person caused the event.
 func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	record := Record{
 		Time: at, Event: event, Actor: actor, Request: r.ID, Revision: r.Revision, Conversation: r.Conversation,
@@ -81,7 +82,8 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	switch event {
 	case EventRefused, EventPaged, EventRevealed, EventReminded, EventEscalated, EventStarted, EventLateResult:
 	default:
-		record.Args, record.ProposedArgs = r.Mask.Args(r.Call.Args), r.Mask.Args(r.Proposed)
+		record.Args = r.Mask.Args(r.Call.Args)
+		record.ProposedArgs = r.Mask.Args(r.Proposed)
 	}
 	if event == EventRequested {
 		record.Reason = r.Purpose
@@ -89,7 +91,8 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	return record
 }
 
-// EndRecord reports how the request ended.
+// EndRecord returns the audit record of how the request ended, without private output. The request must have
+// an Ending.
 func (r *Request) EndRecord() Record {
 	e := r.publicEnding()
 	record := r.Record(Event(e.State), r.Ended, Person{})

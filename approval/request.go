@@ -12,7 +12,7 @@ import (
 // Preview is what a read-only call showed of a call's effect. All of it is masked.
 type Preview struct {
 	Diff    []string `json:"diff,omitempty"`
-	Omitted int      `json:"omitted,omitempty"` // further lines of the diff
+	Omitted int      `json:"omitted,omitempty"` // lines cut from the diff and the text
 	HasDiff bool     `json:"has_diff,omitempty"`
 	Text    string   `json:"text,omitempty"` // what a dry run said
 	Failure string   `json:"failure,omitempty"`
@@ -21,11 +21,12 @@ type Preview struct {
 	PinText string   `json:"pin_text,omitempty"`
 	// From is the digest of the state that the diff starts from, if that is to be checked in place of a pin.
 	From string `json:"from,omitempty"`
-	// Subject is the digest of a text that names what was read, by which a call that changes it finds this card.
+	// Subject is a digest of the longest string argument of the preview's call. It finds this card again when
+	// another call with that argument has run.
 	Subject string `json:"subject,omitempty"`
 }
 
-// Authority is whose word lets a request's call run.
+// Authority says whether people or policy let a request's call run.
 type Authority string
 
 // The authorities.
@@ -160,7 +161,8 @@ func (r *Summary) PlanIDs() []string {
 // Digest identifies the call as it stands.
 func (r *Request) Digest() string { return r.Call.Digest(r.Salt) }
 
-// FullEnding returns the Ending with the edit, if any, filled in; nil while the request is open.
+// FullEnding returns a copy of the Ending with the edit, if any, filled in. It is not masked. It is nil while
+// the request is open.
 func (r *Request) FullEnding() *Ending {
 	if r.Ending == nil {
 		return nil
@@ -190,10 +192,12 @@ func (r *Request) Notes() string {
 	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "\n")
 }
 
-// Secrets masks text about the request, such as a note or a result. It hides all that the card does.
+// Secrets returns the mask for text about the request, such as a note or a result. It hides all that the card
+// does.
 func (r *Request) Secrets() mask.Mask { return r.Mask.Around(r.Call.Args, r.Proposed) }
 
-// Due is when time alone next changes the request; zero if it never does.
+// Due is when the request's timer should next fire, or zero if it never should. For an ended request, that is
+// when it is deleted. The time may be in the past.
 func (r *Request) Due() time.Time {
 	switch {
 	case r.State.Ended() && r.Retention == 0:

@@ -17,6 +17,7 @@ type Person struct {
 	SlackName string `json:"slack_name,omitempty"`
 }
 
+// String returns the configured name, or else the Slack ID. It never returns SlackName.
 func (p Person) String() string {
 	if p.Name != "" {
 		return p.Name
@@ -68,8 +69,8 @@ func (t Terms) Excluded(requester *Person) *Person {
 	return requester
 }
 
-// ShutOut reports whether nobody could complete the approval of what this person asks for,
-// because the seats need them and the requester may not approve.
+// ShutOut reports whether the terms exclude the requester, and too few others are left to fill the seats. It
+// is false if a seat or the backup has a user group, whose size is not known here.
 func (t Terms) ShutOut(requester *Person) bool {
 	if t.Excluded(requester) == nil {
 		return false

@@ -30,7 +30,8 @@ var moves = map[State][]State{
 	Running:  {Succeeded, Failed, Unknown, Unreported, Lapsed}, // never back: the tool may have run
 }
 
-// Ended reports whether s is one of the states in which a request ends, as an audit record's event may be.
+// Ended reports whether s is a final state. It is false for any other string, so it can also test an audit
+// record's event.
 func (s State) Ended() bool {
 	return slices.Contains([]State{Succeeded, Failed, Unknown, Unreported, Rejected, Expired, Withdrawn, Lapsed}, s)
 }

@@ -36,12 +36,13 @@ type DeferredVerdict struct {
 	By      Person    `json:"by"`
 	Version int       `json:"version"` // of the card
 	At      time.Time `json:"at,omitzero"`
-	// Overdue is set once an objection has waited so long for its giver's standing that it holds nothing back.
+	// Overdue is set once an objection has waited too long for its author's roles to be known. It then no longer
+	// holds the call back, but is still judged later.
 	Overdue bool `json:"overdue,omitempty"`
 }
 
-// Objected reports whether an objection to any step of the plan waits to be judged.
-// If own is the ID of one that does, only those ahead of it count.
+// Objected reports whether a deferred objection holds the plan back. Overdue objections do not. own is the ID
+// of the deferred verdict that is being judged, or "". Only objections ahead of that one count.
 func (p Plan) Objected(own string) bool {
 	for _, r := range p {
 		if i := slices.IndexFunc(r.Deferred, func(u DeferredVerdict) bool { return u.Act.Objects() && !u.Overdue }); i >= 0 {

@@ -66,7 +66,8 @@ func (c *compiler) checkCallers() {
 	}
 	fourEyes := slices.ContainsFunc(c.rules, func(r rule) bool { return !r.terms.RequesterMayApprove })
 	for _, name := range slices.Sorted(maps.Keys(c.config.Callers)) {
-		caller, path := c.config.Callers[name], "callers."+name
+		caller := c.config.Callers[name]
+		path := "callers." + name
 		checkToken(path+".token_sha256", caller.TokenSHA256)
 		if !callerName.MatchString(name) {
 			c.fault(path, "a caller's name has only letters, digits, _ . and -")
@@ -120,11 +121,14 @@ func (p *Policy) Caller(name string) (Caller, bool) {
 	if personal := p.config.PersonalTokens; personal != nil && strings.HasPrefix(name, Personal) {
 		caller, known = Caller{Servers: personal.Servers}, true
 	}
-	caller.Hold, caller.ReportWithin = cmp.Or(caller.Hold, 45*time.Second), cmp.Or(caller.ReportWithin, time.Hour)
+	caller.Hold = cmp.Or(caller.Hold, 45*time.Second)
+	caller.ReportWithin = cmp.Or(caller.ReportWithin, time.Hour)
 	return caller, known
 }
 
-// CallerMay reports whether a call's caller, if it has one, may use that server or that tool of its own.
+// CallerMay reports whether a call's caller is known and may make it. Through the gateway, the server must be
+// one of the caller's. A tool that the caller runs itself must be in caller_tools. The hosted agent's calls
+// always pass.
 func (p *Policy) CallerMay(call approval.Call) bool {
 	caller, known := p.Caller(call.Caller)
 	switch {
@@ -158,7 +162,8 @@ func (p *Policy) Owner(caller string) *approval.Person {
 	return &approval.Person{Name: p.Name([]string{id}), SlackID: id}
 }
 
-// TokenHolders maps the digest of each listed token to its caller's name, and to its approver's.
+// TokenHolders returns two maps from a token's digest, in lower case, to its holder's name. One is for
+// callers, and one for approvers.
 func (p *Policy) TokenHolders() (callers, approvers map[string]string) {
 	callers, approvers = map[string]string{}, map[string]string{}
 	for name, caller := range p.config.Callers {

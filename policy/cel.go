@@ -65,6 +65,7 @@ var callEnv = sync.OnceValues(func() (*cel.Env, error) {
 	)
 })
 
+// expression is compiled CEL. One that failed to compile has only its source.
 type expression struct {
 	source  string
 	program cel.Program
@@ -73,7 +74,8 @@ type expression struct {
 	constant ref.Val
 }
 
-// expression compiles source, or returns nil if it is empty.
+// expression compiles source, or returns nil if it is blank. If it does not compile, that is a fault, and the
+// result must not be evaluated.
 func (c *compiler) expression(path, source string, use usage) *expression {
 	if strings.TrimSpace(source) == "" {
 		return nil
@@ -131,6 +133,7 @@ func (e *expression) eval(call approval.Call, result any) (any, error) {
 	return value.AsInterface(), nil
 }
 
+// holds evaluates a condition. A value that is not a bool is an error.
 func (e *expression) holds(call approval.Call) (bool, error) {
 	value, err := e.eval(call, nil)
 	if err != nil && strings.HasPrefix(err.Error(), "no such key") {

@@ -57,6 +57,7 @@ func New(config Config) (*Policy, error) {
 	return c.Policy, nil
 }
 
+// compiler collects the faults of a Policy, so that all are reported at once.
 type compiler struct {
 	*Policy
 	faults []error
@@ -114,6 +115,7 @@ func (c *compiler) checkCallGlob(path, glob string) {
 	}
 }
 
+// selective returns m, and adds a fault if it would match every call.
 func (c *compiler) selective(m matcher) matcher {
 	if m.tools == nil && m.call == "" && m.when == nil {
 		c.fault(m.path, "would match every call; give it tools or when")
@@ -121,6 +123,7 @@ func (c *compiler) selective(m matcher) matcher {
 	return m
 }
 
+// terms returns the inherited terms, with whatever own sets put in their place.
 func (c *compiler) terms(path string, own Terms, terms approval.Terms) approval.Terms {
 	terms.Channel = cmp.Or(own.Channel, terms.Channel)
 	terms.RemindAfter = cmp.Or(own.RemindAfter, terms.RemindAfter)
@@ -139,11 +142,14 @@ func (c *compiler) terms(path string, own Terms, terms approval.Terms) approval.
 			c.fault(path+".escalate.after", "must be more than zero and less than expire_after (%s)", terms.ExpireAfter)
 		}
 		c.checkRole(path+".escalate.to", e.To)
-		terms.EscalateAfter, terms.Backup = e.After, c.seat(e.To, 0)
+		terms.EscalateAfter = e.After
+		terms.Backup = c.seat(e.To, 0)
 	}
 	return terms
 }
 
+// seats compiles a require map, and adds a fault if nobody could fill it. A user group is assumed to have
+// enough members.
 func (c *compiler) seats(path string, require map[string]int) (seats []approval.Seat) {
 	faults := len(c.faults)
 	if len(require) == 0 {

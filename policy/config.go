@@ -1,10 +1,16 @@
-// Package policy decides what needs approval, what is never allowed, and who
-// may approve the rest. It does no I/O. A [Policy] satisfies gate.Gate.
+// Package policy decides what needs approval, what is never allowed, and who may approve the rest. It does no
+// I/O. A [Policy] satisfies gate.Gate.
+//
+// A call counts as mutating unless read_only, or a trusted server's hint, says otherwise. A condition that
+// cannot be evaluated never frees a call: in a deny entry or a rule it denies the call, and in read_only it
+// does not match.
+//
+// Start with [Config], which [New] compiles. Then read [Policy.Judge] and [Policy.Terms].
 package policy
 
 import "time"
 
-// Config is the all of mastbot.yaml but agent and mcp_servers.
+// Config is all of mastbot.yaml but agent and mcp_servers.
 type Config struct {
 	// Approvers maps the name that the audit record uses to a Slack user ID.
 	Approvers map[string]string `json:"approvers"`

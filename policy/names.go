@@ -69,7 +69,8 @@ func (c *compiler) checkCompared(matchers []matcher, variable string, check func
 	}
 }
 
-// guards lists the deny entries and the rules: where a misspelt name leaves a call less guarded.
+// guards lists the matchers of the deny entries and the rules. A misspelt name in one of these leaves a call
+// less guarded.
 func (p *Policy) guards() []matcher {
 	guards := slices.Clone(p.deny)
 	for _, r := range p.rules {
@@ -95,7 +96,8 @@ func checkToolName(name string) error {
 	return nil
 }
 
-// checkGatewayNames adds a fault for each such name in a deny entry or a rule, where it would protect nothing.
+// checkGatewayNames adds a fault for each name in a deny entry or a rule that checkToolName refuses. Such a
+// name would protect nothing.
 func (c *compiler) checkGatewayNames() {
 	for _, m := range c.guards() {
 		names := slices.Concat(m.tools, []string{m.call}, m.comparedWith("tool"))

@@ -16,7 +16,8 @@ func (c *compiler) checkPeople() {
 	}
 	owners := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(c.config.Approvers)) {
-		id, path := c.config.Approvers[name], "approvers."+name
+		id := c.config.Approvers[name]
+		path := "approvers." + name
 		switch {
 		case id == "":
 			c.fault(path, "has no ID")
@@ -61,6 +62,8 @@ func (c *compiler) checkRole(path, role string) {
 	}
 }
 
+// seat returns the seat for a role, with its members as Slack IDs. A member that is no approver's name is
+// taken for a user group.
 func (p *Policy) seat(role string, count int) approval.Seat {
 	members, isGroup := p.config.Groups[role]
 	if role == approval.AnyApprover {
@@ -109,7 +112,8 @@ func (p *Policy) Name(ids []string) string {
 	return ""
 }
 
-// Roles lists the roles of a person who has these Slack IDs and is in these user groups.
+// Roles lists the roles of a person who has these Slack IDs and is in these user groups, in no fixed order. A
+// named approver holds approval.AnyApprover and their own name, besides their groups.
 func (p *Policy) Roles(ids, userGroups []string) []string {
 	var roles []string
 	name := p.Name(ids)
@@ -124,7 +128,8 @@ func (p *Policy) Roles(ids, userGroups []string) []string {
 	return roles
 }
 
-// MayAsk reports whether a full member with these roles may talk to the agent.
+// MayAsk reports whether someone with these roles may talk to the agent. It does not know who is a guest or a
+// bot, so check that first.
 func (p *Policy) MayAsk(roles []string) bool {
 	if len(p.config.Requesters) == 0 {
 		return approval.IsApprover(roles, p.AllSeats())

@@ -22,6 +22,7 @@ type Policy struct {
 	allSeats    []approval.Seat
 }
 
+// rule is a compiled Rule, with the defaults filled in.
 type rule struct {
 	matcher
 	terms      approval.Terms
@@ -31,6 +32,8 @@ type rule struct {
 	repeatable bool
 }
 
+// matcher is a compiled Match or Deny. The zero value matches every call. path names its entry in
+// mastbot.yaml.
 type matcher struct {
 	path  string
 	tools []string
@@ -38,7 +41,7 @@ type matcher struct {
 	when  *expression
 }
 
-// names reports whether a tool is among those that m is about.
+// names reports whether a tool's name fits m's globs. With no globs, every name does.
 func (m matcher) names(tool string) bool {
 	return len(m.tools) == 0 || slices.ContainsFunc(m.tools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
 }
@@ -53,7 +56,8 @@ func (m matcher) matches(call approval.Call) (bool, error) {
 	return m.when.holds(call)
 }
 
-// Judge classes a call: deny first, then read-only, and otherwise mutating.
+// Judge classes a call: deny first, then read-only, and otherwise mutating. A call is also denied if a rule's
+// condition cannot be evaluated for it.
 func (p *Policy) Judge(call approval.Call) approval.Ruling {
 	if reason := p.Denial(call); reason != "" {
 		return approval.Ruling{Class: approval.Denied, Reason: reason}
@@ -98,6 +102,8 @@ func (p *Policy) Denial(call approval.Call) string {
 	return ""
 }
 
+// rule returns the first rule that matches a call, or else the defaults. If a condition cannot be evaluated,
+// it returns the zero rule and an error.
 func (p *Policy) rule(call approval.Call) (rule, error) {
 	last := len(p.rules) - 1
 	for _, r := range p.rules[:last] {
@@ -110,7 +116,8 @@ func (p *Policy) rule(call approval.Call) (rule, error) {
 	return p.rules[last], nil
 }
 
-// Terms returns what a call's approval needs, or why policy refuses the call.
+// Terms returns what a call's approval needs, or why policy refuses the call. It ignores read_only, so a read
+// has terms too.
 func (p *Policy) Terms(call approval.Call) (approval.Terms, error) {
 	if reason := p.Denial(call); reason != "" {
 		return approval.Terms{}, errors.New(reason)

@@ -51,17 +51,19 @@ func (c *compiler) previewer(path string, p *Preview) *Previewer {
 	}
 	if p.Absent != "" {
 		var err error
-		if previewer.absent, err = regexp.Compile(p.Absent); err != nil {
+		previewer.absent, err = regexp.Compile(p.Absent)
+		if err != nil {
 			c.fault(path+".absent", "%v", err)
 		}
 	}
 	return previewer
 }
 
-// Pins reports whether the previewer pins a value.
+// Pins reports whether the previewer pins a value. A nil Previewer pins none.
 func (p *Previewer) Pins() bool { return p != nil && p.pin != nil }
 
-// PinName is what people are told the pinned value is: its expression, without the leading "result.".
+// PinName is what people are told the pinned value is: its expression, without the leading "result.". Call it
+// only if Pins is true.
 func (p *Previewer) PinName() string {
 	return strings.TrimPrefix(strings.TrimSpace(p.pin.source), "result.")
 }
@@ -105,7 +107,8 @@ type Reading struct {
 	DiffErr, TextErr, PinErr error
 }
 
-// Read evaluates the diff and the pin against the result of the read-only call.
+// Read evaluates the diff, the text and the pin against the result of the read-only call. A nil result means
+// that nothing is there yet, so failing to evaluate from or the pin is then no error.
 func (p *Previewer) Read(call approval.Call, result any) Reading {
 	r := Reading{HasDiff: p.from != nil, Label: p.label, ChecksFrom: p.pin == nil && !p.unchecked}
 	if p.text != nil && result != nil {

@@ -5,10 +5,12 @@ import (
 	"slices"
 )
 
-// Review finds the entries that do nothing, or less than they seem to, and needs no server to be running.
-// servers lists the MCP servers. Each result joins one *Error for each finding.
+// Review finds the entries that do nothing, or less than they seem to. It needs no server to be running.
+// servers lists the MCP servers. faults are certain mistakes, and warnings are likely ones. Each joins one
+// *Error for each finding, or is nil.
 //
-// New accepts these faults, so that denying a tool in a hurry, or switching an entry off, never keeps a bot from starting.
+// New accepts all of these, so that denying a tool in a hurry, or switching an entry off, never keeps a bot
+// from starting.
 func (p *Policy) Review(servers []string) (faults, warnings error) {
 	sure, likely := compiler{Policy: p}, compiler{Policy: p}
 	last := len(p.rules) - 1

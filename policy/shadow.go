@@ -25,8 +25,9 @@ func (m matcher) patterns() []string {
 	return m.tools
 }
 
-// covers reports whether m is sure to match every call that fits a tool pattern and a condition.
-// A glob that matches another's text, stars and all, matches all that the other does.
+// covers reports whether m is sure to match every call that fits a tool pattern and a condition. It tests the
+// pattern as if it were a name: a glob that matches another glob's text also matches every name that the other
+// does.
 func (m matcher) covers(pattern string, when *expression) bool {
 	if !m.names(pattern) || m.call != "" && !plaintext.Glob(m.call, pattern+"(*)") {
 		return false
@@ -72,7 +73,8 @@ func (c *compiler) checkReachable(r rule, defaults approval.Terms) {
 
 // asksMore reports whether r holds a call back in some way that other does not.
 func (p *Policy) asksMore(r, other rule) bool {
-	mode, otherMode := calls.OnMutation(p.OnMutation(), r.onMutation), calls.OnMutation(p.OnMutation(), other.onMutation)
+	mode := calls.OnMutation(p.OnMutation(), r.onMutation)
+	otherMode := calls.OnMutation(p.OnMutation(), other.onMutation)
 	if mode != otherMode {
 		return mode == calls.OnMutationDryRun || otherMode == calls.OnMutationApply
 	}

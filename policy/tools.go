@@ -81,7 +81,8 @@ func toolOfCall(pattern string) string {
 	return name
 }
 
-// reach says whether matchers catch every call to a tool, or some by their arguments.
+// reach reports whether some matcher catches every call to a tool, and whether some matcher catches only
+// certain calls to it.
 func reach(matchers []matcher, tool string) (always, sometimes bool) {
 	for _, m := range matchers {
 		switch {

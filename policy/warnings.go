@@ -45,7 +45,8 @@ func (p *Policy) Warnings(tools map[string][]string) error {
 func argumentsOf(tools map[string][]string, patterns []string) (names []string, found bool) {
 	for tool, arguments := range tools {
 		if (matcher{tools: patterns}).names(tool) {
-			names, found = append(names, arguments...), true
+			names = append(names, arguments...)
+			found = true
 		}
 	}
 	return names, found

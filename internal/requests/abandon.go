@@ -27,8 +27,9 @@ func Abandon(ctx context.Context, store Store) ([]string, error) {
 	})
 }
 
-// Recover puts right what is open after Redis has, or may have, lost commits. What may have
-// run ends unknown. If no loss is known of, pending requests stay, with a warning.
+// Recover makes the open requests safe after Redis has, or may have, lost commits. If the loss is certain,
+// every open request ends unknown. Otherwise approved requests end unknown, and pending ones stay open with a
+// warning. A request that cannot be read is logged, and is not an error.
 func (s *Service) Recover(ctx context.Context, suspicion work.SuspectedLoss) error {
 	base := work.Commit{Label: work.LabelRecovery, Recovering: &suspicion}
 	if suspicion.Rewound {
@@ -52,7 +53,7 @@ func (s *Service) Recover(ctx context.Context, suspicion work.SuspectedLoss) err
 			c.save(r)
 		}
 	})
-	if errors.As(err, new(passedOver)) { // what cannot be read cannot run
+	if errors.As(err, new(skippedError)) { // what cannot be read cannot run
 		s.cfg.Log.ErrorContext(ctx, "some requests could not be recovered", "error", err)
 		return nil
 	}
@@ -75,10 +76,11 @@ func (s *Service) NoteReadBack(ctx context.Context, card string) error {
 	return s.cfg.Store.Commit(ctx, commit)
 }
 
-// recordedRewinds stands for the rewinds that have their record, by the token of their recovery.
+// recordedRewinds holds a flag for each rewind that is in the audit log, by the token of its suspected loss.
 var recordedRewinds = work.Kind[work.Flag]{Prefix: "rewound:", Life: work.KeyLife}
 
-// recordRewind writes the one record of a rewind, which must be the first after the numbers that were lost.
+// recordRewind writes a rewind's audit record, unless that is done already. It must be the first record after
+// the audit numbers that were lost.
 func (s *Service) recordRewind(ctx context.Context, commit work.Commit) error {
 	recorded, err := recordedRewinds.Read(ctx, s.cfg.Store, commit.Recovering.Token)
 	if err != nil || recorded.Exists() {
@@ -89,18 +91,20 @@ func (s *Service) recordRewind(ctx context.Context, commit work.Commit) error {
 	return s.cfg.Store.Commit(ctx, &commit)
 }
 
-// rewound is the record of a rewind, which everyone is told of.
+// rewound returns the audit record of a rewind, to be announced in the policy's channel.
 func rewound(reason string) []work.Audit {
 	record := approval.Record{Time: time.Now().UTC(), Event: approval.EventRewound, Reason: reason}
 	return []work.Audit{{Record: record, Threads: []outgoing.Thread{outgoing.Announcements}}}
 }
 
-// passedOver is the error of a sweep that dealt with all but the requests that cannot be read.
-type passedOver struct{ error }
+// skippedError is the error of a sweep that skipped some unreadable requests, and dealt with all the others.
+type skippedError struct{ error }
 
-func (p passedOver) Unwrap() error { return p.error }
+func (p skippedError) Unwrap() error { return p.error }
 
-// sweep offers every open request to change, each in a commit like base. It returns the IDs of those that were changed.
+// sweep calls change on every open request, each in its own copy of the commit base. It returns the IDs of the
+// requests that were changed, even with an error. It skips unreadable requests and reports them at the end.
+// Any other error stops it.
 func sweep(ctx context.Context, store Store, base work.Commit, change func(Change, *approval.Request)) (ids []string, _ error) {
 	var unreadable error
 	for listed, err := range store.OpenRequests(ctx) {
@@ -118,7 +122,7 @@ func sweep(ctx context.Context, store Store, base work.Commit, change func(Chang
 		}
 	}
 	if unreadable != nil {
-		return ids, passedOver{unreadable}
+		return ids, skippedError{unreadable}
 	}
 	return ids, nil
 }

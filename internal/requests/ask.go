@@ -16,7 +16,7 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// What a caller can be told in place of an answer.
+// Errors that [Service.Ask] returns in place of an answer.
 var (
 	ErrKeyReused = errors.New("this key was used for another call")
 	ErrTooMany   = fmt.Errorf("this caller has %d requests open, which is the limit; wait for some, or withdraw them", MaxOpen)
@@ -34,7 +34,8 @@ type Question struct {
 	// Requester is the caller's owner, if it has one.
 	Requester *approval.Person
 	Reason    string
-	// Key, if set, makes every question that has it the same request. With none, the call itself does, for a while.
+	// Key is an optional idempotency key. Once a question has made a request, the caller's later questions with
+	// that key get the same request. With no key, only a question that has a Hold can join an earlier request.
 	Key string
 }
 
@@ -43,18 +44,21 @@ type Answer struct {
 	calls.Judgement
 	// Call is the call as it was judged.
 	Call approval.Call
-	// Request is set under calls.Park, and Earlier if it was made before this question.
+	// Request is set only if the decision is calls.Park. It is already approved if policy applies the call.
 	Request *approval.Request
+	// Earlier is set if Request was made before this question.
 	Earlier bool
 }
 
-// keyed is what a caller's key stands for.
-type keyed struct{ Request, Digest string }
+// keyedRequest is the request that a caller's idempotency key stands for, with the digest of its call.
+type keyedRequest struct{ Request, Digest string }
 
-// callerKeys holds them, by the digest of the caller and its key.
-var callerKeys = work.Kind[keyed]{Prefix: "key:", Life: work.KeyLife}
+// callerKeys holds each idempotency key's request, by the digest of the caller and the key.
+var callerKeys = work.Kind[keyedRequest]{Prefix: "key:", Life: work.KeyLife}
 
-// Ask judges a caller's call, and opens a request for it if it needs one. A read is only logged.
+// Ask judges a caller's call, and opens a request for it if it needs one. A read is only logged. A denial or a
+// dry run is audited, and makes no request. Invalid arguments and denials are reported in the Answer, not as
+// errors.
 func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	a := Answer{Call: q.Call.AskedBy(q.Requester, time.Now())}
 	var invalid error
@@ -75,12 +79,13 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	}
 }
 
+// answer is one try at Ask. After work.ErrStale or a heldError, Ask tries again.
 func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
 	if a.Decision != calls.Read && a.Decision != calls.Invalid && s.cfg.Policy.Previewer(a.Call) == nil { // a preview may be slow
 		defer s.lockCaller(a.Call.Caller)()
 	}
 	commit := &work.Commit{Label: work.LabelMessage, Barrier: true}
-	var key *work.Value[keyed]
+	var key *work.Value[keyedRequest]
 	if q.Key != "" && a.Decision != calls.Invalid {
 		if key, err = callerKeys.Read(ctx, s.cfg.Store, approval.Digest(a.Call.Caller, q.Key)); err != nil {
 			return a, err
@@ -108,7 +113,7 @@ func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, e
 		a.Reason = s.secretsIn(q, a.Call).Around(a.Call.Args).Text(a.Reason)
 		s.auditUnmade(commit, q, a)
 	} else if key != nil {
-		key.Data = keyed{a.Request.ID, a.Call.Digest(a.Call.Caller)}
+		key.Data = keyedRequest{a.Request.ID, a.Call.Digest(a.Call.Caller)}
 		key.Save(commit)
 	}
 	return a, s.cfg.Store.Commit(ctx, commit)
@@ -118,8 +123,10 @@ func (s *Service) secretsIn(q Question, call approval.Call) mask.Mask {
 	return s.cfg.Mask.LearnArgs(call.Args, trustedSchema(call.Origin, q.Schema))
 }
 
+// earlier answers with a request that exists already, whatever policy now says of the call.
 func (s *Service) earlier(ctx context.Context, a Answer, id string) (_ Answer, err error) {
-	a.Judgement, a.Earlier = calls.Judgement{Decision: calls.Park}, true
+	a.Judgement = calls.Judgement{Decision: calls.Park}
+	a.Earlier = true
 	a.Request, _, _, err = s.load(ctx, id)
 	return a, err
 }
@@ -163,7 +170,8 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	outside := recent.outside(digest, terms.Channel, now)
 	needsPerson := outside.Repeats != nil
 	if q.Hold != nil && !needsPerson {
-		if outside.Repeats, err = s.repeated(ctx, recent, digest); err != nil {
+		outside.Repeats, err = s.repeated(ctx, recent, digest)
+		if err != nil {
 			return a, err
 		}
 		needsPerson = mayBeResent(outside.Repeats, now) && !s.cfg.Policy.Repeatable(a.Call)
@@ -176,12 +184,14 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	if !appliedForHook(r) {
 		e := newEntry(r, digest)
 		if q.Hold != nil {
-			e.Owed, e.HeldBy = true, q.Hold.take(r.ID, now)
+			e.Owed = true
+			e.HeldBy = q.Hold.take(r.ID, now)
 		}
 		recent.Entries = append(recent.Entries, e)
 		recent.save(commit)
 	}
-	a.Decision, a.Request = calls.Park, r
+	a.Decision = calls.Park
+	a.Request = r
 	return a, nil
 }
 
@@ -189,6 +199,8 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 func (s *Service) auditUnmade(commit *work.Commit, q Question, a Answer) {
 	commit.Barrier = false
 	record := calls.Unmade(a.Judgement, a.Call, q.Requester, s.secretsIn(q, a.Call))
-	record.Time, record.Request, record.Policy = time.Now().UTC(), strings.ToLower(work.NewToken()), s.cfg.Policy.Digest()
+	record.Time = time.Now().UTC()
+	record.Request = strings.ToLower(work.NewToken())
+	record.Policy = s.cfg.Policy.Digest()
 	commit.Audit = append(commit.Audit, work.Audit{Record: record})
 }

@@ -32,7 +32,7 @@ const (
 type Attempt struct {
 	service *Service
 	request *approval.Request
-	// The store's clock and this machine's, at one moment.
+	// storeTime and localTime are the store's clock and this machine's, read at one moment.
 	storeTime, localTime time.Time
 }
 
@@ -52,9 +52,11 @@ func (a *Attempt) change(commit *work.Commit) Change {
 	return a.service.Change(commit, a.storeTime.Add(time.Since(a.localTime)))
 }
 
-// Claim commits the intent to run call, and reports true only once every Redis replica holds
-// that. The runner must then run it once, and call Finish. False with no error means that
-// the request has lapsed. work.ErrStale means that someone else got to it first.
+// Claim commits the intent to run call. It reports true only once every Redis replica holds that commit. The
+// runner must then run the call once, and call Finish.
+//
+// After false, the runner must not run the call. False with no error means that the request has lapsed.
+// work.ErrStale means that the request has changed, or that a condition or its deadline no longer holds.
 func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) (bool, error) {
 	r := a.request
 	if call.Digest(r.Salt) != r.Digest() {
@@ -69,20 +71,22 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 	r.Claim = &approval.Claim{Token: commit.Token, At: c.now, Deadline: c.now.Add(on.Within), Nonce: on.nonce}
 	c.audit(r, c.record(r, approval.EventStarted, approval.Person{}))
 
-	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.service.cfg.Store.LeaseLength())
+	retryCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.service.cfg.Store.LeaseLength())
 	defer cancel()
-	err := a.commitWithRetry(patience, commit)
+	err := a.commitWithRetry(retryCtx, commit)
 	switch {
 	case err == nil:
 		return true, nil
 	case errors.Is(err, work.ErrFrozen):
-		r.State, r.Claim = approval.Approved, nil
+		r.State = approval.Approved
+		r.Claim = nil
 		return false, a.Lapse(ctx, frozenBeforeStart)
 	case work.NotWritten(err):
 		return false, work.ErrStale
 	}
-	// The claim may stand. Only its holder knows that nothing started, so only it can say so.
-	if on.nonce != "" { // unless that is a caller, which may have sent its claim again and been answered
+	// The claim may have been stored. Only this runner knows that nothing started, so it lapses the request.
+	// A caller's claim is left alone: the caller may have sent it again, and been told to run the call.
+	if on.nonce != "" {
 		return false, err
 	}
 	r.Version = commit.Token
@@ -97,10 +101,11 @@ func (a *Attempt) Lapse(ctx context.Context, reason string) error {
 	return a.Finish(ctx, approval.Ending{State: approval.Lapsed, Reason: reason}, mask.Mask{})
 }
 
-// Finish commits how the call ended, or that it lapsed before its claim. secrets are those that
-// the result may repeat. It needs no lease: a runner that lost its lease still knows best. If
-// the request has been called unknown meanwhile, that stands, the outcome is added to its
-// record, and the error is work.ErrStale.
+// Finish commits how the call ended, or that it lapsed before its claim. secrets are those that the result may
+// repeat. Finish needs no lease, since a runner that lost its lease still knows the outcome.
+//
+// If the request has ended unknown meanwhile, it stays unknown. The outcome is then added to the audit log,
+// and the error is work.ErrStale.
 func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Mask) error {
 	r := a.request
 	claimed := r.State == approval.Running
@@ -118,46 +123,49 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	}
 	a.change(commit).end(r, ending)
 
-	// Redis may be away for long. Hold the result until a lease after being told to stop.
-	patience, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	// Redis may be down for a long time. Keep trying to store the result until one lease after ctx ends.
+	retryCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(a.service.cfg.Store.LeaseLength(), cancel) })()
-	err := a.commitWithRetry(patience, commit)
+	err := a.commitWithRetry(retryCtx, commit)
 	if errors.Is(err, work.ErrStale) && claimed {
-		return cmp.Or(a.reportLate(patience, commit.Token), work.ErrStale)
+		return cmp.Or(a.reportLate(retryCtx, commit.Token), work.ErrStale)
 	}
 	if err == nil && e.State.Started() {
-		if err := a.service.reviewCardsAfter(patience, r); err != nil {
+		if err := a.service.reviewCardsAfter(retryCtx, r); err != nil {
 			a.service.cfg.Log.WarnContext(ctx, "cannot look for the cards that a call has outdated", "request", r.ID, "error", err)
 		}
 	}
 	return err
 }
 
-// reportLate deals with an outcome whose commit was refused. That commit may
-// have gone through after all, longer ago than the store remembers tokens.
-func (a *Attempt) reportLate(patience context.Context, token string) error {
+// reportLate audits an outcome whose commit was refused, if the stored request lacks one. It writes nothing if
+// the request has token as its version. The commit then did go through, longer ago than the store remembers
+// tokens.
+func (a *Attempt) reportLate(retryCtx context.Context, token string) error {
 	r := a.request
-	stored, _, _, err := a.service.load(context.WithoutCancel(patience), r.ID)
-	for err != nil && !errors.Is(err, work.ErrNotFound) && queue.Sleep(patience, resendDelay) {
-		stored, _, _, err = a.service.load(context.WithoutCancel(patience), r.ID)
+	stored, _, _, err := a.service.load(context.WithoutCancel(retryCtx), r.ID)
+	for err != nil && !errors.Is(err, work.ErrNotFound) && queue.Sleep(retryCtx, resendDelay) {
+		stored, _, _, err = a.service.load(context.WithoutCancel(retryCtx), r.ID)
 	}
 	if err != nil || stored.Version == token || !stored.State.LacksOutcome() {
 		return err
 	}
 	record := r.EndRecord()
 	record.Reason = fmt.Sprintf("The worker that ran it reports: %s. %s", record.Event, record.Reason)
-	record.Event, record.Actor, record.Note = approval.EventLateResult, approval.Person{}, ""
+	record.Event = approval.EventLateResult
+	record.Actor = approval.Person{}
+	record.Note = ""
 	commit := &work.Commit{Label: work.LabelOutcome}
 	a.change(commit).audit(r, record)
-	return a.commitWithRetry(patience, commit)
+	return a.commitWithRetry(retryCtx, commit)
 }
 
-// commitWithRetry sends the same commit again until its result is known, or until patience ends.
-func (a *Attempt) commitWithRetry(patience context.Context, commit *work.Commit) error {
+// commitWithRetry sends the same commit again until its result is known, or until retryCtx ends.
+func (a *Attempt) commitWithRetry(retryCtx context.Context, commit *work.Commit) error {
 	for {
-		err := a.service.cfg.Store.Commit(context.WithoutCancel(patience), commit)
-		if err == nil || work.NotWritten(err) || !queue.Sleep(patience, resendDelay) {
+		err := a.service.cfg.Store.Commit(context.WithoutCancel(retryCtx), commit)
+		if err == nil || work.NotWritten(err) || !queue.Sleep(retryCtx, resendDelay) {
 			return err
 		}
 	}

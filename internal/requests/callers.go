@@ -29,6 +29,7 @@ func (c Conflict) Error() string {
 	return strings.TrimSpace("the request's state is " + string(c.State) + ". " + c.Reason)
 }
 
+// conflict returns a Conflict. An empty reason is replaced by why the request ended, if it has.
 func conflict(r *approval.Request, reason string) Conflict {
 	if r.Ending != nil && reason == "" {
 		reason = r.AskersEnding().Reason
@@ -45,7 +46,8 @@ func (s *Service) own(ctx context.Context, caller, id string) (*approval.Request
 	return r, plan, now, err
 }
 
-// Wait returns a caller's request once until holds for its state, or as it was last seen when ctx ends.
+// Wait blocks until a caller's request is in a state that until accepts, and returns the request. If ctx ends
+// first, it returns the request as last seen, with no error.
 func (s *Service) Wait(ctx context.Context, caller, id string, until func(approval.State) bool) (*approval.Request, error) {
 	changed, stop := s.cfg.Store.Watch(id)
 	defer stop()
@@ -68,7 +70,8 @@ func (s *Service) Wait(ctx context.Context, caller, id string, until func(approv
 	}
 }
 
-// WithdrawOwn withdraws a caller's own request.
+// WithdrawOwn withdraws a caller's own request. Withdrawing it again is no error. The error is a [Conflict] if
+// the request has started, or has ended in another way.
 func (s *Service) WithdrawOwn(ctx context.Context, caller, id string) (*approval.Request, error) {
 	for {
 		r, plan, now, err := s.own(ctx, caller, id)
@@ -85,7 +88,9 @@ func (s *Service) WithdrawOwn(ctx context.Context, caller, id string) (*approval
 	}
 }
 
-// Claim lets a caller run its approved call once, under a nonce that names the attempt.
+// Claim lets a caller run its approved call once. The caller may run it only if the error is nil. nonce names
+// the attempt: a caller that lost the answer may claim again with the same nonce for up to a minute. The error
+// is a [Conflict] if the request cannot be claimed.
 func (s *Service) Claim(ctx context.Context, caller, id, nonce string) (*approval.Request, error) {
 	settings, _ := s.cfg.Policy.Caller(caller)
 	for {
@@ -111,6 +116,7 @@ func (s *Service) Claim(ctx context.Context, caller, id, nonce string) (*approva
 	}
 }
 
+// claimAgain returns nil if a running request's claim is recent, was made with this nonce, and still stands.
 func (s *Service) claimAgain(ctx context.Context, r *approval.Request, nonce string, now time.Time) error {
 	if r.Claim.Nonce != approval.Digest(r.Salt, nonce) || now.Sub(r.Claim.At) > reclaimFor || now.After(r.Claim.Deadline) {
 		return conflict(r, "It has been claimed already.")
@@ -126,7 +132,9 @@ func (s *Service) claimAgain(ctx context.Context, r *approval.Request, nonce str
 	return err
 }
 
-// Finish records how a caller's own run ended. One that comes after the claim's deadline is added to the record, and the state stays unknown.
+// Finish records how a caller's own run ended. nonce must be the one that it claimed with. Reporting the same
+// state again is no error. A report that comes after the request has ended unknown is added to the audit log,
+// and the state stays unknown.
 func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approval.Ending) (*approval.Request, error) {
 	r, _, now, err := s.own(ctx, caller, id)
 	switch {
@@ -139,7 +147,8 @@ func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approv
 	case r.State == e.State, r.State == approval.Unreported && e.State == approval.Unknown: // sent again
 		return r, nil
 	case r.State.LacksOutcome():
-		r.State, r.Version = approval.Running, r.Claim.Token
+		r.State = approval.Running
+		r.Version = r.Claim.Token
 	case r.State != approval.Running:
 		return nil, conflict(r, "Its outcome has been reported already.")
 	}
@@ -151,8 +160,9 @@ func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approv
 	return r, err
 }
 
-// Take begins the gateway's attempt on the request whose job it holds. It returns a nil Attempt
-// if there is nothing to run. A request that it finds running has lost its runner, and ends unknown.
+// Take begins the gateway's attempt on the request whose job it holds. It returns a nil Attempt if there is
+// nothing to run. A request that it finds running has lost its runner, and ends unknown. The error is
+// ErrNotReady while awaited reports true for the call's server.
 func (s *Service) Take(ctx context.Context, lease work.Lease, awaited func(server string) bool) (*approval.Request, *Attempt, error) {
 	r, plan, now, err := s.load(ctx, lease.Job)
 	switch {

@@ -33,14 +33,15 @@ func (c Change) move(r *approval.Request, to approval.State) {
 	c.save(r)
 }
 
+// save adds r to the commit, once. The commit holds the pointer, so later changes to r are stored too.
 func (c Change) save(r *approval.Request) {
 	if !slices.Contains(c.commit.Requests, r) {
 		c.commit.Requests = append(c.commit.Requests, r)
 	}
 }
 
-// rely makes the commit fail if any open step of the plan has changed since it was read.
-func (c Change) rely(plan approval.Plan) {
+// requireUnchanged makes the commit fail if any open step of the plan has changed since it was read.
+func (c Change) requireUnchanged(plan approval.Plan) {
 	for _, r := range plan {
 		if !r.State.Ended() && !slices.Contains(c.commit.Requests, r) {
 			c.commit.Unchanged = append(c.commit.Unchanged, r)
@@ -57,7 +58,8 @@ func (c Change) record(r *approval.Request, event approval.Event, actor approval
 	return record
 }
 
-// audit adds a record, and has it reported under the card and in the conversation where it belongs there.
+// audit adds a record to the commit. Its event decides whether it is also reported under the card, in the
+// conversation, in both or in neither.
 func (c Change) audit(r *approval.Request, record approval.Record) {
 	var threads []outgoing.Thread
 	switch record.Event {
@@ -75,14 +77,16 @@ func (c Change) audit(r *approval.Request, record approval.Record) {
 	c.commit.Audit = append(c.commit.Audit, work.Audit{Record: record, Threads: threads})
 }
 
-// end moves a request to a final state. Of a call that started, it adds who approved it, and their last note.
+// end moves a request to a final state and audits that. If the call started, the ending is given its voters
+// and their notes.
 func (c Change) end(r *approval.Request, e approval.Ending) {
 	if e.State == approval.Unknown && appliedForHook(r) {
 		e.State = approval.Unreported
 	}
 	c.move(r, e.State)
 	if e.State.Started() {
-		e.By, e.Note = r.Voters(), r.Notes()
+		e.By = r.Voters()
+		e.Note = r.Notes()
 	}
 	c.close(r, e)
 }
@@ -95,7 +99,8 @@ func appliedForHook(r *approval.Request) bool {
 
 // close records the ending of a request that is already in its final state.
 func (c Change) close(r *approval.Request, e approval.Ending) {
-	r.Ended, r.Ending = c.now, &e
+	r.Ended = c.now
+	r.Ending = &e
 	record := r.EndRecord()
 	if !e.State.Started() && len(e.By) > 0 {
 		record.Via, record.Unchecked = c.via, c.unchecked

@@ -15,12 +15,14 @@ import (
 const (
 	maxDeferred  = 100
 	rejudgeAfter = time.Second
-	// objectionHolds is how long an objection holds a call back while only an unreadable user group could entitle its giver.
+	// objectionHolds is how long a deferred objection holds a call back, if its author could only have the right
+	// to object through a user group that cannot be read.
 	objectionHolds = 10 * time.Second
 )
 
-// give judges a verdict now if it can. Otherwise it defers it to [Service.JudgeDeferred], and returns the refusal people.Deferred.
-func (s *Service) give(ctx context.Context, click Click, v approval.Action) error {
+// judgeOrDefer judges a verdict now if it can. If a click in Slack cannot be checked in time, it stores that for
+// [Service.JudgeDeferred] and returns a refusal on the ground people.Deferred.
+func (s *Service) judgeOrDefer(ctx context.Context, click Click, v approval.Action) error {
 	click.lookup = quickLookup()
 	err := s.judge(ctx, click, v)
 	if !people.CannotCheck.Is(err) || click.Via != approval.ViaSlack {
@@ -41,7 +43,8 @@ func (s *Service) give(ctx context.Context, click Click, v approval.Action) erro
 
 var errNoRoom = errors.New("no more verdicts can be deferred on this request")
 
-// deferVerdict keeps a verdict with a step that has yet to start. It saves all such steps, so that a claim which was prepared before fails.
+// deferVerdict stores a verdict on a step that has yet to start. It saves every such step of the plan, so that
+// a claim which was prepared before the verdict fails.
 func (s *Service) deferVerdict(ctx context.Context, deferred approval.DeferredVerdict) error {
 	r, plan, now, err := s.load(ctx, deferred.Request)
 	if err != nil {
@@ -74,7 +77,9 @@ func (s *Service) deferVerdict(ctx context.Context, deferred approval.DeferredVe
 	return s.cfg.Store.Commit(ctx, commit)
 }
 
-// JudgeDeferred judges one request's deferred verdicts, in the order in which they came.
+// JudgeDeferred handles a job of the queue work.Deferred. It judges one request's deferred verdicts, in the
+// order in which they came. Those that still cannot be judged are tried again while any step of the plan is
+// open.
 func (s *Service) JudgeDeferred(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
 	r, plan, now, err := s.load(ctx, lease.Job)
 	if errors.Is(err, work.ErrNotFound) {
@@ -100,7 +105,7 @@ func (s *Service) JudgeDeferred(ctx context.Context, lease work.Lease) (work.Res
 	return next, nil
 }
 
-// markOverdue stops the objections of possible bystanders from holding a request back any longer, and tells their givers.
+// markOverdue stops the objections of possible bystanders from holding a request back any longer, and tells their authors.
 // Anyone who can see a button can click it, so otherwise one unreadable user group would let anyone block every approver.
 func (s *Service) markOverdue(ctx context.Context, c Change, r *approval.Request) {
 	for i, u := range r.Deferred {
@@ -117,18 +122,19 @@ func (s *Service) markOverdue(ctx context.Context, c Change, r *approval.Request
 	}
 }
 
-// takeDeferred removes the ballot's verdict from those that are deferred, and has its giver told of a refusal. It
-// reports false if it is not there, or cannot be removed yet: only its runner may write a running step.
-func (b *ballot) takeDeferred(outcome error) bool {
-	for _, r := range b.plan {
-		i := slices.IndexFunc(r.Deferred, func(u approval.DeferredVerdict) bool { return u.ID == b.click.deferred })
+// takeDeferred removes the click's verdict from the deferred ones. If outcome is a refusal, it has the person
+// told. It reports false if the verdict is not there, or is on a running step, which only its runner may
+// write.
+func (tx *clickTx) takeDeferred(outcome error) bool {
+	for _, r := range tx.plan {
+		i := slices.IndexFunc(r.Deferred, func(u approval.DeferredVerdict) bool { return u.ID == tx.click.deferred })
 		if i < 0 || r.State == approval.Running {
 			continue
 		}
 		r.Deferred = slices.Delete(r.Deferred, i, i+1)
-		b.change.save(r)
+		tx.change.save(r)
 		if refusal, ok := errors.AsType[*people.Refusal](outcome); ok {
-			b.change.commit.Notify(outgoing.ForCard(b.request.Card()), outgoing.Notice{Kind: outgoing.Refused, Person: b.click.Person, Text: string(refusal.Ground)})
+			tx.change.commit.Notify(outgoing.ForCard(tx.request.Card()), outgoing.Notice{Kind: outgoing.Refused, Person: tx.click.Person, Text: string(refusal.Ground)})
 		}
 		return true
 	}

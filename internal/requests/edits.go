@@ -28,7 +28,7 @@ type draft struct {
 	Preview *approval.Preview `json:"preview,omitempty"`
 }
 
-// drafts holds them, by their IDs.
+// drafts holds the unconfirmed edits, by draft ID.
 var drafts = work.Kind[draft]{Prefix: "draft:", Life: time.Hour}
 
 // draftOwner is who may confirm a draft, and on which version of which card.
@@ -38,8 +38,8 @@ type draftOwner struct {
 	User    string
 }
 
-func (b *ballot) draftOwner() draftOwner {
-	return draftOwner{b.click.Request, b.click.Version, b.voter.Person.SlackID}
+func (tx *clickTx) draftOwner() draftOwner {
+	return draftOwner{tx.click.Request, tx.click.Version, tx.voter.Person.SlackID}
 }
 
 // Review is a draft as its author is shown it. All of it is masked.
@@ -55,55 +55,57 @@ type Review struct {
 
 // Editable returns a request, secrets included, to someone who may edit it now.
 func (s *Service) Editable(ctx context.Context, click Click) (*approval.Request, error) {
-	b, err := s.act(ctx, click, func(b *ballot) error { return s.admitEditor(ctx, b) })
+	tx, err := s.act(ctx, click, func(tx *clickTx) error { return s.admitEditor(ctx, tx) })
 	if err != nil {
 		return nil, err
 	}
-	return b.request, nil
+	return tx.request, nil
 }
 
-func (s *Service) admitEditor(ctx context.Context, b *ballot) error {
-	if err := s.admit(ctx, b); err != nil {
+func (s *Service) admitEditor(ctx context.Context, tx *clickTx) error {
+	if err := s.admit(ctx, tx); err != nil {
 		return err
 	}
-	if b.request.State != approval.Pending {
+	if tx.request.State != approval.Pending {
 		return &people.Refusal{Ground: people.Decided}
 	}
 	return nil
 }
 
-// Draft checks an edit, previews it, and keeps it for its author to confirm. It
-// changes nothing. Arguments that do not fit the tool give schema.FieldErrors.
+// Draft checks an edit, previews it, and keeps it for an hour for its author to confirm with [Service.Edit].
+// The call stays as it is until then. Arguments that do not fit the tool give schema.FieldErrors.
 func (s *Service) Draft(ctx context.Context, click Click, args approval.Args) (*Review, error) {
 	var d draft
 	review := &Review{Draft: rand.Text()}
-	b, err := s.act(ctx, click, func(b *ballot) (err error) {
-		if err := s.admitEditor(ctx, b); err != nil {
+	tx, err := s.act(ctx, click, func(tx *clickTx) (err error) {
+		if err := s.admitEditor(ctx, tx); err != nil {
 			return err
 		}
-		if d, err = s.draft(ctx, b, args); err != nil {
+		if d, err = s.draft(ctx, tx, args); err != nil {
 			return err
 		}
-		review.Missing, err = s.missingAfter(ctx, b, d)
+		review.Missing, err = s.missingAfter(ctx, tx, d)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	edited := *b.request
+	edited := *tx.request
 	edited.Call.Args, edited.Mask, edited.Preview = d.Args, d.Mask, d.Preview
 	review.Call = edited.View()
-	review.Votes = b.votesBy(d)
-	review.Diff = d.Mask.Diff("", b.request.Call.Args, d.Args, false)
+	review.Votes = tx.votesBy(d)
+	review.Diff = d.Mask.Diff("", tx.request.Call.Args, d.Args, false)
 	commit := &work.Commit{Label: work.LabelVerdict}
 	drafts.New(review.Draft, d).Save(commit)
 	return review, s.cfg.Store.Commit(ctx, commit)
 }
 
-func (s *Service) draft(ctx context.Context, b *ballot, args approval.Args) (d draft, err error) {
-	r, declared := b.request, schema.Parse(b.request.Schema)
-	d.Click = b.draftOwner()
-	if d.Args, err = approval.Normalize(args); err != nil {
+func (s *Service) draft(ctx context.Context, tx *clickTx, args approval.Args) (d draft, err error) {
+	r := tx.request
+	declared := schema.Parse(tx.request.Schema)
+	d.Click = tx.draftOwner()
+	d.Args, err = approval.Normalize(args)
+	if err != nil {
 		return d, err
 	}
 	if problem := declared.Unusable(); problem != nil {
@@ -115,7 +117,7 @@ func (s *Service) draft(ctx context.Context, b *ballot, args approval.Args) (d d
 	if err := declared.Validate(d.Args); err != nil {
 		return d, err
 	}
-	secrets, err := s.knownSecrets(ctx, b.plan)
+	secrets, err := s.knownSecrets(ctx, tx.plan)
 	if err != nil {
 		return d, err
 	}
@@ -123,7 +125,7 @@ func (s *Service) draft(ctx context.Context, b *ballot, args approval.Args) (d d
 	if !d.changes(r) {
 		return d, nil
 	}
-	call, err := s.admitEdit(ctx, b, d)
+	call, err := s.admitEdit(ctx, tx, d)
 	if err != nil {
 		return d, err
 	}
@@ -138,47 +140,49 @@ func masksIn(args approval.Args) int { return strings.Count(jsonval.Compact(args
 
 // votesBy reports whether confirming a draft casts a vote. It does not on a shared card,
 // whose other steps the editor has not been shown, or for a call with a doubtful mask.
-func (b *ballot) votesBy(d draft) bool {
-	return !b.shared() && d.Mask.Inspect(d.Args).Doubtful == nil
+func (tx *clickTx) votesBy(d draft) bool {
+	return !tx.shared() && d.Mask.Inspect(d.Args).Doubtful == nil
 }
 
-func (b *ballot) shared() bool { return len(b.plan.OnCard(b.request.Card())) > 1 }
+func (tx *clickTx) shared() bool { return len(tx.plan.OnCard(tx.request.Card())) > 1 }
 
 func (d draft) changes(r *approval.Request) bool { return !reflect.DeepEqual(d.Args, r.Call.Args) }
 
 // missingAfter counts the votes that would still be needed once a draft is confirmed.
-func (s *Service) missingAfter(ctx context.Context, b *ballot, d draft) (int, error) {
+func (s *Service) missingAfter(ctx context.Context, tx *clickTx, d draft) (int, error) {
 	var kept []approval.Vote
-	if !d.changes(b.request) {
-		kept = b.request.Votes
+	if !d.changes(tx.request) {
+		kept = tx.request.Votes
 	}
-	t, err := s.tally(ctx, b.eligibility, kept)
-	if !t.has(b.voter) {
-		t.roles = append(t.roles, b.roles)
+	t, err := s.tally(ctx, tx.eligibility, kept)
+	if !t.has(tx.voter) {
+		t.roles = append(t.roles, tx.roles)
 	}
-	return approval.Unfilled(b.eligibility.terms.Seats, t.roles), err
+	return approval.Unfilled(tx.eligibility.terms.Seats, t.roles), err
 }
 
-// admitEdit judges the edited call under its own rule, and has the ballot go by that rule from now on.
-func (s *Service) admitEdit(ctx context.Context, b *ballot, d draft) (approval.Call, error) {
-	call := b.request.Call
+// admitEdit returns the edited call, or a refusal if policy denies it or the editor could not approve it. It
+// replaces the voter's eligibility and roles with those under the edited call's rule.
+func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval.Call, error) {
+	call := tx.request.Call
 	call.Args = d.Args
 	terms, err := s.cfg.Policy.Terms(call)
 	if err != nil {
 		return call, &people.Refusal{Ground: people.EditDenied, Detail: d.Mask.Around(d.Args).Text(err.Error())}
 	}
-	if b.shared() && !sameTerms(terms, b.eligibility.terms) {
+	if tx.shared() && !sameTerms(terms, tx.eligibility.terms) {
 		return call, &people.Refusal{Ground: people.EditElsewhere}
 	}
-	if b.eligibility, err = s.eligibility(ctx, b.click.lookup, b.request, terms); err != nil {
+	tx.eligibility, err = s.eligibility(ctx, tx.click.lookup, tx.request, terms)
+	if err != nil {
 		return call, err
 	}
 	// An escalation under the old rule gives no seat to another rule's backup.
-	b.eligibility.escalated = b.eligibility.escalated && (b.shared() || terms.Rule == b.request.Terms.Rule)
+	tx.eligibility.escalated = tx.eligibility.escalated && (tx.shared() || terms.Rule == tx.request.Terms.Rule)
 	var refusal *people.Refusal
-	b.roles, refusal = b.eligibility.roles(b.voter)
+	tx.roles, refusal = tx.eligibility.roles(tx.voter)
 	if refusal != nil {
-		return call, b.voter.Refuse(people.EditBeyond)
+		return call, tx.voter.Refuse(people.EditBeyond)
 	}
 	return call, nil
 }
@@ -186,71 +190,77 @@ func (s *Service) admitEdit(ctx context.Context, b *ballot, d draft) (approval.C
 // Edit confirms a draft. It makes a new revision, which voids the card's votes. Where
 // [Review.Votes] says so, the editor's vote is then cast, even if the draft changes nothing.
 func (s *Service) Edit(ctx context.Context, click Click, draftID, note string) error {
-	return s.give(ctx, click, approval.Action{Act: approval.Edit, Draft: draftID, Note: note})
+	return s.judgeOrDefer(ctx, click, approval.Action{Act: approval.Edit, Draft: draftID, Note: note})
 }
 
-func (s *Service) edit(ctx context.Context, b *ballot, v approval.Action) error {
+func (s *Service) edit(ctx context.Context, tx *clickTx, v approval.Action) error {
 	stored, err := drafts.Read(ctx, s.cfg.Store, v.Draft)
 	if err != nil {
 		return err
 	}
 	d := stored.Data
-	if !stored.Exists() || d.Click != b.draftOwner() {
+	if !stored.Exists() || d.Click != tx.draftOwner() {
 		return &people.Refusal{Ground: people.Gone}
 	}
-	if err := s.admitEditor(ctx, b); err != nil {
+	if err := s.admitEditor(ctx, tx); err != nil {
 		return err
 	}
 	switch {
-	case d.changes(b.request):
-	case b.votesBy(d):
-		return s.vote(ctx, b, approval.EventApproved, v.Note)
+	case d.changes(tx.request):
+	case tx.votesBy(d):
+		return s.vote(ctx, tx, approval.EventApproved, v.Note)
 	case v.Note != "":
-		return s.keepEditNote(ctx, b, v.Note)
+		return s.keepEditNote(ctx, tx, v.Note)
 	default:
 		return nil
 	}
-	call, err := s.admitEdit(ctx, b, d)
+	call, err := s.admitEdit(ctx, tx, d)
 	if err != nil {
 		return err
 	}
-	b.revise(call, d)
-	if b.votesBy(d) {
-		return s.vote(ctx, b, approval.EventEdited, v.Note)
+	tx.revise(call, d)
+	if tx.votesBy(d) {
+		return s.vote(ctx, tx, approval.EventEdited, v.Note)
 	}
-	return s.keepEditNote(ctx, b, v.Note)
+	return s.keepEditNote(ctx, tx, v.Note)
 }
 
 // keepEditNote records an edit that casts no vote, and keeps its note for the agent.
-func (s *Service) keepEditNote(ctx context.Context, b *ballot, note string) error {
-	note, err := s.maskNote(ctx, b, note)
+func (s *Service) keepEditNote(ctx context.Context, tx *clickTx, note string) error {
+	note, err := s.maskNote(ctx, tx, note)
 	if err != nil {
 		return err
 	}
-	b.request.EditNote = note
-	b.change.save(b.request)
-	record := b.change.record(b.request, approval.EventEdited, b.voter.Person)
-	record.Voided, record.NoVote, record.Note = b.voided, true, note
-	b.change.audit(b.request, record)
+	tx.request.EditNote = note
+	tx.change.save(tx.request)
+	record := tx.change.record(tx.request, approval.EventEdited, tx.voter.Person)
+	record.Voided = tx.voided
+	record.NoVote = true
+	record.Note = note
+	tx.change.audit(tx.request, record)
 	return nil
 }
 
 // revise replaces the clicked request's call, which voids the votes on its card.
-func (b *ballot) revise(call approval.Call, d draft) {
-	r := b.request
+func (tx *clickTx) revise(call approval.Call, d draft) {
+	r := tx.request
 	if r.Proposed == nil {
 		r.Proposed = r.Call.Args
 	}
-	r.Call, r.Mask, r.Preview = call, d.Mask, d.Preview
+	r.Call = call
+	r.Mask = d.Mask
+	r.Preview = d.Preview
 	r.Revision++
-	r.Editor, r.EditNote = b.voter.Person, ""
-	r.Escalated = b.eligibility.escalated
-	r.Terms, r.Revealed = b.eligibility.terms, nil
-	b.voidVotes()
-	if deadline := b.change.now.Add(b.eligibility.terms.ExpireAfter); deadline.Before(r.Deadline) {
+	r.Editor = tx.voter.Person
+	r.EditNote = ""
+	r.Escalated = tx.eligibility.escalated
+	r.Terms = tx.eligibility.terms
+	r.Revealed = nil
+	tx.voidVotes()
+	if deadline := tx.change.now.Add(tx.eligibility.terms.ExpireAfter); deadline.Before(r.Deadline) {
 		r.Deadline = deadline
 	}
-	for _, later := range b.plan[r.Position()+1:].In(approval.Pending) { // their cards have a new version to show
-		b.change.save(later)
+	for _, later := range tx.plan[r.Position()+1:].In(approval.Pending) { // their cards have a new version to show
+		tx.change.save(later)
 	}
 }

@@ -30,7 +30,8 @@ type Order struct {
 	Reason string // for a freeze
 }
 
-// Freeze keeps every call from starting until Unfreeze. Once it returns nil, no claim commits.
+// Freeze keeps every call from starting until Unfreeze. Once it returns nil, no claim commits. Approved
+// requests lapse, and running calls go on. It does not check who gave the order; [Service.SetFrozen] does.
 func Freeze(ctx context.Context, store Store, o Order) error {
 	o.Reason = plaintext.Clip(maskReason(ctx, store, strings.TrimSpace(o.Reason)), maxQuoteLength)
 	words := fmt.Sprintf("Approvals are frozen, by %s: %s.", o.By, strings.TrimRight(o.Reason, "."))
@@ -70,7 +71,7 @@ func maskReason(ctx context.Context, store Store, reason string) string {
 	return secrets.Text(reason)
 }
 
-// Unfreeze ends a freeze.
+// Unfreeze ends a freeze, or returns ErrNotFrozen. It does not check who gave the order.
 func Unfreeze(ctx context.Context, store Store, o Order) error {
 	freeze, err := work.Freeze.Read(ctx, store, "")
 	if err != nil {
@@ -116,7 +117,7 @@ func (s *Service) Frozen(ctx context.Context) (string, error) {
 	return freeze.Data, nil
 }
 
-func (s *Service) refuseAsFrozen(ctx context.Context) func(*ballot) error {
+func (s *Service) refuseAsFrozen(ctx context.Context) func(*clickTx) error {
 	words, _ := s.Frozen(ctx)
-	return func(*ballot) error { return &people.Refusal{Ground: people.Frozen, Detail: words} }
+	return func(*clickTx) error { return &people.Refusal{Ground: people.Frozen, Detail: words} }
 }

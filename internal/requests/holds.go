@@ -23,7 +23,7 @@ type Hold struct {
 	token   string
 	request string        // "" until it holds one
 	ended   chan struct{} // closed once its end is stored
-	// others says, of each hold that its question has met, whether that one's connection is still there.
+	// others records, by token, whether each other hold that this one has probed still has its connection.
 	others map[string]bool
 }
 
@@ -47,17 +47,20 @@ func (s *Service) NewHold(caller string, length time.Duration) *Hold {
 // take points the hold at a request, and returns it in the form to store.
 func (h *Hold) take(request string, now time.Time) holder {
 	if h.token == "" {
-		h.token, h.ended = work.NewToken(), make(chan struct{})
+		h.token = work.NewToken()
+		h.ended = make(chan struct{})
 		h.service.holds.Store(h.token, h.ended)
 	}
 	h.request = request
 	return holder{Replica: h.service.cfg.Store.Replica(), Token: h.token, Until: now.Add(h.length + timeToAnswer)}
 }
 
-// probe finds out whether another hold's connection is still there. It gives one that is just ending time to store that.
+// probe records in h.others whether another hold's connection is still there. A hold on this replica is given
+// a moment to end. A hold on another counts as connected while that replica is alive.
 func (h *Hold) probe(ctx context.Context, other holder) (err error) {
 	const timeToEnd = 200 * time.Millisecond
-	s, waiting := h.service, false
+	s := h.service
+	waiting := false
 	if other.Replica != s.cfg.Store.Replica() {
 		waiting, err = s.cfg.Store.Alive(ctx, other.Replica)
 	} else if ended, found := s.holds.Load(other.Token); found {
@@ -126,7 +129,8 @@ func (h *Hold) storeEnd(ctx context.Context, request string, collected *approval
 	})
 }
 
-// change edits a request's entry among its caller's, if its outcome is still owed.
+// change commits an edit to a request's entry in its caller's recent requests. It does nothing unless the
+// caller is still owed that request's outcome.
 func (h *Hold) change(ctx context.Context, request string, edit func(*entry, *work.Commit) error) error {
 	s := h.service
 	defer s.lockCaller(h.caller)()

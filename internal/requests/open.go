@@ -25,7 +25,7 @@ type Opening struct {
 	// Conversation is set for the hosted agent's calls, and Direct if they were asked for in a direct or group message.
 	Conversation string
 	Direct       bool
-	// Outside is set for a caller's, and Token is the digest of the token that it asked with.
+	// Outside and Token are set for a caller's call. Token is the digest of the token that it asked with.
 	Outside   *approval.Outside
 	Token     string
 	Requester *approval.Person
@@ -35,12 +35,13 @@ type Opening struct {
 	Secrets mask.Mask
 	// Doubted is set if the calls may have been made before, in commits that Redis lost. They then need a person.
 	Doubted bool
-	// Epoch is the store's, and must still be when the plan is committed. Soon after it began, every call
-	// needs a person: what led to it may have been sent again, and its first sending forgotten.
+	// Epoch is the store's epoch, which must be unchanged when the plan is committed. Every call needs a person
+	// soon after an epoch begins, since it may repeat a call that Redis has forgotten.
 	Epoch int64
 	Calls []NewCall
 }
 
+// soonAfter reports whether the epoch began less than calls.BlockFor ago.
 func soonAfter(epoch int64, now time.Time) bool {
 	return now.Sub(time.UnixMilli(epoch)) < calls.BlockFor
 }
@@ -57,8 +58,9 @@ type NewCall struct {
 	Obstacle string
 }
 
-// Open adds a plan to commit, which the caller sends. now is the store's clock.
-// It makes the previews first, and so may take as long as one of those.
+// Open adds a new plan to commit, and returns it. Nothing is stored until that commit is sent. now is the
+// store's clock. A step comes back pending, approved if policy applies it, or lapsed if it cannot go ahead.
+// Open waits for the previews, which run side by side.
 func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, o Opening) approval.Plan {
 	began := time.Now()
 	commit.Epoch = &o.Epoch

@@ -41,8 +41,9 @@ func (s *Service) pinMoved(ctx context.Context, plan approval.Plan, r *approval.
 	return "", nil
 }
 
-// previewMoved says why a card no longer shows the truth, or is "" if it does or that cannot be read.
-// It looks once, at every step, before the card's first: after that, the steps themselves change things.
+// previewMoved says why the state that a card's diffs start from no longer holds. It is "" if that state holds
+// or cannot be read. It checks every step of the card, but only until one has succeeded, since the steps
+// themselves then change things.
 func (s *Service) previewMoved(ctx context.Context, plan approval.Plan, r *approval.Request) string {
 	steps := plan.OnCard(r.Card())
 	if len(steps.In(approval.Succeeded)) > 0 {
@@ -84,7 +85,7 @@ func (s *Service) previewTexts(call approval.Call) []string {
 	return textsIn(read.Args)
 }
 
-// textsIn lists the short texts at the top of some arguments, the longest last. The empty text is always first.
+// textsIn lists the top-level string arguments of up to 1 KiB, shortest first. The list always begins with "".
 func textsIn(args approval.Args) []string {
 	const longestName = 1024
 	texts := []string{""}
@@ -100,8 +101,9 @@ func textsIn(args approval.Args) []string {
 // subjectOf is the Subject of a preview whose longest text is this one.
 func subjectOf(text string) string { return approval.Digest("subject", text)[:16] }
 
-// reviewCardsAfter has those cards previewed again whose subject a call that has just run also names.
-// Whatever it misses is found when that card's own call is about to run.
+// reviewCardsAfter schedules a new preview for the pending cards that a finished call may have outdated. Those
+// are the cards whose preview arguments the call, or its own preview, also names. A card that this misses is
+// still checked just before it runs.
 func (s *Service) reviewCardsAfter(ctx context.Context, ran *approval.Request) error {
 	if !s.cfg.Policy.HasPreviews() {
 		return nil
@@ -147,6 +149,6 @@ func (s *Service) previewAgain(ctx context.Context, c Change, plan approval.Plan
 	}
 	if reason != "" {
 		c.Lapse(plan.OnCard(r.Card()), reason)
-		c.rely(plan)
+		c.requireUnchanged(plan)
 	}
 }

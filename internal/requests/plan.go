@@ -41,7 +41,7 @@ func undermines(plan approval.Plan, earlier, r *approval.Request) string {
 	return ""
 }
 
-// groupIntoCards gives each step of a new plan its list of steps. Neighbours with the same terms share a card.
+// groupIntoCards sets Steps on each request of a new plan. Neighbours with the same terms share a card.
 func groupIntoCards(plan approval.Plan) {
 	steps := make([]approval.Step, len(plan))
 	for i, r := range plan {

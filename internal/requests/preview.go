@@ -22,7 +22,8 @@ const (
 	maxPreviewDetails = 300
 )
 
-// preview makes the read-only call that a call's rule asks for, if any.
+// preview makes the read-only call that a call's rule asks for, and returns nil if it asks for none. An error
+// is reported in the result's Failure.
 func (s *Service) preview(ctx context.Context, call approval.Call, salt string, secrets mask.Mask, timeout time.Duration) *approval.Preview {
 	previewer := s.cfg.Policy.Previewer(call)
 	if previewer == nil {
@@ -37,17 +38,21 @@ func (s *Service) preview(ctx context.Context, call approval.Call, salt string, 
 		if reading.HasDiff && reading.DiffErr == nil {
 			lines := secrets.DiffOfCall(call.Args, reading.Label, reading.From, reading.To)
 			kept := min(len(lines), maxDiffLines)
-			p.HasDiff, p.Diff, p.Omitted = true, lines[:kept], len(lines)-kept
+			p.HasDiff = true
+			p.Diff = lines[:kept]
+			p.Omitted = len(lines) - kept
 			if reading.ChecksFrom {
 				p.From = approval.Digest(salt, touched(reading.From, reading.To))
 			}
 		}
 		p.Text = secrets.Text(reading.Text)
 		if cut := plaintext.Clip(p.Text, maxPreviewText); cut != p.Text {
-			p.Text, p.Omitted = cut, p.Omitted+1+strings.Count(p.Text[len(cut)-len("…"):], "\n")
+			p.Omitted += 1 + strings.Count(p.Text[len(cut)-len("…"):], "\n")
+			p.Text = cut
 		}
 		if p.Pinned && reading.PinErr == nil {
-			p.Pin, p.PinText = approval.Digest(salt, reading.Pin), plaintext.Clip(jsonval.Compact(secrets.Value(reading.Pin)), maxPreviewDetails)
+			p.Pin = approval.Digest(salt, reading.Pin)
+			p.PinText = plaintext.Clip(jsonval.Compact(secrets.Value(reading.Pin)), maxPreviewDetails)
 		}
 	}
 	if err != nil {
@@ -84,7 +89,8 @@ func touched(from, to any) any {
 	return from
 }
 
-// readForPreview returns what CEL sees as result.
+// readForPreview makes a preview's call, which policy must class as read-only. It returns what CEL sees as
+// result. That is nil, with no error, if the tool's error matches the preview's absent pattern.
 func (s *Service) readForPreview(ctx context.Context, previewer *policy.Previewer, call approval.Call, timeout time.Duration) (any, error) {
 	read, err := previewer.Call(call)
 	if err != nil {

@@ -16,13 +16,14 @@ import (
 const (
 	// MaxOpen is how many requests of one caller may be open at once.
 	MaxOpen = 50
-	// warnFor is how long a repeat of a call whose outcome its caller does not know is marked as one.
+	// warnFor is how long a repeat of a call whose outcome its caller does not know is shown as one.
 	warnFor     = 24 * time.Hour
 	recentSize  = 300
 	othersShown = 5
 )
 
-// recentRequests is what bears on a caller's next request.
+// recentRequests is one caller's stored history. It is used to limit open requests, to block calls and to spot
+// repeats.
 type recentRequests struct {
 	// Entries are its open requests and some that have ended, oldest first.
 	Entries []*entry      `json:"entries"`
@@ -31,9 +32,10 @@ type recentRequests struct {
 	stored *work.Value[recentRequests]
 }
 
-// recentByCaller holds them, by the caller's name.
+// recentByCaller holds each caller's recent requests, by the caller's name.
 var recentByCaller = work.Kind[recentRequests]{Prefix: "caller:", Life: work.KeyLife}
 
+// entry is one request in a caller's history. Its state may lag behind the request's until refresh is called.
 type entry struct {
 	approval.Sibling
 	Tool    string `json:"tool"`
@@ -101,6 +103,7 @@ func (s *Service) refresh(ctx context.Context, recent *recentRequests) (time.Tim
 	return now, err
 }
 
+// refreshEach is refresh for when some request is gone or damaged. It counts each such request as expired.
 func (s *Service) refreshEach(ctx context.Context, recent *recentRequests) (time.Time, error) {
 	for _, e := range recent.open() {
 		if _, _, err := s.cfg.Store.Requests(ctx, e.ID); errors.Is(err, work.ErrNotFound) || errors.Is(err, work.ErrUnreadable) {
@@ -116,7 +119,8 @@ func (recent *recentRequests) update(e *entry, r *approval.Request) {
 	e.State, e.Ended = r.State, r.Ended
 	if r.Proposed != nil {
 		e.Digests = append(e.Digests[:1], r.Call.Digest(r.Call.Caller))
-		e.Title, e.Channel = shortTitle(r), r.Terms.Channel
+		e.Title = shortTitle(r)
+		e.Channel = r.Terms.Channel
 	}
 	if r.State.Ended() {
 		recent.Blocked.Add(r, r.Call.Caller, 0)
@@ -130,12 +134,15 @@ func (recent *recentRequests) open() []*entry {
 // inDoubt reports whether the call may have run without its caller knowing so.
 func (e *entry) inDoubt() bool { return e.State == approval.Unknown || e.Owed && e.State.Started() }
 
+// prune drops expired blocks, and ended entries that no longer matter. It always keeps open entries, recent
+// rejections and the latest entry. An entry in doubt is kept for warnFor, unless the list is over recentSize.
 func (recent *recentRequests) prune(now time.Time) {
 	recent.Blocked.Expire(now)
 	if len(recent.Entries) == 0 {
 		return
 	}
-	latest, excess := recent.Entries[len(recent.Entries)-1], len(recent.Entries)-recentSize
+	latest := recent.Entries[len(recent.Entries)-1]
+	excess := len(recent.Entries) - recentSize
 	recent.Entries = slices.DeleteFunc(recent.Entries, func(e *entry) bool {
 		age := now.Sub(e.Ended)
 		if e == latest || !e.State.Ended() || e.State == approval.Rejected && age < calls.BlockFor {
@@ -146,7 +153,8 @@ func (recent *recentRequests) prune(now time.Time) {
 	})
 }
 
-// outside is what a new card in a channel says of the caller's other requests. It gives arguments only from that channel's cards.
+// outside returns what a new card says of the caller's other requests. A request from another channel is named
+// by its tool alone, so that its arguments stay in that channel.
 func (recent *recentRequests) outside(digest, channel string, now time.Time) *approval.Outside {
 	o := &approval.Outside{Waited: now}
 	for _, e := range slices.Backward(recent.Entries) {
@@ -173,6 +181,8 @@ func (s *Service) HasOpen(ctx context.Context, caller, server string) bool {
 	return err != nil || slices.ContainsFunc(recent.open(), func(e *entry) bool { return e.Server == server })
 }
 
+// lockCaller takes this replica's lock for one caller. The lock only saves retries: commits detect conflicts
+// without it.
 func (s *Service) lockCaller(caller string) (unlock func()) {
 	stored, _ := s.callerLocks.LoadOrStore(caller, new(sync.Mutex))
 	lock, _ := stored.(*sync.Mutex)

@@ -18,12 +18,14 @@ import (
 // ErrNotReady is the error for an attempt on a request that is not approved, or whose earlier steps are still open.
 var ErrNotReady = errors.New("the request is not ready to run")
 
-// Recheck checks an approved step once more, under the configuration and the world as they
-// are now, and returns the attempt that may claim it. now is the store's clock when the plan
-// was read. If the step may no longer run, Recheck lapses it and returns a nil Attempt.
-// An *people.Refusal means that its voters, or someone who objects, cannot be looked up just now.
+// Recheck checks an approved step against the current policy, people and previewed state. It returns the
+// attempt that may claim the step. now is the store's clock when the plan was read.
+//
+// If the step may no longer run, Recheck lapses it and returns a nil Attempt. A *people.Refusal means that its
+// requester, a voter or someone who objects cannot be looked up just now.
 func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, now time.Time) (*Attempt, error) {
-	r, read := plan.Find(id), time.Now()
+	r := plan.Find(id)
+	read := time.Now()
 	waits := slices.ContainsFunc(plan[:r.Position()], func(earlier *approval.Request) bool { return !earlier.State.Ended() })
 	if r.State != approval.Approved || waits {
 		return nil, ErrNotReady

@@ -21,8 +21,9 @@ const (
 	mentionFor = 10 * time.Minute
 )
 
-// toJoin returns the earlier request that a call is taken for, or nil if it is a new one. That is the same call,
-// open or owed to its caller, with no other connection waiting for it. The error is a heldError until that is known.
+// toJoin returns the earlier request that a call should join, or nil if it needs a new one. The earlier
+// request must be for the same call, and be open or have an outcome that the caller is still owed. No other
+// connection may be waiting for it. A heldError names a hold that must be probed to know that.
 func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (*entry, error) {
 	for i, e := range recent.Entries {
 		// After any other call, the same one may be meant anew, as in scaling to 2, to 3 and to 2 again.
@@ -42,7 +43,7 @@ func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (*
 	return nil, nil
 }
 
-// join answers a question with an earlier request, and notes who now waits for that.
+// join answers a question with an earlier request, and stores the hold that now waits for it.
 func (s *Service) join(ctx context.Context, a Answer, recent *recentRequests, same *entry, by holder) (Answer, error) {
 	same.HeldBy = by
 	commit := &work.Commit{Label: work.LabelDelivery}

@@ -1,8 +1,13 @@
-// Package requests is the only writer of a request. It opens one, takes verdicts on it,
-// rechecks and claims it, records its outcome, times it out, and deletes it.
+// Package requests is the only writer of a request. It opens one, takes verdicts on it, rechecks and claims
+// it, records its outcome, times it out, and deletes it. It serves every kind of agent, and knows neither ADK
+// nor Slack.
 //
-// This is where "one approval, at most one run" is kept, for every kind of agent.
-// It knows neither ADK nor Slack.
+// It promises that one approval gives at most one run. A call may start only after [Attempt.Claim] has
+// reported true. A request that was claimed never becomes approved again, so one whose outcome is lost ends
+// unknown.
+//
+// To follow one request, read [Service.Open], [Service.Approve], [Service.Recheck] and [Attempt]. A "caller"
+// is an agent that mastbot does not host. Its calls come in through [Service.Ask].
 package requests
 
 import (
@@ -21,7 +26,7 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// DefaultRetention is how long what has ended is kept, unless a program chooses otherwise.
+// DefaultRetention is how long ended requests and conversations are kept, unless a program chooses otherwise.
 const DefaultRetention = 30 * 24 * time.Hour
 
 // Store is where requests live. A *store.Store is one.
@@ -29,8 +34,10 @@ type Store interface {
 	Commit(ctx context.Context, c *work.Commit) error
 	// Plan reads a request, with the others of its plan and the store's clock.
 	Plan(ctx context.Context, id string) (approval.Plan, time.Time, error)
+	// Requests reads requests in the order of ids, with the store's clock. With no IDs it reads only the clock.
 	Requests(ctx context.Context, ids ...string) ([]*approval.Request, time.Time, error)
 	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
+	// Awaiting yields the pending requests that wait for someone with one of these roles.
 	Awaiting(ctx context.Context, roles []string) iter.Seq2[*approval.Request, error]
 	// Previewing yields the pending requests whose preview has one of these subjects.
 	Previewing(ctx context.Context, subjects []string) iter.Seq2[*approval.Request, error]
@@ -42,8 +49,9 @@ type Store interface {
 	// Epoch is when the store last lost commits, or may have, in milliseconds.
 	Epoch(ctx context.Context) (int64, error)
 	LeaseLength() time.Duration
-	// Replica names this replica, and Alive reports whether another is still running. That takes a second or two.
+	// Replica names this replica of the bot.
 	Replica() string
+	// Alive reports whether another replica is still running. It may take a second or two.
 	Alive(ctx context.Context, replica string) (bool, error)
 }
 
@@ -74,17 +82,18 @@ type Config struct {
 	Retention time.Duration
 }
 
-// Service is one replica's access to requests. It keeps nothing that the Store lacks.
+// Service is one replica's access to requests. All lasting state is in the Store, so any replica can act on
+// any request.
 type Service struct {
 	cfg         Config
-	callerLocks sync.Map // of each caller's *sync.Mutex, which spares its calls from contending in the store
-	holds       sync.Map // of each *Hold on this replica, by its token
+	callerLocks sync.Map // a *sync.Mutex for each caller's name; see lockCaller
+	holds       sync.Map // the ended channel of each Hold on this replica, by its token
 }
 
 // New returns a Service. Its timers fire only while a pool serves work.Timers with [Service.FireTimer].
 func New(cfg Config) *Service { return &Service{cfg: cfg} }
 
-// load reads a request and its plan.
+// load reads a request, its plan and the store's clock. The request is the plan's own element, not a copy.
 func (s *Service) load(ctx context.Context, id string) (*approval.Request, approval.Plan, time.Time, error) {
 	plan, now, err := s.cfg.Store.Plan(ctx, id)
 	if err != nil {
@@ -101,7 +110,8 @@ type Inbox struct {
 	Unreadable int
 }
 
-// Awaiting lists up to limit cards that a person's vote would help.
+// Awaiting lists up to limit cards that a person's vote would help. It leaves out those that they have voted
+// on, and their own requests if the terms exclude the requester. A limit of zero lists all.
 func (s *Service) Awaiting(ctx context.Context, person approval.Person, limit int) (Inbox, error) {
 	who, err := s.cfg.People.Find(ctx, person)
 	if err != nil {

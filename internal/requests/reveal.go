@@ -23,19 +23,19 @@ type Revealed struct {
 // call with a doubtful mask.
 func (s *Service) Reveal(ctx context.Context, click Click, whole func(Revealed) bool) (Revealed, error) {
 	var revealed Revealed
-	_, err := s.act(ctx, click, func(b *ballot) error {
-		err := s.admit(ctx, b)
-		if refusal, ok := errors.AsType[*people.Refusal](err); ok && refusal.Ground == people.Decided && !b.card().Ended() {
+	_, err := s.act(ctx, click, func(tx *clickTx) error {
+		err := s.admit(ctx, tx)
+		if refusal, ok := errors.AsType[*people.Refusal](err); ok && refusal.Ground == people.Decided && !tx.card().Ended() {
 			err = nil // it is past voting, but still open
 		}
 		if err != nil {
 			return err
 		}
-		revealed = Revealed{Card: b.card(), Args: map[string]approval.Args{}}
+		revealed = Revealed{Card: tx.card(), Args: map[string]approval.Args{}}
 		for _, step := range revealed.Card.Steps {
-			revealed.Args[step.ID] = b.plan.Find(step.ID).Call.Args
+			revealed.Args[step.ID] = tx.plan.Find(step.ID).Call.Args
 		}
-		return s.noteReveal(ctx, b, revealed.Card, whole(revealed))
+		return s.noteReveal(ctx, tx, revealed.Card, whole(revealed))
 	})
 	if err != nil {
 		return Revealed{}, err
@@ -43,34 +43,37 @@ func (s *Service) Reveal(ctx context.Context, click Click, whole func(Revealed) 
 	return revealed, nil
 }
 
-// recentLooks stands for who has just revealed which card, so that turning its pages is not recorded again.
-var recentLooks = work.Kind[work.Flag]{Prefix: "revealed:", Life: 10 * time.Minute}
+// recentReveals holds a flag for each person and card version that was just revealed, so that paging through it
+// is audited once.
+var recentReveals = work.Kind[work.Flag]{Prefix: "revealed:", Life: 10 * time.Minute}
 
-func (s *Service) noteReveal(ctx context.Context, b *ballot, card *approval.Card, whole bool) error {
-	look, err := recentLooks.Read(ctx, s.cfg.Store, fmt.Sprintf("%s:%d:%s", card.ID, card.Version, b.voter.Person.SlackID))
+// noteReveal audits a reveal of the steps that mask something. If whole is set, it also lets the voter vote on
+// the steps with a doubtful mask.
+func (s *Service) noteReveal(ctx context.Context, tx *clickTx, card *approval.Card, whole bool) error {
+	look, err := recentReveals.Read(ctx, s.cfg.Store, fmt.Sprintf("%s:%d:%s", card.ID, card.Version, tx.voter.Person.SlackID))
 	if err != nil {
 		return err
 	}
 	if !look.Exists() {
-		look.Save(b.change.commit)
+		look.Save(tx.change.commit)
 	}
 	for _, step := range card.Steps {
-		r := b.plan.Find(step.ID)
+		r := tx.plan.Find(step.ID)
 		if step.Hides && !look.Exists() {
-			b.change.audit(r, b.change.record(r, approval.EventRevealed, b.voter.Person))
+			tx.change.audit(r, tx.change.record(r, approval.EventRevealed, tx.voter.Person))
 		}
-		if whole && step.Doubtful != nil && r.State == approval.Pending && !slices.ContainsFunc(r.Revealed, b.voter.Matches) {
-			r.Revealed = append(r.Revealed, b.voter.Person)
-			b.change.save(r)
+		if whole && step.Doubtful != nil && r.State == approval.Pending && !slices.ContainsFunc(r.Revealed, tx.voter.Matches) {
+			r.Revealed = append(r.Revealed, tx.voter.Person)
+			tx.change.save(r)
 		}
 	}
 	return nil
 }
 
 // requireRevealed refuses a vote on a step with a doubtful mask, unless the voter has revealed that revision.
-func (b *ballot) requireRevealed(steps approval.Plan) error {
+func (tx *clickTx) requireRevealed(steps approval.Plan) error {
 	for _, r := range steps {
-		if !slices.ContainsFunc(r.Revealed, b.voter.Matches) && r.Mask.Inspect(r.Call.Args).Doubtful != nil {
+		if !slices.ContainsFunc(r.Revealed, tx.voter.Matches) && r.Mask.Inspect(r.Call.Args).Doubtful != nil {
 			return &people.Refusal{Ground: people.Unread}
 		}
 	}
@@ -83,7 +86,8 @@ func RevealToOperator(ctx context.Context, store Store, id string, by approval.P
 	if err != nil {
 		return nil, err
 	}
-	r, commit := plan.Find(id), &work.Commit{Label: work.LabelOperator, Barrier: true}
+	r := plan.Find(id)
+	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
 	c := Change{commit: commit, now: now, via: approval.ViaCommand}
 	c.audit(r, c.record(r, approval.EventRevealed, by))
 	if err := store.Commit(ctx, commit); err != nil {

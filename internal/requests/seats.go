@@ -26,7 +26,8 @@ func (s *Service) eligibility(ctx context.Context, how lookup, r *approval.Reque
 	return e, err
 }
 
-// roles returns the roles in which a person may vote, or why they may not.
+// roles returns the roles in which a person may vote, or why they may not. After an escalation, the backup has
+// the role of every seat.
 func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
 	backup := e.escalated && who.Holds(e.terms.Backup)
 	switch {
@@ -63,6 +64,8 @@ func (t *tally) add(vote approval.Vote, voter people.Identity, roles []string) {
 
 func (t *tally) has(who people.Identity) bool { return slices.ContainsFunc(t.voters, who.Is) }
 
+// tally looks each voter up again, and sorts the votes into those that still count and those that are void. A
+// person counts once. If a voter cannot be checked, the error is a refusal on the ground people.CannotCheck.
 func (s *Service) tally(ctx context.Context, e eligibility, votes []approval.Vote) (tally, error) {
 	var t tally
 	for _, vote := range votes {

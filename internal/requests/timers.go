@@ -10,8 +10,9 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// FireTimer does what time has made due for one request. Each firing is part of
-// the request's own commit, so it happens once however many replicas try.
+// FireTimer handles a job of the queue work.Timers. It previews again, reminds, escalates, ends or deletes one
+// request, as is due. Each firing is part of the request's own commit, so it happens once however many
+// replicas try.
 func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
 	r, plan, now, err := s.load(ctx, lease.Job)
 	if errors.Is(err, work.ErrNotFound) {
@@ -34,7 +35,7 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 	}
 	c.endOverdue(plan)
 	if pending := plan.OnCard(r.Card()).In(approval.Pending); len(pending) > 0 {
-		c.nudge(pending)
+		c.remindAndEscalate(pending)
 	}
 	if !commit.Empty() {
 		err = s.cfg.Store.Commit(ctx, commit)
@@ -45,9 +46,10 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 // reached reports whether a time is set, and has come.
 func (c Change) reached(at time.Time) bool { return !at.IsZero() && !c.now.Before(at) }
 
-// nudge reminds and escalates, for all the pending steps of one card at once.
-func (c Change) nudge(steps approval.Plan) {
-	remind, escalate := c.reached(steps[0].RemindAt()), c.reached(steps[0].EscalateAt())
+// remindAndEscalate reminds and escalates, for all the pending steps of one card at once.
+func (c Change) remindAndEscalate(steps approval.Plan) {
+	remind := c.reached(steps[0].RemindAt())
+	escalate := c.reached(steps[0].EscalateAt())
 	for _, r := range steps {
 		if remind {
 			r.Reminded = true
@@ -77,13 +79,14 @@ func (c Change) endOverdue(plan approval.Plan) {
 	c.LapseFollowers(plan)
 }
 
-// Page tells a card's backup about it now. Their seats still open when it escalates. The requester and the approvers may, once.
+// Page tells a card's backup about it before it escalates. The backup still cannot vote until it does. The
+// requester and the approvers may page, once for each card.
 func (s *Service) Page(ctx context.Context, click Click) error {
-	_, err := s.act(ctx, click, func(b *ballot) error {
-		if err := b.requireConcerned(); err != nil {
+	_, err := s.act(ctx, click, func(tx *clickTx) error {
+		if err := tx.requireConcerned(); err != nil {
 			return err
 		}
-		pending := b.plan.OnCard(b.request.Card()).In(approval.Pending)
+		pending := tx.plan.OnCard(tx.request.Card()).In(approval.Pending)
 		switch {
 		case len(pending) == 0:
 			return &people.Refusal{Ground: people.Decided}
@@ -92,8 +95,8 @@ func (s *Service) Page(ctx context.Context, click Click) error {
 		}
 		for _, r := range pending {
 			r.Paged = true
-			b.change.save(r)
-			b.change.audit(r, b.change.record(r, approval.EventPaged, b.voter.Person))
+			tx.change.save(r)
+			tx.change.audit(r, tx.change.record(r, approval.EventPaged, tx.voter.Person))
 		}
 		return nil
 	})

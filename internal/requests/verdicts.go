@@ -15,109 +15,114 @@ const maxNoteLength = 2000
 
 // Pending returns a card to someone who may decide it now.
 func (s *Service) Pending(ctx context.Context, click Click) (*approval.Card, error) {
-	b, err := s.act(ctx, click, func(b *ballot) error { return s.admit(ctx, b) })
+	tx, err := s.act(ctx, click, func(tx *clickTx) error { return s.admit(ctx, tx) })
 	if err != nil {
 		return nil, err
 	}
-	return b.card(), nil
+	return tx.card(), nil
 }
 
 // Read returns a card, in any state, to an approver.
 func (s *Service) Read(ctx context.Context, click Click) (*approval.Card, error) {
-	b, err := s.act(ctx, click, (*ballot).requireApprover)
+	tx, err := s.act(ctx, click, (*clickTx).requireApprover)
 	if err != nil {
 		return nil, err
 	}
-	return b.card(), nil
+	return tx.card(), nil
 }
 
-// Approve casts a vote for every pending step of a card.
+// Approve casts a vote for every pending step of a card. A *people.Refusal says why the vote was not counted.
+// If its ground is people.Deferred, the vote is stored and will be judged later. After any other error the
+// vote may or may not stand. Reject, Choose, Withdraw and Edit report in the same way.
 func (s *Service) Approve(ctx context.Context, click Click, note string) error {
-	return s.give(ctx, click, approval.Action{Act: approval.Approve, Note: note})
+	return s.judgeOrDefer(ctx, click, approval.Action{Act: approval.Approve, Note: note})
 }
 
 // Reject ends every pending step of a card. One rejection by anyone who could fill a seat is enough.
 func (s *Service) Reject(ctx context.Context, click Click, note string) error {
-	return s.give(ctx, click, approval.Action{Act: approval.Reject, Note: note})
+	return s.judgeOrDefer(ctx, click, approval.Action{Act: approval.Reject, Note: note})
 }
 
 // Choose rejects the pending steps of a card that are not among keep, which voids
 // other people's votes on it, and casts a vote for the rest.
 func (s *Service) Choose(ctx context.Context, click Click, keep []string, note string) error {
-	return s.give(ctx, click, approval.Action{Act: approval.Choose, Keep: keep, Note: note})
+	return s.judgeOrDefer(ctx, click, approval.Action{Act: approval.Choose, Keep: keep, Note: note})
 }
 
 // Withdraw ends every request of the clicked one's plan that has not started.
 // The requester and the approvers may.
 func (s *Service) Withdraw(ctx context.Context, click Click) error {
-	return s.give(ctx, click, approval.Action{Act: approval.Withdraw})
+	return s.judgeOrDefer(ctx, click, approval.Action{Act: approval.Withdraw})
 }
 
-// judge applies a verdict now.
+// judge applies a verdict now, and never defers it.
 func (s *Service) judge(ctx context.Context, click Click, v approval.Action) error {
-	_, err := s.act(ctx, click, func(b *ballot) error {
+	_, err := s.act(ctx, click, func(tx *clickTx) error {
 		switch v.Act {
 		case approval.Withdraw:
-			return b.withdraw()
+			return tx.withdraw()
 		case approval.Edit:
-			return s.edit(ctx, b, v)
+			return s.edit(ctx, tx, v)
 		}
-		if err := s.admit(ctx, b); err != nil {
+		if err := s.admit(ctx, tx); err != nil {
 			return err
 		}
 		switch v.Act {
 		case approval.Reject:
-			return s.reject(ctx, b, b.pending, v.Note)
+			return s.reject(ctx, tx, tx.pending, v.Note)
 		case approval.Choose:
-			return s.choose(ctx, b, v)
+			return s.choose(ctx, tx, v)
 		default:
-			return s.vote(ctx, b, approval.EventApproved, v.Note)
+			return s.vote(ctx, tx, approval.EventApproved, v.Note)
 		}
 	})
 	return err
 }
 
 // vote adds the voter's vote to the pending steps, which all have the same votes.
-func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, note string) error {
-	if b.plan.Objected(b.click.deferred) { // the objection came first
+func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, note string) error {
+	if tx.plan.Objected(tx.click.deferred) { // the objection came first
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Someone's objection waits for Slack to say who they are."}
 	}
-	if b.pending[0].ReadBackDue && !b.voter.Unchecked { // an unchecked voter is one who votes while Slack is down
+	if tx.pending[0].ReadBackDue && !tx.voter.Unchecked { // an unchecked voter is one who votes while Slack is down
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Redis may have lost data, and this card has yet to be compared with Slack."}
 	}
-	c, seats := b.change, b.eligibility.terms.Seats
+	c := tx.change
+	seats := tx.eligibility.terms.Seats
 	c.commit.Unfrozen = true
-	if err := b.requireRevealed(b.pending); err != nil {
+	if err := tx.requireRevealed(tx.pending); err != nil {
 		return err
 	}
-	t, err := s.tally(ctx, b.eligibility, b.pending[0].Votes)
+	t, err := s.tally(ctx, tx.eligibility, tx.pending[0].Votes)
 	if err != nil {
 		return err
 	}
-	if note, err = s.maskNote(ctx, b, note); err != nil {
+	if note, err = s.maskNote(ctx, tx, note); err != nil {
 		return err
 	}
-	before, voted := approval.Unfilled(seats, t.roles), t.has(b.voter)
+	before := approval.Unfilled(seats, t.roles)
+	voted := t.has(tx.voter)
 	if !voted {
-		t.add(approval.Vote{By: b.voter.Person, At: c.now, Version: b.version(), Note: note, Via: c.via}, b.voter, b.roles)
+		t.add(approval.Vote{By: tx.voter.Person, At: c.now, Version: tx.version(), Note: note, Via: c.via}, tx.voter, tx.roles)
 	}
 	// A vote that adds nothing still goes through if a relaxed policy needs no more.
 	if before > 0 && before == approval.Unfilled(seats, t.roles) {
 		if voted {
 			return &people.Refusal{Ground: people.Voted}
 		}
-		return b.voter.Refuse(people.SeatTaken)
+		return tx.voter.Refuse(people.SeatTaken)
 	}
-	for _, r := range b.pending {
-		if r.Terms, err = s.cfg.Policy.Terms(r.Call); err != nil { // admit has seen that policy allows it
+	for _, r := range tx.pending {
+		r.Terms, err = s.cfg.Policy.Terms(r.Call)
+		if err != nil { // admit has seen that policy allows it
 			return err
 		}
 		r.Votes = t.votes
 		countSeats(r, t.roles)
-		record := c.record(r, event, b.voter.Person)
+		record := c.record(r, event, tx.voter.Person)
 		record.Note = note
 		if event == approval.EventEdited {
-			record.Voided = b.voided
+			record.Voided = tx.voided
 		}
 		if r.Missing == 0 {
 			c.move(r, approval.Approved)
@@ -130,20 +135,20 @@ func (s *Service) vote(ctx context.Context, b *ballot, event approval.Event, not
 	return nil
 }
 
-func (s *Service) reject(ctx context.Context, b *ballot, steps approval.Plan, note string) error {
-	note, err := s.maskNote(ctx, b, note)
+func (s *Service) reject(ctx context.Context, tx *clickTx, steps approval.Plan, note string) error {
+	note, err := s.maskNote(ctx, tx, note)
 	if err != nil {
 		return err
 	}
 	for _, r := range steps {
-		b.change.end(r, approval.Ending{State: approval.Rejected, By: []approval.Person{b.voter.Person}, Note: note})
+		tx.change.end(r, approval.Ending{State: approval.Rejected, By: []approval.Person{tx.voter.Person}, Note: note})
 	}
 	return nil
 }
 
-func (s *Service) choose(ctx context.Context, b *ballot, v approval.Action) error {
+func (s *Service) choose(ctx context.Context, tx *clickTx, v approval.Action) error {
 	var kept, dropped approval.Plan
-	for _, r := range b.pending {
+	for _, r := range tx.pending {
 		if slices.Contains(v.Keep, r.ID) {
 			kept = append(kept, r)
 		} else {
@@ -151,36 +156,36 @@ func (s *Service) choose(ctx context.Context, b *ballot, v approval.Action) erro
 		}
 	}
 	if len(dropped) == 0 {
-		return s.vote(ctx, b, approval.EventApproved, v.Note)
+		return s.vote(ctx, tx, approval.EventApproved, v.Note)
 	}
-	if err := b.requireRevealed(kept); err != nil {
+	if err := tx.requireRevealed(kept); err != nil {
 		return err
 	}
-	if err := s.reject(ctx, b, dropped, v.Note); err != nil || len(kept) == 0 {
+	if err := s.reject(ctx, tx, dropped, v.Note); err != nil || len(kept) == 0 {
 		return err
 	}
-	b.pending = kept
-	b.voidVotes()
-	b.change.commit.Audit[len(b.change.commit.Audit)-1].Voided = b.voided
-	return s.vote(ctx, b, approval.EventApproved, "")
+	tx.pending = kept
+	tx.voidVotes()
+	tx.change.commit.Audit[len(tx.change.commit.Audit)-1].Voided = tx.voided
+	return s.vote(ctx, tx, approval.EventApproved, "")
 }
 
 // voidVotes takes every vote off the pending steps, and notes whose they were, apart from the voter's own.
-func (b *ballot) voidVotes() {
-	b.voided = slices.DeleteFunc(b.pending[0].Voters(), b.voter.Matches)
-	for _, r := range b.pending {
+func (tx *clickTx) voidVotes() {
+	tx.voided = slices.DeleteFunc(tx.pending[0].Voters(), tx.voter.Matches)
+	for _, r := range tx.pending {
 		r.Votes = nil
 		countSeats(r, nil)
-		b.change.save(r)
+		tx.change.save(r)
 	}
 }
 
-func (b *ballot) withdraw() error {
-	if err := b.requireConcerned(); err != nil {
+func (tx *clickTx) withdraw() error {
+	if err := tx.requireConcerned(); err != nil {
 		return err
 	}
-	b.change.Withdraw(b.plan, approval.Ending{By: []approval.Person{b.voter.Person}})
-	if b.change.commit.Empty() {
+	tx.change.Withdraw(tx.plan, approval.Ending{By: []approval.Person{tx.voter.Person}})
+	if tx.change.commit.Empty() {
 		return &people.Refusal{Ground: people.Decided}
 	}
 	return nil
@@ -188,24 +193,25 @@ func (b *ballot) withdraw() error {
 
 // RecordFinding adds what an approver found to the record of an unknown outcome. The state stays.
 func (s *Service) RecordFinding(ctx context.Context, click Click, finding string) error {
-	_, err := s.act(ctx, click, func(b *ballot) (err error) {
-		if err := b.requireApprover(); err != nil {
+	_, err := s.act(ctx, click, func(tx *clickTx) (err error) {
+		if err := tx.requireApprover(); err != nil {
 			return err
 		}
-		if b.request.State != approval.Unknown {
+		if tx.request.State != approval.Unknown {
 			return &people.Refusal{Ground: people.Decided}
 		}
-		record := b.change.record(b.request, approval.EventLateResult, b.voter.Person)
-		if record.Note, err = s.maskNote(ctx, b, finding); err != nil {
+		record := tx.change.record(tx.request, approval.EventLateResult, tx.voter.Person)
+		record.Note, err = s.maskNote(ctx, tx, finding)
+		if err != nil {
 			return err
 		}
-		b.change.audit(b.request, record)
+		tx.change.audit(tx.request, record)
 		return nil
 	})
 	return err
 }
 
-// knownSecrets is for what a person types about a plan, which may repeat any secret in it or in its conversation.
+// knownSecrets returns a mask for the bot's own secrets, and those met in a plan or in its conversation.
 func (s *Service) knownSecrets(ctx context.Context, plan approval.Plan) (mask.Mask, error) {
 	secrets := s.cfg.Mask
 	for _, r := range plan {
@@ -218,13 +224,13 @@ func (s *Service) knownSecrets(ctx context.Context, plan approval.Plan) (mask.Ma
 	return secrets.With(met), err
 }
 
-func (s *Service) maskNote(ctx context.Context, b *ballot, note string) (string, error) {
+func (s *Service) maskNote(ctx context.Context, tx *clickTx, note string) (string, error) {
 	note = strings.TrimSpace(note)
 	if note == "" {
 		return "", nil
 	}
-	secrets, err := s.knownSecrets(ctx, b.plan)
-	for _, r := range b.plan {
+	secrets, err := s.knownSecrets(ctx, tx.plan)
+	for _, r := range tx.plan {
 		secrets = secrets.With(r.Secrets())
 	}
 	return plaintext.Clip(secrets.Text(note), maxNoteLength), err

@@ -8,13 +8,13 @@ type Queue string
 // The queues, named for what their jobs are.
 const (
 	Conversations Queue = "conversations"
-	Timers        Queue = "timers" // of requests
-	Deliveries    Queue = "lanes"
+	Timers        Queue = "timers"   // of requests
+	Deliveries    Queue = "lanes"    // outgoing threads with something to send
 	Calls         Queue = "calls"    // approved requests that the gateway runs
 	Deferred      Queue = "deferred" // requests with deferred verdicts
 )
 
-// Queues lists them all.
+// Queues lists every Queue.
 var Queues = []Queue{Conversations, Timers, Deliveries, Deferred, Calls}
 
 // Lease is a worker's hold on a job.
@@ -24,13 +24,15 @@ type Lease struct {
 	Token string
 	// Failures is how many times in a row the job has failed.
 	Failures int
-	// Reserved is set for a job that runs in a place kept for approved calls. It must do no more than those.
+	// Reserved is set for a job that runs in a worker slot kept for approved calls. It must do nothing but run
+	// those calls.
 	Reserved bool
 }
 
 // Demand is what a pool asks of a queue.
 type Demand struct {
 	Queue Queue
+	// Limit is the most jobs to lease.
 	Limit int
 	// Wait is how long to wait first for a job to be woken.
 	Wait time.Duration
@@ -38,7 +40,8 @@ type Demand struct {
 	OnlyApproved bool
 }
 
-// Reschedule ends a lease, and says when its job is next due. Anything that wakes the job makes it due at once.
+// Reschedule ends a lease, and says when its job is next due. The zero value makes it due at once, and so does
+// anything that wakes the job.
 type Reschedule struct {
 	After time.Duration
 	Done  bool // not until it is woken

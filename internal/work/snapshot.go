@@ -17,7 +17,7 @@ type Snapshot struct {
 	// Plan is the requests that its turn is parked on, if the agent has yet to hear of any.
 	Plan approval.Plan
 	Now  time.Time
-	// Stop is set while someone's request to stop waits to be heeded.
+	// Stop is set while someone's request to stop has yet to be acted on.
 	Stop *Value[conversation.Stop]
 	// Epoch grows each time that Redis may have lost commits.
 	Epoch int64

@@ -62,7 +62,8 @@ func (k Kind[T]) New(id string, data T) *Value[T] {
 	return &Value[T]{Data: data, key: k.Key(id), life: k.Life}
 }
 
-// Read reads the value with an ID. One that does not exist is no error.
+// Read reads the value with an ID. One that does not exist is no error: see [Value.Exists]. One that cannot be
+// decoded gives ErrUnreadable.
 func (k Kind[T]) Read(ctx context.Context, from ValueReader, id string) (*Value[T], error) {
 	raw, err := from.RawValue(ctx, k.Key(id))
 	if err != nil {

@@ -1,4 +1,10 @@
-// Package work defines a commit: one atomic change to the store, with the jobs that follow from it.
+// Package work defines a commit: one atomic change to the store, with the jobs that follow from it. It has no
+// storage code of its own. Other packages build commits, and package store applies them.
+//
+// A commit is applied whole or not at all. After an error, [NotWritten] says whether it certainly was not
+// applied.
+//
+// Start with [Commit]. [Kind] and [Value] are for small stored values, and [Queue] and [Lease] are for jobs.
 package work
 
 import (
@@ -26,7 +32,8 @@ var (
 	ErrUnsent = errors.New("something has yet to be said in Slack")
 	// ErrUnstorable means that a value in the commit could not be read back. Nothing was written.
 	ErrUnstorable = errors.New("cannot be stored")
-	// ErrUnconfirmed means that Redis cannot vouch for the data just now, as when too few replicas hold it. A write may still stand.
+	// ErrUnconfirmed means that Redis cannot confirm the data just now, as when too few replicas hold it. A write
+	// may still stand.
 	ErrUnconfirmed = errors.New("not confirmed by Redis")
 	// ErrNotFound means that there is no such record.
 	ErrNotFound = errors.New("not found")
@@ -54,12 +61,12 @@ const (
 	LabelDelivery   Label = "delivery" // something was said, or is to be
 	LabelSession    Label = "session"  // the store is used as a plain session service
 	LabelOperator   Label = "operator" // a command changes the store
-	LabelRecovery   Label = "recovery" // Redis may have lost commits, and what is open is put right
+	LabelRecovery   Label = "recovery" // Redis may have lost commits, and open work is made safe
 	LabelLease      Label = "lease"    // only a lease is renewed or ended
 )
 
-// NewToken makes a version. A counter would not do: after a failover, one
-// number could stand for different states on different servers.
+// NewToken returns a random token, such as a version. A counter would not do: after a failover, one number
+// could stand for different states on different servers.
 func NewToken() string { return rand.Text()[:14] }
 
 // Commit is one atomic change: new state, its audit records, and the work that
@@ -102,9 +109,10 @@ type Commit struct {
 	// Take is how many messages to remove from the front of the Conversation's inbox.
 	Take     int
 	Messages []conversation.Message
-	// Stopping names conversations to wake ahead of others, to heed a Stop.
+	// Stopping names conversations to wake ahead of others, so that they act on a Stop.
 	Stopping []string
 
+	// Progress, if set, is saved as how far its thread's delivery has got.
 	Progress *outgoing.Progress
 	// Sent removes the first notice from the Progress's thread.
 	Sent    bool
@@ -115,7 +123,8 @@ type Commit struct {
 	Values []RawValue
 }
 
-// Empty reports whether the commit has no request, record or notice.
+// Empty reports whether the commit saves or deletes no request, and has no audit record or notice. It ignores
+// all else, including Values and Conversation.
 func (c *Commit) Empty() bool {
 	return len(c.Requests)+len(c.Forgotten)+len(c.Audit)+len(c.Notices) == 0
 }
@@ -136,7 +145,8 @@ type Audit struct {
 type SuspectedLoss struct {
 	// Token tells it from any other.
 	Token string
-	// Rewound is set if a commit is known to be lost. Otherwise nobody could vouch for a new Redis process.
+	// Rewound is set if a commit is known to be lost. Otherwise Redis is a new process, and nobody could confirm
+	// that it has every commit.
 	Rewound bool
 	// SlackUnasked is set if Slack could not say whether its cards are ahead of the store.
 	SlackUnasked bool

@@ -25,7 +25,9 @@ type Block struct {
 	Earlier int `json:"earlier,omitempty"`
 }
 
-// Add blocks what a request that has ended rules out. salt is that of the digests. waiting counts the messages in the hosted agent's inbox.
+// Add blocks the call of a request that was rejected or ended unknown, and the original of a call that was
+// edited. An expired call is blocked only for the hosted agent. salt must be the one that later lookups digest
+// their calls with. waiting counts the messages in the hosted agent's inbox.
 func (b *Blocked) Add(r *approval.Request, salt string, waiting int) {
 	block := Block{Earlier: waiting}
 	if r.Origin != approval.FromAgent {
@@ -41,7 +43,8 @@ func (b *Blocked) Add(r *approval.Request, salt string, waiting int) {
 	if r.State == approval.Expired && r.Origin != approval.FromAgent { // nobody said no, and a caller has no person who could ask again
 		return
 	}
-	digest, proposed := r.Call.Digest(salt), r.Call
+	digest := r.Call.Digest(salt)
+	proposed := r.Call
 	proposed.Args = r.Proposed
 	if r.Proposed != nil && proposed.Digest(salt) != digest {
 		add(proposed.Digest(salt), "was replaced by a person's edit")
@@ -69,7 +72,8 @@ func (b Blocked) Reason(digest string, now time.Time) string {
 	return ""
 }
 
-// Bar denies a call that would become a request, if it is blocked or approvals are frozen. frozen says why they are, or is "".
+// Bar denies a call that would become a request, if it is blocked or approvals are frozen. frozen says why
+// they are, or is "". Ignore the Judgement unless barred is true.
 func (b Blocked) Bar(frozen, digest string, now time.Time) (_ Judgement, barred bool) {
 	if frozen != "" {
 		return Judgement{Decision: Denied, Reason: frozen, Advice: "Propose no change until that is lifted, and tell the user."}, true
@@ -78,7 +82,8 @@ func (b Blocked) Bar(frozen, digest string, now time.Time) (_ Judgement, barred 
 	return Judgement{Decision: Denied, Reason: reason, Advice: noWorkaround}, reason != ""
 }
 
-// Expire forgets a caller's blocks whose time is up.
+// Expire forgets the blocks whose time is up. Call it only on a caller's blocks: the hosted agent's have no
+// Until, and would all go.
 func (b Blocked) Expire(now time.Time) {
 	maps.DeleteFunc(b, func(_ string, block Block) bool { return !now.Before(block.Until) })
 }

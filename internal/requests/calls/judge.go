@@ -1,5 +1,8 @@
-// Package calls judges a proposed call, and classes and words its outcome for
-// the agent. It does no I/O but logging, and knows nothing of ADK.
+// Package calls decides what happens to a proposed call, and puts its outcome into words for the agent. The
+// hosted agent and outside callers share it, so both get the same answers. It does no I/O but logging, and
+// does not import ADK.
+//
+// Start with [Judge], which comes before a call. [Outcome] and [Report] come after it.
 package calls
 
 import (
@@ -17,7 +20,8 @@ const (
 	OnMutationDryRun          = "dry_run"
 )
 
-// OnMutation is what happens to a call, given the policy's setting and its rule's, if that has one. No rule undoes a dry run.
+// OnMutation returns the on_mutation that holds for a call. A rule's own setting, if it is not "", replaces
+// the general one. A general dry_run is never replaced.
 func OnMutation(general, own string) string {
 	if general == OnMutationDryRun {
 		return general
@@ -50,7 +54,8 @@ type Judgement struct {
 	Advice string
 }
 
-// Judge decides on a call, given what is wrong with its arguments, if anything, how policy classes it, and its own on_mutation.
+// Judge decides on a call. invalid is what is wrong with its arguments, or nil. Invalid arguments come first,
+// then policy's ruling. onMutation matters only for a mutating call, and an unknown value parks it.
 func Judge(invalid error, ruling approval.Ruling, onMutation string) Judgement {
 	switch {
 	case invalid != nil:

@@ -25,7 +25,8 @@ func (j Judgement) Report(call approval.Call) map[string]any {
 		report["message"] = "Dry run: this call did not happen and nothing changed. Do not report it as done."
 		report["call"] = call.ShortKey()
 	case Denied:
-		report["error"], report["instruction"] = "Not run: denied by policy. "+j.Reason, cmp.Or(j.Advice, noWorkaround)
+		report["error"] = "Not run: denied by policy. " + j.Reason
+		report["instruction"] = cmp.Or(j.Advice, noWorkaround)
 	default:
 		report["error"] = "Not run: " + j.Reason
 	}
@@ -49,7 +50,8 @@ func Report(e approval.Ending) map[string]any {
 	for _, person := range e.By {
 		names = append(names, person.String())
 	}
-	if verb := string(e.State); len(names) > 0 {
+	if len(names) > 0 {
+		verb := string(e.State)
 		if e.State.Started() {
 			verb = "approved"
 		}
@@ -59,7 +61,8 @@ func Report(e approval.Ending) map[string]any {
 		facts["note"] = e.Note
 	}
 	if e.Edited != nil && e.State.Started() {
-		facts["edited_by"], facts["executed_args"] = e.Editor.String(), e.Edited
+		facts["edited_by"] = e.Editor.String()
+		facts["executed_args"] = e.Edited
 		facts["edit"] = EditNotice(e.Editor.String(), "executed_args")
 	}
 	if e.State != approval.Succeeded {
@@ -67,7 +70,8 @@ func Report(e approval.Ending) map[string]any {
 		if e.State == approval.Rejected && e.Note != "" {
 			words.instruction = "Do not retry this call. Their note comes first: if it asks for something else, do that now. Otherwise do not work around them, and tell the user."
 		}
-		facts["error"], facts["instruction"] = strings.TrimSpace(words.problem+" "+e.Reason), words.instruction
+		facts["error"] = strings.TrimSpace(words.problem + " " + e.Reason)
+		facts["instruction"] = words.instruction
 		return facts
 	}
 	report := map[string]any{"approval": facts}

@@ -26,7 +26,9 @@ type OwnWords struct{ Err error }
 func (e OwnWords) Error() string { return e.Err.Error() }
 func (e OwnWords) Unwrap() error { return e.Err }
 
-// Outcome classes what a tool returned.
+// Outcome turns what a tool returned into an Ending. An error that wraps approval.ErrNotStarted lapses the
+// call. A timeout, a cancellation, a panic or approval.ErrOutcomeUnknown makes it unknown. Any other error
+// makes it failed.
 func Outcome(result map[string]any, err error) approval.Ending {
 	if err == nil {
 		bounded, _, err := Bound(result)
@@ -50,8 +52,9 @@ func Outcome(result map[string]any, err error) approval.Ending {
 	return e
 }
 
-// Bound returns a result in JSON's types, cut to the limits on size and depth, and saying so if
-// it was. The cut keeps the structure, so that masking can still find secrets by their keys.
+// Bound returns a result in JSON's types, cut to the limits on size and depth. A result that was cut says so
+// under the key "truncated". The cut keeps the structure, so that masking can still find secrets by their
+// keys.
 func Bound(result map[string]any) (_ approval.Args, changed bool, _ error) {
 	shallow, cut := limitDepth(result, maxResultDepth)
 	text, err := jsonval.Encode(shallow)
@@ -77,7 +80,7 @@ func Bound(result map[string]any) (_ approval.Args, changed bool, _ error) {
 	}
 	budget := MaxResultBytes - 1024
 	plain, _ = trim(plain, &budget).(approval.Args)
-	if said, _ := plain["truncated"].(string); !strings.HasSuffix(said, "cut to 256 KiB.") { // whoever read it may know of a larger size
+	if said, _ := plain["truncated"].(string); !strings.HasSuffix(said, "cut to 256 KiB.") { // an earlier cut's note gives the original size
 		plain["truncated"] = fmt.Sprintf("The result was %d bytes and was cut to 256 KiB.", len(text))
 	}
 	return plain, true, nil
@@ -113,6 +116,7 @@ func limitDepth(value any, levels int) (_ any, cut bool) {
 	return value, false
 }
 
+// trim returns as much of value as fits in about budget bytes of JSON, and subtracts what it used.
 func trim(value any, budget *int) any {
 	switch v := value.(type) {
 	case string:

@@ -1,4 +1,10 @@
-// Package people says who someone is, under the configuration now in force, and why they are turned down.
+// Package people works out who someone is and which roles they hold, and words the reasons for turning them
+// down.
+//
+// It caches nothing: each lookup goes by the policy and the [Directory] as they are now. A failed lookup never
+// adds a role.
+//
+// Start with [Finder.Find], and then [Refusal].
 package people
 
 import (
@@ -44,7 +50,8 @@ type Identity struct {
 	Unchecked bool
 }
 
-// Refuse returns a refusal for lack of a role. Its ground is Barred for someone who can hold none, and CannotCheck for someone who may hold more than is known.
+// Refuse returns a refusal for lack of a role. Barred replaces ground for someone who can hold no role.
+// CannotCheck replaces it for someone who may hold more roles than are known.
 func (i Identity) Refuse(ground Ground) *Refusal {
 	switch {
 	case i.Barred != "":
@@ -90,8 +97,9 @@ type Finder struct {
 	Log       *slog.Logger
 }
 
-// Find identifies someone who is given by their user ID or, lacking one, by an approver's name.
-// When that cannot be done, the error is an *Refusal.
+// Find identifies someone by their user ID or, lacking one, by an approver's name. When that cannot be done,
+// the error is a *Refusal on the ground CannotCheck. A barred person is no error, and has no roles. An
+// unreadable user group is no error either, and sets Partial.
 func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 	who := Identity{Person: approval.Person{SlackID: p.SlackID}}
 	if p.SlackID == "" {
@@ -144,8 +152,10 @@ func (f Finder) FindEvenOffline(ctx context.Context, p approval.Person) (Identit
 	if !CannotCheck.Is(err) || who.Person.SlackID == "" {
 		return who, err
 	}
-	who.IDs, who.Unchecked = []string{who.Person.SlackID}, true
-	who.Person.Name, who.Roles = f.Policy.Name(who.IDs), f.Policy.Roles(who.IDs, nil)
+	who.IDs = []string{who.Person.SlackID}
+	who.Unchecked = true
+	who.Person.Name = f.Policy.Name(who.IDs)
+	who.Roles = f.Policy.Roles(who.IDs, nil)
 	who.Partial = who.Person.Name == "" // any role that they have comes from Slack
 	return who, nil
 }

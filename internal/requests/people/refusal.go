@@ -33,7 +33,8 @@ const (
 	CannotCheck   Ground = "cannot_check"   // Slack, or the preview, did not answer
 )
 
-// Refusal is the error for something that a person may not do. It changed nothing.
+// Refusal is the error for something that a person may not do. What they asked for was not done. On the
+// grounds Deferred and Overdue, it is stored and may still be done.
 type Refusal struct {
 	Ground  Ground
 	Detail  string         // masked

@@ -1,4 +1,6 @@
-// Package outgoing defines what waits to be said to people, in order, one thread at a time.
+// Package outgoing defines the notices that wait to be sent to people. It only holds types, and sends nothing.
+//
+// Each [Notice] belongs to one [Thread], whose notices are delivered in order. Start with those two.
 package outgoing
 
 import (
@@ -20,11 +22,11 @@ func ForConversation(conversation string) Thread { return Thread("thread/" + con
 // Announcements is the thread of what concerns everyone, which is said in the policy's channel.
 const Announcements Thread = "announcements"
 
-// Card returns the card of a card's thread.
-func (l Thread) Card() (string, bool) { return strings.CutPrefix(string(l), "card/") }
+// Card returns the card's ID, and whether this is a card's thread.
+func (t Thread) Card() (string, bool) { return strings.CutPrefix(string(t), "card/") }
 
-// Conversation returns the conversation of a thread's thread.
-func (l Thread) Conversation() (string, bool) { return strings.CutPrefix(string(l), "thread/") }
+// Conversation returns the conversation's ID, and whether this is a conversation's thread.
+func (t Thread) Conversation() (string, bool) { return strings.CutPrefix(string(t), "thread/") }
 
 // Place is where a message was posted.
 type Place struct {
@@ -70,7 +72,7 @@ type Notice struct {
 	Record  *approval.Record `json:"-"`
 }
 
-// Progress is how far a thread has got. Only the thread's deliverer reads its State.
+// Progress is how far a thread's delivery has got. Only the thread's sender reads its State.
 type Progress struct {
 	Thread  Thread
 	Version string

@@ -1,4 +1,9 @@
 // Package queue serves leased jobs with a pool of workers.
+//
+// A pool renews each lease while its handler runs. It retries a job whose handler fails or panics, so a
+// handler must be safe to repeat. One pool never runs the same job twice at once.
+//
+// Start with [Pool.Run].
 package queue
 
 import (
@@ -22,7 +27,9 @@ type Source interface {
 	LeaseLength() time.Duration
 }
 
-// Handler does one job. Its context ends when the lease is lost or the pool stops.
+// Handler does one job, and says when it is next due. Its context ends when the lease is lost or the pool
+// stops. With an error the Reschedule is ignored, and the job is retried after a delay. There is no delay
+// after work.ErrStale, or once the context has ended.
 type Handler func(context.Context, work.Lease) (work.Reschedule, error)
 
 // Pool serves one queue.
@@ -30,7 +37,8 @@ type Pool struct {
 	Source Source
 	Queue  work.Queue
 	Size   int // how many jobs run at once
-	// Reserve is how many more may run, for approved calls alone, while all other places are taken.
+	// Reserve is how many more jobs may run while the pool is full. Only jobs that an approval woke may use these
+	// slots.
 	Reserve int
 	Handle  Handler
 	Log     *slog.Logger
@@ -51,17 +59,20 @@ const reserveEvery = 100 * time.Millisecond
 // Run serves jobs until ctx ends, then waits for those that are running.
 func (p *Pool) Run(ctx context.Context) {
 	p.active = map[string]chan struct{}{}
-	slots, reserve := make(chan struct{}, p.Size), make(chan struct{}, p.Reserve)
+	slots := make(chan struct{}, p.Size)
+	reserve := make(chan struct{}, p.Reserve)
 	var running sync.WaitGroup
 	defer running.Wait()
 	var wait time.Duration
 	for failing := false; ctx.Err() == nil; {
-		demand, places := work.Demand{Queue: p.Queue, Wait: wait}, slots
+		demand := work.Demand{Queue: p.Queue, Wait: wait}
+		places := slots
 		select {
 		case slots <- struct{}{}:
 			<-slots // only this loop fills slots, so the free one stays free
 		case <-time.After(reserveEvery):
-			demand, places = work.Demand{Queue: p.Queue, OnlyApproved: true}, reserve
+			demand = work.Demand{Queue: p.Queue, OnlyApproved: true}
+			places = reserve
 		case <-ctx.Done():
 			return
 		}
@@ -75,7 +86,8 @@ func (p *Pool) Run(ctx context.Context) {
 		} else if err == nil && failing {
 			p.Log.Info("taking work from Redis again", "queue", p.Queue)
 		}
-		wait, failing = next, err != nil
+		wait = next
+		failing = err != nil
 		if failing {
 			Sleep(ctx, retryDelay)
 		}
@@ -96,7 +108,7 @@ func (p *Pool) serve(ctx context.Context, lease work.Lease) {
 	ctx, lose := context.WithCancel(ctx)
 	defer lose()
 	go p.renew(held, lease, lose)
-	defer p.exclude(lease.Job)()
+	defer p.lockJob(lease.Job)()
 
 	next, err := p.handle(ctx, lease)
 	switch {
@@ -128,9 +140,9 @@ func (p *Pool) handle(ctx context.Context, lease work.Lease) (next work.Reschedu
 	return p.Handle(ctx, lease)
 }
 
-// exclude waits for this process's earlier go at the same job. After a Redis
-// outage, that one may still hold a tool's result to record.
-func (p *Pool) exclude(job string) (done func()) {
+// lockJob waits until this pool's earlier run of the same job is over. After a Redis outage, that run may
+// still have a tool's result to record. Call done to let the next run begin.
+func (p *Pool) lockJob(job string) (done func()) {
 	finished := make(chan struct{})
 	p.mu.Lock()
 	earlier := p.active[job]
@@ -149,6 +161,8 @@ func (p *Pool) exclude(job string) (done func()) {
 	}
 }
 
+// renew extends a lease until ctx ends. It calls lose only if the source says that the lease is lost, and not
+// on other errors.
 func (p *Pool) renew(ctx context.Context, lease work.Lease, lose func()) {
 	for Sleep(ctx, p.Source.LeaseLength()/4) {
 		if errors.Is(p.Source.Renew(ctx, lease), work.ErrStale) {

@@ -23,12 +23,12 @@ type Click struct {
 	// Post is the post of the card that was clicked, if it was one.
 	Post *outgoing.Place
 
-	deferred string // the ID of its DeferredVerdict, if it has been one
+	deferred string // the ID of the DeferredVerdict that is being judged, or ""
 	lookup   lookup
 }
 
-// ballot is one try at acting on a click.
-type ballot struct {
+// clickTx is one try at acting on a click. It holds what was read from the store, and the commit being built.
+type clickTx struct {
 	click   Click
 	change  Change
 	plan    approval.Plan
@@ -39,13 +39,16 @@ type ballot struct {
 	pending     approval.Plan // the steps of the card that await a verdict
 	eligibility eligibility
 	roles       []string
-	voided      []approval.Person // whose votes this ballot has made void
+	voided      []approval.Person // whose votes this click has made void
 }
 
-// act applies a click, trying again whenever someone else's commit came first.
-// What decide puts in the ballot is committed, even along with a refusal, but not with any other error.
-// An error that is not a Refusal or FieldErrors means "not confirmed": the change may still stand.
-func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) error) (*ballot, error) {
+// act applies a click by calling decide and committing the changes that it made. If someone else's commit came
+// first, act reads the plan again and calls decide again.
+//
+// The changes are also committed when decide returns a refusal, unless its ground is people.CannotCheck. They
+// are dropped on any other error. An error that is not a Refusal or FieldErrors means "not confirmed": the
+// change may still stand.
+func (s *Service) act(ctx context.Context, click Click, decide func(*clickTx) error) (*clickTx, error) {
 	if click.Via == approval.ViaAPI {
 		click.lookup = offlineAfter(tokenLookups)
 	}
@@ -57,25 +60,25 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) err
 			return nil, err
 		}
 		commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
-		b := &ballot{click: click, change: s.Change(commit, now), plan: plan, request: r}
-		b.change.via = click.Via
-		b.voter, err = s.find(ctx, click.lookup, click.Person)
-		b.change.unchecked = b.voter.Unchecked
+		tx := &clickTx{click: click, change: s.Change(commit, now), plan: plan, request: r}
+		tx.change.via = click.Via
+		tx.voter, err = s.find(ctx, click.lookup, click.Person)
+		tx.change.unchecked = tx.voter.Unchecked
 		if err == nil {
-			err = decide(b)
+			err = decide(tx)
 		}
 		if _, refused := errors.AsType[*people.Refusal](err); err != nil && !refused {
-			return nil, err // the ballot may be half made
+			return nil, err // the commit may be half built
 		}
 		if people.CannotCheck.Is(err) {
 			return nil, err
 		}
-		if click.deferred != "" && !b.takeDeferred(err) {
-			return b, nil
+		if click.deferred != "" && !tx.takeDeferred(err) {
+			return tx, nil
 		}
 		if len(commit.Requests) > 0 {
-			b.change.LapseFollowers(plan)
-			b.change.rely(plan)
+			tx.change.LapseFollowers(plan)
+			tx.change.requireUnchanged(plan)
 		}
 		if click.Post != nil && r.HasCard() {
 			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.Clicked, Place: *click.Post})
@@ -91,63 +94,64 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*ballot) err
 			}
 		}
 		if refusal, ok := errors.AsType[*people.Refusal](err); ok {
-			refusal.Request = b.card().Lead()
-			s.auditRefusal(ctx, b, refusal)
+			refusal.Request = tx.card().Lead()
+			s.auditRefusal(ctx, tx, refusal)
 		}
-		return b, err
+		return tx, err
 	}
 }
 
-func (b *ballot) card() *approval.Card { return b.plan.Card(b.request.Card()) }
+func (tx *clickTx) card() *approval.Card { return tx.plan.Card(tx.request.Card()) }
 
-func (b *ballot) version() int { return b.plan.Version(b.request.Card()) }
+func (tx *clickTx) version() int { return tx.plan.Version(tx.request.Card()) }
 
-// recordedRefusals stands for the refused clicks that have their record.
+// recordedRefusals holds a flag for each refused click that is in the audit log.
 var recordedRefusals = work.Kind[work.Flag]{Prefix: "refused:", Life: work.KeyLife}
 
 // auditRefusal records each kind of refusal once per person and version, so that clicking cannot flood the log.
-func (s *Service) auditRefusal(ctx context.Context, b *ballot, refusal *people.Refusal) {
-	r := b.request
-	once := fmt.Sprintf("%s:%d:%s:%s", r.ID, b.version(), b.voter.Person.SlackID, refusal.Ground)
+func (s *Service) auditRefusal(ctx context.Context, tx *clickTx, refusal *people.Refusal) {
+	r := tx.request
+	once := fmt.Sprintf("%s:%d:%s:%s", r.ID, tx.version(), tx.voter.Person.SlackID, refusal.Ground)
 	commit := &work.Commit{Label: work.LabelVerdict}
 	recordedRefusals.New(once, work.Flag{}).Save(commit)
-	record := b.change.record(r, approval.EventRefused, b.voter.Person)
+	record := tx.change.record(r, approval.EventRefused, tx.voter.Person)
 	record.Reason = refusal.Error()
-	s.Change(commit, b.change.now).audit(r, record)
+	s.Change(commit, tx.change.now).audit(r, record)
 	if err := s.cfg.Store.Commit(ctx, commit); err != nil && !errors.Is(err, work.ErrStale) {
 		s.cfg.Log.WarnContext(ctx, "cannot record a refused click", "request", r.ID, "error", err)
 	}
 }
 
-// admit lets through someone who may give a verdict on the pending card that they saw.
-// It first ends what time or policy has ended already.
-func (s *Service) admit(ctx context.Context, b *ballot) (err error) {
-	steps := b.plan.OnCard(b.request.Card())
-	lead := b.request
+// admit returns a refusal unless the voter may decide the card, and it is still pending at the version that
+// they saw. For an eligible voter, it first ends the steps that are overdue or that policy no longer allows.
+func (s *Service) admit(ctx context.Context, tx *clickTx) (err error) {
+	steps := tx.plan.OnCard(tx.request.Card())
+	lead := tx.request
 	if pending := steps.In(approval.Pending); len(pending) > 0 {
 		lead = pending[0]
 	}
 	terms, obstacle := s.currentTerms(lead, steps.In(approval.Pending))
-	if b.eligibility, err = s.eligibility(ctx, b.click.lookup, lead, terms); err != nil {
+	tx.eligibility, err = s.eligibility(ctx, tx.click.lookup, lead, terms)
+	if err != nil {
 		return err
 	}
 	var refusal *people.Refusal
-	b.roles, refusal = b.eligibility.roles(b.voter)
+	tx.roles, refusal = tx.eligibility.roles(tx.voter)
 	if refusal != nil {
 		return refusal
 	}
-	b.change.endOverdue(b.plan)
+	tx.change.endOverdue(tx.plan)
 	if obstacle != "" {
-		b.change.Lapse(steps.In(approval.Pending), obstacle)
+		tx.change.Lapse(steps.In(approval.Pending), obstacle)
 	}
-	b.pending = steps.In(approval.Pending)
+	tx.pending = steps.In(approval.Pending)
 	switch {
-	case len(b.pending) == 0:
+	case len(tx.pending) == 0:
 		return &people.Refusal{Ground: people.Decided}
-	case b.click.Version != b.version(), b.click.Digest != "" && b.click.Digest != b.card().Digest():
+	case tx.click.Version != tx.version(), tx.click.Digest != "" && tx.click.Digest != tx.card().Digest():
 		return &people.Refusal{Ground: people.Revised}
 	}
-	b.change.commit.Before = lead.Deadline
+	tx.change.commit.Before = lead.Deadline
 	return nil
 }
 
@@ -179,11 +183,11 @@ func sameTerms(a, b approval.Terms) bool {
 }
 
 // requireApprover lets through anyone who may read the request, withdraw it, or record what became of it.
-func (b *ballot) requireApprover() error {
-	return b.voter.RequireConcerned(b.request.Terms.AllSeats(), nil)
+func (tx *clickTx) requireApprover() error {
+	return tx.voter.RequireConcerned(tx.request.Terms.AllSeats(), nil)
 }
 
-// requireConcerned lets through the requester too.
-func (b *ballot) requireConcerned() error {
-	return b.voter.RequireConcerned(b.request.Terms.AllSeats(), b.request.Requester)
+// requireConcerned is requireApprover, but lets the requester through too.
+func (tx *clickTx) requireConcerned() error {
+	return tx.voter.RequireConcerned(tx.request.Terms.AllSeats(), tx.request.Requester)
 }
