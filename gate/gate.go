@@ -1,19 +1,16 @@
-// Package gate stops an ADK agent's mutating tool calls until someone decides.
+// Package gate stops an ADK agent's mutating tool calls until someone decides. It is a pair of runner plugins,
+// and needs neither Slack nor Redis. The write gate sees each call before it runs, and validates it, refuses
+// it, lets it through as a read, or parks it. A parked call is an ADK tool confirmation in the session log, so
+// it outlives the process. The outbox, registered first, answers a call that has already ended with what
+// happened the first time.
 //
-// It is a pair of runner plugins. The write gate sees each call before it runs,
-// and validates it, refuses it, lets it through as a read, or parks it. A parked
-// call is an ADK tool confirmation in the session log, so it outlives the
-// process. The outbox, registered first, answers a call that has already ended
-// with what happened the first time.
+// The gate runs an approved call itself, so that nothing can alter the arguments afterwards. The agent's own
+// BeforeToolCallbacks see a copy of that call first. One that returns a result or an error stops it, and what
+// one changes is ignored.
 //
-// The package needs neither Slack nor Redis. Register [Plugins] with any runner,
-// find parked calls with [DescribeConfirmation], and answer each with
-// [ConfirmationResponse]. Always drain the runner's iterator: the confirmation
-// comes after an event that reports itself as final.
-//
-// The gate runs an approved call itself, so that nothing can alter the arguments
-// afterwards. The agent's own BeforeToolCallbacks see a copy of that call first. One
-// that returns a result or an error stops it, and what one changes is ignored.
+// Start at [Plugins], and register them with any runner. Find parked calls with [DescribeConfirmation], and
+// answer each with [ConfirmationResponse]. Always drain the runner's iterator: the confirmation comes after an
+// event that reports itself as final.
 package gate
 
 import (
@@ -83,7 +80,8 @@ type Config struct {
 
 type writeGate struct {
 	Config
-	// These are learned before each model call, by agentTool.
+	// Both maps are keyed by agentTool, and filled before each model call. handOffs has the tools that pass
+	// control to another agent, and servers has each tool's MCP server.
 	handOffs, servers sync.Map
 }
 
@@ -143,6 +141,7 @@ func (g *writeGate) onMutation(ruling approval.Ruling) OnMutation {
 	return mode
 }
 
+// judge returns the Gate's ruling, with a Class that is always Denied, ReadOnly or Mutating.
 func (g *writeGate) judge(call approval.Call) approval.Ruling {
 	ruling := approval.Ruling{Class: approval.Mutating}
 	if g.Gate != nil {

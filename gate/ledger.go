@@ -18,7 +18,7 @@ import (
 // Fate is what the gate does with a proposed call.
 type Fate = calls.Decision
 
-// The fates of a proposed call. Only FateRead and FateApply run at once.
+// What the gate can do with a proposed call. Only FateRead and FateApply run at once.
 const (
 	FateRead    = calls.Read
 	FatePark    = calls.Park
@@ -26,24 +26,25 @@ const (
 	FateDryRun  = calls.DryRun
 	FateDenied  = calls.Denied
 	FateInvalid = calls.Invalid
-	FateNotRun  = calls.NotRun // for its place in the turn, not for what it does
+	FateNotRun  = calls.NotRun // refused for its place in the turn, or by Ledger.Propose
 )
 
-// Proposal is a call that the model made, and its fate.
+// Proposal is a call that the model made, and what the gate has decided to do with it.
 type Proposal struct {
 	Call     approval.Call
-	Schema   json.RawMessage
-	Mutating bool
+	Schema   json.RawMessage // the tool's input schema, or nil if it declares none
+	Mutating bool            // also set for a denied call
 	Fate     Fate
 	Reason   string
 }
 
 // Ledger remembers calls outside the session, where a crash or a second process
-// cannot lose lastSeen of them. Each method is about the call ctx.FunctionCallID().
+// cannot lose track of them. Each method is about the call ctx.FunctionCallID().
 // An error from any but Propose stops the run with nothing stored, so that the
 // same answer can be sent again.
 type Ledger interface {
-	// Propose hears of every call. An error refuses the call, and the agent reads it.
+	// Propose is told of every new call, except ADK's own for passing control between agents. An error refuses the
+	// call, and the agent reads it.
 	Propose(ctx agent.Context, p Proposal) error
 	// Ending returns how the call ended, or nil if it has not.
 	Ending(ctx agent.Context) (*approval.Ending, error)
@@ -58,12 +59,14 @@ type Ledger interface {
 const (
 	parkedKeyPrefix = "mast_approval_parked_"
 	endedKeyPrefix  = "mast_approval_ended_"
-	// claimLife is how long a run is assumed to hold a session loaded before another's marker.
+	// claimLife is how long a claim is kept. By then, every run is assumed to have loaded the session anew, and so
+	// to see the marker of the call's ending.
 	claimLife = time.Hour
 )
 
-// stateLedger is the Ledger of a gate that was given none. Its claims cover the
-// runs in this process that overlap, and so cannot see each other's markers.
+// stateLedger is the Ledger of a gate that was given none. It records each ending as a marker in session
+// state. Runs that overlap cannot see each other's markers, so it also keeps claims in memory. Those cover
+// only this process.
 type stateLedger struct {
 	mu     sync.Mutex
 	claims map[string]time.Time
@@ -96,6 +99,7 @@ func (l *stateLedger) Begin(ctx agent.Context, _ approval.Call) (*approval.Endin
 
 var errAnswered = errors.New("another answer to this call is being handled")
 
+// claim reports whether this is the first answer to the call that this process has handled within claimLife.
 func (l *stateLedger) claim(ctx agent.Context) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -119,8 +123,9 @@ func (l *stateLedger) Finish(ctx agent.Context, e approval.Ending) (*approval.En
 	return &e, ctx.State().Set(endedKeyPrefix+ctx.FunctionCallID(), jsonval.Compact(e))
 }
 
-// asParked reports whether call is the one that was parked under its ID. ADK
-// itself would hand the answer to any agent's tool of the same name.
+// asParked reports whether call is the one that was parked under its ID. ADK itself would hand the answer to
+// any agent's tool of the same name. It reports true if session state has no digest for the ID, as with a
+// program's own Ledger, whose Begin must make this check.
 func asParked(ctx agent.Context, call approval.Call) bool {
 	digest, err := ctx.State().Get(parkedKeyPrefix + ctx.FunctionCallID())
 	return err != nil || digest == call.Digest("")

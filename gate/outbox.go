@@ -33,6 +33,7 @@ func NewOutbox(ledger Ledger) (*plugin.Plugin, error) {
 // the approval.
 const abortKey = session.KeyPrefixTemp + "mast_abort"
 
+// abort makes the run fail with cause at its next event or model call. Its results suit a tool callback.
 func abort(ctx agent.Context, cause error) (map[string]any, error) {
 	return map[string]any{}, ctx.State().Set(abortKey, cause)
 }

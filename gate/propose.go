@@ -21,6 +21,7 @@ var verdictFormat = sync.OnceValue(func() map[string]any {
 	return format
 })
 
+// beforeTool is where every call enters the gate. A nil result with no error lets ADK run the tool.
 func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]any) (map[string]any, error) {
 	if ctx.ToolConfirmation() != nil {
 		return g.resume(ctx, t, args)
@@ -30,7 +31,8 @@ func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]a
 	}
 	p := g.propose(ctx, t, args)
 	if err := g.Ledger.Propose(ctx, p); err != nil {
-		p.Fate, p.Reason = FateNotRun, err.Error()
+		p.Fate = FateNotRun
+		p.Reason = err.Error()
 	}
 	if p.Fate != FateRead {
 		g.log(ctx, string(p.Fate), p.Call, p.Schema, "reason", p.Reason)
@@ -60,7 +62,8 @@ func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any)
 	if notRun != nil && j.Decision != calls.Invalid && j.Decision != calls.Denied {
 		j = calls.Judgement{Decision: calls.NotRun, Reason: jsonval.Text(notRun)}
 	}
-	p.Fate, p.Reason = j.Decision, j.Reason
+	p.Fate = j.Decision
+	p.Reason = j.Reason
 	return p
 }
 

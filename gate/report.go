@@ -12,7 +12,8 @@ import (
 // Report is the result that the agent is given for a call that ended as e.
 func Report(e approval.Ending) map[string]any { return calls.Report(e) }
 
-// tell turns a Ledger's answer into a tool callback's, and records an applied edit.
+// tell turns a Ledger's answer into a tool callback's, and records an applied edit. An error aborts the run. A
+// nil Ending gives a nil result, which passes the call on.
 func tell(ctx agent.Context, t tool.Tool, proposed map[string]any, e *approval.Ending, err error) (map[string]any, error) {
 	if err != nil {
 		return abort(ctx, err)

@@ -33,6 +33,8 @@ func (g *writeGate) onToolError(ctx agent.Context, t tool.Tool, args map[string]
 	return g.resume(ctx, t, args)
 }
 
+// runOnce acts on a verdict, and runs the tool if the verdict, policy and the Ledger all allow it. A verdict
+// that is unreadable or refused ends the call as lapsed. Only the Ledger's errors are returned.
 func (g *writeGate) runOnce(ctx agent.Context, t tool.Tool, args map[string]any) (*approval.Ending, error) {
 	verdict, err := DecodeVerdict(ctx.ToolConfirmation())
 	ending := approval.Ending{State: approval.Rejected, Note: verdict.Note}
@@ -54,14 +56,17 @@ func (g *writeGate) runOnce(ctx agent.Context, t tool.Tool, args map[string]any)
 			return earlier, err
 		}
 		if verdict.Verdict == OutcomeEdit {
-			ending.Edited, ending.Editor = call.Args, ending.By[0]
+			ending.Edited = call.Args
+			ending.Editor = ending.By[0]
 		}
 		toolCtx := ctx
 		if verdict.Approver == Unattended {
 			toolCtx = unconfirmed{ctx}
 		}
 		outcome := run(toolCtx, t, call.Args)
-		ending.State, ending.Result, ending.Reason = outcome.State, outcome.Result, outcome.Reason
+		ending.State = outcome.State
+		ending.Result = outcome.Result
+		ending.Reason = outcome.Reason
 		ending.ToolGaveReason = outcome.ToolGaveReason
 	}
 	g.log(ctx, string(ending.State), call, tree.SchemaOf(t), "approver", verdict.Approver)
@@ -114,6 +119,7 @@ type changeable interface {
 	CheckArguments(ctx context.Context, args approval.Args) error
 }
 
+// unconfirmed hides an [Unattended] verdict from a tool, which must not take it for a person's confirmation.
 type unconfirmed struct{ agent.Context }
 
 func (unconfirmed) ToolConfirmation() *toolconfirmation.ToolConfirmation { return nil }
@@ -122,7 +128,7 @@ func (unconfirmed) RequestConfirmation(string, any) error {
 	return fmt.Errorf("%w: the tool asks for a person's confirmation, which on_mutation: apply cannot give", approval.ErrNotStarted)
 }
 
-// run calls the tool once, on its own copy of the arguments.
+// run calls the tool once, on its own copy of the arguments. A panic makes the outcome unknown.
 func run(ctx agent.Context, t tool.Tool, args approval.Args) (outcome approval.Ending) {
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -53,7 +53,8 @@ func (g *writeGate) afterModel(ctx agent.Context, resp *model.LLMResponse, _ err
 			if strings.HasPrefix(call.Name, reservedPrefix) {
 				call.Name = "reserved_" + call.Name // no tool has that name, and the model is told so
 			}
-			own.FunctionCall, parts[i] = &call, &own
+			own.FunctionCall = &call
+			parts[i] = &own
 			calls = append(calls, &call)
 		}
 	}
@@ -86,6 +87,8 @@ func (g *writeGate) handsOff(ctx agent.Context, call *genai.FunctionCall) bool {
 	return ok
 }
 
+// rulingOn judges a call in a model's reply, before ADK has looked up its tool. A hand-off counts as a read,
+// and a call whose arguments cannot be normalized counts as denied.
 func (g *writeGate) rulingOn(ctx agent.Context, call *genai.FunctionCall) approval.Ruling {
 	args, err := approval.Normalize(call.Args)
 	switch {

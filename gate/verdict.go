@@ -128,6 +128,8 @@ func DecodeVerdict(c *toolconfirmation.ToolConfirmation) (Verdict, error) {
 	return v, nil
 }
 
+// decodePayload refuses unknown fields only if the payload names a verdict. A plain ADK client may send
+// anything else.
 func decodePayload(payload any) (Verdict, error) {
 	text, err := json.Marshal(payload)
 	if err != nil {

@@ -4,6 +4,8 @@
 // lost or a call times out, the error wraps approval.ErrOutcomeUnknown. A server
 // that has died is started again for the next call, and a server that cannot
 // list its tools keeps its last list.
+//
+// Start at [Connect], whose [Set] goes in an agent's Toolsets.
 package mcptools
 
 import (
@@ -55,10 +57,10 @@ func (s *Set) Tools(agent.ReadonlyContext) (tools []tool.Tool, _ error) {
 // ReadOnly reports whether a server whose hints are trusted calls the tool read-only.
 func (s *Set) ReadOnly(name string) bool { return s.servers.ReadOnly(name) }
 
-// Unmatched names each glob in a server's Tools that matches none of its tools.
+// Unmatched returns an error that names each glob in a server's Tools that matches none of its tools.
 func (s *Set) Unmatched() error { return s.servers.Unmatched() }
 
-// Upstream serves the rest of mastbot.
+// Upstream returns the connections behind the Set. It is meant for mastbot's own packages.
 func (s *Set) Upstream() *upstream.Set { return s.servers }
 
 // Close disconnects, and ends the child processes.

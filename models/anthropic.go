@@ -25,6 +25,7 @@ var messageFinishes = map[anthropic.StopReason]genai.FinishReason{
 	anthropic.StopReasonMaxTokens: genai.FinishReasonMaxTokens, anthropic.StopReasonModelContextWindowExceeded: genai.FinishReasonMaxTokens,
 }
 
+// messages returns an asker for Anthropic's Messages API.
 func messages(c Config) asker {
 	// The service is made by itself, since the SDK's client would look for profiles and federated credentials.
 	options := []option.RequestOption{
@@ -50,7 +51,7 @@ func messages(c Config) asker {
 				r.addText(block.Text)
 			case "tool_use":
 				r.addCall(block.ID, block.Name, string(block.Input))
-			case "thinking", "redacted_thinking": // it must come back as it is
+			case "thinking", "redacted_thinking": // Anthropic wants the block back unchanged in later requests
 				r.add(&genai.Part{Thought: true, Text: block.Type, ThoughtSignature: []byte(block.RawJSON())})
 			}
 		}
@@ -76,8 +77,8 @@ func messageRequest(req *model.LLMRequest) anthropic.MessageNewParams {
 		if blocks == nil || !last && req.Contents[i+1].Role == content.Role {
 			continue
 		}
-		if mark := blocks[len(blocks)-1].GetCacheControl(); last && mark != nil { // Anthropic caches only up to a mark
-			*mark = anthropic.NewCacheControlEphemeralParam()
+		if breakpoint := blocks[len(blocks)-1].GetCacheControl(); last && breakpoint != nil { // Anthropic caches only up to one
+			*breakpoint = anthropic.NewCacheControlEphemeralParam()
 		}
 		if content.Role == genai.RoleModel {
 			params.Messages = append(params.Messages, anthropic.NewAssistantMessage(blocks...))

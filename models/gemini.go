@@ -18,6 +18,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
+// gemini returns an asker for the Gemini API, or for Vertex AI if the environment chooses that.
 func gemini(ctx context.Context, c Config) (asker, error) {
 	googleKey, err := environ.Secret("GOOGLE_API_KEY")
 	if err != nil {

@@ -1,8 +1,10 @@
-// Package models gives an ADK agent a model from Gemini, Anthropic, or any server
-// that speaks OpenAI's Chat Completions, such as LiteLLM, vLLM and Ollama.
+// Package models gives an ADK agent a model from Gemini, Anthropic, or any server that speaks OpenAI's Chat
+// Completions, such as LiteLLM, vLLM and Ollama.
 //
-// A conversation can move between them. A tool may have any name: the model is given one that it
-// accepts. Nothing is streamed or retried here, and a provider's refusal is a genai.APIError.
+// A conversation can move between providers. A tool may have any name: the model is given one that it accepts.
+// Nothing is streamed or retried here, and a provider's refusal is a genai.APIError.
+//
+// Start at [New]. What all providers share is in translate.go, and each has a file of its own.
 package models
 
 import (
@@ -29,6 +31,7 @@ const (
 	Anthropic = "anthropic"
 )
 
+// timeout bounds one request to a provider.
 const timeout = 3 * time.Minute
 
 // Config chooses a model.

@@ -16,7 +16,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// A part's metadata says which provider wrote it, and what that called its function call.
+// These keys of a part's metadata hold the provider that wrote it, and that provider's ID for its
+// function call. A part with no provider counts as Gemini's.
 const (
 	providerKey = "mastbot_provider"
 	callIDKey   = "mastbot_call_id"
@@ -28,12 +29,14 @@ var (
 	unaccepted   = regexp.MustCompile(`[^\w-]`)
 )
 
-// alias is the name by which the model knows a tool.
+// alias is the name by which the model knows a tool. A name that some provider would refuse is rewritten, and
+// given a hash to keep it apart from similar names.
 func alias(name string) string {
 	if acceptedName.MatchString(name) {
 		return name
 	}
-	plain, sum := unaccepted.ReplaceAllString(name, "_"), sha256.Sum256([]byte(name))
+	plain := unaccepted.ReplaceAllString(name, "_")
+	sum := sha256.Sum256([]byte(name))
 	return fmt.Sprintf("t_%s_%x", plain[:min(len(plain), 52)], sum[:4])
 }
 
@@ -41,14 +44,16 @@ func alias(name string) string {
 func (m *llm) outgoing(req *model.LLMRequest) (_ *model.LLMRequest, realNames map[string]string) {
 	config := *cmp.Or(req.Config, &genai.GenerateContentConfig{})
 	out := &model.LLMRequest{Model: cmp.Or(req.Model, m.name), Config: &config}
-	realNames, config.Tools = map[string]string{}, slices.Clone(config.Tools)
+	realNames = map[string]string{}
+	config.Tools = slices.Clone(config.Tools)
 	for i, t := range config.Tools {
 		own := *t
 		own.FunctionDeclarations = nil
 		for _, d := range t.FunctionDeclarations {
 			renamed := *d
 			renamed.Name = alias(d.Name)
-			realNames[renamed.Name], own.FunctionDeclarations = d.Name, append(own.FunctionDeclarations, &renamed)
+			realNames[renamed.Name] = d.Name
+			own.FunctionDeclarations = append(own.FunctionDeclarations, &renamed)
 		}
 		config.Tools[i] = &own
 	}
@@ -95,12 +100,15 @@ func (m *llm) outgoingPart(stored *genai.Part, callIDs map[string]string) *genai
 	}
 	if result := part.FunctionResponse; result != nil {
 		own := *result
-		own.ID, own.Name = callIDs[result.ID], alias(result.Name)
+		own.ID = callIDs[result.ID]
+		own.Name = alias(result.Name)
 		part.FunctionResponse = &own
 	}
 	return &part
 }
 
+// incoming changes a response in place. It gives each call its tool's real name, and adds the metadata that
+// outgoingPart will need.
 func (m *llm) incoming(response *model.LLMResponse, realNames map[string]string) {
 	if response.Content == nil {
 		return
@@ -183,6 +191,7 @@ func (r reply) addText(text string) {
 	}
 }
 
+// addCall leaves out a call whose arguments do not decode as an object, and marks the reply as malformed.
 func (r reply) addCall(id, name, arguments string) {
 	call := &genai.FunctionCall{ID: id, Name: name}
 	if json.Unmarshal([]byte(cmp.Or(arguments, "{}")), &call.Args) != nil {

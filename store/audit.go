@@ -13,7 +13,8 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// LastAudit returns the number of the newest audit record that was ever committed.
+// LastAudit returns the number of the newest audit record that was ever committed, or 0 if there is none.
+// After a recovery from lost data it may be higher, so that no number is used twice.
 func (s *Store) LastAudit(ctx context.Context) (int64, error) {
 	last, err := s.client.Get(ctx, auditSeqKey).Int64()
 	if errors.Is(err, redis.Nil) {
@@ -22,8 +23,9 @@ func (s *Store) LastAudit(ctx context.Context) (int64, error) {
 	return last, err
 }
 
-// Audit yields the audit records that follow a number, in order, holding one page at a time.
-// One that cannot be decoded is yielded with the event approval.EventUnreadable.
+// Audit yields the audit records that are numbered above after, in order, holding one page at a time. A record
+// that cannot be decoded is yielded with the event approval.EventUnreadable. An error from Redis ends the
+// sequence.
 func (s *Store) Audit(ctx context.Context, after int64) iter.Seq2[approval.Record, error] {
 	return func(yield func(approval.Record, error) bool) {
 		for {

@@ -46,7 +46,8 @@ var (
 	})
 )
 
-// marshal encodes a value as JSON that can be decoded again. Encoding alone allows a depth that decoding refuses.
+// marshal encodes a value as JSON. It refuses a value that is nested too deeply to be decoded again, which
+// json.Marshal would accept.
 func marshal(value any) ([]byte, error) {
 	const deepest = 10_000 // encoding/json's limit
 	text, err := json.Marshal(value)
@@ -86,7 +87,7 @@ func decompress(stored string) ([]byte, error) {
 	return z.DecodeAll([]byte(stored[2:]), nil)
 }
 
-// unpack decodes a stored value, and returns the size of its JSON.
+// unpack decodes a stored value, and returns the size of its JSON. Its error wraps work.ErrUnreadable.
 func unpack(stored string, value any) (int, error) {
 	text, err := decompress(stored)
 	if err == nil {
@@ -105,6 +106,7 @@ type record struct {
 	sealer sealer
 }
 
+// readRecord adds a read to p. The record can be used only after p has been sent without an error.
 func (s *Store) readRecord(ctx context.Context, p redis.Pipeliner, key string) record {
 	return record{p.HMGet(ctx, key, "v", "b"), key, s.sealer}
 }
@@ -124,7 +126,8 @@ func (r record) body() (string, error) {
 	return r.sealer.open(r.key, stored)
 }
 
-// unpack decodes the record into value, which it leaves alone if there is no record. It returns the record's format.
+// unpack decodes the record into value, and returns the record's format. If there is no such record, it leaves
+// value alone and returns 0 with no error.
 func (r record) unpack(value any) (format byte, _ error) {
 	body, err := r.body()
 	if err != nil || r.version() == "" {

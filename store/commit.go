@@ -14,17 +14,21 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// Commit applies c whole or not at all. After an error for which work.NotWritten is
-// false it may have been applied; sending the same c again finds out.
+// Commit applies c whole or not at all. On success, the requests, conversation and progress in c have their
+// new versions. After an error for which work.NotWritten is false, c may have been applied. Send the same c
+// again to find out: Redis recognises its token for two minutes.
 func (s *Store) Commit(ctx context.Context, c *work.Commit) error { return s.run(ctx, s.scriptFor(c)) }
 
-// OnAudit has observe hear of each audit record that this Store commits. Call it before any commit.
+// OnAudit sets a function to be called with each audit record that this Store has committed. Call OnAudit
+// before any commit.
 func (s *Store) OnAudit(observe func(approval.Record)) { s.observe = observe }
 
+// scriptFor translates c into the steps of commit.lua. It gives c a token if c has none.
 func (s *Store) scriptFor(c *work.Commit) *script {
 	c.Token = cmp.Or(c.Token, work.NewToken())
 	sc := s.newScript(c.Label, c.Token)
-	sc.deadline, sc.barrier = c.Before, c.Barrier
+	sc.deadline = c.Before
+	sc.barrier = c.Barrier
 	if c.Lease != nil {
 		sc.holds(*c.Lease)
 	}
@@ -177,9 +181,11 @@ func (sc *script) writeOutgoing(c *work.Commit) {
 	}
 }
 
-func (sc *script) deleteThread(l outgoing.Thread) {
-	sc.step(&sc.checks, "sent", []string{dueKey(work.Deliveries)}, string(l))
-	sc.do("DEL", noticesKey(l))
-	sc.do("DEL", deliveryKey(l))
-	sc.cancel(work.Deliveries, string(l))
+// deleteThread deletes a thread's notices and progress. The commit fails with work.ErrUnsent if the thread
+// still has a delivery job.
+func (sc *script) deleteThread(thread outgoing.Thread) {
+	sc.step(&sc.checks, "sent", []string{dueKey(work.Deliveries)}, string(thread))
+	sc.do("DEL", noticesKey(thread))
+	sc.do("DEL", deliveryKey(thread))
+	sc.cancel(work.Deliveries, string(thread))
 }

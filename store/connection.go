@@ -16,6 +16,8 @@ import (
 
 const poolSize = 64
 
+// connect builds the client that a URL asks for, without dialling. Its errors are worded to follow "the Redis
+// URL".
 func connect(address string, onConnect func(context.Context, *redis.Conn) error) (redis.UniversalClient, error) {
 	if address == "" {
 		return nil, errors.New("is not set; give one such as redis://127.0.0.1:6379")
@@ -70,18 +72,17 @@ const (
 	diskTimeout    = 2 * time.Second // under appendfsync everysec, a sync takes up to a second to begin
 )
 
-// barrier is how far a trip's reads and writes must have got before it returns.
+// barrier is how durable the data that a round trip read or wrote must be before the trip returns.
 type barrier int
 
 const (
-	noBarrier barrier = iota
-	onReplicas
-	onDisk // as well, where Redis does not sync each write by itself
+	noBarrier  barrier = iota
+	onReplicas         // held by as many Redis replicas as Options.Replicas names
+	onDisk             // that, and also synced with WAITAOF if Store.awaitsDisk is set
 )
 
-// trip sends commands in one round trip. With barrier set, it then waits until
-// every replica holds all that they read or wrote, which only means something on
-// the same connection.
+// trip sends commands in one round trip. With barrier set, it then waits until the Redis replicas hold all
+// that the commands read or wrote. A missing key is not an error.
 func (s *Store) trip(ctx context.Context, barrier bool, queue func(redis.Pipeliner)) error {
 	if barrier {
 		return s.tripTo(ctx, onReplicas, queue)
@@ -89,6 +90,9 @@ func (s *Store) trip(ctx context.Context, barrier bool, queue func(redis.Pipelin
 	return s.tripTo(ctx, noBarrier, queue)
 }
 
+// tripTo is trip with a choice of barrier. The wait is sent in the same pipeline, since it covers only its own
+// connection. If the error wraps work.ErrUnconfirmed, the commands ran and their replies can be read, but the
+// barrier was not reached in time.
 func (s *Store) tripTo(ctx context.Context, until barrier, queue func(redis.Pipeliner)) error {
 	node, err := s.primary(ctx)
 	if err != nil {

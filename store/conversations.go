@@ -13,8 +13,9 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// shape is which other records a conversation had when this replica last saw it. It lets
-// them be fetched in the same round trip as the conversation, and is checked against that.
+// shape names the session owner and the parked requests that a conversation had when this replica last saw it.
+// It lets those records be fetched in the same round trip as the conversation. It is only a guess, which is
+// checked against the conversation that comes back.
 type shape struct {
 	user string
 	plan []string
@@ -26,9 +27,11 @@ func (s *Store) noteShape(c *conversation.Conversation) {
 	s.shapes.Add(c.ID, shape{c.User, slices.Clone(c.Parked())})
 }
 
-// Conversation reads a conversation, its inbox and the plan that it is parked on, past the
-// barrier: a worker must not take a message that a failover could replace with another.
-// It also returns the conversation's session in app if that cost no further trip, and otherwise nil.
+// Conversation reads a conversation, its inbox and the plan that it is parked on. It waits until the Redis
+// replicas hold what it read, since a worker must not take a message that a failover could replace. A
+// conversation that was never saved has an empty Version.
+//
+// It also returns the conversation's session in app if that cost no further round trip, and otherwise nil.
 func (s *Store) Conversation(ctx context.Context, app, id string) (work.Snapshot, session.Session, error) {
 	for expected, _ := s.shapes.Get(id); ; {
 		var plan []record
@@ -47,7 +50,8 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (work.Snapshot
 				sess = s.readSession(ctx, p, sessionID{app, expected.user, id}, true)
 			}
 			stop = s.readRecord(ctx, p, valueKey(work.Stops.Key(id)))
-			clock, guard = p.Time(ctx), s.readGuard(ctx, p)
+			clock = p.Time(ctx)
+			guard = s.readGuard(ctx, p)
 		})
 		if err == nil {
 			err = guard.suspicion()
@@ -62,7 +66,8 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (work.Snapshot
 		if snapshot.Stop, err = unpackStop(id, stop); err != nil {
 			return snapshot, nil, err
 		}
-		snapshot.Now, snapshot.Epoch = clock.Val().UTC(), guard.epoch()
+		snapshot.Now = clock.Val().UTC()
+		snapshot.Epoch = guard.epoch()
 		c := snapshot.Conversation
 		if !slices.Equal(c.Parked(), expected.plan) {
 			expected = shape{c.User, c.Parked()}
@@ -111,7 +116,8 @@ func (s *Store) Peek(ctx context.Context, id string) (work.Snapshot, error) {
 	return unpackSnapshot(id, own, inbox.Val())
 }
 
-// Forget is Commit with the deletion of a conversation, its session in app and its thread as part of it.
+// Forget applies c, and in the same commit deletes a conversation, its session in app and its thread. It
+// returns work.ErrUnsent if the thread has something left to send.
 func (s *Store) Forget(ctx context.Context, app string, own *conversation.Conversation, c *work.Commit) error {
 	sc := s.scriptFor(c)
 	sc.expect(conversationKey(own.ID), "v", own.Version)
@@ -131,6 +137,7 @@ func (s *Store) Secrets(ctx context.Context, id string) (mask.Mask, error) {
 	return snapshot.Conversation.Mask, nil
 }
 
+// unpackStop returns nil if nobody has asked the conversation to stop.
 func unpackStop(id string, stored record) (*work.Value[conversation.Stop], error) {
 	raw, err := unpackValue(work.Stops.Key(id), stored)
 	if err != nil || raw.Version == "" {

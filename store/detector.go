@@ -19,54 +19,60 @@ import (
 // errPaused is the error for a commit or a read during a suspected loss.
 var errPaused = fmt.Errorf("%w: it has restarted or lost data, and the replicas are looking into that", work.ErrUnconfirmed)
 
-// lossDetector is what this replica has seen of Redis, by which it would notice a loss.
+// lossDetector remembers what this replica has seen in Redis. If any of that goes missing, Redis has lost
+// commits.
 type lossDetector struct {
 	id          string
-	alerts      chan struct{} // ask for a beat now
+	alerts      chan struct{} // asks Guard.Run for a beat at once
 	reconnected atomic.Bool
 
 	mu   sync.Mutex
 	seen lastSeen
 }
 
+// lastSeen is a copy of what a lossDetector knows. A rewind is a loss of commits that is certain, as after a
+// restore from a backup.
 type lastSeen struct {
-	joined bool   // the store serves a bot, and not a command or a plain session service
-	entry  string // the last confirmed one of the replica's trail
+	joined bool   // Guard.Join was called, so commits wait during a suspected loss
+	entry  string // the ID of the last confirmed entry in this replica's commit log
 	audit  int64  // the highest audit number
 	freeze string // as stored
-	// epoch and rewind are when Redis was last suspected loss, and last rewound, in milliseconds.
+	// epoch is when Redis last lost commits or may have, and rewind is when it last certainly did.
+	// Both are Unix times in milliseconds, and 0 for never.
 	epoch, rewind int64
-	latestEpoch   int64 // which a rewind does not take back
+	latestEpoch   int64 // the highest epoch ever seen, even if Redis has since lost it
 	lost          bool  // a rewind is known of, and has yet to be recovered from
-	unfit         error // why no commit with an effect may be made
+	unfit         error // if set, the server is not durable, and commits with a barrier fail with this
 }
 
 func newLossDetector() *lossDetector {
 	return &lossDetector{id: work.NewToken(), alerts: make(chan struct{}, 1)}
 }
 
-func (w *lossDetector) view() lastSeen {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.seen
+func (d *lossDetector) view() lastSeen {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.seen
 }
 
-func (w *lossDetector) update(change func(*lastSeen)) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	change(&w.seen)
+func (d *lossDetector) update(change func(*lastSeen)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change(&d.seen)
 }
 
-func (w *lossDetector) alert() {
+// alert asks for a beat at once. It never blocks.
+func (d *lossDetector) alert() {
 	select {
-	case w.alerts <- struct{}{}:
+	case d.alerts <- struct{}{}:
 	default:
 	}
 }
 
-// saw notes the reply to something that was sent when the lossDetector had seen then.
-func (w *lossDetector) saw(then lastSeen, entry string, audit int64) {
-	w.update(func(now *lastSeen) {
+// saw records the commit log entry and audit number in a reply. then is the view from before the command was
+// sent. If a rewind has been noted since, the entry is ignored, as the rewind may have removed it.
+func (d *lossDetector) saw(then lastSeen, entry string, audit int64) {
+	d.update(func(now *lastSeen) {
 		if now.rewind == then.rewind && laterEntry(entry, now.entry) {
 			now.entry = entry
 		}
@@ -74,7 +80,7 @@ func (w *lossDetector) saw(then lastSeen, entry string, audit int64) {
 	})
 }
 
-// laterEntry compares two IDs of a stream. What is no ID comes before them all.
+// laterEntry reports whether the stream ID a comes after b. Text that is not an ID counts as 0-0.
 func laterEntry(a, b string) bool {
 	parts := func(id string) []int64 {
 		at, number, _ := strings.Cut(id, "-")
@@ -83,13 +89,14 @@ func laterEntry(a, b string) bool {
 	return slices.Compare(parts(a), parts(b)) > 0
 }
 
+// whole parses an integer, and returns 0 for text that is not one.
 func whole(text string) int64 {
 	n, _ := strconv.ParseInt(text, 10, 64)
 	return n
 }
 
-// onConnect holds the guard if a connection leads to a Redis process that is not the trusted one.
-// It runs before the connection is used, so no commit gets in first.
+// onConnect declares a suspected loss if a connection leads to a Redis process other than the trusted one. It
+// runs before the connection is used, so no commit gets in first.
 func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
 	if !s.detector.view().joined {
 		return nil
@@ -116,16 +123,17 @@ func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
 
 // guardRead is the read of the guard within a round trip.
 type guardRead struct {
-	fields  *redis.SliceCmd
-	heeding bool
+	fields *redis.SliceCmd
+	joined bool // a store that has not joined ignores a suspected loss
 }
 
 func (s *Store) readGuard(ctx context.Context, p redis.Pipeliner) guardRead {
 	return guardRead{p.HMGet(ctx, guardKey, "upset", "era"), s.detector.view().joined}
 }
 
+// suspicion returns errPaused during a suspected loss, and otherwise nil.
 func (g guardRead) suspicion() error {
-	if g.heeding && g.fields.Val()[0] != nil {
+	if g.joined && g.fields.Val()[0] != nil {
 		return errPaused
 	}
 	return nil
@@ -145,8 +153,9 @@ func (s *Store) Epoch(ctx context.Context) (int64, error) {
 	return guard.epoch(), nil
 }
 
-// LastRewind tells one rewind of Redis from another. It is 0 if there has been none, and -1 during the recovery from one.
-// While Redis is being looked into, it waits a few seconds for that to end.
+// LastRewind returns a number that changes each time that Redis is found to have lost commits. It is 0 if that
+// has never happened, and -1 during the recovery. While a loss is only suspected, it waits up to five seconds,
+// and then returns an error that wraps work.ErrUnconfirmed.
 func (s *Store) LastRewind(ctx context.Context) (int64, error) {
 	rewind, err := s.lastRewind(ctx)
 	for tries := 0; errors.Is(err, errPaused) && tries < 50 && queue.Sleep(ctx, pausedEvery); tries++ {
@@ -161,11 +170,12 @@ func (s *Store) lastRewind(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	// A replica that has just started has seen nothing, and a Redis that was just restored has forgotten.
-	guard, seen := stored.Val(), s.detector.view()
+	guard := stored.Val()
+	seen := s.detector.view()
 	if seen.lost || guard["lost"] != "" {
 		return -1, nil
 	}
-	if seen.joined && guard["upset"] != "" { // it may yet turn out to be one
+	if seen.joined && guard["upset"] != "" { // the suspected loss may yet turn out to be a rewind
 		return 0, errPaused
 	}
 	return max(seen.rewind, whole(guard["rewind"])), nil

@@ -26,14 +26,18 @@ func parseInfo(text string) map[string]string {
 	return info
 }
 
-// inspect asks the server about itself. A command that it refuses is one thing more that is not known.
+// inspect asks the server about itself, and sets s.awaitsDisk to match. It fails only if the server cannot be
+// reached or refuses PING. If another command is refused, that part of the result is left zero.
 func (s *Store) inspect(ctx context.Context) (durability, error) {
 	node, err := s.primary(ctx)
 	if err != nil {
 		return durability{}, err
 	}
 	pipe := node.Pipeline()
-	alive, info, config, sync := pipe.Ping(ctx), pipe.Info(ctx), pipe.ConfigGet(ctx, "appendfsync"), pipe.Do(ctx, "waitaof", 1, 0, 1)
+	alive := pipe.Ping(ctx)
+	info := pipe.Info(ctx)
+	config := pipe.ConfigGet(ctx, "appendfsync")
+	sync := pipe.Do(ctx, "waitaof", 1, 0, 1)
 	_, _ = pipe.Exec(ctx)
 	if alive.Err() != nil {
 		return durability{}, fmt.Errorf("redis: %w", alive.Err())
@@ -43,6 +47,8 @@ func (s *Store) inspect(ctx context.Context) (durability, error) {
 	return d, nil
 }
 
+// restsOnReplicas reports whether the server hides its appendfsync setting, and Redis replicas are relied on
+// instead.
 func (d durability) restsOnReplicas(replicas int) bool { return d.fsync == "" && replicas > 0 }
 
 func (d durability) needsWaitAOF(replicas int) bool {
@@ -71,7 +77,8 @@ func (d durability) faults(replicas int) (faults []string) {
 	return faults
 }
 
-// unawaited names the replicas that could be promoted, but that commits do not wait for.
+// unawaited returns a fault if the server has more Redis replicas than commits wait for, since any could be
+// promoted.
 func (d durability) unawaited(replicas int) []string {
 	connected, _ := strconv.Atoi(d.info["connected_slaves"])
 	if connected <= replicas {
@@ -80,6 +87,7 @@ func (d durability) unawaited(replicas int) []string {
 	return []string{fmt.Sprintf("it has %d replicas and commits wait for %d (set MASTBOT_REDIS_REPLICAS=%[1]d)", connected, replicas)}
 }
 
+// couldLose words faults as an error. It returns nil if there are none.
 func couldLose(faults []string) error {
 	if len(faults) == 0 {
 		return nil

@@ -14,9 +14,11 @@ import (
 // A session's hash has its version in v, its update time in t, and its state under stateField.
 const stateField = "s:"
 
-// statePlace is what a value of state is sealed to.
+// statePlace names where a value of state is stored. The seal binds the value to that name.
 func statePlace(hash, field string) string { return hash + " " + field }
 
+// saveState writes each key to the hash of the app, the user or the session, by its prefix. It skips temporary
+// keys.
 func (sc *script) saveState(name sessionID, delta map[string]any) {
 	for key, value := range delta {
 		hash := name.key()
@@ -42,7 +44,8 @@ func (sc *script) deleteSession(name sessionID) {
 // can be read back, and spares this replica from doing so at its next load.
 func (s *Store) saveSession(sc *script, live *liveSession) {
 	live.mu.Lock()
-	staged, updated := live.staged, live.updated
+	staged := live.staged
+	updated := live.updated
 	live.staged = nil
 	live.mu.Unlock()
 	sc.expect(live.name.key(), "v", live.version)
@@ -50,7 +53,8 @@ func (s *Store) saveSession(sc *script, live *liveSession) {
 	if live.version == "" {
 		sc.do("SADD", live.name.indexKey(), live.name.member())
 	}
-	stamp, saved := sc.token[:stampLength], live.stored
+	stamp := sc.token[:stampLength]
+	saved := live.stored
 	for _, event := range staged {
 		decoded := new(session.Event)
 		text := sc.marshalAndCheck(event, decoded)
@@ -61,7 +65,8 @@ func (s *Store) saveSession(sc *script, live *liveSession) {
 	// Should the commit fail, the copy holds events that Redis lacks, and must save no more.
 	live.version = "diverged"
 	sc.saved = append(sc.saved, func() {
-		live.version, live.stored = sc.token, saved
+		live.version = sc.token
+		live.stored = saved
 		s.history.put(live.name, saved)
 	})
 }
@@ -87,6 +92,8 @@ func (s *Store) readSession(ctx context.Context, p redis.Pipeliner, name session
 	return read
 }
 
+// finishSession decodes a read that has been sent. If the cached events no longer match Redis, it drops them
+// and reads again. A session that does not exist comes back with an empty version.
 func (s *Store) finishSession(ctx context.Context, read *sessionRead) (_ *liveSession, err error) {
 	fields := read.own.Val()
 	live := &liveSession{name: read.name, version: fields["v"], state: map[string]any{}}

@@ -27,7 +27,8 @@ func upgradeRequestFrom1(r *approval.Request) {
 	}
 }
 
-// upgradeConversation takes the held messages as written before each block, which format 1 told by their times.
+// upgradeConversation counts the held messages as written before each blocked call was blocked, so that they
+// do not unblock it. Format 1 stored no such count, and compared times instead.
 func upgradeConversation(s *work.Snapshot) {
 	if s.Conversation.Turn == nil {
 		return

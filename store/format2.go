@@ -29,7 +29,8 @@ func upgradeRequestFrom2(stored record, r *approval.Request) error {
 	return nil
 }
 
-// mayBeDirect goes by the channel's ID, with which a conversation's begins. It misses a group message whose ID is like a channel's.
+// mayBeDirect guesses whether a conversation is in a direct or group message, from the channel ID with which
+// its own ID begins. It misses a group message whose ID looks like a channel's.
 func mayBeDirect(conversation string) bool {
 	return strings.HasPrefix(conversation, "D") || strings.HasPrefix(conversation, "G")
 }

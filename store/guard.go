@@ -20,13 +20,16 @@ const (
 	beatEvery = time.Second
 	// pausedEvery is the pace of beats, and of tries at a commit, during a suspected loss.
 	pausedEvery = 100 * time.Millisecond
-	// roomToAnswer is how long the replicas that were running have to say what they miss.
+	// roomToAnswer is how long a recovery waits for the other replicas to report what they have seen.
 	roomToAnswer = 3 * time.Second
 	inspectEvery = 30 * time.Second
 )
 
-// Guard keeps one replica from acting on a Redis that has lost commits. When any replica misses one,
-// or meets a new Redis process, that is a suspected loss: all commits wait until the replicas have compared notes.
+// Guard keeps one replica from acting on a Redis that has lost commits. A loss is suspected when any replica
+// finds one of its commits gone, or meets a new Redis process. Commits then wait until the replicas have
+// reported what they saw, and one of them has recovered.
+//
+// Call [Guard.Join] and then [Guard.Run]. Every exported field but Volatile is required.
 type Guard struct {
 	Store *Store
 	// Volatile accepts a Redis that could lose commits.
@@ -47,7 +50,8 @@ type Guard struct {
 	suspectedSince time.Time
 }
 
-// Join checks the server, and has every later commit heed the guard.
+// Join makes the Store's later commits wait during a suspected loss. Unless Volatile is set, it first returns
+// the error of [Store.CheckDurable], if any. A first beat that fails is only logged.
 func (g *Guard) Join(ctx context.Context) error {
 	if !g.Volatile {
 		if err := g.Store.CheckDurable(ctx); err != nil {
@@ -62,7 +66,7 @@ func (g *Guard) Join(ctx context.Context) error {
 	return nil
 }
 
-// Run watches until ctx ends.
+// Run checks Redis for lost commits every second, and recovers from any, until ctx ends.
 func (g *Guard) Run(ctx context.Context) {
 	for failing := false; ; {
 		pause := beatEvery
@@ -72,7 +76,7 @@ func (g *Guard) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-			g.Store.client.HDel(leaving, replicasKey, g.Store.detector.id) // so that nobody waits for this replica's word
+			g.Store.client.HDel(leaving, replicasKey, g.Store.detector.id) // so that no recovery waits for this replica
 			cancel()
 			return
 		case <-g.Store.detector.alerts:
@@ -111,7 +115,8 @@ func (g *Guard) review(ctx context.Context) (err error) {
 	default:
 		g.Log.Error("Redis could lose a verdict", "faults", all, "approvals_stopped", unfit != nil)
 	}
-	g.faults, g.durable = all, g.durable && all == ""
+	g.faults = all
+	g.durable = g.durable && all == ""
 	return nil
 }
 
@@ -120,13 +125,15 @@ func (g *Guard) beat(ctx context.Context) error {
 	if err := g.review(ctx); err != nil {
 		return err
 	}
-	s, seen := g.Store, g.Store.detector.view()
-	keys := []string{guardKey, trailKey(s.detector.id), replicasKey, auditSeqKey, valueKey(work.Freeze.Key(""))}
-	vouches := g.durable && seen.entry != ""
+	s := g.Store
+	seen := g.Store.detector.view()
+	keys := []string{guardKey, commitLogKey(s.detector.id), replicasKey, auditSeqKey, valueKey(work.Freeze.Key(""))}
+	// This replica can rule out a loss only if Redis was durable and it has an entry to look for.
+	canRuleOutLoss := g.durable && seen.entry != ""
 	var reply *redis.Cmd
 	unconfirmed := s.evaluate(ctx, beatScript, func() error {
 		return s.tripTo(ctx, onDisk, func(p redis.Pipeliner) {
-			reply = beatScript.EvalSha(ctx, p, keys, s.detector.id, work.NewToken(), g.server.info["run_id"], vouches, seen.entry, seen.rewind, seen.audit, seen.freeze)
+			reply = beatScript.EvalSha(ctx, p, keys, s.detector.id, work.NewToken(), g.server.info["run_id"], canRuleOutLoss, seen.entry, seen.rewind, seen.audit, seen.freeze)
 		})
 	})
 	if unconfirmed != nil && !errors.Is(unconfirmed, work.ErrUnconfirmed) {
@@ -138,11 +145,13 @@ func (g *Guard) beat(ctx context.Context) error {
 		state[pair[0]] = pair[1]
 	}
 	s.detector.update(func(seen *lastSeen) {
-		seen.epoch, seen.latestEpoch = whole(state["era"]), max(seen.latestEpoch, whole(state["era"]))
+		seen.epoch = whole(state["era"])
+		seen.latestEpoch = max(seen.latestEpoch, whole(state["era"]))
 		seen.lost = seen.lost || state["lost"] != ""
 	})
 	if state["upset"] != g.suspicion {
-		g.suspicion, g.suspectedSince = state["upset"], time.Now()
+		g.suspicion = state["upset"]
+		g.suspectedSince = time.Now()
 	}
 	switch {
 	case unconfirmed != nil:
@@ -162,13 +171,17 @@ func (g *Guard) trust(before lastSeen, state map[string]string) {
 	g.Store.detector.saw(before, state["entry"], whole(state["counter"]))
 	g.Store.detector.update(func(seen *lastSeen) {
 		if rewind := whole(state["rewind"]); rewind != seen.rewind {
-			seen.rewind, seen.entry = rewind, state["entry"]
+			seen.rewind = rewind
+			seen.entry = state["entry"]
 		}
-		seen.freeze, seen.lost = state["freeze"], false
+		seen.freeze = state["freeze"]
+		seen.lost = false
 	})
 }
 
-// endPause recovers, and lets commits go on. Any replica may, and all but the first find it ended.
+// endPause recovers from a suspected loss, and lets commits go on. Several replicas may try at once, and those
+// that find the pause ended return nil. If Slack shows a loss, the pause goes on, and the next beat recovers
+// from it as a rewind.
 func (g *Guard) endPause(ctx context.Context, state map[string]string) error {
 	suspicion := work.SuspectedLoss{Token: g.suspicion, Rewound: state["lost"] != "", LastAudit: whole(state["audit"])}
 	// Both times must grow, even if the server's clock is behind its predecessor's.
@@ -186,6 +199,7 @@ func (g *Guard) endPause(ctx context.Context, state map[string]string) error {
 		sc.do("HSET", guardKey, "era", now, "rewind", now)
 		err = g.Recover(ctx, suspicion)
 	case state["vouched"] == "":
+		// No replica could rule out a loss.
 		lost, unanswered := g.askSlack(ctx, whole(state["beat"]))
 		if lost {
 			return g.reportLoss(ctx)
@@ -248,7 +262,7 @@ func (s *Store) lossScript() *script {
 	return sc
 }
 
-// Replica names this replica.
+// Replica returns the ID of this replica, which is new each time that a Store is opened.
 func (s *Store) Replica() string { return s.detector.id }
 
 // Alive reports whether another replica is running. It waits for that one's next beat, or until that is overdue.

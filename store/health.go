@@ -10,7 +10,7 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Ready reports whether a commit could be made and confirmed now.
+// Ready returns nil if a commit could be made and confirmed now, and otherwise the reason.
 func (s *Store) Ready(ctx context.Context) error {
 	if unfit := s.detector.view().unfit; unfit != nil {
 		return unfit
@@ -28,7 +28,7 @@ func (s *Store) Ready(ctx context.Context) error {
 	return guard.suspicion()
 }
 
-// Stats counts what waits. Its cost does not depend on how much does.
+// Stats counts the pending requests and the waiting jobs. It takes one round trip, however many there are.
 func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 	var pending, undelivered *redis.IntCmd
 	var oldest, turn, timer *redis.ZSliceCmd
@@ -36,8 +36,11 @@ func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 	failing := map[work.Queue]*redis.IntCmd{}
 	err := s.trip(ctx, false, func(p redis.Pipeliner) {
 		first := func(key string) *redis.ZSliceCmd { return p.ZRangeWithScores(ctx, key, 0, 0) }
-		pending, undelivered = p.ZCard(ctx, pendingKey), p.ZCard(ctx, dueKey(work.Deliveries))
-		oldest, turn, timer = first(pendingKey), first(dueKey(work.Conversations)), first(dueKey(work.Timers))
+		pending = p.ZCard(ctx, pendingKey)
+		undelivered = p.ZCard(ctx, dueKey(work.Deliveries))
+		oldest = first(pendingKey)
+		turn = first(dueKey(work.Conversations))
+		timer = first(dueKey(work.Timers))
 		for _, q := range work.Queues {
 			failing[q] = p.HLen(ctx, failingKey(q))
 		}

@@ -29,7 +29,8 @@ type history struct {
 	size   int
 }
 
-// from is the first stored event to fetch: the last known one, to compare.
+// from is the index of the first stored event to fetch. The last cached event is fetched again, for leadsTo to
+// compare.
 func (h history) from() int64 { return int64(max(len(h.events)-1, 0)) }
 
 // leadsTo reports whether the log still begins with h. It may not after a
@@ -43,12 +44,14 @@ func (h history) with(event *session.Event, stamp string, size int) history {
 	return history{append(h.events, event), stamp, h.size + size + eventOverhead}
 }
 
+// extend returns h and the events in tail, which must have been read from h.from().
 func (h history) extend(tail []string, seals sealer, place string) (history, error) {
 	if len(h.events) > 0 {
 		tail = tail[1:]
 	}
 	for _, stored := range tail {
-		event, split := new(session.Event), min(stampLength, len(stored))
+		event := new(session.Event)
+		split := min(stampLength, len(stored))
 		size, err := seals.unpack(place, stored[split:], event)
 		if err != nil {
 			return h, err
@@ -59,6 +62,7 @@ func (h history) extend(tail []string, seals sealer, place string) (history, err
 	return h, nil
 }
 
+// historyCache keeps the decoded events of recent sessions, so that a load fetches only the new ones.
 type historyCache struct {
 	mu      sync.Mutex
 	entries *simplelru.LRU[sessionID, history]
@@ -80,6 +84,7 @@ func (c *historyCache) get(name sessionID) history {
 
 func (c *historyCache) drop(name sessionID) { c.put(name, history{}) }
 
+// put replaces a session's entry. If h is too short or too large to cache, the session is left with none.
 func (c *historyCache) put(name sessionID, h history) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -89,7 +94,8 @@ func (c *historyCache) put(name sessionID, h history) {
 		return
 	}
 	c.entries.Add(name, h)
-	for c.size += h.size; c.size > historyBudget; {
+	c.size += h.size
+	for c.size > historyBudget {
 		c.entries.RemoveOldest()
 	}
 }

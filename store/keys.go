@@ -7,15 +7,16 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// prefix begins every key. Its braces are a hash tag, which puts all keys in one slot of a Cluster.
 const prefix = "{mastbot}:"
 
 // A record is a hash with its version in field v and its packed body in field b.
 const (
 	formatKey   = prefix + "format"
-	sealKey     = prefix + "seal"     // a known value, sealed, by which a wrong MASTBOT_KEY is told
-	guardKey    = prefix + "guard"    // which Redis process is trusted, and whose store this is
-	replicasKey = prefix + "replicas" // when each replica last looked at the guard
-	barrierKey  = prefix + "barrier"
+	sealKey     = prefix + "seal"      // a sealed empty value, which only the right MASTBOT_KEY opens
+	guardKey    = prefix + "guard"     // which Redis process is trusted, and whose store this is
+	replicasKey = prefix + "replicas"  // when each replica last looked at the guard
+	barrierKey  = prefix + "barrier"   // written only to give WAIT a write to wait for, or to test for room
 	changesKey  = prefix + "changes"   // stream of the IDs of recently saved requests
 	auditKey    = prefix + "audit"     // stream; an entry's ID is its number
 	auditSeqKey = prefix + "audit-seq" // the last number
@@ -23,24 +24,29 @@ const (
 	pendingKey  = prefix + "pending"   // requests that await a verdict, by age
 )
 
+// The names in these keys are part of the stored format, so some differ from the names in the code.
+
 func commitKey(token string) string        { return prefix + "commit:" + token }
 func requestKey(id string) string          { return prefix + "request:" + id }
 func awaitingKey(role string) string       { return prefix + "awaiting:" + role }
 func conversationKey(id string) string     { return prefix + "conversation:" + id }
 func inboxKey(id string) string            { return prefix + "inbox:" + id }
-func deliveryKey(l outgoing.Thread) string { return prefix + "delivery:" + string(l) }
-func noticesKey(l outgoing.Thread) string  { return prefix + "lane:" + string(l) }
-func trailKey(replica string) string       { return prefix + "trail:" + replica }
+func deliveryKey(t outgoing.Thread) string { return prefix + "delivery:" + string(t) }
+func noticesKey(t outgoing.Thread) string  { return prefix + "lane:" + string(t) }
+func commitLogKey(replica string) string   { return prefix + "trail:" + replica }
 func valueKey(name string) string          { return prefix + "mark:" + name }
+
+// A queue has four keys: its jobs by due time, each held job's lease token, a list on which idle
+// workers block, and each failing job's count of failures.
 
 func dueKey(q work.Queue) string     { return prefix + "due:" + string(q) }
 func holdersKey(q work.Queue) string { return prefix + "held:" + string(q) }
-func bellKey(q work.Queue) string    { return prefix + "bell:" + string(q) }
+func wakeupKey(q work.Queue) string  { return prefix + "bell:" + string(q) }
 func failingKey(q work.Queue) string { return prefix + "failing:" + string(q) }
 
 // queueKeys lists a queue's keys in the order that the scripts expect.
 func queueKeys(q work.Queue) []string {
-	return []string{dueKey(q), holdersKey(q), bellKey(q), failingKey(q)}
+	return []string{dueKey(q), holdersKey(q), wakeupKey(q), failingKey(q)}
 }
 
 // jobKey is the record that a job is about.
@@ -54,6 +60,7 @@ func jobKey(l work.Lease) string {
 	return deliveryKey(outgoing.Thread(l.Job))
 }
 
+// sessionID names an ADK session. Its parts are escaped in keys, so they may hold colons.
 type sessionID struct{ app, user, id string }
 
 func (s sessionID) member() string   { return url.QueryEscape(s.user) + ":" + url.QueryEscape(s.id) }

@@ -11,7 +11,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Own records that the store is one bot's, or returns an error if it is another's.
+// Own records that the store belongs to bot, if it has no owner yet. If another bot owns it, the error wraps
+// [ErrOwned].
 func (s *Store) Own(ctx context.Context, bot string) error {
 	var owner *redis.StringCmd
 	_ = s.client.HSetNX(ctx, guardKey, "owner", bot) // a full Redis refuses this, and can still say whose it is

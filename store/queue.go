@@ -23,9 +23,11 @@ const (
 // LeaseLength is how long a job stays held without being renewed.
 func (s *Store) LeaseLength() time.Duration { return s.lease }
 
-// Take implements queue.Source.
+// Take implements queue.Source. It leases up to d.Limit jobs that are due, and returns how long it is until
+// the next is due. For an empty queue, that is given as one second.
 func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Duration, error) {
-	keys, token := queueKeys(d.Queue), work.NewToken()
+	keys := queueKeys(d.Queue)
+	token := work.NewToken()
 	var overdue time.Duration
 	if d.OnlyApproved {
 		overdue = (approvedFirst + peopleFirst) / 2
@@ -34,7 +36,7 @@ func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Dur
 	err := s.evaluate(ctx, takeScript, func() error {
 		return s.trip(ctx, false, func(p redis.Pipeliner) {
 			if d.Wait > 0 {
-				p.Do(ctx, "blpop", bellKey(d.Queue), max(min(d.Wait, maxBlock), 10*time.Millisecond).Seconds())
+				p.Do(ctx, "blpop", wakeupKey(d.Queue), max(min(d.Wait, maxBlock), 10*time.Millisecond).Seconds())
 			}
 			reply = takeScript.EvalSha(ctx, p, keys, token, s.lease.Milliseconds(), d.Limit, overdue.Milliseconds())
 		})
@@ -58,7 +60,7 @@ func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Dur
 	return leases, time.Duration(next) * time.Millisecond, err
 }
 
-// Renew implements queue.Source.
+// Renew implements queue.Source. It returns work.ErrStale if the job is no longer held under l.
 func (s *Store) Renew(ctx context.Context, l work.Lease) error {
 	sc := s.newScript(work.LabelLease, "")
 	sc.holds(l)
@@ -66,7 +68,7 @@ func (s *Store) Renew(ctx context.Context, l work.Lease) error {
 	return s.run(ctx, sc)
 }
 
-// Release implements queue.Source.
+// Release implements queue.Source. It returns work.ErrStale if the job is no longer held under l.
 func (s *Store) Release(ctx context.Context, l work.Lease, next work.Reschedule) error {
 	sc := s.newScript(work.LabelLease, "")
 	sc.holds(l)

@@ -14,8 +14,9 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// Requests reads requests and the store's clock, past the barrier: what it
-// returns survives a failover. A request that does not exist is ErrNotFound.
+// Requests reads requests, in the order of ids, and the store's clock. It waits until the Redis replicas hold
+// what it read, so that survives a failover. If any request does not exist, it returns none, and the error
+// wraps [ErrNotFound].
 func (s *Store) Requests(ctx context.Context, ids ...string) ([]*approval.Request, time.Time, error) {
 	var records []record
 	var clock *redis.TimeCmd
@@ -115,8 +116,8 @@ func subjectList(subject string) string { return "preview of " + subject }
 
 const pageSize = 25
 
-// listed merges indexes a page at a time, so that its cost does not depend on their size.
-// It goes on after the error for a request that is work.ErrUnreadable.
+// listed yields the requests in any of some indexes, oldest first, reading a page at a time. It goes on after
+// yielding the error for a request that cannot be decoded, and stops after an error from Redis.
 func (s *Store) listed(ctx context.Context, keys []string) iter.Seq2[*approval.Request, error] {
 	return func(yield func(*approval.Request, error) bool) {
 		var last redis.Z
@@ -128,7 +129,9 @@ func (s *Store) listed(ctx context.Context, keys []string) iter.Seq2[*approval.R
 					if entry.Score != last.Score {
 						clear(seen) // only entries that tie with the last can come again
 					}
-					ids, last, seen[id] = append(ids, id), entry, true
+					ids = append(ids, id)
+					last = entry
+					seen[id] = true
 				}
 			}
 			var records []record

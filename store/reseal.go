@@ -15,6 +15,7 @@ import (
 
 // Sealing is what Seal did.
 type Sealing struct {
+	// Values counts the values that were sealed with the new key.
 	Values int
 	// Refused names the keys with a value that the old key did not open. Such a value is left, and stays unreadable.
 	Refused []string
@@ -85,7 +86,8 @@ func (r *resealer) begin(ctx context.Context) (done bool, _ error) {
 	return false, r.node.MSet(ctx, sealKey, converting+proof, formatKey, Format).Err()
 }
 
-// reseal returns a value under the new key.
+// reseal returns a value under the new key. One that neither key opens is returned as it is, and noted in
+// Refused.
 func (r *resealer) reseal(place, stored string) string {
 	if _, err := r.to.open(place, stored); err == nil {
 		return stored
@@ -133,7 +135,7 @@ func (r *resealer) convertHash(ctx context.Context, key string) error {
 	return err
 }
 
-// convertList reseals what follows the first few bytes of each item.
+// convertList reseals each item of a list, but for its first skip bytes, which are not sealed.
 func (r *resealer) convertList(ctx context.Context, key string, skip int) error {
 	items, err := r.node.LRange(ctx, key, 0, -1).Result()
 	if err != nil {

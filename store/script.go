@@ -30,7 +30,8 @@ var (
 	takeScript = redis.NewScript(takeSource)
 )
 
-// script builds one call of commit.lua.
+// script builds one call of commit.lua. All checks run before any write, whatever the order in which they were
+// added. A value that cannot be encoded sets err, and Store.run then sends nothing.
 type script struct {
 	label          work.Label
 	sealer         sealer
@@ -52,20 +53,23 @@ type job struct {
 
 func (s *Store) newScript(label work.Label, token string) *script {
 	return &script{
-		label: label, token: token, sealer: s.sealer, keys: []string{commitKey(token), guardKey, trailKey(s.detector.id)},
+		label: label, token: token, sealer: s.sealer, keys: []string{commitKey(token), guardKey, commitLogKey(s.detector.id)},
 		queues: map[work.Queue]int{}, woken: map[job]time.Duration{},
 	}
 }
 
+// step adds a step to list, which is sc.checks or sc.writes.
 func (sc *script) step(list *[]any, name string, keys []string, args ...any) {
 	*list = append(append(*list, name, len(sc.keys)+1, len(args)), args...)
 	sc.keys = append(sc.keys, keys...)
 }
 
+// expect fails the commit with work.ErrStale unless a hash's field holds value. A missing field counts as "".
 func (sc *script) expect(key, field, value string) {
 	sc.step(&sc.checks, "expect", []string{key}, field, value)
 }
 
+// holds fails the commit with work.ErrStale unless the job is still held under l.
 func (sc *script) holds(l work.Lease) { sc.expect(holdersKey(l.Queue), l.Job, l.Token) }
 
 func (sc *script) do(command, key string, args ...any) {
@@ -97,7 +101,8 @@ func (sc *script) marshalAndCheck(value, decoded any) []byte {
 	return text
 }
 
-// save replaces a record that still has *version.
+// save replaces a record that still has *version, or creates one if that is "". It updates *version once the
+// commit has succeeded.
 func (sc *script) save(key string, version *string, body []byte) {
 	sc.expect(key, "v", *version)
 	sc.do("HSET", key, "v", sc.token, "b", sc.sealer.seal(key, body))
@@ -148,9 +153,11 @@ func (sc *script) release(l work.Lease, next work.Reschedule) {
 	sc.step(&sc.writes, "release", append(queueKeys(l.Queue), jobKey(l)), l.Job, rest, next.Seen)
 }
 
+// cancel takes a job off its queue, unless a worker holds it.
 func (sc *script) cancel(q work.Queue, name string) { sc.onQueue("cancel", q, name) }
 
-// millis rounds up, so that what is due at t never fires before it.
+// millis is t as Unix milliseconds, or 0 for the zero time. It rounds up, so that what is due at t never fires
+// before it.
 func millis(t time.Time) int64 {
 	if t.IsZero() {
 		return 0
@@ -163,7 +170,8 @@ var refusals = map[string]error{
 	"stale": work.ErrStale, "late": work.ErrLate, "backlog": work.ErrBacklog, "frozen": work.ErrFrozen, "unsent": work.ErrUnsent, "upset": errPaused,
 }
 
-// run sends a script. While Redis is being looked into, it waits a moment for that to end.
+// run sends a script, and calls its saved functions if it succeeds. During a suspected loss it tries again for
+// about two seconds, and then returns errPaused.
 func (s *Store) run(ctx context.Context, sc *script) error {
 	if sc.err != nil {
 		return fmt.Errorf("%w: %w", work.ErrUnstorable, sc.err)
@@ -184,8 +192,11 @@ func (s *Store) run(ctx context.Context, sc *script) error {
 	return err
 }
 
+// send makes one try at a script. Leases and recoveries go through even during a suspected loss.
 func (s *Store) send(ctx context.Context, sc *script) error {
-	view, watch, wait := s.detector.view(), "", noBarrier
+	view := s.detector.view()
+	watch := ""
+	wait := noBarrier
 	if sc.barrier {
 		wait = onDisk
 	}

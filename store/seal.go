@@ -26,6 +26,7 @@ const (
 // The zero sealer leaves them as they are.
 type sealer struct{ cipher cipher.AEAD }
 
+// newSealer returns the zero sealer for an empty key. variable names the key's source in an error.
 func newSealer(variable, key string) (sealer, error) {
 	key = strings.TrimSpace(key)
 	if key == "" {
@@ -53,6 +54,8 @@ func (s sealer) seal(place string, value []byte) []byte {
 	return s.cipher.Seal([]byte(sealedPrefix), nil, value, []byte(place))
 }
 
+// open returns the value that was sealed for place. With a key, any other value is work.ErrUnreadable, even
+// one that was never sealed.
 func (s sealer) open(place, stored string) (string, error) {
 	if s.cipher == nil {
 		return stored, nil
@@ -74,7 +77,7 @@ func (s sealer) unpack(place, stored string, value any) (int, error) {
 	return unpack(opened, value)
 }
 
-// checkSeal refuses a store that does not go with the key. An empty one takes the key.
+// checkSeal refuses a store that does not go with the key. A store with no commits yet is sealed with the key.
 func (s *Store) checkSeal(ctx context.Context) error {
 	var proof, format *redis.StringCmd
 	if err := s.trip(ctx, false, func(p redis.Pipeliner) { proof, format = p.Get(ctx, sealKey), p.Get(ctx, formatKey) }); err != nil {

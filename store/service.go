@@ -111,7 +111,8 @@ func (s *Store) Session(ctx context.Context, app, user, id string) (session.Sess
 
 var errForeign = errors.New("the session was not loaded from this store")
 
-// Stage adds an event to a loaded session, for the next CommitSession to store.
+// Stage adds an event to a session that this store loaded, for the next CommitSession to store. It ignores a
+// partial event.
 func (s *Store) Stage(sess session.Session, event *session.Event) error {
 	live, ok := sess.(*liveSession)
 	switch {
@@ -125,7 +126,8 @@ func (s *Store) Stage(sess session.Session, event *session.Event) error {
 	return nil
 }
 
-// CommitSession is Commit with the session's staged events as part of it.
+// CommitSession is Commit with the session's staged events as part of it. After an error, sess can save
+// nothing more, so load the session again.
 func (s *Store) CommitSession(ctx context.Context, sess session.Session, c *work.Commit) error {
 	live, ok := sess.(*liveSession)
 	if !ok {

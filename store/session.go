@@ -52,7 +52,8 @@ func (s *liveSession) stage(event *session.Event) {
 	stored := *event
 	stored.Actions.StateDelta = maps.Clone(event.Actions.StateDelta)
 	maps.DeleteFunc(stored.Actions.StateDelta, isTemp)
-	s.events, s.staged = append(s.events, &stored), append(s.staged, &stored)
+	s.events = append(s.events, &stored)
+	s.staged = append(s.staged, &stored)
 	s.updated = event.Timestamp
 }
 

@@ -1,13 +1,13 @@
-// Package store keeps all of mastbot's state in Redis: ADK sessions, requests,
-// queues with their leases, and the audit log.
+// Package store keeps all of mastbot's state in Redis: ADK sessions, requests, queues with their leases, and
+// the audit log. Every key shares one hash tag, so standalone Redis, Sentinel and Cluster work alike.
 //
-// A [Store] is an ADK session.Service, and can be used as one by itself. Each
-// append checks that the session has not changed since it was loaded, so two
-// runs of one session cannot interleave.
+// A [Store] is an ADK session.Service, and can be used as one by itself. Each append checks that the session
+// has not changed since it was loaded, so two runs of one session cannot interleave. The methods that take
+// types from internal/work serve the rest of mastbot.
 //
-// The methods that take types from internal/work serve the rest of mastbot.
-//
-// Every key shares one hash tag, so standalone Redis, Sentinel and Cluster work alike.
+// Start at [Store.Commit], which applies a set of changes whole or not at all. The layout of the data is in
+// keys.go, and [Guard] deals with a Redis that has lost commits. In this package, a replica is a running copy
+// of the bot, unless it is called a Redis replica.
 package store
 
 import (
@@ -80,6 +80,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	return s, nil
 }
 
+// dial is Open without the check of the seal, so that Seal can connect to a store that has another key.
 func dial(ctx context.Context, o Options) (*Store, error) {
 	s := &Store{replicas: o.Replicas, lease: cmp.Or(o.Lease, 15*time.Second), history: newHistoryCache(), observe: func(approval.Record) {}}
 	s.detector = newLossDetector()

@@ -8,7 +8,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// RawValue reads a small value. What it returns survives a failover.
+// RawValue reads a small value. One that does not exist has an empty Version, and is not an error. What it
+// returns survives a failover.
 func (s *Store) RawValue(ctx context.Context, key string) (work.RawValue, error) {
 	var stored record
 	if err := s.trip(ctx, true, func(p redis.Pipeliner) { stored = s.readRecord(ctx, p, valueKey(key)) }); err != nil {

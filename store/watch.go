@@ -23,7 +23,8 @@ type watchers struct {
 // Watch signals whenever a request may have changed, until stop is called.
 // Read the request after calling Watch, and again after each signal.
 func (s *Store) Watch(id string) (changed <-chan struct{}, stop func()) {
-	w, signal := &s.watchers, make(chan struct{}, 1)
+	w := &s.watchers
+	signal := make(chan struct{}, 1)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.byRequest == nil {
@@ -49,7 +50,8 @@ func (s *Store) Watch(id string) (changed <-chan struct{}, stop func()) {
 
 // follow reads the changes for as long as anyone waits. Whenever it may have missed one, it signals everyone.
 func (s *Store) follow() {
-	ctx, w := context.Background(), &s.watchers
+	ctx := context.Background()
+	w := &s.watchers
 	for cursor := ""; w.goOn(); {
 		var err error
 		if cursor == "" {

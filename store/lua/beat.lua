@@ -1,8 +1,10 @@
 -- beat is a replica's regular look at whether Redis has lost anything.
--- KEYS: the guard, the replica's trail, the list of replicas, the audit counter, the freeze.
--- ARGV: the replica, a fresh token, the server's run ID, 1 if the replica vouches for it, and what the replica
--- last saw: its trail entry, the time of the last rewind, the audit number and the freeze.
--- Replies with pairs of name and value.
+-- In the guard, 'upset' holds the token of a suspected loss, and 'lost' is set once the loss is certain.
+-- KEYS: the guard, the replica's commit log (trail), the list of replicas, the audit counter, the freeze.
+-- ARGV: the replica, a fresh token, the server's run ID, 1 if the replica can rule out a loss, and what the replica
+-- last saw: its commit log entry, the time of the last rewind, the audit number and the freeze.
+-- Replies with pairs of name and value, which include the guard's fields. During a suspected loss, 'awaited' is set
+-- if some replica has yet to report, and 'vouched' if one that has reported can rule out a loss.
 local call, guard, trail, replicas = redis.call, KEYS[1], KEYS[2], KEYS[3]
 local id, token, run, vouches, seen, rewind, audit, freeze = unpack(ARGV)
 local clock = call('TIME')

@@ -1,11 +1,12 @@
 -- commit applies a list of steps, all or none. It knows no rules: Go lists the checks, then the writes.
--- KEYS: the key by which this commit is recognised if it is sent again, the guard, and the replica's trail.
+-- KEYS: the key by which this commit is recognised if it is sent again, the guard, and the replica's commit log.
 -- Steps name further keys by index.
 -- ARGV: the commit's label, for whoever watches; 1 if it must be recognised, or 0 if a resend is harmless;
--- its deadline in ms (0 for none); "check" to wait out any doubt about Redis, or "trail" to leave an entry as well;
+-- its deadline in ms (0 for none); "check" to be refused during a suspected loss, "trail" for that and to add
+-- an entry to the commit log, or "" for neither;
 -- the last entry seen; then for each step its name, key index, argument count and arguments.
 -- Replies "saved" (again for a resend) with the entry and the last audit number, or "upset", "stale", "late", "backlog",
--- "frozen" or "unsent".
+-- "frozen" or "unsent". Those six mean that nothing was written, and "upset" means that a loss is suspected.
 local call = redis.call
 local recognised, deadline = ARGV[2] == '1', tonumber(ARGV[3])
 local seq = 0
@@ -26,7 +27,7 @@ local function now()
   return millis
 end
 
--- A queue is four keys in a row: jobs by due time, their holders, a bell for idle workers, and counts of failures.
+-- A queue is four keys in a row: jobs by due time, their holders, a list that wakes idle workers, and counts of failures.
 local function schedule(k, job, at)
   call('ZADD', KEYS[k], string.format('%d', at), job)
   if at < now() + 2000 and call('LLEN', KEYS[k + 2]) == 0 then call('RPUSH', KEYS[k + 2], '1') end

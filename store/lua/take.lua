@@ -1,5 +1,5 @@
--- take leases due jobs. KEYS: jobs by due time, their holders, the bell, counts of failures. ARGV: token, lease in ms, limit,
--- and the ms by which a job must be overdue.
+-- take leases due jobs. KEYS: jobs by due time, their holders, the list that wakes idle workers, counts of failures.
+-- ARGV: token, lease in ms, limit, and the ms by which a job must be overdue.
 -- A held job is due when its lease ends, which is how a dead worker's jobs pass to another.
 -- Replies with the ms until the next job is due (-1 if there is none), then each job and its count of failures.
 -- If the reply is lost, the jobs wait one lease.

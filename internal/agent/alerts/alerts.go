@@ -1,4 +1,9 @@
 // Package alerts turns the notifications of Alertmanager and Grafana into conversations.
+//
+// An incident is a set of alerts that fire together, and it gets a thread of its own. A notification that is
+// sent again opens no second one. In a storm of many incidents, the later ones share a thread.
+//
+// Start at [Receiver.Receive], which takes what [Parse] returns.
 package alerts
 
 import (
@@ -29,11 +34,11 @@ const (
 	investigate = "Investigate, and propose a fix if there is a safe one. "
 )
 
-// Receiver takes notifications.
+// Receiver stores notifications as messages for the agent. It is safe for concurrent use.
 type Receiver struct {
 	Intake *intake.Intake
 
-	// One at a time, since those of a storm would all contend for one stored value.
+	// mu lets one notification in at a time, since those of a storm would all contend for one stored value.
 	mu sync.Mutex
 }
 
@@ -41,7 +46,7 @@ type Receiver struct {
 // share a key, so a notification belongs to the incident with which it shares an alert.
 type groupState struct {
 	Incidents []*incident          `json:"incidents"`
-	Resolved  map[string]time.Time `json:"resolved,omitempty"` // lately, by occurrence
+	Resolved  map[string]time.Time `json:"resolved,omitempty"` // when each occurrence resolved, kept for lateFor
 }
 
 type incident struct {
@@ -55,6 +60,8 @@ type incident struct {
 // groups holds each group's state as JSON, by the digest of its key. It is read as a string, since format 1 stored only a conversation's ID.
 var groups = work.Kind[string]{Prefix: "alert:", Life: groupLife}
 
+// decodeGroup leaves out what has expired. It takes text that is not JSON for a conversation's ID, as format 1
+// stored it.
 func decodeGroup(stored string) groupState {
 	state := groupState{Resolved: map[string]time.Time{}}
 	if stored != "" && json.Unmarshal([]byte(stored), &state) != nil {
@@ -138,6 +145,7 @@ func (r *Receiver) Receive(ctx context.Context, g Group) (string, error) {
 	}
 }
 
+// prepare adds the effects of a notification to commit, and returns its conversation's ID, or "".
 func (r *Receiver) prepare(ctx context.Context, commit *work.Commit, g Group) (string, error) {
 	stored, err := groups.Read(ctx, r.Intake.Store, approval.Digest("alert", g.Key))
 	if err != nil {
@@ -152,7 +160,8 @@ func (r *Receiver) prepare(ctx context.Context, commit *work.Commit, g Group) (s
 		}
 	}
 	if known != nil && !snapshot.Exists() { // it has fired for longer than a conversation is kept
-		state, known = state.without(known), nil
+		state = state.without(known)
+		known = nil
 	}
 	it := cmp.Or(known, &incident{Source: g.Source, Firing: map[string]string{}})
 	changed := state.apply(g, it)

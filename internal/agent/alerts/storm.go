@@ -25,13 +25,13 @@ type stormState struct {
 	Opened []time.Time    `json:"opened"`
 	Storm  string         `json:"storm,omitempty"` // the conversation that takes further incidents
 	Joined time.Time      `json:"joined"`          // when one last joined it
-	Firing map[string]int `json:"firing"`          // the incidents of each storm
+	Firing map[string]int `json:"firing"`          // how many incidents still fire, by each storm's conversation
 }
 
 // storms holds the one stormState, whose ID is "".
 var storms = work.Kind[stormState]{Prefix: "alerts", Life: groupLife}
 
-// withStormState has commit save what change makes of the stormState.
+// withStormState reads the stormState, lets change modify it, and adds the result to commit.
 func (r *Receiver) withStormState(ctx context.Context, commit *work.Commit, change func(*stormState)) error {
 	stored, err := storms.Read(ctx, r.Intake.Store, "")
 	if err != nil {
@@ -49,11 +49,11 @@ func (r *Receiver) withStormState(ctx context.Context, commit *work.Commit, chan
 
 // begin gives a new incident a thread: its own, or a storm's.
 func (r *Receiver) begin(ctx context.Context, commit *work.Commit, it *incident, g Group, alerts []alert) error {
-	return r.withStormState(ctx, commit, func(w *stormState) {
-		ongoing := w.Firing[w.Storm] > 0 && time.Since(w.Joined) < stormWindow
-		it.InStorm = ongoing || len(w.Opened) >= threadsPerWindow
+	return r.withStormState(ctx, commit, func(state *stormState) {
+		ongoing := state.Firing[state.Storm] > 0 && time.Since(state.Joined) < stormWindow
+		it.InStorm = ongoing || len(state.Opened) >= threadsPerWindow
 		if ongoing {
-			it.Conversation = w.Storm
+			it.Conversation = state.Storm
 			it.tell(commit, "More alerts are firing. ", g, alerts)
 		} else {
 			summary, details := g.describe(alerts)
@@ -62,11 +62,12 @@ func (r *Receiver) begin(ctx context.Context, commit *work.Commit, it *incident,
 			}
 			prompt := fmt.Sprintf("Monitoring reports %d firing alert(s). %s%s", len(alerts), investigate, details)
 			it.Conversation = r.Intake.Begin(commit, intake.Start{Key: rand.Text(), Summary: summary, Prompt: prompt})
-			w.Opened = append(w.Opened, time.Now())
+			state.Opened = append(state.Opened, time.Now())
 		}
 		if it.InStorm {
-			w.Storm, w.Joined = it.Conversation, time.Now()
-			w.Firing[w.Storm]++
+			state.Storm = it.Conversation
+			state.Joined = time.Now()
+			state.Firing[state.Storm]++
 		}
 	})
 }
@@ -80,13 +81,13 @@ func (r *Receiver) end(ctx context.Context, commit *work.Commit, it *incident, g
 		resolve()
 		return nil
 	}
-	return r.withStormState(ctx, commit, func(w *stormState) {
-		w.Firing[it.Conversation]--
-		if w.Firing[it.Conversation] == 0 {
+	return r.withStormState(ctx, commit, func(state *stormState) {
+		state.Firing[it.Conversation]--
+		if state.Firing[it.Conversation] == 0 {
 			resolve()
 		} else {
 			it.tell(commit, "Some alerts have resolved. ", g, alerts)
 		}
-		maps.DeleteFunc(w.Firing, func(_ string, count int) bool { return count <= 0 })
+		maps.DeleteFunc(state.Firing, func(_ string, count int) bool { return count <= 0 })
 	})
 }

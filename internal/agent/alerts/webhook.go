@@ -59,7 +59,8 @@ type Group struct {
 	Alerts    []alert `json:"alerts"`
 }
 
-// Parse reads the body of a webhook.
+// Parse reads the body of a webhook. Every alert in the result has a status. A body with no list of alerts is
+// given one alert, which stands for the whole group.
 func Parse(body []byte) (g Group, _ error) {
 	if err := json.Unmarshal(body, &g); err != nil {
 		return g, fmt.Errorf("the body is not Alertmanager's webhook JSON: %w", err)
@@ -96,7 +97,8 @@ func (g Group) describe(alerts []alert) (summary, details string) {
 	}
 	if g.Truncated > 0 {
 		note := fmt.Sprintf("The sender left out %d more alerts.", g.Truncated)
-		lines, data = append(lines, note), append(data, note)
+		lines = append(lines, note)
+		data = append(data, note)
 	}
 	if about := strings.TrimSpace(g.Source + "\n" + g.Title + "\n" + plaintext.Clip(g.Message, 4000)); about != "" {
 		data = append(data, "From: "+about)

@@ -1,4 +1,7 @@
-// Package conversation defines what is stored about a conversation with the hosted agent, beside its ADK session.
+// Package conversation defines what is stored about a conversation with the hosted agent, beside its ADK
+// session. It does no I/O.
+//
+// Start at [Conversation]. Each [Message] waits in an inbox until package resume handles it in a [Turn].
 package conversation
 
 import (
@@ -11,7 +14,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
-// MaxHeld is how many messages may wait in one conversation's inbox.
+// MaxHeld is the length of inbox at which a person's message is refused. Tasks and alerts are still taken.
 const MaxHeld = 50
 
 // Message is an input to a conversation.
@@ -29,16 +32,16 @@ type Message struct {
 	Gap time.Duration `json:"gap,omitempty"`
 	// Sent is when its author wrote it, on Slack's clock, or else when it was stored.
 	Sent time.Time `json:"sent,omitzero"`
-	// Epoch is the store's when it took the message.
+	// Epoch is the store's epoch when the message was stored. The epoch grows whenever Redis may have lost data.
 	Epoch int64 `json:"era,omitempty"`
 }
 
 // Conversation is one Slack thread and one ADK session. Only the holder of its lease writes it.
 type Conversation struct {
 	ID      string `json:"id"`
-	Version string `json:"-"`
-	User    string `json:"owner"` // the session's user ID
-	Turn    *Turn  `json:"turn,omitempty"`
+	Version string `json:"-"`              // "" if it has never been saved
+	User    string `json:"owner"`          // the session's user ID
+	Turn    *Turn  `json:"turn,omitempty"` // nil between turns
 	// Requests lists all that it ever made, so that they go when it does.
 	Requests []string `json:"requests,omitempty"`
 	// Blocked is the calls that the agent may not propose again until a person writes.
@@ -50,7 +53,8 @@ type Conversation struct {
 	StoppedAt time.Time `json:"stopped_at,omitzero"`
 	// Notified counts the held messages whose authors know that they are held.
 	Notified int `json:"notified,omitempty"`
-	// Told counts the messages in the inbox whose news, if any, the thread has had, and ToldAt is when it last had some.
+	// Told counts the messages at the front of the inbox whose news of alerts, if any, was sent to the thread.
+	// ToldAt is when news was last sent.
 	Told   int       `json:"told,omitempty"`
 	ToldAt time.Time `json:"told_at,omitzero"`
 	// Read is the post up to which the agent has been given the thread.
@@ -59,11 +63,11 @@ type Conversation struct {
 	Aside string `json:"aside,omitempty"`
 	// Outgrown counts the session's first events, which no longer fit the model's context.
 	Outgrown int `json:"outgrown,omitempty"`
-	// Halvings counts the times that the provider has refused a request as too long.
+	// Halvings counts the times that the provider has refused a request as too long. Each halves the context.
 	Halvings int       `json:"halvings,omitempty"`
 	Answer   string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
 	Failed   bool      `json:"failed,omitempty"` // the last turn was given up
-	Active   time.Time `json:"active"`
+	Active   time.Time `json:"active"`           // when it last made progress; retention counts from here
 }
 
 // Turn is the handling of one message, from the agent's first step to its answer.
@@ -77,17 +81,18 @@ type Turn struct {
 	Direct bool `json:"direct,omitempty"`
 	// Stopped is set once the agent is to hear how its plan ended, and do no more.
 	Stopped bool `json:"stopped,omitempty"`
-	// Epoch is that of its message. If the store's is later, the turn may have been taken before.
+	// Epoch is that of the turn's message. If the store's is later, Redis may have lost an earlier run of this turn.
 	Epoch int64 `json:"era,omitempty"`
 	// Plan lists the parked requests in order. The agent knows how those before Next ended.
 	Plan     []string  `json:"plan,omitempty"`
 	Next     int       `json:"next,omitempty"`
-	Steps    int       `json:"steps,omitempty"`
-	Failures int       `json:"failures,omitempty"`
+	Steps    int       `json:"steps,omitempty"`    // model requests so far
+	Failures int       `json:"failures,omitempty"` // failed tries since it last made progress
 	RetryAt  time.Time `json:"retry_at,omitzero"`
 }
 
-// Parked lists the requests of the plan that the conversation is waiting on, if there is one.
+// Parked lists all requests of the plan that the conversation is waiting on, including any that have ended. It
+// returns nil if there is no plan, or the agent has been told of every ending.
 func (c *Conversation) Parked() []string {
 	if c.Turn == nil || c.Turn.Next == len(c.Turn.Plan) {
 		return nil
@@ -105,7 +110,7 @@ type Post struct {
 	Carried json.RawMessage `json:"carried,omitempty"`
 }
 
-// Brief is what a message points at.
+// Brief is the material that a message refers to, quoted for the agent.
 type Brief struct {
 	Quotations string
 	// Quoted is each quotation's own text, in which secrets can be found.

@@ -1,4 +1,7 @@
-// Package intake stores what is said to the hosted agent: people's messages, and tasks.
+// Package intake stores what is said to the hosted agent: people's messages, tasks, and requests to stop. Each
+// has a key, so that one which is sent again is stored only once.
+//
+// Start at [Intake.Say]. Package resume takes the messages from the store and runs the agent.
 package intake
 
 import (
@@ -21,9 +24,10 @@ import (
 const taskPrefix = "task-"
 
 var (
-	// seenEvents stands for the events that Slack may send again, by their keys. It outlasts Slack's longest run of retries.
+	// seenEvents holds a flag for each stored event, by its key. It outlasts Slack's longest run of retries.
 	seenEvents = work.Kind[work.Flag]{Prefix: "seen:", Life: 48 * time.Hour}
-	// startedTasks stands for the tasks that have begun, by their conversations' IDs, which have a prefix of their own.
+	// startedTasks holds a flag for each task that has begun, by its conversation's ID. It needs no Prefix, since
+	// those IDs begin with taskPrefix.
 	startedTasks = work.Kind[work.Flag]{Life: work.KeyLife}
 )
 
@@ -44,7 +48,9 @@ type Intake struct {
 	Mask mask.Mask
 }
 
-// Say stores a person's message for the agent. A message whose key was seen before is dropped.
+// Say stores a person's message for the agent. m.Author must not be nil. A message whose key was seen before
+// is dropped without an error. If the author may not ask, or the inbox is full, the error is a
+// *people.Refusal.
 func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) error {
 	who, err := in.People.Find(ctx, *m.Author)
 	switch {
@@ -64,8 +70,8 @@ func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) e
 	return err
 }
 
-// commitOnce commits what fill adds, along with a flag that says so, and begins again if something else changed
-// meanwhile. Finding the flag already there is success.
+// commitOnce commits what fill adds, along with a flag under id. If the flag is there already, it stores
+// nothing and returns nil. It calls fill again if something else changed meanwhile.
 func (in *Intake) commitOnce(ctx context.Context, done work.Kind[work.Flag], id string, fill func(*work.Commit) error) error {
 	for {
 		commit := &work.Commit{Label: work.LabelMessage, Barrier: true}

@@ -18,8 +18,9 @@ const (
 // ErrIdle is the error for stopping a conversation that is doing nothing.
 var ErrIdle = errors.New("the agent is not working on anything here")
 
-// Stop asks a conversation to stop. From its return, the turn starts no call until that has been judged.
-// Messages that were sent before at are dropped. A stop whose key was seen before is dropped.
+// Stop asks the conversation id to stop. Once it has returned nil, the turn starts no call until the worker
+// has checked that by may stop it. If they may, waiting messages that were sent before at are dropped. A stop
+// whose key was seen before is ignored. It returns [ErrIdle] if there is nothing to stop.
 func (in *Intake) Stop(ctx context.Context, key, id string, by approval.Person, at time.Time) error {
 	snapshot, err := in.Store.Peek(ctx, id)
 	if err != nil {

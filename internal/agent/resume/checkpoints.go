@@ -52,8 +52,9 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 			if !a.request.State.Ended() {
 				return errors.New("the parked call was answered behind the gate's back")
 			}
-			w.heard(r.pending, a.request)
-			a.phase, stable = inSession, true
+			w.noteEnding(r.pending, a.request)
+			a.phase = inSession
+			stable = true
 			if a.then == endTurn && w.conv.Parked() == nil {
 				w.conv.Turn = nil
 			}
@@ -95,6 +96,7 @@ func withoutPayloads(event *session.Event) *session.Event {
 	return &slim
 }
 
+// parts returns an event's parts, without any that are nil.
 func parts(event *session.Event) (all []*genai.Part) {
 	if event.Content != nil {
 		for _, part := range event.Content.Parts {
@@ -106,11 +108,13 @@ func parts(event *session.Event) (all []*genai.Part) {
 	return all
 }
 
-// checkpoint commits the staged events, with the conversation and all else that is pending.
+// checkpoint commits the staged events, with the conversation and all else that is pending. It does so even if
+// ctx has ended. An error stops the run. The caller holds r.mu.
 func (r *run) checkpoint(ctx context.Context) error {
 	w := r.worker
 	w.conv.Active = w.now()
 	r.stopped = w.cfg.Store.CommitSession(context.WithoutCancel(ctx), w.session, r.pending)
-	r.pending, r.staged = w.newCommit(), nil
+	r.pending = w.newCommit()
+	r.staged = nil
 	return r.stopped
 }

@@ -23,14 +23,16 @@ const (
 	maxHalvings = 5
 )
 
-// fail goes back to a turn's last checkpoint, and schedules another try or gives the turn up.
+// fail goes back to a turn's last checkpoint, and schedules another try or gives the turn up. It returns only
+// the store's errors, and never cause.
 func (r *run) fail(ctx context.Context, cause error) error {
 	reason := plaintext.Clip(r.worker.secrets().Text(cause.Error()), 500)
 	w, err := load(ctx, r.worker.cfg, r.worker.lease)
 	if err != nil {
 		return err
 	}
-	c, commit := w.conv, w.newCommit()
+	c := w.conv
+	commit := w.newCommit()
 	if w.stop != nil {
 		return nil
 	}
@@ -38,7 +40,8 @@ func (r *run) fail(ctx context.Context, cause error) error {
 		return nil
 	}
 	if c.Turn == nil { // not even its message could be stored
-		c.Turn, c.User = &conversation.Turn{Failures: maxRetries}, r.worker.conv.User
+		c.Turn = &conversation.Turn{Failures: maxRetries}
+		c.User = r.worker.conv.User
 		commit.Take = r.taken
 	}
 	if tooLong(cause) && c.Halvings < maxHalvings {
@@ -60,7 +63,9 @@ func (r *run) fail(ctx context.Context, cause error) error {
 	if err := w.closePlan(ctx, commit, reason); err != nil {
 		return err
 	}
-	c.Turn, c.Failed, c.Active = nil, true, w.now()
+	c.Turn = nil
+	c.Failed = true
+	c.Active = w.now()
 	commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.GaveUp, Text: reason})
 	return w.cfg.Store.CommitSession(ctx, w.session, commit)
 }
@@ -79,18 +84,21 @@ func (w *worker) closePlan(ctx context.Context, commit *work.Commit, reason stri
 	if w.plan == nil {
 		return nil
 	}
-	change, sess := w.cfg.Requests.Change(commit, w.now()), w.session
+	change := w.cfg.Requests.Change(commit, w.now())
+	sess := w.session
 	change.EndRunning(w.plan, reason)
 	change.Lapse(w.plan, "The agent could not be resumed: "+reason)
 	for _, r := range w.plan[w.conv.Turn.Next:] {
-		w.heard(commit, r)
+		w.noteEnding(commit, r)
 		for parked := range sess.Events().All() {
 			if !slices.Contains(parked.LongRunningToolIDs, r.Confirmation) {
 				continue
 			}
 			answer, result := session.NewEvent(ctx, parked.InvocationID), session.NewEvent(ctx, parked.InvocationID)
-			answer.Author, answer.Content = "user", answerTo(r)
-			result.Author, result.Content = parked.Author, functionResponse(r.CallID, r.Call.Tool, gate.Report(*r.FullEnding()))
+			answer.Author = "user"
+			answer.Content = answerTo(r)
+			result.Author = parked.Author
+			result.Content = functionResponse(r.CallID, r.Call.Tool, gate.Report(*r.FullEnding()))
 			result.Branch, result.IsolationScope = parked.Branch, parked.IsolationScope
 			if err := errors.Join(w.cfg.Store.Stage(sess, answer), w.cfg.Store.Stage(sess, result)); err != nil {
 				return err

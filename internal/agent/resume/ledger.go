@@ -17,7 +17,7 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// ledger is a run as the gate sees it.
+// ledger implements gate.Gate and gate.Ledger for one run.
 type ledger struct{ run *run }
 
 // Judge is the policy's ruling, given who asked and when.
@@ -54,7 +54,8 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	}
 	digest := p.Call.Digest(w.conv.ID)
 	if bar, barred := w.conv.Blocked.Bar(frozen, digest, w.now()); barred && p.Fate == gate.FatePark {
-		p.Fate, p.Reason = gate.FateDenied, bar.Reason
+		p.Fate = gate.FateDenied
+		p.Reason = bar.Reason
 		refusal = errors.New(bar.Reason + " " + bar.Advice)
 	}
 	r.proposals[ctx.FunctionCallID()] = p
@@ -62,7 +63,10 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 		return nil
 	}
 	audit := work.Audit{Record: calls.Unmade(calls.Judgement{Decision: p.Fate, Reason: p.Reason}, p.Call, r.requester, w.secrets().With(own))}
-	audit.Time, audit.Request, audit.Conversation, audit.Policy = w.now(), ctx.FunctionCallID(), w.conv.ID, w.cfg.Policy.Digest()
+	audit.Time = w.now()
+	audit.Request = ctx.FunctionCallID()
+	audit.Conversation = w.conv.ID
+	audit.Policy = w.cfg.Policy.Digest()
 	if !r.reported[digest] {
 		r.reported[digest] = true
 		audit.Threads = []outgoing.Thread{w.thread()}
@@ -80,7 +84,8 @@ func (l ledger) Ending(ctx agent.Context) (*approval.Ending, error) {
 	return a.request.FullEnding(), nil
 }
 
-// Begin claims the request, unless the run has been told to stop.
+// Begin claims the request in the store, unless the run has been told to stop. The tool may run only if both
+// results are nil.
 func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, error) {
 	r, a := l.run, l.run.answering
 	if !r.protect() {

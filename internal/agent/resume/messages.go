@@ -25,7 +25,9 @@ const (
 
 // takeMessage begins a turn with the first message of the inbox, or with all the news at its front.
 func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
-	m, c, r := w.inbox[0], w.conv, w.newRun()
+	m := w.inbox[0]
+	c := w.conv
+	r := w.newRun()
 	if wait := c.Active.Add(m.Gap).Sub(w.now()); m.Gap > 0 && wait > 0 {
 		return &work.Reschedule{After: wait}, nil
 	}
@@ -43,15 +45,17 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 		return nil, w.cfg.Store.Commit(ctx, r.pending)
 	}
 	asked := w.secrets().Learn(m.Text).Text(cmp.Or(m.Shown, m.Text))
-	c.Turn, c.Failed = &conversation.Turn{Requester: m.Author, Asked: plaintext.Clip(asked, askedKept), Epoch: m.Epoch}, false
+	c.Turn = &conversation.Turn{Requester: m.Author, Asked: plaintext.Clip(asked, askedKept), Epoch: m.Epoch}
+	c.Failed = false
 	return r.do(ctx, genai.NewContentFromText(w.prompt(ctx, r.pending, m), genai.RoleUser))
 }
 
-// take has commit remove messages from the front of the inbox.
+// take removes count messages from the front of the inbox, here and in commit. The first message ever taken
+// decides who owns the session.
 func (w *worker) take(commit *work.Commit, count int) {
 	c := w.conv
 	if c.User == "" {
-		c.User = c.ID // tasks share no user: state
+		c.User = c.ID // so that tasks do not share ADK's per-user state
 		if author := w.inbox[0].Author; author != nil {
 			c.User = author.SlackID
 		}
@@ -59,17 +63,23 @@ func (w *worker) take(commit *work.Commit, count int) {
 	for _, m := range w.inbox[:count] {
 		c.Blocked.MessageTaken(m.Author != nil)
 	}
-	commit.Take, w.inbox = count, w.inbox[count:]
-	c.Notified, c.Told, c.Active = max(c.Notified-count, 0), max(c.Told-count, 0), w.storeTime
+	commit.Take = count
+	w.inbox = w.inbox[count:]
+	c.Notified = max(c.Notified-count, 0)
+	c.Told = max(c.Told-count, 0)
+	c.Active = w.storeTime
 }
 
 // prompt is a message as the agent gets it: who wrote it and when, its text, and what it points at.
 func (w *worker) prompt(ctx context.Context, commit *work.Commit, m conversation.Message) string {
-	c, paragraphs := w.conv, []string{m.Text}
+	c := w.conv
+	paragraphs := []string{m.Text}
 	if post := m.Post; post != nil {
 		speaker := cmp.Or(m.Author.Name, m.Author.SlackName, m.Author.SlackID)
 		brief := w.cfg.Brief(ctx, *post, c.Read)
-		c.Read, c.Turn.Unvetted, c.Turn.Direct = post.TS, brief.Unvetted, brief.Direct
+		c.Read = post.TS
+		c.Turn.Unvetted = brief.Unvetted
+		c.Turn.Direct = brief.Direct
 		paragraphs = []string{fmt.Sprintf("[%s, %s]\n%s", speaker, post.At.UTC().Format("Mon 2006-01-02 15:04 UTC"), m.Text)}
 		for _, text := range brief.Quoted {
 			w.learn(text)
@@ -83,7 +93,8 @@ func (w *worker) prompt(ctx context.Context, commit *work.Commit, m conversation
 		}
 	}
 	if c.Aside != "" {
-		paragraphs, c.Aside = append(paragraphs, "(Before this message: "+c.Aside+")"), ""
+		paragraphs = append(paragraphs, "(Before this message: "+c.Aside+")")
+		c.Aside = ""
 	}
 	return strings.Join(paragraphs, "\n\n")
 }
@@ -108,5 +119,6 @@ func (w *worker) tellNews(commit *work.Commit, others ...outgoing.Thread) {
 	for _, to := range append(others, w.thread()) {
 		commit.Notify(to, outgoing.Notice{Kind: outgoing.News, Text: w.secrets().Text(strings.Join(lines, "\n"))})
 	}
-	w.conv.Told, w.conv.ToldAt = len(w.inbox), w.now()
+	w.conv.Told = len(w.inbox)
+	w.conv.ToldAt = w.now()
 }

@@ -22,6 +22,8 @@ import (
 // DefaultContextTokens is the most that one model request holds, unless a program chooses otherwise.
 const DefaultContextTokens = 100_000
 
+// beforeModel counts a step against maxSteps, and fits the request to the context. If the model is not to be
+// asked yet, it answers in the model's place with an empty reply.
 func (r *run) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -77,7 +79,7 @@ func tooLong(cause error) bool {
 	return refusal.Code == http.StatusRequestEntityTooLarge || refusal.Code == http.StatusBadRequest && tooLongWords.MatchString(refusal.Message)
 }
 
-// askedWait is how long a provider asked to be left alone, within reason.
+// askedWait is how long a provider asked us to wait, up to ten minutes. It is 0 if it did not ask.
 func askedWait(cause error) (wait time.Duration) {
 	const longest = 10 * time.Minute
 	refusal, _ := errors.AsType[genai.APIError](cause)

@@ -43,10 +43,15 @@ func (r *run) park(ctx context.Context) approval.Plan {
 		return nil
 	}
 	turn := w.conv.Turn
-	opening.Requester, opening.Asked, opening.Doubted = turn.Requester, turn.Asked, turn.Epoch < w.epoch
-	opening.Epoch, opening.Direct = w.epoch, turn.Direct
+	opening.Requester = turn.Requester
+	opening.Asked = turn.Asked
+	opening.Doubted = turn.Epoch < w.epoch
+	opening.Epoch = w.epoch
+	opening.Direct = turn.Direct
 	plan := w.cfg.Requests.Open(ctx, r.pending, w.now(), opening)
-	turn.Plan, turn.Next, turn.Failures = plan[0].PlanIDs(), 0, 0
+	turn.Plan = plan[0].PlanIDs()
+	turn.Next = 0
+	turn.Failures = 0
 	w.conv.Requests = append(w.conv.Requests, turn.Plan...)
 	w.conv.Notified = 0 // a held message's Withdraw button was for the plan before
 	return plan
@@ -54,7 +59,8 @@ func (r *run) park(ctx context.Context) approval.Plan {
 
 // proposal describes a parked call as the gate saw it. reply is all the calls that it was proposed with.
 func (r *run) proposal(confirmation, callID string, reply []*genai.FunctionCall) requests.NewCall {
-	seen, conv := r.proposals[callID], r.worker.conv
+	seen := r.proposals[callID]
+	conv := r.worker.conv
 	p := requests.NewCall{Call: seen.Call, Schema: seen.Schema, CallID: callID, Confirmation: confirmation}
 	// A read that asks for confirmation by itself gets a card even under apply.
 	p.NeedsPerson = seen.Fate != gate.FatePark || conv.Turn.Unvetted

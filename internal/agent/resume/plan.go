@@ -61,7 +61,7 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 func (w *worker) tidyPlan(head *approval.Request) *work.Commit {
 	commit := w.newCommit()
 	change := w.cfg.Requests.Change(commit, w.now())
-	// This worker has claimed nothing, and the one that did has lost the lease.
+	// A call that is still running was claimed by another worker, which has since lost the lease.
 	change.EndRunning(w.plan, requests.RunnerLost)
 	if i := slices.IndexFunc(w.inbox, func(m conversation.Message) bool { return m.Resolves }); i >= 0 {
 		change.Withdraw(w.plan, approval.Ending{Reason: w.inbox[i].Text})
@@ -87,12 +87,16 @@ func answerTo(r *approval.Request) *genai.Content {
 	verdict := gate.Verdict{Verdict: gate.OutcomeReject}
 	deciders := r.Voters()
 	if r.State == approval.Approved || r.State.Started() {
-		verdict.Verdict, verdict.Approver = gate.OutcomeApprove, gate.Unattended
+		verdict.Verdict = gate.OutcomeApprove
+		verdict.Approver = gate.Unattended
 		if r.Proposed != nil {
-			verdict.Verdict, verdict.Args, deciders = gate.OutcomeEdit, r.Call.Args, []approval.Person{r.Editor}
+			verdict.Verdict = gate.OutcomeEdit
+			verdict.Args = r.Call.Args
+			deciders = []approval.Person{r.Editor}
 		}
 	} else {
-		deciders, verdict.Note = r.Ending.By, r.Ending.Note
+		deciders = r.Ending.By
+		verdict.Note = r.Ending.Note
 	}
 	if len(deciders) > 0 {
 		verdict.Approver = deciders[len(deciders)-1].String()
@@ -106,8 +110,9 @@ func functionResponse(id, name string, body map[string]any) *genai.Content {
 	}}}
 }
 
-// heard notes in commit that the session now has a request's ending.
-func (w *worker) heard(commit *work.Commit, r *approval.Request) {
+// noteEnding moves the turn past r, once the session has r's ending. It makes commit fail if r has changed
+// since it was read.
+func (w *worker) noteEnding(commit *work.Commit, r *approval.Request) {
 	commit.Unchanged = append(commit.Unchanged, r)
 	w.conv.Turn.Next++
 	if w.conv.Parked() == nil && w.conv.Notified > 0 {

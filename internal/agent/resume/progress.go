@@ -15,13 +15,13 @@ const progressEvery = time.Second
 // progress tells a thread that the agent is working, and with which tool.
 type progress struct {
 	send func(outgoing.Notice)
-	// listen looks for a Stop, which a hung model or tool would otherwise never hear.
+	// listen checks for a Stop at each tick, so that a run can be stopped while a model or tool hangs.
 	listen func()
 
 	mu      sync.Mutex
 	timer   *time.Timer
 	tool    string
-	shown   *string
+	shown   *string // the tool last shown, or nil if nothing has been
 	stopped bool
 	muted   bool // a card shows the progress, until the agent reads something
 }
@@ -42,6 +42,7 @@ func (r *run) showProgress(ctx context.Context, muted bool) *progress {
 	return p
 }
 
+// using sets the tool to show at the next tick. "" stands for the model.
 func (p *progress) using(tool string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

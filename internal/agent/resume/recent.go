@@ -37,7 +37,8 @@ func (e laterEvents) All() iter.Seq[*session.Event] {
 	}
 }
 
-// outgrow has later runs begin with the message that is first in the model's request now.
+// outgrow makes later runs skip the events before first, the oldest message that still fits the model's
+// context. It finds that message by its text, and does nothing if there is no match.
 func (w *worker) outgrow(first *genai.Content) {
 	events := w.session.Events()
 	for i := w.conv.Outgrown; i < events.Len(); i++ {

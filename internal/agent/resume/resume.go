@@ -1,7 +1,11 @@
-// Package resume drives the hosted agent's conversations: it runs a turn, parks it
-// on a plan, resumes it with each ending, and recovers it after a crash.
+// Package resume drives the hosted agent's conversations. It runs a turn, and parks it on a plan, which is the
+// calls of one model reply that need approval. It then resumes the turn with each call's ending.
 //
-// Programs use it through the mastbot package, which wires it to Redis and Slack.
+// Every step starts from what the store holds, so any replica can take over after a crash. An approved call is
+// claimed in the store before it runs. One whose worker died is ended, and never run again.
+//
+// Start at [Driver.Converse], and then read worker.step and run.do. Programs use this package through the
+// mastbot package, which wires it to Redis and Slack.
 package resume
 
 import (
@@ -38,7 +42,7 @@ type Store interface {
 	CommitSession(ctx context.Context, sess session.Session, c *work.Commit) error
 }
 
-// Config sets up a Driver. Only Mask, ContextTokens and the program's own may be left out.
+// Config sets up a Driver. Only Mask, ContextTokens, Plugins, Memory and Artifacts may be left out.
 type Config struct {
 	// Agent must have passed gate.CheckAgent.
 	Agent    agent.Agent
@@ -51,15 +55,15 @@ type Config struct {
 	Mask mask.Mask
 	// Awaited reports whether an MCP server has yet to list its tools.
 	Awaited func(server string) bool
-	// These are the program's own.
+	// Plugins, Memory and Artifacts are passed to ADK's runner. The Plugins come after the gate.
 	Plugins   []*plugin.Plugin
 	Memory    memory.Service
 	Artifacts artifact.Service
 	// Brief reads what a person's message points at, from after the post at since.
 	Brief func(ctx context.Context, post conversation.Post, since string) conversation.Brief
-	// Spent hears of the tokens of each model request.
+	// Spent is called with the token counts of each model reply that has them.
 	Spent func(input, output int)
-	// ContextTokens is the most that one model request may hold.
+	// ContextTokens is the most that one model request may hold. Zero means DefaultContextTokens.
 	ContextTokens int
 	// Retention is how long a finished conversation is kept.
 	Retention time.Duration

@@ -74,14 +74,18 @@ func (w *worker) newRun() *run {
 	return &run{worker: w, pending: w.newCommit(), proposals: map[string]gate.Proposal{}, reported: map[string]bool{}}
 }
 
-// do runs the agent, and commits where it stops. An approved call that has started is never interrupted.
+// do runs the agent, and commits where it stops. A nil input carries on from the session's log. An approved
+// call that has started is never interrupted. A failure of the model or a tool goes to r.fail, and is not
+// returned.
 func (r *run) do(ctx context.Context, input *genai.Content) (next *work.Reschedule, err error) {
 	if err := r.worker.loadSession(ctx); err != nil {
 		return nil, err
 	}
 	runCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	r.leased, r.cancel, r.requester = ctx, cancel, r.worker.conv.Turn.Requester
+	r.leased = ctx
+	r.cancel = cancel
+	r.requester = r.worker.conv.Turn.Requester
 	defer context.AfterFunc(ctx, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -116,6 +120,7 @@ func storeTrouble(cause error) bool {
 	return cause != nil && !errors.Is(cause, errPanic) && !errors.Is(cause, work.ErrUnstorable)
 }
 
+// stop keeps the run from storing anything more, and returns cause.
 func (r *run) stop(cause error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -136,6 +141,8 @@ func (r *run) protect() bool {
 	return true
 }
 
+// cancelIfStopping cancels the run after a shutdown or a lost lease, unless an approved call may be running.
+// The caller holds r.mu.
 func (r *run) cancelIfStopping() {
 	if r.leased.Err() != nil && (r.answering == nil || r.answering.phase != protected) {
 		r.cancel()

@@ -31,8 +31,8 @@ func (r *run) checkStop(ctx context.Context) error {
 	return errStopping
 }
 
-// heedStop ends the turn if any of those who asked may stop it, and otherwise lets it go on.
-func (w *worker) heedStop(ctx context.Context) (*work.Reschedule, error) {
+// handleStop ends the turn if any of those who asked may stop it, and otherwise lets it go on.
+func (w *worker) handleStop(ctx context.Context) (*work.Reschedule, error) {
 	commit := w.newCommit()
 	commit.Absent = nil
 	w.stop.Delete(commit)
@@ -57,12 +57,15 @@ func (w *worker) heedStop(ctx context.Context) (*work.Reschedule, error) {
 	return nil, w.cfg.Store.Commit(ctx, commit)
 }
 
+// stopTurn ends the turn. A parked turn has its plan withdrawn instead, and ends once the session has the
+// endings.
 func (w *worker) stopTurn(commit *work.Commit, by approval.Person) {
 	switch c := w.conv; {
 	case w.plan != nil:
 		change := w.cfg.Requests.Change(commit, w.now())
 		change.Withdraw(w.plan, approval.Ending{By: []approval.Person{by}})
-		c.Turn.Stopped, c.Turn.RetryAt = true, time.Time{}
+		c.Turn.Stopped = true
+		c.Turn.RetryAt = time.Time{}
 	case c.Turn != nil:
 		c.Turn = nil
 	}

@@ -23,7 +23,7 @@ type worker struct {
 	plan    approval.Plan   // that the turn is parked on, if it is
 	session session.Session // nil until it is needed, unless it came with the conversation
 	epoch   int64
-	stop    *work.Value[conversation.Stop]
+	stop    *work.Value[conversation.Stop] // nil unless someone has asked to stop
 	// The store's clock and this machine's, when the conversation was read.
 	storeTime, localTime time.Time
 }
@@ -31,7 +31,8 @@ type worker struct {
 func load(ctx context.Context, cfg Config, lease work.Lease) (*worker, error) {
 	s, sess, err := cfg.Store.Conversation(ctx, AppName, lease.Job)
 	w := &worker{cfg: cfg, lease: lease, conv: s.Conversation, inbox: s.Inbox, plan: s.Plan, session: sess, epoch: s.Epoch, stop: s.Stop}
-	w.storeTime, w.localTime = s.Now, time.Now()
+	w.storeTime = s.Now
+	w.localTime = time.Now()
 	return w, err
 }
 
@@ -54,16 +55,17 @@ func (w *worker) newCommit() *work.Commit {
 
 func (w *worker) thread() outgoing.Thread { return outgoing.ForConversation(w.conv.ID) }
 
-// step does the next thing. It returns a Reschedule when the conversation must wait.
+// step does the next thing. It returns a Reschedule when the conversation must wait. With nil and no error,
+// the caller loads the conversation again and takes another step.
 func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
 	switch {
 	case w.stop != nil:
-		return w.heedStop(ctx)
+		return w.handleStop(ctx)
 	case w.conv.Turn == nil && len(w.inbox) == 0:
 		return w.idle(ctx)
 	case w.plan != nil:
 		return w.advancePlan(ctx)
-	case w.lease.Reserved: // what is left needs the model, and waits for an ordinary place
+	case w.lease.Reserved: // this lease is only for approved calls, and what is left needs the model
 		return &work.Reschedule{}, nil
 	case w.conv.Turn == nil && w.inbox[0].Sent.Before(w.conv.StoppedAt) && !w.inbox[0].Resolves:
 		return nil, w.dropStopped(ctx)
@@ -81,7 +83,8 @@ func (w *worker) untilRetry() *work.Reschedule {
 	return &work.Reschedule{After: w.conv.Turn.RetryAt.Sub(w.storeTime)}
 }
 
-// idle waits out a finished conversation's retention, and then deletes it with its requests, once all of it has been said.
+// idle waits out a finished conversation's retention, and then deletes it with its requests. The deletion is
+// put off while anything is still to be sent to Slack.
 func (w *worker) idle(ctx context.Context) (*work.Reschedule, error) {
 	if w.conv.Version == "" {
 		return &work.Reschedule{Done: true}, nil

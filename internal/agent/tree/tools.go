@@ -51,7 +51,8 @@ type Previewable interface {
 // Reader calls the read-only tools of an agent and its sub-agents, outside any turn.
 type Reader struct{ Root agent.Agent }
 
-// Read returns a tool's structured result, or else its text, parsed if that is JSON.
+// Read returns a tool's structured result, or else its text, parsed if that is JSON. The caller must have
+// checked that the tool is read-only. If the tool cannot be found, the error wraps approval.ErrNotStarted.
 func (r Reader) Read(ctx context.Context, call approval.Call) (any, error) {
 	t, err := r.findTool(ctx, call)
 	if err != nil {

@@ -1,5 +1,7 @@
-// Package tree reads what ADK's agent.Agent does not expose: an agent's
-// mode and tools. It is the only reflection on ADK's internals.
+// Package tree reads what ADK's agent.Agent does not expose: an agent's mode, tools and BeforeToolCallbacks.
+// It also reads a tool's schema, and calls a read-only tool outside any turn.
+//
+// It reaches into ADK's internals by reflection, and is tested only against [TestedADK]. Start at [Open].
 package tree
 
 import (
@@ -16,7 +18,7 @@ import (
 
 const adk = "google.golang.org/adk/v2/"
 
-// LLM points at the settings inside an LLM agent.
+// LLM points at the settings inside an LLM agent. A write through its fields changes the agent.
 type LLM struct {
 	Mode     *llmagent.Mode
 	Tools    *[]tool.Tool
@@ -36,7 +38,7 @@ func Open(a agent.Agent) (LLM, bool) {
 	return LLM{mode, tools, toolsets}, hasMode && hasTools && hasToolsets
 }
 
-// All lists root and every agent below it.
+// All lists root, which comes first, and every agent below it.
 func All(root agent.Agent) []agent.Agent {
 	all := []agent.Agent{root}
 	for _, sub := range root.SubAgents() {

@@ -1,6 +1,7 @@
-// Package window keeps a model's request within a number of tokens.
+// Package window keeps a model's request within a number of tokens, which it estimates from sizes in bytes. It
+// never changes the session's stored events. Start at [Fit].
 //
-// It cuts in steps of a quarter of the room, so that a request usually begins as the one before did, and providers' caches hold.
+// It cuts in large steps, so that a request usually begins as the one before did, and providers' caches hold.
 package window
 
 import (
@@ -25,9 +26,11 @@ const (
 	droppedNote = "(The beginning of this conversation was left out, to fit your context.)"
 )
 
-// Fit replaces the contents of a request that is too long. It first stubs old results, then
-// drops the oldest turns, and last cuts what is new. The agent is told of each, and of turns that were
-// dropped before, if headless is set. If Fit drops any, it returns the content that now comes first.
+// Fit replaces the contents of a request that is too long. It first replaces old results with stubs, then
+// drops the oldest turns, and last cuts what is new. Each cut leaves a note for the agent. Set headless if
+// earlier turns are missing from req already, so that the agent is told of that too.
+//
+// If Fit drops turns, it returns the content that now comes first, and otherwise nil.
 func Fit(req *model.LLMRequest, tokens int, headless bool) (first *genai.Content) {
 	room := tokens * bytesPerToken
 	if req.Config != nil {
@@ -51,9 +54,12 @@ func Fit(req *model.LLMRequest, tokens int, headless bool) (first *genai.Content
 	return first
 }
 
+// reduceTo shortens and drops contents until they take at most room bytes, or nothing more can be cut.
 func (h *history) reduceTo(room int) {
-	total, step := h.size(), room/4
-	old, last := 0, len(h.contents)-1
+	total := h.size()
+	step := room / 4
+	old := 0
+	last := len(h.contents) - 1
 	for boundary := (total - room/2) / step * step; old < last && h.sizes[old] <= boundary; old++ {
 		boundary -= h.sizes[old]
 		h.shorten(old, keptBytes, false)
@@ -94,7 +100,9 @@ func (h *history) drop(bytes, limit int) {
 	for i, passed := h.first, 0; i <= limit && bytes > 0; i++ {
 		content := h.contents[i]
 		if content.Role != genai.RoleModel && !slices.ContainsFunc(content.Parts, func(p *genai.Part) bool { return p.FunctionResponse != nil }) {
-			h.first, bytes, passed = i, bytes-passed, 0
+			h.first = i
+			bytes = bytes - passed
+			passed = 0
 		}
 		passed += h.sizes[i]
 	}
@@ -119,7 +127,8 @@ func (h *history) shorten(i, limit int, all bool) {
 		}
 		own.Parts = append(own.Parts, &part)
 	}
-	h.contents[i], h.sizes[i] = own, contentSize(own)
+	h.contents[i] = own
+	h.sizes[i] = contentSize(own)
 }
 
 func shortenMembers(object jsonval.Object, limit int, keepBeginning bool) jsonval.Object {
