@@ -101,7 +101,7 @@ func (h *history) drop(bytes, limit int) {
 		content := h.contents[i]
 		if content.Role != genai.RoleModel && !slices.ContainsFunc(content.Parts, func(p *genai.Part) bool { return p.FunctionResponse != nil }) {
 			h.first = i
-			bytes = bytes - passed
+			bytes -= passed
 			passed = 0
 		}
 		passed += h.sizes[i]
