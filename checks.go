@@ -19,6 +19,8 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
+// checkAgent compiles the policy, and checks it against the agent and the tools that are known so far. It also sets
+// b.servers and b.checkTools.
 func (b *Bot) checkAgent(ctx context.Context, cfg Config) (*policy.Policy, error) {
 	rules, err := config.Compile(cfg.Policy)
 	switch {
@@ -73,7 +75,8 @@ func (b *Bot) checkToolsOnceKnown(ctx context.Context) error {
 	}
 }
 
-// checkSlack makes the checks that need Slack to have answered.
+// checkSlack makes the checks that need Slack to have answered. It fails only if another bot owns the store. A
+// missing scope or an unusable channel is logged.
 func (b *Bot) checkSlack(ctx context.Context) error {
 	if err := b.ownStore(ctx); errors.Is(err, store.ErrOwned) {
 		return err

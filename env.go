@@ -81,11 +81,14 @@ func hostAndPort(address string) (string, error) {
 	return address, err
 }
 
+// parse sets into from the variable called name, and leaves it alone if the value is empty. want says what a valid
+// value is, for the error.
 func parse[T any](into *T, read func(string) (T, error), name string, value setting, want string) (err error) {
 	if value == "" {
 		return nil
 	}
-	if *into, err = read(string(value)); err != nil {
+	*into, err = read(string(value))
+	if err != nil {
 		return fmt.Errorf("%s is %q; it must be %s", name, value, want)
 	}
 	return nil
@@ -103,6 +106,9 @@ func Load(ctx context.Context, path string) (Config, error) {
 		return cfg, err
 	}
 	servers, secrets, err := file.Start(ctx, nil)
-	cfg.Policy, cfg.ContextTokens, cfg.Servers, cfg.Secrets = file.Policy, file.ContextTokens, servers, append(cfg.Secrets, secrets...)
+	cfg.Policy = file.Policy
+	cfg.ContextTokens = file.ContextTokens
+	cfg.Servers = servers
+	cfg.Secrets = append(cfg.Secrets, secrets...)
 	return cfg, err
 }

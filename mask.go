@@ -7,12 +7,12 @@ import (
 	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
-// mask knows the bot's own credentials.
+// mask returns a Mask that hides the bot's own credentials and Config.Secrets.
 func (cfg Config) mask() mask.Mask {
 	return mask.Mask{}.Knowing(cfg.Slack.BotToken, cfg.Slack.AppToken, cfg.Slack.SigningSecret, cfg.APIToken, cfg.Redis.Key).Knowing(cfg.Secrets...).Learn(cfg.Redis.URL)
 }
 
-// maskedLogger masks what is logged: an error may quote anything.
+// maskedLogger masks the attributes of each record, since an error may quote anything. It does not mask the message.
 func maskedLogger(log *slog.Logger, secrets mask.Mask) *slog.Logger {
 	return slog.New(maskingHandler{log.Handler(), secrets})
 }

@@ -1,14 +1,12 @@
-// Package mastbot puts a person between an ADK agent and production.
+// Package mastbot puts a person between an ADK agent and production. Give [New] your agent, a policy, Redis and
+// Slack, and then call [Bot.Run]. People talk to the agent by mention or direct message.
 //
-// Give it your agent, a policy, Redis and Slack. People talk to the agent by
-// mention or direct message. Each call that the policy does not name as read-only
-// is parked and posted as a card with Approve, Edit and Reject. An approved call
-// runs at most once, whatever fails, and the card's thread holds the audit record.
+// By default, each call that the policy does not name as read-only is parked, and posted as a card with Approve, Edit
+// and Reject. An approved call runs at most once, whatever fails. The card's thread holds the audit record. Any
+// number of identical replicas may share one Redis.
 //
-// Any number of identical replicas may share one Redis. Package mastbottest tests an agent
-// behind the bot with no Slack or Redis. For less than the whole
-// bot, [github.com/mastbot/mastbot/gate] and [github.com/mastbot/mastbot/store]
-// each work alone.
+// Package mastbottest tests an agent behind the bot with no Slack or Redis. For less than the whole bot,
+// [github.com/mastbot/mastbot/gate] and [github.com/mastbot/mastbot/store] each work alone.
 package mastbot
 
 import (
@@ -40,7 +38,8 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
-// Config sets up a Bot. [FromEnv] fills in all but Agent and Policy.
+// Config sets up a Bot. [FromEnv] fills in the credentials, addresses and storage settings. Add an Agent and a
+// Policy.
 type Config struct {
 	// Agent is an LLM agent, with any model, whose sub-agents are all in chat mode or all in task mode.
 	// It may be nil if the Policy has callers.
@@ -68,8 +67,8 @@ type Config struct {
 	APIToken string
 	// Secrets are values to mask wherever they appear, besides the credentials above.
 	Secrets []string
-	// LeaveProcessOpen declines what New otherwise does on Linux: it blanks the secrets in the process's original
-	// environment, and keeps debuggers and core dumps out, so that a tool which reads files cannot read them.
+	// LeaveProcessOpen turns off a protection on Linux. By default, New blanks the secrets in the process's original
+	// environment, and keeps debuggers and core dumps out. That stops a tool which reads files from reading the secrets.
 	LeaveProcessOpen bool
 	// Retention is how long a finished conversation is kept. The default is 30 days. Audit records stay.
 	Retention time.Duration
@@ -92,14 +91,14 @@ type Bot struct {
 	senders    *queue.Pool // outlives the workers, to deliver what they last did
 	ui         *slackui.UI
 	server     *http.Server
-	letGo      func() // of the calls that are held
+	endWaits   func() // answers the callers that are waiting on a request
 	listener   net.Listener
 	channels   []string    // where cards go
 	serving    atomic.Bool // Slack can reach the bot, or has had its chance, and the bot is not stopping
 }
 
-// New checks the configuration, connects to Redis and Slack, and starts to
-// listen. An error names what to fix. Call Run next, or else Close.
+// New checks the configuration, connects to Redis and Slack, and starts to listen. An error names what to fix. It is
+// not an error if Slack cannot be reached, since Run keeps trying it. Call Run next, or else Close.
 func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	b := &Bot{log: maskedLogger(cmp.Or(cfg.Logger, slog.Default()), cfg.mask())}
 	defer func() {
@@ -123,14 +122,16 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if b.store, err = store.Open(ctx, cfg.Redis); err != nil {
+	b.store, err = store.Open(ctx, cfg.Redis)
+	if err != nil {
 		return nil, err
 	}
 	if err := b.ownStore(ctx); err != nil {
 		return nil, err
 	}
 	if cfg.Listen != NoListen {
-		if b.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(cfg.Listen, "127.0.0.1:8080")); err != nil {
+		b.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(cfg.Listen, "127.0.0.1:8080"))
+		if err != nil {
 			return nil, fmt.Errorf("%w; set MASTBOT_LISTEN to a free host:port", err)
 		}
 	}

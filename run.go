@@ -10,7 +10,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
-// slackWait is how long a starting bot is not ready for want of a socket. Callers need no Slack.
+// slackWait is how long a starting bot waits for a Slack socket before it reports ready without one. Callers can be
+// served without Slack.
 const slackWait = 5 * time.Second
 
 func (b *Bot) ready(ctx context.Context) error {
@@ -20,7 +21,10 @@ func (b *Bot) ready(ctx context.Context) error {
 	return b.store.Ready(ctx)
 }
 
-// Run serves until ctx ends. It then takes no new work, lets running tools finish, and returns nil.
+// Run serves until ctx ends. It then takes no new work, lets running tools finish, closes the bot and returns nil.
+//
+// It stops in the same way, but returns an error, if it cannot go on. For example, another bot may turn out to own
+// the store, or the policy may not fit the tools of a server that answered late.
 func (b *Bot) Run(ctx context.Context) error {
 	defer b.Close()
 	working, stop := context.WithCancelCause(ctx)
@@ -37,7 +41,7 @@ func (b *Bot) Run(ctx context.Context) error {
 	}
 	workers.Go(func() { b.slack.Watch(working, b.log, func() { fail(b.checkSlack(working)) }) })
 	workers.Go(func() { fail(b.checkToolsOnceKnown(working)) })
-	workers.Go(func() { fail(b.hear(working)) })
+	workers.Go(func() { fail(b.listenToSlack(working)) })
 	rest.Go(func() { b.guard.Run(delivering) })
 	rest.Go(func() { b.senders.Run(delivering) })
 	if b.listener != nil {
@@ -50,7 +54,7 @@ func (b *Bot) Run(ctx context.Context) error {
 	b.serving.Store(false)
 	b.log.Info("stopping; running tools may finish")
 	workers.Wait()
-	b.letGo()
+	b.endWaits()
 	closing, cancel := context.WithTimeout(delivering, 5*time.Second)
 	defer cancel()
 	if b.server.Shutdown(closing) == nil {
@@ -66,8 +70,8 @@ func (b *Bot) Run(ctx context.Context) error {
 // fatal is an error that stops the bot.
 type fatal struct{ error }
 
-// hear listens on Slack's sockets, if the bot uses them.
-func (b *Bot) hear(ctx context.Context) error {
+// listenToSlack listens on Slack's sockets. It returns nil at once if the bot does not use Socket Mode.
+func (b *Bot) listenToSlack(ctx context.Context) error {
 	if !b.slack.UsesSocket() {
 		return nil
 	}

@@ -29,10 +29,10 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
-// How many jobs of each kind one replica does at a time. A parked turn takes no place.
+// How many jobs of each kind one replica does at a time. A parked turn does not count.
 const (
 	conversationsAtOnce = 128
-	approvedAtOnce      = 64  // besides those, so that no approved call waits for a model
+	approvedAtOnce      = 64  // on top of conversationsAtOnce, so that no approved call waits for a model
 	callsAtOnce         = 128 // that the gateway runs
 	deferredAtOnce      = 64
 	timersAtOnce        = 16
@@ -60,7 +60,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	})
 	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: service.Recover, AskSlack: b.ui.ShowsLoss, Log: b.log}
 	var open context.Context
-	open, b.letGo = context.WithCancel(context.Background())
+	open, b.endWaits = context.WithCancel(context.Background())
 	mcpGateway := gateway.New(gateway.Config{
 		Policy: rules, Requests: service, Servers: b.servers, Tokens: registry, Mask: secrets, URL: cfg.URL, Open: open, Log: b.log,
 	})

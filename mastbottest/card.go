@@ -18,14 +18,16 @@ type Card struct {
 	post slacksim.Message
 }
 
-// Card waits for the next card.
+// Card waits for the oldest card that it has not returned yet.
 func (team *Team) Card() *Card {
 	m := team.next("a card", &team.cards, func(m slacksim.Message) bool { return m.Blocks.Find("header") != nil })
 	return &Card{Title: m.Blocks[:1].String(), Text: m.String(), team: team, post: m}
 }
 
+// click has an approver press a button. On a card with several steps, it presses the one that covers them all.
 func (c *Card) click(name, label string) slacksim.Person {
-	person, now := c.team.as(name), c.team.slack.Reload(c.post)
+	person := c.team.as(name)
+	now := c.team.slack.Reload(c.post)
 	if slices.Contains(now.Blocks.Buttons(), label+" all") {
 		label += " all"
 	}

@@ -42,11 +42,13 @@ type Team struct {
 	config  policy.Config
 	thread  slacksim.Message
 	stop    func()
-	cards   int // that have been returned
-	answers int
+	cards   int // how many Card has returned
+	answers int // how many Answer has returned
 }
 
-// Start runs a bot until the test ends. It fills in the Config's Slack, Redis and Listen.
+// Start runs a bot until the test ends. It replaces the Config's Slack, Redis, Volatile and Listen. Logs are
+// discarded unless Logger is set.
+//
 // In an Example, pass a nil t and call Close. A failure then panics.
 func Start(t testing.TB, cfg mastbot.Config) *Team {
 	team := &Team{t: t, config: cfg.Policy}
@@ -63,7 +65,9 @@ func Start(t testing.TB, cfg mastbot.Config) *Team {
 	redisURL, stopRedis, err := embedded.Start()
 	team.must(err)
 	cfg.Slack = slackui.Credentials{BotToken: team.slack.BotToken, AppToken: team.slack.AppToken, APIURL: team.slack.URL}
-	cfg.Redis, cfg.Volatile, cfg.Listen = store.Options{URL: redisURL}, true, mastbot.NoListen
+	cfg.Redis = store.Options{URL: redisURL}
+	cfg.Volatile = true
+	cfg.Listen = mastbot.NoListen
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 
 	ctx, cancel := context.WithCancel(context.Background())
@@ -112,7 +116,8 @@ func (team *Team) as(name string) slacksim.Person {
 	return team.slack.As(team.config.Approvers[name])
 }
 
-// Say has an approver write to the agent. All that is said is one conversation.
+// Say has the named approver mention the agent in the default channel. Every message goes to one thread, and so to
+// one conversation.
 func (team *Team) Say(name, text string) {
 	m, err := team.as(name).Say(team.config.Defaults.Channel, team.thread.TS, "@mastbot "+text)
 	team.must(err)

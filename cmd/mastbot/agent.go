@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// agentName is part of each call's digest: with another, requests that are open would lapse.
+	// agentName is part of each call's digest. Changing it would make the open requests lapse.
 	agentName = "mastbot"
 	// houseRules come before the operator's instruction.
 	houseRules = "You work for on-call engineers in Slack. Keep answers short, in Markdown. " +
@@ -27,14 +27,17 @@ const (
 		"Each message begins with who wrote it, and when."
 )
 
-// load is mastbot.Load, along with the agent that the file describes. Close the Config's Servers when it has been used.
+// load is mastbot.Load, along with the agent that the file describes. The Agent is nil if the file names no model.
+// After a nil error, the caller must close the Config's Servers.
 func load(ctx context.Context, path string) (cfg mastbot.Config, file *config.File, err error) {
-	if file, err = config.Load(path); err != nil {
+	file, err = config.Load(path)
+	if err != nil {
 		return cfg, nil, err
 	}
 	var llm model.LLM
 	if file.Model != "" { // first, since a missing key need not wait for the servers to start
-		if llm, err = newModel(ctx, file); err != nil {
+		llm, err = newModel(ctx, file)
+		if err != nil {
 			return cfg, nil, err
 		}
 	}
@@ -42,7 +45,8 @@ func load(ctx context.Context, path string) (cfg mastbot.Config, file *config.Fi
 	if err != nil || llm == nil {
 		return cfg, file, err
 	}
-	if cfg.Agent, err = newAgent(llm, file.Instruction, cfg); err != nil {
+	cfg.Agent, err = newAgent(llm, file.Instruction, cfg)
+	if err != nil {
 		cfg.Servers.Close()
 	}
 	return cfg, file, err
@@ -52,7 +56,7 @@ func newAgent(llm model.LLM, instruction string, cfg mastbot.Config) (agent.Agen
 	secrets := mask.Mask{}.Knowing(cfg.Secrets...)
 	return llmagent.New(llmagent.Config{
 		Name: agentName, Model: llm, Toolsets: []tool.Toolset{cfg.Servers},
-		// A provider's text is used as it is; Instruction would take braces for placeholders.
+		// InstructionProvider's text is used as it is. Instruction would take braces for placeholders.
 		InstructionProvider: func(agent.ReadonlyContext) (string, error) {
 			advice := cfg.Servers.Upstream().Instructions(func(string) bool { return true })
 			return strings.TrimSpace(houseRules + "\n\n" + instruction + "\n\n" + jsonval.Text(secrets.Scrub(advice))), nil
@@ -64,7 +68,7 @@ func newModel(ctx context.Context, file *config.File) (model.LLM, error) {
 	return models.New(ctx, models.Config{Provider: file.Provider, Model: file.Model, BaseURL: file.BaseURL})
 }
 
-// hide masks an error that may quote secrets.
+// hide returns an error with the same text, but with the secrets masked. It does not wrap err, and nil stays nil.
 func hide(err error, secrets []string) error {
 	if err == nil {
 		return nil

@@ -51,6 +51,7 @@ It also ends every personal token, and skips the audit numbers that may have bee
 	return group("approvals", "Look at requests, or decide one without Slack", list, show, decideCommand(approval.Approve), decideCommand(approval.Reject), abandon)
 }
 
+// listRequests prints the open requests that it can read, and then returns the errors for any that it cannot.
 func listRequests(cmd *cobra.Command, _ []string, s *store.Store) error {
 	views := []wire.Request{}
 	var faults error
@@ -111,7 +112,8 @@ func revealRequest(ctx context.Context, s *store.Store, id string) (wire.Request
 		return wire.Request{}, err
 	}
 	shown := wire.Show(r.View())
-	shown.Args, shown.Revealed = r.Call.Args, true
+	shown.Args = r.Call.Args
+	shown.Revealed = true
 	return shown, nil
 }
 

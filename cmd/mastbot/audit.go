@@ -48,6 +48,7 @@ func auditCommand() *cobra.Command {
 	return group("audit", "Export and verify the audit log", export, verify)
 }
 
+// parseTime sets into from an RFC 3339 time, a date in UTC, or an age such as 7d. It leaves into alone if text is "".
 func parseTime(into *time.Time, flag, text string) (err error) {
 	if text == "" {
 		return nil

@@ -16,7 +16,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// callCheck is what check was asked about one call.
+// callCheck holds the flags of "mastbot check --call".
 type callCheck struct {
 	asked  policytest.Case
 	server string
@@ -28,7 +28,8 @@ type callCheck struct {
 var callOnlyFlags = []string{"json", "origin", "server", "caller", "requester", "now", "read-only-hint"}
 
 func addCallFlags(cmd *cobra.Command) *callCheck {
-	k, flags := &callCheck{}, cmd.Flags()
+	k := &callCheck{}
+	flags := cmd.Flags()
 	flags.StringVar(&k.asked.Tool, "call", "", "say what policy would do with a call to `TOOL`, offline; its JSON arguments follow")
 	flags.BoolVar(&k.asJSON, "json", false, "with --call: print JSON")
 	flags.StringVar((*string)(&k.asked.Origin), "origin", "", "with --call: how it comes: agent, gateway, api or hook")
@@ -42,7 +43,8 @@ func addCallFlags(cmd *cobra.Command) *callCheck {
 
 // run prints what policy would do with the call. It starts no server, so it knows no schemas or hints.
 func (k *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
-	out, c := cmd.OutOrStdout(), k.asked
+	out := cmd.OutOrStdout()
+	c := k.asked
 	if cmd.Flags().Changed("server") {
 		c.Server = &k.server
 	}
@@ -110,8 +112,8 @@ expect is read_only, denied, apply, dry_run, any_approver, or seats such as {sre
 	return group("policy", "Test the policy", test)
 }
 
-// brief writes a duration as one would in the configuration: 4h, not 4h0m0s.
-func brief(d time.Duration) string {
+// shortDuration writes a duration as one would in the configuration: 4h, not 4h0m0s.
+func shortDuration(d time.Duration) string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
@@ -120,9 +122,9 @@ func termRows(t approval.Terms) [][2]string {
 	if !t.RequesterMayApprove {
 		requester = "may not approve"
 	}
-	times := fmt.Sprintf("remind after %s, expire after %s", brief(t.RemindAfter), brief(t.ExpireAfter))
+	times := fmt.Sprintf("remind after %s, expire after %s", shortDuration(t.RemindAfter), shortDuration(t.ExpireAfter))
 	if t.EscalateAfter > 0 {
-		times += fmt.Sprintf(", escalate to %s after %s", t.Backup.Role, brief(t.EscalateAfter))
+		times += fmt.Sprintf(", escalate to %s after %s", t.Backup.Role, shortDuration(t.EscalateAfter))
 	}
 	return [][2]string{{"rule", t.Rule}, {"seats", seatList(t.Seats)}, {"requester", requester}, {"channel", t.Channel}, {"times", times}}
 }

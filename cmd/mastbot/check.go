@@ -63,13 +63,15 @@ environment as serve, posts nothing, calls no tool, and makes two requests to th
 	return cmd
 }
 
+// checkup prints the findings of "mastbot check", and counts the problems.
 type checkup struct {
 	out      io.Writer
 	problems int
 	secrets  []string
 }
 
-// report prints one line for each of err's, or else what was found. It reports whether all is well.
+// report prints found if err is nil, and reports whether it is. Otherwise it prints each line of err, masked, as a
+// problem.
 func (c *checkup) report(subject, found string, err error) bool {
 	if err == nil {
 		_, _ = fmt.Fprintf(c.out, "ok    %s: %s\n", subject, found)
@@ -82,7 +84,7 @@ func (c *checkup) report(subject, found string, err error) bool {
 	return false
 }
 
-// warn prints one line for each of err's, which stop nothing.
+// warn prints each line of err as a warning, which does not count as a problem. It prints nothing for nil.
 func (c *checkup) warn(subject string, err error) {
 	if err == nil {
 		return
@@ -181,7 +183,8 @@ func (c *checkup) slack(ctx context.Context, credentials slackui.Credentials, ru
 	}
 }
 
-// absentees names those who may vote on a channel's cards, but are not in it.
+// absentees returns an error that names those who may vote on a channel's cards but are not in it. It is nil if all
+// are.
 func absentees(ctx context.Context, client *slackui.Client, rules *policy.Policy, channel string) error {
 	inside, err := client.ChannelMembers(ctx, channel)
 	if err != nil {
@@ -218,7 +221,8 @@ func (c *checkup) redis(ctx context.Context, env mastbot.Config) {
 	if err != nil && env.Volatile {
 		waived, _, _ := strings.Cut(err.Error(), ". To accept")
 		c.warn("Redis", errors.New(waived))
-		found, err = "it could lose a verdict, which MASTBOT_REDIS_VOLATILE accepts", nil
+		found = "it could lose a verdict, which MASTBOT_REDIS_VOLATILE accepts"
+		err = nil
 	}
 	unready := s.Ready(ctx)
 	if errors.Is(unready, work.ErrUnconfirmed) {

@@ -21,7 +21,9 @@ const dummyTool = "mastbot_check"
 
 var errNoCall = errors.New("answers, but did not call a tool when it was told to; choose a model that can")
 
-// tryModel sends the real tools' declarations with a dummy's, answers the dummy's call, and returns the model that replied. set may be nil.
+// tryModel checks that the model accepts the real tools' declarations, calls a dummy tool and accepts its result. It
+// runs no real tool, and set may be nil. It returns the name of the model that replied, with errNoCall if that called
+// nothing.
 func tryModel(ctx context.Context, file *config.File, set *mcptools.Set) (answeredBy string, _ error) {
 	llm, err := newModel(ctx, file)
 	if err != nil {
@@ -41,7 +43,8 @@ func tryModel(ctx context.Context, file *config.File, set *mcptools.Set) (answer
 	if err != nil {
 		return "", err
 	}
-	answeredBy, results := cmp.Or(reply.ModelVersion, file.Model), &genai.Content{Role: genai.RoleUser}
+	answeredBy = cmp.Or(reply.ModelVersion, file.Model)
+	results := &genai.Content{Role: genai.RoleUser}
 	for i, part := range cmp.Or(reply.Content, &genai.Content{}).Parts {
 		if call := part.FunctionCall; call != nil {
 			call.ID = fmt.Sprint("check-", i)
@@ -56,6 +59,7 @@ func tryModel(ctx context.Context, file *config.File, set *mcptools.Set) (answer
 	return answeredBy, err
 }
 
+// ask makes one request to a model, and returns its last response. It waits for a minute at most.
 func ask(ctx context.Context, llm model.LLM, request *model.LLMRequest) (reply *model.LLMResponse, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

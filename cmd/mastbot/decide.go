@@ -18,6 +18,9 @@ import (
 	"github.com/mastbot/mastbot/internal/callers/wire"
 )
 
+// decideCommand returns the command that approves or rejects a card through the API. Without --digest, the verdict
+// carries the digest of what was printed, so it is refused if the card has changed since. The command asks for
+// confirmation only at a terminal.
 func decideCommand(act approval.Act) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: string(act) + " ID", Short: strings.ToUpper(string(act[:1])) + string(act[1:]) + " a request's card without Slack (needs MASTBOT_URL)", Args: takes(1),
@@ -33,10 +36,12 @@ The token can also come on standard input, but never from the environment, where
 			return err
 		}
 		atTerminal := term.IsTerminal(int(os.Stdin.Fd()))
-		if bot.Token, err = readToken(cmd, atTerminal); err != nil {
+		bot.Token, err = readToken(cmd, atTerminal)
+		if err != nil {
 			return err
 		}
-		path, shown := "/"+url.PathEscape(args[0]), wire.Request{}
+		path := "/" + url.PathEscape(args[0])
+		shown := wire.Request{}
 		if err := bot.Do(cmd.Context(), http.MethodGet, fmt.Sprint(path, "?reveal=", *reveal), nil, &shown); err != nil {
 			return err
 		}
@@ -57,6 +62,7 @@ The token can also come on standard input, but never from the environment, where
 	return cmd
 }
 
+// readToken reads an approver's token from standard input, without echo at a terminal. An empty token is an error.
 func readToken(cmd *cobra.Command, atTerminal bool) (string, error) {
 	var typed []byte
 	var err error
@@ -74,7 +80,7 @@ func readToken(cmd *cobra.Command, atTerminal bool) (string, error) {
 	return token, err
 }
 
-// printCard prints all that a verdict is on.
+// printCard prints every step that a verdict would cover.
 func printCard(cmd *cobra.Command, shown wire.Request) error {
 	if shown.Steps == nil {
 		return printRequest(cmd.OutOrStdout(), shown)

@@ -71,6 +71,7 @@ It never overwrites a file, and writes no secret. With SLACK_BOT_TOKEN set, it l
 
 const defaultModel = "gemini-3.8-flash"
 
+// fill completes the draft from the flags, the .mcp.json, Slack and the servers' tools.
 func (o *initOptions) fill(cmd *cobra.Command) error {
 	if len(o.approvers) == 0 || o.channel == "" {
 		return errors.New("nothing was written; say who approves and where, as in: mastbot init --approver @ana --channel '#approvals'")
@@ -111,7 +112,7 @@ func (o *initOptions) findPeople(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	env.Slack.SigningSecret = "unused" // nothing is heard from Slack here
+	env.Slack.SigningSecret = "unused" // init receives no events from Slack
 	client, err := slackui.Connect(ctx, env.Slack)
 	if err != nil {
 		return fmt.Errorf("cannot look up names, so give IDs, or mend this: %w", err)
@@ -127,6 +128,7 @@ func (o *initOptions) findPeople(ctx context.Context) error {
 	return err
 }
 
+// writeNew creates a file, and fails if it exists.
 func writeNew(path, text string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {

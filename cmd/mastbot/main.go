@@ -1,4 +1,8 @@
-// Command mastbot puts a person between an AI agent and production.
+// Command mastbot puts a person between an AI agent and production. It runs the bot, is a coding agent's hook, and
+// holds the operator's tools.
+//
+// An error exits with 1. If "hook" is among the arguments it exits with 2, which makes a coding agent block its call.
+// Start with rootCommand, which lists the subcommands.
 package main
 
 import (

@@ -67,8 +67,12 @@ model, MCP servers and policy run instead, and approved calls really happen.`,
 			return err
 		}
 		defer cfg.Servers.Close()
-		o.Agent, o.Policy, o.Model = cfg.Agent, cfg.Policy, file.Model
-		o.Servers, o.ContextTokens, o.Secrets = cfg.Servers, cfg.ContextTokens, cfg.Secrets
+		o.Agent = cfg.Agent
+		o.Policy = cfg.Policy
+		o.Model = file.Model
+		o.Servers = cfg.Servers
+		o.ContextTokens = cfg.ContextTokens
+		o.Secrets = cfg.Secrets
 		return file.Locate(demo.Run(cmd.Context(), o))
 	}
 	return cmd

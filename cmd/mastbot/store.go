@@ -20,8 +20,9 @@ const needsStore = " (needs REDIS_URL, and MASTBOT_KEY if sealed)"
 // database is the store at REDIS_URL.
 type database struct {
 	*store.Store
+	// place names the database in messages.
 	place string
-	// unused is an error if no bot has ever used it, which suggests a wrong REDIS_URL.
+	// unused is nil if a bot has used the database. Otherwise it is an error to show, since REDIS_URL may be wrong.
 	unused error
 }
 

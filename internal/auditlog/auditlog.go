@@ -1,8 +1,11 @@
-// Package auditlog exports audit records as chained JSON Lines, and verifies an export.
+// Package auditlog exports audit records as chained JSON Lines, and verifies an export. Start with [Export] and
+// [Verify].
 //
-// Each line is a JSON object whose last member is "chain": the SHA-256, in hex,
-// of the previous line's chain followed by this line up to that member. The last
-// line holds the count, the filter and, given a key, an HMAC-SHA256 of its own chain.
+// Each line is a JSON object that ends with the member "chain". That is the SHA-256, in hex, of the previous line's
+// chain followed by this line up to that member.
+//
+// The last line is a [Trailer], with the count and the filter. Given a key, its chain is followed by "signature", an
+// HMAC-SHA256 of that chain. Without a key, anyone can rewrite an export and work out a new chain.
 package auditlog
 
 import (
@@ -37,7 +40,8 @@ const (
 	maxLineBytes    = 64 << 20
 )
 
-// Filter selects records. The zero Filter selects all.
+// Filter selects the records that meet all of its fields that are set. Since is inclusive, and Until and After are
+// not. The zero Filter selects all.
 type Filter struct {
 	Since  time.Time `json:"since,omitzero"`
 	Until  time.Time `json:"until,omitzero"`
@@ -46,6 +50,7 @@ type Filter struct {
 	After  int64     `json:"after,omitempty"`  // a record's number
 }
 
+// selects ignores After, which decides where reading begins.
 func (f Filter) selects(r approval.Record) bool {
 	return !r.Time.Before(f.Since) && (f.Until.IsZero() || r.Time.Before(f.Until)) &&
 		(f.Tool == "" || plaintext.Glob(f.Tool, r.Tool)) &&
@@ -61,7 +66,7 @@ func involves(r approval.Record, person string) bool {
 // Numbers is a list of ranges of record numbers, each with its first and its last.
 type Numbers [][2]int64
 
-// add appends a range, unless it is empty.
+// add appends a range, or extends the last one if the two touch. It ignores an empty range.
 func (n *Numbers) add(first, last int64) {
 	switch end := len(*n) - 1; {
 	case first > last:
@@ -100,7 +105,7 @@ type Trailer struct {
 	Count    int64     `json:"count"`
 	Exported time.Time `json:"exported"`
 	Filter   Filter    `json:"filter"`
-	// First is the number of the oldest record that the store had. Those before it were trimmed.
+	// First is the number of the oldest record that the store had after Filter.After. Any between those two were trimmed.
 	First int64 `json:"first,omitempty"`
 	// Missing lists the numbers after First that the store lacked, and Unreadable those that it could not decode.
 	Missing    Numbers `json:"missing,omitempty"`
@@ -110,6 +115,7 @@ type Trailer struct {
 	Signature string  `json:"signature,omitempty"`
 }
 
+// link returns the chain of a line, given the chain of the line before it. That is "" for the first line.
 func link(previous string, body []byte) string {
 	h := sha256.New()
 	h.Write([]byte(previous))
@@ -123,8 +129,10 @@ func sign(key, chain string) string {
 	return hex.EncodeToString(mac.Sum(nil))
 }
 
-// Verify checks an export. With a key it must carry that key's signature.
-// Without one, only accidents are detected: anyone can work out a new chain.
+// Verify checks an export's chain and count, and returns its last line. With a key, the export must carry that key's
+// signature. Without one, only accidents are detected, since anyone can work out a new chain.
+//
+// Missing records are an error too. Unreadable and rewound ones are not, so look for those in the Trailer.
 func Verify(r io.Reader, key string) (Trailer, error) {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLineBytes)

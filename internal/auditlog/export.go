@@ -13,6 +13,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// exporter writes chained lines, and gathers the Trailer as it goes.
 type exporter struct {
 	out          *bufio.Writer
 	chain        string
@@ -25,8 +26,8 @@ func newExporter(w io.Writer, filter Filter) *exporter {
 	return &exporter{out: bufio.NewWriter(w), trailer: Trailer{Format: Format, Filter: filter}}
 }
 
-// Export writes the selected records, holding one at a time. An export that
-// fails midway has no last line, and so does not verify.
+// Export writes the selected records and then the Trailer, which it signs unless key is "". It holds one record at a
+// time. An export that fails midway has no last line, and so does not verify.
 func Export(ctx context.Context, w io.Writer, log Log, filter Filter, key string) error {
 	last, err := lastRecord(ctx, log, filter)
 	if err != nil {
@@ -56,9 +57,11 @@ func lastRecord(ctx context.Context, log Log, filter Filter) (int64, error) {
 	return last, err
 }
 
-// position is the number of the record that the next one follows.
+// position is the number of the record after which reading goes on.
 func (e *exporter) position() int64 { return max(e.previous, e.trailer.Filter.After) }
 
+// catchUp writes the selected records after position, and notes any gaps in the Trailer. An unreadable record is
+// written whatever the filter, since nobody can tell whether it matches.
 func (e *exporter) catchUp(ctx context.Context, log Log) error {
 	t := &e.trailer
 	for record, err := range log.Audit(ctx, e.position()) {
@@ -72,7 +75,8 @@ func (e *exporter) catchUp(ctx context.Context, log Log) error {
 			t.Missing.add(e.previous+1, record.Seq-1)
 		}
 		t.First = cmp.Or(t.First, record.Seq)
-		e.previous, e.previousTime = record.Seq, record.Time
+		e.previous = record.Seq
+		e.previousTime = record.Time
 		if record.Event == approval.EventUnreadable {
 			t.Unreadable.add(record.Seq, record.Seq)
 		} else if !t.Filter.selects(record) {
@@ -91,6 +95,8 @@ func (e *exporter) finish(key string) error {
 	return errors.Join(e.write(e.trailer, key), e.out.Flush())
 }
 
+// write adds one line to the chain, and signs it unless key is "". value must encode as a JSON object with at least
+// one member.
 func (e *exporter) write(value any, key string) error {
 	body := plaintext.SpellJSON(jsonval.Compact(value))
 	body = body[:len(body)-1]

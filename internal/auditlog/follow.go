@@ -13,11 +13,12 @@ import (
 const (
 	// followEvery is how often Follow looks for new records.
 	followEvery = 250 * time.Millisecond
-	// roomToRecover is how long a running bot gets to number a restored log on from where it was.
+	// roomToRecover is how long Follow waits for a log that has gone back. In that time a running bot can record the
+	// rewind, and skip the numbers that were used.
 	roomToRecover = 30 * time.Second
 )
 
-// errRestored is wrapped by the error for a log whose numbers may not mean what its reader takes them to.
+// errRestored is wrapped by each error that means a record's number may now belong to another record.
 var errRestored = errors.New("either REDIS_URL names another database, or Redis was restored and numbers are being used again; " +
 	"after a restore, leave out --after and give --since the time of the backup")
 
@@ -32,8 +33,9 @@ type follower struct {
 	shortSince  time.Time // since when the log has ended before the last record that was read
 }
 
-// Follow is Export, but goes on with each new record until ctx ends. While the log cannot be read it keeps
-// trying, and says so on notices. It fails if the log's numbers are used again, which would skip records.
+// Follow is like Export, but goes on with each new record. It writes the Trailer when ctx ends. Once it has started,
+// it keeps trying a log that cannot be read, and says so on notices. It fails if the log's numbers are used again,
+// since it would then skip records.
 func Follow(ctx context.Context, w, notices io.Writer, log Log, filter Filter, key string) error {
 	if _, err := lastRecord(ctx, log, filter); err != nil {
 		return err
@@ -67,6 +69,8 @@ func (f *follower) poll(ctx context.Context, log Log) error {
 	return f.catchUp(ctx, log)
 }
 
+// awaitRecovery handles a log that ends before position. It returns nil at once, until that has lasted for
+// roomToRecover.
 func (f *follower) awaitRecovery(last int64) error {
 	if f.shortSince.IsZero() {
 		f.shortSince = time.Now()

@@ -1,4 +1,9 @@
-// Package metrics serves /metrics for Prometheus. No label holds an argument or a person's name. Start with [New].
+// Package metrics serves /metrics for Prometheus.
+//
+// No label holds a call's arguments, and all personal tokens count as one caller. Counters come from the audit
+// records and model requests of this replica. Gauges are read at each scrape.
+//
+// Start with [New] and [Metrics.Observe].
 package metrics
 
 import (
@@ -21,7 +26,8 @@ type Backlog interface {
 	Stats(ctx context.Context) (work.Stats, error)
 }
 
-// Metrics serves /metrics. Counters are each replica's own; gauges are the whole store's.
+// Metrics serves /metrics. Its counters, and its gauges for Slack's connection and the MCP servers, are this
+// replica's own. The gauges that come from the Backlog cover the whole store.
 type Metrics struct {
 	http.Handler
 	counters      map[approval.Event]prometheus.Counter
@@ -30,7 +36,9 @@ type Metrics struct {
 	input, output prometheus.Counter
 }
 
-// New registers every series at zero, so that the first increase is seen.
+// New returns Metrics with a registry of their own. The counters of verdicts, outcomes and tokens start at zero, so
+// that their first increase is seen. A rule's series appears with its first event. neighbours is called at each
+// scrape.
 func New(backlog Backlog, neighbours func() Neighbours) *Metrics {
 	registry := prometheus.NewRegistry()
 	m := &Metrics{
@@ -51,7 +59,8 @@ func New(backlog Backlog, neighbours func() Neighbours) *Metrics {
 	}
 	m.counters["rejected"] = both{verdicts.WithLabelValues("rejected"), outcomes.WithLabelValues("rejected")}
 	tokens := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "mastbot_model_tokens_total", Help: "Tokens, as the model's provider counts them."}, []string{"direction"})
-	m.input, m.output = tokens.WithLabelValues("input"), tokens.WithLabelValues("output")
+	m.input = tokens.WithLabelValues("input")
+	m.output = tokens.WithLabelValues("output")
 	m.byRule = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "mastbot_rule_events_total", Help: "Requests, verdicts and outcomes, by rule and caller. The hosted agent's have no caller.",
 	}, []string{"rule", "caller", "event"})
@@ -104,11 +113,13 @@ var (
 	lag         = prometheus.NewDesc("mastbot_queue_lag_seconds", "How long the most overdue conversation or timer has waited for a worker.", nil, nil)
 )
 
-// Neighbours is how one replica stands with what it connects to, besides Redis.
+// Neighbours is the health of one replica's connections to Slack and to the MCP servers.
 type Neighbours struct {
-	SlackUp          bool
+	SlackUp bool
+	// Sockets counts Socket Mode connections, and Dropped the messages that Slack refused for good.
 	Sockets, Dropped int64
-	Servers          map[string]bool
+	// Servers says, by name, whether each MCP server answered when it was last asked for its tools.
+	Servers map[string]bool
 }
 
 type gauges struct {
@@ -129,6 +140,7 @@ func (gauges) Describe(out chan<- *prometheus.Desc) {
 	}
 }
 
+// Collect leaves out the gauges of the backlog if the store cannot be read, so that they do not show a false zero.
 func (g gauges) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()

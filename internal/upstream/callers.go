@@ -37,7 +37,8 @@ type callerClient struct {
 	lastUsed time.Time
 }
 
-// clientFor returns a caller's client, which is not closed until done is called.
+// clientFor returns a caller's client, which is not closed for being idle until done is called. At the limit on
+// clients, it closes the longest idle one that is not needed. It fails if there is no such client.
 func (s *server) clientFor(ctx context.Context, caller string) (_ *client, done func(), _ error) {
 	if caller == HostedAgent || s.Shared || s.sessionless.Load() {
 		return s.own, func() {}, nil
@@ -59,7 +60,8 @@ func (s *server) clientLimit() int {
 	return maxSessions
 }
 
-// use counts a user of a caller's client, which it makes if need be. It returns nil if there is no room for that.
+// use returns a caller's client and counts one more user of it. It makes the client if need be, and returns nil if
+// there is no room for another.
 func (s *server) use(caller string) *callerClient {
 	s.clientsMu.Lock()
 	defer s.clientsMu.Unlock()

@@ -28,14 +28,16 @@ type childTransport struct {
 }
 
 func (c *childTransport) Connect(context.Context) (_ mcp.Connection, err error) {
-	if c.in, err = c.cmd.StdinPipe(); err != nil {
+	c.in, err = c.cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	out, err := c.cmd.StdoutPipe()
 	if err != nil {
 		return nil, err
 	}
-	c.out, c.open = bufio.NewReaderSize(out, 64<<10), map[string]*exchange{}
+	c.out = bufio.NewReaderSize(out, 64<<10)
+	c.open = map[string]*exchange{}
 	return c, c.cmd.Start()
 }
 
@@ -63,6 +65,7 @@ func (c *childTransport) Write(ctx context.Context, m jsonrpc.Message) error {
 	return err
 }
 
+// take removes and returns the exchange of a request, or nil if it has none.
 func (c *childTransport) take(id string) *exchange {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -70,7 +73,8 @@ func (c *childTransport) take(id string) *exchange {
 	return c.open[id]
 }
 
-// limit is the most that anyone who waits could use. Whose reply a line is may show only at its end.
+// limit returns how many bytes of a line to keep, which is the largest limit of any open request. One request's own
+// limit will not do, since a reply's ID may come at the end of its line.
 func (c *childTransport) limit() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -102,7 +106,7 @@ func (c *childTransport) Read(ctx context.Context) (jsonrpc.Message, error) {
 	}
 }
 
-// Close gives the child a moment to leave by itself.
+// Close closes the child's input and waits for it to exit. It kills a child that takes more than three seconds.
 func (c *childTransport) Close() error {
 	c.ending.Do(func() {
 		_ = c.in.Close()

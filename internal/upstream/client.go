@@ -18,13 +18,14 @@ import (
 // connectTimeout allows for a launcher that first downloads the server.
 const connectTimeout = time.Minute
 
-// client is one party's link to a server. It has at most one session at a time.
+// client is the link to a server for one caller, or for the bot itself. It has at most one session at a time.
 type client struct {
 	*server
 	mu      sync.Mutex
 	session *connection
 }
 
+// connection is one MCP session, with what is known of its health.
 type connection struct {
 	*mcp.ClientSession
 	child   *os.Process  // nil over HTTP
@@ -34,7 +35,8 @@ type connection struct {
 	tools atomic.Pointer[[]*Tool]
 }
 
-// connect returns the live session, making one if the last has ended.
+// connect returns the current session, and makes one if there is none. It does not check that the session still
+// answers.
 func (c *client) connect(ctx context.Context) (*connection, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -80,7 +82,7 @@ func (c *client) connect(ctx context.Context) (*connection, error) {
 	return session, nil
 }
 
-// forget reports whether the session was still the one in use.
+// forget stops using a session, and reports whether it was still the current one.
 func (c *client) forget(session *connection) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -126,14 +128,14 @@ func (c *client) live(ctx context.Context) (*connection, error) {
 	case err == nil, answered(err): // one that refuses pings is still there
 		session.overdue.Store(false)
 		return session, nil
-	case ctx.Err() != nil, probe.Err() != nil && (!session.overdue.Load() || session.waiting.Load() > 0): // so is one that is busy
+	case ctx.Err() != nil, probe.Err() != nil && (!session.overdue.Load() || session.waiting.Load() > 0): // one that is only busy is kept too
 		return session, nil
 	}
 	c.discard(session)
 	return c.connect(ctx)
 }
 
-// recent is live without the probe, unless the last call timed out.
+// recent returns the current session without a ping. If the last call timed out, it checks the session as live does.
 func (c *client) recent(ctx context.Context) (*connection, error) {
 	session, err := c.connect(ctx)
 	if err != nil || !session.overdue.Load() {
@@ -142,6 +144,7 @@ func (c *client) recent(ctx context.Context) (*connection, error) {
 	return c.live(ctx)
 }
 
+// discard drops a session and kills its child process. It does not wait for the session to close.
 func (c *client) discard(session *connection) {
 	c.forget(session)
 	if session.child != nil {
@@ -150,6 +153,7 @@ func (c *client) discard(session *connection) {
 	go func() { _ = session.Close() }()
 }
 
+// disconnect closes the current session, if there is one, and waits for that.
 func (c *client) disconnect() {
 	c.mu.Lock()
 	session := c.session
@@ -172,8 +176,8 @@ func (c *client) sharingAdvice() string {
 	return "; each caller gets a process of its own, so if this server holds a port or a lock, set shared: true on it"
 }
 
-// currentTools returns the tools of a live session. It lists them unless the session has already, and would
-// have ended with a restart. If that fails, the session's last list stands.
+// currentTools returns the tools of a live session. It reuses the session's last list, since a restart would have
+// ended the session. A server without sessions is asked each time. If asking fails, any earlier list is returned.
 func (c *client) currentTools(ctx context.Context) ([]*Tool, error) {
 	const listTimeout = 10 * time.Second
 	session, err := c.live(ctx)

@@ -14,8 +14,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// exchange is what a transport saw of one request. The SDK speaks the protocol, but a
-// tool's result goes around it, since it would round numbers and hold any size.
+// exchange records what a transport saw of one request. A tool's result is kept here and never given to the SDK,
+// which would round its numbers and put no bound on its size.
 type exchange struct {
 	limit int // on the result; 0 leaves the reply to the SDK
 
@@ -30,6 +30,7 @@ type exchange struct {
 
 type exchangeKey struct{}
 
+// observe returns a context for one request, and the exchange that its transport will fill in.
 func observe(ctx context.Context, limit int) (context.Context, *exchange) {
 	e := &exchange{limit: limit}
 	return context.WithValue(ctx, exchangeKey{}, e), e
@@ -89,8 +90,8 @@ func (e *exchange) sessionLost() (lost bool) {
 	return lost
 }
 
-// turnedAway says why the request cannot have reached a tool, or is "" if it may have.
-func (e *exchange) turnedAway() (reason string) {
+// notDelivered says why the request cannot have reached a tool, or is "" if it may have.
+func (e *exchange) notDelivered() (reason string) {
 	refusals := []int{
 		http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound,
 		http.StatusMethodNotAllowed, http.StatusRequestEntityTooLarge, http.StatusTooManyRequests,
@@ -105,7 +106,7 @@ func (e *exchange) turnedAway() (reason string) {
 	return reason
 }
 
-// advice explains the status with which a handshake failed.
+// advice explains the HTTP status with which a handshake failed, or is "" if it has nothing to suggest.
 func (e *exchange) advice() (words string) {
 	e.locked(func() {
 		switch {
@@ -132,7 +133,8 @@ func (e *exchange) keep(m message) []byte {
 	}
 	if len(m.Result) > e.limit { // it was read for the sake of another call, which could use more
 		m.failed = m.failed || lastError.Match(m.Result[len(m.Result)-tailBytes:])
-		m.Result, m.cut = jsonval.Close(m.Result[:e.limit]), true
+		m.Result = jsonval.Close(m.Result[:e.limit])
+		m.cut = true
 	}
 	e.locked(func() { e.result = &Result{JSON: m.Result, Size: m.size, Cut: m.cut, failed: m.failed} })
 	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":{"content":[]}}`, m.ID)

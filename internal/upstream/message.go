@@ -16,11 +16,13 @@ import (
 const (
 	// MaxBytes is the most that is kept of any message. The rest is read and dropped.
 	MaxBytes = 16 << 20
-	// A message that grows past smallBytes waits for one of the few places for large ones.
+	// A message that grows past smallBytes waits for a place in largeReads.
 	smallBytes = 128 << 10
-	tailBytes  = 256
+	// tailBytes is how much of a message's end is always kept.
+	tailBytes = 256
 )
 
+// largeReads bounds memory, by limiting how many large messages the process reads at once.
 var largeReads = make(chan struct{}, 4)
 
 // text is a line or a body, of which only the beginning and the end may have been kept.
@@ -29,7 +31,8 @@ type text struct {
 	size       int
 }
 
-// readText reads to the end of the line or, with whole set, of the input.
+// readText reads to the end of the line or, with whole set, of the input. It keeps the first limit() bytes as the
+// head, and calls limit again as the text grows.
 func readText(ctx context.Context, in *bufio.Reader, limit func() int, whole bool) (t text, _ error) {
 	large := false
 	for {
@@ -66,9 +69,10 @@ type message struct {
 	Result  json.RawMessage `json:"result"`
 	Error   json.RawMessage `json:"error"`
 
-	text        []byte
-	size        int
-	cut, failed bool
+	text   []byte
+	size   int
+	cut    bool // text holds only the beginning of size bytes
+	failed bool // the end of a cut message says isError
 }
 
 // Servers write a reply's ID, and its result's isError, either first or last.
@@ -77,9 +81,11 @@ var (
 	lastError = regexp.MustCompile(`[^\\]"isError"\s*:\s*true`)
 )
 
-// parse reports false for what is no message, such as a line of a server's log.
+// parse decodes a JSON-RPC message, and closes its JSON if the text was cut. It reports false for anything else, such
+// as a line of a server's log.
 func (t text) parse() (m message, ok bool) {
-	m.text, m.size = t.head, t.size
+	m.text = t.head
+	m.size = t.size
 	m.cut = len(t.head) < t.size
 	if m.cut {
 		m.text = jsonval.Close(t.head)
@@ -88,7 +94,8 @@ func (t text) parse() (m message, ok bool) {
 		return m, false
 	}
 	if id := lastID.FindSubmatch(t.tail); m.cut && m.ID == nil && id != nil && len(m.text) > len("{}") {
-		m.ID, m.Version = id[1], "2.0"
+		m.ID = id[1]
+		m.Version = "2.0"
 		m.text = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,%s`, m.ID, bytes.TrimSpace(m.text)[1:])
 	}
 	m.failed = m.cut && lastError.Match(t.tail)

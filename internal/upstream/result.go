@@ -23,7 +23,7 @@ type Result struct {
 	Cut  bool
 	// Typed is set if its server's revision of MCP gives a result a resultType.
 	Typed  bool
-	failed bool // says the part that was cut off
+	failed bool // the part that was cut off says isError
 }
 
 type content struct {
@@ -31,8 +31,11 @@ type content struct {
 	Resource                        *struct{ Text, URI, MimeType, Blob string }
 }
 
-// Value is the result as an agent is given it: {"output": the structured content, or else the text}.
-// Text that says more than the structured content stands beside it. The error is the tool's own.
+// Value returns the result as an agent is given it. "output" holds the structured content, or else the text. Text
+// that says more than the structured content is under "text".
+//
+// If the tool failed, the error holds its words. The error wraps approval.ErrOutcomeUnknown if the result is
+// malformed, or has a type that mastbot does not know.
 func (r Result) Value() (approval.Args, error) {
 	var whole *struct{ Content, StructuredContent, IsError, ResultType json.RawMessage }
 	if json.Unmarshal(r.JSON, &whole) != nil || whole == nil {
@@ -85,6 +88,7 @@ func errorText(texts []string, structured any) string {
 	return cmp.Or(strings.Join(texts, "\n"), "the tool gave an error with no text")
 }
 
+// words returns a block as text. Binary data is replaced by a note of its type and size.
 func (c content) words() string {
 	switch {
 	case c.Type == "text":

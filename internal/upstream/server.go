@@ -15,6 +15,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// server is one configured MCP server, with the clients that are connected to it.
 type server struct {
 	Server
 	name         string
@@ -34,6 +35,7 @@ func newServer(name string, settings Server, log *slog.Logger) *server {
 	return s
 }
 
+// listAgain asks for the server's tools to be listed again in the background. It never blocks.
 func (s *server) listAgain() {
 	select {
 	case s.changed <- struct{}{}:
@@ -54,7 +56,8 @@ func (s *server) redact(text string) string {
 // its arguments, and any variable may be a secret, so each one's name stands in place of its value.
 func (s *server) lastWords(stderr *tail) string {
 	const shortestValue, longest = 4, 500
-	text, values := stderr.String(), slices.Collect(maps.Values(s.Variables))
+	text := stderr.String()
+	values := slices.Collect(maps.Values(s.Variables))
 	longestFirst := func(a, b string) int { return len(s.Variables[b]) - len(s.Variables[a]) }
 	for _, name := range slices.SortedFunc(maps.Keys(s.Variables), longestFirst) {
 		if value := s.Variables[name]; len(value) >= shortestValue {
@@ -80,6 +83,7 @@ func (s *server) list(ctx context.Context) ([]*Tool, error) {
 	return within(ctx, func() ([]*Tool, error) { return s.offered(ctx, session) })
 }
 
+// offered lists the tools of a session that Server.Tools lets through, and saves that list in the session.
 func (s *server) offered(ctx context.Context, session *connection) (tools []*Tool, _ error) {
 	for spec, err := range session.Tools(ctx, nil) {
 		if err != nil {

@@ -27,23 +27,26 @@ type Tool struct {
 	server *server
 }
 
-// Name has its server's prefix.
+// Name returns the name that agents call the tool by, which begins with its server's Prefix.
 func (t *Tool) Name() string { return t.server.Prefix + t.Spec.Name }
 
-// Server is its server's name.
+// Server returns the name of the tool's server.
 func (t *Tool) Server() string { return t.server.name }
 
-// Hinted reports whether its server calls it read-only, which only a trusted server's word makes so.
+// Hinted reports whether the tool's server calls it read-only. [Set.ReadOnly] also checks that the server is trusted.
 func (t *Tool) Hinted() bool { return t.Spec.Annotations != nil && t.Spec.Annotations.ReadOnlyHint }
 
-// Call sends a caller's call that may change something, once, and keeps up to limit bytes of its result. An error
-// wraps approval.ErrNotStarted or approval.ErrOutcomeUnknown, unless the server itself gave it.
+// Call sends a call that may change something, at most once, and keeps up to limit bytes of its result. An error
+// wraps approval.ErrNotStarted if the call cannot have reached the tool, and approval.ErrOutcomeUnknown if it may
+// have. Any other error is the server's own reply. A tool's own failure is not an error here: [Result.Value] returns
+// it.
 func (t *Tool) Call(ctx context.Context, caller string, args json.RawMessage, limit int) (Result, error) {
 	return t.call(ctx, caller, args, limit, (*client).live)
 }
 
-// Check says why an approved call no longer fits the tool, as the caller's session would have it now.
-// A server that has restarted may have changed its tools. Check is not cut short when ctx ends.
+// Check returns an error if an approved call no longer fits the tool, or if the server cannot be asked. It goes by
+// the tools of the caller's own session, since a server that has restarted may have changed them. Check is not cut
+// short when ctx ends.
 func (t *Tool) Check(ctx context.Context, caller string, args approval.Args) error {
 	ctx = context.WithoutCancel(ctx)
 	c, done, err := t.server.clientFor(ctx, caller)
@@ -69,7 +72,8 @@ func (t *Tool) notStarted(cause error) error {
 	return fmt.Errorf("%w: MCP server %s: %v", approval.ErrNotStarted, t.server.name, cause)
 }
 
-// Fetch is Call for a read, which can do without first making sure that the server is there.
+// Fetch is like Call, but only for a read. It normally skips the ping before the call. It sends the call once more if
+// the server has lost the session. It keeps up to MaxBytes of the result.
 func (t *Tool) Fetch(ctx context.Context, caller string, args json.RawMessage) (Result, error) {
 	result, err := t.call(ctx, caller, args, MaxBytes, (*client).recent)
 	if errors.Is(err, errSessionLost) { // as after a restart
@@ -93,8 +97,11 @@ func (t *Tool) call(ctx context.Context, caller string, args json.RawMessage, li
 	return t.send(ctx, c, session, args, limit)
 }
 
+// send makes one call on a session. It tells from what the transport saw whether a failed call can have reached the
+// tool.
 func (t *Tool) send(ctx context.Context, c *client, session *connection, args json.RawMessage, limit int) (Result, error) {
-	srv, timeout := t.server, cmp.Or(t.server.Timeout, 5*time.Minute)
+	srv := t.server
+	timeout := cmp.Or(t.server.Timeout, 5*time.Minute)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	limited, seen := observe(limited, limit)
@@ -110,7 +117,7 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, args js
 	if seen.sessionLost() {
 		c.discard(session)
 	}
-	switch refusal := seen.turnedAway(); {
+	switch refusal := seen.notDelivered(); {
 	case kept != nil:
 		kept.Typed = HasResultTypes(session.InitializeResult().ProtocolVersion)
 		return *kept, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
+// transport returns a new transport to the server. A child process is not started until the transport connects.
 func (s *server) transport(stderr *tail) mcp.Transport {
 	if s.URL != "" {
 		return &mcp.StreamableClientTransport{
@@ -25,7 +26,9 @@ func (s *server) transport(stderr *tail) mcp.Transport {
 		}
 	}
 	cmd := exec.Command(s.Command, s.Args...) // the session's Close ends it
-	cmd.Dir, cmd.Stderr, cmd.WaitDelay = s.Dir, stderr, time.Second
+	cmd.Dir = s.Dir
+	cmd.Stderr = stderr
+	cmd.WaitDelay = time.Second
 	cmd.Env = append([]string{}, slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return !slices.Contains([]string{"PATH", "HOME", "LANG", "LANGUAGE"}, name) && !strings.HasPrefix(name, "LC_")

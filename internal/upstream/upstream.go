@@ -1,5 +1,10 @@
-// Package upstream is an MCP client that never sends a call twice, keeps a result as
-// the server wrote it, and bounds what it reads. It knows nothing of ADK.
+// Package upstream is mastbot's MCP client. It starts or reaches the servers, lists their tools and calls them. It
+// knows nothing of ADK.
+//
+// It never sends a mutating call twice. It keeps a result as the server wrote it, and bounds how much of a message it
+// keeps. Each caller has its own session with a server, unless the server is shared or keeps no sessions.
+//
+// Start with [Start], which returns a [Set], and then read [Tool.Call].
 package upstream
 
 import (
@@ -44,7 +49,8 @@ type Server struct {
 	Timeout time.Duration
 }
 
-// Set is the tools of several servers.
+// Set holds the tools of several servers, and keeps their lists fresh in the background until Close. It is safe for
+// concurrent use.
 type Set struct {
 	log     *slog.Logger
 	servers []*server
@@ -55,7 +61,7 @@ type Set struct {
 	tools map[string]*Tool
 	// awaited holds the servers that have yet to list their tools, with the last reason.
 	awaited  map[string]error
-	complete chan struct{} // closed once there is none
+	complete chan struct{} // closed once awaited is empty
 }
 
 const (
@@ -70,15 +76,17 @@ type misconfigured struct{ error }
 
 var errNoAnswer = errors.New("it has not answered yet")
 
-// Connect starts or reaches every server and lists its tools. Two tools with one name are an error.
+// Connect starts or reaches every server and lists its tools. It fails if any server does, or if two servers have a
+// tool with one name. ctx bounds only the wait, so call Close to end the Set. A nil log means slog.Default().
 func Connect(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
 	s := begin(ctx, servers, log, connectTimeout+time.Second)
-	return s.unless(func(error) bool { return true })
+	return s.closeIfFatal(func(error) bool { return true })
 }
 
-// Start is Connect, but goes on without a server that does not answer soon, and keeps trying it.
+// Start is like Connect, but goes on without a server that does not answer soon, and keeps trying it. It fails only
+// for what no retry can mend: a missing command, or two tools with one name.
 func Start(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
-	s, err := begin(ctx, servers, log, startWait).unless(func(err error) bool { return errors.As(err, new(misconfigured)) })
+	s, err := begin(ctx, servers, log, startWait).closeIfFatal(func(err error) bool { return errors.As(err, new(misconfigured)) })
 	if err != nil {
 		return nil, err
 	}
@@ -118,8 +126,9 @@ func begin(ctx context.Context, servers map[string]Server, log *slog.Logger, pat
 	return s
 }
 
-// unless closes the set and returns an error, if a server is missing for a fatal reason.
-func (s *Set) unless(fatal func(error) bool) (*Set, error) {
+// closeIfFatal returns s, unless a server is awaited for a reason that fatal accepts. It then closes s and returns
+// each such reason.
+func (s *Set) closeIfFatal(fatal func(error) bool) (*Set, error) {
 	var faults []error
 	awaited := s.Awaited()
 	for _, name := range slices.Sorted(maps.Keys(awaited)) {
@@ -134,10 +143,12 @@ func (s *Set) unless(fatal func(error) bool) (*Set, error) {
 	return s, nil
 }
 
-// watch keeps a server's list fresh, off the path of any run. last is how the latest try went.
+// watch lists a server's tools again and closes its idle sessions, until ctx ends. No call waits for it. last is the
+// error of the previous listing, so that a lasting failure is logged once.
 func (s *Set) watch(ctx context.Context, srv *server, last error) {
 	for tries := 0; ; tries++ {
-		pause, awaited := refreshEvery, s.Awaits(srv.name)
+		pause := refreshEvery
+		awaited := s.Awaits(srv.name)
 		if awaited {
 			pause = min(time.Second<<min(tries, 4)/2, retryEvery)
 		}
@@ -160,6 +171,7 @@ func (s *Set) watch(ctx context.Context, srv *server, last error) {
 	}
 }
 
+// refresh replaces a server's tools with those that it lists now. On an error the earlier list stays.
 func (s *Set) refresh(ctx context.Context, srv *server) error {
 	listed, err := srv.list(ctx)
 	s.mu.Lock()
@@ -189,7 +201,8 @@ func (s *Set) refresh(ctx context.Context, srv *server) error {
 	return nil
 }
 
-// Spare keeps a caller's idle session with a server for as long as needed says so.
+// Spare sets the check that is made before a caller's idle session with a server is closed. The session stays while
+// needed reports true.
 func (s *Set) Spare(needed func(ctx context.Context, caller, server string) bool) {
 	for _, srv := range s.servers {
 		srv.needed.Store(&needed)
@@ -232,7 +245,7 @@ func (s *Set) Up() map[string]bool {
 	return up
 }
 
-// Tools lists the tools, by name. It does no I/O.
+// Tools lists the tools, sorted by name. It does no I/O.
 func (s *Set) Tools() []*Tool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -252,7 +265,8 @@ func (s *Set) ReadOnly(name string) bool {
 	return t != nil && t.server.TrustReadOnlyHints && t.Hinted()
 }
 
-// Unmatched names each glob in a server's Tools that matches none of its tools.
+// Unmatched returns an error that names each glob in a server's Tools that matches none of its tools. It is nil if
+// all match.
 func (s *Set) Unmatched() error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -278,7 +292,8 @@ func (s *Set) Close() {
 	s.done.Wait()
 }
 
-// Instructions is what the servers that may admits say of how to use them.
+// Instructions returns the servers' own advice on using their tools, after any [Set.Absences]. It covers only the
+// servers for which may reports true. The text is not masked.
 func (s *Set) Instructions(may func(server string) bool) string {
 	const longest = 4000
 	all := []string{s.Absences(may)}
@@ -290,7 +305,8 @@ func (s *Set) Instructions(may func(server string) bool) string {
 	return strings.TrimSpace(strings.Join(all, "\n\n"))
 }
 
-// Absences tells an agent which of the servers that it may use have yet to answer, or is "" if none has.
+// Absences tells an agent which servers have yet to answer, among those for which may reports true. It is "" if all
+// have answered.
 func (s *Set) Absences(may func(server string) bool) string {
 	var sentences []string
 	for _, srv := range s.servers {

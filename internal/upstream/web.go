@@ -20,7 +20,8 @@ type webTransport map[string]string
 var connections = &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 32, IdleConnTimeout: 4 * time.Second}
 
 func (headers webTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	ctx, e := r.Context(), exchangeOf(r.Context())
+	ctx := r.Context()
+	e := exchangeOf(r.Context())
 	r = r.Clone(e.lingering(ctx))
 	for name, value := range headers {
 		r.Header.Set(name, value)
@@ -32,7 +33,9 @@ func (headers webTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 			return
 		}
 		dial, _ := errors.AsType[*net.OpError](err)
-		e.posted, e.unsent, e.hadSession = true, dial != nil && dial.Op == "dial", r.Header.Get("Mcp-Session-Id") != ""
+		e.posted = true
+		e.unsent = dial != nil && dial.Op == "dial"
+		e.hadSession = r.Header.Get("Mcp-Session-Id") != ""
 		if err == nil {
 			e.status = response.StatusCode
 		}
@@ -71,11 +74,13 @@ func (b *boundedBody) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// pass returns what the SDK reads in place of one line or body. A tool's result is moved to the exchange.
 func (b *boundedBody) pass(piece text) []byte {
 	const field = "data:"
 	inner := piece
 	if b.events && bytes.HasPrefix(piece.head, []byte(field)) {
-		inner.head, inner.size = piece.head[len(field):], piece.size-len(field)
+		inner.head = piece.head[len(field):]
+		inner.size = piece.size - len(field)
 	}
 	m, ok := inner.parse()
 	switch {

@@ -1,4 +1,10 @@
-// Package api is the bot's HTTP face: health, metrics, the intake of tasks and alerts, and the approvals API.
+// Package api routes the bot's HTTP requests. It serves health checks, the intake of tasks and alerts, and the
+// approvals API. It also mounts the handlers for metrics, Slack and the gateway.
+//
+// Each operation under /v1 checks its token before it reads a body. A caller's token can ask but never decide. An
+// approver's token can decide but never ask.
+//
+// Start with [Handler] and the table in Config.routes. The operations are described in openapi.yaml.
 package api
 
 import (
@@ -30,6 +36,7 @@ var description []byte
 
 // Config sets up the Handler. With no Token or no Intake, tasks and alerts are not served.
 type Config struct {
+	// Token is the operator's bearer token, which admits tasks and alerts.
 	Token    string
 	Intake   *intake.Intake
 	Alerts   *alerts.Receiver
@@ -38,8 +45,9 @@ type Config struct {
 	Gateway  http.Handler
 	Slack    http.Handler
 	Metrics  http.Handler
-	Ready    func(context.Context) error
-	// Open ends when waiting calls must be let go.
+	// Ready answers /readyz. The text of its error is shown to anyone who asks.
+	Ready func(context.Context) error
+	// Open ends when the bot is stopping. Each waiting call is then answered with the state of its request.
 	Open context.Context
 	Log  *slog.Logger
 }
@@ -55,7 +63,7 @@ type call struct {
 type route struct {
 	pattern string
 	success int
-	limit   int64 // on its body
+	limit   int64 // the most bytes that its body may have; with 0, the body is not read
 	admit   func(*http.Request) (tokens.Holder, error)
 	handle  func(call) (any, error)
 }
@@ -115,6 +123,7 @@ func (c Config) ready(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, "ready\n")
 }
 
+// serve checks a request's token, reads its body and runs its operation. The reply is JSON, even for an error.
 func (c Config) serve(w http.ResponseWriter, r *http.Request, route route) {
 	in := call{Request: r}
 	var result any
@@ -151,6 +160,7 @@ func (in call) decode(into any, want string) error {
 	return nil
 }
 
+// operator admits only Config.Token, which has no Holder.
 func (c Config) operator(r *http.Request) (tokens.Holder, error) {
 	if policy.TokenDigest(tokens.Bearer(r)) != policy.TokenDigest(c.Token) { // how long digests take to compare says nothing of the token
 		return tokens.Holder{}, tokens.ErrUnknown
@@ -158,6 +168,7 @@ func (c Config) operator(r *http.Request) (tokens.Holder, error) {
 	return tokens.Holder{}, nil
 }
 
+// anyHolder admits the token of a caller or of an approver.
 func (c Config) anyHolder(r *http.Request) (tokens.Holder, error) {
 	return c.Tokens.Holder(r.Context(), tokens.Bearer(r))
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/mastbot/mastbot/internal/requests"
 )
 
-// look returns an approver's click on a card as it stands now, and that card.
-func (c Config) look(in call) (requests.Click, *approval.Card, error) {
+// currentCard returns a request's card as it stands now, and a Click by the approver on that version of it.
+func (c Config) currentCard(in call) (requests.Click, *approval.Card, error) {
 	click := requests.Click{Request: in.PathValue("id"), Person: *in.holder.Approver, Via: approval.ViaAPI}
 	card, err := c.Requests.Read(in.Context(), click)
 	if err == nil {
@@ -19,8 +19,10 @@ func (c Config) look(in call) (requests.Click, *approval.Card, error) {
 	return click, card, err
 }
 
+// showCard describes a request for an approver. Its Digest is that of the whole card, since a verdict covers every
+// step. With reveal, the arguments are unmasked.
 func (c Config) showCard(in call, reveal bool) (any, error) {
-	click, card, err := c.look(in)
+	click, card, err := c.currentCard(in)
 	revealed := requests.Revealed{Card: card}
 	if err == nil && reveal {
 		revealed, err = c.Requests.Reveal(in.Context(), click, func(requests.Revealed) bool { return true })
@@ -31,7 +33,8 @@ func (c Config) showCard(in call, reveal bool) (any, error) {
 	show := func(step *approval.View) wire.Request {
 		shown := wire.Show(step)
 		if reveal {
-			shown.Args, shown.Revealed = revealed.Args[step.ID], true
+			shown.Args = revealed.Args[step.ID]
+			shown.Revealed = true
 		}
 		return shown
 	}
@@ -61,6 +64,7 @@ func checkVerdict(v wire.VerdictBody) error {
 	return nil
 }
 
+// decide stores an approver's verdict, and returns the request as it then stands.
 func (c Config) decide(in call) (any, error) {
 	var v wire.VerdictBody
 	if err := in.decode(&v, `"verdict" and "digest", and optionally "args" and "note"`); err != nil {
@@ -69,7 +73,7 @@ func (c Config) decide(in call) (any, error) {
 		return nil, err
 	}
 	ctx := in.Context()
-	click, _, err := c.look(in)
+	click, _, err := c.currentCard(in)
 	click.Digest = v.Digest
 	switch {
 	case err != nil:

@@ -72,6 +72,8 @@ func schemaLike(args approval.Args) json.RawMessage {
 	return json.RawMessage(jsonval.Compact(jsonval.Object{"type": "object", "properties": properties}))
 }
 
+// show answers GET /v1/requests/ID. A caller may wait up to longestWait for its request to stop being pending. An
+// approver is answered at once.
 func (c Config) show(in call) (any, error) {
 	query := in.URL.Query()
 	if in.holder.Approver != nil {
@@ -89,13 +91,15 @@ func (c Config) show(in call) (any, error) {
 	return shown(c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), func(s approval.State) bool { return s != approval.Pending }))
 }
 
-// shown is a request for its caller, who is shown its private output, but not what previews read.
+// shown describes a request for its caller, or passes err on. A caller sees its own private output, but not the
+// preview.
 func shown(r *approval.Request, err error) (any, error) {
 	if err != nil {
 		return nil, err
 	}
 	view := r.View()
-	view.Preview, view.Ending = nil, r.AskersEnding()
+	view.Preview = nil
+	view.Ending = r.AskersEnding()
 	return wire.Show(view), nil
 }
 
@@ -110,6 +114,7 @@ func checkNonce(nonce string) error {
 	return nil
 }
 
+// claim gives a caller permission to run its approved call, with the unmasked arguments to run.
 func (c Config) claim(in call) (any, error) {
 	var a wire.Claim
 	if err := in.decode(&a, `"nonce"`); err != nil {
@@ -129,6 +134,7 @@ func (c Config) claim(in call) (any, error) {
 	return p, nil
 }
 
+// report stores how a claimed call ended.
 func (c Config) report(in call) (any, error) {
 	var a wire.Result
 	if err := in.decode(&a, `"nonce" and "state", and optionally "result" and "exit_status"`); err != nil {

@@ -26,7 +26,8 @@ func (f forbidden) Error() string { return string(f) }
 
 const errCallersOnlyAsk = forbidden("this takes an approver's token; a caller's can ask, but never decide")
 
-// explain gives an error its status and body.
+// explain gives an error its status and body. An error that it does not know is logged, and becomes a 503 without its
+// text.
 func (c Config) explain(r *http.Request, err error) (int, wire.Problem) {
 	p := wire.Problem{Error: err.Error()}
 	if refusal, ok := errors.AsType[*people.Refusal](err); ok {
@@ -61,6 +62,7 @@ func (c Config) explain(r *http.Request, err error) (int, wire.Problem) {
 	return http.StatusServiceUnavailable, wire.Problem{Error: "the store did not confirm this; send it again"}
 }
 
+// refusalStatuses holds the status for each ground of refusal. Any other ground is a 409.
 var refusalStatuses = map[people.Ground]int{
 	people.Barred: http.StatusForbidden, people.NotAllowed: http.StatusForbidden, people.OwnRequest: http.StatusForbidden, people.TooEarly: http.StatusForbidden,
 	people.EditDenied: http.StatusForbidden, people.EditBeyond: http.StatusForbidden,

@@ -7,6 +7,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/slackid"
 )
 
+// opened is the reply to a task or an alert.
 type opened struct {
 	ID string `json:"id,omitempty"`
 }

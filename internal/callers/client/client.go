@@ -1,4 +1,6 @@
-// Package client speaks to a bot's approvals API, for the hook and the commands. It follows no redirect. Start with [New].
+// Package client speaks to a bot's approvals API, for the hook and the commands.
+//
+// It follows no redirect, and leaves retries to its caller. Start with [New] and [Client.Do].
 package client
 
 import (
@@ -20,14 +22,15 @@ import (
 // Client speaks to a bot's approvals API.
 type Client struct {
 	URL, Token string
-	// Origin, if set, says how the client's calls come.
+	// Origin is sent in [wire.OriginHeader]. If it is "", the bot takes the calls to come from the API.
 	Origin approval.Origin
 }
 
 // ErrAway is wrapped by the error for a bot that did not answer, or could not confirm. The same call may be sent again.
 var ErrAway = errors.New("mastbot cannot be reached")
 
-// New returns a client for the bot at MASTBOT_URL.
+// New returns a client for the bot at MASTBOT_URL. It fails unless that is an http or https URL, and does not contact
+// the bot.
 func New(token string) (Client, error) {
 	address := strings.TrimRight(strings.TrimSpace(os.Getenv("MASTBOT_URL")), "/")
 	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
@@ -36,10 +39,12 @@ func New(token string) (Client, error) {
 	return Client{URL: address, Token: token}, nil
 }
 
-// A redirect would take the token elsewhere.
+// direct follows no redirect, since that would take the token elsewhere.
 var direct = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-// Do makes one call. path follows /v1/requests, and body may be nil.
+// Do makes one call, and decodes the answer into reply. path follows /v1/requests, and body may be nil. The error
+// wraps [ErrAway] for no answer, a 5xx or a 200 that cannot be decoded. For any other status but 200, the error is
+// the bot's own message.
 func (c Client) Do(ctx context.Context, method, path string, body, reply any) error {
 	var text io.Reader
 	if body != nil {

@@ -20,10 +20,12 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
-const beatEvery = 10 * time.Second
+const keepAliveEvery = 10 * time.Second
 
+// call answers one tool call. A tool on a server that the caller may not use is reported as if it did not exist.
 func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) {
-	name, args := to.rpc.Params.Name, to.rpc.Params.Arguments
+	name := to.rpc.Params.Name
+	args := to.rpc.Params.Arguments
 	id, _ := args["id"].(string)
 	switch t := g.Servers.Tool(name); {
 	case name == waitTool:
@@ -31,7 +33,7 @@ func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) {
 		g.resume(ctx, to, holder, id, max(int(attempt), 1)+1)
 	case name == withdrawTool:
 		if _, err := g.Requests.WithdrawOwn(ctx, holder.Name, id); err != nil {
-			to.refuse(g.trouble(err))
+			to.refuse(g.explain(err))
 			return
 		}
 		_ = to.sendResult(toolResult{Content: []json.RawMessage{blockOf("It is withdrawn, and will not run.")}})
@@ -43,6 +45,7 @@ func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) {
 	}
 }
 
+// ask has policy judge a call. It then runs a read, reports a refusal, or waits for the call's request.
 func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool) {
 	hold := g.Requests.NewHold(holder.Name, holder.Hold)
 	defer g.endHold(ctx, hold, nil)
@@ -51,7 +54,7 @@ func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *u
 	to.rpc.Params.Arguments = nil // a held call need not keep them
 	switch {
 	case err != nil:
-		to.refuse(g.trouble(err))
+		to.refuse(g.explain(err))
 	case a.Decision == calls.Read:
 		g.read(ctx, to, t, a.Call)
 	case a.Request == nil:
@@ -82,6 +85,8 @@ func (g *Gateway) resume(ctx context.Context, to *reply, holder tokens.Holder, i
 	g.wait(ctx, to, holder, waiting{hold: hold, id: id, nextAttempt: nextAttempt})
 }
 
+// endHold records that a caller has stopped waiting, even if ctx has ended. collected is the request whose outcome
+// the caller was sent, or nil. A failure is only logged.
 func (g *Gateway) endHold(ctx context.Context, hold *requests.Hold, collected *approval.Request) {
 	if err := hold.End(context.WithoutCancel(ctx), collected); err != nil {
 		g.Log.Warn("cannot note that a caller has stopped waiting", "error", err)
@@ -111,7 +116,8 @@ type waiting struct {
 	preface string
 }
 
-// wait answers with a request's outcome, or with "not yet" once the caller's calls are held no longer.
+// wait answers with a request's outcome. It answers "not yet" if the caller's hold time runs out first, or the bot
+// stops.
 func (g *Gateway) wait(ctx context.Context, to *reply, holder tokens.Holder, w waiting) {
 	held, cancel := context.WithTimeout(ctx, holder.Hold)
 	defer cancel()
@@ -119,12 +125,12 @@ func (g *Gateway) wait(ctx context.Context, to *reply, holder tokens.Holder, w w
 	var r *approval.Request
 	var err error
 	for r == nil || !r.State.Ended() && held.Err() == nil {
-		to.beat("Waiting for a person to approve request " + w.id)
-		beat, cancel := context.WithTimeout(held, beatEvery)
-		r, err = g.Requests.Wait(beat, holder.Name, w.id, approval.State.Ended)
+		to.keepAlive("Waiting for a person to approve request " + w.id)
+		interval, cancel := context.WithTimeout(held, keepAliveEvery)
+		r, err = g.Requests.Wait(interval, holder.Name, w.id, approval.State.Ended)
 		cancel()
 		if errors.Is(err, work.ErrNotFound) {
-			to.refuse(g.trouble(err))
+			to.refuse(g.explain(err))
 			return
 		} else if err != nil && !queue.Sleep(held, time.Second) {
 			r = &approval.Request{}
@@ -140,7 +146,7 @@ func (g *Gateway) wait(ctx context.Context, to *reply, holder tokens.Holder, w w
 	}
 }
 
-// notYet words a request that is still open. state is "" if it could not be read.
+// notYet tells a caller that its request is still open, and how to wait again. state is "" if it could not be read.
 func notYet(id string, state approval.State, attempt int) string {
 	words := cmp.Or(map[approval.State]string{
 		approval.Pending:  "This call has not run yet: it waits for a person's approval.",
@@ -151,7 +157,8 @@ func notYet(id string, state approval.State, attempt int) string {
 		words, id, waitTool, attempt, withdrawTool)
 }
 
-// outcome is the tool's own result, unless its caller must be told something. That comes first, and all is then text.
+// outcome returns the result for a request that has ended. That is the tool's own result if there is nothing to add.
+// Otherwise mastbot's explanation, such as an edit or a note, comes first, and the result has no structured content.
 func outcome(r *approval.Request, preface string) (result toolResult) {
 	e := *r.FullEnding()
 	// A result that does not say how the call ended, such as one that asks for input, cannot stand alone.
@@ -164,7 +171,8 @@ func outcome(r *approval.Request, preface string) (result toolResult) {
 		e.Edited = r.Mask.Args(e.Edited)
 	}
 	if hasOutput {
-		e.Result, e.Reason = nil, ""
+		e.Result = nil
+		e.Reason = ""
 	}
 	words := preface + calls.Words(calls.Report(e))
 	if result.Structured != nil && (len(result.Content) == 0 || result.IsError) {
@@ -173,8 +181,8 @@ func outcome(r *approval.Request, preface string) (result toolResult) {
 	return toolResult{Content: append([]json.RawMessage{blockOf(words)}, result.Content...), IsError: e.State != approval.Succeeded}
 }
 
-// trouble words an error for a caller.
-func (g *Gateway) trouble(err error) string {
+// explain returns what a caller is told about an error. An unexpected error is logged, and its text is not passed on.
+func (g *Gateway) explain(err error) string {
 	switch {
 	case errors.Is(err, work.ErrNotFound):
 		return "You have no request with that ID."

@@ -1,7 +1,11 @@
-// Package gateway offers the tools of mastbot's MCP servers to agents that it does not host,
-// as stateless streamable HTTP. A read passes through, and a mutating call becomes a request.
+// Package gateway offers the tools of mastbot's MCP servers to agents that it does not host. It speaks stateless
+// streamable HTTP.
 //
-// A tool call is relayed as raw JSON. The SDK speaks the rest of the protocol.
+// A read passes through. A mutating call becomes a request, and its caller is held until the request ends or the
+// caller's hold time is over. An approved call runs even if its caller has stopped waiting.
+//
+// Start with [Gateway.ServeHTTP], which relays a tool call as raw JSON and leaves the rest of the protocol to the
+// SDK. [Gateway.Run] runs the approved calls.
 package gateway
 
 import (
@@ -35,9 +39,9 @@ type Config struct {
 	Tokens   *tokens.Registry
 	// Mask knows the bot's own credentials.
 	Mask mask.Mask
-	// URL is where callers reach the bot. No web page from elsewhere may.
+	// URL is where callers reach the bot. A request whose Origin header names another site is refused.
 	URL string
-	// Open ends when held calls must be let go.
+	// Open ends when the bot is stopping. Each held call is then answered with the state of its request.
 	Open context.Context
 	Log  *slog.Logger
 }
@@ -45,6 +49,7 @@ type Config struct {
 // Gateway is an http.Handler. Approved calls run only while a pool serves work.Calls with [Gateway.Run].
 type Gateway struct {
 	Config
+	// rest answers every message that is not a tool call.
 	rest http.Handler
 }
 
@@ -63,7 +68,7 @@ func New(cfg Config) *Gateway {
 	return g
 }
 
-// rpc is a request, as far as a tool call's.
+// rpc holds the parts of a JSON-RPC request that a tool call needs.
 type rpc struct {
 	ID     json.RawMessage `json:"id"`
 	Method string          `json:"method"`
@@ -76,6 +81,7 @@ type rpc struct {
 	} `json:"params"`
 }
 
+// ServeHTTP answers one MCP message. It takes a caller's bearer token, and refuses an approver's.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if origin := r.Header.Get("Origin"); origin != "" && !strings.HasPrefix(g.URL+"/", origin+"/") {
 		http.Error(w, "requests from this Origin are refused", http.StatusForbidden)

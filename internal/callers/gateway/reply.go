@@ -18,7 +18,7 @@ type reply struct {
 	// typed is set if the caller's revision of MCP wants a resultType.
 	typed     bool
 	streaming bool
-	beats     int
+	progress  int // how many progress notifications have been sent
 }
 
 const writeTimeout = time.Minute
@@ -34,8 +34,9 @@ func (r *reply) write(parts ...[]byte) error {
 	return control.Flush()
 }
 
-// beat shows that the call is alive: by a progress notification if the caller asked for those, and otherwise by a comment.
-func (r *reply) beat(words string) {
+// keepAlive shows the caller that its call is still held, and turns the reply into a stream. It sends a progress
+// notification if the caller asked for those, and otherwise a comment.
+func (r *reply) keepAlive(words string) {
 	if !r.streaming {
 		r.streaming = true
 		r.w.Header().Set("Content-Type", "text/event-stream")
@@ -44,19 +45,22 @@ func (r *reply) beat(words string) {
 	}
 	event := []byte(": waiting\n\n")
 	if token := r.rpc.Params.Meta.ProgressToken; token != nil {
-		r.beats++
+		r.progress++
 		event = fmt.Appendf(nil, "event: message\ndata: %s\n\n", jsonval.Compact(jsonval.Object{
-			"jsonrpc": "2.0", "method": "notifications/progress", "params": jsonval.Object{"progressToken": token, "progress": r.beats, "message": words},
+			"jsonrpc": "2.0", "method": "notifications/progress", "params": jsonval.Object{"progressToken": token, "progress": r.progress, "message": words},
 		}))
 	}
 	_ = r.write(event)
 }
 
-// send ends the reply with a result, which has a resultType already if typed is set.
+// send ends the reply with a result. typed says that the result has a resultType already. If it has none and the
+// caller needs one, send adds it.
 func (r *reply) send(result []byte, typed bool) error {
-	head, tail := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":`, r.rpc.ID), []byte("}")
+	head := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":`, r.rpc.ID)
+	tail := []byte("}")
 	if members, isObject := bytes.CutPrefix(result, []byte("{")); isObject && r.typed && !typed {
-		head, result = append(head, `{"resultType":"complete"`...), members
+		head = append(head, `{"resultType":"complete"`...)
+		result = members
 		if !bytes.HasPrefix(bytes.TrimSpace(members), []byte("}")) {
 			head = append(head, ',')
 		}

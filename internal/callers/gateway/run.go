@@ -36,6 +36,8 @@ func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, e
 	return work.Reschedule{Done: true, Seen: r.Version}, err
 }
 
+// run sends an approved call to its server, but only once it has claimed the request. The request lapses if the call
+// no longer fits its tool. A call that has been claimed is not cut short when ctx ends.
 func (g *Gateway) run(ctx context.Context, lease work.Lease, r *approval.Request, attempt *requests.Attempt) error {
 	t := g.Servers.Tool(r.Call.Tool)
 	if t == nil {

@@ -19,6 +19,7 @@ const (
 		"If its result says that it has not run yet, call " + waitTool + " with the ID that it gives, and do not repeat the call."
 )
 
+// ownTools are offered to every caller, after the tools of the servers.
 var ownTools = []*mcp.Tool{{
 	Name:        waitTool,
 	Description: "Wait for a call that has not run yet, and get its result.",
@@ -32,7 +33,7 @@ var ownTools = []*mcp.Tool{{
 	InputSchema: json.RawMessage(`{"type": "object", "required": ["id"], "properties": {"id": {"type": "string", "description": "The request's ID"}}}`),
 }}
 
-// server answers all but a caller's tool calls.
+// server returns the MCP server that answers a caller's messages other than tool calls.
 func (g *Gateway) server(holder tokens.Holder) *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "mastbot", Version: "1"}, &mcp.ServerOptions{
 		Instructions: strings.TrimSpace(instructions + "\n\n" + jsonval.Text(g.Mask.Scrub(g.Servers.Instructions(holder.MayUse)))),
@@ -42,7 +43,8 @@ func (g *Gateway) server(holder tokens.Holder) *mcp.Server {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 			result, err := next(ctx, method, request)
 			if list, isList := result.(*mcp.ListToolsResult); isList && err == nil {
-				list.Tools, list.CacheScope = g.offered(holder), "private"
+				list.Tools = g.offered(holder)
+				list.CacheScope = "private"
 			}
 			return result, err
 		}
@@ -50,6 +52,7 @@ func (g *Gateway) server(holder tokens.Holder) *mcp.Server {
 	return server
 }
 
+// offered lists the tools that a caller may use, by their prefixed names.
 func (g *Gateway) offered(holder tokens.Holder) []*mcp.Tool {
 	var tools []*mcp.Tool
 	for _, t := range g.Servers.Tools() {

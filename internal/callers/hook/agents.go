@@ -11,20 +11,23 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
-// Agent is one coding agent's way with hooks.
+// Agent describes how one coding agent runs its hooks, and what it expects of them.
 type Agent struct {
 	Name string
-	// DefaultWait ends before the agent's own default limit on a hook, past which it would run the call.
+	// DefaultWait is how long to wait for a verdict. It is less than the agent's default limit on a hook, since past that
+	// limit the agent would run the call.
 	DefaultWait time.Duration
 
+	// before and after name the agent's events on each side of a tool call.
 	before string
 	after  []string
 	// turnEnd is the event at the end of a turn, for an agent that says nothing of a command that it leaves running.
 	turnEnd   string
 	isGateway func(event) bool
-	allow     func(p wire.Permission, aside string) approval.Args
-	// hearsAfter is set if the model can be told something only after the call.
-	hearsAfter bool
+	// allow returns the output that lets a call run. notice is for the model, and may be "".
+	allow func(p wire.Permission, notice string) approval.Args
+	// noticeAfterCall is set if the model can be told something only after the call.
+	noticeAfterCall bool
 	// ending reads how a call ended from an event that names no error.
 	ending func(event) ending
 	// typesIntoShell is set if the agent can send a running command more input, and no hook sees that.
@@ -32,11 +35,11 @@ type Agent struct {
 	// merges is set if the agent lays an edit over the model's arguments, so that none can be taken out.
 	merges   bool
 	settings func(url string) []File
-	// changes and reads are its tools' names.
+	// changes and reads hold globs for the agent's mutating and read-only tools.
 	changes, reads []string
 }
 
-// Agents lists those that have a hook.
+// Agents lists the coding agents that the hook supports.
 var Agents = []Agent{{
 	Name: "claude-code", DefaultWait: 9 * time.Minute, before: "PreToolUse", after: []string{"PostToolUse", "PostToolUseFailure"},
 	isGateway: namedForGateway, allow: allowWithInput, settings: claudeSettings, ending: claudeEnding,
@@ -48,7 +51,7 @@ var Agents = []Agent{{
 	changes: []string{"Bash", "apply_patch", "mcp__*"},
 	reads:   []string{"update_plan", "view_image"},
 }, {
-	Name: "gemini-cli", DefaultWait: 50 * time.Second, before: "BeforeTool", after: []string{"AfterTool"}, hearsAfter: true, merges: true,
+	Name: "gemini-cli", DefaultWait: 50 * time.Second, before: "BeforeTool", after: []string{"AfterTool"}, noticeAfterCall: true, merges: true,
 	isGateway: func(e event) bool { return e.MCP.Server == gatewayName },
 	allow: func(p wire.Permission, _ string) approval.Args {
 		answer := approval.Args{"decision": "allow"}
@@ -82,16 +85,17 @@ func (a Agent) refusal(tool string, args approval.Args) error {
 	return nil
 }
 
-// namedForGateway goes by the tool's name, in which a further pair of underscores could be the end of another server's.
+// namedForGateway reports whether a tool's name shows that it is the gateway's. A name with a further pair of
+// underscores does not count, since it could belong to a server such as "mastbot__other".
 func namedForGateway(e event) bool {
 	tool, ours := strings.CutPrefix(e.Tool, "mcp__"+gatewayName+"__")
 	return ours && !strings.Contains(tool, "__") && !strings.HasPrefix(tool, "_")
 }
 
-func allowWithInput(p wire.Permission, aside string) approval.Args {
+func allowWithInput(p wire.Permission, notice string) approval.Args {
 	answer := approval.Args{"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": p.Args}
-	if aside != "" {
-		answer["additionalContext"] = aside
+	if notice != "" {
+		answer["additionalContext"] = notice
 	}
 	return approval.Args{"hookSpecificOutput": answer}
 }

@@ -33,7 +33,7 @@ func (a Agent) report(e event, t ticket) wire.Result {
 	switch {
 	case t.Origin == approval.FromHook:
 		report.ExitStatus = end.exitStatus
-	case end.state == approval.Unreported: // an earlier release has no word for it
+	case end.state == approval.Unreported: // an earlier release of the bot does not accept this state
 		status := a.Name + " does not report it, so the command was started but may have failed"
 		report.State = approval.Succeeded
 		report.Result = json.RawMessage(jsonval.Compact(approval.Args{"exit_status": status, "output": report.Result}))
@@ -41,8 +41,9 @@ func (a Agent) report(e event, t ticket) wire.Result {
 	return report
 }
 
-// unheardOf is what the bot is told of a call that no event followed by the end of its turn. Codex gives
-// none for a command that went to the background. An earlier release of the bot has no word for that.
+// unheardOf returns the report for a call whose turn ended with no event after the call. Codex sends none for a
+// command that went to the background, so a command is unreported. Any other call is unknown. So is a command if the
+// bot is an earlier release, which lacks the state unreported.
 func (t ticket) unheardOf() wire.Result {
 	if t.Tool == "Bash" && t.Origin == approval.FromHook {
 		return wire.Result{Nonce: t.Nonce, State: approval.Unreported}
@@ -88,7 +89,8 @@ func statusIn(pattern *regexp.Regexp, text string) *int {
 	return &status
 }
 
-// claudeEnding: Claude Code reports a command when it moves to the background, whether at its start or at its timeout.
+// claudeEnding gives unreported for a command in the background. Claude Code sends the event when the command moves
+// there, at its start or at its timeout, and not when it ends.
 func claudeEnding(e event) ending {
 	var response struct{ BackgroundTaskID, BackgroundOutputPath string }
 	_ = json.Unmarshal(e.Response, &response)
@@ -98,7 +100,7 @@ func claudeEnding(e event) ending {
 	return ending{state: approval.Succeeded}
 }
 
-// codexEnding: Codex passes on a command's output, and not its exit status.
+// codexEnding gives unreported for every command, since Codex passes on its output but not its exit status.
 func codexEnding(e event) ending {
 	if e.Tool == "Bash" {
 		return ending{state: approval.Unreported}
@@ -113,7 +115,8 @@ var (
 	geminiStatus = regexp.MustCompile(`(?:\nExit Code: (-?[1-9]\d*))?(\nSignal: \w+)?(\nBackground PIDs: [\d, ]+)?(\nProcess Group PGID: \d+)?\s*(?:</[^>\n]*>\s*)?$`)
 )
 
-// geminiEnding: Gemini CLI says how a command ended only in the text that it writes for the model.
+// geminiEnding reads how a command ended from the text for the model, which is the only place where Gemini CLI says
+// so.
 func geminiEnding(e event) ending {
 	if e.Tool != "run_shell_command" {
 		return ending{state: approval.Succeeded}

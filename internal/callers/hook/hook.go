@@ -1,5 +1,10 @@
-// Package hook is the command that a coding agent runs before and after each of its own
-// tool calls. It asks the bot's approvals API, and blocks the call on any doubt.
+// Package hook is the command that a coding agent runs before and after each of its own tool calls.
+//
+// Before a call, it asks the bot's approvals API, waits for the verdict and claims the request. Any error blocks the
+// call. After a call, it reports how the call ended. The two runs are separate processes, so the first leaves a
+// ticket in a file for the second.
+//
+// Start with [Hook.Run]. [Agents] holds what differs from one coding agent to the next.
 package hook
 
 import (
@@ -24,9 +29,9 @@ import (
 )
 
 const (
-	// awayLimit is how long the hook goes on without the bot.
+	// awayLimit is how long the hook retries a call that the bot does not answer.
 	awayLimit = 30 * time.Second
-	// pollFor leaves a wait that is never answered room to be tried again within awayLimit.
+	// pollFor is how long one poll waits for a verdict. It is shorter than awayLimit, to leave time for a retry.
 	pollFor      = 10 * time.Second
 	maxInput     = 64 << 20
 	resultKept   = 256 << 10
@@ -54,16 +59,18 @@ type event struct {
 // Hook is one run of the command.
 type Hook struct {
 	Agent Agent
-	// Connect returns the client for the bot. A tool of the gateway needs none.
+	// Connect returns the client for the bot. It is not called for a tool of the gateway, which asks for approval itself.
 	Connect func() (client.Client, error)
 	// Wait is how long a call may wait for its verdict. It must be less than the agent gives the hook.
 	Wait time.Duration
-	Out  io.Writer
+	// Out takes the JSON that the agent reads from its hook.
+	Out io.Writer
 
 	client client.Client
 }
 
-// Run handles one event. An error means that the call must be blocked, and says why.
+// Run handles the one event that it reads from in. Before a call, an error means that the call must be blocked, and
+// says why. After a call, an error is about reporting it.
 func (h *Hook) Run(ctx context.Context, in io.Reader) (err error) {
 	var e event
 	err = json.NewDecoder(io.LimitReader(in, maxInput)).Decode(&e)
@@ -74,7 +81,8 @@ func (h *Hook) Run(ctx context.Context, in io.Reader) (err error) {
 	if h.Agent.isGateway(e) {
 		return nil
 	}
-	if h.client, err = h.Connect(); err != nil {
+	h.client, err = h.Connect()
+	if err != nil {
 		return err
 	}
 	h.client.Origin = approval.FromHook
@@ -89,8 +97,8 @@ func (h *Hook) Run(ctx context.Context, in io.Reader) (err error) {
 	return fmt.Errorf("its hook_event_name is %q, and %s's events for a tool call are %s and %s", e.Name, h.Agent.Name, h.Agent.before, strings.Join(h.Agent.after, " and "))
 }
 
-// persist makes a call until the bot answers it, or has been away too long.
-func (h *Hook) persist(ctx context.Context, method, path string, body, reply any) error {
+// callWithRetry makes a call to the API until the bot answers, awayLimit has passed or ctx ends.
+func (h *Hook) callWithRetry(ctx context.Context, method, path string, body, reply any) error {
 	ctx, cancel := context.WithTimeout(ctx, awayLimit)
 	defer cancel()
 	for {
@@ -100,6 +108,8 @@ func (h *Hook) persist(ctx context.Context, method, path string, body, reply any
 	}
 }
 
+// before returns nil if a call is read-only, or is approved and claimed. If it gives up on a request, it tries to
+// withdraw it.
 func (h *Hook) before(ctx context.Context, e event) error {
 	ctx, cancel := context.WithTimeout(ctx, h.Wait)
 	defer cancel()
@@ -107,7 +117,7 @@ func (h *Hook) before(ctx context.Context, e event) error {
 		return err
 	}
 	var answer wire.Answer
-	switch err := h.persist(ctx, http.MethodPost, "", wire.Question{Key: rand.Text(), Tool: e.Tool, Args: e.Input, Dir: e.Dir}, &answer); {
+	switch err := h.callWithRetry(ctx, http.MethodPost, "", wire.Question{Key: rand.Text(), Tool: e.Tool, Args: e.Input, Dir: e.Dir}, &answer); {
 	case err != nil:
 		return fmt.Errorf("not run: %w", err)
 	case answer.State == wire.ReadOnly:
@@ -127,10 +137,11 @@ func (h *Hook) before(ctx context.Context, e event) error {
 	return err
 }
 
+// awaitVerdict returns nil once a request is approved. Otherwise its error tells the model why the call did not run.
 func (h *Hook) awaitVerdict(ctx context.Context, answer wire.Answer) error {
 	r := wire.Request{State: approval.State(answer.State)}
 	for first := true; r.State == approval.Pending || first && r.State != approval.Approved; first = false {
-		if err := h.persist(ctx, http.MethodGet, "/"+answer.ID+"?wait="+pollFor.String(), nil, &r); ctx.Err() != nil {
+		if err := h.callWithRetry(ctx, http.MethodGet, "/"+answer.ID+"?wait="+pollFor.String(), nil, &r); ctx.Err() != nil {
 			return errors.New("not run: nobody approved it in time. Do not work around that; tell the user")
 		} else if err != nil {
 			return fmt.Errorf("not run: %w", err)
@@ -154,7 +165,7 @@ func (h *Hook) claim(ctx context.Context, e event, id string) error {
 	}
 	t := ticket{Request: id, Nonce: rand.Text(), Turn: turnName(e), Tool: e.Tool}
 	var p wire.Permission
-	if err := h.persist(ctx, http.MethodPost, "/"+id+"/claim", wire.Claim{Nonce: t.Nonce}, &p); err != nil {
+	if err := h.callWithRetry(ctx, http.MethodPost, "/"+id+"/claim", wire.Claim{Nonce: t.Nonce}, &p); err != nil {
 		return fmt.Errorf("not run: %w", err)
 	}
 	for name := range e.Input {
@@ -165,35 +176,38 @@ func (h *Hook) claim(ctx context.Context, e event, id string) error {
 	if err := h.Agent.refusal(e.Tool, p.Args); err != nil {
 		return h.giveUp(ctx, t, err)
 	}
-	t.EditedBy, t.Note, t.Origin = p.EditedBy, p.Note, p.Origin
+	t.EditedBy = p.EditedBy
+	t.Note = p.Note
+	t.Origin = p.Origin
 	e.Input = p.Args
-	if err := t.keep(folder, e); err != nil {
+	if err := t.save(folder, e); err != nil {
 		return h.giveUp(ctx, t, fmt.Errorf("not run: %w", err))
 	}
 	if len(p.ApprovedBy) == 0 { // no person did, so the agent's own checks still apply
 		return nil
 	}
-	_, err = fmt.Fprintln(h.Out, jsonval.Compact(h.Agent.allow(p, t.aside(p.Args))))
+	_, err = fmt.Fprintln(h.Out, jsonval.Compact(h.Agent.allow(p, t.modelNotice(p.Args))))
 	return err
 }
 
 // giveUp reports why a call that was claimed is blocked after all, and returns that.
 func (h *Hook) giveUp(ctx context.Context, t ticket, why error) error {
 	report := wire.Result{Nonce: t.Nonce, State: approval.Lapsed, Result: json.RawMessage(jsonval.Compact(why.Error()))}
-	return errors.Join(why, h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", report, new(wire.Request)))
+	return errors.Join(why, h.callWithRetry(ctx, http.MethodPost, "/"+t.Request+"/result", report, new(wire.Request)))
 }
 
+// after reports how a call ended. It does nothing for a call that has no ticket, such as a read.
 func (h *Hook) after(ctx context.Context, e event) error {
 	own := callName(e)
 	t, found, err := takeTicket(func(name string, _ ticket) bool { return strings.HasPrefix(name, own) })
 	if !found {
 		return err
 	}
-	if err := h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", h.Agent.report(e, t), new(wire.Request)); err != nil {
+	if err := h.callWithRetry(ctx, http.MethodPost, "/"+t.Request+"/result", h.Agent.report(e, t), new(wire.Request)); err != nil {
 		return fmt.Errorf("the call has run, and must not be repeated, but its result could not be reported: %w", err)
 	}
-	if aside := t.aside(e.Input); h.Agent.hearsAfter && aside != "" {
-		_, err = fmt.Fprintln(h.Out, jsonval.Compact(approval.Args{"hookSpecificOutput": approval.Args{"hookEventName": e.Name, "additionalContext": aside}}))
+	if notice := t.modelNotice(e.Input); h.Agent.noticeAfterCall && notice != "" {
+		_, err = fmt.Fprintln(h.Out, jsonval.Compact(approval.Args{"hookSpecificOutput": approval.Args{"hookEventName": e.Name, "additionalContext": notice}}))
 	}
 	return err
 }
@@ -205,7 +219,7 @@ func (h *Hook) afterTurn(ctx context.Context, e event) error {
 		if !found {
 			return err
 		}
-		if err := h.persist(ctx, http.MethodPost, "/"+t.Request+"/result", t.unheardOf(), new(wire.Request)); err != nil {
+		if err := h.callWithRetry(ctx, http.MethodPost, "/"+t.Request+"/result", t.unheardOf(), new(wire.Request)); err != nil {
 			return err
 		}
 	}

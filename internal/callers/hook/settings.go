@@ -16,12 +16,14 @@ const (
 	hookTimeout = hookWait + time.Minute
 )
 
-// File is settings to add to one file.
+// File holds settings to add to one file. Path is for a person to read, and is not always a real path.
 type File struct {
 	Path, Text string
 }
 
-// Settings returns what connects the agent to the bot at url, and fails closed. The last file is the bot's own.
+// Settings returns the settings that connect the agent to the bot at url. With them, a hook that fails blocks the
+// call. The last File is for the bot's own configuration. url goes between a shell's single quotes, so it must hold
+// none.
 func (a Agent) Settings(url string) []File {
 	tools := strings.ReplaceAll(jsonval.Compact(slices.Concat(a.changes, a.reads)), ",", ", ")
 	lines := []string{"caller_tools: " + tools, "policy:", "  read_only:"}
@@ -31,7 +33,8 @@ func (a Agent) Settings(url string) []File {
 	return append(a.settings(url), File{Path: "mastbot.yaml, on the bot, merged into the policy that is there", Text: strings.Join(lines, "\n")})
 }
 
-// hooks is an agent's hooks. A crash, or a missing program, blocks the call too.
+// hooks returns an agent's hook settings. timeout is in the agent's own unit, and more is added to the hook before a
+// call. That hook exits with 2 on any failure, so a crash or a missing program blocks the call too.
 func hooks(agent, url string, timeout int64, more jsonval.Object, before string, after ...string) jsonval.Object {
 	command := hookCommand(agent, url)
 	entry := func(command string, more jsonval.Object) []jsonval.Object {

@@ -18,12 +18,13 @@ type ticket struct {
 	Request, Nonce string
 	EditedBy, Note string
 	Turn, Tool     string
-	// Origin is as the bot has it. An earlier release gives none.
+	// Origin is the origin that the bot stored for the request. It is "" if the bot is an earlier release.
 	Origin approval.Origin
 }
 
-// aside is what the model should hear of the approval of a call that runs with some arguments.
-func (t ticket) aside(args approval.Args) string {
+// modelNotice tells the model that its call was edited to args, and gives the approver's note. It is "" if there is
+// neither.
+func (t ticket) modelNotice(args approval.Args) string {
 	var sentences []string
 	if t.EditedBy != "" {
 		sentences = append(sentences, calls.EditNotice(t.EditedBy, jsonval.Compact(args)))
@@ -34,9 +35,10 @@ func (t ticket) aside(args approval.Args) string {
 	return strings.Join(sentences, " ")
 }
 
-// ticketLife is when a ticket whose call was never reported on is cleared away.
+// ticketLife is the age at which a ticket is removed, if its call was never reported on.
 const ticketLife = 24 * time.Hour
 
+// ticketFolder returns the folder that holds the user's tickets, and creates it if need be.
 func ticketFolder() (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
@@ -46,15 +48,17 @@ func ticketFolder() (string, error) {
 	return folder, os.MkdirAll(folder, 0o700)
 }
 
-// callName begins the names of a call's tickets. An agent that gives its calls no ID is known by what it ran.
+// callName is the prefix of the file names of a call's tickets. A call that has no ID is identified by its tool and
+// arguments.
 func callName(e event) string {
 	return approval.Digest(e.Session, cmp.Or(e.CallID, jsonval.Compact([]any{e.Tool, e.Input})))[:32] + "-"
 }
 
-func (t ticket) keep(folder string, e event) error {
+func (t ticket) save(folder string, e event) error {
 	return os.WriteFile(filepath.Join(folder, callName(e)+t.Request), []byte(jsonval.Compact(t)), 0o600)
 }
 
+// turnName identifies the turn of an event, across sessions.
 func turnName(e event) string { return approval.Digest(e.Session, e.Turn)[:32] }
 
 // takeTicket removes and returns the first ticket that is wanted. It also clears old ones away.

@@ -1,4 +1,9 @@
-// Package tokens says whose a bearer token is, and hands out personal ones. Only a token's digest is ever kept.
+// Package tokens says who holds a bearer token, and hands out personal tokens.
+//
+// Only a token's digest is ever kept. The policy lists the digests of callers' and approvers' tokens. A personal
+// token's digest is in the store, and its owner is checked each time that it is used.
+//
+// Start with [Registry.Holder]. [Registry.Connect] makes a personal token.
 package tokens
 
 import (
@@ -26,7 +31,8 @@ const (
 	PersonalLife = 90 * 24 * time.Hour
 	// One caller may make this many calls a second to one replica, and a burst of ten seconds' worth.
 	callsPerSecond = 200
-	ownerLookup    = 3 * time.Second
+	// ownerLookup bounds the time that is spent asking Slack about a token's owner.
+	ownerLookup = 3 * time.Second
 )
 
 // What can be wrong with a request's token.
@@ -42,7 +48,7 @@ type Store interface {
 	LastRewind(ctx context.Context) (int64, error)
 }
 
-// Registry knows the tokens.
+// Registry knows the policy's tokens and the personal ones. It is safe for concurrent use.
 type Registry struct {
 	store              Store
 	people             people.Finder
@@ -59,34 +65,36 @@ func New(store Store, finder people.Finder) *Registry {
 
 const prefix = "mastbot_"
 
-// Make returns a new token.
+// Make returns a new random token, and stores nothing.
 func Make() string { return prefix + rand.Text() + rand.Text()[:14] }
 
 // Holder is who showed a token: a caller, or else an approver.
 type Holder struct {
 	policy.Caller
-	// Name is the caller's.
+	// Name is the caller's name. For a personal token it is policy.Personal followed by the owner.
 	Name  string
 	Owner *approval.Person
-	// Digest is that of the token.
+	// Digest is the digest of the token.
 	Digest string
-	// Approver is set in place of all the rest.
+	// Approver is nil for a caller. For an approver it is the only field that is set.
 	Approver *approval.Person
 }
 
 // personal is what is kept of a personal token.
 type personal struct {
 	Owner approval.Person `json:"owner"`
-	// Rewind is the store's last when it was made. A rewind may have undone its revocation, and so ends it.
+	// Rewind is the store's last rewind when the token was made. A later rewind ends the token, since it may have undone
+	// a revocation.
 	Rewind int64 `json:"rewind"`
-	// UserGroups lists the owner's when it was made. It is nil in format 2, which did not record them.
+	// UserGroups lists the owner's user groups when the token was made. It is nil in store format 2, which did not record
+	// them.
 	UserGroups []string `json:"user_groups"`
 }
 
 var (
 	// personalTokens holds each personal token, by its digest.
 	personalTokens = work.Kind[personal]{Prefix: "token:", Life: PersonalLife}
-	// tokenOfPerson holds the key of a person's entry there, by their Slack ID.
+	// tokenOfPerson maps a person's Slack ID to the key of their entry in personalTokens.
 	tokenOfPerson = work.Kind[string]{Prefix: "token-of:", Life: PersonalLife}
 )
 
@@ -98,18 +106,23 @@ func Bearer(r *http.Request) string {
 	return ""
 }
 
-// Holder returns whose a token is, and counts a call against them.
+// Holder returns who holds a token, and counts one call against a caller's rate limit. Approvers have no limit. It
+// returns [ErrUnknown] for a token that is not valid, and [ErrTooFast] for a caller over its limit. Any other error
+// means that the token could not be checked.
 func (k *Registry) Holder(ctx context.Context, token string) (h Holder, err error) {
-	rules, digest := k.people.Policy, policy.TokenDigest(token)
+	rules := k.people.Policy
+	digest := policy.TokenDigest(token)
 	switch {
 	case k.approvers[digest] != "":
 		return Holder{Approver: &approval.Person{Name: k.approvers[digest]}}, nil
 	case k.callers[digest] != "":
-		h.Name, h.Owner = k.callers[digest], rules.Owner(k.callers[digest])
+		h.Name = k.callers[digest]
+		h.Owner = rules.Owner(k.callers[digest])
 	case !strings.HasPrefix(token, prefix):
 		return h, ErrUnknown
 	default:
-		if h.Owner, err = k.owner(ctx, digest); err != nil {
+		h.Owner, err = k.owner(ctx, digest)
+		if err != nil {
 			return h, err
 		}
 		h.Name = policy.Personal + h.Owner.String()
@@ -145,7 +158,8 @@ func (k *Registry) read(ctx context.Context, digest string) (*work.Value[persona
 	return kept, nil
 }
 
-// owner returns whose a personal token is, if they may still have one. If they have left, it ends the token for good.
+// owner returns who owns a personal token, or ErrUnknown if they may no longer have one. If they have left the
+// workspace or a user group, it also deletes the token.
 func (k *Registry) owner(ctx context.Context, digest string) (*approval.Person, error) {
 	kept, err := k.read(ctx, digest)
 	if err != nil {
@@ -181,7 +195,8 @@ func (k *Registry) hasLeft(owner people.Identity, token personal) bool {
 	})
 }
 
-// Ended reports whether a caller's token, given by its digest, is known to have been revoked or removed.
+// Ended reports whether a caller's token, given by its digest, is known to have been revoked or removed. A token
+// whose owner cannot be checked just now has not ended.
 func (k *Registry) Ended(ctx context.Context, caller, digest string) (bool, error) {
 	if !strings.HasPrefix(caller, policy.Personal) {
 		return k.callers[digest] != caller, nil
@@ -200,7 +215,8 @@ func (k *Registry) mayConnect(who people.Identity) error {
 	return nil
 }
 
-// Connect gives a person a token, which ends any that they had.
+// Connect gives a person a new token, which ends any that they had. It refuses a person whom the policy does not let
+// connect. With an error, the token must not be used, even if one is returned.
 func (k *Registry) Connect(ctx context.Context, p approval.Person) (string, error) {
 	who, err := k.people.Find(ctx, p)
 	if err := cmp.Or(err, k.mayConnect(who)); err != nil {

@@ -40,7 +40,8 @@ type Request struct {
 	Steps []Request `json:"steps,omitempty"`
 }
 
-// Show describes a request.
+// Show returns the API's form of a request. Only a request that has not ended gets warnings. Show leaves Steps and
+// Revealed unset.
 func Show(r *approval.View) Request {
 	v := Request{
 		ID: r.ID, State: r.State, Revision: r.Revision, Origin: r.Origin, Caller: r.Caller, Server: r.Server, Tool: r.Tool, Dir: r.Dir, Digest: r.Digest,
@@ -51,8 +52,11 @@ func Show(r *approval.View) Request {
 		v.Requester = *r.Requester
 	}
 	if e := r.Ending; e != nil {
-		v.Note, v.Reason, v.Result = e.Note, e.Reason, e.Result
-		v.ExitStatus, v.PrivateBytes = e.ExitStatus, e.PrivateBytes
+		v.Note = e.Note
+		v.Reason = e.Reason
+		v.Result = e.Result
+		v.ExitStatus = e.ExitStatus
+		v.PrivateBytes = e.PrivateBytes
 		if len(e.By) > 0 {
 			v.EndedBy = e.By[len(e.By)-1]
 		}

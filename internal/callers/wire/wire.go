@@ -12,15 +12,18 @@ import (
 
 // Question is the body of POST /v1/requests.
 type Question struct {
-	Key    string          `json:"key"`
-	Tool   string          `json:"tool"`
-	Args   approval.Args   `json:"args"`
-	Reason string          `json:"reason,omitempty"`
-	Dir    string          `json:"cwd,omitempty"`
+	// Key makes it safe to send a Question again. The caller picks a new one for each call.
+	Key    string        `json:"key"`
+	Tool   string        `json:"tool"`
+	Args   approval.Args `json:"args"`
+	Reason string        `json:"reason,omitempty"`
+	Dir    string        `json:"cwd,omitempty"`
+	// Schema is the JSON Schema of Args. Without it, the bot makes one from the types of Args.
 	Schema json.RawMessage `json:"schema,omitempty"`
 }
 
-// Answer is the reply to a Question.
+// Answer is the reply to a Question. If the call has a request, ID names it and State is its state. Otherwise ID is
+// "", and State is [ReadOnly] or the decision that stopped the call.
 type Answer struct {
 	ID     string `json:"id,omitempty"`
 	State  string `json:"state"`
@@ -36,7 +39,8 @@ type Claim struct {
 type Permission struct {
 	ID    string         `json:"id"`
 	State approval.State `json:"state"`
-	// Origin is "" from an earlier release, which takes neither the state unreported nor an exit status.
+	// Origin is "" if the bot is an earlier release. Such a bot accepts neither the state unreported nor an exit status
+	// in a [Result].
 	Origin approval.Origin `json:"origin"`
 	// Args are the ones to run, unmasked.
 	Args       approval.Args `json:"args"`
@@ -64,13 +68,15 @@ type VerdictBody struct {
 	Approver string        `json:"approver,omitempty"` // ignored: the token says who
 }
 
-// Problem is the body of every error.
+// Problem is the body of an error from an operation of the API. State is set if the error comes with the request's
+// state.
 type Problem struct {
 	Error string         `json:"error"`
 	State approval.State `json:"state,omitempty"`
 }
 
-// OriginHeader is where a hook says "hook". It is not in the body, where an earlier release would refuse it.
+// OriginHeader says how a call comes: "api", which is the default, or "hook". It is a header because an earlier
+// release refuses a field of the body that it does not know.
 const OriginHeader = "Mastbot-Origin"
 
 // ReadOnly is the state in an Answer for a call that needs no request.
