@@ -69,9 +69,9 @@ func (t Terms) Excluded(requester *Person) *Person {
 	return requester
 }
 
-// ShutOut reports whether the terms exclude the requester, and too few others are left to fill the seats. It
+// Unfillable reports whether the terms exclude the requester, and too few others are left to fill the seats. It
 // is false if a seat or the backup has a user group, whose size is not known here.
-func (t Terms) ShutOut(requester *Person) bool {
+func (t Terms) Unfillable(requester *Person) bool {
 	if t.Excluded(requester) == nil {
 		return false
 	}

@@ -68,7 +68,7 @@ func TestShutOut(t *testing.T) {
 		"the backup is who asked":  {Terms{Seats: pair, Backup: Seat{Role: "ana", Who: []string{"U0ANA"}}}, true},
 		"a user group may be more": {Terms{Seats: []Seat{{Role: "sre", Count: 2, Who: []string{"S0SRE"}, HasGroup: true}}}, false},
 	} {
-		if c.terms.ShutOut(&Person{SlackID: "U0ANA"}) != c.want || c.terms.ShutOut(&Person{SlackID: "U0SAM"}) {
+		if c.terms.Unfillable(&Person{SlackID: "U0ANA"}) != c.want || c.terms.Unfillable(&Person{SlackID: "U0SAM"}) {
 			t.Error(name)
 		}
 	}

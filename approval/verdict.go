@@ -17,8 +17,8 @@ const (
 	Withdraw Act = "withdraw"
 )
 
-// Objects reports whether the act can keep a call from running as it stands.
-func (a Act) Objects() bool { return a != Approve }
+// IsObjection reports whether the act can keep a call from running as it stands.
+func (a Act) IsObjection() bool { return a != Approve }
 
 // Action is an act, with what goes with it.
 type Action struct {
@@ -45,7 +45,7 @@ type DeferredVerdict struct {
 // of the deferred verdict that is being judged, or "". Only objections ahead of that one count.
 func (p Plan) Objected(own string) bool {
 	for _, r := range p {
-		if i := slices.IndexFunc(r.Deferred, func(u DeferredVerdict) bool { return u.Act.Objects() && !u.Overdue }); i >= 0 {
+		if i := slices.IndexFunc(r.Deferred, func(u DeferredVerdict) bool { return u.Act.IsObjection() && !u.Overdue }); i >= 0 {
 			return r.Deferred[i].ID != own
 		}
 	}

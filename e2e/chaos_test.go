@@ -55,7 +55,7 @@ func TestChaosCatchesAMissingSafeguard(t *testing.T) {
 			return nil
 		}, "double run"},
 		"rewind check": {func(c redistest.Command) redistest.Command {
-			if c.Label() == work.LabelRecovery && !slices.Contains(c, "HDEL") { // all but the commit that ends the upset
+			if c.Label() == work.LabelRecovery && !slices.Contains(c, "HDEL") { // all but the commit that ends the suspected loss
 				return redistest.Command{"echo", "saved"}
 			}
 			return nil

@@ -15,18 +15,18 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// Fate is what the gate does with a proposed call.
-type Fate = calls.Decision
+// Decision is what the gate does with a proposed call.
+type Decision = calls.Decision
 
-// What the gate can do with a proposed call. Only FateRead and FateApply run at once.
+// What the gate can do with a proposed call. Only DecisionRead and DecisionApply run at once.
 const (
-	FateRead    = calls.Read
-	FatePark    = calls.Park
-	FateApply   = calls.Apply
-	FateDryRun  = calls.DryRun
-	FateDenied  = calls.Denied
-	FateInvalid = calls.Invalid
-	FateNotRun  = calls.NotRun // refused for its place in the turn, or by Ledger.Propose
+	DecisionRead    = calls.Read
+	DecisionPark    = calls.Park
+	DecisionApply   = calls.Apply
+	DecisionDryRun  = calls.DryRun
+	DecisionDenied  = calls.Denied
+	DecisionInvalid = calls.Invalid
+	DecisionNotRun  = calls.NotRun // refused for its place in the turn, or by Ledger.Propose
 )
 
 // Proposal is a call that the model made, and what the gate has decided to do with it.
@@ -34,7 +34,7 @@ type Proposal struct {
 	Call     approval.Call
 	Schema   json.RawMessage // the tool's input schema, or nil if it declares none
 	Mutating bool            // also set for a denied call
-	Fate     Fate
+	Decision Decision
 	Reason   string
 }
 
@@ -73,7 +73,7 @@ type stateLedger struct {
 }
 
 func (*stateLedger) Propose(ctx agent.Context, p Proposal) error {
-	if p.Fate != FatePark {
+	if p.Decision != DecisionPark {
 		return nil
 	}
 	return ctx.State().Set(parkedKeyPrefix+ctx.FunctionCallID(), p.Call.Digest(""))

@@ -31,21 +31,21 @@ func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]a
 	}
 	p := g.propose(ctx, t, args)
 	if err := g.Ledger.Propose(ctx, p); err != nil {
-		p.Fate = FateNotRun
+		p.Decision = DecisionNotRun
 		p.Reason = err.Error()
 	}
-	if p.Fate != FateRead {
-		g.log(ctx, string(p.Fate), p.Call, p.Schema, "reason", p.Reason)
+	if p.Decision != DecisionRead {
+		g.log(ctx, string(p.Decision), p.Call, p.Schema, "reason", p.Reason)
 	}
-	switch p.Fate {
-	case FateRead, FateApply:
+	switch p.Decision {
+	case DecisionRead, DecisionApply:
 		return nil, nil
-	case FatePark:
+	case DecisionPark:
 		if err := g.park(ctx, p.Call); err != nil {
 			return nil, err
 		}
 	}
-	return calls.Judgement{Decision: p.Fate, Reason: p.Reason}.Report(p.Call), nil
+	return calls.Judgement{Decision: p.Decision, Reason: p.Reason}.Report(p.Call), nil
 }
 
 func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any) Proposal {
@@ -62,7 +62,7 @@ func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any)
 	if notRun != nil && j.Decision != calls.Invalid && j.Decision != calls.Denied {
 		j = calls.Judgement{Decision: calls.NotRun, Reason: jsonval.Text(notRun)}
 	}
-	p.Fate = j.Decision
+	p.Decision = j.Decision
 	p.Reason = j.Reason
 	return p
 }

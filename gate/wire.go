@@ -114,5 +114,6 @@ func decode[T any](v any) (out T, err error) {
 	if string(text) == "null" {
 		return out, errors.New("there is no value")
 	}
-	return out, json.Unmarshal(text, &out)
+	err = json.Unmarshal(text, &out)
+	return out, err
 }

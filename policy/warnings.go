@@ -67,7 +67,7 @@ func (c *compiler) warnOfArguments(m matcher, tools map[string][]string) {
 
 func (c *compiler) warnOfSeats(r rule) {
 	shutOut := func(p approval.Person) bool {
-		return r.terms.ShutOut(&p) && c.MayAsk(c.Roles([]string{p.SlackID}, nil))
+		return r.terms.Unfillable(&p) && c.MayAsk(c.Roles([]string{p.SlackID}, nil))
 	}
 	if i := slices.IndexFunc(c.Approvers(), shutOut); i >= 0 {
 		c.fault(cmp.Or(r.path, "policy"), "what %s asks for could never be approved, since the requester may not approve; add people or ask for fewer", c.Approvers()[i])

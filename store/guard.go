@@ -204,8 +204,8 @@ func (g *Guard) endPause(ctx context.Context, state map[string]string) error {
 		if lost {
 			return g.reportLoss(ctx)
 		}
-		suspicion.SlackUnasked = unanswered
-		g.Log.Warn("nobody can vouch for the new Redis process, so approved calls end unknown and open cards carry a warning")
+		suspicion.SlackUnchecked = unanswered
+		g.Log.Warn("nobody can tell whether the new Redis process has lost commits, so approved calls end unknown and open cards carry a warning")
 		sc.do("HSET", guardKey, "era", now)
 		suspicion.LastAudit = 0
 		err = g.Recover(ctx, suspicion)

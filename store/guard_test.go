@@ -34,7 +34,7 @@ func TestWhatAGuardConcludesOfANewRedis(t *testing.T) {
 				guard := &store.Guard{Store: open(t, server), Log: slog.New(slog.DiscardHandler)}
 				guard.AskSlack = func(context.Context, time.Time) (bool, error) { return c.slackShowsLoss, c.slackFault }
 				guard.Recover = func(_ context.Context, loss work.SuspectedLoss) error {
-					concluded <- fmt.Sprintf("rewound %v, unasked %v", loss.Rewound, loss.SlackUnasked)
+					concluded <- fmt.Sprintf("rewound %v, unasked %v", loss.Rewound, loss.SlackUnchecked)
 					return nil
 				}
 				must(0, guard.Join(t.Context()))

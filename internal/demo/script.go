@@ -59,7 +59,7 @@ func script(req *model.LLMRequest) []*genai.Part {
 		return propose(fmt.Sprintf("Checkout's p99 is %v ms on %v replicas. More replicas will ease it while I look for the cause.", last.Response["p99_ms"], last.Response["replicas"]),
 			"scale", approval.Args{"deployment": "checkout", "replicas": 12})
 	case last.Name == "scale":
-		return append(say(recap(last)+" The slowdown began with release 2.4.1, so I would seatWriter it back and clear what it cached. Both ana and ben must approve this plan."),
+		return append(say(recap(last)+" The slowdown began with release 2.4.1, so I would roll it back and clear what it cached. Both ana and ben must approve this plan."),
 			genai.NewPartFromFunctionCall("set_image", approval.Args{"deployment": "checkout", "image": goodImage}),
 			genai.NewPartFromFunctionCall("backup", approval.Args{"deployment": "cache"}),
 			genai.NewPartFromFunctionCall("run_command", approval.Args{"deployment": "cache", "command": "redis-cli -a MadeUp7xK2pQ9w FLUSHDB"}))

@@ -38,7 +38,7 @@ func (s *Service) Recover(ctx context.Context, suspicion work.SuspectedLoss) err
 		}
 	}
 	_, err := sweep(ctx, s.cfg.Store, base, func(c Change, r *approval.Request) {
-		if suspicion.SlackUnasked && r.HasCard() {
+		if suspicion.SlackUnchecked && r.HasCard() && r.State.Stoppable() { // only its runner may write a running request
 			r.ReadBackDue = true
 			c.save(r)
 		}
@@ -68,7 +68,7 @@ func (s *Service) NoteReadBack(ctx context.Context, card string) error {
 	}
 	commit := &work.Commit{Label: work.LabelDelivery}
 	for _, r := range plan.OnCard(card) {
-		if r.ReadBackDue {
+		if r.ReadBackDue && r.State != approval.Running {
 			r.ReadBackDue = false
 			s.Change(commit, now).save(r)
 		}

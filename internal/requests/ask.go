@@ -111,7 +111,7 @@ func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, e
 	}
 	if a.Request == nil {
 		a.Reason = s.secretsIn(q, a.Call).Around(a.Call.Args).Text(a.Reason)
-		s.auditUnmade(commit, q, a)
+		s.auditWithoutRequest(commit, q, a)
 	} else if key != nil {
 		key.Data = keyedRequest{a.Request.ID, a.Call.Digest(a.Call.Caller)}
 		key.Save(commit)
@@ -154,7 +154,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	if err != nil {
 		return a, err
 	}
-	if bar, barred := recent.Blocked.Bar(frozen, digest, now); barred {
+	if bar, barred := recent.Blocked.Check(frozen, digest, now); barred {
 		a.Judgement = bar
 		return a, nil
 	}
@@ -195,10 +195,10 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	return a, nil
 }
 
-// auditUnmade records a call that was denied or was a dry run, and so made no request.
-func (s *Service) auditUnmade(commit *work.Commit, q Question, a Answer) {
+// auditWithoutRequest records a call that was denied or was a dry run, and so made no request.
+func (s *Service) auditWithoutRequest(commit *work.Commit, q Question, a Answer) {
 	commit.Barrier = false
-	record := calls.Unmade(a.Judgement, a.Call, q.Requester, s.secretsIn(q, a.Call))
+	record := calls.RecordWithoutRequest(a.Judgement, a.Call, q.Requester, s.secretsIn(q, a.Call))
 	record.Time = time.Now().UTC()
 	record.Request = strings.ToLower(work.NewToken())
 	record.Policy = s.cfg.Policy.Digest()

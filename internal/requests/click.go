@@ -184,10 +184,10 @@ func sameTerms(a, b approval.Terms) bool {
 
 // requireApprover lets through anyone who may read the request, withdraw it, or record what became of it.
 func (tx *clickTx) requireApprover() error {
-	return tx.voter.RequireConcerned(tx.request.Terms.AllSeats(), nil)
+	return tx.voter.RequireApproverOrRequester(tx.request.Terms.AllSeats(), nil)
 }
 
-// requireConcerned is requireApprover, but lets the requester through too.
-func (tx *clickTx) requireConcerned() error {
-	return tx.voter.RequireConcerned(tx.request.Terms.AllSeats(), tx.request.Requester)
+// requireApproverOrRequester is requireApprover, but lets the requester through too.
+func (tx *clickTx) requireApproverOrRequester() error {
+	return tx.voter.RequireApproverOrRequester(tx.request.Terms.AllSeats(), tx.request.Requester)
 }

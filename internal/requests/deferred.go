@@ -109,11 +109,11 @@ func (s *Service) JudgeDeferred(ctx context.Context, lease work.Lease) (work.Res
 // Anyone who can see a button can click it, so otherwise one unreadable user group would let anyone block every approver.
 func (s *Service) markOverdue(ctx context.Context, c Change, r *approval.Request) {
 	for i, u := range r.Deferred {
-		if !u.Act.Objects() || u.Overdue || c.now.Sub(u.At) < objectionHolds || !r.State.Stoppable() {
+		if !u.Act.IsObjection() || u.Overdue || c.now.Sub(u.At) < objectionHolds || !r.State.Stoppable() {
 			continue
 		}
 		who, err := s.find(ctx, lookup{}, u.By)
-		if err != nil || !who.Partial || who.RequireConcerned(r.Terms.AllSeats(), r.Requester) == nil {
+		if err != nil || !who.Partial || who.RequireApproverOrRequester(r.Terms.AllSeats(), r.Requester) == nil {
 			continue
 		}
 		r.Deferred[i].Overdue = true

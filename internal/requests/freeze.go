@@ -96,7 +96,7 @@ func (o Order) commit(event approval.Event) *work.Commit {
 
 // SetFrozen is Freeze or Unfreeze, for someone who must be an approver.
 func (s *Service) SetFrozen(ctx context.Context, frozen bool, o Order) error {
-	who, err := s.cfg.People.FindConcerned(ctx, o.By, nil)
+	who, err := s.cfg.People.FindApproverOrRequester(ctx, o.By, nil)
 	if err != nil {
 		return err
 	}

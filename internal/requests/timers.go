@@ -83,7 +83,7 @@ func (c Change) endOverdue(plan approval.Plan) {
 // requester and the approvers may page, once for each card.
 func (s *Service) Page(ctx context.Context, click Click) error {
 	_, err := s.act(ctx, click, func(tx *clickTx) error {
-		if err := tx.requireConcerned(); err != nil {
+		if err := tx.requireApproverOrRequester(); err != nil {
 			return err
 		}
 		pending := tx.plan.OnCard(tx.request.Card()).In(approval.Pending)

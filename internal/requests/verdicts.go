@@ -181,7 +181,7 @@ func (tx *clickTx) voidVotes() {
 }
 
 func (tx *clickTx) withdraw() error {
-	if err := tx.requireConcerned(); err != nil {
+	if err := tx.requireApproverOrRequester(); err != nil {
 		return err
 	}
 	tx.change.Withdraw(tx.plan, approval.Ending{By: []approval.Person{tx.voter.Person}})

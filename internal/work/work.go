@@ -148,8 +148,8 @@ type SuspectedLoss struct {
 	// Rewound is set if a commit is known to be lost. Otherwise Redis is a new process, and nobody could confirm
 	// that it has every commit.
 	Rewound bool
-	// SlackUnasked is set if Slack could not say whether its cards are ahead of the store.
-	SlackUnasked bool
+	// SlackUnchecked is set if Slack could not say whether its cards are ahead of the store.
+	SlackUnchecked bool
 	// LastAudit is the highest audit number that any replica has seen.
 	LastAudit int64
 }

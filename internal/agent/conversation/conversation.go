@@ -61,8 +61,8 @@ type Conversation struct {
 	Read string `json:"read,omitempty"`
 	// Aside is what the agent is to be told along with the next message.
 	Aside string `json:"aside,omitempty"`
-	// Outgrown counts the session's first events, which no longer fit the model's context.
-	Outgrown int `json:"outgrown,omitempty"`
+	// SkippedEvents counts the session's first events, which no longer fit the model's context.
+	SkippedEvents int `json:"outgrown,omitempty"`
 	// Halvings counts the times that the provider has refused a request as too long. Each halves the context.
 	Halvings int       `json:"halvings,omitempty"`
 	Answer   string    `json:"answer,omitempty"` // the start of the agent's last answer, masked

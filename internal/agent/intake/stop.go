@@ -30,7 +30,7 @@ func (in *Intake) Stop(ctx context.Context, key, id string, by approval.Person, 
 	}
 	lookup, cancel := context.WithTimeout(ctx, stopLookup)
 	defer cancel()
-	if _, err := in.People.FindConcerned(lookup, by, snapshot.Requester()); err != nil && !people.CannotCheck.Is(err) {
+	if _, err := in.People.FindApproverOrRequester(lookup, by, snapshot.Requester()); err != nil && !people.CannotCheck.Is(err) {
 		return err
 	}
 	return in.commitOnce(ctx, seenEvents, key, func(commit *work.Commit) error {

@@ -31,10 +31,10 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	r, w := l.run, l.run.worker
 	var frozen string
 	var err error
-	switch p.Fate {
-	case gate.FateRead:
+	switch p.Decision {
+	case gate.DecisionRead:
 		err = r.checkStop(ctx)
-	case gate.FatePark:
+	case gate.DecisionPark:
 		frozen, err = w.cfg.Requests.Frozen(ctx)
 	}
 	if err != nil {
@@ -44,25 +44,25 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	defer r.mu.Unlock()
 	own := mask.Mask{Keys: w.cfg.Mask.Keys}.LearnArgs(p.Call.Args, schema.Parse(p.Schema))
 	w.remember(own)
-	if p.Fate != gate.FateRead {
+	if p.Decision != gate.DecisionRead {
 		w.rememberCard(own, p.Call.Args)
 	}
-	if p.Fate == gate.FateRead {
+	if p.Decision == gate.DecisionRead {
 		r.progress.unmute()
 		r.progress.using(p.Call.Tool)
 		calls.LogRead(ctx, w.cfg.Log.With("conversation", w.conv.ID), p.Call, w.conv.Turn.Requester, w.secrets().With(own))
 	}
 	digest := p.Call.Digest(w.conv.ID)
-	if bar, barred := w.conv.Blocked.Bar(frozen, digest, w.now()); barred && p.Fate == gate.FatePark {
-		p.Fate = gate.FateDenied
+	if bar, barred := w.conv.Blocked.Check(frozen, digest, w.now()); barred && p.Decision == gate.DecisionPark {
+		p.Decision = gate.DecisionDenied
 		p.Reason = bar.Reason
 		refusal = errors.New(bar.Reason + " " + bar.Advice)
 	}
 	r.proposals[ctx.FunctionCallID()] = p
-	if p.Fate != gate.FateDenied && p.Fate != gate.FateDryRun {
+	if p.Decision != gate.DecisionDenied && p.Decision != gate.DecisionDryRun {
 		return nil
 	}
-	audit := work.Audit{Record: calls.Unmade(calls.Judgement{Decision: p.Fate, Reason: p.Reason}, p.Call, r.requester, w.secrets().With(own))}
+	audit := work.Audit{Record: calls.RecordWithoutRequest(calls.Judgement{Decision: p.Decision, Reason: p.Reason}, p.Call, r.requester, w.secrets().With(own))}
 	audit.Time = w.now()
 	audit.Request = ctx.FunctionCallID()
 	audit.Conversation = w.conv.ID

@@ -38,7 +38,7 @@ func (r *run) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMR
 	}
 	w.conv.Turn.Steps++
 	r.progress.using("")
-	if first := window.Fit(req, cmp.Or(w.cfg.ContextTokens, DefaultContextTokens)>>w.conv.Halvings, w.conv.Outgrown > 0); first != nil {
+	if first := window.Fit(req, cmp.Or(w.cfg.ContextTokens, DefaultContextTokens)>>w.conv.Halvings, w.conv.SkippedEvents > 0); first != nil {
 		w.outgrow(first)
 	}
 	return nil, nil

@@ -63,13 +63,13 @@ func (r *run) proposal(confirmation, callID string, reply []*genai.FunctionCall)
 	conv := r.worker.conv
 	p := requests.NewCall{Call: seen.Call, Schema: seen.Schema, CallID: callID, Confirmation: confirmation}
 	// A read that asks for confirmation by itself gets a card even under apply.
-	p.NeedsPerson = seen.Fate != gate.FatePark || conv.Turn.Unvetted
+	p.NeedsPerson = seen.Decision != gate.DecisionPark || conv.Turn.Unvetted
 	p.Obstacle = conv.Blocked.Reason(seen.Call.Digest(conv.ID), r.worker.now())
 	own := slices.IndexFunc(reply, func(call *genai.FunctionCall) bool { return call.ID == callID })
 	for _, earlier := range reply[:max(own, 0)] {
 		before, judged := r.proposals[earlier.ID]
 		// Ahead of a call that the gate parked, one that it never saw named a tool that does not exist.
-		if !judged && !p.NeedsPerson || before.Mutating && before.Fate != gate.FatePark {
+		if !judged && !p.NeedsPerson || before.Mutating && before.Decision != gate.DecisionPark {
 			p.Obstacle = fmt.Sprintf("An earlier call in the same reply (%s) was denied.", earlier.Name)
 			break
 		}

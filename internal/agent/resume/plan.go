@@ -74,7 +74,7 @@ func (w *worker) tidyPlan(head *approval.Request) *work.Commit {
 		if author := w.inbox[w.conv.Notified].Author; author != nil {
 			commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Held, Request: head.ID, Person: *author})
 			if head.HasCard() {
-				commit.Notify(outgoing.ForCard(head.Card()), outgoing.Notice{Kind: outgoing.AskedAfter})
+				commit.Notify(outgoing.ForCard(head.Card()), outgoing.Notice{Kind: outgoing.CardSought})
 			}
 		}
 	}

@@ -41,9 +41,9 @@ func (e laterEvents) All() iter.Seq[*session.Event] {
 // context. It finds that message by its text, and does nothing if there is no match.
 func (w *worker) outgrow(first *genai.Content) {
 	events := w.session.Events()
-	for i := w.conv.Outgrown; i < events.Len(); i++ {
+	for i := w.conv.SkippedEvents; i < events.Len(); i++ {
 		if own := parts(events.At(i)); events.At(i).Author == "user" && len(own) > 0 && own[0].Text != "" && own[0].Text == first.Parts[0].Text {
-			w.conv.Outgrown = i
+			w.conv.SkippedEvents = i
 			return
 		}
 	}

@@ -39,7 +39,7 @@ func (w *worker) handleStop(ctx context.Context) (*work.Reschedule, error) {
 	requester := work.Snapshot{Conversation: w.conv, Inbox: w.inbox}.Requester()
 	var refused []approval.Person
 	for _, person := range w.stop.Data.By {
-		who, err := w.cfg.People.FindConcerned(ctx, person, requester)
+		who, err := w.cfg.People.FindApproverOrRequester(ctx, person, requester)
 		if err == nil {
 			w.conv.StoppedAt = cmp.Or(w.stop.Data.At[person.SlackID], w.now())
 			w.stopTurn(commit, who.Person)

@@ -36,15 +36,15 @@ func TestASettlementIsLiftedByThePersonWhoWritesAfterIt(t *testing.T) {
 
 func TestWhatKeepsAParkedCallFromGoingAhead(t *testing.T) {
 	call := approval.Call{Tool: "wipe"}
-	parked, asksItself := gate.Proposal{Call: call, Mutating: true, Fate: gate.FatePark}, gate.Proposal{Call: call, Fate: gate.FateRead}
+	parked, asksItself := gate.Proposal{Call: call, Mutating: true, Decision: gate.DecisionPark}, gate.Proposal{Call: call, Decision: gate.DecisionRead}
 	for name, c := range map[string]struct {
 		proposals map[string]gate.Proposal
 		settled   bool
 		want      string
 	}{
-		"after a read":             {map[string]gate.Proposal{"1": {Fate: gate.FateRead}, "2": parked}, false, ""},
+		"after a read":             {map[string]gate.Proposal{"1": {Decision: gate.DecisionRead}, "2": parked}, false, ""},
 		"after a parked call":      {map[string]gate.Proposal{"1": parked, "2": parked}, false, ""},
-		"after a denied call":      {map[string]gate.Proposal{"1": {Mutating: true, Fate: gate.FateDenied}, "2": parked}, false, "(backup) was denied"},
+		"after a denied call":      {map[string]gate.Proposal{"1": {Mutating: true, Decision: gate.DecisionDenied}, "2": parked}, false, "(backup) was denied"},
 		"after a tool that is not": {map[string]gate.Proposal{"2": parked}, false, "(backup) was denied"},
 		"a read that asks again":   {map[string]gate.Proposal{"2": asksItself}, true, "The same call was rejected"},
 	} {

@@ -72,9 +72,9 @@ func (b Blocked) Reason(digest string, now time.Time) string {
 	return ""
 }
 
-// Bar denies a call that would become a request, if it is blocked or approvals are frozen. frozen says why
+// Check denies a call that would become a request, if it is blocked or approvals are frozen. frozen says why
 // they are, or is "". Ignore the Judgement unless barred is true.
-func (b Blocked) Bar(frozen, digest string, now time.Time) (_ Judgement, barred bool) {
+func (b Blocked) Check(frozen, digest string, now time.Time) (_ Judgement, barred bool) {
 	if frozen != "" {
 		return Judgement{Decision: Denied, Reason: frozen, Advice: "Propose no change until that is lifted, and tell the user."}, true
 	}

@@ -98,8 +98,8 @@ func LogRead(ctx context.Context, log *slog.Logger, call approval.Call, requeste
 	log.InfoContext(ctx, "read", "tool", call.Tool, "caller", call.Caller, "requester", cmp.Or(requester, &approval.Person{}).String(), "args", args)
 }
 
-// Unmade begins the audit record of a call that was denied or was a dry run. requester is nil if no person asked.
-func Unmade(j Judgement, call approval.Call, requester *approval.Person, secrets mask.Mask) approval.Record {
+// RecordWithoutRequest begins the audit record of a call that was denied or was a dry run. requester is nil if no person asked.
+func RecordWithoutRequest(j Judgement, call approval.Call, requester *approval.Person, secrets mask.Mask) approval.Record {
 	record := approval.Record{
 		Event: approval.Event(j.Decision), Origin: call.Origin, Agent: call.Agent, Caller: call.Caller, Dir: call.Dir, Server: call.Server, Tool: call.Tool,
 		Requester: requester, Args: secrets.Args(call.Args), Reason: secrets.Around(call.Args).Text(j.Reason),

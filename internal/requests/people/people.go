@@ -81,8 +81,8 @@ func (i Identity) Holds(seats ...approval.Seat) bool {
 	return slices.ContainsFunc(seats, func(seat approval.Seat) bool { return slices.Contains(i.Roles, seat.Role) })
 }
 
-// RequireConcerned refuses all but a named approver, someone who could fill one of the seats, and the requester if there is one.
-func (i Identity) RequireConcerned(seats []approval.Seat, requester *approval.Person) error {
+// RequireApproverOrRequester refuses all but a named approver, someone who could fill one of the seats, and the requester if there is one.
+func (i Identity) RequireApproverOrRequester(seats []approval.Seat, requester *approval.Person) error {
 	asked := requester != nil && i.Matches(*requester)
 	if i.Barred == "" && (asked || approval.IsApprover(i.Roles, seats)) {
 		return nil
@@ -160,11 +160,11 @@ func (f Finder) FindEvenOffline(ctx context.Context, p approval.Person) (Identit
 	return who, nil
 }
 
-// FindConcerned is Find for someone who must be an approver under some rule, or the requester if there is one.
-func (f Finder) FindConcerned(ctx context.Context, p approval.Person, requester *approval.Person) (Identity, error) {
+// FindApproverOrRequester is Find for someone who must be an approver under some rule, or the requester if there is one.
+func (f Finder) FindApproverOrRequester(ctx context.Context, p approval.Person, requester *approval.Person) (Identity, error) {
 	who, err := f.Find(ctx, p)
 	if err != nil {
 		return who, err
 	}
-	return who, who.RequireConcerned(f.Policy.AllSeats(), requester)
+	return who, who.RequireApproverOrRequester(f.Policy.AllSeats(), requester)
 }

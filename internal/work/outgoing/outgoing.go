@@ -43,11 +43,11 @@ const (
 	Answer      Kind = "answer"      // the agent's Markdown: Text
 	Working     Kind = "progress"    // the agent is working, with the tool in Text
 	Idle        Kind = "idle"        // the agent has stopped working
-	Carded      Kind = "carded"      // Request's card, summed up in Text, is at Place
+	CardPosted  Kind = "carded"      // Request's card, summed up in Text, is at Place
 	Undelivered Kind = "undelivered" // a card cannot be posted in Place.Channel, because of Text
 	Held        Kind = "held"        // Person's message waits for Request
 	Released    Kind = "released"    // the plan that held messages is over
-	AskedAfter  Kind = "asked_after" // someone is looking for the card, which may have been deleted
+	CardSought  Kind = "asked_after" // someone is looking for the card, which may have been deleted
 	GaveUp      Kind = "stopped"     // the turn was given up, because of Text
 	Resolved    Kind = "resolved"    // the alert is over
 	Recorded    Kind = "recorded"    // Record was written

@@ -90,7 +90,7 @@ func (s *sender) applyNotices() {
 			s.adopt(n.Place)
 			s.outdate(n.Place)
 			s.state.noteSend(n.Place)
-		case outgoing.AskedAfter: // an update finds out whether it is still there
+		case outgoing.CardSought: // an update finds out whether it is still there
 			s.outdate(s.state.Root)
 		}
 	}
@@ -184,7 +184,7 @@ func (s *sender) showRoot() error {
 	}
 	if s.state.Announced != s.state.Root && !r.State.Ended() {
 		s.state.Announced = s.state.Root
-		s.tellConversation(&commit, outgoing.Notice{Kind: outgoing.Carded, Request: s.out.Card.ID, Text: render.TitleOf(s.out.Card, true), Place: s.state.Root})
+		s.tellConversation(&commit, outgoing.Notice{Kind: outgoing.CardPosted, Request: s.out.Card.ID, Text: render.TitleOf(s.out.Card, true), Place: s.state.Root})
 	}
 	s.state.Behind = slices.DeleteFunc(s.state.Behind, func(p outgoing.Place) bool { return p == at })
 	return s.save(commit)

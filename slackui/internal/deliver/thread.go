@@ -35,7 +35,7 @@ func (s *sender) deliverThread() error {
 		case n.Kind == outgoing.NotStopped:
 			s.Client.Whisper(s.ctx, s.Log, client.Audience{User: n.Person.SlackID, Channel: s.state.Root.Channel, Thread: s.state.Root.TS}, render.MayNotStop)
 			err = s.reply()
-		case n.Kind == outgoing.Carded:
+		case n.Kind == outgoing.CardPosted:
 			s.endProgress()
 			err = s.announce(n)
 		case n.Kind == outgoing.Released:

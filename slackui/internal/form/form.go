@@ -39,9 +39,9 @@ type State map[string]map[string]struct {
 	} `json:"selected_options"`
 }
 
-// form edits a request's arguments. It is a function of the request's revision
+// Form edits a request's arguments. It is a function of the request's revision
 // alone, so any replica can rebuild it to read a submit.
-type form struct {
+type Form struct {
 	request *approval.Request
 	fields  []*field
 	inputs  map[*field][]slack.Block
@@ -50,7 +50,7 @@ type form struct {
 
 // New lays out the form for a request. It has a field for each property of the tool's schema, and for each other
 // argument of the call. An argument that does not fit Slack's limits is left out, and keeps its value.
-func New(r *approval.Request) *form {
+func New(r *approval.Request) *Form {
 	properties := schema.Parse(r.Schema).Properties()
 	for _, key := range slices.Sorted(maps.Keys(r.Call.Args)) {
 		if !slices.ContainsFunc(properties, func(p schema.Property) bool { return p.Name == key }) {
@@ -61,7 +61,7 @@ func New(r *approval.Request) *form {
 			properties = append(properties, extra)
 		}
 	}
-	f := &form{request: r, inputs: map[*field][]slack.Block{}}
+	f := &Form{request: r, inputs: map[*field][]slack.Block{}}
 	hidden := r.Mask.Find(r.Call.Args)
 	weights := map[*field]int{} // bytes of JSON
 	standIns := newStandIns()
@@ -94,7 +94,7 @@ func New(r *approval.Request) *form {
 }
 
 // View returns the Edit modal, which carries about back on submit.
-func (f *form) View(about render.Ref) slack.ModalViewRequest {
+func (f *Form) View(about render.Ref) slack.ModalViewRequest {
 	blocks := []slack.Block{render.Heading(f.request.View())}
 	if len(f.kept) > 0 {
 		blocks = append(blocks, slack.NewContextBlock("", render.Plain("Too long for this form, and kept as they are: "+plaintext.Clip(strings.Join(f.kept, ", "), 1000))))
@@ -119,7 +119,7 @@ const (
 
 // exactInput returns checkboxes with which a person has a field taken exactly as typed. It lists only fields in
 // which an edit could be mistaken for Slack's own rewriting, and returns nil if there are none.
-func (f *form) exactInput() []slack.Block {
+func (f *Form) exactInput() []slack.Block {
 	var options []*slack.OptionBlockObject
 	for _, field := range f.fields {
 		if field.notation == asText && field.ambiguous() && len(options) < render.ChoicesInList {
@@ -135,7 +135,7 @@ func (f *form) exactInput() []slack.Block {
 
 // Overruled names the arguments in which Read kept the original outer spaces, curly quotes or entities, although
 // they came back changed. Call it after Read.
-func (f *form) Overruled() (names []string) {
+func (f *Form) Overruled() (names []string) {
 	for _, field := range f.fields {
 		if field.overruled {
 			names = append(names, field.label)
@@ -146,7 +146,7 @@ func (f *form) Overruled() (names []string) {
 
 // Read returns all of the call's arguments, with the submitted edits applied. A cleared field is left out. If any
 // field cannot be parsed, it returns nil and schema.FieldErrors. It does not check values against the schema.
-func (f *form) Read(inputs State) (approval.Args, error) {
+func (f *Form) Read(inputs State) (approval.Args, error) {
 	args := approval.Args{}
 	problems := schema.FieldErrors{}
 	maps.Copy(args, f.request.Call.Args)
@@ -168,7 +168,7 @@ func (f *form) Read(inputs State) (approval.Args, error) {
 
 // Complain returns the messages for an error, by the block ID of the input that each is about. An error about the
 // whole call goes on the first field that was changed. It returns nil if the form has no fields.
-func (f *form) Complain(err error, edited approval.Args) map[string]string {
+func (f *Form) Complain(err error, edited approval.Args) map[string]string {
 	if len(f.fields) == 0 {
 		return nil
 	}

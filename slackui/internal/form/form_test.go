@@ -73,7 +73,7 @@ func checkCall(t *testing.T, tool string, declared []byte, args, other approval.
 	return edits
 }
 
-func notationOf(f *form, key string) notation {
+func notationOf(f *Form, key string) notation {
 	return f.fields[slices.IndexFunc(f.fields, func(field *field) bool { return field.Name == key })].notation
 }
 

@@ -51,7 +51,7 @@ func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS s
 func aboutCard(card *approval.Card) string {
 	var steps []approval.Args
 	for _, r := range card.Steps {
-		args, _ := render.ShowArgs(r.Args, render.ArgsRoomPreview)
+		args, _ := render.ShowArgs(r.Args, render.ArgsRoomBesidePreview)
 		steps = append(steps, approval.Args{"tool": r.Tool, "arguments": args, "state": r.State})
 	}
 	return "(This message is under the approval card of a call from another conversation. " +

@@ -87,7 +87,7 @@ func (rcv *Receiver) recheckCards(ctx context.Context, waiting ...*approval.View
 	for _, r := range waiting {
 		if last, _ := rcv.rechecked.Get(r.Card()); time.Since(last) >= gap {
 			rcv.rechecked.Add(r.Card(), time.Now())
-			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.AskedAfter})
+			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.CardSought})
 		}
 	}
 	if commit.Empty() {

@@ -11,6 +11,7 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/intake"
 	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/text/slackid"
+	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 	"github.com/mastbot/mastbot/slackui/internal/client"
 	"github.com/mastbot/mastbot/slackui/internal/deliver"
@@ -55,7 +56,11 @@ func (rcv *Receiver) conversationToStop(ctx context.Context, post conversation.P
 		return id, nil
 	}
 	if id, isCard := outgoing.Thread(subject.Data).Card(); isCard {
-		if card, err := rcv.Store.Card(ctx, id); err == nil && !card.Ended() && card.Lead().Conversation != "" {
+		card, err := rcv.Store.Card(ctx, id)
+		if err != nil && !errors.Is(err, work.ErrNotFound) {
+			return "", err
+		}
+		if err == nil && !card.Ended() && card.Lead().Conversation != "" {
 			return card.Lead().Conversation, nil
 		}
 	}

@@ -33,10 +33,10 @@ const (
 
 // Room on a card. Together these stay under the 8,000 characters that Slack is known to take.
 var (
-	argsRoom        = Room{2400, 30}
-	ArgsRoomPreview = Room{1200, 14} // for arguments beside a preview, which says more
-	previewRoom     = Room{1000, 12}
-	tightRoom       = Room{300, 6}
+	argsRoom              = Room{2400, 30}
+	ArgsRoomBesidePreview = Room{1200, 14} // for arguments beside a preview, which says more
+	previewRoom           = Room{1000, 12}
+	tightRoom             = Room{300, 6}
 )
 
 const (
@@ -111,7 +111,7 @@ func drawStep(card *approval.Card, tight bool) (blocks []slack.Block, cutNote st
 	if tight {
 		space, previewSpace = tightRoom, tightRoom
 	} else if p := r.Preview; p != nil && len(p.Diff)+len(p.Text) > 0 {
-		space = ArgsRoomPreview
+		space = ArgsRoomBesidePreview
 	}
 	preview, wholePreview := ShowPreview("Change", r.Preview, previewSpace, r.State == approval.Pending)
 	shown, wholeArgs := ShowArgs(r.Args, space)

@@ -24,7 +24,7 @@ type SeatWriter struct {
 // Needs says who has voted on a pending request, and who still must.
 func (l *SeatWriter) Needs() string {
 	r := l.Request
-	if r.Terms.ShutOut(r.Requester) {
+	if r.Terms.Unfillable(r.Requester) {
 		return "⚠️ *Too few people may approve this.* When it was asked, its seats needed the requester, whom policy leaves out. Have someone else ask, or add an approver."
 	}
 	var lines []string
