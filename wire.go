@@ -75,7 +75,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		driver := resume.New(resume.Config{
 			Agent: cfg.Agent, Policy: rules, Store: b.store, Requests: service, People: finder,
 			Plugins: cfg.Plugins, Memory: cfg.Memory, Artifacts: cfg.Artifacts,
-			Brief: b.ui.Brief, Spent: counters.Spent, ContextTokens: cfg.ContextTokens,
+			Brief: b.ui.Brief, OnTokens: counters.CountTokens, ContextTokens: cfg.ContextTokens,
 			Awaited: b.servers.Awaits,
 			Log:     b.log, Mask: secrets, Retention: retention,
 		})

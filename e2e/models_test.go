@@ -14,7 +14,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-var providers = []string{"gemini", "openai", "anthropic"}
+var providers = []string{"gemini", "openai", "openai, api: responses", "anthropic"}
 
 func onEachProvider(t *testing.T, agent string, test func(*testing.T, *rig.World, *rig.Bot)) {
 	t.Parallel()
@@ -36,6 +36,7 @@ func TestEachProviderReadsPlansAndTakesAnEdit(t *testing.T) {
 		w.Finished(thread, "succeeded")
 		w.Ran(scaledTo2, "step(name=a)", "2fa/reset()")
 		bot.Metric(`mastbot_model_tokens_total{direction="input"} 400`)
+		bot.Metric(`mastbot_model_cached_tokens_total 240`)
 		contains(t, bot.Output(), `"msg":"read"`, `"requester":"ana","args":"{\"name\":\"web\"}"`)
 		checked, _ := w.Command("check", "--config", w.File)
 		contains(t, checked, "ok    model: stand-in-001 answers")
@@ -45,8 +46,8 @@ func TestEachProviderReadsPlansAndTakesAnEdit(t *testing.T) {
 func TestAConversationSurvivesAChangeOfProvider(t *testing.T) {
 	w, bot := start(t, rig.Options{})
 	w.Model.Set(rig.Quirks{Signs: true})
-	thread := w.Ask(ana, scale(0), scale(1), scale(2))
-	for i, provider := range []string{"anthropic", "openai", "gemini"} {
+	thread := w.Ask(ana, scale(0), scale(1), scale(2), scale(3))
+	for i, provider := range []string{"anthropic", "openai, api: responses", "openai", "gemini"} {
 		card := w.Card(i + 1)
 		w.Reply(thread.Message, fmt.Sprint("replicas=", i), "needs approval")
 		w.Agent = ", provider: " + provider

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
+	"net/http"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
@@ -13,11 +15,19 @@ import (
 	"google.golang.org/adk/v2/model"
 	"google.golang.org/genai"
 
+	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// answerTokens is the limit on an answer, which Anthropic requires.
-const answerTokens = 8192
+// Anthropic requires a limit on an answer, and counts thinking towards it. The lower one is for a model that refuses the other.
+const (
+	answerTokens      = 32_000
+	shortAnswerTokens = 8192
+)
+
+// writesUpdates fits the models that put their notes between tool calls into thinking blocks, which are empty
+// unless the request asks for them. Those notes are the reasons on cards.
+var writesUpdates = regexp.MustCompile(`claude-(?:(?:fable|mythos)-[5-9]|(?:opus|sonnet)-(?:5-[5-9]\b|[6-9]))`)
 
 var messageFinishes = map[anthropic.StopReason]genai.FinishReason{
 	anthropic.StopReasonEndTurn: genai.FinishReasonStop, anthropic.StopReasonToolUse: genai.FinishReasonStop,
@@ -35,36 +45,71 @@ func messages(c Config) asker {
 		options = append(options, option.WithBaseURL(address))
 	}
 	service := anthropic.NewMessageService(options...)
-	return func(ctx context.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
-		answer, err := service.New(ctx, messageRequest(req))
-		if refused, ok := errors.AsType[*anthropic.Error](err); ok {
-			return nil, refusal(refused.Response, err)
-		} else if err != nil {
-			return nil, err
+	return func(ctx context.Context, req request) (*model.LLMResponse, error) {
+		var response *http.Response
+		options := []option.RequestOption{option.WithResponseInto(&response)}
+		showsUpdates := req.withExtras && writesUpdates.MatchString(req.Model)
+		if showsUpdates {
+			options = append(options,
+				option.WithHeader("anthropic-beta", string(anthropic.AnthropicBetaThinkingDisplayUpdates2026_08_18)),
+				option.WithJSONSet("thinking", jsonval.Object{"type": "adaptive", "display": "updates"}))
 		}
-		used := answer.Usage
-		r := newReply(answer.Model, cmp.Or(messageFinishes[answer.StopReason], genai.FinishReasonOther),
-			used.InputTokens+used.CacheReadInputTokens+used.CacheCreationInputTokens, used.OutputTokens)
-		for _, block := range answer.Content {
-			switch block.Type {
-			case "text":
-				r.addText(block.Text)
-			case "tool_use":
-				r.addCall(block.ID, block.Name, string(block.Input))
-			case "thinking", "redacted_thinking": // Anthropic wants the block back unchanged in later requests
-				r.add(&genai.Part{Thought: true, Text: block.Type, ThoughtSignature: []byte(block.RawJSON())})
-			}
+		answer, err := service.New(ctx, messageRequest(req), options...)
+		if err != nil {
+			return nil, refusalIn(response, err)
 		}
-		return r.LLMResponse, nil
+		return messageReply(answer, showsUpdates), nil
 	}
 }
 
-func messageRequest(req *model.LLMRequest) anthropic.MessageNewParams {
-	params := anthropic.MessageNewParams{Model: req.Model, MaxTokens: int64(cmp.Or(req.Config.MaxOutputTokens, answerTokens))}
-	if system := instruction(req); system != "" {
+// messageReply reads an answer. With showsUpdates, any text in a thinking block is a note for people, and not reasoning.
+func messageReply(answer *anthropic.Message, showsUpdates bool) *model.LLMResponse {
+	used := answer.Usage
+	r := newReply(answer.Model, cmp.Or(messageFinishes[answer.StopReason], genai.FinishReasonOther), tokens{
+		input:  used.InputTokens + used.CacheReadInputTokens + used.CacheCreationInputTokens,
+		cached: used.CacheReadInputTokens,
+		output: used.OutputTokens,
+	})
+	for _, block := range answer.Content {
+		switch block.Type {
+		case "text":
+			r.addText(block.Text)
+		case "tool_use":
+			r.addCall(block.ID, block.Name, string(block.Input), nil)
+		case "thinking", "redacted_thinking":
+			// A later block is bound to the calls before it, and those go back under other IDs.
+			if !slices.ContainsFunc(r.Content.Parts, func(part *genai.Part) bool { return !part.Thought }) {
+				r.addReasoning(block.RawJSON())
+			}
+			if showsUpdates {
+				r.addText(block.Thinking)
+			}
+		}
+	}
+	return r.LLMResponse
+}
+
+// dropUnboundThinking leaves out each thinking block before which anything has changed since it was written, as when
+// an old result is shortened or a tool is added. Claude would refuse the request. It returns the digest of what is left.
+func dropUnboundThinking(req *model.LLMRequest) (digest string) {
+	digest = approval.Digest(instruction(req), jsonval.Compact(req.Config.Tools))
+	for _, content := range req.Contents {
+		content.Parts = slices.DeleteFunc(content.Parts, func(part *genai.Part) bool { return part.Thought && part.PartMetadata[prefixKey] != digest })
+		digest = approval.Digest(digest, jsonval.Compact(content))
+	}
+	return digest
+}
+
+func messageRequest(req request) anthropic.MessageNewParams {
+	limit := int32(shortAnswerTokens)
+	if req.withExtras {
+		limit = answerTokens
+	}
+	params := anthropic.MessageNewParams{Model: req.Model, MaxTokens: int64(cmp.Or(req.Config.MaxOutputTokens, limit))}
+	if system := instruction(req.LLMRequest); system != "" {
 		params.System = []anthropic.TextBlockParam{{Text: system}}
 	}
-	for _, f := range functions(req) {
+	for _, f := range functions(req.LLMRequest) {
 		delete(f.parameters, "type")
 		params.Tools = append(params.Tools, anthropic.ToolUnionParam{OfTool: &anthropic.ToolParam{
 			Name: f.name, Description: anthropic.String(f.description), InputSchema: anthropic.ToolInputSchemaParam{ExtraFields: f.parameters},
@@ -98,7 +143,7 @@ func messageBlocks(content *genai.Content) (blocks []anthropic.ContentBlockParam
 			blocks = append(blocks, anthropic.NewToolUseBlock(call.ID, argsOf(call), call.Name))
 		case result != nil:
 			blocks = append(blocks, anthropic.NewToolResultBlock(result.ID, jsonval.Compact(result.Response), result.Response["error"] != nil))
-		case !part.Thought && strings.TrimSpace(textOf(part)) != "":
+		case strings.TrimSpace(textOf(part)) != "":
 			blocks = append(blocks, anthropic.NewTextBlock(textOf(part)))
 		case json.Unmarshal(part.ThoughtSignature, &thought) != nil:
 		case thought.Data != "":

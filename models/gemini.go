@@ -41,7 +41,7 @@ func gemini(ctx context.Context, c Config) (asker, error) {
 	if err != nil {
 		return nil, errors.New("cannot set up the model: " + mask.Mask{}.Knowing(c.APIKey, googleKey).Text(err.Error()))
 	}
-	return func(ctx context.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
+	return func(ctx context.Context, req request) (*model.LLMResponse, error) {
 		quoteReferences(req.Contents)
 		answer, err := client.Models.GenerateContent(ctx, req.Model, req.Contents, req.Config)
 		if err != nil {

@@ -1,8 +1,9 @@
-// Package models gives an ADK agent a model from Gemini, Anthropic, or any server that speaks OpenAI's Chat
-// Completions, such as LiteLLM, vLLM and Ollama.
+// Package models gives an ADK agent a model from Gemini, Anthropic, OpenAI, or any server that speaks OpenAI's
+// Chat Completions, such as LiteLLM, vLLM and Ollama.
 //
 // A conversation can move between providers. A tool may have any name: the model is given one that it accepts.
-// Nothing is streamed or retried here, and a provider's refusal is a genai.APIError.
+// Nothing is streamed, and a provider's refusal is a genai.APIError. A request is sent again only without something
+// that the provider has just refused, such as one tool's schema.
 //
 // Start at [New]. What all providers share is in translate.go, and each has a file of its own.
 package models
@@ -12,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"net/http"
 	"strconv"
@@ -31,8 +33,14 @@ const (
 	Anthropic = "anthropic"
 )
 
-// timeout bounds one request to a provider.
-const timeout = 3 * time.Minute
+// OpenAI's two APIs.
+const (
+	Responses       = "responses"
+	ChatCompletions = "chat_completions"
+)
+
+// timeout bounds one request to a provider. A model that reasons can take minutes.
+const timeout = 10 * time.Minute
 
 // Config chooses a model.
 type Config struct {
@@ -44,14 +52,19 @@ type Config struct {
 	BaseURL string
 	// APIKey defaults to GEMINI_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY. With a BaseURL, it may be empty.
 	APIKey string
+	// API is Responses or ChatCompletions, for the provider OpenAI. The default is Responses at OpenAI's
+	// own address, and ChatCompletions at any other.
+	API string
 }
 
 // asker sends one request to a provider.
-type asker func(context.Context, *model.LLMRequest) (*model.LLMResponse, error)
+type asker func(context.Context, request) (*model.LLMResponse, error)
 
 type llm struct {
+	// provider tells whose reasoning this model can read. OpenAI's Responses counts as a provider of its own.
 	provider, name string
 	ask            asker
+	refused        refusals
 }
 
 // New returns a model. It makes no request.
@@ -66,12 +79,17 @@ func New(ctx context.Context, c Config) (_ model.LLM, err error) {
 	switch {
 	case c.Model == "":
 		err = errors.New("the model needs a name")
+	case c.API != "" && (m.provider != OpenAI || c.API != Responses && c.API != ChatCompletions):
+		err = errors.New("the API can be chosen only for the provider openai, as responses or chat_completions")
 	case m.provider == Gemini:
 		m.ask, err = gemini(ctx, c)
 	case m.provider != OpenAI && m.provider != Anthropic:
 		err = fmt.Errorf("the provider %q is not gemini, openai or anthropic", c.Provider)
 	case c.APIKey == "" && c.BaseURL == "":
 		err = fmt.Errorf("the model has no credentials; set %s", variable)
+	case m.provider == OpenAI && openAIsAPI(c) == Responses:
+		m.provider = Responses
+		m.ask = responsesAPI(c)
 	case m.provider == OpenAI:
 		m.ask = chatCompletions(c)
 	default:
@@ -89,23 +107,43 @@ func (m *llm) GenerateContent(ctx context.Context, req *model.LLMRequest, _ bool
 	return func(yield func(*model.LLMResponse, error) bool) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		out, realNames := m.outgoing(req)
-		response, err := m.ask(ctx, out)
-		if err != nil {
-			yield(nil, fmt.Errorf("the model's provider: %w", err))
-			return
-		}
-		m.incoming(response, realNames)
-		yield(response, nil)
+		yield(m.generate(ctx, req))
 	}
 }
 
-// refusal puts another SDK's error in genai's form, with the wait that it asks for.
-func refusal(response *http.Response, cause error) error {
-	e := genai.APIError{Code: response.StatusCode, Message: cause.Error(), Status: http.StatusText(response.StatusCode)}
-	if _, said, ok := strings.Cut(e.Message, e.Status); ok { // what comes before is the address
-		e.Message = strings.TrimSpace(said)
+// generate asks until the provider answers, or refuses something that the request cannot do without.
+func (m *llm) generate(ctx context.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
+	keepsReasoning := true
+	for {
+		out := m.outgoing(req, keepsReasoning)
+		response, err := m.ask(ctx, out)
+		if err == nil {
+			m.incoming(response, out)
+			return response, nil
+		}
+		refusal, _ := errors.AsType[genai.APIError](err)
+		switch {
+		case refusal.Code != http.StatusBadRequest:
+		case tooManyTools.MatchString(refusal.Message):
+			return nil, fmt.Errorf("%w: the model's provider takes fewer tools than these %d; narrow them with tools under mcp_servers", errors.ErrUnsupported, len(out.declarations))
+		case m.refused.note(refusal.Message, out):
+			continue
+		case keepsReasoning && aboutReasoning.MatchString(refusal.Message):
+			keepsReasoning = false
+			continue
+		}
+		return nil, fmt.Errorf("the model's provider: %w", err)
 	}
+}
+
+// refusalIn puts an SDK's error in genai's form if the provider answered with an HTTP error. It keeps the wait that
+// the provider asks for. response may be nil.
+func refusalIn(response *http.Response, cause error) error {
+	if response == nil || response.StatusCode < http.StatusBadRequest {
+		return cause
+	}
+	body, _ := io.ReadAll(response.Body) // the SDK has read it into memory
+	e := genai.APIError{Code: response.StatusCode, Message: strings.TrimSpace(string(body)), Status: http.StatusText(response.StatusCode)}
 	if seconds, err := strconv.ParseFloat(response.Header.Get("Retry-After"), 64); err == nil {
 		e.Details = []map[string]any{{"retryDelay": fmt.Sprint(seconds, "s")}}
 	}

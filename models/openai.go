@@ -3,8 +3,13 @@ package models
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"maps"
+	"net/http"
+	"net/url"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
@@ -18,29 +23,89 @@ import (
 
 var chatFinishes = map[string]genai.FinishReason{"length": genai.FinishReasonMaxTokens, "content_filter": genai.FinishReasonSafety}
 
-func chatCompletions(c Config) asker {
+func openAIsAddress(c Config) string { return cmp.Or(c.BaseURL, os.Getenv("OPENAI_BASE_URL")) }
+
+// openAIsAPI returns the API to use. OpenAI's current models take tools only through Responses, which most other servers lack.
+func openAIsAPI(c Config) string {
+	address, err := url.Parse(openAIsAddress(c))
+	isOpenAI := err == nil && (address.Host == "" || strings.HasSuffix("."+address.Hostname(), ".api.openai.com"))
+	if isOpenAI {
+		return cmp.Or(c.API, Responses)
+	}
+	return cmp.Or(c.API, ChatCompletions)
+}
+
+func openAIOptions(c Config) []option.RequestOption {
 	options := []option.RequestOption{option.WithEnvironmentProduction(), option.WithAPIKey(cmp.Or(c.APIKey, "none")), option.WithMaxRetries(0)}
-	if address := cmp.Or(c.BaseURL, os.Getenv("OPENAI_BASE_URL")); address != "" {
+	if address := openAIsAddress(c); address != "" {
 		options = append(options, option.WithBaseURL(address))
 	}
-	service := openai.NewChatCompletionService(options...)
-	return func(ctx context.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
-		answer, err := service.New(ctx, chatRequest(req))
-		if refused, ok := errors.AsType[*openai.Error](err); ok {
-			return nil, refusal(refused.Response, err)
-		} else if err != nil {
-			return nil, err
+	return options
+}
+
+// chatCompletions returns an asker for the Chat Completions API.
+func chatCompletions(c Config) asker {
+	service := openai.NewChatCompletionService(openAIOptions(c)...)
+	return func(ctx context.Context, req request) (*model.LLMResponse, error) {
+		var response *http.Response
+		answer, err := service.New(ctx, chatRequest(req.LLMRequest), option.WithResponseInto(&response))
+		if err != nil {
+			return nil, refusalIn(response, err)
 		} else if len(answer.Choices) == 0 {
 			return nil, errors.New("the answer is empty")
 		}
 		first := answer.Choices[0]
-		r := newReply(answer.Model, cmp.Or(chatFinishes[first.FinishReason], genai.FinishReasonStop), answer.Usage.PromptTokens, answer.Usage.CompletionTokens)
-		r.addText(cmp.Or(first.Message.Content, first.Message.Refusal))
+		used := tokens{answer.Usage.PromptTokens, answer.Usage.PromptTokensDetails.CachedTokens, answer.Usage.CompletionTokens}
+		r := newReply(answer.Model, cmp.Or(chatFinishes[first.FinishReason], genai.FinishReasonStop), used)
+		if fields := reasoningFields(first.Message.RawJSON()); fields != nil {
+			r.addReasoning(string(fields))
+		}
+		r.addText(cmp.Or(answerIn(first.Message.JSON.Content.Raw()), first.Message.Refusal))
 		for _, call := range first.Message.ToolCalls {
-			r.addCall(call.ID, call.Function.Name, call.Function.Arguments)
+			r.addCall(call.ID, call.Function.Name, call.Function.Arguments, reasoningFields(call.RawJSON()))
 		}
 		return r.LLMResponse, nil
 	}
+}
+
+// reasoningField fits the fields in which compatible servers keep reasoning, such as DeepSeek's reasoning_content.
+var reasoningField = regexp.MustCompile(`reasoning|thinking|thought|^extra_content$`)
+
+// reasoningFields returns those fields of a message or a call as a JSON object, or nil if it has none.
+func reasoningFields(object string) []byte {
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal([]byte(object), &fields) // the SDK has decoded it once
+	maps.DeleteFunc(fields, func(name string, value json.RawMessage) bool {
+		return !reasoningField.MatchString(name) || string(value) == "null"
+	})
+	if len(fields) == 0 {
+		return nil
+	}
+	return []byte(jsonval.Compact(fields))
+}
+
+// leadingReasoning fits reasoning that a server has left at the start of the content. Its end may have been cut off,
+// and its opening tag may have been part of the prompt.
+var leadingReasoning = regexp.MustCompile(`(?s)^\s*<(?:think|thinking|thought)>.*?(?:</(?:think|thinking|thought)>|$)|^.*?(?m:^</think>$)`)
+
+// answerIn returns the text of a message's content without any reasoning. The content is JSON: a string, or a list of parts.
+func answerIn(content string) (text string) {
+	var parts []struct{ Type, Text string }
+	if json.Unmarshal([]byte(content), &text) != nil {
+		_ = json.Unmarshal([]byte(content), &parts) // anything else has no text
+	}
+	for _, part := range parts {
+		if part.Type == "text" {
+			text += part.Text
+		}
+	}
+	return strings.TrimSpace(text[len(leadingReasoning.FindString(text)):])
+}
+
+// extraFields decodes what reasoningFields returned.
+func extraFields(part *genai.Part) (fields jsonval.Object) {
+	_ = json.Unmarshal(part.ThoughtSignature, &fields) // most parts have none
+	return fields
 }
 
 func chatRequest(req *model.LLMRequest) openai.ChatCompletionNewParams {
@@ -69,15 +134,21 @@ func chatRequest(req *model.LLMRequest) openai.ChatCompletionNewParams {
 func chatMessages(content *genai.Content) (all []openai.ChatCompletionMessageParamUnion) {
 	var text strings.Builder
 	var calls []openai.ChatCompletionMessageToolCallUnionParam
+	own := &openai.ChatCompletionAssistantMessageParam{}
 	for _, part := range content.Parts {
 		text.WriteString(textOf(part))
+		if part.Thought {
+			own.SetExtraFields(extraFields(part))
+		}
 		if result := part.FunctionResponse; result != nil {
 			all = append(all, openai.ToolMessage(jsonval.Compact(result.Response), result.ID))
 		}
 		if call := part.FunctionCall; call != nil {
-			calls = append(calls, openai.ChatCompletionMessageToolCallUnionParam{OfFunction: &openai.ChatCompletionMessageFunctionToolCallParam{
+			function := &openai.ChatCompletionMessageFunctionToolCallParam{
 				ID: call.ID, Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{Name: call.Name, Arguments: jsonval.Compact(argsOf(call))},
-			}})
+			}
+			function.SetExtraFields(extraFields(part))
+			calls = append(calls, openai.ChatCompletionMessageToolCallUnionParam{OfFunction: function})
 		}
 	}
 	switch {
@@ -86,7 +157,7 @@ func chatMessages(content *genai.Content) (all []openai.ChatCompletionMessagePar
 	case content.Role != genai.RoleModel:
 		return append(all, openai.UserMessage(text.String()))
 	}
-	own := &openai.ChatCompletionAssistantMessageParam{ToolCalls: calls}
+	own.ToolCalls = calls
 	if text.Len() > 0 {
 		own.Content.OfString = openai.String(text.String())
 	}

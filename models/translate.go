@@ -12,6 +12,7 @@ import (
 	"google.golang.org/adk/v2/model"
 	"google.golang.org/genai"
 
+	"github.com/mastbot/mastbot/internal/agent/conversation"
 	"github.com/mastbot/mastbot/internal/agent/tree"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
@@ -22,6 +23,23 @@ const (
 	providerKey = "mastbot_provider"
 	callIDKey   = "mastbot_call_id"
 )
+
+// prefixKey, in the metadata of Claude's thinking, holds the digest of the request that it answered.
+const prefixKey = "mastbot_prefix"
+
+// request is an ADK request as one provider can take it.
+type request struct {
+	*model.LLMRequest
+	// declarations lists the functions in Config.Tools, and realNames has the real name behind each one's alias.
+	declarations []*genai.FunctionDeclaration
+	realNames    map[string]string
+	// refusedTools names the tools that were left out.
+	refusedTools []string
+	// withExtras allows the settings that only a provider's later models take.
+	withExtras bool
+	// digest covers the instruction, the tools and the contents. It is set only for Anthropic.
+	digest string
+}
 
 var (
 	// Every provider takes a name of this form.
@@ -40,49 +58,73 @@ func alias(name string) string {
 	return fmt.Sprintf("t_%s_%x", plain[:min(len(plain), 52)], sum[:4])
 }
 
-// outgoing returns a copy of a request as this provider can take it, and the real name behind each alias.
-func (m *llm) outgoing(req *model.LLMRequest) (_ *model.LLMRequest, realNames map[string]string) {
+// outgoing returns a copy of a request as this provider can take it. Without keepsReasoning, the model's earlier
+// reasoning is left out, as another provider's is.
+func (m *llm) outgoing(req *model.LLMRequest, keepsReasoning bool) request {
 	config := *cmp.Or(req.Config, &genai.GenerateContentConfig{})
-	out := &model.LLMRequest{Model: cmp.Or(req.Model, m.name), Config: &config}
-	realNames = map[string]string{}
-	config.Tools = slices.Clone(config.Tools)
-	for i, t := range config.Tools {
-		own := *t
-		own.FunctionDeclarations = nil
-		for _, d := range t.FunctionDeclarations {
-			renamed := *d
-			renamed.Name = alias(d.Name)
-			realNames[renamed.Name] = d.Name
-			own.FunctionDeclarations = append(own.FunctionDeclarations, &renamed)
-		}
-		config.Tools[i] = &own
-	}
+	out := request{LLMRequest: &model.LLMRequest{Model: cmp.Or(req.Model, m.name), Config: &config}, withExtras: !m.refused.extras.Load()}
+	m.offerTools(&out)
 	callIDs := map[string]string{}
 	for _, content := range req.Contents {
 		own := &genai.Content{Role: content.Role}
 		for _, part := range content.Parts {
-			part = m.outgoingPart(part, callIDs)
+			part = m.outgoingPart(part, callIDs, keepsReasoning)
 			if part != nil {
 				own.Parts = append(own.Parts, part)
 			}
 		}
-		if own.Parts != nil {
+		if slices.ContainsFunc(own.Parts, func(part *genai.Part) bool { return !part.Thought }) {
 			out.Contents = append(out.Contents, own)
 		}
 	}
 	if n := len(out.Contents); n == 0 || out.Contents[n-1].Role == genai.RoleModel {
 		out.Contents = append(out.Contents, genai.NewContentFromText("Go on.", genai.RoleUser))
 	}
-	return out, realNames
+	if m.provider == Anthropic {
+		out.digest = dropUnboundThinking(out.LLMRequest)
+	}
+	return out
+}
+
+// offerTools gives each of a request's tools its alias. It leaves out those that the provider has refused, and tells the model so.
+func (m *llm) offerTools(out *request) {
+	config := out.Config
+	out.realNames = map[string]string{}
+	tools := config.Tools
+	config.Tools = nil
+	for _, t := range tools {
+		own := *t
+		own.FunctionDeclarations = nil
+		for _, d := range t.FunctionDeclarations {
+			renamed := *d
+			renamed.Name = alias(d.Name)
+			if m.refused.includes(&renamed) {
+				out.refusedTools = append(out.refusedTools, d.Name)
+				continue
+			}
+			out.realNames[renamed.Name] = d.Name
+			own.FunctionDeclarations = append(own.FunctionDeclarations, &renamed)
+		}
+		out.declarations = append(out.declarations, own.FunctionDeclarations...)
+		if len(own.FunctionDeclarations) > 0 || len(t.FunctionDeclarations) == 0 {
+			config.Tools = append(config.Tools, &own)
+		}
+	}
+	if out.refusedTools != nil {
+		note := "These tools exist, but you cannot call them. Say so if you need one: " + strings.Join(out.refusedTools, ", ")
+		config.SystemInstruction = genai.NewContentFromText(strings.TrimSpace(instruction(out.LLMRequest)+"\n\n"+note), genai.RoleUser)
+	}
 }
 
 // outgoingPart returns nil for what only another provider can read. callIDs maps our ID of each call so far to the one to send.
-func (m *llm) outgoingPart(stored *genai.Part, callIDs map[string]string) *genai.Part {
+func (m *llm) outgoingPart(stored *genai.Part, callIDs map[string]string, keepsReasoning bool) *genai.Part {
 	part := *stored
 	author, _ := part.PartMetadata[providerKey].(string)
 	theirID, _ := part.PartMetadata[callIDKey].(string)
-	part.PartMetadata = nil
-	foreign := cmp.Or(author, Gemini) != m.provider
+	if m.provider != Anthropic || !part.Thought { // dropUnboundThinking reads it
+		part.PartMetadata = nil
+	}
+	foreign := cmp.Or(author, Gemini) != m.provider || !keepsReasoning
 	if foreign && part.Thought {
 		return nil
 	} else if foreign {
@@ -109,7 +151,10 @@ func (m *llm) outgoingPart(stored *genai.Part, callIDs map[string]string) *genai
 
 // incoming changes a response in place. It gives each call its tool's real name, and adds the metadata that
 // outgoingPart will need.
-func (m *llm) incoming(response *model.LLMResponse, realNames map[string]string) {
+func (m *llm) incoming(response *model.LLMResponse, sent request) {
+	if sent.refusedTools != nil {
+		response.CustomMetadata = map[string]any{conversation.RefusedToolsKey: sent.refusedTools}
+	}
 	if response.Content == nil {
 		return
 	}
@@ -117,9 +162,12 @@ func (m *llm) incoming(response *model.LLMResponse, realNames map[string]string)
 		if part.FunctionCall != nil || part.Thought || part.ThoughtSignature != nil {
 			part.PartMetadata = map[string]any{providerKey: m.provider}
 		}
+		if part.Thought && sent.digest != "" {
+			part.PartMetadata[prefixKey] = sent.digest
+		}
 		if call := part.FunctionCall; call != nil {
 			part.PartMetadata[callIDKey] = call.ID
-			call.Name = cmp.Or(realNames[call.Name], call.Name)
+			call.Name = cmp.Or(sent.realNames[call.Name], call.Name)
 		}
 	}
 }
@@ -165,8 +213,11 @@ func argsOf(call *genai.FunctionCall) jsonval.Object {
 	return call.Args
 }
 
-// textOf is a part's text, or says that it holds something else.
+// textOf is a part's text, or says that it holds something else. It is "" for reasoning.
 func textOf(part *genai.Part) string {
+	if part.Thought {
+		return ""
+	}
 	if part.InlineData != nil || part.FileData != nil {
 		return "(a file was left out, as only text is sent to this model)"
 	}
@@ -176,11 +227,21 @@ func textOf(part *genai.Part) string {
 // reply is a response in the making.
 type reply struct{ *model.LLMResponse }
 
-func newReply(answeredBy string, finish genai.FinishReason, in, out int64) reply {
+// tokens is a provider's count for one request. input includes cached.
+type tokens struct{ input, cached, output int64 }
+
+func newReply(answeredBy string, finish genai.FinishReason, used tokens) reply {
 	return reply{&model.LLMResponse{
 		Content: &genai.Content{Role: genai.RoleModel}, ModelVersion: answeredBy, FinishReason: finish, TurnComplete: true,
-		UsageMetadata: &genai.GenerateContentResponseUsageMetadata{PromptTokenCount: int32(in), CandidatesTokenCount: int32(out)},
+		UsageMetadata: &genai.GenerateContentResponseUsageMetadata{
+			PromptTokenCount: int32(used.input), CachedContentTokenCount: int32(used.cached), CandidatesTokenCount: int32(used.output),
+		},
 	}}
+}
+
+// addReasoning keeps reasoning that must go back to its provider. Nobody else is shown it.
+func (r reply) addReasoning(opaque string) {
+	r.add(&genai.Part{Thought: true, Text: "reasoning", ThoughtSignature: []byte(opaque)})
 }
 
 func (r reply) add(part *genai.Part) { r.Content.Parts = append(r.Content.Parts, part) }
@@ -192,11 +253,12 @@ func (r reply) addText(text string) {
 }
 
 // addCall leaves out a call whose arguments do not decode as an object, and marks the reply as malformed.
-func (r reply) addCall(id, name, arguments string) {
+// signature is what must go back to the provider with the call, and may be nil.
+func (r reply) addCall(id, name, arguments string, signature []byte) {
 	call := &genai.FunctionCall{ID: id, Name: name}
 	if json.Unmarshal([]byte(cmp.Or(arguments, "{}")), &call.Args) != nil {
 		r.FinishReason = genai.FinishReasonMalformedFunctionCall
 		return
 	}
-	r.add(&genai.Part{FunctionCall: call})
+	r.add(&genai.Part{FunctionCall: call, ThoughtSignature: signature})
 }

@@ -175,7 +175,7 @@ func (p *Policy) TokenHolders() (callers, approvers map[string]string) {
 	return callers, approvers
 }
 
-// MayConnect reports whether a full member with these roles may have a personal token.
+// MayConnect reports whether someone with these roles may have a personal token.
 func (p *Policy) MayConnect(roles []string) bool {
 	return p.config.PersonalTokens != nil && holdsAny(roles, p.config.PersonalTokens.Who)
 }

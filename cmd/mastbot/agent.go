@@ -65,7 +65,7 @@ func newAgent(llm model.LLM, instruction string, cfg mastbot.Config) (agent.Agen
 }
 
 func newModel(ctx context.Context, file *config.File) (model.LLM, error) {
-	return models.New(ctx, models.Config{Provider: file.Provider, Model: file.Model, BaseURL: file.BaseURL})
+	return models.New(ctx, models.Config{Provider: file.Provider, API: file.API, Model: file.Model, BaseURL: file.BaseURL})
 }
 
 // hide returns an error with the same text, but with the secrets masked. It does not wrap err, and nil stays nil.

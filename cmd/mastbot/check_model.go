@@ -15,6 +15,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/mcptools"
+	"github.com/mastbot/mastbot/models"
 )
 
 const dummyTool = "mastbot_check"
@@ -56,6 +57,9 @@ func tryModel(ctx context.Context, file *config.File, set *mcptools.Set) (answer
 	}
 	request.Contents = append(request.Contents, reply.Content, results)
 	_, err = ask(ctx, llm, request)
+	if refused := models.RefusedTools(reply); err == nil && refused != nil {
+		err = fmt.Errorf("its provider refuses the schema of %s, which the agent therefore cannot call", strings.Join(refused, ", "))
+	}
 	return answeredBy, err
 }
 

@@ -32,7 +32,8 @@ type document struct {
 }
 
 type agentSection struct {
-	Provider      string `yaml:"provider" enum:"gemini,openai,anthropic" doc:"Default: gemini. openai is any server that speaks Chat Completions."`
+	Provider      string `yaml:"provider" enum:"gemini,openai,anthropic" doc:"Default: gemini. With base_url, openai is any server that speaks Chat Completions."`
+	API           string `yaml:"api" enum:"responses,chat_completions" doc:"For openai. Default: responses at OpenAI's own address, and chat_completions at any other."`
 	Model         string `yaml:"model" required:"true" doc:"The model's name, as its provider has it."`
 	BaseURL       string `yaml:"base_url" doc:"Replaces the provider's own address."`
 	ContextTokens int    `yaml:"context_tokens" doc:"The most that one request to the model may hold. Default: 100000."`

@@ -21,9 +21,9 @@ const maxFileBytes = 1 << 20
 // File is a checked mastbot.yaml. Get one from [Load] or [Parse].
 type File struct {
 	// These come from the agent section, with no defaults filled in. Model is "" if the file has no agent.
-	Provider, Model, BaseURL string
-	ContextTokens            int
-	Instruction              string
+	Provider, API, Model, BaseURL string
+	ContextTokens                 int
+	Instruction                   string
 
 	// Policy is known to pass [Compile].
 	Policy policy.Config
@@ -68,6 +68,7 @@ func Parse(path string, text []byte) (*File, error) {
 	f.servers = doc.MCPServers
 	f.Policy = doc.policy()
 	f.Provider = agent.Provider
+	f.API = agent.API
 	f.BaseURL = agent.BaseURL
 	f.ContextTokens = agent.ContextTokens
 	faults := f.blanks(&f.root, "")
@@ -97,6 +98,8 @@ func (a agentSection) fault() error {
 		return &policy.Error{Path: "agent.model", Problem: "is required: a model's name, such as gemini-3.8-flash"}
 	case !slices.Contains([]string{"", "gemini", "openai", "anthropic"}, a.Provider):
 		return &policy.Error{Path: "agent.provider", Problem: "must be gemini, openai or anthropic; for LiteLLM, vLLM or Ollama, use openai with base_url"}
+	case a.API != "" && (a.Provider != "openai" || a.API != "responses" && a.API != "chat_completions"):
+		return &policy.Error{Path: "agent.api", Problem: "goes with the provider openai, and must be responses or chat_completions"}
 	case a.BaseURL != "" && !isWebAddress(a.BaseURL):
 		return &policy.Error{Path: "agent.base_url", Problem: notWebAddress}
 	case a.ContextTokens != 0 && a.ContextTokens < fewestTokens:

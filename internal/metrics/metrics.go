@@ -30,10 +30,10 @@ type Backlog interface {
 // replica's own. The gauges that come from the Backlog cover the whole store.
 type Metrics struct {
 	http.Handler
-	counters      map[approval.Event]prometheus.Counter
-	byRule        *prometheus.CounterVec
-	decision      prometheus.Histogram
-	input, output prometheus.Counter
+	counters              map[approval.Event]prometheus.Counter
+	byRule                *prometheus.CounterVec
+	decision              prometheus.Histogram
+	input, cached, output prometheus.Counter
 }
 
 // New returns Metrics with a registry of their own. The counters of verdicts, outcomes and tokens start at zero, so
@@ -61,10 +61,11 @@ func New(backlog Backlog, neighbours func() Neighbours) *Metrics {
 	tokens := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "mastbot_model_tokens_total", Help: "Tokens, as the model's provider counts them."}, []string{"direction"})
 	m.input = tokens.WithLabelValues("input")
 	m.output = tokens.WithLabelValues("output")
+	m.cached = prometheus.NewCounter(prometheus.CounterOpts{Name: "mastbot_model_cached_tokens_total", Help: "Input tokens that came from the provider's cache."})
 	m.byRule = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "mastbot_rule_events_total", Help: "Requests, verdicts and outcomes, by rule and caller. The hosted agent's have no caller.",
 	}, []string{"rule", "caller", "event"})
-	registry.MustRegister(m.byRule, tokens, verdicts, outcomes, m.decision, gauges{backlog, neighbours},
+	registry.MustRegister(m.byRule, tokens, m.cached, verdicts, outcomes, m.decision, gauges{backlog, neighbours},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -80,8 +81,9 @@ func (b both) Inc() {
 	b.other.Inc()
 }
 
-// Spent counts the tokens of a model request.
-func (m *Metrics) Spent(input, output int) {
+// CountTokens counts the tokens of a model request. input includes cached.
+func (m *Metrics) CountTokens(input, cached, output int) {
+	m.cached.Add(float64(max(cached, 0)))
 	m.input.Add(float64(max(input, 0)))
 	m.output.Add(float64(max(output, 0)))
 }

@@ -133,7 +133,7 @@ func (c Change) EndRunning(plan approval.Plan, reason string) {
 	}
 }
 
-// Lapse ends the steps of a plan that have not started, because nothing is left to run them.
+// Lapse ends a plan's pending and approved steps as lapsed, for the reason given.
 func (c Change) Lapse(plan approval.Plan, reason string) {
 	for _, r := range plan {
 		if r.State.Stoppable() {

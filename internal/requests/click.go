@@ -16,11 +16,11 @@ import (
 type Click struct {
 	Request string // any request on the card
 	Version int    // of the card
-	// Digest, if set, must be the card's too. It is for someone who read the call in place of the card.
+	// Digest, if set, must be the card's too. The API sets it to the digest that the approver was shown.
 	Digest string
 	Person approval.Person // as the surface authenticated them
 	Via    approval.Surface
-	// Post is the post of the card that was clicked, if it was one.
+	// Post is the Slack message that was clicked. It is nil if the click was not on a card.
 	Post *outgoing.Place
 
 	deferred string // the ID of the DeferredVerdict that is being judged, or ""
@@ -182,7 +182,7 @@ func sameTerms(a, b approval.Terms) bool {
 	return reflect.DeepEqual(a, b)
 }
 
-// requireApprover lets through anyone who may read the request, withdraw it, or record what became of it.
+// requireApprover refuses all but a named approver, or someone who could fill one of the request's seats.
 func (tx *clickTx) requireApprover() error {
 	return tx.voter.RequireApproverOrRequester(tx.request.Terms.AllSeats(), nil)
 }

@@ -11,7 +11,7 @@ const (
 	Timers        Queue = "timers"   // of requests
 	Deliveries    Queue = "lanes"    // outgoing threads with something to send
 	Calls         Queue = "calls"    // approved requests that the gateway runs
-	Deferred      Queue = "deferred" // requests with deferred verdicts
+	Deferred      Queue = "deferred" // requests with clicks that wait for Slack to say who clicked
 )
 
 // Queues lists every Queue.
@@ -36,7 +36,8 @@ type Demand struct {
 	Limit int
 	// Wait is how long to wait first for a job to be woken.
 	Wait time.Duration
-	// OnlyApproved passes over every job but those that an approval woke.
+	// OnlyApproved leases only the conversations in which a request was approved or rejected. A rejection counts
+	// because a later step may be approved already.
 	OnlyApproved bool
 }
 
@@ -44,7 +45,7 @@ type Demand struct {
 // anything that wakes the job.
 type Reschedule struct {
 	After time.Duration
-	Done  bool // not until it is woken
+	Done  bool // the job is not due again until a commit makes it so
 	// Seen is the version of the job's record that this was decided on. If the
 	// store holds another, as after a failover, the job is due at once.
 	Seen string

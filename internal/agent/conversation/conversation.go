@@ -79,6 +79,10 @@ type Turn struct {
 	Unvetted bool `json:"unvetted,omitempty"`
 	// Direct is set if the message was written in a direct or group message, which keeps its calls' results private.
 	Direct bool `json:"direct,omitempty"`
+	// AfterFailure is set if the turn before it was given up.
+	AfterFailure bool `json:"after_failure,omitempty"`
+	// WithoutHistory gives the model nothing from before this turn, since its provider keeps refusing the conversation.
+	WithoutHistory bool `json:"without_history,omitempty"`
 	// Stopped is set once the agent is to hear how its plan ended, and do no more.
 	Stopped bool `json:"stopped,omitempty"`
 	// Epoch is that of the turn's message. If the store's is later, Redis may have lost an earlier run of this turn.
@@ -144,3 +148,6 @@ func (s *Stop) Add(by approval.Person, at time.Time) {
 	}
 	s.At[by.SlackID] = at
 }
+
+// RefusedToolsKey, in the CustomMetadata of a model's reply, lists the tools whose schemas its provider refuses.
+const RefusedToolsKey = "mastbot_refused_tools"

@@ -21,7 +21,7 @@ type checkpoints struct {
 }
 
 func (c checkpoints) Get(context.Context, *session.GetRequest) (*session.GetResponse, error) {
-	return &session.GetResponse{Session: recent{c.run.worker.session, c.run.worker.conv.SkippedEvents}}, nil
+	return &session.GetResponse{Session: recent{c.run.worker.session, c.run.worker.firstEvent()}}, nil
 }
 
 func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *session.Event) error {

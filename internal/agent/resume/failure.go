@@ -49,6 +49,13 @@ func (r *run) fail(ctx context.Context, cause error) error {
 		w.cfg.Log.WarnContext(ctx, "the model refused the request as too long, so half is sent; lower context_tokens", "conversation", c.ID)
 		return w.cfg.Store.Commit(ctx, commit)
 	}
+	refusal, _ := errors.AsType[genai.APIError](cause)
+	mayBeHistory := refusal.Code == http.StatusBadRequest && !c.Turn.WithoutHistory
+	if mayBeHistory && c.Turn.AfterFailure {
+		c.Turn.WithoutHistory = true
+		w.cfg.Log.WarnContext(ctx, "the model refused a conversation again, so its earlier messages are left out", "conversation", c.ID, "error", reason)
+		return w.cfg.Store.Commit(ctx, commit)
+	}
 	if c.Turn.Failures < maxRetries && !permanent(cause) {
 		delay := max(firstRetry<<c.Turn.Failures, askedWait(cause))
 		c.Turn.Failures++
@@ -66,7 +73,14 @@ func (r *run) fail(ctx context.Context, cause error) error {
 	c.Turn = nil
 	c.Failed = true
 	c.Active = w.now()
-	commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.GaveUp, Text: reason})
+	if tooLong(cause) { // sending less did not help, so length was not the cause
+		c.Halvings = 0
+	}
+	notice := outgoing.Notice{Kind: outgoing.GaveUp, Text: reason}
+	if refusal.Code != 0 && permanent(cause) && !mayBeHistory || errors.Is(cause, errors.ErrUnsupported) {
+		notice.Kind = outgoing.NeedsOperator
+	}
+	commit.Notify(w.thread(), notice)
 	return w.cfg.Store.CommitSession(ctx, w.session, commit)
 }
 
@@ -75,7 +89,7 @@ func permanent(cause error) bool {
 	if refusal, ok := errors.AsType[genai.APIError](cause); ok {
 		return slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, refusal.Code)
 	}
-	return slices.ContainsFunc([]error{errTooManySteps, errPanic, work.ErrUnstorable, gate.ErrUnsupported}, func(err error) bool { return errors.Is(cause, err) })
+	return slices.ContainsFunc([]error{errTooManySteps, errPanic, work.ErrUnstorable, gate.ErrUnsupported, errors.ErrUnsupported}, func(err error) bool { return errors.Is(cause, err) })
 }
 
 // closePlan ends the requests of a turn that cannot be resumed, and writes their

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/adk/v2/session"
 	"google.golang.org/genai"
 
+	"github.com/mastbot/mastbot/internal/agent/conversation"
 	"github.com/mastbot/mastbot/internal/agent/window"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
@@ -38,7 +39,7 @@ func (r *run) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMR
 	}
 	w.conv.Turn.Steps++
 	r.progress.using("")
-	if first := window.Fit(req, cmp.Or(w.cfg.ContextTokens, DefaultContextTokens)>>w.conv.Halvings, w.conv.SkippedEvents > 0); first != nil {
+	if first := window.Fit(req, cmp.Or(w.cfg.ContextTokens, DefaultContextTokens)>>w.conv.Halvings, w.firstEvent() > 0); first != nil {
 		w.outgrow(first)
 	}
 	return nil, nil
@@ -50,8 +51,9 @@ func (r *run) afterModel(_ agent.Context, reply *model.LLMResponse, _ error) (*m
 		return nil, nil
 	}
 	if used := reply.UsageMetadata; used != nil {
-		r.worker.cfg.Spent(int(used.PromptTokenCount), int(used.CandidatesTokenCount+used.ThoughtsTokenCount))
+		r.worker.cfg.OnTokens(int(used.PromptTokenCount), int(used.CachedContentTokenCount), int(used.CandidatesTokenCount+used.ThoughtsTokenCount))
 	}
+	r.noteAnswer(reply)
 	content := cmp.Or(reply.Content, &genai.Content{})
 	calls := slices.ContainsFunc(content.Parts, func(part *genai.Part) bool { return part != nil && part.FunctionCall != nil })
 	why := strings.ToLower(strings.ReplaceAll(string(reply.FinishReason), "_", " "))
@@ -69,6 +71,17 @@ func (r *run) afterModel(_ agent.Context, reply *model.LLMResponse, _ error) (*m
 	warning := &genai.Part{Text: "⚠️ **This answer is not complete** (" + why + "), so do not rely on it.\n\n"}
 	reply.Content = &genai.Content{Role: content.Role, Parts: append([]*genai.Part{warning}, content.Parts...)}
 	return nil, nil
+}
+
+// noteAnswer acts on what had to be left out before the provider would answer.
+func (r *run) noteAnswer(reply *model.LLMResponse) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	w := r.worker
+	w.conv.SkippedEvents = w.firstEvent()
+	if refused := reply.CustomMetadata[conversation.RefusedToolsKey]; refused != nil && w.conv.Turn.Steps == 1 {
+		w.cfg.Log.Warn("the model's provider refuses the schema of these tools, so the agent cannot call them", "tools", refused)
+	}
 }
 
 var tooLongWords = regexp.MustCompile(`(?i)too (long|large|many tokens)|context.(length|window|size|limit)|(token count|tokens).*exceeds?|exceeds.*tokens`)

@@ -48,3 +48,17 @@ func (w *worker) outgrow(first *genai.Content) {
 		}
 	}
 }
+
+// firstEvent is the index of the first event that the model is given.
+func (w *worker) firstEvent() int {
+	if turn := w.conv.Turn; turn == nil || !turn.WithoutHistory {
+		return w.conv.SkippedEvents
+	}
+	events := w.session.Events()
+	for i := events.Len() - 1; i > w.conv.SkippedEvents; i-- {
+		if own := parts(events.At(i)); events.At(i).Author == "user" && len(own) > 0 && own[0].Text != "" {
+			return i
+		}
+	}
+	return w.conv.SkippedEvents
+}

@@ -61,8 +61,8 @@ type Config struct {
 	Artifacts artifact.Service
 	// Brief reads what a person's message points at, from after the post at since.
 	Brief func(ctx context.Context, post conversation.Post, since string) conversation.Brief
-	// Spent is called with the token counts of each model reply that has them.
-	Spent func(input, output int)
+	// OnTokens is called with the token counts of each model reply that has them.
+	OnTokens func(input, cached, output int)
 	// ContextTokens is the most that one model request may hold. Zero means DefaultContextTokens.
 	ContextTokens int
 	// Retention is how long a finished conversation is kept.

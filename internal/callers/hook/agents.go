@@ -32,7 +32,7 @@ type Agent struct {
 	ending func(event) ending
 	// typesIntoShell is set if the agent can send a running command more input, and no hook sees that.
 	typesIntoShell bool
-	// merges is set if the agent lays an edit over the model's arguments, so that none can be taken out.
+	// merges is set if the agent merges edited arguments into the original ones, so that an edit cannot remove one.
 	merges   bool
 	settings func(url string) []File
 	// changes and reads hold globs for the agent's mutating and read-only tools.

@@ -20,7 +20,8 @@ var geminiName = regexp.MustCompile(`^[A-Za-z_][\w.:-]{0,127}$`)
 const geminiSignature, geminiCallID = "signed by the stand-in", "gemini-call"
 
 var geminiDialect = dialect{
-	tooLong: "The input token count (2000000) exceeds the maximum number of tokens allowed (1048576).",
+	tooLong:   "The input token count (2000000) exceeds the maximum number of tokens allowed (1048576).",
+	badSchema: "Invalid value at 'tools[0].function_declarations[%[1]d].parameters'",
 	read: func(body []byte, q Quirks) (_ []*genai.Content, tools []string, _ error) {
 		var request struct {
 			Contents []*genai.Content
@@ -43,7 +44,7 @@ var geminiDialect = dialect{
 		}
 		return request.Contents, tools, checkGeminiCalls(request.Contents, q)
 	},
-	write: func(turn Turn, finish genai.FinishReason, q Quirks) any {
+	write: func(turn Turn, finish genai.FinishReason, q Quirks, _ []byte) any {
 		for i, part := range turn {
 			if call := part.FunctionCall; call != nil && q.Signs {
 				part.FunctionCall = &genai.FunctionCall{ID: fmt.Sprint(geminiCallID, i), Name: call.Name, Args: call.Args}
@@ -52,7 +53,7 @@ var geminiDialect = dialect{
 		}
 		return genai.GenerateContentResponse{
 			Candidates:   []*genai.Candidate{{Content: genai.NewContentFromParts(turn, genai.RoleModel), FinishReason: finish}},
-			ModelVersion: answeringModel, UsageMetadata: &genai.GenerateContentResponseUsageMetadata{PromptTokenCount: 100, CandidatesTokenCount: 10},
+			ModelVersion: answeringModel, UsageMetadata: &genai.GenerateContentResponseUsageMetadata{PromptTokenCount: 100, CachedContentTokenCount: 60, CandidatesTokenCount: 10},
 		}
 	},
 }

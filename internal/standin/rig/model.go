@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"google.golang.org/genai"
@@ -41,6 +42,7 @@ type Model struct {
 	quirks     Quirks
 	everything []string
 	largest    int
+	refusals   atomic.Int64
 }
 
 var planName = regexp.MustCompile(`plan-\d+`)
@@ -92,7 +94,24 @@ type Quirks struct {
 	MaxBytes int
 	// RetryAfter is the wait in seconds that a 429 asks for.
 	RetryAfter int
+	// RefusedTool names a tool whose schema is refused.
+	RefusedTool string
+	// MaxTools, if set, is the most tools that a request may have.
+	MaxTools int
+	// RefusedText, if set, gets a 400 for every request that holds it.
+	RefusedText string
+	// ResponsesOnly refuses tools on Chat Completions, as OpenAI's current models do.
+	ResponsesOnly bool
+	// Reasoning says how a Chat Completions server gives its reasoning: in a "field", in "tags" or in a "list" of parts.
+	Reasoning string
+	// ListsErrors wraps an error's body in a list, as Gemini's compatible endpoint does.
+	ListsErrors bool
+	// MaxAnswer, if set, is the highest max_tokens that Anthropic's API takes.
+	MaxAnswer int
 }
+
+// Reasoning is what a model thinks before each reply.
+const Reasoning = "Let me see."
 
 // Set changes the model's quirks.
 func (m *Model) Set(q Quirks) {
@@ -108,6 +127,9 @@ func (m *Model) Largest() int {
 	return m.largest
 }
 
+// Refusals counts the requests that were answered with an error.
+func (m *Model) Refusals() int { return int(m.refusals.Load()) }
+
 // Ending is part of a Turn, and says why the model stopped, in Gemini's words.
 func Ending(reason genai.FinishReason) Turn { return Turn{{PartMetadata: Args{"finish": reason}}} }
 
@@ -115,9 +137,11 @@ func Ending(reason genai.FinishReason) Turn { return Turn{{PartMetadata: Args{"f
 type dialect struct {
 	// read returns a request's contents and the names of its tools, or why the provider would refuse it.
 	read  func(body []byte, q Quirks) ([]*genai.Content, []string, error)
-	write func(turn Turn, finish genai.FinishReason, q Quirks) any
+	write func(turn Turn, finish genai.FinishReason, q Quirks, request []byte) any
 	// tooLong is the provider's words for that.
 	tooLong string
+	// badSchema is its words for the schema of the tool at an index, with a name.
+	badSchema string
 }
 
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -127,15 +151,22 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		d = openAIDialect
 	} else if strings.HasSuffix(r.URL.Path, "/v1/messages") {
 		d = anthropicDialect
+	} else if strings.HasSuffix(r.URL.Path, "/responses") {
+		d = responsesDialect
 	}
 	m.mu.Lock()
 	q, fault := m.quirks, m.fault
 	m.mu.Unlock()
 	w.Header().Set("Content-Type", "application/json")
 	refuse := func(status int, message string) {
+		m.refusals.Add(1)
 		w.Header().Set("Retry-After", strconv.Itoa(q.RetryAfter))
 		w.WriteHeader(status)
-		_ = json.NewEncoder(w).Encode(Args{"error": Args{"code": status, "message": message, "details": []Args{{"retryDelay": fmt.Sprint(q.RetryAfter, "s")}}}})
+		var body any = Args{"error": Args{"code": status, "message": message, "details": []Args{{"retryDelay": fmt.Sprint(q.RetryAfter, "s")}}}}
+		if q.ListsErrors {
+			body = []any{body}
+		}
+		_ = json.NewEncoder(w).Encode(body)
 	}
 	contents, tools, err := d.read(body, q)
 	switch {
@@ -145,6 +176,15 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case q.MaxBytes > 0 && len(body) > q.MaxBytes:
 		refuse(http.StatusBadRequest, d.tooLong)
 		return
+	case slices.Contains(tools, q.RefusedTool):
+		refuse(http.StatusBadRequest, fmt.Sprintf(d.badSchema, slices.Index(tools, q.RefusedTool), q.RefusedTool))
+		return
+	case q.MaxTools > 0 && len(tools) > q.MaxTools: // Source: github.com/obot-platform/mcp-catalog/issues/516.
+		refuse(http.StatusBadRequest, fmt.Sprintf("Invalid 'tools': array too long. Expected an array with maximum length %d.", q.MaxTools))
+		return
+	case q.RefusedText != "" && strings.Contains(string(body), q.RefusedText):
+		refuse(http.StatusBadRequest, "the request has content that is not allowed")
+		return
 	}
 	turn := m.next(contents, len(body))
 	if status := fault(); status != 0 {
@@ -152,7 +192,7 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	turn, finish := spoken(turn, tools)
-	_ = json.NewEncoder(w).Encode(d.write(turn, finish, q))
+	_ = json.NewEncoder(w).Encode(d.write(turn, finish, q, body))
 }
 
 // next notes a request, and returns the turn that answers it.

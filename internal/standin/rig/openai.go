@@ -21,16 +21,19 @@ var plainName = regexp.MustCompile(`^[\w-]{1,64}$`)
 type chatMessage struct {
 	Role       string
 	Content    string
+	Reasoning  string `json:"reasoning_content"`
 	ToolCallID string `json:"tool_call_id"`
 	ToolCalls  []struct {
 		ID       string
+		Extra    Args `json:"extra_content"`
 		Function struct{ Name, Arguments string }
 	} `json:"tool_calls"`
 }
 
 var openAIDialect = dialect{
-	tooLong: "This model's maximum context length is 128000 tokens. However, your messages resulted in 200000 tokens.",
-	read: func(body []byte, _ Quirks) (_ []*genai.Content, tools []string, _ error) {
+	tooLong:   "This model's maximum context length is 128000 tokens. However, your messages resulted in 200000 tokens.",
+	badSchema: "Invalid schema for function '%[2]s': array schema missing items.",
+	read: func(body []byte, q Quirks) (_ []*genai.Content, tools []string, _ error) {
 		var request struct {
 			Messages []chatMessage
 			Tools    []struct{ Function struct{ Name string } }
@@ -44,10 +47,19 @@ var openAIDialect = dialect{
 				return nil, nil, fmt.Errorf("invalid function name %q", t.Function.Name)
 			}
 		}
+		if q.ResponsesOnly && tools != nil { // Source: github.com/BerriAI/litellm/pull/34569.
+			return nil, nil, errors.New("function tools are not supported for this model in /v1/chat/completions; use /v1/responses")
+		}
+		for _, m := range request.Messages {
+			// Source: github.com/anomalyco/opencode/issues/24722. Gemini's compatible endpoint wants extra_content in the same way.
+			if q.Reasoning == "field" && m.ToolCalls != nil && (m.Reasoning != Reasoning || m.ToolCalls[0].Extra == nil) {
+				return nil, nil, errors.New("the reasoning_content and extra_content must be passed back to the API")
+			}
+		}
 		contents, err := chatContents(request.Messages)
 		return contents, tools, err
 	},
-	write: func(turn Turn, finish genai.FinishReason, _ Quirks) any {
+	write: func(turn Turn, finish genai.FinishReason, q Quirks, _ []byte) any {
 		var text string
 		var calls []Args
 		for _, part := range turn {
@@ -61,9 +73,22 @@ var openAIDialect = dialect{
 			calls = append(calls, Args{"id": "x", "type": "function", "function": Args{"name": "scale", "arguments": `{"replicas": `}})
 		}
 		reason := cmp.Or(map[genai.FinishReason]string{genai.FinishReasonMaxTokens: "length"}[finish], "stop")
+		message := Args{"role": "assistant", "content": text, "tool_calls": calls}
+		switch q.Reasoning {
+		case "field":
+			message["reasoning_content"] = Reasoning
+			for _, call := range calls {
+				call["extra_content"] = Args{"google": Args{"thought_signature": "signed"}}
+			}
+		case "tags":
+			message["content"] = "<think>" + Reasoning + "</think>\n" + text
+		case "list":
+			message["content"] = []Args{{"type": "thinking", "thinking": []Args{{"type": "text", "text": Reasoning}}}, {"type": "text", "text": text}}
+		}
 		return Args{
-			"model": answeringModel, "usage": Args{"prompt_tokens": 100, "completion_tokens": 10},
-			"choices": []Args{{"finish_reason": reason, "message": Args{"role": "assistant", "content": text, "tool_calls": calls}}},
+			"model":   answeringModel,
+			"usage":   Args{"prompt_tokens": 100, "prompt_tokens_details": Args{"cached_tokens": 60}, "completion_tokens": 10},
+			"choices": []Args{{"finish_reason": reason, "message": message}},
 		}
 	},
 }

@@ -39,26 +39,27 @@ type Kind string
 
 // The kinds of Notice.
 const (
-	Opening     Kind = "opening"     // starts the thread of a task or alert: Text, in Place.Channel
-	Answer      Kind = "answer"      // the agent's Markdown: Text
-	Working     Kind = "progress"    // the agent is working, with the tool in Text
-	Idle        Kind = "idle"        // the agent has stopped working
-	CardPosted  Kind = "carded"      // Request's card, summed up in Text, is at Place
-	Undelivered Kind = "undelivered" // a card cannot be posted in Place.Channel, because of Text
-	Held        Kind = "held"        // Person's message waits for Request
-	Released    Kind = "released"    // the plan that held messages is over
-	CardSought  Kind = "asked_after" // someone is looking for the card, which may have been deleted
-	GaveUp      Kind = "stopped"     // the turn was given up, because of Text
-	Resolved    Kind = "resolved"    // the alert is over
-	Recorded    Kind = "recorded"    // Record was written
-	Stopped     Kind = "stopped_by"  // Person stopped the turn
-	Dropped     Kind = "dropped"     // Person's message was sent before a stop, and is not acted on
-	NotStopped  Kind = "not_stopped" // Person may not stop the turn
-	Unread      Kind = "unread"      // the agent was not given what Text lists
-	News        Kind = "news"        // alerts have joined or resolved, as Text lists
-	Refused     Kind = "refused"     // Person's deferred verdict was turned down, on the ground in Text
-	Clicked     Kind = "clicked"     // the card was clicked at Place, which may be a post that a crash left unnoted
-	Overwritten Kind = "overwritten" // older content of the card was sent to Place, which has no TS for a new post, and may land yet
+	Opening       Kind = "opening"        // starts the thread of a task or alert: Text, in Place.Channel
+	Answer        Kind = "answer"         // the agent's Markdown: Text
+	Working       Kind = "progress"       // the agent is working, with the tool in Text
+	Idle          Kind = "idle"           // the agent has stopped working
+	CardPosted    Kind = "carded"         // Request's card, summed up in Text, is at Place
+	Undelivered   Kind = "undelivered"    // a card cannot be posted in Place.Channel, because of Text
+	Held          Kind = "held"           // Person's message waits for Request
+	Released      Kind = "released"       // the plan that held messages is over
+	CardSought    Kind = "asked_after"    // someone is looking for the card, which may have been deleted
+	GaveUp        Kind = "stopped"        // the turn was given up, because of Text
+	NeedsOperator Kind = "needs_operator" // the same, for a cause that another message will not mend
+	Resolved      Kind = "resolved"       // the alert is over
+	Recorded      Kind = "recorded"       // Record was written
+	Stopped       Kind = "stopped_by"     // Person stopped the turn
+	Dropped       Kind = "dropped"        // Person's message was sent before a stop, and is not acted on
+	NotStopped    Kind = "not_stopped"    // Person may not stop the turn
+	Unread        Kind = "unread"         // the agent was not given what Text lists
+	News          Kind = "news"           // alerts have joined or resolved, as Text lists
+	Refused       Kind = "refused"        // Person's deferred verdict was turned down, on the ground in Text
+	Clicked       Kind = "clicked"        // the card was clicked at Place, which may be a post that a crash left unnoted
+	Overwritten   Kind = "overwritten"    // older content of the card was sent to Place, which has no TS for a new post, and may land yet
 )
 
 // Notice is one thing to say in a thread. Its text is masked.

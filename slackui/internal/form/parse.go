@@ -14,6 +14,9 @@ import (
 
 // read returns the field's value after a submit, and whether it has one. An input that is missing from the submit
 // counts as untouched.
+//
+// Slack may alter outer spaces, quotes and entities. Unless the field is ticked under "Take exactly as typed", read
+// keeps the originals and sets f.overruled.
 func (f *field) read(inputs State) (value any, given bool, err error) {
 	if f.notation == asChoice {
 		input, sent := inputs[f.blockID(0)][render.InputAction]

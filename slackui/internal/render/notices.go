@@ -36,6 +36,8 @@ func ThreadNotice(n outgoing.Notice) Message {
 		m := Says("🔔 *Alerts have changed*", quote("", n.Text, 2500)...)
 		m.Text = "Alerts have changed: " + Notification(n.Text)
 		return m
+	case outgoing.NeedsOperator:
+		return Says("⚠️ I could not finish this turn, because the model's provider refuses it. Writing again will not help until whoever runs mastbot has fixed that.", quote("", n.Text, 600)...)
 	case outgoing.Resolved:
 		return Says("💚 The alert is resolved.")
 	}
