@@ -81,3 +81,20 @@ func TestAHungServerTimesOutAndIsReplaced(t *testing.T) {
 		t.Fatal(result, err, len(tools.Runs()))
 	}
 }
+
+func TestAServerMayPingAndCloseItsStreamDuringACall(t *testing.T) {
+	var runs atomic.Int32
+	server := mcp.NewServer(&mcp.Implementation{Name: "s"}, nil)
+	server.AddTool(&mcp.Tool{Name: "act", InputSchema: rig.Args{"type": "object"}}, func(ctx context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		runs.Add(1)
+		err := r.Session.Ping(ctx, nil)
+		r.Extra.CloseSSEStream(mcp.CloseSSEStreamArgs{RetryAfter: time.Millisecond})
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "done"}}}, err
+	})
+	options := &mcp.StreamableHTTPOptions{EventStore: mcp.NewMemoryEventStore(nil)}
+	web := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options))
+	t.Cleanup(web.Close)
+	if result, err := connect(t, mcptools.Server{URL: web.URL})(nil); result["output"] != "done" || runs.Load() != 1 {
+		t.Fatal(result, err, runs.Load())
+	}
+}

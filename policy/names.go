@@ -15,7 +15,7 @@ import (
 // looksLikeID tells an ID, which is in capitals, from a name.
 var looksLikeID = regexp.MustCompile(`^[A-Z][A-Z0-9]{2,}$`)
 
-// CheckNames refuses a call whose tool, server, caller or requester the bot could never report.
+// CheckNames refuses a test's call if it names a tool, server, caller or requester that no real call could have.
 // servers lists the MCP servers. If it is empty any server passes, since a program may bring its own.
 func (p *Policy) CheckNames(call approval.Call, servers []string) error {
 	return errors.Join(checkToolName(call.Tool), checkServer(servers)(call.Server), p.checkCaller(call.Caller), p.checkRequester(call.Requester))

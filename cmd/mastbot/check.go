@@ -21,6 +21,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/internal/text/schema"
 	"github.com/mastbot/mastbot/internal/text/slackid"
+	"github.com/mastbot/mastbot/internal/upstream"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
@@ -109,6 +110,11 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 		c.report("policy", "", file.Locate(faults))
 	}
 	c.warn("policy", file.Locate(warnings))
+	for _, name := range slices.Sorted(maps.Keys(servers)) {
+		if lacking := upstream.NetworkVariablesNotIn(servers[name].Env); lacking != nil && servers[name].Command != "" {
+			c.warn("MCP server "+name, fmt.Errorf("it does not get %s; if it needs one, add it under env, as in %s: ${%[2]s}", strings.Join(lacking, ", "), lacking[0]))
+		}
+	}
 	if offline {
 		_, _ = fmt.Fprintln(c.out, "Tool names were not checked, since no server was started. `mastbot policy test` catches a misspelt rule, if a case calls the tool by its real name.")
 		return

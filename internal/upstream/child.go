@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os/exec"
@@ -114,4 +115,17 @@ func (c *childTransport) Close() error {
 		_ = c.cmd.Wait()
 	})
 	return nil
+}
+
+// callChild sends a call to a child process once, and waits for its reply.
+func callChild(ctx context.Context, session *connection, t *Tool, in Input, limit int) (outcome, error) {
+	params := &mcp.CallToolParams{Name: t.Spec.Name, Arguments: in.Args, RequestState: in.State}
+	if in.Responses != nil {
+		if err := json.Unmarshal(in.Responses, &params.InputResponses); err != nil {
+			return outcome{failure: &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "inputResponses: " + err.Error()}}, nil
+		}
+	}
+	ctx, call := observe(ctx, limit)
+	_, err := within(ctx, func() (*mcp.CallToolResult, error) { return session.CallTool(ctx, params) })
+	return call.outcome(), err
 }

@@ -45,33 +45,17 @@ func (c *client) connect(ctx context.Context) (*connection, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	session := &connection{}
-	sdk := mcp.NewClient(&mcp.Implementation{Name: "mastbot", Version: "1"}, &mcp.ClientOptions{
-		Capabilities:   &mcp.ClientCapabilities{},
-		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}, // it would send a call again
-		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {
-			session.tools.Store(nil)
-			c.listAgain()
-		},
-	})
-	stderr := &tail{}
-	transport := c.transport(stderr)
-	ctx, handshake := observe(ctx, 0)
-	connected, err := sdk.Connect(ctx, transport, nil)
-	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return nil, misconfigured{fmt.Errorf("cannot connect: %w; install it, and give its arguments in args, not in command", err)}
+	session, stderr, err := c.handshake(ctx, c.firstRevision())
+	if c.URL == "" && errors.As(err, new(revisionRefused)) {
+		session, stderr, err = c.handshake(ctx, "")
 	}
 	if err != nil {
-		return nil, errors.New(strings.TrimSpace("cannot connect: "+c.redact(err.Error())+" "+c.lastWords(stderr)) + handshake.advice() + c.sharingAdvice())
-	}
-	session.ClientSession = connected
-	if child, ok := transport.(*childTransport); ok {
-		session.child = child.cmd.Process
+		return nil, err
 	}
 	c.session = session
 	if c == c.own {
-		c.instructions.Store(&connected.InitializeResult().Instructions)
-		c.sessionless.Store(c.URL != "" && connected.ID() == "")
+		c.instructions.Store(&session.InitializeResult().Instructions)
+		c.sessionless.Store(c.URL != "" && session.ID() == "")
 	}
 	go func() {
 		_ = session.Wait()
@@ -80,6 +64,56 @@ func (c *client) connect(ctx context.Context) (*connection, error) {
 		}
 	}()
 	return session, nil
+}
+
+// firstRevision is the revision of MCP to offer first, or "" for the latest. A child is offered the last one that
+// begins with initialize, since older servers exit or fall silent at anything else.
+func (s *server) firstRevision() string {
+	if s.URL == "" {
+		return "2025-11-25"
+	}
+	return ""
+}
+
+// revisionRefused is the error for a handshake that the server answered with an error of its own.
+type revisionRefused struct{ error }
+
+// handshake starts or reaches the server, and opens a session. It also returns the end of a child's standard error.
+func (c *client) handshake(ctx context.Context, revision string) (*connection, *tail, error) {
+	if info, err := os.Stat(c.Dir); c.Dir != "" && (err != nil || !info.IsDir()) {
+		return nil, nil, misconfigured{fmt.Errorf("cannot connect: its cwd, %s, is not a folder on this machine", c.redact(c.Dir))}
+	}
+	session := &connection{}
+	sdk := mcp.NewClient(&mcp.Implementation{Name: "mastbot", Version: "1"}, &mcp.ClientOptions{
+		Capabilities:           &mcp.ClientCapabilities{},
+		MultiRoundTrip:         &mcp.MultiRoundTripOptions{Disabled: true}, // it would send a call again
+		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { c.toolsChanged(session) },
+	})
+	stderr := &tail{}
+	transport := c.transport(stderr)
+	ctx, request := observe(ctx, 0)
+	connected, err := sdk.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, misconfigured{fmt.Errorf("cannot connect: %w; install it, and give its arguments in args, not in command", err)}
+	}
+	if err != nil {
+		failure := errors.New(strings.TrimSpace("cannot connect: "+c.redact(err.Error())+" "+c.lastWords(stderr)) + request.outcome().advice() + c.sharingAdvice())
+		if answered(err) {
+			return nil, nil, revisionRefused{failure}
+		}
+		return nil, nil, failure
+	}
+	session.ClientSession = connected
+	if child, ok := transport.(*childTransport); ok {
+		session.child = child.cmd.Process
+	}
+	return session, stderr, nil
+}
+
+// toolsChanged forgets a session's tools, and has the server's listed again.
+func (c *client) toolsChanged(session *connection) {
+	session.tools.Store(nil)
+	c.listAgain()
 }
 
 // forget stops using a session, and reports whether it was still the current one.
@@ -124,7 +158,7 @@ func (c *client) live(ctx context.Context) (*connection, error) {
 	probe, ping := observe(probe, 0)
 	_, err = within(probe, func() (bool, error) { return true, session.Ping(probe, nil) })
 	switch {
-	case ping.sessionLost():
+	case ping.outcome().sessionLost():
 	case err == nil, answered(err): // one that refuses pings is still there
 		session.overdue.Store(false)
 		return session, nil

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
@@ -58,7 +59,7 @@ func (r Result) Value() (approval.Args, error) {
 		}
 	}
 	if r.Cut {
-		value["truncated"] = fmt.Sprintf("The result was %d bytes and was cut to 256 KiB.", r.Size)
+		value["truncated"] = fmt.Sprintf("The result was %d bytes and was cut to 256 KiB.", r.Size) // calls.Bound cuts any that is still longer
 	}
 	return value, nil
 }
@@ -137,4 +138,10 @@ func repeats(text string, structured any) bool {
 		}
 	}
 	return same(structured)
+}
+
+// AsksForInput reports whether the result is a server's request for more input, and not the tool's answer.
+func (r Result) AsksForInput() bool {
+	var head struct{ ResultType string }
+	return r.Typed && bytes.Contains(r.JSON, []byte(`"input_required"`)) && json.Unmarshal(r.JSON, &head) == nil && head.ResultType == "input_required"
 }

@@ -4,11 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/text/mask"
@@ -83,16 +86,32 @@ func (s *server) list(ctx context.Context) ([]*Tool, error) {
 	return within(ctx, func() ([]*Tool, error) { return s.offered(ctx, session) })
 }
 
-// offered lists the tools of a session that Server.Tools lets through, and saves that list in the session.
+// maxToolPages bounds a list whose cursors never end.
+const maxToolPages = 100
+
+// offered lists a session's tools that the configuration lets through, and remembers them in the session.
 func (s *server) offered(ctx context.Context, session *connection) (tools []*Tool, _ error) {
-	for spec, err := range session.Tools(ctx, nil) {
+	listed := map[string]bool{}
+	cursor := ""
+	for range maxToolPages {
+		page, err := session.ListTools(ctx, &mcp.ListToolsParams{Cursor: cursor})
 		if err != nil {
 			return nil, errors.New("cannot list tools: " + s.redact(err.Error()))
 		}
-		if s.offers(spec.Name) {
-			tools = append(tools, &Tool{Spec: spec, Schema: json.RawMessage(jsonval.Compact(spec.InputSchema)), server: s})
+		known := len(listed)
+		for _, spec := range page.Tools {
+			if !listed[spec.Name] && s.offers(spec.Name) {
+				schema := json.RawMessage(jsonval.Compact(spec.InputSchema))
+				tools = append(tools, &Tool{Spec: spec, Schema: schema, server: s, mirrors: mirrorsIn(spec.InputSchema)})
+			}
+			listed[spec.Name] = true
 		}
+		// A server that keeps giving the same page has no more.
+		if page.NextCursor == "" || len(listed) == known && (len(page.Tools) > 0 || page.NextCursor == cursor) {
+			session.tools.Store(&tools)
+			return tools, nil
+		}
+		cursor = page.NextCursor
 	}
-	session.tools.Store(&tools)
-	return tools, nil
+	return nil, fmt.Errorf("cannot list tools: the list has more than %d pages", maxToolPages)
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,16 @@ type Tool struct {
 	Spec   *mcp.Tool
 	Schema json.RawMessage // of its arguments
 	server *server
+	// mirrors lists the arguments that a call over HTTP repeats in its headers.
+	mirrors []mirror
+}
+
+// Input is what a call gives its tool.
+type Input struct {
+	Args json.RawMessage `json:"arguments"`
+	// State and Responses answer an earlier result that asked for more input. Only a read has them.
+	State     string          `json:"requestState,omitempty"`
+	Responses json.RawMessage `json:"inputResponses,omitempty"`
 }
 
 // Name returns the name that agents call the tool by, which begins with its server's Prefix.
@@ -41,7 +52,7 @@ func (t *Tool) Hinted() bool { return t.Spec.Annotations != nil && t.Spec.Annota
 // have. Any other error is the server's own reply. A tool's own failure is not an error here: [Result.Value] returns
 // it.
 func (t *Tool) Call(ctx context.Context, caller string, args json.RawMessage, limit int) (Result, error) {
-	return t.call(ctx, caller, args, limit, (*client).live)
+	return t.call(ctx, caller, Input{Args: args}, limit, (*client).live)
 }
 
 // Check returns an error if an approved call no longer fits the tool, or if the server cannot be asked. It goes by
@@ -74,17 +85,17 @@ func (t *Tool) notStarted(cause error) error {
 
 // Fetch is like Call, but only for a read. It normally skips the ping before the call. It sends the call once more if
 // the server has lost the session. It keeps up to MaxBytes of the result.
-func (t *Tool) Fetch(ctx context.Context, caller string, args json.RawMessage) (Result, error) {
-	result, err := t.call(ctx, caller, args, MaxBytes, (*client).recent)
+func (t *Tool) Fetch(ctx context.Context, caller string, in Input) (Result, error) {
+	result, err := t.call(ctx, caller, in, MaxBytes, (*client).recent)
 	if errors.Is(err, errSessionLost) { // as after a restart
-		return t.call(ctx, caller, args, MaxBytes, (*client).recent)
+		return t.call(ctx, caller, in, MaxBytes, (*client).recent)
 	}
 	return result, err
 }
 
 var errSessionLost = fmt.Errorf("%w: the MCP server does not know its session", approval.ErrNotStarted)
 
-func (t *Tool) call(ctx context.Context, caller string, args json.RawMessage, limit int, connect func(*client, context.Context) (*connection, error)) (Result, error) {
+func (t *Tool) call(ctx context.Context, caller string, in Input, limit int, connect func(*client, context.Context) (*connection, error)) (Result, error) {
 	c, done, err := t.server.clientFor(ctx, caller)
 	if err != nil {
 		return Result{}, t.notStarted(err)
@@ -94,48 +105,51 @@ func (t *Tool) call(ctx context.Context, caller string, args json.RawMessage, li
 	if err != nil {
 		return Result{}, t.notStarted(err)
 	}
-	return t.send(ctx, c, session, args, limit)
+	if string(in.Args) == "null" {
+		in.Args = json.RawMessage("{}")
+	}
+	return t.send(ctx, c, session, in, limit)
 }
 
 // send makes one call on a session. It tells from what the transport saw whether a failed call can have reached the
 // tool.
-func (t *Tool) send(ctx context.Context, c *client, session *connection, args json.RawMessage, limit int) (Result, error) {
+func (t *Tool) send(ctx context.Context, c *client, session *connection, in Input, limit int) (Result, error) {
 	srv := t.server
-	timeout := cmp.Or(t.server.Timeout, 5*time.Minute)
+	timeout := cmp.Or(srv.Timeout, 5*time.Minute)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	limited, seen := observe(limited, limit)
 	session.waiting.Add(1)
 	defer session.waiting.Add(-1)
-	decoded, err := within(limited, func() (*mcp.CallToolResult, error) {
-		return session.CallTool(limited, &mcp.CallToolParams{Name: t.Spec.Name, Arguments: args})
-	})
+	transport := c.callOverHTTP
+	if session.child != nil {
+		transport = callChild
+	}
+	seen, err := transport(limited, session, t, in, limit)
 	if ctx.Err() == nil {
 		session.overdue.Store(errors.Is(err, context.DeadlineExceeded))
 	}
-	kept := seen.kept()
 	if seen.sessionLost() {
 		c.discard(session)
 	}
+	if seen.headersRefused() {
+		c.toolsChanged(session)
+	}
 	switch refusal := seen.notDelivered(); {
-	case kept != nil:
-		kept.Typed = HasResultTypes(session.InitializeResult().ProtocolVersion)
-		return *kept, nil
+	case seen.result != nil:
+		seen.result.Typed = HasResultTypes(session.InitializeResult().ProtocolVersion)
+		return *seen.result, nil
 	case refusal != "" && seen.sessionLost():
 		return Result{}, errSessionLost
 	case refusal != "":
 		return Result{}, t.notStarted(errors.New(refusal))
-	case seen.errorReply() != nil:
-		return Result{}, srv.explain(seen.errorReply())
-	case answered(err):
-		return Result{}, errors.New(srv.redact(err.Error()))
+	// A vague error under an HTTP error may be from something in front of the server.
+	case seen.failure != nil && (seen.status < http.StatusMultipleChoices || answered(seen.failure)):
+		return Result{}, srv.explain(seen.failure)
 	case errors.Is(err, context.DeadlineExceeded):
 		return Result{}, calls.OwnWords{Err: fmt.Errorf("%w: MCP server %s gave no answer in %s", approval.ErrOutcomeUnknown, srv.name, timeout)}
-	case err != nil: // it may quote the server, so it is as private as a result
-		return Result{}, fmt.Errorf("%w: lost MCP server %s: %s", approval.ErrOutcomeUnknown, srv.name, srv.redact(err.Error()))
 	}
-	text, err := json.Marshal(decoded) // its event was spread over lines, and so reached the SDK
-	return Result{JSON: text, Size: len(text)}, err
+	// The error may quote the server, so it is as private as a result.
+	return Result{}, fmt.Errorf("%w: lost MCP server %s: %s", approval.ErrOutcomeUnknown, srv.name, srv.redact(cmp.Or(err, errNoReply).Error()))
 }
 
 // explain turns a server's error reply into the call's error. A proxy that says it timed out,

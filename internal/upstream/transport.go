@@ -17,10 +17,9 @@ func (s *server) transport(stderr *tail) mcp.Transport {
 	if s.URL != "" {
 		return &mcp.StreamableClientTransport{
 			Endpoint: s.URL, DisableStandaloneSSE: true,
-			MaxRetries: 2, // of the GET that resumes a stream, which sends no call again
+			MaxRetries: 2, // of the GET that resumes a stream
 			HTTPClient: &http.Client{
-				Transport: webTransport(s.Headers),
-				// A redirect would send the call again, and the headers to another host.
+				Transport:     sdkTransport{s},
 				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 			},
 		}

@@ -95,10 +95,13 @@ func (g *Gateway) endHold(ctx context.Context, hold *requests.Hold, collected *a
 
 // read sends the arguments as policy judged them, and passes the result on as its server wrote it.
 func (g *Gateway) read(ctx context.Context, to *reply, t *upstream.Tool, call approval.Call) {
-	result, err := t.Fetch(ctx, call.Caller, json.RawMessage(jsonval.Compact(call.Args)))
+	in := upstream.Input{Args: json.RawMessage(jsonval.Compact(call.Args)), State: to.rpc.Params.State, Responses: to.rpc.Params.Responses}
+	result, err := t.Fetch(ctx, call.Caller, in)
 	switch {
 	case err != nil:
 		to.refuse(jsonval.Text(g.Mask.Scrub(err.Error())))
+	case !to.typed && result.AsksForInput():
+		to.refuse("The server asked for further input, which needs a client of MCP's revision 2026-07-28.")
 	case result.Cut:
 		to.refuse(fmt.Sprintf("The result is %d bytes, and the limit is 16 MiB. Ask for less.", result.Size))
 	default:

@@ -10,12 +10,14 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -23,6 +25,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/upstream"
 	"github.com/mastbot/mastbot/policy"
@@ -75,8 +78,12 @@ type rpc struct {
 	Params struct {
 		Name      string        `json:"name"`
 		Arguments approval.Args `json:"arguments"`
+		// State and Responses answer a result that asked for more input.
+		State     string          `json:"requestState"`
+		Responses json.RawMessage `json:"inputResponses"`
 		Meta      struct {
 			ProgressToken json.RawMessage `json:"progressToken"`
+			Version       string          `json:"io.modelcontextprotocol/protocolVersion"`
 		} `json:"_meta"`
 	} `json:"params"`
 }
@@ -108,15 +115,46 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	var message rpc
 	err = json.Unmarshal(body, &message)
-	if r.Method != http.MethodPost || message.Method != "tools/call" || message.ID == nil {
+	version := r.Header.Get(upstream.VersionHeader)
+	// The SDK words the refusal of a version that is unknown, or that the body contradicts.
+	isUsable := version == "" || slices.Contains(versions, version)
+	isUsable = isUsable && cmp.Or(message.Params.Meta.Version, version) == version
+	if r.Method != http.MethodPost || message.Method != "tools/call" || message.ID == nil || !isUsable {
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		g.rest.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), holderKey{}, holder)))
 		return
 	}
-	to := &reply{w: w, rpc: message, typed: upstream.HasResultTypes(r.Header.Get("Mcp-Protocol-Version"))}
+	to := &reply{w: w, rpc: message, typed: upstream.HasResultTypes(version)}
 	if err != nil {
 		to.refuse("Not run: a call's name must be text, and its arguments an object.")
 		return
 	}
+	if name := g.wrongHeader(r.Header, to, holder); name != "" {
+		to.fail(mcp.CodeHeaderMismatch, "the header "+name+" is missing, or differs from the body")
+		return
+	}
 	g.call(r.Context(), to, holder)
+}
+
+var versions = mcp.SupportedProtocolVersions()
+
+// wrongHeader names a header that does not repeat what the call's body says, or is "". Something in front of the
+// gateway may have routed or admitted the call by it. Revisions before 2026-07-28 may leave these headers out.
+func (g *Gateway) wrongHeader(got http.Header, to *reply, holder tokens.Holder) string {
+	params := to.rpc.Params
+	t := g.Servers.Tool(params.Name)
+	var args json.RawMessage
+	if t != nil && t.MirrorsArguments() && holder.MayUse(t.Server()) {
+		args = json.RawMessage(jsonval.Compact(params.Arguments))
+	}
+	for name, want := range t.Headers(params.Name, args) {
+		values := got.Values(name)
+		if len(values) == 0 && !to.typed {
+			continue
+		}
+		if len(values) != 1 || upstream.DecodeHeader(values[0]) != upstream.DecodeHeader(want[0]) {
+			return name
+		}
+	}
+	return ""
 }

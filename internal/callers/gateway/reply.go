@@ -97,3 +97,10 @@ func (r *reply) sendResult(result toolResult) error {
 func (r *reply) refuse(words string) {
 	_ = r.sendResult(toolResult{Content: []json.RawMessage{blockOf(words)}, IsError: true})
 }
+
+// fail refuses a call for breaking the protocol.
+func (r *reply) fail(code int64, message string) {
+	r.w.Header().Set("Content-Type", "application/json")
+	r.w.WriteHeader(http.StatusBadRequest)
+	_ = r.write([]byte(jsonval.Compact(jsonval.Object{"jsonrpc": "2.0", "id": r.rpc.ID, "error": jsonval.Object{"code": code, "message": message}})))
+}

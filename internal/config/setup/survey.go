@@ -1,8 +1,10 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"regexp"
@@ -16,12 +18,16 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
+// notInAToolsName fits what some agent or model refuses in a tool's name.
+var notInAToolsName = regexp.MustCompile(`[^\w-]+`)
+
 var readingName = regexp.MustCompile(`(?i)(^|[_-])(get|list|read|search|describe|show|view|status|logs?)([_-]|$)`)
 
 // Survey starts and stops each server, to see which tools look read-only. It gives a prefix to servers whose
 // tools' names clash. A server that fails only adds a note. An error means that the draft is not a valid
 // configuration.
 func (d *Draft) Survey(ctx context.Context) error {
+	d.passNetworkVariables()
 	file, err := config.Parse("the new file", []byte(d.String()))
 	if err != nil {
 		return err
@@ -53,6 +59,25 @@ func (d *Draft) Survey(ctx context.Context) error {
 		d.notef("Every tool needs approval, even one that only reads, until it is listed under read_only. Those that look read-only are there as comments.")
 	}
 	return nil
+}
+
+// passNetworkVariables gives each command the settings for proxies and certificates that are in force. An editor
+// passes those on unasked, and mastbot does not.
+func (d *Draft) passNetworkVariables() {
+	for _, name := range slices.Sorted(maps.Keys(d.Servers)) {
+		s := d.Servers[name]
+		lacking := upstream.NetworkVariablesNotIn(s.Env)
+		if s.Command == "" || lacking == nil {
+			continue
+		}
+		if s.Env == nil {
+			s.Env = map[string]string{}
+		}
+		for _, variable := range lacking {
+			s.Env[variable] = "${" + variable + ":-}"
+		}
+		d.notef("A server gets only the variables under its env, so %s is given %s there.", name, strings.Join(lacking, ", "))
+	}
 }
 
 // noteFaults adds a note for each of the errors that err joins, and returns the paths that they name.
@@ -89,6 +114,7 @@ func (d *Draft) listTools(ctx context.Context, name string, server upstream.Serv
 // them kept the bare name, a rule for that name would pass check, and miss the others' tools.
 func (d *Draft) prefixClashes(offered map[string][]*upstream.Tool) {
 	offeredBy := map[string]int{}
+	taken := map[string]bool{"mastbot_": true} // the gateway's own tools have that one
 	for _, tools := range offered {
 		for _, t := range tools {
 			offeredBy[t.Name()]++
@@ -97,8 +123,13 @@ func (d *Draft) prefixClashes(offered map[string][]*upstream.Tool) {
 	for _, name := range slices.Sorted(maps.Keys(offered)) {
 		i := slices.IndexFunc(offered[name], func(t *upstream.Tool) bool { return offeredBy[t.Name()] > 1 })
 		if i >= 0 {
-			d.Servers[name].Prefix = name + "_"
-			d.notef("Another server also offers %s, so the tools of %s are renamed, as in %[2]s_%[1]s. Use those names in the policy.", offered[name][i].Name(), name)
+			prefix := cmp.Or(strings.Trim(notInAToolsName.ReplaceAllString(name, "_"), "_-"), "server") + "_"
+			for n := 2; taken[prefix]; n++ {
+				prefix = fmt.Sprint(strings.TrimRight(prefix, "_0123456789"), n, "_")
+			}
+			taken[prefix] = true
+			d.Servers[name].Prefix = prefix
+			d.notef("Another server also offers %s, so the tools of %s are renamed, as in %[3]s%[1]s. Use those names in the policy.", offered[name][i].Name(), name, prefix)
 		}
 	}
 }

@@ -23,7 +23,7 @@ func (r Room) holds(text string) bool {
 	return utf8.RuneCountInString(text) <= r.Chars && strings.Count(text, "\n") < r.Lines
 }
 
-// cut spells text out and cuts it to fit, reporting whether all of it did.
+// cut writes out a text's invisible characters and cuts it to fit, reporting whether all of it did.
 func (r Room) cut(text string) (_ string, whole bool) {
 	shown := Excerpt(text, r.Chars)
 	whole = len(shown) >= len(text) && shown == plaintext.Spell(text)
@@ -33,7 +33,7 @@ func (r Room) cut(text string) (_ string, whole bool) {
 	return shown, whole
 }
 
-// ShowArgs lists masked arguments, one a line, cutting the longest values until
+// ShowArgs lists arguments that are masked already, one a line, cutting the longest values until
 // the list fits. It reports whether everything is shown.
 func ShowArgs(args approval.Args, space Room) (_ string, whole bool) {
 	if len(args) == 0 {

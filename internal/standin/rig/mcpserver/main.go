@@ -3,9 +3,12 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"os"
@@ -57,5 +60,19 @@ func main() {
 		handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)
 		log.Fatal(http.ListenAndServe(os.Args[1], handler))
 	}
-	_ = server.Run(context.Background(), &mcp.StdioTransport{})
+	in := bufio.NewReader(os.Stdin)
+	first, _ := in.ReadString('\n')
+	// RIG_AGE says what the server makes of a first message that is not of its own revision.
+	switch age, initializes := os.Getenv("RIG_AGE"), strings.Contains(first, `"initialize"`); {
+	case age == "exits" && !initializes:
+		log.Fatal("expected an initialize request")
+	case age == "silent" && !initializes:
+		_, _ = io.Copy(io.Discard, in)
+		return
+	case age == "latest" && initializes:
+		fmt.Println(`{"jsonrpc": "2.0", "id": 1, "error": {"code": -32022, "message": "this server speaks only 2026-07-28"}}`)
+		_, _ = io.Copy(io.Discard, in)
+		return
+	}
+	_ = server.Run(context.Background(), &mcp.IOTransport{Reader: io.NopCloser(io.MultiReader(strings.NewReader(first), in)), Writer: os.Stdout})
 }

@@ -1,0 +1,199 @@
+package upstream
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/work/queue"
+)
+
+// webCall is one tools/call over HTTP. It does not go through the SDK, so that however it fails, the session and
+// its other calls go on.
+type webCall struct {
+	client  *client
+	session *connection
+	limit   int // on the result
+	seen    outcome
+	stream  eventStream
+}
+
+// lastCallID starts far above the IDs that the SDK uses in the same session.
+var lastCallID atomic.Int64
+
+const firstCallID = 1 << 30
+
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 4<<10) }}
+
+// errNoReply is the error for a response that ends without the call's result.
+var errNoReply = errors.New("its answer ended without a result")
+
+// callOverHTTP sends a call once, and waits for its reply.
+func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool, in Input, limit int) (outcome, error) {
+	call := &webCall{client: c, session: session, limit: limit}
+	id := firstCallID + lastCallID.Add(1)
+	header := call.header()
+	params := callParams{Name: t.Spec.Name, Input: in}
+	if version := session.InitializeResult().ProtocolVersion; HasResultTypes(version) {
+		maps.Copy(header, t.Headers(t.Spec.Name, in.Args))
+		params.Meta = fmt.Appendf(nil, `{%q:%q,%q:{"name":"mastbot","version":"1"},%q:{}}`,
+			mcp.MetaKeyProtocolVersion, version, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities)
+	}
+	body := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":%s}`, id, jsonval.Compact(params))
+	err := call.exchange(ctx, http.MethodPost, header, body)
+	// A server may close its stream and have the client resume it, which sends no call again.
+	for failures := 0; err != nil && call.stream.lastID != "" && failures < 3; failures++ {
+		if !queue.Sleep(ctx, cmp.Or(call.stream.retry, time.Second)) {
+			break
+		}
+		resumedFrom := call.stream.lastID
+		header = call.header()
+		header.Set("Last-Event-ID", resumedFrom)
+		err = call.exchange(ctx, http.MethodGet, header, nil)
+		if call.stream.lastID != resumedFrom {
+			failures = 0
+		}
+	}
+	if err != nil && ctx.Err() != nil {
+		if call.seen.hadSession {
+			go call.tell(jsonval.Object{"method": "notifications/cancelled", "params": jsonval.Object{"requestId": id}})
+		}
+		return call.seen, ctx.Err()
+	}
+	return call.seen, err
+}
+
+type callParams struct {
+	Name string `json:"name"`
+	Input
+	Meta json.RawMessage `json:"_meta,omitempty"`
+}
+
+// header returns the headers that every request of the session has.
+func (w *webCall) header() http.Header {
+	header := http.Header{
+		"Content-Type": {"application/json"},
+		"Accept":       {"application/json, text/event-stream"},
+		VersionHeader:  {w.session.InitializeResult().ProtocolVersion},
+	}
+	if id := w.session.ID(); id != "" {
+		header.Set(sessionHeader, id)
+	}
+	return header
+}
+
+// exchange makes one HTTP request, and reads its response up to the call's reply. It returns nil once it has that.
+func (w *webCall) exchange(ctx context.Context, method string, header http.Header, body []byte) error {
+	// The request outlasts ctx once the reply has come, so that its connection can be used again.
+	own, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	detach := context.AfterFunc(ctx, cancel)
+	defer detach()
+	r, err := http.NewRequestWithContext(own, method, w.client.URL, bytes.NewReader(body))
+	if err != nil {
+		cancel()
+		return err
+	}
+	r.Header = header
+	response, seen, err := w.client.roundTrip(r)
+	if method == http.MethodPost {
+		w.seen = seen
+	}
+	if err != nil {
+		cancel()
+		return err
+	}
+	in, _ := readers.Get().(*bufio.Reader)
+	in.Reset(response.Body)
+	finish := func() {
+		_ = response.Body.Close()
+		cancel()
+		in.Reset(nil)
+		readers.Put(in)
+	}
+	if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
+		defer finish()
+		return w.readJSON(ctx, in, response.StatusCode)
+	}
+	if err := w.readEvents(ctx, in); err != nil {
+		finish()
+		return err
+	}
+	go func() { // a server ends its stream just after the reply
+		defer time.AfterFunc(time.Second, cancel).Stop()
+		_, _ = io.Copy(io.Discard, response.Body)
+		finish()
+	}()
+	return nil
+}
+
+func (w *webCall) readJSON(ctx context.Context, in *bufio.Reader, status int) error {
+	body, err := readText(ctx, in, func() int { return w.limit }, true)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if reply, ok := body.parse(); ok {
+		w.seen.take(reply, w.limit)
+	}
+	if status >= http.StatusMultipleChoices {
+		w.seen.result = nil
+		return fmt.Errorf("it answered %d %s: %s", status, http.StatusText(status), body.head[:min(len(body.head), 500)])
+	}
+	if w.seen.result == nil && w.seen.failure == nil {
+		return errNoReply
+	}
+	return nil
+}
+
+// readEvents handles what the server says before its reply.
+func (w *webCall) readEvents(ctx context.Context, in *bufio.Reader) error {
+	for w.seen.result == nil && w.seen.failure == nil {
+		data, err := w.stream.next(ctx, in, w.limit)
+		if errors.Is(err, io.EOF) {
+			return errNoReply
+		} else if err != nil {
+			return err
+		}
+		switch m, ok := data.parse(); {
+		case !ok:
+		case m.Method == "":
+			w.seen.take(m, w.limit)
+		case m.Method == "notifications/tools/list_changed":
+			w.client.toolsChanged(w.session)
+		case m.ID != nil && m.Method == "ping":
+			w.tell(jsonval.Object{"id": m.ID, "result": jsonval.Object{}})
+		case m.ID != nil:
+			w.tell(jsonval.Object{"id": m.ID, "error": jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "mastbot does not answer " + m.Method}})
+		}
+	}
+	return nil
+}
+
+// tell sends the server a message that needs no answer. A failure is ignored.
+func (w *webCall) tell(m jsonval.Object) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	m["jsonrpc"] = "2.0"
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, w.client.URL, strings.NewReader(jsonval.Compact(m)))
+	if err != nil {
+		return
+	}
+	r.Header = w.header()
+	if response, _, err := w.client.roundTrip(r); err == nil {
+		_ = response.Body.Close()
+	}
+}
