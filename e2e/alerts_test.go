@@ -83,3 +83,43 @@ func TestAStormIsFoldedAndNoAlertIsLost(t *testing.T) {
 		t.Fatalf("%d threads", len(openings(w)))
 	}
 }
+
+// sendGroup sends a notification of the group "g" from one sender. Each alert is "fingerprint status start".
+func sendGroup(t *testing.T, bot *rig.Bot, status, more string, alerts ...string) (answer string) {
+	var list []string
+	for _, alert := range alerts {
+		fields := strings.Fields(alert)
+		list = append(list, fmt.Sprintf(`{"fingerprint": %q, "status": %q, "startsAt": %q}`, fields[0], fields[1], fields[2]))
+	}
+	body := fmt.Sprintf(`{"groupKey": "g", "externalURL": "http://alerts.test", "status": %q, "alerts": [%s]%s}`, status, strings.Join(list, ","), more)
+	code, answer := bot.Fetch("POST", "/v1/alertmanager", body)
+	if code != 202 {
+		t.Fatal(code, answer)
+	}
+	return answer
+}
+
+func TestAnAlertThatStartsAgainIsTheSameIncident(t *testing.T) {
+	w, bot := start(t, rig.Options{})
+	first := sendGroup(t, bot, "firing", fmt.Sprintf(`, "title": %q`, w.Model.Plan(scale(2))), "a firing 09:00")
+	card := w.Card(1)
+	if again := sendGroup(t, bot, "firing", "", "a firing 09:20"); again != first {
+		t.Errorf("it began as %s, and went on as %s", first, again)
+	}
+	sendGroup(t, bot, "resolved", "", "a resolved 09:20")
+	w.Shows(card, "*withdrawn*")
+}
+
+func TestGrafanasCutListEndsNoIncident(t *testing.T) {
+	const grafana = `, "version": "1"`
+	w, bot := start(t, rig.Options{})
+	first := sendGroup(t, bot, "firing", grafana+fmt.Sprintf(`, "truncatedAlerts": 1, "title": %q`, w.Model.Plan(scale(2))), "a firing 09:00")
+	card := w.Card(1)
+	sendGroup(t, bot, "resolved", grafana+`, "truncatedAlerts": 1`, "a resolved 09:00")
+	if later := sendGroup(t, bot, "firing", grafana, "b firing 09:00"); later != first {
+		t.Errorf("it began as %s, and went on as %s", first, later)
+	}
+	w.Logged("requested")
+	sendGroup(t, bot, "resolved", grafana, "b resolved 09:00")
+	w.Shows(card, "*withdrawn*")
+}

@@ -176,3 +176,30 @@ func TestAbandonAfterARestoreRunsNothing(t *testing.T) {
 	w.Finished(thread, `"status":"unknown"`)
 	w.Ran()
 }
+
+func TestASentinelUserWithFewRightsOutlastsARestart(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	// The rights are those of "Sentinel Access Control List authentication" in Redis's guide.
+	sentinel := server.StartSentinel(0, "user watcher on >secret allchannels +auth +client|getname +client|id +client|setname +command +hello +ping "+
+		"+role +sentinel|get-master-addr-by-name +sentinel|master +sentinel|myid +sentinel|replicas +sentinel|sentinels +sentinel|masters\n")
+	w := rig.New(t, rig.Options{Redis: server})
+	w.Start("REDIS_URL=redis+sentinel://watcher:secret@" + sentinel.Addr() + "/0?master_name=m")
+	sentinel.Kill()
+	sentinel.Start()
+	w.Must(server.Client.ClientKillByFilter(t.Context(), "TYPE", "normal").Err())
+	approveOnce(w)
+}
+
+func TestCheckRefusesARedisThatDoesNotSync(t *testing.T) {
+	t.Parallel()
+	for fault, args := range map[string][]string{
+		"appendfsync is":            {"--appendfsync", "no"},
+		"no-appendfsync-on-rewrite": {"--no-appendfsync-on-rewrite", "yes"},
+		"did not sync":              {"--appendfsync", "no", "--rename-command", "CONFIG", ""},
+	} {
+		w := rig.New(t, rig.Options{Redis: redistest.Flavour(t, "valkey", args...)})
+		checked, _ := w.Command("check", "--config", w.File)
+		contains(t, checked, "FAIL  Redis", fault)
+	}
+}

@@ -39,6 +39,11 @@ func Connect(ctx context.Context, credentials Credentials) (*Client, error) {
 	return client.Connect(ctx, credentials)
 }
 
+// ConnectForLookups is Connect for a command that only looks things up. Its calls wait out Slack's rate limits.
+func ConnectForLookups(ctx context.Context, credentials Credentials) (*Client, error) {
+	return client.ConnectForLookups(ctx, credentials)
+}
+
 // Scopes maps each bot scope that mastbot needs to what it needs it for.
 func Scopes() map[string]string { return client.Scopes() }
 

@@ -102,7 +102,8 @@ func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
 		return nil
 	}
 	text, err := conn.Info(ctx, "server").Result()
-	if _, refused := errors.AsType[redis.Error](err); err != nil && !refused {
+	_, infoRefused := errors.AsType[redis.Error](err)
+	if err != nil && !infoRefused {
 		return err
 	}
 	info := parseInfo(text)
@@ -113,6 +114,8 @@ func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
 	trusted, err := conn.HGet(ctx, guardKey, "run").Result()
 	switch {
 	case errors.Is(err, redis.Nil), redis.HasErrorPrefix(err, "MOVED"): // nothing of ours is here
+		return nil
+	case infoRefused && (redis.HasErrorPrefix(err, "unknown command") || redis.HasErrorPrefix(err, "NOPERM")): // a Sentinel whose user may not ask what it is
 		return nil
 	case err != nil, trusted == info["run_id"]:
 		return err

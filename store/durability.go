@@ -6,6 +6,10 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/mastbot/mastbot/internal/work"
 )
 
 // durability is what a Redis server says of itself.
@@ -15,6 +19,8 @@ type durability struct {
 	fsync string
 	// waitsForDisk is set if it keeps an append-only file, and has WAITAOF.
 	waitsForDisk bool
+	// skipsSyncs is set if it stops syncing while it rewrites that file, or takes a snapshot.
+	skipsSyncs bool
 }
 
 func parseInfo(text string) map[string]string {
@@ -37,12 +43,14 @@ func (s *Store) inspect(ctx context.Context) (durability, error) {
 	alive := pipe.Ping(ctx)
 	info := pipe.Info(ctx)
 	config := pipe.ConfigGet(ctx, "appendfsync")
+	onRewrite := pipe.ConfigGet(ctx, "no-appendfsync-on-rewrite")
 	sync := pipe.Do(ctx, "waitaof", 1, 0, 1)
 	_, _ = pipe.Exec(ctx)
 	if alive.Err() != nil {
 		return durability{}, fmt.Errorf("redis: %w", alive.Err())
 	}
 	d := durability{info: parseInfo(info.Val()), fsync: config.Val()["appendfsync"], waitsForDisk: sync.Err() == nil}
+	d.skipsSyncs = onRewrite.Val()["no-appendfsync-on-rewrite"] == "yes"
 	s.awaitsDisk.Store(d.needsWaitAOF(s.replicas))
 	return d, nil
 }
@@ -52,7 +60,7 @@ func (s *Store) inspect(ctx context.Context) (durability, error) {
 func (d durability) restsOnReplicas(replicas int) bool { return d.fsync == "" && replicas > 0 }
 
 func (d durability) needsWaitAOF(replicas int) bool {
-	return d.waitsForDisk && d.fsync != "always" && !d.restsOnReplicas(replicas)
+	return d.waitsForDisk && (d.fsync == "everysec" || d.fsync == "") && !d.restsOnReplicas(replicas)
 }
 
 // faults lists the ways in which the server, as it is set up, could lose an acknowledged commit.
@@ -70,6 +78,9 @@ func (d durability) faults(replicas int) (faults []string) {
 		if d.fsync != "always" {
 			faults = append(faults, fmt.Sprintf("appendfsync is %q (set appendfsync always)", d.fsync))
 		}
+	}
+	if d.skipsSyncs {
+		faults = append(faults, "it does not sync while it rewrites its files (set no-appendfsync-on-rewrite no)")
 	}
 	if policy := d.info["maxmemory_policy"]; d.info["maxmemory"] != "0" && policy != "" && policy != "noeviction" {
 		faults = append(faults, "it evicts keys (set maxmemory-policy noeviction)")
@@ -101,5 +112,12 @@ func (s *Store) CheckDurable(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return couldLose(append(d.faults(s.replicas), d.unawaited(s.replicas)...))
+	faults := append(d.faults(s.replicas), d.unawaited(s.replicas)...)
+	if d.fsync == "" && d.needsWaitAOF(s.replicas) { // only a write shows whether it ever syncs
+		err := s.tripTo(ctx, onDisk, func(p redis.Pipeliner) { p.Set(ctx, barrierKey, work.NewToken(), 0) })
+		if errors.Is(err, work.ErrUnconfirmed) {
+			faults = append(faults, "it did not sync a write to disk in two seconds (set appendfsync everysec or always)")
+		}
+	}
+	return couldLose(faults)
 }

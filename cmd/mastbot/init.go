@@ -54,6 +54,7 @@ It never overwrites a file, and writes no secret. With SLACK_BOT_TOKEN set, it l
 		}
 		cmd.Printf("If you have no Slack app for mastbot yet, this link creates it:\nhttps://api.slack.com/apps?new_app=1&manifest_yaml=%s\n\n",
 			strings.ReplaceAll(url.QueryEscape(manifests.SocketMode), "+", "%20"))
+		cmd.Printf("If the link opens an empty editor, choose \"From a manifest\" and paste this:\n\n%s\n", manifests.SocketMode)
 		if _, err := os.Lstat(*path); err == nil {
 			return fmt.Errorf("%s exists, and is left as it is; name another with --config", *path)
 		}
@@ -113,7 +114,7 @@ func (o *initOptions) findPeople(ctx context.Context) error {
 		return err
 	}
 	env.Slack.SigningSecret = "unused" // init receives no events from Slack
-	client, err := slackui.Connect(ctx, env.Slack)
+	client, err := slackui.ConnectForLookups(ctx, env.Slack)
 	if err != nil {
 		return fmt.Errorf("cannot look up names, so give IDs, or mend this: %w", err)
 	}

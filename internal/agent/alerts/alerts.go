@@ -31,6 +31,9 @@ const (
 	// newsGap is how often a thread hears of changes.
 	newsGap = 2 * time.Second
 
+	// hiddenAlerts stands, among an incident's firing alerts, for those that its sender leaves out.
+	hiddenAlerts = "hidden"
+
 	investigate = "Investigate, and propose a fix if there is a safe one. "
 )
 
@@ -90,11 +93,9 @@ func (s groupState) find(g Group) *incident {
 		if slices.ContainsFunc(g.Alerts, func(a alert) bool { return known.Firing[a.name()] == a.occurrence() }) {
 			return known
 		}
-		// Alertmanager moves an alert's start when it learns of an earlier one, which may be only as that resolves.
-		moved := func(a alert) bool {
-			return !a.firing() && known.Firing[a.name()] != "" && s.Resolved[a.occurrence()].IsZero()
-		}
-		if g.Source != "" && g.Source == known.Source && slices.ContainsFunc(g.Alerts, moved) {
+		// An alert's start moves when Prometheus restarts, and when Alertmanager learns of an earlier one.
+		moved := func(a alert) bool { return known.Firing[a.name()] != "" && s.Resolved[a.occurrence()].IsZero() }
+		if g.Source != "" && g.Source == known.Source && (slices.ContainsFunc(g.Alerts, moved) || known.Firing[hiddenAlerts] != "") {
 			alike = append(alike, known)
 		}
 	}
@@ -107,6 +108,7 @@ func (s groupState) find(g Group) *incident {
 // apply notes a notification in an incident, and returns the alerts that joined or resolved.
 func (s groupState) apply(g Group, to *incident) (changed []alert) {
 	to.Heard = time.Now()
+	wasOpen := len(to.Firing) > 0 || g.Status == "firing"
 	for _, a := range g.Alerts {
 		name := a.name()
 		_, late := s.Resolved[a.occurrence()]
@@ -124,6 +126,10 @@ func (s groupState) apply(g Group, to *incident) (changed []alert) {
 	}
 	if g.Status == "resolved" { // any that are left were silenced
 		clear(to.Firing)
+	}
+	delete(to.Firing, hiddenAlerts)
+	if g.mayHideFiring() && wasOpen {
+		to.Firing[hiddenAlerts] = hiddenAlerts
 	}
 	return changed
 }

@@ -17,7 +17,7 @@ func TestWhichIncidentANotificationIsAbout(t *testing.T) {
 		"prod resolved 08:59":    true,
 		"staging resolved 08:59": false,
 		"staging firing 09:01":   false,
-		"prod firing 09:01":      false,
+		"prod firing 09:01":      true,
 	} {
 		prod := &incident{Source: "prod", Firing: map[string]string{}}
 		state := groupState{Incidents: []*incident{prod}, Resolved: map[string]time.Time{}}

@@ -51,6 +51,7 @@ func (a alert) occurrence() string { return a.name() + a.StartsAt }
 // Group is one notification from Alertmanager or Grafana. Nothing in it chooses a channel or an approver.
 type Group struct {
 	Key       string  `json:"groupKey"`
+	Version   string  `json:"version"`
 	Status    string  `json:"status"`
 	Source    string  `json:"externalURL"`
 	Title     string  `json:"title"`
@@ -78,6 +79,10 @@ func Parse(body []byte) (g Group, _ error) {
 	}
 	return g, nil
 }
+
+// mayHideFiring reports whether alerts that were left out may still fire, whatever the Status. Grafana, whose
+// version is 1, works that out after it has cut the list.
+func (g Group) mayHideFiring() bool { return g.Version == "1" && g.Truncated > 0 }
 
 func (a alert) firing() bool { return a.Status != "resolved" }
 

@@ -210,16 +210,22 @@ var durable = []string{"--appendonly", "yes", "--appendfsync", "always", "--save
 // Sentinel starts a Sentinel for s and its replicas, and returns the URL to reach s through it.
 func (s *Server) Sentinel(replicas int) string {
 	s.t.Helper()
+	return "redis+sentinel://" + s.StartSentinel(replicas, "").Addr() + "/0?master_name=m"
+}
+
+// StartSentinel is Sentinel with more lines of configuration. It returns the Sentinel itself.
+func (s *Server) StartSentinel(replicas int, more string) *Server {
+	s.t.Helper()
 	config := s.t.TempDir() + "/sentinel.conf"
 	text := fmt.Sprintf("sentinel monitor m 127.0.0.1 %d 1\nsentinel down-after-milliseconds m 1500\nsentinel failover-timeout m 5000\n", s.Port)
-	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
+	if err := os.WriteFile(config, []byte(text+more), 0o600); err != nil {
 		s.t.Fatal(err)
 	}
 	sentinel := start(s.t, Need(s.t, "redis-server"), []string{config, "--sentinel"}, nil)
 	Eventually(s.t, "Sentinel to find the replicas", func() bool {
 		return strings.Count(fmt.Sprint(sentinel.Client.Do(context.Background(), "sentinel", "replicas", "m").Val()), "master-link-status:ok") == replicas
 	})
-	return "redis+sentinel://" + sentinel.Addr() + "/0?master_name=m"
+	return sentinel
 }
 
 // SetDownAfter sets how long the Sentinel at a URL lets its primary be away before it promotes a replica.

@@ -36,7 +36,8 @@ func (s *Sim) members(args Node) Node {
 	return page(args, "members", ids)
 }
 
-// history lists a channel's messages, without replies, newest first.
+// history lists a channel's messages, without replies, newest first. With oldest and no latest, its pages begin
+// with the oldest messages. Source: github.com/slackhq/slack-api-docs/issues/4.
 func (s *Sim) history(args Node) Node {
 	channel, exists := s.channel(args.Str("channel"))
 	if !exists {
@@ -44,15 +45,24 @@ func (s *Sim) history(args Node) Node {
 	}
 	messages, oldest := []*Message{}, args.Str("oldest")
 	from, _ := strconv.Atoi(args.Str("cursor"))
-	for _, m := range slices.Backward(s.messages) {
-		if m.TS < oldest || len(messages) > from+pageSize {
+	order := slices.Backward(s.messages)
+	fromOldest := oldest != "" && args.Str("latest") == ""
+	if fromOldest {
+		order = slices.All(s.messages)
+	}
+	for _, m := range order {
+		if m.TS < oldest && !fromOldest || len(messages) > from+pageSize {
 			break
 		}
-		if m.Channel == channel.ID && m.ThreadTS == "" && m.OnlyFor == "" {
+		if m.TS >= oldest && m.Channel == channel.ID && m.ThreadTS == "" && m.OnlyFor == "" {
 			messages = append(messages, new(*m))
 		}
 	}
-	return page(args, "messages", messages)
+	answer := page(args, "messages", messages)
+	if some, _ := answer["messages"].([]*Message); fromOldest {
+		slices.Reverse(some)
+	}
+	return answer
 }
 
 // thread lists a thread's first message, on every page, and its replies.
@@ -92,6 +102,16 @@ func (s *Sim) serveFile(w http.ResponseWriter, r *http.Request) {
 
 // list lists the users, the channels or the user groups. A group's handle is its ID in lower case, without the S0.
 func (s *Sim) list(call Call) Node {
+	// Source: Slack's method reference.
+	limit, _ := strconv.Atoi(call.Args.Str("limit"))
+	switch team := call.Args.Str("team_id"); {
+	case s.install.Team == EnterpriseID && team == "":
+		return fail("missing_argument")
+	case call.Method == "conversations.list" && limit >= 1000:
+		return fail("invalid_limit")
+	case team != "" && team != TeamID:
+		return Node{"ok": true}
+	}
 	switch call.Method {
 	case "conversations.list":
 		return page(call.Args, "channels", s.channels)

@@ -28,13 +28,14 @@ const (
 
 // User is an account. The zero flags make a full member.
 type User struct {
-	ID      string `json:"id"`
-	Name    string `json:"name"`
-	GridID  string `json:"-"` // their second ID, on Enterprise Grid
-	Team    string `json:"-"` // if not ours
-	Guest   bool   `json:"-"`
-	Bot     bool   `json:"-"`
-	Deleted bool   `json:"-"`
+	ID       string `json:"id"`
+	Name     string `json:"name"`
+	RealName string `json:"-"` // by which Slack shows them, as they have no display name
+	GridID   string `json:"-"` // their second ID, on Enterprise Grid
+	Team     string `json:"-"` // if not ours
+	Guest    bool   `json:"-"`
+	Bot      bool   `json:"-"`
+	Deleted  bool   `json:"-"`
 }
 
 // Channel is a channel. The zero flags make one that the bot can post in.

@@ -23,6 +23,8 @@ type View struct {
 	Node Node   `json:"view"`
 	// Errors are the app's complaints about the last submit, by block ID.
 	Errors map[string]string `json:"errors,omitempty"`
+	// Updated is set if it came by views.update.
+	Updated bool `json:"-"`
 }
 
 // Blocks is the view's content.
@@ -113,6 +115,10 @@ func (v *View) State(typed map[string]string, rewrites Rewrites) (Node, error) {
 		default:
 			return nil, fmt.Errorf("%s has no option %q", label, text)
 		}
+		// Source: github.com/slackapi/bolt-js/issues/1258 and 1073.
+		if _, touched := typed[label]; v.Updated && !touched {
+			answer = Node{"type": element.Str("type"), "value": nil, "selected_option": nil, "selected_options": []Node{}}
+		}
 		state[input.Str("block_id")] = Node{element.Str("action_id"): answer}
 	}
 	return state, nil
@@ -135,6 +141,7 @@ func (s *Sim) showView(call Call) Node {
 		s.homes[call.Args.Str("user_id")] = view
 	case call.Method == "views.update":
 		view.ID = call.Args.Str("view_id")
+		view.Updated = true
 		if !s.replaceView(view) {
 			return fail("not_found")
 		}
@@ -163,7 +170,7 @@ func (s *Sim) replaceView(view *View) bool {
 // applyResponse does what the app's answer to a submit asks.
 func (s *Sim) applyResponse(user string, submitted *View, response Node, bytes int) {
 	call, stack := Call{Method: "view_submission"}, s.modals[user]
-	next := &View{ID: submitted.ID, Node: response.Child("view")}
+	next := &View{ID: submitted.ID, Node: response.Child("view"), Updated: submitted.Updated}
 	if next.Node != nil {
 		if faults := CheckView(next.Node, bytes); len(faults) > 0 {
 			s.violation(call, "invalid view", faults...)
@@ -178,7 +185,7 @@ func (s *Sim) applyResponse(user string, submitted *View, response Node, bytes i
 	case "update":
 		s.replaceView(next)
 	case "push":
-		s.replaceView(&View{ID: submitted.ID, Node: submitted.Node})
+		s.replaceView(&View{ID: submitted.ID, Node: submitted.Node, Updated: submitted.Updated})
 		if len(stack) == 3 {
 			s.violation(call, "push_limit_reached")
 			return

@@ -166,6 +166,7 @@ func (s *Sim) userInfo(id string) Node {
 		return fail("user_not_found")
 	}
 	info := Node{"id": u.ID, "name": u.Name, "team_id": cmp.Or(u.Team, TeamID), "is_restricted": u.Guest, "is_bot": u.Bot, "deleted": u.Deleted}
+	info["real_name"] = u.RealName
 	if u.GridID != "" {
 		info["enterprise_user"] = Node{"id": u.GridID, "enterprise_id": EnterpriseID}
 	}

@@ -94,16 +94,35 @@ type Client struct {
 // ErrUnreachable is wrapped by the error for a Slack that does not answer.
 var ErrUnreachable = errors.New("cannot reach Slack")
 
+func (c *Credentials) apiURL() string {
+	return strings.TrimRight(cmp.Or(c.APIURL, slack.APIURL), "/") + "/"
+}
+
+// New returns a Client that has not asked Slack anything yet.
+func New(credentials Credentials, transport http.RoundTripper, more ...slack.Option) *Client {
+	c := &Client{credentials: credentials, http: &http.Client{Timeout: CallTimeout, Transport: transport}}
+	options := []slack.Option{slack.OptionAppLevelToken(credentials.AppToken), slack.OptionHTTPClient(c.http), slack.OptionAPIURL(credentials.apiURL())}
+	c.API = slack.New(credentials.BotToken, append(options, more...)...)
+	return c
+}
+
 // Connect checks the bot token with Slack. If the error wraps [ErrUnreachable], the Client is still returned, and
 // works once Slack answers. With any other error the Client is nil.
 func Connect(ctx context.Context, credentials Credentials) (*Client, error) {
+	return connect(ctx, credentials)
+}
+
+// ConnectForLookups is Connect for a command that only looks things up. Its calls wait out Slack's rate limits.
+func ConnectForLookups(ctx context.Context, credentials Credentials) (*Client, error) {
+	return connect(ctx, credentials, slack.OptionRetry(5))
+}
+
+func connect(ctx context.Context, credentials Credentials, options ...slack.Option) (*Client, error) {
 	if err := credentials.check(); err != nil {
 		return nil, err
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: ThreadsAtOnce, IdleConnTimeout: time.Minute}
-	c := &Client{credentials: credentials, http: &http.Client{Timeout: CallTimeout, Transport: transport}}
-	c.API = slack.New(credentials.BotToken, slack.OptionAppLevelToken(credentials.AppToken), slack.OptionHTTPClient(c.http),
-		slack.OptionAPIURL(strings.TrimRight(cmp.Or(credentials.APIURL, slack.APIURL), "/")+"/"))
+	c := New(credentials, transport, options...)
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	if _, err := c.Identify(ctx); Classify(err) == BadToken {

@@ -70,7 +70,7 @@ func Classify(err error) Failure {
 	}
 	passing := []string{
 		"", "internal_error", "fatal_error", "service_unavailable", "request_timeout", "ratelimited", "rate_limited",
-		"message_limit_exceeded", "team_added_to_org", "org_login_required", "update_failed",
+		"message_limit_exceeded", "team_added_to_org", "org_login_required", "update_failed", "fetch_members_failed",
 	}
 	switch {
 	case strings.HasPrefix(code, "restricted_action"), errors.Is(err, ErrShared):

@@ -3,14 +3,14 @@ package client
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/slack-go/slack"
-
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
@@ -29,28 +29,37 @@ func (c *Client) CardPosts(ctx context.Context, channel string, since time.Time)
 	if _, err := c.Identify(ctx); err != nil {
 		return nil, err
 	}
-	query := &slack.GetConversationHistoryParameters{
-		ChannelID: channel, Limit: 200, Oldest: fmt.Sprint(since.Add(-clockSkew).Unix()),
-		Latest: fmt.Sprint(time.Now().Add(clockSkew).Unix()), // without it, Slack begins with the oldest
+	query := url.Values{
+		"channel": {channel}, "limit": {"200"}, "oldest": {fmt.Sprint(since.Add(-clockSkew).Unix())},
+		"latest": {fmt.Sprint(time.Now().Add(clockSkew).Unix())}, // without it, Slack begins with the oldest
 	}
 	for reached := false; !reached; {
-		page, err := c.API.GetConversationHistoryContext(ctx, query)
+		page, err := c.readPage(ctx, "conversations.history", query)
 		if err != nil {
 			return nil, err
 		}
 		for _, m := range page.Messages {
-			if card, isCard := render.CardIn(m.Blocks.BlockSet); isCard && m.User == c.me().UserID {
-				found = append(found, CardPost{outgoing.Place{Channel: channel, TS: m.Timestamp}, card, render.StateIn(m.Text)})
+			if card, isCard := render.CardIn(m.firstBlockID()); isCard && m.User == c.me().UserID {
+				found = append(found, CardPost{outgoing.Place{Channel: channel, TS: m.TS}, card, render.StateIn(m.Text)})
 			}
-			reached = m.Timestamp < fmt.Sprint(since.Unix()-1) // in a busy channel, the rest of this page is all the room for skew
+			reached = m.TS < fmt.Sprint(since.Unix()-1) // in a busy channel, the rest of this page is all the room for skew
 		}
-		query.Cursor = page.ResponseMetaData.NextCursor
-		if query.Cursor == "" {
+		query.Set("cursor", page.Metadata.Cursor)
+		if page.Metadata.Cursor == "" {
 			break
 		}
 	}
 	slices.Reverse(found)
 	return found, nil
+}
+
+func (m Written) firstBlockID() string {
+	for _, block := range jsonval.Children(m.Blocks) {
+		first, _ := block.(jsonval.Object)
+		id, _ := first["block_id"].(string)
+		return id
+	}
+	return ""
 }
 
 // TimeOf reads one of Slack's timestamps. It is zero for anything else.

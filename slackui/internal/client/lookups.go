@@ -17,7 +17,10 @@ import (
 // out guests, bots, strangers and deactivated accounts. Each person's Name is their own handle. It fails if a
 // handle is unknown or ambiguous.
 func (c *Client) PeopleNamed(ctx context.Context, handles ...string) (found []approval.Person, _ error) {
-	users, err := c.API.GetUsersContext(ctx, slack.GetUsersOptionLimit(1000))
+	if len(handles) == 0 {
+		return nil, nil
+	}
+	users, groups, err := c.usersAndGroups(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -25,7 +28,7 @@ func (c *Client) PeopleNamed(ctx context.Context, handles ...string) (found []ap
 		return u.Deleted || u.IsBot || u.IsRestricted || u.IsUltraRestricted || u.IsStranger
 	})
 	for _, handle := range handles {
-		ids, err := c.idsBehind(ctx, users, handle)
+		ids, err := c.idsBehind(ctx, users, groups, handle)
 		if err != nil {
 			return nil, fmt.Errorf("@%s: %w", handle, err)
 		}
@@ -38,13 +41,38 @@ func (c *Client) PeopleNamed(ctx context.Context, handles ...string) (found []ap
 	return found, nil
 }
 
-func (c *Client) idsBehind(ctx context.Context, users []slack.User, handle string) (ids []string, _ error) {
+// usersAndGroups lists the users and the user groups of every workspace, each once.
+func (c *Client) usersAndGroups(ctx context.Context) (users []slack.User, groups []slack.UserGroup, _ error) {
+	teams, err := c.workspaces(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, team := range teams {
+		members, err := c.API.GetUsersContext(ctx, slack.GetUsersOptionLimit(pageLimit), slack.GetUsersOptionTeamID(team))
+		if err != nil {
+			return nil, nil, err
+		}
+		users = append(users, members...)
+		own, err := c.API.GetUserGroupsContext(ctx, slack.GetUserGroupsOptionTeamID(team))
+		if err != nil && !slices.Contains([]string{"plan_upgrade_required", "paid_teams_only", "missing_scope"}, ErrorCode(err)) {
+			return nil, nil, err
+		}
+		groups = append(groups, own...)
+	}
+	slices.SortStableFunc(users, func(a, b slack.User) int { return strings.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(users, func(a, b slack.User) bool { return a.ID == b.ID }), groups, nil
+}
+
+// pageLimit is the most items that Slack gives in one page of a list.
+const pageLimit = 999
+
+func (c *Client) idsBehind(ctx context.Context, users []slack.User, groups []slack.UserGroup, handle string) (ids []string, _ error) {
 	for _, u := range users {
-		if strings.EqualFold(u.Name, handle) || strings.EqualFold(u.Profile.DisplayName, handle) {
+		shownAs := cmp.Or(u.Profile.DisplayName, u.RealName, u.Profile.RealName)
+		if strings.EqualFold(u.Name, handle) || strings.EqualFold(shownAs, handle) {
 			ids = append(ids, u.ID)
 		}
 	}
-	groups, err := c.API.GetUserGroupsContext(ctx)
 	group := slices.IndexFunc(groups, func(g slack.UserGroup) bool { return strings.EqualFold(g.Handle, handle) })
 	switch {
 	case len(ids) > 1, len(ids) == 1 && group >= 0: // anyone can choose a display name
@@ -52,21 +80,47 @@ func (c *Client) idsBehind(ctx context.Context, users []slack.User, handle strin
 	case group >= 0:
 		return c.GroupMembers(ctx, groups[group].ID)
 	case ids == nil:
-		return nil, cmp.Or(err, errors.New("no full member or user group goes by that"))
+		return nil, errors.New("no full member or user group goes by that")
 	}
 	return ids, nil
 }
 
 // ChannelNamed returns the ID of the unarchived channel with a name, given without the #. Case is ignored.
 func (c *Client) ChannelNamed(ctx context.Context, name string) (string, error) {
-	for query := (&slack.GetConversationsParameters{Types: []string{"public_channel", "private_channel"}, ExcludeArchived: true, Limit: 1000}); ; {
+	teams, err := c.workspaces(ctx)
+	if err != nil {
+		return "", err
+	}
+	var ids []string
+	for _, team := range teams {
+		id, err := c.channelIn(ctx, team, name)
+		if err != nil {
+			return "", fmt.Errorf("#%s: %w", name, err)
+		}
+		if id != "" && !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	switch len(ids) {
+	case 0:
+		return "", fmt.Errorf("#%s: there is no such channel; if it is private, invite the bot first", name)
+	case 1:
+		return ids[0], nil
+	}
+	return "", fmt.Errorf("#%s: more than one workspace has such a channel; give its ID", name)
+}
+
+// channelIn is ChannelNamed for one workspace. It returns "" if there is no such channel.
+func (c *Client) channelIn(ctx context.Context, team, name string) (string, error) {
+	query := &slack.GetConversationsParameters{TeamID: team, Types: []string{"public_channel", "private_channel"}, ExcludeArchived: true, Limit: pageLimit}
+	for {
 		channels, cursor, err := c.API.GetConversationsContext(ctx, query)
 		if i := slices.IndexFunc(channels, func(channel slack.Channel) bool { return strings.EqualFold(channel.Name, name) }); i >= 0 {
 			return channels[i].ID, nil
 		}
 		query.Cursor = cursor
 		if err != nil || cursor == "" {
-			return "", fmt.Errorf("#%s: %w", name, cmp.Or(err, errors.New("there is no such channel; if it is private, invite the bot first")))
+			return "", err
 		}
 	}
 }

@@ -17,13 +17,13 @@ import (
 // methods names the Web API method behind each slack-go call that slackui may make.
 var methods = map[string]string{
 	"AuthTest": "auth.test", "StartSocketMode": "apps.connections.open", "GetPermalink": "chat.getPermalink",
-	"GetConversationReplies": "conversations.replies", "GetFile": "files", "SetAssistantThreadsStatus": "assistant.threads.setStatus",
+	"GetFile": "files", "SetAssistantThreadsStatus": "assistant.threads.setStatus",
 	"GetUsers": "users.list", "GetUserGroups": "usergroups.list", "GetConversations": "conversations.list",
 	"ListTeams": "auth.teams.list", "DeleteMessage": "chat.delete",
 	"PostMessageWithResponse": "chat.postMessage", "UpdateMessage": "chat.update", "PostEphemeral": "chat.postEphemeral",
 	"OpenView": "views.open", "UpdateView": "views.update", "PublishView": "views.publish",
-	"GetUsersInConversation": "conversations.members", "GetConversationHistory": "conversations.history",
-	"GetUserInfo": "users.info", "GetUserGroupMembers": "usergroups.users.list", "GetConversationInfo": "conversations.info",
+	"GetUsersInConversation": "conversations.members",
+	"GetUserInfo":            "users.info", "GetUserGroupMembers": "usergroups.users.list", "GetConversationInfo": "conversations.info",
 }
 
 func TestTheManifestsAskForJustTheScopesInUse(t *testing.T) {
@@ -38,6 +38,7 @@ func TestTheManifestsAskForJustTheScopesInUse(t *testing.T) {
 			needed = append(needed, slacksim.Methods[methods[call[1]]]...)
 		}
 	}
+	needed = slices.Concat(needed, slacksim.Methods["conversations.history"], slacksim.Methods["conversations.replies"]) // for readPage
 	slices.Sort(needed)
 	needed = slices.Compact(needed)
 	if !slices.Equal(slices.Sorted(maps.Keys(Scopes())), needed) {

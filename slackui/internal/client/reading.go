@@ -7,16 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/internal/agent/conversation"
-	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
@@ -57,63 +58,66 @@ type Attachment struct {
 	Fallback   string `json:"fallback,omitempty"`
 	Fields     []struct {
 		Title string `json:"title"`
-		Value string `json:"value"`
+		Value any    `json:"value"`
 	} `json:"fields,omitempty"`
 	Blocks any    `json:"blocks,omitempty"`
 	Files  []File `json:"files,omitempty"`
 }
 
-// Words returns the attachment's text, one part a line, or its fallback if it has none.
-func (a Attachment) Words() string {
-	lines := []string{a.Pretext, a.Title, a.Text, TextIn(a.Blocks)}
-	for _, field := range a.Fields {
-		lines = append(lines, field.Title+": "+field.Value)
-	}
-	return cmp.Or(strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == "" }), "\n"), a.Fallback)
+// page is one page of conversations.history or conversations.replies.
+type page struct {
+	OK       bool      `json:"ok"`
+	Error    string    `json:"error"`
+	Messages []Written `json:"messages"`
+	Metadata struct {
+		Cursor string `json:"next_cursor"`
+	} `json:"response_metadata"`
 }
 
-// TextIn gathers the text of blocks of any kind, in order.
-func TextIn(blocks any) string {
-	var texts []string
-	separator := "\n"
-	switch v := blocks.(type) {
-	case string:
-		return v
-	case []any:
-		for _, child := range v {
-			texts = append(texts, TextIn(child))
-			if cell, _ := child.(jsonval.Object); slices.Contains([]any{"raw_text", "text"}, cell["type"]) {
-				separator = " "
-			}
-		}
-	case jsonval.Object:
-		for _, key := range []string{"text", "url", "fields", "elements", "rows"} {
-			texts = append(texts, TextIn(v[key]))
-		}
+// readPage calls a method that lists messages. It does not use slack-go, which fails a whole page over one field
+// of an unexpected type. Its errors have slack-go's types.
+func (c *Client) readPage(ctx context.Context, method string, query url.Values) (p page, _ error) {
+	r, err := http.NewRequestWithContext(ctx, http.MethodGet, c.credentials.apiURL()+method+"?"+query.Encode(), nil)
+	if err != nil {
+		return p, err
 	}
-	return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), separator)
-}
-
-func writtenOf(messages []slack.Message) (all []Written) {
-	_ = json.Unmarshal([]byte(jsonval.Compact(messages)), &all) // both are Slack's own form
-	return all
+	r.Header.Set("Authorization", "Bearer "+c.credentials.BotToken)
+	response, err := c.http.Do(r)
+	if err != nil {
+		return p, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil && response.StatusCode == http.StatusTooManyRequests {
+		return p, &slack.RateLimitedError{RetryAfter: time.Duration(seconds) * time.Second}
+	}
+	if response.StatusCode != http.StatusOK {
+		return p, slack.StatusCodeError{Code: response.StatusCode, Status: response.Status}
+	}
+	err = json.NewDecoder(response.Body).Decode(&p)
+	if err != nil && !errors.As(err, new(*json.UnmarshalTypeError)) { // after that one, all else has been decoded
+		return p, err
+	}
+	if !p.OK {
+		return p, slack.SlackErrorResponse{Err: p.Error}
+	}
+	return p, nil
 }
 
 // ThreadBefore lists a thread's messages strictly between the timestamps since and until. An empty since means
 // from the start. more reports that there were too many to read to the end.
 func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Place, since, until string) (all []Written, more bool, _ error) {
 	const mostPages = 10
-	query := &slack.GetConversationRepliesParameters{ChannelID: thread.Channel, Timestamp: thread.TS, Oldest: since, Latest: until, Limit: 200}
+	query := url.Values{"channel": {thread.Channel}, "ts": {thread.TS}, "oldest": {cmp.Or(since, "0")}, "latest": {until}, "limit": {"200"}}
 	for range mostPages {
-		page, _, cursor, err := c.API.GetConversationRepliesContext(ctx, query)
+		page, err := c.readPage(ctx, "conversations.replies", query)
 		if err != nil {
 			return nil, false, err
 		}
-		all = append(all, slices.DeleteFunc(writtenOf(page), func(p Written) bool {
+		all = append(all, slices.DeleteFunc(page.Messages, func(p Written) bool {
 			return p.TS <= since || p.TS >= until || len(all) > 0 && p.TS == thread.TS // each page has the first message
 		})...)
-		query.Cursor = cursor
-		if cursor == "" {
+		query.Set("cursor", page.Metadata.Cursor)
+		if page.Metadata.Cursor == "" {
 			return all, false, nil
 		}
 	}
@@ -122,17 +126,17 @@ func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Place, since,
 
 // LastAsked lists up to limit messages that a person wrote at the top of a direct message in the day before a post, the latest first.
 func (c *Client) LastAsked(ctx context.Context, post conversation.Post, limit int) ([]Written, error) {
-	page, err := c.API.GetConversationHistoryContext(ctx, &slack.GetConversationHistoryParameters{
-		ChannelID: post.Channel, Oldest: fmt.Sprint(post.At.Add(-24 * time.Hour).Unix()), Latest: post.TS, Limit: 20,
+	page, err := c.readPage(ctx, "conversations.history", url.Values{
+		"channel": {post.Channel}, "oldest": {fmt.Sprint(post.At.Add(-24 * time.Hour).Unix())}, "latest": {post.TS}, "limit": {"20"},
 	})
 	if err != nil {
 		return nil, err
 	}
-	asked := slices.DeleteFunc(writtenOf(page.Messages), func(p Written) bool { return p.TS >= post.TS || p.User == c.BotID() })
+	asked := slices.DeleteFunc(page.Messages, func(p Written) bool { return p.TS >= post.TS || p.User == c.BotID() })
 	return asked[:min(len(asked), limit)], nil
 }
 
-var textType = regexp.MustCompile(`^text/|json|yaml|xml|x-sh|sql|toml`)
+var textType = regexp.MustCompile(`^text/|[/+-](?:(?:nd)?jsonl?|yaml|xml|sh|shellscript|sql|toml)(?:;|$)`)
 
 // Download returns the first limit bytes of a text file, made valid UTF-8, and reports whether it has more. It
 // fetches only from Slack's file host or the host of APIURL, since the request carries the bot token. Its errors

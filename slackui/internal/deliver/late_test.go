@@ -55,8 +55,8 @@ func (w *oneCard) Commit(_ context.Context, c *work.Commit) error {
 	return nil
 }
 
-// Do answers a call of Slack's Web API.
-func (w *oneCard) Do(r *http.Request) (*http.Response, error) {
+// RoundTrip answers a call of Slack's Web API.
+func (w *oneCard) RoundTrip(r *http.Request) (*http.Response, error) {
 	w.landWhatIsDue()
 	reply := approval.Args{"ok": true, "user_id": "U0BOT", "messages": w.posts, "members": []string{"U0ANA"}}
 	if strings.HasSuffix(r.URL.Path, "chat.postMessage") || strings.HasSuffix(r.URL.Path, "chat.update") {
@@ -113,8 +113,8 @@ func TestASendThatLandsLateIsPutRight(t *testing.T) {
 				w := &oneCard{request: rendertest.PendingRequest("scale", nil, nil), killsSender: c.killsSender}
 				w.request.Terms.Channel = "C0CARDS"
 				w.request.Created = time.Now()
-				api := slack.New("made-up", slack.OptionHTTPClient(w), slack.OptionAPIURL("http://127.0.0.1/"))
-				d := &Deliverer{Client: &client.Client{API: api}, Store: w, Log: slog.New(slog.DiscardHandler)}
+				slackClient := client.New(client.Credentials{APIURL: "http://127.0.0.1"}, w)
+				d := &Deliverer{Client: slackClient, Store: w, Log: slog.New(slog.DiscardHandler)}
 				deliver := func() work.Reschedule {
 					next, err := d.Deliver(t.Context(), work.Lease{Job: string(outgoing.ForCard(w.request.ID))})
 					if err != nil {

@@ -109,7 +109,7 @@ func (f *Form) View(about render.Ref) slack.ModalViewRequest {
 	} else if len(f.fields) == 0 {
 		help = "This call has no arguments that can be edited here."
 	}
-	return render.Modal("Edit call", render.FormEdit, "Review", about, append(blocks, slack.NewContextBlock("", render.Plain(help)))...)
+	return render.Modal("Edit call", render.FormEdit, "Review", about, append(blocks, slack.NewContextBlock(render.HelpBlock, render.Plain(help)))...)
 }
 
 const (
@@ -203,4 +203,13 @@ func (s State) Ticked(prefix string) (values []string) {
 		}
 	}
 	return values
+}
+
+// DropEmpty removes the inputs that hold nothing, which then count as untouched.
+func (s State) DropEmpty() {
+	for block, inputs := range s {
+		if input := inputs[render.InputAction]; input.Value == "" && input.Selected.Value == "" && len(input.Ticked) == 0 {
+			delete(s, block)
+		}
+	}
 }

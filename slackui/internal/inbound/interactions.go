@@ -22,6 +22,8 @@ import (
 
 // interaction is a click or a submitted form.
 type interaction struct {
+	received time.Time
+
 	Type        string `json:"type"`
 	TriggerID   string `json:"trigger_id"`
 	ResponseURL string `json:"response_url"`
@@ -70,6 +72,7 @@ func (rcv *Receiver) onInteraction(ctx context.Context, in interaction) receipt 
 // onClick stores a vote, a withdrawal, a page or a stop before the click is acknowledged. A modal is opened
 // afterwards.
 func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
+	in.received = time.Now()
 	action := in.Actions[0].ID
 	about := render.ParseRef(in.Actions[0].Value)
 	click := about.By(in.User.ID)
@@ -106,7 +109,7 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 
 // A click's trigger is good for three seconds. A modal that is not ready after fillGrace is opened empty, and filled later.
 const (
-	fillGrace    = 100 * time.Millisecond
+	fillGrace    = 1500 * time.Millisecond
 	loadingTitle = "One moment"
 )
 
@@ -123,7 +126,7 @@ func (rcv *Receiver) open(ctx context.Context, in *interaction, action string, a
 	var err error
 	select {
 	case err = <-ready:
-	case <-time.After(fillGrace):
+	case <-time.After(fillGrace - time.Since(in.received)):
 		if in.View.ID == "" {
 			opened, err := rcv.Client.API.OpenViewContext(ctx, in.TriggerID, render.Modal(loadingTitle, "", "", render.Ref{}, render.Section("Loading…")))
 			if err != nil {
@@ -213,7 +216,7 @@ var errNoForm = errors.New("the form did not open")
 // show opens a modal, or replaces the one that was clicked in.
 func (rcv *Receiver) show(ctx context.Context, in interaction, view slack.ModalViewRequest) (err error) {
 	if in.View.ID != "" {
-		_, err = rcv.Client.API.UpdateViewContext(ctx, view, "", "", in.View.ID)
+		_, err = rcv.Client.API.UpdateViewContext(ctx, render.AsUpdate(view), "", "", in.View.ID)
 	} else {
 		_, err = rcv.Client.API.OpenViewContext(ctx, in.TriggerID, view)
 	}

@@ -29,7 +29,11 @@ func (rcv *Receiver) onSubmit(ctx context.Context, in interaction) *slack.ViewSu
 		err = rcv.Requests.Approve(ctx, click, "")
 		return closeOr(rcv.logged(click, err), nil)
 	case render.FormChoose:
-		err = rcv.Requests.Choose(ctx, click, in.View.State.Values.Ticked(render.ChoiceBlock), note)
+		ticked := in.View.State.Values.Ticked(render.ChoiceBlock)
+		if about.Updated && len(ticked) == 0 {
+			return slack.NewErrorsViewSubmissionResponse(map[string]string{render.FirstChoiceBlock: "Tick the steps to run. To reject them all, close this and use the card's button."})
+		}
+		err = rcv.Requests.Choose(ctx, click, ticked, note)
 	case render.FormReject:
 		err = rcv.Requests.Reject(ctx, click, note)
 	case render.FormFinding:
@@ -58,6 +62,9 @@ func (rcv *Receiver) onEdit(ctx context.Context, about render.Ref, click request
 			complaints = map[string]string{block: "This could not be checked just now, and nothing changed. Submit it again in a moment."}
 		}
 		return refuse(rcv.logged(click, err), complaints)
+	}
+	if about.Updated {
+		inputs.DropEmpty()
 	}
 	f := form.New(r)
 	args, err := f.Read(inputs)

@@ -53,13 +53,10 @@ func button(action, label string, about Ref) *slack.ButtonBlockElement {
 // history.
 func cardBlockPrefix(card string) string { return "card:" + card + ":" }
 
-// CardIn reports whether blocks were drawn by [Card], and returns that card's ID. It does not check who posted
-// them.
-func CardIn(blocks []slack.Block) (id string, isCard bool) {
-	if len(blocks) == 0 {
-		return "", false
-	}
-	rest, isCard := strings.CutPrefix(blocks[0].ID(), "card:")
+// CardIn reports whether the ID of a message's first block is one that [Card] gives, and returns that card's ID. It
+// does not check who posted the message.
+func CardIn(blockID string) (id string, isCard bool) {
+	rest, isCard := strings.CutPrefix(blockID, "card:")
 	id, _, _ = strings.Cut(rest, ":")
 	return id, isCard
 }

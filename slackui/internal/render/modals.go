@@ -78,3 +78,26 @@ func NoticeView(words string) slack.ModalViewRequest {
 
 // InputAction is the action ID of every input. The ID of its block tells one input from another.
 const InputAction = "value"
+
+// HelpBlock is the block ID of the Edit form's last line.
+const HelpBlock = "help"
+
+// AsUpdate changes a modal that is to replace another. Slack may submit the untouched inputs of such a modal as
+// empty. So its boxes start unticked, and an empty field of the Edit form stands for an unchanged one.
+func AsUpdate(view slack.ModalViewRequest) slack.ModalViewRequest {
+	about := ParseRef(view.PrivateMetadata)
+	about.Updated = true
+	view.PrivateMetadata = about.String()
+	for i, block := range view.Blocks.BlockSet {
+		if block.ID() == HelpBlock {
+			const help = "Nothing runs until you confirm, on the next screen. An empty field stays as it is. To leave an argument out, close this and click Edit again."
+			view.Blocks.BlockSet[i] = slack.NewContextBlock(HelpBlock, Plain(help))
+		}
+		if input, isInput := block.(*slack.InputBlock); isInput {
+			if boxes, hasBoxes := input.Element.(*slack.CheckboxGroupsBlockElement); hasBoxes {
+				boxes.InitialOptions = nil
+			}
+		}
+	}
+	return view
+}

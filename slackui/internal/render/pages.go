@@ -21,6 +21,8 @@ const (
 	ChoicesInList = 10
 	// ChoiceBlock begins the block ID of each input in which steps are ticked.
 	ChoiceBlock = "steps"
+	// FirstChoiceBlock is the block ID of the first of them.
+	FirstChoiceBlock = ChoiceBlock + "1"
 )
 
 // Pages is all of a card's calls and previews, laid out over the pages of a modal.

@@ -21,13 +21,15 @@ type Ref struct {
 	// Unmasked has a modal's pages show secrets. Votes puts a vote on the last page. Chooses makes that vote a choice
 	// of steps.
 	Unmasked, Votes, Chooses bool
+	// Updated is set on a form that replaced another view. See [AsUpdate].
+	Updated bool
 }
 
 func refTo(card *approval.Card) Ref { return Ref{Request: card.ID, version: card.Version} }
 
 // flags gives the letter under which each flag is written.
 func (r *Ref) flags() map[rune]*bool {
-	return map[rune]*bool{'r': &r.Unread, 'u': &r.Unmasked, 'v': &r.Votes, 'c': &r.Chooses}
+	return map[rune]*bool{'r': &r.Unread, 'u': &r.Unmasked, 'v': &r.Votes, 'c': &r.Chooses, 'b': &r.Updated}
 }
 
 // ParseRef reads "request:version:draft:flags". It never fails: a part that is missing or malformed is zero.

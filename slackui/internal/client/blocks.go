@@ -1,0 +1,72 @@
+package client
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+// Words returns the attachment's text, one part a line, or its fallback if it has none.
+func (a Attachment) Words() string {
+	lines := []string{a.Pretext, a.Title, a.Text, TextIn(a.Blocks)}
+	for _, field := range a.Fields {
+		lines = append(lines, field.Title+": "+TextIn(field.Value))
+	}
+	return cmp.Or(joinTexts(lines, "\n"), a.Fallback)
+}
+
+// textKeys lists, in reading order, the members in which blocks and their elements keep what they show.
+var textKeys = []string{"title", "subtitle", "text", "body", "url", "alt_text", "fields", "elements", "child_blocks"}
+
+// TextIn gathers the text of blocks of any kind, in order. A block that shows something else is named in brackets.
+func TextIn(blocks any) string {
+	switch v := blocks.(type) {
+	case nil:
+		return ""
+	case []any:
+		return textInList(v)
+	case jsonval.Object:
+		return textInObject(v)
+	}
+	return jsonval.Text(blocks)
+}
+
+func textInList(items []any) string {
+	var texts []string
+	separator := "\n"
+	for _, item := range items {
+		texts = append(texts, TextIn(item))
+		if element, _ := item.(jsonval.Object); element["type"] == "text" {
+			separator = " "
+		}
+	}
+	return joinTexts(texts, separator)
+}
+
+func textInObject(block jsonval.Object) string {
+	var texts []string
+	for _, key := range textKeys {
+		texts = append(texts, TextIn(block[key]))
+	}
+	for _, row := range jsonval.Children(block["rows"]) {
+		var cells []string
+		for _, cell := range jsonval.Children(row) { // an empty one is null, and keeps its column
+			cells = append(cells, strings.ReplaceAll(TextIn(cell), "\n", " "))
+		}
+		texts = append(texts, strings.Join(cells, " | "))
+	}
+	text := cmp.Or(joinTexts(texts, "\n"), TextIn(block["value"]), TextIn(block["name"]), TextIn(block["user_id"]), TextIn(block["channel_id"]))
+	kind := TextIn(block["type"])
+	isBlank := kind == "" || kind == "divider" || strings.Contains(kind, "text")
+	if text == "" && !isBlank {
+		return "[" + kind + "]"
+	}
+	return text
+}
+
+// joinTexts joins the texts that are not empty.
+func joinTexts(texts []string, separator string) string {
+	return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), separator)
+}
