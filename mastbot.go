@@ -28,6 +28,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/agent/resume"
 	"github.com/mastbot/mastbot/internal/agent/tree"
+	"github.com/mastbot/mastbot/internal/callers/gateway"
 	"github.com/mastbot/mastbot/internal/config/environ"
 	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/upstream"
@@ -90,6 +91,7 @@ type Bot struct {
 	workers    []*queue.Pool
 	senders    *queue.Pool // outlives the workers, to deliver what they last did
 	ui         *slackui.UI
+	gateway    *gateway.Gateway
 	server     *http.Server
 	endWaits   func() // answers the callers that are waiting on a request
 	listener   net.Listener

@@ -16,6 +16,7 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/tree"
 	"github.com/mastbot/mastbot/internal/callers/api"
 	"github.com/mastbot/mastbot/internal/callers/gateway"
+	"github.com/mastbot/mastbot/internal/callers/share"
 	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/metrics"
 	"github.com/mastbot/mastbot/internal/requests"
@@ -32,8 +33,7 @@ import (
 // How many jobs of each kind one replica does at a time. A parked turn does not count.
 const (
 	conversationsAtOnce = 128
-	approvedAtOnce      = 64  // on top of conversationsAtOnce, so that no approved call waits for a model
-	callsAtOnce         = 128 // that the gateway runs
+	approvedAtOnce      = 64 // on top of conversationsAtOnce, so that no approved call waits for a model
 	deferredAtOnce      = 64
 	timersAtOnce        = 16
 )
@@ -61,13 +61,14 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: service.Recover, AskSlack: b.ui.ShowsLoss, Log: b.log}
 	var open context.Context
 	open, b.endWaits = context.WithCancel(context.Background())
-	mcpGateway := gateway.New(gateway.Config{
-		Policy: rules, Requests: service, Servers: b.servers, Tokens: registry, Mask: secrets, URL: cfg.URL, Open: open, Log: b.log,
+	bodies := share.NewBodies()
+	b.gateway = gateway.New(gateway.Config{
+		Policy: rules, Requests: service, Servers: b.servers, Tokens: registry, Bodies: bodies, Mask: secrets, URL: cfg.URL, Open: open, Log: b.log,
 	})
 
 	b.senders = b.pool(work.Deliveries, slackui.ThreadsAtOnce, b.ui.Deliver)
 	b.workers = []*queue.Pool{
-		b.pool(work.Calls, callsAtOnce, mcpGateway.Run),
+		b.pool(work.Calls, gateway.CallsAtOnce, b.gateway.Run),
 		b.pool(work.Deferred, deferredAtOnce, service.JudgeDeferred),
 		b.pool(work.Timers, timersAtOnce, service.FireTimer),
 	}
@@ -91,7 +92,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	b.server = &http.Server{
 		Handler: api.Handler(api.Config{
 			Token: cfg.APIToken, Intake: messages, Alerts: &alerts.Receiver{Intake: messages}, Tokens: registry, Requests: service,
-			Gateway: mcpGateway, Slack: b.ui, Metrics: counters, Ready: b.ready, Open: open, Log: b.log,
+			Bodies: bodies, Gateway: b.gateway, Slack: b.ui, Metrics: counters, Ready: b.ready, Open: open, Log: b.log,
 		}),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 	}
@@ -125,5 +126,5 @@ func (b *Bot) pool(q work.Queue, size int, handle queue.Handler) *queue.Pool {
 
 func (b *Bot) neighbours() metrics.Neighbours {
 	slack := b.slack.Health()
-	return metrics.Neighbours{SlackUp: slack.Up, Sockets: slack.Sockets, Dropped: slack.Dropped, Servers: b.servers.Up()}
+	return metrics.Neighbours{SlackUp: slack.Up, Sockets: slack.Sockets, Dropped: slack.Dropped, Servers: b.servers.Up(), Running: b.gateway.Running()}
 }

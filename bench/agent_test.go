@@ -6,29 +6,15 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/mastbot/mastbot/internal/standin/rig"
-	"github.com/mastbot/mastbot/internal/standin/slacksim"
 )
 
 // Slack takes one post a second in each channel, and every alert's agent proposes a call.
 func BenchmarkAPersonsCardBehindAlerts(b *testing.B) {
 	w, bot := deployed(b, false)
-	var mu sync.Mutex
-	lastPost := map[string]time.Time{}
-	w.Slack.Intercept(func(call slacksim.Call) *slacksim.Fault {
-		mu.Lock()
-		defer mu.Unlock()
-		if channel := call.Args.Str("channel"); call.Method == "chat.postMessage" && time.Since(lastPost[channel]) < time.Second {
-			return &slacksim.Fault{Status: 429, RetryAfter: 1}
-		} else if call.Method == "chat.postMessage" {
-			lastPost[channel] = time.Now()
-		}
-		return nil
-	})
+	w.LimitPosts()
 	plan := w.Model.Plan(slices.Concat(rig.Say("Looking."), rig.Call("step", rig.Args{"name": "alert"})))
 	for i := range 2000 {
 		bot.Fetch("POST", "/v1/alertmanager", fmt.Sprintf(`{"groupKey": "%d", "status": "firing", "alerts": [{"labels": {"alertname": "A%[1]d"}, "annotations": {"summary": %q}}]}`, i, plan))

@@ -65,16 +65,12 @@ func BenchmarkGatewayRead(b *testing.B) {
 
 func BenchmarkHeldCalls(b *testing.B) {
 	const callers, each, decided = 100, 50, 40
-	config := "callers:\n"
-	for i := range callers {
-		config += fmt.Sprintf("  a%d: {token_sha256: %s, hold: 10m}\n", i, rig.Digest(fmt.Sprint(i)))
-	}
-	w := rig.New(b, rig.Options{Binary: release(b), Config: config, Env: []string{"MASTBOT_LEASE=15s"}})
+	w := rig.New(b, rig.Options{Binary: release(b), Config: rig.ManyCallers(callers), Env: []string{"MASTBOT_LEASE=15s"}})
 	bot, heard := w.Start(), make(chan time.Time, callers*each)
 	for n := range callers * each {
 		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"step","arguments":{"n":%d}}}`, n)
 		request := must(http.NewRequest(http.MethodPost, bot.URL+"/mcp", strings.NewReader(body)))
-		response, err := rig.Bearer(rig.Token(fmt.Sprint(n % callers))).RoundTrip(request) //nolint:bodyclose // its reader closes it
+		response, err := rig.Bearer(rig.Token(fmt.Sprint("a", n%callers))).RoundTrip(request) //nolint:bodyclose // its reader closes it
 		w.Must(err)
 		go func() {
 			_, _ = io.Copy(io.Discard, response.Body)

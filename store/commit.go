@@ -17,7 +17,13 @@ import (
 // Commit applies c whole or not at all. On success, the requests, conversation and progress in c have their
 // new versions. After an error for which work.NotWritten is false, c may have been applied. Send the same c
 // again to find out: Redis recognises its token for two minutes.
-func (s *Store) Commit(ctx context.Context, c *work.Commit) error { return s.run(ctx, s.scriptFor(c)) }
+func (s *Store) Commit(ctx context.Context, c *work.Commit) error {
+	sc := s.scriptFor(c)
+	if c.NewWork && s.fullnessWith(ctx, sc.size()) >= fullEnough {
+		return work.ErrFull
+	}
+	return s.run(ctx, sc)
+}
 
 // OnAudit sets a function to be called with each audit record that this Store has committed. Call OnAudit
 // before any commit.
@@ -164,7 +170,7 @@ func (sc *script) writeConversation(c *work.Commit, epoch int64) {
 func (sc *script) writeOutgoing(c *work.Commit) {
 	if p := c.Progress; p != nil {
 		sc.save(deliveryKey(p.Thread), &p.Version, sc.compress(p.State))
-		if c.Sent {
+		for range c.Sent {
 			sc.do("LPOP", noticesKey(p.Thread))
 		}
 	}

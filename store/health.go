@@ -31,7 +31,7 @@ func (s *Store) Ready(ctx context.Context) error {
 // Stats counts the pending requests and the waiting jobs. It takes one round trip, however many there are.
 func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 	var pending, undelivered *redis.IntCmd
-	var oldest, turn, timer *redis.ZSliceCmd
+	var oldest, turn, call, timer *redis.ZSliceCmd
 	var clock *redis.TimeCmd
 	failing := map[work.Queue]*redis.IntCmd{}
 	err := s.trip(ctx, false, func(p redis.Pipeliner) {
@@ -40,6 +40,7 @@ func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 		undelivered = p.ZCard(ctx, dueKey(work.Deliveries))
 		oldest = first(pendingKey)
 		turn = first(dueKey(work.Conversations))
+		call = first(dueKey(work.Calls))
 		timer = first(dueKey(work.Timers))
 		for _, q := range work.Queues {
 			failing[q] = p.HLen(ctx, failingKey(q))
@@ -58,7 +59,8 @@ func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 	stats := work.Stats{
 		Failing: map[work.Queue]int64{},
 		Pending: pending.Val(), Undelivered: undelivered.Val(), OldestAge: age(oldest, time.UnixMicro),
-		Lag: max(age(turn, time.UnixMilli)%peopleFirst, age(timer, time.UnixMilli)),
+		Lag:      max(age(turn, time.UnixMilli)%peopleFirst, age(call, time.UnixMilli), age(timer, time.UnixMilli)),
+		Fullness: s.fullnessWith(ctx, 0),
 	}
 	for q, count := range failing {
 		stats.Failing[q] = count.Val()

@@ -61,6 +61,7 @@ type Store struct {
 	history    *historyCache
 	shapes     *lru.Cache[string, shape] // by conversation
 	watchers   watchers
+	memory     memoryUse
 	observe    func(approval.Record)
 	sealer     sealer
 	detector   *lossDetector

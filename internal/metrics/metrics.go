@@ -112,6 +112,8 @@ var (
 	sockets     = prometheus.NewDesc("mastbot_slack_sockets", "This replica's Socket Mode connections.", nil, nil)
 	dropped     = prometheus.NewDesc("mastbot_slack_dropped_total", "Messages that Slack refused for good.", nil, nil)
 	serverUp    = prometheus.NewDesc("mastbot_mcp_server_up", "1 if the server answered when it was last asked for its tools.", []string{"server"}, nil)
+	fullness    = prometheus.NewDesc("mastbot_store_full_ratio", "The share of its maxmemory that Redis uses. From 0.9, new calls are refused.", nil, nil)
+	running     = prometheus.NewDesc("mastbot_mcp_calls_running", "Approved calls that this replica's gateway is running. From 64, the server's next ones wait.", []string{"server"}, nil)
 	lag         = prometheus.NewDesc("mastbot_queue_lag_seconds", "How long the most overdue conversation or timer has waited for a worker.", nil, nil)
 )
 
@@ -122,6 +124,8 @@ type Neighbours struct {
 	Sockets, Dropped int64
 	// Servers says, by name, whether each MCP server answered when it was last asked for its tools.
 	Servers map[string]bool
+	// Running counts, by server, the approved calls that the gateway is running.
+	Running map[string]int
 }
 
 type gauges struct {
@@ -137,7 +141,7 @@ func oneIf(holds bool) float64 {
 }
 
 func (gauges) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{storeReady, pending, oldest, undelivered, lag, failing, slackUp, sockets, dropped, serverUp} {
+	for _, desc := range []*prometheus.Desc{storeReady, pending, oldest, undelivered, lag, fullness, running, failing, slackUp, sockets, dropped, serverUp} {
 		out <- desc
 	}
 }
@@ -155,6 +159,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		set(oldest, stats.OldestAge.Seconds())
 		set(undelivered, float64(stats.Undelivered))
 		set(lag, stats.Lag.Seconds())
+		set(fullness, stats.Fullness)
 		for queue, count := range stats.Failing {
 			out <- prometheus.MustNewConstMetric(failing, prometheus.GaugeValue, float64(count), string(queue))
 		}
@@ -166,5 +171,6 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(dropped, prometheus.CounterValue, float64(around.Dropped))
 	for server, up := range around.Servers {
 		out <- prometheus.MustNewConstMetric(serverUp, prometheus.GaugeValue, oneIf(up), server)
+		out <- prometheus.MustNewConstMetric(running, prometheus.GaugeValue, float64(around.Running[server]), server)
 	}
 }

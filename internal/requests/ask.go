@@ -3,6 +3,7 @@ package requests
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -37,6 +38,8 @@ type Question struct {
 	// Key is an optional idempotency key. Once a question has made a request, the caller's later questions with
 	// that key get the same request. With no key, only a question that has a Hold can join an earlier request.
 	Key string
+
+	first *firstPreview
 }
 
 // Answer is what becomes of a Question.
@@ -68,6 +71,7 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	}
 	ruling := s.cfg.Policy.JudgeAsked(a.Call)
 	a.Judgement = calls.Judge(invalid, ruling, calls.OnMutation(s.cfg.Policy.OnMutation(), ruling.OnMutation))
+	q.first = &firstPreview{salt: rand.Text()}
 	for {
 		answer, err := s.answer(ctx, q, a)
 		if held, isHeld := errors.AsType[heldError](err); isHeld {
@@ -81,10 +85,11 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 
 // answer is one try at Ask. After work.ErrStale or a heldError, Ask tries again.
 func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
-	if a.Decision != calls.Read && a.Decision != calls.Invalid && s.cfg.Policy.Previewer(a.Call) == nil { // a preview may be slow
+	mayPreview := q.first.preview == nil && s.cfg.Policy.Previewer(a.Call) != nil // which is too slow to do under the lock
+	if a.Decision != calls.Read && a.Decision != calls.Invalid && !mayPreview {
 		defer s.lockCaller(a.Call.Caller)()
 	}
-	commit := &work.Commit{Label: work.LabelMessage, Barrier: true}
+	commit := &work.Commit{Label: work.LabelMessage, Barrier: true, NewWork: true}
 	var key *work.Value[keyedRequest]
 	if q.Key != "" && a.Decision != calls.Invalid {
 		if key, err = callerKeys.Read(ctx, s.cfg.Store, approval.Digest(a.Call.Caller, q.Key)); err != nil {
@@ -179,7 +184,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	r := s.Open(ctx, commit, now, Opening{
 		Origin: a.Call.Origin, Outside: outside, Token: q.Token, Epoch: epoch, Doubted: soonAfter(epoch, now),
 		Requester: q.Requester, Purpose: q.Reason, Secrets: s.secretsIn(q, a.Call).Within(a.Call.Args),
-		Calls: []NewCall{{Call: a.Call, Schema: q.Schema, NeedsPerson: needsPerson}},
+		Calls: []NewCall{{Call: a.Call, Schema: q.Schema, NeedsPerson: needsPerson, first: q.first}},
 	})[0]
 	if !appliedForHook(r) {
 		e := newEntry(r, digest)

@@ -47,7 +47,8 @@ func (s *Service) own(ctx context.Context, caller, id string) (*approval.Request
 }
 
 // Wait blocks until a caller's request is in a state that until accepts, and returns the request. If ctx ends
-// first, it returns the request as last seen, with no error.
+// first, it returns only the Summary of the request as last seen, with no error, so that a waiter holds no arguments.
+// With a ctx that has ended already, it reads the whole request once.
 func (s *Service) Wait(ctx context.Context, caller, id string, until func(approval.State) bool) (*approval.Request, error) {
 	changed, stop := s.cfg.Store.Watch(id)
 	defer stop()
@@ -62,10 +63,11 @@ func (s *Service) Wait(ctx context.Context, caller, id string, until func(approv
 			s.Change(commit, now).save(r)
 			_ = s.cfg.Store.Commit(ctx, commit) // the next wait tries again
 		}
+		summary := r.Summary
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return r, nil
+			return &approval.Request{Summary: summary}, nil
 		}
 	}
 }
@@ -162,8 +164,8 @@ func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approv
 
 // Take begins the gateway's attempt on the request whose job it holds. It returns a nil Attempt if there is
 // nothing to run. A request that it finds running has lost its runner, and ends unknown. The error is
-// ErrNotReady while awaited reports true for the call's server.
-func (s *Service) Take(ctx context.Context, lease work.Lease, awaited func(server string) bool) (*approval.Request, *Attempt, error) {
+// ErrNotReady if mustWait reports true for the approved call.
+func (s *Service) Take(ctx context.Context, lease work.Lease, mustWait func(approval.Call) bool) (*approval.Request, *Attempt, error) {
 	r, plan, now, err := s.load(ctx, lease.Job)
 	switch {
 	case errors.Is(err, work.ErrNotFound):
@@ -176,7 +178,7 @@ func (s *Service) Take(ctx context.Context, lease work.Lease, awaited func(serve
 		return r, nil, s.cfg.Store.Commit(ctx, commit)
 	case r.State != approval.Approved:
 		return r, nil, nil
-	case awaited(r.Call.Server):
+	case mustWait(r.Call):
 		return r, nil, ErrNotReady
 	}
 	attempt, err := s.Recheck(ctx, plan, r.ID, now)

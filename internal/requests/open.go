@@ -1,6 +1,7 @@
 package requests
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -56,6 +57,15 @@ type NewCall struct {
 	NeedsPerson bool
 	// Obstacle, if set, is why the request lapses as soon as it is made.
 	Obstacle string
+
+	// first, if set, keeps the call's preview from one try at opening it to the next.
+	first *firstPreview
+}
+
+// firstPreview is a preview, with the salt of its digests. The preview is nil until it has been made.
+type firstPreview struct {
+	preview *approval.Preview
+	salt    string
 }
 
 // Open adds a new plan to commit, and returns it. Nothing is stored until that commit is sent. now is the
@@ -71,6 +81,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 	for i, p := range o.Calls {
 		p.Call = p.Call.AskedBy(o.Requester, now)
 		p.Call.Origin = o.Origin
+		first := cmp.Or(p.first, &firstPreview{salt: rand.Text()})
 		r := &approval.Request{
 			Summary: approval.Summary{
 				ID:           strings.ToLower(rand.Text()[:12]),
@@ -88,7 +99,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 			Confirmation: p.Confirmation,
 			Call:         p.Call,
 			Schema:       p.Schema,
-			Salt:         rand.Text(),
+			Salt:         first.salt,
 			Mask:         secrets.LearnArgs(p.Call.Args, trustedSchema(o.Origin, p.Schema)).Within(p.Call.Args),
 		}
 		if o.Origin != approval.FromAgent {
@@ -98,7 +109,12 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 		p.NeedsPerson = p.NeedsPerson || o.Doubted || soonAfter(o.Epoch, now)
 		r.Terms, r.Authority, obstacles[i] = s.termsFor(p)
 		if obstacles[i] == "" && r.HasCard() && s.cfg.Policy.Previewer(r.Call) != nil {
-			previews.Go(func() { r.Preview = s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout) })
+			previews.Go(func() {
+				if first.preview == nil {
+					first.preview = s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout)
+				}
+				r.Preview = first.preview
+			})
 		}
 	}
 	previews.Wait()

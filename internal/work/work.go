@@ -26,6 +26,8 @@ var (
 	ErrLate = errors.New("past the deadline")
 	// ErrBacklog means that a conversation holds too many messages to take another. Nothing was written.
 	ErrBacklog = errors.New("too many messages are held")
+	// ErrFull means that the commit would begin new work, and Redis is too full for that. Nothing was written.
+	ErrFull = errors.New("mastbot's Redis is nearly full, so it takes nothing new until an operator makes room")
 	// ErrFrozen means that the commit needed approvals not to be frozen. Nothing was written.
 	ErrFrozen = errors.New("approvals are frozen")
 	// ErrUnsent means that a thread which the commit would delete still has something to say. Nothing was written.
@@ -43,7 +45,7 @@ var (
 
 // NotWritten reports whether a commit's error means that it certainly did not take effect.
 func NotWritten(err error) bool {
-	return slices.ContainsFunc([]error{ErrStale, ErrLate, ErrBacklog, ErrFrozen, ErrUnsent, ErrUnstorable}, func(refusal error) bool { return errors.Is(err, refusal) })
+	return slices.ContainsFunc([]error{ErrStale, ErrLate, ErrBacklog, ErrFull, ErrFrozen, ErrUnsent, ErrUnstorable}, func(refusal error) bool { return errors.Is(err, refusal) })
 }
 
 // Label says what a commit is for. It travels with the commit, where MONITOR and the slow log show it.
@@ -84,6 +86,9 @@ type Commit struct {
 	Before time.Time
 	// Barrier waits until every Redis replica holds the commit. Set it when an effect follows.
 	Barrier bool
+	// NewWork is set if the commit begins something, such as a request or a conversation. It is refused with ErrFull once
+	// Redis is nine tenths full, so that verdicts, results and a freeze still fit.
+	NewWork bool
 	// Unfrozen makes the commit fail while approvals are frozen.
 	Unfrozen bool
 	// Epoch, if set, must still be the store's.
@@ -114,8 +119,8 @@ type Commit struct {
 
 	// Progress, if set, is saved as how far its thread's delivery has got.
 	Progress *outgoing.Progress
-	// Sent removes the first notice from the Progress's thread.
-	Sent    bool
+	// Sent is how many notices to remove from the front of the Progress's thread.
+	Sent    int
 	Notices []outgoing.Notice
 
 	Audit []Audit
@@ -158,7 +163,9 @@ type SuspectedLoss struct {
 type Stats struct {
 	Pending     int64
 	OldestAge   time.Duration
-	Undelivered int64           // threads with something to send
-	Lag         time.Duration   // how long the most overdue conversation or timer has waited
-	Failing     map[Queue]int64 // jobs whose last try failed
+	Undelivered int64         // threads with something to send
+	Lag         time.Duration // how long the most overdue conversation, approved call or timer has waited
+	// Fullness is the share of its maxmemory that Redis uses, or 0 if it has no limit or does not say.
+	Fullness float64
+	Failing  map[Queue]int64 // jobs whose last try failed
 }

@@ -36,6 +36,16 @@ groups:
         for: 5m
         labels: {severity: page}
         annotations: {summary: "Approved calls and messages are waiting for a worker."}
+      - alert: MastbotStoreFillingUp
+        expr: max(mastbot_store_full_ratio) > 0.8
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "Redis is over 80% full. At 90%, new calls are refused. Raise its maxmemory, or export and trim the audit log."}
+      - alert: MastbotServerSaturated
+        expr: max by (server) (mastbot_mcp_calls_running) >= 64
+        for: 2m
+        labels: {severity: ticket}
+        annotations: {summary: "An MCP server is slow to answer, so further approved calls to it wait."}
       - alert: MastbotJobFailing
         expr: max(mastbot_jobs_failing) > 0
         for: 10m

@@ -20,8 +20,9 @@ tests:
       - {series: mastbot_slack_up, values: 0x20}
       - {series: mastbot_slack_undelivered, values: 2x20}
       - {series: mastbot_queue_lag_seconds, values: 90x20}
+      - {series: mastbot_store_full_ratio, values: 0.85x20}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing", severity="page"})
         eval_time: 15m
         exp_samples:
-          - {labels: "{}", value: 5}
+          - {labels: "{}", value: 6}

@@ -17,7 +17,7 @@ features:
   slash_commands:
     - command: /mastbot
       description: List the approvals that wait for you, or freeze them all
-      usage_hint: "[help | freeze REASON | unfreeze | connect | disconnect]"
+      usage_hint: "[help | freeze REASON | unfreeze | clear CALLER | connect | disconnect]"
       should_escape: true
 oauth_config:
   scopes:

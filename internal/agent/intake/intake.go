@@ -62,6 +62,7 @@ func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) e
 	m.Author = &who.Person
 	err = in.commitOnce(ctx, seenEvents, key, func(commit *work.Commit) error {
 		commit.Messages = []conversation.Message{m}
+		commit.NewWork = true
 		return nil
 	})
 	if errors.Is(err, work.ErrBacklog) {
@@ -106,6 +107,7 @@ func (o Start) conversation() string {
 // Begin adds the start of a conversation to a commit, and returns the conversation's ID.
 func (in *Intake) Begin(c *work.Commit, o Start) string {
 	id := o.conversation()
+	c.NewWork = true
 	c.Messages = append(c.Messages, conversation.Message{Conversation: id, Text: o.Prompt, Shown: o.Summary})
 	c.Notify(outgoing.ForConversation(id), outgoing.Notice{
 		Kind:  outgoing.Opening,

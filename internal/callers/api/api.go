@@ -22,6 +22,7 @@ import (
 
 	"github.com/mastbot/mastbot/internal/agent/alerts"
 	"github.com/mastbot/mastbot/internal/agent/intake"
+	"github.com/mastbot/mastbot/internal/callers/share"
 	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
@@ -41,6 +42,7 @@ type Config struct {
 	Intake   *intake.Intake
 	Alerts   *alerts.Receiver
 	Tokens   *tokens.Registry
+	Bodies   *share.Bodies
 	Requests *requests.Service
 	Gateway  http.Handler
 	Slack    http.Handler
@@ -130,7 +132,9 @@ func (c Config) serve(w http.ResponseWriter, r *http.Request, route route) {
 	var err error
 	in.holder, err = route.admit(r)
 	if err == nil && route.limit > 0 {
-		in.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, route.limit))
+		var release func()
+		in.body, release, err = c.Bodies.Read(w, r, in.holder.Name, route.limit)
+		defer release()
 	}
 	if err == nil {
 		in.body = bytes.TrimPrefix(in.body, []byte("\ufeff"))

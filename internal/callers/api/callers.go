@@ -88,7 +88,12 @@ func (c Config) show(in call) (any, error) {
 	ctx, cancel := context.WithTimeout(in.Context(), min(wait, longestWait))
 	defer cancel()
 	defer context.AfterFunc(c.Open, cancel)()
-	return shown(c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), func(s approval.State) bool { return s != approval.Pending }))
+	isDecided := func(s approval.State) bool { return s != approval.Pending }
+	r, err := c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)
+	if err == nil && r.Call.Tool == "" { // the time ran out, and it has only the summary
+		r, err = c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)
+	}
+	return shown(r, err)
 }
 
 // shown describes a request for its caller, or passes err on. A caller sees its own private output, but not the

@@ -55,7 +55,7 @@ func (c Config) explain(r *http.Request, err error) (int, wire.Problem) {
 		return http.StatusNotFound, wire.Problem{Error: "there is no such task or request"}
 	case errors.Is(err, requests.ErrKeyReused):
 		return http.StatusConflict, p
-	case errors.Is(err, tokens.ErrTooFast), errors.Is(err, requests.ErrTooMany):
+	case errors.Is(err, tokens.ErrTooFast), errors.Is(err, requests.ErrTooMany), errors.Is(err, work.ErrFull):
 		return http.StatusTooManyRequests, p
 	}
 	c.Log.Warn("an API request was not confirmed", "path", r.URL.Path, "error", err)

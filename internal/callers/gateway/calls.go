@@ -95,6 +95,11 @@ func (g *Gateway) endHold(ctx context.Context, hold *requests.Hold, collected *a
 
 // read sends the arguments as policy judged them, and passes the result on as its server wrote it.
 func (g *Gateway) read(ctx context.Context, to *reply, t *upstream.Tool, call approval.Call) {
+	if !g.reads.Take(call.Caller) {
+		to.refuse(fmt.Sprintf("Not run: %d of your reads are waiting for their servers, which is the limit. Try again when some have ended.", readsPerCaller))
+		return
+	}
+	defer g.reads.Give(call.Caller)
 	in := upstream.Input{Args: json.RawMessage(jsonval.Compact(call.Args)), State: to.rpc.Params.State, Responses: to.rpc.Params.Responses}
 	result, err := t.Fetch(ctx, call.Caller, in)
 	switch {
@@ -122,6 +127,7 @@ type waiting struct {
 // wait answers with a request's outcome. It answers "not yet" if the caller's hold time runs out first, or the bot
 // stops.
 func (g *Gateway) wait(ctx context.Context, to *reply, holder tokens.Holder, w waiting) {
+	to.release()
 	held, cancel := context.WithTimeout(ctx, holder.Hold)
 	defer cancel()
 	defer context.AfterFunc(g.Open, cancel)()
@@ -189,7 +195,7 @@ func (g *Gateway) explain(err error) string {
 	switch {
 	case errors.Is(err, work.ErrNotFound):
 		return "You have no request with that ID."
-	case errors.Is(err, requests.ErrTooMany):
+	case errors.Is(err, requests.ErrTooMany), errors.Is(err, work.ErrFull):
 		return "Not run: " + err.Error() + "."
 	case errors.As(err, new(requests.Conflict)):
 		return "Nothing changed: " + err.Error()

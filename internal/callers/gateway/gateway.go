@@ -23,6 +23,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/callers/share"
 	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
@@ -34,12 +35,19 @@ import (
 // maxBodyBytes leaves room around the largest arguments.
 const maxBodyBytes = 2 << 20
 
+// CallsAtOnce is how many approved calls a replica runs at a time. One server, or one caller, gets at most half of those places.
+const CallsAtOnce = 128
+
+// readsPerCaller is how many of one caller's reads may wait for their servers at a time.
+const readsPerCaller = 256
+
 // Config sets up a Gateway. Only URL and Mask may be left out.
 type Config struct {
 	Policy   *policy.Policy
 	Requests *requests.Service
 	Servers  *upstream.Set
 	Tokens   *tokens.Registry
+	Bodies   *share.Bodies
 	// Mask knows the bot's own credentials.
 	Mask mask.Mask
 	// URL is where callers reach the bot. A request whose Origin header names another site is refused.
@@ -54,6 +62,8 @@ type Gateway struct {
 	Config
 	// rest answers every message that is not a tool call.
 	rest http.Handler
+	// These count the approved calls that are running, by server and by caller, and each caller's reads.
+	byServer, byCaller, reads share.Places
 }
 
 type holderKey struct{}
@@ -61,6 +71,9 @@ type holderKey struct{}
 // New returns a Gateway.
 func New(cfg Config) *Gateway {
 	g := &Gateway{Config: cfg}
+	g.byServer.Each = CallsAtOnce / 2
+	g.byCaller.Each = CallsAtOnce / 2
+	g.reads.Each = readsPerCaller
 	g.rest = mcp.NewStreamableHTTPHandler(func(r *http.Request) *mcp.Server {
 		holder, _ := r.Context().Value(holderKey{}).(tokens.Holder)
 		return g.server(holder)
@@ -108,7 +121,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the token cannot be checked just now; try again", http.StatusServiceUnavailable)
 		return
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	body, release, err := g.Bodies.Read(w, r, holder.Name, maxBodyBytes)
+	defer release()
 	if err != nil {
 		http.Error(w, "the body is cut short, or larger than 2 MiB", http.StatusRequestEntityTooLarge)
 		return
@@ -124,7 +138,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.rest.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), holderKey{}, holder)))
 		return
 	}
-	to := &reply{w: w, rpc: message, typed: upstream.HasResultTypes(version)}
+	to := &reply{w: w, rpc: message, release: release, typed: upstream.HasResultTypes(version)}
 	if err != nil {
 		to.refuse("Not run: a call's name must be text, and its arguments an object.")
 		return

@@ -23,7 +23,18 @@ const (
 
 // Run runs the approved call whose job it is given, whether or not its caller still waits.
 func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
-	r, attempt, err := g.Requests.Take(ctx, lease, g.Servers.Awaits)
+	leave := func() {}
+	defer func() { leave() }()
+	r, attempt, err := g.Requests.Take(ctx, lease, func(call approval.Call) (mustWait bool) {
+		if g.Servers.Awaits(call.Server) || !g.takePlace(call) {
+			return true
+		}
+		leave = func() {
+			g.byServer.Give(call.Server)
+			g.byCaller.Give(call.Caller)
+		}
+		return false
+	})
 	switch {
 	case errors.Is(err, requests.ErrNotReady), errors.As(err, new(*people.Refusal)):
 		return work.Reschedule{After: retryAfter}, nil
@@ -35,6 +46,21 @@ func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, e
 	}
 	return work.Reschedule{Done: true, Seen: r.Version}, err
 }
+
+// takePlace reports whether a call's server and its caller both had a place for it.
+func (g *Gateway) takePlace(call approval.Call) bool {
+	if !g.byServer.Take(call.Server) {
+		return false
+	}
+	if !g.byCaller.Take(call.Caller) {
+		g.byServer.Give(call.Server)
+		return false
+	}
+	return true
+}
+
+// Running counts the approved calls that are running, by server.
+func (g *Gateway) Running() map[string]int { return g.byServer.Held() }
 
 // run sends an approved call to its server, but only once it has claimed the request. The request lapses if the call
 // no longer fits its tool. A call that has been claimed is not cut short when ctx ends.

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -97,4 +98,24 @@ func (w *World) Type(input string, env []string, args ...string) *Process {
 	file := filepath.Join(w.T.TempDir(), "input")
 	w.Must(os.WriteFile(file, []byte(input), 0o600))
 	return Spawn(w.T, env, "sh", append([]string{"-c", `exec "$@" <"$0"`, file, w.Binary}, args...)...)
+}
+
+// ManyCallers configures callers whose names are a0, a1 and so on. Their calls are held for ten minutes, and they may ask about deploy_web.
+func ManyCallers(count int) string {
+	config := "caller_tools: [deploy_web]\ncallers:\n"
+	for i := range count {
+		config += fmt.Sprintf("  a%d: {token_sha256: %s, hold: 10m}\n", i, Digest(fmt.Sprint("a", i)))
+	}
+	return config
+}
+
+// AskAs asks the API about a call of deploy_web with one argument, and returns the path of its request.
+func (b *Bot) AskAs(caller string, n int) (path string) {
+	b.t.Helper()
+	status, reply := b.Fetch("POST", "/v1/requests", fmt.Sprintf(`{"key": "%d", "tool": "deploy_web", "args": {"n": %[1]d}}`, n), Token(caller))
+	var answer struct{ ID string }
+	if json.Unmarshal([]byte(reply), &answer) != nil || answer.ID == "" {
+		b.t.Fatal(status, reply)
+	}
+	return "/v1/requests/" + answer.ID
 }

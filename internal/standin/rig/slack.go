@@ -3,8 +3,11 @@ package rig
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
@@ -203,4 +206,23 @@ func (w *World) Said(channel string, parts ...string) Message {
 	return w.find("a message", func() []Message {
 		return w.Slack.Messages(func(m Message) bool { return m.Channel == channel && m.ThreadTS == "" && m.OnlyFor == "" })
 	}, parts)
+}
+
+// LimitPosts has Slack take one post a second in each channel, and answer any other with a 429.
+func (w *World) LimitPosts() {
+	var mu sync.Mutex
+	lastPost := map[string]time.Time{}
+	w.Slack.Intercept(func(call slacksim.Call) *slacksim.Fault {
+		mu.Lock()
+		defer mu.Unlock()
+		channel := call.Args.Str("channel")
+		switch {
+		case call.Method != "chat.postMessage":
+		case time.Since(lastPost[channel]) < time.Second:
+			return &slacksim.Fault{Status: http.StatusTooManyRequests, RetryAfter: 1}
+		default:
+			lastPost[channel] = time.Now()
+		}
+		return nil
+	})
 }

@@ -19,6 +19,12 @@ func ForCard(card string) Thread { return Thread("card/" + card) }
 // ForConversation is the thread of a conversation.
 func ForConversation(conversation string) Thread { return Thread("thread/" + conversation) }
 
+// ForChannel is the thread of what is said at the top of a channel, in place of cards.
+func ForChannel(channel string) Thread { return Thread("channel/" + channel) }
+
+// Channel returns the channel's ID, and whether this is a channel's thread.
+func (t Thread) Channel() (string, bool) { return strings.CutPrefix(string(t), "channel/") }
+
 // Announcements is the thread of what concerns everyone, which is said in the policy's channel.
 const Announcements Thread = "announcements"
 
@@ -50,6 +56,7 @@ const (
 	CardSought    Kind = "asked_after"    // someone is looking for the card, which may have been deleted
 	GaveUp        Kind = "stopped"        // the turn was given up, because of Text
 	NeedsOperator Kind = "needs_operator" // the same, for a cause that another message will not mend
+	Unposted      Kind = "unposted"       // a request, which Text sums up, ended before its card was posted
 	Resolved      Kind = "resolved"       // the alert is over
 	Recorded      Kind = "recorded"       // Record was written
 	Stopped       Kind = "stopped_by"     // Person stopped the turn

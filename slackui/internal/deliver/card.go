@@ -33,6 +33,13 @@ func (s *sender) deliverCard() error {
 		s.outdate(s.state.Root) // only an update that works shows that Slack was there to be asked
 	}
 	s.applyNotices()
+	if s.state.Skipped || s.needsNoCard() {
+		return s.skipCard()
+	}
+	if wait := s.mayEndWithin(); wait > 0 && s.state.ShowsApproval {
+		return tooSoon(wait)
+	}
+	s.state.ShowsApproval = card.Lead().State != approval.Pending
 	if s.state.Root.Channel != s.channel() { // an edit put it under another rule
 		s.keepCopy(s.state.Root)
 		s.state.Queued = s.state.Queued && s.state.Root.TS == ""
@@ -54,8 +61,8 @@ func (s *sender) deliverCard() error {
 	if err == nil && readsBack {
 		err = s.Requests.NoteReadBack(s.ctx, card.ID)
 	}
-	for i := 0; i < len(s.out.Notices) && err == nil; i++ {
-		switch n := s.out.Notices[i]; n.Kind {
+	for s.sent < len(s.out.Notices) && err == nil {
+		switch n := s.out.Notices[s.sent]; n.Kind {
 		case outgoing.Refused:
 			s.tellRefused(n)
 			err = s.reply()
@@ -77,6 +84,18 @@ func (s *sender) deliverCard() error {
 		return err
 	}
 	return cmp.Or(s.tellOutsiders(), searchErr)
+}
+
+// quickCall is how long after its last vote a call is given to end, before Slack is told any more of it.
+const quickCall = time.Second
+
+// mayEndWithin is what is left of quickCall, for a card that is approved or running. Otherwise it is not positive.
+func (s *sender) mayEndWithin() time.Duration {
+	r := s.out.Card.Lead()
+	if r.State == approval.Pending || r.State.Ended() || len(r.Votes) == 0 {
+		return 0
+	}
+	return quickCall - time.Since(r.Votes[len(r.Votes)-1].At).Abs()
 }
 
 // applyNotices updates the list of the card's posts, and of those that are out of date, from new notices. Each

@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -63,6 +64,8 @@ func (s *sender) deliver() (_ work.Reschedule, err error) {
 		err = s.deliverCard()
 	} else if s.thread == outgoing.Announcements {
 		err = s.deliverAnnouncements()
+	} else if channel, isChannel := s.thread.Channel(); isChannel {
+		err = s.deliverUnposted(channel)
 	} else {
 		err = s.deliverThread()
 	}
@@ -118,7 +121,7 @@ func (s *sender) giveUp(cause error) (work.Reschedule, error) {
 	s.state.Part = 0
 	s.state.ToTell = nil
 	more := s.sent < len(s.out.Notices)
-	return s.nextDue(more || s.out.More), s.save(work.Commit{Sent: more})
+	return s.nextDue(more || s.out.More), s.save(work.Commit{Sent: min(len(s.out.Notices)-s.sent, 1)})
 }
 
 // retryLater counts a failure and schedules the next try. If a card cannot be posted, its conversation is told
@@ -156,10 +159,8 @@ func (s *sender) commit(commit work.Commit) (err error) {
 	commit.Label = work.LabelDelivery
 	commit.Lease = &s.lease
 	commit.Progress = s.out.Progress
-	if commit.Sent {
-		s.sent++
-		s.state.Applied = max(s.state.Applied-1, 0)
-	}
+	s.sent += commit.Sent
+	s.state.Applied = max(s.state.Applied-commit.Sent, 0)
 	commit.Progress.State, err = json.Marshal(s.state)
 	if err != nil {
 		return err
@@ -171,14 +172,26 @@ func (s *sender) commit(commit work.Commit) (err error) {
 	return err
 }
 
-// forPerson reports whether a person is waiting on the thread, as none is on an alert's.
-func (s *sender) forPerson() bool {
-	if card := s.out.Card; card != nil {
-		return card.Lead().Requester != nil || card.Lead().Origin != approval.FromAgent
+// claim is where the thread's next send stands while Slack limits the rate.
+func (s *sender) claim() claim {
+	c := claim{thread: s.thread, rank: otherReply}
+	conversation, _ := s.thread.Conversation()
+	_, beganInSlack := threadOf(conversation)
+	card := s.out.Card
+	isCardBehind := s.state.Root.TS == "" || len(s.state.Behind) > 0
+	switch {
+	case s.thread == outgoing.Announcements:
+		c.rank = announcement
+	case beganInSlack:
+		c.rank = personsThread
+	case card == nil, !isCardBehind && card.Lead().State != approval.Pending: // a pending card's replies ask for votes
+	case card.Lead().Origin == approval.FromAgent && card.Lead().Requester != nil:
+		c.rank = personsCard
+	default:
+		c.rank = callersCard
+		c.owner = card.Lead().Caller
 	}
-	conversation, isThread := s.thread.Conversation()
-	_, inSlack := threadOf(conversation)
-	return inSlack || !isThread
+	return c
 }
 
 // send makes one call to Slack, unless the channel is shared with another organisation. It returns tooSoon if the
@@ -187,7 +200,7 @@ func (s *sender) send(channel, paceKey string, call func() error) error {
 	if err := s.stop(); err != nil {
 		return err
 	}
-	if err := s.pace.admit(paceKey, s.thread, s.forPerson()); err != nil {
+	if err := s.pace.admit(paceKey, s.claim()); err != nil {
 		return err
 	}
 	err := s.Client.CheckUnshared(s.ctx, channel)
@@ -202,7 +215,7 @@ func (s *sender) send(channel, paceKey string, call func() error) error {
 	}
 	if wait, limited := client.RateLimited(err); limited {
 		s.pace.block(paceKey, wait)
-		return tooSoon(wait)
+		return cmp.Or(s.pace.admit(paceKey, s.claim()), error(tooSoon(wait))) // so that it has its place in the line
 	}
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		s.pace.block(paceKey, 0) // a channel that hangs must not take every worker
@@ -229,7 +242,7 @@ func (s *sender) reply(messages ...render.Message) error {
 	if err := s.say(messages...); err != nil {
 		return err
 	}
-	return s.save(work.Commit{Sent: true})
+	return s.save(work.Commit{Sent: 1})
 }
 
 // say posts messages under the thread's root, going on from where an earlier try stopped. The caller saves that they are all sent.

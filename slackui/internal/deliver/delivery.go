@@ -47,6 +47,10 @@ type delivery struct {
 	Holds []string `json:"holds,omitempty"`
 	// Links lists the messages that link to an open card.
 	Links []cardLink `json:"links,omitempty"`
+	// Skipped is set once the card's request has been summed up with others, in place of a card.
+	Skipped bool `json:"skipped,omitempty"`
+	// ShowsApproval is set once the card has been drawn with all of its votes.
+	ShowsApproval bool `json:"shows_approval,omitempty"`
 	// Warned is set once the conversation knows that the card cannot be posted.
 	Warned bool `json:"warned,omitempty"`
 	// Failures counts the tries that have failed since the last save.

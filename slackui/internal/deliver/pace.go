@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -15,27 +16,57 @@ const (
 	paceFor = 20 * time.Second
 	// paceBurst is how many sends go unspaced once Slack's wait is over, so that one card and its replies are not held up.
 	paceBurst = 5
+	// paceSlack is how late a waiting thread may come back, and still have a send kept free for it.
+	paceSlack = paceGap / 4
 )
 
-// pacer spaces out the sends to something that Slack has rate-limited. Until
-// then it lets bursts through, as Slack does. Each waiting thread is given its own
-// moment, so that a long queue neither stampedes nor occupies workers.
+// rank says what goes first while Slack limits the rate. Lower is sooner.
+type rank int
+
+const (
+	announcement rank = iota
+	personsCard
+	personsThread
+	callersCard // an alert's card too
+	otherReply
+)
+
+// claim is a thread's wish to send. Claims of one rank take turns by owner.
+type claim struct {
+	thread outgoing.Thread
+	rank   rank
+	owner  string
+}
+
+// pacer spaces out the sends to something that Slack has rate-limited, and decides who goes next. Until then it lets
+// bursts through, as Slack does. A thread that must wait is told when to come back, and so occupies no worker.
 type pacer struct {
 	mu      sync.Mutex
-	limited map[string]*limit
+	limited map[string]*line
 }
 
-// limit is the state of one rate-limited channel or method.
-type limit struct {
-	blocked      time.Time // when Slack's wait is over
-	people, rest waiters
+// line is the threads that wait for one rate-limited channel or method.
+type line struct {
+	blocked time.Time // when Slack's wait is over
+	next    time.Time // when the gap after the last send is over
+	burst   int       // how many more sends need no gap
+
+	waiting  []*waiter // in the order in which they may send
+	byThread map[outgoing.Thread]*waiter
+	// In each round every owner sends once. round is the one that is going on, and lastRound has each owner's latest.
+	round     [otherReply + 1]int
+	lastRound map[claim]int
+	arrivals  int
 }
 
-// waiters is the waiting threads of one priority.
-type waiters struct {
-	next  time.Time // the earliest turn that is free
-	burst int       // how many more turns need no gap
-	turns map[outgoing.Thread]time.Time
+type waiter struct {
+	claim
+	round, arrival int
+	back           time.Time // when it was told to come back
+}
+
+func compareWaiters(a, b *waiter) int {
+	return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.round, b.round), cmp.Compare(a.arrival, b.arrival))
 }
 
 // tooSoon is the error for a send that must wait its turn.
@@ -43,56 +74,91 @@ type tooSoon time.Duration
 
 func (tooSoon) Error() string { return "waiting for Slack's rate limit" }
 
-// admit returns nil if a thread may send to key now. Otherwise it books the thread a turn, and returns the wait as
-// tooSoon. Threads that a person is waiting on go first.
-func (p *pacer) admit(key string, waiting outgoing.Thread, forPerson bool) error {
+// admit returns nil if a thread may send to key now. Otherwise the thread keeps its place in the line, and the error is tooSoon.
+func (p *pacer) admit(key string, c claim) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l := p.limited[key]
-	now := time.Now()
 	if l == nil {
 		return nil
 	}
-	own := &l.people
-	from := l.blocked
-	if !forPerson {
-		own = &l.rest
-		from = latest(from.Add(paceGap/4), l.people.next)
+	now := time.Now()
+	// One that has not come back was served by another replica, or has nothing more to say.
+	for len(l.waiting) > 0 && l.waiting[0].thread != c.thread && now.Sub(l.waiting[0].back) > paceSlack {
+		l.remove(l.waiting[0])
 	}
-	turn, booked := own.turns[waiting]
-	if !booked && now.After(l.blocked.Add(paceFor)) && now.After(latest(l.people.next, l.rest.next).Add(-paceGap)) {
+	if len(l.waiting) == 0 && now.After(l.blocked.Add(paceFor)) && now.After(l.next) {
 		delete(p.limited, key)
 		return nil
 	}
-	if !booked || turn.Before(from) {
-		turn = latest(own.next, from, now)
-		own.burst--
-		if own.burst < 0 {
-			own.next = turn.Add(paceGap)
-		}
+	place := l.enter(c)
+	own := l.waiting[place]
+	wait := max(l.blocked.Sub(now), l.next.Sub(now), 0)
+	isAboutToAsk := func(ahead *waiter) bool { return now.Sub(ahead.back).Abs() <= paceSlack }
+	if wait > 0 || slices.ContainsFunc(l.waiting[:place], isAboutToAsk) {
+		wait += time.Duration(place) * paceGap / 2 // early, since some of those ahead may leave
+		own.back = now.Add(wait)
+		return tooSoon(wait)
 	}
-	if turn.After(now) {
-		own.turns[waiting] = turn
-		return tooSoon(turn.Sub(now))
+	l.remove(own)
+	l.round[c.rank] = max(l.round[c.rank], own.round)
+	l.burst--
+	if l.burst < 0 {
+		l.next = now.Add(paceGap)
 	}
-	delete(own.turns, waiting)
 	return nil
 }
 
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+// enter returns a claim's place in the line. A new one goes into its owner's next round.
+func (l *line) enter(c claim) int {
+	w := l.byThread[c.thread]
+	if w != nil && w.claim != c {
+		l.remove(w)
+	}
+	if w == nil || w.claim != c {
+		owner := claim{rank: c.rank, owner: c.owner}
+		l.lastRound[owner] = max(l.lastRound[owner], l.round[c.rank]) + 1
+		l.arrivals++
+		w = &waiter{claim: c, round: l.lastRound[owner], arrival: l.arrivals}
+		l.byThread[c.thread] = w
+	}
+	place, found := slices.BinarySearchFunc(l.waiting, w, compareWaiters)
+	if !found {
+		l.waiting = slices.Insert(l.waiting, place, w)
+	}
+	return place
+}
 
-// block stops all sends to key for a while.
+func (l *line) remove(w *waiter) {
+	place, _ := slices.BinarySearchFunc(l.waiting, w, compareWaiters)
+	l.waiting = slices.Delete(l.waiting, place, place+1)
+	delete(l.byThread, w.thread)
+}
+
+// leave takes a thread out of the line for key, and reports whether Slack is limiting that.
+func (p *pacer) leave(key string, thread outgoing.Thread) (isLimited bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := p.limited[key]
+	if l != nil && l.byThread[thread] != nil {
+		l.remove(l.byThread[thread])
+	}
+	return l != nil
+}
+
+// block stops all sends to key for a while. It never shortens an earlier wait.
 func (p *pacer) block(key string, wait time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.limited == nil {
-		p.limited = map[string]*limit{}
+		p.limited = map[string]*line{}
 	}
 	l := p.limited[key]
-	until := time.Now().Add(wait)
 	if l == nil {
-		l = &limit{people: waiters{burst: paceBurst, turns: map[outgoing.Thread]time.Time{}}, rest: waiters{turns: map[outgoing.Thread]time.Time{}}}
+		l = &line{burst: paceBurst, byThread: map[outgoing.Thread]*waiter{}, lastRound: map[claim]int{}}
 		p.limited[key] = l
 	}
-	l.blocked = until
+	if until := time.Now().Add(wait); until.After(l.blocked) {
+		l.blocked = until
+	}
 }

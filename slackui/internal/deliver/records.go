@@ -19,8 +19,16 @@ func (s *sender) report(record *approval.Record) error {
 	card := s.out.Card
 	together := fmt.Sprint(record.Event, record.Time.UnixMicro()) // one commit gives each step of a card such a record
 	ends := approval.State(record.Event).Ended()
+	isLastVote := record.Event == approval.EventApproved && record.Waited > 0 && !card.Shared()
 	var replies []render.Message
 	switch {
+	case isLastVote && s.mayEndWithin() > 0:
+		return tooSoon(s.mayEndWithin())
+	case isLastVote && s.nextEnding() != nil && s.state.Part == 0:
+		if err := s.say(render.VoteAndEnding(record, s.nextEnding(), card.Lead())); err != nil {
+			return err
+		}
+		return s.save(work.Commit{Sent: 2})
 	case !card.Shared(), record.Event == approval.EventLateResult, record.Event == approval.EventUnreadable:
 		replies = append(replies, render.AuditReply(record, card.Step(record.Request)))
 	case ends:
@@ -49,5 +57,17 @@ func (s *sender) report(record *approval.Record) error {
 		s.queueAskedBy(record)
 	}
 	s.state.Reported = together
-	return s.save(work.Commit{Sent: true})
+	return s.save(work.Commit{Sent: 1})
+}
+
+// nextEnding returns the record after the one that is being reported, if that is the end of a run. Otherwise it is nil.
+func (s *sender) nextEnding() *approval.Record {
+	if s.sent+1 >= len(s.out.Notices) {
+		return nil
+	}
+	next := s.out.Notices[s.sent+1].Record
+	if next == nil || !approval.State(next.Event).Started() || !approval.State(next.Event).Ended() {
+		return nil
+	}
+	return next
 }

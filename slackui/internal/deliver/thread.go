@@ -167,7 +167,7 @@ func (s *sender) open(n outgoing.Notice) error {
 		return err
 	}
 	s.state.Root = root
-	commit := work.Commit{Sent: true}
+	commit := work.Commit{Sent: 1}
 	Subjects.New(ConversationAt(root), string(s.thread)).Save(&commit)
 	return s.save(commit)
 }

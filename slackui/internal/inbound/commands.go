@@ -37,6 +37,8 @@ func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
 		m = rcv.setFrozen(ctx, c, true, rest)
 	case "unfreeze":
 		m = rcv.setFrozen(ctx, c, false, "")
+	case "clear":
+		m = rcv.clear(ctx, c, rest)
 	case "connect":
 		m = rcv.connect(ctx, c)
 	case "disconnect":
@@ -56,6 +58,7 @@ func help(c command) render.Message {
 	return render.Says(strings.Join([]string{
 		c.spelt("") + " lists the cards that wait for you.",
 		c.spelt("freeze REASON") + " keeps every call from starting, and " + c.spelt("unfreeze") + " ends that.",
+		c.spelt("clear CALLER") + " withdraws all of one caller's open requests.",
 		c.spelt("connect") + " gives you a token for your own agent, if this bot hands those out, and " + c.spelt("disconnect") + " ends it.",
 		"Mention me, or send me a message, to talk to the agent. Say only `stop` in its thread to stop it.",
 	}, "\n"))
@@ -79,6 +82,27 @@ func (rcv *Receiver) setFrozen(ctx context.Context, c command, frozen bool, reas
 		return render.Says(render.RefusalWords(err))
 	default:
 		rcv.Log.Warn("a freeze or its end was not confirmed", "error", err)
+		return render.Says("That is *not confirmed*: Redis did not answer. Try again.")
+	}
+}
+
+func (rcv *Receiver) clear(ctx context.Context, c command, caller string) render.Message {
+	caller = strings.Trim(caller, "`")
+	if caller == "" {
+		return render.Says("Nothing was withdrawn. Name the caller as its cards do: " + c.spelt("clear CALLER") + ".")
+	}
+	count, err := rcv.Requests.Clear(ctx, approval.Person{SlackID: c.User}, caller)
+	switch {
+	case err == nil && count == 0:
+		return render.Says("Nothing was withdrawn: no request of " + render.Code(caller) + " is waiting. Check the name on one of its cards.")
+	case err == nil:
+		return render.Says(fmt.Sprintf("Withdrawn: %d of %s, which is all that had not started. It can still ask again.", count, render.Code(caller)))
+	case people.NotAllowed.Is(err):
+		return render.Says("Only an approver may do that.")
+	case errors.As(err, new(*people.Refusal)):
+		return render.Says(render.RefusalWords(err))
+	default:
+		rcv.Log.Warn("a clear was not confirmed", "error", err)
 		return render.Says("That is *not confirmed*: Redis did not answer. Try again.")
 	}
 }

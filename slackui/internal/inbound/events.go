@@ -14,6 +14,7 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/conversation"
 	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 	"github.com/mastbot/mastbot/slackui/internal/client"
 	"github.com/mastbot/mastbot/slackui/internal/deliver"
@@ -84,6 +85,9 @@ func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 	}
 	if refusal, ok := errors.AsType[*people.Refusal](err); ok && refusal.Ground != people.CannotCheck {
 		return tell(render.RefusalWords(err))
+	}
+	if errors.Is(err, work.ErrFull) {
+		return tell("Your message did not reach the agent: " + err.Error() + ".")
 	}
 	if err != nil {
 		rcv.Log.Warn("a message was not stored; Slack will send it again", "channel", e.Channel, "error", err)

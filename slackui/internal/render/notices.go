@@ -1,6 +1,8 @@
 package render
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -120,3 +122,24 @@ func Announcement(record *approval.Record) []Message {
 
 // MayNotStop answers someone who may not stop the agent's turn.
 const MayNotStop = "Only the person who asked, or an approver, may stop this."
+
+// UnpostedLine sums up, as plain text, a request that ended before its card was posted.
+func UnpostedLine(r *approval.View) string {
+	return fmt.Sprintf("%s from %s: %s", Excerpt(r.Tool, 40), Excerpt(r.Caller, 30), r.State)
+}
+
+// Unposted lists such lines. It gives a line that is repeated once, with its count.
+func Unposted(lines []string) Message {
+	counts := map[string]int{}
+	for _, line := range lines {
+		counts[line]++
+	}
+	var list []string
+	for _, line := range slices.Sorted(maps.Keys(counts)) {
+		if counts[line] > 1 {
+			line += fmt.Sprint(" × ", counts[line])
+		}
+		list = append(list, line)
+	}
+	return Says("These requests ended before Slack took their cards. None was run, and the audit log has each one.", Listing("", strings.Join(list, "\n")))
+}

@@ -76,6 +76,13 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 	return Says(words, slices.Concat(quote("", record.Reason, 1000), quote("Note", record.Note, 2000), blocks, []slack.Block{Footnote(facts)})...)
 }
 
+// VoteAndEnding is the one reply for a call's last vote and the end of its run, which names the approvers and has their notes.
+func VoteAndEnding(vote, ending *approval.Record, r *approval.View) Message {
+	m := AuditReply(ending, r)
+	m.Blocks = append(m.Blocks, Footnote(fmt.Sprintf("Record %d · %s · 👍 *approved* by %s", vote.Seq, Date(vote.Time), Person(vote.Actor))))
+	return m
+}
+
 // AskAgain returns a line, after a line break, that mentions those whose votes a record made void. It returns ""
 // if there are none, or if the request is no longer pending.
 func AskAgain(record *approval.Record, r *approval.View) string {

@@ -1,0 +1,48 @@
+// Package share divides a replica's workers and memory, so that no one caller or server can take them all.
+//
+// [Places] counts running calls, and [Bodies] bounds the large request bodies that are in memory at once.
+package share
+
+import (
+	"maps"
+	"sync"
+)
+
+// Places lets each owner hold up to Each places at a time. It is ready to use once Each is set.
+type Places struct {
+	Each int
+
+	mu   sync.Mutex
+	held map[string]int
+}
+
+// Take takes a place for owner, and reports whether there was one. After true, call Give.
+func (p *Places) Take(owner string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.held[owner] >= p.Each {
+		return false
+	}
+	if p.held == nil {
+		p.held = map[string]int{}
+	}
+	p.held[owner]++
+	return true
+}
+
+// Give gives back one of owner's places.
+func (p *Places) Give(owner string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.held[owner]--
+	if p.held[owner] == 0 {
+		delete(p.held, owner)
+	}
+}
+
+// Held counts the places of each owner that holds any.
+func (p *Places) Held() map[string]int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return maps.Clone(p.held)
+}

@@ -1,0 +1,48 @@
+package requests
+
+import (
+	"context"
+	"errors"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// Clear withdraws every request of a caller that has not started, and counts them. by must be an approver.
+func (s *Service) Clear(ctx context.Context, by approval.Person, caller string) (int, error) {
+	who, err := s.cfg.People.FindApproverOrRequester(ctx, by, nil)
+	if err != nil {
+		return 0, err
+	}
+	for {
+		count, err := s.clear(ctx, who.Person, caller)
+		if !errors.Is(err, work.ErrStale) {
+			return count, err
+		}
+	}
+}
+
+// clear is one try at Clear, in one commit.
+func (s *Service) clear(ctx context.Context, by approval.Person, caller string) (int, error) {
+	defer s.lockCaller(caller)()
+	recent, err := s.readRecent(ctx, caller)
+	if err != nil {
+		return 0, err
+	}
+	commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
+	for _, e := range recent.open() {
+		_, plan, now, err := s.load(ctx, e.ID)
+		if errors.Is(err, work.ErrNotFound) || errors.Is(err, work.ErrUnreadable) {
+			continue
+		} else if err != nil {
+			return 0, err
+		}
+		change := s.Change(commit, now)
+		change.via = approval.ViaSlack
+		change.Withdraw(plan, approval.Ending{By: []approval.Person{by}, Reason: "An approver withdrew all of its caller's requests."})
+	}
+	if commit.Empty() {
+		return 0, nil
+	}
+	return len(commit.Requests), s.cfg.Store.Commit(ctx, commit)
+}
