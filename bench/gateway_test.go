@@ -45,7 +45,7 @@ func BenchmarkGatewayRead(b *testing.B) {
 	}
 	bot := rig.New(b, rig.Options{Binary: release(b), Config: rig.Callers, Servers: "texts: {url: '" + direct.URL + "'}"}).Start()
 	clients := []rig.Client{connect(direct.URL), connect("http://" + address), bot.Connect(rig.Token("ci"))}
-	for tool, samples := range map[string]int{"get_small": 1501, "get_large": 41} {
+	for tool, samples := range map[string]int{"get_small": 3001, "get_large": 41} {
 		var contenders []func() time.Duration
 		for _, client := range clients {
 			contenders = append(contenders, func() time.Duration {

@@ -116,6 +116,26 @@ func subjectList(subject string) string { return "preview of " + subject }
 
 const pageSize = 25
 
+// Versions is Requests for their versions alone. That of a request which does not exist is "".
+func (s *Store) Versions(ctx context.Context, ids ...string) ([]string, time.Time, error) {
+	reads := make([]*redis.StringCmd, len(ids))
+	var clock *redis.TimeCmd
+	err := s.trip(ctx, true, func(p redis.Pipeliner) {
+		for i, id := range ids {
+			reads[i] = p.HGet(ctx, requestKey(id), "v")
+		}
+		clock = p.Time(ctx)
+	})
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	versions := make([]string, len(ids))
+	for i, read := range reads {
+		versions[i] = read.Val()
+	}
+	return versions, clock.Val().UTC(), nil
+}
+
 // listed yields the requests in any of some indexes, oldest first, reading a page at a time. It goes on after
 // yielding the error for a request that cannot be decoded, and stops after an error from Redis.
 func (s *Store) listed(ctx context.Context, keys []string) iter.Seq2[*approval.Request, error] {

@@ -42,6 +42,7 @@ Environment:
 		if err != nil {
 			return file.Locate(err)
 		}
+		go trimGarbage(cmd.Context())
 		return file.Locate(bot.Run(cmd.Context()))
 	}
 	return cmd

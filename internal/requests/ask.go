@@ -85,8 +85,8 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 
 // answer is one try at Ask. After work.ErrStale or a heldError, Ask tries again.
 func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
-	mayPreview := q.first.preview == nil && s.cfg.Policy.Previewer(a.Call) != nil // which is too slow to do under the lock
-	if a.Decision != calls.Read && a.Decision != calls.Invalid && !mayPreview {
+	mayOpen := a.Decision != calls.Read && a.Decision != calls.Invalid
+	if mayOpen && (q.first.preview != nil || s.cfg.Policy.Previewer(a.Call) == nil) { // a preview is too slow for the lock
 		defer s.lockCaller(a.Call.Caller)()
 	}
 	commit := &work.Commit{Label: work.LabelMessage, Barrier: true, NewWork: true}
@@ -188,6 +188,10 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	})[0]
 	if !appliedForHook(r) {
 		e := newEntry(r, digest)
+		if !r.State.Ended() {
+			commit.Token = work.NewToken() // which becomes the request's version
+			e.Version = commit.Token
+		}
 		if q.Hold != nil {
 			e.Owed = true
 			e.HeldBy = q.Hold.take(r.ID, now)

@@ -10,6 +10,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
 const (
@@ -47,29 +48,40 @@ func (s *Service) own(ctx context.Context, caller, id string) (*approval.Request
 }
 
 // Wait blocks until a caller's request is in a state that until accepts, and returns the request. If ctx ends
-// first, it returns only the Summary of the request as last seen, with no error, so that a waiter holds no arguments.
+// first, it returns only the ID and the last seen state, with no error, so that a waiter takes little memory.
 // With a ctx that has ended already, it reads the whole request once.
 func (s *Service) Wait(ctx context.Context, caller, id string, until func(approval.State) bool) (*approval.Request, error) {
 	changed, stop := s.cfg.Store.Watch(id)
 	defer stop()
 	for first := true; ; first = false {
-		r, _, now, err := s.own(context.WithoutCancel(ctx), caller, id)
+		var r *approval.Request
+		var err error
+		queue.Aside(func() { r, err = s.look(ctx, caller, id, until, first) })
 		if err != nil || until(r.State) || ctx.Err() != nil {
 			return r, err
 		}
-		if first && r.State == approval.Pending && r.Outside != nil && now.Sub(r.Outside.Waited) > waitedEvery {
-			r.Outside.Waited = now
-			commit := &work.Commit{Label: work.LabelDelivery}
-			s.Change(commit, now).save(r)
-			_ = s.cfg.Store.Commit(ctx, commit) // the next wait tries again
-		}
-		summary := r.Summary
+		state := r.State
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return &approval.Request{Summary: summary}, nil
+			return &approval.Request{Summary: approval.Summary{ID: id, State: state}}, nil
 		}
 	}
+}
+
+// look reads a request for Wait. On the first look of a wait that will block, it stores that the caller is still there.
+func (s *Service) look(ctx context.Context, caller, id string, until func(approval.State) bool, first bool) (*approval.Request, error) {
+	r, _, now, err := s.own(context.WithoutCancel(ctx), caller, id)
+	if err != nil || until(r.State) || ctx.Err() != nil {
+		return r, err
+	}
+	if first && r.State == approval.Pending && r.Outside != nil && now.Sub(r.Outside.Waited) > waitedEvery {
+		r.Outside.Waited = now
+		commit := &work.Commit{Label: work.LabelDelivery}
+		s.Change(commit, now).save(r)
+		_ = s.cfg.Store.Commit(ctx, commit) // the next wait tries again
+	}
+	return r, nil
 }
 
 // WithdrawOwn withdraws a caller's own request. Withdrawing it again is no error. The error is a [Conflict] if

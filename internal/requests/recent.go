@@ -46,6 +46,8 @@ type entry struct {
 	Ended   time.Time `json:"ended,omitzero"`
 	// Format2Blocks is where format 2 kept what is now in Blocked. It is read, and never written.
 	Format2Blocks map[string]string `json:"settled,omitempty"`
+	// Version is that of the request when the entry was last brought up to date.
+	Version string `json:"version,omitempty"`
 	// Owed is set until the outcome of a call that the gateway runs has been handed over.
 	Owed bool `json:"owed,omitempty"`
 	// HeldBy is the connection that waits for that outcome, if one does.
@@ -88,19 +90,35 @@ func (recent *recentRequests) save(commit *work.Commit) { recent.stored.Save(com
 // refresh brings the open entries up to date, drops those that no longer matter, and returns the store's clock.
 func (s *Service) refresh(ctx context.Context, recent *recentRequests) (time.Time, error) {
 	open := recent.open()
-	var ids []string
-	for _, e := range open {
-		ids = append(ids, e.ID)
+	versions, now, err := s.cfg.Store.Versions(ctx, idsOf(open)...)
+	if err != nil {
+		return now, err
 	}
-	found, now, err := s.cfg.Store.Requests(ctx, ids...)
+	var changed []*entry // only these are read, since a request may be large
+	for i, e := range open {
+		if e.Version == "" || e.Version != versions[i] {
+			changed = append(changed, e)
+		}
+	}
+	var found []*approval.Request
+	if changed != nil {
+		found, now, err = s.cfg.Store.Requests(ctx, idsOf(changed)...)
+	}
 	if errors.Is(err, work.ErrNotFound) || errors.Is(err, work.ErrUnreadable) { // one is past its retention, or damaged
 		return s.refreshEach(ctx, recent)
 	}
 	for i, r := range found {
-		recent.update(open[i], r)
+		recent.update(changed[i], r)
 	}
 	recent.prune(now)
 	return now, err
+}
+
+func idsOf(entries []*entry) (ids []string) {
+	for _, e := range entries {
+		ids = append(ids, e.ID)
+	}
+	return ids
 }
 
 // refreshEach is refresh for when some request is gone or damaged. It counts each such request as expired.
@@ -116,7 +134,9 @@ func (s *Service) refreshEach(ctx context.Context, recent *recentRequests) (time
 }
 
 func (recent *recentRequests) update(e *entry, r *approval.Request) {
-	e.State, e.Ended = r.State, r.Ended
+	e.State = r.State
+	e.Ended = r.Ended
+	e.Version = r.Version
 	if r.Proposed != nil {
 		e.Digests = append(e.Digests[:1], r.Call.Digest(r.Call.Caller))
 		e.Title = shortTitle(r)

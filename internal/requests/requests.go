@@ -36,6 +36,8 @@ type Store interface {
 	Plan(ctx context.Context, id string) (approval.Plan, time.Time, error)
 	// Requests reads requests in the order of ids, with the store's clock. With no IDs it reads only the clock.
 	Requests(ctx context.Context, ids ...string) ([]*approval.Request, time.Time, error)
+	// Versions is Requests for their versions alone. That of a request which does not exist is "".
+	Versions(ctx context.Context, ids ...string) ([]string, time.Time, error)
 	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
 	// Awaiting yields the pending requests that wait for someone with one of these roles.
 	Awaiting(ctx context.Context, roles []string) iter.Seq2[*approval.Request, error]

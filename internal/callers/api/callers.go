@@ -90,7 +90,7 @@ func (c Config) show(in call) (any, error) {
 	defer context.AfterFunc(c.Open, cancel)()
 	isDecided := func(s approval.State) bool { return s != approval.Pending }
 	r, err := c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)
-	if err == nil && r.Call.Tool == "" { // the time ran out, and it has only the summary
+	if err == nil && r.Call.Tool == "" { // the time ran out, and it has only the state
 		r, err = c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)
 	}
 	return shown(r, err)

@@ -22,33 +22,33 @@ import (
 
 const keepAliveEvery = 10 * time.Second
 
-// call answers one tool call. A tool on a server that the caller may not use is reported as if it did not exist.
-func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) {
+// call answers one tool call, or returns what it must wait for. A tool on a server that the caller may not use is reported as if it did not exist.
+func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) *waiting {
 	name := to.rpc.Params.Name
 	args := to.rpc.Params.Arguments
 	id, _ := args["id"].(string)
 	switch t := g.Servers.Tool(name); {
 	case name == waitTool:
 		attempt, _ := args["attempt"].(float64)
-		g.resume(ctx, to, holder, id, max(int(attempt), 1)+1)
+		return g.resume(ctx, to, holder, id, max(int(attempt), 1)+1)
 	case name == withdrawTool:
 		if _, err := g.Requests.WithdrawOwn(ctx, holder.Name, id); err != nil {
 			to.refuse(g.explain(err))
-			return
+			return nil
 		}
 		_ = to.sendResult(toolResult{Content: []json.RawMessage{blockOf("It is withdrawn, and will not run.")}})
 	case t == nil || !holder.MayUse(t.Server()):
 		words := fmt.Sprintf("Not run: there is no tool named %q. %s", plaintext.Clip(name, 100), g.Servers.Absences(holder.MayUse))
 		to.refuse(strings.TrimSpace(words))
 	default:
-		g.ask(ctx, to, holder, t)
+		return g.ask(ctx, to, holder, t)
 	}
+	return nil
 }
 
-// ask has policy judge a call. It then runs a read, reports a refusal, or waits for the call's request.
-func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool) {
+// ask has policy judge a call. It then runs a read, reports a refusal, or returns the request to wait for.
+func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool) *waiting {
 	hold := g.Requests.NewHold(holder.Name, holder.Hold)
-	defer g.endHold(ctx, hold, nil)
 	call := approval.Call{Origin: approval.FromGateway, Caller: holder.Name, Server: t.Server(), Tool: t.Name(), Args: to.rpc.Params.Arguments}
 	a, err := g.Requests.Ask(ctx, requests.Question{Call: call, Token: holder.Digest, Hold: hold, Schema: t.Schema, Requester: holder.Owner})
 	to.rpc.Params.Arguments = nil // a held call need not keep them
@@ -60,8 +60,10 @@ func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *u
 	case a.Request == nil:
 		to.refuse(calls.Words(a.Report(a.Call)))
 	default:
-		g.wait(ctx, to, holder, waiting{hold: hold, id: a.Request.ID, nextAttempt: 1, preface: repeatNotice(a)})
+		return &waiting{to: to, caller: holder.Name, limit: holder.Hold, hold: hold, id: a.Request.ID, nextAttempt: 1, preface: repeatNotice(a)}
 	}
+	g.endHold(ctx, hold, nil)
+	return nil
 }
 
 // repeatNotice tells a caller that its call was taken for an earlier one, and is "" if it was not.
@@ -75,14 +77,13 @@ func repeatNotice(a requests.Answer) string {
 	return fmt.Sprintf("The same call was open already, so this one joined request %s, which runs at most once.\n", a.Request.ID)
 }
 
-// resume waits again for a request that was still open.
-func (g *Gateway) resume(ctx context.Context, to *reply, holder tokens.Holder, id string, nextAttempt int) {
+// resume begins another wait for a request that was still open.
+func (g *Gateway) resume(ctx context.Context, to *reply, holder tokens.Holder, id string, nextAttempt int) *waiting {
 	hold := g.Requests.NewHold(holder.Name, holder.Hold)
-	defer g.endHold(ctx, hold, nil)
 	if err := hold.Resume(ctx, id); err != nil {
 		g.Log.Warn("cannot note that a caller waits", "request", id, "error", err)
 	}
-	g.wait(ctx, to, holder, waiting{hold: hold, id: id, nextAttempt: nextAttempt})
+	return &waiting{to: to, caller: holder.Name, limit: holder.Hold, hold: hold, id: id, nextAttempt: nextAttempt}
 }
 
 // endHold records that a caller has stopped waiting, even if ctx has ended. collected is the request whose outcome
@@ -116,8 +117,11 @@ func (g *Gateway) read(ctx context.Context, to *reply, t *upstream.Tool, call ap
 
 // waiting is a call that waits for a request's outcome.
 type waiting struct {
-	hold *requests.Hold
-	id   string
+	to     *reply
+	caller string
+	limit  time.Duration // on the wait
+	hold   *requests.Hold
+	id     string
 	// nextAttempt is the number of the wait to ask for if the request stays open.
 	nextAttempt int
 	// preface, if set, begins the answer.
@@ -126,31 +130,36 @@ type waiting struct {
 
 // wait answers with a request's outcome. It answers "not yet" if the caller's hold time runs out first, or the bot
 // stops.
-func (g *Gateway) wait(ctx context.Context, to *reply, holder tokens.Holder, w waiting) {
-	to.release()
-	held, cancel := context.WithTimeout(ctx, holder.Hold)
+func (g *Gateway) wait(ctx context.Context, w *waiting) {
+	defer g.endHold(ctx, w.hold, nil)
+	held, cancel := context.WithTimeout(ctx, w.limit)
 	defer cancel()
 	defer context.AfterFunc(g.Open, cancel)()
 	var r *approval.Request
 	var err error
 	for r == nil || !r.State.Ended() && held.Err() == nil {
-		to.keepAlive("Waiting for a person to approve request " + w.id)
+		queue.Aside(func() { w.to.keepAlive("Waiting for a person to approve request " + w.id) })
 		interval, cancel := context.WithTimeout(held, keepAliveEvery)
-		r, err = g.Requests.Wait(interval, holder.Name, w.id, approval.State.Ended)
+		r, err = g.Requests.Wait(interval, w.caller, w.id, approval.State.Ended)
 		cancel()
 		if errors.Is(err, work.ErrNotFound) {
-			to.refuse(g.explain(err))
+			w.to.refuse(g.explain(err))
 			return
 		} else if err != nil && !queue.Sleep(held, time.Second) {
-			r = &approval.Request{}
+			r = new(approval.Request)
 		}
 	}
+	g.endWait(ctx, w, r)
+}
+
+// endWait answers a held call with its request as it stands.
+func (g *Gateway) endWait(ctx context.Context, w *waiting, r *approval.Request) {
 	if !r.State.Ended() {
 		g.endHold(ctx, w.hold, nil) // first, so that a repeat which follows the answer at once joins the request
-		to.refuse(w.preface + notYet(w.id, r.State, w.nextAttempt))
+		w.to.refuse(w.preface + notYet(w.id, r.State, w.nextAttempt))
 		return
 	}
-	if to.sendResult(outcome(r, w.preface)) == nil && ctx.Err() == nil && r.State.Started() {
+	if w.to.sendResult(outcome(r, w.preface)) == nil && ctx.Err() == nil && r.State.Started() {
 		g.endHold(ctx, w.hold, r)
 	}
 }

@@ -103,29 +103,37 @@ type rpc struct {
 
 // ServeHTTP answers one MCP message. It takes a caller's bearer token, and refuses an approver's.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Thousands of calls may be held. Waiting here, with little on the stack, lets Go shrink each one's stack.
+	if held := g.answer(w, r); held != nil {
+		g.wait(r.Context(), held)
+	}
+}
+
+// answer answers a message, unless it is a call that must wait for a request. It then returns that.
+func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *waiting {
 	if origin := r.Header.Get("Origin"); origin != "" && !strings.HasPrefix(g.URL+"/", origin+"/") {
 		http.Error(w, "requests from this Origin are refused", http.StatusForbidden)
-		return
+		return nil
 	}
 	holder, err := g.Tokens.Holder(r.Context(), tokens.Bearer(r))
 	switch {
 	case errors.Is(err, tokens.ErrUnknown), holder.Approver != nil:
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		http.Error(w, tokens.ErrUnknown.Error(), http.StatusUnauthorized)
-		return
+		return nil
 	case errors.Is(err, tokens.ErrTooFast):
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, err.Error(), http.StatusTooManyRequests)
-		return
+		return nil
 	case err != nil:
 		http.Error(w, "the token cannot be checked just now; try again", http.StatusServiceUnavailable)
-		return
+		return nil
 	}
 	body, release, err := g.Bodies.Read(w, r, holder.Name, maxBodyBytes)
 	defer release()
 	if err != nil {
 		http.Error(w, "the body is cut short, or larger than 2 MiB", http.StatusRequestEntityTooLarge)
-		return
+		return nil
 	}
 	var message rpc
 	err = json.Unmarshal(body, &message)
@@ -136,18 +144,18 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost || message.Method != "tools/call" || message.ID == nil || !isUsable {
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		g.rest.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), holderKey{}, holder)))
-		return
+		return nil
 	}
-	to := &reply{w: w, rpc: message, release: release, typed: upstream.HasResultTypes(version)}
+	to := &reply{w: w, rpc: message, typed: upstream.HasResultTypes(version)}
 	if err != nil {
 		to.refuse("Not run: a call's name must be text, and its arguments an object.")
-		return
+		return nil
 	}
 	if name := g.wrongHeader(r.Header, to, holder); name != "" {
 		to.fail(mcp.CodeHeaderMismatch, "the header "+name+" is missing, or differs from the body")
-		return
+		return nil
 	}
-	g.call(r.Context(), to, holder)
+	return g.call(r.Context(), to, holder)
 }
 
 var versions = mcp.SupportedProtocolVersions()

@@ -15,8 +15,6 @@ import (
 type reply struct {
 	w   http.ResponseWriter
 	rpc rpc
-	// release gives up the room that the call's body took.
-	release func()
 	// typed is set if the caller's revision of MCP wants a resultType.
 	typed     bool
 	streaming bool

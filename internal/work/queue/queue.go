@@ -183,3 +183,16 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
+
+// Aside runs f on another goroutine, and waits for it. A goroutine that then waits for a long time is spared the large
+// stack that f needed. A panic in f is passed on.
+func Aside(f func()) {
+	done := make(chan any, 1)
+	go func() {
+		defer func() { done <- recover() }()
+		f()
+	}()
+	if cause := <-done; cause != nil {
+		panic(cause)
+	}
+}
