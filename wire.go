@@ -16,7 +16,6 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/tree"
 	"github.com/mastbot/mastbot/internal/callers/api"
 	"github.com/mastbot/mastbot/internal/callers/gateway"
-	"github.com/mastbot/mastbot/internal/callers/share"
 	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/metrics"
 	"github.com/mastbot/mastbot/internal/requests"
@@ -61,9 +60,8 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: service.Recover, AskSlack: b.ui.ShowsLoss, Log: b.log}
 	var open context.Context
 	open, b.endWaits = context.WithCancel(context.Background())
-	bodies := share.NewBodies()
 	b.gateway = gateway.New(gateway.Config{
-		Policy: rules, Requests: service, Servers: b.servers, Tokens: registry, Bodies: bodies, Mask: secrets, URL: cfg.URL, Open: open, Log: b.log,
+		Policy: rules, Requests: service, Servers: b.servers, Tokens: registry, Mask: secrets, URL: cfg.URL, Open: open, Log: b.log,
 	})
 
 	b.senders = b.pool(work.Deliveries, slackui.ThreadsAtOnce, b.ui.Deliver)
@@ -92,7 +90,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	b.server = &http.Server{
 		Handler: api.Handler(api.Config{
 			Token: cfg.APIToken, Intake: messages, Alerts: &alerts.Receiver{Intake: messages}, Tokens: registry, Requests: service,
-			Bodies: bodies, Gateway: b.gateway, Slack: b.ui, Metrics: counters, Ready: b.ready, Open: open, Log: b.log,
+			Gateway: b.gateway, Slack: b.ui, Metrics: counters, Ready: b.ready, Open: open, Log: b.log,
 		}),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 	}

@@ -106,6 +106,7 @@ func TestAnAlertThatStartsAgainIsTheSameIncident(t *testing.T) {
 	if again := sendGroup(t, bot, "firing", "", "a firing 09:20"); again != first {
 		t.Errorf("it began as %s, and went on as %s", first, again)
 	}
+	w.Reply(card, "Alerts have changed") // it may be a new outage, whose earlier end was never sent
 	sendGroup(t, bot, "resolved", "", "a resolved 09:20")
 	w.Shows(card, "*withdrawn*")
 }

@@ -102,6 +102,7 @@ func TestAThreadGetsPastAHistoryThatIsRefused(t *testing.T) {
 	thread := w.Ask(ana, rig.Call("get_deployment", nil))
 	w.Reply(thread.Message, "could not finish")
 	w.Finished(w.Follow(thread, ana))
+	w.Reply(thread.Message, "was not given", "earlier messages")
 	refused := w.Model.Refusals()
 	w.Finished(w.Follow(thread, ana))
 	if w.Model.Refusals() != refused {

@@ -37,7 +37,7 @@ func (g *writeGate) beforeModel(ctx agent.Context, req *model.LLMRequest) (*mode
 	return nil, checkRequest(req)
 }
 
-// afterModel readies a model turn for parking. Each call gets an ID of ours,
+// afterModel prepares a model's reply so that its calls can be parked, which is to wait for approval. Each call gets an ID of ours,
 // since models repeat theirs and ADK would pair a call with another's result.
 func (g *writeGate) afterModel(ctx agent.Context, resp *model.LLMResponse, _ error) (*model.LLMResponse, error) {
 	if resp == nil || resp.Content == nil || resp.Partial {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -96,5 +97,32 @@ func TestAServerMayPingAndCloseItsStreamDuringACall(t *testing.T) {
 	t.Cleanup(web.Close)
 	if result, err := connect(t, mcptools.Server{URL: web.URL})(nil); result["output"] != "done" || runs.Load() != 1 {
 		t.Fatal(result, err, runs.Load())
+	}
+}
+
+func TestOnlyACallsOwnReplySaysHowItEnded(t *testing.T) {
+	for name, events := range map[string]string{
+		"its session is gone when it resumes": "id: 1\nretry: 1\ndata:\n\n",
+		"another call's result":               `data: {"jsonrpc": "2.0", "id": 5, "result": {"content": []}}` + "\n\n",
+		"an error about nothing":              `data: {"jsonrpc": "2.0", "id": null, "error": {"code": -32700, "message": "parse error"}}` + "\n\n",
+	} {
+		server := mcp.NewServer(&mcp.Implementation{Name: "s"}, nil)
+		server.AddTool(&mcp.Tool{Name: "act", InputSchema: rig.Args{"type": "object"}}, nil)
+		handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
+		web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.Header.Get("Mcp-Method") == "tools/call":
+				w.Header().Set("Content-Type", "text/event-stream")
+				_, _ = io.WriteString(w, events)
+			case r.Method == http.MethodGet:
+				http.Error(w, `{"jsonrpc": "2.0", "id": null, "error": {"code": -32600, "message": "Session not found"}}`, http.StatusNotFound)
+			default:
+				handler.ServeHTTP(w, r)
+			}
+		}))
+		t.Cleanup(web.Close)
+		if result, err := connect(t, mcptools.Server{URL: web.URL})(nil); !errors.Is(err, approval.ErrOutcomeUnknown) {
+			t.Errorf("%s: got %v, %v", name, result, err)
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,7 +21,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mastbot/mastbot/internal/text/jsonval"
-	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
 // webCall is one tools/call over HTTP. It does not go through the SDK, so that however it fails, the session and
@@ -28,6 +28,7 @@ import (
 type webCall struct {
 	client  *client
 	session *connection
+	id      int64
 	limit   int // on the result
 	seen    outcome
 	stream  eventStream
@@ -45,8 +46,7 @@ var errNoReply = errors.New("its answer ended without a result")
 
 // callOverHTTP sends a call once, and waits for its reply.
 func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool, in Input, limit int) (outcome, error) {
-	call := &webCall{client: c, session: session, limit: limit}
-	id := firstCallID + lastCallID.Add(1)
+	call := &webCall{client: c, session: session, id: firstCallID + lastCallID.Add(1), limit: limit}
 	header := call.header()
 	params := callParams{Name: t.Spec.Name, Input: in}
 	if version := session.InitializeResult().ProtocolVersion; HasResultTypes(version) {
@@ -54,12 +54,14 @@ func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool,
 		params.Meta = fmt.Appendf(nil, `{%q:%q,%q:{"name":"mastbot","version":"1"},%q:{}}`,
 			mcp.MetaKeyProtocolVersion, version, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities)
 	}
-	body := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":%s}`, id, jsonval.Compact(params))
+	body := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":%s}`, call.id, jsonval.Compact(params))
 	err := call.exchange(ctx, http.MethodPost, header, body)
 	// A server may close its stream and have the client resume it, which sends no call again.
 	for failures := 0; err != nil && call.stream.lastID != "" && failures < 3; failures++ {
-		if !queue.Sleep(ctx, cmp.Or(call.stream.retry, time.Second)) {
-			break
+		select {
+		case <-time.After(cmp.Or(call.stream.retry, time.Second)):
+		case <-ctx.Done():
+			continue
 		}
 		resumedFrom := call.stream.lastID
 		header = call.header()
@@ -71,7 +73,7 @@ func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool,
 	}
 	if err != nil && ctx.Err() != nil {
 		if call.seen.hadSession {
-			go call.tell(jsonval.Object{"method": "notifications/cancelled", "params": jsonval.Object{"requestId": id}})
+			go call.tell(jsonval.Object{"method": "notifications/cancelled", "params": jsonval.Object{"requestId": call.id}})
 		}
 		return call.seen, ctx.Err()
 	}
@@ -116,6 +118,10 @@ func (w *webCall) exchange(ctx context.Context, method string, header http.Heade
 	if err != nil {
 		cancel()
 		return err
+	}
+	if method == http.MethodGet && response.StatusCode != http.StatusOK { // that says nothing of the call, which may have run
+		defer cancel()
+		return errors.Join(fmt.Errorf("its stream could not be resumed: %s", response.Status), response.Body.Close())
 	}
 	in, _ := readers.Get().(*bufio.Reader)
 	in.Reset(response.Body)
@@ -170,8 +176,9 @@ func (w *webCall) readEvents(ctx context.Context, in *bufio.Reader) error {
 		}
 		switch m, ok := data.parse(); {
 		case !ok:
-		case m.Method == "":
+		case m.Method == "" && w.isOwn(m):
 			w.seen.take(m, w.limit)
+		case m.Method == "":
 		case m.Method == "notifications/tools/list_changed":
 			w.client.toolsChanged(w.session)
 		case m.ID != nil && m.Method == "ping":
@@ -181,6 +188,11 @@ func (w *webCall) readEvents(ctx context.Context, in *bufio.Reader) error {
 		}
 	}
 	return nil
+}
+
+// isOwn reports whether a reply in a stream is to this call.
+func (w *webCall) isOwn(reply message) bool {
+	return strings.Trim(string(reply.ID), `"`) == strconv.FormatInt(w.id, 10)
 }
 
 // tell sends the server a message that needs no answer. A failure is ignored.

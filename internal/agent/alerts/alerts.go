@@ -112,13 +112,16 @@ func (s groupState) apply(g Group, to *incident) (changed []alert) {
 	for _, a := range g.Alerts {
 		name := a.name()
 		_, late := s.Resolved[a.occurrence()]
-		if tracked := to.Firing[name] != ""; tracked != a.firing() && (tracked || !late) {
+		tracked := to.Firing[name] != ""
+		// A later start may be a new outage, if the end of the earlier one was never sent.
+		startedAgain := tracked && a.firing() && !late && a.occurrence() > to.Firing[name]
+		if tracked != a.firing() && (tracked || !late) || startedAgain {
 			changed = append(changed, a)
 		}
 		if !a.firing() {
 			delete(to.Firing, name)
 		} else if !late {
-			to.Firing[name] = a.occurrence()
+			to.Firing[name] = max(to.Firing[name], a.occurrence())
 		}
 		if !a.firing() && a.StartsAt != "" {
 			s.Resolved[a.occurrence()] = time.Now()

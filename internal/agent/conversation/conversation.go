@@ -63,6 +63,8 @@ type Conversation struct {
 	Aside string `json:"aside,omitempty"`
 	// SkippedEvents counts the session's first events, which no longer fit the model's context.
 	SkippedEvents int `json:"outgrown,omitempty"`
+	// Refused is set from when the provider refuses a turn with a 400 until it next answers.
+	Refused bool `json:"refused,omitempty"`
 	// Halvings counts the times that the provider has refused a request as too long. Each halves the context.
 	Halvings int       `json:"halvings,omitempty"`
 	Answer   string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
@@ -79,8 +81,6 @@ type Turn struct {
 	Unvetted bool `json:"unvetted,omitempty"`
 	// Direct is set if the message was written in a direct or group message, which keeps its calls' results private.
 	Direct bool `json:"direct,omitempty"`
-	// AfterFailure is set if the turn before it was given up.
-	AfterFailure bool `json:"after_failure,omitempty"`
 	// WithoutHistory gives the model nothing from before this turn, since its provider keeps refusing the conversation.
 	WithoutHistory bool `json:"without_history,omitempty"`
 	// Stopped is set once the agent is to hear how its plan ended, and do no more.

@@ -50,8 +50,9 @@ func (r *run) fail(ctx context.Context, cause error) error {
 		return w.cfg.Store.Commit(ctx, commit)
 	}
 	refusal, _ := errors.AsType[genai.APIError](cause)
-	mayBeHistory := refusal.Code == http.StatusBadRequest && !c.Turn.WithoutHistory
-	if mayBeHistory && c.Turn.AfterFailure {
+	// The next message can do without what came before it, including this turn's own results.
+	mayBeHistory := refusal.Code == http.StatusBadRequest && (!c.Turn.WithoutHistory || c.Turn.Steps > 0)
+	if mayBeHistory && c.Refused && !c.Turn.WithoutHistory {
 		c.Turn.WithoutHistory = true
 		w.cfg.Log.WarnContext(ctx, "the model refused a conversation again, so its earlier messages are left out", "conversation", c.ID, "error", reason)
 		return w.cfg.Store.Commit(ctx, commit)
@@ -72,6 +73,7 @@ func (r *run) fail(ctx context.Context, cause error) error {
 	}
 	c.Turn = nil
 	c.Failed = true
+	c.Refused = c.Refused || refusal.Code == http.StatusBadRequest
 	c.Active = w.now()
 	if tooLong(cause) { // sending less did not help, so length was not the cause
 		c.Halvings = 0

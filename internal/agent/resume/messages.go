@@ -45,7 +45,7 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 		return nil, w.cfg.Store.Commit(ctx, r.pending)
 	}
 	asked := w.secrets().Learn(m.Text).Text(cmp.Or(m.Shown, m.Text))
-	c.Turn = &conversation.Turn{Requester: m.Author, Asked: plaintext.Clip(asked, askedKept), Epoch: m.Epoch, AfterFailure: c.Failed}
+	c.Turn = &conversation.Turn{Requester: m.Author, Asked: plaintext.Clip(asked, askedKept), Epoch: m.Epoch}
 	c.Failed = false
 	return r.do(ctx, genai.NewContentFromText(w.prompt(ctx, r.pending, m), genai.RoleUser))
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/conversation"
 	"github.com/mastbot/mastbot/internal/agent/window"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
 // DefaultContextTokens is the most that one model request holds, unless a program chooses otherwise.
@@ -78,7 +79,11 @@ func (r *run) noteAnswer(reply *model.LLMResponse) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	w := r.worker
-	w.conv.SkippedEvents = w.firstEvent()
+	w.conv.Refused = false
+	if first := w.firstEvent(); first > w.conv.SkippedEvents {
+		w.conv.SkippedEvents = first
+		r.pending.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Unread, Text: "This thread's earlier messages and results: the model's provider refuses them."})
+	}
 	if refused := reply.CustomMetadata[conversation.RefusedToolsKey]; refused != nil && w.conv.Turn.Steps == 1 {
 		w.cfg.Log.Warn("the model's provider refuses the schema of these tools, so the agent cannot call them", "tools", refused)
 	}

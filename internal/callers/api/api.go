@@ -42,7 +42,6 @@ type Config struct {
 	Intake   *intake.Intake
 	Alerts   *alerts.Receiver
 	Tokens   *tokens.Registry
-	Bodies   *share.Bodies
 	Requests *requests.Service
 	Gateway  http.Handler
 	Slack    http.Handler
@@ -52,6 +51,9 @@ type Config struct {
 	// Open ends when the bot is stopping. Each waiting call is then answered with the state of its request.
 	Open context.Context
 	Log  *slog.Logger
+
+	// bodies is apart from the gateway's, where a read holds its room until its server answers.
+	bodies *share.Bodies
 }
 
 // call is one request to /v1, from someone whose token has been checked.
@@ -90,6 +92,7 @@ func (c Config) routes() []route {
 
 // Handler routes every request.
 func Handler(c Config) http.Handler {
+	c.bodies = share.NewBodies()
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", c.ready)
@@ -133,7 +136,7 @@ func (c Config) serve(w http.ResponseWriter, r *http.Request, route route) {
 	in.holder, err = route.admit(r)
 	if err == nil && route.limit > 0 {
 		var release func()
-		in.body, release, err = c.Bodies.Read(w, r, in.holder.Name, route.limit)
+		in.body, release, err = c.bodies.Read(w, r, in.holder.Name, route.limit)
 		defer release()
 	}
 	if err == nil {

@@ -47,7 +47,6 @@ type Config struct {
 	Requests *requests.Service
 	Servers  *upstream.Set
 	Tokens   *tokens.Registry
-	Bodies   *share.Bodies
 	// Mask knows the bot's own credentials.
 	Mask mask.Mask
 	// URL is where callers reach the bot. A request whose Origin header names another site is refused.
@@ -61,7 +60,8 @@ type Config struct {
 type Gateway struct {
 	Config
 	// rest answers every message that is not a tool call.
-	rest http.Handler
+	rest   http.Handler
+	bodies *share.Bodies
 	// These count the approved calls that are running, by server and by caller, and each caller's reads.
 	byServer, byCaller, reads share.Places
 }
@@ -70,7 +70,7 @@ type holderKey struct{}
 
 // New returns a Gateway.
 func New(cfg Config) *Gateway {
-	g := &Gateway{Config: cfg}
+	g := &Gateway{Config: cfg, bodies: share.NewBodies()}
 	g.byServer.Each = CallsAtOnce / 2
 	g.byCaller.Each = CallsAtOnce / 2
 	g.reads.Each = readsPerCaller
@@ -129,7 +129,7 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *waiting {
 		http.Error(w, "the token cannot be checked just now; try again", http.StatusServiceUnavailable)
 		return nil
 	}
-	body, release, err := g.Bodies.Read(w, r, holder.Name, maxBodyBytes)
+	body, release, err := g.bodies.Read(w, r, holder.Name, maxBodyBytes)
 	defer release()
 	if err != nil {
 		http.Error(w, "the body is cut short, or larger than 2 MiB", http.StatusRequestEntityTooLarge)

@@ -56,12 +56,14 @@ func (b *Bodies) Read(w http.ResponseWriter, r *http.Request, caller string, lim
 		own.Release(size)
 		return nil, release, err
 	}
-	release = sync.OnceFunc(func() {
-		b.all.Release(size)
-		own.Release(size)
-	})
+	giveBack := func(bytes int64) {
+		b.all.Release(bytes)
+		own.Release(bytes)
+	}
 	_ = control.SetReadDeadline(time.Now().Add(readWithin))
-	body.Grow(int(size))
+	body.Grow(int(min(max(r.ContentLength, 0), size)))
 	_, err := body.ReadFrom(in)
-	return body.Bytes(), release, err
+	used := min(size, int64(body.Len()))
+	giveBack(size - used)
+	return body.Bytes(), sync.OnceFunc(func() { giveBack(used) }), err
 }

@@ -18,6 +18,8 @@ const (
 	paceBurst = 5
 	// paceSlack is how late a waiting thread may come back, and still have a send kept free for it.
 	paceSlack = paceGap / 4
+	// replyWait is how long a reply stays behind callers' cards. Such replies then take turns with the callers, as one more.
+	replyWait = 30 * time.Second
 )
 
 // rank says what goes first while Slack limits the rate. Lower is sooner.
@@ -62,6 +64,7 @@ type line struct {
 type waiter struct {
 	claim
 	round, arrival int
+	since          time.Time // when it began to wait
 	back           time.Time // when it was told to come back
 }
 
@@ -112,6 +115,13 @@ func (p *pacer) admit(key string, c claim) error {
 // enter returns a claim's place in the line. A new one goes into its owner's next round.
 func (l *line) enter(c claim) int {
 	w := l.byThread[c.thread]
+	since := time.Now()
+	if w != nil {
+		since = w.since
+	}
+	if c.rank == otherReply && time.Since(since) > replyWait {
+		c = claim{thread: c.thread, rank: callersCard, owner: " replies"} // no caller's name has a space
+	}
 	if w != nil && w.claim != c {
 		l.remove(w)
 	}
@@ -119,7 +129,7 @@ func (l *line) enter(c claim) int {
 		owner := claim{rank: c.rank, owner: c.owner}
 		l.lastRound[owner] = max(l.lastRound[owner], l.round[c.rank]) + 1
 		l.arrivals++
-		w = &waiter{claim: c, round: l.lastRound[owner], arrival: l.arrivals}
+		w = &waiter{claim: c, round: l.lastRound[owner], arrival: l.arrivals, since: since}
 		l.byThread[c.thread] = w
 	}
 	place, found := slices.BinarySearchFunc(l.waiting, w, compareWaiters)

@@ -69,3 +69,27 @@ func TestAThreadThatDoesNotComeBackHoldsNobodyUp(t *testing.T) {
 		}
 	})
 }
+
+func TestAReplyDoesNotWaitForEverBehindCards(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var p pacer
+		p.block("C1", time.Second)
+		for i := range 100 {
+			_ = p.admit("C1", claim{thread: outgoing.Thread(fmt.Sprint(i)), rank: callersCard, owner: "a"})
+		}
+		start := time.Now()
+		for p.admit("C1", claim{thread: "reply", rank: otherReply}) != nil {
+			time.Sleep(paceGap)
+			waiting := p.limited["C1"].waiting
+			for _, w := range waiting {
+				w.back = time.Now()
+			}
+			if waiting[0].thread != "reply" {
+				_ = p.admit("C1", waiting[0].claim)
+			}
+		}
+		if waited := time.Since(start); waited > time.Minute {
+			t.Errorf("it waited %s", waited)
+		}
+	})
+}

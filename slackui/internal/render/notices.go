@@ -39,7 +39,7 @@ func ThreadNotice(n outgoing.Notice) Message {
 		m.Text = "Alerts have changed: " + Notification(n.Text)
 		return m
 	case outgoing.NeedsOperator:
-		return Says("⚠️ I could not finish this turn, because the model's provider refuses it. Writing again will not help until whoever runs mastbot has fixed that.", quote("", n.Text, 600)...)
+		return Says("⚠️ I could not finish this turn, because the model's provider refuses it. Writing the same again will not help. Whoever runs mastbot can look for the cause with `mastbot check`.", quote("", n.Text, 600)...)
 	case outgoing.Resolved:
 		return Says("💚 The alert is resolved.")
 	}
