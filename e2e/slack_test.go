@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"os"
@@ -46,7 +47,9 @@ func TestACardArrivesAndEndsRightThroughSlackFailures(t *testing.T) {
 			calls := failFirst(w, c.method, 2, c.fault)
 			approveOnce(w)
 			w.Reply(w.Card(1), "*succeeded*")
-			if replies := w.Slack.Replies(w.Card(1)); calls.Load() < 3 || len(replies) != 2 || !strings.Contains(replies[0].Text, "*approved*") {
+			replies := w.Slack.Replies(w.Card(1))
+			said := fmt.Sprint(replies) // in one reply or in two, depending on how soon the call ended
+			if calls.Load() < 3 || strings.Count(said, "*approved*") != 1 || strings.Count(said, "*succeeded*") != 1 {
 				t.Fatalf("after %d calls the card's thread has %q", calls.Load(), replies)
 			}
 		})

@@ -219,6 +219,8 @@ func (s *sender) send(channel, paceKey string, call func() error) error {
 	}
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		s.pace.block(paceKey, 0) // a channel that hangs must not take every worker
+	} else if client.Classify(err) != client.Transient {
+		s.pace.skipGap(paceKey) // or a send that always fails would use up each turn, ahead of the thread's next one
 	}
 	return slackError{err}
 }

@@ -156,6 +156,15 @@ func (p *pacer) leave(key string, thread outgoing.Thread) (isLimited bool) {
 	return l != nil
 }
 
+// skipGap lets the next send to key go at once.
+func (p *pacer) skipGap(key string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if l := p.limited[key]; l != nil {
+		l.next = time.Time{}
+	}
+}
+
 // block stops all sends to key for a while. It never shortens an earlier wait.
 func (p *pacer) block(key string, wait time.Duration) {
 	p.mu.Lock()
