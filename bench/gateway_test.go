@@ -24,7 +24,7 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// A read over HTTP: straight to its server, through a bare relay on the Go SDK, and through the gateway.
+// A read over HTTP: straight to its server, through a bare relay on the Go SDK, through the gateway, and through a plain proxy.
 func BenchmarkGatewayRead(b *testing.B) {
 	random := rand.New(rand.NewPCG(3, 4))
 	texts := map[string]string{"get_small": prose(random, 200), "get_large": prose(random, 1_000_000)}
@@ -44,7 +44,7 @@ func BenchmarkGatewayRead(b *testing.B) {
 		return rig.Client{ClientSession: session}
 	}
 	bot := rig.New(b, rig.Options{Binary: release(b), Config: rig.Callers, Servers: "texts: {url: '" + direct.URL + "'}"}).Start()
-	clients := []rig.Client{connect(direct.URL), connect("http://" + address), bot.Connect(rig.Token("ci"))}
+	clients := []rig.Client{connect(direct.URL), connect("http://" + address), bot.Connect(rig.Token("ci")), connect("http://" + address + "/proxy")}
 	for tool, samples := range map[string]int{"get_small": 3001, "get_large": 41} {
 		var contenders []func() time.Duration
 		for _, client := range clients {
@@ -60,6 +60,7 @@ func BenchmarkGatewayRead(b *testing.B) {
 		b.ReportMetric(ms[0], tool+"-direct-ms")
 		b.ReportMetric(ms[1]-ms[0], tool+"-relay-adds-ms")
 		b.ReportMetric(ms[2]-ms[0], tool+"-gateway-adds-ms")
+		b.ReportMetric(ms[3]-ms[0], tool+"-proxy-adds-ms")
 	}
 }
 

@@ -1,4 +1,5 @@
 // Command relay passes an MCP server's tools on with the Go SDK, and does nothing else. The gateway is measured beside it.
+// At /proxy it is Go's own reverse proxy, which reads no message, and so shows what a second HTTP exchange costs.
 package main
 
 import (
@@ -6,6 +7,8 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -30,6 +33,12 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	target, err := url.Parse(os.Args[1])
+	if err != nil {
+		log.Fatal(err)
+	}
 	log.Print("relaying")
-	log.Fatal(http.Serve(listener, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})))
+	http.Handle("/", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true}))
+	http.Handle("/proxy", httputil.NewSingleHostReverseProxy(target))
+	log.Fatal(http.Serve(listener, nil))
 }

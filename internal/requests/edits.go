@@ -139,7 +139,8 @@ func (s *Service) draft(ctx context.Context, tx *clickTx, args approval.Args) (d
 func masksIn(args approval.Args) int { return strings.Count(jsonval.Compact(args), mask.Mark) }
 
 // votesBy reports whether confirming a draft casts a vote. It does not on a shared card,
-// whose other steps the editor has not been shown, or for a call with a doubtful mask.
+// whose other steps the editor has not been shown, or if a mask may hide more than a secret,
+// since a voter must reveal that first.
 func (tx *clickTx) votesBy(d draft) bool {
 	return !tx.shared() && d.Mask.Inspect(d.Args).Doubtful == nil
 }

@@ -47,7 +47,8 @@ type Conversation struct {
 	// Blocked is the calls that the agent may not propose again until a person writes.
 	Blocked calls.Blocked `json:"settled,omitempty"`
 	Mask    mask.Mask     `json:"mask,omitzero"`
-	// OnCards is what its cards have hidden. It is hidden in prose too, but not hunted in later calls, since it may be an ordinary word.
+	// OnCards is what its cards have hidden. Those values are also masked in the agent's answers,
+	// but are not looked for in the arguments of later calls, since it may be an ordinary word.
 	OnCards mask.Mask `json:"on_cards,omitzero"`
 	// StoppedAt is when someone last stopped it. No message from before then is acted on.
 	StoppedAt time.Time `json:"stopped_at,omitzero"`
@@ -77,7 +78,7 @@ type Turn struct {
 	Requester *approval.Person `json:"requester,omitempty"`
 	// Asked is the start of the message, masked, for the turn's cards.
 	Asked string `json:"asked,omitempty"`
-	// Unvetted is set if it quotes someone who may not ask. Its calls then need a person, whatever the policy.
+	// Unvetted is set if it quotes an app, or someone who may not talk to the agent. Its calls then need a person, whatever the policy.
 	Unvetted bool `json:"unvetted,omitempty"`
 	// Direct is set if the message was written in a direct or group message, which keeps its calls' results private.
 	Direct bool `json:"direct,omitempty"`
@@ -121,7 +122,7 @@ type Brief struct {
 	Quoted []string
 	// Missing names each thing that could not be read, and why.
 	Missing []string
-	// Unvetted is set if anyone who is quoted may not ask.
+	// Unvetted is set if it quotes an app, or someone who may not talk to the agent.
 	Unvetted bool
 	// Direct is set if the message is in a direct or group message, or that cannot be ruled out.
 	Direct bool

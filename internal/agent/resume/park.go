@@ -53,7 +53,7 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	turn.Next = 0
 	turn.Failures = 0
 	w.conv.Requests = append(w.conv.Requests, turn.Plan...)
-	w.conv.Notified = 0 // a held message's Withdraw button was for the plan before
+	w.conv.Notified = 0 // tell the authors of held messages again, as their Withdraw button was for the previous plan
 	return plan
 }
 
@@ -68,7 +68,8 @@ func (r *run) proposal(confirmation, callID string, reply []*genai.FunctionCall)
 	own := slices.IndexFunc(reply, func(call *genai.FunctionCall) bool { return call.ID == callID })
 	for _, earlier := range reply[:max(own, 0)] {
 		before, judged := r.proposals[earlier.ID]
-		// Ahead of a call that the gate parked, one that it never saw named a tool that does not exist.
+		// If the gate never saw an earlier call, that call named a tool that does not exist. This one then
+		// lapses, unless it needs a person anyway.
 		if !judged && !p.NeedsPerson || before.Mutating && before.Decision != gate.DecisionPark {
 			p.Obstacle = fmt.Sprintf("An earlier call in the same reply (%s) was denied.", earlier.Name)
 			break

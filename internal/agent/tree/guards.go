@@ -8,7 +8,8 @@ import (
 	"google.golang.org/adk/v2/agent/llmagent"
 )
 
-// Guards returns the BeforeToolCallbacks that an LLM agent was built with.
+// Guards returns the BeforeToolCallbacks that an LLM agent was built with. The gate shows them each approved call
+// before it runs, and any of them can stop it.
 // ADK keeps them in a private field, and offers no other way to them.
 func Guards(a agent.Agent) ([]llmagent.BeforeToolCallback, error) {
 	if _, ok := Open(a); !ok {
