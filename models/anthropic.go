@@ -51,7 +51,7 @@ func messages(c Config) asker {
 		showsUpdates := req.withExtras && writesUpdates.MatchString(req.Model)
 		if showsUpdates {
 			options = append(options,
-				option.WithHeader("anthropic-beta", string(anthropic.AnthropicBetaThinkingDisplayUpdates2026_08_18)),
+				option.WithHeader("anthropic-beta", anthropic.AnthropicBetaThinkingDisplayUpdates2026_08_18),
 				option.WithJSONSet("thinking", jsonval.Object{"type": "adaptive", "display": "updates"}))
 		}
 		answer, err := service.New(ctx, messageRequest(req), options...)

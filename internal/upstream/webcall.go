@@ -111,7 +111,7 @@ func (w *webCall) exchange(ctx context.Context, method string, header http.Heade
 		return err
 	}
 	r.Header = header
-	response, seen, err := w.client.roundTrip(r)
+	response, seen, err := w.client.roundTrip(r) //nolint:bodyclose // finish closes it
 	if method == http.MethodPost {
 		w.seen = seen
 	}

@@ -150,5 +150,5 @@ func (s *Stop) Add(by approval.Person, at time.Time) {
 	s.At[by.SlackID] = at
 }
 
-// RefusedToolsKey, in the CustomMetadata of a model's reply, lists the tools whose schemas its provider refuses.
+// RefusedToolsKey is the key in a model reply's CustomMetadata that lists the tools whose schemas its provider refuses.
 const RefusedToolsKey = "mastbot_refused_tools"

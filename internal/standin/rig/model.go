@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -147,11 +148,12 @@ type dialect struct {
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	d := geminiDialect
-	if strings.HasSuffix(r.URL.Path, "/chat/completions") {
+	switch path.Base(r.URL.Path) {
+	case "completions":
 		d = openAIDialect
-	} else if strings.HasSuffix(r.URL.Path, "/v1/messages") {
+	case "messages":
 		d = anthropicDialect
-	} else if strings.HasSuffix(r.URL.Path, "/responses") {
+	case "responses":
 		d = responsesDialect
 	}
 	m.mu.Lock()
