@@ -25,7 +25,7 @@ func freezeCommands() []*cobra.Command {
 	}
 	var beforeStart bool
 	freeze := &cobra.Command{
-		Use: "freeze REASON", Short: "Keep every call from starting" + needsStore,
+		Use: "freeze REASON", Short: "Keep every change from starting" + needsStore,
 		Long: "Approved calls lapse, new ones are denied, and open cards take no approval. Reads go on, and so do calls that have started.",
 		RunE: withDatabase(func(cmd *cobra.Command, args []string, db database) error {
 			if len(args) == 0 {
@@ -37,7 +37,7 @@ func freezeCommands() []*cobra.Command {
 			if err := requests.Freeze(cmd.Context(), db.Store, order(args)); err != nil {
 				return fmt.Errorf("%s: %w", db.place, err)
 			}
-			cmd.Printf("Approvals are frozen in %s. No call starts until `mastbot unfreeze`.\n", db.place)
+			cmd.Printf("Approvals are frozen in %s. No change starts until `mastbot unfreeze`.\n", db.place)
 			return nil
 		}),
 	}

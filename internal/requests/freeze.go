@@ -30,7 +30,7 @@ type Order struct {
 	Reason string // for a freeze
 }
 
-// Freeze keeps every call from starting until Unfreeze. Once it returns nil, no claim commits. Approved
+// Freeze keeps every change from starting until Unfreeze. Once it returns nil, no claim commits. Approved
 // requests lapse, and running calls go on. It does not check who gave the order; [Service.SetFrozen] does.
 func Freeze(ctx context.Context, store Store, o Order) error {
 	o.Reason = plaintext.Clip(maskReason(ctx, store, strings.TrimSpace(o.Reason)), maxQuoteLength)

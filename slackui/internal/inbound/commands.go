@@ -57,7 +57,7 @@ func (c command) spelt(words string) string {
 func help(c command) render.Message {
 	return render.Says(strings.Join([]string{
 		c.spelt("") + " lists the cards that wait for you.",
-		c.spelt("freeze REASON") + " keeps every call from starting, and " + c.spelt("unfreeze") + " ends that.",
+		c.spelt("freeze REASON") + " keeps every change from starting, and " + c.spelt("unfreeze") + " ends that.",
 		c.spelt("clear CALLER") + " withdraws all of one caller's open requests.",
 		c.spelt("connect") + " gives you a token for your own agent, if this bot hands those out, and " + c.spelt("disconnect") + " ends it.",
 		"Mention me, or send me a message, to talk to the agent. Say only `stop` in its thread to stop it.",
@@ -71,7 +71,7 @@ func (rcv *Receiver) setFrozen(ctx context.Context, c command, frozen bool, reas
 	err := rcv.Requests.SetFrozen(ctx, frozen, requests.Order{By: approval.Person{SlackID: c.User}, Via: approval.ViaSlack, Reason: reason})
 	switch {
 	case err == nil && frozen:
-		return render.Says("Approvals are frozen. No call starts until " + c.spelt("unfreeze") + ".")
+		return render.Says("Approvals are frozen. No change starts until " + c.spelt("unfreeze") + ".")
 	case err == nil:
 		return render.Says("Approvals are no longer frozen.")
 	case errors.Is(err, requests.ErrFrozenAlready), errors.Is(err, requests.ErrNotFrozen):

@@ -110,7 +110,7 @@ func Announcement(record *approval.Record) []Message {
 	}
 	switch record.Event {
 	case approval.EventFrozen:
-		return []Message{Says("🧊 Approvals are *frozen*, by "+Person(record.Actor)+". No call starts until they are unfrozen.", quote("", record.Note, 600)...)}
+		return []Message{Says("🧊 Approvals are *frozen*, by "+Person(record.Actor)+". No change starts until they are unfrozen.", quote("", record.Note, 600)...)}
 	case approval.EventUnfrozen:
 		return []Message{Says("☀️ Approvals are *unfrozen*, by " + Person(record.Actor) + ".")}
 	case approval.EventRewound:
