@@ -51,7 +51,8 @@ func soonAfter(epoch int64, now time.Time) bool {
 type NewCall struct {
 	Call   approval.Call
 	Schema json.RawMessage
-	// CallID and Confirmation are kept for the runner, which knows the call by them.
+	// CallID is the ID of the hosted agent's function call. Confirmation is the ID of ADK's confirmation request for
+	// it, which package resume answers to go on with the call.
 	CallID, Confirmation string
 	// NeedsPerson asks for a card even where policy would apply the call without one.
 	NeedsPerson bool
