@@ -40,7 +40,7 @@ type Claim struct {
 	Token    string    `json:"token"`
 	Deadline time.Time `json:"deadline"` // with no outcome by then, the request ends unknown
 	At       time.Time `json:"at,omitzero"`
-	// Nonce is the digest of what a caller named its attempt.
+	// Nonce is the digest of the random text that a caller sends with its claim, and again with its report.
 	Nonce string `json:"nonce,omitempty"`
 }
 

@@ -48,7 +48,8 @@ var (
 	ErrNotStarted     = errors.New("the call was not started")
 )
 
-// CanBecome reports whether a request may go from s to next.
+// CanBecome reports whether a request may normally go from s to next. After Redis has, or may have, lost commits, a
+// pending or approved request can also end unknown.
 func (s State) CanBecome(next State) bool { return slices.Contains(moves[s], next) }
 
 // Stoppable reports whether a request in this state can still be kept from running.

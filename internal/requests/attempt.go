@@ -44,7 +44,8 @@ type Conditions struct {
 	Lease *work.Lease
 	// Unless, if set, is the key of a stored value that must not exist.
 	Unless string
-	// nonce is the digest of what a caller named its attempt.
+	// nonce is the digest of the random text that a caller sends with its claim, and again with its report. It is ""
+	// if mastbot runs the call.
 	nonce string
 }
 
