@@ -2,6 +2,7 @@ package deliver
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/slack-go/slack"
 
@@ -20,10 +21,11 @@ func (s *sender) report(record *approval.Record) error {
 	together := fmt.Sprint(record.Event, record.Time.UnixMicro()) // one commit gives each step of a card such a record
 	ends := approval.State(record.Event).Ended()
 	isLastVote := record.Event == approval.EventApproved && record.Waited > 0 && !card.Shared()
+	wait := quickCall - time.Since(record.Time).Abs()
 	var replies []render.Message
 	switch {
-	case isLastVote && s.mayEndWithin() > 0:
-		return tooSoon(s.mayEndWithin())
+	case isLastVote && s.sent+1 == len(s.out.Notices) && wait > 0: // the record of its end, if that comes, wakes the thread
+		return tooSoon(wait)
 	case isLastVote && s.nextEnding() != nil && s.state.Part == 0:
 		if err := s.say(render.VoteAndEnding(record, s.nextEnding(), card.Lead())); err != nil {
 			return err
