@@ -20,6 +20,7 @@ func (s *sender) report(record *approval.Record) error {
 	card := s.out.Card
 	together := fmt.Sprint(record.Event, record.Time.UnixMicro()) // one commit gives each step of a card such a record
 	ends := approval.State(record.Event).Ended()
+	// Of a request's votes, only the one that completes its approval has Waited set.
 	isLastVote := record.Event == approval.EventApproved && record.Waited > 0 && !card.Shared()
 	wait := quickCall - time.Since(record.Time).Abs()
 	var replies []render.Message
