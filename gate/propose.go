@@ -38,7 +38,7 @@ func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]a
 		g.log(ctx, string(p.Decision), p.Call, p.Schema, "reason", p.Reason)
 	}
 	switch p.Decision {
-	case DecisionRead, DecisionApply:
+	case DecisionRead, DecisionApply: // with ParkApplied, which the bot sets, a call that policy applies is parked instead
 		return nil, nil
 	case DecisionPark:
 		if err := g.park(ctx, p.Call); err != nil {

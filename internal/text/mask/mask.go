@@ -143,6 +143,7 @@ func (m Mask) Inspect(args jsonval.Object) Inspection {
 	j := k.judging
 	for variable, arguments := range j.assigned {
 		for _, argument := range arguments {
+			// "!" stands for an indirect use, such as ${!name}, which could read any variable.
 			j.doubtful[argument] = j.doubtful[argument] || j.used[variable] || j.used["!"]
 		}
 	}
