@@ -24,7 +24,7 @@ type finding struct {
 	start, end int
 	trust      trust
 	variable   string // the name that it is assigned to, if any
-	certain    bool   // it may be learnt even if it reads like an ordinary word
+	certain    bool   // [Mask.Learn] may remember it, to mask it elsewhere, even if it reads like an ordinary word
 }
 
 // scanned is what a scan found.
