@@ -205,6 +205,7 @@ func TestACallThatCodexNeverReportsOnEndsWithItsTurn(t *testing.T) {
 }
 
 func TestAServersWordsStayPrivateUnderAnyStatus(t *testing.T) {
+	t.Parallel()
 	w := rig.New(t, rig.Options{})
 	w.Servers = w.RawServerWithStatus(http.StatusBadRequest, func(rig.Run) string { return `"error": {"code": -32000, "message": "row for jane"}` })
 	w.Configure(twoCallers, "")

@@ -29,7 +29,7 @@ func Main(m *testing.M) {
 		panic(err)
 	}
 	// These tests mostly wait for other processes, so more can run at once than there are cores. A -parallel flag still wins.
-	if err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0)))); err != nil {
+	if err := flag.Set("test.parallel", strconv.Itoa(max(8, runtime.GOMAXPROCS(0)))); err != nil {
 		panic(err)
 	}
 	code := m.Run()
