@@ -81,8 +81,8 @@ func (w *worker) tidyPlan(head *approval.Request) *work.Commit {
 	return commit
 }
 
-// answerTo builds the message that resumes a request's call. For a request that
-// has ended it only wakes the outbox, which answers from the store.
+// answerTo builds the message that resumes a request's call. For a request that has ended, nothing runs: the plugin
+// from [gate.NewOutbox] answers the call with its stored outcome.
 func answerTo(r *approval.Request) *genai.Content {
 	verdict := gate.Verdict{Verdict: gate.OutcomeReject}
 	deciders := r.Voters()
