@@ -65,7 +65,7 @@ type Store struct {
 	observe    func(approval.Record)
 	sealer     sealer
 	detector   *lossDetector
-	awaitsDisk atomic.Bool // commits with effects use WAITAOF
+	awaitsDisk atomic.Bool // commits with Barrier set also wait for Redis to sync to disk, with WAITAOF
 	stamped    atomic.Bool // the database is known to bear this release's format
 }
 

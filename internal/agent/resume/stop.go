@@ -57,8 +57,8 @@ func (w *worker) handleStop(ctx context.Context) (*work.Reschedule, error) {
 	return nil, w.cfg.Store.Commit(ctx, commit)
 }
 
-// stopTurn ends the turn. A parked turn has its plan withdrawn instead, and ends once the session has the
-// endings.
+// stopTurn ends the turn. A parked turn has its plan withdrawn instead, and ends once the session records
+// how each of its calls ended.
 func (w *worker) stopTurn(commit *work.Commit, by approval.Person) {
 	switch c := w.conv; {
 	case w.plan != nil:
