@@ -59,7 +59,8 @@ type Config struct {
 	Plugins   []*plugin.Plugin
 	Memory    memory.Service
 	Artifacts artifact.Service
-	// Brief reads what a person's message points at, from after the post at since.
+	// Brief gathers the context of a person's message, such as its files. For a reply in a channel, it adds the
+	// thread's messages after the Slack timestamp since.
 	Brief func(ctx context.Context, post conversation.Post, since string) conversation.Brief
 	// OnTokens is called with the token counts of each model reply that has them.
 	OnTokens func(input, cached, output int)

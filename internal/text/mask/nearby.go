@@ -46,7 +46,7 @@ func (s *scan) readNearby(at int) {
 			s.guesses = append(s.guesses, finding{start: at + start, end: at + start + len(value), trust: doubtful})
 			return
 		}
-		inPhrase = previous == "for"
+		inPhrase = previous == "for" // in "Password for ana: …", ana is not another key
 		previous = token
 		previousEnd = start + len(token)
 	}
