@@ -148,7 +148,7 @@ func TestAFrozenReplicaCausesNoSecondRun(t *testing.T) {
 	card := w.Card(1)
 	w.Click(ana, card, "Approve")
 	<-began
-	frozen.Signal(syscall.SIGSTOP)
+	frozen.Freeze()
 	release()
 	w.Start()
 	w.Finished(thread)
@@ -177,7 +177,7 @@ func TestAReplicaFrozenBeforeItsClaimDoesNotRun(t *testing.T) {
 	})
 	w.Click(ana, card, "Approve")
 	<-claiming
-	frozen.Signal(syscall.SIGSTOP)
+	frozen.Freeze()
 	w.Start()
 	w.Finished(thread, "succeeded")
 	close(thaw)

@@ -46,7 +46,7 @@ func TestAReplicaThatThawsAfterTheRedrawAsksForAnother(t *testing.T) {
 	w.Click(ana, card, "Approve")
 	<-began
 	<-sent
-	frozen.Signal(syscall.SIGSTOP)
+	frozen.Freeze()
 	release()
 	w.Start()
 	w.Until("the redraw", func() bool { return drawn.Load() == 2 })
