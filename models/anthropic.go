@@ -6,9 +6,10 @@ import (
 	"encoding/json"
 	"net/http"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
@@ -27,7 +28,7 @@ const (
 
 // writesUpdates fits the models that put their notes between tool calls into thinking blocks, which are empty
 // unless the request asks for them. Those notes are the reasons on cards.
-var writesUpdates = regexp.MustCompile(`claude-(?:(?:fable|mythos)-[5-9]|(?:opus|sonnet)-(?:5-[5-9]\b|[6-9]))`)
+var writesUpdates = lazy.Regexp(`claude-(?:(?:fable|mythos)-[5-9]|(?:opus|sonnet)-(?:5-[5-9]\b|[6-9]))`)
 
 var messageFinishes = map[anthropic.StopReason]genai.FinishReason{
 	anthropic.StopReasonEndTurn: genai.FinishReasonStop, anthropic.StopReasonToolUse: genai.FinishReasonStop,
@@ -48,7 +49,7 @@ func messages(c Config) asker {
 	return func(ctx context.Context, req request) (*model.LLMResponse, error) {
 		var response *http.Response
 		options := []option.RequestOption{option.WithResponseInto(&response)}
-		showsUpdates := req.withExtras && writesUpdates.MatchString(req.Model)
+		showsUpdates := req.withExtras && writesUpdates().MatchString(req.Model)
 		if showsUpdates {
 			options = append(options,
 				option.WithHeader("anthropic-beta", anthropic.AnthropicBetaThinkingDisplayUpdates2026_08_18),

@@ -124,11 +124,11 @@ func (m *llm) generate(ctx context.Context, req *model.LLMRequest) (*model.LLMRe
 		refusal, _ := errors.AsType[genai.APIError](err)
 		switch {
 		case refusal.Code != http.StatusBadRequest:
-		case tooManyTools.MatchString(refusal.Message):
+		case tooManyTools().MatchString(refusal.Message):
 			return nil, fmt.Errorf("%w: the model's provider takes fewer tools than these %d; narrow them with tools under mcp_servers", errors.ErrUnsupported, len(out.declarations))
 		case m.refused.note(refusal.Message, out):
 			continue
-		case keepsReasoning && aboutReasoning.MatchString(refusal.Message):
+		case keepsReasoning && aboutReasoning().MatchString(refusal.Message):
 			keepsReasoning = false
 			continue
 		}

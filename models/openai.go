@@ -9,8 +9,9 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
@@ -69,14 +70,14 @@ func chatCompletions(c Config) asker {
 }
 
 // reasoningField fits the fields in which compatible servers keep reasoning, such as DeepSeek's reasoning_content.
-var reasoningField = regexp.MustCompile(`reasoning|thinking|thought|^extra_content$`)
+var reasoningField = lazy.Regexp(`reasoning|thinking|thought|^extra_content$`)
 
 // reasoningFields returns those fields of a message or a call as a JSON object, or nil if it has none.
 func reasoningFields(object string) []byte {
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal([]byte(object), &fields) // the SDK has decoded it once
 	maps.DeleteFunc(fields, func(name string, value json.RawMessage) bool {
-		return !reasoningField.MatchString(name) || string(value) == "null"
+		return !reasoningField().MatchString(name) || string(value) == "null"
 	})
 	if len(fields) == 0 {
 		return nil
@@ -86,7 +87,7 @@ func reasoningFields(object string) []byte {
 
 // leadingReasoning fits reasoning that a server has left at the start of the content. Its end may have been cut off,
 // and its opening tag may have been part of the prompt.
-var leadingReasoning = regexp.MustCompile(`(?s)^\s*<(?:think|thinking|thought)>.*?(?:</(?:think|thinking|thought)>|$)|^.*?(?m:^</think>$)`)
+var leadingReasoning = lazy.Regexp(`(?s)^\s*<(?:think|thinking|thought)>.*?(?:</(?:think|thinking|thought)>|$)|^.*?(?m:^</think>$)`)
 
 // answerIn returns the text of a message's content without any reasoning. The content is JSON: a string, or a list of parts.
 func answerIn(content string) (text string) {
@@ -99,7 +100,7 @@ func answerIn(content string) (text string) {
 			text += part.Text
 		}
 	}
-	return strings.TrimSpace(text[len(leadingReasoning.FindString(text)):])
+	return strings.TrimSpace(text[len(leadingReasoning().FindString(text)):])
 }
 
 // extraFields decodes what reasoningFields returned.

@@ -1,11 +1,12 @@
 package models
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"google.golang.org/adk/v2/model"
 	"google.golang.org/genai"
@@ -17,11 +18,11 @@ import (
 
 // Providers say what they refuse only in the words of a 400.
 var (
-	tooManyTools   = regexp.MustCompile(`(?i)'tools'.*array too long|too many (tools|function)|(maximum|at most).{0,30} (tools|function declarations)`)
-	aboutReasoning = regexp.MustCompile(`(?i)thinking|thought|reasoning|signature|encrypted`)
-	aboutExtras    = regexp.MustCompile(`(?i)max_tokens: |max_tokens value|anthropic-beta|thinking\.(adaptive|display|type)|encrypted content is not supported`)
-	toolByIndex    = regexp.MustCompile(`(?:tools\[\d+\]\.function_declarations|tools)[.\[](\d+)`)
-	toolByName     = regexp.MustCompile(`(?i)schema for (?:function|tool) \W*([\w-]+)`)
+	tooManyTools   = lazy.Regexp(`(?i)'tools'.*array too long|too many (tools|function)|(maximum|at most).{0,30} (tools|function declarations)`)
+	aboutReasoning = lazy.Regexp(`(?i)thinking|thought|reasoning|signature|encrypted`)
+	aboutExtras    = lazy.Regexp(`(?i)max_tokens: |max_tokens value|anthropic-beta|thinking\.(adaptive|display|type)|encrypted content is not supported`)
+	toolByIndex    = lazy.Regexp(`(?:tools\[\d+\]\.function_declarations|tools)[.\[](\d+)`)
+	toolByName     = lazy.Regexp(`(?i)schema for (?:function|tool) \W*([\w-]+)`)
 )
 
 // refusals remembers what a provider has refused, so that later requests leave it out.
@@ -38,7 +39,7 @@ func (r *refusals) note(message string, sent request) bool {
 		r.tools.Store(digestOf(sent.declarations[i]), true)
 		return true
 	}
-	if sent.withExtras && aboutExtras.MatchString(message) {
+	if sent.withExtras && aboutExtras().MatchString(message) {
 		r.extras.Store(true)
 		return true
 	}
@@ -47,10 +48,10 @@ func (r *refusals) note(message string, sent request) bool {
 
 // toolNamedIn returns the index of the declaration that a message complains of, or -1.
 func toolNamedIn(message string, declarations []*genai.FunctionDeclaration) int {
-	if match := toolByName.FindStringSubmatch(message); match != nil {
+	if match := toolByName().FindStringSubmatch(message); match != nil {
 		return slices.IndexFunc(declarations, func(d *genai.FunctionDeclaration) bool { return d.Name == match[1] })
 	}
-	if match := toolByIndex.FindStringSubmatch(message); match != nil {
+	if match := toolByIndex().FindStringSubmatch(message); match != nil {
 		if i, _ := strconv.Atoi(match[1]); i < len(declarations) {
 			return i
 		}

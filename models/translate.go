@@ -5,9 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"google.golang.org/adk/v2/model"
 	"google.golang.org/genai"
@@ -43,17 +44,17 @@ type request struct {
 
 var (
 	// Every provider takes a name of this form.
-	acceptedName = regexp.MustCompile(`^[A-Za-z_][\w-]{0,63}$`)
-	unaccepted   = regexp.MustCompile(`[^\w-]`)
+	acceptedName = lazy.Regexp(`^[A-Za-z_][\w-]{0,63}$`)
+	unaccepted   = lazy.Regexp(`[^\w-]`)
 )
 
 // alias is the name by which the model knows a tool. A name that some provider would refuse is rewritten, and
 // given a hash to keep it apart from similar names.
 func alias(name string) string {
-	if acceptedName.MatchString(name) {
+	if acceptedName().MatchString(name) {
 		return name
 	}
-	plain := unaccepted.ReplaceAllString(name, "_")
+	plain := unaccepted().ReplaceAllString(name, "_")
 	sum := sha256.Sum256([]byte(name))
 	return fmt.Sprintf("t_%s_%x", plain[:min(len(plain), 52)], sum[:4])
 }

@@ -19,7 +19,7 @@ func TestEveryToolGetsANameThatProvidersTake(t *testing.T) {
 		"k8s.scale": false, "k8s/scale": false, "2fa": false, "größe": false, long + "a": false, long + "b": false,
 	} {
 		got := alias(name)
-		if (got == name) != keepsIt || !acceptedName.MatchString(got) || seen[got] {
+		if (got == name) != keepsIt || !acceptedName().MatchString(got) || seen[got] {
 			t.Errorf("%q is called %q", name, got)
 		}
 		seen[got] = true

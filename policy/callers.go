@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
@@ -46,8 +47,8 @@ const Personal = "personal:"
 const noOwner = "none"
 
 var (
-	callerName = regexp.MustCompile(`^[\pL\pN_.-]{1,64}$`)
-	hexDigest  = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+	callerName = lazy.Regexp(`^[\pL\pN_.-]{1,64}$`)
+	hexDigest  = lazy.Regexp(`^[0-9a-fA-F]{64}$`)
 )
 
 // TokenDigest is a token's SHA-256, in hex.
@@ -57,7 +58,7 @@ func (c *compiler) checkCallers() {
 	holders := map[string]string{}
 	checkToken := func(path, digest string) {
 		digest = strings.ToLower(digest)
-		if !hexDigest.MatchString(digest) || digest == TokenDigest("") {
+		if !hexDigest().MatchString(digest) || digest == TokenDigest("") {
 			c.fault(path, "must be a token's SHA-256, in 64 hex digits, and not the token; `mastbot token` prints both")
 		} else if holders[digest] != "" {
 			c.fault(path, "is the same as %s; give each its own token", holders[digest])
@@ -69,7 +70,7 @@ func (c *compiler) checkCallers() {
 		caller := c.config.Callers[name]
 		path := "callers." + name
 		checkToken(path+".token_sha256", caller.TokenSHA256)
-		if !callerName.MatchString(name) {
+		if !callerName().MatchString(name) {
 			c.fault(path, "a caller's name has only letters, digits, _ . and -")
 		}
 		if caller.Owner == "" && fourEyes {

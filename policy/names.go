@@ -5,15 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/approval"
 )
 
 // looksLikeID tells an ID, which is in capitals, from a name.
-var looksLikeID = regexp.MustCompile(`^[A-Z][A-Z0-9]{2,}$`)
+var looksLikeID = lazy.Regexp(`^[A-Z][A-Z0-9]{2,}$`)
 
 // CheckNames refuses a test's call if it names a tool, server, caller or requester that no real call could have.
 // servers lists the MCP servers. If it is empty any server passes, since a program may bring its own.
@@ -45,7 +46,7 @@ func (p *Policy) checkRequester(name string) error {
 	if approver := p.Name([]string{name}); approver != "" {
 		return fmt.Errorf("%s is an approver, and so goes by name; write %q", name, approver)
 	}
-	if looksLikeID.MatchString(name) {
+	if looksLikeID().MatchString(name) {
 		return nil
 	}
 	return fmt.Errorf("no requester is named %q; write an approver's name, or the Slack user ID of anyone else", name)
@@ -83,14 +84,14 @@ func (p *Policy) guards() []matcher {
 const gatewayName = `(?:mcp__mastbot__|mcp_mastbot_)`
 
 var (
-	gatewayTool        = regexp.MustCompile(`^` + gatewayName + `([^(]*)`)
-	gatewayToolInCheck = regexp.MustCompile(`\btool\.\w+\(r?['"]\^?(` + gatewayName + `[^'"]*)`)
+	gatewayTool        = lazy.Regexp(`^` + gatewayName + `([^(]*)`)
+	gatewayToolInCheck = lazy.Regexp(`\btool\.\w+\(r?['"]\^?(` + gatewayName + `[^'"]*)`)
 )
 
 // checkToolName refuses a coding agent's name for a tool of the gateway. Its hook leaves that call to the gateway,
 // which judges it under the tool's own name.
 func checkToolName(name string) error {
-	if match := gatewayTool.FindStringSubmatch(name); match != nil {
+	if match := gatewayTool().FindStringSubmatch(name); match != nil {
 		return fmt.Errorf("%q is what an agent calls a tool of the gateway, and policy never sees that name; write %q", name, cmp.Or(match[1], "*"))
 	}
 	return nil
@@ -102,7 +103,7 @@ func (c *compiler) checkGatewayNames() {
 	for _, m := range c.guards() {
 		names := slices.Concat(m.tools, []string{m.call}, m.comparedWith("tool"))
 		if m.when != nil {
-			for _, match := range gatewayToolInCheck.FindAllStringSubmatch(m.when.source, -1) {
+			for _, match := range gatewayToolInCheck().FindAllStringSubmatch(m.when.source, -1) {
 				names = append(names, match[1])
 			}
 		}

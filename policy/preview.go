@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/mastbot/mastbot/internal/text/lazy"
+
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
@@ -19,7 +21,7 @@ type Previewer struct {
 	unchecked                 bool // the state may change between the card and the run
 }
 
-var lastField = regexp.MustCompile(`\.(\w+)$`)
+var lastField = lazy.Regexp(`\.(\w+)$`)
 
 func (c *compiler) previewer(path string, p *Preview) *Previewer {
 	if p == nil {
@@ -37,7 +39,7 @@ func (c *compiler) previewer(path string, p *Preview) *Previewer {
 		previewer.pin = c.expression(path+".pin", p.Pin, resultValue)
 	}
 	for _, source := range []string{p.To, p.From} {
-		if field := lastField.FindStringSubmatch(source); field != nil {
+		if field := lastField().FindStringSubmatch(source); field != nil {
 			previewer.label = field[1]
 		}
 	}

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/approval"
 )
 
-var argumentUse = regexp.MustCompile(`\bargs\.\??(\w+)\b(\()?`)
+var argumentUse = lazy.Regexp(`\bargs\.\??(\w+)\b(\()?`)
 
 // Warnings lists what is allowed but probably not meant, as one *Error each.
 // tools maps each tool's name to the names of its arguments.
@@ -57,7 +58,7 @@ func (c *compiler) warnOfArguments(m matcher, tools map[string][]string) {
 	if m.when == nil || !found || len(m.tools) == 0 && c.config.CallerTools != nil {
 		return
 	}
-	for _, use := range argumentUse.FindAllStringSubmatch(m.when.source, -1) {
+	for _, use := range argumentUse().FindAllStringSubmatch(m.when.source, -1) {
 		if name, isMethod := use[1], use[2] != ""; !isMethod && !slices.Contains(known, name) {
 			c.fault(m.path+".when", "none of its tools declares an argument %q; check the spelling", name)
 			known = append(known, name)

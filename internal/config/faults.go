@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"go.yaml.in/yaml/v4"
 
@@ -91,8 +92,8 @@ func (f *File) blanks(node *yaml.Node, path string) (faults []error) {
 }
 
 var (
-	unknownKey = regexp.MustCompile(`^field (.*) not found in type config\.(\w+)$`)
-	wrongType  = regexp.MustCompile(`(?s)^cannot (?:construct|unmarshal) !!(\w+).* into (\S+)$`)
+	unknownKey = lazy.Regexp(`^field (.*) not found in type config\.(\w+)$`)
+	wrongType  = lazy.Regexp(`(?s)^cannot (?:construct|unmarshal) !!(\w+).* into (\S+)$`)
 )
 
 // explain rewrites the YAML library's errors for the file's author. It leaves out Go's type names, and a value
@@ -109,9 +110,9 @@ func (f *File) explain(err error) error {
 	var all []error
 	for _, fault := range faults {
 		problem := fault.Message
-		if m := unknownKey.FindStringSubmatch(problem); m != nil {
+		if m := unknownKey().FindStringSubmatch(problem); m != nil {
 			problem = fmt.Sprintf("unknown key %q; %s", m[1], keyAdvice(m[1], m[2]))
-		} else if m := wrongType.FindStringSubmatch(problem); m != nil {
+		} else if m := wrongType().FindStringSubmatch(problem); m != nil {
 			problem = cmp.Or(pathAt(&f.root, "", fault.Mark), "this") + " must be " + typeWords(m[2])
 		} else if strings.Contains(problem, "no documents") {
 			problem = "the file is empty; it needs agent.model, approvers and policy.channel"

@@ -9,9 +9,10 @@ package config
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"time"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -157,11 +158,11 @@ func (d *duration) UnmarshalYAML(node *yaml.Node) error {
 	return err
 }
 
-var days = regexp.MustCompile(`^(\d{1,4})d`)
+var days = lazy.Regexp(`^(\d{1,4})d`)
 
 // ParseDuration reads a positive Go duration, which may begin with a number of days: 90s, 4h, 1d12h.
 func ParseDuration(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(days.ReplaceAllStringFunc(text, func(part string) string {
+	d, err := time.ParseDuration(days().ReplaceAllStringFunc(text, func(part string) string {
 		n, _ := strconv.Atoi(part[:len(part)-1])
 		return strconv.Itoa(24*n) + "h"
 	}))

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/mastbot/mastbot/internal/text/lazy"
+
 	"go.yaml.in/yaml/v4"
 
 	"github.com/mastbot/mastbot/policy"
@@ -35,18 +37,18 @@ func PasteFault(path string, text []byte) error {
 			}
 		}
 		proseIndent = -1
-		if opensProse.MatchString(line) {
+		if opensProse().MatchString(line) {
 			proseIndent = indent
 		}
 	}
 	return nil
 }
 
-var opensProse = regexp.MustCompile(`: +[|>][-+\d]*\s*(#.*)?$`)
+var opensProse = lazy.Regexp(`: +[|>][-+\d]*\s*(#.*)?$`)
 
 var (
-	prosePath = regexp.MustCompile(`^agent\.instruction$|^policy\..*\.(reason|name)$`)
-	namePath  = regexp.MustCompile(`(\.tools|^caller_tools|^policy\.read_only|^policy\.secrets)\[\d+\]$|\.preview\.tool$|^mcp_servers\.[^.]+\.prefix$`)
+	prosePath = lazy.Regexp(`^agent\.instruction$|^policy\..*\.(reason|name)$`)
+	namePath  = lazy.Regexp(`(\.tools|^caller_tools|^policy\.read_only|^policy\.secrets)\[\d+\]$|\.preview\.tool$|^mcp_servers\.[^.]+\.prefix$`)
 )
 
 const (
@@ -87,12 +89,12 @@ func pastedValues(node *yaml.Node, path string) (faults []error) {
 		}
 		faults = append(faults, pastedValues(child, at)...)
 	}
-	if node.Kind != yaml.ScalarNode || prosePath.MatchString(path) {
+	if node.Kind != yaml.ScalarNode || prosePath().MatchString(path) {
 		return faults
 	}
 	for _, character := range pastedCharacters {
 		var found string
-		if namePath.MatchString(path) {
+		if namePath().MatchString(path) {
 			found = character.inName.FindString(node.Value)
 		} else if node.Style == 0 {
 			found = character.inUnquoted.FindString(node.Value)

@@ -2,9 +2,10 @@ package config
 
 import (
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -13,20 +14,20 @@ import (
 const VariablePrefix = "MCP_"
 
 var (
-	shellName = regexp.MustCompile(`^(a|ba|da|k|mk|z|fi)?sh(\.exe)?$`)
+	shellName = lazy.Regexp(`^(a|ba|da|k|mk|z|fi)?sh(\.exe)?$`)
 	// scriptVariable matches ${VAR} and ${VAR:-default}, and none of a shell's other forms.
-	scriptVariable = regexp.MustCompile(`\$\{[A-Za-z_]\w*(:-[^${}` + "`" + `]*)?\}`)
-	shellVariable  = regexp.MustCompile(`^(_|HOME|PATH|PWD|OLDPWD|IFS|PPID|E?UID|RANDOM|SECONDS|LINENO|HOSTNAME|OSTYPE|OPTARG|REPLY|BASH\w*)$`)
-	botVariable    = regexp.MustCompile(`^(SLACK_BOT_TOKEN|SLACK_APP_TOKEN|SLACK_SIGNING_SECRET|REDIS_URL|MASTBOT_\w+)(_FILE)?$`)
+	scriptVariable = lazy.Regexp(`\$\{[A-Za-z_]\w*(:-[^${}` + "`" + `]*)?\}`)
+	shellVariable  = lazy.Regexp(`^(_|HOME|PATH|PWD|OLDPWD|IFS|PPID|E?UID|RANDOM|SECONDS|LINENO|HOSTNAME|OSTYPE|OPTARG|REPLY|BASH\w*)$`)
+	botVariable    = lazy.Regexp(`^(SLACK_BOT_TOKEN|SLACK_APP_TOKEN|SLACK_SIGNING_SECRET|REDIS_URL|MASTBOT_\w+)(_FILE)?$`)
 )
 
 // IsBotVariable reports whether a variable is mastbot's own. A server that had it could approve its own calls.
-func IsBotVariable(name string) bool { return botVariable.MatchString(name) }
+func IsBotVariable(name string) bool { return botVariable().MatchString(name) }
 
 // scriptIndex returns the index of the argument that a shell runs as its -c script, or -1.
 // The shell may be the command, or an argument of one such as env or docker.
 func scriptIndex(command string, args []string) int {
-	inOptions := shellName.MatchString(filepath.Base(command))
+	inOptions := shellName().MatchString(filepath.Base(command))
 	takesScript := false
 	for i := 0; i < len(args); i++ {
 		switch arg := args[i]; {
@@ -39,7 +40,7 @@ func scriptIndex(command string, args []string) int {
 		case takesScript:
 			return i
 		default:
-			inOptions = shellName.MatchString(filepath.Base(arg))
+			inOptions = shellName().MatchString(filepath.Base(arg))
 		}
 	}
 	return -1
@@ -102,5 +103,5 @@ func (s *script) addCall(words []*syntax.Word) {
 // owns reports whether a variable is left for the shell to expand, given whether mastbot has a value for it.
 func (s *script) owns(name string, isSet bool) bool {
 	maybeSourced := s.sources && !isSet && !strings.HasPrefix(name, VariablePrefix)
-	return maybeSourced || slices.Contains(s.assigned, name) || shellVariable.MatchString(name) || IsBotVariable(name)
+	return maybeSourced || slices.Contains(s.assigned, name) || shellVariable().MatchString(name) || IsBotVariable(name)
 }

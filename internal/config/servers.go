@@ -8,10 +8,11 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/config/environ"
@@ -20,7 +21,7 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-var variable = regexp.MustCompile(`\$\{([^}]*)\}`)
+var variable = lazy.Regexp(`\$\{([^}]*)\}`)
 
 // expander replaces ${VAR} and ${VAR:-default}, and collects the secrets and faults that it meets on the way.
 type expander struct {
@@ -36,7 +37,7 @@ type expander struct {
 // then in the file that VAR_FILE names. A value is recorded as a secret if secret is set, if the variable is
 // named like one, or if it came from a file.
 func (x *expander) expand(path, text string, secret bool) string {
-	return variable.ReplaceAllStringFunc(text, func(reference string) string {
+	return variable().ReplaceAllStringFunc(text, func(reference string) string {
 		name, fallback, hasDefault := strings.Cut(reference[2:len(reference)-1], ":-")
 		value, set := os.LookupEnv(name)
 		if x.given[name] != "" {
@@ -83,7 +84,7 @@ func (x *expander) expandArgs(path, command string, s serverSection) []string {
 			pattern = scriptVariable
 			shell = parseScript(arg)
 		}
-		args[i] = pattern.ReplaceAllStringFunc(arg, func(reference string) string {
+		args[i] = pattern().ReplaceAllStringFunc(arg, func(reference string) string {
 			name, _, hasDefault := strings.Cut(reference[2:len(reference)-1], ":-")
 			_, inServerEnv := s.Env[name]
 			switch {

@@ -2,10 +2,11 @@ package hook
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/callers/wire"
@@ -51,7 +52,7 @@ func (t ticket) unheardOf() wire.Result {
 	return wire.Result{Nonce: t.Nonce, State: approval.Unknown}
 }
 
-var claudeExit = regexp.MustCompile(`^Exit code (\d+)`)
+var claudeExit = lazy.Regexp(`^Exit code (\d+)`)
 
 // endingOf gives succeeded only if the agent says that the call finished without an error.
 func (a Agent) endingOf(e event) ending {
@@ -80,8 +81,8 @@ func isError(value any) bool {
 }
 
 // statusIn returns the number that a pattern finds in a text, or nil.
-func statusIn(pattern *regexp.Regexp, text string) *int {
-	match := pattern.FindStringSubmatch(text)
+func statusIn(pattern lazy.Pattern, text string) *int {
+	match := pattern().FindStringSubmatch(text)
 	if match == nil {
 		return nil
 	}
@@ -110,9 +111,9 @@ func codexEnding(e event) ending {
 
 var (
 	// geminiOpening fits the first words of the text, which may come after a tag that wraps it.
-	geminiOpening = regexp.MustCompile(`^(?:<[^>\n]*>\s*)?(Output: |Command was (?:automatically )?cancelled|Command (?:moved to|is running in) background)`)
+	geminiOpening = lazy.Regexp(`^(?:<[^>\n]*>\s*)?(Output: |Command was (?:automatically )?cancelled|Command (?:moved to|is running in) background)`)
 	// geminiStatus fits the lines that follow a command's output.
-	geminiStatus = regexp.MustCompile(`(?:\nExit Code: (-?[1-9]\d*))?(\nSignal: \w+)?(\nBackground PIDs: [\d, ]+)?(\nProcess Group PGID: \d+)?\s*(?:</[^>\n]*>\s*)?$`)
+	geminiStatus = lazy.Regexp(`(?:\nExit Code: (-?[1-9]\d*))?(\nSignal: \w+)?(\nBackground PIDs: [\d, ]+)?(\nProcess Group PGID: \d+)?\s*(?:</[^>\n]*>\s*)?$`)
 )
 
 // geminiEnding reads how a command ended from the text for the model, which is the only place where Gemini CLI says
@@ -124,7 +125,7 @@ func geminiEnding(e event) ending {
 	var response struct{ LLMContent, ReturnDisplay any }
 	_ = json.Unmarshal(e.Response, &response)
 	text := jsonval.Text(response.LLMContent)
-	opening := geminiOpening.FindStringSubmatch(text)
+	opening := geminiOpening().FindStringSubmatch(text)
 	switch {
 	case opening == nil, strings.HasSuffix(opening[1], "background"), e.Input["is_background"] == true:
 		return ending{state: approval.Unreported}
@@ -134,7 +135,7 @@ func geminiEnding(e event) ending {
 	// The output may have lines that look like a status.
 	output, _ := response.ReturnDisplay.(string)
 	rest := strings.TrimPrefix(text[len(opening[0]):], strings.TrimRight(output, "\n"))
-	status := geminiStatus.FindStringSubmatch(rest)
+	status := geminiStatus().FindStringSubmatch(rest)
 	exitCode, signal, backgroundPIDs, processGroup := status[1], status[2], status[3], status[4]
 	switch {
 	case signal != "":

@@ -3,10 +3,11 @@ package setup
 import (
 	"cmp"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/internal/text/mask"
 )
@@ -14,28 +15,28 @@ import (
 const authSchemes = `(bearer|basic|token|bot|api-?key)`
 
 var (
-	doubtfulKey = regexp.MustCompile(`(?i)(key|(^|[_-])pat|token|secret|bearer|signature|licen[cs]e)$`)
-	switchFlag  = regexp.MustCompile(`^--?(no|use|skip|allow|enable|disable|with|without)-`)
-	countKey    = regexp.MustCompile(`(?i)(^|[_-])(max|min|num|limit|tokens)([_-]|$)`)
-	fileKey     = regexp.MustCompile(`(?i)(credentials|creds|file|path|dir)$`)
-	plainHeader = regexp.MustCompile(`(?i)^(accept(-\w+)?|content-type|user-agent|cache-control|origin|.*-(version|region|read-?only|toolsets|tools|features))$`)
+	doubtfulKey = lazy.Regexp(`(?i)(key|(^|[_-])pat|token|secret|bearer|signature|licen[cs]e)$`)
+	switchFlag  = lazy.Regexp(`^--?(no|use|skip|allow|enable|disable|with|without)-`)
+	countKey    = lazy.Regexp(`(?i)(^|[_-])(max|min|num|limit|tokens)([_-]|$)`)
+	fileKey     = lazy.Regexp(`(?i)(credentials|creds|file|path|dir)$`)
+	plainHeader = lazy.Regexp(`(?i)^(accept(-\w+)?|content-type|user-agent|cache-control|origin|.*-(version|region|read-?only|toolsets|tools|features))$`)
 
-	boolean       = regexp.MustCompile(`(?i)^(true|false|yes|no|on|off|none|0|1)$`)
-	number        = regexp.MustCompile(`^\d+$`)
-	pathStart     = regexp.MustCompile(`^(\$\{\w+\}|~|\.\.?|[A-Za-z]:)?[/\\]`)
-	fileExtension = regexp.MustCompile(`\.(json|ya?ml|toml|pem|key|crt|p12|txt|env)$`)
-	authScheme    = regexp.MustCompile(`(?i)^` + authSchemes + ` +`)
+	boolean       = lazy.Regexp(`(?i)^(true|false|yes|no|on|off|none|0|1)$`)
+	number        = lazy.Regexp(`^\d+$`)
+	pathStart     = lazy.Regexp(`^(\$\{\w+\}|~|\.\.?|[A-Za-z]:)?[/\\]`)
+	fileExtension = lazy.Regexp(`\.(json|ya?ml|toml|pem|key|crt|p12|txt|env)$`)
+	authScheme    = lazy.Regexp(`(?i)^` + authSchemes + ` +`)
 
-	keyedArgument  = regexp.MustCompile(`^([\w-]+)(?:=|: ?)`)
-	shellExpansion = regexp.MustCompile("^(\\$[A-Z_a-z]+$|\\$\\(|`)")
-	word           = regexp.MustCompile(`[^\s"']+`)
-	token          = regexp.MustCompile(`[\w+%-]+(?:=+\B)?`)
-	base64Text     = regexp.MustCompile(`^[A-Za-z0-9+/]{24,}=*$`)
-	uuid           = regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-	longPart       = regexp.MustCompile(`[A-Za-z0-9]{8,}`)
-	opaqueSegment  = regexp.MustCompile(`[A-Za-z0-9]{20,}`)
-	beforeADigest  = regexp.MustCompile(`(sha256:|\.git[@#])$`)
-	inURLPath      = regexp.MustCompile(`(://|^\$\{\w+\})[^/]*/`)
+	keyedArgument  = lazy.Regexp(`^([\w-]+)(?:=|: ?)`)
+	shellExpansion = lazy.Regexp("^(\\$[A-Z_a-z]+$|\\$\\(|`)")
+	word           = lazy.Regexp(`[^\s"']+`)
+	token          = lazy.Regexp(`[\w+%-]+(?:=+\B)?`)
+	base64Text     = lazy.Regexp(`^[A-Za-z0-9+/]{24,}=*$`)
+	uuid           = lazy.Regexp(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	longPart       = lazy.Regexp(`[A-Za-z0-9]{8,}`)
+	opaqueSegment  = lazy.Regexp(`[A-Za-z0-9]{20,}`)
+	beforeADigest  = lazy.Regexp(`(sha256:|\.git[@#])$`)
+	inURLPath      = lazy.Regexp(`(://|^\$\{\w+\})[^/]*/`)
 )
 
 // findSecrets returns the parts of a value that are or may be secret, in order and without overlap.
@@ -46,8 +47,8 @@ func findSecrets(value string, at place) []mask.Span {
 	switch {
 	case isSetting(key, rest):
 		return spans
-	case isHeader && !plainHeader.MatchString(key), isSecretValue(key, rest):
-		return []mask.Span{{Start: start + len(authScheme.FindString(rest)), End: len(value)}}
+	case isHeader && !plainHeader().MatchString(key), isSecretValue(key, rest):
+		return []mask.Span{{Start: start + len(authScheme().FindString(rest)), End: len(value)}}
 	}
 	spans = append(spans, keyedValues(value)...)
 	for _, span := range (mask.Mask{}).Spans(at.before + value) {
@@ -69,7 +70,7 @@ func (at place) keyOf(value string) (key string, start int, isHeader bool) {
 	if !surelyFlag && isSecretValue(at.key, value) {
 		return at.key, 0, false
 	}
-	parts := keyedArgument.FindStringSubmatch(value)
+	parts := keyedArgument().FindStringSubmatch(value)
 	isHeader = at.key == "-H" || at.key == "--header"
 	switch {
 	case parts != nil && (isFlag || isHeader || at.key == "-e" || at.key == "--env" || !strings.Contains(value, " ")):
@@ -83,29 +84,29 @@ func (at place) keyOf(value string) (key string, start int, isHeader bool) {
 // isSetting reports whether a value is a switch, a count or a file's path, which a key such as MAX_TOKENS does not make secret.
 func isSetting(key, value string) bool {
 	switch {
-	case value == "", boolean.MatchString(value):
+	case value == "", boolean().MatchString(value):
 		return true
-	case number.MatchString(value):
-		return countKey.MatchString(key)
+	case number().MatchString(value):
+		return countKey().MatchString(key)
 	case strings.ContainsAny(value, " :@=") && !exists(value):
 		return false
-	case fileKey.MatchString(key):
-		return looksLikePath(value) || fileExtension.MatchString(value)
+	case fileKey().MatchString(key):
+		return looksLikePath(value) || fileExtension().MatchString(value)
 	}
-	return looksLikePath(value) && (fileExtension.MatchString(value) || exists(value))
+	return looksLikePath(value) && (fileExtension().MatchString(value) || exists(value))
 }
 
 // isSecretValue reports whether a key makes the whole of its value secret.
 func isSecretValue(key, value string) bool {
 	const shortestWord, shortestWithDigit = 8, 6
-	if switchFlag.MatchString(key) || isSetting(key, value) {
+	if switchFlag().MatchString(key) || isSetting(key, value) {
 		return false
 	}
 	longEnough := len(value) >= shortestWord || len(value) >= shortestWithDigit && strings.ContainsFunc(value, unicode.IsDigit)
-	return mask.Mask{}.SecretKey(key) || doubtfulKey.MatchString(key) && longEnough
+	return mask.Mask{}.SecretKey(key) || doubtfulKey().MatchString(key) && longEnough
 }
 
-func looksLikePath(value string) bool { return pathStart.MatchString(value) }
+func looksLikePath(value string) bool { return pathStart().MatchString(value) }
 
 func exists(path string) bool {
 	_, err := os.Stat(path)
@@ -113,23 +114,23 @@ func exists(path string) bool {
 }
 
 // keyedPatterns each match a key, and then its value as the last group that takes part.
-var keyedPatterns = []*regexp.Regexp{
-	regexp.MustCompile(`(?:^|\s)(--[\w-]+) +(?:"([^"]+)"|'([^']+)'|([^\s"';&|-][^\s"';&|]*))`), // a flag
-	regexp.MustCompile(`(?:^|[\s?&])([\w-]+)=(?:"([^"]+)"|'([^']+)'|([^\s"';&|#]+))`),          // an assignment, or a query
-	regexp.MustCompile(`;(\w+)=([^;"']+)`),                                                     // a connection string
-	regexp.MustCompile(`"([\w-]+)" *: *"((?:[^"\\]|\\.)+)"`),                                   // JSON
+var keyedPatterns = []lazy.Pattern{
+	lazy.Regexp(`(?:^|\s)(--[\w-]+) +(?:"([^"]+)"|'([^']+)'|([^\s"';&|-][^\s"';&|]*))`), // a flag
+	lazy.Regexp(`(?:^|[\s?&])([\w-]+)=(?:"([^"]+)"|'([^']+)'|([^\s"';&|#]+))`),          // an assignment, or a query
+	lazy.Regexp(`;(\w+)=([^;"']+)`),                   // a connection string
+	lazy.Regexp(`"([\w-]+)" *: *"((?:[^"\\]|\\.)+)"`), // JSON
 }
 
 // keyedValues finds the values of secret keys inside a longer text.
 func keyedValues(text string) (spans []mask.Span) {
 	for _, pattern := range keyedPatterns {
-		for _, found := range pattern.FindAllStringSubmatchIndex(text, -1) {
+		for _, found := range pattern().FindAllStringSubmatchIndex(text, -1) {
 			for found[len(found)-1] < 0 {
 				found = found[:len(found)-2]
 			}
 			start, end := found[len(found)-2], found[len(found)-1]
-			start += len(authScheme.FindString(text[start:end]))
-			if !shellExpansion.MatchString(text[start:end]) && isSecretValue(text[found[2]:found[3]], text[start:end]) {
+			start += len(authScheme().FindString(text[start:end]))
+			if !shellExpansion().MatchString(text[start:end]) && isSecretValue(text[found[2]:found[3]], text[start:end]) {
 				spans = append(spans, mask.Span{Start: start, End: end})
 			}
 		}
@@ -142,19 +143,19 @@ func randomTokens(value string) (spans []mask.Span) {
 	if exists(value) {
 		return nil
 	}
-	for _, bounds := range word.FindAllStringIndex(value, -1) {
+	for _, bounds := range word().FindAllStringIndex(value, -1) {
 		text := value[bounds[0]:bounds[1]]
 		if exists(text) {
 			continue
 		}
-		if base64Text.MatchString(text) && looksRandom(text) {
+		if base64Text().MatchString(text) && looksRandom(text) {
 			spans = append(spans, mask.Span{Start: bounds[0], End: bounds[1]})
 			continue
 		}
-		for _, found := range token.FindAllStringIndex(text, -1) {
+		for _, found := range token().FindAllStringIndex(text, -1) {
 			before, candidate := text[:found[0]], text[found[0]:found[1]]
-			opaque := inURLPath.MatchString(before) && opaqueSegment.MatchString(candidate) && candidate != "modelcontextprotocol"
-			if (opaque || looksRandom(candidate)) && !beforeADigest.MatchString(before) && !exists(text[:found[1]]) {
+			opaque := inURLPath().MatchString(before) && opaqueSegment().MatchString(candidate) && candidate != "modelcontextprotocol"
+			if (opaque || looksRandom(candidate)) && !beforeADigest().MatchString(before) && !exists(text[:found[1]]) {
 				spans = append(spans, mask.Span{Start: bounds[0] + found[0], End: bounds[0] + found[1]})
 			}
 		}
@@ -166,7 +167,7 @@ func randomTokens(value string) (spans []mask.Span) {
 func looksRandom(text string) bool {
 	const long, fewestChanges = 16, 4
 	changes := 0
-	for _, part := range longPart.FindAllString(text, -1) {
+	for _, part := range longPart().FindAllString(text, -1) {
 		mixedCase := part != strings.ToUpper(part)
 		for i := 1; i < len(part); i++ {
 			previous, c := rune(part[i-1]), rune(part[i])
@@ -176,7 +177,7 @@ func looksRandom(text string) bool {
 		}
 	}
 	switch {
-	case uuid.MatchString(text):
+	case uuid().MatchString(text):
 		return true
 	case len(text) >= long:
 		return changes >= max(fewestChanges, len(text)/5)

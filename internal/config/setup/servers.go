@@ -5,9 +5,10 @@ import (
 	"errors"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
 // Server is an entry of mcp_servers.
@@ -71,8 +72,8 @@ func projectRoot(path string) (string, error) {
 }
 
 var (
-	knownTransport = regexp.MustCompile(`(?i)^(|stdio|local|remote|http|streamable[-_]?http)$`)
-	webAddress     = regexp.MustCompile(`(?i)^(https?://|\$\{)`)
+	knownTransport = lazy.Regexp(`(?i)^(|stdio|local|remote|http|streamable[-_]?http)$`)
+	webAddress     = lazy.Regexp(`(?i)^(https?://|\$\{)`)
 )
 
 // readServer returns nil for a server that is left out.
@@ -98,7 +99,7 @@ func (d *Draft) readServer(name string, entry object, disabled bool) *Server {
 	case s.Tools != nil && len(s.Tools) == 0:
 		d.notef("The server %s was left out: none of its tools is enabled.", name)
 		return nil
-	case !knownTransport.MatchString(transport), (s.Command == "") == (s.URL == ""), s.URL != "" && !webAddress.MatchString(s.URL):
+	case !knownTransport().MatchString(transport), (s.Command == "") == (s.URL == ""), s.URL != "" && !webAddress().MatchString(s.URL):
 		d.notef("The server %s was left out: mastbot speaks only to a command, or to streamable HTTP.", name)
 		return nil
 	case s.URL != "":

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/text/mask"
@@ -19,9 +20,9 @@ import (
 )
 
 // notInAToolsName fits what some agent or model refuses in a tool's name.
-var notInAToolsName = regexp.MustCompile(`[^\w-]+`)
+var notInAToolsName = lazy.Regexp(`[^\w-]+`)
 
-var readingName = regexp.MustCompile(`(?i)(^|[_-])(get|list|read|search|describe|show|view|status|logs?)([_-]|$)`)
+var readingName = lazy.Regexp(`(?i)(^|[_-])(get|list|read|search|describe|show|view|status|logs?)([_-]|$)`)
 
 // Survey starts and stops each server, to see which tools look read-only. It gives a prefix to servers whose
 // tools' names clash. A server that fails only adds a note. An error means that the draft is not a valid
@@ -49,7 +50,7 @@ func (d *Draft) Survey(ctx context.Context) error {
 	d.prefixClashes(offered)
 	for _, name := range names {
 		for _, t := range offered[name] {
-			looksReadOnly := t.Hinted() || t.Spec.Annotations == nil && readingName.MatchString(t.Name())
+			looksReadOnly := t.Hinted() || t.Spec.Annotations == nil && readingName().MatchString(t.Name())
 			if looksReadOnly && !slices.Contains(d.Servers[name].Denied, t.Name()) {
 				d.reads = append(d.reads, d.Servers[name].Prefix+t.Name())
 			}
@@ -123,7 +124,7 @@ func (d *Draft) prefixClashes(offered map[string][]*upstream.Tool) {
 	for _, name := range slices.Sorted(maps.Keys(offered)) {
 		i := slices.IndexFunc(offered[name], func(t *upstream.Tool) bool { return offeredBy[t.Name()] > 1 })
 		if i >= 0 {
-			prefix := cmp.Or(strings.Trim(notInAToolsName.ReplaceAllString(name, "_"), "_-"), "server") + "_"
+			prefix := cmp.Or(strings.Trim(notInAToolsName().ReplaceAllString(name, "_"), "_-"), "server") + "_"
 			for n := 2; taken[prefix]; n++ {
 				prefix = fmt.Sprint(strings.TrimRight(prefix, "_0123456789"), n, "_")
 			}

@@ -6,23 +6,24 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
 var (
-	reference       = regexp.MustCompile(`\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}`)
-	editorReference = regexp.MustCompile(`\$\{(/|\w+)(?::([A-Za-z_][^}]*))?\}`)
-	referenceStart  = regexp.MustCompile(`\$\{\w+`)
-	notInAVariable  = regexp.MustCompile(`[^A-Z0-9]+`)
-	alphanumeric    = regexp.MustCompile(`[\pL\pN]`)
-	schemeAtEnd     = regexp.MustCompile(`(?i)\b` + authSchemes + ` +$`)
+	reference       = lazy.Regexp(`\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}`)
+	editorReference = lazy.Regexp(`\$\{(/|\w+)(?::([A-Za-z_][^}]*))?\}`)
+	referenceStart  = lazy.Regexp(`\$\{\w+`)
+	notInAVariable  = lazy.Regexp(`[^A-Z0-9]+`)
+	alphanumeric    = lazy.Regexp(`[\pL\pN]`)
+	schemeAtEnd     = lazy.Regexp(`(?i)\b` + authSchemes + ` +$`)
 	// keyAtEnd finds the flag or key that the text after it is the value of.
-	keyAtEnd = regexp.MustCompile(`(?:(?:^|\s)--([A-Za-z][\w-]*) +|([A-Za-z][\w-]*)(?:=|: |": ?))["']?(?:Bearer |Basic )?$`)
+	keyAtEnd = lazy.Regexp(`(?:(?:^|\s)--([A-Za-z][\w-]*) +|([A-Za-z][\w-]*)(?:=|: |": ?))["']?(?:Bearer |Basic )?$`)
 )
 
 // place is where a value stands in a server's settings.
@@ -73,8 +74,8 @@ func (d *Draft) rewriteValues(server string, s *Server, root string) {
 
 // translate replaces an editor's references, and those to the bot's own variables.
 func (d *Draft) translate(value, root string) string {
-	value = editorReference.ReplaceAllStringFunc(value, func(text string) string {
-		parts := editorReference.FindStringSubmatch(text)
+	value = editorReference().ReplaceAllStringFunc(value, func(text string) string {
+		parts := editorReference().FindStringSubmatch(text)
 		switch kind, name := parts[1], parts[2]; {
 		case kind == "workspaceFolder", kind == "workspaceRoot":
 			return root
@@ -95,7 +96,7 @@ func (d *Draft) translate(value, root string) string {
 		}
 		return text
 	})
-	return referenceStart.ReplaceAllStringFunc(value, func(text string) string {
+	return referenceStart().ReplaceAllStringFunc(value, func(text string) string {
 		name := text[len("${"):]
 		if !config.IsBotVariable(name) {
 			return text
@@ -114,7 +115,7 @@ func (d *Draft) liftSecrets(value string, at place) string {
 		for _, span := range spans {
 			from, to := max(span.Start, done), min(span.End, end)
 			clipped := to-from < span.End-span.Start
-			if from >= to || clipped && !alphanumeric.MatchString(value[from:to]) {
+			if from >= to || clipped && !alphanumeric().MatchString(value[from:to]) {
 				continue
 			}
 			out.WriteString(value[done:from])
@@ -123,7 +124,7 @@ func (d *Draft) liftSecrets(value string, at place) string {
 		}
 		out.WriteString(value[done:end])
 	}
-	for _, found := range reference.FindAllStringSubmatchIndex(value, -1) {
+	for _, found := range reference().FindAllStringSubmatchIndex(value, -1) {
 		copyUpTo(found[0])
 		done = found[1]
 		if found[4] >= 0 && isSecretDefault(value[:found[0]], value[found[4]:found[5]], value[done:], at) {
@@ -145,7 +146,7 @@ func isSecretDefault(before, fallback, after string, at place) bool {
 
 // originOf tells people where to find the secret that is one part of a value.
 func (at place) originOf(value string, from, to int) string {
-	scheme := strings.TrimSpace(schemeAtEnd.FindString(value[:from]))
+	scheme := strings.TrimSpace(schemeAtEnd().FindString(value[:from]))
 	switch {
 	case scheme != "":
 		return at.origin + ", without the word " + scheme
@@ -158,7 +159,7 @@ func (at place) originOf(value string, from, to int) string {
 // variableName names a secret after the nearest key, given the part of its value that comes before it.
 func (at place) variableName(lead string) string {
 	name := at.name
-	if parts := keyAtEnd.FindStringSubmatch(at.before + lead); parts != nil {
+	if parts := keyAtEnd().FindStringSubmatch(at.before + lead); parts != nil {
 		name = cmp.Or(parts[1], parts[2])
 	}
 	return secretName(at.owner + "_" + name)
@@ -166,7 +167,7 @@ func (at place) variableName(lead string) string {
 
 // secretName makes a variable's name that package mask takes for a secret's, so that its value will be masked.
 func secretName(words string) string {
-	name := config.VariablePrefix + strings.Trim(notInAVariable.ReplaceAllString(strings.ToUpper(words), "_"), "_")
+	name := config.VariablePrefix + strings.Trim(notInAVariable().ReplaceAllString(strings.ToUpper(words), "_"), "_")
 	if !(mask.Mask{}).SecretKey(name) {
 		name += "_SECRET"
 	}

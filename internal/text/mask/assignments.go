@@ -1,8 +1,9 @@
 package mask
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
 var (
@@ -13,9 +14,9 @@ var (
 	// A flag that begins with one of these is a switch, and takes no value.
 	switchWords = set("no ask prompt use skip show with without allow enable disable generate random reset rotate force delete remove")
 	// scheme matches a word such as Bearer or Basic before a credential, up to the credential's first byte.
-	scheme = regexp.MustCompile(`^[A-Za-z][\w-]{1,19} +[^\s"'\\;|&<>-]`)
+	scheme = lazy.Regexp(`^[A-Za-z][\w-]{1,19} +[^\s"'\\;|&<>-]`)
 	// A call or an index is a program's text, as in token = os.environ["T"].
-	code = regexp.MustCompile(`^(?:await |new )?[A-Za-z_][\w.:]*[(\[]|^[a-z_]+(?:\.[A-Za-z_]+\d?)+[,;]?(?:\s|$)`)
+	code = lazy.Regexp(`^(?:await |new )?[A-Za-z_][\w.:]*[(\[]|^[a-z_]+(?:\.[A-Za-z_]+\d?)+[,;]?(?:\s|$)`)
 )
 
 // assignment is a secret key, and the text that may give it a value.
@@ -143,15 +144,15 @@ func (s *scan) readVariable(a assignment, at int) int {
 }
 
 var (
-	identifier = regexp.MustCompile(`^[A-Za-z_][\w.]*$`)
-	sedScript  = regexp.MustCompile(`\bsed\s.*['";](?:s([/|#])|(/))[^'"]*$`)
+	identifier = lazy.Regexp(`^[A-Za-z_][\w.]*$`)
+	sedScript  = lazy.Regexp(`\bsed\s.*['";](?:s([/|#])|(/))[^'"]*$`)
 )
 
 // isVariable reports whether a bare value is a variable of a program, and not a literal.
 func (s *scan) isVariable(start, end int) bool {
 	value := s.text[start:end]
 	isArgument := (s.has(end, ")") || s.has(end, ", ")) && s.mask.SecretKey(value) // as in login(password=old_password)
-	return (s.reading == asSource || isArgument) && len(s.quotes) == 0 && lettersOnly(value) && identifier.MatchString(value)
+	return (s.reading == asSource || isArgument) && len(s.quotes) == 0 && lettersOnly(value) && identifier().MatchString(value)
 }
 
 // sedDelimiter returns the character that ends each part of a sed script, if a place is in one.
@@ -160,7 +161,7 @@ func (s *scan) sedDelimiter(at int) string {
 	if !strings.Contains(before, "sed ") {
 		return ""
 	}
-	if match := sedScript.FindStringSubmatch(before); match != nil {
+	if match := sedScript().FindStringSubmatch(before); match != nil {
 		return match[1] + match[2]
 	}
 	return ""
@@ -181,7 +182,7 @@ func (s *scan) readSetting(a assignment, at int) int {
 		return at
 	case a.start < s.sqlEnd && len(s.quotes) == 0:
 		a.secrecy = min(a.secrecy, possible)
-	case strings.HasSuffix(lower, "authorization") && scheme.MatchString(rest[:min(len(rest), 40)]):
+	case strings.HasSuffix(lower, "authorization") && scheme().MatchString(rest[:min(len(rest), 40)]):
 		at = s.skipSpaces(at + strings.IndexByte(rest, ' '))
 		a.secrecy = strong
 	}
@@ -210,7 +211,7 @@ func isStructure(rest string) bool {
 	case strings.ContainsAny(first[:1], "&*!"):
 		return !distinctive(strings.TrimLeft(first, "&*!")) || kindsOfCharacter(first) < 3
 	}
-	name := strings.TrimRight(code.FindString(rest), "([")
+	name := strings.TrimRight(code().FindString(rest), "([")
 	return name != "" && (looksLikeName(name) || strings.ContainsAny(rest, ")]") || strings.Contains(name, "."))
 }
 
@@ -240,7 +241,7 @@ func (s *scan) readQuoted(a assignment, at int) int {
 	if strings.Contains(s.text[start:end], "$(") && quote != "'" {
 		return at // something runs in there, and must be seen
 	}
-	if prefix := scheme.FindString(s.text[start:end]); prefix != "" && strings.HasSuffix(strings.ToLower(a.key), "authorization") {
+	if prefix := scheme().FindString(s.text[start:end]); prefix != "" && strings.HasSuffix(strings.ToLower(a.key), "authorization") {
 		start += len(prefix) - 1
 	}
 	found := s.addValue(start, end, a.secrecy, a.key)
@@ -284,7 +285,7 @@ func (s *scan) readNextWord(a assignment, at int) int {
 		if trustOfWord(value) == doubtful {
 			found.doubt()
 		}
-	case a.secrecy >= ambiguous && distinctive(value) && kindsOfCharacter(value) > 1 && randomText.MatchString(value) && !looksLikePath(value) && !strings.Contains(value, "="):
+	case a.secrecy >= ambiguous && distinctive(value) && kindsOfCharacter(value) > 1 && randomText().MatchString(value) && !looksLikePath(value) && !strings.Contains(value, "="):
 		end = start + len(strings.TrimRight(value, "."))
 		found = s.addValue(start, end, a.secrecy, "")
 		found.doubt()

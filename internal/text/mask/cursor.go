@@ -1,8 +1,9 @@
 package mask
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
 // These read a scan's text around one place in it.
@@ -47,7 +48,7 @@ func (s *scan) inQuery(at int) bool {
 	return before == '?' || before == '&' && s.byteBefore(at-1) != '&'
 }
 
-var nextSetting = regexp.MustCompile(`^(?:,(?:\s|$|[\w.\[\]-]+\s*=)|&[a-z_]{2,}=[^=])`)
+var nextSetting = lazy.Regexp(`^(?:,(?:\s|$|[\w.\[\]-]+\s*=)|&[a-z_]{2,}=[^=])`)
 
 // bareEnd is where an unquoted value ends: at white space, a quote, one of stops, what would
 // run another command, or a comma or an ampersand before the next setting.
@@ -59,7 +60,7 @@ func (s *scan) bareEnd(at int, stops string) int {
 		}
 		escape := c == '\\' && at+1 < len(s.text) && strings.IndexByte("nr\"\n\r", s.text[at+1]) >= 0
 		runs := s.has(at, "$(") || s.has(at, "&&") || s.has(at, "||")
-		listed := (c == ',' || c == '&') && nextSetting.MatchString(s.text[at:min(at+maxKeyLength, len(s.text))])
+		listed := (c == ',' || c == '&') && nextSetting().MatchString(s.text[at:min(at+maxKeyLength, len(s.text))])
 		if c <= ' ' || c == '"' || c == '\'' || strings.IndexByte(stops, c) >= 0 || escape || runs || listed {
 			break
 		}

@@ -2,9 +2,10 @@ package mask
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
@@ -12,11 +13,11 @@ import (
 const quoted = `"((?:[^"\\\n]|\\.)*)"|\\"([^"\\\n]*)\\"|'([^'\n]*)'`
 
 var (
-	secretKind  = regexp.MustCompile(`kind\\?["']?\s*:\s*\\?["']?[Ss]ecret\b`)
-	secretPatch = regexp.MustCompile(`\bpatch secrets?[ /]`)
-	flowData    = regexp.MustCompile(`\b(?:data|stringData)\\?"?\s*:\s*\{((?:` + quoted + `|[^{}])*)\}`)
-	flowValue   = regexp.MustCompile(`:\s*(?:` + quoted + `|([^\s,]+))`)
-	blockValue  = regexp.MustCompile(`^\s*["']?[\w.-]+["']?:(?:\s*$|\s+[|>]|\s+(?:` + quoted + `|(.*\S)))`)
+	secretKind  = lazy.Regexp(`kind\\?["']?\s*:\s*\\?["']?[Ss]ecret\b`)
+	secretPatch = lazy.Regexp(`\bpatch secrets?[ /]`)
+	flowData    = lazy.Regexp(`\b(?:data|stringData)\\?"?\s*:\s*\{((?:` + quoted + `|[^{}])*)\}`)
+	flowValue   = lazy.Regexp(`:\s*(?:` + quoted + `|([^\s,]+))`)
+	blockValue  = lazy.Regexp(`^\s*["']?[\w.-]+["']?:(?:\s*$|\s+[|>]|\s+(?:` + quoted + `|(.*\S)))`)
 )
 
 func isKubernetesSecret(object jsonval.Object) bool {
@@ -31,9 +32,9 @@ func (s *scan) findKubernetesData() {
 	}
 	from := 0
 	for document := range strings.SplitAfterSeq(s.text, "\n---") {
-		if secretKind.MatchString(document) {
+		if secretKind().MatchString(document) {
 			s.findings = append(s.findings, dataFindings(s.text, slices.Concat(flowSecrets(document, from), blockSecrets(document, from, false)))...)
-		} else if secretPatch.MatchString(document) {
+		} else if secretPatch().MatchString(document) {
 			s.findings = append(s.findings, dataFindings(s.text, flowSecrets(document, from))...)
 		}
 		from += len(document)
@@ -72,8 +73,8 @@ func lastGroup(match []int, offset int) Span {
 
 // flowSecrets finds the values in a Kubernetes Secret's data: {…}.
 func flowSecrets(document string, offset int) (spans []Span) {
-	for _, data := range flowData.FindAllStringSubmatchIndex(document, -1) {
-		for _, value := range flowValue.FindAllStringSubmatchIndex(document[data[2]:data[3]], -1) {
+	for _, data := range flowData().FindAllStringSubmatchIndex(document, -1) {
+		for _, value := range flowValue().FindAllStringSubmatchIndex(document[data[2]:data[3]], -1) {
 			spans = append(spans, lastGroup(value, offset+data[2]))
 		}
 	}
@@ -109,7 +110,7 @@ func blockSecrets(document string, offset int, every bool) (spans []Span) {
 			span := Span{start + strings.Index(line, strings.TrimSpace(line)), start + len(strings.TrimRight(line, " \r\n"))}
 			valueColumn = cmp.Or(valueColumn, column)
 			if column <= valueColumn {
-				span = lastGroup(blockValue.FindStringSubmatchIndex(line), start)
+				span = lastGroup(blockValue().FindStringSubmatchIndex(line), start)
 			}
 			open[n-1].values = append(open[n-1].values, span)
 			continue
@@ -123,7 +124,7 @@ func blockSecrets(document string, offset int, every bool) (spans []Span) {
 		}
 		m := open[len(open)-1]
 		key, _, _ := strings.Cut(content, " #")
-		m.secret = m.secret || strings.HasPrefix(content, "kind") && secretKind.MatchString(content)
+		m.secret = m.secret || strings.HasPrefix(content, "kind") && secretKind().MatchString(content)
 		m.inData = key == "data:" || key == "stringData:"
 		valueColumn = 0
 	}

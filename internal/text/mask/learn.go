@@ -3,11 +3,12 @@ package mask
 import (
 	"encoding/base64"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/text/schema"
@@ -101,7 +102,7 @@ func (l *learner) descend(value any, nesting int) {
 }
 
 // nestingKey fits a key with a structure or an alias under it, and the kind of a Kubernetes Secret.
-var nestingKey = regexp.MustCompile(`(?i)([\w.-]{1,120})\\?["']?:\s*(?:\n|[{\[*]|\\?["']?secret\b)`)
+var nestingKey = lazy.Regexp(`(?i)([\w.-]{1,120})\\?["']?:\s*(?:\n|[{\[*]|\\?["']?secret\b)`)
 
 // mayNestSecret reports whether text is worth parsing, which costs far more than looking.
 func (l *learner) mayNestSecret(text string) bool {
@@ -116,7 +117,7 @@ func (l *learner) mayNestSecret(text string) bool {
 		key := strings.TrimRight(rest[max(0, colon-maxKeyLength):colon], `"'\`)
 		key = key[strings.LastIndexFunc(key, func(r rune) bool { return r > unicode.MaxASCII || !inWord(byte(r)) })+1:]
 		if key == "kind" || l.finder.mask.SecretKey(key) {
-			if nestingKey.MatchString(key + rest[colon:min(colon+20, len(rest))]) {
+			if nestingKey().MatchString(key + rest[colon:min(colon+20, len(rest))]) {
 				return true
 			}
 		}

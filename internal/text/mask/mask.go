@@ -13,10 +13,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
@@ -95,7 +96,7 @@ func spansOf(findings []finding) (spans []Span) {
 	return spans
 }
 
-var escapedPunctuation = regexp.MustCompile(`\\([[:punct:]])`)
+var escapedPunctuation = lazy.Regexp(`\\([[:punct:]])`)
 
 // Markdown is [Mask.Text] for Markdown, in which a model may have escaped the punctuation inside a secret. If
 // removing the escapes reveals more secret text, they are removed from the whole result.
@@ -106,7 +107,7 @@ func (m Mask) Markdown(text string) string {
 		}
 		return bytes
 	}
-	if plain := escapedPunctuation.ReplaceAllString(text, "$1"); plain != text && hidden(plain) > hidden(text) {
+	if plain := escapedPunctuation().ReplaceAllString(text, "$1"); plain != text && hidden(plain) > hidden(text) {
 		text = plain
 	}
 	return m.Text(text)

@@ -1,16 +1,17 @@
 package mask
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
 // nearbyBytes is how far from its key a value is looked for, when no sign joins the two.
 const nearbyBytes = 80
 
 var (
-	nearbyToken = regexp.MustCompile(`[\w+/][\w.+/~%!@#$^&*-]*=*`)
+	nearbyToken = lazy.Regexp(`[\w+/][\w.+/~%!@#$^&*-]*=*`)
 	// These stand between a key and its value, as in `password: str = …` or `--name /db/password --value …`.
 	introducers = set("value parametervalue default str string")
 )
@@ -24,7 +25,7 @@ func (s *scan) readNearby(at int) {
 	window := s.text[at:min(at+nearbyBytes+longestValue, len(s.text))]
 	previous, previousEnd, inPhrase := "", 0, false
 	for previousEnd < nearbyBytes {
-		place := nearbyToken.FindStringIndex(window[previousEnd:])
+		place := nearbyToken().FindStringIndex(window[previousEnd:])
 		if place == nil {
 			return
 		}
@@ -37,7 +38,7 @@ func (s *scan) readNearby(at int) {
 		ownsIt := strings.ContainsAny(gap, ":=") || strings.HasSuffix(previous, "=") || s.byteBefore(at+previousEnd-len(previous)) == '-'
 		anothers := ownsIt && previous != "" && !inPhrase && !s.mask.SecretKey(previous)
 		value := strings.TrimRight(token, ".*")
-		generated := looksRandom(value) && !resourceName.MatchString(value) && !isAddress(value) && !placeholder(value)
+		generated := looksRandom(value) && !resourceName().MatchString(value) && !isAddress(value) && !placeholder(value)
 		switch {
 		case generated && introduced:
 			s.guesses = append(s.guesses, finding{start: at + start, end: at + start + len(value), trust: trustOf(value)})

@@ -2,9 +2,10 @@ package mask
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
 // program finds the secrets among the words that follow its name.
@@ -198,13 +199,13 @@ func redisAuth(args []word) []word {
 	return lastWord(args)
 }
 
-var curlUserFlag = regexp.MustCompile(`^-[fsSLkviIG]+u$`)
+var curlUserFlag = lazy.Regexp(`^-[fsSLkviIG]+u$`)
 
 // curlLogin finds the password in user:password, or the key that some services take as a user with no password.
 func curlLogin(args []word) (values []word) {
 	logins := option("-u", "--user", "-U", "--proxy-user")(args)
 	for i := 1; i < len(args); i++ {
-		if curlUserFlag.MatchString(args[i-1].text) {
+		if curlUserFlag().MatchString(args[i-1].text) {
 			logins = append(logins, args[i])
 		}
 	}
@@ -240,11 +241,11 @@ func htpasswd(args []word) []word {
 	return lastWord(args)
 }
 
-var oracleUser = regexp.MustCompile(`^(?:userid=)?\w+/([^@/]+)(?:@|$)`)
+var oracleUser = lazy.Regexp(`^(?:userid=)?\w+/([^@/]+)(?:@|$)`)
 
 func oracleLogin(args []word) (values []word) {
 	for _, arg := range args {
-		if match := oracleUser.FindStringSubmatchIndex(arg.text); match != nil {
+		if match := oracleUser().FindStringSubmatchIndex(arg.text); match != nil {
 			values = append(values, word{arg.text[:match[3]], arg.start}.from(match[2]))
 		}
 	}

@@ -2,10 +2,11 @@ package mask
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
 	"sync"
 	"unicode"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
@@ -157,7 +158,7 @@ func (s *scan) addValue(start, end int, secrecy strength, variable string) *find
 		return nil
 	}
 	f := finding{start: start, end: end, trust: trustOf(value), variable: variable}
-	if f.trust == sureAsData && s.byteBefore(start) == '\'' && s.has(end, "'") && inertInQuotes.MatchString(value) {
+	if f.trust == sureAsData && s.byteBefore(start) == '\'' && s.has(end, "'") && inertInQuotes().MatchString(value) {
 		f.trust = sure
 	}
 	if s.afterDashes > 0 && start >= s.afterDashes {
@@ -172,7 +173,7 @@ func (s *scan) standsForAValue(start int, value string) bool {
 	if name, isVariable := strings.CutPrefix(value, "$"); isVariable {
 		return s.reading != asData && s.byteBefore(start) != '\'' && lettersOnly(name)
 	}
-	return s.reading == asScript && anyText.MatchString(value)
+	return s.reading == asScript && anyText().MatchString(value)
 }
 
 // doubt makes a finding doubtful. It does nothing to nil.
@@ -198,10 +199,10 @@ func trustOf(literal string) trust {
 
 var (
 	// inertInQuotes fits what stays one word between single quotes, even if a second shell reads it without them.
-	inertInQuotes = regexp.MustCompile(`^\w(?:[\w#*?!@%^+.:~]|-\w|\$(?:[a-z0-9]|[A-Z][a-z]|$))*$`)
-	anyText       = regexp.MustCompile(`^(?:\.|\[\^[^\]]*\])[*+](?:\W|$)`)
-	variableUse   = regexp.MustCompile(`\$\{?(!?\w+)`)
-	settingLine   = regexp.MustCompile(`^\s*(?:$|[#;\[]|[\w.:/@-]+\s*[=:])`)
+	inertInQuotes = lazy.Regexp(`^\w(?:[\w#*?!@%^+.:~]|-\w|\$(?:[a-z0-9]|[A-Z][a-z]|$))*$`)
+	anyText       = lazy.Regexp(`^(?:\.|\[\^[^\]]*\])[*+](?:\W|$)`)
+	variableUse   = lazy.Regexp(`\$\{?(!?\w+)`)
+	settingLine   = lazy.Regexp(`^\s*(?:$|[#;\[]|[\w.:/@-]+\s*[=:])`)
 )
 
 // usedVariables adds the variables that the text uses other than as a secret. "!" stands for any.
@@ -219,7 +220,7 @@ func (s *scan) usedVariables(used map[string]bool) {
 // isSettingsFile reports whether a text is whole lines, each of them a setting, a comment or a section's name.
 func isSettingsFile(text string) bool {
 	for line := range strings.Lines(text) {
-		if !settingLine.MatchString(line) || strings.HasPrefix(line, "#!") {
+		if !settingLine().MatchString(line) || strings.HasPrefix(line, "#!") {
 			return false
 		}
 	}

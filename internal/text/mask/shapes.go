@@ -1,8 +1,9 @@
 package mask
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
 // tokenShapes are credentials that can be told by their form alone. In each, the last group is the
@@ -30,39 +31,39 @@ var tokenShapes = compileAll(
 )
 
 // infixShapes are credentials whose literal is in their middle: Terraform Cloud's, Microsoft Entra's and Telegram's.
-var infixShapes = map[string]*regexp.Regexp{
-	".atlasv1.": regexp.MustCompile(`\b\w{10,20}\.atlasv1\.[\w-]{40,}`),
-	"8Q~":       regexp.MustCompile(`\b\w[\w.~-]{2,4}8Q~[\w.~-]{30,40}`),
-	":AA":       regexp.MustCompile(`\b\d{8,10}:(AA[\w-]{33})\b`),
+var infixShapes = map[string]lazy.Pattern{
+	".atlasv1.": lazy.Regexp(`\b\w{10,20}\.atlasv1\.[\w-]{40,}`),
+	"8Q~":       lazy.Regexp(`\b\w[\w.~-]{2,4}8Q~[\w.~-]{30,40}`),
+	":AA":       lazy.Regexp(`\b\d{8,10}:(AA[\w-]{33})\b`),
 }
 
 const pemGap = `(?:\s|\\[rn])*`
 
 var (
-	pem = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:` + pemGap + `(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [\w,-]+))*` +
+	pem = lazy.Regexp(`-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:` + pemGap + `(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [\w,-]+))*` +
 		`(?:(?:` + pemGap + `[A-Za-z0-9+/=]*){2}` + pemGap + `-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----)?`)
-	passwordHash = regexp.MustCompile(`\$(?:2[aby]|[156y]|apr1|argon2i?d?)\$[\w./$=,+]{20,}`)
+	passwordHash = lazy.Regexp(`\$(?:2[aby]|[156y]|apr1|argon2i?d?)\$[\w./$=,+]{20,}`)
 	// A password may hold a slash or an @ that nobody encoded, so it runs to the last @ before the host.
-	urlPassword = regexp.MustCompile(`://[^/\s:"']*:((?:[^\s"'@,;]|[,;][^\s"'@:,;]){1,200}(?:@[^\s"'@/,;]{1,100})*)@[\w\[(/]`)
-	urlToken    = regexp.MustCompile(`://([\w-]{16,})@`)
-	portAndPath = regexp.MustCompile(`^\d{1,5}[/?#]`)
-	driverLogin = regexp.MustCompile(`[\w.-]:([^\s"':][^\s"']*)@(?:tcp|unix)\(`)
-	pgpassLine  = regexp.MustCompile(`^(?:\*|[\w.-]*[g-zG-Z.][\w.-]*):(?:\d{4,5}|\*):[\w*.-]+:[\w*.@-]+:(\S+)\s*$`)
+	urlPassword = lazy.Regexp(`://[^/\s:"']*:((?:[^\s"'@,;]|[,;][^\s"'@:,;]){1,200}(?:@[^\s"'@/,;]{1,100})*)@[\w\[(/]`)
+	urlToken    = lazy.Regexp(`://([\w-]{16,})@`)
+	portAndPath = lazy.Regexp(`^\d{1,5}[/?#]`)
+	driverLogin = lazy.Regexp(`[\w.-]:([^\s"':][^\s"']*)@(?:tcp|unix)\(`)
+	pgpassLine  = lazy.Regexp(`^(?:\*|[\w.-]*[g-zG-Z.][\w.-]*):(?:\d{4,5}|\*):[\w*.-]+:[\w*.@-]+:(\S+)\s*$`)
 )
 
-func compileAll(patterns ...string) (compiled []*regexp.Regexp) {
+func compileAll(patterns ...string) (compiled []lazy.Pattern) {
 	for _, pattern := range patterns {
-		compiled = append(compiled, regexp.MustCompile(pattern))
+		compiled = append(compiled, lazy.Regexp(pattern))
 	}
 	return compiled
 }
 
 // matches visits where the last group of each match lies, and where the match begins.
-func (s *scan) matches(pattern *regexp.Regexp, visit func(begin, start, end int)) {
-	if prefix, _ := pattern.LiteralPrefix(); !strings.Contains(s.text, prefix) {
+func (s *scan) matches(pattern lazy.Pattern, visit func(begin, start, end int)) {
+	if prefix, _ := pattern().LiteralPrefix(); !strings.Contains(s.text, prefix) {
 		return
 	}
-	for _, match := range pattern.FindAllStringSubmatchIndex(s.text, -1) {
+	for _, match := range pattern().FindAllStringSubmatchIndex(s.text, -1) {
 		visit(match[0], match[len(match)-2], match[len(match)-1])
 	}
 }
@@ -85,12 +86,12 @@ func (s *scan) findShapes() {
 			s.matches(shape, func(_, start, end int) { s.add(finding{start: start, end: end, trust: sure, certain: true}) })
 		}
 	}
-	for _, shape := range []*regexp.Regexp{pem, passwordHash} {
+	for _, shape := range []lazy.Pattern{pem, passwordHash} {
 		s.matches(shape, func(_, start, end int) { s.add(finding{start: start, end: end, trust: sureAsData, certain: true}) })
 	}
 	s.matches(urlPassword, func(_, start, end int) {
 		isDigest := strings.HasPrefix(s.text[end:], "@sha256:") // an image's tag before its digest is no password
-		if !isDigest && !portAndPath.MatchString(s.text[start:end]) {
+		if !isDigest && !portAndPath().MatchString(s.text[start:end]) {
 			s.addValue(start, end, strong, "")
 		}
 	})
@@ -105,7 +106,7 @@ func (s *scan) findInPgpass(start int, line string) {
 	if strings.Count(line, ":") < 4 || len(line) > 500 {
 		return
 	}
-	if match := pgpassLine.FindStringSubmatchIndex(line); match != nil {
+	if match := pgpassLine().FindStringSubmatchIndex(line); match != nil {
 		s.addValue(start+match[2], start+match[3], strong, "")
 	}
 }

@@ -2,9 +2,10 @@ package mask
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -135,11 +136,11 @@ func parseShell(source word) (commands []command) {
 	return commands
 }
 
-var plainWords = regexp.MustCompile("'[^' ]*'|\"[^\" ]*\"|[^\\s;|&`]+|[;|&`]")
+var plainWords = lazy.Regexp("'[^' ]*'|\"[^\" ]*\"|[^\\s;|&`]+|[;|&`]")
 
 func splitAtSpaces(source word) []command {
 	commands := []command{{}}
-	for _, place := range plainWords.FindAllStringIndex(source.text, -1) {
+	for _, place := range plainWords().FindAllStringIndex(source.text, -1) {
 		w := word{source.text[place[0]:place[1]], source.start + place[0]}
 		if last := &commands[len(commands)-1]; !strings.ContainsAny(w.text[:1], ";|&`") {
 			last.words = append(last.words, w.unquoted())

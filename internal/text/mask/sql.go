@@ -1,16 +1,17 @@
 package mask
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/DataDog/go-sqllexer"
 )
 
 var (
 	sqlVerbs     = set("select insert update delete alter create grant set change replace merge open backup restore copy where")
-	sqlBeginning = regexp.MustCompile(`(?is)^(?:select\s.*\bfrom\s|(?:insert|replace|merge)\s+(?:ignore\s+)?into\s|update\s+\S+\s+(?:\w+\s+)?set\s|delete\s+from\s|` +
+	sqlBeginning = lazy.Regexp(`(?is)^(?:select\s.*\bfrom\s|(?:insert|replace|merge)\s+(?:ignore\s+)?into\s|update\s+\S+\s+(?:\w+\s+)?set\s|delete\s+from\s|` +
 		`(?:alter|create)\s+(?:or\s+replace\s+)?(?:user|role|login|server|subscription|database|master|credential|system|table|secret|stage)\b|` +
 		`grant\s.*\bto\s|set\s+password\b|change\s+(?:master|replication)\s|open\s+master\s|where\s+\S+\s*=)`)
 	// A literal that is given to one of these is about to be hashed or used as a key.
@@ -19,7 +20,7 @@ var (
 
 func (s *scan) beginsStatement(at int, word string) bool {
 	const enough = 200
-	return len(word) < 8 && sqlVerbs[strings.ToLower(word)] && sqlBeginning.MatchString(s.text[at:min(at+enough, len(s.text))])
+	return len(word) < 8 && sqlVerbs[strings.ToLower(word)] && sqlBeginning().MatchString(s.text[at:min(at+enough, len(s.text))])
 }
 
 type sqlToken struct {

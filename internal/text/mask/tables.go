@@ -1,17 +1,18 @@
 package mask
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 var (
-	separatedHeader = regexp.MustCompile(`^"?\w+"?(?:([,\t])"?\w+"?)+\s*$`)
-	drawnHeader     = regexp.MustCompile(`^[\w\s]*(\|)[\w\s|]*$`)
-	drawnRule       = regexp.MustCompile(`^[\s|+:]*-[\s|+:-]*$`)
+	separatedHeader = lazy.Regexp(`^"?\w+"?(?:([,\t])"?\w+"?)+\s*$`)
+	drawnHeader     = lazy.Regexp(`^[\w\s]*(\|)[\w\s|]*$`)
+	drawnRule       = lazy.Regexp(`^[\s|+:]*-[\s|+:-]*$`)
 )
 
 // readTable finds the values under secret columns, if this line is a table's header: of CSV, or of a
@@ -24,9 +25,9 @@ func (s *scan) readTable() bool {
 	}
 	s.headerEnd = s.lineEnd
 	next, _, _ := strings.Cut(s.text[s.lineEnd:min(s.lineEnd+longestHeader, len(s.text))], "\n")
-	match := separatedHeader.FindStringSubmatch(header)
-	if match == nil && drawnRule.MatchString(next) {
-		match = drawnHeader.FindStringSubmatch(header)
+	match := separatedHeader().FindStringSubmatch(header)
+	if match == nil && drawnRule().MatchString(next) {
+		match = drawnHeader().FindStringSubmatch(header)
 	}
 	if match == nil || next == "" {
 		return false
@@ -37,9 +38,9 @@ func (s *scan) readTable() bool {
 	}
 	s.tableEnd = s.lineEnd
 	for row := range strings.Lines(s.text[s.lineEnd:]) {
-		if cells := strings.Split(row, match[1]); len(cells) == len(columns) && !drawnRule.MatchString(row) {
+		if cells := strings.Split(row, match[1]); len(cells) == len(columns) && !drawnRule().MatchString(row) {
 			s.readRow(s.tableEnd, cells, columns)
-		} else if len(cells) < len(columns) && !drawnRule.MatchString(row) {
+		} else if len(cells) < len(columns) && !drawnRule().MatchString(row) {
 			break
 		}
 		s.tableEnd += len(row)

@@ -1,10 +1,11 @@
 package mask
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
 var (
@@ -12,12 +13,12 @@ var (
 	ordinaryWords = set(`null nil none true false yes no on off default undefined unset empty enabled disabled required optional
 		expired invalid missing wrong incorrect denied failed revoked redacted hidden read write str string text
 		connection error cannot must not see`)
-	reference = regexp.MustCompile(`^(?:\$\{\w+\}|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\$env:\w+|%\w+%|%s|\?|<[\w -]+>|\*+|[xX]{3,}|arn:[\w:/.*-]+)$`)
-	namePart  = regexp.MustCompile(`^(?:(?:(?:[A-Z][a-z]{2,20}|[a-z]{1,20})(?:[A-Z][a-z]{2,12}){0,4}|[A-Z]{1,12})\d{0,4}|[A-Z][a-z]|\d{1,5}|20\d{6}|k8s|i18n|e2e)$`)
+	reference = lazy.Regexp(`^(?:\$\{\w+\}|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\$env:\w+|%\w+%|%s|\?|<[\w -]+>|\*+|[xX]{3,}|arn:[\w:/.*-]+)$`)
+	namePart  = lazy.Regexp(`^(?:(?:(?:[A-Z][a-z]{2,20}|[a-z]{1,20})(?:[A-Z][a-z]{2,12}){0,4}|[A-Z]{1,12})\d{0,4}|[A-Z][a-z]|\d{1,5}|20\d{6}|k8s|i18n|e2e)$`)
 	// No word has this many consonants in a row.
-	unpronounceable = regexp.MustCompile(`(?i)[b-df-hj-np-tv-xz]{7}`)
-	ticker          = regexp.MustCompile(`^[A-Z]{2,5}$`)
-	randomText      = regexp.MustCompile(`^[\w.+/=~%!@#$^&*-]+$`)
+	unpronounceable = lazy.Regexp(`(?i)[b-df-hj-np-tv-xz]{7}`)
+	ticker          = lazy.Regexp(`^[A-Z]{2,5}$`)
+	randomText      = lazy.Regexp(`^[\w.+/=~%!@#$^&*-]+$`)
 )
 
 // isSecret reports whether a value is a secret, given how surely its key says so.
@@ -36,14 +37,14 @@ func isSecret(value string, secrecy strength) bool {
 	case secrecy <= likely:
 		return !looksLikeName(value)
 	}
-	return !ticker.MatchString(value) && (len(value) > 3 || strings.Trim(value, "0123456789") != "")
+	return !ticker().MatchString(value) && (len(value) > 3 || strings.Trim(value, "0123456789") != "")
 }
 
 // placeholder reports whether a value in a secret's place is plainly no secret, as null and $TOKEN are. That
 // includes a command substitution, which will run and so must stay visible.
 func placeholder(value string) bool {
 	opens := func(prefix string) bool { return strings.HasPrefix(value, prefix) }
-	return len(value) < 200 && (ordinaryWords[strings.ToLower(strings.TrimRight(value, "."))] || reference.MatchString(value)) ||
+	return len(value) < 200 && (ordinaryWords[strings.ToLower(strings.TrimRight(value, "."))] || reference().MatchString(value)) ||
 		opens(Mark) || opens("$(") || opens("${") || opens("{{") || opens("`")
 }
 
@@ -53,7 +54,7 @@ func looksLikeName(value string) bool {
 		return false
 	}
 	for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune("-_./:~ ", r) }) {
-		if !namePart.MatchString(part) || unpronounceable.MatchString(part) {
+		if !namePart().MatchString(part) || unpronounceable().MatchString(part) {
 			return false
 		}
 	}
@@ -61,18 +62,18 @@ func looksLikeName(value string) bool {
 }
 
 // address fits an e-mail address, an image with its host, a file's whole path, and a scope with a wildcard.
-var address = regexp.MustCompile(`^(?:[a-z][\w.+-]*@[a-z0-9-]+(?:\.[a-z]{2,})+|[a-z0-9-]+(?:\.[a-z0-9-]+)+(?::\d+)?/[a-z0-9/._-]+:[\w.-]+|(?:~|\.)?(?:/[\w.-]+)+\.[a-z0-9]{2,5}|[a-z]+[:.]\*)$`)
+var address = lazy.Regexp(`^(?:[a-z][\w.+-]*@[a-z0-9-]+(?:\.[a-z]{2,})+|[a-z0-9-]+(?:\.[a-z0-9-]+)+(?::\d+)?/[a-z0-9/._-]+:[\w.-]+|(?:~|\.)?(?:/[\w.-]+)+\.[a-z0-9]{2,5}|[a-z]+[:.]\*)$`)
 
 // isAddress reports whether a value says where something is, and holds nothing that was generated.
 func isAddress(value string) bool {
 	isURL := strings.HasPrefix(value, "http") && strings.Contains(value, "://") && !strings.Contains(value, "@")
-	return len(value) < 500 && (address.MatchString(value) || isURL && !holdsRandomText(value))
+	return len(value) < 500 && (address().MatchString(value) || isURL && !holdsRandomText(value))
 }
 
 // looksRandom reports whether a value could have been generated.
 func looksRandom(value string) bool {
 	const shortest = 12
-	return len(value) >= shortest && kindsOfCharacter(value) >= 2 && randomText.MatchString(value) && !looksLikeName(value) && !looksLikePath(value)
+	return len(value) >= shortest && kindsOfCharacter(value) >= 2 && randomText().MatchString(value) && !looksLikeName(value) && !looksLikePath(value)
 }
 
 func kindsOfCharacter(value string) (kinds int) {
@@ -90,18 +91,18 @@ func looksLikePath(value string) bool {
 }
 
 // resourceName fits what Kubernetes and clouds call things, generated endings included.
-var resourceName = regexp.MustCompile(`^(?:[a-z]{3,}|db|ci|pg|mq)\d{0,3}(?:[-_./:][a-z0-9]{1,12})+$`)
+var resourceName = lazy.Regexp(`^(?:[a-z]{3,}|db|ci|pg|mq)\d{0,3}(?:[-_./:][a-z0-9]{1,12})+$`)
 
 // isResourceName is stricter than resourceName: no part is longer than the endings that Kubernetes generates, unless it is a word.
 func isResourceName(value string) bool {
 	const longestEnding = 10
 	isLong := func(part string) bool { return len(part) > longestEnding && !lettersOnly(part) }
-	return resourceName.MatchString(value) && !slices.ContainsFunc(strings.FieldsFunc(value, unicode.IsPunct), isLong)
+	return resourceName().MatchString(value) && !slices.ContainsFunc(strings.FieldsFunc(value, unicode.IsPunct), isLong)
 }
 
 // distinctive reports whether a secret is unlikely to be anything else, so that it can be masked wherever it appears.
 func distinctive(value string) bool {
-	return len(value) >= minEmbeddedSecret && !looksLikeName(value) && !resourceName.MatchString(value) && !strings.ContainsAny(value, " \t")
+	return len(value) >= minEmbeddedSecret && !looksLikeName(value) && !resourceName().MatchString(value) && !strings.ContainsAny(value, " \t")
 }
 
 func isLower(c byte) bool      { return 'a' <= c && c <= 'z' }

@@ -178,7 +178,7 @@ func (k *finder) find(s *scan) []finding {
 
 func holdsRandomText(text string) bool {
 	parts := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(";=:@/,&? ", r) })
-	return slices.ContainsFunc(parts, func(part string) bool { return looksRandom(part) && !resourceName.MatchString(part) })
+	return slices.ContainsFunc(parts, func(part string) bool { return looksRandom(part) && !resourceName().MatchString(part) })
 }
 
 // lettersOnly reports whether a value could be a name or a word, and has no digit to set it apart from one.

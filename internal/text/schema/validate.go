@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mastbot/mastbot/internal/text/lazy"
+
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/mastbot/mastbot/internal/text/jsonval"
@@ -93,31 +95,31 @@ func allowsUndeclared(node *jsonschema.Schema, name string) bool {
 }
 
 var (
-	validatorStep = regexp.MustCompile(`^validating (\S+): `)
-	propertyStep  = regexp.MustCompile(`/properties/([^/]+)`)
+	validatorStep = lazy.Regexp(`^validating (\S+): `)
+	propertyStep  = lazy.Regexp(`/properties/([^/]+)`)
 	// Of "this or null", only the first half is worth explaining.
-	nullableBranch = regexp.MustCompile(`^anyOf: .*\n(.*)\n.*want "null"$`)
+	nullableBranch = lazy.Regexp(`^anyOf: .*\n(.*)\n.*want "null"$`)
 	// complaints turns the validator's text, which is all it offers, into plain words.
 	complaints = []struct {
-		pattern *regexp.Regexp
+		pattern lazy.Pattern
 		words   string
 	}{
-		{regexp.MustCompile(`(?s)^type: .*, want (?:one of )?"([a-z, ]+)"$`), "must be %s"},
-		{regexp.MustCompile(`(?s)^enum: .* does not equal any of: \[(.*)\]$`), "must be one of: %s"},
-		{regexp.MustCompile(`(?s)^const: .* does not equal (.*)$`), "must be %s"},
-		{regexp.MustCompile(`^multipleOf: .* (\S+)$`), "must be a multiple of %s"},
-		{regexp.MustCompile(`^minimum: .* (\S+)$`), "must be at least %s"},
-		{regexp.MustCompile(`^maximum: .* (\S+)$`), "must be at most %s"},
-		{regexp.MustCompile(`^exclusiveMinimum: .* (\S+)$`), "must be more than %s"},
-		{regexp.MustCompile(`^exclusiveMaximum: .* (\S+)$`), "must be less than %s"},
-		{regexp.MustCompile(`^minLength: .* (\S+)$`), "must be at least %s characters long"},
-		{regexp.MustCompile(`^maxLength: .* (\S+)$`), "must be at most %s characters long"},
-		{regexp.MustCompile(`^minItems: .* (\S+)$`), "must have at least %s items"},
-		{regexp.MustCompile(`^maxItems: .* (\S+)$`), "must have at most %s items"},
-		{regexp.MustCompile(`^uniqueItems: array items (.*) are equal$`), "must not repeat an item (positions %s)"},
-		{regexp.MustCompile(`^pattern: .* does not match regular expression (".*")$`), "must match the pattern %s"},
-		{regexp.MustCompile(`^(?:required|dependentRequired\S+): missing properties:? \[(.*)\]$`), "also needs %s"},
-		{regexp.MustCompile(`^unexpected additional properties \[(.*)\]$`), "must not have %s"},
+		{lazy.Regexp(`(?s)^type: .*, want (?:one of )?"([a-z, ]+)"$`), "must be %s"},
+		{lazy.Regexp(`(?s)^enum: .* does not equal any of: \[(.*)\]$`), "must be one of: %s"},
+		{lazy.Regexp(`(?s)^const: .* does not equal (.*)$`), "must be %s"},
+		{lazy.Regexp(`^multipleOf: .* (\S+)$`), "must be a multiple of %s"},
+		{lazy.Regexp(`^minimum: .* (\S+)$`), "must be at least %s"},
+		{lazy.Regexp(`^maximum: .* (\S+)$`), "must be at most %s"},
+		{lazy.Regexp(`^exclusiveMinimum: .* (\S+)$`), "must be more than %s"},
+		{lazy.Regexp(`^exclusiveMaximum: .* (\S+)$`), "must be less than %s"},
+		{lazy.Regexp(`^minLength: .* (\S+)$`), "must be at least %s characters long"},
+		{lazy.Regexp(`^maxLength: .* (\S+)$`), "must be at most %s characters long"},
+		{lazy.Regexp(`^minItems: .* (\S+)$`), "must have at least %s items"},
+		{lazy.Regexp(`^maxItems: .* (\S+)$`), "must have at most %s items"},
+		{lazy.Regexp(`^uniqueItems: array items (.*) are equal$`), "must not repeat an item (positions %s)"},
+		{lazy.Regexp(`^pattern: .* does not match regular expression (".*")$`), "must match the pattern %s"},
+		{lazy.Regexp(`^(?:required|dependentRequired\S+): missing properties:? \[(.*)\]$`), "also needs %s"},
+		{lazy.Regexp(`^unexpected additional properties \[(.*)\]$`), "must not have %s"},
 	}
 	typeWords = strings.NewReplacer(", ", " or ", "integer", "a whole number", "number", "a number", "string", "text",
 		"boolean", "true or false", "array", "a list", "object", "a JSON object")
@@ -126,12 +128,12 @@ var (
 // explain finds the argument that a validator error is about, and words it.
 func explain(text string, args jsonval.Object) (name, problem string) {
 	var path []string
-	for step := validatorStep.FindStringSubmatch(text); step != nil; step = validatorStep.FindStringSubmatch(text) {
+	for step := validatorStep().FindStringSubmatch(text); step != nil; step = validatorStep().FindStringSubmatch(text) {
 		text = text[len(step[0]):]
-		if branch := nullableBranch.FindStringSubmatch(text); branch != nil {
+		if branch := nullableBranch().FindStringSubmatch(text); branch != nil {
 			text = branch[1]
 		}
-		if names := propertyStep.FindAllStringSubmatch(step[1], -1); names != nil {
+		if names := propertyStep().FindAllStringSubmatch(step[1], -1); names != nil {
 			if last := names[len(names)-1]; strings.HasSuffix(step[1], last[0]) {
 				path = append(path, last[1])
 			}
@@ -139,7 +141,7 @@ func explain(text string, args jsonval.Object) (name, problem string) {
 	}
 	problem = "does not fit the tool's schema"
 	for i, c := range complaints {
-		if match := c.pattern.FindStringSubmatch(text); match != nil {
+		if match := c.pattern().FindStringSubmatch(text); match != nil {
 			detail := match[1]
 			if n, err := strconv.ParseFloat(detail, 64); err == nil {
 				detail = jsonval.Compact(n)

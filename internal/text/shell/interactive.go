@@ -3,22 +3,23 @@ package shell
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"mvdan.cc/sh/v3/syntax"
 )
 
 var (
-	shells       = regexp.MustCompile(`^(?:(?:ba|da|a|z|k|mk|c|tc|fi)?sh|su|\$SHELL)$`)
-	interpreters = regexp.MustCompile(`^(?:i?python|pypy|node|nodejs|deno|ts-node|tsx|ruby|irb|perl|php|lua|tclsh|pwsh|nu|jshell|iex|ghci|julia|R)[\d.]*$`)
+	shells       = lazy.Regexp(`^(?:(?:ba|da|a|z|k|mk|c|tc|fi)?sh|su|\$SHELL)$`)
+	interpreters = lazy.Regexp(`^(?:i?python|pypy|node|nodejs|deno|ts-node|tsx|ruby|irb|perl|php|lua|tclsh|pwsh|nu|jshell|iex|ghci|julia|R)[\d.]*$`)
 	// wrappers run the command that follows their own options.
 	wrappers = []string{"env", "sudo", "doas", "exec", "command", "nohup", "nice", "timeout", "stdbuf", "setsid", "busybox", "npx"}
 	// runners run the command that follows their subcommand "run".
 	runners = []string{"uv", "poetry", "pipenv"}
 	// wrapperOperand fits what a wrapper takes before its command: an option, a variable or an amount.
-	wrapperOperand = regexp.MustCompile(`^(?:-.*|\w+=.*|[\d.]+[smhd]?)$`)
+	wrapperOperand = lazy.Regexp(`^(?:-.*|\w+=.*|[\d.]+[smhd]?)$`)
 	// wrapperTakesValue lists, by wrapper, the options whose next word is not the command.
 	wrapperTakesValue = map[string][]string{
 		"sudo":    {"-u", "-g", "-D", "--user", "--group"},
@@ -29,11 +30,11 @@ var (
 		"uv":      {"--with", "--python", "--project"},
 	}
 	// startsShell fits an option with which sudo or doas starts a shell if it is given no command.
-	startsShell = regexp.MustCompile(`^(?:-[a-zA-Z]*[is]|--login|--shell)$`)
+	startsShell = lazy.Regexp(`^(?:-[a-zA-Z]*[is]|--login|--shell)$`)
 	// staysOpen fits Python's -i among other letters. Perl and Ruby mean something else by it.
-	staysOpen = regexp.MustCompile(`^-[a-zA-Z]*i[a-zA-Z]*$`)
+	staysOpen = lazy.Regexp(`^-[a-zA-Z]*i[a-zA-Z]*$`)
 	// givesProgram fits an option with which an interpreter has its program, or exits at once.
-	givesProgram = regexp.MustCompile(`^(?:-[a-zA-Z]*[cem]|-[pVh]|--(?:version|help|eval|print|test|command)(?:=.*)?)$`)
+	givesProgram = lazy.Regexp(`^(?:-[a-zA-Z]*[cem]|-[pVh]|--(?:version|help|eval|print|test|command)(?:=.*)?)$`)
 	// readsInput fits an argument with which an interpreter reads standard input whatever else it is given.
 	readsInput = []string{"-", "-i", "-s", "--interactive", "/dev/stdin", "/dev/tty", "repl"}
 	// takesValue lists the options whose next word is not a script.
@@ -97,7 +98,7 @@ func interactiveIn(words []string) string {
 	}
 	name, args := path.Base(words[0]), words[1:]
 	switch {
-	case shells.MatchString(name), interpreters.MatchString(name):
+	case shells().MatchString(name), interpreters().MatchString(name):
 		return interactiveWith(name, args)
 	case name == "command" && slices.Contains(args, "-v"):
 		return ""
@@ -107,7 +108,7 @@ func interactiveIn(words []string) string {
 		return ""
 	}
 	command := wrappedCommand(name, args)
-	if len(command) == 0 && (name == "sudo" || name == "doas") && slices.ContainsFunc(args, startsShell.MatchString) {
+	if len(command) == 0 && (name == "sudo" || name == "doas") && slices.ContainsFunc(args, startsShell().MatchString) {
 		return name
 	}
 	return interactiveIn(command)
@@ -117,7 +118,7 @@ func interactiveIn(words []string) string {
 func wrappedCommand(wrapper string, args []string) []string {
 	for i, arg := range args {
 		isValue := i > 0 && slices.Contains(wrapperTakesValue[wrapper], args[i-1])
-		if !isValue && !wrapperOperand.MatchString(arg) {
+		if !isValue && !wrapperOperand().MatchString(arg) {
 			return args[i:]
 		}
 	}
@@ -131,13 +132,13 @@ func interactiveWith(name string, args []string) string {
 	for i, arg := range args {
 		switch {
 		case arg == "-i" && editsInPlace:
-		case slices.Contains(readsInput, arg), isPython && staysOpen.MatchString(arg):
+		case slices.Contains(readsInput, arg), isPython && staysOpen().MatchString(arg):
 			return name
-		case shells.MatchString(name) && strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--"):
+		case shells().MatchString(name) && strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--"):
 			if strings.Contains(arg, "c") && i+1 < len(args) {
 				return InteractiveProgram(args[i+1])
 			}
-		case givesProgram.MatchString(arg), arg == "-v" && !isPython:
+		case givesProgram().MatchString(arg), arg == "-v" && !isPython:
 			return ""
 		case strings.HasPrefix(arg, "-"), i > 0 && slices.Contains(takesValue, args[i-1]), name == "su":
 		default: // a script's name

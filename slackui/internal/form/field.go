@@ -5,10 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/slack-go/slack"
 
@@ -125,7 +126,7 @@ func (f *field) asLines(hidden *mask.Hidden) (_ string, secrets []mask.Span, fit
 
 func (f *field) blockID(piece int) string { return fmt.Sprintf("%s.%d", f.id, piece) }
 
-var plainNumber = regexp.MustCompile(`^(-?\d+(\.\d+)?)?$`)
+var plainNumber = lazy.Regexp(`^(-?\d+(\.\d+)?)?$`)
 
 // inputs returns a menu for a choice, and otherwise one input for each piece of the text.
 func (f *field) inputs() (blocks []slack.Block) {
@@ -138,7 +139,7 @@ func (f *field) inputs() (blocks []slack.Block) {
 		shown := p.shown()
 		var element slack.BlockElement = slack.NewPlainTextInputBlockElement(nil, render.InputAction).WithInitialValue(shown).
 			WithMultiline(f.notation == asJSON || f.notation == asLines || len(shown) > 40 || strings.Contains(shown, "\n") || !f.given && wordy(f.Name))
-		if f.notation == asNumber && !f.Nullable && plainNumber.MatchString(shown) {
+		if f.notation == asNumber && !f.Nullable && plainNumber().MatchString(shown) {
 			element = slack.NewNumberInputBlockElement(nil, render.InputAction, f.Type == "number").WithInitialValue(shown)
 		}
 		input := slack.NewInputBlock(f.blockID(i), render.Plain(label), nil, element)

@@ -4,10 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
@@ -104,7 +105,7 @@ func (f *field) parseLines(text string) (any, error) {
 	return items, nil
 }
 
-var decimal = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
+var decimal = lazy.Regexp(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
 
 func parseScalar(text, kind string) (any, error) {
 	switch {
@@ -117,7 +118,7 @@ func parseScalar(text, kind string) (any, error) {
 	}
 	n, err := strconv.ParseFloat(text, 64)
 	switch {
-	case err == nil && decimal.MatchString(text):
+	case err == nil && decimal().MatchString(text):
 		return n, nil
 	case kind == "integer":
 		return nil, errors.New("must be a whole number, in digits only")

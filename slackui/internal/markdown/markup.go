@@ -2,10 +2,11 @@ package markdown
 
 import (
 	"bytes"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/ast"
@@ -32,11 +33,11 @@ var markdown = goldmark.New(
 var (
 	// Single marks are emphasis only around several words, since *error* is also a glob.
 	// Underscores must hold a sentence, since names such as _id and class_ begin and end with them.
-	opensMarkup  = regexp.MustCompile(`^(?:\*{2,3}[^\s/.*~]|~~[^\s/.*~^]|\*\pL[^*/]* [^*/]*[^*/_=-]\*|_\p{Lu}\p{Ll}*[ :,][^_/]*_|_\pL[^_/]* [^_/]*[.!?:]_)`)
-	closesMarkup = regexp.MustCompile(`^(?:\*{1,3}|~~|_)(?:[.,;:!?)"']*(?:\s|$))`)
-	linkTarget   = regexp.MustCompile(`^\]\(\s*<?(?i:[a-z][a-z\d+.-]*://|mailto:)`)
-	anyWord      = regexp.MustCompile(`\S+`)
-	escapedName  = regexp.MustCompile(`^\(?[\pL\pN][\pL\pN.-]*(?:\\_[\pL\pN][\pL\pN.-]*)+[,;:!?).]*$`)
+	opensMarkup  = lazy.Regexp(`^(?:\*{2,3}[^\s/.*~]|~~[^\s/.*~^]|\*\pL[^*/]* [^*/]*[^*/_=-]\*|_\p{Lu}\p{Ll}*[ :,][^_/]*_|_\pL[^_/]* [^_/]*[.!?:]_)`)
+	closesMarkup = lazy.Regexp(`^(?:\*{1,3}|~~|_)(?:[.,;:!?)"']*(?:\s|$))`)
+	linkTarget   = lazy.Regexp(`^\]\(\s*<?(?i:[a-z][a-z\d+.-]*://|mailto:)`)
+	anyWord      = lazy.Regexp(`\S+`)
+	escapedName  = lazy.Regexp(`^\(?[\pL\pN][\pL\pN.-]*(?:\\_[\pL\pN][\pL\pN.-]*)+[,;:!?).]*$`)
 
 	openMarksKey = parser.NewContextKey()
 )
@@ -46,8 +47,8 @@ func unescapeNames(prose string) string {
 	if !strings.Contains(prose, `\_`) {
 		return prose
 	}
-	return anyWord.ReplaceAllStringFunc(prose, func(word string) string {
-		if !escapedName.MatchString(word) {
+	return anyWord().ReplaceAllStringFunc(prose, func(word string) string {
+		if !escapedName().MatchString(word) {
 			return word
 		}
 		return strings.ReplaceAll(word, `\_`, "_")
@@ -92,10 +93,10 @@ func (plainMarks) Parse(_ ast.Node, in text.Reader, pc parser.Context) ast.Node 
 	open := openMarksIn(pc)
 	atWordStart := unicode.IsSpace(before) || strings.ContainsRune(`("'[`, before)
 	switch {
-	case atWordStart && opensMarkup.Match(near):
+	case atWordStart && opensMarkup().Match(near):
 		open.set(run, true)
 		return nil
-	case !atWordStart && before != '/' && open.has(run) && closesMarkup.Match(near):
+	case !atWordStart && before != '/' && open.has(run) && closesMarkup().Match(near):
 		open.set(run, false)
 		return nil
 	}
@@ -111,7 +112,7 @@ func (plainPunctuation) Trigger() []byte { return []byte("]`") }
 func (plainPunctuation) Parse(_ ast.Node, in text.Reader, _ parser.Context) ast.Node {
 	line, at := in.PeekLine()
 	isLetter := func(r rune) bool { return r <= unicode.MaxASCII && unicode.IsLetter(r) }
-	isCall := bytes.HasPrefix(line, []byte("](")) && !linkTarget.Match(line[:min(len(line), 300)])
+	isCall := bytes.HasPrefix(line, []byte("](")) && !linkTarget().Match(line[:min(len(line), 300)])
 	isApostrophe := line[0] == '`' && len(line) > 1 && isLetter(rune(line[1])) && isLetter(in.PrecendingCharacter())
 	if !isCall && !isApostrophe {
 		return nil

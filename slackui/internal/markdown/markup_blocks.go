@@ -2,7 +2,8 @@ package markdown
 
 import (
 	"bytes"
-	"regexp"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/parser"
@@ -27,15 +28,15 @@ func blockParsers() []util.PrioritizedValue {
 }
 
 var (
-	headingText    = regexp.MustCompile(`^[^\p{Ll}][^:=]*:?$`)
-	ruleLine       = regexp.MustCompile(`^(?:-{3,}|\*{3,}|_{3,}|- - -|\* \* \*|_ _ _)$`)
-	headerRule     = regexp.MustCompile(`^[\s:|]*-[\s:|-]*$`)
-	cronLine       = regexp.MustCompile(`^\*(?: +[\d*][\d*/,-]*){3} +\S`)
-	hashComment    = regexp.MustCompile(`^#\s+\p{Ll}`)
-	tildeFence     = regexp.MustCompile(`^~+ *[\w+#-]*$`)
-	quoteMark      = regexp.MustCompile("^>(?:$|[\\s\\pL*\"`\\[])")
-	quotedQuantity = regexp.MustCompile(`^>\s+[-+$~]?\d`)
-	quotedOrdinal  = regexp.MustCompile(`^>\s+\d+(?:[.)]\s|[-:/]\d)`) // a list item, a date or a time
+	headingText    = lazy.Regexp(`^[^\p{Ll}][^:=]*:?$`)
+	ruleLine       = lazy.Regexp(`^(?:-{3,}|\*{3,}|_{3,}|- - -|\* \* \*|_ _ _)$`)
+	headerRule     = lazy.Regexp(`^[\s:|]*-[\s:|-]*$`)
+	cronLine       = lazy.Regexp(`^\*(?: +[\d*][\d*/,-]*){3} +\S`)
+	hashComment    = lazy.Regexp(`^#\s+\p{Ll}`)
+	tildeFence     = lazy.Regexp(`^~+ *[\w+#-]*$`)
+	quoteMark      = lazy.Regexp("^>(?:$|[\\s\\pL*\"`\\[])")
+	quotedQuantity = lazy.Regexp(`^>\s+[-+$~]?\d`)
+	quotedOrdinal  = lazy.Regexp(`^>\s+\d+(?:[.)]\s|[-:/]\d)`) // a list item, a date or a time
 )
 
 // candidate is a line that may open a block.
@@ -72,16 +73,16 @@ func (g guardedBlock) Open(parent ast.Node, in text.Reader, pc parser.Context) (
 
 // underlinesHeading is false for the line between two YAML documents, and for a lone - or =.
 func underlinesHeading(c candidate) bool {
-	return len(c.line) >= 3 && headingText.Match(c.above)
+	return len(c.line) >= 3 && headingText().Match(c.above)
 }
 
 func isRule(c candidate) bool {
-	return ruleLine.Match(c.line) && c.above == nil && !c.beginsItem()
+	return ruleLine().Match(c.line) && c.above == nil && !c.beginsItem()
 }
 
 // opensList is true inside a list, whose parser has to see each of its items.
 func opensList(c candidate) bool {
-	return c.parent.Kind() == ast.KindList || len(c.line) > 1 && !c.beginsItem() && !cronLine.Match(c.line)
+	return c.parent.Kind() == ast.KindList || len(c.line) > 1 && !c.beginsItem() && !cronLine().Match(c.line)
 }
 
 // isHeading is false for "# of pods", for a comment, and where a last # would be dropped as a closing mark.
@@ -90,18 +91,18 @@ func isHeading(c candidate) bool {
 	unclosed := bytes.TrimRight(words, "#")
 	opening, closing := len(c.line)-len(words), len(words)-len(unclosed)
 	losesHash := closing > 0 && closing != opening && bytes.HasSuffix(unclosed, []byte(" "))
-	return len(words) > 0 && !losesHash && !c.beginsItem() && !hashComment.Match(c.line)
+	return len(words) > 0 && !losesHash && !c.beginsItem() && !hashComment().Match(c.line)
 }
 
 // opensFence is false for the tildes with which a compiler underlines an error.
 func opensFence(c candidate) bool {
-	return !bytes.HasPrefix(c.line, []byte("~")) || tildeFence.Match(c.line) && bytes.Contains(c.below, []byte("~~~"))
+	return !bytes.HasPrefix(c.line, []byte("~")) || tildeFence().Match(c.line) && bytes.Contains(c.below, []byte("~~~"))
 }
 
 // opensQuote is false for a comparison, a redirection and a prompt.
 func opensQuote(c candidate) bool {
-	compares := quotedQuantity.Match(c.line) && !quotedOrdinal.Match(c.line)
-	return quoteMark.Match(c.line) && !compares && !c.beginsItem()
+	compares := quotedQuantity().Match(c.line) && !quotedOrdinal().Match(c.line)
+	return quoteMark().Match(c.line) && !compares && !c.beginsItem()
 }
 
 // quoteParser leaves the > of a line such as ">= 3" in the text of the quote above it.
@@ -109,7 +110,7 @@ type quoteParser struct{ parser.BlockParser }
 
 func (q quoteParser) Continue(node ast.Node, in text.Reader, pc parser.Context) parser.State {
 	line, _ := in.PeekLine()
-	if !quoteMark.Match(bytes.TrimSpace(line)) {
+	if !quoteMark().Match(bytes.TrimSpace(line)) {
 		return parser.Close
 	}
 	return q.BlockParser.Continue(node, in, pc)
@@ -122,7 +123,7 @@ func (t pipeTable) Transform(node *ast.Paragraph, in text.Reader, pc parser.Cont
 	for i := 1; i < node.Lines().Len(); i++ {
 		at := node.Lines().At(i)
 		line := at.Value(in.Source())
-		if !headerRule.Match(line) {
+		if !headerRule().Match(line) {
 			continue
 		}
 		if bytes.Contains(line, []byte("|")) {

@@ -3,9 +3,10 @@ package markdown
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/slack-go/slack"
 	"github.com/yuin/goldmark/ast"
@@ -13,7 +14,7 @@ import (
 )
 
 // quotedPipe is a \| whose backslash may be a pattern's, as in grep 'a\|b'.
-var quotedPipe = regexp.MustCompile(`'[^']*\S\\\|[^']*'`)
+var quotedPipe = lazy.Regexp(`'[^']*\S\\\|[^']*'`)
 
 // table lays a table out as text, with each column padded no wider than a phone.
 // A row that does not divide into the table's columns is shown as written.
@@ -46,7 +47,7 @@ func (w *answerWriter) table(table *east.Table) string {
 
 // cell is a cell's text. A table has no styles, so what is struck out keeps its marks.
 func (w *answerWriter) cell(cell ast.Node) string {
-	if written := cell.Lines().Value(w.source); quotedPipe.Match(written) {
+	if written := cell.Lines().Value(w.source); quotedPipe().Match(written) {
 		return string(written)
 	}
 	var content strings.Builder

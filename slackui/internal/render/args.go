@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
@@ -144,12 +145,12 @@ func IsScalar(value any) bool {
 	return true
 }
 
-var plainKey = regexp.MustCompile(`^[\pL\pN_$-]+$`)
+var plainKey = lazy.Regexp(`^[\pL\pN_$-]+$`)
 
 // ShowKey writes an argument's name. Anything but a plain word is quoted, so that it cannot pass for a path or a
 // value.
 func ShowKey(key string) string {
-	if !plainKey.MatchString(key) {
+	if !plainKey().MatchString(key) {
 		key = jsonval.Compact(key)
 	}
 	return plaintext.Spell(key)

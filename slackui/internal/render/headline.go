@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
@@ -16,7 +17,7 @@ import (
 
 var (
 	// A target stands in a title without its key, so it is held to one plain word.
-	safeTarget = regexp.MustCompile(`^[\pL\pN_./-][\pL\pN_./=+-]*(?::[\pL\pN_.-]+)?$`)
+	safeTarget = lazy.Regexp(`^[\pL\pN_./-][\pL\pN_./=+-]*(?::[\pL\pN_.-]+)?$`)
 	targetKeys = []string{"name", "deployment", "pod", "service", "path", "file", "file_path", "filename", "table", "host", "target", "id"}
 )
 
@@ -90,7 +91,7 @@ func nameOf(subject approval.Args) (words, used []string) {
 	take := func(key string) string {
 		value := subject[key]
 		text := jsonval.Text(value)
-		if _, isBool := value.(bool); value == nil || isBool || !IsScalar(value) || len(text) > 80 || !safeTarget.MatchString(text) || plaintext.Spell(text) != text {
+		if _, isBool := value.(bool); value == nil || isBool || !IsScalar(value) || len(text) > 80 || !safeTarget().MatchString(text) || plaintext.Spell(text) != text {
 			return ""
 		}
 		used = append(used, key)

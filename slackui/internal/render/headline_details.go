@@ -3,10 +3,11 @@ package render
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
@@ -33,13 +34,13 @@ const (
 
 var (
 	queryKeys  = []string{"sql", "query", "statement"}
-	subjectKey = regexp.MustCompile(`(?:^|[_-])(?:to|recipient|channel|ur[il]|method|path|file|filename|source|src|destination|dest|target|title|subject|name|id|key)s?$`)
-	proseKey   = regexp.MustCompile(`(?:^|[_-])(?:body|content|text|description|message|comment|note|reason|header)s?$`)
-	camelHump  = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
-	maskSize   = regexp.MustCompile(mask.Mark + ` \(\d+ bytes\)`)
+	subjectKey = lazy.Regexp(`(?:^|[_-])(?:to|recipient|channel|ur[il]|method|path|file|filename|source|src|destination|dest|target|title|subject|name|id|key)s?$`)
+	proseKey   = lazy.Regexp(`(?:^|[_-])(?:body|content|text|description|message|comment|note|reason|header)s?$`)
+	camelHump  = lazy.Regexp(`(\p{Ll})(\p{Lu})`)
+	maskSize   = lazy.Regexp(mask.Mark + ` \(\d+ bytes\)`)
 	// Only the comments above the first statement are skipped: a later one may be the inside of a string.
-	shellPreamble = regexp.MustCompile(`^(?:\s*(?:#[^\r\n]*|set(?: +(?:-[a-z]+|pipefail))+)\r?\n)+`)
-	queryPreamble = regexp.MustCompile(`(?i)^(?:\s*(?:-- [^\r\n]*\r?\n|begin;|start transaction;))+`)
+	shellPreamble = lazy.Regexp(`^(?:\s*(?:#[^\r\n]*|set(?: +(?:-[a-z]+|pipefail))+)\r?\n)+`)
+	queryPreamble = lazy.Regexp(`(?i)^(?:\s*(?:-- [^\r\n]*\r?\n|begin;|start transaction;))+`)
 )
 
 // detail is an argument as a title shows it.
@@ -70,17 +71,17 @@ func detailsOf(args approval.Args, used []string, limit int) (details []detail) 
 }
 
 func rankOf(key string, value any) rank {
-	key = strings.ToLower(camelHump.ReplaceAllString(key, "${1}_$2"))
+	key = strings.ToLower(camelHump().ReplaceAllString(key, "${1}_$2"))
 	text, isText := value.(string)
 	list, _ := value.([]any)
 	switch {
 	case value == nil, value == "":
 		return rankProse
-	case subjectKey.MatchString(key):
+	case subjectKey().MatchString(key):
 		return rankSubject
 	case !isText && IsScalar(value):
 		return rankAmount
-	case proseKey.MatchString(key), strings.Contains(text, "\n"):
+	case proseKey().MatchString(key), strings.Contains(text, "\n"):
 		return rankProse
 	case len(list) > 0 && !IsScalar(list[0]): // cut in its middle, one member's end would pass for another's
 		return rankProse
@@ -104,7 +105,7 @@ func scriptOf(args approval.Args, keys []string, limit int) (script detail, used
 		if isShell {
 			preamble = shellPreamble
 		}
-		if rest := strings.TrimSpace(text[len(preamble.FindString(text)):]); rest != "" && rest != strings.TrimSpace(text) {
+		if rest := strings.TrimSpace(text[len(preamble().FindString(text)):]); rest != "" && rest != strings.TrimSpace(text) {
 			text = "…" + rest
 			script.partial = true
 		}
@@ -140,7 +141,7 @@ func commandLine(value any) string {
 
 // oneLine spells a value out for a title. Of a value far longer than limit it keeps only the ends.
 func oneLine(value string, limit int) string {
-	value = maskSize.ReplaceAllString(value, mask.Mark)
+	value = maskSize().ReplaceAllString(value, mask.Mark)
 	return strings.ReplaceAll(plaintext.Spell(clipMiddle(value, 4*limit)), "\n", " ⏎ ")
 }
 
