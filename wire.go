@@ -89,7 +89,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	})
 	b.server = &http.Server{
 		Handler: api.Handler(api.Config{
-			Token: cfg.APIToken, Intake: messages, Alerts: &alerts.Receiver{Intake: messages}, Tokens: registry, Requests: service,
+			Policy: rules, Token: cfg.APIToken, Intake: messages, Alerts: &alerts.Receiver{Intake: messages}, Tokens: registry, Requests: service,
 			Gateway: b.gateway, Slack: b.ui, Metrics: counters, Ready: b.ready, Open: open, Log: b.log,
 		}),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,

@@ -41,6 +41,9 @@ type Call struct {
 	Args   Args   `json:"args"`
 	Caller string `json:"caller,omitempty"` // the agent, if mastbot does not host it
 	Dir    string `json:"cwd,omitempty"`    // where a caller will run it
+	// Place and Files are what a caller says of where it will run the call, and of the files that the call uses.
+	Place Place  `json:"place,omitempty"`
+	Files []File `json:"files,omitempty"`
 
 	// Origin, Requester and At are the circumstances that policy may look at. They are not part of the Digest.
 	Origin    Origin    `json:"-"`
@@ -78,7 +81,7 @@ func (c Call) key(limit int) string {
 	return c.Tool + "(" + strings.Join(parts, ", ") + ")"
 }
 
-// Digest identifies the call: agent or caller, server, tool, folder and every argument. The salt
+// Digest identifies the call: agent or caller, server, tool, folder, place, files and every argument. The salt
 // keeps a digest that is shown from confirming a guess at a masked value.
 func (c Call) Digest(salt string) string {
 	if c.Args == nil {
@@ -147,6 +150,8 @@ const (
 	Mutating Class = "mutating"
 	ReadOnly Class = "read-only"
 	Denied   Class = "denied"
+	// LeftToAgent is for a hook's call that the coding agent's own permission checks decide.
+	LeftToAgent Class = "left to the agent"
 )
 
 // Ruling is a class and, for a denied call, the reason.

@@ -15,6 +15,14 @@ func (p Plan) Find(id string) *Request {
 	return p[slices.IndexFunc(p, func(r *Request) bool { return r.ID == id })]
 }
 
+// Next returns the first step that has not ended, or nil.
+func (p Plan) Next() *Request {
+	if i := slices.IndexFunc(p, func(r *Request) bool { return !r.State.Ended() }); i >= 0 {
+		return p[i]
+	}
+	return nil
+}
+
 // OnCard lists the steps that share a card.
 func (p Plan) OnCard(card string) (steps Plan) {
 	for _, r := range p {

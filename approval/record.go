@@ -52,6 +52,8 @@ type Record struct {
 	Requester    *Person   `json:"requester,omitempty"`
 	Caller       string    `json:"caller,omitempty"`
 	Dir          string    `json:"cwd,omitempty"`
+	Place        Place     `json:"place,omitempty"`
+	Files        []string  `json:"files,omitempty"` // their names
 	Actor        Person    `json:"actor,omitzero"`
 	Via          Surface   `json:"via,omitempty"`       // how the actor acted
 	Unchecked    bool      `json:"unchecked,omitempty"` // Slack could not be asked about the actor
@@ -84,6 +86,7 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	default:
 		record.Args = r.Mask.Args(r.Call.Args)
 		record.ProposedArgs = r.Mask.Args(r.Proposed)
+		record.Place, record.Files = r.shownPlace()
 	}
 	if event == EventRequested {
 		record.Reason = r.Purpose

@@ -90,6 +90,7 @@ type Summary struct {
 	Purpose      string    `json:"purpose,omitempty"`      // the agent's stated reason
 	Asked        string    `json:"asked,omitempty"`        // the start of the message that led to it
 	Preview      *Preview  `json:"preview,omitempty"`
+	Effect       *Effect   `json:"effect,omitempty"`  // set for a hook's call
 	Outside      *Outside  `json:"outside,omitempty"` // set for a caller's call
 	Steps        []Step    `json:"plan"`              // every request of its plan, in order
 
@@ -112,7 +113,7 @@ type Summary struct {
 	ReadBackDue bool `json:"read_back_due,omitempty"`
 }
 
-// Outside is what a card says of a caller, whose calls form no plan.
+// Outside is what a card says of a caller.
 type Outside struct {
 	// Waited is about when the caller last waited for this request.
 	Waited time.Time `json:"waited"`
@@ -210,7 +211,7 @@ func (r *Request) Due() time.Time {
 		return r.Created
 	}
 	due := r.Deadline
-	for _, at := range []time.Time{r.RemindAt(), r.EscalateAt()} {
+	for _, at := range []time.Time{r.RemindAt(), r.EscalateAt(), r.HookGoneAt()} {
 		if !at.IsZero() && at.Before(due) {
 			due = at
 		}
@@ -223,6 +224,14 @@ func (r *Summary) RemindAt() time.Time { return r.timer(r.Reminded, r.Terms.Remi
 
 // EscalateAt is when the escalation is due; zero if none is.
 func (r *Summary) EscalateAt() time.Time { return r.timer(r.Escalated, r.Terms.EscalateAfter) }
+
+// HookGoneAt is when a hook's request is withdrawn, unless the hook has waited for it since. It is zero for any other.
+func (r *Summary) HookGoneAt() time.Time {
+	if r.Origin != FromHook || r.Outside == nil || !r.State.Stoppable() {
+		return time.Time{}
+	}
+	return r.Outside.Waited.Add(time.Minute)
+}
 
 func (r *Summary) timer(fired bool, after time.Duration) time.Time {
 	if fired || after == 0 || r.State != Pending {

@@ -3,11 +3,18 @@ package approval
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
 // AnyApprover is the role that every named approver holds.
 const AnyApprover = "*"
+
+// Requester names the seat of whoever asked for a call.
+const Requester = "requester"
+
+// RequesterRole is the role of a requester's seat, which only the person with this Slack ID holds.
+func RequesterRole(slackID string) string { return Requester + ":" + slackID }
 
 // Person is someone who asks or votes. Name is their name in the configuration, if they have one.
 type Person struct {
@@ -34,16 +41,27 @@ type Seat struct {
 	HasGroup bool `json:"has_group,omitempty"`
 }
 
+// IsRequesters reports whether the seat is that of whoever asked for the call.
+func (s Seat) IsRequesters() bool { return strings.HasPrefix(s.Role, RequesterRole("")) }
+
+// Name is what the configuration calls the seat's role.
+func (s Seat) Name() string {
+	if s.IsRequesters() {
+		return Requester
+	}
+	return s.Role
+}
+
 // Terms are what policy demands of one call.
 type Terms struct {
 	Rule                string        `json:"rule"`
 	Policy              string        `json:"policy"`            // digest of the policy that set them
-	Channel             string        `json:"channel,omitempty"` // "" if there is no card
+	Channel             string        `json:"channel,omitempty"` // "" if there is no card; a user's ID for their direct messages
 	Seats               []Seat        `json:"seats,omitempty"`
 	RequesterMayApprove bool          `json:"requester_may_approve"`
 	RemindAfter         time.Duration `json:"remind_after"`
 	EscalateAfter       time.Duration `json:"escalate_after,omitempty"`
-	Backup              Seat          `json:"backup,omitzero"` // may fill any seat after escalation
+	Backup              Seat          `json:"backup,omitzero"` // after escalation, may fill any seat but the requester's
 	ExpireAfter         time.Duration `json:"expire_after"`
 }
 
@@ -54,6 +72,9 @@ func (t Terms) AllSeats() []Seat {
 	}
 	return append(slices.Clone(t.Seats), t.Backup)
 }
+
+// OnlyRequester reports whether the requester's is the only seat. The card then goes to their direct messages.
+func (t Terms) OnlyRequester() bool { return len(t.Seats) == 1 && t.Seats[0].IsRequesters() }
 
 // IsApprover reports whether someone with these roles is a named approver, or could fill one of the seats.
 func IsApprover(roles []string, seats []Seat) bool {

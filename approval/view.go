@@ -9,6 +9,8 @@ import (
 type View struct {
 	Summary
 	Caller, Dir string
+	Place       Place
+	Files       []string // their names
 	Server      string
 	Tool        string
 	Args        Args
@@ -41,6 +43,7 @@ func (r *Request) View() *View {
 		Digest:   r.Digest(),
 		Ending:   r.publicEnding(),
 	}
+	v.Place, v.Files = r.shownPlace()
 	if r.State == Pending {
 		v.Uneditable = schema.Parse(r.Schema).Unusable()
 	}

@@ -94,7 +94,7 @@ func BenchmarkHeldCalls(b *testing.B) {
 
 // A whole run of the hook's process, for a call that needs no card, and an API round under apply.
 func BenchmarkHookAndAPI(b *testing.B) {
-	w := rig.New(b, rig.Options{Binary: release(b), Config: rig.Callers, Policy: "on_mutation: apply\nread_only: [{tools: [Bash], when: \"shell(args.command).all(c, c[0] == 'ls')\"}]"})
+	w := rig.New(b, rig.Options{Binary: release(b), Config: rig.Callers, Policy: "on_mutation: apply\nleave_to_agent: [{when: \"call_effect in ['read', 'local']\"}]"})
 	bot, home := w.Start(), b.TempDir()
 	hook := func(command func() string) func() time.Duration {
 		return func() time.Duration {
@@ -105,15 +105,15 @@ func BenchmarkHookAndAPI(b *testing.B) {
 		}
 	}
 	caller := client.Client{URL: bot.URL, Token: rig.Token("other")}
-	ms := medians(41, hook(func() string { return "ls -l" }), hook(work.NewToken), func() time.Duration {
+	ms := medians(41, hook(func() string { return "git diff --stat && npm test 2>&1 | tail" }), hook(work.NewToken), func() time.Duration {
 		return timed(func() {
 			var answer wire.Answer
-			must(0, caller.Do(ctx, "POST", "", wire.Question{Key: work.NewToken(), Tool: "deploy_web"}, &answer))
-			must(0, caller.Do(ctx, "POST", "/"+answer.ID+"/claim", wire.Claim{Nonce: "n"}, new(wire.Permission)))
-			must(0, caller.Do(ctx, "POST", "/"+answer.ID+"/result", wire.Result{Nonce: "n", State: "succeeded"}, new(wire.Answer)))
+			must(0, caller.Do(ctx, "POST", "/requests", wire.Question{Key: work.NewToken(), Tool: "deploy_web"}, &answer))
+			must(0, caller.Do(ctx, "POST", "/requests/"+answer.ID+"/claim", wire.Claim{Nonce: "n"}, new(wire.Permission)))
+			must(0, caller.Do(ctx, "POST", "/requests/"+answer.ID+"/result", wire.Result{Nonce: "n", State: "succeeded"}, new(wire.Answer)))
 		})
 	})
-	b.ReportMetric(ms[0], "hook-read-ms")
+	b.ReportMetric(ms[0], "hook-left-ms")
 	b.ReportMetric(ms[1], "hook-applied-ms")
 	b.ReportMetric(ms[2], "api-ask-claim-report-ms")
 }

@@ -3,11 +3,14 @@
 package e2e
 
 import (
+	"cmp"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -26,6 +29,8 @@ type puppet struct {
 
 	mu   sync.Mutex
 	made int
+	// offered is the first request that had tools.
+	offered string
 }
 
 func newPuppet(wire agentWire) *puppet {
@@ -51,6 +56,24 @@ func (p *puppet) call(tool string, args rig.Args) string {
 	return <-p.results
 }
 
+// tools lists the names of the tools that the agent offered its model. Call it only between calls.
+func (p *puppet) tools() (names []string) {
+	type tool struct {
+		Name                        string
+		Tools, FunctionDeclarations []tool
+	}
+	var request tool
+	_ = json.Unmarshal([]byte(p.offered), &request)
+	for _, group := range request.Tools {
+		for _, t := range slices.Concat([]tool{group}, group.Tools, group.FunctionDeclarations) {
+			if t.Name != "" && t.Tools == nil {
+				names = append(names, t.Name)
+			}
+		}
+	}
+	return names
+}
+
 func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	text, _ := io.ReadAll(r.Body)
 	body := string(text)
@@ -58,6 +81,7 @@ func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if strings.Contains(body, "mastbot_wait") && !strings.Contains(r.URL.Path, "count_tokens") { // and not a request for a title or the like
 		p.mu.Lock()
 		defer p.mu.Unlock()
+		p.offered = cmp.Or(p.offered, body)
 		if p.made > 0 {
 			result := plaintext.Clip(body[max(strings.LastIndex(body, p.wire.result), 0):], 1500)
 			p.results <- result + editNotice.FindString(body) // one agent puts that before the result

@@ -41,7 +41,7 @@ var agentsByName = map[string]realAgent{
 		wire: messagesWire, prefix: "mcp__mastbot__", shell: "Bash", shellInput: "command",
 		succeeded: "*succeeded*", failed: "*failed*", background: []rig.Args{{"run_in_background": true}, {"timeout": 1000}},
 		env:     "ANTHROPIC_BASE_URL=MODEL ANTHROPIC_API_KEY=made-up CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 DISABLE_AUTOUPDATER=1 ENABLE_TOOL_SEARCH=false",
-		command: "claude --mcp-config .mcp.json --strict-mcp-config --allowedTools=Bash,mcp__mastbot -p go",
+		command: "claude --mcp-config .mcp.json --strict-mcp-config --allowedTools=Bash,Write,mcp__mastbot -p go",
 		prepare: func(*testing.T, string, string, []string) {},
 	},
 	"codex": {
@@ -179,17 +179,13 @@ func TestRealAgentsEndEachCommandTruly(t *testing.T) {
 	}
 }
 
-// start runs the agent in an empty home, with the settings that `mastbot connect` prints.
+// start runs the agent in an empty home, with the settings that `mastbot connect` writes.
 func (a realAgent) start(t *testing.T, w *rig.World, bot *rig.Bot, name, home string, p *puppet) *rig.Process {
 	model := httptest.NewServer(p)
 	env := append(strings.Fields(strings.ReplaceAll(a.env, "=MODEL", "="+model.URL)),
-		"HOME="+home, "MASTBOT_TOKEN="+rig.Token("ci"), "PATH="+filepath.Dir(w.Binary)+":"+os.Getenv("PATH"))
-	connect := rig.Spawn(t, []string{"MASTBOT_URL=" + bot.URL}, w.Binary, "connect", name)
-	connect.Wait()
-	for _, file := range strings.Split(connect.Output(), "\n--- ")[1:] {
-		path, text, _ := strings.Cut(strings.TrimPrefix(file, "~/"), "\n")
-		w.Must(os.MkdirAll(filepath.Dir(filepath.Join(home, path)), 0o700))
-		writeFile(t, home, path, text)
+		"HOME="+home, "MASTBOT_TOKEN="+rig.Token("ci"), "PATH="+home+"/bin:"+filepath.Dir(w.Binary)+":"+os.Getenv("PATH"))
+	if connect := rig.Spawn(t, append(env, "MASTBOT_URL="+bot.URL), "sh", "-c", `cd && mastbot connect "$0" --write`, name); connect.Wait() != 0 {
+		t.Fatal(connect.Output())
 	}
 	a.prepare(t, home, model.URL, env)
 	agent := rig.Spawn(t, env, "sh", "-c", `cd && exec `+a.command)

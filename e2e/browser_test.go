@@ -174,6 +174,25 @@ func TestTheDemoInABrowser(t *testing.T) {
 	}
 }
 
+func TestTheDemoShowsACodingAgentAndABulkJob(t *testing.T) {
+	b := openBrowser(t, pageOf(t, rig.Spawn(t, nil, rig.Build(t, "./cmd/demo"))), 390, 760)
+	b.click("#scenes button", "coding agent")
+	b.with("main article", "kube_context: prod-eu", "e.scrollIntoView()")
+	b.shoot("1-agent")
+	b.click("main button", "Files")
+	b.sees("dialog", "DB_PASSWORD, value: ••••")
+	b.shoot("2-files")
+	b.click("dialog button", "Close")
+	b.click("#scenes button", "bulk job")
+	b.with("main article", "Unlike the rest", "e.scrollIntoView()")
+	b.shoot("3-bulk")
+	b.click("main button", "Choose")
+	b.click("dialog label", "19. delete_preview")
+	b.click("dialog button", "Submit")
+	b.with("main article", "29 of 30: ✅ succeeded", "e.scrollIntoView()")
+	b.shoot("4-done")
+}
+
 func TestTheDemoRunsYourOwnConfiguration(t *testing.T) {
 	w := rig.New(t, rig.Options{Redis: &redistest.Server{}})
 	url := startDemo(t, w.Environ(), w.Binary, "--config", w.File)

@@ -31,6 +31,7 @@ func (c *chaos) audit() {
 			states[r.Event]++
 		}
 	}
+	c.auditLongPlans(endings)
 	judged := 0
 	for name, cards := range c.cards {
 		ran, verdict, ending := runs[name], append(verdicts[name], approval.Record{})[0], endings[name]

@@ -23,7 +23,7 @@ const chaosCallers = 6
 // callersConfig gives each of the chaos run's callers a token.
 func callersConfig() string {
 	config := "caller_tools: [step]\ncallers:\n"
-	for i := range chaosCallers {
+	for i := range chaosCallers + 2 { // two more make long plans
 		config += fmt.Sprintf("  a%d: {token_sha256: %s, hold: 1s, report_within: 20s}\n", i, rig.Digest(fmt.Sprint("a", i)))
 	}
 	return config
@@ -45,19 +45,21 @@ func (c *chaos) send(caller, method, path string, body any) (status int, reply s
 func (c *chaos) callFromOutside(n int, prefix, first, second string) {
 	within, done := c.patience(prefix)
 	defer done()
-	caller, name, try := fmt.Sprint("a", n), prefix+"0", c.throughTheGateway
+	caller, name := fmt.Sprint("a", n), prefix+"0"
+	decide := func() { c.decide(name, first, second) }
+	try := func() bool { return c.throughTheGateway(caller, name, "step", rig.Args{"name": name}, decide) }
 	if n%2 == 1 {
-		try = c.throughTheAPI
+		try = func() bool { return c.throughTheAPI(caller, name, decide) }
 	}
-	if !within(func() bool { return try(caller, name, func() { c.decide(name, first, second) }) }) {
+	if !within(try) {
 		c.violate("stuck: the caller of %s heard no outcome", name)
 	}
 	c.locked(func() { c.requests++ })
 }
 
 // throughTheGateway sends the whole call again until it has heard an ID to wait on, and reports whether it has an outcome.
-func (c *chaos) throughTheGateway(caller, name string, decide func()) bool {
-	params := rig.Args{"name": "step", "arguments": rig.Args{"name": name}}
+func (c *chaos) throughTheGateway(caller, name, tool string, args rig.Args, decide func()) bool {
+	params := rig.Args{"name": tool, "arguments": args}
 	id, known := c.held.Load(name)
 	if known {
 		decide()
@@ -77,10 +79,18 @@ func (c *chaos) throughTheAPI(caller, name string, decide func()) bool {
 	if _, reply := c.send(caller, "POST", "/v1/requests", wire.Question{Key: name, Tool: "step", Args: rig.Args{"name": name}}); json.Unmarshal([]byte(reply), &answer) != nil {
 		return false
 	}
+	if answer.State == "approved" {
+		c.raceToRun(caller, answer.ID, answer.ID)
+	}
+	return approval.State(answer.State).Ended()
+}
+
+// raceToRun has a worker for each ID claim that request, all at once, and run its call if it wins.
+func (c *chaos) raceToRun(caller string, ids ...string) {
 	var workers sync.WaitGroup
-	for i := 0; i < 2 && answer.State == "approved"; i++ {
+	for _, id := range ids {
 		workers.Go(func() {
-			path, nonce := "/v1/requests/"+answer.ID, work.NewToken()
+			path, nonce := "/v1/requests/"+id, work.NewToken()
 			var permission wire.Permission
 			if reply, won := c.insist(caller, path+"/claim", wire.Claim{Nonce: nonce}); won && json.Unmarshal([]byte(reply), &permission) == nil {
 				c.Tools.Note(rig.Run{Tool: "step", Args: permission.Args})
@@ -89,7 +99,6 @@ func (c *chaos) throughTheAPI(caller, name string, decide func()) bool {
 		})
 	}
 	workers.Wait()
-	return approval.State(answer.State).Ended()
 }
 
 // insist sends a call until it is answered, and reports whether the answer is a yes.

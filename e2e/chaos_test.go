@@ -104,6 +104,7 @@ type chaos struct {
 	shaken     map[string]bool          // the conversations that a restore may have cut into
 	faults     map[string]int
 	requests   int
+	longPlans  []longPlan
 	violations []string
 }
 
@@ -166,6 +167,14 @@ func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *
 				} else {
 					c.converse(prefix, members[2*i], members[2*i+1])
 				}
+			}
+		})
+	}
+	for i := 0; i < 2 && mutate == nil; i++ {
+		crowd.Go(func() {
+			for n, anyRanWhole := 0, false; !enough.Load() || !anyRanWhole && n < 1000; n++ {
+				plan := longPlan{prefix: fmt.Sprintf("long%d-%d-", i, n), throughAPI: i == 1}
+				anyRanWhole = c.proposeLongPlan(plan, fmt.Sprint("a", chaosCallers+i), members[0]) || anyRanWhole
 			}
 		})
 	}

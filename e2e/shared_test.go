@@ -126,9 +126,9 @@ func TestAPlanThatLeavesTextOutIsVotedOnThroughItsPages(t *testing.T) {
 	w.Ran()
 	w.Open(ana, w.Card(1), "Choose")
 	readToTheEnd(w, ana)
-	w.Submit(ana, "Steps to run", "1.", "More steps to run", "20.")
+	w.Submit(ana, "Steps to run", "1.", "More steps to run (2)", "20.")
 	w.Finished(thread)
-	w.Reply(w.Card(1), "*20.*", "*19.*")
+	w.Reply(w.Card(1), "20. succeeded", "19. rejected")
 	if runs := w.Tools.Runs(); len(runs) != 2 || runs[1].Args["manifest"] != manifest(40, "web:19.0") {
 		t.Fatalf("%d runs", len(runs))
 	}

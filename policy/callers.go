@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/internal/text/lazy"
+	"github.com/mastbot/mastbot/internal/text/shell"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
@@ -24,6 +25,8 @@ type Caller struct {
 	Owner string `json:"owner,omitempty"`
 	// Servers names the MCP servers that it may use. The default is all.
 	Servers []string `json:"servers,omitempty"`
+	// Tools holds globs that narrow CallerTools for this caller. The default is all of them.
+	Tools []string `json:"tools,omitzero"`
 	// Hold is how long a call through the gateway waits for its outcome: 45 seconds by default.
 	Hold time.Duration `json:"hold,omitempty"`
 	// ReportWithin is how long it has to report on a call that it claimed: an hour by default.
@@ -33,6 +36,10 @@ type Caller struct {
 // MayUse reports whether the caller may use a server.
 func (c Caller) MayUse(server string) bool {
 	return c.Servers == nil || slices.Contains(c.Servers, server)
+}
+
+func (c Caller) mayAskAbout(tool string) bool {
+	return c.Tools == nil || slices.ContainsFunc(c.Tools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
 }
 
 // PersonalTokens says who may have a token of their own, and for which servers.
@@ -128,17 +135,22 @@ func (p *Policy) Caller(name string) (Caller, bool) {
 }
 
 // CallerMay reports whether a call's caller is known and may make it. Through the gateway, the server must be
-// one of the caller's. A tool that the caller runs itself must be in caller_tools. The hosted agent's calls
-// always pass.
+// one of the caller's. A tool that the caller runs itself must be in the caller's tools, and in caller_tools unless
+// a hook asks and leave_to_agent is set. The hosted agent's calls always pass.
 func (p *Policy) CallerMay(call approval.Call) bool {
 	caller, known := p.Caller(call.Caller)
 	switch {
 	case call.Origin == approval.FromGateway:
 		return known && caller.MayUse(call.Server)
 	case call.Origin.CallerRuns():
-		return known && p.IsCallerTool(call.Tool)
+		return known && p.CallersMayAsk(call) && caller.mayAskAbout(call.Tool)
 	}
 	return true
+}
+
+// CallersMayAsk reports whether callers in general may ask about a call that they would run themselves.
+func (p *Policy) CallersMayAsk(call approval.Call) bool {
+	return p.IsCallerTool(call.Tool) || call.Origin == approval.FromHook && p.config.LeaveToAgent != nil
 }
 
 // JudgeAsked is Judge, but first denies a call that its caller may not make.
@@ -149,6 +161,8 @@ func (p *Policy) JudgeAsked(call approval.Call) approval.Ruling {
 	reason := fmt.Sprintf("%q is not listed under caller_tools.", plaintext.Clip(call.Tool, 100))
 	if call.Origin == approval.FromGateway {
 		reason = fmt.Sprintf("%q is not among this caller's servers.", call.Server)
+	} else if caller, _ := p.Caller(call.Caller); !caller.mayAskAbout(call.Tool) {
+		reason = fmt.Sprintf("%q is not among this caller's tools.", plaintext.Clip(call.Tool, 100))
 	}
 	return approval.Ruling{Class: approval.Denied, Reason: reason}
 }
@@ -188,5 +202,9 @@ func (p *Policy) IsCallerTool(tool string) bool {
 
 // namesCallerTool reports whether a glob could match a tool of a caller's own.
 func (p *Policy) namesCallerTool(pattern string) bool {
-	return p.IsCallerTool(pattern) || slices.ContainsFunc(p.config.CallerTools, func(own string) bool { return plaintext.Glob(pattern, own) })
+	own := p.config.CallerTools
+	if p.config.LeaveToAgent != nil {
+		own = slices.Concat(own, shell.AgentTools(), []string{"mcp_*"})
+	}
+	return slices.ContainsFunc(own, func(name string) bool { return plaintext.Glob(name, pattern) || plaintext.Glob(pattern, name) })
 }

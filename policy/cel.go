@@ -6,7 +6,6 @@ import (
 	"path"
 	"reflect"
 	"strings"
-	"sync"
 	"time"
 	_ "time/tzdata" // for conditions on now, where the machine has no zones
 
@@ -34,7 +33,8 @@ const (
 	resultValue
 )
 
-var callEnv = sync.OnceValues(func() (*cel.Env, error) {
+// newEnv declares what an expression can use. own holds the team's commands, for effect().
+func newEnv(own shell.Own) (*cel.Env, error) {
 	text := func(name string, result *cel.Type, f func(string) ref.Val) cel.EnvOption {
 		return cel.Function(name, cel.Overload(name+"_string", []*cel.Type{cel.StringType}, result,
 			cel.UnaryBinding(func(v ref.Val) ref.Val { return f(fmt.Sprint(v.Value())) })))
@@ -46,6 +46,21 @@ var callEnv = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Variable("caller", cel.StringType),
 		cel.Variable("requester", cel.StringType),
 		cel.Variable("now", cel.TimestampType),
+		cel.Variable("origin", cel.StringType),
+		cel.Variable("cwd", cel.StringType),
+		cel.Variable("place", cel.MapType(cel.StringType, cel.StringType)),
+		cel.Variable("call_effect", cel.StringType),
+		text("effect", cel.StringType, func(s string) ref.Val {
+			reading, _ := shell.ReadScript(s, own) // which is unknown after an error
+			return types.String(reading.Effect)
+		}),
+		text("commands", cel.ListType(cel.ListType(cel.StringType)), func(s string) ref.Val {
+			reading, err := shell.ReadScript(s, own)
+			if err != nil {
+				return types.WrapErr(fmt.Errorf("commands: %w", err))
+			}
+			return types.DefaultTypeAdapter.NativeToValue(reading.Commands)
+		}),
 		text("shell", cel.ListType(cel.ListType(cel.StringType)), func(s string) ref.Val {
 			commands, err := shell.PlainCommands(s)
 			if err != nil {
@@ -63,7 +78,7 @@ var callEnv = sync.OnceValues(func() (*cel.Env, error) {
 			return types.DefaultTypeAdapter.NativeToValue(documents)
 		}),
 	)
-})
+}
 
 // expression is compiled CEL. One that failed to compile has only its source.
 type expression struct {
@@ -72,6 +87,7 @@ type expression struct {
 	tree    *ast.AST
 	// constant is the value if that is the same for every call.
 	constant ref.Val
+	own      shell.Own
 }
 
 // expression compiles source, or returns nil if it is blank. If it does not compile, that is a fault, and the
@@ -80,7 +96,7 @@ func (c *compiler) expression(path, source string, use usage) *expression {
 	if strings.TrimSpace(source) == "" {
 		return nil
 	}
-	e, err := compile(source, use)
+	e, err := c.compile(source, use)
 	if err != nil {
 		c.fault(path, "%v", err)
 		return &expression{source: source}
@@ -88,8 +104,8 @@ func (c *compiler) expression(path, source string, use usage) *expression {
 	return e
 }
 
-func compile(source string, use usage) (*expression, error) {
-	env, err := callEnv()
+func (c *compiler) compile(source string, use usage) (*expression, error) {
+	env, err := c.env()
 	if err == nil && use == resultValue {
 		env, err = env.Extend(cel.Variable("result", cel.DynType))
 	}
@@ -110,7 +126,7 @@ func compile(source string, use usage) (*expression, error) {
 	}
 	// With no variable bound, this gives an error unless the value depends on none.
 	constant, _, _ := program.Eval(cel.NoVars())
-	return &expression{source, program, checked.NativeRep(), constant}, nil
+	return &expression{source, program, checked.NativeRep(), constant, c.own}, nil
 }
 
 // always reports whether a condition is known to have one value for every call.
@@ -121,6 +137,8 @@ func (e *expression) eval(call approval.Call, result any) (any, error) {
 	out, _, err := e.program.Eval(map[string]any{
 		"tool": call.Tool, "args": call.Args, "result": result,
 		"server": call.Server, "caller": call.Caller, "requester": call.Requester, "now": cmp.Or(call.At, time.Now()),
+		"origin": string(call.Origin), "cwd": call.Dir, "place": map[string]string(call.Place),
+		"call_effect": func() any { return string(effectOf(call, e.own).Effect) },
 	})
 	if err != nil {
 		return nil, err

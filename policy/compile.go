@@ -7,7 +7,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"cel.dev/cel-go/cel"
 
 	"github.com/mastbot/mastbot/approval"
 )
@@ -16,15 +19,11 @@ const maxSeats = 20
 
 // New checks a Config and compiles it. The error joins one *Error for each fault.
 func New(config Config) (*Policy, error) {
-	c := compiler{Policy: &Policy{config: config, digest: approval.Digest("", config)}}
+	c := newCompiler(config)
+	c.digest = approval.Digest("", config)
 	c.checkPeople()
 	c.checkOnMutation("policy", config.OnMutation)
-	for i, m := range config.ReadOnly {
-		c.addReadOnly(c.selective(c.matcher(fmt.Sprintf("policy.read_only[%d]", i), m, "")))
-	}
-	for i, d := range config.Deny {
-		c.deny = append(c.deny, c.selective(c.matcher(fmt.Sprintf("policy.deny[%d]", i), d.Match, d.Call)))
-	}
+	c.addLists()
 	if config.Defaults.Channel == "" {
 		c.fault("policy.channel", "is required: the ID of the channel for cards, such as C0123456789, and not its #name")
 	}
@@ -61,6 +60,27 @@ func New(config Config) (*Policy, error) {
 type compiler struct {
 	*Policy
 	faults []error
+	env    func() (*cel.Env, error)
+}
+
+func newCompiler(config Config) *compiler {
+	c := &compiler{Policy: &Policy{config: config}}
+	c.own = c.ownCommands()
+	c.env = sync.OnceValues(func() (*cel.Env, error) { return newEnv(c.own) })
+	return c
+}
+
+// addLists compiles read_only, deny and leave_to_agent.
+func (c *compiler) addLists() {
+	for i, m := range c.config.ReadOnly {
+		c.addReadOnly(c.selective(c.matcher(fmt.Sprintf("policy.read_only[%d]", i), m, "")))
+	}
+	for i, d := range c.config.Deny {
+		c.deny = append(c.deny, c.selective(c.matcher(fmt.Sprintf("policy.deny[%d]", i), d.Match, d.Call)))
+	}
+	for i, m := range c.config.LeaveToAgent {
+		c.left = append(c.left, c.selective(c.matcher(fmt.Sprintf("policy.leave_to_agent[%d]", i), m, "")))
+	}
 }
 
 func (c *compiler) fault(path, format string, values ...any) {
@@ -145,6 +165,9 @@ func (c *compiler) terms(path string, own Terms, terms approval.Terms) approval.
 		terms.EscalateAfter = e.After
 		terms.Backup = c.seat(e.To, 0)
 	}
+	if !terms.RequesterMayApprove && slices.ContainsFunc(terms.Seats, approval.Seat.IsRequesters) {
+		c.fault(path, "has a seat for the requester, who may not approve; remove the seat, or set requester_may_approve: true")
+	}
 	return terms
 }
 
@@ -157,6 +180,15 @@ func (c *compiler) seats(path string, require map[string]int) (seats []approval.
 	}
 	var candidates [][]string
 	for _, role := range slices.Sorted(maps.Keys(require)) {
+		if role == approval.Requester && !c.hasRole(role) {
+			if require[role] != 1 {
+				c.fault(path+"."+role, "must be 1, since a call has one requester")
+			}
+			c.hasRequesterSeat = true
+			seats = append(seats, approval.Seat{Role: approval.RequesterRole(""), Count: 1})
+			candidates = append(candidates, []string{approval.RequesterRole("")})
+			continue
+		}
 		c.checkRole(path+"."+role, role)
 		if require[role] < 1 || require[role] > maxSeats {
 			c.fault(path+"."+role, "must be from 1 to %d", maxSeats)

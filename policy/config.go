@@ -36,6 +36,11 @@ type Config struct {
 	ReadOnly []Match `json:"read_only,omitempty"`
 	// Deny matches the calls that never run. An error in When counts as a match.
 	Deny []Deny `json:"deny,omitempty"`
+	// LeaveToAgent matches the calls of hooks that the coding agent's own checks decide. An error in When means no match.
+	// If it is not nil, a hook may also ask about a tool that is not in CallerTools.
+	LeaveToAgent []Match `json:"leave_to_agent,omitzero"`
+	// Commands gives the effects of a team's own commands.
+	Commands Commands `json:"commands,omitzero"`
 	// Secrets names keys to mask, besides the built-in ones.
 	Secrets []string `json:"secrets,omitempty"`
 	// ShowResult puts private results in Slack and the audit log: those of callers, and of direct and group messages.
@@ -49,11 +54,19 @@ type Config struct {
 	Hinted func(tool string) bool `json:"-"`
 }
 
+// Commands lists the leading words of shell commands, by their effect. An entry settles what would be unknown, and
+// never eases any other effect.
+type Commands struct {
+	Read    []string `json:"read,omitempty"`
+	Local   []string `json:"local,omitempty"`
+	Outside []string `json:"outside,omitempty"`
+}
+
 // Match selects calls. Every field that is set must match.
 type Match struct {
 	// Tools holds globs on the tool's name, in which * matches anything.
 	Tools []string `json:"tools,omitempty"`
-	// When is a CEL condition on tool, args, server, caller, requester and now.
+	// When is a CEL condition on tool, args, server, caller, requester, now, origin, cwd, place and call_effect.
 	When string `json:"when,omitempty"`
 }
 
@@ -69,8 +82,8 @@ type Deny struct {
 type Terms struct {
 	// Channel is a Slack channel ID.
 	Channel string `json:"channel,omitempty"`
-	// Require maps a group or an approver's name to a number of seats. The
-	// default is any one of the approvers.
+	// Require maps a group, an approver's name or "requester" to a number of seats.
+	// The default is any one of the approvers.
 	Require map[string]int `json:"require,omitempty"`
 	// RequesterMayApprove is true by default.
 	RequesterMayApprove *bool `json:"requester_may_approve,omitempty"`

@@ -30,6 +30,15 @@ func (m matcher) comparedWith(variable string) (names []string) {
 	return names
 }
 
+// uses reports whether m's condition reads a variable.
+func (m matcher) uses(variable string) bool {
+	if m.when == nil || m.when.tree == nil {
+		return false
+	}
+	idents := ast.MatchDescendants(ast.NavigateAST(m.when.tree), ast.KindMatcher(ast.IdentKind))
+	return slices.ContainsFunc(idents, func(use ast.NavigableExpr) bool { return use.AsIdent() == variable && !isLoopVariable(use) })
+}
+
 // operands lists both sides of == or !=, or the elements of the list after in. Anything else has none.
 func operands(e ast.Expr) []ast.Expr {
 	if e.Kind() != ast.CallKind {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,10 +57,35 @@ func reserved(name string) bool {
 }
 
 func (c *compiler) checkRole(path, role string) {
-	_, approver := c.config.Approvers[role]
-	if _, group := c.config.Groups[role]; !approver && !group {
+	if !c.hasRole(role) {
 		c.fault(path, "%q is not listed under groups or approvers", role)
 	}
+}
+
+func (p *Policy) hasRole(role string) bool {
+	_, isApprover := p.config.Approvers[role]
+	_, isGroup := p.config.Groups[role]
+	return isApprover || isGroup
+}
+
+// seatRequester returns terms in which the requester's seat, if they have one, is that of the person who asked.
+func (p *Policy) seatRequester(terms approval.Terms, requester string) (approval.Terms, error) {
+	i := slices.IndexFunc(terms.Seats, approval.Seat.IsRequesters)
+	switch {
+	case i < 0:
+		return terms, nil
+	case requester == "":
+		return terms, fmt.Errorf("the rule %s needs the approval of whoever asked, and no person asked for this call", terms.Rule)
+	}
+	id := cmp.Or(p.config.Approvers[requester], requester)
+	terms.Seats = slices.Clone(terms.Seats)
+	terms.Seats[i] = approval.Seat{Role: approval.RequesterRole(id), Count: 1, Who: []string{id}}
+	if terms.OnlyRequester() {
+		terms.Channel = id
+		terms.EscalateAfter = 0
+		terms.Backup = approval.Seat{}
+	}
+	return terms, nil
 }
 
 // seat returns the seat for a role, with its members as Slack IDs. A member that is no approver's name is
@@ -124,6 +150,9 @@ func (p *Policy) Roles(ids, userGroups []string) []string {
 		if slices.ContainsFunc(members, func(m string) bool { return m == name || slices.Contains(userGroups, m) }) {
 			roles = append(roles, group)
 		}
+	}
+	for i := 0; p.hasRequesterSeat && i < len(ids); i++ {
+		roles = append(roles, approval.RequesterRole(ids[i]))
 	}
 	return roles
 }

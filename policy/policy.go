@@ -9,6 +9,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/requests/calls"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
 // Policy is a checked Config. It is safe for concurrent use.
@@ -20,6 +21,10 @@ type Policy struct {
 	deny        []matcher
 	rules       []rule // the last holds the defaults and matches every call
 	allSeats    []approval.Seat
+	left        []matcher // leave_to_agent
+	own         shell.Own
+	// hasRequesterSeat is set if some rule has one.
+	hasRequesterSeat bool
 }
 
 // rule is a compiled Rule, with the defaults filled in.
@@ -56,14 +61,17 @@ func (m matcher) matches(call approval.Call) (bool, error) {
 	return m.when.holds(call)
 }
 
-// Judge classes a call: deny first, then read-only, and otherwise mutating. A call is also denied if a rule's
-// condition cannot be evaluated for it.
+// Judge classes a call: deny first, then read-only, then left to the agent, and otherwise mutating. A call is also
+// denied if a rule's condition cannot be evaluated for it.
 func (p *Policy) Judge(call approval.Call) approval.Ruling {
 	if reason := p.Denial(call); reason != "" {
 		return approval.Ruling{Class: approval.Denied, Reason: reason}
 	}
 	if p.reads(call) {
 		return approval.Ruling{Class: approval.ReadOnly}
+	}
+	if p.leaves(call) {
+		return approval.Ruling{Class: approval.LeftToAgent}
 	}
 	r, err := p.rule(call)
 	if err != nil {
@@ -74,17 +82,21 @@ func (p *Policy) Judge(call approval.Call) approval.Ruling {
 
 // reads reports whether read_only, or a trusted server's hint, frees a call.
 func (p *Policy) reads(call approval.Call) bool {
-	frees := func(m matcher) bool {
-		ok, _ := m.matches(call)
-		return ok
-	}
-	if slices.ContainsFunc(p.readOnly, frees) {
+	if anyMatches(p.readOnly, call) {
 		return true
 	}
 	if call.Origin.CallerRuns() {
-		return slices.ContainsFunc(p.callerReads, frees)
+		return anyMatches(p.callerReads, call)
 	}
 	return p.hinted(call.Tool)
+}
+
+// anyMatches reports whether a call matches one of some entries. An error is no match.
+func anyMatches(matchers []matcher, call approval.Call) bool {
+	return slices.ContainsFunc(matchers, func(m matcher) bool {
+		ok, _ := m.matches(call)
+		return ok
+	})
 }
 
 func (p *Policy) hinted(tool string) bool { return p.config.Hinted != nil && p.config.Hinted(tool) }
@@ -102,18 +114,28 @@ func (p *Policy) Denial(call approval.Call) string {
 	return ""
 }
 
-// rule returns the first rule that matches a call, or else the defaults. If a condition cannot be evaluated,
-// it returns the zero rule and an error.
+// rule returns the first rule that matches a call, or else the defaults, as it holds for that call. If a condition
+// cannot be evaluated, or the rule needs a requester and the call has none, it returns the zero rule and an error.
 func (p *Policy) rule(call approval.Call) (rule, error) {
-	last := len(p.rules) - 1
-	for _, r := range p.rules[:last] {
-		if ok, err := r.matches(call); err != nil {
+	for _, r := range p.rules {
+		ok, err := r.matches(call)
+		if err != nil {
 			return rule{}, fmt.Errorf("%s could not be evaluated: %w", r.path, err)
-		} else if ok {
-			return r, nil
+		} else if !ok {
+			continue
 		}
+		mode := calls.OnMutation(p.OnMutation(), r.onMutation)
+		if mode == calls.OnMutationApply && call.Origin == approval.FromHook && !p.IsCallerTool(call.Tool) {
+			mode = calls.OnMutationRequireApproval
+			r.onMutation = mode
+		}
+		r.terms, err = p.seatRequester(r.terms, call.Requester)
+		if err != nil && mode == calls.OnMutationRequireApproval {
+			return rule{}, err
+		}
+		return r, nil
 	}
-	return p.rules[last], nil
+	return rule{}, nil
 }
 
 // Terms returns what a call's approval needs, or why policy refuses the call. It ignores read_only, so a read

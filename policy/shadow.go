@@ -81,6 +81,9 @@ func (p *Policy) asksMore(r, other rule) bool {
 	if other.terms.RequesterMayApprove && !r.terms.RequesterMayApprove {
 		return true
 	}
+	if other.terms.OnlyRequester() && !r.terms.OnlyRequester() {
+		return true
+	}
 	return slices.ContainsFunc(r.terms.Seats, func(seat approval.Seat) bool {
 		meets := func(s approval.Seat) bool { return s.Role == seat.Role && s.Count >= seat.Count }
 		return seat.Role != approval.AnyApprover && !slices.ContainsFunc(other.terms.Seats, meets)

@@ -56,7 +56,7 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 
 // checkTool refuses an exact name that is neither among tools nor a caller's own.
 func (p *Policy) checkTool(name string, tools []string) error {
-	if slices.Contains(tools, name) || p.IsCallerTool(name) {
+	if slices.Contains(tools, name) || p.namesCallerTool(name) {
 		return nil
 	}
 	return errors.New(noSuchTool(name, tools))

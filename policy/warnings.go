@@ -55,7 +55,7 @@ func argumentsOf(tools map[string][]string, patterns []string) (names []string, 
 
 func (c *compiler) warnOfArguments(m matcher, tools map[string][]string) {
 	known, found := argumentsOf(tools, m.tools)
-	if m.when == nil || !found || len(m.tools) == 0 && c.config.CallerTools != nil {
+	if m.when == nil || !found || len(m.tools) == 0 && c.namesCallerTool("*") {
 		return
 	}
 	for _, use := range argumentUse().FindAllStringSubmatch(m.when.source, -1) {

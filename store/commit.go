@@ -76,6 +76,9 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 	return sc
 }
 
+// endsPlan lists the states in which a runner can leave a step, and after which no later step may run.
+var endsPlan = []approval.State{approval.Failed, approval.Unknown, approval.Lapsed}
+
 func (sc *script) writeRequests(c *work.Commit) {
 	for _, r := range c.Unchanged {
 		sc.expect(requestKey(r.ID), "v", r.Version)
@@ -84,7 +87,9 @@ func (sc *script) writeRequests(c *work.Commit) {
 		sc.saveRequest(r)
 		switch {
 		case r.Origin == approval.FromGateway && r.State == approval.Approved:
-			sc.wake(work.Calls, r.ID)
+			sc.wake(work.Calls, r.Steps[0].Request) // one job runs a plan's steps, in order
+		case r.Origin != approval.FromAgent && len(r.Steps) > 1 && slices.Contains(endsPlan, r.State):
+			sc.wake(work.Timers, r.ID) // which ends the steps that depended on it
 		case r.Origin != approval.FromAgent || c.SkipWake:
 		case r.State == approval.Approved, r.State == approval.Rejected: // a step behind a rejected one may be approved
 			sc.wakeAhead(work.Conversations, r.Conversation, approvedFirst)

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -130,6 +133,10 @@ func printRequest(out io.Writer, v wire.Request) error {
 		{"asked by", v.Requester.String()}, {"purpose", v.Purpose}, {"rule", v.Rule}, {"channel", v.Channel},
 		{"created", v.Created.Format(time.RFC3339)}, {"deadline", v.Deadline.Format(time.RFC3339)}, {"needs", seatList(v.Needs)},
 	}
+	for _, part := range slices.Sorted(maps.Keys(v.Place)) {
+		rows = append(rows, [2]string{"place", part + ": " + cmp.Or(v.Place[part], "not known")})
+	}
+	rows = append(rows, [2]string{"files", strings.Join(v.Files, ", ")})
 	if p := v.Preview; p != nil {
 		rows = append(rows, [2]string{"change", strings.Join(p.Diff, "\n")}, [2]string{"dry run", p.Text}, [2]string{"preview failed", p.Failure})
 	}

@@ -25,7 +25,7 @@ type callCheck struct {
 }
 
 // callOnlyFlags mean nothing without --call.
-var callOnlyFlags = []string{"json", "origin", "server", "caller", "requester", "now", "read-only-hint"}
+var callOnlyFlags = []string{"json", "origin", "server", "caller", "requester", "now", "cwd", "place", "read-only-hint"}
 
 func addCallFlags(cmd *cobra.Command) *callCheck {
 	k := &callCheck{}
@@ -37,6 +37,8 @@ func addCallFlags(cmd *cobra.Command) *callCheck {
 	flags.StringVar(&k.asked.Caller, "caller", "", "with --call: the caller that makes it")
 	flags.StringVar(&k.asked.Requester, "requester", "", "with --call: who asked, as an approver's name or a Slack user ID")
 	flags.StringVar(&k.now, "now", "", "with --call: the `TIME` at which it is made, such as 2026-01-31T09:00:00Z")
+	flags.StringVar(&k.asked.Dir, "cwd", "", "with --call: the `FOLDER` in which it would run")
+	flags.StringToStringVar((*map[string]string)(&k.asked.Place), "place", nil, "with --call: its place, such as `branch=main`")
 	flags.BoolVar(&k.asked.Hinted, "read-only-hint", false, "with --call: its server calls the tool read-only")
 	return k
 }
@@ -66,6 +68,11 @@ func (k *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 		return err
 	}
 	rows := [][2]string{{"call", found.Call}, {"origin", string(found.Origin)}, {"class", string(found.Class)}, {"reason", found.Reason}}
+	if e := found.Effect; e != nil && e.Words != "" {
+		rows = append(rows, [2]string{"effect", fmt.Sprintf("%s, because of `%s`", e.Name, e.Words)})
+	} else if e != nil {
+		rows = append(rows, [2]string{"effect", string(e.Name)})
+	}
 	if found.Terms != nil {
 		rows = append(append(rows, termRows(*found.Terms)...), [2]string{"preview", found.Preview})
 	} else if found.Class == approval.Mutating {
@@ -81,8 +88,8 @@ func (k *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 func policyCommand() *cobra.Command {
 	test := &cobra.Command{
 		Use: "test FILE", Short: "Hold the policy against a list of calls, with no secrets and no network", Args: cobra.ExactArgs(1),
-		Long: `FILE is a YAML list of {tool, args, expect}, with optional origin, server, caller, requester, now and read_only_hint.
-expect is read_only, denied, apply, dry_run, any_approver, or seats such as {sre: 2}. A miss exits with 1.`,
+		Long: `FILE is a YAML list of {tool, args, expect}, with optional origin, server, caller, requester, now, cwd, place and read_only_hint.
+expect is read_only, left_to_agent, denied, apply, dry_run, any_approver, or seats such as {sre: 2}. A miss exits with 1.`,
 	}
 	path := configFlag(test, "mastbot.yaml")
 	test.RunE = func(cmd *cobra.Command, args []string) error {
@@ -135,7 +142,7 @@ func seatList(seats []approval.Seat) string {
 		if seat.Role == approval.AnyApprover {
 			words = append(words, "any 1 of the approvers")
 		} else {
-			words = append(words, fmt.Sprintf("%s: %d", seat.Role, seat.Count))
+			words = append(words, fmt.Sprintf("%s: %d", seat.Name(), seat.Count))
 		}
 	}
 	return strings.Join(words, ", ")

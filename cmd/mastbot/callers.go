@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,19 +31,27 @@ func callerCommands() []*cobra.Command {
 	}
 	connect := &cobra.Command{
 		Use: "connect AGENT", Short: "Print the settings that connect claude-code, codex or gemini-cli (needs MASTBOT_URL)",
-		Args: takes(1), ValidArgs: agentNames, RunE: printSettings,
+		Args: takes(1), ValidArgs: agentNames, RunE: connectAgent,
 	}
+	connect.Flags().Bool("write", false, "merge the settings into the agent's own files, and keep all else in them")
 	hooked := &cobra.Command{
 		Use: "hook AGENT", Short: "Be a coding agent's hook (needs MASTBOT_URL and MASTBOT_TOKEN)", Args: takes(1), ValidArgs: agentNames,
 		Long: "Ask about the tool call on standard input, and exit with 2 unless it may run. `mastbot connect` prints the settings that run this.",
 	}
 	wait := hooked.Flags().Duration("wait", 0, "how long to wait for a verdict (default: less than the agent's own default limit on a hook)")
+	renew := hooked.Flags().Bool("renew", false, "only renew the hook's copy of the policy")
 	hooked.RunE = func(cmd *cobra.Command, args []string) error {
 		agent, err := hook.Find(args[0])
 		if err != nil {
 			return err
 		}
+		if *wait < 0 {
+			return errors.New("--wait must not be negative")
+		}
 		h := &hook.Hook{Agent: agent, Connect: callerClient, Wait: cmp.Or(*wait, agent.DefaultWait), Out: cmd.OutOrStdout()}
+		if *renew {
+			return h.Renew(cmd.Context())
+		}
 		return h.Run(cmd.Context(), cmd.InOrStdin())
 	}
 	return []*cobra.Command{token, connect, hooked}
@@ -56,16 +65,53 @@ func callerClient() (client.Client, error) {
 	return client.New(token)
 }
 
-func printSettings(cmd *cobra.Command, args []string) error {
+func connectAgent(cmd *cobra.Command, args []string) error {
 	agent, unknown := hook.Find(args[0])
 	bot, err := client.New("")
 	if err := cmp.Or(unknown, err); err != nil {
 		return err
 	}
-	cmd.Println("Put your token in MASTBOT_TOKEN, and mastbot on PATH. Then add these settings to their files.")
+	files := agent.Settings(strings.ReplaceAll(bot.URL, "'", "%27"))
+	cmd.Println("Put your token in MASTBOT_TOKEN, and mastbot on PATH.")
+	for _, file := range files {
+		if file.Note != "" {
+			cmd.Println(file.Note)
+		}
+	}
+	if write, _ := cmd.Flags().GetBool("write"); write {
+		err = writeSettings(cmd, files)
+	} else {
+		printSettings(cmd, files)
+	}
+	if err != nil {
+		return err
+	}
+	cmd.Printf("\n--- mastbot.yaml, on the bot, merged into the policy that is there\n%s\n", hook.PolicyText)
+	return nil
+}
+
+func printSettings(cmd *cobra.Command, files []hook.File) {
+	cmd.Println("Then add these settings to their files, or run this again with --write.")
 	cmd.Println("The MCP server is the gateway. The hooks are optional, and cover the agent's own tools.")
-	for _, file := range agent.Settings(strings.ReplaceAll(bot.URL, "'", "%27")) {
-		cmd.Printf("\n--- %s\n%s\n", file.Path, file.Text)
+	for _, file := range files {
+		cmd.Printf("\n--- %s\n%s\n", file.Path, file.Text())
+	}
+}
+
+// writeSettings changes no file unless it can merge them all.
+func writeSettings(cmd *cobra.Command, files []hook.File) (err error) {
+	paths, texts := make([]string, len(files)), make([]string, len(files))
+	for i, file := range files {
+		paths[i], texts[i], err = file.Merged()
+		if err != nil {
+			return fmt.Errorf("nothing was written: %w", err)
+		}
+	}
+	for i, path := range paths {
+		if err := hook.Save(path, texts[i]); err != nil {
+			return err
+		}
+		cmd.Println("The settings are in", path)
 	}
 	return nil
 }

@@ -40,7 +40,7 @@ The token can also come on standard input, but never from the environment, where
 		if err != nil {
 			return err
 		}
-		path := "/" + url.PathEscape(args[0])
+		path := "/requests/" + url.PathEscape(args[0])
 		shown := wire.Request{}
 		if err := bot.Do(cmd.Context(), http.MethodGet, fmt.Sprint(path, "?reveal=", *reveal), nil, &shown); err != nil {
 			return err

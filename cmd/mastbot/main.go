@@ -1,7 +1,7 @@
 // Command mastbot puts a person between an AI agent and production. It runs the bot, is a coding agent's hook, and
 // holds the operator's tools.
 //
-// An error exits with 1. If "hook" is among the arguments it exits with 2, which makes a coding agent block its call.
+// An error exits with 1. In the hook it exits with 2, which makes a coding agent block its call.
 // Start with rootCommand, which lists the subcommands.
 package main
 
@@ -24,9 +24,9 @@ var version string
 
 func main() {
 	store.LogDriverTo(slog.New(slog.DiscardHandler))
-	if err := rootCommand().ExecuteContext(environ.UntilSignal()); err != nil {
+	if ran, err := rootCommand().ExecuteContextC(environ.UntilSignal()); err != nil {
 		fmt.Fprintln(os.Stderr, "mastbot:", err)
-		if slices.Contains(os.Args, "hook") { // whatever went wrong, even in the command line
+		if ran.Name() == "hook" || ran == ran.Root() && slices.Contains(os.Args, "hook") { // whatever went wrong, even in the command line
 			os.Exit(blocked)
 		}
 		os.Exit(1)

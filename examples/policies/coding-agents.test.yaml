@@ -1,11 +1,15 @@
-- {tool: Bash, args: {command: "ls -l && pwd"}, expect: read_only}
-- {tool: Bash, args: {command: "ls; rm -rf x"}, expect: any_approver}
-- {tool: Bash, args: {command: "ls $(rm x)"}, expect: any_approver}
-- {tool: Bash, args: {command: "ls > x"}, expect: any_approver}
-- {tool: Bash, args: {command: "PATH=. ls"}, expect: any_approver}
-- {tool: Bash, args: {command: make test}, expect: apply}
-- {tool: Bash, args: {command: git push}, now: 2027-01-07T23:30:00Z, expect: {sre: 2}}
-- {tool: Bash, args: {command: git push}, now: 2027-01-07T12:00:00Z, expect: any_approver}
-- {tool: Bash, args: {command: git -C app push}, now: 2027-01-07T23:30:00Z, expect: {sre: 2}}
-- {tool: Bash, args: {command: "git 'pu'sh"}, now: 2027-01-07T23:30:00Z, expect: {sre: 2}}
-- {tool: Bash, args: {command: "ls # note \\\nrm x"}, expect: any_approver}
+- {tool: Edit, args: {file_path: main.go}, expect: left_to_agent}
+- {tool: Edit, args: {file_path: .claude/settings.json}, expect: any_approver}
+- {tool: Bash, args: {command: "npm test 2>&1 | tail -5"}, expect: left_to_agent}
+- {tool: Bash, args: {command: "timeout 60 ./dev test ./api"}, expect: left_to_agent}
+- {tool: Bash, args: {command: "python -c 'print(1)'"}, expect: any_approver}
+- {tool: Bash, args: {command: "ls # note \\\n./other.sh"}, expect: any_approver}
+- {tool: Bash, args: {command: "kubectl get pods"}, place: {kube_context: prod}, expect: left_to_agent}
+- {tool: Bash, args: {command: "kubectl delete pod web"}, place: {kube_context: prod}, expect: {sre: 2}}
+- {tool: Bash, args: {command: "kubectl --context prod delete pod web"}, place: {kube_context: ""}, expect: {sre: 2}}
+- {tool: Bash, args: {command: "kubectl delete pod web"}, place: {kube_context: staging}, now: 2027-01-07T12:00:00Z, expect: any_approver}
+- {tool: Bash, args: {command: git push}, requester: ben, now: 2027-01-07T12:00:00Z, expect: {requester: 1}}
+- {tool: Bash, args: {command: git push && ./release.sh}, requester: ben, now: 2027-01-07T12:00:00Z, expect: any_approver}
+- {tool: Bash, args: {command: git -C app push}, requester: ben, now: 2027-01-07T23:30:00Z, expect: {sre: 1}}
+- {tool: Bash, args: {command: "sh -c \"git 'pu'sh -f\""}, expect: denied}
+- {tool: mcp__linear__create_issue, origin: hook, expect: any_approver}

@@ -45,6 +45,7 @@ type callerSection struct {
 	TokenSHA256  string   `yaml:"token_sha256" required:"true" doc:"mastbot token prints a token and this."`
 	Owner        string   `yaml:"owner" doc:"Who counts as the requester: an approver's name, a Slack ID, or none (default)."`
 	Servers      []string `yaml:"servers" doc:"Default: all."`
+	Tools        []string `yaml:"tools" doc:"Globs that narrow caller_tools for this caller. Default: all."`
 	Hold         duration `yaml:"hold" doc:"How long a call through the gateway waits for its outcome. Default: 45s."`
 	ReportWithin duration `yaml:"report_within" doc:"The deadline of a claim made through the API. Default: 1h."`
 }
@@ -69,18 +70,26 @@ type serverSection struct {
 }
 
 type policySection struct {
-	OnMutation string          `yaml:"on_mutation" enum:"require_approval,apply,dry_run"`
-	ReadOnly   []readOnlyEntry `yaml:"read_only" doc:"Calls that need no approval: a tool glob, or tools and when."`
-	Secrets    []string        `yaml:"secrets" doc:"Key names to mask, besides the built-in ones."`
-	Deny       []denyEntry     `yaml:"deny" doc:"Calls that never run. Every key of an entry must match."`
-	ShowResult bool            `yaml:"show_result" doc:"Puts the output of callers' calls, and of direct and group messages, in Slack and the audit log."`
-	Terms      terms           `yaml:",inline"`
-	Rules      []ruleEntry     `yaml:"rules" doc:"The first that matches a call replaces the terms that it sets."`
+	OnMutation   string          `yaml:"on_mutation" enum:"require_approval,apply,dry_run"`
+	ReadOnly     []readOnlyEntry `yaml:"read_only" doc:"Calls that need no approval: a tool glob, or tools and when."`
+	LeaveToAgent []readOnlyEntry `yaml:"leave_to_agent" doc:"Calls of hooks that the coding agent's own checks decide: a tool glob, or tools and when."`
+	Commands     commandsSection `yaml:"commands" doc:"The leading words of your own shell commands, by their effect."`
+	Secrets      []string        `yaml:"secrets" doc:"Key names to mask, besides the built-in ones."`
+	Deny         []denyEntry     `yaml:"deny" doc:"Calls that never run. Every key of an entry must match."`
+	ShowResult   bool            `yaml:"show_result" doc:"Puts the output of callers' calls, and of direct and group messages, in Slack and the audit log."`
+	Terms        terms           `yaml:",inline"`
+	Rules        []ruleEntry     `yaml:"rules" doc:"The first that matches a call replaces the terms that it sets."`
+}
+
+type commandsSection struct {
+	Read    []string `yaml:"read" doc:"They change nothing."`
+	Local   []string `yaml:"local" doc:"They change only the machine that they run on."`
+	Outside []string `yaml:"outside" doc:"They change something beyond it."`
 }
 
 type match struct {
 	Tools []string `yaml:"tools" doc:"Globs on the tool's name."`
-	When  string   `yaml:"when" doc:"A CEL condition on tool, args, server, caller, requester and now."`
+	When  string   `yaml:"when" doc:"A CEL condition on tool, args, server, caller, requester, now, origin, cwd, place and call_effect."`
 }
 
 // readOnlyEntry is a match that may also be written as a single tool glob.
@@ -102,7 +111,7 @@ type denyEntry struct {
 
 type terms struct {
 	Channel             string           `yaml:"channel" doc:"The ID of the channel for cards."`
-	Require             map[string]int   `yaml:"require" doc:"Seats, by group or approver. Default: any one approver."`
+	Require             map[string]int   `yaml:"require" doc:"Seats, by group or approver, or requester for whoever asked. Default: any one approver."`
 	RequesterMayApprove *bool            `yaml:"requester_may_approve" doc:"Default: true."`
 	RemindAfter         duration         `yaml:"remind_after" doc:"Default: 15m."`
 	Escalate            *escalateSection `yaml:"escalate"`

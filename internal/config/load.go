@@ -139,11 +139,19 @@ func (d document) policy() policy.Config {
 			c.Callers = map[string]policy.Caller{}
 		}
 		c.Callers[name] = policy.Caller{
-			TokenSHA256: s.TokenSHA256, Owner: s.Owner, Servers: s.Servers, Hold: time.Duration(s.Hold), ReportWithin: time.Duration(s.ReportWithin),
+			TokenSHA256: s.TokenSHA256, Owner: s.Owner, Servers: s.Servers, Tools: s.Tools,
+			Hold: time.Duration(s.Hold), ReportWithin: time.Duration(s.ReportWithin),
 		}
 	}
 	for _, e := range d.Policy.ReadOnly {
 		c.ReadOnly = append(c.ReadOnly, policy.Match(e))
+	}
+	c.Commands = policy.Commands(d.Policy.Commands)
+	if d.Policy.LeaveToAgent != nil {
+		c.LeaveToAgent = []policy.Match{}
+	}
+	for _, e := range d.Policy.LeaveToAgent {
+		c.LeaveToAgent = append(c.LeaveToAgent, policy.Match(e))
 	}
 	for _, e := range d.Policy.Deny {
 		c.Deny = append(c.Deny, policy.Deny{Match: policy.Match(e.Match), Call: e.Call, Reason: e.Reason})

@@ -31,11 +31,12 @@ const (
 var scriptedPolicy = policy.Config{
 	Approvers: map[string]string{"ana": "U0ANA00001", "ben": "U0BEN00002"},
 	// A visitor's own hooks and scripts may ask about any tool.
-	CallerTools: []string{"*"},
-	Groups:      map[string][]string{"sre": {"ana", "ben"}},
-	ReadOnly:    []policy.Match{{Tools: []string{"get_*"}}},
-	Deny:        []policy.Deny{{Match: policy.Match{Tools: []string{"scale"}, When: "args.replicas > 20"}, Reason: "The cluster has room for 20 replicas."}},
-	Defaults:    policy.Terms{Channel: "C0APPROVE01"},
+	CallerTools:  []string{"*"},
+	Groups:       map[string][]string{"sre": {"ana", "ben"}},
+	ReadOnly:     []policy.Match{{Tools: []string{"get_*"}}},
+	LeaveToAgent: []policy.Match{{When: "call_effect in ['read', 'local']"}},
+	Deny:         []policy.Deny{{Match: policy.Match{Tools: []string{"scale"}, When: "args.replicas > 20"}, Reason: "The cluster has room for 20 replicas."}},
+	Defaults:     policy.Terms{Channel: "C0APPROVE01"},
 	Rules: []policy.Rule{
 		{Name: "scaling", Match: policy.Match{Tools: []string{"scale"}}, Preview: previewOf("replicas")},
 		{Name: "releases", Match: policy.Match{Tools: []string{"set_image"}}, Terms: bothApprovers, Preview: previewOf("image")},

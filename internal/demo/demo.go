@@ -3,7 +3,7 @@
 // It listens only on loopback, and its store is in memory, so nothing outlasts it. If it is given the user's own
 // servers, the calls that are approved really run.
 //
-// Start with [Run]. The built-in incident is in cluster.go and script.go.
+// Start with [Run]. The built-in incident is in cluster.go and script.go, and the other scenes are in callers.go.
 package demo
 
 import (
@@ -19,6 +19,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/mastbot/mastbot/internal/callers/client"
 
 	"google.golang.org/adk/v2/agent"
 
@@ -85,6 +87,10 @@ func Run(ctx context.Context, o Options) error {
 	}
 	token := tokens.Make()
 	callers := map[string]policy.Caller{"your-agent": {TokenSHA256: policy.TokenDigest(token), Owner: "none"}}
+	pretend := client.Client{Token: tokens.Make()}
+	if p.cluster != nil {
+		callers[pretendCaller] = policy.Caller{TokenSHA256: policy.TokenDigest(pretend.Token), Owner: "ben"}
+	}
 	maps.Copy(callers, o.Policy.Callers)
 	o.Policy.Callers = callers
 	redisURL, stopStore, err := embedded.Start()
@@ -109,6 +115,11 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
+	pretend.URL = "http://" + bot.Addr().String()
+	p.scenes = map[string]func() error{
+		"coding agent": func() error { return askAsCodingAgent(ctx, pretend) },
+		"bulk job":     func() error { return askAsBulkJob(ctx, pretend) },
+	}
 	stopped := make(chan error, 1)
 	go func() {
 		defer stop()

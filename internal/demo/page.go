@@ -30,6 +30,8 @@ type page struct {
 	model   string
 	people  []persona
 	home    string // the channel to show first
+	// scenes starts each pretend caller, by the name on its button.
+	scenes map[string]func() error
 }
 
 type persona struct {
@@ -106,6 +108,8 @@ func (p *page) act(w http.ResponseWriter, r *http.Request) {
 		err = person.ClickInModal(a.Label)
 	case a.Do == "submit":
 		_, err = person.Submit(a.Values)
+	case a.Do == "try" && p.cluster != nil && p.scenes[a.Label] != nil:
+		err = p.scenes[a.Label]()
 	case a.Do == "close":
 		person.CloseModal()
 	default:

@@ -4,74 +4,97 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/requests/calls"
 	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/internal/text/schema"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// MaxSteps is how many calls a caller's plan may have.
+const MaxSteps = 50
+
 // Errors that [Service.Ask] returns in place of an answer.
 var (
 	ErrKeyReused = errors.New("this key was used for another call")
-	ErrTooMany   = fmt.Errorf("this caller has %d requests open, which is the limit; wait for some, or withdraw them", MaxOpen)
+	ErrTooMany   = fmt.Errorf("this would pass the limit of %d requests open for one caller, where each step of a plan is one; wait for some, or withdraw them", MaxOpen)
 )
 
-// Question is a caller asking about a call.
+// Question is a caller asking about a call, or about a plan of several.
 type Question struct {
-	// Call names its Caller and its Origin.
-	Call approval.Call
+	// Calls holds each call with its schema. They all name the same Caller and Origin.
+	Calls []NewCall
+	// IsPlan is set for a plan, in which a read is a step like any other. Without it there is one call.
+	IsPlan bool
 	// Token is the digest of the token that the caller showed.
 	Token string
 	// Hold is set through the gateway. It comes to hold the request that the question makes or joins.
-	Hold   *Hold
-	Schema json.RawMessage
+	Hold *Hold
 	// Requester is the caller's owner, if it has one.
 	Requester *approval.Person
 	Reason    string
 	// Key is an optional idempotency key. Once a question has made a request, the caller's later questions with
 	// that key get the same request. With no key, only a question that has a Hold can join an earlier request.
 	Key string
+}
 
-	first *firstPreview
+func (q Question) caller() string { return q.Calls[0].Call.Caller }
+
+// digest identifies the question's call, or its whole plan.
+func (q Question) digest() string {
+	var digests []string
+	for _, c := range q.Calls {
+		digests = append(digests, c.Call.Digest(q.caller()))
+	}
+	if len(digests) == 1 {
+		return digests[0]
+	}
+	return approval.Digest("plan", digests)
 }
 
 // Answer is what becomes of a Question.
 type Answer struct {
 	calls.Judgement
-	// Call is the call as it was judged.
+	// Call is the call as it was judged. Of a plan, it is the step that was refused, or else the first.
 	Call approval.Call
 	// Request is set only if the decision is calls.Park. It is already approved if policy applies the call.
+	// Of a plan, it is the first step.
 	Request *approval.Request
 	// Earlier is set if Request was made before this question.
 	Earlier bool
 }
 
-// keyedRequest is the request that a caller's idempotency key stands for, with the digest of its call.
+// about returns the answer that one of the question's calls decides.
+func (q Question) about(step int, j calls.Judgement) Answer {
+	if q.IsPlan && j.Decision != calls.Park && j.Decision != calls.Apply {
+		tool := plaintext.Clip(q.Calls[step].Call.Tool, 100)
+		j.Reason = strings.TrimSpace(fmt.Sprintf("The whole plan is refused because of step %d (%s). %s", step+1, tool, j.Reason))
+	}
+	return Answer{Judgement: j, Call: q.Calls[step].Call}
+}
+
+// keyedRequest is the request that a caller's idempotency key stands for, with the digest of its question.
 type keyedRequest struct{ Request, Digest string }
 
 // callerKeys holds each idempotency key's request, by the digest of the caller and the key.
 var callerKeys = work.Kind[keyedRequest]{Prefix: "key:", Life: work.KeyLife}
 
-// Ask judges a caller's call, and opens a request for it if it needs one. A read is only logged. A denial or a
+// Ask judges a caller's calls, and opens a request for each if they need one. A read is only logged. A denial or a
 // dry run is audited, and makes no request. Invalid arguments and denials are reported in the Answer, not as
-// errors.
+// errors. One refused step refuses its whole plan.
 func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
-	a := Answer{Call: q.Call.AskedBy(q.Requester, time.Now())}
-	var invalid error
-	a.Call.Args, invalid = approval.Normalize(q.Call.Args)
-	if invalid == nil {
-		invalid = schema.Parse(q.Schema).Validate(a.Call.Args)
+	if len(q.Calls) == 0 || len(q.Calls) > MaxSteps {
+		reason := fmt.Sprintf("a plan has from 1 to %d steps, and this has %d", MaxSteps, len(q.Calls))
+		return Answer{Judgement: calls.Judgement{Decision: calls.Invalid, Reason: reason}}, nil
 	}
-	ruling := s.cfg.Policy.JudgeAsked(a.Call)
-	a.Judgement = calls.Judge(invalid, ruling, calls.OnMutation(s.cfg.Policy.OnMutation(), ruling.OnMutation))
-	q.first = &firstPreview{salt: rand.Text()}
+	a := s.judgeCalls(q)
 	for {
 		answer, err := s.answer(ctx, q, a)
 		if held, isHeld := errors.AsType[heldError](err); isHeld {
@@ -83,30 +106,57 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	}
 }
 
+// judgeCalls makes each of a question's calls ready to be opened, and says what policy makes of them all.
+func (s *Service) judgeCalls(q Question) Answer {
+	var answers []Answer
+	for i := range q.Calls {
+		c := &q.Calls[i]
+		c.first = &firstPreview{salt: rand.Text()}
+		c.Call = c.Call.AskedBy(q.Requester, time.Now())
+		var invalid error
+		c.Call.Args, invalid = approval.Normalize(c.Call.Args)
+		if invalid == nil {
+			invalid = cmp.Or(c.Call.CheckPlaceAndFiles(), schema.Parse(c.Schema).Validate(c.Call.Args))
+		}
+		ruling := s.cfg.Policy.JudgeAsked(c.Call)
+		if q.IsPlan && ruling.Class == approval.ReadOnly {
+			ruling = approval.Ruling{Class: approval.Mutating, OnMutation: s.cfg.Policy.OnMutationOf(c.Call)}
+		}
+		answers = append(answers, q.about(i, calls.Judge(invalid, ruling, calls.OnMutation(s.cfg.Policy.OnMutation(), ruling.OnMutation))))
+	}
+	for _, refusal := range []calls.Decision{calls.Invalid, calls.Denied, calls.DryRun} {
+		if i := slices.IndexFunc(answers, func(a Answer) bool { return a.Decision == refusal }); i >= 0 {
+			return answers[i]
+		}
+	}
+	return answers[0]
+}
+
 // answer is one try at Ask. After work.ErrStale or a heldError, Ask tries again.
 func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
-	mayOpen := a.Decision != calls.Read && a.Decision != calls.Invalid
-	if mayOpen && (q.first.preview != nil || s.cfg.Policy.Previewer(a.Call) == nil) { // a preview is too slow for the lock
-		defer s.lockCaller(a.Call.Caller)()
+	if a.Decision == calls.Invalid || a.Decision == calls.Left {
+		return a, nil
+	}
+	needsPreview := func(c NewCall) bool { return c.first.preview == nil && s.cfg.Policy.Previewer(c.Call) != nil }
+	if a.Decision != calls.Read && !slices.ContainsFunc(q.Calls, needsPreview) { // a preview is too slow for the lock
+		defer s.lockCaller(q.caller())()
 	}
 	commit := &work.Commit{Label: work.LabelMessage, Barrier: true, NewWork: true}
 	var key *work.Value[keyedRequest]
-	if q.Key != "" && a.Decision != calls.Invalid {
-		if key, err = callerKeys.Read(ctx, s.cfg.Store, approval.Digest(a.Call.Caller, q.Key)); err != nil {
+	if q.Key != "" {
+		key, err = callerKeys.Read(ctx, s.cfg.Store, approval.Digest(q.caller(), q.Key))
+		switch {
+		case err != nil:
 			return a, err
-		}
-		if key.Exists() && key.Data.Digest != a.Call.Digest(a.Call.Caller) {
+		case key.Exists() && key.Data.Digest != q.digest():
 			return a, ErrKeyReused
-		}
-		if key.Exists() {
+		case key.Exists():
 			return s.earlier(ctx, a, key.Data.Request)
 		}
 	}
 	switch a.Decision {
-	case calls.Invalid:
-		return a, nil
 	case calls.Read:
-		calls.LogRead(ctx, s.cfg.Log, a.Call, q.Requester, s.secretsIn(q, a.Call))
+		calls.LogRead(ctx, s.cfg.Log, a.Call, q.Requester, s.secretsIn(q))
 		return a, nil
 	case calls.Park, calls.Apply:
 		a, err = s.openFor(ctx, commit, q, a)
@@ -115,17 +165,21 @@ func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, e
 		}
 	}
 	if a.Request == nil {
-		a.Reason = s.secretsIn(q, a.Call).Around(a.Call.Args).Text(a.Reason)
+		a.Reason = s.secretsIn(q).Around(a.Call.Args).Text(a.Reason)
 		s.auditWithoutRequest(commit, q, a)
 	} else if key != nil {
-		key.Data = keyedRequest{a.Request.ID, a.Call.Digest(a.Call.Caller)}
+		key.Data = keyedRequest{a.Request.ID, q.digest()}
 		key.Save(commit)
 	}
 	return a, s.cfg.Store.Commit(ctx, commit)
 }
 
-func (s *Service) secretsIn(q Question, call approval.Call) mask.Mask {
-	return s.cfg.Mask.LearnArgs(call.Args, trustedSchema(call.Origin, q.Schema))
+func (s *Service) secretsIn(q Question) mask.Mask {
+	secrets := s.cfg.Mask
+	for _, c := range q.Calls {
+		secrets = secrets.LearnArgs(c.Call.Args, trustedSchema(c.Call.Origin, c.Schema))
+	}
+	return secrets
 }
 
 // earlier answers with a request that exists already, whatever policy now says of the call.
@@ -136,9 +190,9 @@ func (s *Service) earlier(ctx context.Context, a Answer, id string) (_ Answer, e
 	return a, err
 }
 
-// openFor adds a request to commit, unless the caller's list of recent requests or a freeze answers the question.
+// openFor adds a question's requests to commit, unless the caller's list of recent requests or a freeze answers it.
 func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, a Answer) (Answer, error) {
-	recent, err := s.readRecent(ctx, a.Call.Caller)
+	recent, err := s.readRecent(ctx, q.caller())
 	if err != nil {
 		return a, err
 	}
@@ -146,68 +200,64 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	if err != nil {
 		return a, err
 	}
-	digest := a.Call.Digest(a.Call.Caller)
 	if q.Hold != nil {
-		same, err := recent.toJoin(digest, now, q.Hold)
+		same, err := recent.toJoin(q.digest(), now, q.Hold)
 		if err != nil {
 			return a, err
-		} else if same != nil {
-			return s.join(ctx, a, recent, same, q.Hold.take(same.ID, now))
+		} else if same != "" {
+			return s.join(ctx, a, recent, same, q.Hold.take(same, now))
 		}
 	}
 	frozen, err := s.Frozen(ctx)
 	if err != nil {
 		return a, err
 	}
-	if bar, barred := recent.Blocked.Check(frozen, digest, now); barred {
-		a.Judgement = bar
-		return a, nil
+	for i := range q.Calls {
+		c := &q.Calls[i]
+		digest := c.Call.Digest(q.caller())
+		if bar, barred := recent.Blocked.Check(frozen, digest, now); barred {
+			return q.about(i, bar), nil
+		}
+		if err := s.noteRepeat(ctx, q, c, digest, recent, now); err != nil {
+			return a, err
+		}
 	}
 	uncounted := a.Call.Origin == approval.FromHook && a.Decision == calls.Apply
-	if len(recent.open()) >= MaxOpen && !uncounted {
+	if len(recent.open())+len(q.Calls) > MaxOpen && !uncounted {
 		return a, ErrTooMany
 	}
 	epoch, err := s.cfg.Store.Epoch(ctx)
 	if err != nil {
 		return a, err
 	}
-	terms, _ := s.cfg.Policy.Terms(a.Call) // Open deals with a refusal
-	outside := recent.outside(digest, terms.Channel, now)
-	needsPerson := outside.Repeats != nil
-	if q.Hold != nil && !needsPerson {
-		outside.Repeats, err = s.repeated(ctx, recent, digest)
-		if err != nil {
-			return a, err
-		}
-		needsPerson = mayBeResent(outside.Repeats, now) && !s.cfg.Policy.Repeatable(a.Call)
-	}
-	r := s.Open(ctx, commit, now, Opening{
-		Origin: a.Call.Origin, Outside: outside, Token: q.Token, Epoch: epoch, Doubted: soonAfter(epoch, now),
-		Requester: q.Requester, Purpose: q.Reason, Secrets: s.secretsIn(q, a.Call).Within(a.Call.Args),
-		Calls: []NewCall{{Call: a.Call, Schema: q.Schema, NeedsPerson: needsPerson, first: q.first}},
-	})[0]
-	if !appliedForHook(r) {
-		e := newEntry(r, digest)
-		if !r.State.Ended() {
-			commit.Token = work.NewToken() // which becomes the request's version
-			e.Version = commit.Token
-		}
-		if q.Hold != nil {
-			e.Owed = true
-			e.HeldBy = q.Hold.take(r.ID, now)
-		}
-		recent.Entries = append(recent.Entries, e)
-		recent.save(commit)
+	plan := s.Open(ctx, commit, now, Opening{
+		Origin: a.Call.Origin, Token: q.Token, Epoch: epoch, Doubted: soonAfter(epoch, now),
+		Requester: q.Requester, Purpose: q.Reason, Secrets: s.secretsIn(q), Calls: q.Calls,
+	})
+	if !appliedForHook(plan[0]) {
+		recent.add(commit, q, plan, now)
 	}
 	a.Decision = calls.Park
-	a.Request = r
+	a.Request = plan[0]
 	return a, nil
+}
+
+// noteRepeat fills in what a call's card says of its caller, and whether it needs a person because it is a repeat.
+func (s *Service) noteRepeat(ctx context.Context, q Question, c *NewCall, digest string, recent *recentRequests, now time.Time) (err error) {
+	terms, _ := s.cfg.Policy.Terms(c.Call) // Open deals with a refusal
+	c.outside = recent.outside(digest, terms.Channel, now)
+	c.NeedsPerson = c.outside.Repeats != nil
+	if q.Hold != nil && !c.NeedsPerson {
+		c.outside.Repeats, err = s.repeated(ctx, recent, digest)
+		c.NeedsPerson = mayBeResent(c.outside.Repeats, now) && !s.cfg.Policy.Repeatable(c.Call)
+	}
+	return err
 }
 
 // auditWithoutRequest records a call that was denied or was a dry run, and so made no request.
 func (s *Service) auditWithoutRequest(commit *work.Commit, q Question, a Answer) {
 	commit.Barrier = false
-	record := calls.RecordWithoutRequest(a.Judgement, a.Call, q.Requester, s.secretsIn(q, a.Call))
+	record := calls.RecordWithoutRequest(a.Judgement, a.Call, q.Requester, s.secretsIn(q))
 	record.Time = time.Now().UTC()
 	record.Request = strings.ToLower(work.NewToken())
 	record.Policy = s.cfg.Policy.Digest()

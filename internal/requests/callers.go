@@ -9,6 +9,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
@@ -18,6 +19,8 @@ const (
 	reclaimFor = time.Minute
 	// waitedEvery is how often a card is told that its caller still waits. Each time costs an update in Slack.
 	waitedEvery = 2 * time.Minute
+	// hookWaitedEvery is how often a long wait stores that its hook is still there.
+	hookWaitedEvery = 20 * time.Second
 )
 
 // Conflict is the error for what a request's state does not allow.
@@ -53,49 +56,82 @@ func (s *Service) own(ctx context.Context, caller, id string) (*approval.Request
 func (s *Service) Wait(ctx context.Context, caller, id string, until func(approval.State) bool) (*approval.Request, error) {
 	changed, stop := s.cfg.Store.Watch(id)
 	defer stop()
-	for first := true; ; first = false {
+	for announce := true; ; {
 		var r *approval.Request
 		var err error
-		queue.Aside(func() { r, err = s.look(ctx, caller, id, until, first) })
+		queue.Aside(func() { r, err = s.look(ctx, caller, id, until, announce) })
 		if err != nil || until(r.State) || ctx.Err() != nil {
 			return r, err
+		}
+		var again <-chan time.Time
+		if r.Origin == approval.FromHook {
+			again = time.After(hookWaitedEvery)
 		}
 		state := r.State
 		select {
 		case <-changed:
+			announce = again != nil
+		case <-again:
+			announce = true
 		case <-ctx.Done():
 			return &approval.Request{Summary: approval.Summary{ID: id, State: state}}, nil
 		}
 	}
 }
 
-// look reads a request for Wait. On the first look of a wait that will block, it stores that the caller is still there.
-func (s *Service) look(ctx context.Context, caller, id string, until func(approval.State) bool, first bool) (*approval.Request, error) {
+// hookWaits holds when a hook last waited for a request, by the request's ID. It is kept apart from the request,
+// each change of which costs an update in Slack.
+var hookWaits = work.Kind[time.Time]{Prefix: "waited:", Life: 5 * time.Minute}
+
+// look reads a request for Wait. With announce, and if the wait will block, it stores that the caller is still there.
+// That may fail, since the next wait tries again.
+func (s *Service) look(ctx context.Context, caller, id string, until func(approval.State) bool, announce bool) (*approval.Request, error) {
 	r, _, now, err := s.own(context.WithoutCancel(ctx), caller, id)
-	if err != nil || until(r.State) || ctx.Err() != nil {
+	if err != nil || until(r.State) || ctx.Err() != nil || !announce || r.Outside == nil {
 		return r, err
 	}
-	if first && r.State == approval.Pending && r.Outside != nil && now.Sub(r.Outside.Waited) > waitedEvery {
+	commit := &work.Commit{Label: work.LabelDelivery}
+	if r.State == approval.Pending && now.Sub(r.Outside.Waited) > waitedEvery {
 		r.Outside.Waited = now
-		commit := &work.Commit{Label: work.LabelDelivery}
 		s.Change(commit, now).save(r)
-		_ = s.cfg.Store.Commit(ctx, commit) // the next wait tries again
+	} else if r.Origin != approval.FromHook || now.Sub(r.Outside.Waited) < time.Second {
+		return r, nil
+	} else if waited, err := hookWaits.Read(ctx, s.cfg.Store, id); err == nil {
+		waited.Data = now
+		waited.Save(commit)
 	}
+	_ = s.cfg.Store.Commit(ctx, commit)
 	return r, nil
 }
 
-// WithdrawOwn withdraws a caller's own request. Withdrawing it again is no error. The error is a [Conflict] if
-// the request has started, or has ended in another way.
+// OwnPlan returns all the steps of the plan that one of a caller's requests belongs to.
+func (s *Service) OwnPlan(ctx context.Context, caller, id string) (approval.Plan, error) {
+	_, plan, _, err := s.own(ctx, caller, id)
+	return plan, err
+}
+
+// WithdrawOwn withdraws a caller's own request, and every other step of its plan that has not started. Withdrawing it
+// again is no error. The error is a [Conflict] if all of them have started, or have ended in another way.
 func (s *Service) WithdrawOwn(ctx context.Context, caller, id string) (*approval.Request, error) {
+	return s.endOwn(ctx, caller, id, approval.Ending{State: approval.Withdrawn, Reason: "Its caller withdrew it."})
+}
+
+// LapseOwn is WithdrawOwn for a caller that has found a reason why the call must not run.
+func (s *Service) LapseOwn(ctx context.Context, caller, id, reason string) (*approval.Request, error) {
+	return s.endOwn(ctx, caller, id, approval.Ending{State: approval.Lapsed, Reason: plaintext.Clip(reason, maxQuoteLength)})
+}
+
+func (s *Service) endOwn(ctx context.Context, caller, id string, e approval.Ending) (*approval.Request, error) {
 	for {
 		r, plan, now, err := s.own(ctx, caller, id)
-		if err != nil || r.State == approval.Withdrawn {
+		if err != nil || r.State == e.State {
 			return r, err
-		} else if !r.State.Stoppable() {
-			return r, conflict(r, "It cannot be withdrawn.")
 		}
 		commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
-		s.Change(commit, now).Withdraw(plan, approval.Ending{Reason: "Its caller withdrew it."})
+		s.Change(commit, now).stop(plan, e)
+		if commit.Empty() {
+			return r, conflict(r, "It cannot be withdrawn.")
+		}
 		if err := s.cfg.Store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
 			return r, err
 		}
@@ -120,6 +156,9 @@ func (s *Service) Claim(ctx context.Context, caller, id, nonce string) (*approva
 			return nil, conflict(r, "")
 		}
 		attempt, err := s.Recheck(ctx, plan, id, now)
+		if errors.Is(err, ErrNotReady) {
+			return nil, conflict(r, "A step before it has not ended yet.")
+		}
 		claimed := false
 		if attempt != nil {
 			claimed, err = attempt.Claim(ctx, r.Call, Conditions{Within: settings.ReportWithin, nonce: approval.Digest(r.Salt, nonce)})
@@ -174,25 +213,33 @@ func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approv
 	return r, err
 }
 
-// Take begins the gateway's attempt on the request whose job it holds. It returns a nil Attempt if there is
-// nothing to run. A request that it finds running has lost its runner, and ends unknown. The error is
-// ErrNotReady if mustWait reports true for the approved call.
-func (s *Service) Take(ctx context.Context, lease work.Lease, mustWait func(approval.Call) bool) (*approval.Request, *Attempt, error) {
-	r, plan, now, err := s.load(ctx, lease.Job)
+// Turn is what the gateway finds when it takes the job of a request, or of a plan.
+type Turn struct {
+	// Plan is nil if it has been deleted.
+	Plan approval.Plan
+	// Request is the first step that has not ended, or nil. Attempt is set if that is ready to be claimed.
+	Request *approval.Request
+	Attempt *Attempt
+}
+
+// Take begins the gateway's attempt on the next step of the plan whose job it holds. A request that it finds running
+// has lost its runner, and ends unknown. The error is ErrNotReady if mustWait reports true for the approved call.
+func (s *Service) Take(ctx context.Context, lease work.Lease, mustWait func(approval.Call) bool) (Turn, error) {
+	_, plan, now, err := s.load(ctx, lease.Job)
+	if errors.Is(err, work.ErrNotFound) {
+		return Turn{}, nil
+	}
+	t := Turn{Plan: plan, Request: plan.Next()}
 	switch {
-	case errors.Is(err, work.ErrNotFound):
-		return nil, nil, nil
-	case err != nil:
-		return nil, nil, err
-	case r.State == approval.Running:
+	case err != nil, t.Request == nil, t.Request.State == approval.Pending:
+	case t.Request.State == approval.Running:
 		commit := &work.Commit{Label: work.LabelOutcome, Lease: &lease}
 		s.Change(commit, now).EndRunning(plan, RunnerLost)
-		return r, nil, s.cfg.Store.Commit(ctx, commit)
-	case r.State != approval.Approved:
-		return r, nil, nil
-	case mustWait(r.Call):
-		return r, nil, ErrNotReady
+		err = s.cfg.Store.Commit(ctx, commit)
+	case mustWait(t.Request.Call):
+		err = ErrNotReady
+	default:
+		t.Attempt, err = s.Recheck(ctx, plan, t.Request.ID, now)
 	}
-	attempt, err := s.Recheck(ctx, plan, r.ID, now)
-	return r, attempt, err
+	return t, err
 }

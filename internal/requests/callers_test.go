@@ -20,7 +20,7 @@ var applied = policy.Config{
 
 func TestAClaimThatIsSentAgainIsAnsweredOnlyOnceRedisConfirmsIt(t *testing.T) {
 	d, ctx := newHarness(t, applied), t.Context()
-	question := requests.Question{Call: approval.Call{Origin: approval.FromAPI, Caller: "ci", Tool: "scale"}, Key: "k"}
+	question := requests.Question{Calls: []requests.NewCall{{Call: approval.Call{Origin: approval.FromAPI, Caller: "ci", Tool: "scale"}}}, Key: "k"}
 	id := must(d.service.Ask(ctx, question)).Request.ID
 	must(d.service.Claim(ctx, "ci", id, "first"))
 

@@ -119,6 +119,11 @@ func (c Change) lapse(r *approval.Request, reason string) {
 // Withdraw ends the steps of a plan that have not started, with the reason or the person that e gives.
 func (c Change) Withdraw(plan approval.Plan, e approval.Ending) {
 	e.State = approval.Withdrawn
+	c.stop(plan, e)
+}
+
+// stop gives an ending to each step of a plan that has not started.
+func (c Change) stop(plan approval.Plan, e approval.Ending) {
 	for _, r := range plan {
 		if r.State.Stoppable() {
 			c.end(r, e)
@@ -135,11 +140,7 @@ func (c Change) EndRunning(plan approval.Plan, reason string) {
 
 // Lapse ends a plan's pending and approved steps as lapsed, for the reason given.
 func (c Change) Lapse(plan approval.Plan, reason string) {
-	for _, r := range plan {
-		if r.State.Stoppable() {
-			c.lapse(r, reason)
-		}
-	}
+	c.stop(plan, approval.Ending{State: approval.Lapsed, Reason: reason})
 }
 
 // Forget deletes requests that have ended. Their audit records stay.

@@ -30,7 +30,12 @@ func (s *Service) clear(ctx context.Context, by approval.Person, caller string) 
 		return 0, err
 	}
 	commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
+	seen := map[string]bool{}
 	for _, e := range recent.open() {
+		if seen[e.first()] {
+			continue
+		}
+		seen[e.first()] = true
 		_, plan, now, err := s.load(ctx, e.ID)
 		if errors.Is(err, work.ErrNotFound) || errors.Is(err, work.ErrUnreadable) {
 			continue

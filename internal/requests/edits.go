@@ -91,7 +91,9 @@ func (s *Service) Draft(ctx context.Context, click Click, args approval.Args) (*
 		return nil, err
 	}
 	edited := *tx.request
-	edited.Call.Args, edited.Mask, edited.Preview = d.Args, d.Mask, d.Preview
+	edited.Call = edited.Call.WithArgs(d.Args)
+	edited.Mask = d.Mask
+	edited.Preview = d.Preview
 	review.Call = edited.View()
 	review.Votes = tx.votesBy(d)
 	review.Diff = d.Mask.Diff("", tx.request.Call.Args, d.Args, false)
@@ -165,8 +167,7 @@ func (s *Service) missingAfter(ctx context.Context, tx *clickTx, d draft) (int, 
 // admitEdit returns the edited call, or a refusal if policy denies it or the editor could not approve it. It
 // replaces the voter's eligibility and roles with those under the edited call's rule.
 func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval.Call, error) {
-	call := tx.request.Call
-	call.Args = d.Args
+	call := tx.request.Call.WithArgs(d.Args)
 	terms, err := s.cfg.Policy.Terms(call)
 	if err != nil {
 		return call, &people.Refusal{Ground: people.EditDenied, Detail: d.Mask.Around(d.Args).Text(err.Error())}
@@ -220,6 +221,7 @@ func (s *Service) edit(ctx context.Context, tx *clickTx, v approval.Action) erro
 		return err
 	}
 	tx.revise(call, d)
+	s.noteEffect(tx.request)
 	if tx.votesBy(d) {
 		return s.vote(ctx, tx, approval.EventEdited, v.Note)
 	}

@@ -14,7 +14,7 @@ import (
 // timeToAnswer is allowed beyond a hold's length, for a preview before it and the reply after it.
 const timeToAnswer = 20 * time.Second
 
-// Hold is one connection to the gateway, waiting for the outcome of one request.
+// Hold is one connection to the gateway, waiting for the outcome of one request or one plan.
 // While it lasts, the same call on another connection is a new request.
 type Hold struct {
 	service *Service
@@ -77,17 +77,19 @@ func (h *Hold) probe(ctx context.Context, other holder) (err error) {
 	return err
 }
 
-// Resume has the hold wait for a request that was made earlier. One that is not the caller's is left alone.
+// Resume has the hold wait for a request or a plan that was made earlier. One that is not the caller's is left alone.
 func (h *Hold) Resume(ctx context.Context, request string) error {
-	return h.change(ctx, request, func(e *entry, _ *work.Commit) error {
-		e.HeldBy = h.take(request, time.Now())
+	return h.change(ctx, request, func(owed []*entry, _ *work.Commit) error {
+		for _, e := range owed {
+			e.HeldBy = h.take(request, time.Now())
+		}
 		return nil
 	})
 }
 
-// End ends the hold. collected is the request if the outcome of its run was handed over, and otherwise nil.
+// End ends the hold. collected holds the requests if their outcomes were handed over, and is otherwise nil.
 // If that cannot be stored now, it goes on trying for as long as the hold could have lasted. Further calls do nothing.
-func (h *Hold) End(ctx context.Context, collected *approval.Request) error {
+func (h *Hold) End(ctx context.Context, collected approval.Plan) error {
 	if h.request == "" {
 		return nil
 	}
@@ -110,28 +112,35 @@ func (h *Hold) End(ctx context.Context, collected *approval.Request) error {
 	return err
 }
 
-func (h *Hold) storeEnd(ctx context.Context, request string, collected *approval.Request) error {
-	return h.change(ctx, request, func(e *entry, commit *work.Commit) error {
-		if e.HeldBy.Token == h.token {
-			e.HeldBy = holder{}
+func (h *Hold) storeEnd(ctx context.Context, request string, collected approval.Plan) error {
+	return h.change(ctx, request, func(owed []*entry, commit *work.Commit) error {
+		for _, e := range owed {
+			if e.HeldBy.Token == h.token {
+				e.HeldBy = holder{}
+			}
+			e.Owed = collected == nil
 		}
-		if collected == nil {
-			return nil
+		ran := map[string]*approval.Request{}
+		for _, r := range collected {
+			if r.State.Started() {
+				ran[r.Call.Digest(h.caller)] = r
+			}
 		}
-		e.Owed = false
-		latest, err := collectedCalls.Read(ctx, h.service.cfg.Store, collected.Call.Digest(h.caller))
-		if err != nil {
-			return err
+		for digest, r := range ran {
+			latest, err := collectedCalls.Read(ctx, h.service.cfg.Store, digest)
+			if err != nil {
+				return err
+			}
+			latest.Data = approval.Sibling{ID: r.ID, State: r.State, Collected: time.Now()}
+			latest.Save(commit)
 		}
-		latest.Data = approval.Sibling{ID: collected.ID, State: collected.State, Collected: time.Now()}
-		latest.Save(commit)
 		return nil
 	})
 }
 
-// change commits an edit to a request's entry in its caller's recent requests. It does nothing unless the
-// caller is still owed that request's outcome.
-func (h *Hold) change(ctx context.Context, request string, edit func(*entry, *work.Commit) error) error {
+// change commits an edit to the entries of a request, or of the plan that it begins, in its caller's recent requests.
+// It is given only those whose outcome the caller is still owed, and does nothing if there are none.
+func (h *Hold) change(ctx context.Context, request string, edit func([]*entry, *work.Commit) error) error {
 	s := h.service
 	defer s.lockCaller(h.caller)()
 	for {
@@ -139,12 +148,12 @@ func (h *Hold) change(ctx context.Context, request string, edit func(*entry, *wo
 		if err != nil {
 			return err
 		}
-		i := slices.IndexFunc(recent.Entries, func(e *entry) bool { return e.ID == request && e.Owed })
-		if i < 0 {
+		owed := slices.DeleteFunc(slices.Clone(recent.Entries), func(e *entry) bool { return e.first() != request || !e.Owed })
+		if len(owed) == 0 {
 			return nil
 		}
 		commit := &work.Commit{Label: work.LabelDelivery}
-		if err := edit(recent.Entries[i], commit); err != nil {
+		if err := edit(owed, commit); err != nil {
 			return err
 		}
 		recent.save(commit)

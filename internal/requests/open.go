@@ -26,8 +26,7 @@ type Opening struct {
 	// Conversation is set for the hosted agent's calls, and Direct if they were asked for in a direct or group message.
 	Conversation string
 	Direct       bool
-	// Outside and Token are set for a caller's call. Token is the digest of the token that it asked with.
-	Outside   *approval.Outside
+	// Token is the digest of the token that a caller asked with.
 	Token     string
 	Requester *approval.Person
 	// Asked is the message that led to the calls, and Purpose the agent's stated reason. Both are masked here.
@@ -59,6 +58,8 @@ type NewCall struct {
 	// Obstacle, if set, is why the request lapses as soon as it is made.
 	Obstacle string
 
+	// outside is set for a caller's call.
+	outside *approval.Outside
 	// first, if set, keeps the call's preview from one try at opening it to the next.
 	first *firstPreview
 }
@@ -88,7 +89,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 				ID:           strings.ToLower(rand.Text()[:12]),
 				Origin:       o.Origin,
 				Conversation: o.Conversation,
-				Outside:      o.Outside,
+				Outside:      p.outside,
 				Requester:    o.Requester,
 				State:        approval.Pending,
 				Revision:     1,
@@ -106,6 +107,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 		if o.Origin != approval.FromAgent {
 			r.Retention = max(s.cfg.Retention, warnFor) // its caller's list of recent requests needs it for that long
 		}
+		s.noteEffect(r)
 		plan[i] = r
 		p.NeedsPerson = p.NeedsPerson || o.Doubted || soonAfter(o.Epoch, now)
 		r.Terms, r.Authority, obstacles[i] = s.termsFor(p)
@@ -137,6 +139,13 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 	}
 	c.LapseFollowers(plan)
 	return plan
+}
+
+// noteEffect sets the Effect of a hook's request, from its call as that stands.
+func (s *Service) noteEffect(r *approval.Request) {
+	if r.Origin == approval.FromHook {
+		r.Effect = new(s.cfg.Policy.Effect(r.Call, r.Mask.Args(r.Call.Args)))
+	}
 }
 
 // addQuotes gives each step what was asked and the agent's reason, masked. Either may repeat a secret of any step.

@@ -1,6 +1,7 @@
 package requests
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -46,6 +47,9 @@ type entry struct {
 	Ended   time.Time `json:"ended,omitzero"`
 	// Format2Blocks is where format 2 kept what is now in Blocked. It is read, and never written.
 	Format2Blocks map[string]string `json:"settled,omitempty"`
+	// Plan is the ID of the first step of its plan, and PlanDigest identifies that plan. A lone call has neither.
+	Plan       string `json:"plan,omitempty"`
+	PlanDigest string `json:"plan_digest,omitempty"`
 	// Version is that of the request when the entry was last brought up to date.
 	Version string `json:"version,omitempty"`
 	// Owed is set until the outcome of a call that the gateway runs has been handed over.
@@ -54,11 +58,32 @@ type entry struct {
 	HeldBy holder `json:"held_by,omitzero"`
 }
 
-func newEntry(r *approval.Request, digest string) *entry {
-	return &entry{
-		Sibling: approval.Sibling{ID: r.ID, Title: shortTitle(r), State: approval.Pending},
-		Tool:    r.Call.Tool, Server: r.Call.Server, Channel: r.Terms.Channel, Digests: []string{digest},
+// first is the ID of the first request of the entry's plan, which is its own for a lone call.
+func (e *entry) first() string { return cmp.Or(e.Plan, e.ID) }
+
+// add has commit store an entry for each request that a question has made.
+func (recent *recentRequests) add(commit *work.Commit, q Question, plan approval.Plan, now time.Time) {
+	commit.Token = work.NewToken() // which becomes the requests' version
+	var planID, planDigest string
+	if len(plan) > 1 {
+		planID, planDigest = plan[0].ID, q.digest()
 	}
+	for _, r := range plan {
+		e := &entry{
+			Sibling: approval.Sibling{ID: r.ID, Title: shortTitle(r), State: approval.Pending},
+			Tool:    r.Call.Tool, Server: r.Call.Server, Channel: r.Terms.Channel, Digests: []string{r.Call.Digest(q.caller())},
+			Plan: planID, PlanDigest: planDigest,
+		}
+		if !r.State.Ended() {
+			e.Version = commit.Token
+		}
+		if q.Hold != nil {
+			e.Owed = true
+			e.HeldBy = q.Hold.take(plan[0].ID, now)
+		}
+		recent.Entries = append(recent.Entries, e)
+	}
+	recent.save(commit)
 }
 
 func shortTitle(r *approval.Request) string {
@@ -143,7 +168,7 @@ func (recent *recentRequests) update(e *entry, r *approval.Request) {
 		e.Channel = r.Terms.Channel
 	}
 	if r.State.Ended() {
-		recent.Blocked.Add(r, r.Call.Caller, 0)
+		recent.Blocked.Add(r, e.Digests[0], r.Call.Digest(r.Call.Caller), 0)
 	}
 }
 

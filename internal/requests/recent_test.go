@@ -30,7 +30,7 @@ func TestWhatTheSameCallMeansToItsCaller(t *testing.T) {
 	} {
 		r := &approval.Request{Summary: approval.Summary{State: c.state, Ended: now.Add(-c.age)}}
 		digest := r.Call.Digest("")
-		e := &entry{Digests: []string{digest}, Owed: c.owed}
+		e := &entry{Sibling: approval.Sibling{ID: "first"}, Digests: []string{digest}, Owed: c.owed}
 		d := &recentRequests{Entries: []*entry{e}}
 		d.update(e, r)
 		if c.notLatest {
@@ -39,7 +39,7 @@ func TestWhatTheSameCallMeansToItsCaller(t *testing.T) {
 		d.prune(now)
 		got := "new"
 		switch joined, _ := d.toJoin(digest, now, &Hold{}); {
-		case joined != nil:
+		case joined != "":
 			got = "joins"
 		case d.Blocked.Reason(digest, now) != "":
 			got = "refused"

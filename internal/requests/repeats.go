@@ -21,37 +21,42 @@ const (
 	mentionFor = 10 * time.Minute
 )
 
-// toJoin returns the earlier request that a call should join, or nil if it needs a new one. The earlier
-// request must be for the same call, and be open or have an outcome that the caller is still owed. No other
+// toJoin returns the ID of the earlier request that a question should join, or "" if it needs a new one. The earlier
+// request must be for the same call or plan, and be open or have an outcome that the caller is still owed. No other
 // connection may be waiting for it. A heldError names a hold that must be probed to know that.
-func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (*entry, error) {
-	for i, e := range recent.Entries {
+func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (string, error) {
+	for _, e := range recent.Entries {
 		// After any other call, the same one may be meant anew, as in scaling to 2, to 3 and to 2 again.
-		isLatest := i == len(recent.Entries)-1
+		isLatest := e.first() == recent.Entries[len(recent.Entries)-1].first()
 		owed := isLatest && e.Owed && e.State.Started() && now.Sub(e.Ended) < replayFor
-		if !slices.Contains(e.Digests, digest) || e.State.Ended() && !owed {
+		isSame := e.PlanDigest == digest || e.Plan == "" && slices.Contains(e.Digests, digest)
+		if !isSame || e.State.Ended() && !owed {
 			continue
 		}
 		waiting, probed := own.others[e.HeldBy.Token]
 		switch {
 		case !now.Before(e.HeldBy.Until), probed && !waiting:
-			return e, nil
+			return e.first(), nil
 		case !probed:
-			return nil, heldError{e.HeldBy}
+			return "", heldError{e.HeldBy}
 		}
 	}
-	return nil, nil
+	return "", nil
 }
 
 // join answers a question with an earlier request, and stores the hold that now waits for it.
-func (s *Service) join(ctx context.Context, a Answer, recent *recentRequests, same *entry, by holder) (Answer, error) {
-	same.HeldBy = by
+func (s *Service) join(ctx context.Context, a Answer, recent *recentRequests, id string, by holder) (Answer, error) {
+	for _, e := range recent.Entries {
+		if e.first() == id {
+			e.HeldBy = by
+		}
+	}
 	commit := &work.Commit{Label: work.LabelDelivery}
 	recent.save(commit)
 	if err := s.cfg.Store.Commit(ctx, commit); err != nil {
 		return a, err
 	}
-	return s.earlier(ctx, a, same.ID)
+	return s.earlier(ctx, a, id)
 }
 
 // repeated returns the request that a new one repeats: one that is open, or whose outcome was handed over lately. It may be nil.

@@ -43,6 +43,27 @@ func (s *Service) Reveal(ctx context.Context, click Click, whole func(Revealed) 
 	return revealed, nil
 }
 
+// Files returns the files that came with a request, masked, to someone who may vote on it.
+func (s *Service) Files(ctx context.Context, click Click) (card *approval.Card, files []approval.File, _ error) {
+	tx, err := s.act(ctx, click, func(tx *clickTx) error {
+		if err := s.admit(ctx, tx); !people.Decided.Is(err) {
+			return err
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	secrets := s.cfg.Mask.With(tx.request.Secrets())
+	for _, file := range tx.request.Call.Files {
+		secrets = secrets.Learn(file.Text)
+	}
+	for _, file := range tx.request.Call.Files {
+		files = append(files, approval.File{Name: secrets.Text(file.Name), Text: secrets.Text(file.Text)})
+	}
+	return tx.card(), files, nil
+}
+
 // recentReveals holds a flag for each person and card version that was just revealed, so that paging through it
 // is audited once.
 var recentReveals = work.Kind[work.Flag]{Prefix: "revealed:", Life: 10 * time.Minute}

@@ -27,7 +27,7 @@ func (s *Service) eligibility(ctx context.Context, how lookup, r *approval.Reque
 }
 
 // roles returns the roles in which a person may vote, or why they may not. After an escalation, the backup has
-// the role of every seat.
+// the role of every seat but the requester's.
 func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
 	backup := e.escalated && who.Holds(e.terms.Backup)
 	switch {
@@ -42,7 +42,9 @@ func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
 	}
 	var every []string
 	for _, seat := range e.terms.Seats {
-		every = append(every, seat.Role)
+		if !seat.IsRequesters() || who.Holds(seat) {
+			every = append(every, seat.Role)
+		}
 	}
 	return every, nil
 }

@@ -23,6 +23,9 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 	commit := &work.Commit{Label: work.LabelTimer}
 	c := s.Change(commit, now)
 	if r.State.Ended() && c.reached(r.Due()) {
+		if plan.Next() != nil {
+			return work.Reschedule{After: time.Hour}, nil
+		}
 		c.Forget(r.PlanIDs()...)
 		err := s.cfg.Store.Commit(ctx, commit)
 		if errors.Is(err, work.ErrUnsent) {
@@ -33,6 +36,9 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 	if r.State == approval.Pending && r.PreviewDue {
 		s.previewAgain(ctx, c, plan, r)
 	}
+	if err := s.withdrawIfHookIsGone(ctx, c, r); err != nil {
+		return work.Reschedule{}, err
+	}
 	c.endOverdue(plan)
 	if pending := plan.OnCard(r.Card()).In(approval.Pending); len(pending) > 0 {
 		c.remindAndEscalate(pending)
@@ -41,6 +47,24 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 		err = s.cfg.Store.Commit(ctx, commit)
 	}
 	return work.Reschedule{After: r.Due().Sub(now), Done: r.Due().IsZero(), Seen: r.Version}, err
+}
+
+// withdrawIfHookIsGone withdraws a hook's request that nothing has waited for lately, since nothing would run it.
+func (s *Service) withdrawIfHookIsGone(ctx context.Context, c Change, r *approval.Request) error {
+	if !c.reached(r.HookGoneAt()) {
+		return nil
+	}
+	waited, err := hookWaits.Read(ctx, s.cfg.Store, r.ID)
+	if err != nil {
+		return err
+	}
+	if waited.Data.After(r.Outside.Waited) {
+		r.Outside.Waited = waited.Data
+	}
+	if c.reached(r.HookGoneAt()) {
+		c.end(r, approval.Ending{State: approval.Withdrawn, Reason: "Its agent has stopped waiting for it."})
+	}
+	return nil
 }
 
 // reached reports whether a time is set, and has come.

@@ -122,5 +122,9 @@ func (w *worker) noteEnding(commit *work.Commit, r *approval.Request) {
 	if r.Proposed != nil {
 		w.rememberCard(r.Mask, r.Call.Args)
 	}
-	w.conv.Blocked.Add(r, w.conv.ID, len(w.inbox))
+	proposed := r.Call
+	if r.Proposed != nil {
+		proposed.Args = r.Proposed
+	}
+	w.conv.Blocked.Add(r, proposed.Digest(w.conv.ID), r.Call.Digest(w.conv.ID), len(w.inbox))
 }

@@ -41,6 +41,7 @@ type Config struct {
 	Token    string
 	Intake   *intake.Intake
 	Alerts   *alerts.Receiver
+	Policy   *policy.Policy
 	Tokens   *tokens.Registry
 	Requests *requests.Service
 	Gateway  http.Handler
@@ -75,6 +76,8 @@ type route struct {
 func (c Config) routes() []route {
 	routes := []route{
 		{"POST /v1/requests", http.StatusOK, maxBodyBytes, c.caller, c.ask},
+		{"POST /v1/plans", http.StatusOK, maxBodyBytes, c.caller, c.propose},
+		{"GET /v1/policy", http.StatusOK, 0, c.caller, c.policyCopy},
 		{"GET /v1/requests/{id}", http.StatusOK, 0, c.anyHolder, c.show},
 		{"DELETE /v1/requests/{id}", http.StatusOK, 0, c.caller, c.withdraw},
 		{"POST /v1/requests/{id}/claim", http.StatusOK, maxBodyBytes, c.caller, c.claim},

@@ -23,35 +23,71 @@ const (
 
 func (c Config) ask(in call) (any, error) {
 	var q wire.Question
-	switch err := in.decode(&q, `"key", "tool" and the object "args", and optionally "reason", "cwd" and "schema"`); {
-	case err != nil:
+	if err := in.decode(&q, `"key", "tool" and the object "args", and optionally "reason", "cwd", "place", "files" and "schema"`); err != nil {
 		return nil, err
-	case q.Key == "" || q.Tool == "":
-		return nil, badRequest(`"key" and "tool" are required`)
-	case max(len(q.Key), len(q.Tool), len(q.Dir)) > longestName:
-		return nil, badRequest(fmt.Sprintf(`"key", "tool" and "cwd" may each have %d bytes`, longestName))
-	case q.Schema == nil || string(q.Schema) == "null":
-		q.Schema = schemaLike(q.Args)
 	}
 	origin := cmp.Or(approval.Origin(in.Header.Get(wire.OriginHeader)), approval.FromAPI)
 	if !origin.CallerRuns() {
 		return nil, badRequest(wire.OriginHeader + " must be api or hook")
 	}
-	a, err := c.Requests.Ask(in.Context(), requests.Question{
-		Token: in.holder.Digest, Call: approval.Call{Origin: origin, Caller: in.holder.Name, Tool: q.Tool, Args: q.Args, Dir: q.Dir},
-		Schema: q.Schema, Requester: in.holder.Owner, Reason: q.Reason, Key: q.Key,
-	})
+	asked := approval.Call{Origin: origin, Tool: q.Tool, Args: q.Args, Dir: q.Dir, Place: q.Place, Files: q.Files}
+	a, err := c.put(in, requests.Question{Key: q.Key, Reason: q.Reason, Calls: []requests.NewCall{{Call: asked, Schema: q.Schema}}})
 	switch {
 	case err != nil:
 		return nil, err
 	case a.Request != nil:
 		return wire.Answer{ID: a.Request.ID, State: string(a.Request.State)}, nil
-	case a.Decision == calls.Invalid:
-		return nil, badRequest(a.Reason)
 	case a.Decision == calls.Read:
 		return wire.Answer{State: wire.ReadOnly}, nil
 	}
 	return wire.Answer{State: string(a.Decision), Reason: a.Reason}, nil
+}
+
+func (c Config) propose(in call) (any, error) {
+	var plan wire.Plan
+	if err := in.decode(&plan, `"key" and the list "steps", each with "tool" and the object "args", and optionally "reason"`); err != nil {
+		return nil, err
+	}
+	q := requests.Question{IsPlan: true, Key: plan.Key, Reason: plan.Reason}
+	for _, step := range plan.Steps {
+		q.Calls = append(q.Calls, requests.NewCall{Call: approval.Call{Origin: approval.FromAPI, Tool: step.Tool, Args: step.Args}, Schema: step.Schema})
+	}
+	a, err := c.put(in, q)
+	switch {
+	case err != nil:
+		return nil, err
+	case a.Request == nil:
+		return wire.PlanAnswer{State: string(a.Decision), Reason: a.Reason}, nil
+	}
+	return wire.PlanAnswer{Requests: a.Request.PlanIDs(), State: string(a.Request.State)}, nil
+}
+
+// put checks a question, and asks it in the name of whoever sent it. Invalid arguments are an error.
+func (c Config) put(in call, q requests.Question) (requests.Answer, error) {
+	q.Token = in.holder.Digest
+	q.Requester = in.holder.Owner
+	for i := range q.Calls {
+		asked := &q.Calls[i]
+		asked.Call.Caller = in.holder.Name
+		switch {
+		case q.Key == "" || asked.Call.Tool == "":
+			return requests.Answer{}, badRequest(`"key" and "tool" are required`)
+		case max(len(q.Key), len(asked.Call.Tool), len(asked.Call.Dir)) > longestName:
+			return requests.Answer{}, badRequest(fmt.Sprintf(`"key", "tool" and "cwd" may each have %d bytes`, longestName))
+		case asked.Schema == nil || string(asked.Schema) == "null":
+			asked.Schema = schemaLike(asked.Call.Args)
+		}
+	}
+	a, err := c.Requests.Ask(in.Context(), q)
+	if err == nil && a.Decision == calls.Invalid {
+		err = badRequest(a.Reason)
+	}
+	return a, err
+}
+
+// policyCopy gives a caller as much of the policy as its hook needs.
+func (c Config) policyCopy(in call) (any, error) {
+	return c.Policy.CopyForHook(in.holder.Name, in.holder.Owner), nil
 }
 
 // schemaLike makes a schema from a call's own arguments, so that a call which came with none can be edited.
@@ -109,6 +145,9 @@ func shown(r *approval.Request, err error) (any, error) {
 }
 
 func (c Config) withdraw(in call) (any, error) {
+	if reason := in.URL.Query().Get("lapse"); reason != "" {
+		return shown(c.Requests.LapseOwn(in.Context(), in.holder.Name, in.PathValue("id"), reason))
+	}
 	return shown(c.Requests.WithdrawOwn(in.Context(), in.holder.Name, in.PathValue("id")))
 }
 

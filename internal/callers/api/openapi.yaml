@@ -14,6 +14,19 @@ paths:
       responses:
         "200": {description: What becomes of the call., content: {application/json: {schema: {$ref: "#/components/schemas/Answer"}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/plans:
+    post:
+      summary: Ask about up to 50 calls that you will run yourself, in order. Takes a caller's token.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Plan"}}}}
+      responses:
+        "200": {description: What becomes of the plan., content: {application/json: {schema: {$ref: "#/components/schemas/PlanAnswer"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/policy:
+    get:
+      summary: Give `mastbot hook` the part of the policy that it judges by. Its form may change. Takes a caller's token.
+      responses:
+        "200": {description: The copy., content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/requests/{id}:
     parameters: [{$ref: "#/components/parameters/id"}]
     get:
@@ -25,7 +38,9 @@ paths:
         "200": {$ref: "#/components/responses/Request"}
         default: {$ref: "#/components/responses/Problem"}
     delete:
-      summary: Withdraw your request, unless it has been claimed.
+      summary: Withdraw your request, and the other steps of its plan, apart from those that have been claimed.
+      parameters:
+        - {name: lapse, in: query, schema: {type: string}, description: "Why it must not run after all. It then ends lapsed."}
       responses:
         "200": {$ref: "#/components/responses/Request"}
         default: {$ref: "#/components/responses/Problem"}
@@ -109,13 +124,44 @@ components:
         reason: {type: string, description: Shown on the card.}
         cwd: {type: string, description: "The folder that it will run in, which is shown and approved with it."}
         schema: {type: object, description: "A JSON Schema for args, from which the Edit form is made."}
+        place: {$ref: "#/components/schemas/Place"}
+        files:
+          type: array
+          maxItems: 10
+          description: Text that voters can open from the card, such as a Terraform plan. Together they may have 512 KiB.
+          items: {type: object, additionalProperties: false, required: [name, text], properties: {name: {type: string}, text: {type: string}}}
+    Place:
+      type: object
+      maxProperties: 10
+      description: Where it will run, such as its branch. An empty value is not known.
+      additionalProperties: {type: string}
+    Plan:
+      type: object
+      additionalProperties: false
+      required: [key, steps]
+      properties:
+        key: {type: string, description: "The same key is the same plan. With other steps, it gets 409."}
+        reason: {type: string, description: Shown on the card.}
+        steps:
+          type: array
+          minItems: 1
+          maxItems: 50
+          items: {type: object, additionalProperties: false, required: [tool], properties: {tool: {type: string}, args: {type: object}, schema: {type: object}}}
+    PlanAnswer:
+      type: object
+      additionalProperties: false
+      required: [state]
+      properties:
+        requests: {type: array, items: {type: string}, description: "Each step's ID, in order. Absent if the plan is refused."}
+        state: {anyOf: [{$ref: "#/components/schemas/State"}, {enum: [denied, dry_run]}], description: That of the first step.}
+        reason: {type: string}
     Answer:
       type: object
       additionalProperties: false
       required: [state]
       properties:
         id: {type: string, description: Absent if there is no request.}
-        state: {anyOf: [{$ref: "#/components/schemas/State"}, {enum: [read_only, denied, dry_run]}]}
+        state: {anyOf: [{$ref: "#/components/schemas/State"}, {enum: [read_only, left_to_agent, denied, dry_run]}]}
         reason: {type: string}
     Claim:
       type: object
@@ -171,6 +217,9 @@ components:
         server: {type: string}
         tool: {type: string}
         cwd: {type: string}
+        place: {$ref: "#/components/schemas/Place"}
+        files: {type: array, items: {type: string}, description: Their names.}
+        effect: {type: object, description: "For a hook's call: its effect's name, and the words that decided it."}
         args: {type: object}
         proposed_args: {type: object, description: "The agent's own, if they were edited."}
         digest: {type: string}

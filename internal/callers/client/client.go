@@ -29,6 +29,20 @@ type Client struct {
 // ErrAway is wrapped by the error for a bot that did not answer, or could not confirm. The same call may be sent again.
 var ErrAway = errors.New("mastbot cannot be reached")
 
+// Refusal is the bot's own message, and the HTTP status that came with it.
+type Refusal struct {
+	Status  int
+	Message string
+}
+
+func (r Refusal) Error() string { return r.Message }
+
+// HasStatus reports whether err is a Refusal with a status.
+func HasStatus(err error, status int) bool {
+	refusal, _ := errors.AsType[Refusal](err)
+	return refusal.Status == status
+}
+
 // New returns a client for the bot at MASTBOT_URL. It fails unless that is an http or https URL, and does not contact
 // the bot.
 func New(token string) (Client, error) {
@@ -42,15 +56,15 @@ func New(token string) (Client, error) {
 // direct follows no redirect, since that would take the token elsewhere.
 var direct = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-// Do makes one call, and decodes the answer into reply. path follows /v1/requests, and body may be nil. The error
+// Do makes one call, and decodes the answer into reply. path follows /v1, and body may be nil. The error
 // wraps [ErrAway] for no answer, a 5xx or a 200 that cannot be decoded. For any other status but 200, the error is
-// the bot's own message.
+// a [Refusal].
 func (c Client) Do(ctx context.Context, method, path string, body, reply any) error {
 	var text io.Reader
 	if body != nil {
 		text = strings.NewReader(jsonval.Compact(body))
 	}
-	request, err := http.NewRequestWithContext(ctx, method, c.URL+"/v1/requests"+path, text)
+	request, err := http.NewRequestWithContext(ctx, method, c.URL+"/v1"+path, text)
 	if err != nil {
 		return err
 	}
@@ -73,7 +87,7 @@ func (c Client) Do(ctx context.Context, method, path string, body, reply any) er
 	case response.StatusCode >= http.StatusInternalServerError:
 		return fmt.Errorf("%w: %s", ErrAway, problem.Error)
 	case response.StatusCode != http.StatusOK:
-		return errors.New(problem.Error)
+		return Refusal{response.StatusCode, problem.Error}
 	case err != nil:
 		return fmt.Errorf("%w: its answer cannot be read: %w", ErrAway, err)
 	}

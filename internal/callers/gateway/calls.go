@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,7 +16,6 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/internal/upstream"
 	"github.com/mastbot/mastbot/internal/work"
-	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
 const keepAliveEvery = 10 * time.Second
@@ -36,27 +34,45 @@ func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) *wa
 			to.refuse(g.explain(err))
 			return nil
 		}
-		_ = to.sendResult(toolResult{Content: []json.RawMessage{blockOf("It is withdrawn, and will not run.")}})
+		_ = to.sendResult(toolResult{Content: []json.RawMessage{blockOf("It is withdrawn. Whatever had not started will not run.")}})
+	case name == planTool:
+		return g.plan(ctx, to, holder)
 	case t == nil || !holder.MayUse(t.Server()):
-		words := fmt.Sprintf("Not run: there is no tool named %q. %s", plaintext.Clip(name, 100), g.Servers.Absences(holder.MayUse))
-		to.refuse(strings.TrimSpace(words))
+		to.refuse("Not run: " + g.noSuchTool(name, holder))
 	default:
-		return g.ask(ctx, to, holder, t)
+		call, reason := newCall(holder, t, args)
+		return g.ask(ctx, to, holder, requests.Question{Calls: []requests.NewCall{call}, Reason: reason})
 	}
 	return nil
 }
 
-// ask has policy judge a call. It then runs a read, reports a refusal, or returns the request to wait for.
-func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool) *waiting {
+func (g *Gateway) noSuchTool(name string, holder tokens.Holder) string {
+	return strings.TrimSpace(fmt.Sprintf("there is no tool named %q. %s", plaintext.Clip(name, 100), g.Servers.Absences(holder.MayUse)))
+}
+
+// newCall returns a caller's call to a tool. It takes the agent's reason out of args, unless the tool has an argument of that name.
+func newCall(holder tokens.Holder, t *upstream.Tool, args approval.Args) (_ requests.NewCall, reason string) {
+	if given, has := args[reasonArgument]; has && !declaresReason(t) {
+		reason, _ = given.(string)
+		delete(args, reasonArgument)
+	}
+	call := approval.Call{Origin: approval.FromGateway, Caller: holder.Name, Server: t.Server(), Tool: t.Name(), Args: args}
+	return requests.NewCall{Call: call, Schema: t.Schema}, reason
+}
+
+// ask has policy judge a call or a plan. It then runs a read, reports a refusal, or returns the request to wait for.
+func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, q requests.Question) *waiting {
 	hold := g.Requests.NewHold(holder.Name, holder.Hold)
-	call := approval.Call{Origin: approval.FromGateway, Caller: holder.Name, Server: t.Server(), Tool: t.Name(), Args: to.rpc.Params.Arguments}
-	a, err := g.Requests.Ask(ctx, requests.Question{Call: call, Token: holder.Digest, Hold: hold, Schema: t.Schema, Requester: holder.Owner})
+	q.Token = holder.Digest
+	q.Requester = holder.Owner
+	q.Hold = hold
+	a, err := g.Requests.Ask(ctx, q)
 	to.rpc.Params.Arguments = nil // a held call need not keep them
 	switch {
 	case err != nil:
 		to.refuse(g.explain(err))
 	case a.Decision == calls.Read:
-		g.read(ctx, to, t, a.Call)
+		g.read(ctx, to, a.Call)
 	case a.Request == nil:
 		to.refuse(calls.Words(a.Report(a.Call)))
 	default:
@@ -71,6 +87,8 @@ func repeatNotice(a requests.Answer) string {
 	switch {
 	case !a.Earlier:
 		return ""
+	case len(a.Request.Steps) > 1:
+		return fmt.Sprintf("The same plan was made before, so this joined it (request %s). No step runs twice.\n", a.Request.ID)
 	case a.Request.State.Ended():
 		return fmt.Sprintf("This call was not run again. What follows is the stored outcome of the same call, request %s.\n", a.Request.ID)
 	}
@@ -86,16 +104,21 @@ func (g *Gateway) resume(ctx context.Context, to *reply, holder tokens.Holder, i
 	return &waiting{to: to, caller: holder.Name, limit: holder.Hold, hold: hold, id: id, nextAttempt: nextAttempt}
 }
 
-// endHold records that a caller has stopped waiting, even if ctx has ended. collected is the request whose outcome
-// the caller was sent, or nil. A failure is only logged.
-func (g *Gateway) endHold(ctx context.Context, hold *requests.Hold, collected *approval.Request) {
+// endHold records that a caller has stopped waiting, even if ctx has ended. collected holds the requests whose outcomes
+// the caller was sent, or is nil. A failure is only logged.
+func (g *Gateway) endHold(ctx context.Context, hold *requests.Hold, collected approval.Plan) {
 	if err := hold.End(context.WithoutCancel(ctx), collected); err != nil {
 		g.Log.Warn("cannot note that a caller has stopped waiting", "error", err)
 	}
 }
 
 // read sends the arguments as policy judged them, and passes the result on as its server wrote it.
-func (g *Gateway) read(ctx context.Context, to *reply, t *upstream.Tool, call approval.Call) {
+func (g *Gateway) read(ctx context.Context, to *reply, call approval.Call) {
+	t := g.Servers.Tool(call.Tool)
+	if t == nil {
+		to.refuse("Not run: " + calls.ToolGone(call.Tool).Error())
+		return
+	}
 	if !g.reads.Take(call.Caller) {
 		to.refuse(fmt.Sprintf("Not run: %d of your reads are waiting for their servers, which is the limit. Try again when some have ended.", readsPerCaller))
 		return
@@ -113,90 +136,6 @@ func (g *Gateway) read(ctx context.Context, to *reply, t *upstream.Tool, call ap
 	default:
 		_ = to.send(g.Mask.ScrubJSON(result.JSON), result.Typed)
 	}
-}
-
-// waiting is a call that waits for a request's outcome.
-type waiting struct {
-	to     *reply
-	caller string
-	limit  time.Duration // on the wait
-	hold   *requests.Hold
-	id     string
-	// nextAttempt is the number of the wait to ask for if the request stays open.
-	nextAttempt int
-	// preface, if set, begins the answer.
-	preface string
-}
-
-// wait answers with a request's outcome. It answers "not yet" if the caller's hold time runs out first, or the bot
-// stops.
-func (g *Gateway) wait(ctx context.Context, w *waiting) {
-	defer g.endHold(ctx, w.hold, nil)
-	held, cancel := context.WithTimeout(ctx, w.limit)
-	defer cancel()
-	defer context.AfterFunc(g.Open, cancel)()
-	var r *approval.Request
-	var err error
-	for r == nil || !r.State.Ended() && held.Err() == nil {
-		queue.Aside(func() { w.to.keepAlive("Waiting for a person to approve request " + w.id) })
-		interval, cancel := context.WithTimeout(held, keepAliveEvery)
-		r, err = g.Requests.Wait(interval, w.caller, w.id, approval.State.Ended)
-		cancel()
-		if errors.Is(err, work.ErrNotFound) {
-			w.to.refuse(g.explain(err))
-			return
-		} else if err != nil && !queue.Sleep(held, time.Second) {
-			r = new(approval.Request)
-		}
-	}
-	g.endWait(ctx, w, r)
-}
-
-// endWait answers a held call with its request as it stands.
-func (g *Gateway) endWait(ctx context.Context, w *waiting, r *approval.Request) {
-	if !r.State.Ended() {
-		g.endHold(ctx, w.hold, nil) // first, so that a repeat which follows the answer at once joins the request
-		w.to.refuse(w.preface + notYet(w.id, r.State, w.nextAttempt))
-		return
-	}
-	if w.to.sendResult(outcome(r, w.preface)) == nil && ctx.Err() == nil && r.State.Started() {
-		g.endHold(ctx, w.hold, r)
-	}
-}
-
-// notYet tells a caller that its request is still open, and how to wait again. state is "" if it could not be read.
-func notYet(id string, state approval.State, attempt int) string {
-	words := cmp.Or(map[approval.State]string{
-		approval.Pending:  "This call has not run yet: it waits for a person's approval.",
-		approval.Approved: "This call has not run yet: it is approved, and about to start.",
-		approval.Running:  "This call is approved, and is still running.",
-	}[state], "What has become of this call cannot be read just now.")
-	return fmt.Sprintf(`%s Do not repeat it, or work around it. Its request ID is %s. Call %s with {"id": %[2]q, "attempt": %[4]d} for its result, or %s to withdraw it.`,
-		words, id, waitTool, attempt, withdrawTool)
-}
-
-// outcome returns the result for a request that has ended. That is the tool's own result if there is nothing to add.
-// Otherwise mastbot's explanation, such as an edit or a note, comes first, and the result has no structured content.
-func outcome(r *approval.Request, preface string) (result toolResult) {
-	e := *r.FullEnding()
-	// A result that does not say how the call ended, such as one that asks for input, cannot stand alone.
-	hasOutput := json.Unmarshal(r.Output, &result) == nil && result.IsError == (e.State != approval.Succeeded)
-	if hasOutput && e.Edited == nil && e.Note == "" && preface == "" {
-		result.Content = append([]json.RawMessage{}, result.Content...)
-		return result
-	}
-	if e.Edited != nil {
-		e.Edited = r.Mask.Args(e.Edited)
-	}
-	if hasOutput {
-		e.Result = nil
-		e.Reason = ""
-	}
-	words := preface + calls.Words(calls.Report(e))
-	if result.Structured != nil && (len(result.Content) == 0 || result.IsError) {
-		result.Content = append(result.Content, blockOf(string(result.Structured)))
-	}
-	return toolResult{Content: append([]json.RawMessage{blockOf(words)}, result.Content...), IsError: e.State != approval.Succeeded}
 }
 
 // explain returns what a caller is told about an error. An unexpected error is logged, and its text is not passed on.

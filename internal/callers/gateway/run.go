@@ -16,16 +16,16 @@ import (
 )
 
 const (
-	// outputLimit is how much of an approved call's result is kept for its caller.
+	// outputLimit is how much of an approved call's result is kept for its caller. The steps of a plan share it.
 	outputLimit = 2 << 20
 	retryAfter  = time.Second
 )
 
-// Run runs the approved call whose job it is given, whether or not its caller still waits.
+// Run runs the next approved call of the request or plan whose job it is given, whether or not its caller still waits.
 func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
 	leave := func() {}
 	defer func() { leave() }()
-	r, attempt, err := g.Requests.Take(ctx, lease, func(call approval.Call) (mustWait bool) {
+	turn, err := g.Requests.Take(ctx, lease, func(call approval.Call) (mustWait bool) {
 		if g.Servers.Awaits(call.Server) || !g.takePlace(call) {
 			return true
 		}
@@ -38,13 +38,14 @@ func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, e
 	switch {
 	case errors.Is(err, requests.ErrNotReady), errors.As(err, new(*people.Refusal)):
 		return work.Reschedule{After: retryAfter}, nil
-	case attempt != nil:
-		err = g.run(ctx, lease, r, attempt)
+	case turn.Attempt != nil:
+		err = g.run(ctx, lease, turn.Request, turn.Attempt)
 	}
-	if r == nil {
+	if turn.Plan == nil {
 		return work.Reschedule{Done: true}, err
 	}
-	return work.Reschedule{Done: true, Seen: r.Version}, err
+	next := turn.Plan.Next()
+	return work.Reschedule{Done: next == nil || next.State == approval.Pending, Seen: turn.Plan.Find(lease.Job).Version}, err
 }
 
 // takePlace reports whether a call's server and its caller both had a place for it.
@@ -78,7 +79,7 @@ func (g *Gateway) run(ctx context.Context, lease work.Lease, r *approval.Request
 	if claimed, err := attempt.Claim(ctx, call, requests.Conditions{Within: requests.LongestRun, Lease: &lease}); !claimed {
 		return err
 	}
-	result, err := t.Call(context.WithoutCancel(ctx), call.Caller, json.RawMessage(jsonval.Compact(call.Args)), outputLimit)
+	result, err := t.Call(context.WithoutCancel(ctx), call.Caller, json.RawMessage(jsonval.Compact(call.Args)), outputLimit/len(r.Steps))
 	var value approval.Args
 	if err == nil {
 		value, err = result.Value()

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"strings"
@@ -9,18 +10,33 @@ import (
 
 	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/upstream"
 )
 
 const (
 	waitTool     = "mastbot_wait"
 	withdrawTool = "mastbot_withdraw"
+	planTool     = "mastbot_plan"
+	// reasonArgument is offered on each tool that may need approval, and is no part of the call.
+	reasonArgument = "mastbot_reason"
 
 	instructions = "A call that changes something waits for a person's approval, so make the call rather than asking for permission. " +
+		"For two or more changes that you already know, call " + planTool + " once. " +
 		"If its result says that it has not run yet, call " + waitTool + " with the ID that it gives, and do not repeat the call."
 )
 
 // ownTools are offered to every caller, after the tools of the servers.
 var ownTools = []*mcp.Tool{{
+	Name: planTool,
+	Description: "Make several changes with one approval. Use this whenever you already know the exact arguments of two or more calls " +
+		"that change something, such as the same change to many items: separate calls would each interrupt a person. " +
+		"The steps run in order, once each, and stop at the first that fails. The result has each step's outcome.",
+	InputSchema: json.RawMessage(`{"type": "object", "required": ["steps", "reason"], "properties": {
+		"steps": {"type": "array", "minItems": 1, "maxItems": 50, "items": {"type": "object", "required": ["tool", "args"], "properties": {
+			"tool": {"type": "string", "description": "The name of another tool of this server"},
+			"args": {"type": "object", "additionalProperties": true, "description": "All of its arguments"}}}},
+		"reason": {"type": "string", "description": "Why, in a sentence or two, for the person who approves"}}}`),
+}, {
 	Name:        waitTool,
 	Description: "Wait for a call that has not run yet, and get its result.",
 	Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true},
@@ -65,8 +81,27 @@ func (g *Gateway) offered(holder tokens.Holder) []*mcp.Tool {
 		// a schema. A call that can be edited must be able to say so.
 		if !g.Policy.OnlyReads(spec.Name) {
 			spec.OutputSchema = nil
+			spec.InputSchema = withReason(t)
 		}
 		tools = append(tools, &spec)
 	}
 	return append(tools, ownTools...)
+}
+
+func declaresReason(t *upstream.Tool) bool {
+	return bytes.Contains(t.Schema, []byte(`"`+reasonArgument+`"`))
+}
+
+// withReason returns a tool's schema with reasonArgument added to its properties.
+func withReason(t *upstream.Tool) any {
+	var schema, properties map[string]json.RawMessage
+	if declaresReason(t) || json.Unmarshal([]byte(jsonval.Compact(t.Spec.InputSchema)), &schema) != nil || schema == nil {
+		return t.Spec.InputSchema
+	}
+	if json.Unmarshal(schema["properties"], &properties) != nil || properties == nil {
+		properties = map[string]json.RawMessage{}
+	}
+	properties[reasonArgument] = json.RawMessage(`{"type": "string", "description": "Why, in a sentence, for the person who approves"}`)
+	schema["properties"] = json.RawMessage(jsonval.Compact(properties))
+	return schema
 }

@@ -35,21 +35,15 @@ type Agent struct {
 	// merges is set if the agent merges edited arguments into the original ones, so that an edit cannot remove one.
 	merges   bool
 	settings func(url string) []File
-	// changes and reads hold globs for the agent's mutating and read-only tools.
-	changes, reads []string
 }
 
 // Agents lists the coding agents that the hook supports.
 var Agents = []Agent{{
 	Name: "claude-code", DefaultWait: 9 * time.Minute, before: "PreToolUse", after: []string{"PostToolUse", "PostToolUseFailure"},
 	isGateway: namedForGateway, allow: allowWithInput, settings: claudeSettings, ending: claudeEnding,
-	changes: []string{"Bash", "Edit", "Write", "NotebookEdit", "WebFetch", "mcp__*"},
-	reads:   []string{"Read", "Glob", "Grep", "WebSearch", "ToolSearch", "TodoWrite", "Task*", "Agent", "Skill", "AskUserQuestion", "*PlanMode"},
 }, {
 	Name: "codex", DefaultWait: 9 * time.Minute, before: "PreToolUse", after: []string{"PostToolUse"},
 	isGateway: namedForGateway, allow: allowWithInput, settings: codexSettings, ending: codexEnding, typesIntoShell: true, turnEnd: "Stop",
-	changes: []string{"Bash", "apply_patch", "mcp__*"},
-	reads:   []string{"update_plan", "view_image"},
 }, {
 	Name: "gemini-cli", DefaultWait: 50 * time.Second, before: "BeforeTool", after: []string{"AfterTool"}, noticeAfterCall: true, merges: true,
 	isGateway: func(e event) bool { return e.MCP.Server == gatewayName },
@@ -61,8 +55,6 @@ var Agents = []Agent{{
 		return answer
 	},
 	settings: geminiSettings, ending: geminiEnding,
-	changes: []string{"run_shell_command", "write_file", "replace", "web_fetch", "mcp_*"},
-	reads:   []string{"read_file", "read_many_files", "list_directory", "glob", "grep_search", "google_web_search", "write_todos"},
 }}
 
 // Find returns the agent with a name.

@@ -1,7 +1,7 @@
 // Package hook is the command that a coding agent runs before and after each of its own tool calls.
 //
-// Before a call, it asks the bot's approvals API, waits for the verdict and claims the request. Any error blocks the
-// call. After a call, it reports how the call ended. The two runs are separate processes, so the first leaves a
+// Before a call, it passes whatever its copy of the policy leaves to the agent. For any other call it asks the bot's
+// approvals API, waits for the verdict and claims the request. Any error blocks the call. After a call, it reports how the call ended. The two runs are separate processes, so the first leaves a
 // ticket in a file for the second.
 //
 // Start with [Hook.Run]. [Agents] holds what differs from one coding agent to the next.
@@ -10,7 +10,6 @@ package hook
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,7 +22,6 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/callers/client"
 	"github.com/mastbot/mastbot/internal/callers/wire"
-	"github.com/mastbot/mastbot/internal/requests/calls"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
@@ -102,98 +100,14 @@ func (h *Hook) callWithRetry(ctx context.Context, method, path string, body, rep
 	ctx, cancel := context.WithTimeout(ctx, awayLimit)
 	defer cancel()
 	for {
-		if err := h.client.Do(ctx, method, path, body, reply); !errors.Is(err, client.ErrAway) || !queue.Sleep(ctx, time.Second/2) {
+		err := h.client.Do(ctx, method, path, body, reply)
+		if client.HasStatus(err, http.StatusUnauthorized) {
+			h.forgetPolicy()
+		}
+		if !errors.Is(err, client.ErrAway) || !queue.Sleep(ctx, time.Second/2) {
 			return err
 		}
 	}
-}
-
-// before returns nil if a call is read-only, or is approved and claimed. If it gives up on a request, it tries to
-// withdraw it.
-func (h *Hook) before(ctx context.Context, e event) error {
-	ctx, cancel := context.WithTimeout(ctx, h.Wait)
-	defer cancel()
-	if err := h.Agent.refusal(e.Tool, e.Input); err != nil {
-		return err
-	}
-	var answer wire.Answer
-	switch err := h.callWithRetry(ctx, http.MethodPost, "", wire.Question{Key: rand.Text(), Tool: e.Tool, Args: e.Input, Dir: e.Dir}, &answer); {
-	case err != nil:
-		return fmt.Errorf("not run: %w", err)
-	case answer.State == wire.ReadOnly:
-		return nil
-	case answer.ID == "":
-		return errors.New(calls.Words(calls.Judgement{Decision: calls.Decision(answer.State), Reason: answer.Reason}.Report(approval.Call{Tool: e.Tool})))
-	}
-	err := h.awaitVerdict(ctx, answer)
-	if err == nil {
-		err = h.claim(ctx, e, answer.ID)
-	}
-	if err != nil { // nothing will run it now, so its card must not stay open
-		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyUpWithin)
-		defer cancel()
-		_ = h.client.Do(tidy, http.MethodDelete, "/"+answer.ID, nil, new(wire.Request))
-	}
-	return err
-}
-
-// awaitVerdict returns nil once a request is approved. Otherwise its error tells the model why the call did not run.
-func (h *Hook) awaitVerdict(ctx context.Context, answer wire.Answer) error {
-	r := wire.Request{State: approval.State(answer.State)}
-	for first := true; r.State == approval.Pending || first && r.State != approval.Approved; first = false {
-		if err := h.callWithRetry(ctx, http.MethodGet, "/"+answer.ID+"?wait="+pollFor.String(), nil, &r); ctx.Err() != nil {
-			return errors.New("not run: nobody approved it in time. Do not work around that; tell the user")
-		} else if err != nil {
-			return fmt.Errorf("not run: %w", err)
-		}
-	}
-	if r.State == approval.Approved {
-		return nil
-	}
-	ending := approval.Ending{State: r.State, Note: r.Note, Reason: r.Reason}
-	if r.EndedBy != (approval.Person{}) {
-		ending.By = []approval.Person{r.EndedBy}
-	}
-	return errors.New(calls.Words(calls.Report(ending)))
-}
-
-// claim claims the request, and lets the call through.
-func (h *Hook) claim(ctx context.Context, e event, id string) error {
-	folder, err := ticketFolder() // before the claim, which could otherwise never be reported on
-	if err != nil {
-		return fmt.Errorf("not run: %w", err)
-	}
-	t := ticket{Request: id, Nonce: rand.Text(), Turn: turnName(e), Tool: e.Tool}
-	var p wire.Permission
-	if err := h.callWithRetry(ctx, http.MethodPost, "/"+id+"/claim", wire.Claim{Nonce: t.Nonce}, &p); err != nil {
-		return fmt.Errorf("not run: %w", err)
-	}
-	for name := range e.Input {
-		if _, kept := p.Args[name]; !kept && h.Agent.merges {
-			return h.giveUp(ctx, t, fmt.Errorf("not run: %s took the argument %s out of the call, and %s would put it back. Make the call again as %s", p.EditedBy, name, h.Agent.Name, jsonval.Compact(p.Args)))
-		}
-	}
-	if err := h.Agent.refusal(e.Tool, p.Args); err != nil {
-		return h.giveUp(ctx, t, err)
-	}
-	t.EditedBy = p.EditedBy
-	t.Note = p.Note
-	t.Origin = p.Origin
-	e.Input = p.Args
-	if err := t.save(folder, e); err != nil {
-		return h.giveUp(ctx, t, fmt.Errorf("not run: %w", err))
-	}
-	if len(p.ApprovedBy) == 0 { // no person did, so the agent's own checks still apply
-		return nil
-	}
-	_, err = fmt.Fprintln(h.Out, jsonval.Compact(h.Agent.allow(p, t.modelNotice(p.Args))))
-	return err
-}
-
-// giveUp reports why a call that was claimed is blocked after all, and returns that.
-func (h *Hook) giveUp(ctx context.Context, t ticket, why error) error {
-	report := wire.Result{Nonce: t.Nonce, State: approval.Lapsed, Result: json.RawMessage(jsonval.Compact(why.Error()))}
-	return errors.Join(why, h.callWithRetry(ctx, http.MethodPost, "/"+t.Request+"/result", report, new(wire.Request)))
 }
 
 // after reports how a call ended. It does nothing for a call that has no ticket, such as a read.
@@ -203,7 +117,7 @@ func (h *Hook) after(ctx context.Context, e event) error {
 	if !found {
 		return err
 	}
-	if err := h.callWithRetry(ctx, http.MethodPost, "/"+t.Request+"/result", h.Agent.report(e, t), new(wire.Request)); err != nil {
+	if err := h.callWithRetry(ctx, http.MethodPost, "/requests/"+t.Request+"/result", h.Agent.report(e, t), new(wire.Request)); err != nil {
 		return fmt.Errorf("the call has run, and must not be repeated, but its result could not be reported: %w", err)
 	}
 	if notice := t.modelNotice(e.Input); h.Agent.noticeAfterCall && notice != "" {
@@ -219,7 +133,7 @@ func (h *Hook) afterTurn(ctx context.Context, e event) error {
 		if !found {
 			return err
 		}
-		if err := h.callWithRetry(ctx, http.MethodPost, "/"+t.Request+"/result", t.unheardOf(), new(wire.Request)); err != nil {
+		if err := h.callWithRetry(ctx, http.MethodPost, "/requests/"+t.Request+"/result", t.unheardOf(), new(wire.Request)); err != nil {
 			return err
 		}
 	}

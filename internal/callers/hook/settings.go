@@ -3,7 +3,6 @@ package hook
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,31 +15,42 @@ const (
 	hookTimeout = hookWait + time.Minute
 )
 
-// File holds settings to add to one file. Path is for a person to read, and is not always a real path.
+// File holds settings to add to one of an agent's files, which is in JSON or TOML.
 type File struct {
-	Path, Text string
+	// Path begins with ~ if the file is in the user's home, and is otherwise in the project.
+	Path string
+	// Moved names the variable, if any, that gives another place for the file's folder.
+	Moved    string
+	Settings jsonval.Object
+	// Note is for whoever adds the settings, and may be "".
+	Note string
 }
+
+// Text returns the settings as a file of their own.
+func (f File) Text() string {
+	if f.isTOML() {
+		return strings.TrimSpace(mergeTOML("", f.Settings))
+	}
+	return jsonval.Pretty(f.Settings)
+}
+
+func (f File) isTOML() bool { return strings.HasSuffix(f.Path, ".toml") }
+
+// PolicyText is what the bot's configuration needs, so that only what may leave the machine gets a card.
+const PolicyText = "policy:\n  leave_to_agent:\n    - when: call_effect in ['read', 'local']"
 
 // Settings returns the settings that connect the agent to the bot at url. With them, a hook that fails blocks the
-// call. The last File is for the bot's own configuration. url goes between a shell's single quotes, so it must hold
-// none.
-func (a Agent) Settings(url string) []File {
-	tools := strings.ReplaceAll(jsonval.Compact(slices.Concat(a.changes, a.reads)), ",", ", ")
-	lines := []string{"caller_tools: " + tools, "policy:", "  read_only:"}
-	for _, name := range a.reads { // one to a line, as in the list that init writes
-		lines = append(lines, "    - "+jsonval.Compact(name))
-	}
-	return append(a.settings(url), File{Path: "mastbot.yaml, on the bot, merged into the policy that is there", Text: strings.Join(lines, "\n")})
-}
+// call. url goes between a shell's single quotes, so it must hold none.
+func (a Agent) Settings(url string) []File { return a.settings(url) }
 
-// hooks returns an agent's hook settings. timeout is in the agent's own unit, and more is added to the hook before a
-// call. That hook exits with 2 on any failure, so a crash or a missing program blocks the call too.
-func hooks(agent, url string, timeout int64, more jsonval.Object, before string, after ...string) jsonval.Object {
-	command := hookCommand(agent, url)
-	entry := func(command string, more jsonval.Object) []jsonval.Object {
-		hook := jsonval.Object{"type": "command", "command": command, "timeout": timeout}
+// hooks returns an agent's hook settings. each is added to every hook, and more to the one before a call.
+// That hook exits with 2 on any failure, so a crash or a missing program blocks the call too.
+func hooks(command string, each, more jsonval.Object, before string, after ...string) jsonval.Object {
+	entry := func(command string, more jsonval.Object) []any {
+		hook := jsonval.Object{"type": "command", "command": command}
+		maps.Copy(hook, each)
 		maps.Copy(hook, more)
-		return []jsonval.Object{{"matcher": ".*", "hooks": []jsonval.Object{hook}}}
+		return []any{jsonval.Object{"matcher": ".*", "hooks": []any{hook}}}
 	}
 	all := jsonval.Object{before: entry(command+" || { echo 'mastbot did not allow this call.' >&2; exit 2; }", more)}
 	for _, name := range after {
@@ -53,42 +63,44 @@ func hookCommand(agent, url string) string {
 	return fmt.Sprintf("MASTBOT_URL='%s' mastbot hook %s --wait 1h", url, agent)
 }
 
-var blockOnFailure = jsonval.Object{"onFailure": "block"}
+var (
+	blockOnFailure   = jsonval.Object{"onFailure": "block"}
+	timeoutInSeconds = jsonval.Object{"timeout": hookTimeout.Seconds()}
+)
 
 func claudeSettings(url string) []File {
 	server := jsonval.Object{"type": "http", "url": url + "/mcp", "headers": jsonval.Object{"Authorization": "Bearer ${MASTBOT_TOKEN}"}}
 	return []File{
-		{".mcp.json", jsonval.Pretty(jsonval.Object{"mcpServers": jsonval.Object{gatewayName: server}})},
-		{"~/.claude/settings.json", jsonval.Pretty(jsonval.Object{
-			"permissions": jsonval.Object{"allow": []string{"mcp__" + gatewayName}},
-			"hooks":       hooks("claude-code", url, int64(hookTimeout.Seconds()), blockOnFailure, "PreToolUse", "PostToolUse", "PostToolUseFailure"),
-		})},
+		{Path: ".mcp.json", Settings: jsonval.Object{"mcpServers": jsonval.Object{gatewayName: server}}},
+		{Path: "~/.claude/settings.json", Moved: "CLAUDE_CONFIG_DIR", Settings: jsonval.Object{
+			"permissions": jsonval.Object{"allow": []any{"mcp__" + gatewayName}},
+			"hooks":       hooks(hookCommand("claude-code", url), timeoutInSeconds, blockOnFailure, "PreToolUse", "PostToolUse", "PostToolUseFailure"),
+		}},
 	}
 }
 
 func codexSettings(url string) []File {
-	all := hooks("codex", url, int64(hookTimeout.Seconds()), blockOnFailure, "PreToolUse", "PostToolUse")
+	all := hooks(hookCommand("codex", url), timeoutInSeconds, blockOnFailure, "PreToolUse", "PostToolUse")
 	// Codex would take this hook's failure for an order to go on working.
-	all["Stop"] = []jsonval.Object{{"hooks": []jsonval.Object{{"type": "command", "command": hookCommand("codex", url) + " || true"}}}}
+	all["Stop"] = []any{jsonval.Object{"hooks": []any{jsonval.Object{"type": "command", "command": hookCommand("codex", url) + " || true"}}}}
+	server := jsonval.Object{"url": url + "/mcp", "bearer_token_env_var": "MASTBOT_TOKEN", "default_tools_approval_mode": "approve"}
 	return []File{
-		{"~/.codex/config.toml", fmt.Sprintf(`# Codex skips a hook that you have not trusted, and does not say so. Trust these with /hooks.
-[mcp_servers.%s]
-url = %q
-bearer_token_env_var = "MASTBOT_TOKEN"
-required = true
-default_tools_approval_mode = "approve"
-
-# With a terminal, Codex can type into a running command, and no hook sees that.
-[features]
-unified_exec_tty = false`, gatewayName, url+"/mcp")},
-		{"~/.codex/hooks.json", jsonval.Pretty(jsonval.Object{"hooks": all})},
+		{Path: "~/.codex/config.toml", Moved: "CODEX_HOME", Settings: jsonval.Object{
+			"mcp_servers." + gatewayName: server,
+			// With a terminal, Codex can type into a running command, and no hook sees that.
+			"features": jsonval.Object{"unified_exec_tty": false},
+		}},
+		{
+			Path: "~/.codex/hooks.json", Moved: "CODEX_HOME", Settings: jsonval.Object{"hooks": all},
+			Note: "Codex skips a hook that you have not trusted, and does not say so. Trust these with /hooks.",
+		},
 	}
 }
 
 func geminiSettings(url string) []File {
 	server := jsonval.Object{"httpUrl": url + "/mcp", "headers": jsonval.Object{"Authorization": "Bearer $MASTBOT_TOKEN"}, "trust": true}
-	return []File{{"~/.gemini/settings.json", jsonval.Pretty(jsonval.Object{
-		"mcpServers": jsonval.Object{gatewayName: server},
-		"hooks":      hooks("gemini-cli", url, hookTimeout.Milliseconds(), nil, "BeforeTool", "AfterTool"),
-	})}}
+	// In GitHub Actions, Gemini CLI gives a hook only the variables that its settings name.
+	token := jsonval.Object{"MASTBOT_TOKEN": "${MASTBOT_TOKEN:-}", "MASTBOT_TOKEN_FILE": "${MASTBOT_TOKEN_FILE:-}"}
+	all := hooks(hookCommand("gemini-cli", url), jsonval.Object{"timeout": hookTimeout.Milliseconds(), "env": token}, nil, "BeforeTool", "AfterTool")
+	return []File{{Path: "~/.gemini/settings.json", Settings: jsonval.Object{"mcpServers": jsonval.Object{gatewayName: server}, "hooks": all}}}
 }

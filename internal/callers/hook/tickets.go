@@ -38,13 +38,16 @@ func (t ticket) modelNotice(args approval.Args) string {
 // ticketLife is the age at which a ticket is removed, if its call was never reported on.
 const ticketLife = 24 * time.Hour
 
-// ticketFolder returns the folder that holds the user's tickets, and creates it if need be.
-func ticketFolder() (string, error) {
+// ticketFolder returns the folder that holds the user's tickets.
+func ticketFolder() (string, error) { return cacheFolder("claims") }
+
+// cacheFolder returns one of the hook's private folders, and creates it if need be.
+func cacheFolder(name string) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	folder := filepath.Join(cache, "mastbot", "claims")
+	folder := filepath.Join(cache, "mastbot", name)
 	return folder, os.MkdirAll(folder, 0o700)
 }
 

@@ -16,6 +16,9 @@ type Request struct {
 	Server       string            `json:"server,omitempty"`
 	Tool         string            `json:"tool"`
 	Dir          string            `json:"cwd,omitempty"`
+	Place        approval.Place    `json:"place,omitempty"`
+	Files        []string          `json:"files,omitempty"` // their names
+	Effect       *approval.Effect  `json:"effect,omitempty"`
 	Args         approval.Args     `json:"args"`
 	ProposedArgs approval.Args     `json:"proposed_args,omitzero"`
 	Digest       string            `json:"digest"`
@@ -45,7 +48,7 @@ type Request struct {
 func Show(r *approval.View) Request {
 	v := Request{
 		ID: r.ID, State: r.State, Revision: r.Revision, Origin: r.Origin, Caller: r.Caller, Server: r.Server, Tool: r.Tool, Dir: r.Dir, Digest: r.Digest,
-		Args: r.Args, ProposedArgs: r.Proposed, Purpose: r.Purpose,
+		Args: r.Args, ProposedArgs: r.Proposed, Purpose: r.Purpose, Place: r.Place, Files: r.Files, Effect: r.Effect,
 		Rule: r.Terms.Rule, Channel: r.Terms.Channel, Votes: r.Votes, Needs: r.Awaited(), Preview: r.Preview, Created: r.Created, Deadline: r.Deadline,
 	}
 	if r.Requester != nil {

@@ -13,21 +13,45 @@ import (
 // Question is the body of POST /v1/requests.
 type Question struct {
 	// Key makes it safe to send a Question again. The caller picks a new one for each call.
-	Key    string        `json:"key"`
-	Tool   string        `json:"tool"`
-	Args   approval.Args `json:"args"`
-	Reason string        `json:"reason,omitempty"`
-	Dir    string        `json:"cwd,omitempty"`
+	Key    string          `json:"key"`
+	Tool   string          `json:"tool"`
+	Args   approval.Args   `json:"args"`
+	Reason string          `json:"reason,omitempty"`
+	Dir    string          `json:"cwd,omitempty"`
+	Place  approval.Place  `json:"place,omitempty"`
+	Files  []approval.File `json:"files,omitempty"`
 	// Schema is the JSON Schema of Args. Without it, the bot makes one from the types of Args.
 	Schema json.RawMessage `json:"schema,omitempty"`
 }
 
 // Answer is the reply to a Question. If the call has a request, ID names it and State is its state. Otherwise ID is
-// "", and State is [ReadOnly] or the decision that stopped the call.
+// "", and State is [ReadOnly], [LeftToAgent] or the decision that stopped the call.
 type Answer struct {
 	ID     string `json:"id,omitempty"`
 	State  string `json:"state"`
 	Reason string `json:"reason,omitempty"`
+}
+
+// Plan is the body of POST /v1/plans.
+type Plan struct {
+	Key    string `json:"key"`
+	Steps  []Step `json:"steps"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Step is one call of a Plan.
+type Step struct {
+	Tool   string          `json:"tool"`
+	Args   approval.Args   `json:"args"`
+	Schema json.RawMessage `json:"schema,omitempty"`
+}
+
+// PlanAnswer is the reply to a Plan. Requests holds the ID of each step, in order, and State is that of the first.
+// If the plan was stopped, there are none, and State is the decision that stopped it.
+type PlanAnswer struct {
+	Requests []string `json:"requests,omitempty"`
+	State    string   `json:"state"`
+	Reason   string   `json:"reason,omitempty"`
 }
 
 // Claim is the body of a claim. Its nonce names one attempt to run.
@@ -81,3 +105,6 @@ const OriginHeader = "Mastbot-Origin"
 
 // ReadOnly is the state in an Answer for a call that needs no request.
 const ReadOnly = "read_only"
+
+// LeftToAgent is the state in an Answer for a hook's call that its agent's own checks decide.
+const LeftToAgent = "left_to_agent"

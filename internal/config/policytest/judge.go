@@ -26,7 +26,7 @@ func Judge(file *config.File, c Case) (f Finding, err error) {
 	if err != nil {
 		return f, err
 	}
-	call = approval.Call{Tool: c.Tool, Caller: c.Caller, Requester: requesterOf(rules, c), At: c.Now}
+	call = approval.Call{Tool: c.Tool, Caller: c.Caller, Requester: requesterOf(rules, c), At: c.Now, Dir: c.Dir, Place: c.Place}
 	if call.Args, err = approval.Normalize(c.Args); err != nil {
 		return f, err
 	}
@@ -68,7 +68,7 @@ func possibleServers(file *config.File, rules *policy.Policy, servers map[string
 	if c.Server != nil {
 		return []string{*c.Server}
 	}
-	ownTool := c.Caller != "" && rules.IsCallerTool(c.Tool) || rules.ReadsOnlyForCallers(c.Tool)
+	ownTool := c.Caller != "" && rules.IsCallerTool(c.Tool) || rules.ReadsOnlyForCallers(c.Tool) || rules.IsHookTool(c.Tool)
 	if c.Origin.CallerRuns() || c.Origin == "" && ownTool {
 		return []string{""}
 	}
@@ -89,6 +89,8 @@ func originOf(rules *policy.Policy, c Case, server string) approval.Origin {
 	switch {
 	case c.Origin != "":
 		return c.Origin
+	case server == "" && rules.IsHookTool(c.Tool):
+		return approval.FromHook
 	case server != "" && c.Caller != "":
 		return approval.FromGateway
 	case server == "" && (c.Caller != "" || rules.IsCallerTool(c.Tool)):
@@ -98,12 +100,23 @@ func originOf(rules *policy.Policy, c Case, server string) approval.Origin {
 }
 
 // rulingOn judges a case's call. A case that names no caller stands for any caller, so no caller's list of
-// servers limits it.
+// servers or tools limits it.
 func rulingOn(rules *policy.Policy, call approval.Call) approval.Ruling {
-	if call.Caller == "" && (!call.Origin.CallerRuns() || rules.IsCallerTool(call.Tool)) {
+	if call.Caller == "" && (!call.Origin.CallerRuns() || rules.CallersMayAsk(call)) {
 		return rules.Judge(call)
 	}
 	return rules.JudgeAsked(call)
+}
+
+// effectOf gives what call_effect is for a hook's call, and what effect(args.command) is for any other. It is nil if
+// there is neither.
+func effectOf(rules *policy.Policy, call approval.Call, secrets mask.Mask) *approval.Effect {
+	if _, hasCommand := call.Args["command"].(string); call.Origin != approval.FromHook && !hasCommand {
+		return nil
+	} else if call.Origin != approval.FromHook {
+		call = approval.Call{Origin: approval.FromHook, Tool: "Bash", Args: call.Args}
+	}
+	return new(rules.Effect(call, secrets.Args(call.Args)))
 }
 
 func serverLabel(name string) string {
@@ -130,6 +143,7 @@ func find(rules *policy.Policy, call approval.Call) Finding {
 	decision := calls.Judge(nil, ruling, rules.OnMutationOf(call)).Decision
 	terms, _ := rules.Terms(call) // of use only if Judge has found its rule
 	f := Finding{Call: show(call), Origin: call.Origin, Class: ruling.Class, Reason: secrets.Text(ruling.Reason), Result: resultOf(decision, terms)}
+	f.Effect = effectOf(rules, call, secrets)
 	if ruling.Class == approval.Mutating {
 		f.Rule = terms.Rule
 	}
@@ -159,7 +173,7 @@ func resultOf(decision calls.Decision, terms approval.Terms) json.RawMessage {
 	default:
 		seats := map[string]int{}
 		for _, seat := range terms.Seats {
-			seats[seat.Role] = seat.Count
+			seats[seat.Name()] = seat.Count
 		}
 		result = seats
 	}

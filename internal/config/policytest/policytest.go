@@ -29,13 +29,15 @@ type Case struct {
 	// Origin is "" if the case leaves it to be worked out.
 	Origin approval.Origin `json:"origin"`
 	// Server is nil if the case leaves it to be worked out, and "" for a tool that is on no server.
-	Server    *string   `json:"server"`
-	Caller    string    `json:"caller"`
-	Requester string    `json:"requester"`
-	Now       time.Time `json:"now"`
+	Server    *string        `json:"server"`
+	Caller    string         `json:"caller"`
+	Requester string         `json:"requester"`
+	Now       time.Time      `json:"now"`
+	Dir       string         `json:"cwd"`
+	Place     approval.Place `json:"place"`
 	// Hinted stands for a server's readOnlyHint, since no server is started. It counts if Server's hints are trusted.
 	Hinted bool `json:"read_only_hint"`
-	// Expect is read_only, denied, apply, dry_run or any_approver, or the seats that a card needs, such as
+	// Expect is read_only, left_to_agent, denied, apply, dry_run or any_approver, or the seats that a card needs, such as
 	// {"sre":2}.
 	Expect json.RawMessage `json:"expect"`
 }
@@ -50,13 +52,15 @@ type Finding struct {
 	Reason  string          `json:"reason,omitempty"`
 	Rule    string          `json:"rule,omitempty"`
 	Preview string          `json:"preview,omitempty"`
+	// Effect is set for a hook's call, and for any other that has a command.
+	Effect *approval.Effect `json:"effect,omitempty"`
 	// Terms is set if there would be a card.
 	Terms *approval.Terms `json:"-"`
 }
 
 const anyApprover = "any_approver"
 
-var words = []string{"read_only", "denied", "apply", "dry_run", anyApprover}
+var words = []string{"read_only", "left_to_agent", "denied", "apply", "dry_run", anyApprover}
 
 // Meets reports whether the finding is what a case expects. It compares bytes, so Expect must be compact JSON
 // with sorted keys, as [Read] leaves it.

@@ -80,7 +80,9 @@ func (d *Draft) String() string {
 	}
 	section("Where the tools come from.", "mcp_servers", d.Servers)
 	section("Who may approve: a name for the audit record, and their Slack member ID.", "approvers", d.Approvers)
-	fmt.Fprintf(&text, "policy:\n  channel: %s # where cards go\n  # For deny rules, two approvers, or a diff on the card, see the recipes in docs/policy.md.\n  # Every tool needs approval until it is listed here.", jsonval.Compact(d.Channel))
+	fmt.Fprintf(&text, "policy:\n  channel: %s # where cards go\n  # For deny rules, two approvers, or a diff on the card, see the recipes in docs/policy.md.\n", jsonval.Compact(d.Channel))
+	text.WriteString("  # Through a hook, a coding agent gets a card only for what may leave its machine.\n  leave_to_agent:\n    - when: call_effect in ['read', 'local']\n")
+	text.WriteString("  # Every tool of a server needs approval until it is listed here.")
 	if d.reads != nil {
 		text.WriteString(" These look read-only: check each, and remove its #.")
 	}

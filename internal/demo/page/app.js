@@ -183,8 +183,12 @@ function drawModal() {
   if (!history.state.overlaid) move({overlaid: true}); // so that Back has a step to undo
 }
 
+$('scenes').addEventListener('click', async ({target}) => {
+  if (target.value && await act({do: 'try', label: target.value})) show(state.home);
+});
+
 function drawCluster() {
-  $('cluster').hidden = !state.cluster;
+  $('cluster').hidden = $('scenes').hidden = !state.cluster;
   redraw($('cluster'), state.cluster, () => [el('h2', {}, 'Pretend cluster'), state.cluster?.map(d =>
     el('div', {className: `deployment ${d.p99_ms > 500 ? 'slow' : ''}`},
       el('b', {}, d.name), el('span', {className: 'latency'}, `${d.p99_ms} ms`),

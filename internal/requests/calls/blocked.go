@@ -26,9 +26,9 @@ type Block struct {
 }
 
 // Add blocks the call of a request that was rejected or ended unknown, and the original of a call that was
-// edited. An expired call is blocked only for the hosted agent. salt must be the one that later lookups digest
-// their calls with. waiting counts the messages in the hosted agent's inbox.
-func (b *Blocked) Add(r *approval.Request, salt string, waiting int) {
+// edited. An expired call is blocked only for the hosted agent. proposed and digest identify the call as it was asked for and as it
+// stands, in the way that later lookups do. waiting counts the messages in the hosted agent's inbox.
+func (b *Blocked) Add(r *approval.Request, proposed, digest string, waiting int) {
 	block := Block{Earlier: waiting}
 	if r.Origin != approval.FromAgent {
 		block = Block{Request: r.ID, Until: r.Ended.Add(BlockFor)}
@@ -43,11 +43,8 @@ func (b *Blocked) Add(r *approval.Request, salt string, waiting int) {
 	if r.State == approval.Expired && r.Origin != approval.FromAgent { // nobody said no, and a caller has no person who could ask again
 		return
 	}
-	digest := r.Call.Digest(salt)
-	proposed := r.Call
-	proposed.Args = r.Proposed
-	if r.Proposed != nil && proposed.Digest(salt) != digest {
-		add(proposed.Digest(salt), "was replaced by a person's edit")
+	if proposed != digest {
+		add(proposed, "was replaced by a person's edit")
 	}
 	switch r.State {
 	case approval.Rejected:

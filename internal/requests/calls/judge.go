@@ -35,9 +35,10 @@ const Unattended = "on_mutation: apply"
 // Decision is what happens to a proposed call.
 type Decision string
 
-// The decisions. Only Read and Apply run without a verdict.
+// The decisions. Only Read, Left and Apply run without a verdict.
 const (
 	Read    Decision = "read"
+	Left    Decision = "left_to_agent"
 	Park    Decision = "awaiting_approval"
 	Apply   Decision = "apply"
 	DryRun  Decision = "dry_run"
@@ -64,6 +65,8 @@ func Judge(invalid error, ruling approval.Ruling, onMutation string) Judgement {
 		return Judgement{Decision: Denied, Reason: ruling.Reason}
 	case ruling.Class == approval.ReadOnly:
 		return Judgement{Decision: Read}
+	case ruling.Class == approval.LeftToAgent:
+		return Judgement{Decision: Left}
 	case onMutation == OnMutationApply:
 		return Judgement{Decision: Apply}
 	case onMutation == OnMutationDryRun:

@@ -14,21 +14,6 @@ import (
 var (
 	shells       = lazy.Regexp(`^(?:(?:ba|da|a|z|k|mk|c|tc|fi)?sh|su|\$SHELL)$`)
 	interpreters = lazy.Regexp(`^(?:i?python|pypy|node|nodejs|deno|ts-node|tsx|ruby|irb|perl|php|lua|tclsh|pwsh|nu|jshell|iex|ghci|julia|R)[\d.]*$`)
-	// wrappers run the command that follows their own options.
-	wrappers = []string{"env", "sudo", "doas", "exec", "command", "nohup", "nice", "timeout", "stdbuf", "setsid", "busybox", "npx"}
-	// runners run the command that follows their subcommand "run".
-	runners = []string{"uv", "poetry", "pipenv"}
-	// wrapperOperand fits what a wrapper takes before its command: an option, a variable or an amount.
-	wrapperOperand = lazy.Regexp(`^(?:-.*|\w+=.*|[\d.]+[smhd]?)$`)
-	// wrapperTakesValue lists, by wrapper, the options whose next word is not the command.
-	wrapperTakesValue = map[string][]string{
-		"sudo":    {"-u", "-g", "-D", "--user", "--group"},
-		"doas":    {"-u"},
-		"env":     {"-u", "-C"},
-		"timeout": {"-s", "--signal"},
-		"npx":     {"-p", "--package"},
-		"uv":      {"--with", "--python", "--project"},
-	}
 	// startsShell fits an option with which sudo or doas starts a shell if it is given no command.
 	startsShell = lazy.Regexp(`^(?:-[a-zA-Z]*[is]|--login|--shell)$`)
 	// staysOpen fits Python's -i among other letters. Perl and Ruby mean something else by it.
@@ -55,7 +40,7 @@ func InteractiveProgram(script string) (program string) {
 			piped[n.Y] = n.Op == syntax.Pipe || n.Op == syntax.PipeAll
 		case *syntax.Stmt:
 			if call, isSimple := n.Cmd.(*syntax.CallExpr); isSimple && !piped[n] && !slices.ContainsFunc(n.Redirs, givesInput) {
-				program = cmp.Or(program, interactiveIn(wordsOf(call)))
+				program = cmp.Or(program, interactiveIn(readWords(script, call), 0))
 			}
 		}
 		return program == ""
@@ -75,54 +60,30 @@ func givesInput(redirect *syntax.Redirect) bool {
 	return slices.Contains([]syntax.RedirOperator{syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc}, redirect.Op)
 }
 
-// wordsOf returns a command's words. A word that uses $SHELL becomes "$SHELL", and any other that is not plain
-// text becomes "".
-func wordsOf(call *syntax.CallExpr) []string {
-	words := make([]string, len(call.Args))
-	for i, arg := range call.Args {
-		words[i], _ = plainWord(arg.Parts, "")
-		syntax.Walk(arg, func(node syntax.Node) bool {
-			if variable, ok := node.(*syntax.ParamExp); ok && variable.Param != nil && variable.Param.Value == "SHELL" {
-				words[i] = "$SHELL"
-			}
-			return true
-		})
-	}
-	return words
-}
-
-// interactiveIn is InteractiveProgram for the words of one command.
-func interactiveIn(words []string) string {
-	if len(words) == 0 {
+// interactiveIn is InteractiveProgram for the words of one command, which stands inside some number of wrappers.
+func interactiveIn(words []word, wrappers int) string {
+	words = words[countAssignments(words):]
+	if len(words) == 0 || wrappers > maxWrappers {
 		return ""
 	}
-	name, args := path.Base(words[0]), words[1:]
-	switch {
-	case shells().MatchString(name), interpreters().MatchString(name):
+	name, args := path.Base(words[0].text), textsOf(words[1:])
+	if strings.HasPrefix(name, "${SHELL") {
+		name = "$SHELL"
+	}
+	if shells().MatchString(name) || interpreters().MatchString(name) {
 		return interactiveWith(name, args)
-	case name == "command" && slices.Contains(args, "-v"):
-		return ""
-	case slices.Contains(runners, name) && len(args) > 0 && args[0] == "run":
-		return interactiveIn(wrappedCommand(name, args[1:]))
-	case !slices.Contains(wrappers, name):
+	}
+	e := lookUp(name)
+	if e == nil {
 		return ""
 	}
-	command := wrappedCommand(name, args)
-	if len(command) == 0 && (name == "sudo" || name == "doas") && slices.ContainsFunc(args, startsShell().MatchString) {
+	if _, m := e.judge(name, e.invoke(words[1:], nil)); m != nil && len(m.commands) > 0 && !slices.Contains(m.commands[0], fedWord) {
+		return interactiveIn(m.commands[0], wrappers+1)
+	}
+	if (name == "sudo" || name == "doas") && slices.ContainsFunc(args, startsShell().MatchString) {
 		return name
 	}
-	return interactiveIn(command)
-}
-
-// wrappedCommand returns the words that follow a wrapper's own.
-func wrappedCommand(wrapper string, args []string) []string {
-	for i, arg := range args {
-		isValue := i > 0 && slices.Contains(wrapperTakesValue[wrapper], args[i-1])
-		if !isValue && !wrapperOperand().MatchString(arg) {
-			return args[i:]
-		}
-	}
-	return nil
+	return ""
 }
 
 // interactiveWith is InteractiveProgram for one shell or interpreter and its arguments.

@@ -3,8 +3,8 @@ package shell
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
-	"unicode"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -14,7 +14,7 @@ var errNotPlain = errors.New("shell: its words alone do not say what it does, as
 // PlainCommands returns the words of each simple command in a script, as the programs would get them.
 // It is strict: it gives an error for any script that could do more than those words say.
 func PlainCommands(script string) (commands [][]string, _ error) {
-	if strings.ContainsFunc(script, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) { // shells differ on these
+	if hasControls(script) {
 		return nil, errNotPlain
 	}
 	file, err := Parse(script)
@@ -27,6 +27,9 @@ func PlainCommands(script string) (commands [][]string, _ error) {
 		case nil, *syntax.File, *syntax.BinaryCmd, *syntax.Comment:
 		case *syntax.Stmt:
 			allPlain = allPlain && !n.Background && !n.Coprocess && n.Cmd != nil
+		case *syntax.Redirect:
+			allPlain = allPlain && discards(n)
+			return false
 		case *syntax.CallExpr:
 			var words []string
 			for _, word := range n.Args {
@@ -71,4 +74,19 @@ func plainWord(parts []syntax.WordPart, special string) (word string, plain bool
 		word += text
 	}
 	return word, true
+}
+
+// discards reports whether a redirection only joins standard output and error, or uses /dev/null.
+func discards(r *syntax.Redirect) bool {
+	target, _ := plainWord(r.Word.Parts, "")
+	if r.N != nil && !slices.Contains([]string{"0", "1", "2"}, r.N.Value) {
+		return false
+	}
+	switch r.Op {
+	case syntax.DplOut:
+		return target == "1" || target == "2"
+	case syntax.RdrIn, syntax.RdrOut, syntax.AppOut:
+		return target == "/dev/null"
+	}
+	return false
 }

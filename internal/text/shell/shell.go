@@ -1,7 +1,9 @@
 // Package shell reads shell scripts for policy, masks and hooks, so that all three see the same commands.
 //
-// It reads a script as Bash, and gives an error for one that does not parse. It never runs one. Start with
-// [Parse].
+// It reads a script as Bash, and gives an error for one that does not parse. It never runs one.
+//
+// [ReadScript] gives a script's effect and commands, by the table in the folder programs. [ReadCall] does so for a
+// coding agent's tool. [PlainCommands] is the strict reading, and [Parse] gives the tree.
 package shell
 
 import (

@@ -21,7 +21,7 @@ var stubs = []string{"aa", "bb", "cc"}
 func generate(r *rand.Rand) string {
 	pieces := []string{
 		" ", " ", "\t", "\n", "\n", ";", " && ", " || ", "|", "&", "|&", "#", " #", " # note ", "\\", "\\\n", "\\\n", "\\\\\n",
-		"'", "''", `"`, `""`, "' '", "'\n'", "\"\\\n\"", "$", "!", "! ", "=", "%", "}", "]", "`", "(", ")", "\u00a0", "\r",
+		"'", "''", `"`, `""`, "' '", "'\n'", "\"\\\n\"", "$", "!", "! ", "=", "%", "}", "]", "`", "(", ")", "\u00a0", "\r", " 2>&1", ">/dev/null ", "&>/dev/null ",
 	}
 	script := stubs[r.IntN(len(stubs))]
 	for range 1 + r.IntN(8) {
@@ -34,6 +34,18 @@ func generate(r *rand.Rand) string {
 	return script
 }
 
+// stubFolder returns a folder of programs that only log their words.
+func stubFolder(t *testing.T) string {
+	folder := t.TempDir()
+	for _, stub := range stubs {
+		text := "#!/bin/sh\nline=" + stub + "\nfor word; do line=\"$line,$word\"; done\nprintf '%s\\036' \"$line\" >>\"$LOG\"\n"
+		if err := os.WriteFile(filepath.Join(folder, stub), []byte(text), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return folder
+}
+
 // ranUnder runs a script in a folder, with only the stubs on its PATH, and returns the words of each stub that ran.
 func ranUnder(t *testing.T, program, folder, script string) []string {
 	log := filepath.Join(folder, "log")
@@ -44,19 +56,13 @@ func ranUnder(t *testing.T, program, folder, script string) []string {
 	cmd.Dir, cmd.Env = folder, []string{"PATH=" + folder, "LOG=" + log}
 	_, _ = cmd.CombinedOutput() // many scripts name a program that does not exist
 	text, _ := os.ReadFile(log)
-	return strings.FieldsFunc(string(text), func(r rune) bool { return r == ';' })
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\036' })
 }
 
 func TestEveryProgramThatARealShellRunsWasSeen(t *testing.T) {
 	for _, name := range []string{"bash", "dash"} {
 		t.Run(name, func(t *testing.T) {
-			program, folder := redistest.Need(t, name), t.TempDir()
-			for _, stub := range stubs {
-				text := "#!/bin/sh\nline=" + stub + "\nfor word; do line=\"$line,$word\"; done\nprintf '%s;' \"$line\" >>\"$LOG\"\n"
-				if err := os.WriteFile(filepath.Join(folder, stub), []byte(text), 0o700); err != nil {
-					t.Fatal(err)
-				}
-			}
+			program, folder := redistest.Need(t, name), stubFolder(t)
 			r, runs := rand.New(rand.NewPCG(1, 2)), 0
 			for range 4000 {
 				script := generate(r)
@@ -66,7 +72,7 @@ func TestEveryProgramThatARealShellRunsWasSeen(t *testing.T) {
 				}
 				var seen []string
 				for _, words := range commands {
-					seen = append(seen, strings.Split(strings.Join(words, ","), ";")...)
+					seen = append(seen, strings.Join(words, ","))
 				}
 				for _, ran := range ranUnder(t, program, folder, script) {
 					runs++

@@ -43,7 +43,7 @@ func (s *sender) queueHolders(seats ...approval.Seat) {
 // Slack refuses to write to, and returns a transient failure so that it is tried again.
 func (s *sender) tellOutsiders() error {
 	lead := s.out.Card.Lead()
-	if lead.State != approval.Pending {
+	if lead.State != approval.Pending || lead.Terms.OnlyRequester() {
 		return nil
 	}
 	stored := len(s.state.ToTell)

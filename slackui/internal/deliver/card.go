@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/slackid"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 	"github.com/mastbot/mastbot/slackui/internal/client"
@@ -40,7 +42,7 @@ func (s *sender) deliverCard() error {
 		return tooSoon(wait)
 	}
 	s.state.ShowsApproval = card.Lead().State != approval.Pending
-	if s.state.Root.Channel != s.channel() { // an edit put it under another rule
+	if !s.isHome(s.state.Root) { // an edit put it under another rule
 		s.keepCopy(s.state.Root)
 		s.state.Queued = s.state.Queued && s.state.Root.TS == ""
 		s.state.Root = outgoing.Place{}
@@ -126,11 +128,16 @@ func (s *sender) tellRefused(n outgoing.Notice) {
 	case people.Overdue:
 		words = render.RefusalWords(refusal)
 	}
-	s.Client.Whisper(s.ctx, s.Log, client.Audience{User: n.Person.SlackID, Channel: s.channel()}, words)
+	s.Client.Whisper(s.ctx, s.Log, client.Audience{User: n.Person.SlackID, Channel: cmp.Or(s.state.Root.Channel, s.channel())}, words)
 }
 
-// channel is where the thread's card belongs.
+// channel is where the thread's card belongs: a channel, or the person in whose direct messages it is.
 func (s *sender) channel() string { return s.out.Card.Lead().Terms.Channel }
+
+// isHome reports whether a post is where the card belongs. Slack knows a direct message by an ID of its own.
+func (s *sender) isHome(post outgoing.Place) bool {
+	return post.Channel == s.channel() || slackid.IsUser(s.channel()) && strings.HasPrefix(post.Channel, "D")
+}
 
 // tellConversation adds a notice for the conversation that the thread's card comes from, if there is one.
 func (s *sender) tellConversation(commit *work.Commit, n outgoing.Notice) {
@@ -144,7 +151,7 @@ func (s *sender) adopt(post outgoing.Place) {
 	switch {
 	case post.TS == "", post == s.state.Root, slices.Contains(s.state.Copies, post):
 		return
-	case s.state.Root.TS == "" && post.Channel == s.channel():
+	case s.state.Root.TS == "" && s.isHome(post):
 		s.state.Root = post
 	default:
 		s.keepCopy(post)

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/slackid"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 	"github.com/mastbot/mastbot/slackui/internal/client"
 )
 
@@ -34,8 +36,16 @@ func (d *Deliverer) ShowsLoss(ctx context.Context, lastUsed time.Time) (bool, er
 		if err != nil || !r.HasCard() {
 			continue
 		}
-		if earliest, listed := since[r.Terms.Channel]; !listed || r.Created.Before(earliest) {
-			since[r.Terms.Channel] = r.Created
+		channel := r.Terms.Channel
+		if slackid.IsUser(channel) { // only the post says which direct message that is
+			posts, err := Roots(ctx, d.Store, outgoing.ForCard(r.Card()))
+			if err != nil {
+				return false, err
+			}
+			channel = cmp.Or(posts[0].Channel, channel)
+		}
+		if earliest, listed := since[channel]; !listed || r.Created.Before(earliest) {
+			since[channel] = r.Created
 		}
 	}
 	var unread error
@@ -95,7 +105,11 @@ var errLossReported = fmt.Errorf("%w: Slack shows that it has lost commits", wor
 // could not be asked when Redis came back. If the history stays unreadable, it gives up and returns nil.
 func (s *sender) readBack() error {
 	const tries = 30 // about four minutes
-	lost, err := s.channelShowsLoss(s.ctx, s.channel(), s.out.Card.Steps[0].Created, time.Time{})
+	channel := s.channel()
+	if s.isHome(s.state.Root) {
+		channel = s.state.Root.Channel
+	}
+	lost, err := s.channelShowsLoss(s.ctx, channel, s.out.Card.Steps[0].Created, time.Time{})
 	switch {
 	case lost:
 		return cmp.Or(s.Store.ReportLoss(s.ctx), errLossReported)

@@ -121,7 +121,7 @@ func (rcv *Receiver) connect(ctx context.Context, c command) render.Message {
 	return render.Says("Here is your token, which only you can see. It can ask in your name, but never decide. It lasts 90 days, and any earlier one has ended.",
 		render.Listing("In your shell", fmt.Sprintf("export MASTBOT_URL=%s\nexport MASTBOT_TOKEN=%s", rcv.URL, token)),
 		render.Listing("For Claude Code", `claude mcp add --transport http mastbot "$MASTBOT_URL/mcp" --header "Authorization: Bearer $MASTBOT_TOKEN"`),
-		render.Listing("For hooks, or another agent", "mastbot connect claude-code   # or codex, or gemini-cli"))
+		render.Listing("For hooks, or another agent", "mastbot connect claude-code --write   # or codex, or gemini-cli"))
 }
 
 func (rcv *Receiver) disconnect(ctx context.Context, c command) render.Message {

@@ -151,6 +151,9 @@ func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.R
 	switch action {
 	case render.ActionView:
 		return rcv.page(ctx, about, click, 0)
+	case render.ActionFiles:
+		about.Files = true
+		return rcv.page(ctx, about, click, 0)
 	case render.ActionReveal:
 		about.Unmasked = true
 		about.Votes = true
@@ -167,7 +170,7 @@ func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.R
 			return view, err
 		}
 		return render.FindingView(card, about), nil
-	case render.ActionReject, render.ActionApprove, render.ActionChoose:
+	case render.ActionReject, render.ActionApprove, render.ActionChoose, render.ActionSteps:
 		card, err := rcv.Requests.Pending(ctx, click)
 		if err != nil {
 			return view, err
@@ -178,6 +181,8 @@ func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.R
 		switch {
 		case action == render.ActionReject:
 			return render.RejectView(card), nil
+		case action == render.ActionSteps:
+			return render.StepsView(card), nil
 		case about.Chooses && !about.Unread && !about.Unmasked:
 			return render.ChooseView(card), nil
 		}
@@ -188,6 +193,13 @@ func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.R
 
 // page returns one page, counted from 0, of a card's full text. If about asks for secrets, the look is audited.
 func (rcv *Receiver) page(ctx context.Context, about render.Ref, click requests.Click, number int) (view slack.ModalViewRequest, err error) {
+	if about.Files {
+		card, files, err := rcv.Requests.Files(ctx, click)
+		if err != nil {
+			return view, err
+		}
+		return render.NewFilePages(card, about, files).View(number), nil
+	}
 	var all render.Pages
 	if about.Unmasked {
 		_, err = rcv.Requests.Reveal(ctx, click, func(r requests.Revealed) bool {

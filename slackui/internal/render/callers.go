@@ -1,21 +1,27 @@
 package render
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
 // aboutCaller says what an approver cannot assume of an agent that mastbot does not host.
-func aboutCaller(r *approval.View) (blocks []slack.Block) {
+func aboutCaller(card *approval.Card) (blocks []slack.Block) {
+	r := card.Lead()
 	o := r.Outside
 	if o == nil {
 		return nil
 	}
-	if earlier := o.Repeats; earlier != nil {
-		blocks = append(blocks, Section("⚠️ This repeats "+Code(earlier.ID)+", which "+whatBecameOf(earlier)+". Approving may do it a second time."))
+	if warning := repeatWarning(card); warning != "" {
+		blocks = append(blocks, Section(warning))
 	}
 	runner := "mastbot runs this once it is approved, even if the agent has gone."
 	if r.Origin.CallerRuns() {
@@ -26,6 +32,74 @@ func aboutCaller(r *approval.View) (blocks []slack.Block) {
 		lines = append(lines, "It had also asked for "+Code(other.Title)+", then "+string(other.State)+".")
 	}
 	return append(blocks, Footnote(strings.Join(lines, "\n")))
+}
+
+// repeatWarning says which earlier request a card repeats, or is "" if it repeats none.
+func repeatWarning(card *approval.Card) string {
+	repeats := slices.DeleteFunc(slices.Clone(card.Steps), func(r *approval.View) bool { return r.State != approval.Pending || r.Outside.Repeats == nil })
+	if len(repeats) == 0 {
+		return ""
+	}
+	subject, others := "This", ""
+	if card.Shared() {
+		subject = fmt.Sprint("Step ", repeats[0].Position()+1)
+	}
+	if len(repeats) > 1 {
+		others = fmt.Sprintf(" In all, %d steps are repeats.", len(repeats))
+	}
+	earlier := repeats[0].Outside.Repeats
+	return "⚠️ " + subject + " repeats " + Code(earlier.ID) + ", which " + whatBecameOf(earlier) + ". Approving may do it a second time." + others
+}
+
+var effectWords = map[shell.Effect]string{
+	shell.Read:    "This looks like a read",
+	shell.Local:   "This looks like a change to the agent's own machine",
+	shell.Unknown: "mastbot cannot tell what this does",
+	shell.Outside: "This reaches *outside* the agent's machine",
+}
+
+// effectNote says how far a hook's pending call reaches, and which of its words show that.
+func effectNote(r *approval.View) []slack.Block {
+	if r.Effect == nil || r.State != approval.Pending {
+		return nil
+	}
+	words := effectWords[r.Effect.Name]
+	if r.Effect.Words != "" {
+		words += ": " + Code(r.Effect.Words)
+	}
+	return []slack.Block{Section(words)}
+}
+
+// placeOrder puts first the parts of a place that say what a call will change.
+var placeOrder = []string{"kube_context", "aws_profile", "terraform_workspace", "repo", "branch"}
+
+// placeLines lists where a call runs, and the files that came with it.
+func placeLines(r *approval.View) (lines []string) {
+	others := slices.DeleteFunc(slices.Sorted(maps.Keys(r.Place)), func(part string) bool { return slices.Contains(placeOrder, part) })
+	for _, part := range slices.Concat(placeOrder, others) {
+		if value, has := r.Place[part]; has {
+			lines = append(lines, entry(part, cmp.Or(value, "(not known)")))
+		}
+	}
+	if r.Dir != "" {
+		lines = append(lines, entry("folder", r.Dir))
+	}
+	if r.Files != nil {
+		lines = append(lines, entry("files", strings.Join(r.Files, ", ")))
+	}
+	return lines
+}
+
+const whereCaption = "Where, as the agent says"
+
+// whereItRuns draws placeLines, and reports whether that is all of them.
+func whereItRuns(r *approval.View) (_ []slack.Block, whole bool) {
+	lines := placeLines(r)
+	if lines == nil {
+		return nil, true
+	}
+	text, whole := Room{900, 14}.cut(strings.Join(lines, "\n"))
+	return []slack.Block{Listing(whereCaption, text)}, whole
 }
 
 func whatBecameOf(earlier *approval.Sibling) string {

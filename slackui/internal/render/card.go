@@ -24,6 +24,8 @@ const (
 	ActionReject   = "reject"
 	ActionReveal   = "reveal"
 	ActionView     = "view_all"
+	ActionFiles    = "files"
+	ActionSteps    = "steps"
 	ActionFinding  = "finding"
 	ActionWithdraw = "withdraw"
 	ActionBackup   = "page_backup"
@@ -83,7 +85,7 @@ func Card(card *approval.Card, origin string, tight bool) Message {
 	body, cutNote := draw(card, tight)
 	blocks := append([]slack.Block{header}, body...)
 	if lead.State == approval.Pending {
-		blocks = slices.Concat(blocks, warnings(card), reasons(lead), aboutCaller(lead), []slack.Block{Section(needs(lead))})
+		blocks = slices.Concat(blocks, warnings(card), reasons(lead), aboutCaller(card), []slack.Block{Section(needs(lead))})
 	}
 	blocks = append(blocks, Footnote(provenance(card, origin)))
 	if buttons := cardButtons(card, cutNote); len(buttons) > 0 {
@@ -116,13 +118,9 @@ func drawStep(card *approval.Card, tight bool) (blocks []slack.Block, cutNote st
 	if r.Proposed != nil {
 		caption = "Arguments, as edited"
 	}
-	blocks = append(append(blocks, preview...), Listing(caption, shown))
-	if r.Dir != "" {
-		folder, whole := tightRoom.cut(r.Dir)
-		blocks = append(blocks, Listing("In the folder", folder))
-		wholeArgs = wholeArgs && whole
-	}
-	if !wholeArgs || !wholePreview {
+	where, wholeWhere := whereItRuns(r)
+	blocks = slices.Concat(blocks, effectNote(r), preview, []slack.Block{Listing(caption, shown)}, where)
+	if !wholeArgs || !wholePreview || !wholeWhere {
 		cutNote = fmt.Sprintf("Too long to show in full: the arguments are %s, digest %s.", Size(r.Bytes), shortDigest(r.Digest))
 		blocks = append(blocks, Footnote("✂️ "+cutNote+" *View all* has the rest."))
 	}
@@ -198,6 +196,9 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 		vote.Unread = cutNote != ""
 		add(ActionApprove, "Approve all", vote).WithStyle(slack.StylePrimary)
 		add(ActionChoose, "Choose", vote)
+		if isBulk(card) {
+			add(ActionSteps, "Edit a step", about)
+		}
 		add(ActionReject, "Reject all", about).WithStyle(slack.StyleDanger)
 	default:
 		approve := add(ActionApprove, "Approve", about).WithStyle(slack.StylePrimary)
@@ -216,8 +217,12 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 	if cutNote != "" {
 		add(ActionView, "View all", about)
 	}
-	if lead.State == approval.Unknown && !card.Shared() {
-		add(ActionFinding, "Record what happened", about)
+	if lead.Files != nil {
+		add(ActionFiles, "Files", about)
+	}
+	unknown := slices.IndexFunc(card.Steps, func(r *approval.View) bool { return r.State == approval.Unknown })
+	if unknown >= 0 && (!card.Shared() || isBulk(card)) {
+		add(ActionFinding, "Record what happened", Ref{Request: card.Steps[unknown].ID, version: card.Version})
 	}
 	return buttons
 }

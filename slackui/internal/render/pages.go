@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -30,23 +31,13 @@ type Pages struct {
 	card  *approval.Card
 	about Ref
 	all   [][]slack.Block
+	// filled counts the characters on the last page.
+	filled int
 }
 
 // NewPages lays a card out. If unmasked is not nil, it holds the arguments to show for every step, by request ID.
 func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args) Pages {
 	p := Pages{card: card, about: about, all: [][]slack.Block{nil}}
-	filled := 0
-	add := func(caption, text string) {
-		for _, part := range Split(text, listingChars) {
-			filled += utf8.RuneCountInString(part)
-			if filled > pageChars || len(p.all[len(p.all)-1]) == pageBlocks {
-				p.all = append(p.all, nil)
-				filled = utf8.RuneCountInString(part)
-			}
-			p.all[len(p.all)-1] = append(p.all[len(p.all)-1], Listing(caption, part))
-			caption = ""
-		}
-	}
 	for _, r := range card.Steps {
 		args := r.Args
 		step := ""
@@ -59,12 +50,38 @@ func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args)
 		if card.Shared() && r.State == approval.Rejected {
 			step += "rejected · "
 		}
-		add(step+"Change", plaintext.Spell(strings.Join(previewLines(r.Preview), "\n")))
+		p.add(step+"Change", plaintext.Spell(strings.Join(previewLines(r.Preview), "\n")))
 		text, _ := ShowArgs(args, unlimited)
-		add(step+"Arguments", text)
-		add(step+"In the folder", plaintext.Spell(r.Dir))
+		p.add(step+"Arguments", text)
+		p.add(step+whereCaption, plaintext.Spell(strings.Join(placeLines(r), "\n")))
 	}
 	return p
+}
+
+// NewFilePages lays out the files that came with a card's call.
+func NewFilePages(card *approval.Card, about Ref, files []approval.File) Pages {
+	p := Pages{card: card, about: about, all: [][]slack.Block{nil}}
+	for _, file := range files {
+		caption := Excerpt(file.Name, maxTitle)
+		if card.Lead().Proposed != nil {
+			caption += ", as it was sent before the edit"
+		}
+		p.add(caption, plaintext.Spell(cmp.Or(strings.ReplaceAll(file.Text, "\r\n", "\n"), "(empty)")))
+	}
+	return p
+}
+
+// add lays out a text, and begins new pages as it needs them.
+func (p *Pages) add(caption, text string) {
+	for _, part := range Split(text, listingChars) {
+		p.filled += utf8.RuneCountInString(part)
+		if p.filled > pageChars || len(p.all[len(p.all)-1]) == pageBlocks {
+			p.all = append(p.all, nil)
+			p.filled = utf8.RuneCountInString(part)
+		}
+		p.all[len(p.all)-1] = append(p.all[len(p.all)-1], Listing(caption, part))
+		caption = ""
+	}
 }
 
 // IsLast reports whether a page, counted from 0, is the last one or beyond it.
@@ -81,6 +98,9 @@ func (p Pages) View(page int) slack.ModalViewRequest {
 	title := "The whole call"
 	if p.card.Shared() {
 		title = "The whole plan"
+	}
+	if p.about.Files {
+		title = "Files"
 	}
 	if p.about.Unmasked {
 		title = "Reveal"
@@ -127,7 +147,7 @@ func choices(card *approval.Card) []slack.Block {
 		boxes.InitialOptions = list
 		label := "Steps to run"
 		if len(blocks) > 1 {
-			label = "More steps to run"
+			label = fmt.Sprintf("More steps to run (%d)", len(blocks))
 		}
 		blocks = append(blocks, slack.NewInputBlock(fmt.Sprint(ChoiceBlock, len(blocks)), Plain(label), nil, boxes).WithOptional(true))
 	}

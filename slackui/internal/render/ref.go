@@ -21,6 +21,8 @@ type Ref struct {
 	// Unmasked has a modal's pages show secrets. Votes puts a vote on the last page. Chooses makes that vote a choice
 	// of steps.
 	Unmasked, Votes, Chooses bool
+	// Files has the pages show the files that came with the call.
+	Files bool
 	// Updated is set on a form that replaced another view. See [AsUpdate].
 	Updated bool
 }
@@ -29,7 +31,7 @@ func refTo(card *approval.Card) Ref { return Ref{Request: card.ID, version: card
 
 // flags gives the letter under which each flag is written.
 func (r *Ref) flags() map[rune]*bool {
-	return map[rune]*bool{'r': &r.Unread, 'u': &r.Unmasked, 'v': &r.Votes, 'c': &r.Chooses, 'b': &r.Updated}
+	return map[rune]*bool{'r': &r.Unread, 'u': &r.Unmasked, 'v': &r.Votes, 'c': &r.Chooses, 'b': &r.Updated, 'f': &r.Files}
 }
 
 // ParseRef reads "request:version:draft:flags". It never fails: a part that is missing or malformed is zero.

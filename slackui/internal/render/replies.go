@@ -14,6 +14,8 @@ import (
 
 var recordRoom = Room{1000, 16}
 
+const excerptsNote = "Long results are excerpts; the audit log has them whole."
+
 // AuditReply reports a record under its card. r is the request as it is now.
 func AuditReply(record *approval.Record, r *approval.View) Message {
 	var words string
@@ -189,11 +191,7 @@ func PlanReport(card *approval.Card, link string) Message {
 	for _, r := range card.Steps {
 		lines = append(lines, fmt.Sprintf("*%d.* %s\n%s", r.Position()+1, reportedStep(r, 50), verdictOf(r, persons)))
 	}
-	m := Message{Text: "The plan has ended: " + tally(card)}
-	for part := range slices.Chunk(append(lines, link), 7) {
-		m.Blocks = append(m.Blocks, Section(strings.Join(part, "\n")))
-	}
-	return m
+	return Message{"The plan has ended: " + tally(card), sections(append(lines, link))}
 }
 
 // tally counts a card's steps by state, such as "5 succeeded, 1 rejected".
@@ -216,6 +214,9 @@ func tally(card *approval.Card) string {
 // PlanReply is the one audit reply under a shared card. Every step must have ended. records holds the number of
 // each step's last record, by request ID.
 func PlanReply(card *approval.Card, records map[string]int64) Message {
+	if isBulk(card) {
+		return Message{"The plan has ended: " + tally(card), bulkReply(card, records)}
+	}
 	const budget = 7000
 	blocks, whole := fit(budget, func(space Room) (blocks []slack.Block, whole bool) {
 		whole = true
@@ -236,7 +237,7 @@ func PlanReply(card *approval.Card, records map[string]int64) Message {
 		return blocks, whole
 	})
 	if !whole {
-		blocks = append(blocks, Footnote("Long results are excerpts; the audit log has them whole."))
+		blocks = append(blocks, Footnote(excerptsNote))
 	}
 	return Message{"The plan has ended: " + tally(card), blocks}
 }

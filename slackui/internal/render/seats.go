@@ -59,6 +59,8 @@ func places(seats []approval.Seat) (total int) {
 func (l *SeatWriter) seats() (words []string) {
 	for _, seat := range l.Request.Wanted {
 		switch who := l.holders(seat); {
+		case seat.IsRequesters():
+			words = append(words, who+", who asked")
 		case seat.Role != approval.AnyApprover:
 			words = append(words, fmt.Sprintf("%d from %s (%s)", seat.Count, plaintext.Clip(name(seat.Role), 40), who))
 		case len(Candidates(l.Request, seat.Who)) > 1:

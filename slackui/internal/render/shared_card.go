@@ -20,16 +20,14 @@ func drawSteps(card *approval.Card, tight bool) (blocks []slack.Block, cutNote s
 	if tight {
 		budget /= 3
 	}
-	blocks, cut := fit(budget, func(space Room) (blocks []slack.Block, cut []string) {
-		for _, r := range card.Steps {
-			body, whole := stepBody(r, space)
-			if !whole {
-				cut = append(cut, strconv.Itoa(r.Position()+1))
-			}
-			blocks = append(append(blocks, stepHeading(card, r, min(max(space.Chars, 30), 80))), body...)
-		}
-		return blocks, cut
-	})
+	var cut []string
+	if isBulk(card) {
+		c := compare(card.Steps)
+		blocks, cut = fit(budget, func(space Room) ([]slack.Block, []string) { return drawBulk(card, c, space) })
+		blocks = append(bulkOutcome(card, mentions), blocks...)
+	} else {
+		blocks, cut = fit(budget, func(space Room) ([]slack.Block, []string) { return drawEach(card, space) })
+	}
 	if len(cut) == 0 {
 		return blocks, ""
 	}
@@ -38,6 +36,18 @@ func drawSteps(card *approval.Card, tight bool) (blocks []slack.Block, cutNote s
 		return append(blocks, Footnote("✂️ "+cutNote+" Voting takes you through all of it.")), cutNote
 	}
 	return append(blocks, Footnote("✂️ "+cutNote+" *View all* has the rest.")), cutNote
+}
+
+// drawEach gives each step blocks of its own, within some room. It returns the numbers of those that it cuts short.
+func drawEach(card *approval.Card, space Room) (blocks []slack.Block, cut []string) {
+	for _, r := range card.Steps {
+		body, whole := stepBody(r, space)
+		if !whole {
+			cut = append(cut, strconv.Itoa(r.Position()+1))
+		}
+		blocks = append(append(blocks, stepHeading(card, r, min(max(space.Chars, 30), 80))), body...)
+	}
+	return blocks, cut
 }
 
 // fit draws with ever less room for each part, until the whole is within a budget of characters. If even the least

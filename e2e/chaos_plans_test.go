@@ -1,0 +1,92 @@
+//go:build unix
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/callers/wire"
+	"github.com/mastbot/mastbot/internal/standin/rig"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+const longPlanSteps = 30
+
+// longPlan is a caller's plan in the chaos run.
+type longPlan struct {
+	prefix     string // of the names in its steps
+	throughAPI bool
+}
+
+// proposeLongPlan has a caller make a plan, which one person approves. It reports whether every step then ran.
+func (c *chaos) proposeLongPlan(p longPlan, caller, approver string) (ranWhole bool) {
+	within, done := c.patience(p.prefix)
+	defer done()
+	c.locked(func() { c.longPlans = append(c.longPlans, p) })
+	var steps []wire.Step
+	for i := range longPlanSteps {
+		steps = append(steps, wire.Step{Tool: "step", Args: rig.Args{"name": fmt.Sprint(p.prefix, i)}})
+	}
+	approve := func() {
+		for _, card := range c.Slack.Messages(func(m rig.Message) bool { return pending(m) && strings.Contains(m.Text, p.prefix) }) {
+			// A person heeds the warning that it may have run.
+			if !strings.Contains(card.String(), mayBeDecided) && !strings.Contains(card.String(), "second time") {
+				_ = c.as(approver).Click(card, "Approve all")
+			} else {
+				_, _ = c.as(approver).Command(rig.Incidents, "clear", caller)
+			}
+		}
+	}
+	try := func() bool {
+		return c.throughTheGateway(caller, p.prefix, "mastbot_plan", rig.Args{"steps": steps}, approve)
+	}
+	if p.throughAPI {
+		try = func() bool { return c.runThroughTheAPI(caller, wire.Plan{Key: p.prefix, Steps: steps}, approve) }
+	}
+	if !within(try) {
+		c.violate("stuck: the plan %s never ended", p.prefix)
+	}
+	return c.hasRun(fmt.Sprint(p.prefix, longPlanSteps-1))
+}
+
+// runThroughTheAPI has workers race for each step and for the one after it. It reports whether the plan has ended.
+func (c *chaos) runThroughTheAPI(caller string, plan wire.Plan, approve func()) bool {
+	approve()
+	var answer wire.PlanAnswer
+	if _, reply := c.send(caller, "POST", "/v1/plans", plan); json.Unmarshal([]byte(reply), &answer) != nil || answer.Requests == nil || answer.State == "pending" {
+		return false
+	}
+	for i, id := range answer.Requests {
+		c.raceToRun(caller, id, id, answer.Requests[min(i+1, len(answer.Requests)-1)])
+	}
+	var last wire.Request
+	_, reply := c.send(caller, "GET", "/v1/requests/"+answer.Requests[len(answer.Requests)-1], nil)
+	return json.Unmarshal([]byte(reply), &last) == nil && last.State.Ended()
+}
+
+// auditLongPlans checks that what ran of each plan is its first steps, in order and once each, as the log has them.
+func (c *chaos) auditLongPlans(endings map[string]approval.Record) {
+	whole := map[bool]int{}
+	runs := c.Tools.Runs()
+	for _, p := range c.longPlans {
+		ran := 0
+		for _, run := range runs {
+			name := jsonval.Text(run.Args["name"])
+			if !strings.HasPrefix(name, p.prefix) {
+				continue
+			}
+			if name != fmt.Sprint(p.prefix, ran) {
+				c.violate("run out of turn: %s was run number %d of its plan", name, ran)
+			}
+			if event := endings[name].Event; event != "succeeded" && event != "unknown" && !c.shaken[p.prefix] {
+				c.violate("false ending: %s is %q after a run", name, event)
+			}
+			ran++
+		}
+		whole[p.throughAPI] += ran / longPlanSteps
+	}
+	c.T.Logf("%d plans of %d steps, of which %d ran whole through the gateway and %d through the API", len(c.longPlans), longPlanSteps, whole[false], whole[true])
+}

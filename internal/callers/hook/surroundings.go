@@ -1,0 +1,204 @@
+package hook
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/lazy"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/text/shell"
+)
+
+// Limits on the files that go with a card.
+const (
+	maxFiles     = 5
+	maxFileBytes = 64 << 10
+	// maxWatchedBytes is the largest file that is not sent, but must still not change while the card waits.
+	maxWatchedBytes = 64 << 20
+	maxWords        = 500
+)
+
+// surroundings is where a call would run, and the files that it names, at one moment.
+type surroundings struct {
+	place approval.Place
+	files []approval.File
+	// watched holds the digest of each file that the call names, whether or not it is sent.
+	watched map[string][sha256.Size]byte
+}
+
+// lookAround reads a call's surroundings. The only program that it runs is git.
+func lookAround(ctx context.Context, e event) surroundings {
+	reading := shell.ReadCall(e.Tool, e.Input, e.Dir, nil)
+	folder, isInside := inside(e.Dir, reading.Folder)
+	if !isInside && reading.Folder != "" {
+		reading.Sets = append(reading.Sets, "folder")
+	}
+	folder = filepath.Join(e.Dir, folder)
+	s := surroundings{place: placeOf(ctx, folder, reading), watched: map[string][sha256.Size]byte{}}
+	paths := reading.Paths()
+	for _, path := range paths[:min(len(paths), maxWords)] {
+		if name, isInside := inside(e.Dir, path); isInside {
+			s.addFile(ctx, e.Dir, name)
+		}
+	}
+	return s
+}
+
+// inside returns the name of a path that exists within dir, also once its links are followed.
+func inside(dir, path string) (name string, _ bool) {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	root, rootErr := filepath.EvalSymlinks(dir)
+	target, targetErr := filepath.EvalSymlinks(path)
+	name, nameErr := filepath.Rel(dir, path)
+	followed, followedErr := filepath.Rel(root, target)
+	if dir == "" || cmp.Or(rootErr, targetErr, nameErr, followedErr) != nil || !filepath.IsLocal(name) || !filepath.IsLocal(followed) {
+		return "", false
+	}
+	return filepath.ToSlash(name), true
+}
+
+// addFile watches a regular file, and also sends it if it is small text that is no secret.
+func (s *surroundings) addFile(ctx context.Context, dir, name string) {
+	path, _ := filepath.EvalSymlinks(filepath.Join(dir, name))
+	info, err := os.Stat(path)
+	if _, seen := s.watched[name]; seen || err != nil || !info.Mode().IsRegular() || info.Size() > maxWatchedBytes {
+		return
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return
+	}
+	s.watched[name] = sha256.Sum256(content)
+	if len(s.files) == maxFiles || len(content) > maxFileBytes || len(name) > 200 {
+		return
+	}
+	text := string(content)
+	holdsKeys := shell.HoldsKeys(name) || shell.HoldsKeys(path) || strings.Contains(text, "PRIVATE KEY-----")
+	if approval.IsText(text) && !holdsKeys && !mayBeIgnored(ctx, path) {
+		s.files = append(s.files, approval.File{Name: name, Text: text})
+	}
+}
+
+// changes says what differs from an earlier look, or is "" if nothing does.
+func (s surroundings) changes(now surroundings) string {
+	var changed []string
+	for _, part := range keysOfBoth(s.place, now.place) {
+		if s.place[part] != now.place[part] {
+			changed = append(changed, "its "+part)
+		}
+	}
+	for _, name := range keysOfBoth(s.watched, now.watched) {
+		if s.watched[name] != now.watched[name] {
+			changed = append(changed, "the file "+name)
+		}
+	}
+	if changed == nil {
+		return ""
+	}
+	return "Things changed since the card was made: " + strings.Join(changed, ", ") + "."
+}
+
+func keysOfBoth[V any](a, b map[string]V) []string {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// placeOf reads the parts of the place that a command depends on. One that it overrides is not known.
+func placeOf(ctx context.Context, folder string, reading shell.Reading) approval.Place {
+	host, _ := os.Hostname()
+	place := approval.Place{"host": host}
+	if top, err := git(ctx, folder, "rev-parse", "--show-toplevel"); err == nil {
+		address, _ := git(ctx, folder, "config", "--get", "remote.origin.url")
+		place["repo"] = cmp.Or(repoName(address), filepath.Base(top))
+		place["branch"], _ = git(ctx, folder, "branch", "--show-current")
+	}
+	for _, part := range reading.Uses {
+		switch part {
+		case "kube_context":
+			place[part] = kubeContext()
+		case "aws_profile":
+			place[part] = awsProfile()
+		case "terraform_workspace":
+			place[part] = terraformWorkspace(folder)
+		}
+	}
+	for part, value := range place {
+		place[part] = plaintext.Clip(value, 70)
+		if reading.Overrides(part) {
+			place[part] = ""
+		}
+	}
+	return place
+}
+
+func git(ctx context.Context, folder string, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false"}, args...)...)
+	cmd.Dir = folder
+	output, err := cmd.Output()
+	return strings.TrimSpace(string(output)), err
+}
+
+// mayBeIgnored is false only if git says that it does not ignore a file, or the file is in no repository.
+func mayBeIgnored(ctx context.Context, path string) bool {
+	_, err := git(ctx, filepath.Dir(path), "check-ignore", "--quiet", "--", "./"+filepath.Base(path))
+	if exit, _ := errors.AsType[*exec.ExitError](err); exit != nil && exit.ExitCode() == 1 {
+		return false
+	}
+	for folder := path; folder != filepath.Dir(folder); {
+		folder = filepath.Dir(folder)
+		if _, err := os.Stat(filepath.Join(folder, ".git")); err == nil {
+			return true
+		}
+	}
+	return false
+}
+
+var remoteDecoration = lazy.Regexp(`^(?:\w+://)?(?:.*@)?|(?:\.git)?/?(?:\?.*)?$`)
+
+// repoName shortens the address of a repository, and leaves out any credentials in it.
+func repoName(address string) string { return remoteDecoration().ReplaceAllString(address, "") }
+
+// kubeContext is the current context of the first of kubectl's files that has one.
+func kubeContext() string {
+	home, _ := os.UserHomeDir()
+	for _, path := range filepath.SplitList(cmp.Or(os.Getenv("KUBECONFIG"), filepath.Join(home, ".kube", "config"))) {
+		var config struct {
+			Current string `yaml:"current-context"`
+		}
+		text, _ := os.ReadFile(path)
+		if yaml.Load(text, &config) == nil && config.Current != "" {
+			return config.Current
+		}
+	}
+	return ""
+}
+
+func awsProfile() string {
+	if os.Getenv("AWS_ACCESS_KEY_ID") != "" { // which takes the place of any profile
+		return ""
+	}
+	return cmp.Or(os.Getenv("AWS_PROFILE"), os.Getenv("AWS_DEFAULT_PROFILE"), "default")
+}
+
+func terraformWorkspace(folder string) string {
+	data := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")
+	if !filepath.IsAbs(data) {
+		data = filepath.Join(folder, data)
+	}
+	selected, _ := os.ReadFile(filepath.Join(data, "environment"))
+	return cmp.Or(os.Getenv("TF_WORKSPACE"), strings.TrimSpace(string(selected)), "default")
+}

@@ -1,0 +1,110 @@
+package shell
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// command gives the effect of one simple command, and of those that it runs in turn.
+func (r *reader) command(words []word, input *word) (found Finding) {
+	if r.wrappers > 0 { // elsewhere the parser has found the assignments
+		for _, assignment := range words[:countAssignments(words)] {
+			found = found.Worse(r.variable(assignment.text))
+			words = words[1:]
+		}
+	}
+	if len(words) == 0 { // as in env A=1, which prints the environment
+		return found.Worse(finding(Local, "env"))
+	}
+	if r.wrappers >= maxWrappers {
+		return r.fail(errTooDeep)
+	}
+	r.wrappers++
+	defer func() { r.wrappers-- }()
+	own := r.own.settle(words, r.program(words, input))
+	return found.Worse(own).Worse(r.ofWords(words, own.Effect))
+}
+
+// program is command for words that begin with the program, by the table alone.
+func (r *reader) program(words []word, input *word) Finding {
+	name := path.Base(words[0].text)
+	found := ofLocation(words[0])
+	e := lookUp(name)
+	if e == nil {
+		r.Commands = append(r.Commands, textsOf(words))
+		return finding(Unknown, words[0].text)
+	}
+	arguments := words[1:]
+	if e.means != nil {
+		for _, text := range slices.Backward(e.means[1:]) {
+			arguments = append([]word{{text: text}}, arguments...)
+		}
+		e = lookUp(e.means[0])
+	}
+	in := e.invoke(arguments, input)
+	r.notePlace(e, in)
+	own, m := e.judge(name, in)
+	found = own.Worse(found)
+	if m == nil || len(m.commands)+len(m.scripts) == 0 || m.next == 0 && m.scripts == nil || own.Effect == Outside {
+		r.Commands = append(r.Commands, textsOf(words)) // it is more than a wrapper
+	}
+	if m == nil {
+		return found
+	}
+	for _, command := range m.commands {
+		if len(command) > 0 && strings.Contains(command[0].text, "=") && !e.assigns {
+			found = found.Worse(finding(Unknown, name)) // to this wrapper, A=b/c is the path of a program
+		}
+		found = r.command(command, input).Worse(found)
+	}
+	for _, script := range m.scripts {
+		if script.varies {
+			found = found.Worse(finding(Unknown, name, script.text))
+		}
+		found = r.script(script.text).Worse(found)
+	}
+	return found
+}
+
+// ofLocation says what it means for a program to be given by this path. A file in the project can be anything.
+func ofLocation(program word) Finding {
+	switch {
+	case program.varies:
+	case !strings.Contains(program.text, "/"), fits(`(?:/usr(?:/local)?|/opt/homebrew)?/s?bin/[^/]+`, program.text):
+		return Finding{}
+	case fits(`(?:.*/)?(?:(?:node_modules/\.bin|vendor/bin|\.?(?:venv|env)[\w.-]*/bin)/[^/]+|gradlew|mvnw)`, program.text):
+		return finding(Local, program.text)
+	}
+	return finding(Unknown, program.text)
+}
+
+// ofWords gives the effect of the files that a command names: credentials that it prints, or an agent's settings
+// that it changes. effect is that of the command itself.
+func (r *reader) ofWords(words []word, effect Effect) (found Finding) {
+	texts := textsOf(words)
+	if effect.isHarmless() {
+		r.Named = append(r.Named, texts...)
+	} else {
+		r.Named = append(texts, r.Named...)
+	}
+	for _, text := range texts {
+		switch {
+		case effect == Read:
+			found = found.Worse(OfReading(text))
+			r.inSettings = r.inSettings || texts[0] == "cd" && fits("{settings}", text)
+		case effect == Local && (r.inSettings || fits("{settings}", text)):
+			return finding(Unknown, text)
+		}
+	}
+	return found
+}
+
+func (r *reader) notePlace(e *entry, in *invocation) {
+	r.Uses = append(r.Uses, e.uses...)
+	for _, s := range e.sets {
+		if in.try(s).chance >= possible {
+			r.Sets = append(r.Sets, s.parts...)
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package shell
+
+import (
+	"slices"
+	"strings"
+)
+
+// invocation is the arguments of one command, sorted into options and operands.
+type invocation struct {
+	words    []word
+	options  []option
+	operands []int // indexes of words
+	// input is the here-document or here-string that the command reads, if it has one.
+	input *word
+}
+
+// option is one option of a command. A word such as -rf gives several.
+type option struct {
+	name  string
+	value word
+	at    int // the index of its word
+	// listed is set if the table says whether it takes a value.
+	listed bool
+	// mayBeValue is set if it follows an option that is not listed, and so could be that one's value.
+	mayBeValue bool
+}
+
+// invoke sorts a program's arguments.
+func (e *entry) invoke(words []word, input *word) *invocation {
+	in := &invocation{words: words, input: input}
+	optionsEnded, afterUnlisted := false, false
+	for i := 0; i < len(words); i++ {
+		text := words[i].text
+		switch {
+		case optionsEnded, text == "-", !strings.HasPrefix(text, "-"), words[i].anything:
+			in.operands = append(in.operands, i)
+			afterUnlisted = false
+		case text == "--":
+			in.options = append(in.options, option{name: text, at: i, listed: true})
+			optionsEnded = true
+		default:
+			found, takesNext := e.optionsIn(words[i])
+			for _, o := range found {
+				o.at = i
+				o.mayBeValue = afterUnlisted
+				in.options = append(in.options, o)
+			}
+			last := &in.options[len(in.options)-1]
+			if takesNext && i+1 < len(words) {
+				i++
+				last.value = words[i]
+			}
+			afterUnlisted = !last.listed && !strings.Contains(text, "=")
+		}
+	}
+	return in
+}
+
+// optionsIn returns the options in one word, of which there is at least one. It reports whether the last of them
+// takes the next word as its value.
+func (e *entry) optionsIn(w word) (found []option, takesNext bool) {
+	valued := func(name, text string) option {
+		value := word{text: text, varies: w.varies, anything: w.varies && strings.HasPrefix(text, "$"), splits: w.splits}
+		return option{name: name, value: value, listed: slices.Contains(e.values, name) || slices.Contains(e.flags, name)}
+	}
+	name, text, hasValue := strings.Cut(w.text, "=")
+	if whole := valued(name, text); e.long || whole.listed || strings.HasPrefix(name, "--") {
+		return []option{whole}, !hasValue && slices.Contains(e.values, name)
+	}
+	for i, letter := range w.text[1:] {
+		name := "-" + string(letter)
+		rest := w.text[min(i+len(name), len(w.text)):]
+		switch {
+		case slices.Contains(e.values, name):
+			return append(found, valued(name, rest)), rest == ""
+		case i > 0 && strings.Trim(w.text[1+i:], "0123456789") == "": // an amount, as in -j4
+			return found, false
+		}
+		found = append(found, valued(name, ""))
+	}
+	return found, false
+}
+
+// unlistedBefore returns an option that stands before a word and that the table does not list, or "".
+func (in *invocation) unlistedBefore(at int) string {
+	for _, o := range in.options {
+		if !o.listed && o.at < at {
+			return o.name
+		}
+	}
+	return ""
+}
+
+// valueOf returns the value of an option, or "".
+func (in *invocation) valueOf(name string) string {
+	if i := slices.IndexFunc(in.options, func(o option) bool { return o.name == name }); i >= 0 {
+		return in.options[i].value.text
+	}
+	return ""
+}

@@ -1,0 +1,138 @@
+package shell
+
+import (
+	"embed"
+	"io/fs"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
+)
+
+// programs/README.md describes the format.
+//
+//go:embed programs/*.txt
+var tableFiles embed.FS
+
+// entry is what the table says about a program.
+type entry struct {
+	rules         []rule
+	values, flags []string
+	long, assigns bool
+	means         []string
+	uses          []string
+	sets          []rule
+}
+
+// rule is a pattern, with the effect of the commands that match it or the parts of their place that they override.
+type rule struct {
+	effect Effect
+	parts  []string
+	terms  []string
+}
+
+// table holds each entry by its programs' names, and each definition by its own. An entry is parsed when it is first
+// needed, since a hook needs only a few.
+type table struct {
+	entries     map[string]func() *entry
+	definitions map[string]string
+}
+
+var theTable = sync.OnceValue(func() table {
+	t := table{entries: map[string]func() *entry{}, definitions: map[string]string{}}
+	for _, section := range sections() {
+		header, body, _ := strings.Cut(section, "]\n")
+		if header == "definitions" {
+			t.define(body)
+			continue
+		}
+		parsed := sync.OnceValue(func() *entry { return parseEntry(body) })
+		for name := range strings.FieldsSeq(header) {
+			t.entries[name] = parsed
+		}
+	}
+	return t
+})
+
+// sections returns the text of each entry, from after its opening bracket.
+func sections() (all []string) {
+	names, _ := fs.Glob(tableFiles, "programs/*.txt") // embedded files can always be read
+	for _, name := range names {
+		text, _ := tableFiles.ReadFile(name)
+		all = append(all, strings.Split("\n"+string(text), "\n[")[1:]...)
+	}
+	return all
+}
+
+func (t table) define(body string) {
+	for line := range strings.Lines(body) {
+		if fields := strings.Fields(line); len(fields) == 3 && fields[0] == "define" {
+			t.definitions[fields[1]] = fields[2]
+		}
+	}
+}
+
+func parseEntry(body string) *entry {
+	e := &entry{}
+	for line := range strings.Lines(body) {
+		keyword, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		fields := strings.Fields(rest)
+		switch keyword {
+		case "values":
+			e.values = fields
+		case "flags":
+			e.flags = fields
+		case "long":
+			e.long = true
+		case "assigns":
+			e.assigns = true
+		case "means":
+			e.means = fields
+		case "uses":
+			e.uses = fields
+		case "sets":
+			e.sets = append(e.sets, rule{parts: strings.Split(fields[0], ","), terms: fields[1:]})
+		case string(Read), string(Local), string(Unknown), string(Outside):
+			e.rules = append(e.rules, rule{effect: Effect(keyword), terms: fields})
+		}
+	}
+	return e
+}
+
+// lookUp returns a program's entry, or nil. It finds python3.12 and wrangler@3 under their plain names.
+func lookUp(program string) *entry {
+	unpinned, _, _ := strings.Cut(program, "@")
+	for _, name := range []string{program, unpinned, strings.TrimRight(program, "0123456789.")} {
+		if parsed := theTable().entries[name]; parsed != nil {
+			return parsed()
+		}
+	}
+	return nil
+}
+
+var (
+	definedName = lazy.Regexp(`\{[a-z]+\}`)
+	compiled    sync.Map // a *regexp.Regexp for each expression of the table that has been used
+)
+
+// fits reports whether a regular expression of the table matches the whole of a text.
+func fits(expression, text string) bool {
+	if !strings.ContainsAny(expression, `\.*+?()[]{}$`) {
+		return slices.Contains(strings.Split(expression, "|"), text)
+	}
+	found, known := compiled.Load(expression)
+	if !known {
+		found, _ = compiled.LoadOrStore(expression, regexp.MustCompile(`(?s)^(?:`+expand(expression)+`)$`))
+	}
+	pattern, _ := found.(*regexp.Regexp)
+	return pattern.MatchString(text)
+}
+
+// expand puts each definition in the place of its name.
+func expand(expression string) string {
+	return definedName().ReplaceAllStringFunc(expression, func(name string) string {
+		return "(?:" + expand(theTable().definitions[strings.Trim(name, "{}")]) + ")"
+	})
+}

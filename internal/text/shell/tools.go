@@ -1,0 +1,84 @@
+package shell
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
+)
+
+// The built-in tools of Claude Code, Codex and Gemini CLI. A tool that starts another agent is harmless, since that
+// agent's calls come through the hook too.
+var (
+	shellTools = []string{"Bash", "Monitor", "run_shell_command"}
+	fileTools  = []string{"Edit", "MultiEdit", "Write", "NotebookEdit", "apply_patch", "write_file", "replace"}
+	readTools  = strings.Fields(`Read Glob Grep LS LSP NotebookRead WebFetch WebSearch ToolSearch TaskGet TaskList TaskOutput BashOutput
+		CronList ListAgents ListMcpResourcesTool ReadMcpResourceTool AskUserQuestion
+		view_image web_search tool_search request_user_input get_goal wait_agent list_agents list_mcp_resources list_mcp_resource_templates read_mcp_resource
+		read_file read_many_files list_directory glob grep_search search_file_content google_web_search web_fetch ask_user get_internal_docs
+		list_background_processes read_background_output`)
+	sessionTools = strings.Fields(`Agent Task Skill Workflow TodoWrite TaskCreate TaskUpdate TaskStop KillShell EnterPlanMode ExitPlanMode
+		EnterWorktree ExitWorktree CronCreate CronDelete ScheduleWakeup SendMessage ReportFindings StructuredOutput
+		update_plan create_goal update_goal spawn_agent send_input send_message resume_agent close_agent
+		write_todos save_memory update_topic invoke_agent activate_skill enter_plan_mode exit_plan_mode complete_task`)
+)
+
+// AgentTools lists the coding agents' built-in tools whose effect is known.
+func AgentTools() []string { return slices.Concat(shellTools, fileTools, readTools, sessionTools) }
+
+var patchedFile = lazy.Regexp(`(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*?)\s*$`)
+
+// ReadCall reads a call of a coding agent's built-in tool, made in the folder dir. The effect is Unknown for any
+// other tool, and for a script that cannot be read.
+func ReadCall(tool string, args map[string]any, dir string, own Own) Reading {
+	command, _ := args["command"].(string)
+	found := finding(Unknown, tool)
+	switch {
+	case slices.Contains(shellTools, tool) && command != "":
+		reading, _ := ReadScript(command, own)
+		if folder, _ := args["dir_path"].(string); folder != "" {
+			reading.Folder = within(folder, reading.Folder)
+		}
+		if reading.Effect == Local && fits("{settings}", within(dir, reading.Folder)) {
+			reading.Finding = finding(Unknown, dir)
+		}
+		return reading
+	case slices.Contains(sessionTools, tool):
+		found = finding(Local, tool)
+	case slices.Contains(readTools, tool):
+		found = finding(Read, tool)
+		for _, file := range filesIn(args) {
+			found = found.Worse(OfReading(file))
+		}
+	case slices.Contains(fileTools, tool) && filesIn(args) != nil:
+		found = Finding{}
+		for _, file := range filesIn(args) {
+			found = found.Worse(OfWriting(strings.ReplaceAll(within(dir, file), " ", "_")))
+		}
+	}
+	return Reading{Finding: found}
+}
+
+// filesIn lists the files that the arguments of a tool name.
+func filesIn(args map[string]any) (files []string) {
+	for _, key := range []string{"file_path", "notebook_path", "path"} {
+		if file, _ := args[key].(string); file != "" {
+			files = append(files, file)
+		}
+	}
+	if patch, _ := args["command"].(string); patch != "" {
+		for _, match := range patchedFile().FindAllStringSubmatch(patch, -1) {
+			files = append(files, match[1])
+		}
+	}
+	return files
+}
+
+// within returns the path of a file as seen from a folder.
+func within(dir, file string) string {
+	if path.IsAbs(file) {
+		return path.Clean(file)
+	}
+	return path.Join(dir, file)
+}
