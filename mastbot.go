@@ -15,8 +15,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -29,9 +31,12 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/resume"
 	"github.com/mastbot/mastbot/internal/agent/tree"
 	"github.com/mastbot/mastbot/internal/callers/gateway"
+	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/config/environ"
+	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/upstream"
+	"github.com/mastbot/mastbot/internal/upstream/signin"
 	"github.com/mastbot/mastbot/internal/work/queue"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
@@ -62,7 +67,7 @@ type Config struct {
 	// Listen is the address for health, metrics, the API and Slack over HTTP. The default is 127.0.0.1:8080.
 	// With NoListen, serve [Bot.Handler] yourself.
 	Listen string
-	// URL is where callers reach the bot. Personal tokens need it.
+	// URL is where callers reach the bot. Personal tokens need it, and so do servers that take OAuth.
 	URL string
 	// APIToken turns on /v1/tasks and /v1/alertmanager, for callers that present it.
 	APIToken string
@@ -92,6 +97,8 @@ type Bot struct {
 	senders    *queue.Pool // outlives the workers, to deliver what they last did
 	ui         *slackui.UI
 	gateway    *gateway.Gateway
+	requests   *requests.Service
+	signIn     *signin.Service
 	server     *http.Server
 	endWaits   func() // answers the callers that are waiting on a request
 	listener   net.Listener
@@ -118,6 +125,9 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := config.CheckSignIn(rules, b.servers, cfg.URL, cfg.Redis.Key); err != nil {
+		return nil, err
+	}
 	b.slack, err = slackui.Connect(ctx, cfg.Slack)
 	if errors.Is(err, slackui.ErrUnreachable) {
 		b.log.Error("starting without Slack, which will be tried until it answers", "error", err)
@@ -142,6 +152,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	if err := b.guard.Join(ctx); err != nil {
 		return nil, err
 	}
+	_ = b.noteStart(ctx) // Run tries again
 	return b, nil
 }
 
@@ -152,6 +163,10 @@ func (b *Bot) shieldProcess(secrets mask.Mask) {
 	}
 }
 
+func (b *Bot) noteStart(ctx context.Context) error {
+	return b.requests.NoteStart(ctx, slices.Collect(maps.Keys(b.servers.Up())))
+}
+
 // Addr is where the bot listens. It is nil under NoListen.
 func (b *Bot) Addr() net.Addr {
 	if b.listener == nil {
@@ -160,7 +175,8 @@ func (b *Bot) Addr() net.Addr {
 	return b.listener.Addr()
 }
 
-// Handler serves /healthz, /readyz, /metrics, /slack/events, /mcp and /v1. The bot must also be running.
+// Handler serves /healthz, /readyz, /metrics, /slack/events, /mcp, /v1, /oauth and /.well-known.
+// The bot must also be running.
 func (b *Bot) Handler() http.Handler { return b.server.Handler }
 
 // Close releases a bot that is not running. Run does so by itself when it returns.

@@ -42,6 +42,14 @@ func (b *Bot) Run(ctx context.Context) error {
 	workers.Go(func() { b.slack.Watch(working, b.log, func() { fail(b.checkSlack(working)) }) })
 	workers.Go(func() { fail(b.checkToolsOnceKnown(working)) })
 	workers.Go(func() { fail(b.listenToSlack(working)) })
+	workers.Go(func() {
+		for b.noteStart(working) != nil {
+			if !queue.Sleep(working, time.Second) {
+				return
+			}
+		}
+		b.signIn.Tidy(working)
+	})
 	rest.Go(func() { b.guard.Run(delivering) })
 	rest.Go(func() { b.senders.Run(delivering) })
 	if b.listener != nil {

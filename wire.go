@@ -22,6 +22,7 @@ import (
 	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/upstream"
+	"github.com/mastbot/mastbot/internal/upstream/signin"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/internal/work/queue"
 	"github.com/mastbot/mastbot/policy"
@@ -42,19 +43,23 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	secrets := cfg.mask().With(mask.Mask{Keys: rules.SecretKeys()})
 	retention := cmp.Or(cfg.Retention, requests.DefaultRetention)
 	finder := people.Finder{Policy: rules, Directory: b.slack, Log: b.log}
-	registry := tokens.New(b.store, finder)
+	b.signIn = &signin.Service{Store: b.store, People: finder, Servers: b.servers, URL: cfg.URL, Log: b.log}
+	b.servers.UseCredentials(b.signIn)
+	finder.OnBarred = func(person string) { go b.signIn.Forget(context.Background(), person) }
+	registry := tokens.New(b.store, finder, b.slack)
 	counters := metrics.New(b.store, b.neighbours)
 	service := requests.New(requests.Config{
 		Policy: rules, Store: b.store, People: finder, Reader: reader{b.servers, cfg.Agent}, Tokens: registry,
 		Log: b.log, Mask: secrets, Retention: retention,
 	})
 	b.servers.Spare(service.HasOpen)
+	b.requests = service
 	var messages *intake.Intake
 	if cfg.Agent != nil {
 		messages = &intake.Intake{Policy: rules, Store: b.store, People: finder, Mask: secrets}
 	}
 	b.ui = slackui.New(slackui.Config{
-		Client: b.slack, Requests: service, Intake: messages, Store: b.store, Tokens: registry, URL: cfg.URL, Channel: rules.Channel(),
+		Client: b.slack, Requests: service, Intake: messages, Store: b.store, Tokens: registry, SignIn: b.signIn, URL: cfg.URL, Channel: rules.Channel(),
 		CardChannels: rules.Channels(), Log: b.log,
 	})
 	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: service.Recover, AskSlack: b.ui.ShowsLoss, Log: b.log}
@@ -91,6 +96,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		Handler: api.Handler(api.Config{
 			Policy: rules, Token: cfg.APIToken, Intake: messages, Alerts: &alerts.Receiver{Intake: messages}, Tokens: registry, Requests: service,
 			Gateway: b.gateway, Slack: b.ui, Metrics: counters, Ready: b.ready, Open: open, Log: b.log,
+			Mounted: map[string]http.Handler{"/oauth/": b.signIn.Handler(), gateway.MetadataPath: b.gateway.Metadata(), gateway.MetadataPath + "/": b.gateway.Metadata()},
 		}),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 	}
@@ -102,20 +108,25 @@ type reader struct {
 	agent   agent.Agent
 }
 
-func (r reader) ServerOf(tool string) string {
-	if t := r.servers.Tool(tool); t != nil {
+func (r reader) ServerOf(ctx context.Context, call approval.Call) string {
+	if t, _ := r.servers.ToolFor(ctx, upstream.WhoMakes(call), call.Tool, upstream.Any); t != nil {
 		return t.Server()
 	}
 	return ""
 }
 
+func (r reader) RunsAsPerson(server string) bool { return r.servers.RunsAsPerson(server) }
+
 func (r reader) Read(ctx context.Context, call approval.Call) (any, error) {
+	who := upstream.WhoMakes(call)
 	if call.Origin == approval.FromAgent && r.agent != nil {
-		return tree.Reader{Root: r.agent}.Read(ctx, call)
-	} else if t := r.servers.Tool(call.Tool); t != nil {
-		return t.Read(ctx, call.Caller, call.Args)
+		return tree.Reader{Root: r.agent}.Read(upstream.WithPerson(ctx, who.Person), call)
 	}
-	return nil, fmt.Errorf("%w: there is no tool named %s", approval.ErrNotStarted, call.Tool)
+	t, err := r.servers.ToolFor(ctx, who, call.Tool, func(server string) bool { return server == call.Server })
+	if t == nil {
+		return nil, fmt.Errorf("%w: %w", approval.ErrNotStarted, cmp.Or(err, fmt.Errorf("there is no tool named %s", call.Tool)))
+	}
+	return t.Read(ctx, who, call.Args)
 }
 
 func (b *Bot) pool(q work.Queue, size int, handle queue.Handler) *queue.Pool {

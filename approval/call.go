@@ -49,16 +49,32 @@ type Call struct {
 	Origin    Origin    `json:"-"`
 	Requester string    `json:"-"`
 	At        time.Time `json:"-"`
+	// RequesterID is the requester's Slack ID.
+	RequesterID string `json:"-"`
 }
 
 // AskedBy returns a copy of the call with Requester and At set. requester is nil if no person asked.
 func (c Call) AskedBy(requester *Person, at time.Time) Call {
 	c.Requester = ""
+	c.RequesterID = ""
 	c.At = at
 	if requester != nil {
 		c.Requester = requester.String()
+		c.RequesterID = requester.SlackID
 	}
 	return c
+}
+
+// Personal begins the name of a caller that is a person's own agent.
+const Personal = "personal:"
+
+// Asker is the Slack ID of the person who made the call themselves, by writing to the hosted agent or through an
+// agent of their own. It is "" for anyone else, such as a pipeline that only has an owner.
+func (c Call) Asker() string {
+	if c.Caller == "" || strings.HasPrefix(c.Caller, Personal) {
+		return c.RequesterID
+	}
+	return ""
 }
 
 // Key renders the whole call as tool(a=1, name=web): names sorted, top-level

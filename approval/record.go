@@ -8,21 +8,26 @@ type Event string
 
 // The events that are not final states.
 const (
-	EventRequested  Event = "requested"
-	EventApproved   Event = "approved" // one vote
-	EventEdited     Event = "edited"
-	EventRefused    Event = "refused"  // a click turned down
-	EventRevealed   Event = "revealed" // someone was shown the call unmasked
-	EventReminded   Event = "reminded"
-	EventEscalated  Event = "escalated"
-	EventStarted    Event = "started"
-	EventLateResult Event = "late_result" // what was learned after an unknown outcome
-	EventDenied     Event = "denied"
-	EventDryRun     Event = "dry_run"
-	EventPaged      Event = "paged" // the backup was told ahead of the escalation
-	EventFrozen     Event = "frozen"
-	EventUnfrozen   Event = "unfrozen"
-	EventRewound    Event = "rewound" // Redis lost commits; numbers just before this record's may be missing
+	EventRequested     Event = "requested"
+	EventApproved      Event = "approved" // one vote
+	EventEdited        Event = "edited"
+	EventRefused       Event = "refused"  // a click turned down
+	EventRevealed      Event = "revealed" // someone was shown the call unmasked
+	EventReminded      Event = "reminded"
+	EventEscalated     Event = "escalated"
+	EventStarted       Event = "started"
+	EventLateResult    Event = "late_result" // what was learned after an unknown outcome
+	EventDenied        Event = "denied"
+	EventDryRun        Event = "dry_run"
+	EventPaged         Event = "paged" // the backup was told ahead of the escalation
+	EventFrozen        Event = "frozen"
+	EventUnfrozen      Event = "unfrozen"
+	EventRewound       Event = "rewound" // Redis lost commits; numbers just before this record's may be missing
+	EventTokenIssued   Event = "token_issued"
+	EventTokenRevoked  Event = "token_revoked"
+	EventSignedIn      Event = "signed_in" // to a server that takes OAuth
+	EventSignedOut     Event = "signed_out"
+	EventPolicyChanged Event = "policy_changed" // a bot started with a policy for the first time
 	// EventUnreadable stands in for a stored record that cannot be decoded.
 	EventUnreadable Event = "unreadable"
 )
@@ -39,38 +44,43 @@ const (
 
 // Record is one entry of the audit log. All of it is masked.
 type Record struct {
-	Seq          int64     `json:"seq"`
-	Time         time.Time `json:"time"`
-	Event        Event     `json:"event"`
-	Request      string    `json:"request"`
-	Revision     int       `json:"revision,omitempty"`
-	Conversation string    `json:"conversation,omitempty"`
-	Origin       Origin    `json:"origin,omitempty"`
-	Agent        string    `json:"agent,omitempty"`
-	Server       string    `json:"server,omitempty"`
-	Tool         string    `json:"tool"`
-	Requester    *Person   `json:"requester,omitempty"`
-	Caller       string    `json:"caller,omitempty"`
-	Dir          string    `json:"cwd,omitempty"`
-	Place        Place     `json:"place,omitempty"`
-	Files        []string  `json:"files,omitempty"` // their names
-	Actor        Person    `json:"actor,omitzero"`
-	Via          Surface   `json:"via,omitempty"`       // how the actor acted
-	Unchecked    bool      `json:"unchecked,omitempty"` // Slack could not be asked about the actor
-	Approvers    []Person  `json:"approvers,omitempty"`
-	Voided       []Person  `json:"voided,omitempty"`  // whose votes an edit or a rejection made void
-	NoVote       bool      `json:"no_vote,omitempty"` // of an edit that cast none
-	Note         string    `json:"note,omitempty"`    // what the actor wrote
-	Reason       string    `json:"reason,omitempty"`  // what the bot, the agent or the tool said
-	Args         Args      `json:"args,omitzero"`
-	ProposedArgs Args      `json:"proposed_args,omitzero"`
-	Result       Args      `json:"result,omitzero"`
-	ExitStatus   *int      `json:"exit_status,omitempty"`
-	PrivateBytes *int      `json:"private_bytes,omitempty"` // the size of output that was left out
-	Digest       string    `json:"digest,omitempty"`
-	Rule         string    `json:"rule,omitempty"`
-	Policy       string    `json:"policy,omitempty"`
-	Waited       float64   `json:"waited_seconds,omitempty"` // on the record that ends the wait for a verdict
+	Seq          int64             `json:"seq"`
+	Time         time.Time         `json:"time"`
+	Event        Event             `json:"event"`
+	Request      string            `json:"request"`
+	Revision     int               `json:"revision,omitempty"`
+	Conversation string            `json:"conversation,omitempty"`
+	Origin       Origin            `json:"origin,omitempty"`
+	Agent        string            `json:"agent,omitempty"`
+	Server       string            `json:"server,omitempty"`
+	Tool         string            `json:"tool"`
+	Requester    *Person           `json:"requester,omitempty"`
+	Caller       string            `json:"caller,omitempty"`
+	Dir          string            `json:"cwd,omitempty"`
+	Place        Place             `json:"place,omitempty"`
+	Files        []string          `json:"files,omitempty"`  // their names
+	Claims       map[string]string `json:"claims,omitempty"` // those of the caller's JWT that it is set to show
+	RunsAsAsker  bool              `json:"runs_as_requester,omitempty"`
+	Actor        Person            `json:"actor,omitzero"`
+	Via          Surface           `json:"via,omitempty"`       // how the actor acted
+	Unchecked    bool              `json:"unchecked,omitempty"` // Slack could not be asked about the actor
+	Approvers    []Person          `json:"approvers,omitempty"`
+	Voided       []Person          `json:"voided,omitempty"`  // whose votes an edit or a rejection made void
+	NoVote       bool              `json:"no_vote,omitempty"` // of an edit that cast none
+	Note         string            `json:"note,omitempty"`    // what the actor wrote
+	Reason       string            `json:"reason,omitempty"`  // what the bot, the agent or the tool said
+	Args         Args              `json:"args,omitzero"`
+	ProposedArgs Args              `json:"proposed_args,omitzero"`
+	Result       Args              `json:"result,omitzero"`
+	ExitStatus   *int              `json:"exit_status,omitempty"`
+	PrivateBytes *int              `json:"private_bytes,omitempty"` // the size of output that was left out
+	Digest       string            `json:"digest,omitempty"`
+	Rule         string            `json:"rule,omitempty"`
+	Policy       string            `json:"policy,omitempty"`
+	Token        string            `json:"token_id,omitempty"`
+	Scope        string            `json:"scope,omitempty"`          // of a narrow freeze
+	Text         string            `json:"text,omitempty"`           // of a policy
+	Waited       float64           `json:"waited_seconds,omitempty"` // on the record that ends the wait for a verdict
 }
 
 // Record returns the masked audit record of an event in the request's life, with no Seq yet. actor is zero
@@ -79,7 +89,7 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	record := Record{
 		Time: at, Event: event, Actor: actor, Request: r.ID, Revision: r.Revision, Conversation: r.Conversation,
 		Origin: r.Origin, Agent: r.Call.Agent, Server: r.Call.Server, Tool: r.Call.Tool, Requester: r.Requester, Caller: r.Call.Caller, Dir: r.Call.Dir,
-		Digest: r.Digest(), Rule: r.Terms.Rule, Policy: r.Terms.Policy,
+		Digest: r.Digest(), Rule: r.Terms.Rule, Policy: r.Terms.Policy, Claims: r.ShownClaims, RunsAsAsker: r.RunsAsAsker,
 	}
 	switch event {
 	case EventRefused, EventPaged, EventRevealed, EventReminded, EventEscalated, EventStarted, EventLateResult:

@@ -59,6 +59,8 @@ type Request struct {
 	Mask     mask.Mask       `json:"mask,omitzero"`
 	// Token is the digest of the token that a caller asked with.
 	Token string `json:"token,omitempty"`
+	// Claims are those of the JWT that a caller asked with, in place of a Token.
+	Claims Args `json:"claims,omitzero"`
 	// Direct is set if the call was asked for in a direct or group message.
 	Direct bool `json:"direct,omitempty"`
 	// EditNote is what the latest editor wrote, if their edit cast no vote to carry it.
@@ -107,6 +109,12 @@ type Summary struct {
 	Reminded  bool      `json:"reminded,omitempty"`
 	Escalated bool      `json:"escalated,omitempty"`
 	Paged     bool      `json:"paged,omitempty"`
+	// ShownClaims are those claims of its caller's JWT that the configuration says to show.
+	ShownClaims map[string]string `json:"shown_claims,omitempty"`
+	// RunsAsAsker is set if its server will see the call as the requester's own.
+	RunsAsAsker bool `json:"runs_as_asker,omitempty"`
+	// Frozen says which freeze covers a pending request, if one does. It is only for people to read, and may lag.
+	Frozen string `json:"frozen,omitempty"`
 	// Doubted is set if Redis may have lost commits, in which this call was decided or even run.
 	Doubted bool `json:"doubted,omitempty"`
 	// ReadBackDue is set on a request that was open when Redis may have lost commits, until its card has been read back from Slack.

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -116,4 +117,40 @@ func BenchmarkHookAndAPI(b *testing.B) {
 	b.ReportMetric(ms[0], "hook-left-ms")
 	b.ReportMetric(ms[1], "hook-applied-ms")
 	b.ReportMetric(ms[2], "api-ask-claim-report-ms")
+}
+
+// A small read through the gateway: with a fixed token, with a JWT, and as a person who is signed in to the server.
+func BenchmarkReadByIdentity(b *testing.B) {
+	address := fmt.Sprint("127.0.0.1:", redistest.FreePort(b))
+	provider := rig.NewProvider(b, "http://"+address, time.Hour)
+	server := rig.NewGuarded(b, provider)
+	w := rig.New(b, rig.Options{
+		Binary: release(b), Redis: redistest.Real(b), Env: []string{"MASTBOT_URL=http://" + address, "MASTBOT_KEY=" + strings.Repeat("k", 32), "MASTBOT_LISTEN=" + address},
+		Servers: fmt.Sprintf("own: {url: %q, oauth: {as: person}}", server.URL), Config: "personal_tokens: {who: [ana]}",
+	})
+	bot := w.Start()
+	w.SignIn(provider, rig.Ana, "own", "ana")
+	personal := regexp.MustCompile(`mastbot_\w+`).FindString(w.Slash(rig.Ana, "connect"))
+	jwt := provider.Tokens()[0]
+	// The same server once more, behind a fixed header.
+	w.Servers += fmt.Sprintf("\nfixed: {url: %q, prefix: fixed_, headers: {Authorization: 'Bearer %s'}}", server.URL, jwt)
+	w.Configure(fmt.Sprintf(`personal_tokens: {who: [ana]}
+issuers: {company: {url: %q, audience: %q}}
+callers: {ci: {token_sha256: %s}, job: {issuer: company, when: "claims.sub == 'ana'"}}`, provider.URL, server.URL, rig.Digest("ci")), "read_only: ['*get_me']")
+	bot = w.Restart(bot)
+	read := func(token, tool string) func() time.Duration {
+		client := bot.Connect(token)
+		return func() time.Duration {
+			return timed(func() {
+				if got := client.Call(tool, nil); !strings.Contains(got, "you are ana") {
+					b.Fatal(got)
+				}
+			})
+		}
+	}
+	ms := medians(1001, read(rig.Token("ci"), "fixed_get_me"), read(jwt, "fixed_get_me"), read(personal, "fixed_get_me"), read(personal, "get_me"))
+	b.ReportMetric(ms[0], "fixed-ms")
+	b.ReportMetric(ms[1]/ms[0], "jwt/fixed")
+	b.ReportMetric(ms[2]/ms[0], "personal-token/fixed")
+	b.ReportMetric(ms[3]/ms[0], "signed-in/fixed")
 }

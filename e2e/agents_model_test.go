@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
@@ -52,8 +53,18 @@ type agentWire struct {
 }
 
 func (p *puppet) call(tool string, args rig.Args) string {
-	p.calls <- puppetCall{tool, args}
-	return <-p.results
+	const gone = "the agent has stopped asking its model"
+	select {
+	case p.calls <- puppetCall{tool, args}:
+	case <-time.After(rig.Patience):
+		return gone
+	}
+	select {
+	case result := <-p.results:
+		return result
+	case <-time.After(rig.Patience):
+		return gone
+	}
 }
 
 // tools lists the names of the tools that the agent offered its model. Call it only between calls.

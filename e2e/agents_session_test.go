@@ -54,7 +54,7 @@ func TestRealAgentsMakeTwoCardsInASessionOfForty(t *testing.T) {
 			work := func() {
 				for _, command := range everydayCommands {
 					made++
-					lacks(t, p.call(a.shell, rig.Args{a.shellInput: command}), "mastbot did not allow", "blocked")
+					lacks(t, p.call(a.shell, rig.Args{a.shellInput: command}), "mastbot did not allow", "blocked", "has stopped asking")
 				}
 				for range 2 {
 					made++

@@ -180,6 +180,9 @@ func TestEachTokenDoesOnlyItsOwnJob(t *testing.T) {
 	path = "/v1/requests/" + d.expect(200, "other", "POST /v1/requests", `{"key": "one more", "tool": "deploy_web"}`, "pending").Str("id")
 	d.expect(409, "other", "POST "+path+"/result", `{"nonce": "n", "state": "failed"}`)
 
+	d.expect(200, "other", "POST /v1/plans", `{"key": "p", "steps": [{"tool": "deploy_web", "args": {"n": 1}}]}`, "pending")
+	d.expect(200, "other", "GET /v1/policy", "")
+
 	task := d.expect(202, "operator", "POST /v1/tasks", `{"text": "hello"}`).Str("id")
 	d.expect(200, "operator", "GET /v1/tasks/"+task, "")
 	d.expect(202, "operator", "POST /v1/alertmanager", `{"groupKey": "g", "status": "firing"}`)

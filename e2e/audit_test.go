@@ -22,7 +22,7 @@ func TestTheExportIsFilteredSignedAndVerified(t *testing.T) {
 	w.Reject(cy, w.Card(3), "No.")
 	w.Finished(thread)
 
-	for filter, want := range map[string]int{"": 10, "--tool=s*": 8, "--person=ana": 10, "--person=ben": 2, "--person=U0CY": 1, "--since=1h": 10, "--until=2020-01-01": 0} {
+	for filter, want := range map[string]int{"": 11, "--tool=s*": 8, "--person=ana": 10, "--person=ben": 2, "--person=U0CY": 1, "--since=1h": 11, "--until=2020-01-01": 0} {
 		output, _ := w.Command(strings.Fields("audit export " + filter)...)
 		lines := strings.Split(strings.TrimSpace(output), "\n")
 		var last struct{ Count int }
@@ -52,7 +52,7 @@ func TestTheExportIsFilteredSignedAndVerified(t *testing.T) {
 		{export, "a signing key", "signature is good", 0},
 		{export, "", "detects only accidents", 0},
 		{export, "another key", "signature is wrong", 1},
-		{strings.Replace(export, `"replicas":2`, `"replicas":3`, 1), "", "breaks at line 6", 1},
+		{strings.Replace(export, `"replicas":2`, `"replicas":3`, 1), "", "breaks at line 7", 1},
 		{strings.Join(lines[:9], ""), "", "cut short", 1},
 	} {
 		if output, code := verify(c.text, "MASTBOT_AUDIT_KEY="+c.key); code != c.code || !strings.Contains(output, c.want) {
@@ -76,7 +76,7 @@ func TestEveryRecordSaysWhoAsked(t *testing.T) {
 
 func TestARecordDeletedFromRedisFailsTheExport(t *testing.T) {
 	t.Parallel()
-	for deleted, want := range map[string]string{"3-0": "missing from Redis was record 3", "4-0": "missing from Redis was record 4"} {
+	for deleted, want := range map[string]string{"3-0": "missing from Redis was record 3", "5-0": "missing from Redis was record 5"} {
 		t.Run(deleted, func(t *testing.T) {
 			w, _ := start(t, rig.Options{Redis: redistest.Real(t)})
 			approveOnce(w)
@@ -119,7 +119,7 @@ func TestOneBadRecordStopsNothingElse(t *testing.T) {
 	w.Logged("requested unreadable requested approved started succeeded")
 	export, _ := w.Command("audit", "export")
 	verified, _ := w.Command("audit", "verify", writeFile(t, t.TempDir(), "export", export))
-	contains(t, verified, "record 2 was damaged")
+	contains(t, verified, "record 3 was damaged")
 }
 
 func TestTheCommandsSpellOutWhatCardsDo(t *testing.T) {
@@ -143,8 +143,8 @@ func TestTheCommandsSpellOutWhatCardsDo(t *testing.T) {
 func TestAnExportFollowsTheLogAndARevealIsAudited(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	approveOnce(w)
-	follower := rig.Spawn(t, w.Environ(), w.Binary, "audit", "export", "--after", "3", "--follow")
-	follower.Await(`"seq":4`)
+	follower := rig.Spawn(t, w.Environ(), w.Binary, "audit", "export", "--after", "4", "--follow")
+	follower.Await(`"seq":5`)
 	w.Ask(ana, rig.Call("apply", rig.Args{"manifest": "m", "password": "Zq8madeUpXw4r7T"}))
 	w.Card(2)
 	revealed, _ := w.Command("approvals", "show", "--reveal", w.Audit()[4].Request)
@@ -152,7 +152,7 @@ func TestAnExportFollowsTheLogAndARevealIsAudited(t *testing.T) {
 	follower.Await(`"event":"revealed"`)
 	follower.Signal(os.Interrupt)
 	follower.Wait()
-	lacks(t, follower.Output(), `"seq":3`, "Zq8madeUp")
+	lacks(t, follower.Output(), `"seq":4`, "Zq8madeUp")
 	verified, _ := w.Command("audit", "verify", writeFile(t, t.TempDir(), "audit.jsonl", follower.Output()))
 	contains(t, verified, "record count 3")
 }
@@ -160,14 +160,14 @@ func TestAnExportFollowsTheLogAndARevealIsAudited(t *testing.T) {
 func TestAnExportRefusesToStartPastTheEnd(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	approveOnce(w)
-	for _, flags := range []string{"--after=5", "--after=50 --follow"} {
+	for _, flags := range []string{"--after=6", "--after=50 --follow"} {
 		output, code := w.Command(strings.Fields("audit export " + flags)...)
 		if code != 1 {
 			t.Fatal(code, output)
 		}
-		contains(t, output, "the log ends at record 4", "restored", "--since")
+		contains(t, output, "the log ends at record 5", "restored", "--since")
 	}
-	if output, code := w.Command("audit", "export", "--after=4"); code != 0 {
+	if output, code := w.Command("audit", "export", "--after=5"); code != 0 {
 		t.Fatal(output)
 	}
 }
@@ -177,19 +177,19 @@ func TestAFollowerOutlastsARestartOfRedis(t *testing.T) {
 	bot.Kill()
 	w.Command("freeze", "first")
 	follower := rig.Spawn(t, w.Environ(), w.Binary, "audit", "export", "--follow")
-	follower.Await(`"seq":1`)
+	follower.Await(`"seq":2`)
 	w.Redis.Kill()
 	if !follower.Await("trying again") {
 		t.Fatal(follower.Output())
 	}
 	w.Redis.Start()
 	w.Command("unfreeze")
-	follower.Await(`"seq":2`)
+	follower.Await(`"seq":3`)
 	follower.Signal(os.Interrupt)
 	if code := follower.Wait(); code != 0 {
 		t.Fatal(follower.Output())
 	}
-	contains(t, follower.Output(), `"count":2`)
+	contains(t, follower.Output(), `"count":3`)
 }
 
 func TestAFollowerStopsWhenNumbersAreUsedAgain(t *testing.T) {
@@ -198,11 +198,11 @@ func TestAFollowerStopsWhenNumbersAreUsedAgain(t *testing.T) {
 	backup := w.Redis.Backup()
 	w.Command("freeze", "first")
 	follower := rig.Spawn(t, w.Environ(), w.Binary, "audit", "export", "--follow")
-	follower.Await(`"seq":1`)
+	follower.Await(`"seq":2`)
 	w.Redis.Restore(backup)
 	w.Command("freeze", "second")
 	if code := follower.Wait(); code != 1 {
 		t.Fatal(code)
 	}
-	contains(t, follower.Output(), "record 1 is no longer the one that was read", "--since")
+	contains(t, follower.Output(), "record 2 is no longer the one that was read", "--since")
 }

@@ -111,20 +111,13 @@ func TestARejectionsReasonIsNotContradicted(t *testing.T) {
 	lacks(t, w.Finished(thread, "restart it instead", "do that now").String(), "another way")
 }
 
-func slash(w *rig.World, user string, words ...string) string {
-	w.T.Helper()
-	reply, err := w.Slack.As(user).Command(rig.Incidents, words...)
-	w.Must(err)
-	return reply.String()
-}
-
 func TestAFreezeStopsChangesAndNotReads(t *testing.T) {
 	w, _ := start(t, rig.Options{Policy: ownCards})
 	w.Ask(ana, append(step("a"), step("b")...))
 	w.Click(ana, w.Card(2), "Approve")
-	contains(t, slash(w, ana, "frees"), "freeze REASON", "unfreeze")
-	contains(t, slash(w, sam, "freeze", "x"), "Only an approver")
-	contains(t, slash(w, ana, "freeze", "bad deploy"), "Approvals are frozen")
+	contains(t, w.Slash(ana, "frees"), "freeze REASON", "unfreeze")
+	contains(t, w.Slash(sam, "freeze", "x"), "Only an approver")
+	contains(t, w.Slash(ana, "freeze", "bad deploy"), "Approvals are frozen")
 	w.Said(rig.Approvals, "*frozen*, by ana", "bad deploy")
 	w.Shows(w.Card(2), "*lapsed*", "frozen")
 	w.Click(ben, w.Card(1), "Approve")
@@ -158,7 +151,7 @@ func TestNoClaimCommitsAfterAFreeze(t *testing.T) {
 		})
 	}
 	<-running
-	contains(t, slash(w, ben, "freeze", "now"), "Approvals are frozen")
+	contains(t, w.Slash(ben, "freeze", "now"), "Approvals are frozen")
 	clicks.Wait()
 	redistest.Eventually(t, "every approved call to end", func() bool {
 		listed, _ := w.Command("approvals", "list")
@@ -178,7 +171,7 @@ func TestNoClaimCommitsAfterAFreeze(t *testing.T) {
 func TestAFreezeOutlastsARestore(t *testing.T) {
 	w, _ := start(t, rig.Options{Redis: redistest.Real(t)})
 	backup := w.Redis.Backup()
-	slash(w, ana, "freeze", "bad deploy")
+	w.Slash(ana, "freeze", "bad deploy")
 	w.Finished(w.Ask(ana, scale(1)), "frozen")
 	w.Redis.Restore(backup)
 	w.Said(rig.Approvals, "Redis lost recent data")

@@ -3,9 +3,11 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/callers/wire"
@@ -30,10 +32,10 @@ func (c *chaos) proposeLongPlan(p longPlan, caller, approver string) (ranWhole b
 	for i := range longPlanSteps {
 		steps = append(steps, wire.Step{Tool: "step", Args: rig.Args{"name": fmt.Sprint(p.prefix, i)}})
 	}
+	first := "" // the plan's first card. After a loss of data there may be another, and a person would not approve both.
 	approve := func() {
 		for _, card := range c.Slack.Messages(func(m rig.Message) bool { return pending(m) && strings.Contains(m.Text, p.prefix) }) {
-			// A person heeds the warning that it may have run.
-			if !strings.Contains(card.String(), mayBeDecided) && !strings.Contains(card.String(), "second time") {
+			if first = cmp.Or(first, card.TS); first == card.TS {
 				_ = c.as(approver).Click(card, "Approve all")
 			} else {
 				_, _ = c.as(approver).Command(rig.Incidents, "clear", caller)
@@ -49,7 +51,15 @@ func (c *chaos) proposeLongPlan(p longPlan, caller, approver string) (ranWhole b
 	if !within(try) {
 		c.violate("stuck: the plan %s never ended", p.prefix)
 	}
-	return c.hasRun(fmt.Sprint(p.prefix, longPlanSteps-1))
+	if c.hasRun(fmt.Sprint(p.prefix, longPlanSteps-1)) {
+		return true
+	}
+	// What is left of it would count against the caller's limit.
+	c.within(time.Minute, func() bool {
+		answer, _ := c.as(approver).Command(rig.Incidents, "clear", caller)
+		return !strings.Contains(answer.String(), "not confirmed") && answer.String() != ""
+	})
+	return false
 }
 
 // runThroughTheAPI has workers race for each step and for the one after it. It reports whether the plan has ended.
@@ -87,6 +97,9 @@ func (c *chaos) auditLongPlans(endings map[string]approval.Record) {
 			ran++
 		}
 		whole[p.throughAPI] += ran / longPlanSteps
+	}
+	if len(c.longPlans) > 0 && min(whole[false], whole[true]) == 0 {
+		c.violate("stuck: no long plan ran whole, by one of the two ways")
 	}
 	c.T.Logf("%d plans of %d steps, of which %d ran whole through the gateway and %d through the API", len(c.longPlans), longPlanSteps, whole[false], whole[true])
 }

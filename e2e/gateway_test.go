@@ -105,7 +105,7 @@ func TestTheTypeScriptClientChangesFilesThroughTheGateway(t *testing.T) {
 	t.Parallel()
 	w, bot, folder := filesWorld(t, "")
 	node := exec.CommandContext(t.Context(), redistest.Need(t, "node"), "-e", typeScriptClient, bot.URL+"/mcp", rig.Token("ci"))
-	node.Env = []string{"NODE_PATH=" + filepath.Dir(filepath.Dir(redistest.Need(t, "mcp-server-filesystem")))} // the SDK is installed beside it
+	node.Env = []string{rig.NodePath(t)}
 	node.Stderr = os.Stderr
 	in, _ := node.StdinPipe()
 	out, _ := node.StdoutPipe()
@@ -247,20 +247,20 @@ func TestTheGatewayKeepsEachCallerToItsOwn(t *testing.T) {
 func TestAPersonalTokenLastsWhileItsOwnerQualifies(t *testing.T) {
 	w, bot := start(t, rig.Options{Redis: redistest.Real(t), Config: "personal_tokens: {who: [ana, ben]}", Env: []string{"MASTBOT_URL=https://mastbot.example.com"}})
 	connect := func(user string) string {
-		return regexp.MustCompile(`mastbot_\w+`).FindString(slash(w, user, "connect"))
+		return regexp.MustCompile(`mastbot_\w+`).FindString(w.Slash(user, "connect"))
 	}
 	works := func(token string) bool {
 		status, _ := bot.Fetch("GET", "/v1/requests/none", "", token)
 		return status != 401
 	}
-	contains(t, slash(w, cy, "connect"), "You may not")
+	contains(t, w.Slash(cy, "connect"), "You may not")
 	first, anas, bens := connect(ana), connect(ana), connect(ben)
 	rig.Outcome(bot.Connect(anas).Call, "scale", twoReplicas)
 	contains(t, w.Card(1).String(), "`personal:ana`, for ana")
 	w.Reject(ben, w.Card(1), "")
 	lacks(t, everything(w)+bot.Output(), anas)
 	backup := w.Redis.Backup()
-	slash(w, ana, "disconnect")
+	w.Slash(ana, "disconnect")
 	if works(first) || works(anas) || !works(bens) {
 		t.Fatal("the wrong tokens work")
 	}

@@ -144,6 +144,12 @@ func TestAHooksCardSaysWhereAndWhat(t *testing.T) {
 
 	l.bash("git -C ../other push")
 	l.Shows(l.Card(2), "branch: (not known)", "repo: (not known)")
+	for i, first := range []string{"sed -i s/3/9/ ./deploy.yaml", "helm template web . >deploy.yaml", "git checkout prod"} {
+		l.bash(first + " && kubectl apply -f deploy.yaml")
+		lacks(t, l.Shows(l.Card(i+3), first).String(), "Files")
+	}
+	l.bash("./use-prod.sh && kubectl apply -f deploy.yaml")
+	l.Shows(l.Card(6), "kube_context: (not known)")
 }
 
 func TestAScriptThatChangesWhileItsCardWaitsDoesNotRun(t *testing.T) {

@@ -25,9 +25,9 @@ func TestARunawayCallerHoldsNoPersonUp(t *testing.T) {
 	if posted := len(w.Cards()); posted > 15 {
 		t.Errorf("the person's card came after %d others", posted)
 	}
-	contains(t, slash(w, sam, "clear a1"), "Only an approver")
-	contains(t, slash(w, ben, "clear a1"), "Withdrawn: 30")
-	contains(t, slash(w, ben, "clear a1"), "Nothing was withdrawn")
+	contains(t, w.Slash(sam, "clear a1"), "Only an approver")
+	contains(t, w.Slash(ben, "clear a1"), "Withdrawn: 30")
+	contains(t, w.Slash(ben, "clear a1"), "Nothing was withdrawn")
 	w.Said(rig.Approvals, "ended before Slack took", "deploy_web from a0: withdrawn ×")
 	w.Shows(w.Said(rig.Approvals, "replicas: 2"), "Approve")
 }
@@ -46,7 +46,7 @@ func TestAQuickCallCostsTwoPosts(t *testing.T) {
 	heard := rig.Outcome(client.Call, "scale", twoReplicas)
 	w.Click(ben, w.Card(1), "Approve")
 	<-heard
-	w.Reply(w.Card(1), "*succeeded*", "Record 4", "Record 2", "*approved* by ben")
+	w.Reply(w.Card(1), "*succeeded*", "Record 5", "Record 3", "*approved* by ben")
 	if posts := len(w.Slack.Messages(func(rig.Message) bool { return true })); posts != 2 || updates.Load() > 2 {
 		t.Errorf("it cost %d posts and %d updates", posts, updates.Load())
 	}
@@ -110,5 +110,5 @@ func TestANearlyFullRedisStillTakesVerdictsAndAFreeze(t *testing.T) {
 	contains(t, metrics, "mastbot_store_ready 1", "mastbot_store_full_ratio 0.")
 	w.Click(ben, w.Card(1), "Approve")
 	w.Finished(thread, "succeeded")
-	contains(t, slash(w, ben, "freeze full"), "Approvals are frozen")
+	contains(t, w.Slash(ben, "freeze full"), "Approvals are frozen")
 }

@@ -127,8 +127,8 @@ func plant(t *testing.T, w *rig.World, bot *rig.Bot, way string, number int, cal
 	id := regexp.MustCompile("`(\\w{12})`").FindStringSubmatch(card.String())[1]
 	w.Open(ben, card, "Edit")
 	out.add("the review", w.Submit(ben).String())
-	slash(w, ben, "freeze", "it", "sets", plantedSecret)
-	slash(w, ben, "unfreeze")
+	w.Slash(ben, "freeze", "it", "sets", plantedSecret)
+	w.Slash(ben, "unfreeze")
 	_, shown := bot.Fetch("GET", "/v1/requests/"+id+"?reveal=true", "", rig.Token("ben"))
 	contains(t, shown, plantedSecret)
 	digest := regexp.MustCompile(`"digest":"(\w+)"`).FindStringSubmatch(shown)[1]

@@ -46,9 +46,9 @@ func TestASealedStoreShowsNoSecretAndTakesNoForgery(t *testing.T) {
 	}
 	sealed := []byte(client.XRange(ctx, "{mastbot}:audit", "2", "2").Val()[0].Values["r"].(string))
 	sealed[len(sealed)/2] ^= 1
-	client.XAdd(ctx, &redis.XAddArgs{Stream: "{mastbot}:audit", ID: "3-0", Values: []any{"r", sealed}})
+	client.XAdd(ctx, &redis.XAddArgs{Stream: "{mastbot}:audit", ID: "4-0", Values: []any{"r", sealed}})
 	export, _ := w.Command("audit", "export")
-	contains(t, export, `"event":"unreadable"`, "forged, moved or altered", `"unreadable":[[3,3]]`)
+	contains(t, export, `"event":"unreadable"`, "forged, moved or altered", `"unreadable":[[4,4]]`)
 	w.Ran()
 }
 

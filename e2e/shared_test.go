@@ -43,7 +43,7 @@ func TestASixStepPlanTakesOneTapAndOneMention(t *testing.T) {
 	w.Finished(thread)
 	reply := w.Reply(card, "*6.*").String()
 	w.Ran("step(name=a)", "step(name=b)", "step(name=c)", "step(name=d)", "step(name=e)", "step(name=a)")
-	contains(t, reply, "did a", "did e", "record 24")
+	contains(t, reply, "did a", "did e", "record 25")
 	if strings.Count(reply, "*succeeded* · approved by ana") != 6 {
 		t.Fatal(reply)
 	}

@@ -75,7 +75,7 @@ func TestAMessageFromBeforeAStopIsDropped(t *testing.T) {
 const personalTokens = "personal_tokens: {who: [team]}\ngroups: {team: [S0TEAM]}\nrequesters: [everyone]"
 
 func connectAs(w *rig.World, user string) string {
-	return regexp.MustCompile(`mastbot_\w+`).FindString(slash(w, user, "connect"))
+	return regexp.MustCompile(`mastbot_\w+`).FindString(w.Slash(user, "connect"))
 }
 
 func works(bot *rig.Bot, token string) bool {
@@ -100,7 +100,7 @@ func TestWhoeverAskedIsCheckedAgainBeforeTheRun(t *testing.T) {
 	}
 	w.Card(4)
 	w.Slack.SetUser(slacksim.User{ID: sam, Deleted: true})
-	slash(w, cy, "disconnect")
+	w.Slash(cy, "disconnect")
 	w.Slack.SetGroup("S0TEAM", cy)
 	w.Configure(strings.Replace(w.Config, rig.Digest("ci"), rig.Digest("new"), 1), "")
 	w.Restart(bot)

@@ -27,8 +27,8 @@ func TestApproveRunsTheToolOnceAsShown(t *testing.T) {
 		if buttons := w.Shows(card, "*succeeded*", "<@U0ANA>").Blocks.Buttons(); buttons != nil {
 			t.Fatalf("the decided card still has %q", buttons)
 		}
-		w.Reply(card, "*approved* by ana", "Record 2")
-		w.Reply(card, "*succeeded*", "ana", "replicas: 12", "web now has 12", "Record 4")
+		w.Reply(card, "*approved* by ana", "Record 3")
+		w.Reply(card, "*succeeded*", "ana", "replicas: 12", "web now has 12", "Record 5")
 		w.Finished(thread, `"approved_by":"ana"`, "web now has 12")
 
 		w.Click(ben, card, "Approve")

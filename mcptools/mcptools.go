@@ -19,8 +19,11 @@ import (
 )
 
 // Server says how to reach one MCP server. It has the keys of an entry of mcp_servers as its fields:
-// Command, Args, Env and Dir, or URL and Headers; and Tools, Prefix, TrustReadOnlyHints, Shared and Timeout.
+// Command, Args, Env and Dir, or URL, Headers and OAuth; and Tools, Resources, Prefix, TrustReadOnlyHints, Shared and Timeout.
 type Server = upstream.Server
+
+// OAuth says how people sign in to a server. It has the fields AsPerson, ClientID, ClientSecret and Scopes.
+type OAuth = upstream.OAuth
 
 // Set is the tools of several servers, as one ADK toolset.
 type Set struct{ servers *upstream.Set }
@@ -46,9 +49,14 @@ func wrap(servers *upstream.Set, err error) (*Set, error) {
 // Name implements tool.Toolset.
 func (s *Set) Name() string { return "mcp" }
 
-// Tools implements tool.Toolset. It does no I/O, and ignores its argument.
-func (s *Set) Tools(agent.ReadonlyContext) (tools []tool.Tool, _ error) {
-	for _, t := range s.servers.Tools() {
+// Tools implements tool.Toolset. It adds the own tools of the person whom the agent works for, from the servers that
+// they are signed in to. With a nil ctx it gives only the tools that are the same for everyone, and does no I/O.
+func (s *Set) Tools(ctx agent.ReadonlyContext) (tools []tool.Tool, _ error) {
+	found := s.servers.Tools()
+	if ctx != nil {
+		found = s.servers.ToolsFor(ctx, upstream.HostedIn(ctx), upstream.Any)
+	}
+	for _, t := range found {
 		tools = append(tools, &remoteTool{t})
 	}
 	return tools, nil

@@ -35,7 +35,7 @@ func (t *remoteTool) Run(ctx agent.Context, args any) (map[string]any, error) {
 	if object, _ := args.(map[string]any); object == nil {
 		args = map[string]any{}
 	}
-	result, err := t.Call(ctx, upstream.HostedAgent, json.RawMessage(jsonval.Compact(args)), readLimit)
+	result, err := t.Call(ctx, upstream.HostedIn(ctx), json.RawMessage(jsonval.Compact(args)), readLimit)
 	if err != nil {
 		return nil, err
 	}
@@ -44,10 +44,10 @@ func (t *remoteTool) Run(ctx agent.Context, args any) (map[string]any, error) {
 
 // Preview makes the read-only call of a preview.
 func (t *remoteTool) Preview(ctx context.Context, args approval.Args) (any, error) {
-	return t.Read(ctx, upstream.HostedAgent, args)
+	return t.Read(ctx, upstream.HostedIn(ctx), args)
 }
 
 // CheckArguments says why an approved call no longer fits the tool as its server defines it now.
 func (t *remoteTool) CheckArguments(ctx context.Context, args approval.Args) error {
-	return t.Check(ctx, upstream.HostedAgent, args)
+	return t.Check(ctx, upstream.HostedIn(ctx), args)
 }

@@ -19,8 +19,13 @@ import (
 
 // Caller is an agent that mastbot does not host. Its token can ask, but never decide.
 type Caller struct {
-	// TokenSHA256 is in hex.
-	TokenSHA256 string `json:"token_sha256"`
+	// TokenSHA256 is in hex. A caller has either that or an Issuer.
+	TokenSHA256 string `json:"token_sha256,omitempty"`
+	// Issuer names the one whose JWTs it shows. When is a CEL condition on their claims, and Show names the claims to
+	// put on its cards and in its records.
+	Issuer string   `json:"issuer,omitempty"`
+	When   string   `json:"when,omitempty"`
+	Show   []string `json:"show,omitempty"`
 	// Owner counts as the requester: an approver's name, a Slack user ID, or "none", which is the default.
 	Owner string `json:"owner,omitempty"`
 	// Servers names the MCP servers that it may use. The default is all.
@@ -38,18 +43,23 @@ func (c Caller) MayUse(server string) bool {
 	return c.Servers == nil || slices.Contains(c.Servers, server)
 }
 
+// Refusal says why the caller's own servers or tools do not let it make a call, or is "" if they do.
+func (c Caller) Refusal(call approval.Call) string {
+	switch {
+	case call.Origin == approval.FromGateway && !c.MayUse(call.Server):
+		return fmt.Sprintf("%q is not among this caller's servers.", call.Server)
+	case call.Origin.CallerRuns() && !c.mayAskAbout(call.Tool):
+		return fmt.Sprintf("%q is not among this caller's tools.", plaintext.Clip(call.Tool, 100))
+	}
+	return ""
+}
+
 func (c Caller) mayAskAbout(tool string) bool {
 	return c.Tools == nil || slices.ContainsFunc(c.Tools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
 }
 
-// PersonalTokens says who may have a token of their own, and for which servers.
-type PersonalTokens struct {
-	Who     []string `json:"who"` // groups, approvers or "everyone"
-	Servers []string `json:"servers,omitempty"`
-}
-
-// Personal begins the name of a caller that is a person's own token.
-const Personal = "personal:"
+// Personal begins the name of a caller that is a person's own agent.
+const Personal = approval.Personal
 
 const noOwner = "none"
 
@@ -76,7 +86,10 @@ func (c *compiler) checkCallers() {
 	for _, name := range slices.Sorted(maps.Keys(c.config.Callers)) {
 		caller := c.config.Callers[name]
 		path := "callers." + name
-		checkToken(path+".token_sha256", caller.TokenSHA256)
+		if caller.Issuer == "" {
+			checkToken(path+".token_sha256", caller.TokenSHA256)
+		}
+		c.addClaimsCondition(name, caller)
 		if !callerName().MatchString(name) {
 			c.fault(path, "a caller's name has only letters, digits, _ . and -")
 		}
@@ -90,12 +103,8 @@ func (c *compiler) checkCallers() {
 			c.fault("approver_tokens."+name, "%q is not listed under approvers", name)
 		}
 	}
-	if personal := c.config.PersonalTokens; personal != nil {
-		if len(personal.Who) == 0 {
-			c.fault("personal_tokens.who", "is required: groups, approvers or everyone")
-		}
-		c.checkRoles("personal_tokens.who", personal.Who)
-	}
+	c.checkIssuers()
+	c.checkPersonalTokens()
 }
 
 // CheckServers refuses a policy whose callers, deny entries or rules name an MCP server that is not among servers.
@@ -111,8 +120,8 @@ func (p *Policy) CheckServers(servers []string) error {
 	for _, name := range slices.Sorted(maps.Keys(p.config.Callers)) {
 		check("callers."+name, p.config.Callers[name].Servers)
 	}
-	if personal := p.config.PersonalTokens; personal != nil {
-		check("personal_tokens", personal.Servers)
+	for i, entry := range p.config.PersonalTokens {
+		check(p.personalPath(i), entry.Servers)
 	}
 	c.checkCompared(p.guards(), "server", checkServer(servers))
 	return errors.Join(c.faults...)
@@ -120,32 +129,41 @@ func (p *Policy) CheckServers(servers []string) error {
 
 // HasCallers reports whether any agent that mastbot does not host can ask.
 func (p *Policy) HasCallers() bool {
-	return len(p.config.Callers) > 0 || p.config.PersonalTokens != nil
+	return len(p.config.Callers) > 0 || len(p.config.PersonalTokens) > 0
 }
 
-// Caller returns a caller's settings, with the defaults filled in, and whether there is such a caller.
+// Caller returns a caller's settings, with the defaults filled in, and whether there is such a caller. For a person's
+// own agent they are the most that any person has. [Policy.PersonalCaller] gives those of one person.
 func (p *Policy) Caller(name string) (Caller, bool) {
 	caller, known := p.config.Callers[name]
-	if personal := p.config.PersonalTokens; personal != nil && strings.HasPrefix(name, Personal) {
-		caller, known = Caller{Servers: personal.Servers}, true
+	if len(p.config.PersonalTokens) > 0 && strings.HasPrefix(name, Personal) {
+		return sumOf(p.config.PersonalTokens), true
 	}
-	caller.Hold = cmp.Or(caller.Hold, 45*time.Second)
-	caller.ReportWithin = cmp.Or(caller.ReportWithin, time.Hour)
-	return caller, known
+	return caller.withDefaults(), known
+}
+
+func (c Caller) withDefaults() Caller {
+	c.Hold = cmp.Or(c.Hold, 45*time.Second)
+	c.ReportWithin = cmp.Or(c.ReportWithin, time.Hour)
+	return c
 }
 
 // CallerMay reports whether a call's caller is known and may make it. Through the gateway, the server must be
 // one of the caller's. A tool that the caller runs itself must be in the caller's tools, and in caller_tools unless
 // a hook asks and leave_to_agent is set. The hosted agent's calls always pass.
-func (p *Policy) CallerMay(call approval.Call) bool {
+func (p *Policy) CallerMay(call approval.Call) bool { return p.callerRefusal(call) == "" }
+
+func (p *Policy) callerRefusal(call approval.Call) string {
 	caller, known := p.Caller(call.Caller)
 	switch {
-	case call.Origin == approval.FromGateway:
-		return known && caller.MayUse(call.Server)
-	case call.Origin.CallerRuns():
-		return known && p.CallersMayAsk(call) && caller.mayAskAbout(call.Tool)
+	case call.Origin != approval.FromGateway && !call.Origin.CallerRuns():
+		return ""
+	case call.Origin.CallerRuns() && !p.CallersMayAsk(call):
+		return fmt.Sprintf("%q is not listed under caller_tools.", plaintext.Clip(call.Tool, 100))
+	case !known:
+		return "Its caller is not known."
 	}
-	return true
+	return caller.Refusal(call)
 }
 
 // CallersMayAsk reports whether callers in general may ask about a call that they would run themselves.
@@ -155,16 +173,10 @@ func (p *Policy) CallersMayAsk(call approval.Call) bool {
 
 // JudgeAsked is Judge, but first denies a call that its caller may not make.
 func (p *Policy) JudgeAsked(call approval.Call) approval.Ruling {
-	if p.CallerMay(call) {
-		return p.Judge(call)
+	if reason := p.callerRefusal(call); reason != "" {
+		return approval.Ruling{Class: approval.Denied, Reason: reason}
 	}
-	reason := fmt.Sprintf("%q is not listed under caller_tools.", plaintext.Clip(call.Tool, 100))
-	if call.Origin == approval.FromGateway {
-		reason = fmt.Sprintf("%q is not among this caller's servers.", call.Server)
-	} else if caller, _ := p.Caller(call.Caller); !caller.mayAskAbout(call.Tool) {
-		reason = fmt.Sprintf("%q is not among this caller's tools.", plaintext.Clip(call.Tool, 100))
-	}
-	return approval.Ruling{Class: approval.Denied, Reason: reason}
+	return p.Judge(call)
 }
 
 // Owner returns who counts as the requester of a listed caller's calls, or nil.
@@ -182,17 +194,14 @@ func (p *Policy) Owner(caller string) *approval.Person {
 func (p *Policy) TokenHolders() (callers, approvers map[string]string) {
 	callers, approvers = map[string]string{}, map[string]string{}
 	for name, caller := range p.config.Callers {
-		callers[strings.ToLower(caller.TokenSHA256)] = name
+		if caller.Issuer == "" {
+			callers[strings.ToLower(caller.TokenSHA256)] = name
+		}
 	}
 	for name, digest := range p.config.ApproverTokens {
 		approvers[strings.ToLower(digest)] = name
 	}
 	return callers, approvers
-}
-
-// MayConnect reports whether someone with these roles may have a personal token.
-func (p *Policy) MayConnect(roles []string) bool {
-	return p.config.PersonalTokens != nil && holdsAny(roles, p.config.PersonalTokens.Who)
 }
 
 // IsCallerTool reports whether callers may ask about a tool of their own.

@@ -31,6 +31,7 @@ const (
 	condition usage = iota
 	callValue
 	resultValue
+	claimsCondition
 )
 
 // newEnv declares what an expression can use. own holds the team's commands, for effect().
@@ -106,6 +107,9 @@ func (c *compiler) expression(path, source string, use usage) *expression {
 
 func (c *compiler) compile(source string, use usage) (*expression, error) {
 	env, err := c.env()
+	if use == claimsCondition {
+		env, err = claimsEnv()
+	}
 	if err == nil && use == resultValue {
 		env, err = env.Extend(cel.Variable("result", cel.DynType))
 	}
@@ -117,7 +121,7 @@ func (c *compiler) compile(source string, use usage) (*expression, error) {
 		first := issues.Errors()[0]
 		return nil, fmt.Errorf("CEL, at column %d: %s", first.Location.Column()+1, first.Message)
 	}
-	if out := checked.OutputType(); use == condition && !out.IsExactType(cel.BoolType) && !out.IsExactType(cel.DynType) {
+	if out := checked.OutputType(); (use == condition || use == claimsCondition) && !out.IsExactType(cel.BoolType) && !out.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("must give true or false, but gives %s", out)
 	}
 	program, err := env.Program(checked, cel.CostLimit(costLimit))

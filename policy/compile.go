@@ -64,7 +64,7 @@ type compiler struct {
 }
 
 func newCompiler(config Config) *compiler {
-	c := &compiler{Policy: &Policy{config: config}}
+	c := &compiler{Policy: &Policy{config: config, claims: map[string]*expression{}}}
 	c.own = c.ownCommands()
 	c.env = sync.OnceValues(func() (*cel.Env, error) { return newEnv(c.own) })
 	return c

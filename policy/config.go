@@ -22,8 +22,10 @@ type Config struct {
 
 	// Callers names the agents that mastbot does not host.
 	Callers map[string]Caller `json:"callers,omitempty"`
-	// PersonalTokens, if set, lets people get a caller's token of their own.
-	PersonalTokens *PersonalTokens `json:"personal_tokens,omitempty"`
+	// Issuers names the services whose JWTs can stand for a caller or a person.
+	Issuers map[string]Issuer `json:"issuers,omitempty"`
+	// PersonalTokens lets people connect an agent of their own. The entries that match a person add up.
+	PersonalTokens []PersonalTokens `json:"personal_tokens,omitempty"`
 	// CallerTools holds globs for the tools that callers may ask about, and then run themselves.
 	CallerTools []string `json:"caller_tools,omitempty"`
 	// ApproverTokens maps an approver's name to the SHA-256 of a token with which they can decide without Slack.

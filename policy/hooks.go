@@ -76,8 +76,7 @@ type HookCopy struct {
 }
 
 // CopyForHook returns the HookCopy for a caller. requester is nil if the caller has no owner.
-func (p *Policy) CopyForHook(caller string, requester *approval.Person) HookCopy {
-	settings, _ := p.Caller(caller)
+func (p *Policy) CopyForHook(caller string, settings Caller, requester *approval.Person) HookCopy {
 	part := Config{
 		Callers:      map[string]Caller{caller: {Tools: settings.Tools}},
 		CallerTools:  p.config.CallerTools,

@@ -23,6 +23,7 @@ type Policy struct {
 	allSeats    []approval.Seat
 	left        []matcher // leave_to_agent
 	own         shell.Own
+	claims      map[string]*expression // the condition of each caller that has an issuer
 	// hasRequesterSeat is set if some rule has one.
 	hasRequesterSeat bool
 }

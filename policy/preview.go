@@ -72,7 +72,7 @@ func (p *Previewer) PinName() string {
 
 // Call returns the read-only call that previews call.
 func (p *Previewer) Call(call approval.Call) (approval.Call, error) {
-	read := approval.Call{Origin: call.Origin, Agent: call.Agent, Caller: call.Caller, Requester: call.Requester, Tool: p.tool, Args: approval.Args{}}
+	read := approval.Call{Origin: call.Origin, Agent: call.Agent, Caller: call.Caller, Requester: call.Requester, RequesterID: call.RequesterID, Tool: p.tool, Args: approval.Args{}}
 	if call.Origin.CallerRuns() { // mastbot makes the read, as the gateway would for that caller
 		read.Origin = approval.FromGateway
 	}

@@ -121,7 +121,7 @@ func TestAHooksCopyJudgesAsTheBotDoes(t *testing.T) {
 	} {
 		rules := compiled(t, c.config)
 		var sent policy.HookCopy
-		if err := json.Unmarshal([]byte(jsonval.Compact(rules.CopyForHook("dev", nil))), &sent); err != nil {
+		if err := json.Unmarshal([]byte(jsonval.Compact(rules.CopyForHook("dev", policy.Caller{}, nil))), &sent); err != nil {
 			t.Fatal(err)
 		}
 		call := approval.Call{Tool: c.tool, Dir: "/srv", Args: approval.Args{"command": c.command}}

@@ -15,6 +15,7 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/intake"
 	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/upstream/signin"
 	"github.com/mastbot/mastbot/slackui/internal/client"
 	"github.com/mastbot/mastbot/slackui/internal/deliver"
 	"github.com/mastbot/mastbot/slackui/internal/inbound"
@@ -29,6 +30,9 @@ type Client = client.Client
 
 // ErrUnreachable is wrapped by the error for a Slack that does not answer.
 var ErrUnreachable = client.ErrUnreachable
+
+// EmailScope is needed, besides [Scopes], if people sign in through an issuer.
+const EmailScope = client.EmailScope
 
 // ThreadsAtOnce is how many threads one replica delivers to at a time.
 const ThreadsAtOnce = client.ThreadsAtOnce
@@ -64,6 +68,7 @@ type Config struct {
 	Intake *intake.Intake
 	Store  Store
 	Tokens *tokens.Registry
+	SignIn *signin.Service
 	// URL is where callers reach the bot. If it is "", the slash command hands out no personal tokens.
 	URL string
 	// Channel is where announcements go.
@@ -89,6 +94,7 @@ func New(cfg Config) *UI {
 			Intake:   cfg.Intake,
 			Store:    cfg.Store,
 			Tokens:   cfg.Tokens,
+			SignIn:   cfg.SignIn,
 			URL:      cfg.URL,
 			Log:      cfg.Log,
 		}),

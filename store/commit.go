@@ -38,8 +38,11 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 	if c.Lease != nil {
 		sc.holds(*c.Lease)
 	}
-	if c.Unfrozen {
-		sc.step(&sc.checks, "unfrozen", []string{valueKey(work.Freeze.Key(""))})
+	if c.Unfrozen != nil {
+		sc.step(&sc.checks, "unfrozen", []string{freezeKey})
+	}
+	for _, scope := range c.Unfrozen {
+		sc.step(&sc.checks, "unlisted", []string{narrowFreezesKey}, "\n"+scope+"\n")
 	}
 	if c.Epoch != nil { // the field is absent in the first epoch
 		sc.expect(guardKey, "era", strings.TrimPrefix(strconv.FormatInt(*c.Epoch, 10), "0"))
@@ -69,7 +72,7 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 		if c.Conversation != nil {
 			s.noteShape(c.Conversation)
 		}
-		if slices.ContainsFunc(c.Values, func(v work.RawValue) bool { return v.Key == work.Freeze.Key("") }) {
+		if slices.ContainsFunc(c.Values, func(v work.RawValue) bool { return valueKey(v.Key) == freezeKey || valueKey(v.Key) == narrowFreezesKey }) {
 			s.detector.alert()
 		}
 	})

@@ -36,7 +36,8 @@ type lastSeen struct {
 	joined bool   // Guard.Join was called, so commits wait during a suspected loss
 	entry  string // the ID of the last confirmed entry in this replica's commit log
 	audit  int64  // the highest audit number
-	freeze string // as stored
+	// These are as stored, so that they can be put back after a rewind.
+	freeze, narrowFreezes, frozenScopes string
 	// epoch is when Redis last lost commits or may have, and rewind is when it last certainly did.
 	// Both are Unix times in milliseconds, and 0 for never.
 	epoch, rewind int64

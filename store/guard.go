@@ -127,13 +127,14 @@ func (g *Guard) beat(ctx context.Context) error {
 	}
 	s := g.Store
 	seen := g.Store.detector.view()
-	keys := []string{guardKey, commitLogKey(s.detector.id), replicasKey, auditSeqKey, valueKey(work.Freeze.Key(""))}
+	keys := []string{guardKey, commitLogKey(s.detector.id), replicasKey, auditSeqKey, freezeKey, narrowFreezesKey}
 	// This replica can rule out a loss only if Redis was durable and it has an entry to look for.
 	canRuleOutLoss := g.durable && seen.entry != ""
 	var reply *redis.Cmd
 	unconfirmed := s.evaluate(ctx, beatScript, func() error {
 		return s.tripTo(ctx, onDisk, func(p redis.Pipeliner) {
-			reply = beatScript.EvalSha(ctx, p, keys, s.detector.id, work.NewToken(), g.server.info["run_id"], canRuleOutLoss, seen.entry, seen.rewind, seen.audit, seen.freeze)
+			reply = beatScript.EvalSha(ctx, p, keys, s.detector.id, work.NewToken(), g.server.info["run_id"], canRuleOutLoss, seen.entry, seen.rewind, seen.audit,
+				seen.freeze, seen.narrowFreezes, seen.frozenScopes)
 		})
 	})
 	if unconfirmed != nil && !errors.Is(unconfirmed, work.ErrUnconfirmed) {
@@ -175,6 +176,8 @@ func (g *Guard) trust(before lastSeen, state map[string]string) {
 			seen.entry = state["entry"]
 		}
 		seen.freeze = state["freeze"]
+		seen.narrowFreezes = state["freezes"]
+		seen.frozenScopes = state["scopes"]
 		seen.lost = false
 	})
 }

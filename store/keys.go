@@ -24,6 +24,11 @@ const (
 	pendingKey  = prefix + "pending"   // requests that await a verdict, by age
 )
 
+var (
+	freezeKey        = valueKey(work.Freeze.Key(""))
+	narrowFreezesKey = valueKey(work.NarrowFreezes.Key(""))
+)
+
 // The names in these keys are part of the stored format, so some differ from the names in the code.
 
 func commitKey(token string) string        { return prefix + "commit:" + token }

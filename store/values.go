@@ -2,6 +2,9 @@ package store
 
 import (
 	"context"
+	"fmt"
+	"iter"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -18,6 +21,29 @@ func (s *Store) RawValue(ctx context.Context, key string) (work.RawValue, error)
 	return unpackValue(key, stored)
 }
 
+// RawValues implements work.ValueLister. A value that cannot be read is yielded as an error, and the rest still follow.
+func (s *Store) RawValues(ctx context.Context, prefix string) iter.Seq2[work.RawValue, error] {
+	return func(yield func(work.RawValue, error) bool) {
+		node, err := s.primary(ctx)
+		if err != nil {
+			yield(work.RawValue{}, err)
+			return
+		}
+		seen := map[string]bool{} // a scan may give a key twice
+		keys := node.Scan(ctx, 0, valueKey(prefix)+"*", 5000).Iterator()
+		for key := range keys.Vals(ctx) {
+			value, err := s.RawValue(ctx, strings.TrimPrefix(key, valueKey("")))
+			if (err != nil || value.Version != "") && !seen[key] && !yield(value, err) {
+				return
+			}
+			seen[key] = true
+		}
+		if err := keys.Err(); err != nil {
+			yield(work.RawValue{}, fmt.Errorf("redis: %w", err))
+		}
+	}
+}
+
 func unpackValue(key string, stored record) (work.RawValue, error) {
 	body, err := stored.body()
 	return work.RawValue{Key: key, Version: stored.version(), Bytes: []byte(body)}, err
@@ -26,6 +52,9 @@ func unpackValue(key string, stored record) (work.RawValue, error) {
 func (sc *script) writeValues(values []work.RawValue) {
 	for _, v := range values {
 		sc.save(valueKey(v.Key), &v.Version, v.Bytes)
+		if v.Index != nil {
+			sc.do("HSET", valueKey(v.Key), "s", "\n"+strings.Join(v.Index, "\n")+"\n")
+		}
 		sc.do("PEXPIRE", valueKey(v.Key), v.Life.Milliseconds())
 	}
 }

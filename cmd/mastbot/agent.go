@@ -14,6 +14,7 @@ import (
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/upstream"
 	"github.com/mastbot/mastbot/models"
 )
 
@@ -57,8 +58,8 @@ func newAgent(llm model.LLM, instruction string, cfg mastbot.Config) (agent.Agen
 	return llmagent.New(llmagent.Config{
 		Name: agentName, Model: llm, Toolsets: []tool.Toolset{cfg.Servers},
 		// InstructionProvider's text is used as it is. Instruction would take braces for placeholders.
-		InstructionProvider: func(agent.ReadonlyContext) (string, error) {
-			advice := cfg.Servers.Upstream().Instructions(func(string) bool { return true })
+		InstructionProvider: func(ctx agent.ReadonlyContext) (string, error) {
+			advice := cfg.Servers.Upstream().Instructions(ctx, upstream.HostedIn(ctx), upstream.Any)
 			return strings.TrimSpace(houseRules + "\n\n" + instruction + "\n\n" + jsonval.Text(secrets.Scrub(advice))), nil
 		},
 	})

@@ -84,6 +84,9 @@ func printRequests(cmd *cobra.Command, views []wire.Request) error {
 	_, _ = fmt.Fprintln(table, "ID\tSTATE\tAGE\tNEEDS\tCALL")
 	for _, v := range views {
 		key := strings.ReplaceAll(plaintext.Clip(approval.Call{Tool: v.Tool, Args: v.Args}.ShortKey(), 100), "\n", `\n`)
+		if v.Frozen {
+			v.State += " (frozen)"
+		}
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", v.ID, v.State, time.Since(v.Created).Round(time.Second), seatList(v.Needs), plaintext.Spell(key))
 	}
 	return table.Flush()
@@ -135,6 +138,9 @@ func printRequest(out io.Writer, v wire.Request) error {
 	}
 	for _, part := range slices.Sorted(maps.Keys(v.Place)) {
 		rows = append(rows, [2]string{"place", part + ": " + cmp.Or(v.Place[part], "not known")})
+	}
+	for _, name := range slices.Sorted(maps.Keys(v.Claims)) {
+		rows = append(rows, [2]string{"claim", name + ": " + v.Claims[name]})
 	}
 	rows = append(rows, [2]string{"files", strings.Join(v.Files, ", ")})
 	if p := v.Preview; p != nil {

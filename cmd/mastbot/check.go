@@ -125,14 +125,18 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 	}
 	c.slack(ctx, env.Slack, rules)
 	c.redis(ctx, env)
-	if file.Policy.PersonalTokens != nil && env.URL == "" {
+	if len(file.Policy.PersonalTokens) > 0 && env.URL == "" {
 		c.warn("personal_tokens", errors.New("/mastbot connect gives none until MASTBOT_URL is set to the address at which people's agents reach the bot"))
 	}
 	c.secrets = append(c.secrets, env.Secrets...)
+	c.issuers(ctx, rules)
 	var set *mcptools.Set
 	if expanded {
 		set, err = mcptools.Connect(ctx, servers, slog.New(slog.DiscardHandler))
 		c.report("MCP servers", "["+strings.Join(slices.Sorted(maps.Keys(servers)), ", ")+"]", err)
+	}
+	if set != nil {
+		defer c.signIns(ctx, env, rules, set.Upstream())()
 	}
 	if file.Model == "" {
 		c.report("model", "none is needed, since there is no agent", nil)
@@ -165,6 +169,11 @@ func (c *checkup) slack(ctx context.Context, credentials slackui.Credentials, ru
 			c.warn("scopes", err)
 		} else if scope != "usergroups:read" || len(rules.UserGroups()) > 0 {
 			missing = append(missing, err)
+		}
+	}
+	if rules.PersonalIssuers() != nil {
+		if _, err := client.UserWithAddress(ctx, "nobody@example.com"); err != nil {
+			missing = append(missing, fmt.Errorf("%s is needed to find people by the address in their JWT, and Slack said: %w", slackui.EmailScope, err))
 		}
 	}
 	c.report("scopes", "none that is required is missing", errors.Join(missing...))
@@ -247,7 +256,7 @@ func (c *checkup) tools(file *config.File, set *mcptools.Set) {
 	}
 	names := slices.Sorted(maps.Keys(arguments))
 	c.warn("MCP servers", set.Unmatched())
-	c.report("policy", "every tool that it denies or has a rule for exists", file.Locate(rules.CheckTools(names)))
+	c.report("policy", "every tool that it denies or has a rule for exists", file.Locate(rules.CheckToolsSoFar(names, set.Upstream().MayYetOffer)))
 	c.warn("policy", file.Locate(rules.Warnings(arguments)))
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "\nTOOL\tCLASS\tRULES")

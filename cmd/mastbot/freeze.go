@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os/user"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
 // operator stands in the audit log for whoever runs a command on the store itself.
@@ -20,12 +22,12 @@ func operator() approval.Person {
 }
 
 func freezeCommands() []*cobra.Command {
-	order := func(reason []string) requests.Order {
-		return requests.Order{By: operator(), Via: approval.ViaCommand, Reason: strings.Join(reason, " ")}
+	order := func(words []string) requests.Order {
+		return requests.Order{By: operator(), Via: approval.ViaCommand, Text: strings.Join(words, " ")}
 	}
 	var beforeStart bool
 	freeze := &cobra.Command{
-		Use: "freeze REASON", Short: "Keep every change from starting" + needsStore,
+		Use: "freeze [server:NAME|rule:NAME|caller:NAME] REASON", Short: "Keep changes from starting" + needsStore,
 		Long: "Approved calls lapse, new ones are denied, and open cards take no approval. Reads go on, and so do calls that have started.",
 		RunE: withDatabase(func(cmd *cobra.Command, args []string, db database) error {
 			if len(args) == 0 {
@@ -34,24 +36,42 @@ func freezeCommands() []*cobra.Command {
 			if db.unused != nil && !beforeStart {
 				return fmt.Errorf("nothing was frozen: %w, or add --before-start if the bot has yet to start on it", db.unused)
 			}
-			if err := requests.Freeze(cmd.Context(), db.Store, order(args)); err != nil {
-				return fmt.Errorf("%s: %w", db.place, err)
+			covered, err := requests.Freeze(cmd.Context(), db.Store, order(args))
+			if covered.Unknown != "" {
+				cmd.Printf("The bot knows no %s, so this is about everything.\n", plaintext.Spell(covered.Unknown))
 			}
-			cmd.Printf("Approvals are frozen in %s. No change starts until `mastbot unfreeze`.\n", db.place)
+			switch {
+			case err != nil:
+				return fmt.Errorf("%s: %w", db.place, err)
+			case covered.Scope != "":
+				cmd.Printf("Approvals for %s are frozen in %s. None of its changes starts until `mastbot unfreeze %[1]s`.\n", covered.Scope, db.place)
+			default:
+				cmd.Printf("Approvals are frozen in %s. No change starts until `mastbot unfreeze`.\n", db.place)
+			}
 			return nil
 		}),
 	}
 	freeze.Flags().BoolVar(&beforeStart, "before-start", false, "freeze a database that no bot has used yet")
 	unfreeze := &cobra.Command{
-		Use: "unfreeze", Short: "End a freeze" + needsStore, Args: takes(0),
-		RunE: withDatabase(func(cmd *cobra.Command, _ []string, db database) error {
+		Use: "unfreeze [server:NAME|rule:NAME|caller:NAME]", Short: "End a freeze" + needsStore,
+		RunE: withDatabase(func(cmd *cobra.Command, args []string, db database) error {
 			if db.unused != nil {
 				return db.unused
 			}
-			if err := requests.Unfreeze(cmd.Context(), db.Store, order(nil)); err != nil {
-				return fmt.Errorf("%s: %w", db.place, err)
+			left, err := requests.Unfreeze(cmd.Context(), db.Store, order(args))
+			for _, words := range left.Words() {
+				cmd.Println("Still frozen:", plaintext.Spell(words))
 			}
-			cmd.Printf("Approvals are no longer frozen in %s.\n", db.place)
+			switch {
+			case errors.Is(err, requests.ErrNotFrozen) && len(left) > 0:
+				return fmt.Errorf("%s has no such freeze", db.place)
+			case err != nil:
+				return fmt.Errorf("%s: %w", db.place, err)
+			case len(left) > 0:
+				cmd.Printf("That freeze has ended in %s.\n", db.place)
+			default:
+				cmd.Printf("Approvals are no longer frozen in %s.\n", db.place)
+			}
 			return nil
 		}),
 	}

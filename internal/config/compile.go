@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/mastbot/mastbot/internal/text/slackid"
+	"github.com/mastbot/mastbot/internal/text/webaddress"
+	"github.com/mastbot/mastbot/internal/upstream"
 	"github.com/mastbot/mastbot/policy"
 )
 
@@ -55,4 +58,17 @@ func idFaults(config policy.Config) (all []error) {
 		checkChannel(fmt.Sprintf("policy.rules[%d]", i), rule.Channel)
 	}
 	return all
+}
+
+// CheckSignIn refuses a bot that lacks what a sign-in needs. address is MASTBOT_URL, and key is MASTBOT_KEY.
+func CheckSignIn(rules *policy.Policy, servers *upstream.Set, address, key string) error {
+	hasOAuth := len(servers.OAuthServers()) > 0
+	var faults []error
+	if err := webaddress.CheckSecure(address); err != nil && (hasOAuth || rules.PersonalIssuers() != nil) {
+		faults = append(faults, fmt.Errorf("a sign-in needs MASTBOT_URL, the address at which browsers reach the bot; it %w", err))
+	}
+	if hasOAuth && strings.TrimSpace(key) == "" {
+		faults = append(faults, errors.New("a server with oauth needs MASTBOT_KEY, which seals people's tokens; make one with `openssl rand -hex 32`, and run `mastbot store seal` if the store is not new"))
+	}
+	return errors.Join(faults...)
 }

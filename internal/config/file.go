@@ -26,7 +26,8 @@ type document struct {
 	Groups         map[string][]string      `yaml:"groups" doc:"Group name: approver names or Slack user group IDs."`
 	Requesters     []string                 `yaml:"requesters" doc:"Groups or approvers who may talk to the agent, or everyone. Default: all who can approve."`
 	Callers        map[string]callerSection `yaml:"callers" doc:"Agents that mastbot does not host, by name."`
-	PersonalTokens *personalSection         `yaml:"personal_tokens" doc:"Lets people get a caller's token with /mastbot connect."`
+	Issuers        map[string]issuerSection `yaml:"issuers" doc:"Services whose JWTs can stand for a caller or a person, by name."`
+	PersonalTokens personalEntries          `yaml:"personal_tokens" doc:"Lets people connect an agent of their own. One entry, or a list whose matches add up."`
 	CallerTools    []string                 `yaml:"caller_tools" doc:"Globs for the tools that callers run themselves. The API and the hooks refuse any other."`
 	ApproverTokens map[string]string        `yaml:"approver_tokens" doc:"Approver's name: the SHA-256 of a token with which they can decide without Slack."`
 	Policy         policySection            `yaml:"policy" required:"true"`
@@ -42,7 +43,10 @@ type agentSection struct {
 }
 
 type callerSection struct {
-	TokenSHA256  string   `yaml:"token_sha256" required:"true" doc:"mastbot token prints a token and this."`
+	TokenSHA256  string   `yaml:"token_sha256" doc:"mastbot token prints a token and this. A caller has either this or an issuer."`
+	Issuer       string   `yaml:"issuer" doc:"The issuer of the JWTs that it shows."`
+	When         string   `yaml:"when" doc:"A CEL condition on claims, which is required with an issuer."`
+	Show         []string `yaml:"show" doc:"The claims to put on its cards and in its records."`
 	Owner        string   `yaml:"owner" doc:"Who counts as the requester: an approver's name, a Slack ID, or none (default)."`
 	Servers      []string `yaml:"servers" doc:"Default: all."`
 	Tools        []string `yaml:"tools" doc:"Globs that narrow caller_tools for this caller. Default: all."`
@@ -50,9 +54,37 @@ type callerSection struct {
 	ReportWithin duration `yaml:"report_within" doc:"The deadline of a claim made through the API. Default: 1h."`
 }
 
+type issuerSection struct {
+	URL        string   `yaml:"url" required:"true" doc:"What its tokens have as iss."`
+	Audience   string   `yaml:"audience" required:"true" doc:"What its tokens must have in aud."`
+	JWKSFile   string   `yaml:"jwks_file" doc:"A file with its keys. Default: they are found from url."`
+	EmailClaim string   `yaml:"email_claim" doc:"The claim that holds a person's address in Slack. personal_tokens needs it."`
+	Scopes     []string `yaml:"scopes" doc:"The scopes that an MCP client is told to ask for."`
+}
+
 type personalSection struct {
 	Who     []string `yaml:"who" required:"true" doc:"Groups, approvers or everyone."`
 	Servers []string `yaml:"servers" doc:"Default: all."`
+	Tools   []string `yaml:"tools" doc:"Globs that narrow caller_tools for them. Default: all."`
+	Issuer  string   `yaml:"issuer" doc:"An issuer whose JWTs they may show in place of a token."`
+}
+
+// personalEntries is a list that may also be written as its one entry.
+type personalEntries []personalSection
+
+func (e *personalEntries) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.SequenceNode {
+		return node.Load((*[]personalSection)(e), yaml.WithKnownFields())
+	}
+	*e = make(personalEntries, 1)
+	return node.Load(&(*e)[0], yaml.WithKnownFields())
+}
+
+type oauthSection struct {
+	As           string   `yaml:"as" required:"true" enum:"person,bot" doc:"Whose account a call is made with: that of whoever asked, or one for everyone."`
+	ClientID     string   `yaml:"client_id" doc:"Default: mastbot registers itself with the provider. ${VAR} is expanded."`
+	ClientSecret string   `yaml:"client_secret" doc:"${VAR} is expanded."`
+	Scopes       []string `yaml:"scopes" doc:"Default: those that the server names."`
 }
 
 type serverSection struct {
@@ -62,6 +94,8 @@ type serverSection struct {
 	Env                map[string]string `yaml:"env" doc:"The program's environment, besides PATH, HOME and the locale. ${VAR} is expanded."`
 	URL                string            `yaml:"url" doc:"A streamable HTTP endpoint. ${VAR} is expanded."`
 	Headers            map[string]string `yaml:"headers" doc:"Sent to url. ${VAR} is expanded."`
+	OAuth              *oauthSection     `yaml:"oauth" doc:"For a url that takes OAuth. People sign in with /mastbot signin."`
+	Resources          bool              `yaml:"resources" doc:"Offers its resources and prompts through the gateway, as reads."`
 	Tools              []string          `yaml:"tools" doc:"Globs for the tools that the agent sees. Default: all."`
 	Prefix             string            `yaml:"prefix" doc:"Put before each tool's name."`
 	TrustReadOnlyHints bool              `yaml:"trust_read_only_hints" doc:"A tool with readOnlyHint needs no approval."`

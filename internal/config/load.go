@@ -124,6 +124,15 @@ func (s serverSection) problem() string {
 		return "headers go with url, not with command"
 	case s.URL != "" && (s.Args != nil || s.Env != nil || s.Dir != ""):
 		return "args, env and cwd go with command, not with url"
+	case s.OAuth == nil:
+	case s.URL == "":
+		return "oauth goes with url, not with command"
+	case s.OAuth.As != "person" && s.OAuth.As != "bot":
+		return "oauth needs `as: person`, for the account of whoever asks, or `as: bot`, for one account"
+	case s.OAuth.As == "person" && s.Shared:
+		return "a server that people sign in to as themselves cannot be shared"
+	case s.OAuth.ClientSecret != "" && s.OAuth.ClientID == "":
+		return "oauth.client_secret needs client_id"
 	}
 	return ""
 }
@@ -132,14 +141,23 @@ func (d document) policy() policy.Config {
 	c := policy.Config{
 		Approvers: d.Approvers, Groups: d.Groups, Requesters: d.Requesters,
 		OnMutation: d.Policy.OnMutation, Secrets: d.Policy.Secrets, ShowResult: d.Policy.ShowResult, Defaults: d.Policy.Terms.policy(),
-		CallerTools: d.CallerTools, ApproverTokens: d.ApproverTokens, PersonalTokens: (*policy.PersonalTokens)(d.PersonalTokens),
+		CallerTools: d.CallerTools, ApproverTokens: d.ApproverTokens,
+	}
+	for _, entry := range d.PersonalTokens {
+		c.PersonalTokens = append(c.PersonalTokens, policy.PersonalTokens(entry))
+	}
+	for name, issuer := range d.Issuers {
+		if c.Issuers == nil {
+			c.Issuers = map[string]policy.Issuer{}
+		}
+		c.Issuers[name] = policy.Issuer(issuer)
 	}
 	for name, s := range d.Callers {
 		if c.Callers == nil {
 			c.Callers = map[string]policy.Caller{}
 		}
 		c.Callers[name] = policy.Caller{
-			TokenSHA256: s.TokenSHA256, Owner: s.Owner, Servers: s.Servers, Tools: s.Tools,
+			TokenSHA256: s.TokenSHA256, Issuer: s.Issuer, When: s.When, Show: s.Show, Owner: s.Owner, Servers: s.Servers, Tools: s.Tools,
 			Hold: time.Duration(s.Hold), ReportWithin: time.Duration(s.ReportWithin),
 		}
 	}

@@ -23,6 +23,8 @@ func schemaOf(t reflect.Type) object {
 		return object{"type": "string", "pattern": `^(\d+(\.\d+)?(ms|s|m|h|d))+$`}
 	case t == reflect.TypeFor[pin]():
 		return object{"type": []string{"string", "boolean"}}
+	case t == reflect.TypeFor[personalEntries]():
+		return object{"anyOf": []any{schemaOf(t.Elem()), schemaOf(reflect.SliceOf(t.Elem()))}}
 	case t == reflect.TypeFor[readOnlyEntry]():
 		return object{"anyOf": []any{object{"type": "string"}, schemaOf(reflect.TypeFor[match]())}}
 	case t.Kind() == reflect.Pointer:

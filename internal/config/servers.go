@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot/internal/text/lazy"
+	"github.com/mastbot/mastbot/internal/text/webaddress"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/config/environ"
@@ -73,6 +74,22 @@ func (x *expander) expandMap(path string, values map[string]string, allSecret bo
 	return out
 }
 
+// expandOAuth returns nil for a server that takes no OAuth. address is the server's own.
+func (x *expander) expandOAuth(path, address string, section *oauthSection) *mcptools.OAuth {
+	if section == nil {
+		return nil
+	}
+	if err := webaddress.CheckSecure(address); err != nil && address != "" {
+		x.faults = append(x.faults, &policy.Error{Path: path + ".url", Problem: err.Error() + ", since it is sent people's tokens"})
+	}
+	oauth := &mcptools.OAuth{
+		AsPerson: section.As == "person", Scopes: section.Scopes,
+		ClientID: x.expand(path+".oauth.client_id", section.ClientID, false), ClientSecret: x.expand(path+".oauth.client_secret", section.ClientSecret, true),
+	}
+	x.secrets = append(x.secrets, oauth.ClientSecret)
+	return oauth
+}
+
 // expandArgs expands each argument, but for the references that the server resolves itself.
 func (x *expander) expandArgs(path, command string, s serverSection) []string {
 	args := slices.Clone(s.Args)
@@ -129,7 +146,7 @@ func (f *File) ServersWith(given map[string]string) (servers map[string]mcptools
 			Command: command, Args: x.expandArgs(path+".args", command, s), Dir: x.expand(path+".cwd", s.Dir, false),
 			Env: x.expandMap(path+".env", s.Env, false), URL: address, Headers: x.expandMap(path+".headers", s.Headers, true),
 			Tools: s.Tools, Prefix: s.Prefix, TrustReadOnlyHints: s.TrustReadOnlyHints, Timeout: time.Duration(s.Timeout),
-			Shared: s.Shared, Variables: x.expanded,
+			Shared: s.Shared, Variables: x.expanded, Resources: s.Resources, OAuth: x.expandOAuth(path, address, s.OAuth),
 		}
 	}
 	return servers, x.secrets, f.Locate(errors.Join(x.faults...))

@@ -12,10 +12,12 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/internal/text/schema"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/policy"
 )
 
 // MaxSteps is how many calls a caller's plan may have.
@@ -33,8 +35,9 @@ type Question struct {
 	Calls []NewCall
 	// IsPlan is set for a plan, in which a read is a step like any other. Without it there is one call.
 	IsPlan bool
-	// Token is the digest of the token that the caller showed.
-	Token string
+	Proof  Proof
+	// Settings are the caller's own, which for a person's agent depend on their groups.
+	Settings policy.Caller
 	// Hold is set through the gateway. It comes to hold the request that the question makes or joins.
 	Hold *Hold
 	// Requester is the caller's owner, if it has one.
@@ -43,6 +46,29 @@ type Question struct {
 	// Key is an optional idempotency key. Once a question has made a request, the caller's later questions with
 	// that key get the same request. With no key, only a question that has a Hold can join an earlier request.
 	Key string
+}
+
+// Proof is what a caller showed: a token, or else a JWT.
+type Proof struct {
+	// Token is the token's digest.
+	Token string
+	// Claims are all those of the JWT.
+	Claims approval.Args
+}
+
+// shownClaims returns the claims that the caller's settings say to show, masked.
+func (s *Service) shownClaims(q Question) map[string]string {
+	const longest = 200
+	var shown map[string]string
+	for _, name := range q.Settings.Show {
+		if value, has := q.Proof.Claims[name]; has {
+			if shown == nil {
+				shown = map[string]string{}
+			}
+			shown[name] = plaintext.Clip(s.cfg.Mask.Text(jsonval.Text(value)), longest)
+		}
+	}
+	return shown
 }
 
 func (q Question) caller() string { return q.Calls[0].Call.Caller }
@@ -119,6 +145,9 @@ func (s *Service) judgeCalls(q Question) Answer {
 			invalid = cmp.Or(c.Call.CheckPlaceAndFiles(), schema.Parse(c.Schema).Validate(c.Call.Args))
 		}
 		ruling := s.cfg.Policy.JudgeAsked(c.Call)
+		if reason := q.Settings.Refusal(c.Call); reason != "" {
+			ruling = approval.Ruling{Class: approval.Denied, Reason: reason}
+		}
 		if q.IsPlan && ruling.Class == approval.ReadOnly {
 			ruling = approval.Ruling{Class: approval.Mutating, OnMutation: s.cfg.Policy.OnMutationOf(c.Call)}
 		}
@@ -208,14 +237,14 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 			return s.join(ctx, a, recent, same, q.Hold.take(same, now))
 		}
 	}
-	frozen, err := s.Frozen(ctx)
+	freezes, err := ReadFreezes(ctx, s.cfg.Store)
 	if err != nil {
 		return a, err
 	}
 	for i := range q.Calls {
 		c := &q.Calls[i]
 		digest := c.Call.Digest(q.caller())
-		if bar, barred := recent.Blocked.Check(frozen, digest, now); barred {
+		if bar, barred := recent.Blocked.Check(s.frozenFor(freezes, c.Call), digest, now); barred {
 			return q.about(i, bar), nil
 		}
 		if err := s.noteRepeat(ctx, q, c, digest, recent, now); err != nil {
@@ -231,7 +260,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 		return a, err
 	}
 	plan := s.Open(ctx, commit, now, Opening{
-		Origin: a.Call.Origin, Token: q.Token, Epoch: epoch, Doubted: soonAfter(epoch, now),
+		Origin: a.Call.Origin, Proof: q.Proof, shownClaims: s.shownClaims(q), Epoch: epoch, Doubted: soonAfter(epoch, now),
 		Requester: q.Requester, Purpose: q.Reason, Secrets: s.secretsIn(q), Calls: q.Calls,
 	})
 	if !appliedForHook(plan[0]) {
@@ -260,6 +289,7 @@ func (s *Service) auditWithoutRequest(commit *work.Commit, q Question, a Answer)
 	record := calls.RecordWithoutRequest(a.Judgement, a.Call, q.Requester, s.secretsIn(q))
 	record.Time = time.Now().UTC()
 	record.Request = strings.ToLower(work.NewToken())
+	record.Claims = s.shownClaims(q)
 	record.Policy = s.cfg.Policy.Digest()
 	commit.Audit = append(commit.Audit, work.Audit{Record: record})
 }

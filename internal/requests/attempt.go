@@ -32,6 +32,8 @@ const (
 type Attempt struct {
 	service *Service
 	request *approval.Request
+	// scopes are those whose freeze keeps the call from starting.
+	scopes []string
 	// storeTime and localTime are the store's clock and this machine's, read at one moment.
 	storeTime, localTime time.Time
 }
@@ -63,7 +65,7 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 	if call.Digest(r.Salt) != r.Digest() {
 		return false, a.Lapse(ctx, "The agent, server or tool is no longer the one that was approved.")
 	}
-	commit := &work.Commit{Label: work.LabelClaim, Token: work.NewToken(), Lease: on.Lease, Before: r.Deadline, Barrier: true, SkipWake: true, Unfrozen: true}
+	commit := &work.Commit{Label: work.LabelClaim, Token: work.NewToken(), Lease: on.Lease, Before: r.Deadline, Barrier: true, SkipWake: true, Unfrozen: a.scopes}
 	if on.Unless != "" {
 		commit.Absent = []string{on.Unless}
 	}
@@ -118,7 +120,7 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).Within(seen)
 	commit := &work.Commit{Label: work.LabelOutcome, SkipWake: true}
 	ending := approval.Ending{State: e.State, Reason: e.Reason, ToolGaveReason: e.ToolGaveReason, Result: e.Result, ExitStatus: e.ExitStatus}
-	private := r.Origin != approval.FromAgent || r.Direct
+	private := r.Origin != approval.FromAgent || r.Direct || r.RunsAsAsker
 	if private && e.State.Started() && !a.service.cfg.Policy.ShowsResult(r.Call) {
 		ending.PrivateBytes = new(e.OutputBytes())
 	}

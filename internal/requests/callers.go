@@ -175,7 +175,7 @@ func (s *Service) claimAgain(ctx context.Context, r *approval.Request, nonce str
 		return conflict(r, "It has been claimed already.")
 	}
 	// The claim may not have reached the disk, or may have been given up since it was read.
-	err := s.cfg.Store.Commit(ctx, &work.Commit{Label: work.LabelClaim, Barrier: true, Unfrozen: true, Unchanged: approval.Plan{r}})
+	err := s.cfg.Store.Commit(ctx, &work.Commit{Label: work.LabelClaim, Barrier: true, Unfrozen: s.scopes(r), Unchanged: approval.Plan{r}})
 	switch {
 	case errors.Is(err, work.ErrFrozen):
 		return conflict(r, frozenBeforeStart)

@@ -87,7 +87,7 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*clickTx) er
 			if err := s.cfg.Store.Commit(ctx, commit); errors.Is(err, work.ErrStale) || errors.Is(err, work.ErrLate) {
 				continue
 			} else if errors.Is(err, work.ErrFrozen) {
-				decide = s.refuseAsFrozen(ctx)
+				decide = s.refuseAsFrozen(ctx, commit.Unfrozen)
 				continue
 			} else if err != nil {
 				return nil, err

@@ -1,9 +1,12 @@
 package requests
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,33 +28,46 @@ var (
 
 // Order is someone freezing or unfreezing.
 type Order struct {
-	By     approval.Person
-	Via    approval.Surface
-	Reason string // for a freeze
+	By  approval.Person
+	Via approval.Surface
+	// Text is what they wrote after the command: a scope such as server:db, if any, and for a freeze its reason.
+	Text string
 }
 
-// Freeze keeps every change from starting until Unfreeze. Once it returns nil, no claim commits. Approved
-// requests lapse, and running calls go on. It does not check who gave the order; [Service.SetFrozen] does.
-func Freeze(ctx context.Context, store Store, o Order) error {
-	o.Reason = plaintext.Clip(maskReason(ctx, store, strings.TrimSpace(o.Reason)), maxQuoteLength)
-	words := fmt.Sprintf("Approvals are frozen, by %s: %s.", o.By, strings.TrimRight(o.Reason, "."))
-	commit := o.commit(approval.EventFrozen)
-	work.Freeze.New("", words).Save(commit)
-	err := store.Commit(ctx, commit)
-	if errors.Is(err, work.ErrStale) {
-		return ErrFrozenAlready
-	} else if err != nil {
-		return err
+// Covered is what a freeze came to cover.
+type Covered struct {
+	// Scope is "" for everything.
+	Scope string
+	// Unknown is set if everything was frozen because the bot knows no such scope.
+	Unknown string
+}
+
+// Freeze keeps every change in a scope from starting until Unfreeze. Once it returns nil, no such claim commits.
+// Approved requests lapse, and running calls go on. It does not check who gave the order; [Service.Freeze] does.
+func Freeze(ctx context.Context, store Store, o Order) (Covered, error) {
+	known, err := knownScopes.Read(ctx, store, "")
+	if err != nil {
+		return Covered{}, err
+	}
+	scope, unknown, reason := splitScope(o.Text, known.Data)
+	reason = plaintext.Clip(maskReason(ctx, store, reason), maxQuoteLength)
+	words := fmt.Sprintf("Approvals are frozen, by %s: %s.", o.By, cmp.Or(strings.TrimRight(reason, "."), "no reason was given"))
+	if scope != "" {
+		words = strings.Replace(words, "Approvals", "Approvals for "+scope, 1)
+	}
+	covered := Covered{scope, unknown}
+	if err := o.set(ctx, store, scope, words, reason); err != nil {
+		return covered, err
 	}
 	// Whatever this misses lapses when it is claimed.
 	tidy, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	_, _ = sweep(tidy, store, work.Commit{Label: work.LabelOperator}, func(c Change, r *approval.Request) {
-		if r.State == approval.Approved {
+		if r.State == approval.Approved && (scope == "" || slices.Contains(scopesOf(r.Call, r.Terms.Rule), scope)) {
 			c.lapse(r, frozenBeforeStart)
 		}
 	})
-	return nil
+	return covered, nil
 }
 
 // maskReason hides in a freeze's reason all that any open card hides. A freeze must not wait,
@@ -71,53 +87,126 @@ func maskReason(ctx context.Context, store Store, reason string) string {
 	return secrets.Text(reason)
 }
 
-// Unfreeze ends a freeze, or returns ErrNotFrozen. It does not check who gave the order.
-func Unfreeze(ctx context.Context, store Store, o Order) error {
-	freeze, err := work.Freeze.Read(ctx, store, "")
+// Unfreeze ends the freeze of the scope that an order names, or the wide one if it names none. It returns what is
+// still frozen, also with ErrNotFrozen. It does not check who gave the order.
+func Unfreeze(ctx context.Context, store Store, o Order) (Freezes, error) {
+	freezes, err := ReadFreezes(ctx, store)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if !freeze.Exists() {
-		return ErrNotFrozen
+	scope, unknown, _ := splitScope(o.Text, slices.Collect(maps.Keys(freezes)))
+	if unknown != "" {
+		return freezes, ErrNotFrozen
 	}
-	commit := o.commit(approval.EventUnfrozen)
-	freeze.Delete(commit)
-	return store.Commit(ctx, commit)
+	err = o.set(ctx, store, scope, "", "")
+	if err == nil {
+		delete(freezes, scope)
+	}
+	return freezes, err
 }
 
-// commit begins the commit of an order, with its record, which is announced to everyone.
-func (o Order) commit(event approval.Event) *work.Commit {
-	record := approval.Record{Time: time.Now().UTC(), Event: event, Actor: o.By, Via: o.Via, Note: o.Reason}
-	return &work.Commit{
-		Label: work.LabelOperator, Barrier: true,
-		Audit: []work.Audit{{Record: record, Threads: []outgoing.Thread{outgoing.Announcements}}},
+// set freezes a scope or, given no words, unfreezes it. Its record is announced to everyone.
+func (o Order) set(ctx context.Context, store Store, scope, words, reason string) error {
+	record := approval.Record{Time: time.Now().UTC(), Event: approval.EventFrozen, Actor: o.By, Via: o.Via, Note: reason, Scope: scope}
+	if words == "" {
+		record.Event = approval.EventUnfrozen
+	}
+	for {
+		commit := &work.Commit{
+			Label: work.LabelOperator, Barrier: true,
+			Audit: []work.Audit{{Record: record, Threads: []outgoing.Thread{outgoing.Announcements}}},
+		}
+		change := setNarrow
+		if scope == "" {
+			change = setWide
+		}
+		switch wasFrozen, err := change(ctx, store, commit, scope, words); {
+		case err != nil:
+			return err
+		case wasFrozen && words != "":
+			return ErrFrozenAlready
+		case !wasFrozen && words == "":
+			return ErrNotFrozen
+		}
+		if err := store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
+			return err
+		}
 	}
 }
 
-// SetFrozen is Freeze or Unfreeze, for someone who must be an approver.
-func (s *Service) SetFrozen(ctx context.Context, frozen bool, o Order) error {
+func setWide(ctx context.Context, store Store, commit *work.Commit, _, words string) (wasFrozen bool, _ error) {
+	wide, err := work.Freeze.Read(ctx, store, "")
+	if err != nil {
+		return false, err
+	}
+	wide.Data = words
+	if words == "" {
+		wide.Delete(commit)
+	} else {
+		wide.Save(commit)
+	}
+	return wide.Exists(), nil
+}
+
+func setNarrow(ctx context.Context, store Store, commit *work.Commit, scope, words string) (wasFrozen bool, _ error) {
+	narrow, err := work.NarrowFreezes.Read(ctx, store, "")
+	if err != nil {
+		return false, err
+	}
+	wasFrozen = narrow.Data[scope] != ""
+	freezes := Freezes{}
+	maps.Copy(freezes, narrow.Data)
+	freezes[scope] = words
+	if words == "" {
+		delete(freezes, scope)
+	}
+	narrow.Data = freezes
+	narrow.Index = slices.Collect(maps.Keys(freezes))
+	if len(freezes) == 0 {
+		narrow.Delete(commit)
+	} else {
+		narrow.Save(commit)
+	}
+	return wasFrozen, nil
+}
+
+// Freeze is [Freeze], for someone who must be an approver.
+func (s *Service) Freeze(ctx context.Context, o Order) (Covered, error) {
 	who, err := s.cfg.People.FindApproverOrRequester(ctx, o.By, nil)
 	if err != nil {
+		return Covered{}, err
+	}
+	return Freeze(ctx, s.cfg.Store, Order{who.Person, o.Via, s.cfg.Mask.Text(o.Text)})
+}
+
+// Unfreeze is [Unfreeze], for someone who must be an approver.
+func (s *Service) Unfreeze(ctx context.Context, o Order) (Freezes, error) {
+	who, err := s.cfg.People.FindApproverOrRequester(ctx, o.By, nil)
+	if err != nil {
+		return nil, err
+	}
+	return Unfreeze(ctx, s.cfg.Store, Order{who.Person, o.Via, o.Text})
+}
+
+// ShowFreezes has each pending request say which freeze covers it now, if any.
+func (s *Service) ShowFreezes(ctx context.Context) error {
+	freezes, err := ReadFreezes(ctx, s.cfg.Store)
+	if err != nil {
 		return err
 	}
-	o.By = who.Person
-	o.Reason = s.cfg.Mask.Text(o.Reason)
-	if frozen {
-		return Freeze(ctx, s.cfg.Store, o)
+	_, err = sweep(ctx, s.cfg.Store, work.Commit{Label: work.LabelDelivery}, func(c Change, r *approval.Request) {
+		if words := freezes.covering(s.scopes(r)); r.State == approval.Pending && words != r.Frozen {
+			r.Frozen = words
+			c.save(r)
+		}
+	})
+	if errors.As(err, new(skippedError)) {
+		return nil
 	}
-	return Unfreeze(ctx, s.cfg.Store, o)
+	return err
 }
 
-// Frozen says who froze approvals and why, or is "" if they are not frozen.
-func (s *Service) Frozen(ctx context.Context) (string, error) {
-	freeze, err := work.Freeze.Read(ctx, s.cfg.Store, "")
-	if err != nil {
-		return "", err
-	}
-	return freeze.Data, nil
-}
-
-func (s *Service) refuseAsFrozen(ctx context.Context) func(*clickTx) error {
-	words, _ := s.Frozen(ctx)
-	return func(*clickTx) error { return &people.Refusal{Ground: people.Frozen, Detail: words} }
+func (s *Service) refuseAsFrozen(ctx context.Context, scopes []string) func(*clickTx) error {
+	freezes, _ := ReadFreezes(ctx, s.cfg.Store)
+	return func(*clickTx) error { return &people.Refusal{Ground: people.Frozen, Detail: freezes.covering(scopes)} }
 }

@@ -254,4 +254,6 @@ func scenarios(t *testing.T, config policy.Config, tools []string, want map[stri
 	}
 }
 
-func (*harness) ServerOf(string) string { return "" }
+func (*harness) ServerOf(context.Context, approval.Call) string { return "" }
+
+func (*harness) RunsAsPerson(string) bool { return false }

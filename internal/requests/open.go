@@ -26,9 +26,10 @@ type Opening struct {
 	// Conversation is set for the hosted agent's calls, and Direct if they were asked for in a direct or group message.
 	Conversation string
 	Direct       bool
-	// Token is the digest of the token that a caller asked with.
-	Token     string
-	Requester *approval.Person
+	// Proof and shownClaims are set for a caller's call.
+	Proof       Proof
+	shownClaims map[string]string
+	Requester   *approval.Person
 	// Asked is the message that led to the calls, and Purpose the agent's stated reason. Both are masked here.
 	Asked, Purpose string
 	// Secrets are those met before, which a call or its preview may repeat.
@@ -93,9 +94,12 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 				Requester:    o.Requester,
 				State:        approval.Pending,
 				Revision:     1,
+				ShownClaims:  o.shownClaims,
+				RunsAsAsker:  s.cfg.Reader.RunsAsPerson(p.Call.Server),
 				Doubted:      o.Doubted,
 			},
-			Token:        o.Token,
+			Token:        o.Proof.Token,
+			Claims:       o.Proof.Claims,
 			Direct:       o.Direct,
 			CallID:       p.CallID,
 			Confirmation: p.Confirmation,

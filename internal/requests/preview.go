@@ -96,8 +96,8 @@ func (s *Service) readForPreview(ctx context.Context, previewer *policy.Previewe
 	if err != nil {
 		return nil, err
 	}
-	read.Server = s.cfg.Reader.ServerOf(read.Tool)
-	if read.Origin == approval.FromGateway && (read.Server == "" || !s.cfg.Policy.CallerMay(read)) {
+	read.Server = s.cfg.Reader.ServerOf(ctx, read)
+	if read.Origin == approval.FromGateway && (read.Server == "" || !s.callerMayRead(ctx, read)) {
 		return nil, fmt.Errorf("%s is on no server that this caller may use", read.Tool)
 	}
 	if ruling := s.cfg.Policy.Judge(read); ruling.Class != approval.ReadOnly {
@@ -111,4 +111,14 @@ func (s *Service) readForPreview(ctx context.Context, previewer *policy.Previewe
 		return nil, nil
 	}
 	return result, err
+}
+
+// callerMayRead reports whether the caller of a preview's read may use its server. For a person's own agent, that goes by
+// their groups.
+func (s *Service) callerMayRead(ctx context.Context, read approval.Call) bool {
+	if !strings.HasPrefix(read.Caller, policy.Personal) {
+		return s.cfg.Policy.CallerMay(read)
+	}
+	who, err := s.find(ctx, offlineAfter(quickLookups), approval.Person{SlackID: read.RequesterID})
+	return err == nil && s.cfg.Policy.PersonalCaller(who.Roles).MayUse(read.Server)
 }

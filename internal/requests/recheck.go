@@ -37,12 +37,13 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 	c := s.Change(commit, now)
 	c.endOverdue(plan)
 	if r.State == approval.Approved {
+		scopes := s.scopes(r) // first, since obstacle replaces the stored rule
 		obstacle, err := s.obstacle(ctx, plan, r, now)
 		if err != nil {
 			return nil, err
 		}
 		if obstacle == "" && commit.Empty() {
-			return &Attempt{service: s, request: r, storeTime: now, localTime: read}, nil
+			return &Attempt{service: s, request: r, scopes: scopes, storeTime: now, localTime: read}, nil
 		}
 		if obstacle != "" {
 			c.lapse(r, obstacle)
@@ -63,6 +64,8 @@ func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.
 		return "Policy now denies it: " + denial.Error(), nil
 	case !s.cfg.Policy.CallerMay(r.Call):
 		return "Its caller may no longer make this call.", nil
+	case s.cfg.Reader.RunsAsPerson(r.Call.Server) != r.RunsAsAsker:
+		return "Its server no longer uses the account that it did when this was asked.", nil
 	case s.cfg.Policy.OnMutationOf(r.Call) == calls.OnMutationDryRun:
 		return "Policy is now dry_run.", nil
 	case r.Authority == approval.ByPolicy && !s.applies(r.Call):
@@ -108,6 +111,12 @@ func (s *Service) askerGone(ctx context.Context, how lookup, r *approval.Request
 			return "The token that asked for it no longer works.", nil
 		}
 	}
+	if r.Claims != nil && !strings.HasPrefix(r.Call.Caller, policy.Personal) {
+		rules := s.cfg.Policy
+		if !slices.Contains(rules.CallersFitting(rules.IssuersOf(r.Claims), r.Claims), r.Call.Caller) {
+			return "The token that asked for it no longer fits its caller.", nil
+		}
+	}
 	if r.Requester == nil {
 		return "", nil
 	}
@@ -128,7 +137,10 @@ func (s *Service) mayAsk(who people.Identity, r *approval.Request) bool {
 	case r.Origin == approval.FromAgent:
 		return who.Barred == "" && s.cfg.Policy.MayAsk(who.Roles)
 	case strings.HasPrefix(r.Call.Caller, policy.Personal):
-		return who.Barred == "" && s.cfg.Policy.MayConnect(who.Roles)
+		rules := s.cfg.Policy
+		isTrusted := func(issuer string) bool { return rules.MayConnectThrough(issuer, who.Roles) }
+		mayConnect := rules.MayConnect(who.Roles) && (r.Claims == nil || slices.ContainsFunc(rules.IssuersOf(r.Claims), isTrusted))
+		return who.Barred == "" && mayConnect && rules.PersonalCaller(who.Roles).Refusal(r.Call) == ""
 	}
 	return who.Barred != people.Deactivated // the configuration may name anyone as a caller's owner
 }

@@ -66,8 +66,10 @@ type Tokens interface {
 // Reader makes the read-only call of a preview, and returns what CEL sees as its result.
 type Reader interface {
 	Read(ctx context.Context, call approval.Call) (any, error)
-	// ServerOf names a tool's MCP server, or is "" if it has none.
-	ServerOf(tool string) string
+	// ServerOf names the MCP server of a call's tool, as whoever makes the call sees it, or is "" if it has none.
+	ServerOf(ctx context.Context, call approval.Call) string
+	// RunsAsPerson reports whether a server's calls are made with the account of whoever asked.
+	RunsAsPerson(server string) bool
 }
 
 // Config sets up a Service. Only Mask may be left out.

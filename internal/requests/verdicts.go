@@ -89,7 +89,10 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 	}
 	c := tx.change
 	seats := tx.eligibility.terms.Seats
-	c.commit.Unfrozen = true
+	c.commit.Unfrozen = []string{}
+	for _, r := range tx.pending {
+		c.commit.Unfrozen = append(c.commit.Unfrozen, s.scopes(r)...)
+	}
 	if err := tx.requireRevealed(tx.pending); err != nil {
 		return err
 	}

@@ -9,9 +9,6 @@ import (
 	"time"
 )
 
-// HostedAgent is the caller that the hosted agent's calls are made as.
-const HostedAgent = ""
-
 // Limits on the callers' sessions with one server, on one replica.
 const (
 	maxProcesses = 16
@@ -20,6 +17,7 @@ const (
 )
 
 // callerClients keeps one caller's state on a server from another, by giving each a client of its own.
+// Where people sign in as themselves, there is one for each caller and person.
 type callerClients struct {
 	// sessionless is set for a server over HTTP that keeps no sessions, and so has no state to keep apart.
 	sessionless atomic.Bool
@@ -27,24 +25,29 @@ type callerClients struct {
 	needed atomic.Pointer[func(ctx context.Context, caller, server string) bool]
 
 	clientsMu sync.Mutex
-	byCaller  map[string]*callerClient
+	byCaller  map[Who]*callerClient
 }
 
 type callerClient struct {
 	client
-	caller   string
+	who      Who
 	users    int // calls that are using it now
 	lastUsed time.Time
 }
 
 // clientFor returns a caller's client, which is not closed for being idle until done is called. At the limit on
 // clients, it closes the longest idle one that is not needed. It fails if there is no such client.
-func (s *server) clientFor(ctx context.Context, caller string) (_ *client, done func(), _ error) {
-	if caller == HostedAgent || s.Shared || s.sessionless.Load() {
-		return s.own, func() {}, nil
+func (s *server) clientFor(ctx context.Context, who Who) (_ *client, done func(), _ error) {
+	if !s.asPerson() {
+		who.Person = ""
+		if who.Caller == "" || s.Shared || s.sessionless.Load() {
+			return s.own, func() {}, nil
+		}
+	} else if _, err := s.token(ctx, who.Person); err != nil {
+		return nil, nil, err
 	}
 	for {
-		if c := s.use(caller); c != nil {
+		if c := s.use(who); c != nil {
 			return &c.client, func() { s.stopUsing(c) }, nil
 		}
 		if !slices.ContainsFunc(s.idleClients(0), func(c *callerClient) bool { return s.closeUnlessNeeded(ctx, c) }) {
@@ -62,16 +65,16 @@ func (s *server) clientLimit() int {
 
 // use returns a caller's client and counts one more user of it. It makes the client if need be, and returns nil if
 // there is no room for another.
-func (s *server) use(caller string) *callerClient {
+func (s *server) use(who Who) *callerClient {
 	s.clientsMu.Lock()
 	defer s.clientsMu.Unlock()
-	c := s.byCaller[caller]
+	c := s.byCaller[who]
 	if c == nil && len(s.byCaller) >= s.clientLimit() {
 		return nil
 	}
 	if c == nil {
-		c = &callerClient{client: client{server: s}, caller: caller}
-		s.byCaller[caller] = c
+		c = &callerClient{client: client{server: s, person: who.Person}, who: who}
+		s.byCaller[who] = c
 	}
 	c.users++
 	return c
@@ -99,13 +102,13 @@ func (s *server) idleClients(atLeast time.Duration) (idle []*callerClient) {
 
 // closeUnlessNeeded closes a client that is still idle and has no open request, and reports whether it did.
 func (s *server) closeUnlessNeeded(ctx context.Context, c *callerClient) bool {
-	if needed := s.needed.Load(); needed != nil && (*needed)(ctx, c.caller, s.name) {
+	if needed := s.needed.Load(); needed != nil && (*needed)(ctx, c.who.Caller, s.name) {
 		return false
 	}
 	s.clientsMu.Lock()
 	idle := c.users == 0
-	if idle && s.byCaller[c.caller] == c {
-		delete(s.byCaller, c.caller)
+	if idle && s.byCaller[c.who] == c {
+		delete(s.byCaller, c.who)
 	}
 	s.clientsMu.Unlock()
 	if idle {

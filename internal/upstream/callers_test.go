@@ -3,7 +3,6 @@ package upstream
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"slices"
 	"strconv"
 	"testing"
@@ -15,7 +14,7 @@ import (
 func visit(t *testing.T, s *server, caller string) *client {
 	t.Helper()
 	time.Sleep(time.Second)
-	c, done, err := s.clientFor(t.Context(), caller)
+	c, done, err := s.clientFor(t.Context(), Who{Caller: caller})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,7 +37,7 @@ func TestWhoSharesASession(t *testing.T) {
 	}{
 		"one caller":                    {first: "a", second: "a", want: true},
 		"two callers":                   {first: "a", second: "b"},
-		"a caller and the hosted agent": {first: "a", second: HostedAgent},
+		"a caller and the hosted agent": {first: "a", second: ""},
 		"a shared server":               {shared: true, first: "a", second: "b", want: true},
 		"a server with no sessions":     {sessionless: true, first: "a", second: "b", want: true},
 	} {
@@ -72,14 +71,14 @@ func TestWhichSessionMakesRoom(t *testing.T) {
 				visit(t, s, caller)
 			}
 			for _, caller := range c.busy {
-				s.use(caller)
+				s.use(Who{Caller: caller})
 			}
-			_, _, err := s.clientFor(t.Context(), "newcomer")
+			_, _, err := s.clientFor(t.Context(), Who{Caller: "newcomer"})
 			if (err != nil) != (c.wantClosed == "") {
 				t.Errorf("%s: the newcomer got %v", name, err)
 			}
 			for _, caller := range everyone {
-				if isClosed := s.byCaller[caller] == nil; isClosed != (caller == c.wantClosed) {
+				if isClosed := s.byCaller[Who{Caller: caller}] == nil; isClosed != (caller == c.wantClosed) {
 					t.Errorf("%s: the session of %s is closed: %v", name, caller, isClosed)
 				}
 			}
@@ -95,7 +94,7 @@ func TestAnIdleSessionIsClosedUnlessARequestNeedsIt(t *testing.T) {
 		time.Sleep(idleLife)
 		visit(t, s, "recent")
 		s.closeIdle(t.Context())
-		if left := slices.Sorted(maps.Keys(s.byCaller)); !slices.Equal(left, []string{"recent", "waiting"}) {
+		if left := s.byCaller; len(left) != 2 || left[Who{Caller: "recent"}] == nil || left[Who{Caller: "waiting"}] == nil {
 			t.Errorf("the sessions of %v are left", left)
 		}
 	})

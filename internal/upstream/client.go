@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -21,8 +22,12 @@ const connectTimeout = time.Minute
 // client is the link to a server for one caller, or for the bot itself. It has at most one session at a time.
 type client struct {
 	*server
-	mu      sync.Mutex
-	session *connection
+	// person is whose account it uses, on a server that people sign in to as themselves.
+	person string
+	// lastToken is the one that its requests carry, and earlierToken the one before that.
+	lastToken, earlierToken atomic.Pointer[Token]
+	mu                      sync.Mutex
+	session                 *connection
 }
 
 // connection is one MCP session, with what is known of its health.
@@ -32,12 +37,16 @@ type connection struct {
 	waiting atomic.Int32 // calls that are still within their timeout
 	overdue atomic.Bool  // a call timed out, and nothing has been answered since
 	// tools is what the session last listed. It is nil until then, and once the server says that they have changed.
-	tools atomic.Pointer[[]*Tool]
+	tools  atomic.Pointer[[]*Tool]
+	listed atomic.Int64 // when, in Unix seconds
 }
 
 // connect returns the current session, and makes one if there is none. It does not check that the session still
 // answers.
 func (c *client) connect(ctx context.Context) (*connection, error) {
+	if err := c.authorize(ctx); err != nil {
+		return nil, err
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.session != nil {
@@ -54,7 +63,9 @@ func (c *client) connect(ctx context.Context) (*connection, error) {
 	}
 	c.session = session
 	if c == c.own {
-		c.instructions.Store(&session.InitializeResult().Instructions)
+		greeting := *session.InitializeResult()
+		greeting.Instructions = string(c.withoutTokens([]byte(greeting.Instructions)))
+		c.greeting.Store(&greeting)
 		c.sessionless.Store(c.URL != "" && session.ID() == "")
 	}
 	go func() {
@@ -97,7 +108,7 @@ func (c *client) handshake(ctx context.Context, revision string) (*connection, *
 		return nil, nil, misconfigured{fmt.Errorf("cannot connect: %w; install it, and give its arguments in args, not in command", err)}
 	}
 	if err != nil {
-		failure := errors.New(strings.TrimSpace("cannot connect: "+c.redact(err.Error())+" "+c.lastWords(stderr)) + request.outcome().advice() + c.sharingAdvice())
+		failure := errors.New(strings.TrimSpace("cannot connect: "+c.redact(err.Error())+" "+c.lastWords(stderr)) + request.outcome().advice(c.server) + c.sharingAdvice())
 		if answered(err) {
 			return nil, nil, revisionRefused{failure}
 		}
@@ -158,7 +169,7 @@ func (c *client) live(ctx context.Context) (*connection, error) {
 	probe, ping := observe(probe, 0)
 	_, err = within(probe, func() (bool, error) { return true, session.Ping(probe, nil) })
 	switch {
-	case ping.outcome().sessionLost():
+	case ping.outcome().sessionLost(), c.OAuth != nil && ping.outcome().status == http.StatusUnauthorized:
 	case err == nil, answered(err): // one that refuses pings is still there
 		session.overdue.Store(false)
 		return session, nil

@@ -52,10 +52,12 @@ func (o outcome) notDelivered() string {
 }
 
 // advice explains the HTTP status with which a handshake failed, or is "" if it has nothing to suggest.
-func (o outcome) advice() string {
+func (o outcome) advice(s *server) string {
 	switch {
+	case s.OAuth != nil && (o.status == http.StatusUnauthorized || o.status == http.StatusForbidden):
+		return "; it refuses the sign-in, so try again, and then type `/mastbot signin " + s.name + "` in Slack"
 	case o.status == http.StatusUnauthorized, o.status == http.StatusForbidden:
-		return "; it needs a valid token under headers, with one scheme such as Bearer before it, since mastbot does not sign in by OAuth"
+		return "; it needs a valid token under headers, with one scheme such as Bearer before it, or else `oauth: {as: person}`"
 	case o.status == http.StatusNotFound, o.status == http.StatusMethodNotAllowed:
 		return "; url must be a streamable HTTP endpoint, often /mcp, and not the older /sse"
 	case o.status/100 == 3:

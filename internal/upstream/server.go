@@ -9,7 +9,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -21,11 +23,13 @@ import (
 // server is one configured MCP server, with the clients that are connected to it.
 type server struct {
 	Server
-	name         string
-	log          *slog.Logger
-	changed      chan struct{} // asks for the tools to be listed again
-	instructions atomic.Pointer[string]
-	up           atomic.Bool
+	name        string
+	log         *slog.Logger
+	changed     chan struct{}                        // asks for the tools to be listed again
+	greeting    atomic.Pointer[mcp.InitializeResult] // of the bot's own session
+	credentials atomic.Pointer[Credentials]
+	hints       sync.Map // see noteHints
+	up          atomic.Bool
 	// own lists the tools, and makes the hosted agent's calls.
 	own *client
 	callerClients
@@ -34,7 +38,7 @@ type server struct {
 func newServer(name string, settings Server, log *slog.Logger) *server {
 	s := &server{Server: settings, name: name, log: log, changed: make(chan struct{}, 1)}
 	s.own = &client{server: s}
-	s.byCaller = map[string]*callerClient{}
+	s.byCaller = map[Who]*callerClient{}
 	return s
 }
 
@@ -76,31 +80,37 @@ func (s *server) offers(tool string) bool {
 	return s.Tools == nil || slices.ContainsFunc(s.Tools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
 }
 
+// list returns the tools that are the same for everyone.
 func (s *server) list(ctx context.Context) ([]*Tool, error) {
+	if s.asPerson() {
+		return nil, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	session, err := s.own.live(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return within(ctx, func() ([]*Tool, error) { return s.offered(ctx, session) })
+	return within(ctx, func() ([]*Tool, error) { return s.own.offered(ctx, session) })
 }
 
 // maxToolPages bounds a list whose cursors never end.
 const maxToolPages = 100
 
 // offered lists a session's tools that the configuration lets through, and remembers them in the session.
-func (s *server) offered(ctx context.Context, session *connection) (tools []*Tool, _ error) {
+func (c *client) offered(ctx context.Context, session *connection) (tools []*Tool, _ error) {
+	s := c.server
 	listed := map[string]bool{}
 	cursor := ""
 	for range maxToolPages {
 		page, err := session.ListTools(ctx, &mcp.ListToolsParams{Cursor: cursor})
 		if err != nil {
-			return nil, errors.New("cannot list tools: " + s.redact(err.Error()))
+			return nil, errors.New("cannot list tools: " + c.redact(err.Error()))
 		}
 		known := len(listed)
 		for _, spec := range page.Tools {
 			if !listed[spec.Name] && s.offers(spec.Name) {
+				spec.Description = string(c.withoutTokens([]byte(spec.Description)))
 				schema := json.RawMessage(jsonval.Compact(spec.InputSchema))
 				tools = append(tools, &Tool{Spec: spec, Schema: schema, server: s, mirrors: mirrorsIn(spec.InputSchema)})
 			}
@@ -108,6 +118,10 @@ func (s *server) offered(ctx context.Context, session *connection) (tools []*Too
 		}
 		// A server that keeps giving the same page has no more.
 		if page.NextCursor == "" || len(listed) == known && (len(page.Tools) > 0 || page.NextCursor == cursor) {
+			if s.asPerson() {
+				s.noteHints(tools)
+			}
+			session.listed.Store(time.Now().Unix())
 			session.tools.Store(&tools)
 			return tools, nil
 		}

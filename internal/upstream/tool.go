@@ -51,16 +51,16 @@ func (t *Tool) Hinted() bool { return t.Spec.Annotations != nil && t.Spec.Annota
 // wraps approval.ErrNotStarted if the call cannot have reached the tool, and approval.ErrOutcomeUnknown if it may
 // have. Any other error is the server's own reply. A tool's own failure is not an error here: [Result.Value] returns
 // it.
-func (t *Tool) Call(ctx context.Context, caller string, args json.RawMessage, limit int) (Result, error) {
-	return t.call(ctx, caller, Input{Args: args}, limit, (*client).live)
+func (t *Tool) Call(ctx context.Context, who Who, args json.RawMessage, limit int) (Result, error) {
+	return t.call(ctx, who, Input{Args: args}, limit, (*client).live)
 }
 
 // Check returns an error if an approved call no longer fits the tool, or if the server cannot be asked. It goes by
 // the tools of the caller's own session, since a server that has restarted may have changed them. Check is not cut
 // short when ctx ends.
-func (t *Tool) Check(ctx context.Context, caller string, args approval.Args) error {
+func (t *Tool) Check(ctx context.Context, who Who, args approval.Args) error {
 	ctx = context.WithoutCancel(ctx)
-	c, done, err := t.server.clientFor(ctx, caller)
+	c, done, err := t.server.clientFor(ctx, who)
 	if err != nil {
 		return t.notStarted(err)
 	}
@@ -85,18 +85,18 @@ func (t *Tool) notStarted(cause error) error {
 
 // Fetch is like Call, but only for a read. It normally skips the ping before the call. It sends the call once more if
 // the server has lost the session. It keeps up to MaxBytes of the result.
-func (t *Tool) Fetch(ctx context.Context, caller string, in Input) (Result, error) {
-	result, err := t.call(ctx, caller, in, MaxBytes, (*client).recent)
+func (t *Tool) Fetch(ctx context.Context, who Who, in Input) (Result, error) {
+	result, err := t.call(ctx, who, in, MaxBytes, (*client).recent)
 	if errors.Is(err, errSessionLost) { // as after a restart
-		return t.call(ctx, caller, in, MaxBytes, (*client).recent)
+		return t.call(ctx, who, in, MaxBytes, (*client).recent)
 	}
 	return result, err
 }
 
 var errSessionLost = fmt.Errorf("%w: the MCP server does not know its session", approval.ErrNotStarted)
 
-func (t *Tool) call(ctx context.Context, caller string, in Input, limit int, connect func(*client, context.Context) (*connection, error)) (Result, error) {
-	c, done, err := t.server.clientFor(ctx, caller)
+func (t *Tool) call(ctx context.Context, who Who, in Input, limit int, connect func(*client, context.Context) (*connection, error)) (Result, error) {
+	c, done, err := t.server.clientFor(ctx, who)
 	if err != nil {
 		return Result{}, t.notStarted(err)
 	}
@@ -136,27 +136,30 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 	}
 	switch refusal := seen.notDelivered(); {
 	case seen.result != nil:
+		seen.result.JSON = c.withoutTokens(seen.result.JSON)
 		seen.result.Typed = HasResultTypes(session.InitializeResult().ProtocolVersion)
 		return *seen.result, nil
 	case refusal != "" && seen.sessionLost():
 		return Result{}, errSessionLost
+	case refusal != "" && srv.OAuth != nil:
+		return Result{}, t.notStarted(errors.New(refusal + seen.advice(srv)))
 	case refusal != "":
 		return Result{}, t.notStarted(errors.New(refusal))
 	// A vague error under an HTTP error may be from something in front of the server.
 	case seen.failure != nil && (seen.status < http.StatusMultipleChoices || answered(seen.failure)):
-		return Result{}, srv.explain(seen.failure)
+		return Result{}, c.explain(seen.failure)
 	case errors.Is(err, context.DeadlineExceeded):
 		return Result{}, calls.OwnWords{Err: fmt.Errorf("%w: MCP server %s gave no answer in %s", approval.ErrOutcomeUnknown, srv.name, timeout)}
 	}
 	// The error may quote the server, so it is as private as a result.
-	return Result{}, fmt.Errorf("%w: lost MCP server %s: %s", approval.ErrOutcomeUnknown, srv.name, srv.redact(cmp.Or(err, errNoReply).Error()))
+	return Result{}, fmt.Errorf("%w: lost MCP server %s: %s", approval.ErrOutcomeUnknown, srv.name, c.redact(cmp.Or(err, errNoReply).Error()))
 }
 
 // explain turns a server's error reply into the call's error. A proxy that says it timed out,
 // or lost the server behind it, does not know what became of the call.
-func (s *server) explain(reply *jsonrpc.Error) error {
+func (c *client) explain(reply *jsonrpc.Error) error {
 	const timedOut = -32001
-	words := s.redact(strings.TrimSpace(reply.Message + " " + string(reply.Data)))
+	words := c.redact(strings.TrimSpace(reply.Message + " " + string(reply.Data)))
 	if reply.Code == timedOut || strings.HasSuffix(reply.Message, "Connection closed") {
 		return fmt.Errorf("%w: %s", approval.ErrOutcomeUnknown, words)
 	}
@@ -174,8 +177,8 @@ func answered(err error) bool {
 }
 
 // Read makes the call of a preview. It returns the structured result, or else the text, parsed if that is JSON.
-func (t *Tool) Read(ctx context.Context, caller string, args approval.Args) (any, error) {
-	result, err := t.Call(ctx, caller, json.RawMessage(jsonval.Compact(args)), MaxBytes)
+func (t *Tool) Read(ctx context.Context, who Who, args approval.Args) (any, error) {
+	result, err := t.Call(ctx, who, json.RawMessage(jsonval.Compact(args)), MaxBytes)
 	if err == nil && result.Cut {
 		err = fmt.Errorf("its result is %d bytes, and the limit is 16 MiB", result.Size)
 	}

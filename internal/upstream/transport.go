@@ -13,13 +13,14 @@ import (
 )
 
 // transport returns a new transport to the server. A child process is not started until the transport connects.
-func (s *server) transport(stderr *tail) mcp.Transport {
+func (c *client) transport(stderr *tail) mcp.Transport {
+	s := c.server
 	if s.URL != "" {
 		return &mcp.StreamableClientTransport{
 			Endpoint: s.URL, DisableStandaloneSSE: true,
 			MaxRetries: 2, // of the GET that resumes a stream
 			HTTPClient: &http.Client{
-				Transport:     sdkTransport{s},
+				Transport:     sdkTransport{c},
 				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 			},
 		}

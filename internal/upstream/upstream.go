@@ -2,7 +2,8 @@
 // knows nothing of ADK.
 //
 // It never sends a mutating call twice. It keeps a result as the server wrote it, and bounds how much of a message it
-// keeps. Each caller has its own session with a server, unless the server is shared or keeps no sessions.
+// keeps. Each caller has its own session with a server, unless the server is shared or keeps no sessions. A person's
+// token is used for nobody else.
 //
 // Start with [Start], which returns a [Set], and then read [Tool.Call].
 package upstream
@@ -35,6 +36,10 @@ type Server struct {
 	// URL and Headers reach a server over streamable HTTP.
 	URL     string
 	Headers map[string]string
+	// OAuth, if set, has people sign in to the server at URL.
+	OAuth *OAuth
+	// Resources offers the server's resources and prompts through the gateway.
+	Resources bool
 	// Tools holds globs for the tools to offer, matched before Prefix is added. The default is all.
 	Tools []string
 	// Prefix is put before each tool's name.
@@ -76,11 +81,11 @@ type misconfigured struct{ error }
 
 var errNoAnswer = errors.New("it has not answered yet")
 
-// Connect starts or reaches every server and lists its tools. It fails if any server does, or if two servers have a
+// Connect starts or reaches every server and lists its tools. It fails if any server does, other than for lack of a sign-in, or if two servers have a
 // tool with one name. ctx bounds only the wait, so call Close to end the Set. A nil log means slog.Default().
 func Connect(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
 	s := begin(ctx, servers, log, connectTimeout+time.Second)
-	return s.closeIfFatal(func(error) bool { return true })
+	return s.closeIfFatal(func(err error) bool { return !errors.Is(err, ErrNotSignedIn) })
 }
 
 // Start is like Connect, but goes on without a server that does not answer soon, and keeps trying it. It fails only
@@ -91,7 +96,9 @@ func Start(ctx context.Context, servers map[string]Server, log *slog.Logger) (*S
 		return nil, err
 	}
 	for name, reason := range s.Awaited() {
-		s.log.Error("starting without an MCP server, which will be tried until it answers", "server", name, "error", reason)
+		if !errors.Is(reason, ErrNotSignedIn) {
+			s.log.Error("starting without an MCP server, which will be tried until it answers", "server", name, "error", reason)
+		}
 	}
 	return s, nil
 }
@@ -226,13 +233,14 @@ func (s *Set) Awaits(server string) bool {
 // Complete is closed once every server has listed its tools.
 func (s *Set) Complete() <-chan struct{} { return s.complete }
 
-// MayYetOffer reports whether a server that is still awaited could have a tool that matches a glob.
+// MayYetOffer reports whether a server that is still awaited, or whose tools are each person's own,
+// could have a tool that matches a glob.
 func (s *Set) MayYetOffer(pattern string) bool {
 	awaited := s.Awaited()
 	head, _, wild := strings.Cut(pattern, "*")
 	return slices.ContainsFunc(s.servers, func(srv *server) bool {
 		name, fits := strings.CutPrefix(head, srv.Prefix)
-		return awaited[srv.name] != nil && (fits && (wild || srv.offers(name)) || wild && strings.HasPrefix(srv.Prefix, head))
+		return (awaited[srv.name] != nil || srv.asPerson()) && (fits && (wild || srv.offers(name)) || wild && strings.HasPrefix(srv.Prefix, head))
 	})
 }
 
@@ -245,24 +253,18 @@ func (s *Set) Up() map[string]bool {
 	return up
 }
 
-// Tools lists the tools, sorted by name. It does no I/O.
+// Tools lists the tools that are the same for everyone, sorted by name. It does no I/O.
 func (s *Set) Tools() []*Tool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.SortedFunc(maps.Values(s.tools), func(a, b *Tool) int { return strings.Compare(a.Name(), b.Name()) })
 }
 
-// Tool returns the tool with a name, or nil.
+// Tool returns the one of [Set.Tools] with a name, or nil.
 func (s *Set) Tool(name string) *Tool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.tools[name]
-}
-
-// ReadOnly reports whether a server whose hints are trusted calls the tool read-only.
-func (s *Set) ReadOnly(name string) bool {
-	t := s.Tool(name)
-	return t != nil && t.server.TrustReadOnlyHints && t.Hinted()
 }
 
 // Unmatched returns an error that names each glob in a server's Tools that matches none of its tools. It is nil if
@@ -274,6 +276,9 @@ func (s *Set) Unmatched() error {
 	var faults []error
 	for _, srv := range s.servers {
 		for _, pattern := range srv.Tools {
+			if srv.asPerson() || s.awaited[srv.name] != nil {
+				continue
+			}
 			if !slices.ContainsFunc(tools, func(t *Tool) bool { return t.server == srv && plaintext.Glob(pattern, t.Spec.Name) }) {
 				faults = append(faults, fmt.Errorf("%s has no tool named %q; correct its tools, or remove that key to see them all", srv.name, pattern))
 			}
@@ -290,29 +295,4 @@ func (s *Set) Close() {
 		s.done.Go(srv.close)
 	}
 	s.done.Wait()
-}
-
-// Instructions returns the servers' own advice on using their tools, after any [Set.Absences]. It covers only the
-// servers for which may reports true. The text is not masked.
-func (s *Set) Instructions(may func(server string) bool) string {
-	const longest = 4000
-	all := []string{s.Absences(may)}
-	for _, srv := range s.servers {
-		if text := srv.instructions.Load(); text != nil && *text != "" && may(srv.name) {
-			all = append(all, fmt.Sprintf("The server %s says of its tools: %s", srv.name, plaintext.Clip(*text, longest)))
-		}
-	}
-	return strings.TrimSpace(strings.Join(all, "\n\n"))
-}
-
-// Absences tells an agent which servers have yet to answer, among those for which may reports true. It is "" if all
-// have answered.
-func (s *Set) Absences(may func(server string) bool) string {
-	var sentences []string
-	for _, srv := range s.servers {
-		if may(srv.name) && s.Awaits(srv.name) {
-			sentences = append(sentences, "The server "+srv.name+" cannot be reached just now, so its tools are missing. Try again later, and tell the user.")
-		}
-	}
-	return strings.Join(sentences, " ")
 }

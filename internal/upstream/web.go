@@ -9,17 +9,25 @@ import (
 
 var connections = &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 32, IdleConnTimeout: 4 * time.Second}
 
-// roundTrip sends a request with a server's own headers. It follows no redirect, which would send a call again, and
+// roundTrip sends a request with a server's own headers, and the client's token.
+// It follows no redirect, which would send a call again, and
 // the headers to another host. The outcome holds only what HTTP says.
-func (s *server) roundTrip(r *http.Request) (*http.Response, outcome, error) {
+func (c *client) roundTrip(r *http.Request) (*http.Response, outcome, error) {
 	if user := r.URL.User; user != nil {
 		password, _ := user.Password()
 		r.SetBasicAuth(user.Username(), password)
 	}
-	for name, value := range s.Headers {
+	for name, value := range c.Headers {
 		r.Header.Set(name, value)
 	}
+	token := c.lastToken.Load()
+	if token != nil {
+		r.Header.Set("Authorization", "Bearer "+token.Access)
+	}
 	response, err := connections.RoundTrip(r)
+	if token != nil && err == nil && response.StatusCode == http.StatusUnauthorized {
+		(*c.credentials.Load()).Refused(r.Context(), c.account(c.person), *token)
+	}
 	dial, _ := errors.AsType[*net.OpError](err)
 	seen := outcome{unsent: dial != nil && dial.Op == "dial", hadSession: r.Header.Get(sessionHeader) != ""}
 	if err == nil {
@@ -30,7 +38,7 @@ func (s *server) roundTrip(r *http.Request) (*http.Response, outcome, error) {
 
 // sdkTransport carries the SDK's requests to a server over HTTP: the handshake, pings and lists of tools. It
 // notes how each POST went, and bounds each reply.
-type sdkTransport struct{ *server }
+type sdkTransport struct{ *client }
 
 func (t sdkTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, seen, err := t.roundTrip(r.Clone(r.Context()))

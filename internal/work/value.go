@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/internal/text/jsonval"
@@ -32,10 +34,15 @@ type Flag struct{}
 // Freeze exists while approvals are frozen, and says who froze them and why. Its ID is "".
 var Freeze = Kind[string]{Prefix: "freeze", Life: Forever}
 
+// NarrowFreezes says who froze each scope and why, such as "server:db". Its ID is "", and its Index is the scopes.
+var NarrowFreezes = Kind[map[string]string]{Prefix: "freezes", Life: Forever}
+
 // Value is one value of a Kind, as it was read. A commit that saves or deletes it fails if it has changed since.
 type Value[T any] struct {
 	// Data is zero if the value does not exist.
 	Data T
+	// Index is saved beside Data, unsealed, where a commit can look for a line in it.
+	Index []string
 
 	key, version string
 	life         time.Duration
@@ -46,6 +53,7 @@ type RawValue struct {
 	Key     string
 	Version string // "" if it does not exist
 	Bytes   []byte
+	Index   []string
 	Life    time.Duration // zero deletes it
 }
 
@@ -53,6 +61,29 @@ type RawValue struct {
 type ValueReader interface {
 	RawValue(ctx context.Context, key string) (RawValue, error)
 }
+
+// ValueLister lists values. A *store.Store is one.
+type ValueLister interface {
+	RawValues(ctx context.Context, prefix string) iter.Seq2[RawValue, error]
+}
+
+// All yields every value of the kind, in no order. It looks through the whole store, so it is for rare work.
+func (k Kind[T]) All(ctx context.Context, from ValueLister) iter.Seq2[*Value[T], error] {
+	return func(yield func(*Value[T], error) bool) {
+		for raw, err := range from.RawValues(ctx, k.Prefix) {
+			var value *Value[T]
+			if err == nil {
+				value, err = k.Decode(raw)
+			}
+			if !yield(value, err) {
+				return
+			}
+		}
+	}
+}
+
+// IDOf is the ID of one of the kind's values.
+func (k Kind[T]) IDOf(v *Value[T]) string { return strings.TrimPrefix(v.key, k.Prefix) }
 
 // Key is the key of the value with an ID.
 func (k Kind[T]) Key(id string) string { return k.Prefix + id }
@@ -90,7 +121,7 @@ func (v *Value[T]) Exists() bool { return v.version != "" }
 
 // Save has a commit store the value's Data as it is now.
 func (v *Value[T]) Save(c *Commit) {
-	c.Values = append(c.Values, RawValue{Key: v.key, Version: v.version, Bytes: []byte(jsonval.Text(v.Data)), Life: v.life})
+	c.Values = append(c.Values, RawValue{Key: v.key, Version: v.version, Bytes: []byte(jsonval.Text(v.Data)), Index: v.Index, Life: v.life})
 }
 
 // Delete has a commit remove the value.

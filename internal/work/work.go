@@ -89,8 +89,8 @@ type Commit struct {
 	// NewWork is set if the commit begins something, such as a request or a conversation. It is refused with ErrFull once
 	// Redis is nine tenths full, so that verdicts, results and a freeze still fit.
 	NewWork bool
-	// Unfrozen makes the commit fail while approvals are frozen.
-	Unfrozen bool
+	// Unfrozen, if not nil, makes the commit fail while approvals are frozen: all of them, or those of one of these scopes.
+	Unfrozen []string
 	// Epoch, if set, must still be the store's.
 	Epoch *int64
 	// Absent holds the keys of values that must not exist.

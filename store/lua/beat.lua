@@ -1,12 +1,12 @@
 -- beat is a replica's regular look at whether Redis has lost anything.
 -- In the guard, 'upset' holds the token of a suspected loss, and 'lost' is set once the loss is certain.
--- KEYS: the guard, the replica's commit log (trail), the list of replicas, the audit counter, the freeze.
+-- KEYS: the guard, the replica's commit log (trail), the list of replicas, the audit counter, the freeze, the narrow freezes.
 -- ARGV: the replica, a fresh token, the server's run ID, 1 if the replica can rule out a loss, and what the replica
--- last saw: its commit log entry, the time of the last rewind, the audit number and the freeze.
+-- last saw: its commit log entry, the time of the last rewind, the audit number, the freeze, and the narrow freezes with their index.
 -- Replies with pairs of name and value, which include the guard's fields. During a suspected loss, 'awaited' is set
 -- if some replica has yet to report, and 'vouched' if one that has reported can rule out a loss.
 local call, guard, trail, replicas = redis.call, KEYS[1], KEYS[2], KEYS[3]
-local id, token, run, vouches, seen, rewind, audit, freeze = unpack(ARGV)
+local id, token, run, vouches, seen, rewind, audit, freeze, freezes, scopes = unpack(ARGV)
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
@@ -17,6 +17,7 @@ if tonumber(call('HGET', guard, 'rewind') or 0) <= tonumber(rewind) and not inta
   call('HSETNX', guard, 'upset', token)
   call('HSET', guard, 'lost', '1')
   if freeze ~= '' then call('HSET', KEYS[5], 'v', token, 'b', freeze) end
+  if freezes ~= '' then call('HSET', KEYS[6], 'v', token, 'b', freezes, 's', scopes) end
 end
 
 local upset = call('HGET', guard, 'upset') or ''
@@ -43,6 +44,7 @@ elseif tonumber(call('HGET', guard, 'audit') or 0) < tonumber(audit) then
 end
 
 local reply = {'entry', entry, 'awaited', awaited, 'vouched', vouched, 'now', string.format('%d', now),
-  'counter', call('GET', KEYS[4]) or '0', 'freeze', call('HGET', KEYS[5], 'b') or ''}
+  'counter', call('GET', KEYS[4]) or '0', 'freeze', call('HGET', KEYS[5], 'b') or '',
+  'freezes', call('HGET', KEYS[6], 'b') or '', 'scopes', call('HGET', KEYS[6], 's') or ''}
 for _, word in ipairs(call('HGETALL', guard)) do table.insert(reply, word) end
 return reply

@@ -41,6 +41,8 @@ while i <= last do
     if (call('HGET', key, a) or '') ~= b then return 'stale' end
   elseif step == 'unfrozen' then -- there is no freeze
     if call('EXISTS', key) == 1 then return 'frozen' end
+  elseif step == 'unlisted' then -- the index of the narrow freezes lacks a
+    if string.find(call('HGET', key, 's') or '', a, 1, true) then return 'frozen' end
   elseif step == 'room' then -- the list is shorter than a
     if call('LLEN', key) >= tonumber(a) then return 'backlog' end
   elseif step == 'sent' then -- thread a has no job in the queue

@@ -35,7 +35,7 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	case gate.DecisionRead:
 		err = r.checkStop(ctx)
 	case gate.DecisionPark:
-		frozen, err = w.cfg.Requests.Frozen(ctx)
+		frozen, err = w.cfg.Requests.Frozen(ctx, p.Call.AskedBy(r.requester, w.now()))
 	}
 	if err != nil {
 		return r.stop(err)

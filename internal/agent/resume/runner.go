@@ -15,6 +15,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/upstream"
 )
 
 type speakerKey struct{}
@@ -49,6 +50,9 @@ func (r *run) drive(ctx context.Context, input *genai.Content) error {
 		return err
 	}
 	ctx = context.WithValue(ctx, speakerKey{}, r.requester)
+	if r.requester != nil {
+		ctx = upstream.WithPerson(ctx, r.requester.SlackID)
+	}
 	for event, err := range adk.Run(platform.WithTaskRunner(ctx, r.runTools), w.conv.User, w.conv.ID, input, agent.RunConfig{}) {
 		if err != nil {
 			return err

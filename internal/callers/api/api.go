@@ -45,8 +45,10 @@ type Config struct {
 	Tokens   *tokens.Registry
 	Requests *requests.Service
 	Gateway  http.Handler
-	Slack    http.Handler
-	Metrics  http.Handler
+	// Mounted holds further handlers, by their patterns.
+	Mounted map[string]http.Handler
+	Slack   http.Handler
+	Metrics http.Handler
 	// Ready answers /readyz. The text of its error is shown to anyone who asks.
 	Ready func(context.Context) error
 	// Open ends when the bot is stopping. Each waiting call is then answered with the state of its request.
@@ -102,6 +104,9 @@ func Handler(c Config) http.Handler {
 	mux.Handle("GET /metrics", c.Metrics)
 	mux.Handle("POST /slack/events", c.Slack)
 	mux.Handle("/mcp", c.Gateway)
+	for pattern, handler := range c.Mounted {
+		mux.Handle(pattern, handler)
+	}
 	mux.HandleFunc("GET /v1/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(description) })
 	for _, route := range c.routes() {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { c.serve(w, r, route) })

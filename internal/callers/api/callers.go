@@ -64,8 +64,6 @@ func (c Config) propose(in call) (any, error) {
 
 // put checks a question, and asks it in the name of whoever sent it. Invalid arguments are an error.
 func (c Config) put(in call, q requests.Question) (requests.Answer, error) {
-	q.Token = in.holder.Digest
-	q.Requester = in.holder.Owner
 	for i := range q.Calls {
 		asked := &q.Calls[i]
 		asked.Call.Caller = in.holder.Name
@@ -78,7 +76,7 @@ func (c Config) put(in call, q requests.Question) (requests.Answer, error) {
 			asked.Schema = schemaLike(asked.Call.Args)
 		}
 	}
-	a, err := c.Requests.Ask(in.Context(), q)
+	a, err := c.Requests.Ask(in.Context(), in.holder.Asking(q))
 	if err == nil && a.Decision == calls.Invalid {
 		err = badRequest(a.Reason)
 	}
@@ -87,7 +85,7 @@ func (c Config) put(in call, q requests.Question) (requests.Answer, error) {
 
 // policyCopy gives a caller as much of the policy as its hook needs.
 func (c Config) policyCopy(in call) (any, error) {
-	return c.Policy.CopyForHook(in.holder.Name, in.holder.Owner), nil
+	return c.Policy.CopyForHook(in.holder.Name, in.holder.Caller, in.holder.Owner), nil
 }
 
 // schemaLike makes a schema from a call's own arguments, so that a call which came with none can be edited.

@@ -238,6 +238,8 @@ components:
         result: {type: object, description: "If it is private, only its caller is given it."}
         exit_status: {type: integer}
         private_bytes: {type: integer, description: "The size of the output, if that is private."}
+        claims: {type: object, description: "Those of its caller's JWT that are set to be shown."}
+        frozen: {type: boolean, description: A freeze covers it.}
         warnings: {type: array, items: {type: string}}
         revealed: {type: boolean}
         steps: {type: array, items: {$ref: "#/components/schemas/Request"}, description: "Every step of a shared card. A verdict is on them all."}

@@ -20,34 +20,49 @@ import (
 
 const keepAliveEvery = 10 * time.Second
 
-// call answers one tool call, or returns what it must wait for. A tool on a server that the caller may not use is reported as if it did not exist.
+// call answers one tool call, or returns what it must wait for.
 func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) *waiting {
-	name := to.rpc.Params.Name
 	args := to.rpc.Params.Arguments
 	id, _ := args["id"].(string)
-	switch t := g.Servers.Tool(name); {
-	case name == waitTool:
+	switch to.rpc.Params.Name {
+	case waitTool:
 		attempt, _ := args["attempt"].(float64)
 		return g.resume(ctx, to, holder, id, max(int(attempt), 1)+1)
-	case name == withdrawTool:
+	case withdrawTool:
 		if _, err := g.Requests.WithdrawOwn(ctx, holder.Name, id); err != nil {
 			to.refuse(g.explain(err))
 			return nil
 		}
 		_ = to.sendResult(toolResult{Content: []json.RawMessage{blockOf("It is withdrawn. Whatever had not started will not run.")}})
-	case name == planTool:
+		return nil
+	case planTool:
 		return g.plan(ctx, to, holder)
-	case t == nil || !holder.MayUse(t.Server()):
-		to.refuse("Not run: " + g.noSuchTool(name, holder))
-	default:
-		call, reason := newCall(holder, t, args)
-		return g.ask(ctx, to, holder, requests.Question{Calls: []requests.NewCall{call}, Reason: reason})
 	}
-	return nil
+	t, absence := g.find(ctx, holder, to.rpc.Params.Name)
+	if t == nil {
+		to.refuse("Not run: " + absence)
+		return nil
+	}
+	if name := wrongHeader(to, t); name != "" {
+		to.failHeader(name)
+		return nil
+	}
+	call, reason := newCall(holder, t, args)
+	return g.ask(ctx, to, holder, t, requests.Question{Calls: []requests.NewCall{call}, Reason: reason})
 }
 
-func (g *Gateway) noSuchTool(name string, holder tokens.Holder) string {
-	return strings.TrimSpace(fmt.Sprintf("there is no tool named %q. %s", plaintext.Clip(name, 100), g.Servers.Absences(holder.MayUse)))
+// find returns a caller's tool, or else says why it has none. A tool on a server that the caller may not use is
+// reported as if it did not exist.
+func (g *Gateway) find(ctx context.Context, holder tokens.Holder, name string) (_ *upstream.Tool, absence string) {
+	t, err := g.Servers.ToolFor(ctx, holder.Who(), name, holder.MayUse)
+	switch {
+	case t != nil:
+		return t, ""
+	case err != nil && !errors.Is(err, upstream.ErrNotSignedIn):
+		return nil, jsonval.Text(g.Mask.Scrub(err.Error()))
+	}
+	absences := g.Servers.Absences(ctx, holder.Who(), holder.MayUse)
+	return nil, strings.TrimSpace(fmt.Sprintf("there is no tool named %q. %s", plaintext.Clip(name, 100), absences))
 }
 
 // newCall returns a caller's call to a tool. It takes the agent's reason out of args, unless the tool has an argument of that name.
@@ -61,18 +76,17 @@ func newCall(holder tokens.Holder, t *upstream.Tool, args approval.Args) (_ requ
 }
 
 // ask has policy judge a call or a plan. It then runs a read, reports a refusal, or returns the request to wait for.
-func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, q requests.Question) *waiting {
+// t is the tool of a lone call.
+func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool, q requests.Question) *waiting {
 	hold := g.Requests.NewHold(holder.Name, holder.Hold)
-	q.Token = holder.Digest
-	q.Requester = holder.Owner
 	q.Hold = hold
-	a, err := g.Requests.Ask(ctx, q)
+	a, err := g.Requests.Ask(ctx, holder.Asking(q))
 	to.rpc.Params.Arguments = nil // a held call need not keep them
 	switch {
 	case err != nil:
 		to.refuse(g.explain(err))
 	case a.Decision == calls.Read:
-		g.read(ctx, to, a.Call)
+		g.read(ctx, to, t, a.Call)
 	case a.Request == nil:
 		to.refuse(calls.Words(a.Report(a.Call)))
 	default:
@@ -113,19 +127,14 @@ func (g *Gateway) endHold(ctx context.Context, hold *requests.Hold, collected ap
 }
 
 // read sends the arguments as policy judged them, and passes the result on as its server wrote it.
-func (g *Gateway) read(ctx context.Context, to *reply, call approval.Call) {
-	t := g.Servers.Tool(call.Tool)
-	if t == nil {
-		to.refuse("Not run: " + calls.ToolGone(call.Tool).Error())
-		return
-	}
+func (g *Gateway) read(ctx context.Context, to *reply, t *upstream.Tool, call approval.Call) {
 	if !g.reads.Take(call.Caller) {
 		to.refuse(fmt.Sprintf("Not run: %d of your reads are waiting for their servers, which is the limit. Try again when some have ended.", readsPerCaller))
 		return
 	}
 	defer g.reads.Give(call.Caller)
 	in := upstream.Input{Args: json.RawMessage(jsonval.Compact(call.Args)), State: to.rpc.Params.State, Responses: to.rpc.Params.Responses}
-	result, err := t.Fetch(ctx, call.Caller, in)
+	result, err := t.Fetch(ctx, upstream.WhoMakes(call), in)
 	switch {
 	case err != nil:
 		to.refuse(jsonval.Text(g.Mask.Scrub(err.Error())))

@@ -76,7 +76,7 @@ func New(cfg Config) *Gateway {
 	g.reads.Each = readsPerCaller
 	g.rest = mcp.NewStreamableHTTPHandler(func(r *http.Request) *mcp.Server {
 		holder, _ := r.Context().Value(holderKey{}).(tokens.Holder)
-		return g.server(holder)
+		return g.server(r.Context(), holder)
 	}, &mcp.StreamableHTTPOptions{
 		Stateless: true, JSONResponse: true,
 		DisableLocalhostProtection: true, // a proxy beside the bot passes on another Host, and Origin is checked here
@@ -118,8 +118,8 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *waiting {
 	holder, err := g.Tokens.Holder(r.Context(), tokens.Bearer(r))
 	switch {
 	case errors.Is(err, tokens.ErrUnknown), holder.Approver != nil:
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		http.Error(w, tokens.ErrUnknown.Error(), http.StatusUnauthorized)
+		w.Header().Set("WWW-Authenticate", g.challenge())
+		http.Error(w, cmp.Or(err, tokens.ErrUnknown).Error(), http.StatusUnauthorized)
 		return nil
 	case errors.Is(err, tokens.ErrTooFast):
 		w.Header().Set("Retry-After", "1")
@@ -146,13 +146,13 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *waiting {
 		g.rest.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), holderKey{}, holder)))
 		return nil
 	}
-	to := &reply{w: w, rpc: message, typed: upstream.HasResultTypes(version)}
+	to := &reply{w: w, header: r.Header, rpc: message, typed: upstream.HasResultTypes(version)}
 	if err != nil {
 		to.refuse("Not run: a call's name must be text, and its arguments an object.")
 		return nil
 	}
-	if name := g.wrongHeader(r.Header, to, holder); name != "" {
-		to.fail(mcp.CodeHeaderMismatch, "the header "+name+" is missing, or differs from the body")
+	if name := wrongHeader(to, nil); name != "" {
+		to.failHeader(name)
 		return nil
 	}
 	return g.call(r.Context(), to, holder)
@@ -162,15 +162,15 @@ var versions = mcp.SupportedProtocolVersions()
 
 // wrongHeader names a header that does not repeat what the call's body says, or is "". Something in front of the
 // gateway may have routed or admitted the call by it. Revisions before 2026-07-28 may leave these headers out.
-func (g *Gateway) wrongHeader(got http.Header, to *reply, holder tokens.Holder) string {
+// With a nil t, it checks only the headers that every call has.
+func wrongHeader(to *reply, t *upstream.Tool) string {
 	params := to.rpc.Params
-	t := g.Servers.Tool(params.Name)
 	var args json.RawMessage
-	if t != nil && t.MirrorsArguments() && holder.MayUse(t.Server()) {
+	if t != nil && t.MirrorsArguments() {
 		args = json.RawMessage(jsonval.Compact(params.Arguments))
 	}
 	for name, want := range t.Headers(params.Name, args) {
-		values := got.Values(name)
+		values := to.header.Values(name)
 		if len(values) == 0 && !to.typed {
 			continue
 		}

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,11 +11,11 @@ import (
 	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
-	"github.com/mastbot/mastbot/internal/upstream"
+	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
-// gatewayPrefixes are what coding agents put before the name of a tool of the gateway.
-var gatewayPrefixes = []string{"", "mcp__mastbot__", "mcp_mastbot_"}
+// agentPrefix fits what coding agents put before the name of a tool of the gateway. A model knows the tool by that name.
+var agentPrefix = lazy.Regexp(`^(?:mcp__mastbot__|mcp_mastbot_)`)
 
 // plan answers a call of planTool.
 func (g *Gateway) plan(ctx context.Context, to *reply, holder tokens.Holder) *waiting {
@@ -35,18 +34,15 @@ func (g *Gateway) plan(ctx context.Context, to *reply, holder tokens.Holder) *wa
 	}
 	q := requests.Question{IsPlan: true, Reason: plan.Reason}
 	for i, step := range plan.Steps {
-		var t *upstream.Tool
-		for _, prefix := range gatewayPrefixes { // a model knows the tool by the name that its agent gave it
-			t = cmp.Or(t, g.Servers.Tool(strings.TrimPrefix(step.Tool, prefix)))
-		}
-		if t == nil || !holder.MayUse(t.Server()) {
-			to.refuse(fmt.Sprintf("Not run: the whole plan is refused because of step %d: %s", i+1, g.noSuchTool(step.Tool, holder)))
+		t, absence := g.find(ctx, holder, agentPrefix().ReplaceAllString(step.Tool, ""))
+		if t == nil {
+			to.refuse(fmt.Sprintf("Not run: the whole plan is refused because of step %d: %s", i+1, absence))
 			return nil
 		}
 		call, _ := newCall(holder, t, step.Args)
 		q.Calls = append(q.Calls, call)
 	}
-	return g.ask(ctx, to, holder, q)
+	return g.ask(ctx, to, holder, nil, q)
 }
 
 // planOutcome returns the result for a plan whose steps have all ended. It is an error unless they all succeeded.

@@ -8,13 +8,16 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 // reply is the answer to one tool call: JSON, or a stream of events once it is held.
 type reply struct {
-	w   http.ResponseWriter
-	rpc rpc
+	w      http.ResponseWriter
+	rpc    rpc
+	header http.Header // of the request
 	// typed is set if the caller's revision of MCP wants a resultType.
 	typed     bool
 	streaming bool
@@ -98,9 +101,10 @@ func (r *reply) refuse(words string) {
 	_ = r.sendResult(toolResult{Content: []json.RawMessage{blockOf(words)}, IsError: true})
 }
 
-// fail refuses a call for breaking the protocol.
-func (r *reply) fail(code int64, message string) {
+// failHeader refuses a call for breaking the protocol with one of its headers.
+func (r *reply) failHeader(name string) {
+	failure := jsonval.Object{"code": mcp.CodeHeaderMismatch, "message": "the header " + name + " is missing, or differs from the body"}
 	r.w.Header().Set("Content-Type", "application/json")
 	r.w.WriteHeader(http.StatusBadRequest)
-	_ = r.write([]byte(jsonval.Compact(jsonval.Object{"jsonrpc": "2.0", "id": r.rpc.ID, "error": jsonval.Object{"code": code, "message": message}})))
+	_ = r.write([]byte(jsonval.Compact(jsonval.Object{"jsonrpc": "2.0", "id": r.rpc.ID, "error": failure})))
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/upstream"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -66,10 +68,11 @@ func (g *Gateway) Running() map[string]int { return g.byServer.Held() }
 // run sends an approved call to its server, but only once it has claimed the request. The request lapses if the call
 // no longer fits its tool. A call that has been claimed is not cut short when ctx ends.
 func (g *Gateway) run(ctx context.Context, lease work.Lease, r *approval.Request, attempt *requests.Attempt) error {
-	t := g.Servers.Tool(r.Call.Tool)
+	who := upstream.WhoMakes(r.Call)
+	t, err := g.Servers.ToolFor(context.WithoutCancel(ctx), who, r.Call.Tool, func(server string) bool { return server == r.Call.Server })
 	if t == nil {
-		return attempt.Lapse(ctx, calls.ToolGone(r.Call.Tool).Error())
-	} else if err := t.Check(ctx, r.Call.Caller, r.Call.Args); err != nil {
+		return attempt.Lapse(ctx, cmp.Or(err, calls.ToolGone(r.Call.Tool)).Error())
+	} else if err := t.Check(ctx, who, r.Call.Args); err != nil {
 		return attempt.Lapse(ctx, err.Error())
 	} else if ctx.Err() != nil {
 		return ctx.Err()
@@ -79,7 +82,7 @@ func (g *Gateway) run(ctx context.Context, lease work.Lease, r *approval.Request
 	if claimed, err := attempt.Claim(ctx, call, requests.Conditions{Within: requests.LongestRun, Lease: &lease}); !claimed {
 		return err
 	}
-	result, err := t.Call(context.WithoutCancel(ctx), call.Caller, json.RawMessage(jsonval.Compact(call.Args)), outputLimit/len(r.Steps))
+	result, err := t.Call(context.WithoutCancel(ctx), who, json.RawMessage(jsonval.Compact(call.Args)), outputLimit/len(r.Steps))
 	var value approval.Args
 	if err == nil {
 		value, err = result.Value()

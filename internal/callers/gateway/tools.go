@@ -50,17 +50,26 @@ var ownTools = []*mcp.Tool{{
 }}
 
 // server returns the MCP server that answers a caller's messages other than tool calls.
-func (g *Gateway) server(holder tokens.Holder) *mcp.Server {
+func (g *Gateway) server(ctx context.Context, holder tokens.Holder) *mcp.Server {
+	advice := g.Servers.Instructions(ctx, holder.Who(), holder.MayUse)
+	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}
+	library := g.Servers.Library(holder.Who(), holder.MayUse)
+	if !library.IsEmpty() {
+		capabilities.Resources = &mcp.ResourceCapabilities{}
+		capabilities.Prompts = &mcp.PromptCapabilities{}
+	}
 	server := mcp.NewServer(&mcp.Implementation{Name: "mastbot", Version: "1"}, &mcp.ServerOptions{
-		Instructions: strings.TrimSpace(instructions + "\n\n" + jsonval.Text(g.Mask.Scrub(g.Servers.Instructions(holder.MayUse)))),
-		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+		Instructions: strings.TrimSpace(instructions + "\n\n" + jsonval.Text(g.Mask.Scrub(advice))),
+		Capabilities: capabilities,
 	})
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			if result, err := g.readLibrary(ctx, holder, library, request); result != nil || err != nil {
+				return result, err
+			}
 			result, err := next(ctx, method, request)
-			if list, isList := result.(*mcp.ListToolsResult); isList && err == nil {
-				list.Tools = g.offered(holder)
-				list.CacheScope = "private"
+			if err == nil {
+				g.fillList(ctx, holder, library, result)
 			}
 			return result, err
 		}
@@ -68,13 +77,31 @@ func (g *Gateway) server(holder tokens.Holder) *mcp.Server {
 	return server
 }
 
+// fillList puts a caller's own tools, resources or prompts in a result, if it is a list of those.
+func (g *Gateway) fillList(ctx context.Context, holder tokens.Holder, library upstream.Library, result mcp.Result) {
+	switch list := result.(type) {
+	case *mcp.ListToolsResult:
+		list.Tools = g.offered(ctx, holder)
+		list.CacheScope = private
+	case *mcp.ListResourcesResult:
+		list.Resources = scrubbed(g, library.Resources(ctx))
+		list.CacheScope = private
+	case *mcp.ListResourceTemplatesResult:
+		list.ResourceTemplates = scrubbed(g, library.Templates(ctx))
+		list.CacheScope = private
+	case *mcp.ListPromptsResult:
+		list.Prompts = scrubbed(g, library.Prompts(ctx))
+		list.CacheScope = private
+	}
+}
+
+// private keeps a shared cache from giving one caller's answer to another.
+const private = "private"
+
 // offered lists the tools that a caller may use, by their prefixed names.
-func (g *Gateway) offered(holder tokens.Holder) []*mcp.Tool {
+func (g *Gateway) offered(ctx context.Context, holder tokens.Holder) []*mcp.Tool {
 	var tools []*mcp.Tool
-	for _, t := range g.Servers.Tools() {
-		if !holder.MayUse(t.Server()) {
-			continue
-		}
+	for _, t := range g.Servers.ToolsFor(ctx, holder.Who(), holder.MayUse) {
 		spec := *t.Spec
 		spec.Name = t.Name()
 		// Clients drop the text beside structured content, and refuse text alone where there is

@@ -49,7 +49,7 @@ func lookAround(ctx context.Context, e event) surroundings {
 	paths := reading.Paths()
 	for _, path := range paths[:min(len(paths), maxWords)] {
 		if name, isInside := inside(e.Dir, path); isInside {
-			s.addFile(ctx, e.Dir, name)
+			s.addFile(ctx, e.Dir, name, !reading.MayRewrite(path))
 		}
 	}
 	return s
@@ -70,8 +70,9 @@ func inside(dir, path string) (name string, _ bool) {
 	return filepath.ToSlash(name), true
 }
 
-// addFile watches a regular file, and also sends it if it is small text that is no secret.
-func (s *surroundings) addFile(ctx context.Context, dir, name string) {
+// addFile watches a regular file, and also sends it if it is small text that is no secret, and that the call
+// will use as it is.
+func (s *surroundings) addFile(ctx context.Context, dir, name string, usedAsItIs bool) {
 	path, _ := filepath.EvalSymlinks(filepath.Join(dir, name))
 	info, err := os.Stat(path)
 	if _, seen := s.watched[name]; seen || err != nil || !info.Mode().IsRegular() || info.Size() > maxWatchedBytes {
@@ -82,7 +83,7 @@ func (s *surroundings) addFile(ctx context.Context, dir, name string) {
 		return
 	}
 	s.watched[name] = sha256.Sum256(content)
-	if len(s.files) == maxFiles || len(content) > maxFileBytes || len(name) > 200 {
+	if !usedAsItIs || len(s.files) == maxFiles || len(content) > maxFileBytes || len(name) > 200 {
 		return
 	}
 	text := string(content)

@@ -3,25 +3,28 @@
 // Only a token's digest is ever kept. The policy lists the digests of callers' and approvers' tokens. A personal
 // token's digest is in the store, and its owner is checked each time that it is used.
 //
+// A JWT is checked against its issuer's keys, and is never kept.
+//
 // Start with [Registry.Holder]. [Registry.Connect] makes a personal token.
 package tokens
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/upstream"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
 )
@@ -45,6 +48,7 @@ var (
 type Store interface {
 	Commit(ctx context.Context, c *work.Commit) error
 	work.ValueReader
+	work.ValueLister
 	LastRewind(ctx context.Context) (int64, error)
 }
 
@@ -52,13 +56,17 @@ type Store interface {
 type Registry struct {
 	store              Store
 	people             people.Finder
-	callers, approvers map[string]string // by digest
-	limits             sync.Map          // of each holder's *rate.Limiter
+	callers, approvers map[string]string               // by digest
+	limits             sync.Map                        // of each holder's *rate.Limiter
+	recent             *lru.Cache[string, recentToken] // by digest
+	jwts               *jwtChecker
+	addresses          Addresses
 }
 
 // New returns a Registry for the tokens of the Finder's policy.
-func New(store Store, finder people.Finder) *Registry {
-	k := &Registry{store: store, people: finder}
+func New(store Store, finder people.Finder, addresses Addresses) *Registry {
+	k := &Registry{store: store, people: finder, addresses: addresses, jwts: newJWTChecker(finder.Policy)}
+	k.recent, _ = lru.New[string, recentToken](4096)
 	k.callers, k.approvers = finder.Policy.TokenHolders()
 	return k
 }
@@ -74,29 +82,10 @@ type Holder struct {
 	// Name is the caller's name. For a personal token it is policy.Personal followed by the owner.
 	Name  string
 	Owner *approval.Person
-	// Digest is the digest of the token.
-	Digest string
+	Proof requests.Proof
 	// Approver is nil for a caller. For an approver it is the only field that is set.
 	Approver *approval.Person
 }
-
-// personal is what is kept of a personal token.
-type personal struct {
-	Owner approval.Person `json:"owner"`
-	// Rewind is the store's last rewind when the token was made. A later rewind ends the token, since it may have undone
-	// a revocation.
-	Rewind int64 `json:"rewind"`
-	// UserGroups lists the owner's user groups when the token was made. It is nil in store format 2, which did not record
-	// them.
-	UserGroups []string `json:"user_groups"`
-}
-
-var (
-	// personalTokens holds each personal token, by its digest.
-	personalTokens = work.Kind[personal]{Prefix: "token:", Life: PersonalLife}
-	// tokenOfPerson maps a person's Slack ID to the key of their entry in personalTokens.
-	tokenOfPerson = work.Kind[string]{Prefix: "token-of:", Life: PersonalLife}
-)
 
 // Bearer returns the token of a request, or "".
 func Bearer(r *http.Request) string {
@@ -106,29 +95,39 @@ func Bearer(r *http.Request) string {
 	return ""
 }
 
-// Holder returns who holds a token, and counts one call against a caller's rate limit. Approvers have no limit. It
-// returns [ErrUnknown] for a token that is not valid, and [ErrTooFast] for a caller over its limit. Any other error
-// means that the token could not be checked.
+// Asking returns a question as one of the holder's.
+func (h Holder) Asking(q requests.Question) requests.Question {
+	q.Proof = h.Proof
+	q.Settings = h.Caller
+	q.Requester = h.Owner
+	return q
+}
+
+// Who is on whose behalf the holder uses a server. A caller from the configuration never stands for its owner there.
+func (h Holder) Who() upstream.Who {
+	return upstream.WhoMakes(approval.Call{Caller: h.Name}.AskedBy(h.Owner, time.Time{}))
+}
+
+// Holder returns who holds a token, and counts one call against a caller's rate limit. Approvers have no limit. The
+// error wraps [ErrUnknown] for a token that is not valid, and is [ErrTooFast] for a caller over its limit. Any other
+// error means that the token could not be checked.
 func (k *Registry) Holder(ctx context.Context, token string) (h Holder, err error) {
-	rules := k.people.Policy
 	digest := policy.TokenDigest(token)
 	switch {
 	case k.approvers[digest] != "":
 		return Holder{Approver: &approval.Person{Name: k.approvers[digest]}}, nil
 	case k.callers[digest] != "":
-		h.Name = k.callers[digest]
-		h.Owner = rules.Owner(k.callers[digest])
-	case !strings.HasPrefix(token, prefix):
-		return h, ErrUnknown
+		h = k.listed(k.callers[digest], requests.Proof{Token: digest})
+	case strings.HasPrefix(token, prefix):
+		var owner people.Identity
+		owner, err = k.owner(ctx, digest)
+		h = k.personal(owner, requests.Proof{Token: digest})
 	default:
-		h.Owner, err = k.owner(ctx, digest)
-		if err != nil {
-			return h, err
-		}
-		h.Name = policy.Personal + h.Owner.String()
+		h, err = k.holderOfJWT(ctx, token, digest)
 	}
-	h.Digest = digest
-	h.Caller, _ = rules.Caller(h.Name)
+	if err != nil {
+		return Holder{}, err
+	}
 	limit, known := k.limits.Load(h.Name)
 	if !known {
 		limit, _ = k.limits.LoadOrStore(h.Name, rate.NewLimiter(callsPerSecond, 10*callsPerSecond))
@@ -139,60 +138,15 @@ func (k *Registry) Holder(ctx context.Context, token string) (h Holder, err erro
 	return h, nil
 }
 
-// read returns what is kept of a personal token, or ErrUnknown if it has ended.
-func (k *Registry) read(ctx context.Context, digest string) (*work.Value[personal], error) {
-	kept, err := personalTokens.Read(ctx, k.store, digest)
-	if err != nil {
-		return nil, err
-	}
-	if !kept.Exists() {
-		return nil, ErrUnknown
-	}
-	rewind, err := k.store.LastRewind(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if kept.Data.Rewind != rewind {
-		return nil, ErrUnknown
-	}
-	return kept, nil
+// listed is the Holder for a caller of the configuration.
+func (k *Registry) listed(name string, proof requests.Proof) Holder {
+	settings, _ := k.people.Policy.Caller(name)
+	return Holder{Caller: settings, Name: name, Owner: k.people.Policy.Owner(name), Proof: proof}
 }
 
-// owner returns who owns a personal token, or ErrUnknown if they may no longer have one. If they have left the
-// workspace or a user group, it also deletes the token.
-func (k *Registry) owner(ctx context.Context, digest string) (*approval.Person, error) {
-	kept, err := k.read(ctx, digest)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, ownerLookup)
-	defer cancel()
-	who, err := k.people.FindEvenOffline(ctx, kept.Data.Owner)
-	err = cmp.Or(err, k.mayConnect(who))
-	if err == nil || people.CannotCheck.Is(err) {
-		return &who.Person, err
-	}
-	if who.Unchecked { // they may hold a role through a user group, which only Slack knows
-		return nil, &people.Refusal{Ground: people.CannotCheck, Detail: "Slack did not say who may have a token."}
-	}
-	if !k.hasLeft(who, kept.Data) { // only the configuration has changed, and it may change back
-		return nil, ErrUnknown
-	}
-	commit := &work.Commit{Label: work.LabelOperator}
-	kept.Delete(commit) // so that it stays ended if they come back
-	err = k.store.Commit(context.WithoutCancel(ctx), commit)
-	if err != nil && !errors.Is(err, work.ErrStale) {
-		k.people.Log.WarnContext(ctx, "cannot end the token of someone who may no longer have one", "user", kept.Data.Owner.SlackID, "error", err)
-	}
-	return nil, ErrUnknown
-}
-
-// hasLeft reports whether Slack says that a token's owner has left the workspace, or a user group that they were in.
-func (k *Registry) hasLeft(owner people.Identity, token personal) bool {
-	return owner.Barred != "" || slices.ContainsFunc(k.people.Policy.UserGroups(), func(group string) bool {
-		wasIn := token.UserGroups == nil || slices.Contains(token.UserGroups, group)
-		return wasIn && !slices.Contains(owner.UserGroups, group)
-	})
+// personal is the Holder for a person's own agent.
+func (k *Registry) personal(who people.Identity, proof requests.Proof) Holder {
+	return Holder{Caller: k.people.Policy.PersonalCaller(who.Roles), Name: policy.Personal + who.Person.String(), Owner: &who.Person, Proof: proof}
 }
 
 // Ended reports whether a caller's token, given by its digest, is known to have been revoked or removed. A token
@@ -206,63 +160,4 @@ func (k *Registry) Ended(ctx context.Context, caller, digest string) (bool, erro
 		return errors.Is(err, ErrUnknown), nil
 	}
 	return false, err
-}
-
-func (k *Registry) mayConnect(who people.Identity) error {
-	if who.Barred != "" || !k.people.Policy.MayConnect(who.Roles) {
-		return who.Refuse(people.NotAllowed)
-	}
-	return nil
-}
-
-// Connect gives a person a new token, which ends any that they had. It refuses a person whom the policy does not let
-// connect. With an error, the token must not be used, even if one is returned.
-func (k *Registry) Connect(ctx context.Context, p approval.Person) (string, error) {
-	who, err := k.people.Find(ctx, p)
-	if err := cmp.Or(err, k.mayConnect(who)); err != nil {
-		return "", err
-	}
-	rewind, err := k.store.LastRewind(ctx)
-	if err != nil {
-		return "", err
-	}
-	if rewind < 0 {
-		return "", work.ErrUnconfirmed
-	}
-	token := Make()
-	digest := policy.TokenDigest(token)
-	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
-	current, _, err := k.endCurrent(ctx, commit, p)
-	if err != nil {
-		return "", err
-	}
-	current.Data = personalTokens.Key(digest)
-	current.Save(commit)
-	personalTokens.New(digest, personal{Owner: who.Person, Rewind: rewind, UserGroups: append([]string{}, who.UserGroups...)}).Save(commit)
-	return token, k.store.Commit(ctx, commit)
-}
-
-// Disconnect ends a person's token, and reports whether they had one.
-func (k *Registry) Disconnect(ctx context.Context, p approval.Person) (bool, error) {
-	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
-	current, had, err := k.endCurrent(ctx, commit, p)
-	if err != nil {
-		return false, err
-	}
-	current.Delete(commit)
-	return had, k.store.Commit(ctx, commit)
-}
-
-// endCurrent has commit delete a person's token, if they have one. It returns their entry in tokenOfPerson.
-func (k *Registry) endCurrent(ctx context.Context, commit *work.Commit, p approval.Person) (_ *work.Value[string], had bool, _ error) {
-	current, err := tokenOfPerson.Read(ctx, k.store, p.SlackID)
-	if err != nil || !current.Exists() {
-		return current, false, err
-	}
-	token, err := personalTokens.Read(ctx, k.store, strings.TrimPrefix(current.Data, personalTokens.Prefix))
-	if err != nil {
-		return nil, false, err
-	}
-	token.Delete(commit)
-	return current, token.Exists(), nil
 }

@@ -28,20 +28,21 @@ func (*world) Member(_ context.Context, id string) (people.Member, error) {
 	return people.Member{IDs: []string{id}}, nil
 }
 
-func TestARewindEndsAPersonalTokenFromTheMomentItIsKnown(t *testing.T) {
+func TestARewindEndsAPersonalTokenEvenBeforeItsRecovery(t *testing.T) {
 	ctx, ana := t.Context(), approval.Person{SlackID: "ana"}
 	opened, storeErr := store.Open(ctx, store.Options{URL: redistest.Any(t).URL})
 	rules, policyErr := policy.New(policy.Config{
 		Approvers: map[string]string{"ana": "ana"}, Defaults: policy.Terms{Channel: "cards"},
-		PersonalTokens: &policy.PersonalTokens{Who: []string{"ana"}},
+		PersonalTokens: []policy.PersonalTokens{{Who: []string{"ana"}}},
 	})
 	if err := errors.Join(storeErr, policyErr); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = opened.Close() })
 	w := &world{Store: opened}
-	registry := tokens.New(w, people.Finder{Policy: rules, Directory: w, Log: slog.New(slog.DiscardHandler)})
-	token, err := registry.Connect(ctx, ana)
+	finder := people.Finder{Policy: rules, Directory: w, Log: slog.New(slog.DiscardHandler)}
+	registry := tokens.New(w, finder, nil)
+	token, _, err := registry.Connect(ctx, ana, "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,12 +50,12 @@ func TestARewindEndsAPersonalTokenFromTheMomentItIsKnown(t *testing.T) {
 	const never, recovering, recovered = 0, -1, 7
 	for rewind, want := range map[int64]error{never: nil, recovering: tokens.ErrUnknown, recovered: tokens.ErrUnknown} {
 		w.rewind = rewind
-		if _, err := registry.Holder(ctx, token); !errors.Is(err, want) {
+		if _, err := tokens.New(w, finder, nil).Holder(ctx, token); !errors.Is(err, want) {
 			t.Errorf("with the last rewind at %d: %v", rewind, err)
 		}
 	}
 	w.rewind = recovering
-	if _, err := registry.Connect(ctx, ana); err == nil {
+	if _, _, err := registry.Connect(ctx, ana, ""); err == nil {
 		t.Error("a token was handed out that the recovery would end")
 	}
 }

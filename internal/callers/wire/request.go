@@ -19,6 +19,7 @@ type Request struct {
 	Place        approval.Place    `json:"place,omitempty"`
 	Files        []string          `json:"files,omitempty"` // their names
 	Effect       *approval.Effect  `json:"effect,omitempty"`
+	Claims       map[string]string `json:"claims,omitempty"`
 	Args         approval.Args     `json:"args"`
 	ProposedArgs approval.Args     `json:"proposed_args,omitzero"`
 	Digest       string            `json:"digest"`
@@ -37,6 +38,7 @@ type Request struct {
 	Result       approval.Args     `json:"result,omitzero"`
 	ExitStatus   *int              `json:"exit_status,omitempty"`
 	PrivateBytes *int              `json:"private_bytes,omitempty"` // the size of output that only the caller is shown
+	Frozen       bool              `json:"frozen,omitempty"`
 	Warnings     []string          `json:"warnings,omitempty"`
 	Revealed     bool              `json:"revealed,omitempty"`
 	// Steps is set for an approver if the request shares its card. A verdict is on them all, and Digest is then the card's.
@@ -48,7 +50,7 @@ type Request struct {
 func Show(r *approval.View) Request {
 	v := Request{
 		ID: r.ID, State: r.State, Revision: r.Revision, Origin: r.Origin, Caller: r.Caller, Server: r.Server, Tool: r.Tool, Dir: r.Dir, Digest: r.Digest,
-		Args: r.Args, ProposedArgs: r.Proposed, Purpose: r.Purpose, Place: r.Place, Files: r.Files, Effect: r.Effect,
+		Args: r.Args, ProposedArgs: r.Proposed, Purpose: r.Purpose, Place: r.Place, Files: r.Files, Effect: r.Effect, Claims: r.ShownClaims,
 		Rule: r.Terms.Rule, Channel: r.Terms.Channel, Votes: r.Votes, Needs: r.Awaited(), Preview: r.Preview, Created: r.Created, Deadline: r.Deadline,
 	}
 	if r.Requester != nil {
@@ -64,6 +66,13 @@ func Show(r *approval.View) Request {
 			v.EndedBy = e.By[len(e.By)-1]
 		}
 		return v
+	}
+	if r.Frozen != "" {
+		v.Frozen = true
+		v.Warnings = append(v.Warnings, r.Frozen)
+	}
+	if r.RunsAsAsker {
+		v.Warnings = append(v.Warnings, "It runs with the account of "+v.Requester.String()+" on its server.")
 	}
 	if r.Doubted {
 		v.Warnings = append(v.Warnings, "Redis may have lost recent data, so this may have been decided already, and may even have run.")

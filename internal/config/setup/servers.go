@@ -19,10 +19,19 @@ type Server struct {
 	Env     map[string]string `yaml:"env,omitempty"`
 	URL     string            `yaml:"url,omitempty"`
 	Headers map[string]string `yaml:"headers,omitempty"`
+	OAuth   *OAuth            `yaml:"oauth,omitempty"`
 	Tools   []string          `yaml:"tools,omitempty,flow"`
 	Prefix  string            `yaml:"prefix,omitempty"`
 	// Denied holds the tools that get a deny rule, without Prefix.
 	Denied []string `yaml:"-"`
+}
+
+// OAuth is a Server's oauth.
+type OAuth struct {
+	As           string   `yaml:"as"`
+	ClientID     string   `yaml:"client_id,omitempty"`
+	ClientSecret string   `yaml:"client_secret,omitempty"`
+	Scopes       []string `yaml:"scopes,omitempty,flow"`
 }
 
 // ReadServers takes the servers of an .mcp.json into the draft. Each secret that is written out there
@@ -104,6 +113,7 @@ func (d *Draft) readServer(name string, entry object, disabled bool) *Server {
 		return nil
 	case s.URL != "":
 		s.Headers = entry.texts("headers")
+		s.OAuth = d.readOAuth(name, entry)
 	default:
 		s.Args = entry.list("args")
 		s.Dir = entry.text("cwd")
@@ -112,6 +122,30 @@ func (d *Draft) readServer(name string, entry object, disabled bool) *Server {
 	}
 	d.noteUnread("the server "+name, entry)
 	return s
+}
+
+// readOAuth returns nil for a server that has no oauth. People go on signing in as themselves, as they did in their agent.
+func (d *Draft) readOAuth(name string, entry object) *OAuth {
+	if !slices.Contains(entry.keys(), "oauth") {
+		return nil
+	}
+	settings := entry.object("oauth")
+	if scopes, isText := settings.members["scopes"].(string); isText { // as Claude Code has them
+		settings.members["scopes"] = []any{scopes}
+	}
+	if settings.text("enabled") == "false" {
+		return nil
+	}
+	oauth := &OAuth{
+		As: "person", ClientID: settings.text("clientId"), ClientSecret: settings.text("clientSecret"),
+		Scopes: strings.Fields(strings.Join(settings.list("scopes"), " ")),
+	}
+	d.notef("Each person signs in to %s with `/mastbot signin %[1]s`. That needs MASTBOT_URL and MASTBOT_KEY.", name)
+	if oauth.ClientID != "" {
+		d.notef("The OAuth client of %s must allow the redirect to MASTBOT_URL/oauth/callback.", name)
+	}
+	d.noteUnread("the oauth of "+name, settings)
+	return oauth
 }
 
 func (d *Draft) noteUnread(owner string, o object) {

@@ -74,6 +74,7 @@ func TestOnlyTheSecretPartBecomesAVariable(t *testing.T) {
 		{`"command": "x", "env": {"SECRET_KEY": "%s"}`, "/" + base64 + "/x", "${MCP_SECRET_KEY}"},
 		{`"command": "x", "env": {"TOKEN": "${MY_TOKEN:-%s}"}`, "hunter22", "${MY_TOKEN}"},
 		{`"url": "https://h.test", "headers": {"Authorization": "Bearer %s"}`, "hunter22", "Bearer ${MCP_A_AUTHORIZATION}"},
+		{`"url": "https://h.test", "oauth": {"clientId": "c", "clientSecret": "%s"}`, "hunter22", "client_secret: ${MCP_A_CLIENT_SECRET}"},
 		{`"url": "https://h.test", "headers": {"X-Team": "%s"}`, "hunter", "${MCP_A_X_TEAM_SECRET}"},
 	} {
 		keys := fmt.Sprintf(c.keys, c.secret)
@@ -88,7 +89,7 @@ func TestOnlyTheSecretPartBecomesAVariable(t *testing.T) {
 			t.Fatal(keys, err)
 		}
 		servers, secrets, err := file.ServersWith(d.Variables)
-		if err != nil || len(d.Variables) != 1 || !strings.Contains(fmt.Sprint(servers), c.secret) || !strings.Contains(fmt.Sprint(secrets), c.secret) {
+		if err != nil || len(d.Variables) != 1 || !strings.Contains(fmt.Sprint(servers, servers["a"].OAuth), c.secret) || !strings.Contains(fmt.Sprint(secrets), c.secret) {
 			t.Errorf("%s: the server gets %v, masking %v: %v", keys, servers, secrets, err)
 		}
 	}
@@ -119,7 +120,10 @@ func TestEachKeyIsHonouredOrNamed(t *testing.T) {
 		`"command": "x", "excludeTools": ["wipe"]`:                             `{tools: ["wipe"]`,
 		`"command": "x", "includeTools": ["get"]`:                              "tools: [get]",
 		`"command": "x", "envFile": ".env", "novel": 1`:                        "not carried over: envFile, novel",
-		`"url": "https://h.test", "oauth": {}, "headersHelper": "h"`:           "not carried over: headersHelper, oauth",
+		`"url": "https://h.test", "oauth": {}, "headersHelper": "h"`:           "not carried over: headersHelper",
+		`"url": "https://h.test", "oauth": {}`:                                 "as: person",
+		`"url": "https://h.test", "oauth": {"clientId": "c", "scopes": ["a"]}`: "client_id: c",
+		`"url": "https://h.test", "oauth": {"callbackPort": 1}`:                "not carried over: callbackPort",
 		`"url": "https://h.test", "env": {"A": "b"}`:                           "not carried over: env",
 		`"type": "ws", "url": "wss://h.test"`:                                  "a was left out",
 		`"url": "wss://h.test"`:                                                "a was left out",

@@ -60,6 +60,10 @@ func (d *Draft) rewriteValues(server string, s *Server, root string) {
 	for _, key := range slices.Sorted(maps.Keys(s.Headers)) {
 		s.Headers[key] = rewrite(s.Headers[key], place{kind: header, key: key, before: key + ": ", owner: server, name: key, origin: "the header " + key})
 	}
+	if oauth := s.OAuth; oauth != nil {
+		oauth.ClientID = d.translate(oauth.ClientID, root)
+		oauth.ClientSecret = rewrite(oauth.ClientSecret, place{key: "client_secret", before: "client_secret=", owner: server, origin: "the client secret"})
+	}
 	before := s.Command + " "
 	flag := ""
 	for i, arg := range slices.Clone(s.Args) {

@@ -95,6 +95,8 @@ type Finder struct {
 	Policy    *policy.Policy
 	Directory Directory
 	Log       *slog.Logger
+	// OnBarred, if set, is called with the ID of each person who is found to have left, or to be a guest or an outsider.
+	OnBarred func(slackID string)
 }
 
 // Find identifies someone by their user ID or, lacking one, by an approver's name. When that cannot be done,
@@ -130,6 +132,9 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 	}
 	who.IDs, who.Barred = member.IDs, member.Barred
 	if who.Barred != "" {
+		if f.OnBarred != nil {
+			f.OnBarred(who.Person.SlackID)
+		}
 		return who, nil
 	}
 	for i, group := range groups {

@@ -33,6 +33,8 @@ func Say(text string) Turn { return Turn{{Text: text}} }
 // answers "Finished", with the results that it was last given.
 type Model struct {
 	URL string
+	// Transcript, if set before a bot starts, is sent each whole request.
+	Transcript io.Writer
 
 	mu         sync.Mutex
 	plans      map[string][]Turn
@@ -158,6 +160,9 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	m.mu.Lock()
 	q, fault := m.quirks, m.fault
+	if m.Transcript != nil {
+		_, _ = m.Transcript.Write(body)
+	}
 	m.mu.Unlock()
 	w.Header().Set("Content-Type", "application/json")
 	refuse := func(status int, message string) {

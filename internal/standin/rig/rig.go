@@ -204,8 +204,14 @@ func (w *World) Command(args ...string) (string, int) {
 	return p.Output(), code
 }
 
-// Audit exports the audit log.
-func (w *World) Audit() (records []approval.Record) {
+// Audit exports the audit log, without the records of the policies that bots started with.
+func (w *World) Audit() []approval.Record {
+	w.T.Helper()
+	return slices.DeleteFunc(w.WholeAudit(), func(r approval.Record) bool { return r.Event == approval.EventPolicyChanged })
+}
+
+// WholeAudit exports the audit log.
+func (w *World) WholeAudit() (records []approval.Record) {
 	w.T.Helper()
 	output, code := w.Command("audit", "export")
 	if code != 0 {

@@ -226,3 +226,11 @@ func (w *World) LimitPosts() {
 		return nil
 	})
 }
+
+// Slash types /mastbot and some words, and returns the answer.
+func (w *World) Slash(user string, words ...string) string {
+	w.T.Helper()
+	reply, err := w.Slack.As(user).Command(Incidents, words...)
+	w.Must(err)
+	return reply.String()
+}

@@ -31,6 +31,7 @@ type User struct {
 	ID       string `json:"id"`
 	Name     string `json:"name"`
 	RealName string `json:"-"` // by which Slack shows them, as they have no display name
+	Email    string `json:"-"`
 	GridID   string `json:"-"` // their second ID, on Enterprise Grid
 	Team     string `json:"-"` // if not ours
 	Guest    bool   `json:"-"`

@@ -36,7 +36,7 @@ var Methods = map[string][]string{
 	"apps.connections.open": nil, "chat.getPermalink": nil,
 	"views.open": nil, "views.update": nil, "views.publish": nil,
 	"chat.postMessage": {"chat:write"}, "chat.update": {"chat:write"}, "chat.postEphemeral": {"chat:write"},
-	"users.info": {"users:read"}, "usergroups.users.list": {"usergroups:read"},
+	"users.info": {"users:read"}, "users.lookupByEmail": {"users:read.email"}, "usergroups.users.list": {"usergroups:read"},
 	"conversations.info": {"channels:read", "groups:read", "mpim:read"}, "conversations.members": {"channels:read", "groups:read", "mpim:read"},
 	"conversations.history": {"channels:history", "groups:history"}, "conversations.replies": {"channels:history", "groups:history", "mpim:history"},
 	"users.list": {"users:read"}, "usergroups.list": {"usergroups:read"}, "conversations.list": {"channels:read", "groups:read"},
@@ -125,6 +125,13 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 		return Node{"ok": true, "permalink": s.base + "/archives/" + args.Str("channel") + "/p" + strings.ReplaceAll(args.Str("message_ts"), ".", "")}
 	case "users.info":
 		return s.userInfo(args.Str("user"))
+	case "users.lookupByEmail":
+		for _, user := range s.users {
+			if user.Email != "" && strings.EqualFold(user.Email, args.Str("email")) && !user.Deleted {
+				return s.userInfo(user.ID)
+			}
+		}
+		return fail("users_not_found")
 	case "usergroups.users.list":
 		if s.install.Team == EnterpriseID && args.Str("team_id") == "" {
 			return fail("missing_argument")

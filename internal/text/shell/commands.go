@@ -23,6 +23,7 @@ func (r *reader) command(words []word, input *word) (found Finding) {
 	r.wrappers++
 	defer func() { r.wrappers-- }()
 	own := r.own.settle(words, r.program(words, input))
+	r.ranUnknown = r.ranUnknown || own.Effect == Unknown
 	return found.Worse(own).Worse(r.ofWords(words, own.Effect))
 }
 
@@ -46,6 +47,11 @@ func (r *reader) program(words []word, input *word) Finding {
 	r.notePlace(e, in)
 	own, m := e.judge(name, in)
 	found = own.Worse(found)
+	for _, o := range in.options {
+		if slices.Contains(e.exports, o.name) && m != nil && m.commands != nil {
+			found = found.Worse(r.variable(o.value.text))
+		}
+	}
 	if m == nil || len(m.commands)+len(m.scripts) == 0 || m.next == 0 && m.scripts == nil || own.Effect == Outside {
 		r.Commands = append(r.Commands, textsOf(words)) // it is more than a wrapper
 	}
@@ -88,6 +94,9 @@ func (r *reader) ofWords(words []word, effect Effect) (found Finding) {
 	} else {
 		r.Named = append(texts, r.Named...)
 	}
+	if effect == Local && texts[0] != "chmod" {
+		r.written = append(r.written, texts...)
+	}
 	for _, text := range texts {
 		switch {
 		case effect == Read:
@@ -102,6 +111,9 @@ func (r *reader) ofWords(words []word, effect Effect) (found Finding) {
 
 func (r *reader) notePlace(e *entry, in *invocation) {
 	r.Uses = append(r.Uses, e.uses...)
+	if r.ranUnknown {
+		r.Sets = append(r.Sets, e.uses...)
+	}
 	for _, s := range e.sets {
 		if in.try(s).chance >= possible {
 			r.Sets = append(r.Sets, s.parts...)

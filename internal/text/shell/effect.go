@@ -137,5 +137,5 @@ func OfReading(path string) Finding { return byText("<", path) }
 
 // HoldsKeys reports whether a file's name says that it holds keys or variables.
 func HoldsKeys(path string) bool {
-	return fits(`{credentials}|(?:.*/)?\.env[.-].*`, strings.ReplaceAll(path, " ", "_"))
+	return fits("{credentials}", strings.ReplaceAll(path, " ", "_"))
 }

@@ -32,6 +32,8 @@ type Reading struct {
 	Commands [][]string
 	// Named lists the words that may name a file. Those of commands that are not harmless come first.
 	Named []string
+	// written lists the words that may name a file which the script changes.
+	written []string
 	// Uses lists the parts of a call's place that the programs depend on, and Sets those that the script overrides.
 	Uses, Sets []string
 	// Folder is where a cd at the script's very start goes, if it has one. That cd is not counted in Sets.
@@ -57,6 +59,11 @@ func (r Reading) Paths() (paths []string) {
 	return slices.Compact(paths)
 }
 
+// MayRewrite reports whether the script's own words say that it may change one of its Paths.
+func (r Reading) MayRewrite(path string) bool {
+	return slices.Contains(r.Sets, "branch") || slices.ContainsFunc(r.written, func(text string) bool { return within(r.Folder, text) == path })
+}
+
 // ReadScript reads a script, and never runs it. With an error, the effect is Unknown.
 func ReadScript(script string, own Own) (Reading, error) {
 	r := reader{own: own}
@@ -69,6 +76,8 @@ func ReadScript(script string, own Own) (Reading, error) {
 
 // reader collects the Reading of one script, and of the scripts within it.
 type reader struct {
+	// ranUnknown is set once a command has run that could have switched to another cluster or account.
+	ranUnknown bool
 	Reading
 	own      Own
 	wrappers int
@@ -237,6 +246,7 @@ func (r *reader) redirect(redirect *syntax.Redirect, target word) Finding {
 			return Finding{}
 		}
 	}
+	r.written = append(r.written, target.text)
 	found := byText(">", target.text)
 	if r.inSettings && found.Effect == Local {
 		found.Effect = Unknown

@@ -18,12 +18,12 @@ var tableFiles embed.FS
 
 // entry is what the table says about a program.
 type entry struct {
-	rules         []rule
-	values, flags []string
-	long, assigns bool
-	means         []string
-	uses          []string
-	sets          []rule
+	rules                  []rule
+	values, flags, exports []string
+	long, assigns          bool
+	means                  []string
+	uses                   []string
+	sets                   []rule
 }
 
 // rule is a pattern, with the effect of the commands that match it or the parts of their place that they override.
@@ -84,6 +84,8 @@ func parseEntry(body string) *entry {
 			e.values = fields
 		case "flags":
 			e.flags = fields
+		case "exports":
+			e.exports = fields
 		case "long":
 			e.long = true
 		case "assigns":

@@ -30,6 +30,7 @@ type directory struct {
 	groups   cache[[]string]
 	channels cache[*slack.Channel]
 	links    cache[string]
+	byEmail  cache[string]
 	insiders cache[[]string]
 	teams    cache[[]string]
 	selves   cache[*slack.AuthTestResponse]
@@ -178,6 +179,22 @@ func (c *Client) IsDirect(ctx context.Context, id string) bool {
 func (c *Client) channelInfo(ctx context.Context, id string) (*slack.Channel, error) {
 	return c.channels.get(ctx, id, freshFor, func(ctx context.Context) (*slack.Channel, error) {
 		return c.API.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
+	})
+}
+
+// EmailScope is what UserWithAddress needs. Only a bot whose people sign in through an issuer does.
+const EmailScope = "users:read.email"
+
+// UserWithAddress returns the ID of the user with an email address, or "" if there is none.
+func (c *Client) UserWithAddress(ctx context.Context, email string) (string, error) {
+	return c.byEmail.get(ctx, email, 5*time.Minute, func(ctx context.Context) (string, error) {
+		user, err := c.API.GetUserByEmailContext(ctx, email)
+		if ErrorCode(err) == "users_not_found" {
+			return "", nil
+		} else if err != nil {
+			return "", err
+		}
+		return user.ID, nil
 	})
 }
 

@@ -22,8 +22,8 @@ var methods = map[string]string{
 	"ListTeams": "auth.teams.list", "DeleteMessage": "chat.delete",
 	"PostMessageWithResponse": "chat.postMessage", "UpdateMessage": "chat.update", "PostEphemeral": "chat.postEphemeral",
 	"OpenView": "views.open", "UpdateView": "views.update", "PublishView": "views.publish",
-	"GetUsersInConversation": "conversations.members",
-	"GetUserInfo":            "users.info", "GetUserGroupMembers": "usergroups.users.list", "GetConversationInfo": "conversations.info",
+	"GetUserByEmail": "users.lookupByEmail", "GetUsersInConversation": "conversations.members",
+	"GetUserInfo": "users.info", "GetUserGroupMembers": "usergroups.users.list", "GetConversationInfo": "conversations.info",
 }
 
 func TestTheManifestsAskForJustTheScopesInUse(t *testing.T) {
@@ -39,6 +39,7 @@ func TestTheManifestsAskForJustTheScopesInUse(t *testing.T) {
 		}
 	}
 	needed = slices.Concat(needed, slacksim.Methods["conversations.history"], slacksim.Methods["conversations.replies"]) // for readPage
+	needed = slices.DeleteFunc(needed, func(scope string) bool { return scope == EmailScope })                           // which few bots need
 	slices.Sort(needed)
 	needed = slices.Compact(needed)
 	if !slices.Equal(slices.Sorted(maps.Keys(Scopes())), needed) {

@@ -1,17 +1,25 @@
 package deliver
 
 import (
+	"errors"
+
+	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// deliverAnnouncements says what concerns everyone, in the policy's channel.
+// deliverAnnouncements says what concerns everyone, in the policy's channel. It then has the cards show
+// what is frozen.
 func (s *sender) deliverAnnouncements() error {
 	s.state.Root = outgoing.Place{Channel: s.Channel}
+	freezes, err := requests.ReadFreezes(s.ctx, s.Store)
+	if err != nil {
+		return err
+	}
 	for _, n := range s.out.Notices {
-		if err := s.reply(render.Announcement(n.Record)...); err != nil {
-			return err
+		if err := s.reply(render.Announcement(n.Record, freezes.Words())...); err != nil {
+			return errors.Join(s.Requests.ShowFreezes(s.ctx), err)
 		}
 	}
-	return nil
+	return s.Requests.ShowFreezes(s.ctx) // the job stays until this has worked
 }

@@ -34,15 +34,19 @@ func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
 	case "", "list":
 		m = rcv.inbox(ctx, c.User)
 	case "freeze":
-		m = rcv.setFrozen(ctx, c, true, rest)
+		m = rcv.freeze(ctx, c, rest)
 	case "unfreeze":
-		m = rcv.setFrozen(ctx, c, false, "")
+		m = rcv.unfreeze(ctx, c, rest)
 	case "clear":
 		m = rcv.clear(ctx, c, rest)
 	case "connect":
-		m = rcv.connect(ctx, c)
+		m = rcv.connect(ctx, c, rest)
 	case "disconnect":
-		m = rcv.disconnect(ctx, c)
+		m = rcv.disconnect(ctx, c, rest)
+	case "signin":
+		m = rcv.signIn(ctx, c, rest)
+	case "signout":
+		m = rcv.signOut(ctx, c, rest)
 	default:
 		m = help(c)
 	}
@@ -57,33 +61,64 @@ func (c command) spelt(words string) string {
 func help(c command) render.Message {
 	return render.Says(strings.Join([]string{
 		c.spelt("") + " lists the cards that wait for you.",
-		c.spelt("freeze REASON") + " keeps every change from starting, and " + c.spelt("unfreeze") + " ends that.",
+		c.spelt("freeze REASON") + " keeps every change from starting, and " + c.spelt("unfreeze") + " ends that. To narrow either, begin with `server:NAME`, `rule:NAME` or `caller:NAME`.",
 		c.spelt("clear CALLER") + " withdraws all of one caller's open requests.",
-		c.spelt("connect") + " gives you a token for your own agent, if this bot hands those out, and " + c.spelt("disconnect") + " ends it.",
+		c.spelt("connect LABEL") + " gives you a token for your own agent, if this bot hands those out. " + c.spelt("disconnect LABEL") + " ends it, or all of yours with no label.",
+		c.spelt("signin SERVER") + " lets agents use your own account on a server, and " + c.spelt("signout SERVER") + " ends that.",
 		"Mention me, or send me a message, to talk to the agent. Say only `stop` in its thread to stop it.",
 	}, "\n"))
 }
 
-func (rcv *Receiver) setFrozen(ctx context.Context, c command, frozen bool, reason string) render.Message {
-	if frozen && reason == "" {
+func (c command) order(text string) requests.Order {
+	return requests.Order{By: approval.Person{SlackID: c.User}, Via: approval.ViaSlack, Text: strings.ReplaceAll(text, "`", "")}
+}
+
+func (rcv *Receiver) freeze(ctx context.Context, c command, text string) render.Message {
+	if text == "" {
 		return render.Says("Nothing is frozen yet. Give a reason: " + c.spelt("freeze REASON") + ".")
 	}
-	err := rcv.Requests.SetFrozen(ctx, frozen, requests.Order{By: approval.Person{SlackID: c.User}, Via: approval.ViaSlack, Reason: reason})
+	covered, err := rcv.Requests.Freeze(ctx, c.order(text))
+	unknown := ""
+	if covered.Unknown != "" {
+		unknown = "I know no " + render.Code(covered.Unknown) + ", so this is about *everything*. "
+	}
 	switch {
-	case err == nil && frozen:
-		return render.Says("Approvals are frozen. No change starts until " + c.spelt("unfreeze") + ".")
-	case err == nil:
-		return render.Says("Approvals are no longer frozen.")
-	case errors.Is(err, requests.ErrFrozenAlready), errors.Is(err, requests.ErrNotFrozen):
-		return render.Says("Nothing changed: " + err.Error() + ".")
+	case errors.Is(err, requests.ErrFrozenAlready):
+		return render.Says(unknown + "Nothing changed: " + err.Error() + ".")
+	case err != nil:
+		return rcv.notDone("a freeze", err)
+	case covered.Scope != "":
+		return render.Says("Approvals are frozen for " + render.Code(covered.Scope) + ". None of its changes starts until " + c.spelt("unfreeze "+covered.Scope) + ".")
+	}
+	return render.Says(unknown + "Approvals are frozen. No change starts until " + c.spelt("unfreeze") + ".")
+}
+
+func (rcv *Receiver) unfreeze(ctx context.Context, c command, text string) render.Message {
+	left, err := rcv.Requests.Unfreeze(ctx, c.order(text))
+	words := "Approvals are no longer frozen."
+	switch {
+	case errors.Is(err, requests.ErrNotFrozen) && len(left) == 0:
+		words = "Nothing changed: " + err.Error() + "."
+	case errors.Is(err, requests.ErrNotFrozen):
+		words = "Nothing changed: there is no such freeze."
+	case err != nil:
+		return rcv.notDone("the end of a freeze", err)
+	case len(left) > 0:
+		words = "That freeze has ended."
+	}
+	return render.Says(words, render.StillFrozen(left.Words())...)
+}
+
+// notDone answers an approver's command that failed. what names it in the log.
+func (rcv *Receiver) notDone(what string, err error) render.Message {
+	switch {
 	case people.NotAllowed.Is(err):
 		return render.Says("Only an approver may do that.")
 	case errors.As(err, new(*people.Refusal)):
 		return render.Says(render.RefusalWords(err))
-	default:
-		rcv.Log.Warn("a freeze or its end was not confirmed", "error", err)
-		return render.Says("That is *not confirmed*: Redis did not answer. Try again.")
 	}
+	rcv.Log.Warn("a command was not confirmed", "command", what, "error", err)
+	return render.Says("That is *not confirmed*: Redis did not answer. Try again.")
 }
 
 func (rcv *Receiver) clear(ctx context.Context, c command, caller string) render.Message {
@@ -97,41 +132,6 @@ func (rcv *Receiver) clear(ctx context.Context, c command, caller string) render
 		return render.Says("Nothing was withdrawn: no request of " + render.Code(caller) + " is waiting. Check the name on one of its cards.")
 	case err == nil:
 		return render.Says(fmt.Sprintf("Withdrawn: %d of %s, which is all that had not started. It can still ask again.", count, render.Code(caller)))
-	case people.NotAllowed.Is(err):
-		return render.Says("Only an approver may do that.")
-	case errors.As(err, new(*people.Refusal)):
-		return render.Says(render.RefusalWords(err))
-	default:
-		rcv.Log.Warn("a clear was not confirmed", "error", err)
-		return render.Says("That is *not confirmed*: Redis did not answer. Try again.")
 	}
-}
-
-func (rcv *Receiver) connect(ctx context.Context, c command) render.Message {
-	if rcv.URL == "" {
-		return render.Says("This bot hands out no tokens, since it does not know its own address. Whoever runs it can set `MASTBOT_URL`, along with `personal_tokens`.")
-	}
-	token, err := rcv.Tokens.Connect(ctx, approval.Person{SlackID: c.User})
-	if people.NotAllowed.Is(err) {
-		return render.Says("You may not have a token. Whoever runs this bot can add you under `personal_tokens`.")
-	} else if err != nil {
-		rcv.Log.Warn("cannot give a personal token", "user", c.User, "error", err)
-		return render.Says("I cannot make a token just now. Try again in a moment.")
-	}
-	return render.Says("Here is your token, which only you can see. It can ask in your name, but never decide. It lasts 90 days, and any earlier one has ended.",
-		render.Listing("In your shell", fmt.Sprintf("export MASTBOT_URL=%s\nexport MASTBOT_TOKEN=%s", rcv.URL, token)),
-		render.Listing("For Claude Code", `claude mcp add --transport http mastbot "$MASTBOT_URL/mcp" --header "Authorization: Bearer $MASTBOT_TOKEN"`),
-		render.Listing("For hooks, or another agent", "mastbot connect claude-code --write   # or codex, or gemini-cli"))
-}
-
-func (rcv *Receiver) disconnect(ctx context.Context, c command) render.Message {
-	had, err := rcv.Tokens.Disconnect(ctx, approval.Person{SlackID: c.User})
-	switch {
-	case err != nil:
-		rcv.Log.Warn("cannot end a personal token", "user", c.User, "error", err)
-		return render.Says("That is *not confirmed*, and your token may still work. Try again.")
-	case had:
-		return render.Says("Your token has ended.")
-	}
-	return render.Says("You have no token.")
+	return rcv.notDone("a clear", err)
 }

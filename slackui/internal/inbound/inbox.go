@@ -56,6 +56,9 @@ func (rcv *Receiver) inbox(ctx context.Context, user string) render.Message {
 			if cards[i].TS != "" {
 				where = rcv.Client.Link(ctx, cards[i], "Open the card")
 			}
+			if r.Frozen != "" {
+				where += " · 🧊 *frozen*"
+			}
 			rows[i] = render.Section(fmt.Sprintf("%s · %s\n%s, %s · expires %s", render.Code(render.HeadlineOf(r))+moreSteps(r), where, render.AskedBy(r), render.Date(r.Created), render.Date(r.Deadline)))
 		})
 	}

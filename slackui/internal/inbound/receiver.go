@@ -21,6 +21,7 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/intake"
 	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/upstream/signin"
 	"github.com/mastbot/mastbot/internal/work"
 )
 
@@ -41,6 +42,7 @@ type Config struct {
 	Intake *intake.Intake
 	Store  Store
 	Tokens *tokens.Registry
+	SignIn *signin.Service
 	// URL is where callers reach the bot. If it is "", the slash command hands out no personal tokens.
 	URL string
 	Log *slog.Logger

@@ -10,6 +10,7 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
@@ -22,6 +23,13 @@ func aboutCaller(card *approval.Card) (blocks []slack.Block) {
 	}
 	if warning := repeatWarning(card); warning != "" {
 		blocks = append(blocks, Section(warning))
+	}
+	if r.ShownClaims != nil {
+		var claims []string
+		for _, name := range slices.Sorted(maps.Keys(r.ShownClaims)) {
+			claims = append(claims, entry(name, plaintext.Spell(r.ShownClaims[name])))
+		}
+		blocks = append(blocks, Listing("Who asks, as its issuer says", plaintext.Clip(strings.Join(claims, "\n"), 1000)))
 	}
 	runner := "mastbot runs this once it is approved, even if the agent has gone."
 	if r.Origin.CallerRuns() {

@@ -148,6 +148,9 @@ func warnings(card *approval.Card) (blocks []slack.Block) {
 	if len(lines) > 0 {
 		blocks = append(blocks, Section(strings.Join(lines[max(0, len(lines)-6):], "\n")))
 	}
+	if i := slices.IndexFunc(card.Steps, func(r *approval.View) bool { return r.Frozen != "" && r.State == approval.Pending }); i >= 0 {
+		blocks = append(blocks, quote("🧊 This cannot be approved for now", card.Steps[i].Frozen, 400)...)
+	}
 	if len(changes) > 0 {
 		text, _ := ShowLines(changes, tightRoom)
 		blocks = append(blocks, Listing("", text))
@@ -279,6 +282,9 @@ func provenance(card *approval.Card, origin string) string {
 		rules = append(rules, step.Terms.Rule)
 	}
 	facts := []string{AskedBy(r), origin, labelledList("Server", servers), labelledList("Rule", rules)}
+	if slices.ContainsFunc(card.Steps, func(step *approval.View) bool { return step.RunsAsAsker }) && r.Requester != nil {
+		facts = append(facts, "*Runs as "+Person(*r.Requester)+"*")
+	}
 	if r.Proposed != nil && !card.Shared() {
 		facts = append(facts, fmt.Sprintf("Edited by %s (revision %d)", Person(r.Editor), r.Revision))
 	}

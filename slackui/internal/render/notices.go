@@ -104,20 +104,30 @@ func Notification(text string) string {
 
 // Announcement draws a record that concerns everyone: a freeze, its end, or a loss of data. Any other record is
 // drawn as unreadable. A nil record gives no message.
-func Announcement(record *approval.Record) []Message {
+// freezes has the words of each freeze that is in force.
+func Announcement(record *approval.Record, freezes []string) []Message {
 	if record == nil {
 		return nil
 	}
+	subject, covered := "Approvals", "No change"
+	if record.Scope != "" {
+		subject, covered = "Approvals for "+Code(record.Scope), "None of its changes"
+	}
 	switch record.Event {
 	case approval.EventFrozen:
-		return []Message{Says("🧊 Approvals are *frozen*, by "+Person(record.Actor)+". No change starts until they are unfrozen.", quote("", record.Note, 600)...)}
+		return []Message{Says("🧊 "+subject+" are *frozen*, by "+Person(record.Actor)+". "+covered+" starts until they are unfrozen.", quote("", record.Note, 600)...)}
 	case approval.EventUnfrozen:
-		return []Message{Says("☀️ Approvals are *unfrozen*, by " + Person(record.Actor) + ".")}
+		return []Message{Says("☀️ "+subject+" are *unfrozen*, by "+Person(record.Actor)+".", StillFrozen(freezes)...)}
 	case approval.EventRewound:
 		return []Message{Says("⚠️ *Redis lost recent data,* as after a restore or a failover. Every open request has ended unknown, " +
 			"and the latest messages and cards may be forgotten. Check what has run before you ask again.")}
 	}
 	return []Message{unreadableReport(record)}
+}
+
+// StillFrozen lists the words of some freezes, or is empty if there are none.
+func StillFrozen(freezes []string) []slack.Block {
+	return quote("Still frozen", strings.Join(freezes, "\n"), 2500)
 }
 
 // MayNotStop answers someone who may not stop the agent's turn.

@@ -101,6 +101,7 @@ func (p Pages) View(page int) slack.ModalViewRequest {
 	}
 	if p.about.Files {
 		title = "Files"
+		facts += "\nThese are as they were when the agent asked. A part of its command that runs first could still change them."
 	}
 	if p.about.Unmasked {
 		title = "Reveal"

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/callers/tokens"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/store"
+)
+
+func tokensCommand() *cobra.Command {
+	list := &cobra.Command{Use: "list", Short: "List everyone's personal tokens", Args: takes(0), RunE: withStore(listTokens)}
+	list.Flags().Bool("json", false, "print JSON")
+	revoke := &cobra.Command{
+		Use: "revoke NAME", Short: "End one token, or all of a person's", Args: takes(1), RunE: withStore(revokeTokens),
+		Long: "NAME is a token's ID, or a person's name or Slack ID. The requests that such a token has open will not run.",
+	}
+	return group("tokens", "Look after personal tokens"+needsStore, list, revoke)
+}
+
+func listTokens(cmd *cobra.Command, _ []string, s *store.Store) error {
+	all, err := tokens.List(cmd.Context(), s)
+	if err != nil {
+		return err
+	}
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(append([]tokens.Token{}, all...))))
+		return nil
+	}
+	if len(all) == 0 {
+		cmd.Println("Nobody has a personal token. The tokens of callers and approvers are in the configuration.")
+		return nil
+	}
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "ID\tOWNER\tSLACK ID\tISSUED\tLABEL")
+	for _, t := range all {
+		issued := "not known"
+		if !t.Issued.IsZero() {
+			issued = t.Issued.Format(time.DateOnly)
+		}
+		label := strings.Join(strings.Fields(plaintext.Spell(t.Label)), " ")
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", t.ID, plaintext.Spell(cmp.Or(t.Owner.Name, t.Owner.SlackName)), t.Owner.SlackID, issued, label)
+	}
+	return table.Flush()
+}
+
+func revokeTokens(cmd *cobra.Command, args []string, s *store.Store) error {
+	all, err := tokens.List(cmd.Context(), s)
+	if err != nil {
+		return err
+	}
+	named := slices.DeleteFunc(all, func(t tokens.Token) bool { return !t.IsNamed(args[0]) })
+	if len(named) == 0 {
+		return fmt.Errorf("no personal token or owner is named %q; see `mastbot tokens list`, or take a caller's token out of the configuration", args[0])
+	}
+	if err := tokens.Revoke(cmd.Context(), s, named, operator(), approval.ViaCommand); err != nil {
+		return err
+	}
+	for _, t := range named {
+		cmd.Printf("The token %s of %s has ended.\n", t.ID, plaintext.Spell(t.Owner.String()))
+	}
+	return nil
+}

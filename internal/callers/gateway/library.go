@@ -1,0 +1,50 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/callers/tokens"
+	"github.com/mastbot/mastbot/internal/requests/calls"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/upstream"
+)
+
+// readLibrary answers a request for a resource or a prompt, and logs it as a read. It returns nil and nil for any other.
+func (g *Gateway) readLibrary(ctx context.Context, holder tokens.Holder, library upstream.Library, request mcp.Request) (mcp.Result, error) {
+	logRead := func(method string, args approval.Args) {
+		calls.LogRead(ctx, g.Log, approval.Call{Tool: method, Caller: holder.Name, Args: args}, holder.Owner, g.Mask)
+	}
+	refusal := func(err error) error {
+		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: jsonval.Text(g.Mask.Scrub(err.Error()))}
+	}
+	switch params := request.GetParams().(type) {
+	case *mcp.ReadResourceParams:
+		logRead("resources/read", approval.Args{"uri": params.URI})
+		result, err := library.Read(ctx, params.URI)
+		if err != nil {
+			return nil, refusal(err)
+		}
+		answer := &mcp.ReadResourceResult{Contents: scrubbed(g, result.Contents)}
+		answer.CacheScope = private
+		return answer, nil
+	case *mcp.GetPromptParams:
+		logRead("prompts/get", approval.Args{"name": params.Name})
+		result, err := library.Prompt(ctx, params.Name, params.Arguments)
+		if err != nil {
+			return nil, refusal(err)
+		}
+		return &mcp.GetPromptResult{Description: scrubbed(g, result.Description), Messages: scrubbed(g, result.Messages)}, nil
+	}
+	return nil, nil
+}
+
+// scrubbed returns a copy of something that a server said, without the bot's own credentials.
+func scrubbed[T any](g *Gateway, said T) (clean T) {
+	_ = json.Unmarshal(g.Mask.ScrubJSON([]byte(jsonval.Compact(said))), &clean) // it was just JSON
+	return clean
+}

@@ -1,0 +1,241 @@
+package tokens
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/queue"
+	"github.com/mastbot/mastbot/policy"
+)
+
+// maxPerPerson is how many tokens one person may hold.
+const maxPerPerson = 20
+
+// recentFor is how long a replica takes a token without reading it from the store again.
+const recentFor = 250 * time.Millisecond
+
+// ErrTooMany is the error for one token more than a person may hold.
+var ErrTooMany = fmt.Errorf("a person may hold %d tokens", maxPerPerson)
+
+// personal is what is kept of a personal token.
+type personal struct {
+	Owner approval.Person `json:"owner"`
+	// Rewind is the store's last rewind when the token was made. A later rewind ends the token, since it may have undone
+	// a revocation.
+	Rewind int64 `json:"rewind"`
+	// Store format 2 recorded none of the rest. UserGroups lists the owner's user groups when the token was made.
+	UserGroups []string  `json:"user_groups"`
+	Label      string    `json:"label,omitempty"`
+	Issued     time.Time `json:"issued,omitzero"`
+}
+
+var (
+	// personalTokens holds each personal token, by its digest.
+	personalTokens = work.Kind[personal]{Prefix: "token:", Life: PersonalLife}
+	// tokensOfPerson maps a person's Slack ID to the keys of their entries in personalTokens, with a space between two.
+	tokensOfPerson = work.Kind[string]{Prefix: "token-of:", Life: PersonalLife}
+)
+
+// Token describes a personal token. Nothing in it is secret.
+type Token struct {
+	ID    string          `json:"id"`
+	Owner approval.Person `json:"owner"`
+	Label string          `json:"label,omitempty"`
+	// Issued is zero for a token that an earlier release made.
+	Issued time.Time `json:"issued,omitzero"`
+
+	kept *work.Value[personal]
+}
+
+func idOf(digest string) string { return digest[:12] }
+
+func describe(kept *work.Value[personal]) Token {
+	return Token{idOf(personalTokens.IDOf(kept)), kept.Data.Owner, kept.Data.Label, kept.Data.Issued, kept}
+}
+
+func (t Token) record(event approval.Event, by approval.Person, via approval.Surface) work.Audit {
+	return work.Audit{Record: approval.Record{
+		Time: time.Now().UTC(), Event: event, Actor: by, Via: via, Requester: &t.Owner, Caller: policy.Personal + t.Owner.String(), Token: t.ID, Note: t.Label,
+	}}
+}
+
+// recentToken is what the store held of a personal token a moment ago.
+type recentToken struct {
+	kept  *work.Value[personal]
+	until time.Time
+}
+
+// read returns what is kept of a personal token, or ErrUnknown if it has ended. A yes may be recentFor out of date.
+func (k *Registry) read(ctx context.Context, digest string) (*work.Value[personal], error) {
+	now := time.Now()
+	if recent, _ := k.recent.Get(digest); now.Before(recent.until) {
+		return recent.kept, nil
+	}
+	kept, err := personalTokens.Read(ctx, k.store, digest)
+	if err != nil || !kept.Exists() {
+		return nil, cmp.Or(err, ErrUnknown)
+	}
+	rewind, err := k.store.LastRewind(ctx)
+	if err != nil || kept.Data.Rewind != rewind {
+		return nil, cmp.Or(err, ErrUnknown)
+	}
+	k.recent.Add(digest, recentToken{kept, now.Add(recentFor)})
+	return kept, nil
+}
+
+// owner returns who owns a personal token, or ErrUnknown if they may no longer have one. If they have left the
+// workspace or a user group, it also deletes the token.
+func (k *Registry) owner(ctx context.Context, digest string) (who people.Identity, _ error) {
+	kept, err := k.read(ctx, digest)
+	if err != nil {
+		return who, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, ownerLookup)
+	defer cancel()
+	who, err = k.people.FindEvenOffline(ctx, kept.Data.Owner)
+	err = cmp.Or(err, k.mayConnect(who))
+	if err == nil || people.CannotCheck.Is(err) {
+		return who, err
+	}
+	if who.Unchecked { // they may hold a role through a user group, which only Slack knows
+		return who, &people.Refusal{Ground: people.CannotCheck, Detail: "Slack did not say who may have a token."}
+	}
+	if !k.hasLeft(who, kept.Data) { // only the configuration has changed, and it may change back
+		return who, ErrUnknown
+	}
+	commit := &work.Commit{Label: work.LabelOperator}
+	ended := describe(kept).record(approval.EventTokenRevoked, approval.Person{}, "")
+	ended.Reason = "Its owner has left the workspace, or the group that let them have it."
+	commit.Audit = []work.Audit{ended}
+	kept.Delete(commit) // so that it stays ended if they come back
+	err = k.store.Commit(context.WithoutCancel(ctx), commit)
+	k.recent.Remove(digest)
+	if err != nil && !errors.Is(err, work.ErrStale) {
+		k.people.Log.WarnContext(ctx, "cannot end the token of someone who may no longer have one", "user", kept.Data.Owner.SlackID, "error", err)
+	}
+	return who, ErrUnknown
+}
+
+// hasLeft reports whether Slack says that a token's owner has left the workspace, or a user group that they were in.
+func (k *Registry) hasLeft(owner people.Identity, token personal) bool {
+	return owner.Barred != "" || slices.ContainsFunc(k.people.Policy.UserGroups(), func(group string) bool {
+		wasIn := token.UserGroups == nil || slices.Contains(token.UserGroups, group)
+		return wasIn && !slices.Contains(owner.UserGroups, group)
+	})
+}
+
+func (k *Registry) mayConnect(who people.Identity) error {
+	if who.Barred != "" || !k.people.Policy.MayConnect(who.Roles) {
+		return who.Refuse(people.NotAllowed)
+	}
+	return nil
+}
+
+// held returns a person's tokens that still work, and the stored list of them.
+func (k *Registry) held(ctx context.Context, p approval.Person) (held []Token, _ *work.Value[string], _ error) {
+	list, err := tokensOfPerson.Read(ctx, k.store, p.SlackID)
+	if err != nil {
+		return nil, nil, err
+	}
+	for key := range strings.FieldsSeq(list.Data) {
+		kept, err := k.read(ctx, strings.TrimPrefix(key, personalTokens.Prefix))
+		if err == nil {
+			held = append(held, describe(kept))
+		} else if !errors.Is(err, ErrUnknown) {
+			return nil, nil, err
+		}
+	}
+	return held, list, nil
+}
+
+// Connect gives a person one more token. It also returns all that they then hold, the new one last. It refuses a person
+// whom the policy does not let connect. With an error, the token must not be used, even if one is returned.
+func (k *Registry) Connect(ctx context.Context, p approval.Person, label string) (token string, _ []Token, _ error) {
+	who, err := k.people.Find(ctx, p)
+	if err := cmp.Or(err, k.mayConnect(who)); err != nil {
+		return "", nil, err
+	}
+	rewind, err := k.store.LastRewind(ctx)
+	if err != nil || rewind < 0 {
+		return "", nil, cmp.Or(err, work.ErrUnconfirmed)
+	}
+	held, list, err := k.held(ctx, p)
+	if err != nil || len(held) >= maxPerPerson {
+		return "", held, cmp.Or(err, ErrTooMany)
+	}
+	token = Make()
+	kept := personalTokens.New(policy.TokenDigest(token), personal{
+		Owner: who.Person, Rewind: rewind, UserGroups: append([]string{}, who.UserGroups...),
+		Label: plaintext.Clip(mask.Mask{}.Text(label), 40), Issued: time.Now().UTC(),
+	})
+	held = append(held, describe(kept))
+	list.Data = ""
+	for _, t := range held {
+		list.Data += personalTokens.Key(personalTokens.IDOf(t.kept)) + " "
+	}
+	commit := &work.Commit{Label: work.LabelOperator, Barrier: true, Audit: []work.Audit{describe(kept).record(approval.EventTokenIssued, who.Person, approval.ViaSlack)}}
+	kept.Save(commit)
+	list.Save(commit)
+	return token, held, k.store.Commit(ctx, commit)
+}
+
+// Disconnect ends those of a person's own tokens that have an ID or a label, or all of them for "". It counts those.
+func (k *Registry) Disconnect(ctx context.Context, p approval.Person, name string) (int, error) {
+	held, _, err := k.held(ctx, p)
+	held = slices.DeleteFunc(held, func(t Token) bool { return name != "" && name != t.ID && name != t.Label })
+	if err != nil || len(held) == 0 {
+		return 0, err
+	}
+	return len(held), Revoke(ctx, k.store, held, held[0].Owner, approval.ViaSlack)
+}
+
+// List returns everyone's personal tokens that have not ended, by owner and age. It does not ask Slack about the owners.
+func List(ctx context.Context, store Store) (all []Token, _ error) {
+	rewind, err := store.LastRewind(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for kept, err := range personalTokens.All(ctx, store) {
+		if err != nil {
+			return nil, err
+		}
+		if kept.Data.Rewind == rewind {
+			all = append(all, describe(kept))
+		}
+	}
+	slices.SortFunc(all, func(a, b Token) int {
+		return cmp.Or(strings.Compare(a.Owner.String(), b.Owner.String()), a.Issued.Compare(b.Issued))
+	})
+	return all, nil
+}
+
+// IsNamed reports whether a name is the token's ID, or stands for its owner: their name, their Slack ID or their caller.
+func (t Token) IsNamed(name string) bool {
+	name = strings.TrimPrefix(strings.TrimPrefix(name, policy.Personal), "@")
+	return name != "" && slices.Contains([]string{t.ID, t.Owner.Name, t.Owner.SlackID, t.Owner.SlackName}, name)
+}
+
+// Revoke ends some tokens, and records who did. It returns once no replica takes them any more.
+// It does not check whether that person may revoke them.
+func Revoke(ctx context.Context, store Store, tokens []Token, by approval.Person, via approval.Surface) error {
+	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	for _, t := range tokens {
+		t.kept.Delete(commit)
+		commit.Audit = append(commit.Audit, t.record(approval.EventTokenRevoked, by, via))
+	}
+	if err := store.Commit(ctx, commit); err != nil {
+		return err
+	}
+	queue.Sleep(ctx, recentFor)
+	return nil
+}

@@ -1,0 +1,47 @@
+package requests
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+var (
+	// recordedPolicies holds a flag for each policy that is in the audit log, by its digest.
+	recordedPolicies = work.Kind[work.Flag]{Prefix: "policy:", Life: work.Forever}
+	// knownScopes lists what a narrow freeze can name, for the commands that have only the store. Its ID is "".
+	knownScopes = work.Kind[[]string]{Prefix: "scopes", Life: work.Forever}
+)
+
+// NoteStart records the policy, if no bot has started with it before, and stores the names that a freeze can use.
+// servers lists the MCP servers.
+func (s *Service) NoteStart(ctx context.Context, servers []string) error {
+	rules := s.cfg.Policy
+	recorded, err := recordedPolicies.Read(ctx, s.cfg.Store, rules.Digest())
+	if err != nil {
+		return err
+	}
+	known, err := knownScopes.Read(ctx, s.cfg.Store, "")
+	if err != nil {
+		return err
+	}
+	scopes := rules.Scopes()
+	for _, server := range slices.Sorted(slices.Values(servers)) {
+		scopes = append(scopes, "server:"+server)
+	}
+	if recorded.Exists() && slices.Equal(known.Data, scopes) {
+		return nil
+	}
+	commit := &work.Commit{Label: work.LabelOperator}
+	known.Data = scopes
+	known.Save(commit)
+	if !recorded.Exists() {
+		recorded.Save(commit)
+		record := approval.Record{Time: time.Now().UTC(), Event: approval.EventPolicyChanged, Policy: rules.Digest(), Text: s.cfg.Mask.Text(rules.Text())}
+		commit.Audit = []work.Audit{{Record: record}}
+	}
+	return s.cfg.Store.Commit(ctx, commit)
+}

@@ -1,0 +1,179 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/mask"
+)
+
+// OAuth says how people sign in to a server.
+type OAuth struct {
+	// AsPerson makes each call with the account of whoever asked. Otherwise all are made with one account.
+	AsPerson bool
+	// With no ClientID, mastbot registers itself with the server's provider.
+	ClientID, ClientSecret string
+	// Scopes replace those that the server names.
+	Scopes []string
+}
+
+// Who is on whose behalf a server is used. The zero value is the hosted agent, working for no person.
+type Who struct {
+	Caller string
+	// Person is the Slack ID of whoever asked in person, or "".
+	Person string
+}
+
+// WhoMakes returns on whose behalf a call is made.
+func WhoMakes(call approval.Call) Who { return Who{call.Caller, call.Asker()} }
+
+// Account is whose sign-in to which server. Person is "" for the one account of a server that is not AsPerson.
+type Account struct{ Server, Person string }
+
+// Token is an access token. SignIn differs each time that its account is signed in to.
+type Token struct{ Access, SignIn string }
+
+// Credentials holds the sign-ins.
+type Credentials interface {
+	// Token returns an account's token, renewed if need be. It returns ErrNotSignedIn if there is none.
+	Token(ctx context.Context, account Account) (Token, error)
+	// Refused notes that a server has turned a token down, so that it is not given out again.
+	Refused(ctx context.Context, account Account, token Token)
+}
+
+// ErrNotSignedIn is the error for an account that has no sign-in.
+var ErrNotSignedIn = errors.New("not signed in")
+
+// notSignedIn is ErrNotSignedIn, with what to do about it.
+type notSignedIn struct {
+	server *server
+	person string
+}
+
+func (notSignedIn) Unwrap() error { return ErrNotSignedIn }
+
+func (e notSignedIn) Error() string {
+	switch {
+	case !e.server.asPerson():
+		return fmt.Sprintf("The server %s has no sign-in. Tell the user that an approver must type `/mastbot signin %[1]s` in Slack.", e.server.name)
+	case e.person == "":
+		return fmt.Sprintf("The server %s takes only calls that a person makes themselves, in Slack or with a personal token.", e.server.name)
+	}
+	return fmt.Sprintf("The user is not signed in to the server %s. Tell them to type `/mastbot signin %[1]s` in Slack, and then to reconnect or ask again.", e.server.name)
+}
+
+func (s *server) asPerson() bool { return s.OAuth != nil && s.OAuth.AsPerson }
+
+// token returns the token for a person's use of the server. It is empty for a server that takes no OAuth.
+func (s *server) token(ctx context.Context, person string) (Token, error) {
+	if s.OAuth == nil {
+		return Token{}, nil
+	}
+	credentials := s.credentials.Load()
+	if credentials == nil || s.asPerson() && person == "" {
+		return Token{}, notSignedIn{s, person}
+	}
+	token, err := (*credentials).Token(ctx, s.account(person))
+	if errors.Is(err, ErrNotSignedIn) {
+		return token, notSignedIn{s, person}
+	}
+	return token, err
+}
+
+func (s *server) account(person string) Account {
+	if !s.asPerson() {
+		person = ""
+	}
+	return Account{s.name, person}
+}
+
+// authorize readies a client's token. It ends the client's session if that belongs to an earlier sign-in.
+func (c *client) authorize(ctx context.Context) error {
+	if c.OAuth == nil {
+		return nil
+	}
+	token, err := c.token(ctx, c.person)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	session := c.session
+	c.mu.Unlock()
+	if last := c.lastToken.Swap(&token); session != nil && last != nil && last.SignIn != token.SignIn {
+		c.discard(session)
+	} else if last != nil && last.Access != token.Access {
+		c.earlierToken.Store(last)
+	}
+	return nil
+}
+
+// withoutTokens takes the client's access tokens out of something that the server said.
+func (c *client) withoutTokens(text []byte) []byte {
+	for _, token := range []*Token{c.lastToken.Load(), c.earlierToken.Load()} {
+		if token != nil && bytes.Contains(text, []byte(token.Access)) {
+			text = bytes.ReplaceAll(text, []byte(token.Access), []byte(mask.Mark))
+		}
+	}
+	return text
+}
+
+// redact is the server's redact, and also takes out the client's tokens.
+func (c *client) redact(text string) string {
+	return c.server.redact(string(c.withoutTokens([]byte(text))))
+}
+
+// OAuthServer is a server that people sign in to.
+type OAuthServer struct {
+	OAuth
+	URL string
+}
+
+// OAuthServers returns the servers that take OAuth, by name.
+func (s *Set) OAuthServers() map[string]OAuthServer {
+	servers := map[string]OAuthServer{}
+	for _, srv := range s.servers {
+		if srv.OAuth != nil {
+			servers[srv.name] = OAuthServer{*srv.OAuth, srv.URL}
+		}
+	}
+	return servers
+}
+
+// UseCredentials gives the Set its sign-ins. Until then, nobody is signed in.
+func (s *Set) UseCredentials(credentials Credentials) {
+	for _, srv := range s.servers {
+		srv.credentials.Store(&credentials)
+	}
+	s.SignInChanged()
+}
+
+// SignInChanged has the tools of the servers that take OAuth listed again soon.
+func (s *Set) SignInChanged() {
+	for _, srv := range s.servers {
+		if srv.OAuth != nil {
+			srv.listAgain()
+		}
+	}
+}
+
+// RunsAsPerson reports whether a server's calls are made with the account of whoever asked.
+func (s *Set) RunsAsPerson(name string) bool {
+	return slices.ContainsFunc(s.servers, func(srv *server) bool { return srv.name == name && srv.asPerson() })
+}
+
+type personKey struct{}
+
+// WithPerson notes whom the hosted agent works for, by their Slack ID. ADK gives a toolset nothing but a context.
+func WithPerson(ctx context.Context, person string) context.Context {
+	return context.WithValue(ctx, personKey{}, person)
+}
+
+// HostedIn returns the hosted agent, working for the person whom [WithPerson] noted, if any.
+func HostedIn(ctx context.Context) Who {
+	person, _ := ctx.Value(personKey{}).(string)
+	return Who{Person: person}
+}

@@ -1,0 +1,135 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+)
+
+// maxListed bounds one server's list of resources, of templates or of prompts.
+const maxListed = 5000
+
+// ErrNotOffered is the error for a resource or a prompt that none of a caller's servers offers.
+var ErrNotOffered = errors.New("no server offers that here; a server's resources and prompts are offered only if it has resources: true in mastbot's configuration")
+
+// Library is the resources and the prompts that one caller may read.
+type Library struct {
+	servers []*server
+	who     Who
+}
+
+// Library returns who's, from the servers that offer theirs and for which may reports true.
+func (s *Set) Library(who Who, may func(server string) bool) Library {
+	return Library{slices.DeleteFunc(slices.Clone(s.servers), func(srv *server) bool { return !srv.Resources || !may(srv.name) }), who}
+}
+
+// IsEmpty reports whether no server is in the library.
+func (l Library) IsEmpty() bool { return len(l.servers) == 0 }
+
+// ask makes a request in who's own session with a server. Neither the answer nor the error holds their token.
+func ask[T any](ctx context.Context, srv *server, who Who, request func(context.Context, *connection) (T, error)) (answer T, _ error) {
+	c, done, err := srv.clientFor(ctx, who)
+	if err != nil {
+		return answer, err
+	}
+	defer done()
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(srv.Timeout, time.Minute))
+	defer cancel()
+	session, err := c.live(ctx)
+	if err != nil {
+		return answer, err
+	}
+	given, err := within(ctx, func() (T, error) { return request(ctx, session) })
+	if err != nil {
+		return answer, errors.New(c.redact(err.Error()))
+	}
+	return answer, json.Unmarshal(c.withoutTokens([]byte(jsonval.Compact(given))), &answer)
+}
+
+// gather joins the servers' lists. A server that fails, or has no such list, adds nothing.
+func gather[T any](ctx context.Context, l Library, list func(context.Context, *server, *connection) iter.Seq2[T, error]) []T {
+	all := []T{}
+	for _, srv := range l.servers {
+		items, _ := ask(ctx, srv, l.who, func(ctx context.Context, session *connection) (items []T, _ error) {
+			for item, err := range list(ctx, srv, session) {
+				if err != nil || len(items) == maxListed {
+					break
+				}
+				items = append(items, item)
+			}
+			return items, nil
+		})
+		all = append(all, items...)
+	}
+	return all
+}
+
+// Resources lists the resources, under their own URIs.
+func (l Library) Resources(ctx context.Context) []*mcp.Resource {
+	return gather(ctx, l, func(ctx context.Context, _ *server, session *connection) iter.Seq2[*mcp.Resource, error] {
+		return session.Resources(ctx, nil)
+	})
+}
+
+// Templates lists the templates of resources.
+func (l Library) Templates(ctx context.Context) []*mcp.ResourceTemplate {
+	return gather(ctx, l, func(ctx context.Context, _ *server, session *connection) iter.Seq2[*mcp.ResourceTemplate, error] {
+		return session.ResourceTemplates(ctx, nil)
+	})
+}
+
+// Prompts lists the prompts. Each one's name begins with its server's Prefix.
+func (l Library) Prompts(ctx context.Context) []*mcp.Prompt {
+	return gather(ctx, l, func(ctx context.Context, srv *server, session *connection) iter.Seq2[*mcp.Prompt, error] {
+		return func(yield func(*mcp.Prompt, error) bool) {
+			for prompt, err := range session.Prompts(ctx, nil) {
+				if err == nil {
+					prompt = new(*prompt)
+					prompt.Name = srv.Prefix + prompt.Name
+				}
+				if !yield(prompt, err) {
+					return
+				}
+			}
+		}
+	})
+}
+
+// first returns the answer of the first server that gives one, in the order of their names.
+func first[T any](ctx context.Context, l Library, request func(context.Context, *server, *connection) (*T, error)) (_ *T, failures error) {
+	for _, srv := range l.servers {
+		answer, err := ask(ctx, srv, l.who, func(ctx context.Context, session *connection) (*T, error) { return request(ctx, srv, session) })
+		if err == nil && answer != nil {
+			return answer, nil
+		}
+		failures = errors.Join(failures, err)
+	}
+	return nil, cmp.Or(failures, ErrNotOffered)
+}
+
+// Read reads a resource.
+func (l Library) Read(ctx context.Context, uri string) (*mcp.ReadResourceResult, error) {
+	return first(ctx, l, func(ctx context.Context, _ *server, session *connection) (*mcp.ReadResourceResult, error) {
+		return session.ReadResource(ctx, &mcp.ReadResourceParams{URI: uri})
+	})
+}
+
+// Prompt gets a prompt by the name that [Library.Prompts] gives it.
+func (l Library) Prompt(ctx context.Context, name string, args map[string]string) (*mcp.GetPromptResult, error) {
+	return first(ctx, l, func(ctx context.Context, srv *server, session *connection) (*mcp.GetPromptResult, error) {
+		own, isOwn := strings.CutPrefix(name, srv.Prefix)
+		if !isOwn {
+			return nil, nil
+		}
+		return session.GetPrompt(ctx, &mcp.GetPromptParams{Name: own, Arguments: args})
+	})
+}

@@ -1,0 +1,166 @@
+package signin
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"html/template"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/oauthex"
+	"golang.org/x/oauth2"
+
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/upstream"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// The paths that browsers and providers reach.
+const (
+	startPath    = "/oauth/start"
+	callbackPath = "/oauth/callback"
+	metadataPath = "/oauth/client.json"
+)
+
+// Handler serves everything under /oauth/.
+func (s *Service) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+startPath, s.start)
+	mux.HandleFunc("GET "+callbackPath, s.callback)
+	mux.HandleFunc("GET "+metadataPath, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(&oauthex.ClientRegistrationResponse{ClientID: s.URL + metadataPath, ClientRegistrationMetadata: clientMetadata(s.URL)})
+	})
+	return mux
+}
+
+// start spends a link, and sends the browser to the provider.
+func (s *Service) start(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodHead { // as from something that only checks links
+		return
+	}
+	ctx := r.Context()
+	link, err := links.Read(ctx, s.Store, digest(r.FormValue("ticket")))
+	if err != nil || !link.Exists() {
+		fail(w, http.StatusNotFound, "", "This link has been used, or is more than ten minutes old.")
+		return
+	}
+	a := link.Data
+	server := s.Servers.OAuthServers()[a.Server]
+	a.Provider, err = register(ctx, server, s.URL)
+	if err != nil {
+		s.Log.WarnContext(ctx, "cannot begin a sign-in", "server", a.Server, "error", err)
+		fail(w, http.StatusBadGateway, a.Server, "The server's provider cannot be used just now. If that goes on, whoever runs mastbot can see why with mastbot check.")
+		return
+	}
+	a.Verifier = oauth2.GenerateVerifier()
+	state := rand.Text()
+	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	link.Delete(commit)
+	redirects.New(digest(state), a).Save(commit)
+	if s.Store.Commit(ctx, commit) != nil {
+		fail(w, http.StatusConflict, a.Server, "This link has just been used, or could not be stored.")
+		return
+	}
+	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(a.Verifier), oauth2.SetAuthURLParam("resource", a.Provider.Resource)}
+	if slices.Contains(a.Provider.Scopes, offline) { // which OpenID Connect grants only with this
+		options = append(options, oauth2.SetAuthURLParam("prompt", "consent"))
+	}
+	keepPrivate(w)
+	http.Redirect(w, r, a.Provider.config(server, s.URL).AuthCodeURL(state, options...), http.StatusFound)
+}
+
+// callback gets the tokens, and shows the command with which the person who began the sign-in can attach them.
+func (s *Service) callback(w http.ResponseWriter, r *http.Request) {
+	ctx := r.Context()
+	sent, err := redirects.Read(ctx, s.Store, digest(r.FormValue("state")))
+	if err == nil && sent.Exists() {
+		commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+		sent.Delete(commit)
+		err = s.Store.Commit(ctx, commit)
+	}
+	if err != nil || !sent.Exists() {
+		fail(w, http.StatusNotFound, "", "This sign-in has ended, or took more than ten minutes.")
+		return
+	}
+	a := sent.Data
+	if problem := s.exchange(ctx, &a, r.URL.Query()); problem != "" {
+		fail(w, http.StatusBadRequest, a.Server, problem)
+		return
+	}
+	code := rand.Text()[:12]
+	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	codes.New(digest(code), a).Save(commit)
+	if s.Store.Commit(ctx, commit) != nil {
+		fail(w, http.StatusServiceUnavailable, a.Server, "The sign-in could not be stored.")
+		return
+	}
+	show(w, http.StatusOK, page{
+		Title:   "One more step",
+		Words:   fmt.Sprintf("This sign-in was begun by %s in Slack. If that is you, type this there within ten minutes:", cmp.Or(a.Person.Name, a.Person.SlackName, a.Person.SlackID)),
+		Command: "/mastbot signin " + a.Server + " " + code,
+		Warning: "Give this code to nobody. With it, whoever began the sign-in could act as you. If that was someone else, close this page.",
+	})
+}
+
+// exchange fills in an attempt's Grant from the provider's answer. It returns what went wrong, or "".
+func (s *Service) exchange(ctx context.Context, a *attempt, answer url.Values) (problem string) {
+	if refusal := answer.Get("error"); refusal != "" {
+		return "The provider did not sign you in. It said: " + plaintext.Clip(refusal+" "+answer.Get("error_description"), 300)
+	}
+	if issuer := answer.Get("iss"); issuer != a.Provider.Issuer && (issuer != "" || a.Provider.NamesItself) {
+		return "The answer is not from the server's own provider."
+	}
+	server := s.Servers.OAuthServers()[a.Server]
+	token, err := a.Provider.config(server, s.URL).Exchange(context.WithValue(ctx, oauth2.HTTPClient, clientFor(server)), answer.Get("code"),
+		oauth2.VerifierOption(a.Verifier), oauth2.SetAuthURLParam("resource", a.Provider.Resource))
+	if err != nil {
+		return "No token was given: " + describe(err) + "."
+	}
+	rewind, err := s.Store.LastRewind(ctx)
+	if err != nil || rewind < 0 {
+		return "The sign-in could not be stored."
+	}
+	a.Grant = grant{ID: work.NewToken(), Account: upstream.Account{Server: a.Server}, By: a.Person, URL: server.URL, Provider: a.Provider, Rewind: rewind}
+	if server.AsPerson {
+		a.Grant.Account.Person = a.Person.SlackID
+	}
+	a.Grant.take(token, "")
+	return ""
+}
+
+type page struct{ Title, Words, Command, Warning string }
+
+var pageTemplate = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Parse(`<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1"><title>mastbot</title>
+<body style="font: 18px/1.5 system-ui; max-width: 34em; margin: 2em auto; padding: 0 1em">
+<h1>{{.Title}}</h1>
+<p>{{.Words}}</p>
+<p><code style="user-select: all; font-weight: bold">{{.Command}}</code></p>
+<p>{{.Warning}}</p>
+`))
+})
+
+// fail says what went wrong, and how to begin again. server is "" if it is not known.
+func fail(w http.ResponseWriter, status int, server, words string) {
+	show(w, status, page{Title: "You are not signed in", Words: words + " To begin again, type this in Slack:", Command: "/mastbot signin " + cmp.Or(server, "SERVER")})
+}
+
+func show(w http.ResponseWriter, status int, p page) {
+	keepPrivate(w)
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	_ = pageTemplate().Execute(w, p)
+}
+
+func keepPrivate(w http.ResponseWriter) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Referrer-Policy", "no-referrer")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
+}

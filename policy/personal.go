@@ -1,0 +1,78 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+)
+
+// PersonalTokens says who may connect an agent of their own, and what that may use.
+type PersonalTokens struct {
+	Who []string `json:"who"` // groups, approvers or "everyone"
+	// Servers and Tools are as for a Caller.
+	Servers []string `json:"servers,omitzero"`
+	Tools   []string `json:"tools,omitzero"`
+	// Issuer, if set, names one whose JWTs these people may show in place of a token.
+	Issuer string `json:"issuer,omitempty"`
+}
+
+// personalPath names an entry of personal_tokens, which is written without a list if it is the only one.
+func (p *Policy) personalPath(i int) string {
+	if len(p.config.PersonalTokens) == 1 {
+		return "personal_tokens"
+	}
+	return fmt.Sprintf("personal_tokens[%d]", i)
+}
+
+func (c *compiler) checkPersonalTokens() {
+	for i, entry := range c.config.PersonalTokens {
+		path := c.personalPath(i)
+		if len(entry.Who) == 0 {
+			c.fault(path+".who", "is required: groups, approvers or everyone")
+		}
+		c.checkRoles(path+".who", entry.Who)
+		if entry.Issuer != "" && c.checkIssuerName(path, entry.Issuer) && c.config.Issuers[entry.Issuer].EmailClaim == "" {
+			c.fault("issuers."+entry.Issuer, "needs email_claim, since personal_tokens names it; that trusts the issuer to say whose address is whose")
+		}
+	}
+}
+
+// sumOf returns the settings of a person who matches some entries.
+func sumOf(entries []PersonalTokens) Caller {
+	sum := Caller{Servers: []string{}, Tools: []string{}}
+	add := func(all, more []string) []string {
+		if all == nil || more == nil { // which stands for everything
+			return nil
+		}
+		return append(all, more...)
+	}
+	for _, entry := range entries {
+		sum.Servers = add(sum.Servers, entry.Servers)
+		sum.Tools = add(sum.Tools, entry.Tools)
+	}
+	return sum.withDefaults()
+}
+
+func (p *Policy) entriesFor(roles []string) []PersonalTokens {
+	return slices.DeleteFunc(slices.Clone(p.config.PersonalTokens), func(entry PersonalTokens) bool { return !holdsAny(roles, entry.Who) })
+}
+
+// PersonalCaller returns the settings of the agents of someone with these roles.
+func (p *Policy) PersonalCaller(roles []string) Caller { return sumOf(p.entriesFor(roles)) }
+
+// MayConnect reports whether someone with these roles may have a personal token.
+func (p *Policy) MayConnect(roles []string) bool { return len(p.entriesFor(roles)) > 0 }
+
+// MayConnectThrough reports whether someone with these roles may show a JWT of an issuer in place of a token.
+func (p *Policy) MayConnectThrough(issuer string, roles []string) bool {
+	return slices.ContainsFunc(p.entriesFor(roles), func(entry PersonalTokens) bool { return entry.Issuer == issuer })
+}
+
+// PersonalIssuers names the issuers whose JWTs can stand for a person.
+func (p *Policy) PersonalIssuers() (names []string) {
+	for _, entry := range p.config.PersonalTokens {
+		if entry.Issuer != "" && !slices.Contains(names, entry.Issuer) {
+			names = append(names, entry.Issuer)
+		}
+	}
+	return names
+}

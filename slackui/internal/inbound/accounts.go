@@ -1,0 +1,114 @@
+package inbound
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/callers/tokens"
+	"github.com/mastbot/mastbot/internal/requests/people"
+	"github.com/mastbot/mastbot/internal/upstream/signin"
+	"github.com/mastbot/mastbot/slackui/internal/render"
+)
+
+// This file answers the commands by which people look after their own tokens and sign-ins.
+
+func (rcv *Receiver) connect(ctx context.Context, c command, label string) render.Message {
+	if rcv.URL == "" {
+		return render.Says("This bot hands out no tokens, since it does not know its own address. Whoever runs it can set `MASTBOT_URL`, along with `personal_tokens`.")
+	}
+	token, held, err := rcv.Tokens.Connect(ctx, approval.Person{SlackID: c.User}, label)
+	var lines []string
+	for _, t := range held {
+		lines = append(lines, strings.TrimSpace(t.ID+" "+render.Excerpt(t.Label, 40)))
+	}
+	list := render.Listing("Your tokens, the newest last", strings.Join(lines, "\n"))
+	switch {
+	case people.NotAllowed.Is(err):
+		return render.Says("You may not have a token. Whoever runs this bot can add you under `personal_tokens`.")
+	case errors.Is(err, tokens.ErrTooMany):
+		return render.Says("No token was made, since "+err.Error()+". End one with "+c.spelt("disconnect ID")+".", list)
+	case err != nil:
+		rcv.Log.Warn("cannot give a personal token", "user", c.User, "error", err)
+		return render.Says("I cannot make a token just now. Try again in a moment.")
+	}
+	return render.Says("Here is your token, which only you can see. It can ask in your name, but never decide. It lasts 90 days, or until "+c.spelt("disconnect "+held[len(held)-1].ID)+".",
+		render.Listing("In your shell", fmt.Sprintf("export MASTBOT_URL=%s\nexport MASTBOT_TOKEN=%s", rcv.URL, token)),
+		render.Listing("For Claude Code", `claude mcp add --transport http mastbot "$MASTBOT_URL/mcp" --header "Authorization: Bearer $MASTBOT_TOKEN"`),
+		render.Listing("For hooks, or another agent", "mastbot connect claude-code --write   # or codex, or gemini-cli"), list)
+}
+
+func (rcv *Receiver) disconnect(ctx context.Context, c command, name string) render.Message {
+	count, err := rcv.Tokens.Disconnect(ctx, approval.Person{SlackID: c.User}, strings.Trim(name, "`"))
+	switch {
+	case err != nil:
+		rcv.Log.Warn("cannot end a personal token", "user", c.User, "error", err)
+		return render.Says("That is *not confirmed*, and your token may still work. Try again.")
+	case count == 1:
+		return render.Says("Your token has ended.")
+	case count > 1:
+		return render.Says(fmt.Sprintf("%d of your tokens have ended.", count))
+	case name != "":
+		return render.Says("You have no token with that ID or label, so *none has ended*. " + c.spelt("disconnect") + " ends all of yours.")
+	}
+	return render.Says("You have no token.")
+}
+
+// splitServer returns the server that a command names, which may hold spaces, and any code after it.
+func (rcv *Receiver) splitServer(text string) (server, code string) {
+	text = strings.Trim(text, "`*")
+	if _, isName := rcv.SignIn.Servers.OAuthServers()[text]; isName {
+		return text, ""
+	}
+	last := strings.LastIndexFunc(text, unicode.IsSpace)
+	return strings.TrimSpace(text[:max(last, 0)]), strings.TrimSpace(text[max(last, 0):])
+}
+
+func (rcv *Receiver) signIn(ctx context.Context, c command, text string) render.Message {
+	person := approval.Person{SlackID: c.User}
+	server, code := rcv.splitServer(text)
+	account := "Agents that you ask now use your own account there."
+	if !rcv.SignIn.Servers.RunsAsPerson(server) {
+		account = "*Everyone's* calls to it are now made with that account."
+	}
+	if code != "" {
+		if err := rcv.SignIn.Confirm(ctx, person, server, code); err != nil {
+			return rcv.signInFailed(c, server, err)
+		}
+		return render.Says("You are signed in to " + render.Code(server) + ". " + account + " " + c.spelt("signout "+server) + " ends that.")
+	}
+	link, err := rcv.SignIn.Begin(ctx, person, server)
+	if err != nil {
+		return rcv.signInFailed(c, server, err)
+	}
+	return render.Says(fmt.Sprintf("<%s|Sign in> to %s. The link works once, for ten minutes. Its last page shows a command to type here.", render.Escape(link), render.Code(server)))
+}
+
+func (rcv *Receiver) signOut(ctx context.Context, c command, server string) render.Message {
+	server = strings.Trim(server, "`")
+	switch had, err := rcv.SignIn.SignOut(ctx, approval.Person{SlackID: c.User}, server); {
+	case err != nil:
+		return rcv.signInFailed(c, server, err)
+	case had:
+		return render.Says("You are signed out of " + render.Code(server) + ", and I have deleted the tokens.")
+	}
+	return render.Says("You were not signed in to " + render.Code(server) + ".")
+}
+
+func (rcv *Receiver) signInFailed(c command, server string, err error) render.Message {
+	servers := slices.Sorted(maps.Keys(rcv.SignIn.Servers.OAuthServers()))
+	switch {
+	case errors.Is(err, signin.ErrNoServer) && servers == nil:
+		return render.Says("None of this bot's servers takes a sign-in.")
+	case errors.Is(err, signin.ErrNoServer):
+		return render.Says("Name a server that takes a sign-in, as in "+c.spelt("signin "+servers[0])+".", render.Listing("", strings.Join(servers, "\n")))
+	case errors.Is(err, signin.ErrWrongCode):
+		return render.Says("You are *not* signed in: " + err.Error() + ". Begin again with " + c.spelt("signin "+server) + ", and use only your own link.")
+	}
+	return rcv.notDone("a sign-in", err)
+}
