@@ -30,6 +30,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/agent/resume"
 	"github.com/mastbot/mastbot/internal/agent/tree"
+	"github.com/mastbot/mastbot/internal/auditlog"
 	"github.com/mastbot/mastbot/internal/callers/gateway"
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/config/environ"
@@ -99,6 +100,7 @@ type Bot struct {
 	gateway    *gateway.Gateway
 	requests   *requests.Service
 	signIn     *signin.Service
+	chain      *auditlog.Chain
 	server     *http.Server
 	endWaits   func() // answers the callers that are waiting on a request
 	listener   net.Listener

@@ -51,6 +51,7 @@ func (b *Bot) Run(ctx context.Context) error {
 		b.signIn.Tidy(working)
 	})
 	rest.Go(func() { b.guard.Run(delivering) })
+	rest.Go(func() { b.chain.Run(delivering) })
 	rest.Go(func() { b.senders.Run(delivering) })
 	if b.listener != nil {
 		rest.Go(func() { fail(b.server.Serve(b.listener)) })
@@ -68,6 +69,7 @@ func (b *Bot) Run(ctx context.Context) error {
 	if b.server.Shutdown(closing) == nil {
 		b.ui.Wait()
 	}
+	_, _ = b.chain.Extend(closing) // what this misses, the next replica adds
 	b.flush(closing)
 	stopDelivery()
 	rest.Wait()

@@ -3,17 +3,14 @@ package mastbot
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"time"
-
-	"google.golang.org/adk/v2/agent"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/agent/alerts"
 	"github.com/mastbot/mastbot/internal/agent/intake"
 	"github.com/mastbot/mastbot/internal/agent/resume"
-	"github.com/mastbot/mastbot/internal/agent/tree"
+	"github.com/mastbot/mastbot/internal/auditlog"
 	"github.com/mastbot/mastbot/internal/callers/api"
 	"github.com/mastbot/mastbot/internal/callers/gateway"
 	"github.com/mastbot/mastbot/internal/callers/tokens"
@@ -21,7 +18,6 @@ import (
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/text/mask"
-	"github.com/mastbot/mastbot/internal/upstream"
 	"github.com/mastbot/mastbot/internal/upstream/signin"
 	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/internal/work/queue"
@@ -36,6 +32,7 @@ const (
 	approvedAtOnce      = 64 // on top of conversationsAtOnce, so that no approved call waits for a model
 	deferredAtOnce      = 64
 	timersAtOnce        = 16
+	postchecksAtOnce    = 64 // one that waits for its next read does not count
 )
 
 // wire builds the parts of the bot around its store and its Slack client.
@@ -63,16 +60,21 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		CardChannels: rules.Channels(), Log: b.log,
 	})
 	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: service.Recover, AskSlack: b.ui.ShowsLoss, Log: b.log}
+	b.chain = &auditlog.Chain{Store: b.store, Signer: auditlog.NewSigner(cfg.Redis.Key), Log: b.log}
 	var open context.Context
 	open, b.endWaits = context.WithCancel(context.Background())
 	b.gateway = gateway.New(gateway.Config{
 		Policy: rules, Requests: service, Servers: b.servers, Tokens: registry, Mask: secrets, URL: cfg.URL, Open: open, Log: b.log,
+		RunAgentsUndo: func(ctx context.Context, _ work.Lease, _ *approval.Request, attempt *requests.Attempt) error {
+			return attempt.Lapse(ctx, "The bot no longer hosts an agent.")
+		},
 	})
 
 	b.senders = b.pool(work.Deliveries, slackui.ThreadsAtOnce, b.ui.Deliver)
 	b.workers = []*queue.Pool{
 		b.pool(work.Calls, gateway.CallsAtOnce, b.gateway.Run),
 		b.pool(work.Deferred, deferredAtOnce, service.JudgeDeferred),
+		b.pool(work.Postchecks, postchecksAtOnce, service.Postcheck),
 		b.pool(work.Timers, timersAtOnce, service.FireTimer),
 	}
 	if cfg.Agent != nil {
@@ -83,6 +85,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 			Awaited: b.servers.Awaits,
 			Log:     b.log, Mask: secrets, Retention: retention,
 		})
+		b.gateway.RunAgentsUndo = driver.RunUndo
 		conversations := b.pool(work.Conversations, conversationsAtOnce, driver.Converse)
 		conversations.Reserve = approvedAtOnce
 		b.workers = append(b.workers, conversations)
@@ -100,33 +103,6 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		}),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 	}
-}
-
-// reader makes previews: with the hosted agent's tools for its own calls, and with the servers' for a caller's.
-type reader struct {
-	servers *upstream.Set
-	agent   agent.Agent
-}
-
-func (r reader) ServerOf(ctx context.Context, call approval.Call) string {
-	if t, _ := r.servers.ToolFor(ctx, upstream.WhoMakes(call), call.Tool, upstream.Any); t != nil {
-		return t.Server()
-	}
-	return ""
-}
-
-func (r reader) RunsAsPerson(server string) bool { return r.servers.RunsAsPerson(server) }
-
-func (r reader) Read(ctx context.Context, call approval.Call) (any, error) {
-	who := upstream.WhoMakes(call)
-	if call.Origin == approval.FromAgent && r.agent != nil {
-		return tree.Reader{Root: r.agent}.Read(upstream.WithPerson(ctx, who.Person), call)
-	}
-	t, err := r.servers.ToolFor(ctx, who, call.Tool, func(server string) bool { return server == call.Server })
-	if t == nil {
-		return nil, fmt.Errorf("%w: %w", approval.ErrNotStarted, cmp.Or(err, fmt.Errorf("there is no tool named %s", call.Tool)))
-	}
-	return t.Read(ctx, who, call.Args)
 }
 
 func (b *Bot) pool(q work.Queue, size int, handle queue.Handler) *queue.Pool {

@@ -16,6 +16,8 @@ type Ending struct {
 	PrivateBytes *int   `json:"private_bytes,omitempty"`
 	Edited       Args   `json:"edited,omitzero"` // the arguments that replaced the agent's
 	Editor       Person `json:"editor,omitzero"`
+	// Postcheck is set if the call may have run, and its rule has one.
+	Postcheck *Postcheck `json:"postcheck,omitempty"`
 }
 
 // OutputBytes is the size of the call's output: its result, or its own error text.
@@ -47,6 +49,10 @@ func (r *Request) publicEnding() *Ending {
 		return nil
 	}
 	e := *r.Ending
+	if e.Postcheck != nil && e.Postcheck.Private {
+		e.Postcheck = new(*e.Postcheck)
+		e.Postcheck.Shown = ""
+	}
 	if e.PrivateBytes != nil {
 		e.Result = nil
 		if e.ToolGaveReason {

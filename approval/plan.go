@@ -23,6 +23,14 @@ func (p Plan) Next() *Request {
 	return nil
 }
 
+// Unsettled returns the first step that has not ended, or whose postcheck has not. It is nil if there is none.
+func (p Plan) Unsettled() *Request {
+	if i := slices.IndexFunc(p, func(r *Request) bool { return !r.Settled() }); i >= 0 {
+		return p[i]
+	}
+	return nil
+}
+
 // OnCard lists the steps that share a card.
 func (p Plan) OnCard(card string) (steps Plan) {
 	for _, r := range p {

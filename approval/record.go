@@ -17,6 +17,7 @@ const (
 	EventEscalated     Event = "escalated"
 	EventStarted       Event = "started"
 	EventLateResult    Event = "late_result" // what was learned after an unknown outcome
+	EventPostchecked   Event = "postchecked"
 	EventDenied        Event = "denied"
 	EventDryRun        Event = "dry_run"
 	EventPaged         Event = "paged" // the backup was told ahead of the escalation
@@ -71,6 +72,15 @@ type Record struct {
 	Reason       string            `json:"reason,omitempty"`  // what the bot, the agent or the tool said
 	Args         Args              `json:"args,omitzero"`
 	ProposedArgs Args              `json:"proposed_args,omitzero"`
+	Diff         []string          `json:"diff,omitempty"`         // as the card showed it
+	DiffOmitted  int               `json:"diff_omitted,omitempty"` // lines that were not kept
+	Card         string            `json:"card,omitempty"`         // the ID of an earlier request whose card it shares
+	Needs        map[string]int    `json:"needs,omitempty"`        // the seats of its card
+	Forced       bool              `json:"card_despite_apply,omitempty"`
+	Undoes       string            `json:"undoes,omitempty"` // a request's ID
+	Checking     bool              `json:"postcheck_follows,omitempty"`
+	Finding      Finding           `json:"finding,omitempty"`
+	Shown        string            `json:"shown,omitempty"` // by a postcheck
 	Result       Args              `json:"result,omitzero"`
 	ExitStatus   *int              `json:"exit_status,omitempty"`
 	PrivateBytes *int              `json:"private_bytes,omitempty"` // the size of output that was left out
@@ -98,10 +108,39 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 		record.ProposedArgs = r.Mask.Args(r.Proposed)
 		record.Place, record.Files = r.shownPlace()
 	}
+	if r.Undoing != nil {
+		record.Undoes = r.Undoing.Request
+	}
+	if event == EventRequested || event == EventEdited || event == EventApproved {
+		r.noteCard(&record)
+	}
 	if event == EventRequested {
 		record.Reason = r.Purpose
 	}
 	return record
+}
+
+// noteCard adds to a record what the request's card shows and needs, if it has one.
+func (r *Request) noteCard(record *Record) {
+	if r.Preview != nil {
+		record.Diff = r.Preview.Diff
+		record.DiffOmitted = r.Preview.Omitted
+	}
+	record.Needs = r.Terms.Needs()
+	if r.Position() > 0 && r.Card() != r.ID {
+		record.Card = r.Card()
+	}
+}
+
+// Needs counts the seats of a card by their names. It is nil if there is no card.
+func (t Terms) Needs() (needs map[string]int) {
+	for _, seat := range t.Seats {
+		if needs == nil {
+			needs = map[string]int{}
+		}
+		needs[seat.Name()] = seat.Count
+	}
+	return needs
 }
 
 // EndRecord returns the audit record of how the request ended, without private output. The request must have
@@ -111,6 +150,7 @@ func (r *Request) EndRecord() Record {
 	record := r.Record(Event(e.State), r.Ended, Person{})
 	record.Note, record.Reason, record.Result = e.Note, e.Reason, e.Result
 	record.ExitStatus, record.PrivateBytes = e.ExitStatus, e.PrivateBytes
+	record.Checking = e.IsChecking()
 	if len(e.By) > 0 {
 		record.Actor = e.By[len(e.By)-1]
 	}

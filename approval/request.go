@@ -74,6 +74,10 @@ type Request struct {
 	Claim    *Claim            `json:"claim,omitempty"`
 	Ending   *Ending           `json:"ending,omitempty"`
 
+	// CheckWithin is how long the call's postcheck may take. It is zero if it has none.
+	CheckWithin time.Duration `json:"check_within,omitempty"`
+	// Inverse is set from the claim on, for as long as the call could be undone.
+	Inverse *Inverse `json:"inverse,omitempty"`
 	// Output is the MCP result of a call that the gateway ran, for its caller.
 	Output json.RawMessage `json:"output,omitempty"`
 
@@ -109,6 +113,9 @@ type Summary struct {
 	Reminded  bool      `json:"reminded,omitempty"`
 	Escalated bool      `json:"escalated,omitempty"`
 	Paged     bool      `json:"paged,omitempty"`
+	// Undoing is set on an Undo, and LatestUndo on a call for which one was proposed.
+	Undoing    *Undoing    `json:"undoing,omitempty"`
+	LatestUndo *LatestUndo `json:"latest_undo,omitempty"`
 	// ShownClaims are those claims of its caller's JWT that the configuration says to show.
 	ShownClaims map[string]string `json:"shown_claims,omitempty"`
 	// RunsAsAsker is set if its server will see the call as the requester's own.
@@ -206,10 +213,12 @@ func (r *Request) Notes() string {
 func (r *Request) Secrets() mask.Mask { return r.Mask.Around(r.Call.Args, r.Proposed) }
 
 // Due is when the request's timer should next fire, or zero if it never should. For an ended request, that is
-// when it is deleted. The time may be in the past.
+// when its Undo is taken away, and then when it is deleted. The time may be in the past.
 func (r *Request) Due() time.Time {
 	switch {
-	case r.State.Ended() && r.Retention == 0:
+	case r.State.Ended() && r.Inverse != nil:
+		return r.Ended.Add(UndoFor)
+	case r.State.Ended() && (r.Retention == 0 || r.Ending.IsChecking()):
 		return time.Time{}
 	case r.State.Ended():
 		return r.Ended.Add(r.Retention)

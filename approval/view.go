@@ -22,6 +22,8 @@ type View struct {
 	Hides bool
 	// Doubtful names the arguments in which a mask may hide more than a secret.
 	Doubtful []string
+	// Undoable is set if its card offers an Undo.
+	Undoable bool
 	// Uneditable says why the call cannot be edited, or is nil.
 	Uneditable error
 }
@@ -42,6 +44,7 @@ func (r *Request) View() *View {
 		Bytes:    len(jsonval.Compact(r.Call.Args)),
 		Digest:   r.Digest(),
 		Ending:   r.publicEnding(),
+		Undoable: r.Undoable(),
 	}
 	v.Place, v.Files = r.shownPlace()
 	if r.State == Pending {

@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"bytes"
 	"flag"
 	"fmt"
 	"os"
@@ -15,10 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
-	"github.com/mastbot/mastbot/internal/work"
 )
 
 var soak = flag.Duration("soak", 10*time.Minute, "how long BenchmarkSoak runs")
@@ -114,31 +111,4 @@ func BenchmarkSoak(b *testing.B) {
 	}
 	b.ReportMetric(float64(len(w.Tools.Runs())), "runs")
 	b.ReportMetric(goroutines(bot), "goroutines")
-}
-
-func BenchmarkAuditExport(b *testing.B) {
-	server := redistest.Real(b, "--appendonly", "no")
-	c, binary, stored := newCore(b, server.URL, ""), release(b), 0
-	for _, records := range []int{10_000, 1_000_000} {
-		for stored < records {
-			commit := &work.Commit{}
-			for ; len(commit.Audit) < 500; stored++ {
-				commit.Audit = append(commit.Audit, work.Audit{Record: approval.Record{Time: time.Now(), Event: "requested", Tool: "step", Args: rig.Args{"n": stored}}})
-			}
-			must(0, c.Commit(ctx, commit))
-		}
-		p := rig.Spawn(b, []string{"REDIS_URL=" + server.URL}, "sh", "-c", `exec "$0" audit export >"$1"`, binary, b.TempDir()+"/audit.jsonl")
-		peak := 0.0
-		for ; ; time.Sleep(10 * time.Millisecond) {
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
-			if !bytes.Contains(status, []byte("VmHWM")) {
-				break
-			}
-			peak = max(peak, number(string(status), "VmHWM:")/1024)
-		}
-		if p.Wait() != 0 {
-			b.Fatal(p.Output())
-		}
-		b.ReportMetric(peak, fmt.Sprintf("MiB-for-%d", records))
-	}
 }

@@ -138,6 +138,8 @@ func TestTheDemoInABrowser(t *testing.T) {
 			b.shoot("3-review")
 			b.click("dialog button", "Approve")
 			b.sees("#cluster", "4 × v2.4.1")
+			b.sees("main article", "Its check failed")
+			b.shoot("3-failed")
 
 			b.with("main article", "3 steps", "e.scrollIntoView()")
 			b.sees("main article", "redis-cli -a •••• (14 bytes) FLUSHDB")
@@ -166,7 +168,18 @@ func TestTheDemoInABrowser(t *testing.T) {
 			b.click("nav button", "#incidents")
 			b.click("main .replies", "")
 			b.sees("#thread", "ben rejected that (“Not during the sale.”)")
+			b.sees("#thread", "Tap Undo on their card")
 			b.shoot("8-conversation")
+
+			b.click("nav button", "#approvals")
+			b.with("main article", "Its check failed", "if (document.body.classList.contains('quiet')) return false; [...e.querySelectorAll('button')].find(b => b.textContent == 'Undo').click()")
+			b.with("main article", "replicas 4 → 3", "e.scrollIntoView()")
+			b.shoot("9-undo")
+			b.click("main button", "Approve")
+			b.with("main article", "scale checkout replicas=3", "if (!e.textContent.includes('Its check passed')) return false")
+			b.with("main article", "It was undone", "e.scrollIntoView()")
+			b.sees("#cluster", "3 × v2.4.0")
+			b.shoot("10-undone")
 			if cluster, _ := chromedp.Run(b.ctx, chromedp.TextContent("#cluster")); strings.Contains(cluster, "flushed") {
 				t.Fatal("the rejected command ran")
 			}

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,12 +17,12 @@ import (
 // audit holds what ran, what people were told and the cards against the audit log.
 func (c *chaos) audit() {
 	runs, verdicts, endings := map[string][]rig.Args{}, map[string][]approval.Record{}, map[string]approval.Record{}
-	for _, run := range c.Tools.Runs() {
+	for _, run := range c.steps() {
 		name := jsonval.Text(run.Args["name"])
 		runs[name] = append(runs[name], run.Args)
 	}
-	states := map[approval.Event]int{}
-	for _, r := range c.Audit() {
+	states, records := map[approval.Event]int{}, c.Audit()
+	for _, r := range records {
 		name, _ := r.Args["name"].(string)
 		if r.Event == "approved" || r.Event == "edited" && !r.NoVote || r.Event == "rejected" {
 			verdicts[name] = append(verdicts[name], r)
@@ -32,13 +33,18 @@ func (c *chaos) audit() {
 		}
 	}
 	c.auditLongPlans(endings)
+	if c.mutate == nil {
+		c.auditAfterTheRun(records, endings)
+		c.auditFreezes(records)
+		c.auditTheChain()
+	}
 	judged := 0
 	for name, cards := range c.cards {
 		ran, verdict, ending := runs[name], append(verdicts[name], approval.Record{})[0], endings[name]
 		if len(ran) > 1 {
 			c.violate("double run: %s ran %d times", name, len(ran))
 		}
-		if c.shaken[name[:len(name)-1]] { // its records may be lost
+		if c.isShaken(name) || strings.HasPrefix(name, undoPrefix) { // its records may be lost, or be those of several requests
 			continue
 		}
 		judged++
@@ -71,7 +77,7 @@ func (c *chaos) audit() {
 			}
 		}
 	}
-	if after := len(c.Tools.Runs()); c.mutate == nil && after != len(runs) {
+	if after := len(c.steps()); c.mutate == nil && after != len(runs) {
 		c.violate("double run: %d runs of %d calls", after, len(runs))
 	}
 	c.T.Logf("%d requests, %d of them judged in full, %d runs, endings %v, faults %v, %d violations", len(c.cards), judged, len(runs), states, c.faults, len(c.violations))
@@ -91,5 +97,58 @@ func groundHolds(name string, endings map[string]approval.Record, cards map[stri
 }
 
 func (c *chaos) hasRun(name string) bool {
-	return slices.ContainsFunc(c.Tools.Runs(), func(run rig.Run) bool { return run.Args["name"] == name })
+	_, ran := c.ran.Load(name)
+	return ran
+}
+
+func (c *chaos) isShaken(name string) bool { return c.shaken[strings.TrimRight(name, "0123456789")] }
+
+// steps lists the runs so far, without the reads.
+func (c *chaos) steps() []rig.Run {
+	return slices.DeleteFunc(c.Tools.Runs(), func(run rig.Run) bool { return run.Tool != "step" })
+}
+
+// chaosSecret is in each step's output.
+const chaosSecret = "Zq8madeUpXw4r7T"
+
+// outputOf finds a step's output, and callersOutput that of a step which a caller asked for.
+var (
+	outputOf      = regexp.MustCompile(`output of ([\w-]+)`)
+	callersOutput = regexp.MustCompile(fmt.Sprintf(`output of (undo-)?(c[0-%d]-|long)`, chaosCallers-1))
+)
+
+// checkIsPublic notes a violation if a text that everyone can read has a secret or a private result.
+func (c *chaos) checkIsPublic(where, text string) {
+	if strings.Contains(text, chaosSecret) || callersOutput.MatchString(text) {
+		c.violate("leak: %s has %q", where, text)
+	}
+}
+
+// auditFreezes checks that nothing of a caller's started while it was frozen.
+func (c *chaos) auditFreezes(records []approval.Record) {
+	frozen := map[string]bool{}
+	for _, r := range records {
+		switch r.Event {
+		case approval.EventFrozen, approval.EventUnfrozen:
+			frozen[r.Scope] = r.Event == approval.EventFrozen
+		case approval.EventStarted:
+			if frozen["caller:"+r.Caller] {
+				c.violate("run in a freeze: record %d", r.Seq)
+			}
+		}
+	}
+}
+
+// auditTheChain checks that an auditor can verify the log, and finds nothing there that is not for them.
+func (c *chaos) auditTheChain() {
+	key, _ := c.Command("audit", "key")
+	export := exported(c.World)
+	for line := range strings.Lines(export) {
+		c.checkIsPublic("the audit log", line)
+	}
+	verified := asAuditor(c.World, export, "--public-key", key)
+	if !strings.HasPrefix(verified, "ok") {
+		c.violate("broken chain: %s", verified)
+	}
+	c.T.Log(verified)
 }

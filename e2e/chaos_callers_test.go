@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"crypto/rand"
+	"crypto/rsa"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,6 +12,9 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/callers/wire"
@@ -20,19 +25,37 @@ import (
 
 const chaosCallers = 6
 
-// callersConfig gives each of the chaos run's callers a token.
-func callersConfig() string {
-	config := "caller_tools: [step]\ncallers:\n"
+// callersConfig gives each of the chaos run's callers a token. That of the first two is a JWT.
+func (c *chaos) callersConfig() string {
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	c.Must(err)
+	keys := writeFile(c.T, c.T.TempDir(), "keys.json", jsonval.Compact(jose.JSONWebKeySet{Keys: []jose.JSONWebKey{{Key: &key.PublicKey}}}))
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.RS256, Key: key}, nil)
+	c.Must(err)
+	config := fmt.Sprintf("issuers: {ci: {url: 'https://localhost', audience: mastbot, jwks_file: %q}}\ncaller_tools: [step]\ncallers:\n", keys)
+	c.tokens = map[string]string{}
 	for i := range chaosCallers + 2 { // two more make long plans
-		config += fmt.Sprintf("  a%d: {token_sha256: %s, hold: 1s, report_within: 20s}\n", i, rig.Digest(fmt.Sprint("a", i)))
+		name := fmt.Sprint("a", i)
+		c.tokens[name] = rig.Token(name)
+		credential := "token_sha256: " + rig.Digest(name)
+		if i < 2 {
+			claims := rig.Args{"iss": "https://localhost", "aud": "mastbot", "sub": name, "exp": time.Now().Add(24 * time.Hour).Unix()}
+			c.tokens[name], err = jwt.Signed(signer).Claims(claims).Serialize()
+			c.Must(err)
+			credential = fmt.Sprintf(`issuer: ci, when: "claims.sub == '%s'"`, name)
+		}
+		config += fmt.Sprintf("  %s: {%s, hold: 1s, report_within: 20s}\n", name, credential)
 	}
 	return config
 }
 
-// send makes one HTTP call to any replica. The status is 0 if it was lost.
+// send makes one HTTP call to any replica. The status is 0 if it was lost. One caller asks as a hook does.
 func (c *chaos) send(caller, method, path string, body any) (status int, reply string) {
 	request, _ := http.NewRequest(method, c.replica[c.pick(len(c.replica))].Load().URL+path, strings.NewReader(jsonval.Compact(body)))
-	response, err := (&http.Client{Transport: rig.Bearer(rig.Token(caller)), Timeout: 5 * time.Second}).Do(request)
+	if caller == fmt.Sprint("a", chaosCallers-1) {
+		request.Header.Set(wire.OriginHeader, string(approval.FromHook))
+	}
+	response, err := (&http.Client{Transport: rig.Bearer(c.tokens[caller]), Timeout: 5 * time.Second}).Do(request)
 	if err != nil {
 		return 0, ""
 	}
@@ -55,6 +78,9 @@ func (c *chaos) callFromOutside(n int, prefix, first, second string) {
 		c.violate("stuck: the caller of %s heard no outcome", name)
 	}
 	c.locked(func() { c.requests++ })
+	if n%2 == 0 {
+		c.undo(name, first, second)
+	}
 }
 
 // throughTheGateway sends the whole call again until it has heard an ID to wait on, and reports whether it has an outcome.
@@ -66,6 +92,11 @@ func (c *chaos) throughTheGateway(caller, name, tool string, args rig.Args, deci
 		params = rig.Args{"name": "mastbot_wait", "arguments": rig.Args{"id": id}}
 	}
 	_, reply := c.send(caller, "POST", "/mcp", rig.Args{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+	for _, found := range outputOf.FindAllStringSubmatch(reply, -1) {
+		if !strings.HasPrefix(found[1], name) {
+			c.violate("crossed results: the caller of %s was given the %s", name, found[0])
+		}
+	}
 	if id := rig.HeldID(reply); id != "" {
 		c.held.Store(name, id)
 	}
@@ -94,6 +125,7 @@ func (c *chaos) raceToRun(caller string, ids ...string) {
 			var permission wire.Permission
 			if reply, won := c.insist(caller, path+"/claim", wire.Claim{Nonce: nonce}); won && json.Unmarshal([]byte(reply), &permission) == nil {
 				c.Tools.Note(rig.Run{Tool: "step", Args: permission.Args})
+				c.ran.Store(permission.Args["name"], true)
 				c.insist(caller, path+"/result", wire.Result{Nonce: nonce, State: approval.Succeeded})
 			}
 		})

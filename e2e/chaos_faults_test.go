@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"syscall"
@@ -11,10 +12,12 @@ import (
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 	"github.com/mastbot/mastbot/internal/standin/rig"
 	"github.com/mastbot/mastbot/internal/standin/slacksim"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
 func (c *chaos) injectFaults() {
 	c.Slack.OnMessage(func(m rig.Message) {
+		c.checkIsPublic("Slack", m.String())
 		if m.Channel != rig.Approvals || m.ThreadTS != "" {
 			return
 		}
@@ -49,13 +52,18 @@ func (c *chaos) injectFaults() {
 		return redistest.Fault{}
 	})
 	c.Model.Fail(func() int { return map[bool]int{true: 503}[c.fault("model error", 0.01)] })
-	c.Tools.Do(func(rig.Run) rig.Effect {
+	c.Tools.Do(func(run rig.Run) rig.Effect {
+		name := jsonval.Text(run.Args["name"])
+		if run.Tool != "step" {
+			return rig.Effect{Structured: fmt.Sprintf(`{"worked": %t}`, c.hasRun(name) && !isFutile(name))}
+		}
+		c.ran.Store(name, true)
 		select {
 		case c.inTool <- struct{}{}:
 		default:
 		}
 		time.Sleep(time.Duration(c.pick(60)) * time.Millisecond)
-		return rig.Effect{Text: "done", Die: c.fault("MCP server death", 0.01)}
+		return rig.Effect{Text: "output of " + name + ", with DB_PASSWORD=" + chaosSecret, Die: c.fault("MCP server death", 0.01)}
 	})
 }
 
@@ -70,10 +78,12 @@ func (c *chaos) strike() {
 	}
 	i := c.pick(len(c.replica))
 	switch bot := c.replica[i].Load(); {
-	case c.fault("freeze", 0.08):
+	case c.fault("pause", 0.08):
 		bot.Signal(syscall.SIGSTOP)
 		time.Sleep(1500 * time.Millisecond)
 		bot.Signal(syscall.SIGCONT)
+	case c.mutate == nil && c.fault("freeze of a caller", 0.02):
+		c.freezeACaller()
 	case c.fault("Redis kill", 2/float64(c.slowEvery)):
 		c.Redis.Kill()
 		c.Redis.Start()
@@ -91,6 +101,17 @@ func (c *chaos) strike() {
 		bot.Kill()
 		c.revive(i)
 	}
+}
+
+// freezeACaller freezes one caller's changes for a moment.
+func (c *chaos) freezeACaller() {
+	scope := fmt.Sprint("caller:a", c.pick(chaosCallers))
+	_, _ = c.as("U0P0").Command(rig.Incidents, "freeze", scope, "a drill")
+	time.Sleep(500 * time.Millisecond)
+	redistest.Eventually(c.T, "the freeze to end", func() bool {
+		answer, _ := c.as("U0P0").Command(rig.Incidents, "unfreeze", scope)
+		return strings.Contains(answer.String(), "approvals are not frozen")
+	})
 }
 
 func (c *chaos) revive(i int) {

@@ -80,7 +80,7 @@ func (c *chaos) runThroughTheAPI(caller string, plan wire.Plan, approve func()) 
 // auditLongPlans checks that what ran of each plan is its first steps, in order and once each, as the log has them.
 func (c *chaos) auditLongPlans(endings map[string]approval.Record) {
 	whole := map[bool]int{}
-	runs := c.Tools.Runs()
+	runs := c.steps()
 	for _, p := range c.longPlans {
 		ran := 0
 		for _, run := range runs {

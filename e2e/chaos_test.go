@@ -90,7 +90,9 @@ type chaos struct {
 	sentinel string            // its URL. It promotes only in failOver, since the proxy would not follow it after a slow restart.
 	// slowEvery is how many kills pass between two failovers, and between two restores.
 	slowEvery int
-	held      sync.Map // the request of each call that a caller waits on, by the name in the call
+	tokens    map[string]string // by caller
+	ran       sync.Map          // has the name of each step that has taken effect
+	held      sync.Map          // the request of each call that a caller waits on, by the name in the call
 	restores  bool
 	// upsets grows at each backup and each restore, and so is odd between the two.
 	upsets  atomic.Int64
@@ -126,8 +128,8 @@ func (c *chaos) violate(format string, values ...any) {
 	c.locked(func() { c.violations = append(c.violations, fmt.Sprintf(format, values...)) })
 }
 
-// A step is named for its person, its conversation and its place in the plan.
-var argumentName = regexp.MustCompile(`name: (c\d+-\d+-\d)`)
+// A step is named for its person, its conversation and its place in the plan. Its Undo has that name after "undo-".
+var argumentName = regexp.MustCompile(`name: ((?:undo-)?c\d+-\d+-\d)`)
 
 func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *chaos {
 	people := *chaosPeople + chaosCallers
@@ -137,7 +139,6 @@ func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *
 	}
 	c.World = rig.New(t, rig.Options{
 		HTTP: true, Binary: rig.Build(t, "./cmd/mastbot"), Redis: redistest.Real(t), Env: []string{"MASTBOT_LEASE=1s", "MASTBOT_RETENTION=5m"},
-		Config: "groups: {all: [S0ALL]}\nrequesters: [everyone]\n" + callersConfig(), Policy: "require: {all: 1}\nrules: [{when: has(args.n) && args.n == 1, remind_after: 1h}]",
 	})
 	var members []string
 	for i := range 2 * people {
@@ -147,9 +148,11 @@ func runChaos(t *testing.T, requests, kills int, mutate mutant, restores bool) *
 	c.Slack.SetGroup("S0ALL", members...)
 	if mutate == nil {
 		c.standby, c.Env = c.Redis.Replica(), append(c.Env, "MASTBOT_REDIS_REPLICAS=1")
+		c.Env = append(c.Env, "MASTBOT_KEY="+firstKey)
 		c.sentinel = c.Redis.Sentinel(1)
 		redistest.SetDownAfter(t, c.sentinel, time.Hour)
 	}
+	c.Configure("groups: {all: [S0ALL]}\nrequesters: [everyone]\n"+c.callersConfig(), c.policy())
 	c.proxy = c.Redis.Proxy()
 	for i := range c.replica {
 		c.revive(i)
@@ -255,6 +258,9 @@ func (c *chaos) converse(prefix, first, second string) {
 		return slices.ContainsFunc(c.Slack.Replies(thread), func(m rig.Message) bool { return strings.Contains(m.Text, "Finished") })
 	}) {
 		c.violate("stuck: conversation %s got no answer", prefix)
+	}
+	if len(turn) == 1 {
+		c.undo(prefix+"0", first, second)
 	}
 }
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
@@ -192,4 +193,31 @@ deny:
 	offline(t, policy, 1, `no server is named "prd"`, "check", "--call", "wipe", "--server", "prd")
 	offline(t, policy, 1, "--json needs --call", "check", "--offline", "--json")
 	offline(t, policy, 1, "--server needs --call", "check", "--offline", "--server", "k8s")
+}
+
+func TestCheckAndPolicyTestsCoverPostchecksAndUndo(t *testing.T) {
+	t.Parallel()
+	policy := "read_only: ['get_*']\n" + afterTheRun("2m")
+	const call = "tool: scale, args: {deployment: web, replicas: 2}, expect: any_approver, "
+	for cases, want := range map[string]string{
+		`after: {ready: 2}, expect_finding: passed`:                               "ok",
+		`after: {ready: 1}, expect_finding: failed`:                               "ok",
+		`after: {}, expect_finding: unreadable`:                                   "ok",
+		`before: {replicas: 5}, expect_undo: "scale(deployment=web, replicas=5)"`: "ok",
+		`before: {}, expect_undo: none`:                                           "ok",
+		`after: {ready: 1}, expect_finding: passed`:                               "has the finding failed, and passed was expected",
+		`before: {replicas: 5}, expect_undo: none`:                                "has the Undo scale(deployment=web, replicas=5)",
+	} {
+		code := 1
+		if want == "ok" {
+			code = 0
+		}
+		offline(t, policy, code, want, "policy", "test", writeFile(t, t.TempDir(), "cases.yaml", "- {"+call+cases+"}"))
+	}
+	contains(t, offline(t, policy, 0, "get_deployment(name=web) until result.ready == args.replicas, within 2m", "check", "--call", "scale", `{"deployment": "web", "replicas": 2}`),
+		"scale, with arguments that depend on before")
+
+	w := rig.New(t, rig.Options{Policy: `rules: [{tools: [scale], postcheck: {tool: wipe, until: result.ok}, undo: {tool: unscale}}]`})
+	output, code := w.Command("check", "--config", w.File)
+	contains(t, fmt.Sprint(code, output), "1", "rules[0].postcheck", "wipe", "rules[0].undo", "unscale")
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,6 +46,14 @@ func TestTheFilesystemExampleChangesRealFiles(t *testing.T) {
 	w.Reject(ben, w.Card(3), "Keep it.")
 	w.Finished(thread, "Hidden files are off limits")
 	holds("one\nzwei\n")
+	if slices.Contains(w.Shows(w.Card(1), "*succeeded*").Blocks.Buttons(), "Undo") {
+		t.Fatal("a write that made a file has an Undo, and no tool could delete that")
+	}
+	w.Click(ana, withUndo(w, 2), "Undo")
+	contains(t, w.Card(4).String(), "still as it left it", "- zwei\n+ two")
+	w.Click(ben, w.Card(4), "Approve")
+	w.Shows(w.Card(2), "*undone*")
+	holds("one\ntwo\n")
 	if files, _ := os.ReadDir(dir); len(files) != 1 {
 		t.Fatalf("the folder holds %v", files)
 	}

@@ -74,5 +74,10 @@ func TestEveryWayToInstall(t *testing.T) {
 		if strings.Count(app.Output(), "refunded") != 1 || !app.Await("refunded 600 cents on order A7") {
 			t.Fatal(app.Output())
 		}
+		w.Click(ana, withUndo(w, 1), "Undo")
+		w.Click(ana, w.Card(2), "Approve")
+		if !app.Await("cancelled the refund of 600 cents on order A7") {
+			t.Fatal(app.Output())
+		}
 	})
 }

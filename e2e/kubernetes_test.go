@@ -28,7 +28,7 @@ type cluster struct {
 	admin       string // a kubeconfig
 }
 
-func writeFile(t *testing.T, dir, name, text string) string {
+func writeFile(t testing.TB, dir, name, text string) string {
 	t.Helper()
 	if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 		t.Fatal(err)
@@ -122,10 +122,12 @@ func TestKubernetes(t *testing.T) {
 	t.Log(w.Card(1))
 	contains(t, w.Card(1).Blocks[:2].String(), "resources_scale Deployment web in prod", "replicas 3 → 9")
 	contains(t, w.Edit(ana, w.Card(1), "scale", "5").String(), "replicas 3 → 5")
-	w.Shows(w.Card(1), "*succeeded*")
+	w.Shows(w.Card(1), "*succeeded*", "Checking")
 	if replicas() != "5" {
 		t.Fatalf("kubectl shows %s replicas", replicas())
 	}
+	c.rollOut()
+	w.Shows(w.Card(1), "check *passed*", `"ready":5`)
 
 	contains(t, w.Card(2).Blocks[:2].String(), "ConfigMap flags in prod", "data.cache off → on")
 	w.Click(ana, w.Card(2), "Approve")
@@ -150,6 +152,47 @@ func TestKubernetes(t *testing.T) {
 	if len(openings(w)) != 1 || replicas() != "5" {
 		t.Fatalf("%d threads, %s replicas", len(openings(w)), replicas())
 	}
+
+	w.Click(ben, withUndo(w, 1), "Undo")
+	contains(t, w.Card(4).String(), "replicas 5 → 3", "still as it left it")
+	w.Click(ana, w.Card(4), "Approve")
+	w.Shows(w.Card(1), "*undone*")
+	if replicas() != "3" {
+		t.Fatalf("kubectl shows %s replicas after the Undo", replicas())
+	}
+	c.rollOut()
+	w.Shows(w.Card(4), "check *passed*")
+	changeAnImageAndUndoThat(w, c)
+}
+
+func changeAnImageAndUndoThat(w *rig.World, c *cluster) {
+	image := func() string {
+		return c.kubectl("get deployment web --namespace prod -o jsonpath={.spec.template.spec.containers[0].image},{.spec.replicas}")
+	}
+	approveAndRollOut := func(card int) {
+		w.Click(ana, w.Card(card), "Approve")
+		w.Click(ben, w.Card(card), "Approve")
+		w.Shows(w.Card(card), "*succeeded*", "Checking")
+		c.rollOut()
+		w.Shows(w.Card(card), "check *passed*")
+	}
+	w.Ask(ana, rig.Call("resources_create_or_update", rig.Args{"resource": `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: prod},
+  spec: {template: {spec: {containers: [{name: web, image: "shop/web:2"}]}}}}`}))
+	contains(c.t, w.Card(5).String(), "shop/web:1 → shop/web:2", "Rule `image`")
+	approveAndRollOut(5)
+	contains(c.t, image(), "shop/web:2,3")
+	w.Click(ana, withUndo(w, 5), "Undo")
+	contains(c.t, w.Card(6).String(), "shop/web:2 → shop/web:1", "still as it left it")
+	approveAndRollOut(6)
+	contains(c.t, image(), "shop/web:1,3")
+}
+
+// rollOut does what the controllers would: it has the status of the Deployment web say that all its pods are ready.
+func (c *cluster) rollOut() {
+	c.t.Helper()
+	status := c.kubectl(`get deployment web --namespace prod -o go-template={"status":{"observedGeneration":{{.metadata.generation}},` +
+		`"replicas":{{.spec.replicas}},"updatedReplicas":{{.spec.replicas}},"readyReplicas":{{.spec.replicas}},"availableReplicas":{{.spec.replicas}}}}`)
+	c.kubectl("patch deployment web --namespace prod --subresource status --type merge --patch " + status)
 }
 
 func TestKubernetesAlertRules(t *testing.T) {

@@ -136,8 +136,8 @@ func TestALinkThatIsPassedOnAttachesNothing(t *testing.T) {
 	link := c.SignInLink(sam, "notes")
 	page := c.provider.Browse(link, "ana")
 	contains(t, page, "Give this code to nobody")
-	contains(t, c.TypeCommandOf(ana, page), "*not* signed in", "use only your own link")
-	contains(t, c.TypeCommandOf(sam, page), "*not* signed in")
+	contains(t, c.TypeCommandOf(ana, page), "Nothing changed", "use only your own link")
+	contains(t, c.TypeCommandOf(sam, page), "Nothing changed")
 	contains(t, c.provider.Browse(link, "ana"), "This link has been used")
 	for _, user := range []string{ana, sam} {
 		contains(t, c.bot.Connect(connectAs(c.World, user)).Call("get_me", nil), "/mastbot signin notes")
@@ -155,6 +155,8 @@ func TestASignInEndsWithASignOutADepartureOrARewind(t *testing.T) {
 
 	outcome := rig.Outcome(c.bot.Connect(connectAs(c.World, ana)).Call, "write", nil)
 	card := c.Card(1)
+	c.Click(ben, card, "Edit")
+	c.Whisper(ben, "only they may edit it")
 	contains(t, c.Slash(ana, "signout", "notes"), "deleted the tokens")
 	c.Click(ben, card, "Approve")
 	contains(t, <-outcome, "/mastbot signin notes")

@@ -62,6 +62,9 @@ func TestTokensAreListedRevokedAndAudited(t *testing.T) {
 		}
 	}
 	expect(true, true, true, true)
+	w.Slash(ben, "freeze", "caller:personal:"+ana, "a lost laptop")
+	contains(t, bot.Connect(laptop).Call("wipe", nil), "a lost laptop")
+	w.Slash(ben, "unfreeze", "caller:personal:"+ana)
 	outcome := rig.Outcome(bot.Connect(laptop).Call, "wipe", nil)
 	card := w.Card(1)
 	list, _ := w.Command("tokens", "list")
@@ -80,7 +83,7 @@ func TestTokensAreListedRevokedAndAudited(t *testing.T) {
 	if output, code := w.Command("tokens", "revoke", "anna"); code == 0 {
 		t.Fatal(output)
 	}
-	w.Logged("token_issued token_issued token_issued token_issued requested token_revoked approved lapsed token_revoked token_revoked")
+	w.Logged("token_issued token_issued token_issued token_issued frozen denied unfrozen requested token_revoked approved lapsed token_revoked token_revoked")
 	lacks(t, list+jsonval.Compact(w.Audit())+bot.Output(), laptop, desktop, spare, sams)
 }
 
@@ -160,6 +163,9 @@ func TestANarrowFreezeHoldsOpenCardsAndFollowsTheCurrentRule(t *testing.T) {
 	w.Click(ben, free, "Approve")
 	w.Finished(thread)
 	w.Ran("step(name=a)")
+	w.Slash(ana, "freeze", "now")
+	contains(t, w.Slash(ana, "unfreeze", "db"), "Nothing changed")
+	w.Slash(ana, "unfreeze")
 	w.Slash(ana, "unfreeze", "server:db")
 	w.Until("the card to thaw", func() bool { return !strings.Contains(w.Slack.Reload(frozen).String(), "cannot be approved") })
 

@@ -76,17 +76,9 @@ func (g *writeGate) park(ctx agent.Context, call approval.Call) error {
 
 // callOf describes a call, with a private copy of its arguments.
 func callOf(ctx agent.Context, t tool.Tool, args map[string]any) (call approval.Call, err error) {
-	call = approval.Call{Origin: approval.FromAgent, Agent: ctx.AgentName(), Server: serverOf(t), Tool: t.Name()}
+	call = approval.Call{Origin: approval.FromAgent, Agent: ctx.AgentName(), Server: tree.ServerOf(t), Tool: t.Name()}
 	call.Args, err = approval.Normalize(args)
 	return call, err
-}
-
-// serverOf names a tool's MCP server, or is "" if it has none.
-func serverOf(t any) string {
-	if remote, ok := t.(interface{ Server() string }); ok {
-		return remote.Server()
-	}
-	return ""
 }
 
 func (g *writeGate) log(ctx agent.Context, event string, call approval.Call, declared json.RawMessage, key, text string) {

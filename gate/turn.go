@@ -12,6 +12,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/agent/tree"
 )
 
 const (
@@ -29,7 +30,7 @@ func (g *writeGate) beforeModel(ctx agent.Context, req *model.LLMRequest) (*mode
 		return nil, err
 	}
 	for name, t := range req.Tools {
-		g.servers.Store(agentTool{ctx.AgentName(), name}, serverOf(t))
+		g.servers.Store(agentTool{ctx.AgentName(), name}, tree.ServerOf(t))
 		if isHandOff(t) {
 			g.handOffs.Store(agentTool{ctx.AgentName(), name}, true)
 		}

@@ -9,6 +9,8 @@ services:
       SLACK_BOT_TOKEN: ${SLACK_BOT_TOKEN:?set it in your shell}
       SLACK_APP_TOKEN: ${SLACK_APP_TOKEN:?set it in your shell}
       GEMINI_API_KEY: ${GEMINI_API_KEY:?set it in your shell}
+      # With no colon, an empty value is allowed. That is for a store which was begun without a key.
+      MASTBOT_KEY: ${MASTBOT_KEY?make one with openssl rand -hex 32, and keep it}
       MASTBOT_API_TOKEN: ${MASTBOT_API_TOKEN:-}
       REDIS_URL: redis://:${REDIS_PASSWORD:?choose one, of letters and digits}@redis:6379
     volumes:

@@ -69,3 +69,9 @@ func (c *Card) Outcome() (state approval.State) {
 	})
 	return state
 }
+
+// Undo waits until the card offers an Undo, and has an approver press that. [Team.Card] then returns the Undo's own card.
+func (c *Card) Undo(name string) {
+	c.team.await("an Undo button", func() bool { return slices.Contains(c.team.slack.Reload(c.post).Blocks.Buttons(), "Undo") })
+	c.click(name, "Undo")
+}

@@ -29,7 +29,7 @@ type Caller struct {
 	// Owner counts as the requester: an approver's name, a Slack user ID, or "none", which is the default.
 	Owner string `json:"owner,omitempty"`
 	// Servers names the MCP servers that it may use. The default is all.
-	Servers []string `json:"servers,omitempty"`
+	Servers []string `json:"servers,omitzero"`
 	// Tools holds globs that narrow CallerTools for this caller. The default is all of them.
 	Tools []string `json:"tools,omitzero"`
 	// Hold is how long a call through the gateway waits for its outcome: 45 seconds by default.

@@ -31,8 +31,13 @@ const (
 	condition usage = iota
 	callValue
 	resultValue
+	resultCondition
+	beforeValue
 	claimsCondition
 )
+
+// readVariables names the variable through which an expression sees what a read gave.
+var readVariables = map[usage]string{resultValue: "result", resultCondition: "result", beforeValue: "before"}
 
 // newEnv declares what an expression can use. own holds the team's commands, for effect().
 func newEnv(own shell.Own) (*cel.Env, error) {
@@ -110,8 +115,8 @@ func (c *compiler) compile(source string, use usage) (*expression, error) {
 	if use == claimsCondition {
 		env, err = claimsEnv()
 	}
-	if err == nil && use == resultValue {
-		env, err = env.Extend(cel.Variable("result", cel.DynType))
+	if name := readVariables[use]; err == nil && name != "" {
+		env, err = env.Extend(cel.Variable(name, cel.DynType))
 	}
 	if err != nil {
 		return nil, err
@@ -121,7 +126,8 @@ func (c *compiler) compile(source string, use usage) (*expression, error) {
 		first := issues.Errors()[0]
 		return nil, fmt.Errorf("CEL, at column %d: %s", first.Location.Column()+1, first.Message)
 	}
-	if out := checked.OutputType(); (use == condition || use == claimsCondition) && !out.IsExactType(cel.BoolType) && !out.IsExactType(cel.DynType) {
+	isCondition := use == condition || use == resultCondition || use == claimsCondition
+	if out := checked.OutputType(); isCondition && !out.IsExactType(cel.BoolType) && !out.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("must give true or false, but gives %s", out)
 	}
 	program, err := env.Program(checked, cel.CostLimit(costLimit))
@@ -139,7 +145,7 @@ func (e *expression) always(value bool) bool { return e.constant == types.Bool(v
 // eval returns the expression's value in JSON's types.
 func (e *expression) eval(call approval.Call, result any) (any, error) {
 	out, _, err := e.program.Eval(map[string]any{
-		"tool": call.Tool, "args": call.Args, "result": result,
+		"tool": call.Tool, "args": call.Args, "result": result, "before": result,
 		"server": call.Server, "caller": call.Caller, "requester": call.Requester, "now": cmp.Or(call.At, time.Now()),
 		"origin": string(call.Origin), "cwd": call.Dir, "place": map[string]string(call.Place),
 		"call_effect": func() any { return string(effectOf(call, e.own).Effect) },
@@ -156,8 +162,8 @@ func (e *expression) eval(call approval.Call, result any) (any, error) {
 }
 
 // holds evaluates a condition. A value that is not a bool is an error.
-func (e *expression) holds(call approval.Call) (bool, error) {
-	value, err := e.eval(call, nil)
+func (e *expression) holds(call approval.Call, result any) (bool, error) {
+	value, err := e.eval(call, result)
 	if err != nil && strings.HasPrefix(err.Error(), "no such key") {
 		return false, fmt.Errorf("%w; a condition can guard against that with has()", err)
 	}

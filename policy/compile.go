@@ -40,6 +40,8 @@ func New(config Config) (*Policy, error) {
 			matcher: c.matcher(path, r.Match, ""), terms: terms, previewer: c.previewer(path+".preview", r.Preview),
 			onMutation: r.OnMutation, showResult: *cmp.Or(r.ShowResult, &config.ShowResult), repeatable: r.Repeatable,
 		}
+		compiled.postchecker = c.postchecker(path+".postcheck", r.Postcheck)
+		compiled.undoer = c.undoer(path+".undo", r.Undo, r.Preview != nil)
 		c.checkReachable(compiled, defaults)
 		c.rules = append(c.rules, compiled)
 	}

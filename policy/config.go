@@ -109,8 +109,10 @@ type Rule struct {
 	Match
 	Terms
 	// OnMutation replaces the policy's for these calls, unless that is dry_run.
-	OnMutation string   `json:"on_mutation,omitempty"`
-	Preview    *Preview `json:"preview,omitempty"`
+	OnMutation string     `json:"on_mutation,omitempty"`
+	Preview    *Preview   `json:"preview,omitempty"`
+	Postcheck  *Postcheck `json:"postcheck,omitempty"`
+	Undo       *Undo      `json:"undo,omitempty"`
 	// ShowResult, if set, replaces the policy's for these calls.
 	ShowResult *bool `json:"show_result,omitempty"`
 	// Repeatable says that these calls are safe to run twice, so that a quick repeat through the gateway needs no person.
@@ -132,6 +134,27 @@ type Preview struct {
 	// Pin gives a value that must not change between the card and the run. With none, what
 	// the card showed of From must not change, if it can be read. "false" turns that off too.
 	Pin string `json:"pin,omitempty"`
+}
+
+// Postcheck is a read-only call that follows a run, and is repeated until a condition holds or its time is up.
+// Args, Until and Show are CEL; all but Args also see result.
+type Postcheck struct {
+	Tool string `json:"tool"`
+	Args string `json:"args,omitempty"`
+	// Absent is a regular expression. An error that matches it makes result null.
+	Absent string `json:"absent,omitempty"`
+	Until  string `json:"until"`
+	// Show gives a value for the card and the agent.
+	Show string `json:"show,omitempty"`
+	// Within is 2 minutes by default, and an hour at most.
+	Within time.Duration `json:"within,omitempty"`
+}
+
+// Undo is the call that takes another back. Args is CEL. It sees the arguments that ran as args, and the preview's
+// result just before the run as before.
+type Undo struct {
+	Tool string `json:"tool"`
+	Args string `json:"args,omitempty"`
 }
 
 // Error is a fault in a Config. Path names the key as mastbot.yaml spells it,

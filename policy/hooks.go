@@ -117,7 +117,7 @@ func (h HookCopy) Passes(call approval.Call, place func() approval.Place) bool {
 	call.Origin = approval.FromHook
 	call.Caller = h.Caller
 	call.Requester = h.Requester
-	if slices.ContainsFunc(slices.Concat(c.guards(), c.readOnly, c.left), func(m matcher) bool { return m.uses("place") }) {
+	if slices.ContainsFunc(slices.Concat(c.guards(), c.readOnly, c.left), func(m matcher) bool { return m.when.uses("place") }) {
 		call.Place = place()
 	}
 	class := c.JudgeAsked(call).Class

@@ -18,7 +18,7 @@ func withIssuers(callers map[string]policy.Caller, personal ...policy.PersonalTo
 }
 
 func TestAJWTFitsOnlyTheCallersOfItsIssuer(t *testing.T) {
-	rules := compiled(t, withIssuers(map[string]policy.Caller{
+	rules, _ := policy.New(withIssuers(map[string]policy.Caller{
 		"web": {Issuer: "ci", When: "claims.repo == 'web'"}, "any": {Issuer: "other", When: "claims.repo != 'web'"},
 	}))
 	for name, c := range map[string]struct {
@@ -60,7 +60,7 @@ func TestUnsafeUsesOfAnIssuerAreRefused(t *testing.T) {
 }
 
 func TestAPersonsEntriesAddUp(t *testing.T) {
-	rules := compiled(t, withIssuers(nil,
+	rules, _ := policy.New(withIssuers(nil,
 		policy.PersonalTokens{Who: []string{"ana", "ben"}, Servers: []string{"web"}},
 		policy.PersonalTokens{Who: []string{"ben"}, Servers: []string{"db"}},
 	))

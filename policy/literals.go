@@ -30,12 +30,12 @@ func (m matcher) comparedWith(variable string) (names []string) {
 	return names
 }
 
-// uses reports whether m's condition reads a variable.
-func (m matcher) uses(variable string) bool {
-	if m.when == nil || m.when.tree == nil {
+// uses reports whether the expression reads a variable. A nil expression reads none.
+func (e *expression) uses(variable string) bool {
+	if e == nil || e.tree == nil {
 		return false
 	}
-	idents := ast.MatchDescendants(ast.NavigateAST(m.when.tree), ast.KindMatcher(ast.IdentKind))
+	idents := ast.MatchDescendants(ast.NavigateAST(e.tree), ast.KindMatcher(ast.IdentKind))
 	return slices.ContainsFunc(idents, func(use ast.NavigableExpr) bool { return use.AsIdent() == variable && !isLoopVariable(use) })
 }
 

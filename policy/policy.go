@@ -31,11 +31,13 @@ type Policy struct {
 // rule is a compiled Rule, with the defaults filled in.
 type rule struct {
 	matcher
-	terms      approval.Terms
-	previewer  *Previewer
-	onMutation string
-	showResult bool
-	repeatable bool
+	terms       approval.Terms
+	previewer   *Previewer
+	postchecker *Postchecker
+	undoer      *Undoer
+	onMutation  string
+	showResult  bool
+	repeatable  bool
 }
 
 // matcher is a compiled Match or Deny. The zero value matches every call. path names its entry in
@@ -59,7 +61,7 @@ func (m matcher) matches(call approval.Call) (bool, error) {
 	if m.when == nil {
 		return true, nil
 	}
-	return m.when.holds(call)
+	return m.when.holds(call, nil)
 }
 
 // Judge classes a call: deny first, then read-only, then left to the agent, and otherwise mutating. A call is also

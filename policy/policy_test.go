@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
 )
@@ -58,18 +59,22 @@ func TestWhatCELOffers(t *testing.T) {
 func TestFaultsNameTheirKey(t *testing.T) {
 	seats := func(require map[string]int) Terms { return Terms{Require: require} }
 	for path, c := range map[string]Config{
-		"policy.on_mutation":           {OnMutation: "aply"},
-		"policy.deny[0]":               {Deny: []Deny{{Reason: "everything?"}}},
-		"policy.read_only[0].when":     {ReadOnly: []Match{{When: "1 + 1"}}},
-		"policy.rules[0].when":         {Rules: []Rule{{Match: Match{When: "result == 1"}}}},
-		"policy.rules[0].preview.diff": {Rules: []Rule{{Preview: &Preview{Tool: "t", From: "result"}}}},
-		"policy.require.sre":           {Defaults: seats(map[string]int{"sre": 1})},
-		"policy.require.ana":           {Defaults: seats(map[string]int{"ana": 0})},
-		"policy.require":               {Groups: map[string][]string{"a": {"ana"}, "b": {"ana"}}, Defaults: seats(map[string]int{"a": 1, "b": 1})},
-		"policy.rules[0].require":      {Rules: []Rule{{Terms: seats(map[string]int{})}}},
-		"policy.escalate.after":        {Defaults: Terms{Escalate: &Escalation{To: "ana"}}},
-		"groups.ana":                   {Groups: map[string][]string{"ana": {"ben"}}},
-		"requesters[0]":                {Requesters: []string{"all"}},
+		"policy.on_mutation":               {OnMutation: "aply"},
+		"policy.deny[0]":                   {Deny: []Deny{{Reason: "everything?"}}},
+		"policy.read_only[0].when":         {ReadOnly: []Match{{When: "1 + 1"}}},
+		"policy.rules[0].when":             {Rules: []Rule{{Match: Match{When: "result == 1"}}}},
+		"policy.rules[0].preview.diff":     {Rules: []Rule{{Preview: &Preview{Tool: "t", From: "result"}}}},
+		"policy.rules[0].postcheck.until":  {Rules: []Rule{{Postcheck: &Postcheck{Tool: "t", Until: "args.n == 1"}}}},
+		"policy.rules[0].postcheck.within": {Rules: []Rule{{Postcheck: &Postcheck{Tool: "t", Until: "result.ok", Within: 2 * time.Hour}}}},
+		"policy.rules[0].undo":             {Rules: []Rule{{Undo: &Undo{}}}},
+		"policy.rules[0].undo.args":        {Rules: []Rule{{Undo: &Undo{Tool: "t", Args: "{'n': before.n}"}}}},
+		"policy.require.sre":               {Defaults: seats(map[string]int{"sre": 1})},
+		"policy.require.ana":               {Defaults: seats(map[string]int{"ana": 0})},
+		"policy.require":                   {Groups: map[string][]string{"a": {"ana"}, "b": {"ana"}}, Defaults: seats(map[string]int{"a": 1, "b": 1})},
+		"policy.rules[0].require":          {Rules: []Rule{{Terms: seats(map[string]int{})}}},
+		"policy.escalate.after":            {Defaults: Terms{Escalate: &Escalation{To: "ana"}}},
+		"groups.ana":                       {Groups: map[string][]string{"ana": {"ben"}}},
+		"requesters[0]":                    {Requesters: []string{"all"}},
 	} {
 		_, err := with(c)
 		if fault, ok := errors.AsType[*Error](err); !ok || fault.Path != path {

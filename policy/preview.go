@@ -2,8 +2,6 @@ package policy
 
 import (
 	"errors"
-	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/mastbot/mastbot/internal/text/lazy"
@@ -14,11 +12,10 @@ import (
 
 // Previewer is a compiled Preview.
 type Previewer struct {
-	tool                      string
-	label                     string // names a scalar in the diff
-	absent                    *regexp.Regexp
-	args, from, to, text, pin *expression
-	unchecked                 bool // the state may change between the card and the run
+	Derived
+	label               string // names a scalar in the diff
+	from, to, text, pin *expression
+	unchecked           bool // the state may change between the card and the run
 }
 
 var lastField = lazy.Regexp(`\.(\w+)$`)
@@ -28,8 +25,7 @@ func (c *compiler) previewer(path string, p *Preview) *Previewer {
 		return nil
 	}
 	previewer := &Previewer{
-		tool:      p.Tool,
-		args:      c.expression(path+".args", p.Args, callValue),
+		Derived:   c.derived(path, p.Tool, p.Args, p.Absent, callValue),
 		from:      c.expression(path+".diff.from", p.From, resultValue),
 		to:        c.expression(path+".diff.to", p.To, resultValue),
 		text:      c.expression(path+".text", p.Text, resultValue),
@@ -45,18 +41,10 @@ func (c *compiler) previewer(path string, p *Preview) *Previewer {
 	}
 	switch {
 	case p.Tool == "":
-		c.fault(path, "needs tool: the read-only tool to call")
 	case (previewer.from == nil) != (previewer.to == nil):
 		c.fault(path+".diff", "needs both from and to")
 	case previewer.from == nil && previewer.text == nil && p.Pin == "":
 		c.fault(path, "does nothing without diff, text or pin")
-	}
-	if p.Absent != "" {
-		var err error
-		previewer.absent, err = regexp.Compile(p.Absent)
-		if err != nil {
-			c.fault(path+".absent", "%v", err)
-		}
 	}
 	return previewer
 }
@@ -68,32 +56,6 @@ func (p *Previewer) Pins() bool { return p != nil && p.pin != nil }
 // only if Pins is true.
 func (p *Previewer) PinName() string {
 	return strings.TrimPrefix(strings.TrimSpace(p.pin.source), "result.")
-}
-
-// Call returns the read-only call that previews call.
-func (p *Previewer) Call(call approval.Call) (approval.Call, error) {
-	read := approval.Call{Origin: call.Origin, Agent: call.Agent, Caller: call.Caller, Requester: call.Requester, RequesterID: call.RequesterID, Tool: p.tool, Args: approval.Args{}}
-	if call.Origin.CallerRuns() { // mastbot makes the read, as the gateway would for that caller
-		read.Origin = approval.FromGateway
-	}
-	if p.args == nil {
-		return read, nil
-	}
-	value, err := p.args.eval(call, nil)
-	if err != nil {
-		return read, fmt.Errorf("preview.args: %w", err)
-	}
-	var isObject bool
-	read.Args, isObject = value.(approval.Args)
-	if !isObject {
-		return read, errors.New("preview.args must give a map")
-	}
-	return read, nil
-}
-
-// Absent reports whether an error from the read means that there is nothing there yet.
-func (p *Previewer) Absent(err error) bool {
-	return p.absent != nil && p.absent.MatchString(err.Error())
 }
 
 // Reading is what a previewer made of a result.

@@ -81,7 +81,7 @@ func (c *compiler) warnOfCallersWord() {
 
 func (m matcher) takesCallersWord() bool {
 	isCallersOrigin := func(name string) bool { return approval.Origin(name).CallerRuns() }
-	return m.uses("place") || m.uses("cwd") || slices.ContainsFunc(m.comparedWith("origin"), isCallersOrigin)
+	return m.when.uses("place") || m.when.uses("cwd") || slices.ContainsFunc(m.comparedWith("origin"), isCallersOrigin)
 }
 
 // overlaps reports whether two entries may name the same tool.

@@ -9,7 +9,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// CheckTools refuses a policy whose deny entries, rules or previews name a tool
+// CheckTools refuses a policy whose deny entries or rules name a tool
 // that is not among tools: a misspelt name there would protect nothing.
 func (p *Policy) CheckTools(tools []string) error {
 	return p.CheckToolsSoFar(tools, func(string) bool { return false })
@@ -21,6 +21,12 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 	check := func(path, pattern string) {
 		if !mayCome(pattern) && !p.namesCallerTool(pattern) && !slices.ContainsFunc(tools, func(tool string) bool { return plaintext.Glob(pattern, tool) }) {
 			c.fault(path, "%s", noSuchTool(pattern, tools))
+		}
+	}
+	checkRead := func(path, tool string) {
+		check(path, tool)
+		if always, sometimes := reach(p.readOnly, tool); !always && !sometimes && !p.hinted(tool) && !mayCome(tool) {
+			c.fault(path, "%q is not read-only; add it to policy.read_only", tool)
 		}
 	}
 	checkMatcher := func(m matcher) {
@@ -36,13 +42,14 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 	}
 	for _, r := range p.rules {
 		checkMatcher(r.matcher)
-		if r.previewer == nil {
-			continue
+		if r.previewer != nil {
+			checkRead(r.path+".preview.tool", r.previewer.tool)
 		}
-		path := r.path + ".preview.tool"
-		check(path, r.previewer.tool)
-		if always, sometimes := reach(p.readOnly, r.previewer.tool); !always && !sometimes && !p.hinted(r.previewer.tool) && !mayCome(r.previewer.tool) {
-			c.fault(path, "%q is not read-only; add it to policy.read_only", r.previewer.tool)
+		if r.postchecker != nil {
+			checkRead(r.path+".postcheck.tool", r.postchecker.tool)
+		}
+		if r.undoer != nil {
+			check(r.path+".undo.tool", r.undoer.tool)
 		}
 	}
 	c.checkCompared(p.guards(), "tool", func(name string) error {
@@ -138,4 +145,21 @@ func (p *Policy) OnlyReads(tool string) bool {
 func (p *Policy) ReadsOnlyForCallers(tool string) bool {
 	always, _ := reach(p.callerReads, tool)
 	return always && !p.OnlyReads(tool)
+}
+
+// ReadsArgument reports whether what the policy makes of a call to a tool may depend on one of its arguments.
+func (p *Policy) ReadsArgument(tool, name string) bool {
+	return slices.ContainsFunc(slices.Concat(p.guards(), p.readOnly, p.left), func(m matcher) bool {
+		switch {
+		case !m.names(tool):
+			return false
+		case m.call != "":
+			return plaintext.Glob(toolOfCall(m.call), tool)
+		case m.when == nil:
+			return false
+		}
+		uses := argumentUse().FindAllStringSubmatch(m.when.source, -1)
+		readsAny := strings.Count(m.when.source, "args") > len(uses) || m.when.uses("call_effect")
+		return readsAny || slices.ContainsFunc(uses, func(use []string) bool { return use[1] == name || use[2] != "" })
+	})
 }

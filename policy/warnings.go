@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/mastbot/mastbot/internal/requests/calls"
 	"github.com/mastbot/mastbot/internal/text/lazy"
 
 	"github.com/mastbot/mastbot/approval"
@@ -35,6 +36,7 @@ func (p *Policy) Warnings(tools map[string][]string) error {
 	c.checkCompared(p.readOnly, "tool", func(name string) error { return p.checkTool(name, names) })
 	for _, r := range p.rules {
 		c.warnOfSeats(r)
+		c.warnOfUndo(r)
 	}
 	for _, m := range slices.Concat(p.readOnly, p.guards()) {
 		c.warnOfArguments(m, tools)
@@ -72,5 +74,17 @@ func (c *compiler) warnOfSeats(r rule) {
 	}
 	if i := slices.IndexFunc(c.Approvers(), shutOut); i >= 0 {
 		c.fault(cmp.Or(r.path, "policy"), "what %s asks for could never be approved, since the requester may not approve; add people or ask for fewer", c.Approvers()[i])
+	}
+}
+
+func (c *compiler) warnOfUndo(r rule) {
+	if r.undoer == nil {
+		return
+	}
+	if isDenied, _ := reach(c.deny, r.undoer.tool); isDenied {
+		c.fault(r.path+".undo.tool", "every call to %q is denied, so this Undo can never be proposed", r.undoer.tool)
+	}
+	if calls.OnMutation(c.OnMutation(), r.onMutation) == calls.OnMutationApply {
+		c.fault(r.path+".undo", "is a button on a card, and these calls get none under on_mutation: apply")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
 )
 
 // LastAudit returns the number of the newest audit record that was ever committed, or 0 if there is none.
@@ -27,46 +28,66 @@ func (s *Store) LastAudit(ctx context.Context) (int64, error) {
 // that cannot be decoded is yielded with the event approval.EventUnreadable. An error from Redis ends the
 // sequence.
 func (s *Store) Audit(ctx context.Context, after int64) iter.Seq2[approval.Record, error] {
-	return func(yield func(approval.Record, error) bool) {
-		for {
-			entries, err := s.client.XRangeN(ctx, auditKey, strconv.FormatInt(after+1, 10), "+", 200).Result()
+	return stream(ctx, s, auditKey, after, func(entry redis.XMessage) approval.Record { return s.unpackAudit(entry).Record })
+}
+
+// AuditEntries is Audit, with each record's stored form.
+func (s *Store) AuditEntries(ctx context.Context, after int64) iter.Seq2[work.AuditEntry, error] {
+	return stream(ctx, s, auditKey, after, s.unpackAudit)
+}
+
+// stream yields the entries of a stream whose IDs are numbered above after.
+func stream[T any](ctx context.Context, s *Store, key string, after int64, decode func(redis.XMessage) T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		const largestPage = 256
+		for from, size := strconv.FormatInt(after+1, 10), int64(8); ; size = min(2*size, largestPage) {
+			entries, err := s.client.XRangeN(ctx, key, from, "+", size).Result()
 			if err != nil {
-				yield(approval.Record{}, fmt.Errorf("redis: %w", err))
-			}
-			if len(entries) == 0 {
-				return
+				yield(*new(T), fmt.Errorf("redis: %w", err))
 			}
 			for _, entry := range entries {
-				record := s.unpackAudit(entry)
-				if !yield(*record, nil) {
+				if !yield(decode(entry), nil) {
 					return
 				}
-				after = record.Seq
+				from = "(" + entry.ID
+			}
+			if int64(len(entries)) < size {
+				return
 			}
 		}
 	}
 }
 
+func entryID(number int64) string { return fmt.Sprintf("%d-0", number) }
+
+// numberOf returns the number in an entry's ID, and its stored value.
+func numberOf(entry redis.XMessage) (number int64, stored string) {
+	digits, _, _ := strings.Cut(entry.ID, "-")
+	stored, _ = entry.Values["r"].(string)
+	return whole(digits), stored
+}
+
 // auditRecord reads one audit record, or returns nil if an operator trimmed it away.
 func (s *Store) auditRecord(ctx context.Context, seq int64) (*approval.Record, error) {
-	id := fmt.Sprintf("%d-0", seq)
-	entries, err := s.client.XRange(ctx, auditKey, id, id).Result()
+	entries, err := s.client.XRange(ctx, auditKey, entryID(seq), entryID(seq)).Result()
 	if len(entries) == 0 {
 		return nil, err
 	}
-	return s.unpackAudit(entries[0]), nil
+	return new(s.unpackAudit(entries[0]).Record), nil
 }
 
-func (s *Store) unpackAudit(entry redis.XMessage) *approval.Record {
-	number, _, _ := strings.Cut(entry.ID, "-")
-	seq, _ := strconv.ParseInt(number, 10, 64)
-	stored, _ := entry.Values["r"].(string)
-	record := &approval.Record{}
-	if _, err := s.sealer.unpack(auditKey, stored, record); err != nil {
-		return unreadable(seq, err)
+func (s *Store) unpackAudit(entry redis.XMessage) work.AuditEntry {
+	seq, stored := numberOf(entry)
+	e := work.AuditEntry{Stored: stored}
+	opened, err := s.sealer.open(auditKey, stored)
+	if err == nil {
+		e.JSON, err = unpackText(opened, &e.Record)
 	}
-	record.Seq = seq
-	return record
+	if err != nil {
+		e.Record = *unreadable(seq, err)
+	}
+	e.Seq = seq
+	return e
 }
 
 func unreadable(seq int64, cause error) *approval.Record {

@@ -89,14 +89,20 @@ func decompress(stored string) ([]byte, error) {
 
 // unpack decodes a stored value, and returns the size of its JSON. Its error wraps work.ErrUnreadable.
 func unpack(stored string, value any) (int, error) {
+	text, err := unpackText(stored, value)
+	return len(text), err
+}
+
+// unpackText is unpack, but returns the JSON itself.
+func unpackText(stored string, value any) ([]byte, error) {
 	text, err := decompress(stored)
 	if err == nil {
 		err = json.Unmarshal(text, value)
 	}
 	if err != nil {
-		return 0, fmt.Errorf("%w, as it is damaged or too new: %w", work.ErrUnreadable, err)
+		return nil, fmt.Errorf("%w, as it is damaged or too new: %w", work.ErrUnreadable, err)
 	}
-	return len(text), nil
+	return text, nil
 }
 
 // record is the reply to a read of a versioned record.

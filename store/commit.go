@@ -89,15 +89,18 @@ func (sc *script) writeRequests(c *work.Commit) {
 	for _, r := range c.Requests {
 		sc.saveRequest(r)
 		switch {
-		case r.Origin == approval.FromGateway && r.State == approval.Approved:
+		case r.RunsAsJob() && (r.State == approval.Approved || r.Ending.Finding() == approval.CheckPassed):
 			sc.wake(work.Calls, r.Steps[0].Request) // one job runs a plan's steps, in order
 		case r.Origin != approval.FromAgent && len(r.Steps) > 1 && slices.Contains(endsPlan, r.State):
 			sc.wake(work.Timers, r.ID) // which ends the steps that depended on it
-		case r.Origin != approval.FromAgent || c.SkipWake:
+		case r.Origin != approval.FromAgent || r.RunsAsJob() || c.SkipWake:
 		case r.State == approval.Approved, r.State == approval.Rejected: // a step behind a rejected one may be approved
 			sc.wakeAhead(work.Conversations, r.Conversation, approvedFirst)
 		default:
 			sc.wakeAhead(work.Conversations, r.Conversation, peopleFirst)
+		}
+		if r.Ending.IsChecking() {
+			sc.wake(work.Postchecks, r.ID)
 		}
 		if len(r.Deferred) > 0 {
 			sc.wake(work.Deferred, r.ID)

@@ -13,15 +13,16 @@ const prefix = "{mastbot}:"
 // A record is a hash with its version in field v and its packed body in field b.
 const (
 	formatKey   = prefix + "format"
-	sealKey     = prefix + "seal"      // a sealed empty value, which only the right MASTBOT_KEY opens
-	guardKey    = prefix + "guard"     // which Redis process is trusted, and whose store this is
-	replicasKey = prefix + "replicas"  // when each replica last looked at the guard
-	barrierKey  = prefix + "barrier"   // written only to give WAIT a write to wait for, or to test for room
-	changesKey  = prefix + "changes"   // stream of the IDs of recently saved requests
-	auditKey    = prefix + "audit"     // stream; an entry's ID is its number
-	auditSeqKey = prefix + "audit-seq" // the last number
-	openKey     = prefix + "open"      // requests that have not ended, by age
-	pendingKey  = prefix + "pending"   // requests that await a verdict, by age
+	sealKey     = prefix + "seal"        // a sealed empty value, which only the right MASTBOT_KEY opens
+	guardKey    = prefix + "guard"       // which Redis process is trusted, and whose store this is
+	replicasKey = prefix + "replicas"    // when each replica last looked at the guard
+	barrierKey  = prefix + "barrier"     // written only to give WAIT a write to wait for, or to test for room
+	changesKey  = prefix + "changes"     // stream of the IDs of recently saved requests
+	auditKey    = prefix + "audit"       // stream; an entry's ID is its number
+	chainKey    = prefix + "audit-chain" // stream; an entry's ID is the number of its last record
+	auditSeqKey = prefix + "audit-seq"   // the last number
+	openKey     = prefix + "open"        // requests that have not ended, by age
+	pendingKey  = prefix + "pending"     // requests that await a verdict, by age
 )
 
 var (
@@ -59,7 +60,7 @@ func jobKey(l work.Lease) string {
 	switch l.Queue {
 	case work.Conversations:
 		return conversationKey(l.Job)
-	case work.Timers, work.Deferred, work.Calls:
+	case work.Timers, work.Deferred, work.Calls, work.Postchecks:
 		return requestKey(l.Job)
 	}
 	return deliveryKey(outgoing.Thread(l.Job))

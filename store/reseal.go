@@ -46,7 +46,7 @@ func Seal(ctx context.Context, o Options, oldKey string) (Sealing, error) {
 			return r.Sealing, err
 		}
 	}
-	if err := cmp.Or(keys.Err(), r.convertAudit(ctx)); err != nil {
+	if err := cmp.Or(keys.Err(), r.convertStream(ctx, auditKey), r.convertStream(ctx, chainKey)); err != nil {
 		return r.Sealing, err
 	}
 	return r.Sealing, r.node.Set(ctx, sealKey, r.to.seal(sealKey, nil), 0).Err()
@@ -152,23 +152,23 @@ func (r *resealer) convertList(ctx context.Context, key string, skip int) error 
 	return err
 }
 
-// convertAudit copies the log, since a stream's entries cannot be changed, and then puts the copy in its place.
-func (r *resealer) convertAudit(ctx context.Context) error {
-	const copyKey = auditKey + "-copy"
+// convertStream copies the audit log or its chain, since a stream's entries cannot be changed, and then puts the copy in its place.
+func (r *resealer) convertStream(ctx context.Context, key string) error {
+	copyKey := key + "-copy"
 	if err := r.node.Del(ctx, copyKey).Err(); err != nil {
 		return err
 	}
 	for from := "-"; ; {
-		entries, err := r.node.XRangeN(ctx, auditKey, from, "+", 200).Result()
+		entries, err := r.node.XRangeN(ctx, key, from, "+", 200).Result()
 		if err != nil || len(entries) == 0 && from == "-" {
 			return err
 		} else if len(entries) == 0 {
-			return r.node.Rename(ctx, copyKey, auditKey).Err()
+			return r.node.Rename(ctx, copyKey, key).Err()
 		}
 		pipe := r.node.Pipeline()
 		for _, entry := range entries {
 			stored, _ := entry.Values["r"].(string)
-			pipe.XAdd(ctx, &redis.XAddArgs{Stream: copyKey, ID: entry.ID, Values: []string{"r", r.reseal(auditKey, stored)}})
+			pipe.XAdd(ctx, &redis.XAddArgs{Stream: copyKey, ID: entry.ID, Values: []string{"r", r.reseal(key, stored)}})
 			from = "(" + entry.ID
 		}
 		if _, err := pipe.Exec(ctx); err != nil {

@@ -25,6 +25,9 @@ var (
 	//go:embed lua/commit.lua
 	commitSource string
 	commitScript = redis.NewScript(intactSource + commitSource)
+	//go:embed lua/chain.lua
+	chainSource string
+	chainScript = redis.NewScript(chainSource)
 	//go:embed lua/take.lua
 	takeSource string
 	takeScript = redis.NewScript(takeSource)

@@ -152,6 +152,10 @@ func printRequest(out io.Writer, v wire.Request) error {
 	for _, vote := range v.Votes {
 		rows = append(rows, [2]string{"vote", vote.By.String() + " at " + vote.At.Format(time.RFC3339)})
 	}
+	rows = append(rows, [2]string{"undoes", v.Undoes})
+	if check := v.Postcheck; check != nil {
+		rows = append(rows, [2]string{"postcheck", strings.TrimSpace(string(cmp.Or(check.Finding, "under way")) + "\n" + check.Reason + "\n" + check.Shown)})
+	}
 	if v.ExitStatus != nil {
 		rows = append(rows, [2]string{"exit status", strconv.Itoa(*v.ExitStatus)})
 	}

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,35 +19,100 @@ import (
 )
 
 func auditCommand() *cobra.Command {
+	key := &cobra.Command{
+		Use: "key", Short: "Print the public key that verifies exports (needs MASTBOT_KEY)", Args: takes(0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			signer, err := envSigner()
+			if err != nil || signer.PublicKey() == "" {
+				return cmp.Or(err, errors.New("set MASTBOT_KEY, from which the key is derived; a store with none has only checkpoints"))
+			}
+			cmd.Println(signer.PublicKey())
+			return nil
+		},
+	}
+	checkpoint := &cobra.Command{Use: "checkpoint", Short: "Print the audit log's current checkpoint" + needsStore, Args: takes(0), RunE: withStore(printCheckpoint)}
+	return group("audit", "Export and verify the audit log", exportCommand(), verifyCommand(), key, checkpoint)
+}
+
+func envSigner() (auditlog.Signer, error) {
+	key, err := environ.Secret("MASTBOT_KEY")
+	return auditlog.NewSigner(key), err
+}
+
+func printCheckpoint(cmd *cobra.Command, _ []string, s *store.Store) error {
+	signer, err := envSigner()
+	if err != nil {
+		return err
+	}
+	checkpoint, err := auditlog.CurrentCheckpoint(cmd.Context(), s, signer)
+	if err == nil {
+		cmd.Println(checkpoint)
+	}
+	return err
+}
+
+// addFilterFlags gives a command the flags that select records. Call read once they are parsed.
+func addFilterFlags(cmd *cobra.Command, defaultSince string) (read func() (auditlog.Filter, error)) {
 	var filter auditlog.Filter
-	var since, until string
-	var follow bool
+	flags := cmd.Flags()
+	since := flags.String("since", defaultSince, "from this `TIME`: 2026-01-31 (UTC), 2026-01-31T09:00:00Z, or an age such as 7d")
+	until := flags.String("until", "", "up to, but not including, this `TIME`")
+	flags.StringVar(&filter.Person, "person", "", "only what this approver's `NAME` or Slack ID asked for, did or approved")
+	for name, glob := range map[string]*string{"tool": &filter.Tool, "rule": &filter.Rule, "server": &filter.Server, "caller": &filter.Caller} {
+		flags.StringVar(glob, name, "", "only "+name+"s that match this `GLOB`")
+	}
+	return func() (auditlog.Filter, error) {
+		err := errors.Join(parseTime(&filter.Since, "--since", *since), parseTime(&filter.Until, "--until", *until))
+		return filter, err
+	}
+}
+
+func exportCommand() *cobra.Command {
 	export := &cobra.Command{
 		Use: "export", Short: "Write the audit log as chained JSON Lines" + needsStore, Args: takes(0),
-		Long:    "Write the audit log to standard output. The last line holds the count, signed with MASTBOT_AUDIT_KEY if that is set.",
+		Long:    "Write the audit log to standard output. The last line holds the count, signed with MASTBOT_KEY and MASTBOT_AUDIT_KEY where those are set.",
 		Example: "  mastbot audit export --since 7d --person ana > audit.jsonl",
-		RunE: withStore(func(cmd *cobra.Command, _ []string, s *store.Store) error {
-			key, err := environ.Secret("MASTBOT_AUDIT_KEY")
-			if err := errors.Join(err, parseTime(&filter.Since, "--since", since), parseTime(&filter.Until, "--until", until)); err != nil {
-				return err
-			}
-			if follow {
-				return auditlog.Follow(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), s, filter, key)
-			}
-			return auditlog.Export(cmd.Context(), cmd.OutOrStdout(), s, filter, key)
-		}),
 	}
-	export.Flags().StringVar(&since, "since", "", "from this `TIME`: 2026-01-31 (UTC), 2026-01-31T09:00:00Z, or an age such as 7d")
-	export.Flags().StringVar(&until, "until", "", "up to, but not including, this `TIME`")
-	export.Flags().StringVar(&filter.Tool, "tool", "", "only tools that match this `GLOB`")
-	export.Flags().StringVar(&filter.Person, "person", "", "only what this approver's `NAME` or Slack ID asked for, did or approved")
-	export.Flags().Int64Var(&filter.After, "after", 0, "only the records after this `SEQ`")
-	export.Flags().BoolVar(&follow, "follow", false, "go on with each new record, until SIGTERM, and wait out an outage of Redis")
+	readFilter := addFilterFlags(export, "")
+	after := export.Flags().Int64("after", 0, "only the records after this `SEQ`")
+	follow := export.Flags().Bool("follow", false, "go on with each new record, until SIGTERM, and wait out an outage of Redis")
+	export.RunE = withStore(func(cmd *cobra.Command, _ []string, s *store.Store) error {
+		secret, secretErr := environ.Secret("MASTBOT_AUDIT_KEY")
+		signer, signerErr := envSigner()
+		filter, err := readFilter()
+		if err := errors.Join(secretErr, signerErr, err); err != nil {
+			return err
+		}
+		filter.After = *after
+		keys := auditlog.Keys{Signer: signer, HMAC: secret}
+		if *follow {
+			return auditlog.Follow(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr(), s, filter, keys)
+		}
+		return auditlog.Export(cmd.Context(), cmd.OutOrStdout(), s, filter, keys)
+	})
+	return export
+}
+
+func verifyCommand() *cobra.Command {
 	verify := &cobra.Command{
 		Use: "verify FILE", Short: "Check an export, offline", Args: takes(1), RunE: verifyExport,
-		Long: "Check an export's chain and count, and its signature against MASTBOT_AUDIT_KEY. FILE may be - for standard input.",
+		Long: "Check an export, and say what that proves. It is also held against MASTBOT_AUDIT_KEY if that is set. FILE may be - for standard input.",
 	}
-	return group("audit", "Export and verify the audit log", export, verify)
+	verify.Flags().String("public-key", "", "the `KEY` that mastbot audit key prints")
+	verify.Flags().String("checkpoint", "", "the `TEXT` of a checkpoint, from Slack or from mastbot audit checkpoint")
+	return verify
+}
+
+// trustedBy gathers what the flags and the environment give a verifier. A flag that is given must not be empty.
+func trustedBy(cmd *cobra.Command) (trusted auditlog.Trusted, err error) {
+	trusted.HMAC, err = environ.Secret("MASTBOT_AUDIT_KEY")
+	if flag := cmd.Flag("public-key"); err == nil && flag.Changed {
+		trusted.PublicKey, err = auditlog.ParsePublicKey(flag.Value.String())
+	}
+	if flag := cmd.Flag("checkpoint"); err == nil && flag.Changed {
+		trusted.Checkpoint, err = auditlog.ParseCheckpoint(flag.Value.String())
+	}
+	return trusted, err
 }
 
 // parseTime sets into from an RFC 3339 time, a date in UTC, or an age such as 7d. It leaves into alone if text is "".
@@ -76,32 +143,18 @@ func verifyExport(cmd *cobra.Command, args []string) error {
 		defer func() { _ = file.Close() }()
 		in = file
 	}
-	key, err := environ.Secret("MASTBOT_AUDIT_KEY")
+	trusted, err := trustedBy(cmd)
 	if err != nil {
 		return err
 	}
-	trailer, err := auditlog.Verify(in, key)
+	verified, err := auditlog.Verify(in, trusted)
 	if err != nil {
 		return fmt.Errorf("%s does not verify: %w", args[0], err)
 	}
-	cmd.Printf("ok: exported %s, record count %d\n", trailer.Exported.Format(time.RFC3339), trailer.Count)
-	if trailer.Filter != (auditlog.Filter{}) {
-		cmd.Println("It holds only what matched this filter:", plaintext.SpellJSON(jsonval.Compact(trailer.Filter)))
+	cmd.Printf("ok: exported %s, record count %d\n", verified.Exported.Format(time.RFC3339), verified.Count)
+	if verified.Filter != (auditlog.Filter{}) {
+		cmd.Println("It holds only what matched this filter:", plaintext.SpellJSON(jsonval.Compact(verified.Filter)))
 	}
-	beginsWithRewind := trailer.Rewound != nil && trailer.Rewound[0][1] < trailer.First
-	if trailer.First > trailer.Filter.After+1 && !beginsWithRewind {
-		cmd.Printf("The log began at record %d. Earlier ones had been trimmed or deleted: look for them in an earlier export.\n", trailer.First)
-	}
-	if trailer.Rewound != nil {
-		cmd.Printf("Warning: Redis was rewound, and lost %s, or skipped those numbers. Look for them in an earlier export.\n", trailer.Rewound)
-	}
-	if trailer.Unreadable != nil {
-		cmd.Printf("Warning: %s was damaged or altered in Redis, and the export only marks the place.\n", trailer.Unreadable)
-	}
-	if key == "" {
-		cmd.Println("MASTBOT_AUDIT_KEY is not set, so this detects only accidents: someone could have rewritten the whole chain.")
-	} else {
-		cmd.Println("The signature is good.")
-	}
+	cmd.Println(strings.Join(verified.Sentences(), "\n"))
 	return nil
 }

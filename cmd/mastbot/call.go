@@ -78,6 +78,7 @@ func (k *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 	} else if found.Class == approval.Mutating {
 		rows = append(rows, [2]string{"rule", "on_mutation: " + strings.Trim(string(found.Result), `"`) + ", so there is no card"})
 	}
+	rows = append(rows, [2]string{"postcheck", found.Postcheck}, [2]string{"undo", found.Undo})
 	if found.Class == approval.Mutating && file.TrustsHints(k.server) {
 		rows = append(rows, [2]string{"note", "it is read-only if its server hints so; add --read-only-hint to see that"})
 	}
@@ -89,7 +90,8 @@ func policyCommand() *cobra.Command {
 	test := &cobra.Command{
 		Use: "test FILE", Short: "Hold the policy against a list of calls, with no secrets and no network", Args: cobra.ExactArgs(1),
 		Long: `FILE is a YAML list of {tool, args, expect}, with optional origin, server, caller, requester, now, cwd, place and read_only_hint.
-expect is read_only, left_to_agent, denied, apply, dry_run, any_approver, or seats such as {sre: 2}. A miss exits with 1.`,
+expect is read_only, left_to_agent, denied, apply, dry_run, any_approver, or seats such as {sre: 2}. A miss exits with 1.
+To test a postcheck, give after and expect_finding. To test an Undo, give before and expect_undo.`,
 	}
 	path := configFlag(test, "mastbot.yaml")
 	test.RunE = func(cmd *cobra.Command, args []string) error {
@@ -108,6 +110,9 @@ expect is read_only, left_to_agent, denied, apply, dry_run, any_approver, or sea
 				misses++
 				cmd.Printf("FAIL  case %d: %s is %s, and %s was expected. %s\n", i+1, plaintext.Spell(found.Call), found.Result, c.Expect,
 					plaintext.Spell(cmp.Or(found.Reason, map[bool]string{true: "Its rule is " + found.Rule + "."}[found.Rule != ""])))
+			} else if miss := found.MissAfter(c); miss != "" {
+				misses++
+				cmd.Printf("FAIL  case %d: %s.\n", i+1, plaintext.Spell(found.Call+" "+miss))
 			}
 		}
 		if misses > 0 {
@@ -116,7 +121,7 @@ expect is read_only, left_to_agent, denied, apply, dry_run, any_approver, or sea
 		cmd.Printf("ok: %d cases\n", len(cases))
 		return nil
 	}
-	return group("policy", "Test the policy", test)
+	return group("policy", "Test the policy", test, replayCommand())
 }
 
 // shortDuration writes a duration as one would in the configuration: 4h, not 4h0m0s.

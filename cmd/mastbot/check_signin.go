@@ -62,9 +62,7 @@ func (c *checkup) signIns(ctx context.Context, env mastbot.Config, rules *policy
 		default:
 			c.report("sign-in to "+name, "one account for everyone, signed in by "+plaintext.Spell(strings.Join(names, ", ")), err)
 		}
-		if servers[name].AsPerson {
-			c.warn("policy", fmt.Errorf("the tools of %s are each person's own, so a misspelt name that could be one of them is not caught; a prefix narrows that", name))
-		}
+		c.warn("policy", fmt.Errorf("the tools of %s depend on who is signed in, so a misspelt name that could be one of them is not caught; a prefix narrows that", name))
 	}
 	set.UseCredentials(service)
 	select { // for the tools of the servers that have one account

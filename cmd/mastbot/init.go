@@ -161,6 +161,7 @@ func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 	if d.Model == "" {
 		cmd.Println("It hosts no agent. Set MASTBOT_URL, and each approver can connect their own with /mastbot connect.")
 	}
+	cmd.Println("For a new Redis, `export MASTBOT_KEY=$(openssl rand -hex 32)` first, and keep that key. It seals the store, and signs the audit log.")
 	cmd.Printf("Next, run `mastbot check%s`, and then `mastbot serve%[1]s`.\n", flagFor(cmd, "config"))
 	cmd.Printf("To try it first without Slack or Redis, run `mastbot demo --config %s`.\n", path)
 }

@@ -47,7 +47,7 @@ Start with "mastbot demo", which needs no accounts.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), initCommand(), serveCommand(), checkCommand(), policyCommand(), approvalsCommand(), auditCommand(), storeCommand(), tokensCommand(), &cobra.Command{
+	root.AddCommand(demoCommand(), initCommand(), serveCommand(), checkCommand(), policyCommand(), approvalsCommand(), auditCommand(), reportCommand(), storeCommand(), tokensCommand(), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) { cmd.Println("mastbot", versionLine()) },
 	})

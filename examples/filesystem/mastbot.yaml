@@ -37,3 +37,6 @@ policy:
         absent: ENOENT
         diff: {from: result.content, to: args.content}
         pin: result.content
+      undo: # the card of a write that replaced a file gets an Undo button, which proposes to write back what it held
+        tool: write_file
+        args: "{'path': args.path, 'content': before.content}"

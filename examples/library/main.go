@@ -42,7 +42,11 @@ func run(ctx context.Context) error {
 	cfg.Policy = policy.Config{
 		Approvers: map[string]string{"ana": "U0ANA00001"},
 		Deny:      []policy.Deny{{Match: policy.Match{Tools: []string{"refund"}, When: "args.cents > 50000"}, Reason: "Finance handles these."}},
-		Defaults:  policy.Terms{Channel: "C0APPROVE01"},
+		Rules: []policy.Rule{{
+			Match: policy.Match{Tools: []string{"refund"}},
+			Undo:  &policy.Undo{Tool: "cancel_refund", Args: "{'order': args.order, 'cents': args.cents}"},
+		}},
+		Defaults: policy.Terms{Channel: "C0APPROVE01"},
 	}
 	bot, err := mastbot.New(ctx, cfg)
 	if err != nil {
@@ -70,5 +74,13 @@ func newAgent(ctx context.Context) (agent.Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	return llmagent.New(llmagent.Config{Name: "support", Model: llm, Tools: []tool.Tool{refunds}})
+	cancellations, err := functiontool.New(functiontool.Config{Name: "cancel_refund", Description: "Take a refund back before it is paid."},
+		func(_ agent.Context, r refund) (refund, error) {
+			fmt.Printf("cancelled the refund of %d cents on order %s\n", r.Cents, r.Order)
+			return r, nil
+		})
+	if err != nil {
+		return nil, err
+	}
+	return llmagent.New(llmagent.Config{Name: "support", Model: llm, Tools: []tool.Tool{refunds, cancellations}})
 }

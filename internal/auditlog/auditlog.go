@@ -1,66 +1,109 @@
-// Package auditlog exports audit records as chained JSON Lines, and verifies an export. Start with [Export] and
-// [Verify].
+// Package auditlog makes the audit log into evidence. It keeps a hash chain over the records, exports them as JSON
+// Lines, and verifies an export. Start with [Chain], [Export] and [Verify].
 //
-// Each line is a JSON object that ends with the member "chain". That is the SHA-256, in hex, of the previous line's
-// chain followed by this line up to that member.
+// There are two chains. The log's own is kept in the store as records are written, and a [Checkpoint] is one of its
+// hashes. An export is held against that as it is made, and its [Trailer] says what was found.
 //
-// The last line is a [Trailer], with the count and the filter. Given a key, its chain is followed by "signature", an
-// HMAC-SHA256 of that chain. Without a key, anyone can rewrite an export and work out a new chain.
+// The other chain protects the file. Each line is a JSON object that ends with the member "chain". That is the
+// SHA-256, in hex, of the previous line's chain followed by this line up to that member. The last line is the Trailer,
+// which can be signed with an Ed25519 key, with an HMAC key, or with both.
 package auditlog
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"iter"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/work"
 )
 
 // Format is the version of an export.
 const Format = 1
 
+// The members that an export adds at the end of a line.
 const (
+	followsMember   = `,"follows":"`
+	signedMember    = `,"signed":"`
 	chainMember     = `,"chain":"`
 	signatureMember = `","signature":"`
-	maxLineBytes    = 64 << 20
 )
 
-// Filter selects the records that meet all of its fields that are set. Since is inclusive, and Until and After are
-// not. The zero Filter selects all.
-type Filter struct {
-	Since  time.Time `json:"since,omitzero"`
-	Until  time.Time `json:"until,omitzero"`
-	Tool   string    `json:"tool,omitempty"`   // a glob
-	Person string    `json:"person,omitempty"` // an approver's name or a Slack ID
-	After  int64     `json:"after,omitempty"`  // a record's number
+// Log is a store's audit log, with its chain. A *store.Store is one.
+type Log interface {
+	LastAudit(ctx context.Context) (int64, error)
+	AuditEntries(ctx context.Context, after int64) iter.Seq2[work.AuditEntry, error]
+	Chain(ctx context.Context, after int64) iter.Seq2[work.Links, error]
+	ChainEnd(ctx context.Context) (work.Links, error)
 }
 
-// selects ignores After, which decides where reading begins.
-func (f Filter) selects(r approval.Record) bool {
-	return !r.Time.Before(f.Since) && (f.Until.IsZero() || r.Time.Before(f.Until)) &&
-		(f.Tool == "" || plaintext.Glob(f.Tool, r.Tool)) &&
-		(f.Person == "" || involves(r, f.Person))
+// Trailer is an export's last line.
+type Trailer struct {
+	Format   int       `json:"format"`
+	Count    int64     `json:"count"`
+	Exported time.Time `json:"exported"`
+	Filter   Filter    `json:"filter"`
+	Findings
+	// Signed is the Ed25519 signature, and Signature the HMAC.
+	Signed    string `json:"signed,omitempty"`
+	Signature string `json:"signature,omitempty"`
 }
 
-// involves reports whether a person asked for, acted on or approved what a record is about.
-func involves(r approval.Record, person string) bool {
-	named := func(p approval.Person) bool { return p.Name == person || p.SlackID == person }
-	return named(r.Actor) || r.Requester != nil && named(*r.Requester) || slices.ContainsFunc(r.Approvers, named)
+// Findings is what a reading of the log found out about it.
+type Findings struct {
+	// First is the number of the oldest record that the store had after Filter.After. Any between those two were trimmed.
+	First int64 `json:"first,omitempty"`
+	// Missing lists the numbers after First that the store lacked, and Unreadable those that it could not decode.
+	Missing    Numbers `json:"missing,omitempty"`
+	Unreadable Numbers `json:"unreadable,omitempty"`
+	// Rewound lists the numbers that Redis lost, where a rewound record says so.
+	Rewound Numbers `json:"rewound,omitempty"`
+
+	// An export of an earlier release has none of the rest.
+
+	// Vouched lists the records that match the chain, and that it took in at once and under the present key.
+	Vouched Numbers `json:"vouched,omitempty"`
+	// Altered lists those that do not match it, or that repeat an earlier record.
+	Altered Numbers `json:"altered,omitempty"`
+	// Late lists those that it took in long after they were written, and OtherKey those that it took in under another
+	// key or none. Both match it.
+	Late     Numbers `json:"late,omitempty"`
+	OtherKey Numbers `json:"other_key,omitempty"`
+	// Unchained lists those that it has yet to take in.
+	Unchained Numbers `json:"unchained,omitempty"`
+}
+
+// Fault says how the log has been tampered with, or is nil. Unreadable records are not counted.
+func (f Findings) Fault() error {
+	switch {
+	case f.Missing != nil && f.Altered != nil:
+		return fmt.Errorf("the log had been changed in Redis: it does not match its chain at %s, and it lacks %s", f.Altered, f.Missing)
+	case f.Missing != nil:
+		return fmt.Errorf("the log had been cut into when it was read: missing from Redis was %s", f.Missing)
+	case f.Altered != nil:
+		return fmt.Errorf("the log had been changed in Redis: it does not match its chain at %s", f.Altered)
+	}
+	return nil
+}
+
+// Gaps says, a sentence at a time, what the log lacks for reasons that need not be tampering. after is the filter's.
+func (f Findings) Gaps(after int64) (sentences []string) {
+	beginsWithRewind := f.Rewound != nil && f.Rewound[0][1] < f.First
+	if f.First > after+1 && !beginsWithRewind {
+		sentences = append(sentences, fmt.Sprintf("The log began at record %d. Earlier ones had been trimmed or deleted: look for them in an earlier export.", f.First))
+	}
+	if f.Rewound != nil {
+		sentences = append(sentences, fmt.Sprintf("Warning: Redis was rewound, and lost %s, or skipped those numbers. Look for them in an earlier export.", f.Rewound))
+	}
+	if f.Unreadable != nil {
+		sentences = append(sentences, fmt.Sprintf("Warning: %s was damaged or altered in Redis, and only its place is marked.", f.Unreadable))
+	}
+	return sentences
 }
 
 // Numbers is a list of ranges of record numbers, each with its first and its last.
@@ -93,28 +136,6 @@ func (n Numbers) String() string {
 	return "records " + plaintext.Clip(strings.Join(words, ", "), 200)
 }
 
-// Log is a store's audit log. A *store.Store is one.
-type Log interface {
-	LastAudit(ctx context.Context) (int64, error)
-	Audit(ctx context.Context, after int64) iter.Seq2[approval.Record, error]
-}
-
-// Trailer is an export's last line.
-type Trailer struct {
-	Format   int       `json:"format"`
-	Count    int64     `json:"count"`
-	Exported time.Time `json:"exported"`
-	Filter   Filter    `json:"filter"`
-	// First is the number of the oldest record that the store had after Filter.After. Any between those two were trimmed.
-	First int64 `json:"first,omitempty"`
-	// Missing lists the numbers after First that the store lacked, and Unreadable those that it could not decode.
-	Missing    Numbers `json:"missing,omitempty"`
-	Unreadable Numbers `json:"unreadable,omitempty"`
-	// Rewound lists the numbers that Redis lost, where a rewound record says so.
-	Rewound   Numbers `json:"rewound,omitempty"`
-	Signature string  `json:"signature,omitempty"`
-}
-
 // link returns the chain of a line, given the chain of the line before it. That is "" for the first line.
 func link(previous string, body []byte) string {
 	h := sha256.New()
@@ -127,71 +148,4 @@ func sign(key, chain string) string {
 	mac := hmac.New(sha256.New, []byte(key))
 	mac.Write([]byte(chain))
 	return hex.EncodeToString(mac.Sum(nil))
-}
-
-// Verify checks an export's chain and count, and returns its last line. With a key, the export must carry that key's
-// signature. Without one, only accidents are detected, since anyone can work out a new chain.
-//
-// Missing records are an error too. Unreadable and rewound ones are not, so look for those in the Trailer.
-func Verify(r io.Reader, key string) (Trailer, error) {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, maxLineBytes)
-	var trailer Trailer
-	var chain string
-	var count, previous int64
-	var skipped Numbers
-	for number := 1; lines.Scan(); number++ {
-		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
-		if len(line) == 0 {
-			continue
-		}
-		if trailer.Format != 0 {
-			return trailer, fmt.Errorf("line %d follows the export's last line", number)
-		}
-		if bytes.HasPrefix(line, []byte(`{"format":`)) && json.Unmarshal(line, &trailer) == nil && trailer.Format > Format {
-			return trailer, fmt.Errorf("the export has format %d, and this mastbot reads format %d: upgrade mastbot", trailer.Format, Format)
-		}
-		split := max(bytes.LastIndex(line, []byte(chainMember)), 0)
-		chain = link(chain, line[:split])
-		end := chainMember + chain
-		if trailer.Signature != "" {
-			end += signatureMember + trailer.Signature
-		}
-		if string(line[split:]) != end+`"}` {
-			return trailer, fmt.Errorf("the chain breaks at line %d: it was altered or moved, or a line before it was removed", number)
-		}
-		count++
-		if seq := seqOf(line); seq > 0 {
-			skipped.add(cmp.Or(previous, seq)+1, seq-1)
-			previous = seq
-		}
-	}
-	if trailer.Filter == (Filter{}) && trailer.Missing == nil && trailer.Rewound == nil { // an export need not list them
-		trailer.Missing = skipped
-	}
-	switch {
-	case lines.Err() != nil:
-		return trailer, lines.Err()
-	case trailer.Format == 0:
-		return trailer, errors.New("the last line, with the count, is missing: the export was cut short")
-	case trailer.Count != count-1:
-		return trailer, fmt.Errorf("the export should hold %d records, and holds %d", trailer.Count, count-1)
-	case key != "" && trailer.Signature == "":
-		return trailer, errors.New("the export is not signed: it was made without MASTBOT_AUDIT_KEY, or its signature was removed")
-	case key != "" && !hmac.Equal([]byte(trailer.Signature), []byte(sign(key, chain))):
-		return trailer, errors.New("the signature is wrong: the export was rewritten, or was signed with another MASTBOT_AUDIT_KEY")
-	case trailer.Missing != nil:
-		return trailer, fmt.Errorf("the log had been cut into when it was exported: missing from Redis was %s", trailer.Missing)
-	}
-	return trailer, nil
-}
-
-var leadingSeq = regexp.MustCompile(`^\{"seq":(\d+),`)
-
-// seqOf returns the number of the record on a line, or 0 if the line is no record.
-func seqOf(line []byte) (seq int64) {
-	if match := leadingSeq.FindSubmatch(line); match != nil {
-		seq, _ = strconv.ParseInt(string(match[1]), 10, 64)
-	}
-	return seq
 }

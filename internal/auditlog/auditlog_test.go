@@ -3,52 +3,102 @@ package auditlog
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"iter"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/work"
 )
 
-// log holds the records with some numbers, and fails with err once they are read.
+// log is a Store in memory. Reading its records fails with err at their end.
 type log struct {
-	numbers []int64
+	Store   // the rest, which these tests do not call
+	entries []work.AuditEntry
 	last    int64
+	parts   []work.Links
 	err     error
 }
 
-func upTo(n int) (l log) {
-	for l.last < int64(n) {
-		l.last++
-		l.numbers = append(l.numbers, l.last)
+func entry(seq int64, at time.Time, tool string) work.AuditEntry {
+	record := approval.Record{Time: at, Event: approval.EventStarted, Tool: tool, Args: approval.Args{"a": seq, "chain": "decoy", "text": "<é\u202e>"}}
+	written, _ := json.Marshal(record)
+	record.Seq = seq
+	return work.AuditEntry{Record: record, JSON: written}
+}
+
+// logOf holds the records with some numbers, and no chain. last is the highest number that it has given out.
+func logOf(last int64, numbers ...int64) *log {
+	l := &log{last: last}
+	for _, seq := range numbers {
+		l.entries = append(l.entries, entry(seq, time.Now(), "scale"))
 	}
 	return l
 }
 
-func (l log) LastAudit(context.Context) (int64, error) { return l.last, nil }
+func upTo(n int) *log { return new(log).grow(n, time.Now()) }
 
-func (l log) Audit(context.Context, int64) iter.Seq2[approval.Record, error] {
-	return func(yield func(approval.Record, error) bool) {
-		for _, seq := range l.numbers {
-			if !yield(approval.Record{Seq: seq, Tool: "scale", Args: approval.Args{"a": seq, "chain": "decoy"}}, nil) {
+func (l *log) grow(count int, at time.Time) *log {
+	for range count {
+		l.last++
+		l.entries = append(l.entries, entry(l.last, at, "scale"))
+	}
+	return l
+}
+
+func (l *log) LastAudit(context.Context) (int64, error) { return l.last, nil }
+
+func (l *log) AuditEntries(_ context.Context, after int64) iter.Seq2[work.AuditEntry, error] {
+	return func(yield func(work.AuditEntry, error) bool) {
+		for _, e := range l.entries {
+			if e.Seq > after && !yield(e, nil) {
 				return
 			}
 		}
 		if l.err != nil {
-			yield(approval.Record{}, l.err)
+			yield(work.AuditEntry{}, l.err)
 		}
 	}
 }
 
-func export(t *testing.T, n int, key string) []string {
-	var out bytes.Buffer
-	if err := Export(t.Context(), &out, upTo(n), Filter{}, key); err != nil {
+func (l *log) Chain(_ context.Context, after int64) iter.Seq2[work.Links, error] {
+	return func(yield func(work.Links, error) bool) {
+		for _, part := range l.parts {
+			if part.Last > after && !yield(part, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (l *log) ChainEnd(context.Context) (work.Links, error) {
+	if len(l.parts) == 0 {
+		return work.Links{}, nil
+	}
+	return l.parts[len(l.parts)-1], nil
+}
+
+func (l *log) ExtendChain(_ context.Context, _, part work.Links, _ work.AuditEntry) error {
+	l.parts = append(l.parts, part)
+	return nil
+}
+
+func exportOf(t *testing.T, l *log, filter Filter, keys Keys) string {
+	t.Helper()
+	var out strings.Builder
+	if err := Export(t.Context(), &out, l, filter, keys); err != nil {
 		t.Fatal(err)
 	}
-	return slices.Collect(strings.Lines(out.String()))
+	return out.String()
+}
+
+func export(t *testing.T, n int, key string) []string {
+	return slices.Collect(strings.Lines(exportOf(t, upTo(n), Filter{}, Keys{HMAC: key})))
 }
 
 func TestVerifyCatchesTampering(t *testing.T) {
@@ -71,7 +121,7 @@ func TestVerifyCatchesTampering(t *testing.T) {
 		"unsigned":          {export(t, 3, ""), "not signed"},
 		"newer":             {[]string{`{"format":2,"count":0}`}, "upgrade mastbot"},
 	} {
-		_, err := Verify(strings.NewReader(strings.Join(c.lines, "")), "key")
+		_, err := Verify(strings.NewReader(strings.Join(c.lines, "")), Trusted{HMAC: "key"})
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: %v", name, err)
 		}
@@ -82,29 +132,29 @@ func TestAFailedExportDoesNotVerify(t *testing.T) {
 	var out bytes.Buffer
 	broken := upTo(500)
 	broken.err = io.ErrUnexpectedEOF
-	exportErr := Export(t.Context(), &out, broken, Filter{}, "")
-	if _, err := Verify(&out, ""); err == nil || !errors.Is(exportErr, io.ErrUnexpectedEOF) {
+	exportErr := Export(t.Context(), &out, broken, Filter{}, Keys{})
+	if _, err := Verify(&out, Trusted{}); err == nil || !errors.Is(exportErr, io.ErrUnexpectedEOF) {
 		t.Fatal(exportErr, err)
 	}
 }
 
 func TestAGapInTheLogFailsVerificationAndATrimmedStartDoesNot(t *testing.T) {
 	for _, c := range []struct {
-		log   log
+		log   *log
 		first int64
 		want  string
 	}{
-		{log{}, 0, ""},
-		{log{last: 9}, 10, ""},
-		{log{numbers: []int64{8, 9}, last: 9}, 8, ""},
-		{log{numbers: []int64{1, 2, 4}, last: 4}, 1, "record 3"},
-		{log{numbers: []int64{1, 5}, last: 6}, 1, "records 2 to 4, 6"},
+		{logOf(0), 0, ""},
+		{logOf(9), 10, ""},
+		{logOf(9, 8, 9), 8, ""},
+		{logOf(4, 1, 2, 4), 1, "record 3"},
+		{logOf(6, 1, 5), 1, "records 2 to 4, 6"},
 	} {
 		var out bytes.Buffer
-		if err := Export(t.Context(), &out, c.log, Filter{}, ""); err != nil {
+		if err := Export(t.Context(), &out, c.log, Filter{}, Keys{}); err != nil {
 			t.Fatal(err)
 		}
-		trailer, err := Verify(&out, "")
+		trailer, err := Verify(&out, Trusted{})
 		if trailer.First != c.first || (err == nil) != (c.want == "") || err != nil && !strings.HasSuffix(err.Error(), c.want) {
 			t.Errorf("%v: begins at %d, %v", c.log, trailer.First, err)
 		}
@@ -117,7 +167,7 @@ func TestAGapIsSeenInAnExportThatDoesNotListIt(t *testing.T) {
 		chain = link(chain, []byte(body))
 		text += body + chainMember + chain + "\"}\n"
 	}
-	if _, err := Verify(strings.NewReader(text), ""); err == nil || !strings.HasSuffix(err.Error(), "record 2") {
+	if _, err := Verify(strings.NewReader(text), Trusted{}); err == nil || !strings.HasSuffix(err.Error(), "record 2") {
 		t.Fatal(err)
 	}
 }

@@ -2,104 +2,93 @@ package auditlog
 
 import (
 	"bufio"
-	"cmp"
 	"context"
+	"encoding/hex"
 	"errors"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/work"
 )
 
-// exporter writes chained lines, and gathers the Trailer as it goes.
+// Keys sign an export. Either may be zero.
+type Keys struct {
+	Signer Signer
+	HMAC   string
+}
+
+// exporter writes chained lines.
 type exporter struct {
-	out          *bufio.Writer
-	chain        string
-	trailer      Trailer
-	previous     int64     // the number of the last record that was read
-	previousTime time.Time // and its time
+	*reader
+	keys   Keys
+	filter Filter
+	out    *bufio.Writer
+	chain  string
+	count  int64
 }
 
-func newExporter(w io.Writer, filter Filter) *exporter {
-	return &exporter{out: bufio.NewWriter(w), trailer: Trailer{Format: Format, Filter: filter}}
+func newExporter(w io.Writer, log Log, filter Filter, keys Keys) *exporter {
+	return &exporter{reader: &reader{log: log, key: keys.Signer.PublicKey(), after: filter.After}, keys: keys, filter: filter, out: bufio.NewWriter(w)}
 }
 
-// Export writes the selected records and then the Trailer, which it signs unless key is "". It holds one record at a
-// time. An export that fails midway has no last line, and so does not verify.
-func Export(ctx context.Context, w io.Writer, log Log, filter Filter, key string) error {
-	last, err := lastRecord(ctx, log, filter)
+// Export writes the selected records and then the Trailer. It holds the whole log against its chain, whatever the
+// filter. An export that fails midway has no last line, and so does not verify.
+func Export(ctx context.Context, w io.Writer, log Log, filter Filter, keys Keys) error {
+	e := newExporter(w, log, filter, keys)
+	findings, err := e.readAll(ctx, e.writer(ctx))
 	if err != nil {
 		return err
 	}
-	e := newExporter(w, filter)
-	if err := e.catchUp(ctx, log); err != nil {
-		return err
-	}
-	if e.previous == 0 && last > filter.After {
-		e.trailer.First = last + 1
-	} else {
-		e.trailer.Missing.add(e.position()+1, last)
-	}
-	return e.finish(key)
+	return e.writeTrailer(findings)
 }
 
-// lastRecord returns the number of the log's newest record. It refuses a filter that begins after that.
-func lastRecord(ctx context.Context, log Log, filter Filter) (int64, error) {
-	if filter.After < 0 {
-		return 0, errors.New("--after takes a record's number, which is not negative")
+// writer returns what writes a record if it is selected. An unreadable one always is, since nobody can tell whether it matches.
+func (e *exporter) writer(ctx context.Context) func(work.AuditEntry, string) error {
+	return func(entry work.AuditEntry, line string) error {
+		if entry.Event != approval.EventUnreadable && !e.filter.selects(entry.Record) {
+			return nil
+		}
+		if e.count == 0 {
+			line += e.follows(ctx, entry.Seq)
+		}
+		e.count++
+		return e.write(plaintext.SpellJSON(line), "")
 	}
-	last, err := log.LastAudit(ctx)
-	if err == nil && filter.After > last {
-		return 0, pastTheEnd(filter.After, last)
-	}
-	return last, err
 }
 
-// position is the number of the record after which reading goes on.
-func (e *exporter) position() int64 { return max(e.previous, e.trailer.Filter.After) }
-
-// catchUp writes the selected records after position, and notes any gaps in the Trailer. An unreadable record is
-// written whatever the filter, since nobody can tell whether it matches.
-func (e *exporter) catchUp(ctx context.Context, log Log) error {
-	t := &e.trailer
-	for record, err := range log.Audit(ctx, e.position()) {
-		if err != nil {
-			return err
+// follows is the member that gives the log's chain before a record, so that an export which begins there can be held
+// against a checkpoint. It is "" at the chain's start, and if that is not known.
+func (e *exporter) follows(ctx context.Context, seq int64) string {
+	for part := range e.log.Chain(ctx, seq-1) {
+		if before, _ := hashAt(part, seq-1); before != (hash{}) {
+			return followsMember + hex.EncodeToString(before[:]) + `"`
 		}
-		switch {
-		case record.Event == approval.EventRewound && e.position() > 0:
-			t.Rewound.add(e.position()+1, record.Seq-1)
-		case e.previous > 0:
-			t.Missing.add(e.previous+1, record.Seq-1)
-		}
-		t.First = cmp.Or(t.First, record.Seq)
-		e.previous = record.Seq
-		e.previousTime = record.Time
-		if record.Event == approval.EventUnreadable {
-			t.Unreadable.add(record.Seq, record.Seq)
-		} else if !t.Filter.selects(record) {
-			continue
-		}
-		t.Count++
-		if err := e.write(record, ""); err != nil {
-			return err
-		}
+		break
 	}
-	return nil
+	return ""
 }
 
-func (e *exporter) finish(key string) error {
-	e.trailer.Exported = time.Now().UTC()
-	return errors.Join(e.write(e.trailer, key), e.out.Flush())
+func (e *exporter) writeTrailer(findings Findings) error {
+	trailer := Trailer{Format: Format, Count: e.count, Exported: time.Now().UTC(), Filter: e.filter, Findings: findings}
+	body := strings.TrimSuffix(plaintext.SpellJSON(jsonval.Compact(trailer)), "}")
+	if signed := e.keys.Signer.sign(exportMessage(e.chain, []byte(body))); signed != "" {
+		body += signedMember + signed + `"`
+	}
+	return errors.Join(e.write(body, e.keys.HMAC), e.out.Flush())
 }
 
-// write adds one line to the chain, and signs it unless key is "". value must encode as a JSON object with at least
-// one member.
-func (e *exporter) write(value any, key string) error {
-	body := plaintext.SpellJSON(jsonval.Compact(value))
-	body = body[:len(body)-1]
+// exportMessage is what an export's Ed25519 signature is of, given the chain before its last line, and that line up to
+// the signature.
+func exportMessage(chain string, trailer []byte) string {
+	return "mastbot-export." + link(chain, trailer)
+}
+
+// write ends a line with its chain, and with the HMAC of that unless key is "".
+func (e *exporter) write(body, key string) error {
 	e.chain = link(e.chain, []byte(body))
 	end := e.chain
 	if key != "" {

@@ -36,11 +36,11 @@ type follower struct {
 // Follow is like Export, but goes on with each new record. It writes the Trailer when ctx ends. Once it has started,
 // it keeps trying a log that cannot be read, and says so on notices. It fails if the log's numbers are used again,
 // since it would then skip records.
-func Follow(ctx context.Context, w, notices io.Writer, log Log, filter Filter, key string) error {
-	if _, err := lastRecord(ctx, log, filter); err != nil {
+func Follow(ctx context.Context, w, notices io.Writer, log Log, filter Filter, keys Keys) error {
+	f := follower{exporter: newExporter(w, log, filter, keys), notices: notices}
+	if _, err := f.lastRecord(ctx); err != nil {
 		return err
 	}
-	f := follower{exporter: newExporter(w, filter), notices: notices}
 	for again := true; again; again = queue.Sleep(ctx, followEvery) {
 		err := f.poll(context.WithoutCancel(ctx), log)
 		if err := f.out.Flush(); err != nil { // a failed write fails this too
@@ -51,7 +51,7 @@ func Follow(ctx context.Context, w, notices io.Writer, log Log, filter Filter, k
 		}
 		f.report(err)
 	}
-	return f.finish(key)
+	return f.writeTrailer(f.finish())
 }
 
 func (f *follower) poll(ctx context.Context, log Log) error {
@@ -66,7 +66,7 @@ func (f *follower) poll(ctx context.Context, log Log) error {
 	if err := f.checkPosition(ctx, log); err != nil {
 		return err
 	}
-	return f.catchUp(ctx, log)
+	return f.catchUp(ctx, f.writer(ctx))
 }
 
 // awaitRecovery handles a log that ends before position. It returns nil at once, until that has lasted for
@@ -88,7 +88,7 @@ func (f *follower) checkPosition(ctx context.Context, log Log) error {
 	if position == 0 {
 		return nil
 	}
-	for record, err := range log.Audit(ctx, position-1) {
+	for record, err := range log.AuditEntries(ctx, position-1) {
 		switch {
 		case err != nil:
 			return err

@@ -158,13 +158,29 @@ type escalateSection struct {
 }
 
 type ruleEntry struct {
-	Name       string          `yaml:"name" doc:"Shown in the audit record. Default: its position."`
-	Match      match           `yaml:",inline"`
-	Terms      terms           `yaml:",inline"`
-	OnMutation string          `yaml:"on_mutation" enum:"require_approval,apply,dry_run" doc:"Replaces the policy's for these calls, unless that is dry_run."`
-	ShowResult *bool           `yaml:"show_result" doc:"Replaces the policy's for these calls."`
-	Repeatable bool            `yaml:"repeatable" doc:"These calls are safe to run twice, so a quick repeat through the gateway needs no person."`
-	Preview    *previewSection `yaml:"preview" doc:"A read-only call, made for the card and again just before the run."`
+	Name       string            `yaml:"name" doc:"Shown in the audit record. Default: its position."`
+	Match      match             `yaml:",inline"`
+	Terms      terms             `yaml:",inline"`
+	OnMutation string            `yaml:"on_mutation" enum:"require_approval,apply,dry_run" doc:"Replaces the policy's for these calls, unless that is dry_run."`
+	ShowResult *bool             `yaml:"show_result" doc:"Replaces the policy's for these calls."`
+	Repeatable bool              `yaml:"repeatable" doc:"These calls are safe to run twice, so a quick repeat through the gateway needs no person."`
+	Preview    *previewSection   `yaml:"preview" doc:"A read-only call, made for the card and again just before the run."`
+	Postcheck  *postcheckSection `yaml:"postcheck" doc:"A read-only call that follows a run, to see whether it worked."`
+	Undo       *undoSection      `yaml:"undo" doc:"The call that takes a run back, which its card then offers."`
+}
+
+type postcheckSection struct {
+	Tool   string   `yaml:"tool" required:"true"`
+	Args   string   `yaml:"args" doc:"CEL that gives its arguments."`
+	Absent string   `yaml:"absent" doc:"An error that matches this regular expression makes result null."`
+	Until  string   `yaml:"until" required:"true" doc:"A CEL condition on result. The read is repeated until it holds."`
+	Show   string   `yaml:"show" doc:"CEL for a value that the card and the agent are given."`
+	Within duration `yaml:"within" doc:"How long to keep trying. Default: 2m."`
+}
+
+type undoSection struct {
+	Tool string `yaml:"tool" required:"true"`
+	Args string `yaml:"args" doc:"CEL that gives its arguments, from args and from before, which is the preview's result."`
 }
 
 type previewSection struct {

@@ -181,6 +181,10 @@ func (d document) policy() policy.Config {
 		if p := e.Preview; p != nil {
 			rule.Preview = &policy.Preview{Tool: p.Tool, Args: p.Args, Absent: p.Absent, From: p.Diff.From, To: p.Diff.To, Text: p.Text, Pin: string(p.Pin)}
 		}
+		if p := e.Postcheck; p != nil {
+			rule.Postcheck = &policy.Postcheck{Tool: p.Tool, Args: p.Args, Absent: p.Absent, Until: p.Until, Show: p.Show, Within: time.Duration(p.Within)}
+		}
+		rule.Undo = (*policy.Undo)(e.Undo)
 		c.Rules = append(c.Rules, rule)
 	}
 	return c

@@ -38,8 +38,11 @@ var scriptedPolicy = policy.Config{
 	Deny:         []policy.Deny{{Match: policy.Match{Tools: []string{"scale"}, When: "args.replicas > 20"}, Reason: "The cluster has room for 20 replicas."}},
 	Defaults:     policy.Terms{Channel: "C0APPROVE01"},
 	Rules: []policy.Rule{
-		{Name: "scaling", Match: policy.Match{Tools: []string{"scale"}}, Preview: previewOf("replicas")},
-		{Name: "releases", Match: policy.Match{Tools: []string{"set_image"}}, Terms: bothApprovers, Preview: previewOf("image")},
+		{Name: "scaling", Match: policy.Match{Tools: []string{"scale"}}, Preview: previewOf("replicas"), Postcheck: isFast, Undo: undoOf("scale", "replicas")},
+		{
+			Name: "releases", Match: policy.Match{Tools: []string{"set_image"}}, Terms: bothApprovers,
+			Preview: previewOf("image"), Postcheck: isFast, Undo: undoOf("set_image", "image"),
+		},
 		{Name: "data", Match: policy.Match{Tools: []string{"backup", "run_command"}}, Terms: bothApprovers},
 	},
 }
@@ -48,6 +51,14 @@ var bothApprovers = policy.Terms{Require: map[string]int{"sre": 2}}
 
 func previewOf(field string) *policy.Preview {
 	return &policy.Preview{Tool: "get_deployment", Args: "{'deployment': args.deployment}", From: "result." + field, To: "args." + field, Pin: "result." + field}
+}
+
+var isFast = &policy.Postcheck{
+	Tool: "get_deployment", Args: "{'deployment': args.deployment}", Until: "result.p99_ms < 500", Show: "{'p99_ms': result.p99_ms}", Within: 2 * time.Second,
+}
+
+func undoOf(tool, field string) *policy.Undo {
+	return &policy.Undo{Tool: tool, Args: fmt.Sprintf("{'deployment': args.deployment, '%s': before.%[1]s}", field)}
 }
 
 type deployment struct {

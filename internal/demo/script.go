@@ -29,6 +29,7 @@ func propose(reason, tool string, args approval.Args) []*genai.Part {
 func script(req *model.LLMRequest) []*genai.Part {
 	var asked string
 	var last *genai.FunctionResponse
+	var scaledInVain bool
 	var results []*genai.FunctionResponse // of the latest reply
 	for _, content := range req.Contents {
 		results = nil
@@ -36,9 +37,11 @@ func script(req *model.LLMRequest) []*genai.Part {
 			if part.FunctionResponse != nil {
 				last = part.FunctionResponse
 				results = append(results, last)
+				scaledInVain = scaledInVain || last.Name == "scale" && findingOf(last) == "failed"
 			} else if content.Role == genai.RoleUser && part.Text != "" {
 				asked = additions.ReplaceAllString(part.Text, "")
 				last = nil
+				scaledInVain = false
 			}
 		}
 	}
@@ -68,6 +71,9 @@ func script(req *model.LLMRequest) []*genai.Part {
 	for _, result := range results {
 		recaps = append(recaps, "- `"+result.Name+"`: "+recap(result))
 	}
+	if scaledInVain {
+		recaps = append(recaps, "\nThe extra replicas did not help. Tap **Undo** on their card to give them back.")
+	}
 	return say(strings.Join(recaps, "\n") + "\n\nThat is the end of my script. Mention me with `scale payments to 4` for another card, or `scale cache to 99` to see policy deny one.")
 }
 
@@ -84,8 +90,19 @@ func recap(last *genai.FunctionResponse) string {
 		return fmt.Sprint(r["error"])
 	}
 	text := fmt.Sprintf("%v now runs %v × %v, and its p99 is %v ms.", r["name"], r["replicas"], r["image"], r["p99_ms"])
+	if finding := findingOf(last); finding != "" {
+		text += " Its check " + finding + "."
+	}
 	if editor := facts["edited_by"]; editor != nil {
 		return fmt.Sprintf("%v changed my call, and their version ran: %s", editor, text)
 	}
 	return "Done: " + text
+}
+
+// findingOf is what the postcheck of a call found, or "".
+func findingOf(result *genai.FunctionResponse) string {
+	facts, _ := result.Response["approval"].(map[string]any)
+	check, _ := facts["postcheck"].(map[string]any)
+	finding, _ := check["finding"].(string)
+	return finding
 }

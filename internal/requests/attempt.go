@@ -34,6 +34,8 @@ type Attempt struct {
 	request *approval.Request
 	// scopes are those whose freeze keeps the call from starting.
 	scopes []string
+	// inverse is the call that would undo this one, or nil.
+	inverse *approval.Inverse
 	// storeTime and localTime are the store's clock and this machine's, read at one moment.
 	storeTime, localTime time.Time
 }
@@ -72,6 +74,8 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 	c := a.change(commit)
 	c.move(r, approval.Running)
 	r.Claim = &approval.Claim{Token: commit.Token, At: c.now, Deadline: c.now.Add(on.Within), Nonce: on.nonce}
+	r.CheckWithin = a.service.cfg.Policy.Postchecker(r.Call).Within()
+	r.Inverse = a.inverse
 	c.audit(r, c.record(r, approval.EventStarted, approval.Person{}))
 
 	retryCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.service.cfg.Store.LeaseLength())
@@ -120,8 +124,7 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).Within(seen)
 	commit := &work.Commit{Label: work.LabelOutcome, SkipWake: true}
 	ending := approval.Ending{State: e.State, Reason: e.Reason, ToolGaveReason: e.ToolGaveReason, Result: e.Result, ExitStatus: e.ExitStatus}
-	private := r.Origin != approval.FromAgent || r.Direct || r.RunsAsAsker
-	if private && e.State.Started() && !a.service.cfg.Policy.ShowsResult(r.Call) {
+	if e.State.Started() && a.service.isPrivate(r) {
 		ending.PrivateBytes = new(e.OutputBytes())
 	}
 	a.change(commit).end(r, ending)
@@ -142,6 +145,11 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	return err
 }
 
+// isPrivate reports whether only whoever asked may see what comes of a request's call.
+func (s *Service) isPrivate(r *approval.Request) bool {
+	return (r.Origin != approval.FromAgent || r.Direct || r.RunsAsAsker) && !s.cfg.Policy.ShowsResult(r.Call)
+}
+
 // reportLate audits an outcome whose commit was refused, if the stored request lacks one. It writes nothing if
 // the request has token as its version. The commit then did go through, longer ago than the store remembers
 // tokens.
@@ -159,6 +167,7 @@ func (a *Attempt) reportLate(retryCtx context.Context, token string) error {
 	record.Event = approval.EventLateResult
 	record.Actor = approval.Person{}
 	record.Note = ""
+	record.Checking = false
 	commit := &work.Commit{Label: work.LabelOutcome}
 	a.change(commit).audit(r, record)
 	return a.commitWithRetry(retryCtx, commit)

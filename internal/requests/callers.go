@@ -50,31 +50,34 @@ func (s *Service) own(ctx context.Context, caller, id string) (*approval.Request
 	return r, plan, now, err
 }
 
-// Wait blocks until a caller's request is in a state that until accepts, and returns the request. If ctx ends
+// Wait blocks until a caller's request is one that until accepts, and returns it. If ctx ends
 // first, it returns only the ID and the last seen state, with no error, so that a waiter takes little memory.
 // With a ctx that has ended already, it reads the whole request once.
-func (s *Service) Wait(ctx context.Context, caller, id string, until func(approval.State) bool) (*approval.Request, error) {
+func (s *Service) Wait(ctx context.Context, caller, id string, until func(*approval.Request) bool) (*approval.Request, error) {
 	changed, stop := s.cfg.Store.Watch(id)
 	defer stop()
 	for announce := true; ; {
 		var r *approval.Request
 		var err error
 		queue.Aside(func() { r, err = s.look(ctx, caller, id, until, announce) })
-		if err != nil || until(r.State) || ctx.Err() != nil {
+		if err != nil || until(r) || ctx.Err() != nil {
 			return r, err
 		}
 		var again <-chan time.Time
 		if r.Origin == approval.FromHook {
 			again = time.After(hookWaitedEvery)
 		}
-		state := r.State
+		brief := &approval.Request{Summary: approval.Summary{ID: id, State: r.State}}
+		if r.Ending.IsChecking() {
+			brief.Ending = &approval.Ending{State: r.State, Postcheck: r.Ending.Postcheck}
+		}
 		select {
 		case <-changed:
 			announce = again != nil
 		case <-again:
 			announce = true
 		case <-ctx.Done():
-			return &approval.Request{Summary: approval.Summary{ID: id, State: state}}, nil
+			return brief, nil
 		}
 	}
 }
@@ -85,9 +88,9 @@ var hookWaits = work.Kind[time.Time]{Prefix: "waited:", Life: 5 * time.Minute}
 
 // look reads a request for Wait. With announce, and if the wait will block, it stores that the caller is still there.
 // That may fail, since the next wait tries again.
-func (s *Service) look(ctx context.Context, caller, id string, until func(approval.State) bool, announce bool) (*approval.Request, error) {
+func (s *Service) look(ctx context.Context, caller, id string, until func(*approval.Request) bool, announce bool) (*approval.Request, error) {
 	r, _, now, err := s.own(context.WithoutCancel(ctx), caller, id)
-	if err != nil || until(r.State) || ctx.Err() != nil || !announce || r.Outside == nil {
+	if err != nil || until(r) || ctx.Err() != nil || !announce || r.Outside == nil {
 		return r, err
 	}
 	commit := &work.Commit{Label: work.LabelDelivery}
@@ -157,7 +160,7 @@ func (s *Service) Claim(ctx context.Context, caller, id, nonce string) (*approva
 		}
 		attempt, err := s.Recheck(ctx, plan, id, now)
 		if errors.Is(err, ErrNotReady) {
-			return nil, conflict(r, "A step before it has not ended yet.")
+			return nil, conflict(r, "A step before it has not ended yet, or is still being checked.")
 		}
 		claimed := false
 		if attempt != nil {

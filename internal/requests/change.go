@@ -100,6 +100,12 @@ func appliedForHook(r *approval.Request) bool {
 // close records the ending of a request that is already in its final state.
 func (c Change) close(r *approval.Request, e approval.Ending) {
 	r.Ended = c.now
+	if e.State.Started() && r.CheckWithin > 0 {
+		e.Postcheck = &approval.Postcheck{Deadline: c.now.Add(r.CheckWithin)}
+	}
+	if e.State != approval.Succeeded {
+		r.Inverse = nil
+	}
 	r.Ending = &e
 	record := r.EndRecord()
 	if !e.State.Started() && len(e.By) > 0 {

@@ -69,6 +69,9 @@ func (s *Service) admitEditor(ctx context.Context, tx *clickTx) error {
 	if tx.request.State != approval.Pending {
 		return &people.Refusal{Ground: people.Decided}
 	}
+	if tx.request.RunsAsAsker && !tx.voter.Matches(*tx.request.Requester) { // even a draft's preview would read as them
+		return &people.Refusal{Ground: people.EditNotOwn}
+	}
 	return nil
 }
 

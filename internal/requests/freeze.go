@@ -94,8 +94,9 @@ func Unfreeze(ctx context.Context, store Store, o Order) (Freezes, error) {
 	if err != nil {
 		return nil, err
 	}
-	scope, unknown, _ := splitScope(o.Text, slices.Collect(maps.Keys(freezes)))
-	if unknown != "" {
+	scope, unknown, rest := splitScope(o.Text, slices.Collect(maps.Keys(freezes)))
+	mayBeMistyped := scope == "" && rest != "" && len(freezes) > 1
+	if unknown != "" || mayBeMistyped {
 		return freezes, ErrNotFrozen
 	}
 	err = o.set(ctx, store, scope, "", "")

@@ -256,4 +256,8 @@ func scenarios(t *testing.T, config policy.Config, tools []string, want map[stri
 
 func (*harness) ServerOf(context.Context, approval.Call) string { return "" }
 
+func (*harness) Describe(context.Context, approval.Call) (string, json.RawMessage, error) {
+	return "", nil, nil
+}
+
 func (*harness) RunsAsPerson(string) bool { return false }

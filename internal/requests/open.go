@@ -40,6 +40,8 @@ type Opening struct {
 	// soon after an epoch begins, since it may repeat a call that Redis has forgotten.
 	Epoch int64
 	Calls []NewCall
+	// undoing is set if the one call is an Undo.
+	undoing *approval.Undoing
 }
 
 // soonAfter reports whether the epoch began less than calls.BlockFor ago.
@@ -91,6 +93,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 				Origin:       o.Origin,
 				Conversation: o.Conversation,
 				Outside:      p.outside,
+				Undoing:      o.undoing,
 				Requester:    o.Requester,
 				State:        approval.Pending,
 				Revision:     1,
@@ -106,9 +109,10 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 			Call:         p.Call,
 			Schema:       p.Schema,
 			Salt:         first.salt,
+			CheckWithin:  s.cfg.Policy.Postchecker(p.Call).Within(),
 			Mask:         secrets.LearnArgs(p.Call.Args, trustedSchema(o.Origin, p.Schema)).Within(p.Call.Args),
 		}
-		if o.Origin != approval.FromAgent {
+		if o.Origin != approval.FromAgent || o.undoing != nil {
 			r.Retention = max(s.cfg.Retention, warnFor) // its caller's list of recent requests needs it for that long
 		}
 		s.noteEffect(r)
@@ -134,7 +138,9 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 		r.Deadline = c.now.Add(r.Terms.ExpireAfter)
 		countSeats(r, nil)
 		c.save(r)
-		c.audit(r, c.record(r, approval.EventRequested, approval.Person{}))
+		record := c.record(r, approval.EventRequested, approval.Person{})
+		record.Forced = r.HasCard() && s.applies(r.Call)
+		c.audit(r, record)
 		if obstacles[i] != "" {
 			c.lapse(r, obstacles[i])
 		} else if r.Authority == approval.ByPolicy {

@@ -35,6 +35,12 @@ func undermines(plan approval.Plan, earlier, r *approval.Request) string {
 			return "was rejected"
 		}
 	}
+	switch earlier.Ending.Finding() {
+	case approval.CheckFailed:
+		return "ran, and then failed its postcheck"
+	case approval.CheckUnreadable:
+		return "ran, but its postcheck could not tell whether it worked"
+	}
 	if earlier.Revision > 1 && len(r.Votes) > 0 && r.Votes[0].Version != plan.Version(r.Card()) {
 		return "was edited after this step got its first approval"
 	}

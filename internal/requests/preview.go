@@ -30,7 +30,7 @@ func (s *Service) preview(ctx context.Context, call approval.Call, salt string, 
 		return nil
 	}
 	p := &approval.Preview{Pinned: previewer.Pins()}
-	result, err := s.readForPreview(ctx, previewer, call, timeout)
+	result, err := s.read(ctx, &previewer.Derived, call, timeout)
 	if err == nil {
 		secrets = secrets.Learn(result).Around(call.Args, result)
 		reading := previewer.Read(call, result)
@@ -89,33 +89,33 @@ func touched(from, to any) any {
 	return from
 }
 
-// readForPreview makes a preview's call, which policy must class as read-only. It returns what CEL sees as
-// result. That is nil, with no error, if the tool's error matches the preview's absent pattern.
-func (s *Service) readForPreview(ctx context.Context, previewer *policy.Previewer, call approval.Call, timeout time.Duration) (any, error) {
-	read, err := previewer.Call(call)
+// read makes the call of a preview or a postcheck, which policy must class as read-only. It returns what CEL sees as
+// result. That is nil, with no error, if the tool's error matches its absent pattern.
+func (s *Service) read(ctx context.Context, derived *policy.Derived, call approval.Call, timeout time.Duration) (any, error) {
+	read, err := derived.Call(call)
 	if err != nil {
 		return nil, err
 	}
 	read.Server = s.cfg.Reader.ServerOf(ctx, read)
-	if read.Origin == approval.FromGateway && (read.Server == "" || !s.callerMayRead(ctx, read)) {
+	if read.Origin == approval.FromGateway && (read.Server == "" || read.Server != call.Server && !s.callerMayUse(ctx, read)) {
 		return nil, fmt.Errorf("%s is on no server that this caller may use", read.Tool)
 	}
 	if ruling := s.cfg.Policy.Judge(read); ruling.Class != approval.ReadOnly {
-		return nil, fmt.Errorf("the preview's call to %s is %s", read.Tool, ruling.Class)
+		return nil, fmt.Errorf("the %s's call to %s is %s", derived.Key(), read.Tool, ruling.Class)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	result, err := s.cfg.Reader.Read(ctx, read)
 	answered := ctx.Err() == nil && !errors.Is(err, approval.ErrOutcomeUnknown) && !errors.Is(err, approval.ErrNotStarted)
-	if err != nil && answered && previewer.Absent(err) {
+	if err != nil && answered && derived.Absent(err) {
 		return nil, nil
 	}
 	return result, err
 }
 
-// callerMayRead reports whether the caller of a preview's read may use its server. For a person's own agent, that goes by
+// callerMayUse reports whether the caller of a derived call may use its server. For a person's own agent, that goes by
 // their groups.
-func (s *Service) callerMayRead(ctx context.Context, read approval.Call) bool {
+func (s *Service) callerMayUse(ctx context.Context, read approval.Call) bool {
 	if !strings.HasPrefix(read.Caller, policy.Personal) {
 		return s.cfg.Policy.CallerMay(read)
 	}

@@ -15,7 +15,8 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// ErrNotReady is the error for an attempt on a request that is not approved, or whose earlier steps are still open.
+// ErrNotReady is the error for an attempt on a request that is not approved, or whose earlier steps are still
+// open or being checked.
 var ErrNotReady = errors.New("the request is not ready to run")
 
 // Recheck checks an approved step against the current policy, people and previewed state. It returns the
@@ -26,8 +27,7 @@ var ErrNotReady = errors.New("the request is not ready to run")
 func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, now time.Time) (*Attempt, error) {
 	r := plan.Find(id)
 	read := time.Now()
-	waits := slices.ContainsFunc(plan[:r.Position()], func(earlier *approval.Request) bool { return !earlier.State.Ended() })
-	if r.State != approval.Approved || waits {
+	if r.State != approval.Approved || plan[:r.Position()].Unsettled() != nil {
 		return nil, ErrNotReady
 	}
 	if plan.Objected("") {
@@ -43,7 +43,7 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 			return nil, err
 		}
 		if obstacle == "" && commit.Empty() {
-			return &Attempt{service: s, request: r, scopes: scopes, storeTime: now, localTime: read}, nil
+			return &Attempt{service: s, request: r, scopes: scopes, inverse: s.inverseOf(ctx, r), storeTime: now, localTime: read}, nil
 		}
 		if obstacle != "" {
 			c.lapse(r, obstacle)
@@ -96,7 +96,7 @@ func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.
 	}
 	moved, err := s.pinMoved(ctx, plan, r)
 	if moved == "" && err == nil {
-		moved = s.previewMoved(ctx, plan, r)
+		moved = cmp.Or(s.previewMoved(ctx, plan, r), s.movedSinceUndoCard(ctx, r))
 	}
 	return moved, cmp.Or(err, ctx.Err())
 }
@@ -134,6 +134,8 @@ func (s *Service) askerGone(ctx context.Context, how lookup, r *approval.Request
 
 func (s *Service) mayAsk(who people.Identity, r *approval.Request) bool {
 	switch {
+	case r.Undoing != nil:
+		return who.Barred == ""
 	case r.Origin == approval.FromAgent:
 		return who.Barred == "" && s.cfg.Policy.MayAsk(who.Roles)
 	case strings.HasPrefix(r.Call.Caller, policy.Personal):

@@ -12,6 +12,7 @@ package requests
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"iter"
 	"log/slog"
@@ -63,11 +64,14 @@ type Tokens interface {
 	Ended(ctx context.Context, caller, digest string) (bool, error)
 }
 
-// Reader makes the read-only call of a preview, and returns what CEL sees as its result.
+// Reader knows the tools that mastbot calls.
 type Reader interface {
+	// Read makes the read-only call of a preview or a postcheck, and returns what CEL sees as its result.
 	Read(ctx context.Context, call approval.Call) (any, error)
 	// ServerOf names the MCP server of a call's tool, as whoever makes the call sees it, or is "" if it has none.
 	ServerOf(ctx context.Context, call approval.Call) string
+	// Describe returns the server and the schema of a call's tool, or why whoever makes the call cannot use it.
+	Describe(ctx context.Context, call approval.Call) (server string, schema json.RawMessage, _ error)
 	// RunsAsPerson reports whether a server's calls are made with the account of whoever asked.
 	RunsAsPerson(server string) bool
 }

@@ -217,7 +217,7 @@ func TestARequestWithNoConversationRunsWhileAnotherInstanceWaits(t *testing.T) {
 	heard := make(chan *approval.View)
 	go func() {
 		for _, state := range []approval.State{approval.Pending, approval.Approved, approval.Running, approval.Succeeded} {
-			heard <- must(waiting.service.Wait(t.Context(), "", id, func(now approval.State) bool { return now == state })).View()
+			heard <- must(waiting.service.Wait(t.Context(), "", id, func(now *approval.Request) bool { return now.State == state })).View()
 		}
 	}()
 	<-heard

@@ -60,6 +60,9 @@ func scopesOf(call approval.Call, rules ...string) []string {
 	}
 	add("server:", call.Server)
 	add("caller:", call.Caller)
+	if strings.HasPrefix(call.Caller, approval.Personal) {
+		add("caller:"+approval.Personal, call.RequesterID)
+	}
 	for _, rule := range rules {
 		add("rule:", rule)
 	}
@@ -87,7 +90,7 @@ func (s *Service) frozenFor(freezes Freezes, call approval.Call) string {
 
 var (
 	looksLikeScope = lazy.Regexp(`(?i)^(?:server|rule|caller):\S+`)
-	// personalScope fits the caller of a person who is not an approver, whom no list names.
+	// personalScope fits a person's own agents by their Slack ID, which no list holds.
 	personalScope = lazy.Regexp(`^caller:personal:[UW][A-Z0-9]+$`)
 )
 

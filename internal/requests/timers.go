@@ -22,8 +22,11 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 	}
 	commit := &work.Commit{Label: work.LabelTimer}
 	c := s.Change(commit, now)
-	if r.State.Ended() && c.reached(r.Due()) {
-		if plan.Next() != nil {
+	if r.State.Ended() && r.Inverse != nil && c.reached(r.Due()) {
+		r.Inverse = nil
+		c.save(r)
+	} else if r.State.Ended() && c.reached(r.Due()) {
+		if plan.Unsettled() != nil {
 			return work.Reschedule{After: time.Hour}, nil
 		}
 		c.Forget(r.PlanIDs()...)

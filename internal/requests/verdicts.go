@@ -31,6 +31,15 @@ func (s *Service) Read(ctx context.Context, click Click) (*approval.Card, error)
 	return tx.card(), nil
 }
 
+// ReadOwn is Read, but also for the card's requester.
+func (s *Service) ReadOwn(ctx context.Context, click Click) (*approval.Card, error) {
+	tx, err := s.act(ctx, click, (*clickTx).requireApproverOrRequester)
+	if err != nil {
+		return nil, err
+	}
+	return tx.card(), nil
+}
+
 // Approve casts a vote for every pending step of a card. A *people.Refusal says why the vote was not counted.
 // If its ground is people.Deferred, the vote is stored and will be judged later. After any other error the
 // vote may or may not stand. Reject, Choose, Withdraw and Edit report in the same way.

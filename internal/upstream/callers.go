@@ -51,7 +51,7 @@ func (s *server) clientFor(ctx context.Context, who Who) (_ *client, done func()
 			return &c.client, func() { s.stopUsing(c) }, nil
 		}
 		if !slices.ContainsFunc(s.idleClients(0), func(c *callerClient) bool { return s.closeUnlessNeeded(ctx, c) }) {
-			return nil, nil, fmt.Errorf("its %d sessions are all busy or have open requests; try again later, or set shared: true on it", s.clientLimit())
+			return nil, nil, fmt.Errorf("its %d sessions are all busy or have open requests; try again later, or set shared: true on it if it takes no sign-in", s.clientLimit())
 		}
 	}
 }

@@ -29,12 +29,40 @@ func (s *Set) ToolsFor(ctx context.Context, who Who, may func(server string) boo
 		} else if _, err := srv.token(ctx, who.Person); errors.Is(err, ErrNotSignedIn) {
 			tools = slices.DeleteFunc(tools, func(t *Tool) bool { return t.server == srv })
 		} else if srv.asPerson() {
-			own, _ := s.personalTools(ctx, srv, who)
-			tools = append(tools, own...)
+			srv.withoutStalling(ctx, who, func(ctx context.Context) error {
+				own, err := s.personalTools(ctx, srv, who)
+				tools = append(tools, own...)
+				return err
+			})
 		}
 	}
 	slices.SortStableFunc(tools, func(a, b *Tool) int { return strings.Compare(a.Name(), b.Name()) })
 	return slices.CompactFunc(tools, func(a, b *Tool) bool { return a.Name() == b.Name() })
+}
+
+const (
+	// lookupWithin is how long a server may hold up a person's list of tools.
+	lookupWithin = 8 * time.Second
+	// skippedFor is how long a server that failed a person is then left out of their lists.
+	skippedFor = 30 * time.Second
+)
+
+// withoutStalling makes a lookup for one person, unless the server has just failed them.
+func (s *server) withoutStalling(ctx context.Context, who Who, lookUp func(context.Context) error) {
+	if s.hasJustFailed(who) {
+		return
+	}
+	limited, cancel := context.WithTimeout(ctx, lookupWithin)
+	defer cancel()
+	if err := lookUp(limited); err != nil && ctx.Err() == nil && !errors.Is(err, ErrNotSignedIn) {
+		s.failedAt.Store(who, time.Now())
+	}
+}
+
+func (s *server) hasJustFailed(who Who) bool {
+	stored, _ := s.failedAt.Load(who)
+	at, _ := stored.(time.Time)
+	return time.Since(at) < skippedFor
 }
 
 // ToolFor returns who's tool with a name, or nil. The error says why a server that may have it cannot be used, as when
@@ -122,7 +150,7 @@ func (s *Set) ReadOnly(name string) (readOnly bool) {
 // servers for which may reports true. The text is not masked.
 func (s *Set) Instructions(ctx context.Context, who Who, may func(server string) bool) string {
 	const longest = 4000
-	all := []string{s.Absences(ctx, who, may)}
+	var all []string
 	for _, srv := range s.servers {
 		if !may(srv.name) {
 			continue
@@ -137,26 +165,29 @@ func (s *Set) Instructions(ctx context.Context, who Who, may func(server string)
 		}
 		all = append(all, words)
 	}
-	return strings.TrimSpace(strings.Join(all, "\n\n"))
+	return strings.TrimSpace(s.Absences(ctx, who, may) + "\n\n" + strings.Join(all, "\n\n"))
 }
 
 // greetingFor returns what the server said when who's session began, or else the bot's own. It may be nil.
-func (s *server) greetingFor(ctx context.Context, who Who) *mcp.InitializeResult {
+func (s *server) greetingFor(ctx context.Context, who Who) (greeting *mcp.InitializeResult) {
 	if !s.asPerson() {
 		return s.greeting.Load()
 	}
-	c, done, err := s.clientFor(ctx, who)
-	if err != nil {
+	s.withoutStalling(ctx, who, func(ctx context.Context) error {
+		c, done, err := s.clientFor(ctx, who)
+		if err != nil {
+			return err
+		}
+		defer done()
+		session, err := c.recent(ctx)
+		if err != nil {
+			return err
+		}
+		greeting = new(*session.InitializeResult())
+		greeting.Instructions = string(c.withoutTokens([]byte(greeting.Instructions)))
 		return nil
-	}
-	defer done()
-	session, err := c.recent(ctx)
-	if err != nil {
-		return nil
-	}
-	greeting := *session.InitializeResult()
-	greeting.Instructions = string(c.withoutTokens([]byte(greeting.Instructions)))
-	return &greeting
+	})
+	return greeting
 }
 
 // Absences tells an agent which servers it lacks, among those for which may reports true. Either they have yet to
@@ -169,7 +200,7 @@ func (s *Set) Absences(ctx context.Context, who Who, may func(server string) boo
 		}
 		if _, err := srv.token(ctx, who.Person); errors.Is(err, ErrNotSignedIn) {
 			sentences = append(sentences, err.Error())
-		} else if s.Awaits(srv.name) {
+		} else if s.Awaits(srv.name) || srv.hasJustFailed(who) {
 			sentences = append(sentences, "The server "+srv.name+" cannot be reached just now, so its tools are missing. Try again later, and tell the user.")
 		}
 	}

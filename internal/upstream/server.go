@@ -29,6 +29,7 @@ type server struct {
 	greeting    atomic.Pointer[mcp.InitializeResult] // of the bot's own session
 	credentials atomic.Pointer[Credentials]
 	hints       sync.Map // see noteHints
+	failedAt    sync.Map // when a lookup last failed, by Who
 	up          atomic.Bool
 	// own lists the tools, and makes the hosted agent's calls.
 	own *client

@@ -233,14 +233,14 @@ func (s *Set) Awaits(server string) bool {
 // Complete is closed once every server has listed its tools.
 func (s *Set) Complete() <-chan struct{} { return s.complete }
 
-// MayYetOffer reports whether a server that is still awaited, or whose tools are each person's own,
+// MayYetOffer reports whether a server that is still awaited, or whose tools depend on who is signed in,
 // could have a tool that matches a glob.
 func (s *Set) MayYetOffer(pattern string) bool {
 	awaited := s.Awaited()
 	head, _, wild := strings.Cut(pattern, "*")
 	return slices.ContainsFunc(s.servers, func(srv *server) bool {
 		name, fits := strings.CutPrefix(head, srv.Prefix)
-		return (awaited[srv.name] != nil || srv.asPerson()) && (fits && (wild || srv.offers(name)) || wild && strings.HasPrefix(srv.Prefix, head))
+		return (awaited[srv.name] != nil || srv.OAuth != nil) && (fits && (wild || srv.offers(name)) || wild && strings.HasPrefix(srv.Prefix, head))
 	})
 }
 

@@ -8,14 +8,15 @@ type Queue string
 // The queues, named for what their jobs are.
 const (
 	Conversations Queue = "conversations"
-	Timers        Queue = "timers"   // of requests
-	Deliveries    Queue = "lanes"    // outgoing threads with something to send
-	Calls         Queue = "calls"    // approved requests that the gateway runs
-	Deferred      Queue = "deferred" // requests with clicks that wait for Slack to say who clicked
+	Timers        Queue = "timers"     // of requests
+	Deliveries    Queue = "lanes"      // outgoing threads with something to send
+	Calls         Queue = "calls"      // approved requests that the gateway runs
+	Postchecks    Queue = "postchecks" // requests that have run, and are being checked
+	Deferred      Queue = "deferred"   // requests with clicks that wait for Slack to say who clicked
 )
 
 // Queues lists every Queue.
-var Queues = []Queue{Conversations, Timers, Deliveries, Deferred, Calls}
+var Queues = []Queue{Conversations, Timers, Deliveries, Deferred, Calls, Postchecks}
 
 // Lease is a worker's hold on a job.
 type Lease struct {

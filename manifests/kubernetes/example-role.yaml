@@ -1,5 +1,6 @@
 # For examples/kubernetes. It is not part of the base: apply it by itself.
 # All that the agent can do in the namespace "prod", whatever anyone approves. It cannot read Secrets.
+# But a Deployment that it patches could mount one, so the example's policy asks two people for that.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: mastbot, namespace: prod}
@@ -16,6 +17,9 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, replicasets]
     verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [patch]
   - apiGroups: [apps]
     resources: [deployments/scale]
     verbs: [get, update]

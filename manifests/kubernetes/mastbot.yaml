@@ -36,7 +36,7 @@ spec:
         - name: mastbot
           image: mastbot
           args: [serve, --config, /etc/mastbot/mastbot.yaml]
-          envFrom:
+          envFrom: # among these is MASTBOT_KEY, which seals the store and signs the audit log
             - secretRef: {name: mastbot}
           env:
             - name: REDIS_PASSWORD

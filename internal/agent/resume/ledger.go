@@ -102,13 +102,16 @@ func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, er
 }
 
 // Finish commits the outcome.
-func (l ledger) Finish(_ agent.Context, e approval.Ending) (*approval.Ending, error) {
+func (l ledger) Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, error) {
 	r, a := l.run, l.run.answering
 	r.mu.Lock()
 	secrets := r.worker.conv.Mask
 	r.mu.Unlock()
 	if err := a.attempt.Finish(r.leased, e, secrets); err != nil {
 		return nil, r.stop(err)
+	}
+	if a.request.Ending.IsChecking() {
+		return nil, r.stopForPostcheck(ctx)
 	}
 	return a.request.FullEnding(), nil
 }

@@ -30,7 +30,7 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 		return nil, w.cfg.Store.Commit(ctx, commit)
 	case head.State == approval.Pending && len(w.untoldNews()) > 0:
 		return &work.Reschedule{After: time.Second}, nil
-	case head.State == approval.Pending:
+	case head.State == approval.Pending, head.Ending.IsChecking() && !w.conv.Turn.Stopped:
 		return &work.Reschedule{Done: true}, nil
 	case w.backingOff():
 		return w.untilRetry(), nil
@@ -54,7 +54,11 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 	case w.conv.Turn.Next < len(w.plan)-1, w.lease.Reserved:
 		r.answering.then = nextStep
 	}
-	return r.do(ctx, answerTo(head))
+	next, err := r.do(ctx, answerTo(head))
+	if changes := r.answering.changes; changes != nil {
+		return nil, w.keepChanges(ctx, changes)
+	}
+	return next, err
 }
 
 // tidyPlan returns a commit of what must happen before the plan's head is answered. It is usually empty.

@@ -50,6 +50,8 @@ type answering struct {
 	attempt *requests.Attempt // nil if the request had ended already
 	phase   phase
 	then    sequel
+	// changes holds what the tool changed in the session, if the run then stopped for a postcheck.
+	changes *session.Event
 }
 
 // phase is how far the answer to a parked call has got.

@@ -28,13 +28,25 @@ func Speaker(ctx context.Context) (approval.Person, bool) {
 	return approval.Person{}, false
 }
 
+// withSpeaker notes whom the agent works for. That may be nil.
+func withSpeaker(ctx context.Context, person *approval.Person) context.Context {
+	if person != nil {
+		ctx = upstream.WithPerson(ctx, person.SlackID)
+	}
+	return context.WithValue(ctx, speakerKey{}, person)
+}
+
+func (cfg Config) gateConfig(judge gate.Gate, ledger gate.Ledger) gate.Config {
+	return gate.Config{
+		Policy: gate.OnMutation(cfg.Policy.OnMutation()), ParkApplied: true, Mutating: func(string) bool { return true }, Gate: judge, Ledger: ledger,
+		Later: cfg.Plugins, Logger: slog.New(slog.DiscardHandler),
+	}
+}
+
 // drive sends input through ADK's runner, behind the gate, until the agent stops.
 func (r *run) drive(ctx context.Context, input *genai.Content) error {
 	w := r.worker
-	plugins, err := gate.Plugins(gate.Config{
-		Policy: gate.OnMutation(w.cfg.Policy.OnMutation()), ParkApplied: true, Mutating: func(string) bool { return true }, Gate: ledger{r}, Ledger: ledger{r},
-		Later: w.cfg.Plugins, Logger: slog.New(slog.DiscardHandler),
-	})
+	plugins, err := gate.Plugins(w.cfg.gateConfig(ledger{r}, ledger{r}))
 	if err != nil {
 		return err
 	}
@@ -49,10 +61,7 @@ func (r *run) drive(ctx context.Context, input *genai.Content) error {
 	if err != nil {
 		return err
 	}
-	ctx = context.WithValue(ctx, speakerKey{}, r.requester)
-	if r.requester != nil {
-		ctx = upstream.WithPerson(ctx, r.requester.SlackID)
-	}
+	ctx = withSpeaker(ctx, r.requester)
 	for event, err := range adk.Run(platform.WithTaskRunner(ctx, r.runTools), w.conv.User, w.conv.ID, input, agent.RunConfig{}) {
 		if err != nil {
 			return err

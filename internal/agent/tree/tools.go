@@ -40,6 +40,7 @@ func Tools(ctx context.Context, root agent.Agent) ([]tool.Tool, error) {
 
 // Runnable is a tool that can be called.
 type Runnable interface {
+	tool.Tool
 	Run(ctx agent.Context, args any) (map[string]any, error)
 }
 
@@ -54,7 +55,7 @@ type Reader struct{ Root agent.Agent }
 // Read returns a tool's structured result, or else its text, parsed if that is JSON. The caller must have
 // checked that the tool is read-only. If the tool cannot be found, the error wraps approval.ErrNotStarted.
 func (r Reader) Read(ctx context.Context, call approval.Call) (any, error) {
-	t, err := r.findTool(ctx, call)
+	t, err := r.Find(ctx, call)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", approval.ErrNotStarted, err)
 	}
@@ -69,8 +70,8 @@ func (r Reader) Read(ctx context.Context, call approval.Call) (any, error) {
 	return result, err
 }
 
-// findTool looks among the calling agent's tools first, then among all.
-func (r Reader) findTool(ctx context.Context, call approval.Call) (Runnable, error) {
+// Find returns the tool of a call. It looks among the calling agent's tools first, then among all.
+func (r Reader) Find(ctx context.Context, call approval.Call) (Runnable, error) {
 	for _, a := range []agent.Agent{r.Root.FindAgent(call.Agent), r.Root} {
 		if a == nil {
 			continue
@@ -116,11 +117,20 @@ func runDetached(ctx context.Context, a agent.Agent, t Runnable, args approval.A
 
 // detach makes a tool context with an empty session that nothing keeps.
 func detach(ctx context.Context, a agent.Agent) (agent.Context, error) {
+	invocation, err := Detached(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	return agent.NewToolContext(invocation, "", nil, nil), nil
+}
+
+// Detached makes an invocation of an agent outside any turn, with an empty session that nothing keeps.
+func Detached(ctx context.Context, a agent.Agent) (agent.InvocationContext, error) {
 	created, err := session.InMemoryService().Create(ctx, &session.CreateRequest{AppName: "mastbot", UserID: "mastbot"})
 	if err != nil {
 		return nil, err
 	}
-	return agent.NewToolContext(detached{ctx, a, created.Session}, "", nil, nil), nil
+	return detached{ctx, a, created.Session}, nil
 }
 
 type detached struct {
@@ -146,4 +156,12 @@ func (detached) ResumedInput(string) (any, bool)                                
 func (d detached) WithContext(ctx context.Context) agent.InvocationContext {
 	d.Context = ctx
 	return d
+}
+
+// ServerOf names a tool's MCP server, or is "" if it has none.
+func ServerOf(t any) string {
+	if remote, ok := t.(interface{ Server() string }); ok {
+		return remote.Server()
+	}
+	return ""
 }

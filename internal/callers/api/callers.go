@@ -106,7 +106,7 @@ func schemaLike(args approval.Args) json.RawMessage {
 	return json.RawMessage(jsonval.Compact(jsonval.Object{"type": "object", "properties": properties}))
 }
 
-// show answers GET /v1/requests/ID. A caller may wait up to longestWait for its request to stop being pending. An
+// show answers GET /v1/requests/ID. A caller may wait up to longestWait for its request to stop being pending or checked. An
 // approver is answered at once.
 func (c Config) show(in call) (any, error) {
 	query := in.URL.Query()
@@ -122,7 +122,7 @@ func (c Config) show(in call) (any, error) {
 	ctx, cancel := context.WithTimeout(in.Context(), min(wait, longestWait))
 	defer cancel()
 	defer context.AfterFunc(c.Open, cancel)()
-	isDecided := func(s approval.State) bool { return s != approval.Pending }
+	isDecided := func(r *approval.Request) bool { return r.State != approval.Pending && !r.Ending.IsChecking() }
 	r, err := c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)
 	if err == nil && r.Call.Tool == "" { // the time ran out, and it has only the state
 		r, err = c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)

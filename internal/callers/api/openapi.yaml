@@ -239,6 +239,8 @@ components:
         exit_status: {type: integer}
         private_bytes: {type: integer, description: "The size of the output, if that is private."}
         claims: {type: object, description: "Those of its caller's JWT that are set to be shown."}
+        postcheck: {type: object, description: "Its deadline and, once it has ended, its finding, reason and shown."}
+        undoes: {type: string, description: The ID of the request that it takes back.}
         frozen: {type: boolean, description: A freeze covers it.}
         warnings: {type: array, items: {type: string}}
         revealed: {type: boolean}

@@ -29,6 +29,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/upstream"
+	"github.com/mastbot/mastbot/internal/work"
 	"github.com/mastbot/mastbot/policy"
 )
 
@@ -43,10 +44,12 @@ const readsPerCaller = 256
 
 // Config sets up a Gateway. Only URL and Mask may be left out.
 type Config struct {
-	Policy   *policy.Policy
-	Requests *requests.Service
-	Servers  *upstream.Set
-	Tokens   *tokens.Registry
+	// RunAgentsUndo runs the Undo of a call that the hosted agent made, with that agent's tool.
+	RunAgentsUndo func(context.Context, work.Lease, *approval.Request, *requests.Attempt) error
+	Policy        *policy.Policy
+	Requests      *requests.Service
+	Servers       *upstream.Set
+	Tokens        *tokens.Registry
 	// Mask knows the bot's own credentials.
 	Mask mask.Mask
 	// URL is where callers reach the bot. A request whose Origin header names another site is refused.

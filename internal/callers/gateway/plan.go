@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/mastbot/mastbot/approval"
@@ -49,7 +50,8 @@ func (g *Gateway) plan(ctx context.Context, to *reply, holder tokens.Holder) *wa
 // Steps in a row that did not run, for the same reason, share one explanation.
 func planOutcome(plan approval.Plan, preface string) toolResult {
 	succeeded := len(plan.In(approval.Succeeded))
-	result := toolResult{IsError: succeeded < len(plan)}
+	failsCheck := func(r *approval.Request) bool { return r.Ending.Finding() == approval.CheckFailed }
+	result := toolResult{IsError: succeeded < len(plan) || slices.ContainsFunc(plan, failsCheck)}
 	say := func(format string, values ...any) {
 		result.Content = append(result.Content, blockOf(fmt.Sprintf(format, values...)))
 	}

@@ -40,6 +40,8 @@ func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, e
 	switch {
 	case errors.Is(err, requests.ErrNotReady), errors.As(err, new(*people.Refusal)):
 		return work.Reschedule{After: retryAfter}, nil
+	case turn.Attempt != nil && turn.Request.Origin == approval.FromAgent:
+		err = g.RunAgentsUndo(ctx, lease, turn.Request, turn.Attempt)
 	case turn.Attempt != nil:
 		err = g.run(ctx, lease, turn.Request, turn.Attempt)
 	}

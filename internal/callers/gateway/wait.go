@@ -42,10 +42,10 @@ func (g *Gateway) wait(ctx context.Context, w *waiting) {
 	for awaited, first := w.id, true; first || held.Err() == nil; first = false {
 		queue.Aside(func() { w.to.keepAlive("Waiting for a person to approve request " + w.id) })
 		interval, cancel := context.WithTimeout(held, keepAliveEvery)
-		r, err := g.Requests.Wait(interval, w.caller, awaited, approval.State.Ended)
+		r, err := g.Requests.Wait(interval, w.caller, awaited, (*approval.Request).Settled)
 		cancel()
 		plan := approval.Plan{r}
-		if err == nil && r.State.Ended() && len(r.Steps) > 1 {
+		if err == nil && r.Settled() && len(r.Steps) > 1 {
 			plan, err = g.Requests.OwnPlan(ctx, w.caller, w.id)
 		}
 		switch {
@@ -55,11 +55,11 @@ func (g *Gateway) wait(ctx context.Context, w *waiting) {
 		case err != nil:
 			state = ""
 			queue.Sleep(held, time.Second)
-		case plan.Next() == nil:
+		case plan.Unsettled() == nil:
 			g.handOver(ctx, w, plan)
 			return
 		default:
-			awaited, state = plan.Next().ID, plan.Next().State
+			awaited, state = plan.Unsettled().ID, plan.Unsettled().State
 		}
 		w.isPartlyDone = awaited != w.id
 	}
@@ -88,6 +88,9 @@ func (w *waiting) notYet(state approval.State) string {
 		approval.Approved: "This call has not run yet: it is approved, and about to start.",
 		approval.Running:  "This call is approved, and is still running.",
 	}[state], "What has become of this call cannot be read just now.")
+	if state.Ended() {
+		words = fmt.Sprintf("This call has ended as %s, and mastbot is checking whether it worked.", state)
+	}
 	if w.isPartlyDone {
 		words = "Some steps of this plan have ended, and the rest have not."
 	}
@@ -101,7 +104,7 @@ func outcome(r *approval.Request, preface string) (result toolResult) {
 	e := *r.FullEnding()
 	// A result that does not say how the call ended, such as one that asks for input, cannot stand alone.
 	hasOutput := json.Unmarshal(r.Output, &result) == nil && result.IsError == (e.State != approval.Succeeded)
-	if hasOutput && e.Edited == nil && e.Note == "" && preface == "" {
+	if hasOutput && e.Edited == nil && e.Note == "" && e.Postcheck == nil && preface == "" {
 		result.Content = append([]json.RawMessage{}, result.Content...)
 		return result
 	}

@@ -112,12 +112,12 @@ func (k *Registry) holderOfJWT(ctx context.Context, token, digest string) (Holde
 	proof := requests.Proof{Claims: found.claims}
 	person, err := k.personOf(ctx, found)
 	switch {
+	case err != nil:
+		return Holder{}, err
 	case len(found.callers) > 1, len(found.callers) == 1 && person != nil:
 		return Holder{}, refused("it fits more than one caller")
 	case len(found.callers) == 1:
 		return k.listed(found.callers[0], proof), nil
-	case err != nil:
-		return Holder{}, err
 	case person == nil:
 		return Holder{}, refused("its claims fit no caller, and no person who may connect")
 	}

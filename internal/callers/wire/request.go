@@ -8,39 +8,41 @@ import (
 
 // Request is a request as the API and the commands give it. It is masked, unless Revealed is set.
 type Request struct {
-	ID           string            `json:"id"`
-	State        approval.State    `json:"state"`
-	Revision     int               `json:"revision"`
-	Origin       approval.Origin   `json:"origin"`
-	Caller       string            `json:"caller,omitempty"`
-	Server       string            `json:"server,omitempty"`
-	Tool         string            `json:"tool"`
-	Dir          string            `json:"cwd,omitempty"`
-	Place        approval.Place    `json:"place,omitempty"`
-	Files        []string          `json:"files,omitempty"` // their names
-	Effect       *approval.Effect  `json:"effect,omitempty"`
-	Claims       map[string]string `json:"claims,omitempty"`
-	Args         approval.Args     `json:"args"`
-	ProposedArgs approval.Args     `json:"proposed_args,omitzero"`
-	Digest       string            `json:"digest"`
-	Requester    approval.Person   `json:"requester,omitzero"`
-	Purpose      string            `json:"purpose,omitempty"`
-	Rule         string            `json:"rule"`
-	Channel      string            `json:"channel,omitempty"`
-	Votes        []approval.Vote   `json:"votes,omitempty"`
-	Needs        []approval.Seat   `json:"needs,omitempty"`
-	Preview      *approval.Preview `json:"preview,omitempty"`
-	Created      time.Time         `json:"created"`
-	Deadline     time.Time         `json:"deadline"`
-	EndedBy      approval.Person   `json:"ended_by,omitzero"`
-	Note         string            `json:"note,omitempty"`
-	Reason       string            `json:"reason,omitempty"`
-	Result       approval.Args     `json:"result,omitzero"`
-	ExitStatus   *int              `json:"exit_status,omitempty"`
-	PrivateBytes *int              `json:"private_bytes,omitempty"` // the size of output that only the caller is shown
-	Frozen       bool              `json:"frozen,omitempty"`
-	Warnings     []string          `json:"warnings,omitempty"`
-	Revealed     bool              `json:"revealed,omitempty"`
+	ID           string              `json:"id"`
+	State        approval.State      `json:"state"`
+	Revision     int                 `json:"revision"`
+	Origin       approval.Origin     `json:"origin"`
+	Caller       string              `json:"caller,omitempty"`
+	Server       string              `json:"server,omitempty"`
+	Tool         string              `json:"tool"`
+	Dir          string              `json:"cwd,omitempty"`
+	Place        approval.Place      `json:"place,omitempty"`
+	Files        []string            `json:"files,omitempty"` // their names
+	Effect       *approval.Effect    `json:"effect,omitempty"`
+	Claims       map[string]string   `json:"claims,omitempty"`
+	Args         approval.Args       `json:"args"`
+	ProposedArgs approval.Args       `json:"proposed_args,omitzero"`
+	Digest       string              `json:"digest"`
+	Requester    approval.Person     `json:"requester,omitzero"`
+	Purpose      string              `json:"purpose,omitempty"`
+	Rule         string              `json:"rule"`
+	Channel      string              `json:"channel,omitempty"`
+	Votes        []approval.Vote     `json:"votes,omitempty"`
+	Needs        []approval.Seat     `json:"needs,omitempty"`
+	Preview      *approval.Preview   `json:"preview,omitempty"`
+	Created      time.Time           `json:"created"`
+	Deadline     time.Time           `json:"deadline"`
+	EndedBy      approval.Person     `json:"ended_by,omitzero"`
+	Note         string              `json:"note,omitempty"`
+	Reason       string              `json:"reason,omitempty"`
+	Result       approval.Args       `json:"result,omitzero"`
+	ExitStatus   *int                `json:"exit_status,omitempty"`
+	PrivateBytes *int                `json:"private_bytes,omitempty"` // the size of output that only the caller is shown
+	Postcheck    *approval.Postcheck `json:"postcheck,omitempty"`
+	Undoes       string              `json:"undoes,omitempty"`
+	Frozen       bool                `json:"frozen,omitempty"`
+	Warnings     []string            `json:"warnings,omitempty"`
+	Revealed     bool                `json:"revealed,omitempty"`
 	// Steps is set for an approver if the request shares its card. A verdict is on them all, and Digest is then the card's.
 	Steps []Request `json:"steps,omitempty"`
 }
@@ -56,7 +58,11 @@ func Show(r *approval.View) Request {
 	if r.Requester != nil {
 		v.Requester = *r.Requester
 	}
+	if r.Undoing != nil {
+		v.Undoes = r.Undoing.Request
+	}
 	if e := r.Ending; e != nil {
+		v.Postcheck = e.Postcheck
 		v.Note = e.Note
 		v.Reason = e.Reason
 		v.Result = e.Result
@@ -70,6 +76,11 @@ func Show(r *approval.View) Request {
 	if r.Frozen != "" {
 		v.Frozen = true
 		v.Warnings = append(v.Warnings, r.Frozen)
+	}
+	if u := r.Undoing; u != nil && u.Found == "" {
+		v.Warnings = append(v.Warnings, "mastbot cannot tell whether anything has changed since the call that this undoes.")
+	} else if u != nil && u.Moved != nil {
+		v.Warnings = append(v.Warnings, "Things have changed since the call that this undoes, so it may overwrite someone's newer change.")
 	}
 	if r.RunsAsAsker {
 		v.Warnings = append(v.Warnings, "It runs with the account of "+v.Requester.String()+" on its server.")

@@ -41,7 +41,7 @@ func Judge(file *config.File, c Case) (f Finding, err error) {
 		if err := rules.CheckNames(call, slices.Collect(maps.Keys(servers))); err != nil {
 			return f, err
 		}
-		found := find(rules, call)
+		found := find(rules, call, c)
 		if i > 0 && (string(found.Result) != string(f.Result) || found.Rule != f.Rule) {
 			return f, fmt.Errorf("the answer for %s depends on its server: it is %s on %s, and %s on %s; give server, or --server",
 				f.Call, f.summary(), serverLabel(possible[i-1]), found.summary(), serverLabel(server))
@@ -134,7 +134,7 @@ func (f Finding) summary() string {
 }
 
 // find judges a call whose server and origin are known.
-func find(rules *policy.Policy, call approval.Call) Finding {
+func find(rules *policy.Policy, call approval.Call, c Case) Finding {
 	secrets := mask.Mask{Keys: rules.SecretKeys()}.Learn(call.Args)
 	ruling := rulingOn(rules, call)
 	show := func(call approval.Call) string {
@@ -147,8 +147,26 @@ func find(rules *policy.Policy, call approval.Call) Finding {
 	if ruling.Class == approval.Mutating {
 		f.Rule = terms.Rule
 	}
+	if checker := rules.Postchecker(call); checker != nil && (decision == calls.Park || decision == calls.Apply) {
+		read, err := checker.Call(call)
+		f.Postcheck = fmt.Sprintf("%s until %s, within %s", show(read), checker.Condition(), checker.Within())
+		if err != nil {
+			f.Postcheck = "would fail: " + secrets.Text(err.Error())
+		}
+		f.Finding = findingOf(checker, call, c.After)
+	}
 	if decision != calls.Park {
 		return f
+	}
+	if undoer := rules.Undoer(call); undoer != nil {
+		before, _, _ := jsonval.Decode(c.Before) // which is null if it is not given
+		inverse, err := undoer.Inverse(call, before)
+		f.Undo = show(inverse)
+		if err != nil && c.Before == nil {
+			f.Undo = inverse.Tool + ", with arguments that depend on before"
+		} else if err != nil {
+			f.Undo = noUndo + ", since " + secrets.Text(err.Error())
+		}
 	}
 	f.Terms = &terms
 	if previewer := rules.Previewer(call); previewer != nil {
@@ -161,6 +179,20 @@ func find(rules *policy.Policy, call approval.Call) Finding {
 	return f
 }
 
+// findingOf is what a postcheck would find if its read kept giving after. It is "" if that is nil.
+func findingOf(checker *policy.Postchecker, call approval.Call, after json.RawMessage) approval.Finding {
+	result, _, _ := jsonval.Decode(after)
+	switch holds, err := checker.Holds(call, result); {
+	case after == nil:
+		return ""
+	case err != nil:
+		return approval.CheckUnreadable
+	case holds:
+		return approval.CheckPassed
+	}
+	return approval.CheckFailed
+}
+
 // resultOf writes a decision in the form of a Case's Expect.
 func resultOf(decision calls.Decision, terms approval.Terms) json.RawMessage {
 	var result any = decision
@@ -171,11 +203,7 @@ func resultOf(decision calls.Decision, terms approval.Terms) json.RawMessage {
 	case terms.Seats[0].Role == approval.AnyApprover:
 		result = anyApprover
 	default:
-		seats := map[string]int{}
-		for _, seat := range terms.Seats {
-			seats[seat.Name()] = seat.Count
-		}
-		result = seats
+		result = terms.Needs()
 	}
 	return json.RawMessage(jsonval.Compact(result))
 }

@@ -40,6 +40,12 @@ type Case struct {
 	// Expect is read_only, left_to_agent, denied, apply, dry_run or any_approver, or the seats that a card needs, such as
 	// {"sre":2}.
 	Expect json.RawMessage `json:"expect"`
+	// Before stands for the preview's result, and After for the postcheck's.
+	Before json.RawMessage `json:"before"`
+	After  json.RawMessage `json:"after"`
+	// ExpectFinding is what the postcheck should make of After. ExpectUndo is the key of the Undo's call, or "none".
+	ExpectFinding approval.Finding `json:"expect_finding"`
+	ExpectUndo    string           `json:"expect_undo"`
 }
 
 // Finding is what a policy would do with a Case. Secrets are masked in Call, Reason and Preview.
@@ -52,6 +58,11 @@ type Finding struct {
 	Reason  string          `json:"reason,omitempty"`
 	Rule    string          `json:"rule,omitempty"`
 	Preview string          `json:"preview,omitempty"`
+	// Postcheck is its read and its condition. Finding is what it makes of a Case's After, if that is given.
+	Postcheck string           `json:"postcheck,omitempty"`
+	Finding   approval.Finding `json:"finding,omitempty"`
+	// Undo is the inverse call, or why there would be none.
+	Undo string `json:"undo,omitempty"`
 	// Effect is set for a hook's call, and for any other that has a command.
 	Effect *approval.Effect `json:"effect,omitempty"`
 	// Terms is set if there would be a card.
@@ -65,6 +76,20 @@ var words = []string{"read_only", "left_to_agent", "denied", "apply", "dry_run",
 // Meets reports whether the finding is what a case expects. It compares bytes, so Expect must be compact JSON
 // with sorted keys, as [Read] leaves it.
 func (f Finding) Meets(c Case) bool { return string(f.Result) == string(c.Expect) }
+
+// MissAfter says how the postcheck or the Undo differs from what a case expects, or is "" if neither does.
+func (f Finding) MissAfter(c Case) string {
+	undo := cmp.Or(f.Undo, noUndo)
+	switch {
+	case c.ExpectFinding != "" && c.ExpectFinding != f.Finding:
+		return fmt.Sprintf("has the finding %s, and %s was expected", cmp.Or(f.Finding, "none (it needs a postcheck, and after)"), c.ExpectFinding)
+	case c.ExpectUndo != "" && c.ExpectUndo != undo && (c.ExpectUndo != noUndo || !strings.HasPrefix(undo, noUndo+",")):
+		return fmt.Sprintf("has the Undo %s, and %s was expected", undo, c.ExpectUndo)
+	}
+	return ""
+}
+
+const noUndo = "none"
 
 // Read reads a YAML list of cases. An empty list, an unknown key, and a case without a tool or an expect are
 // errors.

@@ -2,6 +2,7 @@ package calls
 
 import (
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -96,4 +97,9 @@ func (b Blocked) MessageTaken(fromPerson bool) {
 			delete(b, digest)
 		}
 	}
+}
+
+// IsBarred reports whether the reason for a denial is one that [Blocked.Check] gives, and so none of the policy's.
+func IsBarred(reason string) bool {
+	return strings.HasPrefix(reason, "The same call ") || strings.HasPrefix(reason, "Approvals ") && strings.Contains(reason, " are frozen, by ")
 }

@@ -65,6 +65,9 @@ func Report(e approval.Ending) map[string]any {
 		facts["executed_args"] = e.Edited
 		facts["edit"] = EditNotice(e.Editor.String(), "executed_args")
 	}
+	if e.Postcheck != nil {
+		facts["postcheck"] = postcheckReport(*e.Postcheck)
+	}
 	if e.State != approval.Succeeded {
 		words := endingWords[e.State]
 		if e.State == approval.Rejected && e.Note != "" {
@@ -79,6 +82,24 @@ func Report(e approval.Ending) map[string]any {
 		report["result"] = e.Result
 	} else {
 		maps.Copy(report, e.Result)
+	}
+	return report
+}
+
+var findingWords = map[approval.Finding]string{
+	"":                       "mastbot is still checking whether it worked.",
+	approval.CheckPassed:     "Its postcheck passed.",
+	approval.CheckFailed:     "Its postcheck failed, so do not report it as having worked. Look again, and tell the user.",
+	approval.CheckUnreadable: "Its postcheck could not tell whether it worked, so say that, and claim neither.",
+}
+
+func postcheckReport(check approval.Postcheck) map[string]any {
+	report := map[string]any{"message": strings.TrimSpace(findingWords[check.Finding] + " " + check.Reason)}
+	if check.Finding != "" {
+		report["finding"] = string(check.Finding)
+	}
+	if check.Shown != "" {
+		report["shown"] = check.Shown
 	}
 	return report
 }

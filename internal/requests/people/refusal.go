@@ -24,6 +24,8 @@ const (
 	EditDenied    Ground = "edit_denied"    // policy denies the edited call
 	EditBeyond    Ground = "edit_beyond"    // they could not approve the edited call
 	EditElsewhere Ground = "edit_elsewhere" // the edited step would not belong on its shared card
+	EditNotOwn    Ground = "edit_not_own"   // the call runs with someone else's account
+	NoUndo        Ground = "no_undo"        // the Detail says why no Undo was proposed
 	Unread        Ground = "unread"         // a mask is doubtful, and they have not revealed the call
 	Frozen        Ground = "frozen"         // no approval is taken during a freeze
 	Paged         Ground = "paged"          // the backup has been told already, or there is none
@@ -82,6 +84,10 @@ func (r *Refusal) Words() string {
 		return "Policy denies the edited call: " + r.Detail
 	case EditBeyond:
 		return "You are not an approver for the edited call: another rule covers it."
+	case EditNotOwn:
+		return "This call runs with the account of whoever asked, so only they may edit it. You can reject it, and say what to change."
+	case NoUndo:
+		return "No Undo was proposed. " + r.Detail
 	case EditElsewhere:
 		return "Another rule covers the edited call, so it cannot stay on this card. Leave the step out with Choose, and ask the agent for it again."
 	case Unread:

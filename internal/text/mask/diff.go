@@ -25,13 +25,24 @@ func (m Mask) Diff(name string, from, to any, partial bool) []string {
 // DiffOfCall is a partial Diff for the card of a call, which hides all that the call's arguments hide.
 // If to is one of those arguments, from is masked as it would be in that argument's place.
 func (m Mask) DiffOfCall(args jsonval.Object, name string, from, to any) []string {
-	m = m.Around(args)
+	object, key := placeOf(args, name, to)
+	return m.Around(args).diffAt(object, key, name, from, to, true)
+}
+
+// DiffSinceCall is a whole Diff from what a call left to what is there now, masked as by DiffOfCall.
+func (m Mask) DiffSinceCall(args jsonval.Object, name string, left, now any) []string {
+	object, key := placeOf(args, name, left)
+	return m.Around(args).diffAt(object, key, name, left, now, false)
+}
+
+// placeOf returns the object and the key under which a value is masked: the argument that it is, or else name alone.
+func placeOf(args jsonval.Object, name string, value any) (jsonval.Object, string) {
 	for _, key := range slices.Sorted(maps.Keys(args)) {
-		if reflect.DeepEqual(args[key], to) {
-			return m.diffAt(args, key, name, from, to, true)
+		if reflect.DeepEqual(args[key], value) {
+			return args, key
 		}
 	}
-	return m.Diff(name, from, to, true)
+	return jsonval.Object{}, name
 }
 
 // diffAt compares two values, each masked as the member key of an object.

@@ -28,14 +28,19 @@ func Spell(text string) string { return SpellIf(text, Invisible) }
 func SpellIf(text string, hidden func(rune) bool) string { return replace(text, hidden, Spelling) }
 
 // SpellJSON escapes the invisible characters in JSON text. The result means the same.
-func SpellJSON(text string) string {
-	return replace(text, Invisible, func(r rune) string {
-		var escapes strings.Builder
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&escapes, `\u%04x`, unit)
-		}
-		return escapes.String()
-	})
+func SpellJSON(text string) string { return replace(text, Invisible, jsonEscape) }
+
+// ASCIIJSON is SpellJSON for every character that is not printable ASCII.
+func ASCIIJSON(text string) string {
+	return replace(text, func(r rune) bool { return r > '~' }, jsonEscape)
+}
+
+func jsonEscape(r rune) string {
+	var escapes strings.Builder
+	for _, unit := range utf16.AppendRune(nil, r) {
+		fmt.Fprintf(&escapes, `\u%04x`, unit)
+	}
+	return escapes.String()
 }
 
 func replace(text string, selects func(rune) bool, with func(rune) string) string {

@@ -34,6 +34,9 @@ func (r *reader) program(words []word, input *word) Finding {
 	e := lookUp(name)
 	if e == nil {
 		r.Commands = append(r.Commands, textsOf(words))
+		if name == "apply_patch" && len(words) == 1 && input != nil && !input.varies && !r.inSettings { // Codex's own tool, through its shell
+			return ReadCall(name, map[string]any{"command": input.text}, "", nil).Worse(found)
+		}
 		return finding(Unknown, words[0].text)
 	}
 	arguments := words[1:]

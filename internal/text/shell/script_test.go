@@ -88,6 +88,8 @@ func TestTheEffectOfAnAgentsTool(t *testing.T) {
 		{"replace", "file_path", "../.gemini/settings.json", shell.Unknown},
 		{"apply_patch", "command", "*** Begin Patch\n*** Add File: a.go\n+x\n*** End Patch", shell.Local},
 		{"apply_patch", "command", "*** Begin Patch\n*** Update File: a.go\n*** Move to: .codex/hooks.json\n*** End Patch", shell.Unknown},
+		{"Bash", "command", "apply_patch <<'E'\n*** Begin Patch\n*** Add File: a.go\n+x\n*** End Patch\nE", shell.Local},
+		{"Bash", "command", "apply_patch <<'E'\n*** Begin Patch\n*** Add File: .codex/hooks.json\n+x\n*** End Patch\nE", shell.Unknown},
 		{"Monitor", "command", "git push", shell.Outside},
 		{"Write", "content", "no path", shell.Unknown},
 		{"NextMonthsTool", "command", "ls", shell.Unknown},

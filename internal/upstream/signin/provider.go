@@ -194,8 +194,9 @@ func (p provider) refresh(ctx context.Context, server upstream.OAuthServer, toke
 	return request.Token(context.WithValue(ctx, oauth2.HTTPClient, clientFor(server)))
 }
 
-// mayBeSpent reports whether a renewal that failed may have used its refresh token up.
-func mayBeSpent(err error) bool {
+// mayBeSpent reports whether a renewal that failed may have used its refresh token up, or shown it to be useless.
+// isConfigured is set if the client is one from the configuration, whose secret an operator can correct.
+func mayBeSpent(err error, isConfigured bool) bool {
 	if dial, _ := errors.AsType[*net.OpError](err); dial != nil && dial.Op == "dial" {
 		return false
 	}
@@ -204,7 +205,8 @@ func mayBeSpent(err error) bool {
 		return true
 	}
 	status := refusal.Response.StatusCode
-	return status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable && refusal.ErrorCode != "invalid_client"
+	isTurnedAway := status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable || isConfigured && refusal.ErrorCode == "invalid_client"
+	return !isTurnedAway
 }
 
 // describe words the failure of a request. It quotes neither an address nor a provider's answer, which may hold a token.

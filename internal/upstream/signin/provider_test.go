@@ -25,7 +25,7 @@ func TestARefreshTokenIsKeptOnlyIfItCannotHaveBeenSpent(t *testing.T) {
 		"a proxy's error":   {answer(502, ""), true},
 		"a refusal":         {answer(400, "invalid_grant"), true},
 	} {
-		if mayBeSpent(c.err) != c.spent {
+		if mayBeSpent(c.err, true) != c.spent {
 			t.Errorf("%s: want %v", name, c.spent)
 		}
 	}

@@ -1,7 +1,7 @@
 // Package signin signs people in to MCP servers that take OAuth, and keeps their tokens in the sealed store.
 //
 // A token leaves this package only for the server that it was made for. A sign-in is attached only to the Slack user
-// who both began and ended it. A refresh token is sent at most once, whichever replica renews it.
+// who both began and ended it. A refresh token is spent at most once, whichever replica renews it.
 //
 // A sign-in takes four steps: [Service.Begin] gives a link, the browser follows that to the provider and back
 // (pages.go), and [Service.Confirm] attaches the result. [Service.Token] then gives and renews the token.

@@ -20,6 +20,8 @@ const (
 	recentFor = 500 * time.Millisecond
 	// renewWithin is how long a replica has to renew a token, before the others take its refresh token for lost.
 	renewWithin = 2 * requestTimeout
+	// renewAgainAfter is the pause after a provider has turned a renewal away.
+	renewAgainAfter = 5 * time.Second
 )
 
 // grant is what a provider gave for one sign-in.
@@ -110,6 +112,8 @@ func (s *Service) current(ctx context.Context, account upstream.Account) (grant,
 		return g, err
 	case !usable:
 		return g, upstream.ErrNotSignedIn
+	case !hasCome(g.RenewAt) && hasCome(g.Expires):
+		return g, fmt.Errorf("the sign-in to %s could not be renewed a moment ago; try again shortly", account.Server)
 	case !hasCome(g.RenewAt):
 		return g, nil
 	case g.Refresh != "":
@@ -141,11 +145,15 @@ func (s *Service) renew(ctx context.Context, kept *work.Value[grant]) (grant, er
 	}
 	if failure == nil {
 		var token *oauth2.Token
-		token, failure = g.Provider.refresh(ctx, s.Servers.OAuthServers()[g.Account.Server], g.Refresh)
-		if failure == nil {
+		server := s.Servers.OAuthServers()[g.Account.Server]
+		token, failure = g.Provider.refresh(ctx, server, g.Refresh)
+		switch {
+		case failure == nil:
 			g.take(token, g.Refresh)
-		} else if mayBeSpent(failure) {
+		case mayBeSpent(failure, g.Provider.ClientID == server.ClientID):
 			g.Refresh = ""
+		default:
+			g.RenewAt = time.Now().Add(renewAgainAfter)
 		}
 	}
 	if err := s.endRenewal(ctx, renewer, g); err != nil {

@@ -64,6 +64,7 @@ const (
 	NotStopped    Kind = "not_stopped"    // Person may not stop the turn
 	Unread        Kind = "unread"         // the agent was not given what Text lists
 	News          Kind = "news"           // alerts have joined or resolved, as Text lists
+	Checkpoint    Kind = "checkpoint"     // of the audit log: Text
 	Refused       Kind = "refused"        // Person's deferred verdict was turned down, on the ground in Text
 	Clicked       Kind = "clicked"        // the card was clicked at Place, which may be a post that a crash left unnoted
 	Overwritten   Kind = "overwritten"    // older content of the card was sent to Place, which has no TS for a new post, and may land yet

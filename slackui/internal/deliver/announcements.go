@@ -17,7 +17,11 @@ func (s *sender) deliverAnnouncements() error {
 		return err
 	}
 	for _, n := range s.out.Notices {
-		if err := s.reply(render.Announcement(n.Record, freezes.Words())...); err != nil {
+		messages := render.Announcement(n.Record, freezes.Words())
+		if n.Kind == outgoing.Checkpoint {
+			messages = []render.Message{render.CheckpointNotice(n.Text)}
+		}
+		if err := s.reply(messages...); err != nil {
 			return errors.Join(s.Requests.ShowFreezes(s.ctx), err)
 		}
 	}

@@ -60,6 +60,9 @@ func (s *sender) deliverCard() error {
 	s.redrawIfDue()
 	searchErr := s.findLostPosts()
 	err := s.showRoot()
+	if err == nil && card.Lead().Undoing != nil {
+		err = s.Requests.NoteUndo(s.ctx, card.ID, s.Client.Link(s.ctx, s.state.Root, "Open its card"))
+	}
 	if err == nil && readsBack {
 		err = s.Requests.NoteReadBack(s.ctx, card.ID)
 	}
@@ -261,10 +264,15 @@ func (s *sender) aheadOfItsTurn() bool {
 	return err == nil && posts[0].TS == ""
 }
 
-// originLink returns a mrkdwn link to the conversation of a pending request. It returns "" if there is none, if it
+// originLink returns a mrkdwn link to the card that an Undo undoes, or to the conversation of a pending request. It returns "" if there is none, if it
 // is a direct message, or if it is not posted yet.
 func (s *sender) originLink() string {
 	r := s.out.Card.Lead()
+	if r.Undoing != nil {
+		if posts, err := Roots(s.ctx, s.Store, outgoing.ForCard(r.Undoing.Card)); err == nil && posts[0].TS != "" {
+			return s.Client.Link(s.ctx, posts[0], "The first call")
+		}
+	}
 	if r.Origin != approval.FromAgent {
 		return ""
 	}

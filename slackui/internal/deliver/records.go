@@ -34,7 +34,8 @@ func (s *sender) report(record *approval.Record) error {
 		return s.save(work.Commit{Sent: 2})
 	case !card.Shared(), record.Event == approval.EventLateResult, record.Event == approval.EventUnreadable:
 		replies = append(replies, render.AuditReply(record, card.Step(record.Request)))
-	case ends:
+	case record.Checking: // the step's last record is yet to come
+	case ends, record.Event == approval.EventPostchecked:
 		if s.state.Endings == nil {
 			s.state.Endings = map[string]int64{}
 		}
@@ -42,7 +43,7 @@ func (s *sender) report(record *approval.Record) error {
 		if again := render.AskAgain(record, card.Lead()); again != "" {
 			replies = append(replies, render.Says("🚫 "+render.Person(record.Actor)+" left out part of this plan."+again))
 		}
-		if len(s.state.Endings) == len(card.Steps) && card.Ended() {
+		if len(s.state.Endings) == len(card.Steps) && card.Settled() {
 			replies = append(replies, render.PlanReply(card, s.state.Endings))
 		}
 	case record.Event == approval.EventEdited:

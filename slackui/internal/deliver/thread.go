@@ -79,13 +79,13 @@ func (s *sender) tellEnding(record *approval.Record) error {
 	}
 	s.removeLinkButtons(card)
 	step := card.Step(record.Request)
-	ends := approval.State(record.Event).Ended()
+	ends := approval.State(record.Event).Ended() || record.Event == approval.EventPostchecked
 	switch {
 	case !step.HasCard(), step.Terms.Channel == s.state.Root.Channel && (!card.Shared() || !ends):
 		return s.reply(render.ThreadReport(record))
 	case !card.Shared() || !ends:
 		return s.reply(render.BriefReport(record, step, s.linkTo(card)))
-	case !card.Ended() || slices.Contains(s.state.Concluded, card.ID):
+	case !card.Settled() || slices.Contains(s.state.Concluded, card.ID):
 		return s.reply()
 	}
 	if err := s.say(render.PlanReport(card, s.linkTo(card))); err != nil {

@@ -20,7 +20,7 @@ func (s *sender) needsNoCard() bool {
 	r := card.Lead()
 	mayBePosted := len(s.state.posts()) > 0 || len(s.state.PostedIn) > 0
 	wasDecided := r.State.Started() || r.State == approval.Rejected || len(r.Votes) > 0 || r.Proposed != nil
-	if !card.Ended() || card.Shared() || r.Origin == approval.FromAgent || r.Terms.OnlyRequester() || mayBePosted || wasDecided {
+	if !card.Ended() || card.Shared() || r.Origin == approval.FromAgent || r.Undoing != nil || r.Terms.OnlyRequester() || mayBePosted || wasDecided {
 		return false
 	}
 	isLimited := s.pace.leave(s.channel(), s.thread)

@@ -108,7 +108,7 @@ func (rcv *Receiver) signInFailed(c command, server string, err error) render.Me
 	case errors.Is(err, signin.ErrNoServer):
 		return render.Says("Name a server that takes a sign-in, as in "+c.spelt("signin "+servers[0])+".", render.Listing("", strings.Join(servers, "\n")))
 	case errors.Is(err, signin.ErrWrongCode):
-		return render.Says("You are *not* signed in: " + err.Error() + ". Begin again with " + c.spelt("signin "+server) + ", and use only your own link.")
+		return render.Says("*Nothing changed:* " + err.Error() + ". Begin again with " + c.spelt("signin "+server) + ", and use only your own link.")
 	}
 	return rcv.notDone("a sign-in", err)
 }

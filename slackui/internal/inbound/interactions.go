@@ -90,6 +90,8 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 		opens = people.Unread.Is(err)
 	case action == render.ActionWithdraw:
 		err = rcv.Requests.Withdraw(ctx, click)
+	case action == render.ActionUndo: // whose previews may take longer than Slack waits
+		return receipt{after: func(ctx context.Context) { rcv.undo(ctx, in, click) }}
 	case action == render.ActionBackup:
 		err = rcv.Requests.Page(ctx, click)
 		if err == nil {
@@ -105,6 +107,14 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 		}
 		rcv.answerClick(ctx, in, click, err)
 	}}
+}
+
+func (rcv *Receiver) undo(ctx context.Context, in interaction, click requests.Click) {
+	err := rcv.Requests.Undo(ctx, click)
+	if err == nil && in.View.ID != "" {
+		_ = rcv.show(ctx, in, render.UndoProposedView()) // its card says so too
+	}
+	rcv.answerClick(ctx, in, click, err)
 }
 
 // A click's trigger is good for three seconds. A modal that is not ready after fillGrace is opened empty, and filled later.
@@ -164,6 +174,12 @@ func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.R
 			return view, err
 		}
 		return form.New(r).View(about), nil
+	case render.ActionUndoSteps:
+		card, err := rcv.Requests.ReadOwn(ctx, click)
+		if err != nil {
+			return view, err
+		}
+		return render.UndoStepsView(card), nil
 	case render.ActionFinding:
 		card, err := rcv.Requests.Read(ctx, click)
 		if err != nil {

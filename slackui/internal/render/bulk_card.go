@@ -57,6 +57,12 @@ func stepMarks(card *approval.Card, r *approval.View) (marks string) {
 	if r.State != approval.Pending {
 		marks += "[" + string(r.State) + "] "
 	}
+	if finding := r.Ending.Finding(); finding != "" && finding != approval.CheckPassed {
+		marks += "[check " + string(finding) + "] "
+	}
+	if r.LatestUndo != nil && r.LatestUndo.State == approval.Succeeded {
+		marks += "[undone] "
+	}
 	if r.Proposed != nil {
 		marks += "[edited by " + Excerpt(r.Editor.String(), 40) + "] "
 	}
@@ -94,6 +100,9 @@ func bulkOutcome(card *approval.Card, who func([]approval.Person) string) []slac
 		groups = append(groups, verdict)
 		if e := r.Ending; e != nil && r.State != approval.Succeeded {
 			details = append(details, quote(fmt.Sprint("Step ", r.Position()+1), stateMeanings[r.State]+" "+e.Reason, 400)...)
+		}
+		if r.Ending.Finding() != approval.CheckPassed {
+			details = append(details, checkDetails(r.Ending, 400)...)
 		}
 		if e := r.Ending; e != nil && !slices.Contains(notes, e.Note) {
 			notes = append(notes, e.Note)
@@ -143,14 +152,21 @@ func bulkReply(card *approval.Card, records map[string]int64) []slack.Block {
 
 // StepsView lists the pending steps of a bulk card, each with a button to edit it.
 func StepsView(card *approval.Card) slack.ModalViewRequest {
+	isEditable := func(r *approval.View) bool { return r.State == approval.Pending && r.Uneditable == nil }
+	return stepsView("Edit a step", card, isEditable, func(card *approval.Card, r *approval.View) *slack.ButtonBlockElement {
+		return button(ActionEdit, "Edit", Ref{Request: r.ID, version: card.Version})
+	})
+}
+
+// stepsView lists some steps of a card, each with a button.
+func stepsView(title string, card *approval.Card, isListed func(*approval.View) bool, buttonOf func(*approval.Card, *approval.View) *slack.ButtonBlockElement) slack.ModalViewRequest {
 	c := compare(card.Steps)
 	blocks := []slack.Block{cardHeading(card)}
 	for i, r := range card.Steps {
-		if r.State == approval.Pending && r.Uneditable == nil {
+		if isListed(r) {
 			words := fmt.Sprintf("*%d.* %s", r.Position()+1, Code(r.Tool+" "+c.differs[i]))
-			edit := button(ActionEdit, "Edit", Ref{Request: r.ID, version: card.Version})
-			blocks = append(blocks, slack.NewSectionBlock(mrkdwn(words), nil, slack.NewAccessory(edit)))
+			blocks = append(blocks, slack.NewSectionBlock(mrkdwn(words), nil, slack.NewAccessory(buttonOf(card, r))))
 		}
 	}
-	return Modal("Edit a step", "", "", refTo(card), blocks...)
+	return Modal(title, "", "", refTo(card), blocks...)
 }

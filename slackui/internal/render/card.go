@@ -18,19 +18,21 @@ import (
 
 // These are the action IDs of the buttons. Each button's value is a [Ref].
 const (
-	ActionApprove  = "approve"
-	ActionChoose   = "choose"
-	ActionEdit     = "edit"
-	ActionReject   = "reject"
-	ActionReveal   = "reveal"
-	ActionView     = "view_all"
-	ActionFiles    = "files"
-	ActionSteps    = "steps"
-	ActionFinding  = "finding"
-	ActionWithdraw = "withdraw"
-	ActionBackup   = "page_backup"
-	ActionStop     = "stop"  // its Ref names a conversation
-	ActionPage     = "page:" // a prefix, which the page's number follows
+	ActionApprove   = "approve"
+	ActionChoose    = "choose"
+	ActionEdit      = "edit"
+	ActionReject    = "reject"
+	ActionReveal    = "reveal"
+	ActionView      = "view_all"
+	ActionFiles     = "files"
+	ActionSteps     = "steps"
+	ActionUndo      = "undo"
+	ActionUndoSteps = "undo_steps"
+	ActionFinding   = "finding"
+	ActionWithdraw  = "withdraw"
+	ActionBackup    = "page_backup"
+	ActionStop      = "stop"  // its Ref names a conversation
+	ActionPage      = "page:" // a prefix, which the page's number follows
 )
 
 // Room on a card. Together these stay under the 8,000 characters that Slack is known to take.
@@ -72,7 +74,7 @@ func StateIn(notification string) approval.State {
 	return approval.Pending
 }
 
-// Card draws a card. origin is a mrkdwn link to its conversation, or "". With tight it shows less of each call,
+// Card draws a card. origin is a mrkdwn link to its conversation or to the card that it undoes, or "". With tight it shows less of each call,
 // for a second try after Slack has refused the first.
 func Card(card *approval.Card, origin string, tight bool) Message {
 	lead := card.Lead()
@@ -103,7 +105,7 @@ func drawStep(card *approval.Card, tight bool) (blocks []slack.Block, cutNote st
 	if r.State != approval.Pending {
 		blocks = append(blocks, Section(outcome(r, mentions)))
 		if e := r.Ending; e != nil {
-			blocks = slices.Concat(blocks, quote("", e.Reason, 700), quote("Note", e.Note, 400))
+			blocks = slices.Concat(blocks, checkDetails(e, 600), quote("", e.Reason, 700), quote("Note", e.Note, 400))
 		}
 	}
 	space, previewSpace := argsRoom, previewRoom
@@ -119,7 +121,7 @@ func drawStep(card *approval.Card, tight bool) (blocks []slack.Block, cutNote st
 		caption = "Arguments, as edited"
 	}
 	where, wholeWhere := whereItRuns(r)
-	blocks = slices.Concat(blocks, effectNote(r), preview, []slack.Block{Listing(caption, shown)}, where)
+	blocks = slices.Concat(blocks, undoWarning(r), effectNote(r), preview, []slack.Block{Listing(caption, shown)}, where)
 	if !wholeArgs || !wholePreview || !wholeWhere {
 		cutNote = fmt.Sprintf("Too long to show in full: the arguments are %s, digest %s.", Size(r.Bytes), shortDigest(r.Digest))
 		blocks = append(blocks, Footnote("✂️ "+cutNote+" *View all* has the rest."))
@@ -214,6 +216,7 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 		}
 		add(ActionReject, "Reject", about).WithStyle(slack.StyleDanger)
 	}
+	buttons = append(buttons, undoButtons(card)...)
 	if !card.Ended() && slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.Hides }) {
 		add(ActionReveal, "Reveal", about)
 	}
@@ -263,6 +266,8 @@ func ShowPreview(caption string, p *approval.Preview, space Room, open bool) (bl
 // AskedBy says in mrkdwn where a request came from, without notifying anyone.
 func AskedBy(r *approval.View) string {
 	switch {
+	case r.Undoing != nil:
+		return "An Undo of " + Code(r.Undoing.Request) + ", asked by " + Person(*r.Requester)
 	case r.Caller != "" && r.Requester != nil:
 		return "Asked by the agent " + Code(r.Caller) + ", for " + Person(*r.Requester)
 	case r.Caller != "":

@@ -65,6 +65,9 @@ func CardNotice(title, link string, card *approval.Card) Message {
 	if card.Lead().Terms.EscalateAfter > 0 {
 		buttons = append(buttons, button(ActionBackup, "Page backup", refTo(card)))
 	}
+	if card.Lead().Undoing != nil { // which is no part of the agent's turn
+		return Says("✋ The Undo "+Code(title)+" needs approval. "+link, slack.NewActionBlock("", buttons...))
+	}
 	buttons = append(buttons, button(ActionStop, "Stop", Ref{Request: card.Lead().Conversation}))
 	return Says("✋ "+Code(title)+" needs approval. "+link, slack.NewActionBlock("", buttons...))
 }
@@ -123,6 +126,11 @@ func Announcement(record *approval.Record, freezes []string) []Message {
 			"and the latest messages and cards may be forgotten. Check what has run before you ask again.")}
 	}
 	return []Message{unreadableReport(record)}
+}
+
+// CheckpointNotice draws a checkpoint of the audit log.
+func CheckpointNotice(checkpoint string) Message {
+	return Says("🔏 Today's checkpoint of the audit log. An auditor can hold an export against it, with `mastbot audit verify --checkpoint`.", Listing("", checkpoint))
 }
 
 // StillFrozen lists the words of some freezes, or is empty if there are none.

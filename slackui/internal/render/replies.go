@@ -54,6 +54,8 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 		return unreadableReport(record)
 	case approval.EventLateResult:
 		words = lateWords(record)
+	case approval.EventPostchecked:
+		return Says(findingWords[record.Finding], append(checkFacts(record.Reason, record.Shown, 600), Footnote(fmt.Sprintf("Record %d · %s", record.Seq, Date(record.Time))))...)
 	default:
 		words = endingWords(record, "")
 		if !state.Started() {
@@ -132,13 +134,15 @@ func lateWords(record *approval.Record) string {
 
 // ThreadReport tells a conversation how a call ended, in the bot's own words, whatever the model says.
 func ThreadReport(record *approval.Record) Message {
-	subject := Code(headline(record.Tool, record.Args, record.Digest, maxTitle))
+	subject := undoPrefix(record) + Code(headline(record.Tool, record.Args, record.Digest, maxTitle))
 	shown, _ := ShowArgs(record.Args, tightRoom)
 	reason := quote("", record.Reason, 700)
 	args := Listing("", shown)
 	switch record.Event {
 	case approval.EventUnreadable:
 		return unreadableReport(record)
+	case approval.EventPostchecked:
+		return Says(subject+": "+findingWords[record.Finding], checkFacts(record.Reason, record.Shown, 600)...)
 	case approval.EventDenied:
 		return Says("⛔ "+subject+" was *denied*. Nothing was run.", append(reason, args)...)
 	case approval.EventDryRun:
@@ -182,7 +186,18 @@ func BriefReport(record *approval.Record, r *approval.View, link string) Message
 	if record.Event == approval.EventLateResult {
 		return Says(lateWords(record) + " " + link)
 	}
-	return Says(endingWords(record, reportedStep(r, maxTitle)+" ") + " " + link)
+	subject := undoPrefix(record) + reportedStep(r, maxTitle)
+	if record.Event == approval.EventPostchecked {
+		return Says(subject + ": " + findingWords[record.Finding] + " " + link)
+	}
+	return Says(endingWords(record, subject+" ") + " " + link)
+}
+
+func undoPrefix(record *approval.Record) string {
+	if record.Undoes == "" {
+		return ""
+	}
+	return "The Undo "
 }
 
 // PlanReport tells a conversation how the steps of a shared card ended: their states, who decided, and a link.
@@ -223,7 +238,7 @@ func PlanReply(card *approval.Card, records map[string]int64) Message {
 		for _, r := range card.Steps {
 			words := fmt.Sprintf("*%d.* %s\n%s", r.Position()+1, Code(stepTitle(r, false, min(max(space.Chars, 30), 80))), verdictOf(r, persons))
 			blocks = append(blocks, Section(fmt.Sprintf("%s · record %d", words, records[r.ID])))
-			details := slices.Concat(quote("", r.Ending.Reason, space.Chars), quote("", r.Ending.Note, space.Chars))
+			details := slices.Concat(checkDetails(r.Ending, space.Chars), quote("", r.Ending.Reason, space.Chars), quote("", r.Ending.Note, space.Chars))
 			if r.Ending.Result != nil {
 				text, all := showResult(r.Ending.Result, space)
 				details = append(details, Listing("", text))

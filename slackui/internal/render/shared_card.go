@@ -75,9 +75,12 @@ func stepHeading(card *approval.Card, r *approval.View, limit int) slack.Block {
 	}
 	about := Ref{Request: r.ID, version: card.Version}
 	var beside *slack.Accessory
-	if r.State == approval.Pending && r.Uneditable == nil {
+	switch {
+	case r.State == approval.Pending && r.Uneditable == nil:
 		beside = slack.NewAccessory(button(ActionEdit, "Edit", about))
-	} else if r.State == approval.Unknown {
+	case r.Undoable:
+		beside = slack.NewAccessory(undoButton(card, r))
+	case r.State == approval.Unknown:
 		words += "\n" + stateMeanings[r.State]
 		beside = slack.NewAccessory(button(ActionFinding, "Record what happened", about))
 	}
@@ -89,7 +92,7 @@ func stepBody(r *approval.View, space Room) (_ []slack.Block, whole bool) {
 	var parts []slack.Block
 	whole = true
 	if e := r.Ending; e != nil {
-		parts = slices.Concat(quote("", e.Reason, space.Chars), quote("", e.Note, space.Chars))
+		parts = slices.Concat(checkDetails(e, space.Chars), quote("", e.Reason, space.Chars), quote("", e.Note, space.Chars))
 	}
 	if lines := previewLines(r.Preview); len(lines) > 0 {
 		var text string

@@ -30,7 +30,7 @@ func outcome(r *approval.View, who func([]approval.Person) string) string {
 	return strings.TrimSpace(verdictOf(r, who) + "\n" + meaning)
 }
 
-// verdictOf gives a decided request's state, and who decided.
+// verdictOf gives a decided request's state, who decided, and what followed its run.
 func verdictOf(r *approval.View, who func([]approval.Person) string) string {
 	words := stateIcons[r.State] + " *" + string(r.State) + "*"
 	switch {
@@ -41,5 +41,5 @@ func verdictOf(r *approval.View, who func([]approval.Person) string) string {
 	case r.Ending != nil && len(r.Ending.By) > 0:
 		words += " by " + who(r.Ending.By)
 	}
-	return words
+	return words + afterwards(r)
 }

@@ -1,0 +1,61 @@
+package approval
+
+import "time"
+
+// Finding is what a postcheck found.
+type Finding string
+
+// The findings.
+const (
+	CheckPassed     Finding = "passed"
+	CheckFailed     Finding = "failed"
+	CheckUnreadable Finding = "unreadable" // it could not tell
+)
+
+// Postcheck is the look, after a call, at whether it worked. It never changes the request's state. All of it is masked.
+type Postcheck struct {
+	// Finding is "" while the check goes on, which is until the Deadline at most.
+	Finding  Finding   `json:"finding,omitempty"`
+	Deadline time.Time `json:"deadline"`
+	// Reason explains a finding, in mastbot's own words.
+	Reason string `json:"reason,omitempty"`
+	// Shown is what was last read, or the error of that read. If Private is set, only whoever asked may see it.
+	Shown   string `json:"shown,omitempty"`
+	Private bool   `json:"private,omitempty"`
+}
+
+// IsChecking reports whether a call's postcheck has yet to give its finding. A nil Ending has none.
+func (e *Ending) IsChecking() bool {
+	return e != nil && e.Postcheck != nil && e.Postcheck.Finding == ""
+}
+
+// Finding is that of the call's postcheck, or "". A nil Ending has none.
+func (e *Ending) Finding() Finding {
+	if e == nil || e.Postcheck == nil {
+		return ""
+	}
+	return e.Postcheck.Finding
+}
+
+// Settled reports whether the request has ended, and any postcheck too.
+func (r *Request) Settled() bool { return r.State.Ended() && !r.Ending.IsChecking() }
+
+// Settled reports whether every step on the card has ended, and any postcheck too.
+func (c *Card) Settled() bool {
+	for _, step := range c.Steps {
+		if !step.State.Ended() || step.Ending.IsChecking() {
+			return false
+		}
+	}
+	return true
+}
+
+// PostcheckRecord returns the audit record of the request's finding, without anything private.
+func (r *Request) PostcheckRecord(at time.Time) Record {
+	check := r.publicEnding().Postcheck
+	record := r.Record(EventPostchecked, at, Person{})
+	record.Finding = check.Finding
+	record.Reason = check.Reason
+	record.Shown = check.Shown
+	return record
+}

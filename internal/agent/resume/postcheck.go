@@ -1,0 +1,48 @@
+package resume
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/session"
+
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// The agent hears of a call and of its postcheck together. So a run ends when its call has run, and holds no worker
+// while that is checked. A later run answers the call from its stored ending, as one does after a crash.
+
+var errChecking = fmt.Errorf("the call is being checked: %w", work.ErrStale)
+
+// stopForPostcheck ends a run whose call has just run. It sets aside what the tool changed in the session.
+func (r *run) stopForPostcheck(ctx agent.Context) error {
+	if actions := ctx.Actions(); len(actions.StateDelta)+len(actions.ArtifactDelta) > 0 {
+		event := session.NewEvent(ctx, ctx.InvocationID())
+		event.Author = ctx.AgentName()
+		event.Branch = ctx.Branch()
+		event.Actions.StateDelta = maps.Clone(actions.StateDelta)
+		event.Actions.ArtifactDelta = maps.Clone(actions.ArtifactDelta)
+		r.answering.changes = event
+	}
+	return r.stop(errChecking)
+}
+
+// keepChanges stores what stopForPostcheck set aside. It starts from the store, since the run's other events are dropped.
+func (w *worker) keepChanges(ctx context.Context, changes *session.Event) error {
+	ctx = context.WithoutCancel(ctx)
+	fresh, err := load(ctx, w.cfg, w.lease)
+	if err == nil {
+		err = fresh.loadSession(ctx)
+	}
+	if err == nil {
+		err = w.cfg.Store.Stage(fresh.session, changes)
+	}
+	if err != nil {
+		return err
+	}
+	commit := fresh.newCommit()
+	commit.Absent = nil // the tool has run, even if someone has said stop
+	return w.cfg.Store.CommitSession(ctx, fresh.session, commit)
+}

@@ -1,0 +1,77 @@
+package resume
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"google.golang.org/adk/v2/agent"
+	"google.golang.org/adk/v2/tool/toolconfirmation"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/gate"
+	"github.com/mastbot/mastbot/internal/agent/tree"
+	"github.com/mastbot/mastbot/internal/requests"
+	"github.com/mastbot/mastbot/internal/text/mask"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// RunUndo runs an approved Undo with the agent's tool. It passes the gate and the agent's guards like any other call,
+// but outside any turn, so the tool sees an empty session. A call that has been claimed is not cut short when ctx ends.
+func (d *Driver) RunUndo(ctx context.Context, lease work.Lease, r *approval.Request, attempt *requests.Attempt) error {
+	runCtx := withSpeaker(context.WithoutCancel(ctx), r.Requester)
+	t, err := tree.Reader{Root: d.cfg.Agent}.Find(runCtx, r.Call)
+	if err != nil {
+		return attempt.Lapse(ctx, err.Error())
+	}
+	l := &undoLedger{cfg: d.cfg, leased: ctx, lease: lease, request: r, attempt: attempt}
+	guard, err := gate.New(d.cfg.gateConfig(l, l))
+	if err != nil {
+		return err
+	}
+	invocation, err := tree.Detached(runCtx, cmp.Or(d.cfg.Agent.FindAgent(r.Call.Agent), d.cfg.Agent))
+	if err != nil {
+		return err
+	}
+	if _, err := guard.BeforeRunCallback()(invocation); err != nil {
+		return err
+	}
+	verdict := gate.Verdict{Verdict: gate.OutcomeApprove, Approver: r.Voters()[len(r.Votes)-1].String()}
+	confirmed := &toolconfirmation.ToolConfirmation{Confirmed: true, Payload: verdict}
+	_, err = guard.BeforeToolCallback()(agent.NewToolContext(invocation, r.ID, nil, confirmed), t, r.Call.Args)
+	return cmp.Or(l.failure, err)
+}
+
+// undoLedger implements gate.Gate and gate.Ledger for one Undo.
+type undoLedger struct {
+	cfg     Config
+	leased  context.Context // ends on shutdown, or when the lease is lost
+	lease   work.Lease
+	request *approval.Request
+	attempt *requests.Attempt
+	failure error // of the store
+}
+
+func (l *undoLedger) Judge(call approval.Call) approval.Ruling {
+	return l.cfg.Policy.Judge(call.AskedBy(l.request.Requester, time.Now()))
+}
+
+// Propose is never called, since the Undo comes to the gate with its verdict.
+func (*undoLedger) Propose(agent.Context, gate.Proposal) error { return nil }
+
+func (l *undoLedger) Ending(agent.Context) (*approval.Ending, error) {
+	return l.request.FullEnding(), nil
+}
+
+func (l *undoLedger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, error) {
+	l.failure = l.leased.Err()
+	if l.failure == nil {
+		_, l.failure = l.attempt.Claim(l.leased, call, requests.Conditions{Within: requests.LongestRun, Lease: &l.lease})
+	}
+	return l.request.FullEnding(), l.failure
+}
+
+func (l *undoLedger) Finish(_ agent.Context, e approval.Ending) (*approval.Ending, error) {
+	l.failure = l.attempt.Finish(l.leased, e, mask.Mask{})
+	return l.request.FullEnding(), l.failure
+}

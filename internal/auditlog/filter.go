@@ -1,0 +1,46 @@
+package auditlog
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+)
+
+// Filter selects the records that meet all of its fields that are set. Since is inclusive, and Until and After are
+// not. The zero Filter selects all.
+type Filter struct {
+	Since  time.Time `json:"since,omitzero"`
+	Until  time.Time `json:"until,omitzero"`
+	Person string    `json:"person,omitempty"` // an approver's name or a Slack ID
+	After  int64     `json:"after,omitempty"`  // a record's number
+	// These are globs.
+	Tool   string `json:"tool,omitempty"`
+	Rule   string `json:"rule,omitempty"`
+	Server string `json:"server,omitempty"`
+	Caller string `json:"caller,omitempty"`
+}
+
+// selects ignores After, which decides where reading begins.
+func (f Filter) selects(r approval.Record) bool {
+	return f.Spans(r.Time) && f.Names(r) && f.Involves(r)
+}
+
+// Spans reports whether a time is within the filter's.
+func (f Filter) Spans(at time.Time) bool {
+	return !at.Before(f.Since) && (f.Until.IsZero() || at.Before(f.Until))
+}
+
+// Names reports whether a record's tool, rule, server and caller fit the filter's.
+func (f Filter) Names(r approval.Record) bool {
+	fits := func(glob, name string) bool { return glob == "" || plaintext.Glob(glob, name) }
+	return fits(f.Tool, r.Tool) && fits(f.Rule, r.Rule) && fits(f.Server, r.Server) && fits(f.Caller, r.Caller)
+}
+
+// Involves reports whether the filter's person asked for, acted on or approved what a record is about. It is true if
+// the filter names nobody.
+func (f Filter) Involves(r approval.Record) bool {
+	named := func(p approval.Person) bool { return p.Name == f.Person || p.SlackID == f.Person }
+	return f.Person == "" || named(r.Actor) || r.Requester != nil && named(*r.Requester) || slices.ContainsFunc(r.Approvers, named)
+}

@@ -1,0 +1,54 @@
+package auditlog
+
+import (
+	"crypto/sha256"
+	"strconv"
+	"strings"
+
+	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/lazy"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+	"github.com/mastbot/mastbot/internal/work"
+)
+
+// This file says which bytes stand for a record. The chain in every store depends on that, so it must never change.
+
+type hash = [sha256.Size]byte
+
+// unescapeHTML takes back what encoding/json does to three characters. An escaped backslash is left as it is.
+var unescapeHTML = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
+
+// lineOf returns a record as it was written, with its number, and without its closing brace.
+func lineOf(e work.AuditEntry) string {
+	rest, isAsWritten := strings.CutPrefix(string(e.JSON), `{"seq":0,`)
+	if !isAsWritten || strings.ContainsAny(rest, "\r\n") || !strings.HasSuffix(rest, "}") {
+		return strings.TrimSuffix(jsonval.Compact(e.Record), "}")
+	}
+	if strings.Contains(rest, `\u00`) {
+		rest = unescapeHTML.Replace(rest)
+	}
+	return `{"seq":` + strconv.FormatInt(e.Seq, 10) + "," + rest[:len(rest)-1]
+}
+
+// unreadableLine fits the line of a record that could not be read, up to where it says why.
+var unreadableLine = lazy.Regexp(`^\{"seq":\d+,"time":"0001-01-01T00:00:00Z","event":"unreadable"`)
+
+// digestOf is the digest of a record's line. It is the same whichever characters beyond ASCII are escaped there.
+func digestOf(line string) hash {
+	if start := unreadableLine().FindString(line); start != "" {
+		line = start
+	}
+	return sha256.Sum256([]byte(plaintext.ASCIIJSON(line)))
+}
+
+// next is the chain's hash after a record, given that before it. The chain begins at zero.
+func next(before, digest hash) hash { return sha256.Sum256(append(before[:], digest[:]...)) }
+
+// hashAt returns the chain's hash after one of a part's records, or after the number before its first.
+func hashAt(part work.Links, seq int64) (_ hash, ok bool) {
+	i := (seq - part.First + 1) * sha256.Size
+	if part.Hashes == nil || i < 0 || i+sha256.Size > int64(len(part.Hashes)) {
+		return hash{}, false
+	}
+	return hash(part.Hashes[i:]), true
+}

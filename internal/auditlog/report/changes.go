@@ -1,0 +1,191 @@
+// Package report joins the audit log's records into one row for each change, and writes those for people to read.
+//
+// It keeps only the requests that are open at each point of the log, so its memory does not grow with the rows. Text
+// from people, models and tools stays text in every format. Start with [Changes] and [Write].
+package report
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/auditlog"
+)
+
+// Change is one call that an agent asked to make, and what became of it. All of it is masked.
+type Change struct {
+	// Time is when it started. For one that did not, it is when it ended, or else when it was asked for.
+	Time    time.Time `json:"time"`
+	Request string    `json:"request"`
+	// Record is the number of its first record.
+	Record    int64           `json:"record"`
+	Requester string          `json:"requester,omitempty"`
+	Caller    string          `json:"caller,omitempty"`
+	Origin    approval.Origin `json:"origin,omitempty"`
+	Server    string          `json:"server,omitempty"`
+	Tool      string          `json:"tool"`
+	Args      approval.Args   `json:"args"`
+	Diff      []string        `json:"diff,omitempty"`
+	Undoes    string          `json:"undoes,omitempty"`
+	// HadCard is not set for a call that policy applied or denied.
+	HadCard bool `json:"had_card"`
+	// Approvers are those whose votes stood at its end.
+	Approvers  []string `json:"approvers,omitempty"`
+	EditedBy   string   `json:"edited_by,omitempty"`
+	RejectedBy string   `json:"rejected_by,omitempty"`
+	// Waited is how long it waited for its verdict, if it got one.
+	Waited float64 `json:"waited_seconds,omitempty"`
+	// Outcome is a request's state, or denied or dry_run.
+	Outcome string           `json:"outcome"`
+	Reason  string           `json:"reason,omitempty"`
+	Note    string           `json:"note,omitempty"`
+	Finding approval.Finding `json:"finding,omitempty"`
+	Rule    string           `json:"rule,omitempty"`
+	Policy  string           `json:"policy,omitempty"`
+
+	// Asked is the record of its call as that last stood: requested, edited, denied or dry_run.
+	Asked approval.Record `json:"-"`
+	// involved is set if the filter's person is in any of its records.
+	involved bool
+	started  bool
+}
+
+// Source is a log, and the part of it to report on.
+type Source struct {
+	Log    auditlog.Log
+	Signer auditlog.Signer
+	Filter auditlog.Filter
+
+	// last, if not zero, is the number of the last record to look at.
+	last int64
+}
+
+// Changes calls visit with each selected change, as it ends. Those that are still open come last.
+func Changes(ctx context.Context, source Source, visit func(*Change) error) (auditlog.Findings, error) {
+	open := map[string]*Change{}
+	emit := func(c *Change) error {
+		delete(open, c.Request)
+		named := approval.Record{Tool: c.Tool, Rule: c.Rule, Server: c.Server, Caller: c.Caller}
+		if !c.involved || !source.Filter.Spans(c.Time) || !source.Filter.Names(named) {
+			return nil
+		}
+		return visit(c)
+	}
+	findings, err := auditlog.Read(ctx, source.Log, source.Signer, 0, func(r approval.Record) error {
+		c := open[r.Request]
+		if source.last > 0 && r.Seq > source.last || c == nil && !mayBegin(r) {
+			return nil
+		}
+		if c == nil {
+			c = newChange(r)
+			open[r.Request] = c
+		}
+		c.involved = c.involved || source.Filter.Involves(r)
+		if isLast := c.add(r); isLast {
+			return emit(c)
+		}
+		return nil
+	})
+	for _, c := range slices.SortedFunc(maps.Values(open), func(a, b *Change) int { return cmp.Compare(a.Record, b.Record) }) {
+		if err == nil {
+			err = emit(c)
+		}
+	}
+	return findings, err
+}
+
+// mayBegin reports whether a record can be the first of a change. Earlier ones may have been trimmed.
+func mayBegin(r approval.Record) bool {
+	events := []approval.Event{
+		approval.EventRequested, approval.EventApproved, approval.EventEdited, approval.EventStarted, approval.EventDenied, approval.EventDryRun,
+	}
+	return slices.Contains(events, r.Event) || approval.State(r.Event).Ended()
+}
+
+func newChange(r approval.Record) *Change {
+	c := &Change{
+		Time: r.Time, Request: r.Request, Record: r.Seq, Caller: r.Caller, Origin: r.Origin, Server: r.Server, Tool: r.Tool, Undoes: r.Undoes,
+		Outcome: string(approval.Pending), Asked: r,
+	}
+	if r.Requester != nil {
+		c.Requester = r.Requester.String()
+	}
+	return c
+}
+
+// add takes in one of the change's records, and reports whether that is its last.
+func (c *Change) add(r approval.Record) (isLast bool) {
+	c.Rule = cmp.Or(r.Rule, c.Rule)
+	c.Policy = cmp.Or(r.Policy, c.Policy)
+	c.Waited = cmp.Or(r.Waited, c.Waited)
+	c.HadCard = c.HadCard || r.Needs != nil || r.Waited > 0
+	if r.Args != nil {
+		c.Args = r.Args
+	}
+	switch r.Event {
+	case approval.EventRequested:
+		c.Diff = r.Diff
+	case approval.EventEdited:
+		c.Asked = r
+		c.EditedBy = r.Actor.String()
+		c.Approvers = nil
+		c.addVote(r)
+	case approval.EventApproved:
+		c.addVote(r)
+	case approval.EventReminded, approval.EventEscalated, approval.EventPaged:
+		c.HadCard = true
+	case approval.EventStarted:
+		c.Time = r.Time
+		c.Outcome = string(approval.Running)
+		c.started = true
+	case approval.EventPostchecked:
+		c.Finding = r.Finding
+		return true
+	case approval.EventDenied, approval.EventDryRun:
+		c.end(r)
+		return true
+	}
+	if approval.State(r.Event).Ended() {
+		c.end(r)
+		return !r.Checking
+	}
+	return false
+}
+
+func (c *Change) addVote(r approval.Record) {
+	c.HadCard = true
+	c.Diff = r.Diff
+	if !r.NoVote && !slices.Contains(c.Approvers, r.Actor.String()) {
+		c.Approvers = append(c.Approvers, r.Actor.String())
+	}
+	if r.Waited > 0 {
+		c.Outcome = string(approval.Approved)
+	}
+}
+
+func (c *Change) end(r approval.Record) {
+	c.Outcome = string(r.Event)
+	c.Reason = r.Reason
+	c.Note = r.Note
+	if !c.started {
+		c.Time = r.Time
+	}
+	if r.Approvers != nil {
+		c.Approvers = nil
+	}
+	for _, approver := range r.Approvers {
+		c.Approvers = append(c.Approvers, approver.String())
+	}
+	switch approval.State(r.Event) {
+	case approval.Rejected:
+		c.RejectedBy = r.Actor.String()
+	case approval.Expired:
+		c.HadCard = true
+	}
+}
+
+// Ran reports whether the call may have run.
+func (c *Change) Ran() bool { return approval.State(c.Outcome).Started() }

@@ -1,0 +1,161 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/auditlog"
+)
+
+const (
+	// quickSeconds is too short a wait for anyone to have read a card.
+	quickSeconds = 5
+	// A rule needs this many cards before it is called a candidate for apply, and this many approvals before they are called too quick.
+	enoughCards     = 20
+	enoughApprovals = 5
+)
+
+// Summary is what a report says of all its changes together.
+type Summary struct {
+	Changes int `json:"changes"`
+	// Ran counts the calls that may have run, and Applied those of them that had no card.
+	Ran          int `json:"ran"`
+	Applied      int `json:"ran_without_card"`
+	FailedChecks int `json:"failed_checks"`
+	Undos        int `json:"undos"`
+	// Outcomes counts the changes by outcome, and Days by their day in UTC.
+	Outcomes map[string]int `json:"outcomes"`
+	Days     map[string]int `json:"days"`
+	// Rules has those with the most cards first.
+	Rules []*Rule `json:"rules"`
+	// Warnings are about the log itself.
+	Warnings  []string `json:"warnings,omitempty"`
+	CannotSee []string `json:"cannot_see"`
+
+	rules map[string]*Rule
+}
+
+// Rule is how one rule's calls went. The steps of a plan can share a card, whose wait is counted once.
+type Rule struct {
+	Name       string  `json:"rule"`
+	Calls      int     `json:"calls"`
+	Cards      int     `json:"cards"`
+	MedianWait float64 `json:"median_wait_seconds"`
+	Rejected   int     `json:"rejected"`
+	Edited     int     `json:"edited"`
+	Approved   int     `json:"approved"`
+	Quick      int     `json:"approved_within_5s"`
+	// Troubled counts the runs that failed, ended unknown, or did not pass their postcheck.
+	Troubled int    `json:"went_wrong"`
+	Advice   string `json:"advice,omitempty"`
+
+	waits []float64
+}
+
+var cannotSee = []string{
+	"Reads, which are only in the bot's own log.",
+	"Calls that a hook left to its coding agent, as leave_to_agent allows.",
+	"Anything that was done without mastbot, by a person or by an agent with credentials of its own.",
+	"Whether a caller that runs its own calls, through a hook or the API, ran just what was approved.",
+	"Secrets, which are masked, and private results.",
+}
+
+func newSummary() *Summary {
+	return &Summary{Outcomes: map[string]int{}, Days: map[string]int{}, Rules: []*Rule{}, CannotSee: cannotSee, rules: map[string]*Rule{}}
+}
+
+func count(into *int, holds bool) {
+	if holds {
+		*into++
+	}
+}
+
+func (s *Summary) add(c *Change) {
+	s.Changes++
+	s.Outcomes[c.Outcome]++
+	s.Days[c.Time.UTC().Format(time.DateOnly)]++
+	count(&s.Ran, c.Ran())
+	count(&s.Applied, c.Ran() && !c.HadCard)
+	count(&s.FailedChecks, c.Finding == approval.CheckFailed)
+	count(&s.Undos, c.Ran() && c.Undoes != "")
+	if c.Rule == "" {
+		return
+	}
+	if s.rules[c.Rule] == nil {
+		s.rules[c.Rule] = &Rule{Name: c.Rule}
+	}
+	s.rules[c.Rule].add(c)
+}
+
+func (r *Rule) add(c *Change) {
+	state := approval.State(c.Outcome)
+	r.Calls++
+	count(&r.Rejected, state == approval.Rejected)
+	count(&r.Edited, c.EditedBy != "")
+	count(&r.Troubled, state == approval.Failed || state == approval.Unknown || c.Finding != "" && c.Finding != approval.CheckPassed)
+	if !c.HadCard || c.Asked.Card != "" {
+		return
+	}
+	r.Cards++
+	if c.Waited > 0 {
+		r.waits = append(r.waits, c.Waited)
+		count(&r.Approved, state != approval.Rejected)
+		count(&r.Quick, state != approval.Rejected && c.Waited <= quickSeconds)
+	}
+}
+
+func (s *Summary) finish(findings auditlog.Findings) {
+	if fault := findings.Fault(); fault != nil {
+		s.Warnings = append(s.Warnings, "Do not trust this report: "+fault.Error()+".")
+	}
+	s.Warnings = append(s.Warnings, findings.Gaps(0)...)
+	s.Rules = slices.AppendSeq(s.Rules, maps.Values(s.rules))
+	slices.SortFunc(s.Rules, func(a, b *Rule) int { return cmp.Or(b.Cards-a.Cards, b.Calls-a.Calls, cmp.Compare(a.Name, b.Name)) })
+	for _, r := range s.Rules {
+		slices.Sort(r.waits)
+		if n := len(r.waits); n > 0 {
+			r.MedianWait = (r.waits[(n-1)/2] + r.waits[n/2]) / 2
+		}
+		r.Advice = r.advice()
+	}
+}
+
+func (r *Rule) advice() string {
+	isCandidate := r.Approved >= enoughCards && r.Rejected+r.Edited+r.Troubled == 0
+	isTooQuick := r.Approved >= enoughApprovals && 2*r.Quick > r.Approved
+	quick := fmt.Sprintf("%d of its %d approvals came within %d seconds, which is too fast to have been read.", r.Quick, r.Approved, quickSeconds)
+	const candidate = "It looks like a candidate for on_mutation: apply, since none of its calls was rejected, was edited or went wrong."
+	switch {
+	case isCandidate && isTooQuick:
+		return candidate + " But " + quick
+	case isCandidate:
+		return candidate
+	case isTooQuick:
+		return quick
+	}
+	return ""
+}
+
+// Wait gives the median wait in words.
+func (r *Rule) Wait() string {
+	if len(r.waits) == 0 {
+		return "-"
+	}
+	return secondsInWords(r.MedianWait)
+}
+
+func secondsInWords(seconds float64) string {
+	switch {
+	case seconds < 10:
+		return fmt.Sprintf("%.1f s", seconds)
+	case seconds < 120:
+		return fmt.Sprintf("%.0f s", seconds)
+	case seconds < 2*3600:
+		return fmt.Sprintf("%.0f min", seconds/60)
+	}
+	return fmt.Sprintf("%.1f h", seconds/3600)
+}

@@ -1,0 +1,104 @@
+package report
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/auditlog"
+	"github.com/mastbot/mastbot/internal/text/plaintext"
+)
+
+// This file words a change for the formats that people read.
+
+const (
+	minuteLayout = "2006-01-02 15:04"
+	// longestText bounds a call, a diff or a reason. The JSON and the CSV have them whole.
+	longestText = 1500
+)
+
+// oneLine shows a text on one line, with nothing in it that a terminal would act on.
+func oneLine(text string) string {
+	return strings.NewReplacer("\n", `\n`, "\t", " ").Replace(plaintext.Spell(plaintext.Clip(text, longestText)))
+}
+
+// Call gives the change's tool and arguments on one line.
+func (c *Change) Call() string { return oneLine(approval.Call{Tool: c.Tool, Args: c.Args}.Key()) }
+
+// When gives its time, in UTC.
+func (c *Change) When() string { return c.Time.UTC().Format(minuteLayout) }
+
+// Saw gives the diff that its card showed, or "".
+func (c *Change) Saw() string {
+	return plaintext.Spell(plaintext.Clip(strings.Join(c.Diff, "\n"), longestText))
+}
+
+// AskedBy says who asked.
+func (c *Change) AskedBy() string {
+	switch {
+	case c.Undoes != "":
+		return oneLine(c.Requester + ", to undo " + c.Undoes)
+	case c.Caller != "" && c.Requester != "":
+		return oneLine(c.Requester + ", through " + c.Caller)
+	}
+	return oneLine(cmp.Or(c.Requester, c.Caller, "a task or an alert"))
+}
+
+// Decision says who decided, and how quickly.
+func (c *Change) Decision() string {
+	var words string
+	switch {
+	case c.RejectedBy != "":
+		words = "rejected by " + c.RejectedBy
+	case c.Approvers != nil:
+		words = "approved by " + strings.Join(c.Approvers, ", ")
+	case c.HadCard:
+		words = "approved by nobody"
+	default:
+		words = "no card"
+	}
+	if c.Waited > 0 {
+		words += " after " + secondsInWords(c.Waited)
+	}
+	if c.EditedBy != "" {
+		words += ", as edited by " + c.EditedBy
+	}
+	return oneLine(words)
+}
+
+var findingWords = map[approval.Finding]string{
+	approval.CheckPassed: ", and its check passed", approval.CheckFailed: ", but its check failed", approval.CheckUnreadable: ", and its check could not tell",
+}
+
+// Ending says how it ended.
+func (c *Change) Ending() string { return oneLine(c.Outcome) + findingWords[c.Finding] }
+
+// Why gives the reason for its ending and any note, or "".
+func (c *Change) Why() string { return oneLine(strings.TrimSpace(c.Reason + " " + c.Note)) }
+
+// Under names its server, rule and policy, and its first record.
+func (c *Change) Under() string {
+	var parts []string
+	for _, part := range [][2]string{{"server", c.Server}, {"rule", c.Rule}, {"policy", c.Policy[:min(len(c.Policy), 12)]}, {"request", c.Request}} {
+		if part[1] != "" {
+			parts = append(parts, part[0]+" "+part[1])
+		}
+	}
+	return oneLine(strings.Join(parts, " · "))
+}
+
+// scope says which changes a filter selects.
+func scope(f auditlog.Filter) string {
+	from := "the start of the log"
+	if !f.Since.IsZero() {
+		from = f.Since.UTC().Format(minuteLayout)
+	}
+	words := "From " + from + " to " + cmp.Or(f.Until, time.Now()).UTC().Format(minuteLayout) + " UTC"
+	for _, part := range [][2]string{{"tool", f.Tool}, {"rule", f.Rule}, {"server", f.Server}, {"caller", f.Caller}, {"person", f.Person}} {
+		if part[1] != "" {
+			words += ", only for the " + part[0] + " " + part[1]
+		}
+	}
+	return oneLine(words) + "."
+}

@@ -1,0 +1,228 @@
+package auditlog
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"crypto/hmac"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+
+	"github.com/mastbot/mastbot/internal/text/lazy"
+)
+
+const maxLineBytes = 64 << 20
+
+// Trusted is what a verifier has from somewhere other than the export. Any part may be left out.
+type Trusted struct {
+	HMAC       string
+	PublicKey  PublicKey
+	Checkpoint *Checkpoint
+}
+
+// Verified is an export that has passed, and what it was held against.
+type Verified struct {
+	Trailer
+	trusted Trusted
+	// first and last are the numbers of its first and last records.
+	first, last int64
+}
+
+// verifier reads an export, a line at a time.
+type verifier struct {
+	Verified
+	chain   string
+	count   int64
+	skipped Numbers
+	// signed is the message of the last line's Ed25519 signature.
+	signed string
+	// running is the log's own chain, worked out up to the checkpoint.
+	running           hash
+	reachedCheckpoint bool
+}
+
+// Verify checks an export's chain and count, and holds it against all that is trusted. With nothing trusted, it
+// detects only accidents, since anyone can work out a new chain.
+//
+// It fails if the export says that the log was tampered with. Lesser gaps are no error: see [Verified.Sentences].
+func Verify(r io.Reader, trusted Trusted) (Verified, error) {
+	v := verifier{Verified: Verified{trusted: trusted}}
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, maxLineBytes)
+	for number := 1; lines.Scan(); number++ {
+		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
+		if len(line) == 0 {
+			continue
+		}
+		if err := v.read(line, number); err != nil {
+			return v.Verified, err
+		}
+	}
+	if v.Filter == (Filter{}) && v.Missing == nil && v.Rewound == nil { // an export need not list them
+		v.Missing = v.skipped
+	}
+	return v.Verified, cmp.Or(lines.Err(), v.checkEnd(), v.checkSignatures(), v.Fault(), v.checkCheckpoint())
+}
+
+func (v *verifier) read(line []byte, number int) error {
+	if v.Format != 0 {
+		return fmt.Errorf("line %d follows the export's last line", number)
+	}
+	if bytes.HasPrefix(line, []byte(`{"format":`)) && json.Unmarshal(line, &v.Trailer) == nil && v.Format > Format {
+		return fmt.Errorf("the export has format %d, and this mastbot reads format %d: upgrade mastbot", v.Format, Format)
+	}
+	body := line[:max(bytes.LastIndex(line, []byte(chainMember)), 0)]
+	if v.Signed != "" {
+		v.signed = exportMessage(v.chain, bytes.TrimSuffix(body, []byte(signedMember+v.Signed+`"`)))
+	}
+	v.chain = link(v.chain, body)
+	end := chainMember + v.chain
+	if v.Signature != "" {
+		end += signatureMember + v.Signature
+	}
+	if string(line[len(body):]) != end+`"}` {
+		return fmt.Errorf("the chain breaks at line %d: it was altered or moved, or a line before it was removed", number)
+	}
+	v.count++
+	if seq := seqOf(line); seq > 0 {
+		v.followLog(seq, body)
+		v.skipped.add(cmp.Or(v.last, seq)+1, seq-1)
+		v.first = cmp.Or(v.first, seq)
+		v.last = seq
+	} else if v.Format == 0 {
+		return fmt.Errorf("line %d is not a record", number)
+	}
+	return nil
+}
+
+// seqOf returns the number of the record on a line, or 0 if the line is no record.
+func seqOf(line []byte) int64 {
+	rest, isRecord := bytes.CutPrefix(line, []byte(`{"seq":`))
+	digits, _, _ := bytes.Cut(rest, []byte(","))
+	if seq, err := strconv.ParseInt(string(digits), 10, 64); isRecord && err == nil {
+		return seq
+	}
+	return 0
+}
+
+var endsWithFollows = lazy.Regexp(followsMember + `([0-9a-f]{64})"$`)
+
+// followLog works a record into the log's own chain, up to the checkpoint.
+func (v *verifier) followLog(seq int64, body []byte) {
+	checkpoint := v.trusted.Checkpoint
+	if checkpoint == nil || seq > checkpoint.Seq {
+		return
+	}
+	if v.first == 0 {
+		if found := endsWithFollows().FindSubmatch(body); found != nil {
+			_, _ = hex.Decode(v.running[:], found[1]) // the pattern lets only hex through
+			body = body[:len(body)-len(found[0])]
+		}
+	}
+	v.running = next(v.running, digestOf(string(body)))
+	v.reachedCheckpoint = seq == checkpoint.Seq
+}
+
+func (v *verifier) checkEnd() error {
+	switch {
+	case v.Format == 0:
+		return errors.New("the last line, with the count, is missing: the export was cut short")
+	case v.Count != v.count-1:
+		return fmt.Errorf("the export should hold %d records, and holds %d", v.Count, v.count-1)
+	}
+	return nil
+}
+
+func (v *verifier) checkSignatures() error {
+	secret, public := v.trusted.HMAC, v.trusted.PublicKey
+	switch {
+	case secret != "" && v.Signature == "":
+		return errors.New("the export is not signed: it was made without MASTBOT_AUDIT_KEY, or its signature was removed")
+	case secret != "" && !hmac.Equal([]byte(v.Signature), []byte(sign(secret, v.chain))):
+		return errors.New("the signature is wrong: the export was rewritten, or was signed with another MASTBOT_AUDIT_KEY")
+	case public == nil:
+		return nil
+	case v.Signed == "":
+		return errors.New("the export has no signature for a public key: it was made without MASTBOT_KEY or by an earlier release, or its signature was removed")
+	case !public.signed(v.signed, v.Signed):
+		return errors.New("the signature is wrong: the export was rewritten, or was made with another MASTBOT_KEY")
+	case v.Unreadable != nil:
+		return fmt.Errorf("%s was forged, altered or damaged in Redis", v.Unreadable)
+	}
+	return nil
+}
+
+func (v *verifier) checkCheckpoint() error {
+	c, public := v.trusted.Checkpoint, v.trusted.PublicKey
+	if c == nil {
+		return nil
+	}
+	wasLost := slices.ContainsFunc(v.Rewound, func(span [2]int64) bool { return span[0] <= c.Seq && c.Seq <= span[1] })
+	switch {
+	case v.Filter != Filter{After: v.Filter.After}:
+		return errors.New("only a full export can be held against a checkpoint, and this one is filtered")
+	case public != nil && c.signature != "" && !public.signed(c.message(), c.signature):
+		return errors.New("that key did not sign the checkpoint; for one from before a change of key, leave out --public-key")
+	case c.Seq > v.last:
+		return fmt.Errorf("the checkpoint is of record %d, and the export ends at record %d: the log's end was cut off, or the export is older", c.Seq, v.last)
+	case c.Seq < v.first:
+		return fmt.Errorf("the checkpoint is of record %d, and the export begins at record %d: use a later checkpoint", c.Seq, v.first)
+	case wasLost:
+		return fmt.Errorf("the checkpoint is of record %d, which the log says was lost in a rewind", c.Seq)
+	case !v.reachedCheckpoint || v.running != c.hash:
+		return fmt.Errorf("the records up to %d are not those that the checkpoint was made of: the log was rewritten", c.Seq)
+	}
+	return nil
+}
+
+// Sentences says what has been proved of an export, and what has not.
+func (v Verified) Sentences() []string {
+	sentences := v.Gaps(v.Filter.After)
+	say := func(format string, values ...any) { sentences = append(sentences, fmt.Sprintf(format, values...)) }
+	if v.trusted.HMAC != "" {
+		say("The signature is good. It shows that the file is as it was exported, unless someone else has MASTBOT_AUDIT_KEY.")
+	}
+	switch {
+	case v.trusted.PublicKey != nil:
+		say("Proved: whoever has the store's key made this file, and it has not changed since.")
+		sentences = append(sentences, v.chainSentences()...)
+	case v.trusted.HMAC == "" && v.trusted.Checkpoint == nil:
+		say("With no --public-key, --checkpoint or MASTBOT_AUDIT_KEY, this detects only accidents: someone could have rewritten the whole chain.")
+	case v.trusted.Checkpoint == nil:
+		say("Not proved: that Redis was untouched before the export. That takes --public-key or --checkpoint.")
+	}
+	c := v.trusted.Checkpoint
+	if c == nil {
+		say("Not proved: that the end of the log was not cut off. Only --checkpoint can show that.")
+		return sentences
+	}
+	say("Proved: nothing in %s was changed, added or taken out since the checkpoint was made.", Numbers{{v.first, c.Seq}})
+	if v.last > c.Seq {
+		say("Not proved by the checkpoint: %s, which came after it.", Numbers{{c.Seq + 1, v.last}})
+	}
+	say("Not proved: that no record after %d was cut off. A later checkpoint can show that.", c.Seq)
+	return sentences
+}
+
+// chainSentences says which records a signed export vouches for.
+func (v Verified) chainSentences() (sentences []string) {
+	for _, part := range []struct {
+		records Numbers
+		words   string
+	}{
+		{v.Vouched, "Proved: nothing in %s was changed, added or taken out in Redis."},
+		{v.Late, "Not proved: that nothing happened to %s before the chain took them in. They were written by an earlier release or while no bot ran, or else the chain was made anew."},
+		{v.OtherKey, "Not proved: that nothing happened to %s before the store had this key."},
+		{v.Unchained, "Not proved: that nothing happened to %s in Redis. The chain had yet to take them in, which a running bot does within seconds."},
+	} {
+		if part.records != nil {
+			sentences = append(sentences, fmt.Sprintf(part.words, part.records))
+		}
+	}
+	return sentences
+}

@@ -1,0 +1,64 @@
+package policy
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/mastbot/mastbot/approval"
+)
+
+// Derived is a call that a rule works out from another: its preview, its postcheck or its Undo.
+type Derived struct {
+	key    string // of the rule, such as "preview"
+	tool   string
+	args   *expression
+	absent *regexp.Regexp
+}
+
+func (c *compiler) derived(path, tool, args, absent string, use usage) Derived {
+	d := Derived{key: path[strings.LastIndex(path, ".")+1:], tool: tool, args: c.expression(path+".args", args, use)}
+	if tool == "" {
+		c.fault(path, "needs tool: the name of the tool to call")
+	}
+	if absent != "" {
+		var err error
+		d.absent, err = regexp.Compile(absent)
+		if err != nil {
+			c.fault(path+".absent", "%v", err)
+		}
+	}
+	return d
+}
+
+// Key is the rule's key that it comes from, such as "preview".
+func (d *Derived) Key() string { return d.key }
+
+// Call returns the call that goes with another. It has no Server yet.
+func (d *Derived) Call(call approval.Call) (approval.Call, error) { return d.callGiven(call, nil) }
+
+func (d *Derived) callGiven(call approval.Call, before any) (approval.Call, error) {
+	derived := approval.Call{
+		Origin: call.Origin, Agent: call.Agent, Caller: call.Caller, Requester: call.Requester, RequesterID: call.RequesterID,
+		Tool: d.tool, Args: approval.Args{},
+	}
+	if call.Origin.CallerRuns() { // mastbot makes it, as the gateway would for that caller
+		derived.Origin = approval.FromGateway
+	}
+	if d.args == nil {
+		return derived, nil
+	}
+	value, err := d.args.eval(call, before)
+	if err != nil {
+		return derived, fmt.Errorf("%s.args: %w", d.key, err)
+	}
+	var isObject bool
+	derived.Args, isObject = value.(approval.Args)
+	if !isObject {
+		return derived, fmt.Errorf("%s.args must give a map", d.key)
+	}
+	return derived, nil
+}
+
+// Absent reports whether an error from the call means that there is nothing there.
+func (d *Derived) Absent(err error) bool { return d.absent != nil && d.absent.MatchString(err.Error()) }
