@@ -205,7 +205,7 @@ func TestRecordsOutliveTheirConversations(t *testing.T) {
 				left = append(left, key)
 			}
 		}
-		return len(left) == 6 // the log, its counter, the format, the guard, the list of replicas and the bounded list of changes
+		return len(left) == 7 // the log, its counter, its chain, the format, the guard, the list of replicas and the bounded list of changes
 	})
 	var endings []string
 	for _, r := range w.Audit() {

@@ -62,8 +62,8 @@ type Card struct {
 	ID      string
 	Version int
 	Steps   []*View
-	// Edits are the steps on earlier cards that have been edited.
-	Edits []*View
+	// EarlierEdits are the steps on earlier cards that have been edited.
+	EarlierEdits []*View
 	// Repeats maps each step that makes the same call as an earlier one to that one's position in the plan.
 	Repeats map[string]int
 	// Stamp differs whenever anything else here does.
@@ -86,7 +86,7 @@ func (p Plan) Card(id string) *Card {
 	}
 	for _, r := range p[:card.Steps[0].Position()] {
 		if r.Proposed != nil {
-			card.Edits = append(card.Edits, r.View())
+			card.EarlierEdits = append(card.EarlierEdits, r.View())
 		}
 	}
 	card.Stamp = fmt.Sprint(card.Version, versions)
@@ -95,7 +95,7 @@ func (p Plan) Card(id string) *Card {
 
 // Digest identifies what a vote on the card would approve: its steps as they stand, after any edits to those before.
 func (c *Card) Digest() string {
-	if !c.Shared() && len(c.Edits) == 0 {
+	if !c.Shared() && len(c.EarlierEdits) == 0 {
 		return c.Steps[0].Digest
 	}
 	var digests []string

@@ -74,6 +74,7 @@ type Record struct {
 	ProposedArgs Args              `json:"proposed_args,omitzero"`
 	Diff         []string          `json:"diff,omitempty"`         // as the card showed it
 	DiffOmitted  int               `json:"diff_omitted,omitempty"` // lines that were not kept
+	Step         int               `json:"step,omitempty"`         // its number in a plan of several
 	Card         string            `json:"card,omitempty"`         // the ID of an earlier request whose card it shares
 	Needs        map[string]int    `json:"needs,omitempty"`        // the seats of its card
 	Forced       bool              `json:"card_despite_apply,omitempty"`
@@ -127,6 +128,9 @@ func (r *Request) noteCard(record *Record) {
 		record.DiffOmitted = r.Preview.Omitted
 	}
 	record.Needs = r.Terms.Needs()
+	if len(r.Steps) > 1 {
+		record.Step = r.Position() + 1
+	}
 	if r.Position() > 0 && r.Card() != r.ID {
 		record.Card = r.Card()
 	}

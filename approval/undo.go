@@ -15,6 +15,9 @@ type Inverse struct {
 	Tool string    `json:"tool"`
 	Args Args      `json:"args"`
 	Mask mask.Mask `json:"mask,omitzero"`
+	// OnlyRequester is set if the first call or its preview used the requester's own account. Nobody else may then
+	// propose the Undo, whose card would show what that account read.
+	OnlyRequester bool `json:"only_requester,omitempty"`
 	// Left is the state that the first call was to leave, as the JSON of its preview's "to". It is nil if that has no diff.
 	Left json.RawMessage `json:"left,omitempty"`
 }
@@ -35,9 +38,11 @@ type Undoing struct {
 type LatestUndo struct {
 	Request string `json:"request"`
 	// The rest is only for people to read, and may lag. State is Pending until the Undo has ended.
-	State   State  `json:"state"`
-	Claimed bool   `json:"claimed,omitempty"`
-	Link    string `json:"link,omitempty"` // to its card, as its surface writes one
+	State   State `json:"state"`
+	Claimed bool  `json:"claimed,omitempty"`
+	// Worked is set if it succeeded as it was proposed, and passed any postcheck.
+	Worked bool   `json:"worked,omitempty"`
+	Link   string `json:"link,omitempty"` // to its card, as its surface writes one
 }
 
 // Undoable reports whether the request's card offers an Undo.

@@ -33,8 +33,8 @@ func TestOnlyAnObjectionAheadHoldsAVoteBack(t *testing.T) {
 func TestACardsDigestChangesWithAnEditToAnEarlierStep(t *testing.T) {
 	step := &approval.View{Digest: "the call"}
 	first := approval.Card{Steps: []*approval.View{step}, Version: 1}
-	second := approval.Card{Steps: first.Steps, Version: 2, Edits: []*approval.View{{}}}
-	third := approval.Card{Steps: first.Steps, Version: 3, Edits: second.Edits}
+	second := approval.Card{Steps: first.Steps, Version: 2, EarlierEdits: []*approval.View{{}}}
+	third := approval.Card{Steps: first.Steps, Version: 3, EarlierEdits: second.EarlierEdits}
 	if first.Digest() != step.Digest || second.Digest() == first.Digest() || third.Digest() == second.Digest() {
 		t.Fatal(first.Digest(), second.Digest(), third.Digest())
 	}

@@ -107,6 +107,7 @@ func (b browser) fill(selector, text string) {
 // shoot saves a screenshot in the folder MASTBOT_TEST_SHOTS, if that is set.
 func (b browser) shoot(name string) {
 	if dir := os.Getenv("MASTBOT_TEST_SHOTS"); dir != "" {
+		b.holds(`!document.body.classList.contains('quiet')`)
 		image, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
 		if err != nil || os.WriteFile(filepath.Join(dir, filepath.Base(b.t.Name())+"-"+name+".png"), image, 0o600) != nil {
 			b.t.Fatal("cannot save a screenshot", err)

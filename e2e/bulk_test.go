@@ -45,7 +45,7 @@ func TestFiftyChangesCostOneCardAndTwoTaps(t *testing.T) {
 	w.Ran(keys...)
 	w.Shows(card, "50 of 50: ✅ *succeeded*")
 	w.Reply(card, "50. succeeded · record")
-	if messages := w.Slack.Messages(func(rig.Message) bool { return true }); len(messages) != 3 {
+	if messages := w.Posts(func(rig.Message) bool { return true }); len(messages) != 3 {
 		t.Fatalf("there are %d messages", len(messages))
 	}
 }

@@ -189,6 +189,9 @@ deny:
 			offline(t, policy, code, want, "policy", "test", writeFile(t, t.TempDir(), "cases.yaml", "- "+cases))
 		})
 	}
+	const leavesLocalWork = `leave_to_agent: [{when: "call_effect in ['read', 'local']"}]`
+	offline(t, leavesLocalWork, 1, "depends on its server", "check", "--call", "list_directory", `{"path": "."}`)
+	offline(t, leavesLocalWork, 0, "left to the agent", "check", "--call", "Bash", `{"command": "ls"}`)
 	offline(t, policy, 0, "denied", "check", "--call", "push", "--now", "2020-01-02T10:00:00Z")
 	offline(t, policy, 1, `no server is named "prd"`, "check", "--call", "wipe", "--server", "prd")
 	offline(t, policy, 1, "--json needs --call", "check", "--offline", "--json")

@@ -93,6 +93,7 @@ func TestKubernetesServiceAccountsAskAsTheirCallers(t *testing.T) {
 	// The token that claims a call need not be the one that asked, which may have expired.
 	_, reply = ask(web, "1")
 	first := regexp.MustCompile(`"id":"(\w+)"`).FindStringSubmatch(reply)[1]
+	w.Card(1) // since two cards may be posted in either order
 	_, reply = ask(web, "2")
 	second := regexp.MustCompile(`"id":"(\w+)"`).FindStringSubmatch(reply)[1]
 	w.Click(ben, w.Shows(w.Card(1), "sub: system:serviceaccount:default:web"), "Approve")

@@ -156,12 +156,12 @@ func TestKubernetes(t *testing.T) {
 	w.Click(ben, withUndo(w, 1), "Undo")
 	contains(t, w.Card(4).String(), "replicas 5 → 3", "still as it left it")
 	w.Click(ana, w.Card(4), "Approve")
-	w.Shows(w.Card(1), "*undone*")
+	w.Shows(w.Card(4), "*succeeded*")
 	if replicas() != "3" {
 		t.Fatalf("kubectl shows %s replicas after the Undo", replicas())
 	}
 	c.rollOut()
-	w.Shows(w.Card(4), "check *passed*")
+	w.Shows(w.Card(1), "*undone*")
 	changeAnImageAndUndoThat(w, c)
 }
 

@@ -222,7 +222,7 @@ func TestARequestersOwnCardGoesToTheirDirectMessages(t *testing.T) {
 	h.expect(p, 0, `"allow"`)
 	h.run("claude-code", "PostToolUse", "git push").Wait()
 	w.Shows(card, "*succeeded*")
-	if posts := w.Slack.Messages(func(m rig.Message) bool { return m.ThreadTS == "" }); len(posts) != 1 {
+	if posts := w.Posts(func(m rig.Message) bool { return m.ThreadTS == "" }); len(posts) != 1 {
 		t.Fatalf("the posts are %v", posts)
 	}
 	answer, _ := w.Slack.As(sam).Command(rig.Incidents, "freeze", "now")

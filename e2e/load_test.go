@@ -47,7 +47,7 @@ func TestAQuickCallCostsTwoPosts(t *testing.T) {
 	w.Click(ben, w.Card(1), "Approve")
 	<-heard
 	w.Reply(w.Card(1), "*succeeded*", "Record 5", "Record 3", "*approved* by ben")
-	if posts := len(w.Slack.Messages(func(rig.Message) bool { return true })); posts != 2 || updates.Load() > 2 {
+	if posts := len(w.Posts(func(rig.Message) bool { return true })); posts != 2 || updates.Load() > 2 {
 		t.Errorf("it cost %d posts and %d updates", posts, updates.Load())
 	}
 }

@@ -175,3 +175,19 @@ func TestWhatAPostcheckReadIsAsPrivateAsTheResult(t *testing.T) {
 	w.Reply(w.Card(1), "check *passed*")
 	lacks(t, fmt.Sprint(w.Slack.Messages(func(rig.Message) bool { return true }))+jsonval.Compact(w.Audit()), "only for the caller")
 }
+
+func TestAMessageThatWaitsForACheckIsToldSo(t *testing.T) {
+	w, _ := start(t, rig.Options{Policy: afterTheRun("10m")})
+	d := newDeployments(w)
+	d.change(func() { d.stuck = "web" })
+	thread := w.Ask(ana, scale(2))
+	w.Click(ben, w.Card(1), "Approve")
+	w.Reply(thread.Message, "*succeeded*", "a check follows")
+	w.Follow(thread, ana)
+	w.Click(ana, w.Reply(thread.Message, "held while I check"), "Stop")
+	w.Reply(thread.Message, "*Stopped*")
+	w.Finished(w.Follow(thread, ana))
+	d.change(func() { d.stuck = "" })
+	w.Shows(w.Card(1), "check *passed*")
+	w.Ran(scaledTo2)
+}

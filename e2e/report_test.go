@@ -79,3 +79,14 @@ rules:
 	contains(t, different, "replicas=2)\n    a card for 1 of the approvers → apply", "replicas=12)\n    a card for 1 of the approvers → a card for 2 of sre",
 		"wipe()\n    denied → a card", `reads its argument "password", which is masked`, "Of 6 requests, 3 would be treated differently, and 1 cannot be judged")
 }
+
+func TestReplayKnowsThatAPlansReadIsAStep(t *testing.T) {
+	w, bot := start(t, rig.Options{Config: rig.Callers})
+	steps := []rig.Args{{"tool": "flush"}, {"tool": "get_deployment"}}
+	outcome := rig.Outcome(bot.Connect(rig.Token("ci")).Call, "mastbot_plan", rig.Args{"steps": steps})
+	w.Click(ben, w.Card(1), "Approve all")
+	<-outcome
+	w.Configure(rig.Callers, "deny: [{tools: [wipe]}]")
+	output, _ := w.Command("policy", "replay", "--config", w.File)
+	contains(t, output, "Of 2 requests, 0 would be treated differently")
+}

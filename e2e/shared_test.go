@@ -47,7 +47,7 @@ func TestASixStepPlanTakesOneTapAndOneMention(t *testing.T) {
 	if strings.Count(reply, "*succeeded* · approved by ana") != 6 {
 		t.Fatal(reply)
 	}
-	sent := w.Slack.Messages(func(m rig.Message) bool { return m.User == slacksim.BotUserID })
+	sent := w.Posts(func(m rig.Message) bool { return m.User == slacksim.BotUserID })
 	mentioning := slices.DeleteFunc(slices.Clone(sent), func(m rig.Message) bool { return !strings.Contains(m.String()+m.Text, "<@"+ana) })
 	if len(sent) > 7 || len(mentioning) != 1 {
 		t.Fatalf("%d messages, of which %d mention the approver: %v", len(sent), len(mentioning), sent)

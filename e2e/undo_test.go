@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/standin/redistest"
@@ -172,4 +173,97 @@ func TestAnUndoThatIsCutShortIsNotOfferedAgain(t *testing.T) {
 	w.Click(ana, card, "Undo")
 	w.Whisper(ana, "has been started already")
 	w.Ran(scaledTo2, scaledBack)
+}
+
+func TestOnlyItsRequesterCanUndoACallThatUsedTheirAccount(t *testing.T) {
+	c := newCompany(t, asPerson, time.Hour)
+	c.Configure(c.Config, `rules: [{tools: [write], preview: {tool: get_me}, undo: {tool: write, args: "{'text': before.substring(0, 11)}"}}]`)
+	c.bot = c.Restart(c.bot, "MASTBOT_LISTEN="+strings.TrimPrefix(c.bot.URL, "http://"))
+	c.SignIn(c.provider, sam, "notes", "sam")
+	c.SignIn(c.provider, ben, "notes", "ben")
+	client := c.bot.Connect(connectAs(c.World, sam))
+	outcome := rig.Outcome(client.Call, "write", rig.Args{"text": "x"})
+	c.Click(cy, c.Card(1), "Approve")
+	<-outcome
+	c.Click(ben, withUndo(c.World, 1), "Undo")
+	c.Whisper(ben, "only they may undo it")
+	lacks(t, fmt.Sprint(c.Cards()), "you are sam")
+
+	c.Click(sam, withUndo(c.World, 1), "Undo")
+	c.Card(2)
+	records := slices.DeleteFunc(c.Audit(), func(r approval.Record) bool { return r.Undoes == "" })
+	for _, tool := range []string{"mastbot_withdraw", "mastbot_wait"} { // the Undo is sam's, and not the agent's
+		contains(t, client.Call(tool, rig.Args{"id": records[0].Request}), "ERROR", "no request")
+	}
+	c.Click(cy, c.Card(2), "Approve")
+	c.Shows(c.Card(1), "*undone*")
+	c.wrote(`sam {"text":"x"}`, `sam {"text":"you are sam"}`)
+}
+
+func TestASecretThatTheConversationMetStaysHiddenAfterTheRun(t *testing.T) {
+	w, _ := start(t, rig.Options{Policy: `rules:
+  - tools: [apply]
+    preview: {tool: get_deployment, diff: {from: result.text, to: args.manifest}}
+    postcheck: {tool: get_deployment, until: result.text == args.manifest, show: result.text, within: 1s}
+    undo: {tool: apply, args: "{'manifest': before.text}"}`})
+	const secret = "Zq8madeUpXw4r7T"
+	w.Tools.Do(func(run rig.Run) rig.Effect {
+		if run.Args["name"] == "vault" {
+			return rig.Effect{Structured: `{"password": "` + secret + `"}`}
+		}
+		return rig.Effect{Structured: `{"text": "login admin ` + secret + `"}`}
+	})
+	w.Ask(ana, rig.Call("get_deployment", rig.Args{"name": "vault"}), rig.Call("apply", rig.Args{"manifest": "login none"}))
+	w.Click(ben, w.Card(1), "Approve")
+	w.Shows(w.Card(1), "check *failed*", "It read: login admin ••••")
+	w.Click(ana, withUndo(w, 1), "Undo")
+	contains(t, w.Card(2).String(), "Since the first call", "manifest: login admin ••••")
+	lacks(t, fmt.Sprint(w.Posts(func(rig.Message) bool { return true }))+jsonval.Compact(w.Audit()), secret)
+}
+
+func TestACardSaysUndoneOnlyIfItWas(t *testing.T) {
+	t.Parallel()
+	for name, decide := range map[string]func(*rig.World, *deployments){
+		"edited": func(w *rig.World, _ *deployments) { w.Edit(ben, w.Card(2), "deployment", "db") },
+		"stuck": func(w *rig.World, d *deployments) {
+			d.change(func() { d.stuck = "web" })
+			w.Click(ben, w.Card(2), "Approve")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, _ := start(t, rig.Options{Policy: afterTheRun("1s")})
+			d := newDeployments(w)
+			w.Click(ana, scaleAndCheck(w), "Undo")
+			decide(w, d)
+			w.Shows(w.Card(2), "Its check *")
+			w.Shows(w.Card(1), "Its Undo ran, but")
+		})
+	}
+}
+
+func TestAPlanDoesNotGoOnFromAStepThatIsToBeUndone(t *testing.T) {
+	w, bot := start(t, rig.Options{Config: rig.Callers, Policy: afterTheRun("10m")})
+	d := newDeployments(w)
+	d.change(func() { d.stuck = "web-2" })
+	steps, keys := bulkSteps("scale", 3)
+	outcome := rig.Outcome(bot.Connect(rig.Token("ci")).Call, "mastbot_plan", rig.Args{"steps": steps})
+	w.Click(ben, w.Card(1), "Approve all")
+	w.Shows(w.Card(1), "check *passed*", "Checking")
+	w.Click(ben, withUndo(w, 1), "Undo")
+	w.Card(2)
+	d.change(func() { d.stuck = "" })
+	contains(t, <-outcome, "2 of its 3", "someone proposed to undo it")
+	w.Ran(keys[:2]...)
+}
+
+func TestSomeoneWhoMayNoLongerAskCannotUndo(t *testing.T) {
+	w, bot := start(t, rig.Options{Config: "requesters: [everyone]", Policy: afterTheRun("1m")})
+	newDeployments(w)
+	thread := w.Ask(sam, scale(2))
+	w.Click(ben, w.Card(1), "Approve")
+	w.Finished(thread)
+	w.Configure("", afterTheRun("1m"))
+	w.Restart(bot)
+	w.Click(sam, withUndo(w, 1), "Undo")
+	w.Whisper(sam, "not an approver")
 }

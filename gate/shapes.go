@@ -90,6 +90,7 @@ func checkTool(t tool.Tool) error {
 	return nil
 }
 
+// checkRequest refuses a request to the model that offers a tool which ADK would run without asking the gate.
 func checkRequest(req *model.LLMRequest) error {
 	for _, value := range req.Tools {
 		if t, ok := value.(tool.Tool); ok {

@@ -75,3 +75,17 @@ func (c *Card) Undo(name string) {
 	c.team.await("an Undo button", func() bool { return slices.Contains(c.team.slack.Reload(c.post).Blocks.Buttons(), "Undo") })
 	c.click(name, "Undo")
 }
+
+// Finding waits until the postcheck of the card's call has ended, and returns what it found.
+func (c *Card) Finding() (found approval.Finding) {
+	words := map[approval.Finding]string{approval.CheckPassed: "*passed*", approval.CheckFailed: "*failed*", approval.CheckUnreadable: "*could not tell*"}
+	c.team.await("the postcheck to end", func() bool {
+		for finding, word := range words {
+			if strings.Contains(c.team.slack.Reload(c.post).String(), "Its check "+word) {
+				found = finding
+			}
+		}
+		return found != ""
+	})
+	return found
+}

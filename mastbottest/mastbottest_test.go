@@ -90,7 +90,7 @@ func TestARefundIsCheckedAndUndone(t *testing.T) {
 	team.Say("ana", "refund the late order")
 	card := team.Card()
 	card.Approve("ana")
-	if team.Answer() != "Done." || refunded.Load() != 1200 || fmt.Sprint(<-remembered) != "1200" {
+	if card.Finding() != approval.CheckPassed || team.Answer() != "Done." || refunded.Load() != 1200 || fmt.Sprint(<-remembered) != "1200" {
 		t.Fatal("it did not run once, or the session lost what the tool put there")
 	}
 

@@ -179,6 +179,14 @@ func (p *Policy) JudgeAsked(call approval.Call) approval.Ruling {
 	return p.Judge(call)
 }
 
+// AsStep returns the ruling on a call as a step of a caller's plan. There a read waits for its turn, like a change.
+func (p *Policy) AsStep(call approval.Call, alone approval.Ruling) approval.Ruling {
+	if alone.Class != approval.ReadOnly {
+		return alone
+	}
+	return approval.Ruling{Class: approval.Mutating, OnMutation: p.OnMutationOf(call)}
+}
+
 // Owner returns who counts as the requester of a listed caller's calls, or nil.
 func (p *Policy) Owner(caller string) *approval.Person {
 	owner := cmp.Or(p.config.Callers[caller].Owner, noOwner)
@@ -186,7 +194,7 @@ func (p *Policy) Owner(caller string) *approval.Person {
 		return nil
 	}
 	id := cmp.Or(p.config.Approvers[owner], owner)
-	return &approval.Person{Name: p.Name([]string{id}), SlackID: id}
+	return &approval.Person{Name: p.ApproverName([]string{id}), SlackID: id}
 }
 
 // TokenHolders returns two maps from a token's digest, in lower case, to its holder's name. One is for

@@ -37,7 +37,7 @@ func New(config Config) (*Policy, error) {
 		terms.Rule = cmp.Or(r.Name, fmt.Sprintf("rules[%d]", i))
 		c.checkOnMutation(path, r.OnMutation)
 		compiled := rule{
-			matcher: c.matcher(path, r.Match, ""), terms: terms, previewer: c.previewer(path+".preview", r.Preview),
+			matcher: c.matcher(path, r.Match, ""), terms: terms, previewer: c.previewer(path+".preview", r.Preview, r.Undo != nil),
 			onMutation: r.OnMutation, showResult: *cmp.Or(r.ShowResult, &config.ShowResult), repeatable: r.Repeatable,
 		}
 		compiled.postchecker = c.postchecker(path+".postcheck", r.Postcheck)

@@ -45,11 +45,11 @@ func (p *Policy) IsHookTool(tool string) bool {
 	return p.config.LeaveToAgent != nil && slices.Contains(shell.AgentTools(), tool)
 }
 
-func effectOf(call approval.Call, own shell.Own) shell.Finding {
+func effectOf(call approval.Call, own shell.Own) shell.Judgement {
 	if call.Origin != approval.FromHook {
-		return shell.Finding{Effect: shell.Unknown}
+		return shell.Judgement{Effect: shell.Unknown}
 	}
-	return shell.ReadCall(call.Tool, call.Args, call.Dir, own).Finding
+	return shell.ReadCall(call.Tool, call.Args, call.Dir, own).Judgement
 }
 
 // leaves reports whether leave_to_agent takes a call that is neither denied nor read-only. A rule that names the

@@ -43,7 +43,7 @@ func (p *Policy) checkRequester(name string) error {
 	if _, isApprover := p.config.Approvers[name]; isApprover || name == "" {
 		return nil
 	}
-	if approver := p.Name([]string{name}); approver != "" {
+	if approver := p.ApproverName([]string{name}); approver != "" {
 		return fmt.Errorf("%s is an approver, and so goes by name; write %q", name, approver)
 	}
 	if looksLikeID().MatchString(name) {
@@ -59,7 +59,7 @@ func listed(names []string) string {
 	return strings.Join(slices.Sorted(slices.Values(names)), ", ")
 }
 
-// checkCompared adds a fault for each string that a condition compares a variable with, and that check refuses.
+// checkCompared adds a fault for each string which a condition compares with the variable, if check returns an error for it.
 func (c *compiler) checkCompared(matchers []matcher, variable string, check func(name string) error) {
 	for _, m := range matchers {
 		for _, name := range m.comparedWith(variable) {
@@ -80,16 +80,17 @@ func (p *Policy) guards() []matcher {
 	return guards
 }
 
-// gatewayName fits the start of what coding agents call a tool of the gateway.
-const gatewayName = `(?:mcp__mastbot__|mcp_mastbot_)`
+// gatewayPrefix fits what coding agents put before the name of a tool of the gateway.
+const gatewayPrefix = `(?:mcp__mastbot__|mcp_mastbot_)`
 
 var (
-	gatewayTool        = lazy.Regexp(`^` + gatewayName + `([^(]*)`)
-	gatewayToolInCheck = lazy.Regexp(`\btool\.\w+\(r?['"]\^?(` + gatewayName + `[^'"]*)`)
+	gatewayTool = lazy.Regexp(`^` + gatewayPrefix + `([^(]*)`)
+	// gatewayToolInMethod finds such a name in a condition like tool.startsWith("mcp__mastbot__").
+	gatewayToolInMethod = lazy.Regexp(`\btool\.\w+\(r?['"]\^?(` + gatewayPrefix + `[^'"]*)`)
 )
 
-// checkToolName refuses a coding agent's name for a tool of the gateway. Its hook leaves that call to the gateway,
-// which judges it under the tool's own name.
+// checkToolName refuses a coding agent's name for a tool of the gateway. The agent's hook leaves that call to the
+// gateway, which judges it under the tool's own name.
 func checkToolName(name string) error {
 	if match := gatewayTool().FindStringSubmatch(name); match != nil {
 		return fmt.Errorf("%q is what an agent calls a tool of the gateway, and policy never sees that name; write %q", name, cmp.Or(match[1], "*"))
@@ -103,7 +104,7 @@ func (c *compiler) checkGatewayNames() {
 	for _, m := range c.guards() {
 		names := slices.Concat(m.tools, []string{m.call}, m.comparedWith("tool"))
 		if m.when != nil {
-			for _, match := range gatewayToolInCheck().FindAllStringSubmatch(m.when.source, -1) {
+			for _, match := range gatewayToolInMethod().FindAllStringSubmatch(m.when.source, -1) {
 				names = append(names, match[1])
 			}
 		}

@@ -128,8 +128,8 @@ func (p *Policy) UserGroups() []string {
 	})
 }
 
-// Name returns the approver's name for a person with these Slack IDs, or "".
-func (p *Policy) Name(ids []string) string {
+// ApproverName returns the approver's name for a person with these Slack IDs, or "".
+func (p *Policy) ApproverName(ids []string) string {
 	for _, person := range p.Approvers() {
 		if slices.Contains(ids, person.SlackID) {
 			return person.Name
@@ -142,7 +142,7 @@ func (p *Policy) Name(ids []string) string {
 // named approver holds approval.AnyApprover and their own name, besides their groups.
 func (p *Policy) Roles(ids, userGroups []string) []string {
 	var roles []string
-	name := p.Name(ids)
+	name := p.ApproverName(ids)
 	if name != "" {
 		roles = []string{approval.AnyApprover, name}
 	}

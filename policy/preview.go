@@ -20,7 +20,7 @@ type Previewer struct {
 
 var lastField = lazy.Regexp(`\.(\w+)$`)
 
-func (c *compiler) previewer(path string, p *Preview) *Previewer {
+func (c *compiler) previewer(path string, p *Preview, servesUndo bool) *Previewer {
 	if p == nil {
 		return nil
 	}
@@ -43,7 +43,7 @@ func (c *compiler) previewer(path string, p *Preview) *Previewer {
 	case p.Tool == "":
 	case (previewer.from == nil) != (previewer.to == nil):
 		c.fault(path+".diff", "needs both from and to")
-	case previewer.from == nil && previewer.text == nil && p.Pin == "":
+	case previewer.from == nil && previewer.text == nil && p.Pin == "" && !servesUndo:
 		c.fault(path, "does nothing without diff, text or pin")
 	}
 	return previewer

@@ -13,7 +13,7 @@ import (
 // durationKeys are the keys of a Config that hold a time.Duration.
 var durationKeys = []string{"remind_after", "expire_after", "after", "hold", "report_within", "within"}
 
-// Text is the configuration as YAML, for the audit log. It has no token's digest, and is not masked.
+// Text is the configuration as YAML, for the audit log. The hashes of tokens are left out, and nothing else is masked.
 func (p *Policy) Text() string {
 	config := p.config
 	config.ApproverTokens = nil
@@ -33,27 +33,8 @@ func spellDurations(tree any) {
 	for key, child := range jsonval.Children(tree) {
 		if number, isNumber := child.(float64); isNumber && slices.Contains(durationKeys, key) {
 			object[key] = time.Duration(number).String()
-		} else if key != "require" {
+		} else if key != "require" { // whose keys are groups, and a group may be named "hold"
 			spellDurations(child)
 		}
 	}
-}
-
-// Scopes lists the rules and the callers that a narrow freeze can name, as in rule:NAME and caller:NAME.
-func (p *Policy) Scopes() (scopes []string) {
-	for _, r := range p.config.Rules {
-		if r.Name != "" {
-			scopes = append(scopes, "rule:"+r.Name)
-		}
-	}
-	for name := range p.config.Callers {
-		scopes = append(scopes, "caller:"+name)
-	}
-	for name := range p.config.Approvers {
-		if len(p.config.PersonalTokens) > 0 {
-			scopes = append(scopes, "caller:"+Personal+name)
-		}
-	}
-	slices.Sort(scopes)
-	return scopes
 }

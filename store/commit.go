@@ -88,12 +88,14 @@ func (sc *script) writeRequests(c *work.Commit) {
 	}
 	for _, r := range c.Requests {
 		sc.saveRequest(r)
+		movesPlanOn := r.State == approval.Approved || r.Ending.Finding() == approval.CheckPassed
+		isPartOfTurn := r.Origin == approval.FromAgent && !r.RunsAsJob()
 		switch {
-		case r.RunsAsJob() && (r.State == approval.Approved || r.Ending.Finding() == approval.CheckPassed):
+		case r.RunsAsJob() && movesPlanOn:
 			sc.wake(work.Calls, r.Steps[0].Request) // one job runs a plan's steps, in order
 		case r.Origin != approval.FromAgent && len(r.Steps) > 1 && slices.Contains(endsPlan, r.State):
 			sc.wake(work.Timers, r.ID) // which ends the steps that depended on it
-		case r.Origin != approval.FromAgent || r.RunsAsJob() || c.SkipWake:
+		case !isPartOfTurn, c.SkipWake: // no conversation waits for it
 		case r.State == approval.Approved, r.State == approval.Rejected: // a step behind a rejected one may be approved
 			sc.wakeAhead(work.Conversations, r.Conversation, approvedFirst)
 		default:

@@ -57,7 +57,7 @@ func addFilterFlags(cmd *cobra.Command, defaultSince string) (read func() (audit
 	flags := cmd.Flags()
 	since := flags.String("since", defaultSince, "from this `TIME`: 2026-01-31 (UTC), 2026-01-31T09:00:00Z, or an age such as 7d")
 	until := flags.String("until", "", "up to, but not including, this `TIME`")
-	flags.StringVar(&filter.Person, "person", "", "only what this approver's `NAME` or Slack ID asked for, did or approved")
+	flags.StringVar(&filter.Person, "person", "", "only what the person with this `NAME` or Slack ID asked for, did or approved")
 	for name, glob := range map[string]*string{"tool": &filter.Tool, "rule": &filter.Rule, "server": &filter.Server, "caller": &filter.Caller} {
 		flags.StringVar(glob, name, "", "only "+name+"s that match this `GLOB`")
 	}

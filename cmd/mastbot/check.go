@@ -213,7 +213,7 @@ func absentees(ctx context.Context, client *slackui.Client, rules *policy.Policy
 		}
 		for _, user := range users {
 			if !slices.Contains(inside, user) {
-				absent = append(absent, cmp.Or(rules.Name([]string{user}), user))
+				absent = append(absent, cmp.Or(rules.ApproverName([]string{user}), user))
 			}
 		}
 	}

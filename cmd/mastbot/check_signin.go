@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mastbot/mastbot"
+	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
@@ -59,6 +60,8 @@ func (c *checkup) signIns(ctx context.Context, env mastbot.Config, rules *policy
 			c.warn("sign-in to "+name, fmt.Errorf("nobody is signed in; type /mastbot signin %s in Slack", name))
 		case servers[name].AsPerson:
 			c.report("sign-in to "+name, plaintext.Spell(strings.Join(names, ", ")), err)
+		case slices.ContainsFunc(signedIn[name], func(p approval.Person) bool { return p.Name != "" && rules.ApproverName([]string{p.SlackID}) == "" }):
+			c.warn("sign-in to "+name, fmt.Errorf("everyone uses the account that %s signed in, who is no longer an approver; type /mastbot signin %s in Slack", plaintext.Spell(names[0]), name))
 		default:
 			c.report("sign-in to "+name, "one account for everyone, signed in by "+plaintext.Spell(strings.Join(names, ", ")), err)
 		}

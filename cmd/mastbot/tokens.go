@@ -60,7 +60,7 @@ func revokeTokens(cmd *cobra.Command, args []string, s *store.Store) error {
 	}
 	named := slices.DeleteFunc(all, func(t tokens.Token) bool { return !t.IsNamed(args[0]) })
 	if len(named) == 0 {
-		return fmt.Errorf("no personal token or owner is named %q; see `mastbot tokens list`, or take a caller's token out of the configuration", args[0])
+		return fmt.Errorf("no personal token has the ID or the owner %q, so none has ended now; see `mastbot tokens list`, or take a caller's token out of the configuration", args[0])
 	}
 	if err := tokens.Revoke(cmd.Context(), s, named, operator(), approval.ViaCommand); err != nil {
 		return err

@@ -37,6 +37,11 @@ policy:
         absent: ENOENT
         diff: {from: result.content, to: args.content}
         pin: result.content
+      postcheck:
+        tool: read_text_file
+        args: "{'path': args.path}"
+        until: result.content == args.content
+        within: 5s
       undo: # the card of a write that replaced a file gets an Undo button, which proposes to write back what it held
         tool: write_file
         args: "{'path': args.path, 'content': before.content}"

@@ -76,6 +76,8 @@ type Findings struct {
 	OtherKey Numbers `json:"other_key,omitempty"`
 	// Unchained lists those that it has yet to take in.
 	Unchained Numbers `json:"unchained,omitempty"`
+	// RemadeBy is the last record which shows that the chain was deleted or cut back, or zero.
+	RemadeBy int64 `json:"remade_by,omitempty"`
 }
 
 // Fault says how the log has been tampered with, or is nil. Unreadable records are not counted.
@@ -87,6 +89,8 @@ func (f Findings) Fault() error {
 		return fmt.Errorf("the log had been cut into when it was read: missing from Redis was %s", f.Missing)
 	case f.Altered != nil:
 		return fmt.Errorf("the log had been changed in Redis: it does not match its chain at %s", f.Altered)
+	case f.RemadeBy > 0:
+		return fmt.Errorf("the log's chain had been deleted or cut back in Redis, some time after record %d was written", f.RemadeBy)
 	}
 	return nil
 }

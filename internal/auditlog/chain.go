@@ -45,7 +45,12 @@ type postedCheckpoint struct {
 	Day string
 }
 
-// postedCheckpoints holds that one, under the ID "".
+// follows reports whether a checkpoint is worth posting after another: it is of another record, and on another day.
+func (p postedCheckpoint) follows(last postedCheckpoint) bool {
+	return p.Seq != last.Seq && p.Day != last.Day
+}
+
+// postedCheckpoints holds the last one, under the ID "".
 var postedCheckpoints = work.Kind[postedCheckpoint]{Prefix: "checkpoint", Life: work.Forever}
 
 // Run extends the chain and posts its checkpoints, until ctx ends.
@@ -104,9 +109,8 @@ func (c *Chain) nextPart(ctx context.Context, end work.Links) (part work.Links, 
 // postIfDue has a checkpoint posted, if the chain has grown since the last one and that was on an earlier day.
 func (c *Chain) postIfDue(ctx context.Context, end work.Links) error {
 	now := time.Now().UTC()
-	next := postedCheckpoint{end.Last, now.Format(time.DateOnly)}
-	isNews := func() bool { return end.Hashes != nil && next.Seq != c.posted.Seq && next.Day != c.posted.Day }
-	if !isNews() {
+	today := postedCheckpoint{end.Last, now.Format(time.DateOnly)}
+	if end.Hashes == nil || !today.follows(c.posted) {
 		c.dueAt = time.Time{}
 		return nil
 	}
@@ -119,11 +123,11 @@ func (c *Chain) postIfDue(ctx context.Context, end work.Links) error {
 		return err
 	}
 	c.posted = stored.Data
-	if !isNews() {
+	if !today.follows(c.posted) {
 		return nil
 	}
 	commit := &work.Commit{Label: work.LabelDelivery}
-	stored.Data = next
+	stored.Data = today
 	stored.Save(commit)
 	commit.Notify(outgoing.Announcements, outgoing.Notice{Kind: outgoing.Checkpoint, Text: c.Signer.checkpointOf(end).String()})
 	return c.Store.Commit(ctx, commit)

@@ -63,13 +63,19 @@ func expect(t *testing.T, name, got string, want ...string) {
 
 func TestWhatThePublicKeyProves(t *testing.T) {
 	anHourAgo := time.Now().Add(-time.Hour)
+	anHourOfRequests := func(l *log) {
+		l.grow(1, anHourAgo.Add(-time.Hour)).grow(1, anHourAgo)
+		for i := range l.entries {
+			l.entries[i].Event, l.entries[i].Origin = approval.EventRequested, approval.FromAgent
+		}
+	}
 	for name, c := range map[string]struct {
 		before func(*log) // makes records that come before the six which every case has
 		after  func(*log) // runs once those are chained
 		filter Filter
 		want   []string
 	}{
-		"untouched": {want: []string{"Proved: nothing in records 1 to 6 was changed", "Not proved: that the end of the log was not cut off"}},
+		"untouched": {want: []string{"Proved: nothing in records 1 to 6 was changed", "Not proved: that the end of the log was never cut off"}},
 		"more than one part": {
 			before: func(l *log) { l.grow(3*compareEvery, time.Now()) }, want: []string{"nothing in records 1 to 6006 was changed"},
 		},
@@ -94,9 +100,16 @@ func TestWhatThePublicKeyProves(t *testing.T) {
 		"an edit that the filter leaves out": {
 			after: func(l *log) { l.entries[2] = entry(3, l.entries[2].Time, "stale") }, filter: Filter{Tool: "scale"}, want: []string{"FAILS", "at record 3"},
 		},
-		"a removal": {after: func(l *log) { l.entries = slices.Delete(l.entries, 2, 3) }, want: []string{"FAILS", "missing from Redis was record 3"}},
+		"a removal": {after: func(l *log) { l.entries = slices.Delete(l.entries, 2, 3) }, want: []string{"FAILS", "it lacks record 3"}},
 		"a swap": {
 			after: func(l *log) { l.entries[1].JSON, l.entries[2].JSON = l.entries[2].JSON, l.entries[1].JSON }, want: []string{"FAILS", "at records 2 to 3"},
+		},
+		"the chain deleted": {
+			before: anHourOfRequests, after: func(l *log) { l.parts = nil }, want: []string{"FAILS", "chain had been deleted", "after record 2"},
+		},
+		"the chain made anew": {before: anHourOfRequests, want: []string{"FAILS", "chain had been deleted"}},
+		"a request just before a crash": {
+			before: func(l *log) { anHourOfRequests(l); l.entries[1].Event = approval.EventFrozen }, want: []string{"nothing happened to records 1 to 2 before"},
 		},
 		"a copy at the end": {
 			after: func(l *log) {

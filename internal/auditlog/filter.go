@@ -13,7 +13,7 @@ import (
 type Filter struct {
 	Since  time.Time `json:"since,omitzero"`
 	Until  time.Time `json:"until,omitzero"`
-	Person string    `json:"person,omitempty"` // an approver's name or a Slack ID
+	Person string    `json:"person,omitempty"` // an approver's name, a name in Slack or a Slack ID
 	After  int64     `json:"after,omitempty"`  // a record's number
 	// These are globs.
 	Tool   string `json:"tool,omitempty"`
@@ -41,6 +41,8 @@ func (f Filter) Names(r approval.Record) bool {
 // Involves reports whether the filter's person asked for, acted on or approved what a record is about. It is true if
 // the filter names nobody.
 func (f Filter) Involves(r approval.Record) bool {
-	named := func(p approval.Person) bool { return p.Name == f.Person || p.SlackID == f.Person }
+	named := func(p approval.Person) bool {
+		return slices.Contains([]string{p.Name, p.SlackName, p.SlackID}, f.Person)
+	}
 	return f.Person == "" || named(r.Actor) || r.Requester != nil && named(*r.Requester) || slices.ContainsFunc(r.Approvers, named)
 }

@@ -16,6 +16,9 @@ import (
 const (
 	// lateAfter is how long after a record was written the chain can still vouch for it.
 	lateAfter = time.Minute
+	// longestUnchained is how long a bot could go on taking requests without extending the chain. One that seems to
+	// have done so for longer did extend it, and that part of the chain has since been deleted.
+	longestUnchained = 10 * time.Minute
 	// compareEvery is how many records are read before they are held against the chain.
 	compareEvery = 2000
 )
@@ -34,6 +37,10 @@ type reader struct {
 	waiting []unchecked
 	// linked is the chain's hash after the last record that was compared, if it has one.
 	linked *hash
+	// servedSince is the time of the first request that a bot took among the late records of one part of the chain,
+	// and servedPart is that part's Last. The records that are in no part count as part 0.
+	servedSince time.Time
+	servedPart  int64
 	// prints holds a fingerprint of each record, on a sealed store.
 	prints []fingerprint
 }
@@ -42,6 +49,8 @@ type unchecked struct {
 	seq    int64
 	time   time.Time
 	digest hash
+	// served is set for a request that was taken by a bot of a release which keeps the chain.
+	served bool
 }
 
 // fingerprint finds a sealed record that was copied to the log's end, where the chain would take it for a new one.
@@ -121,7 +130,7 @@ func (r *reader) note(e work.AuditEntry, line string) {
 	r.First = cmp.Or(r.First, e.Seq)
 	r.previous = e.Seq
 	r.previousTime = e.Time
-	r.waiting = append(r.waiting, unchecked{e.Seq, e.Time, digestOf(line)})
+	r.waiting = append(r.waiting, unchecked{e.Seq, e.Time, digestOf(line), e.Event == approval.EventRequested && e.Origin != ""})
 }
 
 // compare holds the waiting records against the chain. A few that it has yet to take in go on waiting.
@@ -148,6 +157,7 @@ func (r *reader) compare(ctx context.Context) error {
 func (r *reader) giveUpOn(count int) {
 	for _, record := range r.waiting[:count] {
 		r.Unchained.add(record.seq, record.seq)
+		r.noteLate(record, 0)
 		r.linked = nil
 	}
 	r.waiting = r.waiting[count:]
@@ -166,10 +176,25 @@ func (r *reader) judge(record unchecked, part work.Links) {
 	case part.Added.Sub(record.time) > lateAfter:
 		list = &r.Late
 	}
+	if part.Added.Sub(record.time) > lateAfter {
+		r.noteLate(record, part.Last)
+	}
 	list.add(record.seq, record.seq)
 	r.linked = nil
 	if hasAfter {
 		r.linked = &after
+	}
+}
+
+// noteLate sets RemadeBy to a late record, if a bot had been taking requests for too long for the chain to lack them.
+func (r *reader) noteLate(record unchecked, part int64) {
+	switch {
+	case !record.served:
+	case r.servedSince.IsZero() || part != r.servedPart:
+		r.servedSince = record.time
+		r.servedPart = part
+	case record.time.Sub(r.servedSince) > longestUnchained:
+		r.RemadeBy = record.seq
 	}
 }
 

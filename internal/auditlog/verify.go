@@ -198,7 +198,7 @@ func (v Verified) Sentences() []string {
 	}
 	c := v.trusted.Checkpoint
 	if c == nil {
-		say("Not proved: that the end of the log was not cut off. Only --checkpoint can show that.")
+		say("Not proved: that the end of the log was never cut off, even if it has grown again since. Only --checkpoint can show that.")
 		return sentences
 	}
 	say("Proved: nothing in %s was changed, added or taken out since the checkpoint was made.", Numbers{{v.first, c.Seq}})
@@ -215,7 +215,7 @@ func (v Verified) chainSentences() (sentences []string) {
 		records Numbers
 		words   string
 	}{
-		{v.Vouched, "Proved: nothing in %s was changed, added or taken out in Redis."},
+		{v.Vouched, "Proved: nothing in %s was changed, added or taken out in Redis after the chain took them in, which was within a minute."},
 		{v.Late, "Not proved: that nothing happened to %s before the chain took them in. They were written by an earlier release or while no bot ran, or else the chain was made anew."},
 		{v.OtherKey, "Not proved: that nothing happened to %s before the store had this key."},
 		{v.Unchained, "Not proved: that nothing happened to %s in Redis. The chain had yet to take them in, which a running bot does within seconds."},

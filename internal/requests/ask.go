@@ -148,8 +148,8 @@ func (s *Service) judgeCalls(q Question) Answer {
 		if reason := q.Settings.Refusal(c.Call); reason != "" {
 			ruling = approval.Ruling{Class: approval.Denied, Reason: reason}
 		}
-		if q.IsPlan && ruling.Class == approval.ReadOnly {
-			ruling = approval.Ruling{Class: approval.Mutating, OnMutation: s.cfg.Policy.OnMutationOf(c.Call)}
+		if q.IsPlan {
+			ruling = s.cfg.Policy.AsStep(c.Call, ruling)
 		}
 		answers = append(answers, q.about(i, calls.Judge(invalid, ruling, calls.OnMutation(s.cfg.Policy.OnMutation(), ruling.OnMutation))))
 	}

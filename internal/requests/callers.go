@@ -41,10 +41,11 @@ func conflict(r *approval.Request, reason string) Conflict {
 	return Conflict{r.State, reason}
 }
 
-// own loads a caller's request. Another's is work.ErrNotFound, like one that does not exist.
+// own loads a caller's request. Another's is work.ErrNotFound, like one that does not exist. So is an Undo, which
+// keeps a caller's name but is a person's own request.
 func (s *Service) own(ctx context.Context, caller, id string) (*approval.Request, approval.Plan, time.Time, error) {
 	r, plan, now, err := s.load(ctx, id)
-	if err == nil && r.Call.Caller != caller {
+	if err == nil && (r.Call.Caller != caller || r.Undoing != nil) {
 		return nil, nil, now, fmt.Errorf("request %s: %w", id, work.ErrNotFound)
 	}
 	return r, plan, now, err

@@ -57,3 +57,21 @@ func TestACallNeedsAPersonSoonAfterRedisMayHaveLostCommits(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAHooksRequestIsWithdrawnOnceNothingWaitsForIt(t *testing.T) {
+	for _, c := range []struct {
+		origin       approval.Origin
+		script, want string
+	}{
+		{approval.FromHook, "30s pass", "pending"},
+		{approval.FromHook, "90s pass", "withdrawn"},
+		{approval.FromAPI, "90s pass", "pending"},
+	} {
+		d := newHarness(t, policy.Config{Callers: applied.Callers, CallerTools: applied.CallerTools})
+		question := requests.Question{Calls: []requests.NewCall{{Call: approval.Call{Origin: c.origin, Caller: "ci", Tool: "scale"}}}, Key: "k"}
+		id := must(d.service.Ask(t.Context(), question)).Request.ID
+		if got := d.do([]string{id}, c.script); got != c.want {
+			t.Errorf("%s, %s: %s", c.origin, c.script, got)
+		}
+	}
+}

@@ -48,9 +48,9 @@ type Review struct {
 	Call  *approval.View // as it would be after the edit
 	// Diff is the change from the call as it stands. It is empty if the edit changes nothing.
 	Diff []string
-	// Votes reports whether confirming casts a vote, and Missing how many more the call would then need.
-	Votes   bool
-	Missing int
+	// CastsVote reports whether confirming casts a vote, and Missing how many more the call would then need.
+	CastsVote bool
+	Missing   int
 }
 
 // Editable returns a request, secrets included, to someone who may edit it now.
@@ -98,7 +98,7 @@ func (s *Service) Draft(ctx context.Context, click Click, args approval.Args) (*
 	edited.Mask = d.Mask
 	edited.Preview = d.Preview
 	review.Call = edited.View()
-	review.Votes = tx.votesBy(d)
+	review.CastsVote = tx.votesBy(d)
 	review.Diff = d.Mask.Diff("", tx.request.Call.Args, d.Args, false)
 	commit := &work.Commit{Label: work.LabelVerdict}
 	drafts.New(review.Draft, d).Save(commit)
@@ -193,7 +193,7 @@ func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval
 }
 
 // Edit confirms a draft. It makes a new revision, which voids the card's votes. Where
-// [Review.Votes] says so, the editor's vote is then cast, even if the draft changes nothing.
+// [Review.CastsVote] says so, the editor's vote is then cast, even if the draft changes nothing.
 func (s *Service) Edit(ctx context.Context, click Click, draftID, note string) error {
 	return s.judgeOrDefer(ctx, click, approval.Action{Act: approval.Edit, Draft: draftID, Note: note})
 }

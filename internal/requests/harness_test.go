@@ -195,6 +195,11 @@ func (d *harness) step(ids, words []string) error {
 			must(d.service.FireTimer(ctx, work.Lease{Job: id}))
 		}
 		return nil
+	case "checks":
+		_, err := d.service.Postcheck(ctx, work.Lease{Job: id(words[2])})
+		return err
+	case "undoes":
+		return d.service.Undo(ctx, d.click(words[0], id(words[2])))
 	case "hides":
 		d.slack.hidden = words[2]
 		return nil

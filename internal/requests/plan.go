@@ -41,6 +41,9 @@ func undermines(plan approval.Plan, earlier, r *approval.Request) string {
 	case approval.CheckUnreadable:
 		return "ran, but its postcheck could not tell whether it worked"
 	}
+	if earlier.LatestUndo != nil {
+		return "ran, and then someone proposed to undo it"
+	}
 	if earlier.Revision > 1 && len(r.Votes) > 0 && r.Votes[0].Version != plan.Version(r.Card()) {
 		return "was edited after this step got its first approval"
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
 )
@@ -28,7 +29,11 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 		return work.Reschedule{Done: true, Seen: r.Version}, nil
 	}
 	began := time.Now()
-	found := s.checkOnce(ctx, r, now)
+	secrets, err := s.secretsFor(ctx, plan, r)
+	if err != nil {
+		return work.Reschedule{}, err
+	}
+	found := s.checkOnce(ctx, r, secrets, now)
 	if left := found.Deadline.Sub(now); found.Finding != approval.CheckPassed && left > 0 {
 		pause := min(max(now.Sub(r.Ended)/4, 500*time.Millisecond), 15*time.Second)
 		return work.Reschedule{After: min(pause, left)}, nil
@@ -46,14 +51,16 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 }
 
 // checkOnce reads once, and returns the postcheck as it would end if that read were its last.
-func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.Time) approval.Postcheck {
+func (s *Service) checkOnce(ctx context.Context, r *approval.Request, secrets mask.Mask, now time.Time) approval.Postcheck {
 	found := approval.Postcheck{Finding: approval.CheckUnreadable, Deadline: r.Ending.Postcheck.Deadline, Private: s.isPrivate(r)}
 	checker := s.cfg.Policy.Postchecker(r.Call)
 	if checker == nil {
 		found.Reason = "Policy no longer has a postcheck for this call."
 		return found
 	}
-	secrets := s.cfg.Mask.With(r.Secrets())
+	if s.readsAsAsker(ctx, &checker.Derived, r.Call) && !s.cfg.Policy.ShowsResult(r.Call) {
+		found.Private = true
+	}
 	show := func(value any) {
 		found.Shown = plaintext.Clip(secrets.Text(jsonval.Text(secrets.Value(value))), maxPreviewDetails)
 	}

@@ -113,6 +113,12 @@ func (s *Service) read(ctx context.Context, derived *policy.Derived, call approv
 	return result, err
 }
 
+// readsAsAsker reports whether a derived call is made with the account of whoever asked.
+func (s *Service) readsAsAsker(ctx context.Context, derived *policy.Derived, call approval.Call) bool {
+	read, _ := derived.Call(call) // which has its tool even if its arguments fail
+	return s.cfg.Reader.RunsAsPerson(s.cfg.Reader.ServerOf(ctx, read))
+}
+
 // callerMayUse reports whether the caller of a derived call may use its server. For a person's own agent, that goes by
 // their groups.
 func (s *Service) callerMayUse(ctx context.Context, read approval.Call) bool {

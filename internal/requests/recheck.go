@@ -43,7 +43,7 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 			return nil, err
 		}
 		if obstacle == "" && commit.Empty() {
-			return &Attempt{service: s, request: r, scopes: scopes, inverse: s.inverseOf(ctx, r), storeTime: now, localTime: read}, nil
+			return &Attempt{service: s, request: r, scopes: scopes, inverse: s.inverseOf(ctx, plan, r), storeTime: now, localTime: read}, nil
 		}
 		if obstacle != "" {
 			c.lapse(r, obstacle)
@@ -96,7 +96,10 @@ func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.
 	}
 	moved, err := s.pinMoved(ctx, plan, r)
 	if moved == "" && err == nil {
-		moved = cmp.Or(s.previewMoved(ctx, plan, r), s.movedSinceUndoCard(ctx, r))
+		moved = s.previewMoved(ctx, plan, r)
+	}
+	if moved == "" && err == nil {
+		moved, err = s.movedSinceUndoCard(ctx, r)
 	}
 	return moved, cmp.Or(err, ctx.Err())
 }

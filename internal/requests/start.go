@@ -28,7 +28,7 @@ func (s *Service) NoteStart(ctx context.Context, servers []string) error {
 	if err != nil {
 		return err
 	}
-	scopes := rules.Scopes()
+	scopes := rules.FreezeScopes()
 	for _, server := range slices.Sorted(slices.Values(servers)) {
 		scopes = append(scopes, "server:"+server)
 	}

@@ -1,6 +1,7 @@
 package requests
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,12 +18,14 @@ import (
 
 // inverseOf works out the call that would take a request back. Call it just before the run. It is nil if the rule has
 // no Undo, or if what the Undo needs cannot be read.
-func (s *Service) inverseOf(ctx context.Context, r *approval.Request) *approval.Inverse {
+func (s *Service) inverseOf(ctx context.Context, plan approval.Plan, r *approval.Request) *approval.Inverse {
 	undoer := s.cfg.Policy.Undoer(r.Call)
 	if undoer == nil || !r.HasCard() {
 		return nil
 	}
+	secrets, secretsErr := s.secretsFor(ctx, plan, r)
 	before, reading, err := s.readState(ctx, r.Call)
+	err = cmp.Or(secretsErr, err)
 	var call approval.Call
 	if err == nil {
 		call, err = undoer.Inverse(r.Call, before)
@@ -30,12 +33,15 @@ func (s *Service) inverseOf(ctx context.Context, r *approval.Request) *approval.
 	if err == nil {
 		call.Args, err = approval.Normalize(call.Args)
 	}
-	secrets := r.Secrets().Learn(before).Around(before)
+	secrets = secrets.Learn(before).Around(before)
 	if err != nil {
-		s.cfg.Log.InfoContext(ctx, "a call will have no Undo", "request", r.ID, "error", s.cfg.Mask.With(secrets).Text(err.Error()))
+		s.cfg.Log.InfoContext(ctx, "a call will have no Undo", "request", r.ID, "error", secrets.Text(err.Error()))
 		return nil
 	}
-	inverse := &approval.Inverse{Tool: call.Tool, Args: call.Args, Mask: secrets.Within(call.Args)}
+	inverse := &approval.Inverse{Tool: call.Tool, Args: call.Args, Mask: secrets.Within(call.Args), OnlyRequester: r.RunsAsAsker}
+	if previewer := s.cfg.Policy.Previewer(r.Call); previewer != nil && s.readsAsAsker(ctx, &previewer.Derived, r.Call) {
+		inverse.OnlyRequester = true
+	}
 	if reading.HasDiff && reading.DiffErr == nil {
 		inverse.Left = json.RawMessage(jsonval.Compact(reading.To))
 	}
@@ -71,15 +77,21 @@ func (s *Service) Undo(ctx context.Context, click Click) error {
 		if err != nil {
 			return err
 		}
+		secrets, err := s.secretsFor(ctx, tx.plan, first)
+		if err != nil {
+			return err
+		}
+		secrets = secrets.With(first.Inverse.Mask)
 		tx.change.commit.NewWork = true
 		plan := s.Open(ctx, tx.change.commit, tx.change.now, Opening{
 			Origin: first.Origin, Conversation: first.Conversation, Direct: first.Direct, Requester: &tx.voter.Person,
-			Secrets: first.Inverse.Mask, Epoch: epoch, Calls: []NewCall{call},
+			Secrets: secrets, Epoch: epoch, Calls: []NewCall{call},
 			Doubted: epoch > first.Ended.UnixMilli(), // Redis may have forgotten an earlier Undo
-			undoing: s.compareWithFirst(ctx, first, tx.voter.Person),
+			undoing: s.compareWithFirst(ctx, first, secrets),
 		})
 		first.LatestUndo = &approval.LatestUndo{Request: plan[0].ID, State: approval.Pending}
 		tx.change.save(first) // which is what keeps two clicks from making two requests
+		tx.change.LapseFollowers(tx.plan)
 		return nil
 	})
 	return err
@@ -90,7 +102,8 @@ func noUndo(reason string) error { return &people.Refusal{Ground: people.NoUndo,
 // admitUndo returns a refusal unless the clicked request can be undone now, and the person asked for it or could vote on it.
 func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 	r := tx.request
-	if r.Requester == nil || tx.voter.Barred != "" || !tx.voter.Matches(*r.Requester) {
+	isRequester := r.Requester != nil && tx.voter.Barred == "" && tx.voter.Matches(*r.Requester)
+	if !isRequester || !s.mayAsk(tx.voter, r) {
 		terms, _ := s.currentTerms(r, nil)
 		e, err := s.eligibility(ctx, tx.click.lookup, r, terms)
 		if err != nil {
@@ -102,6 +115,9 @@ func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 	}
 	if r.State != approval.Succeeded || r.Inverse == nil || tx.change.reached(r.Ended.Add(approval.UndoFor)) {
 		return noUndo("This call can no longer be undone from its card.")
+	}
+	if r.Inverse.OnlyRequester && !isRequester {
+		return noUndo("This call used the account of whoever asked, so only they may undo it.")
 	}
 	if r.LatestUndo == nil {
 		return nil
@@ -151,47 +167,48 @@ func (s *Service) undoCall(ctx context.Context, tx *clickTx) (_ NewCall, err err
 	return c, nil
 }
 
-// compareWithFirst looks at whether things are still as a call left them. It reads as the person who asks for the Undo.
-func (s *Service) compareWithFirst(ctx context.Context, first *approval.Request, asker approval.Person) *approval.Undoing {
+// compareWithFirst looks at whether things are still as a call left them.
+func (s *Service) compareWithFirst(ctx context.Context, first *approval.Request, secrets mask.Mask) *approval.Undoing {
 	u := &approval.Undoing{Request: first.ID, Card: first.Card(), Channel: first.Terms.Channel}
 	left, _, err := jsonval.Decode(first.Inverse.Left)
 	if err != nil {
 		return u
 	}
-	state, secrets, found := s.stateFound(ctx, first, asker)
-	if found == "" {
+	result, state, _ := s.readState(ctx, first.Call) // after an error, state has no diff
+	u.Found = digestOfState(first, state)
+	if u.Found == "" {
 		return u
 	}
-	u.Found = found
-	moved := secrets.DiffSinceCall(first.Call.Args, state.Label, left, touched(state.From, left))
+	moved := secrets.Learn(result).Around(result).DiffSinceCall(first.Call.Args, state.Label, left, touched(state.From, left))
 	u.Moved = moved[:min(len(moved), maxDiffLines)]
 	return u
 }
 
-// stateFound reads the state that a call changed, as it is now, with the mask for it and its digest. That is "" if it cannot be read.
-func (s *Service) stateFound(ctx context.Context, first *approval.Request, asker approval.Person) (_ policy.Reading, _ mask.Mask, digest string) {
-	result, state, err := s.readState(ctx, first.Call.AskedBy(&asker, first.Call.At))
-	if err != nil || !state.HasDiff || state.DiffErr != nil {
-		return state, mask.Mask{}, ""
+// digestOfState is the digest of the part of a state that a call changed. It is "" if the reading has no diff.
+func digestOfState(first *approval.Request, state policy.Reading) string {
+	if !state.HasDiff || state.DiffErr != nil {
+		return ""
 	}
-	secrets := s.cfg.Mask.With(first.Mask).Learn(result).Around(result)
-	return state, secrets, approval.Digest(first.Salt, touched(state.From, state.To))
+	return approval.Digest(first.Salt, touched(state.From, state.To))
 }
 
 // movedSinceUndoCard says why what an Undo's card said of the first call's state no longer holds. It is "" if that
 // holds or cannot be read, and for any other request.
-func (s *Service) movedSinceUndoCard(ctx context.Context, r *approval.Request) string {
+func (s *Service) movedSinceUndoCard(ctx context.Context, r *approval.Request) (string, error) {
 	if r.Undoing == nil || r.Undoing.Found == "" {
-		return ""
+		return "", nil
 	}
 	first, _, _, err := s.load(ctx, r.Undoing.Request)
-	if err != nil {
-		return ""
+	if errors.Is(err, work.ErrNotFound) {
+		return "", nil
+	} else if err != nil {
+		return "", err
 	}
-	if _, _, found := s.stateFound(ctx, first, *r.Requester); found != "" && found != r.Undoing.Found {
-		return "Things changed since the card was made: what this Undo would replace is no longer what it was then."
+	_, state, _ := s.readState(ctx, first.Call)
+	if found := digestOfState(first, state); found != "" && found != r.Undoing.Found {
+		return "Things changed since the card was made: what this Undo would replace is no longer what it was then.", nil
 	}
-	return ""
+	return "", nil
 }
 
 // NoteUndo has the card of a call say what has become of its Undo, and link to that one's card.
@@ -204,6 +221,8 @@ func (s *Service) NoteUndo(ctx context.Context, id, link string) error {
 	if undo.State.Ended() {
 		latest.State = undo.State
 		latest.Claimed = wasClaimed(undo)
+		passed := undo.Ending.Postcheck == nil || undo.Ending.Finding() == approval.CheckPassed
+		latest.Worked = undo.State == approval.Succeeded && undo.Proposed == nil && passed
 	}
 	first, _, now, err := s.load(ctx, undo.Undoing.Request)
 	if errors.Is(err, work.ErrNotFound) {

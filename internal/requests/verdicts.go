@@ -236,6 +236,12 @@ func (s *Service) knownSecrets(ctx context.Context, plan approval.Plan) (mask.Ma
 	return secrets.With(met), err
 }
 
+// secretsFor returns the mask for what is read about one of a plan's requests.
+func (s *Service) secretsFor(ctx context.Context, plan approval.Plan, r *approval.Request) (mask.Mask, error) {
+	known, err := s.knownSecrets(ctx, plan)
+	return known.With(r.Secrets()), err
+}
+
 func (s *Service) maskNote(ctx context.Context, tx *clickTx, note string) (string, error) {
 	note = strings.TrimSpace(note)
 	if note == "" {

@@ -16,11 +16,11 @@ import (
 // This file finds the tools that one caller or person has. A server that people sign in to as themselves is asked for
 // its tools with each one's own token, and no list of theirs is kept for anyone else.
 
-// Any stands for leave to use every server.
+// Any permits every server.
 func Any(string) bool { return true }
 
-// ToolsFor lists who's tools on the servers for which may reports true, sorted by name. It leaves out a server that
-// they are not signed in to, or that does not answer them.
+// ToolsFor lists the tools that a caller or a person has on the servers for which may reports true, sorted by name.
+// It leaves out a server that they are not signed in to, or that does not answer them.
 func (s *Set) ToolsFor(ctx context.Context, who Who, may func(server string) bool) []*Tool {
 	tools := s.Tools()
 	for _, srv := range s.servers {
@@ -65,8 +65,8 @@ func (s *server) hasJustFailed(who Who) bool {
 	return time.Since(at) < skippedFor
 }
 
-// ToolFor returns who's tool with a name, or nil. The error says why a server that may have it cannot be used, as when
-// they are not signed in to it.
+// ToolFor returns the tool with a name that a caller or a person has, or nil. The error says why a server that may
+// have it cannot be used, as when they are not signed in to it.
 func (s *Set) ToolFor(ctx context.Context, who Who, name string, may func(server string) bool) (_ *Tool, unusable error) {
 	if t := s.Tool(name); t != nil {
 		if !may(t.server.name) {
@@ -91,7 +91,7 @@ func (s *Set) ToolFor(ctx context.Context, who Who, name string, may func(server
 }
 
 // personalTools lists a person's own tools on a server, apart from those whose name another server has for everyone.
-// A server with one account has none, but the error still says if that is not signed in.
+// A server on which everyone shares one account gives none. It gives an error if nobody has signed that account in.
 func (s *Set) personalTools(ctx context.Context, srv *server, who Who) ([]*Tool, error) {
 	if _, err := srv.token(ctx, who.Person); err != nil || !srv.asPerson() {
 		return nil, err
@@ -108,7 +108,7 @@ func (s *Set) personalTools(ctx context.Context, srv *server, who Who) ([]*Tool,
 	return slices.DeleteFunc(slices.Clone(tools), func(t *Tool) bool { return s.Tool(t.Name()) != nil }), nil
 }
 
-// recentTools returns the client's tools as they were within the last refreshEvery.
+// recentTools is currentTools, but does not ask the server if its list is younger than refreshEvery.
 func (c *client) recentTools(ctx context.Context) ([]*Tool, error) {
 	session, err := c.recent(ctx)
 	if err != nil {
@@ -160,7 +160,8 @@ func (s *Set) Instructions(ctx context.Context, who Who, may func(server string)
 			continue
 		}
 		words := fmt.Sprintf("The server %s says of its tools: %s", srv.name, plaintext.Clip(greeting.Instructions, longest))
-		if has := greeting.Capabilities; has != nil && (has.Resources != nil || has.Prompts != nil) && (!srv.Resources || who.Caller == "") {
+		areOffered := srv.Resources && who.Caller != "" // only callers get resources and prompts, and not the hosted agent
+		if has := greeting.Capabilities; has != nil && (has.Resources != nil || has.Prompts != nil) && !areOffered {
 			words += "\n(Its resources and prompts are not offered here, so do without them.)"
 		}
 		all = append(all, words)
@@ -168,7 +169,8 @@ func (s *Set) Instructions(ctx context.Context, who Who, may func(server string)
 	return strings.TrimSpace(s.Absences(ctx, who, may) + "\n\n" + strings.Join(all, "\n\n"))
 }
 
-// greetingFor returns what the server said when who's session began, or else the bot's own. It may be nil.
+// greetingFor returns what the server said when a session began. That is the person's own session if people sign in
+// to the server, and otherwise the bot's. It may be nil.
 func (s *server) greetingFor(ctx context.Context, who Who) (greeting *mcp.InitializeResult) {
 	if !s.asPerson() {
 		return s.greeting.Load()

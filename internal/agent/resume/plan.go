@@ -82,6 +82,11 @@ func (w *worker) tidyPlan(head *approval.Request) *work.Commit {
 			}
 		}
 	}
+	for ; head.Ending.IsChecking() && !w.conv.Turn.Stopped && w.conv.Notified < len(w.inbox); w.conv.Notified++ {
+		if author := w.inbox[w.conv.Notified].Author; author != nil {
+			commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.HeldForCheck, Text: w.conv.ID, Person: *author})
+		}
+	}
 	return commit
 }
 

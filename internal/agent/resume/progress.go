@@ -23,7 +23,8 @@ type progress struct {
 	tool    string
 	shown   *string // the tool last shown, or nil if nothing has been
 	stopped bool
-	muted   bool // a card shows the progress, until the agent reads something
+	// muted is set after an approval, since the call's card then says that it is running. The next read-only call unsets it.
+	muted bool
 }
 
 func (r *run) showProgress(ctx context.Context, muted bool) *progress {

@@ -32,6 +32,8 @@ type Change struct {
 	Undoes    string          `json:"undoes,omitempty"`
 	// HadCard is not set for a call that policy applied or denied.
 	HadCard bool `json:"had_card"`
+	// CardUnknown is set if an earlier release wrote its records, and they do not show whether it had a card.
+	CardUnknown bool `json:"card_unknown,omitempty"`
 	// Approvers are those whose votes stood at its end.
 	Approvers  []string `json:"approvers,omitempty"`
 	EditedBy   string   `json:"edited_by,omitempty"`
@@ -50,7 +52,9 @@ type Change struct {
 	Asked approval.Record `json:"-"`
 	// involved is set if the filter's person is in any of its records.
 	involved bool
-	started  bool
+	// firstRule is the rule of its call as that was proposed. An edit can move it to another.
+	firstRule string
+	started   bool
 }
 
 // Source is a log, and the part of it to report on.
@@ -68,10 +72,14 @@ func Changes(ctx context.Context, source Source, visit func(*Change) error) (aud
 	open := map[string]*Change{}
 	emit := func(c *Change) error {
 		delete(open, c.Request)
-		named := approval.Record{Tool: c.Tool, Rule: c.Rule, Server: c.Server, Caller: c.Caller}
-		if !c.involved || !source.Filter.Spans(c.Time) || !source.Filter.Names(named) {
+		isNamed := slices.ContainsFunc(c.rules(), func(rule string) bool {
+			return source.Filter.Names(approval.Record{Tool: c.Tool, Rule: rule, Server: c.Server, Caller: c.Caller})
+		})
+		if !c.involved || !source.Filter.Spans(c.Time) || !isNamed {
 			return nil
 		}
+		isOfEarlierRelease := c.Asked.Event == approval.EventRequested && c.Asked.Origin == ""
+		c.CardUnknown = isOfEarlierRelease && !c.HadCard && !c.started
 		return visit(c)
 	}
 	findings, err := auditlog.Read(ctx, source.Log, source.Signer, 0, func(r approval.Record) error {
@@ -108,7 +116,7 @@ func mayBegin(r approval.Record) bool {
 func newChange(r approval.Record) *Change {
 	c := &Change{
 		Time: r.Time, Request: r.Request, Record: r.Seq, Caller: r.Caller, Origin: r.Origin, Server: r.Server, Tool: r.Tool, Undoes: r.Undoes,
-		Outcome: string(approval.Pending), Asked: r,
+		Outcome: string(approval.Pending), Asked: r, firstRule: r.Rule,
 	}
 	if r.Requester != nil {
 		c.Requester = r.Requester.String()
@@ -189,3 +197,8 @@ func (c *Change) end(r approval.Record) {
 
 // Ran reports whether the call may have run.
 func (c *Change) Ran() bool { return approval.State(c.Outcome).Started() }
+
+// rules lists the rule that it was proposed under, and then any other that an edit moved it to.
+func (c *Change) rules() []string {
+	return slices.Compact([]string{cmp.Or(c.firstRule, c.Rule), c.Rule})
+}

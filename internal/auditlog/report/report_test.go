@@ -72,6 +72,7 @@ func TestEachRequestIsOneRow(t *testing.T) {
 		"requested approved:ana started":                              "approved by ana after 30 s; running",
 		"requested rejected:ben":                                      "rejected by ben after 30 s; rejected",
 		"requested expired":                                           "approved by nobody; expired",
+		"requested withdrawn":                                         "approved by nobody; withdrawn",
 		"requested started succeeded":                                 "no card; succeeded",
 		"denied":                                                      "no card; denied",
 	} {
@@ -135,5 +136,13 @@ func TestTextStaysTextInEveryFormat(t *testing.T) {
 				t.Errorf("a spreadsheet would work out %q", cell)
 			}
 		}
+	}
+}
+
+func TestAnEditCountsAgainstTheRuleThatItLeft(t *testing.T) {
+	l := life("r1", 30, "requested edited:ben started succeeded")
+	l[0].Rule = "large"
+	if _, summary := written(t, l, "json"); len(summary.Rules) != 2 || summary.Rules[0].Edited != 1 || summary.Rules[1].Edited != 1 {
+		t.Fatalf("%d rules, the first of which is %+v", len(summary.Rules), summary.Rules[0])
 	}
 }

@@ -82,13 +82,15 @@ func (s *Summary) add(c *Change) {
 	count(&s.Applied, c.Ran() && !c.HadCard)
 	count(&s.FailedChecks, c.Finding == approval.CheckFailed)
 	count(&s.Undos, c.Ran() && c.Undoes != "")
-	if c.Rule == "" {
-		return
+	for _, name := range c.rules() {
+		if name == "" {
+			continue
+		}
+		if s.rules[name] == nil {
+			s.rules[name] = &Rule{Name: name}
+		}
+		s.rules[name].add(c)
 	}
-	if s.rules[c.Rule] == nil {
-		s.rules[c.Rule] = &Rule{Name: c.Rule}
-	}
-	s.rules[c.Rule].add(c)
 }
 
 func (r *Rule) add(c *Change) {

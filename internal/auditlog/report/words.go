@@ -53,7 +53,7 @@ func (c *Change) Decision() string {
 		words = "rejected by " + c.RejectedBy
 	case c.Approvers != nil:
 		words = "approved by " + strings.Join(c.Approvers, ", ")
-	case c.HadCard:
+	case c.HadCard, c.CardUnknown:
 		words = "approved by nobody"
 	default:
 		words = "no card"

@@ -100,7 +100,12 @@ var columns = []struct {
 	{"tool", func(c *Change) string { return c.Tool }},
 	{"args", func(c *Change) string { return jsonval.Compact(c.Args) }},
 	{"diff", func(c *Change) string { return strings.Join(c.Diff, "\n") }},
-	{"had_card", func(c *Change) string { return strconv.FormatBool(c.HadCard) }},
+	{"had_card", func(c *Change) string {
+		if c.CardUnknown {
+			return ""
+		}
+		return strconv.FormatBool(c.HadCard)
+	}},
 	{"approvers", func(c *Change) string { return strings.Join(c.Approvers, ", ") }},
 	{"edited_by", func(c *Change) string { return c.EditedBy }},
 	{"rejected_by", func(c *Change) string { return c.RejectedBy }},

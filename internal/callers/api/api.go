@@ -59,8 +59,8 @@ type Config struct {
 	bodies *share.Bodies
 }
 
-// call is one request to /v1, from someone whose token has been checked.
-type call struct {
+// incoming is one HTTP request to /v1, from someone whose token has been checked.
+type incoming struct {
 	*http.Request
 	holder tokens.Holder
 	body   []byte
@@ -72,7 +72,7 @@ type route struct {
 	success int
 	limit   int64 // the most bytes that its body may have; with 0, the body is not read
 	admit   func(*http.Request) (tokens.Holder, error)
-	handle  func(call) (any, error)
+	handle  func(incoming) (any, error)
 }
 
 func (c Config) routes() []route {
@@ -138,7 +138,7 @@ func (c Config) ready(w http.ResponseWriter, r *http.Request) {
 
 // serve checks a request's token, reads its body and runs its operation. The reply is JSON, even for an error.
 func (c Config) serve(w http.ResponseWriter, r *http.Request, route route) {
-	in := call{Request: r}
+	in := incoming{Request: r}
 	var result any
 	var err error
 	in.holder, err = route.admit(r)
@@ -164,7 +164,7 @@ func (c Config) serve(w http.ResponseWriter, r *http.Request, route route) {
 }
 
 // decode reads a body that is one JSON object with only the fields of into. want lists those, for the error.
-func (in call) decode(into any, want string) error {
+func (in incoming) decode(into any, want string) error {
 	decoder := json.NewDecoder(bytes.NewReader(in.body))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(into); err != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 // currentCard returns a request's card as it stands now, and a Click by the approver on that version of it.
-func (c Config) currentCard(in call) (requests.Click, *approval.Card, error) {
+func (c Config) currentCard(in incoming) (requests.Click, *approval.Card, error) {
 	click := requests.Click{Request: in.PathValue("id"), Person: *in.holder.Approver, Via: approval.ViaAPI}
 	card, err := c.Requests.Read(in.Context(), click)
 	if err == nil {
@@ -21,11 +21,12 @@ func (c Config) currentCard(in call) (requests.Click, *approval.Card, error) {
 
 // showCard describes a request for an approver. Its Digest is that of the whole card, since a verdict covers every
 // step. With reveal, the arguments are unmasked.
-func (c Config) showCard(in call, reveal bool) (any, error) {
+func (c Config) showCard(in incoming, reveal bool) (any, error) {
 	click, card, err := c.currentCard(in)
 	revealed := requests.Revealed{Card: card}
 	if err == nil && reveal {
-		revealed, err = c.Requests.Reveal(in.Context(), click, func(requests.Revealed) bool { return true })
+		isSeenWhole := func(requests.Revealed) bool { return true } // unlike a modal, the reply has no pages
+		revealed, err = c.Requests.Reveal(in.Context(), click, isSeenWhole)
 	}
 	if err != nil {
 		return nil, err
@@ -41,11 +42,13 @@ func (c Config) showCard(in call, reveal bool) (any, error) {
 	card = revealed.Card
 	shown := show(card.Step(click.Request))
 	shown.Digest = card.Digest()
-	for _, step := range card.Edits {
+	for _, step := range card.EarlierEdits {
 		shown.Warnings = append(shown.Warnings, fmt.Sprintf("Request %s, which runs before this, was edited by %s.", step.ID, step.Editor))
 	}
-	for i := 0; card.Shared() && i < len(card.Steps); i++ {
-		shown.Steps = append(shown.Steps, show(card.Steps[i]))
+	if len(card.Steps) > 1 {
+		for _, step := range card.Steps {
+			shown.Steps = append(shown.Steps, show(step))
+		}
 	}
 	return shown, nil
 }
@@ -56,7 +59,7 @@ func checkVerdict(v wire.VerdictBody) error {
 		return badRequest(`"verdict" must be approve, reject or edit`)
 	case v.Digest == "":
 		return badRequest(`"digest" is required: that of the request as you read it`)
-	case v.Scope != "" && v.Scope != "once":
+	case v.Scope != "" && v.Scope != "once": // a client may ask for "always", and must not be led to think that it has that
 		return badRequest("an approval covers one call, so the only scope is once")
 	case (v.Verdict == approval.Edit) != (v.Args != nil):
 		return badRequest(`"args" go with an edit, which needs them all`)
@@ -65,7 +68,7 @@ func checkVerdict(v wire.VerdictBody) error {
 }
 
 // decide stores an approver's verdict, and returns the request as it then stands.
-func (c Config) decide(in call) (any, error) {
+func (c Config) decide(in incoming) (any, error) {
 	var v wire.VerdictBody
 	if err := in.decode(&v, `"verdict" and "digest", and optionally "args" and "note"`); err != nil {
 		return nil, err

@@ -21,7 +21,7 @@ const (
 	longestName = 4096 // of a key, a nonce, a tool or a folder
 )
 
-func (c Config) ask(in call) (any, error) {
+func (c Config) ask(in incoming) (any, error) {
 	var q wire.Question
 	if err := in.decode(&q, `"key", "tool" and the object "args", and optionally "reason", "cwd", "place", "files" and "schema"`); err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (c Config) ask(in call) (any, error) {
 	return wire.Answer{State: string(a.Decision), Reason: a.Reason}, nil
 }
 
-func (c Config) propose(in call) (any, error) {
+func (c Config) propose(in incoming) (any, error) {
 	var plan wire.Plan
 	if err := in.decode(&plan, `"key" and the list "steps", each with "tool" and the object "args", and optionally "reason"`); err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (c Config) propose(in call) (any, error) {
 }
 
 // put checks a question, and asks it in the name of whoever sent it. Invalid arguments are an error.
-func (c Config) put(in call, q requests.Question) (requests.Answer, error) {
+func (c Config) put(in incoming, q requests.Question) (requests.Answer, error) {
 	for i := range q.Calls {
 		asked := &q.Calls[i]
 		asked.Call.Caller = in.holder.Name
@@ -84,7 +84,7 @@ func (c Config) put(in call, q requests.Question) (requests.Answer, error) {
 }
 
 // policyCopy gives a caller as much of the policy as its hook needs.
-func (c Config) policyCopy(in call) (any, error) {
+func (c Config) policyCopy(in incoming) (any, error) {
 	return c.Policy.CopyForHook(in.holder.Name, in.holder.Caller, in.holder.Owner), nil
 }
 
@@ -108,7 +108,7 @@ func schemaLike(args approval.Args) json.RawMessage {
 
 // show answers GET /v1/requests/ID. A caller may wait up to longestWait for its request to stop being pending or checked. An
 // approver is answered at once.
-func (c Config) show(in call) (any, error) {
+func (c Config) show(in incoming) (any, error) {
 	query := in.URL.Query()
 	if in.holder.Approver != nil {
 		return c.showCard(in, query.Get("reveal") == "true")
@@ -142,7 +142,7 @@ func shown(r *approval.Request, err error) (any, error) {
 	return wire.Show(view), nil
 }
 
-func (c Config) withdraw(in call) (any, error) {
+func (c Config) withdraw(in incoming) (any, error) {
 	if reason := in.URL.Query().Get("lapse"); reason != "" {
 		return shown(c.Requests.LapseOwn(in.Context(), in.holder.Name, in.PathValue("id"), reason))
 	}
@@ -157,7 +157,7 @@ func checkNonce(nonce string) error {
 }
 
 // claim gives a caller permission to run its approved call, with the unmasked arguments to run.
-func (c Config) claim(in call) (any, error) {
+func (c Config) claim(in incoming) (any, error) {
 	var a wire.Claim
 	if err := in.decode(&a, `"nonce"`); err != nil {
 		return nil, err
@@ -177,7 +177,7 @@ func (c Config) claim(in call) (any, error) {
 }
 
 // report stores how a claimed call ended.
-func (c Config) report(in call) (any, error) {
+func (c Config) report(in incoming) (any, error) {
 	var a wire.Result
 	if err := in.decode(&a, `"nonce" and "state", and optionally "result" and "exit_status"`); err != nil {
 		return nil, err

@@ -12,7 +12,7 @@ type opened struct {
 	ID string `json:"id,omitempty"`
 }
 
-func (c Config) startTask(in call) (any, error) {
+func (c Config) startTask(in incoming) (any, error) {
 	var task struct{ Text, Channel, Key string }
 	switch err := in.decode(&task, `"text", and optionally "channel" and "key", all strings`); {
 	case err != nil:
@@ -26,11 +26,11 @@ func (c Config) startTask(in call) (any, error) {
 	return opened{id}, err
 }
 
-func (c Config) task(in call) (any, error) {
+func (c Config) task(in incoming) (any, error) {
 	return c.Intake.Task(in.Context(), in.PathValue("id"))
 }
 
-func (c Config) alert(in call) (any, error) {
+func (c Config) alert(in incoming) (any, error) {
 	group, err := alerts.Parse(in.body)
 	if err != nil {
 		return nil, badRequest(err.Error())

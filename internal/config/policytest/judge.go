@@ -18,37 +18,41 @@ import (
 
 // Judge finds what a file's policy would do with a call. It refuses a case that names
 // something unknown, or that gives no server when the answer depends on one.
-func Judge(file *config.File, c Case) (f Finding, err error) {
-	var call approval.Call
+func Judge(file *config.File, c Case) (a Answer, err error) {
+	var call approval.Call // whose Server the loop below sets, before anything is judged
 	settings := file.Policy
+	// Hinted says whether a tool's server calls it read-only, and is believed.
 	settings.Hinted = func(string) bool { return c.Hinted && file.TrustsHints(call.Server) }
 	rules, err := policy.New(settings)
 	if err != nil {
-		return f, err
+		return a, err
 	}
 	call = approval.Call{Tool: c.Tool, Caller: c.Caller, Requester: requesterOf(rules, c), At: c.Now, Dir: c.Dir, Place: c.Place}
 	if call.Args, err = approval.Normalize(c.Args); err != nil {
-		return f, err
+		return a, err
 	}
 	if c.Origin != "" && !slices.Contains(approval.Origins, c.Origin) {
-		return f, fmt.Errorf("the origin %q is not agent, gateway, api or hook", c.Origin)
+		return a, fmt.Errorf("the origin %q is not agent, gateway, api or hook", c.Origin)
 	}
 	servers, _, _ := file.Servers() // an unset variable changes no name or prefix
 	possible := possibleServers(file, rules, servers, c)
 	for i, server := range possible {
 		call.Server = server
 		call.Origin = originOf(rules, c, server)
+		if c.Origin == "" && server != "" && file.Model == "" { // with no hosted agent, nothing else reaches a server
+			call.Origin = approval.FromGateway
+		}
 		if err := rules.CheckNames(call, slices.Collect(maps.Keys(servers))); err != nil {
-			return f, err
+			return a, err
 		}
-		found := find(rules, call, c)
-		if i > 0 && (string(found.Result) != string(f.Result) || found.Rule != f.Rule) {
-			return f, fmt.Errorf("the answer for %s depends on its server: it is %s on %s, and %s on %s; give server, or --server",
-				f.Call, f.summary(), serverLabel(possible[i-1]), found.summary(), serverLabel(server))
+		found := answerFor(rules, call, c)
+		if i > 0 && (string(found.Result) != string(a.Result) || found.Rule != a.Rule || found.Undo != a.Undo) {
+			return a, fmt.Errorf("the answer for %s depends on its server: it is %s on %s, and %s on %s; give its server or its origin",
+				a.Call, a.summary(), serverLabel(possible[i-1]), found.summary(), serverLabel(server))
 		}
-		f = found
+		a = found
 	}
-	return f, nil
+	return a, nil
 }
 
 // requesterOf names a case's requester as the bot would: an approver by name, and a caller's owner if there is no other.
@@ -60,7 +64,7 @@ func requesterOf(rules *policy.Policy, c Case) string {
 	if holder, personal := strings.CutPrefix(c.Caller, policy.Personal); requester == "" && personal {
 		requester = holder
 	}
-	return approval.Person{Name: rules.Name([]string{requester}), SlackID: requester}.String()
+	return approval.Person{Name: rules.ApproverName([]string{requester}), SlackID: requester}.String()
 }
 
 // possibleServers lists the servers that a case's tool could be on, going by prefixes. "" stands for none.
@@ -68,8 +72,11 @@ func possibleServers(file *config.File, rules *policy.Policy, servers map[string
 	if c.Server != nil {
 		return []string{*c.Server}
 	}
-	ownTool := c.Caller != "" && rules.IsCallerTool(c.Tool) || rules.ReadsOnlyForCallers(c.Tool) || rules.IsHookTool(c.Tool)
-	if c.Origin.CallerRuns() || c.Origin == "" && ownTool {
+	// The policy may name the tool as one that callers run themselves, such as Bash. That is on no server.
+	// A server's tool may well have the name of a coding agent's own, such as write_file, unless that has a capital.
+	isHookTool := c.Origin == "" && rules.IsHookTool(c.Tool)
+	callersRunIt := (c.Caller != "" && rules.IsCallerTool(c.Tool)) || rules.ReadsOnlyForCallers(c.Tool) || (isHookTool && c.Tool != strings.ToLower(c.Tool))
+	if c.Origin.CallerRuns() || (c.Origin == "" && callersRunIt) {
 		return []string{""}
 	}
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
@@ -78,7 +85,7 @@ func possibleServers(file *config.File, rules *policy.Policy, servers map[string
 		}
 	}
 	mayUseAPI := c.Origin == "" && c.Caller != "" && len(file.Policy.CallerTools) > 0
-	if len(names) == 0 || mayUseAPI {
+	if len(names) == 0 || mayUseAPI || isHookTool {
 		names = append(names, "")
 	}
 	return names
@@ -105,11 +112,11 @@ func rulingOn(rules *policy.Policy, call approval.Call) approval.Ruling {
 	if call.Caller == "" && (!call.Origin.CallerRuns() || rules.CallersMayAsk(call)) {
 		return rules.Judge(call)
 	}
-	return rules.JudgeAsked(call)
+	return rules.JudgeAsked(call) // which also holds the call to its caller's lists
 }
 
-// effectOf gives what call_effect is for a hook's call, and what effect(args.command) is for any other. It is nil if
-// there is neither.
+// effectOf says how far a call reaches, as a condition would see that. It is nil unless the call is a hook's, or has
+// an argument named command.
 func effectOf(rules *policy.Policy, call approval.Call, secrets mask.Mask) *approval.Effect {
 	if _, hasCommand := call.Args["command"].(string); call.Origin != approval.FromHook && !hasCommand {
 		return nil
@@ -126,60 +133,65 @@ func serverLabel(name string) string {
 	return name
 }
 
-func (f Finding) summary() string {
-	if f.Rule == "" {
-		return string(f.Result)
+func (a Answer) summary() string {
+	words := string(a.Result)
+	if a.Rule != "" {
+		words += " under the rule " + a.Rule
 	}
-	return fmt.Sprintf("%s under the rule %s", f.Result, f.Rule)
+	if a.Undo != "" {
+		words += " with an Undo"
+	}
+	return words
 }
 
-// find judges a call whose server and origin are known.
-func find(rules *policy.Policy, call approval.Call, c Case) Finding {
+// answerFor judges a call whose server and origin are known.
+func answerFor(rules *policy.Policy, call approval.Call, c Case) Answer {
 	secrets := mask.Mask{Keys: rules.SecretKeys()}.Learn(call.Args)
 	ruling := rulingOn(rules, call)
 	show := func(call approval.Call) string {
 		return approval.Call{Tool: call.Tool, Args: secrets.Args(call.Args)}.ShortKey()
 	}
-	decision := calls.Judge(nil, ruling, rules.OnMutationOf(call)).Decision
-	terms, _ := rules.Terms(call) // of use only if Judge has found its rule
-	f := Finding{Call: show(call), Origin: call.Origin, Class: ruling.Class, Reason: secrets.Text(ruling.Reason), Result: resultOf(decision, terms)}
-	f.Effect = effectOf(rules, call, secrets)
+	var badArguments error // a test has no schema to hold them against
+	decision := calls.Judge(badArguments, ruling, rules.OnMutationOf(call)).Decision
+	terms, _ := rules.Terms(call) // an error here has made the ruling a denial, and terms is then not used
+	a := Answer{Call: show(call), Origin: call.Origin, Class: ruling.Class, Reason: secrets.Text(ruling.Reason), Result: resultOf(decision, terms)}
+	a.Effect = effectOf(rules, call, secrets)
 	if ruling.Class == approval.Mutating {
-		f.Rule = terms.Rule
+		a.Rule = terms.Rule
 	}
 	if checker := rules.Postchecker(call); checker != nil && (decision == calls.Park || decision == calls.Apply) {
 		read, err := checker.Call(call)
-		f.Postcheck = fmt.Sprintf("%s until %s, within %s", show(read), checker.Condition(), checker.Within())
+		a.Postcheck = fmt.Sprintf("%s until %s, within %s", show(read), checker.Condition(), checker.Within())
 		if err != nil {
-			f.Postcheck = "would fail: " + secrets.Text(err.Error())
+			a.Postcheck = "would fail: " + secrets.Text(err.Error())
 		}
-		f.Finding = findingOf(checker, call, c.After)
+		a.Finding = findingOf(checker, call, c.After)
 	}
 	if decision != calls.Park {
-		return f
+		return a
 	}
 	if undoer := rules.Undoer(call); undoer != nil {
 		before, _, _ := jsonval.Decode(c.Before) // which is null if it is not given
 		inverse, err := undoer.Inverse(call, before)
-		f.Undo = show(inverse)
+		a.Undo = show(inverse)
 		if err != nil && c.Before == nil {
-			f.Undo = inverse.Tool + ", with arguments that depend on before"
+			a.Undo = inverse.Tool + ", with arguments that depend on before"
 		} else if err != nil {
-			f.Undo = noUndo + ", since " + secrets.Text(err.Error())
+			a.Undo = noUndo + ", since " + secrets.Text(err.Error())
 		}
 	}
-	f.Terms = &terms
+	a.Terms = &terms
 	if previewer := rules.Previewer(call); previewer != nil {
 		read, err := previewer.Call(call)
-		f.Preview = show(read)
+		a.Preview = show(read)
 		if err != nil {
-			f.Preview = "would fail: " + secrets.Text(err.Error())
+			a.Preview = "would fail: " + secrets.Text(err.Error())
 		}
 	}
-	return f
+	return a
 }
 
-// findingOf is what a postcheck would find if its read kept giving after. It is "" if that is nil.
+// findingOf is what a postcheck would find if each of its reads gave the same JSON. It is "" if no JSON is given.
 func findingOf(checker *policy.Postchecker, call approval.Call, after json.RawMessage) approval.Finding {
 	result, _, _ := jsonval.Decode(after)
 	switch holds, err := checker.Holds(call, result); {

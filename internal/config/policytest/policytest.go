@@ -2,7 +2,7 @@
 // expects.
 //
 // It uses the same policy code as the bot, but starts no server and runs no tool. Start with [Read] for the
-// cases, then [Judge] and [Finding.Meets].
+// cases, then [Judge] and [Answer.Meets].
 package policytest
 
 import (
@@ -48,8 +48,8 @@ type Case struct {
 	ExpectUndo    string           `json:"expect_undo"`
 }
 
-// Finding is what a policy would do with a Case. Secrets are masked in Call, Reason and Preview.
-type Finding struct {
+// Answer is what a policy would do with a Case. Secrets are masked in Call, Reason and Preview.
+type Answer struct {
 	Call   string          `json:"call"`
 	Origin approval.Origin `json:"origin"`
 	Class  approval.Class  `json:"class"`
@@ -75,14 +75,14 @@ var words = []string{"read_only", "left_to_agent", "denied", "apply", "dry_run",
 
 // Meets reports whether the finding is what a case expects. It compares bytes, so Expect must be compact JSON
 // with sorted keys, as [Read] leaves it.
-func (f Finding) Meets(c Case) bool { return string(f.Result) == string(c.Expect) }
+func (a Answer) Meets(c Case) bool { return string(a.Result) == string(c.Expect) }
 
 // MissAfter says how the postcheck or the Undo differs from what a case expects, or is "" if neither does.
-func (f Finding) MissAfter(c Case) string {
-	undo := cmp.Or(f.Undo, noUndo)
+func (a Answer) MissAfter(c Case) string {
+	undo := cmp.Or(a.Undo, noUndo)
 	switch {
-	case c.ExpectFinding != "" && c.ExpectFinding != f.Finding:
-		return fmt.Sprintf("has the finding %s, and %s was expected", cmp.Or(f.Finding, "none (it needs a postcheck, and after)"), c.ExpectFinding)
+	case c.ExpectFinding != "" && c.ExpectFinding != a.Finding:
+		return fmt.Sprintf("has the finding %s, and %s was expected", cmp.Or(a.Finding, "none (it needs a postcheck, and after)"), c.ExpectFinding)
 	case c.ExpectUndo != "" && c.ExpectUndo != undo && (c.ExpectUndo != noUndo || !strings.HasPrefix(undo, noUndo+",")):
 		return fmt.Sprintf("has the Undo %s, and %s was expected", undo, c.ExpectUndo)
 	}

@@ -31,6 +31,9 @@ func Replay(rules *policy.Policy, past *report.Change) Replayed {
 	if asked.Policy == rules.Digest() || past.Outcome == string(approval.EventDenied) && calls.IsBarred(past.Reason) {
 		return Replayed{}
 	}
+	if past.CardUnknown {
+		return Replayed{Unjudged: "an earlier release did not record whether it had a card"}
+	}
 	call := approval.Call{
 		Origin: cmp.Or(asked.Origin, originOf(rules, Case{Tool: asked.Tool, Caller: asked.Caller}, asked.Server)),
 		Agent:  asked.Agent, Caller: asked.Caller, Server: asked.Server, Tool: asked.Tool, Dir: asked.Dir, Place: asked.Place, Args: past.Args,
@@ -54,7 +57,11 @@ func treatmentThen(past *report.Change) string {
 }
 
 func treatmentNow(rules *policy.Policy, call approval.Call, asked approval.Record) string {
-	decision := calls.Judge(nil, rules.JudgeAsked(call), rules.OnMutationOf(call)).Decision
+	ruling := rules.JudgeAsked(call)
+	if asked.Step > 0 && call.Origin != approval.FromAgent {
+		ruling = rules.AsStep(call, ruling)
+	}
+	decision := calls.Judge(nil, ruling, rules.OnMutationOf(call)).Decision
 	alwaysHasCard := asked.Forced || asked.Undoes != ""
 	switch {
 	case decision == calls.Read && !alwaysHasCard:

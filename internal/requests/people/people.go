@@ -142,7 +142,7 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 			who.UserGroups = append(who.UserGroups, group)
 		}
 	}
-	who.Person.Name = f.Policy.Name(who.IDs)
+	who.Person.Name = f.Policy.ApproverName(who.IDs)
 	if who.Person.Name == "" {
 		who.Person.SlackName = member.Name
 	}
@@ -159,7 +159,7 @@ func (f Finder) FindEvenOffline(ctx context.Context, p approval.Person) (Identit
 	}
 	who.IDs = []string{who.Person.SlackID}
 	who.Unchecked = true
-	who.Person.Name = f.Policy.Name(who.IDs)
+	who.Person.Name = f.Policy.ApproverName(who.IDs)
 	who.Roles = f.Policy.Roles(who.IDs, nil)
 	who.Partial = who.Person.Name == "" // any role that they have comes from Slack
 	return who, nil

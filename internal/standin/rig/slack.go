@@ -56,6 +56,11 @@ func (w *World) Follow(t Thread, user string, turns ...Turn) Thread {
 	return t
 }
 
+// Posts lists the messages that keep accepts, without the day's checkpoint, which only a slow test would see.
+func (w *World) Posts(keep func(Message) bool) []Message {
+	return w.Slack.Messages(func(m Message) bool { return keep(m) && !strings.Contains(m.String(), "mastbot-checkpoint.") })
+}
+
 // Cards lists the cards posted so far.
 func (w *World) Cards() []Message {
 	return w.Slack.Messages(func(m Message) bool { return m.Blocks.Find("header") != nil })

@@ -7,7 +7,7 @@ import (
 )
 
 // command gives the effect of one simple command, and of those that it runs in turn.
-func (r *reader) command(words []word, input *word) (found Finding) {
+func (r *reader) command(words []word, input *word) (found Judgement) {
 	if r.wrappers > 0 { // elsewhere the parser has found the assignments
 		for _, assignment := range words[:countAssignments(words)] {
 			found = found.Worse(r.variable(assignment.text))
@@ -28,7 +28,7 @@ func (r *reader) command(words []word, input *word) (found Finding) {
 }
 
 // program is command for words that begin with the program, by the table alone.
-func (r *reader) program(words []word, input *word) Finding {
+func (r *reader) program(words []word, input *word) Judgement {
 	name := path.Base(words[0].text)
 	found := ofLocation(words[0])
 	e := lookUp(name)
@@ -46,7 +46,7 @@ func (r *reader) program(words []word, input *word) Finding {
 		}
 		e = lookUp(e.means[0])
 	}
-	in := e.invoke(arguments, input)
+	in := e.parseArgs(arguments, input)
 	r.notePlace(e, in)
 	own, m := e.judge(name, in)
 	found = own.Worse(found)
@@ -77,11 +77,11 @@ func (r *reader) program(words []word, input *word) Finding {
 }
 
 // ofLocation says what it means for a program to be given by this path. A file in the project can be anything.
-func ofLocation(program word) Finding {
+func ofLocation(program word) Judgement {
 	switch {
 	case program.varies:
 	case !strings.Contains(program.text, "/"), fits(`(?:/usr(?:/local)?|/opt/homebrew)?/s?bin/[^/]+`, program.text):
-		return Finding{}
+		return Judgement{}
 	case fits(`(?:.*/)?(?:(?:node_modules/\.bin|vendor/bin|\.?(?:venv|env)[\w.-]*/bin)/[^/]+|gradlew|mvnw)`, program.text):
 		return finding(Local, program.text)
 	}
@@ -90,7 +90,7 @@ func ofLocation(program word) Finding {
 
 // ofWords gives the effect of the files that a command names: credentials that it prints, or an agent's settings
 // that it changes. effect is that of the command itself.
-func (r *reader) ofWords(words []word, effect Effect) (found Finding) {
+func (r *reader) ofWords(words []word, effect Effect) (found Judgement) {
 	texts := textsOf(words)
 	if effect.isHarmless() {
 		r.Named = append(r.Named, texts...)

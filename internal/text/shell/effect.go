@@ -22,19 +22,19 @@ func (e Effect) severity() int { return slices.Index([]Effect{Read, Local, Unkno
 
 func (e Effect) isHarmless() bool { return e == Read || e == Local }
 
-// Finding is an effect, and the words that decided it. Those may hold a secret.
-type Finding struct {
+// Judgement is an effect, and the words that decided it. Those may hold a secret.
+type Judgement struct {
 	Effect Effect
 	Words  string
 }
 
-func finding(effect Effect, words ...string) Finding {
+func finding(effect Effect, words ...string) Judgement {
 	const longest = 80
-	return Finding{effect, plaintext.Clip(strings.Join(words, " "), longest)}
+	return Judgement{effect, plaintext.Clip(strings.Join(words, " "), longest)}
 }
 
 // Worse returns the more severe of two findings, or f if they are level.
-func (f Finding) Worse(other Finding) Finding {
+func (f Judgement) Worse(other Judgement) Judgement {
 	if other.Effect.severity() > f.Effect.severity() {
 		return other
 	}
@@ -46,7 +46,7 @@ type Own map[Effect][][]string
 
 // settle applies the most severe of the team's entries that matches a command. That replaces Unknown, and
 // otherwise can only make the finding worse. An Outside entry that a variable might match gives Unknown.
-func (own Own) settle(words []word, found Finding) Finding {
+func (own Own) settle(words []word, found Judgement) Judgement {
 	for _, effect := range []Effect{Outside, Local, Read} {
 		for _, leading := range own[effect] {
 			switch chance := beginsWith(words, leading); {
@@ -75,11 +75,11 @@ func beginsWith(words []word, leading []string) chance {
 }
 
 // judge gives the effect of a program's own arguments. It also returns the rule that matched, which may be nil.
-func (e *entry) judge(program string, in *invocation) (Finding, *match) {
+func (e *entry) judge(program string, in *invocation) (Judgement, *match) {
 	if len(in.words) == 1 && (in.words[0].text == "--version" || in.words[0].text == "--help") {
 		return finding(Read, program), nil
 	}
-	var doubt Finding // the worst that the earlier rules could mean
+	var doubt Judgement // the worst that the earlier rules could mean
 	for _, r := range e.rules {
 		m := in.try(r)
 		found := finding(r.effect, append([]string{program}, m.said...)...)
@@ -101,7 +101,7 @@ func (e *entry) judge(program string, in *invocation) (Finding, *match) {
 
 // doubtOfOptions is Unknown if the operands that were matched follow an option that the table does not list, since
 // one of them might be that option's value.
-func (m *match) doubtOfOptions(program string) Finding {
+func (m *match) doubtOfOptions(program string) Judgement {
 	end := 0
 	if m.next > 0 {
 		end = m.operands[m.next-1]
@@ -109,7 +109,7 @@ func (m *match) doubtOfOptions(program string) Finding {
 	if name := m.unlistedBefore(end); name != "" {
 		return finding(Unknown, program, name)
 	}
-	return Finding{}
+	return Judgement{}
 }
 
 func (in *invocation) firstVarying() string {
@@ -120,7 +120,7 @@ func (in *invocation) firstVarying() string {
 }
 
 // byText gives the effect of one text under an entry that is no program, such as ">" for a file that is written.
-func byText(name, text string) Finding {
+func byText(name, text string) Judgement {
 	for _, r := range lookUp(name).rules {
 		if len(r.terms) == 0 || fits(r.terms[0], text) {
 			return finding(r.effect, text)
@@ -130,10 +130,10 @@ func byText(name, text string) Finding {
 }
 
 // OfWriting gives the effect of changing a file.
-func OfWriting(path string) Finding { return finding(Local, path).Worse(byText(">", path)) }
+func OfWriting(path string) Judgement { return finding(Local, path).Worse(byText(">", path)) }
 
 // OfReading gives the effect of reading a file. It is not Read for one that holds keys or variables.
-func OfReading(path string) Finding { return byText("<", path) }
+func OfReading(path string) Judgement { return byText("<", path) }
 
 // HoldsKeys reports whether a file's name says that it holds keys or variables.
 func HoldsKeys(path string) bool {

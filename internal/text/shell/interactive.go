@@ -18,7 +18,7 @@ var (
 	startsShell = lazy.Regexp(`^(?:-[a-zA-Z]*[is]|--login|--shell)$`)
 	// staysOpen fits Python's -i among other letters. Perl and Ruby mean something else by it.
 	staysOpen = lazy.Regexp(`^-[a-zA-Z]*i[a-zA-Z]*$`)
-	// givesProgram fits an option with which an interpreter has its program, or exits at once.
+	// givesProgram fits an option with which an interpreter is given code to run, or exits at once.
 	givesProgram = lazy.Regexp(`^(?:-[a-zA-Z]*[cem]|-[pVh]|--(?:version|help|eval|print|test|command)(?:=.*)?)$`)
 	// readsInput fits an argument with which an interpreter reads standard input whatever else it is given.
 	readsInput = []string{"-", "-i", "-s", "--interactive", "/dev/stdin", "/dev/tty", "repl"}
@@ -40,7 +40,7 @@ func InteractiveProgram(script string) (program string) {
 			piped[n.Y] = n.Op == syntax.Pipe || n.Op == syntax.PipeAll
 		case *syntax.Stmt:
 			if call, isSimple := n.Cmd.(*syntax.CallExpr); isSimple && !piped[n] && !slices.ContainsFunc(n.Redirs, givesInput) {
-				program = cmp.Or(program, interactiveIn(readWords(script, call), 0))
+				program = cmp.Or(program, interactiveCommand(readWords(script, call), 0))
 			}
 		}
 		return program == ""
@@ -60,8 +60,8 @@ func givesInput(redirect *syntax.Redirect) bool {
 	return slices.Contains([]syntax.RedirOperator{syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc}, redirect.Op)
 }
 
-// interactiveIn is InteractiveProgram for the words of one command, which stands inside some number of wrappers.
-func interactiveIn(words []word, wrappers int) string {
+// interactiveCommand is InteractiveProgram for the words of one command, which stands inside some number of wrappers.
+func interactiveCommand(words []word, wrappers int) string {
 	words = words[countAssignments(words):]
 	if len(words) == 0 || wrappers > maxWrappers {
 		return ""
@@ -71,14 +71,16 @@ func interactiveIn(words []word, wrappers int) string {
 		name = "$SHELL"
 	}
 	if shells().MatchString(name) || interpreters().MatchString(name) {
-		return interactiveWith(name, args)
+		return interactiveInterpreter(name, args)
 	}
-	e := lookUp(name)
-	if e == nil {
+	known := lookUp(name)
+	if known == nil {
 		return ""
 	}
-	if _, m := e.judge(name, e.invoke(words[1:], nil)); m != nil && len(m.commands) > 0 && !slices.Contains(m.commands[0], fedWord) {
-		return interactiveIn(m.commands[0], wrappers+1)
+	// A wrapper, such as env, is judged by what it wraps. But what xargs wraps gets more words from its input.
+	_, matched := known.judge(name, known.parseArgs(words[1:], nil))
+	if matched != nil && len(matched.commands) > 0 && !slices.Contains(matched.commands[0], fedWord) {
+		return interactiveCommand(matched.commands[0], wrappers+1)
 	}
 	if (name == "sudo" || name == "doas") && slices.ContainsFunc(args, startsShell().MatchString) {
 		return name
@@ -86,13 +88,13 @@ func interactiveIn(words []word, wrappers int) string {
 	return ""
 }
 
-// interactiveWith is InteractiveProgram for one shell or interpreter and its arguments.
-func interactiveWith(name string, args []string) string {
+// interactiveInterpreter is InteractiveProgram for one shell or interpreter and its arguments.
+func interactiveInterpreter(name string, args []string) string {
 	isPython := strings.Contains(name, "py")
 	editsInPlace := strings.HasPrefix(name, "perl") || strings.HasPrefix(name, "ruby")
 	for i, arg := range args {
 		switch {
-		case arg == "-i" && editsInPlace:
+		case arg == "-i" && editsInPlace: // which settles nothing
 		case slices.Contains(readsInput, arg), isPython && staysOpen().MatchString(arg):
 			return name
 		case shells().MatchString(name) && strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--"):
@@ -102,6 +104,7 @@ func interactiveWith(name string, args []string) string {
 		case givesProgram().MatchString(arg), arg == "-v" && !isPython:
 			return ""
 		case strings.HasPrefix(arg, "-"), i > 0 && slices.Contains(takesValue, args[i-1]), name == "su":
+			// Another option, an option's value, or the user that su is given. None of those is a script.
 		default: // a script's name
 			return ""
 		}

@@ -25,8 +25,8 @@ type option struct {
 	mayBeValue bool
 }
 
-// invoke sorts a program's arguments.
-func (e *entry) invoke(words []word, input *word) *invocation {
+// parseArgs sorts a program's arguments into options and operands.
+func (e *entry) parseArgs(words []word, input *word) *invocation {
 	in := &invocation{words: words, input: input}
 	optionsEnded, afterUnlisted := false, false
 	for i := 0; i < len(words); i++ {

@@ -26,8 +26,8 @@ var (
 
 // Reading is what a script does, as far as its text says.
 type Reading struct {
-	// Finding is the worst of all that the script does.
-	Finding
+	// Judgement is the worst of all that the script does.
+	Judgement
 	// Commands holds the words of each simple command, without its wrappers.
 	Commands [][]string
 	// Named lists the words that may name a file. Those of commands that are not harmless come first.
@@ -67,9 +67,9 @@ func (r Reading) MayRewrite(path string) bool {
 // ReadScript reads a script, and never runs it. With an error, the effect is Unknown.
 func ReadScript(script string, own Own) (Reading, error) {
 	r := reader{own: own}
-	r.Finding = r.script(script)
+	r.Judgement = r.script(script)
 	if r.err != nil {
-		return Reading{Finding: r.Worse(finding(Unknown)), Sets: []string{"folder"}}, r.err
+		return Reading{Judgement: r.Worse(finding(Unknown)), Sets: []string{"folder"}}, r.err
 	}
 	return r.Reading, nil
 }
@@ -86,12 +86,12 @@ type reader struct {
 	err        error
 }
 
-func (r *reader) fail(err error) Finding {
+func (r *reader) fail(err error) Judgement {
 	r.err = err
 	return finding(Unknown)
 }
 
-func (r *reader) script(script string) Finding {
+func (r *reader) script(script string) Judgement {
 	if len(script) > maxScriptBytes {
 		return r.fail(errTooLarge)
 	}
@@ -103,7 +103,7 @@ func (r *reader) script(script string) Finding {
 		return r.fail(err)
 	}
 	first := r.leadingCd(script, file)
-	found := Finding{}
+	found := Judgement{}
 	depth := 0
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch {
@@ -156,7 +156,7 @@ func (r *reader) leadingCd(script string, file *syntax.File) syntax.Node {
 }
 
 // node gives the effect of one node of a script, without that of the nodes beneath it.
-func (r *reader) node(script string, node syntax.Node) Finding {
+func (r *reader) node(script string, node syntax.Node) Judgement {
 	switch n := node.(type) {
 	case *syntax.Stmt:
 		return r.statement(script, n)
@@ -190,11 +190,11 @@ func (r *reader) node(script string, node syntax.Node) Finding {
 	case *syntax.ExtGlob: // zsh can run a command from one
 		return finding(Unknown, sourceOf(script, n))
 	}
-	return Finding{}
+	return Judgement{}
 }
 
 // ofExpansion gives the effect of ${...}, some forms of which run the text of a variable, or set one.
-func ofExpansion(source string, p *syntax.ParamExp) Finding {
+func ofExpansion(source string, p *syntax.ParamExp) Judgement {
 	sets := p.Exp != nil && (p.Exp.Op == syntax.AssignUnset || p.Exp.Op == syntax.AssignUnsetOrNull)
 	switch {
 	case p.Exp != nil && p.Exp.Op == syntax.OtherParamOps:
@@ -202,13 +202,13 @@ func ofExpansion(source string, p *syntax.ParamExp) Finding {
 	case sets, p.Excl, p.Slice != nil, p.Index != nil && !strings.Contains(source, "[@]"):
 		return finding(Local, source)
 	}
-	return Finding{}
+	return Judgement{}
 }
 
-func (r *reader) statement(script string, s *syntax.Stmt) Finding {
+func (r *reader) statement(script string, s *syntax.Stmt) Judgement {
 	call, isCall := s.Cmd.(*syntax.CallExpr)
 	if !isCall || len(call.Args) == 0 {
-		return Finding{}
+		return Judgement{}
 	}
 	var input *word
 	for _, redirect := range s.Redirs {
@@ -234,16 +234,16 @@ func hereDocument(redirect *syntax.Redirect) word {
 	return word{text: text, varies: text == "" || !isQuoted && strings.Contains(text, `\`)}
 }
 
-func (r *reader) redirect(redirect *syntax.Redirect, target word) Finding {
+func (r *reader) redirect(redirect *syntax.Redirect, target word) Judgement {
 	switch redirect.Op {
 	case syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc, syntax.DplIn:
-		return Finding{}
+		return Judgement{}
 	case syntax.RdrIn:
 		r.Named = append(r.Named, target.text)
 		return OfReading(target.text)
 	case syntax.DplOut:
 		if fits(`\d+|-`, target.text) {
-			return Finding{}
+			return Judgement{}
 		}
 	}
 	r.written = append(r.written, target.text)
@@ -254,7 +254,7 @@ func (r *reader) redirect(redirect *syntax.Redirect, target word) Finding {
 	return found
 }
 
-func (r *reader) assign(script string, a *syntax.Assign) Finding {
+func (r *reader) assign(script string, a *syntax.Assign) Judgement {
 	value := readWord(script, a.Value)
 	switch {
 	case a.Name == nil && value.varies: // as in export $(cat .env)
@@ -267,7 +267,7 @@ func (r *reader) assign(script string, a *syntax.Assign) Finding {
 }
 
 // variable gives the effect of an assignment, which is written as NAME=value.
-func (r *reader) variable(assignment string) Finding {
+func (r *reader) variable(assignment string) Judgement {
 	for _, s := range lookUp("=").sets {
 		if fits(s.terms[0], assignment) {
 			r.Sets = append(r.Sets, s.parts...)

@@ -41,7 +41,7 @@ func ReadCall(tool string, args map[string]any, dir string, own Own) Reading {
 			reading.Folder = within(folder, reading.Folder)
 		}
 		if reading.Effect == Local && fits("{settings}", within(dir, reading.Folder)) {
-			reading.Finding = finding(Unknown, dir)
+			reading.Judgement = finding(Unknown, dir)
 		}
 		return reading
 	case slices.Contains(sessionTools, tool):
@@ -52,12 +52,12 @@ func ReadCall(tool string, args map[string]any, dir string, own Own) Reading {
 			found = found.Worse(OfReading(file))
 		}
 	case slices.Contains(fileTools, tool) && filesIn(args) != nil:
-		found = Finding{}
+		found = Judgement{}
 		for _, file := range filesIn(args) {
 			found = found.Worse(OfWriting(strings.ReplaceAll(within(dir, file), " ", "_")))
 		}
 	}
-	return Reading{Finding: found}
+	return Reading{Judgement: found}
 }
 
 // filesIn lists the files that the arguments of a tool name.

@@ -52,6 +52,7 @@ const (
 	CardPosted    Kind = "carded"         // Request's card, summed up in Text, is at Place
 	Undelivered   Kind = "undelivered"    // a card cannot be posted in Place.Channel, because of Text
 	Held          Kind = "held"           // Person's message waits for Request
+	HeldForCheck  Kind = "held_for_check" // Person's message waits for a postcheck, in the conversation Text
 	Released      Kind = "released"       // the plan that held messages is over
 	CardSought    Kind = "asked_after"    // someone is looking for the card, which may have been deleted
 	GaveUp        Kind = "stopped"        // the turn was given up, because of Text

@@ -40,7 +40,7 @@ func (s *sender) deliverThread() error {
 			err = s.announce(n)
 		case n.Kind == outgoing.Released:
 			err = s.release()
-		case n.Kind == outgoing.Held:
+		case n.Kind == outgoing.Held, n.Kind == outgoing.HeldForCheck:
 			s.endProgress()
 			err = s.hold(n)
 		case n.Kind == outgoing.Recorded && n.Record != nil:

@@ -86,7 +86,11 @@ func (rcv *Receiver) signIn(ctx context.Context, c command, text string) render.
 	if err != nil {
 		return rcv.signInFailed(c, server, err)
 	}
-	return render.Says(fmt.Sprintf("<%s|Sign in> to %s. The link works once, for ten minutes. Its last page shows a command to type here.", render.Escape(link), render.Code(server)))
+	words := fmt.Sprintf("<%s|Sign in> to %s. The link works once, for ten minutes. Its last page shows a command to type here.", render.Escape(link), render.Code(server))
+	if !rcv.SignIn.Servers.RunsAsPerson(server) {
+		words += " This server has one account, so *everyone's* calls will then be made with the one that you choose."
+	}
+	return render.Says(words)
 }
 
 func (rcv *Receiver) signOut(ctx context.Context, c command, server string) render.Message {

@@ -166,7 +166,7 @@ func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.R
 		return rcv.page(ctx, about, click, 0)
 	case render.ActionReveal:
 		about.Unmasked = true
-		about.Votes = true
+		about.OffersVote = true
 		return rcv.page(ctx, about, click, 0)
 	case render.ActionEdit:
 		r, err := rcv.Requests.Editable(ctx, click)
@@ -191,15 +191,15 @@ func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.R
 		if err != nil {
 			return view, err
 		}
-		about.Votes = true
-		about.Chooses = action == render.ActionChoose
+		about.OffersVote = true
+		about.OffersChoice = action == render.ActionChoose
 		about.Unmasked = render.DoubtfulArguments(card) != ""
 		switch {
 		case action == render.ActionReject:
 			return render.RejectView(card), nil
 		case action == render.ActionSteps:
 			return render.StepsView(card), nil
-		case about.Chooses && !about.Unread && !about.Unmasked:
+		case about.OffersChoice && !about.Unread && !about.Unmasked:
 			return render.ChooseView(card), nil
 		}
 		return rcv.page(ctx, about, click, 0)
@@ -224,7 +224,7 @@ func (rcv *Receiver) page(ctx context.Context, about render.Ref, click requests.
 		})
 	} else {
 		read := rcv.Requests.Read
-		if about.Votes {
+		if about.OffersVote {
 			read = rcv.Requests.Pending // every page must be of the version that is voted on
 		}
 		var card *approval.Card

@@ -60,7 +60,7 @@ func (rcv *Receiver) conversationToStop(ctx context.Context, post conversation.P
 		if err != nil && !errors.Is(err, work.ErrNotFound) {
 			return "", err
 		}
-		if err == nil && !card.Ended() && card.Lead().Conversation != "" {
+		if err == nil && !card.Ended() && card.Lead().Conversation != "" && card.Lead().Undoing == nil {
 			return card.Lead().Conversation, nil
 		}
 	}

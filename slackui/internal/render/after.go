@@ -22,8 +22,10 @@ var findingWords = map[approval.Finding]string{
 func afterwards(r *approval.View) (words string) {
 	switch undo := r.LatestUndo; {
 	case undo == nil:
-	case undo.State == approval.Succeeded:
+	case undo.Worked:
 		words += "\n⏪ It was *undone*. " + undo.Link
+	case undo.State == approval.Succeeded:
+		words += "\n⏪ Its Undo ran, but was edited or has not passed its check. " + undo.Link
 	case undo.State.Ended():
 		words += fmt.Sprintf("\n⏪ Its Undo ended as *%s*. %s", undo.State, undo.Link)
 	default:
@@ -57,7 +59,7 @@ func undoWarning(r *approval.View) []slack.Block {
 		return nil
 	case u.Found == "":
 		return []slack.Block{Section("⏪ This is an *Undo*. ⚠️ mastbot *cannot tell* whether anything has changed since the first call, so this could overwrite a newer change.")}
-	case u.Moved == nil:
+	case len(u.Moved) == 0:
 		return []slack.Block{Section("⏪ This is an *Undo*. What the first call changed is still as it left it.")}
 	}
 	blocks := []slack.Block{Section("⏪ This is an *Undo*. ⚠️ *Things are no longer as the first call left them,* so this may overwrite someone's newer change.")}

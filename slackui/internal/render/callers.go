@@ -37,7 +37,7 @@ func aboutCaller(card *approval.Card) (blocks []slack.Block) {
 	}
 	lines := []string{runner + " It last waited " + Date(o.Waited) + "."}
 	for _, other := range o.Others {
-		lines = append(lines, "It had also asked for "+Code(other.Title)+", then "+string(other.State)+".")
+		lines = append(lines, "It had also asked for "+Code(other.Title)+", whose state at that time was "+string(other.State)+".")
 	}
 	return append(blocks, Footnote(strings.Join(lines, "\n")))
 }

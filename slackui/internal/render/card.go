@@ -135,7 +135,7 @@ func drawStep(card *approval.Card, tight bool) (blocks []slack.Block, cutNote st
 // warnings says what an approver must know beyond the card's own calls: edits of earlier steps, and doubtful masks.
 func warnings(card *approval.Card) (blocks []slack.Block) {
 	var lines, changes []string
-	for _, r := range card.Edits {
+	for _, r := range card.EarlierEdits {
 		lines = append(lines, fmt.Sprintf("✏️ Step %d, which runs before this, was edited by %s.", r.Position()+1, Person(r.Editor)))
 		if r.Terms.Channel == card.Lead().Terms.Channel {
 			changes = append(changes, mask.Mask{}.Diff(fmt.Sprint("step ", r.Position()+1), r.Proposed, r.Args, false)...)

@@ -44,6 +44,14 @@ func cardHeading(card *approval.Card) slack.Block {
 	return slack.NewHeaderBlock(Plain(headerOf(card)))
 }
 
+// NoteHint says who reads a note on a request.
+func NoteHint(r *approval.View) string {
+	if r.Undoing != nil {
+		return "This goes in the audit record."
+	}
+	return "The agent reads this, and it goes in the audit record."
+}
+
 // NoteInput returns an input for up to 2,000 characters of free text. Its block ID is [NoteBlock], so a modal can
 // have only one.
 func NoteInput(label, hint string, optional bool) slack.Block {
@@ -61,7 +69,7 @@ func RejectView(card *approval.Card) slack.ModalViewRequest {
 	if warning := endsLaterSteps("Rejecting", card); warning != "" {
 		blocks = append(blocks, Section(strings.TrimSpace(warning)))
 	}
-	blocks = append(blocks, NoteInput("Reason", "The agent reads this, and it goes in the audit record.", true))
+	blocks = append(blocks, NoteInput("Reason", NoteHint(card.Lead()), true))
 	return Modal(title, FormReject, "Reject", refTo(card), blocks...)
 }
 

@@ -26,8 +26,11 @@ func ThreadNotice(n outgoing.Notice) Message {
 	case outgoing.Held:
 		return Says(mention(n.Person.SlackID)+", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now.",
 			slack.NewActionBlock("", button(ActionWithdraw, "Withdraw", Ref{Request: n.Request})))
+	case outgoing.HeldForCheck:
+		return Says(mention(n.Person.SlackID)+", your message is held while I check whether the last call worked. To go on now, stop the agent and send it again.",
+			slack.NewActionBlock("", button(ActionStop, "Stop", Ref{Request: n.Text})))
 	case outgoing.Released:
-		return Says("A message was held here while a call waited for approval.")
+		return Says("A message was held here while a call waited for approval or for its check.")
 	case outgoing.Stopped:
 		return Says("🛑 *Stopped* by " + Person(n.Person) + ". The agent makes no further call until a new message or alert arrives.")
 	case outgoing.Dropped:
@@ -58,18 +61,22 @@ func ProgressLine(tool, conversation string) Message {
 // CardNotice links a conversation to its card. Until the card ends, it has the requester's buttons. A nil card
 // counts as ended.
 func CardNotice(title, link string, card *approval.Card) Message {
+	isUndo := card != nil && card.Lead().Undoing != nil
+	subject := "✋ " + Code(title)
+	if isUndo {
+		subject = "✋ The Undo " + Code(title)
+	}
 	if card == nil || card.Ended() {
-		return Says("✋ " + Code(title) + " needed approval" + editors(card) + ". " + link)
+		return Says(subject + " needed approval" + editors(card) + ". " + link)
 	}
 	buttons := []slack.BlockElement{button(ActionWithdraw, "Withdraw", refTo(card))}
 	if card.Lead().Terms.EscalateAfter > 0 {
 		buttons = append(buttons, button(ActionBackup, "Page backup", refTo(card)))
 	}
-	if card.Lead().Undoing != nil { // which is no part of the agent's turn
-		return Says("✋ The Undo "+Code(title)+" needs approval. "+link, slack.NewActionBlock("", buttons...))
+	if !isUndo { // which is no part of the agent's turn
+		buttons = append(buttons, button(ActionStop, "Stop", Ref{Request: card.Lead().Conversation}))
 	}
-	buttons = append(buttons, button(ActionStop, "Stop", Ref{Request: card.Lead().Conversation}))
-	return Says("✋ "+Code(title)+" needs approval. "+link, slack.NewActionBlock("", buttons...))
+	return Says(subject+" needs approval. "+link, slack.NewActionBlock("", buttons...))
 }
 
 // editors says who edited a card's steps, as the end of a sentence. It is "" if nobody did, or there is no card.

@@ -119,9 +119,9 @@ func (p Pages) View(page int) slack.ModalViewRequest {
 		blocks = append(blocks, slack.NewActionBlock("", buttons...))
 	}
 	switch {
-	case !p.IsLast(page) || p.card.Lead().State != approval.Pending || !p.about.Votes:
+	case !p.IsLast(page) || p.card.Lead().State != approval.Pending || !p.about.OffersVote:
 		return Modal(title, "", "", p.about, blocks...)
-	case p.about.Chooses:
+	case p.about.OffersChoice:
 		return Modal(title, FormChoose, "Submit", p.about, append(blocks, choices(p.card)...)...)
 	case p.card.Shared():
 		return Modal(title, FormApprove, "Approve all", p.about, blocks...)
@@ -152,7 +152,7 @@ func choices(card *approval.Card) []slack.Block {
 		}
 		blocks = append(blocks, slack.NewInputBlock(fmt.Sprint(ChoiceBlock, len(blocks)), Plain(label), nil, boxes).WithOptional(true))
 	}
-	return append(blocks, NoteInput("Reason", "The agent reads this, and it goes in the audit record.", true))
+	return append(blocks, NoteInput("Reason", NoteHint(card.Lead()), true))
 }
 
 // endsLaterSteps warns that a rejection ends the plan's later cards too. It is "" if there are none.

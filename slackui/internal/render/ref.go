@@ -18,12 +18,15 @@ type Ref struct {
 	Draft   string // of an edit under review
 	// Unread is set on the buttons of a card that leaves text out, which must be read first.
 	Unread bool
-	// Unmasked has a modal's pages show secrets. Votes puts a vote on the last page. Chooses makes that vote a choice
-	// of steps.
-	Unmasked, Votes, Chooses bool
-	// Files has the pages show the files that came with the call.
+	// Unmasked is set if a modal's pages show secrets.
+	Unmasked bool
+	// OffersVote is set if the last page has a button that votes.
+	OffersVote bool
+	// OffersChoice is set if that vote is a choice among steps.
+	OffersChoice bool
+	// Files is set if the pages show the files that came with the call.
 	Files bool
-	// Updated is set on a form that replaced another view. See [AsUpdate].
+	// Updated is set on a form that replaced another view. Slack may submit its untouched inputs as empty.
 	Updated bool
 }
 
@@ -31,7 +34,7 @@ func refTo(card *approval.Card) Ref { return Ref{Request: card.ID, version: card
 
 // flags gives the letter under which each flag is written.
 func (r *Ref) flags() map[rune]*bool {
-	return map[rune]*bool{'r': &r.Unread, 'u': &r.Unmasked, 'v': &r.Votes, 'c': &r.Chooses, 'b': &r.Updated, 'f': &r.Files}
+	return map[rune]*bool{'r': &r.Unread, 'u': &r.Unmasked, 'v': &r.OffersVote, 'c': &r.OffersChoice, 'b': &r.Updated, 'f': &r.Files}
 }
 
 // ParseRef reads "request:version:draft:flags". It never fails: a part that is missing or malformed is zero.

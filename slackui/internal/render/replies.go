@@ -118,6 +118,9 @@ func endingWords(record *approval.Record, subject string) string {
 	} else if record.Actor != (approval.Person{}) {
 		words += " by " + Person(record.Actor)
 	}
+	if record.Checking {
+		words += " · a check follows"
+	}
 	return strings.TrimSpace(words + "\n" + stateMeanings[state])
 }
 

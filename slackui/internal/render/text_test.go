@@ -60,7 +60,7 @@ func TestTheLargestPlanFitsSlackInEveryState(t *testing.T) {
 	if text := rendertest.Posted(t, Card(plan.Card("r0"), "", false)).String(); !strings.Contains(text, "Too long to show in full: step 1, 2, ") || !strings.Contains(text, "200 others") {
 		t.Fatal(text)
 	}
-	all := NewPages(plan.Card("r0"), Ref{Votes: true, Chooses: true}, nil)
+	all := NewPages(plan.Card("r0"), Ref{OffersVote: true, OffersChoice: true}, nil)
 	rendertest.Shown(t, all.View(0))
 	rendertest.Shown(t, all.View(len(all.all)))
 	for _, r := range plan {

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	maxCallsPerTurn = 20
+	maxCallsPerReply = 20
 	// reservedPrefix begins the names of the calls by which ADK asks its client for something.
 	reservedPrefix = "adk_request_"
 	// notRunKeyPrefix marks a call that must not run, and holds the reason.
@@ -25,6 +25,8 @@ const (
 
 type agentTool struct{ agent, tool string }
 
+// beforeModel notes each tool's server, and which tools are hand-offs. A hand-off passes control to another agent.
+// It refuses a request that has a tool which would skip the gate.
 func (g *writeGate) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
 	if err := aborted(ctx.State()); err != nil {
 		return nil, err
@@ -63,11 +65,11 @@ func (g *writeGate) afterModel(ctx agent.Context, resp *model.LLMResponse, _ err
 	for _, call := range calls {
 		notRun := ""
 		switch ruling := g.rulingOn(ctx, call); {
-		case len(calls) > maxCallsPerTurn:
-			notRun = fmt.Sprintf("the turn has %d calls, and the limit is %d.", len(calls), maxCallsPerTurn)
+		case len(calls) > maxCallsPerReply:
+			notRun = fmt.Sprintf("your reply has %d calls, and the limit is %d.", len(calls), maxCallsPerReply)
 		case ruling.Class == approval.Mutating:
 			parks = parks || g.onMutation(ruling) == OnMutationRequireApproval
-		case parks:
+		case parks: // it changes nothing, and would run before the parked call that it follows
 			notRun = "it follows a call that needs approval. Ask again afterwards."
 		}
 		if notRun != "" {
@@ -83,7 +85,7 @@ func (g *writeGate) afterModel(ctx agent.Context, resp *model.LLMResponse, _ err
 	return nil, nil
 }
 
-func (g *writeGate) handsOff(ctx agent.Context, call *genai.FunctionCall) bool {
+func (g *writeGate) passesControl(ctx agent.Context, call *genai.FunctionCall) bool {
 	_, ok := g.handOffs.Load(agentTool{ctx.AgentName(), call.Name})
 	return ok
 }
@@ -93,7 +95,7 @@ func (g *writeGate) handsOff(ctx agent.Context, call *genai.FunctionCall) bool {
 func (g *writeGate) rulingOn(ctx agent.Context, call *genai.FunctionCall) approval.Ruling {
 	args, err := approval.Normalize(call.Args)
 	switch {
-	case g.handsOff(ctx, call):
+	case g.passesControl(ctx, call):
 		return approval.Ruling{Class: approval.ReadOnly}
 	case err != nil:
 		return approval.Ruling{Class: approval.Denied}
@@ -106,7 +108,8 @@ func (g *writeGate) rulingOn(ctx agent.Context, call *genai.FunctionCall) approv
 // withoutHandOffs drops the calls that pass control to another agent: beside
 // one of those, ADK loses a parked call.
 func (g *writeGate) withoutHandOffs(ctx agent.Context, parts []*genai.Part) []*genai.Part {
-	var signature []byte // Gemini signs a turn's first call, and wants that back
+	// Gemini signs a reply's first call, and wants that back. So a dropped call's signature moves to the next call.
+	var signature []byte
 	return slices.DeleteFunc(parts, func(part *genai.Part) bool {
 		if part == nil || part.FunctionCall == nil {
 			return false
@@ -114,7 +117,7 @@ func (g *writeGate) withoutHandOffs(ctx agent.Context, parts []*genai.Part) []*g
 		if part.ThoughtSignature == nil {
 			part.ThoughtSignature = signature
 		}
-		drop := g.handsOff(ctx, part.FunctionCall)
+		drop := g.passesControl(ctx, part.FunctionCall)
 		signature = nil
 		if drop {
 			signature = part.ThoughtSignature
