@@ -143,11 +143,16 @@ type core struct {
 	serial   int
 }
 
+// noServers is a Reader for a policy that has no previews.
+type noServers struct{ requests.Reader }
+
+func (noServers) RunsAsPerson(string) bool { return false }
+
 func newCore(b *testing.B, redisURL, manifest string) *core {
 	c := &core{Store: must(store.Open(ctx, store.Options{URL: redisURL})), parked: make(chan string, 1), finished: make(chan struct{}, 1), ran: func() {}}
 	rules, keep := must(policy.New(onePerson)), requests.DefaultRetention
 	finder := people.Finder{Policy: rules, Directory: c, Log: quiet}
-	c.requests = requests.New(requests.Config{Policy: rules, Store: c, People: finder, Log: quiet, Retention: keep})
+	c.requests = requests.New(requests.Config{Policy: rules, Store: c, People: finder, Reader: noServers{}, Log: quiet, Retention: keep})
 	c.intake = &intake.Intake{Policy: rules, Store: c, People: finder}
 	c.driver = resume.New(resume.Config{Agent: newAgent(manifest, false, func() { c.ran() }), Policy: rules, Store: c, Requests: c.requests, Log: quiet, Retention: keep,
 		Awaited: func(string) bool { return false }})

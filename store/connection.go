@@ -37,6 +37,7 @@ func connect(address string, onConnect func(context.Context, *redis.Conn) error)
 		}
 		o.ContextTimeoutEnabled, o.PoolSize, o.DialerRetries = true, cmp.Or(o.PoolSize, poolSize), 1
 		o.OnConnect = onConnect
+		o.Protocol = cmp.Or(o.Protocol, protocol)
 		return redis.NewFailoverClient(o), nil
 	case mode == "cluster":
 		o, err := redis.ParseClusterURL(u.String())
@@ -45,6 +46,7 @@ func connect(address string, onConnect func(context.Context, *redis.Conn) error)
 		}
 		o.ContextTimeoutEnabled, o.PoolSize, o.DialerRetries = true, cmp.Or(o.PoolSize, poolSize), 1
 		o.OnConnect = onConnect
+		o.Protocol = cmp.Or(o.Protocol, protocol)
 		return redis.NewClusterClient(o), nil
 	case mode == "":
 		o, err := redis.ParseURL(u.String())
@@ -53,11 +55,15 @@ func connect(address string, onConnect func(context.Context, *redis.Conn) error)
 		}
 		o.ContextTimeoutEnabled, o.PoolSize, o.DialerRetries = true, cmp.Or(o.PoolSize, poolSize), 1
 		o.OnConnect = onConnect
+		o.Protocol = cmp.Or(o.Protocol, protocol)
 		o.ReadBufferSize, o.WriteBufferSize = 8<<10, 8<<10
 		return redis.NewClient(o), nil
 	}
 	return nil, errors.New("must begin with redis://, redis+sentinel:// or redis+cluster://, or rediss for TLS")
 }
+
+// protocol is the version of RESP. With version 3, the driver polls the socket for notifications around each command.
+const protocol = 2
 
 // primary returns the client of the one server that holds our keys.
 func (s *Store) primary(ctx context.Context) (redis.Cmdable, error) {

@@ -14,11 +14,26 @@ import (
 // RawValue reads a small value. One that does not exist has an empty Version, and is not an error. What it
 // returns survives a failover.
 func (s *Store) RawValue(ctx context.Context, key string) (work.RawValue, error) {
-	var stored record
-	if err := s.trip(ctx, true, func(p redis.Pipeliner) { stored = s.readRecord(ctx, p, valueKey(key)) }); err != nil {
+	values, err := s.RawValuesAt(ctx, key)
+	if err != nil {
 		return work.RawValue{}, err
 	}
-	return unpackValue(key, stored)
+	return values[0], nil
+}
+
+// RawValuesAt implements work.ValueReader.
+func (s *Store) RawValuesAt(ctx context.Context, keys ...string) ([]work.RawValue, error) {
+	stored := make([]record, len(keys))
+	err := s.trip(ctx, true, func(p redis.Pipeliner) {
+		for i, key := range keys {
+			stored[i] = s.readRecord(ctx, p, valueKey(key))
+		}
+	})
+	values := make([]work.RawValue, len(keys))
+	for i := 0; err == nil && i < len(keys); i++ {
+		values[i], err = unpackValue(keys[i], stored[i])
+	}
+	return values, err
 }
 
 // RawValues implements work.ValueLister. A value that cannot be read is yielded as an error, and the rest still follow.

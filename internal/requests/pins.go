@@ -26,19 +26,22 @@ func (s *Service) pinMoved(ctx context.Context, plan approval.Plan, r *approval.
 	case then.Pin == "":
 		return "Its pinned state could not be read when the card was made: " + then.Failure, nil
 	}
+	if !s.cfg.Policy.Previewer(r.Call).Pins() {
+		return "Its pinned state cannot be read, as policy no longer pins it.", nil
+	}
+	result, state, readErr := s.readState(ctx, r.Call)
+	if readErr == nil && state.PinErr == nil && approval.Digest(r.Salt, state.Pin) == then.Pin {
+		return "", nil
+	}
 	secrets, err := s.knownSecrets(ctx, plan)
 	if err != nil {
 		return "", err
 	}
-	switch now := s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout); {
-	case now == nil || !now.Pinned:
-		return "Its pinned state cannot be read, as policy no longer pins it.", nil
-	case now.Pin == "":
+	now := s.showState(r.Call, r.Salt, secrets.With(r.Mask), result, state, readErr)
+	if now.Pin == "" {
 		return "Its pinned state cannot be read: " + now.Failure, nil
-	case now.Pin != then.Pin:
-		return s.pinChanged(r, now), nil
 	}
-	return "", nil
+	return s.pinChanged(r, now), nil
 }
 
 // previewMoved says why the state that a card's diffs start from no longer holds. It is "" if that state holds
@@ -56,8 +59,8 @@ func (s *Service) previewMoved(ctx context.Context, plan approval.Plan, r *appro
 			continue
 		}
 		previews.Go(func() {
-			now := s.preview(ctx, step.Call, step.Salt, s.cfg.Mask.With(step.Mask), previewTimeout)
-			if now != nil && now.From != "" && now.From != step.Preview.From {
+			_, state, _ := s.readState(ctx, step.Call) // after an error, state has no diff
+			if now := digestOfState(step.Salt, state); state.ChecksFrom && now != "" && now != step.Preview.From {
 				reasons[i] = diffChanged(step)
 			}
 		})

@@ -1,6 +1,7 @@
 package requests
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
-	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/internal/work"
 )
@@ -29,19 +29,23 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 		return work.Reschedule{Done: true, Seen: r.Version}, nil
 	}
 	began := time.Now()
-	secrets, err := s.secretsFor(ctx, plan, r)
-	if err != nil {
-		return work.Reschedule{}, err
-	}
-	found := s.checkOnce(ctx, r, secrets, now)
-	if left := found.Deadline.Sub(now); found.Finding != approval.CheckPassed && left > 0 {
+	last := s.checkOnce(ctx, r, now)
+	if left := r.Ending.Postcheck.Deadline.Sub(now); last.finding != approval.CheckPassed && left > 0 {
 		pause := min(max(now.Sub(r.Ended)/4, 500*time.Millisecond), 15*time.Second)
 		return work.Reschedule{After: min(pause, left)}, nil
 	}
-	if ctx.Err() != nil { // the read was cut short, and another replica can make it
-		return work.Reschedule{}, ctx.Err()
+	secrets, err := s.secretsFor(ctx, plan, r)
+	if err := cmp.Or(ctx.Err(), err); err != nil { // the read may have been cut short, and another replica can make it
+		return work.Reschedule{}, err
 	}
-	r.Ending.Postcheck = &found
+	check := r.Ending.Postcheck
+	check.Finding = last.finding
+	check.Reason = last.reason
+	check.Private = s.isPrivate(r) || (last.asAsker && !s.cfg.Policy.ShowsResult(r.Call))
+	if last.shown != nil {
+		secrets = secrets.Learn(last.result).Around(last.result)
+		check.Shown = plaintext.Clip(secrets.Text(jsonval.Text(secrets.Value(last.shown))), maxPreviewDetails)
+	}
 	commit := &work.Commit{Label: work.LabelOutcome}
 	c := s.Change(commit, now.Add(time.Since(began)))
 	c.save(r)
@@ -50,45 +54,47 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 	return work.Reschedule{Done: true}, s.cfg.Store.Commit(ctx, commit)
 }
 
-// checkOnce reads once, and returns the postcheck as it would end if that read were its last.
-func (s *Service) checkOnce(ctx context.Context, r *approval.Request, secrets mask.Mask, now time.Time) approval.Postcheck {
-	found := approval.Postcheck{Finding: approval.CheckUnreadable, Deadline: r.Ending.Postcheck.Deadline, Private: s.isPrivate(r)}
+// checkRead is one read of a postcheck, and what the postcheck would find if that read were its last.
+type checkRead struct {
+	finding approval.Finding
+	reason  string
+	// result is all that was read, and shown is what people are to see, or nil. Neither is masked.
+	result, shown any
+	// asAsker is set if the read used the requester's own account.
+	asAsker bool
+}
+
+func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.Time) checkRead {
+	read := checkRead{finding: approval.CheckUnreadable}
 	checker := s.cfg.Policy.Postchecker(r.Call)
 	if checker == nil {
-		found.Reason = "Policy no longer has a postcheck for this call."
-		return found
+		read.reason = "Policy no longer has a postcheck for this call."
+		return read
 	}
-	if s.readsAsAsker(ctx, &checker.Derived, r.Call) && !s.cfg.Policy.ShowsResult(r.Call) {
-		found.Private = true
-	}
-	show := func(value any) {
-		found.Shown = plaintext.Clip(secrets.Text(jsonval.Text(secrets.Value(value))), maxPreviewDetails)
-	}
-	result, err := s.read(ctx, &checker.Derived, r.Call, previewTimeout)
+	read.asAsker = s.readsAsAsker(ctx, &checker.Derived, r.Call)
+	result, err := s.read(ctx, &checker.Derived, r.Call)
 	if err != nil {
-		found.Reason = "Its read failed."
-		show(err.Error())
-		return found
+		read.reason = "Its read failed."
+		read.shown = err.Error()
+		return read
 	}
-	secrets = secrets.Learn(result).Around(result)
-	if value := checker.Show(r.Call, result); value != nil {
-		show(value)
-	}
+	read.result = result
+	read.shown = checker.Show(r.Call, result)
 	condition := plaintext.Clip(s.cfg.Mask.Text(checker.Condition()), 200)
 	switch holds, err := checker.Holds(r.Call, result); {
 	case err != nil:
-		found.Reason = "What was read does not settle this: " + condition
-		show(err.Error())
+		read.reason = "What was read does not settle this: " + condition
+		read.shown = err.Error()
 	case holds:
-		found.Finding = approval.CheckPassed
-		found.Reason = "This holds: " + condition
+		read.finding = approval.CheckPassed
+		read.reason = "This holds: " + condition
 	case r.LatestUndo != nil && r.LatestUndo.Claimed:
-		found.Reason = "It was undone before this held: " + condition
-	case now.Sub(found.Deadline) > tooLateToFail:
-		found.Reason = "The bot could not look in time, and this does not hold now: " + condition
+		read.reason = "It was undone before this held: " + condition
+	case now.Sub(r.Ending.Postcheck.Deadline) > tooLateToFail:
+		read.reason = "The bot could not look in time, and this does not hold now: " + condition
 	default:
-		found.Finding = approval.CheckFailed
-		found.Reason = fmt.Sprintf("After %s, this does not hold: %s", r.CheckWithin, condition)
+		read.finding = approval.CheckFailed
+		read.reason = fmt.Sprintf("After %s, this does not hold: %s", r.CheckWithin, condition)
 	}
-	return found
+	return read
 }

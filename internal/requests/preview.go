@@ -25,15 +25,41 @@ const (
 // preview makes the read-only call that a call's rule asks for, and returns nil if it asks for none. An error
 // is reported in the result's Failure.
 func (s *Service) preview(ctx context.Context, call approval.Call, salt string, secrets mask.Mask, timeout time.Duration) *approval.Preview {
-	previewer := s.cfg.Policy.Previewer(call)
-	if previewer == nil {
+	if s.cfg.Policy.Previewer(call) == nil {
 		return nil
 	}
-	p := &approval.Preview{Pinned: previewer.Pins()}
-	result, err := s.read(ctx, &previewer.Derived, call, timeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	result, reading, err := s.readState(ctx, call)
+	return s.showState(call, salt, secrets, result, reading, err)
+}
+
+// readState makes a call's preview, and returns its result unmasked. That is nil if the rule has no preview.
+func (s *Service) readState(ctx context.Context, call approval.Call) (result any, _ policy.Reading, _ error) {
+	previewer := s.cfg.Policy.Previewer(call)
+	if previewer == nil {
+		return nil, policy.Reading{}, nil
+	}
+	result, err := s.read(ctx, &previewer.Derived, call)
+	if err != nil {
+		return nil, policy.Reading{}, err
+	}
+	return result, previewer.Read(call, result), nil
+}
+
+// digestOfState is the digest of the part of a state that a call changes. It is "" if the reading has no diff.
+func digestOfState(salt string, state policy.Reading) string {
+	if !state.HasDiff || state.DiffErr != nil {
+		return ""
+	}
+	return approval.Digest(salt, touched(state.From, state.To))
+}
+
+// showState masks what readState gave for a call, which is slow for a large result.
+func (s *Service) showState(call approval.Call, salt string, secrets mask.Mask, result any, reading policy.Reading, err error) *approval.Preview {
+	p := &approval.Preview{Pinned: s.cfg.Policy.Previewer(call).Pins()}
 	if err == nil {
 		secrets = secrets.Learn(result).Around(call.Args, result)
-		reading := previewer.Read(call, result)
 		err = errors.Join(reading.DiffErr, reading.TextErr, reading.PinErr)
 		if reading.HasDiff && reading.DiffErr == nil {
 			lines := secrets.DiffOfCall(call.Args, reading.Label, reading.From, reading.To)
@@ -42,7 +68,7 @@ func (s *Service) preview(ctx context.Context, call approval.Call, salt string, 
 			p.Diff = lines[:kept]
 			p.Omitted = len(lines) - kept
 			if reading.ChecksFrom {
-				p.From = approval.Digest(salt, touched(reading.From, reading.To))
+				p.From = digestOfState(salt, reading)
 			}
 		}
 		p.Text = secrets.Text(reading.Text)
@@ -91,7 +117,7 @@ func touched(from, to any) any {
 
 // read makes the call of a preview or a postcheck, which policy must class as read-only. It returns what CEL sees as
 // result. That is nil, with no error, if the tool's error matches its absent pattern.
-func (s *Service) read(ctx context.Context, derived *policy.Derived, call approval.Call, timeout time.Duration) (any, error) {
+func (s *Service) read(ctx context.Context, derived *policy.Derived, call approval.Call) (any, error) {
 	read, err := derived.Call(call)
 	if err != nil {
 		return nil, err
@@ -103,7 +129,7 @@ func (s *Service) read(ctx context.Context, derived *policy.Derived, call approv
 	if ruling := s.cfg.Policy.Judge(read); ruling.Class != approval.ReadOnly {
 		return nil, fmt.Errorf("the %s's call to %s is %s", derived.Key(), read.Tool, ruling.Class)
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, previewTimeout)
 	defer cancel()
 	result, err := s.cfg.Reader.Read(ctx, read)
 	answered := ctx.Err() == nil && !errors.Is(err, approval.ErrOutcomeUnknown) && !errors.Is(err, approval.ErrNotStarted)

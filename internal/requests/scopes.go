@@ -17,12 +17,13 @@ type Freezes map[string]string
 
 // ReadFreezes reads what is frozen now.
 func ReadFreezes(ctx context.Context, store work.ValueReader) (Freezes, error) {
-	wide, err := work.Freeze.Read(ctx, store, "")
+	raw, err := store.RawValuesAt(ctx, work.Freeze.Key(""), work.NarrowFreezes.Key(""))
 	if err != nil {
 		return nil, err
 	}
-	narrow, err := work.NarrowFreezes.Read(ctx, store, "")
-	if err != nil {
+	wide, wideErr := work.Freeze.Decode(raw[0])
+	narrow, narrowErr := work.NarrowFreezes.Decode(raw[1])
+	if err := cmp.Or(wideErr, narrowErr); err != nil {
 		return nil, err
 	}
 	all := Freezes{}

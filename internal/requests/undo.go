@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"reflect"
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/requests/calls"
@@ -13,7 +14,6 @@ import (
 	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/text/schema"
 	"github.com/mastbot/mastbot/internal/work"
-	"github.com/mastbot/mastbot/policy"
 )
 
 // inverseOf works out the call that would take a request back. Call it just before the run. It is nil if the rule has
@@ -46,19 +46,6 @@ func (s *Service) inverseOf(ctx context.Context, plan approval.Plan, r *approval
 		inverse.Left = json.RawMessage(jsonval.Compact(reading.To))
 	}
 	return inverse
-}
-
-// readState makes a call's preview, and returns its result unmasked. That is nil if the rule has no preview.
-func (s *Service) readState(ctx context.Context, call approval.Call) (result any, _ policy.Reading, _ error) {
-	previewer := s.cfg.Policy.Previewer(call)
-	if previewer == nil {
-		return nil, policy.Reading{}, nil
-	}
-	result, err := s.read(ctx, &previewer.Derived, call, previewTimeout)
-	if err != nil {
-		return nil, policy.Reading{}, err
-	}
-	return result, previewer.Read(call, result), nil
 }
 
 // Undo proposes the inverse of the clicked request's call, as a request of the person who clicked. That always gets a
@@ -175,21 +162,15 @@ func (s *Service) compareWithFirst(ctx context.Context, first *approval.Request,
 		return u
 	}
 	result, state, _ := s.readState(ctx, first.Call) // after an error, state has no diff
-	u.Found = digestOfState(first, state)
+	u.Found = digestOfState(first.Salt, state)
 	if u.Found == "" {
 		return u
 	}
-	moved := secrets.Learn(result).Around(result).DiffSinceCall(first.Call.Args, state.Label, left, touched(state.From, left))
-	u.Moved = moved[:min(len(moved), maxDiffLines)]
-	return u
-}
-
-// digestOfState is the digest of the part of a state that a call changed. It is "" if the reading has no diff.
-func digestOfState(first *approval.Request, state policy.Reading) string {
-	if !state.HasDiff || state.DiffErr != nil {
-		return ""
+	if now := touched(state.From, left); !reflect.DeepEqual(now, left) {
+		moved := secrets.Learn(result).Around(result).DiffSinceCall(first.Call.Args, state.Label, left, now)
+		u.Moved = moved[:min(len(moved), maxDiffLines)]
 	}
-	return approval.Digest(first.Salt, touched(state.From, state.To))
+	return u
 }
 
 // movedSinceUndoCard says why what an Undo's card said of the first call's state no longer holds. It is "" if that
@@ -205,7 +186,7 @@ func (s *Service) movedSinceUndoCard(ctx context.Context, r *approval.Request) (
 		return "", err
 	}
 	_, state, _ := s.readState(ctx, first.Call)
-	if found := digestOfState(first, state); found != "" && found != r.Undoing.Found {
+	if found := digestOfState(first.Salt, state); found != "" && found != r.Undoing.Found {
 		return "Things changed since the card was made: what this Undo would replace is no longer what it was then.", nil
 	}
 	return "", nil

@@ -60,6 +60,8 @@ type RawValue struct {
 // ValueReader reads values. A *store.Store is one.
 type ValueReader interface {
 	RawValue(ctx context.Context, key string) (RawValue, error)
+	// RawValuesAt reads several values in one round trip.
+	RawValuesAt(ctx context.Context, keys ...string) ([]RawValue, error)
 }
 
 // ValueLister lists values. A *store.Store is one.

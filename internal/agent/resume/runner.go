@@ -75,16 +75,21 @@ func (r *run) drive(ctx context.Context, input *genai.Content) error {
 
 // runTools runs a turn's calls side by side, as ADK would, but outlives a panic in one.
 func (r *run) runTools(ctx context.Context, tasks []func(context.Context)) {
+	do := func(task func(context.Context)) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				_ = r.stop(fmt.Errorf("%w: %v", errPanic, cause))
+			}
+		}()
+		task(ctx)
+	}
+	if len(tasks) == 1 { // this goroutine's stack has grown already, and a new one's would have to
+		do(tasks[0])
+		return
+	}
 	var all sync.WaitGroup
 	for _, task := range tasks {
-		all.Go(func() {
-			defer func() {
-				if cause := recover(); cause != nil {
-					_ = r.stop(fmt.Errorf("%w: %v", errPanic, cause))
-				}
-			}()
-			task(ctx)
-		})
+		all.Go(func() { do(task) })
 	}
 	all.Wait()
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/adk/v2/tool"
 	"google.golang.org/genai"
 )
@@ -22,18 +23,32 @@ func SchemaOf(t tool.Tool) json.RawMessage {
 
 // DeclaredSchema is SchemaOf for a tool's declaration, which may be nil.
 func DeclaredSchema(d *genai.FunctionDeclaration) json.RawMessage {
-	var schema any
 	switch {
 	case d == nil:
 		return nil
 	case d.ParametersJsonSchema != nil:
-		schema = d.ParametersJsonSchema
+		return SchemaJSON(d.ParametersJsonSchema)
 	case d.Parameters != nil:
-		schema = fromGenAI(d.Parameters)
-	default:
-		return nil
+		text, _ := json.Marshal(fromGenAI(d.Parameters)) // a new schema each time, which is not worth keeping
+		return text
 	}
-	text, _ := json.Marshal(schema) // a schema that is not JSON counts as none
+	return nil
+}
+
+// written holds the JSON of recent schemas. Each is needed several times for every call, and is slow to write.
+// Conversations share a tool's schema with no lock, so it cannot change.
+var written, _ = lru.New[*jsonschema.Schema, json.RawMessage](2048) // it fails only for a size below 1
+
+// SchemaJSON writes a schema as JSON, which must not be changed. It is nil for a schema that is not JSON.
+func SchemaJSON(schema any) json.RawMessage {
+	shared, isShared := schema.(*jsonschema.Schema)
+	if text, known := written.Get(shared); known {
+		return text
+	}
+	text, _ := json.Marshal(schema)
+	if isShared && shared != nil {
+		written.Add(shared, text)
+	}
 	return text
 }
 

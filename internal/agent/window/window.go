@@ -5,6 +5,7 @@
 package window
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"google.golang.org/adk/v2/model"
 	"google.golang.org/genai"
 
+	"github.com/mastbot/mastbot/internal/agent/tree"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
@@ -34,7 +36,7 @@ const (
 func Fit(req *model.LLMRequest, tokens int, headless bool) (first *genai.Content) {
 	room := tokens * bytesPerToken
 	if req.Config != nil {
-		room -= len(jsonval.Compact([]any{req.Config.SystemInstruction, req.Config.Tools}))
+		room -= len(jsonval.Compact(req.Config.SystemInstruction)) + toolsSize(req.Config.Tools)
 	}
 	room = max(room, leastRoom)
 	h := history{contents: slices.Clone(req.Contents)}
@@ -183,4 +185,17 @@ func valueSize(value any) int {
 		return size
 	}
 	return len(jsonval.Compact(value))
+}
+
+// toolsSize is about how many bytes some tools' declarations take in a request.
+func toolsSize(tools []*genai.Tool) (size int) {
+	for _, tool := range tools {
+		for _, declared := range cmp.Or(tool, &genai.Tool{}).FunctionDeclarations {
+			if declared != nil {
+				size += partBytes + len(declared.Name) + len(declared.Description)
+				size += len(tree.DeclaredSchema(declared)) + len(tree.SchemaJSON(declared.ResponseJsonSchema))
+			}
+		}
+	}
+	return size
 }
