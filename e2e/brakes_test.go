@@ -208,3 +208,24 @@ func TestAFreezeBeforeTheFirstStartHolds(t *testing.T) {
 	w.Start()
 	w.Finished(w.Ask(ana, scale(2)), "not yet")
 }
+
+func TestAFreezeThatComesWhileTheModelThinksDeniesItsCall(t *testing.T) {
+	t.Parallel()
+	for _, scope := range []string{"", "server:ops"} {
+		t.Run(scope, func(t *testing.T) {
+			w, _ := start(t, rig.Options{})
+			thinking, answer := make(chan struct{}), make(chan struct{})
+			think := sync.OnceFunc(func() {
+				close(thinking)
+				<-answer
+			})
+			w.Model.Fail(func() int { think(); return 0 })
+			thread := w.Ask(ana, scale(2))
+			<-thinking
+			w.Slash(ben, "freeze", scope, "a bad night")
+			close(answer)
+			w.Finished(thread, "a bad night")
+			w.Logged("frozen denied")
+		})
+	}
+}

@@ -40,6 +40,7 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (work.Snapshot
 		var sess *sessionRead
 		var clock *redis.TimeCmd
 		var guard guardRead
+		var freezes *redis.IntCmd
 		err := s.trip(ctx, true, func(p redis.Pipeliner) {
 			// In this order, the inbox has every message that was written before a verdict
 			// in the plan, and one that is being taken is seen twice rather than not at all.
@@ -50,6 +51,7 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (work.Snapshot
 				sess = s.readSession(ctx, p, sessionID{app, expected.user, id}, true)
 			}
 			stop = s.readRecord(ctx, p, valueKey(work.Stops.Key(id)))
+			freezes = p.Exists(ctx, freezeKey, narrowFreezesKey)
 			clock = p.Time(ctx)
 			guard = s.readGuard(ctx, p)
 		})
@@ -68,6 +70,7 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (work.Snapshot
 		}
 		snapshot.Now = clock.Val().UTC()
 		snapshot.Epoch = guard.epoch()
+		snapshot.HasFreeze = freezes.Val() > 0
 		c := snapshot.Conversation
 		if !slices.Equal(c.Parked(), expected.plan) {
 			expected = shape{c.User, c.Parked()}

@@ -21,6 +21,8 @@ type Snapshot struct {
 	Stop *Value[conversation.Stop]
 	// Epoch grows each time that Redis may have lost commits.
 	Epoch int64
+	// HasFreeze is set if anything may be frozen.
+	HasFreeze bool
 }
 
 // Requester is who asked for the turn that is under way, or else for the next. It is nil if no person did.

@@ -35,7 +35,7 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	case gate.DecisionRead:
 		err = r.checkStop(ctx)
 	case gate.DecisionPark:
-		frozen, err = w.cfg.Requests.Frozen(ctx, p.Call.AskedBy(r.requester, w.now()))
+		frozen, err = r.freezeOf(ctx, p.Call)
 	}
 	if err != nil {
 		return r.stop(err)
@@ -73,6 +73,19 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	}
 	r.pending.Audit = append(r.pending.Audit, audit)
 	return refusal
+}
+
+// freezeOf says who froze approvals for a new call, or is "" if nobody did. If nothing was frozen when the run began,
+// it saves a round trip. The commit that parks the call then fails if a freeze has come since, and the run is repeated.
+func (r *run) freezeOf(ctx context.Context, call approval.Call) (string, error) {
+	w := r.worker
+	if w.hasFreeze {
+		return w.cfg.Requests.Frozen(ctx, call.AskedBy(r.requester, w.now()))
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pending.Absent = append(r.pending.Absent, work.Freeze.Key(""), work.NarrowFreezes.Key(""))
+	return "", nil
 }
 
 // Ending answers from what the store held, never from what a worker remembers.

@@ -84,6 +84,7 @@ func New(cfg Config) *Driver {
 // Converse moves a conversation on until it must wait. Every step starts from
 // the store, so taking over from a dead replica is no different from carrying on.
 func (d *Driver) Converse(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
+	growStack()
 	for ctx.Err() == nil {
 		w, err := load(ctx, d.cfg, lease)
 		if err != nil {

@@ -50,7 +50,13 @@ func (r *run) drive(ctx context.Context, input *genai.Content) error {
 	if err != nil {
 		return err
 	}
-	pacing, err := plugin.New(plugin.Config{Name: "mast-turn", BeforeModelCallback: r.beforeModel, AfterModelCallback: r.afterModel})
+	pacing, err := plugin.New(plugin.Config{
+		Name: "mast-turn", BeforeModelCallback: r.beforeModel, AfterModelCallback: r.afterModel,
+		BeforeAgentCallback: func(agent.Context) (*genai.Content, error) { // ADK has just started a goroutine for the agent
+			growStack()
+			return nil, nil
+		},
+	})
 	if err != nil {
 		return err
 	}

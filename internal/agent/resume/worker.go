@@ -16,21 +16,22 @@ import (
 // worker takes one step of a conversation, from what the store held a moment ago.
 // After any error it is thrown away, so it changes its copy freely.
 type worker struct {
-	cfg     Config
-	lease   work.Lease
-	conv    *conversation.Conversation
-	inbox   []conversation.Message
-	plan    approval.Plan   // that the turn is parked on, if it is
-	session session.Session // nil until it is needed, unless it came with the conversation
-	epoch   int64
-	stop    *work.Value[conversation.Stop] // nil unless someone has asked to stop
+	cfg       Config
+	lease     work.Lease
+	conv      *conversation.Conversation
+	inbox     []conversation.Message
+	plan      approval.Plan   // that the turn is parked on, if it is
+	session   session.Session // nil until it is needed, unless it came with the conversation
+	epoch     int64
+	stop      *work.Value[conversation.Stop] // nil unless someone has asked to stop
+	hasFreeze bool
 	// The store's clock and this machine's, when the conversation was read.
 	storeTime, localTime time.Time
 }
 
 func load(ctx context.Context, cfg Config, lease work.Lease) (*worker, error) {
 	s, sess, err := cfg.Store.Conversation(ctx, AppName, lease.Job)
-	w := &worker{cfg: cfg, lease: lease, conv: s.Conversation, inbox: s.Inbox, plan: s.Plan, session: sess, epoch: s.Epoch, stop: s.Stop}
+	w := &worker{cfg: cfg, lease: lease, conv: s.Conversation, inbox: s.Inbox, plan: s.Plan, session: sess, epoch: s.Epoch, stop: s.Stop, hasFreeze: s.HasFreeze}
 	w.storeTime = s.Now
 	w.localTime = time.Now()
 	return w, err
