@@ -40,18 +40,21 @@ func (r reader) Read(ctx context.Context, call approval.Call) (any, error) {
 	return t.Read(ctx, who, call.Args)
 }
 
-func (r reader) Describe(ctx context.Context, call approval.Call) (server string, schema json.RawMessage, _ error) {
+func (r reader) Describe(ctx context.Context, call approval.Call) (approval.Call, json.RawMessage, error) {
 	who := upstream.WhoMakes(call)
 	remote, unusable := r.servers.ToolFor(ctx, who, call.Tool, upstream.Any)
 	if call.Origin == approval.FromAgent && r.agent != nil {
-		t, err := tree.Reader{Root: r.agent}.Find(upstream.WithPerson(ctx, who.Person), call)
+		t, owner, err := tree.Reader{Root: r.agent}.Find(upstream.WithPerson(ctx, who.Person), call)
 		if err != nil {
-			return "", nil, cmp.Or(unusable, err)
+			return call, nil, cmp.Or(unusable, err)
 		}
-		return tree.ServerOf(t), tree.SchemaOf(t), nil
+		call.Agent = owner
+		call.Server = tree.ServerOf(t)
+		return call, tree.SchemaOf(t), nil
 	}
 	if remote == nil {
-		return "", nil, cmp.Or(unusable, fmt.Errorf("there is no tool named %s", call.Tool))
+		return call, nil, cmp.Or(unusable, fmt.Errorf("there is no tool named %s", call.Tool))
 	}
-	return remote.Server(), remote.Schema, nil
+	call.Server = remote.Server()
+	return call, remote.Schema, nil
 }

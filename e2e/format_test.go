@@ -123,6 +123,15 @@ func opensEveryState(t *testing.T, w *rig.World, file string, seal bool) {
 	w.Until("the running call to be unknown", func() bool {
 		return slices.ContainsFunc(w.Cards(), func(card rig.Message) bool { return rig.Has(card.String(), "name: running", "*unknown*") })
 	})
+	report, _ := w.Command("report", "--since=")
+	contains(t, report, "Asked for: 10.")
+	lacks(t, report, "a task or an alert", "Do not trust")
+	if seal {
+		key, _ := w.Command("audit", "key")
+		redistest.Eventually(t, "the chain to vouch for the new records alone", func() bool {
+			return rig.Has(asAuditor(w, exported(w), "--public-key", key), "ok", "Proved: nothing in records", "Not proved: that nothing happened to records 1 to")
+		})
+	}
 }
 
 // showsTheSame holds each request and record against what its release said of it. A call's name begins with its state.

@@ -184,10 +184,22 @@ func TestAMessageThatWaitsForACheckIsToldSo(t *testing.T) {
 	w.Click(ben, w.Card(1), "Approve")
 	w.Reply(thread.Message, "*succeeded*", "a check follows")
 	w.Follow(thread, ana)
-	w.Click(ana, w.Reply(thread.Message, "held while I check"), "Stop")
+	w.Click(ana, w.Reply(thread.Message, "ended and been checked"), "Stop")
 	w.Reply(thread.Message, "*Stopped*")
 	w.Finished(w.Follow(thread, ana))
 	d.change(func() { d.stuck = "" })
 	w.Shows(w.Card(1), "check *passed*")
 	w.Ran(scaledTo2)
+}
+
+func TestASecretInTheErrorOfAReadStaysHidden(t *testing.T) {
+	w, bot := start(t, rig.Options{Policy: afterTheRun("1s")})
+	const secret = "Zq8madeUpXw4r7T"
+	w.Tools.Do(func(run rig.Run) rig.Effect {
+		return map[string]rig.Effect{"scale": {Text: "scaled"}, "get_deployment": {Error: "password=" + secret + " was refused; login admin " + secret}}[run.Tool]
+	})
+	w.Ask(ana, scale(2))
+	w.Click(ben, w.Card(1), "Approve")
+	card := w.Shows(w.Card(1), "*could not tell*", "was refused")
+	lacks(t, card.String()+jsonval.Compact(w.Audit())+bot.Output(), secret)
 }

@@ -11,7 +11,10 @@ import (
 // afterTool bounds the result of a call that ADK ran.
 func afterTool(ctx agent.Context, t tool.Tool, _, result map[string]any, err error) (map[string]any, error) {
 	switch {
-	case ctx.ToolConfirmation() != nil || isHandOff(t):
+	case aborted(ctx.State()) != nil: // there is no result, so later callbacks are skipped
+		return map[string]any{}, nil
+	case ctx.ToolConfirmation() != nil: // the gate ran it, and has bounded its result
+	case isHandOff(t): // which only passes control to another agent
 	case err != nil && len(err.Error()) > calls.MaxResultBytes:
 		return map[string]any{"error": plaintext.Clip(err.Error(), calls.MaxErrorLength), "truncated": "The error was cut."}, nil
 	case err != nil:

@@ -163,3 +163,8 @@ func (p *Policy) ReadsArgument(tool, name string) bool {
 		return readsAny || slices.ContainsFunc(uses, func(use []string) bool { return use[1] == name || use[2] != "" })
 	})
 }
+
+// ReadsRequester reports whether what the policy makes of a call to a tool may depend on who asked for it.
+func (p *Policy) ReadsRequester(tool string) bool {
+	return slices.ContainsFunc(slices.Concat(p.guards(), p.readOnly, p.left), func(m matcher) bool { return m.names(tool) && m.when.uses("requester") })
+}

@@ -108,6 +108,15 @@ func TestWhatThePublicKeyProves(t *testing.T) {
 			before: anHourOfRequests, after: func(l *log) { l.parts = nil }, want: []string{"FAILS", "chain had been deleted", "after record 2"},
 		},
 		"the chain made anew": {before: anHourOfRequests, want: []string{"FAILS", "chain had been deleted"}},
+		"the chain of a busy log made anew": {
+			before: func(l *log) {
+				for second := range 3600 {
+					latest := &l.grow(1, anHourAgo.Add(time.Duration(second)*time.Second)).entries[second]
+					latest.Event, latest.Origin = approval.EventRequested, approval.FromAPI
+				}
+			},
+			want: []string{"FAILS", "chain had been deleted"},
+		},
 		"a request just before a crash": {
 			before: func(l *log) { anHourOfRequests(l); l.entries[1].Event = approval.EventFrozen }, want: []string{"nothing happened to records 1 to 2 before"},
 		},

@@ -18,7 +18,8 @@ type hash = [sha256.Size]byte
 // unescapeHTML takes back what encoding/json does to three characters. An escaped backslash is left as it is.
 var unescapeHTML = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
-// lineOf returns a record as it was written, with its number, and without its closing brace.
+// lineOf returns a record as it was written, with its number, and without its closing brace. A record is stored
+// with the number 0, since Redis numbers it. One that is stored in any other form is written anew.
 func lineOf(e work.AuditEntry) string {
 	rest, isAsWritten := strings.CutPrefix(string(e.JSON), `{"seq":0,`)
 	if !isAsWritten || strings.ContainsAny(rest, "\r\n") || !strings.HasSuffix(rest, "}") {
@@ -34,6 +35,7 @@ func lineOf(e work.AuditEntry) string {
 var unreadableLine = lazy.Regexp(`^\{"seq":\d+,"time":"0001-01-01T00:00:00Z","event":"unreadable"`)
 
 // digestOf is the digest of a record's line. It is the same whichever characters beyond ASCII are escaped there.
+// Of an unreadable record it covers only the start, since the reason that follows depends on who tried to read it.
 func digestOf(line string) hash {
 	if start := unreadableLine().FindString(line); start != "" {
 		line = start
@@ -44,7 +46,8 @@ func digestOf(line string) hash {
 // next is the chain's hash after a record, given that before it. The chain begins at zero.
 func next(before, digest hash) hash { return sha256.Sum256(append(before[:], digest[:]...)) }
 
-// hashAt returns the chain's hash after one of a part's records, or after the number before its first.
+// hashAt returns the chain's hash after the record numbered seq. A part holds the hashes of a run of records, so
+// seq may be from part.First-1 to part.Last.
 func hashAt(part work.Links, seq int64) (_ hash, ok bool) {
 	i := (seq - part.First + 1) * sha256.Size
 	if part.Hashes == nil || i < 0 || i+sha256.Size > int64(len(part.Hashes)) {

@@ -37,10 +37,9 @@ type reader struct {
 	waiting []unchecked
 	// linked is the chain's hash after the last record that was compared, if it has one.
 	linked *hash
-	// servedSince is the time of the first request that a bot took among the late records of one part of the chain,
-	// and servedPart is that part's Last. The records that are in no part count as part 0.
-	servedSince time.Time
-	servedPart  int64
+	// firstLate is the time of the first of some late requests that the chain took in together, and firstLateAdded is
+	// when it did. That is zero for those that it has yet to take in.
+	firstLate, firstLateAdded time.Time
 	// prints holds a fingerprint of each record, on a sealed store.
 	prints []fingerprint
 }
@@ -157,7 +156,7 @@ func (r *reader) compare(ctx context.Context) error {
 func (r *reader) giveUpOn(count int) {
 	for _, record := range r.waiting[:count] {
 		r.Unchained.add(record.seq, record.seq)
-		r.noteLate(record, 0)
+		r.noteLate(record, time.Time{})
 		r.linked = nil
 	}
 	r.waiting = r.waiting[count:]
@@ -177,7 +176,7 @@ func (r *reader) judge(record unchecked, part work.Links) {
 		list = &r.Late
 	}
 	if part.Added.Sub(record.time) > lateAfter {
-		r.noteLate(record, part.Last)
+		r.noteLate(record, part.Added)
 	}
 	list.add(record.seq, record.seq)
 	r.linked = nil
@@ -187,13 +186,13 @@ func (r *reader) judge(record unchecked, part work.Links) {
 }
 
 // noteLate sets RemadeBy to a late record, if a bot had been taking requests for too long for the chain to lack them.
-func (r *reader) noteLate(record unchecked, part int64) {
+func (r *reader) noteLate(record unchecked, added time.Time) {
 	switch {
 	case !record.served:
-	case r.servedSince.IsZero() || part != r.servedPart:
-		r.servedSince = record.time
-		r.servedPart = part
-	case record.time.Sub(r.servedSince) > longestUnchained:
+	case r.firstLate.IsZero() || added.Sub(r.firstLateAdded).Abs() > lateAfter:
+		r.firstLate = record.time
+		r.firstLateAdded = added
+	case record.time.Sub(r.firstLate) > longestUnchained:
 		r.RemadeBy = record.seq
 	}
 }

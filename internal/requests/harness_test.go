@@ -261,8 +261,8 @@ func scenarios(t *testing.T, config policy.Config, tools []string, want map[stri
 
 func (*harness) ServerOf(context.Context, approval.Call) string { return "" }
 
-func (*harness) Describe(context.Context, approval.Call) (string, json.RawMessage, error) {
-	return "", nil, nil
+func (*harness) Describe(_ context.Context, call approval.Call) (approval.Call, json.RawMessage, error) {
+	return call, nil, nil
 }
 
 func (*harness) RunsAsPerson(string) bool { return false }

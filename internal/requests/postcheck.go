@@ -43,7 +43,7 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 	check.Reason = last.reason
 	check.Private = s.isPrivate(r) || (last.asAsker && !s.cfg.Policy.ShowsResult(r.Call))
 	if last.shown != nil {
-		secrets = secrets.Learn(last.result).Around(last.result)
+		secrets = secrets.Learn([]any{last.result, last.shown}).Around(last.result, last.shown)
 		check.Shown = plaintext.Clip(secrets.Text(jsonval.Text(secrets.Value(last.shown))), maxPreviewDetails)
 	}
 	commit := &work.Commit{Label: work.LabelOutcome}
@@ -88,8 +88,8 @@ func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.T
 	case holds:
 		read.finding = approval.CheckPassed
 		read.reason = "This holds: " + condition
-	case r.LatestUndo != nil && r.LatestUndo.Claimed:
-		read.reason = "It was undone before this held: " + condition
+	case r.LatestUndo != nil && (r.LatestUndo.State == approval.Succeeded || r.LatestUndo.State == approval.Unknown):
+		read.reason = "An Undo was started before this held: " + condition
 	case now.Sub(r.Ending.Postcheck.Deadline) > tooLateToFail:
 		read.reason = "The bot could not look in time, and this does not hold now: " + condition
 	default:

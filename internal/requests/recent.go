@@ -17,8 +17,9 @@ import (
 const (
 	// MaxOpen is how many requests of one caller may be open at once.
 	MaxOpen = 50
-	// warnFor is how long a repeat of a call whose outcome its caller does not know is shown as one.
-	warnFor     = 24 * time.Hour
+	// warnFor is how long a card warns that the same call may already have run.
+	warnFor = 24 * time.Hour
+	// recentSize is how many of a caller's requests are remembered, and othersShown how many of them a card names.
 	recentSize  = 300
 	othersShown = 5
 )
@@ -27,7 +28,9 @@ const (
 // repeats.
 type recentRequests struct {
 	// Entries are its open requests and some that have ended, oldest first.
-	Entries []*entry      `json:"entries"`
+	Entries []*entry `json:"entries"`
+	// Blocked are the calls that it may not ask for again just yet: those that were rejected, were edited into
+	// another, or ended unknown.
 	Blocked calls.Blocked `json:"blocked,omitempty"`
 
 	stored *work.Value[recentRequests]
@@ -168,7 +171,8 @@ func (recent *recentRequests) update(e *entry, r *approval.Request) {
 		e.Channel = r.Terms.Channel
 	}
 	if r.State.Ended() {
-		recent.Blocked.Add(r, e.Digests[0], r.Call.Digest(r.Call.Caller), 0)
+		const messagesWaiting = 0                                                          // only the hosted agent has an inbox
+		recent.Blocked.Add(r, e.Digests[0], r.Call.Digest(r.Call.Caller), messagesWaiting) // which ignores most endings
 	}
 }
 
@@ -201,7 +205,7 @@ func (recent *recentRequests) prune(now time.Time) {
 // outside returns what a new card says of the caller's other requests. A request from another channel is named
 // by its tool alone, so that its arguments stay in that channel.
 func (recent *recentRequests) outside(digest, channel string, now time.Time) *approval.Outside {
-	o := &approval.Outside{Waited: now}
+	o := &approval.Outside{Waited: now} // the caller is waiting for it from the start
 	for _, e := range slices.Backward(recent.Entries) {
 		sibling := e.Sibling
 		if e.Channel != channel {

@@ -70,8 +70,9 @@ type Reader interface {
 	Read(ctx context.Context, call approval.Call) (any, error)
 	// ServerOf names the MCP server of a call's tool, as whoever makes the call sees it, or is "" if it has none.
 	ServerOf(ctx context.Context, call approval.Call) string
-	// Describe returns the server and the schema of a call's tool, or why whoever makes the call cannot use it.
-	Describe(ctx context.Context, call approval.Call) (server string, schema json.RawMessage, _ error)
+	// Describe returns a call with the Server and the Agent that have its tool, and that tool's schema. The error says
+	// why whoever makes the call cannot use the tool.
+	Describe(ctx context.Context, call approval.Call) (approval.Call, json.RawMessage, error)
 	// RunsAsPerson reports whether a server's calls are made with the account of whoever asked.
 	RunsAsPerson(server string) bool
 }

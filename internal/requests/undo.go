@@ -35,7 +35,7 @@ func (s *Service) inverseOf(ctx context.Context, plan approval.Plan, r *approval
 	}
 	secrets = secrets.Learn(before).Around(before)
 	if err != nil {
-		s.cfg.Log.InfoContext(ctx, "a call will have no Undo", "request", r.ID, "error", secrets.Text(err.Error()))
+		s.cfg.Log.InfoContext(ctx, "a call will have no Undo", "request", r.ID, "error", secrets.Learn(err.Error()).Text(err.Error()))
 		return nil
 	}
 	inverse := &approval.Inverse{Tool: call.Tool, Args: call.Args, Mask: secrets.Within(call.Args), OnlyRequester: r.RunsAsAsker}
@@ -130,7 +130,7 @@ func (s *Service) undoCall(ctx context.Context, tx *clickTx) (_ NewCall, err err
 	c := NewCall{NeedsPerson: true, Call: approval.Call{
 		Origin: first.Origin, Agent: first.Call.Agent, Caller: first.Call.Caller, Tool: first.Inverse.Tool, Args: first.Inverse.Args,
 	}.AskedBy(&tx.voter.Person, tx.change.now)}
-	c.Call.Server, c.Schema, err = s.cfg.Reader.Describe(ctx, c.Call)
+	c.Call, c.Schema, err = s.cfg.Reader.Describe(ctx, c.Call)
 	if err == nil {
 		err = calls.Fit(c.Call.Args, schema.Parse(c.Schema))
 	}

@@ -19,36 +19,36 @@ const (
 	sessionHeader = "Mcp-Session-Id"
 )
 
-// mirror is an argument that a call must repeat in a header, since its schema has x-mcp-header.
-type mirror struct {
+// headerArg is an argument that a call must repeat in a header, since its schema has x-mcp-header.
+type headerArg struct {
 	header string
 	path   []string
 }
 
-// mirrorsIn lists the arguments of a schema, which is at path, that must be repeated.
-func mirrorsIn(schema any, path ...string) (all []mirror) {
+// headerArgsIn lists the arguments of a schema, which is at path, that must be repeated in HTTP headers.
+func headerArgsIn(schema any, path ...string) (all []headerArg) {
 	node, _ := schema.(jsonval.Object)
 	if name, _ := node["x-mcp-header"].(string); name != "" {
-		all = append(all, mirror{"Mcp-Param-" + name, slices.Clone(path)})
+		all = append(all, headerArg{"Mcp-Param-" + name, slices.Clone(path)})
 	}
 	for key, child := range jsonval.Children(node["properties"]) {
-		all = append(all, mirrorsIn(child, append(path, key)...)...)
+		all = append(all, headerArgsIn(child, append(path, key)...)...)
 	}
 	return all
 }
 
 // MirrorsArguments reports whether the headers of a call depend on its arguments.
-func (t *Tool) MirrorsArguments() bool { return t.mirrors != nil }
+func (t *Tool) MirrorsArguments() bool { return t.headerArgs != nil }
 
 // Headers returns the headers that a call must have from revision 2026-07-28 on. name is what the tool is called
 // in that call. A nil Tool gives only those that every call has.
 func (t *Tool) Headers(name string, args json.RawMessage) http.Header {
 	header := http.Header{MethodHeader: {"tools/call"}, NameHeader: {encodeHeader(name)}}
-	if t == nil || t.mirrors == nil {
+	if t == nil || t.headerArgs == nil {
 		return header
 	}
 	decoded, _, _ := jsonval.Decode(args) // arguments that are not JSON have no values
-	for _, m := range t.mirrors {
+	for _, m := range t.headerArgs {
 		value := decoded
 		for _, key := range m.path {
 			object, _ := value.(jsonval.Object)

@@ -28,9 +28,11 @@ type server struct {
 	changed     chan struct{}                        // asks for the tools to be listed again
 	greeting    atomic.Pointer[mcp.InitializeResult] // of the bot's own session
 	credentials atomic.Pointer[Credentials]
-	hints       sync.Map // see noteHints
-	failedAt    sync.Map // when a lookup last failed, by Who
-	up          atomic.Bool
+	// hints says, by a tool's name, whether every signed-in person's list has marked that tool as read-only.
+	hints sync.Map
+	// failedAt says, by Who, when the server last failed to give that person their tools or its instructions.
+	failedAt sync.Map
+	up       atomic.Bool
 	// own lists the tools, and makes the hosted agent's calls.
 	own *client
 	callerClients
@@ -113,7 +115,7 @@ func (c *client) offered(ctx context.Context, session *connection) (tools []*Too
 			if !listed[spec.Name] && s.offers(spec.Name) {
 				spec.Description = string(c.withoutTokens([]byte(spec.Description)))
 				schema := json.RawMessage(jsonval.Compact(spec.InputSchema))
-				tools = append(tools, &Tool{Spec: spec, Schema: schema, server: s, mirrors: mirrorsIn(spec.InputSchema)})
+				tools = append(tools, &Tool{Spec: spec, Schema: schema, server: s, headerArgs: headerArgsIn(spec.InputSchema)})
 			}
 			listed[spec.Name] = true
 		}

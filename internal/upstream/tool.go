@@ -26,8 +26,8 @@ type Tool struct {
 	Spec   *mcp.Tool
 	Schema json.RawMessage // of its arguments
 	server *server
-	// mirrors lists the arguments that a call over HTTP repeats in its headers.
-	mirrors []mirror
+	// headerArgs lists the arguments that a call over HTTP repeats in its headers.
+	headerArgs []headerArg
 }
 
 // Input is what a call gives its tool.

@@ -20,7 +20,7 @@ import (
 // but outside any turn, so the tool sees an empty session. A call that has been claimed is not cut short when ctx ends.
 func (d *Driver) RunUndo(ctx context.Context, lease work.Lease, r *approval.Request, attempt *requests.Attempt) error {
 	runCtx := withSpeaker(context.WithoutCancel(ctx), r.Requester)
-	t, err := tree.Reader{Root: d.cfg.Agent}.Find(runCtx, r.Call)
+	t, _, err := tree.Reader{Root: d.cfg.Agent}.Find(runCtx, r.Call)
 	if err != nil {
 		return attempt.Lapse(ctx, err.Error())
 	}

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,24 +19,34 @@ import (
 func Tools(ctx context.Context, root agent.Agent) ([]tool.Tool, error) {
 	var all []tool.Tool
 	for _, a := range All(root) {
-		llm, ok := Open(a)
-		if !ok {
-			continue
+		own, err := ownTools(ctx, a)
+		if err != nil {
+			return nil, err
 		}
-		all = append(all, *llm.Tools...)
-		for _, set := range *llm.Toolsets {
-			toolCtx, err := detach(ctx, a)
-			if err != nil {
-				return nil, err
-			}
-			tools, err := set.Tools(toolCtx)
-			if err != nil {
-				return nil, fmt.Errorf("toolset %s: %w", set.Name(), err)
-			}
-			all = append(all, tools...)
-		}
+		all = append(all, own...)
 	}
 	return all, nil
+}
+
+// ownTools lists the tools of one agent.
+func ownTools(ctx context.Context, a agent.Agent) ([]tool.Tool, error) {
+	llm, ok := Open(a)
+	if !ok {
+		return nil, nil
+	}
+	own := slices.Clone(*llm.Tools)
+	for _, set := range *llm.Toolsets {
+		toolCtx, err := detach(ctx, a)
+		if err != nil {
+			return nil, err
+		}
+		tools, err := set.Tools(toolCtx)
+		if err != nil {
+			return nil, fmt.Errorf("toolset %s: %w", set.Name(), err)
+		}
+		own = append(own, tools...)
+	}
+	return own, nil
 }
 
 // Runnable is a tool that can be called.
@@ -55,7 +66,7 @@ type Reader struct{ Root agent.Agent }
 // Read returns a tool's structured result, or else its text, parsed if that is JSON. The caller must have
 // checked that the tool is read-only. If the tool cannot be found, the error wraps approval.ErrNotStarted.
 func (r Reader) Read(ctx context.Context, call approval.Call) (any, error) {
-	t, err := r.Find(ctx, call)
+	t, _, err := r.Find(ctx, call)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", approval.ErrNotStarted, err)
 	}
@@ -70,23 +81,21 @@ func (r Reader) Read(ctx context.Context, call approval.Call) (any, error) {
 	return result, err
 }
 
-// Find returns the tool of a call. It looks among the calling agent's tools first, then among all.
-func (r Reader) Find(ctx context.Context, call approval.Call) (Runnable, error) {
-	for _, a := range []agent.Agent{r.Root.FindAgent(call.Agent), r.Root} {
-		if a == nil {
-			continue
-		}
-		tools, err := Tools(ctx, a)
+// Find returns the tool of a call, and the name of the agent that has it. It looks among the tools of the calling
+// agent and those below it first, and then among all.
+func (r Reader) Find(ctx context.Context, call approval.Call) (_ Runnable, owner string, _ error) {
+	for _, a := range slices.Concat(All(cmp.Or(r.Root.FindAgent(call.Agent), r.Root)), All(r.Root)) {
+		tools, err := ownTools(ctx, a)
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
-		if i := slices.IndexFunc(tools, func(t tool.Tool) bool { return t.Name() == call.Tool }); i >= 0 {
-			if t, ok := tools[i].(Runnable); ok {
-				return t, nil
+		for _, t := range tools {
+			if runnable, ok := t.(Runnable); ok && t.Name() == call.Tool {
+				return runnable, a.Name(), nil
 			}
 		}
 	}
-	return nil, fmt.Errorf("the agent has no tool named %s", call.Tool)
+	return nil, "", fmt.Errorf("the agent has no tool named %s", call.Tool)
 }
 
 // runDetached calls a read-only tool outside any turn, and waits no longer than ctx allows.

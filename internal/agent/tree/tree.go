@@ -47,8 +47,8 @@ func All(root agent.Agent) []agent.Agent {
 	return all
 }
 
-// Prepare makes a tree safe for concurrent runs. ADK otherwise writes the root's
-// mode during the first run, and appends to each agent's tools during every run.
+// Prepare makes a tree safe for concurrent runs. ADK otherwise sets an agent's
+// default mode during its first run, and appends to each agent's tools during every run.
 func Prepare(root agent.Agent) {
 	for _, a := range All(root) {
 		if llm, ok := Open(a); ok {

@@ -202,3 +202,9 @@ func (c *Change) Ran() bool { return approval.State(c.Outcome).Started() }
 func (c *Change) rules() []string {
 	return slices.Compact([]string{cmp.Or(c.firstRule, c.Rule), c.Rule})
 }
+
+// RequesterUnknown reports whether a person may have asked for it, although its records name none. The first release
+// recorded no requester.
+func (c *Change) RequesterUnknown() bool {
+	return c.Origin == "" && c.Requester == "" && c.Caller == ""
+}

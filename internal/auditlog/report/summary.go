@@ -61,6 +61,7 @@ var cannotSee = []string{
 	"Calls that a hook left to its coding agent, as leave_to_agent allows.",
 	"Anything that was done without mastbot, by a person or by an agent with credentials of its own.",
 	"Whether a caller that runs its own calls, through a hook or the API, ran just what was approved.",
+	"What was learned of an unknown outcome later, which is in the audit log as late_result.",
 	"Secrets, which are masked, and private results.",
 }
 

@@ -39,6 +39,8 @@ func (c *Change) AskedBy() string {
 	switch {
 	case c.Undoes != "":
 		return oneLine(c.Requester + ", to undo " + c.Undoes)
+	case c.RequesterUnknown():
+		return "someone whom an earlier release did not record, or a task"
 	case c.Caller != "" && c.Requester != "":
 		return oneLine(c.Requester + ", through " + c.Caller)
 	}

@@ -34,6 +34,9 @@ func Replay(rules *policy.Policy, past *report.Change) Replayed {
 	if past.CardUnknown {
 		return Replayed{Unjudged: "an earlier release did not record whether it had a card"}
 	}
+	if past.RequesterUnknown() && rules.ReadsRequester(past.Tool) {
+		return Replayed{Unjudged: "the policy reads who asked, which an earlier release did not record"}
+	}
 	call := approval.Call{
 		Origin: cmp.Or(asked.Origin, originOf(rules, Case{Tool: asked.Tool, Caller: asked.Caller}, asked.Server)),
 		Agent:  asked.Agent, Caller: asked.Caller, Server: asked.Server, Tool: asked.Tool, Dir: asked.Dir, Place: asked.Place, Args: past.Args,

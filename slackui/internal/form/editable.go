@@ -118,7 +118,10 @@ func (e editable) restore(p piece, typed string) (text string, changed bool, err
 	case p.cameBackEscaped(typed):
 		typed = render.Unescape(typed)
 	}
-	if len(e.pieces) > 1 || strings.Contains(shown, "\n") && (strings.Contains(typed, "\n") || len(p) == 1) {
+	// Slack trims an input, so its outer white space is put back. That is not done for a value of one line, or for
+	// several lines that were replaced by one. Those are taken as typed.
+	isStillLines := strings.Contains(shown, "\n") && (strings.Contains(typed, "\n") || len(p) == 1)
+	if len(e.pieces) > 1 || isStillLines {
 		typed = p.untrim(typed)
 	}
 	if len(e.pieces) > 1 && strings.HasSuffix(shown, "\n") && !strings.HasSuffix(typed, "\n") {

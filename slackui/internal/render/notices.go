@@ -27,7 +27,7 @@ func ThreadNotice(n outgoing.Notice) Message {
 		return Says(mention(n.Person.SlackID)+", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now.",
 			slack.NewActionBlock("", button(ActionWithdraw, "Withdraw", Ref{Request: n.Request})))
 	case outgoing.HeldForCheck:
-		return Says(mention(n.Person.SlackID)+", your message is held while I check whether the last call worked. To go on now, stop the agent and send it again.",
+		return Says(mention(n.Person.SlackID)+", your message is held until the agent's calls have ended and been checked. To go on now, stop the agent and send it again.",
 			slack.NewActionBlock("", button(ActionStop, "Stop", Ref{Request: n.Text})))
 	case outgoing.Released:
 		return Says("A message was held here while a call waited for approval or for its check.")
