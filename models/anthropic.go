@@ -38,7 +38,7 @@ var messageFinishes = map[anthropic.StopReason]genai.FinishReason{
 
 // messages returns an asker for Anthropic's Messages API.
 func messages(c Config) asker {
-	// The service is made by itself, since the SDK's client would look for profiles and federated credentials.
+	// The service is made without the SDK's client, which would look for profiles and federated credentials.
 	options := []option.RequestOption{
 		option.WithEnvironmentProduction(), option.WithAPIKey(cmp.Or(c.APIKey, "none")), option.WithMaxRetries(0), option.WithRequestTimeout(timeout),
 	}
@@ -78,7 +78,8 @@ func messageReply(answer *anthropic.Message, showsUpdates bool) *model.LLMRespon
 		case "tool_use":
 			r.addCall(block.ID, block.Name, string(block.Input), nil)
 		case "thinking", "redacted_thinking":
-			// A later block is bound to the calls before it, and those go back under other IDs.
+			// Only thinking that leads the answer is kept. Claude takes a block back only if all before it is unchanged,
+			// and calls go back under our own IDs.
 			if !slices.ContainsFunc(r.Content.Parts, func(part *genai.Part) bool { return !part.Thought }) {
 				r.addReasoning(block.RawJSON())
 			}
@@ -111,7 +112,7 @@ func messageRequest(req request) anthropic.MessageNewParams {
 		params.System = []anthropic.TextBlockParam{{Text: system}}
 	}
 	for _, f := range functions(req.LLMRequest) {
-		delete(f.parameters, "type")
+		delete(f.parameters, "type") // the SDK writes the type itself
 		params.Tools = append(params.Tools, anthropic.ToolUnionParam{OfTool: &anthropic.ToolParam{
 			Name: f.name, Description: anthropic.String(f.description), InputSchema: anthropic.ToolInputSchemaParam{ExtraFields: f.parameters},
 		}})
@@ -123,7 +124,8 @@ func messageRequest(req request) anthropic.MessageNewParams {
 		if blocks == nil || !last && req.Contents[i+1].Role == content.Role {
 			continue
 		}
-		if breakpoint := blocks[len(blocks)-1].GetCacheControl(); last && breakpoint != nil { // Anthropic caches only up to one
+		// Anthropic caches a request only as far as a block that is marked, so the very last block is marked.
+		if breakpoint := blocks[len(blocks)-1].GetCacheControl(); last && breakpoint != nil {
 			*breakpoint = anthropic.NewCacheControlEphemeralParam()
 		}
 		if content.Role == genai.RoleModel {
@@ -146,7 +148,7 @@ func messageBlocks(content *genai.Content) (blocks []anthropic.ContentBlockParam
 			blocks = append(blocks, anthropic.NewToolResultBlock(result.ID, jsonval.Compact(result.Response), result.Response["error"] != nil))
 		case strings.TrimSpace(textOf(part)) != "":
 			blocks = append(blocks, anthropic.NewTextBlock(textOf(part)))
-		case json.Unmarshal(part.ThoughtSignature, &thought) != nil:
+		case json.Unmarshal(part.ThoughtSignature, &thought) != nil: // it is not thinking either, so nothing is sent
 		case thought.Data != "":
 			blocks = append(blocks, anthropic.NewRedactedThinkingBlock(thought.Data))
 		default:

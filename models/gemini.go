@@ -24,6 +24,7 @@ func gemini(ctx context.Context, c Config) (asker, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A key that differs from GEMINI_API_KEY came from the Config, and stays.
 	if own, _ := environ.Secret("GEMINI_API_KEY"); own == c.APIKey {
 		c.APIKey = cmp.Or(googleKey, own) // the order in which Google's SDK takes them
 	}

@@ -50,7 +50,8 @@ type Config struct {
 	Model string
 	// BaseURL replaces the provider's own address, in the form that its SDK takes.
 	BaseURL string
-	// APIKey defaults to GEMINI_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY. With a BaseURL, it may be empty.
+	// APIKey defaults to GEMINI_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY. With a BaseURL, the providers OpenAI
+	// and Anthropic need none.
 	APIKey string
 	// API is Responses or ChatCompletions, for the provider OpenAI. The default is Responses at OpenAI's
 	// own address, and ChatCompletions at any other.
@@ -103,6 +104,7 @@ func New(ctx context.Context, c Config) (_ model.LLM, err error) {
 
 func (m *llm) Name() string { return m.name }
 
+// GenerateContent yields one whole response, even if ADK asks for a stream.
 func (m *llm) GenerateContent(ctx context.Context, req *model.LLMRequest, _ bool) iter.Seq2[*model.LLMResponse, error] {
 	return func(yield func(*model.LLMResponse, error) bool) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -123,10 +125,10 @@ func (m *llm) generate(ctx context.Context, req *model.LLMRequest) (*model.LLMRe
 		}
 		refusal, _ := errors.AsType[genai.APIError](err)
 		switch {
-		case refusal.Code != http.StatusBadRequest:
+		case refusal.Code != http.StatusBadRequest: // only a 400 can be mended by leaving something out
 		case tooManyTools().MatchString(refusal.Message):
 			return nil, fmt.Errorf("%w: the model's provider takes fewer tools than these %d; narrow them with tools under mcp_servers", errors.ErrUnsupported, len(out.declarations))
-		case m.refused.note(refusal.Message, out):
+		case m.refused.note(refusal.Message, out): // the next request leaves out the tool or the setting that was refused
 			continue
 		case keepsReasoning && aboutReasoning().MatchString(refusal.Message):
 			keepsReasoning = false

@@ -29,6 +29,7 @@ func openAIsAddress(c Config) string { return cmp.Or(c.BaseURL, os.Getenv("OPENA
 // openAIsAPI returns the API to use. OpenAI's current models take tools only through Responses, which most other servers lack.
 func openAIsAPI(c Config) string {
 	address, err := url.Parse(openAIsAddress(c))
+	// With no host, the SDK uses OpenAI's own address.
 	isOpenAI := err == nil && (address.Host == "" || strings.HasSuffix("."+address.Hostname(), ".api.openai.com"))
 	if isOpenAI {
 		return cmp.Or(c.API, Responses)
@@ -36,6 +37,7 @@ func openAIsAPI(c Config) string {
 	return cmp.Or(c.API, ChatCompletions)
 }
 
+// openAIOptions turns the SDK's own retries off. "none" stands in for the key of a server that needs none.
 func openAIOptions(c Config) []option.RequestOption {
 	options := []option.RequestOption{option.WithEnvironmentProduction(), option.WithAPIKey(cmp.Or(c.APIKey, "none")), option.WithMaxRetries(0)}
 	if address := openAIsAddress(c); address != "" {

@@ -54,7 +54,7 @@ func responsesAPI(c Config) asker {
 
 func responseRequest(req request) responses.ResponseNewParams {
 	params := responses.ResponseNewParams{Model: req.Model, Store: openai.Bool(false)}
-	if req.withExtras {
+	if req.withExtras { // only later models take this setting
 		params.Include = []responses.ResponseIncludable{responses.ResponseIncludableReasoningEncryptedContent}
 	}
 	if system := instruction(req.LLMRequest); system != "" {
@@ -69,7 +69,7 @@ func responseRequest(req request) responses.ResponseNewParams {
 	for _, f := range functions(req.LLMRequest) {
 		params.Tools = append(params.Tools, responses.ToolUnionParam{OfFunction: &responses.FunctionToolParam{
 			Name: f.name, Description: openai.String(f.description), Parameters: f.parameters,
-			Strict: openai.Bool(false), // which would make the model fill in every optional argument
+			Strict: openai.Bool(false), // strict mode would make the model fill in every optional argument
 		}})
 	}
 	for _, content := range req.Contents {

@@ -25,7 +25,8 @@ const (
 	callIDKey   = "mastbot_call_id"
 )
 
-// prefixKey, in the metadata of Claude's thinking, holds the digest of the request that it answered.
+// prefixKey, in the metadata of Claude's thinking, holds the digest of the request that it answered. Claude takes
+// that thinking back only while all that came before it is unchanged.
 const prefixKey = "mastbot_prefix"
 
 // request is an ADK request as one provider can take it.
@@ -78,6 +79,7 @@ func (m *llm) outgoing(req *model.LLMRequest, keepsReasoning bool) request {
 			out.Contents = append(out.Contents, own)
 		}
 	}
+	// A provider may refuse a conversation that does not end with the user's message.
 	if n := len(out.Contents); n == 0 || out.Contents[n-1].Role == genai.RoleModel {
 		out.Contents = append(out.Contents, genai.NewContentFromText("Go on.", genai.RoleUser))
 	}
@@ -122,7 +124,7 @@ func (m *llm) outgoingPart(stored *genai.Part, callIDs map[string]string, keepsR
 	part := *stored
 	author, _ := part.PartMetadata[providerKey].(string)
 	theirID, _ := part.PartMetadata[callIDKey].(string)
-	if m.provider != Anthropic || !part.Thought { // dropUnboundThinking reads it
+	if m.provider != Anthropic || !part.Thought { // Claude's thinking keeps its metadata, for the digest under prefixKey
 		part.PartMetadata = nil
 	}
 	foreign := cmp.Or(author, Gemini) != m.provider || !keepsReasoning
@@ -194,7 +196,8 @@ func functions(req *model.LLMRequest) (all []function) {
 			f := function{name: d.Name, description: d.Description, parameters: jsonval.Object{"properties": jsonval.Object{}}}
 			_ = json.Unmarshal(tree.DeclaredSchema(d), &f.parameters) // a tool with none takes nothing
 			f.parameters["type"] = "object"
-			for _, keyword := range []string{"oneOf", "anyOf", "allOf", "not"} { // both refuse these at the top; the gate still checks them
+			// OpenAI and Anthropic refuse these at the top of a schema. mastbot still checks each call against them.
+			for _, keyword := range []string{"oneOf", "anyOf", "allOf", "not"} {
 				if value, has := f.parameters[keyword]; has {
 					f.description += fmt.Sprintf("\nIts arguments must also fit %q: %s", keyword, jsonval.Compact(value))
 					delete(f.parameters, keyword)

@@ -51,7 +51,7 @@ func Text(value any) string {
 }
 
 // Literal is Text, except that a string is quoted when a reader could take it
-// for another type or miss its outer spaces.
+// for another type or miss its outer spaces. A string with a line break is never quoted.
 func Literal(value any) string {
 	s, ok := value.(string)
 	if !ok {

@@ -17,7 +17,7 @@ const maxExpanded = 8 << 20
 // ParseYAML returns the non-empty documents of a YAML or JSON text, in JSON's types. Every number becomes a
 // float64. A duplicate key is an error, and so is a text of over 8 MiB with its aliases expanded.
 func ParseYAML(text string) ([]any, error) {
-	loader, err := yaml.NewLoader(strings.NewReader(text), yaml.WithUniqueKeys(false))
+	loader, err := yaml.NewLoader(strings.NewReader(text), yaml.WithUniqueKeys(false)) // yamlCheck finds duplicates
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ var (
 	switchWords = set("no ask prompt use skip show with without allow enable disable generate random reset rotate force delete remove")
 	// scheme matches a word such as Bearer or Basic before a credential, up to the credential's first byte.
 	scheme = lazy.Regexp(`^[A-Za-z][\w-]{1,19} +[^\s"'\\;|&<>-]`)
-	// A call or an index is a program's text, as in token = os.environ["T"].
+	// code matches a call, an index or a field in a program's text, as in token = os.environ["T"].
 	code = lazy.Regexp(`^(?:await |new )?[A-Za-z_][\w.:]*[(\[]|^[a-z_]+(?:\.[A-Za-z_]+\d?)+[,;]?(?:\s|$)`)
 )
 
@@ -23,7 +23,7 @@ var (
 type assignment struct {
 	key     string
 	secrecy strength
-	start   int  // of the key
+	start   int  // of the key, which is inside an SQL statement if this is before the scan's sqlEnd
 	quoted  bool // the key is in quotes of its own
 }
 
@@ -38,6 +38,7 @@ func (s *scan) readAssignment(start, end int) int {
 	switch {
 	case s.inQuery(start) && queryKeys[strings.ToLower(a.key)]:
 		a.secrecy = max(a.secrecy, possible)
+	// In "name: DB_PASSWORD, value: x", the value takes the secret key that was just named. Another "name" ends that.
 	case strings.EqualFold(a.key, "value") && s.named.secrecy > ordinary && start-s.named.end < nearby+min(start-s.lineStart, 200):
 		a.key = s.named.key
 		a.secrecy = s.named.secrecy
@@ -75,6 +76,7 @@ func (s *scan) readAssignment(start, end int) int {
 
 // readValueOf reads what follows a key from at. It returns where to go on, or 0 if that gives the key no value.
 func (s *scan) readValueOf(a assignment, at int) int {
+	// Step over what closes the key in env["KEY"] or in Markdown's **KEY**.
 	if a.quoted && s.has(at, "]") {
 		at++
 	} else if s.has(at, "**") {
@@ -83,7 +85,7 @@ func (s *scan) readValueOf(a assignment, at int) int {
 	sign := s.skipSpaces(at)
 	spaced := sign > at
 	switch before := s.byteBefore(a.start); {
-	case s.has(sign, "=="), s.has(sign, "::"), s.has(sign, "://"):
+	case s.has(sign, "=="), s.has(sign, "::"), s.has(sign, "://"): // a comparison, a scope or a URL
 		return 0
 	case s.has(sign, "=>") && !spaced && !a.quoted: // a shell reads a redirection there
 		return 0
@@ -134,7 +136,7 @@ func (s *scan) readVariable(a assignment, at int) int {
 	}
 	if a.start < s.sqlEnd && len(s.quotes) == 0 { // in SQL, only a quoted literal is sure to be a value
 		s.addValue(at, end, min(a.secrecy, possible), "").doubt()
-	} else if !s.has(end, "(") {
+	} else if !s.has(end, "(") { // a word before a bracket is a function that is called
 		found := s.addValue(at, end, a.secrecy, a.key)
 		if len(s.quotes) > 0 && strings.ContainsAny(s.text[at:end], "|&<>") { // a shell may be given what is quoted
 			found.doubt()
@@ -208,7 +210,7 @@ func isStructure(rest string) bool {
 		return false
 	case strings.ContainsAny(first[:1], "{["):
 		return true
-	case strings.ContainsAny(first[:1], "&*!"):
+	case strings.ContainsAny(first[:1], "&*!"): // a password may begin with one of these too
 		return !distinctive(strings.TrimLeft(first, "&*!")) || kindsOfCharacter(first) < 3
 	}
 	name := strings.TrimRight(code().FindString(rest), "([")
@@ -279,12 +281,13 @@ func (s *scan) readNextWord(a assignment, at int) int {
 	inNetrc := a.key == "password" && strings.Contains(s.text[max(s.lineStart, a.start-200):a.start], "login ")
 	var found *finding
 	switch {
-	case strings.Contains(value, "$("):
+	case strings.Contains(value, "$("): // something runs in there, and must be seen
 	case isFlag, inNetrc, settingVerbs[strings.ToLower(s.previous)], ownsLine && a.secrecy >= strong && !looksLikeName(value):
 		found = s.addValue(start, end, a.secrecy, "")
 		if trustOfWord(value) == doubtful {
 			found.doubt()
 		}
+	// In prose, only a word that looks generated is taken for the value.
 	case a.secrecy >= ambiguous && distinctive(value) && kindsOfCharacter(value) > 1 && randomText().MatchString(value) && !looksLikePath(value) && !strings.Contains(value, "="):
 		end = start + len(strings.TrimRight(value, "."))
 		found = s.addValue(start, end, a.secrecy, "")

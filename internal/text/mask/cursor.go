@@ -36,7 +36,8 @@ func (s *scan) quoteAt(at int) string {
 	return ""
 }
 
-// leadsLine reports whether only indentation, a list's dash or a quote comes before a place on its line.
+// leadsLine reports whether only indentation, quotes, a list's dash, a diff's sign or a $ come before a place on
+// its line.
 func (s *scan) leadsLine(at int) bool {
 	const deepestIndent = 200
 	return at-s.lineStart < deepestIndent && strings.Trim(s.text[s.lineStart:at], " \t-+\"'$\ufeff") == ""

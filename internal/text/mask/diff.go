@@ -29,7 +29,7 @@ func (m Mask) DiffOfCall(args jsonval.Object, name string, from, to any) []strin
 	return m.Around(args).diffAt(object, key, name, from, to, true)
 }
 
-// DiffSinceCall is a whole Diff from what a call left to what is there now, masked as by DiffOfCall.
+// DiffSinceCall is a Diff from what a call left to what is there now, masked as by DiffOfCall. It is not partial.
 func (m Mask) DiffSinceCall(args jsonval.Object, name string, left, now any) []string {
 	object, key := placeOf(args, name, left)
 	return m.Around(args).diffAt(object, key, name, left, now, false)
@@ -83,7 +83,7 @@ func (s side) member(key string) side {
 type differ struct {
 	partial     bool
 	lines       []string
-	unmentioned []string
+	unmentioned []string // in a partial diff, the paths of the keys that only from has
 }
 
 // absent stands for a key or item that one side lacks.

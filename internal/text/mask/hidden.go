@@ -88,7 +88,7 @@ func (h *Hidden) Cover(value any) any {
 	return cover(scalarText(value), h.spans)
 }
 
-// eachSecret visits each text that is hidden in the value.
+// eachSecret visits each text that is hidden in the value, except those in its keys.
 func (h *Hidden) eachSecret(value any, visit func(secret string)) {
 	if h == nil {
 		return

@@ -28,7 +28,7 @@ func set(words string) map[string]bool {
 }
 
 var (
-	// Every built-in key holds one of these, which is quick to rule out.
+	// Every built-in secret key holds one of these, so a key with none is ruled out quickly.
 	keyStems = []string{"pass", "pw", "pswd", "token", "secret", "key", "auth", "cred", "cookie", "pin", "salt", "psk", "dsn", "conn", "session", "pat"}
 
 	// These may follow a key without changing what it holds, as in SMTP_PASSWORD_OLD.
@@ -112,7 +112,7 @@ func strengthBeforeEnding(words []string, inCapitals bool) strength {
 			return ordinary
 		}
 		switch last := words[end-1]; {
-		case strengthOfWords(words[:end], inCapitals) < strong:
+		case strengthOfWords(words[:end], inCapitals) < strong: // no secret key ends here, so try a shorter one
 		case endsInPassword(last), passwordWords[last] && inCapitals && end > 1:
 			return most
 		default:
@@ -165,6 +165,7 @@ func strengthOfWords(words []string, inCapitals bool) strength {
 	return ordinary
 }
 
+// maxKeyLength is the most bytes that a text may have and still count as a key.
 const maxKeyLength = 120
 
 func endsInPassword(word string) bool {
@@ -194,6 +195,7 @@ func (m Mask) strengthIn(object jsonval.Object, key string, parent strength) str
 	case isValueKey(key):
 		own = max(own, m.strengthOf(pairName(object)))
 	}
+	// Under a secret key, a member such as "command" may only say how to get the secret.
 	if parent >= ambiguous && namesCode(key) {
 		return max(own, possible)
 	}

@@ -17,7 +17,7 @@ const (
 
 // index finds a Mask's values in a text, in time that grows with the text alone. A nil index finds nothing.
 type index struct {
-	sorted []string
+	sorted []string   // the pieces of all the values
 	starts [64]uint64 // a bit for the hash of each value's first bytes, to pass over most places at once
 }
 
@@ -59,6 +59,7 @@ func pieces(secret string) (parts []string) {
 	return nil
 }
 
+// startHash hashes the first four bytes of a text to 12 bits, which number one of the 4096 bits in starts.
 func startHash(text string) uint32 {
 	first := uint32(text[0]) | uint32(text[1])<<8 | uint32(text[2])<<16 | uint32(text[3])<<24
 	return first * 2654435761 >> 20

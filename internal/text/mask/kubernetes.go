@@ -10,6 +10,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// quoted fits a string in double, escaped double or single quotes. Each kind has a group for its content.
 const quoted = `"((?:[^"\\\n]|\\.)*)"|\\"([^"\\\n]*)\\"|'([^'\n]*)'`
 
 var (
@@ -27,7 +28,7 @@ func isKubernetesSecret(object jsonval.Object) bool {
 
 // findKubernetesData finds the data of each Secret in the text.
 func (s *scan) findKubernetesData() {
-	if !strings.Contains(s.text, "ecret") {
+	if !strings.Contains(s.text, "ecret") { // as in Secret or secret
 		return
 	}
 	from := 0
@@ -46,6 +47,7 @@ func secretData(text string) []finding {
 	return dataFindings(text, slices.Concat(flowSecrets(text, 0), blockSecrets(text, 0, true)))
 }
 
+// dataFindings makes a finding of each span that holds a real value. Only one that directly follows its key can be sure.
 func dataFindings(text string, spans []Span) (findings []finding) {
 	for _, span := range spans {
 		value := text[span.Start:span.End]
@@ -61,7 +63,7 @@ func dataFindings(text string, spans []Span) (findings []finding) {
 	return findings
 }
 
-// lastGroup is the span of a match's last group, moved by offset; empty if there is none.
+// lastGroup is the span of the last group that took part in a match, moved by offset; empty if there is none.
 func lastGroup(match []int, offset int) Span {
 	for group := len(match) - 2; group >= 2; group -= 2 {
 		if match[group] >= 0 {
@@ -81,7 +83,8 @@ func flowSecrets(document string, offset int) (spans []Span) {
 	return spans
 }
 
-// blockSecrets finds the values indented under the data: of each mapping whose kind is Secret, or of every mapping.
+// blockSecrets finds the values indented under the data: of each mapping whose kind is Secret. If every is set, the
+// kind does not matter. offset is where the document begins in the text.
 func blockSecrets(document string, offset int, every bool) (spans []Span) {
 	type mapping struct {
 		column         int
@@ -89,6 +92,7 @@ func blockSecrets(document string, offset int, every bool) (spans []Span) {
 		values         []Span
 	}
 	var open []*mapping
+	// leave closes the mappings at this column or deeper. Their values wait until then, since kind: may follow data:.
 	leave := func(column int) {
 		for ; len(open) > 0 && open[len(open)-1].column >= column; open = open[:len(open)-1] {
 			if m := open[len(open)-1]; m.secret {
@@ -96,7 +100,7 @@ func blockSecrets(document string, offset int, every bool) (spans []Span) {
 			}
 		}
 	}
-	valueColumn := 0
+	valueColumn := 0 // where the keys under data: begin; a line that is indented further continues a value
 	for line := range strings.Lines(document) {
 		start := offset
 		body := strings.TrimLeft(line, " -")

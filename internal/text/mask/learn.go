@@ -17,7 +17,7 @@ import (
 const (
 	// maxNesting is how many times a string inside a string is parsed in search of secrets.
 	maxNesting = 3
-	// maxValues bounds the secrets that are remembered. Each is at most pieceLength bytes.
+	// maxValues bounds the secrets that are remembered. A long secret is kept in pieces, each of which counts.
 	maxValues = 4096
 )
 
@@ -92,6 +92,7 @@ func (l *learner) descend(value any, nesting int) {
 		if !l.parsed[v] && l.mayNestSecret(v) {
 			l.parsed[v] = true
 			documents, _ := jsonval.ParseYAML(v)
+			// A document that is only a string or a number has no keys, and its text has already been read.
 			l.walk(slices.DeleteFunc(documents, func(d any) bool { return scalarText(d) != "" }), nesting+1)
 		}
 	case jsonval.Object:
@@ -163,7 +164,7 @@ func withQuoted(text string) []string { return []string{text, escaped(text)} }
 func (l *learner) addDecoded(data any) {
 	for _, value := range jsonval.Children(data) {
 		if plain, err := base64.StdEncoding.DecodeString(jsonval.Text(value)); err == nil && utf8.Valid(plain) {
-			l.add(string(plain), false)
+			l.add(string(plain), false) // not certain, since a Secret also holds ordinary words such as a user's name
 			l.finder.value(string(plain), place{})
 		}
 	}

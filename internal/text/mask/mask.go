@@ -182,7 +182,7 @@ func (m Mask) ScrubJSON(text []byte) []byte {
 	return []byte(jsonval.Compact(m.Scrub(decoded)))
 }
 
-// Within returns a Mask that keeps only the values which occur in a JSON value.
+// Within returns a Mask that keeps all the Keys, and only those Values which occur in a JSON value.
 func (m Mask) Within(value any) Mask {
 	known := newIndex(m.Values)
 	used := map[string]bool{}

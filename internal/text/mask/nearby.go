@@ -35,6 +35,7 @@ func (s *scan) readNearby(at int) {
 			return
 		}
 		introduced := introducers[strings.ToLower(strings.TrimRight(previous, "="))]
+		// The word before owns this token if a sign joins the two, or if that word is a flag.
 		ownsIt := strings.ContainsAny(gap, ":=") || strings.HasSuffix(previous, "=") || s.byteBefore(at+previousEnd-len(previous)) == '-'
 		anothers := ownsIt && previous != "" && !inPhrase && !s.mask.SecretKey(previous)
 		value := strings.TrimRight(token, ".*")
@@ -43,7 +44,7 @@ func (s *scan) readNearby(at int) {
 		case generated && introduced:
 			s.guesses = append(s.guesses, finding{start: at + start, end: at + start + len(value), trust: trustOf(value)})
 			return
-		case generated && kindsOfCharacter(value) == 3 && !anothers && at+start < s.lineEnd:
+		case generated && kindsOfCharacter(value) == 3 && !anothers && at+start < s.lineEnd: // both cases, and digits
 			s.guesses = append(s.guesses, finding{start: at + start, end: at + start + len(value), trust: doubtful})
 			return
 		}

@@ -29,9 +29,9 @@ var (
 
 // place is what surrounds a value in a JSON document, which decides how the value is read.
 type place struct {
-	argument string // the top-level key above it
-	key      string // the nearest key above it
-	secrecy  strength
+	argument string   // the top-level key above it
+	key      string   // the nearest key above it, or the name in a pair such as {"name": …, "value": …}
+	secrecy  strength // how surely the surroundings say that it is a secret
 	// guessed is set if secrecy comes from a file's name, a column or a neighbouring item. The tool may read those
 	// differently.
 	guessed bool

@@ -20,8 +20,9 @@ func init() {
 		"mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh useradd usermod rabbitmqadmin cypher-shell twine":                 option("-p"),
 		"sqlcmd bcp osql tsql ipmitool mosquitto_pub mosquitto_sub zip unzip":                                                                 option("-P"),
 		"ldapsearch ldapmodify ldapadd ldapdelete ldappasswd ldapwhoami":                                                                      option("-w"),
-		"snmpget snmpset snmpwalk":        option("-c", "-A", "-X"),
-		"ssh-keygen":                      option("-N", "-P"),
+		"snmpget snmpset snmpwalk": option("-c", "-A", "-X"),
+		"ssh-keygen":               option("-N", "-P"),
+		// Only the first two words are sshpass's own. A later -p belongs to the command that it runs.
 		"sshpass":                         func(args []word) []word { return option("-p")(args[:min(len(args), 2)]) },
 		"redis-cli valkey-cli keydb-cli":  option("-a"),
 		"curl":                            either(curlLogin, option("--oauth2-bearer"), cookies),
@@ -57,6 +58,8 @@ func init() {
 func isKnownProgram(name string) bool { return programs[name] != nil }
 
 // secrets lists the parts of a command's words that are secrets. The program may follow a wrapper such as sudo.
+// It also lists what a command is given on standard input as a secret, and what echo writes to a file that is
+// named for one.
 func (c command) secrets() (found []word) {
 	const mostPrograms = 8
 	seen := 0
@@ -141,7 +144,7 @@ func after(separator string, find program) program {
 	}
 }
 
-// given applies find only to a command that has a certain word.
+// given applies find only to a command that has a certain word, alone or as the value of --type=.
 func given(required string, find program) program {
 	return func(args []word) []word {
 		if !mentions(args, required) && !mentions(args, "--type="+required) {
@@ -175,7 +178,7 @@ func firstValue(args []word) []word {
 	return args[max(i, 0) : i+1]
 }
 
-// pairs finds the values in name=value words.
+// pairs finds the values in name=value words. It skips name=@file, which only names a file.
 func pairs(args []word) []word {
 	named := slices.DeleteFunc(slices.Clone(args), func(arg word) bool { return strings.HasPrefix(arg.text, "-") || strings.Contains(arg.text, "=@") })
 	return after("=", func(args []word) []word { return args })(named)
@@ -199,6 +202,7 @@ func redisAuth(args []word) []word {
 	return lastWord(args)
 }
 
+// curlUserFlag fits -u at the end of a run of switches, as in -sSu.
 var curlUserFlag = lazy.Regexp(`^-[fsSLkviIG]+u$`)
 
 // curlLogin finds the password in user:password, or the key that some services take as a user with no password.

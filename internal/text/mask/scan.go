@@ -15,9 +15,9 @@ import (
 type trust int
 
 const (
-	doubtful   trust = iota
-	sureAsData       // unless the text is run as a command or a statement
-	sure
+	doubtful   trust = iota // it may hide part of a command
+	sureAsData              // it is sure, unless the text is run as a command or a statement
+	sure                    // it can be nothing but a value
 )
 
 // finding is one secret in a text.
@@ -56,7 +56,7 @@ type scan struct {
 		secrecy strength
 		end     int
 	}
-	guesses  []finding   // count only where nothing else is found
+	guesses  []finding   // what readNearby found, which counts only where nothing else is found
 	settings func() bool // whether the whole text is a settings file
 }
 
@@ -97,7 +97,7 @@ func (s *scan) beginLine(i int) {
 func (s *scan) next(i int) int {
 	c := s.text[i]
 	switch {
-	case c == '\\' && i+1 < len(s.text) && (s.text[i+1] == 'n' || s.text[i+1] == 't'):
+	case c == '\\' && i+1 < len(s.text) && (s.text[i+1] == 'n' || s.text[i+1] == 't'): // an escape begins no word
 		return i + 2
 	case c == '"' || c == '\'':
 		s.passQuote(i)
@@ -145,7 +145,8 @@ func (s *scan) add(f finding) {
 }
 
 // addValue records the text from start to end, if it is a secret under a key of that strength. It returns the
-// finding, or nil. The pointer is good only until the next finding is added.
+// finding, or nil. The pointer is good only until the next finding is added. variable is the name that the
+// value is assigned to, or "".
 func (s *scan) addValue(start, end int, secrecy strength, variable string) *finding {
 	value := s.text[start:end]
 	if strings.HasPrefix(value, "$") {
@@ -161,7 +162,7 @@ func (s *scan) addValue(start, end int, secrecy strength, variable string) *find
 	if f.trust == sureAsData && s.byteBefore(start) == '\'' && s.has(end, "'") && inertInQuotes().MatchString(value) {
 		f.trust = sure
 	}
-	if s.afterDashes > 0 && start >= s.afterDashes {
+	if s.afterDashes > 0 && start >= s.afterDashes { // what follows -- is often a command that another program runs
 		f.trust = doubtful
 	}
 	s.findings = append(s.findings, f)

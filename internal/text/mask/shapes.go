@@ -37,6 +37,7 @@ var infixShapes = map[string]lazy.Pattern{
 	":AA":       lazy.Regexp(`\b\d{8,10}:(AA[\w-]{33})\b`),
 }
 
+// pemGap fits the white space between the lines of a key, also where a line break is written as \n.
 const pemGap = `(?:\s|\\[rn])*`
 
 var (
@@ -47,8 +48,10 @@ var (
 	urlPassword = lazy.Regexp(`://[^/\s:"']*:((?:[^\s"'@,;]|[,;][^\s"'@:,;]){1,200}(?:@[^\s"'@/,;]{1,100})*)@[\w\[(/]`)
 	urlToken    = lazy.Regexp(`://([\w-]{16,})@`)
 	portAndPath = lazy.Regexp(`^\d{1,5}[/?#]`)
+	// driverLogin fits the password in user:password@tcp(host), as Go's MySQL driver takes it.
 	driverLogin = lazy.Regexp(`[\w.-]:([^\s"':][^\s"']*)@(?:tcp|unix)\(`)
-	pgpassLine  = lazy.Regexp(`^(?:\*|[\w.-]*[g-zG-Z.][\w.-]*):(?:\d{4,5}|\*):[\w*.-]+:[\w*.@-]+:(\S+)\s*$`)
+	// pgpassLine fits host:port:database:user:password. The host may not be all hex digits, as in an IPv6 address.
+	pgpassLine = lazy.Regexp(`^(?:\*|[\w.-]*[g-zG-Z.][\w.-]*):(?:\d{4,5}|\*):[\w*.-]+:[\w*.@-]+:(\S+)\s*$`)
 )
 
 func compileAll(patterns ...string) (compiled []lazy.Pattern) {
@@ -58,7 +61,8 @@ func compileAll(patterns ...string) (compiled []lazy.Pattern) {
 	return compiled
 }
 
-// matches visits where the last group of each match lies, and where the match begins.
+// matches visits each match of a pattern. begin is where the match begins. start and end bound its last group, or the
+// whole match if the pattern has no group.
 func (s *scan) matches(pattern lazy.Pattern, visit func(begin, start, end int)) {
 	if prefix, _ := pattern().LiteralPrefix(); !strings.Contains(s.text, prefix) {
 		return

@@ -62,6 +62,7 @@ func (s *scan) readShell(source word, nesting int) {
 				continue
 			}
 			found := s.addValue(secret.start, secret.start+len(secret.text), strong, "")
+			// A word that reads like a name may be no password at all, and what echo prints may be run by something else.
 			if s.byteBefore(secret.start) == ' ' && trustOfWord(secret.text) == doubtful || wrapped && looksLikeName(secret.text) || c.echoes() {
 				found.doubt()
 			}

@@ -65,6 +65,7 @@ func (s *scan) readStatement(at int) {
 			if depth == 1 {
 				column++
 			}
+		// These may stand between a key and its literal, as in password = N'x', so they leave pending as it is.
 		case t.is("="), t.is("N"), t.is("E"), hashFunctions[strings.ToLower(t.text)] && pending > ordinary:
 		case t.is("values") && depth == 0:
 			inValues = true
@@ -103,13 +104,14 @@ func (s *scan) readNamedValue(tokens []sqlToken) {
 	}
 }
 
+// identifies reports whether the tokens hold the first word of IDENTIFIED BY or IDENTIFIED AS, which a password follows.
 func identifies(tokens []sqlToken) bool {
 	return slices.ContainsFunc(tokens, func(t sqlToken) bool { return t.is("identified") })
 }
 
 // addLiteral notes what a token holds between its quotes.
 func (s *scan) addLiteral(t sqlToken, secrecy strength) {
-	quote := 0
+	quote := 0 // the length of the quote at each end, which may be a tag such as $pw$
 	switch {
 	case strings.HasPrefix(t.text, "$"):
 		quote = strings.IndexByte(t.text[1:], '$') + 2

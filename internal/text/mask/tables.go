@@ -10,9 +10,11 @@ import (
 )
 
 var (
+	// In both kinds of header, the first group is the character that separates the columns.
 	separatedHeader = lazy.Regexp(`^"?\w+"?(?:([,\t])"?\w+"?)+\s*$`)
 	drawnHeader     = lazy.Regexp(`^[\w\s]*(\|)[\w\s|]*$`)
-	drawnRule       = lazy.Regexp(`^[\s|+:]*-[\s|+:-]*$`)
+	// drawnRule fits a line such as ---+---.
+	drawnRule = lazy.Regexp(`^[\s|+:]*-[\s|+:-]*$`)
 )
 
 // readTable finds the values under secret columns, if this line is a table's header: of CSV, or of a

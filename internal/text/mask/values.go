@@ -13,12 +13,15 @@ var (
 	ordinaryWords = set(`null nil none true false yes no on off default undefined unset empty enabled disabled required optional
 		expired invalid missing wrong incorrect denied failed revoked redacted hidden read write str string text
 		connection error cannot must not see`)
+	// reference fits what stands for a value, such as $TOKEN, %s, <your key>, **** or an ARN.
 	reference = lazy.Regexp(`^(?:\$\{\w+\}|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\$env:\w+|%\w+%|%s|\?|<[\w -]+>|\*+|[xX]{3,}|arn:[\w:/.*-]+)$`)
-	namePart  = lazy.Regexp(`^(?:(?:(?:[A-Z][a-z]{2,20}|[a-z]{1,20})(?:[A-Z][a-z]{2,12}){0,4}|[A-Z]{1,12})\d{0,4}|[A-Z][a-z]|\d{1,5}|20\d{6}|k8s|i18n|e2e)$`)
+	// namePart fits one word of a name, or a small number or a date.
+	namePart = lazy.Regexp(`^(?:(?:(?:[A-Z][a-z]{2,20}|[a-z]{1,20})(?:[A-Z][a-z]{2,12}){0,4}|[A-Z]{1,12})\d{0,4}|[A-Z][a-z]|\d{1,5}|20\d{6}|k8s|i18n|e2e)$`)
 	// No word has this many consonants in a row.
 	unpronounceable = lazy.Regexp(`(?i)[b-df-hj-np-tv-xz]{7}`)
-	ticker          = lazy.Regexp(`^[A-Z]{2,5}$`)
-	randomText      = lazy.Regexp(`^[\w.+/=~%!@#$^&*-]+$`)
+	// ticker fits a few capitals, such as a currency's symbol in "token: USDC".
+	ticker     = lazy.Regexp(`^[A-Z]{2,5}$`)
+	randomText = lazy.Regexp(`^[\w.+/=~%!@#$^&*-]+$`)
 )
 
 // isSecret reports whether a value is a secret, given how surely its key says so.
@@ -76,6 +79,7 @@ func looksRandom(value string) bool {
 	return len(value) >= shortest && kindsOfCharacter(value) >= 2 && randomText().MatchString(value) && !looksLikeName(value) && !looksLikePath(value)
 }
 
+// kindsOfCharacter counts how many of three kinds a value has: lower case, upper case and digits.
 func kindsOfCharacter(value string) (kinds int) {
 	for _, class := range []func(rune) bool{unicode.IsLower, unicode.IsUpper, unicode.IsDigit} {
 		if strings.ContainsFunc(value, class) {

@@ -12,7 +12,7 @@ import (
 // finder works out what a Mask hides in a JSON value.
 type finder struct {
 	mask    Mask
-	known   *index
+	known   *index   // finds the Mask's Values in a text
 	judging *judging // nil unless the masks are being judged
 	// found, if set, is called with each secret that is found other than through the Mask's Values. certain says
 	// that it may be learnt even if it reads like an ordinary word.
@@ -23,7 +23,7 @@ func (m Mask) finder() *finder { return &finder{mask: m, known: newIndex(m.Value
 
 // judging collects what decides whether a call's masks are sure.
 type judging struct {
-	hides    bool
+	hides    bool                // whether anything is masked
 	doubtful map[string]bool     // by argument
 	assigned map[string][]string // the arguments in which each variable is given a masked value
 	used     map[string]bool     // the variables that are used other than as a secret
@@ -45,7 +45,8 @@ func (k *finder) value(value any, at place) *Hidden {
 	return nil
 }
 
-// isCount reports whether a number counts something, as bonus_tokens does.
+// isCount reports whether a number under a key that only may hold a secret is a count. It is if the key is plural,
+// as bonus_tokens is, or if the number is short and no PIN.
 func isCount(number string, at place) bool {
 	return at.secrecy <= likely && at.secrecy > ordinary && (strings.HasSuffix(at.key, "s") || len(number) < 6 && !strings.EqualFold(at.key, "pin"))
 }
@@ -53,6 +54,7 @@ func isCount(number string, at place) bool {
 func (k *finder) object(object jsonval.Object, at place) (hidden *Hidden) {
 	for key, child := range object {
 		inner := k.mask.byFile(at.within(object, key, k.mask.strengthIn(object, key, at.secrecy)), child)
+		// Digits under "pin" are a secret, though a short number would otherwise pass for a name or a count.
 		if strings.EqualFold(key, "pin") && inner.secrecy == likely && strings.Trim(scalarText(child), "0123456789") == "" {
 			inner.secrecy = declared
 		}
@@ -106,6 +108,7 @@ func (k *finder) secretsInWords(program string, items []any) map[int][]finding {
 		length += len(text) + 1
 	}
 	if program != "" {
+		// The start -1 puts the program before every item, since it is in none of them.
 		c.words = slices.Insert(c.words, 0, word{program, -1})
 	}
 	for _, secret := range c.secrets() {
@@ -166,8 +169,8 @@ func (k *finder) find(s *scan) []finding {
 			own = own[1:]
 		}
 		switch last := len(findings) - 1; {
-		case len(own) > 0 && own[0].Start <= start:
-		case last >= len(s.findings) && start <= findings[last].end:
+		case len(own) > 0 && own[0].Start <= start: // the scan has already found all of it
+		case last >= len(s.findings) && start <= findings[last].end: // it overlaps or touches the known secret before it
 			findings[last].end = max(findings[last].end, end)
 		default:
 			findings = append(findings, finding{start: start, end: end})

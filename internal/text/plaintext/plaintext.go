@@ -48,6 +48,7 @@ func Glob(pattern, text string) bool {
 
 // Focus shortens the long start and end that two texts share, so that their difference shows.
 func Focus(from, to string) (string, string) {
+	// A shared part of more than worthCutting runes is cut to the context runes that are nearest the difference.
 	const context, worthCutting = 30, 120
 	a, b := []rune(from), []rune(to)
 	head, tail := 0, 0

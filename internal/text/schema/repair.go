@@ -32,7 +32,7 @@ func keepCheckable(root jsonval.Object) {
 
 type repair struct {
 	root    jsonval.Object
-	tuples  bool            // items may be a list
+	tuples  bool            // whether the draft is an older one, in which "items" may be a list of schemas
 	onChain map[string]bool // for each $ref met: true while it is being followed, false afterwards
 }
 
@@ -56,14 +56,15 @@ func (r repair) node(value any) (loosened bool) {
 	return loosened
 }
 
-// keyword repairs one keyword of a schema, and reports whether it had to loosen that.
+// keyword repairs one keyword of a schema, and reports whether it had to loosen that. A case that does not return
+// has found a keyword that cannot be checked, which is dropped.
 func (r repair) keyword(node jsonval.Object, key string) (loosened bool) {
 	value := node[key]
 	_, isObject := value.(jsonval.Object)
 	_, isList := value.([]any)
 	_, isBool := value.(bool)
 	switch key {
-	case "$ref":
+	case "$ref": // breakLoops has already dropped the bad ones
 		return false
 	case "not", "if": // loosening these would refuse more
 		if (isObject || isBool) && !r.node(value) {
@@ -116,7 +117,7 @@ func (r repair) members(value any) (loosened bool) {
 			return member
 		}
 		loosened = true
-		return true
+		return true // the schema that allows anything
 	}
 	list, _ := value.([]any)
 	for i := range list {

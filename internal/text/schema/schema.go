@@ -22,8 +22,8 @@ import (
 // Schema is a tool's input schema. It does not change after [Parse], which may give the same one to many
 // callers.
 type Schema struct {
-	root       *jsonschema.Schema // nil if there is none
-	resolved   *jsonschema.Resolved
+	root       *jsonschema.Schema   // nil if the tool declares no schema
+	resolved   *jsonschema.Resolved // nil exactly when problem is set
 	problem    error
 	properties []Property
 }
@@ -201,6 +201,7 @@ func (s *Schema) alternatives(node *jsonschema.Schema) []*jsonschema.Schema {
 	return all
 }
 
+// branches lists the schemas that node combines or refers to directly. It is nil if there are none.
 func (s *Schema) branches(node *jsonschema.Schema) []*jsonschema.Schema {
 	next := slices.Concat(node.AllOf, node.AnyOf, node.OneOf)
 	if target := s.target(node.Ref); target != nil {
@@ -209,7 +210,7 @@ func (s *Schema) branches(node *jsonschema.Schema) []*jsonschema.Schema {
 	return next
 }
 
-// target follows a local reference, or returns nil.
+// target follows a local reference through $defs, definitions and properties. It returns nil for any other.
 func (s *Schema) target(ref string) *jsonschema.Schema {
 	pointer, local := strings.CutPrefix(ref, "#")
 	if !local {
@@ -240,7 +241,7 @@ func (s *Schema) secretNames(node *jsonschema.Schema, name string, value any) (n
 		}
 		for key, child := range jsonval.Children(value) {
 			switch {
-			case key == "":
+			case key == "": // an item of an array, which goes by the array's name
 				names = append(names, s.secretNames(n.Items, name, child)...)
 			case n.Properties[key] != nil:
 				names = append(names, s.secretNames(n.Properties[key], key, child)...)

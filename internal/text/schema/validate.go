@@ -38,10 +38,10 @@ func (e FieldErrors) Error() string {
 	return strings.Join(sentences, " ")
 }
 
-// Validate checks normalized arguments, and returns nil or [FieldErrors]. A name that the schema does not
-// declare is refused unless the schema expressly allows others, because servers tend to ignore a misspelt
-// argument and report success. If the schema cannot be read, only the names are checked. If the tool has no
-// schema, anything passes.
+// Validate checks arguments that hold only JSON's own types, and returns nil or [FieldErrors]. A name that the
+// schema does not declare is refused unless the schema expressly allows others, because servers tend to ignore a
+// misspelt argument and report success. If the schema cannot be read, only the names are checked. If the tool has
+// no schema, anything passes.
 func (s *Schema) Validate(args jsonval.Object) error {
 	if s.root == nil {
 		return nil
@@ -88,6 +88,7 @@ func allowsUndeclared(node *jsonschema.Schema, name string) bool {
 			return true
 		}
 	}
+	// The library decodes the schema false as {"not": {}}.
 	allows := func(s *jsonschema.Schema) bool {
 		return s != nil && (s.Not == nil || !reflect.ValueOf(*s.Not).IsZero())
 	}
@@ -145,7 +146,7 @@ func explain(text string, args jsonval.Object) (name, problem string) {
 			detail := match[1]
 			if n, err := strconv.ParseFloat(detail, 64); err == nil {
 				detail = jsonval.Compact(n)
-			} else if i == 0 {
+			} else if i == 0 { // the first complaint is the one that names types
 				detail = typeWords.Replace(detail)
 			}
 			problem = fmt.Sprintf(c.words, plaintext.Clip(detail, 200))

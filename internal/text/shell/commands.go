@@ -6,9 +6,10 @@ import (
 	"strings"
 )
 
-// command gives the effect of one simple command, and of those that it runs in turn.
+// command gives the effect of one simple command, and of those that it runs in turn. input is the here-document or
+// here-string that it reads, or nil.
 func (r *reader) command(words []word, input *word) (found Judgement) {
-	if r.wrappers > 0 { // elsewhere the parser has found the assignments
+	if r.wrappers > 0 { // as in env A=1 make; the parser finds assignments only before the outermost command
 		for _, assignment := range words[:countAssignments(words)] {
 			found = found.Worse(r.variable(assignment.text))
 			words = words[1:]
@@ -27,7 +28,8 @@ func (r *reader) command(words []word, input *word) (found Judgement) {
 	return found.Worse(own).Worse(r.ofWords(words, own.Effect))
 }
 
-// program is command for words that begin with the program, by the table alone.
+// program gives the effect of a command whose first word is its program. It goes by the table, and leaves the
+// team's own entries to its caller.
 func (r *reader) program(words []word, input *word) Judgement {
 	name := path.Base(words[0].text)
 	found := ofLocation(words[0])
@@ -55,8 +57,10 @@ func (r *reader) program(words []word, input *word) Judgement {
 			found = found.Worse(r.variable(o.value.text))
 		}
 	}
+	// A mere wrapper, such as env, is not listed. A program is more than that if it runs no other command, runs one
+	// only through an option such as find's -exec, or itself reaches outside.
 	if m == nil || len(m.commands)+len(m.scripts) == 0 || m.next == 0 && m.scripts == nil || own.Effect == Outside {
-		r.Commands = append(r.Commands, textsOf(words)) // it is more than a wrapper
+		r.Commands = append(r.Commands, textsOf(words))
 	}
 	if m == nil {
 		return found
@@ -76,10 +80,11 @@ func (r *reader) program(words []word, input *word) Judgement {
 	return found
 }
 
-// ofLocation says what it means for a program to be given by this path. A file in the project can be anything.
+// ofLocation gives the effect of the path by which a program is named. A bare name or a system folder adds none.
+// A project's installed tool is Local. Any other file could hold anything, and so is Unknown.
 func ofLocation(program word) Judgement {
 	switch {
-	case program.varies:
+	case program.varies: // Unknown, whatever its text looks like
 	case !strings.Contains(program.text, "/"), fits(`(?:/usr(?:/local)?|/opt/homebrew)?/s?bin/[^/]+`, program.text):
 		return Judgement{}
 	case fits(`(?:.*/)?(?:(?:node_modules/\.bin|vendor/bin|\.?(?:venv|env)[\w.-]*/bin)/[^/]+|gradlew|mvnw)`, program.text):
@@ -97,7 +102,7 @@ func (r *reader) ofWords(words []word, effect Effect) (found Judgement) {
 	} else {
 		r.Named = append(texts, r.Named...)
 	}
-	if effect == Local && texts[0] != "chmod" {
+	if effect == Local && texts[0] != "chmod" { // chmod leaves a file's content as it is
 		r.written = append(r.written, texts...)
 	}
 	for _, text := range texts {
@@ -112,6 +117,7 @@ func (r *reader) ofWords(words []word, effect Effect) (found Judgement) {
 	return found
 }
 
+// notePlace records the parts of the call's place, such as its cluster, that a command depends on or may override.
 func (r *reader) notePlace(e *entry, in *invocation) {
 	r.Uses = append(r.Uses, e.uses...)
 	if r.ranUnknown {

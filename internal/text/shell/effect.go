@@ -22,7 +22,8 @@ func (e Effect) severity() int { return slices.Index([]Effect{Read, Local, Unkno
 
 func (e Effect) isHarmless() bool { return e == Read || e == Local }
 
-// Judgement is an effect, and the words that decided it. Those may hold a secret.
+// Judgement is an effect, and the words that decided it. Those may hold a secret. The zero Judgement says
+// nothing, and is less severe than Read.
 type Judgement struct {
 	Effect Effect
 	Words  string
@@ -33,7 +34,7 @@ func finding(effect Effect, words ...string) Judgement {
 	return Judgement{effect, plaintext.Clip(strings.Join(words, " "), longest)}
 }
 
-// Worse returns the more severe of two findings, or f if they are level.
+// Worse returns the more severe of two judgements, or f if they are level.
 func (f Judgement) Worse(other Judgement) Judgement {
 	if other.Effect.severity() > f.Effect.severity() {
 		return other
@@ -41,11 +42,11 @@ func (f Judgement) Worse(other Judgement) Judgement {
 	return f
 }
 
-// Own holds the leading words of a team's own commands, by their effect.
+// Own holds the commands to which a team's configuration gives an effect. Each entry is a command's leading words.
 type Own map[Effect][][]string
 
 // settle applies the most severe of the team's entries that matches a command. That replaces Unknown, and
-// otherwise can only make the finding worse. An Outside entry that a variable might match gives Unknown.
+// otherwise can only make the judgement worse. An Outside entry that a variable might match gives Unknown.
 func (own Own) settle(words []word, found Judgement) Judgement {
 	for _, effect := range []Effect{Outside, Local, Read} {
 		for _, leading := range own[effect] {
@@ -79,7 +80,7 @@ func (e *entry) judge(program string, in *invocation) (Judgement, *match) {
 	if len(in.words) == 1 && (in.words[0].text == "--version" || in.words[0].text == "--help") {
 		return finding(Read, program), nil
 	}
-	var doubt Judgement // the worst that the earlier rules could mean
+	var doubt Judgement // the worst that the earlier rules could mean, if a variable made one of them match
 	for _, r := range e.rules {
 		m := in.try(r)
 		found := finding(r.effect, append([]string{program}, m.said...)...)
@@ -119,7 +120,8 @@ func (in *invocation) firstVarying() string {
 	return ""
 }
 
-// byText gives the effect of one text under an entry that is no program, such as ">" for a file that is written.
+// byText gives the effect of one text under an entry of the table that is no program. Those are ">" for a file that
+// is written, "<" for one that is read, and "=" for an assignment.
 func byText(name, text string) Judgement {
 	for _, r := range lookUp(name).rules {
 		if len(r.terms) == 0 || fits(r.terms[0], text) {
@@ -137,5 +139,6 @@ func OfReading(path string) Judgement { return byText("<", path) }
 
 // HoldsKeys reports whether a file's name says that it holds keys or variables.
 func HoldsKeys(path string) bool {
+	// The table's pattern for credentials takes no spaces in a path.
 	return fits("{credentials}", strings.ReplaceAll(path, " ", "_"))
 }

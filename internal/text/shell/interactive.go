@@ -94,14 +94,14 @@ func interactiveInterpreter(name string, args []string) string {
 	editsInPlace := strings.HasPrefix(name, "perl") || strings.HasPrefix(name, "ruby")
 	for i, arg := range args {
 		switch {
-		case arg == "-i" && editsInPlace: // which settles nothing
+		case arg == "-i" && editsInPlace: // to these, -i means editing files in place, and not reading input
 		case slices.Contains(readsInput, arg), isPython && staysOpen().MatchString(arg):
 			return name
 		case shells().MatchString(name) && strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--"):
 			if strings.Contains(arg, "c") && i+1 < len(args) {
 				return InteractiveProgram(args[i+1])
 			}
-		case givesProgram().MatchString(arg), arg == "-v" && !isPython:
+		case givesProgram().MatchString(arg), arg == "-v" && !isPython: // Python's -v means verbose, and not version
 			return ""
 		case strings.HasPrefix(arg, "-"), i > 0 && slices.Contains(takesValue, args[i-1]), name == "su":
 			// Another option, an option's value, or the user that su is given. None of those is a script.

@@ -2,8 +2,8 @@ package shell
 
 // These say which of a call's arguments form a command line, so that titles and masks read a call alike.
 
-// ProgramKeys name the argument that holds a program, or a whole command line. Masking goes by the first
-// that a call has, so a script comes after the program that is given it.
+// ProgramKeys name the argument that holds a program, or a whole command line. Masking takes the first of these
+// that a call has as its program. "script" is last, since a call may have both a program and a script for it to run.
 var ProgramKeys = []string{"command", "cmd", "program", "executable", "script"}
 
 // ArgumentKeys name the argument that lists what the program is given.

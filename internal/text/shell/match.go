@@ -25,7 +25,7 @@ type match struct {
 	rule   rule
 	chance chance
 	next   int // how many operands the pattern has taken
-	// said holds the words that the pattern singled out.
+	// said holds the words that the pattern singled out, which a Judgement quotes.
 	said []string
 	// These are what the command runs in turn.
 	commands [][]word
@@ -44,7 +44,11 @@ func (in *invocation) try(r rule) *match {
 	return m
 }
 
-// term matches one term. later holds the terms after it.
+// term matches one term of a rule's pattern. later holds the terms after it.
+//
+// "$" is the end of the operands, "-x" is an option, and "...x" is any later operand. COMMAND, FED, SCRIPT and INPUT
+// collect what the program runs in turn. FED is a command that gets more words from its input, as under xargs, and
+// INPUT is a here-document. A term with no special meaning is a regular expression for the next operand.
 func (m *match) term(term string, later []string) chance {
 	name, expression, _ := strings.Cut(term, "=")
 	rest := m.operands[m.next:]
@@ -102,7 +106,7 @@ func sure(holds bool) chance {
 	return never
 }
 
-// chanceOf says whether a word matches a regular expression, which may begin with "!".
+// chanceOf says whether a word matches a regular expression, which a leading "!" negates.
 func (w word) chanceOf(expression string) chance {
 	expression, negated := strings.CutPrefix(expression, "!")
 	matches := fits(expression, w.text) != negated
@@ -145,6 +149,7 @@ func (m *match) option(names []string, term string, leading bool) (best chance) 
 		} else if hasValue {
 			found = min(found, o.value.chanceOf(expression))
 		}
+		// What may be only another option's value cannot prove that a command is harmless.
 		if o.mayBeValue && m.rule.effect.isHarmless() && expression != "COMMAND" {
 			found = min(found, possible)
 		}
@@ -183,7 +188,8 @@ func (m *match) chanceOfHiddenOption(end int) (best chance) {
 	return best
 }
 
-// tasks matches operands that name usual tasks or set variables, if nothing else in the command speaks of shipping.
+// tasks matches operands that name usual tasks, such as test:unit, or set variables. It does not match if one of them
+// or a long option has a {shipping} word, such as deploy. Only a build may have a {faraway} word, such as prod.
 func (m *match) tasks(operands []int) chance {
 	for _, at := range operands {
 		w := m.words[at]

@@ -24,7 +24,7 @@ func PlainCommands(script string) (commands [][]string, _ error) {
 	allPlain := len(file.Stmts) > 0
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch n := node.(type) {
-		case nil, *syntax.File, *syntax.BinaryCmd, *syntax.Comment:
+		case nil, *syntax.File, *syntax.BinaryCmd, *syntax.Comment: // these run nothing of their own
 		case *syntax.Stmt:
 			allPlain = allPlain && !n.Background && !n.Coprocess && n.Cmd != nil
 		case *syntax.Redirect:

@@ -14,7 +14,7 @@ import (
 const (
 	maxScriptBytes = 128 << 10
 	maxTreeDepth   = 1000
-	maxWrappers    = 16
+	maxWrappers    = 16 // how many commands may run one inside another, as in sudo env make
 )
 
 var (
@@ -59,12 +59,14 @@ func (r Reading) Paths() (paths []string) {
 	return slices.Compact(paths)
 }
 
-// MayRewrite reports whether the script's own words say that it may change one of its Paths.
+// MayRewrite reports whether the script's own words say that it may change one of its Paths. A switch of branch may
+// change any file.
 func (r Reading) MayRewrite(path string) bool {
 	return slices.Contains(r.Sets, "branch") || slices.ContainsFunc(r.written, func(text string) bool { return within(r.Folder, text) == path })
 }
 
-// ReadScript reads a script, and never runs it. With an error, the effect is Unknown.
+// ReadScript reads a script, and never runs it. With an error, the effect is at least Unknown, and the folder
+// counts as overridden.
 func ReadScript(script string, own Own) (Reading, error) {
 	r := reader{own: own}
 	r.Judgement = r.script(script)
@@ -80,7 +82,7 @@ type reader struct {
 	ranUnknown bool
 	Reading
 	own      Own
-	wrappers int
+	wrappers int // how many commands are being read, one inside another
 	// inSettings is set once the script has moved into a folder of an agent's settings.
 	inSettings bool
 	err        error
@@ -107,12 +109,12 @@ func (r *reader) script(script string) Judgement {
 	depth := 0
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch {
-		case node == nil:
+		case node == nil: // Walk is leaving a node
 			depth--
 			return true
 		case depth > maxTreeDepth:
 			r.fail(errTooDeep)
-		case node == first:
+		case node == first: // leadingCd has read it
 			return false
 		default:
 			found = found.Worse(r.node(script, node))
@@ -164,7 +166,7 @@ func (r *reader) node(script string, node syntax.Node) Judgement {
 		return r.redirect(n, readWord(script, n.Word))
 	case *syntax.Assign:
 		return r.assign(script, n)
-	case *syntax.WordIter:
+	case *syntax.WordIter: // a loop sets its variable, and $1 stands for a value that is not known
 		return r.variable(n.Name.Value + "=$1")
 	case *syntax.DeclClause:
 		if len(n.Args) == 0 { // it prints the environment
@@ -172,7 +174,7 @@ func (r *reader) node(script string, node syntax.Node) Judgement {
 		}
 	case *syntax.ParamExp:
 		return ofExpansion(sourceOf(script, n), n)
-	case *syntax.ArithmCmd: // dash would run what it holds
+	case *syntax.ArithmCmd: // the dash shell would run what ((...)) holds as a command
 		return finding(Local, "((")
 	case *syntax.ArithmExp, *syntax.LetClause, *syntax.CStyleLoop:
 		// Bash runs a substitution that it finds in the value of a variable here.
@@ -184,7 +186,7 @@ func (r *reader) node(script string, node syntax.Node) Judgement {
 			return finding(Local, source)
 		}
 	case *syntax.SglQuoted:
-		if n.Dollar && strings.Contains(n.Value, `\'`) {
+		if n.Dollar && strings.Contains(n.Value, `\'`) { // a shell without $'...' would end the string at that quote
 			return r.fail(errAmbiguous)
 		}
 	case *syntax.ExtGlob: // zsh can run a command from one
@@ -215,7 +217,7 @@ func (r *reader) statement(script string, s *syntax.Stmt) Judgement {
 		switch {
 		case (redirect.Op == syntax.RdrAll || redirect.Op == syntax.AppAll) && call.End().After(redirect.End()):
 			return r.fail(errAmbiguous) // to dash, the words after "&>file" are another command
-		case redirect.N != nil && redirect.N.Value != "0":
+		case redirect.N != nil && redirect.N.Value != "0": // this one is not about standard input
 		case redirect.Op == syntax.WordHdoc:
 			input = new(readWord(script, redirect.Word))
 		case redirect.Hdoc != nil:
@@ -229,7 +231,7 @@ func (r *reader) statement(script string, s *syntax.Stmt) Judgement {
 
 // hereDocument returns the text that a here-document gives. It varies if the shell would change any of it.
 func hereDocument(redirect *syntax.Redirect) word {
-	text := redirect.Hdoc.Lit()
+	text := redirect.Hdoc.Lit() // "" if it holds an expansion
 	isQuoted := redirect.Word.Lit() == "" || strings.Contains(redirect.Word.Lit(), `\`)
 	return word{text: text, varies: text == "" || !isQuoted && strings.Contains(text, `\`)}
 }
@@ -258,6 +260,7 @@ func (r *reader) assign(script string, a *syntax.Assign) Judgement {
 	value := readWord(script, a.Value)
 	switch {
 	case a.Name == nil && value.varies: // as in export $(cat .env)
+		// It could set any variable, so it overrides all that sourcing a file does.
 		r.Sets = append(r.Sets, lookUp("source").sets[0].parts...)
 		return finding(Unknown, value.text)
 	case a.Name == nil, a.Index != nil: // an option of declare, or an index, which Bash evaluates

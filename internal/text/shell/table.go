@@ -18,12 +18,15 @@ var tableFiles embed.FS
 
 // entry is what the table says about a program.
 type entry struct {
-	rules                  []rule
+	rules []rule // the first that matches gives the effect
+	// These list the options that take a value, that take none, and whose value sets a variable for a wrapped command.
 	values, flags, exports []string
-	long, assigns          bool
-	means                  []string
-	uses                   []string
-	sets                   []rule
+	// long is set if an option such as -name is not a run of letters. assigns is set if words such as NAME=value may
+	// come before a wrapped command.
+	long, assigns bool
+	means         []string // the words that the program is short for
+	uses          []string // the parts of a call's place that it depends on
+	sets          []rule   // its commands that override parts of the place
 }
 
 // rule is a pattern, with the effect of the commands that match it or the parts of their place that they override.
@@ -119,7 +122,8 @@ var (
 	compiled    sync.Map // a *regexp.Regexp for each expression of the table that has been used
 )
 
-// fits reports whether a regular expression of the table matches the whole of a text.
+// fits reports whether a regular expression of the table matches the whole of a text. A name in braces, such as
+// {settings}, stands for the expression that programs/common.txt defines under it.
 func fits(expression, text string) bool {
 	if !strings.ContainsAny(expression, `\.*+?()[]{}$`) {
 		return slices.Contains(strings.Split(expression, "|"), text)

@@ -30,7 +30,7 @@ func AgentTools() []string { return slices.Concat(shellTools, fileTools, readToo
 var patchedFile = lazy.Regexp(`(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*?)\s*$`)
 
 // ReadCall reads a call of a coding agent's built-in tool, made in the folder dir. The effect is Unknown for any
-// other tool, and for a script that cannot be read.
+// other tool, and at least Unknown for a script that cannot be read.
 func ReadCall(tool string, args map[string]any, dir string, own Own) Reading {
 	command, _ := args["command"].(string)
 	found := finding(Unknown, tool)
@@ -40,6 +40,7 @@ func ReadCall(tool string, args map[string]any, dir string, own Own) Reading {
 		if folder, _ := args["dir_path"].(string); folder != "" {
 			reading.Folder = within(folder, reading.Folder)
 		}
+		// A change inside the folder of a coding agent's settings could turn its hook off.
 		if reading.Effect == Local && fits("{settings}", within(dir, reading.Folder)) {
 			reading.Judgement = finding(Unknown, dir)
 		}
@@ -54,6 +55,7 @@ func ReadCall(tool string, args map[string]any, dir string, own Own) Reading {
 	case slices.Contains(fileTools, tool) && filesIn(args) != nil:
 		found = Judgement{}
 		for _, file := range filesIn(args) {
+			// The table's pattern for settings takes no spaces in a path.
 			found = found.Worse(OfWriting(strings.ReplaceAll(within(dir, file), " ", "_")))
 		}
 	}

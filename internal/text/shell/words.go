@@ -13,7 +13,7 @@ import (
 type word struct {
 	// text has no quotes. A variable or a substitution stands in it as it was written.
 	text string
-	// varies is set if some of the word is not known until it runs, and anything if even its start is not.
+	// varies is set if some of the word is not known until it runs. anything is set if even its start is not known.
 	varies, anything bool
 	// splits is set if it may turn into several words, or into the name of a file that looks like an option.
 	splits bool
@@ -39,7 +39,7 @@ func readWord(script string, from *syntax.Word) (w word) {
 		return isLiteral && strings.Contains(literal.Value, "{")
 	}
 	for _, part := range from.Parts {
-		if hasBrace(part) && braces().MatchString(w.text) {
+		if hasBrace(part) && braces().MatchString(w.text) { // a brace expansion, such as {a,b} or {1..3}
 			w.varies = true
 			w.splits = true
 			w.anything = w.anything || strings.HasPrefix(w.text, "{") || strings.HasPrefix(w.text, "-")
@@ -49,6 +49,7 @@ func readWord(script string, from *syntax.Word) (w word) {
 	return w
 }
 
+// add appends parts of a script to the word. quoted says that they stand inside double quotes.
 func (w *word) add(script string, parts []syntax.WordPart, quoted bool) {
 	for _, part := range parts {
 		switch p := part.(type) {
@@ -57,7 +58,7 @@ func (w *word) add(script string, parts []syntax.WordPart, quoted bool) {
 		case *syntax.DblQuoted:
 			w.add(script, p.Parts, true)
 		case *syntax.SglQuoted:
-			if p.Dollar && strings.Contains(p.Value, `\`) {
+			if p.Dollar && strings.Contains(p.Value, `\`) { // the escapes in $'...' are not decoded
 				w.addUnknown(p.Value, true)
 			} else {
 				w.text += p.Value
@@ -65,7 +66,7 @@ func (w *word) add(script string, parts []syntax.WordPart, quoted bool) {
 		case *syntax.ArithmExp: // which number it gives makes no difference
 			w.text += "1"
 			w.varies = true
-		case *syntax.ProcSubst:
+		case *syntax.ProcSubst: // Bash gives the program a path like this for <(...)
 			w.text += "/dev/fd/63"
 		default:
 			w.addUnknown(sourceOf(script, part), quoted)
@@ -86,6 +87,8 @@ func (w *word) addLiteral(text string, quoted bool) {
 	w.text += text
 }
 
+// addUnknown appends a part whose value is not known until it runs. If it is quoted it stays one word, unless it
+// is a list such as "$@".
 func (w *word) addUnknown(source string, quoted bool) {
 	w.anything = w.anything || strings.Trim(w.text, "-") == ""
 	w.varies = true
@@ -100,7 +103,7 @@ func sourceOf(script string, node syntax.Node) string {
 	return plaintext.Clip(script[min(int(node.Pos().Offset()), end):end], longest)
 }
 
-// textsOf returns the text of each word that the script has.
+// textsOf returns the text of each word except fedWord, which is not in the script.
 func textsOf(words []word) []string {
 	texts := make([]string, 0, len(words))
 	for _, w := range words {
