@@ -132,7 +132,8 @@ func CallKey(name string, args map[string]any) string {
 	return approval.Call{Tool: name, Args: args}.ShortKey()
 }
 
-// onMutation is what the gate does with a mutating call that has a ruling.
+// onMutation is what the gate does with a mutating call that has a ruling. With ParkApplied, it never returns
+// OnMutationApply.
 func (g *writeGate) onMutation(ruling approval.Ruling) OnMutation {
 	mode := OnMutation(calls.OnMutation(string(g.Policy), ruling.OnMutation))
 	if mode == OnMutationApply && g.ParkApplied {

@@ -57,6 +57,8 @@ type Ledger interface {
 }
 
 const (
+	// These begin keys of session state, and a call's ID follows. The first holds the digest of the call as it was
+	// parked. The second is the marker, which holds the call's ending.
 	parkedKeyPrefix = "mast_approval_parked_"
 	endedKeyPrefix  = "mast_approval_ended_"
 	// claimLife is how long a claim is kept. By then, every run is assumed to have loaded the session anew, and so
@@ -76,7 +78,7 @@ func (*stateLedger) Propose(ctx agent.Context, p Proposal) error {
 	if p.Decision != DecisionPark {
 		return nil
 	}
-	return ctx.State().Set(parkedKeyPrefix+ctx.FunctionCallID(), p.Call.Digest(""))
+	return ctx.State().Set(parkedKeyPrefix+ctx.FunctionCallID(), p.Call.Digest("")) // with no salt
 }
 
 func (*stateLedger) Ending(ctx agent.Context) (*approval.Ending, error) {
@@ -117,7 +119,7 @@ func (l *stateLedger) Finish(ctx agent.Context, e approval.Ending) (*approval.En
 	switch {
 	case e.State == approval.Lapsed:
 		return &e, nil // a faulty answer costs nothing: a corrected one may follow
-	case e.State == approval.Rejected && !l.claim(ctx):
+	case e.State == approval.Rejected && !l.claim(ctx): // a rejection skips Begin, so it claims the call here
 		return nil, errAnswered
 	}
 	return &e, ctx.State().Set(endedKeyPrefix+ctx.FunctionCallID(), jsonval.Compact(e))

@@ -19,7 +19,7 @@ func NewOutbox(ledger Ledger) (*plugin.Plugin, error) {
 	return plugin.New(plugin.Config{
 		Name: OutboxName,
 		BeforeToolCallback: func(ctx agent.Context, t tool.Tool, args map[string]any) (map[string]any, error) {
-			if ctx.ToolConfirmation() == nil {
+			if ctx.ToolConfirmation() == nil { // a new call has no ending, so it goes on to the write gate
 				return nil, nil
 			}
 			ending, err := ledger.Ending(ctx)

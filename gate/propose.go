@@ -58,6 +58,7 @@ func (g *writeGate) propose(ctx agent.Context, t tool.Tool, args map[string]any)
 	ruling := g.judge(p.Call)
 	p.Mutating = ruling.Class != approval.ReadOnly
 	j := calls.Judge(invalid, ruling, string(g.onMutation(ruling)))
+	// afterModel leaves a reason here if the call's place in the model's reply keeps it from running.
 	notRun, _ := ctx.State().Get(notRunKeyPrefix + ctx.FunctionCallID())
 	if notRun != nil && j.Decision != calls.Invalid && j.Decision != calls.Denied {
 		j = calls.Judgement{Decision: calls.NotRun, Reason: jsonval.Text(notRun)}
@@ -81,6 +82,8 @@ func callOf(ctx agent.Context, t tool.Tool, args map[string]any) (call approval.
 	return call, err
 }
 
+// log writes one line about a call, with secrets masked. declared is the tool's input schema. key and text are one
+// more attribute of the line.
 func (g *writeGate) log(ctx agent.Context, event string, call approval.Call, declared json.RawMessage, key, text string) {
 	if !g.Logger.Enabled(ctx, slog.LevelInfo) {
 		return

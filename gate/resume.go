@@ -37,6 +37,7 @@ func (g *writeGate) onToolError(ctx agent.Context, t tool.Tool, args map[string]
 // that is unreadable or refused ends the call as lapsed. Only the Ledger's errors are returned.
 func (g *writeGate) runOnce(ctx agent.Context, t tool.Tool, args map[string]any) (*approval.Ending, error) {
 	verdict, err := DecodeVerdict(ctx.ToolConfirmation())
+	// The ending stays a rejection unless the switch below lapses or runs the call.
 	ending := approval.Ending{State: approval.Rejected, Note: verdict.Note}
 	if verdict.Approver != "" {
 		ending.By = []approval.Person{{Name: verdict.Approver}}

@@ -38,7 +38,7 @@ func CheckAgent(root agent.Agent) error {
 			return unsupported("agent", a.Name(), "it is not an LLM agent, and workflow, sequential, parallel, loop, remote and custom agents cannot wait for a verdict")
 		}
 		mode := cmp.Or(*llm.Mode, llmagent.ModeChat)
-		if i > 0 {
+		if i > 0 { // the root comes first, and its mode may differ from the others
 			subMode = cmp.Or(subMode, mode)
 		}
 		switch {
@@ -61,6 +61,7 @@ func CheckAgent(root agent.Agent) error {
 	return nil
 }
 
+// These are reasons why a tool cannot be gated.
 const (
 	retries = "ADK's mcptoolset sends a call again after a lost connection; use mastbot's mcptools"
 	builtIn = "the model's provider runs it, out of the gate's sight"

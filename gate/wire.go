@@ -13,8 +13,8 @@ import (
 type Request struct {
 	Tool    string         `json:"tool"`
 	Args    map[string]any `json:"args"`
-	Key     string         `json:"key"`
-	Policy  string         `json:"policy"`
+	Key     string         `json:"key"`    // the call on one line, as [CallKey] gives it
+	Policy  string         `json:"policy"` // the gate's [OnMutation]
 	Agent   string         `json:"agent"`
 	Verdict map[string]any `json:"verdict_format"` // the [VerdictSchema]
 }
@@ -72,7 +72,7 @@ func EditStateKey(functionCallID string) string { return EditStateKeyPrefix + fu
 type AppliedEdit struct {
 	Tool         string         `json:"tool"`
 	Approver     string         `json:"approver"`
-	ProposedKey  string         `json:"proposed_key"`
+	ProposedKey  string         `json:"proposed_key"` // each key is the call on one line, as [CallKey] gives it
 	ExecutedKey  string         `json:"executed_key"`
 	ProposedArgs map[string]any `json:"proposed_args"`
 	ExecutedArgs map[string]any `json:"executed_args"`

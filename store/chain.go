@@ -26,12 +26,12 @@ func (s *Store) ChainEnd(ctx context.Context) (work.Links, error) {
 // ExtendChain appends a part to the chain that ends with end. last is the part's last record. The error is
 // work.ErrStale if the chain has grown, or if that record is no longer the one that was read, as after a failover.
 func (s *Store) ExtendChain(ctx context.Context, end, part work.Links, last work.AuditEntry) error {
-	sc := s.newScript("", "")
+	sc := s.newScript("", "") // used only to encode part, and never sent
 	stored := s.sealer.seal(chainKey, sc.pack(part))
 	if sc.err != nil {
 		return sc.err
 	}
-	top := ""
+	top := "" // the ID of the chain's last entry, or "" for an empty chain
 	if end.Last > 0 {
 		top = entryID(end.Last)
 	}

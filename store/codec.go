@@ -35,7 +35,8 @@ var dictionary []byte
 
 const dictionaryID = 1
 
-// The window spans two copies of the largest arguments, which a parked call's event holds.
+// A parked call's event can hold its arguments twice, at up to 1 MiB each. The window is 2 MiB, so that the second
+// copy compresses against the first.
 var (
 	compressor = sync.OnceValues(func() (*zstd.Encoder, error) {
 		return zstd.NewWriter(nil, zstd.WithEncoderDictRaw(dictionaryID, dictionary), zstd.WithEncoderLevel(zstd.SpeedFastest),

@@ -42,13 +42,16 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 		sc.step(&sc.checks, "unfrozen", []string{freezeKey})
 	}
 	for _, scope := range c.Unfrozen {
+		// The frozen scopes are stored one to a line, so the newlines make this match a whole scope.
 		sc.step(&sc.checks, "unlisted", []string{narrowFreezesKey}, "\n"+scope+"\n")
 	}
-	if c.Epoch != nil { // the field is absent in the first epoch
+	// In the guard's hash, "era" is the epoch, "upset" is the token of a suspected loss, and "rewind" is when a loss
+	// was last certain.
+	if c.Epoch != nil { // epoch 0 is stored as no field, which reads as ""
 		sc.expect(guardKey, "era", strings.TrimPrefix(strconv.FormatInt(*c.Epoch, 10), "0"))
 	}
 	for _, name := range c.Absent {
-		sc.expect(valueKey(name), "v", "")
+		sc.expect(valueKey(name), "v", "") // only a missing record has no version
 	}
 	if suspicion := c.Recovering; suspicion != nil {
 		sc.expect(guardKey, "upset", suspicion.Token)
@@ -73,7 +76,7 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 			s.noteShape(c.Conversation)
 		}
 		if slices.ContainsFunc(c.Values, func(v work.RawValue) bool { return valueKey(v.Key) == freezeKey || valueKey(v.Key) == narrowFreezesKey }) {
-			s.detector.alert()
+			s.detector.alert() // the guard copies the new freeze now, to put it back after a rewind
 		}
 	})
 	return sc
@@ -124,6 +127,7 @@ func (sc *script) saveRequest(r *approval.Request) {
 			sc.do("ZREM", key, r.ID)
 		}
 	}
+	// Listed names the indexes of pending requests that r is in. It is stored, so that the next save can take r out.
 	stored := *r
 	stored.Listed = nil
 	for _, seat := range r.Awaited() {
@@ -169,7 +173,7 @@ func (sc *script) writeConversation(c *work.Commit, epoch int64) {
 		switch {
 		case m.Author != nil:
 			sc.wakeAhead(work.Conversations, m.Conversation, peopleFirst)
-		case m.Gap > 0: // a storm must not have the inbox read for each alert
+		case m.Gap > 0: // news of alerts waits a little, so that a storm does not cause a read of the inbox for each
 			sc.wakeAt(work.Conversations, m.Conversation, time.Now().Add(m.Gap/10))
 		default:
 			sc.wake(work.Conversations, m.Conversation)
@@ -194,7 +198,7 @@ func (sc *script) writeOutgoing(c *work.Commit) {
 	for _, a := range c.Audit {
 		sc.step(&sc.writes, "audit", []string{auditKey, auditSeqKey}, sc.sealer.seal(auditKey, sc.pack(a.Record)))
 		for _, to := range a.Threads {
-			sc.do("report", noticesKey(to))
+			sc.do("report", noticesKey(to)) // queues the number of the record that was just appended
 			sc.wake(work.Deliveries, string(to))
 		}
 	}

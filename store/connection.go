@@ -112,9 +112,10 @@ func (s *Store) tripTo(ctx context.Context, until barrier, queue func(redis.Pipe
 		wait = pipe.Do(ctx, "wait", s.replicas, replicaTimeout.Milliseconds())
 	}
 	if until == onDisk && s.awaitsDisk.Load() {
-		sync = pipe.Do(ctx, "waitaof", 1, 0, diskTimeout.Milliseconds())
+		sync = pipe.Do(ctx, "waitaof", 1, 0, diskTimeout.Milliseconds()) // 1 local disk, and 0 Redis replicas' disks
 	}
 	commands, err := pipe.Exec(ctx)
+	// Exec returns only the first error. If that is a missing key, it could hide a real one.
 	for _, command := range commands {
 		if errors.Is(err, redis.Nil) || err == nil {
 			err = command.Err()
@@ -122,7 +123,7 @@ func (s *Store) tripTo(ctx context.Context, until barrier, queue func(redis.Pipe
 	}
 	if err != nil && !errors.Is(err, redis.Nil) {
 		if cluster, ok := s.client.(*redis.ClusterClient); ok {
-			cluster.ReloadState(ctx)
+			cluster.ReloadState(ctx) // the primary may have changed
 		}
 		return fmt.Errorf("redis: %w", err)
 	}

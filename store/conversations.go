@@ -42,8 +42,8 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (work.Snapshot
 		var guard guardRead
 		var freezes *redis.IntCmd
 		err := s.trip(ctx, true, func(p redis.Pipeliner) {
-			// In this order, the inbox has every message that was written before a verdict
-			// in the plan, and one that is being taken is seen twice rather than not at all.
+			// The plan is read before the inbox, so the inbox has every message that was written before a verdict in it.
+			// The inbox is read before the conversation, so a message that is being taken is seen twice, and never missed.
 			plan = s.readRequests(ctx, p, expected.plan)
 			inbox = p.LRange(ctx, inboxKey(id), 0, -1)
 			own = s.readRecord(ctx, p, conversationKey(id))
@@ -73,7 +73,7 @@ func (s *Store) Conversation(ctx context.Context, app, id string) (work.Snapshot
 		snapshot.HasFreeze = freezes.Val() > 0
 		c := snapshot.Conversation
 		if !slices.Equal(c.Parked(), expected.plan) {
-			expected = shape{c.User, c.Parked()}
+			expected = shape{c.User, c.Parked()} // the guess was wrong, so read again
 			continue
 		}
 		snapshot.Plan, err = unpackRequests(plan, expected.plan)
@@ -106,6 +106,7 @@ func unpackSnapshot(id string, own record, inbox []string) (work.Snapshot, error
 }
 
 // Peek reads a conversation and the first message of its inbox, without the rest, its plan or its session.
+// It waits until the Redis replicas hold what it read.
 func (s *Store) Peek(ctx context.Context, id string) (work.Snapshot, error) {
 	var inbox *redis.StringSliceCmd
 	var own record

@@ -22,9 +22,9 @@ var errPaused = fmt.Errorf("%w: it has restarted or lost data, and the replicas 
 // lossDetector remembers what this replica has seen in Redis. If any of that goes missing, Redis has lost
 // commits.
 type lossDetector struct {
-	id          string
+	id          string        // this replica's ID
 	alerts      chan struct{} // asks Guard.Run for a beat at once
-	reconnected atomic.Bool
+	reconnected atomic.Bool   // a connection was opened, so the server's durability must be checked again
 
 	mu   sync.Mutex
 	seen lastSeen
@@ -112,6 +112,7 @@ func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
 		return nil
 	}
 	s.detector.reconnected.Store(true)
+	// In the guard's hash, "run" is the run ID of the trusted process, and "upset" is the token of a suspected loss.
 	trusted, err := conn.HGet(ctx, guardKey, "run").Result()
 	switch {
 	case errors.Is(err, redis.Nil), redis.HasErrorPrefix(err, "MOVED"): // nothing of ours is here
@@ -127,8 +128,8 @@ func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
 
 // guardRead is the read of the guard within a round trip.
 type guardRead struct {
-	fields *redis.SliceCmd
-	joined bool // a store that has not joined ignores a suspected loss
+	fields *redis.SliceCmd // the token of any suspected loss, and then the epoch
+	joined bool            // a store that has not joined ignores a suspected loss
 }
 
 func (s *Store) readGuard(ctx context.Context, p redis.Pipeliner) guardRead {
@@ -151,6 +152,7 @@ func (g guardRead) epoch() int64 {
 // Epoch is when Redis last lost commits, or may have, in milliseconds on its own clock. It is 0 if it never has.
 func (s *Store) Epoch(ctx context.Context) (int64, error) {
 	var guard guardRead
+	// With false, the trip does not wait for the Redis replicas.
 	if err := s.trip(ctx, false, func(p redis.Pipeliner) { guard = s.readGuard(ctx, p) }); err != nil {
 		return 0, err
 	}

@@ -44,7 +44,7 @@ func (s *Store) inspect(ctx context.Context) (durability, error) {
 	info := pipe.Info(ctx)
 	config := pipe.ConfigGet(ctx, "appendfsync")
 	onRewrite := pipe.ConfigGet(ctx, "no-appendfsync-on-rewrite")
-	sync := pipe.Do(ctx, "waitaof", 1, 0, 1)
+	sync := pipe.Do(ctx, "waitaof", 1, 0, 1) // only tests that the command works, so it waits at most 1 ms
 	_, _ = pipe.Exec(ctx)
 	if alive.Err() != nil {
 		return durability{}, fmt.Errorf("redis: %w", alive.Err())
@@ -59,6 +59,8 @@ func (s *Store) inspect(ctx context.Context) (durability, error) {
 // instead.
 func (d durability) restsOnReplicas(replicas int) bool { return d.fsync == "" && replicas > 0 }
 
+// needsWaitAOF reports whether a commit must wait with WAITAOF to be durable. Under appendfsync always it need not,
+// since Redis syncs before it replies.
 func (d durability) needsWaitAOF(replicas int) bool {
 	return d.waitsForDisk && (d.fsync == "everysec" || d.fsync == "") && !d.restsOnReplicas(replicas)
 }
@@ -68,7 +70,7 @@ func (d durability) faults(replicas int) (faults []string) {
 	switch {
 	case d.info["aof_enabled"] == "" && d.info["maxmemory_policy"] == "":
 		faults = append(faults, "it will not say how durable it is (allow this user INFO)")
-	case d.restsOnReplicas(replicas), d.needsWaitAOF(replicas):
+	case d.restsOnReplicas(replicas), d.needsWaitAOF(replicas): // either makes a commit durable without appendfsync always
 	case d.fsync == "":
 		faults = append(faults, "it hides CONFIG and cannot confirm a write to disk (give it a replica and set MASTBOT_REDIS_REPLICAS, or allow CONFIG GET)")
 	default:

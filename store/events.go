@@ -63,7 +63,7 @@ func (s *Store) saveSession(sc *script, live *liveSession) {
 		sc.saveState(live.name, event.Actions.StateDelta)
 	}
 	// Should the commit fail, the copy holds events that Redis lacks, and must save no more.
-	live.version = "diverged"
+	live.version = "diverged" // no stored version equals this
 	sc.saved = append(sc.saved, func() {
 		live.version = sc.token
 		live.stored = saved
@@ -120,6 +120,7 @@ func (s *Store) finishSession(ctx context.Context, read *sessionRead) (_ *liveSe
 
 func (s *Store) load(ctx context.Context, name sessionID, withEvents bool) (*liveSession, error) {
 	var read *sessionRead
+	// With false, the trip does not wait for the Redis replicas.
 	if err := s.trip(ctx, false, func(p redis.Pipeliner) { read = s.readSession(ctx, p, name, withEvents) }); err != nil {
 		return nil, err
 	}

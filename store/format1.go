@@ -27,8 +27,8 @@ func upgradeRequestFrom1(r *approval.Request) {
 	}
 }
 
-// upgradeConversation counts the held messages as written before each blocked call was blocked, so that they
-// do not unblock it. Format 1 stored no such count, and compared times instead.
+// upgradeConversation keeps the messages that already wait in the inbox from unblocking a call. Only a message that
+// was written after the block may do that, and format 1 stored no count of the earlier ones.
 func upgradeConversation(s *work.Snapshot) {
 	if s.Conversation.Turn == nil {
 		return

@@ -17,11 +17,13 @@ import (
 )
 
 const (
+	// A beat is one check by this replica that Redis still holds what it last saw there.
 	beatEvery = time.Second
 	// pausedEvery is the pace of beats, and of tries at a commit, during a suspected loss.
 	pausedEvery = 100 * time.Millisecond
 	// roomToAnswer is how long a recovery waits for the other replicas to report what they have seen.
 	roomToAnswer = 3 * time.Second
+	// inspectEvery is how often the server's durability settings are read again.
 	inspectEvery = 30 * time.Second
 )
 
@@ -121,6 +123,19 @@ func (g *Guard) review(ctx context.Context) (err error) {
 }
 
 // beat tells Redis what this replica has seen, and recovers from a suspected loss if there is one.
+//
+// The reply is read into state, where a missing name gives "". These names are not plain:
+//
+//	upset    the token of the suspected loss
+//	lost     set once the loss is certain
+//	awaited  set while some replica has yet to report on the suspected loss
+//	vouched  set if a replica that has reported can rule out a loss
+//	era      the epoch, which is when Redis last lost commits or may have
+//	rewind   when Redis last certainly lost commits
+//	beat     when a replica last made a beat with no loss suspected
+//	entry    the entry that this beat added to the replica's commit log
+//	counter  the last audit number in Redis
+//	audit    the highest audit number that was reported during the suspected loss
 func (g *Guard) beat(ctx context.Context) error {
 	if err := g.review(ctx); err != nil {
 		return err
@@ -187,13 +202,13 @@ func (g *Guard) trust(before lastSeen, state map[string]string) {
 // from it as a rewind.
 func (g *Guard) endPause(ctx context.Context, state map[string]string) error {
 	suspicion := work.SuspectedLoss{Token: g.suspicion, Rewound: state["lost"] != "", LastAudit: whole(state["audit"])}
-	// Both times must grow, even if the server's clock is behind its predecessor's.
+	// The epoch and the time of the last rewind must grow, even if the server's clock is behind its predecessor's.
 	now := max(whole(state["now"]), whole(state["era"])+1, g.Store.detector.view().latestEpoch+1)
 	sc := g.Store.newScript(work.LabelRecovery, work.NewToken())
 	sc.barrier = true
 	sc.expect(guardKey, "upset", g.suspicion)
 	sc.expect(guardKey, "lost", state["lost"])
-	sc.do("HSET", guardKey, "run", g.server.info["run_id"])
+	sc.do("HSET", guardKey, "run", g.server.info["run_id"]) // this Redis process becomes the trusted one
 	sc.do("HDEL", guardKey, "upset", "lost", "audit")
 	var err error
 	switch {
@@ -259,6 +274,7 @@ func (g *Guard) reportLoss(ctx context.Context) error {
 	return err
 }
 
+// lossScript builds the commit that declares a certain loss. Other commits then wait for the recovery.
 func (s *Store) lossScript() *script {
 	sc := s.newScript(work.LabelRecovery, work.NewToken())
 	sc.do("HSET", guardKey, "upset", work.NewToken(), "lost", "1", "audit", time.Now().UnixMilli())

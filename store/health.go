@@ -16,6 +16,7 @@ func (s *Store) Ready(ctx context.Context) error {
 		return unfit
 	}
 	var guard guardRead
+	// With true, the trip waits until the Redis replicas hold the write.
 	err := s.trip(ctx, true, func(p redis.Pipeliner) {
 		p.Set(ctx, barrierKey, work.NewToken(), 0) // a full Redis still answers reads
 		guard = s.readGuard(ctx, p)
@@ -59,6 +60,7 @@ func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 	stats := work.Stats{
 		Failing: map[work.Queue]int64{},
 		Pending: pending.Val(), Undelivered: undelivered.Val(), OldestAge: age(oldest, time.UnixMicro),
+		// A conversation may be queued early by a multiple of peopleFirst, to go ahead. The remainder is its true wait.
 		Lag:      max(age(turn, time.UnixMilli)%peopleFirst, age(call, time.UnixMilli), age(timer, time.UnixMilli)),
 		Fullness: s.fullnessWith(ctx, 0),
 	}

@@ -18,7 +18,7 @@ const (
 	eventOverhead = 1200
 	// worthCaching is the fewest events whose decoding costs enough to be worth their memory.
 	worthCaching = 8
-	// Each stored event begins with this much of its commit's token.
+	// Each stored event begins with a stamp, which is this many bytes of its commit's token.
 	stampLength = 8
 )
 
@@ -26,15 +26,15 @@ const (
 type history struct {
 	events []*session.Event
 	stamp  string // of the last event
-	size   int
+	size   int    // estimated bytes of memory
 }
 
 // from is the index of the first stored event to fetch. The last cached event is fetched again, for leadsTo to
 // compare.
 func (h history) from() int64 { return int64(max(len(h.events)-1, 0)) }
 
-// leadsTo reports whether the log still begins with h. It may not after a
-// deletion, a failover or a restore.
+// leadsTo reports whether the stored events still begin with h, given tail, which was read from h.from().
+// They may not after a deletion, a failover or a restore.
 func (h history) leadsTo(tail []string) bool {
 	return len(h.events) == 0 || len(tail) > 0 && strings.HasPrefix(tail[0], h.stamp)
 }

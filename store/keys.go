@@ -10,11 +10,10 @@ import (
 // prefix begins every key. Its braces are a hash tag, which puts all keys in one slot of a Cluster.
 const prefix = "{mastbot}:"
 
-// A record is a hash with its version in field v and its packed body in field b.
 const (
-	formatKey   = prefix + "format"
+	formatKey   = prefix + "format"      // the highest format that has been written
 	sealKey     = prefix + "seal"        // a sealed empty value, which only the right MASTBOT_KEY opens
-	guardKey    = prefix + "guard"       // which Redis process is trusted, and whose store this is
+	guardKey    = prefix + "guard"       // hash of the trusted Redis process, any lost commits, and the owning bot
 	replicasKey = prefix + "replicas"    // when each replica last looked at the guard
 	barrierKey  = prefix + "barrier"     // written only to give WAIT a write to wait for, or to test for room
 	changesKey  = prefix + "changes"     // stream of the IDs of recently saved requests
@@ -31,6 +30,8 @@ var (
 )
 
 // The names in these keys are part of the stored format, so some differ from the names in the code.
+// The key of a request, conversation, delivery or value holds a record. That is a hash with a version in field v
+// and a body in field b.
 
 func commitKey(token string) string        { return prefix + "commit:" + token }
 func requestKey(id string) string          { return prefix + "request:" + id }

@@ -17,7 +17,8 @@ type memoryUse struct {
 }
 
 // fullnessWith returns the share of its maxmemory that Redis would use with some more bytes. It is 0 if Redis has no
-// limit, or does not say. It asks Redis once a second, and after each hundredth of the limit.
+// limit, or does not say. The bytes count as used until Redis is next asked. That happens once a second, and whenever
+// a hundredth of the limit has been added.
 func (s *Store) fullnessWith(ctx context.Context, bytes int64) float64 {
 	m := &s.memory
 	m.mu.Lock()

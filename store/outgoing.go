@@ -13,7 +13,7 @@ import (
 
 const (
 	noticesAtOnce = 64
-	// recordNumber begins an item of a thread that only names an audit record.
+	// recordNumber begins a queued notice that is only the number of an audit record, such as "#42".
 	recordNumber = "#"
 )
 
@@ -70,7 +70,7 @@ func (s *Store) unpackNotice(ctx context.Context, thread outgoing.Thread, item s
 }
 
 // Progress reads how far each thread has got, in the order given. A thread with no saved progress has an empty
-// Version.
+// Version. It does not wait for the Redis replicas.
 func (s *Store) Progress(ctx context.Context, threads ...outgoing.Thread) ([]*outgoing.Progress, error) {
 	records := make([]record, len(threads))
 	err := s.trip(ctx, false, func(p redis.Pipeliner) {

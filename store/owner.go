@@ -16,6 +16,7 @@ import (
 func (s *Store) Own(ctx context.Context, bot string) error {
 	var owner *redis.StringCmd
 	_ = s.client.HSetNX(ctx, guardKey, "owner", bot) // a full Redis refuses this, and can still say whose it is
+	// With false, the trip does not wait for the Redis replicas.
 	if err := s.trip(ctx, false, func(p redis.Pipeliner) { owner = p.HGet(ctx, guardKey, "owner") }); err != nil {
 		return err
 	}

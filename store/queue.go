@@ -16,8 +16,8 @@ const maxBlock = time.Second
 
 // A job goes ahead of others by being queued as if it had come due this much earlier.
 const (
-	peopleFirst   = 1000 * 24 * time.Hour
-	approvedFirst = 2 * peopleFirst
+	peopleFirst   = 1000 * 24 * time.Hour // for a conversation that a person waits on
+	approvedFirst = 2 * peopleFirst       // for one with an approval, a rejection or a stop to act on
 )
 
 // LeaseLength is how long a job stays held without being renewed.
@@ -30,10 +30,12 @@ func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Dur
 	token := work.NewToken()
 	var overdue time.Duration
 	if d.OnlyApproved {
+		// Only a job with the larger head start can be this far overdue.
 		overdue = (approvedFirst + peopleFirst) / 2
 	}
 	var reply *redis.Cmd
 	err := s.evaluate(ctx, takeScript, func() error {
+		// With false, the trip does not wait for the Redis replicas.
 		return s.trip(ctx, false, func(p redis.Pipeliner) {
 			if d.Wait > 0 {
 				p.Do(ctx, "blpop", wakeupKey(d.Queue), max(min(d.Wait, maxBlock), 10*time.Millisecond).Seconds())
@@ -48,6 +50,7 @@ func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Dur
 	if err != nil {
 		return nil, 0, err
 	}
+	// The reply is the milliseconds until the next job, or -1 for none, and then each job with its count of failures.
 	var leases []work.Lease
 	for pair := range slices.Chunk(items[1:], 2) {
 		failures, _ := strconv.Atoi(pair[1])
@@ -62,7 +65,7 @@ func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Dur
 
 // Renew implements queue.Source. It returns work.ErrStale if the job is no longer held under l.
 func (s *Store) Renew(ctx context.Context, l work.Lease) error {
-	sc := s.newScript(work.LabelLease, "")
+	sc := s.newScript(work.LabelLease, "") // it needs no token, since a resend is harmless
 	sc.holds(l)
 	sc.onQueue("renew", l.Queue, l.Job, s.lease.Milliseconds())
 	return s.run(ctx, sc)

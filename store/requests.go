@@ -111,7 +111,8 @@ func (s *Store) Previewing(ctx context.Context, subjects []string) iter.Seq2[*ap
 	return s.Awaiting(ctx, lists)
 }
 
-// subjectList names the list of the pending requests whose preview has a subject. It stands beside the roles' lists.
+// subjectList names the index of the pending requests whose preview has a subject, which is a digest of the
+// preview's longest string argument. The name stands in place of a role, so that Awaiting can read that index.
 func subjectList(subject string) string { return "preview of " + subject }
 
 const pageSize = 25
@@ -142,6 +143,7 @@ func (s *Store) listed(ctx context.Context, keys []string) iter.Seq2[*approval.R
 	return func(yield func(*approval.Request, error) bool) {
 		var last redis.Z
 		for seen := map[string]bool{}; ; {
+			// A page begins at the last score, so it is made longer by the entries that were seen with that score.
 			page, err := s.page(ctx, keys, last.Score, pageSize+len(seen))
 			var ids []string
 			for _, entry := range page {
@@ -156,6 +158,7 @@ func (s *Store) listed(ctx context.Context, keys []string) iter.Seq2[*approval.R
 			}
 			var records []record
 			if err == nil && len(ids) > 0 {
+				// With false, the trip does not wait for the Redis replicas.
 				err = s.trip(ctx, false, func(p redis.Pipeliner) { records = s.readRequests(ctx, p, ids) })
 			}
 			if err != nil {

@@ -73,12 +73,13 @@ func (r *resealer) begin(ctx context.Context) (done bool, _ error) {
 	case r.to.cipher == nil:
 		return false, errors.New("set MASTBOT_KEY to the key to seal the store with")
 	case opens(r.to):
-		return proof == stored, nil
+		return proof == stored, nil // they differ if a conversion was interrupted
 	case proof != "" && !opens(r.from):
 		return false, errors.New("the store is sealed with another key; put that in MASTBOT_OLD_KEY")
 	case proof == "" && r.from.cipher != nil:
 		return false, errors.New("MASTBOT_OLD_KEY is set, but the store is not sealed")
 	}
+	// A running replica changes its entry in this hash every second.
 	before := r.node.HGetAll(ctx, replicasKey).Val()
 	if len(before) > 0 && queue.Sleep(ctx, roomToAnswer) && !maps.Equal(before, r.node.HGetAll(ctx, replicasKey).Val()) {
 		return false, errors.New("a bot is running on this store; stop every replica first")
@@ -101,11 +102,12 @@ func (r *resealer) reseal(place, stored string) string {
 	return string(r.to.seal(place, []byte(value)))
 }
 
+// convert reseals the values under one key. Other kinds of key hold nothing sealed, or are streams.
 func (r *resealer) convert(ctx context.Context, key string) error {
 	switch kind, _, _ := strings.Cut(strings.TrimPrefix(key, prefix), ":"); kind {
 	case "request", "conversation", "delivery", "mark", "session", "app", "user":
 		return r.convertHash(ctx, key)
-	case "inbox", "lane":
+	case "inbox", "lane": // a lane is the notices of a thread
 		return r.convertList(ctx, key, 0)
 	case "events":
 		return r.convertList(ctx, key, stampLength)
@@ -113,6 +115,7 @@ func (r *resealer) convert(ctx context.Context, key string) error {
 	return nil
 }
 
+// convertHash reseals a record's body, which is in field b, and any session state. Other fields are not sealed.
 func (r *resealer) convertHash(ctx context.Context, key string) error {
 	fields, err := r.node.HGetAll(ctx, key).Result()
 	if err != nil {
@@ -127,7 +130,7 @@ func (r *resealer) convertHash(ctx context.Context, key string) error {
 				p.HSet(ctx, key, field, r.reseal(statePlace(key, field), stored))
 			}
 		}
-		if expiry != -1 { // it may have expired meanwhile
+		if expiry != -1 { // if the key has expired meanwhile, HSet has just made it again with no expiry
 			p.PExpire(ctx, key, max(expiry, time.Millisecond))
 		}
 		return nil
@@ -135,7 +138,8 @@ func (r *resealer) convertHash(ctx context.Context, key string) error {
 	return err
 }
 
-// convertList reseals each item of a list, but for its first skip bytes, which are not sealed.
+// convertList reseals each item of a list, but for its first skip bytes, which are not sealed. An item that only
+// names an audit record is not sealed at all.
 func (r *resealer) convertList(ctx context.Context, key string, skip int) error {
 	items, err := r.node.LRange(ctx, key, 0, -1).Result()
 	if err != nil {

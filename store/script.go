@@ -38,12 +38,12 @@ var (
 type script struct {
 	label          work.Label
 	sealer         sealer
-	token          string // "" if sending it twice is harmless
-	deadline       time.Time
-	barrier        bool
+	token          string    // lets Redis recognise a resend; "" if sending it twice is harmless
+	deadline       time.Time // the commit is refused from then on; zero for never
+	barrier        bool      // the commit must be durable before it counts as done
 	keys           []string
 	checks, writes []any
-	queues         map[work.Queue]int    // where each queue's keys begin
+	queues         map[work.Queue]int    // where each queue's keys begin in keys, counting from 1
 	woken          map[job]time.Duration // with each one's head start
 	saved          []func()              // run once the commit is known to stand
 	err            error
@@ -61,7 +61,8 @@ func (s *Store) newScript(label work.Label, token string) *script {
 	}
 }
 
-// step adds a step to list, which is sc.checks or sc.writes.
+// step adds a step to list, which is sc.checks or sc.writes. name is a step that commit.lua defines, or else a
+// Redis command. A step is sent as its name, the index of its first key, its count of arguments, and those.
 func (sc *script) step(list *[]any, name string, keys []string, args ...any) {
 	*list = append(append(*list, name, len(sc.keys)+1, len(args)), args...)
 	sc.keys = append(sc.keys, keys...)
@@ -75,6 +76,7 @@ func (sc *script) expect(key, field, value string) {
 // holds fails the commit with work.ErrStale unless the job is still held under l.
 func (sc *script) holds(l work.Lease) { sc.expect(holdersKey(l.Queue), l.Job, l.Token) }
 
+// do adds a Redis command on one key to the writes.
 func (sc *script) do(command, key string, args ...any) {
 	sc.step(&sc.writes, command, []string{key}, args...)
 }
@@ -133,20 +135,20 @@ func (sc *script) wake(q work.Queue, name string) { sc.wakeAhead(q, name, 0) }
 func (sc *script) wakeAhead(q work.Queue, name string, headStart time.Duration) {
 	if earlier, woken := sc.woken[job{q, name}]; !woken || earlier < headStart {
 		sc.woken[job{q, name}] = headStart
-		sc.onQueue("wake", q, name, 0, headStart.Milliseconds())
+		sc.onQueue("wake", q, name, 0, headStart.Milliseconds()) // a due time of 0 means now
 	}
 }
 
 // wakeAt makes a job due no later than at.
 func (sc *script) wakeAt(q work.Queue, name string, at time.Time) {
-	sc.onQueue("wake", q, name, millis(at), 0)
+	sc.onQueue("wake", q, name, millis(at), 0) // with no head start
 }
 
 // release ends a lease. It must be the commit's last step on that job.
 func (sc *script) release(l work.Lease, next work.Reschedule) {
 	rest := max(next.After+time.Millisecond-1, 0).Milliseconds()
 	if next.Done {
-		rest = -1
+		rest = -1 // takes the job off its queue
 	}
 	if next.Failed {
 		sc.do("HSET", failingKey(l.Queue), l.Job, l.Failures+1)
@@ -198,6 +200,8 @@ func (s *Store) run(ctx context.Context, sc *script) error {
 // send makes one try at a script. Leases and recoveries go through even during a suspected loss.
 func (s *Store) send(ctx context.Context, sc *script) error {
 	view := s.detector.view()
+	// With "check", the script refuses the commit during a suspected loss. With "trail", it also adds an entry to
+	// this replica's commit log, by which a later loss is noticed. With "", it does neither.
 	watch := ""
 	wait := noBarrier
 	if sc.barrier {
@@ -212,6 +216,7 @@ func (s *Store) send(ctx context.Context, sc *script) error {
 	default:
 		watch = "check"
 	}
+	// The step "checked" ends the checks, and tests the deadline. Its key is unused, and it has no arguments.
 	args := slices.Concat([]any{string(sc.label), sc.token != "", millis(sc.deadline), watch, view.entry}, sc.checks, []any{"checked", 1, 0}, sc.writes)
 	var reply *redis.Cmd
 	err := s.evaluate(ctx, commitScript, func() error {
@@ -221,7 +226,7 @@ func (s *Store) send(ctx context.Context, sc *script) error {
 		return err
 	}
 	text, _ := reply.Text()
-	if text == "upset" {
+	if text == "upset" { // Redis may have lost commits, so the guard must look at once
 		s.detector.alert()
 	}
 	if refusal := refusals[text]; refusal != nil {

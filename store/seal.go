@@ -79,6 +79,8 @@ func (s sealer) unpack(place, stored string, value any) (int, error) {
 
 // checkSeal refuses a store that does not go with the key. A store with no commits yet is sealed with the key.
 func (s *Store) checkSeal(ctx context.Context) error {
+	// proof is an empty value that was sealed with the store's key. format is set once anything has been committed.
+	// With false, the trip does not wait for the Redis replicas.
 	var proof, format *redis.StringCmd
 	if err := s.trip(ctx, false, func(p redis.Pipeliner) { proof, format = p.Get(ctx, sealKey), p.Get(ctx, formatKey) }); err != nil {
 		return err
@@ -96,7 +98,7 @@ func (s *Store) checkSeal(ctx context.Context) error {
 		if err := s.client.SetNX(ctx, sealKey, s.sealer.seal(sealKey, nil), 0).Err(); err != nil {
 			return err
 		}
-		return s.checkSeal(ctx)
+		return s.checkSeal(ctx) // another process may have sealed it first, with another key
 	}
 	if _, err := s.sealer.open(sealKey, proof.Val()); err != nil {
 		return errors.New("the store is sealed with another key; correct MASTBOT_KEY, or put the old one in MASTBOT_OLD_KEY and run `mastbot store seal`")

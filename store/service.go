@@ -32,7 +32,7 @@ func (s *Store) Create(ctx context.Context, req *session.CreateRequest) (*sessio
 	} else if err != nil {
 		return nil, err
 	}
-	live, err := s.load(ctx, name, true)
+	live, err := s.load(ctx, name, true) // true asks for its events too
 	if err != nil {
 		return nil, err
 	}

@@ -58,15 +58,15 @@ type Store struct {
 	client     redis.UniversalClient
 	replicas   int
 	lease      time.Duration
-	history    *historyCache
-	shapes     *lru.Cache[string, shape] // by conversation
+	history    *historyCache             // the decoded events of recent sessions
+	shapes     *lru.Cache[string, shape] // which records to fetch along with each conversation, by its ID
 	watchers   watchers
 	memory     memoryUse
-	observe    func(approval.Record)
+	observe    func(approval.Record) // called with each committed audit record
 	sealer     sealer
-	detector   *lossDetector
-	awaitsDisk atomic.Bool // commits with Barrier set also wait for Redis to sync to disk, with WAITAOF
-	stamped    atomic.Bool // the database is known to bear this release's format
+	detector   *lossDetector // notices when Redis loses commits
+	awaitsDisk atomic.Bool   // commits with Barrier set also wait for Redis to sync to disk, with WAITAOF
+	stamped    atomic.Bool   // the database is known to bear this release's format
 }
 
 // Open connects to Redis. It refuses data that a newer release wrote, or that does not go with the Key.

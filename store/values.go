@@ -21,7 +21,7 @@ func (s *Store) RawValue(ctx context.Context, key string) (work.RawValue, error)
 	return values[0], nil
 }
 
-// RawValuesAt implements work.ValueReader.
+// RawValuesAt is RawValue for several keys, in one round trip. It waits until the Redis replicas hold what it read.
 func (s *Store) RawValuesAt(ctx context.Context, keys ...string) ([]work.RawValue, error) {
 	stored := make([]record, len(keys))
 	err := s.trip(ctx, true, func(p redis.Pipeliner) {
@@ -67,9 +67,10 @@ func unpackValue(key string, stored record) (work.RawValue, error) {
 func (sc *script) writeValues(values []work.RawValue) {
 	for _, v := range values {
 		sc.save(valueKey(v.Key), &v.Version, v.Bytes)
+		// The index is stored unsealed in field s, one entry to a line, so that commit.lua can search it.
 		if v.Index != nil {
 			sc.do("HSET", valueKey(v.Key), "s", "\n"+strings.Join(v.Index, "\n")+"\n")
 		}
-		sc.do("PEXPIRE", valueKey(v.Key), v.Life.Milliseconds())
+		sc.do("PEXPIRE", valueKey(v.Key), v.Life.Milliseconds()) // a Life of zero deletes the value
 	}
 }

@@ -17,7 +17,7 @@ const changesKept = 2000
 type watchers struct {
 	mu        sync.Mutex
 	byRequest map[string]map[chan struct{}]bool
-	following bool
+	following bool // the goroutine that reads the stream is running
 }
 
 // Watch signals whenever a request may have changed, until stop is called.
@@ -67,6 +67,7 @@ func (s *Store) follow() {
 	}
 }
 
+// lastChange returns the cursor of the newest change, or "0" if there is none.
 func (s *Store) lastChange(ctx context.Context) (cursor string, _ error) {
 	last, err := s.client.XRevRangeN(ctx, changesKey, "+", "-", 1).Result()
 	if len(last) == 0 {

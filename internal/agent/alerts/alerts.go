@@ -26,7 +26,7 @@ import (
 const (
 	// groupLife is how long a firing group is remembered after its last notification.
 	groupLife = 25 * time.Hour
-	// lateFor is how long after an alert has resolved a firing of it is taken for a late copy.
+	// For lateFor after an alert resolves, a notification that it fires is ignored as a delayed copy.
 	lateFor = 5 * time.Minute
 	// newsGap is how often a thread hears of changes.
 	newsGap = 2 * time.Second
@@ -52,12 +52,13 @@ type groupState struct {
 	Resolved  map[string]time.Time `json:"resolved,omitempty"` // when each occurrence resolved, kept for lateFor
 }
 
+// incident is a set of alerts that fire together. An occurrence is one spell of firing of one alert.
 type incident struct {
 	Conversation string            `json:"conversation"`
-	Source       string            `json:"source,omitempty"`
-	Firing       map[string]string `json:"firing"` // each alert's occurrence, by its name; nil if format 1 stored it
-	InStorm      bool              `json:"in_storm,omitempty"`
-	Heard        time.Time         `json:"heard"`
+	Source       string            `json:"source,omitempty"`   // the URL of the sender
+	Firing       map[string]string `json:"firing"`             // each alert's occurrence, by its name; nil if format 1 stored it
+	InStorm      bool              `json:"in_storm,omitempty"` // it shares its thread with other incidents
+	Heard        time.Time         `json:"heard"`              // when its last notification came
 }
 
 // groups holds each group's state as JSON, by the digest of its key. It is read as a string, since format 1 stored only a conversation's ID.
@@ -80,11 +81,12 @@ func (s groupState) without(it *incident) groupState {
 	return s
 }
 
-// find returns the incident that a notification is about, or nil.
+// find returns the incident that a notification is about, or nil. One that shares an occurrence with it is certain.
+// Failing that, it takes the sender's only incident that has one of its alerts with another start, or has hidden alerts.
 func (s groupState) find(g Group) *incident {
 	var alike []*incident
 	for _, known := range s.Incidents {
-		if known.Firing == nil {
+		if known.Firing == nil { // format 1 kept one incident for each group, so these alerts are its own
 			known.Firing = map[string]string{}
 			for _, a := range g.Alerts {
 				known.Firing[a.name()] = a.occurrence()
@@ -115,6 +117,7 @@ func (s groupState) apply(g Group, to *incident) (changed []alert) {
 		tracked := to.Firing[name] != ""
 		// A later start may be a new outage, if the end of the earlier one was never sent.
 		startedAgain := tracked && a.firing() && !late && a.occurrence() > to.Firing[name]
+		// A tracked alert has resolved, or a new one fires and is no delayed copy, or one has started again.
 		if tracked != a.firing() && (tracked || !late) || startedAgain {
 			changed = append(changed, a)
 		}
@@ -175,7 +178,7 @@ func (r *Receiver) prepare(ctx context.Context, commit *work.Commit, g Group) (s
 	it := cmp.Or(known, &incident{Source: g.Source, Firing: map[string]string{}})
 	changed := state.apply(g, it)
 	switch {
-	case known == nil && len(it.Firing) == 0:
+	case known == nil && len(it.Firing) == 0: // nothing fires, and there is no thread to tell
 	case known == nil:
 		state.Incidents = append(state.Incidents, it)
 		err = r.begin(ctx, commit, it, g, changed)

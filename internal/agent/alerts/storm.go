@@ -13,16 +13,16 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Once threadsPerWindow threads have opened within stormWindow, further incidents share one.
+// Once threadsPerWindow threads have opened within stormWindow, further incidents share one. That is a storm.
 const (
 	threadsPerWindow = 5
 	stormWindow      = 5 * time.Minute
-	stormGap         = 15 * time.Second
+	stormGap         = 15 * time.Second // how often a storm's thread hears of changes
 )
 
 // stormState is what is remembered across groups.
 type stormState struct {
-	Opened []time.Time    `json:"opened"`
+	Opened []time.Time    `json:"opened"`          // when each thread of the last stormWindow opened
 	Storm  string         `json:"storm,omitempty"` // the conversation that takes further incidents
 	Joined time.Time      `json:"joined"`          // when one last joined it
 	Firing map[string]int `json:"firing"`          // how many incidents still fire, by each storm's conversation

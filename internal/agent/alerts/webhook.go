@@ -21,7 +21,7 @@ const MaxBodyBytes = 32 << 20
 const (
 	// inFull is how many alerts of one notification the agent is given whole. Each of the rest gets a line.
 	inFull     = 20
-	linesShown = 12
+	linesShown = 12 // how many alerts the summary for people lists
 )
 
 type alert struct {
@@ -31,11 +31,11 @@ type alert struct {
 	Labels      map[string]string `json:"labels"`
 	Annotations map[string]string `json:"annotations"`
 
-	whole json.RawMessage
+	whole json.RawMessage // the alert's JSON as it was sent
 }
 
 func (a *alert) UnmarshalJSON(text []byte) error {
-	type fields alert
+	type fields alert // it lacks this method, so Unmarshal does not call it again
 	a.whole = bytes.Clone(text)
 	return json.Unmarshal(text, (*fields)(a))
 }
@@ -80,8 +80,8 @@ func Parse(body []byte) (g Group, _ error) {
 	return g, nil
 }
 
-// mayHideFiring reports whether alerts that were left out may still fire, whatever the Status. Grafana, whose
-// version is 1, works that out after it has cut the list.
+// mayHideFiring reports whether alerts that were left out may still fire, whatever the Status. Grafana,
+// which sends version 1, sets the Status after it has cut the list of alerts.
 func (g Group) mayHideFiring() bool { return g.Version == "1" && g.Truncated > 0 }
 
 func (a alert) firing() bool { return a.Status != "resolved" }

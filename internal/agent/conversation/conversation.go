@@ -46,19 +46,20 @@ type Conversation struct {
 	Requests []string `json:"requests,omitempty"`
 	// Blocked is the calls that the agent may not propose again until a person writes.
 	Blocked calls.Blocked `json:"settled,omitempty"`
-	Mask    mask.Mask     `json:"mask,omitzero"`
+	// Mask holds the secrets that it has met, which are masked wherever they are repeated.
+	Mask mask.Mask `json:"mask,omitzero"`
 	// OnCards is what its cards have hidden. Those values are also masked in the agent's answers,
-	// but are not looked for in the arguments of later calls, since it may be an ordinary word.
+	// but are not looked for in the arguments of later calls, since one may be an ordinary word.
 	OnCards mask.Mask `json:"on_cards,omitzero"`
 	// StoppedAt is when someone last stopped it. No message from before then is acted on.
 	StoppedAt time.Time `json:"stopped_at,omitzero"`
-	// Notified counts the held messages whose authors know that they are held.
+	// Notified counts the messages at the front of the inbox whose authors were told that they wait for a parked turn.
 	Notified int `json:"notified,omitempty"`
 	// Told counts the messages at the front of the inbox whose news of alerts, if any, was sent to the thread.
 	// ToldAt is when news was last sent.
 	Told   int       `json:"told,omitempty"`
 	ToldAt time.Time `json:"told_at,omitzero"`
-	// Read is the post up to which the agent has been given the thread.
+	// Read is the Slack timestamp up to which the agent has been given the thread.
 	Read string `json:"read,omitempty"`
 	// Aside is what the agent is to be told along with the next message.
 	Aside string `json:"aside,omitempty"`
@@ -108,7 +109,7 @@ func (c *Conversation) Parked() []string {
 // Post is a message as it stands in Slack.
 type Post struct {
 	Channel string    `json:"channel"`
-	TS      string    `json:"ts"`
+	TS      string    `json:"ts"` // Slack's timestamp, which is the message's ID in its channel
 	Thread  string    `json:"thread,omitempty"`
 	At      time.Time `json:"at"`
 	// Carried is its files and forwarded messages, as Slack gave them.
@@ -117,6 +118,7 @@ type Post struct {
 
 // Brief is the material that a message refers to, quoted for the agent.
 type Brief struct {
+	// Quotations is all of the material, as it is added to the prompt.
 	Quotations string
 	// Quoted is each quotation's own text, in which secrets can be found.
 	Quoted []string

@@ -36,6 +36,7 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 		return err
 	}
 	r.staged = append(r.staged, event)
+	// stable is set if a later run could start from here. Take is above 0 only until the turn's message is stored.
 	stable := r.pending.Take > 0
 	for _, part := range parts(event) {
 		w.learn(part.Text)
@@ -47,6 +48,7 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 			continue
 		}
 		w.learn(result.Response)
+		// A result is not such a point while a call is being parked, since its request has yet to be opened.
 		stable = !slices.ContainsFunc(r.staged, func(e *session.Event) bool { return len(e.Actions.RequestedToolConfirmations) > 0 })
 		if a := r.answering; a != nil && result.ID == a.request.CallID {
 			if !a.request.State.Ended() {

@@ -20,7 +20,7 @@ import (
 const (
 	maxRetries  = 5
 	firstRetry  = time.Second
-	maxHalvings = 5
+	maxHalvings = 5 // how often the context is halved for a provider that says a request is too long
 )
 
 // fail goes back to a turn's last checkpoint, and schedules another try or gives the turn up. It returns only
@@ -33,14 +33,14 @@ func (r *run) fail(ctx context.Context, cause error) error {
 	}
 	c := w.conv
 	commit := w.newCommit()
-	if w.stop != nil {
+	if w.stop != nil { // the next step handles the stop instead
 		return nil
 	}
 	if c.Turn == nil && r.answering != nil { // the turn had ended already
 		return nil
 	}
 	if c.Turn == nil { // not even its message could be stored
-		c.Turn = &conversation.Turn{Failures: maxRetries}
+		c.Turn = &conversation.Turn{Failures: maxRetries} // with no retries left
 		c.User = r.worker.conv.User
 		commit.Take = r.taken
 	}
@@ -50,7 +50,8 @@ func (r *run) fail(ctx context.Context, cause error) error {
 		return w.cfg.Store.Commit(ctx, commit)
 	}
 	refusal, _ := errors.AsType[genai.APIError](cause)
-	// The next message can do without what came before it, including this turn's own results.
+	// A 400 may be caused by the history, which includes this turn's own results. If the provider also refused the
+	// last turn, this one is tried again without the earlier messages.
 	mayBeHistory := refusal.Code == http.StatusBadRequest && (!c.Turn.WithoutHistory || c.Turn.Steps > 0)
 	if mayBeHistory && c.Refused && !c.Turn.WithoutHistory {
 		c.Turn.WithoutHistory = true

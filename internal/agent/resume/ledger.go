@@ -26,7 +26,8 @@ func (l ledger) Judge(call approval.Call) approval.Ruling {
 	return w.cfg.Policy.Judge(call.AskedBy(l.run.requester, w.now()))
 }
 
-// Propose logs reads, and audits denials and dry runs. It refuses a call during a freeze, and one that is blocked.
+// Propose logs reads, and audits denials and dry runs. It refuses to park a call during a freeze. It also refuses one
+// that is blocked, such as a repeat of a rejected call.
 func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	r, w := l.run, l.run.worker
 	var frozen string
@@ -42,7 +43,7 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	own := mask.Mask{Keys: w.cfg.Mask.Keys}.LearnArgs(p.Call.Args, schema.Parse(p.Schema))
+	own := mask.Mask{Keys: w.cfg.Mask.Keys}.LearnArgs(p.Call.Args, schema.Parse(p.Schema)) // the secrets in this call's arguments
 	w.remember(own)
 	if p.Decision != gate.DecisionRead {
 		w.rememberCard(own, p.Call.Args)
@@ -76,7 +77,7 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 }
 
 // freezeOf says who froze approvals for a new call, or is "" if nobody did. If nothing was frozen when the run began,
-// it saves a round trip. The commit that parks the call then fails if a freeze has come since, and the run is repeated.
+// it does not ask the store. The commit that parks the call then fails if a freeze has come since, and the run is repeated.
 func (r *run) freezeOf(ctx context.Context, call approval.Call) (string, error) {
 	w := r.worker
 	if w.hasFreeze {

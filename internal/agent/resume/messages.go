@@ -17,13 +17,15 @@ import (
 )
 
 const (
+	// askedKept bounds how much of a message the turn's cards quote.
 	askedKept = 600
 	// newsAtOnce bounds the news of alerts that one turn is given, in bytes. The rest has the next turn.
 	newsAtOnce     = 100 << 10
 	newsLinesShown = 12
 )
 
-// takeMessage begins a turn with the first message of the inbox, or with all the news at its front.
+// takeMessage begins a turn with the first message of the inbox, or with all the news at its front. News is a
+// message with a Gap, which tells of changed alerts. It waits until the conversation has been quiet for that long.
 func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	m := w.inbox[0]
 	c := w.conv
@@ -65,6 +67,7 @@ func (w *worker) take(commit *work.Commit, count int) {
 	}
 	commit.Take = count
 	w.inbox = w.inbox[count:]
+	// Both of these count messages from the front of the inbox.
 	c.Notified = max(c.Notified-count, 0)
 	c.Told = max(c.Told-count, 0)
 	c.Active = w.storeTime

@@ -39,7 +39,8 @@ func (r *run) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMR
 		return nil, errTooManySteps
 	}
 	w.conv.Turn.Steps++
-	r.progress.using("")
+	r.progress.using("") // the model is at work, and no tool is
+	// The limit is halved once for each time that the provider refused a request as too long.
 	if first := window.Fit(req, cmp.Or(w.cfg.ContextTokens, DefaultContextTokens)>>w.conv.Halvings, w.firstEvent() > 0); first != nil {
 		w.outgrow(first)
 	}
@@ -74,7 +75,8 @@ func (r *run) afterModel(_ agent.Context, reply *model.LLMResponse, _ error) (*m
 	return nil, nil
 }
 
-// noteAnswer acts on what had to be left out before the provider would answer.
+// noteAnswer records that the provider has answered. If it did so only without the earlier messages, those stay left
+// out, and the thread is told. Tools whose schemas it refused are logged once for each turn.
 func (r *run) noteAnswer(reply *model.LLMResponse) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -22,7 +22,7 @@ func (r *run) park(ctx context.Context) approval.Plan {
 		Origin: approval.FromAgent, Conversation: w.conv.ID, Secrets: w.conv.Mask,
 	}
 	var reply []*genai.FunctionCall // the calls of the model's latest reply
-	asked := map[string]bool{}      // by call ID; ADK notes these where no model can write
+	asked := map[string]bool{}      // the calls that await a confirmation, by ID; a model cannot forge this
 	for _, event := range r.staged {
 		opening.Purpose = strings.TrimSpace(opening.Purpose + "\n" + said(event))
 		for id := range event.Actions.RequestedToolConfirmations {
@@ -45,7 +45,7 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	turn := w.conv.Turn
 	opening.Requester = turn.Requester
 	opening.Asked = turn.Asked
-	opening.Doubted = turn.Epoch < w.epoch
+	opening.Doubted = turn.Epoch < w.epoch // Redis may have lost an earlier run of this turn
 	opening.Epoch = w.epoch
 	opening.Direct = turn.Direct
 	plan := w.cfg.Requests.Open(ctx, r.pending, w.now(), opening)
@@ -57,19 +57,21 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	return plan
 }
 
-// proposal describes a parked call as the gate saw it. reply is all the calls that it was proposed with.
+// proposal describes a parked call as the gate saw it. confirmation is the ID of ADK's call that asks for the verdict.
+// reply is all the calls that it was proposed with.
 func (r *run) proposal(confirmation, callID string, reply []*genai.FunctionCall) requests.NewCall {
 	seen := r.proposals[callID]
 	conv := r.worker.conv
 	p := requests.NewCall{Call: seen.Call, Schema: seen.Schema, CallID: callID, Confirmation: confirmation}
-	// A read that asks for confirmation by itself gets a card even under apply.
+	// Two kinds of call get a card even under apply: a read that asks for confirmation by itself, and any call of a
+	// turn that quotes an app or someone who may not talk to the agent.
 	p.NeedsPerson = seen.Decision != gate.DecisionPark || conv.Turn.Unvetted
 	p.Obstacle = conv.Blocked.Reason(seen.Call.Digest(conv.ID), r.worker.now())
 	own := slices.IndexFunc(reply, func(call *genai.FunctionCall) bool { return call.ID == callID })
 	for _, earlier := range reply[:max(own, 0)] {
 		before, judged := r.proposals[earlier.ID]
 		// If the gate never saw an earlier call, that call named a tool that does not exist. This one then
-		// lapses, unless it needs a person anyway.
+		// lapses, unless it needs a person anyway. It always lapses if an earlier change was not parked.
 		if !judged && !p.NeedsPerson || before.Mutating && before.Decision != gate.DecisionPark {
 			p.Obstacle = fmt.Sprintf("An earlier call in the same reply (%s) was denied.", earlier.Name)
 			break

@@ -28,10 +28,10 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 	switch commit := w.tidyPlan(head); {
 	case !commit.Empty():
 		return nil, w.cfg.Store.Commit(ctx, commit)
-	case head.State == approval.Pending && len(w.untoldNews()) > 0:
+	case head.State == approval.Pending && len(w.untoldNews()) > 0: // it is too soon to tell the thread of more alerts
 		return &work.Reschedule{After: time.Second}, nil
 	case head.State == approval.Pending, head.Ending.IsChecking() && !w.conv.Turn.Stopped:
-		return &work.Reschedule{Done: true}, nil
+		return &work.Reschedule{Done: true}, nil // the verdict or the postcheck's finding wakes the job
 	case w.backingOff():
 		return w.untilRetry(), nil
 	case head.State == approval.Approved && w.cfg.Awaited(head.Call.Server):
@@ -43,7 +43,7 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 		attempt, err := w.cfg.Requests.Recheck(ctx, w.plan, head.ID, w.now())
 		if errors.As(err, new(*people.Refusal)) {
 			return &work.Reschedule{After: lookupRetry}, nil
-		} else if attempt == nil {
+		} else if attempt == nil { // the call has lapsed, or the recheck failed
 			return nil, err
 		}
 		r.answering.attempt = attempt
@@ -61,7 +61,8 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 	return next, err
 }
 
-// tidyPlan returns a commit of what must happen before the plan's head is answered. It is usually empty.
+// tidyPlan returns a commit of what must happen before head is answered. It is usually empty.
+// head is the first request whose ending the agent has yet to hear.
 func (w *worker) tidyPlan(head *approval.Request) *work.Commit {
 	commit := w.newCommit()
 	change := w.cfg.Requests.Change(commit, w.now())
@@ -74,6 +75,7 @@ func (w *worker) tidyPlan(head *approval.Request) *work.Commit {
 	if news := w.untoldNews(); head.State == approval.Pending && len(news) > 0 && w.now().After(w.conv.ToldAt.Add(news[0].Gap)) {
 		w.tellNews(commit, outgoing.ForCard(head.Card()))
 	}
+	// A message waits in the inbox while the turn is parked. Its author is told so once.
 	for ; head.State == approval.Pending && w.conv.Notified < len(w.inbox); w.conv.Notified++ {
 		if author := w.inbox[w.conv.Notified].Author; author != nil {
 			commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Held, Request: head.ID, Person: *author})
@@ -97,8 +99,8 @@ func answerTo(r *approval.Request) *genai.Content {
 	deciders := r.Voters()
 	if r.State == approval.Approved || r.State.Started() {
 		verdict.Verdict = gate.OutcomeApprove
-		verdict.Approver = gate.Unattended
-		if r.Proposed != nil {
+		verdict.Approver = gate.Unattended // replaced below, unless no person voted
+		if r.Proposed != nil {             // a person edited the call
 			verdict.Verdict = gate.OutcomeEdit
 			verdict.Args = r.Call.Args
 			deciders = []approval.Person{r.Editor}
@@ -135,5 +137,6 @@ func (w *worker) noteEnding(commit *work.Commit, r *approval.Request) {
 	if r.Proposed != nil {
 		proposed.Args = r.Proposed
 	}
+	// If the call was rejected, edited, expired or ended unknown, the agent may not repeat it until a person writes.
 	w.conv.Blocked.Add(r, proposed.Digest(w.conv.ID), r.Call.Digest(w.conv.ID), len(w.inbox))
 }

@@ -14,6 +14,7 @@ import (
 // The agent hears of a call and of its postcheck together. So a run ends when its call has run, and holds no worker
 // while that is checked. A later run answers the call from its stored ending, as one does after a crash.
 
+// errChecking wraps work.ErrStale, so that the job is taken up again at once and no failure is counted.
 var errChecking = fmt.Errorf("the call is being checked: %w", work.ErrStale)
 
 // stopForPostcheck ends a run whose call has just run. It sets aside what the tool changed in the session.

@@ -23,7 +23,7 @@ type progress struct {
 	tool    string
 	shown   *string // the tool last shown, or nil if nothing has been
 	stopped bool
-	// muted is set after an approval, since the call's card then says that it is running. The next read-only call unsets it.
+	// muted is set for a step of a longer plan, whose card shows how far the plan has got. The next read-only call unsets it.
 	muted bool
 }
 

@@ -95,6 +95,7 @@ func (d *Driver) Converse(ctx context.Context, lease work.Lease) (work.Reschedul
 			return work.Reschedule{}, err
 		}
 		if next != nil {
+			// If the store turns out to hold another version, the job is due again at once.
 			next.Seen = w.conv.Version
 			return *next, nil
 		}

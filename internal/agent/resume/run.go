@@ -17,6 +17,7 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// maxSteps is the most requests to the model that one turn may make.
 const maxSteps = 50
 
 var (
@@ -25,23 +26,23 @@ var (
 )
 
 // run is one call of ADK's runner: for a message, for the answer to one parked
-// call, or to carry on from the log. It is that runner's session service and its gate's ledger.
+// call, or to carry on from the log. It holds the state behind that runner's session service and its gate's ledger.
 type run struct {
 	worker    *worker
-	answering *answering // nil unless the run answers a parked call
-	requester *approval.Person
+	answering *answering       // nil unless the run answers a parked call
+	requester *approval.Person // nil if no person began the turn
 	progress  *progress
 	leased    context.Context // ends on shutdown, or when the lease is lost
 	cancel    context.CancelFunc
 
-	mu        sync.Mutex // ADK calls in from several goroutines
-	pending   *work.Commit
-	taken     int // how many messages began the run
-	staged    []*session.Event
+	mu        sync.Mutex               // ADK calls in from several goroutines
+	pending   *work.Commit             // what the next checkpoint commits
+	taken     int                      // how many messages began the run
+	staged    []*session.Event         // the events since the last checkpoint
 	proposals map[string]gate.Proposal // by call ID
 	reported  map[string]bool          // digests of the refused calls that the thread knows of
 	spoke     bool                     // the agent has said something
-	stopped   error                    // from the store, or from a tool's panic; nothing more is stored after it
+	stopped   error                    // why the run stores no more: a store error, a panic, a stop or a postcheck
 }
 
 // answering is the parked call that a run resumes.
@@ -93,6 +94,7 @@ func (r *run) do(ctx context.Context, input *genai.Content) (next *work.Reschedu
 		defer r.mu.Unlock()
 		r.cancelIfStopping()
 	})()
+	// Progress starts muted for a step of a longer plan, if a card shows that step.
 	r.progress = r.showProgress(runCtx, r.answering != nil && r.answering.request.HasCard() && len(r.worker.plan) > 1)
 	err = r.drive(runCtx, input)
 	r.progress.stop()
@@ -117,7 +119,8 @@ func (r *run) do(ctx context.Context, input *genai.Content) (next *work.Reschedu
 	return nil, r.fail(ctx, cmp.Or(r.stopped, err))
 }
 
-// storeTrouble reports whether a run was stopped by the store, which does not count against the turn's retries.
+// storeTrouble reports whether a run was stopped by the store, a person or a postcheck. None of those counts against
+// the turn's retries.
 func storeTrouble(cause error) bool {
 	return cause != nil && !errors.Is(cause, errPanic) && !errors.Is(cause, work.ErrUnstorable)
 }
@@ -151,7 +154,8 @@ func (r *run) cancelIfStopping() {
 	}
 }
 
-// skipsModel reports whether the model is not to be asked just now.
+// skipsModel reports whether the model is not to be asked just now. A run that answers a parked call asks it only
+// once the session has that call's ending, and only if the sequel is askModel.
 func (r *run) skipsModel() bool {
 	return r.answering != nil && (r.answering.phase != inSession || r.answering.then != askModel)
 }
@@ -163,7 +167,7 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 	r.speak()
 	var next *work.Reschedule
 	switch plan := r.park(ctx); {
-	case plan == nil && r.skipsModel():
+	case plan == nil && r.skipsModel(): // the checkpoint after the call's ending has stored everything
 		return nil, nil
 	case plan == nil:
 		if !r.spoke {
@@ -174,7 +178,8 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 	case plan[0].State == approval.Pending:
 		next = &work.Reschedule{Done: true, Committed: true}
 	}
-	if len(w.inbox) > 0 { // anything that came later has woken the job
+	// Messages that are waiting need another step now. One that came after the inbox was read has woken the job itself.
+	if len(w.inbox) > 0 {
 		next = nil
 	}
 	r.pending.Release = next

@@ -36,6 +36,8 @@ func withSpeaker(ctx context.Context, person *approval.Person) context.Context {
 	return context.WithValue(ctx, speakerKey{}, person)
 }
 
+// gateConfig calls every tool mutating, so that only the policy can rule a call read-only. The gate's own log is
+// discarded, since the bot logs and audits calls itself.
 func (cfg Config) gateConfig(judge gate.Gate, ledger gate.Ledger) gate.Config {
 	return gate.Config{
 		Policy: gate.OnMutation(cfg.Policy.OnMutation()), ParkApplied: true, Mutating: func(string) bool { return true }, Gate: judge, Ledger: ledger,

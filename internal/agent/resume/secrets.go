@@ -15,7 +15,8 @@ import (
 // secrets masks prose, such as the agent's answers.
 func (w *worker) secrets() mask.Mask { return w.cfg.Mask.With(w.conv.Mask).With(w.conv.OnCards) }
 
-// rememberCard keeps all that a card hides in a call's arguments.
+// rememberCard keeps all that a card hides in a call's arguments, so that the agent's answers hide it too.
+// own is the call's mask, of which only the secret keys are used.
 func (w *worker) rememberCard(own mask.Mask, args approval.Args) {
 	hidden := mask.Mask{Keys: own.Keys}.Around(args)
 	w.conv.OnCards = w.conv.OnCards.With(mask.Mask{Values: hidden.Values}).Recent()
@@ -28,6 +29,7 @@ func (w *worker) remember(m mask.Mask) {
 	}
 }
 
+// learn finds the secrets in a value, and remembers them.
 func (w *worker) learn(value any) { w.remember(mask.Mask{Keys: w.cfg.Mask.Keys}.Learn(value)) }
 
 // scrub takes the bot's own credentials out of the tools' results in an event, before the model is given them.

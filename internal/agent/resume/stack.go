@@ -9,5 +9,7 @@ func growStack() {
 	keep(room[:])
 }
 
+// keep stops the compiler from removing the array.
+//
 //go:noinline
 func keep([]byte) {}

@@ -34,7 +34,7 @@ func (r *run) checkStop(ctx context.Context) error {
 // handleStop ends the turn if any of those who asked may stop it, and otherwise lets it go on.
 func (w *worker) handleStop(ctx context.Context) (*work.Reschedule, error) {
 	commit := w.newCommit()
-	commit.Absent = nil
+	commit.Absent = nil // other commits require that there is no Stop, and this one deletes it
 	w.stop.Delete(commit)
 	requester := work.Snapshot{Conversation: w.conv, Inbox: w.inbox}.Requester()
 	var refused []approval.Person
@@ -48,7 +48,7 @@ func (w *worker) handleStop(ctx context.Context) (*work.Reschedule, error) {
 			refused = append(refused, person)
 		}
 	}
-	if len(refused) < len(w.stop.Data.By) {
+	if len(refused) < len(w.stop.Data.By) { // someone could not be looked up, and may yet be allowed
 		return &work.Reschedule{After: lookupRetry}, nil
 	}
 	for _, person := range refused {

@@ -33,6 +33,8 @@ func (d *Driver) RunUndo(ctx context.Context, lease work.Lease, r *approval.Requ
 	if err != nil {
 		return err
 	}
+	// No runner is involved, so the gate's callbacks are called here. The first notes the agent, and the second
+	// runs the tool.
 	if _, err := guard.BeforeRunCallback()(invocation); err != nil {
 		return err
 	}
@@ -72,6 +74,6 @@ func (l *undoLedger) Begin(_ agent.Context, call approval.Call) (*approval.Endin
 }
 
 func (l *undoLedger) Finish(_ agent.Context, e approval.Ending) (*approval.Ending, error) {
-	l.failure = l.attempt.Finish(l.leased, e, mask.Mask{})
+	l.failure = l.attempt.Finish(l.leased, e, mask.Mask{}) // an Undo has no conversation's secrets to add
 	return l.request.FullEnding(), l.failure
 }

@@ -20,11 +20,11 @@ type worker struct {
 	lease     work.Lease
 	conv      *conversation.Conversation
 	inbox     []conversation.Message
-	plan      approval.Plan   // that the turn is parked on, if it is
-	session   session.Session // nil until it is needed, unless it came with the conversation
-	epoch     int64
+	plan      approval.Plan                  // the requests that the turn is parked on, or nil
+	session   session.Session                // nil until it is needed, unless it came with the conversation
+	epoch     int64                          // grows each time that Redis may have lost commits
 	stop      *work.Value[conversation.Stop] // nil unless someone has asked to stop
-	hasFreeze bool
+	hasFreeze bool                           // something may be frozen
 	// The store's clock and this machine's, when the conversation was read.
 	storeTime, localTime time.Time
 }
@@ -67,7 +67,8 @@ func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
 	case w.plan != nil:
 		return w.advancePlan(ctx)
 	case w.lease.Reserved: // this lease is only for approved calls, and what is left needs the model
-		return &work.Reschedule{}, nil
+		return &work.Reschedule{}, nil // due again at once, for an ordinary worker
+	// A message from before the last stop is dropped, unless it says that the alerts have resolved.
 	case w.conv.Turn == nil && w.inbox[0].Sent.Before(w.conv.StoppedAt) && !w.inbox[0].Resolves:
 		return nil, w.dropStopped(ctx)
 	case w.conv.Turn == nil:
@@ -75,7 +76,7 @@ func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
 	case w.backingOff():
 		return w.untilRetry(), nil
 	}
-	return w.newRun().do(ctx, nil)
+	return w.newRun().do(ctx, nil) // with no input, the turn carries on from the session's log
 }
 
 func (w *worker) backingOff() bool { return w.storeTime.Before(w.conv.Turn.RetryAt) }
@@ -87,7 +88,7 @@ func (w *worker) untilRetry() *work.Reschedule {
 // idle waits out a finished conversation's retention, and then deletes it with its requests. The deletion is
 // put off while anything is still to be sent to Slack.
 func (w *worker) idle(ctx context.Context) (*work.Reschedule, error) {
-	if w.conv.Version == "" {
+	if w.conv.Version == "" { // it was never saved, or has been deleted
 		return &work.Reschedule{Done: true}, nil
 	}
 	if left := w.conv.Active.Add(w.cfg.Retention).Sub(w.now()); left > 0 {

@@ -36,7 +36,7 @@ func DeclaredSchema(d *genai.FunctionDeclaration) json.RawMessage {
 }
 
 // written holds the JSON of recent schemas. Each is needed several times for every call, and is slow to write.
-// Conversations share a tool's schema with no lock, so it cannot change.
+// The pointer is a safe key, since conversations share a schema with no lock, and so nothing may change it.
 var written, _ = lru.New[*jsonschema.Schema, json.RawMessage](2048) // it fails only for a size below 1
 
 // SchemaJSON writes a schema as JSON, which must not be changed. It is nil for a schema that is not JSON.

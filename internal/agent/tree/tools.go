@@ -130,7 +130,7 @@ func detach(ctx context.Context, a agent.Agent) (agent.Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	return agent.NewToolContext(invocation, "", nil, nil), nil
+	return agent.NewToolContext(invocation, "", nil, nil), nil // with no call ID, event actions or confirmation
 }
 
 // Detached makes an invocation of an agent outside any turn, with an empty session that nothing keeps.

@@ -74,6 +74,7 @@ func origin(v reflect.Value) string {
 	if !isADK {
 		return ""
 	}
+	// ADK's wrappers are structs of package tool, with what they wrap in the first field.
 	if path == "tool" && v.Kind() == reflect.Struct && v.NumField() > 0 && v.Field(0).Kind() == reflect.Interface {
 		return origin(v.Field(0).Elem())
 	}

@@ -21,10 +21,10 @@ import (
 const (
 	// bytesPerToken is low for prose, and about right for JSON and logs.
 	bytesPerToken = 3
-	// keptBytes is the largest member of an old result that stays. A verdict fits.
+	// keptBytes is the size of the largest top-level value that an old result keeps. A verdict fits.
 	keptBytes   = 700
-	partBytes   = 80 // what a part takes beyond its own text
-	leastRoom   = 2000
+	partBytes   = 80   // what a part takes beyond its own text
+	leastRoom   = 2000 // bytes for the contents, however large the instruction and tools are
 	droppedNote = "(The beginning of this conversation was left out, to fit your context.)"
 )
 
@@ -62,19 +62,24 @@ func (h *history) reduceTo(room int) {
 	step := room / 4
 	old := 0
 	last := len(h.contents) - 1
+	// Shorten the old results, and leave about the newest half of room whole. The boundary moves in whole steps,
+	// so that the next request usually cuts at the same place.
 	for boundary := (total - room/2) / step * step; old < last && h.sizes[old] <= boundary; old++ {
 		boundary -= h.sizes[old]
 		h.shorten(old, keptBytes, false)
 	}
+	// What is old may take one step. Turns beyond that are dropped, half a step at a time.
 	if excess := sum(h.sizes[:old]) - step; excess > 0 {
 		h.drop((excess/(step/2)+1)*(step/2), old)
 	}
+	// If that is not enough, shorten newer results too, and then drop more turns.
 	for i, excess := h.first, h.size()-room; i < last && excess > 0; i++ {
 		excess -= h.sizes[i]
 		h.shorten(i, keptBytes, false)
 		excess += h.sizes[i]
 	}
 	h.drop(h.size()-room, last)
+	// As a last resort, cut everything that is left, harder each time.
 	for limit := room; limit > partBytes && h.size() > room; limit = limit * 3 / 4 {
 		for i := h.first; i <= last; i++ {
 			h.shorten(i, limit, true)
@@ -97,7 +102,8 @@ func sum(sizes []int) (total int) {
 
 func (h *history) size() int { return sum(h.sizes[h.first:]) + len(droppedNote) + partBytes }
 
-// drop leaves out whole turns until some bytes are saved, or the next turn begins after limit.
+// drop leaves out whole turns until some bytes are saved, or the next turn begins after the index limit.
+// A turn begins at a content that is neither the model's nor a tool's result.
 func (h *history) drop(bytes, limit int) {
 	for i, passed := h.first, 0; i <= limit && bytes > 0; i++ {
 		content := h.contents[i]
@@ -133,6 +139,8 @@ func (h *history) shorten(i, limit int, all bool) {
 	h.sizes[i] = contentSize(own)
 }
 
+// shortenMembers replaces each top-level value that is larger than limit with a note, or with its beginning.
+// The member "approval" tells the agent how a call was decided, so it is never replaced with a note.
 func shortenMembers(object jsonval.Object, limit int, keepBeginning bool) jsonval.Object {
 	short := maps.Clone(object)
 	for key, value := range short {
