@@ -39,7 +39,7 @@ type Call struct {
 	Server string `json:"server,omitempty"` // the MCP server, if the tool has one
 	Tool   string `json:"tool"`
 	Args   Args   `json:"args"`
-	Caller string `json:"caller,omitempty"` // the agent, if mastbot does not host it
+	Caller string `json:"caller,omitempty"` // the outside agent or script; "" for the hosted agent
 	Dir    string `json:"cwd,omitempty"`    // where a caller will run it
 	// Place and Files are what a caller says of where it will run the call, and of the files that the call uses.
 	Place Place  `json:"place,omitempty"`
@@ -174,6 +174,6 @@ const (
 type Ruling struct {
 	Class  Class
 	Reason string
-	// OnMutation is set for a mutating call whose rule has its own.
+	// OnMutation is the on_mutation setting of a mutating call's rule. It is "" if the general setting holds.
 	OnMutation string
 }

@@ -5,8 +5,8 @@ import "github.com/mastbot/mastbot/internal/text/jsonval"
 // Ending is how a call ended: all that the agent is told about it.
 type Ending struct {
 	State  State    `json:"state"`
-	By     []Person `json:"by,omitempty"` // who approved, rejected or withdrew it
-	Note   string   `json:"note,omitempty"`
+	By     []Person `json:"by,omitempty"`     // who approved, rejected or withdrew it
+	Note   string   `json:"note,omitempty"`   // what people wrote for the agent
 	Reason string   `json:"reason,omitempty"` // why it lapsed, failed or is unknown
 	// ToolGaveReason is set if Reason is the tool's own error text, and so part of its output.
 	ToolGaveReason bool `json:"tool_gave_reason,omitempty"`
@@ -26,7 +26,7 @@ func (e Ending) OutputBytes() int {
 	switch {
 	case e.ToolGaveReason:
 		return len(e.Reason)
-	case isText && len(e.Result) == 1:
+	case isText && len(e.Result) == 1: // a plain text result is held under this one key
 		return len(output)
 	case len(e.Result) == 0:
 		return 0

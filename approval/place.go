@@ -29,7 +29,7 @@ type File struct {
 	Text string `json:"text"`
 }
 
-// Effect is how far the changes of a hook's call reach, and the masked words of the call that decided that.
+// Effect says how far the changes of a hook's call reach. Words is the masked part of the call that decided it.
 type Effect struct {
 	Name  shell.Effect `json:"name"`
 	Words string       `json:"words,omitempty"`
@@ -67,19 +67,21 @@ func IsText(content string) bool {
 	return utf8.ValidString(content) && !strings.Contains(content, "\x00")
 }
 
-// WithArgs returns the call as an edit leaves it. Of a hook's call, it forgets each part of the place that the new
-// command may change, and each file that it does not name.
+// WithArgs returns the call as an edit leaves it. If a hook's call has a place, each part of it that the new command
+// may change becomes unknown. Each file that the new command does not name is then dropped too.
 func (c Call) WithArgs(args Args) Call {
 	edited := c
 	edited.Args = args
 	if c.Origin != FromHook || c.Place == nil {
 		return edited
 	}
+	// The nil leaves out the team's own table of effects, since no effect is needed here.
 	before, after := shell.ReadCall(c.Tool, c.Args, c.Dir, nil), shell.ReadCall(c.Tool, args, c.Dir, nil)
 	if before.Folder != after.Folder {
 		after.Sets = append(after.Sets, "folder")
 	}
 	edited.Place = maps.Clone(c.Place)
+	// A part that the new command uses, and that the caller never sent, is added as "".
 	for _, part := range slices.AppendSeq(after.Uses, maps.Keys(c.Place)) {
 		if c.Place[part] == "" || after.Overrides(part) {
 			edited.Place[part] = ""

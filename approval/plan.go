@@ -52,21 +52,21 @@ func (p Plan) Version(card string) int {
 	steps := p.OnCard(card)
 	version := 1 + len(steps.In(Rejected))
 	for _, r := range p[:steps[len(steps)-1].Position()+1] {
-		version += r.Revision - 1
+		version += r.Revision - 1 // an unedited step has Revision 1
 	}
 	return version
 }
 
 // Card is a masked view of the steps that are decided together.
 type Card struct {
-	ID      string
+	ID      string // that of its first step
 	Version int
 	Steps   []*View
 	// EarlierEdits are the steps on earlier cards that have been edited.
 	EarlierEdits []*View
 	// Repeats maps each step that makes the same call as an earlier one to that one's position in the plan.
 	Repeats map[string]int
-	// Stamp differs whenever anything else here does.
+	// Stamp changes whenever the card's Version changes or one of its Steps is saved.
 	Stamp string
 }
 
@@ -78,6 +78,7 @@ func (p Plan) Card(id string) *Card {
 		card.Steps = append(card.Steps, r.View())
 		versions = append(versions, r.Version)
 		same := func(earlier *Request) bool {
+			// AskedBy clears who asked and when, so that only the calls themselves are compared.
 			return earlier.State != Rejected && reflect.DeepEqual(earlier.Call.AskedBy(nil, time.Time{}), r.Call.AskedBy(nil, time.Time{}))
 		}
 		if i := slices.IndexFunc(p[:r.Position()], same); i >= 0 {

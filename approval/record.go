@@ -72,14 +72,14 @@ type Record struct {
 	Reason       string            `json:"reason,omitempty"`  // what the bot, the agent or the tool said
 	Args         Args              `json:"args,omitzero"`
 	ProposedArgs Args              `json:"proposed_args,omitzero"`
-	Diff         []string          `json:"diff,omitempty"`         // as the card showed it
-	DiffOmitted  int               `json:"diff_omitted,omitempty"` // lines that were not kept
-	Step         int               `json:"step,omitempty"`         // its number in a plan of several
-	Card         string            `json:"card,omitempty"`         // the ID of an earlier request whose card it shares
-	Needs        map[string]int    `json:"needs,omitempty"`        // the seats of its card
-	Forced       bool              `json:"card_despite_apply,omitempty"`
-	Undoes       string            `json:"undoes,omitempty"` // a request's ID
-	Checking     bool              `json:"postcheck_follows,omitempty"`
+	Diff         []string          `json:"diff,omitempty"`               // as the card showed it
+	DiffOmitted  int               `json:"diff_omitted,omitempty"`       // lines that were not kept
+	Step         int               `json:"step,omitempty"`               // its number in a plan of several
+	Card         string            `json:"card,omitempty"`               // the ID of an earlier request whose card it shares
+	Needs        map[string]int    `json:"needs,omitempty"`              // the seats of its card
+	Forced       bool              `json:"card_despite_apply,omitempty"` // it got a card although policy says apply
+	Undoes       string            `json:"undoes,omitempty"`             // a request's ID
+	Checking     bool              `json:"postcheck_follows,omitempty"`  // a postchecked record is to follow
 	Finding      Finding           `json:"finding,omitempty"`
 	Shown        string            `json:"shown,omitempty"` // by a postcheck
 	Result       Args              `json:"result,omitzero"`
@@ -87,8 +87,8 @@ type Record struct {
 	PrivateBytes *int              `json:"private_bytes,omitempty"` // the size of output that was left out
 	Digest       string            `json:"digest,omitempty"`
 	Rule         string            `json:"rule,omitempty"`
-	Policy       string            `json:"policy,omitempty"`
-	Token        string            `json:"token_id,omitempty"`
+	Policy       string            `json:"policy,omitempty"`         // the policy's digest
+	Token        string            `json:"token_id,omitempty"`       // the ID of a token that was issued or revoked
 	Scope        string            `json:"scope,omitempty"`          // of a narrow freeze
 	Text         string            `json:"text,omitempty"`           // of a policy
 	Waited       float64           `json:"waited_seconds,omitempty"` // on the record that ends the wait for a verdict
@@ -104,6 +104,7 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	}
 	switch event {
 	case EventRefused, EventPaged, EventRevealed, EventReminded, EventEscalated, EventStarted, EventLateResult:
+		// These leave the call out. The record that requested or edited it has it, under the same Digest.
 	default:
 		record.Args = r.Mask.Args(r.Call.Args)
 		record.ProposedArgs = r.Mask.Args(r.Proposed)

@@ -12,13 +12,13 @@ import (
 // Preview is what a read-only call showed of a call's effect. All of it is masked.
 type Preview struct {
 	Diff    []string `json:"diff,omitempty"`
-	Omitted int      `json:"omitted,omitempty"` // lines cut from the diff and the text
-	HasDiff bool     `json:"has_diff,omitempty"`
-	Text    string   `json:"text,omitempty"` // what a dry run said
-	Failure string   `json:"failure,omitempty"`
-	Pinned  bool     `json:"pinned,omitempty"` // the call runs only while the pinned value holds
-	Pin     string   `json:"pin,omitempty"`    // that value's digest
-	PinText string   `json:"pin_text,omitempty"`
+	Omitted int      `json:"omitted,omitempty"`  // lines cut from the diff and the text
+	HasDiff bool     `json:"has_diff,omitempty"` // set even if the diff is empty
+	Text    string   `json:"text,omitempty"`     // what a dry run said
+	Failure string   `json:"failure,omitempty"`  // why some or all of the preview could not be read
+	Pinned  bool     `json:"pinned,omitempty"`   // the call runs only while the pinned value holds
+	Pin     string   `json:"pin,omitempty"`      // that value's digest; "" if it could not be read
+	PinText string   `json:"pin_text,omitempty"` // that value, for people to read
 	// From is the digest of the state that the diff starts from, if that is to be checked in place of a pin.
 	From string `json:"from,omitempty"`
 	// Subject is a digest of the longest string argument of the preview's call. It finds this card again when
@@ -37,7 +37,7 @@ const (
 
 // Claim is the one permission to run a request's call.
 type Claim struct {
-	Token    string    `json:"token"`
+	Token    string    `json:"token"`    // the request's version as of the commit that claimed it
 	Deadline time.Time `json:"deadline"` // with no outcome by then, the request ends unknown
 	At       time.Time `json:"at,omitzero"`
 	// Nonce is the digest of the random text that a caller sends with its claim, and again with its report.
@@ -48,15 +48,15 @@ type Claim struct {
 // so what people read is drawn from its [View].
 type Request struct {
 	Summary
-	Version      string `json:"-"` // the store's token for this copy
-	CallID       string `json:"call_id,omitempty"`
+	Version      string `json:"-"`                      // the store's token for this copy
+	CallID       string `json:"call_id,omitempty"`      // of the hosted agent's function call
 	Confirmation string `json:"confirmation,omitempty"` // the ID that ADK expects an answer to
 
 	Call     Call            `json:"call"`              // as it would run now
-	Proposed Args            `json:"proposed,omitzero"` // the agent's arguments, once edited
-	Schema   json.RawMessage `json:"schema,omitempty"`
-	Salt     string          `json:"salt"`
-	Mask     mask.Mask       `json:"mask,omitzero"`
+	Proposed Args            `json:"proposed,omitzero"` // the agent's original arguments; nil until an edit
+	Schema   json.RawMessage `json:"schema,omitempty"`  // of the tool's arguments
+	Salt     string          `json:"salt"`              // of its digests
+	Mask     mask.Mask       `json:"mask,omitzero"`     // holds its secrets in the clear
 	// Token is the digest of the token that a caller asked with.
 	Token string `json:"token,omitempty"`
 	// Claims are those of the JWT that a caller asked with, in place of a Token.
@@ -83,7 +83,7 @@ type Request struct {
 
 	// Retention is how long the request is kept once it has ended. A conversation's requests have none, and go when it does.
 	Retention time.Duration `json:"retention,omitempty"`
-	Listed    []string      `json:"inboxes,omitempty"` // the lists that the store has it in
+	Listed    []string      `json:"inboxes,omitempty"` // the store's indexes that hold it; only the store sets this
 }
 
 // Summary is the part of a request that holds no secret.
@@ -101,18 +101,18 @@ type Summary struct {
 	Steps        []Step    `json:"plan"`              // every request of its plan, in order
 
 	State     State     `json:"state"`
-	Revision  int       `json:"revision"`
+	Revision  int       `json:"revision"` // begins at 1, and grows with each edit
 	Terms     Terms     `json:"terms"`
 	Votes     []Vote    `json:"votes,omitempty"`
 	Wanted    []Seat    `json:"wanted,omitempty"` // seats still to fill
 	Missing   int       `json:"missing"`          // votes still needed
-	Editor    Person    `json:"editor,omitzero"`
+	Editor    Person    `json:"editor,omitzero"`  // who edited it last
 	Created   time.Time `json:"created"`
 	Ended     time.Time `json:"ended,omitzero"`
 	Deadline  time.Time `json:"deadline"` // to be approved or, once approved, to start
 	Reminded  bool      `json:"reminded,omitempty"`
 	Escalated bool      `json:"escalated,omitempty"`
-	Paged     bool      `json:"paged,omitempty"`
+	Paged     bool      `json:"paged,omitempty"` // the backup was told ahead of the escalation
 	// Undoing is set on an Undo, and LatestUndo on a call for which one was proposed.
 	Undoing    *Undoing    `json:"undoing,omitempty"`
 	LatestUndo *LatestUndo `json:"latest_undo,omitempty"`
@@ -219,13 +219,14 @@ func (r *Request) Due() time.Time {
 	case r.State.Ended() && r.Inverse != nil:
 		return r.Ended.Add(UndoFor)
 	case r.State.Ended() && (r.Retention == 0 || r.Ending.IsChecking()):
+		// It is deleted with its conversation, or gets its timer once its postcheck is over.
 		return time.Time{}
 	case r.State.Ended():
 		return r.Ended.Add(r.Retention)
 	case r.State == Running:
 		return r.Claim.Deadline
 	case r.State == Pending && r.PreviewDue:
-		return r.Created
+		return r.Created // which has passed, so the preview is made again at once
 	}
 	due := r.Deadline
 	for _, at := range []time.Time{r.RemindAt(), r.EscalateAt(), r.HookGoneAt()} {
@@ -250,6 +251,7 @@ func (r *Summary) HookGoneAt() time.Time {
 	return r.Outside.Waited.Add(time.Minute)
 }
 
+// timer is when a pending request will have waited for after. It is zero if the timer has fired, or if after is 0.
 func (r *Summary) timer(fired bool, after time.Duration) time.Time {
 	if fired || after == 0 || r.State != Pending {
 		return time.Time{}

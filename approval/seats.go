@@ -54,7 +54,7 @@ func (s Seat) Name() string {
 
 // Terms are what policy demands of one call.
 type Terms struct {
-	Rule                string        `json:"rule"`
+	Rule                string        `json:"rule"`              // a name, such as "default" or "rules[2]"
 	Policy              string        `json:"policy"`            // digest of the policy that set them
 	Channel             string        `json:"channel,omitempty"` // "" if there is no card; a user's ID for their direct messages
 	Seats               []Seat        `json:"seats,omitempty"`
@@ -125,7 +125,7 @@ func Unfilled(seats []Seat, voters [][]string) int {
 	for _, seat := range seats {
 		places = append(places, slices.Repeat([]string{seat.Role}, seat.Count)...)
 	}
-	sitter := slices.Repeat([]int{-1}, len(places))
+	sitter := slices.Repeat([]int{-1}, len(places)) // the voter in each place, or -1
 	// seat finds voter a place, moving whoever sits there to another if need be.
 	var seat func(voter int, tried []bool) bool
 	seat = func(voter int, tried []bool) bool {

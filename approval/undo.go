@@ -10,7 +10,8 @@ import (
 // UndoFor is how long after its end a call can be undone.
 const UndoFor = 24 * time.Hour
 
-// Inverse is the call that would take another back. It is worked out just before that one runs, and holds secrets.
+// Inverse is the call that would take back another, which is called the first call here. It is worked out just
+// before the first call runs, and holds secrets.
 type Inverse struct {
 	Tool string    `json:"tool"`
 	Args Args      `json:"args"`
@@ -18,7 +19,8 @@ type Inverse struct {
 	// OnlyRequester is set if the first call or its preview used the requester's own account. Nobody else may then
 	// propose the Undo, whose card would show what that account read.
 	OnlyRequester bool `json:"only_requester,omitempty"`
-	// Left is the state that the first call was to leave, as the JSON of its preview's "to". It is nil if that has no diff.
+	// Left is the state that the first call was to leave behind: the "to" side of its preview's diff, as JSON. It is
+	// nil if there is no such diff.
 	Left json.RawMessage `json:"left,omitempty"`
 }
 
@@ -39,7 +41,7 @@ type LatestUndo struct {
 	Request string `json:"request"`
 	// The rest is only for people to read, and may lag. State is Pending until the Undo has ended.
 	State   State `json:"state"`
-	Claimed bool  `json:"claimed,omitempty"`
+	Claimed bool  `json:"claimed,omitempty"` // it has ended, and may have run
 	// Worked is set if it succeeded as it was proposed, and passed any postcheck.
 	Worked bool   `json:"worked,omitempty"`
 	Link   string `json:"link,omitempty"` // to its card, as its surface writes one
@@ -47,6 +49,7 @@ type LatestUndo struct {
 
 // Undoable reports whether the request's card offers an Undo.
 func (r *Request) Undoable() bool {
+	// An Undo that is open, or that may have run, rules out another.
 	isTaken := r.LatestUndo != nil && (!r.LatestUndo.State.Ended() || r.LatestUndo.Claimed)
 	return r.State == Succeeded && r.Inverse != nil && !isTaken
 }

@@ -12,7 +12,7 @@ type Act string
 const (
 	Approve  Act = "approve"
 	Edit     Act = "edit"
-	Choose   Act = "choose"
+	Choose   Act = "choose" // approve some steps of a card, and reject the rest
 	Reject   Act = "reject"
 	Withdraw Act = "withdraw"
 )
@@ -25,7 +25,7 @@ type Action struct {
 	Act   Act      `json:"act"`
 	Note  string   `json:"note,omitempty"`
 	Keep  []string `json:"keep,omitempty"`  // the steps that Choose keeps
-	Draft string   `json:"draft,omitempty"` // that Edit confirms
+	Draft string   `json:"draft,omitempty"` // the ID of the stored edit that Edit confirms
 }
 
 // DeferredVerdict is a verdict that is stored, and will be judged once its giver can be looked up.
@@ -42,7 +42,7 @@ type DeferredVerdict struct {
 }
 
 // Objected reports whether a deferred objection holds the plan back. Overdue objections do not. own is the ID
-// of the deferred verdict that is being judged, or "". Only objections ahead of that one count.
+// of the deferred verdict that is being judged, or "". If that is itself the plan's first objection, the answer is false.
 func (p Plan) Objected(own string) bool {
 	for _, r := range p {
 		if i := slices.IndexFunc(r.Deferred, func(u DeferredVerdict) bool { return u.Act.IsObjection() && !u.Overdue }); i >= 0 {

@@ -14,17 +14,17 @@ type View struct {
 	Server      string
 	Tool        string
 	Args        Args
-	Proposed    Args // the agent's arguments, once edited
+	Proposed    Args // the agent's original arguments; nil unless the call was edited
 	Bytes       int  // of the real arguments, as JSON
 	Digest      string
-	Ending      *Ending
+	Ending      *Ending // nil while the request is open
 	// Hides reports whether anything in Args is masked.
 	Hides bool
 	// Doubtful names the arguments in which a mask may hide more than a secret.
 	Doubtful []string
 	// Undoable is set if its card offers an Undo.
 	Undoable bool
-	// Uneditable says why the call cannot be edited, or is nil.
+	// Uneditable says why a pending call's schema allows no edit. It is nil otherwise.
 	Uneditable error
 }
 

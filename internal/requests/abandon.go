@@ -14,7 +14,7 @@ import (
 // Run it after restoring a backup, before any replica starts: the backup cannot
 // know what ran after it was taken, so even a request that looks pending may have run.
 func Abandon(ctx context.Context, store Store) ([]string, error) {
-	_, now, err := store.Requests(ctx)
+	_, now, err := store.Requests(ctx) // with no IDs, this reads only the store's clock
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func (s *Service) Recover(ctx context.Context, suspicion work.SuspectedLoss) err
 	}
 	_, err := sweep(ctx, s.cfg.Store, base, func(c Change, r *approval.Request) {
 		if suspicion.SlackUnchecked && r.HasCard() && r.State.Stoppable() { // only its runner may write a running request
-			r.ReadBackDue = true
+			r.ReadBackDue = true // its card takes no vote until it has been compared with Slack
 			c.save(r)
 		}
 		switch {
@@ -68,7 +68,7 @@ func (s *Service) NoteReadBack(ctx context.Context, card string) error {
 	}
 	commit := &work.Commit{Label: work.LabelDelivery}
 	for _, r := range plan.OnCard(card) {
-		if r.ReadBackDue && r.State != approval.Running {
+		if r.ReadBackDue && r.State != approval.Running { // only its runner may write a running request
 			r.ReadBackDue = false
 			s.Change(commit, now).save(r)
 		}

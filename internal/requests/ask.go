@@ -38,7 +38,8 @@ type Question struct {
 	Proof  Proof
 	// Settings are the caller's own, which for a person's agent depend on their groups.
 	Settings policy.Caller
-	// Hold is set through the gateway. It comes to hold the request that the question makes or joins.
+	// Hold is the gateway connection that will wait for the request which the question makes or joins. It is nil for
+	// the API and hooks.
 	Hold *Hold
 	// Requester is the caller's owner, if it has one.
 	Requester *approval.Person
@@ -123,6 +124,7 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	a := s.judgeCalls(q)
 	for {
 		answer, err := s.answer(ctx, q, a)
+		// Another connection may be waiting for the same call. Find out whether it still is, and then try again.
 		if held, isHeld := errors.AsType[heldError](err); isHeld {
 			err = cmp.Or(q.Hold.probe(ctx, held.by), work.ErrStale)
 		}
@@ -193,7 +195,7 @@ func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, e
 			return a, err
 		}
 	}
-	if a.Request == nil {
+	if a.Request == nil { // it was denied, or is a dry run
 		a.Reason = s.secretsIn(q).Around(a.Call.Args).Text(a.Reason)
 		s.auditWithoutRequest(commit, q, a)
 	} else if key != nil {
@@ -251,6 +253,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 			return a, err
 		}
 	}
+	// A hook's call that policy applies never counts against the limit, since agents often drop those unreported.
 	uncounted := a.Call.Origin == approval.FromHook && a.Decision == calls.Apply
 	if len(recent.open())+len(q.Calls) > MaxOpen && !uncounted {
 		return a, ErrTooMany
@@ -285,10 +288,11 @@ func (s *Service) noteRepeat(ctx context.Context, q Question, c *NewCall, digest
 
 // auditWithoutRequest records a call that was denied or was a dry run, and so made no request.
 func (s *Service) auditWithoutRequest(commit *work.Commit, q Question, a Answer) {
+	// Nothing runs after this commit, so it need not wait for the Redis replicas.
 	commit.Barrier = false
 	record := calls.RecordWithoutRequest(a.Judgement, a.Call, q.Requester, s.secretsIn(q))
 	record.Time = time.Now().UTC()
-	record.Request = strings.ToLower(work.NewToken())
+	record.Request = strings.ToLower(work.NewToken()) // an ID for the record alone
 	record.Claims = s.shownClaims(q)
 	record.Policy = s.cfg.Policy.Digest()
 	commit.Audit = append(commit.Audit, work.Audit{Record: record})

@@ -85,7 +85,7 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 	case err == nil:
 		return true, nil
 	case errors.Is(err, work.ErrFrozen):
-		r.State = approval.Approved
+		r.State = approval.Approved // the claim was not stored, so take it back in memory too
 		r.Claim = nil
 		return false, a.Lapse(ctx, frozenBeforeStart)
 	case work.NotWritten(err):
@@ -96,7 +96,7 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 	if on.nonce != "" {
 		return false, err
 	}
-	r.Version = commit.Token
+	r.Version = commit.Token // so the lapse commits only if the claim was stored
 	return false, a.Lapse(ctx, "Redis did not confirm the start in time, so the tool was not called.")
 }
 
@@ -120,6 +120,7 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 		e.Result, _ = a.service.cfg.Mask.Scrub(e.Result).(approval.Args)
 	}
 	e.Reason = jsonval.Text(a.service.cfg.Mask.Scrub(e.Reason))
+	// The request keeps only the secrets that occur in its own call or outcome.
 	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason}
 	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).Within(seen)
 	commit := &work.Commit{Label: work.LabelOutcome, SkipWake: true}

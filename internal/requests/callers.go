@@ -74,7 +74,7 @@ func (s *Service) Wait(ctx context.Context, caller, id string, until func(*appro
 		}
 		select {
 		case <-changed:
-			announce = again != nil
+			announce = again != nil // only a hook must keep showing that it is there
 		case <-again:
 			announce = true
 		case <-ctx.Done():
@@ -95,6 +95,7 @@ func (s *Service) look(ctx context.Context, caller, id string, until func(*appro
 		return r, err
 	}
 	commit := &work.Commit{Label: work.LabelDelivery}
+	// Saving the request redraws its card, so that is done rarely. In between, only a hook's wait is stored.
 	if r.State == approval.Pending && now.Sub(r.Outside.Waited) > waitedEvery {
 		r.Outside.Waited = now
 		s.Change(commit, now).save(r)
@@ -167,6 +168,7 @@ func (s *Service) Claim(ctx context.Context, caller, id, nonce string) (*approva
 		if attempt != nil {
 			claimed, err = attempt.Claim(ctx, r.Call, Conditions{Within: settings.ReportWithin, nonce: approval.Digest(r.Salt, nonce)})
 		}
+		// If the request lapsed or changed, the next round reads it again and answers for its new state.
 		if claimed || err != nil && !errors.Is(err, work.ErrStale) {
 			return r, err
 		}
@@ -204,6 +206,7 @@ func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approv
 	case r.State == e.State, r.State == approval.Unreported && e.State == approval.Unknown: // sent again
 		return r, nil
 	case r.State.LacksOutcome():
+		// Go back to the request as it was claimed. Its commit then fails as stale, and the report is audited as late.
 		r.State = approval.Running
 		r.Version = r.Claim.Token
 	case r.State != approval.Running:
@@ -217,7 +220,7 @@ func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approv
 	return r, err
 }
 
-// Turn is what the gateway finds when it takes the job of a request, or of a plan.
+// Turn is what the gateway finds when it takes the job of a request, or of a plan. It is not a turn of the hosted agent.
 type Turn struct {
 	// Plan is nil if it has been deleted.
 	Plan approval.Plan
@@ -235,7 +238,7 @@ func (s *Service) Take(ctx context.Context, lease work.Lease, mustWait func(appr
 	}
 	t := Turn{Plan: plan, Request: plan.Next()}
 	switch {
-	case err != nil, t.Request == nil, t.Request.State == approval.Pending:
+	case err != nil, t.Request == nil, t.Request.State == approval.Pending: // there is nothing to run now
 	case t.Request.State == approval.Running:
 		commit := &work.Commit{Label: work.LabelOutcome, Lease: &lease}
 		s.Change(commit, now).EndRunning(plan, RunnerLost)

@@ -63,7 +63,7 @@ func (c Change) record(r *approval.Request, event approval.Event, actor approval
 func (c Change) audit(r *approval.Request, record approval.Record) {
 	var threads []outgoing.Thread
 	switch record.Event {
-	case approval.EventRequested, approval.EventRevealed, approval.EventStarted, approval.EventRefused:
+	case approval.EventRequested, approval.EventRevealed, approval.EventStarted, approval.EventRefused: // in neither
 	case approval.EventApproved, approval.EventEdited, approval.EventReminded, approval.EventEscalated, approval.EventPaged:
 		threads = append(threads, outgoing.ForCard(r.Card()))
 	default:
@@ -108,7 +108,7 @@ func (c Change) close(r *approval.Request, e approval.Ending) {
 	}
 	r.Ending = &e
 	record := r.EndRecord()
-	if !e.State.Started() && len(e.By) > 0 {
+	if !e.State.Started() && len(e.By) > 0 { // a person has just rejected or withdrawn it
 		record.Via, record.Unchecked = c.via, c.unchecked
 	}
 	if e.State == approval.Rejected {

@@ -10,7 +10,7 @@ import (
 
 // Clear withdraws every request of a caller that has not started, and counts them. by must be an approver.
 func (s *Service) Clear(ctx context.Context, by approval.Person, caller string) (int, error) {
-	who, err := s.cfg.People.FindApproverOrRequester(ctx, by, nil)
+	who, err := s.cfg.People.FindApproverOrRequester(ctx, by, nil) // with no requester, only an approver passes
 	if err != nil {
 		return 0, err
 	}
@@ -30,7 +30,7 @@ func (s *Service) clear(ctx context.Context, by approval.Person, caller string) 
 		return 0, err
 	}
 	commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
-	seen := map[string]bool{}
+	seen := map[string]bool{} // plans, by the ID of their first step
 	for _, e := range recent.open() {
 		if seen[e.first()] {
 			continue

@@ -24,7 +24,7 @@ type Click struct {
 	Post *outgoing.Place
 
 	deferred string // the ID of the DeferredVerdict that is being judged, or ""
-	lookup   lookup
+	lookup   lookup // how long to wait for Slack to say who people are
 }
 
 // clickTx is one try at acting on a click. It holds what was read from the store, and the commit being built.
@@ -38,7 +38,7 @@ type clickTx struct {
 	// These are set once the voter is admitted.
 	pending     approval.Plan // the steps of the card that await a verdict
 	eligibility eligibility
-	roles       []string
+	roles       []string          // those in which the voter may vote
 	voided      []approval.Person // whose votes this click has made void
 }
 
@@ -74,12 +74,13 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*clickTx) er
 			return nil, err
 		}
 		if click.deferred != "" && !tx.takeDeferred(err) {
-			return tx, nil
+			return tx, nil // it has been judged already, or its step is running, so nothing is committed
 		}
 		if len(commit.Requests) > 0 {
 			tx.change.LapseFollowers(plan)
 			tx.change.requireUnchanged(plan)
 		}
+		// The click shows where the card is, in case a crash kept that post from being stored.
 		if click.Post != nil && r.HasCard() {
 			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.Clicked, Place: *click.Post})
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	maxDeferred  = 100
+	maxDeferred  = 100 // verdicts on one request
 	rejudgeAfter = time.Second
 	// objectionHolds is how long a deferred objection holds a call back, if its author could only have the right
 	// to object through a user group that cannot be read.
@@ -59,7 +59,7 @@ func (s *Service) deferVerdict(ctx context.Context, deferred approval.DeferredVe
 	if commit.Empty() {
 		return &people.Refusal{Ground: people.Decided, Request: r.View()}
 	}
-	if !r.State.Stoppable() {
+	if !r.State.Stoppable() { // the clicked step has started or ended, so the last that has not keeps the verdict
 		r = commit.Requests[len(commit.Requests)-1]
 	}
 	deferred.At = now
@@ -90,12 +90,13 @@ func (s *Service) JudgeDeferred(ctx context.Context, lease work.Lease) (work.Res
 	commit := &work.Commit{Label: work.LabelVerdict}
 	s.markOverdue(ctx, s.Change(commit, now), r)
 	if !commit.Empty() {
-		return work.Reschedule{}, s.cfg.Store.Commit(ctx, commit)
+		return work.Reschedule{}, s.cfg.Store.Commit(ctx, commit) // the job is due again at once, and judges them then
 	}
 	next := work.Reschedule{Done: true}
 	matters := slices.ContainsFunc(plan, func(step *approval.Request) bool { return !step.State.Ended() })
 	for _, u := range r.Deferred {
 		err := s.judge(ctx, Click{Request: u.Request, Version: u.Version, Person: u.By, Via: approval.ViaSlack, deferred: u.ID}, u.Action)
+		// A verdict cannot be taken off a running request, which only its runner may write.
 		if people.CannotCheck.Is(err) || r.State == approval.Running {
 			next = work.Reschedule{After: rejudgeAfter, Done: !matters}
 		} else if err != nil && !errors.As(err, new(*people.Refusal)) {
@@ -112,6 +113,7 @@ func (s *Service) markOverdue(ctx context.Context, c Change, r *approval.Request
 		if !u.Act.IsObjection() || u.Overdue || c.now.Sub(u.At) < objectionHolds || !r.State.Stoppable() {
 			continue
 		}
+		// A possible bystander has no known right to object, but may be in a user group that cannot be read.
 		who, err := s.find(ctx, lookup{}, u.By)
 		if err != nil || !who.Partial || who.RequireApproverOrRequester(r.Terms.AllSeats(), r.Requester) == nil {
 			continue

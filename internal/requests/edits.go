@@ -34,8 +34,8 @@ var drafts = work.Kind[draft]{Prefix: "draft:", Life: time.Hour}
 // draftOwner is who may confirm a draft, and on which version of which card.
 type draftOwner struct {
 	Request string
-	Version int `json:"Revision"`
-	User    string
+	Version int    `json:"Revision"` // of the card; the JSON name is part of the stored format
+	User    string // a Slack ID
 }
 
 func (tx *clickTx) draftOwner() draftOwner {
@@ -48,7 +48,7 @@ type Review struct {
 	Call  *approval.View // as it would be after the edit
 	// Diff is the change from the call as it stands. It is empty if the edit changes nothing.
 	Diff []string
-	// CastsVote reports whether confirming casts a vote, and Missing how many more the call would then need.
+	// CastsVote reports whether confirming casts a vote. Missing is how many votes are needed after the editor's.
 	CastsVote bool
 	Missing   int
 }
@@ -99,12 +99,14 @@ func (s *Service) Draft(ctx context.Context, click Click, args approval.Args) (*
 	edited.Preview = d.Preview
 	review.Call = edited.View()
 	review.CastsVote = tx.votesBy(d)
+	// The arguments as a whole have no name. The diff is not partial, so a dropped argument shows as removed.
 	review.Diff = d.Mask.Diff("", tx.request.Call.Args, d.Args, false)
 	commit := &work.Commit{Label: work.LabelVerdict}
 	drafts.New(review.Draft, d).Save(commit)
 	return review, s.cfg.Store.Commit(ctx, commit)
 }
 
+// draft checks and previews the edited arguments. In a schema.FieldErrors, the key "" stands for the whole call.
 func (s *Service) draft(ctx context.Context, tx *clickTx, args approval.Args) (d draft, err error) {
 	r := tx.request
 	declared := schema.Parse(tx.request.Schema)
@@ -192,7 +194,7 @@ func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval
 	return call, nil
 }
 
-// Edit confirms a draft. It makes a new revision, which voids the card's votes. Where
+// Edit confirms a draft. One that changes the call makes a new revision, which voids the card's votes. Where
 // [Review.CastsVote] says so, the editor's vote is then cast, even if the draft changes nothing.
 func (s *Service) Edit(ctx context.Context, click Click, draftID, note string) error {
 	return s.judgeOrDefer(ctx, click, approval.Action{Act: approval.Edit, Draft: draftID, Note: note})
@@ -211,7 +213,7 @@ func (s *Service) edit(ctx context.Context, tx *clickTx, v approval.Action) erro
 		return err
 	}
 	switch {
-	case d.changes(tx.request):
+	case d.changes(tx.request): // revised below; the other cases are for a draft that changes nothing
 	case tx.votesBy(d):
 		return s.vote(ctx, tx, approval.EventApproved, v.Note)
 	case v.Note != "":
@@ -263,6 +265,7 @@ func (tx *clickTx) revise(call approval.Call, d draft) {
 	r.Terms = tx.eligibility.terms
 	r.Revealed = nil
 	tx.voidVotes()
+	// An edit can bring the deadline forward, but never put it off.
 	if deadline := tx.change.now.Add(tx.eligibility.terms.ExpireAfter); deadline.Before(r.Deadline) {
 		r.Deadline = deadline
 	}

@@ -38,7 +38,7 @@ type Order struct {
 type Covered struct {
 	// Scope is "" for everything.
 	Scope string
-	// Unknown is set if everything was frozen because the bot knows no such scope.
+	// Unknown is the scope that the order named, if the bot knows no such scope. Everything was then frozen.
 	Unknown string
 }
 
@@ -87,14 +87,15 @@ func maskReason(ctx context.Context, store Store, reason string) string {
 	return secrets.Text(reason)
 }
 
-// Unfreeze ends the freeze of the scope that an order names, or the wide one if it names none. It returns what is
-// still frozen, also with ErrNotFrozen. It does not check who gave the order.
+// Unfreeze ends the freeze of the scope that an order names, or that of everything if it names none. It returns what
+// is still frozen, also with ErrNotFrozen. It does not check who gave the order.
 func Unfreeze(ctx context.Context, store Store, o Order) (Freezes, error) {
 	freezes, err := ReadFreezes(ctx, store)
 	if err != nil {
 		return nil, err
 	}
 	scope, unknown, rest := splitScope(o.Text, slices.Collect(maps.Keys(freezes)))
+	// While several freezes stand, other text may be a mistyped scope. It must not end the freeze of everything.
 	mayBeMistyped := scope == "" && rest != "" && len(freezes) > 1
 	if unknown != "" || mayBeMistyped {
 		return freezes, ErrNotFrozen
@@ -106,7 +107,8 @@ func Unfreeze(ctx context.Context, store Store, o Order) (Freezes, error) {
 	return freezes, err
 }
 
-// set freezes a scope or, given no words, unfreezes it. Its record is announced to everyone.
+// set freezes a scope, where "" is everything. words is the sentence that says who froze it and why. If words is "",
+// set unfreezes the scope. Its record is announced to everyone.
 func (o Order) set(ctx context.Context, store Store, scope, words, reason string) error {
 	record := approval.Record{Time: time.Now().UTC(), Event: approval.EventFrozen, Actor: o.By, Via: o.Via, Note: reason, Scope: scope}
 	if words == "" {
@@ -201,7 +203,7 @@ func (s *Service) ShowFreezes(ctx context.Context) error {
 			c.save(r)
 		}
 	})
-	if errors.As(err, new(skippedError)) {
+	if errors.As(err, new(skippedError)) { // only unreadable requests were missed
 		return nil
 	}
 	return err

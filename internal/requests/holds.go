@@ -22,7 +22,7 @@ type Hold struct {
 	length  time.Duration
 	token   string
 	request string        // "" until it holds one
-	ended   chan struct{} // closed once its end is stored
+	ended   chan struct{} // closed once End has made its first try at storing the end
 	// others records, by token, whether each other hold that this one has probed still has its connection.
 	others map[string]bool
 }
@@ -77,7 +77,8 @@ func (h *Hold) probe(ctx context.Context, other holder) (err error) {
 	return err
 }
 
-// Resume has the hold wait for a request or a plan that was made earlier. One that is not the caller's is left alone.
+// Resume has the hold wait for a request or a plan that was made earlier. It does nothing if that is another
+// caller's, or if its outcome has been handed over.
 func (h *Hold) Resume(ctx context.Context, request string) error {
 	return h.change(ctx, request, func(owed []*entry, _ *work.Commit) error {
 		for _, e := range owed {
@@ -120,6 +121,7 @@ func (h *Hold) storeEnd(ctx context.Context, request string, collected approval.
 			}
 			e.Owed = collected == nil
 		}
+		// Each call that ran is remembered for a while, so that the same call is known as a repeat.
 		ran := map[string]*approval.Request{}
 		for _, r := range collected {
 			if r.State.Started() {
@@ -139,7 +141,7 @@ func (h *Hold) storeEnd(ctx context.Context, request string, collected approval.
 }
 
 // change commits an edit to the entries of a request, or of the plan that it begins, in its caller's recent requests.
-// It is given only those whose outcome the caller is still owed, and does nothing if there are none.
+// edit is given only those whose outcome the caller is still owed. If there are none, nothing is done.
 func (h *Hold) change(ctx context.Context, request string, edit func([]*entry, *work.Commit) error) error {
 	s := h.service
 	defer s.lockCaller(h.caller)()

@@ -11,7 +11,8 @@ import (
 const (
 	// quickLookups is how long Slack is given where someone is waiting. It leaves time to store a click within Slack's three seconds.
 	quickLookups = 1200 * time.Millisecond
-	// tokenLookups is how long Slack is given where an approver's token can stand in for it.
+	// tokenLookups is how long Slack is given for a verdict that came with an approver's API token. After that, the
+	// configuration alone says who people are.
 	tokenLookups = 4 * time.Second
 )
 

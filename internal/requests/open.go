@@ -30,14 +30,14 @@ type Opening struct {
 	Proof       Proof
 	shownClaims map[string]string
 	Requester   *approval.Person
-	// Asked is the message that led to the calls, and Purpose the agent's stated reason. Both are masked here.
+	// Asked is the message that led to the calls, and Purpose the agent's stated reason. Open masks both.
 	Asked, Purpose string
 	// Secrets are those met before, which a call or its preview may repeat.
 	Secrets mask.Mask
 	// Doubted is set if the calls may have been made before, in commits that Redis lost. They then need a person.
 	Doubted bool
-	// Epoch is the store's epoch, which must be unchanged when the plan is committed. Every call needs a person
-	// soon after an epoch begins, since it may repeat a call that Redis has forgotten.
+	// Epoch is when Redis last lost commits, or may have, in milliseconds. It must be unchanged when the plan is
+	// committed. Every call needs a person soon after that time, since it may repeat a call that Redis has forgotten.
 	Epoch int64
 	Calls []NewCall
 	// undoing is set if the one call is an Undo.
@@ -136,7 +136,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 	for i, r := range plan {
 		r.Created = c.now.Add(time.Duration(i) * time.Microsecond) // keeps lists in the proposed order
 		r.Deadline = c.now.Add(r.Terms.ExpireAfter)
-		countSeats(r, nil)
+		countSeats(r, nil) // nobody has voted yet
 		c.save(r)
 		record := c.record(r, approval.EventRequested, approval.Person{})
 		record.Forced = r.HasCard() && s.applies(r.Call)
@@ -173,8 +173,8 @@ func addQuotes(plan approval.Plan, o Opening, secrets mask.Mask) {
 	}
 }
 
-// termsFor returns a new request's terms, whose word it needs, and why it cannot go ahead, if so.
-// Terms with no channel make no card.
+// termsFor returns a new request's terms, and whether people or policy decide it. obstacle says why it cannot go
+// ahead, or is "". Terms with no channel make no card.
 func (s *Service) termsFor(p NewCall) (_ approval.Terms, _ approval.Authority, obstacle string) {
 	terms, denial := s.cfg.Policy.Terms(p.Call)
 	if denial != nil {
@@ -183,7 +183,7 @@ func (s *Service) termsFor(p NewCall) (_ approval.Terms, _ approval.Authority, o
 	if p.NeedsPerson || !s.applies(p.Call) {
 		return terms, approval.ByPeople, p.Obstacle
 	}
-	if s.cfg.Policy.OnMutation() == calls.OnMutationApply {
+	if s.cfg.Policy.OnMutation() == calls.OnMutationApply { // the record then names the general setting as its rule
 		terms.Rule = calls.Unattended
 	}
 	return approval.Terms{Rule: terms.Rule, Policy: terms.Policy, ExpireAfter: terms.ExpireAfter}, approval.ByPolicy, p.Obstacle

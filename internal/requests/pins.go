@@ -88,7 +88,8 @@ func (s *Service) previewTexts(call approval.Call) []string {
 	return textsIn(read.Args)
 }
 
-// textsIn lists the top-level string arguments of up to 1 KiB, shortest first. The list always begins with "".
+// textsIn lists the top-level string arguments of up to 1 KiB, shortest first. The list always begins with "",
+// so that a preview with no such argument still has a longest text.
 func textsIn(args approval.Args) []string {
 	const longestName = 1024
 	texts := []string{""}
@@ -104,9 +105,9 @@ func textsIn(args approval.Args) []string {
 // subjectOf is the Subject of a preview whose longest text is this one.
 func subjectOf(text string) string { return approval.Digest("subject", text)[:16] }
 
-// reviewCardsAfter schedules a new preview for the pending cards that a finished call may have outdated. Those
-// are the cards whose preview arguments the call, or its own preview, also names. A card that this misses is
-// still checked just before it runs.
+// reviewCardsAfter schedules a new preview for the pending cards that a finished call may have outdated. A card
+// counts if each text among its preview's arguments is also an argument of that call, or of that call's preview. A
+// card that this misses is still checked just before it runs.
 func (s *Service) reviewCardsAfter(ctx context.Context, ran *approval.Request) error {
 	if !s.cfg.Policy.HasPreviews() {
 		return nil
@@ -144,7 +145,7 @@ func (s *Service) previewAgain(ctx context.Context, c Change, plan approval.Plan
 	}
 	var reason string
 	switch now := s.preview(ctx, r.Call, r.Salt, s.cfg.Mask.With(r.Mask), previewTimeout); {
-	case now == nil:
+	case now == nil: // policy no longer has a preview for it
 	case now.Pin != "" && then.Pin != "" && now.Pin != then.Pin:
 		reason = s.pinChanged(r, now)
 	case now.From != "" && then.From != "" && now.From != then.From:

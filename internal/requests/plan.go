@@ -44,6 +44,7 @@ func undermines(plan approval.Plan, earlier, r *approval.Request) string {
 	if earlier.LatestUndo != nil {
 		return "ran, and then someone proposed to undo it"
 	}
+	// Revision passes 1 with an edit. A vote for an older version of r's card was cast without seeing that edit.
 	if earlier.Revision > 1 && len(r.Votes) > 0 && r.Votes[0].Version != plan.Version(r.Card()) {
 		return "was edited after this step got its first approval"
 	}

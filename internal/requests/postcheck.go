@@ -31,6 +31,7 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 	began := time.Now()
 	last := s.checkOnce(ctx, r, now)
 	if left := r.Ending.Postcheck.Deadline.Sub(now); last.finding != approval.CheckPassed && left > 0 {
+		// Reads grow rarer as the call ages.
 		pause := min(max(now.Sub(r.Ended)/4, 500*time.Millisecond), 15*time.Second)
 		return work.Reschedule{After: min(pause, left)}, nil
 	}
@@ -88,6 +89,7 @@ func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.T
 	case holds:
 		read.finding = approval.CheckPassed
 		read.reason = "This holds: " + condition
+	// In the next two cases the call may have worked after all, so the finding stays unreadable.
 	case r.LatestUndo != nil && (r.LatestUndo.State == approval.Succeeded || r.LatestUndo.State == approval.Unknown):
 		read.reason = "An Undo was started before this held: " + condition
 	case now.Sub(r.Ending.Postcheck.Deadline) > tooLateToFail:

@@ -19,7 +19,7 @@ const (
 	previewTimeout    = 15 * time.Second
 	maxPreviewText    = 200_000
 	maxDiffLines      = 2000
-	maxPreviewDetails = 300
+	maxPreviewDetails = 300 // the length of a failure, a pin's text or what a postcheck shows
 )
 
 // preview makes the read-only call that a call's rule asks for, and returns nil if it asks for none. An error
@@ -84,6 +84,7 @@ func (s *Service) showState(call approval.Call, salt string, secrets mask.Mask, 
 	if err != nil {
 		p.Failure = plaintext.Clip(secrets.Learn(err.Error()).Around(call.Args).Text(err.Error()), maxPreviewDetails)
 	}
+	// Only a preview that will be checked again needs a Subject. That comes from its longest text, which is the last.
 	if p.Pin != "" || p.From != "" {
 		texts := s.previewTexts(call)
 		p.Subject = subjectOf(texts[len(texts)-1])
@@ -91,7 +92,7 @@ func (s *Service) showState(call approval.Call, salt string, secrets mask.Mask, 
 	return p
 }
 
-// touched is the part of a state that a diff shows: the keys that the call also has.
+// touched returns the part of the state from that a diff shows. At each level, it keeps only the keys that to also has.
 func touched(from, to any) any {
 	before, wasObject := from.(approval.Args)
 	after, isObject := to.(approval.Args)
@@ -116,7 +117,8 @@ func touched(from, to any) any {
 }
 
 // read makes the call of a preview or a postcheck, which policy must class as read-only. It returns what CEL sees as
-// result. That is nil, with no error, if the tool's error matches its absent pattern.
+// result. That is nil, with no error, if the tool's error matches the rule's absent pattern, which means that the
+// thing to read does not exist.
 func (s *Service) read(ctx context.Context, derived *policy.Derived, call approval.Call) (any, error) {
 	read, err := derived.Call(call)
 	if err != nil {
@@ -139,14 +141,14 @@ func (s *Service) read(ctx context.Context, derived *policy.Derived, call approv
 	return result, err
 }
 
-// readsAsAsker reports whether a derived call is made with the account of whoever asked.
+// readsAsAsker reports whether the call of a preview or a postcheck is made with the account of whoever asked.
 func (s *Service) readsAsAsker(ctx context.Context, derived *policy.Derived, call approval.Call) bool {
 	read, _ := derived.Call(call) // which has its tool even if its arguments fail
 	return s.cfg.Reader.RunsAsPerson(s.cfg.Reader.ServerOf(ctx, read))
 }
 
-// callerMayUse reports whether the caller of a derived call may use its server. For a person's own agent, that goes by
-// their groups.
+// callerMayUse reports whether a caller may use the server of a preview, a postcheck or an Undo. For a person's own
+// agent, that goes by their groups.
 func (s *Service) callerMayUse(ctx context.Context, read approval.Call) bool {
 	if !strings.HasPrefix(read.Caller, policy.Personal) {
 		return s.cfg.Policy.CallerMay(read)

@@ -48,7 +48,7 @@ type entry struct {
 	// Digests are those of the call as it was asked for and, if that differs, as it stands.
 	Digests []string  `json:"digests"`
 	Ended   time.Time `json:"ended,omitzero"`
-	// Format2Blocks is where format 2 kept what is now in Blocked. It is read, and never written.
+	// Format2Blocks is where the store's older format 2 kept what is now in Blocked. It is read, and never written.
 	Format2Blocks map[string]string `json:"settled,omitempty"`
 	// Plan is the ID of the first step of its plan, and PlanDigest identifies that plan. A lone call has neither.
 	Plan       string `json:"plan,omitempty"`
@@ -77,7 +77,7 @@ func (recent *recentRequests) add(commit *work.Commit, q Question, plan approval
 			Tool:    r.Call.Tool, Server: r.Call.Server, Channel: r.Terms.Channel, Digests: []string{r.Call.Digest(q.caller())},
 			Plan: planID, PlanDigest: planDigest,
 		}
-		if !r.State.Ended() {
+		if !r.State.Ended() { // one that lapsed at once gets no version, so the next refresh reads its ending
 			e.Version = commit.Token
 		}
 		if q.Hold != nil {
@@ -202,8 +202,8 @@ func (recent *recentRequests) prune(now time.Time) {
 	})
 }
 
-// outside returns what a new card says of the caller's other requests. A request from another channel is named
-// by its tool alone, so that its arguments stay in that channel.
+// outside returns what a new card says of the caller's other requests. digest and channel are those of the new call.
+// A request from another channel is named by its tool alone, so that its arguments stay in that channel.
 func (recent *recentRequests) outside(digest, channel string, now time.Time) *approval.Outside {
 	o := &approval.Outside{Waited: now} // the caller is waiting for it from the start
 	for _, e := range slices.Backward(recent.Entries) {

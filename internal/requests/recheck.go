@@ -30,7 +30,7 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 	if r.State != approval.Approved || plan[:r.Position()].Unsettled() != nil {
 		return nil, ErrNotReady
 	}
-	if plan.Objected("") {
+	if plan.Objected("") { // any deferred objection must be judged first
 		return nil, &people.Refusal{Ground: people.CannotCheck}
 	}
 	commit := &work.Commit{Label: work.LabelRecheck}
@@ -53,9 +53,11 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 	return nil, s.cfg.Store.Commit(ctx, commit)
 }
 
-// obstacle says why an approved request may not run after all, or is "" if it may.
+// obstacle says why an approved request may not run after all, or is "" if it may. For a request that people
+// approved, it also puts the current rule and policy in r.Terms.
 func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.Request, now time.Time) (string, error) {
 	terms, denial := s.cfg.Policy.Terms(r.Call)
+	// Terms goes by the time of asking. A deny entry that looks at the time must also allow the call now.
 	if reason := s.cfg.Policy.Denial(r.Call.AskedBy(r.Requester, now)); reason != "" {
 		denial = errors.New(reason)
 	}
@@ -73,6 +75,7 @@ func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.
 	case r.Authority == approval.ByPolicy:
 		return s.askerGone(ctx, offlineAfter(quickLookups), r)
 	}
+	// A vote through the API may have been cast while Slack was down, so its call must not need Slack either.
 	var how lookup
 	if slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.Via == approval.ViaAPI }) {
 		how = offlineAfter(tokenLookups)
@@ -128,6 +131,7 @@ func (s *Service) askerGone(ctx context.Context, how lookup, r *approval.Request
 	case err != nil:
 		return "", err
 	case s.mayAsk(who, r), who.Unchecked, who.Partial && who.Barred == "" && how.orOffline:
+		// A lookup that may do without Slack gives the requester the benefit of the doubt.
 		return "", nil
 	case who.Partial && who.Barred == "":
 		return "", &people.Refusal{Ground: people.CannotCheck}

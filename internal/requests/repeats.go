@@ -17,7 +17,7 @@ const (
 	replayFor = 10 * time.Minute
 	// resendWithin is how long after an outcome was handed over a repeat may still be a client's resend.
 	resendWithin = 30 * time.Second
-	// mentionFor is how long after that a repeat's card says that it is one.
+	// mentionFor is how long after an outcome was handed over a repeat's card says that it is a repeat.
 	mentionFor = 10 * time.Minute
 )
 
@@ -35,7 +35,7 @@ func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (s
 		}
 		waiting, probed := own.others[e.HeldBy.Token]
 		switch {
-		case !now.Before(e.HeldBy.Until), probed && !waiting:
+		case !now.Before(e.HeldBy.Until), probed && !waiting: // it has no hold, or that has run out or lost its connection
 			return e.first(), nil
 		case !probed:
 			return "", heldError{e.HeldBy}

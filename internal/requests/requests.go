@@ -42,7 +42,7 @@ type Store interface {
 	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
 	// Awaiting yields the pending requests that wait for someone with one of these roles.
 	Awaiting(ctx context.Context, roles []string) iter.Seq2[*approval.Request, error]
-	// Previewing yields the pending requests whose preview has one of these subjects.
+	// Previewing yields the pending requests whose approval.Preview has one of these as its Subject.
 	Previewing(ctx context.Context, subjects []string) iter.Seq2[*approval.Request, error]
 	// Watch signals whenever a request may have changed, until stop is called.
 	Watch(id string) (changed <-chan struct{}, stop func())
@@ -95,8 +95,8 @@ type Config struct {
 // any request.
 type Service struct {
 	cfg         Config
-	callerLocks sync.Map // a *sync.Mutex for each caller's name; see lockCaller
-	holds       sync.Map // the ended channel of each Hold on this replica, by its token
+	callerLocks sync.Map // a *sync.Mutex for each caller's name, which only saves retries of commits
+	holds       sync.Map // for each Hold's token on this replica, a channel that is closed when it ends
 }
 
 // New returns a Service. Its timers fire only while a pool serves work.Timers with [Service.FireTimer].

@@ -19,8 +19,8 @@ type Revealed struct {
 }
 
 // Reveal returns an open card's calls unmasked, to someone who may vote on it, and audits that.
-// whole reports whether the person is now shown the end of it; only that lets them vote on a
-// call with a doubtful mask.
+// whole reports whether the person is now shown the last page of it. Only that lets them vote on a call with a
+// doubtful mask, which is one that may hide more than a secret.
 func (s *Service) Reveal(ctx context.Context, click Click, whole func(Revealed) bool) (Revealed, error) {
 	var revealed Revealed
 	_, err := s.act(ctx, click, func(tx *clickTx) error {
@@ -46,7 +46,7 @@ func (s *Service) Reveal(ctx context.Context, click Click, whole func(Revealed) 
 // Files returns the files that came with a request, masked, to someone who may vote on it.
 func (s *Service) Files(ctx context.Context, click Click) (card *approval.Card, files []approval.File, _ error) {
 	tx, err := s.act(ctx, click, func(tx *clickTx) error {
-		if err := s.admit(ctx, tx); !people.Decided.Is(err) {
+		if err := s.admit(ctx, tx); !people.Decided.Is(err) { // the files of a decided card may still be read
 			return err
 		}
 		return nil

@@ -12,7 +12,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Freezes is what is frozen. It maps each scope to words that say who froze it and why. The scope "" is everything.
+// Freezes is what is frozen. It maps each scope to words that say who froze it and why. A scope is "server:NAME",
+// "rule:NAME" or "caller:NAME". The scope "" is everything.
 type Freezes map[string]string
 
 // ReadFreezes reads what is frozen now.
@@ -43,7 +44,7 @@ func (f Freezes) covering(scopes []string) string {
 	return words
 }
 
-// Words lists the words of each freeze, the wide one first.
+// Words lists the words of each freeze. A freeze of everything comes first.
 func (f Freezes) Words() (words []string) {
 	for _, scope := range slices.Sorted(maps.Keys(f)) {
 		words = append(words, f[scope])
@@ -53,7 +54,7 @@ func (f Freezes) Words() (words []string) {
 
 // scopesOf lists the scopes that a call is in, under each of some rules.
 func scopesOf(call approval.Call, rules ...string) []string {
-	scopes := []string{}
+	scopes := []string{} // never nil, since a commit with nil scopes checks no freeze at all
 	add := func(kind, name string) {
 		if name != "" && !slices.Contains(scopes, kind+name) {
 			scopes = append(scopes, kind+name)

@@ -11,8 +11,8 @@ import (
 // eligibility judges who may vote on a request under some terms.
 type eligibility struct {
 	terms     approval.Terms
-	escalated bool
-	lookup    lookup
+	escalated bool             // the backup may vote
+	lookup    lookup           // how long to wait for Slack when voters are looked up
 	excluded  *people.Identity // the requester, if the terms keep them out
 }
 

@@ -12,7 +12,8 @@ import (
 var (
 	// recordedPolicies holds a flag for each policy that is in the audit log, by its digest.
 	recordedPolicies = work.Kind[work.Flag]{Prefix: "policy:", Life: work.Forever}
-	// knownScopes lists what a narrow freeze can name, for the commands that have only the store. Its ID is "".
+	// knownScopes lists the scopes that a freeze can name, such as "server:db". It is for the commands that have
+	// only the store, and no configuration. Its ID is "".
 	knownScopes = work.Kind[[]string]{Prefix: "scopes", Life: work.Forever}
 )
 

@@ -23,10 +23,10 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 	commit := &work.Commit{Label: work.LabelTimer}
 	c := s.Change(commit, now)
 	if r.State.Ended() && r.Inverse != nil && c.reached(r.Due()) {
-		r.Inverse = nil
+		r.Inverse = nil // the time for an Undo is over
 		c.save(r)
 	} else if r.State.Ended() && c.reached(r.Due()) {
-		if plan.Unsettled() != nil {
+		if plan.Unsettled() != nil { // a plan is deleted as a whole
 			return work.Reschedule{After: time.Hour}, nil
 		}
 		c.Forget(r.PlanIDs()...)

@@ -91,7 +91,7 @@ func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 	r := tx.request
 	isRequester := r.Requester != nil && tx.voter.Barred == "" && tx.voter.Matches(*r.Requester)
 	if !isRequester || !s.mayAsk(tx.voter, r) {
-		terms, _ := s.currentTerms(r, nil)
+		terms, _ := s.currentTerms(r, nil) // no other step of its card matters here
 		e, err := s.eligibility(ctx, tx.click.lookup, r, terms)
 		if err != nil {
 			return err
@@ -110,7 +110,7 @@ func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 		return nil
 	}
 	switch earlier, _, _, err := s.load(ctx, r.LatestUndo.Request); {
-	case errors.Is(err, work.ErrNotFound), err == nil && wasClaimed(earlier):
+	case errors.Is(err, work.ErrNotFound), err == nil && wasClaimed(earlier): // one that was deleted may have run
 		return noUndo("An Undo of this call has been started already.")
 	case err != nil:
 		return err
@@ -120,7 +120,8 @@ func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 	return nil
 }
 
-// wasClaimed also counts a request whose claim Redis may have lost.
+// wasClaimed reports whether a request got its claim. One that ended unknown with no claim counts, since Redis may
+// have lost that.
 func wasClaimed(r *approval.Request) bool { return r.Claim != nil || r.State.Started() }
 
 // undoCall returns the clicked request's inverse as a new call, or a refusal if that could not be asked for.
@@ -154,11 +155,12 @@ func (s *Service) undoCall(ctx context.Context, tx *clickTx) (_ NewCall, err err
 	return c, nil
 }
 
-// compareWithFirst looks at whether things are still as a call left them.
+// compareWithFirst returns what an Undo knows of first, the call that it takes back. That includes how things have
+// changed since first ran, if that can be read.
 func (s *Service) compareWithFirst(ctx context.Context, first *approval.Request, secrets mask.Mask) *approval.Undoing {
 	u := &approval.Undoing{Request: first.ID, Card: first.Card(), Channel: first.Terms.Channel}
 	left, _, err := jsonval.Decode(first.Inverse.Left)
-	if err != nil {
+	if err != nil { // Left is empty if the first call had no diff
 		return u
 	}
 	result, state, _ := s.readState(ctx, first.Call) // after an error, state has no diff
@@ -192,7 +194,7 @@ func (s *Service) movedSinceUndoCard(ctx context.Context, r *approval.Request) (
 	return "", nil
 }
 
-// NoteUndo has the card of a call say what has become of its Undo, and link to that one's card.
+// NoteUndo has the card of a call say what has become of its Undo. id is the Undo's, and link leads to the Undo's card.
 func (s *Service) NoteUndo(ctx context.Context, id, link string) error {
 	undo, _, _, err := s.load(ctx, id)
 	if err != nil {

@@ -90,7 +90,7 @@ func (s *Service) judge(ctx context.Context, click Click, v approval.Action) err
 
 // vote adds the voter's vote to the pending steps, which all have the same votes.
 func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, note string) error {
-	if tx.plan.Objected(tx.click.deferred) { // the objection came first
+	if tx.plan.Objected(tx.click.deferred) { // an objection that waits is judged before any vote
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Someone's objection waits for Slack to say who they are."}
 	}
 	if tx.pending[0].ReadBackDue && !tx.voter.Unchecked { // an unchecked voter is one who votes while Slack is down
@@ -98,7 +98,7 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 	}
 	c := tx.change
 	seats := tx.eligibility.terms.Seats
-	c.commit.Unfrozen = []string{}
+	c.commit.Unfrozen = []string{} // not nil, so that a freeze of everything is always checked
 	for _, r := range tx.pending {
 		c.commit.Unfrozen = append(c.commit.Unfrozen, s.scopes(r)...)
 	}
@@ -178,8 +178,9 @@ func (s *Service) choose(ctx context.Context, tx *clickTx, v approval.Action) er
 	}
 	tx.pending = kept
 	tx.voidVotes()
+	// The last rejection's record says whose votes were made void.
 	tx.change.commit.Audit[len(tx.change.commit.Audit)-1].Voided = tx.voided
-	return s.vote(ctx, tx, approval.EventApproved, "")
+	return s.vote(ctx, tx, approval.EventApproved, "") // the note went with the rejections
 }
 
 // voidVotes takes every vote off the pending steps, and notes whose they were, apart from the voter's own.
@@ -203,7 +204,8 @@ func (tx *clickTx) withdraw() error {
 	return nil
 }
 
-// RecordFinding adds what an approver found to the record of an unknown outcome. The state stays.
+// RecordFinding audits an approver's own account of a call that ended unknown. The state stays. This finding is
+// free text, and has nothing to do with a postcheck's.
 func (s *Service) RecordFinding(ctx context.Context, click Click, finding string) error {
 	_, err := s.act(ctx, click, func(tx *clickTx) (err error) {
 		if err := tx.requireApprover(); err != nil {

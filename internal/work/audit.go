@@ -15,7 +15,7 @@ type AuditEntry struct {
 	Stored string
 }
 
-// Links is a part of the audit log's hash chain. It covers the records from First to Last, with no gap.
+// Links is a part of the audit log's hash chain. It covers the records numbered First to Last, with no gap.
 type Links struct {
 	First, Last int64
 	// Hashes holds the chain's hash before First, and then that after each record. It is nil if the part cannot be read.

@@ -10,7 +10,7 @@ const (
 	Conversations Queue = "conversations"
 	Timers        Queue = "timers"     // of requests
 	Deliveries    Queue = "lanes"      // outgoing threads with something to send
-	Calls         Queue = "calls"      // approved requests that the gateway runs
+	Calls         Queue = "calls"      // approved calls that came through the gateway, and Undos
 	Postchecks    Queue = "postchecks" // requests that have run, and are being checked
 	Deferred      Queue = "deferred"   // requests with clicks that wait for Slack to say who clicked
 )
@@ -21,8 +21,8 @@ var Queues = []Queue{Conversations, Timers, Deliveries, Deferred, Calls, Postche
 // Lease is a worker's hold on a job.
 type Lease struct {
 	Queue Queue
-	Job   string
-	Token string
+	Job   string // the ID of a conversation, a request or a thread, depending on the Queue
+	Token string // tells this hold from any other on the same job
 	// Failures is how many times in a row the job has failed.
 	Failures int
 	// Reserved is set for a job that runs in a worker slot kept for approved calls. It must do nothing but run

@@ -19,7 +19,7 @@ type Snapshot struct {
 	Now  time.Time
 	// Stop is set while someone's request to stop has yet to be acted on.
 	Stop *Value[conversation.Stop]
-	// Epoch grows each time that Redis may have lost commits.
+	// Epoch is when Redis last lost commits, or may have, in milliseconds. It is 0 if it never has.
 	Epoch int64
 	// HasFreeze is set if anything may be frozen.
 	HasFreeze bool

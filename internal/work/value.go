@@ -31,7 +31,7 @@ const (
 // Flag is the data of a value that says something just by existing.
 type Flag struct{}
 
-// Freeze exists while approvals are frozen, and says who froze them and why. Its ID is "".
+// Freeze exists while all approvals are frozen, and says who froze them and why. Its ID is "".
 var Freeze = Kind[string]{Prefix: "freeze", Life: Forever}
 
 // NarrowFreezes says who froze each scope and why, such as "server:db". Its ID is "", and its Index is the scopes.
@@ -41,7 +41,8 @@ var NarrowFreezes = Kind[map[string]string]{Prefix: "freezes", Life: Forever}
 type Value[T any] struct {
 	// Data is zero if the value does not exist.
 	Data T
-	// Index is saved beside Data, unsealed, where a commit can look for a line in it.
+	// Index holds lines that are saved beside Data and are never sealed, so that the script in Redis can check for
+	// one. It is not read back, so set it before each Save.
 	Index []string
 
 	key, version string

@@ -32,7 +32,7 @@ var (
 	ErrFrozen = errors.New("approvals are frozen")
 	// ErrUnsent means that a thread which the commit would delete still has something to say. Nothing was written.
 	ErrUnsent = errors.New("something has yet to be said in Slack")
-	// ErrUnstorable means that a value in the commit could not be read back. Nothing was written.
+	// ErrUnstorable means that a value in the commit cannot be encoded, or would not decode again. Nothing was written.
 	ErrUnstorable = errors.New("cannot be stored")
 	// ErrUnconfirmed means that Redis cannot confirm the data just now, as when too few replicas hold it. A write
 	// may still stand.
@@ -89,9 +89,10 @@ type Commit struct {
 	// NewWork is set if the commit begins something, such as a request or a conversation. It is refused with ErrFull once
 	// Redis is nine tenths full, so that verdicts, results and a freeze still fit.
 	NewWork bool
-	// Unfrozen, if not nil, makes the commit fail while approvals are frozen: all of them, or those of one of these scopes.
+	// Unfrozen lists scopes, such as "server:db". The commit fails with ErrFrozen if one of them is frozen, or if
+	// everything is. An empty list checks only the latter, and nil checks nothing.
 	Unfrozen []string
-	// Epoch, if set, must still be the store's.
+	// Epoch, if set, must still be the store's. The epoch is when Redis last lost commits, or may have, in milliseconds.
 	Epoch *int64
 	// Absent holds the keys of values that must not exist.
 	Absent []string
@@ -103,16 +104,17 @@ type Commit struct {
 
 	// Requests are saved, and their cards, timers, runners and waiters are woken.
 	Requests []*approval.Request
-	// SkipWake leaves the Requests' runner unwoken, for a commit that the runner makes itself.
+	// SkipWake keeps the Requests from waking their conversation. It is for a commit that their runner makes itself.
 	SkipWake bool
-	// Unchanged requests are only checked.
+	// Unchanged requests are not saved, but must still have the versions that they were read with.
 	Unchanged []*approval.Request
 	// Forgotten names requests to delete, along with their cards' threads.
 	Forgotten []string
 
 	Conversation *conversation.Conversation
 	// Take is how many messages to remove from the front of the Conversation's inbox.
-	Take     int
+	Take int
+	// Messages are added to the inboxes of their conversations.
 	Messages []conversation.Message
 	// Stopping names conversations to wake ahead of others, so that they act on a Stop.
 	Stopping []string
@@ -161,8 +163,8 @@ type SuspectedLoss struct {
 
 // Stats is what waits in the store.
 type Stats struct {
-	Pending     int64
-	OldestAge   time.Duration
+	Pending     int64         // requests that await a verdict
+	OldestAge   time.Duration // of the oldest of those
 	Undelivered int64         // threads with something to send
 	Lag         time.Duration // how long the most overdue conversation, approved call or timer has waited
 	// Fullness is the share of its maxmemory that Redis uses, or 0 if it has no limit or does not say.

@@ -27,8 +27,9 @@ type Block struct {
 }
 
 // Add blocks the call of a request that was rejected or ended unknown, and the original of a call that was
-// edited. An expired call is blocked only for the hosted agent. proposed and digest identify the call as it was asked for and as it
-// stands, in the way that later lookups do. waiting counts the messages in the hosted agent's inbox.
+// edited. An expired call is blocked only for the hosted agent. proposed is the digest of the call as it was asked
+// for, and digest is that of the call as it stands. Both must be salted as later lookups will be. waiting counts the
+// messages in the hosted agent's inbox.
 func (b *Blocked) Add(r *approval.Request, proposed, digest string, waiting int) {
 	block := Block{Earlier: waiting}
 	if r.Origin != approval.FromAgent {
@@ -62,7 +63,7 @@ func (b Blocked) Reason(digest string, now time.Time) string {
 	switch block, found := b[digest]; {
 	case !found:
 		return ""
-	case block.Until.IsZero():
+	case block.Until.IsZero(): // the hosted agent's block
 		return "The same call " + block.Words + " since a person last wrote."
 	case now.Before(block.Until):
 		return "The same call " + block.Words + " less than ten minutes ago (request " + block.Request + ")."

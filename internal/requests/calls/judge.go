@@ -29,7 +29,7 @@ func OnMutation(general, own string) string {
 	return cmp.Or(own, general)
 }
 
-// Unattended stands for the approver of a call that no person was asked about.
+// Unattended stands in for the approver's name, and at times the rule's, when policy ran a call without asking anyone.
 const Unattended = "on_mutation: apply"
 
 // Decision is what happens to a proposed call.
@@ -38,20 +38,20 @@ type Decision string
 // The decisions. Only Read, Left and Apply run without a verdict.
 const (
 	Read    Decision = "read"
-	Left    Decision = "left_to_agent"
+	Left    Decision = "left_to_agent" // the coding agent's own permission checks decide
 	Park    Decision = "awaiting_approval"
 	Apply   Decision = "apply"
 	DryRun  Decision = "dry_run"
 	Denied  Decision = "denied"
 	Invalid Decision = "invalid_arguments"
-	NotRun  Decision = "not_run" // for its place in the turn, not for what it does
+	NotRun  Decision = "not_run" // held back by the other calls of the same reply, and not by policy
 )
 
 // Judgement is a call's decision, and the reason if it is refused.
 type Judgement struct {
 	Decision Decision
 	Reason   string
-	// Advice, if set, is what a denied agent is told in place of the usual.
+	// Advice, if set, replaces the usual instruction to a denied agent, which is not to retry or work around it.
 	Advice string
 }
 

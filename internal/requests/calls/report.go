@@ -78,7 +78,7 @@ func Report(e approval.Ending) map[string]any {
 		return facts
 	}
 	report := map[string]any{"approval": facts}
-	if _, clash := e.Result["approval"]; clash {
+	if _, clash := e.Result["approval"]; clash { // the tool's own key must not replace the facts
 		report["result"] = e.Result
 	} else {
 		maps.Copy(report, e.Result)

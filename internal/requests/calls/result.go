@@ -54,7 +54,7 @@ func Outcome(result map[string]any, err error) approval.Ending {
 
 // Bound returns a result in JSON's types, cut to the limits on size and depth. A result that was cut says so
 // under the key "truncated". The cut keeps the structure, so that masking can still find secrets by their
-// keys.
+// keys. changed reports whether anything was cut, or a number too large for a float64 to hold became a string.
 func Bound(result map[string]any) (_ approval.Args, changed bool, _ error) {
 	shallow, cut := limitDepth(result, maxResultDepth)
 	text, err := jsonval.Encode(shallow)
@@ -78,7 +78,7 @@ func Bound(result map[string]any) (_ approval.Args, changed bool, _ error) {
 	if len(text) <= MaxResultBytes {
 		return plain, cut || quoted, nil
 	}
-	budget := MaxResultBytes - 1024
+	budget := MaxResultBytes - 1024 // leaves room for the note under "truncated"
 	plain, _ = trim(plain, &budget).(approval.Args)
 	if said, _ := plain["truncated"].(string); !strings.HasSuffix(said, "cut to 256 KiB.") { // an earlier cut's note gives the original size
 		plain["truncated"] = fmt.Sprintf("The result was %d bytes and was cut to 256 KiB.", len(text))
@@ -139,7 +139,7 @@ func trim(value any, budget *int) any {
 			sizes[key] = len(jsonval.Compact(child))
 		}
 		for _, key := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(v))), func(a, b string) int { return sizes[a] - sizes[b] }) {
-			*budget -= len(key) + 4
+			*budget -= len(key) + 4 // two quotes, a colon and a comma
 			if *budget > 0 {
 				kept[key] = trim(v[key], budget)
 			}

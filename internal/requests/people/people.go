@@ -150,8 +150,8 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 	return who, nil
 }
 
-// FindEvenOffline is Find for someone who has shown a token. If Slack does not answer,
-// they hold the roles that name them, directly or in a group, and no others.
+// FindEvenOffline is Find for work that must go on without Slack, such as a verdict that came with a token. If Slack
+// does not answer, the person holds only the roles that the configuration gives them without any Slack user group.
 func (f Finder) FindEvenOffline(ctx context.Context, p approval.Person) (Identity, error) {
 	who, err := f.Find(ctx, p)
 	if !CannotCheck.Is(err) || who.Person.SlackID == "" {
@@ -161,7 +161,7 @@ func (f Finder) FindEvenOffline(ctx context.Context, p approval.Person) (Identit
 	who.Unchecked = true
 	who.Person.Name = f.Policy.ApproverName(who.IDs)
 	who.Roles = f.Policy.Roles(who.IDs, nil)
-	who.Partial = who.Person.Name == "" // any role that they have comes from Slack
+	who.Partial = who.Person.Name == "" // someone with no configured name may hold roles through user groups
 	return who, nil
 }
 

@@ -26,7 +26,7 @@ const (
 	EditElsewhere Ground = "edit_elsewhere" // the edited step would not belong on its shared card
 	EditNotOwn    Ground = "edit_not_own"   // the call runs with someone else's account
 	NoUndo        Ground = "no_undo"        // the Detail says why no Undo was proposed
-	Unread        Ground = "unread"         // a mask is doubtful, and they have not revealed the call
+	Unread        Ground = "unread"         // a mask may hide more than a secret, and they have not revealed the call
 	Frozen        Ground = "frozen"         // no approval is taken during a freeze
 	Paged         Ground = "paged"          // the backup has been told already, or there is none
 	Backlog       Ground = "backlog"        // the conversation holds too many messages already
@@ -62,7 +62,7 @@ func (r *Refusal) Words() string {
 	case Barred:
 		return "You cannot ask or approve here, because your account is " + r.Detail + "."
 	case NotAllowed:
-		if r.Request == nil {
+		if r.Request == nil { // the refusal is about no card
 			return "You are not allowed to talk to this agent. Whoever runs it can add you under requesters."
 		}
 		return "You are not an approver for this call, so nothing changed."
@@ -103,5 +103,5 @@ func (r *Refusal) Words() string {
 	case CannotCheck:
 		return r.Detail + " Nothing changed. Try again in a moment."
 	}
-	return "This request, or this form, is no longer there. Nothing changed."
+	return "This request, or this form, is no longer there. Nothing changed." // the ground Gone
 }

@@ -37,7 +37,7 @@ func (t Thread) Conversation() (string, bool) { return strings.CutPrefix(string(
 // Place is where a message was posted.
 type Place struct {
 	Channel string `json:"channel"`
-	TS      string `json:"ts,omitempty"`
+	TS      string `json:"ts,omitempty"` // the timestamp that is the message's ID in Slack
 }
 
 // Kind is what a Notice says.
@@ -67,8 +67,8 @@ const (
 	News          Kind = "news"           // alerts have joined or resolved, as Text lists
 	Checkpoint    Kind = "checkpoint"     // of the audit log: Text
 	Refused       Kind = "refused"        // Person's deferred verdict was turned down, on the ground in Text
-	Clicked       Kind = "clicked"        // the card was clicked at Place, which may be a post that a crash left unnoted
-	Overwritten   Kind = "overwritten"    // older content of the card was sent to Place, which has no TS for a new post, and may land yet
+	Clicked       Kind = "clicked"        // the card was clicked at Place, which a crash may have kept from the store
+	Overwritten   Kind = "overwritten"    // a stale send of the card to Place may still land; a new post has no TS
 )
 
 // Notice is one thing to say in a thread. Its text is masked.
@@ -94,5 +94,5 @@ type Batch struct {
 	Progress *Progress
 	Card     *approval.Card // of a card's thread; nil if it has been deleted
 	Notices  []Notice
-	More     bool
+	More     bool // further notices may wait behind these
 }

@@ -44,7 +44,7 @@ type Pool struct {
 	Log     *slog.Logger
 
 	mu     sync.Mutex
-	active map[string]chan struct{}
+	active map[string]chan struct{} // by job; closed when that job's latest run ends
 }
 
 // A failing job waits twice as long each time, from retryDelay up to longestDelay.
@@ -70,7 +70,7 @@ func (p *Pool) Run(ctx context.Context) {
 		select {
 		case slots <- struct{}{}:
 			<-slots // only this loop fills slots, so the free one stays free
-		case <-time.After(reserveEvery):
+		case <-time.After(reserveEvery): // the pool is full
 			demand = work.Demand{Queue: p.Queue, OnlyApproved: true}
 			places = reserve
 		case <-ctx.Done():
@@ -114,10 +114,10 @@ func (p *Pool) serve(ctx context.Context, lease work.Lease) {
 	switch {
 	case err == nil && next.Committed:
 		return
-	case err == nil:
+	case err == nil: // the lease is released as the handler asked
 	case errors.Is(err, work.ErrStale) || ctx.Err() != nil:
-		next = work.Reschedule{}
-	case errors.Is(err, work.ErrUnconfirmed): // no fault of this job's, and over as soon as the replicas are back
+		next = work.Reschedule{} // due again at once
+	case errors.Is(err, work.ErrUnconfirmed): // no fault of this job's, and over as soon as the Redis replicas are back
 		next = work.Reschedule{After: retryDelay}
 	default:
 		next = work.Reschedule{After: min(retryDelay<<min(lease.Failures, 16), longestDelay), Failed: true}
