@@ -18,7 +18,7 @@ import (
 	"github.com/mastbot/mastbot/internal/upstream"
 )
 
-// Server says how to reach one MCP server. It has the keys of an entry of mcp_servers as its fields:
+// Server says how to reach one MCP server. Its fields stand for the keys under mcp_servers in docs/configuration.md:
 // Command, Args, Env and Dir, or URL, Headers and OAuth; and Tools, Resources, Prefix, TrustReadOnlyHints, Shared and Timeout.
 type Server = upstream.Server
 

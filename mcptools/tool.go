@@ -17,6 +17,7 @@ import (
 // readLimit is how much of a result is read. It is more than the agent is given, so that the cut can keep the result's structure.
 const readLimit = 1 << 20
 
+// remoteTool is a server's tool in the form that ADK calls. mastbot finds Preview and CheckArguments by type assertion.
 type remoteTool struct{ *upstream.Tool }
 
 func (t *remoteTool) Description() string { return t.Spec.Description }

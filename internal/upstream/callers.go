@@ -11,9 +11,9 @@ import (
 
 // Limits on the callers' sessions with one server, on one replica.
 const (
-	maxProcesses = 16
-	maxSessions  = 256
-	idleLife     = 15 * time.Minute
+	maxProcesses = 16               // for a server that is a child process
+	maxSessions  = 256              // for a server over HTTP
+	idleLife     = 15 * time.Minute // how long an unused session stays open
 )
 
 // callerClients keeps one caller's state on a server from another, by giving each a client of its own.
@@ -50,6 +50,7 @@ func (s *server) clientFor(ctx context.Context, who Who) (_ *client, done func()
 		if c := s.use(who); c != nil {
 			return &c.client, func() { s.stopUsing(c) }, nil
 		}
+		// There is no room. ContainsFunc stops at the first client that it closes, however briefly that has been idle.
 		if !slices.ContainsFunc(s.idleClients(0), func(c *callerClient) bool { return s.closeUnlessNeeded(ctx, c) }) {
 			return nil, nil, fmt.Errorf("its %d sessions are all busy or have open requests; try again later, or set shared: true on it if it takes no sign-in", s.clientLimit())
 		}

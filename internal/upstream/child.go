@@ -25,7 +25,7 @@ type childTransport struct {
 
 	writing sync.Mutex
 	mu      sync.Mutex
-	open    map[string]*exchange // by the request's ID
+	open    map[string]*exchange // the requests that await a reply, by ID; nil if the SDK is to read the reply
 }
 
 func (c *childTransport) Connect(context.Context) (_ mcp.Connection, err error) {
@@ -90,7 +90,7 @@ func (c *childTransport) limit() int {
 
 func (c *childTransport) Read(ctx context.Context) (jsonrpc.Message, error) {
 	for {
-		line, err := readText(ctx, c.out, c.limit, false)
+		line, err := readText(ctx, c.out, c.limit, false) // one line
 		if err != nil {
 			return nil, err
 		}
@@ -98,7 +98,7 @@ func (c *childTransport) Read(ctx context.Context) (jsonrpc.Message, error) {
 		if !ok {
 			continue
 		}
-		if m.Method == "" {
+		if m.Method == "" { // a reply: its exchange keeps a tool's result, and the SDK gets an empty one
 			m.text = cmp.Or(c.take(string(m.ID)), &exchange{}).keep(m)
 		}
 		if decoded, err := jsonrpc.DecodeMessage(m.text); err == nil {

@@ -24,7 +24,7 @@ type client struct {
 	*server
 	// person is whose account it uses, on a server that people sign in to as themselves.
 	person string
-	// lastToken is the one that its requests carry, and earlierToken the one before that.
+	// lastToken is the one that its requests carry. earlierToken is the one before that, and is kept only to be masked.
 	lastToken, earlierToken atomic.Pointer[Token]
 	mu                      sync.Mutex
 	session                 *connection
@@ -56,6 +56,7 @@ func (c *client) connect(ctx context.Context) (*connection, error) {
 	defer cancel()
 	session, stderr, err := c.handshake(ctx, c.firstRevision())
 	if c.URL == "" && errors.As(err, new(revisionRefused)) {
+		// The child refused the older revision, so it is started again and offered the latest.
 		session, stderr, err = c.handshake(ctx, "")
 	}
 	if err != nil {
@@ -77,8 +78,8 @@ func (c *client) connect(ctx context.Context) (*connection, error) {
 	return session, nil
 }
 
-// firstRevision is the revision of MCP to offer first, or "" for the latest. A child is offered the last one that
-// begins with initialize, since older servers exit or fall silent at anything else.
+// firstRevision is the revision of MCP to offer first, or "" for the latest. A child is offered the last revision whose
+// handshake is initialize, since older servers exit or fall silent at anything else.
 func (s *server) firstRevision() string {
 	if s.URL == "" {
 		return "2025-11-25"
@@ -102,7 +103,7 @@ func (c *client) handshake(ctx context.Context, revision string) (*connection, *
 	})
 	stderr := &tail{}
 	transport := c.transport(stderr)
-	ctx, request := observe(ctx, 0)
+	ctx, request := observe(ctx, 0) // 0 leaves the reply to the SDK, and only the HTTP status is noted
 	connected, err := sdk.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, misconfigured{fmt.Errorf("cannot connect: %w; install it, and give its arguments in args, not in command", err)}
@@ -170,10 +171,13 @@ func (c *client) live(ctx context.Context) (*connection, error) {
 	_, err = within(probe, func() (bool, error) { return true, session.Ping(probe, nil) })
 	switch {
 	case ping.outcome().sessionLost(), c.OAuth != nil && ping.outcome().status == http.StatusUnauthorized:
+		// The server has forgotten the session or refuses its token, so a new session is made below.
 	case err == nil, answered(err): // one that refuses pings is still there
 		session.overdue.Store(false)
 		return session, nil
-	case ctx.Err() != nil, probe.Err() != nil && (!session.overdue.Load() || session.waiting.Load() > 0): // one that is only busy is kept too
+	case ctx.Err() != nil, probe.Err() != nil && (!session.overdue.Load() || session.waiting.Load() > 0):
+		// A slow ping may mean that the server is only busy. It counts as stuck only if an earlier call has timed out
+		// too, and no other call still waits.
 		return session, nil
 	}
 	c.discard(session)

@@ -12,7 +12,7 @@ import (
 
 // eventStream reads server-sent events, of any size, and remembers what is needed to resume them.
 type eventStream struct {
-	lastID string
+	lastID string        // of the last whole event; "" if the stream cannot be resumed
 	retry  time.Duration // how long the server asks the client to wait before it resumes
 }
 
@@ -35,7 +35,7 @@ func (s *eventStream) next(ctx context.Context, in *bufio.Reader, limit int) (da
 		case "retry":
 			milliseconds, _ := strconv.Atoi(string(bytes.TrimSpace(value)))
 			s.retry = time.Duration(milliseconds) * time.Millisecond
-		case "":
+		case "": // a blank line ends the event
 			if value != nil { // a comment
 				continue
 			}

@@ -51,7 +51,7 @@ func (o outcome) notDelivered() string {
 	return ""
 }
 
-// advice explains the HTTP status with which a handshake failed, or is "" if it has nothing to suggest.
+// advice explains the HTTP status with which a handshake or a call failed, or is "" if it has nothing to suggest.
 func (o outcome) advice(s *server) string {
 	switch {
 	case s.OAuth != nil && (o.status == http.StatusUnauthorized || o.status == http.StatusForbidden):
@@ -72,7 +72,8 @@ func (o *outcome) take(reply message, limit int) {
 		return
 	}
 	o.failure = nil
-	if len(reply.Result) > limit { // it was read for the sake of another call, which could use more
+	// A child's line is read up to the largest limit of all its open calls, so it may be over this call's.
+	if len(reply.Result) > limit {
 		reply.failed = reply.failed || lastError.Match(reply.Result[max(len(reply.Result)-tailBytes, 0):])
 		reply.Result = jsonval.Close(reply.Result[:limit])
 		reply.cut = true
@@ -91,7 +92,8 @@ type exchange struct {
 
 type exchangeKey struct{}
 
-// observe returns a context for one request, and the exchange that its transport will fill in.
+// observe returns a context for one request, and the exchange that its transport will fill in. With a limit of 0, the
+// exchange keeps no result.
 func observe(ctx context.Context, limit int) (context.Context, *exchange) {
 	e := &exchange{limit: limit}
 	return context.WithValue(ctx, exchangeKey{}, e), e

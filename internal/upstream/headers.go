@@ -22,7 +22,7 @@ const (
 // headerArg is an argument that a call must repeat in a header, since its schema has x-mcp-header.
 type headerArg struct {
 	header string
-	path   []string
+	path   []string // the keys that lead to the argument
 }
 
 // headerArgsIn lists the arguments of a schema, which is at path, that must be repeated in HTTP headers.

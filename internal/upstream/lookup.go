@@ -36,6 +36,7 @@ func (s *Set) ToolsFor(ctx context.Context, who Who, may func(server string) boo
 			})
 		}
 	}
+	// If two servers give a person a tool of one name, that of the first server is kept.
 	slices.SortStableFunc(tools, func(a, b *Tool) int { return strings.Compare(a.Name(), b.Name()) })
 	return slices.CompactFunc(tools, func(a, b *Tool) bool { return a.Name() == b.Name() })
 }
@@ -47,7 +48,8 @@ const (
 	skippedFor = 30 * time.Second
 )
 
-// withoutStalling makes a lookup for one person, unless the server has just failed them.
+// withoutStalling gives a lookup for one person up to lookupWithin. It skips the lookup if the server has failed them
+// within skippedFor.
 func (s *server) withoutStalling(ctx context.Context, who Who, lookUp func(context.Context) error) {
 	if s.hasJustFailed(who) {
 		return

@@ -28,7 +28,7 @@ var largeReads = make(chan struct{}, 4)
 // text is a line or a body, of which only the beginning and the end may have been kept.
 type text struct {
 	head, tail []byte
-	size       int
+	size       int // of the whole text, with what was dropped
 }
 
 // readText reads to the end of the line or, with whole set, of the input. It keeps the first limit() bytes as the
@@ -47,12 +47,12 @@ func readText(ctx context.Context, in *bufio.Reader, limit func() int, whole boo
 			}
 			large = true
 		}
-		if len(t.head) == t.size-len(chunk) {
+		if len(t.head) == t.size-len(chunk) { // once anything has been dropped, the head must not grow
 			t.head = append(t.head, chunk[:min(len(chunk), max(limit()-len(t.head), 0))]...)
 		}
 		t.tail = append(t.tail[max(0, len(t.tail)-tailBytes):], chunk[max(0, len(chunk)-tailBytes):]...)
 		switch {
-		case errors.Is(err, bufio.ErrBufferFull), err == nil && whole:
+		case errors.Is(err, bufio.ErrBufferFull), err == nil && whole: // there is more to read
 		case errors.Is(err, io.EOF) && t.size > 0:
 			return t, nil
 		default:
@@ -93,6 +93,7 @@ func (t text) parse() (m message, ok bool) {
 	if json.Unmarshal(m.text, &m) != nil {
 		return m, false
 	}
+	// If a reply's ID was cut off, it is taken from the tail and put at the front.
 	if id := lastID.FindSubmatch(t.tail); m.cut && m.ID == nil && id != nil && len(m.text) > len("{}") {
 		m.ID = id[1]
 		m.Version = "2.0"

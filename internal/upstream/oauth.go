@@ -21,8 +21,9 @@ type OAuth struct {
 	Scopes []string
 }
 
-// Who is on whose behalf a server is used. The zero value is the hosted agent, working for no person.
+// Who says on whose behalf a server is used. The zero value is the hosted agent, working for no person.
 type Who struct {
+	// Caller is the caller's name, or "" for the hosted agent.
 	Caller string
 	// Person is the Slack ID of whoever asked in person, or "".
 	Person string
@@ -31,7 +32,8 @@ type Who struct {
 // WhoMakes returns on whose behalf a call is made.
 func WhoMakes(call approval.Call) Who { return Who{call.Caller, call.Asker()} }
 
-// Account is whose sign-in to which server. Person is "" for the one account of a server that is not AsPerson.
+// Account names one sign-in, by its server and its person's Slack ID. Person is "" for the one account of a server that
+// is not AsPerson.
 type Account struct{ Server, Person string }
 
 // Token is an access token. SignIn differs each time that its account is signed in to.
@@ -121,7 +123,7 @@ func (c *client) withoutTokens(text []byte) []byte {
 	return text
 }
 
-// redact is the server's redact, and also takes out the client's tokens.
+// redact takes the client's tokens, and the server's address and credentials, out of a text.
 func (c *client) redact(text string) string {
 	return c.server.redact(string(c.withoutTokens([]byte(text))))
 }

@@ -27,7 +27,7 @@ type Library struct {
 	who     Who
 }
 
-// Library returns who's, from the servers that offer theirs and for which may reports true.
+// Library returns what who may read. It covers the servers that have Resources set, and for which may reports true.
 func (s *Set) Library(who Who, may func(server string) bool) Library {
 	return Library{slices.DeleteFunc(slices.Clone(s.servers), func(srv *server) bool { return !srv.Resources || !may(srv.name) }), who}
 }
@@ -93,6 +93,7 @@ func (l Library) Prompts(ctx context.Context) []*mcp.Prompt {
 		return func(yield func(*mcp.Prompt, error) bool) {
 			for prompt, err := range session.Prompts(ctx, nil) {
 				if err == nil {
+					// The name is changed in a copy, since the original is the SDK's.
 					prompt = new(*prompt)
 					prompt.Name = srv.Prefix + prompt.Name
 				}
@@ -104,7 +105,8 @@ func (l Library) Prompts(ctx context.Context) []*mcp.Prompt {
 	})
 }
 
-// first returns the answer of the first server that gives one, in the order of their names.
+// first returns the answer of the first server that gives one, in the order of their names. request returns nil and nil
+// to skip a server.
 func first[T any](ctx context.Context, l Library, request func(context.Context, *server, *connection) (*T, error)) (_ *T, failures error) {
 	for _, srv := range l.servers {
 		answer, err := ask(ctx, srv, l.who, func(ctx context.Context, session *connection) (*T, error) { return request(ctx, srv, session) })

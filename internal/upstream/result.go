@@ -27,6 +27,7 @@ type Result struct {
 	failed bool // the part that was cut off says isError
 }
 
+// content is one block of a result's content.
 type content struct {
 	Type, Text, URI, MimeType, Data string
 	Resource                        *struct{ Text, URI, MimeType, Blob string }
@@ -52,14 +53,15 @@ func (r Result) Value() (approval.Args, error) {
 		return nil, errors.New(errorText(texts, structured))
 	case !slices.Contains([]string{"", `""`, `"complete"`, "null"}, string(whole.ResultType)):
 		return nil, fmt.Errorf("%w: the server's answer has the type %s, and so the call may not have finished", approval.ErrOutcomeUnknown, whole.ResultType)
-	case structured != nil && (!r.Cut || texts == nil):
+	case structured != nil && (!r.Cut || texts == nil): // a cut result is given as text, if it has any
 		value["output"] = withoutMedia(structured)
 		if more := slices.DeleteFunc(texts, func(text string) bool { return repeats(text, structured) }); len(more) > 0 {
 			value["text"] = strings.Join(more, "\n")
 		}
 	}
 	if r.Cut {
-		value["truncated"] = fmt.Sprintf("The result was %d bytes and was cut to 256 KiB.", r.Size) // calls.Bound cuts any that is still longer
+		// More than 256 KiB may be kept here, but calls.Bound cuts it to that before an agent sees it.
+		value["truncated"] = fmt.Sprintf("The result was %d bytes and was cut to 256 KiB.", r.Size)
 	}
 	return value, nil
 }
@@ -116,6 +118,7 @@ func withoutMedia(value any) any {
 	object, _ := value.(jsonval.Object)
 	kind, isTyped := object["mimeType"].(string)
 	for _, key := range []string{"data", "blob"} {
+		// Base64 has no space or brace, so a value that has one is text, and stays.
 		if encoded, isText := object[key].(string); isText && isTyped && !strings.HasPrefix(kind, "text/") && !strings.ContainsAny(encoded, " {") {
 			object[key] = leftOut(kind, encoded)
 		}

@@ -33,7 +33,7 @@ type server struct {
 	// failedAt says, by Who, when the server last failed to give that person their tools or its instructions.
 	failedAt sync.Map
 	up       atomic.Bool
-	// own lists the tools, and makes the hosted agent's calls.
+	// own is the bot's own client. It lists the tools, and makes every call that gets no client of its own.
 	own *client
 	callerClients
 }
@@ -58,6 +58,7 @@ func (s *server) redact(text string) string {
 	if s.URL != "" {
 		text = strings.ReplaceAll(text, s.URL, "the server's URL")
 	}
+	// The settings go through JSON, since a Mask learns secrets from JSON values.
 	given, _, _ := jsonval.Decode([]byte(jsonval.Compact(jsonval.Object{"command": s.Command, "args": s.Args, "env": s.Env, "headers": s.Headers})))
 	return mask.Mask{}.Learn(given).Around(given).Text(text)
 }
@@ -83,7 +84,7 @@ func (s *server) offers(tool string) bool {
 	return s.Tools == nil || slices.ContainsFunc(s.Tools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
 }
 
-// list returns the tools that are the same for everyone.
+// list returns the tools that are the same for everyone. A server that people use as themselves has none.
 func (s *server) list(ctx context.Context) ([]*Tool, error) {
 	if s.asPerson() {
 		return nil, nil

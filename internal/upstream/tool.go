@@ -95,6 +95,7 @@ func (t *Tool) Fetch(ctx context.Context, who Who, in Input) (Result, error) {
 
 var errSessionLost = fmt.Errorf("%w: the MCP server does not know its session", approval.ErrNotStarted)
 
+// call sends a call on who's session. connect is client.live, which pings the session first, or client.recent.
 func (t *Tool) call(ctx context.Context, who Who, in Input, limit int, connect func(*client, context.Context) (*connection, error)) (Result, error) {
 	c, done, err := t.server.clientFor(ctx, who)
 	if err != nil {
@@ -125,7 +126,7 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 		transport = callChild
 	}
 	seen, err := transport(limited, session, t, in, limit)
-	if ctx.Err() == nil {
+	if ctx.Err() == nil { // a call that its own caller cut short says nothing of the server's health
 		session.overdue.Store(errors.Is(err, context.DeadlineExceeded))
 	}
 	if seen.sessionLost() {
@@ -145,13 +146,13 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 		return Result{}, t.notStarted(errors.New(refusal + seen.advice(srv)))
 	case refusal != "":
 		return Result{}, t.notStarted(errors.New(refusal))
-	// A vague error under an HTTP error may be from something in front of the server.
+	// With an HTTP error, a code for a timeout or a lost connection may come from a proxy, so the outcome stays unknown.
 	case seen.failure != nil && (seen.status < http.StatusMultipleChoices || answered(seen.failure)):
 		return Result{}, c.explain(seen.failure)
 	case errors.Is(err, context.DeadlineExceeded):
 		return Result{}, calls.OwnWords{Err: fmt.Errorf("%w: MCP server %s gave no answer in %s", approval.ErrOutcomeUnknown, srv.name, timeout)}
 	}
-	// The error may quote the server, so it is as private as a result.
+	// The error may quote the server, so it is not marked as OwnWords. It is then kept as private as a result.
 	return Result{}, fmt.Errorf("%w: lost MCP server %s: %s", approval.ErrOutcomeUnknown, srv.name, c.redact(cmp.Or(err, errNoReply).Error()))
 }
 

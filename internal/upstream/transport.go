@@ -29,6 +29,7 @@ func (c *client) transport(stderr *tail) mcp.Transport {
 	cmd.Dir = s.Dir
 	cmd.Stderr = stderr
 	cmd.WaitDelay = time.Second
+	// Env must not be nil even if it is empty, or the child would inherit every variable.
 	cmd.Env = append([]string{}, slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return !slices.Contains([]string{"PATH", "HOME", "LANG", "LANGUAGE"}, name) && !strings.HasPrefix(name, "LC_")

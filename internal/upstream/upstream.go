@@ -48,7 +48,8 @@ type Server struct {
 	TrustReadOnlyHints bool
 	// Shared gives every caller one session, where each would otherwise have its own.
 	Shared bool
-	// Variables maps names to values that the fields above were built from. Where a child's output is logged, the name stands in place of the value.
+	// Variables maps names to values that the fields above were built from. Where a child's output is logged, the name
+	// stands in place of the value.
 	Variables map[string]string
 	// Timeout bounds one call. The default is 5 minutes.
 	Timeout time.Duration
@@ -63,13 +64,14 @@ type Set struct {
 	done    sync.WaitGroup
 
 	mu    sync.RWMutex
-	tools map[string]*Tool
+	tools map[string]*Tool // those that are the same for everyone, by prefixed name
 	// awaited holds the servers that have yet to list their tools, with the last reason.
 	awaited  map[string]error
 	complete chan struct{} // closed once awaited is empty
 }
 
 const (
+	// refreshEvery is how often a server's tools are listed again.
 	refreshEvery = time.Minute
 	// startWait is how long Start waits for a server, and retryEvery the longest pause between its later tries.
 	startWait  = 5 * time.Second
@@ -81,15 +83,16 @@ type misconfigured struct{ error }
 
 var errNoAnswer = errors.New("it has not answered yet")
 
-// Connect starts or reaches every server and lists its tools. It fails if any server does, other than for lack of a sign-in, or if two servers have a
-// tool with one name. ctx bounds only the wait, so call Close to end the Set. A nil log means slog.Default().
+// Connect starts or reaches every server and lists its tools. It fails if any server does, other than for lack of a
+// sign-in, or if two servers have a tool with one name. ctx bounds only the wait, so call Close to end the Set. A nil
+// log means slog.Default().
 func Connect(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
 	s := begin(ctx, servers, log, connectTimeout+time.Second)
 	return s.closeIfFatal(func(err error) bool { return !errors.Is(err, ErrNotSignedIn) })
 }
 
 // Start is like Connect, but goes on without a server that does not answer soon, and keeps trying it. It fails only
-// for what no retry can mend: a missing command, or two tools with one name.
+// for what no retry can mend: a missing command or folder, or two tools with one name.
 func Start(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
 	s, err := begin(ctx, servers, log, startWait).closeIfFatal(func(err error) bool { return errors.As(err, new(misconfigured)) })
 	if err != nil {
@@ -157,6 +160,7 @@ func (s *Set) watch(ctx context.Context, srv *server, last error) {
 		pause := refreshEvery
 		awaited := s.Awaits(srv.name)
 		if awaited {
+			// The pause starts at half a second, and doubles up to eight.
 			pause = min(time.Second<<min(tries, 4)/2, retryEvery)
 		}
 		select {
@@ -239,6 +243,7 @@ func (s *Set) MayYetOffer(pattern string) bool {
 	awaited := s.Awaited()
 	head, _, wild := strings.Cut(pattern, "*")
 	return slices.ContainsFunc(s.servers, func(srv *server) bool {
+		// Only the text before the first * is compared. It must begin with the Prefix or, if a * follows, be the start of it.
 		name, fits := strings.CutPrefix(head, srv.Prefix)
 		return (awaited[srv.name] != nil || srv.OAuth != nil) && (fits && (wild || srv.offers(name)) || wild && strings.HasPrefix(srv.Prefix, head))
 	})
@@ -276,7 +281,7 @@ func (s *Set) Unmatched() error {
 	var faults []error
 	for _, srv := range s.servers {
 		for _, pattern := range srv.Tools {
-			if srv.asPerson() || s.awaited[srv.name] != nil {
+			if srv.asPerson() || s.awaited[srv.name] != nil { // s.tools has none of its tools
 				continue
 			}
 			if !slices.ContainsFunc(tools, func(t *Tool) bool { return t.server == srv && plaintext.Glob(pattern, t.Spec.Name) }) {

@@ -7,11 +7,12 @@ import (
 	"time"
 )
 
+// connections drops an idle connection early, so that a call is seldom sent on one that its server is just closing.
+// Such a call's outcome would be unknown.
 var connections = &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 32, IdleConnTimeout: 4 * time.Second}
 
-// roundTrip sends a request with a server's own headers, and the client's token.
-// It follows no redirect, which would send a call again, and
-// the headers to another host. The outcome holds only what HTTP says.
+// roundTrip sends a request with a server's own headers, and the client's token. It follows no redirect, since that
+// would send a call again, and could take the headers to another host. The outcome holds only what HTTP says.
 func (c *client) roundTrip(r *http.Request) (*http.Response, outcome, error) {
 	if user := r.URL.User; user != nil {
 		password, _ := user.Password()

@@ -34,9 +34,10 @@ type webCall struct {
 	stream  eventStream
 }
 
-// lastCallID starts far above the IDs that the SDK uses in the same session.
+// lastCallID counts the calls over HTTP.
 var lastCallID atomic.Int64
 
+// firstCallID is added to that count, to keep a call's ID far above those that the SDK uses in the same session.
 const firstCallID = 1 << 30
 
 var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 4<<10) }}
@@ -67,7 +68,7 @@ func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool,
 		header = call.header()
 		header.Set("Last-Event-ID", resumedFrom)
 		err = call.exchange(ctx, http.MethodGet, header, nil)
-		if call.stream.lastID != resumedFrom {
+		if call.stream.lastID != resumedFrom { // the stream has moved on
 			failures = 0
 		}
 	}
@@ -148,7 +149,7 @@ func (w *webCall) exchange(ctx context.Context, method string, header http.Heade
 }
 
 func (w *webCall) readJSON(ctx context.Context, in *bufio.Reader, status int) error {
-	body, err := readText(ctx, in, func() int { return w.limit }, true)
+	body, err := readText(ctx, in, func() int { return w.limit }, true) // the whole body, and not one line
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
@@ -165,7 +166,7 @@ func (w *webCall) readJSON(ctx context.Context, in *bufio.Reader, status int) er
 	return nil
 }
 
-// readEvents handles what the server says before its reply.
+// readEvents reads a stream up to the call's reply, and answers any request that the server makes before that.
 func (w *webCall) readEvents(ctx context.Context, in *bufio.Reader) error {
 	for w.seen.result == nil && w.seen.failure == nil {
 		data, err := w.stream.next(ctx, in, w.limit)
@@ -175,10 +176,10 @@ func (w *webCall) readEvents(ctx context.Context, in *bufio.Reader) error {
 			return err
 		}
 		switch m, ok := data.parse(); {
-		case !ok:
+		case !ok: // not a JSON-RPC message
 		case m.Method == "" && w.isOwn(m):
 			w.seen.take(m, w.limit)
-		case m.Method == "":
+		case m.Method == "": // a reply to something else
 		case m.Method == "notifications/tools/list_changed":
 			w.client.toolsChanged(w.session)
 		case m.ID != nil && m.Method == "ping":

@@ -29,7 +29,7 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// maxBodyBytes leaves room around the largest arguments.
+// maxBodyBytes fits the largest arguments that a call may have, and the body around them.
 const maxBodyBytes = 2 << 20
 
 //go:embed openapi.yaml
@@ -55,7 +55,8 @@ type Config struct {
 	Open context.Context
 	Log  *slog.Logger
 
-	// bodies is apart from the gateway's, where a read holds its room until its server answers.
+	// bodies bounds the memory for request bodies. It is not shared with the gateway, where a slow read keeps its share
+	// until its server answers.
 	bodies *share.Bodies
 }
 
@@ -69,7 +70,7 @@ type incoming struct {
 // route is one operation of /v1.
 type route struct {
 	pattern string
-	success int
+	success int   // the HTTP status if handle returns no error
 	limit   int64 // the most bytes that its body may have; with 0, the body is not read
 	admit   func(*http.Request) (tokens.Holder, error)
 	handle  func(incoming) (any, error)
@@ -177,7 +178,8 @@ func (in incoming) decode(into any, want string) error {
 
 // operator admits only Config.Token, which has no Holder.
 func (c Config) operator(r *http.Request) (tokens.Holder, error) {
-	if policy.TokenDigest(tokens.Bearer(r)) != policy.TokenDigest(c.Token) { // how long digests take to compare says nothing of the token
+	// Digests are compared, so that the time which that takes gives nothing of the token away.
+	if policy.TokenDigest(tokens.Bearer(r)) != policy.TokenDigest(c.Token) {
 		return tokens.Holder{}, tokens.ErrUnknown
 	}
 	return tokens.Holder{}, nil

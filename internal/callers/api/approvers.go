@@ -25,7 +25,8 @@ func (c Config) showCard(in incoming, reveal bool) (any, error) {
 	click, card, err := c.currentCard(in)
 	revealed := requests.Revealed{Card: card}
 	if err == nil && reveal {
-		isSeenWhole := func(requests.Revealed) bool { return true } // unlike a modal, the reply has no pages
+		// A modal in Slack may show one page of the arguments, but this reply always holds them all.
+		isSeenWhole := func(requests.Revealed) bool { return true }
 		revealed, err = c.Requests.Reveal(in.Context(), click, isSeenWhole)
 	}
 	if err != nil {
@@ -94,5 +95,5 @@ func (c Config) decide(in incoming) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.showCard(in, false)
+	return c.showCard(in, false) // masked
 }

@@ -18,7 +18,7 @@ import (
 
 const (
 	longestWait = 5 * time.Minute
-	longestName = 4096 // of a key, a nonce, a tool or a folder
+	longestName = 4096 // in bytes, of a key, a nonce, a tool or a folder
 )
 
 func (c Config) ask(in incoming) (any, error) {
@@ -106,8 +106,8 @@ func schemaLike(args approval.Args) json.RawMessage {
 	return json.RawMessage(jsonval.Compact(jsonval.Object{"type": "object", "properties": properties}))
 }
 
-// show answers GET /v1/requests/ID. A caller may wait up to longestWait for its request to stop being pending or checked. An
-// approver is answered at once.
+// show answers GET /v1/requests/ID. A caller may wait up to longestWait, while its request is pending or its postcheck
+// has no finding yet. An approver is answered at once.
 func (c Config) show(in incoming) (any, error) {
 	query := in.URL.Query()
 	if in.holder.Approver != nil {
@@ -124,7 +124,8 @@ func (c Config) show(in incoming) (any, error) {
 	defer context.AfterFunc(c.Open, cancel)()
 	isDecided := func(r *approval.Request) bool { return r.State != approval.Pending && !r.Ending.IsChecking() }
 	r, err := c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)
-	if err == nil && r.Call.Tool == "" { // the time ran out, and it has only the state
+	// When its time runs out, Wait gives only the ID and the state. Called again, it reads the whole request at once.
+	if err == nil && r.Call.Tool == "" {
 		r, err = c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)
 	}
 	return shown(r, err)
@@ -142,6 +143,7 @@ func shown(r *approval.Request, err error) (any, error) {
 	return wire.Show(view), nil
 }
 
+// withdraw ends a caller's own request. With ?lapse=REASON, it ends as lapsed and not as withdrawn.
 func (c Config) withdraw(in incoming) (any, error) {
 	if reason := in.URL.Query().Get("lapse"); reason != "" {
 		return shown(c.Requests.LapseOwn(in.Context(), in.holder.Name, in.PathValue("id"), reason))
@@ -200,7 +202,7 @@ func reported(state approval.State, value any) (approval.Ending, error) {
 		why, _ := value.(string)
 		return approval.Ending{State: state, Reason: strings.TrimSpace("Its caller did not start it. " + plaintext.Clip(why, calls.MaxErrorLength))}, nil
 	}
-	if !state.Ended() || !state.Started() {
+	if !state.Ended() || !state.Started() { // only the endings of a call that may have run are left
 		return approval.Ending{}, badRequest(`"state" must be succeeded, failed or unknown, or lapsed for a call that was never started`)
 	}
 	result, isObject := value.(approval.Args)

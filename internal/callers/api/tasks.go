@@ -7,7 +7,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/slackid"
 )
 
-// opened is the reply to a task or an alert.
+// opened is the reply to a task or an alert. ID names its conversation, and is "" for an alert that has none.
 type opened struct {
 	ID string `json:"id,omitempty"`
 }

@@ -37,7 +37,7 @@ type Refusal struct {
 
 func (r Refusal) Error() string { return r.Message }
 
-// HasStatus reports whether err is a Refusal with a status.
+// HasStatus reports whether err is a Refusal with the given status.
 func HasStatus(err error, status int) bool {
 	refusal, _ := errors.AsType[Refusal](err)
 	return refusal.Status == status

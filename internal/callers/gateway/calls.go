@@ -18,14 +18,16 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// keepAliveEvery is how often a held caller is sent a sign that its call still waits.
 const keepAliveEvery = 10 * time.Second
 
-// call answers one tool call, or returns what it must wait for.
+// call answers one tool call and returns nil, or else returns what the call must wait for.
 func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) *waiting {
 	args := to.rpc.Params.Arguments
 	id, _ := args["id"].(string)
 	switch to.rpc.Params.Name {
 	case waitTool:
+		// The attempt only numbers the waits. If this one runs out, its answer tells the agent the next number.
 		attempt, _ := args["attempt"].(float64)
 		return g.resume(ctx, to, holder, id, max(int(attempt), 1)+1)
 	case withdrawTool:
@@ -76,7 +78,7 @@ func newCall(holder tokens.Holder, t *upstream.Tool, args approval.Args) (_ requ
 }
 
 // ask has policy judge a call or a plan. It then runs a read, reports a refusal, or returns the request to wait for.
-// t is the tool of a lone call.
+// t is the tool of a lone call. It is nil for a plan, which is never passed through as a read.
 func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool, q requests.Question) *waiting {
 	hold := g.Requests.NewHold(holder.Name, holder.Hold)
 	q.Hold = hold
@@ -87,7 +89,7 @@ func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *u
 		to.refuse(g.explain(err))
 	case a.Decision == calls.Read:
 		g.read(ctx, to, t, a.Call)
-	case a.Request == nil:
+	case a.Request == nil: // the call is invalid, denied or a dry run
 		to.refuse(calls.Words(a.Report(a.Call)))
 	default:
 		return &waiting{to: to, caller: holder.Name, limit: holder.Hold, hold: hold, id: a.Request.ID, nextAttempt: 1, preface: repeatNotice(a)}

@@ -33,7 +33,7 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// maxBodyBytes leaves room around the largest arguments.
+// maxBodyBytes fits the largest arguments that a call may have, and the message around them.
 const maxBodyBytes = 2 << 20
 
 // CallsAtOnce is how many approved calls a replica runs at a time. One server, or one caller, gets at most half of those places.
@@ -69,6 +69,7 @@ type Gateway struct {
 	byServer, byCaller, reads share.Places
 }
 
+// holderKey is the context key under which the SDK's handler finds the tokens.Holder of a message.
 type holderKey struct{}
 
 // New returns a Gateway.
@@ -112,7 +113,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// answer answers a message, unless it is a call that must wait for a request. It then returns that.
+// answer answers a message and returns nil. For a call that must wait for a request, it returns the wait instead.
 func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *waiting {
 	if origin := r.Header.Get("Origin"); origin != "" && !strings.HasPrefix(g.URL+"/", origin+"/") {
 		http.Error(w, "requests from this Origin are refused", http.StatusForbidden)
@@ -141,7 +142,7 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *waiting {
 	var message rpc
 	err = json.Unmarshal(body, &message)
 	version := r.Header.Get(upstream.VersionHeader)
-	// The SDK words the refusal of a version that is unknown, or that the body contradicts.
+	// A version that is unknown, or that the body contradicts, goes to the SDK, which refuses it.
 	isUsable := version == "" || slices.Contains(versions, version)
 	isUsable = isUsable && cmp.Or(message.Params.Meta.Version, version) == version
 	if r.Method != http.MethodPost || message.Method != "tools/call" || message.ID == nil || !isUsable {

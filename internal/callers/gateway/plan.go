@@ -40,14 +40,14 @@ func (g *Gateway) plan(ctx context.Context, to *reply, holder tokens.Holder) *wa
 			to.refuse(fmt.Sprintf("Not run: the whole plan is refused because of step %d: %s", i+1, absence))
 			return nil
 		}
-		call, _ := newCall(holder, t, step.Args)
+		call, _ := newCall(holder, t, step.Args) // a step's own reason is dropped, since the plan has one
 		q.Calls = append(q.Calls, call)
 	}
 	return g.ask(ctx, to, holder, nil, q)
 }
 
-// planOutcome returns the result for a plan whose steps have all ended. It is an error unless they all succeeded.
-// Steps in a row that did not run, for the same reason, share one explanation.
+// planOutcome returns the result for a plan whose steps have all ended. It is an error unless they all succeeded, and
+// no postcheck failed. Steps in a row that did not run, for the same reason, share one explanation.
 func planOutcome(plan approval.Plan, preface string) toolResult {
 	succeeded := len(plan.In(approval.Succeeded))
 	failsCheck := func(r *approval.Request) bool { return r.Ending.Finding() == approval.CheckFailed }

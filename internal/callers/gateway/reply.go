@@ -93,6 +93,7 @@ type toolResult struct {
 }
 
 func (r *reply) sendResult(result toolResult) error {
+	// A toolResult has no resultType of its own.
 	return r.send([]byte(jsonval.Compact(result)), false)
 }
 

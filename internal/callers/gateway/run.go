@@ -20,12 +20,13 @@ import (
 const (
 	// outputLimit is how much of an approved call's result is kept for its caller. The steps of a plan share it.
 	outputLimit = 2 << 20
-	retryAfter  = time.Second
+	// retryAfter is the pause before a call that cannot start yet is looked at again.
+	retryAfter = time.Second
 )
 
 // Run runs the next approved call of the request or plan whose job it is given, whether or not its caller still waits.
 func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
-	leave := func() {}
+	leave := func() {} // gives back the call's places, once it has taken them
 	defer func() { leave() }()
 	turn, err := g.Requests.Take(ctx, lease, func(call approval.Call) (mustWait bool) {
 		if g.Servers.Awaits(call.Server) || !g.takePlace(call) {
@@ -38,21 +39,25 @@ func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, e
 		return false
 	})
 	switch {
+	// A Refusal here means that someone cannot be looked up just now.
 	case errors.Is(err, requests.ErrNotReady), errors.As(err, new(*people.Refusal)):
 		return work.Reschedule{After: retryAfter}, nil
+	// The only calls of the hosted agent that come here are Undos.
 	case turn.Attempt != nil && turn.Request.Origin == approval.FromAgent:
 		err = g.RunAgentsUndo(ctx, lease, turn.Request, turn.Attempt)
 	case turn.Attempt != nil:
 		err = g.run(ctx, lease, turn.Request, turn.Attempt)
 	}
-	if turn.Plan == nil {
+	if turn.Plan == nil { // the plan has been deleted, or err says why it could not be read
 		return work.Reschedule{Done: true}, err
 	}
+	// If the next step is pending, the commit that approves it makes the job due again.
 	next := turn.Plan.Next()
 	return work.Reschedule{Done: next == nil || next.State == approval.Pending, Seen: turn.Plan.Find(lease.Job).Version}, err
 }
 
-// takePlace reports whether a call's server and its caller both had a place for it.
+// takePlace counts a call against the running calls of its server and of its caller. If either is at its limit, it
+// counts nothing and reports false.
 func (g *Gateway) takePlace(call approval.Call) bool {
 	if !g.byServer.Take(call.Server) {
 		return false
@@ -92,5 +97,6 @@ func (g *Gateway) run(ctx context.Context, lease work.Lease, r *approval.Request
 			attempt.Keep(g.Mask.ScrubJSON(result.JSON))
 		}
 	}
+	// The empty Mask adds no secrets to those that Finish knows already.
 	return attempt.Finish(ctx, calls.Outcome(value, err), mask.Mask{})
 }

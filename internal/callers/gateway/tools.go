@@ -104,8 +104,8 @@ func (g *Gateway) offered(ctx context.Context, holder tokens.Holder) []*mcp.Tool
 	for _, t := range g.Servers.ToolsFor(ctx, holder.Who(), holder.MayUse) {
 		spec := *t.Spec
 		spec.Name = t.Name()
-		// Clients drop the text beside structured content, and refuse text alone where there is
-		// a schema. A call that can be edited must be able to say so.
+		// A call that may need approval must be able to answer in text alone, such as to say that it was edited.
+		// Clients refuse that if the tool has an output schema, and they drop any text beside structured content.
 		if !g.Policy.OnlyReads(spec.Name) {
 			spec.OutputSchema = nil
 			spec.InputSchema = withReason(t)
@@ -115,6 +115,7 @@ func (g *Gateway) offered(ctx context.Context, holder tokens.Holder) []*mcp.Tool
 	return append(tools, ownTools...)
 }
 
+// declaresReason reports whether a tool may have its own argument named reasonArgument. Any mention in its schema counts.
 func declaresReason(t *upstream.Tool) bool {
 	return bytes.Contains(t.Schema, []byte(`"`+reasonArgument+`"`))
 }

@@ -20,9 +20,9 @@ import (
 type waiting struct {
 	to     *reply
 	caller string
-	limit  time.Duration // on the wait
-	hold   *requests.Hold
-	id     string
+	limit  time.Duration  // on the wait
+	hold   *requests.Hold // the stored note that the caller is waiting
+	id     string         // of the request
 	// nextAttempt is the number of the wait to ask for if the request stays open.
 	nextAttempt int
 	// preface, if set, begins the answer.
@@ -39,7 +39,9 @@ func (g *Gateway) wait(ctx context.Context, w *waiting) {
 	defer cancel()
 	defer context.AfterFunc(g.Open, cancel)()
 	var state approval.State
+	// awaited moves on to each step that has not settled. The request is read at least once, even with no time left.
 	for awaited, first := w.id, true; first || held.Err() == nil; first = false {
+		// The write runs on another goroutine, so that this one keeps a small stack while it waits.
 		queue.Aside(func() { w.to.keepAlive("Waiting for a person to approve request " + w.id) })
 		interval, cancel := context.WithTimeout(held, keepAliveEvery)
 		r, err := g.Requests.Wait(interval, w.caller, awaited, (*approval.Request).Settled)
@@ -52,7 +54,7 @@ func (g *Gateway) wait(ctx context.Context, w *waiting) {
 		case errors.Is(err, work.ErrNotFound):
 			w.to.refuse(g.explain(err))
 			return
-		case err != nil:
+		case err != nil: // the store cannot be read just now, so try again
 			state = ""
 			queue.Sleep(held, time.Second)
 		case plan.Unsettled() == nil:
@@ -67,7 +69,8 @@ func (g *Gateway) wait(ctx context.Context, w *waiting) {
 	w.to.refuse(w.preface + w.notYet(state))
 }
 
-// handOver answers a held call with the outcomes of requests that have all ended.
+// handOver answers a held call with the outcomes of requests that have all ended. It records them as collected only if
+// a step may have run, and the answer was sent while the caller was still there.
 func (g *Gateway) handOver(ctx context.Context, w *waiting, plan approval.Plan) {
 	var result toolResult
 	if len(plan) == 1 {
@@ -111,7 +114,7 @@ func outcome(r *approval.Request, preface string) (result toolResult) {
 	if e.Edited != nil {
 		e.Edited = r.Mask.Args(e.Edited)
 	}
-	if hasOutput {
+	if hasOutput { // the tool's own content follows, so the explanation need not repeat it
 		e.Result = nil
 		e.Reason = ""
 	}

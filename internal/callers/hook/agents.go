@@ -22,7 +22,8 @@ type Agent struct {
 	before string
 	after  []string
 	// turnEnd is the event at the end of a turn, for an agent that says nothing of a command that it leaves running.
-	turnEnd   string
+	turnEnd string
+	// isGateway reports whether a call is to a tool of mastbot's gateway, which asks for approval itself.
 	isGateway func(event) bool
 	// allow returns the output that lets a call run. notice is for the model, and may be "".
 	allow func(p wire.Permission, notice string) approval.Args
@@ -33,7 +34,8 @@ type Agent struct {
 	// typesIntoShell is set if the agent can send a running command more input, and no hook sees that.
 	typesIntoShell bool
 	// merges is set if the agent merges edited arguments into the original ones, so that an edit cannot remove one.
-	merges   bool
+	merges bool
+	// settings returns what connects the agent to the bot at url.
 	settings func(url string) []File
 }
 
@@ -57,7 +59,7 @@ var Agents = []Agent{{
 	settings: geminiSettings, ending: geminiEnding,
 }}
 
-// Find returns the agent with a name.
+// Find returns the agent that has the given name.
 func Find(name string) (Agent, error) {
 	if i := slices.IndexFunc(Agents, func(a Agent) bool { return a.Name == name }); i >= 0 {
 		return Agents[i], nil
@@ -84,6 +86,7 @@ func namedForGateway(e event) bool {
 	return ours && !strings.Contains(tool, "__") && !strings.HasPrefix(tool, "_")
 }
 
+// allowWithInput lets a call of Claude Code or Codex run, with the approved arguments in place of its own.
 func allowWithInput(p wire.Permission, notice string) approval.Args {
 	answer := approval.Args{"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": p.Args}
 	if notice != "" {

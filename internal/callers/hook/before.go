@@ -33,7 +33,7 @@ func (h *Hook) before(ctx context.Context, e event) error {
 		return nil
 	}
 	q := wire.Question{Tool: e.Tool, Args: e.Input, Dir: e.Dir}
-	if !rules.isOfEarlierRelease() {
+	if !rules.isOfEarlierRelease() { // an earlier release of the bot would refuse these fields
 		q.Place = look().place
 		q.Files = look().files
 	}
@@ -43,6 +43,7 @@ func (h *Hook) before(ctx context.Context, e event) error {
 }
 
 // ask takes a call to the bot, and lets it through if that says so. If it gives up on a request, it tries to end that.
+// shown is the surroundings when the call was asked about. The request lapses if they differ once it is approved.
 func (h *Hook) ask(ctx context.Context, e event, q wire.Question, shown surroundings) error {
 	ctx, agentIsGone := whileAgentLives(ctx)
 	var answer wire.Answer
@@ -51,10 +52,10 @@ func (h *Hook) ask(ctx context.Context, e event, q wire.Question, shown surround
 		return fmt.Errorf("not run: %w", err)
 	case answer.State == wire.ReadOnly, answer.State == wire.LeftToAgent:
 		return nil
-	case answer.ID == "":
+	case answer.ID == "": // the policy stopped the call, so it has no request
 		return errors.New(calls.Words(calls.Judgement{Decision: calls.Decision(answer.State), Reason: answer.Reason}.Report(approval.Call{Tool: e.Tool})))
 	}
-	ending := "/requests/" + answer.ID
+	ending := "/requests/" + answer.ID // the path to DELETE if the call is not to run
 	err := h.awaitVerdict(ctx, answer)
 	if err == nil {
 		if changed := shown.changes(lookAround(ctx, e)); changed != "" {
@@ -80,6 +81,7 @@ func (h *Hook) ask(ctx context.Context, e event, q wire.Question, shown surround
 // Otherwise its error tells the model why the call did not run.
 func (h *Hook) awaitVerdict(ctx context.Context, answer wire.Answer) error {
 	r := wire.Request{State: approval.State(answer.State)}
+	// An answer that is neither pending nor approved is read once too, since it does not say who ended the request.
 	for first := true; r.State == approval.Pending || first && r.State != approval.Approved; first = false {
 		if err := h.callWithRetry(ctx, http.MethodGet, "/requests/"+answer.ID+"?wait="+pollFor.String(), nil, &r); ctx.Err() != nil {
 			return errors.New("not run: nobody approved it in time. Do not work around that; tell the user")
@@ -123,11 +125,12 @@ func (h *Hook) claim(ctx context.Context, e event, t ticket) error {
 	t.EditedBy = p.EditedBy
 	t.Note = p.Note
 	t.Origin = p.Origin
+	// The ticket may be named by the arguments, and the event after the call will have the approved ones.
 	e.Input = p.Args
 	if err := t.save(folder, e); err != nil {
 		return h.giveUp(ctx, t, fmt.Errorf("not run: %w", err))
 	}
-	if len(p.ApprovedBy) == 0 { // no person did, so the agent's own checks still apply
+	if len(p.ApprovedBy) == 0 { // the policy applied it with no card, so the agent's own checks still apply
 		return nil
 	}
 	_, err = fmt.Fprintln(h.Out, jsonval.Compact(h.Agent.allow(p, t.modelNotice(p.Args))))

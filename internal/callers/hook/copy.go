@@ -19,10 +19,11 @@ import (
 )
 
 const (
+	// renewEvery is the least time between two tries to renew the copy of the policy.
 	renewEvery = time.Minute
 	// copyLife is how long a copy is used without word from the bot.
 	copyLife = 7 * 24 * time.Hour
-	// renewalGrace is how long a call waits for a renewal. One that takes longer goes on without the call.
+	// renewalGrace is how long a call waits for a renewal. A slower one carries on, and the call uses the old copy.
 	renewalGrace = 300 * time.Millisecond
 )
 
@@ -36,7 +37,8 @@ type policyCopy struct {
 
 func (c policyCopy) isOfEarlierRelease() bool { return len(c.Policy) == 0 }
 
-// passes reports whether a call needs neither a card nor a record. A copy that has keys of a later release passes nothing.
+// passes reports whether a call needs neither a card nor a record. An empty copy passes nothing, and neither does one
+// that has keys of a later release.
 func (c policyCopy) passes(call approval.Call, place func() approval.Place) bool {
 	var rules policy.HookCopy
 	decoder := json.NewDecoder(bytes.NewReader(c.Policy))
@@ -66,6 +68,7 @@ func (h *Hook) forgetPolicy() { _ = os.Remove(h.copyPath()) }
 func (h *Hook) policy(ctx context.Context) (policyCopy, error) {
 	path := h.copyPath()
 	if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()).Abs() > renewEvery {
+		// This comes first, so that other hooks do not start a renewal too.
 		_ = os.Chtimes(path, time.Time{}, time.Now())
 		h.startRenewal()
 	}
@@ -103,14 +106,16 @@ func (h *Hook) Renew(ctx context.Context) (err error) {
 	return err
 }
 
-// keepCopy stores what a request for the policy gave, if it can.
+// keepCopy stores what a request for the policy gave, if it can, and returns it. failure is that request's error.
 func (h *Hook) keepCopy(failure error, fetched *json.RawMessage) (policyCopy, error) {
 	kept, isUsable := h.readCopy()
 	switch {
 	case client.HasStatus(failure, http.StatusUnauthorized):
 		h.forgetPolicy()
 		return policyCopy{}, failure
-	case client.HasStatus(failure, http.StatusNotFound) && (!isUsable || kept.isOfEarlierRelease()): // otherwise a proxy has lost the bot
+	case client.HasStatus(failure, http.StatusNotFound) && (!isUsable || kept.isOfEarlierRelease()):
+		// An earlier release has no such path, so an empty copy is kept. But if the bot has given a policy that is
+		// still usable, the 404 is taken for a proxy's, and is a failure.
 	case failure != nil:
 		return policyCopy{}, failure
 	}
@@ -124,7 +129,7 @@ func replaceFile(path string, text []byte) error {
 	mode := fs.FileMode(0o600)
 	if info, err := os.Stat(path); err == nil {
 		mode = info.Mode().Perm()
-	} else if path == "" {
+	} else if path == "" { // as from copyPath, when the user has no cache
 		return err
 	}
 	temporary := path + "." + rand.Text()

@@ -32,7 +32,7 @@ func (a Agent) report(e event, t ticket) wire.Result {
 	end := a.endingOf(e)
 	report.State = end.state
 	switch {
-	case t.Origin == approval.FromHook:
+	case t.Origin == approval.FromHook: // only an earlier release of the bot leaves Origin empty
 		report.ExitStatus = end.exitStatus
 	case end.state == approval.Unreported: // an earlier release of the bot does not accept this state
 		status := a.Name + " does not report it, so the command was started but may have failed"
@@ -132,10 +132,10 @@ func geminiEnding(e event) ending {
 	case strings.HasSuffix(opening[1], "cancelled"):
 		return ending{state: approval.Unknown}
 	}
-	// The output may have lines that look like a status.
+	// The command's own output is taken off first, since it may have lines that look like a status.
 	output, _ := response.ReturnDisplay.(string)
 	rest := strings.TrimPrefix(text[len(opening[0]):], strings.TrimRight(output, "\n"))
-	status := geminiStatus().FindStringSubmatch(rest)
+	status := geminiStatus().FindStringSubmatch(rest) // never nil, since every part is optional
 	exitCode, signal, backgroundPIDs, processGroup := status[1], status[2], status[3], status[4]
 	switch {
 	case signal != "":

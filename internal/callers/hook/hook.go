@@ -1,8 +1,8 @@
 // Package hook is the command that a coding agent runs before and after each of its own tool calls.
 //
 // Before a call, it passes whatever its copy of the policy leaves to the agent. For any other call it asks the bot's
-// approvals API, waits for the verdict and claims the request. Any error blocks the call. After a call, it reports how the call ended. The two runs are separate processes, so the first leaves a
-// ticket in a file for the second.
+// approvals API, waits for the verdict and claims the request. Any error blocks the call. After a call, it reports how
+// the call ended. The two runs are separate processes, so the first leaves a ticket in a file for the second.
 //
 // Start with [Hook.Run]. [Agents] holds what differs from one coding agent to the next.
 package hook
@@ -31,10 +31,10 @@ const (
 	awayLimit = 30 * time.Second
 	// pollFor is how long one poll waits for a verdict. It is shorter than awayLimit, to leave time for a retry.
 	pollFor      = 10 * time.Second
-	maxInput     = 64 << 20
-	resultKept   = 256 << 10
-	gatewayName  = "mastbot"
-	tidyUpWithin = 3 * time.Second
+	maxInput     = 64 << 20        // bytes of an event
+	resultKept   = 256 << 10       // bytes of a result that are reported
+	gatewayName  = "mastbot"       // the gateway's name among an agent's MCP servers
+	tidyUpWithin = 3 * time.Second // for ending a request that the hook gives up on
 )
 
 // event is what an agent gives its hook.
@@ -96,6 +96,7 @@ func (h *Hook) Run(ctx context.Context, in io.Reader) (err error) {
 }
 
 // callWithRetry makes a call to the API until the bot answers, awayLimit has passed or ctx ends.
+// If the bot refuses the token, it deletes the copy of the policy, so that the copy passes no more calls.
 func (h *Hook) callWithRetry(ctx context.Context, method, path string, body, reply any) error {
 	ctx, cancel := context.WithTimeout(ctx, awayLimit)
 	defer cancel()

@@ -55,7 +55,8 @@ func Save(path, text string) error {
 	return replaceFile(path, []byte(text))
 }
 
-// location follows a link, so that a file which is kept among the user's dotfiles stays there.
+// location returns the file's real path. It follows a link, so that a file which is kept among the user's dotfiles
+// stays there.
 func (f File) location() (string, error) {
 	path := f.Path
 	if folder := os.Getenv(f.Moved); folder != "" {
@@ -93,7 +94,7 @@ func mergeJSON(text string, settings jsonval.Object) (string, error) {
 	if err := tree.Patch([]byte(jsonval.Compact(patchesFor("", current, settings)))); err != nil {
 		return "", err
 	}
-	if !tree.IsStandard() {
+	if !tree.IsStandard() { // it has comments or trailing commas, which json.Indent refuses
 		tree.Format()
 		return tree.String(), nil
 	}
@@ -102,7 +103,8 @@ func mergeJSON(text string, settings jsonval.Object) (string, error) {
 	return indented.String(), err
 }
 
-// patchesFor adds settings to the object at a path. In a list, they replace what an earlier merge added.
+// patchesFor returns the patches that add settings to the object at a path. Each list in settings must hold one item,
+// which replaces what an earlier merge added.
 func patchesFor(path string, current, settings jsonval.Object) []patch {
 	patches := []patch{}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
@@ -124,7 +126,8 @@ func patchesFor(path string, current, settings jsonval.Object) []patch {
 	return patches
 }
 
-// removeOwn takes an item, and any hook that runs mastbot, out of a list. Other hooks in the same entry stay.
+// removeOwn returns the patches that take item, and any hook that runs mastbot, out of a list. Other hooks in the same
+// entry stay. item is nil for the list of hooks within an entry. It goes backwards, so that the indexes stay right.
 func removeOwn(path string, list []any, item any) (patches []patch) {
 	runsMastbot := func(hook any) bool { return strings.Contains(jsonval.Compact(hook), "mastbot hook ") }
 	for i, element := range slices.Backward(list) {
@@ -156,6 +159,7 @@ func mergeTOML(text string, tables jsonval.Object) string {
 		table, _ := tables[name].(jsonval.Object)
 		for _, key := range slices.Sorted(maps.Keys(table)) {
 			line := key + " = " + jsonval.Compact(table[key])
+			// The table ends at the next header. The added "[" stands for one at the end of the text.
 			end := start + slices.IndexFunc(append(slices.Clone(lines[start:]), "["), begins("["))
 			if i := slices.IndexFunc(lines[start:end], begins(key+"=")); i >= 0 {
 				lines[start+i] = line

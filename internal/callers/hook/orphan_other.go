@@ -4,5 +4,5 @@ package hook
 
 import "os"
 
-// hasNoReader cannot tell here.
+// hasNoReader always reports false, since the check is made only on Unix.
 func hasNoReader(*os.File) bool { return false }

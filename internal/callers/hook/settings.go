@@ -9,7 +9,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// The hook gives up after hookWait, a minute before the agent would.
+// The hook gives up after hookWait, a minute before the agent would. hookCommand spells the same time out as --wait 1h.
 const (
 	hookWait    = time.Hour
 	hookTimeout = hookWait + time.Minute
@@ -19,7 +19,7 @@ const (
 type File struct {
 	// Path begins with ~ if the file is in the user's home, and is otherwise in the project.
 	Path string
-	// Moved names the variable, if any, that gives another place for the file's folder.
+	// Moved names the environment variable, if any, that gives another place for the file's folder.
 	Moved    string
 	Settings jsonval.Object
 	// Note is for whoever adds the settings, and may be "".
@@ -43,7 +43,8 @@ const PolicyText = "policy:\n  leave_to_agent:\n    - when: call_effect in ['rea
 // call. url goes between a shell's single quotes, so it must hold none.
 func (a Agent) Settings(url string) []File { return a.settings(url) }
 
-// hooks returns an agent's hook settings. each is added to every hook, and more to the one before a call.
+// hooks returns an agent's hook settings for the events that before and after name. The keys of each are added to
+// every hook. Those of more, which may be nil, are added only to the hook before a call.
 // That hook exits with 2 on any failure, so a crash or a missing program blocks the call too.
 func hooks(command string, each, more jsonval.Object, before string, after ...string) jsonval.Object {
 	entry := func(command string, more jsonval.Object) []any {

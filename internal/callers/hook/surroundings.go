@@ -26,7 +26,8 @@ const (
 	maxFileBytes = 64 << 10
 	// maxWatchedBytes is the largest file that is not sent, but must still not change while the card waits.
 	maxWatchedBytes = 64 << 20
-	maxWords        = 500
+	// maxWords is how many of a command's possible paths are looked at.
+	maxWords = 500
 )
 
 // surroundings is where a call would run, and the files that it names, at one moment.
@@ -39,8 +40,10 @@ type surroundings struct {
 
 // lookAround reads a call's surroundings. The only program that it runs is git.
 func lookAround(ctx context.Context, e event) surroundings {
+	// nil leaves out the policy's list of the team's own commands, so those are read as unknown programs.
 	reading := shell.ReadCall(e.Tool, e.Input, e.Dir, nil)
 	folder, isInside := inside(e.Dir, reading.Folder)
+	// If the command moves out of the agent's folder, or to one that is missing, its folder counts as not known.
 	if !isInside && reading.Folder != "" {
 		reading.Sets = append(reading.Sets, "folder")
 	}
@@ -55,7 +58,8 @@ func lookAround(ctx context.Context, e event) surroundings {
 	return s
 }
 
-// inside returns the name of a path that exists within dir, also once its links are followed.
+// inside returns a path relative to dir. It reports false unless the path exists, and is within dir both as it is
+// written and once its links are followed.
 func inside(dir, path string) (name string, _ bool) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
@@ -70,8 +74,8 @@ func inside(dir, path string) (name string, _ bool) {
 	return filepath.ToSlash(name), true
 }
 
-// addFile watches a regular file, and also sends it if it is small text that is no secret, and that the call
-// will use as it is.
+// addFile watches a regular file. It also sends it with the card if it is small text that holds no keys, and that git
+// does not ignore. usedAsItIs is false if the command may rewrite the file, which is then not sent.
 func (s *surroundings) addFile(ctx context.Context, dir, name string, usedAsItIs bool) {
 	path, _ := filepath.EvalSymlinks(filepath.Join(dir, name))
 	info, err := os.Stat(path)
@@ -93,7 +97,7 @@ func (s *surroundings) addFile(ctx context.Context, dir, name string, usedAsItIs
 	}
 }
 
-// changes says what differs from an earlier look, or is "" if nothing does.
+// changes says what differs between s and a later look, or is "" if nothing does.
 func (s surroundings) changes(now surroundings) string {
 	var changed []string
 	for _, part := range keysOfBoth(s.place, now.place) {
@@ -118,7 +122,8 @@ func keysOfBoth[V any](a, b map[string]V) []string {
 	return slices.Compact(keys)
 }
 
-// placeOf reads the parts of the place that a command depends on. One that it overrides is not known.
+// placeOf reads the parts of the place that a command depends on. A part that the command overrides is "", which
+// means that it is not known.
 func placeOf(ctx context.Context, folder string, reading shell.Reading) approval.Place {
 	host, _ := os.Hostname()
 	place := approval.Place{"host": host}
@@ -146,6 +151,7 @@ func placeOf(ctx context.Context, folder string, reading shell.Reading) approval
 	return place
 }
 
+// git runs git in a folder. It turns core.fsmonitor off, since a repository could name any program there.
 func git(ctx context.Context, folder string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false"}, args...)...)
 	cmd.Dir = folder
@@ -159,6 +165,7 @@ func mayBeIgnored(ctx context.Context, path string) bool {
 	if exit, _ := errors.AsType[*exec.ExitError](err); exit != nil && exit.ExitCode() == 1 {
 		return false
 	}
+	// git ignores the file, or could not say. Either counts only inside a repository.
 	for folder := path; folder != filepath.Dir(folder); {
 		folder = filepath.Dir(folder)
 		if _, err := os.Stat(filepath.Join(folder, ".git")); err == nil {
@@ -168,6 +175,7 @@ func mayBeIgnored(ctx context.Context, path string) bool {
 	return false
 }
 
+// remoteDecoration fits the scheme and credentials at the start of an address, and the .git and query at its end.
 var remoteDecoration = lazy.Regexp(`^(?:\w+://)?(?:.*@)?|(?:\.git)?/?(?:\?.*)?$`)
 
 // repoName shortens the address of a repository, and leaves out any credentials in it.

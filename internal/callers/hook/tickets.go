@@ -15,9 +15,9 @@ import (
 
 // ticket is what the hook before a call leaves for the one after it, in a private file. It holds no argument.
 type ticket struct {
-	Request, Nonce string
+	Request, Nonce string // the request's ID, and the nonce that it was claimed with
 	EditedBy, Note string
-	Turn, Tool     string
+	Turn, Tool     string // Turn is from turnName
 	// Origin is the origin that the bot stored for the request. It is "" if the bot is an earlier release.
 	Origin approval.Origin
 }
@@ -79,7 +79,7 @@ func takeTicket(wanted func(name string, t ticket) bool) (_ ticket, found bool, 
 		}
 		var t ticket
 		text, _ := os.ReadFile(path)
-		if json.Unmarshal(text, &t) == nil && wanted(file.Name(), t) && os.Remove(path) == nil { // of two hooks, one removes it
+		if json.Unmarshal(text, &t) == nil && wanted(file.Name(), t) && os.Remove(path) == nil { // only one hook removes it
 			return t, true, nil
 		}
 	}

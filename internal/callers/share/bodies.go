@@ -41,6 +41,7 @@ func (b *Bodies) Read(w http.ResponseWriter, r *http.Request, caller string, lim
 	} else if err != nil {
 		return nil, release, err
 	}
+	// Room is taken for the most that the body may need. What it does not use is given back once it has been read.
 	size := min(limit, bytesPerCaller)
 	if r.ContentLength > 0 {
 		size = min(size, r.ContentLength)
@@ -48,7 +49,7 @@ func (b *Bodies) Read(w http.ResponseWriter, r *http.Request, caller string, lim
 	stored, _ := b.byCaller.LoadOrStore(caller, semaphore.NewWeighted(bytesPerCaller))
 	own, _ := stored.(*semaphore.Weighted)
 	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Time{}) // the wait is not the sender's doing
+	_ = control.SetReadDeadline(time.Time{}) // the wait for room must not count against the sender
 	if err := own.Acquire(r.Context(), size); err != nil {
 		return nil, release, err
 	}

@@ -8,7 +8,8 @@ import (
 	"sync"
 )
 
-// Places lets each owner hold up to Each places at a time. It is ready to use once Each is set.
+// Places lets each owner, such as a caller or a server, run up to Each things at a time. It is ready to use once Each
+// is set.
 type Places struct {
 	Each int
 

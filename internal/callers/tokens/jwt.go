@@ -26,11 +26,11 @@ const (
 	// keysPause is the least time between two readings of them, so that forged tokens cannot flood the issuer.
 	keysPause   = 2 * time.Second
 	keysTimeout = 3 * time.Second
-	// acceptedFor is how long a token that has been verified is taken without that, unless it expires first.
+	// acceptedFor is how long a verified token is accepted without being verified again, unless it expires first.
 	acceptedFor = time.Minute
 )
 
-// algorithms are those that need the issuer's private key.
+// algorithms lists the signatures that are accepted. Only the holder of the issuer's private key can make them.
 var algorithms = []jose.SignatureAlgorithm{jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA}
 
 // Addresses finds people by their email address.
@@ -44,13 +44,13 @@ type accepted struct {
 	claims approval.Args
 	// issuers are those that vouch for it, and callers those that it fits.
 	issuers, callers []string
-	until            time.Time
+	until            time.Time // when it must be verified again
 }
 
 // jwtChecker verifies JWTs against the policy's issuers.
 type jwtChecker struct {
 	rules    *policy.Policy
-	keys     map[string]*issuerKeys
+	keys     map[string]*issuerKeys       // by the issuer's name
 	accepted *lru.Cache[string, accepted] // by the token's digest
 }
 
@@ -141,9 +141,10 @@ func (k *Registry) personOf(ctx context.Context, found accepted) (*people.Identi
 		switch {
 		case err != nil:
 			return nil, err
+		// IDs is nil if nobody has the address.
 		case who.IDs != nil && who.Barred == "" && rules.MayConnectThrough(issuer, who.Roles):
 			return &who, nil
-		case who.Partial:
+		case who.Partial: // a user group could not be read, so the refusal is CannotCheck
 			return nil, who.Refuse(people.NotAllowed)
 		}
 	}

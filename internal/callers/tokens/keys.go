@@ -28,13 +28,14 @@ type issuerKeys struct {
 
 	mu          sync.Mutex
 	keys        *oidc.StaticKeySet
-	read, tried time.Time
-	failure     error
+	read, tried time.Time // when a reading last succeeded, and when one was last made
+	failure     error     // of the last reading
 }
 
 // VerifySignature implements oidc.KeySet.
 func (k *issuerKeys) VerifySignature(ctx context.Context, token string) ([]byte, error) {
 	var failure error
+	// If the kept keys fail, the second round reads them again, since the issuer may have a new one.
 	for _, maxAge := range []time.Duration{keysLife, keysPause} {
 		var keys *oidc.StaticKeySet
 		keys, failure = k.current(ctx, maxAge)
@@ -79,7 +80,7 @@ func ReadKeys(ctx context.Context, issuer policy.Issuer) (keys []crypto.PublicKe
 	}
 	for _, raw := range set.Keys {
 		var key jose.JSONWebKey
-		if key.UnmarshalJSON(raw) == nil && key.IsPublic() && key.Use != "enc" { // one of an unknown kind spoils no other
+		if key.UnmarshalJSON(raw) == nil && key.IsPublic() && key.Use != "enc" { // any other key is skipped
 			keys = append(keys, key.Key)
 		}
 	}

@@ -33,7 +33,8 @@ type personal struct {
 	// Rewind is the store's last rewind when the token was made. A later rewind ends the token, since it may have undone
 	// a revocation.
 	Rewind int64 `json:"rewind"`
-	// Store format 2 recorded none of the rest. UserGroups lists the owner's user groups when the token was made.
+	// The remaining fields are missing from a token that an earlier release stored.
+	// UserGroups lists the owner's user groups when the token was made. It is nil only for such an earlier token.
 	UserGroups []string  `json:"user_groups"`
 	Label      string    `json:"label,omitempty"`
 	Issued     time.Time `json:"issued,omitzero"`
@@ -75,7 +76,8 @@ type recentToken struct {
 	until time.Time
 }
 
-// read returns what is kept of a personal token, or ErrUnknown if it has ended. A yes may be recentFor out of date.
+// read returns what is kept of a personal token, or ErrUnknown if it has ended. It may still return a token for
+// recentFor after that has ended.
 func (k *Registry) read(ctx context.Context, digest string) (*work.Value[personal], error) {
 	now := time.Now()
 	if recent, _ := k.recent.Get(digest); now.Before(recent.until) {
@@ -114,6 +116,7 @@ func (k *Registry) owner(ctx context.Context, digest string) (who people.Identit
 		return who, ErrUnknown
 	}
 	commit := &work.Commit{Label: work.LabelOperator}
+	// No person ends it, so the record has neither an actor nor a surface.
 	ended := describe(kept).record(approval.EventTokenRevoked, approval.Person{}, "")
 	ended.Reason = "Its owner has left the workspace, or the group that let them have it."
 	commit.Audit = []work.Audit{ended}
@@ -129,6 +132,7 @@ func (k *Registry) owner(ctx context.Context, digest string) (who people.Identit
 // hasLeft reports whether Slack says that a token's owner has left the workspace, or a user group that they were in.
 func (k *Registry) hasLeft(owner people.Identity, token personal) bool {
 	return owner.Barred != "" || slices.ContainsFunc(k.people.Policy.UserGroups(), func(group string) bool {
+		// An earlier release recorded no groups, so its token counts as having had them all.
 		wasIn := token.UserGroups == nil || slices.Contains(token.UserGroups, group)
 		return wasIn && !slices.Contains(owner.UserGroups, group)
 	})
@@ -166,6 +170,7 @@ func (k *Registry) Connect(ctx context.Context, p approval.Person, label string)
 		return "", nil, err
 	}
 	rewind, err := k.store.LastRewind(ctx)
+	// The number is negative while the store recovers from a rewind.
 	if err != nil || rewind < 0 {
 		return "", nil, cmp.Or(err, work.ErrUnconfirmed)
 	}
@@ -189,7 +194,8 @@ func (k *Registry) Connect(ctx context.Context, p approval.Person, label string)
 	return token, held, k.store.Commit(ctx, commit)
 }
 
-// Disconnect ends those of a person's own tokens that have an ID or a label, or all of them for "". It counts those.
+// Disconnect ends those of a person's own tokens whose ID or label is name, or all of them if name is "". It returns
+// how many that is.
 func (k *Registry) Disconnect(ctx context.Context, p approval.Person, name string) (int, error) {
 	held, _, err := k.held(ctx, p)
 	held = slices.DeleteFunc(held, func(t Token) bool { return name != "" && name != t.ID && name != t.Label })

@@ -56,9 +56,9 @@ type Store interface {
 type Registry struct {
 	store              Store
 	people             people.Finder
-	callers, approvers map[string]string               // by digest
+	callers, approvers map[string]string               // their names, by their token's digest
 	limits             sync.Map                        // of each holder's *rate.Limiter
-	recent             *lru.Cache[string, recentToken] // by digest
+	recent             *lru.Cache[string, recentToken] // personal tokens that were just read, by digest
 	jwts               *jwtChecker
 	addresses          Addresses
 }
@@ -71,6 +71,7 @@ func New(store Store, finder people.Finder, addresses Addresses) *Registry {
 	return k
 }
 
+// prefix begins every token that Make returns. An unlisted token without it is taken for a JWT.
 const prefix = "mastbot_"
 
 // Make returns a new random token, and stores nothing.
@@ -81,8 +82,8 @@ type Holder struct {
 	policy.Caller
 	// Name is the caller's name. For a personal token it is policy.Personal followed by the owner.
 	Name  string
-	Owner *approval.Person
-	Proof requests.Proof
+	Owner *approval.Person // who counts as asking, or nil
+	Proof requests.Proof   // the token's digest, or the JWT's claims
 	// Approver is nil for a caller. For an approver it is the only field that is set.
 	Approver *approval.Person
 }
@@ -95,7 +96,7 @@ func Bearer(r *http.Request) string {
 	return ""
 }
 
-// Asking returns a question as one of the holder's.
+// Asking returns q with the holder's proof, settings and owner filled in.
 func (h Holder) Asking(q requests.Question) requests.Question {
 	q.Proof = h.Proof
 	q.Settings = h.Caller
@@ -105,6 +106,7 @@ func (h Holder) Asking(q requests.Question) requests.Question {
 
 // Who is on whose behalf the holder uses a server. A caller from the configuration never stands for its owner there.
 func (h Holder) Who() upstream.Who {
+	// The call is made up only for WhoMakes, which does not look at its time.
 	return upstream.WhoMakes(approval.Call{Caller: h.Name}.AskedBy(h.Owner, time.Time{}))
 }
 

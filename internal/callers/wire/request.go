@@ -10,7 +10,7 @@ import (
 type Request struct {
 	ID           string              `json:"id"`
 	State        approval.State      `json:"state"`
-	Revision     int                 `json:"revision"`
+	Revision     int                 `json:"revision"` // 1 at first, and one more for each edit
 	Origin       approval.Origin     `json:"origin"`
 	Caller       string              `json:"caller,omitempty"`
 	Server       string              `json:"server,omitempty"`
@@ -19,27 +19,27 @@ type Request struct {
 	Place        approval.Place      `json:"place,omitempty"`
 	Files        []string            `json:"files,omitempty"` // their names
 	Effect       *approval.Effect    `json:"effect,omitempty"`
-	Claims       map[string]string   `json:"claims,omitempty"`
+	Claims       map[string]string   `json:"claims,omitempty"` // from its caller's JWT
 	Args         approval.Args       `json:"args"`
-	ProposedArgs approval.Args       `json:"proposed_args,omitzero"`
+	ProposedArgs approval.Args       `json:"proposed_args,omitzero"` // the agent's own, once they are edited
 	Digest       string              `json:"digest"`
 	Requester    approval.Person     `json:"requester,omitzero"`
-	Purpose      string              `json:"purpose,omitempty"`
+	Purpose      string              `json:"purpose,omitempty"` // the agent's reason for the call
 	Rule         string              `json:"rule"`
 	Channel      string              `json:"channel,omitempty"`
 	Votes        []approval.Vote     `json:"votes,omitempty"`
-	Needs        []approval.Seat     `json:"needs,omitempty"`
+	Needs        []approval.Seat     `json:"needs,omitempty"` // the seats that are still to fill
 	Preview      *approval.Preview   `json:"preview,omitempty"`
 	Created      time.Time           `json:"created"`
-	Deadline     time.Time           `json:"deadline"`
+	Deadline     time.Time           `json:"deadline"` // to be approved or, once approved, to start
 	EndedBy      approval.Person     `json:"ended_by,omitzero"`
 	Note         string              `json:"note,omitempty"`
-	Reason       string              `json:"reason,omitempty"`
+	Reason       string              `json:"reason,omitempty"` // why it ended as it did
 	Result       approval.Args       `json:"result,omitzero"`
 	ExitStatus   *int                `json:"exit_status,omitempty"`
 	PrivateBytes *int                `json:"private_bytes,omitempty"` // the size of output that only the caller is shown
 	Postcheck    *approval.Postcheck `json:"postcheck,omitempty"`
-	Undoes       string              `json:"undoes,omitempty"`
+	Undoes       string              `json:"undoes,omitempty"` // the ID of the request that it takes back
 	Frozen       bool                `json:"frozen,omitempty"`
 	Warnings     []string            `json:"warnings,omitempty"`
 	Revealed     bool                `json:"revealed,omitempty"`
@@ -77,6 +77,7 @@ func Show(r *approval.View) Request {
 		v.Frozen = true
 		v.Warnings = append(v.Warnings, r.Frozen)
 	}
+	// Found is "" if the present state could not be read. Moved is how it differs from what the first call left.
 	if u := r.Undoing; u != nil && u.Found == "" {
 		v.Warnings = append(v.Warnings, "mastbot cannot tell whether anything has changed since the call that this undoes.")
 	} else if u != nil && u.Moved != nil {

@@ -54,7 +54,8 @@ type PlanAnswer struct {
 	Reason   string   `json:"reason,omitempty"`
 }
 
-// Claim is the body of a claim. Its nonce names one attempt to run.
+// Claim is the body of a claim. Its nonce is a random text that the caller draws for each attempt to run, and sends
+// again in its [Result].
 type Claim struct {
 	Nonce string `json:"nonce"`
 }
@@ -71,7 +72,8 @@ type Permission struct {
 	ApprovedBy []string      `json:"approved_by,omitempty"`
 	EditedBy   string        `json:"edited_by,omitempty"`
 	Note       string        `json:"note,omitempty"`
-	ReportBy   time.Time     `json:"report_by"`
+	// ReportBy is when the bot stops waiting for a [Result], and ends the request without one.
+	ReportBy time.Time `json:"report_by"`
 }
 
 // Result is the body of a report on a claimed call.
@@ -84,10 +86,11 @@ type Result struct {
 
 // VerdictBody is the body of POST /v1/requests/ID/verdict.
 type VerdictBody struct {
-	Verdict  approval.Act  `json:"verdict"`
+	Verdict approval.Act `json:"verdict"`
+	// Digest is that of the [Request] as the approver read it.
 	Digest   string        `json:"digest"`
-	Scope    string        `json:"scope,omitempty"`
-	Args     approval.Args `json:"args,omitempty"`
+	Scope    string        `json:"scope,omitempty"` // "" or "once"
+	Args     approval.Args `json:"args,omitempty"`  // all the arguments, only for an edit
 	Note     string        `json:"note,omitempty"`
 	Approver string        `json:"approver,omitempty"` // ignored: the token says who
 }

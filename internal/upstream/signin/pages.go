@@ -113,6 +113,7 @@ func (s *Service) exchange(ctx context.Context, a *attempt, answer url.Values) (
 	if refusal := answer.Get("error"); refusal != "" {
 		return "The provider did not sign you in. It said: " + plaintext.Clip(refusal+" "+answer.Get("error_description"), 300)
 	}
+	// An answer may leave out its issuer only if the provider has not promised to name it (RFC 9207).
 	if issuer := answer.Get("iss"); issuer != a.Provider.Issuer && (issuer != "" || a.Provider.NamesItself) {
 		return "The answer is not from the server's own provider."
 	}
@@ -123,14 +124,14 @@ func (s *Service) exchange(ctx context.Context, a *attempt, answer url.Values) (
 		return "No token was given: " + describe(err) + "."
 	}
 	rewind, err := s.Store.LastRewind(ctx)
-	if err != nil || rewind < 0 {
+	if err != nil || rewind < 0 { // it is negative while the store recovers from a rewind
 		return "The sign-in could not be stored."
 	}
 	a.Grant = grant{ID: work.NewToken(), Account: upstream.Account{Server: a.Server}, By: a.Person, URL: server.URL, Provider: a.Provider, Rewind: rewind}
 	if server.AsPerson {
 		a.Grant.Account.Person = a.Person.SlackID
 	}
-	a.Grant.take(token, "")
+	a.Grant.take(token, "") // there is no earlier refresh token
 	return ""
 }
 

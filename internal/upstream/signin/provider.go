@@ -28,13 +28,13 @@ const requestTimeout = 10 * time.Second
 // provider is a server's authorisation server, and mastbot's registration with it.
 type provider struct {
 	Issuer, AuthURL, TokenURL string
-	// NamesItself is set if it must say who it is when it sends the browser back.
+	// NamesItself is set if it has promised to add its iss when it sends the browser back.
 	NamesItself bool
-	Resource    string
+	Resource    string // the MCP server that the tokens are for, as RFC 8707 names it
 	Scopes      []string
 	// ClientSecret is set only if mastbot registered itself. A configured one is not stored.
 	ClientID, ClientSecret string
-	Style                  oauth2.AuthStyle
+	Style                  oauth2.AuthStyle // how the client's ID and secret are sent
 }
 
 // secureOnly sends nothing in the clear. It lets a request go to loopback only for a server that is there itself, since
@@ -86,6 +86,7 @@ func discover(ctx context.Context, server upstream.OAuthServer) (provider, *oaut
 	if p.Scopes == nil {
 		p.Scopes = strings.Fields(cmp.Or(challenge["scope"], strings.Join(resource.ScopesSupported, " ")))
 	}
+	// With no scopes, the provider gives its default ones. Asking for offline alone would replace those.
 	if len(p.Scopes) > 0 && slices.Contains(meta.ScopesSupported, offline) && !slices.Contains(p.Scopes, offline) {
 		p.Scopes = append(p.Scopes, offline)
 	}
@@ -95,7 +96,8 @@ func discover(ctx context.Context, server upstream.OAuthServer) (provider, *oaut
 // offline is the scope with which OpenID Connect asks for a refresh token.
 const offline = "offline_access"
 
-// challengeOf returns the parameters with which a server turns down a request that has no token.
+// challengeOf returns the parameters with which a server turns down a request that has no token. They are nil if it
+// gives no Bearer challenge.
 func challengeOf(ctx context.Context, client *http.Client, address string) (map[string]string, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, strings.NewReader(`{"jsonrpc": "2.0", "id": 1, "method": "ping"}`))
 	if err != nil {
@@ -116,7 +118,8 @@ func challengeOf(ctx context.Context, client *http.Client, address string) (map[
 	return nil, nil
 }
 
-// resourceMetadata looks where the server said, and then in the usual places. A server that has none is its own provider.
+// resourceMetadata finds a server's metadata, which names at least one provider. It looks at named, the URL in the
+// server's challenge, and then in the usual places. A server that has no metadata is its own provider.
 func resourceMetadata(ctx context.Context, client *http.Client, address, named string) *oauthex.ProtectedResourceMetadata {
 	const wellKnown = "/.well-known/oauth-protected-resource"
 	u, _ := url.Parse(address) // the configuration has been checked

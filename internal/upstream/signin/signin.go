@@ -63,12 +63,13 @@ type attempt struct {
 	Person approval.Person
 	// These are set once the browser has gone to the provider.
 	Provider provider
-	Verifier string
+	Verifier string // for PKCE
 	// Grant is set once it has come back.
 	Grant grant
 }
 
-// The attempts at each step, by the digest of the secret that leads to the next.
+// These hold the attempts at each step, by the digest of the secret that leads to the next. Those secrets are the
+// link's ticket, OAuth's state, and the code that the person types in Slack.
 var (
 	links     = work.Kind[attempt]{Prefix: "signin-link:", Life: stepLife}
 	redirects = work.Kind[attempt]{Prefix: "signin-state:", Life: stepLife}
@@ -84,7 +85,7 @@ func (s *Service) admit(ctx context.Context, p approval.Person, server string) (
 		return upstream.Account{}, people.Identity{}, ErrNoServer
 	}
 	if !settings.AsPerson {
-		who, err := s.People.FindApproverOrRequester(ctx, p, nil)
+		who, err := s.People.FindApproverOrRequester(ctx, p, nil) // with no requester, only an approver passes
 		return upstream.Account{Server: server}, who, err
 	}
 	who, err := s.People.Find(ctx, p)
@@ -150,7 +151,7 @@ func (s *Service) end(ctx context.Context, account upstream.Account, by approval
 		}
 		commit := &work.Commit{Label: work.LabelOperator, Barrier: true, Audit: record(approval.EventSignedOut, account, by, reason)}
 		kept.Delete(commit)
-		if err := s.change(ctx, account, commit, true); !errors.Is(err, work.ErrStale) {
+		if err := s.change(ctx, account, commit, true); !errors.Is(err, work.ErrStale) { // true waits for every replica
 			return true, err
 		}
 	}
@@ -208,7 +209,7 @@ func (s *Service) Forget(ctx context.Context, person string) {
 	}
 }
 
-// Tidy deletes the sign-ins that can no longer be used, and those of people who have left, now and then until ctx ends.
+// Tidy deletes the sign-ins from before a rewind, and those of people who have left, now and then until ctx ends.
 func (s *Service) Tidy(ctx context.Context) {
 	const every = 15 * time.Minute
 	for len(s.Servers.OAuthServers()) > 0 {

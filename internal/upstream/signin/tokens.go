@@ -26,9 +26,9 @@ const (
 
 // grant is what a provider gave for one sign-in.
 type grant struct {
-	ID      string
+	ID      string // random, and new for each sign-in
 	Account upstream.Account
-	By      approval.Person
+	By      approval.Person // who signed in
 	// URL is that of the server at the time. The tokens go to no other.
 	URL      string
 	Provider provider
@@ -37,7 +37,7 @@ type grant struct {
 	Rewind int64
 
 	Access, Refresh string
-	// RenewAt is zero for a token that does not expire.
+	// RenewAt and Expires are zero for a token that does not expire.
 	RenewAt, Expires time.Time
 	// Renewer is set, and Refresh is empty, while one replica renews the token. It has until RenewBy.
 	Renewer string
@@ -49,7 +49,7 @@ var grants = work.Kind[grant]{Prefix: "signin:", Life: signInLife}
 
 func idOf(account upstream.Account) string { return account.Person + ":" + account.Server }
 
-// take notes a provider's answer. An answer with no refresh token leaves the earlier one good.
+// take notes a provider's answer. refresh is the earlier refresh token, which stays if the answer has none.
 func (g *grant) take(token *oauth2.Token, refresh string) {
 	g.Access = token.AccessToken
 	g.Refresh = cmp.Or(token.RefreshToken, refresh)
@@ -60,6 +60,7 @@ func (g *grant) take(token *oauth2.Token, refresh string) {
 	}
 }
 
+// hasCome reports whether a time has been reached. The zero time means never.
 func hasCome(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
 
 // isUsable reports whether a sign-in is for a server as it is configured now, and from after the store's last rewind.
@@ -112,15 +113,15 @@ func (s *Service) current(ctx context.Context, account upstream.Account) (grant,
 		return g, err
 	case !usable:
 		return g, upstream.ErrNotSignedIn
-	case !hasCome(g.RenewAt) && hasCome(g.Expires):
+	case !hasCome(g.RenewAt) && hasCome(g.Expires): // it is within renewAgainAfter
 		return g, fmt.Errorf("the sign-in to %s could not be renewed a moment ago; try again shortly", account.Server)
 	case !hasCome(g.RenewAt):
 		return g, nil
 	case g.Refresh != "":
 		return s.renew(context.WithoutCancel(ctx), kept)
-	case g.Renewer != "" && !hasCome(g.RenewBy):
+	case g.Renewer != "" && !hasCome(g.RenewBy): // a renewal is under way
 		return g, work.ErrStale
-	case !hasCome(g.Expires):
+	case !hasCome(g.Expires): // it cannot be renewed, but is good until it expires
 		return g, nil
 	}
 	commit := &work.Commit{Label: work.LabelOperator, Audit: record(approval.EventSignedOut, account, approval.Person{}, "Its token has expired, and cannot be renewed.")}
@@ -143,6 +144,7 @@ func (s *Service) renew(ctx context.Context, kept *work.Value[grant]) (grant, er
 	if work.NotWritten(failure) {
 		return g, failure
 	}
+	// If the commit is in doubt, the refresh token is not sent, and endRenewal puts it back.
 	if failure == nil {
 		var token *oauth2.Token
 		server := s.Servers.OAuthServers()[g.Account.Server]
