@@ -37,7 +37,7 @@ func (b *Bot) checkAgent(ctx context.Context, cfg Config) (*policy.Policy, error
 	}
 	b.servers = cfg.Servers.Upstream()
 	b.checkTools = func(ctx context.Context) error {
-		tools, _ := cfg.Servers.Tools(nil)
+		tools, _ := cfg.Servers.Tools(nil) // with no context, these are the tools that everyone has
 		if cfg.Agent != nil {
 			own, err := tree.Tools(ctx, cfg.Agent)
 			if err != nil {
@@ -57,7 +57,8 @@ func (b *Bot) checkAgent(ctx context.Context, cfg Config) (*policy.Policy, error
 	return rules, errors.Join(b.checkTools(ctx), rules.CheckServers(slices.Collect(maps.Keys(b.servers.Up()))))
 }
 
-// ownStore refuses a store that another bot uses. It can tell only once Slack has said who this one is.
+// ownStore marks the store as this Slack app's, and refuses one that another app's bot has marked. It does nothing until
+// Slack has said who this bot is.
 func (b *Bot) ownStore(ctx context.Context) error {
 	if id := b.slack.BotID(); id != "" {
 		return b.store.Own(ctx, id)

@@ -53,6 +53,7 @@ func FromEnv() (Config, error) {
 		URL:      strings.TrimRight(string(env.URL), "/"),
 		APIToken: secret("MASTBOT_API_TOKEN"),
 	}
+	// These are read here only so that their values are masked.
 	for _, name := range []string{"MASTBOT_AUDIT_KEY", "MASTBOT_OLD_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"} {
 		cfg.Secrets = append(cfg.Secrets, secret(name))
 	}

@@ -90,9 +90,9 @@ const NoListen = "none"
 type Bot struct {
 	log        *slog.Logger
 	store      *store.Store
-	guard      *store.Guard
+	guard      *store.Guard // watches for Redis losing writes
 	servers    *upstream.Set
-	checkTools func(context.Context) error
+	checkTools func(context.Context) error // checks the policy against the tools that are known so far
 	slack      *slackui.Client
 	workers    []*queue.Pool
 	senders    *queue.Pool // outlives the workers, to deliver what they last did
@@ -165,6 +165,7 @@ func (b *Bot) shieldProcess(secrets mask.Mask) {
 	}
 }
 
+// noteStart records the policy in the audit log, if it is new, and stores the names that a freeze can use.
 func (b *Bot) noteStart(ctx context.Context) error {
 	return b.requests.NoteStart(ctx, slices.Collect(maps.Keys(b.servers.Up())))
 }

@@ -13,10 +13,11 @@ import (
 	"github.com/mastbot/mastbot/internal/upstream"
 )
 
-// reader implements requests.Reader: with the hosted agent's tools for its own calls, and with the servers' for a caller's.
+// reader finds a call's tool for package requests, and makes the reads of previews and postchecks. It uses the hosted
+// agent's tools for that agent's calls, and the MCP servers' tools for a caller's.
 type reader struct {
 	servers *upstream.Set
-	agent   agent.Agent
+	agent   agent.Agent // nil if the bot hosts none
 }
 
 func (r reader) ServerOf(ctx context.Context, call approval.Call) string {

@@ -34,6 +34,7 @@ func (b *Bot) Run(ctx context.Context) error {
 			stop(fatal{err})
 		}
 	}
+	// delivering outlasts working, so that what the workers last did is still chained and sent to Slack.
 	delivering, stopDelivery := context.WithCancel(context.WithoutCancel(ctx))
 	var workers, rest sync.WaitGroup
 	for _, pool := range b.workers {
@@ -56,6 +57,7 @@ func (b *Bot) Run(ctx context.Context) error {
 	if b.listener != nil {
 		rest.Go(func() { fail(b.server.Serve(b.listener)) })
 	}
+	// Over HTTP the bot is ready at once. In Socket Mode, listenToSlack says when it is.
 	b.serving.Store(b.serving.Load() || !b.slack.UsesSocket())
 	b.log.Info("mastbot is running", "listen", fmt.Sprint(b.Addr()), "slack", b.slack.Identity(), "socket_mode", b.slack.UsesSocket())
 
@@ -66,7 +68,7 @@ func (b *Bot) Run(ctx context.Context) error {
 	b.endWaits()
 	closing, cancel := context.WithTimeout(delivering, 5*time.Second)
 	defer cancel()
-	if b.server.Shutdown(closing) == nil {
+	if b.server.Shutdown(closing) == nil { // only then can no more of Slack's payloads arrive while Wait runs
 		b.ui.Wait()
 	}
 	_, _ = b.chain.Extend(closing) // what this misses, the next replica adds

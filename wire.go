@@ -30,7 +30,7 @@ import (
 const (
 	conversationsAtOnce = 128
 	approvedAtOnce      = 64 // on top of conversationsAtOnce, so that no approved call waits for a model
-	deferredAtOnce      = 64
+	deferredAtOnce      = 64 // requests whose clicks wait for Slack to say who clicked
 	timersAtOnce        = 16
 	postchecksAtOnce    = 64 // one that waits for its next read does not count
 )
@@ -42,6 +42,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	finder := people.Finder{Policy: rules, Directory: b.slack, Log: b.log}
 	b.signIn = &signin.Service{Store: b.store, People: finder, Servers: b.servers, URL: cfg.URL, Log: b.log}
 	b.servers.UseCredentials(b.signIn)
+	// Someone who has left, or is now a guest or an outsider, loses their sign-ins.
 	finder.OnBarred = func(person string) { go b.signIn.Forget(context.Background(), person) }
 	registry := tokens.New(b.store, finder, b.slack)
 	counters := metrics.New(b.store, b.neighbours)
@@ -49,7 +50,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		Policy: rules, Store: b.store, People: finder, Reader: reader{b.servers, cfg.Agent}, Tokens: registry,
 		Log: b.log, Mask: secrets, Retention: retention,
 	})
-	b.servers.Spare(service.HasOpen)
+	b.servers.Spare(service.HasOpen) // a caller's idle session with a server stays while it has an open request there
 	b.requests = service
 	var messages *intake.Intake
 	if cfg.Agent != nil {
@@ -61,10 +62,11 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	})
 	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: service.Recover, AskSlack: b.ui.ShowsLoss, Log: b.log}
 	b.chain = &auditlog.Chain{Store: b.store, Signer: auditlog.NewSigner(cfg.Redis.Key), Log: b.log}
-	var open context.Context
+	var open context.Context // ends when the bot is stopping, which answers the callers that are waiting
 	open, b.endWaits = context.WithCancel(context.Background())
 	b.gateway = gateway.New(gateway.Config{
 		Policy: rules, Requests: service, Servers: b.servers, Tokens: registry, Mask: secrets, URL: cfg.URL, Open: open, Log: b.log,
+		// This is for a bot with no agent. With one, it is replaced below.
 		RunAgentsUndo: func(ctx context.Context, _ work.Lease, _ *approval.Request, attempt *requests.Attempt) error {
 			return attempt.Lapse(ctx, "The bot no longer hosts an agent.")
 		},

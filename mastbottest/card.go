@@ -35,7 +35,7 @@ func (c *Card) click(name, label string) slacksim.Person {
 	return person
 }
 
-// submit fills in the form that a button opens, and then confirms each that follows.
+// submit fills in the form that a button opens. It submits any form that follows, such as a confirmation, unchanged.
 func (c *Card) submit(name, label string, fields map[string]string) {
 	person := c.click(name, label)
 	c.team.await("the form of "+label, func() bool { return person.Modal() != nil && person.Modal().Node["submit"] != nil })
@@ -63,6 +63,7 @@ func (c *Card) Edit(name string, arguments map[string]string) { c.submit(name, "
 // Outcome waits until the card's request has ended, and returns how. For several steps it is that of the first that was not rejected.
 func (c *Card) Outcome() (state approval.State) {
 	c.team.await("the card to end", func() bool {
+		// Once a card's request has ended, the message's text begins with its state and a colon.
 		word, _, _ := strings.Cut(c.team.slack.Reload(c.post).Text, ":")
 		state = approval.State(word)
 		return state.Ended()

@@ -40,10 +40,10 @@ type Team struct {
 	t       testing.TB
 	slack   *slacksim.Sim
 	config  policy.Config
-	thread  slacksim.Message
+	thread  slacksim.Message // the first message that Say sent, under which the rest go
 	stop    func()
-	cards   int // how many Card has returned
-	answers int // how many Answer has returned
+	cards   int // how many cards the method Card has returned
+	answers int // how many answers the method Answer has returned
 }
 
 // Start runs a bot until the test ends. It replaces the Config's Slack, Redis, Volatile and Listen. Logs are
@@ -136,7 +136,7 @@ func (team *Team) next(what string, seen *int, isOne func(slacksim.Message) bool
 // Answer waits for the next thing that the agent says.
 func (team *Team) Answer() string {
 	m := team.next("an answer", &team.answers, func(m slacksim.Message) bool { return strings.HasPrefix(m.Text, "Agent: ") })
-	return m.Blocks[1:].String()
+	return m.Blocks[1:].String() // the first block is only the label "Agent"
 }
 
 // Proposing is a model that answers each message with one call, and the call's result with "Done."

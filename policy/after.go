@@ -53,7 +53,7 @@ func (p *Postchecker) Within() time.Duration {
 // Condition is the text of until.
 func (p *Postchecker) Condition() string { return strings.Join(strings.Fields(p.until.source), " ") }
 
-// Holds evaluates until against the result of the read. After an error nobody can tell.
+// Holds evaluates until against the result of the read. An error means that it is not known whether the change worked.
 func (p *Postchecker) Holds(call approval.Call, result any) (bool, error) {
 	return p.until.holds(call, result)
 }

@@ -21,8 +21,8 @@ import (
 type Caller struct {
 	// TokenSHA256 is in hex. A caller has either that or an Issuer.
 	TokenSHA256 string `json:"token_sha256,omitempty"`
-	// Issuer names the one whose JWTs it shows. When is a CEL condition on their claims, and Show names the claims to
-	// put on its cards and in its records.
+	// Issuer names the entry of Config.Issuers whose JWTs the caller presents. When is a CEL condition on their claims.
+	// Show names the claims to put on its cards and in its records.
 	Issuer string   `json:"issuer,omitempty"`
 	When   string   `json:"when,omitempty"`
 	Show   []string `json:"show,omitempty"`
@@ -82,6 +82,7 @@ func (c *compiler) checkCallers() {
 		}
 		holders[digest] = path
 	}
+	// fourEyes is set if some rule keeps the requester from approving.
 	fourEyes := slices.ContainsFunc(c.rules, func(r rule) bool { return !r.terms.RequesterMayApprove })
 	for _, name := range slices.Sorted(maps.Keys(c.config.Callers)) {
 		caller := c.config.Callers[name]
@@ -179,7 +180,8 @@ func (p *Policy) JudgeAsked(call approval.Call) approval.Ruling {
 	return p.Judge(call)
 }
 
-// AsStep returns the ruling on a call as a step of a caller's plan. There a read waits for its turn, like a change.
+// AsStep returns the ruling on a call as a step of a caller's plan, given the ruling that it would get alone. In a plan
+// a read waits for its turn, so it is classed as a change.
 func (p *Policy) AsStep(call approval.Call, alone approval.Ruling) approval.Ruling {
 	if alone.Class != approval.ReadOnly {
 		return alone
@@ -221,6 +223,7 @@ func (p *Policy) IsCallerTool(tool string) bool {
 func (p *Policy) namesCallerTool(pattern string) bool {
 	own := p.config.CallerTools
 	if p.config.LeaveToAgent != nil {
+		// Hooks may then also ask about a coding agent's built-in tools, and the tools of its own MCP servers.
 		own = slices.Concat(own, shell.AgentTools(), []string{"mcp_*"})
 	}
 	return slices.ContainsFunc(own, func(name string) bool { return plaintext.Glob(name, pattern) || plaintext.Glob(pattern, name) })

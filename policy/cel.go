@@ -28,12 +28,12 @@ const costLimit = 1_000_000
 type usage int
 
 const (
-	condition usage = iota
-	callValue
-	resultValue
-	resultCondition
-	beforeValue
-	claimsCondition
+	condition       usage = iota // a when, which sees the call
+	callValue                    // the args of a preview or a postcheck, which see the call
+	resultValue                  // from, to, text, pin and show, which also see result
+	resultCondition              // a postcheck's until, which also sees result
+	beforeValue                  // an Undo's args, which also see before
+	claimsCondition              // a caller's when, which sees only a JWT's claims
 )
 
 // readVariables names the variable through which an expression sees what a read gave.
@@ -41,6 +41,7 @@ var readVariables = map[usage]string{resultValue: "result", resultCondition: "re
 
 // newEnv declares what an expression can use. own holds the team's commands, for effect().
 func newEnv(own shell.Own) (*cel.Env, error) {
+	// text declares a function that takes one string.
 	text := func(name string, result *cel.Type, f func(string) ref.Val) cel.EnvOption {
 		return cel.Function(name, cel.Overload(name+"_string", []*cel.Type{cel.StringType}, result,
 			cel.UnaryBinding(func(v ref.Val) ref.Val { return f(fmt.Sprint(v.Value())) })))
@@ -93,7 +94,7 @@ type expression struct {
 	tree    *ast.AST
 	// constant is the value if that is the same for every call.
 	constant ref.Val
-	own      shell.Own
+	own      shell.Own // the team's commands, for call_effect
 }
 
 // expression compiles source, or returns nil if it is blank. If it does not compile, that is a fault, and the
@@ -142,7 +143,7 @@ func (c *compiler) compile(source string, use usage) (*expression, error) {
 // always reports whether a condition is known to have one value for every call.
 func (e *expression) always(value bool) bool { return e.constant == types.Bool(value) }
 
-// eval returns the expression's value in JSON's types.
+// eval returns the expression's value in JSON's types. The expression sees result as result or as before, by its usage.
 func (e *expression) eval(call approval.Call, result any) (any, error) {
 	out, _, err := e.program.Eval(map[string]any{
 		"tool": call.Tool, "args": call.Args, "result": result, "before": result,

@@ -20,7 +20,7 @@ const maxSeats = 20
 // New checks a Config and compiles it. The error joins one *Error for each fault.
 func New(config Config) (*Policy, error) {
 	c := newCompiler(config)
-	c.digest = approval.Digest("", config)
+	c.digest = approval.Digest("", config) // with no salt, so that every replica gets the same one
 	c.checkPeople()
 	c.checkOnMutation("policy", config.OnMutation)
 	c.addLists()
@@ -116,6 +116,7 @@ func (c *compiler) checkOnMutation(path, value string) {
 	}
 }
 
+// matcher compiles an entry. call is a deny entry's glob on the call key, and is "" for any other entry.
 func (c *compiler) matcher(path string, m Match, call string) matcher {
 	if m.Tools != nil && len(m.Tools) == 0 {
 		c.fault(path+".tools", "is empty; name a tool, or leave the key out to match every tool")
@@ -165,7 +166,7 @@ func (c *compiler) terms(path string, own Terms, terms approval.Terms) approval.
 		}
 		c.checkRole(path+".escalate.to", e.To)
 		terms.EscalateAfter = e.After
-		terms.Backup = c.seat(e.To, 0)
+		terms.Backup = c.seat(e.To, 0) // a backup adds no vote to those that are needed
 	}
 	if !terms.RequesterMayApprove && slices.ContainsFunc(terms.Seats, approval.Seat.IsRequesters) {
 		c.fault(path, "has a seat for the requester, who may not approve; remove the seat, or set requester_may_approve: true")
@@ -180,13 +181,14 @@ func (c *compiler) seats(path string, require map[string]int) (seats []approval.
 	if len(require) == 0 {
 		c.fault(path, "is empty, which would need nobody; name a group or an approver")
 	}
-	var candidates [][]string
+	var candidates [][]string // the roles of each person who could vote
 	for _, role := range slices.Sorted(maps.Keys(require)) {
-		if role == approval.Requester && !c.hasRole(role) {
+		if role == approval.Requester && !c.hasRole(role) { // a group or approver of that name keeps its meaning
 			if require[role] != 1 {
 				c.fault(path+"."+role, "must be 1, since a call has one requester")
 			}
 			c.hasRequesterSeat = true
+			// The Slack ID is left empty here. seatRequester fills it in for each call.
 			seats = append(seats, approval.Seat{Role: approval.RequesterRole(""), Count: 1})
 			candidates = append(candidates, []string{approval.RequesterRole("")})
 			continue

@@ -10,10 +10,10 @@ import (
 
 // Derived is a call that a rule works out from another: its preview, its postcheck or its Undo.
 type Derived struct {
-	key    string // of the rule, such as "preview"
+	key    string // the rule's key that it comes from: "preview", "postcheck" or "undo"
 	tool   string
 	args   *expression
-	absent *regexp.Regexp
+	absent *regexp.Regexp // matches the errors that mean nothing is there, or is nil
 }
 
 func (c *compiler) derived(path, tool, args, absent string, use usage) Derived {
@@ -37,6 +37,7 @@ func (d *Derived) Key() string { return d.key }
 // Call returns the call that goes with another. It has no Server yet.
 func (d *Derived) Call(call approval.Call) (approval.Call, error) { return d.callGiven(call, nil) }
 
+// callGiven is Call with a value for the variable before, which only an Undo's args can use.
 func (d *Derived) callGiven(call approval.Call, before any) (approval.Call, error) {
 	derived := approval.Call{
 		Origin: call.Origin, Agent: call.Agent, Caller: call.Caller, Requester: call.Requester, RequesterID: call.RequesterID,

@@ -29,8 +29,8 @@ func (c *compiler) ownCommands() shell.Own {
 	return own
 }
 
-// Effect gives the effect of a hook's call. That of any other is unknown. The words that decided it are taken from
-// shown, which holds the call's arguments as they may be shown.
+// Effect gives the effect of a hook's call. That of any other is unknown. shown holds the call's arguments with their
+// secrets masked. The words that decided the effect come from there, and are left out if masking changes the effect.
 func (p *Policy) Effect(call approval.Call, shown approval.Args) approval.Effect {
 	effect := approval.Effect{Name: effectOf(call, p.own).Effect}
 	call.Args = shown
@@ -89,6 +89,7 @@ func (p *Policy) CopyForHook(caller string, settings Caller, requester *approval
 		part.Deny = append(part.Deny, Deny{Match: d.Match, Call: d.Call})
 	}
 	for _, r := range p.config.Rules {
+		// A hook needs only the rules that can come before leave_to_agent, which are those that name tools.
 		if r.Tools != nil && part.LeaveToAgent != nil {
 			part.Rules = append(part.Rules, Rule{Match: r.Match})
 		}

@@ -22,7 +22,7 @@ type Issuer struct {
 	Audience string `json:"audience"`
 	// JWKSFile, if set, holds its keys. Otherwise they are found from the URL, by OpenID Connect's discovery.
 	JWKSFile string `json:"jwks_file,omitempty"`
-	// EmailClaim names the claim that holds a person's address in Slack.
+	// EmailClaim names the claim that holds the email address that a person has in Slack.
 	EmailClaim string `json:"email_claim,omitempty"`
 	// Scopes are those that an MCP client is told to ask the issuer for.
 	Scopes []string `json:"scopes,omitempty"`
@@ -72,8 +72,7 @@ var claimsEnv = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(cel.Variable("claims", cel.MapType(cel.StringType, cel.DynType)), cel.OptionalTypes(), ext.Strings(), cel.CrossTypeNumericComparisons(true))
 })
 
-// IssuersOf names the issuers that a JWT with these claims says that it is from, and is meant for this bot by.
-// It does not check a signature.
+// IssuersOf names the issuers whose URL is a JWT's iss, and whose Audience is in its aud. It does not check a signature.
 func (p *Policy) IssuersOf(claims approval.Args) (names []string) {
 	audiences, isList := claims["aud"].([]any)
 	if !isList {

@@ -48,6 +48,7 @@ func (c *compiler) checkRoles(path string, roles []string) {
 	}
 }
 
+// holdsAny reports whether someone with these roles is among those wanted, which may list everyone.
 func holdsAny(roles, wanted []string) bool {
 	return slices.ContainsFunc(wanted, func(role string) bool { return role == everyone || slices.Contains(roles, role) })
 }
@@ -68,7 +69,8 @@ func (p *Policy) hasRole(role string) bool {
 	return isApprover || isGroup
 }
 
-// seatRequester returns terms in which the requester's seat, if they have one, is that of the person who asked.
+// seatRequester gives the requester's seat, if the terms have one, to the person who asked. requester is an approver's
+// name or a Slack ID, and is "" if no person asked.
 func (p *Policy) seatRequester(terms approval.Terms, requester string) (approval.Terms, error) {
 	i := slices.IndexFunc(terms.Seats, approval.Seat.IsRequesters)
 	switch {
@@ -81,6 +83,7 @@ func (p *Policy) seatRequester(terms approval.Terms, requester string) (approval
 	terms.Seats = slices.Clone(terms.Seats)
 	terms.Seats[i] = approval.Seat{Role: approval.RequesterRole(id), Count: 1, Who: []string{id}}
 	if terms.OnlyRequester() {
+		// The card goes to their direct messages, and no backup may decide for them.
 		terms.Channel = id
 		terms.EscalateAfter = 0
 		terms.Backup = approval.Seat{}

@@ -8,10 +8,11 @@ import (
 // PersonalTokens says who may connect an agent of their own, and what that may use.
 type PersonalTokens struct {
 	Who []string `json:"who"` // groups, approvers or "everyone"
-	// Servers and Tools are as for a Caller.
+	// Servers names the MCP servers that their agents may use. Tools holds globs that narrow Config.CallerTools for them.
+	// For each, nil means all.
 	Servers []string `json:"servers,omitzero"`
 	Tools   []string `json:"tools,omitzero"`
-	// Issuer, if set, names one whose JWTs these people may show in place of a token.
+	// Issuer, if set, names the entry of Config.Issuers whose JWTs these people may present in place of a token.
 	Issuer string `json:"issuer,omitempty"`
 }
 
@@ -36,11 +37,11 @@ func (c *compiler) checkPersonalTokens() {
 	}
 }
 
-// sumOf returns the settings of a person who matches some entries.
+// sumOf returns the settings of a person who matches some entries: every server and tool that any of them allows.
 func sumOf(entries []PersonalTokens) Caller {
 	sum := Caller{Servers: []string{}, Tools: []string{}}
 	add := func(all, more []string) []string {
-		if all == nil || more == nil { // which stands for everything
+		if all == nil || more == nil { // nil allows everything, and an empty list nothing
 			return nil
 		}
 		return append(all, more...)

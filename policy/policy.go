@@ -19,12 +19,12 @@ type Policy struct {
 	readOnly    []matcher
 	callerReads []matcher // the part of read_only that is only about the tools that callers run themselves
 	deny        []matcher
-	rules       []rule // the last holds the defaults and matches every call
-	allSeats    []approval.Seat
-	left        []matcher // leave_to_agent
-	own         shell.Own
+	rules       []rule                 // the last holds the defaults and matches every call
+	allSeats    []approval.Seat        // the seats and backups of every rule
+	left        []matcher              // leave_to_agent
+	own         shell.Own              // policy.commands: the effects of the team's own commands
 	claims      map[string]*expression // the condition of each caller that has an issuer
-	// hasRequesterSeat is set if some rule has one.
+	// hasRequesterSeat is set if some rule has a seat for whoever asked.
 	hasRequesterSeat bool
 }
 
@@ -45,7 +45,7 @@ type rule struct {
 type matcher struct {
 	path  string
 	tools []string
-	call  string
+	call  string // a glob on the call key, tool(arguments), or ""
 	when  *expression
 }
 
@@ -117,8 +117,8 @@ func (p *Policy) Denial(call approval.Call) string {
 	return ""
 }
 
-// rule returns the first rule that matches a call, or else the defaults, as it holds for that call. If a condition
-// cannot be evaluated, or the rule needs a requester and the call has none, it returns the zero rule and an error.
+// rule returns the first rule that matches a call, or else the defaults, as it holds for that call. It returns the zero
+// rule and an error if a condition cannot be evaluated, or if the call's card needs a requester and it has none.
 func (p *Policy) rule(call approval.Call) (rule, error) {
 	for _, r := range p.rules {
 		ok, err := r.matches(call)
@@ -129,6 +129,7 @@ func (p *Policy) rule(call approval.Call) (rule, error) {
 		}
 		mode := calls.OnMutation(p.OnMutation(), r.onMutation)
 		if mode == calls.OnMutationApply && call.Origin == approval.FromHook && !p.IsCallerTool(call.Tool) {
+			// Only leave_to_agent lets a hook ask about a tool outside caller_tools. Such a call never runs unasked.
 			mode = calls.OnMutationRequireApproval
 			r.onMutation = mode
 		}
@@ -138,7 +139,7 @@ func (p *Policy) rule(call approval.Call) (rule, error) {
 		}
 		return r, nil
 	}
-	return rule{}, nil
+	return rule{}, nil // only a hook's copy of the policy has no last rule that matches every call
 }
 
 // Terms returns what a call's approval needs, or why policy refuses the call. It ignores read_only, so a read

@@ -13,13 +13,15 @@ import (
 // Previewer is a compiled Preview.
 type Previewer struct {
 	Derived
-	label               string // names a scalar in the diff
+	label               string // the field that From, or else To, ends with, which names a lone value in the diff
 	from, to, text, pin *expression
 	unchecked           bool // the state may change between the card and the run
 }
 
 var lastField = lazy.Regexp(`\.(\w+)$`)
 
+// previewer compiles a rule's preview, or returns nil if it has none. servesUndo is set if the rule has an Undo. That
+// can use the preview's result, so the preview need not show or pin anything.
 func (c *compiler) previewer(path string, p *Preview, servesUndo bool) *Previewer {
 	if p == nil {
 		return nil
@@ -40,7 +42,7 @@ func (c *compiler) previewer(path string, p *Preview, servesUndo bool) *Previewe
 		}
 	}
 	switch {
-	case p.Tool == "":
+	case p.Tool == "": // derived has reported that
 	case (previewer.from == nil) != (previewer.to == nil):
 		c.fault(path+".diff", "needs both from and to")
 	case previewer.from == nil && previewer.text == nil && p.Pin == "" && !servesUndo:
@@ -87,14 +89,14 @@ func (p *Previewer) Read(call approval.Call, result any) Reading {
 		r.From, fromErr = p.from.eval(call, result)
 		r.To, toErr = p.to.eval(call, result)
 		if result == nil {
-			fromErr = nil // nothing is there yet, so no part of it is
+			fromErr = nil // what does not exist yet has no earlier value
 		}
 		r.DiffErr = errors.Join(fromErr, toErr)
 	}
 	if p.pin != nil {
 		r.Pin, r.PinErr = p.pin.eval(call, result)
 		if result == nil {
-			r.PinErr = nil // pins the absence
+			r.PinErr = nil // what is pinned is that nothing is there
 		}
 	}
 	return r

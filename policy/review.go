@@ -17,7 +17,7 @@ import (
 // from starting.
 func (p *Policy) Review(servers []string) (faults, warnings error) {
 	sure, likely := compiler{Policy: p}, compiler{Policy: p}
-	last := len(p.rules) - 1
+	last := len(p.rules) - 1 // the last rule holds the defaults
 	beforeRules := asRules(slices.Concat(p.deny, p.readOnly), p.rules[last].terms)
 	for i, r := range p.rules[:last] {
 		shadows := r.shadows(slices.Concat(beforeRules, p.rules[:i]))
@@ -79,6 +79,7 @@ func (c *compiler) warnOfCallersWord() {
 	}
 }
 
+// takesCallersWord reports whether m's condition depends on something that a caller reports and mastbot cannot check.
 func (m matcher) takesCallersWord() bool {
 	isCallersOrigin := func(name string) bool { return approval.Origin(name).CallerRuns() }
 	return m.when.uses("place") || m.when.uses("cwd") || slices.ContainsFunc(m.comparedWith("origin"), isCallersOrigin)

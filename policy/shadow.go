@@ -12,9 +12,9 @@ import (
 
 // shadow is a tool pattern of a rule, all of whose calls another entry decides first.
 type shadow struct {
-	path    string
+	path    string // the pattern's place in mastbot.yaml
 	pattern string
-	by      rule
+	by      rule // the entry that decides first
 }
 
 // patterns lists m's globs on a tool's name. There is at least one.
@@ -64,6 +64,7 @@ func (c *compiler) checkReachable(r rule, defaults approval.Terms) {
 		return
 	}
 	for _, s := range shadows {
+		// An earlier entry that lists this very pattern is taken to be deliberate.
 		singledOut := slices.Contains(s.by.tools, s.pattern)
 		if !singledOut && c.asksMore(r, s.by) {
 			c.faultPattern(s)

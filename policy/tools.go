@@ -159,7 +159,9 @@ func (p *Policy) ReadsArgument(tool, name string) bool {
 			return false
 		}
 		uses := argumentUse().FindAllStringSubmatch(m.when.source, -1)
+		// args that is used other than as args.name, as in args["x"], could read any argument. So could call_effect.
 		readsAny := strings.Count(m.when.source, "args") > len(uses) || m.when.uses("call_effect")
+		// use[1] is the name after args. use[2] is set if that is a method, which could also read any argument.
 		return readsAny || slices.ContainsFunc(uses, func(use []string) bool { return use[1] == name || use[2] != "" })
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
+// argumentUse finds args.name or args.?name in CEL. Group 1 is the name, and group 2 is "(" if that is a method.
 var argumentUse = lazy.Regexp(`\bargs\.\??(\w+)\b(\()?`)
 
 // Warnings lists what is allowed but probably not meant, as one *Error each.
@@ -57,6 +58,7 @@ func argumentsOf(tools map[string][]string, patterns []string) (names []string, 
 
 func (c *compiler) warnOfArguments(m matcher, tools map[string][]string) {
 	known, found := argumentsOf(tools, m.tools)
+	// An entry that names no tool also covers the callers' own tools, whose arguments are not known.
 	if m.when == nil || !found || len(m.tools) == 0 && c.namesCallerTool("*") {
 		return
 	}
@@ -68,6 +70,7 @@ func (c *compiler) warnOfArguments(m matcher, tools map[string][]string) {
 	}
 }
 
+// warnOfSeats adds a fault if some approver may ask for a call under r, and too few others are left to approve it.
 func (c *compiler) warnOfSeats(r rule) {
 	shutOut := func(p approval.Person) bool {
 		return r.terms.Unfillable(&p) && c.MayAsk(c.Roles([]string{p.SlackID}, nil))

@@ -28,8 +28,8 @@ const (
 		"Each message begins with who wrote it, and when."
 )
 
-// load is mastbot.Load, along with the agent that the file describes. The Agent is nil if the file names no model.
-// After a nil error, the caller must close the Config's Servers.
+// load reads the environment and the file, starts the MCP servers, and makes the file's agent. The Agent is nil if the
+// file names no model. After a nil error, the caller must close the Config's Servers.
 func load(ctx context.Context, path string) (cfg mastbot.Config, file *config.File, err error) {
 	file, err = config.Load(path)
 	if err != nil {

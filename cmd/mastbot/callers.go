@@ -67,10 +67,11 @@ func callerClient() (client.Client, error) {
 
 func connectAgent(cmd *cobra.Command, args []string) error {
 	agent, unknown := hook.Find(args[0])
-	bot, err := client.New("")
+	bot, err := client.New("") // with no token, since only its URL is used
 	if err := cmp.Or(unknown, err); err != nil {
 		return err
 	}
+	// The URL goes into a shell command, between single quotes.
 	files := agent.Settings(strings.ReplaceAll(bot.URL, "'", "%27"))
 	cmd.Println("Put your token in MASTBOT_TOKEN, and mastbot on PATH.")
 	for _, file := range files {

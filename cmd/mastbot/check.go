@@ -44,7 +44,7 @@ environment as serve, posts nothing, calls no tool, and makes two requests to th
 	call := addCallFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if call.asked.Tool != "" {
-			return call.run(cmd, *path, append(args, "{}")[0])
+			return call.run(cmd, *path, append(args, "{}")[0]) // the call's arguments default to {}
 		}
 		for _, name := range callOnlyFlags {
 			if cmd.Flags().Changed(name) {
@@ -136,6 +136,7 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 		c.report("MCP servers", "["+strings.Join(slices.Sorted(maps.Keys(servers)), ", ")+"]", err)
 	}
 	if set != nil {
+		// signIns runs now. Only the function that it returns is deferred.
 		defer c.signIns(ctx, env, rules, set.Upstream())()
 	}
 	if file.Model == "" {
@@ -172,6 +173,7 @@ func (c *checkup) slack(ctx context.Context, credentials slackui.Credentials, ru
 		}
 	}
 	if rules.PersonalIssuers() != nil {
+		// The lookup only tests the scope. An address that nobody has is no error.
 		if _, err := client.UserWithAddress(ctx, "nobody@example.com"); err != nil {
 			missing = append(missing, fmt.Errorf("%s is needed to find people by the address in their JWT, and Slack said: %w", slackui.EmailScope, err))
 		}
@@ -234,6 +236,7 @@ func (c *checkup) redis(ctx context.Context, env mastbot.Config) {
 	found := "durable"
 	err = s.CheckDurable(ctx)
 	if err != nil && env.Volatile {
+		// The error ends with advice on how to accept the risk, which the operator has already done.
 		waived, _, _ := strings.Cut(err.Error(), ". To accept")
 		c.warn("Redis", errors.New(waived))
 		found = "it could lose a verdict, which MASTBOT_REDIS_VOLATILE accepts"
@@ -249,7 +252,7 @@ func (c *checkup) redis(ctx context.Context, env mastbot.Config) {
 func (c *checkup) tools(file *config.File, set *mcptools.Set) {
 	file.Policy.Hinted = set.ReadOnly
 	rules, _ := policy.New(file.Policy)
-	tools, _ := set.Tools(nil)
+	tools, _ := set.Tools(nil) // with no context, these are the tools that everyone has
 	arguments := map[string][]string{}
 	for _, t := range tools {
 		arguments[t.Name()] = argumentNames(t)

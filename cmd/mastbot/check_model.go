@@ -67,7 +67,7 @@ func tryModel(ctx context.Context, file *config.File, set *mcptools.Set) (answer
 func ask(ctx context.Context, llm model.LLM, request *model.LLMRequest) (reply *model.LLMResponse, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	for reply, err = range llm.GenerateContent(ctx, request, false) {
+	for reply, err = range llm.GenerateContent(ctx, request, false) { // without streaming
 		if err != nil {
 			return nil, fmt.Errorf("%s; check agent.model, the provider's key and the network", plaintext.Clip(strings.Join(strings.Fields(err.Error()), " "), 400))
 		}

@@ -31,7 +31,7 @@ The token can also come on standard input, but never from the environment, where
 	digest := cmd.Flags().String("digest", "", "go ahead only if the call still has this `DIGEST`")
 	reveal := cmd.Flags().Bool("reveal", false, "show the arguments unmasked, which is audited")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		bot, err := client.New("")
+		bot, err := client.New("") // its token is read below
 		if err != nil {
 			return err
 		}

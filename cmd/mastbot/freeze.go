@@ -37,7 +37,7 @@ func freezeCommands() []*cobra.Command {
 				return fmt.Errorf("nothing was frozen: %w, or add --before-start if the bot has yet to start on it", db.unused)
 			}
 			covered, err := requests.Freeze(cmd.Context(), db.Store, order(args))
-			if covered.Unknown != "" {
+			if covered.Unknown != "" { // the first word looked like a scope, but names none that the bot knows
 				cmd.Printf("The bot knows no %s, so this is about everything.\n", plaintext.Spell(covered.Unknown))
 			}
 			switch {

@@ -113,7 +113,7 @@ func (o *initOptions) findPeople(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	env.Slack.SigningSecret = "unused" // init receives no events from Slack
+	env.Slack.SigningSecret = "unused" // connecting demands this or an app token, though init receives no events
 	client, err := slackui.ConnectForLookups(ctx, env.Slack)
 	if err != nil {
 		return fmt.Errorf("cannot look up names, so give IDs, or mend this: %w", err)

@@ -23,6 +23,7 @@ import (
 var version string
 
 func main() {
+	// This silences the Redis driver, which would write its own lines to standard error.
 	store.LogDriverTo(slog.New(slog.DiscardHandler))
 	if ran, err := rootCommand().ExecuteContextC(environ.UntilSignal()); err != nil {
 		fmt.Fprintln(os.Stderr, "mastbot:", err)
@@ -69,7 +70,8 @@ func configFlag(cmd *cobra.Command, fallback string) *string {
 	return path
 }
 
-// takes accepts exactly n arguments, and otherwise shows how the command is written.
+// takes accepts exactly n arguments, and otherwise shows how the command is written. For a command with --config, n must
+// be 0, and a stray argument is taken for the file's name.
 func takes(n int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {

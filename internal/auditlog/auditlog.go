@@ -54,7 +54,8 @@ type Trailer struct {
 	Signature string `json:"signature,omitempty"`
 }
 
-// Findings is what a reading of the log found out about it.
+// Findings is what a reading of the log found out about it. The chain here is the log's own, which takes a record in
+// by adding its hash.
 type Findings struct {
 	// First is the number of the oldest record that the store had after Filter.After. Any between those two were trimmed.
 	First int64 `json:"first,omitempty"`
@@ -64,7 +65,7 @@ type Findings struct {
 	// Rewound lists the numbers that Redis lost, where a rewound record says so.
 	Rewound Numbers `json:"rewound,omitempty"`
 
-	// An export of an earlier release has none of the rest.
+	// An export that an earlier release made has none of the fields below.
 
 	// Vouched lists the records that match the chain, and that it took in at once and under the present key.
 	Vouched Numbers `json:"vouched,omitempty"`
@@ -95,7 +96,8 @@ func (f Findings) Fault() error {
 	return nil
 }
 
-// Gaps says, a sentence at a time, what the log lacks for reasons that need not be tampering. after is the filter's.
+// Gaps says, a sentence at a time, what the log lacks for reasons that need not be tampering. after is the number of
+// the record that reading began after, or 0 for the whole log.
 func (f Findings) Gaps(after int64) (sentences []string) {
 	beginsWithRewind := f.Rewound != nil && f.Rewound[0][1] < f.First
 	if f.First > after+1 && !beginsWithRewind {

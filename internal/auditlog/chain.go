@@ -68,8 +68,8 @@ func (c *Chain) Run(ctx context.Context) {
 	}
 }
 
-// Extend adds all the records that the chain lacks, and returns its last part. After work.ErrStale, another replica is
-// doing so.
+// Extend adds all the records that the chain lacks, and returns its last part. The error is work.ErrStale if another
+// replica extended the chain first, or if the log changed in a failover.
 func (c *Chain) Extend(ctx context.Context) (end work.Links, err error) {
 	end, err = c.Store.ChainEnd(ctx)
 	for err == nil {
@@ -87,7 +87,7 @@ func (c *Chain) Extend(ctx context.Context) (end work.Links, err error) {
 
 // nextPart makes the part that follows end, and returns its last record too. Its Last is zero if no record is new.
 func (c *Chain) nextPart(ctx context.Context, end work.Links) (part work.Links, last work.AuditEntry, _ error) {
-	running, _ := hashAt(end, end.Last)
+	running, _ := hashAt(end, end.Last) // zero if there is no chain yet, or its end cannot be read
 	part = work.Links{Hashes: append([]byte{}, running[:]...), Added: time.Now().UTC(), Key: c.Signer.PublicKey()}
 	for entry, err := range c.Store.AuditEntries(ctx, end.Last) {
 		if err != nil {
@@ -110,6 +110,7 @@ func (c *Chain) nextPart(ctx context.Context, end work.Links) (part work.Links, 
 func (c *Chain) postIfDue(ctx context.Context, end work.Links) error {
 	now := time.Now().UTC()
 	today := postedCheckpoint{end.Last, now.Format(time.DateOnly)}
+	// Hashes is nil if there is no chain yet, or its end cannot be read.
 	if end.Hashes == nil || !today.follows(c.posted) {
 		c.dueAt = time.Time{}
 		return nil

@@ -27,8 +27,8 @@ type exporter struct {
 	keys   Keys
 	filter Filter
 	out    *bufio.Writer
-	chain  string
-	count  int64
+	chain  string // the file's chain, as of the last line that was written
+	count  int64  // the records that were written
 }
 
 func newExporter(w io.Writer, log Log, filter Filter, keys Keys) *exporter {
@@ -56,7 +56,7 @@ func (e *exporter) writer(ctx context.Context) func(work.AuditEntry, string) err
 			line += e.follows(ctx, entry.Seq)
 		}
 		e.count++
-		return e.write(plaintext.SpellJSON(line), "")
+		return e.write(plaintext.SpellJSON(line), "") // only the Trailer gets an HMAC
 	}
 }
 
@@ -81,8 +81,8 @@ func (e *exporter) writeTrailer(findings Findings) error {
 	return errors.Join(e.write(body, e.keys.HMAC), e.out.Flush())
 }
 
-// exportMessage is what an export's Ed25519 signature is of, given the chain before its last line, and that line up to
-// the signature.
+// exportMessage returns the text that an export's Ed25519 key signs. chain is that of the line before the Trailer, and
+// trailer is the Trailer's line up to its signature.
 func exportMessage(chain string, trailer []byte) string {
 	return "mastbot-export." + link(chain, trailer)
 }

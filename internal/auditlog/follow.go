@@ -29,7 +29,7 @@ func pastTheEnd(seq, last int64) error {
 type follower struct {
 	*exporter
 	notices     io.Writer
-	unreachable bool
+	unreachable bool      // the last poll failed
 	shortSince  time.Time // since when the log has ended before the last record that was read
 }
 
@@ -93,7 +93,7 @@ func (f *follower) checkPosition(ctx context.Context, log Log) error {
 		case err != nil:
 			return err
 		case record.Seq != position: // trimmed, or lost in a rewind
-		case f.previousTime.IsZero():
+		case f.previousTime.IsZero(): // nothing has been read yet, so there is no time to compare with
 			f.previousTime = record.Time
 		case !record.Time.Equal(f.previousTime):
 			return fmt.Errorf("record %d is no longer the one that was read: %w", position, errRestored)

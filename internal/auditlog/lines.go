@@ -18,8 +18,8 @@ type hash = [sha256.Size]byte
 // unescapeHTML takes back what encoding/json does to three characters. An escaped backslash is left as it is.
 var unescapeHTML = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
-// lineOf returns a record as it was written, with its number, and without its closing brace. A record is stored
-// with the number 0, since Redis numbers it. One that is stored in any other form is written anew.
+// lineOf returns a record as it was written, with its number, and without its closing brace, so that an export can
+// add members. A record is stored with the number 0, since Redis numbers it. One in any other form is encoded anew.
 func lineOf(e work.AuditEntry) string {
 	rest, isAsWritten := strings.CutPrefix(string(e.JSON), `{"seq":0,`)
 	if !isAsWritten || strings.ContainsAny(rest, "\r\n") || !strings.HasSuffix(rest, "}") {

@@ -16,8 +16,8 @@ import (
 const (
 	// lateAfter is how long after a record was written the chain can still vouch for it.
 	lateAfter = time.Minute
-	// longestUnchained is how long a bot could go on taking requests without extending the chain. One that seems to
-	// have done so for longer did extend it, and that part of the chain has since been deleted.
+	// longestUnchained is how long a bot could go on taking requests without extending the chain. If requests over a
+	// longer time are missing from the chain, or joined it late and together, that part of the chain was deleted.
 	longestUnchained = 10 * time.Minute
 	// compareEvery is how many records are read before they are held against the chain.
 	compareEvery = 2000
@@ -37,8 +37,8 @@ type reader struct {
 	waiting []unchecked
 	// linked is the chain's hash after the last record that was compared, if it has one.
 	linked *hash
-	// firstLate is the time of the first of some late requests that the chain took in together, and firstLateAdded is
-	// when it did. That is zero for those that it has yet to take in.
+	// These describe the current run of requests that were added to the chain late and together. firstLate is when the
+	// first was written. firstLateAdded is when it was added, or zero if it has not been.
 	firstLate, firstLateAdded time.Time
 	// prints holds a fingerprint of each record, on a sealed store.
 	prints []fingerprint
@@ -48,7 +48,7 @@ type unchecked struct {
 	seq    int64
 	time   time.Time
 	digest hash
-	// served is set for a request that was taken by a bot of a release which keeps the chain.
+	// served is set for a request whose bot should have chained it at once. Releases with no chain recorded no origin.
 	served bool
 }
 
@@ -70,7 +70,7 @@ func (r *reader) readAll(ctx context.Context, visit func(e work.AuditEntry, line
 		err = r.catchUp(ctx, visit)
 	}
 	if r.previous == 0 && last > r.after {
-		r.First = last + 1
+		r.First = last + 1 // no record is left to read, which counts as trimming
 	} else {
 		r.Missing.add(r.position()+1, last)
 	}
@@ -113,6 +113,7 @@ func (r *reader) catchUp(ctx context.Context, visit func(e work.AuditEntry, line
 	return r.compare(ctx)
 }
 
+// note lists any numbers that were skipped before a record, and queues the record to be compared with the chain.
 func (r *reader) note(e work.AuditEntry, line string) {
 	switch {
 	case e.Event == approval.EventRewound && r.position() > 0:
@@ -153,6 +154,7 @@ func (r *reader) compare(ctx context.Context) error {
 	return nil
 }
 
+// giveUpOn lists the oldest count of the waiting records as Unchained.
 func (r *reader) giveUpOn(count int) {
 	for _, record := range r.waiting[:count] {
 		r.Unchained.add(record.seq, record.seq)
@@ -162,7 +164,7 @@ func (r *reader) giveUpOn(count int) {
 	r.waiting = r.waiting[count:]
 }
 
-// judge lists a record by what the first part of the chain that does not end before it says.
+// judge lists a record as Vouched, Altered, OtherKey or Late. part is the first part of the chain that ends at or after it.
 func (r *reader) judge(record unchecked, part work.Links) {
 	before, hasBefore := hashAt(part, record.seq-1)
 	after, hasAfter := hashAt(part, record.seq)
@@ -185,7 +187,8 @@ func (r *reader) judge(record unchecked, part work.Links) {
 	}
 }
 
-// noteLate sets RemadeBy to a late record, if a bot had been taking requests for too long for the chain to lack them.
+// noteLate sets RemadeBy once a run of late requests spans more than longestUnchained. added is when the record was
+// added to the chain, or zero if it has not been.
 func (r *reader) noteLate(record unchecked, added time.Time) {
 	switch {
 	case !record.served:

@@ -20,7 +20,7 @@ const maxLineBytes = 64 << 20
 
 // Trusted is what a verifier has from somewhere other than the export. Any part may be left out.
 type Trusted struct {
-	HMAC       string
+	HMAC       string // the secret key, MASTBOT_AUDIT_KEY
 	PublicKey  PublicKey
 	Checkpoint *Checkpoint
 }
@@ -36,9 +36,9 @@ type Verified struct {
 // verifier reads an export, a line at a time.
 type verifier struct {
 	Verified
-	chain   string
-	count   int64
-	skipped Numbers
+	chain   string  // the file's chain, as of the last line that was read
+	count   int64   // the lines that were read, including the Trailer
+	skipped Numbers // the numbers that the export's records jump over
 	// signed is the message of the last line's Ed25519 signature.
 	signed string
 	// running is the log's own chain, worked out up to the checkpoint.
@@ -63,14 +63,15 @@ func Verify(r io.Reader, trusted Trusted) (Verified, error) {
 			return v.Verified, err
 		}
 	}
-	if v.Filter == (Filter{}) && v.Missing == nil && v.Rewound == nil { // an export need not list them
+	// An unfiltered export should skip no number. If its Trailer lists no gap, those that it skips count as missing.
+	if v.Filter == (Filter{}) && v.Missing == nil && v.Rewound == nil {
 		v.Missing = v.skipped
 	}
 	return v.Verified, cmp.Or(lines.Err(), v.checkEnd(), v.checkSignatures(), v.Fault(), v.checkCheckpoint())
 }
 
 func (v *verifier) read(line []byte, number int) error {
-	if v.Format != 0 {
+	if v.Format != 0 { // only the Trailer sets Format
 		return fmt.Errorf("line %d follows the export's last line", number)
 	}
 	if bytes.HasPrefix(line, []byte(`{"format":`)) && json.Unmarshal(line, &v.Trailer) == nil && v.Format > Format {
@@ -118,7 +119,7 @@ func (v *verifier) followLog(seq int64, body []byte) {
 	if checkpoint == nil || seq > checkpoint.Seq {
 		return
 	}
-	if v.first == 0 {
+	if v.first == 0 { // the first record may give the log's chain before it, in a member that the export added
 		if found := endsWithFollows().FindSubmatch(body); found != nil {
 			_, _ = hex.Decode(v.running[:], found[1]) // the pattern lets only hex through
 			body = body[:len(body)-len(found[0])]

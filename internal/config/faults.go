@@ -75,6 +75,7 @@ func (f *File) blanks(node *yaml.Node, path string) (faults []error) {
 		switch node.Kind {
 		case yaml.MappingNode:
 			key := node.Content[i-1].Value
+			// A blank read_only, secrets, deny or rules is just an empty list. A blank policy.channel has a fault of its own.
 			blank := child.Kind == yaml.ScalarNode && (child.ShortTag() == "!!null" || strings.TrimSpace(child.Value) == "")
 			if strings.HasPrefix(child.Tag, "!") && !strings.HasPrefix(child.Tag, "!!") {
 				faults = append(faults, &policy.Error{Path: at, Problem: "begins with !, which YAML reads as a tag; put the value in quotes"})
@@ -116,7 +117,7 @@ func (f *File) explain(err error) error {
 			problem = cmp.Or(pathAt(&f.root, "", fault.Mark), "this") + " must be " + typeWords(m[2])
 		} else if strings.Contains(problem, "no documents") {
 			problem = "the file is empty; it needs agent.model, approvers and policy.channel"
-		} else if fault.Stage != "constructor" {
+		} else if fault.Stage != "constructor" { // the fault is in the syntax, and not in a value
 			problem += "; indent with spaces, not tabs, and put quotes around a value that begins with @ * ! & { [ or holds \": \""
 		}
 		all = append(all, fmt.Errorf("%s line %d: %s", f.path, max(fault.Mark.Line, 1), problem))
@@ -185,6 +186,7 @@ func keysOf(t reflect.Type, name string) (keys []string) {
 		return keysOf(t.Elem(), name)
 	case reflect.Struct:
 		for _, field := range fields(t) {
+			// A readOnlyEntry is decoded as a match, so YAML's errors give it that name.
 			if t.Name() == name || name == "match" && t == reflect.TypeFor[readOnlyEntry]() {
 				keys = append(keys, field.Tag.Get("yaml"))
 			} else if found := keysOf(field.Type, name); found != nil {

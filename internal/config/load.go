@@ -29,7 +29,7 @@ type File struct {
 	Policy policy.Config
 
 	path    string
-	root    yaml.Node
+	root    yaml.Node // kept to find the line of a fault
 	servers map[string]serverSection
 }
 
@@ -72,6 +72,7 @@ func Parse(path string, text []byte) (*File, error) {
 	f.BaseURL = agent.BaseURL
 	f.ContextTokens = agent.ContextTokens
 	faults := f.blanks(&f.root, "")
+	// The agent may be left out only if there are callers or personal tokens.
 	if doc.Agent != nil || len(doc.Callers) == 0 && doc.PersonalTokens == nil {
 		faults = append(faults, agent.fault())
 	}
@@ -166,7 +167,7 @@ func (d document) policy() policy.Config {
 	}
 	c.Commands = policy.Commands(d.Policy.Commands)
 	if d.Policy.LeaveToAgent != nil {
-		c.LeaveToAgent = []policy.Match{}
+		c.LeaveToAgent = []policy.Match{} // even an empty list lets hooks ask about tools outside caller_tools
 	}
 	for _, e := range d.Policy.LeaveToAgent {
 		c.LeaveToAgent = append(c.LeaveToAgent, policy.Match(e))

@@ -47,8 +47,10 @@ func PasteFault(path string, text []byte) error {
 var opensProse = lazy.Regexp(`: +[|>][-+\d]*\s*(#.*)?$`)
 
 var (
+	// prosePath matches the paths of free text, where any character is allowed.
 	prosePath = lazy.Regexp(`^agent\.instruction$|^policy\..*\.(reason|name)$`)
-	namePath  = lazy.Regexp(`(\.tools|^caller_tools|^policy\.read_only|^policy\.secrets)\[\d+\]$|\.preview\.tool$|^mcp_servers\.[^.]+\.prefix$`)
+	// namePath matches the paths of names that are checked throughout, and not only at their edges.
+	namePath = lazy.Regexp(`(\.tools|^caller_tools|^policy\.read_only|^policy\.secrets)\[\d+\]$|\.preview\.tool$|^mcp_servers\.[^.]+\.prefix$`)
 )
 
 const (
@@ -59,7 +61,7 @@ const (
 
 // pastedCharacters are look-alikes that YAML accepts in a value, so that a rule would silently match nothing.
 var pastedCharacters = []struct {
-	inName, inUnquoted *regexp.Regexp
+	inName, inUnquoted *regexp.Regexp // for a value at a namePath, and for any other unquoted one
 	problem            string
 }{
 	{
@@ -96,7 +98,7 @@ func pastedValues(node *yaml.Node, path string) (faults []error) {
 		var found string
 		if namePath().MatchString(path) {
 			found = character.inName.FindString(node.Value)
-		} else if node.Style == 0 {
+		} else if node.Style == 0 { // it is unquoted
 			found = character.inUnquoted.FindString(node.Value)
 		}
 		if found != "" {

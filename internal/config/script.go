@@ -17,8 +17,9 @@ var (
 	shellName = lazy.Regexp(`^(a|ba|da|k|mk|z|fi)?sh(\.exe)?$`)
 	// scriptVariable matches ${VAR} and ${VAR:-default}, and none of a shell's other forms.
 	scriptVariable = lazy.Regexp(`\$\{[A-Za-z_]\w*(:-[^${}` + "`" + `]*)?\}`)
-	shellVariable  = lazy.Regexp(`^(_|HOME|PATH|PWD|OLDPWD|IFS|PPID|E?UID|RANDOM|SECONDS|LINENO|HOSTNAME|OSTYPE|OPTARG|REPLY|BASH\w*)$`)
-	botVariable    = lazy.Regexp(`^(SLACK_BOT_TOKEN|SLACK_APP_TOKEN|SLACK_SIGNING_SECRET|REDIS_URL|MASTBOT_\w+)(_FILE)?$`)
+	// shellVariable matches the variables that a shell has or sets by itself.
+	shellVariable = lazy.Regexp(`^(_|HOME|PATH|PWD|OLDPWD|IFS|PPID|E?UID|RANDOM|SECONDS|LINENO|HOSTNAME|OSTYPE|OPTARG|REPLY|BASH\w*)$`)
+	botVariable   = lazy.Regexp(`^(SLACK_BOT_TOKEN|SLACK_APP_TOKEN|SLACK_SIGNING_SECRET|REDIS_URL|MASTBOT_\w+)(_FILE)?$`)
 )
 
 // IsBotVariable reports whether a variable is mastbot's own. A server that had it could approve its own calls.
@@ -49,7 +50,7 @@ func scriptIndex(command string, args []string) int {
 // script records which variables a shell script sets for itself. mastbot must not expand those.
 type script struct {
 	assigned []string
-	sources  bool // it may get any variable from elsewhere
+	sources  bool // it runs source, eval or the like, which may set any variable
 }
 
 // parseScript finds the variables that a script sets. It finds none if the text does not parse as Bash.
@@ -101,6 +102,7 @@ func (s *script) addCall(words []*syntax.Word) {
 }
 
 // owns reports whether a variable is left for the shell to expand, given whether mastbot has a value for it.
+// The bot's own variables are always left, so that their values never reach the script.
 func (s *script) owns(name string, isSet bool) bool {
 	maybeSourced := s.sources && !isSet && !strings.HasPrefix(name, VariablePrefix)
 	return maybeSourced || slices.Contains(s.assigned, name) || shellVariable().MatchString(name) || IsBotVariable(name)

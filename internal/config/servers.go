@@ -26,8 +26,8 @@ var variable = lazy.Regexp(`\$\{([^}]*)\}`)
 
 // expander replaces ${VAR} and ${VAR:-default}, and collects the secrets and faults that it meets on the way.
 type expander struct {
-	keys    mask.Mask
-	given   map[string]string // besides the environment
+	keys    mask.Mask         // says which names are those of secrets
+	given   map[string]string // variables that override the environment, unless they are empty
 	secrets []string
 	faults  []error
 	// expanded holds the value of each variable that the current server was given.
@@ -63,6 +63,7 @@ func (x *expander) expand(path, text string, secret bool) string {
 	})
 }
 
+// expandMap expands each value. With allSecret, every variable in them is recorded as a secret, whatever its key.
 func (x *expander) expandMap(path string, values map[string]string, allSecret bool) map[string]string {
 	out := map[string]string{}
 	found := approval.Args{}
@@ -90,7 +91,7 @@ func (x *expander) expandOAuth(path, address string, section *oauthSection) *mcp
 	return oauth
 }
 
-// expandArgs expands each argument, but for the references that the server resolves itself.
+// expandArgs expands each argument. It leaves alone the references that the server, or its shell, expands itself.
 func (x *expander) expandArgs(path, command string, s serverSection) []string {
 	args := slices.Clone(s.Args)
 	scriptAt := scriptIndex(command, s.Args)
@@ -137,6 +138,7 @@ func (f *File) ServersWith(given map[string]string) (servers map[string]mcptools
 		path := "mcp_servers." + name
 		earlierFaults := len(x.faults)
 		x.expanded = map[string]string{}
+		// A URL with a query or a user may hold a credential, so its variables count as secrets.
 		address := x.expand(path+".url", s.URL, strings.ContainsAny(s.URL, "?@"))
 		if s.URL != "" && errors.Join(x.faults[earlierFaults:]...) == nil && !isWebAddress(address) {
 			x.faults = append(x.faults, &policy.Error{Path: path + ".url", Problem: notWebAddress})

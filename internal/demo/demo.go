@@ -36,10 +36,11 @@ import (
 )
 
 const (
-	incidents = "C0INCIDENT1"
-	bystander = "U0BYSTANDER"
+	incidents = "C0INCIDENT1" // the channel in which people talk to the agent
+	bystander = "U0BYSTANDER" // a user who is no approver
 )
 
+// invitation is a format. It takes the bot's address, the visitor's token, and a clause that begins with a comma.
 const invitation = `
 To try it with your own coding agent, paste one of these, and ask that agent to change something. Its card appears on the page.
 If the agent has the same tools from a server of its own, remove that server, or it will not ask.
@@ -181,6 +182,7 @@ func (p *page) begin(ctx context.Context) error {
 	if err := p.sim.Wait(ctx, func() bool { return p.sim.Sockets() > 0 }); err != nil || p.cluster == nil {
 		return err
 	}
+	// The second person is ben, and "" starts a new thread.
 	if _, err := p.sim.As(p.people[1].ID).Say(incidents, "", "@mastbot checkout is timing out. Can you take a look?"); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ var run = rand.Text()
 type page struct {
 	sim     *slacksim.Sim
 	cluster *cluster // nil with the user's own agent
-	model   string
+	model   string   // the name of the user's own model, or ""
 	people  []persona
 	home    string // the channel to show first
 	// scenes starts each pretend caller, by the name on its button.

@@ -27,10 +27,10 @@ func propose(reason, tool string, args approval.Args) []*genai.Part {
 
 // script stands in for a model. It follows one fixed plan, and reacts to what it is told of each verdict.
 func script(req *model.LLMRequest) []*genai.Part {
-	var asked string
-	var last *genai.FunctionResponse
-	var scaledInVain bool
-	var results []*genai.FunctionResponse // of the latest reply
+	var asked string                      // the latest message from a person
+	var last *genai.FunctionResponse      // the latest result since that message, or nil
+	var scaledInVain bool                 // since that message, a scale has failed its postcheck
+	var results []*genai.FunctionResponse // the results in the request's last content
 	for _, content := range req.Contents {
 		results = nil
 		for _, part := range content.Parts {

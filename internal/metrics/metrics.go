@@ -33,7 +33,7 @@ type Metrics struct {
 	counters              map[approval.Event]prometheus.Counter
 	byRule                *prometheus.CounterVec
 	decision              prometheus.Histogram
-	input, cached, output prometheus.Counter
+	input, cached, output prometheus.Counter // the model's tokens
 }
 
 // New returns Metrics with a registry of their own. The counters of verdicts, outcomes and tokens start at zero, so
@@ -94,10 +94,10 @@ func (m *Metrics) Observe(record approval.Record) {
 		counter.Inc()
 	}
 	if record.Rule != "" && (m.counters[record.Event] != nil || record.Event == approval.EventRequested) {
-		caller, _, _ := strings.Cut(record.Caller, ":") // personal tokens count as one, since anyone may read the metrics
+		caller, _, _ := strings.Cut(record.Caller, ":") // drops the name from personal:NAME, since anyone may read the metrics
 		m.byRule.WithLabelValues(record.Rule, caller, string(record.Event)).Inc()
 	}
-	if record.Waited > 0 {
+	if record.Waited > 0 { // only the record that ends the wait for a verdict has one
 		m.decision.Observe(record.Waited)
 	}
 }

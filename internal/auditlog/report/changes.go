@@ -29,7 +29,7 @@ type Change struct {
 	Tool      string          `json:"tool"`
 	Args      approval.Args   `json:"args"`
 	Diff      []string        `json:"diff,omitempty"`
-	Undoes    string          `json:"undoes,omitempty"`
+	Undoes    string          `json:"undoes,omitempty"` // the ID of the request that it takes back
 	// HadCard is not set for a call that policy applied or denied.
 	HadCard bool `json:"had_card"`
 	// CardUnknown is set if an earlier release wrote its records, and they do not show whether it had a card.
@@ -44,9 +44,9 @@ type Change struct {
 	Outcome string           `json:"outcome"`
 	Reason  string           `json:"reason,omitempty"`
 	Note    string           `json:"note,omitempty"`
-	Finding approval.Finding `json:"finding,omitempty"`
+	Finding approval.Finding `json:"finding,omitempty"` // that of its postcheck
 	Rule    string           `json:"rule,omitempty"`
-	Policy  string           `json:"policy,omitempty"`
+	Policy  string           `json:"policy,omitempty"` // the policy's digest
 
 	// Asked is the record of its call as that last stood: requested, edited, denied or dry_run.
 	Asked approval.Record `json:"-"`
@@ -54,7 +54,7 @@ type Change struct {
 	involved bool
 	// firstRule is the rule of its call as that was proposed. An edit can move it to another.
 	firstRule string
-	started   bool
+	started   bool // the log has the record of its start
 }
 
 // Source is a log, and the part of it to report on.
@@ -82,6 +82,7 @@ func Changes(ctx context.Context, source Source, visit func(*Change) error) (aud
 		c.CardUnknown = isOfEarlierRelease && !c.HadCard && !c.started
 		return visit(c)
 	}
+	// The whole log is read, from 0, since a selected change may have begun before the filter's time.
 	findings, err := auditlog.Read(ctx, source.Log, source.Signer, 0, func(r approval.Record) error {
 		c := open[r.Request]
 		if source.last > 0 && r.Seq > source.last || c == nil && !mayBegin(r) {
@@ -158,7 +159,7 @@ func (c *Change) add(r approval.Record) (isLast bool) {
 	}
 	if approval.State(r.Event).Ended() {
 		c.end(r)
-		return !r.Checking
+		return !r.Checking // Checking says that the record of a postcheck will follow
 	}
 	return false
 }
@@ -169,7 +170,7 @@ func (c *Change) addVote(r approval.Record) {
 	if !r.NoVote && !slices.Contains(c.Approvers, r.Actor.String()) {
 		c.Approvers = append(c.Approvers, r.Actor.String())
 	}
-	if r.Waited > 0 {
+	if r.Waited > 0 { // only the vote that completes the approval has a wait
 		c.Outcome = string(approval.Approved)
 	}
 }

@@ -38,7 +38,7 @@ type head struct {
 	BusiestDay        bar
 }
 
-// writeHTML reads the log twice, since the summary comes first.
+// writeHTML reads the log twice, since the summary comes first. Both readings stop at the same record, so that they agree.
 func writeHTML(ctx context.Context, out *bufio.Writer, source Source) (_ *Summary, err error) {
 	source.last, err = source.Log.LastAudit(ctx)
 	if err != nil {

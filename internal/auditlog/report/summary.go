@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	// quickSeconds is too short a wait for anyone to have read a card.
+	// An approval within quickSeconds came too soon for anyone to have read the card.
 	quickSeconds = 5
-	// A rule needs this many cards before it is called a candidate for apply, and this many approvals before they are called too quick.
+	// A rule needs enoughCards approved cards before it is called a candidate for apply. It needs enoughApprovals before
+	// its approvals are called too quick.
 	enoughCards     = 20
 	enoughApprovals = 5
 )
@@ -100,7 +101,7 @@ func (r *Rule) add(c *Change) {
 	count(&r.Rejected, state == approval.Rejected)
 	count(&r.Edited, c.EditedBy != "")
 	count(&r.Troubled, state == approval.Failed || state == approval.Unknown || c.Finding != "" && c.Finding != approval.CheckPassed)
-	if !c.HadCard || c.Asked.Card != "" {
+	if !c.HadCard || c.Asked.Card != "" { // Card is set if it shares the card of an earlier step
 		return
 	}
 	r.Cards++

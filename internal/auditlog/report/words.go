@@ -79,7 +79,7 @@ func (c *Change) Ending() string { return oneLine(c.Outcome) + findingWords[c.Fi
 // Why gives the reason for its ending and any note, or "".
 func (c *Change) Why() string { return oneLine(strings.TrimSpace(c.Reason + " " + c.Note)) }
 
-// Under names its server, rule and policy, and its first record.
+// Under names its server, rule, policy and request.
 func (c *Change) Under() string {
 	var parts []string
 	for _, part := range [][2]string{{"server", c.Server}, {"rule", c.Rule}, {"policy", c.Policy[:min(len(c.Policy), 12)]}, {"request", c.Request}} {

@@ -55,7 +55,8 @@ func Judge(file *config.File, c Case) (a Answer, err error) {
 	return a, nil
 }
 
-// requesterOf names a case's requester as the bot would: an approver by name, and a caller's owner if there is no other.
+// requesterOf names a case's requester as the bot would, so an approver goes by name. If the case gives none, it is
+// the caller's owner, or the person whose own agent the caller is.
 func requesterOf(rules *policy.Policy, c Case) string {
 	requester := c.Requester
 	if owner := rules.Owner(c.Caller); requester == "" && owner != nil {
@@ -72,8 +73,8 @@ func possibleServers(file *config.File, rules *policy.Policy, servers map[string
 	if c.Server != nil {
 		return []string{*c.Server}
 	}
-	// The policy may name the tool as one that callers run themselves, such as Bash. That is on no server.
-	// A server's tool may well have the name of a coding agent's own, such as write_file, unless that has a capital.
+	// A tool that callers run themselves, such as Bash, is on no server. A coding agent's built-in tool is taken for one
+	// only if its name has a capital, since servers also use names such as write_file.
 	isHookTool := c.Origin == "" && rules.IsHookTool(c.Tool)
 	callersRunIt := (c.Caller != "" && rules.IsCallerTool(c.Tool)) || rules.ReadsOnlyForCallers(c.Tool) || (isHookTool && c.Tool != strings.ToLower(c.Tool))
 	if c.Origin.CallerRuns() || (c.Origin == "" && callersRunIt) {
@@ -211,7 +212,7 @@ func resultOf(decision calls.Decision, terms approval.Terms) json.RawMessage {
 	switch {
 	case decision == calls.Read:
 		result = "read_only"
-	case decision != calls.Park:
+	case decision != calls.Park: // there is no card, so the decision's own name is the result
 	case terms.Seats[0].Role == approval.AnyApprover:
 		result = anyApprover
 	default:

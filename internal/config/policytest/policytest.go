@@ -48,7 +48,7 @@ type Case struct {
 	ExpectUndo    string           `json:"expect_undo"`
 }
 
-// Answer is what a policy would do with a Case. Secrets are masked in Call, Reason and Preview.
+// Answer is what a policy would do with a Case. Secrets are masked in its calls and reasons.
 type Answer struct {
 	Call   string          `json:"call"`
 	Origin approval.Origin `json:"origin"`
@@ -71,9 +71,10 @@ type Answer struct {
 
 const anyApprover = "any_approver"
 
+// words lists what a case's expect may be, other than seats.
 var words = []string{"read_only", "left_to_agent", "denied", "apply", "dry_run", anyApprover}
 
-// Meets reports whether the finding is what a case expects. It compares bytes, so Expect must be compact JSON
+// Meets reports whether the Result is what a case expects. It compares bytes, so Expect must be compact JSON
 // with sorted keys, as [Read] leaves it.
 func (a Answer) Meets(c Case) bool { return string(a.Result) == string(c.Expect) }
 
@@ -83,6 +84,7 @@ func (a Answer) MissAfter(c Case) string {
 	switch {
 	case c.ExpectFinding != "" && c.ExpectFinding != a.Finding:
 		return fmt.Sprintf("has the finding %s, and %s was expected", cmp.Or(a.Finding, "none (it needs a postcheck, and after)"), c.ExpectFinding)
+	// An expected "none" is also met by "none, since …".
 	case c.ExpectUndo != "" && c.ExpectUndo != undo && (c.ExpectUndo != noUndo || !strings.HasPrefix(undo, noUndo+",")):
 		return fmt.Sprintf("has the Undo %s, and %s was expected", undo, c.ExpectUndo)
 	}
@@ -99,7 +101,7 @@ func Read(path string) ([]Case, error) {
 		return nil, err
 	}
 	var entries []approval.Args
-	if yaml.Load(text, new(approval.Args)) == nil {
+	if yaml.Load(text, new(approval.Args)) == nil { // the file is a map, and so probably a configuration
 		return nil, fmt.Errorf("%s must be a list of {tool, args, expect}; a configuration goes after --config", path)
 	}
 	if err := loadCases(text, &entries); err != nil || len(entries) == 0 {

@@ -25,9 +25,10 @@ type Replayed struct {
 
 const aCard = "a card"
 
-// Replay holds a policy against a past request, as that last stood.
+// Replay says how a policy would treat a past request, as it stood after any edit.
 func Replay(rules *policy.Policy, past *report.Change) Replayed {
 	asked := past.Asked
+	// Nothing differs if the policy is the same, or if the call was denied for a freeze or as a repeat, and not by policy.
 	if asked.Policy == rules.Digest() || past.Outcome == string(approval.EventDenied) && calls.IsBarred(past.Reason) {
 		return Replayed{}
 	}
@@ -64,14 +65,15 @@ func treatmentNow(rules *policy.Policy, call approval.Call, asked approval.Recor
 	if asked.Step > 0 && call.Origin != approval.FromAgent {
 		ruling = rules.AsStep(call, ruling)
 	}
-	decision := calls.Judge(nil, ruling, rules.OnMutationOf(call)).Decision
+	decision := calls.Judge(nil, ruling, rules.OnMutationOf(call)).Decision // nil takes the arguments as valid
+	// An Undo always gets a card. So does a Forced call, which had one although policy said apply.
 	alwaysHasCard := asked.Forced || asked.Undoes != ""
 	switch {
 	case decision == calls.Read && !alwaysHasCard:
 		return "read_only"
 	case decision == calls.Denied, decision == calls.DryRun, decision != calls.Park && !alwaysHasCard:
 		return string(decision)
-	case asked.Needs == nil && asked.Event != approval.EventDenied: // it had none, or an earlier release did not record its seats
+	case asked.Needs == nil && asked.Event != approval.EventDenied: // it had no card, or its seats were not recorded
 		return aCard
 	}
 	terms, _ := rules.Terms(call) // Judge has found its rule

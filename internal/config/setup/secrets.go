@@ -15,6 +15,8 @@ import (
 const authSchemes = `(bearer|basic|token|bot|api-?key)`
 
 var (
+	// These match keys. A doubtfulKey makes its value secret only if that is long enough. A header's value is
+	// secret unless the header is a plainHeader, or the value is a setting.
 	doubtfulKey = lazy.Regexp(`(?i)(key|(^|[_-])pat|token|secret|bearer|signature|licen[cs]e)$`)
 	switchFlag  = lazy.Regexp(`^--?(no|use|skip|allow|enable|disable|with|without)-`)
 	countKey    = lazy.Regexp(`(?i)(^|[_-])(max|min|num|limit|tokens)([_-]|$)`)
@@ -39,7 +41,8 @@ var (
 	inURLPath      = lazy.Regexp(`(://|^\$\{\w+\})[^/]*/`)
 )
 
-// findSecrets returns the parts of a value that are or may be secret, in order and without overlap.
+// findSecrets returns the parts of a value that are or may be secret, in order and without overlap. at says where the
+// value stands in a server's settings.
 func findSecrets(value string, at place) []mask.Span {
 	key, start, isHeader := at.keyOf(value)
 	rest := value[start:]
@@ -67,6 +70,7 @@ func (at place) keyOf(value string) (key string, start int, isHeader bool) {
 	}
 	isFlag := strings.HasPrefix(value, "-")
 	surelyFlag := strings.HasPrefix(value, "--") || isFlag && len(value) == len("-v")
+	// After a secret's flag, a value such as -abc123 is the secret, and not another flag.
 	if !surelyFlag && isSecretValue(at.key, value) {
 		return at.key, 0, false
 	}
@@ -125,6 +129,7 @@ var keyedPatterns = []lazy.Pattern{
 func keyedValues(text string) (spans []mask.Span) {
 	for _, pattern := range keyedPatterns {
 		for _, found := range pattern().FindAllStringSubmatchIndex(text, -1) {
+			// Drop the groups at the end that took no part in the match.
 			for found[len(found)-1] < 0 {
 				found = found[:len(found)-2]
 			}
@@ -154,6 +159,7 @@ func randomTokens(value string) (spans []mask.Span) {
 		}
 		for _, found := range token().FindAllStringIndex(text, -1) {
 			before, candidate := text[:found[0]], text[found[0]:found[1]]
+			// A long run of letters and digits in a URL's path may be a key. MCP's own name is just as long, and is none.
 			opaque := inURLPath().MatchString(before) && opaqueSegment().MatchString(candidate) && candidate != "modelcontextprotocol"
 			if (opaque || looksRandom(candidate)) && !beforeADigest().MatchString(before) && !exists(text[:found[1]]) {
 				spans = append(spans, mask.Span{Start: bounds[0] + found[0], End: bounds[0] + found[1]})

@@ -61,7 +61,8 @@ func (d *Draft) ReadServers(path string) error {
 			}
 		}
 	}
-	top.take("inputs") // each is named where a server uses it
+	// Taking a key keeps it out of the note on what was not carried over.
+	top.take("inputs") // each becomes a variable where a server uses it
 	top.take("$schema")
 	d.noteUnread(path, top)
 	d.noteUnread("mcp in "+path, settings)
@@ -163,8 +164,9 @@ func (s *Server) splitCommandLine() {
 	_, err := exec.LookPath(words[0])
 	spacedPath := err != nil && looksLikePath(words[0]) && !strings.Contains(s.Command, " -")
 	switch {
-	case spacedPath || exists(s.Command):
+	case spacedPath || exists(s.Command): // it is one path that has spaces in it
 	case strings.Contains(words[0], "=") || strings.ContainsAny(s.Command, "\"'`$;&|<>~"):
+		// It needs a shell. The word sh after the script is its $0, so that Args become "$@".
 		s.Args = append([]string{"-c", s.Command + ` "$@"`, "sh"}, s.Args...)
 		s.Command = "sh"
 	default:

@@ -23,7 +23,7 @@ type Draft struct {
 	// Provider and Model are empty for a bot with no agent, which then hands out personal tokens.
 	Provider, Model string
 	Servers         map[string]*Server
-	Approvers       map[string]string
+	Approvers       map[string]string // Slack user IDs, by name
 	Channel         string
 	// Variables holds the secrets that the file refers to and does not hold, by name.
 	Variables map[string]string

@@ -22,6 +22,7 @@ import (
 // notInAToolsName fits what some agent or model refuses in a tool's name.
 var notInAToolsName = lazy.Regexp(`[^\w-]+`)
 
+// readingName matches a tool's name that suggests a read. It counts only for a tool that has no annotations.
 var readingName = lazy.Regexp(`(?i)(^|[_-])(get|list|read|search|describe|show|view|status|logs?)([_-]|$)`)
 
 // Survey starts and stops each server, to see which tools look read-only. It gives a prefix to servers whose

@@ -16,6 +16,7 @@ import (
 )
 
 var (
+	// reference matches mastbot's ${NAME} and ${NAME:-default}, and editorReference an editor's ${kind} and ${kind:name}.
 	reference       = lazy.Regexp(`\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}`)
 	editorReference = lazy.Regexp(`\$\{(/|\w+)(?::([A-Za-z_][^}]*))?\}`)
 	referenceStart  = lazy.Regexp(`\$\{\w+`)
@@ -31,8 +32,8 @@ type place struct {
 	kind   placeKind
 	key    string // the variable, header or flag that the value is given to, if any
 	before string // the text that leads up to the value
-	owner  string // what begins the name of a variable for it
-	name   string // what ends that name, if no key does
+	owner  string // the start of the name of a variable that replaces the value: the server's name, or ""
+	name   string // the end of that name, unless a key comes just before the secret
 	origin string // where the value is, in words for the user
 }
 
@@ -45,7 +46,7 @@ const (
 )
 
 // rewriteValues changes a server's values in place. It turns an editor's references into mastbot's, and replaces
-// secrets with variables.
+// secrets with variables. root is the project's directory, for ${workspaceFolder}.
 func (d *Draft) rewriteValues(server string, s *Server, root string) {
 	rewrite := func(value string, at place) string {
 		at.origin += " of " + server
@@ -114,10 +115,11 @@ func (d *Draft) translate(value, root string) string {
 func (d *Draft) liftSecrets(value string, at place) string {
 	spans := findSecrets(value, at)
 	var out strings.Builder
-	done := 0
+	done := 0 // how much of value has been dealt with
 	copyUpTo := func(end int) {
 		for _, span := range spans {
 			from, to := max(span.Start, done), min(span.End, end)
+			// A reference can cut a span short. What is left of it is no secret if it is only punctuation.
 			clipped := to-from < span.End-span.Start
 			if from >= to || clipped && !alphanumeric().MatchString(value[from:to]) {
 				continue
@@ -131,6 +133,7 @@ func (d *Draft) liftSecrets(value string, at place) string {
 	for _, found := range reference().FindAllStringSubmatchIndex(value, -1) {
 		copyUpTo(found[0])
 		done = found[1]
+		// found[2:4] bounds the variable's name, and found[4:6] its default, if it has one.
 		if found[4] >= 0 && isSecretDefault(value[:found[0]], value[found[4]:found[5]], value[done:], at) {
 			name, fallback := value[found[2]:found[3]], value[found[4]:found[5]]
 			out.WriteString(d.addVariable(name, cmp.Or(os.Getenv(name), fallback), "its default in "+at.origin))
