@@ -38,7 +38,7 @@ func textInList(items []any) string {
 	separator := "\n"
 	for _, item := range items {
 		texts = append(texts, TextIn(item))
-		if element, _ := item.(jsonval.Object); element["type"] == "text" {
+		if element, _ := item.(jsonval.Object); element["type"] == "text" { // These items are runs of one paragraph.
 			separator = " "
 		}
 	}

@@ -30,12 +30,13 @@ func (c *Client) PostMessage(ctx context.Context, to outgoing.Place, m render.Me
 		return outgoing.Place{}, err
 	case ts == "":
 		return outgoing.Place{}, errNoMessage
-	case to.TS != "" && echo.Timestamp != "" && echo.ThreadTimestamp == "":
+	case to.TS != "" && echo.Timestamp != "" && echo.ThreadTimestamp == "": // Slack put the reply outside any thread.
 		_, _, _ = c.API.DeleteMessageContext(ctx, to.Channel, ts)
 		return outgoing.Place{}, ErrRootGone
 	case slackid.IsChannel(to.Channel) || channel == "":
 		channel = to.Channel
 	}
+	// A post to a user keeps the channel that Slack named, which is the ID of their direct message.
 	return outgoing.Place{Channel: channel, TS: ts}, nil
 }
 

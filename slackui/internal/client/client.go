@@ -138,7 +138,7 @@ func (c *Client) Identify(ctx context.Context) (*slack.AuthTestResponse, error) 
 	if self := c.self.Load(); self != nil {
 		return self, nil
 	}
-	return c.selves.get(ctx, "", 0, c.authenticate)
+	return c.selves.get(ctx, "", 0, c.authenticate) // With an age of 0, the cache only shares a call that is under way.
 }
 
 func (c *Client) authenticate(ctx context.Context) (*slack.AuthTestResponse, error) {

@@ -25,15 +25,16 @@ import (
 // how long someone who was removed in Slack can still count.
 const freshFor = 10 * time.Second
 
+// directory holds a Client's caches, one for each kind of lookup.
 type directory struct {
 	members  cache[people.Member]
 	groups   cache[[]string]
 	channels cache[*slack.Channel]
-	links    cache[string]
-	byEmail  cache[string]
-	insiders cache[[]string]
-	teams    cache[[]string]
-	selves   cache[*slack.AuthTestResponse]
+	links    cache[string]                  // permalinks, by channel and timestamp
+	byEmail  cache[string]                  // user IDs
+	insiders cache[[]string]                // the members of each channel
+	teams    cache[[]string]                // the workspaces of a Grid organisation, under the key ""
+	selves   cache[*slack.AuthTestResponse] // who the bot is, under the key ""
 }
 
 // cache holds the answers of one Web API method, and shares a fetch among those who ask at once. It keeps no
@@ -136,7 +137,7 @@ func (c *Client) GroupMembers(ctx context.Context, userGroupID string) ([]string
 // returns one empty ID.
 func (c *Client) workspaces(ctx context.Context) ([]string, error) {
 	self, err := c.Identify(ctx)
-	if err != nil || strings.HasPrefix(self.TeamID, "T") {
+	if err != nil || strings.HasPrefix(self.TeamID, "T") { // A workspace's ID begins with T, and an organisation's with E.
 		return []string{""}, err
 	}
 	return c.teams.get(ctx, "", 10*time.Minute, func(ctx context.Context) (ids []string, _ error) {
@@ -182,7 +183,7 @@ func (c *Client) channelInfo(ctx context.Context, id string) (*slack.Channel, er
 	})
 }
 
-// EmailScope is what UserWithAddress needs. Only a bot whose people sign in through an issuer does.
+// EmailScope is the scope for UserWithAddress. A bot needs it only if its people sign in through an issuer.
 const EmailScope = "users:read.email"
 
 // UserWithAddress returns the ID of the user with an email address, or "" if there is none.

@@ -68,6 +68,7 @@ func Classify(err error) Failure {
 	case "message_not_found", "cant_update_message", "edit_window_closed":
 		return MessageGone
 	}
+	// These faults go away by themselves. "" stands for an error with no code, such as a timeout.
 	passing := []string{
 		"", "internal_error", "fatal_error", "service_unavailable", "request_timeout", "ratelimited", "rate_limited",
 		"message_limit_exceeded", "team_added_to_org", "org_login_required", "update_failed", "fetch_members_failed",

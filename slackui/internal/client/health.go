@@ -52,6 +52,7 @@ func (c *Client) Watch(ctx context.Context, log *slog.Logger, identified func())
 			return
 		}
 		_, err := c.authenticate(ctx)
+		// now and last sum up this try and the one before, so that only a change is logged.
 		now := fmt.Sprint(err != nil, ErrorCode(err))
 		switch {
 		case now == last, ctx.Err() != nil:

@@ -18,8 +18,8 @@ import (
 // CardPost is one post of a card, as Slack has it.
 type CardPost struct {
 	outgoing.Place
-	Card string
-	// State is what its notification says.
+	Card string // the card's ID
+	// State is the state that the post's notification text names.
 	State approval.State
 }
 
@@ -42,7 +42,8 @@ func (c *Client) CardPosts(ctx context.Context, channel string, since time.Time)
 			if card, isCard := render.CardIn(m.firstBlockID()); isCard && m.User == c.me().UserID {
 				found = append(found, CardPost{outgoing.Place{Channel: channel, TS: m.TS}, card, render.StateIn(m.Text)})
 			}
-			reached = m.TS < fmt.Sprint(since.Unix()-1) // in a busy channel, the rest of this page is all the room for skew
+			// Reading stops with the page that goes back past since. In a busy channel that may cover less than clockSkew.
+			reached = m.TS < fmt.Sprint(since.Unix()-1)
 		}
 		query.Set("cursor", page.Metadata.Cursor)
 		if page.Metadata.Cursor == "" {

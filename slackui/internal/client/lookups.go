@@ -54,6 +54,7 @@ func (c *Client) usersAndGroups(ctx context.Context) (users []slack.User, groups
 		}
 		users = append(users, members...)
 		own, err := c.API.GetUserGroupsContext(ctx, slack.GetUserGroupsOptionTeamID(team))
+		// A workspace whose plan or scopes give no user groups counts as having none.
 		if err != nil && !slices.Contains([]string{"plan_upgrade_required", "paid_teams_only", "missing_scope"}, ErrorCode(err)) {
 			return nil, nil, err
 		}
@@ -66,6 +67,7 @@ func (c *Client) usersAndGroups(ctx context.Context) (users []slack.User, groups
 // pageLimit is the most items that Slack gives in one page of a list.
 const pageLimit = 999
 
+// idsBehind returns the ID of the one user with a handle or display name, or the members of the group with that handle.
 func (c *Client) idsBehind(ctx context.Context, users []slack.User, groups []slack.UserGroup, handle string) (ids []string, _ error) {
 	for _, u := range users {
 		shownAs := cmp.Or(u.Profile.DisplayName, u.RealName, u.Profile.RealName)

@@ -94,7 +94,8 @@ func (c *Client) readPage(ctx context.Context, method string, query url.Values) 
 		return p, slack.StatusCodeError{Code: response.StatusCode, Status: response.Status}
 	}
 	err = json.NewDecoder(response.Body).Decode(&p)
-	if err != nil && !errors.As(err, new(*json.UnmarshalTypeError)) { // after that one, all else has been decoded
+	// A field of the wrong type is no failure, since the decoder still fills in all the others.
+	if err != nil && !errors.As(err, new(*json.UnmarshalTypeError)) {
 		return p, err
 	}
 	if !p.OK {

@@ -59,6 +59,7 @@ func (s *sender) tellOutsiders() error {
 	} else if err != nil {
 		s.Log.Warn("cannot tell who is in a card's channel", "channel", s.channel(), "error", err)
 	}
+	// changed is set while the state differs from the stored one, and so needs a save.
 	changed := !s.state.Queued || stored > 0
 	s.state.Queued = true
 	s.state.ToTell = outsiders
@@ -97,6 +98,7 @@ func (s *sender) outsiders(lead *approval.View) (outsiders []string, _ error) {
 			}
 		}
 		for _, user := range render.Candidates(lead, users) {
+			// A card mentions at most MaxMentions users and groups. Below that, it has mentioned everyone.
 			reached := slices.Contains(inside, user) && (len(card.Mentioned) < render.MaxMentions || slices.Contains(card.Mentioned, id))
 			if reached || slices.Contains(outsiders, user) {
 				continue
@@ -105,6 +107,7 @@ func (s *sender) outsiders(lead *approval.View) (outsiders []string, _ error) {
 			if err != nil {
 				return nil, err
 			}
+			// Skip a barred account, and someone who is in the channel under their other Enterprise Grid ID.
 			if member.Barred == "" && (!slices.ContainsFunc(member.IDs, func(id string) bool { return slices.Contains(inside, id) }) || slices.Contains(inside, user)) {
 				outsiders = append(outsiders, user)
 			}

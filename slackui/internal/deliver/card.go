@@ -23,7 +23,7 @@ const maxCopies = 20
 // belong under it, and tells those who would not see it.
 func (s *sender) deliverCard() error {
 	card := s.out.Card
-	if card == nil {
+	if card == nil { // It has been deleted, so its notices have nowhere to go.
 		s.out.More = false
 		return nil
 	}
@@ -32,22 +32,24 @@ func (s *sender) deliverCard() error {
 		if err := s.readBack(); err != nil {
 			return err
 		}
-		s.outdate(s.state.Root) // only an update that works shows that Slack was there to be asked
+		// readBack also returns nil when it gives up. So force an update, whose success shows that Slack could be reached.
+		s.outdate(s.state.Root)
 	}
 	s.applyNotices()
 	if s.state.Skipped || s.needsNoCard() {
 		return s.skipCard()
 	}
+	// The card already shows the approval. Waiting for a quick call's end saves the update that says it is running.
 	if wait := s.mayEndWithin(); wait > 0 && s.state.ShowsApproval {
 		return tooSoon(wait)
 	}
 	s.state.ShowsApproval = card.Lead().State != approval.Pending
-	if !s.isHome(s.state.Root) { // an edit put it under another rule
+	if !s.isHome(s.state.Root) { // It is not posted yet, or an edit put it under a rule with another channel.
 		s.keepCopy(s.state.Root)
-		s.state.Queued = s.state.Queued && s.state.Root.TS == ""
+		s.state.Queued = s.state.Queued && s.state.Root.TS == "" // A card that moves tells its approvers afresh.
 		s.state.Root = outgoing.Place{}
 	}
-	if s.state.Shown != card.Stamp {
+	if s.state.Shown != card.Stamp { // The card has changed. Shown is "" before its first draw.
 		if s.state.Shown == "" && s.aheadOfItsTurn() {
 			return tooSoon(25 * time.Millisecond)
 		}
@@ -124,6 +126,7 @@ func (s *sender) applyNotices() {
 // tellRefused tells someone why their stored click did not count.
 func (s *sender) tellRefused(n outgoing.Notice) {
 	refusal := &people.Refusal{Ground: people.Ground(n.Text), Request: s.out.Card.Lead()}
+	// The true leaves an edited step's arguments out of the title.
 	words := "Your click on " + render.Code(render.TitleOf(s.out.Card, true)) + " did not count. " + render.RefusalWords(refusal)
 	switch refusal.Ground {
 	case people.Barred, people.NotAllowed:
@@ -137,7 +140,8 @@ func (s *sender) tellRefused(n outgoing.Notice) {
 // channel is where the thread's card belongs: a channel, or the person in whose direct messages it is.
 func (s *sender) channel() string { return s.out.Card.Lead().Terms.Channel }
 
-// isHome reports whether a post is where the card belongs. Slack knows a direct message by an ID of its own.
+// isHome reports whether a post is where the card belongs. A card for a person belongs in a direct message, whose
+// ID begins with D.
 func (s *sender) isHome(post outgoing.Place) bool {
 	return post.Channel == s.channel() || slackid.IsUser(s.channel()) && strings.HasPrefix(post.Channel, "D")
 }
@@ -175,7 +179,8 @@ func (s *sender) keepCopy(p outgoing.Place) {
 	}
 }
 
-// withCard calls send with the card, and again with a shorter one if Slack refuses its content.
+// withCard calls send with the card, and again with a shorter one if Slack refuses its content. The last argument of
+// render.Card asks for the shorter one.
 func (s *sender) withCard(send func(render.Message) error) error {
 	err := send(render.Card(s.out.Card, s.state.Origin, false))
 	if client.Classify(err) != client.BadContent {
@@ -205,7 +210,7 @@ func (s *sender) showRoot() error {
 	if err != nil {
 		return err
 	}
-	if s.state.Aliased != s.state.Root {
+	if s.state.Aliased != s.state.Root { // This post is not yet known to have its entry in Subjects.
 		if err := s.noteSubject(&commit, s.state.Root != at); err != nil {
 			return err
 		}
@@ -213,6 +218,7 @@ func (s *sender) showRoot() error {
 	}
 	if s.state.Announced != s.state.Root && !r.State.Ended() {
 		s.state.Announced = s.state.Root
+		// The conversation may be in another channel, so the title leaves out an edited step's arguments.
 		s.tellConversation(&commit, outgoing.Notice{Kind: outgoing.CardPosted, Request: s.out.Card.ID, Text: render.TitleOf(s.out.Card, true), Place: s.state.Root})
 	}
 	s.state.Behind = slices.DeleteFunc(s.state.Behind, func(p outgoing.Place) bool { return p == at })
@@ -264,8 +270,8 @@ func (s *sender) aheadOfItsTurn() bool {
 	return err == nil && posts[0].TS == ""
 }
 
-// originLink returns a mrkdwn link to the card that an Undo undoes, or to the conversation of a pending request. It returns "" if there is none, if it
-// is a direct message, or if it is not posted yet.
+// originLink returns a mrkdwn link to the card that an Undo undoes, or to the conversation of a pending request.
+// It returns "" if there is none, if it is a direct message, or if it is not posted yet.
 func (s *sender) originLink() string {
 	r := s.out.Card.Lead()
 	if r.Undoing != nil {

@@ -21,9 +21,9 @@ import (
 type sender struct {
 	*Deliverer
 	thread outgoing.Thread
-	out    outgoing.Batch
-	state  delivery
-	sent   int // how many of out's notices are off the thread
+	out    outgoing.Batch // the thread's next few notices and its card, as read when Deliver began
+	state  delivery       // how far the thread has got; each commit stores it
+	sent   int            // how many of out's notices have been removed from the store's queue
 	// unsaved is where the card was, or may have been, shown since the last commit.
 	unsaved outgoing.Place
 	lease   work.Lease
@@ -72,7 +72,7 @@ func (s *sender) deliver() (_ work.Reschedule, err error) {
 	if errors.Is(err, client.ErrRootGone) {
 		err = s.replaceRoot()
 		if err == nil {
-			return work.Reschedule{}, nil
+			return work.Reschedule{}, nil // The thread is due again at once.
 		}
 	}
 	if wait, ok := errors.AsType[tooSoon](err); ok {
@@ -172,7 +172,7 @@ func (s *sender) commit(commit work.Commit) (err error) {
 	return err
 }
 
-// claim is where the thread's next send stands while Slack limits the rate.
+// claim gives the thread's next send its rank and owner, which decide its turn while Slack limits the rate.
 func (s *sender) claim() claim {
 	c := claim{thread: s.thread, rank: otherReply}
 	conversation, _ := s.thread.Conversation()
@@ -195,7 +195,8 @@ func (s *sender) claim() claim {
 }
 
 // send makes one call to Slack, unless the channel is shared with another organisation. It returns tooSoon if the
-// rate limit for paceKey requires a wait, and a slackError if Slack fails.
+// rate limit for paceKey requires a wait, and a slackError if Slack fails. paceKey names what Slack limits: the
+// channel for a post, and otherwise the API method.
 func (s *sender) send(channel, paceKey string, call func() error) error {
 	if err := s.stop(); err != nil {
 		return err
@@ -205,7 +206,9 @@ func (s *sender) send(channel, paceKey string, call func() error) error {
 	}
 	err := s.Client.CheckUnshared(s.ctx, channel)
 	if conversation, _ := s.thread.Conversation(); client.ErrorCode(err) == "missing_scope" && strings.HasPrefix(conversation, channel+"-") {
-		err = nil // a group message, whose event said that it is not shared
+		// The scope for looking up a group message is optional. The event that began this conversation said that the
+		// channel is not shared.
+		err = nil
 	}
 	if err == nil {
 		err = call()
@@ -220,7 +223,8 @@ func (s *sender) send(channel, paceKey string, call func() error) error {
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		s.pace.block(paceKey, 0) // a channel that hangs must not take every worker
 	} else if client.Classify(err) != client.Transient {
-		s.pace.skipGap(paceKey) // or a send that always fails would use up each turn, ahead of the thread's next one
+		// Otherwise a send that always fails would use up each turn, and the thread's next send would never get one.
+		s.pace.skipGap(paceKey)
 	}
 	return slackError{err}
 }

@@ -14,20 +14,20 @@ type delivery struct {
 	Root outgoing.Place `json:"root,omitzero"`
 	// Copies are further posts of the card, which are kept up to date too.
 	Copies []outgoing.Place `json:"copies,omitempty"`
-	// Shown is the stamp of the card that its posts are to show.
+	// Shown is the Stamp of the card that its posts are to show. A Stamp changes whenever the card does.
 	Shown string `json:"shown,omitempty"`
 	// Behind lists the posts of the card that do not show that yet.
 	Behind []outgoing.Place `json:"behind,omitempty"`
 	unsure
 	// Announced is the post that the conversation was given a link to.
 	Announced outgoing.Place `json:"announced,omitzero"`
-	// Origin links a card to its conversation.
+	// Origin is the card's mrkdwn link to its conversation, or to the card that it undoes. It may be "".
 	Origin string `json:"origin,omitempty"`
 	// Applied counts the waiting notices, from the first on, that applyNotices has dealt with.
 	Applied int `json:"heeded,omitempty"`
 	// Part counts the messages already sent of the first notice.
 	Part int `json:"part,omitempty"`
-	// Status is the "working" message that is showing, and Used the tools that it has named.
+	// Status is the timestamp of the "working" message that is showing, and Used lists the tools that it has named.
 	Status string   `json:"status,omitempty"`
 	Used   []string `json:"used,omitempty"`
 	// Aliased is the post for which an entry in Subjects has been stored.
@@ -43,13 +43,13 @@ type delivery struct {
 	Reported string `json:"reported,omitempty"`
 	// Concluded lists the latest shared cards whose end a conversation has been told.
 	Concluded []string `json:"concluded,omitempty"`
-	// Holds lists the messages whose Withdraw button is live.
+	// Holds lists the timestamps of the "your message is held" replies whose buttons are live.
 	Holds []string `json:"holds,omitempty"`
 	// Links lists the messages that link to an open card.
 	Links []cardLink `json:"links,omitempty"`
 	// Skipped is set once the card's request has been summed up with others, in place of a card.
 	Skipped bool `json:"skipped,omitempty"`
-	// ShowsApproval is set once the card has been drawn with all of its votes.
+	// ShowsApproval is set if the card was no longer pending when its last draw began.
 	ShowsApproval bool `json:"shows_approval,omitempty"`
 	// Warned is set once the conversation knows that the card cannot be posted.
 	Warned bool `json:"warned,omitempty"`

@@ -18,7 +18,7 @@ const (
 	paceBurst = 5
 	// paceSlack is how late a waiting thread may come back, and still have a send kept free for it.
 	paceSlack = paceGap / 4
-	// replyWait is how long a reply stays behind callers' cards. Such replies then take turns with the callers, as one more.
+	// replyWait is how long a reply stays behind callers' cards. After that, all such replies count as one more caller.
 	replyWait = 30 * time.Second
 )
 
@@ -26,10 +26,10 @@ const (
 type rank int
 
 const (
-	announcement rank = iota
-	personsCard
-	personsThread
-	callersCard // an alert's card too
+	announcement  rank = iota
+	personsCard        // the card of a call that a person asked the hosted agent for
+	personsThread      // a conversation that began in Slack
+	callersCard        // any other card, such as a caller's or an alert's
 	otherReply
 )
 
@@ -37,14 +37,14 @@ const (
 type claim struct {
 	thread outgoing.Thread
 	rank   rank
-	owner  string
+	owner  string // the caller's name for a caller's card, and otherwise usually ""
 }
 
 // pacer spaces out the sends to something that Slack has rate-limited, and decides who goes next. Until then it lets
 // bursts through, as Slack does. A thread that must wait is told when to come back, and so occupies no worker.
 type pacer struct {
 	mu      sync.Mutex
-	limited map[string]*line
+	limited map[string]*line // by channel or API method
 }
 
 // line is the threads that wait for one rate-limited channel or method.
@@ -55,10 +55,11 @@ type line struct {
 
 	waiting  []*waiter // in the order in which they may send
 	byThread map[outgoing.Thread]*waiter
-	// In each round every owner sends once. round is the one that is going on, and lastRound has each owner's latest.
+	// In each round every owner sends once. round has the current round of each rank, and lastRound has each owner's
+	// latest, under a claim with no thread.
 	round     [otherReply + 1]int
 	lastRound map[claim]int
-	arrivals  int
+	arrivals  int // counts the waiters so far, to order those of one round
 }
 
 type waiter struct {

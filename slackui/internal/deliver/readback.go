@@ -70,6 +70,7 @@ func (d *Deliverer) channelShowsLoss(ctx context.Context, channel string, since,
 		switch {
 		case errors.Is(err, work.ErrNotFound) && !lastUsed.IsZero() && client.TimeOf(post.TS).After(lastUsed):
 			return true, nil
+		// Any other card that cannot be had is no sign of loss. An old one may just have been deleted.
 		case errors.Is(err, work.ErrNotFound), errors.Is(err, work.ErrUnreadable):
 		case err != nil:
 			return false, err
@@ -86,7 +87,8 @@ func isAhead(shown approval.State, card *approval.Card) bool {
 	switch {
 	case shown == approval.Pending, shown == card.Lead().State:
 		return false
-	case card.Ended(): // one that awaits its read-back has not been drawn since it was open
+	case card.Ended():
+		// A card that awaits its read-back was last drawn while it was open, so Slack cannot be showing this ending.
 		return awaitsReadBack(card) && (shown.Ended() || shown == approval.Running && !started)
 	case card.Lead().State == approval.Pending, shown.Ended():
 		return true
@@ -94,6 +96,7 @@ func isAhead(shown approval.State, card *approval.Card) bool {
 	return shown == approval.Running && !started
 }
 
+// awaitsReadBack reports whether the card was open when Redis may have lost commits, and has not been checked in Slack since.
 func awaitsReadBack(card *approval.Card) bool {
 	return slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.ReadBackDue })
 }
@@ -109,6 +112,7 @@ func (s *sender) readBack() error {
 	if s.isHome(s.state.Root) {
 		channel = s.state.Root.Channel
 	}
+	// With the zero time, a card that the store does not know is no sign of loss.
 	lost, err := s.channelShowsLoss(s.ctx, channel, s.out.Card.Steps[0].Created, time.Time{})
 	switch {
 	case lost:

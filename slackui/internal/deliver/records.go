@@ -18,14 +18,16 @@ func (s *sender) report(record *approval.Record) error {
 		return s.reply()
 	}
 	card := s.out.Card
-	together := fmt.Sprint(record.Event, record.Time.UnixMicro()) // one commit gives each step of a card such a record
+	// The records that one commit writes for a card's steps have the same event and time. They get one reply.
+	together := fmt.Sprint(record.Event, record.Time.UnixMicro())
 	ends := approval.State(record.Event).Ended()
 	// Of a request's votes, only the one that completes its approval has Waited set.
 	isLastVote := record.Event == approval.EventApproved && record.Waited > 0 && !card.Shared()
 	wait := quickCall - time.Since(record.Time).Abs()
 	var replies []render.Message
 	switch {
-	case isLastVote && s.sent+1 == len(s.out.Notices) && wait > 0: // the record of its end, if that comes, wakes the thread
+	case isLastVote && s.sent+1 == len(s.out.Notices) && wait > 0:
+		// A call that ends soon gets one reply for its vote and its ending. The ending's record wakes the thread.
 		return tooSoon(wait)
 	case isLastVote && s.nextEnding() != nil && s.state.Part == 0:
 		if err := s.say(render.VoteAndEnding(record, s.nextEnding(), card.Lead())); err != nil {
@@ -34,7 +36,7 @@ func (s *sender) report(record *approval.Record) error {
 		return s.save(work.Commit{Sent: 2})
 	case !card.Shared(), record.Event == approval.EventLateResult, record.Event == approval.EventUnreadable:
 		replies = append(replies, render.AuditReply(record, card.Step(record.Request)))
-	case record.Checking: // the step's last record is yet to come
+	case record.Checking: // A postcheck follows, and its record will be the step's last.
 	case ends, record.Event == approval.EventPostchecked:
 		if s.state.Endings == nil {
 			s.state.Endings = map[string]int64{}
@@ -50,7 +52,8 @@ func (s *sender) report(record *approval.Record) error {
 		reply := render.AuditReply(record, card.Step(record.Request))
 		step := fmt.Sprint("Step ", card.Step(record.Request).Position()+1)
 		replies = append(replies, render.Message{Text: step + ": " + reply.Text, Blocks: append([]slack.Block{render.Footnote(step)}, reply.Blocks...)})
-	case together == s.state.Reported, record.Waited > 0: // the last reply names who approved each step
+	case together == s.state.Reported, record.Waited > 0:
+		// A sibling step's record has had the reply, or this is the last vote, whose voters the plan's final reply names.
 	default:
 		replies = append(replies, render.AuditReply(record, card.Lead()))
 	}

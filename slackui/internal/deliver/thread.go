@@ -15,6 +15,7 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// maxToolsUsed is how many tools the summary of a turn names.
 const maxToolsUsed = 10
 
 // deliverThread says a conversation's notices in order.
@@ -60,7 +61,7 @@ func (s *sender) deliverThread() error {
 // messagesFor draws a notice. It returns nil for one that has nothing to say.
 func (s *sender) messagesFor(n outgoing.Notice) []render.Message {
 	switch n.Kind {
-	case outgoing.Idle, outgoing.Recorded: // the record was trimmed away
+	case outgoing.Idle, outgoing.Recorded: // A Recorded notice gets here only if its record was trimmed from the log.
 		return nil
 	case outgoing.Answer:
 		return markdown.Answer(n.Text)
@@ -81,6 +82,7 @@ func (s *sender) tellEnding(record *approval.Record) error {
 	step := card.Step(record.Request)
 	ends := approval.State(record.Event).Ended() || record.Event == approval.EventPostchecked
 	switch {
+	// The full report has the call's arguments. So it is given only if there is no card, or in the card's own channel.
 	case !step.HasCard(), step.Terms.Channel == s.state.Root.Channel && (!card.Shared() || !ends):
 		return s.reply(render.ThreadReport(record))
 	case !card.Shared() || !ends:
@@ -124,6 +126,7 @@ func (s *sender) removeLinkButtons(card *approval.Card) {
 		if l.Card != card.ID || !card.Ended() {
 			return false
 		}
+		// The conversation may be in another channel, so the title leaves out an edited step's arguments.
 		_ = s.update(outgoing.Place{Channel: s.state.Root.Channel, TS: l.TS}, render.CardNotice(render.TitleOf(card, true), l.Link, card))
 		return true
 	})
@@ -148,7 +151,7 @@ func (s *sender) hold(n outgoing.Notice) error {
 	return s.reply()
 }
 
-// release takes away the Withdraw buttons of a plan that is over.
+// release takes the buttons off the replies that hold posted, once their plan is over.
 func (s *sender) release() error {
 	for len(s.state.Holds) > 0 {
 		err := s.update(outgoing.Place{Channel: s.state.Root.Channel, TS: s.state.Holds[0]}, render.ThreadNotice(outgoing.Notice{Kind: outgoing.Released}))
@@ -201,12 +204,12 @@ func (s *sender) setStatus(status string) error {
 	})
 }
 
-// endProgress puts the status line in the past tense. If Slack does not take that, the next notice tries again.
+// endProgress puts the "working" message in the past tense. If Slack does not take that, the next notice tries again.
 func (s *sender) endProgress() {
 	if s.state.Status == "" {
 		return
 	}
-	_ = s.setStatus("")
+	_ = s.setStatus("") // This clears Slack's own status line.
 	err := s.update(outgoing.Place{Channel: s.state.Root.Channel, TS: s.state.Status}, render.ProgressSummary(s.state.Used))
 	if err == nil || client.Classify(err) != client.Transient {
 		s.state.Status = ""

@@ -14,6 +14,7 @@ func ConversationAt(p outgoing.Place) string { return p.Channel + "-" + p.TS }
 // threadOf undoes ConversationAt. It reports false for a conversation that did not begin in Slack.
 func threadOf(conversation string) (outgoing.Place, bool) {
 	channel, ts, _ := strings.Cut(conversation, "-")
+	// A Slack channel's ID has no lower-case letters, which tells it from the start of any other conversation's ID.
 	return outgoing.Place{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
 }
 

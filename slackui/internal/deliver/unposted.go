@@ -9,7 +9,8 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// A card and its reply cost two posts. So while Slack is slow, requests that ended before they were posted share one.
+// A card and its reply cost two posts. So while Slack is slow, requests that ended before their cards were posted are
+// listed together in one message.
 
 // postedWithin is how soon a card is posted if nothing holds it up.
 const postedWithin = 2 * time.Second
@@ -19,6 +20,7 @@ func (s *sender) needsNoCard() bool {
 	card := s.out.Card
 	r := card.Lead()
 	mayBePosted := len(s.state.posts()) > 0 || len(s.state.PostedIn) > 0
+	// Proposed is set once someone has edited the call.
 	wasDecided := r.State.Started() || r.State == approval.Rejected || len(r.Votes) > 0 || r.Proposed != nil
 	if !card.Ended() || card.Shared() || r.Origin == approval.FromAgent || r.Undoing != nil || r.Terms.OnlyRequester() || mayBePosted || wasDecided {
 		return false

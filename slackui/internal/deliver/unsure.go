@@ -13,8 +13,8 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// Slack has no fence: a send whose sender died, froze or got no clear answer can land after a newer one.
-// This file keeps a card right in spite of that.
+// Slack cannot refuse an update for being older than the last. So a send whose sender died, froze or got no clear
+// answer can land after a newer one. This file keeps a card right in spite of that.
 
 // landsWithin is how long after it was begun a send may still take effect. The sender gives up after
 // client.CallTimeout, and Slack is allowed as long again.
@@ -57,6 +57,7 @@ func (s *sender) sendCard(at outgoing.Place, call func(context.Context) error) e
 	defer cancel()
 	before := s.state.unsure
 	s.state.noteSend(at)
+	// Before a new post, wait until every Redis replica holds the note. If it were lost, nobody would look for the post.
 	if err := s.commit(work.Commit{Barrier: at.TS == ""}); err != nil {
 		return storeError{err}
 	}

@@ -26,9 +26,9 @@ type piece []line
 // editable is a text laid out over inputs.
 type editable struct {
 	pieces   []piece
-	standIns *standIns
-	ending   string // for lines that are typed
-	json     bool   // the text is JSON, so typed quotes are never straightened
+	standIns *standIns // the masks and spellings that are shown, and what each stands for
+	ending   string    // the text's own line ending, which typed lines get too
+	json     bool      // the text is JSON, so typed quotes are never straightened
 }
 
 // newEditable splits a text into pieces that each fit an input. It masks the secrets, which must be in order, and
@@ -141,6 +141,7 @@ func (e editable) restore(p piece, typed string) (text string, changed bool, err
 		out.WriteString(text)
 		err = cmp.Or(err, problem)
 	}
+	// i walks the old lines, and j the typed ones. An empty change is added at the end, so that the last lines are written.
 	i, j := 0, 0
 	for _, change := range append(lcs.DiffLines(before, after), lcs.Diff{Start: len(p), End: len(p), ReplStart: len(lines), ReplEnd: len(lines)}) {
 		for ; i < change.Start; i, j = i+1, j+1 {
@@ -189,7 +190,7 @@ func (p piece) untrim(typed string) string {
 
 // fill turns the text that was typed in place of some lines into stored text.
 func (e editable) fill(old piece, typed string) (string, error) {
-	if !e.json { // where a curly quote is an error, it is reported rather than guessed at
+	if !e.json { // In JSON a curly quote is left as typed, so that it is reported if it is an error.
 		typed = keepQuotes(old.shown(), typed)
 	}
 	return e.standIns.resolve(old.shown(), typed, e.ending)
@@ -199,7 +200,7 @@ func (e editable) fill(old piece, typed string) (string, error) {
 func keepQuotes(shown, typed string) string {
 	const least = 3 // fewer shared characters are a coincidence
 	was, now := []rune(shown), []rune(typed)
-	for range 2 {
+	for range 2 { // The first pass does the start, and the second does the end, with both texts reversed.
 		shared := 0
 		for shared < min(len(was), len(now)) && curled(string(was[shared]), string(now[shared])) {
 			shared++

@@ -28,20 +28,20 @@ const (
 	asJSON notation = iota
 	asText
 	asNumber
-	asChoice
-	asLines
+	asChoice // picked from a menu
+	asLines  // a list, with one item a line
 )
 
 const (
 	maxChoices    = 1000 // more are typed, and checked against the schema
-	optionsInList = 100
+	optionsInList = 100  // Slack's limit for a menu, or for one group of its options
 	notSet        = "(not set)"
 )
 
 // field is one argument in the edit form.
 type field struct {
 	schema.Property
-	id       string
+	id       string // begins the block IDs of the field's inputs
 	value    any
 	given    bool   // the call has this argument, even if its value is null
 	label    string // its name, masked
@@ -106,6 +106,7 @@ func (f *field) asLines(hidden *mask.Hidden) (_ string, secrets []mask.Span, fit
 	}
 	items, _ := f.value.([]any)
 	if len(items) == 0 {
+		// An empty list is written as [], and null as null. hidden is nil if nothing in the value is masked.
 		return jsonval.Compact(f.value), nil, hidden == nil
 	}
 	var lines []string

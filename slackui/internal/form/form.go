@@ -72,7 +72,7 @@ func New(r *approval.Request) *Form {
 		text, _ := json.Marshal(f.inputs[field])
 		weights[field] = len(text)
 	}
-	// What the call sets comes first, and of that the short values, which are the usual edits.
+	// The arguments that the call has come first. Of those, the ones that fit one input lead, since they are the usual edits.
 	rank := func(field *field) int {
 		if !field.given {
 			return 2

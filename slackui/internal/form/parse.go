@@ -25,7 +25,7 @@ func (f *field) read(inputs State) (value any, given bool, err error) {
 		switch {
 		case !sent:
 			return f.value, f.given, nil
-		case err != nil || i < 0 || i >= len(f.choices):
+		case err != nil || i < 0 || i >= len(f.choices): // "(not set)" was chosen, or nothing was.
 			return nil, false, nil
 		}
 		return f.choices[i], true, nil
@@ -66,6 +66,7 @@ func (f *field) parse(text string) (any, error) {
 	switch word := uncurl(strings.TrimSpace(text)); {
 	case f.Nullable && word == "null":
 		return nil, nil
+	// Quotes are taken off only where the form would have put them on, as around "".
 	case f.notation == asText && word != "null" && json.Unmarshal([]byte(word), &inner) == nil && f.needsQuotes(inner):
 		return inner, nil
 	case f.notation == asText:
@@ -81,8 +82,9 @@ func (f *field) parse(text string) (any, error) {
 	switch {
 	case err == nil:
 		return value, nil
-	case syntax == nil:
+	case syntax == nil: // Well-formed JSON fails only for a number beyond float64.
 		return nil, errors.New("holds a number that is too large")
+	// encoding/json names only the first byte of a curly quote, which it prints as 'â'.
 	case strings.ContainsAny(text, curlyQuotes) && json.Valid([]byte(uncurl(text))), strings.Contains(syntax.Error(), "'â'") && strings.ContainsAny(text, curlyQuotes):
 		return nil, errors.New(`has curly quotes (“ ”), which JSON does not accept; retype them as straight quotes ("), or turn off smart punctuation`)
 	}

@@ -22,6 +22,7 @@ func newStandIns() *standIns { return &standIns{map[string]string{}, map[string]
 func (s *standIns) mask(secret, text string) string {
 	if s.masks[secret] == "" {
 		shown := mask.Masked(secret)
+		// A mask ends with its size in brackets. A number goes in there too if the mask is taken, or occurs in the text itself.
 		if s.real[shown] != "" || strings.Contains(text, shown) {
 			shown = fmt.Sprintf("%s #%d)", strings.TrimSuffix(shown, ")"), len(s.masks)+1)
 		}

@@ -21,9 +21,9 @@ import (
 
 // Limits on what the agent is given beside one message.
 const (
-	briefBytes    = 96 << 10
-	fileBytes     = 48 << 10
-	briefMessages = 100
+	briefBytes    = 96 << 10 // of all quoted text
+	fileBytes     = 48 << 10 // of one file
+	briefMessages = 100      // of one thread
 	briefTimeout  = 20 * time.Second
 	// earlierThreads is how many of a direct message's threads a new one is given.
 	earlierThreads = 2
@@ -60,11 +60,13 @@ func (rcv *Receiver) Brief(ctx context.Context, post conversation.Post, since st
 	b.addCarried(ctx, own, quotation{From: "this message"})
 	switch inChannel := slackid.IsChannel(post.Channel); {
 	case inChannel && post.Thread != "":
+		// The bot's own messages are left out.
 		b.addThread(ctx, outgoing.Place{Channel: post.Channel, TS: post.Thread}, since, post.TS, false)
 	case !inChannel && post.Thread == "":
 		earlier, err := rcv.Client.LastAsked(ctx, post, earlierThreads)
 		b.missIf(err, "Earlier messages")
 		for _, first := range earlier {
+			// These threads were other conversations, so each is quoted from its start, with the bot's own messages.
 			b.addThread(ctx, outgoing.Place{Channel: post.Channel, TS: first.TS}, "", post.TS, true)
 		}
 	}
@@ -114,8 +116,8 @@ func (b *briefing) addThread(ctx context.Context, thread outgoing.Place, since, 
 	}
 }
 
-// speaker names who wrote something, and reports whether they may be quoted. It sets Unvetted if the author is an
-// app, or a person who may not ask the agent.
+// speaker names who wrote something, and reports whether they may be quoted. If the author is an app, or a person who
+// may not ask the agent, it sets Unvetted, so that the turn's calls need approval. byApp is set if the message has a bot ID.
 func (b *briefing) speaker(ctx context.Context, user, appName string, byApp bool) (name string, quotable bool) {
 	if user == b.rcv.Client.BotID() {
 		return "you, or the bot on your behalf", true

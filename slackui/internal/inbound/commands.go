@@ -24,6 +24,7 @@ type command struct {
 
 // onCommand answers the app's one slash command, whatever it was named.
 func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
+	// With "" for the bot's ID, no mention is dropped.
 	text := readable(c.Text, "")
 	word, rest := text, ""
 	if i := strings.IndexFunc(text, unicode.IsSpace); i >= 0 {
@@ -69,6 +70,7 @@ func help(c command) render.Message {
 	}, "\n"))
 }
 
+// order makes a freeze or an unfreeze from a command's text. It drops backticks, which come with text copied from a reply.
 func (c command) order(text string) requests.Order {
 	return requests.Order{By: approval.Person{SlackID: c.User}, Via: approval.ViaSlack, Text: strings.ReplaceAll(text, "`", "")}
 }
@@ -78,6 +80,7 @@ func (rcv *Receiver) freeze(ctx context.Context, c command, text string) render.
 		return render.Says("Nothing is frozen yet. Give a reason: " + c.spelt("freeze REASON") + ".")
 	}
 	covered, err := rcv.Requests.Freeze(ctx, c.order(text))
+	// Unknown is a scope in the text that names nothing known. The freeze then covers everything.
 	unknown := ""
 	if covered.Unknown != "" {
 		unknown = "I know no " + render.Code(covered.Unknown) + ", so this is about *everything*. "

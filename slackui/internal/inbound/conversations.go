@@ -21,6 +21,7 @@ func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS s
 	if threadTS == "" {
 		return deliver.ConversationAt(thread), "", nil
 	}
+	// A thread that the bot began has a subject, which is a task's conversation or a card. Any other has an empty one.
 	subject, err := deliver.Subjects.Read(ctx, rcv.Store, deliver.ConversationAt(thread))
 	if err != nil {
 		return "", "", err

@@ -46,7 +46,8 @@ func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 	addressed := e.Type == "app_mention" || e.Type == "message" && e.ChannelType == "im"
 	fromPerson := e.User != "" && e.User != rcv.Client.BotID() &&
 		slices.Contains([]string{"", "thread_broadcast", "file_share"}, e.Subtype)
-	// Editing a mention sends it again. A recent one is dropped as a repeat; an old one may be forgotten.
+	// Editing a mention sends it again. The intake drops a recent one as a repeat. It may have forgotten an old one,
+	// so that is ignored here.
 	sent := client.TimeOf(e.TS)
 	oldEdit := e.Edited != nil && time.Since(sent) > 24*time.Hour
 	if !addressed || !fromPerson || oldEdit || e.TS == "" || e.Channel == "" {
@@ -58,6 +59,7 @@ func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 	if len(e.Files)+len(e.Attachments) > 0 {
 		post.Carried = json.RawMessage(jsonval.Compact(e.Carried))
 	}
+	// key names this one message, so that a repeat of it is dropped.
 	key := deliver.ConversationAt(outgoing.Place{Channel: e.Channel, TS: e.TS})
 	text := readable(e.Text, rcv.Client.BotID())
 	switch {
@@ -71,6 +73,7 @@ func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 			return receipt{retry: true}
 		}
 		return rcv.stop(ctx, key, id, sent, author)
+	// A bare mention in a channel's thread does go to the agent, which is given the thread to read.
 	case text == "" && post.Carried == nil && (e.ThreadTS == "" || e.ChannelType == "im"):
 		return tell("Tell me what you need in the same message, and I will pass it to the agent.")
 	}
@@ -98,7 +101,7 @@ func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 // bracketed matches Slack's markup for links and mentions: <target> or <target|label>.
 var bracketed = regexp.MustCompile(`<([^<>|]*)(?:\|([^<>]*))?>`)
 
-// readable turns a message's markup into what its author typed, less the mention of the bot.
+// readable turns a message's markup into what its author typed. It drops mentions of self, the bot's user ID, which may be "".
 func readable(text, self string) string {
 	return strings.TrimSpace(render.Unescape(bracketed.ReplaceAllStringFunc(text, func(markup string) string {
 		parts := bracketed.FindStringSubmatch(markup)

@@ -30,7 +30,9 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if err != nil || len(start) < smallBody {
 		return start, err
 	}
-	if _, err := slack.NewSecretsVerifier(r.Header, "any"); err != nil && r.ContentLength <= maxBodyBytes { // it has no recent signature at all
+	// A request with no recent signature is refused before it takes a slot. Only its headers are checked, so any secret
+	// will do. One that says it is too large is read on, so that it fails for its size.
+	if _, err := slack.NewSecretsVerifier(r.Header, "any"); err != nil && r.ContentLength <= maxBodyBytes {
 		return nil, err
 	}
 	select {

@@ -16,6 +16,7 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// inboxSize is the most cards that a person's list shows.
 const inboxSize = 15
 
 func (rcv *Receiver) publishHome(ctx context.Context, user string) {
@@ -29,6 +30,7 @@ func (rcv *Receiver) publishHome(ctx context.Context, user string) {
 
 // inbox lists what waits for a person, oldest first, with links to the cards.
 func (rcv *Receiver) inbox(ctx context.Context, user string) render.Message {
+	// Asking for one extra shows whether more are waiting.
 	inbox, err := rcv.Requests.Awaiting(ctx, approval.Person{SlackID: user}, inboxSize+1)
 	more := len(inbox.Cards) > inboxSize
 	waiting := inbox.Cards[:min(len(inbox.Cards), inboxSize)]

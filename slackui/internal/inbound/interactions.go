@@ -69,8 +69,8 @@ func (rcv *Receiver) onInteraction(ctx context.Context, in interaction) receipt 
 	return receipt{}
 }
 
-// onClick stores a vote, a withdrawal, a page or a stop before the click is acknowledged. A modal is opened
-// afterwards.
+// onClick stores a vote, a withdrawal, a call for the backup or a stop before the click is acknowledged. A modal is
+// opened afterwards.
 func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 	in.received = time.Now()
 	action := in.Actions[0].ID
@@ -79,18 +79,19 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 	if action == render.ActionStop && rcv.Intake != nil {
 		return rcv.stop(ctx, rand.Text(), about.Request, client.TimeOf(in.Actions[0].TS), in.audience())
 	}
+	// Post must be a post of the card. Withdraw and Page backup are buttons of other messages.
 	if action != render.ActionWithdraw && action != render.ActionBackup && in.Container.MessageTS != "" {
 		click.Post = &outgoing.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS}
 	}
 	var err error
-	opens := false
+	opens := false // whether the click opens a modal
 	switch {
-	case action == render.ActionApprove && !about.Unread:
-		err = rcv.Requests.Approve(ctx, click, "")
-		opens = people.Unread.Is(err)
+	case action == render.ActionApprove && !about.Unread: // With Unread, the card leaves out text that must be read first.
+		err = rcv.Requests.Approve(ctx, click, "") // A click carries no note.
+		opens = people.Unread.Is(err)              // A mask may hide more than a secret, so they must see the call revealed.
 	case action == render.ActionWithdraw:
 		err = rcv.Requests.Withdraw(ctx, click)
-	case action == render.ActionUndo: // whose previews may take longer than Slack waits
+	case action == render.ActionUndo: // Its previews may take longer than Slack waits for the acknowledgement.
 		return receipt{after: func(ctx context.Context) { rcv.undo(ctx, in, click) }}
 	case action == render.ActionBackup:
 		err = rcv.Requests.Page(ctx, click)
@@ -111,6 +112,7 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 
 func (rcv *Receiver) undo(ctx context.Context, in interaction, click requests.Click) {
 	err := rcv.Requests.Undo(ctx, click)
+	// A click has a View.ID only if it was made inside a modal.
 	if err == nil && in.View.ID != "" {
 		_ = rcv.show(ctx, in, render.UndoProposedView()) // its card says so too
 	}
@@ -220,6 +222,7 @@ func (rcv *Receiver) page(ctx context.Context, about render.Ref, click requests.
 	if about.Unmasked {
 		_, err = rcv.Requests.Reveal(ctx, click, func(r requests.Revealed) bool {
 			all = render.NewPages(r.Card, about, r.Args)
+			// Only someone who has been shown the last page may vote on a call whose mask may hide more than a secret.
 			return all.IsLast(number)
 		})
 	} else {
@@ -230,7 +233,7 @@ func (rcv *Receiver) page(ctx context.Context, about render.Ref, click requests.
 		var card *approval.Card
 		card, err = read(ctx, click)
 		if err == nil {
-			all = render.NewPages(card, about, nil)
+			all = render.NewPages(card, about, nil) // With nil, the arguments stay masked.
 		}
 	}
 	if err != nil {
@@ -244,6 +247,7 @@ var errNoForm = errors.New("the form did not open")
 // show opens a modal, or replaces the one that was clicked in.
 func (rcv *Receiver) show(ctx context.Context, in interaction, view slack.ModalViewRequest) (err error) {
 	if in.View.ID != "" {
+		// The view is named by its ID, so it needs no external ID. With no hash, it is replaced whatever it shows now.
 		_, err = rcv.Client.API.UpdateViewContext(ctx, render.AsUpdate(view), "", "", in.View.ID)
 	} else {
 		_, err = rcv.Client.API.OpenViewContext(ctx, in.TriggerID, view)

@@ -24,10 +24,10 @@ const (
 	// sockets is how many connections a replica keeps, so that one can drop without a gap.
 	sockets      = 2
 	pingEvery    = 10 * time.Second
-	silenceLimit = 30 * time.Second
+	silenceLimit = 30 * time.Second // A connection with no frame or pong for this long is dropped.
 	// lingerLimit is how long a replaced connection is still read, if Slack does not close it.
 	lingerLimit = 90 * time.Second
-	maxInFlight = 2048
+	maxInFlight = 2048 // payloads that one replica handles at once
 )
 
 // Listen takes Slack's payloads over Socket Mode, and reconnects as needed. It returns nil when ctx ends, and an
@@ -60,6 +60,7 @@ func (rcv *Receiver) keepSocket(ctx context.Context, slots chan struct{}, connec
 			connected()
 			open.Go(func() { s.serve(ctx) })
 			<-s.retiring
+			// A connection that ends at once counts as a failure, so that the next dial backs off.
 			if time.Since(began) > time.Second {
 				failures = 0
 			}
@@ -131,7 +132,7 @@ func (rcv *Receiver) dial(ctx context.Context, slots chan struct{}) (*socket, er
 func (s *socket) serve(ctx context.Context) {
 	retire := sync.OnceFunc(func() { close(s.retiring) })
 	var handlers sync.WaitGroup
-	running := ctx
+	running := ctx // This ends only with the listener, and not with this connection.
 	ctx, stop := context.WithCancel(ctx)
 	s.rcv.Client.Sockets.Add(1)
 	defer func() {
@@ -143,6 +144,7 @@ func (s *socket) serve(ctx context.Context) {
 		handlers.Wait() // what was received is still acknowledged
 		_ = s.conn.Close()
 	}()
+	// alive puts off the read deadline, and fails once ctx has ended. It ignores its argument, which is a pong's data.
 	alive := func(string) error {
 		if err := s.conn.SetReadDeadline(time.Now().Add(silenceLimit)); err != nil {
 			return err
@@ -154,6 +156,7 @@ func (s *socket) serve(ctx context.Context) {
 		for queue.Sleep(ctx, pingEvery) {
 			_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(client.CallTimeout))
 		}
+		// ctx has ended. This interrupts the read below.
 		_ = s.conn.NetConn().SetReadDeadline(time.Now())
 	})
 	for alive("") == nil {

@@ -19,6 +19,7 @@ import (
 )
 
 // stop asks the agent to stop a conversation, and tells the person the result. rcv.Intake must not be nil.
+// A stop whose key was seen before is ignored. at is when the person asked.
 func (rcv *Receiver) stop(ctx context.Context, key, conversation string, at time.Time, from client.Audience) receipt {
 	err := rcv.Intake.Stop(ctx, key, conversation, approval.Person{SlackID: from.User}, at)
 	switch {
@@ -31,7 +32,7 @@ func (rcv *Receiver) stop(ctx context.Context, key, conversation string, at time
 	default:
 		rcv.Log.Warn("a stop was not confirmed", "conversation", conversation, "error", err)
 		unconfirmed := rcv.tell(from, "Your stop is *not confirmed*: I could not be sure that it was stored. Try again.")
-		unconfirmed.retry = from.ResponseURL == "" // Slack sends a message again, but not a click
+		unconfirmed.retry = from.ResponseURL == "" // Only a click has one. Slack sends a message again, but not a click.
 		return unconfirmed
 	}
 }
@@ -48,6 +49,7 @@ func (rcv *Receiver) conversationToStop(ctx context.Context, post conversation.P
 		}
 		return deliver.ConversationAt(thread), err
 	}
+	// A thread that the bot began has a subject, which is a task's conversation or a card. Any other has an empty one.
 	subject, err := deliver.Subjects.Read(ctx, rcv.Store, deliver.ConversationAt(thread))
 	if err != nil {
 		return "", err

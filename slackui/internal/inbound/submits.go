@@ -26,10 +26,12 @@ func (rcv *Receiver) onSubmit(ctx context.Context, in interaction) *slack.ViewSu
 	case render.FormReview:
 		err = rcv.Requests.Edit(ctx, click, about.Draft, note)
 	case render.FormApprove:
+		// This modal has no inputs, so there is no note and nowhere to put a complaint.
 		err = rcv.Requests.Approve(ctx, click, "")
 		return closeOr(rcv.logged(click, err), nil)
 	case render.FormChoose:
 		ticked := in.View.State.Values.Ticked(render.ChoiceBlock)
+		// A form that replaced another view starts with no box ticked. Submitting it untouched must not reject every step.
 		if about.Updated && len(ticked) == 0 {
 			return slack.NewErrorsViewSubmissionResponse(map[string]string{render.FirstChoiceBlock: "Tick the steps to run. To reject them all, close this and use the card's button."})
 		}
@@ -63,6 +65,7 @@ func (rcv *Receiver) onEdit(ctx context.Context, about render.Ref, click request
 		}
 		return refuse(rcv.logged(click, err), complaints)
 	}
+	// Slack may submit the untouched inputs of a form that replaced another view as empty.
 	if about.Updated {
 		inputs.DropEmpty()
 	}
@@ -84,7 +87,7 @@ func refuse(err error, complaints map[string]string) *slack.ViewSubmissionRespon
 	if refusal, ok := errors.AsType[*people.Refusal](err); ok {
 		final = final || !slices.Contains([]people.Ground{people.CannotCheck, people.EditDenied, people.EditBeyond, people.EditElsewhere}, refusal.Ground)
 	}
-	if people.Deferred.Is(err) {
+	if people.Deferred.Is(err) { // The verdict is stored, and will be judged when Slack answers.
 		return slack.NewUpdateViewSubmissionResponse(new(render.Modal("Stored", "", "", render.Ref{}, render.Section(render.RefusalWords(err)))))
 	}
 	if final {

@@ -32,7 +32,7 @@ func Answer(source string) []render.Message {
 	w := &answerWriter{}
 	w.source = []byte(plaintext.Clip(source, answerChars*maxAnswerParts))
 	w.blocks(markdown.Parser().Parse(text.NewReader(w.source)), nesting{})
-	if len(w.elements)+len(w.messages) == 0 {
+	if len(w.elements)+len(w.messages) == 0 { // The Markdown drew nothing, so the source is shown as it is.
 		w.paragraph([]span{{text: source}}, nesting{})
 	}
 	w.flush()
@@ -54,9 +54,9 @@ type answerWriter struct {
 // nesting says which quote or list a paragraph is inside. The zero value is the top level.
 type nesting struct {
 	quoted bool
-	depth  int // of lists
-	item   bool
-	number int // of an item in an ordered list; 0 for a bullet
+	depth  int  // of lists
+	item   bool // the paragraph gets a list item's bullet or number
+	number int  // of an item in an ordered list; 0 for a bullet
 }
 
 // span is a run of text in one style. If link is set, the text is also the link's address.
@@ -80,6 +80,7 @@ func (w *answerWriter) flush() {
 // reserve counts text against the current message, and begins a new message if it does not fit. It reports whether
 // it began one.
 func (w *answerWriter) reserve(text string) (began bool) {
+	// Each piece costs 20 more than its length, which bounds how many pieces a message holds.
 	weight := utf8.RuneCountInString(text) + 20
 	began = w.weight+weight > answerChars+20
 	if began {
@@ -125,7 +126,7 @@ func (w *answerWriter) blocks(parent ast.Node, in nesting) {
 			w.code(w.table(n))
 		case *ast.Paragraph, *ast.TextBlock:
 			w.paragraph(w.inline(n, slack.RichTextSectionTextStyle{}), in)
-			in.item = false
+			in.item = false // Only an item's first paragraph gets its marker.
 		}
 	}
 }

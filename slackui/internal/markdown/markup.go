@@ -58,6 +58,7 @@ func unescapeNames(prose string) string {
 // openMarks holds the runs of marks that have opened emphasis in a paragraph and are not yet closed.
 type openMarks map[string]bool
 
+// openMarksIn returns the current paragraph's open marks. It starts afresh whenever goldmark has no delimiter pending.
 func openMarksIn(pc parser.Context) openMarks {
 	open, ok := pc.Get(openMarksKey).(openMarks)
 	if !ok || pc.LastDelimiter() == nil {
@@ -80,7 +81,7 @@ func (o openMarks) set(run string, isOpen bool) {
 }
 
 // plainMarks takes a run of *, _ or ~ as text, unless it stands at the edge of words as markup does.
-// A run closes only what a run of the same marks has opened.
+// A run closes only what a run of the same marks has opened. Its Parse returns nil to leave a run to goldmark, as markup.
 type plainMarks struct{}
 
 func (plainMarks) Trigger() []byte { return []byte("*_~") }
@@ -133,6 +134,7 @@ func ownsItsMarkers(list *ast.List, source []byte) bool {
 	}
 	for item, i := list.FirstChild(), 0; item != nil; item, i = item.NextSibling(), i+1 {
 		written, _ := strconv.Atoi(strings.Trim(markerOf(item, source), " .)"))
+		// A list that numbers every item 1 is still a count. One with a 0 is not.
 		if written != list.Start+i && written != 1 || written == 0 {
 			return true
 		}

@@ -11,7 +11,8 @@ import (
 	"github.com/yuin/goldmark/util"
 )
 
-// blockParsers are goldmark's own, in its order, but leave a line as text where its first characters may be part of what it says.
+// blockParsers returns goldmark's own parsers, in its order. Most are guarded, so that a line stays text if its first
+// characters may be content and not markup.
 func blockParsers() []util.PrioritizedValue {
 	return []util.PrioritizedValue{
 		util.Prioritized(guardedBlock{parser.NewSetextHeadingParser(), underlinesHeading}, 100),
@@ -76,11 +77,13 @@ func underlinesHeading(c candidate) bool {
 	return len(c.line) >= 3 && headingText().Match(c.above)
 }
 
+// isRule is true only for a plain rule that neither follows a line of a paragraph nor begins a list item.
 func isRule(c candidate) bool {
 	return ruleLine().Match(c.line) && c.above == nil && !c.beginsItem()
 }
 
-// opensList is true inside a list, whose parser has to see each of its items.
+// opensList is false for a lone marker, for a marker right after another, and for a cron schedule. It is always true
+// inside a list, whose parser has to see each of its items.
 func opensList(c candidate) bool {
 	return c.parent.Kind() == ast.KindList || len(c.line) > 1 && !c.beginsItem() && !cronLine().Match(c.line)
 }

@@ -16,7 +16,7 @@ import (
 // quotedPipe is a \| whose backslash may be a pattern's, as in grep 'a\|b'.
 var quotedPipe = lazy.Regexp(`'[^']*\S\\\|[^']*'`)
 
-// table lays a table out as text, with each column padded no wider than a phone.
+// table lays a table out as text. A column is padded to at most the width of a phone, and a longer cell is not cut.
 // A row that does not divide into the table's columns is shown as written.
 func (w *answerWriter) table(table *east.Table) string {
 	const widest = 40

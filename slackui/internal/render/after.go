@@ -12,7 +12,7 @@ import (
 // This file draws what follows a run: its postcheck and its Undo.
 
 var findingWords = map[approval.Finding]string{
-	"":                       "⏳ Checking whether it worked…",
+	"":                       "⏳ Checking whether it worked…", // The postcheck has no finding yet.
 	approval.CheckPassed:     "💚 Its check *passed*.",
 	approval.CheckFailed:     "🔴 Its check *failed*.",
 	approval.CheckUnreadable: "❔ Its check *could not tell* whether it worked.",
@@ -57,13 +57,13 @@ func undoWarning(r *approval.View) []slack.Block {
 	switch u := r.Undoing; {
 	case u == nil || r.State != approval.Pending:
 		return nil
-	case u.Found == "":
+	case u.Found == "": // The present state could not be read.
 		return []slack.Block{Section("⏪ This is an *Undo*. ⚠️ mastbot *cannot tell* whether anything has changed since the first call, so this could overwrite a newer change.")}
-	case len(u.Moved) == 0:
+	case len(u.Moved) == 0: // The state is no different from what the first call left.
 		return []slack.Block{Section("⏪ This is an *Undo*. What the first call changed is still as it left it.")}
 	}
 	blocks := []slack.Block{Section("⏪ This is an *Undo*. ⚠️ *Things are no longer as the first call left them,* so this may overwrite someone's newer change.")}
-	if r.Undoing.Channel != r.Terms.Channel { // whose members may not have seen that state
+	if r.Undoing.Channel != r.Terms.Channel { // The first card was in another channel, so its state is not shown here.
 		return blocks
 	}
 	text, _ := ShowLines(r.Undoing.Moved, tightRoom)

@@ -40,6 +40,7 @@ func ShowArgs(args approval.Args, space Room) (_ string, whole bool) {
 	if len(args) == 0 {
 		return "(no arguments)", true
 	}
+	// A pair of an old and a new text is shown as a whole diff if all fits, and otherwise only around its changes.
 	if text, whole := listArgs(args, space, lineDiff); whole {
 		return text, true
 	}
@@ -80,6 +81,7 @@ func listArgs(args approval.Args, space Room, diff func(from, to string) string)
 
 // showMember returns the name and the text under which one argument is shown.
 func showMember(key string, value any) (name, text string) {
+	// A replacement is an old text and its new one, which are shown as one diff.
 	if pair, is := value.(replacement); is {
 		return pair.keys, pair.lines
 	}
@@ -114,6 +116,7 @@ func entry(name, value string) string {
 }
 
 // flatten adds a line for each leaf of a value, by its path. On a phone that is far shorter than indented JSON.
+// A short list of short scalars counts as one leaf.
 func flatten(path string, value any, lines []string) []string {
 	object, _ := value.(approval.Args)
 	list, _ := value.([]any)

@@ -45,6 +45,7 @@ func drawBulk(card *approval.Card, c comparison, space Room) (blocks []slack.Blo
 		}
 		lines = append(lines, line)
 	}
+	// Odd steps are repeated at the top only while they are few, and while someone still has to decide.
 	if len(odd) > 0 && len(odd) <= len(lines)/4 && card.Lead().State == approval.Pending {
 		blocks = append(blocks, Listing("⚠️ Unlike the rest", strings.Join(odd, "\n")))
 	}

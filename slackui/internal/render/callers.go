@@ -18,7 +18,7 @@ import (
 func aboutCaller(card *approval.Card) (blocks []slack.Block) {
 	r := card.Lead()
 	o := r.Outside
-	if o == nil {
+	if o == nil { // Only a caller's request has Outside.
 		return nil
 	}
 	if warning := repeatWarning(card); warning != "" {

@@ -40,13 +40,13 @@ var (
 	argsRoom              = Room{2400, 30}
 	ArgsRoomBesidePreview = Room{1200, 14} // for arguments beside a preview, which says more
 	previewRoom           = Room{1000, 12}
-	tightRoom             = Room{300, 6}
+	tightRoom             = Room{300, 6} // for a card that Slack has refused once, and for side notes
 )
 
 const (
 	// PurposeRoom is how many characters of the agent's reason a card shows.
 	PurposeRoom = 400
-	askedRoom   = 200
+	askedRoom   = 200 // characters of what the person or the alert asked
 )
 
 func button(action, label string, about Ref) *slack.ButtonBlockElement {
@@ -74,11 +74,11 @@ func StateIn(notification string) approval.State {
 	return approval.Pending
 }
 
-// Card draws a card. origin is a mrkdwn link to its conversation or to the card that it undoes, or "". With tight it shows less of each call,
-// for a second try after Slack has refused the first.
+// Card draws a card. origin is a mrkdwn link to its conversation or to the card that it undoes, or "".
+// With tight it shows less of each call, for a second try after Slack has refused the first.
 func Card(card *approval.Card, origin string, tight bool) Message {
 	lead := card.Lead()
-	title := TitleOf(card, false)
+	title := TitleOf(card, false) // The card's own channel may see edited arguments.
 	header := slack.NewHeaderBlock(Plain(headerOf(card)), slack.HeaderBlockOptionBlockID(cardBlockPrefix(card.ID)+shortDigest(approval.Digest("", card.Stamp))))
 	draw := drawStep
 	if card.Shared() {
@@ -117,7 +117,7 @@ func drawStep(card *approval.Card, tight bool) (blocks []slack.Block, cutNote st
 	preview, wholePreview := ShowPreview("Change", r.Preview, previewSpace, r.State == approval.Pending)
 	shown, wholeArgs := ShowArgs(r.Args, space)
 	caption := "Arguments"
-	if r.Proposed != nil {
+	if r.Proposed != nil { // An edit keeps the agent's own arguments there.
 		caption = "Arguments, as edited"
 	}
 	where, wholeWhere := whereItRuns(r)
@@ -137,6 +137,7 @@ func warnings(card *approval.Card) (blocks []slack.Block) {
 	var lines, changes []string
 	for _, r := range card.EarlierEdits {
 		lines = append(lines, fmt.Sprintf("✏️ Step %d, which runs before this, was edited by %s.", r.Position()+1, Person(r.Editor)))
+		// An edit is shown only in its own card's channel. The false makes an argument that it removed count as a change.
 		if r.Terms.Channel == card.Lead().Terms.Channel {
 			changes = append(changes, mask.Mask{}.Diff(fmt.Sprint("step ", r.Position()+1), r.Proposed, r.Args, false)...)
 		}
@@ -207,6 +208,7 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 		add(ActionReject, "Reject all", about).WithStyle(slack.StyleDanger)
 	default:
 		approve := add(ActionApprove, "Approve", about).WithStyle(slack.StylePrimary)
+		// With a doubtful mask, they must page through the whole call before they can approve, so no confirmation is needed.
 		if cutNote != "" && lead.Doubtful == nil {
 			approve.Confirm = slack.NewConfirmationBlockObject(Plain("Approve all of it?"),
 				Plain(cutNote+" Approving runs the whole call, also the part that the card leaves out."), Plain("Approve"), Plain("Back"))
@@ -297,7 +299,7 @@ func provenance(card *approval.Card, origin string) string {
 		facts = append(facts, "Expires "+Date(r.Deadline))
 	}
 	words := strings.Join(slices.DeleteFunc(append(facts, Code(card.ID)), func(fact string) bool { return fact == "" }), " · ")
-	if len(r.Steps) == len(card.Steps) {
+	if len(r.Steps) == len(card.Steps) { // The card holds the whole plan.
 		return words
 	}
 	var steps []string

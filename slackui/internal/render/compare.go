@@ -89,7 +89,8 @@ func isRare(some, all int) bool { return some <= max(all/8, 1) && all >= 4 }
 // oddOnes reports, for each step, whether it has a field that nearly all the others lack. A step is also odd if it
 // lacks what nearly all the others have: a field, a word in a field, or a number of words there.
 func oddOnes(group []fields) []bool {
-	holders := map[string]map[int]bool{} // the steps that have each of those
+	// A feature is a path, a path with one of its words, or a path with its count of words. Only the first has no line break.
+	holders := map[string]map[int]bool{} // the steps that have each feature
 	note := func(feature string, step int) {
 		if holders[feature] == nil {
 			holders[feature] = map[int]bool{}
@@ -111,6 +112,7 @@ func oddOnes(group []fields) []bool {
 		isRareField := !strings.Contains(feature, "\n") && isRare(len(steps), len(group))
 		isNearlyAll := isRare(len(group)-len(steps), len(group))
 		for step := 0; (isRareField || isNearlyAll) && step < len(group); step++ {
+			// The odd steps are those that have a rare field, or that lack what nearly all have.
 			odd[step] = odd[step] || steps[step] == isRareField
 		}
 	}
@@ -139,6 +141,7 @@ func factor(group []fields) (common []string, own [][]string) {
 			value, has := f[path]
 			switch {
 			case has && hasUsual && value == usual, !has && holders <= len(group)/2:
+				// The step is like most of the others here, so its line says nothing.
 			case !has:
 				own[step] = append(own[step], "without "+path)
 			case before+after != "":

@@ -18,6 +18,7 @@ import (
 var (
 	// A target stands in a title without its key, so it is held to one plain word.
 	safeTarget = lazy.Regexp(`^[\pL\pN_./-][\pL\pN_./=+-]*(?::[\pL\pN_.-]+)?$`)
+	// targetKeys lists the arguments that may name what a call acts on. The first that a call has is used.
 	targetKeys = []string{"name", "deployment", "pod", "service", "path", "file", "file_path", "filename", "table", "host", "target", "id"}
 )
 
@@ -32,6 +33,7 @@ const (
 // tell similar calls apart.
 func headline(tool string, args approval.Args, digest string, limit int) string {
 	target := targetOf(args)
+	// whole is set while the title leaves nothing out. A manifest's name always leaves out its body.
 	whole := !target.inManifest
 	title := Excerpt(cmp.Or(strings.TrimSpace(tool), "(unnamed tool)"), 64)
 	for _, word := range target.words {
@@ -88,6 +90,7 @@ func targetOf(args approval.Args) callTarget {
 
 // nameOf returns the words that name a call or an object, and the keys that those stand for.
 func nameOf(subject approval.Args) (words, used []string) {
+	// take returns a key's value and notes the key as used. It returns "" unless the value is one short, plain word.
 	take := func(key string) string {
 		value := subject[key]
 		text := jsonval.Text(value)

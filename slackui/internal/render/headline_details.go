@@ -27,6 +27,7 @@ const (
 	rankProse // gets only the room that the others do not need
 )
 
+// These count the characters of a value in a title.
 const (
 	leastValue  = 5  // a value is left out sooner than cut shorter
 	usefulValue = 18 // each value gets this much before any gets more, and a script twice as much
@@ -38,7 +39,8 @@ var (
 	proseKey   = lazy.Regexp(`(?:^|[_-])(?:body|content|text|description|message|comment|note|reason|header)s?$`)
 	camelHump  = lazy.Regexp(`(\p{Ll})(\p{Lu})`)
 	maskSize   = lazy.Regexp(mask.Mark + ` \(\d+ bytes\)`)
-	// Only the comments above the first statement are skipped: a later one may be the inside of a string.
+	// A preamble is the comments and set-up lines before a script's first statement, which a title skips. A later comment
+	// is kept, since it may be the inside of a string.
 	shellPreamble = lazy.Regexp(`^(?:\s*(?:#[^\r\n]*|set(?: +(?:-[a-z]+|pipefail))+)\r?\n)+`)
 	queryPreamble = lazy.Regexp(`(?i)^(?:\s*(?:-- [^\r\n]*\r?\n|begin;|start transaction;))+`)
 )
@@ -83,7 +85,7 @@ func rankOf(key string, value any) rank {
 		return rankAmount
 	case proseKey().MatchString(key), strings.Contains(text, "\n"):
 		return rankProse
-	case len(list) > 0 && !IsScalar(list[0]): // cut in its middle, one member's end would pass for another's
+	case len(list) > 0 && !IsScalar(list[0]): // Prose is cut at its end. A cut in the middle would seem to join two items.
 		return rankProse
 	}
 	return rankOther

@@ -79,7 +79,7 @@ func FindingView(card *approval.Card, about Ref) slack.ModalViewRequest {
 		NoteInput("What you found", "Did the call take effect? This joins the audit record, and the state stays unknown.", false))
 }
 
-// NoticeView replaces a form that can no longer be used.
+// NoticeView replaces a form that can no longer be used. words is mrkdwn.
 func NoticeView(words string) slack.ModalViewRequest {
 	return Modal("Not done", "", "", Ref{}, Section(words))
 }

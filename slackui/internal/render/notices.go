@@ -26,7 +26,7 @@ func ThreadNotice(n outgoing.Notice) Message {
 	case outgoing.Held:
 		return Says(mention(n.Person.SlackID)+", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now.",
 			slack.NewActionBlock("", button(ActionWithdraw, "Withdraw", Ref{Request: n.Request})))
-	case outgoing.HeldForCheck:
+	case outgoing.HeldForCheck: // Its Text is the conversation's ID.
 		return Says(mention(n.Person.SlackID)+", your message is held until the agent's calls have ended and been checked. To go on now, stop the agent and send it again.",
 			slack.NewActionBlock("", button(ActionStop, "Stop", Ref{Request: n.Text})))
 	case outgoing.Released:
@@ -73,7 +73,7 @@ func CardNotice(title, link string, card *approval.Card) Message {
 	if card.Lead().Terms.EscalateAfter > 0 {
 		buttons = append(buttons, button(ActionBackup, "Page backup", refTo(card)))
 	}
-	if !isUndo { // which is no part of the agent's turn
+	if !isUndo { // An Undo is no part of the agent's turn, so there is nothing to stop.
 		buttons = append(buttons, button(ActionStop, "Stop", Ref{Request: card.Lead().Conversation}))
 	}
 	return Says(subject+" needs approval. "+link, slack.NewActionBlock("", buttons...))

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	listingChars = 2900
+	listingChars = 2900 // in one block
 	pageChars    = 3 * listingChars
 	pageBlocks   = 60
 	// ChoicesInList is the most checkboxes that one input holds.
@@ -30,7 +30,7 @@ const (
 type Pages struct {
 	card  *approval.Card
 	about Ref
-	all   [][]slack.Block
+	all   [][]slack.Block // the blocks of each page
 	// filled counts the characters on the last page.
 	filled int
 }
@@ -139,6 +139,7 @@ func choices(card *approval.Card) []slack.Block {
 	var options []*slack.OptionBlockObject
 	for _, r := range card.Steps {
 		if r.State == approval.Pending {
+			// With false, an edited step's title shows its arguments too.
 			options = append(options, slack.NewOptionBlockObject(r.ID, Plain(fmt.Sprintf("%d. %s", r.Position()+1, stepTitle(r, false, 70))), nil))
 		}
 	}
@@ -152,7 +153,7 @@ func choices(card *approval.Card) []slack.Block {
 		}
 		blocks = append(blocks, slack.NewInputBlock(fmt.Sprint(ChoiceBlock, len(blocks)), Plain(label), nil, boxes).WithOptional(true))
 	}
-	return append(blocks, NoteInput("Reason", NoteHint(card.Lead()), true))
+	return append(blocks, NoteInput("Reason", NoteHint(card.Lead()), true)) // The reason is optional.
 }
 
 // endsLaterSteps warns that a rejection ends the plan's later cards too. It is "" if there are none.

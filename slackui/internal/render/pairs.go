@@ -14,7 +14,7 @@ import (
 // replacement is an old text and its new one, shown as one value.
 type replacement struct {
 	keys  string // such as "oldText → newText"
-	lines string
+	lines string // the diff of the two
 }
 
 // counterpart returns the key of the new text that goes with the key of an old one, or "".

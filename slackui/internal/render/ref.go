@@ -15,7 +15,7 @@ type Ref struct {
 	// Request is the ID of a card or of one of its steps. On a Stop button it is a conversation's.
 	Request string
 	version int    // of the card
-	Draft   string // of an edit under review
+	Draft   string // names the stored draft of an edit under review
 	// Unread is set on the buttons of a card that leaves text out, which must be read first.
 	Unread bool
 	// Unmasked is set if a modal's pages show secrets.

@@ -12,6 +12,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
+// recordRoom is the room for each list of arguments, diff or result in a record's reply.
 var recordRoom = Room{1000, 16}
 
 const excerptsNote = "Long results are excerpts; the audit log has them whole."
@@ -35,6 +36,7 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 			words = "✏️ *edited* by " + Person(record.Actor)
 		}
 		words += AskAgain(record, r)
+		// A record is masked already. The false makes an argument that the edit removed count as a change.
 		if diff := (mask.Mask{}).Diff("", record.ProposedArgs, record.Args, false); len(diff) > 0 {
 			var text string
 			text, whole = ShowLines(diff, recordRoom)
@@ -96,6 +98,7 @@ func AskAgain(record *approval.Record, r *approval.View) string {
 	return "\n" + mentions(record.Voided) + ", that voids your approval. Please look again."
 }
 
+// showResult lists a call's result, and reports whether that is all of it. A lone "output" member is shown without its name.
 func showResult(result approval.Args, space Room) (string, bool) {
 	if output, only := result["output"]; only && len(result) == 1 {
 		object, isObject := output.(approval.Args)
@@ -110,6 +113,7 @@ func showResult(result approval.Args, space Room) (string, bool) {
 	return ShowArgs(result, space)
 }
 
+// endingWords says how a request ended, and who decided. subject names the call and ends with a space, or is "".
 func endingWords(record *approval.Record, subject string) string {
 	state := approval.State(record.Event)
 	words := fmt.Sprintf("%s %s*%s*", stateIcons[state], subject, state)
@@ -160,7 +164,8 @@ func ThreadReport(record *approval.Record) Message {
 	return Says(endingWords(record, subject+" "), blocks...)
 }
 
-// reportedStep names a step where its edit may not be shown: by its title or, if it was edited, by its tool and its editor.
+// reportedStep names a step for readers outside its card's channel, who may not see an edit. So an edited step is named
+// only by its tool and its editor.
 func reportedStep(r *approval.View, limit int) string {
 	title := Code(stepTitle(r, true, limit))
 	if r.Proposed == nil {
@@ -239,6 +244,7 @@ func PlanReply(card *approval.Card, records map[string]int64) Message {
 	blocks, whole := fit(budget, func(space Room) (blocks []slack.Block, whole bool) {
 		whole = true
 		for _, r := range card.Steps {
+			// This reply is under the card, so an edited step's title shows its arguments too.
 			words := fmt.Sprintf("*%d.* %s\n%s", r.Position()+1, Code(stepTitle(r, false, min(max(space.Chars, 30), 80))), verdictOf(r, persons))
 			blocks = append(blocks, Section(fmt.Sprintf("%s · record %d", words, records[r.ID])))
 			details := slices.Concat(checkDetails(r.Ending, space.Chars), quote("", r.Ending.Reason, space.Chars), quote("", r.Ending.Note, space.Chars))

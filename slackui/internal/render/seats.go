@@ -35,7 +35,7 @@ func (l *SeatWriter) Needs() string {
 		label = "*Still needs* "
 	}
 	joint := " and "
-	if places(r.Wanted) > r.Missing { // someone who voted could sit in either
+	if places(r.Wanted) > r.Missing { // A voter could fill either of two seats, so not all that are listed are needed.
 		label = fmt.Sprintf("%s%d more: ", label, r.Missing)
 		joint = " or "
 	}
@@ -56,6 +56,7 @@ func places(seats []approval.Seat) (total int) {
 	return total
 }
 
+// seats words each seat that is still to be filled.
 func (l *SeatWriter) seats() (words []string) {
 	for _, seat := range l.Request.Wanted {
 		switch who := l.holders(seat); {

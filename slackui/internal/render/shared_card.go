@@ -14,7 +14,8 @@ import (
 // stepsRoom is how many characters the steps of a shared card may take together.
 const stepsRoom = 4200
 
-// drawSteps draws the body of a shared card, and says what it leaves out, if anything.
+// drawSteps draws the body of a shared card, and says what it leaves out, if anything. With tight it takes a third of
+// the room.
 func drawSteps(card *approval.Card, tight bool) (blocks []slack.Block, cutNote string) {
 	budget := stepsRoom
 	if tight {
@@ -67,6 +68,7 @@ func stepHeading(card *approval.Card, r *approval.View, limit int) slack.Block {
 	if earlier, repeats := card.Repeats[r.ID]; repeats {
 		words += fmt.Sprintf(" · ⚠️ the same as step %d", earlier+1)
 	}
+	// Proposed is set once someone has edited the call.
 	if r.Proposed != nil {
 		words += " · edited by " + Person(r.Editor)
 	}

@@ -124,6 +124,7 @@ type Message struct {
 // Options returns the options that post m as it is, with Slack's parsing and link previews turned off.
 func (m Message) Options() []slack.MsgOption {
 	return []slack.MsgOption{
+		// m.Text is escaped already, so slack-go must not escape it again.
 		slack.MsgOptionText(m.Text, false), slack.MsgOptionBlocks(m.Blocks...), slack.MsgOptionParse(false),
 		slack.MsgOptionDisableLinkUnfurl(), slack.MsgOptionDisableMediaUnfurl(),
 	}
@@ -140,6 +141,7 @@ func Plain(text string) *slack.TextBlockObject {
 }
 
 func mrkdwn(words string) *slack.TextBlockObject {
+	// The last argument is verbatim, which keeps Slack from making links and mentions of bare text.
 	return slack.NewTextBlockObject(slack.MarkdownType, words, false, true)
 }
 
