@@ -6,7 +6,7 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-func TestOnlyAnObjectionAheadHoldsAVoteBack(t *testing.T) {
+func TestWhichObjectionsHoldAVoteBack(t *testing.T) {
 	for _, c := range []struct {
 		waiting []approval.Act // each has its act for an ID
 		own     string

@@ -50,7 +50,7 @@ var (
 	// prosePath matches the paths of free text, where any character is allowed.
 	prosePath = lazy.Regexp(`^agent\.instruction$|^policy\..*\.(reason|name)$`)
 	// namePath matches the paths of names that are checked throughout, and not only at their edges.
-	namePath = lazy.Regexp(`(\.tools|^caller_tools|^policy\.read_only|^policy\.secrets)\[\d+\]$|\.preview\.tool$|^mcp_servers\.[^.]+\.prefix$`)
+	namePath = lazy.Regexp(`(\.tools|^caller_tools|^policy\.(read_only|leave_to_agent|secrets))\[\d+\]$|\.(preview|postcheck|undo)\.tool$|^mcp_servers\.[^.]+\.prefix$`)
 )
 
 const (

@@ -41,6 +41,7 @@ func (x *expander) expand(path, text string, secret bool) string {
 	return variable().ReplaceAllStringFunc(text, func(reference string) string {
 		name, fallback, hasDefault := strings.Cut(reference[2:len(reference)-1], ":-")
 		value, set := os.LookupEnv(name)
+		isSecret := secret || x.keys.SecretKey(name)
 		if x.given[name] != "" {
 			value, set = x.given[name], true
 		}
@@ -48,7 +49,7 @@ func (x *expander) expand(path, text string, secret bool) string {
 			var err error
 			value, err = environ.Secret(name)
 			set = true
-			secret = true
+			isSecret = true
 			x.faults = append(x.faults, err)
 		}
 		if !set && !hasDefault {
@@ -56,7 +57,7 @@ func (x *expander) expand(path, text string, secret bool) string {
 		}
 		value = strings.TrimRight(value, "\r\n")
 		x.expanded[name] = value
-		if secret || x.keys.SecretKey(name) {
+		if isSecret {
 			x.secrets = append(x.secrets, value)
 		}
 		return cmp.Or(value, fallback)

@@ -52,7 +52,8 @@ func ask[T any](ctx context.Context, srv *server, who Who, request func(context.
 	if err != nil {
 		return answer, errors.New(c.redact(err.Error()))
 	}
-	return answer, json.Unmarshal(c.withoutTokens([]byte(jsonval.Compact(given))), &answer)
+	err = json.Unmarshal(c.withoutTokens([]byte(jsonval.Compact(given))), &answer)
+	return answer, err
 }
 
 // gather joins the servers' lists. A server that fails, or has no such list, adds nothing.

@@ -28,8 +28,9 @@ type stormState struct {
 	Firing map[string]int `json:"firing"`          // how many incidents still fire, by each storm's conversation
 }
 
-// storms holds the one stormState, whose ID is "".
-var storms = work.Kind[stormState]{Prefix: "alerts", Life: groupLife}
+// storms holds the one stormState, whose ID is "". It is saved only when an incident begins or ends, so it must
+// outlast a long storm in which none does.
+var storms = work.Kind[stormState]{Prefix: "alerts", Life: work.KeyLife}
 
 // withStormState reads the stormState, lets change modify it, and adds the result to commit.
 func (r *Receiver) withStormState(ctx context.Context, commit *work.Commit, change func(*stormState)) error {

@@ -1,6 +1,8 @@
 package mask
 
 import (
+	"crypto/sha512"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -42,5 +44,15 @@ func TestPrettyPlacesEachSecret(t *testing.T) {
 	}
 	if text != jsonval.Pretty(value) || !slices.Equal(secrets, []string{"Zq8madeUp", "90210417"}) {
 		t.Errorf("it hides %q in %s", secrets, text)
+	}
+}
+
+func TestAKnownSecretOfAnyLengthIsMaskedWhole(t *testing.T) {
+	digits := fmt.Sprintf("%x%x", sha512.Sum512([]byte("a")), sha512.Sum512([]byte("b")))
+	for length := 16; length <= len(digits); length++ {
+		secret := digits[:length]
+		if got, want := (Mask{}).Knowing(secret).Text("use "+secret+" now"), fmt.Sprintf("use •••• (%d bytes) now", length); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }

@@ -46,13 +46,14 @@ func pieces(secret string) (parts []string) {
 		}
 		return i
 	}
-	for start := 0; len(secret)-start > pieceLength; {
+	start := 0
+	for len(secret)-start > pieceLength {
 		end := boundary(start + pieceLength)
 		parts = append(parts, secret[start:end])
 		start = end
 	}
 	if len(parts) > 0 {
-		return append(parts, secret[boundary(len(secret)-pieceLength+utf8.UTFMax):])
+		return append(parts, secret[min(start, boundary(len(secret)-pieceLength+utf8.UTFMax)):])
 	} else if len(secret) >= minSecret {
 		return []string{secret}
 	}

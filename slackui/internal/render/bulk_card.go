@@ -61,7 +61,7 @@ func stepMarks(card *approval.Card, r *approval.View) (marks string) {
 	if finding := r.Ending.Finding(); finding != "" && finding != approval.CheckPassed {
 		marks += "[check " + string(finding) + "] "
 	}
-	if r.LatestUndo != nil && r.LatestUndo.State == approval.Succeeded {
+	if r.LatestUndo != nil && r.LatestUndo.Worked {
 		marks += "[undone] "
 	}
 	if r.Proposed != nil {
