@@ -61,6 +61,7 @@ func newEnv(own shell.Own) (*cel.Env, error) {
 			reading, _ := shell.ReadScript(s, own) // which is unknown after an error
 			return types.String(reading.Effect)
 		}),
+		// commands gives every command that a script might run, wherever it stands. That suits deny entries and rules.
 		text("commands", cel.ListType(cel.ListType(cel.StringType)), func(s string) ref.Val {
 			reading, err := shell.ReadScript(s, own)
 			if err != nil {
@@ -68,6 +69,7 @@ func newEnv(own shell.Own) (*cel.Env, error) {
 			}
 			return types.DefaultTypeAdapter.NativeToValue(reading.Commands)
 		}),
+		// shell gives the commands only if their words alone say what the script does. That suits read_only.
 		text("shell", cel.ListType(cel.ListType(cel.StringType)), func(s string) ref.Val {
 			commands, err := shell.PlainCommands(s)
 			if err != nil {

@@ -37,7 +37,8 @@ func (d *Derived) Key() string { return d.key }
 // Call returns the call that goes with another. It has no Server yet.
 func (d *Derived) Call(call approval.Call) (approval.Call, error) { return d.callGiven(call, nil) }
 
-// callGiven is Call with a value for the variable before, which only an Undo's args can use.
+// callGiven is Call with a value for the variable before, which only an Undo's args can use. That value is
+// the preview's result just before the first call ran.
 func (d *Derived) callGiven(call approval.Call, before any) (approval.Call, error) {
 	derived := approval.Call{
 		Origin: call.Origin, Agent: call.Agent, Caller: call.Caller, Requester: call.Requester, RequesterID: call.RequesterID,

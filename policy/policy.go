@@ -21,7 +21,7 @@ type Policy struct {
 	deny        []matcher
 	rules       []rule                 // the last holds the defaults and matches every call
 	allSeats    []approval.Seat        // the seats and backups of every rule
-	left        []matcher              // leave_to_agent
+	left        []matcher              // leave_to_agent: the calls of a coding agent's hook that get no card and no record
 	own         shell.Own              // policy.commands: the effects of the team's own commands
 	claims      map[string]*expression // the condition of each caller that has an issuer
 	// hasRequesterSeat is set if some rule has a seat for whoever asked.

@@ -28,8 +28,8 @@ type Block struct {
 
 // Add blocks the call of a request that was rejected or ended unknown, and the original of a call that was
 // edited. An expired call is blocked only for the hosted agent. proposed is the digest of the call as it was asked
-// for, and digest is that of the call as it stands. Both must be salted as later lookups will be. waiting counts the
-// messages in the hosted agent's inbox.
+// for, and digest is that of the call as it stands. Make both with Call.Digest, giving it the caller's name or the
+// conversation's ID, as those who look a call up do. waiting counts the messages in the hosted agent's inbox.
 func (b *Blocked) Add(r *approval.Request, proposed, digest string, waiting int) {
 	block := Block{Earlier: waiting}
 	if r.Origin != approval.FromAgent {

@@ -32,8 +32,8 @@ type place struct {
 	argument string   // the top-level key above it
 	key      string   // the nearest key above it, or the name in a pair such as {"name": …, "value": …}
 	secrecy  strength // how surely the surroundings say that it is a secret
-	// guessed is set if secrecy comes from a file's name, a column or a neighbouring item. The tool may read those
-	// differently.
+	// guessed is set if secrecy comes from a file's name, a column or a neighbouring item. Such a value may be no
+	// secret at all, but a script in a file that is named like one. So voters may have to reveal it first.
 	guessed bool
 	file    string // the path that is given beside it, or above it
 	program string // whose arguments it lists

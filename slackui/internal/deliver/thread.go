@@ -18,7 +18,8 @@ import (
 // maxToolsUsed is how many tools the summary of a turn names.
 const maxToolsUsed = 10
 
-// deliverThread says a conversation's notices in order.
+// deliverThread says a conversation's notices in order. Each ends with s.reply, which posts any messages that it is
+// given and marks the notice as delivered. So s.reply() with no messages only marks it.
 func (s *sender) deliverThread() error {
 	conversation, _ := s.thread.Conversation()
 	if thread, inSlack := threadOf(conversation); inSlack && s.state.Root.TS == "" {
@@ -141,7 +142,8 @@ func (s *sender) linkTo(card *approval.Card) string {
 	return s.Client.Link(s.ctx, posts[0], "Open the card")
 }
 
-// hold says that a message is held, and notes where, to take its button away later.
+// hold tells a person that their message to the agent must wait, either for a card's verdict or for a postcheck.
+// The reply has a button that ends the wait. hold notes where that is, to take it away later.
 func (s *sender) hold(n outgoing.Notice) error {
 	posted, err := s.post(s.state.Root, render.ThreadNotice(n))
 	if err != nil {
@@ -171,6 +173,7 @@ func (s *sender) open(n outgoing.Notice) error {
 	}
 	s.state.Root = root
 	commit := work.Commit{Sent: 1}
+	// This lets a later mention in the Slack thread find its way to this conversation.
 	Subjects.New(ConversationAt(root), string(s.thread)).Save(&commit)
 	return s.save(commit)
 }
@@ -221,7 +224,7 @@ func (s *sender) endProgress() {
 // deleted. A person's conversation moves to their direct messages, and a card is posted again.
 func (s *sender) replaceRoot() error {
 	conversation, isThread := s.thread.Conversation()
-	if !isThread {
+	if !isThread { // these are a card's replies, and Behind lists the card's earlier posts
 		s.state.Behind = append(s.state.Behind, s.state.Root)
 		return s.showRoot()
 	}

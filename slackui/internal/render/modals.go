@@ -15,7 +15,7 @@ const (
 	FormReject  = "reject"
 	FormApprove = "approve"
 	FormChoose  = "choose"
-	FormFinding = "finding"
+	FormFinding = "finding" // a person's note on an unknown outcome, and not the finding of a postcheck
 )
 
 // NoteBlock is the block ID of a modal's [NoteInput].
