@@ -224,7 +224,7 @@ func (s *sender) endProgress() {
 // deleted. A person's conversation moves to their direct messages, and a card is posted again.
 func (s *sender) replaceRoot() error {
 	conversation, isThread := s.thread.Conversation()
-	if !isThread { // these are a card's replies, and Behind lists the card's earlier posts
+	if !isThread { // these are a card's replies, and a post that is listed as Behind is drawn again
 		s.state.Behind = append(s.state.Behind, s.state.Root)
 		return s.showRoot()
 	}
