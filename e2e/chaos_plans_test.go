@@ -48,9 +48,12 @@ func (c *chaos) proposeLongPlan(p longPlan, caller, approver string) (ranWhole b
 	if p.throughAPI {
 		try = func() bool { return c.runThroughTheAPI(caller, wire.Plan{Key: p.prefix, Steps: steps}, approve) }
 	}
+	began := time.Now()
 	if !within(try) {
-		c.violate("stuck: the plan %s never ended", p.prefix)
+		cards := c.Slack.Messages(func(m rig.Message) bool { return m.ThreadTS == "" && strings.Contains(m.String(), p.prefix) })
+		c.violate("stuck: the plan %s never ended, and its cards are %q", p.prefix, cards)
 	}
+	c.locked(func() { c.slowestPlan = max(c.slowestPlan, time.Since(began)) })
 	if c.hasRun(fmt.Sprint(p.prefix, longPlanSteps-1)) {
 		return true
 	}
@@ -71,6 +74,7 @@ func (c *chaos) runThroughTheAPI(caller string, plan wire.Plan, approve func()) 
 	}
 	for i, id := range answer.Requests {
 		c.raceToRun(caller, id, id, answer.Requests[min(i+1, len(answer.Requests)-1)])
+		c.send(caller, "GET", "/v1/requests/"+id+"?wait=3s", nil) // for its postcheck, without which the next step cannot be claimed
 	}
 	var last wire.Request
 	_, reply := c.send(caller, "GET", "/v1/requests/"+answer.Requests[len(answer.Requests)-1], nil)
@@ -101,5 +105,6 @@ func (c *chaos) auditLongPlans(endings map[string]approval.Record) {
 	if len(c.longPlans) > 0 && min(whole[false], whole[true]) == 0 {
 		c.violate("stuck: no long plan ran whole, by one of the two ways")
 	}
-	c.T.Logf("%d plans of %d steps, of which %d ran whole through the gateway and %d through the API", len(c.longPlans), longPlanSteps, whole[false], whole[true])
+	c.T.Logf("%d plans of %d steps, of which %d ran whole through the gateway and %d through the API; the slowest took %s",
+		len(c.longPlans), longPlanSteps, whole[false], whole[true], c.slowestPlan)
 }

@@ -99,15 +99,16 @@ type chaos struct {
 	inTool  chan struct{} // a tool has just taken effect
 	replica [3]atomic.Pointer[rig.Bot]
 
-	mu         sync.Mutex
-	random     *rand.Rand
-	cards      map[string][]rig.Message // by the name in the call, as first posted
-	decisive   map[string][]string      // the verdicts that were acknowledged as taken
-	shaken     map[string]bool          // the conversations that a restore may have cut into
-	faults     map[string]int
-	requests   int
-	longPlans  []longPlan
-	violations []string
+	mu          sync.Mutex
+	random      *rand.Rand
+	cards       map[string][]rig.Message // by the name in the call, as first posted
+	decisive    map[string][]string      // the verdicts that were acknowledged as taken
+	shaken      map[string]bool          // the conversations that a restore may have cut into
+	faults      map[string]int
+	requests    int
+	longPlans   []longPlan
+	slowestPlan time.Duration
+	violations  []string
 }
 
 func (c *chaos) chance(p float64) bool { return float64(c.pick(1000)) < 1000*p }
