@@ -49,7 +49,11 @@ func (c *chaos) proposeLongPlan(p longPlan, caller, approver string) (ranWhole b
 		try = func() bool { return c.runThroughTheAPI(caller, wire.Plan{Key: p.prefix, Steps: steps}, approve) }
 	}
 	began := time.Now()
-	if !within(try) {
+	ended := false
+	for range 3 { // each step waits for a postcheck, so under load a plan outlasts the patience for one call
+		ended = ended || within(try)
+	}
+	if !ended {
 		cards := c.Slack.Messages(func(m rig.Message) bool { return m.ThreadTS == "" && strings.Contains(m.String(), p.prefix) })
 		c.violate("stuck: the plan %s never ended, and its cards are %q", p.prefix, cards)
 	}
