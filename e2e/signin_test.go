@@ -22,8 +22,6 @@ type company struct {
 	bot      *rig.Bot
 	provider *rig.Provider
 	notes    *rig.Guarded
-	// toModel is all that the model was sent. Read it only while the agent is idle.
-	toModel *strings.Builder
 }
 
 // newCompany starts one. settings is further YAML keys for the server.
@@ -38,8 +36,7 @@ func newCompany(t *testing.T, settings string, tokenLife time.Duration) company 
 		Servers: fmt.Sprintf("notes: {url: %q, %s}", c.notes.URL, settings),
 		Env:     []string{"MASTBOT_URL=http://" + address, "MASTBOT_KEY=" + firstKey, "CLIENT_SECRET=made-up-client-secret"},
 	})
-	c.toModel = &strings.Builder{}
-	c.Model.Transcript = c.toModel
+	c.Model.KeepsTranscript = true
 	c.bot = c.Start("MASTBOT_LISTEN=" + address)
 	return c
 }
@@ -68,7 +65,7 @@ func (c company) givesAwayNoToken(t *testing.T, heard ...string) {
 	}
 	out.add("the log", c.bot.Output())
 	out.add("Redis", everything(c.World))
-	out.add("the model", c.toModel.String())
+	out.add("the model", c.Model.Transcript())
 	if len(c.provider.Tokens()) < 2 {
 		t.Fatal("the provider gave no tokens")
 	}
@@ -198,7 +195,7 @@ func TestTheHostedAgentUsesTheAccountOfWhoeverAsked(t *testing.T) {
 	lacks(t, c.Reply(c.Card(1), "*succeeded*").String(), "you are")
 	c.Finished(c.Follow(thread, ben, rig.Call("get_me", nil)), "you are ben")
 	c.Finished(c.Follow(thread, sam, rig.Call("write", rig.Args{"n": 2})))
-	contains(t, c.toModel.String(), "/mastbot signin notes")
+	contains(t, c.Model.Transcript(), "/mastbot signin notes")
 	c.wrote(`ana {"n":1}`)
 	if len(c.Cards()) != 1 {
 		t.Fatal("someone who is not signed in got a card")

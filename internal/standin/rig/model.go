@@ -33,10 +33,11 @@ func Say(text string) Turn { return Turn{{Text: text}} }
 // answers "Finished", with the results that it was last given.
 type Model struct {
 	URL string
-	// Transcript, if set before a bot starts, is sent each whole request.
-	Transcript io.Writer
+	// KeepsTranscript, if set before a bot starts, has each whole request kept for [Model.Transcript].
+	KeepsTranscript bool
 
 	mu         sync.Mutex
+	transcript []byte
 	plans      map[string][]Turn
 	heard      map[string][]Args
 	prompts    map[string]string
@@ -160,8 +161,8 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	m.mu.Lock()
 	q, fault := m.quirks, m.fault
-	if m.Transcript != nil {
-		_, _ = m.Transcript.Write(body)
+	if m.KeepsTranscript {
+		m.transcript = append(m.transcript, body...)
 	}
 	m.mu.Unlock()
 	w.Header().Set("Content-Type", "application/json")
@@ -263,4 +264,11 @@ func spoken(planned Turn, tools []string) (turn Turn, finish genai.FinishReason)
 		turn = append(turn, &own)
 	}
 	return turn, finish
+}
+
+// Transcript is all that the model has been sent, if KeepsTranscript is set.
+func (m *Model) Transcript() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return string(m.transcript)
 }
