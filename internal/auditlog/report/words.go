@@ -18,9 +18,11 @@ const (
 	longestText = 1500
 )
 
+var flatten = strings.NewReplacer("\n", `\n`, "\t", " ")
+
 // oneLine shows a text on one line, with nothing in it that a terminal would act on.
 func oneLine(text string) string {
-	return strings.NewReplacer("\n", `\n`, "\t", " ").Replace(plaintext.Spell(plaintext.Clip(text, longestText)))
+	return flatten.Replace(plaintext.Spell(plaintext.Clip(text, longestText)))
 }
 
 // Call gives the change's tool and arguments on one line.

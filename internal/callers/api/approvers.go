@@ -46,7 +46,7 @@ func (c Config) showCard(in incoming, reveal bool) (any, error) {
 	for _, step := range card.EarlierEdits {
 		shown.Warnings = append(shown.Warnings, fmt.Sprintf("Request %s, which runs before this, was edited by %s.", step.ID, step.Editor))
 	}
-	if len(card.Steps) > 1 {
+	if card.Shared() { // by several steps
 		for _, step := range card.Steps {
 			shown.Steps = append(shown.Steps, show(step))
 		}
