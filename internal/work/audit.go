@@ -6,21 +6,27 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
+// These types pass between package store, which keeps the audit log and its hash chain, and package auditlog, which
+// extends the chain and verifies the log against it.
+
 // AuditEntry is a record as the audit log holds it.
 type AuditEntry struct {
 	approval.Record
-	// JSON is the record as it was written, before it had a number. It is nil if the record cannot be read.
+	// JSON is the record's text as it was written. Its seq is 0, since Redis numbers a record only as it appends it.
+	// JSON is nil if the record cannot be read.
 	JSON []byte
-	// Stored is the entry's bytes in Redis.
+	// Stored is the entry exactly as Redis holds it, which may be compressed and encrypted.
 	Stored string
 }
 
 // Links is a part of the audit log's hash chain. It covers the records numbered First to Last, with no gap.
 type Links struct {
 	First, Last int64
-	// Hashes holds the chain's hash before First, and then that after each record. It is nil if the part cannot be read.
+	// Hashes holds SHA-256 hashes end to end: the chain's hash before First, and then its hash after each record.
+	// So records 5 to 7 have four hashes. It is nil if the part cannot be read.
 	Hashes []byte
-	// Added is when the part was made, and Key the public key of the store at that time, or "".
+	// Added is when the part was made.
 	Added time.Time
-	Key   string
+	// Key is the public half of the key that signed the log at that time, or "" if there was none.
+	Key string
 }

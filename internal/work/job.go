@@ -2,13 +2,16 @@ package work
 
 import "time"
 
+// A job is an ID in a queue, with the time when it is next due. A commit "wakes" a job by making it due. A worker
+// asks for due jobs with a Demand, holds each under a Lease while it works, and gives it back with a Reschedule.
+
 // Queue is a set of jobs, each due at some time and held by one worker at a time.
 type Queue string
 
 // The queues, named for what their jobs are.
 const (
 	Conversations Queue = "conversations"
-	Timers        Queue = "timers"     // of requests
+	Timers        Queue = "timers"     // requests with a reminder, a deadline or another timer
 	Deliveries    Queue = "lanes"      // outgoing threads with something to send
 	Calls         Queue = "calls"      // approved calls that came through the gateway, and Undos
 	Postchecks    Queue = "postchecks" // requests that have run, and are being checked
@@ -30,28 +33,29 @@ type Lease struct {
 	Reserved bool
 }
 
-// Demand is what a pool asks of a queue.
+// Demand is a pool of workers asking a queue for due jobs.
 type Demand struct {
 	Queue Queue
 	// Limit is the most jobs to lease.
 	Limit int
-	// Wait is how long to wait first for a job to be woken.
+	// Wait is the longest time to block before looking for due jobs. The wait ends early if a job is woken.
 	Wait time.Duration
 	// OnlyApproved leases only the conversations in which a request was approved or rejected. A rejection counts
-	// because a later step may be approved already.
+	// because a later step of the same plan may be approved already, and can now run.
 	OnlyApproved bool
 }
 
-// Reschedule ends a lease, and says when its job is next due. The zero value makes it due at once, and so does
-// anything that wakes the job.
+// Reschedule ends a lease, and says when its job is next due. The zero value makes it due at once. A job that was
+// woken during the lease is also due at once, whatever After and Done say.
 type Reschedule struct {
-	After time.Duration
-	Done  bool // the job is not due again until a commit makes it so
-	// Seen is the version of the job's record that this was decided on. If the
-	// store holds another, as after a failover, the job is due at once.
+	After time.Duration // how long from now the job is due
+	Done  bool          // the job is not due again until a commit wakes it; After is then ignored
+	// Seen, if set, is the version of the job's request or other record, as the worker saw it. If the store holds
+	// another version, as after a failover, the job is due at once.
 	Seen string
-	// Failed counts this try among the job's failures. Any other try clears them.
+	// Failed adds one to the job's Lease.Failures. Without it, that count goes back to zero.
 	Failed bool
-	// Committed is set once a commit has ended the lease, so that nothing is left to send.
+	// Committed is set if the worker has ended the lease already, through Commit.Release. The pool then does not
+	// release it again.
 	Committed bool
 }

@@ -7,17 +7,20 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/conversation"
 )
 
-// Stops holds the requests to stop a conversation, by its ID, until its worker has acted on them.
+// Stops holds a person's order to stop the hosted agent's turn, by the conversation's ID. The value exists until the
+// conversation's worker has acted on it.
 var Stops = Kind[conversation.Stop]{Prefix: "stop:", Life: Forever}
 
-// Snapshot is a conversation at one moment of the store's clock.
+// Snapshot is a conversation of the hosted agent, with all that was read along with it. A worker decides from it what
+// the conversation does next.
 type Snapshot struct {
 	Conversation *conversation.Conversation // with no Version if it has not begun
-	Inbox        []conversation.Message
-	// Plan is the requests that its turn is parked on, if the agent has yet to hear of any.
+	Inbox        []conversation.Message     // the messages that wait for a turn, oldest first
+	// Plan is the plan that the current turn waits on, including its steps that have ended. It is empty if there is
+	// none, or if the agent has been told of every ending.
 	Plan approval.Plan
-	Now  time.Time
-	// Stop is set while someone's request to stop has yet to be acted on.
+	Now  time.Time // the store's clock at the time of the read
+	// Stop is set while an order to stop has yet to be acted on.
 	Stop *Value[conversation.Stop]
 	// Epoch is when Redis last lost commits, or may have, in milliseconds. It is 0 if it never has.
 	Epoch int64
@@ -29,7 +32,8 @@ type Snapshot struct {
 func (s Snapshot) Requester() *approval.Person {
 	if turn := s.Conversation.Turn; turn != nil {
 		return turn.Requester
-	} else if len(s.Inbox) > 0 {
+	}
+	if len(s.Inbox) > 0 {
 		return s.Inbox[0].Author
 	}
 	return nil

@@ -11,6 +11,13 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file lets other packages keep small typed values in the store. They read a value through its Kind, change
+// its Data, and add it to a Commit:
+//
+//	value, err := kind.Read(ctx, store, id)
+//	value.Data = ...
+//	value.Save(commit) // nothing is written until the commit is sent
+
 // Kind is one kind of small stored value, such as a token or the freeze. Each package declares the kinds that it owns.
 // A value is stored as JSON, except that a string is stored as it is.
 type Kind[T any] struct {
@@ -20,33 +27,35 @@ type Kind[T any] struct {
 	Life time.Duration
 }
 
-// Lives that several kinds share.
+// Values of Kind.Life that several kinds share.
 const (
 	// Forever keeps a value until it is deleted.
 	Forever = 100 * 365 * 24 * time.Hour
-	// KeyLife is for a value that keeps something from happening twice, such as a task's or a caller's key.
+	// KeyLife is for a value that keeps something from happening twice, such as an idempotency key.
 	KeyLife = 30 * 24 * time.Hour
 )
 
 // Flag is the data of a value that says something just by existing.
 type Flag struct{}
 
-// Freeze exists while all approvals are frozen, and says who froze them and why. Its ID is "".
+// Freeze has one value, with the ID "". It exists while all approvals are frozen, and says who froze them and why.
 var Freeze = Kind[string]{Prefix: "freeze", Life: Forever}
 
-// NarrowFreezes says who froze each scope and why, such as "server:db". Its ID is "", and its Index is the scopes.
+// NarrowFreezes has one value, with the ID "". It maps each frozen scope, such as "server:db", to who froze it and
+// why. Its Index lists those scopes, which is how a commit checks Commit.Unfrozen.
 var NarrowFreezes = Kind[map[string]string]{Prefix: "freezes", Life: Forever}
 
 // Value is one value of a Kind, as it was read. A commit that saves or deletes it fails if it has changed since.
 type Value[T any] struct {
 	// Data is zero if the value does not exist.
 	Data T
-	// Index holds lines that are saved beside Data and are never sealed, so that the script in Redis can check for
-	// one. It is not read back, so set it before each Save.
+	// Index holds lines that are saved beside Data. Unlike Data they are never encrypted, so the commit script in
+	// Redis can search them. Index is not read back, so set it before each Save.
 	Index []string
 
-	key, version string
-	life         time.Duration
+	key     string
+	version string // as it was read; "" if the value did not exist
+	life    time.Duration
 }
 
 // RawValue is a Value as the store sees it.
@@ -91,7 +100,7 @@ func (k Kind[T]) IDOf(v *Value[T]) string { return strings.TrimPrefix(v.key, k.P
 // Key is the key of the value with an ID.
 func (k Kind[T]) Key(id string) string { return k.Prefix + id }
 
-// New returns a value that can be saved only if none has its ID.
+// New returns a value that is taken not to exist yet. A commit that saves it fails with ErrStale if the ID is in use.
 func (k Kind[T]) New(id string, data T) *Value[T] {
 	return &Value[T]{Data: data, key: k.Key(id), life: k.Life}
 }
@@ -122,12 +131,13 @@ func (k Kind[T]) Decode(raw RawValue) (*Value[T], error) {
 // Exists reports whether the value was in the store when it was read.
 func (v *Value[T]) Exists() bool { return v.version != "" }
 
-// Save has a commit store the value's Data as it is now.
+// Save adds the value to a commit. Data is encoded now, so later changes to it are not stored.
 func (v *Value[T]) Save(c *Commit) {
-	c.Values = append(c.Values, RawValue{Key: v.key, Version: v.version, Bytes: []byte(jsonval.Text(v.Data)), Index: v.Index, Life: v.life})
+	encoded := []byte(jsonval.Text(v.Data))
+	c.Values = append(c.Values, RawValue{Key: v.key, Version: v.version, Bytes: encoded, Index: v.Index, Life: v.life})
 }
 
-// Delete has a commit remove the value.
+// Delete adds the value's removal to a commit. A RawValue with no Life stands for that.
 func (v *Value[T]) Delete(c *Commit) {
 	c.Values = append(c.Values, RawValue{Key: v.key, Version: v.version})
 }

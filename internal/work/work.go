@@ -45,7 +45,8 @@ var (
 
 // NotWritten reports whether a commit's error means that it certainly did not take effect.
 func NotWritten(err error) bool {
-	return slices.ContainsFunc([]error{ErrStale, ErrLate, ErrBacklog, ErrFull, ErrFrozen, ErrUnsent, ErrUnstorable}, func(refusal error) bool { return errors.Is(err, refusal) })
+	refusals := []error{ErrStale, ErrLate, ErrBacklog, ErrFull, ErrFrozen, ErrUnsent, ErrUnstorable}
+	return slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) })
 }
 
 // Label says what a commit is for. It travels with the commit, where MONITOR and the slow log show it.
@@ -59,12 +60,12 @@ const (
 	LabelRecheck    Label = "recheck"    // an approved request lapses before its claim
 	LabelClaim      Label = "claim"      // a call is about to run
 	LabelOutcome    Label = "outcome"    // a call has run
-	LabelTimer      Label = "timer"
-	LabelDelivery   Label = "delivery" // something was said, or is to be
-	LabelSession    Label = "session"  // the store is used as a plain session service
-	LabelOperator   Label = "operator" // a command changes the store
-	LabelRecovery   Label = "recovery" // Redis may have lost commits, and open work is made safe
-	LabelLease      Label = "lease"    // only a lease is renewed or ended
+	LabelTimer      Label = "timer"      // a request's timer fires, or is brought forward
+	LabelDelivery   Label = "delivery"   // something was shown to a person or a caller, or is to be shown
+	LabelSession    Label = "session"    // the store is used as a plain session service
+	LabelOperator   Label = "operator"   // a command changes the store
+	LabelRecovery   Label = "recovery"   // Redis may have lost commits, and open work is made safe
+	LabelLease      Label = "lease"      // only a lease is renewed or ended
 )
 
 // NewToken returns a random token, such as a version. A counter would not do: after a failover, one number
@@ -78,53 +79,61 @@ type Commit struct {
 	// Token becomes the version of all that is saved. If it is empty, the store sets it on
 	// the first try. The store recognises a Commit that is sent again as the same one.
 	Token string
-	// Lease, if set, must still be held.
+	// Lease, if set, must still be held. Otherwise the commit fails with ErrStale.
 	Lease *Lease
-	// Release, if set, ends the Lease.
+	// Release, if set, ends the Lease, and says when its job is next due.
 	Release *Reschedule
-	// Before, if set, must not have passed on the store's clock.
+	// Before, if set, is a deadline on the store's clock. From then on the commit fails with ErrLate.
 	Before time.Time
-	// Barrier waits until every Redis replica holds the commit. Set it when an effect follows.
+	// Barrier waits until every Redis replica holds the commit. Set it if something that cannot be taken back follows,
+	// such as running a tool, so that a failover cannot lose the commit afterwards.
 	Barrier bool
 	// NewWork is set if the commit begins something, such as a request or a conversation. It is refused with ErrFull once
 	// Redis is nine tenths full, so that verdicts, results and a freeze still fit.
 	NewWork bool
 	// Unfrozen lists scopes, such as "server:db". The commit fails with ErrFrozen if one of them is frozen, or if
-	// everything is. An empty list checks only the latter, and nil checks nothing.
+	// everything is. An empty list checks only for a freeze of everything, and nil checks nothing.
 	Unfrozen []string
 	// Epoch, if set, must still be the store's. The epoch is when Redis last lost commits, or may have, in milliseconds.
 	Epoch *int64
 	// Absent holds the keys of values that must not exist.
 	Absent []string
-	// Recovering, if set, is the SuspectedLoss that the commit helps to recover from. No other commit passes until that is done.
+	// Recovering, if set, is the SuspectedLoss that the commit helps to recover from. The store holds other commits
+	// back until the recovery is over.
 	Recovering *SuspectedLoss
 	// Restored, if set, is when an operator said that Redis was restored from a backup. That counts as a rewind.
-	// Audit numbers go on from that time in milliseconds, which no record from before it can have reached.
+	// Audit records are numbered 1, 2, 3 and so on. Their count then jumps to this time in Unix milliseconds, so that
+	// the number of a lost record is never used again.
 	Restored time.Time
 
-	// Requests are saved, and their cards, timers, runners and waiters are woken.
+	// Requests are saved. That also schedules what follows from their new state: drawing their cards, setting their
+	// timers, running them, and waking whoever waits for them.
 	Requests []*approval.Request
-	// SkipWake keeps the Requests from waking their conversation. It is for a commit that their runner makes itself.
+	// SkipWake keeps the Requests from making their conversation's job due. It is for a commit that the worker which
+	// runs them makes itself.
 	SkipWake bool
 	// Unchanged requests are not saved, but must still have the versions that they were read with.
 	Unchanged []*approval.Request
 	// Forgotten names requests to delete, along with their cards' threads.
 	Forgotten []string
 
+	// Conversation, if set, is saved.
 	Conversation *conversation.Conversation
 	// Take is how many messages to remove from the front of the Conversation's inbox.
 	Take int
 	// Messages are added to the inboxes of their conversations.
 	Messages []conversation.Message
-	// Stopping names conversations to wake ahead of others, so that they act on a Stop.
+	// Stopping names conversations to wake ahead of others, so that they act on a request to stop. See [Stops].
 	Stopping []string
 
 	// Progress, if set, is saved as how far its thread's delivery has got.
 	Progress *outgoing.Progress
 	// Sent is how many notices to remove from the front of the Progress's thread.
-	Sent    int
+	Sent int
+	// Notices are added to the ends of their threads.
 	Notices []outgoing.Notice
 
+	// Audit is appended to the audit log.
 	Audit []Audit
 	// Values are added by [Value.Save] and [Value.Delete].
 	Values []RawValue
@@ -142,7 +151,7 @@ func (c *Commit) Notify(to outgoing.Thread, n outgoing.Notice) {
 	c.Notices = append(c.Notices, n)
 }
 
-// Audit is a record for the log, and the threads that report it.
+// Audit is a record for the audit log, with the Slack threads in which it is also reported.
 type Audit struct {
 	approval.Record
 	Threads []outgoing.Thread
@@ -150,18 +159,18 @@ type Audit struct {
 
 // SuspectedLoss is a reason to think that Redis has lost commits.
 type SuspectedLoss struct {
-	// Token tells it from any other.
+	// Token is a random ID of this suspicion.
 	Token string
 	// Rewound is set if a commit is known to be lost. Otherwise Redis is a new process, and nobody could confirm
 	// that it has every commit.
 	Rewound bool
-	// SlackUnchecked is set if Slack could not say whether its cards are ahead of the store.
+	// SlackUnchecked is set if Slack could not be asked whether a card shows something that the store has forgotten.
 	SlackUnchecked bool
 	// LastAudit is the highest audit number that any replica has seen.
 	LastAudit int64
 }
 
-// Stats is what waits in the store.
+// Stats measures the work that waits in the store.
 type Stats struct {
 	Pending     int64         // requests that await a verdict
 	OldestAge   time.Duration // of the oldest of those

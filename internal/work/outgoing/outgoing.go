@@ -10,7 +10,8 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// Thread is an ordered stream of things to say in one thread: a card's, or a conversation's.
+// Thread names a queue of notices by where in Slack they go. It is "card/ID", "thread/ID" for a conversation,
+// "channel/ID", or Announcements.
 type Thread string
 
 // ForCard is the thread of a card.
@@ -40,13 +41,14 @@ type Place struct {
 	TS      string `json:"ts,omitempty"` // the timestamp that is the message's ID in Slack
 }
 
-// Kind is what a Notice says.
+// Kind is what a Notice says. Its strings are stored in Redis, so they stay the same when a name in Go changes.
 type Kind string
 
-// The kinds of Notice.
+// The kinds of Notice. Text, Request, Person, Place and Record are the fields of Notice that a kind uses. Most kinds
+// become a message. Some, such as Clicked and Overwritten, only tell the thread's sender something that it must know.
 const (
-	Opening       Kind = "opening"        // starts the thread of a task or alert: Text, in Place.Channel
-	Answer        Kind = "answer"         // the agent's Markdown: Text
+	Opening       Kind = "opening"        // Text starts the thread of a task or an alert, in Place.Channel
+	Answer        Kind = "answer"         // Text is the agent's answer, in Markdown
 	Working       Kind = "progress"       // the agent is working, with the tool in Text
 	Idle          Kind = "idle"           // the agent has stopped working
 	CardPosted    Kind = "carded"         // Request's card, summed up in Text, is at Place
@@ -56,19 +58,19 @@ const (
 	Released      Kind = "released"       // the plan that held messages is over
 	CardSought    Kind = "asked_after"    // someone is looking for the card, which may have been deleted
 	GaveUp        Kind = "stopped"        // the turn was given up, because of Text
-	NeedsOperator Kind = "needs_operator" // the same, for a cause that another message will not mend
+	NeedsOperator Kind = "needs_operator" // like GaveUp, for a cause that another message will not mend
 	Unposted      Kind = "unposted"       // a request, which Text sums up, ended before its card was posted
 	Resolved      Kind = "resolved"       // the alert is over
-	Recorded      Kind = "recorded"       // Record was written
+	Recorded      Kind = "recorded"       // Record was added to the audit log
 	Stopped       Kind = "stopped_by"     // Person stopped the turn
 	Dropped       Kind = "dropped"        // Person's message was sent before a stop, and is not acted on
 	NotStopped    Kind = "not_stopped"    // Person may not stop the turn
 	Unread        Kind = "unread"         // the agent was not given what Text lists
 	News          Kind = "news"           // alerts have joined or resolved, as Text lists
-	Checkpoint    Kind = "checkpoint"     // of the audit log: Text
+	Checkpoint    Kind = "checkpoint"     // Text is a checkpoint of the audit log
 	Refused       Kind = "refused"        // Person's deferred verdict was turned down, on the ground in Text
-	Clicked       Kind = "clicked"        // the card was clicked at Place, which a crash may have kept from the store
-	Overwritten   Kind = "overwritten"    // a stale send of the card to Place may still land; a new post has no TS
+	Clicked       Kind = "clicked"        // a click shows that the card is at Place, in case a crash kept that from being stored
+	Overwritten   Kind = "overwritten"    // an old send to Place may yet replace the card; if it was a new post, Place has no TS
 )
 
 // Notice is one thing to say in a thread. Its text is masked.
@@ -82,10 +84,10 @@ type Notice struct {
 	Record  *approval.Record `json:"-"`
 }
 
-// Progress is how far a thread's delivery has got. Only the thread's sender reads its State.
+// Progress is how far a thread's delivery has got. Only the thread's sender, in package deliver, can decode its State.
 type Progress struct {
 	Thread  Thread
-	Version string
+	Version string          // the store's token for this copy; a commit that saves an outdated copy fails
 	State   json.RawMessage // nil before anything is delivered
 }
 

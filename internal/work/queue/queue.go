@@ -23,7 +23,9 @@ type Source interface {
 	Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Duration, error)
 	// Renew extends a lease, or returns work.ErrStale if it is lost.
 	Renew(ctx context.Context, l work.Lease) error
+	// Release ends a lease, and says when its job is next due.
 	Release(ctx context.Context, l work.Lease, r work.Reschedule) error
+	// LeaseLength is how long a lease lasts unless it is renewed.
 	LeaseLength() time.Duration
 }
 
@@ -59,24 +61,26 @@ const reserveEvery = 100 * time.Millisecond
 // Run serves jobs until ctx ends, then waits for those that are running.
 func (p *Pool) Run(ctx context.Context) {
 	p.active = map[string]chan struct{}{}
+	// Each running job keeps one element in one of these two channels.
 	slots := make(chan struct{}, p.Size)
 	reserve := make(chan struct{}, p.Reserve)
 	var running sync.WaitGroup
 	defer running.Wait()
-	var wait time.Duration
-	for failing := false; ctx.Err() == nil; {
-		demand := work.Demand{Queue: p.Queue, Wait: wait}
-		places := slots
+	var untilNextDue time.Duration
+	failing := false // whether the last Take failed, so that an outage is logged only once
+	for ctx.Err() == nil {
+		demand := work.Demand{Queue: p.Queue, Wait: untilNextDue}
+		toFill := slots
 		select {
-		case slots <- struct{}{}:
+		case slots <- struct{}{}: // blocks until a slot is free
 			<-slots // only this loop fills slots, so the free one stays free
 		case <-time.After(reserveEvery): // the pool is full
 			demand = work.Demand{Queue: p.Queue, OnlyApproved: true}
-			places = reserve
+			toFill = reserve
 		case <-ctx.Done():
 			return
 		}
-		demand.Limit = cap(places) - len(places)
+		demand.Limit = cap(toFill) - len(toFill)
 		if demand.Limit == 0 {
 			continue
 		}
@@ -86,33 +90,35 @@ func (p *Pool) Run(ctx context.Context) {
 		} else if err == nil && failing {
 			p.Log.Info("taking work from Redis again", "queue", p.Queue)
 		}
-		wait = next
+		untilNextDue = next
 		failing = err != nil
 		if failing {
 			Sleep(ctx, retryDelay)
 		}
 		for _, lease := range leases {
-			places <- struct{}{}
+			toFill <- struct{}{}
 			running.Go(func() {
-				defer func() { <-places }()
+				defer func() { <-toFill }()
 				p.serve(ctx, lease)
 			})
 		}
 	}
 }
 
+// serve runs the handler on one job while it keeps the lease renewed, and then releases the lease.
 func (p *Pool) serve(ctx context.Context, lease work.Lease) {
-	// The lease is kept through shutdown, for as long as the handler needs it.
-	held, release := context.WithCancel(context.WithoutCancel(ctx))
-	defer release()
-	ctx, lose := context.WithCancel(ctx)
-	defer lose()
-	go p.renew(held, lease, lose)
-	defer p.lockJob(lease.Job)()
+	// leaseCtx outlives ctx, so the lease is kept through shutdown for as long as the handler needs it.
+	leaseCtx, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopRenewing()
+	ctx, cancelHandler := context.WithCancel(ctx)
+	defer cancelHandler()
+	go p.renew(leaseCtx, lease, cancelHandler)
+	unlock := p.lockJob(lease.Job)
+	defer unlock()
 
 	next, err := p.handle(ctx, lease)
 	switch {
-	case err == nil && next.Committed:
+	case err == nil && next.Committed: // the handler's own commit has ended the lease
 		return
 	case err == nil: // the lease is released as the handler asked
 	case errors.Is(err, work.ErrStale) || ctx.Err() != nil:
@@ -120,14 +126,18 @@ func (p *Pool) serve(ctx context.Context, lease work.Lease) {
 	case errors.Is(err, work.ErrUnconfirmed): // no fault of this job's, and over as soon as the Redis replicas are back
 		next = work.Reschedule{After: retryDelay}
 	default:
-		next = work.Reschedule{After: min(retryDelay<<min(lease.Failures, 16), longestDelay), Failed: true}
-		p.Log.Warn("job failed; it will be retried", "queue", p.Queue, "job", lease.Job, "failures", lease.Failures+1, "in", next.After.String(), "error", err)
+		doublings := min(lease.Failures, 16) // bounded so that the shift cannot overflow
+		next = work.Reschedule{After: min(retryDelay<<doublings, longestDelay), Failed: true}
+		p.Log.Warn("job failed; it will be retried",
+			"queue", p.Queue, "job", lease.Job, "failures", lease.Failures+1, "in", next.After.String(), "error", err)
 	}
-	if err := p.Source.Release(held, lease, next); err != nil && !errors.Is(err, work.ErrStale) {
+	err = p.Source.Release(leaseCtx, lease, next)
+	if err != nil && !errors.Is(err, work.ErrStale) {
 		p.Log.Warn("job stays leased until its lease runs out", "queue", p.Queue, "job", lease.Job, "error", err)
 	}
 }
 
+// handle calls the handler, unless ctx has ended already. It turns a panic into an error.
 func (p *Pool) handle(ctx context.Context, lease work.Lease) (next work.Reschedule, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -161,12 +171,13 @@ func (p *Pool) lockJob(job string) (done func()) {
 	}
 }
 
-// renew extends a lease until ctx ends. It calls lose only if the source says that the lease is lost, and not
+// renew extends a lease until ctx ends. It calls onLost only if the source says that the lease is lost, and not
 // on other errors.
-func (p *Pool) renew(ctx context.Context, lease work.Lease, lose func()) {
+func (p *Pool) renew(ctx context.Context, lease work.Lease, onLost func()) {
 	for Sleep(ctx, p.Source.LeaseLength()/4) {
-		if errors.Is(p.Source.Renew(ctx, lease), work.ErrStale) {
-			lose()
+		err := p.Source.Renew(ctx, lease)
+		if errors.Is(err, work.ErrStale) {
+			onLost()
 			return
 		}
 	}
@@ -184,8 +195,10 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Aside runs f on another goroutine, and waits for it. A goroutine that then waits for a long time is spared the large
-// stack that f needed. A panic in f is passed on.
+// Aside runs f on another goroutine, and waits for it. A panic in f is passed on.
+//
+// It saves memory. A goroutine keeps a stack that has grown, so one that is about to block for a long time does its
+// deep calls through Aside, and its own stack stays small.
 func Aside(f func()) {
 	done := make(chan any, 1)
 	go func() {
