@@ -10,6 +10,10 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// This file deals with the open requests after Redis has, or may have, lost commits. A lost commit may have been a
+// claim, so a request that looks approved may have run already. Abandon is an operator's command, and Recover is
+// what a replica does when it notices the loss itself.
+
 // Abandon records a rewind, ends every open request as unknown, and returns their IDs.
 // Run it after restoring a backup, before any replica starts: the backup cannot
 // know what ran after it was taken, so even a request that looks pending may have run.
@@ -18,18 +22,23 @@ func Abandon(ctx context.Context, store Store) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	rewind := work.Commit{Label: work.LabelOperator, Barrier: true, Restored: now, Audit: rewound("An operator said that Redis was restored from a backup.")}
+	rewind := work.Commit{
+		Label:    work.LabelOperator,
+		Barrier:  true,
+		Restored: now,
+		Audit:    rewindAudit("An operator said that Redis was restored from a backup."),
+	}
 	if err := store.Commit(ctx, &rewind); err != nil {
 		return nil, err
 	}
-	return sweep(ctx, store, work.Commit{Label: work.LabelOperator}, func(c Change, r *approval.Request) {
+	return changeEachOpen(ctx, store, work.Commit{Label: work.LabelOperator}, func(c Change, r *approval.Request) {
 		c.abandon(r, "An operator ended it after Redis was restored from a backup.")
 	})
 }
 
 // Recover makes the open requests safe after Redis has, or may have, lost commits. If the loss is certain,
 // every open request ends unknown. Otherwise approved requests end unknown, and pending ones stay open with a
-// warning. A request that cannot be read is logged, and is not an error.
+// warning on their cards. A request that cannot be read is logged, and is not an error.
 func (s *Service) Recover(ctx context.Context, suspicion work.SuspectedLoss) error {
 	base := work.Commit{Label: work.LabelRecovery, Recovering: &suspicion}
 	if suspicion.Rewound {
@@ -37,9 +46,11 @@ func (s *Service) Recover(ctx context.Context, suspicion work.SuspectedLoss) err
 			return err
 		}
 	}
-	_, err := sweep(ctx, s.cfg.Store, base, func(c Change, r *approval.Request) {
-		if suspicion.SlackUnchecked && r.HasCard() && r.State.Stoppable() { // only its runner may write a running request
-			r.ReadBackDue = true // its card takes no vote until it has been compared with Slack
+	_, err := changeEachOpen(ctx, s.cfg.Store, base, func(c Change, r *approval.Request) {
+		// A card in Slack may show a verdict that Redis has forgotten. If the cards could not be read, each takes no
+		// vote until it has been. A running request is left out, since only its runner may write it.
+		if suspicion.SlackUnchecked && r.HasCard() && r.State.Stoppable() {
+			r.ReadBackDue = true
 			c.save(r)
 		}
 		switch {
@@ -60,7 +71,8 @@ func (s *Service) Recover(ctx context.Context, suspicion work.SuspectedLoss) err
 	return err
 }
 
-// NoteReadBack lets a card take votes again, once its message in Slack has been read back or cannot be.
+// NoteReadBack clears the ReadBackDue that Recover set, so that a card takes votes again. It is called once the card's
+// message in Slack has been compared with the store, or has turned out to be unreadable. card is the card's ID.
 func (s *Service) NoteReadBack(ctx context.Context, card string) error {
 	_, plan, now, err := s.load(ctx, card)
 	if err != nil {
@@ -79,38 +91,38 @@ func (s *Service) NoteReadBack(ctx context.Context, card string) error {
 // recordedRewinds holds a flag for each rewind that is in the audit log, by the token of its suspected loss.
 var recordedRewinds = work.Kind[work.Flag]{Prefix: "rewound:", Life: work.KeyLife}
 
-// recordRewind writes a rewind's audit record, unless that is done already. It must be the first record after
-// the audit numbers that were lost.
+// recordRewind writes a rewind's audit record, unless that is done already. It must come before
+// any other record of the recovery, so that it stands right after the gap that the lost records left in the log's numbers.
 func (s *Service) recordRewind(ctx context.Context, commit work.Commit) error {
 	recorded, err := recordedRewinds.Read(ctx, s.cfg.Store, commit.Recovering.Token)
 	if err != nil || recorded.Exists() {
 		return err
 	}
 	recorded.Save(&commit)
-	commit.Audit = rewound("Redis lacks commits that it had confirmed.")
+	commit.Audit = rewindAudit("Redis lacks commits that it had confirmed.")
 	return s.cfg.Store.Commit(ctx, &commit)
 }
 
-// rewound returns the audit record of a rewind, to be announced in the policy's channel.
-func rewound(reason string) []work.Audit {
+// rewindAudit returns the audit record of a rewind, to be announced in the policy's channel.
+func rewindAudit(reason string) []work.Audit {
 	record := approval.Record{Time: time.Now().UTC(), Event: approval.EventRewound, Reason: reason}
 	return []work.Audit{{Record: record, Threads: []outgoing.Thread{outgoing.Announcements}}}
 }
 
-// skippedError is the error of a sweep that skipped some unreadable requests, and dealt with all the others.
+// skippedError says that changeEachOpen skipped some unreadable requests, and dealt with all the others.
 type skippedError struct{ error }
 
 func (p skippedError) Unwrap() error { return p.error }
 
-// sweep calls change on every open request, each in its own copy of the commit base. It returns the IDs of the
+// changeEachOpen calls change on every open request, each in its own copy of the commit base. It returns the IDs of the
 // requests that were changed, even with an error. It skips unreadable requests and reports them at the end.
 // Any other error stops it.
-func sweep(ctx context.Context, store Store, base work.Commit, change func(Change, *approval.Request)) (ids []string, _ error) {
+func changeEachOpen(ctx context.Context, store Store, base work.Commit, change func(Change, *approval.Request)) (ids []string, _ error) {
 	var unreadable error
 	for listed, err := range store.OpenRequests(ctx) {
 		changed := false
 		if err == nil {
-			changed, err = sweepOne(ctx, store, base, listed.ID, change)
+			changed, err = changeIfOpen(ctx, store, base, listed.ID, change)
 		}
 		switch {
 		case errors.Is(err, work.ErrUnreadable):
@@ -127,7 +139,11 @@ func sweep(ctx context.Context, store Store, base work.Commit, change func(Chang
 	return ids, nil
 }
 
-func sweepOne(ctx context.Context, store Store, commit work.Commit, id string, change func(Change, *approval.Request)) (changed bool, _ error) {
+// changeIfOpen reads a request afresh, calls change on it unless it has ended, and commits whatever that changed. commit
+// is passed by value, so that each request starts from the same base.
+func changeIfOpen(
+	ctx context.Context, store Store, commit work.Commit, id string, change func(Change, *approval.Request),
+) (changed bool, _ error) {
 	plan, now, err := store.Plan(ctx, id)
 	if err != nil || plan.Find(id).State.Ended() {
 		return false, err
@@ -140,8 +156,9 @@ func sweepOne(ctx context.Context, store Store, commit work.Commit, id string, c
 	return true, store.Commit(ctx, &commit)
 }
 
-// abandon ends a request as unknown from any state, since the stored one may not be the latest that it had.
+// abandon ends a request as unknown. It skips the check for a legal move: a request that is stored as pending or
+// approved may have been running in the commits that were lost.
 func (c Change) abandon(r *approval.Request, reason string) {
 	r.State = approval.Unknown
-	c.close(r, approval.Ending{State: approval.Unknown, Reason: reason})
+	c.recordEnding(r, approval.Ending{State: approval.Unknown, Reason: reason})
 }

@@ -20,36 +20,43 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
+// This file is where a caller's call comes in, from the gateway, a hook or the API. Ask first has policy judge the call.
+// A call that needs a request then gets an earlier one if it is a resend, is refused if it is blocked or frozen, and
+// otherwise gets a new one.
+
 // MaxSteps is how many calls a caller's plan may have.
 const MaxSteps = 50
 
 // Errors that [Service.Ask] returns in place of an answer.
 var (
 	ErrKeyReused = errors.New("this key was used for another call")
-	ErrTooMany   = fmt.Errorf("this would pass the limit of %d requests open for one caller, where each step of a plan is one; wait for some, or withdraw them", MaxOpen)
+	ErrTooMany   = fmt.Errorf(
+		"this would pass the limit of %d requests open for one caller, where each step of a plan is one; wait for some, or withdraw them",
+		MaxOpen)
 )
 
 // Question is a caller asking about a call, or about a plan of several.
 type Question struct {
 	// Calls holds each call with its schema. They all name the same Caller and Origin.
 	Calls []NewCall
-	// IsPlan is set for a plan, in which a read is a step like any other. Without it there is one call.
+	// IsPlan is set for a plan. Every step of a plan becomes a request, even a read. Without IsPlan there is one call.
 	IsPlan bool
 	Proof  Proof
-	// Settings are the caller's own, which for a person's agent depend on their groups.
+	// Settings are the caller's entry in the configuration. For a person's own agent, they depend on that person's groups.
 	Settings policy.Caller
 	// Hold is the gateway connection that will wait for the request which the question makes or joins. It is nil for
 	// the API and hooks.
 	Hold *Hold
 	// Requester is the caller's owner, if it has one.
 	Requester *approval.Person
-	Reason    string
+	// Reason is why the caller says that it wants the calls.
+	Reason string
 	// Key is an optional idempotency key. Once a question has made a request, the caller's later questions with
 	// that key get the same request. With no key, only a question that has a Hold can join an earlier request.
 	Key string
 }
 
-// Proof is what a caller showed: a token, or else a JWT.
+// Proof is what a caller authenticated with: a token, or else a JWT.
 type Proof struct {
 	// Token is the token's digest.
 	Token string
@@ -72,6 +79,7 @@ func (s *Service) shownClaims(q Question) map[string]string {
 	return shown
 }
 
+// caller is the name of the caller who asks.
 func (q Question) caller() string { return q.Calls[0].Call.Caller }
 
 // digest identifies the question's call, or its whole plan.
@@ -98,8 +106,9 @@ type Answer struct {
 	Earlier bool
 }
 
-// about returns the answer that one of the question's calls decides.
-func (q Question) about(step int, j calls.Judgement) Answer {
+// answerFor turns the judgement on one step into the answer to the whole question. If a step of a plan is refused, the
+// reason says which.
+func (q Question) answerFor(step int, j calls.Judgement) Answer {
 	if q.IsPlan && j.Decision != calls.Park && j.Decision != calls.Apply {
 		tool := plaintext.Clip(q.Calls[step].Call.Tool, 100)
 		j.Reason = strings.TrimSpace(fmt.Sprintf("The whole plan is refused because of step %d (%s). %s", step+1, tool, j.Reason))
@@ -121,12 +130,15 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 		reason := fmt.Sprintf("a plan has from 1 to %d steps, and this has %d", MaxSteps, len(q.Calls))
 		return Answer{Judgement: calls.Judgement{Decision: calls.Invalid, Reason: reason}}, nil
 	}
-	a := s.judgeCalls(q)
+	judged := s.judgeCalls(q)
 	for {
-		answer, err := s.answer(ctx, q, a)
+		answer, err := s.tryAsk(ctx, q, judged)
 		// Another connection may be waiting for the same call. Find out whether it still is, and then try again.
 		if held, isHeld := errors.AsType[heldError](err); isHeld {
-			err = cmp.Or(q.Hold.probe(ctx, held.by), work.ErrStale)
+			err = q.Hold.probe(ctx, held.by)
+			if err == nil {
+				continue
+			}
 		}
 		if !errors.Is(err, work.ErrStale) {
 			return answer, err
@@ -134,14 +146,15 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	}
 }
 
-// judgeCalls makes each of a question's calls ready to be opened, and says what policy makes of them all.
+// judgeCalls says what policy makes of a question. The answer is that for the most serious refusal among its calls, or
+// else for its first call. It also changes q.Calls in place: each call gets its requester, its time and normalized arguments.
 func (s *Service) judgeCalls(q Question) Answer {
 	var answers []Answer
 	for i := range q.Calls {
 		c := &q.Calls[i]
-		c.first = &firstPreview{salt: rand.Text()}
+		c.cached = &cachedPreview{salt: rand.Text()}
 		c.Call = c.Call.AskedBy(q.Requester, time.Now())
-		var invalid error
+		var invalid error // the first thing that is wrong with the call
 		c.Call.Args, invalid = approval.Normalize(c.Call.Args)
 		if invalid == nil {
 			invalid = cmp.Or(c.Call.CheckPlaceAndFiles(), schema.Parse(c.Schema).Validate(c.Call.Args))
@@ -153,7 +166,9 @@ func (s *Service) judgeCalls(q Question) Answer {
 		if q.IsPlan {
 			ruling = s.cfg.Policy.AsStep(c.Call, ruling)
 		}
-		answers = append(answers, q.about(i, calls.Judge(invalid, ruling, calls.OnMutation(s.cfg.Policy.OnMutation(), ruling.OnMutation))))
+		onMutation := calls.OnMutation(s.cfg.Policy.OnMutation(), ruling.OnMutation)
+		judgement := calls.Judge(invalid, ruling, onMutation)
+		answers = append(answers, q.answerFor(i, judgement))
 	}
 	for _, refusal := range []calls.Decision{calls.Invalid, calls.Denied, calls.DryRun} {
 		if i := slices.IndexFunc(answers, func(a Answer) bool { return a.Decision == refusal }); i >= 0 {
@@ -163,13 +178,15 @@ func (s *Service) judgeCalls(q Question) Answer {
 	return answers[0]
 }
 
-// answer is one try at Ask. After work.ErrStale or a heldError, Ask tries again.
-func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
+// tryAsk is one try at Ask. It acts on a, which is the answer from judgeCalls, and returns the final one. After
+// work.ErrStale or a heldError, Ask tries again.
+func (s *Service) tryAsk(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
 	if a.Decision == calls.Invalid || a.Decision == calls.Left {
 		return a, nil
 	}
-	needsPreview := func(c NewCall) bool { return c.first.preview == nil && s.cfg.Policy.Previewer(c.Call) != nil }
-	if a.Decision != calls.Read && !slices.ContainsFunc(q.Calls, needsPreview) { // a preview is too slow for the lock
+	// The caller's lock only saves retries, so it is not held across a preview, which is slow.
+	needsPreview := func(c NewCall) bool { return c.cached.preview == nil && s.cfg.Policy.Previewer(c.Call) != nil }
+	if a.Decision != calls.Read && !slices.ContainsFunc(q.Calls, needsPreview) {
 		defer s.lockCaller(q.caller())()
 	}
 	commit := &work.Commit{Label: work.LabelMessage, Barrier: true, NewWork: true}
@@ -182,7 +199,7 @@ func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, e
 		case key.Exists() && key.Data.Digest != q.digest():
 			return a, ErrKeyReused
 		case key.Exists():
-			return s.earlier(ctx, a, key.Data.Request)
+			return s.answerWithEarlier(ctx, a, key.Data.Request)
 		}
 	}
 	switch a.Decision {
@@ -199,12 +216,13 @@ func (s *Service) answer(ctx context.Context, q Question, a Answer) (_ Answer, e
 		a.Reason = s.secretsIn(q).Around(a.Call.Args).Text(a.Reason)
 		s.auditWithoutRequest(commit, q, a)
 	} else if key != nil {
-		key.Data = keyedRequest{a.Request.ID, q.digest()}
+		key.Data = keyedRequest{Request: a.Request.ID, Digest: q.digest()}
 		key.Save(commit)
 	}
 	return a, s.cfg.Store.Commit(ctx, commit)
 }
 
+// secretsIn returns a mask for the bot's own secrets, and for those in the arguments of a question's calls.
 func (s *Service) secretsIn(q Question) mask.Mask {
 	secrets := s.cfg.Mask
 	for _, c := range q.Calls {
@@ -213,15 +231,18 @@ func (s *Service) secretsIn(q Question) mask.Mask {
 	return secrets
 }
 
-// earlier answers with a request that exists already, whatever policy now says of the call.
-func (s *Service) earlier(ctx context.Context, a Answer, id string) (_ Answer, err error) {
+// answerWithEarlier answers with a request that exists already, whatever policy now says of the call.
+func (s *Service) answerWithEarlier(ctx context.Context, a Answer, id string) (_ Answer, err error) {
 	a.Judgement = calls.Judgement{Decision: calls.Park}
 	a.Earlier = true
 	a.Request, _, _, err = s.load(ctx, id)
 	return a, err
 }
 
-// openFor adds a question's requests to commit, unless the caller's list of recent requests or a freeze answers it.
+// openFor adds a question's new requests to commit, and answers with the first. It adds nothing in three cases:
+//   - The question joins an earlier request for the same call. The answer then has Earlier set.
+//   - A call is frozen, or is blocked because of how it ended last time. The answer is then a denial, with no Request.
+//   - The caller has too many open requests. The error is then ErrTooMany.
 func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, a Answer) (Answer, error) {
 	recent, err := s.readRecent(ctx, q.caller())
 	if err != nil {
@@ -232,11 +253,13 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 		return a, err
 	}
 	if q.Hold != nil {
-		same, err := recent.toJoin(q.digest(), now, q.Hold)
+		earlierID, err := recent.toJoin(q.digest(), now, q.Hold)
 		if err != nil {
 			return a, err
-		} else if same != "" {
-			return s.join(ctx, a, recent, same, q.Hold.take(same, now))
+		}
+		if earlierID != "" {
+			hold := q.Hold.attach(earlierID, now)
+			return s.join(ctx, a, recent, earlierID, hold)
 		}
 	}
 	freezes, err := ReadFreezes(ctx, s.cfg.Store)
@@ -246,10 +269,11 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	for i := range q.Calls {
 		c := &q.Calls[i]
 		digest := c.Call.Digest(q.caller())
-		if bar, barred := recent.Blocked.Check(s.frozenFor(freezes, c.Call), digest, now); barred {
-			return q.about(i, bar), nil
+		frozen := s.frozenFor(freezes, c.Call)
+		if denial, barred := recent.Blocked.Check(frozen, digest, now); barred {
+			return q.answerFor(i, denial), nil
 		}
-		if err := s.noteRepeat(ctx, q, c, digest, recent, now); err != nil {
+		if err := s.checkForRepeat(ctx, q, c, digest, recent, now); err != nil {
 			return a, err
 		}
 	}
@@ -263,8 +287,15 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 		return a, err
 	}
 	plan := s.Open(ctx, commit, now, Opening{
-		Origin: a.Call.Origin, Proof: q.Proof, shownClaims: s.shownClaims(q), Epoch: epoch, Doubted: soonAfter(epoch, now),
-		Requester: q.Requester, Purpose: q.Reason, Secrets: s.secretsIn(q), Calls: q.Calls,
+		Origin:      a.Call.Origin,
+		Proof:       q.Proof,
+		shownClaims: s.shownClaims(q),
+		Epoch:       epoch,
+		Doubted:     lossIsRecent(epoch, now),
+		Requester:   q.Requester,
+		Purpose:     q.Reason,
+		Secrets:     s.secretsIn(q),
+		Calls:       q.Calls,
 	})
 	if !appliedForHook(plan[0]) {
 		recent.add(commit, q, plan, now)
@@ -274,13 +305,18 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	return a, nil
 }
 
-// noteRepeat fills in what a call's card says of its caller, and whether it needs a person because it is a repeat.
-func (s *Service) noteRepeat(ctx context.Context, q Question, c *NewCall, digest string, recent *recentRequests, now time.Time) (err error) {
+// checkForRepeat sets c.outside, which is what the call's card says of the caller's other requests. It also sets
+// c.NeedsPerson if running the call unasked could run it twice. That is so in two cases:
+//   - The same call may have run before, without the caller knowing.
+//   - The call came through the gateway, may be a client's resend, and has no rule that says it is safe to repeat.
+func (s *Service) checkForRepeat(
+	ctx context.Context, q Question, c *NewCall, digest string, recent *recentRequests, now time.Time,
+) (err error) {
 	terms, _ := s.cfg.Policy.Terms(c.Call) // Open deals with a refusal
-	c.outside = recent.outside(digest, terms.Channel, now)
+	c.outside = recent.summaryForCard(digest, terms.Channel, now)
 	c.NeedsPerson = c.outside.Repeats != nil
 	if q.Hold != nil && !c.NeedsPerson {
-		c.outside.Repeats, err = s.repeated(ctx, recent, digest)
+		c.outside.Repeats, err = s.findRepeated(ctx, recent, digest)
 		c.NeedsPerson = mayBeResent(c.outside.Repeats, now) && !s.cfg.Policy.Repeatable(c.Call)
 	}
 	return err

@@ -1,7 +1,6 @@
 package requests
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +14,7 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
+// resendDelay is the pause before a failed commit or read is sent to Redis again.
 const resendDelay = 100 * time.Millisecond
 
 const (
@@ -25,14 +25,15 @@ const (
 	RunnerLost = "The bot stopped, or lost touch with Redis, while the call was running."
 )
 
-// Attempt is one runner's try at an approved request that has passed its recheck. Of all
+// Attempt is one runner's try at an approved request that has passed its recheck. A runner is whoever makes the call:
+// a worker of mastbot, or a caller that runs its own tool. It calls Claim, then the tool, and then Finish. Of all
 // the attempts on one request, at most one is told to run the call.
 //
-// Its methods outlast their context: when that ends, they keep trying for one more lease.
+// The methods do not stop when their context ends. They go on trying to commit for up to the length of one lease.
 type Attempt struct {
 	service *Service
 	request *approval.Request
-	// scopes are those whose freeze keeps the call from starting.
+	// scopes are those that the call is in, such as "server:db". A freeze of any of them keeps it from starting.
 	scopes []string
 	// inverse is the call that would undo this one, or nil.
 	inverse *approval.Inverse
@@ -46,19 +47,20 @@ type Conditions struct {
 	Within time.Duration
 	// Lease, if set, is the runner's job, which it must still hold.
 	Lease *work.Lease
-	// Unless, if set, is the key of a stored value that must not exist.
+	// Unless, if set, is the key of a stored value that must not exist, such as an order to stop the conversation.
 	Unless string
 	// nonce is the digest of the random text that a caller sends with its claim, and again with its report. It is ""
 	// if mastbot runs the call.
 	nonce string
 }
 
-func (a *Attempt) change(commit *work.Commit) Change {
+// changeNow begins a Change at the store's present time, which it works out from this machine's clock.
+func (a *Attempt) changeNow(commit *work.Commit) Change {
 	return a.service.Change(commit, a.storeTime.Add(time.Since(a.localTime)))
 }
 
-// Claim commits the intent to run call. It reports true only once every Redis replica holds that commit. The
-// runner must then run the call once, and call Finish.
+// Claim commits the intent to run call, which must be the one that was approved. It reports true only once every Redis
+// replica holds that commit. The runner must then run the call once, and call Finish.
 //
 // After false, the runner must not run the call. False with no error means that the request has lapsed.
 // work.ErrStale means that the request has changed, or that a condition or its deadline no longer holds.
@@ -67,16 +69,24 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 	if call.Digest(r.Salt) != r.Digest() {
 		return false, a.Lapse(ctx, "The agent, server or tool is no longer the one that was approved.")
 	}
-	commit := &work.Commit{Label: work.LabelClaim, Token: work.NewToken(), Lease: on.Lease, Before: r.Deadline, Barrier: true, SkipWake: true, Unfrozen: a.scopes}
+	commit := &work.Commit{
+		Label:    work.LabelClaim,
+		Token:    work.NewToken(), // becomes the request's version, and is chosen here so that the claim can keep it
+		Lease:    on.Lease,
+		Before:   r.Deadline,
+		Barrier:  true,
+		SkipWake: true,
+		Unfrozen: a.scopes,
+	}
 	if on.Unless != "" {
 		commit.Absent = []string{on.Unless}
 	}
-	c := a.change(commit)
+	c := a.changeNow(commit)
 	c.move(r, approval.Running)
 	r.Claim = &approval.Claim{Token: commit.Token, At: c.now, Deadline: c.now.Add(on.Within), Nonce: on.nonce}
 	r.CheckWithin = a.service.cfg.Policy.Postchecker(r.Call).Within()
 	r.Inverse = a.inverse
-	c.audit(r, c.record(r, approval.EventStarted, approval.Person{}))
+	c.auditEvent(r, approval.EventStarted)
 
 	retryCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.service.cfg.Store.LeaseLength())
 	defer cancel()
@@ -100,22 +110,23 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 	return false, a.Lapse(ctx, "Redis did not confirm the start in time, so the tool was not called.")
 }
 
-// Keep has Finish store an MCP result for the request's caller.
+// Keep sets the tool's raw MCP result, which the gateway hands to its client. Call it before Finish, which stores it.
 func (a *Attempt) Keep(output json.RawMessage) { a.request.Output = output }
 
-// Lapse ends the request, for a runner that has not started its call.
+// Lapse ends the request as lapsed. Only a runner that has not started the call may use it.
 func (a *Attempt) Lapse(ctx context.Context, reason string) error {
 	return a.Finish(ctx, approval.Ending{State: approval.Lapsed, Reason: reason}, mask.Mask{})
 }
 
-// Finish commits how the call ended, or that it lapsed before its claim. secrets are those that the result may
-// repeat. Finish needs no lease, since a runner that lost its lease still knows the outcome.
+// Finish commits how the call ended, or that it lapsed before its claim. secrets adds to the secrets that the
+// request knows already, and may be empty. Finish needs no lease, since a runner that lost its lease still knows the outcome.
 //
 // If the request has ended unknown meanwhile, it stays unknown. The outcome is then added to the audit log,
 // and the error is work.ErrStale.
 func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Mask) error {
 	r := a.request
 	claimed := r.State == approval.Running
+	// The bot's own credentials are taken out of the outcome for good. Other secrets are masked when it is shown.
 	if e.Result != nil {
 		e.Result, _ = a.service.cfg.Mask.Scrub(e.Result).(approval.Args)
 	}
@@ -124,22 +135,33 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason}
 	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).Within(seen)
 	commit := &work.Commit{Label: work.LabelOutcome, SkipWake: true}
-	ending := approval.Ending{State: e.State, Reason: e.Reason, ToolGaveReason: e.ToolGaveReason, Result: e.Result, ExitStatus: e.ExitStatus}
-	if e.State.Started() && a.service.isPrivate(r) {
-		ending.PrivateBytes = new(e.OutputBytes())
+	// Only these parts of the ending are the runner's to give.
+	ending := approval.Ending{
+		State:          e.State,
+		Reason:         e.Reason,
+		ToolGaveReason: e.ToolGaveReason,
+		Result:         e.Result,
+		ExitStatus:     e.ExitStatus,
 	}
-	a.change(commit).end(r, ending)
+	if e.State.Started() && a.service.isPrivate(r) {
+		ending.PrivateBytes = new(e.OutputBytes()) // everyone else is shown only this size
+	}
+	a.changeNow(commit).end(r, ending)
 
 	// Redis may be down for a long time. Keep trying to store the result until one lease after ctx ends.
 	retryCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(a.service.cfg.Store.LeaseLength(), cancel) })()
+	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(a.service.cfg.Store.LeaseLength(), cancel) })
+	defer stopWatching()
 	err := a.commitWithRetry(retryCtx, commit)
 	if errors.Is(err, work.ErrStale) && claimed {
-		return cmp.Or(a.reportLate(retryCtx, commit.Token), work.ErrStale)
+		if err := a.auditLateOutcome(retryCtx, commit.Token); err != nil {
+			return err
+		}
+		return work.ErrStale
 	}
 	if err == nil && e.State.Started() {
-		if err := a.service.reviewCardsAfter(retryCtx, r); err != nil {
+		if err := a.service.schedulePreviewsAfter(retryCtx, r); err != nil {
 			a.service.cfg.Log.WarnContext(ctx, "cannot look for the cards that a call has outdated", "request", r.ID, "error", err)
 		}
 	}
@@ -148,13 +170,16 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 
 // isPrivate reports whether only whoever asked may see what comes of a request's call.
 func (s *Service) isPrivate(r *approval.Request) bool {
-	return (r.Origin != approval.FromAgent || r.Direct || r.RunsAsAsker) && !s.cfg.Policy.ShowsResult(r.Call)
+	// Only a call that the hosted agent made in a channel, with the bot's own account, is public by default.
+	privateByDefault := r.Origin != approval.FromAgent || r.Direct || r.RunsAsAsker
+	return privateByDefault && !s.cfg.Policy.ShowsResult(r.Call)
 }
 
-// reportLate audits an outcome whose commit was refused, if the stored request lacks one. It writes nothing if
-// the request has token as its version. The commit then did go through, longer ago than the store remembers
-// tokens.
-func (a *Attempt) reportLate(retryCtx context.Context, token string) error {
+// auditLateOutcome audits an outcome whose commit was refused as stale, if the stored request has ended unknown or unreported.
+//
+// token is that commit's. If it is the stored request's version, an earlier send of the commit did go through, and the
+// resend came too late for the store to recognise it. Nothing is then written.
+func (a *Attempt) auditLateOutcome(retryCtx context.Context, token string) error {
 	r := a.request
 	stored, _, _, err := a.service.load(context.WithoutCancel(retryCtx), r.ID)
 	for err != nil && !errors.Is(err, work.ErrNotFound) && queue.Sleep(retryCtx, resendDelay) {
@@ -166,11 +191,12 @@ func (a *Attempt) reportLate(retryCtx context.Context, token string) error {
 	record := r.EndRecord()
 	record.Reason = fmt.Sprintf("The worker that ran it reports: %s. %s", record.Event, record.Reason)
 	record.Event = approval.EventLateResult
+	// EndRecord names the last voter and their notes, and may promise a postcheck. None of that fits a late result.
 	record.Actor = approval.Person{}
 	record.Note = ""
 	record.Checking = false
 	commit := &work.Commit{Label: work.LabelOutcome}
-	a.change(commit).audit(r, record)
+	a.changeNow(commit).audit(r, record)
 	return a.commitWithRetry(retryCtx, commit)
 }
 

@@ -14,12 +14,16 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
+// This file holds what a caller can do with a request after Ask has made it: wait for it, or withdraw it. A hook or a
+// script runs its call itself, between Claim and Finish. The gateway runs a call for its client, starting with Take.
+
 const (
 	// reclaimFor is how long a caller whose answer was lost may ask for its own claim again.
 	reclaimFor = time.Minute
-	// waitedEvery is how often a card is told that its caller still waits. Each time costs an update in Slack.
+	// waitedEvery is how often a pending request is saved to show on its card that its caller still waits. Each time
+	// costs an update in Slack.
 	waitedEvery = 2 * time.Minute
-	// hookWaitedEvery is how often a long wait stores that its hook is still there.
+	// hookWaitedEvery is how often Wait stores that a hook still waits. Without that, a timer withdraws its request.
 	hookWaitedEvery = 20 * time.Second
 )
 
@@ -38,12 +42,12 @@ func conflict(r *approval.Request, reason string) Conflict {
 	if r.Ending != nil && reason == "" {
 		reason = r.AskersEnding().Reason
 	}
-	return Conflict{r.State, reason}
+	return Conflict{State: r.State, Reason: reason}
 }
 
-// own loads a caller's request. Another's is work.ErrNotFound, like one that does not exist. So is an Undo, which
-// keeps a caller's name but is a person's own request.
-func (s *Service) own(ctx context.Context, caller, id string) (*approval.Request, approval.Plan, time.Time, error) {
+// loadOwn is load for a request that must be this caller's. Another caller's request gives work.ErrNotFound, like one
+// that does not exist. So does an Undo, which keeps the caller's name but belongs to the person who proposed it.
+func (s *Service) loadOwn(ctx context.Context, caller, id string) (*approval.Request, approval.Plan, time.Time, error) {
 	r, plan, now, err := s.load(ctx, id)
 	if err == nil && (r.Call.Caller != caller || r.Undoing != nil) {
 		return nil, nil, now, fmt.Errorf("request %s: %w", id, work.ErrNotFound)
@@ -51,34 +55,40 @@ func (s *Service) own(ctx context.Context, caller, id string) (*approval.Request
 	return r, plan, now, err
 }
 
-// Wait blocks until a caller's request is one that until accepts, and returns it. If ctx ends
-// first, it returns only the ID and the last seen state, with no error, so that a waiter takes little memory.
-// With a ctx that has ended already, it reads the whole request once.
+// Wait blocks until the function until reports true for a caller's request, and returns that request.
+//
+// If ctx ends first, there is no error. The result is then a stub with only the ID, the last state seen and any
+// postcheck under way, since the whole request is not kept in memory while Wait blocks. With a ctx that has ended
+// already, Wait reads the request once and returns all of it.
 func (s *Service) Wait(ctx context.Context, caller, id string, until func(*approval.Request) bool) (*approval.Request, error) {
 	changed, stop := s.cfg.Store.Watch(id)
 	defer stop()
-	for announce := true; ; {
+	noteWaiting := true
+	for {
 		var r *approval.Request
 		var err error
-		queue.Aside(func() { r, err = s.look(ctx, caller, id, until, announce) })
+		// The read runs on another goroutine, so that this one's stack stays small while it blocks.
+		queue.Aside(func() { r, err = s.readForWait(ctx, caller, id, until, noteWaiting) })
 		if err != nil || until(r) || ctx.Err() != nil {
 			return r, err
 		}
-		var again <-chan time.Time
-		if r.Origin == approval.FromHook {
-			again = time.After(hookWaitedEvery)
+		// Only a hook must keep showing that it is there. For any other caller, heartbeat is nil and never fires.
+		isHook := r.Origin == approval.FromHook
+		var heartbeat <-chan time.Time
+		if isHook {
+			heartbeat = time.After(hookWaitedEvery)
 		}
-		brief := &approval.Request{Summary: approval.Summary{ID: id, State: r.State}}
+		stub := &approval.Request{Summary: approval.Summary{ID: id, State: r.State}}
 		if r.Ending.IsChecking() {
-			brief.Ending = &approval.Ending{State: r.State, Postcheck: r.Ending.Postcheck}
+			stub.Ending = &approval.Ending{State: r.State, Postcheck: r.Ending.Postcheck}
 		}
 		select {
 		case <-changed:
-			announce = again != nil // only a hook must keep showing that it is there
-		case <-again:
-			announce = true
+			noteWaiting = isHook
+		case <-heartbeat:
+			noteWaiting = true
 		case <-ctx.Done():
-			return brief, nil
+			return stub, nil
 		}
 	}
 }
@@ -87,31 +97,47 @@ func (s *Service) Wait(ctx context.Context, caller, id string, until func(*appro
 // each change of which costs an update in Slack.
 var hookWaits = work.Kind[time.Time]{Prefix: "waited:", Life: 5 * time.Minute}
 
-// look reads a request for Wait. With announce, and if the wait will block, it stores that the caller is still there.
-// That may fail, since the next wait tries again.
-func (s *Service) look(ctx context.Context, caller, id string, until func(*approval.Request) bool, announce bool) (*approval.Request, error) {
-	r, _, now, err := s.own(context.WithoutCancel(ctx), caller, id)
-	if err != nil || until(r) || ctx.Err() != nil || !announce || r.Outside == nil {
+// readForWait reads a request for Wait, even if ctx has ended. If noteWaiting is set and Wait is going to block, it
+// also stores that the caller is still there.
+func (s *Service) readForWait(
+	ctx context.Context, caller, id string, until func(*approval.Request) bool, noteWaiting bool,
+) (*approval.Request, error) {
+	r, _, now, err := s.loadOwn(context.WithoutCancel(ctx), caller, id)
+	if err != nil {
 		return r, err
 	}
+	willBlock := !until(r) && ctx.Err() == nil
+	if willBlock && noteWaiting && r.Outside != nil {
+		s.storeStillWaiting(ctx, r, now)
+	}
+	return r, nil
+}
+
+// storeStillWaiting stores that a request's caller is waiting for it now. It ignores errors, since the
+// next wait tries again.
+func (s *Service) storeStillWaiting(ctx context.Context, r *approval.Request, now time.Time) {
 	commit := &work.Commit{Label: work.LabelDelivery}
+	sinceSaved := now.Sub(r.Outside.Waited)
 	// Saving the request redraws its card, so that is done rarely. In between, only a hook's wait is stored.
-	if r.State == approval.Pending && now.Sub(r.Outside.Waited) > waitedEvery {
+	switch {
+	case r.State == approval.Pending && sinceSaved > waitedEvery:
 		r.Outside.Waited = now
 		s.Change(commit, now).save(r)
-	} else if r.Origin != approval.FromHook || now.Sub(r.Outside.Waited) < time.Second {
-		return r, nil
-	} else if waited, err := hookWaits.Read(ctx, s.cfg.Store, id); err == nil {
-		waited.Data = now
-		waited.Save(commit)
+	case r.Origin == approval.FromHook && sinceSaved >= time.Second:
+		waited, err := hookWaits.Read(ctx, s.cfg.Store, r.ID)
+		if err == nil {
+			waited.Data = now
+			waited.Save(commit)
+		}
+	default:
+		return
 	}
 	_ = s.cfg.Store.Commit(ctx, commit)
-	return r, nil
 }
 
 // OwnPlan returns all the steps of the plan that one of a caller's requests belongs to.
 func (s *Service) OwnPlan(ctx context.Context, caller, id string) (approval.Plan, error) {
-	_, plan, _, err := s.own(ctx, caller, id)
+	_, plan, _, err := s.loadOwn(ctx, caller, id)
 	return plan, err
 }
 
@@ -126,18 +152,20 @@ func (s *Service) LapseOwn(ctx context.Context, caller, id, reason string) (*app
 	return s.endOwn(ctx, caller, id, approval.Ending{State: approval.Lapsed, Reason: plaintext.Clip(reason, maxQuoteLength)})
 }
 
+// endOwn gives the ending e to each step that has not started, in the plan of a caller's request.
 func (s *Service) endOwn(ctx context.Context, caller, id string, e approval.Ending) (*approval.Request, error) {
 	for {
-		r, plan, now, err := s.own(ctx, caller, id)
+		r, plan, now, err := s.loadOwn(ctx, caller, id)
 		if err != nil || r.State == e.State {
 			return r, err
 		}
 		commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
-		s.Change(commit, now).stop(plan, e)
+		s.Change(commit, now).endUnstarted(plan, e)
 		if commit.Empty() {
 			return r, conflict(r, "It cannot be withdrawn.")
 		}
-		if err := s.cfg.Store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
+		err = s.cfg.Store.Commit(ctx, commit)
+		if !errors.Is(err, work.ErrStale) {
 			return r, err
 		}
 	}
@@ -147,9 +175,9 @@ func (s *Service) endOwn(ctx context.Context, caller, id string, e approval.Endi
 // the attempt: a caller that lost the answer may claim again with the same nonce for up to a minute. The error
 // is a [Conflict] if the request cannot be claimed.
 func (s *Service) Claim(ctx context.Context, caller, id, nonce string) (*approval.Request, error) {
-	settings, _ := s.cfg.Policy.Caller(caller)
+	settings, _ := s.cfg.Policy.Caller(caller) // Recheck lapses the request of a caller that policy no longer has
 	for {
-		r, plan, now, err := s.own(ctx, caller, id)
+		r, plan, now, err := s.loadOwn(ctx, caller, id)
 		switch {
 		case err != nil:
 			return nil, err
@@ -166,22 +194,28 @@ func (s *Service) Claim(ctx context.Context, caller, id, nonce string) (*approva
 		}
 		claimed := false
 		if attempt != nil {
-			claimed, err = attempt.Claim(ctx, r.Call, Conditions{Within: settings.ReportWithin, nonce: approval.Digest(r.Salt, nonce)})
+			conditions := Conditions{Within: settings.ReportWithin, nonce: approval.Digest(r.Salt, nonce)}
+			claimed, err = attempt.Claim(ctx, r.Call, conditions)
 		}
-		// If the request lapsed or changed, the next round reads it again and answers for its new state.
-		if claimed || err != nil && !errors.Is(err, work.ErrStale) {
+		failed := err != nil && !errors.Is(err, work.ErrStale)
+		if claimed || failed {
 			return r, err
 		}
+		// The request has lapsed or changed. The next round reads it again, and answers for its new state.
 	}
 }
 
 // claimAgain returns nil if a running request's claim is recent, was made with this nonce, and still stands.
 func (s *Service) claimAgain(ctx context.Context, r *approval.Request, nonce string, now time.Time) error {
-	if r.Claim.Nonce != approval.Digest(r.Salt, nonce) || now.Sub(r.Claim.At) > reclaimFor || now.After(r.Claim.Deadline) {
+	sameNonce := r.Claim.Nonce == approval.Digest(r.Salt, nonce)
+	tooLate := now.Sub(r.Claim.At) > reclaimFor || now.After(r.Claim.Deadline)
+	if !sameNonce || tooLate {
 		return conflict(r, "It has been claimed already.")
 	}
-	// The claim may not have reached the disk, or may have been given up since it was read.
-	err := s.cfg.Store.Commit(ctx, &work.Commit{Label: work.LabelClaim, Barrier: true, Unfrozen: s.scopes(r), Unchanged: approval.Plan{r}})
+	// This commit changes nothing. It waits until the Redis replicas hold the claim, and it fails if the request has
+	// changed since it was read, or is frozen.
+	confirm := &work.Commit{Label: work.LabelClaim, Barrier: true, Unfrozen: s.freezeScopes(r), Unchanged: approval.Plan{r}}
+	err := s.cfg.Store.Commit(ctx, confirm)
 	switch {
 	case errors.Is(err, work.ErrFrozen):
 		return conflict(r, frozenBeforeStart)
@@ -195,7 +229,7 @@ func (s *Service) claimAgain(ctx context.Context, r *approval.Request, nonce str
 // state again is no error. A report that comes after the request has ended unknown is added to the audit log,
 // and the state stays unknown.
 func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approval.Ending) (*approval.Request, error) {
-	r, _, now, err := s.own(ctx, caller, id)
+	r, _, now, err := s.loadOwn(ctx, caller, id)
 	switch {
 	case err != nil:
 		return nil, err
@@ -203,50 +237,61 @@ func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approv
 		return nil, conflict(r, "It was not claimed with this nonce.")
 	case e.State == approval.Unreported && r.Origin != approval.FromHook:
 		return nil, conflict(r, "Only a hook may leave a call unreported.")
-	case r.State == e.State, r.State == approval.Unreported && e.State == approval.Unknown: // sent again
+	case r.State == e.State: // the report was sent again
+		return r, nil
+	case r.State == approval.Unreported && e.State == approval.Unknown: // likewise: a hook's unknown can be stored as unreported
 		return r, nil
 	case r.State.LacksOutcome():
-		// Go back to the request as it was claimed. Its commit then fails as stale, and the report is audited as late.
+		// The request has ended unknown or unreported, so this report is late. Put the copy in memory back as it was
+		// when claimed. Attempt.Finish then finds its commit stale, and only audits the report.
 		r.State = approval.Running
 		r.Version = r.Claim.Token
 	case r.State != approval.Running:
 		return nil, conflict(r, "Its outcome has been reported already.")
 	}
 	attempt := &Attempt{service: s, request: r, storeTime: now, localTime: time.Now()}
-	if err := attempt.Finish(ctx, e, mask.Mask{}); !errors.Is(err, work.ErrStale) {
+	err = attempt.Finish(ctx, e, mask.Mask{}) // no secrets beyond those that the request knows
+	if !errors.Is(err, work.ErrStale) {
 		return r, err
 	}
-	r, _, _, err = s.own(ctx, caller, id)
+	// The request was ended by something else first. Answer with what is stored.
+	r, _, _, err = s.loadOwn(ctx, caller, id)
 	return r, err
 }
 
-// Turn is what the gateway finds when it takes the job of a request, or of a plan. It is not a turn of the hosted agent.
-type Turn struct {
-	// Plan is nil if it has been deleted.
+// NextStep is what [Service.Take] found to do next in a plan. A lone request is a plan of one step.
+type NextStep struct {
+	// Plan is nil if it has been deleted, or could not be read.
 	Plan approval.Plan
-	// Request is the first step that has not ended, or nil. Attempt is set if that is ready to be claimed.
+	// Request is the first step that had not ended when the plan was read, or nil.
 	Request *approval.Request
+	// Attempt is set only if Request has passed its recheck, and can now be claimed.
 	Attempt *Attempt
 }
 
-// Take begins the gateway's attempt on the next step of the plan whose job it holds. A request that it finds running
-// has lost its runner, and ends unknown. The error is ErrNotReady if mustWait reports true for the approved call.
-func (s *Service) Take(ctx context.Context, lease work.Lease, mustWait func(approval.Call) bool) (Turn, error) {
+// Take begins a job of the queue work.Calls, whose ID is that of a plan's first step. It finds the plan's next step,
+// and rechecks it if it is approved. It neither claims nor runs the call.
+//
+// Only the holder of the job runs these calls. So a step that Take finds running has lost its runner, and ends unknown.
+// mustWait is asked before the recheck. If it reports true, as for a busy server, the error is ErrNotReady.
+func (s *Service) Take(ctx context.Context, lease work.Lease, mustWait func(approval.Call) bool) (NextStep, error) {
 	_, plan, now, err := s.load(ctx, lease.Job)
 	if errors.Is(err, work.ErrNotFound) {
-		return Turn{}, nil
+		return NextStep{}, nil
+	} else if err != nil {
+		return NextStep{}, err
 	}
-	t := Turn{Plan: plan, Request: plan.Next()}
+	next := NextStep{Plan: plan, Request: plan.Next()}
 	switch {
-	case err != nil, t.Request == nil, t.Request.State == approval.Pending: // there is nothing to run now
-	case t.Request.State == approval.Running:
+	case next.Request == nil, next.Request.State == approval.Pending: // there is nothing to run now
+	case next.Request.State == approval.Running:
 		commit := &work.Commit{Label: work.LabelOutcome, Lease: &lease}
 		s.Change(commit, now).EndRunning(plan, RunnerLost)
 		err = s.cfg.Store.Commit(ctx, commit)
-	case mustWait(t.Request.Call):
+	case mustWait(next.Request.Call):
 		err = ErrNotReady
 	default:
-		t.Attempt, err = s.Recheck(ctx, plan, t.Request.ID, now)
+		next.Attempt, err = s.Recheck(ctx, plan, next.Request.ID, now)
 	}
-	return t, err
+	return next, err
 }

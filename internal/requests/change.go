@@ -10,21 +10,23 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// Change adds changes of requests to a commit, at one moment of the store's clock.
-// It alters the requests that it is given, so after a failed commit read them again.
+// Change holds the steps from which every change to a request is built: moving it to a state, ending it, and auditing
+// that. Its methods write nothing. They alter the requests that they are given, and add them to a commit, which
+// whoever made the Change then sends. So after a failed commit, read the requests again.
 type Change struct {
-	commit    *work.Commit
-	now       time.Time
-	via       approval.Surface // of the person who is acting, if one is
-	unchecked bool             // Slack could not be asked about them
+	commit *work.Commit
+	now    time.Time // the store's clock, which dates all that the Change does
+	// These two go into the audit records of what a person does. Both are zero if no person is acting.
+	via       approval.Surface // where the person acted, such as Slack or the API
+	unchecked bool             // Slack could not be asked who the person is
 }
 
-// Change begins a change as part of commit, which the caller sends.
+// Change begins a change as part of commit, which it does not send. now is the store's clock.
 func (s *Service) Change(commit *work.Commit, now time.Time) Change {
 	return Change{commit: commit, now: now}
 }
 
-// move changes a request's state. An illegal move is a bug in the caller, and panics.
+// move changes a request's state. An illegal move is a bug, and panics.
 func (c Change) move(r *approval.Request, to approval.State) {
 	if !r.State.CanBecome(to) {
 		panic(fmt.Sprintf("request %s cannot go from %s to %s", r.ID, r.State, to))
@@ -49,7 +51,8 @@ func (c Change) requireUnchanged(plan approval.Plan) {
 	}
 }
 
-// record begins a record of an event in a request's life. The actor is zero unless a person caused it.
+// record returns the audit record of an event in a request's life, to be passed to audit. The actor is zero unless a
+// person caused the event.
 func (c Change) record(r *approval.Request, event approval.Event, actor approval.Person) approval.Record {
 	record := r.Record(event, c.now, actor)
 	if actor != (approval.Person{}) {
@@ -58,15 +61,21 @@ func (c Change) record(r *approval.Request, event approval.Event, actor approval
 	return record
 }
 
+// auditEvent audits an event that no person caused, and whose record needs nothing added.
+func (c Change) auditEvent(r *approval.Request, event approval.Event) {
+	c.audit(r, c.record(r, event, approval.Person{}))
+}
+
 // audit adds a record to the commit. Its event decides whether it is also reported under the card, in the
 // conversation, in both or in neither.
 func (c Change) audit(r *approval.Request, record approval.Record) {
 	var threads []outgoing.Thread
 	switch record.Event {
-	case approval.EventRequested, approval.EventRevealed, approval.EventStarted, approval.EventRefused: // in neither
+	case approval.EventRequested, approval.EventRevealed, approval.EventStarted, approval.EventRefused:
+		// These are only in the audit log.
 	case approval.EventApproved, approval.EventEdited, approval.EventReminded, approval.EventEscalated, approval.EventPaged:
 		threads = append(threads, outgoing.ForCard(r.Card()))
-	default:
+	default: // an ending, a postcheck's finding or a late result
 		if r.Origin == approval.FromAgent {
 			threads = append(threads, outgoing.ForConversation(r.Conversation))
 		}
@@ -88,23 +97,25 @@ func (c Change) end(r *approval.Request, e approval.Ending) {
 		e.By = r.Voters()
 		e.Note = r.Notes()
 	}
-	c.close(r, e)
+	c.recordEnding(r, e)
 }
 
-// appliedForHook reports whether policy let a coding agent's own call through. Agents often drop such a call, as when
-// their user interrupts it, and no person waits to hear of it. So it never ends unknown, and never counts against its caller.
+// appliedForHook reports whether a request came from a hook, and policy let it through with no card. A coding agent often
+// drops such a call without a report, as when its user interrupts it, and no person waits to hear of it. So it ends
+// unreported in place of unknown, and does not count towards its caller's limit of open requests.
 func appliedForHook(r *approval.Request) bool {
 	return r.Origin == approval.FromHook && r.Authority == approval.ByPolicy
 }
 
-// close records the ending of a request that is already in its final state.
-func (c Change) close(r *approval.Request, e approval.Ending) {
+// recordEnding sets and audits the ending of a request that is already in its final state. If the call may have run
+// and has a postcheck, the postcheck's time starts now.
+func (c Change) recordEnding(r *approval.Request, e approval.Ending) {
 	r.Ended = c.now
 	if e.State.Started() && r.CheckWithin > 0 {
 		e.Postcheck = &approval.Postcheck{Deadline: c.now.Add(r.CheckWithin)}
 	}
 	if e.State != approval.Succeeded {
-		r.Inverse = nil
+		r.Inverse = nil // only a call that succeeded can be undone
 	}
 	r.Ending = &e
 	record := r.EndRecord()
@@ -118,6 +129,7 @@ func (c Change) close(r *approval.Request, e approval.Ending) {
 	c.audit(r, record)
 }
 
+// lapse ends one request as lapsed. [Change.Lapse] does that for a whole plan.
 func (c Change) lapse(r *approval.Request, reason string) {
 	c.end(r, approval.Ending{State: approval.Lapsed, Reason: reason})
 }
@@ -125,11 +137,11 @@ func (c Change) lapse(r *approval.Request, reason string) {
 // Withdraw ends the steps of a plan that have not started, with the reason or the person that e gives.
 func (c Change) Withdraw(plan approval.Plan, e approval.Ending) {
 	e.State = approval.Withdrawn
-	c.stop(plan, e)
+	c.endUnstarted(plan, e)
 }
 
-// stop gives an ending to each step of a plan that has not started.
-func (c Change) stop(plan approval.Plan, e approval.Ending) {
+// endUnstarted gives an ending to each step of a plan that has not started.
+func (c Change) endUnstarted(plan approval.Plan, e approval.Ending) {
 	for _, r := range plan {
 		if r.State.Stoppable() {
 			c.end(r, e)
@@ -146,7 +158,7 @@ func (c Change) EndRunning(plan approval.Plan, reason string) {
 
 // Lapse ends a plan's pending and approved steps as lapsed, for the reason given.
 func (c Change) Lapse(plan approval.Plan, reason string) {
-	c.stop(plan, approval.Ending{State: approval.Lapsed, Reason: reason})
+	c.endUnstarted(plan, approval.Ending{State: approval.Lapsed, Reason: reason})
 }
 
 // Forget deletes requests that have ended. Their audit records stay.

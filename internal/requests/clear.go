@@ -8,22 +8,23 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Clear withdraws every request of a caller that has not started, and counts them. by must be an approver.
+// Clear withdraws each of one caller's requests that has not started, and returns how many it withdrew. It serves a
+// slash command, and by is the person who gave that. They must be an approver.
 func (s *Service) Clear(ctx context.Context, by approval.Person, caller string) (int, error) {
 	who, err := s.cfg.People.FindApproverOrRequester(ctx, by, nil) // with no requester, only an approver passes
 	if err != nil {
 		return 0, err
 	}
 	for {
-		count, err := s.clear(ctx, who.Person, caller)
-		if !errors.Is(err, work.ErrStale) {
+		count, err := s.tryClear(ctx, who.Person, caller)
+		if !errors.Is(err, work.ErrStale) { // if a request changed meanwhile, read them all again
 			return count, err
 		}
 	}
 }
 
-// clear is one try at Clear, in one commit.
-func (s *Service) clear(ctx context.Context, by approval.Person, caller string) (int, error) {
+// tryClear is one try at Clear, in one commit.
+func (s *Service) tryClear(ctx context.Context, by approval.Person, caller string) (int, error) {
 	defer s.lockCaller(caller)()
 	recent, err := s.readRecent(ctx, caller)
 	if err != nil {
@@ -32,10 +33,10 @@ func (s *Service) clear(ctx context.Context, by approval.Person, caller string) 
 	commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
 	seen := map[string]bool{} // plans, by the ID of their first step
 	for _, e := range recent.open() {
-		if seen[e.first()] {
+		if seen[e.firstStepID()] {
 			continue
 		}
-		seen[e.first()] = true
+		seen[e.firstStepID()] = true
 		_, plan, now, err := s.load(ctx, e.ID)
 		if errors.Is(err, work.ErrNotFound) || errors.Is(err, work.ErrUnreadable) {
 			continue

@@ -12,18 +12,23 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// This file holds what every action on a card has in common, whether it comes from Slack or the API. runClick reads,
+// decides and commits. admit checks that the person may give a verdict on the card as they saw it.
+
 // Click is a person acting on the version of a card that they saw.
 type Click struct {
 	Request string // any request on the card
 	Version int    // of the card
 	// Digest, if set, must be the card's too. The API sets it to the digest that the approver was shown.
 	Digest string
-	Person approval.Person // as the surface authenticated them
-	Via    approval.Surface
+	Person approval.Person  // as Slack or the API authenticated them
+	Via    approval.Surface // which of those it was
 	// Post is the Slack message that was clicked. It is nil if the click was not on a card.
 	Post *outgoing.Place
 
-	deferred string // the ID of the DeferredVerdict that is being judged, or ""
+	// deferred is set if this is an earlier click that was stored because Slack was slow, and is being judged now.
+	// It is the ID of that approval.DeferredVerdict.
+	deferred string
 	lookup   lookup // how long to wait for Slack to say who people are
 }
 
@@ -33,24 +38,24 @@ type clickTx struct {
 	change  Change
 	plan    approval.Plan
 	request *approval.Request // the one that was clicked
-	voter   people.Identity
+	voter   people.Identity   // the person who clicked, whether or not the click is a vote
 
-	// These are set once the voter is admitted.
+	// admit sets the first three of these.
 	pending     approval.Plan // the steps of the card that await a verdict
 	eligibility eligibility
 	roles       []string          // those in which the voter may vote
 	voided      []approval.Person // whose votes this click has made void
 }
 
-// act applies a click by calling decide and committing the changes that it made. If someone else's commit came
-// first, act reads the plan again and calls decide again.
+// runClick applies a click by calling decide and committing the changes that it made. If someone else's commit came
+// first, or the card's deadline passed meanwhile, it reads the plan again and calls decide again.
 //
-// The changes are also committed when decide returns a refusal, unless its ground is people.CannotCheck. They
-// are dropped on any other error. An error that is not a Refusal or FieldErrors means "not confirmed": the
-// change may still stand.
-func (s *Service) act(ctx context.Context, click Click, decide func(*clickTx) error) (*clickTx, error) {
+// The changes are also committed when decide returns a refusal, since it may have ended overdue steps before it
+// refused. They are dropped after a refusal on the ground people.CannotCheck, and after any other error. An error that
+// is not a Refusal or FieldErrors means "not confirmed": the change may still stand.
+func (s *Service) runClick(ctx context.Context, click Click, decide func(*clickTx) error) (*clickTx, error) {
 	if click.Via == approval.ViaAPI {
-		click.lookup = offlineAfter(tokenLookups)
+		click.lookup = offlineAfter(apiLookupTimeout)
 	}
 	for {
 		r, plan, now, err := s.load(ctx, click.Request)
@@ -62,48 +67,58 @@ func (s *Service) act(ctx context.Context, click Click, decide func(*clickTx) er
 		commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
 		tx := &clickTx{click: click, change: s.Change(commit, now), plan: plan, request: r}
 		tx.change.via = click.Via
-		tx.voter, err = s.find(ctx, click.lookup, click.Person)
+		var outcome error // of finding the person, and then of decide
+		tx.voter, outcome = s.findPerson(ctx, click.lookup, click.Person)
 		tx.change.unchecked = tx.voter.Unchecked
-		if err == nil {
-			err = decide(tx)
+		if outcome == nil {
+			outcome = decide(tx)
 		}
-		if _, refused := errors.AsType[*people.Refusal](err); err != nil && !refused {
-			return nil, err // the commit may be half built
+		refusal, refused := errors.AsType[*people.Refusal](outcome)
+		if outcome != nil && !refused {
+			return nil, outcome // the commit may be half built
 		}
-		if people.CannotCheck.Is(err) {
-			return nil, err
+		if people.CannotCheck.Is(outcome) {
+			return nil, outcome
 		}
-		if click.deferred != "" && !tx.takeDeferred(err) {
-			return tx, nil // it has been judged already, or its step is running, so nothing is committed
+		if click.deferred != "" {
+			removed := tx.removeDeferred(outcome)
+			if !removed {
+				return tx, nil // it has been judged already, or its step is running, so nothing is committed
+			}
 		}
 		if len(commit.Requests) > 0 {
 			tx.change.LapseFollowers(plan)
-			tx.change.requireUnchanged(plan)
+			tx.change.requireUnchanged(plan) // so that two verdicts on one plan cannot miss each other
 		}
 		// The click shows where the card is, in case a crash kept that post from being stored.
 		if click.Post != nil && r.HasCard() {
 			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.Clicked, Place: *click.Post})
 		}
 		if !commit.Empty() {
-			if err := s.cfg.Store.Commit(ctx, commit); errors.Is(err, work.ErrStale) || errors.Is(err, work.ErrLate) {
+			err := s.cfg.Store.Commit(ctx, commit)
+			switch {
+			case errors.Is(err, work.ErrStale), errors.Is(err, work.ErrLate):
 				continue
-			} else if errors.Is(err, work.ErrFrozen) {
+			case errors.Is(err, work.ErrFrozen):
+				// Go round once more with a decide that only refuses, so that this is audited like any refusal.
 				decide = s.refuseAsFrozen(ctx, commit.Unfrozen)
 				continue
-			} else if err != nil {
+			case err != nil:
 				return nil, err
 			}
 		}
-		if refusal, ok := errors.AsType[*people.Refusal](err); ok {
+		if refused {
 			refusal.Request = tx.card().Lead()
 			s.auditRefusal(ctx, tx, refusal)
 		}
-		return tx, err
+		return tx, outcome
 	}
 }
 
+// card returns the masked view of the clicked card, with the changes made so far.
 func (tx *clickTx) card() *approval.Card { return tx.plan.Card(tx.request.Card()) }
 
+// version returns the clicked card's current version, which may be newer than the one that the person saw.
 func (tx *clickTx) version() int { return tx.plan.Version(tx.request.Card()) }
 
 // recordedRefusals holds a flag for each refused click that is in the audit log.
@@ -112,13 +127,14 @@ var recordedRefusals = work.Kind[work.Flag]{Prefix: "refused:", Life: work.KeyLi
 // auditRefusal records each kind of refusal once per person and version, so that clicking cannot flood the log.
 func (s *Service) auditRefusal(ctx context.Context, tx *clickTx, refusal *people.Refusal) {
 	r := tx.request
-	once := fmt.Sprintf("%s:%d:%s:%s", r.ID, tx.version(), tx.voter.Person.SlackID, refusal.Ground)
+	flagID := fmt.Sprintf("%s:%d:%s:%s", r.ID, tx.version(), tx.voter.Person.SlackID, refusal.Ground)
 	commit := &work.Commit{Label: work.LabelVerdict}
-	recordedRefusals.New(once, work.Flag{}).Save(commit)
+	recordedRefusals.New(flagID, work.Flag{}).Save(commit) // if the flag exists, the whole commit fails as stale
 	record := tx.change.record(r, approval.EventRefused, tx.voter.Person)
 	record.Reason = refusal.Error()
 	s.Change(commit, tx.change.now).audit(r, record)
-	if err := s.cfg.Store.Commit(ctx, commit); err != nil && !errors.Is(err, work.ErrStale) {
+	err := s.cfg.Store.Commit(ctx, commit)
+	if err != nil && !errors.Is(err, work.ErrStale) {
 		s.cfg.Log.WarnContext(ctx, "cannot record a refused click", "request", r.ID, "error", err)
 	}
 }
@@ -127,12 +143,12 @@ func (s *Service) auditRefusal(ctx context.Context, tx *clickTx, refusal *people
 // they saw. For an eligible voter, it first ends the steps that are overdue or that policy no longer allows.
 func (s *Service) admit(ctx context.Context, tx *clickTx) (err error) {
 	steps := tx.plan.OnCard(tx.request.Card())
-	lead := tx.request
+	lead := tx.request // the step whose terms and deadline stand for the card's
 	if pending := steps.In(approval.Pending); len(pending) > 0 {
 		lead = pending[0]
 	}
 	terms, obstacle := s.currentTerms(lead, steps.In(approval.Pending))
-	tx.eligibility, err = s.eligibility(ctx, tx.click.lookup, lead, terms)
+	tx.eligibility, err = s.eligibilityFor(ctx, tx.click.lookup, lead, terms)
 	if err != nil {
 		return err
 	}
@@ -149,15 +165,17 @@ func (s *Service) admit(ctx context.Context, tx *clickTx) (err error) {
 	switch {
 	case len(tx.pending) == 0:
 		return &people.Refusal{Ground: people.Decided}
-	case tx.click.Version != tx.version(), tx.click.Digest != "" && tx.click.Digest != tx.card().Digest():
+	case tx.click.Version != tx.version():
+		return &people.Refusal{Ground: people.Revised}
+	case tx.click.Digest != "" && tx.click.Digest != tx.card().Digest():
 		return &people.Refusal{Ground: people.Revised}
 	}
 	tx.change.commit.Before = lead.Deadline
 	return nil
 }
 
-// currentTerms returns the terms that policy now gives the steps of a card. If it no
-// longer lets them be decided, it says why, and returns the terms that lead had.
+// currentTerms returns the terms that policy now gives lead and the other steps of its card. If policy now denies a
+// step, or gives the steps different terms, obstacle says so, and the terms are those stored in lead.
 func (s *Service) currentTerms(lead *approval.Request, steps approval.Plan) (_ approval.Terms, obstacle string) {
 	terms, denial := s.cfg.Policy.Terms(lead.Call)
 	if denial != nil {
@@ -179,13 +197,13 @@ func (s *Service) currentTerms(lead *approval.Request, steps approval.Plan) (_ a
 
 // sameTerms reports whether two rules ask the same of a call, whatever their names.
 func sameTerms(a, b approval.Terms) bool {
-	a.Rule, a.Policy = b.Rule, b.Policy
+	a.Rule, a.Policy = b.Rule, b.Policy // a is a copy
 	return reflect.DeepEqual(a, b)
 }
 
 // requireApprover refuses all but a named approver, or someone who could fill one of the request's seats.
 func (tx *clickTx) requireApprover() error {
-	return tx.voter.RequireApproverOrRequester(tx.request.Terms.AllSeats(), nil)
+	return tx.voter.RequireApproverOrRequester(tx.request.Terms.AllSeats(), nil) // nil: being the requester is not enough
 }
 
 // requireApproverOrRequester is requireApprover, but lets the requester through too.

@@ -12,29 +12,41 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// Slack wants a click answered within three seconds, but may itself be too slow to say who clicked. The verdict is then
+// deferred: it is stored on the request, and a job judges it once Slack answers. Any verdict but an approval is an
+// objection. While a deferred objection waits, its plan takes no vote and starts no call.
+
 const (
-	maxDeferred  = 100 // verdicts on one request
+	// maxDeferred is how many verdicts may wait on one request.
+	maxDeferred = 100
+	// rejudgeAfter is the pause before a verdict that still cannot be judged is tried again.
 	rejudgeAfter = time.Second
-	// objectionHolds is how long a deferred objection holds a call back, if its author could only have the right
-	// to object through a user group that cannot be read.
-	objectionHolds = 10 * time.Second
+	// bystanderTimeout is how long the deferred objection of a possible bystander holds a call back. See markOverdue.
+	bystanderTimeout = 10 * time.Second
 )
 
 // judgeOrDefer judges a verdict now if it can. If a click in Slack cannot be checked in time, it stores that for
 // [Service.JudgeDeferred] and returns a refusal on the ground people.Deferred.
-func (s *Service) judgeOrDefer(ctx context.Context, click Click, v approval.Action) error {
+func (s *Service) judgeOrDefer(ctx context.Context, click Click, action approval.Action) error {
 	click.lookup = quickLookup()
-	err := s.judge(ctx, click, v)
-	if !people.CannotCheck.Is(err) || click.Via != approval.ViaSlack {
-		return err
+	judgeErr := s.judge(ctx, click, action)
+	if !people.CannotCheck.Is(judgeErr) || click.Via != approval.ViaSlack {
+		return judgeErr
 	}
-	deferred := approval.DeferredVerdict{Action: v, ID: work.NewToken(), Request: click.Request, By: click.Person, Version: click.Version}
+	deferred := approval.DeferredVerdict{
+		Action:  action,
+		ID:      work.NewToken(),
+		Request: click.Request,
+		By:      click.Person,
+		Version: click.Version,
+	}
 	for {
-		switch storeErr := s.deferVerdict(ctx, deferred); {
+		storeErr := s.deferVerdict(ctx, deferred)
+		switch {
 		case storeErr == nil:
 			return &people.Refusal{Ground: people.Deferred}
 		case errors.Is(storeErr, errNoRoom):
-			return err
+			return judgeErr
 		case !errors.Is(storeErr, work.ErrStale):
 			return storeErr
 		}
@@ -59,14 +71,16 @@ func (s *Service) deferVerdict(ctx context.Context, deferred approval.DeferredVe
 	if commit.Empty() {
 		return &people.Refusal{Ground: people.Decided, Request: r.View()}
 	}
-	if !r.State.Stoppable() { // the clicked step has started or ended, so the last that has not keeps the verdict
+	// If the clicked step has started or ended, the verdict is kept on the last step that has not started.
+	if !r.State.Stoppable() {
 		r = commit.Requests[len(commit.Requests)-1]
 	}
 	deferred.At = now
 	same := slices.IndexFunc(r.Deferred, func(u approval.DeferredVerdict) bool {
 		return u.By == deferred.By && u.Act == deferred.Act && u.Request == deferred.Request
 	})
-	if same >= 0 { // clicking again holds nothing back for longer
+	// A repeated click replaces the earlier one but keeps its time, so clicking again cannot hold a call back for longer.
+	if same >= 0 {
 		deferred.At, deferred.Overdue = r.Deferred[same].At, r.Deferred[same].Overdue
 		r.Deferred = slices.Delete(r.Deferred, same, same+1)
 	}
@@ -93,12 +107,15 @@ func (s *Service) JudgeDeferred(ctx context.Context, lease work.Lease) (work.Res
 		return work.Reschedule{}, s.cfg.Store.Commit(ctx, commit) // the job is due again at once, and judges them then
 	}
 	next := work.Reschedule{Done: true}
-	matters := slices.ContainsFunc(plan, func(step *approval.Request) bool { return !step.State.Ended() })
-	for _, u := range r.Deferred {
-		err := s.judge(ctx, Click{Request: u.Request, Version: u.Version, Person: u.By, Via: approval.ViaSlack, deferred: u.ID}, u.Action)
+	planIsOpen := slices.ContainsFunc(plan, func(step *approval.Request) bool { return !step.State.Ended() })
+	for _, verdict := range r.Deferred {
+		// Judging the click also takes it off the stored request.
+		click := Click{Request: verdict.Request, Version: verdict.Version, Person: verdict.By, Via: approval.ViaSlack, deferred: verdict.ID}
+		err := s.judge(ctx, click, verdict.Action)
 		// A verdict cannot be taken off a running request, which only its runner may write.
-		if people.CannotCheck.Is(err) || r.State == approval.Running {
-			next = work.Reschedule{After: rejudgeAfter, Done: !matters}
+		stillWaits := people.CannotCheck.Is(err) || r.State == approval.Running
+		if stillWaits {
+			next = work.Reschedule{After: rejudgeAfter, Done: !planIsOpen}
 		} else if err != nil && !errors.As(err, new(*people.Refusal)) {
 			return next, err
 		}
@@ -106,28 +123,37 @@ func (s *Service) JudgeDeferred(ctx context.Context, lease work.Lease) (work.Res
 	return next, nil
 }
 
-// markOverdue stops the objections of possible bystanders from holding a request back any longer, and tells their authors.
-// Anyone who can see a button can click it, so otherwise one unreadable user group would let anyone block every approver.
+// markOverdue stops the objections of possible bystanders from holding a request back for longer than bystanderTimeout,
+// and tells their authors. A possible bystander has no known right to object, but may be in a user group that cannot
+// be read. Anyone who can see a button can click it, so otherwise one such group would let anyone block every approver.
 func (s *Service) markOverdue(ctx context.Context, c Change, r *approval.Request) {
-	for i, u := range r.Deferred {
-		if !u.Act.IsObjection() || u.Overdue || c.now.Sub(u.At) < objectionHolds || !r.State.Stoppable() {
+	if !r.State.Stoppable() {
+		return
+	}
+	for i, verdict := range r.Deferred {
+		holdsBack := verdict.Act.IsObjection() && !verdict.Overdue
+		if !holdsBack || c.now.Sub(verdict.At) < bystanderTimeout {
 			continue
 		}
-		// A possible bystander has no known right to object, but may be in a user group that cannot be read.
-		who, err := s.find(ctx, lookup{}, u.By)
-		if err != nil || !who.Partial || who.RequireApproverOrRequester(r.Terms.AllSeats(), r.Requester) == nil {
+		who, err := s.findPerson(ctx, lookup{}, verdict.By) // with no time limit
+		if err != nil || !who.Partial {
+			continue
+		}
+		mayObject := who.RequireApproverOrRequester(r.Terms.AllSeats(), r.Requester) == nil
+		if mayObject {
 			continue
 		}
 		r.Deferred[i].Overdue = true
 		c.save(r)
-		c.commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.Refused, Person: u.By, Text: string(people.Overdue)})
+		notice := outgoing.Notice{Kind: outgoing.Refused, Person: verdict.By, Text: string(people.Overdue)}
+		c.commit.Notify(outgoing.ForCard(r.Card()), notice)
 	}
 }
 
-// takeDeferred removes the click's verdict from the deferred ones. If outcome is a refusal, it has the person
-// told. It reports false if the verdict is not there, or is on a running step, which only its runner may
-// write.
-func (tx *clickTx) takeDeferred(outcome error) bool {
+// removeDeferred removes the click's verdict from the deferred ones, now that it has been judged. outcome is the result of
+// that, and if it is a refusal the person is told. It reports false if the verdict is not there, or is on a running
+// step, which only its runner may write.
+func (tx *clickTx) removeDeferred(outcome error) bool {
 	for _, r := range tx.plan {
 		i := slices.IndexFunc(r.Deferred, func(u approval.DeferredVerdict) bool { return u.ID == tx.click.deferred })
 		if i < 0 || r.State == approval.Running {
@@ -136,7 +162,8 @@ func (tx *clickTx) takeDeferred(outcome error) bool {
 		r.Deferred = slices.Delete(r.Deferred, i, i+1)
 		tx.change.save(r)
 		if refusal, ok := errors.AsType[*people.Refusal](outcome); ok {
-			tx.change.commit.Notify(outgoing.ForCard(tx.request.Card()), outgoing.Notice{Kind: outgoing.Refused, Person: tx.click.Person, Text: string(refusal.Ground)})
+			notice := outgoing.Notice{Kind: outgoing.Refused, Person: tx.click.Person, Text: string(refusal.Ground)}
+			tx.change.commit.Notify(outgoing.ForCard(tx.request.Card()), notice)
 		}
 		return true
 	}

@@ -15,14 +15,16 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-const (
-	// editPreviewTimeout leaves time to answer the form within Slack's three seconds.
-	editPreviewTimeout = 1800 * time.Millisecond
-)
+// An approver edits a call in three steps. Editable gives them the real arguments for the form. Draft checks and
+// previews what they typed, and stores it apart from the request. Edit confirms that draft, and only then does the call change.
+// Each step runs inside runClick, which loads the plan and the person into a clickTx, and commits what was changed.
+
+// editPreviewTimeout leaves time to answer the form within the three seconds that Slack allows.
+const editPreviewTimeout = 1800 * time.Millisecond
 
 // draft is a checked edit that its author has yet to confirm.
 type draft struct {
-	Click   draftOwner        `json:"click"`
+	Owner   draftOwner        `json:"click"`
 	Args    approval.Args     `json:"args"`
 	Mask    mask.Mask         `json:"mask"`
 	Preview *approval.Preview `json:"preview,omitempty"`
@@ -39,7 +41,7 @@ type draftOwner struct {
 }
 
 func (tx *clickTx) draftOwner() draftOwner {
-	return draftOwner{tx.click.Request, tx.click.Version, tx.voter.Person.SlackID}
+	return draftOwner{Request: tx.click.Request, Version: tx.click.Version, User: tx.voter.Person.SlackID}
 }
 
 // Review is a draft as its author is shown it. All of it is masked.
@@ -55,13 +57,14 @@ type Review struct {
 
 // Editable returns a request, secrets included, to someone who may edit it now.
 func (s *Service) Editable(ctx context.Context, click Click) (*approval.Request, error) {
-	tx, err := s.act(ctx, click, func(tx *clickTx) error { return s.admitEditor(ctx, tx) })
+	tx, err := s.runClick(ctx, click, func(tx *clickTx) error { return s.admitEditor(ctx, tx) })
 	if err != nil {
 		return nil, err
 	}
 	return tx.request, nil
 }
 
+// admitEditor returns a refusal unless the person may vote on the card now, and may also edit the clicked step.
 func (s *Service) admitEditor(ctx context.Context, tx *clickTx) error {
 	if err := s.admit(ctx, tx); err != nil {
 		return err
@@ -69,7 +72,8 @@ func (s *Service) admitEditor(ctx context.Context, tx *clickTx) error {
 	if tx.request.State != approval.Pending {
 		return &people.Refusal{Ground: people.Decided}
 	}
-	if tx.request.RunsAsAsker && !tx.voter.Matches(*tx.request.Requester) { // even a draft's preview would read as them
+	// A call that runs with the requester's account is theirs alone to edit. Even a draft's preview would read as them.
+	if tx.request.RunsAsAsker && !tx.voter.Matches(*tx.request.Requester) {
 		return &people.Refusal{Ground: people.EditNotOwn}
 	}
 	return nil
@@ -80,11 +84,12 @@ func (s *Service) admitEditor(ctx context.Context, tx *clickTx) error {
 func (s *Service) Draft(ctx context.Context, click Click, args approval.Args) (*Review, error) {
 	var d draft
 	review := &Review{Draft: rand.Text()}
-	tx, err := s.act(ctx, click, func(tx *clickTx) (err error) {
+	tx, err := s.runClick(ctx, click, func(tx *clickTx) (err error) {
 		if err := s.admitEditor(ctx, tx); err != nil {
 			return err
 		}
-		if d, err = s.draft(ctx, tx, args); err != nil {
+		d, err = s.checkDraft(ctx, tx, args)
+		if err != nil {
 			return err
 		}
 		review.Missing, err = s.missingAfter(ctx, tx, d)
@@ -93,12 +98,12 @@ func (s *Service) Draft(ctx context.Context, click Click, args approval.Args) (*
 	if err != nil {
 		return nil, err
 	}
-	edited := *tx.request
+	edited := *tx.request // a copy, which is only shown
 	edited.Call = edited.Call.WithArgs(d.Args)
 	edited.Mask = d.Mask
 	edited.Preview = d.Preview
 	review.Call = edited.View()
-	review.CastsVote = tx.votesBy(d)
+	review.CastsVote = tx.editCastsVote(d)
 	// The arguments as a whole have no name. The diff is not partial, so a dropped argument shows as removed.
 	review.Diff = d.Mask.Diff("", tx.request.Call.Args, d.Args, false)
 	commit := &work.Commit{Label: work.LabelVerdict}
@@ -106,11 +111,12 @@ func (s *Service) Draft(ctx context.Context, click Click, args approval.Args) (*
 	return review, s.cfg.Store.Commit(ctx, commit)
 }
 
-// draft checks and previews the edited arguments. In a schema.FieldErrors, the key "" stands for the whole call.
-func (s *Service) draft(ctx context.Context, tx *clickTx, args approval.Args) (d draft, err error) {
+// checkDraft checks and previews the edited arguments, and returns them as a draft that is not stored yet. In a
+// schema.FieldErrors, the key "" stands for the whole call.
+func (s *Service) checkDraft(ctx context.Context, tx *clickTx, args approval.Args) (d draft, err error) {
 	r := tx.request
 	declared := schema.Parse(tx.request.Schema)
-	d.Click = tx.draftOwner()
+	d.Owner = tx.draftOwner()
 	d.Args, err = approval.Normalize(args)
 	if err != nil {
 		return d, err
@@ -128,7 +134,9 @@ func (s *Service) draft(ctx context.Context, tx *clickTx, args approval.Args) (d
 	if err != nil {
 		return d, err
 	}
-	d.Mask = secrets.With(r.Mask).LearnArgs(d.Args, trustedSchema(r.Origin, r.Schema)).Within(d.Args).With(r.Mask)
+	// The draft keeps the secrets that occur in its own arguments, and all those of the call that it replaces.
+	learnt := secrets.With(r.Mask).LearnArgs(d.Args, trustedSchema(r.Origin, r.Schema))
+	d.Mask = learnt.Within(d.Args).With(r.Mask)
 	if !d.changes(r) {
 		return d, nil
 	}
@@ -137,32 +145,36 @@ func (s *Service) draft(ctx context.Context, tx *clickTx, args approval.Args) (d
 		return d, err
 	}
 	d.Preview = s.preview(ctx, call, r.Salt, secrets.With(d.Mask), editPreviewTimeout)
+	// A call whose pinned value could not be read would only lapse later, so the edit is refused now.
 	if p := d.Preview; p != nil && p.Pinned && p.Pin == "" {
 		return d, &people.Refusal{Ground: people.CannotCheck, Detail: "The current state could not be read: " + p.Failure}
 	}
 	return d, nil
 }
 
+// masksIn counts the masks (••••) in arguments. An edit that adds one was probably copied from the masked card.
 func masksIn(args approval.Args) int { return strings.Count(jsonval.Compact(args), mask.Mark) }
 
-// votesBy reports whether confirming a draft casts a vote. It does not on a shared card,
-// whose other steps the editor has not been shown, or if a mask may hide more than a secret,
-// since a voter must reveal that first.
-func (tx *clickTx) votesBy(d draft) bool {
-	return !tx.shared() && d.Mask.Inspect(d.Args).Doubtful == nil
+// editCastsVote reports whether confirming a draft also casts the editor's vote. It does not on a card with several steps,
+// since the editor has been shown only one. Nor does it if a mask may hide more than a secret, since a voter must
+// use Reveal on such a call first.
+func (tx *clickTx) editCastsVote(d draft) bool {
+	return !tx.cardIsShared() && d.Mask.Inspect(d.Args).Doubtful == nil
 }
 
-func (tx *clickTx) shared() bool { return len(tx.plan.OnCard(tx.request.Card())) > 1 }
+// cardIsShared reports whether the clicked card holds more than one step.
+func (tx *clickTx) cardIsShared() bool { return len(tx.plan.OnCard(tx.request.Card())) > 1 }
 
+// changes reports whether the draft's arguments differ from the request's.
 func (d draft) changes(r *approval.Request) bool { return !reflect.DeepEqual(d.Args, r.Call.Args) }
 
-// missingAfter counts the votes that would still be needed once a draft is confirmed.
+// missingAfter counts the votes that would still be needed once a draft is confirmed and its editor has voted.
 func (s *Service) missingAfter(ctx context.Context, tx *clickTx, d draft) (int, error) {
-	var kept []approval.Vote
+	var kept []approval.Vote // a draft that changes the call voids every vote
 	if !d.changes(tx.request) {
 		kept = tx.request.Votes
 	}
-	t, err := s.tally(ctx, tx.eligibility, kept)
+	t, err := s.tallyVotes(ctx, tx.eligibility, kept)
 	if !t.has(tx.voter) {
 		t.roles = append(t.roles, tx.roles)
 	}
@@ -177,15 +189,17 @@ func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval
 	if err != nil {
 		return call, &people.Refusal{Ground: people.EditDenied, Detail: d.Mask.Around(d.Args).Text(err.Error())}
 	}
-	if tx.shared() && !sameTerms(terms, tx.eligibility.terms) {
+	if tx.cardIsShared() && !sameTerms(terms, tx.eligibility.terms) {
 		return call, &people.Refusal{Ground: people.EditElsewhere}
 	}
-	tx.eligibility, err = s.eligibility(ctx, tx.click.lookup, tx.request, terms)
+	tx.eligibility, err = s.eligibilityFor(ctx, tx.click.lookup, tx.request, terms)
 	if err != nil {
 		return call, err
 	}
 	// An escalation under the old rule gives no seat to another rule's backup.
-	tx.eligibility.escalated = tx.eligibility.escalated && (tx.shared() || terms.Rule == tx.request.Terms.Rule)
+	if !tx.cardIsShared() && terms.Rule != tx.request.Terms.Rule {
+		tx.eligibility.escalated = false
+	}
 	var refusal *people.Refusal
 	tx.roles, refusal = tx.eligibility.roles(tx.voter)
 	if refusal != nil {
@@ -200,25 +214,26 @@ func (s *Service) Edit(ctx context.Context, click Click, draftID, note string) e
 	return s.judgeOrDefer(ctx, click, approval.Action{Act: approval.Edit, Draft: draftID, Note: note})
 }
 
-func (s *Service) edit(ctx context.Context, tx *clickTx, v approval.Action) error {
-	stored, err := drafts.Read(ctx, s.cfg.Store, v.Draft)
+// edit does the work of Edit. action.Draft is the ID of the draft to confirm.
+func (s *Service) edit(ctx context.Context, tx *clickTx, action approval.Action) error {
+	stored, err := drafts.Read(ctx, s.cfg.Store, action.Draft)
 	if err != nil {
 		return err
 	}
 	d := stored.Data
-	if !stored.Exists() || d.Click != tx.draftOwner() {
+	if !stored.Exists() || d.Owner != tx.draftOwner() {
 		return &people.Refusal{Ground: people.Gone}
 	}
 	if err := s.admitEditor(ctx, tx); err != nil {
 		return err
 	}
-	switch {
-	case d.changes(tx.request): // revised below; the other cases are for a draft that changes nothing
-	case tx.votesBy(d):
-		return s.vote(ctx, tx, approval.EventApproved, v.Note)
-	case v.Note != "":
-		return s.keepEditNote(ctx, tx, v.Note)
-	default:
+	if !d.changes(tx.request) { // there is no new revision, so at most a vote or a note is left to store
+		switch {
+		case tx.editCastsVote(d):
+			return s.vote(ctx, tx, approval.EventApproved, action.Note)
+		case action.Note != "":
+			return s.keepEditNote(ctx, tx, action.Note)
+		}
 		return nil
 	}
 	call, err := s.admitEdit(ctx, tx, d)
@@ -226,11 +241,11 @@ func (s *Service) edit(ctx context.Context, tx *clickTx, v approval.Action) erro
 		return err
 	}
 	tx.revise(call, d)
-	s.noteEffect(tx.request)
-	if tx.votesBy(d) {
-		return s.vote(ctx, tx, approval.EventEdited, v.Note)
+	s.setEffect(tx.request)
+	if tx.editCastsVote(d) {
+		return s.vote(ctx, tx, approval.EventEdited, action.Note)
 	}
-	return s.keepEditNote(ctx, tx, v.Note)
+	return s.keepEditNote(ctx, tx, action.Note)
 }
 
 // keepEditNote records an edit that casts no vote, and keeps its note for the agent.
@@ -252,7 +267,7 @@ func (s *Service) keepEditNote(ctx context.Context, tx *clickTx, note string) er
 // revise replaces the clicked request's call, which voids the votes on its card.
 func (tx *clickTx) revise(call approval.Call, d draft) {
 	r := tx.request
-	if r.Proposed == nil {
+	if r.Proposed == nil { // the first edit keeps the agent's original arguments
 		r.Proposed = r.Call.Args
 	}
 	r.Call = call
@@ -263,13 +278,14 @@ func (tx *clickTx) revise(call approval.Call, d draft) {
 	r.EditNote = ""
 	r.Escalated = tx.eligibility.escalated
 	r.Terms = tx.eligibility.terms
-	r.Revealed = nil
+	r.Revealed = nil // nobody has seen the new revision unmasked
 	tx.voidVotes()
 	// An edit can bring the deadline forward, but never put it off.
 	if deadline := tx.change.now.Add(tx.eligibility.terms.ExpireAfter); deadline.Before(r.Deadline) {
 		r.Deadline = deadline
 	}
-	for _, later := range tx.plan[r.Position()+1:].In(approval.Pending) { // their cards have a new version to show
+	// The edit also raises the version of every later card. Saving their steps has those cards drawn again.
+	for _, later := range tx.plan[r.Position()+1:].In(approval.Pending) {
 		tx.change.save(later)
 	}
 }

@@ -18,6 +18,10 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// This file freezes and unfreezes approvals. A freeze covers one scope, such as "server:db", "rule:NAME" or
+// "caller:NAME", or the scope "", which is everything. It is stored as a sentence that says who froze it and why.
+// The plain functions serve the command line, which has only the store. The methods serve Slack, and check who asks.
+
 const frozenBeforeStart = "Approvals were frozen before it started."
 
 // Errors for a Freeze or an Unfreeze that changed nothing.
@@ -34,7 +38,7 @@ type Order struct {
 	Text string
 }
 
-// Covered is what a freeze came to cover.
+// Covered says what Freeze froze.
 type Covered struct {
 	// Scope is "" for everything.
 	Scope string
@@ -51,18 +55,20 @@ func Freeze(ctx context.Context, store Store, o Order) (Covered, error) {
 	}
 	scope, unknown, reason := splitScope(o.Text, known.Data)
 	reason = plaintext.Clip(maskReason(ctx, store, reason), maxQuoteLength)
-	words := fmt.Sprintf("Approvals are frozen, by %s: %s.", o.By, cmp.Or(strings.TrimRight(reason, "."), "no reason was given"))
+	// calls.IsBarred recognises this sentence by its wording.
+	sentence := fmt.Sprintf("Approvals are frozen, by %s: %s.", o.By, cmp.Or(strings.TrimRight(reason, "."), "no reason was given"))
 	if scope != "" {
-		words = strings.Replace(words, "Approvals", "Approvals for "+scope, 1)
+		sentence = strings.Replace(sentence, "Approvals", "Approvals for "+scope, 1)
 	}
-	covered := Covered{scope, unknown}
-	if err := o.set(ctx, store, scope, words, reason); err != nil {
+	covered := Covered{Scope: scope, Unknown: unknown}
+	if err := o.commit(ctx, store, scope, sentence, reason); err != nil {
 		return covered, err
 	}
-	// Whatever this misses lapses when it is claimed.
-	tidy, cancel := context.WithTimeout(ctx, time.Second)
+	// Lapse the approved requests now, so that their cards say so. Errors are ignored, since any request that this
+	// misses lapses when it is claimed.
+	lapseCtx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_, _ = sweep(tidy, store, work.Commit{Label: work.LabelOperator}, func(c Change, r *approval.Request) {
+	_, _ = changeEachOpen(lapseCtx, store, work.Commit{Label: work.LabelOperator}, func(c Change, r *approval.Request) {
 		if r.State == approval.Approved && (scope == "" || slices.Contains(scopesOf(r.Call, r.Terms.Rule), scope)) {
 			c.lapse(r, frozenBeforeStart)
 		}
@@ -100,58 +106,67 @@ func Unfreeze(ctx context.Context, store Store, o Order) (Freezes, error) {
 	if unknown != "" || mayBeMistyped {
 		return freezes, ErrNotFrozen
 	}
-	err = o.set(ctx, store, scope, "", "")
+	const noSentence, noReason = "", ""
+	err = o.commit(ctx, store, scope, noSentence, noReason)
 	if err == nil {
 		delete(freezes, scope)
 	}
 	return freezes, err
 }
 
-// set freezes a scope, where "" is everything. words is the sentence that says who froze it and why. If words is "",
-// set unfreezes the scope. Its record is announced to everyone.
-func (o Order) set(ctx context.Context, store Store, scope, words, reason string) error {
+// commit stores the freeze of a scope, with an audit record that is announced to everyone. sentence says who froze it
+// and why, and reason is the why alone. An empty sentence unfreezes the scope.
+func (o Order) commit(ctx context.Context, store Store, scope, sentence, reason string) error {
+	freezing := sentence != ""
 	record := approval.Record{Time: time.Now().UTC(), Event: approval.EventFrozen, Actor: o.By, Via: o.Via, Note: reason, Scope: scope}
-	if words == "" {
+	if !freezing {
 		record.Event = approval.EventUnfrozen
 	}
 	for {
 		commit := &work.Commit{
-			Label: work.LabelOperator, Barrier: true,
-			Audit: []work.Audit{{Record: record, Threads: []outgoing.Thread{outgoing.Announcements}}},
+			Label:   work.LabelOperator,
+			Barrier: true,
+			Audit:   []work.Audit{{Record: record, Threads: []outgoing.Thread{outgoing.Announcements}}},
 		}
-		change := setNarrow
+		var wasFrozen bool
+		var err error
 		if scope == "" {
-			change = setWide
+			wasFrozen, err = setWide(ctx, store, commit, sentence)
+		} else {
+			wasFrozen, err = setNarrow(ctx, store, commit, scope, sentence)
 		}
-		switch wasFrozen, err := change(ctx, store, commit, scope, words); {
+		switch {
 		case err != nil:
 			return err
-		case wasFrozen && words != "":
+		case freezing && wasFrozen:
 			return ErrFrozenAlready
-		case !wasFrozen && words == "":
+		case !freezing && !wasFrozen:
 			return ErrNotFrozen
 		}
-		if err := store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
+		err = store.Commit(ctx, commit)
+		if !errors.Is(err, work.ErrStale) {
 			return err
 		}
 	}
 }
 
-func setWide(ctx context.Context, store Store, commit *work.Commit, _, words string) (wasFrozen bool, _ error) {
+// setWide adds the freeze of everything to commit, or its end if sentence is "".
+func setWide(ctx context.Context, store Store, commit *work.Commit, sentence string) (wasFrozen bool, _ error) {
 	wide, err := work.Freeze.Read(ctx, store, "")
 	if err != nil {
 		return false, err
 	}
-	wide.Data = words
-	if words == "" {
+	wide.Data = sentence
+	if sentence == "" {
 		wide.Delete(commit)
 	} else {
 		wide.Save(commit)
 	}
-	return wide.Exists(), nil
+	return wide.Exists(), nil // Exists tells of the value as it was read
 }
 
-func setNarrow(ctx context.Context, store Store, commit *work.Commit, scope, words string) (wasFrozen bool, _ error) {
+// setNarrow adds the freeze of one scope to commit, or its end if sentence is "". All such freezes share one stored value.
+func setNarrow(ctx context.Context, store Store, commit *work.Commit, scope, sentence string) (wasFrozen bool, _ error) {
 	narrow, err := work.NarrowFreezes.Read(ctx, store, "")
 	if err != nil {
 		return false, err
@@ -159,12 +174,12 @@ func setNarrow(ctx context.Context, store Store, commit *work.Commit, scope, wor
 	wasFrozen = narrow.Data[scope] != ""
 	freezes := Freezes{}
 	maps.Copy(freezes, narrow.Data)
-	freezes[scope] = words
-	if words == "" {
+	freezes[scope] = sentence
+	if sentence == "" {
 		delete(freezes, scope)
 	}
 	narrow.Data = freezes
-	narrow.Index = slices.Collect(maps.Keys(freezes))
+	narrow.Index = slices.Collect(maps.Keys(freezes)) // what a vote's or a claim's commit checks in Redis
 	if len(freezes) == 0 {
 		narrow.Delete(commit)
 	} else {
@@ -175,31 +190,32 @@ func setNarrow(ctx context.Context, store Store, commit *work.Commit, scope, wor
 
 // Freeze is [Freeze], for someone who must be an approver.
 func (s *Service) Freeze(ctx context.Context, o Order) (Covered, error) {
-	who, err := s.cfg.People.FindApproverOrRequester(ctx, o.By, nil)
+	who, err := s.cfg.People.FindApproverOrRequester(ctx, o.By, nil) // with no requester, only an approver passes
 	if err != nil {
 		return Covered{}, err
 	}
-	return Freeze(ctx, s.cfg.Store, Order{who.Person, o.Via, s.cfg.Mask.Text(o.Text)})
+	return Freeze(ctx, s.cfg.Store, Order{By: who.Person, Via: o.Via, Text: s.cfg.Mask.Text(o.Text)})
 }
 
 // Unfreeze is [Unfreeze], for someone who must be an approver.
 func (s *Service) Unfreeze(ctx context.Context, o Order) (Freezes, error) {
-	who, err := s.cfg.People.FindApproverOrRequester(ctx, o.By, nil)
+	who, err := s.cfg.People.FindApproverOrRequester(ctx, o.By, nil) // with no requester, only an approver passes
 	if err != nil {
 		return nil, err
 	}
-	return Unfreeze(ctx, s.cfg.Store, Order{who.Person, o.Via, o.Text})
+	return Unfreeze(ctx, s.cfg.Store, Order{By: who.Person, Via: o.Via, Text: o.Text})
 }
 
-// ShowFreezes has each pending request say which freeze covers it now, if any.
+// ShowFreezes stores in each pending request which freeze covers it now, if any, so that its card shows that.
 func (s *Service) ShowFreezes(ctx context.Context) error {
 	freezes, err := ReadFreezes(ctx, s.cfg.Store)
 	if err != nil {
 		return err
 	}
-	_, err = sweep(ctx, s.cfg.Store, work.Commit{Label: work.LabelDelivery}, func(c Change, r *approval.Request) {
-		if words := freezes.covering(s.scopes(r)); r.State == approval.Pending && words != r.Frozen {
-			r.Frozen = words
+	_, err = changeEachOpen(ctx, s.cfg.Store, work.Commit{Label: work.LabelDelivery}, func(c Change, r *approval.Request) {
+		sentence := freezes.covering(s.freezeScopes(r))
+		if r.State == approval.Pending && sentence != r.Frozen {
+			r.Frozen = sentence
 			c.save(r)
 		}
 	})
@@ -209,7 +225,8 @@ func (s *Service) ShowFreezes(ctx context.Context) error {
 	return err
 }
 
+// refuseAsFrozen returns a function for runClick that only refuses the click, quoting the freeze that covers scopes.
 func (s *Service) refuseAsFrozen(ctx context.Context, scopes []string) func(*clickTx) error {
-	freezes, _ := ReadFreezes(ctx, s.cfg.Store)
+	freezes, _ := ReadFreezes(ctx, s.cfg.Store) // after an error, the refusal just has no detail
 	return func(*clickTx) error { return &people.Refusal{Ground: people.Frozen, Detail: freezes.covering(scopes)} }
 }

@@ -11,6 +11,11 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
+// An MCP client keeps its connection to the gateway open while its call waits for a verdict. If that connection drops,
+// the client may send the same call again, and must then get the same request. But two agents that share a token must
+// each get their own. Holds tell these cases apart: the caller's list of recent requests stores which connection
+// waits for each request, and whether the caller is still owed its outcome. This has nothing to do with held messages.
+
 // timeToAnswer is allowed beyond a hold's length, for a preview before it and the reply after it.
 const timeToAnswer = 20 * time.Second
 
@@ -19,23 +24,23 @@ const timeToAnswer = 20 * time.Second
 type Hold struct {
 	service *Service
 	caller  string
-	length  time.Duration
-	token   string
-	request string        // "" until it holds one
+	length  time.Duration // the longest that the connection waits
+	token   string        // a random ID; "" until the hold is first attached to a request
+	request string        // the ID of the request, or of the plan's first step; "" before it is attached, and after End
 	ended   chan struct{} // closed once End has made its first try at storing the end
 	// others records, by token, whether each other hold that this one has probed still has its connection.
 	others map[string]bool
 }
 
-// holder is a Hold as it is stored.
-type holder struct {
+// storedHold is a Hold as it is stored. After Until it no longer counts, even if its end was never stored.
+type storedHold struct {
 	Replica string    `json:"replica"`
 	Token   string    `json:"token"`
 	Until   time.Time `json:"until"`
 }
 
-// heldError says that the same call has a hold, which must be probed before the question can be answered.
-type heldError struct{ by holder }
+// heldError says that another connection may be waiting for the same call. Ask probes that hold, and tries again.
+type heldError struct{ by storedHold }
 
 func (heldError) Error() string { return "the same call is held by another connection" }
 
@@ -44,20 +49,20 @@ func (s *Service) NewHold(caller string, length time.Duration) *Hold {
 	return &Hold{service: s, caller: caller, length: length}
 }
 
-// take points the hold at a request, and returns it in the form to store.
-func (h *Hold) take(request string, now time.Time) holder {
+// attach points the hold at a request, and makes it known on this replica. It returns the form to store, and stores nothing.
+func (h *Hold) attach(request string, now time.Time) storedHold {
 	if h.token == "" {
 		h.token = work.NewToken()
 		h.ended = make(chan struct{})
 		h.service.holds.Store(h.token, h.ended)
 	}
 	h.request = request
-	return holder{Replica: h.service.cfg.Store.Replica(), Token: h.token, Until: now.Add(h.length + timeToAnswer)}
+	return storedHold{Replica: h.service.cfg.Store.Replica(), Token: h.token, Until: now.Add(h.length + timeToAnswer)}
 }
 
 // probe records in h.others whether another hold's connection is still there. A hold on this replica is given
 // a moment to end. A hold on another counts as connected while that replica is alive.
-func (h *Hold) probe(ctx context.Context, other holder) (err error) {
+func (h *Hold) probe(ctx context.Context, other storedHold) (err error) {
 	const timeToEnd = 200 * time.Millisecond
 	s := h.service
 	waiting := false
@@ -77,19 +82,20 @@ func (h *Hold) probe(ctx context.Context, other holder) (err error) {
 	return err
 }
 
-// Resume has the hold wait for a request or a plan that was made earlier. It does nothing if that is another
-// caller's, or if its outcome has been handed over.
+// Resume attaches the hold to a request or a plan that was made earlier, and stores that. It does nothing if the request
+// is another caller's, or if its outcome has been handed over.
 func (h *Hold) Resume(ctx context.Context, request string) error {
-	return h.change(ctx, request, func(owed []*entry, _ *work.Commit) error {
+	return h.commitToOwed(ctx, request, func(owed []*entry, _ *work.Commit) error {
 		for _, e := range owed {
-			e.HeldBy = h.take(request, time.Now())
+			e.HeldBy = h.attach(request, time.Now())
 		}
 		return nil
 	})
 }
 
-// End ends the hold. collected holds the requests if their outcomes were handed over, and is otherwise nil.
-// If that cannot be stored now, it goes on trying for as long as the hold could have lasted. Further calls do nothing.
+// End ends the hold. collected holds the requests if their outcomes were handed to the client, and is otherwise nil.
+// If the end cannot be stored now, End returns the error, and goes on trying in the background for as long as the
+// hold could have lasted. Further calls do nothing.
 func (h *Hold) End(ctx context.Context, collected approval.Plan) error {
 	if h.request == "" {
 		return nil
@@ -113,16 +119,17 @@ func (h *Hold) End(ctx context.Context, collected approval.Plan) error {
 	return err
 }
 
+// storeEnd stores that this hold no longer waits for a request, and whether the caller is still owed the outcome.
 func (h *Hold) storeEnd(ctx context.Context, request string, collected approval.Plan) error {
-	return h.change(ctx, request, func(owed []*entry, commit *work.Commit) error {
+	return h.commitToOwed(ctx, request, func(owed []*entry, commit *work.Commit) error {
 		for _, e := range owed {
-			if e.HeldBy.Token == h.token {
-				e.HeldBy = holder{}
+			if e.HeldBy.Token == h.token { // another connection may have taken over
+				e.HeldBy = storedHold{}
 			}
 			e.Owed = collected == nil
 		}
 		// Each call that ran is remembered for a while, so that the same call is known as a repeat.
-		ran := map[string]*approval.Request{}
+		ran := map[string]*approval.Request{} // by the call's digest
 		for _, r := range collected {
 			if r.State.Started() {
 				ran[r.Call.Digest(h.caller)] = r
@@ -140,9 +147,10 @@ func (h *Hold) storeEnd(ctx context.Context, request string, collected approval.
 	})
 }
 
-// change commits an edit to the entries of a request, or of the plan that it begins, in its caller's recent requests.
-// edit is given only those whose outcome the caller is still owed. If there are none, nothing is done.
-func (h *Hold) change(ctx context.Context, request string, edit func([]*entry, *work.Commit) error) error {
+// commitToOwed edits the caller's list of recent requests, and commits it. edit is given the entries of one request, or
+// of the plan that it begins, whose outcome the caller is still owed. If there are none, nothing is done. If the list
+// changes meanwhile, it is read again and edit is called again.
+func (h *Hold) commitToOwed(ctx context.Context, request string, edit func([]*entry, *work.Commit) error) error {
 	s := h.service
 	defer s.lockCaller(h.caller)()
 	for {
@@ -150,7 +158,7 @@ func (h *Hold) change(ctx context.Context, request string, edit func([]*entry, *
 		if err != nil {
 			return err
 		}
-		owed := slices.DeleteFunc(slices.Clone(recent.Entries), func(e *entry) bool { return e.first() != request || !e.Owed })
+		owed := slices.DeleteFunc(slices.Clone(recent.Entries), func(e *entry) bool { return e.firstStepID() != request || !e.Owed })
 		if len(owed) == 0 {
 			return nil
 		}
@@ -159,7 +167,8 @@ func (h *Hold) change(ctx context.Context, request string, edit func([]*entry, *
 			return err
 		}
 		recent.save(commit)
-		if err := s.cfg.Store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
+		err = s.cfg.Store.Commit(ctx, commit)
+		if !errors.Is(err, work.ErrStale) {
 			return err
 		}
 	}

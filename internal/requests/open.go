@@ -20,32 +20,33 @@ import (
 // maxQuoteLength bounds what a request keeps of the message that led to it, and of the agent's reason.
 const maxQuoteLength = 600
 
-// Opening is the mutating calls that an agent proposed together.
+// Opening is what [Service.Open] makes a new plan from: the mutating calls that were proposed together, and who
+// proposed them and why. It comes from the hosted agent, from a caller, or from a person's click on Undo.
 type Opening struct {
 	Origin approval.Origin
 	// Conversation is set for the hosted agent's calls, and Direct if they were asked for in a direct or group message.
 	Conversation string
 	Direct       bool
-	// Proof and shownClaims are set for a caller's call.
+	// Proof is set for a caller's call. shownClaims are the claims of its JWT that the card and the audit log show.
 	Proof       Proof
 	shownClaims map[string]string
 	Requester   *approval.Person
 	// Asked is the message that led to the calls, and Purpose the agent's stated reason. Open masks both.
 	Asked, Purpose string
-	// Secrets are those met before, which a call or its preview may repeat.
+	// Secrets are those already met in the conversation or the calls, which a call or its preview may repeat.
 	Secrets mask.Mask
 	// Doubted is set if the calls may have been made before, in commits that Redis lost. They then need a person.
 	Doubted bool
-	// Epoch is when Redis last lost commits, or may have, in milliseconds. It must be unchanged when the plan is
-	// committed. Every call needs a person soon after that time, since it may repeat a call that Redis has forgotten.
+	// Epoch is when Redis last lost commits, or may have, in milliseconds. The commit fails if that has changed.
+	// Soon after a loss every call needs a person, since it may repeat a call that Redis has forgotten.
 	Epoch int64
 	Calls []NewCall
 	// undoing is set if the one call is an Undo.
 	undoing *approval.Undoing
 }
 
-// soonAfter reports whether the epoch began less than calls.BlockFor ago.
-func soonAfter(epoch int64, now time.Time) bool {
+// lossIsRecent reports whether Redis lost commits, or may have, less than calls.BlockFor ago.
+func lossIsRecent(epoch int64, now time.Time) bool {
 	return now.Sub(time.UnixMilli(epoch)) < calls.BlockFor
 }
 
@@ -61,14 +62,14 @@ type NewCall struct {
 	// Obstacle, if set, is why the request lapses as soon as it is made.
 	Obstacle string
 
-	// outside is set for a caller's call.
+	// outside is what the card says of the caller's other requests. It is set only for a caller's call.
 	outside *approval.Outside
-	// first, if set, keeps the call's preview from one try at opening it to the next.
-	first *firstPreview
+	// cached, if set, keeps the call's preview, so that it is not read again when a stale commit is retried.
+	cached *cachedPreview
 }
 
-// firstPreview is a preview, with the salt of its digests. The preview is nil until it has been made.
-type firstPreview struct {
+// cachedPreview is a preview, with the salt of its digests. The preview is nil until it has been made.
+type cachedPreview struct {
 	preview *approval.Preview
 	salt    string
 }
@@ -81,50 +82,22 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 	commit.Epoch = &o.Epoch
 	secrets := s.cfg.Mask.With(o.Secrets)
 	plan := make(approval.Plan, len(o.Calls))
-	obstacles := make([]string, len(plan))
+	obstacles := make([]string, len(plan)) // why each step lapses at once, or ""
 	var previews sync.WaitGroup
-	for i, p := range o.Calls {
-		p.Call = p.Call.AskedBy(o.Requester, now)
-		p.Call.Origin = o.Origin
-		first := cmp.Or(p.first, &firstPreview{salt: rand.Text()})
-		r := &approval.Request{
-			Summary: approval.Summary{
-				ID:           strings.ToLower(rand.Text()[:12]),
-				Origin:       o.Origin,
-				Conversation: o.Conversation,
-				Outside:      p.outside,
-				Undoing:      o.undoing,
-				Requester:    o.Requester,
-				State:        approval.Pending,
-				Revision:     1,
-				ShownClaims:  o.shownClaims,
-				RunsAsAsker:  s.cfg.Reader.RunsAsPerson(p.Call.Server),
-				Doubted:      o.Doubted,
-			},
-			Token:        o.Proof.Token,
-			Claims:       o.Proof.Claims,
-			Direct:       o.Direct,
-			CallID:       p.CallID,
-			Confirmation: p.Confirmation,
-			Call:         p.Call,
-			Schema:       p.Schema,
-			Salt:         first.salt,
-			CheckWithin:  s.cfg.Policy.Postchecker(p.Call).Within(),
-			Mask:         secrets.LearnArgs(p.Call.Args, trustedSchema(o.Origin, p.Schema)).Within(p.Call.Args),
-		}
-		if o.Origin != approval.FromAgent || o.undoing != nil {
-			r.Retention = max(s.cfg.Retention, warnFor) // its caller's list of recent requests needs it for that long
-		}
-		s.noteEffect(r)
+	for i, proposed := range o.Calls {
+		proposed.Call = proposed.Call.AskedBy(o.Requester, now)
+		proposed.Call.Origin = o.Origin
+		cached := cmp.Or(proposed.cached, &cachedPreview{salt: rand.Text()})
+		r := s.newRequest(o, proposed, cached.salt, secrets)
 		plan[i] = r
-		p.NeedsPerson = p.NeedsPerson || o.Doubted || soonAfter(o.Epoch, now)
-		r.Terms, r.Authority, obstacles[i] = s.termsFor(p)
+		proposed.NeedsPerson = proposed.NeedsPerson || o.Doubted || lossIsRecent(o.Epoch, now)
+		r.Terms, r.Authority, obstacles[i] = s.termsFor(proposed)
 		if obstacles[i] == "" && r.HasCard() && s.cfg.Policy.Previewer(r.Call) != nil {
 			previews.Go(func() {
-				if first.preview == nil {
-					first.preview = s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout)
+				if cached.preview == nil {
+					cached.preview = s.preview(ctx, r.Call, r.Salt, secrets.With(r.Mask), previewTimeout)
 				}
-				r.Preview = first.preview
+				r.Preview = cached.preview
 			})
 		}
 	}
@@ -132,14 +105,14 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 	addQuotes(plan, o, secrets)
 	groupIntoCards(plan)
 
-	c := s.Change(commit, now.Add(time.Since(began)))
+	c := s.Change(commit, now.Add(time.Since(began))) // the previews may have taken seconds
 	for i, r := range plan {
 		r.Created = c.now.Add(time.Duration(i) * time.Microsecond) // keeps lists in the proposed order
 		r.Deadline = c.now.Add(r.Terms.ExpireAfter)
-		countSeats(r, nil) // nobody has voted yet
+		setOpenSeats(r, nil) // nobody has voted yet
 		c.save(r)
 		record := c.record(r, approval.EventRequested, approval.Person{})
-		record.Forced = r.HasCard() && s.applies(r.Call)
+		record.Forced = r.HasCard() && s.appliesWithoutCard(r.Call) // it has a card although policy would have applied it
 		c.audit(r, record)
 		if obstacles[i] != "" {
 			c.lapse(r, obstacles[i])
@@ -151,8 +124,46 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 	return plan
 }
 
-// noteEffect sets the Effect of a hook's request, from its call as that stands.
-func (s *Service) noteEffect(r *approval.Request) {
+// newRequest returns the pending request for one call of an opening. It has no terms, preview or times yet.
+func (s *Service) newRequest(o Opening, proposed NewCall, salt string, secrets mask.Mask) *approval.Request {
+	call := proposed.Call
+	r := &approval.Request{
+		Summary: approval.Summary{
+			ID:           strings.ToLower(rand.Text()[:12]),
+			Origin:       o.Origin,
+			Conversation: o.Conversation,
+			Outside:      proposed.outside,
+			Undoing:      o.undoing,
+			Requester:    o.Requester,
+			State:        approval.Pending,
+			Revision:     1,
+			ShownClaims:  o.shownClaims,
+			RunsAsAsker:  s.cfg.Reader.RunsAsPerson(call.Server),
+			Doubted:      o.Doubted,
+		},
+		Token:        o.Proof.Token,
+		Claims:       o.Proof.Claims,
+		Direct:       o.Direct,
+		CallID:       proposed.CallID,
+		Confirmation: proposed.Confirmation,
+		Call:         call,
+		Schema:       proposed.Schema,
+		Salt:         salt,
+		CheckWithin:  s.cfg.Policy.Postchecker(call).Within(), // zero if the rule has no postcheck
+		// The request keeps only the secrets that occur in its own arguments.
+		Mask: secrets.LearnArgs(call.Args, trustedSchema(o.Origin, proposed.Schema)).Within(call.Args),
+	}
+	// The hosted agent's own requests are deleted with their conversation. Any other is kept for at least as long as
+	// a new card may have to warn that it repeats this one.
+	if o.Origin != approval.FromAgent || o.undoing != nil {
+		r.Retention = max(s.cfg.Retention, warnOfRepeatFor)
+	}
+	s.setEffect(r)
+	return r
+}
+
+// setEffect sets the Effect of a hook's request from its current call. It does nothing for any other request.
+func (s *Service) setEffect(r *approval.Request) {
 	if r.Origin == approval.FromHook {
 		r.Effect = new(s.cfg.Policy.Effect(r.Call, r.Mask.Args(r.Call.Args)))
 	}
@@ -180,21 +191,24 @@ func (s *Service) termsFor(p NewCall) (_ approval.Terms, _ approval.Authority, o
 	if denial != nil {
 		return approval.Terms{Policy: s.cfg.Policy.Digest()}, approval.ByPolicy, "Policy denies it: " + denial.Error()
 	}
-	if p.NeedsPerson || !s.applies(p.Call) {
+	if p.NeedsPerson || !s.appliesWithoutCard(p.Call) {
 		return terms, approval.ByPeople, p.Obstacle
 	}
-	if s.cfg.Policy.OnMutation() == calls.OnMutationApply { // the record then names the general setting as its rule
+	// Policy applies the call. If the top-level setting says apply, the record names that setting in place of a rule.
+	if s.cfg.Policy.OnMutation() == calls.OnMutationApply {
 		terms.Rule = calls.Unattended
 	}
-	return approval.Terms{Rule: terms.Rule, Policy: terms.Policy, ExpireAfter: terms.ExpireAfter}, approval.ByPolicy, p.Obstacle
+	cardless := approval.Terms{Rule: terms.Rule, Policy: terms.Policy, ExpireAfter: terms.ExpireAfter}
+	return cardless, approval.ByPolicy, p.Obstacle
 }
 
-// applies reports whether policy lets a mutating call run without asking.
-func (s *Service) applies(call approval.Call) bool {
+// appliesWithoutCard reports whether policy lets a mutating call run without asking.
+func (s *Service) appliesWithoutCard(call approval.Call) bool {
 	return s.cfg.Policy.OnMutationOf(call) == calls.OnMutationApply
 }
 
-// trustedSchema is the schema that may say what is secret. A caller's own may not, or it could hide anything from the card.
+// trustedSchema returns the schema to go by in deciding which arguments are secret. A schema that a caller sent for
+// its own tool is replaced by an empty one. Otherwise the caller could hide any argument from the card by calling it secret.
 func trustedSchema(origin approval.Origin, declared json.RawMessage) *schema.Schema {
 	if origin.CallerRuns() {
 		return schema.Parse(nil)

@@ -13,41 +13,47 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// A card shows a state of the world. This file keeps a call from running once that state has changed.
+// A card's preview shows a state of the world. This file keeps a call from running once that state has changed. It
+// compares digests: that of the pinned value if the rule has a pin, and otherwise that of the diff's "from" side.
+//
+// The comparison is made just before a call runs. It is also made for a pending card when another call has touched
+// the same thing, so that nobody spends time on a card that is out of date.
 
-// pinMoved says why a request's pinned value no longer holds, or is "" if it does.
-func (s *Service) pinMoved(ctx context.Context, plan approval.Plan, r *approval.Request) (string, error) {
-	then := r.Preview
-	switch pinned := then != nil && then.Pinned; {
-	case !pinned && s.cfg.Policy.Previewer(r.Call).Pins():
+// whyPinFails says why a request's pinned value no longer holds, or is "" if it does.
+func (s *Service) whyPinFails(ctx context.Context, plan approval.Plan, r *approval.Request) (string, error) {
+	shown := r.Preview
+	cardPins := shown != nil && shown.Pinned
+	policyPins := s.cfg.Policy.Previewer(r.Call).Pins()
+	switch {
+	case !cardPins && policyPins:
 		return "Policy now pins the state that this call depends on, which its card did not show.", nil
-	case !pinned:
+	case !cardPins:
 		return "", nil
-	case then.Pin == "":
-		return "Its pinned state could not be read when the card was made: " + then.Failure, nil
-	}
-	if !s.cfg.Policy.Previewer(r.Call).Pins() {
+	case shown.Pin == "":
+		return "Its pinned state could not be read when the card was made: " + shown.Failure, nil
+	case !policyPins:
 		return "Its pinned state cannot be read, as policy no longer pins it.", nil
 	}
 	result, state, readErr := s.readState(ctx, r.Call)
-	if readErr == nil && state.PinErr == nil && approval.Digest(r.Salt, state.Pin) == then.Pin {
+	if readErr == nil && state.PinErr == nil && approval.Digest(r.Salt, state.Pin) == shown.Pin {
 		return "", nil
 	}
+	// The pin does not hold. The rest only words the reason, which must be masked.
 	secrets, err := s.knownSecrets(ctx, plan)
 	if err != nil {
 		return "", err
 	}
-	now := s.showState(r.Call, r.Salt, secrets.With(r.Mask), result, state, readErr)
-	if now.Pin == "" {
-		return "Its pinned state cannot be read: " + now.Failure, nil
+	current := s.maskedPreview(r.Call, r.Salt, secrets.With(r.Mask), result, state, readErr)
+	if current.Pin == "" {
+		return "Its pinned state cannot be read: " + current.Failure, nil
 	}
-	return s.pinChanged(r, now), nil
+	return s.pinChangedReason(r, current), nil
 }
 
-// previewMoved says why the state that a card's diffs start from no longer holds. It is "" if that state holds
+// whyDiffIsOutdated says why the state that a card's diffs start from no longer holds. It is "" if that state holds
 // or cannot be read. It checks every step of the card, but only until one has succeeded, since the steps
 // themselves then change things.
-func (s *Service) previewMoved(ctx context.Context, plan approval.Plan, r *approval.Request) string {
+func (s *Service) whyDiffIsOutdated(ctx context.Context, plan approval.Plan, r *approval.Request) string {
 	steps := plan.OnCard(r.Card())
 	if len(steps.In(approval.Succeeded)) > 0 {
 		return ""
@@ -60,25 +66,29 @@ func (s *Service) previewMoved(ctx context.Context, plan approval.Plan, r *appro
 		}
 		previews.Go(func() {
 			_, state, _ := s.readState(ctx, step.Call) // after an error, state has no diff
-			if now := digestOfState(step.Salt, state); state.ChecksFrom && now != "" && now != step.Preview.From {
-				reasons[i] = diffChanged(step)
+			current := digestOfState(step.Salt, state)
+			if state.ChecksFrom && current != "" && current != step.Preview.From {
+				reasons[i] = diffChangedReason(step)
 			}
 		})
 	}
 	previews.Wait()
-	return cmp.Or(reasons...)
+	return cmp.Or(reasons...) // the first that is not ""
 }
 
-func (s *Service) pinChanged(r *approval.Request, now *approval.Preview) string {
+func (s *Service) pinChangedReason(r *approval.Request, current *approval.Preview) string {
 	name := s.cfg.Policy.Previewer(r.Call).PinName()
-	return fmt.Sprintf("Things changed since the card was made: the pinned value %s was %s and is now %s.", name, r.Preview.PinText, now.PinText)
+	return fmt.Sprintf("Things changed since the card was made: the pinned value %s was %s and is now %s.",
+		name, r.Preview.PinText, current.PinText)
 }
 
-func diffChanged(r *approval.Request) string {
-	return fmt.Sprintf("Things changed since the card was made: what step %d (%s) would replace is no longer what the card showed.", r.Position()+1, r.Call.Tool)
+func diffChangedReason(r *approval.Request) string {
+	return fmt.Sprintf("Things changed since the card was made: what step %d (%s) would replace is no longer what the card showed.",
+		r.Position()+1, r.Call.Tool)
 }
 
-// previewTexts lists the texts among the arguments of a call's preview. They name what the preview reads.
+// previewTexts is textsIn for the arguments of a call's preview. Those strings name what the preview reads, such as
+// a namespace and a deployment. It is nil if the call has no preview.
 func (s *Service) previewTexts(call approval.Call) []string {
 	previewer := s.cfg.Policy.Previewer(call)
 	if previewer == nil {
@@ -89,7 +99,8 @@ func (s *Service) previewTexts(call approval.Call) []string {
 }
 
 // textsIn lists the top-level string arguments of up to 1 KiB, shortest first. The list always begins with "",
-// so that a preview with no such argument still has a longest text.
+// so that a preview with no such argument still has a longest text. For example,
+// {"name": "checkout", "namespace": "prod", "replicas": 3} gives "", "prod" and "checkout".
 func textsIn(args approval.Args) []string {
 	const longestName = 1024
 	texts := []string{""}
@@ -102,13 +113,15 @@ func textsIn(args approval.Args) []string {
 	return texts
 }
 
-// subjectOf is the Subject of a preview whose longest text is this one.
+// subjectOf returns the Subject of a preview whose longest string argument is text. The store indexes pending
+// requests by Subject, so those that read one thing can be found without reading them all.
 func subjectOf(text string) string { return approval.Digest("subject", text)[:16] }
 
-// reviewCardsAfter schedules a new preview for the pending cards that a finished call may have outdated. A card
-// counts if each text among its preview's arguments is also an argument of that call, or of that call's preview. A
-// card that this misses is still checked just before it runs.
-func (s *Service) reviewCardsAfter(ctx context.Context, ran *approval.Request) error {
+// schedulePreviewsAfter schedules a new preview for the pending cards that a finished call may have outdated. A card
+// counts if each string argument of its preview is also an argument of that call, or of that call's preview. So scaling
+// "checkout" in "prod" affects a card that previews "checkout" in "prod", and not one that previews it in "staging".
+// A card that this misses is still checked just before it runs.
+func (s *Service) schedulePreviewsAfter(ctx context.Context, ran *approval.Request) error {
 	if !s.cfg.Policy.HasPreviews() {
 		return nil
 	}
@@ -122,34 +135,41 @@ func (s *Service) reviewCardsAfter(ctx context.Context, ran *approval.Request) e
 		if err != nil {
 			return err
 		}
-		if r.State != approval.Pending || slices.Contains(ran.PlanIDs(), r.ID) || slices.ContainsFunc(s.previewTexts(r.Call), unnamed) {
+		inSamePlan := slices.Contains(ran.PlanIDs(), r.ID)
+		if r.State != approval.Pending || inSamePlan {
 			continue
 		}
-		r.PreviewDue = true
+		readsSomethingElse := slices.ContainsFunc(s.previewTexts(r.Call), unnamed)
+		if readsSomethingElse {
+			continue
+		}
+		r.PreviewDue = true // makes its timer fire at once, and that calls previewAgain
 		commit := &work.Commit{Label: work.LabelTimer, Requests: approval.Plan{r}}
-		if err := s.cfg.Store.Commit(ctx, commit); err != nil && !errors.Is(err, work.ErrStale) {
+		err = s.cfg.Store.Commit(ctx, commit)
+		if err != nil && !errors.Is(err, work.ErrStale) {
 			return err
 		}
 	}
 	return nil
 }
 
-// previewAgain lapses the pending steps of a card if one's preview now gives another value.
-// It leaves alone a card that follows steps of its own plan, since those may change things on purpose.
+// previewAgain makes r's preview again, and lapses the steps of its card that have not started if the state has changed.
+// It checks only a plan's first card, since the steps before a later card may change things on purpose.
 func (s *Service) previewAgain(ctx context.Context, c Change, plan approval.Plan, r *approval.Request) {
 	r.PreviewDue = false
 	c.save(r)
-	then := r.Preview
-	if then == nil || r.Card() != plan[0].Card() {
+	shown := r.Preview
+	if shown == nil || r.Card() != plan[0].Card() {
 		return
 	}
+	current := s.preview(ctx, r.Call, r.Salt, s.cfg.Mask.With(r.Mask), previewTimeout)
 	var reason string
-	switch now := s.preview(ctx, r.Call, r.Salt, s.cfg.Mask.With(r.Mask), previewTimeout); {
-	case now == nil: // policy no longer has a preview for it
-	case now.Pin != "" && then.Pin != "" && now.Pin != then.Pin:
-		reason = s.pinChanged(r, now)
-	case now.From != "" && then.From != "" && now.From != then.From:
-		reason = diffChanged(r)
+	switch { // a digest is "" if it could not be read, which does not count as a change here
+	case current == nil: // policy no longer has a preview for it
+	case current.Pin != "" && shown.Pin != "" && current.Pin != shown.Pin:
+		reason = s.pinChangedReason(r, current)
+	case current.From != "" && shown.From != "" && current.From != shown.From:
+		reason = diffChangedReason(r)
 	}
 	if reason != "" {
 		c.Lapse(plan.OnCard(r.Card()), reason)

@@ -6,6 +6,9 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
+// This file holds the rules that tie the steps of a plan together: which of them share a card, and when what became
+// of one step keeps the later ones from running.
+
 // LapseFollowers ends each step that may no longer run because of what became of an earlier one.
 func (c Change) LapseFollowers(plan approval.Plan) {
 	for _, r := range plan {
@@ -13,16 +16,17 @@ func (c Change) LapseFollowers(plan approval.Plan) {
 			continue
 		}
 		for i, earlier := range plan[:r.Position()] {
-			if ending := undermines(plan, earlier, r); ending != "" {
-				c.lapse(r, fmt.Sprintf("Step %d (%s) %s.", i+1, earlier.Call.Tool, ending))
+			if what := whyEarlierStepBlocks(plan, earlier, r); what != "" {
+				c.lapse(r, fmt.Sprintf("Step %d (%s) %s.", i+1, earlier.Call.Tool, what))
 				break
 			}
 		}
 	}
 }
 
-// undermines says what became of an earlier step, if that keeps r from running, and is otherwise "".
-func undermines(plan approval.Plan, earlier, r *approval.Request) string {
+// whyEarlierStepBlocks says what became of an earlier step, if that keeps r from running, and is otherwise "".
+// Its words finish a sentence such as "Step 1 (scale) was withdrawn."
+func whyEarlierStepBlocks(plan approval.Plan, earlier, r *approval.Request) string {
 	switch earlier.State {
 	case approval.Expired, approval.Lapsed, approval.Failed:
 		return string(earlier.State)
@@ -35,7 +39,7 @@ func undermines(plan approval.Plan, earlier, r *approval.Request) string {
 			return "was rejected"
 		}
 	}
-	switch earlier.Ending.Finding() {
+	switch earlier.Ending.Finding() { // "" for a step with no Ending or no postcheck
 	case approval.CheckFailed:
 		return "ran, and then failed its postcheck"
 	case approval.CheckUnreadable:
@@ -44,14 +48,16 @@ func undermines(plan approval.Plan, earlier, r *approval.Request) string {
 	if earlier.LatestUndo != nil {
 		return "ran, and then someone proposed to undo it"
 	}
-	// Revision passes 1 with an edit. A vote for an older version of r's card was cast without seeing that edit.
-	if earlier.Revision > 1 && len(r.Votes) > 0 && r.Votes[0].Version != plan.Version(r.Card()) {
+	// An edit of an earlier step raises the version of r's card. So a vote for another version did not see that edit.
+	wasEdited := earlier.Revision > 1
+	if wasEdited && len(r.Votes) > 0 && r.Votes[0].Version != plan.Version(r.Card()) {
 		return "was edited after this step got its first approval"
 	}
 	return ""
 }
 
 // groupIntoCards sets Steps on each request of a new plan. Neighbours with the same terms share a card.
+// A card has the ID of its first request.
 func groupIntoCards(plan approval.Plan) {
 	steps := make([]approval.Step, len(plan))
 	for i, r := range plan {
@@ -59,6 +65,6 @@ func groupIntoCards(plan approval.Plan) {
 		if i > 0 && r.HasCard() && sameTerms(r.Terms, plan[i-1].Terms) {
 			steps[i].Card = steps[i-1].Card
 		}
-		r.Steps = steps
+		r.Steps = steps // all share one slice, so this request also gets the steps that are filled in later
 	}
 }

@@ -1,7 +1,6 @@
 package requests
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,11 +12,13 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// A read that begins this long after a postcheck's deadline says nothing of whether the call worked in time.
+// tooLateToFail is how long after a postcheck's deadline a read can still fail it. A later read says nothing of
+// whether the call worked in time.
 const tooLateToFail = 30 * time.Second
 
-// Postcheck handles a job of the queue work.Postchecks. It makes one read. If that settles nothing and there is time
-// left, it stores nothing, and has the job wait for the next.
+// Postcheck handles a job of the queue work.Postchecks, whose ID is that of a request that has run. It makes one read
+// to see whether the call worked. If that read does not pass and there is time left, it stores nothing, and schedules
+// the next read. Otherwise it stores and audits the finding. Any finding but a pass lapses the plan's later steps.
 func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
 	r, plan, now, err := s.load(ctx, lease.Job)
 	switch {
@@ -30,22 +31,28 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 	}
 	began := time.Now()
 	last := s.checkOnce(ctx, r, now)
-	if left := r.Ending.Postcheck.Deadline.Sub(now); last.finding != approval.CheckPassed && left > 0 {
-		// Reads grow rarer as the call ages.
-		pause := min(max(now.Sub(r.Ended)/4, 500*time.Millisecond), 15*time.Second)
-		return work.Reschedule{After: min(pause, left)}, nil
+	timeLeft := r.Ending.Postcheck.Deadline.Sub(now)
+	if last.finding != approval.CheckPassed && timeLeft > 0 {
+		// Reads grow rarer as the call ages. The pause is a quarter of its age, within these bounds.
+		const shortest, longest = 500 * time.Millisecond, 15 * time.Second
+		pause := min(max(now.Sub(r.Ended)/4, shortest), longest)
+		return work.Reschedule{After: min(pause, timeLeft)}, nil
 	}
 	secrets, err := s.secretsFor(ctx, plan, r)
-	if err := cmp.Or(ctx.Err(), err); err != nil { // the read may have been cut short, and another replica can make it
+	if ctx.Err() != nil { // the read may have been cut short, and another replica can make it
+		return work.Reschedule{}, ctx.Err()
+	}
+	if err != nil {
 		return work.Reschedule{}, err
 	}
-	check := r.Ending.Postcheck
+	check := r.Ending.Postcheck // a pointer, so these changes are saved with r
 	check.Finding = last.finding
 	check.Reason = last.reason
 	check.Private = s.isPrivate(r) || (last.asAsker && !s.cfg.Policy.ShowsResult(r.Call))
 	if last.shown != nil {
 		secrets = secrets.Learn([]any{last.result, last.shown}).Around(last.result, last.shown)
-		check.Shown = plaintext.Clip(secrets.Text(jsonval.Text(secrets.Value(last.shown))), maxPreviewDetails)
+		masked := secrets.Text(jsonval.Text(secrets.Value(last.shown)))
+		check.Shown = plaintext.Clip(masked, maxPreviewDetails)
 	}
 	commit := &work.Commit{Label: work.LabelOutcome}
 	c := s.Change(commit, now.Add(time.Since(began)))
@@ -65,6 +72,7 @@ type checkRead struct {
 	asAsker bool
 }
 
+// checkOnce makes the postcheck's read-only call, and tests the rule's condition on the result. It stores nothing.
 func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.Time) checkRead {
 	read := checkRead{finding: approval.CheckUnreadable}
 	checker := s.cfg.Policy.Postchecker(r.Call)
@@ -73,7 +81,7 @@ func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.T
 		return read
 	}
 	read.asAsker = s.readsAsAsker(ctx, &checker.Derived, r.Call)
-	result, err := s.read(ctx, &checker.Derived, r.Call)
+	result, err := s.readDerived(ctx, &checker.Derived, r.Call)
 	if err != nil {
 		read.reason = "Its read failed."
 		read.shown = err.Error()
@@ -81,8 +89,10 @@ func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.T
 	}
 	read.result = result
 	read.shown = checker.Show(r.Call, result)
-	condition := plaintext.Clip(s.cfg.Mask.Text(checker.Condition()), 200)
-	switch holds, err := checker.Holds(r.Call, result); {
+	const maxConditionLength = 200
+	condition := plaintext.Clip(s.cfg.Mask.Text(checker.Condition()), maxConditionLength)
+	holds, err := checker.Holds(r.Call, result)
+	switch {
 	case err != nil:
 		read.reason = "What was read does not settle this: " + condition
 		read.shown = err.Error()

@@ -15,32 +15,39 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
+// This file makes the preview that a card shows. readState makes the read-only call, and has the rule's expressions
+// pick a diff, a text and a pin out of its result. maskedPreview turns that into what is stored. Postchecks
+// make their read-only calls here too, through readDerived.
+
 const (
 	previewTimeout    = 15 * time.Second
-	maxPreviewText    = 200_000
+	maxPreviewText    = 200_000 // in characters
 	maxDiffLines      = 2000
 	maxPreviewDetails = 300 // the length of a failure, a pin's text or what a postcheck shows
 )
 
 // preview makes the read-only call that a call's rule asks for, and returns nil if it asks for none. An error
 // is reported in the result's Failure.
-func (s *Service) preview(ctx context.Context, call approval.Call, salt string, secrets mask.Mask, timeout time.Duration) *approval.Preview {
+func (s *Service) preview(
+	ctx context.Context, call approval.Call, salt string, secrets mask.Mask, timeout time.Duration,
+) *approval.Preview {
 	if s.cfg.Policy.Previewer(call) == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	result, reading, err := s.readState(ctx, call)
-	return s.showState(call, salt, secrets, result, reading, err)
+	return s.maskedPreview(call, salt, secrets, result, reading, err)
 }
 
-// readState makes a call's preview, and returns its result unmasked. That is nil if the rule has no preview.
+// readState makes the read-only call of a call's preview. It returns the tool's result, and what the rule's expressions
+// make of that. Neither is masked. Both are zero if the rule has no preview.
 func (s *Service) readState(ctx context.Context, call approval.Call) (result any, _ policy.Reading, _ error) {
 	previewer := s.cfg.Policy.Previewer(call)
 	if previewer == nil {
 		return nil, policy.Reading{}, nil
 	}
-	result, err := s.read(ctx, &previewer.Derived, call)
+	result, err := s.readDerived(ctx, &previewer.Derived, call)
 	if err != nil {
 		return nil, policy.Reading{}, err
 	}
@@ -52,14 +59,18 @@ func digestOfState(salt string, state policy.Reading) string {
 	if !state.HasDiff || state.DiffErr != nil {
 		return ""
 	}
-	return approval.Digest(salt, touched(state.From, state.To))
+	return approval.Digest(salt, touchedPart(state.From, state.To))
 }
 
-// showState masks what readState gave for a call, which is slow for a large result.
-func (s *Service) showState(call approval.Call, salt string, secrets mask.Mask, result any, reading policy.Reading, err error) *approval.Preview {
+// maskedPreview builds a call's Preview from the three results of readState. It masks and clips what people will read, which
+// is slow for a large result. It also adds the digests by which the state is compared later.
+func (s *Service) maskedPreview(
+	call approval.Call, salt string, secrets mask.Mask, result any, reading policy.Reading, err error,
+) *approval.Preview {
 	p := &approval.Preview{Pinned: s.cfg.Policy.Previewer(call).Pins()}
 	if err == nil {
 		secrets = secrets.Learn(result).Around(call.Args, result)
+		// One part may fail while the others are still shown.
 		err = errors.Join(reading.DiffErr, reading.TextErr, reading.PinErr)
 		if reading.HasDiff && reading.DiffErr == nil {
 			lines := secrets.DiffOfCall(call.Args, reading.Label, reading.From, reading.To)
@@ -73,7 +84,8 @@ func (s *Service) showState(call approval.Call, salt string, secrets mask.Mask, 
 		}
 		p.Text = secrets.Text(reading.Text)
 		if cut := plaintext.Clip(p.Text, maxPreviewText); cut != p.Text {
-			p.Omitted += 1 + strings.Count(p.Text[len(cut)-len("…"):], "\n")
+			dropped := p.Text[len(cut)-len("…"):] // Clip ends what it keeps with an ellipsis
+			p.Omitted += 1 + strings.Count(dropped, "\n")
 			p.Text = cut
 		}
 		if p.Pinned && reading.PinErr == nil {
@@ -82,9 +94,11 @@ func (s *Service) showState(call approval.Call, salt string, secrets mask.Mask, 
 		}
 	}
 	if err != nil {
-		p.Failure = plaintext.Clip(secrets.Learn(err.Error()).Around(call.Args).Text(err.Error()), maxPreviewDetails)
+		failure := secrets.Learn(err.Error()).Around(call.Args).Text(err.Error())
+		p.Failure = plaintext.Clip(failure, maxPreviewDetails)
 	}
-	// Only a preview that will be checked again needs a Subject. That comes from its longest text, which is the last.
+	// The Subject lets this card be found when another call touches the same thing. Only a preview that will be
+	// compared again needs one. It comes from the preview's longest string argument, which previewTexts puts last.
 	if p.Pin != "" || p.From != "" {
 		texts := s.previewTexts(call)
 		p.Subject = subjectOf(texts[len(texts)-1])
@@ -92,15 +106,17 @@ func (s *Service) showState(call approval.Call, salt string, secrets mask.Mask, 
 	return p
 }
 
-// touched returns the part of the state from that a diff shows. At each level, it keeps only the keys that to also has.
-func touched(from, to any) any {
+// touchedPart returns the part of the state from that a change to the state to would replace. At each level, it keeps
+// only the keys that to also has. So from {"replicas": 3, "age": "2d"} and to {"replicas": 12} give {"replicas": 3}.
+// Lists are matched by position, and keep all their items.
+func touchedPart(from, to any) any {
 	before, wasObject := from.(approval.Args)
 	after, isObject := to.(approval.Args)
 	if wasObject && isObject {
 		part := approval.Args{}
 		for key, value := range before {
 			if _, kept := after[key]; kept {
-				part[key] = touched(value, after[key])
+				part[key] = touchedPart(value, after[key])
 			}
 		}
 		return part
@@ -109,24 +125,28 @@ func touched(from, to any) any {
 	if wanted, isList := to.([]any); wasList && isList {
 		items = slices.Clone(items)
 		for i := range min(len(items), len(wanted)) {
-			items[i] = touched(items[i], wanted[i])
+			items[i] = touchedPart(items[i], wanted[i])
 		}
 		return items
 	}
 	return from
 }
 
-// read makes the call of a preview or a postcheck, which policy must class as read-only. It returns what CEL sees as
-// result. That is nil, with no error, if the tool's error matches the rule's absent pattern, which means that the
-// thing to read does not exist.
-func (s *Service) read(ctx context.Context, derived *policy.Derived, call approval.Call) (any, error) {
+// readDerived makes the call of a preview or a postcheck, which derived works out from call. Policy must class it as
+// read-only. The result is what the rule's expressions know as "result". It is nil, with no error, if the tool's error
+// matches the rule's absent pattern, which means that the thing to read does not exist.
+func (s *Service) readDerived(ctx context.Context, derived *policy.Derived, call approval.Call) (any, error) {
 	read, err := derived.Call(call)
 	if err != nil {
 		return nil, err
 	}
 	read.Server = s.cfg.Reader.ServerOf(ctx, read)
-	if read.Origin == approval.FromGateway && (read.Server == "" || read.Server != call.Server && !s.callerMayUse(ctx, read)) {
-		return nil, fmt.Errorf("%s is on no server that this caller may use", read.Tool)
+	if read.Origin == approval.FromGateway {
+		// The caller's right to the server of the call itself has been checked already.
+		mayRead := read.Server != "" && (read.Server == call.Server || s.callerMayUse(ctx, read))
+		if !mayRead {
+			return nil, fmt.Errorf("%s is on no server that this caller may use", read.Tool)
+		}
 	}
 	if ruling := s.cfg.Policy.Judge(read); ruling.Class != approval.ReadOnly {
 		return nil, fmt.Errorf("the %s's call to %s is %s", derived.Key(), read.Tool, ruling.Class)
@@ -134,6 +154,7 @@ func (s *Service) read(ctx context.Context, derived *policy.Derived, call approv
 	ctx, cancel := context.WithTimeout(ctx, previewTimeout)
 	defer cancel()
 	result, err := s.cfg.Reader.Read(ctx, read)
+	// Only the tool's own error can mean "absent". A timeout or a lost connection cannot, whatever its text.
 	answered := ctx.Err() == nil && !errors.Is(err, approval.ErrOutcomeUnknown) && !errors.Is(err, approval.ErrNotStarted)
 	if err != nil && answered && derived.Absent(err) {
 		return nil, nil
@@ -153,6 +174,6 @@ func (s *Service) callerMayUse(ctx context.Context, read approval.Call) bool {
 	if !strings.HasPrefix(read.Caller, policy.Personal) {
 		return s.cfg.Policy.CallerMay(read)
 	}
-	who, err := s.find(ctx, offlineAfter(quickLookups), approval.Person{SlackID: read.RequesterID})
+	who, err := s.findPerson(ctx, offlineAfter(quickLookupTimeout), approval.Person{SlackID: read.RequesterID})
 	return err == nil && s.cfg.Policy.PersonalCaller(who.Roles).MayUse(read.Server)
 }

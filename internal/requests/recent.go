@@ -14,11 +14,15 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// Each caller has one stored list of its recent requests. Ask reads the list, refreshes it from the requests
+// themselves, and saves it in the same commit as the new requests. So of two questions that one caller asks at the same
+// time, the second commit is stale, and is tried again knowing of the first. A hook's call that policy applies is not listed.
+
 const (
 	// MaxOpen is how many requests of one caller may be open at once.
 	MaxOpen = 50
-	// warnFor is how long a card warns that the same call may already have run.
-	warnFor = 24 * time.Hour
+	// warnOfRepeatFor is how long a card warns that the same call may already have run.
+	warnOfRepeatFor = 24 * time.Hour
 	// recentSize is how many of a caller's requests are remembered, and othersShown how many of them a card names.
 	recentSize  = 300
 	othersShown = 5
@@ -33,6 +37,7 @@ type recentRequests struct {
 	// another, or ended unknown.
 	Blocked calls.Blocked `json:"blocked,omitempty"`
 
+	// stored is the value whose Data this struct is. It has the version that a save must match.
 	stored *work.Value[recentRequests]
 }
 
@@ -41,11 +46,11 @@ var recentByCaller = work.Kind[recentRequests]{Prefix: "caller:", Life: work.Key
 
 // entry is one request in a caller's history. Its state may lag behind the request's until refresh is called.
 type entry struct {
-	approval.Sibling
-	Tool    string `json:"tool"`
-	Server  string `json:"server,omitempty"`
-	Channel string `json:"channel,omitempty"`
-	// Digests are those of the call as it was asked for and, if that differs, as it stands.
+	approval.Sibling        // the request's ID, title and state
+	Tool             string `json:"tool"`
+	Server           string `json:"server,omitempty"`
+	Channel          string `json:"channel,omitempty"` // of its card
+	// Digests holds the digest of the call as it was asked for. After an edit, it also holds that of the edited call.
 	Digests []string  `json:"digests"`
 	Ended   time.Time `json:"ended,omitzero"`
 	// Format2Blocks is where the store's older format 2 kept what is now in Blocked. It is read, and never written.
@@ -55,45 +60,52 @@ type entry struct {
 	PlanDigest string `json:"plan_digest,omitempty"`
 	// Version is that of the request when the entry was last brought up to date.
 	Version string `json:"version,omitempty"`
-	// Owed is set until the outcome of a call that the gateway runs has been handed over.
+	// Owed is set until the outcome of a call that the gateway runs has been handed to the client.
 	Owed bool `json:"owed,omitempty"`
 	// HeldBy is the connection that waits for that outcome, if one does.
-	HeldBy holder `json:"held_by,omitzero"`
+	HeldBy storedHold `json:"held_by,omitzero"`
 }
 
-// first is the ID of the first request of the entry's plan, which is its own for a lone call.
-func (e *entry) first() string { return cmp.Or(e.Plan, e.ID) }
+// firstStepID is the ID of the first request of the entry's plan, which is its own for a lone call.
+func (e *entry) firstStepID() string { return cmp.Or(e.Plan, e.ID) }
 
-// add has commit store an entry for each request that a question has made.
+// add appends an entry for each request that a question has made, and adds the list to commit.
 func (recent *recentRequests) add(commit *work.Commit, q Question, plan approval.Plan, now time.Time) {
-	commit.Token = work.NewToken() // which becomes the requests' version
+	commit.Token = work.NewToken() // chosen here, since it becomes the requests' version and the entries need that
 	var planID, planDigest string
 	if len(plan) > 1 {
 		planID, planDigest = plan[0].ID, q.digest()
 	}
 	for _, r := range plan {
 		e := &entry{
-			Sibling: approval.Sibling{ID: r.ID, Title: shortTitle(r), State: approval.Pending},
-			Tool:    r.Call.Tool, Server: r.Call.Server, Channel: r.Terms.Channel, Digests: []string{r.Call.Digest(q.caller())},
-			Plan: planID, PlanDigest: planDigest,
+			Sibling:    approval.Sibling{ID: r.ID, Title: shortTitle(r), State: approval.Pending},
+			Tool:       r.Call.Tool,
+			Server:     r.Call.Server,
+			Channel:    r.Terms.Channel,
+			Digests:    []string{r.Call.Digest(q.caller())},
+			Plan:       planID,
+			PlanDigest: planDigest,
 		}
 		if !r.State.Ended() { // one that lapsed at once gets no version, so the next refresh reads its ending
 			e.Version = commit.Token
 		}
 		if q.Hold != nil {
 			e.Owed = true
-			e.HeldBy = q.Hold.take(plan[0].ID, now)
+			e.HeldBy = q.Hold.attach(plan[0].ID, now)
 		}
 		recent.Entries = append(recent.Entries, e)
 	}
 	recent.save(commit)
 }
 
+// shortTitle is a request's tool and masked arguments on one short line, for other cards to name it by.
 func shortTitle(r *approval.Request) string {
 	const titleLength = 80
-	return plaintext.Clip(approval.Call{Tool: r.Call.Tool, Args: r.Mask.Args(r.Call.Args)}.ShortKey(), titleLength)
+	masked := approval.Call{Tool: r.Call.Tool, Args: r.Mask.Args(r.Call.Args)}
+	return plaintext.Clip(masked.ShortKey(), titleLength)
 }
 
+// readRecent reads a caller's list, which is empty if none is stored. It does not refresh the entries.
 func (s *Service) readRecent(ctx context.Context, caller string) (*recentRequests, error) {
 	stored, err := recentByCaller.Read(ctx, s.cfg.Store, caller)
 	if err != nil {
@@ -113,9 +125,11 @@ func (s *Service) readRecent(ctx context.Context, caller string) (*recentRequest
 	return recent, nil
 }
 
+// save adds the list to commit, which then fails as stale if the list has changed since it was read.
 func (recent *recentRequests) save(commit *work.Commit) { recent.stored.Save(commit) }
 
 // refresh brings the open entries up to date, drops those that no longer matter, and returns the store's clock.
+// It changes the list only in memory.
 func (s *Service) refresh(ctx context.Context, recent *recentRequests) (time.Time, error) {
 	open := recent.open()
 	versions, now, err := s.cfg.Store.Versions(ctx, idsOf(open)...)
@@ -149,10 +163,12 @@ func idsOf(entries []*entry) (ids []string) {
 	return ids
 }
 
-// refreshEach is refresh for when some request is gone or damaged. It counts each such request as expired.
+// refreshEach is refresh for when some request is gone or damaged. It marks the entry of each such request
+// as expired, so that the entry is no longer open, and then calls refresh for the rest.
 func (s *Service) refreshEach(ctx context.Context, recent *recentRequests) (time.Time, error) {
 	for _, e := range recent.open() {
-		if _, _, err := s.cfg.Store.Requests(ctx, e.ID); errors.Is(err, work.ErrNotFound) || errors.Is(err, work.ErrUnreadable) {
+		_, _, err := s.cfg.Store.Requests(ctx, e.ID)
+		if errors.Is(err, work.ErrNotFound) || errors.Is(err, work.ErrUnreadable) {
 			e.State = approval.Expired
 		} else if err != nil {
 			return time.Time{}, err
@@ -161,50 +177,60 @@ func (s *Service) refreshEach(ctx context.Context, recent *recentRequests) (time
 	return s.refresh(ctx, recent)
 }
 
+// update copies a request's state into its entry. If the request has ended in a way that bars a repeat, such as a
+// rejection, its call is blocked.
 func (recent *recentRequests) update(e *entry, r *approval.Request) {
 	e.State = r.State
 	e.Ended = r.Ended
 	e.Version = r.Version
-	if r.Proposed != nil {
+	if r.Proposed != nil { // it has been edited
 		e.Digests = append(e.Digests[:1], r.Call.Digest(r.Call.Caller))
 		e.Title = shortTitle(r)
 		e.Channel = r.Terms.Channel
 	}
 	if r.State.Ended() {
-		const messagesWaiting = 0                                                          // only the hosted agent has an inbox
-		recent.Blocked.Add(r, e.Digests[0], r.Call.Digest(r.Call.Caller), messagesWaiting) // which ignores most endings
+		const messagesWaiting = 0 // only the hosted agent has an inbox
+		recent.Blocked.Add(r, e.Digests[0], r.Call.Digest(r.Call.Caller), messagesWaiting)
 	}
 }
 
+// open lists the entries that have not ended.
 func (recent *recentRequests) open() []*entry {
 	return slices.DeleteFunc(slices.Clone(recent.Entries), func(e *entry) bool { return e.State.Ended() })
 }
 
 // inDoubt reports whether the call may have run without its caller knowing so.
-func (e *entry) inDoubt() bool { return e.State == approval.Unknown || e.Owed && e.State.Started() }
+func (e *entry) inDoubt() bool { return e.State == approval.Unknown || (e.Owed && e.State.Started()) }
+
+// justRejected reports whether the request was rejected so lately that its call is still blocked.
+func (e *entry) justRejected(now time.Time) bool {
+	return e.State == approval.Rejected && now.Sub(e.Ended) < calls.BlockFor
+}
 
 // prune drops expired blocks, and ended entries that no longer matter. It always keeps open entries, recent
-// rejections and the latest entry. An entry in doubt is kept for warnFor, unless the list is over recentSize.
+// rejections and the latest entry. An entry in doubt is kept for warnOfRepeatFor, unless the list is over recentSize.
 func (recent *recentRequests) prune(now time.Time) {
 	recent.Blocked.Expire(now)
 	if len(recent.Entries) == 0 {
 		return
 	}
 	latest := recent.Entries[len(recent.Entries)-1]
-	excess := len(recent.Entries) - recentSize
+	excess := len(recent.Entries) - recentSize // how many must still go, oldest first, for the list to fit
 	recent.Entries = slices.DeleteFunc(recent.Entries, func(e *entry) bool {
-		age := now.Sub(e.Ended)
-		if e == latest || !e.State.Ended() || e.State == approval.Rejected && age < calls.BlockFor {
+		if e == latest || !e.State.Ended() || e.justRejected(now) {
 			return false
 		}
+		tooMany := excess > 0
 		excess--
-		return !e.inDoubt() || age > warnFor || excess >= 0
+		stillWarns := e.inDoubt() && now.Sub(e.Ended) <= warnOfRepeatFor
+		return tooMany || !stillWarns
 	})
 }
 
-// outside returns what a new card says of the caller's other requests. digest and channel are those of the new call.
+// summaryForCard returns what a new card says of the caller's other requests: which are open or just rejected, and
+// whether the same call may have run before. digest and channel are those of the new call.
 // A request from another channel is named by its tool alone, so that its arguments stay in that channel.
-func (recent *recentRequests) outside(digest, channel string, now time.Time) *approval.Outside {
+func (recent *recentRequests) summaryForCard(digest, channel string, now time.Time) *approval.Outside {
 	o := &approval.Outside{Waited: now} // the caller is waiting for it from the start
 	for _, e := range slices.Backward(recent.Entries) {
 		sibling := e.Sibling
@@ -214,7 +240,7 @@ func (recent *recentRequests) outside(digest, channel string, now time.Time) *ap
 		if o.Repeats == nil && e.State.Ended() && e.inDoubt() && slices.Contains(e.Digests, digest) {
 			o.Repeats = &sibling
 		}
-		if len(o.Others) < othersShown && (!e.State.Ended() || e.State == approval.Rejected && now.Sub(e.Ended) < calls.BlockFor) {
+		if len(o.Others) < othersShown && (!e.State.Ended() || e.justRejected(now)) {
 			o.Others = append(o.Others, sibling)
 		}
 	}
@@ -231,7 +257,7 @@ func (s *Service) HasOpen(ctx context.Context, caller, server string) bool {
 }
 
 // lockCaller takes this replica's lock for one caller. The lock only saves retries: commits detect conflicts
-// without it.
+// without it. Use it as: defer s.lockCaller(name)()
 func (s *Service) lockCaller(caller string) (unlock func()) {
 	stored, _ := s.callerLocks.LoadOrStore(caller, new(sync.Mutex))
 	lock, _ := stored.(*sync.Mutex)

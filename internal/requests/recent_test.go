@@ -43,7 +43,7 @@ func TestWhatTheSameCallMeansToItsCaller(t *testing.T) {
 			got = "joins"
 		case d.Blocked.Reason(digest, now) != "":
 			got = "refused"
-		case d.outside(digest, "", now).Repeats != nil:
+		case d.summaryForCard(digest, "", now).Repeats != nil:
 			got = "warns"
 		}
 		if got != c.want {

@@ -1,7 +1,6 @@
 package requests
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -24,38 +23,46 @@ var ErrNotReady = errors.New("the request is not ready to run")
 //
 // If the step may no longer run, Recheck lapses it and returns a nil Attempt. A *people.Refusal means that its
 // requester, a voter or someone who objects cannot be looked up just now.
+//
+// If a deadline has ended some other step of the plan, Recheck commits that and also returns a nil Attempt. Read the
+// plan again, and try once more.
 func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, now time.Time) (*Attempt, error) {
 	r := plan.Find(id)
-	read := time.Now()
-	if r.State != approval.Approved || plan[:r.Position()].Unsettled() != nil {
+	localNow := time.Now()
+	earlierSteps := plan[:r.Position()]
+	if r.State != approval.Approved || earlierSteps.Unsettled() != nil { // one is still open, or its postcheck is
 		return nil, ErrNotReady
 	}
-	if plan.Objected("") { // any deferred objection must be judged first
+	// A rejection or other objection may be stored until Slack says who made it. That must be judged first.
+	const noVerdictOfOurOwn = ""
+	if plan.Objected(noVerdictOfOurOwn) {
 		return nil, &people.Refusal{Ground: people.CannotCheck}
 	}
 	commit := &work.Commit{Label: work.LabelRecheck}
 	c := s.Change(commit, now)
 	c.endOverdue(plan)
-	if r.State == approval.Approved {
-		scopes := s.scopes(r) // first, since obstacle replaces the stored rule
-		obstacle, err := s.obstacle(ctx, plan, r, now)
-		if err != nil {
-			return nil, err
-		}
-		if obstacle == "" && commit.Empty() {
-			return &Attempt{service: s, request: r, scopes: scopes, inverse: s.inverseOf(ctx, plan, r), storeTime: now, localTime: read}, nil
-		}
-		if obstacle != "" {
-			c.lapse(r, obstacle)
-			c.LapseFollowers(plan)
-		}
+	if r.State != approval.Approved { // endOverdue has just ended it
+		return nil, s.cfg.Store.Commit(ctx, commit)
 	}
-	return nil, s.cfg.Store.Commit(ctx, commit)
+	scopes := s.freezeScopes(r) // first, since findObstacle replaces the stored rule
+	obstacle, err := s.findObstacle(ctx, plan, r, now)
+	if err != nil {
+		return nil, err
+	}
+	if obstacle != "" {
+		c.lapse(r, obstacle)
+		c.LapseFollowers(plan)
+	}
+	if !commit.Empty() { // this step or another has ended
+		return nil, s.cfg.Store.Commit(ctx, commit)
+	}
+	inverse := s.inverseOf(ctx, plan, r)
+	return &Attempt{service: s, request: r, scopes: scopes, inverse: inverse, storeTime: now, localTime: localNow}, nil
 }
 
-// obstacle says why an approved request may not run after all, or is "" if it may. For a request that people
+// findObstacle says why an approved request may not run after all, or is "" if it may. For a request that people
 // approved, it also puts the current rule and policy in r.Terms.
-func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.Request, now time.Time) (string, error) {
+func (s *Service) findObstacle(ctx context.Context, plan approval.Plan, r *approval.Request, now time.Time) (string, error) {
 	terms, denial := s.cfg.Policy.Terms(r.Call)
 	// Terms goes by the time of asking. A deny entry that looks at the time must also allow the call now.
 	if reason := s.cfg.Policy.Denial(r.Call.AskedBy(r.Requester, now)); reason != "" {
@@ -70,45 +77,56 @@ func (s *Service) obstacle(ctx context.Context, plan approval.Plan, r *approval.
 		return "Its server no longer uses the account that it did when this was asked.", nil
 	case s.cfg.Policy.OnMutationOf(r.Call) == calls.OnMutationDryRun:
 		return "Policy is now dry_run.", nil
-	case r.Authority == approval.ByPolicy && !s.applies(r.Call):
+	case r.Authority == approval.ByPolicy && !s.appliesWithoutCard(r.Call):
 		return "Policy no longer applies calls without approval.", nil
-	case r.Authority == approval.ByPolicy:
-		return s.askerGone(ctx, offlineAfter(quickLookups), r)
+	case r.Authority == approval.ByPolicy: // it has no votes and no card to check
+		return s.whyAskerMayNotAsk(ctx, offlineAfter(quickLookupTimeout), r)
 	}
 	// A vote through the API may have been cast while Slack was down, so its call must not need Slack either.
-	var how lookup
+	var how lookup // the zero value waits for Slack
 	if slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.Via == approval.ViaAPI }) {
-		how = offlineAfter(tokenLookups)
+		how = offlineAfter(apiLookupTimeout)
 	}
-	if gone, err := s.askerGone(ctx, how, r); gone != "" || err != nil {
-		return gone, err
+	if reason, err := s.whyAskerMayNotAsk(ctx, how, r); reason != "" || err != nil {
+		return reason, err
 	}
-	e, err := s.eligibility(ctx, how, r, terms)
+	rules, err := s.eligibilityFor(ctx, how, r, terms)
 	if err != nil {
 		return "", err
 	}
-	t, err := s.tally(ctx, e, r.Votes)
+	counted, err := s.tallyVotes(ctx, rules, r.Votes)
 	if err != nil {
 		return "", err
 	}
 	r.Terms.Rule, r.Terms.Policy = terms.Rule, terms.Policy
-	if short := approval.Unfilled(terms.Seats, t.roles) > 0; short && t.partial {
-		return "", &people.Refusal{Ground: people.CannotCheck}
-	} else if short {
-		return shortOfVotes(t.void), nil
+	if approval.Unfilled(terms.Seats, counted.roles) > 0 {
+		if counted.partial { // a voter may fill a seat through a user group that could not be read
+			return "", &people.Refusal{Ground: people.CannotCheck}
+		}
+		return shortOfVotes(counted.void), nil
 	}
-	moved, err := s.pinMoved(ctx, plan, r)
-	if moved == "" && err == nil {
-		moved = s.previewMoved(ctx, plan, r)
+	reason, err := s.whyCardIsOutdated(ctx, plan, r)
+	if err != nil {
+		return reason, err
 	}
-	if moved == "" && err == nil {
-		moved, err = s.movedSinceUndoCard(ctx, r)
-	}
-	return moved, cmp.Or(err, ctx.Err())
+	return reason, ctx.Err() // a read that was cut short proves nothing either way
 }
 
-// askerGone says why whoever asked for a request could not ask for it now, or is "" if they could.
-func (s *Service) askerGone(ctx context.Context, how lookup, r *approval.Request) (string, error) {
+// whyCardIsOutdated reads again the state of the world that a request's card showed, and says how it has changed.
+// It is "" if it found no change.
+func (s *Service) whyCardIsOutdated(ctx context.Context, plan approval.Plan, r *approval.Request) (string, error) {
+	if reason, err := s.whyPinFails(ctx, plan, r); reason != "" || err != nil {
+		return reason, err
+	}
+	if reason := s.whyDiffIsOutdated(ctx, plan, r); reason != "" {
+		return reason, nil
+	}
+	return s.whyUndoIsOutdated(ctx, r)
+}
+
+// whyAskerMayNotAsk says why whoever asked for a request could not ask for it now, or is "" if they could.
+// It checks the caller's token or JWT, and then the person who counts as asking.
+func (s *Service) whyAskerMayNotAsk(ctx context.Context, how lookup, r *approval.Request) (string, error) {
 	if r.Token != "" {
 		ended, err := s.cfg.Tokens.Ended(ctx, r.Call.Caller, r.Token)
 		if err != nil {
@@ -117,6 +135,7 @@ func (s *Service) askerGone(ctx context.Context, how lookup, r *approval.Request
 			return "The token that asked for it no longer works.", nil
 		}
 	}
+	// A JWT must still match its caller's conditions. That of a person's own agent is checked by mayAsk.
 	if r.Claims != nil && !strings.HasPrefix(r.Call.Caller, policy.Personal) {
 		rules := s.cfg.Policy
 		if !slices.Contains(rules.CallersFitting(rules.IssuersOf(r.Claims), r.Claims), r.Call.Caller) {
@@ -126,34 +145,45 @@ func (s *Service) askerGone(ctx context.Context, how lookup, r *approval.Request
 	if r.Requester == nil {
 		return "", nil
 	}
-	who, err := s.find(ctx, how, *r.Requester)
-	switch {
-	case err != nil:
+	who, err := s.findPerson(ctx, how, *r.Requester)
+	if err != nil {
 		return "", err
-	case s.mayAsk(who, r), who.Unchecked, who.Partial && who.Barred == "" && how.orOffline:
+	}
+	mayHoldMoreRoles := who.Partial && who.Barred == "" // a user group could not be read
+	switch {
+	case s.mayAsk(who, r):
+		return "", nil
+	case who.Unchecked, mayHoldMoreRoles && how.orOffline:
 		// A lookup that may do without Slack gives the requester the benefit of the doubt.
 		return "", nil
-	case who.Partial && who.Barred == "":
+	case mayHoldMoreRoles:
 		return "", &people.Refusal{Ground: people.CannotCheck}
 	}
 	return r.Requester.String() + " asked for it, but may no longer ask.", nil
 }
 
+// mayAsk reports whether a person could now be the requester of r. What that takes depends on how r came in.
 func (s *Service) mayAsk(who people.Identity, r *approval.Request) bool {
 	switch {
 	case r.Undoing != nil:
 		return who.Barred == ""
 	case r.Origin == approval.FromAgent:
 		return who.Barred == "" && s.cfg.Policy.MayAsk(who.Roles)
-	case strings.HasPrefix(r.Call.Caller, policy.Personal):
+	case strings.HasPrefix(r.Call.Caller, policy.Personal): // a person's own agent, with their token or JWT
 		rules := s.cfg.Policy
+		if who.Barred != "" || !rules.MayConnect(who.Roles) {
+			return false
+		}
 		isTrusted := func(issuer string) bool { return rules.MayConnectThrough(issuer, who.Roles) }
-		mayConnect := rules.MayConnect(who.Roles) && (r.Claims == nil || slices.ContainsFunc(rules.IssuersOf(r.Claims), isTrusted))
-		return who.Barred == "" && mayConnect && rules.PersonalCaller(who.Roles).Refusal(r.Call) == ""
+		if r.Claims != nil && !slices.ContainsFunc(rules.IssuersOf(r.Claims), isTrusted) {
+			return false
+		}
+		return rules.PersonalCaller(who.Roles).Refusal(r.Call) == ""
 	}
 	return who.Barred != people.Deactivated // the configuration may name anyone as a caller's owner
 }
 
+// shortOfVotes is the reason for a lapse when too few votes still count. void lists the voters whose votes no longer do.
 func shortOfVotes(void []approval.Person) string {
 	if len(void) == 0 {
 		return "Policy now needs approvals that it does not have."

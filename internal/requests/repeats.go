@@ -11,6 +11,9 @@ import (
 
 // This file decides what the same call means when it comes through the gateway again. MCP has no
 // idempotency key, so a repeat may be a client resending, or another agent on the same token.
+//
+// A resend "joins" the earlier request: it waits for that one's outcome, and makes no new request. A Hold is a
+// connection that waits in this way. An outcome is "owed" until it has been handed to a client, and "collected" after.
 
 const (
 	// replayFor is how long a repeat gets an outcome that was never handed over.
@@ -24,30 +27,37 @@ const (
 // toJoin returns the ID of the earlier request that a question should join, or "" if it needs a new one. The earlier
 // request must be for the same call or plan, and be open or have an outcome that the caller is still owed. No other
 // connection may be waiting for it. A heldError names a hold that must be probed to know that.
+//
+// digest identifies the question's call or plan, and own is the question's hold, which remembers what it has probed.
 func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (string, error) {
 	for _, e := range recent.Entries {
-		// After any other call, the same one may be meant anew, as in scaling to 2, to 3 and to 2 again.
-		isLatest := e.first() == recent.Entries[len(recent.Entries)-1].first()
-		owed := isLatest && e.Owed && e.State.Started() && now.Sub(e.Ended) < replayFor
-		isSame := e.PlanDigest == digest || e.Plan == "" && slices.Contains(e.Digests, digest)
-		if !isSame || e.State.Ended() && !owed {
+		// Only the caller's latest outcome is replayed. After any other call, the same one may be meant anew, as in
+		// scaling to 2, to 3 and to 2 again.
+		isLatest := e.firstStepID() == recent.Entries[len(recent.Entries)-1].firstStepID()
+		canReplay := isLatest && e.Owed && e.State.Started() && now.Sub(e.Ended) < replayFor
+		isSame := e.PlanDigest == digest || (e.Plan == "" && slices.Contains(e.Digests, digest))
+		canJoin := isSame && (!e.State.Ended() || canReplay)
+		if !canJoin {
 			continue
 		}
 		waiting, probed := own.others[e.HeldBy.Token]
 		switch {
-		case !now.Before(e.HeldBy.Until), probed && !waiting: // it has no hold, or that has run out or lost its connection
-			return e.first(), nil
+		case !now.Before(e.HeldBy.Until): // it has no hold, or that has run out
+			return e.firstStepID(), nil
 		case !probed:
-			return "", heldError{e.HeldBy}
+			return "", heldError{by: e.HeldBy}
+		case !waiting: // its hold has lost its connection
+			return e.firstStepID(), nil
 		}
+		// Another connection still waits for this request, so look for a later one.
 	}
 	return "", nil
 }
 
 // join answers a question with an earlier request, and stores the hold that now waits for it.
-func (s *Service) join(ctx context.Context, a Answer, recent *recentRequests, id string, by holder) (Answer, error) {
+func (s *Service) join(ctx context.Context, a Answer, recent *recentRequests, id string, by storedHold) (Answer, error) {
 	for _, e := range recent.Entries {
-		if e.first() == id {
+		if e.firstStepID() == id {
 			e.HeldBy = by
 		}
 	}
@@ -56,11 +66,12 @@ func (s *Service) join(ctx context.Context, a Answer, recent *recentRequests, id
 	if err := s.cfg.Store.Commit(ctx, commit); err != nil {
 		return a, err
 	}
-	return s.earlier(ctx, a, id)
+	return s.answerWithEarlier(ctx, a, id)
 }
 
-// repeated returns the request that a new one repeats: one that is open, or whose outcome was handed over lately. It may be nil.
-func (s *Service) repeated(ctx context.Context, recent *recentRequests, digest string) (*approval.Sibling, error) {
+// findRepeated returns the caller's earlier request for the call with this digest, if that is open or its outcome was
+// handed over within mentionFor. Otherwise it returns nil.
+func (s *Service) findRepeated(ctx context.Context, recent *recentRequests, digest string) (*approval.Sibling, error) {
 	for _, e := range slices.Backward(recent.open()) {
 		if slices.Contains(e.Digests, digest) {
 			return &approval.Sibling{ID: e.ID, State: e.State}, nil

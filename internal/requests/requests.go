@@ -32,6 +32,7 @@ const DefaultRetention = 30 * 24 * time.Hour
 
 // Store is where requests live. A *store.Store is one.
 type Store interface {
+	// Commit applies a commit whole or not at all. work.ErrStale means that something in it changed since it was read.
 	Commit(ctx context.Context, c *work.Commit) error
 	// Plan reads a request, with the others of its plan and the store's clock.
 	Plan(ctx context.Context, id string) (approval.Plan, time.Time, error)
@@ -39,10 +40,12 @@ type Store interface {
 	Requests(ctx context.Context, ids ...string) ([]*approval.Request, time.Time, error)
 	// Versions is Requests for their versions alone. That of a request which does not exist is "".
 	Versions(ctx context.Context, ids ...string) ([]string, time.Time, error)
+	// OpenRequests yields every request that has not ended.
 	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
 	// Awaiting yields the pending requests that wait for someone with one of these roles.
 	Awaiting(ctx context.Context, roles []string) iter.Seq2[*approval.Request, error]
-	// Previewing yields the pending requests whose approval.Preview has one of these as its Subject.
+	// Previewing yields the pending requests whose preview has one of these as its Subject. A subject is a digest
+	// of the name of what a preview reads.
 	Previewing(ctx context.Context, subjects []string) iter.Seq2[*approval.Request, error]
 	// Watch signals whenever a request may have changed, until stop is called.
 	Watch(id string) (changed <-chan struct{}, stop func())
@@ -51,6 +54,7 @@ type Store interface {
 	Secrets(ctx context.Context, conversation string) (mask.Mask, error)
 	// Epoch is when the store last lost commits, or may have, in milliseconds.
 	Epoch(ctx context.Context) (int64, error)
+	// LeaseLength is how long a worker's hold on a job lasts unless it is renewed.
 	LeaseLength() time.Duration
 	// Replica names this replica of the bot.
 	Replica() string
@@ -64,9 +68,10 @@ type Tokens interface {
 	Ended(ctx context.Context, caller, digest string) (bool, error)
 }
 
-// Reader knows the tools that mastbot calls.
+// Reader is the Service's access to tools. It looks them up and makes read-only calls, and never runs a change.
 type Reader interface {
-	// Read makes the read-only call of a preview or a postcheck, and returns what CEL sees as its result.
+	// Read makes the read-only call of a preview or a postcheck, and returns the value that the policy's
+	// expressions know as "result".
 	Read(ctx context.Context, call approval.Call) (any, error)
 	// ServerOf names the MCP server of a call's tool, as whoever makes the call sees it, or is "" if it has none.
 	ServerOf(ctx context.Context, call approval.Call) string
@@ -87,7 +92,8 @@ type Config struct {
 	Log    *slog.Logger
 	// Mask knows the bot's own credentials, and the configured secret keys.
 	Mask mask.Mask
-	// Retention is how long an ended request is kept, unless it goes with a conversation.
+	// Retention is how long an ended request is kept. The hosted agent's own requests are instead deleted with their
+	// conversation.
 	Retention time.Duration
 }
 
@@ -95,8 +101,8 @@ type Config struct {
 // any request.
 type Service struct {
 	cfg         Config
-	callerLocks sync.Map // a *sync.Mutex for each caller's name, which only saves retries of commits
-	holds       sync.Map // for each Hold's token on this replica, a channel that is closed when it ends
+	callerLocks sync.Map // caller's name to *sync.Mutex; see lockCaller
+	holds       sync.Map // token of each Hold on this replica to a chan struct{} that is closed when the Hold ends
 }
 
 // New returns a Service. Its timers fire only while a pool serves work.Timers with [Service.FireTimer].
@@ -127,7 +133,7 @@ func (s *Service) Awaiting(ctx context.Context, person approval.Person, limit in
 		return Inbox{}, err
 	}
 	var inbox Inbox
-	listed := map[string]bool{}
+	listed := map[string]bool{} // by the card's ID
 	for r, err := range s.cfg.Store.Awaiting(ctx, who.Roles) {
 		if errors.Is(err, work.ErrUnreadable) {
 			inbox.Unreadable++
@@ -137,7 +143,8 @@ func (s *Service) Awaiting(ctx context.Context, person approval.Person, limit in
 		}
 		voted := slices.ContainsFunc(r.Voters(), who.Matches)
 		excluded := r.Terms.Excluded(r.Requester)
-		if voted || excluded != nil && who.Matches(*excluded) || listed[r.Card()] {
+		isExcluded := excluded != nil && who.Matches(*excluded)
+		if voted || isExcluded || listed[r.Card()] {
 			continue
 		}
 		listed[r.Card()] = true

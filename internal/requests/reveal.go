@@ -2,7 +2,6 @@ package requests
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,6 +11,10 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// A card masks secrets. This file lets an approver see the real arguments, and audits that. A mask is "doubtful" if it
+// may hide more than a secret, such as part of a command. Nobody may vote on such a call until they have revealed it.
+// runClick, which the methods use, loads the plan and the person into a clickTx, and commits what was changed.
+
 // Revealed is a card along with the real arguments of its steps, by request.
 type Revealed struct {
 	Card *approval.Card
@@ -19,13 +22,14 @@ type Revealed struct {
 }
 
 // Reveal returns an open card's calls unmasked, to someone who may vote on it, and audits that.
-// whole reports whether the person is now shown the last page of it. Only that lets them vote on a call with a
-// doubtful mask, which is one that may hide more than a secret.
-func (s *Service) Reveal(ctx context.Context, click Click, whole func(Revealed) bool) (Revealed, error) {
+//
+// Long arguments are shown a page at a time, with one call of Reveal for each. showsLastPage reports whether the person
+// is now being shown the last. Only that lets them vote on a call with a doubtful mask.
+func (s *Service) Reveal(ctx context.Context, click Click, showsLastPage func(Revealed) bool) (Revealed, error) {
 	var revealed Revealed
-	_, err := s.act(ctx, click, func(tx *clickTx) error {
+	_, err := s.runClick(ctx, click, func(tx *clickTx) error {
 		err := s.admit(ctx, tx)
-		if refusal, ok := errors.AsType[*people.Refusal](err); ok && refusal.Ground == people.Decided && !tx.card().Ended() {
+		if people.Decided.Is(err) && !tx.card().Ended() {
 			err = nil // it is past voting, but still open
 		}
 		if err != nil {
@@ -35,7 +39,7 @@ func (s *Service) Reveal(ctx context.Context, click Click, whole func(Revealed) 
 		for _, step := range revealed.Card.Steps {
 			revealed.Args[step.ID] = tx.plan.Find(step.ID).Call.Args
 		}
-		return s.noteReveal(ctx, tx, revealed.Card, whole(revealed))
+		return s.noteReveal(ctx, tx, revealed.Card, showsLastPage(revealed))
 	})
 	if err != nil {
 		return Revealed{}, err
@@ -43,17 +47,20 @@ func (s *Service) Reveal(ctx context.Context, click Click, whole func(Revealed) 
 	return revealed, nil
 }
 
-// Files returns the files that came with a request, masked, to someone who may vote on it.
+// Files returns the files that came with a request, such as a script that its command runs. They are masked, and are
+// given only to someone who could vote on the request.
 func (s *Service) Files(ctx context.Context, click Click) (card *approval.Card, files []approval.File, _ error) {
-	tx, err := s.act(ctx, click, func(tx *clickTx) error {
-		if err := s.admit(ctx, tx); !people.Decided.Is(err) { // the files of a decided card may still be read
-			return err
+	tx, err := s.runClick(ctx, click, func(tx *clickTx) error {
+		err := s.admit(ctx, tx)
+		if people.Decided.Is(err) { // the files of a decided card may still be read
+			return nil
 		}
-		return nil
+		return err
 	})
 	if err != nil {
 		return nil, nil, err
 	}
+	// Learn from every file first, since a secret that one gives away may also be in another.
 	secrets := s.cfg.Mask.With(tx.request.Secrets())
 	for _, file := range tx.request.Call.Files {
 		secrets = secrets.Learn(file.Text)
@@ -68,22 +75,24 @@ func (s *Service) Files(ctx context.Context, click Click) (card *approval.Card, 
 // is audited once.
 var recentReveals = work.Kind[work.Flag]{Prefix: "revealed:", Life: 10 * time.Minute}
 
-// noteReveal audits a reveal of the steps that mask something. If whole is set, it also lets the voter vote on
-// the steps with a doubtful mask.
-func (s *Service) noteReveal(ctx context.Context, tx *clickTx, card *approval.Card, whole bool) error {
-	look, err := recentReveals.Read(ctx, s.cfg.Store, fmt.Sprintf("%s:%d:%s", card.ID, card.Version, tx.voter.Person.SlackID))
+// noteReveal audits a reveal of the steps that mask something, unless this person has just revealed the same card. If
+// sawLastPage is set, it also lets them vote on the steps with a doubtful mask.
+func (s *Service) noteReveal(ctx context.Context, tx *clickTx, card *approval.Card, sawLastPage bool) error {
+	flag, err := recentReveals.Read(ctx, s.cfg.Store, fmt.Sprintf("%s:%d:%s", card.ID, card.Version, tx.voter.Person.SlackID))
 	if err != nil {
 		return err
 	}
-	if !look.Exists() {
-		look.Save(tx.change.commit)
+	alreadyAudited := flag.Exists()
+	if !alreadyAudited {
+		flag.Save(tx.change.commit)
 	}
 	for _, step := range card.Steps {
 		r := tx.plan.Find(step.ID)
-		if step.Hides && !look.Exists() {
+		if step.Hides && !alreadyAudited {
 			tx.change.audit(r, tx.change.record(r, approval.EventRevealed, tx.voter.Person))
 		}
-		if whole && step.Doubtful != nil && r.State == approval.Pending && !slices.ContainsFunc(r.Revealed, tx.voter.Matches) {
+		voteNeedsReveal := step.Doubtful != nil && r.State == approval.Pending
+		if sawLastPage && voteNeedsReveal && !slices.ContainsFunc(r.Revealed, tx.voter.Matches) {
 			r.Revealed = append(r.Revealed, tx.voter.Person)
 			tx.change.save(r)
 		}
@@ -101,7 +110,8 @@ func (tx *clickTx) requireRevealed(steps approval.Plan) error {
 	return nil
 }
 
-// RevealToOperator returns a request unmasked, to someone who holds the store itself, and audits that.
+// RevealToOperator returns a request unmasked, and audits that. It serves the command line, and checks no role, since
+// whoever runs that has direct access to the store.
 func RevealToOperator(ctx context.Context, store Store, id string, by approval.Person) (*approval.Request, error) {
 	plan, now, err := store.Plan(ctx, id)
 	if err != nil {

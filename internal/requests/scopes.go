@@ -12,6 +12,9 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// A freeze covers a scope: one server, one rule, one caller, or everything. This file reads which scopes are frozen,
+// works out which a call is in, and finds the scope in the text of a freeze command.
+
 // Freezes is what is frozen. It maps each scope to words that say who froze it and why. A scope is "server:NAME",
 // "rule:NAME" or "caller:NAME". The scope "" is everything.
 type Freezes map[string]string
@@ -24,8 +27,11 @@ func ReadFreezes(ctx context.Context, store work.ValueReader) (Freezes, error) {
 	}
 	wide, wideErr := work.Freeze.Decode(raw[0])
 	narrow, narrowErr := work.NarrowFreezes.Decode(raw[1])
-	if err := cmp.Or(wideErr, narrowErr); err != nil {
-		return nil, err
+	if wideErr != nil {
+		return nil, wideErr
+	}
+	if narrowErr != nil {
+		return nil, narrowErr
 	}
 	all := Freezes{}
 	maps.Copy(all, narrow.Data)
@@ -35,7 +41,8 @@ func ReadFreezes(ctx context.Context, store work.ValueReader) (Freezes, error) {
 	return all, nil
 }
 
-// covering returns the words of a freeze that covers one of some scopes, or "".
+// covering returns the words of the freeze of everything, or else those of the first of scopes that is frozen. It is
+// "" if none is.
 func (f Freezes) covering(scopes []string) string {
 	words := f[""]
 	for _, scope := range scopes {
@@ -52,7 +59,8 @@ func (f Freezes) Words() (words []string) {
 	return words
 }
 
-// scopesOf lists the scopes that a call is in, under each of some rules.
+// scopesOf lists the scopes that a call is in: those of its server, its caller and the rules that are named.
+// For example, "server:db", "caller:ci" and "rule:migrations".
 func scopesOf(call approval.Call, rules ...string) []string {
 	scopes := []string{} // never nil, since a commit with nil scopes checks no freeze at all
 	add := func(kind, name string) {
@@ -62,6 +70,7 @@ func scopesOf(call approval.Call, rules ...string) []string {
 	}
 	add("server:", call.Server)
 	add("caller:", call.Caller)
+	// A person's own agent can also be frozen by that person's Slack ID, as in "caller:personal:U0123".
 	if strings.HasPrefix(call.Caller, approval.Personal) {
 		add("caller:"+approval.Personal, call.RequesterID)
 	}
@@ -71,8 +80,9 @@ func scopesOf(call approval.Call, rules ...string) []string {
 	return scopes
 }
 
-// scopes lists those that a request is in. It counts both the rule that is stored and the one that it has now.
-func (s *Service) scopes(r *approval.Request) []string {
+// freezeScopes lists the scopes that a request is in. The policy may have changed since the request was made, so it
+// counts both the rule that is stored and the one that matches now.
+func (s *Service) freezeScopes(r *approval.Request) []string {
 	terms, _ := s.cfg.Policy.Terms(r.Call)
 	return scopesOf(r.Call, r.Terms.Rule, terms.Rule)
 }
@@ -83,32 +93,43 @@ func (s *Service) Frozen(ctx context.Context, call approval.Call) (string, error
 	return s.frozenFor(freezes, call), err
 }
 
+// frozenFor is Frozen for freezes that have been read already.
 func (s *Service) frozenFor(freezes Freezes, call approval.Call) string {
 	if len(freezes) == 0 {
 		return ""
 	}
-	return freezes.covering(s.scopes(&approval.Request{Call: call}))
+	return freezes.covering(s.freezeScopes(&approval.Request{Call: call}))
 }
 
 var (
+	// looksLikeScope matches a first word such as "server:db", in any case.
 	looksLikeScope = lazy.Regexp(`(?i)^(?:server|rule|caller):\S+`)
-	// personalScope fits a person's own agents by their Slack ID, which no list holds.
+	// personalScope matches a scope such as "caller:personal:U0123". It counts as known, since no list holds every person.
 	personalScope = lazy.Regexp(`^caller:personal:[UW][A-Z0-9]+$`)
 )
 
-// splitScope returns the scope among known with which a text begins, and the rest. If the text begins with
-// something else that looks like a scope, that is given as unknown.
+// splitScope splits the text of a freeze command into the longest known scope with which it begins, and the rest. A
+// first word that only looks like a scope is returned as unknown, and stays in the rest. If "server:db" is known:
+//
+//	text                      scope        unknown       rest
+//	"server:db a migration"   "server:db"  ""            "a migration"
+//	"server:db2 a migration"  ""           "server:db2"  "server:db2 a migration"
+//	"a migration"             ""           ""            "a migration"
 func splitScope(text string, known []string) (scope, unknown, rest string) {
 	text = strings.TrimSpace(text)
 	for _, candidate := range known {
+		// The spaces make it match whole words. A rule's name may be several.
 		if strings.HasPrefix(text+" ", candidate+" ") && len(candidate) > len(scope) {
 			scope = candidate
 		}
 	}
-	if first := looksLikeScope().FindString(text); scope == "" && personalScope().MatchString(first) {
-		scope = first
-	} else if scope == "" {
-		unknown = first
+	if scope == "" {
+		firstWord := looksLikeScope().FindString(text)
+		if personalScope().MatchString(firstWord) {
+			scope = firstWord
+		} else {
+			unknown = firstWord
+		}
 	}
 	return scope, unknown, strings.TrimSpace(text[len(scope):])
 }

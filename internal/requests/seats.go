@@ -8,6 +8,9 @@ import (
 	"github.com/mastbot/mastbot/internal/requests/people"
 )
 
+// This file says who may vote on a request, and which of its votes still count. A request's terms list its seats, and
+// each seat names the role that a voter needs to fill it. A vote stores no roles, so voters are looked up at each count.
+
 // eligibility judges who may vote on a request under some terms.
 type eligibility struct {
 	terms     approval.Terms
@@ -16,12 +19,14 @@ type eligibility struct {
 	excluded  *people.Identity // the requester, if the terms keep them out
 }
 
-func (s *Service) eligibility(ctx context.Context, how lookup, r *approval.Request, terms approval.Terms) (eligibility, error) {
+// eligibilityFor returns who may vote on r under terms, which may be newer than r's own. If the terms exclude the
+// requester it looks them up, so that they are known under any of their Slack IDs.
+func (s *Service) eligibilityFor(ctx context.Context, how lookup, r *approval.Request, terms approval.Terms) (eligibility, error) {
 	e := eligibility{terms: terms, escalated: r.Escalated, lookup: how}
 	if terms.Excluded(r.Requester) == nil {
 		return e, nil
 	}
-	requester, err := s.find(ctx, how, *r.Requester)
+	requester, err := s.findPerson(ctx, how, *r.Requester)
 	e.excluded = &requester
 	return e, err
 }
@@ -29,27 +34,29 @@ func (s *Service) eligibility(ctx context.Context, how lookup, r *approval.Reque
 // roles returns the roles in which a person may vote, or why they may not. After an escalation, the backup has
 // the role of every seat but the requester's.
 func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
-	backup := e.escalated && who.Holds(e.terms.Backup)
+	isBackup := who.Holds(e.terms.Backup)
+	votesAsBackup := isBackup && e.escalated
+	hasSeat := votesAsBackup || who.Holds(e.terms.Seats...)
 	switch {
-	case !backup && !who.Holds(e.terms.Seats...) && who.Holds(e.terms.Backup):
+	case !hasSeat && isBackup:
 		return nil, who.Refuse(people.TooEarly)
-	case !backup && !who.Holds(e.terms.Seats...):
+	case !hasSeat:
 		return nil, who.Refuse(people.NotAllowed)
 	case e.excluded != nil && who.Is(*e.excluded):
 		return nil, &people.Refusal{Ground: people.OwnRequest}
-	case !backup:
+	case !votesAsBackup:
 		return who.Roles, nil
 	}
-	var every []string
+	var backupRoles []string
 	for _, seat := range e.terms.Seats {
-		if !seat.IsRequesters() || who.Holds(seat) {
-			every = append(every, seat.Role)
+		if !seat.IsRequesters() || who.Holds(seat) { // a backup who is the requester keeps that seat
+			backupRoles = append(backupRoles, seat.Role)
 		}
 	}
-	return every, nil
+	return backupRoles, nil
 }
 
-// tally is the votes of a request that still count.
+// tally is the votes of a request that still count. votes, voters and roles each have one element for each such vote.
 type tally struct {
 	votes   []approval.Vote
 	voters  []people.Identity
@@ -66,12 +73,12 @@ func (t *tally) add(vote approval.Vote, voter people.Identity, roles []string) {
 
 func (t *tally) has(who people.Identity) bool { return slices.ContainsFunc(t.voters, who.Is) }
 
-// tally looks each voter up again, and sorts the votes into those that still count and those that are void. A
+// tallyVotes looks each voter up again, and sorts the votes into those that still count and those that are void. A
 // person counts once. If a voter cannot be checked, the error is a refusal on the ground people.CannotCheck.
-func (s *Service) tally(ctx context.Context, e eligibility, votes []approval.Vote) (tally, error) {
+func (s *Service) tallyVotes(ctx context.Context, e eligibility, votes []approval.Vote) (tally, error) {
 	var t tally
 	for _, vote := range votes {
-		who, err := s.find(ctx, e.lookup, vote.By)
+		who, err := s.findPerson(ctx, e.lookup, vote.By)
 		if err != nil {
 			return t, err
 		}
@@ -89,8 +96,9 @@ func (s *Service) tally(ctx context.Context, e eligibility, votes []approval.Vot
 	return t, nil
 }
 
-// countSeats records on r which seats stay empty, given the roles of each voter.
-func countSeats(r *approval.Request, voters [][]string) {
-	r.Missing = approval.Unfilled(r.Terms.Seats, voters)
-	r.Wanted = approval.Wanted(r.Terms.Seats, voters)
+// setOpenSeats sets how many votes r still needs, and for which seats. voterRoles holds the roles of each voter so far,
+// and is nil if there is none.
+func setOpenSeats(r *approval.Request, voterRoles [][]string) {
+	r.Missing = approval.Unfilled(r.Terms.Seats, voterRoles)
+	r.Wanted = approval.Wanted(r.Terms.Seats, voterRoles)
 }

@@ -17,8 +17,8 @@ var (
 	knownScopes = work.Kind[[]string]{Prefix: "scopes", Life: work.Forever}
 )
 
-// NoteStart records the policy, if no bot has started with it before, and stores the names that a freeze can use.
-// servers lists the MCP servers.
+// NoteStart is called when a replica starts. It adds the policy's text to the audit log, if no replica has started with
+// that policy before. It also stores the scopes that a freeze can name. servers lists the names of the MCP servers.
 func (s *Service) NoteStart(ctx context.Context, servers []string) error {
 	rules := s.cfg.Policy
 	recorded, err := recordedPolicies.Read(ctx, s.cfg.Store, rules.Digest())
@@ -41,7 +41,12 @@ func (s *Service) NoteStart(ctx context.Context, servers []string) error {
 	known.Save(commit)
 	if !recorded.Exists() {
 		recorded.Save(commit)
-		record := approval.Record{Time: time.Now().UTC(), Event: approval.EventPolicyChanged, Policy: rules.Digest(), Text: s.cfg.Mask.Text(rules.Text())}
+		record := approval.Record{
+			Time:   time.Now().UTC(),
+			Event:  approval.EventPolicyChanged,
+			Policy: rules.Digest(),
+			Text:   s.cfg.Mask.Text(rules.Text()),
+		}
 		commit.Audit = []work.Audit{{Record: record}}
 	}
 	return s.cfg.Store.Commit(ctx, commit)

@@ -10,6 +10,9 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file does what falls due with time. Each request has one timer, which is set to r.Due() whenever the request
+// is saved. Page is here too, since it is a person's way to reach the backup before the timer escalates.
+
 // FireTimer handles a job of the queue work.Timers. It previews again, reminds, escalates, ends or deletes one
 // request, as is due. Each firing is part of the request's own commit, so it happens once however many
 // replicas try.
@@ -22,19 +25,13 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 	}
 	commit := &work.Commit{Label: work.LabelTimer}
 	c := s.Change(commit, now)
-	if r.State.Ended() && r.Inverse != nil && c.reached(r.Due()) {
-		r.Inverse = nil // the time for an Undo is over
+	// An ended request is due first when its time for an Undo is over, if it has one, and then when it is to be deleted.
+	if r.State.Ended() && c.reached(r.Due()) {
+		if r.Inverse == nil {
+			return s.deletePlan(ctx, c, plan, r)
+		}
+		r.Inverse = nil
 		c.save(r)
-	} else if r.State.Ended() && c.reached(r.Due()) {
-		if plan.Unsettled() != nil { // a plan is deleted as a whole
-			return work.Reschedule{After: time.Hour}, nil
-		}
-		c.Forget(r.PlanIDs()...)
-		err := s.cfg.Store.Commit(ctx, commit)
-		if errors.Is(err, work.ErrUnsent) {
-			return work.Reschedule{After: time.Hour}, nil
-		}
-		return work.Reschedule{Done: true}, err
 	}
 	if r.State == approval.Pending && r.PreviewDue {
 		s.previewAgain(ctx, c, plan, r)
@@ -49,7 +46,23 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 	if !commit.Empty() {
 		err = s.cfg.Store.Commit(ctx, commit)
 	}
-	return work.Reschedule{After: r.Due().Sub(now), Done: r.Due().IsZero(), Seen: r.Version}, err
+	due := r.Due() // zero if the request needs no more timer
+	return work.Reschedule{After: due.Sub(now), Done: due.IsZero(), Seen: r.Version}, err
+}
+
+// deletePlan deletes the whole plan of r, whose retention is over. It tries again later if some step is still open or
+// being checked, or if a card still has something to say in Slack.
+func (s *Service) deletePlan(ctx context.Context, c Change, plan approval.Plan, r *approval.Request) (work.Reschedule, error) {
+	later := work.Reschedule{After: time.Hour}
+	if plan.Unsettled() != nil {
+		return later, nil
+	}
+	c.Forget(r.PlanIDs()...)
+	err := s.cfg.Store.Commit(ctx, c.commit)
+	if errors.Is(err, work.ErrUnsent) {
+		return later, nil
+	}
+	return work.Reschedule{Done: true}, err
 }
 
 // withdrawIfHookIsGone withdraws a hook's request that nothing has waited for lately, since nothing would run it.
@@ -57,6 +70,7 @@ func (s *Service) withdrawIfHookIsGone(ctx context.Context, c Change, r *approva
 	if !c.reached(r.HookGoneAt()) {
 		return nil
 	}
+	// A hook's latest wait is stored apart from its request. If that is newer, it puts HookGoneAt off.
 	waited, err := hookWaits.Read(ctx, s.cfg.Store, r.ID)
 	if err != nil {
 		return err
@@ -73,7 +87,8 @@ func (s *Service) withdrawIfHookIsGone(ctx context.Context, c Change, r *approva
 // reached reports whether a time is set, and has come.
 func (c Change) reached(at time.Time) bool { return !at.IsZero() && !c.now.Before(at) }
 
-// remindAndEscalate reminds and escalates, for all the pending steps of one card at once.
+// remindAndEscalate audits a reminder or an escalation for all the pending steps of one card, if one is due. Each audit
+// record is also posted under the card, which is how people are told.
 func (c Change) remindAndEscalate(steps approval.Plan) {
 	remind := c.reached(steps[0].RemindAt())
 	escalate := c.reached(steps[0].EscalateAt())
@@ -81,12 +96,12 @@ func (c Change) remindAndEscalate(steps approval.Plan) {
 		if remind {
 			r.Reminded = true
 			c.save(r)
-			c.audit(r, c.record(r, approval.EventReminded, approval.Person{}))
+			c.auditEvent(r, approval.EventReminded)
 		}
 		if escalate {
 			r.Escalated = true
 			c.save(r)
-			c.audit(r, c.record(r, approval.EventEscalated, approval.Person{}))
+			c.auditEvent(r, approval.EventEscalated)
 		}
 	}
 }
@@ -109,7 +124,7 @@ func (c Change) endOverdue(plan approval.Plan) {
 // Page tells a card's backup about it before it escalates. The backup still cannot vote until it does. The
 // requester and the approvers may page, once for each card.
 func (s *Service) Page(ctx context.Context, click Click) error {
-	_, err := s.act(ctx, click, func(tx *clickTx) error {
+	_, err := s.runClick(ctx, click, func(tx *clickTx) error {
 		if err := tx.requireApproverOrRequester(); err != nil {
 			return err
 		}
@@ -117,7 +132,7 @@ func (s *Service) Page(ctx context.Context, click Click) error {
 		switch {
 		case len(pending) == 0:
 			return &people.Refusal{Ground: people.Decided}
-		case pending[0].Paged, pending[0].Escalated, pending[0].Terms.EscalateAfter == 0:
+		case pending[0].Paged, pending[0].Escalated, pending[0].Terms.EscalateAfter == 0: // told already, or there is no backup
 			return &people.Refusal{Ground: people.Paged}
 		}
 		for _, r := range pending {

@@ -1,7 +1,6 @@
 package requests
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,7 +13,12 @@ import (
 	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/text/schema"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/policy"
 )
+
+// An Undo takes back an earlier call, which this file calls the first call. Just before the first call runs, inverseOf
+// works out the opposite call, and that is stored with the claim. A click on Undo later opens a new request for the
+// inverse, which needs approval like any other. NoteUndo then shows on the first call's card how that request is going.
 
 // inverseOf works out the call that would take a request back. Call it just before the run. It is nil if the rule has
 // no Undo, or if what the Undo needs cannot be read.
@@ -25,33 +29,43 @@ func (s *Service) inverseOf(ctx context.Context, plan approval.Plan, r *approval
 	}
 	secrets, secretsErr := s.secretsFor(ctx, plan, r)
 	before, reading, err := s.readState(ctx, r.Call)
-	err = cmp.Or(secretsErr, err)
+	if secretsErr != nil {
+		err = secretsErr
+	}
 	var call approval.Call
 	if err == nil {
-		call, err = undoer.Inverse(r.Call, before)
-	}
-	if err == nil {
-		call.Args, err = approval.Normalize(call.Args)
+		call, err = inverseCall(undoer, r.Call, before)
 	}
 	secrets = secrets.Learn(before).Around(before)
 	if err != nil {
 		s.cfg.Log.InfoContext(ctx, "a call will have no Undo", "request", r.ID, "error", secrets.Learn(err.Error()).Text(err.Error()))
 		return nil
 	}
+	// The Undo's card will show what was read here. If that or the call used the requester's account, only they may ask.
 	inverse := &approval.Inverse{Tool: call.Tool, Args: call.Args, Mask: secrets.Within(call.Args), OnlyRequester: r.RunsAsAsker}
 	if previewer := s.cfg.Policy.Previewer(r.Call); previewer != nil && s.readsAsAsker(ctx, &previewer.Derived, r.Call) {
 		inverse.OnlyRequester = true
 	}
 	if reading.HasDiff && reading.DiffErr == nil {
-		inverse.Left = json.RawMessage(jsonval.Compact(reading.To))
+		inverse.Left = json.RawMessage(jsonval.Compact(reading.To)) // the state that the first call should leave behind
 	}
 	return inverse
+}
+
+// inverseCall evaluates a rule's undo for a call. before is the result of the call's preview, read just before it runs.
+func inverseCall(undoer *policy.Undoer, first approval.Call, before any) (approval.Call, error) {
+	call, err := undoer.Inverse(first, before)
+	if err != nil {
+		return call, err
+	}
+	call.Args, err = approval.Normalize(call.Args)
+	return call, err
 }
 
 // Undo proposes the inverse of the clicked request's call, as a request of the person who clicked. That always gets a
 // card. A call has at most one open Undo, and none after one has been claimed.
 func (s *Service) Undo(ctx context.Context, click Click) error {
-	_, err := s.act(ctx, click, func(tx *clickTx) error {
+	_, err := s.runClick(ctx, click, func(tx *clickTx) error {
 		if err := s.admitUndo(ctx, tx); err != nil {
 			return err
 		}
@@ -71,14 +85,19 @@ func (s *Service) Undo(ctx context.Context, click Click) error {
 		secrets = secrets.With(first.Inverse.Mask)
 		tx.change.commit.NewWork = true
 		plan := s.Open(ctx, tx.change.commit, tx.change.now, Opening{
-			Origin: first.Origin, Conversation: first.Conversation, Direct: first.Direct, Requester: &tx.voter.Person,
-			Secrets: secrets, Epoch: epoch, Calls: []NewCall{call},
-			Doubted: epoch > first.Ended.UnixMilli(), // Redis may have forgotten an earlier Undo
-			undoing: s.compareWithFirst(ctx, first, secrets),
+			Origin:       first.Origin,
+			Conversation: first.Conversation,
+			Direct:       first.Direct,
+			Requester:    &tx.voter.Person,
+			Secrets:      secrets,
+			Epoch:        epoch,
+			Calls:        []NewCall{call},
+			Doubted:      epoch > first.Ended.UnixMilli(), // Redis may have forgotten an earlier Undo
+			undoing:      s.compareWithFirst(ctx, first, secrets),
 		})
 		first.LatestUndo = &approval.LatestUndo{Request: plan[0].ID, State: approval.Pending}
-		tx.change.save(first) // which is what keeps two clicks from making two requests
-		tx.change.LapseFollowers(tx.plan)
+		tx.change.save(first)             // of two clicks at once, the second then has a stale commit, and makes no request
+		tx.change.LapseFollowers(tx.plan) // later steps of the first call's plan may rely on what is being undone
 		return nil
 	})
 	return err
@@ -92,7 +111,7 @@ func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 	isRequester := r.Requester != nil && tx.voter.Barred == "" && tx.voter.Matches(*r.Requester)
 	if !isRequester || !s.mayAsk(tx.voter, r) {
 		terms, _ := s.currentTerms(r, nil) // no other step of its card matters here
-		e, err := s.eligibility(ctx, tx.click.lookup, r, terms)
+		e, err := s.eligibilityFor(ctx, tx.click.lookup, r, terms)
 		if err != nil {
 			return err
 		}
@@ -100,7 +119,8 @@ func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 			return refusal
 		}
 	}
-	if r.State != approval.Succeeded || r.Inverse == nil || tx.change.reached(r.Ended.Add(approval.UndoFor)) {
+	tooLate := tx.change.reached(r.Ended.Add(approval.UndoFor))
+	if r.State != approval.Succeeded || r.Inverse == nil || tooLate {
 		return noUndo("This call can no longer be undone from its card.")
 	}
 	if r.Inverse.OnlyRequester && !isRequester {
@@ -109,11 +129,14 @@ func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 	if r.LatestUndo == nil {
 		return nil
 	}
-	switch earlier, _, _, err := s.load(ctx, r.LatestUndo.Request); {
-	case errors.Is(err, work.ErrNotFound), err == nil && wasClaimed(earlier): // one that was deleted may have run
-		return noUndo("An Undo of this call has been started already.")
-	case err != nil:
+	// An earlier Undo rules out another, unless it ended without being claimed.
+	earlier, _, _, err := s.load(ctx, r.LatestUndo.Request)
+	deleted := errors.Is(err, work.ErrNotFound)
+	switch {
+	case err != nil && !deleted:
 		return err
+	case deleted || wasClaimed(earlier): // one that was deleted may have run
+		return noUndo("An Undo of this call has been started already.")
 	case !earlier.State.Ended():
 		return noUndo(earlier.Requester.String() + " has proposed one already, and its card is open.")
 	}
@@ -128,9 +151,14 @@ func wasClaimed(r *approval.Request) bool { return r.Claim != nil || r.State.Sta
 func (s *Service) undoCall(ctx context.Context, tx *clickTx) (_ NewCall, err error) {
 	first := tx.request
 	secrets := s.cfg.Mask.With(first.Inverse.Mask).Around(first.Inverse.Args)
-	c := NewCall{NeedsPerson: true, Call: approval.Call{
-		Origin: first.Origin, Agent: first.Call.Agent, Caller: first.Call.Caller, Tool: first.Inverse.Tool, Args: first.Inverse.Args,
-	}.AskedBy(&tx.voter.Person, tx.change.now)}
+	inverse := approval.Call{
+		Origin: first.Origin,
+		Agent:  first.Call.Agent,
+		Caller: first.Call.Caller,
+		Tool:   first.Inverse.Tool,
+		Args:   first.Inverse.Args,
+	}
+	c := NewCall{NeedsPerson: true, Call: inverse.AskedBy(&tx.voter.Person, tx.change.now)}
 	c.Call, c.Schema, err = s.cfg.Reader.Describe(ctx, c.Call)
 	if err == nil {
 		err = calls.Fit(c.Call.Args, schema.Parse(c.Schema))
@@ -155,11 +183,12 @@ func (s *Service) undoCall(ctx context.Context, tx *clickTx) (_ NewCall, err err
 	return c, nil
 }
 
-// compareWithFirst returns what an Undo knows of first, the call that it takes back. That includes how things have
-// changed since first ran, if that can be read.
+// compareWithFirst returns what an Undo's card says of the first call. It makes the first call's preview again. If the
+// state is no longer what that call left behind, Moved holds the diff. Found is a digest of the state as it is now, by
+// which it is compared once more before the Undo runs. Both are empty if the state cannot be read.
 func (s *Service) compareWithFirst(ctx context.Context, first *approval.Request, secrets mask.Mask) *approval.Undoing {
 	u := &approval.Undoing{Request: first.ID, Card: first.Card(), Channel: first.Terms.Channel}
-	left, _, err := jsonval.Decode(first.Inverse.Left)
+	leftBehind, _, err := jsonval.Decode(first.Inverse.Left)
 	if err != nil { // Left is empty if the first call had no diff
 		return u
 	}
@@ -168,16 +197,17 @@ func (s *Service) compareWithFirst(ctx context.Context, first *approval.Request,
 	if u.Found == "" {
 		return u
 	}
-	if now := touched(state.From, left); !reflect.DeepEqual(now, left) {
-		moved := secrets.Learn(result).Around(result).DiffSinceCall(first.Call.Args, state.Label, left, now)
+	current := touchedPart(state.From, leftBehind) // state.From is the state now; keep the part that the first call set
+	if !reflect.DeepEqual(current, leftBehind) {
+		moved := secrets.Learn(result).Around(result).DiffSinceCall(first.Call.Args, state.Label, leftBehind, current)
 		u.Moved = moved[:min(len(moved), maxDiffLines)]
 	}
 	return u
 }
 
-// movedSinceUndoCard says why what an Undo's card said of the first call's state no longer holds. It is "" if that
-// holds or cannot be read, and for any other request.
-func (s *Service) movedSinceUndoCard(ctx context.Context, r *approval.Request) (string, error) {
+// whyUndoIsOutdated says why an Undo must not run, if the state that it would replace has changed since its card was
+// made. It is "" if that state is the same or cannot be read, and for a request that is not an Undo.
+func (s *Service) whyUndoIsOutdated(ctx context.Context, r *approval.Request) (string, error) {
 	if r.Undoing == nil || r.Undoing.Found == "" {
 		return "", nil
 	}
@@ -194,7 +224,8 @@ func (s *Service) movedSinceUndoCard(ctx context.Context, r *approval.Request) (
 	return "", nil
 }
 
-// NoteUndo has the card of a call say what has become of its Undo. id is the Undo's, and link leads to the Undo's card.
+// NoteUndo copies the state of an Undo into the first call's request, so that the first call's card shows it. id is the
+// Undo's ID, and link leads to the Undo's card.
 func (s *Service) NoteUndo(ctx context.Context, id, link string) error {
 	undo, _, _, err := s.load(ctx, id)
 	if err != nil {
@@ -205,13 +236,18 @@ func (s *Service) NoteUndo(ctx context.Context, id, link string) error {
 		latest.State = undo.State
 		latest.Claimed = wasClaimed(undo)
 		passed := undo.Ending.Postcheck == nil || undo.Ending.Finding() == approval.CheckPassed
-		latest.Worked = undo.State == approval.Succeeded && undo.Proposed == nil && passed
+		unedited := undo.Proposed == nil
+		latest.Worked = undo.State == approval.Succeeded && unedited && passed
 	}
 	first, _, now, err := s.load(ctx, undo.Undoing.Request)
 	if errors.Is(err, work.ErrNotFound) {
 		return nil
-	} else if err != nil || first.LatestUndo == nil || first.LatestUndo.Request != id || *first.LatestUndo == latest {
+	} else if err != nil {
 		return err
+	}
+	isLatest := first.LatestUndo != nil && first.LatestUndo.Request == id
+	if !isLatest || *first.LatestUndo == latest { // another Undo has followed it, or there is nothing new
+		return nil
 	}
 	first.LatestUndo = &latest
 	commit := &work.Commit{Label: work.LabelDelivery}

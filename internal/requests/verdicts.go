@@ -11,11 +11,15 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file holds what people can do with a card: read it, approve, reject, choose some of its steps, or withdraw it.
+// Each goes through runClick. That loads the plan and the person into a clickTx, calls the function that it is given,
+// and commits what that function changed. It calls the function again if another commit came first.
+
 const maxNoteLength = 2000
 
-// Pending returns a card to someone who may decide it now.
+// Pending returns the clicked card if it still awaits a verdict and the person may give one. Otherwise it refuses.
 func (s *Service) Pending(ctx context.Context, click Click) (*approval.Card, error) {
-	tx, err := s.act(ctx, click, func(tx *clickTx) error { return s.admit(ctx, tx) })
+	tx, err := s.runClick(ctx, click, func(tx *clickTx) error { return s.admit(ctx, tx) })
 	if err != nil {
 		return nil, err
 	}
@@ -24,7 +28,7 @@ func (s *Service) Pending(ctx context.Context, click Click) (*approval.Card, err
 
 // Read returns a card, in any state, to an approver.
 func (s *Service) Read(ctx context.Context, click Click) (*approval.Card, error) {
-	tx, err := s.act(ctx, click, (*clickTx).requireApprover)
+	tx, err := s.runClick(ctx, click, (*clickTx).requireApprover)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +37,7 @@ func (s *Service) Read(ctx context.Context, click Click) (*approval.Card, error)
 
 // ReadOwn is Read, but also for the card's requester.
 func (s *Service) ReadOwn(ctx context.Context, click Click) (*approval.Card, error) {
-	tx, err := s.act(ctx, click, (*clickTx).requireApproverOrRequester)
+	tx, err := s.runClick(ctx, click, (*clickTx).requireApproverOrRequester)
 	if err != nil {
 		return nil, err
 	}
@@ -52,8 +56,8 @@ func (s *Service) Reject(ctx context.Context, click Click, note string) error {
 	return s.judgeOrDefer(ctx, click, approval.Action{Act: approval.Reject, Note: note})
 }
 
-// Choose rejects the pending steps of a card that are not among keep, which voids
-// other people's votes on it, and casts a vote for the rest.
+// Choose approves only some of a card's pending steps. keep holds their IDs. It rejects the others, which voids the
+// votes on the card so far, and then casts a vote for the steps that are kept.
 func (s *Service) Choose(ctx context.Context, click Click, keep []string, note string) error {
 	return s.judgeOrDefer(ctx, click, approval.Action{Act: approval.Choose, Keep: keep, Note: note})
 }
@@ -65,61 +69,69 @@ func (s *Service) Withdraw(ctx context.Context, click Click) error {
 }
 
 // judge applies a verdict now, and never defers it.
-func (s *Service) judge(ctx context.Context, click Click, v approval.Action) error {
-	_, err := s.act(ctx, click, func(tx *clickTx) error {
-		switch v.Act {
+func (s *Service) judge(ctx context.Context, click Click, action approval.Action) error {
+	_, err := s.runClick(ctx, click, func(tx *clickTx) error {
+		// These two have their own rules for who may do them.
+		switch action.Act {
 		case approval.Withdraw:
 			return tx.withdraw()
 		case approval.Edit:
-			return s.edit(ctx, tx, v)
+			return s.edit(ctx, tx, action)
 		}
 		if err := s.admit(ctx, tx); err != nil {
 			return err
 		}
-		switch v.Act {
+		switch action.Act {
 		case approval.Reject:
-			return s.reject(ctx, tx, tx.pending, v.Note)
+			return s.reject(ctx, tx, tx.pending, action.Note)
 		case approval.Choose:
-			return s.choose(ctx, tx, v)
+			return s.choose(ctx, tx, action)
 		default:
-			return s.vote(ctx, tx, approval.EventApproved, v.Note)
+			return s.vote(ctx, tx, approval.EventApproved, action.Note)
 		}
 	})
 	return err
 }
 
-// vote adds the voter's vote to the pending steps, which all have the same votes.
+// vote adds the voter's vote to the card's pending steps, which all have the same votes. The steps become approved if
+// that fills their last seat. event is what the audit log calls the vote. The voter must have been admitted.
 func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, note string) error {
-	if tx.plan.Objected(tx.click.deferred) { // an objection that waits is judged before any vote
+	// An objection that is stored until Slack says who made it is judged before any vote.
+	if tx.plan.Objected(tx.click.deferred) {
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Someone's objection waits for Slack to say who they are."}
 	}
-	if tx.pending[0].ReadBackDue && !tx.voter.Unchecked { // an unchecked voter is one who votes while Slack is down
+	// After a possible loss in Redis, a card takes no vote until it has been compared with its message in Slack.
+	// That cannot be done while Slack is down, so a voter whom Slack could not be asked about is let through.
+	if tx.pending[0].ReadBackDue && !tx.voter.Unchecked {
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Redis may have lost data, and this card has yet to be compared with Slack."}
 	}
 	c := tx.change
 	seats := tx.eligibility.terms.Seats
 	c.commit.Unfrozen = []string{} // not nil, so that a freeze of everything is always checked
 	for _, r := range tx.pending {
-		c.commit.Unfrozen = append(c.commit.Unfrozen, s.scopes(r)...)
+		c.commit.Unfrozen = append(c.commit.Unfrozen, s.freezeScopes(r)...)
 	}
 	if err := tx.requireRevealed(tx.pending); err != nil {
 		return err
 	}
-	t, err := s.tally(ctx, tx.eligibility, tx.pending[0].Votes)
+	counted, err := s.tallyVotes(ctx, tx.eligibility, tx.pending[0].Votes)
 	if err != nil {
 		return err
 	}
-	if note, err = s.maskNote(ctx, tx, note); err != nil {
+	note, err = s.maskNote(ctx, tx, note)
+	if err != nil {
 		return err
 	}
-	before := approval.Unfilled(seats, t.roles)
-	voted := t.has(tx.voter)
-	if !voted {
-		t.add(approval.Vote{By: tx.voter.Person, At: c.now, Version: tx.version(), Note: note, Via: c.via}, tx.voter, tx.roles)
+	emptyBefore := approval.Unfilled(seats, counted.roles)
+	hadVoted := counted.has(tx.voter)
+	if !hadVoted {
+		vote := approval.Vote{By: tx.voter.Person, At: c.now, Version: tx.version(), Note: note, Via: c.via}
+		counted.add(vote, tx.voter, tx.roles)
 	}
-	// A vote that adds nothing still goes through if a relaxed policy needs no more.
-	if before > 0 && before == approval.Unfilled(seats, t.roles) {
-		if voted {
+	// A vote that fills no seat is refused. But if policy has been relaxed so that no seat was empty, the vote goes
+	// through, since nothing else would approve the request.
+	if emptyBefore > 0 && emptyBefore == approval.Unfilled(seats, counted.roles) {
+		if hadVoted {
 			return &people.Refusal{Ground: people.Voted}
 		}
 		return tx.voter.Refuse(people.SeatTaken)
@@ -129,8 +141,8 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 		if err != nil { // admit has seen that policy allows it
 			return err
 		}
-		r.Votes = t.votes
-		countSeats(r, t.roles)
+		r.Votes = counted.votes
+		setOpenSeats(r, counted.roles)
 		record := c.record(r, event, tx.voter.Person)
 		record.Note = note
 		if event == approval.EventEdited {
@@ -138,7 +150,7 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 		}
 		if r.Missing == 0 {
 			c.move(r, approval.Approved)
-			r.Deadline = c.now.Add(r.Terms.ExpireAfter)
+			r.Deadline = c.now.Add(r.Terms.ExpireAfter) // from now on, this is the deadline to start
 			record.Waited = c.now.Sub(r.Created).Seconds()
 		}
 		c.save(r)
@@ -147,6 +159,7 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 	return nil
 }
 
+// reject ends steps as rejected by the voter.
 func (s *Service) reject(ctx context.Context, tx *clickTx, steps approval.Plan, note string) error {
 	note, err := s.maskNote(ctx, tx, note)
 	if err != nil {
@@ -158,47 +171,53 @@ func (s *Service) reject(ctx context.Context, tx *clickTx, steps approval.Plan, 
 	return nil
 }
 
-func (s *Service) choose(ctx context.Context, tx *clickTx, v approval.Action) error {
+// choose does the work of Choose, for a voter who has been admitted.
+func (s *Service) choose(ctx context.Context, tx *clickTx, action approval.Action) error {
 	var kept, dropped approval.Plan
 	for _, r := range tx.pending {
-		if slices.Contains(v.Keep, r.ID) {
+		if slices.Contains(action.Keep, r.ID) {
 			kept = append(kept, r)
 		} else {
 			dropped = append(dropped, r)
 		}
 	}
 	if len(dropped) == 0 {
-		return s.vote(ctx, tx, approval.EventApproved, v.Note)
+		return s.vote(ctx, tx, approval.EventApproved, action.Note)
 	}
 	if err := tx.requireRevealed(kept); err != nil {
 		return err
 	}
-	if err := s.reject(ctx, tx, dropped, v.Note); err != nil || len(kept) == 0 {
+	if err := s.reject(ctx, tx, dropped, action.Note); err != nil {
 		return err
+	}
+	if len(kept) == 0 {
+		return nil
 	}
 	tx.pending = kept
 	tx.voidVotes()
 	// The last rejection's record says whose votes were made void.
-	tx.change.commit.Audit[len(tx.change.commit.Audit)-1].Voided = tx.voided
+	records := tx.change.commit.Audit
+	records[len(records)-1].Voided = tx.voided
 	return s.vote(ctx, tx, approval.EventApproved, "") // the note went with the rejections
 }
 
-// voidVotes takes every vote off the pending steps, and notes whose they were, apart from the voter's own.
+// voidVotes takes every vote off the pending steps. It sets tx.voided to the people, other than the voter, who lost one.
 func (tx *clickTx) voidVotes() {
 	tx.voided = slices.DeleteFunc(tx.pending[0].Voters(), tx.voter.Matches)
 	for _, r := range tx.pending {
 		r.Votes = nil
-		countSeats(r, nil)
+		setOpenSeats(r, nil)
 		tx.change.save(r)
 	}
 }
 
+// withdraw does the work of Withdraw.
 func (tx *clickTx) withdraw() error {
 	if err := tx.requireApproverOrRequester(); err != nil {
 		return err
 	}
 	tx.change.Withdraw(tx.plan, approval.Ending{By: []approval.Person{tx.voter.Person}})
-	if tx.change.commit.Empty() {
+	if tx.change.commit.Empty() { // every step has started or ended
 		return &people.Refusal{Ground: people.Decided}
 	}
 	return nil
@@ -207,7 +226,7 @@ func (tx *clickTx) withdraw() error {
 // RecordFinding audits an approver's own account of a call that ended unknown. The state stays. This finding is
 // free text, and has nothing to do with a postcheck's.
 func (s *Service) RecordFinding(ctx context.Context, click Click, finding string) error {
-	_, err := s.act(ctx, click, func(tx *clickTx) (err error) {
+	_, err := s.runClick(ctx, click, func(tx *clickTx) (err error) {
 		if err := tx.requireApprover(); err != nil {
 			return err
 		}
@@ -244,6 +263,7 @@ func (s *Service) secretsFor(ctx context.Context, plan approval.Plan, r *approva
 	return known.With(r.Secrets()), err
 }
 
+// maskNote returns a person's note as it is stored: trimmed, clipped, and with every secret of the plan masked.
 func (s *Service) maskNote(ctx context.Context, tx *clickTx, note string) (string, error) {
 	note = strings.TrimSpace(note)
 	if note == "" {

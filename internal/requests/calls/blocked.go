@@ -8,6 +8,9 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
+// This file keeps an agent from asking again at once for a call that was just turned down, or that may have run.
+// Add notes each request that ends, and Check is asked before a new request is made.
+
 // BlockFor is how long a caller may not ask again for a call that was rejected, edited into another, or ended unknown.
 const BlockFor = 10 * time.Minute
 
@@ -17,19 +20,23 @@ type Blocked map[string]Block
 
 // Block is why one call is blocked, and for how long.
 type Block struct {
-	// Words says what became of the call.
+	// Words says what became of the call, such as "was rejected". It follows "The same call" in a sentence.
 	Words string `json:"words"`
-	// Request and Until are set for a caller.
+	// Request is the ID of the request that caused the block, and Until is when the block ends. Both are set only
+	// for a caller.
 	Request string    `json:"request,omitempty"`
 	Until   time.Time `json:"until,omitzero"`
-	// Earlier counts the messages that were waiting for the hosted agent already, and so do not lift the block.
+	// Earlier counts the messages in the hosted agent's inbox that were written before the block began. Taking one
+	// of those does not lift the block.
 	Earlier int `json:"earlier,omitempty"`
 }
 
-// Add blocks the call of a request that was rejected or ended unknown, and the original of a call that was
-// edited. An expired call is blocked only for the hosted agent. proposed is the digest of the call as it was asked
-// for, and digest is that of the call as it stands. Make both with Call.Digest, giving it the caller's name or the
-// conversation's ID, as those who look a call up do. waiting counts the messages in the hosted agent's inbox.
+// Add notes how a request ended. It blocks the call if it was rejected or ended unknown, or if it was the hosted
+// agent's and expired. If the call was edited, it also blocks the original, unless it is a caller's and expired.
+//
+// proposed is the digest of the call as it was asked for, and digest is that of the call after any edit. Make both
+// with Call.Digest, salted with the caller's name or the conversation's ID, or a later lookup will not match.
+// waiting counts the messages in the hosted agent's inbox.
 func (b *Blocked) Add(r *approval.Request, proposed, digest string, waiting int) {
 	block := Block{Earlier: waiting}
 	if r.Origin != approval.FromAgent {
@@ -42,7 +49,8 @@ func (b *Blocked) Add(r *approval.Request, proposed, digest string, waiting int)
 		block.Words = words
 		(*b)[digest] = block
 	}
-	if r.State == approval.Expired && r.Origin != approval.FromAgent { // nobody said no, and a caller has no person who could ask again
+	// A caller may repeat an expired call: nobody said no, and it has no person whose message could lift a block.
+	if r.State == approval.Expired && r.Origin != approval.FromAgent {
 		return
 	}
 	if proposed != digest {
@@ -71,8 +79,8 @@ func (b Blocked) Reason(digest string, now time.Time) string {
 	return ""
 }
 
-// Check denies a call that would become a request, if it is blocked or approvals are frozen. frozen says why
-// they are, or is "". Ignore the Judgement unless barred is true.
+// Check denies a call that would become a request, if it is blocked or a freeze covers it. frozen is the sentence that
+// says who froze approvals and why, or is "" if no freeze covers the call. Ignore the Judgement unless barred is true.
 func (b Blocked) Check(frozen, digest string, now time.Time) (_ Judgement, barred bool) {
 	if frozen != "" {
 		return Judgement{Decision: Denied, Reason: frozen, Advice: "Propose no change until that is lifted, and tell the user."}, true
@@ -87,7 +95,8 @@ func (b Blocked) Expire(now time.Time) {
 	maps.DeleteFunc(b, func(_ string, block Block) bool { return !now.Before(block.Until) })
 }
 
-// MessageTaken notes that the hosted agent has taken its next message. One that a person wrote after a block lifts it.
+// MessageTaken notes that the hosted agent has taken the next message from its inbox. If a person wrote that message,
+// it lifts each block that began before it was written.
 func (b Blocked) MessageTaken(fromPerson bool) {
 	for digest, block := range b {
 		switch {
@@ -100,7 +109,10 @@ func (b Blocked) MessageTaken(fromPerson bool) {
 	}
 }
 
-// IsBarred reports whether the reason for a denial is one that [Blocked.Check] gives, and so none of the policy's.
+// IsBarred reports whether a denial came from a block or a freeze, and not from the policy. It goes by the wording
+// of the reason, so it must be kept in step with [Blocked.Reason] and with the sentence that requests.Freeze stores.
 func IsBarred(reason string) bool {
-	return strings.HasPrefix(reason, "The same call ") || strings.HasPrefix(reason, "Approvals ") && strings.Contains(reason, " are frozen, by ")
+	isBlock := strings.HasPrefix(reason, "The same call ")
+	isFreeze := strings.HasPrefix(reason, "Approvals ") && strings.Contains(reason, " are frozen, by ")
+	return isBlock || isFreeze
 }

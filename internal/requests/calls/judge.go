@@ -20,8 +20,8 @@ const (
 	OnMutationDryRun          = "dry_run"
 )
 
-// OnMutation returns the on_mutation that holds for a call. A rule's own setting, if it is not "", replaces
-// the general one. A general dry_run is never replaced.
+// OnMutation returns the on_mutation setting that holds for a call. general is the policy's top-level setting, and
+// own is that of the call's rule, or "". The rule's setting wins, except that a general dry_run is never replaced.
 func OnMutation(general, own string) string {
 	if general == OnMutationDryRun {
 		return general
@@ -29,7 +29,8 @@ func OnMutation(general, own string) string {
 	return cmp.Or(own, general)
 }
 
-// Unattended stands in for the approver's name, and at times the rule's, when policy ran a call without asking anyone.
+// Unattended is recorded in place of an approver's name when policy ran a call without asking anyone. It also replaces
+// the rule's name if the policy's top-level setting is apply.
 const Unattended = "on_mutation: apply"
 
 // Decision is what happens to a proposed call.
@@ -37,14 +38,14 @@ type Decision string
 
 // The decisions. Only Read, Left and Apply run without a verdict.
 const (
-	Read    Decision = "read"
-	Left    Decision = "left_to_agent" // the coding agent's own permission checks decide
-	Park    Decision = "awaiting_approval"
-	Apply   Decision = "apply"
-	DryRun  Decision = "dry_run"
+	Read    Decision = "read"              // it changes nothing, and runs at once
+	Left    Decision = "left_to_agent"     // the coding agent's own permission checks decide
+	Park    Decision = "awaiting_approval" // it becomes a request, and waits for a verdict
+	Apply   Decision = "apply"             // it is recorded, and runs with no card
+	DryRun  Decision = "dry_run"           // it is recorded, and does not run
 	Denied  Decision = "denied"
 	Invalid Decision = "invalid_arguments"
-	NotRun  Decision = "not_run" // held back by the other calls of the same reply, and not by policy
+	NotRun  Decision = "not_run" // held back because of another call in the same reply of the model, and not by policy
 )
 
 // Judgement is a call's decision, and the reason if it is refused.
@@ -78,7 +79,7 @@ func Judge(invalid error, ruling approval.Ruling, onMutation string) Judgement {
 // ToolGone is why an approved call lapses when its tool no longer exists.
 func ToolGone(tool string) error { return fmt.Errorf("there is no longer a tool named %s", tool) }
 
-// Fit checks an approved call's arguments against its tool as that is now.
+// Fit checks a stored call's arguments against its tool's current schema, which may have changed since it was stored.
 func Fit(args approval.Args, declared *schema.Schema) error {
 	if err := declared.Validate(args); err != nil {
 		return fmt.Errorf("the arguments do not fit the tool: %w", err)

@@ -13,6 +13,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file words what an agent is told about its call. A "report" is the JSON object that the agent's model gets as
+// the tool's result, so the strings here are written for a model. The file also has the log line and the audit
+// record of calls that make no request.
+
 const noWorkaround = "Do not retry this call, and do not try to get the same effect another way. Tell the user."
 
 // Report is the agent's result for a call that did not run when it was proposed.
@@ -33,17 +37,34 @@ func (j Judgement) Report(call approval.Call) map[string]any {
 	return report
 }
 
+// endingWords says, for each ending but success, what went wrong and what the agent should do next.
 var endingWords = map[approval.State]struct{ problem, instruction string }{
-	approval.Failed:     {"The tool reported an error, and may have partly run.", "Check the current state before proposing anything else."},
-	approval.Unknown:    {"Outcome unknown: the call may have run, or may still run.", "Do not propose it again. Check the current state, and tell the user."},
-	approval.Unreported: {"It was let through, and its agent did not say how it ended.", "Check the current state."},
-	approval.Rejected:   {"Not run: a person rejected it.", noWorkaround},
-	approval.Expired:    {"Not run: it expired before enough people approved it.", noWorkaround},
-	approval.Withdrawn:  {"Not run: it was withdrawn.", "Propose it again only if asked to."},
-	approval.Lapsed:     {"Not run: it lapsed.", "If the reason is that things changed, look again, and propose again if it is still right. Otherwise tell the user."},
+	approval.Failed: {
+		problem:     "The tool reported an error, and may have partly run.",
+		instruction: "Check the current state before proposing anything else.",
+	},
+	approval.Unknown: {
+		problem:     "Outcome unknown: the call may have run, or may still run.",
+		instruction: "Do not propose it again. Check the current state, and tell the user.",
+	},
+	approval.Unreported: {
+		problem:     "It was let through, and its agent did not say how it ended.",
+		instruction: "Check the current state.",
+	},
+	approval.Rejected:  {problem: "Not run: a person rejected it.", instruction: noWorkaround},
+	approval.Expired:   {problem: "Not run: it expired before enough people approved it.", instruction: noWorkaround},
+	approval.Withdrawn: {problem: "Not run: it was withdrawn.", instruction: "Propose it again only if asked to."},
+	approval.Lapsed: {
+		problem:     "Not run: it lapsed.",
+		instruction: "If the reason is that things changed, look again, and propose again if it is still right. Otherwise tell the user.",
+	},
 }
 
-// Report is the result that the agent is given for a call that ended as e.
+// Report is the result that the agent is given for a call that ended as e. After a success it is the tool's own result,
+// with the facts of the approval added under one key. After any other ending it is those facts alone:
+//
+//	{"replicas": 12, "approval": {"status": "succeeded", "approved_by": "ana"}}
+//	{"status": "rejected", "rejected_by": "ana", "error": "Not run: ...", "instruction": "Do not retry ..."}
 func Report(e approval.Ending) map[string]any {
 	facts := map[string]any{"status": string(e.State)}
 	var names []string
@@ -86,6 +107,7 @@ func Report(e approval.Ending) map[string]any {
 	return report
 }
 
+// findingWords tells the agent what a postcheck found. The finding is "" while the postcheck is under way.
 var findingWords = map[approval.Finding]string{
 	"":                       "mastbot is still checking whether it worked.",
 	approval.CheckPassed:     "Its postcheck passed.",
@@ -116,14 +138,26 @@ func LogRead(ctx context.Context, log *slog.Logger, call approval.Call, requeste
 	}
 	const longest = 2000
 	args := plaintext.Clip(jsonval.Compact(secrets.Args(call.Args)), longest)
-	log.InfoContext(ctx, "read", "tool", call.Tool, "caller", call.Caller, "requester", cmp.Or(requester, &approval.Person{}).String(), "args", args)
+	var who approval.Person
+	if requester != nil {
+		who = *requester
+	}
+	log.InfoContext(ctx, "read", "tool", call.Tool, "caller", call.Caller, "requester", who.String(), "args", args)
 }
 
 // RecordWithoutRequest begins the audit record of a call that was denied or was a dry run. requester is nil if no person asked.
 func RecordWithoutRequest(j Judgement, call approval.Call, requester *approval.Person, secrets mask.Mask) approval.Record {
 	record := approval.Record{
-		Event: approval.Event(j.Decision), Origin: call.Origin, Agent: call.Agent, Caller: call.Caller, Dir: call.Dir, Server: call.Server, Tool: call.Tool,
-		Requester: requester, Args: secrets.Args(call.Args), Reason: secrets.Around(call.Args).Text(j.Reason),
+		Event:     approval.Event(j.Decision), // these two decisions are spelt like their events
+		Origin:    call.Origin,
+		Agent:     call.Agent,
+		Caller:    call.Caller,
+		Dir:       call.Dir,
+		Server:    call.Server,
+		Tool:      call.Tool,
+		Requester: requester,
+		Args:      secrets.Args(call.Args),
+		Reason:    secrets.Around(call.Args).Text(j.Reason),
 	}
 	if requester != nil {
 		record.Actor = *requester
@@ -131,7 +165,8 @@ func RecordWithoutRequest(j Judgement, call approval.Call, requester *approval.P
 	return record
 }
 
-// Words is a report as text, for an agent that takes no structure: what happened, then the details.
+// Words turns a report into text, for an agent that takes only text. The report's sentences come first. All its other
+// members follow on a new line, as JSON.
 func Words(report map[string]any) string {
 	details := maps.Clone(report)
 	if facts, succeeded := details["approval"].(map[string]any); succeeded {

@@ -13,6 +13,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file turns what a tool returned into the ending that is stored, and cuts a result that is too large or too deep.
+
 // Limits on what is kept of a tool's answer.
 const (
 	MaxResultBytes = 256 << 10
@@ -20,7 +22,8 @@ const (
 	maxResultDepth = 100
 )
 
-// OwnWords marks an error as mastbot's own account of a call. It quotes nothing that the tool said.
+// OwnWords wraps an error that mastbot wrote about a call, such as a timeout, and that quotes nothing from the tool.
+// Any other error counts as the tool's output, which may be private to whoever asked.
 type OwnWords struct{ Err error }
 
 func (e OwnWords) Error() string { return e.Err.Error() }
@@ -41,27 +44,31 @@ func Outcome(result map[string]any, err error) approval.Ending {
 	reason, _, panicked := strings.Cut(err.Error(), "\nstack: goroutine ")
 	e := approval.Ending{State: approval.Failed, Reason: plaintext.Clip(reason, MaxErrorLength)}
 	e.ToolGaveReason = !errors.As(err, new(OwnWords))
-	var timeout interface{ Timeout() bool }
 	switch {
 	case errors.Is(err, approval.ErrNotStarted):
 		e.State = approval.Lapsed
-	case panicked, errors.Is(err, approval.ErrOutcomeUnknown), errors.Is(err, context.Canceled),
-		errors.As(err, &timeout) && timeout.Timeout():
+	case panicked, errors.Is(err, approval.ErrOutcomeUnknown), errors.Is(err, context.Canceled), isTimeout(err):
 		e.State = approval.Unknown
 	}
 	return e
+}
+
+func isTimeout(err error) bool {
+	var timeout interface{ Timeout() bool }
+	return errors.As(err, &timeout) && timeout.Timeout()
 }
 
 // Bound returns a result in JSON's types, cut to the limits on size and depth. A result that was cut says so
 // under the key "truncated". The cut keeps the structure, so that masking can still find secrets by their
 // keys. changed reports whether anything was cut, or a number too large for a float64 to hold became a string.
 func Bound(result map[string]any) (_ approval.Args, changed bool, _ error) {
-	shallow, cut := limitDepth(result, maxResultDepth)
+	// A round trip through JSON turns the tool's own Go types into plain maps, lists, strings and numbers.
+	shallow, cutBeforeJSON := limitDepth(result, maxResultDepth)
 	text, err := jsonval.Encode(shallow)
 	if err != nil {
 		return nil, false, err
 	}
-	decoded, quoted, err := jsonval.Decode([]byte(text))
+	decoded, quotedNumber, err := jsonval.Decode([]byte(text))
 	if err != nil {
 		return nil, false, err
 	}
@@ -69,24 +76,28 @@ func Bound(result map[string]any) (_ approval.Args, changed bool, _ error) {
 	if plain == nil {
 		plain = approval.Args{}
 	}
-	// A tool's own types show their depth only once they are JSON.
-	if shallow, deep := limitDepth(plain, maxResultDepth); deep || cut {
+	// A tool's own types show their depth only once they are JSON, so the depth is limited again.
+	shallow, cutAfterJSON := limitDepth(plain, maxResultDepth)
+	tooDeep := cutBeforeJSON || cutAfterJSON
+	if tooDeep {
 		plain, _ = shallow.(approval.Args)
-		cut = true
 		plain["truncated"] = fmt.Sprintf("The result was cut below %d levels.", maxResultDepth)
 	}
 	if len(text) <= MaxResultBytes {
-		return plain, cut || quoted, nil
+		return plain, tooDeep || quotedNumber, nil
 	}
 	budget := MaxResultBytes - 1024 // leaves room for the note under "truncated"
 	plain, _ = trim(plain, &budget).(approval.Args)
-	if said, _ := plain["truncated"].(string); !strings.HasSuffix(said, "cut to 256 KiB.") { // an earlier cut's note gives the original size
+	// A result that has been through Bound before keeps the note from then, which gives its original size.
+	earlierNote, _ := plain["truncated"].(string)
+	if !strings.HasSuffix(earlierNote, "cut to 256 KiB.") {
 		plain["truncated"] = fmt.Sprintf("The result was %d bytes and was cut to 256 KiB.", len(text))
 	}
 	return plain, true, nil
 }
 
-// limitDepth returns a copy of value without what is nested deeper than levels, and whether there was any.
+// limitDepth returns a copy of value in which "…" replaces each list or object that is nested deeper than levels.
+// cut reports whether it replaced any.
 func limitDepth(value any, levels int) (_ any, cut bool) {
 	limit := func(child any) any {
 		child, childCut := limitDepth(child, levels-1)
@@ -116,29 +127,41 @@ func limitDepth(value any, levels int) (_ any, cut bool) {
 	return value, false
 }
 
-// trim returns as much of value as fits in about budget bytes of JSON, and subtracts what it used.
+// trim returns as much of value as fits in about budget bytes of JSON, and subtracts what it used from budget.
+// A string or a list loses its end, and an object loses its largest members.
 func trim(value any, budget *int) any {
 	switch v := value.(type) {
 	case string:
-		for size := len(jsonval.Compact(v)); size > *budget && v != ""; size = len(jsonval.Compact(v)) {
-			v = strings.ToValidUTF8(v[:len(v)*max(*budget, 0)/(size+1)], "")
+		// Escapes make a string longer as JSON, so it is shortened in proportion until it fits.
+		size := len(jsonval.Compact(v))
+		for size > *budget && v != "" {
+			keep := len(v) * max(*budget, 0) / (size + 1)
+			v = strings.ToValidUTF8(v[:keep], "") // drops a character that was cut in two
+			size = len(jsonval.Compact(v))
 		}
 		value = v
 	case []any:
 		kept := []any{}
-		for *budget -= 2; len(kept) < len(v) && *budget > 0; *budget-- {
-			kept = append(kept, trim(v[len(kept)], budget))
+		*budget -= 2 // the brackets
+		for _, item := range v {
+			if *budget <= 0 {
+				break
+			}
+			kept = append(kept, trim(item, budget))
+			*budget-- // a comma
 		}
 		return kept
 	case approval.Args:
 		kept := approval.Args{}
-		*budget -= 2
+		*budget -= 2 // the braces
 		// Small members first: they tend to say what the large ones are.
 		sizes := map[string]int{}
 		for key, child := range v {
 			sizes[key] = len(jsonval.Compact(child))
 		}
-		for _, key := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(v))), func(a, b string) int { return sizes[a] - sizes[b] }) {
+		keys := slices.Sorted(maps.Keys(v))
+		slices.SortStableFunc(keys, func(a, b string) int { return sizes[a] - sizes[b] })
+		for _, key := range keys {
 			*budget -= len(key) + 4 // two quotes, a colon and a comma
 			if *budget > 0 {
 				kept[key] = trim(v[key], budget)

@@ -29,7 +29,7 @@ type Member struct {
 // Deactivated is the Barred of someone whose account has been switched off.
 const Deactivated = "deactivated"
 
-// Directory looks up users and user groups by their IDs.
+// Directory looks up Slack's users and user groups by their IDs.
 type Directory interface {
 	Member(ctx context.Context, userID string) (Member, error)
 	GroupMembers(ctx context.Context, userGroupID string) ([]string, error)
@@ -38,8 +38,10 @@ type Directory interface {
 // Identity is a person, with all their IDs and the roles that they hold.
 type Identity struct {
 	Person approval.Person
+	// IDs and Barred are as in Member.
 	IDs    []string
 	Barred string
+	// Roles is what the policy makes of their IDs and user groups. Each seat names the role that can fill it.
 	// Roles is empty for someone who is Barred.
 	Roles []string
 	// UserGroups lists those of the configuration's Slack user groups that they are in.
@@ -50,8 +52,8 @@ type Identity struct {
 	Unchecked bool
 }
 
-// Refuse returns a refusal for lack of a role. Barred replaces ground for someone who can hold no role.
-// CannotCheck replaces it for someone who may hold more roles than are known.
+// Refuse returns the refusal for a person who lacks a role that they need. Its ground is normally the one given.
+// It is Barred for someone who can hold no role, and CannotCheck for someone who may hold more roles than are known.
 func (i Identity) Refuse(ground Ground) *Refusal {
 	switch {
 	case i.Barred != "":
@@ -81,10 +83,11 @@ func (i Identity) Holds(seats ...approval.Seat) bool {
 	return slices.ContainsFunc(seats, func(seat approval.Seat) bool { return slices.Contains(i.Roles, seat.Role) })
 }
 
-// RequireApproverOrRequester refuses all but a named approver, someone who could fill one of the seats, and the requester if there is one.
+// RequireApproverOrRequester returns a refusal unless the person is named under the policy's approvers, could fill one
+// of the seats, or is the requester. With a nil requester, only the first two pass. A barred person never passes.
 func (i Identity) RequireApproverOrRequester(seats []approval.Seat, requester *approval.Person) error {
-	asked := requester != nil && i.Matches(*requester)
-	if i.Barred == "" && (asked || approval.IsApprover(i.Roles, seats)) {
+	isRequester := requester != nil && i.Matches(*requester)
+	if i.Barred == "" && (isRequester || approval.IsApprover(i.Roles, seats)) {
 		return nil
 	}
 	return i.Refuse(NotAllowed)
@@ -112,6 +115,7 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 		}
 		who.Person.SlackID = approvers[i].SlackID
 	}
+	// The person, and the members of every user group that the policy names, are looked up at the same time.
 	groups := f.Policy.UserGroups()
 	members := make([][]string, len(groups))
 	var lookups errgroup.Group
@@ -122,7 +126,8 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 		})
 	}
 	member, err := f.Directory.Member(ctx, who.Person.SlackID)
-	if groupErr := lookups.Wait(); groupErr != nil && err == nil {
+	groupErr := lookups.Wait()
+	if groupErr != nil && err == nil {
 		f.Log.WarnContext(ctx, "cannot read a user group in Slack", "error", groupErr)
 		who.Partial = true
 	}
@@ -154,18 +159,20 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 // does not answer, the person holds only the roles that the configuration gives them without any Slack user group.
 func (f Finder) FindEvenOffline(ctx context.Context, p approval.Person) (Identity, error) {
 	who, err := f.Find(ctx, p)
+	// An empty SlackID means that the configuration lacks the name, which is no fault of Slack's.
 	if !CannotCheck.Is(err) || who.Person.SlackID == "" {
 		return who, err
 	}
 	who.IDs = []string{who.Person.SlackID}
 	who.Unchecked = true
 	who.Person.Name = f.Policy.ApproverName(who.IDs)
-	who.Roles = f.Policy.Roles(who.IDs, nil)
-	who.Partial = who.Person.Name == "" // someone with no configured name may hold roles through user groups
+	who.Roles = f.Policy.Roles(who.IDs, nil) // with no user groups
+	who.Partial = who.Person.Name == ""      // someone with no configured name may hold roles through user groups
 	return who, nil
 }
 
-// FindApproverOrRequester is Find for someone who must be an approver under some rule, or the requester if there is one.
+// FindApproverOrRequester is Find for someone who must be an approver under some rule, or the requester.
+// With a nil requester, only an approver passes. Anyone else gets a *Refusal.
 func (f Finder) FindApproverOrRequester(ctx context.Context, p approval.Person, requester *approval.Person) (Identity, error) {
 	who, err := f.Find(ctx, p)
 	if err != nil {

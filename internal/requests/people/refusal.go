@@ -10,7 +10,7 @@ import (
 // Ground is the kind of reason for turning a person down.
 type Ground string
 
-// The grounds for a Refusal.
+// The grounds for a Refusal. The comments speak of the person who is refused.
 const (
 	Barred        Ground = "barred"         // a guest, bot, deactivated user or outsider
 	NotAllowed    Ground = "not_allowed"    // holds no role that may do this
@@ -18,9 +18,9 @@ const (
 	OwnRequest    Ground = "own_request"    // asked for the call, and the rule excludes them
 	Voted         Ground = "voted"          // has approved this revision already
 	SeatTaken     Ground = "seat_taken"     // every seat they could fill is filled
-	Decided       Ground = "decided"        // the request is past this step
+	Decided       Ground = "decided"        // the request is no longer in a state that allows this
 	Revised       Ground = "revised"        // its card has changed since they looked
-	Gone          Ground = "gone"           // no such request, or the form is too old
+	Gone          Ground = "gone"           // there is no such request, or their draft of an edit has expired
 	EditDenied    Ground = "edit_denied"    // policy denies the edited call
 	EditBeyond    Ground = "edit_beyond"    // they could not approve the edited call
 	EditElsewhere Ground = "edit_elsewhere" // the edited step would not belong on its shared card
@@ -30,8 +30,8 @@ const (
 	Frozen        Ground = "frozen"         // no approval is taken during a freeze
 	Paged         Ground = "paged"          // the backup has been told already, or there is none
 	Backlog       Ground = "backlog"        // the conversation holds too many messages already
-	Deferred      Ground = "deferred"       // not a no: the click is stored, and will be judged when Slack answers
-	Overdue       Ground = "overdue"        // not a no: their stored objection no longer holds the call back
+	Deferred      Ground = "deferred"       // the click is stored, and will be judged when Slack answers
+	Overdue       Ground = "overdue"        // their stored objection is still unjudged, and no longer holds the call back
 	CannotCheck   Ground = "cannot_check"   // Slack, or the preview, did not answer
 )
 
@@ -39,8 +39,8 @@ const (
 // grounds Deferred and Overdue, it is stored and may still be done.
 type Refusal struct {
 	Ground  Ground
-	Detail  string         // masked
-	Request *approval.View // as it stood, if there is one
+	Detail  string         // more about the reason, with secrets masked; often ""
+	Request *approval.View // the request that the refusal is about, as it stood then; nil if there is none
 }
 
 // Is reports whether err is a Refusal on this ground.
@@ -62,7 +62,7 @@ func (r *Refusal) Words() string {
 	case Barred:
 		return "You cannot ask or approve here, because your account is " + r.Detail + "."
 	case NotAllowed:
-		if r.Request == nil { // the refusal is about no card
+		if r.Request == nil { // they wrote to the agent or gave a command, and did not click a card
 			return "You are not allowed to talk to this agent. Whoever runs it can add you under requesters."
 		}
 		return "You are not an approver for this call, so nothing changed."
