@@ -33,7 +33,7 @@ import (
 const maxBodyBytes = 2 << 20
 
 //go:embed openapi.yaml
-var description []byte
+var openAPISpec []byte
 
 // Config sets up the Handler. With no Token or no Intake, tasks and alerts are not served.
 type Config struct {
@@ -71,29 +71,38 @@ type incoming struct {
 type route struct {
 	pattern string
 	success int   // the HTTP status if handle returns no error
-	limit   int64 // the most bytes that its body may have; with 0, the body is not read
-	admit   func(*http.Request) (tokens.Holder, error)
-	handle  func(incoming) (any, error)
+	limit   int64 // the most bytes that its body may have, or noBody
+	// admit checks the token, and returns who holds it.
+	admit func(*http.Request) (tokens.Holder, error)
+	// handle returns the reply, which is sent as JSON.
+	handle func(incoming) (any, error)
 }
+
+const (
+	// noBody is the limit of an operation whose body is not read.
+	noBody = 0
+	// maxTaskBytes is the limit on the body of a task for the hosted agent.
+	maxTaskBytes = 1 << 20
+)
 
 func (c Config) routes() []route {
 	routes := []route{
-		{"POST /v1/requests", http.StatusOK, maxBodyBytes, c.caller, c.ask},
-		{"POST /v1/plans", http.StatusOK, maxBodyBytes, c.caller, c.propose},
-		{"GET /v1/policy", http.StatusOK, 0, c.caller, c.policyCopy},
-		{"GET /v1/requests/{id}", http.StatusOK, 0, c.anyHolder, c.show},
-		{"DELETE /v1/requests/{id}", http.StatusOK, 0, c.caller, c.withdraw},
-		{"POST /v1/requests/{id}/claim", http.StatusOK, maxBodyBytes, c.caller, c.claim},
-		{"POST /v1/requests/{id}/result", http.StatusOK, maxBodyBytes, c.caller, c.report},
-		{"POST /v1/requests/{id}/verdict", http.StatusOK, maxBodyBytes, c.approver, c.decide},
+		{"POST /v1/requests", http.StatusOK, maxBodyBytes, c.admitCaller, c.askCall},
+		{"POST /v1/plans", http.StatusOK, maxBodyBytes, c.admitCaller, c.askPlan},
+		{"GET /v1/policy", http.StatusOK, noBody, c.admitCaller, c.policyCopy},
+		{"GET /v1/requests/{id}", http.StatusOK, noBody, c.admitCallerOrApprover, c.show},
+		{"DELETE /v1/requests/{id}", http.StatusOK, noBody, c.admitCaller, c.withdraw},
+		{"POST /v1/requests/{id}/claim", http.StatusOK, maxBodyBytes, c.admitCaller, c.claim},
+		{"POST /v1/requests/{id}/result", http.StatusOK, maxBodyBytes, c.admitCaller, c.report},
+		{"POST /v1/requests/{id}/verdict", http.StatusOK, maxBodyBytes, c.admitApprover, c.decide},
 	}
 	if c.Token == "" || c.Intake == nil {
 		return routes
 	}
 	return append(routes,
-		route{"POST /v1/tasks", http.StatusAccepted, 1 << 20, c.operator, c.startTask},
-		route{"GET /v1/tasks/{id}", http.StatusOK, 0, c.operator, c.task},
-		route{"POST /v1/alertmanager", http.StatusAccepted, alerts.MaxBodyBytes, c.operator, c.alert})
+		route{"POST /v1/tasks", http.StatusAccepted, maxTaskBytes, c.admitOperator, c.startTask},
+		route{"GET /v1/tasks/{id}", http.StatusOK, noBody, c.admitOperator, c.showTask},
+		route{"POST /v1/alertmanager", http.StatusAccepted, alerts.MaxBodyBytes, c.admitOperator, c.receiveAlerts})
 }
 
 // Handler routes every request.
@@ -108,7 +117,7 @@ func Handler(c Config) http.Handler {
 	for pattern, handler := range c.Mounted {
 		mux.Handle(pattern, handler)
 	}
-	mux.HandleFunc("GET /v1/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(description) })
+	mux.HandleFunc("GET /v1/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(openAPISpec) })
 	for _, route := range c.routes() {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { c.serve(w, r, route) })
 	}
@@ -140,25 +149,40 @@ func (c Config) ready(w http.ResponseWriter, r *http.Request) {
 // serve checks a request's token, reads its body and runs its operation. The reply is JSON, even for an error.
 func (c Config) serve(w http.ResponseWriter, r *http.Request, route route) {
 	in := incoming{Request: r}
-	var result any
 	var err error
 	in.holder, err = route.admit(r)
-	if err == nil && route.limit > 0 {
+	if err != nil {
+		c.writeError(w, r, err)
+		return
+	}
+	if route.limit > noBody {
 		var release func()
 		in.body, release, err = c.bodies.Read(w, r, in.holder.Name, route.limit)
 		defer release()
+		if err != nil {
+			c.writeError(w, r, err)
+			return
+		}
 	}
-	if err == nil {
-		in.body = bytes.TrimPrefix(in.body, []byte("\ufeff"))
-		result, err = route.handle(in)
-	}
-	status := route.success
+	in.body = bytes.TrimPrefix(in.body, []byte("\ufeff")) // a byte order mark
+	result, err := route.handle(in)
 	if err != nil {
-		status, result = c.explain(r, err)
+		c.writeError(w, r, err)
+		return
 	}
+	writeJSON(w, route.success, result)
+}
+
+// writeError replies with the status and the body that stand for err.
+func (c Config) writeError(w http.ResponseWriter, r *http.Request, err error) {
+	status, problem := c.explain(r, err)
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
+	writeJSON(w, status, problem)
+}
+
+func writeJSON(w http.ResponseWriter, status int, result any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_, _ = io.WriteString(w, jsonval.Compact(result)+"\n")
@@ -170,36 +194,37 @@ func (in incoming) decode(into any, want string) error {
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(into); err != nil {
 		return badRequest(fmt.Sprintf("the body must be JSON with %s: %v", want, err))
-	} else if decoder.More() {
+	}
+	if decoder.More() {
 		return badRequest("the body must be one JSON object")
 	}
 	return nil
 }
 
-// operator admits only Config.Token, which has no Holder.
-func (c Config) operator(r *http.Request) (tokens.Holder, error) {
-	// Digests are compared, so that the time which that takes gives nothing of the token away.
+// admitOperator admits only Config.Token, which has no Holder.
+func (c Config) admitOperator(r *http.Request) (tokens.Holder, error) {
+	// Comparing digests, and not the tokens themselves, keeps the comparison's timing from giving the token away.
 	if policy.TokenDigest(tokens.Bearer(r)) != policy.TokenDigest(c.Token) {
 		return tokens.Holder{}, tokens.ErrUnknown
 	}
 	return tokens.Holder{}, nil
 }
 
-// anyHolder admits the token of a caller or of an approver.
-func (c Config) anyHolder(r *http.Request) (tokens.Holder, error) {
+// admitCallerOrApprover admits the token of a caller or of an approver.
+func (c Config) admitCallerOrApprover(r *http.Request) (tokens.Holder, error) {
 	return c.Tokens.Holder(r.Context(), tokens.Bearer(r))
 }
 
-func (c Config) caller(r *http.Request) (tokens.Holder, error) {
-	holder, err := c.anyHolder(r)
+func (c Config) admitCaller(r *http.Request) (tokens.Holder, error) {
+	holder, err := c.admitCallerOrApprover(r)
 	if holder.Approver != nil {
 		return holder, forbidden("this takes a caller's token, and not an approver's")
 	}
 	return holder, err
 }
 
-func (c Config) approver(r *http.Request) (tokens.Holder, error) {
-	holder, err := c.anyHolder(r)
+func (c Config) admitApprover(r *http.Request) (tokens.Holder, error) {
+	holder, err := c.admitCallerOrApprover(r)
 	if err == nil && holder.Approver == nil {
 		return holder, errCallersOnlyAsk
 	}

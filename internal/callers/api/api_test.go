@@ -81,7 +81,7 @@ func TestWhatACallerMayReport(t *testing.T) {
 		{approval.Rejected, nil, ""},
 		{"", nil, ""},
 	} {
-		ending, err := reported(c.state, c.result)
+		ending, err := reportedEnding(c.state, c.result)
 		said := jsonval.Compact(ending.Result) + ending.Reason
 		if (err != nil) != (c.want == "") || err == nil && (ending.State != c.state || !strings.Contains(said, c.want)) {
 			t.Errorf("%q with %v gives %+v, %v", c.state, c.result, ending, err)

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -9,28 +10,37 @@ import (
 	"github.com/mastbot/mastbot/internal/requests"
 )
 
-// currentCard returns a request's card as it stands now, and a Click by the approver on that version of it.
+// This file holds the operations of /v1 that take an approver's token: reading a card, and giving a verdict on it.
+// They let a person decide without Slack, under the same rules as a click on the card.
+
+// currentCard returns the card of the request that the URL names, as it stands now. It also returns a Click, which
+// tells c.Requests who is acting, and on which version of that card.
 func (c Config) currentCard(in incoming) (requests.Click, *approval.Card, error) {
 	click := requests.Click{Request: in.PathValue("id"), Person: *in.holder.Approver, Via: approval.ViaAPI}
 	card, err := c.Requests.Read(in.Context(), click)
-	if err == nil {
-		click.Version = card.Version
+	if err != nil {
+		return click, nil, err
 	}
-	return click, card, err
+	click.Version = card.Version
+	return click, card, nil
 }
 
 // showCard describes a request for an approver. Its Digest is that of the whole card, since a verdict covers every
 // step. With reveal, the arguments are unmasked.
 func (c Config) showCard(in incoming, reveal bool) (any, error) {
 	click, card, err := c.currentCard(in)
-	revealed := requests.Revealed{Card: card}
-	if err == nil && reveal {
+	if err != nil {
+		return nil, err
+	}
+	var revealed requests.Revealed
+	if reveal {
 		// A modal in Slack may show one page of the arguments, but this reply always holds them all.
 		isSeenWhole := func(requests.Revealed) bool { return true }
 		revealed, err = c.Requests.Reveal(in.Context(), click, isSeenWhole)
-	}
-	if err != nil {
-		return nil, err
+		if err != nil {
+			return nil, err
+		}
+		card = revealed.Card
 	}
 	show := func(step *approval.View) wire.Request {
 		shown := wire.Show(step)
@@ -40,7 +50,6 @@ func (c Config) showCard(in incoming, reveal bool) (any, error) {
 		}
 		return shown
 	}
-	card = revealed.Card
 	shown := show(card.Step(click.Request))
 	shown.Digest = card.Digest()
 	for _, step := range card.EarlierEdits {
@@ -54,6 +63,7 @@ func (c Config) showCard(in incoming, reveal bool) (any, error) {
 	return shown, nil
 }
 
+// checkVerdict refuses a body that is not well formed. It does not check who may decide.
 func checkVerdict(v wire.VerdictBody) error {
 	switch {
 	case !slices.Contains([]approval.Act{approval.Approve, approval.Reject, approval.Edit}, v.Verdict):
@@ -73,27 +83,35 @@ func (c Config) decide(in incoming) (any, error) {
 	var v wire.VerdictBody
 	if err := in.decode(&v, `"verdict" and "digest", and optionally "args" and "note"`); err != nil {
 		return nil, err
-	} else if err := checkVerdict(v); err != nil {
+	}
+	if err := checkVerdict(v); err != nil {
 		return nil, err
 	}
-	ctx := in.Context()
 	click, _, err := c.currentCard(in)
-	click.Digest = v.Digest
-	switch {
-	case err != nil:
-	case v.Verdict == approval.Approve:
-		err = c.Requests.Approve(ctx, click, v.Note)
-	case v.Verdict == approval.Reject:
-		err = c.Requests.Reject(ctx, click, v.Note)
-	default:
-		var review *requests.Review
-		review, err = c.Requests.Draft(ctx, click, v.Args)
-		if err == nil {
-			err = c.Requests.Edit(ctx, click, review.Draft, v.Note)
-		}
-	}
 	if err != nil {
 		return nil, err
 	}
-	return c.showCard(in, false) // masked
+	// The verdict is refused unless the card still has the digest that the approver read.
+	click.Digest = v.Digest
+	if err := c.storeVerdict(in.Context(), click, v); err != nil {
+		return nil, err
+	}
+	const reveal = false
+	return c.showCard(in, reveal)
+}
+
+// storeVerdict approves, rejects or edits. v must have passed checkVerdict.
+func (c Config) storeVerdict(ctx context.Context, click requests.Click, v wire.VerdictBody) error {
+	switch v.Verdict {
+	case approval.Approve:
+		return c.Requests.Approve(ctx, click, v.Note)
+	case approval.Reject:
+		return c.Requests.Reject(ctx, click, v.Note)
+	}
+	// An edit is drafted and then confirmed. In Slack its author reviews the draft in between.
+	review, err := c.Requests.Draft(ctx, click, v.Args)
+	if err != nil {
+		return err
+	}
+	return c.Requests.Edit(ctx, click, review.Draft, v.Note)
 }

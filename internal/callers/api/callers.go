@@ -16,22 +16,29 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file holds the operations of /v1 for a caller that runs its own calls, such as a hook or a script. The caller
+// asks (askCall or askPlan), waits for the verdict (show), claims the request (claim), runs the call itself, and says
+// how it ended (report). Each handler returns the reply, which is sent as JSON. api.go has the routes.
+
 const (
 	longestWait = 5 * time.Minute
 	longestName = 4096 // in bytes, of a key, a nonce, a tool or a folder
 )
 
-func (c Config) ask(in incoming) (any, error) {
+// askCall answers POST /v1/requests. It has policy judge one call, and opens a request if the call needs one.
+func (c Config) askCall(in incoming) (any, error) {
+	const fields = `"key", "tool" and the object "args", and optionally "reason", "cwd", "place", "files" and "schema"`
 	var q wire.Question
-	if err := in.decode(&q, `"key", "tool" and the object "args", and optionally "reason", "cwd", "place", "files" and "schema"`); err != nil {
+	if err := in.decode(&q, fields); err != nil {
 		return nil, err
 	}
 	origin := cmp.Or(approval.Origin(in.Header.Get(wire.OriginHeader)), approval.FromAPI)
 	if !origin.CallerRuns() {
 		return nil, badRequest(wire.OriginHeader + " must be api or hook")
 	}
-	asked := approval.Call{Origin: origin, Tool: q.Tool, Args: q.Args, Dir: q.Dir, Place: q.Place, Files: q.Files}
-	a, err := c.put(in, requests.Question{Key: q.Key, Reason: q.Reason, Calls: []requests.NewCall{{Call: asked, Schema: q.Schema}}})
+	call := approval.Call{Origin: origin, Tool: q.Tool, Args: q.Args, Dir: q.Dir, Place: q.Place, Files: q.Files}
+	question := requests.Question{Key: q.Key, Reason: q.Reason, Calls: []requests.NewCall{{Call: call, Schema: q.Schema}}}
+	a, err := c.checkAndAsk(in, question)
 	switch {
 	case err != nil:
 		return nil, err
@@ -43,16 +50,18 @@ func (c Config) ask(in incoming) (any, error) {
 	return wire.Answer{State: string(a.Decision), Reason: a.Reason}, nil
 }
 
-func (c Config) propose(in incoming) (any, error) {
+// askPlan answers POST /v1/plans. It opens a request for each step, unless policy stops the plan.
+func (c Config) askPlan(in incoming) (any, error) {
 	var plan wire.Plan
 	if err := in.decode(&plan, `"key" and the list "steps", each with "tool" and the object "args", and optionally "reason"`); err != nil {
 		return nil, err
 	}
 	q := requests.Question{IsPlan: true, Key: plan.Key, Reason: plan.Reason}
 	for _, step := range plan.Steps {
-		q.Calls = append(q.Calls, requests.NewCall{Call: approval.Call{Origin: approval.FromAPI, Tool: step.Tool, Args: step.Args}, Schema: step.Schema})
+		call := approval.Call{Origin: approval.FromAPI, Tool: step.Tool, Args: step.Args}
+		q.Calls = append(q.Calls, requests.NewCall{Call: call, Schema: step.Schema})
 	}
-	a, err := c.put(in, q)
+	a, err := c.checkAndAsk(in, q)
 	switch {
 	case err != nil:
 		return nil, err
@@ -62,8 +71,9 @@ func (c Config) propose(in incoming) (any, error) {
 	return wire.PlanAnswer{Requests: a.Request.PlanIDs(), State: string(a.Request.State)}, nil
 }
 
-// put checks a question, and asks it in the name of whoever sent it. Invalid arguments are an error.
-func (c Config) put(in incoming, q requests.Question) (requests.Answer, error) {
+// checkAndAsk checks a question's fields, and gives a schema to each call that has none. It then asks the question in the
+// name of the caller who sent it, which may store new requests. Invalid arguments are an error.
+func (c Config) checkAndAsk(in incoming, q requests.Question) (requests.Answer, error) {
 	for i := range q.Calls {
 		asked := &q.Calls[i]
 		asked.Call.Caller = in.holder.Name
@@ -111,8 +121,10 @@ func schemaLike(args approval.Args) json.RawMessage {
 func (c Config) show(in incoming) (any, error) {
 	query := in.URL.Query()
 	if in.holder.Approver != nil {
-		return c.showCard(in, query.Get("reveal") == "true")
-	} else if query.Has("reveal") {
+		reveal := query.Get("reveal") == "true"
+		return c.showCard(in, reveal)
+	}
+	if query.Has("reveal") {
 		return nil, errCallersOnlyAsk
 	}
 	wait, err := time.ParseDuration(cmp.Or(query.Get("wait"), "0s"))
@@ -121,19 +133,21 @@ func (c Config) show(in incoming) (any, error) {
 	}
 	ctx, cancel := context.WithTimeout(in.Context(), min(wait, longestWait))
 	defer cancel()
-	defer context.AfterFunc(c.Open, cancel)()
+	stopWatching := context.AfterFunc(c.Open, cancel) // c.Open ends when the bot is stopping
+	defer stopWatching()
 	isDecided := func(r *approval.Request) bool { return r.State != approval.Pending && !r.Ending.IsChecking() }
 	r, err := c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)
-	// When its time runs out, Wait gives only the ID and the state. Called again, it reads the whole request at once.
+	// When its time runs out, Wait gives only the ID and the state, and so no tool. Called again with the context that
+	// has ended, it reads the whole request at once.
 	if err == nil && r.Call.Tool == "" {
 		r, err = c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)
 	}
-	return shown(r, err)
+	return callersView(r, err)
 }
 
-// shown describes a request for its caller, or passes err on. A caller sees its own private output, but not the
-// preview.
-func shown(r *approval.Request, err error) (any, error) {
+// callersView describes a request for its caller, or passes err on. A caller sees its own private output, but not
+// the preview.
+func callersView(r *approval.Request, err error) (any, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -146,9 +160,9 @@ func shown(r *approval.Request, err error) (any, error) {
 // withdraw ends a caller's own request. With ?lapse=REASON, it ends as lapsed and not as withdrawn.
 func (c Config) withdraw(in incoming) (any, error) {
 	if reason := in.URL.Query().Get("lapse"); reason != "" {
-		return shown(c.Requests.LapseOwn(in.Context(), in.holder.Name, in.PathValue("id"), reason))
+		return callersView(c.Requests.LapseOwn(in.Context(), in.holder.Name, in.PathValue("id"), reason))
 	}
-	return shown(c.Requests.WithdrawOwn(in.Context(), in.holder.Name, in.PathValue("id")))
+	return callersView(c.Requests.WithdrawOwn(in.Context(), in.holder.Name, in.PathValue("id")))
 }
 
 func checkNonce(nonce string) error {
@@ -160,18 +174,26 @@ func checkNonce(nonce string) error {
 
 // claim gives a caller permission to run its approved call, with the unmasked arguments to run.
 func (c Config) claim(in incoming) (any, error) {
-	var a wire.Claim
-	if err := in.decode(&a, `"nonce"`); err != nil {
+	var body wire.Claim
+	if err := in.decode(&body, `"nonce"`); err != nil {
 		return nil, err
 	}
-	if err := checkNonce(a.Nonce); err != nil {
+	if err := checkNonce(body.Nonce); err != nil {
 		return nil, err
 	}
-	r, err := c.Requests.Claim(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce)
+	r, err := c.Requests.Claim(in.Context(), in.holder.Name, in.PathValue("id"), body.Nonce)
 	if err != nil {
 		return nil, err
 	}
-	p := wire.Permission{ID: r.ID, State: r.State, Origin: r.Origin, Args: r.Call.Args, EditedBy: r.Editor.String(), Note: r.Notes(), ReportBy: r.Claim.Deadline}
+	p := wire.Permission{
+		ID:       r.ID,
+		State:    r.State,
+		Origin:   r.Origin,
+		Args:     r.Call.Args,
+		EditedBy: r.Editor.String(),
+		Note:     r.Notes(),
+		ReportBy: r.Claim.Deadline,
+	}
 	for _, voter := range r.Voters() {
 		p.ApprovedBy = append(p.ApprovedBy, voter.String())
 	}
@@ -180,35 +202,39 @@ func (c Config) claim(in incoming) (any, error) {
 
 // report stores how a claimed call ended.
 func (c Config) report(in incoming) (any, error) {
-	var a wire.Result
-	if err := in.decode(&a, `"nonce" and "state", and optionally "result" and "exit_status"`); err != nil {
+	var body wire.Result
+	if err := in.decode(&body, `"nonce" and "state", and optionally "result" and "exit_status"`); err != nil {
 		return nil, err
 	}
-	if err := checkNonce(a.Nonce); err != nil {
+	if err := checkNonce(body.Nonce); err != nil {
 		return nil, err
 	}
-	value, _, _ := jsonval.Decode(a.Result) // there may be none
-	ending, err := reported(a.State, value)
+	value, _, _ := jsonval.Decode(body.Result) // nil if no result was sent
+	ending, err := reportedEnding(body.State, value)
 	if err != nil {
 		return nil, err
 	}
-	ending.ExitStatus = a.ExitStatus
-	return shown(c.Requests.Finish(in.Context(), in.holder.Name, in.PathValue("id"), a.Nonce, ending))
+	ending.ExitStatus = body.ExitStatus
+	return callersView(c.Requests.Finish(in.Context(), in.holder.Name, in.PathValue("id"), body.Nonce, ending))
 }
 
-// reported is the ending that a caller's state and result stand for.
-func reported(state approval.State, value any) (approval.Ending, error) {
+// reportedEnding turns the state and the result that a caller reports into a request's ending. For the state lapsed, the
+// result is the reason why the call was not started. Any other result that is not an object becomes {"output": value}.
+func reportedEnding(state approval.State, value any) (approval.Ending, error) {
 	if state == approval.Lapsed {
 		why, _ := value.(string)
-		return approval.Ending{State: state, Reason: strings.TrimSpace("Its caller did not start it. " + plaintext.Clip(why, calls.MaxErrorLength))}, nil
+		reason := strings.TrimSpace("Its caller did not start it. " + plaintext.Clip(why, calls.MaxErrorLength))
+		return approval.Ending{State: state, Reason: reason}, nil
 	}
-	if !state.Ended() || !state.Started() { // only the endings of a call that may have run are left
+	endsARun := state.Ended() && state.Started() // succeeded, failed, unknown or unreported
+	if !endsARun {
 		return approval.Ending{}, badRequest(`"state" must be succeeded, failed or unknown, or lapsed for a call that was never started`)
 	}
 	result, isObject := value.(approval.Args)
 	if !isObject && value != nil {
 		result = approval.Args{"output": value}
 	}
+	// Outcome is given no error, since it is used only to hold the result. The state is the caller's.
 	ending := calls.Outcome(result, nil)
 	ending.State = state
 	return ending, nil

@@ -14,12 +14,14 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// badRequest is the sender's mistake.
+// This file turns the error from an operation of /v1 into an HTTP status and a JSON body.
+
+// badRequest is an error for the sender's own mistake. Its text is sent back with a 400.
 type badRequest string
 
 func (b badRequest) Error() string { return string(b) }
 
-// forbidden is for a good token of the wrong kind.
+// forbidden is an error for a valid token of the wrong kind. Its text is sent back with a 403.
 type forbidden string
 
 func (f forbidden) Error() string { return string(f) }
@@ -62,9 +64,14 @@ func (c Config) explain(r *http.Request, err error) (int, wire.Problem) {
 	return http.StatusServiceUnavailable, wire.Problem{Error: "the store did not confirm this; send it again"}
 }
 
-// refusalStatuses holds the status for each ground of refusal. Any other ground is a 409.
+// refusalStatuses holds the status for each ground on which a person can be refused. Any other ground is a 409.
 var refusalStatuses = map[people.Ground]int{
-	people.Barred: http.StatusForbidden, people.NotAllowed: http.StatusForbidden, people.OwnRequest: http.StatusForbidden, people.TooEarly: http.StatusForbidden,
-	people.EditDenied: http.StatusForbidden, people.EditBeyond: http.StatusForbidden,
-	people.Gone: http.StatusNotFound, people.CannotCheck: http.StatusServiceUnavailable,
+	people.Barred:      http.StatusForbidden,
+	people.NotAllowed:  http.StatusForbidden,
+	people.OwnRequest:  http.StatusForbidden,
+	people.TooEarly:    http.StatusForbidden,
+	people.EditDenied:  http.StatusForbidden,
+	people.EditBeyond:  http.StatusForbidden,
+	people.Gone:        http.StatusNotFound,
+	people.CannotCheck: http.StatusServiceUnavailable,
 }

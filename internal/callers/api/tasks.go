@@ -7,14 +7,19 @@ import (
 	"github.com/mastbot/mastbot/internal/text/slackid"
 )
 
+// This file holds the operations of /v1 that give work to the hosted agent over HTTP: a task in words, or a
+// notification from Alertmanager. They take the operator's token. Each handler returns the reply, which is sent as JSON.
+
 // opened is the reply to a task or an alert. ID names its conversation, and is "" for an alert that has none.
 type opened struct {
 	ID string `json:"id,omitempty"`
 }
 
+// startTask answers POST /v1/tasks. It stores the task for the agent, and does not wait for the agent's answer.
 func (c Config) startTask(in incoming) (any, error) {
 	var task struct{ Text, Channel, Key string }
-	switch err := in.decode(&task, `"text", and optionally "channel" and "key", all strings`); {
+	err := in.decode(&task, `"text", and optionally "channel" and "key", all strings`)
+	switch {
 	case err != nil:
 		return nil, err
 	case strings.TrimSpace(task.Text) == "":
@@ -26,11 +31,13 @@ func (c Config) startTask(in incoming) (any, error) {
 	return opened{id}, err
 }
 
-func (c Config) task(in incoming) (any, error) {
+// showTask answers GET /v1/tasks/ID with how far the task has got.
+func (c Config) showTask(in incoming) (any, error) {
 	return c.Intake.Task(in.Context(), in.PathValue("id"))
 }
 
-func (c Config) alert(in incoming) (any, error) {
+// receiveAlerts answers POST /v1/alertmanager, whose body is one group of alerts.
+func (c Config) receiveAlerts(in incoming) (any, error) {
 	group, err := alerts.Parse(in.body)
 	if err != nil {
 		return nil, badRequest(err.Error())

@@ -47,14 +47,15 @@ func HasStatus(err error, status int) bool {
 // the bot.
 func New(token string) (Client, error) {
 	address := strings.TrimRight(strings.TrimSpace(os.Getenv("MASTBOT_URL")), "/")
-	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
 		return Client{}, errors.New("set MASTBOT_URL to the bot's address, such as https://mastbot.example.com")
 	}
 	return Client{URL: address, Token: token}, nil
 }
 
-// direct follows no redirect, since that would take the token elsewhere.
-var direct = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+// httpClient follows no redirect, since that would take the token elsewhere.
+var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 // Do makes one call, and decodes the answer into reply. path follows /v1, and body may be nil. The error
 // wraps [ErrAway] for no answer, a 5xx or a 200 that cannot be decoded. For any other status but 200, the error is
@@ -73,23 +74,27 @@ func (c Client) Do(ctx context.Context, method, path string, body, reply any) er
 	if c.Origin != "" {
 		request.Header.Set(wire.OriginHeader, string(c.Origin))
 	}
-	response, err := direct.Do(request)
+	response, err := httpClient.Do(request)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrAway, err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	problem := wire.Problem{Error: "it answered " + response.Status}
 	if response.StatusCode != http.StatusOK {
-		reply = &problem
+		return errorOf(response)
 	}
-	err = json.NewDecoder(response.Body).Decode(reply)
-	switch {
-	case response.StatusCode >= http.StatusInternalServerError:
-		return fmt.Errorf("%w: %s", ErrAway, problem.Error)
-	case response.StatusCode != http.StatusOK:
-		return Refusal{response.StatusCode, problem.Error}
-	case err != nil:
+	if err := json.NewDecoder(response.Body).Decode(reply); err != nil {
 		return fmt.Errorf("%w: its answer cannot be read: %w", ErrAway, err)
 	}
 	return nil
+}
+
+// errorOf returns the error for a response whose status is not 200.
+func errorOf(response *http.Response) error {
+	// This text stays if the body is not the bot's own, as when a proxy answers.
+	problem := wire.Problem{Error: "it answered " + response.Status}
+	_ = json.NewDecoder(response.Body).Decode(&problem)
+	if response.StatusCode >= http.StatusInternalServerError {
+		return fmt.Errorf("%w: %s", ErrAway, problem.Error)
+	}
+	return Refusal{Status: response.StatusCode, Message: problem.Error}
 }

@@ -18,44 +18,49 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file handles a tool call from a caller whose token has been checked. A read is relayed to its server, and a
+// refusal is sent at once. A call that needs approval becomes a request, and is returned as a heldCall, which wait.go
+// answers later. So a function here that returns a nil *heldCall has sent the answer already.
+
 // keepAliveEvery is how often a held caller is sent a sign that its call still waits.
 const keepAliveEvery = 10 * time.Second
 
-// call answers one tool call and returns nil, or else returns what the call must wait for.
-func (g *Gateway) call(ctx context.Context, to *reply, holder tokens.Holder) *waiting {
+// answerCall handles one call, either to one of the gateway's own three tools or to a tool of a server.
+func (g *Gateway) answerCall(ctx context.Context, to *reply, holder tokens.Holder) *heldCall {
 	args := to.rpc.Params.Arguments
-	id, _ := args["id"].(string)
+	requestID, _ := args["id"].(string) // only for waitTool and withdrawTool
 	switch to.rpc.Params.Name {
 	case waitTool:
 		// The attempt only numbers the waits. If this one runs out, its answer tells the agent the next number.
 		attempt, _ := args["attempt"].(float64)
-		return g.resume(ctx, to, holder, id, max(int(attempt), 1)+1)
+		nextAttempt := max(int(attempt), 1) + 1
+		return g.waitAgain(ctx, to, holder, requestID, nextAttempt)
 	case withdrawTool:
-		if _, err := g.Requests.WithdrawOwn(ctx, holder.Name, id); err != nil {
-			to.refuse(g.explain(err))
+		if _, err := g.Requests.WithdrawOwn(ctx, holder.Name, requestID); err != nil {
+			to.sendError(g.explain(err))
 			return nil
 		}
 		_ = to.sendResult(toolResult{Content: []json.RawMessage{blockOf("It is withdrawn. Whatever had not started will not run.")}})
 		return nil
 	case planTool:
-		return g.plan(ctx, to, holder)
+		return g.askPlan(ctx, to, holder)
 	}
-	t, absence := g.find(ctx, holder, to.rpc.Params.Name)
+	t, whyNot := g.findTool(ctx, holder, to.rpc.Params.Name)
 	if t == nil {
-		to.refuse("Not run: " + absence)
+		to.sendError("Not run: " + whyNot)
 		return nil
 	}
 	if name := wrongHeader(to, t); name != "" {
-		to.failHeader(name)
+		to.sendHeaderMismatch(name)
 		return nil
 	}
 	call, reason := newCall(holder, t, args)
 	return g.ask(ctx, to, holder, t, requests.Question{Calls: []requests.NewCall{call}, Reason: reason})
 }
 
-// find returns a caller's tool, or else says why it has none. A tool on a server that the caller may not use is
-// reported as if it did not exist.
-func (g *Gateway) find(ctx context.Context, holder tokens.Holder, name string) (_ *upstream.Tool, absence string) {
+// findTool returns the named tool, or else nil and an explanation for the agent. A tool on a server that the caller
+// may not use is reported as if it did not exist.
+func (g *Gateway) findTool(ctx context.Context, holder tokens.Holder, name string) (_ *upstream.Tool, whyNot string) {
 	t, err := g.Servers.ToolFor(ctx, holder.Who(), name, holder.MayUse)
 	switch {
 	case t != nil:
@@ -63,8 +68,9 @@ func (g *Gateway) find(ctx context.Context, holder tokens.Holder, name string) (
 	case err != nil && !errors.Is(err, upstream.ErrNotSignedIn):
 		return nil, jsonval.Text(g.Mask.Scrub(err.Error()))
 	}
-	absences := g.Servers.Absences(ctx, holder.Who(), holder.MayUse)
-	return nil, strings.TrimSpace(fmt.Sprintf("there is no tool named %q. %s", plaintext.Clip(name, 100), absences))
+	// The tool may be on a server that cannot be reached or needs a sign-in, so the agent is told of any such server.
+	missingServers := g.Servers.Absences(ctx, holder.Who(), holder.MayUse)
+	return nil, strings.TrimSpace(fmt.Sprintf("there is no tool named %q. %s", plaintext.Clip(name, 100), missingServers))
 }
 
 // newCall returns a caller's call to a tool. It takes the agent's reason out of args, unless the tool has an argument of that name.
@@ -79,22 +85,31 @@ func newCall(holder tokens.Holder, t *upstream.Tool, args approval.Args) (_ requ
 
 // ask has policy judge a call or a plan. It then runs a read, reports a refusal, or returns the request to wait for.
 // t is the tool of a lone call. It is nil for a plan, which is never passed through as a read.
-func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool, q requests.Question) *waiting {
+func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool, q requests.Question) *heldCall {
+	// A hold is the stored note that this connection waits for a request. holder.Hold is how long it may wait.
 	hold := g.Requests.NewHold(holder.Name, holder.Hold)
 	q.Hold = hold
-	a, err := g.Requests.Ask(ctx, holder.Asking(q))
-	to.rpc.Params.Arguments = nil // a held call need not keep them
+	answer, err := g.Requests.Ask(ctx, holder.Asking(q))
+	to.rpc.Params.Arguments = nil // frees their memory, since a held call may wait for a long time
 	switch {
 	case err != nil:
-		to.refuse(g.explain(err))
-	case a.Decision == calls.Read:
-		g.read(ctx, to, t, a.Call)
-	case a.Request == nil: // the call is invalid, denied or a dry run
-		to.refuse(calls.Words(a.Report(a.Call)))
+		to.sendError(g.explain(err))
+	case answer.Decision == calls.Read:
+		g.relayRead(ctx, to, t, answer.Call)
+	case answer.Request == nil: // the call is invalid, denied or a dry run
+		to.sendError(calls.Words(answer.Report(answer.Call)))
 	default:
-		return &waiting{to: to, caller: holder.Name, limit: holder.Hold, hold: hold, id: a.Request.ID, nextAttempt: 1, preface: repeatNotice(a)}
+		return &heldCall{
+			to:          to,
+			caller:      holder.Name,
+			limit:       holder.Hold,
+			hold:        hold,
+			requestID:   answer.Request.ID,
+			nextAttempt: 1,
+			preface:     repeatNotice(answer),
+		}
 	}
-	g.endHold(ctx, hold, nil)
+	g.endHold(ctx, hold)
 	return nil
 }
 
@@ -111,39 +126,50 @@ func repeatNotice(a requests.Answer) string {
 	return fmt.Sprintf("The same call was open already, so this one joined request %s, which runs at most once.\n", a.Request.ID)
 }
 
-// resume begins another wait for a request that was still open.
-func (g *Gateway) resume(ctx context.Context, to *reply, holder tokens.Holder, id string, nextAttempt int) *waiting {
+// waitAgain begins another wait for a request that was still open.
+func (g *Gateway) waitAgain(ctx context.Context, to *reply, holder tokens.Holder, id string, nextAttempt int) *heldCall {
 	hold := g.Requests.NewHold(holder.Name, holder.Hold)
 	if err := hold.Resume(ctx, id); err != nil {
 		g.Log.Warn("cannot note that a caller waits", "request", id, "error", err)
 	}
-	return &waiting{to: to, caller: holder.Name, limit: holder.Hold, hold: hold, id: id, nextAttempt: nextAttempt}
+	return &heldCall{to: to, caller: holder.Name, limit: holder.Hold, hold: hold, requestID: id, nextAttempt: nextAttempt}
 }
 
-// endHold records that a caller has stopped waiting, even if ctx has ended. collected holds the requests whose outcomes
-// the caller was sent, or is nil. A failure is only logged.
-func (g *Gateway) endHold(ctx context.Context, hold *requests.Hold, collected approval.Plan) {
+// endHold records that a caller has stopped waiting, and has collected no outcome.
+func (g *Gateway) endHold(ctx context.Context, hold *requests.Hold) {
+	g.endHoldCollecting(ctx, hold, nil)
+}
+
+// endHoldCollecting records that a caller has stopped waiting, and was sent the outcomes of the collected requests.
+// It does so even if ctx has ended. Only a hold's first end counts, and a failure is only logged.
+func (g *Gateway) endHoldCollecting(ctx context.Context, hold *requests.Hold, collected approval.Plan) {
 	if err := hold.End(context.WithoutCancel(ctx), collected); err != nil {
 		g.Log.Warn("cannot note that a caller has stopped waiting", "error", err)
 	}
 }
 
-// read sends the arguments as policy judged them, and passes the result on as its server wrote it.
-func (g *Gateway) read(ctx context.Context, to *reply, t *upstream.Tool, call approval.Call) {
+// relayRead sends a read-only call to its server, with the arguments that policy judged. It passes the result on as the
+// server wrote it, less the bot's own credentials.
+func (g *Gateway) relayRead(ctx context.Context, to *reply, t *upstream.Tool, call approval.Call) {
 	if !g.reads.Take(call.Caller) {
-		to.refuse(fmt.Sprintf("Not run: %d of your reads are waiting for their servers, which is the limit. Try again when some have ended.", readsPerCaller))
+		to.sendError(fmt.Sprintf("Not run: %d of your reads are waiting for their servers, which is the limit. Try again when some have ended.", readsPerCaller))
 		return
 	}
 	defer g.reads.Give(call.Caller)
-	in := upstream.Input{Args: json.RawMessage(jsonval.Compact(call.Args)), State: to.rpc.Params.State, Responses: to.rpc.Params.Responses}
+	in := upstream.Input{
+		Args: json.RawMessage(jsonval.Compact(call.Args)),
+		// These two are set if the call answers an earlier result that asked for more input.
+		State:     to.rpc.Params.State,
+		Responses: to.rpc.Params.Responses,
+	}
 	result, err := t.Fetch(ctx, upstream.WhoMakes(call), in)
 	switch {
 	case err != nil:
-		to.refuse(jsonval.Text(g.Mask.Scrub(err.Error())))
-	case !to.typed && result.AsksForInput():
-		to.refuse("The server asked for further input, which needs a client of MCP's revision 2026-07-28.")
+		to.sendError(jsonval.Text(g.Mask.Scrub(err.Error())))
+	case !to.wantsResultType && result.AsksForInput(): // "input required" is a resultType, which this client does not know
+		to.sendError("The server asked for further input, which needs a client of MCP's revision 2026-07-28.")
 	case result.Cut:
-		to.refuse(fmt.Sprintf("The result is %d bytes, and the limit is 16 MiB. Ask for less.", result.Size))
+		to.sendError(fmt.Sprintf("The result is %d bytes, and the limit is 16 MiB. Ask for less.", result.Size))
 	default:
 		_ = to.send(g.Mask.ScrubJSON(result.JSON), result.Typed)
 	}

@@ -1,8 +1,8 @@
 // Package gateway offers the tools of mastbot's MCP servers to agents that it does not host. It speaks stateless
 // streamable HTTP.
 //
-// A read passes through. A mutating call becomes a request, and its caller is held until the request ends or the
-// caller's hold time is over. An approved call runs even if its caller has stopped waiting.
+// A read passes through. A mutating call becomes a request, and the call is held: its connection stays open until the
+// request ends or the caller's hold time is over. An approved call runs even if its caller has stopped waiting.
 //
 // Start with [Gateway.ServeHTTP], which relays a tool call as raw JSON and leaves the rest of the protocol to the
 // SDK. [Gateway.Run] runs the approved calls.
@@ -10,7 +10,6 @@ package gateway
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,7 +35,7 @@ import (
 // maxBodyBytes fits the largest arguments that a call may have, and the message around them.
 const maxBodyBytes = 2 << 20
 
-// CallsAtOnce is how many approved calls a replica runs at a time. One server, or one caller, gets at most half of those places.
+// CallsAtOnce is how many approved calls a replica runs at a time. One server, or one caller, gets at most half of them.
 const CallsAtOnce = 128
 
 // readsPerCaller is how many of one caller's reads may wait for their servers at a time.
@@ -62,11 +61,14 @@ type Config struct {
 // Gateway is an http.Handler. Approved calls run only while a pool serves work.Calls with [Gateway.Run].
 type Gateway struct {
 	Config
-	// rest answers every message that is not a tool call.
-	rest   http.Handler
+	// sdk is the MCP SDK's handler. It answers every message that is not a tool call.
+	sdk http.Handler
+	// bodies bounds the memory that request bodies take.
 	bodies *share.Bodies
-	// These count the approved calls that are running, by server and by caller, and each caller's reads.
-	byServer, byCaller, reads share.Places
+	// These count and limit the approved calls that are running.
+	runningByServer, runningByCaller share.Places
+	// reads counts and limits each caller's reads that wait for their servers.
+	reads share.Places
 }
 
 // holderKey is the context key under which the SDK's handler finds the tokens.Holder of a message.
@@ -75,15 +77,17 @@ type holderKey struct{}
 // New returns a Gateway.
 func New(cfg Config) *Gateway {
 	g := &Gateway{Config: cfg, bodies: share.NewBodies()}
-	g.byServer.Each = CallsAtOnce / 2
-	g.byCaller.Each = CallsAtOnce / 2
+	g.runningByServer.Each = CallsAtOnce / 2
+	g.runningByCaller.Each = CallsAtOnce / 2
 	g.reads.Each = readsPerCaller
-	g.rest = mcp.NewStreamableHTTPHandler(func(r *http.Request) *mcp.Server {
+	g.sdk = mcp.NewStreamableHTTPHandler(func(r *http.Request) *mcp.Server {
 		holder, _ := r.Context().Value(holderKey{}).(tokens.Holder)
-		return g.server(r.Context(), holder)
+		return g.serverFor(r.Context(), holder)
 	}, &mcp.StreamableHTTPOptions{
-		Stateless: true, JSONResponse: true,
-		DisableLocalhostProtection: true, // a proxy beside the bot passes on another Host, and Origin is checked here
+		Stateless:    true,
+		JSONResponse: true,
+		// A proxy beside the bot passes on another Host, which the SDK would refuse. admit checks Origin instead.
+		DisableLocalhostProtection: true,
 	})
 	return g
 }
@@ -113,24 +117,37 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// answer answers a message and returns nil. For a call that must wait for a request, it returns the wait instead.
-func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *waiting {
+// admit checks the Origin and the token of an HTTP request, and returns the caller who sent it.
+// If either is refused, admit writes the error response and reports false.
+func (g *Gateway) admit(w http.ResponseWriter, r *http.Request) (_ tokens.Holder, admitted bool) {
 	if origin := r.Header.Get("Origin"); origin != "" && !strings.HasPrefix(g.URL+"/", origin+"/") {
 		http.Error(w, "requests from this Origin are refused", http.StatusForbidden)
-		return nil
+		return tokens.Holder{}, false
 	}
 	holder, err := g.Tokens.Holder(r.Context(), tokens.Bearer(r))
+	if err == nil && holder.Approver != nil { // an approver's token cannot make calls
+		err = tokens.ErrUnknown
+	}
 	switch {
-	case errors.Is(err, tokens.ErrUnknown), holder.Approver != nil:
+	case err == nil:
+		return holder, true
+	case errors.Is(err, tokens.ErrUnknown):
 		w.Header().Set("WWW-Authenticate", g.challenge())
-		http.Error(w, cmp.Or(err, tokens.ErrUnknown).Error(), http.StatusUnauthorized)
-		return nil
+		http.Error(w, err.Error(), http.StatusUnauthorized)
 	case errors.Is(err, tokens.ErrTooFast):
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, err.Error(), http.StatusTooManyRequests)
-		return nil
-	case err != nil:
+	default:
 		http.Error(w, "the token cannot be checked just now; try again", http.StatusServiceUnavailable)
+	}
+	return tokens.Holder{}, false
+}
+
+// answer answers one MCP message and returns nil. If the message is a call that must wait for a request to end, answer
+// returns that held call instead, for wait to answer.
+func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *heldCall {
+	holder, admitted := g.admit(w, r)
+	if !admitted {
 		return nil
 	}
 	body, release, err := g.bodies.Read(w, r, holder.Name, maxBodyBytes)
@@ -140,34 +157,45 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *waiting {
 		return nil
 	}
 	var message rpc
-	err = json.Unmarshal(body, &message)
+	// Unmarshal fills in the other fields even if one has the wrong type, so a malformed tool call is still recognised.
+	decodeErr := json.Unmarshal(body, &message)
 	version := r.Header.Get(upstream.VersionHeader)
-	// A version that is unknown, or that the body contradicts, goes to the SDK, which refuses it.
-	isUsable := version == "" || slices.Contains(versions, version)
-	isUsable = isUsable && cmp.Or(message.Params.Meta.Version, version) == version
-	if r.Method != http.MethodPost || message.Method != "tools/call" || message.ID == nil || !isUsable {
+	isToolCall := r.Method == http.MethodPost && message.Method == "tools/call" && message.ID != nil
+	// A call with an unusable version goes to the SDK too, which refuses it.
+	if !isToolCall || !isUsableVersion(version, message.Params.Meta.Version) {
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		g.rest.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), holderKey{}, holder)))
+		g.sdk.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), holderKey{}, holder)))
 		return nil
 	}
-	to := &reply{w: w, header: r.Header, rpc: message, typed: upstream.HasResultTypes(version)}
-	if err != nil {
-		to.refuse("Not run: a call's name must be text, and its arguments an object.")
+	to := &reply{w: w, header: r.Header, rpc: message, wantsResultType: upstream.HasResultTypes(version)}
+	if decodeErr != nil {
+		to.sendError("Not run: a call's name must be text, and its arguments an object.")
 		return nil
 	}
-	if name := wrongHeader(to, nil); name != "" {
-		to.failHeader(name)
+	var toolNotYetKnown *upstream.Tool
+	if name := wrongHeader(to, toolNotYetKnown); name != "" {
+		to.sendHeaderMismatch(name)
 		return nil
 	}
-	return g.call(r.Context(), to, holder)
+	return g.answerCall(r.Context(), to, holder)
 }
 
-var versions = mcp.SupportedProtocolVersions()
+var supportedVersions = mcp.SupportedProtocolVersions()
 
-// wrongHeader names a header that does not repeat what the call's body says, or is "". Something in front of the
-// gateway may have routed or admitted the call by it. Revisions before 2026-07-28 may leave these headers out.
-// With a nil t, it checks only the headers that every call has.
+// isUsableVersion reports whether a message's header gives a supported revision of MCP, or none, and its body does not
+// contradict that. Either argument is "" if the message leaves it out.
+func isUsableVersion(inHeader, inBody string) bool {
+	isSupported := inHeader == "" || slices.Contains(supportedVersions, inHeader)
+	return isSupported && (inBody == "" || inBody == inHeader)
+}
+
+// wrongHeader returns the name of a header that is missing or differs from the call's body, or "" if there is none.
+//
+// MCP repeats a call's method, its tool's name and some tools' arguments in HTTP headers. A proxy in front of the
+// gateway may have routed or admitted the call by those headers, so they must be true. Revisions before 2026-07-28 may
+// leave them out. With a nil t, only the method and the name are checked.
 func wrongHeader(to *reply, t *upstream.Tool) string {
+	mayOmitHeaders := !to.wantsResultType // the headers and resultType came with the same revision
 	params := to.rpc.Params
 	var args json.RawMessage
 	if t != nil && t.MirrorsArguments() {
@@ -175,7 +203,7 @@ func wrongHeader(to *reply, t *upstream.Tool) string {
 	}
 	for name, want := range t.Headers(params.Name, args) {
 		values := to.header.Values(name)
-		if len(values) == 0 && !to.typed {
+		if len(values) == 0 && mayOmitHeaders {
 			continue
 		}
 		if len(values) != 1 || upstream.DecodeHeader(values[0]) != upstream.DecodeHeader(want[0]) {

@@ -14,8 +14,14 @@ import (
 	"github.com/mastbot/mastbot/internal/upstream"
 )
 
-// readLibrary answers a request for a resource or a prompt, and logs it as a read. It returns nil and nil for any other.
-func (g *Gateway) readLibrary(ctx context.Context, holder tokens.Holder, library upstream.Library, request mcp.Request) (mcp.Result, error) {
+// This file relays MCP's resources and prompts from the servers to a caller. Those that one caller may read are called
+// its library. Reading them needs no approval.
+
+// readLibrary answers a request for a resource or a prompt, and logs it as a read. For any other request, both the
+// result and the error are nil.
+func (g *Gateway) readLibrary(
+	ctx context.Context, holder tokens.Holder, library upstream.Library, request mcp.Request,
+) (mcp.Result, error) {
 	logRead := func(method string, args approval.Args) {
 		calls.LogRead(ctx, g.Log, approval.Call{Tool: method, Caller: holder.Name, Args: args}, holder.Owner, g.Mask)
 	}
@@ -30,7 +36,7 @@ func (g *Gateway) readLibrary(ctx context.Context, holder tokens.Holder, library
 			return nil, refusal(err)
 		}
 		answer := &mcp.ReadResourceResult{Contents: scrubbed(g, result.Contents)}
-		answer.CacheScope = private
+		answer.CacheScope = privateCacheScope
 		return answer, nil
 	case *mcp.GetPromptParams:
 		logRead("prompts/get", approval.Args{"name": params.Name})
@@ -45,6 +51,6 @@ func (g *Gateway) readLibrary(ctx context.Context, holder tokens.Holder, library
 
 // scrubbed returns a copy of something that a server said, without the bot's own credentials.
 func scrubbed[T any](g *Gateway, said T) (clean T) {
-	_ = json.Unmarshal(g.Mask.ScrubJSON([]byte(jsonval.Compact(said))), &clean) // it was just JSON
+	_ = json.Unmarshal(g.Mask.ScrubJSON([]byte(jsonval.Compact(said))), &clean) // said was encoded from a T, so it decodes into one
 	return clean
 }

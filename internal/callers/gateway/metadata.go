@@ -8,12 +8,19 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 )
 
+// This file tells an MCP client that has no token where its user can get one, by signing in with OAuth.
+
 // MetadataPath is where an MCP client looks for the issuer that people sign in with, as RFC 9728 has it.
 const MetadataPath = "/.well-known/oauth-protected-resource"
 
-// Metadata names the issuers of personal_tokens. It answers 404 if there are none.
+// Metadata returns the handler for MetadataPath. It lists the issuers that the configuration's personal_tokens name,
+// and answers 404 if there are none.
 func (g *Gateway) Metadata() http.Handler {
-	metadata := &oauthex.ProtectedResourceMetadata{Resource: g.URL + "/mcp", ResourceName: "mastbot", BearerMethodsSupported: []string{"header"}}
+	metadata := &oauthex.ProtectedResourceMetadata{
+		Resource:               g.URL + "/mcp",
+		ResourceName:           "mastbot",
+		BearerMethodsSupported: []string{"header"},
+	}
 	for _, name := range g.Policy.PersonalIssuers() {
 		issuer := g.Policy.Issuers()[name]
 		metadata.AuthorizationServers = append(metadata.AuthorizationServers, issuer.URL)
@@ -25,7 +32,7 @@ func (g *Gateway) Metadata() http.Handler {
 	return auth.ProtectedResourceMetadataHandler(metadata)
 }
 
-// challenge is the WWW-Authenticate header of a 401.
+// challenge returns the WWW-Authenticate header of a 401. It points to the metadata, if there is any.
 func (g *Gateway) challenge() string {
 	if len(g.Policy.PersonalIssuers()) == 0 {
 		return "Bearer"

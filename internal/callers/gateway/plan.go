@@ -13,13 +13,18 @@ import (
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/text/lazy"
+	"github.com/mastbot/mastbot/internal/upstream"
 )
 
-// agentPrefix fits what coding agents put before the name of a tool of the gateway. A model knows the tool by that name.
+// This file serves the gateway's own tool mastbot_plan, with which an agent asks for several calls under one approval.
+
+// agentPrefix matches what coding agents put before the name of a tool of the gateway, as in mcp__mastbot__scale.
+// A model knows the tool by that longer name, and so may use it in a step.
 var agentPrefix = lazy.Regexp(`^(?:mcp__mastbot__|mcp_mastbot_)`)
 
-// plan answers a call of planTool.
-func (g *Gateway) plan(ctx context.Context, to *reply, holder tokens.Holder) *waiting {
+// askPlan handles a call of planTool, and asks for approval of all its steps. It returns the call to hold until the
+// plan has ended, or nil if it has already answered with a refusal.
+func (g *Gateway) askPlan(ctx context.Context, to *reply, holder tokens.Holder) *heldCall {
 	var plan struct {
 		Steps []struct {
 			Tool string        `json:"tool"`
@@ -30,20 +35,22 @@ func (g *Gateway) plan(ctx context.Context, to *reply, holder tokens.Holder) *wa
 	decoder := json.NewDecoder(strings.NewReader(jsonval.Compact(to.rpc.Params.Arguments)))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&plan); err != nil {
-		to.refuse(`Not run: a plan has "reason" and the list "steps", each with "tool" and the object "args": ` + err.Error())
+		to.sendError(`Not run: a plan has "reason" and the list "steps", each with "tool" and the object "args": ` + err.Error())
 		return nil
 	}
 	q := requests.Question{IsPlan: true, Reason: plan.Reason}
 	for i, step := range plan.Steps {
-		t, absence := g.find(ctx, holder, agentPrefix().ReplaceAllString(step.Tool, ""))
+		toolName := agentPrefix().ReplaceAllString(step.Tool, "")
+		t, whyNot := g.findTool(ctx, holder, toolName)
 		if t == nil {
-			to.refuse(fmt.Sprintf("Not run: the whole plan is refused because of step %d: %s", i+1, absence))
+			to.sendError(fmt.Sprintf("Not run: the whole plan is refused because of step %d: %s", i+1, whyNot))
 			return nil
 		}
 		call, _ := newCall(holder, t, step.Args) // a step's own reason is dropped, since the plan has one
 		q.Calls = append(q.Calls, call)
 	}
-	return g.ask(ctx, to, holder, nil, q)
+	var noLoneTool *upstream.Tool // ask needs a tool only to relay a lone read
+	return g.ask(ctx, to, holder, noLoneTool, q)
 }
 
 // planOutcome returns the result for a plan whose steps have all ended. It is an error unless they all succeeded, and
@@ -62,10 +69,11 @@ func planOutcome(plan approval.Plan, preface string) toolResult {
 			continue
 		}
 		say("Step %d (%s): %s.", i+1, r.Call.Tool, r.State)
-		own := outcome(r, "")
-		result.Content = append(result.Content, own.Content...)
-		if len(own.Content) == 0 && own.Structured != nil {
-			say("%s", own.Structured)
+		const noPreface = "" // the plan's first block has it
+		stepResult := outcome(r, noPreface)
+		result.Content = append(result.Content, stepResult.Content...)
+		if len(stepResult.Content) == 0 && stepResult.Structured != nil {
+			say("%s", stepResult.Structured)
 		}
 	}
 	return result

@@ -13,19 +13,21 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// reply is the answer to one tool call: JSON, or a stream of events once it is held.
+// reply writes the HTTP response to one tool call. That is one JSON-RPC message, unless the call has to wait. Then
+// keepAlive turns the response into a stream of server-sent events, and the message is the last of them.
 type reply struct {
 	w      http.ResponseWriter
-	rpc    rpc
+	rpc    rpc         // the call that is being answered
 	header http.Header // of the request
-	// typed is set if the caller's revision of MCP wants a resultType.
-	typed     bool
-	streaming bool
-	progress  int // how many progress notifications have been sent
+	// wantsResultType is set if the caller speaks MCP's revision 2026-07-28 or later, where each result has a resultType.
+	wantsResultType bool
+	streaming       bool // keepAlive has begun a stream
+	progress        int  // how many progress notifications have been sent
 }
 
 const writeTimeout = time.Minute
 
+// write sends parts to the caller at once, and gives up after writeTimeout.
 func (r *reply) write(parts ...[]byte) error {
 	control := http.NewResponseController(r.w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
@@ -49,22 +51,27 @@ func (r *reply) keepAlive(words string) {
 	event := []byte(": waiting\n\n")
 	if token := r.rpc.Params.Meta.ProgressToken; token != nil {
 		r.progress++
-		event = fmt.Appendf(nil, "event: message\ndata: %s\n\n", jsonval.Compact(jsonval.Object{
-			"jsonrpc": "2.0", "method": "notifications/progress", "params": jsonval.Object{"progressToken": token, "progress": r.progress, "message": words},
-		}))
+		notification := jsonval.Object{
+			"jsonrpc": "2.0",
+			"method":  "notifications/progress",
+			"params":  jsonval.Object{"progressToken": token, "progress": r.progress, "message": words},
+		}
+		event = fmt.Appendf(nil, "event: message\ndata: %s\n\n", jsonval.Compact(notification))
 	}
 	_ = r.write(event)
 }
 
-// send ends the reply with a result. typed says that the result has a resultType already. If it has none and the
-// caller needs one, send adds it.
-func (r *reply) send(result []byte, typed bool) error {
+// send ends the reply with a result, which is JSON. If the caller wants a resultType and the result has none, send adds
+// one without decoding the result: {"content":[]} becomes {"resultType":"complete","content":[]}.
+func (r *reply) send(result []byte, hasResultType bool) error {
 	head := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":`, r.rpc.ID)
 	tail := []byte("}")
-	if members, isObject := bytes.CutPrefix(result, []byte("{")); isObject && r.typed && !typed {
+	members, isObject := bytes.CutPrefix(result, []byte("{"))
+	if isObject && r.wantsResultType && !hasResultType {
 		head = append(head, `{"resultType":"complete"`...)
 		result = members
-		if !bytes.HasPrefix(bytes.TrimSpace(members), []byte("}")) {
+		isEmpty := bytes.HasPrefix(bytes.TrimSpace(members), []byte("}"))
+		if !isEmpty {
 			head = append(head, ',')
 		}
 	}
@@ -81,6 +88,7 @@ type textBlock struct {
 	Text string `json:"text"`
 }
 
+// blockOf returns a text as one item of a result's content.
 func blockOf(text string) json.RawMessage {
 	return json.RawMessage(jsonval.Compact(textBlock{"text", text}))
 }
@@ -93,17 +101,17 @@ type toolResult struct {
 }
 
 func (r *reply) sendResult(result toolResult) error {
-	// A toolResult has no resultType of its own.
-	return r.send([]byte(jsonval.Compact(result)), false)
+	const hasResultType = false // toolResult has no such field
+	return r.send([]byte(jsonval.Compact(result)), hasResultType)
 }
 
-// refuse ends the reply with an error in text alone, which is the one form that every client shows its model whole.
-func (r *reply) refuse(words string) {
+// sendError ends the reply with an error result in text alone, which is the one form that every client shows its model whole.
+func (r *reply) sendError(words string) {
 	_ = r.sendResult(toolResult{Content: []json.RawMessage{blockOf(words)}, IsError: true})
 }
 
-// failHeader refuses a call for breaking the protocol with one of its headers.
-func (r *reply) failHeader(name string) {
+// sendHeaderMismatch ends the reply with a protocol error, which says that the named header does not match the body.
+func (r *reply) sendHeaderMismatch(name string) {
 	failure := jsonval.Object{"code": mcp.CodeHeaderMismatch, "message": "the header " + name + " is missing, or differs from the body"}
 	r.w.Header().Set("Content-Type", "application/json")
 	r.w.WriteHeader(http.StatusBadRequest)

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +16,9 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file runs the gateway's approved calls. The commit that approves a request queues a job, and a worker on any
+// replica passes that job to Run. The outcome is stored with the request, where the waiting caller reads it (wait.go).
+
 const (
 	// outputLimit is how much of an approved call's result is kept for its caller. The steps of a plan share it.
 	outputLimit = 2 << 20
@@ -24,76 +26,92 @@ const (
 	retryAfter = time.Second
 )
 
-// Run runs the next approved call of the request or plan whose job it is given, whether or not its caller still waits.
+// Run does the job of a request, or of a plan: it runs the next call if that is approved, whether or not its caller
+// still waits. It returns when the job is next due.
 func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
-	leave := func() {} // gives back the call's places, once it has taken them
-	defer func() { leave() }()
-	turn, err := g.Requests.Take(ctx, lease, func(call approval.Call) (mustWait bool) {
-		if g.Servers.Awaits(call.Server) || !g.takePlace(call) {
+	releasePlaces := func() {} // replaced once the call has taken its places
+	defer func() { releasePlaces() }()
+	// An approved call must wait if its server has yet to list its tools, or if too many calls are running.
+	takePlacesOrWait := func(call approval.Call) (mustWait bool) {
+		if g.Servers.Awaits(call.Server) || !g.takePlaces(call) {
 			return true
 		}
-		leave = func() {
-			g.byServer.Give(call.Server)
-			g.byCaller.Give(call.Caller)
+		releasePlaces = func() {
+			g.runningByServer.Give(call.Server)
+			g.runningByCaller.Give(call.Caller)
 		}
 		return false
-	})
+	}
+	// step.Request is the first step that has not ended. step.Attempt is set only if that step is ready to be claimed.
+	step, err := g.Requests.Take(ctx, lease, takePlacesOrWait)
 	switch {
 	// A Refusal here means that someone cannot be looked up just now.
 	case errors.Is(err, requests.ErrNotReady), errors.As(err, new(*people.Refusal)):
 		return work.Reschedule{After: retryAfter}, nil
 	// The only calls of the hosted agent that come here are Undos.
-	case turn.Attempt != nil && turn.Request.Origin == approval.FromAgent:
-		err = g.RunAgentsUndo(ctx, lease, turn.Request, turn.Attempt)
-	case turn.Attempt != nil:
-		err = g.run(ctx, lease, turn.Request, turn.Attempt)
+	case step.Attempt != nil && step.Request.Origin == approval.FromAgent:
+		err = g.RunAgentsUndo(ctx, lease, step.Request, step.Attempt)
+	case step.Attempt != nil:
+		err = g.claimAndRun(ctx, lease, step.Request, step.Attempt)
 	}
-	if turn.Plan == nil { // the plan has been deleted, or err says why it could not be read
+	if step.Plan == nil { // the plan has been deleted, or err says why it could not be read
 		return work.Reschedule{Done: true}, err
 	}
-	// If the next step is pending, the commit that approves it makes the job due again.
-	next := turn.Plan.Next()
-	return work.Reschedule{Done: next == nil || next.State == approval.Pending, Seen: turn.Plan.Find(lease.Job).Version}, err
+	next := step.Plan.Next()
+	firstStep := step.Plan.Find(lease.Job) // a plan's job has the ID of its first step
+	return work.Reschedule{
+		// If the next step is pending, the commit that approves it makes the job due again.
+		Done: next == nil || next.State == approval.Pending,
+		Seen: firstStep.Version,
+	}, err
 }
 
-// takePlace counts a call against the running calls of its server and of its caller. If either is at its limit, it
+// takePlaces counts a call against the running calls of its server and of its caller. If either is at its limit, it
 // counts nothing and reports false.
-func (g *Gateway) takePlace(call approval.Call) bool {
-	if !g.byServer.Take(call.Server) {
+func (g *Gateway) takePlaces(call approval.Call) bool {
+	if !g.runningByServer.Take(call.Server) {
 		return false
 	}
-	if !g.byCaller.Take(call.Caller) {
-		g.byServer.Give(call.Server)
+	if !g.runningByCaller.Take(call.Caller) {
+		g.runningByServer.Give(call.Server)
 		return false
 	}
 	return true
 }
 
 // Running counts the approved calls that are running, by server.
-func (g *Gateway) Running() map[string]int { return g.byServer.Held() }
+func (g *Gateway) Running() map[string]int { return g.runningByServer.Held() }
 
-// run sends an approved call to its server, but only once it has claimed the request. The request lapses if the call
-// no longer fits its tool. A call that has been claimed is not cut short when ctx ends.
-func (g *Gateway) run(ctx context.Context, lease work.Lease, r *approval.Request, attempt *requests.Attempt) error {
+// claimAndRun claims an approved request, sends its call to the server, and stores the outcome. The request lapses if
+// its tool has gone, or the call no longer fits that tool. A call that has been claimed is not cut short when ctx ends.
+func (g *Gateway) claimAndRun(ctx context.Context, lease work.Lease, r *approval.Request, attempt *requests.Attempt) error {
 	who := upstream.WhoMakes(r.Call)
-	t, err := g.Servers.ToolFor(context.WithoutCancel(ctx), who, r.Call.Tool, func(server string) bool { return server == r.Call.Server })
-	if t == nil {
-		return attempt.Lapse(ctx, cmp.Or(err, calls.ToolGone(r.Call.Tool)).Error())
-	} else if err := t.Check(ctx, who, r.Call.Args); err != nil {
+	isApprovedServer := func(server string) bool { return server == r.Call.Server }
+	tool, err := g.Servers.ToolFor(context.WithoutCancel(ctx), who, r.Call.Tool, isApprovedServer)
+	if tool == nil {
+		if err == nil {
+			err = calls.ToolGone(r.Call.Tool)
+		}
 		return attempt.Lapse(ctx, err.Error())
-	} else if ctx.Err() != nil {
+	}
+	if err := tool.Check(ctx, who, r.Call.Args); err != nil {
+		return attempt.Lapse(ctx, err.Error())
+	}
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	call := r.Call
-	call.Server = t.Server()
-	if claimed, err := attempt.Claim(ctx, call, requests.Conditions{Within: requests.LongestRun, Lease: &lease}); !claimed {
-		return err
+	call.Server = tool.Server()
+	claimed, err := attempt.Claim(ctx, call, requests.Conditions{Within: requests.LongestRun, Lease: &lease})
+	if !claimed {
+		return err // nil if the request has lapsed
 	}
-	result, err := t.Call(context.WithoutCancel(ctx), who, json.RawMessage(jsonval.Compact(call.Args)), outputLimit/len(r.Steps))
+	args := json.RawMessage(jsonval.Compact(call.Args))
+	result, err := tool.Call(context.WithoutCancel(ctx), who, args, outputLimit/len(r.Steps))
 	var value approval.Args
 	if err == nil {
 		value, err = result.Value()
-		if !result.Cut {
+		if !result.Cut { // a whole result is also stored as its server wrote it, to be passed on to the caller
 			attempt.Keep(g.Mask.ScrubJSON(result.JSON))
 		}
 	}

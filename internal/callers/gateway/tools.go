@@ -13,11 +13,15 @@ import (
 	"github.com/mastbot/mastbot/internal/upstream"
 )
 
+// This file decides what a caller sees when it connects: the tools that it may use, the three tools that the gateway
+// adds, and the instructions for its model. Calls to those tools are answered in calls.go.
+
 const (
 	waitTool     = "mastbot_wait"
 	withdrawTool = "mastbot_withdraw"
 	planTool     = "mastbot_plan"
-	// reasonArgument is offered on each tool that may need approval, and is no part of the call.
+	// reasonArgument is added to each tool that may need approval, so that the agent can tell the approver why it calls.
+	// It is taken out again before the call is judged or run.
 	reasonArgument = "mastbot_reason"
 
 	instructions = "A call that changes something waits for a person's approval, so make the call rather than asking for permission. " +
@@ -49,25 +53,27 @@ var ownTools = []*mcp.Tool{{
 	InputSchema: json.RawMessage(`{"type": "object", "required": ["id"], "properties": {"id": {"type": "string", "description": "The request's ID"}}}`),
 }}
 
-// server returns the MCP server that answers a caller's messages other than tool calls.
-func (g *Gateway) server(ctx context.Context, holder tokens.Holder) *mcp.Server {
-	advice := g.Servers.Instructions(ctx, holder.Who(), holder.MayUse)
+// serverFor returns an MCP server that answers one caller's messages other than tool calls. Nothing is registered with
+// that server. A middleware answers reads of resources and prompts, and fills in the empty lists that the SDK returns.
+func (g *Gateway) serverFor(ctx context.Context, holder tokens.Holder) *mcp.Server {
+	serversInstructions := g.Servers.Instructions(ctx, holder.Who(), holder.MayUse)
 	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}
-	library := g.Servers.Library(holder.Who(), holder.MayUse)
+	library := g.Servers.Library(holder.Who(), holder.MayUse) // the resources and prompts that the caller may read
 	if !library.IsEmpty() {
 		capabilities.Resources = &mcp.ResourceCapabilities{}
 		capabilities.Prompts = &mcp.PromptCapabilities{}
 	}
 	server := mcp.NewServer(&mcp.Implementation{Name: "mastbot", Version: "1"}, &mcp.ServerOptions{
-		Instructions: strings.TrimSpace(instructions + "\n\n" + jsonval.Text(g.Mask.Scrub(advice))),
+		Instructions: strings.TrimSpace(instructions + "\n\n" + jsonval.Text(g.Mask.Scrub(serversInstructions))),
 		Capabilities: capabilities,
 	})
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
-			if result, err := g.readLibrary(ctx, holder, library, request); result != nil || err != nil {
+			result, err := g.readLibrary(ctx, holder, library, request)
+			if result != nil || err != nil { // the request was for a resource or a prompt
 				return result, err
 			}
-			result, err := next(ctx, method, request)
+			result, err = next(ctx, method, request)
 			if err == nil {
 				g.fillList(ctx, holder, library, result)
 			}
@@ -81,25 +87,25 @@ func (g *Gateway) server(ctx context.Context, holder tokens.Holder) *mcp.Server 
 func (g *Gateway) fillList(ctx context.Context, holder tokens.Holder, library upstream.Library, result mcp.Result) {
 	switch list := result.(type) {
 	case *mcp.ListToolsResult:
-		list.Tools = g.offered(ctx, holder)
-		list.CacheScope = private
+		list.Tools = g.offeredTools(ctx, holder)
+		list.CacheScope = privateCacheScope
 	case *mcp.ListResourcesResult:
 		list.Resources = scrubbed(g, library.Resources(ctx))
-		list.CacheScope = private
+		list.CacheScope = privateCacheScope
 	case *mcp.ListResourceTemplatesResult:
 		list.ResourceTemplates = scrubbed(g, library.Templates(ctx))
-		list.CacheScope = private
+		list.CacheScope = privateCacheScope
 	case *mcp.ListPromptsResult:
 		list.Prompts = scrubbed(g, library.Prompts(ctx))
-		list.CacheScope = private
+		list.CacheScope = privateCacheScope
 	}
 }
 
-// private keeps a shared cache from giving one caller's answer to another.
-const private = "private"
+// privateCacheScope keeps a shared cache from giving one caller's answer to another.
+const privateCacheScope = "private"
 
-// offered lists the tools that a caller may use, by their prefixed names.
-func (g *Gateway) offered(ctx context.Context, holder tokens.Holder) []*mcp.Tool {
+// offeredTools lists the tools that a caller may use, and then ownTools. Each name includes its server's prefix, if any.
+func (g *Gateway) offeredTools(ctx context.Context, holder tokens.Holder) []*mcp.Tool {
 	var tools []*mcp.Tool
 	for _, t := range g.Servers.ToolsFor(ctx, holder.Who(), holder.MayUse) {
 		spec := *t.Spec
@@ -120,13 +126,19 @@ func declaresReason(t *upstream.Tool) bool {
 	return bytes.Contains(t.Schema, []byte(`"`+reasonArgument+`"`))
 }
 
-// withReason returns a tool's schema with reasonArgument added to its properties.
+// withReason returns a tool's input schema with reasonArgument added to its properties. It returns the schema unchanged
+// if the tool has such an argument already, or if the schema is not a JSON object.
 func withReason(t *upstream.Tool) any {
-	var schema, properties map[string]json.RawMessage
-	if declaresReason(t) || json.Unmarshal([]byte(jsonval.Compact(t.Spec.InputSchema)), &schema) != nil || schema == nil {
+	if declaresReason(t) {
 		return t.Spec.InputSchema
 	}
-	if json.Unmarshal(schema["properties"], &properties) != nil || properties == nil {
+	var schema, properties map[string]json.RawMessage
+	err := json.Unmarshal([]byte(jsonval.Compact(t.Spec.InputSchema)), &schema)
+	if err != nil || schema == nil {
+		return t.Spec.InputSchema
+	}
+	err = json.Unmarshal(schema["properties"], &properties)
+	if err != nil || properties == nil {
 		properties = map[string]json.RawMessage{}
 	}
 	properties[reasonArgument] = json.RawMessage(`{"type": "string", "description": "Why, in a sentence, for the person who approves"}`)

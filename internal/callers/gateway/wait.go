@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,14 +15,17 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
-// waiting is a call that waits for a request's outcome.
-type waiting struct {
-	to     *reply
-	caller string
-	limit  time.Duration  // on the wait
-	hold   *requests.Hold // the stored note that the caller is waiting
-	id     string         // of the request
-	// nextAttempt is the number of the wait to ask for if the request stays open.
+// This file keeps a caller's connection open while its request waits for a verdict and runs, and then sends the outcome.
+// It never runs a call: a worker does that (run.go), perhaps on another replica.
+
+// heldCall is a tool call whose answer is put off until a request has ended.
+type heldCall struct {
+	to        *reply
+	caller    string
+	limit     time.Duration  // how long to wait at most
+	hold      *requests.Hold // the stored note that the caller is waiting
+	requestID string
+	// nextAttempt is the "attempt" that the agent is told to pass to waitTool, if the request is still open after limit.
 	nextAttempt int
 	// preface, if set, begins the answer.
 	preface string
@@ -31,28 +33,30 @@ type waiting struct {
 	isPartlyDone bool
 }
 
-// wait answers with the outcome of a request, or of its whole plan. It answers "not yet" if the caller's hold time
-// runs out first, or the bot stops.
-func (g *Gateway) wait(ctx context.Context, w *waiting) {
-	defer g.endHold(ctx, w.hold, nil)
+// wait answers with the outcome of a request, or of its whole plan, once that has settled. A request has settled when
+// it has ended, and any postcheck has too. wait answers "not yet" if the caller's hold time runs out first, or the bot stops.
+func (g *Gateway) wait(ctx context.Context, w *heldCall) {
+	defer g.endHold(ctx, w.hold)
 	held, cancel := context.WithTimeout(ctx, w.limit)
 	defer cancel()
-	defer context.AfterFunc(g.Open, cancel)()
+	stopWatching := context.AfterFunc(g.Open, cancel) // g.Open ends when the bot is stopping
+	defer stopWatching()
 	var state approval.State
-	// awaited moves on to each step that has not settled. The request is read at least once, even with no time left.
-	for awaited, first := w.id, true; first || held.Err() == nil; first = false {
+	awaitedID := w.requestID // moves on to each step that has not settled
+	// The request is read at least once, even with no time left.
+	for first := true; first || held.Err() == nil; first = false {
 		// The write runs on another goroutine, so that this one keeps a small stack while it waits.
-		queue.Aside(func() { w.to.keepAlive("Waiting for a person to approve request " + w.id) })
+		queue.Aside(func() { w.to.keepAlive("Waiting for a person to approve request " + w.requestID) })
 		interval, cancel := context.WithTimeout(held, keepAliveEvery)
-		r, err := g.Requests.Wait(interval, w.caller, awaited, (*approval.Request).Settled)
+		r, err := g.Requests.Wait(interval, w.caller, awaitedID, (*approval.Request).Settled)
 		cancel()
 		plan := approval.Plan{r}
 		if err == nil && r.Settled() && len(r.Steps) > 1 {
-			plan, err = g.Requests.OwnPlan(ctx, w.caller, w.id)
+			plan, err = g.Requests.OwnPlan(ctx, w.caller, w.requestID)
 		}
 		switch {
 		case errors.Is(err, work.ErrNotFound):
-			w.to.refuse(g.explain(err))
+			w.to.sendError(g.explain(err))
 			return
 		case err != nil: // the store cannot be read just now, so try again
 			state = ""
@@ -61,17 +65,21 @@ func (g *Gateway) wait(ctx context.Context, w *waiting) {
 			g.handOver(ctx, w, plan)
 			return
 		default:
-			awaited, state = plan.Unsettled().ID, plan.Unsettled().State
+			unsettled := plan.Unsettled()
+			awaitedID = unsettled.ID
+			state = unsettled.State
 		}
-		w.isPartlyDone = awaited != w.id
+		w.isPartlyDone = awaitedID != w.requestID
 	}
-	g.endHold(ctx, w.hold, nil) // first, so that a repeat which follows the answer at once joins the request
-	w.to.refuse(w.preface + w.notYet(state))
+	// The hold ends before the answer is sent. While it lasts, a repeat of the call would make a new request, and
+	// not join this one.
+	g.endHold(ctx, w.hold)
+	w.to.sendError(w.preface + w.notYet(state))
 }
 
 // handOver answers a held call with the outcomes of requests that have all ended. It records them as collected only if
 // a step may have run, and the answer was sent while the caller was still there.
-func (g *Gateway) handOver(ctx context.Context, w *waiting, plan approval.Plan) {
+func (g *Gateway) handOver(ctx context.Context, w *heldCall, plan approval.Plan) {
 	var result toolResult
 	if len(plan) == 1 {
 		result = outcome(plan[0], w.preface)
@@ -79,48 +87,58 @@ func (g *Gateway) handOver(ctx context.Context, w *waiting, plan approval.Plan) 
 		result = planOutcome(plan, w.preface)
 	}
 	ran := slices.ContainsFunc(plan, func(r *approval.Request) bool { return r.State.Started() })
-	if w.to.sendResult(result) == nil && ctx.Err() == nil && ran {
-		g.endHold(ctx, w.hold, plan)
+	err := w.to.sendResult(result)
+	if err == nil && ctx.Err() == nil && ran {
+		g.endHoldCollecting(ctx, w.hold, plan)
 	}
 }
 
 // notYet tells a caller that its request is still open, and how to wait again. state is "" if it could not be read.
-func (w *waiting) notYet(state approval.State) string {
-	words := cmp.Or(map[approval.State]string{
-		approval.Pending:  "This call has not run yet: it waits for a person's approval.",
-		approval.Approved: "This call has not run yet: it is approved, and about to start.",
-		approval.Running:  "This call is approved, and is still running.",
-	}[state], "What has become of this call cannot be read just now.")
-	if state.Ended() {
-		words = fmt.Sprintf("This call has ended as %s, and mastbot is checking whether it worked.", state)
-	}
-	if w.isPartlyDone {
+func (w *heldCall) notYet(state approval.State) string {
+	var words string
+	switch {
+	case w.isPartlyDone:
 		words = "Some steps of this plan have ended, and the rest have not."
+	case state.Ended():
+		words = fmt.Sprintf("This call has ended as %s, and mastbot is checking whether it worked.", state)
+	case state == approval.Pending:
+		words = "This call has not run yet: it waits for a person's approval."
+	case state == approval.Approved:
+		words = "This call has not run yet: it is approved, and about to start."
+	case state == approval.Running:
+		words = "This call is approved, and is still running."
+	default:
+		words = "What has become of this call cannot be read just now."
 	}
 	return fmt.Sprintf(`%s Do not repeat it, or work around it. Its request ID is %s. Call %s with {"id": %[2]q, "attempt": %[4]d} for its result, or %s to withdraw it.`,
-		words, w.id, waitTool, w.nextAttempt, withdrawTool)
+		words, w.requestID, waitTool, w.nextAttempt, withdrawTool)
 }
 
 // outcome returns the result for a request that has ended. That is the tool's own result if there is nothing to add.
 // Otherwise mastbot's explanation, such as an edit or a note, comes first, and the result has no structured content.
 func outcome(r *approval.Request, preface string) (result toolResult) {
-	e := *r.FullEnding()
+	ending := *r.FullEnding() // a copy, which is not masked
+	isError := ending.State != approval.Succeeded
+	// r.Output is the tool's result as its server wrote it, if there is one.
+	decodeErr := json.Unmarshal(r.Output, &result)
 	// A result that does not say how the call ended, such as one that asks for input, cannot stand alone.
-	hasOutput := json.Unmarshal(r.Output, &result) == nil && result.IsError == (e.State != approval.Succeeded)
-	if hasOutput && e.Edited == nil && e.Note == "" && e.Postcheck == nil && preface == "" {
-		result.Content = append([]json.RawMessage{}, result.Content...)
+	hasOutput := decodeErr == nil && result.IsError == isError
+	hasNothingToAdd := ending.Edited == nil && ending.Note == "" && ending.Postcheck == nil && preface == ""
+	if hasOutput && hasNothingToAdd {
+		result.Content = append([]json.RawMessage{}, result.Content...) // so that no content is encoded as [], and not null
 		return result
 	}
-	if e.Edited != nil {
-		e.Edited = r.Mask.Args(e.Edited)
+	if ending.Edited != nil {
+		ending.Edited = r.Mask.Args(ending.Edited)
 	}
 	if hasOutput { // the tool's own content follows, so the explanation need not repeat it
-		e.Result = nil
-		e.Reason = ""
+		ending.Result = nil
+		ending.Reason = ""
 	}
-	words := preface + calls.Words(calls.Report(e))
+	explanation := preface + calls.Words(calls.Report(ending))
+	// The structured content is dropped below, so it is kept as text wherever it may be all that the tool said.
 	if result.Structured != nil && (len(result.Content) == 0 || result.IsError) {
 		result.Content = append(result.Content, blockOf(string(result.Structured)))
 	}
-	return toolResult{Content: append([]json.RawMessage{blockOf(words)}, result.Content...), IsError: e.State != approval.Succeeded}
+	return toolResult{Content: append([]json.RawMessage{blockOf(explanation)}, result.Content...), IsError: isError}
 }

@@ -18,45 +18,60 @@ type Agent struct {
 	// limit the agent would run the call.
 	DefaultWait time.Duration
 
-	// before and after name the agent's events on each side of a tool call.
-	before string
-	after  []string
-	// turnEnd is the event at the end of a turn, for an agent that says nothing of a command that it leaves running.
-	turnEnd string
+	// beforeEvent and afterEvents name the agent's events on each side of a tool call.
+	beforeEvent string
+	afterEvents []string
+	// turnEndEvent names the event at the end of a turn. It is set only for an agent that sends no event after a command
+	// which it leaves running.
+	turnEndEvent string
 	// isGateway reports whether a call is to a tool of mastbot's gateway, which asks for approval itself.
 	isGateway func(event) bool
 	// allow returns the output that lets a call run. notice is for the model, and may be "".
 	allow func(p wire.Permission, notice string) approval.Args
 	// noticeAfterCall is set if the model can be told something only after the call.
 	noticeAfterCall bool
-	// ending reads how a call ended from an event that names no error.
+	// ending reads how a call ended, from an event that shows no error. It knows the agent's own signs of failure.
 	ending func(event) ending
 	// typesIntoShell is set if the agent can send a running command more input, and no hook sees that.
 	typesIntoShell bool
-	// merges is set if the agent merges edited arguments into the original ones, so that an edit cannot remove one.
-	merges bool
+	// mergesArgs is set if the agent merges edited arguments into the original ones, so that an edit cannot remove one.
+	mergesArgs bool
 	// settings returns what connects the agent to the bot at url.
 	settings func(url string) []File
 }
 
 // Agents lists the coding agents that the hook supports.
 var Agents = []Agent{{
-	Name: "claude-code", DefaultWait: 9 * time.Minute, before: "PreToolUse", after: []string{"PostToolUse", "PostToolUseFailure"},
-	isGateway: namedForGateway, allow: allowWithInput, settings: claudeSettings, ending: claudeEnding,
+	Name:        "claude-code",
+	DefaultWait: 9 * time.Minute,
+	beforeEvent: "PreToolUse",
+	afterEvents: []string{"PostToolUse", "PostToolUseFailure"},
+	isGateway:   namedForGateway,
+	allow:       allowWithInput,
+	ending:      claudeEnding,
+	settings:    claudeSettings,
 }, {
-	Name: "codex", DefaultWait: 9 * time.Minute, before: "PreToolUse", after: []string{"PostToolUse"},
-	isGateway: namedForGateway, allow: allowWithInput, settings: codexSettings, ending: codexEnding, typesIntoShell: true, turnEnd: "Stop",
+	Name:           "codex",
+	DefaultWait:    9 * time.Minute,
+	beforeEvent:    "PreToolUse",
+	afterEvents:    []string{"PostToolUse"},
+	turnEndEvent:   "Stop",
+	isGateway:      namedForGateway,
+	allow:          allowWithInput,
+	ending:         codexEnding,
+	typesIntoShell: true,
+	settings:       codexSettings,
 }, {
-	Name: "gemini-cli", DefaultWait: 50 * time.Second, before: "BeforeTool", after: []string{"AfterTool"}, noticeAfterCall: true, merges: true,
-	isGateway: func(e event) bool { return e.MCP.Server == gatewayName },
-	allow: func(p wire.Permission, _ string) approval.Args {
-		answer := approval.Args{"decision": "allow"}
-		if p.EditedBy != "" {
-			answer["hookSpecificOutput"] = approval.Args{"hookEventName": "BeforeTool", "tool_input": p.Args}
-		}
-		return answer
-	},
-	settings: geminiSettings, ending: geminiEnding,
+	Name:            "gemini-cli",
+	DefaultWait:     50 * time.Second,
+	beforeEvent:     "BeforeTool",
+	afterEvents:     []string{"AfterTool"},
+	isGateway:       func(e event) bool { return e.MCP.Server == gatewayName },
+	allow:           allowInGemini,
+	noticeAfterCall: true,
+	ending:          geminiEnding,
+	mergesArgs:      true,
+	settings:        geminiSettings,
 }}
 
 // Find returns the agent that has the given name.
@@ -67,8 +82,9 @@ func Find(name string) (Agent, error) {
 	return Agent{}, fmt.Errorf("%q is not claude-code, codex or gemini-cli", name)
 }
 
-// refusal says why a call must not run whatever anyone decides, or is nil.
-func (a Agent) refusal(tool string, args approval.Args) error {
+// refuseInteractive returns an error for a command that reads further commands from its input, such as a bare shell, if
+// the agent could type into it. Such a call must not run, whatever anyone decides.
+func (a Agent) refuseInteractive(tool string, args approval.Args) error {
 	command, _ := args["command"].(string)
 	if !a.typesIntoShell || tool != "Bash" {
 		return nil
@@ -93,4 +109,14 @@ func allowWithInput(p wire.Permission, notice string) approval.Args {
 		answer["additionalContext"] = notice
 	}
 	return approval.Args{"hookSpecificOutput": answer}
+}
+
+// allowInGemini lets a call of Gemini CLI run, with the approved arguments if they were edited. It drops the notice,
+// which Gemini CLI takes only after the call.
+func allowInGemini(p wire.Permission, _ string) approval.Args {
+	answer := approval.Args{"decision": "allow"}
+	if p.EditedBy != "" {
+		answer["hookSpecificOutput"] = approval.Args{"hookEventName": "BeforeTool", "tool_input": p.Args}
+	}
+	return answer
 }

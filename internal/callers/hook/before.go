@@ -17,77 +17,103 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file is what the hook does before a coding agent's tool call. Unless its copy of the policy passes the call, it
+// asks the bot, waits for the verdict and claims the request. Any error blocks the call, and its text goes to the model.
+
 // before returns nil if a call needs no request, or is approved and claimed.
 func (h *Hook) before(ctx context.Context, e event) error {
 	ctx, cancel := context.WithTimeout(ctx, h.Wait)
 	defer cancel()
-	if err := h.Agent.refusal(e.Tool, e.Input); err != nil {
+	if err := h.Agent.refuseInteractive(e.Tool, e.Input); err != nil {
 		return err
 	}
-	rules, err := h.policy(ctx)
+	rules, err := h.loadPolicy(ctx)
 	if err != nil {
 		return fmt.Errorf("not run: %w", err)
 	}
-	look := sync.OnceValue(func() surroundings { return lookAround(ctx, e) })
-	if rules.passes(approval.Call{Tool: e.Tool, Args: e.Input, Dir: e.Dir}, func() approval.Place { return look().place }) {
+	// The surroundings are where the call would run, and the files that it names. Reading them runs git, so it is done
+	// only when they are needed.
+	readOnce := sync.OnceValue(func() surroundings { return readSurroundings(ctx, e) })
+	place := func() approval.Place { return readOnce().place }
+	if rules.passes(approval.Call{Tool: e.Tool, Args: e.Input, Dir: e.Dir}, place) {
 		return nil
 	}
 	q := wire.Question{Tool: e.Tool, Args: e.Input, Dir: e.Dir}
 	if !rules.isOfEarlierRelease() { // an earlier release of the bot would refuse these fields
-		q.Place = look().place
-		q.Files = look().files
+		q.Place = readOnce().place
+		q.Files = readOnce().files
 	}
-	// Two copies of the hook get the same key for one call, and so share its card and its claim.
-	q.Key = approval.Digest(e.Session, []any{e.Turn, cmp.Or(e.CallID, rand.Text()), q})
-	return h.ask(ctx, e, q, look())
+	// The key is a digest of the call. If the hook is installed twice, both runs get the same key, and so share one card
+	// and one claim. A call that has no ID cannot be told from a repeat, so it gets a random one.
+	callID := cmp.Or(e.CallID, rand.Text())
+	q.Key = approval.Digest(e.Session, []any{e.Turn, callID, q})
+	return h.ask(ctx, e, q, readOnce())
 }
 
-// ask takes a call to the bot, and lets it through if that says so. If it gives up on a request, it tries to end that.
-// shown is the surroundings when the call was asked about. The request lapses if they differ once it is approved.
+// ask asks the bot about a call, and returns nil if the call may run. If the call has a request, ask waits for its verdict
+// and claims it. If any of that fails, ask tries to end the request.
+//
+// shown is the call's surroundings when it was asked about. The request lapses if they differ once it is approved.
 func (h *Hook) ask(ctx context.Context, e event, q wire.Question, shown surroundings) error {
 	ctx, agentIsGone := whileAgentLives(ctx)
 	var answer wire.Answer
-	switch err := h.callWithRetry(ctx, http.MethodPost, "/requests", q, &answer); {
+	err := h.callWithRetry(ctx, http.MethodPost, "/requests", q, &answer)
+	switch {
 	case err != nil:
 		return fmt.Errorf("not run: %w", err)
 	case answer.State == wire.ReadOnly, answer.State == wire.LeftToAgent:
 		return nil
 	case answer.ID == "": // the policy stopped the call, so it has no request
-		return errors.New(calls.Words(calls.Judgement{Decision: calls.Decision(answer.State), Reason: answer.Reason}.Report(approval.Call{Tool: e.Tool})))
+		judgement := calls.Judgement{Decision: calls.Decision(answer.State), Reason: answer.Reason}
+		return errors.New(calls.Words(judgement.Report(approval.Call{Tool: e.Tool})))
 	}
-	ending := "/requests/" + answer.ID // the path to DELETE if the call is not to run
-	err := h.awaitVerdict(ctx, answer)
+	lapseReason := ""
+	err = h.awaitVerdict(ctx, answer)
 	if err == nil {
-		if changed := shown.changes(lookAround(ctx, e)); changed != "" {
-			ending += "?lapse=" + url.QueryEscape(changed)
-			err = fmt.Errorf("not run: %s Make the call again if it is still right", changed)
+		lapseReason = shown.changes(readSurroundings(ctx, e))
+		if lapseReason != "" {
+			err = fmt.Errorf("not run: %s Make the call again if it is still right", lapseReason)
 		}
 	}
 	if agentIsGone() {
 		err = errors.New("not run: the agent has gone")
 	}
 	if err == nil {
+		// The nonce comes from the key, so that a second run of the hook for this call makes the same claim.
 		err = h.claim(ctx, e, ticket{Request: answer.ID, Nonce: approval.Digest("nonce", q.Key)})
 	}
 	if err != nil { // nothing will run it now, so its card must not stay open
-		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyUpWithin)
-		defer cancel()
-		_ = h.client.Do(tidy, http.MethodDelete, ending, nil, new(wire.Request))
+		h.endRequest(ctx, answer.ID, lapseReason)
 	}
 	return err
+}
+
+// endRequest tries once to withdraw a request, even if ctx has ended. With a lapseReason, the request lapses instead.
+func (h *Hook) endRequest(ctx context.Context, id, lapseReason string) {
+	path := "/requests/" + id
+	if lapseReason != "" {
+		path += "?lapse=" + url.QueryEscape(lapseReason)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyUpWithin)
+	defer cancel()
+	_ = h.client.Do(ctx, http.MethodDelete, path, nil, new(wire.Request))
 }
 
 // awaitVerdict returns nil once a request is approved, or another copy of the hook has claimed it.
 // Otherwise its error tells the model why the call did not run.
 func (h *Hook) awaitVerdict(ctx context.Context, answer wire.Answer) error {
 	r := wire.Request{State: approval.State(answer.State)}
-	// An answer that is neither pending nor approved is read once too, since it does not say who ended the request.
-	for first := true; r.State == approval.Pending || first && r.State != approval.Approved; first = false {
-		if err := h.callWithRetry(ctx, http.MethodGet, "/requests/"+answer.ID+"?wait="+pollFor.String(), nil, &r); ctx.Err() != nil {
+	// A request that has ended already is read once too, since the answer does not say who ended it.
+	mustRead := r.State != approval.Approved
+	for mustRead {
+		err := h.callWithRetry(ctx, http.MethodGet, "/requests/"+answer.ID+"?wait="+pollFor.String(), nil, &r)
+		if ctx.Err() != nil {
 			return errors.New("not run: nobody approved it in time. Do not work around that; tell the user")
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("not run: %w", err)
 		}
+		mustRead = r.State == approval.Pending
 	}
 	switch {
 	case r.State == approval.Approved, r.State == approval.Running:
@@ -102,43 +128,50 @@ func (h *Hook) awaitVerdict(ctx context.Context, answer wire.Answer) error {
 	return errors.New(calls.Words(calls.Report(ending)))
 }
 
-// claim claims the request, and lets the call through.
+// claim claims an approved request, and saves the ticket that the hook after the call will report with. It then writes
+// the output that tells the agent to run the approved arguments. t holds only the request's ID and the nonce so far.
 func (h *Hook) claim(ctx context.Context, e event, t ticket) error {
 	folder, err := ticketFolder() // before the claim, which could otherwise never be reported on
 	if err != nil {
 		return fmt.Errorf("not run: %w", err)
 	}
-	t.Turn = turnName(e)
+	t.Turn = turnDigest(e)
 	t.Tool = e.Tool
-	var p wire.Permission
-	if err := h.callWithRetry(ctx, http.MethodPost, "/requests/"+t.Request+"/claim", wire.Claim{Nonce: t.Nonce}, &p); err != nil {
+	var permission wire.Permission
+	err = h.callWithRetry(ctx, http.MethodPost, "/requests/"+t.Request+"/claim", wire.Claim{Nonce: t.Nonce}, &permission)
+	if err != nil {
 		return fmt.Errorf("not run: %w", err)
 	}
 	for name := range e.Input {
-		if _, kept := p.Args[name]; !kept && h.Agent.merges {
-			return h.giveUp(ctx, t, fmt.Errorf("not run: %s took the argument %s out of the call, and %s would put it back. Make the call again as %s", p.EditedBy, name, h.Agent.Name, jsonval.Compact(p.Args)))
+		if _, kept := permission.Args[name]; !kept && h.Agent.mergesArgs {
+			why := fmt.Errorf("not run: %s took the argument %s out of the call, and %s would put it back. Make the call again as %s",
+				permission.EditedBy, name, h.Agent.Name, jsonval.Compact(permission.Args))
+			return h.giveUp(ctx, t, why)
 		}
 	}
-	if err := h.Agent.refusal(e.Tool, p.Args); err != nil {
+	// An edit may have made the command interactive.
+	if err := h.Agent.refuseInteractive(e.Tool, permission.Args); err != nil {
 		return h.giveUp(ctx, t, err)
 	}
-	t.EditedBy = p.EditedBy
-	t.Note = p.Note
-	t.Origin = p.Origin
+	t.EditedBy = permission.EditedBy
+	t.Note = permission.Note
+	t.Origin = permission.Origin
 	// The ticket may be named by the arguments, and the event after the call will have the approved ones.
-	e.Input = p.Args
+	e.Input = permission.Args
 	if err := t.save(folder, e); err != nil {
 		return h.giveUp(ctx, t, fmt.Errorf("not run: %w", err))
 	}
-	if len(p.ApprovedBy) == 0 { // the policy applied it with no card, so the agent's own checks still apply
+	// If the policy applied the call with no card, nothing is written, so that the agent still makes its own checks.
+	if len(permission.ApprovedBy) == 0 {
 		return nil
 	}
-	_, err = fmt.Fprintln(h.Out, jsonval.Compact(h.Agent.allow(p, t.modelNotice(p.Args))))
+	_, err = fmt.Fprintln(h.Out, jsonval.Compact(h.Agent.allow(permission, t.modelNotice(permission.Args))))
 	return err
 }
 
-// giveUp reports why a call that was claimed is blocked after all, and returns that.
+// giveUp tells the bot that a claimed call will not be started, so that its request lapses. It returns why, joined with
+// any failure to tell the bot.
 func (h *Hook) giveUp(ctx context.Context, t ticket, why error) error {
 	report := wire.Result{Nonce: t.Nonce, State: approval.Lapsed, Result: json.RawMessage(jsonval.Compact(why.Error()))}
-	return errors.Join(why, h.callWithRetry(ctx, http.MethodPost, "/requests/"+t.Request+"/result", report, new(wire.Request)))
+	return errors.Join(why, h.sendResult(ctx, t, report))
 }

@@ -18,6 +18,9 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
+// This file keeps a copy of the bot's policy in the user's cache folder. With it, the hook passes most calls without
+// asking the bot, even while the bot cannot be reached. A separate process renews the copy, so that calls hardly wait.
+
 const (
 	// renewEvery is the least time between two tries to renew the copy of the policy.
 	renewEvery = time.Minute
@@ -27,8 +30,8 @@ const (
 	renewalGrace = 300 * time.Millisecond
 )
 
-// policyCopy is the hook's copy of the policy, as it is kept in a private file. The file's own time is when a renewal
-// was last tried.
+// policyCopy is the hook's copy of the policy, as it is kept in a private file. The file's modification time is when
+// a renewal was last tried.
 type policyCopy struct {
 	Fetched time.Time `json:"fetched"`
 	// Policy is a policy.HookCopy. It is empty if the bot is an earlier release, which gives none.
@@ -37,13 +40,16 @@ type policyCopy struct {
 
 func (c policyCopy) isOfEarlierRelease() bool { return len(c.Policy) == 0 }
 
-// passes reports whether a call needs neither a card nor a record. An empty copy passes nothing, and neither does one
-// that has keys of a later release.
+// passes reports whether a call needs neither a card nor a record. place is called only if a condition of the policy uses it.
+// An empty copy passes nothing. Neither does one with keys of a later release, which this hook might misjudge.
 func (c policyCopy) passes(call approval.Call, place func() approval.Place) bool {
 	var rules policy.HookCopy
 	decoder := json.NewDecoder(bytes.NewReader(c.Policy))
 	decoder.DisallowUnknownFields()
-	return decoder.Decode(&rules) == nil && rules.Passes(call, place)
+	if err := decoder.Decode(&rules); err != nil {
+		return false
+	}
+	return rules.Passes(call, place)
 }
 
 // copyPath is where the copy for this bot and this token is kept. It is "" if the user has no cache.
@@ -55,20 +61,26 @@ func (h *Hook) copyPath() string {
 	return filepath.Join(folder, approval.Digest(h.client.URL, h.client.Token)[:32])
 }
 
-// readCopy reports false if there is no copy, or it is too old to use.
+// readCopy reads the copy from its file. It reports false if there is none, or it is too old to use.
 func (h *Hook) readCopy() (kept policyCopy, isUsable bool) {
 	text, err := os.ReadFile(h.copyPath())
-	isUsable = err == nil && json.Unmarshal(text, &kept) == nil && time.Since(kept.Fetched).Abs() < copyLife
-	return kept, isUsable
+	if err != nil {
+		return kept, false
+	}
+	if err := json.Unmarshal(text, &kept); err != nil {
+		return kept, false
+	}
+	return kept, time.Since(kept.Fetched).Abs() < copyLife
 }
 
 func (h *Hook) forgetPolicy() { _ = os.Remove(h.copyPath()) }
 
-// policy returns the hook's copy of the policy. It needs the bot only if it has no copy that it may use.
-func (h *Hook) policy(ctx context.Context) (policyCopy, error) {
+// loadPolicy returns the hook's copy of the policy, and starts a renewal if one is due. It needs the bot only if it has
+// no usable copy.
+func (h *Hook) loadPolicy(ctx context.Context) (policyCopy, error) {
 	path := h.copyPath()
 	if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()).Abs() > renewEvery {
-		// This comes first, so that other hooks do not start a renewal too.
+		// The file's modification time is set first, so that other hooks do not start a renewal too.
 		_ = os.Chtimes(path, time.Time{}, time.Now())
 		h.startRenewal()
 	}
@@ -76,10 +88,11 @@ func (h *Hook) policy(ctx context.Context) (policyCopy, error) {
 		return kept, nil
 	}
 	var fetched json.RawMessage
-	return h.keepCopy(h.callWithRetry(ctx, http.MethodGet, "/policy", nil, &fetched), &fetched)
+	err := h.callWithRetry(ctx, http.MethodGet, "/policy", nil, &fetched)
+	return h.keepCopy(fetched, err)
 }
 
-// startRenewal has another process run [Hook.Renew], and gives it a moment.
+// startRenewal has another process run [Hook.Renew], and waits up to renewalGrace for it.
 func (h *Hook) startRenewal() {
 	self, err := os.Executable()
 	if err != nil {
@@ -99,27 +112,30 @@ func (h *Hook) Renew(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, awayLimit)
+	ctx, cancel := context.WithTimeout(ctx, retryLimit)
 	defer cancel()
 	var fetched json.RawMessage
-	_, err = h.keepCopy(h.client.Do(ctx, http.MethodGet, "/policy", nil, &fetched), &fetched)
+	err = h.client.Do(ctx, http.MethodGet, "/policy", nil, &fetched)
+	_, err = h.keepCopy(fetched, err)
 	return err
 }
 
-// keepCopy stores what a request for the policy gave, if it can, and returns it. failure is that request's error.
-func (h *Hook) keepCopy(failure error, fetched *json.RawMessage) (policyCopy, error) {
+// keepCopy takes the reply and the error of a GET /policy. It stores the new copy if it can, and returns that copy.
+// If the bot refused the token, it deletes the old copy instead.
+func (h *Hook) keepCopy(fetched json.RawMessage, failure error) (policyCopy, error) {
 	kept, isUsable := h.readCopy()
+	// A bot of an earlier release answers 404, and gets an empty copy. But if this bot has given a policy that is still
+	// usable, a 404 is taken to come from a proxy, and is a failure like any other.
+	hasGivenPolicy := isUsable && !kept.isOfEarlierRelease()
+	isEarlierRelease := client.HasStatus(failure, http.StatusNotFound) && !hasGivenPolicy
 	switch {
 	case client.HasStatus(failure, http.StatusUnauthorized):
 		h.forgetPolicy()
 		return policyCopy{}, failure
-	case client.HasStatus(failure, http.StatusNotFound) && (!isUsable || kept.isOfEarlierRelease()):
-		// An earlier release has no such path, so an empty copy is kept. But if the bot has given a policy that is
-		// still usable, the 404 is taken for a proxy's, and is a failure.
-	case failure != nil:
+	case failure != nil && !isEarlierRelease:
 		return policyCopy{}, failure
 	}
-	kept = policyCopy{Fetched: time.Now(), Policy: *fetched}
+	kept = policyCopy{Fetched: time.Now(), Policy: fetched}
 	_ = replaceFile(h.copyPath(), []byte(jsonval.Compact(kept))) // without a file, each call asks again
 	return kept, nil
 }

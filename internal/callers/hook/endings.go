@@ -6,27 +6,31 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mastbot/mastbot/internal/text/lazy"
-
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/callers/wire"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/lazy"
 )
+
+// This file works out how a tool call ended, from the event that the coding agent sends afterwards. Each agent says so
+// in its own way. Besides succeeded and failed, there are two states. Unreported means that the call was started, but the
+// agent does not say how it ended. Unknown means that it was interrupted, or never heard of again.
 
 // ending is what an agent says of how a call ended.
 type ending struct {
 	state      approval.State
-	exitStatus *int
+	exitStatus *int // nil unless the agent gives it
 }
 
-// report is what the bot is told after a call.
+// report returns what to tell the bot after a call. e is the event after the call, and t is the ticket of its claim.
 func (a Agent) report(e event, t ticket) wire.Result {
 	report := wire.Result{Nonce: t.Nonce, Result: e.Response}
 	if e.Error != "" {
 		report.Result = json.RawMessage(jsonval.Compact(e.Error))
 	}
-	if len(report.Result) > resultKept {
-		kept := json.RawMessage(jsonval.Close(report.Result[:resultKept]))
+	if len(report.Result) > maxResultBytes {
+		// Close ends the string and the brackets that the cut leaves open.
+		kept := json.RawMessage(jsonval.Close(report.Result[:maxResultBytes]))
 		report.Result = json.RawMessage(jsonval.Compact(approval.Args{"output": kept, "truncated": "The result was cut to 256 KiB."}))
 	}
 	end := a.endingOf(e)
@@ -42,19 +46,21 @@ func (a Agent) report(e event, t ticket) wire.Result {
 	return report
 }
 
-// unheardOf returns the report for a call whose turn ended with no event after the call. Codex sends none for a
+// reportWithoutEvent returns the report for a call whose turn ended with no event after the call. Codex sends none for a
 // command that went to the background, so a command is unreported. Any other call is unknown. So is a command if the
 // bot is an earlier release, which lacks the state unreported.
-func (t ticket) unheardOf() wire.Result {
+func (t ticket) reportWithoutEvent() wire.Result {
 	if t.Tool == "Bash" && t.Origin == approval.FromHook {
 		return wire.Result{Nonce: t.Nonce, State: approval.Unreported}
 	}
 	return wire.Result{Nonce: t.Nonce, State: approval.Unknown}
 }
 
+// claudeExit matches the start of Claude Code's error for a command that failed, such as "Exit code 2".
 var claudeExit = lazy.Regexp(`^Exit code (\d+)`)
 
-// endingOf gives succeeded only if the agent says that the call finished without an error.
+// endingOf reads how a call ended. It looks for the common signs of an interruption or an error, and then applies the
+// agent's own function below. It gives succeeded only if the agent says that the call finished without an error.
 func (a Agent) endingOf(e event) ending {
 	var response struct {
 		Error                any
@@ -75,12 +81,12 @@ func (a Agent) endingOf(e event) ending {
 	return a.ending(e)
 }
 
-// isError reports whether the "error" of a tool's response says that there was one.
+// isError reports whether the "error" of a tool's response says that there was one. An empty or zero value does not.
 func isError(value any) bool {
 	return !slices.Contains([]string{"null", "false", "0", `""`, "{}", "[]"}, jsonval.Compact(value))
 }
 
-// statusIn returns the number that a pattern finds in a text, or nil.
+// statusIn returns the exit status that a pattern's first group captures in a text, or nil if the pattern does not match.
 func statusIn(pattern lazy.Pattern, text string) *int {
 	match := pattern().FindStringSubmatch(text)
 	if match == nil {
@@ -110,14 +116,18 @@ func codexEnding(e event) ending {
 }
 
 var (
-	// geminiOpening fits the first words of the text, which may come after a tag that wraps it.
+	// geminiOpening matches the first words of Gemini CLI's text, which may come after a tag that wraps the text.
 	geminiOpening = lazy.Regexp(`^(?:<[^>\n]*>\s*)?(Output: |Command was (?:automatically )?cancelled|Command (?:moved to|is running in) background)`)
-	// geminiStatus fits the lines that follow a command's output.
+	// geminiStatus matches the lines that follow a command's output, and any closing tag. Each line is optional.
 	geminiStatus = lazy.Regexp(`(?:\nExit Code: (-?[1-9]\d*))?(\nSignal: \w+)?(\nBackground PIDs: [\d, ]+)?(\nProcess Group PGID: \d+)?\s*(?:</[^>\n]*>\s*)?$`)
 )
 
 // geminiEnding reads how a command ended from the text for the model, which is the only place where Gemini CLI says
-// so.
+// so. For a command that printed "no" and failed, that text is:
+//
+//	Output: no
+//	Exit Code: 2
+//	Process Group PGID: 1
 func geminiEnding(e event) ending {
 	if e.Tool != "run_shell_command" {
 		return ending{state: approval.Succeeded}

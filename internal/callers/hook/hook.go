@@ -8,7 +8,6 @@
 package hook
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,17 +26,23 @@ import (
 )
 
 const (
-	// awayLimit is how long the hook retries a call that the bot does not answer.
-	awayLimit = 30 * time.Second
-	// pollFor is how long one poll waits for a verdict. It is shorter than awayLimit, to leave time for a retry.
-	pollFor      = 10 * time.Second
-	maxInput     = 64 << 20        // bytes of an event
-	resultKept   = 256 << 10       // bytes of a result that are reported
-	gatewayName  = "mastbot"       // the gateway's name among an agent's MCP servers
-	tidyUpWithin = 3 * time.Second // for ending a request that the hook gives up on
+	// retryLimit is how long the hook retries an API request that the bot does not answer.
+	retryLimit = 30 * time.Second
+	// pollFor is how long one poll waits for a verdict. It is shorter than retryLimit, to leave time for a retry.
+	pollFor = 10 * time.Second
+	// tidyUpWithin is how long the hook spends on ending a request that it gives up on.
+	tidyUpWithin = 3 * time.Second
+
+	maxEventBytes = 64 << 20
+	// maxResultBytes is how much of a call's result is reported to the bot.
+	maxResultBytes = 256 << 10
+
+	// gatewayName is the gateway's name among an agent's MCP servers.
+	gatewayName = "mastbot"
 )
 
-// event is what an agent gives its hook.
+// event is the JSON that a coding agent writes to its hook's standard input. No one agent fills in every field.
+// Response, Error and Stopped come only after a call.
 type event struct {
 	Name     string          `json:"hook_event_name"`
 	Session  string          `json:"session_id"`
@@ -71,10 +76,12 @@ type Hook struct {
 // says why. After a call, an error is about reporting it.
 func (h *Hook) Run(ctx context.Context, in io.Reader) (err error) {
 	var e event
-	err = json.NewDecoder(io.LimitReader(in, maxInput)).Decode(&e)
-	endsTurn := e.Name != "" && e.Name == h.Agent.turnEnd
-	if err != nil || e.Tool == "" && !endsTurn {
-		return fmt.Errorf("the hook's input is not a tool call: %w", cmp.Or(err, errors.New("it names no tool")))
+	if err := json.NewDecoder(io.LimitReader(in, maxEventBytes)).Decode(&e); err != nil {
+		return fmt.Errorf("the hook's input is not a tool call: %w", err)
+	}
+	endsTurn := e.Name != "" && e.Name == h.Agent.turnEndEvent
+	if e.Tool == "" && !endsTurn {
+		return errors.New("the hook's input is not a tool call: it names no tool")
 	}
 	if h.Agent.isGateway(e) {
 		return nil
@@ -87,54 +94,69 @@ func (h *Hook) Run(ctx context.Context, in io.Reader) (err error) {
 	switch {
 	case endsTurn:
 		return h.afterTurn(ctx, e)
-	case e.Name == h.Agent.before:
+	case e.Name == h.Agent.beforeEvent:
 		return h.before(ctx, e)
-	case slices.Contains(h.Agent.after, e.Name):
+	case slices.Contains(h.Agent.afterEvents, e.Name):
 		return h.after(ctx, e)
 	}
-	return fmt.Errorf("its hook_event_name is %q, and %s's events for a tool call are %s and %s", e.Name, h.Agent.Name, h.Agent.before, strings.Join(h.Agent.after, " and "))
+	return fmt.Errorf("its hook_event_name is %q, and %s's events for a tool call are %s and %s",
+		e.Name, h.Agent.Name, h.Agent.beforeEvent, strings.Join(h.Agent.afterEvents, " and "))
 }
 
-// callWithRetry makes a call to the API until the bot answers, awayLimit has passed or ctx ends.
+// callWithRetry makes a call to the API until the bot answers, retryLimit has passed or ctx ends.
 // If the bot refuses the token, it deletes the copy of the policy, so that the copy passes no more calls.
 func (h *Hook) callWithRetry(ctx context.Context, method, path string, body, reply any) error {
-	ctx, cancel := context.WithTimeout(ctx, awayLimit)
+	ctx, cancel := context.WithTimeout(ctx, retryLimit)
 	defer cancel()
 	for {
 		err := h.client.Do(ctx, method, path, body, reply)
 		if client.HasStatus(err, http.StatusUnauthorized) {
 			h.forgetPolicy()
 		}
-		if !errors.Is(err, client.ErrAway) || !queue.Sleep(ctx, time.Second/2) {
+		if !errors.Is(err, client.ErrAway) { // the bot has answered
+			return err
+		}
+		if !queue.Sleep(ctx, time.Second/2) { // ctx has ended
 			return err
 		}
 	}
+}
+
+// sendResult tells the bot how the call that a ticket stands for has ended.
+func (h *Hook) sendResult(ctx context.Context, t ticket, result wire.Result) error {
+	var unused wire.Request
+	return h.callWithRetry(ctx, http.MethodPost, "/requests/"+t.Request+"/result", result, &unused)
 }
 
 // after reports how a call ended. It does nothing for a call that has no ticket, such as a read.
 func (h *Hook) after(ctx context.Context, e event) error {
-	own := callName(e)
-	t, found, err := takeTicket(func(name string, _ ticket) bool { return strings.HasPrefix(name, own) })
+	prefix := ticketPrefix(e)
+	t, found, err := takeTicket(func(fileName string, _ ticket) bool { return strings.HasPrefix(fileName, prefix) })
 	if !found {
 		return err
 	}
-	if err := h.callWithRetry(ctx, http.MethodPost, "/requests/"+t.Request+"/result", h.Agent.report(e, t), new(wire.Request)); err != nil {
+	if err := h.sendResult(ctx, t, h.Agent.report(e, t)); err != nil {
 		return fmt.Errorf("the call has run, and must not be repeated, but its result could not be reported: %w", err)
 	}
-	if notice := t.modelNotice(e.Input); h.Agent.noticeAfterCall && notice != "" {
-		_, err = fmt.Fprintln(h.Out, jsonval.Compact(approval.Args{"hookSpecificOutput": approval.Args{"hookEventName": e.Name, "additionalContext": notice}}))
+	// Some agents can tell their model of an edit or an approver's note only now.
+	notice := t.modelNotice(e.Input)
+	if !h.Agent.noticeAfterCall || notice == "" {
+		return nil
 	}
+	output := approval.Args{"hookSpecificOutput": approval.Args{"hookEventName": e.Name, "additionalContext": notice}}
+	_, err = fmt.Fprintln(h.Out, jsonval.Compact(output))
 	return err
 }
 
-// afterTurn reports the calls that the agent let through in a turn, and left running when that ended.
+// afterTurn reports on each call of the agent's turn that still has its ticket. The agent sent no event after such a call,
+// as when it leaves a command running.
 func (h *Hook) afterTurn(ctx context.Context, e event) error {
 	for {
-		t, found, err := takeTicket(func(_ string, t ticket) bool { return t.Turn == turnName(e) })
+		t, found, err := takeTicket(func(_ string, t ticket) bool { return t.Turn == turnDigest(e) })
 		if !found {
 			return err
 		}
-		if err := h.callWithRetry(ctx, http.MethodPost, "/requests/"+t.Request+"/result", t.unheardOf(), new(wire.Request)); err != nil {
+		if err := h.sendResult(ctx, t, t.reportWithoutEvent()); err != nil {
 			return err
 		}
 	}

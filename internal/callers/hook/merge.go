@@ -20,8 +20,11 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// Merged returns where a file is, and its text with the settings merged in. All else in it is kept, and merging again
-// changes nothing. It writes nothing.
+// This file installs the hook. It merges mastbot's settings into a coding agent's own settings file, which is in JSON or
+// TOML, and keeps what the user has there.
+
+// Merged returns the path of an agent's file, and the file's text with f.Settings merged in. All else in the text is
+// kept, and merging again changes nothing. It writes nothing: pass the results to [Save].
 func (f File) Merged() (path, text string, err error) {
 	path, err = f.location()
 	if err != nil {
@@ -59,7 +62,7 @@ func Save(path, text string) error {
 // stays there.
 func (f File) location() (string, error) {
 	path := f.Path
-	if folder := os.Getenv(f.Moved); folder != "" {
+	if folder := os.Getenv(f.FolderVariable); folder != "" {
 		path = filepath.Join(folder, filepath.Base(path))
 	} else if name, inHome := strings.CutPrefix(path, "~/"); inHome {
 		home, err := os.UserHomeDir()
@@ -79,19 +82,22 @@ type patch struct {
 	Value any    `json:"value"`
 }
 
-// mergeJSON keeps the order of the text's keys, and its comments.
+// mergeJSON merges settings into a JSON text, which may be empty or have comments. It applies a JSON Patch to the
+// text's syntax tree, so that the comments and the order of the keys stay.
 func mergeJSON(text string, settings jsonval.Object) (string, error) {
 	tree, err := hujson.Parse([]byte(cmp.Or(strings.TrimSpace(text), "{}") + "\n"))
 	if err != nil {
 		return "", err
 	}
 	plain := tree.Clone()
-	plain.Standardize()
+	plain.Standardize() // takes out comments and trailing commas
 	var current jsonval.Object
 	if err := json.Unmarshal(plain.Pack(), &current); err != nil {
 		return "", err
 	}
-	if err := tree.Patch([]byte(jsonval.Compact(patchesFor("", current, settings)))); err != nil {
+	const rootPath = ""
+	patches := patchesFor(rootPath, current, settings)
+	if err := tree.Patch([]byte(jsonval.Compact(patches))); err != nil {
 		return "", err
 	}
 	if !tree.IsStandard() { // it has comments or trailing commas, which json.Indent refuses
@@ -103,22 +109,23 @@ func mergeJSON(text string, settings jsonval.Object) (string, error) {
 	return indented.String(), err
 }
 
-// patchesFor returns the patches that add settings to the object at a path. Each list in settings must hold one item,
-// which replaces what an earlier merge added.
+// patchesFor returns the patches that add settings to current, which is the object at a JSON Pointer such as "/hooks".
+// Objects are merged key by key. Each list in settings must hold one item, which is appended to the current list in
+// place of what an earlier merge added. Any other value replaces the current one.
 func patchesFor(path string, current, settings jsonval.Object) []patch {
 	patches := []patch{}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		at := path + "/" + key
 		object, isObject := current[key].(jsonval.Object)
 		list, isList := current[key].([]any)
-		more, wantsObject := settings[key].(jsonval.Object)
+		wantedObject, wantsObject := settings[key].(jsonval.Object)
 		items, wantsList := settings[key].([]any)
 		switch {
 		case isObject && wantsObject:
-			patches = append(patches, patchesFor(at, object, more)...)
+			patches = append(patches, patchesFor(at, object, wantedObject)...)
 		case isList && wantsList:
 			patches = append(patches, removeOwn(at, list, items[0])...)
-			patches = append(patches, patch{"add", at + "/-", items[0]})
+			patches = append(patches, patch{"add", at + "/-", items[0]}) // "-" is the end of the list
 		default:
 			patches = append(patches, patch{"add", at, settings[key]})
 		}
@@ -126,15 +133,20 @@ func patchesFor(path string, current, settings jsonval.Object) []patch {
 	return patches
 }
 
-// removeOwn returns the patches that take item, and any hook that runs mastbot, out of a list. Other hooks in the same
-// entry stay. item is nil for the list of hooks within an entry. It goes backwards, so that the indexes stay right.
+// removeOwn returns the patches that take out of a list what an earlier merge added. That is any element which equals
+// item, and any hook which runs mastbot.
+//
+// An element may be a group of hooks, such as {"matcher": ".*", "hooks": [...]}. If the group also has hooks of the
+// user's, removeOwn calls itself on the inner list, with a nil item, so that those stay.
+// It goes through a list backwards, so that a removal does not shift the indexes of those that follow.
 func removeOwn(path string, list []any, item any) (patches []patch) {
 	runsMastbot := func(hook any) bool { return strings.Contains(jsonval.Compact(hook), "mastbot hook ") }
 	for i, element := range slices.Backward(list) {
 		entry, _ := element.(jsonval.Object)
 		hooks, _ := entry["hooks"].([]any)
 		at := fmt.Sprint(path, "/", i)
-		if slices.ContainsFunc(hooks, func(hook any) bool { return !runsMastbot(hook) }) {
+		hasUsersHook := slices.ContainsFunc(hooks, func(hook any) bool { return !runsMastbot(hook) })
+		if hasUsersHook {
 			patches = append(patches, removeOwn(at+"/hooks", hooks, nil)...)
 		} else if runsMastbot(element) || reflect.DeepEqual(element, item) {
 			patches = append(patches, patch{Op: "remove", Path: at})
@@ -143,24 +155,30 @@ func removeOwn(path string, list []any, item any) (patches []patch) {
 	return patches
 }
 
-// mergeTOML sets each key of each table, by the table's dotted name. It goes by lines, so that comments stay.
+// mergeTOML sets keys in the tables of a TOML text, and adds any table that is missing. tables maps a table's dotted
+// name to its keys, as in {"mcp_servers.mastbot": {"url": "..."}}. It edits the text by lines, so that comments stay.
 func mergeTOML(text string, tables jsonval.Object) string {
 	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
+	// begins returns a test of whether a line begins with prefix, once its blanks and double quotes are taken out.
 	begins := func(prefix string) func(string) bool {
 		return func(line string) bool {
 			return strings.HasPrefix(strings.NewReplacer(" ", "", "\t", "", `"`, "").Replace(line), prefix)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
-		if !slices.ContainsFunc(lines, begins("["+name+"]")) {
-			lines = append(lines, "", "["+name+"]")
+		header := "[" + name + "]"
+		if !slices.ContainsFunc(lines, begins(header)) {
+			lines = append(lines, "", header)
 		}
-		start := slices.IndexFunc(lines, begins("["+name+"]")) + 1
+		start := slices.IndexFunc(lines, begins(header)) + 1
 		table, _ := tables[name].(jsonval.Object)
 		for _, key := range slices.Sorted(maps.Keys(table)) {
 			line := key + " = " + jsonval.Compact(table[key])
-			// The table ends at the next header. The added "[" stands for one at the end of the text.
-			end := start + slices.IndexFunc(append(slices.Clone(lines[start:]), "["), begins("["))
+			// The table ends at the next header, or else with the text.
+			end := len(lines)
+			if i := slices.IndexFunc(lines[start:], begins("[")); i >= 0 {
+				end = start + i
+			}
 			if i := slices.IndexFunc(lines[start:end], begins(key+"=")); i >= 0 {
 				lines[start+i] = line
 			} else {
@@ -171,28 +189,35 @@ func mergeTOML(text string, tables jsonval.Object) string {
 	return strings.TrimLeft(strings.Join(lines, "\n"), "\n") + "\n"
 }
 
-// checkedMergeTOML is mergeTOML, but refuses a text in which going by lines would change anything else.
+// checkedMergeTOML is mergeTOML with a check that editing by lines did just what was meant. It makes the same change to
+// the parsed text, and fails unless the edited text parses to the same values.
 func checkedMergeTOML(text string, tables jsonval.Object) (string, error) {
 	want, got := jsonval.Object{}, jsonval.Object{}
 	if err := toml.Unmarshal([]byte(text), &want); err != nil {
 		return "", err
 	}
 	for name, settings := range tables {
-		table := want
-		for part := range strings.SplitSeq(name, ".") {
-			inner, isTable := table[part].(jsonval.Object)
-			if !isTable {
-				inner = jsonval.Object{}
-			}
-			table[part] = inner
-			table = inner
-		}
-		more, _ := settings.(jsonval.Object)
-		maps.Copy(table, more)
+		keys, _ := settings.(jsonval.Object)
+		maps.Copy(ensureTable(want, name), keys)
 	}
 	text = mergeTOML(text, tables)
-	if toml.Unmarshal([]byte(text), &got) != nil || !reflect.DeepEqual(got, want) {
+	err := toml.Unmarshal([]byte(text), &got)
+	if err != nil || !reflect.DeepEqual(got, want) {
 		return "", errors.New("it has one of mastbot's tables in another form, such as an inline table; add the settings by hand")
 	}
 	return text, nil
+}
+
+// ensureTable returns the table of a parsed TOML document that has a dotted name, and adds it if it is missing.
+func ensureTable(document jsonval.Object, name string) jsonval.Object {
+	table := document
+	for part := range strings.SplitSeq(name, ".") {
+		inner, isTable := table[part].(jsonval.Object)
+		if !isTable {
+			inner = jsonval.Object{}
+		}
+		table[part] = inner
+		table = inner
+	}
+	return table
 }

@@ -20,29 +20,40 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
+// This file reads what a call depends on besides its arguments: the place where it would run, such as the branch and
+// the cluster, and the files that it names. The hook reads these once for the card, and again after the approval.
+// If they differ, the request lapses, since the call would no longer do what was shown.
+
 // Limits on the files that go with a card.
 const (
 	maxFiles     = 5
 	maxFileBytes = 64 << 10
-	// maxWatchedBytes is the largest file that is not sent, but must still not change while the card waits.
+	// maxNameBytes is the longest name that a file may have, and still be sent.
+	maxNameBytes = 200
+	// maxWatchedBytes is the largest file that is checked for changes while the card waits, whether or not it is sent.
 	maxWatchedBytes = 64 << 20
-	// maxWords is how many of a command's possible paths are looked at.
-	maxWords = 500
+	// maxPaths is how many of a command's possible paths are looked at.
+	maxPaths = 500
 )
+
+// maxPlaceLength is where each value of a place, such as a branch's name, is cut.
+const maxPlaceLength = 70
 
 // surroundings is where a call would run, and the files that it names, at one moment.
 type surroundings struct {
 	place approval.Place
-	files []approval.File
+	files []approval.File // those that are sent with the card
 	// watched holds the digest of each file that the call names, whether or not it is sent.
 	watched map[string][sha256.Size]byte
 }
 
-// lookAround reads a call's surroundings. The only program that it runs is git.
-func lookAround(ctx context.Context, e event) surroundings {
+// readSurroundings reads a call's surroundings. The only program that it runs is git.
+func readSurroundings(ctx context.Context, e event) surroundings {
 	// nil leaves out the policy's list of the team's own commands, so those are read as unknown programs.
 	reading := shell.ReadCall(e.Tool, e.Input, e.Dir, nil)
-	folder, isInside := inside(e.Dir, reading.Folder)
+	// reading.Folder is where a cd at the start of the command goes, or "". reading.Sets lists the parts of the place
+	// that the command overrides, and which are therefore not known.
+	folder, isInside := relativeInside(e.Dir, reading.Folder)
 	// If the command moves out of the agent's folder, or to one that is missing, its folder counts as not known.
 	if !isInside && reading.Folder != "" {
 		reading.Sets = append(reading.Sets, "folder")
@@ -50,17 +61,17 @@ func lookAround(ctx context.Context, e event) surroundings {
 	folder = filepath.Join(e.Dir, folder)
 	s := surroundings{place: placeOf(ctx, folder, reading), watched: map[string][sha256.Size]byte{}}
 	paths := reading.Paths()
-	for _, path := range paths[:min(len(paths), maxWords)] {
-		if name, isInside := inside(e.Dir, path); isInside {
-			s.addFile(ctx, e.Dir, name, !reading.MayRewrite(path))
+	for _, path := range paths[:min(len(paths), maxPaths)] {
+		if name, isInside := relativeInside(e.Dir, path); isInside {
+			s.addFile(ctx, e.Dir, name, reading.MayRewrite(path))
 		}
 	}
 	return s
 }
 
-// inside returns a path relative to dir. It reports false unless the path exists, and is within dir both as it is
+// relativeInside returns a path relative to dir. It reports false unless the path exists, and is within dir both as it is
 // written and once its links are followed.
-func inside(dir, path string) (name string, _ bool) {
+func relativeInside(dir, path string) (name string, _ bool) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
 	}
@@ -68,18 +79,24 @@ func inside(dir, path string) (name string, _ bool) {
 	target, targetErr := filepath.EvalSymlinks(path)
 	name, nameErr := filepath.Rel(dir, path)
 	followed, followedErr := filepath.Rel(root, target)
-	if dir == "" || cmp.Or(rootErr, targetErr, nameErr, followedErr) != nil || !filepath.IsLocal(name) || !filepath.IsLocal(followed) {
+	if dir == "" || errors.Join(rootErr, targetErr, nameErr, followedErr) != nil {
+		return "", false
+	}
+	if !filepath.IsLocal(name) || !filepath.IsLocal(followed) {
 		return "", false
 	}
 	return filepath.ToSlash(name), true
 }
 
-// addFile watches a regular file. It also sends it with the card if it is small text that holds no keys, and that git
-// does not ignore. usedAsItIs is false if the command may rewrite the file, which is then not sent.
-func (s *surroundings) addFile(ctx context.Context, dir, name string, usedAsItIs bool) {
+// addFile adds a regular file to s.watched. It also adds it to s.files, for the card, if it is small text that holds no
+// secret keys, and that git does not ignore. A file that the command may rewrite is not sent.
+func (s *surroundings) addFile(ctx context.Context, dir, name string, mayBeRewritten bool) {
+	if _, seen := s.watched[name]; seen {
+		return
+	}
 	path, _ := filepath.EvalSymlinks(filepath.Join(dir, name))
 	info, err := os.Stat(path)
-	if _, seen := s.watched[name]; seen || err != nil || !info.Mode().IsRegular() || info.Size() > maxWatchedBytes {
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxWatchedBytes {
 		return
 	}
 	content, err := os.ReadFile(path)
@@ -87,7 +104,7 @@ func (s *surroundings) addFile(ctx context.Context, dir, name string, usedAsItIs
 		return
 	}
 	s.watched[name] = sha256.Sum256(content)
-	if !usedAsItIs || len(s.files) == maxFiles || len(content) > maxFileBytes || len(name) > 200 {
+	if mayBeRewritten || len(s.files) == maxFiles || len(content) > maxFileBytes || len(name) > maxNameBytes {
 		return
 	}
 	text := string(content)
@@ -143,7 +160,7 @@ func placeOf(ctx context.Context, folder string, reading shell.Reading) approval
 		}
 	}
 	for part, value := range place {
-		place[part] = plaintext.Clip(value, 70)
+		place[part] = plaintext.Clip(value, maxPlaceLength)
 		if reading.Overrides(part) {
 			place[part] = ""
 		}
@@ -162,10 +179,10 @@ func git(ctx context.Context, folder string, args ...string) (string, error) {
 // mayBeIgnored is false only if git says that it does not ignore a file, or the file is in no repository.
 func mayBeIgnored(ctx context.Context, path string) bool {
 	_, err := git(ctx, filepath.Dir(path), "check-ignore", "--quiet", "--", "./"+filepath.Base(path))
-	if exit, _ := errors.AsType[*exec.ExitError](err); exit != nil && exit.ExitCode() == 1 {
+	if exit, _ := errors.AsType[*exec.ExitError](err); exit != nil && exit.ExitCode() == 1 { // git's answer for "not ignored"
 		return false
 	}
-	// git ignores the file, or could not say. Either counts only inside a repository.
+	// git ignores the file, or could not say. Either counts only inside a repository, so look for a .git above the file.
 	for folder := path; folder != filepath.Dir(folder); {
 		folder = filepath.Dir(folder)
 		if _, err := os.Stat(filepath.Join(folder, ".git")); err == nil {
@@ -175,10 +192,11 @@ func mayBeIgnored(ctx context.Context, path string) bool {
 	return false
 }
 
-// remoteDecoration fits the scheme and credentials at the start of an address, and the .git and query at its end.
+// remoteDecoration matches the scheme and credentials at the start of an address, and the .git and query at its end.
 var remoteDecoration = lazy.Regexp(`^(?:\w+://)?(?:.*@)?|(?:\.git)?/?(?:\?.*)?$`)
 
 // repoName shortens the address of a repository, and leaves out any credentials in it.
+// For example, https://ana:secret@github.com/acme/shop.git becomes github.com/acme/shop.
 func repoName(address string) string { return remoteDecoration().ReplaceAllString(address, "") }
 
 // kubeContext is the current context of the first of kubectl's files that has one.
@@ -196,13 +214,15 @@ func kubeContext() string {
 	return ""
 }
 
+// awsProfile returns the profile that the AWS CLI would use. It is "" if a key in the environment takes a profile's place.
 func awsProfile() string {
-	if os.Getenv("AWS_ACCESS_KEY_ID") != "" { // which takes the place of any profile
+	if os.Getenv("AWS_ACCESS_KEY_ID") != "" {
 		return ""
 	}
 	return cmp.Or(os.Getenv("AWS_PROFILE"), os.Getenv("AWS_DEFAULT_PROFILE"), "default")
 }
 
+// terraformWorkspace returns the workspace that Terraform would use in a folder, without running Terraform.
 func terraformWorkspace(folder string) string {
 	data := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")
 	if !filepath.IsAbs(data) {

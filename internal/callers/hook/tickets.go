@@ -13,11 +13,15 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// ticket is what the hook before a call leaves for the one after it, in a private file. It holds no argument.
+// The hook runs as one process before a tool call, and as another after it. This file passes a claim from the first to
+// the second, in a private file in the user's cache folder, so that the second can report how the call ended.
+
+// ticket is what the hook before a call leaves for the one after it. It holds none of the call's arguments.
 type ticket struct {
 	Request, Nonce string // the request's ID, and the nonce that it was claimed with
-	EditedBy, Note string
-	Turn, Tool     string // Turn is from turnName
+	EditedBy, Note string // who edited the call, and the approver's note; either may be ""
+	Turn           string // from turnDigest
+	Tool           string
 	// Origin is the origin that the bot stored for the request. It is "" if the bot is an earlier release.
 	Origin approval.Origin
 }
@@ -51,21 +55,22 @@ func cacheFolder(name string) (string, error) {
 	return folder, os.MkdirAll(folder, 0o700)
 }
 
-// callName is the prefix of the file names of a call's tickets. A call that has no ID is identified by its tool and
-// arguments.
-func callName(e event) string {
-	return approval.Digest(e.Session, cmp.Or(e.CallID, jsonval.Compact([]any{e.Tool, e.Input})))[:32] + "-"
+// ticketPrefix begins the file name of a call's ticket, and the request's ID follows it. The events before and after a
+// call give the same prefix. A call that has no ID is identified by its tool and arguments.
+func ticketPrefix(e event) string {
+	call := cmp.Or(e.CallID, jsonval.Compact([]any{e.Tool, e.Input}))
+	return approval.Digest(e.Session, call)[:32] + "-"
 }
 
 func (t ticket) save(folder string, e event) error {
-	return os.WriteFile(filepath.Join(folder, callName(e)+t.Request), []byte(jsonval.Compact(t)), 0o600)
+	return os.WriteFile(filepath.Join(folder, ticketPrefix(e)+t.Request), []byte(jsonval.Compact(t)), 0o600)
 }
 
-// turnName identifies the turn of an event, across sessions.
-func turnName(e event) string { return approval.Digest(e.Session, e.Turn)[:32] }
+// turnDigest identifies the turn of an event, across sessions.
+func turnDigest(e event) string { return approval.Digest(e.Session, e.Turn)[:32] }
 
 // takeTicket removes and returns the first ticket that is wanted. It also clears old ones away.
-func takeTicket(wanted func(name string, t ticket) bool) (_ ticket, found bool, _ error) {
+func takeTicket(wanted func(fileName string, t ticket) bool) (_ ticket, found bool, _ error) {
 	folder, err := ticketFolder()
 	if err != nil {
 		return ticket{}, false, err
@@ -79,7 +84,11 @@ func takeTicket(wanted func(name string, t ticket) bool) (_ ticket, found bool, 
 		}
 		var t ticket
 		text, _ := os.ReadFile(path)
-		if json.Unmarshal(text, &t) == nil && wanted(file.Name(), t) && os.Remove(path) == nil { // only one hook removes it
+		if json.Unmarshal(text, &t) != nil || !wanted(file.Name(), t) {
+			continue
+		}
+		// If two hooks want the same ticket, only the one that manages to remove it may use it.
+		if err := os.Remove(path); err == nil {
 			return t, true, nil
 		}
 	}

@@ -19,19 +19,22 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
+// This file says who holds a bearer token that is a JWT. jwtChecker verifies the token against the policy's issuers.
+// holderOfJWT then matches its claims to a caller in the configuration, or its email address to a person in Slack.
+
 const (
 	maxJWTBytes = 16 << 10
-	// keysLife is how long an issuer's keys are trusted before they are read again, so that a withdrawn key stops working.
-	keysLife = 10 * time.Minute
-	// keysPause is the least time between two readings of them, so that forged tokens cannot flood the issuer.
-	keysPause   = 2 * time.Second
-	keysTimeout = 3 * time.Second
 	// acceptedFor is how long a verified token is accepted without being verified again, unless it expires first.
 	acceptedFor = time.Minute
 )
 
 // algorithms lists the signatures that are accepted. Only the holder of the issuer's private key can make them.
-var algorithms = []jose.SignatureAlgorithm{jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA}
+var algorithms = []jose.SignatureAlgorithm{
+	jose.RS256, jose.RS384, jose.RS512,
+	jose.PS256, jose.PS384, jose.PS512,
+	jose.ES256, jose.ES384, jose.ES512,
+	jose.EdDSA,
+}
 
 // Addresses finds people by their email address.
 type Addresses interface {
@@ -39,24 +42,24 @@ type Addresses interface {
 	UserWithAddress(ctx context.Context, email string) (string, error)
 }
 
-// accepted is a JWT that has been verified.
-type accepted struct {
-	claims approval.Args
-	// issuers are those that vouch for it, and callers those that it fits.
-	issuers, callers []string
-	until            time.Time // when it must be verified again
+// verifiedJWT is what is remembered of a JWT that has been verified.
+type verifiedJWT struct {
+	claims  approval.Args
+	issuers []string  // the names of the policy's issuers under which it is valid
+	callers []string  // the names of the configuration's callers that its claims fit
+	until   time.Time // when it must be verified again
 }
 
 // jwtChecker verifies JWTs against the policy's issuers.
 type jwtChecker struct {
-	rules    *policy.Policy
-	keys     map[string]*issuerKeys       // by the issuer's name
-	accepted *lru.Cache[string, accepted] // by the token's digest
+	rules *policy.Policy
+	keys  map[string]*issuerKeys          // by the issuer's name
+	cache *lru.Cache[string, verifiedJWT] // by the token's digest
 }
 
 func newJWTChecker(rules *policy.Policy) *jwtChecker {
 	c := &jwtChecker{rules: rules, keys: map[string]*issuerKeys{}}
-	c.accepted, _ = lru.New[string, accepted](4096)
+	c.cache, _ = lru.New[string, verifiedJWT](cachedTokens)
 	for name, issuer := range rules.Issuers() {
 		c.keys[name] = &issuerKeys{issuer: issuer}
 	}
@@ -68,17 +71,23 @@ func refused(format string, values ...any) error {
 	return fmt.Errorf("%w; this JWT is refused, since %s", ErrUnknown, fmt.Sprintf(format, values...))
 }
 
-func (c *jwtChecker) check(ctx context.Context, token, digest string) (accepted, error) {
-	if known, _ := c.accepted.Get(digest); time.Now().Before(known.until) {
+// check verifies a JWT, unless it did so within acceptedFor. digest is the token's. Every error is or wraps ErrUnknown.
+func (c *jwtChecker) check(ctx context.Context, token, digest string) (verifiedJWT, error) {
+	if known, _ := c.cache.Get(digest); time.Now().Before(known.until) {
 		return known, nil
 	}
-	if len(c.keys) == 0 || len(token) > maxJWTBytes || strings.Count(token, ".") != 2 {
-		return accepted{}, ErrUnknown
+	looksLikeJWT := len(token) <= maxJWTBytes && strings.Count(token, ".") == 2
+	if len(c.keys) == 0 || !looksLikeJWT {
+		return verifiedJWT{}, ErrUnknown
 	}
-	var found accepted
+	var found verifiedJWT
 	parsed, err := jwt.ParseSigned(token, algorithms)
-	if err != nil || parsed.UnsafeClaimsWithoutVerification(&found.claims) != nil {
-		return accepted{}, refused("it is not signed with a public-key algorithm")
+	if err == nil {
+		// The claims are not trusted yet. Until the token is verified below, they only say which issuers to try.
+		err = parsed.UnsafeClaimsWithoutVerification(&found.claims)
+	}
+	if err != nil {
+		return verifiedJWT{}, refused("it is not signed with a public-key algorithm")
 	}
 	failure := errors.New("no issuer has its iss and aud")
 	for _, name := range c.rules.IssuersOf(found.claims) {
@@ -96,10 +105,10 @@ func (c *jwtChecker) check(ctx context.Context, token, digest string) (accepted,
 		found.until = time.Now().Add(min(time.Until(verified.Expiry), acceptedFor))
 	}
 	if found.issuers == nil {
-		return accepted{}, refused("%v", failure)
+		return verifiedJWT{}, refused("%v", failure)
 	}
 	found.callers = c.rules.CallersFitting(found.issuers, found.claims)
-	c.accepted.Add(digest, found)
+	c.cache.Add(digest, found)
 	return found, nil
 }
 
@@ -117,47 +126,54 @@ func (k *Registry) holderOfJWT(ctx context.Context, token, digest string) (Holde
 	case len(found.callers) > 1, len(found.callers) == 1 && person != nil:
 		return Holder{}, refused("it fits more than one caller")
 	case len(found.callers) == 1:
-		return k.listed(found.callers[0], proof), nil
+		return k.configuredHolder(found.callers[0], proof), nil
 	case person == nil:
 		return Holder{}, refused("its claims fit no caller, and no person who may connect")
 	}
-	return k.personal(*person, proof), nil
+	return k.personalHolder(*person, proof), nil
 }
 
-// personOf returns the person whose address a JWT has, or nil if it names nobody who may connect with it.
-func (k *Registry) personOf(ctx context.Context, found accepted) (*people.Identity, error) {
+// personOf returns the person whose email address is in a JWT. It returns nil, with no error, if the JWT names nobody
+// whom the policy lets connect an agent through its issuer.
+func (k *Registry) personOf(ctx context.Context, found verifiedJWT) (*people.Identity, error) {
 	rules := k.people.Policy
 	for _, issuer := range rules.PersonalIssuers() {
 		email, _ := found.claims[rules.Issuers()[issuer].EmailClaim].(string)
 		if !slices.Contains(found.issuers, issuer) || email == "" {
 			continue
 		}
-		if verified, says := found.claims["email_verified"]; says && verified != true && verified != "true" {
+		// The claim may be missing. If it is there, it may be a boolean or a string.
+		verified, hasClaim := found.claims["email_verified"]
+		if hasClaim && verified != true && verified != "true" {
 			return nil, refused("its address is not verified")
 		}
-		ctx, cancel := context.WithTimeout(ctx, ownerLookup)
+		ctx, cancel := context.WithTimeout(ctx, ownerLookupTimeout)
 		who, err := k.findByAddress(ctx, email)
 		cancel()
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
-		// IDs is nil if nobody has the address.
-		case who.IDs != nil && who.Barred == "" && rules.MayConnectThrough(issuer, who.Roles):
+		}
+		// IDs is nil if nobody has the address. Barred says why someone can hold no role, as a guest cannot.
+		isMember := who.IDs != nil && who.Barred == ""
+		switch {
+		case isMember && rules.MayConnectThrough(issuer, who.Roles):
 			return &who, nil
-		case who.Partial: // a user group could not be read, so the refusal is CannotCheck
+		case who.Partial:
+			// A user group could not be read, so they may have the role after all. Refuse then gives CannotCheck.
 			return nil, who.Refuse(people.NotAllowed)
 		}
 	}
 	return nil, nil
 }
 
-// findByAddress returns the zero Identity if nobody has an address.
+// findByAddress looks a person up in Slack by email. It returns the zero Identity if nobody has that address.
 func (k *Registry) findByAddress(ctx context.Context, email string) (people.Identity, error) {
 	id, err := k.addresses.UserWithAddress(ctx, email)
 	if err != nil {
 		k.people.Log.WarnContext(ctx, "cannot look an address up in Slack, which needs the scope users:read.email", "error", err)
 		return people.Identity{}, &people.Refusal{Ground: people.CannotCheck, Detail: "Slack did not say whose address that is."}
-	} else if id == "" {
+	}
+	if id == "" {
 		return people.Identity{}, nil
 	}
 	return k.people.Find(ctx, approval.Person{SlackID: id})

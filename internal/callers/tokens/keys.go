@@ -21,15 +21,28 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// issuerKeys is an oidc.KeySet that reads an issuer's keys when they are old, or lack the one that a token needs.
-// If the issuer cannot be reached, the keys that it last gave stay.
+// This file fetches and caches the public keys of the issuers of JWTs, and checks a JWT's signature against them.
+
+const (
+	// keysLife is how long an issuer's keys are trusted before they are read again, so that a withdrawn key stops working.
+	keysLife = 10 * time.Minute
+	// keysPause is the least time between two readings of them, so that forged tokens cannot flood the issuer.
+	keysPause = 2 * time.Second
+	// keysTimeout and maxKeysBytes bound one reading from an issuer.
+	keysTimeout  = 3 * time.Second
+	maxKeysBytes = 1 << 20
+)
+
+// issuerKeys is an oidc.KeySet that caches one issuer's keys. It reads them again when they are old, or when none of them
+// signed a token. If the issuer cannot be reached, the keys that it last gave stay.
 type issuerKeys struct {
 	issuer policy.Issuer
 
-	mu          sync.Mutex
-	keys        *oidc.StaticKeySet
-	read, tried time.Time // when a reading last succeeded, and when one was last made
-	failure     error     // of the last reading
+	mu      sync.Mutex
+	keys    *oidc.StaticKeySet // nil until a reading has succeeded
+	readAt  time.Time          // when a reading last succeeded
+	triedAt time.Time          // when a reading was last tried
+	failure error              // of the last reading
 }
 
 // VerifySignature implements oidc.KeySet.
@@ -50,16 +63,17 @@ func (k *issuerKeys) VerifySignature(ctx context.Context, token string) ([]byte,
 }
 
 // current returns the keys, which are read again if they are older than maxAge. The error is that of the last reading.
+// The set is never nil, and may be used even with an error.
 func (k *issuerKeys) current(ctx context.Context, maxAge time.Duration) (*oidc.StaticKeySet, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if time.Since(k.read) > maxAge && time.Since(k.tried) > keysPause {
+	if time.Since(k.readAt) > maxAge && time.Since(k.triedAt) > keysPause {
 		var keys []crypto.PublicKey
 		keys, k.failure = ReadKeys(context.WithoutCancel(ctx), k.issuer)
-		k.tried = time.Now()
+		k.triedAt = time.Now()
 		if k.failure == nil {
 			k.keys = &oidc.StaticKeySet{PublicKeys: keys}
-			k.read = k.tried
+			k.readAt = k.triedAt
 		}
 	}
 	return cmp.Or(k.keys, &oidc.StaticKeySet{}), k.failure
@@ -80,7 +94,9 @@ func ReadKeys(ctx context.Context, issuer policy.Issuer) (keys []crypto.PublicKe
 	}
 	for _, raw := range set.Keys {
 		var key jose.JSONWebKey
-		if key.UnmarshalJSON(raw) == nil && key.IsPublic() && key.Use != "enc" { // any other key is skipped
+		err := key.UnmarshalJSON(raw)
+		// A key is skipped if it cannot be read, is private, or is meant for encryption.
+		if err == nil && key.IsPublic() && key.Use != "enc" {
 			keys = append(keys, key.Key)
 		}
 	}
@@ -90,6 +106,8 @@ func ReadKeys(ctx context.Context, issuer policy.Issuer) (keys []crypto.PublicKe
 	return keys, nil
 }
 
+// keysText returns an issuer's JWK set as JSON. Unless that is in a file, it fetches the issuer's OpenID discovery
+// document, and then the address that the document gives as jwks_uri.
 func keysText(ctx context.Context, issuer policy.Issuer) ([]byte, error) {
 	if issuer.JWKSFile != "" {
 		return os.ReadFile(issuer.JWKSFile)
@@ -100,13 +118,16 @@ func keysText(ctx context.Context, issuer policy.Issuer) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var found struct {
+	var discovery struct {
 		URL string `json:"jwks_uri"`
 	}
-	if err := cmp.Or(provider.Claims(&found), webaddress.CheckSecure(found.URL)); err != nil {
+	if err := provider.Claims(&discovery); err != nil { // decodes the discovery document
 		return nil, fmt.Errorf("its jwks_uri %w", err)
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, found.URL, nil)
+	if err := webaddress.CheckSecure(discovery.URL); err != nil {
+		return nil, fmt.Errorf("its jwks_uri %w", err)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, discovery.URL, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +137,7 @@ func keysText(ctx context.Context, issuer policy.Issuer) ([]byte, error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answered %s; if it wants a login, save its keys and set jwks_file", found.URL, response.Status)
+		return nil, fmt.Errorf("%s answered %s; if it wants a login, save its keys and set jwks_file", discovery.URL, response.Status)
 	}
-	return io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	return io.ReadAll(io.LimitReader(response.Body, maxKeysBytes))
 }

@@ -18,22 +18,30 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
+// This file issues, checks, lists and revokes personal tokens. A person gets one in Slack to connect their own agent,
+// and then counts as asking for that agent's calls. The store keeps each token's digest, and never the token itself.
+
 // maxPerPerson is how many tokens one person may hold.
 const maxPerPerson = 20
 
-// recentFor is how long a replica takes a token without reading it from the store again.
+// maxLabelLength is where a token's label is cut.
+const maxLabelLength = 40
+
+// recentFor is how long a replica accepts a token without reading it from the store again.
 const recentFor = 250 * time.Millisecond
 
 // ErrTooMany is the error for one token more than a person may hold.
 var ErrTooMany = fmt.Errorf("a person may hold %d tokens", maxPerPerson)
 
-// personal is what is kept of a personal token.
-type personal struct {
+// storedToken is what the store holds of a personal token.
+type storedToken struct {
 	Owner approval.Person `json:"owner"`
 	// Rewind is the store's last rewind when the token was made. A later rewind ends the token, since it may have undone
 	// a revocation.
 	Rewind int64 `json:"rewind"`
+
 	// The remaining fields are missing from a token that an earlier release stored.
+
 	// UserGroups lists the owner's user groups when the token was made. It is nil only for such an earlier token.
 	UserGroups []string  `json:"user_groups"`
 	Label      string    `json:"label,omitempty"`
@@ -42,8 +50,9 @@ type personal struct {
 
 var (
 	// personalTokens holds each personal token, by its digest.
-	personalTokens = work.Kind[personal]{Prefix: "token:", Life: PersonalLife}
-	// tokensOfPerson maps a person's Slack ID to the keys of their entries in personalTokens, with a space between two.
+	personalTokens = work.Kind[storedToken]{Prefix: "token:", Life: PersonalLife}
+	// tokensOfPerson lists each person's tokens, by Slack ID. The value holds their keys in personalTokens, each followed
+	// by a space: "token:DIGEST1 token:DIGEST2 ".
 	tokensOfPerson = work.Kind[string]{Prefix: "token-of:", Life: PersonalLife}
 )
 
@@ -55,82 +64,107 @@ type Token struct {
 	// Issued is zero for a token that an earlier release made.
 	Issued time.Time `json:"issued,omitzero"`
 
-	kept *work.Value[personal]
+	kept *work.Value[storedToken]
 }
 
+// idOf returns the short ID by which people name a token.
 func idOf(digest string) string { return digest[:12] }
 
-func describe(kept *work.Value[personal]) Token {
-	return Token{idOf(personalTokens.IDOf(kept)), kept.Data.Owner, kept.Data.Label, kept.Data.Issued, kept}
+func describe(kept *work.Value[storedToken]) Token {
+	digest := personalTokens.IDOf(kept)
+	return Token{ID: idOf(digest), Owner: kept.Data.Owner, Label: kept.Data.Label, Issued: kept.Data.Issued, kept: kept}
 }
 
-func (t Token) record(event approval.Event, by approval.Person, via approval.Surface) work.Audit {
+// auditRecord returns the record that says who issued or revoked the token. It stores nothing.
+func (t Token) auditRecord(event approval.Event, by approval.Person, via approval.Surface) work.Audit {
 	return work.Audit{Record: approval.Record{
-		Time: time.Now().UTC(), Event: event, Actor: by, Via: via, Requester: &t.Owner, Caller: policy.Personal + t.Owner.String(), Token: t.ID, Note: t.Label,
+		Time:      time.Now().UTC(),
+		Event:     event,
+		Actor:     by,
+		Via:       via,
+		Requester: &t.Owner,
+		Caller:    policy.Personal + t.Owner.String(),
+		Token:     t.ID,
+		Note:      t.Label,
 	}}
 }
 
 // recentToken is what the store held of a personal token a moment ago.
 type recentToken struct {
-	kept  *work.Value[personal]
+	kept  *work.Value[storedToken]
 	until time.Time
 }
 
-// read returns what is kept of a personal token, or ErrUnknown if it has ended. It may still return a token for
-// recentFor after that has ended.
-func (k *Registry) read(ctx context.Context, digest string) (*work.Value[personal], error) {
+// read returns what is stored of a personal token, or ErrUnknown if the token has expired, was revoked or was made
+// before the last rewind. It caches a valid token, and so may still return one for recentFor after that.
+func (k *Registry) read(ctx context.Context, digest string) (*work.Value[storedToken], error) {
 	now := time.Now()
 	if recent, _ := k.recent.Get(digest); now.Before(recent.until) {
 		return recent.kept, nil
 	}
 	kept, err := personalTokens.Read(ctx, k.store, digest)
-	if err != nil || !kept.Exists() {
-		return nil, cmp.Or(err, ErrUnknown)
+	if err != nil {
+		return nil, err
+	}
+	if !kept.Exists() {
+		return nil, ErrUnknown
 	}
 	rewind, err := k.store.LastRewind(ctx)
-	if err != nil || kept.Data.Rewind != rewind {
-		return nil, cmp.Or(err, ErrUnknown)
+	if err != nil {
+		return nil, err
+	}
+	if kept.Data.Rewind != rewind {
+		return nil, ErrUnknown
 	}
 	k.recent.Add(digest, recentToken{kept, now.Add(recentFor)})
 	return kept, nil
 }
 
-// owner returns who owns a personal token, or ErrUnknown if they may no longer have one. If they have left the
-// workspace or a user group, it also deletes the token.
-func (k *Registry) owner(ctx context.Context, digest string) (who people.Identity, _ error) {
+// checkOwner returns who owns a personal token, or ErrUnknown if they may no longer have one. If that is because they
+// have left the workspace or a user group, it also deletes the token.
+func (k *Registry) checkOwner(ctx context.Context, digest string) (who people.Identity, _ error) {
 	kept, err := k.read(ctx, digest)
 	if err != nil {
 		return who, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, ownerLookup)
+	ctx, cancel := context.WithTimeout(ctx, ownerLookupTimeout)
 	defer cancel()
 	who, err = k.people.FindEvenOffline(ctx, kept.Data.Owner)
-	err = cmp.Or(err, k.mayConnect(who))
+	if err == nil {
+		err = k.checkMayConnect(who)
+	}
 	if err == nil || people.CannotCheck.Is(err) {
 		return who, err
 	}
-	if who.Unchecked { // they may hold a role through a user group, which only Slack knows
+	if who.Unchecked { // Slack could not be asked, and only it knows whether they hold a role through a user group
 		return who, &people.Refusal{Ground: people.CannotCheck, Detail: "Slack did not say who may have a token."}
 	}
 	if !k.hasLeft(who, kept.Data) { // only the configuration has changed, and it may change back
 		return who, ErrUnknown
 	}
-	commit := &work.Commit{Label: work.LabelOperator}
-	// No person ends it, so the record has neither an actor nor a surface.
-	ended := describe(kept).record(approval.EventTokenRevoked, approval.Person{}, "")
-	ended.Reason = "Its owner has left the workspace, or the group that let them have it."
-	commit.Audit = []work.Audit{ended}
-	kept.Delete(commit) // so that it stays ended if they come back
-	err = k.store.Commit(context.WithoutCancel(ctx), commit)
-	k.recent.Remove(digest)
-	if err != nil && !errors.Is(err, work.ErrStale) {
-		k.people.Log.WarnContext(ctx, "cannot end the token of someone who may no longer have one", "user", kept.Data.Owner.SlackID, "error", err)
-	}
+	k.deleteLeaversToken(ctx, digest, kept)
 	return who, ErrUnknown
 }
 
+// deleteLeaversToken revokes the token of someone who has left, so that it stays ended if they come back. A failure is
+// only logged, since the token is refused anyway.
+func (k *Registry) deleteLeaversToken(ctx context.Context, digest string, kept *work.Value[storedToken]) {
+	commit := &work.Commit{Label: work.LabelOperator}
+	// No person ends it, so the record has neither an actor nor a surface.
+	ended := describe(kept).auditRecord(approval.EventTokenRevoked, approval.Person{}, "")
+	ended.Reason = "Its owner has left the workspace, or the group that let them have it."
+	commit.Audit = []work.Audit{ended}
+	kept.Delete(commit)
+	err := k.store.Commit(context.WithoutCancel(ctx), commit)
+	k.recent.Remove(digest)
+	if err != nil && !errors.Is(err, work.ErrStale) {
+		k.people.Log.WarnContext(ctx, "cannot end the token of someone who may no longer have one",
+			"user", kept.Data.Owner.SlackID, "error", err)
+	}
+}
+
 // hasLeft reports whether Slack says that a token's owner has left the workspace, or a user group that they were in.
-func (k *Registry) hasLeft(owner people.Identity, token personal) bool {
+func (k *Registry) hasLeft(owner people.Identity, token storedToken) bool {
 	return owner.Barred != "" || slices.ContainsFunc(k.people.Policy.UserGroups(), func(group string) bool {
 		// An earlier release recorded no groups, so its token counts as having had them all.
 		wasIn := token.UserGroups == nil || slices.Contains(token.UserGroups, group)
@@ -138,15 +172,16 @@ func (k *Registry) hasLeft(owner people.Identity, token personal) bool {
 	})
 }
 
-func (k *Registry) mayConnect(who people.Identity) error {
+// checkMayConnect returns a refusal unless the policy lets a person have a personal token.
+func (k *Registry) checkMayConnect(who people.Identity) error {
 	if who.Barred != "" || !k.people.Policy.MayConnect(who.Roles) {
 		return who.Refuse(people.NotAllowed)
 	}
 	return nil
 }
 
-// held returns a person's tokens that still work, and the stored list of them.
-func (k *Registry) held(ctx context.Context, p approval.Person) (held []Token, _ *work.Value[string], _ error) {
+// tokensOf returns a person's tokens that still work. It also returns their entry in tokensOfPerson, for saving again.
+func (k *Registry) tokensOf(ctx context.Context, p approval.Person) (held []Token, _ *work.Value[string], _ error) {
 	list, err := tokensOfPerson.Read(ctx, k.store, p.SlackID)
 	if err != nil {
 		return nil, nil, err
@@ -166,29 +201,42 @@ func (k *Registry) held(ctx context.Context, p approval.Person) (held []Token, _
 // whom the policy does not let connect. With an error, the token must not be used, even if one is returned.
 func (k *Registry) Connect(ctx context.Context, p approval.Person, label string) (token string, _ []Token, _ error) {
 	who, err := k.people.Find(ctx, p)
-	if err := cmp.Or(err, k.mayConnect(who)); err != nil {
+	if err != nil {
+		return "", nil, err
+	}
+	if err := k.checkMayConnect(who); err != nil {
 		return "", nil, err
 	}
 	rewind, err := k.store.LastRewind(ctx)
-	// The number is negative while the store recovers from a rewind.
-	if err != nil || rewind < 0 {
-		return "", nil, cmp.Or(err, work.ErrUnconfirmed)
+	if err != nil {
+		return "", nil, err
 	}
-	held, list, err := k.held(ctx, p)
-	if err != nil || len(held) >= maxPerPerson {
-		return "", held, cmp.Or(err, ErrTooMany)
+	if rewind < 0 { // the store is recovering from a rewind, and the recovery would end a token that is made now
+		return "", nil, work.ErrUnconfirmed
+	}
+	held, list, err := k.tokensOf(ctx, p)
+	if err != nil {
+		return "", nil, err
+	}
+	if len(held) >= maxPerPerson {
+		return "", held, ErrTooMany
 	}
 	token = Make()
-	kept := personalTokens.New(policy.TokenDigest(token), personal{
-		Owner: who.Person, Rewind: rewind, UserGroups: append([]string{}, who.UserGroups...),
-		Label: plaintext.Clip(mask.Mask{}.Text(label), 40), Issued: time.Now().UTC(),
+	kept := personalTokens.New(policy.TokenDigest(token), storedToken{
+		Owner:      who.Person,
+		Rewind:     rewind,
+		UserGroups: append([]string{}, who.UserGroups...), // never nil, which would mark an earlier release's token
+		Label:      plaintext.Clip(mask.Mask{}.Text(label), maxLabelLength),
+		Issued:     time.Now().UTC(),
 	})
 	held = append(held, describe(kept))
 	list.Data = ""
 	for _, t := range held {
 		list.Data += personalTokens.Key(personalTokens.IDOf(t.kept)) + " "
 	}
-	commit := &work.Commit{Label: work.LabelOperator, Barrier: true, Audit: []work.Audit{describe(kept).record(approval.EventTokenIssued, who.Person, approval.ViaSlack)}}
+	issued := describe(kept).auditRecord(approval.EventTokenIssued, who.Person, approval.ViaSlack)
+	// Barrier makes the commit wait until every Redis replica holds it.
+	commit := &work.Commit{Label: work.LabelOperator, Barrier: true, Audit: []work.Audit{issued}}
 	kept.Save(commit)
 	list.Save(commit)
 	return token, held, k.store.Commit(ctx, commit)
@@ -197,12 +245,16 @@ func (k *Registry) Connect(ctx context.Context, p approval.Person, label string)
 // Disconnect ends those of a person's own tokens whose ID or label is name, or all of them if name is "". It returns
 // how many that is.
 func (k *Registry) Disconnect(ctx context.Context, p approval.Person, name string) (int, error) {
-	held, _, err := k.held(ctx, p)
-	held = slices.DeleteFunc(held, func(t Token) bool { return name != "" && name != t.ID && name != t.Label })
-	if err != nil || len(held) == 0 {
+	held, _, err := k.tokensOf(ctx, p)
+	if err != nil {
 		return 0, err
 	}
-	return len(held), Revoke(ctx, k.store, held, held[0].Owner, approval.ViaSlack)
+	named := slices.DeleteFunc(held, func(t Token) bool { return name != "" && name != t.ID && name != t.Label })
+	if len(named) == 0 {
+		return 0, nil
+	}
+	owner := named[0].Owner
+	return len(named), Revoke(ctx, k.store, named, owner, approval.ViaSlack)
 }
 
 // List returns everyone's personal tokens that have not ended, by owner and age. It does not ask Slack about the owners.
@@ -231,17 +283,17 @@ func (t Token) IsNamed(name string) bool {
 	return name != "" && slices.Contains([]string{t.ID, t.Owner.Name, t.Owner.SlackID, t.Owner.SlackName}, name)
 }
 
-// Revoke ends some tokens, and records who did. It returns once no replica takes them any more.
+// Revoke ends some tokens, and records who did. It returns once no replica accepts them any more.
 // It does not check whether that person may revoke them.
 func Revoke(ctx context.Context, store Store, tokens []Token, by approval.Person, via approval.Surface) error {
 	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
 	for _, t := range tokens {
 		t.kept.Delete(commit)
-		commit.Audit = append(commit.Audit, t.record(approval.EventTokenRevoked, by, via))
+		commit.Audit = append(commit.Audit, t.auditRecord(approval.EventTokenRevoked, by, via))
 	}
 	if err := store.Commit(ctx, commit); err != nil {
 		return err
 	}
-	queue.Sleep(ctx, recentFor)
+	queue.Sleep(ctx, recentFor) // until every replica's cached copy has expired
 	return nil
 }

@@ -34,8 +34,10 @@ const (
 	PersonalLife = 90 * 24 * time.Hour
 	// One caller may make this many calls a second to one replica, and a burst of ten seconds' worth.
 	callsPerSecond = 200
-	// ownerLookup bounds the time that is spent asking Slack about a token's owner.
-	ownerLookup = 3 * time.Second
+	// ownerLookupTimeout bounds the time that is spent asking Slack about a token's owner.
+	ownerLookupTimeout = 3 * time.Second
+	// cachedTokens is how many personal tokens a replica remembers, and also how many JWTs.
+	cachedTokens = 4096
 )
 
 // What can be wrong with a request's token.
@@ -57,7 +59,7 @@ type Registry struct {
 	store              Store
 	people             people.Finder
 	callers, approvers map[string]string               // their names, by their token's digest
-	limits             sync.Map                        // of each holder's *rate.Limiter
+	limits             sync.Map                        // from a caller's name to its *rate.Limiter
 	recent             *lru.Cache[string, recentToken] // personal tokens that were just read, by digest
 	jwts               *jwtChecker
 	addresses          Addresses
@@ -66,7 +68,7 @@ type Registry struct {
 // New returns a Registry for the tokens of the Finder's policy.
 func New(store Store, finder people.Finder, addresses Addresses) *Registry {
 	k := &Registry{store: store, people: finder, addresses: addresses, jwts: newJWTChecker(finder.Policy)}
-	k.recent, _ = lru.New[string, recentToken](4096)
+	k.recent, _ = lru.New[string, recentToken](cachedTokens)
 	k.callers, k.approvers = finder.Policy.TokenHolders()
 	return k
 }
@@ -79,6 +81,7 @@ func Make() string { return prefix + rand.Text() + rand.Text()[:14] }
 
 // Holder is who showed a token: a caller, or else an approver.
 type Holder struct {
+	// Caller holds the caller's settings, such as the servers that it may use.
 	policy.Caller
 	// Name is the caller's name. For a personal token it is policy.Personal followed by the owner.
 	Name  string
@@ -104,10 +107,12 @@ func (h Holder) Asking(q requests.Question) requests.Question {
 	return q
 }
 
-// Who is on whose behalf the holder uses a server. A caller from the configuration never stands for its owner there.
+// Who says on whose behalf the holder uses an MCP server. A person's own agent acts for that person. A caller from the
+// configuration acts only for itself there, even if it has an owner.
 func (h Holder) Who() upstream.Who {
-	// The call is made up only for WhoMakes, which does not look at its time.
-	return upstream.WhoMakes(approval.Call{Caller: h.Name}.AskedBy(h.Owner, time.Time{}))
+	// WhoMakes applies that rule to a call, so one is made up for it. It does not look at the call's time.
+	call := approval.Call{Caller: h.Name}.AskedBy(h.Owner, time.Time{})
+	return upstream.WhoMakes(call)
 }
 
 // Holder returns who holds a token, and counts one call against a caller's rate limit. Approvers have no limit. The
@@ -119,36 +124,47 @@ func (k *Registry) Holder(ctx context.Context, token string) (h Holder, err erro
 	case k.approvers[digest] != "":
 		return Holder{Approver: &approval.Person{Name: k.approvers[digest]}}, nil
 	case k.callers[digest] != "":
-		h = k.listed(k.callers[digest], requests.Proof{Token: digest})
+		h = k.configuredHolder(k.callers[digest], requests.Proof{Token: digest})
 	case strings.HasPrefix(token, prefix):
 		var owner people.Identity
-		owner, err = k.owner(ctx, digest)
-		h = k.personal(owner, requests.Proof{Token: digest})
+		owner, err = k.checkOwner(ctx, digest)
+		h = k.personalHolder(owner, requests.Proof{Token: digest})
 	default:
 		h, err = k.holderOfJWT(ctx, token, digest)
 	}
 	if err != nil {
 		return Holder{}, err
 	}
-	limit, known := k.limits.Load(h.Name)
-	if !known {
-		limit, _ = k.limits.LoadOrStore(h.Name, rate.NewLimiter(callsPerSecond, 10*callsPerSecond))
-	}
-	if limiter, _ := limit.(*rate.Limiter); !limiter.Allow() {
+	if !k.limiterOf(h.Name).Allow() {
 		return h, ErrTooFast
 	}
 	return h, nil
 }
 
-// listed is the Holder for a caller of the configuration.
-func (k *Registry) listed(name string, proof requests.Proof) Holder {
+// limiterOf returns a caller's rate limiter, which it makes on first use.
+func (k *Registry) limiterOf(caller string) *rate.Limiter {
+	stored, known := k.limits.Load(caller)
+	if !known {
+		stored, _ = k.limits.LoadOrStore(caller, rate.NewLimiter(callsPerSecond, 10*callsPerSecond))
+	}
+	limiter, _ := stored.(*rate.Limiter)
+	return limiter
+}
+
+// configuredHolder returns the Holder for a caller that the configuration names.
+func (k *Registry) configuredHolder(name string, proof requests.Proof) Holder {
 	settings, _ := k.people.Policy.Caller(name)
 	return Holder{Caller: settings, Name: name, Owner: k.people.Policy.Owner(name), Proof: proof}
 }
 
-// personal is the Holder for a person's own agent.
-func (k *Registry) personal(who people.Identity, proof requests.Proof) Holder {
-	return Holder{Caller: k.people.Policy.PersonalCaller(who.Roles), Name: policy.Personal + who.Person.String(), Owner: &who.Person, Proof: proof}
+// personalHolder returns the Holder for a person's own agent.
+func (k *Registry) personalHolder(who people.Identity, proof requests.Proof) Holder {
+	return Holder{
+		Caller: k.people.Policy.PersonalCaller(who.Roles),
+		Name:   policy.Personal + who.Person.String(),
+		Owner:  &who.Person,
+		Proof:  proof,
+	}
 }
 
 // Ended reports whether a caller's token, given by its digest, is known to have been revoked or removed. A token
@@ -157,9 +173,12 @@ func (k *Registry) Ended(ctx context.Context, caller, digest string) (bool, erro
 	if !strings.HasPrefix(caller, policy.Personal) {
 		return k.callers[digest] != caller, nil
 	}
-	_, err := k.owner(ctx, digest)
-	if errors.Is(err, ErrUnknown) || people.CannotCheck.Is(err) {
-		return errors.Is(err, ErrUnknown), nil
+	_, err := k.checkOwner(ctx, digest)
+	switch {
+	case errors.Is(err, ErrUnknown):
+		return true, nil
+	case people.CannotCheck.Is(err):
+		return false, nil
 	}
 	return false, err
 }

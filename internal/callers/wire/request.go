@@ -43,7 +43,8 @@ type Request struct {
 	Frozen       bool                `json:"frozen,omitempty"`
 	Warnings     []string            `json:"warnings,omitempty"`
 	Revealed     bool                `json:"revealed,omitempty"`
-	// Steps is set for an approver if the request shares its card. A verdict is on them all, and Digest is then the card's.
+	// Steps lists all the steps on the request's card, if it has several. It is set only for an approver. A verdict then
+	// covers them all, and Digest is that of the whole card.
 	Steps []Request `json:"steps,omitempty"`
 }
 
@@ -51,9 +52,29 @@ type Request struct {
 // Revealed unset.
 func Show(r *approval.View) Request {
 	v := Request{
-		ID: r.ID, State: r.State, Revision: r.Revision, Origin: r.Origin, Caller: r.Caller, Server: r.Server, Tool: r.Tool, Dir: r.Dir, Digest: r.Digest,
-		Args: r.Args, ProposedArgs: r.Proposed, Purpose: r.Purpose, Place: r.Place, Files: r.Files, Effect: r.Effect, Claims: r.ShownClaims,
-		Rule: r.Terms.Rule, Channel: r.Terms.Channel, Votes: r.Votes, Needs: r.Awaited(), Preview: r.Preview, Created: r.Created, Deadline: r.Deadline,
+		ID:           r.ID,
+		State:        r.State,
+		Revision:     r.Revision,
+		Origin:       r.Origin,
+		Caller:       r.Caller,
+		Server:       r.Server,
+		Tool:         r.Tool,
+		Dir:          r.Dir,
+		Digest:       r.Digest,
+		Args:         r.Args,
+		ProposedArgs: r.Proposed,
+		Purpose:      r.Purpose,
+		Place:        r.Place,
+		Files:        r.Files,
+		Effect:       r.Effect,
+		Claims:       r.ShownClaims,
+		Rule:         r.Terms.Rule,
+		Channel:      r.Terms.Channel,
+		Votes:        r.Votes,
+		Needs:        r.Awaited(),
+		Preview:      r.Preview,
+		Created:      r.Created,
+		Deadline:     r.Deadline,
 	}
 	if r.Requester != nil {
 		v.Requester = *r.Requester
@@ -73,27 +94,35 @@ func Show(r *approval.View) Request {
 		}
 		return v
 	}
-	if r.Frozen != "" {
-		v.Frozen = true
-		v.Warnings = append(v.Warnings, r.Frozen)
+	v.Frozen = r.Frozen != ""
+	v.Warnings = warnings(r, v.Requester)
+	return v
+}
+
+// warnings returns what an approver should know before deciding on an open request.
+func warnings(r *approval.View, requester approval.Person) (all []string) {
+	if r.Frozen != "" { // it describes the freeze that holds the request back
+		all = append(all, r.Frozen)
 	}
-	// Found is "" if the present state could not be read. Moved is how it differs from what the first call left.
-	if u := r.Undoing; u != nil && u.Found == "" {
-		v.Warnings = append(v.Warnings, "mastbot cannot tell whether anything has changed since the call that this undoes.")
-	} else if u != nil && u.Moved != nil {
-		v.Warnings = append(v.Warnings, "Things have changed since the call that this undoes, so it may overwrite someone's newer change.")
+	if undo := r.Undoing; undo != nil {
+		switch {
+		case undo.Found == "": // the present state could not be read
+			all = append(all, "mastbot cannot tell whether anything has changed since the call that this undoes.")
+		case undo.Moved != nil: // the present state differs from what the first call left
+			all = append(all, "Things have changed since the call that this undoes, so it may overwrite someone's newer change.")
+		}
 	}
 	if r.RunsAsAsker {
-		v.Warnings = append(v.Warnings, "It runs with the account of "+v.Requester.String()+" on its server.")
+		all = append(all, "It runs with the account of "+requester.String()+" on its server.")
 	}
 	if r.Doubted {
-		v.Warnings = append(v.Warnings, "Redis may have lost recent data, so this may have been decided already, and may even have run.")
+		all = append(all, "Redis may have lost recent data, so this may have been decided already, and may even have run.")
 	}
 	if r.Outside != nil && r.Outside.Repeats != nil {
-		v.Warnings = append(v.Warnings, "This repeats request "+r.Outside.Repeats.ID+", so approving may do it a second time.")
+		all = append(all, "This repeats request "+r.Outside.Repeats.ID+", so approving may do it a second time.")
 	}
 	if r.Doubtful != nil {
-		v.Warnings = append(v.Warnings, "A mask may hide more than a secret, so it must be revealed before a vote.")
+		all = append(all, "A mask may hide more than a secret, so it must be revealed before a vote.")
 	}
-	return v
+	return all
 }

@@ -54,8 +54,8 @@ type PlanAnswer struct {
 	Reason   string   `json:"reason,omitempty"`
 }
 
-// Claim is the body of a claim. Its nonce is a random text that the caller draws for each attempt to run, and sends
-// again in its [Result].
+// Claim is the body of POST /v1/requests/ID/claim. Its nonce is a random text that the caller draws for each attempt to
+// run, and sends again in its [Result].
 type Claim struct {
 	Nonce string `json:"nonce"`
 }
@@ -64,8 +64,8 @@ type Claim struct {
 type Permission struct {
 	ID    string         `json:"id"`
 	State approval.State `json:"state"`
-	// Origin is "" if the bot is an earlier release. Such a bot accepts neither the state unreported nor an exit status
-	// in a [Result].
+	// Origin is the origin that the bot stored for the request. It is "" if the bot is an earlier release. Such a bot
+	// accepts neither the state unreported nor an exit status in a [Result].
 	Origin approval.Origin `json:"origin"`
 	// Args are the ones to run, unmasked.
 	Args       approval.Args `json:"args"`
@@ -76,7 +76,7 @@ type Permission struct {
 	ReportBy time.Time `json:"report_by"`
 }
 
-// Result is the body of a report on a claimed call.
+// Result is the body of POST /v1/requests/ID/result, with which a caller reports how its claimed call ended.
 type Result struct {
 	Nonce      string          `json:"nonce"`
 	State      approval.State  `json:"state"`
