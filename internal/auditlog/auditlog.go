@@ -1,12 +1,16 @@
 // Package auditlog makes the audit log into evidence. It keeps a hash chain over the records, exports them as JSON
 // Lines, and verifies an export. Start with [Chain], [Export] and [Verify].
 //
-// There are two chains. The log's own is kept in the store as records are written, and a [Checkpoint] is one of its
-// hashes. An export is held against that as it is made, and its [Trailer] says what was found.
+// There are two chains. The log's own chain is kept in the store, and grows as records are written. A [Checkpoint] is
+// one of its hashes. An export compares each record with that chain, and its [Trailer] says what was found.
 //
-// The other chain protects the file. Each line is a JSON object that ends with the member "chain". That is the
+// The other chain protects the exported file. Each line is a JSON object that ends with the member "chain". That is the
 // SHA-256, in hex, of the previous line's chain followed by this line up to that member. The last line is the Trailer,
-// which can be signed with an Ed25519 key, with an HMAC key, or with both.
+// which can be signed with an Ed25519 key, with an HMAC key, or with both:
+//
+//	{"seq":7,...,"follows":"...","chain":"..."}
+//	{"seq":8,...,"chain":"..."}
+//	{"format":1,"count":2,...,"signed":"...","chain":"...","signature":"..."}
 package auditlog
 
 import (
@@ -26,11 +30,15 @@ import (
 // Format is the version of an export.
 const Format = 1
 
-// The members that an export adds at the end of a line.
+// The JSON members that an export adds at the end of a line. Each constant runs up to the start of the member's value.
 const (
-	followsMember   = `,"follows":"`
-	signedMember    = `,"signed":"`
-	chainMember     = `,"chain":"`
+	// followsMember may be on the first record. It is the hash that the log's own chain had before that record.
+	followsMember = `,"follows":"`
+	// signedMember is the Trailer's Ed25519 signature.
+	signedMember = `,"signed":"`
+	// chainMember is on every line. It is the file's chain.
+	chainMember = `,"chain":"`
+	// signatureMember is the Trailer's HMAC. It follows the chain, and so begins with that value's closing quote.
 	signatureMember = `","signature":"`
 )
 
@@ -54,8 +62,8 @@ type Trailer struct {
 	Signature string `json:"signature,omitempty"`
 }
 
-// Findings is what a reading of the log found out about it. The chain here is the log's own, which takes a record in
-// by adding its hash.
+// Findings is what a reading of the log found out about it. The chain here is the log's own. A running bot adds each
+// record's hash to it within seconds, and only from then on would a change to the record show.
 type Findings struct {
 	// First is the number of the oldest record that the store had after Filter.After. Any between those two were trimmed.
 	First int64 `json:"first,omitempty"`
@@ -67,15 +75,15 @@ type Findings struct {
 
 	// An export that an earlier release made has none of the fields below.
 
-	// Vouched lists the records that match the chain, and that it took in at once and under the present key.
+	// Vouched lists the records that match the chain, and were added to it promptly and under the present key.
 	Vouched Numbers `json:"vouched,omitempty"`
-	// Altered lists those that do not match it, or that repeat an earlier record.
+	// Altered lists the records that do not match the chain, or that repeat an earlier record.
 	Altered Numbers `json:"altered,omitempty"`
-	// Late lists those that it took in long after they were written, and OtherKey those that it took in under another
-	// key or none. Both match it.
-	Late     Numbers `json:"late,omitempty"`
+	// Late lists the records that match the chain, but were added to it long after they were written.
+	Late Numbers `json:"late,omitempty"`
+	// OtherKey lists the records that match the chain, but were added to it under another key or none.
 	OtherKey Numbers `json:"other_key,omitempty"`
-	// Unchained lists those that it has yet to take in.
+	// Unchained lists the records that have yet to be added to the chain.
 	Unchained Numbers `json:"unchained,omitempty"`
 	// RemadeBy is the last record which shows that the chain was deleted or cut back, or zero.
 	RemadeBy int64 `json:"remade_by,omitempty"`
@@ -99,7 +107,7 @@ func (f Findings) Fault() error {
 // Gaps says, a sentence at a time, what the log lacks for reasons that need not be tampering. after is the number of
 // the record that reading began after, or 0 for the whole log.
 func (f Findings) Gaps(after int64) (sentences []string) {
-	beginsWithRewind := f.Rewound != nil && f.Rewound[0][1] < f.First
+	beginsWithRewind := f.Rewound != nil && f.Rewound[0].last() < f.First
 	if f.First > after+1 && !beginsWithRewind {
 		sentences = append(sentences, fmt.Sprintf("The log began at record %d. Earlier ones had been trimmed or deleted: look for them in an earlier export.", f.First))
 	}
@@ -112,37 +120,48 @@ func (f Findings) Gaps(after int64) (sentences []string) {
 	return sentences
 }
 
-// Numbers is a list of ranges of record numbers, each with its first and its last.
-type Numbers [][2]int64
+// Numbers is a list of ranges of record numbers. Records 3, 7, 8 and 9 are {{3, 3}, {7, 9}}.
+type Numbers []Range
 
-// add appends a range, or extends the last one if the two touch. It ignores an empty range.
+// Range is the first and the last of a run of record numbers. It is an array, since an export holds it as [7,9].
+type Range [2]int64
+
+func (r Range) first() int64 { return r[0] }
+func (r Range) last() int64  { return r[1] }
+
+// add appends a range, or extends the last one if the two touch. It ignores an empty range, where first is above last.
 func (n *Numbers) add(first, last int64) {
-	switch end := len(*n) - 1; {
-	case first > last:
-	case end >= 0 && (*n)[end][1]+1 == first:
-		(*n)[end][1] = last
-	default:
-		*n = append(*n, [2]int64{first, last})
+	if first > last {
+		return
 	}
+	if len(*n) > 0 {
+		previous := &(*n)[len(*n)-1]
+		if previous.last()+1 == first {
+			*previous = Range{previous.first(), last}
+			return
+		}
+	}
+	*n = append(*n, Range{first, last})
 }
 
 // String gives the numbers as "record 3" or "records 3, 7 to 9".
 func (n Numbers) String() string {
 	var words []string
 	for _, span := range n {
-		if span[0] == span[1] {
-			words = append(words, fmt.Sprint(span[0]))
+		if span.first() == span.last() {
+			words = append(words, fmt.Sprint(span.first()))
 		} else {
-			words = append(words, fmt.Sprint(span[0], " to ", span[1]))
+			words = append(words, fmt.Sprint(span.first(), " to ", span.last()))
 		}
 	}
-	if len(n) == 1 && n[0][0] == n[0][1] {
+	if len(n) == 1 && n[0].first() == n[0].last() {
 		return "record " + words[0]
 	}
 	return "records " + plaintext.Clip(strings.Join(words, ", "), 200)
 }
 
-// link returns the chain of a line, given the chain of the line before it. That is "" for the first line.
+// link returns the "chain" member of an exported line. previous is that of the line before, or "" for the first line.
+// body is the line up to that member.
 func link(previous string, body []byte) string {
 	h := sha256.New()
 	h.Write([]byte(previous))
@@ -150,7 +169,8 @@ func link(previous string, body []byte) string {
 	return hex.EncodeToString(h.Sum(nil))
 }
 
-func sign(key, chain string) string {
+// hmacOf returns the HMAC-SHA256 of a line's chain, in hex.
+func hmacOf(key, chain string) string {
 	mac := hmac.New(sha256.New, []byte(key))
 	mac.Write([]byte(chain))
 	return hex.EncodeToString(mac.Sum(nil))

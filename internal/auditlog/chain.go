@@ -1,7 +1,6 @@
 package auditlog
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -12,11 +11,16 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
+// This file keeps the audit log's own hash chain up to date. Each hash covers one record and the hash before it.
+// The chain is stored in parts (work.Links), each with the hashes of a run of consecutive records. Once a day the
+// latest hash is posted in Slack as a checkpoint, where someone who can write only to Redis cannot change it.
+
 const (
 	extendEvery = time.Second
 	// largestPart is how many records one part of the chain covers at most.
 	largestPart = 500
-	// postAfter is how long a day's checkpoint waits, so that it also covers what its first record led to.
+	// postAfter is how long a day's checkpoint waits after that day's first record. It then also covers the records that
+	// follow straight from that one.
 	postAfter = 30 * time.Second
 )
 
@@ -45,26 +49,31 @@ type postedCheckpoint struct {
 	Day string
 }
 
-// follows reports whether a checkpoint is worth posting after another: it is of another record, and on another day.
-func (p postedCheckpoint) follows(last postedCheckpoint) bool {
+// isDueAfter reports whether p is worth posting after last: it is of another record, and on another day.
+func (p postedCheckpoint) isDueAfter(last postedCheckpoint) bool {
 	return p.Seq != last.Seq && p.Day != last.Day
 }
 
-// postedCheckpoints holds the last one, under the ID "".
+// postedCheckpoints holds one value, under the ID "", through which the replicas agree on what was last posted.
 var postedCheckpoints = work.Kind[postedCheckpoint]{Prefix: "checkpoint", Life: work.Forever}
 
 // Run extends the chain and posts its checkpoints, until ctx ends.
 func (c *Chain) Run(ctx context.Context) {
-	for failing, again := false, true; again; again = queue.Sleep(ctx, extendEvery) {
+	wasFailing := false // so that a run of failures is logged once
+	for {
 		end, err := c.Extend(ctx)
 		if err == nil {
 			err = c.postIfDue(ctx, end)
 		}
+		// ErrStale is no failure, since it usually means that another replica came first.
 		failed := err != nil && !errors.Is(err, work.ErrStale) && ctx.Err() == nil
-		if failed && !failing {
+		if failed && !wasFailing {
 			c.Log.Warn("cannot extend the audit log's chain just now", "error", err)
 		}
-		failing = failed
+		wasFailing = failed
+		if !queue.Sleep(ctx, extendEvery) { // ctx has ended
+			return
+		}
 	}
 }
 
@@ -72,22 +81,26 @@ func (c *Chain) Run(ctx context.Context) {
 // replica extended the chain first, or if the log changed in a failover.
 func (c *Chain) Extend(ctx context.Context) (end work.Links, err error) {
 	end, err = c.Store.ChainEnd(ctx)
-	for err == nil {
-		var part work.Links
-		var last work.AuditEntry
-		part, last, err = c.nextPart(ctx, end)
+	if err != nil {
+		return end, err
+	}
+	for {
+		part, lastRecord, err := c.nextPart(ctx, end)
 		if err != nil || part.Last == 0 {
-			break
+			return end, err
 		}
-		err = c.Store.ExtendChain(ctx, end, part, last)
+		if err := c.Store.ExtendChain(ctx, end, part, lastRecord); err != nil {
+			return part, err
+		}
 		end = part
 	}
-	return end, err
 }
 
-// nextPart makes the part that follows end, and returns its last record too. Its Last is zero if no record is new.
+// nextPart works out the part that follows end, and stores nothing. It also returns the last record that the part covers.
+// part.Last is zero if no record is new.
 func (c *Chain) nextPart(ctx context.Context, end work.Links) (part work.Links, last work.AuditEntry, _ error) {
 	running, _ := hashAt(end, end.Last) // zero if there is no chain yet, or its end cannot be read
+	// A part's Hashes begins with the hash before its first record.
 	part = work.Links{Hashes: append([]byte{}, running[:]...), Added: time.Now().UTC(), Key: c.Signer.PublicKey()}
 	for entry, err := range c.Store.AuditEntries(ctx, end.Last) {
 		if err != nil {
@@ -96,9 +109,9 @@ func (c *Chain) nextPart(ctx context.Context, end work.Links) (part work.Links, 
 		if part.First == 0 {
 			part.First = entry.Seq
 		} else if entry.Seq != part.Last+1 || entry.Seq-part.First == largestPart {
-			break
+			break // a part has no gap, and at most largestPart records
 		}
-		running = next(running, digestOf(lineOf(entry)))
+		running = nextHash(running, digestOf(lineOf(entry)))
 		part.Hashes = append(part.Hashes, running[:]...)
 		part.Last = entry.Seq
 		last = entry
@@ -111,11 +124,13 @@ func (c *Chain) postIfDue(ctx context.Context, end work.Links) error {
 	now := time.Now().UTC()
 	today := postedCheckpoint{end.Last, now.Format(time.DateOnly)}
 	// Hashes is nil if there is no chain yet, or its end cannot be read.
-	if end.Hashes == nil || !today.follows(c.posted) {
+	if end.Hashes == nil || !today.isDueAfter(c.posted) {
 		c.dueAt = time.Time{}
 		return nil
 	}
-	c.dueAt = cmp.Or(c.dueAt, now.Add(postAfter))
+	if c.dueAt.IsZero() {
+		c.dueAt = now.Add(postAfter)
+	}
 	if now.Before(c.dueAt) {
 		return nil
 	}
@@ -124,7 +139,7 @@ func (c *Chain) postIfDue(ctx context.Context, end work.Links) error {
 		return err
 	}
 	c.posted = stored.Data
-	if !today.follows(c.posted) {
+	if !today.isDueAfter(c.posted) { // another replica has posted it
 		return nil
 	}
 	commit := &work.Commit{Label: work.LabelDelivery}
@@ -134,6 +149,7 @@ func (c *Chain) postIfDue(ctx context.Context, end work.Links) error {
 	return c.Store.Commit(ctx, commit)
 }
 
+// checkpointOf returns the signed checkpoint of the last record in a part of the chain.
 func (s Signer) checkpointOf(end work.Links) Checkpoint {
 	c := Checkpoint{Seq: end.Last}
 	c.hash, _ = hashAt(end, end.Last)
@@ -143,7 +159,8 @@ func (s Signer) checkpointOf(end work.Links) Checkpoint {
 
 // CurrentCheckpoint returns the checkpoint of the chain's end.
 func CurrentCheckpoint(ctx context.Context, log Log, signer Signer) (Checkpoint, error) {
-	switch end, err := log.ChainEnd(ctx); {
+	end, err := log.ChainEnd(ctx)
+	switch {
 	case err != nil:
 		return Checkpoint{}, err
 	case end.Last == 0:

@@ -15,13 +15,17 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file writes the audit log as JSON Lines, for Verify to check later. There is one line for each selected record,
+// and then a Trailer. Each line ends with a hash that covers it and all the lines before it: the file's chain.
+// That is separate from the log's own chain, which is in the store.
+
 // Keys sign an export. Either may be zero.
 type Keys struct {
 	Signer Signer
 	HMAC   string
 }
 
-// exporter writes chained lines.
+// exporter writes one export. Its reader reads the log, and compares that with the log's own chain.
 type exporter struct {
 	*reader
 	keys   Keys
@@ -32,22 +36,28 @@ type exporter struct {
 }
 
 func newExporter(w io.Writer, log Log, filter Filter, keys Keys) *exporter {
-	return &exporter{reader: &reader{log: log, key: keys.Signer.PublicKey(), after: filter.After}, keys: keys, filter: filter, out: bufio.NewWriter(w)}
+	return &exporter{
+		reader: &reader{log: log, key: keys.Signer.PublicKey(), after: filter.After},
+		keys:   keys,
+		filter: filter,
+		out:    bufio.NewWriter(w),
+	}
 }
 
-// Export writes the selected records and then the Trailer. It holds the whole log against its chain, whatever the
-// filter. An export that fails midway has no last line, and so does not verify.
+// Export writes the selected records and then the Trailer. It compares every record after filter.After with the log's
+// chain, whether or not the filter selects it. An export that fails midway has no last line, and so does not verify.
 func Export(ctx context.Context, w io.Writer, log Log, filter Filter, keys Keys) error {
 	e := newExporter(w, log, filter, keys)
-	findings, err := e.readAll(ctx, e.writer(ctx))
+	findings, err := e.readAll(ctx, e.recordWriter(ctx))
 	if err != nil {
 		return err
 	}
 	return e.writeTrailer(findings)
 }
 
-// writer returns what writes a record if it is selected. An unreadable one always is, since nobody can tell whether it matches.
-func (e *exporter) writer(ctx context.Context) func(work.AuditEntry, string) error {
+// recordWriter returns a function that takes each record with its JSON, which lacks the closing brace, and writes it if it
+// is selected. An unreadable record always is, since nobody can tell whether it matches the filter.
+func (e *exporter) recordWriter(ctx context.Context) func(work.AuditEntry, string) error {
 	return func(entry work.AuditEntry, line string) error {
 		if entry.Event != approval.EventUnreadable && !e.filter.selects(entry.Record) {
 			return nil
@@ -56,29 +66,33 @@ func (e *exporter) writer(ctx context.Context) func(work.AuditEntry, string) err
 			line += e.follows(ctx, entry.Seq)
 		}
 		e.count++
-		return e.write(plaintext.SpellJSON(line), "") // only the Trailer gets an HMAC
+		const noHMACKey = "" // only the Trailer gets an HMAC
+		// SpellJSON escapes invisible characters, so that they cannot hide anything from someone who reads the file.
+		return e.writeLine(plaintext.SpellJSON(line), noHMACKey)
 	}
 }
 
-// follows is the member that gives the log's chain before a record, so that an export which begins there can be held
-// against a checkpoint. It is "" at the chain's start, and if that is not known.
+// follows returns the text ,"follows":"HASH", with the hash that the log's own chain had before a record. With that, an
+// export which begins at the record can be checked against a checkpoint. It returns "" at the chain's start, and if the
+// hash is not known.
 func (e *exporter) follows(ctx context.Context, seq int64) string {
 	for part := range e.log.Chain(ctx, seq-1) {
 		if before, _ := hashAt(part, seq-1); before != (hash{}) {
 			return followsMember + hex.EncodeToString(before[:]) + `"`
 		}
-		break
+		break // only the first part can cover the record
 	}
 	return ""
 }
 
+// writeTrailer writes the last line, signed with whichever keys there are, and flushes the export.
 func (e *exporter) writeTrailer(findings Findings) error {
 	trailer := Trailer{Format: Format, Count: e.count, Exported: time.Now().UTC(), Filter: e.filter, Findings: findings}
 	body := strings.TrimSuffix(plaintext.SpellJSON(jsonval.Compact(trailer)), "}")
 	if signed := e.keys.Signer.sign(exportMessage(e.chain, []byte(body))); signed != "" {
 		body += signedMember + signed + `"`
 	}
-	return errors.Join(e.write(body, e.keys.HMAC), e.out.Flush())
+	return errors.Join(e.writeLine(body, e.keys.HMAC), e.out.Flush())
 }
 
 // exportMessage returns the text that an export's Ed25519 key signs. chain is that of the line before the Trailer, and
@@ -87,12 +101,13 @@ func exportMessage(chain string, trailer []byte) string {
 	return "mastbot-export." + link(chain, trailer)
 }
 
-// write ends a line with its chain, and with the HMAC of that unless key is "".
-func (e *exporter) write(body, key string) error {
+// writeLine writes body, which is a JSON object without its closing brace, and ends it with the file's chain.
+// It adds the HMAC of that chain unless hmacKey is "".
+func (e *exporter) writeLine(body, hmacKey string) error {
 	e.chain = link(e.chain, []byte(body))
 	end := e.chain
-	if key != "" {
-		end += signatureMember + sign(key, e.chain)
+	if hmacKey != "" {
+		end += signatureMember + hmacOf(hmacKey, e.chain)
 	}
 	_, err := e.out.WriteString(body + chainMember + end + "\"}\n")
 	return err

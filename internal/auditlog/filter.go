@@ -22,17 +22,17 @@ type Filter struct {
 	Caller string `json:"caller,omitempty"`
 }
 
-// selects ignores After, which decides where reading begins.
+// selects reports whether a record passes the filter. It ignores After, which decides where reading begins.
 func (f Filter) selects(r approval.Record) bool {
 	return f.Spans(r.Time) && f.Names(r) && f.Involves(r)
 }
 
-// Spans reports whether a time is within the filter's.
+// Spans reports whether a time is between Since and Until.
 func (f Filter) Spans(at time.Time) bool {
 	return !at.Before(f.Since) && (f.Until.IsZero() || at.Before(f.Until))
 }
 
-// Names reports whether a record's tool, rule, server and caller fit the filter's.
+// Names reports whether a record's tool, rule, server and caller match the filter's globs.
 func (f Filter) Names(r approval.Record) bool {
 	fits := func(glob, name string) bool { return glob == "" || plaintext.Glob(glob, name) }
 	return fits(f.Tool, r.Tool) && fits(f.Rule, r.Rule) && fits(f.Server, r.Server) && fits(f.Caller, r.Caller)
@@ -44,5 +44,9 @@ func (f Filter) Involves(r approval.Record) bool {
 	named := func(p approval.Person) bool {
 		return slices.Contains([]string{p.Name, p.SlackName, p.SlackID}, f.Person)
 	}
-	return f.Person == "" || named(r.Actor) || r.Requester != nil && named(*r.Requester) || slices.ContainsFunc(r.Approvers, named)
+	if f.Person == "" {
+		return true
+	}
+	asked := r.Requester != nil && named(*r.Requester)
+	return asked || named(r.Actor) || slices.ContainsFunc(r.Approvers, named)
 }

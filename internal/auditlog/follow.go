@@ -10,12 +10,15 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
+// This file exports the audit log as it grows, like tail -f. Its main care is a rewind of Redis, after which a number
+// that was already exported could be given to another record. Start with Follow.
+
 const (
 	// followEvery is how often Follow looks for new records.
 	followEvery = 250 * time.Millisecond
-	// roomToRecover is how long Follow waits for a log that has gone back. In that time a running bot can record the
-	// rewind, and skip the numbers that were used.
-	roomToRecover = 30 * time.Second
+	// recoveryWait is how long Follow waits when the log ends before the last record that was read. In that time a
+	// running bot can record the rewind, and skip the numbers that were used.
+	recoveryWait = 30 * time.Second
 )
 
 // errRestored is wrapped by each error that means a record's number may now belong to another record.
@@ -26,11 +29,13 @@ func pastTheEnd(seq, last int64) error {
 	return fmt.Errorf("cannot go on after record %d, since the log ends at record %d: %w", seq, last, errRestored)
 }
 
+// follower is the state of one Follow. The exporter writes the lines, and knows the position: the number of the last
+// record that was read.
 type follower struct {
 	*exporter
 	notices     io.Writer
 	unreachable bool      // the last poll failed
-	shortSince  time.Time // since when the log has ended before the last record that was read
+	shortSince  time.Time // when the log was first seen to end before the position; zero while it does not
 }
 
 // Follow is like Export, but goes on with each new record. It writes the Trailer when ctx ends. Once it has started,
@@ -38,21 +43,27 @@ type follower struct {
 // since it would then skip records.
 func Follow(ctx context.Context, w, notices io.Writer, log Log, filter Filter, keys Keys) error {
 	f := follower{exporter: newExporter(w, log, filter, keys), notices: notices}
+	// This fails if the log cannot be read at the start, or filter.After is beyond its end.
 	if _, err := f.lastRecord(ctx); err != nil {
 		return err
 	}
-	for again := true; again; again = queue.Sleep(ctx, followEvery) {
-		err := f.poll(context.WithoutCancel(ctx), log)
-		if err := f.out.Flush(); err != nil { // a failed write fails this too
+	for {
+		pollErr := f.poll(context.WithoutCancel(ctx), log)
+		// If pollErr comes from a failed write, Flush returns that error too.
+		if err := f.out.Flush(); err != nil {
 			return err
 		}
-		if errors.Is(err, errRestored) {
-			return err
+		if errors.Is(pollErr, errRestored) {
+			return pollErr
 		}
-		f.report(err)
+		f.noteReachability(pollErr)
+		if !queue.Sleep(ctx, followEvery) { // ctx has ended
+			return f.writeTrailer(f.finish())
+		}
 	}
-	return f.writeTrailer(f.finish())
 }
+
+// poll writes the selected records that are new since the last poll, unless the log has been rewound.
 
 func (f *follower) poll(ctx context.Context, log Log) error {
 	last, err := log.LastAudit(ctx)
@@ -60,29 +71,30 @@ func (f *follower) poll(ctx context.Context, log Log) error {
 		return err
 	}
 	if last < f.position() {
-		return f.awaitRecovery(last)
+		return f.tolerateShortLog(last)
 	}
 	f.shortSince = time.Time{}
 	if err := f.checkPosition(ctx, log); err != nil {
 		return err
 	}
-	return f.catchUp(ctx, f.writer(ctx))
+	return f.catchUp(ctx, f.recordWriter(ctx))
 }
 
-// awaitRecovery handles a log that ends before position. It returns nil at once, until that has lasted for
-// roomToRecover.
-func (f *follower) awaitRecovery(last int64) error {
+// tolerateShortLog is called while the log ends at last, which is before the position. It does not block. It returns nil
+// until that has lasted for recoveryWait, and then an error.
+func (f *follower) tolerateShortLog(last int64) error {
 	if f.shortSince.IsZero() {
 		f.shortSince = time.Now()
-		f.notify("the log has gone back to record %d; waiting up to %s for the bot to record that", last, roomToRecover)
+		f.notify("the log has gone back to record %d; waiting up to %s for the bot to record that", last, recoveryWait)
 	}
-	if time.Since(f.shortSince) > roomToRecover {
+	if time.Since(f.shortSince) > recoveryWait {
 		return pastTheEnd(f.position(), last)
 	}
 	return nil
 }
 
-// checkPosition fails if another record has taken the number of the last one that was read.
+// checkPosition fails if another record has taken the number of the last one that was read. It tells the two
+// apart by their times.
 func (f *follower) checkPosition(ctx context.Context, log Log) error {
 	position := f.position()
 	if position == 0 {
@@ -98,13 +110,13 @@ func (f *follower) checkPosition(ctx context.Context, log Log) error {
 		case !record.Time.Equal(f.previousTime):
 			return fmt.Errorf("record %d is no longer the one that was read: %w", position, errRestored)
 		}
-		break
+		break // only the first record matters
 	}
 	return nil
 }
 
-// report says when the log stops being readable, and when it is again.
-func (f *follower) report(err error) {
+// noteReachability writes a notice when the log stops being readable, and when it is again. err is that of the last poll.
+func (f *follower) noteReachability(err error) {
 	switch {
 	case err != nil && !f.unreachable:
 		f.notify("cannot read the audit log, and trying again until it can be: %v", err)

@@ -10,6 +10,14 @@ import (
 	"strings"
 )
 
+// This file holds the Ed25519 key that signs exports and checkpoints, and the two texts that an auditor copies in order
+// to verify an export. HASH, KEY and SIGNATURE are in hex, and SEQ is a record's number:
+//
+//	mastbot-key.KEY
+//	mastbot-checkpoint.SEQ.HASH.SIGNATURE
+//
+// A store that has no key makes checkpoints without ".SIGNATURE".
+
 const (
 	keyPrefix        = "mastbot-key."
 	checkpointPrefix = "mastbot-checkpoint."
@@ -28,15 +36,16 @@ func NewSigner(storeKey string) Signer {
 	return Signer{ed25519.NewKeyFromSeed(seed)}
 }
 
-// PublicKey is the text that verifies its signatures, or "".
+// PublicKey is the text that verifies its signatures, or "" if it has no key.
 func (s Signer) PublicKey() string {
 	if s.key == nil {
 		return ""
 	}
-	return keyPrefix + hex.EncodeToString(s.key[ed25519.SeedSize:])
+	public := s.key[ed25519.SeedSize:] // a private key is its seed followed by the public key
+	return keyPrefix + hex.EncodeToString(public)
 }
 
-// sign returns a signature in hex, or "".
+// sign returns a signature in hex, or "" if the Signer has no key.
 func (s Signer) sign(message string) string {
 	if s.key == nil {
 		return ""
@@ -47,12 +56,12 @@ func (s Signer) sign(message string) string {
 // PublicKey verifies a Signer's signatures.
 type PublicKey ed25519.PublicKey
 
-// pasted is a text without what copying it may have added.
-func pasted(text string) string { return strings.Trim(text, "\ufeff` \t\r\n") }
+// trimPasted takes off what copying a text may have added: white space, Slack's backticks and a byte order mark.
+func trimPasted(text string) string { return strings.Trim(text, "\ufeff` \t\r\n") }
 
 // ParsePublicKey reads what [Signer.PublicKey] gives.
 func ParsePublicKey(text string) (PublicKey, error) {
-	digits, hasPrefix := strings.CutPrefix(pasted(text), keyPrefix)
+	digits, hasPrefix := strings.CutPrefix(trimPasted(text), keyPrefix)
 	key, err := hex.DecodeString(digits)
 	if !hasPrefix || err != nil || len(key) != ed25519.PublicKeySize {
 		return nil, fmt.Errorf("that is not a public key; `mastbot audit key` prints one, which begins with %q", keyPrefix)
@@ -60,7 +69,8 @@ func ParsePublicKey(text string) (PublicKey, error) {
 	return key, nil
 }
 
-func (k PublicKey) signed(message, signature string) bool {
+// verifies reports whether signature, which is in hex, is this key's signature of message.
+func (k PublicKey) verifies(message, signature string) bool {
 	raw, err := hex.DecodeString(signature)
 	return err == nil && ed25519.Verify(ed25519.PublicKey(k), []byte(message), raw)
 }
@@ -72,6 +82,7 @@ type Checkpoint struct {
 	signature string // "" on a store with no key
 }
 
+// message is the part of the checkpoint's text that is signed.
 func (c Checkpoint) message() string { return fmt.Sprintf("%s%d.%x", checkpointPrefix, c.Seq, c.hash) }
 
 // String gives the checkpoint as one word.
@@ -79,7 +90,7 @@ func (c Checkpoint) String() string { return strings.TrimSuffix(c.message()+"."+
 
 // ParseCheckpoint reads what [Checkpoint.String] gives.
 func ParseCheckpoint(text string) (*Checkpoint, error) {
-	rest, hasPrefix := strings.CutPrefix(pasted(text), checkpointPrefix)
+	rest, hasPrefix := strings.CutPrefix(trimPasted(text), checkpointPrefix)
 	number, rest, _ := strings.Cut(rest, ".")
 	digits, signature, _ := strings.Cut(rest, ".")
 	seq, seqErr := strconv.ParseInt(number, 10, 64)

@@ -11,15 +11,22 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// This file says which bytes stand for a record. The chain in every store depends on that, so it must never change.
+// This file says which bytes stand for an audit record, and how they are hashed into the log's chain. The chain in every
+// existing store depends on these results, so they must never change.
 
 type hash = [sha256.Size]byte
 
-// unescapeHTML takes back what encoding/json does to three characters. An escaped backslash is left as it is.
+// unescapeHTML takes back the escapes that encoding/json writes for <, > and &. The first pair replaces an escaped
+// backslash with itself, so that its second half is not taken for the start of an escape.
 var unescapeHTML = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
-// lineOf returns a record as it was written, with its number, and without its closing brace, so that an export can
-// add members. A record is stored with the number 0, since Redis numbers it. One in any other form is encoded anew.
+// lineOf returns a record's JSON as it was written, but with its number, and without its closing brace so that an export
+// can add members. A record is stored with the number 0, since Redis numbers it. So for record 7:
+//
+//	stored: {"seq":0,"event":"frozen"}
+//	line:   {"seq":7,"event":"frozen"
+//
+// A record that is stored in any other form is encoded anew.
 func lineOf(e work.AuditEntry) string {
 	rest, isAsWritten := strings.CutPrefix(string(e.JSON), `{"seq":0,`)
 	if !isAsWritten || strings.ContainsAny(rest, "\r\n") || !strings.HasSuffix(rest, "}") {
@@ -31,7 +38,7 @@ func lineOf(e work.AuditEntry) string {
 	return `{"seq":` + strconv.FormatInt(e.Seq, 10) + "," + rest[:len(rest)-1]
 }
 
-// unreadableLine fits the line of a record that could not be read, up to where it says why.
+// unreadableLine matches the line of a record that could not be read, up to where it says why.
 var unreadableLine = lazy.Regexp(`^\{"seq":\d+,"time":"0001-01-01T00:00:00Z","event":"unreadable"`)
 
 // digestOf is the digest of a record's line. It is the same whichever characters beyond ASCII are escaped there.
@@ -43,11 +50,12 @@ func digestOf(line string) hash {
 	return sha256.Sum256([]byte(plaintext.ASCIIJSON(line)))
 }
 
-// next is the chain's hash after a record, given that before it. The chain begins at zero.
-func next(before, digest hash) hash { return sha256.Sum256(append(before[:], digest[:]...)) }
+// nextHash returns the chain's hash after a record, from the hash before it and its digest. The chain begins at zero.
+func nextHash(before, digest hash) hash { return sha256.Sum256(append(before[:], digest[:]...)) }
 
-// hashAt returns the chain's hash after the record numbered seq. A part holds the hashes of a run of records, so
-// seq may be from part.First-1 to part.Last.
+// hashAt returns the chain's hash after the record numbered seq. part.Hashes holds the hash before the part's first
+// record, and then the hash after each of its records. So ok is false unless seq is from part.First-1 to part.Last.
+// It is also false if the part could not be read.
 func hashAt(part work.Links, seq int64) (_ hash, ok bool) {
 	i := (seq - part.First + 1) * sha256.Size
 	if part.Hashes == nil || i < 0 || i+sha256.Size > int64(len(part.Hashes)) {

@@ -13,17 +13,22 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file reads the audit log from the store, and looks for signs of tampering as it goes. It compares each record
+// with the log's hash chain, which is stored in parts (work.Links) that each cover a run of records. What it finds goes
+// in a Findings, as lists of record numbers. Exports and reports both read the log this way.
+
 const (
-	// lateAfter is how long after a record was written the chain can still vouch for it.
+	// lateAfter is how soon a record must be added to the chain after it is written. A later one could have been changed
+	// in between, and is listed as Late.
 	lateAfter = time.Minute
 	// longestUnchained is how long a bot could go on taking requests without extending the chain. If requests over a
 	// longer time are missing from the chain, or joined it late and together, that part of the chain was deleted.
 	longestUnchained = 10 * time.Minute
-	// compareEvery is how many records are read before they are held against the chain.
+	// compareEvery is how many records are read before they are compared with the chain.
 	compareEvery = 2000
 )
 
-// reader reads the log in order, and holds it against its chain.
+// reader reads the log in order, and compares it with its chain.
 type reader struct {
 	Findings
 	log Log
@@ -31,53 +36,58 @@ type reader struct {
 	// after is the number that reading began after.
 	after int64
 
-	previous     int64     // the number of the last record that was read
-	previousTime time.Time // and its time
+	previousSeq  int64     // the number of the last record that was read, or 0 if none has been
+	previousTime time.Time // the time of that record
 	// waiting holds the records that have yet to be compared with the chain.
 	waiting []unchecked
-	// linked is the chain's hash after the last record that was compared, if it has one.
-	linked *hash
+	// previousHash is the chain's hash after the last record that was compared, or nil if the chain has none for it.
+	previousHash *hash
 	// These describe the current run of requests that were added to the chain late and together. firstLate is when the
 	// first was written. firstLateAdded is when it was added, or zero if it has not been.
 	firstLate, firstLateAdded time.Time
-	// prints holds a fingerprint of each record, on a sealed store.
-	prints []fingerprint
+	// fingerprints has one entry for each readable record, but only on a sealed store.
+	fingerprints []fingerprint
 }
 
+// unchecked is what is kept of a record until it has been compared with the chain.
 type unchecked struct {
 	seq    int64
 	time   time.Time
 	digest hash
-	// served is set for a request whose bot should have chained it at once. Releases with no chain recorded no origin.
-	served bool
+	// mustBeChained is set for the record of a new request, if the bot that wrote it keeps a chain. That bot was running,
+	// so it should have added the record at once.
+	mustBeChained bool
 }
 
-// fingerprint finds a sealed record that was copied to the log's end, where the chain would take it for a new one.
+// fingerprint is a short hash of a record's JSON. Two equal ones show a record that was copied to the log's end. Nobody
+// can forge a sealed record, but the chain would take such a copy for a new one.
 type fingerprint struct {
 	sum uint64
 	seq int64
 }
 
-// Read calls visit with each record after a number, and returns what it found out about the log.
+// Read calls visit with each record whose number is above after, and returns what it found out about the log.
 func Read(ctx context.Context, log Log, signer Signer, after int64, visit func(approval.Record) error) (Findings, error) {
 	r := &reader{log: log, key: signer.PublicKey(), after: after}
 	return r.readAll(ctx, func(e work.AuditEntry, _ string) error { return visit(e.Record) })
 }
 
+// readAll visits the records up to the log's end, each with its line from lineOf. It returns Findings even with an error.
 func (r *reader) readAll(ctx context.Context, visit func(e work.AuditEntry, line string) error) (Findings, error) {
 	last, err := r.lastRecord(ctx)
 	if err == nil {
 		err = r.catchUp(ctx, visit)
 	}
-	if r.previous == 0 && last > r.after {
+	if r.previousSeq == 0 && last > r.after {
 		r.First = last + 1 // no record is left to read, which counts as trimming
 	} else {
-		r.Missing.add(r.position()+1, last)
+		r.Missing.add(r.position()+1, last) // any that are missing from the log's end
 	}
 	return r.finish(), err
 }
 
-// lastRecord returns the number of the newest record that the log has had. It refuses a start after that.
+// lastRecord returns the number of the newest record that the log has had. The chain counts too, since it may
+// cover records that the log has lost. It is an error if r.after is beyond the log's end.
 func (r *reader) lastRecord(ctx context.Context) (int64, error) {
 	if r.after < 0 {
 		return 0, errors.New("--after takes a record's number, which is not negative")
@@ -87,11 +97,14 @@ func (r *reader) lastRecord(ctx context.Context) (int64, error) {
 	if err == nil && r.after > last {
 		return 0, pastTheEnd(r.after, last)
 	}
-	return max(last, end.Last), cmp.Or(endErr, err)
+	if endErr != nil {
+		err = endErr
+	}
+	return max(last, end.Last), err
 }
 
 // position is the number of the record after which reading goes on.
-func (r *reader) position() int64 { return max(r.previous, r.after) }
+func (r *reader) position() int64 { return max(r.previousSeq, r.after) }
 
 // catchUp visits the records after position, each with its line.
 func (r *reader) catchUp(ctx context.Context, visit func(e work.AuditEntry, line string) error) error {
@@ -118,22 +131,29 @@ func (r *reader) note(e work.AuditEntry, line string) {
 	switch {
 	case e.Event == approval.EventRewound && r.position() > 0:
 		r.Rewound.add(r.position()+1, e.Seq-1)
-	case r.previous > 0:
-		r.Missing.add(r.previous+1, e.Seq-1)
+	case r.previousSeq > 0:
+		r.Missing.add(r.previousSeq+1, e.Seq-1)
 	}
 	if e.Event == approval.EventUnreadable {
 		r.Unreadable.add(e.Seq, e.Seq)
 	} else if r.key != "" {
 		sum := sha256.Sum256(e.JSON)
-		r.prints = append(r.prints, fingerprint{binary.BigEndian.Uint64(sum[:]), e.Seq})
+		r.fingerprints = append(r.fingerprints, fingerprint{binary.BigEndian.Uint64(sum[:]), e.Seq})
 	}
 	r.First = cmp.Or(r.First, e.Seq)
-	r.previous = e.Seq
+	r.previousSeq = e.Seq
 	r.previousTime = e.Time
-	r.waiting = append(r.waiting, unchecked{e.Seq, e.Time, digestOf(line), e.Event == approval.EventRequested && e.Origin != ""})
+	r.waiting = append(r.waiting, unchecked{
+		seq:    e.Seq,
+		time:   e.Time,
+		digest: digestOf(line),
+		// The releases that kept no chain also recorded no origin.
+		mustBeChained: e.Event == approval.EventRequested && e.Origin != "",
+	})
 }
 
-// compare holds the waiting records against the chain. A few that it has yet to take in go on waiting.
+// compare judges each waiting record that the chain covers. Of the others, the newest compareEvery/2 go on waiting, since
+// the chain may still reach them. The rest are listed as Unchained.
 func (r *reader) compare(ctx context.Context) error {
 	if len(r.waiting) == 0 {
 		return nil
@@ -158,8 +178,9 @@ func (r *reader) compare(ctx context.Context) error {
 func (r *reader) giveUpOn(count int) {
 	for _, record := range r.waiting[:count] {
 		r.Unchained.add(record.seq, record.seq)
-		r.noteLate(record, time.Time{})
-		r.linked = nil
+		var neverAdded time.Time
+		r.noteLate(record, neverAdded)
+		r.previousHash = nil
 	}
 	r.waiting = r.waiting[count:]
 }
@@ -168,31 +189,38 @@ func (r *reader) giveUpOn(count int) {
 func (r *reader) judge(record unchecked, part work.Links) {
 	before, hasBefore := hashAt(part, record.seq-1)
 	after, hasAfter := hashAt(part, record.seq)
+	matchesChain := hasBefore && nextHash(before, record.digest) == after
+	followsPrevious := r.previousHash == nil || *r.previousHash == before
+	isLate := part.Added.Sub(record.time) > lateAfter
 	list := &r.Vouched
 	switch {
-	case !hasBefore, next(before, record.digest) != after, r.linked != nil && *r.linked != before:
+	case !matchesChain, !followsPrevious:
 		list = &r.Altered
 	case part.Key != r.key:
 		list = &r.OtherKey
-	case part.Added.Sub(record.time) > lateAfter:
+	case isLate:
 		list = &r.Late
 	}
-	if part.Added.Sub(record.time) > lateAfter {
+	if isLate {
 		r.noteLate(record, part.Added)
 	}
 	list.add(record.seq, record.seq)
-	r.linked = nil
+	r.previousHash = nil
 	if hasAfter {
-		r.linked = &after
+		r.previousHash = &after
 	}
 }
 
-// noteLate sets RemadeBy once a run of late requests spans more than longestUnchained. added is when the record was
+// noteLate looks for the sign that someone deleted the chain: requests that were written over more than longestUnchained,
+// but were all added to the chain at about one time, or not at all. It then sets RemadeBy. added is when the record was
 // added to the chain, or zero if it has not been.
 func (r *reader) noteLate(record unchecked, added time.Time) {
+	if !record.mustBeChained {
+		return
+	}
+	beginsRun := r.firstLate.IsZero() || added.Sub(r.firstLateAdded).Abs() > lateAfter
 	switch {
-	case !record.served:
-	case r.firstLate.IsZero() || added.Sub(r.firstLateAdded).Abs() > lateAfter:
+	case beginsRun:
 		r.firstLate = record.time
 		r.firstLateAdded = added
 	case record.time.Sub(r.firstLate) > longestUnchained:
@@ -203,9 +231,12 @@ func (r *reader) noteLate(record unchecked, added time.Time) {
 // finish returns the Findings. The reader must not be used afterwards.
 func (r *reader) finish() Findings {
 	r.giveUpOn(len(r.waiting))
-	slices.SortFunc(r.prints, func(a, b fingerprint) int { return cmp.Or(cmp.Compare(a.sum, b.sum), cmp.Compare(a.seq, b.seq)) })
-	for i := 1; i < len(r.prints); i++ {
-		if repeat := r.prints[i]; repeat.sum == r.prints[i-1].sum {
+	// Sorting puts each copy of a record straight after its original.
+	slices.SortFunc(r.fingerprints, func(a, b fingerprint) int {
+		return cmp.Or(cmp.Compare(a.sum, b.sum), cmp.Compare(a.seq, b.seq))
+	})
+	for i := 1; i < len(r.fingerprints); i++ {
+		if repeat := r.fingerprints[i]; repeat.sum == r.fingerprints[i-1].sum {
 			r.Altered.add(repeat.seq, repeat.seq)
 		}
 	}

@@ -16,6 +16,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
+// This file checks an exported audit log, without the store. An export has one JSON line for each record, and then a
+// Trailer. Two hash chains are involved. The file's chain is in the "chain" member of each line, and the Trailer's
+// signatures cover it. The log's own chain is worked out again from the records, to be compared with a checkpoint.
+
 const maxLineBytes = 64 << 20
 
 // Trusted is what a verifier has from somewhere other than the export. Any part may be left out.
@@ -25,7 +29,7 @@ type Trusted struct {
 	Checkpoint *Checkpoint
 }
 
-// Verified is an export that has passed, and what it was held against.
+// Verified is an export that has passed, and what it was checked against.
 type Verified struct {
 	Trailer
 	trusted Trusted
@@ -36,17 +40,17 @@ type Verified struct {
 // verifier reads an export, a line at a time.
 type verifier struct {
 	Verified
-	chain   string  // the file's chain, as of the last line that was read
-	count   int64   // the lines that were read, including the Trailer
-	skipped Numbers // the numbers that the export's records jump over
-	// signed is the message of the last line's Ed25519 signature.
-	signed string
-	// running is the log's own chain, worked out up to the checkpoint.
-	running           hash
+	chain     string  // the file's chain, as of the last line that was read
+	linesRead int64   // including the Trailer
+	skipped   Numbers // the numbers that the export's records jump over
+	// signedMessage is the text that the Trailer's Ed25519 signature should cover.
+	signedMessage string
+	// logHash is the log's own chain, worked out up to the checkpoint.
+	logHash           hash
 	reachedCheckpoint bool
 }
 
-// Verify checks an export's chain and count, and holds it against all that is trusted. With nothing trusted, it
+// Verify checks an export's chain and count, and checks it against all that is trusted. With nothing trusted, it
 // detects only accidents, since anyone can work out a new chain.
 //
 // It fails if the export says that the log was tampered with. Lesser gaps are no error: see [Verified.Sentences].
@@ -59,7 +63,7 @@ func Verify(r io.Reader, trusted Trusted) (Verified, error) {
 		if len(line) == 0 {
 			continue
 		}
-		if err := v.read(line, number); err != nil {
+		if err := v.readLine(line, number); err != nil {
 			return v.Verified, err
 		}
 	}
@@ -67,38 +71,57 @@ func Verify(r io.Reader, trusted Trusted) (Verified, error) {
 	if v.Filter == (Filter{}) && v.Missing == nil && v.Rewound == nil {
 		v.Missing = v.skipped
 	}
+	// The first of these that fails gives the error.
 	return v.Verified, cmp.Or(lines.Err(), v.checkEnd(), v.checkSignatures(), v.Fault(), v.checkCheckpoint())
 }
 
-func (v *verifier) read(line []byte, number int) error {
-	if v.Format != 0 { // only the Trailer sets Format
+// readLine takes in one line of the export, which must be a record or the Trailer. number is the line's, for errors.
+func (v *verifier) readLine(line []byte, number int) error {
+	if v.hasTrailer() {
 		return fmt.Errorf("line %d follows the export's last line", number)
 	}
-	if bytes.HasPrefix(line, []byte(`{"format":`)) && json.Unmarshal(line, &v.Trailer) == nil && v.Format > Format {
-		return fmt.Errorf("the export has format %d, and this mastbot reads format %d: upgrade mastbot", v.Format, Format)
+	if bytes.HasPrefix(line, []byte(`{"format":`)) {
+		// A Trailer that cannot be decoded is left to the checks that follow.
+		err := json.Unmarshal(line, &v.Trailer)
+		if err == nil && v.Format > Format {
+			return fmt.Errorf("the export has format %d, and this mastbot reads format %d: upgrade mastbot", v.Format, Format)
+		}
 	}
+	// body is the line up to its "chain" member. It is empty if the line has none.
 	body := line[:max(bytes.LastIndex(line, []byte(chainMember)), 0)]
-	if v.Signed != "" {
-		v.signed = exportMessage(v.chain, bytes.TrimSuffix(body, []byte(signedMember+v.Signed+`"`)))
+	if v.Signed != "" { // this line is the Trailer, and has an Ed25519 signature
+		unsigned := bytes.TrimSuffix(body, []byte(signedMember+v.Signed+`"`))
+		v.signedMessage = exportMessage(v.chain, unsigned)
 	}
 	v.chain = link(v.chain, body)
-	end := chainMember + v.chain
-	if v.Signature != "" {
-		end += signatureMember + v.Signature
+	wantEnd := chainMember + v.chain
+	if v.Signature != "" { // this line is the Trailer, and has an HMAC
+		wantEnd += signatureMember + v.Signature
 	}
-	if string(line[len(body):]) != end+`"}` {
+	if string(line[len(body):]) != wantEnd+`"}` {
 		return fmt.Errorf("the chain breaks at line %d: it was altered or moved, or a line before it was removed", number)
 	}
-	v.count++
+	v.linesRead++
 	if seq := seqOf(line); seq > 0 {
-		v.followLog(seq, body)
-		v.skipped.add(cmp.Or(v.last, seq)+1, seq-1)
-		v.first = cmp.Or(v.first, seq)
-		v.last = seq
-	} else if v.Format == 0 {
+		v.noteRecord(seq, body)
+	} else if !v.hasTrailer() {
 		return fmt.Errorf("line %d is not a record", number)
 	}
 	return nil
+}
+
+// hasTrailer reports whether the Trailer has been read. No other line sets Format.
+func (v *verifier) hasTrailer() bool { return v.Format != 0 }
+
+// noteRecord takes in a record whose line has passed the file's chain.
+func (v *verifier) noteRecord(seq int64, body []byte) {
+	v.extendLogHash(seq, body)
+	if v.first == 0 {
+		v.first = seq
+	} else {
+		v.skipped.add(v.last+1, seq-1) // adds nothing if the two records are consecutive
+	}
+	v.last = seq
 }
 
 // seqOf returns the number of the record on a line, or 0 if the line is no record.
@@ -111,46 +134,50 @@ func seqOf(line []byte) int64 {
 	return 0
 }
 
+// endsWithFollows matches the member ,"follows":"HASH" at the end of a line's body.
 var endsWithFollows = lazy.Regexp(followsMember + `([0-9a-f]{64})"$`)
 
-// followLog works a record into the log's own chain, up to the checkpoint.
-func (v *verifier) followLog(seq int64, body []byte) {
+// extendLogHash works a record into the log's own chain, up to the checkpoint.
+func (v *verifier) extendLogHash(seq int64, body []byte) {
 	checkpoint := v.trusted.Checkpoint
 	if checkpoint == nil || seq > checkpoint.Seq {
 		return
 	}
 	if v.first == 0 { // the first record may give the log's chain before it, in a member that the export added
 		if found := endsWithFollows().FindSubmatch(body); found != nil {
-			_, _ = hex.Decode(v.running[:], found[1]) // the pattern lets only hex through
+			_, _ = hex.Decode(v.logHash[:], found[1]) // the pattern lets only hex through
 			body = body[:len(body)-len(found[0])]
 		}
 	}
-	v.running = next(v.running, digestOf(string(body)))
+	v.logHash = nextHash(v.logHash, digestOf(string(body)))
 	v.reachedCheckpoint = seq == checkpoint.Seq
 }
 
+// checkEnd checks that the export has its Trailer, and as many records as that says.
 func (v *verifier) checkEnd() error {
 	switch {
-	case v.Format == 0:
+	case !v.hasTrailer():
 		return errors.New("the last line, with the count, is missing: the export was cut short")
-	case v.Count != v.count-1:
-		return fmt.Errorf("the export should hold %d records, and holds %d", v.Count, v.count-1)
+	case v.Count != v.linesRead-1:
+		return fmt.Errorf("the export should hold %d records, and holds %d", v.Count, v.linesRead-1)
 	}
 	return nil
 }
 
+// checkSignatures checks the Trailer's signature for each key that is trusted. With a public key, it also fails if the
+// export has an unreadable record.
 func (v *verifier) checkSignatures() error {
 	secret, public := v.trusted.HMAC, v.trusted.PublicKey
 	switch {
 	case secret != "" && v.Signature == "":
 		return errors.New("the export is not signed: it was made without MASTBOT_AUDIT_KEY, or its signature was removed")
-	case secret != "" && !hmac.Equal([]byte(v.Signature), []byte(sign(secret, v.chain))):
+	case secret != "" && !hmac.Equal([]byte(v.Signature), []byte(hmacOf(secret, v.chain))):
 		return errors.New("the signature is wrong: the export was rewritten, or was signed with another MASTBOT_AUDIT_KEY")
 	case public == nil:
 		return nil
 	case v.Signed == "":
 		return errors.New("the export has no signature for a public key: it was made without MASTBOT_KEY or by an earlier release, or its signature was removed")
-	case !public.signed(v.signed, v.Signed):
+	case !public.verifies(v.signedMessage, v.Signed):
 		return errors.New("the signature is wrong: the export was rewritten, or was made with another MASTBOT_KEY")
 	case v.Unreadable != nil:
 		return fmt.Errorf("%s was forged, altered or damaged in Redis", v.Unreadable)
@@ -158,16 +185,18 @@ func (v *verifier) checkSignatures() error {
 	return nil
 }
 
+// checkCheckpoint checks that the records up to the trusted checkpoint, if there is one, give that checkpoint's hash.
 func (v *verifier) checkCheckpoint() error {
 	c, public := v.trusted.Checkpoint, v.trusted.PublicKey
 	if c == nil {
 		return nil
 	}
-	wasLost := slices.ContainsFunc(v.Rewound, func(span [2]int64) bool { return span[0] <= c.Seq && c.Seq <= span[1] })
+	wasLost := slices.ContainsFunc(v.Rewound, func(span Range) bool { return span.first() <= c.Seq && c.Seq <= span.last() })
+	isFiltered := v.Filter != Filter{After: v.Filter.After} // After alone leaves no gap between records
 	switch {
-	case v.Filter != Filter{After: v.Filter.After}:
+	case isFiltered:
 		return errors.New("only a full export can be held against a checkpoint, and this one is filtered")
-	case public != nil && c.signature != "" && !public.signed(c.message(), c.signature):
+	case public != nil && c.signature != "" && !public.verifies(c.message(), c.signature):
 		return errors.New("that key did not sign the checkpoint; for one from before a change of key, leave out --public-key")
 	case c.Seq > v.last:
 		return fmt.Errorf("the checkpoint is of record %d, and the export ends at record %d: the log's end was cut off, or the export is older", c.Seq, v.last)
@@ -175,7 +204,7 @@ func (v *verifier) checkCheckpoint() error {
 		return fmt.Errorf("the checkpoint is of record %d, and the export begins at record %d: use a later checkpoint", c.Seq, v.first)
 	case wasLost:
 		return fmt.Errorf("the checkpoint is of record %d, which the log says was lost in a rewind", c.Seq)
-	case !v.reachedCheckpoint || v.running != c.hash:
+	case !v.reachedCheckpoint || v.logHash != c.hash:
 		return fmt.Errorf("the records up to %d are not those that the checkpoint was made of: the log was rewritten", c.Seq)
 	}
 	return nil

@@ -50,7 +50,7 @@ type Change struct {
 
 	// Asked is the record of its call as that last stood: requested, edited, denied or dry_run.
 	Asked approval.Record `json:"-"`
-	// involved is set if the filter's person is in any of its records.
+	// involved is set if the filter's person is in any of its records, or if the filter names nobody.
 	involved bool
 	// firstRule is the rule of its call as that was proposed. An edit can move it to another.
 	firstRule string
@@ -69,55 +69,83 @@ type Source struct {
 
 // Changes calls visit with each selected change, as it ends. Those that are still open come last.
 func Changes(ctx context.Context, source Source, visit func(*Change) error) (auditlog.Findings, error) {
-	open := map[string]*Change{}
-	emit := func(c *Change) error {
+	open := map[string]*Change{} // by request ID
+	finish := func(c *Change) error {
 		delete(open, c.Request)
-		isNamed := slices.ContainsFunc(c.rules(), func(rule string) bool {
-			return source.Filter.Names(approval.Record{Tool: c.Tool, Rule: rule, Server: c.Server, Caller: c.Caller})
-		})
-		if !c.involved || !source.Filter.Spans(c.Time) || !isNamed {
+		if !c.isSelectedBy(source.Filter) {
 			return nil
 		}
 		isOfEarlierRelease := c.Asked.Event == approval.EventRequested && c.Asked.Origin == ""
 		c.CardUnknown = isOfEarlierRelease && !c.HadCard && !c.started
 		return visit(c)
 	}
-	// The whole log is read, from 0, since a selected change may have begun before the filter's time.
-	findings, err := auditlog.Read(ctx, source.Log, source.Signer, 0, func(r approval.Record) error {
-		c := open[r.Request]
-		if source.last > 0 && r.Seq > source.last || c == nil && !mayBegin(r) {
+	const fromTheStart = 0 // a selected change may have begun before the filter's time
+	findings, err := auditlog.Read(ctx, source.Log, source.Signer, fromTheStart, func(r approval.Record) error {
+		if source.last > 0 && r.Seq > source.last {
 			return nil
 		}
+		c := open[r.Request]
 		if c == nil {
+			if !mayBegin(r) {
+				return nil
+			}
 			c = newChange(r)
 			open[r.Request] = c
 		}
 		c.involved = c.involved || source.Filter.Involves(r)
-		if isLast := c.add(r); isLast {
-			return emit(c)
+		isLast := c.add(r)
+		if isLast {
+			return finish(c)
 		}
 		return nil
 	})
-	for _, c := range slices.SortedFunc(maps.Values(open), func(a, b *Change) int { return cmp.Compare(a.Record, b.Record) }) {
-		if err == nil {
-			err = emit(c)
+	if err != nil {
+		return findings, err
+	}
+	oldestFirst := func(a, b *Change) int { return cmp.Compare(a.Record, b.Record) }
+	for _, c := range slices.SortedFunc(maps.Values(open), oldestFirst) {
+		if err := finish(c); err != nil {
+			return findings, err
 		}
 	}
-	return findings, err
+	return findings, nil
+}
+
+// isSelectedBy reports whether a change passes a filter. It is enough for one of its rules to match.
+func (c *Change) isSelectedBy(filter auditlog.Filter) bool {
+	matchesNames := slices.ContainsFunc(c.rules(), func(rule string) bool {
+		return filter.Names(approval.Record{Tool: c.Tool, Rule: rule, Server: c.Server, Caller: c.Caller})
+	})
+	return c.involved && filter.Spans(c.Time) && matchesNames
 }
 
 // mayBegin reports whether a record can be the first of a change. Earlier ones may have been trimmed.
 func mayBegin(r approval.Record) bool {
 	events := []approval.Event{
-		approval.EventRequested, approval.EventApproved, approval.EventEdited, approval.EventStarted, approval.EventDenied, approval.EventDryRun,
+		approval.EventRequested, approval.EventApproved, approval.EventEdited, approval.EventStarted,
+		approval.EventDenied, approval.EventDryRun,
 	}
-	return slices.Contains(events, r.Event) || approval.State(r.Event).Ended()
+	return slices.Contains(events, r.Event) || endsRequest(r)
 }
+
+// endsRequest reports whether a record is of a request's ending. Such an event has the name of the final state.
+func endsRequest(r approval.Record) bool { return approval.State(r.Event).Ended() }
+
+// newChange begins a change from its first record, which must then be passed to add like any other.
 
 func newChange(r approval.Record) *Change {
 	c := &Change{
-		Time: r.Time, Request: r.Request, Record: r.Seq, Caller: r.Caller, Origin: r.Origin, Server: r.Server, Tool: r.Tool, Undoes: r.Undoes,
-		Outcome: string(approval.Pending), Asked: r, firstRule: r.Rule,
+		Time:      r.Time,
+		Request:   r.Request,
+		Record:    r.Seq,
+		Caller:    r.Caller,
+		Origin:    r.Origin,
+		Server:    r.Server,
+		Tool:      r.Tool,
+		Undoes:    r.Undoes,
+		Outcome:   string(approval.Pending),
+		Asked:     r,
+		firstRule: r.Rule,
 	}
 	if r.Requester != nil {
 		c.Requester = r.Requester.String()
@@ -130,6 +158,7 @@ func (c *Change) add(r approval.Record) (isLast bool) {
 	c.Rule = cmp.Or(r.Rule, c.Rule)
 	c.Policy = cmp.Or(r.Policy, c.Policy)
 	c.Waited = cmp.Or(r.Waited, c.Waited)
+	// Only a call with a card has seats to fill (Needs), or waits for a verdict.
 	c.HadCard = c.HadCard || r.Needs != nil || r.Waited > 0
 	if r.Args != nil {
 		c.Args = r.Args
@@ -140,7 +169,7 @@ func (c *Change) add(r approval.Record) (isLast bool) {
 	case approval.EventEdited:
 		c.Asked = r
 		c.EditedBy = r.Actor.String()
-		c.Approvers = nil
+		c.Approvers = nil // an edit voids the earlier votes
 		c.addVote(r)
 	case approval.EventApproved:
 		c.addVote(r)
@@ -157,13 +186,14 @@ func (c *Change) add(r approval.Record) (isLast bool) {
 		c.end(r)
 		return true
 	}
-	if approval.State(r.Event).Ended() {
+	if endsRequest(r) {
 		c.end(r)
 		return !r.Checking // Checking says that the record of a postcheck will follow
 	}
 	return false
 }
 
+// addVote takes in the record of an approval or an edit. NoVote marks an edit that did not count as its author's vote.
 func (c *Change) addVote(r approval.Record) {
 	c.HadCard = true
 	c.Diff = r.Diff
@@ -175,6 +205,7 @@ func (c *Change) addVote(r approval.Record) {
 	}
 }
 
+// end takes in the record that gives the change its outcome. If that lists approvers, they replace those seen so far.
 func (c *Change) end(r approval.Record) {
 	c.Outcome = string(r.Event)
 	c.Reason = r.Reason

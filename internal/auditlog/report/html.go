@@ -15,6 +15,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file writes a report as one HTML page. page.html has three templates: "head" for the summary and its bar charts,
+// "change" for each row, and "foot".
+
 //go:embed page.html
 var pageText string
 
@@ -22,7 +25,7 @@ var page = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{"spell": plaintext.Spell, "tone": tone}).Parse(pageText))
 })
 
-// bar is one value of a chart. Percent is its share of the largest.
+// bar is one value of a chart. Percent is its length, where the chart's largest bar has 100.
 type bar struct {
 	Label          string
 	Count, Percent int
@@ -31,7 +34,8 @@ type bar struct {
 // head is all of the page that comes before the changes.
 type head struct {
 	*Summary
-	Scope                   string
+	Scope string // a sentence on which changes the report covers
+	// These are the three charts: changes by outcome, cards by rule, and changes by day.
 	ByOutcome, ByRule, Days []bar
 	// FirstDay and LastDay label Days, and BusiestDay is its tallest bar.
 	FirstDay, LastDay string
@@ -45,18 +49,20 @@ func writeHTML(ctx context.Context, out *bufio.Writer, source Source) (_ *Summar
 		return nil, err
 	}
 	s, err := summarize(ctx, source, func(*Change) error { return nil })
-	if err == nil {
-		err = page().ExecuteTemplate(out, "head", headOf(s, scope(source.Filter)))
+	if err != nil {
+		return s, err
 	}
-	if err == nil {
-		_, err = Changes(ctx, source, func(c *Change) error { return page().ExecuteTemplate(out, "change", c) })
+	if err := page().ExecuteTemplate(out, "head", headOf(s, scope(source.Filter))); err != nil {
+		return s, err
 	}
+	_, err = Changes(ctx, source, func(c *Change) error { return page().ExecuteTemplate(out, "change", c) })
 	if err != nil {
 		return s, err
 	}
 	return s, page().ExecuteTemplate(out, "foot", s)
 }
 
+// headOf makes the charts of a summary. The chart of rules has only those with the most cards, which s.Rules lists first.
 func headOf(s *Summary, scope string) head {
 	const mostRules = 8
 	h := head{Summary: s, Scope: scope}
@@ -76,7 +82,7 @@ func headOf(s *Summary, scope string) head {
 		h.BusiestDay = slices.MaxFunc(h.Days, func(a, b bar) int { return cmp.Compare(a.Count, b.Count) })
 	}
 	for _, chart := range [][]bar{h.ByOutcome, h.ByRule, h.Days} {
-		scale(chart)
+		setPercents(chart)
 	}
 	return h
 }
@@ -85,15 +91,18 @@ func headOf(s *Summary, scope string) head {
 func dayBars(counts map[string]int, first, last string) (bars []bar) {
 	const mostDays = 366
 	day, _ := time.Parse(time.DateOnly, last) // the keys are made in that form
-	for ; len(bars) < mostDays && day.Format(time.DateOnly) >= first; day = day.AddDate(0, 0, -1) {
+	// It goes backwards from last. Dates in this form compare rightly as strings.
+	for len(bars) < mostDays && day.Format(time.DateOnly) >= first {
 		label := day.Format(time.DateOnly)
 		bars = append(bars, bar{Label: label, Count: counts[label]})
+		day = day.AddDate(0, 0, -1)
 	}
 	slices.Reverse(bars)
 	return bars
 }
 
-func scale(bars []bar) {
+// setPercents sets each bar's Percent. It rounds up, so that a small count still shows.
+func setPercents(bars []bar) {
 	largest := 1
 	for _, b := range bars {
 		largest = max(largest, b.Count)
@@ -103,7 +112,7 @@ func scale(bars []bar) {
 	}
 }
 
-// tone is the class that colours an outcome, given its postcheck's finding.
+// tone returns the CSS class that colours an outcome, given its postcheck's finding.
 func tone(outcome string, finding approval.Finding) string {
 	switch state := approval.State(outcome); {
 	case state == approval.Failed, state == approval.Unknown, finding == approval.CheckFailed:

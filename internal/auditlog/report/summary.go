@@ -11,6 +11,9 @@ import (
 	"github.com/mastbot/mastbot/internal/auditlog"
 )
 
+// This file adds a report's changes up, in all and for each rule of the policy. It also advises on the rules: which
+// might do without a card, and which are approved too fast to have been read.
+
 const (
 	// An approval within quickSeconds came too soon for anyone to have read the card.
 	quickSeconds = 5
@@ -46,17 +49,20 @@ type Rule struct {
 	Calls      int     `json:"calls"`
 	Cards      int     `json:"cards"`
 	MedianWait float64 `json:"median_wait_seconds"`
-	Rejected   int     `json:"rejected"`
-	Edited     int     `json:"edited"`
-	Approved   int     `json:"approved"`
-	Quick      int     `json:"approved_within_5s"`
+	// Rejected and Edited count calls.
+	Rejected int `json:"rejected"`
+	Edited   int `json:"edited"`
+	// Approved counts cards, and Quick those of them that were approved within quickSeconds.
+	Approved int `json:"approved"`
+	Quick    int `json:"approved_within_5s"`
 	// Troubled counts the runs that failed, ended unknown, or did not pass their postcheck.
 	Troubled int    `json:"went_wrong"`
 	Advice   string `json:"advice,omitempty"`
 
-	waits []float64
+	waits []float64 // in seconds, for each card that got a verdict
 }
 
+// cannotSee is what every report says that it leaves out.
 var cannotSee = []string{
 	"Reads, which are only in the bot's own log.",
 	"Calls that a hook left to its coding agent, as leave_to_agent allows.",
@@ -70,9 +76,10 @@ func newSummary() *Summary {
 	return &Summary{Outcomes: map[string]int{}, Days: map[string]int{}, Rules: []*Rule{}, CannotSee: cannotSee, rules: map[string]*Rule{}}
 }
 
-func count(into *int, holds bool) {
-	if holds {
-		*into++
+// countIf adds one to a counter if a condition holds.
+func countIf(counter *int, condition bool) {
+	if condition {
+		*counter++
 	}
 }
 
@@ -80,10 +87,10 @@ func (s *Summary) add(c *Change) {
 	s.Changes++
 	s.Outcomes[c.Outcome]++
 	s.Days[c.Time.UTC().Format(time.DateOnly)]++
-	count(&s.Ran, c.Ran())
-	count(&s.Applied, c.Ran() && !c.HadCard)
-	count(&s.FailedChecks, c.Finding == approval.CheckFailed)
-	count(&s.Undos, c.Ran() && c.Undoes != "")
+	countIf(&s.Ran, c.Ran())
+	countIf(&s.Applied, c.Ran() && !c.HadCard)
+	countIf(&s.FailedChecks, c.Finding == approval.CheckFailed)
+	countIf(&s.Undos, c.Ran() && c.Undoes != "")
 	for _, name := range c.rules() {
 		if name == "" {
 			continue
@@ -98,25 +105,29 @@ func (s *Summary) add(c *Change) {
 func (r *Rule) add(c *Change) {
 	state := approval.State(c.Outcome)
 	r.Calls++
-	count(&r.Rejected, state == approval.Rejected)
-	count(&r.Edited, c.EditedBy != "")
-	count(&r.Troubled, state == approval.Failed || state == approval.Unknown || c.Finding != "" && c.Finding != approval.CheckPassed)
-	if !c.HadCard || c.Asked.Card != "" { // Card is set if it shares the card of an earlier step
+	countIf(&r.Rejected, state == approval.Rejected)
+	countIf(&r.Edited, c.EditedBy != "")
+	checkDidNotPass := c.Finding != "" && c.Finding != approval.CheckPassed
+	countIf(&r.Troubled, state == approval.Failed || state == approval.Unknown || checkDidNotPass)
+	sharesEarlierStepsCard := c.Asked.Card != ""
+	if !c.HadCard || sharesEarlierStepsCard {
 		return
 	}
 	r.Cards++
-	if c.Waited > 0 {
+	if c.Waited > 0 { // it got a verdict
 		r.waits = append(r.waits, c.Waited)
-		count(&r.Approved, state != approval.Rejected)
-		count(&r.Quick, state != approval.Rejected && c.Waited <= quickSeconds)
+		countIf(&r.Approved, state != approval.Rejected)
+		countIf(&r.Quick, state != approval.Rejected && c.Waited <= quickSeconds)
 	}
 }
 
+// finish is called once every change has been added. It fills in the warnings, and each rule's median wait and advice.
 func (s *Summary) finish(findings auditlog.Findings) {
 	if fault := findings.Fault(); fault != nil {
 		s.Warnings = append(s.Warnings, "Do not trust this report: "+fault.Error()+".")
 	}
-	s.Warnings = append(s.Warnings, findings.Gaps(0)...)
+	const fromTheStart = 0 // a report reads the whole log
+	s.Warnings = append(s.Warnings, findings.Gaps(fromTheStart)...)
 	s.Rules = slices.AppendSeq(s.Rules, maps.Values(s.rules))
 	slices.SortFunc(s.Rules, func(a, b *Rule) int { return cmp.Or(b.Cards-a.Cards, b.Calls-a.Calls, cmp.Compare(a.Name, b.Name)) })
 	for _, r := range s.Rules {
@@ -128,6 +139,7 @@ func (s *Summary) finish(findings auditlog.Findings) {
 	}
 }
 
+// advice returns a sentence or two for whoever keeps the policy, or "" if there is nothing to say about the rule.
 func (r *Rule) advice() string {
 	isCandidate := r.Approved >= enoughCards && r.Rejected+r.Edited+r.Troubled == 0
 	isTooQuick := r.Approved >= enoughApprovals && 2*r.Quick > r.Approved

@@ -10,7 +10,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// This file words a change for the formats that people read.
+// This file puts a Change into words, for the text report and for the HTML template, page.html. The words come from
+// people, models and tools, so each method cuts them short, and has plaintext.Spell write out invisible characters.
 
 const (
 	minuteLayout = "2006-01-02 15:04"
@@ -31,8 +32,8 @@ func (c *Change) Call() string { return oneLine(approval.Call{Tool: c.Tool, Args
 // When gives its time, in UTC.
 func (c *Change) When() string { return c.Time.UTC().Format(minuteLayout) }
 
-// Saw gives the diff that its card showed, or "".
-func (c *Change) Saw() string {
+// ShownDiff gives the diff that its card showed, or "".
+func (c *Change) ShownDiff() string {
 	return plaintext.Spell(plaintext.Clip(strings.Join(c.Diff, "\n"), longestText))
 }
 
@@ -72,7 +73,9 @@ func (c *Change) Decision() string {
 }
 
 var findingWords = map[approval.Finding]string{
-	approval.CheckPassed: ", and its check passed", approval.CheckFailed: ", but its check failed", approval.CheckUnreadable: ", and its check could not tell",
+	approval.CheckPassed:     ", and its check passed",
+	approval.CheckFailed:     ", but its check failed",
+	approval.CheckUnreadable: ", and its check could not tell",
 }
 
 // Ending says how it ended.
@@ -81,12 +84,16 @@ func (c *Change) Ending() string { return oneLine(c.Outcome) + findingWords[c.Fi
 // Why gives the reason for its ending and any note, or "".
 func (c *Change) Why() string { return oneLine(strings.TrimSpace(c.Reason + " " + c.Note)) }
 
-// Under names its server, rule, policy and request.
-func (c *Change) Under() string {
+// labelled is a value with the word that goes before it.
+type labelled struct{ label, value string }
+
+// Details names its server, rule, policy and request, as in "server db · rule writes · policy 3fa9c1d07b2e · request r1".
+func (c *Change) Details() string {
+	shortPolicy := c.Policy[:min(len(c.Policy), 12)]
 	var parts []string
-	for _, part := range [][2]string{{"server", c.Server}, {"rule", c.Rule}, {"policy", c.Policy[:min(len(c.Policy), 12)]}, {"request", c.Request}} {
-		if part[1] != "" {
-			parts = append(parts, part[0]+" "+part[1])
+	for _, part := range []labelled{{"server", c.Server}, {"rule", c.Rule}, {"policy", shortPolicy}, {"request", c.Request}} {
+		if part.value != "" {
+			parts = append(parts, part.label+" "+part.value)
 		}
 	}
 	return oneLine(strings.Join(parts, " · "))
@@ -99,9 +106,9 @@ func scope(f auditlog.Filter) string {
 		from = f.Since.UTC().Format(minuteLayout)
 	}
 	words := "From " + from + " to " + cmp.Or(f.Until, time.Now()).UTC().Format(minuteLayout) + " UTC"
-	for _, part := range [][2]string{{"tool", f.Tool}, {"rule", f.Rule}, {"server", f.Server}, {"caller", f.Caller}, {"person", f.Person}} {
-		if part[1] != "" {
-			words += ", only for the " + part[0] + " " + part[1]
+	for _, part := range []labelled{{"tool", f.Tool}, {"rule", f.Rule}, {"server", f.Server}, {"caller", f.Caller}, {"person", f.Person}} {
+		if part.value != "" {
+			words += ", only for the " + part.label + " " + part.value
 		}
 	}
 	return oneLine(words) + "."

@@ -2,7 +2,6 @@ package report
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"encoding/csv"
 	"fmt"
@@ -17,20 +16,35 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file writes a report in each of its formats, but for HTML, which is in html.go. Each change is written as the
+// log is read. plaintext.Spell and SpellJSON write out invisible characters, so that no text can hide anything.
+
 // Write writes a report as text, html, csv or json. It returns the Summary, which a CSV has no room for.
 func Write(ctx context.Context, w io.Writer, source Source, format string) (*Summary, error) {
-	write := map[string]func(context.Context, *bufio.Writer, Source) (*Summary, error){
-		"text": writeText, "html": writeHTML, "csv": writeCSV, "json": writeJSON,
-	}[format]
-	if write == nil {
+	var write func(context.Context, *bufio.Writer, Source) (*Summary, error)
+	switch format {
+	case "text":
+		write = writeText
+	case "html":
+		write = writeHTML
+	case "csv":
+		write = writeCSV
+	case "json":
+		write = writeJSON
+	default:
 		return nil, fmt.Errorf("the format %q is not text, html, csv or json", format)
 	}
-	out := bufio.NewWriterSize(w, 64<<10) // which keeps the first error of any write
+	// A bufio.Writer keeps the first error of any write for Flush, so the formats need not check each write.
+	out := bufio.NewWriterSize(w, 64<<10)
 	summary, err := write(ctx, out, source)
-	return summary, cmp.Or(err, out.Flush())
+	flushErr := out.Flush()
+	if err != nil {
+		return summary, err
+	}
+	return summary, flushErr
 }
 
-// summarize is Changes, which also sums them up.
+// summarize calls visit with each selected change, as [Changes] does, and returns their Summary.
 func summarize(ctx context.Context, source Source, visit func(*Change) error) (*Summary, error) {
 	summary := newSummary()
 	findings, err := Changes(ctx, source, func(c *Change) error {
@@ -41,36 +55,52 @@ func summarize(ctx context.Context, source Source, visit func(*Change) error) (*
 	return summary, err
 }
 
+// writeText writes a paragraph for each change, and then the summary.
 func writeText(ctx context.Context, out *bufio.Writer, source Source) (*Summary, error) {
 	s, err := summarize(ctx, source, func(c *Change) error {
-		const indent = "\n    "
-		lines := []string{c.When() + "  " + c.Call()}
-		for line := range strings.Lines(c.Saw()) {
-			lines = append(lines, "| "+strings.TrimSuffix(line, "\n"))
-		}
-		lines = append(lines, "asked by "+c.AskedBy()+" · "+c.Decision(), strings.TrimSpace(c.Ending()+". "+c.Why()), c.Under())
-		_, err := out.WriteString(strings.Join(lines, indent) + "\n\n")
+		_, err := out.WriteString(changeText(c) + "\n\n")
 		return err
 	})
 	if err != nil {
 		return s, err
 	}
-	_, _ = fmt.Fprintf(out, "%s\nAsked for: %d. Ran, or may have: %d. Of those, with no card: %d.\n\n", scope(source.Filter), s.Changes, s.Ran, s.Applied)
+	return s, writeSummaryText(out, s, scope(source.Filter))
+}
+
+// changeText returns a change's paragraph: its time and call, and then its diff and the rest on indented lines.
+func changeText(c *Change) string {
+	lines := []string{c.When() + "  " + c.Call()}
+	for line := range strings.Lines(c.ShownDiff()) {
+		lines = append(lines, "| "+strings.TrimSuffix(line, "\n"))
+	}
+	lines = append(lines,
+		"asked by "+c.AskedBy()+" · "+c.Decision(),
+		strings.TrimSpace(c.Ending()+". "+c.Why()),
+		c.Details())
+	return strings.Join(lines, "\n    ")
+}
+
+// writeSummaryText writes the totals, a table of the rules, and notes. scope is a sentence on what the report covers.
+func writeSummaryText(out *bufio.Writer, s *Summary, scope string) error {
+	_, _ = fmt.Fprintf(out, "%s\nAsked for: %d. Ran, or may have: %d. Of those, with no card: %d.\n\n",
+		scope, s.Changes, s.Ran, s.Applied)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "RULE\tCALLS\tCARDS\tMEDIAN WAIT\tREJECTED\tEDITED\tAPPROVED IN 5 S\tWENT WRONG")
 	var notes []string
 	for _, r := range s.Rules {
-		_, _ = fmt.Fprintf(table, "%s\t%d\t%d\t%s\t%d\t%d\t%d\t%d\n", oneLine(r.Name), r.Calls, r.Cards, r.Wait(), r.Rejected, r.Edited, r.Quick, r.Troubled)
+		_, _ = fmt.Fprintf(table, "%s\t%d\t%d\t%s\t%d\t%d\t%d\t%d\n",
+			oneLine(r.Name), r.Calls, r.Cards, r.Wait(), r.Rejected, r.Edited, r.Quick, r.Troubled)
 		if r.Advice != "" {
 			notes = append(notes, oneLine(r.Name)+": "+r.Advice)
 		}
 	}
 	_ = table.Flush()
 	notes = append(notes, "This report cannot see:\n- "+strings.Join(s.CannotSee, "\n- "))
-	_, err = out.WriteString("\n" + strings.Join(notes, "\n\n") + "\n")
-	return s, err
+	_, err := out.WriteString("\n" + strings.Join(notes, "\n\n") + "\n")
+	return err
 }
 
+// writeJSON writes {"filter":...,"changes":[...],"summary":...} in pieces, so that the changes are never all in memory.
 func writeJSON(ctx context.Context, out *bufio.Writer, source Source) (*Summary, error) {
 	_, _ = fmt.Fprintf(out, `{"filter":%s,"changes":[`, plaintext.SpellJSON(jsonval.Compact(source.Filter)))
 	separator := "\n"
@@ -79,9 +109,10 @@ func writeJSON(ctx context.Context, out *bufio.Writer, source Source) (*Summary,
 		separator = ",\n"
 		return err
 	})
-	if err == nil {
-		_, err = fmt.Fprintf(out, "\n],\"summary\":%s}\n", plaintext.SpellJSON(jsonval.Compact(s)))
+	if err != nil {
+		return s, err
 	}
+	_, err = fmt.Fprintf(out, "\n],\"summary\":%s}\n", plaintext.SpellJSON(jsonval.Compact(s)))
 	return s, err
 }
 
