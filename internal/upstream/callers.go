@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// This file gives each caller a client of its own for a server, and so its own session or child process. It bounds
+// how many there are, and closes those that are idle.
+
 // Limits on the callers' sessions with one server, on one replica.
 const (
 	maxProcesses = 16               // for a server that is a child process
@@ -21,13 +24,15 @@ const (
 type callerClients struct {
 	// sessionless is set for a server over HTTP that keeps no sessions, and so has no state to keep apart.
 	sessionless atomic.Bool
-	// needed reports whether a caller has an open request for the server.
+	// needed reports whether a caller has an open request for the server, so that its session must stay. [Set.Spare]
+	// sets it.
 	needed atomic.Pointer[func(ctx context.Context, caller, server string) bool]
 
 	clientsMu sync.Mutex
 	byCaller  map[Who]*callerClient
 }
 
+// callerClient is a client, with a record of its use. clientsMu guards users and lastUsed.
 type callerClient struct {
 	client
 	who      Who
@@ -35,26 +40,40 @@ type callerClient struct {
 	lastUsed time.Time
 }
 
-// clientFor returns a caller's client, which is not closed for being idle until done is called. At the limit on
-// clients, it closes the longest idle one that is not needed. It fails if there is no such client.
+// clientFor returns the client that who must use. Call done when finished with it: until then it is not closed for
+// being idle. The hosted agent, and every caller of a shared or sessionless server, gets the bot's own client, unless
+// each person signs in to the server. clientFor fails if a new client is needed and no room can be made for it.
 func (s *server) clientFor(ctx context.Context, who Who) (_ *client, done func(), _ error) {
-	if !s.asPerson() {
-		who.Person = ""
+	if s.asPerson() {
+		// Someone who is not signed in gets no client.
+		if _, err := s.token(ctx, who.Person); err != nil {
+			return nil, nil, err
+		}
+	} else {
+		who.Person = "" // all of a caller's people share its client
 		if who.Caller == "" || s.Shared || s.sessionless.Load() {
 			return s.own, func() {}, nil
 		}
-	} else if _, err := s.token(ctx, who.Person); err != nil {
-		return nil, nil, err
 	}
 	for {
 		if c := s.use(who); c != nil {
 			return &c.client, func() { s.stopUsing(c) }, nil
 		}
-		// There is no room. ContainsFunc stops at the first client that it closes, however briefly that has been idle.
-		if !slices.ContainsFunc(s.idleClients(0), func(c *callerClient) bool { return s.closeUnlessNeeded(ctx, c) }) {
+		if !s.makeRoom(ctx) {
 			return nil, nil, fmt.Errorf("its %d sessions are all busy or have open requests; try again later, or set shared: true on it if it takes no sign-in", s.clientLimit())
 		}
 	}
+}
+
+// makeRoom closes the longest idle client that has no open request, and reports whether there was one.
+func (s *server) makeRoom(ctx context.Context) bool {
+	const howeverBriefly = 0
+	for _, c := range s.idleClients(howeverBriefly) {
+		if s.closeUnlessNeeded(ctx, c) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *server) clientLimit() int {
@@ -118,6 +137,7 @@ func (s *server) closeUnlessNeeded(ctx context.Context, c *callerClient) bool {
 	return idle
 }
 
+// closeIdle closes each client that has been idle for idleLife, and has no open request.
 func (s *server) closeIdle(ctx context.Context) {
 	for _, c := range s.idleClients(idleLife) {
 		s.closeUnlessNeeded(ctx, c)

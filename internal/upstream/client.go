@@ -16,18 +16,25 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
+// This file opens, checks and closes the MCP session of one client. Code that needs a session gets it from
+// pingedSession before a call that may change something, or from unpingedSession before a read.
+
 // connectTimeout allows for a launcher that first downloads the server.
 const connectTimeout = time.Minute
 
 // client is the link to a server for one caller, or for the bot itself. It has at most one session at a time.
+// It embeds the server, so c.URL, c.Command and c.OAuth are the server's settings, and c.own is the bot's own client.
 type client struct {
 	*server
-	// person is whose account it uses, on a server that people sign in to as themselves.
+	// person is the Slack ID of the person whose account the client uses. It is "" unless each person signs in to the
+	// server as themselves.
 	person string
-	// lastToken is the one that its requests carry. earlierToken is the one before that, and is kept only to be masked.
+	// lastToken is the OAuth token that the client's requests carry. earlierToken is the one before that, and is kept
+	// only to be masked.
 	lastToken, earlierToken atomic.Pointer[Token]
-	mu                      sync.Mutex
-	session                 *connection
+
+	mu      sync.Mutex  // guards session, and is held during a handshake
+	session *connection // nil until the first use, and after a session has ended
 }
 
 // connection is one MCP session, with what is known of its health.
@@ -37,8 +44,8 @@ type connection struct {
 	waiting atomic.Int32 // calls that are still within their timeout
 	overdue atomic.Bool  // a call timed out, and nothing has been answered since
 	// tools is what the session last listed. It is nil until then, and once the server says that they have changed.
-	tools  atomic.Pointer[[]*Tool]
-	listed atomic.Int64 // when, in Unix seconds
+	tools    atomic.Pointer[[]*Tool]
+	listedAt atomic.Int64 // when tools was stored, in Unix seconds
 }
 
 // connect returns the current session, and makes one if there is none. It does not check that the session still
@@ -57,13 +64,14 @@ func (c *client) connect(ctx context.Context) (*connection, error) {
 	session, stderr, err := c.handshake(ctx, c.firstRevision())
 	if c.URL == "" && errors.As(err, new(revisionRefused)) {
 		// The child refused the older revision, so it is started again and offered the latest.
-		session, stderr, err = c.handshake(ctx, "")
+		session, stderr, err = c.handshake(ctx, latestRevision)
 	}
 	if err != nil {
 		return nil, err
 	}
 	c.session = session
 	if c == c.own {
+		// The bot's own session tells the server's instructions, and whether the server keeps sessions at all.
 		greeting := *session.InitializeResult()
 		greeting.Instructions = string(c.withoutTokens([]byte(greeting.Instructions)))
 		c.greeting.Store(&greeting)
@@ -71,20 +79,24 @@ func (c *client) connect(ctx context.Context) (*connection, error) {
 	}
 	go func() {
 		_ = session.Wait()
-		if c.forget(session) && session.child != nil {
-			c.log.Warn("an MCP server has exited", "server", c.name, "last_words", c.lastWords(stderr))
+		wasCurrent := c.forget(session) // false if mastbot ended the session itself
+		if wasCurrent && session.child != nil {
+			c.log.Warn("an MCP server has exited", "server", c.name, "last_words", c.stderrForLog(stderr))
 		}
 	}()
 	return session, nil
 }
 
-// firstRevision is the revision of MCP to offer first, or "" for the latest. A child is offered the last revision whose
-// handshake is initialize, since older servers exit or fall silent at anything else.
+// latestRevision makes the SDK offer the latest revision of MCP that it knows.
+const latestRevision = ""
+
+// firstRevision is the revision of MCP to offer first. A child process is offered the last revision whose handshake is
+// initialize, since older servers exit or fall silent at anything else.
 func (s *server) firstRevision() string {
 	if s.URL == "" {
 		return "2025-11-25"
 	}
-	return ""
+	return latestRevision
 }
 
 // revisionRefused is the error for a handshake that the server answered with an error of its own.
@@ -103,14 +115,15 @@ func (c *client) handshake(ctx context.Context, revision string) (*connection, *
 	})
 	stderr := &tail{}
 	transport := c.transport(stderr)
-	ctx, request := observe(ctx, 0) // 0 leaves the reply to the SDK, and only the HTTP status is noted
+	ctx, request := observe(ctx, statusOnly)
 	connected, err := sdk.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, misconfigured{fmt.Errorf("cannot connect: %w; install it, and give its arguments in args, not in command", err)}
 	}
 	if err != nil {
-		failure := errors.New(strings.TrimSpace("cannot connect: "+c.redact(err.Error())+" "+c.lastWords(stderr)) + request.outcome().advice(c.server) + c.sharingAdvice())
-		if answered(err) {
+		problem := strings.TrimSpace("cannot connect: " + c.redact(err.Error()) + " " + c.stderrForLog(stderr))
+		failure := errors.New(problem + request.observed().advice(c.server) + c.sharingAdvice())
+		if isServerReply(err) {
 			return nil, nil, revisionRefused{failure}
 		}
 		return nil, nil, failure
@@ -122,7 +135,7 @@ func (c *client) handshake(ctx context.Context, revision string) (*connection, *
 	return session, stderr, nil
 }
 
-// toolsChanged forgets a session's tools, and has the server's listed again.
+// toolsChanged drops a session's list of tools, and asks for the server's tools to be listed again in the background.
 func (c *client) toolsChanged(session *connection) {
 	session.tools.Store(nil)
 	c.listAgain()
@@ -139,8 +152,9 @@ func (c *client) forget(session *connection) bool {
 	return current
 }
 
-// within stops waiting for f when ctx ends. The SDK does not, while it writes to a child that has stopped reading.
-func within[T any](ctx context.Context, f func() (T, error)) (value T, err error) {
+// waitOrAbandon runs f, and waits for it only until ctx ends. f may then go on running. It wraps calls to the SDK, which
+// ignores ctx while it writes to a child that has stopped reading.
+func waitOrAbandon[T any](ctx context.Context, f func() (T, error)) (value T, err error) {
 	type reply struct {
 		value T
 		err   error
@@ -158,39 +172,44 @@ func within[T any](ctx context.Context, f func() (T, error)) (value T, err error
 	}
 }
 
-// live returns a session that is likely to answer. A server may have died or been
-// restarted unnoticed, and finding that out with a real call would leave its outcome unknown.
-func (c *client) live(ctx context.Context) (*connection, error) {
+// pingedSession pings the current session, and replaces it if it is dead or stuck. A server may have died or been
+// restarted unnoticed, and finding that out with a real call would leave the call's outcome unknown.
+func (c *client) pingedSession(ctx context.Context) (*connection, error) {
 	session, err := c.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	probe, cancel := context.WithTimeout(ctx, 2*time.Second)
+	pingCtx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	probe, ping := observe(probe, 0)
-	_, err = within(probe, func() (bool, error) { return true, session.Ping(probe, nil) })
+	pingCtx, ping := observe(pingCtx, statusOnly)
+	_, err = waitOrAbandon(pingCtx, func() (struct{}, error) { return struct{}{}, session.Ping(pingCtx, nil) })
 	switch {
-	case ping.outcome().sessionLost(), c.OAuth != nil && ping.outcome().status == http.StatusUnauthorized:
+	case ping.observed().sessionLost(), c.OAuth != nil && ping.observed().status == http.StatusUnauthorized:
 		// The server has forgotten the session or refuses its token, so a new session is made below.
-	case err == nil, answered(err): // one that refuses pings is still there
+	case err == nil, isServerReply(err): // a server that refuses pings is still there
 		session.overdue.Store(false)
 		return session, nil
-	case ctx.Err() != nil, probe.Err() != nil && (!session.overdue.Load() || session.waiting.Load() > 0):
-		// A slow ping may mean that the server is only busy. It counts as stuck only if an earlier call has timed out
-		// too, and no other call still waits.
+	case ctx.Err() != nil: // the ping was cut short, which says nothing of the server
+		return session, nil
+	case pingCtx.Err() != nil && !session.looksStuck(): // the ping timed out, but the server may only be busy
 		return session, nil
 	}
 	c.discard(session)
 	return c.connect(ctx)
 }
 
-// recent returns the current session without a ping. If the last call timed out, it checks the session as live does.
-func (c *client) recent(ctx context.Context) (*connection, error) {
+// looksStuck reports whether a call has timed out with no answer since, and no other call still waits.
+func (s *connection) looksStuck() bool {
+	return s.overdue.Load() && s.waiting.Load() <= 0
+}
+
+// unpingedSession returns the current session without a ping, unless the last call on it timed out.
+func (c *client) unpingedSession(ctx context.Context) (*connection, error) {
 	session, err := c.connect(ctx)
 	if err != nil || !session.overdue.Load() {
 		return session, err
 	}
-	return c.live(ctx)
+	return c.pingedSession(ctx)
 }
 
 // discard drops a session and kills its child process. It does not wait for the session to close.
@@ -225,11 +244,11 @@ func (c *client) sharingAdvice() string {
 	return "; each caller gets a process of its own, so if this server holds a port or a lock, set shared: true on it"
 }
 
-// currentTools returns the tools of a live session. It reuses the session's last list, since a restart would have
+// currentTools pings the session, and returns its tools. It reuses the session's last list, since a restart would have
 // ended the session. A server without sessions is asked each time. If asking fails, any earlier list is returned.
 func (c *client) currentTools(ctx context.Context) ([]*Tool, error) {
 	const listTimeout = 10 * time.Second
-	session, err := c.live(ctx)
+	session, err := c.pingedSession(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -239,7 +258,7 @@ func (c *client) currentTools(ctx context.Context) ([]*Tool, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	tools, err := within(ctx, func() ([]*Tool, error) { return c.offered(ctx, session) })
+	tools, err := waitOrAbandon(ctx, func() ([]*Tool, error) { return c.listTools(ctx, session) })
 	if err != nil && last != nil {
 		return *last, nil
 	}

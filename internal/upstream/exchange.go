@@ -14,28 +14,31 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// outcome is what is known of one request to a server.
-type outcome struct {
+// This file records what a transport saw of one request to an MCP server. From that record, Tool.send tells whether a
+// failed call can have reached the tool, and a failed handshake gets its advice.
+
+// observation is what is known of one request to a server. With neither a result nor a failure, no reply has come.
+type observation struct {
 	result  *Result
 	failure *jsonrpc.Error // the server's own error reply
 	// The rest is set only over HTTP.
-	status     int
+	status     int  // 0 if no response came
 	hadSession bool // the request named a session
 	unsent     bool // no connection could be made for it
 }
 
 // sessionLost reports whether the server does not know the session, as after its restart.
-func (o outcome) sessionLost() bool {
+func (o observation) sessionLost() bool {
 	return o.hadSession && (o.status == http.StatusNotFound || o.status == http.StatusBadRequest)
 }
 
 // headersRefused reports whether the server found that a call's headers do not match its arguments.
-func (o outcome) headersRefused() bool {
+func (o observation) headersRefused() bool {
 	return o.status == http.StatusBadRequest && o.failure != nil && o.failure.Code == mcp.CodeHeaderMismatch
 }
 
 // notDelivered says why the request cannot have reached a tool, or is "" if it may have.
-func (o outcome) notDelivered() string {
+func (o observation) notDelivered() string {
 	refusals := []int{
 		http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound,
 		http.StatusMethodNotAllowed, http.StatusRequestEntityTooLarge, http.StatusTooManyRequests,
@@ -51,8 +54,9 @@ func (o outcome) notDelivered() string {
 	return ""
 }
 
-// advice explains the HTTP status with which a handshake or a call failed, or is "" if it has nothing to suggest.
-func (o outcome) advice(s *server) string {
+// advice explains the HTTP status with which a handshake or a call failed. It begins with "; ", to follow the text of
+// an error. It is "" if there is nothing to suggest.
+func (o observation) advice(s *server) string {
 	switch {
 	case s.OAuth != nil && (o.status == http.StatusUnauthorized || o.status == http.StatusForbidden):
 		return "; it refuses the sign-in, so try again, and then type `/mastbot signin " + s.name + "` in Slack"
@@ -66,34 +70,41 @@ func (o outcome) advice(s *server) string {
 	return ""
 }
 
-// take notes the server's reply, and keeps up to limit bytes of its result.
-func (o *outcome) take(reply message, limit int) {
-	if json.Unmarshal(reply.Error, &o.failure) == nil && o.failure != nil || reply.Result == nil {
+// noteReply stores the server's reply as the failure or the result. It keeps up to limit bytes of a result.
+func (o *observation) noteReply(reply message, limit int) {
+	err := json.Unmarshal(reply.Error, &o.failure)
+	isFailure := err == nil && o.failure != nil
+	if isFailure || reply.Result == nil {
 		return
 	}
-	o.failure = nil
+	o.failure = nil // a malformed "error" may have been partly decoded
 	// A child's line is read up to the largest limit of all its open calls, so it may be over this call's.
 	if len(reply.Result) > limit {
-		reply.failed = reply.failed || lastError.Match(reply.Result[max(len(reply.Result)-tailBytes, 0):])
-		reply.Result = jsonval.Close(reply.Result[:limit])
+		reply.failed = reply.failed || isErrorTrue.Match(tailOf(reply.Result))
+		reply.Result = jsonval.Close(reply.Result[:limit]) // closes the strings and brackets that the cut left open
 		reply.cut = true
 	}
 	o.result = &Result{JSON: reply.Result, Size: reply.size, Cut: reply.cut, failed: reply.failed}
 }
 
-// exchange is where a transport writes the outcome of a request that the SDK makes. The SDK is never given a tool's
-// result, since it would round its numbers and put no bound on its size.
+// exchange carries an observation from a transport back to the code that made a request through the MCP SDK. It travels
+// in the request's context. A tool's result comes back this way too, since the SDK would round its numbers and put no
+// bound on its size.
 type exchange struct {
-	limit int // on the result; 0 leaves the reply to the SDK
+	limit int // how many bytes of the result to keep, or statusOnly
 
 	mu   sync.Mutex
-	seen outcome
+	seen observation
 }
+
+// statusOnly is the limit for a request whose reply the SDK reads itself, such as a ping. Its exchange keeps no reply,
+// and notes only how HTTP went.
+const statusOnly = 0
 
 type exchangeKey struct{}
 
-// observe returns a context for one request, and the exchange that its transport will fill in. With a limit of 0, the
-// exchange keeps no result.
+// observe returns a context for one request, and the exchange that its transport will fill in. limit is how many bytes
+// of the result to keep, or statusOnly.
 func observe(ctx context.Context, limit int) (context.Context, *exchange) {
 	e := &exchange{limit: limit}
 	return context.WithValue(ctx, exchangeKey{}, e), e
@@ -107,25 +118,26 @@ func exchangeOf(ctx context.Context) *exchange {
 	return &exchange{}
 }
 
-func (e *exchange) update(change func(*outcome)) {
+func (e *exchange) update(change func(*observation)) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	change(&e.seen)
 }
 
-func (e *exchange) outcome() outcome {
+func (e *exchange) observed() observation {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.seen
 }
 
-// keep takes the result out of a reply, and returns a small reply for the SDK in its place.
-func (e *exchange) keep(reply message) []byte {
-	if e.limit == 0 {
+// interceptResult notes a reply, and returns the JSON that the SDK gets for it. That is an empty result in place of a
+// tool's result, and otherwise the reply itself.
+func (e *exchange) interceptResult(reply message) []byte {
+	if e.limit == statusOnly {
 		return reply.text
 	}
-	e.update(func(o *outcome) { o.take(reply, e.limit) })
-	if e.outcome().result == nil {
+	e.update(func(o *observation) { o.noteReply(reply, e.limit) })
+	if e.observed().result == nil {
 		return reply.text
 	}
 	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":{"content":[]}}`, reply.ID)

@@ -11,6 +11,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// From revision 2026-07-28 of MCP on, a call over HTTP repeats parts of its body in headers: the method, the tool's
+// name, and each argument that the tool's schema marks with x-mcp-header. This file works those headers out. mastbot
+// sends them with its own calls, and the gateway checks them on the calls that it receives.
+
 // The headers of MCP's HTTP transport.
 const (
 	VersionHeader = "Mcp-Protocol-Version"
@@ -25,7 +29,9 @@ type headerArg struct {
 	path   []string // the keys that lead to the argument
 }
 
-// headerArgsIn lists the arguments of a schema, which is at path, that must be repeated in HTTP headers.
+// headerArgsIn lists the arguments of a JSON schema that must be repeated in headers. For example,
+// {"properties": {"region": {"x-mcp-header": "Region"}}} gives the header Mcp-Param-Region, with the path ["region"].
+// path is for the recursion, and is empty for a tool's whole schema.
 func headerArgsIn(schema any, path ...string) (all []headerArg) {
 	node, _ := schema.(jsonval.Object)
 	if name, _ := node["x-mcp-header"].(string); name != "" {
@@ -48,15 +54,15 @@ func (t *Tool) Headers(name string, args json.RawMessage) http.Header {
 		return header
 	}
 	decoded, _, _ := jsonval.Decode(args) // arguments that are not JSON have no values
-	for _, m := range t.headerArgs {
+	for _, arg := range t.headerArgs {
 		value := decoded
-		for _, key := range m.path {
+		for _, key := range arg.path {
 			object, _ := value.(jsonval.Object)
 			value = object[key]
 		}
 		switch value.(type) {
 		case string, bool, float64:
-			header.Set(m.header, encodeHeader(jsonval.Text(value)))
+			header.Set(arg.header, encodeHeader(jsonval.Text(value)))
 		}
 	}
 	return header
@@ -64,9 +70,11 @@ func (t *Tool) Headers(name string, args json.RawMessage) http.Header {
 
 const encodedPrefix, encodedSuffix = "=?base64?", "?="
 
-// needsEncoding fits a value that a header cannot hold as it is, or that would be taken for an encoded one.
+// needsEncoding matches a value that a header cannot hold, because it has a character outside printable ASCII or a
+// space at either end. It also matches a value that would be taken for an encoded one.
 var needsEncoding = regexp.MustCompile(`[^ -~]|^ | $|^=\?base64\?.*\?=$`)
 
+// encodeHeader returns a value as it is, or in base64 if a header cannot hold it. "é" becomes "=?base64?w6k=?=".
 func encodeHeader(value string) string {
 	if needsEncoding.MatchString(value) {
 		return encodedPrefix + base64.StdEncoding.EncodeToString([]byte(value)) + encodedSuffix
@@ -74,7 +82,7 @@ func encodeHeader(value string) string {
 	return value
 }
 
-// DecodeHeader returns the value that one of MCP's headers stands for.
+// DecodeHeader undoes encodeHeader. A value that is not validly encoded is returned as it is.
 func DecodeHeader(value string) string {
 	encoded, hasPrefix := strings.CutPrefix(value, encodedPrefix)
 	encoded, hasSuffix := strings.CutSuffix(encoded, encodedSuffix)

@@ -13,22 +13,26 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// This file finds the tools that one caller or person has. A server that people sign in to as themselves is asked for
-// its tools with each one's own token, and no list of theirs is kept for anyone else.
+// This file finds the tools and the instructions that one caller or person gets. Most servers have the same tools for
+// everyone, and the Set holds those. But on a server for which asPerson is true, each person uses their own account.
+// Such a server is asked with that person's token, and their list is never shown to anyone else.
+//
+// Several functions take mayUse, which reports whether the caller or person is allowed to use the named server.
 
-// Any permits every server.
+// Any is the mayUse that allows every server.
 func Any(string) bool { return true }
 
-// ToolsFor lists the tools that a caller or a person has on the servers for which may reports true, sorted by name.
+// ToolsFor lists the tools that a caller or a person has on the servers that mayUse allows, sorted by name.
 // It leaves out a server that they are not signed in to, or that does not answer them.
-func (s *Set) ToolsFor(ctx context.Context, who Who, may func(server string) bool) []*Tool {
+func (s *Set) ToolsFor(ctx context.Context, who Who, mayUse func(server string) bool) []*Tool {
 	tools := s.Tools()
 	for _, srv := range s.servers {
-		if !may(srv.name) {
-			tools = slices.DeleteFunc(tools, func(t *Tool) bool { return t.server == srv })
-		} else if _, err := srv.token(ctx, who.Person); errors.Is(err, ErrNotSignedIn) {
-			tools = slices.DeleteFunc(tools, func(t *Tool) bool { return t.server == srv })
-		} else if srv.asPerson() {
+		isFromServer := func(t *Tool) bool { return t.server == srv }
+		if !mayUse(srv.name) || srv.lacksSignIn(ctx, who.Person) {
+			tools = slices.DeleteFunc(tools, isFromServer)
+			continue
+		}
+		if srv.asPerson() {
 			srv.withoutStalling(ctx, who, func(ctx context.Context) error {
 				own, err := s.personalTools(ctx, srv, who)
 				tools = append(tools, own...)
@@ -41,6 +45,12 @@ func (s *Set) ToolsFor(ctx context.Context, who Who, may func(server string) boo
 	return slices.CompactFunc(tools, func(a, b *Tool) bool { return a.Name() == b.Name() })
 }
 
+// lacksSignIn reports whether the server takes OAuth, and has no sign-in that the person can use.
+func (s *server) lacksSignIn(ctx context.Context, person string) bool {
+	_, err := s.token(ctx, person)
+	return errors.Is(err, ErrNotSignedIn)
+}
+
 const (
 	// lookupWithin is how long a server may hold up a person's list of tools.
 	lookupWithin = 8 * time.Second
@@ -48,15 +58,16 @@ const (
 	skippedFor = 30 * time.Second
 )
 
-// withoutStalling gives a lookup for one person up to lookupWithin. It skips the lookup if the server has failed them
-// within skippedFor.
+// withoutStalling runs lookUp, which asks the server something for one person, and gives it up to lookupWithin.
+// A failure is not returned but remembered, and for skippedFor afterwards that person's lookups are not run at all.
 func (s *server) withoutStalling(ctx context.Context, who Who, lookUp func(context.Context) error) {
 	if s.hasJustFailed(who) {
 		return
 	}
 	limited, cancel := context.WithTimeout(ctx, lookupWithin)
 	defer cancel()
-	if err := lookUp(limited); err != nil && ctx.Err() == nil && !errors.Is(err, ErrNotSignedIn) {
+	err := lookUp(limited)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrNotSignedIn) {
 		s.failedAt.Store(who, time.Now())
 	}
 }
@@ -67,11 +78,11 @@ func (s *server) hasJustFailed(who Who) bool {
 	return time.Since(at) < skippedFor
 }
 
-// ToolFor returns the tool with a name that a caller or a person has, or nil. The error says why a server that may
-// have it cannot be used, as when they are not signed in to it.
-func (s *Set) ToolFor(ctx context.Context, who Who, name string, may func(server string) bool) (_ *Tool, unusable error) {
+// ToolFor returns the named tool if a caller or a person has it. Otherwise the tool is nil. The error is then nil too,
+// unless a server that may have the tool cannot be used, as when the person is not signed in to it.
+func (s *Set) ToolFor(ctx context.Context, who Who, name string, mayUse func(server string) bool) (_ *Tool, unusable error) {
 	if t := s.Tool(name); t != nil {
-		if !may(t.server.name) {
+		if !mayUse(t.server.name) {
 			return nil, nil
 		}
 		if _, err := t.server.token(ctx, who.Person); err != nil {
@@ -80,7 +91,7 @@ func (s *Set) ToolFor(ctx context.Context, who Who, name string, may func(server
 		return t, nil
 	}
 	for _, srv := range s.servers {
-		if srv.OAuth == nil || !may(srv.name) || !strings.HasPrefix(name, srv.Prefix) {
+		if srv.OAuth == nil || !mayUse(srv.name) || !strings.HasPrefix(name, srv.Prefix) {
 			continue
 		}
 		own, err := s.personalTools(ctx, srv, who)
@@ -92,11 +103,15 @@ func (s *Set) ToolFor(ctx context.Context, who Who, name string, may func(server
 	return nil, unusable
 }
 
-// personalTools lists a person's own tools on a server, apart from those whose name another server has for everyone.
-// A server on which everyone shares one account gives none. It gives an error if nobody has signed that account in.
+// personalTools lists the tools that a person has on a server through their own account. It leaves out any whose name
+// another server has for everyone. It fails if the server needs a sign-in and has none. A server on which everyone
+// shares one account has no personal tools.
 func (s *Set) personalTools(ctx context.Context, srv *server, who Who) ([]*Tool, error) {
-	if _, err := srv.token(ctx, who.Person); err != nil || !srv.asPerson() {
+	if _, err := srv.token(ctx, who.Person); err != nil {
 		return nil, err
+	}
+	if !srv.asPerson() {
+		return nil, nil
 	}
 	c, done, err := srv.clientFor(ctx, who)
 	if err != nil {
@@ -110,23 +125,25 @@ func (s *Set) personalTools(ctx context.Context, srv *server, who Who) ([]*Tool,
 	return slices.DeleteFunc(slices.Clone(tools), func(t *Tool) bool { return s.Tool(t.Name()) != nil }), nil
 }
 
-// recentTools is currentTools, but does not ask the server if its list is younger than refreshEvery.
+// recentTools returns the session's last list of tools if that is younger than refreshEvery. Otherwise it asks the server.
 func (c *client) recentTools(ctx context.Context) ([]*Tool, error) {
-	session, err := c.recent(ctx)
+	session, err := c.unpingedSession(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if tools := session.tools.Load(); tools != nil && time.Since(time.Unix(session.listed.Load(), 0)) < refreshEvery {
+	if tools := session.tools.Load(); tools != nil && time.Since(time.Unix(session.listedAt.Load(), 0)) < refreshEvery {
 		return *tools, nil
 	}
-	session.tools.Store(nil)
+	session.tools.Store(nil) // or currentTools would reuse the old list
 	return c.currentTools(ctx)
 }
 
-// noteHints keeps, for a server that people sign in to, which tools every list so far has called read-only.
+// noteHints records the read-only hints in one person's list of tools. A tool counts as read-only only while every
+// person's list so far has said so.
 func (s *server) noteHints(tools []*Tool) {
 	for _, t := range tools {
-		if _, wasListed := s.hints.LoadOrStore(t.Name(), t.Hinted()); wasListed && !t.Hinted() {
+		_, wasListed := s.hints.LoadOrStore(t.Name(), t.Hinted())
+		if wasListed && !t.Hinted() {
 			s.hints.Store(t.Name(), false)
 		}
 	}
@@ -139,22 +156,26 @@ func (s *Set) ReadOnly(name string) (readOnly bool) {
 		return t.server.TrustReadOnlyHints && t.Hinted()
 	}
 	for _, srv := range s.servers {
-		hint, known := srv.hints.Load(name)
-		if known && (hint != true || !srv.TrustReadOnlyHints) {
+		stored, hasTool := srv.hints.Load(name)
+		if !hasTool {
+			continue
+		}
+		hinted, _ := stored.(bool)
+		if !hinted || !srv.TrustReadOnlyHints {
 			return false
 		}
-		readOnly = readOnly || known
+		readOnly = true
 	}
 	return readOnly
 }
 
-// Instructions returns the servers' own advice on using their tools, after any [Set.Absences]. It covers only the
-// servers for which may reports true. The text is not masked.
-func (s *Set) Instructions(ctx context.Context, who Who, may func(server string) bool) string {
+// Instructions returns text for an agent's prompt: first [Set.Absences], and then each server's own advice on using
+// its tools. It covers only the servers that mayUse allows. The text is not masked.
+func (s *Set) Instructions(ctx context.Context, who Who, mayUse func(server string) bool) string {
 	const longest = 4000
 	var all []string
 	for _, srv := range s.servers {
-		if !may(srv.name) {
+		if !mayUse(srv.name) {
 			continue
 		}
 		greeting := srv.greetingFor(ctx, who)
@@ -163,12 +184,14 @@ func (s *Set) Instructions(ctx context.Context, who Who, may func(server string)
 		}
 		words := fmt.Sprintf("The server %s says of its tools: %s", srv.name, plaintext.Clip(greeting.Instructions, longest))
 		areOffered := srv.Resources && who.Caller != "" // only callers get resources and prompts, and not the hosted agent
-		if has := greeting.Capabilities; has != nil && (has.Resources != nil || has.Prompts != nil) && !areOffered {
+		has := greeting.Capabilities
+		hasResourcesOrPrompts := has != nil && (has.Resources != nil || has.Prompts != nil)
+		if hasResourcesOrPrompts && !areOffered {
 			words += "\n(Its resources and prompts are not offered here, so do without them.)"
 		}
 		all = append(all, words)
 	}
-	return strings.TrimSpace(s.Absences(ctx, who, may) + "\n\n" + strings.Join(all, "\n\n"))
+	return strings.TrimSpace(s.Absences(ctx, who, mayUse) + "\n\n" + strings.Join(all, "\n\n"))
 }
 
 // greetingFor returns what the server said when a session began. That is the person's own session if people sign in
@@ -183,7 +206,7 @@ func (s *server) greetingFor(ctx context.Context, who Who) (greeting *mcp.Initia
 			return err
 		}
 		defer done()
-		session, err := c.recent(ctx)
+		session, err := c.unpingedSession(ctx)
 		if err != nil {
 			return err
 		}
@@ -194,12 +217,12 @@ func (s *server) greetingFor(ctx context.Context, who Who) (greeting *mcp.Initia
 	return greeting
 }
 
-// Absences tells an agent which servers it lacks, among those for which may reports true. Either they have yet to
-// answer, or they need a sign-in. It is "" if there are none.
-func (s *Set) Absences(ctx context.Context, who Who, may func(server string) bool) string {
+// Absences returns sentences that tell an agent which servers it lacks, among those that mayUse allows. Such a server
+// either does not answer or needs a sign-in. The text is "" if there are none.
+func (s *Set) Absences(ctx context.Context, who Who, mayUse func(server string) bool) string {
 	var sentences []string
 	for _, srv := range s.servers {
-		if !may(srv.name) {
+		if !mayUse(srv.name) {
 			continue
 		}
 		if _, err := srv.token(ctx, who.Person); errors.Is(err, ErrNotSignedIn) {

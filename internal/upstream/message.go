@@ -13,6 +13,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file reads a server's JSON-RPC messages in bounded memory. Of a message that is too long, it keeps the beginning
+// and the end. That is enough to match a reply to its call, and to tell whether the tool failed.
+
 const (
 	// MaxBytes is the most that is kept of any message. The rest is read and dropped.
 	MaxBytes = 16 << 20
@@ -25,16 +28,25 @@ const (
 // largeReads bounds memory, by limiting how many large messages the process reads at once.
 var largeReads = make(chan struct{}, 4)
 
-// text is a line or a body, of which only the beginning and the end may have been kept.
-type text struct {
-	head, tail []byte
-	size       int // of the whole text, with what was dropped
+// boundedText is a line or a body, of which only the beginning and the end may have been kept.
+type boundedText struct {
+	head []byte // the beginning, which is the whole text if its length is size
+	tail []byte // the end, which may overlap head
+	size int    // of the whole text, with what was dropped
 }
 
-// readText reads to the end of the line or, with whole set, of the input. It keeps the first limit() bytes as the
-// head, and calls limit again as the text grows.
-func readText(ctx context.Context, in *bufio.Reader, limit func() int, whole bool) (t text, _ error) {
-	large := false
+// extent says how far readText reads.
+type extent int
+
+const (
+	toEndOfLine extent = iota
+	toEndOfInput
+)
+
+// readText reads one line, or all of the input. It keeps the first limit() bytes as the head, and calls limit again as
+// the text grows. It returns io.EOF only if there was nothing left to read.
+func readText(ctx context.Context, in *bufio.Reader, limit func() int, upTo extent) (t boundedText, _ error) {
+	large := false // whether this read holds a place in largeReads
 	for {
 		chunk, err := in.ReadSlice('\n')
 		t.size += len(chunk)
@@ -47,12 +59,15 @@ func readText(ctx context.Context, in *bufio.Reader, limit func() int, whole boo
 			}
 			large = true
 		}
-		if len(t.head) == t.size-len(chunk) { // once anything has been dropped, the head must not grow
-			t.head = append(t.head, chunk[:min(len(chunk), max(limit()-len(t.head), 0))]...)
+		nothingDropped := len(t.head) == t.size-len(chunk)
+		if nothingDropped { // otherwise the head must not grow, or it would have a gap
+			room := max(limit()-len(t.head), 0)
+			t.head = append(t.head, chunk[:min(len(chunk), room)]...)
 		}
-		t.tail = append(t.tail[max(0, len(t.tail)-tailBytes):], chunk[max(0, len(chunk)-tailBytes):]...)
+		t.tail = append(tailOf(t.tail), tailOf(chunk)...)
 		switch {
-		case errors.Is(err, bufio.ErrBufferFull), err == nil && whole: // there is more to read
+		case errors.Is(err, bufio.ErrBufferFull): // the line goes on
+		case err == nil && upTo == toEndOfInput: // another line may follow
 		case errors.Is(err, io.EOF) && t.size > 0:
 			return t, nil
 		default:
@@ -61,7 +76,10 @@ func readText(ctx context.Context, in *bufio.Reader, limit func() int, whole boo
 	}
 }
 
-// message is one JSON-RPC message.
+// tailOf returns the last tailBytes bytes of b, or all of a shorter b.
+func tailOf(b []byte) []byte { return b[max(0, len(b)-tailBytes):] }
+
+// message is one JSON-RPC message. A reply has no Method, and a notification has no ID.
 type message struct {
 	Version string          `json:"jsonrpc"`
 	ID      json.RawMessage `json:"id"`
@@ -69,21 +87,24 @@ type message struct {
 	Result  json.RawMessage `json:"result"`
 	Error   json.RawMessage `json:"error"`
 
-	text   []byte
-	size   int
-	cut    bool // text holds only the beginning of size bytes
-	failed bool // the end of a cut message says isError
+	text   []byte // the message as valid JSON
+	size   int    // how many bytes the server sent
+	cut    bool   // text holds only the beginning of those bytes
+	failed bool   // the message was cut, and its end has "isError": true
 }
 
-// Servers write a reply's ID, and its result's isError, either first or last.
+// Servers write a reply's ID, and its result's isError, either first or last. These find them in the tail of a reply
+// that was cut.
 var (
-	lastID    = regexp.MustCompile(`"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?}\s*$`)
-	lastError = regexp.MustCompile(`[^\\]"isError"\s*:\s*true`)
+	// idAtEnd matches `"id":7}` and `"id":7,"jsonrpc":"2.0"}` at the very end, and captures the 7.
+	idAtEnd = regexp.MustCompile(`"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?}\s*$`)
+	// isErrorTrue matches `"isError":true`, but not with an escaped quote, as it would have inside a string.
+	isErrorTrue = regexp.MustCompile(`[^\\]"isError"\s*:\s*true`)
 )
 
-// parse decodes a JSON-RPC message, and closes its JSON if the text was cut. It reports false for anything else, such
+// parse decodes a JSON-RPC message, and closes its open strings and brackets if the text was cut. It reports false for anything else, such
 // as a line of a server's log.
-func (t text) parse() (m message, ok bool) {
+func (t boundedText) parse() (m message, ok bool) {
 	m.text = t.head
 	m.size = t.size
 	m.cut = len(t.head) < t.size
@@ -94,11 +115,14 @@ func (t text) parse() (m message, ok bool) {
 		return m, false
 	}
 	// If a reply's ID was cut off, it is taken from the tail and put at the front.
-	if id := lastID.FindSubmatch(t.tail); m.cut && m.ID == nil && id != nil && len(m.text) > len("{}") {
+	id := idAtEnd.FindSubmatch(t.tail)
+	lostID := m.cut && m.ID == nil
+	if lostID && id != nil && len(m.text) > len("{}") {
 		m.ID = id[1]
 		m.Version = "2.0"
-		m.text = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,%s`, m.ID, bytes.TrimSpace(m.text)[1:])
+		afterBrace := bytes.TrimSpace(m.text)[1:]
+		m.text = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,%s`, m.ID, afterBrace)
 	}
-	m.failed = m.cut && lastError.Match(t.tail)
+	m.failed = m.cut && isErrorTrue.Match(t.tail)
 	return m, m.Version == "2.0"
 }

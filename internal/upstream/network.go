@@ -8,7 +8,9 @@ var networkVariables = []string{
 	"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
 }
 
-// NetworkVariablesNotIn lists this process's settings for proxies and certificates that a child with env would not get.
+// NetworkVariablesNotIn lists the variables for proxies and certificates that this process has, and that env lacks.
+// env is the Env of a server that runs as a child process. Such a child does not inherit these variables, so the
+// commands that write and check a configuration point them out.
 func NetworkVariablesNotIn(env map[string]string) (names []string) {
 	for _, name := range networkVariables {
 		if _, given := env[name]; !given && os.Getenv(name) != "" {

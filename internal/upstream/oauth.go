@@ -11,6 +11,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
+// This file picks the OAuth token for each request to a server, and keeps tokens out of what a server says. It neither
+// obtains nor stores tokens: package signin does that, behind the Credentials interface.
+
 // OAuth says how people sign in to a server.
 type OAuth struct {
 	// AsPerson makes each call with the account of whoever asked. Otherwise all are made with one account.
@@ -30,14 +33,18 @@ type Who struct {
 }
 
 // WhoMakes returns on whose behalf a call is made.
-func WhoMakes(call approval.Call) Who { return Who{call.Caller, call.Asker()} }
+func WhoMakes(call approval.Call) Who { return Who{Caller: call.Caller, Person: call.Asker()} }
 
 // Account names one sign-in, by its server and its person's Slack ID. Person is "" for the one account of a server that
 // is not AsPerson.
 type Account struct{ Server, Person string }
 
-// Token is an access token. SignIn differs each time that its account is signed in to.
-type Token struct{ Access, SignIn string }
+// Token is an OAuth access token.
+type Token struct {
+	Access string // the secret that goes in the Authorization header
+	// SignIn is the ID of the sign-in that the token belongs to. It stays the same when the token is renewed.
+	SignIn string
+}
 
 // Credentials holds the sign-ins.
 type Credentials interface {
@@ -68,6 +75,7 @@ func (e notSignedIn) Error() string {
 	return fmt.Sprintf("The user is not signed in to the server %s. Tell them to type `/mastbot signin %[1]s` in Slack, and then to reconnect or ask again.", e.server.name)
 }
 
+// asPerson reports whether each person uses the server with their own account.
 func (s *server) asPerson() bool { return s.OAuth != nil && s.OAuth.AsPerson }
 
 // token returns the token for a person's use of the server. It is empty for a server that takes no OAuth.
@@ -76,7 +84,7 @@ func (s *server) token(ctx context.Context, person string) (Token, error) {
 		return Token{}, nil
 	}
 	credentials := s.credentials.Load()
-	if credentials == nil || s.asPerson() && person == "" {
+	if credentials == nil || (s.asPerson() && person == "") {
 		return Token{}, notSignedIn{s, person}
 	}
 	token, err := (*credentials).Token(ctx, s.account(person))
@@ -86,6 +94,7 @@ func (s *server) token(ctx context.Context, person string) (Token, error) {
 	return token, err
 }
 
+// account returns the account that a person's calls use: their own, or the one that everyone shares.
 func (s *server) account(person string) Account {
 	if !s.asPerson() {
 		person = ""
@@ -93,7 +102,8 @@ func (s *server) account(person string) Account {
 	return Account{s.name, person}
 }
 
-// authorize readies a client's token. It ends the client's session if that belongs to an earlier sign-in.
+// authorize gets the current token, and stores it as the one that the client's requests carry. It ends the client's
+// session if that belongs to an earlier sign-in.
 func (c *client) authorize(ctx context.Context) error {
 	if c.OAuth == nil {
 		return nil
@@ -105,10 +115,13 @@ func (c *client) authorize(ctx context.Context) error {
 	c.mu.Lock()
 	session := c.session
 	c.mu.Unlock()
-	if last := c.lastToken.Swap(&token); session != nil && last != nil && last.SignIn != token.SignIn {
+	last := c.lastToken.Swap(&token)
+	switch {
+	case last == nil: // this is the client's first token
+	case session != nil && last.SignIn != token.SignIn:
 		c.discard(session)
-	} else if last != nil && last.Access != token.Access {
-		c.earlierToken.Store(last)
+	case last.Access != token.Access:
+		c.earlierToken.Store(last) // the server may still quote it, so withoutTokens must know it
 	}
 	return nil
 }
@@ -153,7 +166,8 @@ func (s *Set) UseCredentials(credentials Credentials) {
 	s.SignInChanged()
 }
 
-// SignInChanged has the tools of the servers that take OAuth listed again soon.
+// SignInChanged is called after someone signs in or out. Each server that takes OAuth is then asked for its tools
+// again, in the background.
 func (s *Set) SignInChanged() {
 	for _, srv := range s.servers {
 		if srv.OAuth != nil {
@@ -174,7 +188,7 @@ func WithPerson(ctx context.Context, person string) context.Context {
 	return context.WithValue(ctx, personKey{}, person)
 }
 
-// HostedIn returns the hosted agent, working for the person whom [WithPerson] noted, if any.
+// HostedIn returns the Who for a call by the hosted agent. Its Person is the one that [WithPerson] put in ctx, if any.
 func HostedIn(ctx context.Context) Who {
 	person, _ := ctx.Value(personKey{}).(string)
 	return Who{Person: person}

@@ -15,6 +15,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// Besides tools, an MCP server may have resources, which are documents to read, and prompts. This file gets those from
+// the servers, so that the gateway can pass them on to a caller. They are only read, so they need no approval.
+
 // maxListed bounds one server's list of resources, of templates or of prompts.
 const maxListed = 5000
 
@@ -27,16 +30,20 @@ type Library struct {
 	who     Who
 }
 
-// Library returns what who may read. It covers the servers that have Resources set, and for which may reports true.
-func (s *Set) Library(who Who, may func(server string) bool) Library {
-	return Library{slices.DeleteFunc(slices.Clone(s.servers), func(srv *server) bool { return !srv.Resources || !may(srv.name) }), who}
+// Library returns what who may read. It covers the servers that have Resources set, and that mayUse allows.
+func (s *Set) Library(who Who, mayUse func(server string) bool) Library {
+	isExcluded := func(srv *server) bool { return !srv.Resources || !mayUse(srv.name) }
+	return Library{servers: slices.DeleteFunc(slices.Clone(s.servers), isExcluded), who: who}
 }
 
 // IsEmpty reports whether no server is in the library.
 func (l Library) IsEmpty() bool { return len(l.servers) == 0 }
 
-// ask makes a request in who's own session with a server. Neither the answer nor the error holds their token.
-func ask[T any](ctx context.Context, srv *server, who Who, request func(context.Context, *connection) (T, error)) (answer T, _ error) {
+// askServer makes one request in the session that who has with a server. Neither the answer nor the error holds their
+// OAuth token.
+func askServer[T any](
+	ctx context.Context, srv *server, who Who, request func(context.Context, *connection) (T, error),
+) (answer T, _ error) {
 	c, done, err := srv.clientFor(ctx, who)
 	if err != nil {
 		return answer, err
@@ -44,23 +51,26 @@ func ask[T any](ctx context.Context, srv *server, who Who, request func(context.
 	defer done()
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(srv.Timeout, time.Minute))
 	defer cancel()
-	session, err := c.live(ctx)
+	session, err := c.pingedSession(ctx)
 	if err != nil {
 		return answer, err
 	}
-	given, err := within(ctx, func() (T, error) { return request(ctx, session) })
+	given, err := waitOrAbandon(ctx, func() (T, error) { return request(ctx, session) })
 	if err != nil {
 		return answer, errors.New(c.redact(err.Error()))
 	}
-	err = json.Unmarshal(c.withoutTokens([]byte(jsonval.Compact(given))), &answer)
+	// The answer goes through JSON, so that a token is masked whichever field holds it.
+	masked := c.withoutTokens([]byte(jsonval.Compact(given)))
+	err = json.Unmarshal(masked, &answer)
 	return answer, err
 }
 
-// gather joins the servers' lists. A server that fails, or has no such list, adds nothing.
+// gather calls list on each server of the library, and joins the lists. Errors are dropped: a server that fails, or has
+// no such list, adds only what it gave before the error.
 func gather[T any](ctx context.Context, l Library, list func(context.Context, *server, *connection) iter.Seq2[T, error]) []T {
 	all := []T{}
 	for _, srv := range l.servers {
-		items, _ := ask(ctx, srv, l.who, func(ctx context.Context, session *connection) (items []T, _ error) {
+		items, _ := askServer(ctx, srv, l.who, func(ctx context.Context, session *connection) (items []T, _ error) {
 			for item, err := range list(ctx, srv, session) {
 				if err != nil || len(items) == maxListed {
 					break
@@ -106,11 +116,16 @@ func (l Library) Prompts(ctx context.Context) []*mcp.Prompt {
 	})
 }
 
-// first returns the answer of the first server that gives one, in the order of their names. request returns nil and nil
-// to skip a server.
-func first[T any](ctx context.Context, l Library, request func(context.Context, *server, *connection) (*T, error)) (_ *T, failures error) {
+// firstAnswer asks the library's servers in the order of their names, and returns the first answer. request returns
+// nil and nil to skip a server. With no answer, the error joins those of the servers, or else is ErrNotOffered.
+func firstAnswer[T any](
+	ctx context.Context, l Library, request func(context.Context, *server, *connection) (*T, error),
+) (*T, error) {
+	var failures error
 	for _, srv := range l.servers {
-		answer, err := ask(ctx, srv, l.who, func(ctx context.Context, session *connection) (*T, error) { return request(ctx, srv, session) })
+		answer, err := askServer(ctx, srv, l.who, func(ctx context.Context, session *connection) (*T, error) {
+			return request(ctx, srv, session)
+		})
 		if err == nil && answer != nil {
 			return answer, nil
 		}
@@ -121,18 +136,18 @@ func first[T any](ctx context.Context, l Library, request func(context.Context, 
 
 // Read reads a resource.
 func (l Library) Read(ctx context.Context, uri string) (*mcp.ReadResourceResult, error) {
-	return first(ctx, l, func(ctx context.Context, _ *server, session *connection) (*mcp.ReadResourceResult, error) {
+	return firstAnswer(ctx, l, func(ctx context.Context, _ *server, session *connection) (*mcp.ReadResourceResult, error) {
 		return session.ReadResource(ctx, &mcp.ReadResourceParams{URI: uri})
 	})
 }
 
 // Prompt gets a prompt by the name that [Library.Prompts] gives it.
 func (l Library) Prompt(ctx context.Context, name string, args map[string]string) (*mcp.GetPromptResult, error) {
-	return first(ctx, l, func(ctx context.Context, srv *server, session *connection) (*mcp.GetPromptResult, error) {
-		own, isOwn := strings.CutPrefix(name, srv.Prefix)
-		if !isOwn {
+	return firstAnswer(ctx, l, func(ctx context.Context, srv *server, session *connection) (*mcp.GetPromptResult, error) {
+		unprefixed, hasPrefix := strings.CutPrefix(name, srv.Prefix)
+		if !hasPrefix {
 			return nil, nil
 		}
-		return session.GetPrompt(ctx, &mcp.GetPromptParams{Name: own, Arguments: args})
+		return session.GetPrompt(ctx, &mcp.GetPromptParams{Name: unprefixed, Arguments: args})
 	})
 }

@@ -16,15 +16,19 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file turns the result of an MCP tool call into what an agent is given. MCP's result has a list of content
+// blocks, and may also have structuredContent, which is a JSON value. Servers often say the same thing in both.
+
 // Result is a tool's answer, as its server wrote it.
 type Result struct {
 	JSON json.RawMessage
-	// Size is that of the whole reply. If Cut is set, JSON holds only its beginning.
+	// Size is the length in bytes of the server's whole reply.
 	Size int
-	Cut  bool
+	// Cut is set if the reply was over the limit. JSON then holds only the beginning of the result, with its brackets closed.
+	Cut bool
 	// Typed is set if its server's revision of MCP gives a result a resultType.
 	Typed  bool
-	failed bool // the part that was cut off says isError
+	failed bool // the result was cut, and its end had "isError": true
 }
 
 // content is one block of a result's content.
@@ -46,16 +50,22 @@ func (r Result) Value() (approval.Args, error) {
 	texts := textsOf(whole.Content)
 	structured, _, _ := jsonval.Decode(whole.StructuredContent)
 	value := approval.Args{"output": strings.Join(texts, "\n")}
+	// These compare raw JSON, in which "" is a field that is absent. An isError of any other value counts as true.
+	isError := r.failed || !slices.Contains([]string{"", "false", "null"}, string(whole.IsError))
+	isComplete := slices.Contains([]string{"", `""`, `"complete"`, "null"}, string(whole.ResultType))
 	switch {
 	case string(whole.ResultType) == `"input_required"`:
+		// OwnWords marks an error that quotes nothing from the server.
 		return nil, calls.OwnWords{Err: errors.New("the server asked for further input, which mastbot does not give")}
-	case r.failed, !slices.Contains([]string{"", "false", "null"}, string(whole.IsError)):
+	case isError:
 		return nil, errors.New(errorText(texts, structured))
-	case !slices.Contains([]string{"", `""`, `"complete"`, "null"}, string(whole.ResultType)):
-		return nil, fmt.Errorf("%w: the server's answer has the type %s, and so the call may not have finished", approval.ErrOutcomeUnknown, whole.ResultType)
+	case !isComplete:
+		return nil, fmt.Errorf("%w: the server's answer has the type %s, and so the call may not have finished",
+			approval.ErrOutcomeUnknown, whole.ResultType)
 	case structured != nil && (!r.Cut || texts == nil): // a cut result is given as text, if it has any
-		value["output"] = withoutMedia(structured)
-		if more := slices.DeleteFunc(texts, func(text string) bool { return repeats(text, structured) }); len(more) > 0 {
+		value["output"] = stripMedia(structured)
+		more := slices.DeleteFunc(texts, func(text string) bool { return repeats(text, structured) })
+		if len(more) > 0 {
 			value["text"] = strings.Join(more, "\n")
 		}
 	}
@@ -74,25 +84,25 @@ func textsOf(raw json.RawMessage) (texts []string) {
 		return []string{jsonval.Text(value)}
 	}
 	for _, block := range blocks {
-		texts = append(texts, block.words())
+		texts = append(texts, block.asText())
 	}
 	return texts
 }
 
 // errorText is all that an error result says: its texts, and its structured content unless one of those repeats it.
 func errorText(texts []string, structured any) string {
-	whole := func(text string) bool {
+	equalsStructured := func(text string) bool {
 		parsed, _, _ := jsonval.Decode([]byte(text))
 		return reflect.DeepEqual(parsed, structured)
 	}
-	if structured != nil && !slices.ContainsFunc(texts, whole) {
-		texts = append(texts, jsonval.Compact(withoutMedia(structured)))
+	if structured != nil && !slices.ContainsFunc(texts, equalsStructured) {
+		texts = append(texts, jsonval.Compact(stripMedia(structured)))
 	}
 	return cmp.Or(strings.Join(texts, "\n"), "the tool gave an error with no text")
 }
 
-// words returns a block as text. Binary data is replaced by a note of its type and size.
-func (c content) words() string {
+// asText returns a block as text. Binary data is replaced by a note of its type and size.
+func (c content) asText() string {
 	switch {
 	case c.Type == "text":
 		return c.Text
@@ -106,20 +116,27 @@ func (c content) words() string {
 	return leftOut(cmp.Or(c.MimeType, c.Type), c.Data)
 }
 
+// leftOut returns the note that stands in place of some base64 data. kind is its MIME type, if that is known.
 func leftOut(kind, encoded string) string {
-	return fmt.Sprintf("(%s of about %d bytes was left out, as it is not text)", cmp.Or(kind, "data"), base64.StdEncoding.DecodedLen(len(encoded)))
+	size := base64.StdEncoding.DecodedLen(len(encoded))
+	return fmt.Sprintf("(%s of about %d bytes was left out, as it is not text)", cmp.Or(kind, "data"), size)
 }
 
-// withoutMedia replaces, in place, the encoded bytes of images and the like that structured content holds.
-func withoutMedia(value any) any {
+// stripMedia changes structured content in place, and returns it. In each object whose mimeType is not text, such as
+// {"mimeType": "image/png", "data": "iVBOR…"}, it replaces the base64 under "data" or "blob" with a short note.
+func stripMedia(value any) any {
 	for _, child := range jsonval.Children(value) {
-		withoutMedia(child)
+		stripMedia(child)
 	}
 	object, _ := value.(jsonval.Object)
-	kind, isTyped := object["mimeType"].(string)
+	kind, hasKind := object["mimeType"].(string)
+	if !hasKind || strings.HasPrefix(kind, "text/") {
+		return value
+	}
 	for _, key := range []string{"data", "blob"} {
+		encoded, isString := object[key].(string)
 		// Base64 has no space or brace, so a value that has one is text, and stays.
-		if encoded, isText := object[key].(string); isText && isTyped && !strings.HasPrefix(kind, "text/") && !strings.ContainsAny(encoded, " {") {
+		if isString && !strings.ContainsAny(encoded, " {") {
 			object[key] = leftOut(kind, encoded)
 		}
 	}
@@ -128,8 +145,9 @@ func withoutMedia(value any) any {
 
 // repeats reports whether a text only says again what the structured content, or a member of it, says.
 func repeats(text string, structured any) bool {
-	parsed, _, notJSON := jsonval.Decode([]byte(text))
-	same := func(value any) bool { return value == any(text) || notJSON == nil && reflect.DeepEqual(parsed, value) }
+	parsed, _, err := jsonval.Decode([]byte(text))
+	isJSON := err == nil
+	same := func(value any) bool { return value == any(text) || (isJSON && reflect.DeepEqual(parsed, value)) }
 	for _, member := range jsonval.Children(structured) {
 		if same(member) {
 			return true
@@ -145,6 +163,11 @@ func repeats(text string, structured any) bool {
 
 // AsksForInput reports whether the result is a server's request for more input, and not the tool's answer.
 func (r Result) AsksForInput() bool {
+	// The search for the word saves decoding almost every result.
+	if !r.Typed || !bytes.Contains(r.JSON, []byte(`"input_required"`)) {
+		return false
+	}
 	var head struct{ ResultType string }
-	return r.Typed && bytes.Contains(r.JSON, []byte(`"input_required"`)) && json.Unmarshal(r.JSON, &head) == nil && head.ResultType == "input_required"
+	err := json.Unmarshal(r.JSON, &head)
+	return err == nil && head.ResultType == "input_required"
 }

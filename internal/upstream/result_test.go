@@ -49,7 +49,7 @@ func TestWhatAServersErrorMeans(t *testing.T) {
 		{jsonrpc.Error{Code: -32000, Message: "MCP error -32000: Connection closed"}, approval.Unknown},
 		{jsonrpc.Error{Code: -32001, Message: "Request timed out"}, approval.Unknown},
 	} {
-		if got := calls.Outcome(nil, (&client{server: s}).explain(&c.reply)); got.State != c.want || !got.ToolGaveReason {
+		if got := calls.Outcome(nil, (&client{server: s}).errorFromReply(&c.reply)); got.State != c.want || !got.ToolGaveReason {
 			t.Errorf("%q ends as %+v", c.reply.Message, got)
 		}
 	}

@@ -22,20 +22,22 @@ import (
 
 // server is one configured MCP server, with the clients that are connected to it.
 type server struct {
-	Server
-	name        string
-	log         *slog.Logger
-	changed     chan struct{}                        // asks for the tools to be listed again
-	greeting    atomic.Pointer[mcp.InitializeResult] // of the bot's own session
-	credentials atomic.Pointer[Credentials]
-	// hints says, by a tool's name, whether every signed-in person's list has marked that tool as read-only.
+	Server // its settings
+	name   string
+	log    *slog.Logger
+	// changed wakes [Set.watch], which then lists the server's tools again.
+	changed chan struct{}
+	// greeting is the server's answer to the handshake of the bot's own session. It holds the server's instructions.
+	greeting    atomic.Pointer[mcp.InitializeResult]
+	credentials atomic.Pointer[Credentials] // gives OAuth tokens; nil until [Set.UseCredentials]
+	// hints maps a tool's name to a bool: whether every signed-in person's list has marked that tool as read-only.
 	hints sync.Map
-	// failedAt says, by Who, when the server last failed to give that person their tools or its instructions.
+	// failedAt maps a Who to the time when the server last failed to give that person their tools or its instructions.
 	failedAt sync.Map
-	up       atomic.Bool
+	up       atomic.Bool // the last listing of its tools worked
 	// own is the bot's own client. It lists the tools, and makes every call that gets no client of its own.
-	own *client
-	callerClients
+	own           *client
+	callerClients // the clients of callers, and of people who sign in
 }
 
 func newServer(name string, settings Server, log *slog.Logger) *server {
@@ -59,14 +61,21 @@ func (s *server) redact(text string) string {
 		text = strings.ReplaceAll(text, s.URL, "the server's URL")
 	}
 	// The settings go through JSON, since a Mask learns secrets from JSON values.
-	given, _, _ := jsonval.Decode([]byte(jsonval.Compact(jsonval.Object{"command": s.Command, "args": s.Args, "env": s.Env, "headers": s.Headers})))
-	return mask.Mask{}.Learn(given).Around(given).Text(text)
+	encoded := jsonval.Compact(jsonval.Object{"command": s.Command, "args": s.Args, "env": s.Env, "headers": s.Headers})
+	settings, _, _ := jsonval.Decode([]byte(encoded))
+	// Learn takes what is clearly a secret. Around adds the secrets that read like ordinary words.
+	secrets := mask.Mask{}.Learn(settings).Around(settings)
+	return secrets.Text(text)
 }
 
-// lastWords is the end of what a child wrote to its standard error, on one line. A failing program often prints
-// its arguments, and any variable may be a secret, so each one's name stands in place of its value.
-func (s *server) lastWords(stderr *tail) string {
-	const shortestValue, longest = 4, 500
+// stderrForLog returns the end of what a child wrote to its standard error, on one line and without secrets. A failing
+// program often prints its arguments, and any of the server's Variables may be a secret. So each variable's value is
+// replaced by ${NAME}.
+func (s *server) stderrForLog(stderr *tail) string {
+	const (
+		shortestValue = 4   // a shorter value would match too much ordinary text
+		maxLength     = 500 // of the result, in bytes
+	)
 	text := stderr.String()
 	values := slices.Collect(maps.Values(s.Variables))
 	longestFirst := func(a, b string) int { return len(s.Variables[b]) - len(s.Variables[a]) }
@@ -77,32 +86,35 @@ func (s *server) lastWords(stderr *tail) string {
 	}
 	text = mask.Mask{}.Knowing(values...).Text(text) // for the values in encoded form
 	text = strings.Join(strings.Fields(s.redact(text)), " ")
-	return strings.ToValidUTF8(text[max(0, len(text)-longest):], "")
+	return strings.ToValidUTF8(text[max(0, len(text)-maxLength):], "")
 }
 
+// offers reports whether the server's Tools setting lets a tool through. The name is without the Prefix.
 func (s *server) offers(tool string) bool {
 	return s.Tools == nil || slices.ContainsFunc(s.Tools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
 }
 
-// list returns the tools that are the same for everyone. A server that people use as themselves has none.
+// list asks the server for the tools that are the same for everyone. There are none if each person uses the server
+// with their own account.
 func (s *server) list(ctx context.Context) ([]*Tool, error) {
 	if s.asPerson() {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	session, err := s.own.live(ctx)
+	session, err := s.own.pingedSession(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return within(ctx, func() ([]*Tool, error) { return s.own.offered(ctx, session) })
+	return waitOrAbandon(ctx, func() ([]*Tool, error) { return s.own.listTools(ctx, session) })
 }
 
 // maxToolPages bounds a list whose cursors never end.
 const maxToolPages = 100
 
-// offered lists a session's tools that the configuration lets through, and remembers them in the session.
-func (c *client) offered(ctx context.Context, session *connection) (tools []*Tool, _ error) {
+// listTools asks the server for its tools, page by page. It returns those that the configuration lets through, and
+// remembers them in the session.
+func (c *client) listTools(ctx context.Context, session *connection) (tools []*Tool, _ error) {
 	s := c.server
 	listed := map[string]bool{}
 	cursor := ""
@@ -111,7 +123,7 @@ func (c *client) offered(ctx context.Context, session *connection) (tools []*Too
 		if err != nil {
 			return nil, errors.New("cannot list tools: " + c.redact(err.Error()))
 		}
-		known := len(listed)
+		countBefore := len(listed)
 		for _, spec := range page.Tools {
 			if !listed[spec.Name] && s.offers(spec.Name) {
 				spec.Description = string(c.withoutTokens([]byte(spec.Description)))
@@ -120,12 +132,14 @@ func (c *client) offered(ctx context.Context, session *connection) (tools []*Too
 			}
 			listed[spec.Name] = true
 		}
-		// A server that keeps giving the same page has no more.
-		if page.NextCursor == "" || len(listed) == known && (len(page.Tools) > 0 || page.NextCursor == cursor) {
+		// Some servers give the same page for ever. An empty page with a new cursor does not count as a repeat.
+		nothingNew := len(listed) == countBefore
+		repeatsItself := nothingNew && (len(page.Tools) > 0 || page.NextCursor == cursor)
+		if page.NextCursor == "" || repeatsItself {
 			if s.asPerson() {
 				s.noteHints(tools)
 			}
-			session.listed.Store(time.Now().Unix())
+			session.listedAt.Store(time.Now().Unix())
 			session.tools.Store(&tools)
 			return tools, nil
 		}

@@ -21,9 +21,13 @@ import (
 	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
+// This file calls a tool. Its main job is to tell, when a call fails, whether the tool may have run.
+// There are three ways to call: Call for anything that may change something, Fetch for a read that the gateway passes
+// on, and Read for the read of a preview.
+
 // Tool is one tool of one server.
 type Tool struct {
-	Spec   *mcp.Tool
+	Spec   *mcp.Tool       // as the server lists it, so its Name has no Prefix
 	Schema json.RawMessage // of its arguments
 	server *server
 	// headerArgs lists the arguments that a call over HTTP repeats in its headers.
@@ -33,7 +37,8 @@ type Tool struct {
 // Input is what a call gives its tool.
 type Input struct {
 	Args json.RawMessage `json:"arguments"`
-	// State and Responses answer an earlier result that asked for more input. Only a read has them.
+	// A server may answer a call by asking for more input. The call is then made again, with the server's own State
+	// and the Responses to its questions. Only Fetch sends them.
 	State     string          `json:"requestState,omitempty"`
 	Responses json.RawMessage `json:"inputResponses,omitempty"`
 }
@@ -52,7 +57,7 @@ func (t *Tool) Hinted() bool { return t.Spec.Annotations != nil && t.Spec.Annota
 // have. Any other error is the server's own reply. A tool's own failure is not an error here: [Result.Value] returns
 // it.
 func (t *Tool) Call(ctx context.Context, who Who, args json.RawMessage, limit int) (Result, error) {
-	return t.call(ctx, who, Input{Args: args}, limit, (*client).live)
+	return t.call(ctx, who, Input{Args: args}, limit, (*client).pingedSession)
 }
 
 // Check returns an error if an approved call no longer fits the tool, or if the server cannot be asked. It goes by
@@ -70,15 +75,17 @@ func (t *Tool) Check(ctx context.Context, who Who, args approval.Args) error {
 		return t.notStarted(err)
 	}
 	i := slices.IndexFunc(tools, func(now *Tool) bool { return now.Spec.Name == t.Spec.Name })
-	if i < 0 || !bytes.Equal(tools[i].Schema, t.Schema) {
-		t.server.listAgain()
+	isGone := i < 0
+	if isGone || !bytes.Equal(tools[i].Schema, t.Schema) {
+		t.server.listAgain() // the Set's own list is out of date
 	}
-	if i < 0 {
+	if isGone {
 		return calls.ToolGone(t.Name())
 	}
 	return calls.Fit(args, schema.Parse(tools[i].Schema))
 }
 
+// notStarted is the error for a call that cannot have reached the tool.
 func (t *Tool) notStarted(cause error) error {
 	return fmt.Errorf("%w: MCP server %s: %v", approval.ErrNotStarted, t.server.name, cause)
 }
@@ -86,23 +93,26 @@ func (t *Tool) notStarted(cause error) error {
 // Fetch is like Call, but only for a read. It normally skips the ping before the call. It sends the call once more if
 // the server has lost the session. It keeps up to MaxBytes of the result.
 func (t *Tool) Fetch(ctx context.Context, who Who, in Input) (Result, error) {
-	result, err := t.call(ctx, who, in, MaxBytes, (*client).recent)
+	result, err := t.call(ctx, who, in, MaxBytes, (*client).unpingedSession)
 	if errors.Is(err, errSessionLost) { // as after a restart
-		return t.call(ctx, who, in, MaxBytes, (*client).recent)
+		return t.call(ctx, who, in, MaxBytes, (*client).unpingedSession)
 	}
 	return result, err
 }
 
 var errSessionLost = fmt.Errorf("%w: the MCP server does not know its session", approval.ErrNotStarted)
 
-// call sends a call on who's session. connect is client.live, which pings the session first, or client.recent.
-func (t *Tool) call(ctx context.Context, who Who, in Input, limit int, connect func(*client, context.Context) (*connection, error)) (Result, error) {
+// sessionGetter is (*client).pingedSession or (*client).unpingedSession.
+type sessionGetter func(*client, context.Context) (*connection, error)
+
+// call finds the client and the session of who, and sends one call there.
+func (t *Tool) call(ctx context.Context, who Who, in Input, limit int, getSession sessionGetter) (Result, error) {
 	c, done, err := t.server.clientFor(ctx, who)
 	if err != nil {
 		return Result{}, t.notStarted(err)
 	}
 	defer done()
-	session, err := connect(c, ctx)
+	session, err := getSession(c, ctx)
 	if err != nil {
 		return Result{}, t.notStarted(err)
 	}
@@ -121,11 +131,11 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 	defer cancel()
 	session.waiting.Add(1)
 	defer session.waiting.Add(-1)
-	transport := c.callOverHTTP
+	sendOnce := c.callOverHTTP
 	if session.child != nil {
-		transport = callChild
+		sendOnce = callChild
 	}
-	seen, err := transport(limited, session, t, in, limit)
+	seen, err := sendOnce(limited, session, t, in, limit)
 	if ctx.Err() == nil { // a call that its own caller cut short says nothing of the server's health
 		session.overdue.Store(errors.Is(err, context.DeadlineExceeded))
 	}
@@ -135,7 +145,8 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 	if seen.headersRefused() {
 		c.toolsChanged(session)
 	}
-	switch refusal := seen.notDelivered(); {
+	refusal := seen.notDelivered() // "" if the call may have reached the tool
+	switch {
 	case seen.result != nil:
 		seen.result.JSON = c.withoutTokens(seen.result.JSON)
 		seen.result.Typed = HasResultTypes(session.InitializeResult().ProtocolVersion)
@@ -146,19 +157,24 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 		return Result{}, t.notStarted(errors.New(refusal + seen.advice(srv)))
 	case refusal != "":
 		return Result{}, t.notStarted(errors.New(refusal))
-	// With an HTTP error, a code for a timeout or a lost connection may come from a proxy, so the outcome stays unknown.
-	case seen.failure != nil && (seen.status < http.StatusMultipleChoices || answered(seen.failure)):
-		return Result{}, c.explain(seen.failure)
+	// The server sent a JSON-RPC error. If that came with an HTTP error and its code is for a timeout or a lost
+	// connection, a proxy may have written it. This case then does not apply, and the outcome is unknown.
+	case seen.failure != nil && (seen.status < http.StatusMultipleChoices || isServerReply(seen.failure)):
+		return Result{}, c.errorFromReply(seen.failure)
 	case errors.Is(err, context.DeadlineExceeded):
-		return Result{}, calls.OwnWords{Err: fmt.Errorf("%w: MCP server %s gave no answer in %s", approval.ErrOutcomeUnknown, srv.name, timeout)}
+		timedOut := fmt.Errorf("%w: MCP server %s gave no answer in %s", approval.ErrOutcomeUnknown, srv.name, timeout)
+		return Result{}, calls.OwnWords{Err: timedOut} // OwnWords marks an error that quotes nothing from the server
 	}
-	// The error may quote the server, so it is not marked as OwnWords. It is then kept as private as a result.
-	return Result{}, fmt.Errorf("%w: lost MCP server %s: %s", approval.ErrOutcomeUnknown, srv.name, c.redact(cmp.Or(err, errNoReply).Error()))
+	if err == nil {
+		err = errNoReply
+	}
+	// This error may quote the server, so it is not marked as OwnWords. It is then kept as private as a result.
+	return Result{}, fmt.Errorf("%w: lost MCP server %s: %s", approval.ErrOutcomeUnknown, srv.name, c.redact(err.Error()))
 }
 
-// explain turns a server's error reply into the call's error. A proxy that says it timed out,
+// errorFromReply turns a server's error reply into the call's error. A proxy that says it timed out,
 // or lost the server behind it, does not know what became of the call.
-func (c *client) explain(reply *jsonrpc.Error) error {
+func (c *client) errorFromReply(reply *jsonrpc.Error) error {
 	const timedOut = -32001
 	words := c.redact(strings.TrimSpace(reply.Message + " " + string(reply.Data)))
 	if reply.Code == timedOut || strings.HasSuffix(reply.Message, "Connection closed") {
@@ -167,12 +183,13 @@ func (c *client) explain(reply *jsonrpc.Error) error {
 	return errors.New(words)
 }
 
-// HasResultTypes reports whether a revision of MCP wants a resultType in each result.
+// HasResultTypes reports whether a revision of MCP wants a resultType in each result. A revision's name is a date, so
+// later ones compare as greater.
 func HasResultTypes(revision string) bool { return revision >= "2026-07-28" }
 
-// answered reports whether an error from the SDK is sure to be the server's own reply. The SDK itself
+// isServerReply reports whether an error from the SDK is sure to be the server's own reply. The SDK itself
 // uses the codes from -32000 to -32005 for timeouts and lost connections.
-func answered(err error) bool {
+func isServerReply(err error) bool {
 	reply, ok := errors.AsType[*jsonrpc.Error](err)
 	return ok && (reply.Code > -32000 || reply.Code < -32005)
 }
@@ -180,16 +197,21 @@ func answered(err error) bool {
 // Read makes the call of a preview. It returns the structured result, or else the text, parsed if that is JSON.
 func (t *Tool) Read(ctx context.Context, who Who, args approval.Args) (any, error) {
 	result, err := t.Call(ctx, who, json.RawMessage(jsonval.Compact(args)), MaxBytes)
-	if err == nil && result.Cut {
-		err = fmt.Errorf("its result is %d bytes, and the limit is 16 MiB", result.Size)
-	}
 	if err != nil {
 		return nil, err
 	}
-	value, err := result.Value()
-	text, isText := value["output"].(string)
-	if parsed, _, notJSON := jsonval.Decode([]byte(text)); isText && notJSON == nil {
-		return parsed, err
+	if result.Cut {
+		return nil, fmt.Errorf("its result is %d bytes, and the limit is 16 MiB", result.Size)
 	}
-	return value["output"], err
+	value, err := result.Value()
+	if err != nil {
+		return nil, err
+	}
+	output := value["output"]
+	if text, isText := output.(string); isText {
+		if parsed, _, err := jsonval.Decode([]byte(text)); err == nil {
+			return parsed, nil
+		}
+	}
+	return output, nil
 }

@@ -12,15 +12,18 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// transport returns a new transport to the server. A child process is not started until the transport connects.
+// transport returns a new transport for the MCP SDK: over HTTP if the server has a URL, and otherwise to a child
+// process. The child is not started until the transport connects. Its standard error goes to stderr.
 func (c *client) transport(stderr *tail) mcp.Transport {
 	s := c.server
 	if s.URL != "" {
 		return &mcp.StreamableClientTransport{
-			Endpoint: s.URL, DisableStandaloneSSE: true,
-			MaxRetries: 2, // of the GET that resumes a stream
+			Endpoint:             s.URL,
+			DisableStandaloneSSE: true,
+			MaxRetries:           2, // of the GET that resumes a stream
 			HTTPClient: &http.Client{
-				Transport:     sdkTransport{c},
+				Transport: sdkTransport{c},
+				// No redirect is followed, since that could take the server's credentials to another host.
 				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 			},
 		}
@@ -29,16 +32,25 @@ func (c *client) transport(stderr *tail) mcp.Transport {
 	cmd.Dir = s.Dir
 	cmd.Stderr = stderr
 	cmd.WaitDelay = time.Second
-	// Env must not be nil even if it is empty, or the child would inherit every variable.
-	cmd.Env = append([]string{}, slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return !slices.Contains([]string{"PATH", "HOME", "LANG", "LANGUAGE"}, name) && !strings.HasPrefix(name, "LC_")
-	})...)
-	for name, value := range s.Env {
-		cmd.Env = append(cmd.Env, name+"="+value)
-	}
+	cmd.Env = childEnvironment(s.Env)
 	detach(cmd)
 	return &childTransport{cmd: cmd}
+}
+
+// childEnvironment returns the configured variables, after this process's PATH, HOME and locale. A child inherits
+// nothing else, since the bot's secrets would let it approve its own calls.
+func childEnvironment(configured map[string]string) []string {
+	env := []string{} // not nil even if it stays empty, or the child would inherit every variable
+	for _, entry := range os.Environ() {
+		name, _, _ := strings.Cut(entry, "=")
+		if slices.Contains([]string{"PATH", "HOME", "LANG", "LANGUAGE"}, name) || strings.HasPrefix(name, "LC_") {
+			env = append(env, entry)
+		}
+	}
+	for name, value := range configured {
+		env = append(env, name+"="+value)
+	}
+	return env
 }
 
 // tail keeps the end of a child's standard error, to explain a failed start or an exit.

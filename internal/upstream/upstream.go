@@ -60,12 +60,14 @@ type Server struct {
 type Set struct {
 	log     *slog.Logger
 	servers []*server
-	stop    context.CancelFunc
-	done    sync.WaitGroup
+	stop    context.CancelFunc // ends the goroutines that keep the lists fresh
+	done    sync.WaitGroup     // waits for those goroutines
 
-	mu    sync.RWMutex
-	tools map[string]*Tool // those that are the same for everyone, by prefixed name
-	// awaited holds the servers that have yet to list their tools, with the last reason.
+	mu sync.RWMutex
+	// tools holds, by prefixed name, the tools that are the same for everyone. It has none from a server on which
+	// each person uses their own account. [Set.ToolsFor] adds those.
+	tools map[string]*Tool
+	// awaited names the servers that have never yet listed their tools, each with the error of its last try.
 	awaited  map[string]error
 	complete chan struct{} // closed once awaited is empty
 }
@@ -87,14 +89,16 @@ var errNoAnswer = errors.New("it has not answered yet")
 // sign-in, or if two servers have a tool with one name. ctx bounds only the wait, so call Close to end the Set. A nil
 // log means slog.Default().
 func Connect(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
-	s := begin(ctx, servers, log, connectTimeout+time.Second)
-	return s.closeIfFatal(func(err error) bool { return !errors.Is(err, ErrNotSignedIn) })
+	s := startServers(ctx, servers, log, connectTimeout+time.Second)
+	isFatal := func(err error) bool { return !errors.Is(err, ErrNotSignedIn) }
+	return s.closeIfFatal(isFatal)
 }
 
 // Start is like Connect, but goes on without a server that does not answer soon, and keeps trying it. It fails only
 // for what no retry can mend: a missing command or folder, or two tools with one name.
 func Start(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
-	s, err := begin(ctx, servers, log, startWait).closeIfFatal(func(err error) bool { return errors.As(err, new(misconfigured)) })
+	isFatal := func(err error) bool { return errors.As(err, new(misconfigured)) }
+	s, err := startServers(ctx, servers, log, startWait).closeIfFatal(isFatal)
 	if err != nil {
 		return nil, err
 	}
@@ -106,10 +110,17 @@ func Start(ctx context.Context, servers map[string]Server, log *slog.Logger) (*S
 	return s, nil
 }
 
-// begin returns once every server has been tried, or patience is over.
-func begin(ctx context.Context, servers map[string]Server, log *slog.Logger, patience time.Duration) *Set {
-	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	s := &Set{log: cmp.Or(log, slog.Default()), stop: stop, tools: map[string]*Tool{}, awaited: map[string]error{}, complete: make(chan struct{})}
+// startServers makes a Set, with one goroutine for each server that lists its tools now and keeps the list fresh. It
+// returns once every server has been tried once, or after maxWait. The goroutines outlast ctx, and end at Close.
+func startServers(ctx context.Context, servers map[string]Server, log *slog.Logger, maxWait time.Duration) *Set {
+	untilClose, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s := &Set{
+		log:      cmp.Or(log, slog.Default()),
+		stop:     stop,
+		tools:    map[string]*Tool{},
+		awaited:  map[string]error{},
+		complete: make(chan struct{}),
+	}
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		s.servers = append(s.servers, newServer(name, servers[name], s.log))
 		s.awaited[name] = errNoAnswer
@@ -120,12 +131,12 @@ func begin(ctx context.Context, servers map[string]Server, log *slog.Logger, pat
 	tried := make(chan struct{}, len(servers))
 	for _, srv := range s.servers {
 		s.done.Go(func() {
-			err := s.refresh(life, srv)
+			err := s.refresh(untilClose, srv)
 			tried <- struct{}{}
-			s.watch(life, srv, err)
+			s.watch(untilClose, srv, err)
 		})
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	for range servers {
 		select {
@@ -136,13 +147,13 @@ func begin(ctx context.Context, servers map[string]Server, log *slog.Logger, pat
 	return s
 }
 
-// closeIfFatal returns s, unless a server is awaited for a reason that fatal accepts. It then closes s and returns
-// each such reason.
-func (s *Set) closeIfFatal(fatal func(error) bool) (*Set, error) {
+// closeIfFatal looks at the error of each server that has not listed its tools. If any is fatal, it closes s and
+// returns the fatal errors. Otherwise it returns s.
+func (s *Set) closeIfFatal(isFatal func(error) bool) (*Set, error) {
 	var faults []error
 	awaited := s.Awaited()
 	for _, name := range slices.Sorted(maps.Keys(awaited)) {
-		if fatal(awaited[name]) {
+		if isFatal(awaited[name]) {
 			faults = append(faults, fmt.Errorf("MCP server %s: %w", name, awaited[name]))
 		}
 	}
@@ -153,9 +164,10 @@ func (s *Set) closeIfFatal(fatal func(error) bool) (*Set, error) {
 	return s, nil
 }
 
-// watch lists a server's tools again and closes its idle sessions, until ctx ends. No call waits for it. last is the
-// error of the previous listing, so that a lasting failure is logged once.
-func (s *Set) watch(ctx context.Context, srv *server, last error) {
+// watch runs until ctx ends. After each pause, or sooner if asked, it closes a server's idle sessions and lists its
+// tools again. No call waits for that. lastErr is the error of the previous listing, so that a lasting failure is
+// logged once.
+func (s *Set) watch(ctx context.Context, srv *server, lastErr error) {
 	for tries := 0; ; tries++ {
 		pause := refreshEvery
 		awaited := s.Awaits(srv.name)
@@ -170,14 +182,15 @@ func (s *Set) watch(ctx context.Context, srv *server, last error) {
 		case <-time.After(pause):
 		}
 		srv.closeIdle(ctx)
-		switch err := s.refresh(ctx, srv); {
-		case ctx.Err() != nil:
-		case err == nil && last != nil:
+		err := s.refresh(ctx, srv)
+		switch {
+		case ctx.Err() != nil: // the Set is closing, so a failure is not worth a log line
+		case err == nil && lastErr != nil:
 			s.log.Info("an MCP server answers now", "server", srv.name)
-			last = nil
-		case err != nil && (last == nil || last.Error() != err.Error()):
+			lastErr = nil
+		case err != nil && (lastErr == nil || lastErr.Error() != err.Error()):
 			s.log.Warn("an MCP server cannot list its tools; any earlier list stays", "server", srv.name, "error", err)
-			last = err
+			lastErr = err
 		}
 	}
 }
@@ -212,15 +225,15 @@ func (s *Set) refresh(ctx context.Context, srv *server) error {
 	return nil
 }
 
-// Spare sets the check that is made before a caller's idle session with a server is closed. The session stays while
-// needed reports true.
+// Spare keeps some idle sessions open. needed is called before a caller's idle session with a server is closed, and
+// the session stays if it reports true. The bot uses this for a caller that has an open request on that server.
 func (s *Set) Spare(needed func(ctx context.Context, caller, server string) bool) {
 	for _, srv := range s.servers {
 		srv.needed.Store(&needed)
 	}
 }
 
-// Awaited maps each server that has yet to list its tools to the reason.
+// Awaited returns the names of the servers that have yet to list their tools, each with the reason why.
 func (s *Set) Awaited() map[string]error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -237,16 +250,25 @@ func (s *Set) Awaits(server string) bool {
 // Complete is closed once every server has listed its tools.
 func (s *Set) Complete() <-chan struct{} { return s.complete }
 
-// MayYetOffer reports whether a server that is still awaited, or whose tools depend on who is signed in,
-// could have a tool that matches a glob.
+// MayYetOffer reports whether a tool that matches a glob could still appear. It could come from a server that has yet
+// to list its tools, or from one whose tools depend on a sign-in.
 func (s *Set) MayYetOffer(pattern string) bool {
 	awaited := s.Awaited()
-	head, _, wild := strings.Cut(pattern, "*")
 	return slices.ContainsFunc(s.servers, func(srv *server) bool {
-		// Only the text before the first * is compared. It must begin with the Prefix or, if a * follows, be the start of it.
-		name, fits := strings.CutPrefix(head, srv.Prefix)
-		return (awaited[srv.name] != nil || srv.OAuth != nil) && (fits && (wild || srv.offers(name)) || wild && strings.HasPrefix(srv.Prefix, head))
+		toolsUnknown := awaited[srv.name] != nil || srv.OAuth != nil
+		return toolsUnknown && srv.couldOffer(pattern)
 	})
+}
+
+// couldOffer reports whether the server's Prefix and Tools leave room for a tool that matches a glob. Only the text
+// before the first * is compared. With the Prefix "db_", "db_query", "db_q*" and "d*" could match, and "git_*" cannot.
+func (s *server) couldOffer(pattern string) bool {
+	literal, _, hasStar := strings.Cut(pattern, "*")
+	name, hasPrefix := strings.CutPrefix(literal, s.Prefix)
+	if hasStar {
+		return hasPrefix || strings.HasPrefix(s.Prefix, literal)
+	}
+	return hasPrefix && s.offers(name)
 }
 
 // Up reports, for each server, whether it answered when it was last asked for its tools.
@@ -284,7 +306,8 @@ func (s *Set) Unmatched() error {
 			if srv.asPerson() || s.awaited[srv.name] != nil { // s.tools has none of its tools
 				continue
 			}
-			if !slices.ContainsFunc(tools, func(t *Tool) bool { return t.server == srv && plaintext.Glob(pattern, t.Spec.Name) }) {
+			matches := func(t *Tool) bool { return t.server == srv && plaintext.Glob(pattern, t.Spec.Name) }
+			if !slices.ContainsFunc(tools, matches) {
 				faults = append(faults, fmt.Errorf("%s has no tool named %q; correct its tools, or remove that key to see them all", srv.name, pattern))
 			}
 		}

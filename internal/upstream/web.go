@@ -7,13 +7,22 @@ import (
 	"time"
 )
 
-// connections drops an idle connection early, so that a call is seldom sent on one that its server is just closing.
-// Such a call's outcome would be unknown.
-var connections = &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 32, IdleConnTimeout: 4 * time.Second}
+// Every MCP message to a server over HTTP passes through roundTrip, whether it is a tool's call or one of the MCP
+// SDK's own requests.
+
+// httpTransport is shared by all servers. It drops an idle connection early, so that a call is seldom sent on one that
+// its server is just closing. Such a call's outcome would be unknown.
+var httpTransport = &http.Transport{
+	Proxy:               http.ProxyFromEnvironment,
+	ForceAttemptHTTP2:   true,
+	MaxIdleConnsPerHost: 32,
+	IdleConnTimeout:     4 * time.Second,
+}
 
 // roundTrip sends a request with a server's own headers, and the client's token. It follows no redirect, since that
-// would send a call again, and could take the headers to another host. The outcome holds only what HTTP says.
-func (c *client) roundTrip(r *http.Request) (*http.Response, outcome, error) {
+// would send a call again, and could take the headers to another host. It does not read the body, so the
+// observation has no reply in it yet.
+func (c *client) roundTrip(r *http.Request) (*http.Response, observation, error) {
 	if user := r.URL.User; user != nil {
 		password, _ := user.Password()
 		r.SetBasicAuth(user.Username(), password)
@@ -25,12 +34,17 @@ func (c *client) roundTrip(r *http.Request) (*http.Response, outcome, error) {
 	if token != nil {
 		r.Header.Set("Authorization", "Bearer "+token.Access)
 	}
-	response, err := connections.RoundTrip(r)
+	response, err := httpTransport.RoundTrip(r)
 	if token != nil && err == nil && response.StatusCode == http.StatusUnauthorized {
-		(*c.credentials.Load()).Refused(r.Context(), c.account(c.person), *token)
+		// The server has turned the token down, so the next request must get a new one.
+		credentials := *c.credentials.Load()
+		credentials.Refused(r.Context(), c.account(c.person), *token)
 	}
-	dial, _ := errors.AsType[*net.OpError](err)
-	seen := outcome{unsent: dial != nil && dial.Op == "dial", hadSession: r.Header.Get(sessionHeader) != ""}
+	netErr, _ := errors.AsType[*net.OpError](err)
+	seen := observation{
+		unsent:     netErr != nil && netErr.Op == "dial",
+		hadSession: r.Header.Get(sessionHeader) != "",
+	}
 	if err == nil {
 		seen.status = response.StatusCode
 	}
@@ -38,13 +52,13 @@ func (c *client) roundTrip(r *http.Request) (*http.Response, outcome, error) {
 }
 
 // sdkTransport carries the SDK's requests to a server over HTTP: the handshake, pings and lists of tools. It
-// notes how each POST went, and bounds each reply.
+// notes how each POST went in the exchange that the request's context holds, and bounds each reply.
 type sdkTransport struct{ *client }
 
 func (t sdkTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, seen, err := t.roundTrip(r.Clone(r.Context()))
 	if r.Method == http.MethodPost {
-		exchangeOf(r.Context()).update(func(o *outcome) { *o = seen })
+		exchangeOf(r.Context()).update(func(o *observation) { *o = seen })
 	}
 	if err != nil {
 		return nil, err

@@ -25,13 +25,16 @@ import (
 
 // webCall is one tools/call over HTTP. It does not go through the SDK, so that however it fails, the session and
 // its other calls go on.
+//
+// The call is one POST, which is never repeated. The server answers with a JSON body, or with a stream of events that
+// ends in the reply. If that stream breaks, a GET asks for the rest of it.
 type webCall struct {
 	client  *client
 	session *connection
-	id      int64
-	limit   int // on the result
-	seen    outcome
-	stream  eventStream
+	id      int64       // the JSON-RPC ID of the call
+	limit   int         // how many bytes of the result to keep
+	seen    observation // the HTTP status of the POST, and the reply once it has come
+	stream  eventStream // remembers where to resume
 }
 
 // lastCallID counts the calls over HTTP.
@@ -40,47 +43,52 @@ var lastCallID atomic.Int64
 // firstCallID is added to that count, to keep a call's ID far above those that the SDK uses in the same session.
 const firstCallID = 1 << 30
 
+// readers holds the buffers through which responses are read.
 var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 4<<10) }}
 
 // errNoReply is the error for a response that ends without the call's result.
 var errNoReply = errors.New("its answer ended without a result")
 
-// callOverHTTP sends a call once, and waits for its reply.
-func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool, in Input, limit int) (outcome, error) {
+// callOverHTTP sends a call once, and waits for its reply. What it saw of the call is valid even with an error, and
+// tells whether the tool may have run.
+func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool, in Input, limit int) (observation, error) {
 	call := &webCall{client: c, session: session, id: firstCallID + lastCallID.Add(1), limit: limit}
 	header := call.header()
 	params := callParams{Name: t.Spec.Name, Input: in}
 	if version := session.InitializeResult().ProtocolVersion; HasResultTypes(version) {
+		// The revisions that have result types also want these headers, and the client's details in each request.
 		maps.Copy(header, t.Headers(t.Spec.Name, in.Args))
 		params.Meta = fmt.Appendf(nil, `{%q:%q,%q:{"name":"mastbot","version":"1"},%q:{}}`,
 			mcp.MetaKeyProtocolVersion, version, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities)
 	}
 	body := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":%s}`, call.id, jsonval.Compact(params))
-	err := call.exchange(ctx, http.MethodPost, header, body)
-	// A server may close its stream and have the client resume it, which sends no call again.
+	err := call.request(ctx, http.MethodPost, header, body)
+	// A server may close its stream and have the client resume it, which sends no call again. The client gives up
+	// after a few tries in a row that bring no new event.
 	for failures := 0; err != nil && call.stream.lastID != "" && failures < 3; failures++ {
 		select {
 		case <-time.After(cmp.Or(call.stream.retry, time.Second)):
 		case <-ctx.Done():
-			continue
+			continue // this uses up the tries at once, and so ends the loop
 		}
 		resumedFrom := call.stream.lastID
 		header = call.header()
 		header.Set("Last-Event-ID", resumedFrom)
-		err = call.exchange(ctx, http.MethodGet, header, nil)
+		err = call.request(ctx, http.MethodGet, header, nil)
 		if call.stream.lastID != resumedFrom { // the stream has moved on
 			failures = 0
 		}
 	}
 	if err != nil && ctx.Err() != nil {
 		if call.seen.hadSession {
-			go call.tell(jsonval.Object{"method": "notifications/cancelled", "params": jsonval.Object{"requestId": call.id}})
+			go call.sendOneWay(jsonval.Object{"method": "notifications/cancelled", "params": jsonval.Object{"requestId": call.id}})
 		}
 		return call.seen, ctx.Err()
 	}
 	return call.seen, err
 }
 
+// callParams is the "params" of a tools/call request.
 type callParams struct {
 	Name string `json:"name"`
 	Input
@@ -100,27 +108,29 @@ func (w *webCall) header() http.Header {
 	return header
 }
 
-// exchange makes one HTTP request, and reads its response up to the call's reply. It returns nil once it has that.
-func (w *webCall) exchange(ctx context.Context, method string, header http.Header, body []byte) error {
-	// The request outlasts ctx once the reply has come, so that its connection can be used again.
-	own, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	detach := context.AfterFunc(ctx, cancel)
-	defer detach()
-	r, err := http.NewRequestWithContext(own, method, w.client.URL, bytes.NewReader(body))
+// request makes one HTTP request, which is the POST of the call or a GET that resumes its stream. It reads the response
+// up to the call's reply, and puts that in w.seen. It returns nil only if it has the reply.
+func (w *webCall) request(ctx context.Context, method string, header http.Header, body []byte) error {
+	// The end of ctx cancels the request only until this function returns. After that, the rest of a stream is read in
+	// the background, so that its connection can be used again.
+	requestCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stopFollowingCtx := context.AfterFunc(ctx, cancel)
+	defer stopFollowingCtx()
+	r, err := http.NewRequestWithContext(requestCtx, method, w.client.URL, bytes.NewReader(body))
 	if err != nil {
 		cancel()
 		return err
 	}
 	r.Header = header
 	response, seen, err := w.client.roundTrip(r) //nolint:bodyclose // finish closes it
-	if method == http.MethodPost {
+	if method == http.MethodPost {               // how a GET went says nothing of whether the call was delivered
 		w.seen = seen
 	}
 	if err != nil {
 		cancel()
 		return err
 	}
-	if method == http.MethodGet && response.StatusCode != http.StatusOK { // that says nothing of the call, which may have run
+	if method == http.MethodGet && response.StatusCode != http.StatusOK {
 		defer cancel()
 		return errors.Join(fmt.Errorf("its stream could not be resumed: %s", response.Status), response.Body.Close())
 	}
@@ -140,21 +150,25 @@ func (w *webCall) exchange(ctx context.Context, method string, header http.Heade
 		finish()
 		return err
 	}
-	go func() { // a server ends its stream just after the reply
-		defer time.AfterFunc(time.Second, cancel).Stop()
+	go func() {
+		// A server ends its stream just after the reply, so a second is enough to read the rest.
+		giveUp := time.AfterFunc(time.Second, cancel)
+		defer giveUp.Stop()
 		_, _ = io.Copy(io.Discard, response.Body)
 		finish()
 	}()
 	return nil
 }
 
+// readJSON reads a response that is not a stream, and notes the reply in it. With an HTTP status of 300 or more, a
+// JSON-RPC error is still noted, but a result is not believed.
 func (w *webCall) readJSON(ctx context.Context, in *bufio.Reader, status int) error {
-	body, err := readText(ctx, in, func() int { return w.limit }, true) // the whole body, and not one line
+	body, err := readText(ctx, in, func() int { return w.limit }, toEndOfInput)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if reply, ok := body.parse(); ok {
-		w.seen.take(reply, w.limit)
+		w.seen.noteReply(reply, w.limit)
 	}
 	if status >= http.StatusMultipleChoices {
 		w.seen.result = nil
@@ -172,20 +186,28 @@ func (w *webCall) readEvents(ctx context.Context, in *bufio.Reader) error {
 		data, err := w.stream.next(ctx, in, w.limit)
 		if errors.Is(err, io.EOF) {
 			return errNoReply
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		switch m, ok := data.parse(); {
-		case !ok: // not a JSON-RPC message
-		case m.Method == "" && w.isOwn(m):
-			w.seen.take(m, w.limit)
-		case m.Method == "": // a reply to something else
+		m, ok := data.parse()
+		if !ok { // not a JSON-RPC message
+			continue
+		}
+		isReply := m.Method == ""
+		wantsAnswer := m.ID != nil
+		switch {
+		case isReply:
+			if w.isOwn(m) {
+				w.seen.noteReply(m, w.limit)
+			}
 		case m.Method == "notifications/tools/list_changed":
 			w.client.toolsChanged(w.session)
-		case m.ID != nil && m.Method == "ping":
-			w.tell(jsonval.Object{"id": m.ID, "result": jsonval.Object{}})
-		case m.ID != nil:
-			w.tell(jsonval.Object{"id": m.ID, "error": jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "mastbot does not answer " + m.Method}})
+		case wantsAnswer && m.Method == "ping":
+			w.sendOneWay(jsonval.Object{"id": m.ID, "result": jsonval.Object{}})
+		case wantsAnswer:
+			refusal := jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "mastbot does not answer " + m.Method}
+			w.sendOneWay(jsonval.Object{"id": m.ID, "error": refusal})
 		}
 	}
 	return nil
@@ -196,8 +218,8 @@ func (w *webCall) isOwn(reply message) bool {
 	return strings.Trim(string(reply.ID), `"`) == strconv.FormatInt(w.id, 10)
 }
 
-// tell sends the server a message that needs no answer. A failure is ignored.
-func (w *webCall) tell(m jsonval.Object) {
+// sendOneWay sends the server a message that needs no answer. A failure is ignored.
+func (w *webCall) sendOneWay(m jsonval.Object) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	m["jsonrpc"] = "2.0"

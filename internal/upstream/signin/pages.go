@@ -20,11 +20,18 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file is the browser's part of a sign-in. The link that a person got in Slack leads to start, which sends the
+// browser to the OAuth provider. The provider sends it back to callback, which gets the tokens and shows a code. The
+// tokens are not used until the person types that code in Slack.
+//
+// Between the steps, the attempt is stored under the digest of a secret that works once: first in links, then in
+// redirects, and then in codes.
+
 // The paths that browsers and providers reach.
 const (
 	startPath    = "/oauth/start"
 	callbackPath = "/oauth/callback"
-	metadataPath = "/oauth/client.json"
+	metadataPath = "/oauth/client.json" // describes mastbot to a provider that takes a URL as a client's ID
 )
 
 // Handler serves everything under /oauth/.
@@ -34,20 +41,23 @@ func (s *Service) Handler() http.Handler {
 	mux.HandleFunc("GET "+callbackPath, s.callback)
 	mux.HandleFunc("GET "+metadataPath, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(&oauthex.ClientRegistrationResponse{ClientID: s.URL + metadataPath, ClientRegistrationMetadata: clientMetadata(s.URL)})
+		_ = json.NewEncoder(w).Encode(&oauthex.ClientRegistrationResponse{
+			ClientID:                   s.URL + metadataPath,
+			ClientRegistrationMetadata: clientMetadata(s.URL),
+		})
 	})
 	return mux
 }
 
 // start spends a link, and sends the browser to the provider.
 func (s *Service) start(w http.ResponseWriter, r *http.Request) {
-	if r.Method == http.MethodHead { // as from something that only checks links
+	if r.Method == http.MethodHead { // a program that only checks links must not spend this one
 		return
 	}
 	ctx := r.Context()
 	link, err := links.Read(ctx, s.Store, digest(r.FormValue("ticket")))
 	if err != nil || !link.Exists() {
-		fail(w, http.StatusNotFound, "", "This link has been used, or is more than ten minutes old.")
+		showFailure(w, http.StatusNotFound, unknownServer, "This link has been used, or is more than ten minutes old.")
 		return
 	}
 	a := link.Data
@@ -55,7 +65,7 @@ func (s *Service) start(w http.ResponseWriter, r *http.Request) {
 	a.Provider, err = register(ctx, server, s.URL)
 	if err != nil {
 		s.Log.WarnContext(ctx, "cannot begin a sign-in", "server", a.Server, "error", err)
-		fail(w, http.StatusBadGateway, a.Server, "The server's provider cannot be used just now. If that goes on, whoever runs mastbot can see why with mastbot check.")
+		showFailure(w, http.StatusBadGateway, a.Server, "The server's provider cannot be used just now. If that goes on, whoever runs mastbot can see why with mastbot check.")
 		return
 	}
 	a.Verifier = oauth2.GenerateVerifier()
@@ -63,12 +73,16 @@ func (s *Service) start(w http.ResponseWriter, r *http.Request) {
 	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
 	link.Delete(commit)
 	redirects.New(digest(state), a).Save(commit)
-	if s.Store.Commit(ctx, commit) != nil {
-		fail(w, http.StatusConflict, a.Server, "This link has just been used, or could not be stored.")
+	if err := s.Store.Commit(ctx, commit); err != nil {
+		showFailure(w, http.StatusConflict, a.Server, "This link has just been used, or could not be stored.")
 		return
 	}
-	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(a.Verifier), oauth2.SetAuthURLParam("resource", a.Provider.Resource)}
-	if slices.Contains(a.Provider.Scopes, offline) { // which OpenID Connect grants only with this
+	options := []oauth2.AuthCodeOption{
+		oauth2.S256ChallengeOption(a.Verifier),
+		oauth2.SetAuthURLParam("resource", a.Provider.Resource),
+	}
+	// OpenID Connect gives a refresh token only if the person is asked for consent.
+	if slices.Contains(a.Provider.Scopes, offlineScope) {
 		options = append(options, oauth2.SetAuthURLParam("prompt", "consent"))
 	}
 	keepPrivate(w)
@@ -78,47 +92,61 @@ func (s *Service) start(w http.ResponseWriter, r *http.Request) {
 // callback gets the tokens, and shows the command with which the person who began the sign-in can attach them.
 func (s *Service) callback(w http.ResponseWriter, r *http.Request) {
 	ctx := r.Context()
-	sent, err := redirects.Read(ctx, s.Store, digest(r.FormValue("state")))
-	if err == nil && sent.Exists() {
-		commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
-		sent.Delete(commit)
-		err = s.Store.Commit(ctx, commit)
-	}
-	if err != nil || !sent.Exists() {
-		fail(w, http.StatusNotFound, "", "This sign-in has ended, or took more than ten minutes.")
+	a, ok := s.spendState(ctx, r.FormValue("state"))
+	if !ok {
+		showFailure(w, http.StatusNotFound, unknownServer, "This sign-in has ended, or took more than ten minutes.")
 		return
 	}
-	a := sent.Data
-	if problem := s.exchange(ctx, &a, r.URL.Query()); problem != "" {
-		fail(w, http.StatusBadRequest, a.Server, problem)
+	if problem := s.fetchTokens(ctx, &a, r.URL.Query()); problem != "" {
+		showFailure(w, http.StatusBadRequest, a.Server, problem)
 		return
 	}
 	code := rand.Text()[:12]
 	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
 	codes.New(digest(code), a).Save(commit)
-	if s.Store.Commit(ctx, commit) != nil {
-		fail(w, http.StatusServiceUnavailable, a.Server, "The sign-in could not be stored.")
+	if err := s.Store.Commit(ctx, commit); err != nil {
+		showFailure(w, http.StatusServiceUnavailable, a.Server, "The sign-in could not be stored.")
 		return
 	}
+	name := cmp.Or(a.Person.Name, a.Person.SlackName, a.Person.SlackID)
 	show(w, http.StatusOK, page{
 		Title:   "One more step",
-		Words:   fmt.Sprintf("This sign-in was begun by %s in Slack. If that is you, type this there within ten minutes:", cmp.Or(a.Person.Name, a.Person.SlackName, a.Person.SlackID)),
+		Words:   fmt.Sprintf("This sign-in was begun by %s in Slack. If that is you, type this there within ten minutes:", name),
 		Command: "/mastbot signin " + a.Server + " " + code,
 		Warning: "Give this code to nobody. With it, whoever began the sign-in could act as you. If that was someone else, close this page.",
 	})
 }
 
-// exchange fills in an attempt's Grant from the provider's answer. It returns what went wrong, or "".
-func (s *Service) exchange(ctx context.Context, a *attempt, answer url.Values) (problem string) {
+// spendState deletes and returns the attempt that waits for an OAuth state. It reports false if there is none, or if
+// the store fails.
+func (s *Service) spendState(ctx context.Context, state string) (_ attempt, ok bool) {
+	stored, err := redirects.Read(ctx, s.Store, digest(state))
+	if err != nil || !stored.Exists() {
+		return attempt{}, false
+	}
+	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	stored.Delete(commit)
+	if err := s.Store.Commit(ctx, commit); err != nil {
+		return attempt{}, false
+	}
+	return stored.Data, true
+}
+
+// fetchTokens trades the provider's code for tokens, and puts them in a.Grant. answer is the query with which the
+// provider sent the browser back. The result is a sentence that tells the person what went wrong, or "".
+func (s *Service) fetchTokens(ctx context.Context, a *attempt, answer url.Values) (problem string) {
 	if refusal := answer.Get("error"); refusal != "" {
 		return "The provider did not sign you in. It said: " + plaintext.Clip(refusal+" "+answer.Get("error_description"), 300)
 	}
 	// An answer may leave out its issuer only if the provider has not promised to name it (RFC 9207).
-	if issuer := answer.Get("iss"); issuer != a.Provider.Issuer && (issuer != "" || a.Provider.NamesItself) {
+	issuer := answer.Get("iss")
+	mustMatch := issuer != "" || a.Provider.NamesItself
+	if mustMatch && issuer != a.Provider.Issuer {
 		return "The answer is not from the server's own provider."
 	}
 	server := s.Servers.OAuthServers()[a.Server]
-	token, err := a.Provider.config(server, s.URL).Exchange(context.WithValue(ctx, oauth2.HTTPClient, clientFor(server)), answer.Get("code"),
+	oauthCtx := context.WithValue(ctx, oauth2.HTTPClient, clientFor(server))
+	token, err := a.Provider.config(server, s.URL).Exchange(oauthCtx, answer.Get("code"),
 		oauth2.VerifierOption(a.Verifier), oauth2.SetAuthURLParam("resource", a.Provider.Resource))
 	if err != nil {
 		return "No token was given: " + describe(err) + "."
@@ -127,11 +155,18 @@ func (s *Service) exchange(ctx context.Context, a *attempt, answer url.Values) (
 	if err != nil || rewind < 0 { // it is negative while the store recovers from a rewind
 		return "The sign-in could not be stored."
 	}
-	a.Grant = grant{ID: work.NewToken(), Account: upstream.Account{Server: a.Server}, By: a.Person, URL: server.URL, Provider: a.Provider, Rewind: rewind}
+	a.Grant = grant{
+		ID:       work.NewToken(),
+		Account:  upstream.Account{Server: a.Server},
+		By:       a.Person,
+		URL:      server.URL,
+		Provider: a.Provider,
+		Rewind:   rewind,
+	}
 	if server.AsPerson {
 		a.Grant.Account.Person = a.Person.SlackID
 	}
-	a.Grant.take(token, "") // there is no earlier refresh token
+	a.Grant.setTokens(token, "") // there is no earlier refresh token
 	return ""
 }
 
@@ -148,9 +183,16 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 `))
 })
 
-// fail says what went wrong, and how to begin again. server is "" if it is not known.
-func fail(w http.ResponseWriter, status int, server, words string) {
-	show(w, status, page{Title: "You are not signed in", Words: words + " To begin again, type this in Slack:", Command: "/mastbot signin " + cmp.Or(server, "SERVER")})
+// unknownServer is given to showFailure when there is no attempt to tell the server's name.
+const unknownServer = ""
+
+// showFailure shows a page that says what went wrong, and how to begin again.
+func showFailure(w http.ResponseWriter, status int, server, words string) {
+	show(w, status, page{
+		Title:   "You are not signed in",
+		Words:   words + " To begin again, type this in Slack:",
+		Command: "/mastbot signin " + cmp.Or(server, "SERVER"),
+	})
 }
 
 func show(w http.ResponseWriter, status int, p page) {
@@ -160,6 +202,7 @@ func show(w http.ResponseWriter, status int, p page) {
 	_ = pageTemplate().Execute(w, p)
 }
 
+// keepPrivate keeps a response, whose address or text holds a secret, out of caches, Referer headers and frames.
 func keepPrivate(w http.ResponseWriter) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Referrer-Policy", "no-referrer")

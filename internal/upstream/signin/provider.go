@@ -23,12 +23,16 @@ import (
 	"github.com/mastbot/mastbot/internal/upstream"
 )
 
+// A provider is the OAuth authorisation server of an MCP server. This file finds a server's provider, registers mastbot
+// as its client, and sends it refresh tokens. Throughout, "server" means the MCP server.
+
+// requestTimeout bounds one request to a provider.
 const requestTimeout = 10 * time.Second
 
 // provider is a server's authorisation server, and mastbot's registration with it.
 type provider struct {
 	Issuer, AuthURL, TokenURL string
-	// NamesItself is set if it has promised to add its iss when it sends the browser back.
+	// NamesItself is set if the provider has promised to give its Issuer, as "iss", when it sends the browser back.
 	NamesItself bool
 	Resource    string // the MCP server that the tokens are for, as RFC 8707 names it
 	Scopes      []string
@@ -37,37 +41,46 @@ type provider struct {
 	Style                  oauth2.AuthStyle // how the client's ID and secret are sent
 }
 
-// secureOnly sends nothing in the clear. It lets a request go to loopback only for a server that is there itself, since
-// a server names the addresses that are asked. Unlike the SDK's own transport, it reaches a company's private network.
-type secureOnly struct{ server string }
+// secureOnly is an HTTP transport that sends nothing over a network in the clear. The MCP server chooses which
+// addresses are asked, so a request may go to loopback only if that server is on loopback itself. Unlike the SDK's own
+// transport, this one reaches a company's private network.
+type secureOnly struct{ serverURL string }
 
 func (t secureOnly) RoundTrip(r *http.Request) (*http.Response, error) {
 	address := r.URL.String()
-	if webaddress.CheckSecure(address) != nil || webaddress.IsLoopback(address) && !webaddress.IsLoopback(t.server) {
+	if webaddress.CheckSecure(address) != nil || (webaddress.IsLoopback(address) && !webaddress.IsLoopback(t.serverURL)) {
 		return nil, fmt.Errorf("%s is not an https address that a provider may have", r.URL.Host)
 	}
 	return http.DefaultTransport.RoundTrip(r)
 }
 
+// clientFor returns the HTTP client for talking to a server's provider. It follows no redirect.
 func clientFor(server upstream.OAuthServer) *http.Client {
 	return &http.Client{
-		Transport: secureOnly{server.URL}, Timeout: requestTimeout,
+		Transport:     secureOnly{server.URL},
+		Timeout:       requestTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }
 
-// CheckProvider finds a server's provider, and returns its address.
+// CheckProvider finds a server's provider, and returns its address. It also fails if mastbot has no client ID there,
+// and no way to get one.
 func CheckProvider(ctx context.Context, server upstream.OAuthServer) (string, error) {
 	p, meta, err := discover(ctx, server)
-	if err == nil && server.ClientID == "" && meta.RegistrationEndpoint == "" && !meta.ClientIDMetadataDocumentSupported {
-		err = errNoRegistration
+	if err != nil {
+		return "", err
 	}
-	return p.Issuer, err
+	canRegister := meta.RegistrationEndpoint != "" || meta.ClientIDMetadataDocumentSupported
+	if server.ClientID == "" && !canRegister {
+		return p.Issuer, errNoRegistration
+	}
+	return p.Issuer, nil
 }
 
 var errNoRegistration = errors.New("its provider does not let mastbot register itself; register it there by hand, and set oauth.client_id")
 
-// discover asks a server where people sign in, and for which scopes.
+// discover asks a server where people sign in, and for which scopes. It also returns the provider's own metadata.
+// The provider that it returns has no client ID yet.
 func discover(ctx context.Context, server upstream.OAuthServer) (provider, *oauthex.AuthServerMeta, error) {
 	client := clientFor(server)
 	challenge, err := challengeOf(ctx, client, server.URL)
@@ -75,31 +88,40 @@ func discover(ctx context.Context, server upstream.OAuthServer) (provider, *oaut
 		return provider{}, nil, err
 	}
 	resource := resourceMetadata(ctx, client, server.URL, challenge["resource_metadata"])
-	meta, err := auth.GetAuthServerMetadata(ctx, resource.AuthorizationServers[0], client)
-	if err != nil || meta == nil {
-		return provider{}, nil, fmt.Errorf("its provider, %s, cannot be used: %w", resource.AuthorizationServers[0], cmp.Or(err, errors.New("it has no metadata")))
+	issuer := resource.AuthorizationServers[0]
+	meta, err := auth.GetAuthServerMetadata(ctx, issuer, client)
+	if err == nil && meta == nil {
+		err = errors.New("it has no metadata")
+	}
+	if err != nil {
+		return provider{}, nil, fmt.Errorf("its provider, %s, cannot be used: %w", issuer, err)
 	}
 	p := provider{
-		Issuer: meta.Issuer, AuthURL: meta.AuthorizationEndpoint, TokenURL: meta.TokenEndpoint,
-		NamesItself: meta.AuthorizationResponseIssParameterSupported, Resource: resource.Resource, Scopes: slices.Clone(server.Scopes),
+		Issuer:      meta.Issuer,
+		AuthURL:     meta.AuthorizationEndpoint,
+		TokenURL:    meta.TokenEndpoint,
+		NamesItself: meta.AuthorizationResponseIssParameterSupported,
+		Resource:    resource.Resource,
+		Scopes:      slices.Clone(server.Scopes),
 	}
-	if p.Scopes == nil {
+	if p.Scopes == nil { // none are configured, so the server's own are used
 		p.Scopes = strings.Fields(cmp.Or(challenge["scope"], strings.Join(resource.ScopesSupported, " ")))
 	}
-	// With no scopes, the provider gives its default ones. Asking for offline alone would replace those.
-	if len(p.Scopes) > 0 && slices.Contains(meta.ScopesSupported, offline) && !slices.Contains(p.Scopes, offline) {
-		p.Scopes = append(p.Scopes, offline)
+	// With no scopes, the provider gives its default ones. Asking for offlineScope alone would replace those.
+	if len(p.Scopes) > 0 && slices.Contains(meta.ScopesSupported, offlineScope) && !slices.Contains(p.Scopes, offlineScope) {
+		p.Scopes = append(p.Scopes, offlineScope)
 	}
 	return p, meta, nil
 }
 
-// offline is the scope with which OpenID Connect asks for a refresh token.
-const offline = "offline_access"
+// offlineScope is the scope with which OpenID Connect asks for a refresh token.
+const offlineScope = "offline_access"
 
-// challengeOf returns the parameters with which a server turns down a request that has no token. They are nil if it
-// gives no Bearer challenge.
+// challengeOf pings a server without a token, and returns the parameters of the Bearer challenge in its answer's
+// WWW-Authenticate header, such as "resource_metadata" and "scope". They are nil if there is no such challenge.
 func challengeOf(ctx context.Context, client *http.Client, address string) (map[string]string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, strings.NewReader(`{"jsonrpc": "2.0", "id": 1, "method": "ping"}`))
+	const ping = `{"jsonrpc": "2.0", "id": 1, "method": "ping"}`
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, strings.NewReader(ping))
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +131,8 @@ func challengeOf(ctx context.Context, client *http.Client, address string) (map[
 		return nil, fmt.Errorf("the server cannot be reached: %s", describe(err))
 	}
 	_ = response.Body.Close()
-	challenges, _ := oauthex.ParseWWWAuthenticate(response.Header.Values("WWW-Authenticate")) // without one, the usual places are tried
+	// An error does not matter. Without a challenge, resourceMetadata tries the well-known addresses.
+	challenges, _ := oauthex.ParseWWWAuthenticate(response.Header.Values("WWW-Authenticate"))
 	for _, challenge := range challenges {
 		if challenge.Scheme == "bearer" {
 			return challenge.Params, nil
@@ -118,15 +141,20 @@ func challengeOf(ctx context.Context, client *http.Client, address string) (map[
 	return nil, nil
 }
 
-// resourceMetadata finds a server's metadata, which names at least one provider. It looks at named, the URL in the
-// server's challenge, and then in the usual places. A server that has no metadata is its own provider.
-func resourceMetadata(ctx context.Context, client *http.Client, address, named string) *oauthex.ProtectedResourceMetadata {
+// resourceMetadata finds the metadata of the server at address. The result names at least one provider. It looks first
+// at fromChallenge, the URL that the server's challenge gave, and then at the well-known addresses. A server that has no
+// metadata is its own provider.
+func resourceMetadata(ctx context.Context, client *http.Client, address, fromChallenge string) *oauthex.ProtectedResourceMetadata {
 	const wellKnown = "/.well-known/oauth-protected-resource"
 	u, _ := url.Parse(address) // the configuration has been checked
 	origin := u.Scheme + "://" + u.Host
-	for _, place := range []string{named, origin + wellKnown + strings.TrimSuffix(u.Path, "/"), origin + wellKnown} {
-		for _, resource := range []string{address, origin, origin + "/"} {
-			if found, err := oauthex.GetProtectedResourceMetadata(ctx, place, resource, client); err == nil && found != nil && len(found.AuthorizationServers) > 0 {
+	metadataURLs := []string{fromChallenge, origin + wellKnown + strings.TrimSuffix(u.Path, "/"), origin + wellKnown}
+	// The SDK takes metadata only if it is about the expected resource, and a server may call itself any of these.
+	resources := []string{address, origin, origin + "/"}
+	for _, metadataURL := range metadataURLs {
+		for _, resource := range resources {
+			found, err := oauthex.GetProtectedResourceMetadata(ctx, metadataURL, resource, client)
+			if err == nil && found != nil && len(found.AuthorizationServers) > 0 {
 				return found
 			}
 		}
@@ -134,22 +162,27 @@ func resourceMetadata(ctx context.Context, client *http.Client, address, named s
 	return &oauthex.ProtectedResourceMetadata{Resource: address, AuthorizationServers: []string{origin}}
 }
 
-// clientMetadata describes the bot at an address to a provider.
+// clientMetadata is how mastbot describes itself to a provider. botURL is where browsers reach the bot.
 func clientMetadata(botURL string) oauthex.ClientRegistrationMetadata {
 	return oauthex.ClientRegistrationMetadata{
-		ClientName: "mastbot", RedirectURIs: []string{botURL + callbackPath}, TokenEndpointAuthMethod: "none",
-		GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"},
+		ClientName:              "mastbot",
+		RedirectURIs:            []string{botURL + callbackPath},
+		TokenEndpointAuthMethod: "none",
+		GrantTypes:              []string{"authorization_code", "refresh_token"},
+		ResponseTypes:           []string{"code"},
 	}
 }
 
-// register finds a server's provider, and says who mastbot is to it: by the configured ID, by its own metadata
-// document, or else by registering. Each sign-in registers anew, so that none depends on what a provider may forget.
+// register finds a server's provider, and gets mastbot a client ID there. That is the configured ID, or else the URL of
+// mastbot's own metadata if the provider takes that, or else a new registration. Each sign-in registers anew, so that
+// none depends on what a provider may forget.
 func register(ctx context.Context, server upstream.OAuthServer, botURL string) (provider, error) {
 	p, meta, err := discover(ctx, server)
 	if err != nil {
 		return p, err
 	}
-	p.Style = oauth2.AuthStyleInParams // left to the library, a refused request would be sent again in the other style
+	// A style is always set. With none, the oauth2 library would send a refused request again in the other style.
+	p.Style = oauth2.AuthStyleInParams
 	switch {
 	case server.ClientID != "":
 		p.ClientID = server.ClientID
@@ -174,6 +207,8 @@ func register(ctx context.Context, server upstream.OAuthServer, botURL string) (
 	return p, nil
 }
 
+// secret returns the client's secret: from the configuration if the client ID is the configured one, and otherwise from
+// the registration.
 func (p provider) secret(server upstream.OAuthServer) string {
 	if p.ClientID == server.ClientID {
 		return server.ClientSecret
@@ -198,21 +233,24 @@ func (p provider) refresh(ctx context.Context, server upstream.OAuthServer, toke
 }
 
 // mayBeSpent reports whether a renewal that failed may have used its refresh token up, or shown it to be useless.
-// isConfigured is set if the client is one from the configuration, whose secret an operator can correct.
-func mayBeSpent(err error, isConfigured bool) bool {
-	if dial, _ := errors.AsType[*net.OpError](err); dial != nil && dial.Op == "dial" {
+// isConfiguredClient is set if the client ID is from the configuration. An operator can correct such a client's secret,
+// so "invalid_client" then does not make the refresh token useless.
+func mayBeSpent(err error, isConfiguredClient bool) bool {
+	if netErr, _ := errors.AsType[*net.OpError](err); netErr != nil && netErr.Op == "dial" { // nothing was sent
 		return false
 	}
 	refusal, _ := errors.AsType[*oauth2.RetrieveError](err)
-	if refusal == nil {
+	if refusal == nil { // no clear answer came, so the provider may have acted
 		return true
 	}
 	status := refusal.Response.StatusCode
-	isTurnedAway := status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable || isConfigured && refusal.ErrorCode == "invalid_client"
-	return !isTurnedAway
+	isBusy := status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
+	hasWrongSecret := isConfiguredClient && refusal.ErrorCode == "invalid_client"
+	return !isBusy && !hasWrongSecret
 }
 
-// describe words the failure of a request. It quotes neither an address nor a provider's answer, which may hold a token.
+// describe says, for a person, why a request failed. It quotes neither the URL nor the body of a provider's answer,
+// which may hold a token.
 func describe(err error) string {
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		return strings.TrimSpace("its provider answered " + strconv.Itoa(refusal.Response.StatusCode) + " " + plaintext.Clip(refusal.ErrorCode, 30))

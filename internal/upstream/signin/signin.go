@@ -3,12 +3,17 @@
 // A token leaves this package only for the server that it was made for. A sign-in is attached only to the Slack user
 // who both began and ended it. A refresh token is spent at most once, whichever replica renews it.
 //
-// A sign-in takes four steps: [Service.Begin] gives a link, the browser follows that to the provider and back
-// (pages.go), and [Service.Confirm] attaches the result. [Service.Token] then gives and renews the token.
+// A sign-in takes four steps:
+//
+//  1. A person types /mastbot signin in Slack, and [Service.Begin] gives them a link.
+//  2. The link sends their browser to the provider, which is the server's OAuth authorisation server (pages.go).
+//  3. The provider sends the browser back. mastbot gets the tokens, and shows a code (pages.go).
+//  4. The person types that code in Slack, and [Service.Confirm] attaches the tokens to their account.
+//
+// [Service.Token] then gives out the token, and renews it.
 package signin
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -31,7 +36,7 @@ const (
 	signInLife = 180 * 24 * time.Hour
 )
 
-// What can be wrong with a command.
+// These errors say what is wrong with a person's command to sign in or out.
 var (
 	ErrNoServer  = errors.New("no server of that name takes a sign-in")
 	ErrWrongCode = errors.New("that code is not yours for this server, or it is used or too old")
@@ -42,6 +47,7 @@ type Store interface {
 	Commit(ctx context.Context, c *work.Commit) error
 	work.ValueReader
 	work.ValueLister
+	// LastRewind returns a number that changes each time that Redis loses commits. It is negative during the recovery.
 	LastRewind(ctx context.Context) (int64, error)
 }
 
@@ -54,7 +60,7 @@ type Service struct {
 	URL string
 	Log *slog.Logger
 
-	recent sync.Map // of recentToken, by upstream.Account
+	cache sync.Map // of cachedToken, by upstream.Account
 }
 
 // attempt is a sign-in that is under way.
@@ -64,12 +70,12 @@ type attempt struct {
 	// These are set once the browser has gone to the provider.
 	Provider provider
 	Verifier string // for PKCE
-	// Grant is set once it has come back.
+	// Grant holds the tokens. It is set once the browser has come back.
 	Grant grant
 }
 
-// These hold the attempts at each step, by the digest of the secret that leads to the next. Those secrets are the
-// link's ticket, OAuth's state, and the code that the person types in Slack.
+// These hold the attempts that wait for their next step. The key is the digest of the secret that leads to that step.
+// For links it is the ticket in the link, for redirects OAuth's state, and for codes the code that the person types.
 var (
 	links     = work.Kind[attempt]{Prefix: "signin-link:", Life: stepLife}
 	redirects = work.Kind[attempt]{Prefix: "signin-state:", Life: stepLife}
@@ -78,8 +84,9 @@ var (
 
 func digest(secret string) string { return approval.Digest("signin", secret) }
 
-// admit returns the account that a person may sign in or out on a server.
-func (s *Service) admit(ctx context.Context, p approval.Person, server string) (upstream.Account, people.Identity, error) {
+// allowedAccount checks that a person may sign in or out on a server, and returns the account that this concerns. That
+// is their own if the server is AsPerson. Otherwise it is the server's one account, which only an approver may change.
+func (s *Service) allowedAccount(ctx context.Context, p approval.Person, server string) (upstream.Account, people.Identity, error) {
 	settings, exists := s.Servers.OAuthServers()[server]
 	if !exists {
 		return upstream.Account{}, people.Identity{}, ErrNoServer
@@ -89,7 +96,7 @@ func (s *Service) admit(ctx context.Context, p approval.Person, server string) (
 		return upstream.Account{Server: server}, who, err
 	}
 	who, err := s.People.Find(ctx, p)
-	if err == nil && who.Barred != "" {
+	if err == nil && who.Barred != "" { // as for a guest, or someone who has left
 		err = who.Refuse(people.NotAllowed)
 	}
 	return upstream.Account{Server: server, Person: p.SlackID}, who, err
@@ -97,7 +104,7 @@ func (s *Service) admit(ctx context.Context, p approval.Person, server string) (
 
 // Begin returns a link that works once, for ten minutes. Only an approver may sign in a server's one account.
 func (s *Service) Begin(ctx context.Context, p approval.Person, server string) (link string, _ error) {
-	_, who, err := s.admit(ctx, p, server)
+	_, who, err := s.allowedAccount(ctx, p, server)
 	if err != nil {
 		return "", err
 	}
@@ -110,67 +117,91 @@ func (s *Service) Begin(ctx context.Context, p approval.Person, server string) (
 // Confirm attaches the sign-in whose page showed a code, if the same person began it. A code that anyone else types
 // is spent, and attaches nothing.
 func (s *Service) Confirm(ctx context.Context, p approval.Person, server, code string) error {
-	account, who, err := s.admit(ctx, p, server)
+	account, who, err := s.allowedAccount(ctx, p, server)
 	if err != nil {
 		return err
 	}
-	waiting, err := codes.Read(ctx, s.Store, digest(strings.ToUpper(code)))
+	pending, err := codes.Read(ctx, s.Store, digest(strings.ToUpper(code)))
 	if err != nil {
 		return err
 	}
 	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
-	waiting.Delete(commit)
-	if !waiting.Exists() || waiting.Data.Server != server || !who.Matches(waiting.Data.Person) {
-		return cmp.Or(s.Store.Commit(ctx, commit), ErrWrongCode)
+	pending.Delete(commit)
+	isTheirs := pending.Exists() && pending.Data.Server == server && who.Matches(pending.Data.Person)
+	if !isTheirs {
+		if err := s.Store.Commit(ctx, commit); err != nil { // this spends the code
+			return err
+		}
+		return ErrWrongCode
 	}
-	kept, err := grants.Read(ctx, s.Store, idOf(account))
+	stored, err := grants.Read(ctx, s.Store, idOf(account))
 	if err != nil {
 		return err
 	}
-	kept.Data = waiting.Data.Grant
-	kept.Save(commit)
-	commit.Audit = record(approval.EventSignedIn, account, who.Person, "")
-	return s.change(ctx, account, commit, kept.Exists())
-}
-
-// SignOut deletes a person's sign-in to a server, and reports whether there was one.
-func (s *Service) SignOut(ctx context.Context, p approval.Person, server string) (bool, error) {
-	account, who, err := s.admit(ctx, p, server)
-	if err != nil {
-		return false, err
-	}
-	return s.end(ctx, account, who.Person, "")
-}
-
-// end deletes an account's sign-in, and reports whether it had one. by is zero unless a person asked for that.
-func (s *Service) end(ctx context.Context, account upstream.Account, by approval.Person, reason string) (bool, error) {
-	for {
-		kept, err := grants.Read(ctx, s.Store, idOf(account))
-		if err != nil || !kept.Exists() {
-			return false, err
-		}
-		commit := &work.Commit{Label: work.LabelOperator, Barrier: true, Audit: record(approval.EventSignedOut, account, by, reason)}
-		kept.Delete(commit)
-		if err := s.change(ctx, account, commit, true); !errors.Is(err, work.ErrStale) { // true waits for every replica
-			return true, err
-		}
-	}
-}
-
-// change commits a sign-in or its end. If that replaces another, it returns only once no replica can still use the old one.
-func (s *Service) change(ctx context.Context, account upstream.Account, commit *work.Commit, replaces bool) error {
-	if err := s.Store.Commit(ctx, commit); err != nil {
+	hadEarlier := stored.Exists()
+	stored.Data = pending.Data.Grant
+	stored.Save(commit)
+	commit.Audit = auditOf(approval.EventSignedIn, account, who.Person, noReason)
+	if err := s.commitChange(ctx, account, commit); err != nil {
 		return err
 	}
-	s.recent.Delete(account)
-	s.Servers.SignInChanged()
-	if replaces {
-		queue.Sleep(ctx, recentFor)
+	if hadEarlier {
+		outwaitCaches(ctx)
 	}
 	return nil
 }
 
-func record(event approval.Event, account upstream.Account, by approval.Person, reason string) []work.Audit {
+// SignOut deletes a person's sign-in to a server, and reports whether there was one.
+func (s *Service) SignOut(ctx context.Context, p approval.Person, server string) (bool, error) {
+	account, who, err := s.allowedAccount(ctx, p, server)
+	if err != nil {
+		return false, err
+	}
+	return s.deleteSignIn(ctx, account, who.Person, noReason)
+}
+
+// deleteSignIn deletes an account's sign-in, and reports whether it had one. by and reason are for the audit record.
+// by is the person who signed out, or zero if mastbot ended the sign-in itself.
+func (s *Service) deleteSignIn(ctx context.Context, account upstream.Account, by approval.Person, reason string) (bool, error) {
+	for {
+		stored, err := grants.Read(ctx, s.Store, idOf(account))
+		if err != nil || !stored.Exists() {
+			return false, err
+		}
+		commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+		commit.Audit = auditOf(approval.EventSignedOut, account, by, reason)
+		stored.Delete(commit)
+		err = s.commitChange(ctx, account, commit)
+		if errors.Is(err, work.ErrStale) { // the sign-in has changed since it was read
+			continue
+		}
+		if err != nil {
+			return true, err
+		}
+		outwaitCaches(ctx)
+		return true, nil
+	}
+}
+
+// commitChange commits a sign-in or its end. It then drops this replica's cached token, and has the servers' tools
+// listed again.
+func (s *Service) commitChange(ctx context.Context, account upstream.Account, commit *work.Commit) error {
+	if err := s.Store.Commit(ctx, commit); err != nil {
+		return err
+	}
+	s.cache.Delete(account)
+	s.Servers.SignInChanged()
+	return nil
+}
+
+// outwaitCaches waits until no replica can still have a cached token of a sign-in that has just been ended or replaced.
+func outwaitCaches(ctx context.Context) { queue.Sleep(ctx, cacheFor) }
+
+// noReason is the reason in the audit record of something that a person asked for.
+const noReason = ""
+
+// auditOf returns the audit record of a sign-in or its end. by is zero if no person asked for it.
+func auditOf(event approval.Event, account upstream.Account, by approval.Person, reason string) []work.Audit {
 	r := approval.Record{Time: time.Now().UTC(), Event: event, Server: account.Server, Actor: by, Reason: reason}
 	if account.Person != "" {
 		r.Requester = &approval.Person{SlackID: account.Person}
@@ -184,14 +215,17 @@ func record(event approval.Event, account upstream.Account, by approval.Person, 
 // SignedIn lists who is signed in to each server. For a server with one account, that is who signed it in.
 func (s *Service) SignedIn(ctx context.Context) (map[string][]approval.Person, error) {
 	all := map[string][]approval.Person{}
-	for kept, err := range grants.All(ctx, s.Store) {
+	for stored, err := range grants.All(ctx, s.Store) {
 		if err != nil {
 			return nil, err
 		}
-		if usable, err := s.isUsable(ctx, kept.Data); err != nil {
+		g := stored.Data
+		usable, err := s.isUsable(ctx, g)
+		if err != nil {
 			return nil, err
-		} else if usable {
-			all[kept.Data.Account.Server] = append(all[kept.Data.Account.Server], kept.Data.By)
+		}
+		if usable {
+			all[g.Account.Server] = append(all[g.Account.Server], g.By)
 		}
 	}
 	return all, nil
@@ -203,29 +237,39 @@ func (s *Service) Forget(ctx context.Context, person string) {
 		if !settings.AsPerson {
 			continue
 		}
-		if _, err := s.end(ctx, upstream.Account{Server: server, Person: person}, approval.Person{}, "They have left the workspace."); err != nil {
+		account := upstream.Account{Server: server, Person: person}
+		if _, err := s.deleteSignIn(ctx, account, approval.Person{}, "They have left the workspace."); err != nil {
 			s.Log.WarnContext(ctx, "cannot delete the sign-in of someone who has left", "user", person, "error", err)
 		}
 	}
 }
 
-// Tidy deletes the sign-ins from before a rewind, and those of people who have left, now and then until ctx ends.
+// Tidy runs until ctx ends. Every 15 minutes it deletes the sign-ins from before a rewind, and those of people who have
+// left. It returns at once if no server takes OAuth.
 func (s *Service) Tidy(ctx context.Context) {
 	const every = 15 * time.Minute
 	for len(s.Servers.OAuthServers()) > 0 {
-		for kept, err := range grants.All(ctx, s.Store) {
-			if err != nil {
-				continue
-			}
-			account := kept.Data.Account
-			if who, err := s.People.Find(ctx, kept.Data.By); err == nil && who.Barred != "" && account.Person != "" {
-				s.Forget(ctx, account.Person)
-			} else if rewind, err := s.Store.LastRewind(ctx); err == nil && rewind > kept.Data.Rewind {
-				_, _ = s.end(ctx, account, approval.Person{}, "Redis lost data after it was made.") // the next round tries again
+		for stored, err := range grants.All(ctx, s.Store) {
+			if err == nil {
+				s.deleteIfObsolete(ctx, stored.Data)
 			}
 		}
 		if !queue.Sleep(ctx, every) {
 			return
 		}
+	}
+}
+
+// deleteIfObsolete deletes a person's own sign-in if they are now barred, and any sign-in from before a rewind. It
+// ignores errors, since Tidy's next round tries again.
+func (s *Service) deleteIfObsolete(ctx context.Context, g grant) {
+	who, err := s.People.Find(ctx, g.By)
+	if err == nil && who.Barred != "" && g.Account.Person != "" {
+		s.Forget(ctx, g.Account.Person)
+		return
+	}
+	rewind, err := s.Store.LastRewind(ctx)
+	if err == nil && rewind > g.Rewind {
+		_, _ = s.deleteSignIn(ctx, g.Account, approval.Person{}, "Redis lost data after it was made.")
 	}
 }

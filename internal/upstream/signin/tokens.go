@@ -15,9 +15,15 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
+// This file gives out the access token of a sign-in, and renews it shortly before it expires.
+//
+// A refresh token must be sent at most once, whichever replica renews. So the replica first takes the refresh token out
+// of the store, then sends it to the provider, and then stores the answer. The other replicas wait meanwhile. If that
+// replica dies, the sign-in ends when its access token expires.
+
 const (
-	// recentFor is how long a replica uses a token without looking at the store again.
-	recentFor = 500 * time.Millisecond
+	// cacheFor is how long a replica uses a token without looking at the store again.
+	cacheFor = 500 * time.Millisecond
 	// renewWithin is how long a replica has to renew a token, before the others take its refresh token for lost.
 	renewWithin = 2 * requestTimeout
 	// renewAgainAfter is the pause after a provider has turned a renewal away.
@@ -29,17 +35,19 @@ type grant struct {
 	ID      string // random, and new for each sign-in
 	Account upstream.Account
 	By      approval.Person // who signed in
-	// URL is that of the server at the time. The tokens go to no other.
+	// URL is the MCP server's address at the time of the sign-in. The tokens go to no other.
 	URL      string
 	Provider provider
-	// Rewind is the store's last rewind at the time. A later one ends the sign-in, since it may have undone a sign-out,
-	// or brought back a refresh token that was spent.
+	// Rewind is the store's LastRewind at the time of the sign-in. A later rewind ends the sign-in, since it may have
+	// undone a sign-out, or brought back a refresh token that was spent.
 	Rewind int64
 
-	Access, Refresh string
-	// RenewAt and Expires are zero for a token that does not expire.
+	Access, Refresh string // the tokens
+	// RenewAt is when to renew the access token, and Expires is when it stops working. Both are zero for a token that
+	// does not expire.
 	RenewAt, Expires time.Time
-	// Renewer is set, and Refresh is empty, while one replica renews the token. It has until RenewBy.
+	// While one replica renews the token, Refresh is empty and Renewer is a random ID of that renewal. The replica has
+	// until RenewBy.
 	Renewer string
 	RenewBy time.Time
 }
@@ -49,14 +57,16 @@ var grants = work.Kind[grant]{Prefix: "signin:", Life: signInLife}
 
 func idOf(account upstream.Account) string { return account.Person + ":" + account.Server }
 
-// take notes a provider's answer. refresh is the earlier refresh token, which stays if the answer has none.
-func (g *grant) take(token *oauth2.Token, refresh string) {
+// setTokens stores a provider's answer in g. earlierRefresh stays as the refresh token if the answer has none.
+// The renewal is due two minutes before the token expires, or halfway through its life if that is later.
+func (g *grant) setTokens(token *oauth2.Token, earlierRefresh string) {
 	g.Access = token.AccessToken
-	g.Refresh = cmp.Or(token.RefreshToken, refresh)
+	g.Refresh = cmp.Or(token.RefreshToken, earlierRefresh)
 	g.Expires = token.Expiry
 	g.RenewAt = token.Expiry
 	if !token.Expiry.IsZero() {
-		g.RenewAt = token.Expiry.Add(-min(time.Until(token.Expiry)/2, 2*time.Minute))
+		margin := min(time.Until(token.Expiry)/2, 2*time.Minute)
+		g.RenewAt = token.Expiry.Add(-margin)
 	}
 }
 
@@ -67,102 +77,108 @@ func hasCome(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) 
 func (s *Service) isUsable(ctx context.Context, g grant) (bool, error) {
 	rewind, err := s.Store.LastRewind(ctx)
 	server := s.Servers.OAuthServers()[g.Account.Server]
-	return server.URL == g.URL && server.AsPerson == (g.Account.Person != "") && rewind == g.Rewind, err
+	isPersonal := g.Account.Person != ""
+	sameSettings := server.URL == g.URL && server.AsPerson == isPersonal
+	return sameSettings && rewind == g.Rewind, err
 }
 
-type recentToken struct {
+// cachedToken is a token that this replica may give out, until a time, without reading the store.
+type cachedToken struct {
 	upstream.Token
 	until time.Time
 }
 
-// Token implements upstream.Credentials.
+// Token returns an account's access token, renewed if that is due. It waits while another replica renews it. The error
+// is upstream.ErrNotSignedIn if the account has no usable sign-in. It implements upstream.Credentials.
 func (s *Service) Token(ctx context.Context, account upstream.Account) (upstream.Token, error) {
-	stored, _ := s.recent.Load(account)
-	if recent, _ := stored.(recentToken); time.Now().Before(recent.until) {
-		return recent.Token, nil
+	entry, _ := s.cache.Load(account)
+	if cached, _ := entry.(cachedToken); time.Now().Before(cached.until) {
+		return cached.Token, nil
 	}
 	for {
-		until := time.Now().Add(recentFor)
-		g, err := s.current(ctx, account)
+		// The time counts from before the read, so no token stays cached for longer than cacheFor after a sign-out.
+		until := time.Now().Add(cacheFor)
+		g, err := s.readOrRenew(ctx, account)
 		if errors.Is(err, work.ErrStale) && queue.Sleep(ctx, 20*time.Millisecond) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return upstream.Token{}, err
 		}
 		if !g.RenewAt.IsZero() && g.RenewAt.Before(until) {
 			until = g.RenewAt
 		}
 		token := upstream.Token{Access: g.Access, SignIn: g.ID}
-		s.recent.Store(account, recentToken{token, until})
+		s.cache.Store(account, cachedToken{token, until})
 		return token, nil
 	}
 }
 
-// current returns a sign-in with a token that is good now. After work.ErrStale, another try may find one.
-func (s *Service) current(ctx context.Context, account upstream.Account) (grant, error) {
-	kept, err := grants.Read(ctx, s.Store, idOf(account))
+// readOrRenew returns an account's sign-in, with an access token that is good now. It renews the token if that is due,
+// and deletes a sign-in whose token has expired and cannot be renewed. work.ErrStale means that it should be called again.
+func (s *Service) readOrRenew(ctx context.Context, account upstream.Account) (grant, error) {
+	stored, err := grants.Read(ctx, s.Store, idOf(account))
 	if err != nil {
 		return grant{}, err
 	}
-	g := kept.Data
-	if !kept.Exists() {
+	g := stored.Data
+	if !stored.Exists() {
 		return g, upstream.ErrNotSignedIn
 	}
-	switch usable, err := s.isUsable(ctx, g); {
+	usable, err := s.isUsable(ctx, g)
+	switch {
 	case err != nil:
 		return g, err
 	case !usable:
 		return g, upstream.ErrNotSignedIn
-	case !hasCome(g.RenewAt) && hasCome(g.Expires): // it is within renewAgainAfter
+	case !hasCome(g.RenewAt) && hasCome(g.Expires): // a renewal has just failed, and the next is put off by renewAgainAfter
 		return g, fmt.Errorf("the sign-in to %s could not be renewed a moment ago; try again shortly", account.Server)
 	case !hasCome(g.RenewAt):
 		return g, nil
 	case g.Refresh != "":
-		return s.renew(context.WithoutCancel(ctx), kept)
+		// The renewal outlasts ctx, since one that is cut short loses the refresh token.
+		return s.renew(context.WithoutCancel(ctx), stored)
 	case g.Renewer != "" && !hasCome(g.RenewBy): // a renewal is under way
 		return g, work.ErrStale
 	case !hasCome(g.Expires): // it cannot be renewed, but is good until it expires
 		return g, nil
 	}
-	commit := &work.Commit{Label: work.LabelOperator, Audit: record(approval.EventSignedOut, account, approval.Person{}, "Its token has expired, and cannot be renewed.")}
-	kept.Delete(commit)
-	return g, cmp.Or(s.Store.Commit(ctx, commit), upstream.ErrNotSignedIn)
+	commit := &work.Commit{Label: work.LabelOperator}
+	commit.Audit = auditOf(approval.EventSignedOut, account, approval.Person{}, "Its token has expired, and cannot be renewed.")
+	stored.Delete(commit)
+	if err := s.Store.Commit(ctx, commit); err != nil {
+		return g, err
+	}
+	return g, upstream.ErrNotSignedIn
 }
 
 // renew takes the refresh token out of the store, spends it, and stores what the provider gives for it.
-func (s *Service) renew(ctx context.Context, kept *work.Value[grant]) (grant, error) {
+func (s *Service) renew(ctx context.Context, stored *work.Value[grant]) (grant, error) {
 	ctx, cancel := context.WithTimeout(ctx, renewWithin)
 	defer cancel()
-	g := kept.Data
+	g := stored.Data // this copy keeps the refresh token
 	renewer := work.NewToken()
-	kept.Data.Refresh = ""
-	kept.Data.Renewer = renewer
-	kept.Data.RenewBy = time.Now().Add(renewWithin)
+	stored.Data.Refresh = ""
+	stored.Data.Renewer = renewer
+	stored.Data.RenewBy = time.Now().Add(renewWithin)
 	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
-	kept.Save(commit)
+	stored.Save(commit)
 	failure := s.Store.Commit(ctx, commit)
 	if work.NotWritten(failure) {
 		return g, failure
 	}
-	// If the commit is in doubt, the refresh token is not sent, and endRenewal puts it back.
+	// After any other error, the commit may or may not have been written. The refresh token is then not sent, and
+	// endRenewal puts it back.
 	if failure == nil {
-		var token *oauth2.Token
-		server := s.Servers.OAuthServers()[g.Account.Server]
-		token, failure = g.Provider.refresh(ctx, server, g.Refresh)
-		switch {
-		case failure == nil:
-			g.take(token, g.Refresh)
-		case mayBeSpent(failure, g.Provider.ClientID == server.ClientID):
-			g.Refresh = ""
-		default:
-			g.RenewAt = time.Now().Add(renewAgainAfter)
-		}
+		failure = s.spendRefreshToken(ctx, &g)
 	}
 	if err := s.endRenewal(ctx, renewer, g); err != nil {
 		return g, err
 	}
 	switch {
-	case failure == nil, !hasCome(g.Expires):
+	case failure == nil:
+		return g, nil
+	case !hasCome(g.Expires): // the old access token is still good
 		return g, nil
 	case g.Refresh == "":
 		return g, work.ErrStale // the next try ends the sign-in
@@ -170,36 +186,58 @@ func (s *Service) renew(ctx context.Context, kept *work.Value[grant]) (grant, er
 	return g, fmt.Errorf("the sign-in to %s cannot be renewed just now: %s; try again in a moment", g.Account.Server, describe(failure))
 }
 
-// endRenewal stores a sign-in, unless it has been ended or replaced since its renewal began. It tries until ctx ends.
+// spendRefreshToken sends g's refresh token to the provider once, and changes g to match the answer. After a failure,
+// g keeps its refresh token only if that is certainly still good.
+func (s *Service) spendRefreshToken(ctx context.Context, g *grant) error {
+	server := s.Servers.OAuthServers()[g.Account.Server]
+	isConfiguredClient := g.Provider.ClientID == server.ClientID
+	token, err := g.Provider.refresh(ctx, server, g.Refresh)
+	switch {
+	case err == nil:
+		g.setTokens(token, g.Refresh)
+	case mayBeSpent(err, isConfiguredClient):
+		g.Refresh = ""
+	default:
+		g.RenewAt = time.Now().Add(renewAgainAfter)
+	}
+	return err
+}
+
+// endRenewal stores g as the result of the renewal whose ID is renewer. It returns work.ErrStale if the sign-in has been
+// ended or replaced since that renewal began. After any other error it tries again, until ctx ends.
 func (s *Service) endRenewal(ctx context.Context, renewer string, g grant) error {
 	g.Renewer = ""
 	for {
-		kept, err := grants.Read(ctx, s.Store, idOf(g.Account))
-		if err == nil && kept.Data.Renewer != renewer {
-			return work.ErrStale
-		}
+		stored, err := grants.Read(ctx, s.Store, idOf(g.Account))
 		if err == nil {
+			if stored.Data.Renewer != renewer {
+				return work.ErrStale
+			}
 			commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
-			kept.Data = g
-			kept.Save(commit)
+			stored.Data = g
+			stored.Save(commit)
 			err = s.Store.Commit(ctx, commit)
 		}
-		if err == nil || !queue.Sleep(ctx, 100*time.Millisecond) {
+		if err == nil {
+			return nil
+		}
+		if !queue.Sleep(ctx, 100*time.Millisecond) {
 			return err
 		}
 	}
 }
 
-// Refused implements upstream.Credentials. The next use of the account renews its token, or ends its sign-in.
+// Refused marks a token as expired, because its server has turned it down. The next use of the account then renews the
+// token, or ends the sign-in. It implements upstream.Credentials.
 func (s *Service) Refused(ctx context.Context, account upstream.Account, token upstream.Token) {
-	s.recent.Delete(account)
-	kept, err := grants.Read(ctx, s.Store, idOf(account))
-	if err != nil || kept.Data.Access != token.Access {
+	s.cache.Delete(account)
+	stored, err := grants.Read(ctx, s.Store, idOf(account))
+	if err != nil || stored.Data.Access != token.Access {
 		return
 	}
 	commit := &work.Commit{Label: work.LabelOperator}
-	kept.Data.RenewAt = time.Now().Add(-time.Minute) // past, on every replica's clock
-	kept.Data.Expires = kept.Data.RenewAt
-	kept.Save(commit)
+	stored.Data.RenewAt = time.Now().Add(-time.Minute) // past, on every replica's clock
+	stored.Data.Expires = stored.Data.RenewAt
+	stored.Save(commit)
 	_ = s.Store.Commit(ctx, commit) // the next refusal tries again
 }
