@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mastbot/mastbot/internal/text/lazy"
-
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"google.golang.org/adk/v2/model"
@@ -18,29 +16,41 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
-// Anthropic requires a limit on an answer, and counts thinking towards it. The lower one is for a model that refuses the other.
+// This file translates between ADK's requests and responses, and those of Anthropic's Messages API.
+
+// Anthropic requires a limit on an answer, and counts thinking towards it. The lower limit is used once the provider has
+// refused the higher one, or another setting that only its later models take.
 const (
 	answerTokens      = 32_000
 	shortAnswerTokens = 8192
 )
 
-// writesUpdates fits the models that put their notes between tool calls into thinking blocks, which are empty
-// unless the request asks for them. Those notes are the reasons on cards.
+// writesUpdates matches the names of the models that put their notes between tool calls into thinking blocks. Anthropic
+// calls those notes updates, and leaves the blocks empty unless the request asks for them. mastbot does ask, since the
+// note before a call is the reason on its card.
 var writesUpdates = lazy.Regexp(`claude-(?:(?:fable|mythos)-[5-9]|(?:opus|sonnet)-(?:5-[5-9]\b|[6-9]))`)
 
+// messageFinishes translates the reason for which an answer ended.
 var messageFinishes = map[anthropic.StopReason]genai.FinishReason{
-	anthropic.StopReasonEndTurn: genai.FinishReasonStop, anthropic.StopReasonToolUse: genai.FinishReasonStop,
-	anthropic.StopReasonStopSequence: genai.FinishReasonStop, anthropic.StopReasonRefusal: genai.FinishReasonSafety,
-	anthropic.StopReasonMaxTokens: genai.FinishReasonMaxTokens, anthropic.StopReasonModelContextWindowExceeded: genai.FinishReasonMaxTokens,
+	anthropic.StopReasonEndTurn:                    genai.FinishReasonStop,
+	anthropic.StopReasonToolUse:                    genai.FinishReasonStop,
+	anthropic.StopReasonStopSequence:               genai.FinishReasonStop,
+	anthropic.StopReasonRefusal:                    genai.FinishReasonSafety,
+	anthropic.StopReasonMaxTokens:                  genai.FinishReasonMaxTokens,
+	anthropic.StopReasonModelContextWindowExceeded: genai.FinishReasonMaxTokens,
 }
 
-// messages returns an asker for Anthropic's Messages API.
-func messages(c Config) asker {
+// anthropicSender returns the function that sends one request to Anthropic's Messages API.
+func anthropicSender(c Config) sender {
 	// The service is made without the SDK's client, which would look for profiles and federated credentials.
 	options := []option.RequestOption{
-		option.WithEnvironmentProduction(), option.WithAPIKey(cmp.Or(c.APIKey, "none")), option.WithMaxRetries(0), option.WithRequestTimeout(timeout),
+		option.WithEnvironmentProduction(),
+		option.WithAPIKey(cmp.Or(c.APIKey, "none")), // "none" stands in for the key of a server that needs none
+		option.WithMaxRetries(0),
+		option.WithRequestTimeout(timeout),
 	}
 	if address := cmp.Or(c.BaseURL, os.Getenv("ANTHROPIC_BASE_URL")); address != "" {
 		options = append(options, option.WithBaseURL(address))
@@ -49,6 +59,7 @@ func messages(c Config) asker {
 	return func(ctx context.Context, req request) (*model.LLMResponse, error) {
 		var response *http.Response
 		options := []option.RequestOption{option.WithResponseInto(&response)}
+		// withExtras is false once the provider has refused a setting that only its later models take.
 		showsUpdates := req.withExtras && writesUpdates().MatchString(req.Model)
 		if showsUpdates {
 			options = append(options,
@@ -57,7 +68,7 @@ func messages(c Config) asker {
 		}
 		answer, err := service.New(ctx, messageRequest(req), options...)
 		if err != nil {
-			return nil, refusalIn(response, err)
+			return nil, asAPIError(response, err)
 		}
 		return messageReply(answer, showsUpdates), nil
 	}
@@ -76,11 +87,11 @@ func messageReply(answer *anthropic.Message, showsUpdates bool) *model.LLMRespon
 		case "text":
 			r.addText(block.Text)
 		case "tool_use":
-			r.addCall(block.ID, block.Name, string(block.Input), nil)
+			r.addCall(block.ID, block.Name, string(block.Input), nil) // nil: a call has no signature here
 		case "thinking", "redacted_thinking":
 			// Only thinking that leads the answer is kept. Claude takes a block back only if all before it is unchanged,
-			// and calls go back under our own IDs.
-			if !slices.ContainsFunc(r.Content.Parts, func(part *genai.Part) bool { return !part.Thought }) {
+			// and a call before it would go back with mastbot's own ID in place of Claude's.
+			if !hasMoreThanReasoning(r.Content) {
 				r.addReasoning(block.RawJSON())
 			}
 			if showsUpdates {
@@ -91,17 +102,22 @@ func messageReply(answer *anthropic.Message, showsUpdates bool) *model.LLMRespon
 	return r.LLMResponse
 }
 
-// dropUnboundThinking leaves out each thinking block before which anything has changed since it was written, as when
-// an old result is shortened or a tool is added. Claude would refuse the request. It returns the digest of what is left.
-func dropUnboundThinking(req *model.LLMRequest) (digest string) {
+// dropStaleThinking removes each thinking block from a request if anything before the block has changed since it was
+// written, as when an old result is shortened or a tool is added. Claude would refuse such a request.
+//
+// Each block's metadata holds, under prefixKey, the digest of the request that it answered. This function builds the same
+// digest, one content at a time, and compares. It returns the digest of the whole request, for the next answer's blocks.
+func dropStaleThinking(req *model.LLMRequest) (digest string) {
 	digest = approval.Digest(instruction(req), jsonval.Compact(req.Config.Tools))
+	isStale := func(part *genai.Part) bool { return part.Thought && part.PartMetadata[prefixKey] != digest }
 	for _, content := range req.Contents {
-		content.Parts = slices.DeleteFunc(content.Parts, func(part *genai.Part) bool { return part.Thought && part.PartMetadata[prefixKey] != digest })
+		content.Parts = slices.DeleteFunc(content.Parts, isStale)
 		digest = approval.Digest(digest, jsonval.Compact(content))
 	}
 	return digest
 }
 
+// messageRequest puts a request in the form of the Messages API.
 func messageRequest(req request) anthropic.MessageNewParams {
 	limit := int32(shortAnswerTokens)
 	if req.withExtras {
@@ -114,14 +130,18 @@ func messageRequest(req request) anthropic.MessageNewParams {
 	for _, f := range functions(req.LLMRequest) {
 		delete(f.parameters, "type") // the SDK writes the type itself
 		params.Tools = append(params.Tools, anthropic.ToolUnionParam{OfTool: &anthropic.ToolParam{
-			Name: f.name, Description: anthropic.String(f.description), InputSchema: anthropic.ToolInputSchemaParam{ExtraFields: f.parameters},
+			Name:        f.name,
+			Description: anthropic.String(f.description),
+			InputSchema: anthropic.ToolInputSchemaParam{ExtraFields: f.parameters},
 		}})
 	}
+	// Neighbouring contents with the same role make one message, so their blocks are collected until the role changes.
 	var blocks []anthropic.ContentBlockParamUnion
-	for i, content := range req.Contents { // neighbours with one role make one message
+	for i, content := range req.Contents {
 		blocks = append(blocks, messageBlocks(content)...)
 		last := i == len(req.Contents)-1
-		if blocks == nil || !last && req.Contents[i+1].Role == content.Role {
+		roleGoesOn := !last && req.Contents[i+1].Role == content.Role
+		if blocks == nil || roleGoesOn {
 			continue
 		}
 		// Anthropic caches a request only as far as a block that is marked, so the very last block is marked.
@@ -138,22 +158,36 @@ func messageRequest(req request) anthropic.MessageNewParams {
 	return params
 }
 
+// messageBlocks makes a block of each part that has something to send.
 func messageBlocks(content *genai.Content) (blocks []anthropic.ContentBlockParamUnion) {
 	for _, part := range content.Parts {
-		var thought struct{ Thinking, Signature, Data string }
-		switch call, result := part.FunctionCall, part.FunctionResponse; {
+		call, result := part.FunctionCall, part.FunctionResponse
+		switch {
 		case call != nil:
 			blocks = append(blocks, anthropic.NewToolUseBlock(call.ID, argsOf(call), call.Name))
 		case result != nil:
-			blocks = append(blocks, anthropic.NewToolResultBlock(result.ID, jsonval.Compact(result.Response), result.Response["error"] != nil))
+			isError := result.Response["error"] != nil
+			blocks = append(blocks, anthropic.NewToolResultBlock(result.ID, jsonval.Compact(result.Response), isError))
 		case strings.TrimSpace(textOf(part)) != "":
 			blocks = append(blocks, anthropic.NewTextBlock(textOf(part)))
-		case json.Unmarshal(part.ThoughtSignature, &thought) != nil: // it is not thinking either, so nothing is sent
-		case thought.Data != "":
-			blocks = append(blocks, anthropic.NewRedactedThinkingBlock(thought.Data))
 		default:
-			blocks = append(blocks, anthropic.NewThinkingBlock(thought.Signature, thought.Thinking))
+			if block, ok := thinkingBlock(part); ok {
+				blocks = append(blocks, block)
+			}
 		}
 	}
 	return blocks
+}
+
+// thinkingBlock rebuilds the thinking block whose JSON messageReply stored as a part's ThoughtSignature. It reports
+// false if the part has no such JSON.
+func thinkingBlock(part *genai.Part) (_ anthropic.ContentBlockParamUnion, ok bool) {
+	var thought struct{ Thinking, Signature, Data string }
+	if err := json.Unmarshal(part.ThoughtSignature, &thought); err != nil {
+		return anthropic.ContentBlockParamUnion{}, false
+	}
+	if thought.Data != "" {
+		return anthropic.NewRedactedThinkingBlock(thought.Data), true
+	}
+	return anthropic.NewThinkingBlock(thought.Signature, thought.Thinking), true
 }

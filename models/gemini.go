@@ -18,15 +18,17 @@ import (
 	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
-// gemini returns an asker for the Gemini API, or for Vertex AI if the environment chooses that.
-func gemini(ctx context.Context, c Config) (asker, error) {
+// geminiSender returns the function that sends one request to the Gemini API, or to Vertex AI if the environment chooses
+// that. ADK's requests are in Gemini's own types, so there is little to translate.
+func geminiSender(ctx context.Context, c Config) (sender, error) {
 	googleKey, err := environ.Secret("GOOGLE_API_KEY")
 	if err != nil {
 		return nil, err
 	}
-	// A key that differs from GEMINI_API_KEY came from the Config, and stays.
-	if own, _ := environ.Secret("GEMINI_API_KEY"); own == c.APIKey {
-		c.APIKey = cmp.Or(googleKey, own) // the order in which Google's SDK takes them
+	// New has filled an empty c.APIKey from GEMINI_API_KEY. GOOGLE_API_KEY wins over that, as it does in Google's SDK.
+	// Any other key came from the Config, and stays.
+	if geminiKey, _ := environ.Secret("GEMINI_API_KEY"); geminiKey == c.APIKey {
+		c.APIKey = cmp.Or(googleKey, geminiKey)
 	}
 	vertex := slices.ContainsFunc([]string{"GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE"}, func(name string) bool {
 		on, _ := strconv.ParseBool(os.Getenv(name))
@@ -40,7 +42,8 @@ func gemini(ctx context.Context, c Config) (asker, error) {
 	}
 	client, err := genai.NewClient(ctx, &genai.ClientConfig{APIKey: c.APIKey, HTTPOptions: genai.HTTPOptions{BaseURL: c.BaseURL}})
 	if err != nil {
-		return nil, errors.New("cannot set up the model: " + mask.Mask{}.Knowing(c.APIKey, googleKey).Text(err.Error()))
+		keys := mask.Mask{}.Knowing(c.APIKey, googleKey) // the SDK's error may quote a key
+		return nil, errors.New("cannot set up the model: " + keys.Text(err.Error()))
 	}
 	return func(ctx context.Context, req request) (*model.LLMResponse, error) {
 		quoteReferences(req.Contents)
@@ -48,9 +51,11 @@ func gemini(ctx context.Context, c Config) (asker, error) {
 		if err != nil {
 			return nil, err
 		}
-		if feedback := answer.PromptFeedback; len(answer.Candidates) == 0 && feedback != nil {
-			return nil, genai.APIError{Code: http.StatusBadRequest, Message: fmt.Sprint("the conversation was blocked: ", feedback.BlockReason)}
-		} else if len(answer.Candidates) == 0 {
+		if len(answer.Candidates) == 0 {
+			if feedback := answer.PromptFeedback; feedback != nil {
+				message := fmt.Sprint("the conversation was blocked: ", feedback.BlockReason)
+				return nil, genai.APIError{Code: http.StatusBadRequest, Message: message}
+			}
 			return nil, errors.New("the answer is empty")
 		}
 		first := answer.Candidates[0]
@@ -61,7 +66,8 @@ func gemini(ctx context.Context, c Config) (asker, error) {
 	}, nil
 }
 
-// quoteReferences turns each result that has a "$ref" key into text. Gemini would take that for a link to media, and refuse the request.
+// quoteReferences replaces, in place, each tool's result that has a "$ref" key with {"json": "the result as text"}.
+// Gemini would take that key for a link to media, and refuse the request.
 func quoteReferences(contents []*genai.Content) {
 	for _, content := range contents {
 		for _, part := range content.Parts {
@@ -72,6 +78,7 @@ func quoteReferences(contents []*genai.Content) {
 	}
 }
 
+// hasReference reports whether a JSON value has a "$ref" key at any depth.
 func hasReference(value any) bool {
 	for key, child := range jsonval.Children(value) {
 		if key == "$ref" || hasReference(child) {

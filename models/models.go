@@ -58,14 +58,18 @@ type Config struct {
 	API string
 }
 
-// asker sends one request to a provider.
-type asker func(context.Context, request) (*model.LLMResponse, error)
+// sender sends one request to a provider. There is one for each API, in the file of that API. If the provider answers
+// with an HTTP error, the error is a genai.APIError.
+type sender func(context.Context, request) (*model.LLMResponse, error)
 
+// llm is the model.LLM that New returns.
 type llm struct {
-	// provider tells whose reasoning this model can read. OpenAI's Responses counts as a provider of its own.
-	provider, name string
-	ask            asker
-	refused        refusals
+	// provider is Gemini, Anthropic, OpenAI or Responses. Reasoning can go back only to the provider that wrote it, and
+	// for that purpose OpenAI's Responses API counts as a provider of its own.
+	provider string
+	name     string // of the model
+	send     sender
+	refused  refusals // what the provider has refused so far, which later requests leave out
 }
 
 // New returns a model. It makes no request.
@@ -73,28 +77,30 @@ func New(ctx context.Context, c Config) (_ model.LLM, err error) {
 	m := &llm{provider: cmp.Or(c.Provider, Gemini), name: c.Model}
 	variable := strings.ToUpper(m.provider) + "_API_KEY"
 	if c.APIKey == "" {
-		if c.APIKey, err = environ.Secret(variable); err != nil {
+		c.APIKey, err = environ.Secret(variable)
+		if err != nil {
 			return nil, err
 		}
 	}
+	isOpenAIAPI := m.provider == OpenAI && (c.API == Responses || c.API == ChatCompletions)
 	switch {
 	case c.Model == "":
 		err = errors.New("the model needs a name")
-	case c.API != "" && (m.provider != OpenAI || c.API != Responses && c.API != ChatCompletions):
+	case c.API != "" && !isOpenAIAPI:
 		err = errors.New("the API can be chosen only for the provider openai, as responses or chat_completions")
 	case m.provider == Gemini:
-		m.ask, err = gemini(ctx, c)
+		m.send, err = geminiSender(ctx, c)
 	case m.provider != OpenAI && m.provider != Anthropic:
 		err = fmt.Errorf("the provider %q is not gemini, openai or anthropic", c.Provider)
 	case c.APIKey == "" && c.BaseURL == "":
 		err = fmt.Errorf("the model has no credentials; set %s", variable)
-	case m.provider == OpenAI && openAIsAPI(c) == Responses:
+	case m.provider == OpenAI && chooseOpenAIAPI(c) == Responses:
 		m.provider = Responses
-		m.ask = responsesAPI(c)
+		m.send = responsesSender(c)
 	case m.provider == OpenAI:
-		m.ask = chatCompletions(c)
+		m.send = chatSender(c)
 	default:
-		m.ask = messages(c)
+		m.send = anthropicSender(c)
 	}
 	if err != nil {
 		return nil, err
@@ -113,34 +119,41 @@ func (m *llm) GenerateContent(ctx context.Context, req *model.LLMRequest, _ bool
 	}
 }
 
-// generate asks until the provider answers, or refuses something that the request cannot do without.
+// generate sends a request, and returns the answer. If the provider refuses a part that the request can do without, it
+// sends the request again without that part. Such a part is one tool, a setting that only later models take, or the
+// model's earlier reasoning.
 func (m *llm) generate(ctx context.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
 	keepsReasoning := true
 	for {
 		out := m.outgoing(req, keepsReasoning)
-		response, err := m.ask(ctx, out)
+		response, err := m.send(ctx, out)
 		if err == nil {
 			m.incoming(response, out)
 			return response, nil
 		}
 		refusal, _ := errors.AsType[genai.APIError](err)
-		switch {
-		case refusal.Code != http.StatusBadRequest: // only a 400 can be mended by leaving something out
-		case tooManyTools().MatchString(refusal.Message):
-			return nil, fmt.Errorf("%w: the model's provider takes fewer tools than these %d; narrow them with tools under mcp_servers", errors.ErrUnsupported, len(out.declarations))
-		case m.refused.note(refusal.Message, out): // the next request leaves out the tool or the setting that was refused
-			continue
-		case keepsReasoning && aboutReasoning().MatchString(refusal.Message):
-			keepsReasoning = false
-			continue
+		if refusal.Code == http.StatusBadRequest { // only a 400 can be mended by leaving something out
+			if tooManyTools().MatchString(refusal.Message) {
+				return nil, fmt.Errorf("%w: the model's provider takes fewer tools than these %d; narrow them with tools under mcp_servers",
+					errors.ErrUnsupported, len(out.declarations))
+			}
+			leavesMoreOut := m.refused.remember(refusal.Message, out) // a tool or a setting
+			if leavesMoreOut {
+				continue
+			}
+			if keepsReasoning && aboutReasoning().MatchString(refusal.Message) {
+				keepsReasoning = false
+				continue
+			}
 		}
 		return nil, fmt.Errorf("the model's provider: %w", err)
 	}
 }
 
-// refusalIn puts an SDK's error in genai's form if the provider answered with an HTTP error. It keeps the wait that
-// the provider asks for. response may be nil.
-func refusalIn(response *http.Response, cause error) error {
+// asAPIError turns the error of OpenAI's or Anthropic's SDK into a genai.APIError, if the provider answered with an HTTP
+// error. Otherwise it returns cause. A Retry-After header becomes the detail "retryDelay", as Gemini gives it.
+// response may be nil.
+func asAPIError(response *http.Response, cause error) error {
 	if response == nil || response.StatusCode < http.StatusBadRequest {
 		return cause
 	}

@@ -11,8 +11,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/mastbot/mastbot/internal/text/lazy"
-
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/shared"
@@ -20,15 +18,25 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/mastbot/mastbot/internal/text/jsonval"
+	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
-var chatFinishes = map[string]genai.FinishReason{"length": genai.FinishReasonMaxTokens, "content_filter": genai.FinishReasonSafety}
+// This file translates between ADK's requests and responses, and those of OpenAI's Chat Completions API, which many
+// other servers speak too. It also holds the settings that this API shares with the Responses API in responses.go.
 
-func openAIsAddress(c Config) string { return cmp.Or(c.BaseURL, os.Getenv("OPENAI_BASE_URL")) }
+// chatFinishes translates the reasons for which an answer is incomplete. Any other reason is a normal end.
+var chatFinishes = map[string]genai.FinishReason{
+	"length":         genai.FinishReasonMaxTokens,
+	"content_filter": genai.FinishReasonSafety,
+}
 
-// openAIsAPI returns the API to use. OpenAI's current models take tools only through Responses, which most other servers lack.
-func openAIsAPI(c Config) string {
-	address, err := url.Parse(openAIsAddress(c))
+// openAIBaseURL returns the server's address, or "" for OpenAI's own.
+func openAIBaseURL(c Config) string { return cmp.Or(c.BaseURL, os.Getenv("OPENAI_BASE_URL")) }
+
+// chooseOpenAIAPI returns the configured API, or else the one that suits the server. OpenAI's current models take tools only
+// through Responses, which most other servers lack.
+func chooseOpenAIAPI(c Config) string {
+	address, err := url.Parse(openAIBaseURL(c))
 	// With no host, the SDK uses OpenAI's own address.
 	isOpenAI := err == nil && (address.Host == "" || strings.HasSuffix("."+address.Hostname(), ".api.openai.com"))
 	if isOpenAI {
@@ -37,28 +45,37 @@ func openAIsAPI(c Config) string {
 	return cmp.Or(c.API, ChatCompletions)
 }
 
-// openAIOptions turns the SDK's own retries off. "none" stands in for the key of a server that needs none.
+// openAIOptions returns the SDK's options for either API.
 func openAIOptions(c Config) []option.RequestOption {
-	options := []option.RequestOption{option.WithEnvironmentProduction(), option.WithAPIKey(cmp.Or(c.APIKey, "none")), option.WithMaxRetries(0)}
-	if address := openAIsAddress(c); address != "" {
+	options := []option.RequestOption{
+		option.WithEnvironmentProduction(),
+		option.WithAPIKey(cmp.Or(c.APIKey, "none")), // "none" stands in for the key of a server that needs none
+		option.WithMaxRetries(0),
+	}
+	if address := openAIBaseURL(c); address != "" {
 		options = append(options, option.WithBaseURL(address))
 	}
 	return options
 }
 
-// chatCompletions returns an asker for the Chat Completions API.
-func chatCompletions(c Config) asker {
+// chatSender returns the function that sends one request to the Chat Completions API.
+func chatSender(c Config) sender {
 	service := openai.NewChatCompletionService(openAIOptions(c)...)
 	return func(ctx context.Context, req request) (*model.LLMResponse, error) {
 		var response *http.Response
 		answer, err := service.New(ctx, chatRequest(req.LLMRequest), option.WithResponseInto(&response))
 		if err != nil {
-			return nil, refusalIn(response, err)
-		} else if len(answer.Choices) == 0 {
+			return nil, asAPIError(response, err)
+		}
+		if len(answer.Choices) == 0 {
 			return nil, errors.New("the answer is empty")
 		}
 		first := answer.Choices[0]
-		used := tokens{answer.Usage.PromptTokens, answer.Usage.PromptTokensDetails.CachedTokens, answer.Usage.CompletionTokens}
+		used := tokens{
+			input:  answer.Usage.PromptTokens,
+			cached: answer.Usage.PromptTokensDetails.CachedTokens,
+			output: answer.Usage.CompletionTokens,
+		}
 		r := newReply(answer.Model, cmp.Or(chatFinishes[first.FinishReason], genai.FinishReasonStop), used)
 		if fields := reasoningFields(first.Message.RawJSON()); fields != nil {
 			r.addReasoning(string(fields))
@@ -71,10 +88,11 @@ func chatCompletions(c Config) asker {
 	}
 }
 
-// reasoningField fits the fields in which compatible servers keep reasoning, such as DeepSeek's reasoning_content.
+// reasoningField matches the fields in which compatible servers keep reasoning, such as DeepSeek's reasoning_content.
 var reasoningField = lazy.Regexp(`reasoning|thinking|thought|^extra_content$`)
 
-// reasoningFields returns those fields of a message or a call as a JSON object, or nil if it has none.
+// reasoningFields takes the JSON of a message or a call. It returns an object with only the fields that hold reasoning,
+// or nil if there are none. That is stored as a part's ThoughtSignature, and sent back with the next request.
 func reasoningFields(object string) []byte {
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal([]byte(object), &fields) // the SDK has decoded it once
@@ -87,14 +105,14 @@ func reasoningFields(object string) []byte {
 	return []byte(jsonval.Compact(fields))
 }
 
-// leadingReasoning fits reasoning that a server has left at the start of the content. Its end may have been cut off,
-// and its opening tag may have been part of the prompt.
+// leadingReasoning matches reasoning that a server has left at the start of the content. It has three forms:
+// "<think>…</think>", "<think>…" if the answer was cut off, and "…\n</think>" if the opening tag was part of the prompt.
 var leadingReasoning = lazy.Regexp(`(?s)^\s*<(?:think|thinking|thought)>.*?(?:</(?:think|thinking|thought)>|$)|^.*?(?m:^</think>$)`)
 
 // answerIn returns the text of a message's content without any reasoning. The content is JSON: a string, or a list of parts.
 func answerIn(content string) (text string) {
 	var parts []struct{ Type, Text string }
-	if json.Unmarshal([]byte(content), &text) != nil {
+	if err := json.Unmarshal([]byte(content), &text); err != nil { // it is not a string
 		_ = json.Unmarshal([]byte(content), &parts) // anything else has no text
 	}
 	for _, part := range parts {
@@ -102,15 +120,17 @@ func answerIn(content string) (text string) {
 			text += part.Text
 		}
 	}
-	return strings.TrimSpace(text[len(leadingReasoning().FindString(text)):])
+	reasoning := leadingReasoning().FindString(text)
+	return strings.TrimSpace(text[len(reasoning):])
 }
 
-// extraFields decodes what reasoningFields returned.
-func extraFields(part *genai.Part) (fields jsonval.Object) {
+// storedReasoning decodes the fields that reasoningFields returned, from the part in which they were stored.
+func storedReasoning(part *genai.Part) (fields jsonval.Object) {
 	_ = json.Unmarshal(part.ThoughtSignature, &fields) // most parts have none
 	return fields
 }
 
+// chatRequest puts a request in the form of the Chat Completions API.
 func chatRequest(req *model.LLMRequest) openai.ChatCompletionNewParams {
 	params := openai.ChatCompletionNewParams{Model: req.Model}
 	if system := instruction(req); system != "" {
@@ -133,24 +153,26 @@ func chatRequest(req *model.LLMRequest) openai.ChatCompletionNewParams {
 	return params
 }
 
-// chatMessages makes a message of each result, and then one of all the rest.
+// chatMessages translates one content. Each tool's result becomes a message of its own. The text, the calls and the
+// reasoning then become one more message, from the user or the assistant.
 func chatMessages(content *genai.Content) (all []openai.ChatCompletionMessageParamUnion) {
 	var text strings.Builder
 	var calls []openai.ChatCompletionMessageToolCallUnionParam
-	own := &openai.ChatCompletionAssistantMessageParam{}
+	assistant := &openai.ChatCompletionAssistantMessageParam{}
 	for _, part := range content.Parts {
 		text.WriteString(textOf(part))
 		if part.Thought {
-			own.SetExtraFields(extraFields(part))
+			assistant.SetExtraFields(storedReasoning(part))
 		}
 		if result := part.FunctionResponse; result != nil {
 			all = append(all, openai.ToolMessage(jsonval.Compact(result.Response), result.ID))
 		}
 		if call := part.FunctionCall; call != nil {
 			function := &openai.ChatCompletionMessageFunctionToolCallParam{
-				ID: call.ID, Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{Name: call.Name, Arguments: jsonval.Compact(argsOf(call))},
+				ID:       call.ID,
+				Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{Name: call.Name, Arguments: jsonval.Compact(argsOf(call))},
 			}
-			function.SetExtraFields(extraFields(part))
+			function.SetExtraFields(storedReasoning(part))
 			calls = append(calls, openai.ChatCompletionMessageToolCallUnionParam{OfFunction: function})
 		}
 	}
@@ -160,9 +182,9 @@ func chatMessages(content *genai.Content) (all []openai.ChatCompletionMessagePar
 	case content.Role != genai.RoleModel:
 		return append(all, openai.UserMessage(text.String()))
 	}
-	own.ToolCalls = calls
+	assistant.ToolCalls = calls
 	if text.Len() > 0 {
-		own.Content.OfString = openai.String(text.String())
+		assistant.Content.OfString = openai.String(text.String())
 	}
-	return append(all, openai.ChatCompletionMessageParamUnion{OfAssistant: own})
+	return append(all, openai.ChatCompletionMessageParamUnion{OfAssistant: assistant})
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file translates between ADK's requests and responses, and those of OpenAI's Responses API.
+
 // responseFinishes has the reasons for which a response is incomplete. A complete one gives none.
 var responseFinishes = map[string]genai.FinishReason{
 	"":                  genai.FinishReasonStop,
@@ -23,18 +25,24 @@ var responseFinishes = map[string]genai.FinishReason{
 	"content_filter":    genai.FinishReasonSafety,
 }
 
-// responsesAPI returns an asker for OpenAI's Responses API. OpenAI stores nothing: reasoning comes back encrypted, and is sent again.
-func responsesAPI(c Config) asker {
+// responsesSender returns the function that sends one request to the Responses API. OpenAI is told to store nothing.
+// So the model's reasoning comes back encrypted, and is sent again with the next request.
+func responsesSender(c Config) sender {
 	service := responses.NewResponseService(openAIOptions(c)...)
 	return func(ctx context.Context, req request) (*model.LLMResponse, error) {
 		var response *http.Response
 		answer, err := service.New(ctx, responseRequest(req), option.WithResponseInto(&response))
 		if err != nil {
-			return nil, refusalIn(response, err)
-		} else if answer.Status == responses.ResponseStatusFailed {
+			return nil, asAPIError(response, err)
+		}
+		if answer.Status == responses.ResponseStatusFailed {
 			return nil, errors.New("the answer failed: " + answer.Error.Message)
 		}
-		used := tokens{answer.Usage.InputTokens, answer.Usage.InputTokensDetails.CachedTokens, answer.Usage.OutputTokens}
+		used := tokens{
+			input:  answer.Usage.InputTokens,
+			cached: answer.Usage.InputTokensDetails.CachedTokens,
+			output: answer.Usage.OutputTokens,
+		}
 		r := newReply(answer.Model, cmp.Or(responseFinishes[answer.IncompleteDetails.Reason], genai.FinishReasonOther), used)
 		for _, item := range answer.Output {
 			switch {
@@ -43,7 +51,7 @@ func responsesAPI(c Config) asker {
 					r.addText(cmp.Or(content.Text, content.Refusal))
 				}
 			case item.Type == "function_call":
-				r.addCall(item.CallID, item.Name, item.Arguments.OfString, nil)
+				r.addCall(item.CallID, item.Name, item.Arguments.OfString, nil) // nil: a call has no signature here
 			case item.Type == "reasoning" && item.EncryptedContent != "":
 				r.addReasoning(item.EncryptedContent)
 			}
@@ -52,9 +60,10 @@ func responsesAPI(c Config) asker {
 	}
 }
 
+// responseRequest puts a request in the form of the Responses API.
 func responseRequest(req request) responses.ResponseNewParams {
 	params := responses.ResponseNewParams{Model: req.Model, Store: openai.Bool(false)}
-	if req.withExtras { // only later models take this setting
+	if req.withExtras { // it is false once the provider has refused this setting, which only later models take
 		params.Include = []responses.ResponseIncludable{responses.ResponseIncludableReasoningEncryptedContent}
 	}
 	if system := instruction(req.LLMRequest); system != "" {
@@ -85,12 +94,13 @@ func responseItems(content *genai.Content) (items []responses.ResponseInputItemU
 		role = responses.EasyInputMessageRoleAssistant
 	}
 	for _, part := range content.Parts {
-		switch call, result := part.FunctionCall, part.FunctionResponse; {
+		call, result := part.FunctionCall, part.FunctionResponse
+		switch {
 		case call != nil:
 			items = append(items, responses.ResponseInputItemParamOfFunctionCall(jsonval.Compact(argsOf(call)), call.ID, call.Name))
 		case result != nil:
 			items = append(items, responses.ResponseInputItemParamOfFunctionCallOutput(result.ID, jsonval.Compact(result.Response)))
-		case part.Thought: // it has no ID, since OpenAI would look for that among stored items
+		case part.Thought: // the item is sent with no ID, since OpenAI would look for that among stored items
 			reasoning := jsonval.Object{"type": "reasoning", "summary": []string{}, "encrypted_content": string(part.ThoughtSignature)}
 			items = append(items, param.Override[responses.ResponseInputItemUnionParam](reasoning))
 		case textOf(part) != "":

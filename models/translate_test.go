@@ -65,7 +65,7 @@ func TestACallWithBrokenArgumentsIsNotMade(t *testing.T) {
 
 func TestARefusalKeepsItsWaitAndDropsTheAddress(t *testing.T) {
 	response := &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"7"}}, Body: io.NopCloser(strings.NewReader("slow down"))}
-	got, _ := errors.AsType[genai.APIError](refusalIn(response, errors.New(`POST "http://127.0.0.1/v1": 429`)))
+	got, _ := errors.AsType[genai.APIError](asAPIError(response, errors.New(`POST "http://127.0.0.1/v1": 429`)))
 	if got.Code != http.StatusTooManyRequests || got.Message != "slow down" || got.Details[0]["retryDelay"] != "7s" {
 		t.Errorf("got %+v", got)
 	}
@@ -81,7 +81,7 @@ func TestWhichOfOpenAIsAPIsIsUsed(t *testing.T) {
 		{BaseURL: "http://127.0.0.1:4000", API: Responses}: Responses,
 		{API: ChatCompletions}:                             ChatCompletions,
 	} {
-		if got := openAIsAPI(c); got != want {
+		if got := chooseOpenAIAPI(c); got != want {
 			t.Errorf("%+v uses %s", c, got)
 		}
 	}
