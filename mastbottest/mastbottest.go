@@ -66,7 +66,7 @@ func Start(t testing.TB, cfg mastbot.Config) *Team {
 	team.must(err)
 	cfg.Slack = slackui.Credentials{BotToken: team.slack.BotToken, AppToken: team.slack.AppToken, APIURL: team.slack.URL}
 	cfg.Redis = store.Options{URL: redisURL}
-	cfg.Volatile = true
+	cfg.Volatile = true // the stand-in for Redis keeps nothing on disk
 	cfg.Listen = mastbot.NoListen
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 
@@ -91,15 +91,19 @@ func Start(t testing.TB, cfg mastbot.Config) *Team {
 // Close stops the bot, once its running tools have finished.
 func (team *Team) Close() { team.stop() }
 
+// must fails the test if there is an error. With no test, as in an Example, it panics.
 func (team *Team) must(err error) {
-	if err != nil && team.t == nil {
-		panic(err)
-	} else if err != nil {
-		team.t.Helper()
-		team.t.Fatal("mastbottest: ", err)
+	if err == nil {
+		return
 	}
+	if team.t == nil {
+		panic(err)
+	}
+	team.t.Helper()
+	team.t.Fatal("mastbottest: ", err)
 }
 
+// await waits until holds reports true, and fails the test if that takes too long. what names it in the failure.
 func (team *Team) await(what string, holds func() bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
@@ -109,6 +113,7 @@ func (team *Team) await(what string, holds func() bool) {
 	}
 }
 
+// as returns the Slack user of the named approver, through whom the test types and clicks.
 func (team *Team) as(name string) slacksim.Person {
 	if team.config.Approvers[name] == "" {
 		team.must(fmt.Errorf("%q is not among the policy's approvers", name))
@@ -126,7 +131,8 @@ func (team *Team) Say(name, text string) {
 	}
 }
 
-// next waits for one more message of a kind, and counts it in seen.
+// next waits for the oldest message that isOne accepts and that has not been returned yet. seen counts those that
+// have been, and next adds one to it.
 func (team *Team) next(what string, seen *int, isOne func(slacksim.Message) bool) slacksim.Message {
 	team.await(what, func() bool { return len(team.slack.Messages(isOne)) > *seen })
 	*seen++

@@ -33,7 +33,7 @@ func Connect(ctx context.Context, servers map[string]Server, log *slog.Logger) (
 	return wrap(upstream.Connect(ctx, servers, log))
 }
 
-// Start is Connect, but goes on without a server that does not answer within a few
+// Start is like Connect, but goes on without a server that does not answer within a few
 // seconds, and keeps trying it. Give the Set to the bot, in mastbot.Config.Servers.
 func Start(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
 	return wrap(upstream.Start(ctx, servers, log))
@@ -49,12 +49,14 @@ func wrap(servers *upstream.Set, err error) (*Set, error) {
 // Name implements tool.Toolset.
 func (s *Set) Name() string { return "mcp" }
 
-// Tools implements tool.Toolset. It adds the own tools of the person whom the agent works for, from the servers that
-// they are signed in to. With a nil ctx it gives only the tools that are the same for everyone, and does no I/O.
+// Tools implements tool.Toolset. It returns the tools that are the same for everyone. If the agent works for a person,
+// it adds the tools that this person has on the servers that they are signed in to. It leaves out a server that needs a
+// sign-in and has none. With a nil ctx it gives only the tools that are the same for everyone, and does no I/O.
 func (s *Set) Tools(ctx agent.ReadonlyContext) (tools []tool.Tool, _ error) {
 	found := s.servers.Tools()
 	if ctx != nil {
-		found = s.servers.ToolsFor(ctx, upstream.HostedIn(ctx), upstream.Any)
+		who := upstream.HostedIn(ctx)                      // the hosted agent, and the person whom it works for
+		found = s.servers.ToolsFor(ctx, who, upstream.Any) // the agent may use any server
 	}
 	for _, t := range found {
 		tools = append(tools, &remoteTool{t})

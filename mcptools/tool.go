@@ -14,10 +14,15 @@ import (
 	"github.com/mastbot/mastbot/internal/upstream"
 )
 
-// readLimit is how much of a result is read. It is more than the agent is given, so that the cut can keep the result's structure.
+// readLimit is how many bytes of a result are read. It is more than the agent is given, so that the later cut to the
+// agent's limit can keep the result's structure.
 const readLimit = 1 << 20
 
-// remoteTool is a server's tool in the form that ADK calls. mastbot finds Preview and CheckArguments by type assertion.
+// remoteTool is an MCP server's tool in the form that ADK calls. Preview and CheckArguments are not part of that form:
+// mastbot finds them by type assertion.
+//
+// Each call is made for upstream.HostedIn(ctx), which names the person whom the agent works for. That decides whose
+// account is used on a server that people sign in to.
 type remoteTool struct{ *upstream.Tool }
 
 func (t *remoteTool) Description() string { return t.Spec.Description }
@@ -27,6 +32,7 @@ func (t *remoteTool) Declaration() *genai.FunctionDeclaration {
 	return &genai.FunctionDeclaration{Name: t.Name(), Description: t.Description(), ParametersJsonSchema: t.Spec.InputSchema}
 }
 
+// ProcessRequest adds the tool to a request to the model. ADK calls it before each one.
 func (t *remoteTool) ProcessRequest(_ agent.Context, req *model.LLMRequest) error {
 	return toolutils.PackTool(req, t)
 }
@@ -34,7 +40,7 @@ func (t *remoteTool) ProcessRequest(_ agent.Context, req *model.LLMRequest) erro
 // Run sends the call once. Its result is {"output": the structured content, or else the text}.
 func (t *remoteTool) Run(ctx agent.Context, args any) (map[string]any, error) {
 	if object, _ := args.(map[string]any); object == nil {
-		args = map[string]any{}
+		args = map[string]any{} // MCP wants an object even if there are no arguments
 	}
 	result, err := t.Call(ctx, upstream.HostedIn(ctx), json.RawMessage(jsonval.Compact(args)), readLimit)
 	if err != nil {

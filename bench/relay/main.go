@@ -1,5 +1,9 @@
-// Command relay passes an MCP server's tools on with the Go SDK, and does nothing else. The gateway is measured beside it.
-// At /proxy it is Go's own reverse proxy, which reads no message, and so shows what a second HTTP exchange costs.
+// Command relay is the baseline for the gateway's benchmark in bench/gateway_test.go.
+//
+//	relay SERVER_URL LISTEN_ADDRESS
+//
+// At / it passes an MCP server's tools on with the Go SDK, and does nothing else. At /proxy it is Go's own reverse
+// proxy, which reads no message, and so shows what a second HTTP exchange costs.
 package main
 
 import (
@@ -16,7 +20,9 @@ import (
 
 func main() {
 	ctx := context.Background()
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "relay"}, nil).Connect(ctx, &mcp.StreamableClientTransport{Endpoint: os.Args[1]}, nil)
+	serverURL, listenAddress := os.Args[1], os.Args[2]
+	client := mcp.NewClient(&mcp.Implementation{Name: "relay"}, nil)
+	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: serverURL}, nil)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -29,16 +35,17 @@ func main() {
 			return session.CallTool(ctx, &mcp.CallToolParams{Name: r.Params.Name, Arguments: r.Params.Arguments})
 		})
 	}
-	listener, err := net.Listen("tcp", os.Args[2])
+	listener, err := net.Listen("tcp", listenAddress)
 	if err != nil {
 		log.Fatal(err)
 	}
-	target, err := url.Parse(os.Args[1])
+	target, err := url.Parse(serverURL)
 	if err != nil {
 		log.Fatal(err)
 	}
-	log.Print("relaying")
-	http.Handle("/", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true}))
+	log.Print("relaying") // the benchmark waits for this line
+	getServer := func(*http.Request) *mcp.Server { return server }
+	http.Handle("/", mcp.NewStreamableHTTPHandler(getServer, &mcp.StreamableHTTPOptions{Stateless: true}))
 	http.Handle("/proxy", httputil.NewSingleHostReverseProxy(target))
 	log.Fatal(http.Serve(listener, nil))
 }

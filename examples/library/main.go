@@ -41,7 +41,12 @@ func run(ctx context.Context) error {
 	cfg.Agent = support
 	cfg.Policy = policy.Config{
 		Approvers: map[string]string{"ana": "U0ANA00001"},
-		Deny:      []policy.Deny{{Match: policy.Match{Tools: []string{"refund"}, When: "args.cents > 50000"}, Reason: "Finance handles these."}},
+		// A refund of more than 50000 cents is refused, and nobody is asked.
+		Deny: []policy.Deny{{
+			Match:  policy.Match{Tools: []string{"refund"}, When: "args.cents > 50000"},
+			Reason: "Finance handles these.",
+		}},
+		// Every other call needs approval. This rule adds an Undo button to the card of a refund.
 		Rules: []policy.Rule{{
 			Match: policy.Match{Tools: []string{"refund"}},
 			Undo:  &policy.Undo{Tool: "cancel_refund", Args: "{'order': args.order, 'cents': args.cents}"},

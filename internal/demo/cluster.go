@@ -23,6 +23,11 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
+// This file is the world of the scripted demo: a pretend cluster of three deployments, the tools that change it, and the
+// policy for those tools. The scripted agent has the tools as Go functions. An MCP server offers the same ones, so that a
+// visitor's own agent can call them through the gateway.
+
+// The two releases of checkout. The incident begins with the slow one.
 const (
 	slowImage = "shop/checkout:2.4.1"
 	goodImage = "shop/checkout:2.4.0"
@@ -35,13 +40,26 @@ var scriptedPolicy = policy.Config{
 	Groups:       map[string][]string{"sre": {"ana", "ben"}},
 	ReadOnly:     []policy.Match{{Tools: []string{"get_*"}}},
 	LeaveToAgent: []policy.Match{{When: "call_effect in ['read', 'local']"}},
-	Deny:         []policy.Deny{{Match: policy.Match{Tools: []string{"scale"}, When: "args.replicas > 20"}, Reason: "The cluster has room for 20 replicas."}},
-	Defaults:     policy.Terms{Channel: "C0APPROVE01"},
+	Deny: []policy.Deny{{
+		Match:  policy.Match{Tools: []string{"scale"}, When: "args.replicas > 20"},
+		Reason: "The cluster has room for 20 replicas.",
+	}},
+	Defaults: policy.Terms{Channel: "C0APPROVE01"},
 	Rules: []policy.Rule{
-		{Name: "scaling", Match: policy.Match{Tools: []string{"scale"}}, Preview: previewOf("replicas"), Postcheck: isFast, Undo: undoOf("scale", "replicas")},
 		{
-			Name: "releases", Match: policy.Match{Tools: []string{"set_image"}}, Terms: bothApprovers,
-			Preview: previewOf("image"), Postcheck: isFast, Undo: undoOf("set_image", "image"),
+			Name:      "scaling",
+			Match:     policy.Match{Tools: []string{"scale"}},
+			Preview:   previewOf("replicas"),
+			Postcheck: isFast,
+			Undo:      undoOf("scale", "replicas"),
+		},
+		{
+			Name:      "releases",
+			Match:     policy.Match{Tools: []string{"set_image"}},
+			Terms:     bothApprovers,
+			Preview:   previewOf("image"),
+			Postcheck: isFast,
+			Undo:      undoOf("set_image", "image"),
 		},
 		{Name: "data", Match: policy.Match{Tools: []string{"backup", "run_command"}}, Terms: bothApprovers},
 	},
@@ -49,14 +67,28 @@ var scriptedPolicy = policy.Config{
 
 var bothApprovers = policy.Terms{Require: map[string]int{"sre": 2}}
 
+// previewOf makes a card show one field of a deployment as it is now, and as the call would set it. The field is pinned,
+// so the call does not run if the field changes meanwhile.
 func previewOf(field string) *policy.Preview {
-	return &policy.Preview{Tool: "get_deployment", Args: "{'deployment': args.deployment}", From: "result." + field, To: "args." + field, Pin: "result." + field}
+	return &policy.Preview{
+		Tool: "get_deployment",
+		Args: "{'deployment': args.deployment}",
+		From: "result." + field,
+		To:   "args." + field,
+		Pin:  "result." + field,
+	}
 }
 
+// isFast is the postcheck that passes once a deployment's latency is below 500 ms.
 var isFast = &policy.Postcheck{
-	Tool: "get_deployment", Args: "{'deployment': args.deployment}", Until: "result.p99_ms < 500", Show: "{'p99_ms': result.p99_ms}", Within: 2 * time.Second,
+	Tool:   "get_deployment",
+	Args:   "{'deployment': args.deployment}",
+	Until:  "result.p99_ms < 500",
+	Show:   "{'p99_ms': result.p99_ms}",
+	Within: 2 * time.Second,
 }
 
+// undoOf makes an Undo that calls the tool again, with the value that the field had before.
 func undoOf(tool, field string) *policy.Undo {
 	return &policy.Undo{Tool: tool, Args: fmt.Sprintf("{'deployment': args.deployment, '%s': before.%[1]s}", field)}
 }
@@ -78,7 +110,9 @@ type cluster struct {
 
 func newCluster() *cluster {
 	return &cluster{deployments: []deployment{
-		{Name: "checkout", Replicas: 3, Image: slowImage}, {Name: "payments", Replicas: 2, Image: "shop/payments:1.9.3"}, {Name: "cache", Replicas: 1, Image: "shop/cache:7.2"},
+		{Name: "checkout", Replicas: 3, Image: slowImage},
+		{Name: "payments", Replicas: 2, Image: "shop/payments:1.9.3"},
+		{Name: "cache", Replicas: 1, Image: "shop/cache:7.2"},
 	}}
 }
 
@@ -127,7 +161,7 @@ type commandArgs struct {
 	Command string `json:"command" jsonschema:"A shell command"`
 }
 
-// clusterTool makes a tool for the scripted agent, and offers the same on an MCP server.
+// clusterTool returns a tool for the scripted agent, and also adds the same tool to server. A is its arguments.
 func clusterTool[A any](server *mcp.Server, name, description string, run func(A) (deployment, error)) (tool.Tool, error) {
 	schema, err := jsonschema.For[A](nil)
 	if err != nil {
@@ -146,9 +180,12 @@ func clusterTool[A any](server *mcp.Server, name, description string, run func(A
 		func(_ agent.Context, args A) (deployment, error) { return run(args) })
 }
 
-// equip fills in the options of the scripted demo. The cluster's MCP server runs until stop is called.
-func (c *cluster) equip(ctx context.Context, o *Options) (stop func(), err error) {
-	server := mcp.NewServer(&mcp.Implementation{Name: "cluster"}, &mcp.ServerOptions{Instructions: "This is a pretend cluster, with the deployments checkout, payments and cache."})
+// start serves the cluster's MCP server on loopback, until stop is called. It sets the Agent, the Policy and the Servers
+// of o to those of the scripted demo.
+func (c *cluster) start(ctx context.Context, o *Options) (stop func(), err error) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "cluster"}, &mcp.ServerOptions{
+		Instructions: "This is a pretend cluster, with the deployments checkout, payments and cache.",
+	})
 	o.Agent, err = c.agent(server)
 	if err != nil {
 		return nil, err
@@ -157,7 +194,8 @@ func (c *cluster) equip(ctx context.Context, o *Options) (stop func(), err error
 	if err != nil {
 		return nil, err
 	}
-	web := &http.Server{Handler: mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil), ReadHeaderTimeout: 10 * time.Second}
+	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)
+	web := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = web.Serve(listener) }()
 	o.Policy = scriptedPolicy
 	o.Servers, err = mcptools.Connect(ctx, map[string]mcptools.Server{"cluster": {URL: "http://" + listener.Addr().String()}}, Log)
@@ -173,7 +211,7 @@ func (c *cluster) equip(ctx context.Context, o *Options) (stop func(), err error
 // agent returns the scripted agent, and adds the same tools to server.
 func (c *cluster) agent(server *mcp.Server) (agent.Agent, error) {
 	get, err1 := clusterTool(server, "get_deployment", "Read a deployment.", func(a target) (deployment, error) {
-		return c.change(a.Deployment, func(*deployment) {})
+		return c.change(a.Deployment, func(*deployment) {}) // changes nothing, and so only reads
 	})
 	scale, err2 := clusterTool(server, "scale", "Set a deployment's replicas.", func(a scaleArgs) (deployment, error) {
 		return c.change(a.Deployment, func(d *deployment) { d.Replicas = a.Replicas })
@@ -184,11 +222,16 @@ func (c *cluster) agent(server *mcp.Server) (agent.Agent, error) {
 	backup, err4 := clusterTool(server, "backup", "Save a copy of a deployment's data.", func(a target) (deployment, error) {
 		return c.change(a.Deployment, func(d *deployment) { d.Backups++ })
 	})
-	runCommand, err5 := clusterTool(server, "run_command", "Pretend to run a command in a deployment's pod. Only FLUSHDB has an effect.", func(a commandArgs) (deployment, error) {
+	const aboutRunCommand = "Pretend to run a command in a deployment's pod. Only FLUSHDB has an effect."
+	runCommand, err5 := clusterTool(server, "run_command", aboutRunCommand, func(a commandArgs) (deployment, error) {
 		return c.change(a.Deployment, func(d *deployment) { d.Flushes += strings.Count(a.Command, "FLUSHDB") })
 	})
 	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
 		return nil, err
 	}
-	return llmagent.New(llmagent.Config{Name: "oncall", Model: scripted.Model(script), Tools: []tool.Tool{get, scale, setImage, backup, runCommand}})
+	return llmagent.New(llmagent.Config{
+		Name:  "oncall",
+		Model: scripted.Model(script),
+		Tools: []tool.Tool{get, scale, setImage, backup, runCommand},
+	})
 }

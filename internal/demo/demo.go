@@ -7,7 +7,6 @@
 package demo
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,11 +19,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mastbot/mastbot/internal/callers/client"
-
 	"google.golang.org/adk/v2/agent"
 
 	"github.com/mastbot/mastbot"
+	"github.com/mastbot/mastbot/internal/callers/client"
 	"github.com/mastbot/mastbot/internal/callers/tokens"
 	"github.com/mastbot/mastbot/internal/config"
 	"github.com/mastbot/mastbot/internal/standin/embedded"
@@ -40,7 +38,8 @@ const (
 	bystander = "U0BYSTANDER" // a user who is no approver
 )
 
-// invitation is a format. It takes the bot's address, the visitor's token, and a clause that begins with a comma.
+// invitation tells the visitor how to connect an agent of their own. printInvitation fills in the bot's address, the
+// visitor's token, and a clause that begins with a comma.
 const invitation = `
 To try it with your own coding agent, paste one of these, and ask that agent to change something. Its card appears on the page.
 If the agent has the same tools from a server of its own, remove that server, or it will not ask.
@@ -54,6 +53,7 @@ The address and the token are new each time that the demo starts.
 
 // Options sets up a demo. With no Servers, a scripted model works on a pretend cluster.
 type Options struct {
+	// These five go to mastbot.Config. With no Servers, the demo sets Agent, Servers and Policy itself.
 	Agent         agent.Agent
 	Servers       *mcptools.Set
 	ContextTokens int
@@ -80,20 +80,24 @@ func Run(ctx context.Context, o Options) error {
 	p := &page{model: o.Model}
 	if o.Servers == nil {
 		p.cluster = newCluster()
-		stop, err := p.cluster.equip(ctx, &o)
+		stopCluster, err := p.cluster.start(ctx, &o) // this sets o.Agent, o.Servers and o.Policy
 		if err != nil {
 			return err
 		}
-		defer stop()
+		defer stopCluster()
 	}
-	token := tokens.Make()
-	callers := map[string]policy.Caller{"your-agent": {TokenSHA256: policy.TokenDigest(token), Owner: "none"}}
+
+	// The policy gets a caller for the visitor's own agent. The scripted demo adds one for its pretend callers.
+	visitorToken := tokens.Make()
+	callers := map[string]policy.Caller{"your-agent": {TokenSHA256: policy.TokenDigest(visitorToken), Owner: "none"}}
 	pretend := client.Client{Token: tokens.Make()}
 	if p.cluster != nil {
 		callers[pretendCaller] = policy.Caller{TokenSHA256: policy.TokenDigest(pretend.Token), Owner: "ben"}
 	}
 	maps.Copy(callers, o.Policy.Callers)
 	o.Policy.Callers = callers
+
+	// The bot runs against stand-ins for Redis and Slack.
 	redisURL, stopStore, err := embedded.Start()
 	if err != nil {
 		return err
@@ -108,9 +112,16 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	bot, err := mastbot.New(ctx, mastbot.Config{
-		Agent: o.Agent, Servers: o.Servers, ContextTokens: o.ContextTokens, Policy: o.Policy, Secrets: o.Secrets, Logger: Log, Listen: "127.0.0.1:0",
-		Slack: slackui.Credentials{BotToken: p.sim.BotToken, AppToken: p.sim.AppToken, APIURL: p.sim.URL},
-		Redis: store.Options{URL: redisURL}, Volatile: true,
+		Agent:         o.Agent,
+		Servers:       o.Servers,
+		ContextTokens: o.ContextTokens,
+		Policy:        o.Policy,
+		Secrets:       o.Secrets,
+		Logger:        Log,
+		Listen:        "127.0.0.1:0",
+		Slack:         slackui.Credentials{BotToken: p.sim.BotToken, AppToken: p.sim.AppToken, APIURL: p.sim.URL},
+		Redis:         store.Options{URL: redisURL},
+		Volatile:      true,
 	})
 	if err != nil {
 		return err
@@ -130,21 +141,27 @@ func Run(ctx context.Context, o Options) error {
 		stop()
 		return errors.Join(fmt.Errorf("the demo did not start: %w", err), <-stopped)
 	}
+
 	server := &http.Server{Handler: p.handler(), ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = server.Serve(listener) }()
 	_, _ = fmt.Fprintf(o.Out, "Open http://%s/\nSlack is a stand-in here, and nothing is kept. Press Ctrl-C to stop.\n", listener.Addr())
 	if p.cluster == nil {
 		_, _ = fmt.Fprintln(o.Out, "The tools are your own, so the calls that you approve really run.")
 	}
-	proviso := ","
-	if len(o.Policy.CallerTools) == 0 {
-		proviso = ", list its tools under caller_tools in your configuration, and then"
-	}
-	_, _ = fmt.Fprintf(o.Out, invitation, bot.Addr(), token, proviso)
-	return errors.Join(<-stopped, server.Close())
+	printInvitation(o, bot.Addr(), visitorToken)
+	runErr := <-stopped
+	return errors.Join(runErr, server.Close())
 }
 
-// populate makes the people and channels that a policy names, and one bystander.
+func printInvitation(o Options, botAddress net.Addr, visitorToken string) {
+	clause := ","
+	if len(o.Policy.CallerTools) == 0 {
+		clause = ", list its tools under caller_tools in your configuration, and then"
+	}
+	_, _ = fmt.Fprintf(o.Out, invitation, botAddress, visitorToken, clause)
+}
+
+// populate adds to the stand-in for Slack the people and channels that a policy names, one bystander, and #incidents.
 func (p *page) populate(settings policy.Config) error {
 	rules, err := config.Compile(settings)
 	if err != nil {
@@ -164,8 +181,11 @@ func (p *page) populate(settings policy.Config) error {
 	}
 	add(bystander, "sam", "bystander")
 	for _, id := range rules.Channels() {
-		names := map[string]string{rules.Channel(): "approvals"}
-		p.sim.SetChannel(slacksim.Channel{ID: id, Name: cmp.Or(names[id], "approvals-"+id)})
+		name := "approvals-" + id
+		if id == rules.Channel() { // the policy's default channel
+			name = "approvals"
+		}
+		p.sim.SetChannel(slacksim.Channel{ID: id, Name: name})
 	}
 	p.sim.SetChannel(slacksim.Channel{ID: incidents, Name: "incidents"})
 	p.home = rules.Channel()
@@ -175,15 +195,20 @@ func (p *page) populate(settings policy.Config) error {
 	return nil
 }
 
-// begin waits for the bot. In the scripted incident it also asks for help, and waits for the first card.
+// begin waits until the bot has connected to the stand-in for Slack. In the scripted incident it then has ben ask the
+// agent for help, and waits for the first card.
 func (p *page) begin(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	if err := p.sim.Wait(ctx, func() bool { return p.sim.Sockets() > 0 }); err != nil || p.cluster == nil {
+	if err := p.sim.Wait(ctx, func() bool { return p.sim.Sockets() > 0 }); err != nil {
 		return err
 	}
-	// The second person is ben, and "" starts a new thread.
-	if _, err := p.sim.As(p.people[1].ID).Say(incidents, "", "@mastbot checkout is timing out. Can you take a look?"); err != nil {
+	if p.cluster == nil {
+		return nil
+	}
+	const newThread = ""
+	ben := p.sim.As(p.people[1].ID) // the scripted policy's approvers are ana and ben, in that order
+	if _, err := ben.Say(incidents, newThread, "@mastbot checkout is timing out. Can you take a look?"); err != nil {
 		return err
 	}
 	return p.sim.Wait(ctx, func() bool {

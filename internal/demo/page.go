@@ -20,10 +20,11 @@ import (
 //go:embed page
 var files embed.FS
 
-// run tells this start of the demo from an earlier one, whose drafts a browser may still hold.
-var run = rand.Text()
+// runID tells this start of the demo from an earlier one, whose drafts a browser may still hold.
+var runID = rand.Text()
 
-// page is a Slack client for the stand-in.
+// page is the server side of the demo's web page, which looks like Slack. The browser polls /state for what to draw, and
+// posts to /act what the visitor does. Both go to sim, the stand-in for Slack that the bot is connected to.
 type page struct {
 	sim     *slacksim.Sim
 	cluster *cluster // nil with the user's own agent
@@ -34,6 +35,7 @@ type page struct {
 	scenes map[string]func() error
 }
 
+// persona is one of the people whom the visitor can choose to be.
 type persona struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
@@ -65,7 +67,7 @@ func (p *page) state(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	after, _ := strconv.Atoi(r.FormValue("after"))
 	_ = p.sim.Wait(ctx, func() bool { return p.sim.Version() != after })
-	user := p.persona(r.FormValue("user"))
+	user := p.personaID(r.FormValue("user"))
 	state := struct {
 		slacksim.Snapshot
 		User    string       `json:"user"`
@@ -74,7 +76,7 @@ func (p *page) state(w http.ResponseWriter, r *http.Request) {
 		Model   string       `json:"model"`
 		Run     string       `json:"run"`
 		Cluster []deployment `json:"cluster"`
-	}{Snapshot: p.sim.Snapshot(user), User: user, People: p.people, Home: p.home, Model: p.model, Run: run}
+	}{Snapshot: p.sim.Snapshot(user), User: user, People: p.people, Home: p.home, Model: p.model, Run: runID}
 	state.Channels = append(state.Channels, slacksim.Channel{ID: slacksim.DM(user), Name: "mastbot"})
 	if p.cluster != nil {
 		state.Cluster = p.cluster.state()
@@ -83,21 +85,27 @@ func (p *page) state(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(state)
 }
 
-// persona returns id if it is one of the demo's people, and otherwise the first person's ID.
-func (p *page) persona(id string) string {
-	return p.people[max(slices.IndexFunc(p.people, func(person persona) bool { return person.ID == id }), 0)].ID
+// personaID returns id if it is one of the demo's people, and otherwise the first person's ID.
+func (p *page) personaID(id string) string {
+	if slices.ContainsFunc(p.people, func(person persona) bool { return person.ID == id }) {
+		return id
+	}
+	return p.people[0].ID
 }
 
 // act carries out what the visitor did on the page, as the person whom they chose to be.
 func (p *page) act(w http.ResponseWriter, r *http.Request) {
+	// User is that person's ID, and Do says what they did. Channel, Thread and Text are for "say". Label is the text of
+	// a button that they pressed.
 	var a struct {
 		User, Do, Channel, Thread, Text, Label string
-		Message                                slacksim.Message // as the page shows it, which may be out of date
-		Values                                 map[string]string
+		Message                                slacksim.Message  // for "click": as the page shows it, which may be out of date
+		Values                                 map[string]string // for "submit": a form's fields, by label
 	}
 	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<20)).Decode(&a)
-	switch person := p.sim.As(p.persona(a.User)); {
-	case err != nil:
+	person := p.sim.As(p.personaID(a.User))
+	switch {
+	case err != nil: // it is reported below
 	case a.Do == "say" && strings.HasPrefix(a.Text, "/mastbot") && a.Channel != "":
 		_, err = person.Command(a.Channel, strings.Fields(a.Text)[1:]...)
 	case a.Do == "say" && a.Channel != "":

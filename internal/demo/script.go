@@ -12,72 +12,96 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
+// This file stands in for the model in the scripted demo. Asked about checkout, it reads that deployment, proposes to
+// scale it, and then proposes a plan that rolls it back. It also obeys an order such as "scale payments to 4".
+
 var (
+	// scaleOrder captures the deployment and the number in "scale payments to 4".
 	scaleOrder = regexp.MustCompile(`(?i)scale (\w+) to (\d{1,6})`)
-	// additions are the lines that the bot puts around a message: who wrote it, and quotations.
-	additions    = regexp.MustCompile(`(?m)^[(\[{].*$`)
+	// botLines matches the lines that the bot puts around a person's message: who wrote it, and quotations. Each begins
+	// with a bracket.
+	botLines = regexp.MustCompile(`(?m)^[(\[{].*$`)
+	// aboutTrouble matches a message that starts the incident.
 	aboutTrouble = regexp.MustCompile(`(?i)checkout|look|slow`)
 )
 
 func say(text string) []*genai.Part { return []*genai.Part{{Text: text}} }
 
+// propose is an answer with one call. The text before a call becomes the reason on its card.
 func propose(reason, tool string, args approval.Args) []*genai.Part {
 	return append(say(reason), genai.NewPartFromFunctionCall(tool, args))
 }
 
-// script stands in for a model. It follows one fixed plan, and reacts to what it is told of each verdict.
-func script(req *model.LLMRequest) []*genai.Part {
-	var asked string                      // the latest message from a person
-	var last *genai.FunctionResponse      // the latest result since that message, or nil
-	var scaledInVain bool                 // since that message, a scale has failed its postcheck
-	var results []*genai.FunctionResponse // the results in the request's last content
+// progress is how far a conversation has come since a person last wrote.
+type progress struct {
+	asked        string                    // that person's message
+	last         *genai.FunctionResponse   // the latest result since that message, or nil
+	scaledInVain bool                      // since that message, a scale has failed its postcheck
+	results      []*genai.FunctionResponse // the results in the request's last content
+}
+
+func progressOf(req *model.LLMRequest) (p progress) {
 	for _, content := range req.Contents {
-		results = nil
+		p.results = nil
 		for _, part := range content.Parts {
-			if part.FunctionResponse != nil {
-				last = part.FunctionResponse
-				results = append(results, last)
-				scaledInVain = scaledInVain || last.Name == "scale" && findingOf(last) == "failed"
+			if result := part.FunctionResponse; result != nil {
+				p.last = result
+				p.results = append(p.results, result)
+				if result.Name == "scale" && findingOf(result) == "failed" {
+					p.scaledInVain = true
+				}
 			} else if content.Role == genai.RoleUser && part.Text != "" {
-				asked = additions.ReplaceAllString(part.Text, "")
-				last = nil
-				scaledInVain = false
+				p.asked = botLines.ReplaceAllString(part.Text, "")
+				p.last = nil
+				p.scaledInVain = false
 			}
 		}
 	}
-	order := scaleOrder.FindStringSubmatch(asked)
+	return p
+}
+
+// script returns the model's next answer. It keeps no state: the latest result in the request tells which step is next.
+func script(req *model.LLMRequest) []*genai.Part {
+	p := progressOf(req)
+	last := p.last
+	order := scaleOrder.FindStringSubmatch(p.asked)
 	switch {
 	case order != nil && last == nil:
 		replicas, _ := strconv.Atoi(order[2])
 		return propose("You asked for this.", "scale", approval.Args{"deployment": order[1], "replicas": replicas})
 	case order != nil:
 		return say(recap(last))
-	case last == nil && aboutTrouble.MatchString(asked):
+	case last == nil && aboutTrouble.MatchString(p.asked):
 		return []*genai.Part{genai.NewPartFromFunctionCall("get_deployment", approval.Args{"deployment": "checkout"})}
 	case last == nil:
 		return say("I am a script, not a model. Try `scale payments to 4`, `scale cache to 99`, or `look at checkout`.")
 	case last.Name == "get_deployment" && last.Response["image"] != slowImage:
 		return say(fmt.Sprintf("Checkout looks healthy: p99 is %v ms.", last.Response["p99_ms"]))
 	case last.Name == "get_deployment":
-		return propose(fmt.Sprintf("Checkout's p99 is %v ms on %v replicas. More replicas will ease it while I look for the cause.", last.Response["p99_ms"], last.Response["replicas"]),
-			"scale", approval.Args{"deployment": "checkout", "replicas": 12})
+		reason := fmt.Sprintf("Checkout's p99 is %v ms on %v replicas. More replicas will ease it while I look for the cause.",
+			last.Response["p99_ms"], last.Response["replicas"])
+		return propose(reason, "scale", approval.Args{"deployment": "checkout", "replicas": 12})
 	case last.Name == "scale":
-		return append(say(recap(last)+" The slowdown began with release 2.4.1, so I would roll it back and clear what it cached. Both ana and ben must approve this plan."),
+		reason := recap(last) + " The slowdown began with release 2.4.1, so I would roll it back and clear what it cached." +
+			" Both ana and ben must approve this plan."
+		return append(say(reason),
 			genai.NewPartFromFunctionCall("set_image", approval.Args{"deployment": "checkout", "image": goodImage}),
 			genai.NewPartFromFunctionCall("backup", approval.Args{"deployment": "cache"}),
 			genai.NewPartFromFunctionCall("run_command", approval.Args{"deployment": "cache", "command": "redis-cli -a MadeUp7xK2pQ9w FLUSHDB"}))
 	}
+	// What is left is the results of that plan.
 	var recaps []string
-	for _, result := range results {
+	for _, result := range p.results {
 		recaps = append(recaps, "- `"+result.Name+"`: "+recap(result))
 	}
-	if scaledInVain {
+	if p.scaledInVain {
 		recaps = append(recaps, "\nThe extra replicas did not help. Tap **Undo** on their card to give them back.")
 	}
 	return say(strings.Join(recaps, "\n") + "\n\nThat is the end of my script. Mention me with `scale payments to 4` for another card, or `scale cache to 99` to see policy deny one.")
 }
 
-// recap tells in a sentence what became of a call.
+// recap tells in a sentence what became of a call. If the call ran, its result holds the deployment's fields, and mastbot
+// has added the facts of its approval under "approval". Otherwise the result holds mastbot's "status" or "error".
 func recap(last *genai.FunctionResponse) string {
 	r := last.Response
 	facts, ran := r["approval"].(map[string]any)

@@ -30,10 +30,11 @@ type Backlog interface {
 // replica's own. The gauges that come from the Backlog cover the whole store.
 type Metrics struct {
 	http.Handler
-	counters              map[approval.Event]prometheus.Counter
-	byRule                *prometheus.CounterVec
-	decision              prometheus.Histogram
-	input, cached, output prometheus.Counter // the model's tokens
+	counters map[approval.Event]prometheus.Counter // the counter of each audit event that is a verdict or an outcome
+	byRule   *prometheus.CounterVec
+	decision prometheus.Histogram // how long requests waited for their verdicts
+	// These count the model's tokens.
+	input, cached, output prometheus.Counter
 }
 
 // New returns Metrics with a registry of their own. The counters of verdicts, outcomes and tokens start at zero, so
@@ -49,19 +50,28 @@ func New(backlog Backlog, neighbours func() Neighbours) *Metrics {
 			Buckets: []float64{5, 15, 30, 60, 120, 300, 900, 1800, 3600, 14400},
 		}),
 	}
-	verdicts := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "mastbot_verdicts_total", Help: "Votes, edits, rejections and refused clicks."}, []string{"verdict"})
-	outcomes := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "mastbot_outcomes_total", Help: "Calls, by how they ended."}, []string{"outcome"})
+	verdicts := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "mastbot_verdicts_total", Help: "Votes, edits, rejections and refused clicks.",
+	}, []string{"verdict"})
+	outcomes := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "mastbot_outcomes_total", Help: "Calls, by how they ended.",
+	}, []string{"outcome"})
 	for _, event := range []approval.Event{"approved", "edited", "refused"} {
 		m.counters[event] = verdicts.WithLabelValues(string(event))
 	}
-	for _, event := range []approval.Event{"succeeded", "failed", "unknown", "unreported", "expired", "withdrawn", "lapsed", "denied", "dry_run"} {
+	endings := []approval.Event{"succeeded", "failed", "unknown", "unreported", "expired", "withdrawn", "lapsed", "denied", "dry_run"}
+	for _, event := range endings {
 		m.counters[event] = outcomes.WithLabelValues(string(event))
 	}
-	m.counters["rejected"] = both{verdicts.WithLabelValues("rejected"), outcomes.WithLabelValues("rejected")}
-	tokens := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "mastbot_model_tokens_total", Help: "Tokens, as the model's provider counts them."}, []string{"direction"})
+	m.counters["rejected"] = counterPair{verdicts.WithLabelValues("rejected"), outcomes.WithLabelValues("rejected")}
+	tokens := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "mastbot_model_tokens_total", Help: "Tokens, as the model's provider counts them.",
+	}, []string{"direction"})
 	m.input = tokens.WithLabelValues("input")
 	m.output = tokens.WithLabelValues("output")
-	m.cached = prometheus.NewCounter(prometheus.CounterOpts{Name: "mastbot_model_cached_tokens_total", Help: "Input tokens that came from the provider's cache."})
+	m.cached = prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "mastbot_model_cached_tokens_total", Help: "Input tokens that came from the provider's cache.",
+	})
 	m.byRule = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "mastbot_rule_events_total", Help: "Requests, verdicts and outcomes, by rule and caller. The hosted agent's have no caller.",
 	}, []string{"rule", "caller", "event"})
@@ -70,13 +80,13 @@ func New(backlog Backlog, neighbours func() Neighbours) *Metrics {
 	return m
 }
 
-// both counts a rejection, which is a verdict and an outcome.
-type both struct {
+// counterPair is a counter whose Inc also adds to a second one. It counts a rejection, which is a verdict and an outcome.
+type counterPair struct {
 	prometheus.Counter
 	other prometheus.Counter
 }
 
-func (b both) Inc() {
+func (b counterPair) Inc() {
 	b.Counter.Inc()
 	b.other.Inc()
 }
@@ -90,10 +100,12 @@ func (m *Metrics) CountTokens(input, cached, output int) {
 
 // Observe counts an audit record.
 func (m *Metrics) Observe(record approval.Record) {
-	if counter := m.counters[record.Event]; counter != nil {
+	counter := m.counters[record.Event]
+	isVerdictOrOutcome := counter != nil
+	if isVerdictOrOutcome {
 		counter.Inc()
 	}
-	if record.Rule != "" && (m.counters[record.Event] != nil || record.Event == approval.EventRequested) {
+	if record.Rule != "" && (isVerdictOrOutcome || record.Event == approval.EventRequested) {
 		caller, _, _ := strings.Cut(record.Caller, ":") // drops the name from personal:NAME, since anyone may read the metrics
 		m.byRule.WithLabelValues(record.Rule, caller, string(record.Event)).Inc()
 	}
@@ -102,19 +114,26 @@ func (m *Metrics) Observe(record approval.Record) {
 	}
 }
 
+// These describe the metrics that gauges.Collect reads at each scrape.
 var (
 	storeReady  = prometheus.NewDesc("mastbot_store_ready", "1 if Redis and its replicas confirm commits.", nil, nil)
 	pending     = prometheus.NewDesc("mastbot_requests_pending", "Requests that await a verdict.", nil, nil)
 	oldest      = prometheus.NewDesc("mastbot_oldest_pending_seconds", "Age of the oldest of those.", nil, nil)
 	undelivered = prometheus.NewDesc("mastbot_slack_undelivered", "Cards and threads with messages that Slack has not taken.", nil, nil)
-	failing     = prometheus.NewDesc("mastbot_jobs_failing", "Jobs whose last try failed, and which wait to be tried again.", []string{"queue"}, nil)
-	slackUp     = prometheus.NewDesc("mastbot_slack_up", "1 if Slack takes the bot token and, in Socket Mode, this replica has a connection.", nil, nil)
-	sockets     = prometheus.NewDesc("mastbot_slack_sockets", "This replica's Socket Mode connections.", nil, nil)
-	dropped     = prometheus.NewDesc("mastbot_slack_dropped_total", "Messages that Slack refused for good.", nil, nil)
-	serverUp    = prometheus.NewDesc("mastbot_mcp_server_up", "1 if the server answered when it was last asked for its tools.", []string{"server"}, nil)
-	fullness    = prometheus.NewDesc("mastbot_store_full_ratio", "The share of its maxmemory that Redis uses. From 0.9, new calls are refused.", nil, nil)
-	running     = prometheus.NewDesc("mastbot_mcp_calls_running", "Approved calls that this replica's gateway is running. From 64, the server's next ones wait.", []string{"server"}, nil)
-	lag         = prometheus.NewDesc("mastbot_queue_lag_seconds", "How long the most overdue conversation or timer has waited for a worker.", nil, nil)
+	failing     = prometheus.NewDesc("mastbot_jobs_failing",
+		"Jobs whose last try failed, and which wait to be tried again.", []string{"queue"}, nil)
+	slackUp = prometheus.NewDesc("mastbot_slack_up",
+		"1 if Slack takes the bot token and, in Socket Mode, this replica has a connection.", nil, nil)
+	sockets  = prometheus.NewDesc("mastbot_slack_sockets", "This replica's Socket Mode connections.", nil, nil)
+	dropped  = prometheus.NewDesc("mastbot_slack_dropped_total", "Messages that Slack refused for good.", nil, nil)
+	serverUp = prometheus.NewDesc("mastbot_mcp_server_up",
+		"1 if the server answered when it was last asked for its tools.", []string{"server"}, nil)
+	fullness = prometheus.NewDesc("mastbot_store_full_ratio",
+		"The share of its maxmemory that Redis uses. From 0.9, new calls are refused.", nil, nil)
+	running = prometheus.NewDesc("mastbot_mcp_calls_running",
+		"Approved calls that this replica's gateway is running. From 64, the server's next ones wait.", []string{"server"}, nil)
+	lag = prometheus.NewDesc("mastbot_queue_lag_seconds",
+		"How long the most overdue conversation or timer has waited for a worker.", nil, nil)
 )
 
 // Neighbours is the health of one replica's connections to Slack and to the MCP servers.
@@ -128,6 +147,7 @@ type Neighbours struct {
 	Running map[string]int
 }
 
+// gauges is the prometheus.Collector for the values that are read at each scrape, and not counted here.
 type gauges struct {
 	Backlog
 	neighbours func() Neighbours
@@ -141,7 +161,11 @@ func oneIf(holds bool) float64 {
 }
 
 func (gauges) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{storeReady, pending, oldest, undelivered, lag, fullness, running, failing, slackUp, sockets, dropped, serverUp} {
+	all := []*prometheus.Desc{
+		storeReady, pending, oldest, undelivered, lag, fullness,
+		running, failing, slackUp, sockets, dropped, serverUp,
+	}
+	for _, desc := range all {
 		out <- desc
 	}
 }
@@ -165,12 +189,12 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	set(storeReady, oneIf(err == nil && g.Ready(ctx) == nil))
-	around := g.neighbours()
-	set(slackUp, oneIf(around.SlackUp))
-	set(sockets, float64(around.Sockets))
-	out <- prometheus.MustNewConstMetric(dropped, prometheus.CounterValue, float64(around.Dropped))
-	for server, up := range around.Servers {
+	health := g.neighbours()
+	set(slackUp, oneIf(health.SlackUp))
+	set(sockets, float64(health.Sockets))
+	out <- prometheus.MustNewConstMetric(dropped, prometheus.CounterValue, float64(health.Dropped))
+	for server, up := range health.Servers {
 		out <- prometheus.MustNewConstMetric(serverUp, prometheus.GaugeValue, oneIf(up), server)
-		out <- prometheus.MustNewConstMetric(running, prometheus.GaugeValue, float64(around.Running[server]), server)
+		out <- prometheus.MustNewConstMetric(running, prometheus.GaugeValue, float64(health.Running[server]), server)
 	}
 }
