@@ -14,6 +14,9 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file reads the audit log, which only a commit writes. The log is a Redis stream. Its records are numbered in
+// order, and record 42 is the entry with the ID "42-0".
+
 // LastAudit returns the number of the newest audit record that was ever committed, or 0 if there is none.
 // After a recovery from lost data it may be higher, so that no number is used twice.
 func (s *Store) LastAudit(ctx context.Context) (int64, error) {
@@ -28,28 +31,33 @@ func (s *Store) LastAudit(ctx context.Context) (int64, error) {
 // that cannot be decoded is yielded with the event approval.EventUnreadable. An error from Redis ends the
 // sequence.
 func (s *Store) Audit(ctx context.Context, after int64) iter.Seq2[approval.Record, error] {
-	return stream(ctx, s, auditKey, after, func(entry redis.XMessage) approval.Record { return s.unpackAudit(entry).Record })
+	decode := func(entry redis.XMessage) approval.Record { return s.unpackAudit(entry).Record }
+	return readStream(ctx, s, auditKey, after, decode)
 }
 
 // AuditEntries is Audit, with each record's stored form.
 func (s *Store) AuditEntries(ctx context.Context, after int64) iter.Seq2[work.AuditEntry, error] {
-	return stream(ctx, s, auditKey, after, s.unpackAudit)
+	return readStream(ctx, s, auditKey, after, s.unpackAudit)
 }
 
-// stream yields the entries of a stream whose IDs are numbered above after.
-func stream[T any](ctx context.Context, s *Store, key string, after int64, decode func(redis.XMessage) T) iter.Seq2[T, error] {
+// readStream yields the decoded entries of a stream whose IDs are numbered above after. Its pages start small and
+// double in size, so a caller that stops early has not fetched much. An error from Redis ends the sequence.
+func readStream[T any](ctx context.Context, s *Store, key string, after int64, decode func(redis.XMessage) T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		const largestPage = 256
-		for from, size := strconv.FormatInt(after+1, 10), int64(8); ; size = min(2*size, largestPage) {
+		const firstPage, largestPage = 8, 256
+		from := strconv.FormatInt(after+1, 10)
+		for size := int64(firstPage); ; size = min(2*size, largestPage) {
 			entries, err := s.client.XRangeN(ctx, key, from, "+", size).Result()
 			if err != nil {
-				yield(*new(T), fmt.Errorf("redis: %w", err))
+				var none T
+				yield(none, fmt.Errorf("redis: %w", err))
+				return
 			}
 			for _, entry := range entries {
 				if !yield(decode(entry), nil) {
 					return
 				}
-				from = "(" + entry.ID
+				from = "(" + entry.ID // "(" leaves that entry out of the next range
 			}
 			if int64(len(entries)) < size {
 				return
@@ -60,11 +68,11 @@ func stream[T any](ctx context.Context, s *Store, key string, after int64, decod
 
 func entryID(number int64) string { return fmt.Sprintf("%d-0", number) }
 
-// numberOf returns the number in an entry's ID, and its stored value.
-func numberOf(entry redis.XMessage) (number int64, stored string) {
+// splitEntry returns the number in an entry's ID, and its stored value.
+func splitEntry(entry redis.XMessage) (number int64, stored string) {
 	digits, _, _ := strings.Cut(entry.ID, "-")
-	stored, _ = entry.Values["r"].(string)
-	return whole(digits), stored
+	stored, _ = entry.Values[entryField].(string)
+	return intOrZero(digits), stored
 }
 
 // auditRecord reads one audit record, or returns nil if an operator trimmed it away.
@@ -76,20 +84,22 @@ func (s *Store) auditRecord(ctx context.Context, seq int64) (*approval.Record, e
 	return new(s.unpackAudit(entries[0]).Record), nil
 }
 
+// unpackAudit decodes an entry of the log. If it cannot, the record is one that says so.
 func (s *Store) unpackAudit(entry redis.XMessage) work.AuditEntry {
-	seq, stored := numberOf(entry)
+	seq, stored := splitEntry(entry)
 	e := work.AuditEntry{Stored: stored}
 	opened, err := s.sealer.open(auditKey, stored)
 	if err == nil {
 		e.JSON, err = unpackText(opened, &e.Record)
 	}
 	if err != nil {
-		e.Record = *unreadable(seq, err)
+		e.Record = *unreadableRecord(err)
 	}
-	e.Seq = seq
+	e.Seq = seq // Redis numbers a record as it appends it, so the stored JSON lacks the number
 	return e
 }
 
-func unreadable(seq int64, cause error) *approval.Record {
-	return &approval.Record{Seq: seq, Event: approval.EventUnreadable, Reason: cause.Error()}
+// unreadableRecord stands in for a record that cannot be decoded. It has no number.
+func unreadableRecord(cause error) *approval.Record {
+	return &approval.Record{Event: approval.EventUnreadable, Reason: cause.Error()}
 }

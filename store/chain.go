@@ -9,9 +9,13 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file stores the hash chain that shows whether the audit log has been changed. Package auditlog computes the
+// hashes. The chain is a Redis stream of parts. Each part is a work.Links, which holds the hashes of a run of records,
+// and its entry's ID is the number of the last of those records.
+
 // Chain yields the parts of the audit log's hash chain that cover any record above after, in order.
 func (s *Store) Chain(ctx context.Context, after int64) iter.Seq2[work.Links, error] {
-	return stream(ctx, s, chainKey, after, s.unpackLinks)
+	return readStream(ctx, s, chainKey, after, s.unpackLinks)
 }
 
 // ChainEnd returns the chain's last part. It is zero if there is none.
@@ -23,28 +27,31 @@ func (s *Store) ChainEnd(ctx context.Context) (work.Links, error) {
 	return s.unpackLinks(entries[0]), nil
 }
 
-// ExtendChain appends a part to the chain that ends with end. last is the part's last record. The error is
-// work.ErrStale if the chain has grown, or if that record is no longer the one that was read, as after a failover.
-func (s *Store) ExtendChain(ctx context.Context, end, part work.Links, last work.AuditEntry) error {
-	sc := s.newScript("", "") // used only to encode part, and never sent
+// ExtendChain appends part to the chain. end is the chain's last part, and lastRecord is the last audit record that
+// part covers, both as the caller read them. The error is work.ErrStale if either is now different in Redis, as when
+// another replica has extended the chain, or after a failover.
+func (s *Store) ExtendChain(ctx context.Context, end, part work.Links, lastRecord work.AuditEntry) error {
+	sc := s.newScript("", noToken) // used only to encode part, and never sent
 	stored := s.sealer.seal(chainKey, sc.pack(part))
 	if sc.err != nil {
 		return sc.err
 	}
-	top := "" // the ID of the chain's last entry, or "" for an empty chain
+	endID := "" // the ID of the chain's last entry, or "" for an empty chain
 	if end.Last > 0 {
-		top = entryID(end.Last)
+		endID = entryID(end.Last)
 	}
-	appended, err := chainScript.Run(ctx, s.client, []string{chainKey, auditKey}, top, entryID(last.Seq), last.Stored, stored).Bool()
+	keys := []string{chainKey, auditKey}
+	appended, err := chainScript.Run(ctx, s.client, keys, endID, entryID(lastRecord.Seq), lastRecord.Stored, stored).Bool()
 	if err == nil && !appended {
 		return work.ErrStale
 	}
 	return err
 }
 
-// unpackLinks gives a part that cannot be read only its Last.
+// unpackLinks decodes a part. If the part cannot be read, or is stored under another part's ID, the result has only
+// Last set, from the entry's ID.
 func (s *Store) unpackLinks(entry redis.XMessage) (part work.Links) {
-	last, stored := numberOf(entry)
+	last, stored := splitEntry(entry)
 	if _, err := s.sealer.unpack(chainKey, stored, &part); err != nil || part.Last != last {
 		return work.Links{Last: last}
 	}

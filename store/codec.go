@@ -14,8 +14,11 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// A stored value begins with the number of its format. In format 1 the rest is zstd.
-// From format 2 on, a letter for the compression comes first.
+// This file turns Go values into the bytes that Redis holds, and back. A stored value is JSON behind a short header,
+// and is compressed if it is large. Encryption, if there is a key, goes around all that and is the work of a sealer.
+
+// A stored value begins with one byte, the number of its format. In format 1 the rest is zstd. From format 2 on, the
+// second byte says whether the rest is compressed. So {"a":1} is stored as "\x03p" and then {"a":1}.
 const (
 	format1 = 1
 	format2 = 2
@@ -27,8 +30,8 @@ const (
 	zstdFrom = 4 << 10
 )
 
-// dictionary holds the JSON that every event and record repeats. With one byte
-// changed, stored data no longer opens.
+// dictionary holds the JSON that every event and record repeats, for zstd to refer to. Never edit that file: with one
+// byte changed, the values that are stored already can no longer be read.
 //
 //go:embed common.dict
 var dictionary []byte
@@ -39,8 +42,14 @@ const dictionaryID = 1
 // copy compresses against the first.
 var (
 	compressor = sync.OnceValues(func() (*zstd.Encoder, error) {
-		return zstd.NewWriter(nil, zstd.WithEncoderDictRaw(dictionaryID, dictionary), zstd.WithEncoderLevel(zstd.SpeedFastest),
-			zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(2<<20), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false))
+		return zstd.NewWriter(nil,
+			zstd.WithEncoderDictRaw(dictionaryID, dictionary),
+			zstd.WithEncoderLevel(zstd.SpeedFastest),
+			zstd.WithEncoderConcurrency(2),
+			zstd.WithWindowSize(2<<20),
+			zstd.WithLowerEncoderMem(true),
+			zstd.WithEncoderCRC(false),
+		)
 	})
 	decompressor = sync.OnceValues(func() (*zstd.Decoder, error) {
 		return zstd.NewReader(nil, zstd.WithDecoderDictRaw(dictionaryID, dictionary), zstd.WithDecoderConcurrency(2))
@@ -52,6 +61,7 @@ var (
 func marshal(value any) ([]byte, error) {
 	const deepest = 10_000 // encoding/json's limit
 	text, err := json.Marshal(value)
+	// Each level takes two brackets, so a shorter text need not be checked.
 	if err == nil && len(text) > 2*deepest && !json.Valid(text) {
 		return nil, fmt.Errorf("it is nested more than %d levels deep", deepest)
 	}
@@ -67,7 +77,8 @@ func compress(text []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return z.EncodeAll(text, append(make([]byte, 0, len(text)/2), Format, inZstd)), nil
+	header := append(make([]byte, 0, len(text)/2), Format, inZstd)
+	return z.EncodeAll(text, header), nil
 }
 
 // decompress returns the JSON in a stored value of any format.
@@ -89,7 +100,7 @@ func decompress(stored string) ([]byte, error) {
 }
 
 // unpack decodes a stored value, and returns the size of its JSON. Its error wraps work.ErrUnreadable.
-func unpack(stored string, value any) (int, error) {
+func unpack(stored string, value any) (jsonSize int, _ error) {
 	text, err := unpackText(stored, value)
 	return len(text), err
 }
@@ -106,7 +117,8 @@ func unpackText(stored string, value any) ([]byte, error) {
 	return text, nil
 }
 
-// record is the reply to a read of a versioned record.
+// record is the reply to a read of a request, conversation, delivery or value. Each is a Redis hash with two fields:
+// a version, and a body that may be sealed.
 type record struct {
 	reply  *redis.SliceCmd
 	key    string
@@ -115,7 +127,7 @@ type record struct {
 
 // readRecord adds a read to p. The record can be used only after p has been sent without an error.
 func (s *Store) readRecord(ctx context.Context, p redis.Pipeliner, key string) record {
-	return record{p.HMGet(ctx, key, "v", "b"), key, s.sealer}
+	return record{p.HMGet(ctx, key, versionField, bodyField), key, s.sealer}
 }
 
 // version is "" if there is no such record.
@@ -124,7 +136,7 @@ func (r record) version() string {
 	return version
 }
 
-// body is "" if there is no such record.
+// body returns the body with its seal opened. It is "" if there is no such record.
 func (r record) body() (string, error) {
 	if r.version() == "" {
 		return "", nil

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/approval"
@@ -14,15 +13,19 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// This file translates a work.Commit into a script, which is a list of checks and writes for one atomic call of
+// lua/commit.lua. The methods of script only add steps, and nothing reaches Redis until Store.runScript. If a check
+// fails there, nothing is written. To wake a job is to make it due on its queue, so that a worker takes it.
+
 // Commit applies c whole or not at all. On success, the requests, conversation and progress in c have their
 // new versions. After an error for which work.NotWritten is false, c may have been applied. Send the same c
 // again to find out: Redis recognises its token for two minutes.
 func (s *Store) Commit(ctx context.Context, c *work.Commit) error {
 	sc := s.scriptFor(c)
-	if c.NewWork && s.fullnessWith(ctx, sc.size()) >= fullEnough {
+	if c.NewWork && s.fullnessAfterAdding(ctx, sc.size()) >= nearlyFull {
 		return work.ErrFull
 	}
-	return s.run(ctx, sc)
+	return s.runScript(ctx, sc)
 }
 
 // OnAudit sets a function to be called with each audit record that this Store has committed. Call OnAudit
@@ -34,80 +37,86 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 	c.Token = cmp.Or(c.Token, work.NewToken())
 	sc := s.newScript(c.Label, c.Token)
 	sc.deadline = c.Before
-	sc.barrier = c.Barrier
-	if c.Lease != nil {
-		sc.holds(*c.Lease)
-	}
-	if c.Unfrozen != nil {
-		sc.step(&sc.checks, "unfrozen", []string{freezeKey})
-	}
-	for _, scope := range c.Unfrozen {
-		// The frozen scopes are stored one to a line, so the newlines make this match a whole scope.
-		sc.step(&sc.checks, "unlisted", []string{narrowFreezesKey}, "\n"+scope+"\n")
-	}
-	// In the guard's hash, "era" is the epoch, "upset" is the token of a suspected loss, and "rewind" is when a loss
-	// was last certain.
-	if c.Epoch != nil { // epoch 0 is stored as no field, which reads as ""
-		sc.expect(guardKey, "era", strings.TrimPrefix(strconv.FormatInt(*c.Epoch, 10), "0"))
-	}
-	for _, name := range c.Absent {
-		sc.expect(valueKey(name), "v", "") // only a missing record has no version
-	}
+	sc.mustBeDurable = c.Barrier
+	sc.expectPreconditions(c)
 	if suspicion := c.Recovering; suspicion != nil {
-		sc.expect(guardKey, "upset", suspicion.Token)
-		sc.step(&sc.writes, "raise", []string{auditSeqKey}, suspicion.LastAudit)
+		sc.expect(guardKey, suspicionField, suspicion.Token)
+		sc.raiseTo(auditSeqKey, suspicion.LastAudit) // so that the numbers of lost audit records are not used again
 	}
 	if !c.Restored.IsZero() {
-		sc.do("HSET", guardKey, "era", millis(c.Restored), "rewind", millis(c.Restored))
-		sc.step(&sc.writes, "raise", []string{auditSeqKey}, millis(c.Restored))
+		// A restore counts as a rewind. Audit numbers go on from its time, which no lost record can have reached.
+		restored := millis(c.Restored)
+		sc.do("HSET", guardKey, epochField, restored, rewindField, restored)
+		sc.raiseTo(auditSeqKey, restored)
 	}
-	sc.writeValues(c.Values) // first, so that a message which is sent again is known even if its inbox is full
+	// The first check that fails decides the error, so the values come before the messages. A message that is sent
+	// again then fails on the value that says it has been seen, even if its inbox is full.
+	sc.writeValues(c.Values)
 	sc.writeRequests(c)
-	sc.writeConversation(c, s.detector.view().epoch)
+	sc.writeConversation(c, s.detector.current().epoch)
 	sc.writeOutgoing(c)
 	if c.Release != nil {
 		sc.release(*c.Lease, *c.Release)
 	}
-	sc.saved = append(sc.saved, func() {
-		for _, a := range c.Audit {
-			s.observe(a.Record)
-		}
-		if c.Conversation != nil {
-			s.noteShape(c.Conversation)
-		}
-		if slices.ContainsFunc(c.Values, func(v work.RawValue) bool { return valueKey(v.Key) == freezeKey || valueKey(v.Key) == narrowFreezesKey }) {
-			s.detector.alert() // the guard copies the new freeze now, to put it back after a rewind
-		}
-	})
+	sc.onSuccess(func() { s.afterCommit(c) })
 	return sc
 }
 
-// endsPlan lists the states in which a runner can leave a step, and after which no later step may run.
+// expectPreconditions adds the checks that c asks for: of its lease, the freezes, the epoch and absent values.
+func (sc *script) expectPreconditions(c *work.Commit) {
+	if c.Lease != nil {
+		sc.expectLease(*c.Lease)
+	}
+	if c.Unfrozen != nil { // even an empty list of scopes checks for a freeze of everything
+		sc.expectNoFreeze()
+	}
+	for _, scope := range c.Unfrozen {
+		sc.expectNotFrozen(scope)
+	}
+	if c.Epoch != nil {
+		epoch := "" // epoch 0 is stored as no field, which reads as ""
+		if *c.Epoch != 0 {
+			epoch = strconv.FormatInt(*c.Epoch, 10)
+		}
+		sc.expect(guardKey, epochField, epoch)
+	}
+	for _, name := range c.Absent {
+		sc.expect(valueKey(name), versionField, "") // only a missing record has no version
+	}
+}
+
+// afterCommit tells the rest of this process about a commit that has succeeded.
+func (s *Store) afterCommit(c *work.Commit) {
+	for _, audit := range c.Audit {
+		s.observe(audit.Record)
+	}
+	if c.Conversation != nil {
+		s.savePrefetchHint(c.Conversation)
+	}
+	isFreeze := func(v work.RawValue) bool {
+		key := valueKey(v.Key)
+		return key == freezeKey || key == narrowFreezesKey
+	}
+	if slices.ContainsFunc(c.Values, isFreeze) {
+		s.detector.wakeGuard() // the Guard copies the new freeze now, to put it back after a rewind
+	}
+}
+
+// endsPlan lists the states that whoever runs a step can leave it in, and after which no later step may run.
 var endsPlan = []approval.State{approval.Failed, approval.Unknown, approval.Lapsed}
 
+// writeRequests checks, saves and deletes the requests that c names, and wakes the jobs that follow.
 func (sc *script) writeRequests(c *work.Commit) {
 	for _, r := range c.Unchanged {
-		sc.expect(requestKey(r.ID), "v", r.Version)
+		sc.expect(requestKey(r.ID), versionField, r.Version)
 	}
 	for _, r := range c.Requests {
 		sc.saveRequest(r)
-		movesPlanOn := r.State == approval.Approved || r.Ending.Finding() == approval.CheckPassed
-		isPartOfTurn := r.Origin == approval.FromAgent && !r.RunsAsJob()
-		switch {
-		case r.RunsAsJob() && movesPlanOn:
-			sc.wake(work.Calls, r.Steps[0].Request) // one job runs a plan's steps, in order
-		case r.Origin != approval.FromAgent && len(r.Steps) > 1 && slices.Contains(endsPlan, r.State):
-			sc.wake(work.Timers, r.ID) // which ends the steps that depended on it
-		case !isPartOfTurn, c.SkipWake: // no conversation waits for it
-		case r.State == approval.Approved, r.State == approval.Rejected: // a step behind a rejected one may be approved
-			sc.wakeAhead(work.Conversations, r.Conversation, approvedFirst)
-		default:
-			sc.wakeAhead(work.Conversations, r.Conversation, peopleFirst)
-		}
+		sc.wakePlan(c, r)
 		if r.Ending.IsChecking() {
 			sc.wake(work.Postchecks, r.ID)
 		}
-		if len(r.Deferred) > 0 {
+		if len(r.Deferred) > 0 { // it has verdicts that are yet to be judged
 			sc.wake(work.Deferred, r.ID)
 		}
 	}
@@ -118,32 +127,56 @@ func (sc *script) writeRequests(c *work.Commit) {
 	}
 }
 
-// saveRequest saves r, keeps the indexes in step with it, and wakes its card, timer and waiters.
+// wakePlan wakes the job, if any, that must carry on with r's plan now that c saves r.
+func (sc *script) wakePlan(c *work.Commit, r *approval.Request) {
+	letsAStepRun := r.State == approval.Approved || r.Ending.Finding() == approval.CheckPassed
+	endsCallersPlan := r.Origin != approval.FromAgent && len(r.Steps) > 1 && slices.Contains(endsPlan, r.State)
+	isPartOfTurn := r.Origin == approval.FromAgent && !r.RunsAsJob()
+	switch {
+	case r.RunsAsJob() && letsAStepRun:
+		// One job runs all of a plan's steps in order, and it has the ID of the first.
+		sc.wake(work.Calls, r.Steps[0].Request)
+	case endsCallersPlan:
+		// The request's timer job ends the steps that depended on it.
+		sc.wake(work.Timers, r.ID)
+	case !isPartOfTurn, c.SkipWake:
+		// No conversation waits for it, or the conversation's own worker is making this commit.
+	case r.State == approval.Approved, r.State == approval.Rejected:
+		// A rejection is as urgent as an approval, since a later step may be approved already.
+		sc.wakeAhead(work.Conversations, r.Conversation, verdictHeadStart)
+	default:
+		sc.wakeAhead(work.Conversations, r.Conversation, personHeadStart)
+	}
+}
+
+// saveRequest saves r, and keeps the indexes of requests up to date. It signals those who watch r, has its card
+// drawn again, and sets or cancels its timer.
 func (sc *script) saveRequest(r *approval.Request) {
-	index := func(key string, listed bool) {
-		if listed {
+	updateIndex := func(key string, belongs bool) {
+		if belongs {
 			sc.do("ZADD", key, r.Created.UnixMicro(), r.ID)
 		} else {
 			sc.do("ZREM", key, r.ID)
 		}
 	}
-	// Listed names the indexes of pending requests that r is in. It is stored, so that the next save can take r out.
+	// r.Listed names the indexes that r was in, and stored.Listed those that it is in from now on. The list is
+	// stored with the request, so that the next save knows which indexes to take it out of.
 	stored := *r
 	stored.Listed = nil
 	for _, seat := range r.Awaited() {
 		stored.Listed = append(stored.Listed, seat.Role)
 	}
-	if p := r.Preview; p != nil && p.Subject != "" && r.State == approval.Pending {
-		stored.Listed = append(stored.Listed, subjectList(p.Subject))
+	if r.Preview != nil && r.Preview.Subject != "" && r.State == approval.Pending {
+		stored.Listed = append(stored.Listed, subjectIndex(r.Preview.Subject))
 	}
-	for _, role := range slices.Concat(r.Listed, stored.Listed) {
-		index(awaitingKey(role), slices.Contains(stored.Listed, role))
+	for _, name := range slices.Concat(r.Listed, stored.Listed) {
+		updateIndex(awaitingKey(name), slices.Contains(stored.Listed, name))
 	}
-	sc.saved = append(sc.saved, func() { r.Listed = stored.Listed })
+	sc.onSuccess(func() { r.Listed = stored.Listed })
 	sc.save(requestKey(r.ID), &r.Version, sc.pack(&stored))
-	index(openKey, !r.State.Ended())
-	index(pendingKey, r.State == approval.Pending)
-	sc.do("XADD", changesKey, "MAXLEN", "~", changesKept, "*", "id", r.ID)
+	updateIndex(openKey, !r.State.Ended())
+	updateIndex(pendingKey, r.State == approval.Pending)
+	sc.do("XADD", changesKey, "MAXLEN", "~", changesKept, "*", "id", r.ID) // Store.Watch follows this stream
 	if r.HasCard() {
 		sc.wake(work.Deliveries, string(outgoing.ForCard(r.Card())))
 	}
@@ -154,16 +187,19 @@ func (sc *script) saveRequest(r *approval.Request) {
 	}
 }
 
+// writeConversation saves c's conversation, adds c's messages to their inboxes, and wakes the conversations that
+// have something to act on. Each message is marked with epoch, which is when Redis last lost commits or may have.
 func (sc *script) writeConversation(c *work.Commit, epoch int64) {
-	if own := c.Conversation; own != nil {
-		sc.save(conversationKey(own.ID), &own.Version, sc.pack(own))
+	if conv := c.Conversation; conv != nil {
+		sc.save(conversationKey(conv.ID), &conv.Version, sc.pack(conv))
 		if c.Take > 0 {
-			sc.do("LTRIM", inboxKey(own.ID), c.Take, -1)
+			sc.do("LTRIM", inboxKey(conv.ID), c.Take, -1) // drops the first c.Take messages
 		}
 	}
 	for _, m := range c.Messages {
-		if m.Author != nil {
-			sc.step(&sc.checks, "room", []string{inboxKey(m.Conversation)}, conversation.MaxHeld)
+		isFromPerson := m.Author != nil
+		if isFromPerson {
+			sc.expectShorterThan(inboxKey(m.Conversation), conversation.MaxHeld)
 		}
 		m.Epoch = epoch
 		if m.Sent.IsZero() {
@@ -171,22 +207,26 @@ func (sc *script) writeConversation(c *work.Commit, epoch int64) {
 		}
 		sc.push(inboxKey(m.Conversation), m)
 		switch {
-		case m.Author != nil:
-			sc.wakeAhead(work.Conversations, m.Conversation, peopleFirst)
-		case m.Gap > 0: // news of alerts waits a little, so that a storm does not cause a read of the inbox for each
+		case isFromPerson:
+			sc.wakeAhead(work.Conversations, m.Conversation, personHeadStart)
+		case m.Gap > 0:
+			// This is news of alerts, which the agent hears at most once in each Gap. The short wait keeps a storm of
+			// alerts from causing one read of the inbox for each.
 			sc.wakeAt(work.Conversations, m.Conversation, time.Now().Add(m.Gap/10))
 		default:
 			sc.wake(work.Conversations, m.Conversation)
 		}
 	}
 	for _, id := range c.Stopping {
-		sc.wakeAhead(work.Conversations, id, approvedFirst)
+		sc.wakeAhead(work.Conversations, id, verdictHeadStart)
 	}
 }
 
+// writeOutgoing saves how far a thread's delivery to Slack has got, and drops the notices that were sent. It then
+// queues c's new notices, and appends c's audit records. Each record is also queued for the threads that report it.
 func (sc *script) writeOutgoing(c *work.Commit) {
 	if p := c.Progress; p != nil {
-		sc.save(deliveryKey(p.Thread), &p.Version, sc.compress(p.State))
+		sc.save(deliveryKey(p.Thread), &p.Version, sc.compress(p.State)) // State is JSON already
 		for range c.Sent {
 			sc.do("LPOP", noticesKey(p.Thread))
 		}
@@ -195,11 +235,11 @@ func (sc *script) writeOutgoing(c *work.Commit) {
 		sc.push(noticesKey(n.Thread), n)
 		sc.wake(work.Deliveries, string(n.Thread))
 	}
-	for _, a := range c.Audit {
-		sc.step(&sc.writes, "audit", []string{auditKey, auditSeqKey}, sc.sealer.seal(auditKey, sc.pack(a.Record)))
-		for _, to := range a.Threads {
-			sc.do("report", noticesKey(to)) // queues the number of the record that was just appended
-			sc.wake(work.Deliveries, string(to))
+	for _, audit := range c.Audit {
+		sc.appendAudit(audit.Record)
+		for _, thread := range audit.Threads {
+			sc.reportLastAudit(thread)
+			sc.wake(work.Deliveries, string(thread))
 		}
 	}
 }
@@ -207,7 +247,7 @@ func (sc *script) writeOutgoing(c *work.Commit) {
 // deleteThread deletes a thread's notices and progress. The commit fails with work.ErrUnsent if the thread
 // still has a delivery job.
 func (sc *script) deleteThread(thread outgoing.Thread) {
-	sc.step(&sc.checks, "sent", []string{dueKey(work.Deliveries)}, string(thread))
+	sc.expectAllSent(thread)
 	sc.do("DEL", noticesKey(thread))
 	sc.do("DEL", deliveryKey(thread))
 	sc.cancel(work.Deliveries, string(thread))

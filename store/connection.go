@@ -14,6 +14,9 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file makes the Redis client, and sends batches of commands. A batch can wait until what it read or wrote would
+// survive a failover or a crash of Redis.
+
 const poolSize = 64
 
 // connect builds the client that a URL asks for, without dialling. Its errors are worded to follow "the Redis
@@ -23,19 +26,22 @@ func connect(address string, onConnect func(context.Context, *redis.Conn) error)
 		return nil, errors.New("is not set; give one such as redis://127.0.0.1:6379")
 	}
 	u, err := url.Parse(address)
+	// A fragment, or an @ after the host, comes from a password with a # / or ? that was not escaped.
 	if err != nil || u.Hostname() == "" || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") {
 		// The parser's own error would quote the password.
 		return nil, errors.New("is not a URL such as redis://host:6379/0; percent-encode any @ / # ? or % in the password")
 	}
-	var mode string
+	var mode string // "redis+sentinel" becomes the scheme "redis" and the mode "sentinel"
 	u.Scheme, mode, _ = strings.Cut(u.Scheme, "+")
 	switch {
-	case mode == "sentinel" || mode == "" && u.Query().Has("master_name"):
+	case mode == "sentinel", mode == "" && u.Query().Has("master_name"):
 		o, err := redis.ParseFailoverURL(u.String())
 		if err != nil || o.MasterName == "" {
 			return nil, fmt.Errorf("is not a Sentinel URL: %w", cmp.Or(err, errors.New("it needs ?master_name=")))
 		}
-		o.ContextTimeoutEnabled, o.PoolSize, o.DialerRetries = true, cmp.Or(o.PoolSize, poolSize), 1
+		o.ContextTimeoutEnabled = true
+		o.PoolSize = cmp.Or(o.PoolSize, poolSize)
+		o.DialerRetries = 1
 		o.OnConnect = onConnect
 		o.Protocol = cmp.Or(o.Protocol, protocol)
 		return redis.NewFailoverClient(o), nil
@@ -44,7 +50,9 @@ func connect(address string, onConnect func(context.Context, *redis.Conn) error)
 		if err != nil {
 			return nil, fmt.Errorf("is not a Cluster URL: %w", err)
 		}
-		o.ContextTimeoutEnabled, o.PoolSize, o.DialerRetries = true, cmp.Or(o.PoolSize, poolSize), 1
+		o.ContextTimeoutEnabled = true
+		o.PoolSize = cmp.Or(o.PoolSize, poolSize)
+		o.DialerRetries = 1
 		o.OnConnect = onConnect
 		o.Protocol = cmp.Or(o.Protocol, protocol)
 		return redis.NewClusterClient(o), nil
@@ -53,16 +61,20 @@ func connect(address string, onConnect func(context.Context, *redis.Conn) error)
 		if err != nil {
 			return nil, fmt.Errorf("is not usable: %w", err)
 		}
-		o.ContextTimeoutEnabled, o.PoolSize, o.DialerRetries = true, cmp.Or(o.PoolSize, poolSize), 1
+		o.ContextTimeoutEnabled = true
+		o.PoolSize = cmp.Or(o.PoolSize, poolSize)
+		o.DialerRetries = 1
 		o.OnConnect = onConnect
 		o.Protocol = cmp.Or(o.Protocol, protocol)
-		o.ReadBufferSize, o.WriteBufferSize = 8<<10, 8<<10
+		o.ReadBufferSize = 8 << 10
+		o.WriteBufferSize = 8 << 10
 		return redis.NewClient(o), nil
 	}
 	return nil, errors.New("must begin with redis://, redis+sentinel:// or redis+cluster://, or rediss for TLS")
 }
 
-// protocol is the version of RESP. With version 3, the driver polls the socket for notifications around each command.
+// protocol is the version of Redis's wire protocol to use by default. Version 3 costs more, since the driver then
+// polls the socket for notifications around each command.
 const protocol = 2
 
 // primary returns the client of the one server that holds our keys.
@@ -78,40 +90,33 @@ const (
 	diskTimeout    = 2 * time.Second // under appendfsync everysec, a sync takes up to a second to begin
 )
 
-// barrier is how durable the data that a round trip read or wrote must be before the trip returns.
-type barrier int
+// waitLevel is how durable the data that a round trip read or wrote must be before the trip returns.
+type waitLevel int
 
 const (
-	noBarrier  barrier = iota
-	onReplicas         // held by as many Redis replicas as Options.Replicas names
-	onDisk             // that, and also synced with WAITAOF if Store.awaitsDisk is set
+	noWait               waitLevel = iota
+	waitForRedisReplicas           // held by as many Redis replicas as Options.Replicas names
+	waitForDisk                    // that, and also synced with WAITAOF if Store.awaitsDisk is set
 )
 
-// trip sends commands in one round trip. With barrier set, it then waits until the Redis replicas hold all
-// that the commands read or wrote. A missing key is not an error.
-func (s *Store) trip(ctx context.Context, barrier bool, queue func(redis.Pipeliner)) error {
-	if barrier {
-		return s.tripTo(ctx, onReplicas, queue)
-	}
-	return s.tripTo(ctx, noBarrier, queue)
-}
-
-// tripTo is trip with a choice of barrier. The wait is sent in the same pipeline, since it covers only its own
-// connection. If the error wraps work.ErrUnconfirmed, the commands ran and their replies can be read, but the
-// barrier was not reached in time.
-func (s *Store) tripTo(ctx context.Context, until barrier, queue func(redis.Pipeliner)) error {
+// roundTrip sends the commands that addCommands adds, in one pipeline, and then waits as level says. A missing key
+// is not an error. If the error wraps work.ErrUnconfirmed, the commands ran and their replies can be read, but the
+// wait timed out.
+func (s *Store) roundTrip(ctx context.Context, level waitLevel, addCommands func(redis.Pipeliner)) error {
 	node, err := s.primary(ctx)
 	if err != nil {
 		return err
 	}
 	pipe := node.Pipeline()
-	queue(pipe)
+	addCommands(pipe)
+	// WAIT and WAITAOF cover only what their own connection has written, so they go in the same pipeline.
 	var wait, sync *redis.Cmd
-	if until >= onReplicas && s.replicas > 0 {
-		pipe.Set(ctx, barrierKey, work.NewToken(), 0) // WAIT only covers this connection's writes
+	if level >= waitForRedisReplicas && s.replicas > 0 {
+		// A Redis replica that holds this write also holds all that the commands before it have read.
+		pipe.Set(ctx, barrierKey, work.NewToken(), 0)
 		wait = pipe.Do(ctx, "wait", s.replicas, replicaTimeout.Milliseconds())
 	}
-	if until == onDisk && s.awaitsDisk.Load() {
+	if level == waitForDisk && s.awaitsDisk.Load() {
 		sync = pipe.Do(ctx, "waitaof", 1, 0, diskTimeout.Milliseconds()) // 1 local disk, and 0 Redis replicas' disks
 	}
 	commands, err := pipe.Exec(ctx)

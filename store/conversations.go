@@ -13,18 +13,21 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// shape names the session owner and the parked requests that a conversation had when this replica last saw it.
-// It lets those records be fetched in the same round trip as the conversation. It is only a guess, which is
+// This file reads and deletes the hosted agent's conversations. Beside its own record, a conversation has an inbox
+// of messages that the agent has yet to take, an ADK session, and perhaps a plan of requests that it is parked on.
+
+// prefetchHint names the session owner and the parked requests that a conversation had when this replica last saved
+// it. It lets those records be fetched in the same round trip as the conversation. It is only a guess, which is
 // checked against the conversation that comes back.
-type shape struct {
-	user string
-	plan []string
+type prefetchHint struct {
+	user string   // the user ID of the ADK session
+	plan []string // the IDs of the requests
 }
 
-const shapesKept = 4096
+const hintsKept = 4096
 
-func (s *Store) noteShape(c *conversation.Conversation) {
-	s.shapes.Add(c.ID, shape{c.User, slices.Clone(c.Parked())})
+func (s *Store) savePrefetchHint(c *conversation.Conversation) {
+	s.hints.Add(c.ID, prefetchHint{user: c.User, plan: slices.Clone(c.Parked())})
 }
 
 // Conversation reads a conversation, its inbox and the plan that it is parked on. It waits until the Redis
@@ -33,74 +36,92 @@ func (s *Store) noteShape(c *conversation.Conversation) {
 //
 // It also returns the conversation's session in app if that cost no further round trip, and otherwise nil.
 func (s *Store) Conversation(ctx context.Context, app, id string) (work.Snapshot, session.Session, error) {
-	for expected, _ := s.shapes.Get(id); ; {
-		var plan []record
-		var inbox *redis.StringSliceCmd
-		var own, stop record
-		var sess *sessionRead
-		var clock *redis.TimeCmd
-		var guard guardRead
-		var freezes *redis.IntCmd
-		err := s.trip(ctx, true, func(p redis.Pipeliner) {
-			// The plan is read before the inbox, so the inbox has every message that was written before a verdict in it.
-			// The inbox is read before the conversation, so a message that is being taken is seen twice, and never missed.
-			plan = s.readRequests(ctx, p, expected.plan)
-			inbox = p.LRange(ctx, inboxKey(id), 0, -1)
-			own = s.readRecord(ctx, p, conversationKey(id))
-			if expected.user != "" {
-				sess = s.readSession(ctx, p, sessionID{app, expected.user, id}, true)
-			}
-			stop = s.readRecord(ctx, p, valueKey(work.Stops.Key(id)))
-			freezes = p.Exists(ctx, freezeKey, narrowFreezesKey)
-			clock = p.Time(ctx)
-			guard = s.readGuard(ctx, p)
-		})
-		if err == nil {
-			err = guard.suspicion()
-		}
+	hint, _ := s.hints.Get(id)
+	for {
+		read, err := s.readConversation(ctx, app, id, hint)
 		if err != nil {
 			return work.Snapshot{}, nil, err
 		}
-		snapshot, err := unpackSnapshot(id, own, inbox.Val())
+		snapshot, err := unpackSnapshot(id, read.conversation, read.inbox.Val())
 		if err != nil {
 			return snapshot, nil, err
 		}
-		if snapshot.Stop, err = unpackStop(id, stop); err != nil {
+		if snapshot.Stop, err = unpackStop(id, read.stop); err != nil {
 			return snapshot, nil, err
 		}
-		snapshot.Now = clock.Val().UTC()
-		snapshot.Epoch = guard.epoch()
-		snapshot.HasFreeze = freezes.Val() > 0
-		c := snapshot.Conversation
-		if !slices.Equal(c.Parked(), expected.plan) {
-			expected = shape{c.User, c.Parked()} // the guess was wrong, so read again
+		snapshot.Now = read.clock.Val().UTC()
+		snapshot.Epoch = read.guard.epoch()
+		snapshot.HasFreeze = read.freezes.Val() > 0
+		conv := snapshot.Conversation
+		if !slices.Equal(conv.Parked(), hint.plan) {
+			hint = prefetchHint{user: conv.User, plan: conv.Parked()} // the guess was wrong, so read again
 			continue
 		}
-		snapshot.Plan, err = unpackRequests(plan, expected.plan)
-		if err != nil || sess == nil || c.User != expected.user {
+		if snapshot.Plan, err = unpackRequests(read.plan, hint.plan); err != nil {
 			return snapshot, nil, err
 		}
-		live, err := s.finishSession(ctx, sess)
+		if read.session == nil || conv.User != hint.user { // no session was fetched, or the wrong one
+			return snapshot, nil, nil
+		}
+		live, err := s.decodeSession(ctx, read.session)
 		return snapshot, live, err
 	}
 }
 
-func unpackSnapshot(id string, own record, inbox []string) (work.Snapshot, error) {
+// conversationRead holds the replies to readConversation, not yet decoded.
+type conversationRead struct {
+	plan         []record
+	inbox        *redis.StringSliceCmd
+	conversation record
+	session      *sessionRead  // nil if the hint named no user
+	stop         record        // exists if someone has asked the agent to stop
+	freezes      *redis.IntCmd // above 0 if anything may be frozen
+	clock        *redis.TimeCmd
+	guard        guardRead // the epoch, and whether Redis is suspected of having lost commits
+}
+
+// readConversation fetches a conversation in one round trip, with the plan and session that hint names. It fails
+// while Redis is suspected of having lost commits.
+func (s *Store) readConversation(ctx context.Context, app, id string, hint prefetchHint) (conversationRead, error) {
+	var read conversationRead
+	err := s.roundTrip(ctx, waitForRedisReplicas, func(p redis.Pipeliner) {
+		// Another commit can land between these reads, so their order matters. The plan is read before the inbox, so
+		// the inbox has every message that was written before a verdict in the plan. The inbox is read before the
+		// conversation, so a message that is moving from one to the other is seen twice, and never missed.
+		read.plan = s.readRequests(ctx, p, hint.plan)
+		read.inbox = p.LRange(ctx, inboxKey(id), 0, -1)
+		read.conversation = s.readRecord(ctx, p, conversationKey(id))
+		if hint.user != "" {
+			read.session = s.readSession(ctx, p, sessionID{app, hint.user, id}, withEvents)
+		}
+		read.stop = s.readRecord(ctx, p, valueKey(work.Stops.Key(id)))
+		read.freezes = p.Exists(ctx, freezeKey, narrowFreezesKey)
+		read.clock = p.Time(ctx)
+		read.guard = s.readGuard(ctx, p)
+	})
+	if err != nil {
+		return read, err
+	}
+	return read, read.guard.checkNoSuspicion()
+}
+
+// unpackSnapshot decodes a conversation and its inbox. It fills in what a conversation in an older format lacks.
+func unpackSnapshot(id string, stored record, inbox []string) (work.Snapshot, error) {
 	snapshot := work.Snapshot{
-		Conversation: &conversation.Conversation{ID: id, Version: own.version()},
+		Conversation: &conversation.Conversation{ID: id, Version: stored.version()},
 		Inbox:        make([]conversation.Message, len(inbox)),
 	}
-	for i, stored := range inbox {
-		if _, err := own.sealer.unpack(inboxKey(id), stored, &snapshot.Inbox[i]); err != nil {
+	for i, message := range inbox {
+		if _, err := stored.sealer.unpack(inboxKey(id), message, &snapshot.Inbox[i]); err != nil {
 			return snapshot, err
 		}
 	}
-	format, err := own.unpack(snapshot.Conversation)
+	format, err := stored.unpack(snapshot.Conversation)
 	if format == format1 {
-		upgradeConversation(&snapshot)
+		upgradeConversationFrom1(&snapshot)
 	}
 	if turn := snapshot.Conversation.Turn; turn != nil && format <= format2 {
-		turn.Direct = mayBeDirect(id)
+		turn.Direct = mayBeDirect(id) // those formats did not say whether a turn began in a direct message
 	}
 	return snapshot, err
 }
@@ -109,30 +130,30 @@ func unpackSnapshot(id string, own record, inbox []string) (work.Snapshot, error
 // It waits until the Redis replicas hold what it read.
 func (s *Store) Peek(ctx context.Context, id string) (work.Snapshot, error) {
 	var inbox *redis.StringSliceCmd
-	var own record
-	err := s.trip(ctx, true, func(p redis.Pipeliner) {
+	var stored record
+	err := s.roundTrip(ctx, waitForRedisReplicas, func(p redis.Pipeliner) {
 		inbox = p.LRange(ctx, inboxKey(id), 0, 0)
-		own = s.readRecord(ctx, p, conversationKey(id))
+		stored = s.readRecord(ctx, p, conversationKey(id))
 	})
 	if err != nil {
 		return work.Snapshot{}, err
 	}
-	return unpackSnapshot(id, own, inbox.Val())
+	return unpackSnapshot(id, stored, inbox.Val())
 }
 
 // Forget applies c, and in the same commit deletes a conversation, its session in app and its thread. It
 // returns work.ErrUnsent if the thread has something left to send.
-func (s *Store) Forget(ctx context.Context, app string, own *conversation.Conversation, c *work.Commit) error {
+func (s *Store) Forget(ctx context.Context, app string, conv *conversation.Conversation, c *work.Commit) error {
 	sc := s.scriptFor(c)
-	sc.expect(conversationKey(own.ID), "v", own.Version)
-	sc.do("DEL", conversationKey(own.ID))
-	sc.deleteSession(sessionID{app, own.User, own.ID})
-	sc.deleteThread(outgoing.ForConversation(own.ID))
-	s.shapes.Remove(own.ID)
-	return s.run(ctx, sc)
+	sc.expect(conversationKey(conv.ID), versionField, conv.Version)
+	sc.do("DEL", conversationKey(conv.ID))
+	sc.deleteSession(sessionID{app, conv.User, conv.ID})
+	sc.deleteThread(outgoing.ForConversation(conv.ID))
+	s.hints.Remove(conv.ID)
+	return s.runScript(ctx, sc)
 }
 
-// Secrets returns the secrets that a conversation has met.
+// Secrets returns a mask for the secrets that have appeared in a conversation so far.
 func (s *Store) Secrets(ctx context.Context, id string) (mask.Mask, error) {
 	snapshot, err := s.Peek(ctx, id)
 	if err != nil {

@@ -16,14 +16,18 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
-// errPaused is the error for a commit or a read during a suspected loss.
-var errPaused = fmt.Errorf("%w: it has restarted or lost data, and the replicas are looking into that", work.ErrUnconfirmed)
+// This file holds what one replica knows about lost commits, and the reads that depend on it. A loss is suspected when
+// Redis is a new process, or lacks a write that it had confirmed. Commits are then refused until the Guard has
+// recovered. The Guard learns of a loss at a beat, which is its regular check of Redis.
+
+// errLossSuspected is the error for a commit or a read during a suspected loss.
+var errLossSuspected = fmt.Errorf("%w: it has restarted or lost data, and the replicas are looking into that", work.ErrUnconfirmed)
 
 // lossDetector remembers what this replica has seen in Redis. If any of that goes missing, Redis has lost
 // commits.
 type lossDetector struct {
 	id          string        // this replica's ID
-	alerts      chan struct{} // asks Guard.Run for a beat at once
+	wakeups     chan struct{} // asks Guard.Run for a beat at once
 	reconnected atomic.Bool   // a connection was opened, so the server's durability must be checked again
 
 	mu   sync.Mutex
@@ -33,24 +37,32 @@ type lossDetector struct {
 // lastSeen is a copy of what a lossDetector knows. A rewind is a loss of commits that is certain, as after a
 // restore from a backup.
 type lastSeen struct {
-	joined bool   // Guard.Join was called, so commits wait during a suspected loss
-	entry  string // the ID of the last confirmed entry in this replica's commit log
-	audit  int64  // the highest audit number
-	// These are as stored, so that they can be put back after a rewind.
-	freeze, narrowFreezes, frozenScopes string
+	joined bool // Guard.Join was called, so commits wait during a suspected loss
+	// entry is the ID of the last confirmed entry in this replica's commit log. That is a Redis stream, which gets an
+	// entry at each beat and at each commit that must be durable.
+	entry   string
+	audit   int64 // the highest audit number
+	freezes storedFreezes
 	// epoch is when Redis last lost commits or may have, and rewind is when it last certainly did.
 	// Both are Unix times in milliseconds, and 0 for never.
 	epoch, rewind int64
 	latestEpoch   int64 // the highest epoch ever seen, even if Redis has since lost it
 	lost          bool  // a rewind is known of, and has yet to be recovered from
-	unfit         error // if set, the server is not durable, and commits with a barrier fail with this
+	notDurable    error // if set, the server could lose commits, and those that must be durable fail with this
+}
+
+// storedFreezes is the freezes exactly as Redis holds them, so that they can be put back after a rewind.
+type storedFreezes struct {
+	general string // the freeze of everything, or ""
+	narrow  string // the freezes of single servers, rules and callers, or ""
+	scopes  string // the index that lists what the narrow freezes cover
 }
 
 func newLossDetector() *lossDetector {
-	return &lossDetector{id: work.NewToken(), alerts: make(chan struct{}, 1)}
+	return &lossDetector{id: work.NewToken(), wakeups: make(chan struct{}, 1)}
 }
 
-func (d *lossDetector) view() lastSeen {
+func (d *lossDetector) current() lastSeen {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.seen
@@ -62,36 +74,37 @@ func (d *lossDetector) update(change func(*lastSeen)) {
 	change(&d.seen)
 }
 
-// alert asks for a beat at once. It never blocks.
-func (d *lossDetector) alert() {
+// wakeGuard asks the Guard for a beat at once. It never blocks.
+func (d *lossDetector) wakeGuard() {
 	select {
-	case d.alerts <- struct{}{}:
+	case d.wakeups <- struct{}{}:
 	default:
 	}
 }
 
-// saw records the commit log entry and audit number in a reply. then is the view from before the command was
-// sent. If a rewind has been noted since, the entry is ignored, as the rewind may have removed it.
-func (d *lossDetector) saw(then lastSeen, entry string, audit int64) {
-	d.update(func(now *lastSeen) {
-		if now.rewind == then.rewind && laterEntry(entry, now.entry) {
-			now.entry = entry
+// noteConfirmed records the commit log entry and the audit number that Redis replied with. before is what had been
+// seen when the command was sent. If a rewind has been noted since, the entry is ignored, as it may be gone again.
+func (d *lossDetector) noteConfirmed(before lastSeen, entry string, audit int64) {
+	d.update(func(seen *lastSeen) {
+		if seen.rewind == before.rewind && laterEntry(entry, seen.entry) {
+			seen.entry = entry
 		}
-		now.audit = max(now.audit, audit)
+		seen.audit = max(seen.audit, audit)
 	})
 }
 
-// laterEntry reports whether the stream ID a comes after b. Text that is not an ID counts as 0-0.
+// laterEntry reports whether the stream ID a, such as "1700000000000-3", comes after b. Text that is not an ID
+// counts as 0-0.
 func laterEntry(a, b string) bool {
 	parts := func(id string) []int64 {
 		at, number, _ := strings.Cut(id, "-")
-		return []int64{whole(at), whole(number)}
+		return []int64{intOrZero(at), intOrZero(number)}
 	}
 	return slices.Compare(parts(a), parts(b)) > 0
 }
 
-// whole parses an integer, and returns 0 for text that is not one.
-func whole(text string) int64 {
+// intOrZero parses an integer, and returns 0 for text that is not one.
+func intOrZero(text string) int64 {
 	n, _ := strconv.ParseInt(text, 10, 64)
 	return n
 }
@@ -99,7 +112,7 @@ func whole(text string) int64 {
 // onConnect declares a suspected loss if a connection leads to a Redis process other than the trusted one. It
 // runs before the connection is used, so no commit gets in first.
 func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
-	if !s.detector.view().joined {
+	if !s.detector.current().joined {
 		return nil
 	}
 	text, err := conn.Info(ctx, "server").Result()
@@ -108,52 +121,54 @@ func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
 		return err
 	}
 	info := parseInfo(text)
+	// The driver also connects to Sentinels, which hold no data.
 	if info["redis_mode"] == "sentinel" || info["server_mode"] == "sentinel" {
 		return nil
 	}
 	s.detector.reconnected.Store(true)
-	// In the guard's hash, "run" is the run ID of the trusted process, and "upset" is the token of a suspected loss.
-	trusted, err := conn.HGet(ctx, guardKey, "run").Result()
+	trustedRunID, err := conn.HGet(ctx, guardKey, trustedRunField).Result()
 	switch {
-	case errors.Is(err, redis.Nil), redis.HasErrorPrefix(err, "MOVED"): // nothing of ours is here
-		return nil
-	case infoRefused && (redis.HasErrorPrefix(err, "unknown command") || redis.HasErrorPrefix(err, "NOPERM")): // a Sentinel whose user may not ask what it is
-		return nil
-	case err != nil, trusted == info["run_id"]:
+	case errors.Is(err, redis.Nil), redis.HasErrorPrefix(err, "MOVED"):
+		return nil // no process is trusted yet, or this node of a Cluster does not hold our keys
+	case infoRefused && (redis.HasErrorPrefix(err, "unknown command") || redis.HasErrorPrefix(err, "NOPERM")):
+		return nil // a server that refuses both INFO and HGET is taken for a Sentinel
+	case err != nil:
 		return err
+	case trustedRunID == info["run_id"]:
+		return nil
 	}
-	defer s.detector.alert()
-	return conn.HSetNX(ctx, guardKey, "upset", work.NewToken()).Err()
+	defer s.detector.wakeGuard()
+	return conn.HSetNX(ctx, guardKey, suspicionField, work.NewToken()).Err()
 }
 
-// guardRead is the read of the guard within a round trip.
+// guardRead is a read of whether a loss is suspected, and of the epoch, that goes along with other commands.
 type guardRead struct {
 	fields *redis.SliceCmd // the token of any suspected loss, and then the epoch
 	joined bool            // a store that has not joined ignores a suspected loss
 }
 
+// readGuard adds the read to p. The result can be used only after p has been sent without an error.
 func (s *Store) readGuard(ctx context.Context, p redis.Pipeliner) guardRead {
-	return guardRead{p.HMGet(ctx, guardKey, "upset", "era"), s.detector.view().joined}
+	return guardRead{p.HMGet(ctx, guardKey, suspicionField, epochField), s.detector.current().joined}
 }
 
-// suspicion returns errPaused during a suspected loss, and otherwise nil.
-func (g guardRead) suspicion() error {
+// checkNoSuspicion returns errLossSuspected during a suspected loss, and otherwise nil.
+func (g guardRead) checkNoSuspicion() error {
 	if g.joined && g.fields.Val()[0] != nil {
-		return errPaused
+		return errLossSuspected
 	}
 	return nil
 }
 
 func (g guardRead) epoch() int64 {
 	epoch, _ := g.fields.Val()[1].(string)
-	return whole(epoch)
+	return intOrZero(epoch)
 }
 
 // Epoch is when Redis last lost commits, or may have, in milliseconds on its own clock. It is 0 if it never has.
 func (s *Store) Epoch(ctx context.Context) (int64, error) {
 	var guard guardRead
-	// With false, the trip does not wait for the Redis replicas.
-	if err := s.trip(ctx, false, func(p redis.Pipeliner) { guard = s.readGuard(ctx, p) }); err != nil {
+	if err := s.roundTrip(ctx, noWait, func(p redis.Pipeliner) { guard = s.readGuard(ctx, p) }); err != nil {
 		return 0, err
 	}
 	return guard.epoch(), nil
@@ -163,26 +178,32 @@ func (s *Store) Epoch(ctx context.Context) (int64, error) {
 // has never happened, and -1 during the recovery. While a loss is only suspected, it waits up to five seconds,
 // and then returns an error that wraps work.ErrUnconfirmed.
 func (s *Store) LastRewind(ctx context.Context) (int64, error) {
-	rewind, err := s.lastRewind(ctx)
-	for tries := 0; errors.Is(err, errPaused) && tries < 50 && queue.Sleep(ctx, pausedEvery); tries++ {
-		rewind, err = s.lastRewind(ctx)
+	const maxRetries = 50
+	rewind, err := s.readLastRewind(ctx)
+	for range maxRetries {
+		if !errors.Is(err, errLossSuspected) || !queue.Sleep(ctx, suspicionPoll) {
+			break
+		}
+		rewind, err = s.readLastRewind(ctx)
 	}
 	return rewind, err
 }
 
-func (s *Store) lastRewind(ctx context.Context) (int64, error) {
+// readLastRewind is one try at LastRewind.
+func (s *Store) readLastRewind(ctx context.Context) (int64, error) {
 	var stored *redis.MapStringStringCmd
-	if err := s.trip(ctx, false, func(p redis.Pipeliner) { stored = p.HGetAll(ctx, guardKey) }); err != nil {
+	if err := s.roundTrip(ctx, noWait, func(p redis.Pipeliner) { stored = p.HGetAll(ctx, guardKey) }); err != nil {
 		return 0, err
 	}
-	// A replica that has just started has seen nothing, and a Redis that was just restored has forgotten.
+	// Both Redis and this replica are asked, since either may not know. A replica that has just started has seen
+	// nothing, and a Redis that was just restored has forgotten.
 	guard := stored.Val()
-	seen := s.detector.view()
-	if seen.lost || guard["lost"] != "" {
+	seen := s.detector.current()
+	if seen.lost || guard[lostField] != "" {
 		return -1, nil
 	}
-	if seen.joined && guard["upset"] != "" { // the suspected loss may yet turn out to be a rewind
-		return 0, errPaused
+	if seen.joined && guard[suspicionField] != "" { // the suspected loss may yet turn out to be a rewind
+		return 0, errLossSuspected
 	}
-	return max(seen.rewind, whole(guard["rewind"])), nil
+	return max(seen.rewind, intOrZero(guard[rewindField])), nil
 }

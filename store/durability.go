@@ -12,17 +12,22 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file works out from a Redis server's settings whether it could lose a commit that it has acknowledged. The
+// Guard asks at the start, and again from time to time. Throughout, replicas is Options.Replicas: the number of Redis
+// replicas that must hold a commit.
+
 // durability is what a Redis server says of itself.
 type durability struct {
 	info map[string]string // from INFO
 	// fsync is appendfsync, or "" where CONFIG is hidden.
 	fsync string
-	// waitsForDisk is set if it keeps an append-only file, and has WAITAOF.
+	// waitsForDisk is set if the server accepts WAITAOF, which waits until its append-only file is synced to disk.
 	waitsForDisk bool
-	// skipsSyncs is set if it stops syncing while it rewrites that file, or takes a snapshot.
+	// skipsSyncs is set if the server stops syncing while it rewrites that file, or takes a snapshot.
 	skipsSyncs bool
 }
 
+// parseInfo reads the "name:value" lines of a reply to INFO.
 func parseInfo(text string) map[string]string {
 	info := map[string]string{}
 	for line := range strings.Lines(text) {
@@ -40,29 +45,34 @@ func (s *Store) inspect(ctx context.Context) (durability, error) {
 		return durability{}, err
 	}
 	pipe := node.Pipeline()
-	alive := pipe.Ping(ctx)
+	ping := pipe.Ping(ctx)
 	info := pipe.Info(ctx)
-	config := pipe.ConfigGet(ctx, "appendfsync")
+	fsync := pipe.ConfigGet(ctx, "appendfsync")
 	onRewrite := pipe.ConfigGet(ctx, "no-appendfsync-on-rewrite")
-	sync := pipe.Do(ctx, "waitaof", 1, 0, 1) // only tests that the command works, so it waits at most 1 ms
-	_, _ = pipe.Exec(ctx)
-	if alive.Err() != nil {
-		return durability{}, fmt.Errorf("redis: %w", alive.Err())
+	// This only tests that the command works. It waits for 1 local disk and 0 Redis replicas, for at most 1 ms.
+	waitAOF := pipe.Do(ctx, "waitaof", 1, 0, 1)
+	_, _ = pipe.Exec(ctx) // each command holds its own error
+	if ping.Err() != nil {
+		return durability{}, fmt.Errorf("redis: %w", ping.Err())
 	}
-	d := durability{info: parseInfo(info.Val()), fsync: config.Val()["appendfsync"], waitsForDisk: sync.Err() == nil}
-	d.skipsSyncs = onRewrite.Val()["no-appendfsync-on-rewrite"] == "yes"
+	d := durability{
+		info:         parseInfo(info.Val()),
+		fsync:        fsync.Val()["appendfsync"],
+		waitsForDisk: waitAOF.Err() == nil,
+		skipsSyncs:   onRewrite.Val()["no-appendfsync-on-rewrite"] == "yes",
+	}
 	s.awaitsDisk.Store(d.needsWaitAOF(s.replicas))
 	return d, nil
 }
 
-// restsOnReplicas reports whether the server hides its appendfsync setting, and Redis replicas are relied on
+// reliesOnReplicas reports whether the server hides its appendfsync setting, and Redis replicas are relied on
 // instead.
-func (d durability) restsOnReplicas(replicas int) bool { return d.fsync == "" && replicas > 0 }
+func (d durability) reliesOnReplicas(replicas int) bool { return d.fsync == "" && replicas > 0 }
 
 // needsWaitAOF reports whether a commit must wait with WAITAOF to be durable. Under appendfsync always it need not,
 // since Redis syncs before it replies.
 func (d durability) needsWaitAOF(replicas int) bool {
-	return d.waitsForDisk && (d.fsync == "everysec" || d.fsync == "") && !d.restsOnReplicas(replicas)
+	return d.waitsForDisk && (d.fsync == "everysec" || d.fsync == "") && !d.reliesOnReplicas(replicas)
 }
 
 // faults lists the ways in which the server, as it is set up, could lose an acknowledged commit.
@@ -70,7 +80,7 @@ func (d durability) faults(replicas int) (faults []string) {
 	switch {
 	case d.info["aof_enabled"] == "" && d.info["maxmemory_policy"] == "":
 		faults = append(faults, "it will not say how durable it is (allow this user INFO)")
-	case d.restsOnReplicas(replicas), d.needsWaitAOF(replicas): // either makes a commit durable without appendfsync always
+	case d.reliesOnReplicas(replicas), d.needsWaitAOF(replicas): // either makes a commit durable without appendfsync always
 	case d.fsync == "":
 		faults = append(faults, "it hides CONFIG and cannot confirm a write to disk (give it a replica and set MASTBOT_REDIS_REPLICAS, or allow CONFIG GET)")
 	default:
@@ -84,15 +94,17 @@ func (d durability) faults(replicas int) (faults []string) {
 	if d.skipsSyncs {
 		faults = append(faults, "it does not sync while it rewrites its files (set no-appendfsync-on-rewrite no)")
 	}
-	if policy := d.info["maxmemory_policy"]; d.info["maxmemory"] != "0" && policy != "" && policy != "noeviction" {
+	hasMemoryLimit := d.info["maxmemory"] != "0"
+	eviction := d.info["maxmemory_policy"]
+	if hasMemoryLimit && eviction != "" && eviction != "noeviction" {
 		faults = append(faults, "it evicts keys (set maxmemory-policy noeviction)")
 	}
 	return faults
 }
 
-// unawaited returns a fault if the server has more Redis replicas than commits wait for, since any could be
-// promoted.
-func (d durability) unawaited(replicas int) []string {
+// extraReplicaFaults returns one fault if the server has more Redis replicas than commits wait for, and otherwise
+// none. A failover could promote a Redis replica that lacks a commit.
+func (d durability) extraReplicaFaults(replicas int) []string {
 	connected, _ := strconv.Atoi(d.info["connected_slaves"])
 	if connected <= replicas {
 		return nil
@@ -100,8 +112,8 @@ func (d durability) unawaited(replicas int) []string {
 	return []string{fmt.Sprintf("it has %d replicas and commits wait for %d (set MASTBOT_REDIS_REPLICAS=%[1]d)", connected, replicas)}
 }
 
-// couldLose words faults as an error. It returns nil if there are none.
-func couldLose(faults []string) error {
+// durabilityError joins faults into one error. It returns nil if there are none.
+func durabilityError(faults []string) error {
 	if len(faults) == 0 {
 		return nil
 	}
@@ -114,12 +126,13 @@ func (s *Store) CheckDurable(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	faults := append(d.faults(s.replicas), d.unawaited(s.replicas)...)
-	if d.fsync == "" && d.needsWaitAOF(s.replicas) { // only a write shows whether it ever syncs
-		err := s.tripTo(ctx, onDisk, func(p redis.Pipeliner) { p.Set(ctx, barrierKey, work.NewToken(), 0) })
+	faults := append(d.faults(s.replicas), d.extraReplicaFaults(s.replicas)...)
+	if d.fsync == "" && d.needsWaitAOF(s.replicas) {
+		// The server hides appendfsync, so only a trial write shows whether it ever syncs.
+		err := s.roundTrip(ctx, waitForDisk, func(p redis.Pipeliner) { p.Set(ctx, barrierKey, work.NewToken(), 0) })
 		if errors.Is(err, work.ErrUnconfirmed) {
 			faults = append(faults, "it did not sync a write to disk in two seconds (set appendfsync everysec or always)")
 		}
 	}
-	return couldLose(faults)
+	return durabilityError(faults)
 }

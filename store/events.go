@@ -11,11 +11,17 @@ import (
 	"google.golang.org/adk/v2/session"
 )
 
-// A session's hash has its version in v, its update time in t, and its state under stateField.
-const stateField = "s:"
+// This file writes ADK sessions to Redis, and reads them back. A session is a hash of its version, update time and
+// state, and a list of its events. State that a whole app or one user shares is in two further hashes. The methods of
+// script only add steps to a commit, which is sent later.
 
-// statePlace names where a value of state is stored. The seal binds the value to that name.
-func statePlace(hash, field string) string { return hash + " " + field }
+const (
+	updatedField = "t"  // the field of a session's hash that holds its update time
+	statePrefix  = "s:" // begins each field that holds a key of state
+)
+
+// stateLocation names where a value of state is stored. A sealed value opens only under the name it was sealed with.
+func stateLocation(hash, field string) string { return hash + " " + field }
 
 // saveState writes each key to the hash of the app, the user or the session, by its prefix. It skips temporary
 // keys.
@@ -30,7 +36,9 @@ func (sc *script) saveState(name sessionID, delta map[string]any) {
 		case strings.HasPrefix(key, session.KeyPrefixUser):
 			hash = name.userKey()
 		}
-		sc.do("HSET", hash, stateField+key, sc.sealer.seal(statePlace(hash, stateField+key), sc.marshalAndCheck(value, new(any))))
+		field := statePrefix + key
+		text := sc.marshalAndCheck(value, new(any))
+		sc.do("HSET", hash, field, sc.sealer.seal(stateLocation(hash, field), text))
 	}
 }
 
@@ -40,65 +48,82 @@ func (sc *script) deleteSession(name sessionID) {
 	sc.do("SREM", name.indexKey(), name.member())
 }
 
-// saveSession adds a session's staged events to a commit. Decoding them checks that they
-// can be read back, and spares this replica from doing so at its next load.
+// saveSession moves a session's staged events, which are those not yet in Redis, into a commit. The commit fails if
+// the session has changed since it was loaded. Each event is also decoded again. That checks that it can be read back,
+// and fills the cache for this replica's next load.
 func (s *Store) saveSession(sc *script, live *liveSession) {
 	live.mu.Lock()
 	staged := live.staged
 	updated := live.updated
 	live.staged = nil
 	live.mu.Unlock()
-	sc.expect(live.name.key(), "v", live.version)
-	sc.do("HSET", live.name.key(), "v", sc.token, "t", updated.Format(time.RFC3339Nano))
-	if live.version == "" {
+	sc.expect(live.name.key(), versionField, live.version)
+	sc.do("HSET", live.name.key(), versionField, sc.token, updatedField, updated.Format(time.RFC3339Nano))
+	if live.version == "" { // it is new
 		sc.do("SADD", live.name.indexKey(), live.name.member())
 	}
+	// Each event is stored behind a stamp from its commit, by which a load can tell whether its cache still matches.
 	stamp := sc.token[:stampLength]
 	saved := live.stored
 	for _, event := range staged {
 		decoded := new(session.Event)
 		text := sc.marshalAndCheck(event, decoded)
 		saved = saved.with(decoded, stamp, len(text))
-		sc.do("RPUSH", live.name.eventsKey(), append([]byte(stamp), sc.sealer.seal(live.name.eventsKey(), sc.compress(text))...))
+		sealed := sc.sealer.seal(live.name.eventsKey(), sc.compress(text))
+		sc.do("RPUSH", live.name.eventsKey(), append([]byte(stamp), sealed...))
 		sc.saveState(live.name, event.Actions.StateDelta)
 	}
-	// Should the commit fail, the copy holds events that Redis lacks, and must save no more.
-	live.version = "diverged" // no stored version equals this
-	sc.saved = append(sc.saved, func() {
+	// If the commit fails, live holds events that Redis lacks, and must never be saved again. So until the commit
+	// succeeds, live has a version that no stored session has.
+	live.version = "diverged"
+	sc.onSuccess(func() {
 		live.version = sc.token
 		live.stored = saved
 		s.history.put(live.name, saved)
 	})
 }
 
+// sessionDetail says whether a read of a session includes its events.
+type sessionDetail bool
+
+const (
+	withEvents    sessionDetail = true
+	withoutEvents sessionDetail = false
+)
+
 // sessionRead is the read of a session within a round trip.
 type sessionRead struct {
-	name           sessionID
-	known          history
-	own, app, user *redis.MapStringStringCmd
-	tail           *redis.StringSliceCmd // nil if the events are not wanted
+	name               sessionID
+	cached             history                   // the events that this replica has decoded before
+	session, app, user *redis.MapStringStringCmd // the three hashes
+	tail               *redis.StringSliceCmd     // the events from the last cached one on; nil if none are wanted
 }
 
-// readSession fetches only the events that the cache lacks. The version is read
-// first: if an append slips in behind it, the next commit is refused.
-func (s *Store) readSession(ctx context.Context, p redis.Pipeliner, name sessionID, withEvents bool) *sessionRead {
-	read := &sessionRead{name: name, known: s.history.get(name)}
-	read.own = p.HGetAll(ctx, name.key())
+// readSession adds the read of a session to p. It fetches only the events that the cache lacks. The version is read
+// before the events, so if another replica appends in between, the next commit of this copy is refused.
+func (s *Store) readSession(ctx context.Context, p redis.Pipeliner, name sessionID, detail sessionDetail) *sessionRead {
+	read := &sessionRead{name: name, cached: s.history.get(name)}
+	read.session = p.HGetAll(ctx, name.key())
 	read.app = p.HGetAll(ctx, name.appKey())
 	read.user = p.HGetAll(ctx, name.userKey())
-	if withEvents {
-		read.tail = p.LRange(ctx, name.eventsKey(), read.known.from(), -1)
+	if detail == withEvents {
+		read.tail = p.LRange(ctx, name.eventsKey(), read.cached.tailStart(), -1)
 	}
 	return read
 }
 
-// finishSession decodes a read that has been sent. If the cached events no longer match Redis, it drops them
-// and reads again. A session that does not exist comes back with an empty version.
-func (s *Store) finishSession(ctx context.Context, read *sessionRead) (_ *liveSession, err error) {
-	fields := read.own.Val()
-	live := &liveSession{name: read.name, version: fields["v"], state: map[string]any{}}
-	live.updated, _ = time.Parse(time.RFC3339Nano, fields["t"])
-	for hash, fields := range map[string]map[string]string{read.name.key(): fields, read.name.appKey(): read.app.Val(), read.name.userKey(): read.user.Val()} {
+// decodeSession decodes a read that has been sent, and caches the events. If the events that were cached no longer
+// match Redis, it drops them and reads again. A session that does not exist comes back with an empty version.
+func (s *Store) decodeSession(ctx context.Context, read *sessionRead) (_ *liveSession, err error) {
+	sessionFields := read.session.Val()
+	live := &liveSession{name: read.name, version: sessionFields[versionField], state: map[string]any{}}
+	live.updated, _ = time.Parse(time.RFC3339Nano, sessionFields[updatedField])
+	hashes := map[string]map[string]string{
+		read.name.key():     sessionFields,
+		read.name.appKey():  read.app.Val(),
+		read.name.userKey(): read.user.Val(),
+	}
+	for hash, fields := range hashes {
 		if err := s.unpackState(hash, fields, live.state); err != nil {
 			return nil, fmt.Errorf("session %s: %w", read.name.id, err)
 		}
@@ -106,11 +131,11 @@ func (s *Store) finishSession(ctx context.Context, read *sessionRead) (_ *liveSe
 	if read.tail == nil {
 		return live, nil
 	}
-	if !read.known.leadsTo(read.tail.Val()) {
+	if !read.cached.matches(read.tail.Val()) {
 		s.history.drop(read.name)
-		return s.load(ctx, read.name, true)
+		return s.loadSession(ctx, read.name, withEvents)
 	}
-	if live.stored, err = read.known.extend(read.tail.Val(), s.sealer, read.name.eventsKey()); err != nil {
+	if live.stored, err = read.cached.extend(read.tail.Val(), s.sealer, read.name.eventsKey()); err != nil {
 		return nil, err
 	}
 	s.history.put(read.name, live.stored)
@@ -118,22 +143,23 @@ func (s *Store) finishSession(ctx context.Context, read *sessionRead) (_ *liveSe
 	return live, nil
 }
 
-func (s *Store) load(ctx context.Context, name sessionID, withEvents bool) (*liveSession, error) {
+// loadSession reads and decodes a session. One that does not exist comes back with an empty version.
+func (s *Store) loadSession(ctx context.Context, name sessionID, detail sessionDetail) (*liveSession, error) {
 	var read *sessionRead
-	// With false, the trip does not wait for the Redis replicas.
-	if err := s.trip(ctx, false, func(p redis.Pipeliner) { read = s.readSession(ctx, p, name, withEvents) }); err != nil {
+	if err := s.roundTrip(ctx, noWait, func(p redis.Pipeliner) { read = s.readSession(ctx, p, name, detail) }); err != nil {
 		return nil, err
 	}
-	return s.finishSession(ctx, read)
+	return s.decodeSession(ctx, read)
 }
 
+// unpackState decodes the state among the fields of one hash, and adds it to state.
 func (s *Store) unpackState(hash string, fields map[string]string, state map[string]any) error {
 	for field, stored := range fields {
-		key, isState := strings.CutPrefix(field, stateField)
+		key, isState := strings.CutPrefix(field, statePrefix)
 		if !isState {
 			continue
 		}
-		text, err := s.sealer.open(statePlace(hash, field), stored)
+		text, err := s.sealer.open(stateLocation(hash, field), stored)
 		if err != nil {
 			return err
 		}

@@ -9,27 +9,30 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Format 1 is read, and never written. These functions fill in what its records lack.
+// Format 1 is how an earlier release stored its data. It is read, and never written. These functions are called on a
+// request or conversation that was just decoded from it, and fill in the fields that it lacked.
 
 func upgradeRequestFrom1(r *approval.Request) {
 	for i, step := range r.Steps {
 		r.Steps[i].Card = step.Request // each step had a card of its own
 	}
 	for i := range r.Votes {
-		r.Votes[i].Version = r.Revision
+		r.Votes[i].Version = r.Revision // a vote is for a version of a card, which was then the request's revision
 	}
 	for i, seat := range r.Terms.Seats {
 		r.Terms.Seats[i].HasGroup = slices.ContainsFunc(seat.Who, slackid.IsUserGroup)
 	}
 	r.Terms.Backup.HasGroup = slices.ContainsFunc(r.Terms.Backup.Who, slackid.IsUserGroup)
-	if r.State == approval.Running { // its claim lasted as long as its conversation's lease
+	if r.State == approval.Running {
+		// A claim had no deadline, and lasted as long as its conversation's lease. So it is given a distant one.
 		r.Claim = &approval.Claim{Token: r.Version, Deadline: r.Deadline.Add(24 * time.Hour)}
 	}
 }
 
-// upgradeConversation keeps the messages that already wait in the inbox from unblocking a call. Only a message that
-// was written after the block may do that, and format 1 stored no count of the earlier ones.
-func upgradeConversation(s *work.Snapshot) {
+// upgradeConversationFrom1 fills in Earlier for each call that the agent is blocked from proposing again. A person's
+// message lifts such a block, but only if it was written after the block began. Earlier counts the messages that were
+// waiting before that. Format 1 lacks it, so the count of messages whose authors were told to wait stands in.
+func upgradeConversationFrom1(s *work.Snapshot) {
 	if s.Conversation.Turn == nil {
 		return
 	}

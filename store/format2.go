@@ -6,14 +6,17 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// Format 2 is read, and never written. These functions fill in what its records, and those of format 1, lack.
+// Format 2 is how an earlier release stored its data. It is read, and never written. These functions fill in the
+// fields that it lacked, as did format 1.
 
+// upgradeRequestFrom2 sets the Origin, Direct and Authority of r, which was just decoded from stored. It decodes
+// stored once more, for the old field that said who runs the call.
 func upgradeRequestFrom2(stored record, r *approval.Request) error {
-	var then struct{ Runner string }
-	if _, err := stored.unpack(&then); err != nil {
+	var old struct{ Runner string }
+	if _, err := stored.unpack(&old); err != nil {
 		return err
 	}
-	switch then.Runner {
+	switch old.Runner {
 	case "gateway":
 		r.Origin = approval.FromGateway
 	case "caller":

@@ -19,10 +19,10 @@ import (
 const (
 	// A beat is one check by this replica that Redis still holds what it last saw there.
 	beatEvery = time.Second
-	// pausedEvery is the pace of beats, and of tries at a commit, during a suspected loss.
-	pausedEvery = 100 * time.Millisecond
-	// roomToAnswer is how long a recovery waits for the other replicas to report what they have seen.
-	roomToAnswer = 3 * time.Second
+	// suspicionPoll is the pace of beats, and of tries at a commit, during a suspected loss.
+	suspicionPoll = 100 * time.Millisecond
+	// waitForBeats is how long to wait for every running replica to make a beat, and so report what it has seen.
+	waitForBeats = 3 * time.Second
 	// inspectEvery is how often the server's durability settings are read again.
 	inspectEvery = 30 * time.Second
 )
@@ -36,19 +36,20 @@ type Guard struct {
 	Store *Store
 	// Volatile accepts a Redis that could lose commits.
 	Volatile bool
-	// Recover puts right what is open after a suspected loss. It may be called more than once for each.
+	// Recover makes the open requests safe after Redis has, or may have, lost commits. It may be called more than
+	// once for the same loss.
 	Recover func(context.Context, work.SuspectedLoss) error
 	// AskSlack reports whether Slack shows a commit that the store lacks. lastUsed is when
 	// a replica last used the store, as far as the store knows, and is zero if it does not say.
 	AskSlack func(ctx context.Context, lastUsed time.Time) (lost bool, _ error)
 	Log      *slog.Logger
 
-	server    durability
-	inspected time.Time
-	faults    string // as last logged
-	// durable is set if every server since the last suspected loss passed its checks.
-	durable        bool
-	suspicion      string // the token of the one that is going on, if any
+	server    durability // what the Redis server last said of itself
+	inspected time.Time  // when it said that; zero if it must be asked again
+	faults    string     // the ways in which it could lose commits, or "" for none
+	// alwaysDurable is set if Redis has had no faults since the last beat that suspected no loss.
+	alwaysDurable  bool
+	suspicion      string // the token of the current suspected loss, or "" for none
 	suspectedSince time.Time
 }
 
@@ -60,7 +61,7 @@ func (g *Guard) Join(ctx context.Context) error {
 			return err
 		}
 	}
-	g.durable = true
+	g.alwaysDurable = true
 	g.Store.detector.update(func(seen *lastSeen) { seen.joined = true })
 	if err := g.beat(ctx); err != nil {
 		g.Log.WarnContext(ctx, "Redis takes no commits yet", "error", err)
@@ -70,10 +71,11 @@ func (g *Guard) Join(ctx context.Context) error {
 
 // Run checks Redis for lost commits every second, and recovers from any, until ctx ends.
 func (g *Guard) Run(ctx context.Context) {
-	for failing := false; ; {
+	failing := false // an outage is logged only once
+	for {
 		pause := beatEvery
 		if g.suspicion != "" {
-			pause = pausedEvery
+			pause = suspicionPoll
 		}
 		select {
 		case <-ctx.Done():
@@ -81,7 +83,7 @@ func (g *Guard) Run(ctx context.Context) {
 			g.Store.client.HDel(leaving, replicasKey, g.Store.detector.id) // so that no recovery waits for this replica
 			cancel()
 			return
-		case <-g.Store.detector.alerts:
+		case <-g.Store.detector.wakeups:
 		case <-time.After(pause):
 		}
 		err := g.beat(ctx)
@@ -92,152 +94,196 @@ func (g *Guard) Run(ctx context.Context) {
 	}
 }
 
-// review checks the server's durability again, after a reconnect and from time to time.
-func (g *Guard) review(ctx context.Context) (err error) {
+// recheckDurability reads the server's durability settings again, after a reconnect or once inspectEvery has passed.
+// If the server could lose commits, those that must be durable are refused from then on, unless Volatile is set.
+// Each new set of faults is logged once.
+func (g *Guard) recheckDurability(ctx context.Context) (err error) {
 	s := g.Store
-	if !s.detector.reconnected.Swap(false) && time.Since(g.inspected) < inspectEvery {
+	reconnected := s.detector.reconnected.Swap(false)
+	if !reconnected && time.Since(g.inspected) < inspectEvery {
 		return nil
 	}
-	g.inspected = time.Time{}
+	g.inspected = time.Time{} // so that the next beat tries again if this fails
 	if g.server, err = s.inspect(ctx); err != nil {
 		return err
 	}
 	g.inspected = time.Now()
 	faults := g.server.faults(s.replicas)
-	var unfit error
+	var notDurable error
 	if faults != nil && !g.Volatile {
-		unfit = fmt.Errorf("%w: %w", work.ErrUnconfirmed, couldLose(faults))
+		notDurable = fmt.Errorf("%w: %w", work.ErrUnconfirmed, durabilityError(faults))
 	}
-	s.detector.update(func(seen *lastSeen) { seen.unfit = unfit })
-	all := strings.Join(append(faults, g.server.unawaited(s.replicas)...), "; ")
+	s.detector.update(func(seen *lastSeen) { seen.notDurable = notDurable })
+	// A Redis replica that commits do not wait for is a fault too, but one that stops no commit.
+	allFaults := strings.Join(append(faults, g.server.extraReplicaFaults(s.replicas)...), "; ")
 	switch {
-	case all == "", all == g.faults:
+	case allFaults == "", allFaults == g.faults: // there is nothing new to log
 	case g.Volatile:
-		g.Log.Warn("MASTBOT_REDIS_VOLATILE waives these faults of Redis", "faults", all)
+		g.Log.Warn("MASTBOT_REDIS_VOLATILE waives these faults of Redis", "faults", allFaults)
 	default:
-		g.Log.Error("Redis could lose a verdict", "faults", all, "approvals_stopped", unfit != nil)
+		g.Log.Error("Redis could lose a verdict", "faults", allFaults, "approvals_stopped", notDurable != nil)
 	}
-	g.faults = all
-	g.durable = g.durable && all == ""
+	g.faults = allFaults
+	g.alwaysDurable = g.alwaysDurable && allFaults == ""
 	return nil
 }
 
+// beatReply is what lua/beat.lua replies. Times are in Unix milliseconds, and 0 for never.
+type beatReply struct {
+	now       int64  // the server's clock
+	epoch     int64  // when Redis last lost commits, or may have
+	rewind    int64  // when Redis last certainly lost commits
+	lastBeat  int64  // when any replica last made a beat with no loss suspected
+	entry     string // the entry that this beat added to this replica's commit log, a stream of its own writes
+	lastAudit int64  // the number of the last audit record in Redis
+	freezes   storedFreezes
+
+	// The rest is about a suspected loss.
+	suspicion     string // its token, or "" if there is none
+	lost          string // "1" if the loss is certain, and otherwise ""
+	awaitsReplica bool   // some replica has yet to report on it
+	ruledOut      bool   // a replica that has reported would have noticed a loss
+	reportedAudit int64  // the highest audit number that a replica has reported
+}
+
+// parseBeat reads pairs of name and value. A name that is missing leaves its field zero.
+func parseBeat(words []string) beatReply {
+	values := map[string]string{}
+	for pair := range slices.Chunk(words, 2) {
+		values[pair[0]] = pair[1]
+	}
+	return beatReply{
+		now:           intOrZero(values["now"]),
+		epoch:         intOrZero(values[epochField]),
+		rewind:        intOrZero(values[rewindField]),
+		lastBeat:      intOrZero(values["beat"]),
+		entry:         values["entry"],
+		lastAudit:     intOrZero(values["counter"]),
+		freezes:       storedFreezes{general: values["freeze"], narrow: values["freezes"], scopes: values["scopes"]},
+		suspicion:     values[suspicionField],
+		lost:          values[lostField],
+		awaitsReplica: values["awaited"] != "",
+		ruledOut:      values["vouched"] != "",
+		reportedAudit: intOrZero(values[lastAuditField]),
+	}
+}
+
 // beat tells Redis what this replica has seen, and recovers from a suspected loss if there is one.
-//
-// The reply is read into state, where a missing name gives "". These names are not plain:
-//
-//	upset    the token of the suspected loss
-//	lost     set once the loss is certain
-//	awaited  set while some replica has yet to report on the suspected loss
-//	vouched  set if a replica that has reported can rule out a loss
-//	era      the epoch, which is when Redis last lost commits or may have
-//	rewind   when Redis last certainly lost commits
-//	beat     when a replica last made a beat with no loss suspected
-//	entry    the entry that this beat added to the replica's commit log
-//	counter  the last audit number in Redis
-//	audit    the highest audit number that was reported during the suspected loss
 func (g *Guard) beat(ctx context.Context) error {
-	if err := g.review(ctx); err != nil {
+	if err := g.recheckDurability(ctx); err != nil {
 		return err
 	}
-	s := g.Store
-	seen := g.Store.detector.view()
-	keys := []string{guardKey, commitLogKey(s.detector.id), replicasKey, auditSeqKey, freezeKey, narrowFreezesKey}
-	// This replica can rule out a loss only if Redis was durable and it has an entry to look for.
-	canRuleOutLoss := g.durable && seen.entry != ""
-	var reply *redis.Cmd
-	unconfirmed := s.evaluate(ctx, beatScript, func() error {
-		return s.tripTo(ctx, onDisk, func(p redis.Pipeliner) {
-			reply = beatScript.EvalSha(ctx, p, keys, s.detector.id, work.NewToken(), g.server.info["run_id"], canRuleOutLoss, seen.entry, seen.rewind, seen.audit,
-				seen.freeze, seen.narrowFreezes, seen.frozenScopes)
-		})
-	})
-	if unconfirmed != nil && !errors.Is(unconfirmed, work.ErrUnconfirmed) {
-		return unconfirmed
+	detector := g.Store.detector
+	before := detector.current()
+	reply, err := g.sendBeat(ctx, before)
+	if err != nil && !errors.Is(err, work.ErrUnconfirmed) {
+		return err
 	}
-	words, _ := reply.StringSlice()
-	state := map[string]string{}
-	for pair := range slices.Chunk(words, 2) {
-		state[pair[0]] = pair[1]
-	}
-	s.detector.update(func(seen *lastSeen) {
-		seen.epoch = whole(state["era"])
-		seen.latestEpoch = max(seen.latestEpoch, whole(state["era"]))
-		seen.lost = seen.lost || state["lost"] != ""
+	// News of a loss counts even if the beat is unconfirmed.
+	detector.update(func(seen *lastSeen) {
+		seen.epoch = reply.epoch
+		seen.latestEpoch = max(seen.latestEpoch, reply.epoch)
+		seen.lost = seen.lost || reply.lost != ""
 	})
-	if state["upset"] != g.suspicion {
-		g.suspicion = state["upset"]
+	if reply.suspicion != g.suspicion {
+		g.suspicion = reply.suspicion
 		g.suspectedSince = time.Now()
 	}
 	switch {
-	case unconfirmed != nil:
-		return unconfirmed
+	case err != nil:
+		return err
 	case g.suspicion == "":
-		g.trust(seen, state)
+		g.noteHealthyBeat(before, reply)
 		return nil
-	case seen.unfit != nil, state["awaited"] != "" && time.Since(g.suspectedSince) < roomToAnswer:
+	case before.notDurable != nil: // the recovery waits for a server that cannot lose it
+		return nil
+	case reply.awaitsReplica && time.Since(g.suspectedSince) < waitForBeats:
 		return nil
 	}
-	return g.endPause(ctx, state)
+	return g.resolveSuspicion(ctx, reply)
 }
 
-// trust notes what a beat found while there was no suspected loss.
-func (g *Guard) trust(before lastSeen, state map[string]string) {
-	g.durable = g.faults == ""
-	g.Store.detector.saw(before, state["entry"], whole(state["counter"]))
+// sendBeat runs lua/beat.lua. If the error wraps work.ErrUnconfirmed, the script ran and the reply is still given,
+// but what it wrote may not be durable.
+func (g *Guard) sendBeat(ctx context.Context, seen lastSeen) (beatReply, error) {
+	s := g.Store
+	keys := []string{guardKey, commitLogKey(s.detector.id), replicasKey, auditSeqKey, freezeKey, narrowFreezesKey}
+	// This replica can rule out a loss only if Redis was durable and it has an entry to look for.
+	canRuleOutLoss := g.alwaysDurable && seen.entry != ""
+	var reply *redis.Cmd
+	err := s.withLuaLoaded(ctx, beatScript, func() error {
+		return s.roundTrip(ctx, waitForDisk, func(p redis.Pipeliner) {
+			reply = beatScript.EvalSha(ctx, p, keys,
+				s.detector.id, work.NewToken(), g.server.info["run_id"], canRuleOutLoss,
+				seen.entry, seen.rewind, seen.audit,
+				seen.freezes.general, seen.freezes.narrow, seen.freezes.scopes)
+		})
+	})
+	if err != nil && !errors.Is(err, work.ErrUnconfirmed) {
+		return beatReply{}, err
+	}
+	words, _ := reply.StringSlice()
+	return parseBeat(words), err
+}
+
+// noteHealthyBeat remembers what a beat found while no loss was suspected. Later beats compare Redis with that.
+// before is what this replica had seen when it sent the beat.
+func (g *Guard) noteHealthyBeat(before lastSeen, reply beatReply) {
+	g.alwaysDurable = g.faults == ""
+	g.Store.detector.noteConfirmed(before, reply.entry, reply.lastAudit)
 	g.Store.detector.update(func(seen *lastSeen) {
-		if rewind := whole(state["rewind"]); rewind != seen.rewind {
-			seen.rewind = rewind
-			seen.entry = state["entry"]
+		if reply.rewind != seen.rewind { // the entries from before a rewind may be gone, so start again from this one
+			seen.rewind = reply.rewind
+			seen.entry = reply.entry
 		}
-		seen.freeze = state["freeze"]
-		seen.narrowFreezes = state["freezes"]
-		seen.frozenScopes = state["scopes"]
+		seen.freezes = reply.freezes
 		seen.lost = false
 	})
 }
 
-// endPause recovers from a suspected loss, and lets commits go on. Several replicas may try at once, and those
-// that find the pause ended return nil. If Slack shows a loss, the pause goes on, and the next beat recovers
-// from it as a rewind.
-func (g *Guard) endPause(ctx context.Context, state map[string]string) error {
-	suspicion := work.SuspectedLoss{Token: g.suspicion, Rewound: state["lost"] != "", LastAudit: whole(state["audit"])}
+// resolveSuspicion recovers from a suspected loss, and lets commits go on. Several replicas may try at once, and
+// those that find it done return nil. If Slack shows a loss, commits go on waiting, and the next beat recovers from
+// that loss as a rewind.
+func (g *Guard) resolveSuspicion(ctx context.Context, reply beatReply) error {
+	loss := work.SuspectedLoss{Token: g.suspicion, Rewound: reply.lost != "", LastAudit: reply.reportedAudit}
 	// The epoch and the time of the last rewind must grow, even if the server's clock is behind its predecessor's.
-	now := max(whole(state["now"]), whole(state["era"])+1, g.Store.detector.view().latestEpoch+1)
+	newEpoch := max(reply.now, reply.epoch+1, g.Store.detector.current().latestEpoch+1)
+
+	// This script ends the suspicion, unless that has changed since the beat. It is sent last, after Recover.
 	sc := g.Store.newScript(work.LabelRecovery, work.NewToken())
-	sc.barrier = true
-	sc.expect(guardKey, "upset", g.suspicion)
-	sc.expect(guardKey, "lost", state["lost"])
-	sc.do("HSET", guardKey, "run", g.server.info["run_id"]) // this Redis process becomes the trusted one
-	sc.do("HDEL", guardKey, "upset", "lost", "audit")
+	sc.mustBeDurable = true
+	sc.expect(guardKey, suspicionField, g.suspicion)
+	sc.expect(guardKey, lostField, reply.lost)
+	sc.do("HSET", guardKey, trustedRunField, g.server.info["run_id"]) // this Redis process becomes the trusted one
+	sc.do("HDEL", guardKey, suspicionField, lostField, lastAuditField)
 	var err error
 	switch {
-	case suspicion.Rewound:
+	case loss.Rewound:
 		g.Log.Error("Redis has lost commits, so every open request ends unknown")
-		sc.do("HSET", guardKey, "era", now, "rewind", now)
-		err = g.Recover(ctx, suspicion)
-	case state["vouched"] == "":
-		// No replica could rule out a loss.
-		lost, unanswered := g.askSlack(ctx, whole(state["beat"]))
+		sc.do("HSET", guardKey, epochField, newEpoch, rewindField, newEpoch)
+		err = g.Recover(ctx, loss)
+	case !reply.ruledOut:
+		lost, unanswered := g.askSlack(ctx, reply.lastBeat)
 		if lost {
-			return g.reportLoss(ctx)
+			return g.makeLossCertain(ctx)
 		}
-		suspicion.SlackUnchecked = unanswered
+		loss.SlackUnchecked = unanswered
 		g.Log.Warn("nobody can tell whether the new Redis process has lost commits, so approved calls end unknown and open cards carry a warning")
-		sc.do("HSET", guardKey, "era", now)
-		suspicion.LastAudit = 0
-		err = g.Recover(ctx, suspicion)
+		sc.do("HSET", guardKey, epochField, newEpoch)
+		loss.LastAudit = 0 // no audit record is known to be lost, so no numbers are skipped
+		err = g.Recover(ctx, loss)
 	default:
 		g.Log.Info("the new Redis process has lost nothing")
 	}
 	if err == nil {
-		err = g.Store.run(ctx, sc)
+		err = g.Store.runScript(ctx, sc)
 	}
-	if err == nil || errors.Is(err, work.ErrStale) {
-		g.Store.detector.alert()
-		return nil
+	// work.ErrStale means that another replica got there first, or that the suspicion has changed.
+	if err != nil && !errors.Is(err, work.ErrStale) {
+		return err
 	}
-	return err
+	g.Store.detector.wakeGuard()
+	return nil
 }
 
 // askSlack gives Slack a few seconds to show a loss. No commit passes meanwhile.
@@ -255,19 +301,19 @@ func (g *Guard) askSlack(ctx context.Context, lastBeat int64) (lost, unanswered 
 	return lost, err != nil
 }
 
-// ReportLoss begins the recovery from a rewind that was noticed outside Redis. Nobody knows which
-// audit numbers it lost, so they go on from the clock, which no earlier record can have reached.
+// ReportLoss begins the recovery from a rewind that was noticed outside Redis. Nobody knows which audit numbers
+// were lost, so the numbering goes on from the time in milliseconds, which no earlier record can have reached.
 func (s *Store) ReportLoss(ctx context.Context) error {
-	defer s.detector.alert()
-	return s.run(ctx, s.lossScript())
+	defer s.detector.wakeGuard()
+	return s.runScript(ctx, s.lossScript())
 }
 
-// reportLoss is ReportLoss, unless another replica has dealt with the suspected loss in the meantime.
-func (g *Guard) reportLoss(ctx context.Context) error {
-	defer g.Store.detector.alert()
+// makeLossCertain is [Store.ReportLoss], but does nothing if another replica has dealt with the suspected loss meanwhile.
+func (g *Guard) makeLossCertain(ctx context.Context) error {
+	defer g.Store.detector.wakeGuard()
 	sc := g.Store.lossScript()
-	sc.expect(guardKey, "upset", g.suspicion)
-	err := g.Store.run(ctx, sc)
+	sc.expect(guardKey, suspicionField, g.suspicion)
+	err := g.Store.runScript(ctx, sc)
 	if errors.Is(err, work.ErrStale) {
 		return nil
 	}
@@ -277,7 +323,7 @@ func (g *Guard) reportLoss(ctx context.Context) error {
 // lossScript builds the commit that declares a certain loss. Other commits then wait for the recovery.
 func (s *Store) lossScript() *script {
 	sc := s.newScript(work.LabelRecovery, work.NewToken())
-	sc.do("HSET", guardKey, "upset", work.NewToken(), "lost", "1", "audit", time.Now().UnixMilli())
+	sc.do("HSET", guardKey, suspicionField, work.NewToken(), lostField, "1", lastAuditField, time.Now().UnixMilli())
 	return sc
 }
 
@@ -287,8 +333,8 @@ func (s *Store) Replica() string { return s.detector.id }
 // Alive reports whether another replica is running. It waits for that one's next beat, or until that is overdue.
 func (s *Store) Alive(ctx context.Context, replica string) (bool, error) {
 	const overdue = 2500 * time.Millisecond
-	var first string
-	for began := time.Now(); time.Since(began) < overdue && queue.Sleep(ctx, pausedEvery); {
+	var first string // the replica's entry as first read; each of its beats changes that
+	for began := time.Now(); time.Since(began) < overdue && queue.Sleep(ctx, suspicionPoll); {
 		beat, err := s.client.HGet(ctx, replicasKey, replica).Result()
 		if errors.Is(err, redis.Nil) {
 			return false, nil

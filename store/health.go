@@ -10,15 +10,16 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file answers the bot's readiness check, and supplies the figures for its metrics.
+
 // Ready returns nil if a commit could be made and confirmed now, and otherwise the reason.
 func (s *Store) Ready(ctx context.Context) error {
-	if unfit := s.detector.view().unfit; unfit != nil {
-		return unfit
+	if err := s.detector.current().notDurable; err != nil {
+		return err
 	}
 	var guard guardRead
-	// With true, the trip waits until the Redis replicas hold the write.
-	err := s.trip(ctx, true, func(p redis.Pipeliner) {
-		p.Set(ctx, barrierKey, work.NewToken(), 0) // a full Redis still answers reads
+	err := s.roundTrip(ctx, waitForRedisReplicas, func(p redis.Pipeliner) {
+		p.Set(ctx, barrierKey, work.NewToken(), 0) // it takes a write to find a full Redis, which still answers reads
 		guard = s.readGuard(ctx, p)
 	})
 	if redis.HasErrorPrefix(err, "OOM") {
@@ -26,23 +27,23 @@ func (s *Store) Ready(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	return guard.suspicion()
+	return guard.checkNoSuspicion()
 }
 
 // Stats counts the pending requests and the waiting jobs. It takes one round trip, however many there are.
 func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 	var pending, undelivered *redis.IntCmd
-	var oldest, turn, call, timer *redis.ZSliceCmd
+	var oldestPending, nextConversation, nextCall, nextTimer *redis.ZSliceCmd
 	var clock *redis.TimeCmd
 	failing := map[work.Queue]*redis.IntCmd{}
-	err := s.trip(ctx, false, func(p redis.Pipeliner) {
+	err := s.roundTrip(ctx, noWait, func(p redis.Pipeliner) {
 		first := func(key string) *redis.ZSliceCmd { return p.ZRangeWithScores(ctx, key, 0, 0) }
 		pending = p.ZCard(ctx, pendingKey)
 		undelivered = p.ZCard(ctx, dueKey(work.Deliveries))
-		oldest = first(pendingKey)
-		turn = first(dueKey(work.Conversations))
-		call = first(dueKey(work.Calls))
-		timer = first(dueKey(work.Timers))
+		oldestPending = first(pendingKey)
+		nextConversation = first(dueKey(work.Conversations))
+		nextCall = first(dueKey(work.Calls))
+		nextTimer = first(dueKey(work.Timers))
 		for _, q := range work.Queues {
 			failing[q] = p.HLen(ctx, failingKey(q))
 		}
@@ -51,18 +52,24 @@ func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 	if err != nil {
 		return work.Stats{}, err
 	}
-	age := func(first *redis.ZSliceCmd, at func(int64) time.Time) time.Duration {
+	// age is how long ago the time in a sorted set's first score was. It is 0 for an empty set, or a time to come.
+	age := func(first *redis.ZSliceCmd, toTime func(int64) time.Time) time.Duration {
 		if len(first.Val()) == 0 {
 			return 0
 		}
-		return max(clock.Val().Sub(at(int64(first.Val()[0].Score))), 0)
+		at := toTime(int64(first.Val()[0].Score))
+		return max(clock.Val().Sub(at), 0)
 	}
+	// An urgent conversation is queued as if it had come due earlier, by a multiple of personHeadStart. The remainder
+	// is its true wait.
+	conversationLag := age(nextConversation, time.UnixMilli) % personHeadStart
 	stats := work.Stats{
-		Failing: map[work.Queue]int64{},
-		Pending: pending.Val(), Undelivered: undelivered.Val(), OldestAge: age(oldest, time.UnixMicro),
-		// A conversation may be queued early by a multiple of peopleFirst, to go ahead. The remainder is its true wait.
-		Lag:      max(age(turn, time.UnixMilli)%peopleFirst, age(call, time.UnixMilli), age(timer, time.UnixMilli)),
-		Fullness: s.fullnessWith(ctx, 0),
+		Pending:     pending.Val(),
+		OldestAge:   age(oldestPending, time.UnixMicro),
+		Undelivered: undelivered.Val(),
+		Lag:         max(conversationLag, age(nextCall, time.UnixMilli), age(nextTimer, time.UnixMilli)),
+		Fullness:    s.fullness(ctx),
+		Failing:     map[work.Queue]int64{},
 	}
 	for q, count := range failing {
 		stats.Failing[q] = count.Val()

@@ -9,6 +9,9 @@ import (
 	"google.golang.org/adk/v2/session"
 )
 
+// This file caches the decoded events of ADK sessions. Redis holds a session's events as a list that normally only
+// grows. So a load fetches and decodes just the list's tail, which is the last cached event and all that follow it.
+
 const (
 	// historyBudget bounds the cache, in estimated bytes of memory.
 	historyBudget = 24 << 20
@@ -18,7 +21,8 @@ const (
 	eventOverhead = 1200
 	// worthCaching is the fewest events whose decoding costs enough to be worth their memory.
 	worthCaching = 8
-	// Each stored event begins with a stamp, which is this many bytes of its commit's token.
+	// Each stored event begins with a stamp, which is this many bytes of its commit's random token. It tells the event
+	// from another that has since taken the same position in the list.
 	stampLength = 8
 )
 
@@ -29,34 +33,39 @@ type history struct {
 	size   int    // estimated bytes of memory
 }
 
-// from is the index of the first stored event to fetch. The last cached event is fetched again, for leadsTo to
-// compare.
-func (h history) from() int64 { return int64(max(len(h.events)-1, 0)) }
+// tailStart is the index of the first stored event to fetch. The last cached event is fetched again, so that matches
+// can compare its stamp.
+func (h history) tailStart() int64 { return int64(max(len(h.events)-1, 0)) }
 
-// leadsTo reports whether the stored events still begin with h, given tail, which was read from h.from().
-// They may not after a deletion, a failover or a restore.
-func (h history) leadsTo(tail []string) bool {
-	return len(h.events) == 0 || len(tail) > 0 && strings.HasPrefix(tail[0], h.stamp)
+// matches reports whether the stored events still begin with h. They may not after a deletion, a failover or a
+// restore. tail is the stored events from h.tailStart() on.
+func (h history) matches(tail []string) bool {
+	if len(h.events) == 0 {
+		return true
+	}
+	return len(tail) > 0 && strings.HasPrefix(tail[0], h.stamp)
 }
 
-// with returns h and one more event, whose JSON has a given size.
-func (h history) with(event *session.Event, stamp string, size int) history {
-	return history{append(h.events, event), stamp, h.size + size + eventOverhead}
+// with returns h and one more event.
+func (h history) with(event *session.Event, stamp string, jsonSize int) history {
+	return history{events: append(h.events, event), stamp: stamp, size: h.size + jsonSize + eventOverhead}
 }
 
-// extend returns h and the events in tail, which must have been read from h.from().
-func (h history) extend(tail []string, seals sealer, place string) (history, error) {
+// extend returns h and the new events in tail, decoded. h must match tail. key is the Redis key of the list, which
+// the sealer needs to decrypt them.
+func (h history) extend(tail []string, seals sealer, key string) (history, error) {
 	if len(h.events) > 0 {
-		tail = tail[1:]
+		tail = tail[1:] // the first is cached already
 	}
 	for _, stored := range tail {
 		event := new(session.Event)
 		split := min(stampLength, len(stored))
-		size, err := seals.unpack(place, stored[split:], event)
+		size, err := seals.unpack(key, stored[split:], event)
 		if err != nil {
 			return h, err
 		}
-		h = h.with(event, strings.Clone(stored[:split]), size)
+		stamp := strings.Clone(stored[:split]) // a copy, so that the cache does not keep all of stored in memory
+		h = h.with(event, stamp, size)
 	}
 	h.events = slices.Clip(h.events)
 	return h, nil
@@ -66,12 +75,13 @@ func (h history) extend(tail []string, seals sealer, place string) (history, err
 type historyCache struct {
 	mu      sync.Mutex
 	entries *simplelru.LRU[sessionID, history]
-	size    int
+	size    int // the sum of the entries' sizes
 }
 
 func newHistoryCache() *historyCache {
 	c := &historyCache{}
-	c.entries, _ = simplelru.NewLRU(maxHistories, func(_ sessionID, h history) { c.size -= h.size })
+	onRemove := func(_ sessionID, h history) { c.size -= h.size }
+	c.entries, _ = simplelru.NewLRU(maxHistories, onRemove) // it fails only for a size below 1
 	return c
 }
 
@@ -88,7 +98,7 @@ func (c *historyCache) drop(name sessionID) { c.put(name, history{}) }
 func (c *historyCache) put(name sessionID, h history) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	h.events = slices.Clip(h.events) // whoever extends it must not write where another does
+	h.events = slices.Clip(h.events) // so that two runs which append to it do not share spare capacity
 	c.entries.Remove(name)
 	if len(h.events) < worthCaching || h.size > historyBudget {
 		return

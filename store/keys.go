@@ -7,41 +7,73 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// This file names every Redis key, and the fields of the hashes. These names are part of the stored format, and the
+// scripts in lua/ use them too. So they cannot change, and some differ from the words in the Go code.
+
 // prefix begins every key. Its braces are a hash tag, which puts all keys in one slot of a Cluster.
 const prefix = "{mastbot}:"
 
 const (
 	formatKey   = prefix + "format"      // the highest format that has been written
 	sealKey     = prefix + "seal"        // a sealed empty value, which only the right MASTBOT_KEY opens
-	guardKey    = prefix + "guard"       // hash of the trusted Redis process, any lost commits, and the owning bot
-	replicasKey = prefix + "replicas"    // when each replica last looked at the guard
-	barrierKey  = prefix + "barrier"     // written only to give WAIT a write to wait for, or to test for room
+	guardKey    = prefix + "guard"       // hash of what is known about lost commits; its fields are below
+	replicasKey = prefix + "replicas"    // hash of each replica's latest beat, which is its check for lost commits
+	barrierKey  = prefix + "barrier"     // written only to give WAIT a write to wait for, or to test that writes work
 	changesKey  = prefix + "changes"     // stream of the IDs of recently saved requests
-	auditKey    = prefix + "audit"       // stream; an entry's ID is its number
-	chainKey    = prefix + "audit-chain" // stream; an entry's ID is the number of its last record
-	auditSeqKey = prefix + "audit-seq"   // the last number
-	openKey     = prefix + "open"        // requests that have not ended, by age
-	pendingKey  = prefix + "pending"     // requests that await a verdict, by age
+	auditKey    = prefix + "audit"       // stream of audit records; an entry's ID is its record's number
+	chainKey    = prefix + "audit-chain" // stream of the audit hash chain's parts; an ID is the number of a part's last record
+	auditSeqKey = prefix + "audit-seq"   // the number of the last audit record
+	openKey     = prefix + "open"        // sorted set of the requests that have not ended, by age
+	pendingKey  = prefix + "pending"     // sorted set of the requests that await a verdict, by age
 )
 
 var (
-	freezeKey        = valueKey(work.Freeze.Key(""))
-	narrowFreezesKey = valueKey(work.NarrowFreezes.Key(""))
+	freezeKey        = valueKey(work.Freeze.Key(""))        // exists while everything is frozen
+	narrowFreezesKey = valueKey(work.NarrowFreezes.Key("")) // the freezes of single servers, rules and callers
 )
 
-// The names in these keys are part of the stored format, so some differ from the names in the code.
-// The key of a request, conversation, delivery or value holds a record. That is a hash with a version in field v
-// and a body in field b.
+// The fields of the hash at guardKey. Times are in Unix milliseconds.
+const (
+	trustedRunField = "run"    // the run ID of the Redis process that the replicas trust
+	suspicionField  = "upset"  // a random token that names a suspected loss of commits, while there is one
+	lostField       = "lost"   // "1" once that loss is certain
+	lastAuditField  = "audit"  // the highest audit number that was reported during the suspected loss
+	epochField      = "era"    // when Redis last lost commits, or may have
+	rewindField     = "rewind" // when Redis last certainly lost commits
+	ownerField      = "owner"  // the Slack bot that uses this database
+)
 
-func commitKey(token string) string        { return prefix + "commit:" + token }
+// A record is a hash with a version and a body. Each request, conversation, delivery and value is stored as one.
+const (
+	versionField = "v" // the token of the commit that last saved it
+	bodyField    = "b"
+	indexField   = "s" // a value's work.RawValue.Index, if it has one
+)
+
+// entryField is the only field of an entry in the streams at auditKey and chainKey.
+const entryField = "r"
+
+// The keys of records. A delivery says how much of a thread has been sent to Slack.
+
 func requestKey(id string) string          { return prefix + "request:" + id }
-func awaitingKey(role string) string       { return prefix + "awaiting:" + role }
 func conversationKey(id string) string     { return prefix + "conversation:" + id }
-func inboxKey(id string) string            { return prefix + "inbox:" + id }
 func deliveryKey(t outgoing.Thread) string { return prefix + "delivery:" + string(t) }
-func noticesKey(t outgoing.Thread) string  { return prefix + "lane:" + string(t) }
-func commitLogKey(replica string) string   { return prefix + "trail:" + replica }
 func valueKey(name string) string          { return prefix + "mark:" + name }
+
+// commitKey exists for two minutes after the commit with that token, so that a resend is recognised.
+func commitKey(token string) string { return prefix + "commit:" + token }
+
+// awaitingKey is the sorted set of the pending requests that could use a vote from a role, by age.
+func awaitingKey(role string) string { return prefix + "awaiting:" + role }
+
+// inboxKey is the list of the messages that a conversation's agent has yet to take.
+func inboxKey(id string) string { return prefix + "inbox:" + id }
+
+// noticesKey is the list of what has yet to be said in a Slack thread.
+func noticesKey(t outgoing.Thread) string { return prefix + "lane:" + string(t) }
+
+// commitLogKey is the stream that a replica adds to as it writes. If its last entry goes missing, Redis has lost commits.
+func commitLogKey(replica string) string { return prefix + "trail:" + replica }
 
 // A queue has four keys: its jobs by due time, each held job's lease token, a list on which idle
 // workers block, and each failing job's count of failures.
@@ -56,7 +88,7 @@ func queueKeys(q work.Queue) []string {
 	return []string{dueKey(q), holdersKey(q), wakeupKey(q), failingKey(q)}
 }
 
-// jobKey is the record that a job is about.
+// jobKey is the key of the record that a leased job is about.
 func jobKey(l work.Lease) string {
 	switch l.Queue {
 	case work.Conversations:
@@ -70,15 +102,26 @@ func jobKey(l work.Lease) string {
 // sessionID names an ADK session. Its parts are escaped in keys, so they may hold colons.
 type sessionID struct{ app, user, id string }
 
-func (s sessionID) member() string   { return url.QueryEscape(s.user) + ":" + url.QueryEscape(s.id) }
+// member is the session's entry in the set at indexKey, such as "ana:s1".
+func (s sessionID) member() string { return url.QueryEscape(s.user) + ":" + url.QueryEscape(s.id) }
+
+// indexKey is the set of all sessions of the app.
 func (s sessionID) indexKey() string { return prefix + "sessions:" + url.QueryEscape(s.app) }
+
+// key is the hash of the session's version, update time and own state.
 func (s sessionID) key() string {
 	return prefix + "session:" + url.QueryEscape(s.app) + ":" + s.member()
 }
+
+// eventsKey is the list of the session's events.
 func (s sessionID) eventsKey() string {
 	return prefix + "events:" + url.QueryEscape(s.app) + ":" + s.member()
 }
+
+// appKey is the hash of the state that all sessions of the app share.
 func (s sessionID) appKey() string { return prefix + "app:" + url.QueryEscape(s.app) }
+
+// userKey is the hash of the state that the user's sessions in the app share.
 func (s sessionID) userKey() string {
 	return prefix + "user:" + url.QueryEscape(s.app) + ":" + url.QueryEscape(s.user)
 }

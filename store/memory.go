@@ -6,31 +6,39 @@ import (
 	"time"
 )
 
-// fullEnough is the share of Redis's memory from which new work is refused.
-const fullEnough = 0.9
+// This file estimates how full Redis is. Store.Commit refuses new work when Redis is nearly full, so that there is
+// still room for verdicts, results and a freeze.
+
+// nearlyFull is the share of Redis's memory from which new work is refused.
+const nearlyFull = 0.9
 
 // memoryUse is what Redis last said of its memory, and how many bytes of new work this replica has sent since.
 type memoryUse struct {
-	mu                 sync.Mutex
-	read               time.Time
-	used, limit, added int64
+	mu          sync.Mutex
+	askedAt     time.Time
+	used, limit int64 // in bytes, as Redis gave them; limit is 0 if there is none
+	added       int64 // bytes since askedAt
 }
 
-// fullnessWith returns the share of its maxmemory that Redis would use with some more bytes. It is 0 if Redis has no
-// limit, or does not say. The bytes count as used until Redis is next asked. That happens once a second, and whenever
-// a hundredth of the limit has been added.
-func (s *Store) fullnessWith(ctx context.Context, bytes int64) float64 {
+// fullness returns the share of its maxmemory that Redis uses. It is 0 if Redis has no limit, or does not say.
+func (s *Store) fullness(ctx context.Context) float64 { return s.fullnessAfterAdding(ctx, 0) }
+
+// fullnessAfterAdding counts some more bytes as used, and returns the fullness then. The bytes stay counted until
+// Redis is next asked. That happens once a second, and whenever a hundredth of the limit has been added.
+func (s *Store) fullnessAfterAdding(ctx context.Context, bytes int64) float64 {
 	m := &s.memory
 	m.mu.Lock()
-	isStale := time.Since(m.read) > time.Second || m.limit > 0 && m.added > m.limit/100
+	addedMuch := m.limit > 0 && m.added > m.limit/100
+	isStale := time.Since(m.askedAt) > time.Second || addedMuch
 	if isStale {
-		m.read = time.Now()
+		m.askedAt = time.Now()
 		m.added = 0
 	}
-	m.mu.Unlock()
+	m.mu.Unlock() // other commits must not wait while this one asks Redis
+
 	var info map[string]string
 	if isStale {
-		if node, err := s.primary(ctx); err == nil { // if Redis is away, the commit will say so
+		if node, err := s.primary(ctx); err == nil { // if Redis cannot be reached, the old figures stand
 			info = parseInfo(node.Info(ctx, "memory").Val())
 		}
 	}
@@ -38,8 +46,8 @@ func (s *Store) fullnessWith(ctx context.Context, bytes int64) float64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if info["used_memory"] != "" {
-		m.used = whole(info["used_memory"]) - whole(info["mem_not_counted_for_evict"])
-		m.limit = whole(info["maxmemory"])
+		m.used = intOrZero(info["used_memory"]) - intOrZero(info["mem_not_counted_for_evict"])
+		m.limit = intOrZero(info["maxmemory"])
 	}
 	if m.limit == 0 {
 		return 0

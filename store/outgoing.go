@@ -11,10 +11,13 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// This file reads what waits to be said in Slack, for the worker that delivers it. Each card and each conversation has
+// a thread. A thread has a list of notices to send, and a record of its progress, which is how far its delivery has got.
+
 const (
 	noticesAtOnce = 64
-	// recordNumber begins a queued notice that is only the number of an audit record, such as "#42".
-	recordNumber = "#"
+	// auditNumberPrefix begins a queued notice that is only the number of an audit record, such as "#42".
+	auditNumberPrefix = "#"
 )
 
 // Outgoing reads what a thread has to send. It waits until the Redis replicas hold what it read, since people
@@ -24,15 +27,15 @@ func (s *Store) Outgoing(ctx context.Context, thread outgoing.Thread) (outgoing.
 	var items *redis.StringSliceCmd
 	var progress record
 	var guard guardRead
-	err := s.trip(ctx, true, func(p redis.Pipeliner) {
+	err := s.roundTrip(ctx, waitForRedisReplicas, func(p redis.Pipeliner) {
 		progress = s.readRecord(ctx, p, deliveryKey(thread))
 		items = p.LRange(ctx, noticesKey(thread), 0, noticesAtOnce-1)
 		guard = s.readGuard(ctx, p)
 	})
-	if err == nil {
-		err = guard.suspicion()
-	}
 	if err != nil {
+		return outgoing.Batch{}, err
+	}
+	if err := guard.checkNoSuspicion(); err != nil { // nothing is said while Redis may have lost commits
 		return outgoing.Batch{}, err
 	}
 	out := outgoing.Batch{More: len(items.Val()) == noticesAtOnce}
@@ -55,16 +58,17 @@ func (s *Store) Outgoing(ctx context.Context, thread outgoing.Thread) (outgoing.
 	return out, err
 }
 
-// unpackNotice decodes one item of a thread. A damaged one becomes a notice of that, so that it does not block the rest.
+// unpackNotice decodes one item of a thread's list. If the item is the number of an audit record, it fetches that
+// record. An item that cannot be decoded becomes a notice that says so, and so does not block the rest.
 func (s *Store) unpackNotice(ctx context.Context, thread outgoing.Thread, item string) (n outgoing.Notice, err error) {
-	if number, isRecord := strings.CutPrefix(item, recordNumber); isRecord {
+	if number, isRecord := strings.CutPrefix(item, auditNumberPrefix); isRecord {
 		seq, _ := strconv.ParseInt(number, 10, 64)
 		n.Kind = outgoing.Recorded
 		n.Record, err = s.auditRecord(ctx, seq)
 		return n, err
 	}
 	if _, err := s.sealer.unpack(noticesKey(thread), item, &n); err != nil {
-		return outgoing.Notice{Kind: outgoing.Recorded, Record: unreadable(0, err)}, nil
+		return outgoing.Notice{Kind: outgoing.Recorded, Record: unreadableRecord(err)}, nil
 	}
 	return n, nil
 }
@@ -73,16 +77,21 @@ func (s *Store) unpackNotice(ctx context.Context, thread outgoing.Thread, item s
 // Version. It does not wait for the Redis replicas.
 func (s *Store) Progress(ctx context.Context, threads ...outgoing.Thread) ([]*outgoing.Progress, error) {
 	records := make([]record, len(threads))
-	err := s.trip(ctx, false, func(p redis.Pipeliner) {
+	err := s.roundTrip(ctx, noWait, func(p redis.Pipeliner) {
 		for i, thread := range threads {
 			records[i] = s.readRecord(ctx, p, deliveryKey(thread))
 		}
 	})
 	all := make([]*outgoing.Progress, len(threads))
-	for i := 0; i < len(threads) && err == nil; i++ {
-		all[i], err = unpackProgress(threads[i], records[i])
+	if err != nil {
+		return all, err
 	}
-	return all, err
+	for i, thread := range threads {
+		if all[i], err = unpackProgress(thread, records[i]); err != nil {
+			return all, err
+		}
+	}
+	return all, nil
 }
 
 func unpackProgress(thread outgoing.Thread, stored record) (*outgoing.Progress, error) {

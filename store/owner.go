@@ -11,13 +11,16 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+// This file keeps two different Slack bots from sharing one Redis database. It also helps commands to say which
+// database they are about to act on, and whether a bot uses it.
+
 // Own records that the store belongs to bot, if it has no owner yet. If another bot owns it, the error wraps
 // [ErrOwned].
 func (s *Store) Own(ctx context.Context, bot string) error {
 	var owner *redis.StringCmd
-	_ = s.client.HSetNX(ctx, guardKey, "owner", bot) // a full Redis refuses this, and can still say whose it is
-	// With false, the trip does not wait for the Redis replicas.
-	if err := s.trip(ctx, false, func(p redis.Pipeliner) { owner = p.HGet(ctx, guardKey, "owner") }); err != nil {
+	// The error is ignored, since a full Redis refuses this write and can still say who its owner is.
+	_ = s.client.HSetNX(ctx, guardKey, ownerField, bot)
+	if err := s.roundTrip(ctx, noWait, func(p redis.Pipeliner) { owner = p.HGet(ctx, guardKey, ownerField) }); err != nil {
 		return err
 	}
 	if other := owner.Val(); other != "" && other != bot {
@@ -31,7 +34,9 @@ func (s *Store) Own(ctx context.Context, bot string) error {
 var ErrOwned = errors.New("this Redis database belongs to another bot")
 
 // Disown lets the next bot that starts have the store.
-func (s *Store) Disown(ctx context.Context) error { return s.client.HDel(ctx, guardKey, "owner").Err() }
+func (s *Store) Disown(ctx context.Context) error {
+	return s.client.HDel(ctx, guardKey, ownerField).Err()
+}
 
 // Used reports whether a bot has ever started on this database, or anything was committed to it.
 func (s *Store) Used(ctx context.Context) (bool, error) {
@@ -39,7 +44,7 @@ func (s *Store) Used(ctx context.Context) (bool, error) {
 	return found > 0, err
 }
 
-// Place names the database and the address in URL, for people. It holds no password.
+// Place names the database and the address in URL, for people, as in "database 0 at host:6379". It holds no password.
 func (o Options) Place() string {
 	u, err := url.Parse(strings.TrimSpace(o.URL))
 	if err != nil {

@@ -11,13 +11,17 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// maxBlock keeps shutdown quick: cancelling does not interrupt a blocked read.
+// This file lets a pool of workers take jobs from a queue, keep them and give them back. A queue is a sorted set of
+// jobs by due time. To lease a job is to move its due time one lease ahead, so another worker gets it if this one dies.
+
+// maxBlock is the longest that a blocking read of Redis waits. It keeps shutdown quick, since cancelling a context
+// does not interrupt such a read.
 const maxBlock = time.Second
 
 // A job goes ahead of others by being queued as if it had come due this much earlier.
 const (
-	peopleFirst   = 1000 * 24 * time.Hour // for a conversation that a person waits on
-	approvedFirst = 2 * peopleFirst       // for one with an approval, a rejection or a stop to act on
+	personHeadStart  = 1000 * 24 * time.Hour // for a conversation that a person waits on
+	verdictHeadStart = 2 * personHeadStart   // for one with an approval, a rejection or a stop to act on
 )
 
 // LeaseLength is how long a job stays held without being renewed.
@@ -28,19 +32,20 @@ func (s *Store) LeaseLength() time.Duration { return s.lease }
 func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Duration, error) {
 	keys := queueKeys(d.Queue)
 	token := work.NewToken()
-	var overdue time.Duration
+	var minOverdue time.Duration // only jobs that are overdue by this much are taken
 	if d.OnlyApproved {
 		// Only a job with the larger head start can be this far overdue.
-		overdue = (approvedFirst + peopleFirst) / 2
+		minOverdue = (verdictHeadStart + personHeadStart) / 2
 	}
 	var reply *redis.Cmd
-	err := s.evaluate(ctx, takeScript, func() error {
-		// With false, the trip does not wait for the Redis replicas.
-		return s.trip(ctx, false, func(p redis.Pipeliner) {
+	err := s.withLuaLoaded(ctx, takeScript, func() error {
+		return s.roundTrip(ctx, noWait, func(p redis.Pipeliner) {
 			if d.Wait > 0 {
-				p.Do(ctx, "blpop", wakeupKey(d.Queue), max(min(d.Wait, maxBlock), 10*time.Millisecond).Seconds())
+				// Block until a commit signals that a job is due. The floor keeps the timeout from 0, which means for ever.
+				timeout := max(min(d.Wait, maxBlock), 10*time.Millisecond)
+				p.Do(ctx, "blpop", wakeupKey(d.Queue), timeout.Seconds())
 			}
-			reply = takeScript.EvalSha(ctx, p, keys, token, s.lease.Milliseconds(), d.Limit, overdue.Milliseconds())
+			reply = takeScript.EvalSha(ctx, p, keys, token, s.lease.Milliseconds(), d.Limit, minOverdue.Milliseconds())
 		})
 	})
 	if err != nil {
@@ -63,18 +68,20 @@ func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Dur
 	return leases, time.Duration(next) * time.Millisecond, err
 }
 
-// Renew implements queue.Source. It returns work.ErrStale if the job is no longer held under l.
+// Renew implements queue.Source. It holds the job for one more lease from now. It returns work.ErrStale if the job is
+// no longer held under l.
 func (s *Store) Renew(ctx context.Context, l work.Lease) error {
-	sc := s.newScript(work.LabelLease, "") // it needs no token, since a resend is harmless
-	sc.holds(l)
+	sc := s.newScript(work.LabelLease, noToken) // a resend is harmless
+	sc.expectLease(l)
 	sc.onQueue("renew", l.Queue, l.Job, s.lease.Milliseconds())
-	return s.run(ctx, sc)
+	return s.runScript(ctx, sc)
 }
 
-// Release implements queue.Source. It returns work.ErrStale if the job is no longer held under l.
+// Release implements queue.Source. It gives the job back, to be due again as next says. It returns work.ErrStale if
+// the job is no longer held under l.
 func (s *Store) Release(ctx context.Context, l work.Lease, next work.Reschedule) error {
-	sc := s.newScript(work.LabelLease, "")
-	sc.holds(l)
+	sc := s.newScript(work.LabelLease, noToken)
+	sc.expectLease(l)
 	sc.release(l, next)
-	return s.run(ctx, sc)
+	return s.runScript(ctx, sc)
 }

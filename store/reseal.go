@@ -13,6 +13,9 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
+// This file is the work of `mastbot store seal`, which encrypts every stored value with a new key. The Redis key
+// sealKey holds the proof of which key the store has: an empty value that was sealed with it.
+
 // Sealing is what Seal did.
 type Sealing struct {
 	// Values counts the values that were sealed with the new key.
@@ -46,25 +49,32 @@ func Seal(ctx context.Context, o Options, oldKey string) (Sealing, error) {
 			return r.Sealing, err
 		}
 	}
-	if err := cmp.Or(keys.Err(), r.convertStream(ctx, auditKey), r.convertStream(ctx, chainKey)); err != nil {
+	scanErr := keys.Err()
+	auditErr := r.convertStream(ctx, auditKey)
+	chainErr := r.convertStream(ctx, chainKey)
+	if err := cmp.Or(scanErr, auditErr, chainErr); err != nil {
 		return r.Sealing, err
 	}
-	return r.Sealing, r.node.Set(ctx, sealKey, r.to.seal(sealKey, nil), 0).Err()
+	newProof := r.to.seal(sealKey, nil) // storing this lets the bots in again
+	return r.Sealing, r.node.Set(ctx, sealKey, newProof, 0).Err()
 }
 
+// resealer converts values from one key to another, and counts them.
 type resealer struct {
 	Sealing
 	node     redis.Cmdable
 	from, to sealer
 }
 
-// begin checks the keys and locks the bots out. It reports true if the store has the new key already.
+// begin checks the old and new keys, and that no bot is running. It then marks the store as being converted, so that
+// no bot can open it. done is true if the store has the new key already, and nothing is left to do.
 func (r *resealer) begin(ctx context.Context) (done bool, _ error) {
 	stored, err := r.node.Get(ctx, sealKey).Result()
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return false, err
 	}
-	proof := strings.TrimPrefix(stored, converting)
+	proof := strings.TrimPrefix(stored, convertingPrefix)
+	wasInterrupted := proof != stored
 	opens := func(s sealer) bool {
 		_, err := s.open(sealKey, proof)
 		return s.cipher != nil && err == nil
@@ -73,49 +83,63 @@ func (r *resealer) begin(ctx context.Context) (done bool, _ error) {
 	case r.to.cipher == nil:
 		return false, errors.New("set MASTBOT_KEY to the key to seal the store with")
 	case opens(r.to):
-		return proof == stored, nil // they differ if a conversion was interrupted
+		return !wasInterrupted, nil
 	case proof != "" && !opens(r.from):
 		return false, errors.New("the store is sealed with another key; put that in MASTBOT_OLD_KEY")
 	case proof == "" && r.from.cipher != nil:
 		return false, errors.New("MASTBOT_OLD_KEY is set, but the store is not sealed")
 	}
-	// A running replica changes its entry in this hash every second.
-	before := r.node.HGetAll(ctx, replicasKey).Val()
-	if len(before) > 0 && queue.Sleep(ctx, roomToAnswer) && !maps.Equal(before, r.node.HGetAll(ctx, replicasKey).Val()) {
+	if r.isBotRunning(ctx) {
 		return false, errors.New("a bot is running on this store; stop every replica first")
 	}
-	return false, r.node.MSet(ctx, sealKey, converting+proof, formatKey, Format).Err()
+	return false, r.node.MSet(ctx, sealKey, convertingPrefix+proof, formatKey, Format).Err()
+}
+
+// isBotRunning watches for a few seconds whether any replica changes its entry at replicasKey, as a running one
+// does every second.
+func (r *resealer) isBotRunning(ctx context.Context) bool {
+	before := r.node.HGetAll(ctx, replicasKey).Val()
+	if len(before) == 0 || !queue.Sleep(ctx, waitForBeats) {
+		return false
+	}
+	after := r.node.HGetAll(ctx, replicasKey).Val()
+	return !maps.Equal(before, after)
 }
 
 // reseal returns a value under the new key. One that neither key opens is returned as it is, and noted in
-// Refused.
-func (r *resealer) reseal(place, stored string) string {
-	if _, err := r.to.open(place, stored); err == nil {
+// Refused. location is where the value is stored, to which its seal binds it.
+func (r *resealer) reseal(location, stored string) string {
+	if _, err := r.to.open(location, stored); err == nil {
 		return stored
 	}
-	value, err := r.from.open(place, stored)
+	value, err := r.from.open(location, stored)
 	if err != nil {
-		r.Refused = append(r.Refused, place)
+		r.Refused = append(r.Refused, location)
 		return stored
 	}
 	r.Values++
-	return string(r.to.seal(place, []byte(value)))
+	return string(r.to.seal(location, []byte(value)))
 }
 
-// convert reseals the values under one key. Other kinds of key hold nothing sealed, or are streams.
+// convert reseals the values under one Redis key. Kinds of key that it does not list hold nothing sealed, or are
+// converted by Seal itself.
 func (r *resealer) convert(ctx context.Context, key string) error {
-	switch kind, _, _ := strings.Cut(strings.TrimPrefix(key, prefix), ":"); kind {
-	case "request", "conversation", "delivery", "mark", "session", "app", "user":
+	kind, _, _ := strings.Cut(strings.TrimPrefix(key, prefix), ":") // "{mastbot}:request:abc" gives "request"
+	switch kind {
+	case "request", "conversation", "delivery", "mark": // records; a mark is a work.Value
+		return r.convertHash(ctx, key)
+	case "session", "app", "user": // ADK's session state
 		return r.convertHash(ctx, key)
 	case "inbox", "lane": // a lane is the notices of a thread
-		return r.convertList(ctx, key, 0)
-	case "events":
+		const noStamp = 0
+		return r.convertList(ctx, key, noStamp)
+	case "events": // each event begins with a stamp, which is not sealed
 		return r.convertList(ctx, key, stampLength)
 	}
 	return nil
 }
 
-// convertHash reseals a record's body, which is in field b, and any session state. Other fields are not sealed.
+// convertHash reseals a record's body, and any session state. Other fields are not sealed.
 func (r *resealer) convertHash(ctx context.Context, key string) error {
 	fields, err := r.node.HGetAll(ctx, key).Result()
 	if err != nil {
@@ -124,13 +148,15 @@ func (r *resealer) convertHash(ctx context.Context, key string) error {
 	expiry := r.node.PTTL(ctx, key).Val()
 	_, err = r.node.TxPipelined(ctx, func(p redis.Pipeliner) error {
 		for field, stored := range fields {
-			if field == "b" {
+			if field == bodyField {
 				p.HSet(ctx, key, field, r.reseal(key, stored))
-			} else if strings.HasPrefix(field, stateField) {
-				p.HSet(ctx, key, field, r.reseal(statePlace(key, field), stored))
+			} else if strings.HasPrefix(field, statePrefix) {
+				p.HSet(ctx, key, field, r.reseal(stateLocation(key, field), stored))
 			}
 		}
-		if expiry != -1 { // if the key has expired meanwhile, HSet has just made it again with no expiry
+		const neverExpires = -1
+		if expiry != neverExpires {
+			// If the key has expired meanwhile, HSet has just made it again with no expiry.
 			p.PExpire(ctx, key, max(expiry, time.Millisecond))
 		}
 		return nil
@@ -138,8 +164,8 @@ func (r *resealer) convertHash(ctx context.Context, key string) error {
 	return err
 }
 
-// convertList reseals each item of a list, but for its first skip bytes, which are not sealed. An item that only
-// names an audit record is not sealed at all.
+// convertList reseals each item of a list, but for its first skip bytes, which are not sealed. An item that is only
+// the number of an audit record, such as "#42", is not sealed at all.
 func (r *resealer) convertList(ctx context.Context, key string, skip int) error {
 	items, err := r.node.LRange(ctx, key, 0, -1).Result()
 	if err != nil {
@@ -147,7 +173,7 @@ func (r *resealer) convertList(ctx context.Context, key string, skip int) error 
 	}
 	_, err = r.node.Pipelined(ctx, func(p redis.Pipeliner) error {
 		for i, item := range items {
-			if len(item) > skip && !strings.HasPrefix(item, recordNumber) {
+			if len(item) > skip && !strings.HasPrefix(item, auditNumberPrefix) {
 				p.LSet(ctx, key, int64(i), item[:skip]+r.reseal(key, item[skip:]))
 			}
 		}
@@ -156,24 +182,30 @@ func (r *resealer) convertList(ctx context.Context, key string, skip int) error 
 	return err
 }
 
-// convertStream copies the audit log or its chain, since a stream's entries cannot be changed, and then puts the copy in its place.
+// convertStream reseals the audit log or its chain. A stream's entries cannot be changed, so it writes a resealed
+// copy, and then puts that in the stream's place.
 func (r *resealer) convertStream(ctx context.Context, key string) error {
 	copyKey := key + "-copy"
 	if err := r.node.Del(ctx, copyKey).Err(); err != nil {
 		return err
 	}
-	for from := "-"; ; {
-		entries, err := r.node.XRangeN(ctx, key, from, "+", 200).Result()
-		if err != nil || len(entries) == 0 && from == "-" {
+	const streamStart, streamEnd, entriesAtOnce = "-", "+", 200
+	from := streamStart
+	for {
+		entries, err := r.node.XRangeN(ctx, key, from, streamEnd, entriesAtOnce).Result()
+		switch {
+		case err != nil:
 			return err
-		} else if len(entries) == 0 {
+		case len(entries) == 0 && from == streamStart: // the stream is empty, so no copy was made
+			return nil
+		case len(entries) == 0:
 			return r.node.Rename(ctx, copyKey, key).Err()
 		}
 		pipe := r.node.Pipeline()
 		for _, entry := range entries {
-			stored, _ := entry.Values["r"].(string)
-			pipe.XAdd(ctx, &redis.XAddArgs{Stream: copyKey, ID: entry.ID, Values: []string{"r", r.reseal(key, stored)}})
-			from = "(" + entry.ID
+			stored, _ := entry.Values[entryField].(string)
+			pipe.XAdd(ctx, &redis.XAddArgs{Stream: copyKey, ID: entry.ID, Values: []string{entryField, r.reseal(key, stored)}})
+			from = "(" + entry.ID // "(" leaves that entry out of the next range
 		}
 		if _, err := pipe.Exec(ctx); err != nil {
 			return err

@@ -12,10 +12,16 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/work"
+	"github.com/mastbot/mastbot/internal/work/outgoing"
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
+// This file builds and sends calls of lua/commit.lua, the Lua script that applies each commit. Go lists the checks and
+// the writes. Redis runs them atomically, and writes nothing if a check fails.
+
+// The Lua scripts. intact.lua is no script by itself: it defines a function that two of them call.
 var (
 	//go:embed lua/intact.lua
 	intactSource string
@@ -36,35 +42,50 @@ var (
 // script builds one call of commit.lua. All checks run before any write, whatever the order in which they were
 // added. A value that cannot be encoded sets err, and Store.run then sends nothing.
 type script struct {
-	label          work.Label
-	sealer         sealer
-	token          string    // lets Redis recognise a resend; "" if sending it twice is harmless
-	deadline       time.Time // the commit is refused from then on; zero for never
-	barrier        bool      // the commit must be durable before it counts as done
-	keys           []string
-	checks, writes []any
+	label         work.Label
+	sealer        sealer
+	token         string    // the version of all that is saved, by which Redis also recognises a resend; or noToken
+	deadline      time.Time // the commit is refused from then on; zero for never
+	mustBeDurable bool      // the commit counts as done only once the Redis replicas and the disk hold it
+
+	keys           []string              // Lua's KEYS, which the steps name by index
+	checks, writes []any                 // the steps, as they are sent in Lua's ARGV
 	queues         map[work.Queue]int    // where each queue's keys begin in keys, counting from 1
-	woken          map[job]time.Duration // with each one's head start
-	saved          []func()              // run once the commit is known to stand
-	err            error
+	woken          map[job]time.Duration // the jobs that are woken so far, each with its head start
+	callbacks      []func()              // added by onSuccess
+	err            error                 // the first error from encoding a value
 }
+
+// noToken is the token of a script that is harmless to send twice, so that Redis need not recognise a resend.
+const noToken = ""
 
 type job struct {
 	queue work.Queue
 	name  string
 }
 
+// newScript returns a script with no steps. It has the three keys that commit.lua always expects first.
 func (s *Store) newScript(label work.Label, token string) *script {
 	return &script{
-		label: label, token: token, sealer: s.sealer, keys: []string{commitKey(token), guardKey, commitLogKey(s.detector.id)},
-		queues: map[work.Queue]int{}, woken: map[job]time.Duration{},
+		label:  label,
+		token:  token,
+		sealer: s.sealer,
+		keys:   []string{commitKey(token), guardKey, commitLogKey(s.detector.id)},
+		queues: map[work.Queue]int{},
+		woken:  map[job]time.Duration{},
 	}
 }
 
+// onSuccess has f called once the commit is known to have succeeded.
+func (sc *script) onSuccess(f func()) { sc.callbacks = append(sc.callbacks, f) }
+
 // step adds a step to list, which is sc.checks or sc.writes. name is a step that commit.lua defines, or else a
-// Redis command. A step is sent as its name, the index of its first key, its count of arguments, and those.
+// Redis command. A step is sent as its name, the index of its first key, its count of arguments, and the arguments.
+// So HSET k f v is sent as "HSET", 4, 2, "f", "v" if k is the fourth key.
 func (sc *script) step(list *[]any, name string, keys []string, args ...any) {
-	*list = append(append(*list, name, len(sc.keys)+1, len(args)), args...)
+	firstKey := len(sc.keys) + 1 // Lua counts from 1
+	*list = append(*list, name, firstKey, len(args))
+	*list = append(*list, args...)
 	sc.keys = append(sc.keys, keys...)
 }
 
@@ -73,15 +94,51 @@ func (sc *script) expect(key, field, value string) {
 	sc.step(&sc.checks, "expect", []string{key}, field, value)
 }
 
-// holds fails the commit with work.ErrStale unless the job is still held under l.
-func (sc *script) holds(l work.Lease) { sc.expect(holdersKey(l.Queue), l.Job, l.Token) }
+// expectLease fails the commit with work.ErrStale unless the job is still held under l.
+func (sc *script) expectLease(l work.Lease) { sc.expect(holdersKey(l.Queue), l.Job, l.Token) }
+
+// expectNoFreeze fails the commit with work.ErrFrozen while everything is frozen.
+func (sc *script) expectNoFreeze() { sc.step(&sc.checks, "unfrozen", []string{freezeKey}) }
+
+// expectNotFrozen fails the commit with work.ErrFrozen while a scope, such as "server:db", has a freeze of its own.
+func (sc *script) expectNotFrozen(scope string) {
+	// The frozen scopes are stored one to a line, so the newlines make this match a whole scope.
+	sc.step(&sc.checks, "unlisted", []string{narrowFreezesKey}, "\n"+scope+"\n")
+}
+
+// expectShorterThan fails the commit with work.ErrBacklog if the list at key has limit items or more.
+func (sc *script) expectShorterThan(key string, limit int) {
+	sc.step(&sc.checks, "room", []string{key}, limit)
+}
+
+// expectAllSent fails the commit with work.ErrUnsent if a thread still has a delivery job.
+func (sc *script) expectAllSent(thread outgoing.Thread) {
+	sc.step(&sc.checks, "sent", []string{dueKey(work.Deliveries)}, string(thread))
+}
+
+// raiseTo sets the number at key to least, unless it is that high already.
+func (sc *script) raiseTo(key string, least int64) {
+	sc.step(&sc.writes, "raise", []string{key}, least)
+}
+
+// appendAudit adds a record to the audit log, under the next number.
+func (sc *script) appendAudit(record approval.Record) {
+	stored := sc.sealer.seal(auditKey, sc.pack(record))
+	sc.step(&sc.writes, "audit", []string{auditKey, auditSeqKey}, stored)
+}
+
+// reportLastAudit adds to a thread's notices the number of the record that appendAudit has just added.
+func (sc *script) reportLastAudit(thread outgoing.Thread) {
+	sc.step(&sc.writes, "report", []string{noticesKey(thread)})
+}
 
 // do adds a Redis command on one key to the writes.
 func (sc *script) do(command, key string, args ...any) {
 	sc.step(&sc.writes, command, []string{key}, args...)
 }
 
-// pack encodes a value for storing. One that cannot be fails the whole commit.
+// pack encodes a value for storing: as JSON, behind the bytes that give its format, and compressed if it is large.
+// A value that cannot be encoded sets sc.err, here and in the three methods below.
 func (sc *script) pack(value any) []byte { return sc.compress(sc.marshal(value)) }
 
 func (sc *script) marshal(value any) []byte {
@@ -96,8 +153,8 @@ func (sc *script) compress(text []byte) []byte {
 	return stored
 }
 
-// marshalAndCheck is marshal for a value of a user's own making, which can hold
-// what encodes but does not decode. It decodes the JSON into decoded.
+// marshalAndCheck is marshal for a value that a library user's code made. Such a value may encode, and yet fail to
+// decode. So this also decodes the JSON, into decoded.
 func (sc *script) marshalAndCheck(value, decoded any) []byte {
 	text := sc.marshal(value)
 	if sc.err == nil {
@@ -109,9 +166,9 @@ func (sc *script) marshalAndCheck(value, decoded any) []byte {
 // save replaces a record that still has *version, or creates one if that is "". It updates *version once the
 // commit has succeeded.
 func (sc *script) save(key string, version *string, body []byte) {
-	sc.expect(key, "v", *version)
-	sc.do("HSET", key, "v", sc.token, "b", sc.sealer.seal(key, body))
-	sc.saved = append(sc.saved, func() { *version = sc.token })
+	sc.expect(key, versionField, *version)
+	sc.do("HSET", key, versionField, sc.token, bodyField, sc.sealer.seal(key, body))
+	sc.onSuccess(func() { *version = sc.token })
 }
 
 // push appends a value to a list.
@@ -119,43 +176,55 @@ func (sc *script) push(key string, value any) {
 	sc.do("RPUSH", key, sc.sealer.seal(key, sc.pack(value)))
 }
 
-// onQueue adds a step that takes a queue's keys.
-func (sc *script) onQueue(name string, q work.Queue, args ...any) {
+// onQueue adds one of commit.lua's steps that take a queue's four keys. Those are sent only once for each queue.
+func (sc *script) onQueue(step string, q work.Queue, args ...any) {
 	if sc.queues[q] == 0 {
 		sc.queues[q] = len(sc.keys) + 1
 		sc.keys = append(sc.keys, queueKeys(q)...)
 	}
-	sc.writes = append(append(sc.writes, name, sc.queues[q], len(args)), args...)
+	sc.writes = append(sc.writes, step, sc.queues[q], len(args))
+	sc.writes = append(sc.writes, args...)
 }
 
-// wake makes a job due now.
-func (sc *script) wake(q work.Queue, name string) { sc.wakeAhead(q, name, 0) }
+// Values for the arguments of commit.lua's steps "wake" and "release".
+const (
+	dueNow      = 0
+	noHeadStart = 0
+	neverAgain  = -1
+)
 
-// wakeAhead makes a job due now, ahead of those with a smaller head start.
+// wake makes a job due now.
+func (sc *script) wake(q work.Queue, name string) { sc.wakeAhead(q, name, noHeadStart) }
+
+// wakeAhead makes a job due as if it had come due headStart ago, so that workers take it before newer jobs.
 func (sc *script) wakeAhead(q work.Queue, name string, headStart time.Duration) {
-	if earlier, woken := sc.woken[job{q, name}]; !woken || earlier < headStart {
-		sc.woken[job{q, name}] = headStart
-		sc.onQueue("wake", q, name, 0, headStart.Milliseconds()) // a due time of 0 means now
+	given, isWoken := sc.woken[job{q, name}]
+	if isWoken && given >= headStart {
+		return
 	}
+	sc.woken[job{q, name}] = headStart
+	sc.onQueue("wake", q, name, dueNow, headStart.Milliseconds())
 }
 
 // wakeAt makes a job due no later than at.
 func (sc *script) wakeAt(q work.Queue, name string, at time.Time) {
-	sc.onQueue("wake", q, name, millis(at), 0) // with no head start
+	sc.onQueue("wake", q, name, millis(at), noHeadStart)
 }
 
-// release ends a lease. It must be the commit's last step on that job.
+// release ends a lease, and sets when its job is next due. It must be the commit's last step on that job.
 func (sc *script) release(l work.Lease, next work.Reschedule) {
-	rest := max(next.After+time.Millisecond-1, 0).Milliseconds()
+	delayMillis := max(next.After+time.Millisecond-1, 0).Milliseconds() // rounded up
 	if next.Done {
-		rest = -1 // takes the job off its queue
+		delayMillis = neverAgain
 	}
 	if next.Failed {
 		sc.do("HSET", failingKey(l.Queue), l.Job, l.Failures+1)
 	} else if l.Failures > 0 {
 		sc.do("HDEL", failingKey(l.Queue), l.Job)
 	}
-	sc.step(&sc.writes, "release", append(queueKeys(l.Queue), jobKey(l)), l.Job, rest, next.Seen)
+	// If the job's record no longer has the version next.Seen, the job is due at once instead.
+	keys := append(queueKeys(l.Queue), jobKey(l))
+	sc.step(&sc.writes, "release", keys, l.Job, delayMillis, next.Seen)
 }
 
 // cancel takes a job off its queue, unless a worker holds it.
@@ -170,87 +239,113 @@ func millis(t time.Time) int64 {
 	return t.Add(time.Millisecond - 1).UnixMilli()
 }
 
-// refusals are the replies of a commit that wrote nothing.
+// refusals maps each reply of a commit that wrote nothing to its error.
 var refusals = map[string]error{
-	"stale": work.ErrStale, "late": work.ErrLate, "backlog": work.ErrBacklog, "frozen": work.ErrFrozen, "unsent": work.ErrUnsent, "upset": errPaused,
+	"stale":   work.ErrStale,
+	"late":    work.ErrLate,
+	"backlog": work.ErrBacklog,
+	"frozen":  work.ErrFrozen,
+	"unsent":  work.ErrUnsent,
+	"upset":   errLossSuspected,
 }
 
-// run sends a script, and calls its saved functions if it succeeds. During a suspected loss it tries again for
-// about two seconds, and then returns errPaused.
-func (s *Store) run(ctx context.Context, sc *script) error {
+// runScript sends a script, and calls its callbacks if it succeeds. While Redis is suspected of having lost commits,
+// it tries again for about two seconds, and then returns errLossSuspected.
+func (s *Store) runScript(ctx context.Context, sc *script) error {
 	if sc.err != nil {
 		return fmt.Errorf("%w: %w", work.ErrUnstorable, sc.err)
 	}
-	if sc.token != "" && !s.stamped.Load() { // from its first write on, the data is no longer for older releases
-		sc.step(&sc.writes, "raise", []string{formatKey}, Format)
-		sc.saved = append(sc.saved, func() { s.stamped.Store(true) })
+	if sc.token != noToken && !s.formatWritten.Load() {
+		// The first commit records this release's format, so that older releases refuse the data from then on.
+		sc.raiseTo(formatKey, Format)
+		sc.onSuccess(func() { s.formatWritten.Store(true) })
 	}
+	const maxRetries = 20
 	err := s.send(ctx, sc)
-	for tries := 0; errors.Is(err, errPaused) && tries < 20 && queue.Sleep(ctx, pausedEvery); tries++ {
+	for range maxRetries {
+		if !errors.Is(err, errLossSuspected) || !queue.Sleep(ctx, suspicionPoll) {
+			break
+		}
 		err = s.send(ctx, sc)
 	}
-	if err == nil {
-		for _, f := range sc.saved {
-			f()
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	for _, callback := range sc.callbacks {
+		callback()
+	}
+	return nil
 }
 
-// send makes one try at a script. Leases and recoveries go through even during a suspected loss.
+// What commit.lua is told to do about lost commits.
+const (
+	ignoreLoss   = ""      // nothing
+	refuseOnLoss = "check" // refuse the commit during a suspected loss
+	refuseAndLog = "trail" // that, and add an entry to this replica's commit log, by which a later loss is noticed
+)
+
+// send makes one try at a script. Leases and recoveries go through even during a suspected loss, and so does
+// everything in a Store that no Guard has joined.
 func (s *Store) send(ctx context.Context, sc *script) error {
-	view := s.detector.view()
-	// With "check", the script refuses the commit during a suspected loss. With "trail", it also adds an entry to
-	// this replica's commit log, by which a later loss is noticed. With "", it does neither.
-	watch := ""
-	wait := noBarrier
-	if sc.barrier {
-		wait = onDisk
+	seen := s.detector.current()
+	wait := noWait
+	if sc.mustBeDurable {
+		wait = waitForDisk
 	}
+	var lossMode string
 	switch {
-	case !view.joined, sc.label == work.LabelLease, sc.label == work.LabelRecovery:
-	case sc.barrier && view.unfit != nil:
-		return view.unfit
-	case sc.barrier:
-		watch = "trail"
+	case !seen.joined, sc.label == work.LabelLease, sc.label == work.LabelRecovery:
+		lossMode = ignoreLoss
+	case sc.mustBeDurable && seen.notDurable != nil:
+		return seen.notDurable
+	case sc.mustBeDurable:
+		lossMode = refuseAndLog
 	default:
-		watch = "check"
+		lossMode = refuseOnLoss
 	}
-	// The step "checked" ends the checks, and tests the deadline. Its key is unused, and it has no arguments.
-	args := slices.Concat([]any{string(sc.label), sc.token != "", millis(sc.deadline), watch, view.entry}, sc.checks, []any{"checked", 1, 0}, sc.writes)
+	recogniseResend := sc.token != noToken
+	header := []any{string(sc.label), recogniseResend, millis(sc.deadline), lossMode, seen.entry}
+	endOfChecks := []any{"checked", 1, 0} // a step that tests the deadline; its key is unused, and it has no arguments
+	args := slices.Concat(header, sc.checks, endOfChecks, sc.writes)
+
 	var reply *redis.Cmd
-	err := s.evaluate(ctx, commitScript, func() error {
-		return s.tripTo(ctx, wait, func(p redis.Pipeliner) { reply = commitScript.EvalSha(ctx, p, sc.keys, args...) })
+	err := s.withLuaLoaded(ctx, commitScript, func() error {
+		return s.roundTrip(ctx, wait, func(p redis.Pipeliner) { reply = commitScript.EvalSha(ctx, p, sc.keys, args...) })
 	})
+	// After work.ErrUnconfirmed the script has still run, and its reply may show that it wrote nothing.
 	if err != nil && !errors.Is(err, work.ErrUnconfirmed) {
 		return err
 	}
 	text, _ := reply.Text()
-	if text == "upset" { // Redis may have lost commits, so the guard must look at once
-		s.detector.alert()
+	if text == "upset" { // Redis may have lost commits, so the Guard must look at once
+		s.detector.wakeGuard()
 	}
 	if refusal := refusals[text]; refusal != nil {
 		return refusal
 	}
-	var entry string
-	var audit int64
-	if _, unread := fmt.Sscanf(text, "saved %s %d", &entry, &audit); unread == nil && err == nil {
-		s.detector.saw(view, entry, audit)
+	if err != nil {
+		return err
 	}
-	return err
+	var logEntry string
+	var lastAudit int64
+	if _, err := fmt.Sscanf(text, "saved %s %d", &logEntry, &lastAudit); err == nil {
+		s.detector.noteConfirmed(seen, logEntry, lastAudit)
+	}
+	return nil
 }
 
-// evaluate sends a script by its hash, and loads it if the server is new to it.
-func (s *Store) evaluate(ctx context.Context, lua *redis.Script, send func() error) error {
+// withLuaLoaded calls send, which runs lua by its hash. If the server does not know that script yet, it loads the
+// script and calls send again.
+func (s *Store) withLuaLoaded(ctx context.Context, lua *redis.Script, send func() error) error {
 	err := send()
 	if !redis.HasErrorPrefix(err, "NOSCRIPT") {
 		return err
 	}
 	node, err := s.primary(ctx)
-	if err == nil {
-		err = lua.Load(ctx, node).Err()
-	}
 	if err != nil {
+		return err
+	}
+	if err := lua.Load(ctx, node).Err(); err != nil {
 		return err
 	}
 	return send()

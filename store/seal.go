@@ -15,18 +15,22 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file seals stored values, which is to encrypt and authenticate them with MASTBOT_KEY. Someone who can only
+// write to Redis then cannot forge a value, or move one to another key.
+
 const (
-	sealedPrefix = "\x02s" // format 2, and the letter that stands where the compression's would
+	// sealedPrefix begins a sealed value. Like any stored value, that starts with a format number and a letter.
+	sealedPrefix = "\x02s"
 	shortestKey  = 32
-	// While a store is being converted, sealKey holds this and then what it held before.
-	converting = "converting:"
+	// While [Seal] converts a store to another key, sealKey holds convertingPrefix and then what it held before.
+	convertingPrefix = "converting:"
 )
 
-// sealer encrypts values with AES-256-GCM, each bound to the place where it is stored.
-// The zero sealer leaves them as they are.
+// sealer encrypts values with AES-256-GCM. Each is bound to a location, which is usually its Redis key, and opens
+// only for that location. The zero sealer leaves values as they are.
 type sealer struct{ cipher cipher.AEAD }
 
-// newSealer returns the zero sealer for an empty key. variable names the key's source in an error.
+// newSealer returns the zero sealer for an empty key. variable is the environment variable that errors name.
 func newSealer(variable, key string) (sealer, error) {
 	key = strings.TrimSpace(key)
 	if key == "" {
@@ -47,55 +51,62 @@ func newSealer(variable, key string) (sealer, error) {
 	return sealer{gcm}, err
 }
 
-func (s sealer) seal(place string, value []byte) []byte {
+func (s sealer) seal(location string, value []byte) []byte {
 	if s.cipher == nil {
 		return value
 	}
-	return s.cipher.Seal([]byte(sealedPrefix), nil, value, []byte(place))
+	return s.cipher.Seal([]byte(sealedPrefix), nil, value, []byte(location))
 }
 
-// open returns the value that was sealed for place. With a key, any other value is work.ErrUnreadable, even
+// open returns the value that was sealed for location. With a key, any other value is work.ErrUnreadable, even
 // one that was never sealed.
-func (s sealer) open(place, stored string) (string, error) {
+func (s sealer) open(location, stored string) (string, error) {
 	if s.cipher == nil {
 		return stored, nil
 	}
 	sealed, isSealed := strings.CutPrefix(stored, sealedPrefix)
-	value, err := s.cipher.Open(nil, nil, []byte(sealed), []byte(place))
+	value, err := s.cipher.Open(nil, nil, []byte(sealed), []byte(location))
 	if err != nil || !isSealed {
-		return "", fmt.Errorf("%w: a value in %s lacks the seal of MASTBOT_KEY, so it was forged, moved or altered", work.ErrUnreadable, place)
+		return "", fmt.Errorf("%w: a value in %s lacks the seal of MASTBOT_KEY, so it was forged, moved or altered", work.ErrUnreadable, location)
 	}
 	return string(value), nil
 }
 
 // unpack opens and decodes a stored value, and returns the size of its JSON.
-func (s sealer) unpack(place, stored string, value any) (int, error) {
-	opened, err := s.open(place, stored)
+func (s sealer) unpack(location, stored string, value any) (jsonSize int, _ error) {
+	opened, err := s.open(location, stored)
 	if err != nil {
 		return 0, err
 	}
 	return unpack(opened, value)
 }
 
-// checkSeal refuses a store that does not go with the key. A store with no commits yet is sealed with the key.
+// checkSeal returns an error unless the store is sealed with this Store's key, or neither has a key. If there is a
+// key and nothing has been committed yet, it marks the store as sealed with that key.
 func (s *Store) checkSeal(ctx context.Context) error {
-	// proof is an empty value that was sealed with the store's key. format is set once anything has been committed.
-	// With false, the trip does not wait for the Redis replicas.
 	var proof, format *redis.StringCmd
-	if err := s.trip(ctx, false, func(p redis.Pipeliner) { proof, format = p.Get(ctx, sealKey), p.Get(ctx, formatKey) }); err != nil {
+	err := s.roundTrip(ctx, noWait, func(p redis.Pipeliner) {
+		proof = p.Get(ctx, sealKey) // an empty value that was sealed with the store's key
+		format = p.Get(ctx, formatKey)
+	})
+	if err != nil {
 		return err
 	}
-	switch sealed, keyed := proof.Val() != "", s.sealer.cipher != nil; {
-	case strings.HasPrefix(proof.Val(), converting):
+	isSealed := proof.Val() != ""
+	hasKey := s.sealer.cipher != nil
+	hasCommits := format.Val() != ""
+	switch {
+	case strings.HasPrefix(proof.Val(), convertingPrefix):
 		return errors.New("the store is partly sealed; run `mastbot store seal` again, with the same keys")
-	case sealed && !keyed:
+	case isSealed && !hasKey:
 		return errors.New("the store is sealed; set MASTBOT_KEY")
-	case !keyed:
+	case !hasKey:
 		return nil
-	case !sealed && format.Val() != "":
+	case !isSealed && hasCommits:
 		return errors.New("MASTBOT_KEY is set, but the store is not sealed; stop the bots and run `mastbot store seal`")
-	case !sealed:
-		if err := s.client.SetNX(ctx, sealKey, s.sealer.seal(sealKey, nil), 0).Err(); err != nil {
+	case !isSealed:
+		newProof := s.sealer.seal(sealKey, nil)
+		if err := s.client.SetNX(ctx, sealKey, newProof, 0).Err(); err != nil {
 			return err
 		}
 		return s.checkSeal(ctx) // another process may have sealed it first, with another key

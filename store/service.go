@@ -16,6 +16,10 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file makes a Store an ADK session.Service. It also splits an append in two, Stage and CommitSession, so that
+// the bot can store a session's events in the same commit as the requests that go with them. A loaded session is a
+// *liveSession, whose version is "" if Redis does not hold it.
+
 var _ session.Service = (*Store)(nil)
 
 // Create implements session.Service. It never overwrites a session.
@@ -27,12 +31,13 @@ func (s *Store) Create(ctx context.Context, req *session.CreateRequest) (*sessio
 	sc := s.newScript(work.LabelSession, work.NewToken())
 	s.saveSession(sc, &liveSession{name: name, updated: time.Now()})
 	sc.saveState(name, req.State)
-	if err := s.run(ctx, sc); errors.Is(err, work.ErrStale) {
+	err := s.runScript(ctx, sc)
+	if errors.Is(err, work.ErrStale) { // the script expected no stored version
 		return nil, fmt.Errorf("session %s already exists", name.id)
 	} else if err != nil {
 		return nil, err
 	}
-	live, err := s.load(ctx, name, true) // true asks for its events too
+	live, err := s.loadSession(ctx, name, withEvents)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +46,7 @@ func (s *Store) Create(ctx context.Context, req *session.CreateRequest) (*sessio
 
 // Get implements session.Service. Events are shared between calls: do not modify them.
 func (s *Store) Get(ctx context.Context, req *session.GetRequest) (*session.GetResponse, error) {
-	live, err := s.load(ctx, sessionID{req.AppName, req.UserID, req.SessionID}, true)
+	live, err := s.loadSession(ctx, sessionID{req.AppName, req.UserID, req.SessionID}, withEvents)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +57,8 @@ func (s *Store) Get(ctx context.Context, req *session.GetRequest) (*session.GetR
 		live.events = live.events[max(0, len(live.events)-n):]
 	}
 	if !req.After.IsZero() {
-		live.events = slices.DeleteFunc(slices.Clone(live.events), func(e *session.Event) bool { return e.Timestamp.Before(req.After) })
+		isTooOld := func(e *session.Event) bool { return e.Timestamp.Before(req.After) }
+		live.events = slices.DeleteFunc(slices.Clone(live.events), isTooOld)
 	}
 	return &session.GetResponse{Session: live}, nil
 }
@@ -69,13 +75,13 @@ func (s *Store) List(ctx context.Context, req *session.ListRequest) (*session.Li
 	slices.Sort(members)
 	list := &session.ListResponse{Sessions: []session.Session{}}
 	for _, member := range members {
-		user, id, _ := strings.Cut(member, ":")
+		user, id, _ := strings.Cut(member, ":") // a member is "user:id", with each part escaped
 		user, _ = url.QueryUnescape(user)
 		id, _ = url.QueryUnescape(id)
 		if req.UserID != "" && req.UserID != user {
 			continue
 		}
-		live, err := s.load(ctx, sessionID{req.AppName, user, id}, false)
+		live, err := s.loadSession(ctx, sessionID{req.AppName, user, id}, withoutEvents)
 		if err != nil {
 			return nil, err
 		}
@@ -93,20 +99,23 @@ func (s *Store) Delete(ctx context.Context, req *session.DeleteRequest) error {
 	}
 	sc := s.newScript(work.LabelSession, work.NewToken())
 	sc.deleteSession(sessionID{req.AppName, req.UserID, req.SessionID})
-	return s.run(ctx, sc)
+	return s.runScript(ctx, sc)
 }
 
 // AppendEvent implements session.Service. After an error, load the session again.
 func (s *Store) AppendEvent(ctx context.Context, sess session.Session, event *session.Event) error {
-	if err := s.Stage(sess, event); err != nil || event.Partial {
+	if err := s.Stage(sess, event); err != nil {
 		return err
+	}
+	if event.Partial { // a piece of a streamed reply is never stored
+		return nil
 	}
 	return s.CommitSession(ctx, sess, &work.Commit{Label: work.LabelSession})
 }
 
 // Session loads a session, or returns an empty one that its first commit creates.
 func (s *Store) Session(ctx context.Context, app, user, id string) (session.Session, error) {
-	return s.load(ctx, sessionID{app, user, id}, true)
+	return s.loadSession(ctx, sessionID{app, user, id}, withEvents)
 }
 
 var errForeign = errors.New("the session was not loaded from this store")
@@ -137,7 +146,7 @@ func (s *Store) CommitSession(ctx context.Context, sess session.Session, c *work
 	defer live.saving.Unlock()
 	sc := s.scriptFor(c)
 	s.saveSession(sc, live)
-	if err := s.run(ctx, sc); err != nil {
+	if err := s.runScript(ctx, sc); err != nil {
 		return fmt.Errorf("session %s: %w", live.name.id, err)
 	}
 	return nil

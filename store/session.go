@@ -11,18 +11,19 @@ import (
 	"google.golang.org/adk/v2/session"
 )
 
-// liveSession is the session that ADK holds during a run. The runner never
-// reloads it, so each append also lands here.
+// liveSession is the session.Session that the Store hands to ADK. ADK's runner keeps it for a whole run and never
+// reloads it, so each new event is added to this copy as well as to Redis. An event is first staged, which adds it
+// only here. The next commit of the session then stores all the staged events.
 type liveSession struct {
 	name sessionID
 
 	saving  sync.Mutex // held through a commit; guards version and stored
-	version string
-	stored  history // the events that are in Redis
+	version string     // of the session in Redis; "" if it is not stored yet
+	stored  history    // the events that are in Redis
 
-	mu      sync.RWMutex
-	events  []*session.Event
-	staged  []*session.Event // the events, among the last, that are not in Redis yet
+	mu      sync.RWMutex     // guards the fields below
+	events  []*session.Event // all of them, stored or staged
+	staged  []*session.Event // the last of the events, which are not in Redis yet
 	state   map[string]any
 	updated time.Time
 }
@@ -44,7 +45,8 @@ func (s *liveSession) LastUpdateTime() time.Time {
 	return s.updated
 }
 
-// stage adds an event to the session, and to what the next commit stores.
+// stage adds an event to the session, and to what the next commit stores. The event's temporary state takes effect
+// in this session, but is left out of the copy of the event that is kept.
 func (s *liveSession) stage(event *session.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -57,8 +59,10 @@ func (s *liveSession) stage(event *session.Event) {
 	s.updated = event.Timestamp
 }
 
+// isTemp reports whether a key of state is temporary, and so is never stored. Its signature suits maps.DeleteFunc.
 func isTemp(key string, _ any) bool { return strings.HasPrefix(key, session.KeyPrefixTemp) }
 
+// liveState implements session.State. Set changes only this copy: state reaches Redis in an event's StateDelta.
 type liveState struct{ *liveSession }
 
 func (s liveState) Get(key string) (any, error) {
@@ -83,6 +87,7 @@ func (s liveState) All() iter.Seq2[string, any] {
 	return maps.All(maps.Clone(s.state))
 }
 
+// eventList implements session.Events.
 type eventList []*session.Event
 
 func (l eventList) All() iter.Seq[*session.Event] { return slices.Values(l) }

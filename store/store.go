@@ -55,18 +55,21 @@ type Options struct {
 
 // Store is a connection to Redis. It is safe for concurrent use.
 type Store struct {
-	client     redis.UniversalClient
-	replicas   int
-	lease      time.Duration
-	history    *historyCache             // the decoded events of recent sessions
-	shapes     *lru.Cache[string, shape] // which records to fetch along with each conversation, by its ID
-	watchers   watchers
-	memory     memoryUse
-	observe    func(approval.Record) // called with each committed audit record
-	sealer     sealer
-	detector   *lossDetector // notices when Redis loses commits
-	awaitsDisk atomic.Bool   // commits with Barrier set also wait for Redis to sync to disk, with WAITAOF
-	stamped    atomic.Bool   // the database is known to bear this release's format
+	client   redis.UniversalClient
+	replicas int           // Options.Replicas: how many Redis replicas must hold a commit
+	lease    time.Duration // Options.Lease
+	sealer   sealer        // encrypts stored values, if there is a Key
+	detector *lossDetector // notices when Redis loses commits
+
+	history *historyCache                    // the decoded events of recent sessions
+	hints   *lru.Cache[string, prefetchHint] // which records to fetch along with each conversation, by its ID
+
+	watchers watchers              // those who wait for a request to change
+	memory   memoryUse             // how full Redis is
+	observe  func(approval.Record) // called with each committed audit record
+
+	awaitsDisk    atomic.Bool // commits with Barrier set also wait for Redis to sync to disk, with WAITAOF
+	formatWritten atomic.Bool // a commit of this Store has recorded Format in Redis
 }
 
 // Open connects to Redis. It refuses data that a newer release wrote, or that does not go with the Key.
@@ -81,11 +84,17 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	return s, nil
 }
 
-// dial is Open without the check of the seal, so that Seal can connect to a store that has another key.
+// dial is Open without the check that the Key is the one which the store was sealed with. [Seal] uses it to connect
+// to a store that still has an old key, or none.
 func dial(ctx context.Context, o Options) (*Store, error) {
-	s := &Store{replicas: o.Replicas, lease: cmp.Or(o.Lease, 15*time.Second), history: newHistoryCache(), observe: func(approval.Record) {}}
-	s.detector = newLossDetector()
-	s.shapes, _ = lru.New[string, shape](shapesKept)
+	s := &Store{
+		replicas: o.Replicas,
+		lease:    cmp.Or(o.Lease, 15*time.Second),
+		history:  newHistoryCache(),
+		observe:  func(approval.Record) {},
+		detector: newLossDetector(),
+	}
+	s.hints, _ = lru.New[string, prefetchHint](hintsKept) // it fails only for a size below 1
 	switch {
 	case s.lease < time.Second:
 		return nil, fmt.Errorf("the lease (MASTBOT_LEASE) is %s; it must be at least 1s", s.lease)
@@ -118,7 +127,8 @@ func (l driverLog) Printf(ctx context.Context, format string, values ...any) {
 // Close ends the connections.
 func (s *Store) Close() error { return s.client.Close() }
 
-// checkFormat writes nothing, so that a newer release can look at an older one's data while that still runs.
+// checkFormat refuses data in a format newer than this release's. It writes nothing, so that a newer release can
+// look at the data while an older one is still running on it.
 func (s *Store) checkFormat(ctx context.Context) error {
 	stored, err := s.client.Get(ctx, formatKey).Int()
 	switch {

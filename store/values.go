@@ -11,6 +11,9 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file reads and writes small named values, such as tokens and freezes. Here they are bytes with a version. Other
+// packages give them a type through work.Kind.
+
 // RawValue reads a small value. One that does not exist has an empty Version, and is not an error. What it
 // returns survives a failover.
 func (s *Store) RawValue(ctx context.Context, key string) (work.RawValue, error) {
@@ -24,19 +27,25 @@ func (s *Store) RawValue(ctx context.Context, key string) (work.RawValue, error)
 // RawValuesAt is RawValue for several keys, in one round trip. It waits until the Redis replicas hold what it read.
 func (s *Store) RawValuesAt(ctx context.Context, keys ...string) ([]work.RawValue, error) {
 	stored := make([]record, len(keys))
-	err := s.trip(ctx, true, func(p redis.Pipeliner) {
+	err := s.roundTrip(ctx, waitForRedisReplicas, func(p redis.Pipeliner) {
 		for i, key := range keys {
 			stored[i] = s.readRecord(ctx, p, valueKey(key))
 		}
 	})
 	values := make([]work.RawValue, len(keys))
-	for i := 0; err == nil && i < len(keys); i++ {
-		values[i], err = unpackValue(keys[i], stored[i])
+	if err != nil {
+		return values, err
 	}
-	return values, err
+	for i, key := range keys {
+		if values[i], err = unpackValue(key, stored[i]); err != nil {
+			return values, err
+		}
+	}
+	return values, nil
 }
 
-// RawValues implements work.ValueLister. A value that cannot be read is yielded as an error, and the rest still follow.
+// RawValues implements work.ValueLister. It yields every value whose name begins with prefix, in no order. A value
+// that cannot be read is yielded as an error, and the rest still follow.
 func (s *Store) RawValues(ctx context.Context, prefix string) iter.Seq2[work.RawValue, error] {
 	return func(yield func(work.RawValue, error) bool) {
 		node, err := s.primary(ctx)
@@ -47,8 +56,10 @@ func (s *Store) RawValues(ctx context.Context, prefix string) iter.Seq2[work.Raw
 		seen := map[string]bool{} // a scan may give a key twice
 		keys := node.Scan(ctx, 0, valueKey(prefix)+"*", 5000).Iterator()
 		for key := range keys.Vals(ctx) {
-			value, err := s.RawValue(ctx, strings.TrimPrefix(key, valueKey("")))
-			if (err != nil || value.Version != "") && !seen[key] && !yield(value, err) {
+			name := strings.TrimPrefix(key, valueKey(""))
+			value, err := s.RawValue(ctx, name)
+			isGone := err == nil && value.Version == "" // it was deleted after the scan found it
+			if !isGone && !seen[key] && !yield(value, err) {
 				return
 			}
 			seen[key] = true
@@ -64,12 +75,14 @@ func unpackValue(key string, stored record) (work.RawValue, error) {
 	return work.RawValue{Key: key, Version: stored.version(), Bytes: []byte(body)}, err
 }
 
+// writeValues adds to a commit the steps that save or delete values. The commit fails if any of them has changed
+// since it was read.
 func (sc *script) writeValues(values []work.RawValue) {
 	for _, v := range values {
 		sc.save(valueKey(v.Key), &v.Version, v.Bytes)
-		// The index is stored unsealed in field s, one entry to a line, so that commit.lua can search it.
+		// The index is stored unsealed, one entry to a line, so that commit.lua can search it.
 		if v.Index != nil {
-			sc.do("HSET", valueKey(v.Key), "s", "\n"+strings.Join(v.Index, "\n")+"\n")
+			sc.do("HSET", valueKey(v.Key), indexField, "\n"+strings.Join(v.Index, "\n")+"\n")
 		}
 		sc.do("PEXPIRE", valueKey(v.Key), v.Life.Milliseconds()) // a Life of zero deletes the value
 	}

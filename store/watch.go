@@ -12,12 +12,13 @@ import (
 // changesKept is how many recent changes of requests Redis keeps for waiters.
 const changesKept = 2000
 
-// watchers hands the changes of requests to those who wait on this replica. One blocked
-// read of a stream serves them all, so waiting needs neither polling nor Pub/Sub.
+// watchers tells those who wait on this replica when a request changes. Each commit adds the IDs of the requests
+// that it saves to the Redis stream at changesKey. One blocking read of that stream serves all who wait, so waiting
+// needs neither polling nor Pub/Sub.
 type watchers struct {
 	mu        sync.Mutex
-	byRequest map[string]map[chan struct{}]bool
-	following bool // the goroutine that reads the stream is running
+	byRequest map[string]map[chan struct{}]bool // the set of waiters' channels for each request ID
+	following bool                              // the goroutine that reads the stream is running
 }
 
 // Watch signals whenever a request may have changed, until stop is called.
@@ -48,20 +49,25 @@ func (s *Store) Watch(id string) (changed <-chan struct{}, stop func()) {
 	}
 }
 
-// follow reads the changes for as long as anyone waits. Whenever it may have missed one, it signals everyone.
+// noCursor stands for a position in the stream that is not known, so that changes may have been missed.
+const noCursor = ""
+
+// follow reads the changes for as long as anyone waits. Whenever it may have missed one, it goes to the end of the
+// stream and signals everyone.
 func (s *Store) follow() {
 	ctx := context.Background()
 	w := &s.watchers
-	for cursor := ""; w.goOn(); {
+	cursor := noCursor // the ID of the last entry that was read
+	for w.keepFollowing() {
 		var err error
-		if cursor == "" {
+		if cursor == noCursor {
 			cursor, err = s.lastChange(ctx)
 			w.signalAll()
 		} else {
-			cursor, err = s.readChanges(ctx, cursor)
+			cursor, err = s.signalChanges(ctx, cursor)
 		}
 		if err != nil {
-			cursor = ""
+			cursor = noCursor
 			time.Sleep(maxBlock)
 		}
 	}
@@ -76,13 +82,17 @@ func (s *Store) lastChange(ctx context.Context) (cursor string, _ error) {
 	return last[0].ID, nil
 }
 
-// readChanges waits a moment for changes after cursor, and returns the next cursor, or "" if some may be gone already.
-func (s *Store) readChanges(ctx context.Context, cursor string) (string, error) {
-	streams, err := s.client.XRead(ctx, &redis.XReadArgs{Streams: []string{changesKey, cursor}, Count: changesKept, Block: maxBlock}).Result()
-	if errors.Is(err, redis.Nil) {
+// signalChanges waits a moment for changes after cursor, signals those who wait for them, and returns the next cursor.
+func (s *Store) signalChanges(ctx context.Context, cursor string) (string, error) {
+	read := &redis.XReadArgs{Streams: []string{changesKey, cursor}, Count: changesKept, Block: maxBlock}
+	streams, err := s.client.XRead(ctx, read).Result()
+	switch {
+	case errors.Is(err, redis.Nil): // nothing has changed
 		return cursor, nil
-	} else if err != nil || len(streams[0].Messages) == changesKept {
-		return "", err
+	case err != nil:
+		return noCursor, err
+	case len(streams[0].Messages) == changesKept: // so many that Redis may have dropped earlier ones
+		return noCursor, nil
 	}
 	s.watchers.mu.Lock()
 	defer s.watchers.mu.Unlock()
@@ -94,8 +104,9 @@ func (s *Store) readChanges(ctx context.Context, cursor string) (string, error) 
 	return cursor, nil
 }
 
-// goOn reports whether anyone still waits. If not, the next Watch starts a new follower.
-func (w *watchers) goOn() bool {
+// keepFollowing reports whether anyone still waits. If not, it notes that follow is ending, so that the next Watch
+// starts it again.
+func (w *watchers) keepFollowing() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.following = len(w.byRequest) > 0
@@ -110,6 +121,7 @@ func (w *watchers) signalAll() {
 	}
 }
 
+// signalEach never blocks. A channel that already holds a signal needs no second one.
 func signalEach(signals map[chan struct{}]bool) {
 	for signal := range signals {
 		select {

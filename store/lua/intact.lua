@@ -1,4 +1,7 @@
--- intact reports whether a replica's commit log, the stream named by trail, still has the last entry that it saw.
+-- This is put in front of beat.lua and commit.lua. Each running copy of the bot has a commit log: a stream to which
+-- it adds an entry as it writes. If the last entry that it saw is gone, Redis has lost commits.
+--
+-- intact reports whether nothing is lost. trail is the commit log's key, and seen is that entry's ID, or '' for none.
 -- Entries are trimmed only up to one that was found, so a log that begins after seen has lost nothing.
 local function intact(trail, seen)
   if seen == '' then return true end
