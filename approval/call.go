@@ -45,15 +45,15 @@ type Call struct {
 	Place Place  `json:"place,omitempty"`
 	Files []File `json:"files,omitempty"`
 
-	// Origin, Requester and At are the circumstances that policy may look at. They are not part of the Digest.
+	// The rest are the circumstances that policy may look at. They are left out of the call's JSON and its Digest.
 	Origin    Origin    `json:"-"`
-	Requester string    `json:"-"`
-	At        time.Time `json:"-"`
+	Requester string    `json:"-"` // the person who counts as asking, as [Person.String] names them; "" for none
+	At        time.Time `json:"-"` // when it was asked for
 	// RequesterID is the requester's Slack ID.
 	RequesterID string `json:"-"`
 }
 
-// AskedBy returns a copy of the call with Requester and At set. requester is nil if no person asked.
+// AskedBy returns a copy of the call with Requester, RequesterID and At set. requester is nil if no person asked.
 func (c Call) AskedBy(requester *Person, at time.Time) Call {
 	c.Requester = ""
 	c.RequesterID = ""
@@ -77,15 +77,15 @@ func (c Call) Asker() string {
 	return ""
 }
 
-// Key renders the whole call as tool(a=1, name=web): names sorted, top-level
-// strings bare, other values as compact JSON. Two calls can share a key, so
-// identity is the Digest.
-func (c Call) Key() string { return c.key(math.MaxInt) }
+// Key renders the whole call as text, as in tool(a=1, name=web): names sorted, top-level strings bare, other values
+// as compact JSON. Two different calls can have the same Key, so use the Digest to tell calls apart.
+func (c Call) Key() string { return c.render(math.MaxInt) }
 
 // ShortKey is Key with long values cut, for display.
-func (c Call) ShortKey() string { return c.key(120) }
+func (c Call) ShortKey() string { return c.render(120) }
 
-func (c Call) key(limit int) string {
+// render writes the call as Key describes. A value longer than limit is cut, and its full size is given.
+func (c Call) render(limit int) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(c.Args)) {
 		value := jsonval.Text(c.Args[name])
@@ -97,8 +97,8 @@ func (c Call) key(limit int) string {
 	return c.Tool + "(" + strings.Join(parts, ", ") + ")"
 }
 
-// Digest identifies the call: agent or caller, server, tool, folder, place, files and every argument. The salt
-// keeps a digest that is shown from confirming a guess at a masked value.
+// Digest identifies the call: agent or caller, server, tool, folder, place, files and every argument. Digests
+// are shown to people. Without a secret salt, they could use one to test a guess at a masked value.
 func (c Call) Digest(salt string) string {
 	if c.Args == nil {
 		c.Args = Args{}
@@ -170,10 +170,11 @@ const (
 	LeftToAgent Class = "left to the agent"
 )
 
-// Ruling is a class and, for a denied call, the reason.
+// Ruling is policy's answer about one call: its class and, if it is denied, the reason.
 type Ruling struct {
 	Class  Class
 	Reason string
-	// OnMutation is the on_mutation setting of a mutating call's rule. It is "" if the general setting holds.
+	// OnMutation is the on_mutation setting of a mutating call's rule: "require_approval", "apply" or "dry_run".
+	// It is "" if the rule has none, and the policy's general setting holds.
 	OnMutation string
 }

@@ -10,13 +10,14 @@ type Ending struct {
 	Reason string   `json:"reason,omitempty"` // why it lapsed, failed or is unknown
 	// ToolGaveReason is set if Reason is the tool's own error text, and so part of its output.
 	ToolGaveReason bool `json:"tool_gave_reason,omitempty"`
-	Result         Args `json:"result,omitzero"`
+	Result         Args `json:"result,omitzero"`       // what the tool returned
 	ExitStatus     *int `json:"exit_status,omitempty"` // of a command, if its caller gave one
-	// PrivateBytes is set if only whoever asked may see the call's output. It is that output's size.
+	// PrivateBytes is set if the call's output is private, which means that only whoever asked may see it. It is that
+	// output's size, which others are shown instead.
 	PrivateBytes *int   `json:"private_bytes,omitempty"`
 	Edited       Args   `json:"edited,omitzero"` // the arguments that replaced the agent's
-	Editor       Person `json:"editor,omitzero"`
-	// Postcheck is set if the call may have run, and its rule has one.
+	Editor       Person `json:"editor,omitzero"` // who replaced them
+	// Postcheck is set if the call may have run, and its rule asks for a postcheck.
 	Postcheck *Postcheck `json:"postcheck,omitempty"`
 }
 
@@ -50,7 +51,7 @@ func (r *Request) publicEnding() *Ending {
 	}
 	e := *r.Ending
 	if e.Postcheck != nil && e.Postcheck.Private {
-		e.Postcheck = new(*e.Postcheck)
+		e.Postcheck = new(*e.Postcheck) // a copy, so that the request's own is left whole
 		e.Postcheck.Shown = ""
 	}
 	if e.PrivateBytes != nil {
@@ -62,6 +63,7 @@ func (r *Request) publicEnding() *Ending {
 	return r.masked(e)
 }
 
+// masked returns e with the request's secrets hidden in its Reason and Result.
 func (r *Request) masked(e Ending) *Ending {
 	if e.Reason != "" || e.Result != nil {
 		secrets := r.Secrets()

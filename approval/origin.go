@@ -3,7 +3,7 @@ package approval
 // Origin says how a call came to mastbot.
 type Origin string
 
-// The origins. A caller says for itself which of the last two it is.
+// The origins. FromAPI and FromHook both come through the HTTP API, and the caller itself says which it is.
 const (
 	FromAgent   Origin = "agent"   // the hosted agent, whose conversation runs the call
 	FromGateway Origin = "gateway" // an MCP client, for which mastbot runs the call
@@ -14,5 +14,5 @@ const (
 // Origins lists every Origin.
 var Origins = []Origin{FromAgent, FromGateway, FromAPI, FromHook}
 
-// CallerRuns reports whether such a call is to a tool of the caller's own, and not to one that mastbot calls.
+// CallerRuns reports whether the caller runs such a call itself once it is approved. Otherwise mastbot runs it.
 func (o Origin) CallerRuns() bool { return o == FromAPI || o == FromHook }

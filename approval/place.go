@@ -12,15 +12,20 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
+// A caller can say more about a call than its arguments: where it will run, and what is in the files that it uses.
+// This file checks those facts, keeps them true after an edit, and masks them for the card.
+
 // Limits on what a caller sends beside a call.
 const (
 	maxPlaceParts = 10
+	maxKeyBytes   = 40  // of the name of one part of a place
 	maxPlaceBytes = 300 // of one value, and of a file's name
 	maxFiles      = 10
 	maxFilesBytes = 512 << 10 // of all the files together
 )
 
-// Place says where a call will run, such as on which branch and against which cluster. A value of "" is not known.
+// Place says where a call will run, as in {"branch": "main", "repo": "shop"}. Each key is called a part of the place.
+// A value of "" means that the part is not known.
 type Place map[string]string
 
 // File is a text file that a call uses, such as its script or its manifest.
@@ -35,6 +40,7 @@ type Effect struct {
 	Words string       `json:"words,omitempty"`
 }
 
+// placeKey matches one word that begins with a letter, such as "branch" or "terraform_workspace".
 var placeKey = lazy.Regexp(`^[A-Za-z][\w-]*$`)
 
 // CheckPlaceAndFiles refuses a place or files that are past the limits, or are not text.
@@ -43,7 +49,7 @@ func (c Call) CheckPlaceAndFiles() error {
 		return fmt.Errorf("a call may have %d values in its place, and %d files", maxPlaceParts, maxFiles)
 	}
 	for key, value := range c.Place {
-		if len(key) > 40 || !placeKey().MatchString(key) || len(value) > maxPlaceBytes {
+		if len(key) > maxKeyBytes || !placeKey().MatchString(key) || len(value) > maxPlaceBytes {
 			return fmt.Errorf("each key of a place must be one short word, and its value may have %d bytes", maxPlaceBytes)
 		}
 	}
@@ -67,30 +73,37 @@ func IsText(content string) bool {
 	return utf8.ValidString(content) && !strings.Contains(content, "\x00")
 }
 
-// WithArgs returns the call as an edit leaves it. If a hook's call has a place, each part of it that the new command
-// may change becomes unknown. Each file that the new command does not name is then dropped too.
+// WithArgs returns a copy of the call with the arguments of an edit.
+//
+// A hook's call comes with a place and files that were gathered for the old command, and may be wrong for the new one.
+// So if such a call has a place, each part that the new command may override becomes unknown, and each file that the
+// new command does not name is dropped.
 func (c Call) WithArgs(args Args) Call {
 	edited := c
 	edited.Args = args
 	if c.Origin != FromHook || c.Place == nil {
 		return edited
 	}
-	// The nil leaves out the team's own table of effects, since no effect is needed here.
-	before, after := shell.ReadCall(c.Tool, c.Args, c.Dir, nil), shell.ReadCall(c.Tool, args, c.Dir, nil)
+	var noOwnEffects shell.Own // the team's own table of effects is left out, since no effect is needed here
+	before := shell.ReadCall(c.Tool, c.Args, c.Dir, noOwnEffects)
+	after := shell.ReadCall(c.Tool, args, c.Dir, noOwnEffects)
 	if before.Folder != after.Folder {
+		// The edit changed a leading cd. That overrides the parts that depend on the folder, such as the branch.
 		after.Sets = append(after.Sets, "folder")
 	}
 	edited.Place = maps.Clone(c.Place)
-	// A part that the new command uses, and that the caller never sent, is added as "".
-	for _, part := range slices.AppendSeq(after.Uses, maps.Keys(c.Place)) {
+	// A part that the new command uses, and that the caller never sent, is added as unknown.
+	parts := slices.AppendSeq(after.Uses, maps.Keys(c.Place))
+	for _, part := range parts {
 		if c.Place[part] == "" || after.Overrides(part) {
 			edited.Place[part] = ""
 		}
 	}
 	paths := after.Paths()
-	edited.Files = slices.DeleteFunc(slices.Clone(c.Files), func(file File) bool {
+	isUnused := func(file File) bool {
 		return !slices.Contains(paths, file.Name) && !slices.Contains(paths, path.Join(c.Dir, file.Name))
-	})
+	}
+	edited.Files = slices.DeleteFunc(slices.Clone(c.Files), isUnused)
 	return edited
 }
 
@@ -100,7 +113,8 @@ func (r *Request) shownPlace() (place Place, files []string) {
 		if place == nil {
 			place = Place{}
 		}
-		place[key], _ = r.Mask.Args(Args{key: value})[key].(string)
+		masked := r.Mask.Args(Args{key: value}) // with its key, since a name can mark a value as secret
+		place[key], _ = masked[key].(string)
 	}
 	for _, file := range r.Call.Files {
 		files = append(files, r.Mask.Text(file.Name))

@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// Plan is the requests that were proposed together, in the order in which they are to run.
+// Plan is the requests that were proposed together, in the order in which they are to run. Each is a step. A step has
+// a card of its own or shares one with others, and a card's ID is that of its first step.
 type Plan []*Request
 
 // Find returns the step with an ID. It panics if the plan has none.
@@ -46,12 +47,14 @@ func (p Plan) In(state State) Plan {
 	return slices.DeleteFunc(slices.Clone(p), func(r *Request) bool { return r.State != state })
 }
 
-// Version is the version of a card, which a vote must carry. It begins at 1, and grows with
-// each rejection of one of its steps, and each edit of one of its steps or of an earlier one.
+// Version returns the version of a card. A vote carries the version that its voter saw, so that it cannot approve
+// something that has changed since. The version begins at 1. It grows with each rejection of one of the card's steps,
+// and with each edit of one of its steps or of an earlier step of the plan.
 func (p Plan) Version(card string) int {
 	steps := p.OnCard(card)
 	version := 1 + len(steps.In(Rejected))
-	for _, r := range p[:steps[len(steps)-1].Position()+1] {
+	last := steps[len(steps)-1]
+	for _, r := range p[:last.Position()+1] {
 		version += r.Revision - 1 // an unedited step has Revision 1
 	}
 	return version
@@ -64,34 +67,37 @@ type Card struct {
 	Steps   []*View
 	// EarlierEdits are the steps on earlier cards that have been edited.
 	EarlierEdits []*View
-	// Repeats maps each step that makes the same call as an earlier one to that one's position in the plan.
+	// Repeats has the ID of each step that makes the same call as an earlier step which was not rejected. The value
+	// is that earlier step's position in the plan.
 	Repeats map[string]int
-	// Stamp changes whenever the card's Version changes or one of its Steps is saved.
+	// Stamp changes whenever the card's Version changes or one of its Steps is saved, and so shows when to draw it again.
 	Stamp string
 }
 
 // Card returns the masked view of one card. p must be a whole plan, and must have that card.
 func (p Plan) Card(id string) *Card {
 	card := &Card{ID: id, Version: p.Version(id), Repeats: map[string]int{}}
-	var versions []string
+	var storeVersions []string // the store's token for each step, which changes at each save
 	for _, r := range p.OnCard(id) {
 		card.Steps = append(card.Steps, r.View())
-		versions = append(versions, r.Version)
-		same := func(earlier *Request) bool {
-			// AskedBy clears who asked and when, so that only the calls themselves are compared.
-			return earlier.State != Rejected && reflect.DeepEqual(earlier.Call.AskedBy(nil, time.Time{}), r.Call.AskedBy(nil, time.Time{}))
-		}
-		if i := slices.IndexFunc(p[:r.Position()], same); i >= 0 {
+		storeVersions = append(storeVersions, r.Version)
+		isRepeated := func(earlier *Request) bool { return earlier.State != Rejected && isSameCall(earlier.Call, r.Call) }
+		if i := slices.IndexFunc(p[:r.Position()], isRepeated); i >= 0 {
 			card.Repeats[r.ID] = i
 		}
 	}
 	for _, r := range p[:card.Steps[0].Position()] {
-		if r.Proposed != nil {
+		if r.Proposed != nil { // only an edited step keeps the arguments as proposed
 			card.EarlierEdits = append(card.EarlierEdits, r.View())
 		}
 	}
-	card.Stamp = fmt.Sprint(card.Version, versions)
+	card.Stamp = fmt.Sprint(card.Version, storeVersions)
 	return card
+}
+
+// isSameCall reports whether two calls are equal, apart from who asked for them and when.
+func isSameCall(a, b Call) bool {
+	return reflect.DeepEqual(a.AskedBy(nil, time.Time{}), b.AskedBy(nil, time.Time{}))
 }
 
 // Digest identifies what a vote on the card would approve: its steps as they stand, after any edits to those before.
@@ -103,7 +109,8 @@ func (c *Card) Digest() string {
 	for _, step := range c.Steps {
 		digests = append(digests, step.Digest)
 	}
-	return Digest(fmt.Sprint(c.Version), digests)
+	salt := fmt.Sprint(c.Version) // an edit to an earlier step shows only in the card's version
+	return Digest(salt, digests)
 }
 
 // Shared reports whether the card holds more than one step.
@@ -127,5 +134,9 @@ func (c *Card) Lead() *View {
 	if open >= 0 {
 		return c.Steps[open]
 	}
-	return c.Steps[max(slices.IndexFunc(c.Steps, func(v *View) bool { return v.State != Rejected }), 0)]
+	notRejected := slices.IndexFunc(c.Steps, func(v *View) bool { return v.State != Rejected })
+	if notRejected >= 0 {
+		return c.Steps[notRejected]
+	}
+	return c.Steps[0]
 }

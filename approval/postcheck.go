@@ -12,7 +12,8 @@ const (
 	CheckUnreadable Finding = "unreadable" // it could not tell
 )
 
-// Postcheck is the look, after a call, at whether it worked. It never changes the request's state. All of it is masked.
+// Postcheck is the progress and result of a read-only check, made after a call, of whether the call worked. It is kept
+// in the request's [Ending], and never changes the request's state. All of it is masked.
 type Postcheck struct {
 	// Finding is "" while the check goes on, which is until the Deadline at most.
 	Finding  Finding   `json:"finding,omitempty"`
@@ -29,7 +30,8 @@ func (e *Ending) IsChecking() bool {
 	return e != nil && e.Postcheck != nil && e.Postcheck.Finding == ""
 }
 
-// Finding is that of the call's postcheck, or "". A nil Ending has none.
+// Finding returns what the call's postcheck found. It is "" if there is no postcheck, if that is still going on, or if
+// e is nil.
 func (e *Ending) Finding() Finding {
 	if e == nil || e.Postcheck == nil {
 		return ""
@@ -50,10 +52,11 @@ func (c *Card) Settled() bool {
 	return true
 }
 
-// PostcheckRecord returns the audit record of the request's finding, without anything private.
+// PostcheckRecord returns the audit record of the request's finding, without anything private. The request must
+// have ended, and have a postcheck.
 func (r *Request) PostcheckRecord(at time.Time) Record {
 	check := r.publicEnding().Postcheck
-	record := r.Record(EventPostchecked, at, Person{})
+	record := r.Record(EventPostchecked, at, Person{}) // no person caused it
 	record.Finding = check.Finding
 	record.Reason = check.Reason
 	record.Shown = check.Shown

@@ -16,11 +16,11 @@ const (
 	EventReminded      Event = "reminded"
 	EventEscalated     Event = "escalated"
 	EventStarted       Event = "started"
-	EventLateResult    Event = "late_result" // what was learned after an unknown outcome
+	EventLateResult    Event = "late_result" // a result, or a person's own account, that came after an unknown outcome
 	EventPostchecked   Event = "postchecked"
 	EventDenied        Event = "denied"
 	EventDryRun        Event = "dry_run"
-	EventPaged         Event = "paged" // the backup was told ahead of the escalation
+	EventPaged         Event = "paged" // someone had the backup told of a card before it escalated
 	EventFrozen        Event = "frozen"
 	EventUnfrozen      Event = "unfrozen"
 	EventRewound       Event = "rewound" // Redis lost commits; numbers just before this record's may be missing
@@ -43,12 +43,12 @@ const (
 	ViaCommand Surface = "cli" // a command that writes to Redis itself
 )
 
-// Record is one entry of the audit log. All of it is masked.
+// Record is one entry of the audit log. All of it is masked. Each event sets only the fields that apply to it.
 type Record struct {
-	Seq          int64             `json:"seq"`
+	Seq          int64             `json:"seq"` // its number in the log
 	Time         time.Time         `json:"time"`
 	Event        Event             `json:"event"`
-	Request      string            `json:"request"`
+	Request      string            `json:"request"` // the request's ID, or "" if the event is about none
 	Revision     int               `json:"revision,omitempty"`
 	Conversation string            `json:"conversation,omitempty"`
 	Origin       Origin            `json:"origin,omitempty"`
@@ -59,15 +59,15 @@ type Record struct {
 	Caller       string            `json:"caller,omitempty"`
 	Dir          string            `json:"cwd,omitempty"`
 	Place        Place             `json:"place,omitempty"`
-	Files        []string          `json:"files,omitempty"`  // their names
-	Claims       map[string]string `json:"claims,omitempty"` // those of the caller's JWT that it is set to show
-	RunsAsAsker  bool              `json:"runs_as_requester,omitempty"`
-	Actor        Person            `json:"actor,omitzero"`
-	Via          Surface           `json:"via,omitempty"`       // how the actor acted
-	Unchecked    bool              `json:"unchecked,omitempty"` // Slack could not be asked about the actor
+	Files        []string          `json:"files,omitempty"`             // their names
+	Claims       map[string]string `json:"claims,omitempty"`            // those of the caller's JWT that it is set to show
+	RunsAsAsker  bool              `json:"runs_as_requester,omitempty"` // under the requester's own account
+	Actor        Person            `json:"actor,omitzero"`              // the person who caused the event
+	Via          Surface           `json:"via,omitempty"`               // how the actor acted
+	Unchecked    bool              `json:"unchecked,omitempty"`         // Slack could not be asked about the actor
 	Approvers    []Person          `json:"approvers,omitempty"`
 	Voided       []Person          `json:"voided,omitempty"`  // whose votes an edit or a rejection made void
-	NoVote       bool              `json:"no_vote,omitempty"` // of an edit that cast none
+	NoVote       bool              `json:"no_vote,omitempty"` // the edit did not count as a vote
 	Note         string            `json:"note,omitempty"`    // what the actor wrote
 	Reason       string            `json:"reason,omitempty"`  // what the bot, the agent or the tool said
 	Args         Args              `json:"args,omitzero"`
@@ -76,12 +76,12 @@ type Record struct {
 	DiffOmitted  int               `json:"diff_omitted,omitempty"`       // lines that were not kept
 	Step         int               `json:"step,omitempty"`               // its number in a plan of several
 	Card         string            `json:"card,omitempty"`               // the ID of an earlier request whose card it shares
-	Needs        map[string]int    `json:"needs,omitempty"`              // the seats of its card
+	Needs        map[string]int    `json:"needs,omitempty"`              // how many votes its card needs from each role
 	Forced       bool              `json:"card_despite_apply,omitempty"` // it got a card although policy says apply
-	Undoes       string            `json:"undoes,omitempty"`             // a request's ID
+	Undoes       string            `json:"undoes,omitempty"`             // the ID of the request that this one takes back
 	Checking     bool              `json:"postcheck_follows,omitempty"`  // a postchecked record is to follow
-	Finding      Finding           `json:"finding,omitempty"`
-	Shown        string            `json:"shown,omitempty"` // by a postcheck
+	Finding      Finding           `json:"finding,omitempty"`            // what a postcheck found
+	Shown        string            `json:"shown,omitempty"`              // what a postcheck last read
 	Result       Args              `json:"result,omitzero"`
 	ExitStatus   *int              `json:"exit_status,omitempty"`
 	PrivateBytes *int              `json:"private_bytes,omitempty"` // the size of output that was left out
@@ -89,8 +89,8 @@ type Record struct {
 	Rule         string            `json:"rule,omitempty"`
 	Policy       string            `json:"policy,omitempty"`         // the policy's digest
 	Token        string            `json:"token_id,omitempty"`       // the ID of a token that was issued or revoked
-	Scope        string            `json:"scope,omitempty"`          // of a narrow freeze
-	Text         string            `json:"text,omitempty"`           // of a policy
+	Scope        string            `json:"scope,omitempty"`          // what a narrow freeze covers, such as "server:db"
+	Text         string            `json:"text,omitempty"`           // the text of a policy
 	Waited       float64           `json:"waited_seconds,omitempty"` // on the record that ends the wait for a verdict
 }
 
@@ -98,9 +98,24 @@ type Record struct {
 // unless a person caused the event.
 func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	record := Record{
-		Time: at, Event: event, Actor: actor, Request: r.ID, Revision: r.Revision, Conversation: r.Conversation,
-		Origin: r.Origin, Agent: r.Call.Agent, Server: r.Call.Server, Tool: r.Call.Tool, Requester: r.Requester, Caller: r.Call.Caller, Dir: r.Call.Dir,
-		Digest: r.Digest(), Rule: r.Terms.Rule, Policy: r.Terms.Policy, Claims: r.ShownClaims, RunsAsAsker: r.RunsAsAsker,
+		Time:         at,
+		Event:        event,
+		Actor:        actor,
+		Request:      r.ID,
+		Revision:     r.Revision,
+		Conversation: r.Conversation,
+		Origin:       r.Origin,
+		Agent:        r.Call.Agent,
+		Server:       r.Call.Server,
+		Tool:         r.Call.Tool,
+		Requester:    r.Requester,
+		Caller:       r.Call.Caller,
+		Dir:          r.Call.Dir,
+		Digest:       r.Digest(),
+		Rule:         r.Terms.Rule,
+		Policy:       r.Terms.Policy,
+		Claims:       r.ShownClaims,
+		RunsAsAsker:  r.RunsAsAsker,
 	}
 	switch event {
 	case EventRefused, EventPaged, EventRevealed, EventReminded, EventEscalated, EventStarted, EventLateResult:
@@ -114,7 +129,7 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 		record.Undoes = r.Undoing.Request
 	}
 	if event == EventRequested || event == EventEdited || event == EventApproved {
-		r.noteCard(&record)
+		r.addCardFacts(&record)
 	}
 	if event == EventRequested {
 		record.Reason = r.Purpose
@@ -122,8 +137,8 @@ func (r *Request) Record(event Event, at time.Time, actor Person) Record {
 	return record
 }
 
-// noteCard adds to a record what the request's card shows and needs, if it has one.
-func (r *Request) noteCard(record *Record) {
+// addCardFacts adds to a record what the request's card shows and needs, if it has one.
+func (r *Request) addCardFacts(record *Record) {
 	if r.Preview != nil {
 		record.Diff = r.Preview.Diff
 		record.DiffOmitted = r.Preview.Omitted
@@ -137,7 +152,7 @@ func (r *Request) noteCard(record *Record) {
 	}
 }
 
-// Needs counts the seats of a card by their names. It is nil if there is no card.
+// Needs says how many votes a card needs from each role, as in {"sre": 2}. It is nil if there is no card.
 func (t Terms) Needs() (needs map[string]int) {
 	for _, seat := range t.Seats {
 		if needs == nil {
@@ -153,11 +168,14 @@ func (t Terms) Needs() (needs map[string]int) {
 func (r *Request) EndRecord() Record {
 	e := r.publicEnding()
 	record := r.Record(Event(e.State), r.Ended, Person{})
-	record.Note, record.Reason, record.Result = e.Note, e.Reason, e.Result
-	record.ExitStatus, record.PrivateBytes = e.ExitStatus, e.PrivateBytes
+	record.Note = e.Note
+	record.Reason = e.Reason
+	record.Result = e.Result
+	record.ExitStatus = e.ExitStatus
+	record.PrivateBytes = e.PrivateBytes
 	record.Checking = e.IsChecking()
 	if len(e.By) > 0 {
-		record.Actor = e.By[len(e.By)-1]
+		record.Actor = e.By[len(e.By)-1] // the last to approve it, or whoever rejected or withdrew it
 	}
 	if e.State.Started() {
 		record.Approvers = e.By

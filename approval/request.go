@@ -19,10 +19,11 @@ type Preview struct {
 	Pinned  bool     `json:"pinned,omitempty"`   // the call runs only while the pinned value holds
 	Pin     string   `json:"pin,omitempty"`      // that value's digest; "" if it could not be read
 	PinText string   `json:"pin_text,omitempty"` // that value, for people to read
-	// From is the digest of the state that the diff starts from, if that is to be checked in place of a pin.
+	// From is the digest of the state that the diff starts from. It is set if, in place of a pinned value, that state
+	// must be unchanged when the call is about to run.
 	From string `json:"from,omitempty"`
-	// Subject is a digest of the longest string argument of the preview's call. It finds this card again when
-	// another call with that argument has run.
+	// Subject is a digest of the longest string argument of the preview's call. When another call with that
+	// argument has run, the store finds this request by it, so that the preview can be made again.
 	Subject string `json:"subject,omitempty"`
 }
 
@@ -40,7 +41,7 @@ type Claim struct {
 	Token    string    `json:"token"`    // the request's version as of the commit that claimed it
 	Deadline time.Time `json:"deadline"` // with no outcome by then, the request ends unknown
 	At       time.Time `json:"at,omitzero"`
-	// Nonce is the digest of the random text that a caller sends with its claim, and again with its report.
+	// Nonce is the digest of the random text that a caller sends with its claim, and again when it reports the outcome.
 	Nonce string `json:"nonce,omitempty"`
 }
 
@@ -57,26 +58,26 @@ type Request struct {
 	Schema   json.RawMessage `json:"schema,omitempty"`  // of the tool's arguments
 	Salt     string          `json:"salt"`              // of its digests
 	Mask     mask.Mask       `json:"mask,omitzero"`     // holds its secrets in the clear
-	// Token is the digest of the token that a caller asked with.
+	// Token is the digest of the bearer token that a caller asked with.
 	Token string `json:"token,omitempty"`
-	// Claims are those of the JWT that a caller asked with, in place of a Token.
+	// Claims are the statements in the JWT that a caller asked with, in place of a Token. They are unrelated to Claim.
 	Claims Args `json:"claims,omitzero"`
-	// Direct is set if the call was asked for in a direct or group message.
+	// Direct is set if the call was asked for in a direct or group message in Slack.
 	Direct bool `json:"direct,omitempty"`
-	// EditNote is what the latest editor wrote, if their edit cast no vote to carry it.
+	// EditNote is what the latest editor wrote, if their edit did not count as a vote. Otherwise their Vote has the note.
 	EditNote string `json:"edit_note,omitempty"`
-	// PreviewDue is set when another call may have changed what the preview showed.
+	// PreviewDue is set when another call may have changed what the preview showed, until that is made again.
 	PreviewDue bool `json:"preview_due,omitempty"`
-	// Revealed lists who has seen the current revision unmasked, to its end.
+	// Revealed lists who has been shown the whole of the current revision unmasked.
 	Revealed []Person `json:"revealed,omitempty"`
 	// Deferred holds the verdicts on the request's card that have yet to be judged.
 	Deferred []DeferredVerdict `json:"deferred,omitempty"`
-	Claim    *Claim            `json:"claim,omitempty"`
-	Ending   *Ending           `json:"ending,omitempty"`
+	Claim    *Claim            `json:"claim,omitempty"`  // nil until the call is claimed
+	Ending   *Ending           `json:"ending,omitempty"` // nil while the request is open
 
 	// CheckWithin is how long the call's postcheck may take. It is zero if it has none.
 	CheckWithin time.Duration `json:"check_within,omitempty"`
-	// Inverse is set from the claim on, for as long as the call could be undone.
+	// Inverse is the call that an Undo would make. It is set from the claim on, for as long as the call could be undone.
 	Inverse *Inverse `json:"inverse,omitempty"`
 	// Output is the MCP result of a call that the gateway ran, for its caller.
 	Output json.RawMessage `json:"output,omitempty"`
@@ -86,7 +87,7 @@ type Request struct {
 	Listed    []string      `json:"inboxes,omitempty"` // the store's indexes that hold it; only the store sets this
 }
 
-// Summary is the part of a request that holds no secret.
+// Summary is the part of a request that holds no secret. Both a [Request] and its masked [View] embed it.
 type Summary struct {
 	ID           string    `json:"id"`
 	Origin       Origin    `json:"origin"`
@@ -97,44 +98,46 @@ type Summary struct {
 	Asked        string    `json:"asked,omitempty"`        // the start of the message that led to it
 	Preview      *Preview  `json:"preview,omitempty"`
 	Effect       *Effect   `json:"effect,omitempty"`  // set for a hook's call
-	Outside      *Outside  `json:"outside,omitempty"` // set for a caller's call
+	Outside      *Outside  `json:"outside,omitempty"` // the caller's recent activity; nil for the hosted agent
 	Steps        []Step    `json:"plan"`              // every request of its plan, in order
 
 	State     State     `json:"state"`
 	Revision  int       `json:"revision"` // begins at 1, and grows with each edit
-	Terms     Terms     `json:"terms"`
+	Terms     Terms     `json:"terms"`    // who must approve it, and by when
 	Votes     []Vote    `json:"votes,omitempty"`
 	Wanted    []Seat    `json:"wanted,omitempty"` // seats still to fill
 	Missing   int       `json:"missing"`          // votes still needed
 	Editor    Person    `json:"editor,omitzero"`  // who edited it last
 	Created   time.Time `json:"created"`
 	Ended     time.Time `json:"ended,omitzero"`
-	Deadline  time.Time `json:"deadline"` // to be approved or, once approved, to start
-	Reminded  bool      `json:"reminded,omitempty"`
-	Escalated bool      `json:"escalated,omitempty"`
-	Paged     bool      `json:"paged,omitempty"` // the backup was told ahead of the escalation
+	Deadline  time.Time `json:"deadline"`            // to be approved or, once approved, to start
+	Reminded  bool      `json:"reminded,omitempty"`  // the reminder has been sent
+	Escalated bool      `json:"escalated,omitempty"` // it has waited long enough for the backup to vote
+	Paged     bool      `json:"paged,omitempty"`     // someone had the backup told of it before it escalated
 	// Undoing is set on an Undo, and LatestUndo on a call for which one was proposed.
 	Undoing    *Undoing    `json:"undoing,omitempty"`
 	LatestUndo *LatestUndo `json:"latest_undo,omitempty"`
 	// ShownClaims are those claims of its caller's JWT that the configuration says to show.
 	ShownClaims map[string]string `json:"shown_claims,omitempty"`
-	// RunsAsAsker is set if its server will see the call as the requester's own.
+	// RunsAsAsker is set if the call will run under the requester's own account on its MCP server.
 	RunsAsAsker bool `json:"runs_as_asker,omitempty"`
 	// Frozen says which freeze covers a pending request, if one does. It is only for people to read, and may lag.
 	Frozen string `json:"frozen,omitempty"`
 	// Doubted is set if Redis may have lost commits, in which this call was decided or even run.
 	Doubted bool `json:"doubted,omitempty"`
-	// ReadBackDue is set on a request that was open when Redis may have lost commits, until its card has been read back from Slack.
+	// ReadBackDue is set on a request that was open when Redis may have lost commits. It is cleared once its card has
+	// been read back from Slack, where the card could show a verdict that Redis has lost.
 	ReadBackDue bool `json:"read_back_due,omitempty"`
 }
 
-// Outside is what a card says of a caller.
+// Outside is the recent activity of the caller that made a request, which the card shows to approvers. It is named
+// for the caller being an agent outside mastbot, and has nothing to do with the effect "outside".
 type Outside struct {
-	// Waited is about when the caller last waited for this request.
+	// Waited is about when the caller was last waiting for this request's answer. It shows whether anyone still listens.
 	Waited time.Time `json:"waited"`
-	// Others are its requests that were open or just rejected when it made this one.
+	// Others are the caller's requests that were open or just rejected when it made this one.
 	Others []Sibling `json:"others,omitempty"`
-	// Repeats is set if it made the same call before, and that is open, has just run, or may have run.
+	// Repeats is the caller's earlier request for the same call, if that is open, has just run, or may have run.
 	Repeats *Sibling `json:"repeats,omitempty"`
 }
 
@@ -162,7 +165,7 @@ func (r *Summary) Position() int {
 	return slices.IndexFunc(r.Steps, func(s Step) bool { return s.Request == r.ID })
 }
 
-// Card is the ID of the request's card.
+// Card returns the ID of the request's card. Several steps can share a card, which then has the ID of the first.
 func (r *Summary) Card() string { return r.Steps[r.Position()].Card }
 
 // PlanIDs lists the requests of its plan, in order.
@@ -185,7 +188,8 @@ func (r *Request) FullEnding() *Ending {
 	}
 	e := *r.Ending
 	if r.Proposed != nil {
-		e.Edited, e.Editor = r.Call.Args, r.Editor
+		e.Edited = r.Call.Args
+		e.Editor = r.Editor
 	}
 	return &e
 }
@@ -238,12 +242,13 @@ func (r *Request) Due() time.Time {
 }
 
 // RemindAt is when the reminder is due; zero if none is.
-func (r *Summary) RemindAt() time.Time { return r.timer(r.Reminded, r.Terms.RemindAfter) }
+func (r *Summary) RemindAt() time.Time { return r.timerAt(r.Reminded, r.Terms.RemindAfter) }
 
 // EscalateAt is when the escalation is due; zero if none is.
-func (r *Summary) EscalateAt() time.Time { return r.timer(r.Escalated, r.Terms.EscalateAfter) }
+func (r *Summary) EscalateAt() time.Time { return r.timerAt(r.Escalated, r.Terms.EscalateAfter) }
 
-// HookGoneAt is when a hook's request is withdrawn, unless the hook has waited for it since. It is zero for any other.
+// HookGoneAt is when a hook is taken to have gone away, which is a minute after it last waited for its request. The
+// request is then withdrawn. It is zero unless the request is a hook's, and is pending or approved.
 func (r *Summary) HookGoneAt() time.Time {
 	if r.Origin != FromHook || r.Outside == nil || !r.State.Stoppable() {
 		return time.Time{}
@@ -251,15 +256,16 @@ func (r *Summary) HookGoneAt() time.Time {
 	return r.Outside.Waited.Add(time.Minute)
 }
 
-// timer is when a pending request will have waited for after. It is zero if the timer has fired, or if after is 0.
-func (r *Summary) timer(fired bool, after time.Duration) time.Time {
+// timerAt is when a pending request will have waited for after. It is zero if the timer has fired, if after is 0,
+// or if the request is no longer pending.
+func (r *Summary) timerAt(fired bool, after time.Duration) time.Time {
 	if fired || after == 0 || r.State != Pending {
 		return time.Time{}
 	}
 	return r.Created.Add(after)
 }
 
-// Awaited lists the seats whose holders could move a pending request forward.
+// Awaited lists the seats from which a pending request could use a vote. After escalation, they include the backup's.
 func (r *Summary) Awaited() []Seat {
 	switch {
 	case r.State != Pending:

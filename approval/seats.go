@@ -7,10 +7,13 @@ import (
 	"time"
 )
 
+// This file says who must approve a call, and counts votes against that. A person holds roles, such as their own name
+// and their groups. The terms of a call ask for votes from certain roles, and each person can cast only one of those.
+
 // AnyApprover is the role that every named approver holds.
 const AnyApprover = "*"
 
-// Requester names the seat of whoever asked for a call.
+// Requester is the name that the configuration uses for the seat of whoever asked for a call.
 const Requester = "requester"
 
 // RequesterRole is the role of a requester's seat, which only the person with this Slack ID holds.
@@ -36,7 +39,7 @@ func (p Person) String() string {
 type Seat struct {
 	Role  string   `json:"role"`
 	Count int      `json:"count"`
-	Who   []string `json:"who"` // Slack user and user group IDs
+	Who   []string `json:"who"` // the Slack IDs of the users and user groups that hold the role
 	// HasGroup is set if Who names a user group, whose size is not known here.
 	HasGroup bool `json:"has_group,omitempty"`
 }
@@ -96,17 +99,19 @@ func (t Terms) Unfillable(requester *Person) bool {
 	if t.Excluded(requester) == nil {
 		return false
 	}
-	roles := map[string][]string{}
+	// Imagine that everyone but the requester votes. A member of the backup is counted as holding every role.
+	rolesByPerson := map[string][]string{}
 	for _, seat := range t.Seats {
 		if seat.HasGroup || t.Backup.HasGroup {
 			return false
 		}
 		for _, id := range slices.Concat(seat.Who, t.Backup.Who) {
-			roles[id] = append(roles[id], seat.Role)
+			rolesByPerson[id] = append(rolesByPerson[id], seat.Role)
 		}
 	}
-	delete(roles, requester.SlackID)
-	return Unfilled(t.Seats, slices.Collect(maps.Values(roles))) > 0
+	delete(rolesByPerson, requester.SlackID)
+	voters := slices.Collect(maps.Values(rolesByPerson))
+	return Unfilled(t.Seats, voters) > 0
 }
 
 // Vote is one person's approval of one version of a card.
@@ -118,46 +123,54 @@ type Vote struct {
 	Via     Surface   `json:"via,omitempty"`
 }
 
-// Unfilled seats as many voters as possible, one seat each, and returns how many
-// places stay empty. A voter is given as the roles they hold.
+// Unfilled returns how many more votes the seats need. Each voter is given as the roles that they hold, and counts
+// for only one of them. The voters are assigned so that as few votes as possible are missing.
+//
+// For example, take one seat for "sre" and one for "dba". A single voter with both roles leaves 1 missing. A second
+// voter with only "sre" leaves 0, since the first then counts as the "dba".
 func Unfilled(seats []Seat, voters [][]string) int {
-	var places []string
+	var slots []string // the role of each vote that is needed
 	for _, seat := range seats {
-		places = append(places, slices.Repeat([]string{seat.Role}, seat.Count)...)
+		slots = append(slots, slices.Repeat([]string{seat.Role}, seat.Count)...)
 	}
-	sitter := slices.Repeat([]int{-1}, len(places)) // the voter in each place, or -1
-	// seat finds voter a place, moving whoever sits there to another if need be.
-	var seat func(voter int, tried []bool) bool
-	seat = func(voter int, tried []bool) bool {
-		for i, role := range places {
+	const nobody = -1
+	occupant := slices.Repeat([]int{nobody}, len(slots)) // the index of the voter in each slot
+	// assign finds a slot for a voter, moving its occupant to another if need be. This is bipartite matching by
+	// augmenting paths. tried marks the slots that the search has visited.
+	var assign func(voter int, tried []bool) bool
+	assign = func(voter int, tried []bool) bool {
+		for i, role := range slots {
 			if tried[i] || !slices.Contains(voters[voter], role) {
 				continue
 			}
 			tried[i] = true
-			if sitter[i] < 0 || seat(sitter[i], tried) {
-				sitter[i] = voter
+			if occupant[i] == nobody || assign(occupant[i], tried) {
+				occupant[i] = voter
 				return true
 			}
 		}
 		return false
 	}
-	empty := len(places)
+	missing := len(slots)
 	for voter := range voters {
-		if seat(voter, make([]bool, len(places))) {
-			empty--
+		tried := make([]bool, len(slots))
+		if assign(voter, tried) {
+			missing--
 		}
 	}
-	return empty
+	return missing
 }
 
-// Wanted returns the seats that a further vote could help to fill, each with
-// the most votes that it could still use.
+// Wanted returns the seats that a further vote could help to fill. The Count of each is the most votes that it could
+// still use. voters is as for [Unfilled].
 func Wanted(seats []Seat, voters [][]string) []Seat {
 	var wanted []Seat
-	now := Unfilled(seats, voters)
+	missing := Unfilled(seats, voters)
 	for _, seat := range seats {
-		more := slices.Repeat([][]string{{seat.Role}}, seat.Count)
-		seat.Count = now - Unfilled(seats, slices.Concat(voters, more))
+		// See how much it would help if enough people with only this role voted.
+		extraVoters := slices.Repeat([][]string{{seat.Role}}, seat.Count)
+		missingThen := Unfilled(seats, slices.Concat(voters, extraVoters))
+		seat.Count = missing - missingThen
 		if seat.Count > 0 {
 			wanted = append(wanted, seat)
 		}

@@ -24,10 +24,12 @@ const (
 	Lapsed     State = "lapsed" // not run, because something other than a person said no
 )
 
+// moves lists the states that can follow each state that is not final. A running request never goes back to an
+// earlier state, since its tool may have run. It lapses only if the call is known not to have started.
 var moves = map[State][]State{
 	Pending:  {Approved, Rejected, Expired, Withdrawn, Lapsed},
 	Approved: {Running, Withdrawn, Lapsed},
-	Running:  {Succeeded, Failed, Unknown, Unreported, Lapsed}, // never back: the tool may have run
+	Running:  {Succeeded, Failed, Unknown, Unreported, Lapsed},
 }
 
 // Ended reports whether s is a final state. It is false for any other string, so it can also test an audit

@@ -5,30 +5,33 @@ import (
 	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
-// View is a request as people may read it. Every secret in it is masked, and it has no private output.
+// View is a request as people may read it, on a card or through the API. Every secret in it is masked. Output that
+// only whoever asked may see is left out.
 type View struct {
 	Summary
-	Caller, Dir string
-	Place       Place
-	Files       []string // their names
-	Server      string
-	Tool        string
-	Args        Args
-	Proposed    Args // the agent's original arguments; nil unless the call was edited
-	Bytes       int  // of the real arguments, as JSON
-	Digest      string
-	Ending      *Ending // nil while the request is open
+	Caller   string // the outside agent or script; "" for the hosted agent
+	Dir      string // the folder in which a caller will run the call
+	Place    Place
+	Files    []string // their names
+	Server   string
+	Tool     string
+	Args     Args
+	Proposed Args // the agent's original arguments; nil unless the call was edited
+	Bytes    int  // the size of the real arguments, as JSON
+	Digest   string
+	Ending   *Ending // nil while the request is open
 	// Hides reports whether anything in Args is masked.
 	Hides bool
-	// Doubtful names the arguments in which a mask may hide more than a secret.
+	// Doubtful names the arguments in which a mask may hide more than a secret, so that an approver cannot tell from
+	// the masked text what the call does.
 	Doubtful []string
 	// Undoable is set if its card offers an Undo.
 	Undoable bool
-	// Uneditable says why a pending call's schema allows no edit. It is nil otherwise.
+	// Uneditable is set if the call is pending, and its tool's schema cannot be used to check an edit. It says why.
 	Uneditable error
 }
 
-// View masks the request.
+// View returns a masked copy of the request.
 func (r *Request) View() *View {
 	inspected := r.Mask.Inspect(r.Call.Args)
 	v := &View{
