@@ -57,14 +57,14 @@ type Gate interface {
 
 // Config sets up the write gate.
 type Config struct {
-	// Policy is required.
+	// Policy says what to do with a mutating call, unless its ruling says otherwise. It is required.
 	Policy OnMutation
-	// Mutating classes a tool by name, and is required. A call is a read if this
-	// says no or if Gate rules it read-only.
+	// Mutating reports whether a tool may change something, and is required. A call is a read if this
+	// returns false or if Gate rules it read-only.
 	Mutating func(toolName string) bool
-	// Gate is required under OnMutationRequireApproval, and optional otherwise.
+	// Gate rules on each call. It is required under OnMutationRequireApproval, and optional otherwise.
 	Gate Gate
-	// Ledger makes "once" hold across processes and crashes. Without one, a marker
+	// Ledger keeps an approved call from running twice, across processes and crashes. Without one, a marker
 	// in session state stops a repeated answer, but a crash between the tool and
 	// its result, or two processes answering at once, can run a call twice.
 	Ledger Ledger
@@ -78,11 +78,13 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+// writeGate holds the plugin's callbacks.
 type writeGate struct {
 	Config
-	// Both maps are keyed by agentTool, and filled before each model call. handOffs has the tools that pass
-	// control to another agent, and servers has each tool's MCP server.
-	handOffs, servers sync.Map
+	// Both maps are keyed by agentTool, and filled before each model call. They let the gate judge the calls in a
+	// model's reply, which name their tools only.
+	handOffs sync.Map // holds true for each tool that passes control to another agent
+	servers  sync.Map // holds the name of each tool's MCP server, or ""
 }
 
 // New builds the write gate. Register it after [NewOutbox]: ADK takes the first
@@ -105,14 +107,14 @@ func New(cfg Config) (*plugin.Plugin, error) {
 	g := &writeGate{Config: cfg}
 	return plugin.New(plugin.Config{
 		Name:                  PluginName,
-		OnUserMessageCallback: checkRun,
-		BeforeRunCallback:     noteRoot,
+		OnUserMessageCallback: refuseUngatableAgent,
+		BeforeRunCallback:     rememberRootAgent,
 		BeforeModelCallback:   g.beforeModel,
 		AfterModelCallback:    g.afterModel,
 		BeforeToolCallback:    g.beforeTool,
-		AfterToolCallback:     afterTool,
+		AfterToolCallback:     limitResultSize,
 		OnToolErrorCallback:   g.onToolError,
-		OnEventCallback:       dropIfAborted,
+		OnEventCallback:       failIfAborted,
 	})
 }
 
@@ -132,8 +134,8 @@ func CallKey(name string, args map[string]any) string {
 	return approval.Call{Tool: name, Args: args}.ShortKey()
 }
 
-// onMutation is what the gate does with a mutating call that has a ruling. With ParkApplied, it never returns
-// OnMutationApply.
+// onMutation says what the gate does with a mutating call. The ruling's own setting replaces Config.Policy, unless
+// that is dry_run. With ParkApplied, it never returns OnMutationApply.
 func (g *writeGate) onMutation(ruling approval.Ruling) OnMutation {
 	mode := OnMutation(calls.OnMutation(string(g.Policy), ruling.OnMutation))
 	if mode == OnMutationApply && g.ParkApplied {
@@ -149,7 +151,7 @@ func (g *writeGate) judge(call approval.Call) approval.Ruling {
 		ruling = g.Gate.Judge(call)
 	}
 	switch {
-	case ruling.Class == approval.Denied:
+	case ruling.Class == approval.Denied: // a deny holds even for a read
 	case ruling.Class == approval.ReadOnly || !g.Mutating(call.Tool):
 		ruling.Class = approval.ReadOnly
 	default:

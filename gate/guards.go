@@ -17,15 +17,21 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// rootKey holds the agent that a run began with. A tool's context does not lead to its agent.
+// ADK normally shows a call to each BeforeToolCallback, any of which can stop it. This file calls those callbacks
+// guards. The gate runs an approved call itself, from inside its own callback, so ADK never reaches the later ones.
+// The gate therefore asks them itself, just before it runs the call.
+
+// rootKey is the key of temporary session state that holds the agent which a run began with. A tool's context gives
+// only the name of its agent, which is then looked up from this root.
 const rootKey = session.KeyPrefixTemp + "mast_root"
 
-func noteRoot(ctx agent.InvocationContext) (*genai.Content, error) {
+// rememberRootAgent is called before each run, and sets rootKey.
+func rememberRootAgent(ctx agent.InvocationContext) (*genai.Content, error) {
 	return nil, ctx.Session().State().Set(rootKey, ctx.Agent())
 }
 
 // askGuards shows an approved call to the BeforeToolCallbacks of later plugins and of its agent, each with
-// a copy of the arguments. One that answers, fails or panics stops the call.
+// a copy of the arguments. If one returns a result or an error, or panics, the call must not run, and veto says why.
 func (g *writeGate) askGuards(ctx agent.Context, t tool.Tool, call approval.Call) (veto error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -41,17 +47,18 @@ func (g *writeGate) askGuards(ctx agent.Context, t tool.Tool, call approval.Call
 	if err != nil {
 		return err
 	}
+	// The plugins' guards go in front of the agent's, in the order in which the plugins are registered.
 	for _, later := range slices.Backward(g.Later) {
 		if guard := later.BeforeToolCallback(); guard != nil {
 			guards = slices.Insert(slices.Clone(guards), 0, guard)
 		}
 	}
 	for _, guard := range guards {
-		own, err := approval.Normalize(call.Args)
+		argsCopy, err := approval.Normalize(call.Args)
 		if err != nil {
 			return err
 		}
-		answer, err := guard(ctx, t, own)
+		answer, err := guard(ctx, t, argsCopy)
 		if err == nil && answer != nil {
 			err = errors.New(jsonval.Compact(answer))
 		}

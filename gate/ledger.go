@@ -15,6 +15,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file defines the Ledger, through which the gate makes sure that an approved call runs at most once. The bot
+// supplies a Ledger that is backed by Redis. stateLedger is the weaker one for a gate that is given none.
+
 // Decision is what the gate does with a proposed call.
 type Decision = calls.Decision
 
@@ -26,7 +29,7 @@ const (
 	DecisionDryRun  = calls.DryRun
 	DecisionDenied  = calls.Denied
 	DecisionInvalid = calls.Invalid
-	DecisionNotRun  = calls.NotRun // refused for its place in the turn, or by Ledger.Propose
+	DecisionNotRun  = calls.NotRun // refused because of the other calls in the model's reply, or by Ledger.Propose
 )
 
 // Proposal is a call that the model made, and what the gate has decided to do with it.
@@ -35,7 +38,7 @@ type Proposal struct {
 	Schema   json.RawMessage // the tool's input schema, or nil if it declares none
 	Mutating bool            // also set for a denied call
 	Decision Decision
-	Reason   string
+	Reason   string // why the call is refused, if it is
 }
 
 // Ledger remembers calls outside the session, where a crash or a second process
@@ -48,8 +51,8 @@ type Ledger interface {
 	Propose(ctx agent.Context, p Proposal) error
 	// Ending returns how the call ended, or nil if it has not.
 	Ending(ctx agent.Context) (*approval.Ending, error)
-	// Begin records for good that call is about to run. It returns an Ending
-	// instead if the call must not: it is not what was approved, or has begun before.
+	// Begin durably records that call is about to run, and returns nil. If the call must not run, because it is not
+	// what was approved or has begun before, Begin returns the Ending to give the agent instead.
 	Begin(ctx agent.Context, call approval.Call) (*approval.Ending, error)
 	// Finish records how the call ended, whether or not it began, and returns
 	// what the agent is to be told.
@@ -57,10 +60,11 @@ type Ledger interface {
 }
 
 const (
-	// These begin keys of session state, and a call's ID follows. The first holds the digest of the call as it was
-	// parked. The second is the marker, which holds the call's ending.
-	parkedKeyPrefix = "mast_approval_parked_"
-	endedKeyPrefix  = "mast_approval_ended_"
+	// These begin keys of session state, and a call's ID follows.
+	parkedKeyPrefix = "mast_approval_parked_" // holds the digest of the call as it was parked
+	endedKeyPrefix  = "mast_approval_ended_"  // holds the marker, which is the call's ending as JSON
+	// noSalt is the salt of that digest, which is only compared and never shown.
+	noSalt = ""
 	// claimLife is how long a claim is kept. By then, every run is assumed to have loaded the session anew, and so
 	// to see the marker of the call's ending.
 	claimLife = time.Hour
@@ -71,14 +75,14 @@ const (
 // only this process.
 type stateLedger struct {
 	mu     sync.Mutex
-	claims map[string]time.Time
+	claims map[string]time.Time // when each call was last answered, by its session ID and call ID
 }
 
 func (*stateLedger) Propose(ctx agent.Context, p Proposal) error {
 	if p.Decision != DecisionPark {
 		return nil
 	}
-	return ctx.State().Set(parkedKeyPrefix+ctx.FunctionCallID(), p.Call.Digest("")) // with no salt
+	return ctx.State().Set(parkedKeyPrefix+ctx.FunctionCallID(), p.Call.Digest(noSalt))
 }
 
 func (*stateLedger) Ending(ctx agent.Context) (*approval.Ending, error) {
@@ -101,7 +105,8 @@ func (l *stateLedger) Begin(ctx agent.Context, _ approval.Call) (*approval.Endin
 
 var errAnswered = errors.New("another answer to this call is being handled")
 
-// claim reports whether this is the first answer to the call that this process has handled within claimLife.
+// claim records that an answer to the call is being handled. It reports whether that is the first answer to the call
+// which this process has handled within claimLife.
 func (l *stateLedger) claim(ctx agent.Context) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -118,17 +123,17 @@ func (l *stateLedger) claim(ctx agent.Context) bool {
 func (l *stateLedger) Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, error) {
 	switch {
 	case e.State == approval.Lapsed:
-		return &e, nil // a faulty answer costs nothing: a corrected one may follow
+		return &e, nil // the answer was unreadable or refused, and no marker is left, so a corrected one may follow
 	case e.State == approval.Rejected && !l.claim(ctx): // a rejection skips Begin, so it claims the call here
 		return nil, errAnswered
 	}
 	return &e, ctx.State().Set(endedKeyPrefix+ctx.FunctionCallID(), jsonval.Compact(e))
 }
 
-// asParked reports whether call is the one that was parked under its ID. ADK itself would hand the answer to
-// any agent's tool of the same name. It reports true if session state has no digest for the ID, as with a
-// program's own Ledger, whose Begin must make this check.
-func asParked(ctx agent.Context, call approval.Call) bool {
+// isTheParkedCall reports whether call is the one that was parked under its ID. ADK itself would hand the answer to
+// any agent's tool of the same name. Only stateLedger stores the digest that this compares. With any other Ledger
+// there is none, so this reports true, and that Ledger's Begin must make the check.
+func isTheParkedCall(ctx agent.Context, call approval.Call) bool {
 	digest, err := ctx.State().Get(parkedKeyPrefix + ctx.FunctionCallID())
-	return err != nil || digest == call.Digest("")
+	return err != nil || digest == call.Digest(noSalt)
 }

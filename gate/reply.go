@@ -15,20 +15,25 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/tree"
 )
 
+// This file holds the gate's callbacks around each call of the model. They see all the tool calls of a reply together,
+// before ADK runs any, and rewrite the reply so that a call which needs approval can be parked safely.
+
 const (
 	maxCallsPerReply = 20
 	// reservedPrefix begins the names of the calls by which ADK asks its client for something.
 	reservedPrefix = "adk_request_"
-	// notRunKeyPrefix marks a call that must not run, and holds the reason.
+	// notRunKeyPrefix and a call's ID make a key of temporary session state. It holds the reason why that call must
+	// not run, and beforeTool then refuses the call.
 	notRunKeyPrefix = session.KeyPrefixTemp + "mast_not_run_"
 )
 
+// agentTool names one tool of one agent.
 type agentTool struct{ agent, tool string }
 
 // beforeModel notes each tool's server, and which tools are hand-offs. A hand-off passes control to another agent.
-// It refuses a request that has a tool which would skip the gate.
+// It fails if the run has been aborted, or if the request offers a tool which would skip the gate.
 func (g *writeGate) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
-	if err := aborted(ctx.State()); err != nil {
+	if err := abortError(ctx.State()); err != nil {
 		return nil, err
 	}
 	for name, t := range req.Tools {
@@ -37,54 +42,78 @@ func (g *writeGate) beforeModel(ctx agent.Context, req *model.LLMRequest) (*mode
 			g.handOffs.Store(agentTool{ctx.AgentName(), name}, true)
 		}
 	}
-	return nil, checkRequest(req)
+	return nil, checkOfferedTools(req)
 }
 
-// afterModel prepares a model's reply so that its calls can be parked, which is to wait for approval. Each call gets an ID of ours,
-// since models repeat theirs and ADK would pair a call with another's result.
+// afterModel prepares a model's reply so that its calls can be parked, which is to wait for approval. It changes resp
+// in place, and returns no response of its own.
 func (g *writeGate) afterModel(ctx agent.Context, resp *model.LLMResponse, _ error) (*model.LLMResponse, error) {
 	if resp == nil || resp.Content == nil || resp.Partial {
 		return nil, nil
 	}
-	// Only ADK may write a result or one of its own calls, such as the confirmation that makes a card.
-	parts := slices.DeleteFunc(slices.Clone(resp.Content.Parts), func(part *genai.Part) bool { return part != nil && part.FunctionResponse != nil })
-	var calls []*genai.FunctionCall
-	for i, part := range parts {
-		if part != nil && part.FunctionCall != nil {
-			own, call := *part, *part.FunctionCall
-			call.ID = "mast-" + rand.Text()[:16]
-			if strings.HasPrefix(call.Name, reservedPrefix) {
-				call.Name = "reserved_" + call.Name // no tool has that name, and the model is told so
-			}
-			own.FunctionCall = &call
-			parts[i] = &own
-			calls = append(calls, &call)
-		}
+	parts, calls := sanitizeParts(resp.Content.Parts)
+	anyParks, err := g.markCallsNotToRun(ctx, calls)
+	if err != nil {
+		return nil, err
 	}
-	parks := false
-	for _, call := range calls {
-		notRun := ""
-		switch ruling := g.rulingOn(ctx, call); {
-		case len(calls) > maxCallsPerReply:
-			notRun = fmt.Sprintf("your reply has %d calls, and the limit is %d.", len(calls), maxCallsPerReply)
-		case ruling.Class == approval.Mutating:
-			parks = parks || g.onMutation(ruling) == OnMutationRequireApproval
-		case parks: // it changes nothing, and would run before the parked call that it follows
-			notRun = "it follows a call that needs approval. Ask again afterwards."
-		}
-		if notRun != "" {
-			if err := ctx.State().Set(notRunKeyPrefix+call.ID, notRun); err != nil {
-				return nil, err
-			}
-		}
-	}
-	if parks {
+	if anyParks {
 		parts = g.withoutHandOffs(ctx, parts)
 	}
 	resp.Content = &genai.Content{Role: resp.Content.Role, Parts: parts}
 	return nil, nil
 }
 
+// sanitizeParts returns a copy of a reply's parts that is safe to act on, and the calls in that copy.
+//
+// Only ADK may write a call's result, or make one of its own calls, such as the confirmation that becomes a card. So
+// a result that the model wrote is dropped, and a call with a reserved name is renamed. Each call also gets a new ID,
+// since models repeat theirs and ADK would then pair a call with another's result.
+func sanitizeParts(original []*genai.Part) (parts []*genai.Part, calls []*genai.FunctionCall) {
+	isResult := func(part *genai.Part) bool { return part != nil && part.FunctionResponse != nil }
+	parts = slices.DeleteFunc(slices.Clone(original), isResult)
+	for i, part := range parts {
+		if part == nil || part.FunctionCall == nil {
+			continue
+		}
+		call := *part.FunctionCall
+		call.ID = "mast-" + rand.Text()[:16]
+		if strings.HasPrefix(call.Name, reservedPrefix) {
+			call.Name = "reserved_" + call.Name // no tool has that name, and the model is told so
+		}
+		partCopy := *part
+		partCopy.FunctionCall = &call
+		parts[i] = &partCopy
+		calls = append(calls, &call)
+	}
+	return parts, calls
+}
+
+// markCallsNotToRun marks, under notRunKeyPrefix, the calls of one reply that must not run because of the others.
+// anyParks reports whether the reply has a call that needs approval, and is not over the limit on calls.
+func (g *writeGate) markCallsNotToRun(ctx agent.Context, calls []*genai.FunctionCall) (anyParks bool, _ error) {
+	for _, call := range calls {
+		ruling := g.rulingOn(ctx, call)
+		reason := ""
+		switch {
+		case len(calls) > maxCallsPerReply:
+			reason = fmt.Sprintf("your reply has %d calls, and the limit is %d.", len(calls), maxCallsPerReply)
+		case ruling.Class == approval.Mutating:
+			anyParks = anyParks || g.onMutation(ruling) == OnMutationRequireApproval
+		case anyParks:
+			// A read would run at once, and so before the parked call that the model put ahead of it.
+			reason = "it follows a call that needs approval. Ask again afterwards."
+		}
+		if reason == "" {
+			continue
+		}
+		if err := ctx.State().Set(notRunKeyPrefix+call.ID, reason); err != nil {
+			return false, err
+		}
+	}
+	return anyParks, nil
+}
+
+// passesControl reports whether a call is to a tool that beforeModel noted as a hand-off.
 func (g *writeGate) passesControl(ctx agent.Context, call *genai.FunctionCall) bool {
 	_, ok := g.handOffs.Load(agentTool{ctx.AgentName(), call.Name})
 	return ok
@@ -105,11 +134,11 @@ func (g *writeGate) rulingOn(ctx agent.Context, call *genai.FunctionCall) approv
 	return g.judge(approval.Call{Origin: approval.FromAgent, Agent: ctx.AgentName(), Server: server, Tool: call.Name, Args: args})
 }
 
-// withoutHandOffs drops the calls that pass control to another agent: beside
-// one of those, ADK loses a parked call.
+// withoutHandOffs drops the calls that pass control to another agent. If a reply has one of those beside a parked
+// call, ADK loses the parked call.
 func (g *writeGate) withoutHandOffs(ctx agent.Context, parts []*genai.Part) []*genai.Part {
 	// Gemini signs a reply's first call, and wants that back. So a dropped call's signature moves to the next call.
-	var signature []byte
+	var signature []byte // of the call just before, if that was dropped
 	return slices.DeleteFunc(parts, func(part *genai.Part) bool {
 		if part == nil || part.FunctionCall == nil {
 			return false

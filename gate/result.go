@@ -8,22 +8,30 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// afterTool cuts the result or error of a call that ADK ran, if it is too large. Returning nil leaves it as it is.
-func afterTool(ctx agent.Context, t tool.Tool, _, result map[string]any, err error) (map[string]any, error) {
+// limitResultSize is the gate's AfterToolCallback. It cuts a tool's result or error if that is too large to store and
+// to show to the model. It returns the result that replaces the tool's, or nil to leave that as it is.
+func limitResultSize(ctx agent.Context, t tool.Tool, _, result map[string]any, err error) (map[string]any, error) {
 	switch {
-	case aborted(ctx.State()) != nil: // the run is being stopped, and an empty result makes ADK skip later callbacks
+	case abortError(ctx.State()) != nil:
+		// The gate is stopping the run. An empty result makes ADK skip the later callbacks.
 		return map[string]any{}, nil
-	case ctx.ToolConfirmation() != nil: // the gate ran it, and has bounded its result
-	case isHandOff(t): // which only passes control to another agent
+	case ctx.ToolConfirmation() != nil:
+		// The call came with a verdict, so the gate ran it, and has cut its result already.
+		return nil, nil
+	case isHandOff(t):
+		// The tool only passes control to another agent.
+		return nil, nil
 	case err != nil && len(err.Error()) > calls.MaxResultBytes:
 		return map[string]any{"error": plaintext.Clip(err.Error(), calls.MaxErrorLength), "truncated": "The error was cut."}, nil
-	case err != nil: // it is short enough already
+	case err != nil:
+		return nil, nil
 	case result == nil && t.IsLongRunning():
-		return map[string]any{"status": "started"}, nil // ADK reruns a long-running tool that has no result
-	default:
-		if result, changed, _ := calls.Bound(result); changed {
-			return result, nil
-		}
+		// ADK runs a long-running tool again if it has no result, so it is given one.
+		return map[string]any{"status": "started"}, nil
+	}
+	bounded, changed, _ := calls.Bound(result) // a result that is not JSON comes back as unchanged
+	if changed {
+		return bounded, nil
 	}
 	return nil, nil
 }

@@ -13,7 +13,10 @@ import (
 	"github.com/mastbot/mastbot/internal/requests/calls"
 )
 
-// Outcome is a person's answer to a parked call.
+// This file defines how a client answers a parked call. The answer is an ADK tool confirmation, which has a Confirmed
+// flag and a payload. ConfirmationResponse writes a Verdict into one, and the gate reads it with DecodeVerdict.
+
+// Outcome is a person's answer to a parked call. It says nothing of how the call ends.
 type Outcome string
 
 // The three answers.
@@ -39,6 +42,7 @@ const (
 	ScopeAlways      Scope = "always"       // this call, from now on
 )
 
+// These hold strings in a []any, which is the form that an enum takes in a jsonschema.Schema.
 var (
 	outcomes = []any{string(OutcomeApprove), string(OutcomeReject), string(OutcomeEdit)}
 	scopes   = []any{string(ScopeOnce), string(ScopeSession), string(ScopeSessionTool), string(ScopeAlways)}
@@ -50,8 +54,8 @@ var (
 type Verdict struct {
 	Verdict  Outcome        `json:"verdict"`
 	Scope    Scope          `json:"scope,omitempty"`
-	Args     map[string]any `json:"args,omitempty"`
-	Note     string         `json:"note,omitempty"`
+	Args     map[string]any `json:"args,omitempty"` // for an edit: all of the arguments to run
+	Note     string         `json:"note,omitempty"` // passed on to the agent
 	Approver string         `json:"approver,omitempty"`
 }
 
@@ -79,7 +83,8 @@ func VerdictSchema() *jsonschema.Schema {
 // the ID of the confirmation. An edit counts as confirmed.
 func ConfirmationResponse(v Verdict) map[string]any {
 	payload := map[string]any{"verdict": string(v.Verdict)}
-	for key, text := range map[string]string{"scope": string(v.Scope), "note": v.Note, "approver": v.Approver} {
+	optional := map[string]string{"scope": string(v.Scope), "note": v.Note, "approver": v.Approver}
+	for key, text := range optional {
 		if text != "" {
 			payload[key] = text
 		}
@@ -87,7 +92,8 @@ func ConfirmationResponse(v Verdict) map[string]any {
 	if v.Args != nil { // an edit may remove every argument
 		payload["args"] = v.Args
 	}
-	return map[string]any{"confirmed": v.Verdict == OutcomeApprove || v.Verdict == OutcomeEdit, "payload": payload}
+	confirmed := v.Verdict == OutcomeApprove || v.Verdict == OutcomeEdit
+	return map[string]any{"confirmed": confirmed, "payload": payload}
 }
 
 // DecodeVerdict reads the verdict in a confirmation. A payload that names no
@@ -110,12 +116,13 @@ func DecodeVerdict(c *toolconfirmation.ToolConfirmation) (Verdict, error) {
 	if v.Scope == "" {
 		v.Scope = ScopeOnce
 	}
+	letsItRun := v.Verdict != OutcomeReject
 	switch {
 	case !slices.Contains(outcomes, any(string(v.Verdict))):
 		err = fmt.Errorf("the verdict %q is not approve, reject or edit", v.Verdict)
 	case !slices.Contains(scopes, any(string(v.Scope))):
 		err = fmt.Errorf("the scope %q is unknown", v.Scope)
-	case c.Confirmed == (v.Verdict == OutcomeReject):
+	case c.Confirmed != letsItRun:
 		err = fmt.Errorf("the verdict %q contradicts confirmed=%t", v.Verdict, c.Confirmed)
 	case v.Verdict == OutcomeEdit && v.Args == nil:
 		err = errors.New("an edit needs args")
@@ -128,8 +135,8 @@ func DecodeVerdict(c *toolconfirmation.ToolConfirmation) (Verdict, error) {
 	return v, nil
 }
 
-// decodePayload refuses unknown fields only if the payload names a verdict. A plain ADK client may send
-// anything else.
+// decodePayload reads a confirmation's payload. If that names a verdict, any unknown field is an error. If it does not,
+// unknown fields are ignored, since an ADK client that knows nothing of the gate may send any.
 func decodePayload(payload any) (Verdict, error) {
 	text, err := json.Marshal(payload)
 	if err != nil {
@@ -143,11 +150,13 @@ func decodePayload(payload any) (Verdict, error) {
 		return Verdict{}, err
 	}
 	if loose.Verdict.Verdict == "" {
-		if loose.Format != nil { // a plain ADK client echoing the question
+		if loose.Format != nil {
+			// The client has sent back the gate's own Request. Its args are the agent's, and not an edit.
 			loose.Args = nil
 		}
 		return loose.Verdict, nil
 	}
+	// Decode it a second time, only to find unknown fields.
 	strict := json.NewDecoder(bytes.NewReader(text))
 	strict.DisallowUnknownFields()
 	return loose.Verdict, strict.Decode(new(Verdict))

@@ -9,6 +9,9 @@ import (
 	"google.golang.org/genai"
 )
 
+// This file defines what the gate leaves in an ADK session, and how a client reads it back. A parked call is a tool
+// confirmation whose payload is a Request. A call that ran with edited arguments leaves an AppliedEdit in session state.
+
 // Request is the payload of the confirmation that parks a call.
 type Request struct {
 	Tool    string         `json:"tool"`
@@ -49,11 +52,14 @@ type Parked struct {
 func DescribeConfirmation(args map[string]any) Parked {
 	var p Parked
 	if call, err := decode[genai.FunctionCall](args["originalFunctionCall"]); err == nil {
-		p.Tool, p.Args = call.Name, call.Args
+		p.Tool = call.Name
+		p.Args = call.Args
 	}
 	if c, err := decode[toolconfirmation.ToolConfirmation](args["toolConfirmation"]); err == nil {
 		p.Hint = c.Hint
-		if payload, _ := c.Payload.(map[string]any); payload["tool"] != nil && payload["key"] != nil {
+		payload, _ := c.Payload.(map[string]any)
+		isFromGate := payload["tool"] != nil && payload["key"] != nil
+		if isFromGate {
 			p.Request = payload
 		}
 	}
@@ -67,7 +73,7 @@ const EditStateKeyPrefix = "mast_approval_edit_"
 func EditStateKey(functionCallID string) string { return EditStateKeyPrefix + functionCallID }
 
 // AppliedEdit records that a call ran with a person's arguments. The session log
-// alone would mislead: it pairs the agent's arguments with the result of theirs.
+// alone would mislead: it shows the agent's arguments beside the result of the edited ones.
 // It is stored as a JSON string, which every session service keeps intact.
 type AppliedEdit struct {
 	Tool         string         `json:"tool"`
@@ -98,7 +104,7 @@ func (e AppliedEdit) String() string {
 	return text
 }
 
-// decode converts JSON text, or any value with the same JSON form, to a T.
+// decode converts JSON text, or any value with the same JSON form, to a T. A nil or a JSON null is an error.
 func decode[T any](v any) (out T, err error) {
 	var text []byte
 	switch v := v.(type) {
