@@ -6,12 +6,15 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
-// These read a scan's text around one place in it.
+// A scan reads one text in search of secrets. The methods in this file look at that text around a byte offset, at,
+// for the readers in the other files. None of them changes the scan.
 
-func (s *scan) has(at int, prefix string) bool {
+// hasAt reports whether the text has prefix at an offset.
+func (s *scan) hasAt(at int, prefix string) bool {
 	return at <= len(s.text) && strings.HasPrefix(s.text[at:], prefix)
 }
 
+// byteBefore returns the byte before an offset. The start of the text counts as following a line break.
 func (s *scan) byteBefore(at int) byte {
 	if at == 0 {
 		return '\n'
@@ -19,50 +22,53 @@ func (s *scan) byteBefore(at int) byte {
 	return s.text[at-1]
 }
 
+// skipSpaces returns the first offset, from at on, that holds neither a space nor a tab.
 func (s *scan) skipSpaces(at int) int {
-	for s.has(at, " ") || s.has(at, "\t") {
+	for s.hasAt(at, " ") || s.hasAt(at, "\t") {
 		at++
 	}
 	return at
 }
 
-// quoteAt returns the quote that stands at a place, with its backslash if it is escaped, or "".
+// quoteAt returns the quote that stands at an offset, with its backslash if it is escaped, or "".
 func (s *scan) quoteAt(at int) string {
 	for _, quote := range []string{`"`, `'`, `\"`} {
-		if s.has(at, quote) {
+		if s.hasAt(at, quote) {
 			return quote
 		}
 	}
 	return ""
 }
 
-// leadsLine reports whether only indentation, quotes, a list's dash, a diff's sign or a $ come before a place on
-// its line.
-func (s *scan) leadsLine(at int) bool {
+// isFirstOnLine reports whether only indentation, quotes, a list's dash, a diff's sign or a $ come before an
+// offset on the current line. A byte order mark may come before it too.
+func (s *scan) isFirstOnLine(at int) bool {
 	const deepestIndent = 200
 	return at-s.lineStart < deepestIndent && strings.Trim(s.text[s.lineStart:at], " \t-+\"'$\ufeff") == ""
 }
 
-// inQuery reports whether a key that begins at a place is a parameter in a URL's query.
+// inQuery reports whether a key that begins at an offset is a parameter in a URL's query.
 func (s *scan) inQuery(at int) bool {
 	before := s.byteBefore(at)
-	return before == '?' || before == '&' && s.byteBefore(at-1) != '&'
+	return before == '?' || (before == '&' && s.byteBefore(at-1) != '&') // && joins two commands
 }
 
+// nextSetting fits a comma or an ampersand that ends a value in a list, as at the start of ", b", ",b=2" or "&page=2".
 var nextSetting = lazy.Regexp(`^(?:,(?:\s|$|[\w.\[\]-]+\s*=)|&[a-z_]{2,}=[^=])`)
 
-// bareEnd is where an unquoted value ends: at white space, a quote, one of stops, what would
-// run another command, or a comma or an ampersand before the next setting.
-func (s *scan) bareEnd(at int, stops string) int {
+// unquotedEnd returns the end of the unquoted value that begins at an offset. The value ends at white space, a quote, any
+// byte in stops, an escaped line break or quote, what would run another command, or the next setting in a list.
+func (s *scan) unquotedEnd(at int, stops string) int {
 	for ; at < len(s.text); at++ {
 		c := s.text[at]
 		if alphanumeric(c) {
 			continue
 		}
-		escape := c == '\\' && at+1 < len(s.text) && strings.IndexByte("nr\"\n\r", s.text[at+1]) >= 0
-		runs := s.has(at, "$(") || s.has(at, "&&") || s.has(at, "||")
-		listed := (c == ',' || c == '&') && nextSetting().MatchString(s.text[at:min(at+maxKeyLength, len(s.text))])
-		if c <= ' ' || c == '"' || c == '\'' || strings.IndexByte(stops, c) >= 0 || escape || runs || listed {
+		endsWord := c <= ' ' || c == '"' || c == '\'' || strings.IndexByte(stops, c) >= 0
+		isEscape := c == '\\' && at+1 < len(s.text) && strings.IndexByte("nr\"\n\r", s.text[at+1]) >= 0
+		runsCommand := s.hasAt(at, "$(") || s.hasAt(at, "&&") || s.hasAt(at, "||")
+		beginsSetting := (c == ',' || c == '&') && nextSetting().MatchString(s.text[at:min(at+maxKeyLength, len(s.text))])
+		if endsWord || isEscape || runsCommand || beginsSetting {
 			break
 		}
 	}

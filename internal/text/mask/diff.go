@@ -14,6 +14,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file writes the lines that show a change on a card, such as "replicas 3 → 12". It compares the real values and
+// masks only what it prints, so a change to a secret shows as a change.
+
 // Diff describes how a value would change, in masked lines. Texts of several lines are compared by line, objects
 // and lists by path, and anything else as "name from → to". Equal values give no lines.
 //
@@ -23,20 +26,23 @@ func (m Mask) Diff(name string, from, to any, partial bool) []string {
 }
 
 // DiffOfCall is a partial Diff for the card of a call, which hides all that the call's arguments hide.
-// If to is one of those arguments, from is masked as it would be in that argument's place.
+// If to is one of those arguments, from is masked as if it were that argument.
 func (m Mask) DiffOfCall(args jsonval.Object, name string, from, to any) []string {
-	object, key := placeOf(args, name, to)
-	return m.Around(args).diffAt(object, key, name, from, to, true)
+	object, key := argumentFor(args, name, to)
+	const partial = true
+	return m.Around(args).diffAt(object, key, name, from, to, partial)
 }
 
 // DiffSinceCall is a Diff from what a call left to what is there now, masked as by DiffOfCall. It is not partial.
 func (m Mask) DiffSinceCall(args jsonval.Object, name string, left, now any) []string {
-	object, key := placeOf(args, name, left)
-	return m.Around(args).diffAt(object, key, name, left, now, false)
+	object, key := argumentFor(args, name, left)
+	const partial = false
+	return m.Around(args).diffAt(object, key, name, left, now, partial)
 }
 
-// placeOf returns the object and the key under which a value is masked: the argument that it is, or else name alone.
-func placeOf(args jsonval.Object, name string, value any) (jsonval.Object, string) {
+// argumentFor returns the object and the key under which to mask a value, since both affect what counts as a secret. If
+// the value equals one of the arguments, they are args and that argument's key. Otherwise they are {} and name.
+func argumentFor(args jsonval.Object, name string, value any) (jsonval.Object, string) {
 	for _, key := range slices.Sorted(maps.Keys(args)) {
 		if reflect.DeepEqual(args[key], value) {
 			return args, key
@@ -45,12 +51,12 @@ func placeOf(args jsonval.Object, name string, value any) (jsonval.Object, strin
 	return jsonval.Object{}, name
 }
 
-// diffAt compares two values, each masked as the member key of an object.
+// diffAt compares two values, and masks each as if it were object[key]. name begins each path in the lines.
 func (m Mask) diffAt(object jsonval.Object, key, name string, from, to any, partial bool) []string {
 	before, after := maps.Clone(object), maps.Clone(object)
 	before[key] = from
 	after[key] = to
-	m = m.Learn([]any{before, after})
+	m = m.Learn([]any{before, after}) // what one side gives away is masked on the other too
 	d := differ{partial: partial}
 	d.compare(name, side{from, m.Find(before).Member(key)}, side{to, m.Find(after).Member(key)})
 	if n := len(d.unmentioned); n > 0 {
@@ -65,6 +71,7 @@ type side struct {
 	hidden *Hidden
 }
 
+// item returns the side for one item of a list. Its value is absent{} if there is no such item.
 func (s side) item(i int) side {
 	if list, _ := s.value.([]any); i < len(list) {
 		return side{list[i], s.hidden.Item(i)}
@@ -72,6 +79,7 @@ func (s side) item(i int) side {
 	return side{value: absent{}}
 }
 
+// member returns the side for one member of an object. Its value is absent{} if there is no such member.
 func (s side) member(key string) side {
 	object, _ := s.value.(jsonval.Object)
 	if value, has := object[key]; has {
@@ -80,6 +88,7 @@ func (s side) member(key string) side {
 	return side{value: absent{}}
 }
 
+// differ collects the lines of one diff.
 type differ struct {
 	partial     bool
 	lines       []string
@@ -89,10 +98,12 @@ type differ struct {
 // absent stands for a key or item that one side lacks.
 type absent struct{}
 
+// add writes one line. An empty path would leave a space at its start, which is dropped.
 func (d *differ) add(format string, values ...any) {
 	d.lines = append(d.lines, strings.TrimLeft(fmt.Sprintf(format, values...), " "))
 }
 
+// compare adds the lines for how the value at a path, such as spec.ports[0], changes.
 func (d *differ) compare(path string, from, to side) {
 	if reflect.DeepEqual(from.value, to.value) {
 		return
@@ -106,7 +117,7 @@ func (d *differ) compare(path string, from, to side) {
 	isNew := from.value == nil || from.value == absent{}
 	allSecret := from.hidden.Whole(from.value) || to.hidden.Whole(to.value)
 	switch {
-	case isObject && (wasObject || isNew && len(toObject) > 0):
+	case isObject && (wasObject || (isNew && len(toObject) > 0)):
 		keys := union(slices.Collect(maps.Keys(fromObject)), slices.Collect(maps.Keys(toObject)))
 		d.compareMembers(path, slices.Sorted(slices.Values(keys)), from, to)
 	case isList && wasList:
@@ -124,7 +135,8 @@ func (d *differ) compare(path string, from, to side) {
 func (d *differ) compareMembers(path string, keys []string, from, to side) {
 	for _, key := range keys {
 		before, after := from.member(key), to.member(key)
-		child := strings.TrimPrefix(path+"."+cmp.Or(after.hidden, before.hidden).Key(key), ".")
+		maskedKey := cmp.Or(after.hidden, before.hidden).Key(key)
+		child := strings.TrimPrefix(path+"."+maskedKey, ".")
 		if after.value == (absent{}) && d.partial {
 			d.unmentioned = append(d.unmentioned, child)
 		} else {
@@ -133,6 +145,8 @@ func (d *differ) compareMembers(path string, keys []string, from, to side) {
 	}
 }
 
+// compareLines adds a heading for each run of changed lines in a text, then the old lines after "-" and the new ones
+// after "+".
 func (d *differ) compareLines(path string, from, to side) {
 	fromText, toText := scalarText(from.value), scalarText(to.value)
 	before, after := slices.Collect(strings.Lines(fromText)), slices.Collect(strings.Lines(toText))
@@ -153,7 +167,7 @@ func (d *differ) compareLines(path string, from, to side) {
 func maskedLines(text string, spans []Span) (lines []string) {
 	offset := 0
 	for line := range strings.Lines(text) {
-		var own []Span
+		var own []Span // the parts of spans that are on this line, as offsets in the line
 		end := offset + len(strings.TrimRight(line, "\r\n"))
 		for len(spans) > 0 && spans[0].End <= offset {
 			spans = spans[1:]

@@ -9,8 +9,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// Hidden says what to hide in a JSON value, by path and position. A nil Hidden hides nothing. Get one from
-// [Mask.Find], and give its methods only the value that it was found in.
+// Hidden says where the secrets are in a JSON value. It is a tree with the value's own shape, which has only the
+// branches that lead to a secret. A nil Hidden hides nothing.
+//
+// Get one from [Mask.Find], and give its methods only the value that it was found in.
 type Hidden struct {
 	spans    []Span // in the text of a string or a number
 	keySpans []Span // in the key under which the value stands
@@ -19,7 +21,7 @@ type Hidden struct {
 }
 
 // Find says what to hide in a JSON value. It returns nil if there is nothing.
-func (m Mask) Find(value any) *Hidden { return m.finder().value(value, place{}) }
+func (m Mask) Find(value any) *Hidden { return m.newWalker().findInValue(value, surroundings{}) }
 
 // Spans lists what to hide in a string or a number, in order and without overlap.
 func (h *Hidden) Spans() []Span {
@@ -47,10 +49,10 @@ func (h *Hidden) Item(i int) *Hidden {
 
 // Whole reports whether all of a string or a number is hidden.
 func (h *Hidden) Whole(value any) bool {
-	return len(h.Spans()) == 1 && h.spans[0] == Span{0, len(scalarText(value))}
+	return len(h.Spans()) == 1 && h.spans[0] == Span{Start: 0, End: len(scalarText(value))}
 }
 
-// Key masks the key under which the value stands.
+// Key returns the key under which the value stands, with any secret in the key itself masked.
 func (h *Hidden) Key(key string) string {
 	if h == nil {
 		return key
@@ -113,6 +115,7 @@ func (h *Hidden) Pretty(value any) (string, []Span) {
 	return out.String(), out.spans
 }
 
+// prettyWriter writes indented JSON, and collects the spans of what it has written that hold a secret.
 type prettyWriter struct {
 	strings.Builder
 	spans []Span
@@ -146,7 +149,7 @@ func (w *prettyWriter) write(value any, hidden *Hidden, newline string) {
 		w.WriteString(newline + "}")
 	case isText:
 		w.writeString(text, hidden.Spans())
-	default:
+	default: // a number, true, false, null, or an empty list or object
 		for _, span := range hidden.Spans() {
 			w.spans = append(w.spans, Span{w.Len() + span.Start, w.Len() + span.End})
 		}
@@ -154,34 +157,37 @@ func (w *prettyWriter) write(value any, hidden *Hidden, newline string) {
 	}
 }
 
+// writeString adds text as a JSON string. spans are the secrets in text. Escapes move them, so it records where each
+// one lands.
 func (w *prettyWriter) writeString(text string, spans []Span) {
 	w.WriteString(`"`)
 	from := 0
 	for _, span := range spans {
-		w.WriteString(escaped(text[from:span.Start]))
+		w.WriteString(jsonEscaped(text[from:span.Start]))
 		start := w.Len()
-		w.WriteString(escaped(text[span.Start:span.End]))
+		w.WriteString(jsonEscaped(text[span.Start:span.End]))
 		w.spans = append(w.spans, Span{start, w.Len()})
 		from = span.End
 	}
-	w.WriteString(escaped(text[from:]) + `"`)
+	w.WriteString(jsonEscaped(text[from:]) + `"`)
 }
 
-// escaped is text as it stands inside a JSON string.
-func escaped(text string) string {
+// jsonEscaped is text as it stands inside a JSON string.
+func jsonEscaped(text string) string {
 	literal := jsonval.Compact(text)
 	return literal[1 : len(literal)-1]
 }
 
-// inSpans is the Hidden of a text.
-func inSpans(spans []Span) *Hidden {
+// hiddenSpans returns a Hidden that hides these spans of a text, or nil if there are none.
+func hiddenSpans(spans []Span) *Hidden {
 	if len(spans) == 0 {
 		return nil
 	}
 	return &Hidden{spans: spans}
 }
 
-// withItem returns h, or a new Hidden if h is nil, with what is hidden in one item.
+// withItem records in h what is hidden in item i of a list, and returns h. If h is nil and there is something to
+// record, it makes a new Hidden.
 func (h *Hidden) withItem(i int, item *Hidden) *Hidden {
 	if item == nil {
 		return h

@@ -7,19 +7,24 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// strength is how surely a key's name says that its value is a secret. isSecret applies it to a value.
+// This file judges a key by its name: how surely does DB_PASSWORD, sort_key or clientSecret hold a secret? Start with
+// strengthOf. It splits the name into words, and looks them up in the lists below.
+
+// strength is how surely a key's name says that its value is a secret. The comment on each level says when the value
+// counts as one. isSecret applies that to a value.
 type strength int
 
 const (
 	ordinary  strength = iota // never
 	possible                  // only if the value looks random, as in STRIPE_KEY beside SORT_KEY
-	ambiguous                 // unless the value could be what something is called, as in "secret: db-7f9c2b"
+	ambiguous                 // unless the value could be the name of a resource, as in "secret: db-7f9c2b"
 	likely                    // unless the value looks like a name, as in "invalid token: payments-api"
 	strong                    // unless the value is plainly no secret, such as NULL or $VARIABLE
 	declared                  // always: a schema, the configuration or a Kubernetes Secret says so
 )
 
-func set(words string) map[string]bool {
+// wordSet makes a set of the words in a text, which white space separates.
+func wordSet(words string) map[string]bool {
 	members := map[string]bool{}
 	for word := range strings.FieldsSeq(words) {
 		members[word] = true
@@ -29,42 +34,47 @@ func set(words string) map[string]bool {
 
 var (
 	// Every built-in secret key holds one of these, so a key with none is ruled out quickly.
-	keyStems = []string{"pass", "pw", "pswd", "token", "secret", "key", "auth", "cred", "cookie", "pin", "salt", "psk", "dsn", "conn", "session", "pat"}
+	keyStems = []string{
+		"pass", "pw", "pswd", "token", "secret", "key", "auth", "cred",
+		"cookie", "pin", "salt", "psk", "dsn", "conn", "session", "pat",
+	}
 
 	// These may follow a key without changing what it holds, as in SMTP_PASSWORD_OLD.
-	qualifiers = set(`old new prev previous current next value val string str text plain plaintext raw binary b64 base64 hex hash hashed
+	qualifiers = wordSet(`old new prev previous current next value val string str text plain plaintext raw binary b64 base64 hex hash hashed
 		enc encrypted data pem json prod production staging stage dev test live primary secondary backup confirm confirmation v base`)
-	passwordWords   = set("pass pw pwd pswd passwd passcode psk masterauth rootpw bindpw")
+	passwordWords   = wordSet("pass pw pwd pswd passwd passcode psk masterauth rootpw bindpw")
 	passwordEndings = []string{"password", "passwords", "passwd", "passphrase"}
-	// These end in "pass" or "pwd", or stand before it, in what is no password.
-	notPasswords = set(`bypass compass surpass overpass underpass trespass encompass multipass askpass oldpwd lowpass highpass
+	// These make a key that ends in "pass" or "pwd" no password. Some are the last word, as in "bypass". The others
+	// stand before it, as in proxy_pass.
+	notPasswords = wordSet(`bypass compass surpass overpass underpass trespass encompass multipass askpass oldpwd lowpass highpass
 		proxy fastcgi uwsgi scgi grpc memcached first second single multi render low high`)
 	// Before "key" or "secret", these make it a credential.
-	credentialKinds = set(`api app application private access secret signing encryption crypto license licence account client master
+	credentialKinds = wordSet(`api app application private access secret signing encryption crypto license licence account client master
 		shared session auth subscription integration consumer hmac jwt webhook oauth cookie`)
 	// Before "key" or "token", these make it an identifier.
-	identifierKinds = set(`public pub idempotency primary foreign partition sort range hash cache object s3 issue project row dedup host
+	identifierKinds = wordSet(`public pub idempotency primary foreign partition sort range hash cache object s3 issue project row dedup host
 		page next continuation pagination sync cursor max min num input output total`)
-	conditionWords = set("if elif while for unless")
+	// These begin a line of a program, such as "if token:".
+	conditionWords = wordSet("if elif while for unless")
 	// Under a secret key, these point at a secret rather than hold one.
-	referenceWords = set("name ref path file mode namespace type id arn url host version")
+	referenceWords = wordSet("name ref path file mode namespace type id arn url host version")
 	// After a secret key's name, these make it a fact about a secret, or code that deals with one.
-	describingWords = set(`length len min max size count limit age ttl lifetime timeout expiry expires expiration expired days policy rule rules
+	describingWords = wordSet(`length len min max size count limit age ttl lifetime timeout expiry expires expiration expired
+		days policy rule rules
 		reset change changed update updated rotate rotation last required enabled disabled used needed prompt stdin env var command cmd
 		method algorithm strategy format encoder encoding hasher validator
 		field label input placeholder hint error message header prefix endpoint uri dir location names ids scope scopes
 		form page view util utils spec go py js ts tsx jsx java rb rs php md txt html yaml yml sh`)
 	// After a secret key's name, these may describe the secret, or may say whose it is, as in DB_PASSWORD_AUTH_SERVICE.
-	ownerWords = set("source provider store manager authentication auth controller handler helper service job host")
+	ownerWords = wordSet("source provider store manager authentication auth controller handler helper service job host")
 )
 
-// keyWords splits a key into its words, in lower case and without digits.
+// keyWords splits a key into its words, in lower case and without digits. "myAPIKey_v2" gives my, api, key and v.
 func keyWords(key string) (words []string) {
-	start := -1
+	start := -1 // where the current word begins, or -1 between words
 	for i := 0; i <= len(key); i++ {
 		letter := i < len(key) && (isLower(key[i]) || isUpper(key[i]))
-		hump := letter && i > 0 && isUpper(key[i]) && (isLower(key[i-1]) || isUpper(key[i-1]) && i+1 < len(key) && isLower(key[i+1]))
-		if start >= 0 && (!letter || hump) {
+		if start >= 0 && (!letter || beginsCamelWord(key, i)) {
 			words = append(words, strings.ToLower(key[start:i]))
 			start = -1
 		}
@@ -75,12 +85,22 @@ func keyWords(key string) (words []string) {
 	return words
 }
 
+// beginsCamelWord reports whether key[i] is a capital that begins a new word, as K does in apiKey and in APIKey. i must
+// be above 0.
+func beginsCamelWord(key string, i int) bool {
+	if !isUpper(key[i]) {
+		return false
+	}
+	endsAcronym := isUpper(key[i-1]) && i+1 < len(key) && isLower(key[i+1])
+	return isLower(key[i-1]) || endsAcronym
+}
+
 // strengthOf says how surely a key of this name holds a secret.
 func (m Mask) strengthOf(key string) strength {
 	if len(key) > maxKeyLength {
 		return ordinary
 	}
-	if key != "" && slices.ContainsFunc(m.Keys, func(own string) bool { return squash(own) == squash(key) }) {
+	if key != "" && slices.ContainsFunc(m.Keys, func(own string) bool { return normalizeKey(own) == normalizeKey(key) }) {
 		return declared
 	}
 	lower := strings.ToLower(key)
@@ -95,34 +115,39 @@ func (m Mask) strengthOf(key string) strength {
 	if key == "PWD" { // the shell's folder
 		return likely
 	}
-	if secrecy := strengthOfWords(words, inCapitals); secrecy > ordinary || strings.Contains(key, " ") {
+	secrecy := strengthOfWords(words, inCapitals)
+	if secrecy > ordinary || strings.Contains(key, " ") {
 		return secrecy
 	}
 	return strengthBeforeEnding(words, inCapitals)
 }
 
-// strengthBeforeEnding is for a key whose last words say whose a secret is or what it is for, as in DB_PASSWORD_READONLY.
+// strengthBeforeEnding is for a key whose last words say whose a secret is or what it is for, as in
+// DB_PASSWORD_READONLY. It drops words from the end until what is left is a strong key. If a dropped word makes the
+// key a fact about a secret, as in DB_PASSWORD_FILE, the key is ordinary.
 func strengthBeforeEnding(words []string, inCapitals bool) strength {
-	most := strong
+	ofPassword := strong // the result, if what is left names a password
 	for end := len(words) - 1; end > 0; end-- {
-		switch word := words[end]; {
-		case ownerWords[word] && inCapitals:
-			most = likely
-		case ownerWords[word], referenceWords[word], describingWords[word]:
+		switch dropped := words[end]; {
+		case ownerWords[dropped] && inCapitals:
+			ofPassword = likely
+		case ownerWords[dropped], referenceWords[dropped], describingWords[dropped]:
 			return ordinary
 		}
-		switch last := words[end-1]; {
-		case strengthOfWords(words[:end], inCapitals) < strong: // no secret key ends here, so try a shorter one
-		case endsInPassword(last), passwordWords[last] && inCapitals && end > 1:
-			return most
-		default:
-			return likely
+		if strengthOfWords(words[:end], inCapitals) < strong {
+			continue
 		}
+		last := words[end-1]
+		if endsInPassword(last) || (passwordWords[last] && inCapitals && end > 1) {
+			return ofPassword
+		}
+		return likely
 	}
 	return ordinary
 }
 
-// strengthOfWords goes by the last words of a key.
+// strengthOfWords judges a key by its last two words, once any qualifiers are dropped from its end. words must not be
+// empty. inCapitals says that the key has no lower case, as is usual for an environment variable.
 func strengthOfWords(words []string, inCapitals bool) strength {
 	qualified := false
 	for len(words) > 1 && qualifiers[words[len(words)-1]] {
@@ -133,8 +158,9 @@ func strengthOfWords(words []string, inCapitals bool) strength {
 	if len(words) > 1 {
 		before = words[len(words)-2]
 	}
-	for _, ending := range []string{"token", "secret", "key"} { // as in APIKEY
-		if kind, has := strings.CutSuffix(last, ending); has && (credentialKinds[kind] || kind != "" && ending == "token") {
+	for _, ending := range []string{"token", "secret", "key"} { // split words that are run together, as in APIKEY
+		kind, has := strings.CutSuffix(last, ending)
+		if has && (credentialKinds[kind] || (kind != "" && ending == "token")) {
 			before, last = kind, ending
 		}
 	}
@@ -144,7 +170,7 @@ func strengthOfWords(words []string, inCapitals bool) strength {
 	case (last == "key" || last == "keys" || last == "token") && identifierKinds[before]:
 		return ordinary
 	case last == "key" || last == "keys" || last == "secret":
-		if credentialKinds[before] || last == "secret" && (inCapitals || qualified) {
+		if credentialKinds[before] || (last == "secret" && (inCapitals || qualified)) {
 			return strong
 		}
 	case last == "token" && (before != "" || inCapitals):
@@ -172,6 +198,7 @@ func endsInPassword(word string) bool {
 	return slices.ContainsFunc(passwordEndings, func(ending string) bool { return strings.HasSuffix(word, ending) })
 }
 
+// isPassword reports whether a key names a password, given its last word and the word before that, which may be "".
 func isPassword(before, last string) bool {
 	if endsInPassword(last) {
 		return true
@@ -183,12 +210,14 @@ func isPassword(before, last string) bool {
 // SecretKey reports whether a key of this name is meant to hold a secret.
 func (m Mask) SecretKey(key string) bool { return m.strengthOf(key) >= ambiguous }
 
-// strengthIn is strengthOf for a member of an object. It also weighs the other members, and parent, which is the
+// strengthOfMember is strengthOf for a member of an object. It also weighs the other members, and parent, which is the
 // strength of the object's own key.
-func (m Mask) strengthIn(object jsonval.Object, key string, parent strength) strength {
+func (m Mask) strengthOfMember(object jsonval.Object, key string, parent strength) strength {
 	own := m.strengthOf(key)
 	switch {
-	case (key == "data" || key == "stringData") && isKubernetesSecret(object), parent == declared:
+	case parent == declared:
+		return declared
+	case (key == "data" || key == "stringData") && isKubernetesSecret(object):
 		return declared
 	case strings.EqualFold(key, "value") && isSecureParameter(object):
 		return declared
@@ -199,7 +228,10 @@ func (m Mask) strengthIn(object jsonval.Object, key string, parent strength) str
 	if parent >= ambiguous && namesCode(key) {
 		return max(own, possible)
 	}
-	if words := keyWords(key); parent >= ambiguous && (len(words) == 0 || !referenceWords[words[len(words)-1]]) {
+	// Any other member under a secret key is likely a secret too, unless it only points at one, as "name" does.
+	words := keyWords(key)
+	isReference := len(words) > 0 && referenceWords[words[len(words)-1]]
+	if parent >= ambiguous && !isReference {
 		return max(own, likely)
 	}
 	return own
@@ -222,12 +254,14 @@ func isSecureParameter(object jsonval.Object) bool {
 
 // isConnectionKey reports whether a key holds a connection string, which may have a secret under any name.
 func isConnectionKey(key string) bool {
-	squashed := squash(key)
-	return strings.HasSuffix(squashed, "connectionstring") || strings.HasSuffix(squashed, "connstr") || strings.HasSuffix(squashed, "dsn")
+	normalized := normalizeKey(key)
+	return strings.HasSuffix(normalized, "connectionstring") ||
+		strings.HasSuffix(normalized, "connstr") ||
+		strings.HasSuffix(normalized, "dsn")
 }
 
-// squash lowers a name's case and drops its separators.
-func squash(name string) string {
+// normalizeKey lowers a name's case and drops its separators.
+func normalizeKey(name string) string {
 	return strings.Map(func(r rune) rune {
 		if r == '_' || r == '-' || r == '.' || r == ' ' {
 			return -1

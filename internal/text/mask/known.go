@@ -5,29 +5,33 @@ import (
 	"unicode/utf8"
 )
 
+// This file searches a text for the secrets that a Mask has already learnt, which are its Values. There may be
+// thousands, so they are put in an index. Start with newSecretIndex and each.
+
 const (
 	// A shorter secret is masked where its key names it, but not searched for elsewhere.
 	minSecret = 4
 	// A shorter secret is searched for only as a whole word.
 	minEmbeddedSecret = 8
-	// A longer secret is searched for in pieces of this size. That bounds the work at each place
+	// A longer secret is searched for in pieces of this size. That bounds the work at each offset
 	// in a text, and also finds a secret whose end was cut off.
 	pieceLength = 64
 )
 
-// index finds a Mask's values in a text, in time that grows with the text alone. A nil index finds nothing.
-type index struct {
+// secretIndex finds a Mask's values in a text, in time that grows with the text alone. A nil index finds nothing.
+type secretIndex struct {
 	sorted []string   // the pieces of all the values
-	starts [64]uint64 // a bit for the hash of each value's first bytes, to pass over most places at once
+	starts [64]uint64 // a bit for the hash of each value's first bytes, to pass over most offsets at once
 }
 
-func newIndex(values []string) *index {
+// newSecretIndex indexes some secrets. It returns nil if there are none.
+func newSecretIndex(values []string) *secretIndex {
 	if len(values) == 0 {
 		return nil
 	}
-	x := &index{}
+	x := &secretIndex{}
 	for _, value := range values {
-		x.sorted = append(x.sorted, pieces(value)...)
+		x.sorted = append(x.sorted, cutIntoPieces(value)...)
 	}
 	slices.Sort(x.sorted)
 	for _, value := range x.sorted {
@@ -37,9 +41,10 @@ func newIndex(values []string) *index {
 	return x
 }
 
-// pieces cuts a secret, between characters, into parts of at most pieceLength bytes that together cover it. The
+// cutIntoPieces cuts a secret, between characters, into parts of at most pieceLength bytes that together cover it. The
 // last two may overlap. A secret that is shorter than minSecret gives none.
-func pieces(secret string) (parts []string) {
+func cutIntoPieces(secret string) (parts []string) {
+	// boundary moves an offset back to the start of its character.
 	boundary := func(i int) int {
 		for back := 0; back < utf8.UTFMax-1 && !utf8.RuneStart(secret[i]); back++ {
 			i--
@@ -53,8 +58,11 @@ func pieces(secret string) (parts []string) {
 		start = end
 	}
 	if len(parts) > 0 {
-		return append(parts, secret[min(start, boundary(len(secret)-pieceLength+utf8.UTFMax)):])
-	} else if len(secret) >= minSecret {
+		// What is left may be too short to tell from other text, so the last piece starts further back.
+		lastStart := min(start, boundary(len(secret)-pieceLength+utf8.UTFMax))
+		return append(parts, secret[lastStart:])
+	}
+	if len(secret) >= minSecret {
 		return []string{secret}
 	}
 	return nil
@@ -63,16 +71,17 @@ func pieces(secret string) (parts []string) {
 // startHash hashes the first four bytes of a text to 12 bits, which number one of the 4096 bits in starts.
 func startHash(text string) uint32 {
 	first := uint32(text[0]) | uint32(text[1])<<8 | uint32(text[2])<<16 | uint32(text[3])<<24
-	return first * 2654435761 >> 20
+	return first * 2654435761 >> 20 // Knuth's multiplicative hash, of which the top 12 bits are kept
 }
 
-// each visits the longest known secret at each place in text, in order. It sees through JSON's escapes.
-func (x *index) each(text string, visit func(start, end int)) {
+// each visits the longest known secret at each offset in text, in order. It also finds one in which JSON has
+// escaped a character, as in a\u0026b for a&b. The offsets are always those of text, and the spans may overlap.
+func (x *secretIndex) each(text string, visit func(start, end int)) {
 	if x == nil {
 		return
 	}
 	plain, offsetInText := unescape(text)
-	if plain == "" {
+	if plain == "" { // the text has no such escapes
 		x.eachAsWritten(text, visit)
 		return
 	}
@@ -85,20 +94,21 @@ func (x *index) each(text string, visit func(start, end int)) {
 	}
 }
 
-func (x *index) eachAsWritten(text string, visit func(start, end int)) {
+// eachAsWritten is like each, but does not undo escapes.
+func (x *secretIndex) eachAsWritten(text string, visit func(start, end int)) {
 	for i := 0; i+minSecret <= len(text); i++ {
 		if hash := startHash(text[i:]); x.starts[hash/64]&(1<<(hash%64)) == 0 {
 			continue
 		}
 		n := x.longest(text[i:min(i+pieceLength, len(text))])
-		if n >= minEmbeddedSecret || n > 0 && wholeWord(text, i, i+n) {
+		if n >= minEmbeddedSecret || (n > 0 && wholeWord(text, i, i+n)) {
 			visit(i, i+n)
 		}
 	}
 }
 
-// longest is the length of the longest known secret that text begins with.
-func (x *index) longest(text string) int {
+// longest is the length of the longest known secret that text begins with, or 0.
+func (x *secretIndex) longest(text string) int {
 	for len(text) >= minSecret {
 		i, exact := slices.BinarySearch(x.sorted, text)
 		if exact {
@@ -107,7 +117,8 @@ func (x *index) longest(text string) int {
 		if i == 0 {
 			break
 		}
-		// Any secret that text begins with also begins the one sorted just before it.
+		// Any secret that is a prefix of text is also a prefix of the entry that sorts just before text. So cut text
+		// to what it shares with that entry, and search again.
 		before := x.sorted[i-1]
 		shared := 0
 		for shared < min(len(before), len(text)) && before[shared] == text[shared] {
@@ -118,11 +129,13 @@ func (x *index) longest(text string) int {
 	return 0
 }
 
+// wholeWord reports whether text[start:end] is not part of a longer word.
 func wholeWord(text string, start, end int) bool {
 	return startsWord(text, start) && (end == len(text) || !alphanumeric(text[end]))
 }
 
-// startsWord reports whether no word runs into the place i. An escape such as \n is no word.
+// startsWord reports whether a word can begin at offset i, because no letter or digit comes just before it. The
+// letter of an escape such as \n does not count.
 func startsWord(text string, i int) bool {
-	return i == 0 || !alphanumeric(text[i-1]) || i > 1 && text[i-2] == '\\'
+	return i == 0 || !alphanumeric(text[i-1]) || (i > 1 && text[i-2] == '\\')
 }

@@ -10,15 +10,24 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file finds the values of a Kubernetes Secret in a text, such as a manifest or a kubectl command. Every value
+// under its data or stringData is a secret, whatever its key. The text is not parsed, since it may be broken or be part
+// of a script. YAML has two styles: "flow" is data: {a: b}, as in JSON, and "block" has a line for each key.
+
 // quoted fits a string in double, escaped double or single quotes. Each kind has a group for its content.
 const quoted = `"((?:[^"\\\n]|\\.)*)"|\\"([^"\\\n]*)\\"|'([^'\n]*)'`
 
 var (
-	secretKind  = lazy.Regexp(`kind\\?["']?\s*:\s*\\?["']?[Ss]ecret\b`)
+	// secretKind fits kind: Secret, with or without quotes.
+	secretKind = lazy.Regexp(`kind\\?["']?\s*:\s*\\?["']?[Ss]ecret\b`)
+	// secretPatch fits the middle of kubectl patch secret NAME.
 	secretPatch = lazy.Regexp(`\bpatch secrets?[ /]`)
-	flowData    = lazy.Regexp(`\b(?:data|stringData)\\?"?\s*:\s*\{((?:` + quoted + `|[^{}])*)\}`)
-	flowValue   = lazy.Regexp(`:\s*(?:` + quoted + `|([^\s,]+))`)
-	blockValue  = lazy.Regexp(`^\s*["']?[\w.-]+["']?:(?:\s*$|\s+[|>]|\s+(?:` + quoted + `|(.*\S)))`)
+	// flowData fits data: {…}. Its first group is what stands between the braces.
+	flowData = lazy.Regexp(`\b(?:data|stringData)\\?"?\s*:\s*\{((?:` + quoted + `|[^{}])*)\}`)
+	// flowValue fits a colon and a value within those braces. The last group that takes part is the value.
+	flowValue = lazy.Regexp(`:\s*(?:` + quoted + `|([^\s,]+))`)
+	// blockValue fits a line of "key: value" in the same way. No group takes part if the value is on later lines.
+	blockValue = lazy.Regexp(`^\s*["']?[\w.-]+["']?:(?:\s*$|\s+[|>]|\s+(?:` + quoted + `|(.*\S)))`)
 )
 
 func isKubernetesSecret(object jsonval.Object) bool {
@@ -26,36 +35,41 @@ func isKubernetesSecret(object jsonval.Object) bool {
 	return strings.EqualFold(kind, "secret")
 }
 
-// findKubernetesData finds the data of each Secret in the text.
+// findKubernetesData records the data of each Secret in the scan's text.
 func (s *scan) findKubernetesData() {
 	if !strings.Contains(s.text, "ecret") { // as in Secret or secret
 		return
 	}
-	from := 0
+	offset := 0
 	for document := range strings.SplitAfterSeq(s.text, "\n---") {
+		var spans []Span
 		if secretKind().MatchString(document) {
-			s.findings = append(s.findings, dataFindings(s.text, slices.Concat(flowSecrets(document, from), blockSecrets(document, from, false)))...)
+			spans = slices.Concat(flowSecrets(document, offset), blockSecrets(document, offset, onlyKindSecret))
 		} else if secretPatch().MatchString(document) {
-			s.findings = append(s.findings, dataFindings(s.text, flowSecrets(document, from))...)
+			spans = flowSecrets(document, offset)
 		}
-		from += len(document)
+		s.findings = append(s.findings, dataFindings(s.text, spans)...)
+		offset += len(document)
 	}
 }
 
-// secretData finds the data in a text that is known to describe a Secret, such as a patch to one.
-func secretData(text string) []finding {
-	return dataFindings(text, slices.Concat(flowSecrets(text, 0), blockSecrets(text, 0, true)))
+// findSecretData finds the data in a text that is known to describe a Secret, such as a patch to one.
+func findSecretData(text string) []finding {
+	const offset = 0
+	return dataFindings(text, slices.Concat(flowSecrets(text, offset), blockSecrets(text, offset, anyKind)))
 }
 
-// dataFindings makes a finding of each span that holds a real value. Only one that directly follows its key can be sure.
+// dataFindings makes a finding of each span that holds a real value. Each is trusted at least as sureAsData: its mask
+// hides only a value, unless the text is run. One that directly follows its key may be trusted even then.
 func dataFindings(text string, spans []Span) (findings []finding) {
 	for _, span := range spans {
 		value := text[span.Start:span.End]
-		if value == "" || placeholder(value) {
+		if value == "" || isPlaceholder(value) {
 			continue
 		}
 		f := finding{start: span.Start, end: span.End, trust: sureAsData}
-		if follows := strings.TrimRight(text[max(0, span.Start-4):span.Start], `"'\ `); strings.HasSuffix(follows, ":") {
+		before := strings.TrimRight(text[max(0, span.Start-4):span.Start], `"'\ `)
+		if strings.HasSuffix(before, ":") {
 			f.trust = max(f.trust, trustOf(value))
 		}
 		findings = append(findings, f)
@@ -73,25 +87,33 @@ func lastGroup(match []int, offset int) Span {
 	return Span{}
 }
 
-// flowSecrets finds the values in a Kubernetes Secret's data: {…}.
+// flowSecrets finds the values in a Kubernetes Secret's data: {…}. offset is where the document begins in the text.
 func flowSecrets(document string, offset int) (spans []Span) {
 	for _, data := range flowData().FindAllStringSubmatchIndex(document, -1) {
-		for _, value := range flowValue().FindAllStringSubmatchIndex(document[data[2]:data[3]], -1) {
-			spans = append(spans, lastGroup(value, offset+data[2]))
+		start, end := data[2], data[3] // between the braces
+		for _, value := range flowValue().FindAllStringSubmatchIndex(document[start:end], -1) {
+			spans = append(spans, lastGroup(value, offset+start))
 		}
 	}
 	return spans
 }
 
-// blockSecrets finds the values indented under the data: of each mapping whose kind is Secret. If every is set, the
-// kind does not matter. offset is where the document begins in the text.
-func blockSecrets(document string, offset int, every bool) (spans []Span) {
+// These say which mappings blockSecrets takes for a Secret.
+const (
+	onlyKindSecret = false
+	anyKind        = true
+)
+
+// blockSecrets finds the values indented under the data: of each YAML mapping whose kind is Secret. If ignoreKind is
+// set, every mapping counts. offset is where the document begins in the text.
+func blockSecrets(document string, offset int, ignoreKind bool) (spans []Span) {
 	type mapping struct {
-		column         int
-		secret, inData bool
-		values         []Span
+		column int    // where its keys begin
+		secret bool   // it counts as a Secret
+		inData bool   // its latest key is data or stringData
+		values []Span // those found under its data so far
 	}
-	var open []*mapping
+	var open []*mapping // the mappings that enclose this line, innermost last
 	// leave closes the mappings at this column or deeper. Their values wait until then, since kind: may follow data:.
 	leave := func(column int) {
 		for ; len(open) > 0 && open[len(open)-1].column >= column; open = open[:len(open)-1] {
@@ -110,11 +132,15 @@ func blockSecrets(document string, offset int, every bool) (spans []Span) {
 		if content == "" || content[0] == '#' {
 			continue
 		}
-		if n := len(open); n > 0 && open[n-1].inData && len(line)-len(strings.TrimLeft(line, " ")) > open[n-1].column {
-			span := Span{start + strings.Index(line, strings.TrimSpace(line)), start + len(strings.TrimRight(line, " \r\n"))}
+		indent := len(line) - len(strings.TrimLeft(line, " ")) // unlike column, this stops at a list's dash
+		if n := len(open); n > 0 && open[n-1].inData && indent > open[n-1].column {
 			valueColumn = cmp.Or(valueColumn, column)
-			if column <= valueColumn {
+			var span Span
+			if column <= valueColumn { // "key: value"
 				span = lastGroup(blockValue().FindStringSubmatchIndex(line), start)
+			} else { // the whole line continues a value
+				span.Start = start + strings.Index(line, strings.TrimSpace(line))
+				span.End = start + len(strings.TrimRight(line, " \r\n"))
 			}
 			open[n-1].values = append(open[n-1].values, span)
 			continue
@@ -124,11 +150,11 @@ func blockSecrets(document string, offset int, every bool) (spans []Span) {
 			leave(column) // a list's next item
 		}
 		if len(open) == 0 || open[len(open)-1].column < column {
-			open = append(open, &mapping{column: column, secret: every})
+			open = append(open, &mapping{column: column, secret: ignoreKind})
 		}
 		m := open[len(open)-1]
 		key, _, _ := strings.Cut(content, " #")
-		m.secret = m.secret || strings.HasPrefix(content, "kind") && secretKind().MatchString(content)
+		m.secret = m.secret || (strings.HasPrefix(content, "kind") && secretKind().MatchString(content))
 		m.inData = key == "data:" || key == "stringData:"
 		valueColumn = 0
 	}

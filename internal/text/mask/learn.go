@@ -14,6 +14,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
+// This file adds secrets to a Mask's Values. A secret is learnt where its key or its shape gives it away. It is then
+// masked wherever else it appears, such as in an error message or in the model's answer.
+
 const (
 	// maxNesting is how many times a string inside a string is parsed in search of secrets.
 	maxNesting = 3
@@ -38,9 +41,10 @@ func (m Mask) LearnArgs(args jsonval.Object, declared *schema.Schema) Mask {
 // Knowing returns a Mask that also knows these secrets, even if they read like ordinary words. It skips any that
 // is shorter than four bytes, or is a placeholder such as null or $TOKEN.
 func (m Mask) Knowing(secrets ...string) Mask {
+	const certain = true
 	l := newLearner(m)
 	for _, secret := range secrets {
-		l.add(secret, true)
+		l.add(secret, certain)
 	}
 	return m.With(Mask{Values: l.found})
 }
@@ -62,27 +66,31 @@ func (m Mask) Recent() Mask {
 
 // learner collects the secrets that a Mask should remember.
 type learner struct {
-	finder *finder
-	found  []string
-	// YAML aliases can repeat a text many times, and each is dealt with once.
-	parsed, added map[string]bool
+	walker *walker
+	found  []string // the new Values
+	// YAML aliases can repeat a text many times. These two see that each is dealt with only once.
+	parsed map[string]bool // the strings that have been parsed as YAML
+	added  map[string]bool // the secrets that have been added to found
 }
 
 func newLearner(m Mask) *learner {
 	l := &learner{parsed: map[string]bool{}, added: map[string]bool{}}
-	l.finder = &finder{mask: Mask{Keys: m.Keys}, found: l.add}
+	// The walker gets none of m's Values, since only new secrets are of interest.
+	l.walker = &walker{mask: Mask{Keys: m.Keys}, onSecret: l.add}
 	return l
 }
 
 // walk learns the secrets that masking finds in a value. It then parses the YAML and JSON inside the value's
-// strings, and learns from those too.
+// strings, and learns from those too. nesting counts the strings that were parsed to reach this value.
 func (l *learner) walk(value any, nesting int) {
-	l.finder.value(value, place{})
+	l.walker.findInValue(value, surroundings{}) // calls l.add for each secret
 	if nesting < maxNesting {
 		l.descend(value, nesting)
 	}
 }
 
+// descend looks at every depth of a value for secrets that are encoded: in a string that holds YAML or JSON, or in
+// the base64 data of a Kubernetes Secret.
 func (l *learner) descend(value any, nesting int) {
 	for _, child := range jsonval.Children(value) {
 		l.descend(child, nesting)
@@ -93,7 +101,8 @@ func (l *learner) descend(value any, nesting int) {
 			l.parsed[v] = true
 			documents, _ := jsonval.ParseYAML(v)
 			// A document that is only a string or a number has no keys, and its text has already been read.
-			l.walk(slices.DeleteFunc(documents, func(d any) bool { return scalarText(d) != "" }), nesting+1)
+			structured := slices.DeleteFunc(documents, func(d any) bool { return scalarText(d) != "" })
+			l.walk(structured, nesting+1)
 		}
 	case jsonval.Object:
 		if isKubernetesSecret(v) {
@@ -102,10 +111,12 @@ func (l *learner) descend(value any, nesting int) {
 	}
 }
 
-// nestingKey fits a key with a structure or an alias under it, and the kind of a Kubernetes Secret.
+// nestingKey fits a key and its colon, if what follows is a line break, a {, a [, YAML's alias sign *, or the word
+// "secret", as in "kind: Secret".
 var nestingKey = lazy.Regexp(`(?i)([\w.-]{1,120})\\?["']?:\s*(?:\n|[{\[*]|\\?["']?secret\b)`)
 
-// mayNestSecret reports whether text is worth parsing, which costs far more than looking.
+// mayNestSecret reports whether text is worth parsing as YAML, which costs far more than this check. It is if a secret
+// key has a structure under it, or if the text may hold a Kubernetes Secret or one of AWS's SecureString parameters.
 func (l *learner) mayNestSecret(text string) bool {
 	if strings.Contains(text, "SecureString") {
 		return true
@@ -115,9 +126,10 @@ func (l *learner) mayNestSecret(text string) bool {
 		if colon < 0 {
 			return false
 		}
-		key := strings.TrimRight(rest[max(0, colon-maxKeyLength):colon], `"'\`)
-		key = key[strings.LastIndexFunc(key, func(r rune) bool { return r > unicode.MaxASCII || !inWord(byte(r)) })+1:]
-		if key == "kind" || l.finder.mask.SecretKey(key) {
+		before := strings.TrimRight(rest[max(0, colon-maxKeyLength):colon], `"'\`)
+		endsWord := func(r rune) bool { return r > unicode.MaxASCII || !isWordByte(byte(r)) }
+		key := before[strings.LastIndexFunc(before, endsWord)+1:] // the last word before the colon
+		if key == "kind" || l.walker.mask.SecretKey(key) {
 			if nestingKey().MatchString(key + rest[colon:min(colon+20, len(rest))]) {
 				return true
 			}
@@ -131,13 +143,16 @@ func (l *learner) mayNestSecret(text string) bool {
 func (l *learner) add(secret string, certain bool) {
 	secret = strings.TrimSpace(secret)
 	multiline := strings.Contains(secret, "\n")
-	if len(secret) < minSecret || len(l.found) >= maxValues || l.added[secret] || placeholder(secret) || !certain && !multiline && !distinctive(secret) {
+	if len(secret) < minSecret || len(l.found) >= maxValues || l.added[secret] || isPlaceholder(secret) {
+		return
+	}
+	if !certain && !multiline && !isDistinctive(secret) {
 		return
 	}
 	l.added[secret] = true
 	var forms []string
 	if certain || !multiline {
-		forms = withQuoted(secret)
+		forms = plainAndEscaped(secret)
 	}
 	if len(secret) >= minEmbeddedSecret && len(secret) <= 512 && !multiline {
 		forms = append(forms, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
@@ -145,27 +160,32 @@ func (l *learner) add(secret string, certain bool) {
 			forms = append(forms, plain)
 		}
 	}
+	// A secret of several lines may be indented differently elsewhere, so each line is also learnt alone.
 	for line := range strings.Lines(secret) {
 		line = strings.TrimSpace(line)
-		if multiline && distinctive(line) {
+		if multiline && isDistinctive(line) {
 			forms = append(forms, line)
 		}
 	}
 	for _, form := range slices.Compact(forms) {
-		parts := pieces(form)
-		l.found = append(l.found, parts[:min(len(parts), max(maxValues-len(l.found), 0))]...)
+		parts := cutIntoPieces(form)
+		room := max(maxValues-len(l.found), 0)
+		l.found = append(l.found, parts[:min(len(parts), room)]...)
 	}
 }
 
-// withQuoted returns text, and text as it stands inside a JSON string.
-func withQuoted(text string) []string { return []string{text, escaped(text)} }
+// plainAndEscaped returns text, and text as it stands inside a JSON string.
+func plainAndEscaped(text string) []string { return []string{text, jsonEscaped(text)} }
 
 // addDecoded learns the base64 values in a Kubernetes Secret's data in their decoded form.
 func (l *learner) addDecoded(data any) {
 	for _, value := range jsonval.Children(data) {
-		if plain, err := base64.StdEncoding.DecodeString(jsonval.Text(value)); err == nil && utf8.Valid(plain) {
-			l.add(string(plain), false) // not certain, since a Secret also holds ordinary words such as a user's name
-			l.finder.value(string(plain), place{})
+		plain, err := base64.StdEncoding.DecodeString(jsonval.Text(value))
+		if err != nil || !utf8.Valid(plain) {
+			continue
 		}
+		const certain = false // a Secret also holds ordinary words, such as a user's name
+		l.add(string(plain), certain)
+		l.walker.findInValue(string(plain), surroundings{}) // it may be a whole file, with secrets of its own
 	}
 }

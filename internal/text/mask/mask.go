@@ -25,12 +25,12 @@ import (
 // Mark begins every masked value.
 const Mark = "••••"
 
-// Mask hides secrets. It recognises them by their key, by their shape, and by their place in a command or a
-// statement. The zero Mask does all of that. A Mask also hides the Values that it has learnt, wherever they
+// Mask hides secrets. It recognises them by their key, by their shape, and by where they stand in a command
+// or a statement. The zero Mask does all of that. A Mask also hides the Values that it has learnt, wherever they
 // appear. No method changes its receiver, so a Mask can be shared.
 type Mask struct {
 	Keys   []string `json:"keys,omitempty"`   // secret key names besides the built-in ones
-	Values []string `json:"values,omitempty"` // secrets learnt so far, in the clear, the latest last
+	Values []string `json:"values,omitempty"` // the secrets learnt so far, unmasked, with the latest at the end
 }
 
 // With returns a Mask that knows what both know.
@@ -38,7 +38,8 @@ func (m Mask) With(other Mask) Mask {
 	return Mask{Keys: union(m.Keys, other.Keys), Values: union(m.Values, other.Values)}
 }
 
-// union lists each item once, where it last appears, and drops empty ones. If b is empty it returns a as it is.
+// union joins two lists. It keeps only the last of each repeated item, and drops empty ones. If b is empty it
+// returns a as it is.
 func union(a, b []string) []string {
 	if len(b) == 0 {
 		return a
@@ -83,8 +84,9 @@ func cover(text string, spans []Span) string {
 	return out.String()
 }
 
-// spansOf merges the findings that overlap or touch.
-func spansOf(findings []finding) (spans []Span) {
+// mergeIntoSpans returns the spans that the findings cover, in order. Those that overlap or touch become one. It sorts
+// findings in place.
+func mergeIntoSpans(findings []finding) (spans []Span) {
 	slices.SortFunc(findings, func(a, b finding) int { return a.start - b.start })
 	for _, f := range findings {
 		if last := len(spans) - 1; last >= 0 && f.start <= spans[last].End {
@@ -101,13 +103,15 @@ var escapedPunctuation = lazy.Regexp(`\\([[:punct:]])`)
 // Markdown is [Mask.Text] for Markdown, in which a model may have escaped the punctuation inside a secret. If
 // removing the escapes reveals more secret text, they are removed from the whole result.
 func (m Mask) Markdown(text string) string {
-	hidden := func(text string) (bytes int) {
+	// Backslashes are not counted, so that the text can be compared with and without its escapes.
+	hiddenBytes := func(text string) (count int) {
 		for _, span := range m.Spans(text) {
-			bytes += span.End - span.Start - strings.Count(text[span.Start:span.End], `\`)
+			count += span.End - span.Start - strings.Count(text[span.Start:span.End], `\`)
 		}
-		return bytes
+		return count
 	}
-	if plain := escapedPunctuation().ReplaceAllString(text, "$1"); plain != text && hidden(plain) > hidden(text) {
+	plain := escapedPunctuation().ReplaceAllString(text, "$1")
+	if plain != text && hiddenBytes(plain) > hiddenBytes(text) {
 		text = plain
 	}
 	return m.Text(text)
@@ -136,42 +140,45 @@ type Inspection struct {
 }
 
 // Inspect masks a call's arguments, and finds those in which that may hide more than a secret. One such case is
-// a masked value that is given to a variable which the call then uses other than as a secret.
+// a masked value that is given to a variable which the call then uses other than as a secret. For example, in
+// "TOKEN=reboot; $TOKEN" the mask hides the command that will run.
 func (m Mask) Inspect(args jsonval.Object) Inspection {
-	k := m.finder()
-	k.judging = &judging{used: map[string]bool{}, assigned: map[string][]string{}, doubtful: map[string]bool{}}
-	masked, _ := k.value(args, place{}).Cover(args).(jsonval.Object)
-	j := k.judging
-	for variable, arguments := range j.assigned {
+	notes := &inspectionNotes{used: map[string]bool{}, assigned: map[string][]string{}, doubtful: map[string]bool{}}
+	walk := m.newWalker()
+	walk.notes = notes
+	hidden := walk.findInValue(args, surroundings{})
+	masked, _ := hidden.Cover(args).(jsonval.Object)
+	for variable, arguments := range notes.assigned {
+		isUsed := notes.used[variable] || notes.used[anyVariable]
 		for _, argument := range arguments {
-			// "!" stands for an indirect use, such as ${!name}, which could read any variable.
-			j.doubtful[argument] = j.doubtful[argument] || j.used[variable] || j.used["!"]
+			notes.doubtful[argument] = notes.doubtful[argument] || isUsed
 		}
 	}
-	maps.DeleteFunc(j.doubtful, func(_ string, doubted bool) bool { return !doubted })
-	return Inspection{Args: masked, Hides: j.hides, Doubtful: slices.Sorted(maps.Keys(j.doubtful))}
+	maps.DeleteFunc(notes.doubtful, func(_ string, doubted bool) bool { return !doubted })
+	return Inspection{Args: masked, Hides: notes.hides, Doubtful: slices.Sorted(maps.Keys(notes.doubtful))}
 }
 
 // Scrub masks only the Mask's own Values in a JSON value, for a reader who needs all the rest as it is. A short
 // secret that reads like an ordinary word or name stays, as it may well mean something else.
 func (m Mask) Scrub(value any) any {
 	const longerThanAWord = 16
-	values := slices.DeleteFunc(slices.Clone(m.Values), func(v string) bool { return len(v) < longerThanAWord && !distinctive(v) })
+	mayBeAWord := func(v string) bool { return len(v) < longerThanAWord && !isDistinctive(v) }
+	values := slices.DeleteFunc(slices.Clone(m.Values), mayBeAWord)
 	if len(values) == 0 {
 		return value
 	}
-	known := newIndex(values)
+	known := newSecretIndex(values)
 	return jsonval.MapStrings(value, func(text string) string {
 		var findings []finding
 		known.each(text, func(start, end int) { findings = append(findings, finding{start: start, end: end}) })
-		return cover(text, spansOf(findings))
+		return cover(text, mergeIntoSpans(findings))
 	})
 }
 
 // ScrubJSON is [Mask.Scrub] for JSON text. Text that holds none of the Values is returned byte for byte. Any
 // other is decoded and written again as compact JSON, and becomes null if it was not valid.
 func (m Mask) ScrubJSON(text []byte) []byte {
-	plain, _ := unescape(string(text))
+	plain, _ := unescape(string(text)) // the text with escapes such as \u0026 undone, or "" if it has none
 	m.Values = slices.DeleteFunc(slices.Clone(m.Values), func(value string) bool {
 		return !bytes.Contains(text, []byte(value)) && !strings.Contains(plain, value)
 	})
@@ -184,11 +191,11 @@ func (m Mask) ScrubJSON(text []byte) []byte {
 
 // Within returns a Mask that keeps all the Keys, and only those Values which occur in a JSON value.
 func (m Mask) Within(value any) Mask {
-	known := newIndex(m.Values)
-	used := map[string]bool{}
-	if known == nil {
+	known := newSecretIndex(m.Values)
+	if known == nil { // the Mask has no Values
 		return m
 	}
+	used := map[string]bool{}
 	var search func(value any)
 	search = func(value any) {
 		for key, child := range jsonval.Children(value) {
@@ -201,9 +208,9 @@ func (m Mask) Within(value any) Mask {
 	search(value)
 	var values []string
 	for _, secret := range slices.Sorted(maps.Keys(used)) {
-		values = append(values, withQuoted(secret)...)
+		values = append(values, plainAndEscaped(secret)...)
 	}
-	return Mask{Keys: m.Keys}.With(Mask{Values: values})
+	return Mask{Keys: m.Keys}.With(Mask{Values: values}) // With drops the repeats
 }
 
 // scalarText returns the text of a string or a number, and "" for any other value.

@@ -7,48 +7,56 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
+// This file is a scan's last resort, for a secret key that no = or : joins to a value. It guesses that a
+// random-looking word close by is the value. A guess is doubtful if its mask may hide more than a secret.
+
 // nearbyBytes is how far from its key a value is looked for, when no sign joins the two.
 const nearbyBytes = 80
 
 var (
+	// nearbyToken fits one word, with the punctuation that a generated secret may have and any = at its end.
 	nearbyToken = lazy.Regexp(`[\w+/][\w.+/~%!@#$^&*-]*=*`)
 	// These stand between a key and its value, as in `password: str = …` or `--name /db/password --value …`.
-	introducers = set("value parametervalue default str string")
+	introducers = wordSet("value parametervalue default str string")
 )
 
 // readNearby looks for a random-looking word soon after a secret key that has no value of its own. That happens
 // in prose, in a call such as setPassword("…"), and where a name and a value are given apart. Unless a word such
 // as "value" introduces it, the word must be on the key's line and belong to no other key, and the finding is
-// doubtful.
+// doubtful. at is where the key ends. The word, if there is one, is added to s.guesses.
 func (s *scan) readNearby(at int) {
 	const longestValue = 200
 	window := s.text[at:min(at+nearbyBytes+longestValue, len(s.text))]
-	previous, previousEnd, inPhrase := "", 0, false
+	previous := ""            // the word before this token
+	previousEnd := 0          // where that word ends in window
+	previousIsPerson := false // that word follows "for", as ana does in "Password for ana: …", and so is no key
 	for previousEnd < nearbyBytes {
-		place := nearbyToken().FindStringIndex(window[previousEnd:])
-		if place == nil {
+		match := nearbyToken().FindStringIndex(window[previousEnd:])
+		if match == nil {
 			return
 		}
-		start := previousEnd + place[0]
-		token, gap := window[start:previousEnd+place[1]], window[previousEnd:start]
-		if strings.Contains(gap, ";") || strings.Contains(gap, "& ") {
+		start := previousEnd + match[0]
+		token := window[start : previousEnd+match[1]]
+		gap := window[previousEnd:start]
+		if strings.Contains(gap, ";") || strings.Contains(gap, "& ") { // another command begins
 			return
 		}
 		introduced := introducers[strings.ToLower(strings.TrimRight(previous, "="))]
-		// The word before owns this token if a sign joins the two, or if that word is a flag.
-		ownsIt := strings.ContainsAny(gap, ":=") || strings.HasSuffix(previous, "=") || s.byteBefore(at+previousEnd-len(previous)) == '-'
-		anothers := ownsIt && previous != "" && !inPhrase && !s.mask.SecretKey(previous)
-		value := strings.TrimRight(token, ".*")
-		generated := looksRandom(value) && !resourceName().MatchString(value) && !isAddress(value) && !placeholder(value)
+		joinedBySign := strings.ContainsAny(gap, ":=") || strings.HasSuffix(previous, "=")
+		followsFlag := s.byteBefore(at+previousEnd-len(previous)) == '-'
+		ofAnotherKey := (joinedBySign || followsFlag) && previous != "" && !previousIsPerson && !s.mask.SecretKey(previous)
+		value := strings.TrimRight(token, ".*") // without a full stop, or Markdown's asterisks
+		generated := looksRandom(value) && !resourceName().MatchString(value) && !isAddress(value) && !isPlaceholder(value)
+		onKeysLine := at+start < s.lineEnd
 		switch {
 		case generated && introduced:
 			s.guesses = append(s.guesses, finding{start: at + start, end: at + start + len(value), trust: trustOf(value)})
 			return
-		case generated && kindsOfCharacter(value) == 3 && !anothers && at+start < s.lineEnd: // both cases, and digits
+		case generated && kindsOfCharacter(value) == 3 && !ofAnotherKey && onKeysLine: // 3 is both cases, and digits
 			s.guesses = append(s.guesses, finding{start: at + start, end: at + start + len(value), trust: doubtful})
 			return
 		}
-		inPhrase = previous == "for" // in "Password for ana: …", ana is not another key
+		previousIsPerson = previous == "for"
 		previous = token
 		previousEnd = start + len(token)
 	}
@@ -59,8 +67,9 @@ func (s *scan) addGuesses() {
 	if len(s.guesses) == 0 {
 		return
 	}
-	found := spansOf(s.findings)
+	found := mergeIntoSpans(s.findings)
 	for _, guess := range s.guesses {
+		// found[i] is the first span that ends after the guess begins, so the guess is new unless it overlaps that one.
 		i, _ := slices.BinarySearchFunc(found, guess.start+1, func(span Span, at int) int { return span.End - at })
 		if i == len(found) || found[i].Start >= guess.end {
 			s.add(guess)

@@ -8,46 +8,86 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
-// program finds the secrets among the words that follow its name.
+// This file knows where everyday programs take a secret on their command line, as in mysql -pSECRET or
+// curl -u ana:SECRET. Start with command.secrets. A word is a piece of the text with its offset, and w.from(n) is the
+// rest of w after n bytes, so a secret that is found can be masked where it stands.
+
+// program picks the secrets out of the words that follow one program's name. The functions further down this file
+// either are one, or build one.
 type program func(args []word) []word
 
 // programs knows how everyday programs take a secret, other than by a flag that is named for one.
 var programs = map[string]program{}
 
 func init() {
+	// Each key lists the names of the programs that share a rule.
 	for names, find := range map[string]program{
-		"mysql mysqldump mysqladmin mysqlimport mysqlcheck mysqlpump mysqlsh mysqlbinlog mariadb mariadb-dump mariadb-admin 7z 7za rar unrar": prefixed("-p"),
-		"mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh useradd usermod rabbitmqadmin cypher-shell twine":                 option("-p"),
-		"sqlcmd bcp osql tsql ipmitool mosquitto_pub mosquitto_sub zip unzip":                                                                 option("-P"),
-		"ldapsearch ldapmodify ldapadd ldapdelete ldappasswd ldapwhoami":                                                                      option("-w"),
-		"snmpget snmpset snmpwalk": option("-c", "-A", "-X"),
-		"ssh-keygen":               option("-N", "-P"),
-		// Only the first two words are sshpass's own. A later -p belongs to the command that it runs.
-		"sshpass":                         func(args []word) []word { return option("-p")(args[:min(len(args), 2)]) },
-		"redis-cli valkey-cli keydb-cli":  option("-a"),
-		"curl":                            either(curlLogin, option("--oauth2-bearer"), cookies),
-		"etcdctl http https xh":           after(":", option("--user", "-a", "--auth")),
-		"lftp":                            after(",", option("-u")),
-		"smbclient rpcclient":             after("%", option("-U")),
+		// Databases and queues.
+		"mysql mysqldump mysqladmin mysqlimport mysqlcheck mysqlpump mysqlsh mysqlbinlog": afterPrefix("-p"),
+		"mariadb mariadb-dump mariadb-admin":                                              afterPrefix("-p"),
+		"mongo mongosh mongodump mongorestore mongoexport mongoimport":                    flagValue("-p"),
+		"cqlsh cypher-shell rabbitmqadmin":                                                flagValue("-p"),
+
+		"sqlcmd bcp osql tsql":            flagValue("-P"),
 		"sqlplus sqlldr expdp impdp rman": oracleLogin,
-		"openssl":                         either(option("-k"), prefixed("pass:"), given("passwd", lastWord)),
-		"htpasswd":                        htpasswd,
-		"mosquitto_passwd":                given("-b", lastWord),
-		"rabbitmqctl":                     either(given("add_user", lastWord), given("change_password", lastWord)),
-		"ConvertTo-SecureString":          firstValue,
-		"AUTH":                            redisAuth,
-		"SETUSER setuser":                 prefixed(">"),
-		"docker podman buildah nerdctl helm skopeo oras cf argocd": given("login", option("-p")),
-		"az":                                    either(given("login", option("-p")), given("sql", option("-p")), given("postgres", option("-p")), given("keyvault", given("set", option("--value")))),
-		"aws":                                   given("SecureString", option("--value")),
-		"gh glab":                               given("secret", option("--body", "-b")),
-		"kubectl oc":                            either(given("secret", after("=", option("--from-literal"))), given("login", option("-p"))),
-		"vault bao":                             either(given("put", pairs), given("patch", pairs), given("unseal", lastWord), given("login", generated), given("auth/approle/login", generated)),
-		"influx":                                option("-t"),
-		"mc":                                    given("alias", generated),
-		"net":                                   given("user", generated),
-		"fly flyctl wrangler doppler":           given("secrets", pairs),
-		"chpasswd passwd smbpasswd sudo gcloud": func([]word) []word { return nil }, // these take it on standard input
+		"redis-cli valkey-cli keydb-cli":  flagValue("-a"),
+		"AUTH":                            redisAuth, // a command of Redis, as SETUSER is
+		"SETUSER setuser":                 afterPrefix(">"),
+		"influx":                          flagValue("-t"),
+		"rabbitmqctl":                     allOf(ifHasWord("add_user", lastWord), ifHasWord("change_password", lastWord)),
+		"mosquitto_pub mosquitto_sub":     flagValue("-P"),
+		"mosquitto_passwd":                ifHasWord("-b", lastWord),
+
+		// Clients of other services.
+		"ldapsearch ldapmodify ldapadd ldapdelete ldappasswd ldapwhoami": flagValue("-w"),
+
+		"curl":                     allOf(curlLogin, flagValue("--oauth2-bearer"), cookies),
+		"etcdctl http https xh":    afterSeparator(":", flagValue("--user", "-a", "--auth")),
+		"lftp":                     afterSeparator(",", flagValue("-u")),
+		"smbclient rpcclient":      afterSeparator("%", flagValue("-U")),
+		"snmpget snmpset snmpwalk": flagValue("-c", "-A", "-X"),
+		"ipmitool":                 flagValue("-P"),
+		"twine":                    flagValue("-p"),
+		// Only the first two words are sshpass's own. A later -p belongs to the command that it runs.
+		"sshpass": func(args []word) []word { return flagValue("-p")(args[:min(len(args), 2)]) },
+
+		// Archives, keys and accounts.
+		"7z 7za rar unrar":       afterPrefix("-p"),
+		"zip unzip":              flagValue("-P"),
+		"ssh-keygen":             flagValue("-N", "-P"),
+		"openssl":                allOf(flagValue("-k"), afterPrefix("pass:"), ifHasWord("passwd", lastWord)),
+		"useradd usermod":        flagValue("-p"),
+		"htpasswd":               htpasswd,
+		"net":                    ifHasWord("user", generatedWords),
+		"ConvertTo-SecureString": firstValue,
+
+		// Clouds, registries and stores of secrets.
+		"docker podman buildah nerdctl helm skopeo oras cf argocd": ifHasWord("login", flagValue("-p")),
+
+		"aws":     ifHasWord("SecureString", flagValue("--value")),
+		"gh glab": ifHasWord("secret", flagValue("--body", "-b")),
+		"kubectl oc": allOf(
+			ifHasWord("secret", afterSeparator("=", flagValue("--from-literal"))),
+			ifHasWord("login", flagValue("-p")),
+		),
+		"mc":                          ifHasWord("alias", generatedWords),
+		"fly flyctl wrangler doppler": ifHasWord("secrets", pairValues),
+		"az": allOf(
+			ifHasWord("login", flagValue("-p")),
+			ifHasWord("sql", flagValue("-p")),
+			ifHasWord("postgres", flagValue("-p")),
+			ifHasWord("keyvault", ifHasWord("set", flagValue("--value"))),
+		),
+		"vault bao": allOf(
+			ifHasWord("put", pairValues),
+			ifHasWord("patch", pairValues),
+			ifHasWord("unseal", lastWord),
+			ifHasWord("login", generatedWords),
+			ifHasWord("auth/approle/login", generatedWords),
+		),
+
+		// These take a secret on standard input. They are listed so that a scan parses the lines that they are on.
+		"chpasswd passwd smbpasswd sudo gcloud": func([]word) []word { return nil },
 	} {
 		for name := range strings.FieldsSeq(names) {
 			programs[name] = find
@@ -61,7 +101,7 @@ func isKnownProgram(name string) bool { return programs[name] != nil }
 // It also lists what a command is given on standard input as a secret, and what echo writes to a file that is
 // named for one.
 func (c command) secrets() (found []word) {
-	const mostPrograms = 8
+	const mostPrograms = 8 // each one reads all the words after it, so this bounds the work
 	seen := 0
 	for i, w := range c.words {
 		if find := programs[path.Base(w.text)]; find != nil && seen < mostPrograms {
@@ -75,7 +115,7 @@ func (c command) secrets() (found []word) {
 	}
 	switch {
 	case mentions(c.words, "chpasswd"):
-		found = append(found, after(":", func(input []word) []word { return input })(c.input)...)
+		found = append(found, afterSeparator(":", allWords)(c.input)...) // its input is user:password
 	case mentions(c.words, "--password-stdin", "--with-token", "passwd", "smbpasswd", "secret", "secrets"),
 		mentions(c.words, "sudo") && mentions(c.words, "-S"):
 		found = append(found, c.input...)
@@ -86,7 +126,7 @@ func (c command) secrets() (found []word) {
 }
 
 // namingFlags take the name of something, such as a container or a user.
-var namingFlags = set("--name --user -u --file -f --host -h --network --namespace --container --owner --group")
+var namingFlags = wordSet("--name --user -u --file -f --host -h --network --namespace --container --owner --group")
 
 // mayBeAnArgument reports whether a word that has a program's name stands where a flag's value or a folder would.
 func (c command) mayBeAnArgument(i int) bool {
@@ -94,15 +134,17 @@ func (c command) mayBeAnArgument(i int) bool {
 		return false
 	}
 	previous, folder := c.words[i-1].text, path.Dir(c.words[i].text)
-	return namingFlags[previous] || folder != "." && !strings.HasSuffix(folder, "bin")
+	isOutsideBin := folder != "." && !strings.HasSuffix(folder, "bin")
+	return namingFlags[previous] || isOutsideBin
 }
 
+// mentions reports whether any of the words is one of names.
 func mentions(words []word, names ...string) bool {
 	return slices.ContainsFunc(words, func(w word) bool { return slices.Contains(names, w.text) })
 }
 
-// option finds the values of flags, given as -x VALUE, -xVALUE or --flag=VALUE.
-func option(flags ...string) program {
+// flagValue finds the values of flags, given as -x VALUE, -xVALUE or --flag=VALUE.
+func flagValue(flags ...string) program {
 	return func(args []word) (values []word) {
 		for i, arg := range args {
 			for _, flag := range flags {
@@ -120,8 +162,8 @@ func option(flags ...string) program {
 	}
 }
 
-// prefixed finds what follows a prefix in the same word, as in -pVALUE.
-func prefixed(prefix string) program {
+// afterPrefix finds what follows a prefix in the same word, as in -pVALUE.
+func afterPrefix(prefix string) program {
 	return func(args []word) (values []word) {
 		for _, arg := range args {
 			if strings.HasPrefix(arg.text, prefix) {
@@ -132,8 +174,8 @@ func prefixed(prefix string) program {
 	}
 }
 
-// after keeps what follows a separator in each value, such as the password in user:password.
-func after(separator string, find program) program {
+// afterSeparator keeps what follows a separator in each value, such as the password in user:password.
+func afterSeparator(separator string, find program) program {
 	return func(args []word) (values []word) {
 		for _, value := range find(args) {
 			if i := strings.Index(value.text, separator); i >= 0 {
@@ -144,8 +186,8 @@ func after(separator string, find program) program {
 	}
 }
 
-// given applies find only to a command that has a certain word, alone or as the value of --type=.
-func given(required string, find program) program {
+// ifHasWord applies find only to a command that has a certain word, alone or as the value of --type=.
+func ifHasWord(required string, find program) program {
 	return func(args []word) []word {
 		if !mentions(args, required) && !mentions(args, "--type="+required) {
 			return nil
@@ -154,8 +196,8 @@ func given(required string, find program) program {
 	}
 }
 
-// either returns what any of finds finds.
-func either(finds ...program) program {
+// allOf applies all of finds, and joins their results.
+func allOf(finds ...program) program {
 	return func(args []word) (values []word) {
 		for _, find := range finds {
 			values = append(values, find(args)...)
@@ -164,9 +206,15 @@ func either(finds ...program) program {
 	}
 }
 
+func allWords(args []word) []word { return args }
+
 // lastWord finds the last word, unless that is a flag, a path or Vault's subcommand "unseal".
 func lastWord(args []word) []word {
-	if len(args) == 0 || strings.HasPrefix(args[len(args)-1].text, "-") || looksLikePath(args[len(args)-1].text) || args[len(args)-1].text == "unseal" {
+	if len(args) == 0 {
+		return nil
+	}
+	last := args[len(args)-1].text
+	if strings.HasPrefix(last, "-") || looksLikePath(last) || last == "unseal" {
 		return nil
 	}
 	return args[len(args)-1:]
@@ -175,19 +223,25 @@ func lastWord(args []word) []word {
 // firstValue finds the first word that is not a flag.
 func firstValue(args []word) []word {
 	i := slices.IndexFunc(args, func(arg word) bool { return !strings.HasPrefix(arg.text, "-") })
-	return args[max(i, 0) : i+1]
+	if i < 0 {
+		return nil
+	}
+	return args[i : i+1]
 }
 
-// pairs finds the values in name=value words. It skips name=@file, which only names a file.
-func pairs(args []word) []word {
-	named := slices.DeleteFunc(slices.Clone(args), func(arg word) bool { return strings.HasPrefix(arg.text, "-") || strings.Contains(arg.text, "=@") })
-	return after("=", func(args []word) []word { return args })(named)
+// pairValues finds the values in name=value words. It skips name=@file, which only names a file.
+func pairValues(args []word) []word {
+	isFlagOrFile := func(arg word) bool { return strings.HasPrefix(arg.text, "-") || strings.Contains(arg.text, "=@") }
+	named := slices.DeleteFunc(slices.Clone(args), isFlagOrFile)
+	return afterSeparator("=", allWords)(named)
 }
 
-// generated finds the words that look generated, and the values of name=value words that do.
-func generated(args []word) (values []word) {
+// generatedWords finds the words that look generated, and the values of name=value words that do.
+func generatedWords(args []word) (values []word) {
 	for _, arg := range args {
-		if value := arg.from(strings.IndexByte(strings.TrimRight(arg.text, "="), '=') + 1); looksRandom(value.text) {
+		sign := strings.IndexByte(strings.TrimRight(arg.text, "="), '=') // -1 if there is none but base64's padding
+		value := arg.from(sign + 1)
+		if looksRandom(value.text) {
 			values = append(values, value)
 		}
 	}
@@ -197,7 +251,7 @@ func generated(args []word) (values []word) {
 // redisAuth finds the password in AUTH [user] password. With more words, it may be a line of a log.
 func redisAuth(args []word) []word {
 	if len(args) > 2 {
-		return generated(args[:2])
+		return generatedWords(args[:2])
 	}
 	return lastWord(args)
 }
@@ -207,24 +261,26 @@ var curlUserFlag = lazy.Regexp(`^-[fsSLkviIG]+u$`)
 
 // curlLogin finds the password in user:password, or the key that some services take as a user with no password.
 func curlLogin(args []word) (values []word) {
-	logins := option("-u", "--user", "-U", "--proxy-user")(args)
+	logins := flagValue("-u", "--user", "-U", "--proxy-user")(args)
 	for i := 1; i < len(args); i++ {
 		if curlUserFlag().MatchString(args[i-1].text) {
 			logins = append(logins, args[i])
 		}
 	}
 	for _, login := range logins {
-		if user, password, has := strings.Cut(login.text, ":"); password != "" {
+		user, password, hasColon := strings.Cut(login.text, ":")
+		if password != "" {
 			values = append(values, login.from(len(user)+1))
-		} else if has && !looksLikeName(user) {
+		} else if hasColon && !looksLikeName(user) {
 			values = append(values, word{user, login.start})
 		}
 	}
 	return values
 }
 
+// cookies finds the values in curl's -b 'a=x; b=y', except those that look like names.
 func cookies(args []word) (values []word) {
-	for _, list := range option("-b", "--cookie")(args) {
+	for _, list := range flagValue("-b", "--cookie")(args) {
 		start := list.start
 		for cookie := range strings.SplitSeq(list.text, ";") {
 			if i := strings.IndexByte(cookie, '='); i >= 0 && !looksLikeName(cookie[i+1:]) {
@@ -245,12 +301,14 @@ func htpasswd(args []word) []word {
 	return lastWord(args)
 }
 
+// oracleUser fits user/password or user/password@database. Its group is the password.
 var oracleUser = lazy.Regexp(`^(?:userid=)?\w+/([^@/]+)(?:@|$)`)
 
 func oracleLogin(args []word) (values []word) {
 	for _, arg := range args {
 		if match := oracleUser().FindStringSubmatchIndex(arg.text); match != nil {
-			values = append(values, word{arg.text[:match[3]], arg.start}.from(match[2]))
+			start, end := match[2], match[3]
+			values = append(values, word{arg.text[:end], arg.start}.from(start))
 		}
 	}
 	return values

@@ -10,44 +10,48 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file starts each scan of a text for secrets, and caches the results for long texts.
+
 const (
 	// minCachedText is the length from which a text takes far longer to scan than to hash.
 	minCachedText = 2 << 10
-	// maxCachedPlaces bounds the positions that are kept for one text. A scan with more is not cached.
-	maxCachedPlaces = 1 << 13
+	// maxCachedPositions bounds the positions that are kept for one text. A scan with more is not cached.
+	maxCachedPositions = 1 << 13
 )
 
 // scanKey is all that a scan depends on.
 type scanKey struct {
-	text    [sha256.Size]byte
-	keys    string
-	reading reading
+	text    [sha256.Size]byte // the text's hash
+	keys    string            // the Mask's Keys, as JSON
+	reading reading           // whether the text is data, a script or a program's source
 }
 
 // scanCache holds the latest scans of long texts, since one call is masked anew for each of its records and each
 // drawing of its card. It holds positions and variables' names, and never the text.
 var scanCache, _ = lru.New[scanKey, scanned](32)
 
-// scan returns a finished scan of text, whose findings the caller may change.
+// scan returns a finished scan of text, whose findings the caller may change. A scan uses the Mask's Keys and not its
+// Values, so a cached one stays right as the Mask learns more secrets.
 func (m Mask) scan(text string, as reading) *scan {
 	s := &scan{mask: Mask{Keys: m.Keys}, text: text, reading: as}
 	if len(text) < minCachedText {
 		s.read()
 		return s
 	}
-	key := scanKey{sha256.Sum256([]byte(text)), jsonval.Compact(m.Keys), as}
+	key := scanKey{text: sha256.Sum256([]byte(text)), keys: jsonval.Compact(m.Keys), reading: as}
 	if earlier, found := scanCache.Get(key); found {
 		s.scanned = earlier.clone()
 		return s
 	}
 	s.read()
-	if len(s.findings)+len(s.safeUses) <= maxCachedPlaces {
+	if len(s.findings)+len(s.safeUses) <= maxCachedPositions {
 		scanCache.Add(key, s.clone())
 	}
 	return s
 }
 
-// clone copies the findings, and shares no memory with their text.
+// clone copies the findings. It copies their variables' names too, which would otherwise keep the whole text in
+// memory. The safeUses map is shared, since nothing changes it once the scan has finished.
 func (s scanned) clone() scanned {
 	s.findings = slices.Clone(s.findings)
 	for i, f := range s.findings {

@@ -11,6 +11,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file holds the loop that reads one text for secrets, and the rules for how far each finding can be trusted.
+// The readers that the loop calls, for assignments, commands, SQL and tables, have files of their own. Every position
+// is a byte offset in the text.
+
 // trust is how sure it is that a mask hides only a value.
 type trust int
 
@@ -23,7 +27,7 @@ const (
 // finding is one secret in a text.
 type finding struct {
 	start, end int
-	trust      trust
+	trust      trust  // doubtful unless it is set
 	variable   string // the name that it is assigned to, if any
 	certain    bool   // [Mask.Learn] may remember it, to mask it elsewhere, even if it reads like an ordinary word
 }
@@ -31,7 +35,7 @@ type finding struct {
 // scanned is what a scan found.
 type scanned struct {
 	findings []finding
-	// safeUses are the places where a variable stands for a secret, as in "Bearer $TOKEN".
+	// safeUses holds the offset of each $ that begins a variable which stands for a secret, as in "Bearer $TOKEN".
 	safeUses map[int]bool
 }
 
@@ -41,29 +45,36 @@ type scanned struct {
 type scan struct {
 	mask    Mask
 	text    string
-	reading reading
+	reading reading // whether the text is data, a script or a program's source
 	scanned
 
-	lineStart, lineEnd  int
-	quotes              []byte // those that are open on this line, innermost last
-	previous            string // the word before, on this line
-	afterDashes         int    // where a lone -- on this line ends, or 0
-	commandEnd, sqlEnd  int    // how far a parser has read
-	tableEnd, headerEnd int    // how far a table has been read, and a header looked for
+	// These describe the line that is being read.
+	lineStart   int
+	lineEnd     int    // just past the line break
+	quotes      []byte // the quotes that are open, innermost last
+	previous    string // the word before this one
+	afterDashes int    // where a lone -- ends, on this line or one that it continues, or 0
+
+	// These say how far each reader has got, so that none reads the same text twice.
+	commandEnd int // the end of the last shell command
+	sqlEnd     int // the end of the last SQL statement
+	tableEnd   int // the end of the last table
+	headerEnd  int // the end of the last line that was tried as a table's header
+
 	// named is the last secret key that had no value of its own, as in "name: DB_PASSWORD".
 	named struct {
 		key     string
 		secrecy strength
 		end     int
 	}
-	guesses  []finding   // what readNearby found, which counts only where nothing else is found
-	settings func() bool // whether the whole text is a settings file
+	guesses    []finding   // what readNearby found, which counts only where nothing else is found
+	isSettings func() bool // whether the whole text is a settings file
 }
 
-// read goes through the whole text.
+// read goes through the whole text, and fills in s.findings.
 func (s *scan) read() {
 	text := s.text
-	s.settings = sync.OnceValue(func() bool { return s.reading == asData && isSettingsFile(text) })
+	s.isSettings = sync.OnceValue(func() bool { return s.reading == asData && isSettingsFile(text) })
 	s.findShapes()
 	s.findKubernetesData()
 	for i := 0; i < len(text); {
@@ -75,6 +86,8 @@ func (s *scan) read() {
 	s.addGuesses()
 }
 
+// beginLine moves the scan to the line that holds offset i. If that is a line of a .pgpass file, it records the
+// password.
 func (s *scan) beginLine(i int) {
 	s.lineStart = strings.LastIndexByte(s.text[s.lineEnd:i], '\n') + 1 + s.lineEnd
 	s.lineEnd = len(s.text)
@@ -84,7 +97,7 @@ func (s *scan) beginLine(i int) {
 	line := s.text[s.lineStart:s.lineEnd]
 	s.quotes = s.quotes[:0]
 	s.previous = ""
-	if !strings.HasSuffix(strings.TrimRight(s.text[max(0, s.lineStart-3):s.lineStart], "\r\n"), `\`) {
+	if !s.continuesLine(s.lineStart) {
 		s.afterDashes = 0
 	}
 	if n := strings.Index(line, " -- "); n >= 0 && s.afterDashes == 0 {
@@ -93,20 +106,27 @@ func (s *scan) beginLine(i int) {
 	s.findInPgpass(s.lineStart, line)
 }
 
-// next reads what begins at i, and returns where to go on.
+// continuesLine reports whether the line before lineStart ends in a backslash, which joins the two lines.
+func (s *scan) continuesLine(lineStart int) bool {
+	ending := s.text[max(0, lineStart-len("\\\r\n")):lineStart]
+	return strings.HasSuffix(strings.TrimRight(ending, "\r\n"), `\`)
+}
+
+// next reads the word or the character that begins at i, and records the secrets that it leads to. It returns the
+// offset at which to go on.
 func (s *scan) next(i int) int {
 	c := s.text[i]
 	switch {
-	case c == '\\' && i+1 < len(s.text) && (s.text[i+1] == 'n' || s.text[i+1] == 't'): // an escape begins no word
+	case c == '\\' && i+1 < len(s.text) && (s.text[i+1] == 'n' || s.text[i+1] == 't'): // the n of \n is not part of the next word
 		return i + 2
 	case c == '"' || c == '\'':
-		s.passQuote(i)
+		s.trackQuote(i)
 		return i + 1
-	case !inWord(c):
+	case !isWordByte(c):
 		return i + 1
 	}
 	end := i + 1
-	for end < len(s.text) && inWord(s.text[end]) {
+	for end < len(s.text) && isWordByte(s.text[end]) {
 		end++
 	}
 	word := s.text[i:end]
@@ -121,32 +141,37 @@ func (s *scan) next(i int) int {
 	return end
 }
 
-func inWord(c byte) bool { return alphanumeric(c) || c == '_' || c == '-' || c == '.' }
+func isWordByte(c byte) bool { return alphanumeric(c) || c == '_' || c == '-' || c == '.' }
 
-// passQuote keeps track of the open quotes. An apostrophe within a word opens nothing.
-func (s *scan) passQuote(i int) {
-	c := s.text[i]
-	open := bytes.LastIndexByte(s.quotes, c)
-	switch {
-	case open >= 0:
+// trackQuote updates s.quotes for the quote at i. An apostrophe within a word, as in "don't", opens nothing.
+func (s *scan) trackQuote(i int) {
+	quote := s.text[i]
+	if open := bytes.LastIndexByte(s.quotes, quote); open >= 0 {
 		s.quotes = s.quotes[:open]
-	case c == '"' || i == 0 || i+1 == len(s.text) || !isLower(s.text[i-1]) || !isLower(s.text[i+1]):
-		s.quotes = append(s.quotes, c)
+		return
+	}
+	isApostrophe := quote != '"' && i > 0 && i+1 < len(s.text) && isLower(s.text[i-1]) && isLower(s.text[i+1])
+	if !isApostrophe {
+		s.quotes = append(s.quotes, quote)
 	}
 }
 
-// closes reports whether the character at i ends a quotation that is open.
-func (s *scan) closes(i int) bool { return bytes.IndexByte(s.quotes, s.text[i]) >= 0 }
+// closesQuote reports whether the character at i ends a quotation that is open.
+func (s *scan) closesQuote(i int) bool { return bytes.IndexByte(s.quotes, s.text[i]) >= 0 }
 
+// add records a finding, unless it is empty.
 func (s *scan) add(f finding) {
 	if f.end > f.start {
 		s.findings = append(s.findings, f)
 	}
 }
 
+// noVariable tells addValue that a value is not assigned to a variable.
+const noVariable = ""
+
 // addValue records the text from start to end, if it is a secret under a key of that strength. It returns the
 // finding, or nil. The pointer is good only until the next finding is added. variable is the name that the
-// value is assigned to, or "".
+// value is assigned to, or noVariable.
 func (s *scan) addValue(start, end int, secrecy strength, variable string) *finding {
 	value := s.text[start:end]
 	if strings.HasPrefix(value, "$") {
@@ -159,7 +184,8 @@ func (s *scan) addValue(start, end int, secrecy strength, variable string) *find
 		return nil
 	}
 	f := finding{start: start, end: end, trust: trustOf(value), variable: variable}
-	if f.trust == sureAsData && s.byteBefore(start) == '\'' && s.has(end, "'") && inertInQuotes().MatchString(value) {
+	inSingleQuotes := s.byteBefore(start) == '\'' && s.hasAt(end, "'")
+	if f.trust == sureAsData && inSingleQuotes && inertInQuotes().MatchString(value) {
 		f.trust = sure
 	}
 	if s.afterDashes > 0 && start >= s.afterDashes { // what follows -- is often a command that another program runs
@@ -169,16 +195,17 @@ func (s *scan) addValue(start, end int, secrecy strength, variable string) *find
 	return &s.findings[len(s.findings)-1]
 }
 
-// standsForAValue reports whether what looks like a literal in a script is a variable such as $newToken, or a pattern such as .*
+// standsForAValue reports whether a value that begins at start is no literal. In code it may be a variable, such as
+// $newToken. In a script it may also be a pattern, such as the .* in sed 's/password=.*//'.
 func (s *scan) standsForAValue(start int, value string) bool {
 	if name, isVariable := strings.CutPrefix(value, "$"); isVariable {
-		return s.reading != asData && s.byteBefore(start) != '\'' && lettersOnly(name)
+		return s.reading != asData && s.byteBefore(start) != '\'' && isNameWithoutDigits(name)
 	}
 	return s.reading == asScript && anyText().MatchString(value)
 }
 
-// doubt makes a finding doubtful. It does nothing to nil.
-func (f *finding) doubt() {
+// markDoubtful makes a finding doubtful. It does nothing to nil.
+func (f *finding) markDoubtful() {
 	if f != nil {
 		f.trust = doubtful
 	}
@@ -186,14 +213,16 @@ func (f *finding) doubt() {
 
 // trustOf judges a literal by what it holds. It is sure only if no shell or database could read it as more than one value.
 func trustOf(literal string) trust {
-	hidden := func(r rune) bool { return unicode.IsSpace(r) || plaintext.Invisible(r) }
+	isBlank := func(r rune) bool { return unicode.IsSpace(r) || plaintext.Invisible(r) }
 	switch {
-	case strings.ContainsFunc(literal, hidden), strings.ContainsAny(literal, "\"'`\\"), strings.Contains(literal, "$("),
-		looksLikePath(literal), strings.HasPrefix(literal, "-"):
-		return doubtful
-	case strings.ContainsAny(literal, ";|&<>(){}[]$,*?#"), strings.Contains(literal, "--"),
-		strings.Contains(strings.TrimRight(literal, "="), "="):
-		return sureAsData
+	case strings.ContainsFunc(literal, isBlank), strings.ContainsAny(literal, "\"'`\\"), strings.Contains(literal, "$("):
+		return doubtful // it may be several words, or run something
+	case looksLikePath(literal), strings.HasPrefix(literal, "-"):
+		return doubtful // it may be a file or an option
+	case strings.ContainsAny(literal, ";|&<>(){}[]$,*?#"), strings.Contains(literal, "--"):
+		return sureAsData // these mean something to a shell or a database
+	case strings.Contains(strings.TrimRight(literal, "="), "="):
+		return sureAsData // it may be an assignment, since only an = at the end is base64's padding
 	}
 	return sure
 }
@@ -201,24 +230,31 @@ func trustOf(literal string) trust {
 var (
 	// inertInQuotes fits what stays one word between single quotes, even if a second shell reads it without them.
 	inertInQuotes = lazy.Regexp(`^\w(?:[\w#*?!@%^+.:~]|-\w|\$(?:[a-z0-9]|[A-Z][a-z]|$))*$`)
-	anyText       = lazy.Regexp(`^(?:\.|\[\^[^\]]*\])[*+](?:\W|$)`)
-	variableUse   = lazy.Regexp(`\$\{?(!?\w+)`)
-	settingLine   = lazy.Regexp(`^\s*(?:$|[#;\[]|[\w.:/@-]+\s*[=:])`)
+	// anyText fits a regular expression that begins with a wildcard, such as .* or [^&]+.
+	anyText = lazy.Regexp(`^(?:\.|\[\^[^\]]*\])[*+](?:\W|$)`)
+	// variableUse fits $NAME, ${NAME and ${!NAME. Its group is the name, with any ! before it.
+	variableUse = lazy.Regexp(`\$\{?(!?\w+)`)
+	// settingLine fits a blank line, a comment, a [section], or a line that begins "key =" or "key:".
+	settingLine = lazy.Regexp(`^\s*(?:$|[#;\[]|[\w.:/@-]+\s*[=:])`)
 )
 
-// usedVariables adds the variables that the text uses other than as a secret. "!" stands for any.
-func (s *scan) usedVariables(used map[string]bool) {
-	s.matches(variableUse, func(begin, start, end int) {
+// anyVariable takes the place of a variable's name for an indirect use, such as ${!name}, which could read any.
+const anyVariable = "!"
+
+// addUsedVariables adds to used the names of the variables that the text uses other than as a secret.
+func (s *scan) addUsedVariables(used map[string]bool) {
+	s.matches(variableUse, func(dollar, start, end int) { // start and end bound the name
 		switch {
 		case s.text[start] == '!':
-			used["!"] = true
-		case !s.safeUses[begin]:
+			used[anyVariable] = true
+		case !s.safeUses[dollar]:
 			used[s.text[start:end]] = true
 		}
 	})
 }
 
-// isSettingsFile reports whether a text is whole lines, each of them a setting, a comment or a section's name.
+// isSettingsFile reports whether a text has a line break, and each of its lines is blank, a setting, a comment or a
+// section's name.
 func isSettingsFile(text string) bool {
 	for line := range strings.Lines(text) {
 		if !settingLine().MatchString(line) || strings.HasPrefix(line, "#!") {

@@ -6,6 +6,13 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
+// This file finds the secrets that need no key, because their form gives them away: vendors' tokens, private keys,
+// password hashes, and passwords in URLs. A scan calls findShapes once, on its whole text.
+//
+// A finding's trust is how sure it is that its mask hides only a value, and no part of a command. From the lowest
+// up, it is doubtful, sureAsData (sure unless the text is run) or sure. A certain finding may be learnt, and so
+// masked in other texts, even if it reads like an ordinary word.
+
 // tokenShapes are credentials that can be told by their form alone. In each, the last group is the
 // secret, or else the whole match. Each starts with a literal, which keeps the search fast.
 var tokenShapes = compileAll(
@@ -14,11 +21,13 @@ var tokenShapes = compileAll(
 	`gl(?:pat|rt|dt|ptt|cbt|oas)-[\w-]{16,}`, `gl(?:sa|c)_[\w+/=]{24,}`, // GitLab, Grafana
 	`AIza[\w-]{30,}`, `ya29\.[\w-]{20,}`, `GOCSPX-[\w-]{20,}`, // Google
 	`sk_(?:live|test)_[A-Za-z0-9]{16,}`, `rk_(?:live|test)_[A-Za-z0-9]{16,}`, `whsec_[A-Za-z0-9]{20,}`, // Stripe
-	`sk-(?:(?:proj|ant|svcacct|admin|or)-[\w-]{20,}|[A-Za-z0-9]{32,})`, `hf_[A-Za-z0-9]{24,}`, `gsk_[A-Za-z0-9]{32,}`, `xai-[A-Za-z0-9]{32,}`, // models
+	`sk-(?:(?:proj|ant|svcacct|admin|or)-[\w-]{20,}|[A-Za-z0-9]{32,})`, // OpenAI, Anthropic and the like
+	`hf_[A-Za-z0-9]{24,}`, `gsk_[A-Za-z0-9]{32,}`, `xai-[A-Za-z0-9]{32,}`, // other providers of models
 	`SG\.[\w-]{16,}\.[\w-]{16,}`, `key-[0-9a-f]{32}\b`, `xkeysib-[\w-]{40,}`, // mail
 	`npm_[A-Za-z0-9]{30,}`, `pypi-[\w-]{32,}`, `rubygems_[0-9a-f]{40,}`, `dckr_(?:pat|oat)_[\w-]{20,}`, `AKCp[A-Za-z0-9]{40,}`, // registries
 	`hv[sbr]\.[\w-]{20,}`, `AGE-SECRET-KEY-1[A-Z0-9]{40,}`, `dp\.(?:pt|st|sa|ct)\.[\w.-]{30,}`, `ops_eyJ[\w+/=-]{40,}`, // secret stores
-	`do[opr]_v1_[A-Za-z0-9]{32,}`, `dapi[0-9a-f]{32}`, `tskey-[\w-]{20,}`, `pul-[0-9a-f]{40}`, `sbp_[A-Za-z0-9]{32,}`, `pscale_[a-z]+_[\w.=-]{30,}`, // clouds
+	`do[opr]_v1_[A-Za-z0-9]{32,}`, `dapi[0-9a-f]{32}`, `tskey-[\w-]{20,}`, // clouds
+	`pul-[0-9a-f]{40}`, `sbp_[A-Za-z0-9]{32,}`, `pscale_[a-z]+_[\w.=-]{30,}`, // more clouds
 	`shp(?:at|ss|ca|pa)_[A-Za-z0-9]{24,}`, `sq0(?:atp|csp)-[\w-]{20,}`, // shops
 	`ATATT[\w=-]{30,}`, `lin_api_[A-Za-z0-9]{30,}`, `ntn_[A-Za-z0-9]{36,}`, `figd_[\w-]{30,}`, `PMAK-[\w-]{40,}`, // work tools
 	`sntry[su]_[\w+/=]{32,}`, `NRAK-[A-Z0-9]{20,}`, `dt0c01\.[A-Z0-9.]{40,}`, // monitoring
@@ -31,6 +40,7 @@ var tokenShapes = compileAll(
 )
 
 // infixShapes are credentials whose literal is in their middle: Terraform Cloud's, Microsoft Entra's and Telegram's.
+// Each key is that literal. The slow pattern is tried only on a text that has it.
 var infixShapes = map[string]lazy.Pattern{
 	".atlasv1.": lazy.Regexp(`\b\w{10,20}\.atlasv1\.[\w-]{40,}`),
 	"8Q~":       lazy.Regexp(`\b\w[\w.~-]{2,4}8Q~[\w.~-]{30,40}`),
@@ -41,12 +51,18 @@ var infixShapes = map[string]lazy.Pattern{
 const pemGap = `(?:\s|\\[rn])*`
 
 var (
-	pem = lazy.Regexp(`-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:` + pemGap + `(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [\w,-]+))*` +
+	// pem fits a private key in PEM form, even if its end is cut off.
+	pem = lazy.Regexp(`-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----` +
+		`(?:` + pemGap + `(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [\w,-]+))*` +
 		`(?:(?:` + pemGap + `[A-Za-z0-9+/=]*){2}` + pemGap + `-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----)?`)
+	// passwordHash fits a hash in the form of crypt(3), such as bcrypt's $2b$….
 	passwordHash = lazy.Regexp(`\$(?:2[aby]|[156y]|apr1|argon2i?d?)\$[\w./$=,+]{20,}`)
-	// A password may hold a slash or an @ that nobody encoded, so it runs to the last @ before the host.
+	// urlPassword fits ://user:password@host. A password may hold a slash or an @ that nobody encoded, so it runs to
+	// the last @ before the host.
 	urlPassword = lazy.Regexp(`://[^/\s:"']*:((?:[^\s"'@,;]|[,;][^\s"'@:,;]){1,200}(?:@[^\s"'@/,;]{1,100})*)@[\w\[(/]`)
-	urlToken    = lazy.Regexp(`://([\w-]{16,})@`)
+	// urlToken fits ://token@host.
+	urlToken = lazy.Regexp(`://([\w-]{16,})@`)
+	// portAndPath fits what urlPassword would mistake for a password in https://host:8080/users/@ana.
 	portAndPath = lazy.Regexp(`^\d{1,5}[/?#]`)
 	// driverLogin fits the password in user:password@tcp(host), as Go's MySQL driver takes it.
 	driverLogin = lazy.Regexp(`[\w.-]:([^\s"':][^\s"']*)@(?:tcp|unix)\(`)
@@ -80,6 +96,7 @@ func (s *scan) findShapes() {
 	}
 	for _, shape := range tokenShapes {
 		s.matches(shape, func(begin, start, end int) {
+			// A shape counts only at the start of a word, unless it is part of a URL's path.
 			if (s.text[begin] == '/' || startsWord(s.text, begin)) && !looksLikeName(s.text[start:end]) {
 				s.add(finding{start: start, end: end, trust: trustOf(s.text[start:end]), certain: true})
 			}
@@ -96,21 +113,21 @@ func (s *scan) findShapes() {
 	s.matches(urlPassword, func(_, start, end int) {
 		isDigest := strings.HasPrefix(s.text[end:], "@sha256:") // an image's tag before its digest is no password
 		if !isDigest && !portAndPath().MatchString(s.text[start:end]) {
-			s.addValue(start, end, strong, "")
+			s.addValue(start, end, strong, noVariable)
 		}
 	})
-	s.matches(urlToken, func(_, start, end int) { s.addValue(start, end, likely, "") })
+	s.matches(urlToken, func(_, start, end int) { s.addValue(start, end, likely, noVariable) })
 	if strings.Contains(s.text, "@tcp(") || strings.Contains(s.text, "@unix(") {
-		s.matches(driverLogin, func(_, start, end int) { s.addValue(start, end, strong, "") })
+		s.matches(driverLogin, func(_, start, end int) { s.addValue(start, end, strong, noVariable) })
 	}
 }
 
-// findInPgpass finds the password on a line of a .pgpass file.
+// findInPgpass finds the password on a line of a .pgpass file. start is the line's offset in the text.
 func (s *scan) findInPgpass(start int, line string) {
 	if strings.Count(line, ":") < 4 || len(line) > 500 {
 		return
 	}
 	if match := pgpassLine().FindStringSubmatchIndex(line); match != nil {
-		s.addValue(start+match[2], start+match[3], strong, "")
+		s.addValue(start+match[2], start+match[3], strong, noVariable)
 	}
 }

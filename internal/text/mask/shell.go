@@ -12,10 +12,15 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
+// This file splits a line of a scan's text into shell commands, and records the secrets that they are given. Which
+// words of a command are secrets is decided by command.secrets, in programs.go. A finding is marked doubtful if its
+// mask may hide part of a command.
+
 const (
 	// A longer command is split at spaces, and not parsed: the parser recurses once for each level of nesting.
 	maxParsedCommand = 16 << 10
-	maxShellNesting  = 3
+	// maxShellNesting is how deep a command line that is quoted inside another is still read.
+	maxShellNesting = 3
 )
 
 // word is one word of a command, as it is written, and where that is in the text.
@@ -44,16 +49,18 @@ func (s *scan) echoesToFile(at int, word string) bool {
 // readCommand finds the secrets that the programs on this line are given. A line that ends in a backslash goes on.
 func (s *scan) readCommand() {
 	end := s.lineEnd
-	for end < len(s.text) && strings.HasSuffix(strings.TrimRight(s.text[max(0, end-3):end], "\r\n"), `\`) {
+	for end < len(s.text) && s.continuesLine(end) {
 		line, _, _ := strings.Cut(s.text[end:], "\n")
 		end = min(end+len(line)+1, len(s.text))
 	}
 	start := max(s.lineStart, s.commandEnd)
 	s.commandEnd = end
-	s.readShell(word{s.text[start:end], start}, 0)
+	const nesting = 0
+	s.readShell(word{text: s.text[start:end], start: start}, nesting)
 }
 
-// readShell finds the secrets in a command line, and in the command lines that are quoted inside it.
+// readShell finds the secrets in a command line, and in the command lines that are quoted inside it. nesting
+// counts the command lines around this one.
 func (s *scan) readShell(source word, nesting int) {
 	for _, c := range parseShell(source) {
 		wrapped := c.isWrapped()
@@ -61,10 +68,11 @@ func (s *scan) readShell(source word, nesting int) {
 			if strings.Contains(secret.text, "$(") { // something runs in there, and must be seen
 				continue
 			}
-			found := s.addValue(secret.start, secret.start+len(secret.text), strong, "")
+			found := s.addValue(secret.start, secret.start+len(secret.text), strong, noVariable)
 			// A word that reads like a name may be no password at all, and what echo prints may be run by something else.
-			if s.byteBefore(secret.start) == ' ' && trustOfWord(secret.text) == doubtful || wrapped && looksLikeName(secret.text) || c.echoes() {
-				found.doubt()
+			isDoubtfulWord := s.byteBefore(secret.start) == ' ' && trustOfWord(secret.text) == doubtful
+			if isDoubtfulWord || (wrapped && looksLikeName(secret.text)) || c.echoes() {
+				found.markDoubtful()
 			}
 		}
 		for _, w := range c.words { // as in ssh host 'mysql -pX'
@@ -113,20 +121,21 @@ func parseShell(source word) (commands []command) {
 		}
 		return words
 	}
-	inputs := map[*syntax.Stmt][]word{}
+	inputs := map[*syntax.Stmt][]word{} // for the right side of a pipe, the last word that echo or printf sends it
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch n := node.(type) {
 		case *syntax.BinaryCmd:
-			if writer := wordsOf(n.X); n.Op == syntax.Pipe && len(writer) > 1 && (writer[0].text == "echo" || writer[0].text == "printf") {
-				inputs[n.Y] = writer[len(writer)-1:]
+			writer := command{words: wordsOf(n.X)}
+			if n.Op == syntax.Pipe && len(writer.words) > 1 && writer.echoes() {
+				inputs[n.Y] = writer.words[len(writer.words)-1:]
 			}
 		case *syntax.Stmt:
 			c := command{words: wordsOf(n), input: inputs[n]}
 			for _, redirect := range n.Redirs {
 				switch redirect.Op {
-				case syntax.WordHdoc:
+				case syntax.WordHdoc: // <<<
 					c.input = []word{wordOf(redirect.Word)}
-				case syntax.RdrOut, syntax.AppOut:
+				case syntax.RdrOut, syntax.AppOut: // > and >>
 					c.output = wordOf(redirect.Word).text
 				}
 			}
@@ -137,13 +146,17 @@ func parseShell(source word) (commands []command) {
 	return commands
 }
 
+// plainWords fits a quoted word with no space in it, a bare word, or one character that separates commands.
 var plainWords = lazy.Regexp("'[^' ]*'|\"[^\" ]*\"|[^\\s;|&`]+|[;|&`]")
 
+// splitAtSpaces is a rough parseShell for text that the parser cannot take. Each of ; | & and ` ends a command.
 func splitAtSpaces(source word) []command {
 	commands := []command{{}}
-	for _, place := range plainWords().FindAllStringIndex(source.text, -1) {
-		w := word{source.text[place[0]:place[1]], source.start + place[0]}
-		if last := &commands[len(commands)-1]; !strings.ContainsAny(w.text[:1], ";|&`") {
+	for _, match := range plainWords().FindAllStringIndex(source.text, -1) {
+		w := word{text: source.text[match[0]:match[1]], start: source.start + match[0]}
+		last := &commands[len(commands)-1]
+		isSeparator := strings.ContainsAny(w.text[:1], ";|&`")
+		if !isSeparator {
 			last.words = append(last.words, w.unquoted())
 		} else if last.words != nil {
 			commands = append(commands, command{})

@@ -9,37 +9,58 @@ import (
 	"github.com/DataDog/go-sqllexer"
 )
 
+// This file finds the secrets in an SQL statement within a scan's text: a literal that goes into a column with a
+// secret's name, or that follows words such as PASSWORD or IDENTIFIED BY. It lexes the statement and does not parse it,
+// so it works for any dialect.
+//
+// A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
+// ordinary, possible, ambiguous, likely, strong and declared.
+
 var (
-	sqlVerbs     = set("select insert update delete alter create grant set change replace merge open backup restore copy where")
-	sqlBeginning = lazy.Regexp(`(?is)^(?:select\s.*\bfrom\s|(?:insert|replace|merge)\s+(?:ignore\s+)?into\s|update\s+\S+\s+(?:\w+\s+)?set\s|delete\s+from\s|` +
+	// sqlVerbs is a quick test of a word, before sqlBeginning is tried.
+	sqlVerbs = wordSet("select insert update delete alter create grant set change replace merge open backup restore copy where")
+	// sqlBeginning fits enough of a statement's start, such as "update users set ", to tell it from English.
+	sqlBeginning = lazy.Regexp(`(?is)^(?:select\s.*\bfrom\s|(?:insert|replace|merge)\s+(?:ignore\s+)?into\s|` +
+		`update\s+\S+\s+(?:\w+\s+)?set\s|delete\s+from\s|` +
 		`(?:alter|create)\s+(?:or\s+replace\s+)?(?:user|role|login|server|subscription|database|master|credential|system|table|secret|stage)\b|` +
 		`grant\s.*\bto\s|set\s+password\b|change\s+(?:master|replication)\s|open\s+master\s|where\s+\S+\s*=)`)
 	// A literal that is given to one of these is about to be hashed or used as a key.
-	hashFunctions = set("password crypt md5 sha1 sha2 hashbytes pgp_sym_encrypt aes_encrypt")
+	hashFunctions = wordSet("password crypt md5 sha1 sha2 hashbytes pgp_sym_encrypt aes_encrypt")
 )
 
+// beginsStatement reports whether a word, which stands at an offset, is the first of an SQL statement.
 func (s *scan) beginsStatement(at int, word string) bool {
 	const enough = 200
-	return len(word) < 8 && sqlVerbs[strings.ToLower(word)] && sqlBeginning().MatchString(s.text[at:min(at+enough, len(s.text))])
+	isVerb := len(word) < 8 && sqlVerbs[strings.ToLower(word)] // the length spares most words the lookup
+	return isVerb && sqlBeginning().MatchString(s.text[at:min(at+enough, len(s.text))])
 }
 
 type sqlToken struct {
-	text       string
-	start, end int
-	literal    bool
+	text       string // as it is written, with any quotes
+	start, end int    // offsets in the scan's text
+	literal    bool   // it is a quoted string
 }
 
 func (t sqlToken) is(word string) bool { return !t.literal && strings.EqualFold(t.text, word) }
 
-// readStatement finds the secrets in the SQL statement that begins at a place.
+// readStatement records the secrets in the SQL statement that begins at an offset, and moves s.sqlEnd past it.
 func (s *scan) readStatement(at int) {
 	tokens := s.sqlTokens(at)
 	s.sqlEnd = tokens[len(tokens)-1].end
-	var columns []strength // of an INSERT
-	var pending strength   // of the next literal
+	s.readLiterals(tokens)
+	s.readNamedValue(tokens)
+	s.readSetPassword(tokens)
+}
+
+// readLiterals records each literal that follows a secret key, as in password = 'x'. It also records each that goes
+// into a secret column, as in INSERT INTO users (name, password) VALUES ('ana', 'x').
+func (s *scan) readLiterals(tokens []sqlToken) {
+	var columns []strength // the strength of each column that an INSERT names
+	var pending strength   // the strength that the tokens so far give to the next literal
 	inValues := false      // past the word VALUES
 	inArguments := false   // past the first argument of a function
-	depth, column := 0, 0
+	depth := 0             // how many brackets are open
+	column := 0            // the index in columns of the value that is being read
 	for i, t := range tokens {
 		switch {
 		case t.literal:
@@ -66,30 +87,40 @@ func (s *scan) readStatement(at int) {
 				column++
 			}
 		// These may stand between a key and its literal, as in password = N'x', so they leave pending as it is.
-		case t.is("="), t.is("N"), t.is("E"), hashFunctions[strings.ToLower(t.text)] && pending > ordinary:
+		case t.is("="), t.is("N"), t.is("E"):
+		// So may a function, as in password = md5('x').
+		case hashFunctions[strings.ToLower(t.text)] && pending > ordinary:
 		case t.is("values") && depth == 0:
 			inValues = true
-		case i > 0 && (t.is("by") || t.is("as")) && identifies(tokens[max(0, i-3):i]):
+		case i > 0 && (t.is("by") || t.is("as")) && hasIdentified(tokens[max(0, i-3):i]):
 			pending = strong
-		case i > 0 && pending == strong && tokens[i-1].is("by") && !t.is("password") && !t.is("random") && !t.is("values"): // Oracle's needs no quotes
+		// Oracle's password needs no quotes after IDENTIFIED BY. The three keywords that may stand there are no password.
+		case i > 0 && pending == strong && tokens[i-1].is("by") && !t.is("password") && !t.is("random") && !t.is("values"):
 			s.addLiteral(t, strong)
 			pending = ordinary
-		default:
+		default: // any other token may be a key or a column's name
 			pending = s.mask.strengthOf(strings.Trim(t.text, "\"`[]@"))
 			if depth == 1 && !inValues {
 				columns = append(columns, pending)
 			}
 		}
 	}
-	s.readNamedValue(tokens)
-	if last := len(tokens) - 1; last > 3 && tokens[0].is("set") && tokens[1].is("password") { // SET PASSWORD FOR user = 'x'
-		if i := slices.IndexFunc(tokens[:last], func(t sqlToken) bool { return t.is("=") }); i > 0 && tokens[i+1].literal {
-			s.addLiteral(tokens[i+1], strong)
-		}
+}
+
+// readSetPassword records the literal in SET PASSWORD FOR user = 'x', where the key is not next to its value.
+func (s *scan) readSetPassword(tokens []sqlToken) {
+	last := len(tokens) - 1
+	if last <= 3 || !tokens[0].is("set") || !tokens[1].is("password") {
+		return
+	}
+	sign := slices.IndexFunc(tokens[:last], func(t sqlToken) bool { return t.is("=") })
+	if sign > 0 && tokens[sign+1].literal {
+		s.addLiteral(tokens[sign+1], strong)
 	}
 }
 
 // readNamedValue finds the value in a statement on a table of settings, where another literal names a secret.
+// It is the 'x' in SET value = 'x' WHERE name = 'smtp_password', and in VALUES ('smtp_password', 'x').
 func (s *scan) readNamedValue(tokens []sqlToken) {
 	namesSecret := func(t sqlToken) bool { return t.literal && s.mask.strengthOf(strings.Trim(t.text, "'")) >= strong }
 	if !slices.ContainsFunc(tokens, namesSecret) {
@@ -104,12 +135,13 @@ func (s *scan) readNamedValue(tokens []sqlToken) {
 	}
 }
 
-// identifies reports whether the tokens hold the first word of IDENTIFIED BY or IDENTIFIED AS, which a password follows.
-func identifies(tokens []sqlToken) bool {
+// hasIdentified reports whether the tokens hold the first word of IDENTIFIED BY or IDENTIFIED AS, which a password follows.
+func hasIdentified(tokens []sqlToken) bool {
 	return slices.ContainsFunc(tokens, func(t sqlToken) bool { return t.is("identified") })
 }
 
-// addLiteral notes what a token holds between its quotes.
+// addLiteral records what a token holds between its quotes, if that is a secret under a key of that strength. A token
+// with no quotes may be a keyword or a name, so its finding may be doubtful.
 func (s *scan) addLiteral(t sqlToken, secrecy strength) {
 	quote := 0 // the length of the quote at each end, which may be a tag such as $pw$
 	switch {
@@ -119,24 +151,26 @@ func (s *scan) addLiteral(t sqlToken, secrecy strength) {
 		quote = 1
 	}
 	if len(t.text) > 2*quote {
-		found := s.addValue(t.start+quote, t.end-quote, secrecy, "")
+		found := s.addValue(t.start+quote, t.end-quote, secrecy, noVariable)
 		if quote == 0 && trustOfWord(t.text) == doubtful {
-			found.doubt()
+			found.markDoubtful()
 		}
 	}
 }
 
-// sqlTokens lexes one statement, which ends at a semicolon or at the shell quote that encloses it. It returns at
-// least one token.
+// sqlTokens lexes one statement, which ends at a semicolon or at the shell quote that encloses it. It leaves out
+// spaces and comments, and returns at least one token.
 func (s *scan) sqlTokens(at int) (tokens []sqlToken) {
 	lexer := sqllexer.New(s.text[at:])
 	for {
 		token := lexer.Scan()
 		t := sqlToken{text: token.Value, start: at, end: at + len(token.Value)}
-		ends := token.Type == sqllexer.EOF || t.text == "" || t.text == ";" || s.closes(at) || !s.has(at, t.text)
+		// The last test stops at a token that is not what the text has here, since its offsets would be wrong.
+		ends := token.Type == sqllexer.EOF || t.text == "" || t.text == ";" || s.closesQuote(at) || !s.hasAt(at, t.text)
 		if ends && len(tokens) > 0 {
 			return tokens
-		} else if ends {
+		}
+		if ends {
 			return []sqlToken{{start: at, end: at + 1}}
 		}
 		at = t.end

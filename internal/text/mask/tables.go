@@ -9,8 +9,13 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file masks the cells of a table whose column has a secret's name, such as "password". readTable does so for a
+// table in a text, and findInRows for one in JSON. A column's strength is how surely its name says that its cells are
+// secrets. The lowest is ordinary, which says that they are not.
+
 var (
-	// In both kinds of header, the first group is the character that separates the columns.
+	// separatedHeader fits id,name,password, with commas or tabs. drawnHeader fits id | name | password. In both,
+	// the first group is the character that separates the columns.
 	separatedHeader = lazy.Regexp(`^"?\w+"?(?:([,\t])"?\w+"?)+\s*$`)
 	drawnHeader     = lazy.Regexp(`^[\w\s]*(\|)[\w\s|]*$`)
 	// drawnRule fits a line such as ---+---.
@@ -22,7 +27,8 @@ var (
 func (s *scan) readTable() bool {
 	const longestHeader = 2000
 	header := s.text[s.lineStart:s.lineEnd]
-	if s.lineStart < max(s.tableEnd, s.headerEnd) || len(header) > longestHeader {
+	alreadyRead := s.lineStart < max(s.tableEnd, s.headerEnd) // a line may hold several secret keys
+	if alreadyRead || len(header) > longestHeader {
 		return s.lineStart < s.tableEnd
 	}
 	s.headerEnd = s.lineEnd
@@ -34,13 +40,16 @@ func (s *scan) readTable() bool {
 	if match == nil || next == "" {
 		return false
 	}
+	separator := match[1]
 	var columns []strength
-	for name := range strings.SplitSeq(header, match[1]) {
+	for name := range strings.SplitSeq(header, separator) {
 		columns = append(columns, s.mask.strengthOf(strings.Trim(name, "\" \r\n")))
 	}
 	s.tableEnd = s.lineEnd
 	for row := range strings.Lines(s.text[s.lineEnd:]) {
-		if cells := strings.Split(row, match[1]); len(cells) == len(columns) && !drawnRule().MatchString(row) {
+		cells := strings.Split(row, separator)
+		// A rule, or a row with too many cells, is passed over. A row with too few ends the table.
+		if len(cells) == len(columns) && !drawnRule().MatchString(row) {
 			s.readRow(s.tableEnd, cells, columns)
 		} else if len(cells) < len(columns) && !drawnRule().MatchString(row) {
 			break
@@ -50,41 +59,44 @@ func (s *scan) readTable() bool {
 	return true
 }
 
-// readRow notes the secrets in cells, the first of which begins at a place. One byte separates each from the next.
+// readRow notes the secrets in cells, the first of which begins at an offset. One byte separates each from the next.
 func (s *scan) readRow(at int, cells []string, columns []strength) {
 	for i, cell := range cells {
 		value := strings.Trim(cell, "\"` \r\n")
 		start := at + strings.Index(cell, value)
-		if found := s.addValue(start, start+len(value), columns[i], ""); found != nil {
-			found.trust = min(found.trust, sureAsData)
+		found := s.addValue(start, start+len(value), columns[i], noVariable)
+		if found != nil {
+			found.trust = min(found.trust, sureAsData) // if the text is run, the mask may hide part of a command
 		}
 		at += len(cell) + 1
 	}
 }
 
-// rows reads a query's result that names its columns once, and gives each row as a list.
-func (k *finder) rows(rows []any, columns any, at place) (hidden *Hidden) {
+// findInRows says what to hide in a query's result, such as {"columns": ["id", "password"], "rows": [[1, "x"]]}. If
+// no column is secret, or the rows do not fit the columns, it reads rows as any other list.
+func (w *walker) findInRows(rows []any, columns any, around surroundings) (hidden *Hidden) {
 	names, _ := columns.([]any)
 	strengths := make([]strength, len(names))
 	for i, name := range names {
+		// A column is either its name, or an object such as {"name": "id"}. So one of the two texts is empty.
 		described, _ := name.(jsonval.Object)
-		strengths[i] = k.mask.strengthOf(scalarText(name) + pairName(described))
+		strengths[i] = w.mask.strengthOf(scalarText(name) + pairName(described))
 	}
-	isRow := func(row any) bool {
+	misfits := func(row any) bool {
 		cells, _ := row.([]any)
-		return len(cells) == len(names)
+		return len(cells) != len(names)
 	}
-	if len(names) == 0 || slices.Max(strengths) == ordinary || slices.IndexFunc(rows, func(row any) bool { return !isRow(row) }) >= 0 {
-		return k.list(rows, at)
+	if len(names) == 0 || slices.Max(strengths) == ordinary || slices.ContainsFunc(rows, misfits) {
+		return w.findInList(rows, around)
 	}
 	for r, row := range rows {
 		cells, _ := row.([]any)
 		var inRow *Hidden
 		for i, cell := range cells {
-			own := at
-			own.secrecy = max(at.secrecy, strengths[i])
-			own.guessed = true
-			inRow = inRow.withItem(i, k.value(cell, own))
+			aroundCell := around
+			aroundCell.secrecy = max(around.secrecy, strengths[i])
+			aroundCell.guessed = true // a column's name is weaker evidence than a key
+			inRow = inRow.withItem(i, w.findInValue(cell, aroundCell))
 		}
 		hidden = hidden.withItem(r, inRow)
 	}

@@ -9,110 +9,136 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// finder works out what a Mask hides in a JSON value.
-type finder struct {
-	mask    Mask
-	known   *index   // finds the Mask's Values in a text
-	judging *judging // nil unless the masks are being judged
-	// found, if set, is called with each secret that is found other than through the Mask's Values. certain says
+// This file walks through a JSON value, such as a call's arguments, and builds the [Hidden] tree that says what to
+// mask in it. Each findIn method returns the tree for its own part, which is nil if that part hides nothing. Its
+// parameter around holds what the rest of the document says about that part, such as its key.
+//
+// A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
+// ordinary, possible, ambiguous, likely, strong and declared.
+
+// walker works out what a Mask hides in a JSON value.
+type walker struct {
+	mask  Mask
+	known *secretIndex     // finds the Mask's Values in a text
+	notes *inspectionNotes // nil except during [Mask.Inspect]
+	// onSecret, if set, is called with each secret that is found other than through the Mask's Values. certain says
 	// that it may be learnt even if it reads like an ordinary word.
-	found func(secret string, certain bool)
+	onSecret func(secret string, certain bool)
 }
 
-func (m Mask) finder() *finder { return &finder{mask: m, known: newIndex(m.Values)} }
+func (m Mask) newWalker() *walker { return &walker{mask: m, known: newSecretIndex(m.Values)} }
 
-// judging collects what decides whether a call's masks are sure.
-type judging struct {
+// inspectionNotes is what [Mask.Inspect] needs to tell which of a call's masks may hide more than a secret.
+type inspectionNotes struct {
 	hides    bool                // whether anything is masked
-	doubtful map[string]bool     // by argument
-	assigned map[string][]string // the arguments in which each variable is given a masked value
+	doubtful map[string]bool     // for each argument, whether one of its masks may hide part of a command
+	assigned map[string][]string // for each variable, the arguments in which it is given a masked value
 	used     map[string]bool     // the variables that are used other than as a secret
 }
 
-func (k *finder) value(value any, at place) *Hidden {
+// addMask notes one mask in an argument. variable is the name that the masked value is given to, or "".
+func (n *inspectionNotes) addMask(argument, variable string, isDoubtful bool) {
+	n.hides = true
+	n.doubtful[argument] = n.doubtful[argument] || isDoubtful
+	n.assigned[variable] = append(n.assigned[variable], argument)
+}
+
+func (w *walker) findInValue(value any, around surroundings) *Hidden {
 	switch v := value.(type) {
 	case string:
-		return k.text(v, at, nil)
+		return w.findInText(v, around)
 	case float64, json.Number:
-		if text := jsonval.Text(v); !isCount(text, at) {
-			return k.text(text, at, nil)
+		if text := jsonval.Text(v); !isCount(text, around) {
+			return w.findInText(text, around)
 		}
 	case []any:
-		return k.list(v, at)
+		return w.findInList(v, around)
 	case jsonval.Object:
-		return k.object(v, at)
+		return w.findInObject(v, around)
 	}
 	return nil
 }
 
 // isCount reports whether a number under a key that only may hold a secret is a count. It is if the key is plural,
 // as bonus_tokens is, or if the number is short and no PIN.
-func isCount(number string, at place) bool {
-	return at.secrecy <= likely && at.secrecy > ordinary && (strings.HasSuffix(at.key, "s") || len(number) < 6 && !strings.EqualFold(at.key, "pin"))
+func isCount(number string, around surroundings) bool {
+	if around.secrecy == ordinary || around.secrecy > likely {
+		return false
+	}
+	isPlural := strings.HasSuffix(around.key, "s")
+	return isPlural || (len(number) < 6 && !strings.EqualFold(around.key, "pin"))
 }
 
-func (k *finder) object(object jsonval.Object, at place) (hidden *Hidden) {
+func (w *walker) findInObject(object jsonval.Object, around surroundings) (hidden *Hidden) {
 	for key, child := range object {
-		inner := k.mask.byFile(at.within(object, key, k.mask.strengthIn(object, key, at.secrecy)), child)
+		secrecy := w.mask.strengthOfMember(object, key, around.secrecy)
+		inner := around.ofMember(object, key, secrecy)
+		inner = w.mask.raiseByFileName(inner, child)
 		// Digits under "pin" are a secret, though a short number would otherwise pass for a name or a count.
 		if strings.EqualFold(key, "pin") && inner.secrecy == likely && strings.Trim(scalarText(child), "0123456789") == "" {
 			inner.secrecy = declared
 		}
+		text, isText := child.(string)
+		rows, isList := child.([]any)
 		var member *Hidden
-		if text, isText := child.(string); isText && key == "patch" && isKubernetesSecret(object) {
-			member = k.text(text, inner, secretData(text))
-		} else if rows, isList := child.([]any); isList && key != "columns" && object["columns"] != nil {
-			member = k.rows(rows, object["columns"], inner)
-		} else {
-			member = k.value(child, inner)
+		switch {
+		case isText && key == "patch" && isKubernetesSecret(object): // the patch itself does not say that it is for a Secret
+			member = w.findInText(text, inner, findSecretData(text)...)
+		case isList && key != "columns" && object["columns"] != nil: // perhaps the result of a query
+			member = w.findInRows(rows, object["columns"], inner)
+		default:
+			member = w.findInValue(child, inner)
 		}
-		inKey := k.text(key, place{argument: inner.argument}, nil)
+		// The key itself may hold a secret too.
+		inKey := w.findInText(key, surroundings{argument: inner.argument})
 		hidden = hidden.withMember(key, inKey.Spans(), member)
 	}
 	return hidden
 }
 
-// list reads a list, which may be the words of a command.
-func (k *finder) list(items []any, at place) (hidden *Hidden) {
-	secrets := k.secretsInWords(at.program, items)
+// findInList reads a list, which may be the words of a command.
+func (w *walker) findInList(items []any, around surroundings) (hidden *Hidden) {
+	secrets := w.secretsInWords(around.program, items)
 	for i, item := range items {
-		if text, isText := item.(string); isText {
-			own := at
-			if i == 1 && len(items) == 2 && at.secrecy == ordinary && k.mask.SecretKey(scalarText(items[0])) { // a name and its value
-				own.secrecy = possible
-				own.guessed = true
-			}
-			hidden = hidden.withItem(i, k.text(text, own, secrets[i]))
-		} else {
-			hidden = hidden.withItem(i, k.value(item, at))
+		text, isText := item.(string)
+		if !isText {
+			hidden = hidden.withItem(i, w.findInValue(item, around))
+			continue
 		}
+		aroundItem := around
+		isSecondOfPair := i == 1 && len(items) == 2
+		if isSecondOfPair && around.secrecy == ordinary && w.mask.SecretKey(scalarText(items[0])) { // as in ["password", "…"]
+			aroundItem.secrecy = possible
+			aroundItem.guessed = true
+		}
+		hidden = hidden.withItem(i, w.findInText(text, aroundItem, secrets[i]...))
 	}
 	return hidden
 }
 
-// secretsInWords finds the secrets in each item of a list that is read as a command. program is its first word, if that is given apart.
-func (k *finder) secretsInWords(program string, items []any) map[int][]finding {
-	var c command
-	var starts []int // of each item, as if they stood in one line
+// secretsInWords reads a list as the words of a command, such as ["mysql", "-pVALUE"]. It returns the secrets by the
+// index of their item, with offsets within that item. program is the command's first word if the list lacks it, or "".
+func (w *walker) secretsInWords(program string, items []any) map[int][]finding {
+	var cmd command
+	var starts []int // the offset of each item, as if they stood in one line with a space between them
 	secrets := map[int][]finding{}
 	length := 0
 	for i, item := range items {
 		text, _ := item.(string)
-		if i > 0 && strings.HasPrefix(c.words[i-1].text, "-") && !strings.HasPrefix(text, "-") {
-			if flag := c.words[i-1].text; !strings.Contains(flag, "=") && !isSwitch(flag) && isSecret(text, k.mask.strengthOf(flag)) {
-				secrets[i] = []finding{{end: len(text), trust: trustOfWord(text)}}
-			}
+		if i > 0 && w.isValueOfSecretFlag(cmd.words[i-1].text, text) {
+			secrets[i] = []finding{{end: len(text), trust: trustOfWord(text)}}
 		}
-		c.words = append(c.words, word{text, length})
+		cmd.words = append(cmd.words, word{text: text, start: length})
 		starts = append(starts, length)
 		length += len(text) + 1
 	}
 	if program != "" {
 		// The start -1 puts the program before every item, since it is in none of them.
-		c.words = slices.Insert(c.words, 0, word{program, -1})
+		cmd.words = slices.Insert(cmd.words, 0, word{text: program, start: -1})
 	}
-	for _, secret := range c.secrets() {
-		if i := sort.SearchInts(starts, secret.start+1) - 1; i >= 0 && isSecret(secret.text, strong) {
+	for _, secret := range cmd.secrets() {
+		i := sort.SearchInts(starts, secret.start+1) - 1 // the item in which the secret begins
+		if i >= 0 && isSecret(secret.text, strong) {
 			start := secret.start - starts[i]
 			secrets[i] = append(secrets[i], finding{start: start, end: start + len(secret.text), trust: trustOfWord(secret.text)})
 		}
@@ -120,51 +146,61 @@ func (k *finder) secretsInWords(program string, items []any) map[int][]finding {
 	return secrets
 }
 
-// text reads one string. more are secrets in it that its surroundings give away.
-func (k *finder) text(text string, at place, more []finding) *Hidden {
-	if isSecret(text, at.secrecy) {
-		return k.whole(text, at)
+// isValueOfSecretFlag reports whether two neighbouring words are a flag such as --password and the secret that it takes.
+func (w *walker) isValueOfSecretFlag(flag, value string) bool {
+	if !strings.HasPrefix(flag, "-") || strings.HasPrefix(value, "-") {
+		return false
 	}
-	s := k.mask.scan(text, at.reading(text))
+	takesNextWord := !strings.Contains(flag, "=") && !isSwitch(flag)
+	return takesNextWord && isSecret(value, w.mask.strengthOf(flag))
+}
+
+// findInText reads one string. more holds any secrets in it that the caller has already found.
+func (w *walker) findInText(text string, around surroundings, more ...finding) *Hidden {
+	if isSecret(text, around.secrecy) {
+		return w.hideWhole(text, around)
+	}
+	s := w.mask.scan(text, around.reading(text))
 	s.findings = append(s.findings, more...)
-	if len(s.findings) == 0 && isConnectionKey(at.key) && holdsRandomText(text) {
-		return k.whole(text, at)
+	if len(s.findings) == 0 && isConnectionKey(around.key) && holdsRandomText(text) {
+		return w.hideWhole(text, around)
 	}
-	if k.found != nil {
+	if w.onSecret != nil {
 		for _, f := range s.findings {
-			k.found(text[f.start:f.end], f.certain)
+			w.onSecret(text[f.start:f.end], f.certain)
 		}
 	}
-	findings := k.find(s)
-	if j := k.judging; j != nil {
-		s.usedVariables(j.used)
+	findings := w.withKnownSecrets(s)
+	if w.notes != nil {
+		s.addUsedVariables(w.notes.used)
+		willRun := s.reading != asData
 		for _, f := range findings {
-			j.hides = true
-			j.doubtful[at.argument] = j.doubtful[at.argument] || f.trust == doubtful || f.trust == sureAsData && s.reading != asData
-			j.assigned[f.variable] = append(j.assigned[f.variable], at.argument)
+			isDoubtful := f.trust == doubtful || (f.trust == sureAsData && willRun)
+			w.notes.addMask(around.argument, f.variable, isDoubtful)
 		}
 	}
-	return inSpans(spansOf(findings))
+	return hiddenSpans(mergeIntoSpans(findings))
 }
 
-// whole hides a value that is a secret from end to end.
-func (k *finder) whole(secret string, at place) *Hidden {
-	if k.found != nil {
-		k.found(secret, at.secrecy >= strong && !lettersOnly(secret))
+// hideWhole hides a value that is a secret from end to end.
+func (w *walker) hideWhole(secret string, around surroundings) *Hidden {
+	if w.onSecret != nil {
+		certain := around.secrecy >= strong && !isNameWithoutDigits(secret)
+		w.onSecret(secret, certain)
 	}
-	if j := k.judging; j != nil {
-		j.hides = true
-		j.doubtful[at.argument] = j.doubtful[at.argument] || at.guessed && trustOf(strings.TrimSpace(secret)) != sure
-		j.assigned[at.key] = append(j.assigned[at.key], at.argument)
+	if w.notes != nil {
+		isDoubtful := around.guessed && trustOf(strings.TrimSpace(secret)) != sure
+		w.notes.addMask(around.argument, around.key, isDoubtful)
 	}
-	return inSpans([]Span{{0, len(secret)}})
+	return hiddenSpans([]Span{{0, len(secret)}})
 }
 
-// find adds the known secrets to what a scan found. One that is known only from elsewhere is doubtful.
-func (k *finder) find(s *scan) []finding {
-	own := spansOf(s.findings)
+// withKnownSecrets returns a scan's findings, and one more for each of the Mask's Values that the scan missed in its
+// text. Those are doubtful, since nothing in this text says that they are values.
+func (w *walker) withKnownSecrets(s *scan) []finding {
+	own := mergeIntoSpans(s.findings) // the scan's own spans, less those that have been passed
 	findings := s.findings
-	k.known.each(s.text, func(start, end int) {
+	w.known.each(s.text, func(start, end int) {
 		for len(own) > 0 && own[0].End < end {
 			own = own[1:]
 		}
@@ -173,18 +209,19 @@ func (k *finder) find(s *scan) []finding {
 		case last >= len(s.findings) && start <= findings[last].end: // it overlaps or touches the known secret before it
 			findings[last].end = max(findings[last].end, end)
 		default:
-			findings = append(findings, finding{start: start, end: end})
+			findings = append(findings, finding{start: start, end: end, trust: doubtful})
 		}
 	})
 	return findings
 }
 
+// holdsRandomText reports whether some part of a URL or a connection string looks generated.
 func holdsRandomText(text string) bool {
 	parts := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(";=:@/,&? ", r) })
 	return slices.ContainsFunc(parts, func(part string) bool { return looksRandom(part) && !resourceName().MatchString(part) })
 }
 
-// lettersOnly reports whether a value could be a name or a word, and has no digit to set it apart from one.
-func lettersOnly(value string) bool {
+// isNameWithoutDigits reports whether a value could be a name or a word, and has no digit to set it apart from one.
+func isNameWithoutDigits(value string) bool {
 	return looksLikeName(value) && !strings.ContainsAny(value, "0123456789 ")
 }
