@@ -6,78 +6,96 @@ import (
 	"strings"
 )
 
-// command gives the effect of one simple command, and of those that it runs in turn. input is the here-document or
+// This file judges one simple command of a script, such as "sudo kubectl delete pod web". It looks the program up in
+// the table of programs, and follows a wrapper such as sudo to the command inside. Besides returning a Judgement, the
+// methods add to the reader's Reading: the commands seen, the files named, and the parts of the place that they touch.
+
+// judgeCommand gives the effect of one simple command, and of those that it runs in turn. input is the here-document or
 // here-string that it reads, or nil.
-func (r *reader) command(words []word, input *word) (found Judgement) {
+func (r *reader) judgeCommand(words []word, input *word) (found Judgement) {
 	if r.wrappers > 0 { // as in env A=1 make; the parser finds assignments only before the outermost command
 		for _, assignment := range words[:countAssignments(words)] {
-			found = found.Worse(r.variable(assignment.text))
+			found = found.Worse(r.judgeVariable(assignment.text))
 			words = words[1:]
 		}
 	}
 	if len(words) == 0 { // as in env A=1, which prints the environment
-		return found.Worse(finding(Local, "env"))
+		return found.Worse(newJudgement(Local, "env"))
 	}
 	if r.wrappers >= maxWrappers {
 		return r.fail(errTooDeep)
 	}
 	r.wrappers++
 	defer func() { r.wrappers-- }()
-	own := r.own.settle(words, r.program(words, input))
-	r.ranUnknown = r.ranUnknown || own.Effect == Unknown
-	return found.Worse(own).Worse(r.ofWords(words, own.Effect))
+	byTable := r.judgeByTable(words, input)
+	ofCommand := r.own.apply(words, byTable) // the team's entries in policy.commands may change that
+	r.ranUnknown = r.ranUnknown || ofCommand.Effect == Unknown
+	ofFiles := r.judgeFiles(words, ofCommand.Effect)
+	return found.Worse(ofCommand).Worse(ofFiles)
 }
 
-// program gives the effect of a command whose first word is its program. It goes by the table, and leaves the
+// judgeByTable gives the effect of a command whose first word is its program. It goes by the table alone, and leaves the
 // team's own entries to its caller.
-func (r *reader) program(words []word, input *word) Judgement {
+func (r *reader) judgeByTable(words []word, input *word) Judgement {
 	name := path.Base(words[0].text)
 	found := ofLocation(words[0])
-	e := lookUp(name)
-	if e == nil {
+	program := lookUp(name)
+	if program == nil {
 		r.Commands = append(r.Commands, textsOf(words))
-		if name == "apply_patch" && len(words) == 1 && input != nil && !input.varies && !r.inSettings { // Codex's own tool, through its shell
-			return ReadCall(name, map[string]any{"command": input.text}, "", nil).Worse(found)
+		// Codex may call its own tool apply_patch through its shell, with the patch as a here-document.
+		isPatch := name == "apply_patch" && len(words) == 1 && input != nil && !input.varies
+		if isPatch && !r.inSettings {
+			const unknownFolder = ""
+			return ReadCall(name, map[string]any{"command": input.text}, unknownFolder, nil).Worse(found)
 		}
-		return finding(Unknown, words[0].text)
+		return newJudgement(Unknown, words[0].text)
 	}
 	arguments := words[1:]
-	if e.means != nil {
-		for _, text := range slices.Backward(e.means[1:]) {
+	if program.means != nil { // the program is short for another, with some first arguments
+		for _, text := range slices.Backward(program.means[1:]) {
 			arguments = append([]word{{text: text}}, arguments...)
 		}
-		e = lookUp(e.means[0])
+		program = lookUp(program.means[0])
 	}
-	in := e.parseArgs(arguments, input)
-	r.notePlace(e, in)
-	own, m := e.judge(name, in)
-	found = own.Worse(found)
-	for _, o := range in.options {
-		if slices.Contains(e.exports, o.name) && m != nil && m.commands != nil {
-			found = found.Worse(r.variable(o.value.text))
+	in := program.parseArgs(arguments, input)
+	r.notePlace(program, in)
+	ofProgram, matched := program.judge(name, in)
+	found = ofProgram.Worse(found)
+	for _, o := range in.options { // an option may set a variable for the command that the program runs
+		if slices.Contains(program.exports, o.name) && matched != nil && matched.commands != nil {
+			found = found.Worse(r.judgeVariable(o.value.text))
 		}
 	}
-	// A mere wrapper, such as env, is not listed. A program is more than that if it runs no other command, runs one
-	// only through an option such as find's -exec, or itself reaches outside.
-	if m == nil || len(m.commands)+len(m.scripts) == 0 || m.next == 0 && m.scripts == nil || own.Effect == Outside {
+	// A mere wrapper, such as env, is not listed. One that itself reaches outside is more than that.
+	if !isWrapper(matched) || ofProgram.Effect == Outside {
 		r.Commands = append(r.Commands, textsOf(words))
 	}
-	if m == nil {
+	if matched == nil {
 		return found
 	}
-	for _, command := range m.commands {
-		if len(command) > 0 && strings.Contains(command[0].text, "=") && !e.assigns {
-			found = found.Worse(finding(Unknown, name)) // to this wrapper, A=b/c is the path of a program
+	for _, command := range matched.commands {
+		if len(command) > 0 && strings.Contains(command[0].text, "=") && !program.assigns {
+			found = found.Worse(newJudgement(Unknown, name)) // to this wrapper, A=b/c is the path of a program
 		}
-		found = r.command(command, input).Worse(found)
+		found = r.judgeCommand(command, input).Worse(found)
 	}
-	for _, script := range m.scripts {
+	for _, script := range matched.scripts {
 		if script.varies {
-			found = found.Worse(finding(Unknown, name, script.text))
+			found = found.Worse(newJudgement(Unknown, name, script.text))
 		}
-		found = r.script(script.text).Worse(found)
+		found = r.judgeScript(script.text).Worse(found)
 	}
 	return found
+}
+
+// isWrapper reports whether the rule that matched, which may be nil, has its program run another command or a script.
+// A command that is given through an option, as with find's -exec, does not count.
+func isWrapper(matched *match) bool {
+	if matched == nil || len(matched.commands)+len(matched.scripts) == 0 {
+		return false
+	}
+	onlyThroughOption := matched.next == 0 && matched.scripts == nil
+	return !onlyThroughOption
 }
 
 // ofLocation gives the effect of the path by which a program is named. A bare name or a system folder adds none.
@@ -88,19 +106,20 @@ func ofLocation(program word) Judgement {
 	case !strings.Contains(program.text, "/"), fits(`(?:/usr(?:/local)?|/opt/homebrew)?/s?bin/[^/]+`, program.text):
 		return Judgement{}
 	case fits(`(?:.*/)?(?:(?:node_modules/\.bin|vendor/bin|\.?(?:venv|env)[\w.-]*/bin)/[^/]+|gradlew|mvnw)`, program.text):
-		return finding(Local, program.text)
+		return newJudgement(Local, program.text)
 	}
-	return finding(Unknown, program.text)
+	return newJudgement(Unknown, program.text)
 }
 
-// ofWords gives the effect of the files that a command names: credentials that it prints, or an agent's settings
-// that it changes. effect is that of the command itself.
-func (r *reader) ofWords(words []word, effect Effect) (found Judgement) {
+// judgeFiles gives the effect of the files that a command names: credentials that it prints, or an agent's settings
+// that it changes. effect is that of the command itself. It also adds the words to r.Named, and to r.written if the
+// command may change them.
+func (r *reader) judgeFiles(words []word, effect Effect) (found Judgement) {
 	texts := textsOf(words)
 	if effect.isHarmless() {
 		r.Named = append(r.Named, texts...)
 	} else {
-		r.Named = append(texts, r.Named...)
+		r.Named = append(texts, r.Named...) // the files of a risky command are listed first
 	}
 	if effect == Local && texts[0] != "chmod" { // chmod leaves a file's content as it is
 		r.written = append(r.written, texts...)
@@ -109,9 +128,9 @@ func (r *reader) ofWords(words []word, effect Effect) (found Judgement) {
 		switch {
 		case effect == Read:
 			found = found.Worse(OfReading(text))
-			r.inSettings = r.inSettings || texts[0] == "cd" && fits("{settings}", text)
+			r.inSettings = r.inSettings || (texts[0] == "cd" && fits("{settings}", text))
 		case effect == Local && (r.inSettings || fits("{settings}", text)):
-			return finding(Unknown, text)
+			return newJudgement(Unknown, text)
 		}
 	}
 	return found
@@ -120,12 +139,12 @@ func (r *reader) ofWords(words []word, effect Effect) (found Judgement) {
 // notePlace records the parts of the call's place, such as its cluster, that a command depends on or may override.
 func (r *reader) notePlace(e *entry, in *invocation) {
 	r.Uses = append(r.Uses, e.uses...)
-	if r.ranUnknown {
+	if r.ranUnknown { // an earlier command could have switched any of them
 		r.Sets = append(r.Sets, e.uses...)
 	}
-	for _, s := range e.sets {
-		if in.try(s).chance >= possible {
-			r.Sets = append(r.Sets, s.parts...)
+	for _, override := range e.sets {
+		if in.try(override).chance >= possible {
+			r.Sets = append(r.Sets, override.parts...)
 		}
 	}
 }

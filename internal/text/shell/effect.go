@@ -7,6 +7,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file defines effects, and finds the effect of a program's arguments or of a file's name. It goes by the table in
+// the folder programs, in which each program has an entry with a list of rules. A command with variables in it matches
+// a rule only with some chance: never, contrived (only with a value made to mislead), possible or certain.
+
 // Effect says how far a command's changes reach.
 type Effect string
 
@@ -29,44 +33,48 @@ type Judgement struct {
 	Words  string
 }
 
-func finding(effect Effect, words ...string) Judgement {
+// newJudgement makes a Judgement that quotes some words, cut to 80 characters.
+func newJudgement(effect Effect, words ...string) Judgement {
 	const longest = 80
 	return Judgement{effect, plaintext.Clip(strings.Join(words, " "), longest)}
 }
 
-// Worse returns the more severe of two judgements, or f if they are level.
-func (f Judgement) Worse(other Judgement) Judgement {
-	if other.Effect.severity() > f.Effect.severity() {
+// Worse returns the more severe of two judgements, or j if they are level.
+func (j Judgement) Worse(other Judgement) Judgement {
+	if other.Effect.severity() > j.Effect.severity() {
 		return other
 	}
-	return f
+	return j
 }
 
 // Own holds the commands to which a team's configuration gives an effect. Each entry is a command's leading words.
+// For example, "local: [npm run dev]" in policy.commands gives Own{Local: {{"npm", "run", "dev"}}}.
 type Own map[Effect][][]string
 
-// settle applies the most severe of the team's entries that matches a command. That replaces Unknown, and
-// otherwise can only make the judgement worse. An Outside entry that a variable might match gives Unknown.
-func (own Own) settle(words []word, found Judgement) Judgement {
+// apply adjusts found, which is what the table says of a command. It uses the most severe of the team's entries that
+// matches. That entry replaces Unknown, and otherwise can only make the judgement worse. An Outside entry that a
+// variable might match gives Unknown.
+func (own Own) apply(words []word, found Judgement) Judgement {
 	for _, effect := range []Effect{Outside, Local, Read} {
 		for _, leading := range own[effect] {
 			switch chance := beginsWith(words, leading); {
 			case chance == certain && found.Effect == Unknown:
-				return finding(effect, leading...)
+				return newJudgement(effect, leading...)
 			case chance == certain:
-				return found.Worse(finding(effect, leading...))
+				return found.Worse(newJudgement(effect, leading...))
 			case chance == possible && effect == Outside:
-				return found.Worse(finding(Unknown, words[0].text))
+				return found.Worse(newJudgement(Unknown, words[0].text))
 			}
 		}
 	}
 	return found
 }
 
+// beginsWith gives the chance that a command begins with these leading words.
 func beginsWith(words []word, leading []string) chance {
 	for i, text := range leading {
 		switch {
-		case i < len(words) && words[i].anything:
+		case i < len(words) && words[i].mayBeAnything:
 			return possible
 		case i == len(words) || words[i].varies || words[i].text != text:
 			return never
@@ -75,44 +83,47 @@ func beginsWith(words []word, leading []string) chance {
 	return certain
 }
 
-// judge gives the effect of a program's own arguments. It also returns the rule that matched, which may be nil.
+// judge gives the effect of a program's own arguments. The first rule that is certain to match decides, and its
+// match is returned too. If there is no such rule, the effect is Unknown and the match is nil.
 func (e *entry) judge(program string, in *invocation) (Judgement, *match) {
 	if len(in.words) == 1 && (in.words[0].text == "--version" || in.words[0].text == "--help") {
-		return finding(Read, program), nil
+		return newJudgement(Read, program), nil
 	}
 	var doubt Judgement // the worst that the earlier rules could mean, if a variable made one of them match
 	for _, r := range e.rules {
 		m := in.try(r)
-		found := finding(r.effect, append([]string{program}, m.said...)...)
+		found := newJudgement(r.effect, append([]string{program}, m.decidingWords...)...)
 		switch {
 		case m.chance == certain:
 			return found.Worse(m.doubtOfOptions(program)).Worse(doubt), m
 		case m.chance == possible && !r.effect.isHarmless():
-			doubt = doubt.Worse(finding(Unknown, program, in.firstVarying()))
+			doubt = doubt.Worse(newJudgement(Unknown, program, in.firstVarying()))
 		case m.chance != never && r.effect != Read:
-			doubt = doubt.Worse(finding(Local, program, in.firstVarying()))
+			doubt = doubt.Worse(newJudgement(Local, program, in.firstVarying()))
 		}
 	}
+	// Quote the program and its first two operands, which usually name its subcommand.
 	words := []string{program}
 	for _, at := range in.operands[:min(len(in.operands), 2)] {
 		words = append(words, in.words[at].text)
 	}
-	return finding(Unknown, words...), nil
+	return newJudgement(Unknown, words...), nil
 }
 
 // doubtOfOptions is Unknown if the operands that were matched follow an option that the table does not list, since
 // one of them might be that option's value.
 func (m *match) doubtOfOptions(program string) Judgement {
-	end := 0
+	end := 0 // the index of the last word that the rule took as an operand
 	if m.next > 0 {
 		end = m.operands[m.next-1]
 	}
 	if name := m.unlistedBefore(end); name != "" {
-		return finding(Unknown, program, name)
+		return newJudgement(Unknown, program, name)
 	}
 	return Judgement{}
 }
 
+// firstVarying returns the first argument that is not known until the command runs, or "".
 func (in *invocation) firstVarying() string {
 	if i := slices.IndexFunc(in.words, varies); i >= 0 {
 		return in.words[i].text
@@ -120,22 +131,30 @@ func (in *invocation) firstVarying() string {
 	return ""
 }
 
-// byText gives the effect of one text under an entry of the table that is no program. Those are ">" for a file that
-// is written, "<" for one that is read, and "=" for an assignment.
+// These name the entries of the table that are no program.
+const (
+	writtenFileEntry = ">" // its rules match the path of a file that is written
+	readFileEntry    = "<" // its rules match the path of a file that is read
+	assignmentEntry  = "=" // its rules match NAME=value
+)
+
+// byText gives the effect of one text under one of those entries. The first rule that fits the text decides.
 func byText(name, text string) Judgement {
 	for _, r := range lookUp(name).rules {
 		if len(r.terms) == 0 || fits(r.terms[0], text) {
-			return finding(r.effect, text)
+			return newJudgement(r.effect, text)
 		}
 	}
-	return finding(Unknown, text)
+	return newJudgement(Unknown, text)
 }
 
-// OfWriting gives the effect of changing a file.
-func OfWriting(path string) Judgement { return finding(Local, path).Worse(byText(">", path)) }
+// OfWriting gives the effect of changing a file, which is at least Local.
+func OfWriting(path string) Judgement {
+	return newJudgement(Local, path).Worse(byText(writtenFileEntry, path))
+}
 
 // OfReading gives the effect of reading a file. It is not Read for one that holds keys or variables.
-func OfReading(path string) Judgement { return byText("<", path) }
+func OfReading(path string) Judgement { return byText(readFileEntry, path) }
 
 // HoldsKeys reports whether a file's name says that it holds keys or variables.
 func HoldsKeys(path string) bool {

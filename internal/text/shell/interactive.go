@@ -12,6 +12,7 @@ import (
 )
 
 var (
+	// shells and interpreters fit the names of the programs that can run what is typed at them.
 	shells       = lazy.Regexp(`^(?:(?:ba|da|a|z|k|mk|c|tc|fi)?sh|su|\$SHELL)$`)
 	interpreters = lazy.Regexp(`^(?:i?python|pypy|node|nodejs|deno|ts-node|tsx|ruby|irb|perl|php|lua|tclsh|pwsh|nu|jshell|iex|ghci|julia|R)[\d.]*$`)
 	// startsShell fits an option with which sudo or doas starts a shell if it is given no command.
@@ -20,7 +21,7 @@ var (
 	staysOpen = lazy.Regexp(`^-[a-zA-Z]*i[a-zA-Z]*$`)
 	// givesProgram fits an option with which an interpreter is given code to run, or exits at once.
 	givesProgram = lazy.Regexp(`^(?:-[a-zA-Z]*[cem]|-[pVh]|--(?:version|help|eval|print|test|command)(?:=.*)?)$`)
-	// readsInput fits an argument with which an interpreter reads standard input whatever else it is given.
+	// readsInput lists the arguments with which an interpreter reads standard input whatever else it is given.
 	readsInput = []string{"-", "-i", "-s", "--interactive", "/dev/stdin", "/dev/tty", "repl"}
 	// takesValue lists the options whose next word is not a script.
 	takesValue = []string{"-o", "-O", "+o", "-W", "-X", "-r", "--require", "--rcfile", "--init-file"}
@@ -28,19 +29,22 @@ var (
 
 // InteractiveProgram names a shell or an interpreter that a script starts with no program of its own,
 // so that it would run whatever is later typed at it. It is "" if there is none, or the script does not parse.
+// For example, "cd app && python" gives "python", and "python app.py" gives "".
 func InteractiveProgram(script string) (program string) {
 	file, err := Parse(script)
 	if err != nil {
 		return ""
 	}
-	piped := map[*syntax.Stmt]bool{}
+	piped := map[*syntax.Stmt]bool{} // the statements that read from a pipe
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch n := node.(type) {
 		case *syntax.BinaryCmd:
 			piped[n.Y] = n.Op == syntax.Pipe || n.Op == syntax.PipeAll
 		case *syntax.Stmt:
-			if call, isSimple := n.Cmd.(*syntax.CallExpr); isSimple && !piped[n] && !slices.ContainsFunc(n.Redirs, givesInput) {
-				program = cmp.Or(program, interactiveCommand(readWords(script, call), 0))
+			call, isSimple := n.Cmd.(*syntax.CallExpr)
+			if isSimple && !piped[n] && !slices.ContainsFunc(n.Redirs, givesInput) {
+				const wrappers = 0
+				program = cmp.Or(program, interactiveCommand(readWords(script, call), wrappers))
 			}
 		}
 		return program == ""
@@ -52,7 +56,7 @@ func InteractiveProgram(script string) (program string) {
 func givesInput(redirect *syntax.Redirect) bool {
 	target, _ := plainWord(redirect.Word.Parts, "")
 	switch {
-	case redirect.N != nil && redirect.N.Value != "0":
+	case redirect.N != nil && redirect.N.Value != "0": // it is about another file descriptor
 		return false
 	case redirect.Op == syntax.RdrIn:
 		return target != "/dev/tty" && target != "/dev/stdin"
@@ -73,13 +77,14 @@ func interactiveCommand(words []word, wrappers int) string {
 	if shells().MatchString(name) || interpreters().MatchString(name) {
 		return interactiveInterpreter(name, args)
 	}
-	known := lookUp(name)
+	known := lookUp(name) // the program's entry in the table, which says whether it runs another command
 	if known == nil {
 		return ""
 	}
 	// A wrapper, such as env, is judged by what it wraps. But what xargs wraps gets more words from its input.
-	_, matched := known.judge(name, known.parseArgs(words[1:], nil))
-	if matched != nil && len(matched.commands) > 0 && !slices.Contains(matched.commands[0], fedWord) {
+	var noInput *word
+	_, matched := known.judge(name, known.parseArgs(words[1:], noInput))
+	if matched != nil && len(matched.commands) > 0 && !slices.Contains(matched.commands[0], wordsFromInput) {
 		return interactiveCommand(matched.commands[0], wrappers+1)
 	}
 	if (name == "sudo" || name == "doas") && slices.ContainsFunc(args, startsShell().MatchString) {
@@ -98,7 +103,7 @@ func interactiveInterpreter(name string, args []string) string {
 		case slices.Contains(readsInput, arg), isPython && staysOpen().MatchString(arg):
 			return name
 		case shells().MatchString(name) && strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--"):
-			if strings.Contains(arg, "c") && i+1 < len(args) {
+			if strings.Contains(arg, "c") && i+1 < len(args) { // as in bash -lc SCRIPT
 				return InteractiveProgram(args[i+1])
 			}
 		case givesProgram().MatchString(arg), arg == "-v" && !isPython: // Python's -v means verbose, and not version

@@ -8,6 +8,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file matches one command against one rule from the table of programs. A rule is an effect and a pattern, which
+// is a list of terms that must all match. For example, the rule "read get|describe" has one term, for the first operand.
+// An operand is an argument that is neither an option nor an option's value. programs/README.md lists every term.
+
 // chance is how likely a command is to match a pattern, once its variables have their values.
 type chance int
 
@@ -15,7 +19,9 @@ const (
 	never chance = iota
 	// contrived needs a value that was made to mislead, such as a file's name that looks like an option.
 	contrived
+	// possible needs only some ordinary value, as "git $VERB" does to match push.
 	possible
+	// certain holds whatever the values are.
 	certain
 )
 
@@ -25,18 +31,18 @@ type match struct {
 	rule   rule
 	chance chance
 	next   int // how many operands the pattern has taken
-	// said holds the words that the pattern singled out, which a Judgement quotes.
-	said []string
-	// These are what the command runs in turn.
+	// decidingWords holds the words that the pattern singled out, which a Judgement quotes.
+	decidingWords []string
+	// These are what the command runs in turn, such as make in "sudo make", or the script of sh -c.
 	commands [][]word
 	scripts  []word
 }
 
-// try matches each term of a rule in turn.
+// try matches each term of a rule in turn. The chance of the match is the lowest of its terms' chances.
 func (in *invocation) try(r rule) *match {
 	m := &match{invocation: in, rule: r, chance: certain}
 	for i, term := range r.terms {
-		m.chance = min(m.chance, m.term(term, r.terms[i+1:]))
+		m.chance = min(m.chance, m.matchTerm(term, r.terms[i+1:]))
 		if m.chance == never {
 			break
 		}
@@ -44,19 +50,28 @@ func (in *invocation) try(r rule) *match {
 	return m
 }
 
-// term matches one term of a rule's pattern. later holds the terms after it.
+// matchTerm matches one term of a rule's pattern. later holds the terms after it. These are the kinds of term:
 //
-// "$" is the end of the operands, "-x" is an option, and "...x" is any later operand. COMMAND, FED, SCRIPT and INPUT
-// collect what the program runs in turn. FED is a command that gets more words from its input, as under xargs, and
-// INPUT is a here-document. A term with no special meaning is a regular expression for the next operand.
-func (m *match) term(term string, later []string) chance {
+//	$            the end of the operands
+//	HELP         --help is the only option, and the last word
+//	-x|--long    one of these options
+//	...x         any later operand fits x
+//	COMMAND      the remaining words are a command that the program runs
+//	FED          the same, but the command gets more words from its input, as under xargs
+//	SCRIPT       the next operand is a script that the program runs
+//	INPUT        the here-document is such a script
+//	TASK, TASKS  the next operand, or all the rest, name usual tasks such as test
+//
+// Any other term is a regular expression for the next operand.
+func (m *match) matchTerm(term string, later []string) chance {
 	name, expression, _ := strings.Cut(term, "=")
 	rest := m.operands[m.next:]
 	switch {
 	case term == "$":
-		return sure(len(rest) == 0)
+		return certainIf(len(rest) == 0)
 	case term == "HELP":
-		return sure(len(m.options) == 1 && m.words[len(m.words)-1].text == "--help" && !slices.ContainsFunc(m.words, varies))
+		onlyHelp := len(m.options) == 1 && m.words[len(m.words)-1].text == "--help"
+		return certainIf(onlyHelp && !slices.ContainsFunc(m.words, varies))
 	case term == "INPUT":
 		if m.input == nil {
 			return never
@@ -64,7 +79,8 @@ func (m *match) term(term string, later []string) chance {
 		m.scripts = append(m.scripts, *m.input)
 		return certain
 	case strings.HasPrefix(term, "-"):
-		return m.option(strings.Split(name, "|"), term, len(later) > 0 && takesOperand(later[0]))
+		beforeOperand := len(later) > 0 && takesOperand(later[0])
+		return m.matchOption(strings.Split(name, "|"), term, beforeOperand)
 	case strings.HasPrefix(term, "..."):
 		return m.anyOperand(term[len("..."):])
 	case len(rest) == 0:
@@ -75,31 +91,35 @@ func (m *match) term(term string, later []string) chance {
 	switch name {
 	case "COMMAND":
 		m.commands = append(m.commands, m.words[rest[0]:])
-		return sure(expression == "" || fits(expression, first.text))
+		return certainIf(expression == "" || fits(expression, first.text))
 	case "FED":
-		m.commands = append(m.commands, append(withPlaceholder(m.words[rest[0]:], cmp.Or(m.valueOf("-I"), "{}")), fedWord))
+		placeholder := cmp.Or(m.valueOf("-I"), "{}") // xargs puts its input where this stands
+		command := withPlaceholder(m.words[rest[0]:], placeholder)
+		m.commands = append(m.commands, append(command, wordsFromInput))
 		return certain
 	case "SCRIPT":
 		m.scripts = append(m.scripts, first)
 		return certain
 	case "TASK":
-		return m.tasks(rest[:1])
+		return m.matchTasks(rest[:1])
 	case "TASKS":
-		return m.tasks(rest)
+		return m.matchTasks(rest)
 	}
-	if term != ".*" {
-		m.said = append(m.said, first.text)
+	if term != ".*" { // an operand that could have been anything decided nothing
+		m.decidingWords = append(m.decidingWords, first.text)
 	}
 	return first.chanceOf(term)
 }
 
+// takesOperand reports whether a term is neither "$", an option, nor "...x".
 func takesOperand(term string) bool {
 	return term != "$" && !strings.HasPrefix(term, "-") && !strings.HasPrefix(term, "...")
 }
 
 func varies(w word) bool { return w.varies }
 
-func sure(holds bool) chance {
+// certainIf returns certain or never.
+func certainIf(holds bool) chance {
 	if holds {
 		return certain
 	}
@@ -111,9 +131,9 @@ func (w word) chanceOf(expression string) chance {
 	expression, negated := strings.CutPrefix(expression, "!")
 	matches := fits(expression, w.text) != negated
 	switch {
-	case matches && (!negated || !w.anything):
+	case matches && (!negated || !w.mayBeAnything): // "$METHOD" is not the text GET, but that does not prove !GET
 		return certain
-	case w.anything:
+	case w.mayBeAnything:
 		return possible
 	case w.varies:
 		return contrived
@@ -121,22 +141,24 @@ func (w word) chanceOf(expression string) chance {
 	return never
 }
 
+// anyOperand gives the best chance that one of the operands which no term has taken fits an expression.
 func (m *match) anyOperand(expression string) (best chance) {
 	for _, at := range m.operands[m.next:] {
 		best = max(best, m.words[at].chanceOf(expression))
 		if best == certain {
-			m.said = append(m.said, m.words[at].text)
+			m.decidingWords = append(m.decidingWords, m.words[at].text)
 			break
 		}
 	}
 	return best
 }
 
-// option looks for one of some options. With leading, only those before the next operand count.
-func (m *match) option(names []string, term string, leading bool) (best chance) {
+// matchOption matches a term such as -o|--output or -X=POST. names holds the options that the term lists. If
+// beforeOperand is set, only those before the next operand count.
+func (m *match) matchOption(names []string, term string, beforeOperand bool) (best chance) {
 	_, expression, hasValue := strings.Cut(term, "=")
 	end := len(m.words)
-	if leading && m.next < len(m.operands) {
+	if beforeOperand && m.next < len(m.operands) {
 		end = m.operands[m.next]
 	}
 	for _, o := range m.options {
@@ -144,7 +166,7 @@ func (m *match) option(names []string, term string, leading bool) (best chance) 
 		if o.at >= end || found == never {
 			continue
 		}
-		if expression == "COMMAND" {
+		if expression == "COMMAND" { // as in -exec=COMMAND
 			m.commands = append(m.commands, commandAfter(m.words, o.at))
 		} else if hasValue {
 			found = min(found, o.value.chanceOf(expression))
@@ -154,14 +176,15 @@ func (m *match) option(names []string, term string, leading bool) (best chance) 
 			found = min(found, possible)
 		}
 		if found == certain && best != certain {
-			m.said = append(m.said, o.name)
+			m.decidingWords = append(m.decidingWords, o.name)
 		}
 		best = max(best, found)
 	}
 	return max(best, m.chanceOfHiddenOption(end))
 }
 
-// chanceOf says whether an option is one of some names. Many programs take the start of a long name for all of it.
+// chanceOf says whether an option is one of some names. Many programs take the start of a long name for all of it,
+// so --forc is possibly --force.
 func (o option) chanceOf(names []string) (best chance) {
 	for _, name := range names {
 		if plaintext.Glob(name, o.name) {
@@ -174,10 +197,11 @@ func (o option) chanceOf(names []string) (best chance) {
 	return best
 }
 
-// chanceOfHiddenOption says whether a variable among the words before end could stand for an option.
+// chanceOfHiddenOption says whether a variable among the words before end could stand for an option. That
+// counts as possible under a rule whose effect is Outside, to be safe. Otherwise it is at most contrived.
 func (m *match) chanceOfHiddenOption(end int) (best chance) {
 	for i, w := range m.words[:end] {
-		isOperand := w.anything && slices.Contains(m.operands, i)
+		isOperand := w.mayBeAnything && slices.Contains(m.operands, i)
 		if isOperand && m.rule.effect == Outside {
 			return possible
 		}
@@ -188,38 +212,41 @@ func (m *match) chanceOfHiddenOption(end int) (best chance) {
 	return best
 }
 
-// tasks matches operands that name usual tasks, such as test:unit, or set variables. It does not match if one of them
-// or a long option has a {shipping} word, such as deploy. Only a build may have a {faraway} word, such as prod.
-func (m *match) tasks(operands []int) chance {
+// matchTasks matches operands of a runner such as make. Each must name a usual task, such as test:unit, or set a
+// variable. No operand or long option may have a word such as deploy, which the table defines as {shipping}. Only a
+// build task may have a word such as prod, which it defines as {faraway}.
+func (m *match) matchTasks(operands []int) chance {
 	for _, at := range operands {
 		w := m.words[at]
 		isTask := fits("{task}", w.text) && (strings.HasPrefix(w.text, "build") || !fits("{faraway}", w.text))
-		isSetting := strings.Contains(w.text, "=") && !w.anything && !fits("{faraway}|.*://.*", w.text)
-		if !isTask && !isSetting || fits("{shipping}", w.text) {
+		isSetting := strings.Contains(w.text, "=") && !w.mayBeAnything && !fits("{faraway}|.*://.*", w.text)
+		if (!isTask && !isSetting) || fits("{shipping}", w.text) {
 			return never
 		}
 	}
 	isShippingOption := func(w word) bool { return strings.HasPrefix(w.text, "--") && fits("{shipping}", w.text) }
-	return sure(!slices.ContainsFunc(m.words, isShippingOption))
+	return certainIf(!slices.ContainsFunc(m.words, isShippingOption))
 }
 
-// commandAfter returns the command that follows an option such as find's -exec.
+// commandAfter returns the command that follows an option such as find's -exec, which is words[at]. The command
+// ends before ";", or at "{} +".
 func commandAfter(words []word, at int) []word {
 	command := words[at+1:]
 	for i, w := range command {
-		if w.text == ";" || w.text == "+" && i > 0 && command[i-1].text == "{}" {
+		if w.text == ";" || (w.text == "+" && i > 0 && command[i-1].text == "{}") {
 			return withPlaceholder(command[:i], "{}")
 		}
 	}
 	return withPlaceholder(command, "{}")
 }
 
-// withPlaceholder returns a copy of words in which those that hold a placeholder vary.
+// withPlaceholder returns a copy of words in which each that holds a placeholder, such as {}, is marked as not known
+// until it runs.
 func withPlaceholder(words []word, placeholder string) []word {
 	words = slices.Clone(words)
 	for i, w := range words {
 		words[i].varies = w.varies || strings.Contains(w.text, placeholder)
-		words[i].anything = w.anything || strings.HasPrefix(w.text, placeholder)
+		words[i].mayBeAnything = w.mayBeAnything || strings.HasPrefix(w.text, placeholder)
 	}
 	return words
 }

@@ -5,6 +5,10 @@ import (
 	"strings"
 )
 
+// This file sorts a command's arguments into options and operands, so that the rules in the table of programs can be
+// matched against them. The program's entry in that table says which options take a value. An operand is an argument
+// that is neither an option nor an option's value, as get and pods are in "kubectl -n shop get pods".
+
 // invocation is the arguments of one command, sorted into options and operands.
 type invocation struct {
 	words    []word
@@ -28,11 +32,12 @@ type option struct {
 // parseArgs sorts a program's arguments into options and operands.
 func (e *entry) parseArgs(words []word, input *word) *invocation {
 	in := &invocation{words: words, input: input}
-	optionsEnded, afterUnlisted := false, false
+	optionsEnded := false  // past a lone --
+	afterUnlisted := false // the word before is an option that may or may not take a value
 	for i := 0; i < len(words); i++ {
 		text := words[i].text
 		switch {
-		case optionsEnded, text == "-", !strings.HasPrefix(text, "-"), words[i].anything:
+		case optionsEnded, text == "-", !strings.HasPrefix(text, "-"), words[i].mayBeAnything:
 			in.operands = append(in.operands, i)
 			afterUnlisted = false
 		case text == "--":
@@ -59,29 +64,32 @@ func (e *entry) parseArgs(words []word, input *word) *invocation {
 // optionsIn returns the options in one word, of which there is at least one. It reports whether the last of them
 // takes the next word as its value.
 func (e *entry) optionsIn(w word) (found []option, takesNext bool) {
-	valued := func(name, text string) option {
-		value := word{text: text, varies: w.varies, anything: w.varies && strings.HasPrefix(text, "$"), splits: w.splits}
+	// newOption makes an option whose value is text, which is the end of w.
+	newOption := func(name, text string) option {
+		value := word{text: text, varies: w.varies, mayBeAnything: w.varies && strings.HasPrefix(text, "$"), splits: w.splits}
 		return option{name: name, value: value, listed: slices.Contains(e.values, name) || slices.Contains(e.flags, name)}
 	}
 	name, text, hasValue := strings.Cut(w.text, "=")
-	if whole := valued(name, text); e.long || whole.listed || strings.HasPrefix(name, "--") {
+	whole := newOption(name, text)
+	if e.long || whole.listed || strings.HasPrefix(name, "--") {
 		return []option{whole}, !hasValue && slices.Contains(e.values, name)
 	}
+	// The word is a run of letters, as in -rf. The first that takes a value gets the rest of the word, as in -ofile.
 	for i, letter := range w.text[1:] {
 		name := "-" + string(letter)
 		rest := w.text[min(i+len(name), len(w.text)):]
 		switch {
 		case slices.Contains(e.values, name):
-			return append(found, valued(name, rest)), rest == ""
+			return append(found, newOption(name, rest)), rest == ""
 		case i > 0 && strings.Trim(w.text[1+i:], "0123456789") == "": // an amount, as in -j4
 			return found, false
 		}
-		found = append(found, valued(name, ""))
+		found = append(found, newOption(name, ""))
 	}
 	return found, false
 }
 
-// unlistedBefore returns an option that stands before a word and that the table does not list, or "".
+// unlistedBefore returns the name of an option that stands before in.words[at] and that the table does not list, or "".
 func (in *invocation) unlistedBefore(at int) string {
 	for _, o := range in.options {
 		if !o.listed && o.at < at {

@@ -11,8 +11,12 @@ import (
 
 var errNotPlain = errors.New("shell: its words alone do not say what it does, as with a substitution, variable, pattern, assignment or redirection")
 
+// expandingCharacters are those that a shell may expand or remove in an unquoted word.
+const expandingCharacters = `*?[{~\`
+
 // PlainCommands returns the words of each simple command in a script, as the programs would get them.
-// It is strict: it gives an error for any script that could do more than those words say.
+// It is strict: it gives an error for any script that could do more than those words say. For example,
+// "git add . && git push" gives two commands, and "rm $DIR" or "ls > out" gives an error.
 func PlainCommands(script string) (commands [][]string, _ error) {
 	if hasControls(script) {
 		return nil, errNotPlain
@@ -28,12 +32,12 @@ func PlainCommands(script string) (commands [][]string, _ error) {
 		case *syntax.Stmt:
 			allPlain = allPlain && !n.Background && !n.Coprocess && n.Cmd != nil
 		case *syntax.Redirect:
-			allPlain = allPlain && discards(n)
+			allPlain = allPlain && isHarmlessRedirect(n)
 			return false
 		case *syntax.CallExpr:
 			var words []string
 			for _, word := range n.Args {
-				text, plain := plainWord(word.Parts, `*?[{~\`)
+				text, plain := plainWord(word.Parts, expandingCharacters)
 				words = append(words, text)
 				allPlain = allPlain && plain
 			}
@@ -51,7 +55,8 @@ func PlainCommands(script string) (commands [][]string, _ error) {
 	return commands, nil
 }
 
-// plainWord joins a word's parts, if they are all literal and have none of the special characters.
+// plainWord returns a word's text without its quotes. plain is false if the word has a variable or a substitution, one
+// of the special characters outside quotes, or a backslash within double quotes.
 func plainWord(parts []syntax.WordPart, special string) (word string, plain bool) {
 	for _, part := range parts {
 		var text string
@@ -76,14 +81,14 @@ func plainWord(parts []syntax.WordPart, special string) (word string, plain bool
 	return word, true
 }
 
-// discards reports whether a redirection only joins standard output and error, or uses /dev/null.
-func discards(r *syntax.Redirect) bool {
+// isHarmlessRedirect reports whether a redirection only joins standard output and error, or uses /dev/null.
+func isHarmlessRedirect(r *syntax.Redirect) bool {
 	target, _ := plainWord(r.Word.Parts, "")
 	if r.N != nil && !slices.Contains([]string{"0", "1", "2"}, r.N.Value) {
 		return false
 	}
 	switch r.Op {
-	case syntax.DplOut:
+	case syntax.DplOut: // as in 2>&1
 		return target == "1" || target == "2"
 	case syntax.RdrIn, syntax.RdrOut, syntax.AppOut:
 		return target == "/dev/null"

@@ -10,6 +10,9 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
+// This file walks the syntax tree of a whole script, and takes the worst effect of its nodes. It judges the shell's own
+// syntax, such as redirections and assignments, and hands each simple command to judgeCommand. Start with ReadScript.
+
 // Limits on a script that is read for its effect.
 const (
 	maxScriptBytes = 128 << 10
@@ -34,8 +37,10 @@ type Reading struct {
 	Named []string
 	// written lists the words that may name a file which the script changes.
 	written []string
-	// Uses lists the parts of a call's place that the programs depend on, and Sets those that the script overrides.
-	Uses, Sets []string
+	// Uses lists the parts of a call's place that the programs depend on, such as "kube_context" or "branch".
+	Uses []string
+	// Sets lists the parts that the script overrides. "folder" stands for the working directory.
+	Sets []string
 	// Folder is where a cd at the script's very start goes, if it has one. That cd is not counted in Sets.
 	Folder string
 }
@@ -43,7 +48,7 @@ type Reading struct {
 // Overrides reports whether the script may run with another value for a part of its place than it starts with.
 func (r Reading) Overrides(part string) bool {
 	goesByFolder := part == "repo" || part == "branch" || part == "terraform_workspace"
-	return slices.Contains(r.Sets, part) || goesByFolder && slices.Contains(r.Sets, "folder")
+	return slices.Contains(r.Sets, part) || (goesByFolder && slices.Contains(r.Sets, "folder"))
 }
 
 // Paths lists the files that the script's words may name, as seen from the folder that it starts in. It is empty if
@@ -54,7 +59,7 @@ func (r Reading) Paths() (paths []string) {
 	}
 	for _, text := range r.Named {
 		afterOption := text[strings.LastIndexAny(text, "=@")+1:] // as in --values=prod.yaml, or curl's @body.json
-		paths = append(paths, within(r.Folder, text), within(r.Folder, afterOption))
+		paths = append(paths, resolvePath(r.Folder, text), resolvePath(r.Folder, afterOption))
 	}
 	return slices.Compact(paths)
 }
@@ -62,38 +67,43 @@ func (r Reading) Paths() (paths []string) {
 // MayRewrite reports whether the script's own words say that it may change one of its Paths. A switch of branch may
 // change any file.
 func (r Reading) MayRewrite(path string) bool {
-	return slices.Contains(r.Sets, "branch") || slices.ContainsFunc(r.written, func(text string) bool { return within(r.Folder, text) == path })
+	namesPath := func(text string) bool { return resolvePath(r.Folder, text) == path }
+	return slices.Contains(r.Sets, "branch") || slices.ContainsFunc(r.written, namesPath)
 }
 
-// ReadScript reads a script, and never runs it. With an error, the effect is at least Unknown, and the folder
-// counts as overridden.
+// ReadScript reads a script, and never runs it. own holds the effects that a team gives to its own commands, and may be
+// nil. With an error, the effect is at least Unknown, and the folder counts as overridden.
 func ReadScript(script string, own Own) (Reading, error) {
 	r := reader{own: own}
-	r.Judgement = r.script(script)
+	r.Judgement = r.judgeScript(script)
 	if r.err != nil {
-		return Reading{Judgement: r.Worse(finding(Unknown)), Sets: []string{"folder"}}, r.err
+		return Reading{Judgement: r.Worse(newJudgement(Unknown)), Sets: []string{"folder"}}, r.err
 	}
 	return r.Reading, nil
 }
 
 // reader collects the Reading of one script, and of the scripts within it.
 type reader struct {
-	// ranUnknown is set once a command has run that could have switched to another cluster or account.
-	ranUnknown bool
 	Reading
 	own      Own
 	wrappers int // how many commands are being read, one inside another
-	// inSettings is set once the script has moved into a folder of an agent's settings.
+	// ranUnknown is set once a command has run that could have switched to another cluster or account.
+	ranUnknown bool
+	// inSettings is set once the script has moved into a folder of a coding agent's settings, such as .claude. A change
+	// there could turn the agent's hook off.
 	inSettings bool
 	err        error
 }
 
+// fail records why the script cannot be read, which stops the walk, and returns Unknown.
 func (r *reader) fail(err error) Judgement {
 	r.err = err
-	return finding(Unknown)
+	return newJudgement(Unknown)
 }
 
-func (r *reader) script(script string) Judgement {
+// judgeScript gives the worst effect of a script, which is at least Read. It is also called for a script inside
+// another, as in sh -c '…'.
+func (r *reader) judgeScript(script string) Judgement {
 	if len(script) > maxScriptBytes {
 		return r.fail(errTooLarge)
 	}
@@ -104,7 +114,7 @@ func (r *reader) script(script string) Judgement {
 	if err != nil {
 		return r.fail(err)
 	}
-	first := r.leadingCd(script, file)
+	leadingCd := r.takeLeadingCd(script, file)
 	found := Judgement{}
 	depth := 0
 	syntax.Walk(file, func(node syntax.Node) bool {
@@ -114,30 +124,31 @@ func (r *reader) script(script string) Judgement {
 			return true
 		case depth > maxTreeDepth:
 			r.fail(errTooDeep)
-		case node == first: // leadingCd has read it
+		case node == leadingCd: // it has been read already
 			return false
 		default:
-			found = found.Worse(r.node(script, node))
+			found = found.Worse(r.judgeNode(script, node))
 		}
 		if r.err == nil {
 			depth++
 		}
 		return r.err == nil
 	})
-	return found.Worse(finding(Read))
+	return found.Worse(newJudgement(Read))
 }
 
 func hasControls(script string) bool {
 	return strings.ContainsFunc(script, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
 }
 
-// leadingCd reads the cd in "cd FOLDER && ...", if the outermost script begins so, and returns its statement.
-func (r *reader) leadingCd(script string, file *syntax.File) syntax.Node {
+// takeLeadingCd reads the cd in "cd FOLDER && ...", if the outermost script begins so. It sets r.Folder, and returns
+// the statement of that cd. It returns nil if there is none, or if the cd needs judging like any other command.
+func (r *reader) takeLeadingCd(script string, file *syntax.File) syntax.Node {
 	if r.wrappers > 0 || len(file.Stmts) != 1 {
 		return nil
 	}
 	first := file.Stmts[0]
-	for {
+	for { // a && b && c is parsed as (a && b) && c, so go down the left side
 		list, isList := first.Cmd.(*syntax.BinaryCmd)
 		if !isList || list.Op != syntax.AndStmt {
 			break
@@ -145,10 +156,13 @@ func (r *reader) leadingCd(script string, file *syntax.File) syntax.Node {
 		first = list.X
 	}
 	call, isCall := first.Cmd.(*syntax.CallExpr)
-	if !isCall || len(call.Args) != 2 || call.Args[0].Lit() != "cd" || len(call.Assigns)+len(first.Redirs) > 0 || first.Negated {
+	if !isCall || len(call.Args) != 2 || call.Args[0].Lit() != "cd" {
 		return nil
 	}
-	folder, isPlain := plainWord(call.Args[1].Parts, `*?[{~\`)
+	if len(call.Assigns)+len(first.Redirs) > 0 || first.Negated {
+		return nil
+	}
+	folder, isPlain := plainWord(call.Args[1].Parts, expandingCharacters)
 	if !isPlain || strings.HasPrefix(folder, "-") || OfReading(folder).Effect != Read || fits("{settings}", folder) {
 		return nil
 	}
@@ -157,40 +171,41 @@ func (r *reader) leadingCd(script string, file *syntax.File) syntax.Node {
 	return first
 }
 
-// node gives the effect of one node of a script, without that of the nodes beneath it.
-func (r *reader) node(script string, node syntax.Node) Judgement {
+// judgeNode gives the effect of one node of a script, without that of the nodes beneath it.
+func (r *reader) judgeNode(script string, node syntax.Node) Judgement {
 	switch n := node.(type) {
 	case *syntax.Stmt:
-		return r.statement(script, n)
+		return r.judgeStatement(script, n)
 	case *syntax.Redirect:
-		return r.redirect(n, readWord(script, n.Word))
+		return r.judgeRedirect(n, readWord(script, n.Word))
 	case *syntax.Assign:
-		return r.assign(script, n)
+		return r.judgeAssign(script, n)
 	case *syntax.WordIter: // a loop sets its variable, and $1 stands for a value that is not known
-		return r.variable(n.Name.Value + "=$1")
-	case *syntax.DeclClause:
+		return r.judgeVariable(n.Name.Value + "=$1")
+	case *syntax.DeclClause: // export, declare and the like
 		if len(n.Args) == 0 { // it prints the environment
-			return finding(Local, n.Variant.Value)
+			return newJudgement(Local, n.Variant.Value)
 		}
 	case *syntax.ParamExp:
 		return ofExpansion(sourceOf(script, n), n)
 	case *syntax.ArithmCmd: // the dash shell would run what ((...)) holds as a command
-		return finding(Local, "((")
+		return newJudgement(Local, "((")
 	case *syntax.ArithmExp, *syntax.LetClause, *syntax.CStyleLoop:
-		// Bash runs a substitution that it finds in the value of a variable here.
+		// In arithmetic, Bash runs any substitution that it finds in a variable's value. A letter means a variable.
 		if source := sourceOf(script, n); strings.ContainsFunc(source, unicode.IsLetter) {
-			return finding(Local, source)
+			return newJudgement(Local, source)
 		}
-	case *syntax.TestClause: // the same, and another shell would read it as commands and redirections
+	case *syntax.TestClause:
+		// In [[ ... ]], -eq and its like do arithmetic too. A shell without [[ would read < > & | as its own operators.
 		if source := sourceOf(script, n); fits(`.*(?:[<>&|]|\s-(?:eq|ne|lt|le|gt|ge|v)\s).*`, source) {
-			return finding(Local, source)
+			return newJudgement(Local, source)
 		}
 	case *syntax.SglQuoted:
 		if n.Dollar && strings.Contains(n.Value, `\'`) { // a shell without $'...' would end the string at that quote
 			return r.fail(errAmbiguous)
 		}
-	case *syntax.ExtGlob: // zsh can run a command from one
-		return finding(Unknown, sourceOf(script, n))
+	case *syntax.ExtGlob: // a pattern such as *(...), from which zsh can run a command
+		return newJudgement(Unknown, sourceOf(script, n))
 	}
 	return Judgement{}
 }
@@ -199,20 +214,25 @@ func (r *reader) node(script string, node syntax.Node) Judgement {
 func ofExpansion(source string, p *syntax.ParamExp) Judgement {
 	sets := p.Exp != nil && (p.Exp.Op == syntax.AssignUnset || p.Exp.Op == syntax.AssignUnsetOrNull)
 	switch {
-	case p.Exp != nil && p.Exp.Op == syntax.OtherParamOps:
-		return finding(Unknown, source)
-	case sets, p.Excl, p.Slice != nil, p.Index != nil && !strings.Contains(source, "[@]"):
-		return finding(Local, source)
+	case p.Exp != nil && p.Exp.Op == syntax.OtherParamOps: // ${name@P} runs what the value holds
+		return newJudgement(Unknown, source)
+	case sets, // ${name:=value}
+		p.Excl,         // ${!name}
+		p.Slice != nil, // ${name:offset}, which does arithmetic
+		p.Index != nil && !strings.Contains(source, "[@]"): // ${name[i]}, which does too
+		return newJudgement(Local, source)
 	}
 	return Judgement{}
 }
 
-func (r *reader) statement(script string, s *syntax.Stmt) Judgement {
+// judgeStatement gives the effect of a statement that is a simple command. It first works out what the command reads on
+// standard input, since a here-document may be a script for it to run.
+func (r *reader) judgeStatement(script string, s *syntax.Stmt) Judgement {
 	call, isCall := s.Cmd.(*syntax.CallExpr)
 	if !isCall || len(call.Args) == 0 {
 		return Judgement{}
 	}
-	var input *word
+	var input *word // the here-document or here-string, unless a later redirection replaces it
 	for _, redirect := range s.Redirs {
 		switch {
 		case (redirect.Op == syntax.RdrAll || redirect.Op == syntax.AppAll) && call.End().After(redirect.End()):
@@ -226,56 +246,62 @@ func (r *reader) statement(script string, s *syntax.Stmt) Judgement {
 			input = nil
 		}
 	}
-	return r.command(readWords(script, call), input)
+	return r.judgeCommand(readWords(script, call), input)
 }
 
 // hereDocument returns the text that a here-document gives. It varies if the shell would change any of it.
 func hereDocument(redirect *syntax.Redirect) word {
 	text := redirect.Hdoc.Lit() // "" if it holds an expansion
+	// The shell leaves the text alone if the delimiter is quoted, as in <<'END' or <<\END.
 	isQuoted := redirect.Word.Lit() == "" || strings.Contains(redirect.Word.Lit(), `\`)
-	return word{text: text, varies: text == "" || !isQuoted && strings.Contains(text, `\`)}
+	return word{text: text, varies: text == "" || (!isQuoted && strings.Contains(text, `\`))}
 }
 
-func (r *reader) redirect(redirect *syntax.Redirect, target word) Judgement {
+// judgeRedirect gives the effect of a redirection to or from target, and records the file that it names.
+func (r *reader) judgeRedirect(redirect *syntax.Redirect, target word) Judgement {
 	switch redirect.Op {
-	case syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc, syntax.DplIn:
+	case syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc, syntax.DplIn: // <<, <<-, <<< and <& name no file
 		return Judgement{}
 	case syntax.RdrIn:
 		r.Named = append(r.Named, target.text)
 		return OfReading(target.text)
-	case syntax.DplOut:
+	case syntax.DplOut: // >&2 and >&- name no file, but >&name does
 		if fits(`\d+|-`, target.text) {
 			return Judgement{}
 		}
 	}
 	r.written = append(r.written, target.text)
-	found := byText(">", target.text)
+	found := byText(writtenFileEntry, target.text)
 	if r.inSettings && found.Effect == Local {
 		found.Effect = Unknown
 	}
 	return found
 }
 
-func (r *reader) assign(script string, a *syntax.Assign) Judgement {
+// judgeAssign gives the effect of an assignment, or of an argument of export or declare, which the parser treats as one.
+func (r *reader) judgeAssign(script string, a *syntax.Assign) Judgement {
 	value := readWord(script, a.Value)
 	switch {
 	case a.Name == nil && value.varies: // as in export $(cat .env)
 		// It could set any variable, so it overrides all that sourcing a file does.
 		r.Sets = append(r.Sets, lookUp("source").sets[0].parts...)
-		return finding(Unknown, value.text)
+		return newJudgement(Unknown, value.text)
 	case a.Name == nil, a.Index != nil: // an option of declare, or an index, which Bash evaluates
-		return finding(Local, sourceOf(script, a))
+		return newJudgement(Local, sourceOf(script, a))
 	}
-	return r.variable(a.Name.Value + "=" + value.text)
+	return r.judgeVariable(a.Name.Value + "=" + value.text)
 }
 
-// variable gives the effect of an assignment, which is written as NAME=value.
-func (r *reader) variable(assignment string) Judgement {
-	for _, s := range lookUp("=").sets {
+// judgeVariable gives the effect of setting a variable, which is written as NAME=value. It also records the parts of the
+// place that this overrides, as KUBECONFIG does the cluster.
+func (r *reader) judgeVariable(assignment string) Judgement {
+	for _, s := range lookUp(assignmentEntry).sets {
 		if fits(s.terms[0], assignment) {
 			r.Sets = append(r.Sets, s.parts...)
 		}
 	}
 	name, _, _ := strings.Cut(assignment, "=")
-	return finding(byText("=", assignment).Worse(OfReading(assignment)).Effect, name+"=")
+	// The value may name a file of credentials, which some command then reads.
+	effect := byText(assignmentEntry, assignment).Worse(OfReading(assignment)).Effect
+	return newJudgement(effect, name+"=") // the value is not quoted, since it may be a secret
 }

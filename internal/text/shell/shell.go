@@ -13,7 +13,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// maxRepairs bounds how often one script is parsed again.
+// maxRepairs bounds how often Parse takes a backslash off a comment and parses the script again.
 const maxRepairs = 20
 
 // Parse reads a script. The positions in the tree are those of the script as it was given.
@@ -27,7 +27,8 @@ func Parse(script string) (*syntax.File, error) {
 		if at < 0 {
 			return file, nil
 		}
-		// The parser joins the next line to such a comment's command. Shells do not.
+		// When a comment ends in a backslash, the parser joins the next line to the command before the comment. Shells
+		// do not. A space in its stead keeps every position as it was.
 		script = script[:at] + " " + script[at+1:]
 	}
 	return nil, errors.New("too many comments end in a backslash")
@@ -44,7 +45,8 @@ func commentBackslash(script string, file *syntax.File) int {
 		start := min(int(comment.Hash.Offset()), len(script))
 		line, _, _ := strings.Cut(script[start:], "\n")
 		line = strings.TrimSuffix(line, "\r")
-		if at := start + len(line) - 1; strings.HasSuffix(line, `\`) && (first < 0 || at < first) {
+		at := start + len(line) - 1
+		if strings.HasSuffix(line, `\`) && (first < 0 || at < first) {
 			first = at
 		}
 		return true

@@ -11,6 +11,13 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
+// This file loads the table of programs, which says what effect each program's commands have. An entry looks like this:
+//
+//	[kubectl oc]
+//	values   -n --namespace
+//	outside  apply|delete
+//	read     get|describe
+
 // programs/README.md describes the format.
 //
 //go:embed programs/*.txt
@@ -18,29 +25,28 @@ var tableFiles embed.FS
 
 // entry is what the table says about a program.
 type entry struct {
-	rules []rule // the first that matches gives the effect
-	// These list the options that take a value, that take none, and whose value sets a variable for a wrapped command.
-	values, flags, exports []string
-	// long is set if an option such as -name is not a run of letters. assigns is set if words such as NAME=value may
-	// come before a wrapped command.
-	long, assigns bool
-	means         []string // the words that the program is short for
-	uses          []string // the parts of a call's place that it depends on
-	sets          []rule   // its commands that override parts of the place
+	rules   []rule   // the first that matches gives the effect
+	values  []string // the options that take a value
+	flags   []string // the options that take none
+	exports []string // the options whose value sets a variable for the command that the program runs
+	long    bool     // an option such as -name is one option, and not a run of letters
+	assigns bool     // words such as NAME=value may come before the command that it runs
+	means   []string // the words that the program is short for
+	uses    []string // the parts of a call's place that it depends on
+	sets    []rule   // its commands that override parts of the place
 }
 
 // rule is a pattern, with the effect of the commands that match it or the parts of their place that they override.
 type rule struct {
-	effect Effect
-	parts  []string
-	terms  []string
+	effect Effect   // set in an entry's rules
+	parts  []string // set in an entry's sets, such as "branch"
+	terms  []string // the pattern, all of which must match
 }
 
-// table holds each entry by its programs' names, and each definition by its own. An entry is parsed when it is first
-// needed, since a hook needs only a few.
+// table is the whole table. An entry is parsed when it is first needed, since a hook needs only a few.
 type table struct {
-	entries     map[string]func() *entry
-	definitions map[string]string
+	entries     map[string]func() *entry // by the name of each of its programs
+	definitions map[string]string        // the regular expression that each name, such as "settings", stands for
 }
 
 var theTable = sync.OnceValue(func() table {
@@ -69,6 +75,7 @@ func sections() (all []string) {
 	return all
 }
 
+// define stores each line of the form "define NAME EXPRESSION".
 func (t table) define(body string) {
 	for line := range strings.Lines(body) {
 		if fields := strings.Fields(line); len(fields) == 3 && fields[0] == "define" {
@@ -77,6 +84,7 @@ func (t table) define(body string) {
 	}
 }
 
+// parseEntry reads the lines under an entry's header. It skips comments and examples.
 func parseEntry(body string) *entry {
 	e := &entry{}
 	for line := range strings.Lines(body) {
@@ -125,7 +133,7 @@ var (
 // fits reports whether a regular expression of the table matches the whole of a text. A name in braces, such as
 // {settings}, stands for the expression that programs/common.txt defines under it.
 func fits(expression, text string) bool {
-	if !strings.ContainsAny(expression, `\.*+?()[]{}$`) {
+	if !strings.ContainsAny(expression, `\.*+?()[]{}$`) { // plain words, such as get|describe, need no compiling
 		return slices.Contains(strings.Split(expression, "|"), text)
 	}
 	found, known := compiled.Load(expression)

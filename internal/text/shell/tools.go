@@ -8,16 +8,24 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
+// This file gives the effect of a call of a coding agent's built-in tool, such as Bash, Edit or Read. A policy uses that
+// to decide whether a call that comes through a hook needs a card.
+
 // The built-in tools of Claude Code, Codex and Gemini CLI. A tool that starts another agent is harmless, since that
 // agent's calls come through the hook too.
 var (
+	// These run a script.
 	shellTools = []string{"Bash", "Monitor", "run_shell_command"}
-	fileTools  = []string{"Edit", "MultiEdit", "Write", "NotebookEdit", "apply_patch", "write_file", "replace"}
-	readTools  = strings.Fields(`Read Glob Grep LS LSP NotebookRead WebFetch WebSearch ToolSearch TaskGet TaskList TaskOutput BashOutput
+	// These change files.
+	fileTools = []string{"Edit", "MultiEdit", "Write", "NotebookEdit", "apply_patch", "write_file", "replace"}
+	// These search, read, fetch or ask.
+	readTools = strings.Fields(`Read Glob Grep LS LSP NotebookRead WebFetch WebSearch ToolSearch TaskGet TaskList TaskOutput BashOutput
 		CronList ListAgents ListMcpResourcesTool ReadMcpResourceTool AskUserQuestion
-		view_image web_search tool_search request_user_input get_goal wait_agent list_agents list_mcp_resources list_mcp_resource_templates read_mcp_resource
+		view_image web_search tool_search request_user_input get_goal wait_agent list_agents
+		list_mcp_resources list_mcp_resource_templates read_mcp_resource
 		read_file read_many_files list_directory glob grep_search search_file_content google_web_search web_fetch ask_user get_internal_docs
 		list_background_processes read_background_output`)
+	// These keep notes, change the agent's own session, or start another agent.
 	sessionTools = strings.Fields(`Agent Task Skill Workflow TodoWrite TaskCreate TaskUpdate TaskStop KillShell EnterPlanMode ExitPlanMode
 		EnterWorktree ExitWorktree CronCreate CronDelete ScheduleWakeup SendMessage ReportFindings StructuredOutput
 		update_plan create_goal update_goal spawn_agent send_input send_message resume_agent close_agent
@@ -27,28 +35,30 @@ var (
 // AgentTools lists the coding agents' built-in tools whose effect is known.
 func AgentTools() []string { return slices.Concat(shellTools, fileTools, readTools, sessionTools) }
 
+// patchedFile fits a line of Codex's patch format that names a file, such as "*** Update File: main.go".
 var patchedFile = lazy.Regexp(`(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*?)\s*$`)
 
 // ReadCall reads a call of a coding agent's built-in tool, made in the folder dir. The effect is Unknown for any
-// other tool, and at least Unknown for a script that cannot be read.
+// other tool, and at least Unknown for a script that cannot be read. own holds the effects that a team gives to
+// its own commands, and may be nil.
 func ReadCall(tool string, args map[string]any, dir string, own Own) Reading {
 	command, _ := args["command"].(string)
-	found := finding(Unknown, tool)
+	found := newJudgement(Unknown, tool)
 	switch {
 	case slices.Contains(shellTools, tool) && command != "":
-		reading, _ := ReadScript(command, own)
+		reading, _ := ReadScript(command, own) // with an error, the reading is at least Unknown
 		if folder, _ := args["dir_path"].(string); folder != "" {
-			reading.Folder = within(folder, reading.Folder)
+			reading.Folder = resolvePath(folder, reading.Folder)
 		}
 		// A change inside the folder of a coding agent's settings could turn its hook off.
-		if reading.Effect == Local && fits("{settings}", within(dir, reading.Folder)) {
-			reading.Judgement = finding(Unknown, dir)
+		if reading.Effect == Local && fits("{settings}", resolvePath(dir, reading.Folder)) {
+			reading.Judgement = newJudgement(Unknown, dir)
 		}
 		return reading
 	case slices.Contains(sessionTools, tool):
-		found = finding(Local, tool)
+		found = newJudgement(Local, tool)
 	case slices.Contains(readTools, tool):
-		found = finding(Read, tool)
+		found = newJudgement(Read, tool)
 		for _, file := range filesIn(args) {
 			found = found.Worse(OfReading(file))
 		}
@@ -56,7 +66,7 @@ func ReadCall(tool string, args map[string]any, dir string, own Own) Reading {
 		found = Judgement{}
 		for _, file := range filesIn(args) {
 			// The table's pattern for settings takes no spaces in a path.
-			found = found.Worse(OfWriting(strings.ReplaceAll(within(dir, file), " ", "_")))
+			found = found.Worse(OfWriting(strings.ReplaceAll(resolvePath(dir, file), " ", "_")))
 		}
 	}
 	return Reading{Judgement: found}
@@ -77,8 +87,8 @@ func filesIn(args map[string]any) (files []string) {
 	return files
 }
 
-// within returns the path of a file as seen from a folder.
-func within(dir, file string) string {
+// resolvePath returns file if it is absolute, and otherwise joins it to dir. The result is cleaned.
+func resolvePath(dir, file string) string {
 	if path.IsAbs(file) {
 		return path.Clean(file)
 	}

@@ -9,23 +9,38 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file turns the parser's words into the text that a program would be given, as far as that can be known without
+// running the script. It notes which words depend on a variable, since those could turn out to be anything.
+
 // word is one word of a command, as far as the script settles it.
 type word struct {
 	// text has no quotes. A variable or a substitution stands in it as it was written.
 	text string
-	// varies is set if some of the word is not known until it runs. anything is set if even its start is not known.
-	varies, anything bool
+	// varies is set if some of the word is not known until it runs, as in logs/$NAME.
+	varies bool
+	// mayBeAnything is set if even its start is not known, as in $NAME or --$NAME.
+	mayBeAnything bool
 	// splits is set if it may turn into several words, or into the name of a file that looks like an option.
+	// An unquoted $NAME may do the first, and * the second.
 	splits bool
 }
 
-// fedWord stands for the words that a program such as xargs adds to a command.
-var fedWord = word{varies: true, anything: true, splits: true}
+// wordsFromInput stands for the words that a program such as xargs adds to a command.
+var wordsFromInput = word{varies: true, mayBeAnything: true, splits: true}
 
 var (
-	braces        = lazy.Regexp(`\{.*(?:,|\.\.).*\}`)
-	escape        = lazy.Regexp(`(?s)\\(.)`)
+	// braces fits a brace expansion, such as {a,b} or {1..3}.
+	braces = lazy.Regexp(`\{.*(?:,|\.\.).*\}`)
+	// escape fits a backslash and the character that it escapes, outside quotes.
+	escape = lazy.Regexp(`(?s)\\(.)`)
+	// escapeInQuote is the same within double quotes, where only four characters can be escaped.
 	escapeInQuote = lazy.Regexp("\\\\([$`\"\\\\])")
+)
+
+// These are the values of a parameter named quoted.
+const (
+	outsideQuotes = false
+	insideQuotes  = true
 )
 
 // readWord reads a word of a script. A nil word is empty.
@@ -33,16 +48,17 @@ func readWord(script string, from *syntax.Word) (w word) {
 	if from == nil {
 		return w
 	}
-	w.add(script, from.Parts, false)
+	w.add(script, from.Parts, outsideQuotes)
+	// Only a brace outside quotes can begin an expansion.
 	hasBrace := func(part syntax.WordPart) bool {
 		literal, isLiteral := part.(*syntax.Lit)
 		return isLiteral && strings.Contains(literal.Value, "{")
 	}
 	for _, part := range from.Parts {
-		if hasBrace(part) && braces().MatchString(w.text) { // a brace expansion, such as {a,b} or {1..3}
+		if hasBrace(part) && braces().MatchString(w.text) {
 			w.varies = true
 			w.splits = true
-			w.anything = w.anything || strings.HasPrefix(w.text, "{") || strings.HasPrefix(w.text, "-")
+			w.mayBeAnything = w.mayBeAnything || strings.HasPrefix(w.text, "{") || strings.HasPrefix(w.text, "-")
 			break
 		}
 	}
@@ -56,10 +72,10 @@ func (w *word) add(script string, parts []syntax.WordPart, quoted bool) {
 		case *syntax.Lit:
 			w.addLiteral(p.Value, quoted)
 		case *syntax.DblQuoted:
-			w.add(script, p.Parts, true)
+			w.add(script, p.Parts, insideQuotes)
 		case *syntax.SglQuoted:
 			if p.Dollar && strings.Contains(p.Value, `\`) { // the escapes in $'...' are not decoded
-				w.addUnknown(p.Value, true)
+				w.addUnknown(p.Value, insideQuotes)
 			} else {
 				w.text += p.Value
 			}
@@ -74,11 +90,12 @@ func (w *word) add(script string, parts []syntax.WordPart, quoted bool) {
 	}
 }
 
+// addLiteral appends plain text, with its backslash escapes undone.
 func (w *word) addLiteral(text string, quoted bool) {
 	escapes := escape
 	if quoted {
 		escapes = escapeInQuote
-	} else if w.text == "" && strings.HasPrefix(text, "*") {
+	} else if w.text == "" && strings.HasPrefix(text, "*") { // the pattern could match a file named -rf
 		w.splits = true
 	}
 	if strings.Contains(text, `\`) {
@@ -90,24 +107,24 @@ func (w *word) addLiteral(text string, quoted bool) {
 // addUnknown appends a part whose value is not known until it runs. If it is quoted it stays one word, unless it
 // is a list such as "$@".
 func (w *word) addUnknown(source string, quoted bool) {
-	w.anything = w.anything || strings.Trim(w.text, "-") == ""
+	w.mayBeAnything = w.mayBeAnything || strings.Trim(w.text, "-") == ""
 	w.varies = true
 	w.splits = w.splits || !quoted || strings.Contains(source, "@")
 	w.text += source
 }
 
-// sourceOf returns the start of a node as it was written.
+// sourceOf returns a node's text as it was written, cut to 200 characters.
 func sourceOf(script string, node syntax.Node) string {
 	const longest = 200
 	end := min(int(node.End().Offset()), len(script))
 	return plaintext.Clip(script[min(int(node.Pos().Offset()), end):end], longest)
 }
 
-// textsOf returns the text of each word except fedWord, which is not in the script.
+// textsOf returns the text of each word except wordsFromInput, which is not in the script.
 func textsOf(words []word) []string {
 	texts := make([]string, 0, len(words))
 	for _, w := range words {
-		if w != fedWord {
+		if w != wordsFromInput {
 			texts = append(texts, w.text)
 		}
 	}
@@ -122,7 +139,7 @@ func readWords(script string, call *syntax.CallExpr) []word {
 	return words
 }
 
-// countAssignments counts the words of the form NAME=value that begin a wrapped command.
+// countAssignments counts the leading words that have the form NAME=value, as those after env do in env A=1 B=2 make.
 func countAssignments(words []word) (count int) {
 	for count < len(words) && strings.Contains(words[count].text, "=") && fits(`\w+=.*`, words[count].text) {
 		count++
