@@ -51,7 +51,7 @@ func Text(value any) string {
 }
 
 // Literal is Text, except that a string is quoted when a reader could take it
-// for another type or miss its outer spaces. A string with a line break is never quoted.
+// for another type, as with "12" or "true", or miss its outer spaces. A string with a line break is never quoted.
 func Literal(value any) string {
 	s, ok := value.(string)
 	if !ok {
@@ -120,9 +120,12 @@ func Decode(text []byte) (value any, quoted bool, _ error) {
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return nil, false, errors.New("there is more after the JSON value")
 	}
-	return convertNumbers(value, &quoted), quoted, nil
+	value = convertNumbers(value, &quoted)
+	return value, quoted, nil
 }
 
+// convertNumbers replaces each json.Number in a value, in place, with a float64 or a string as [Decode] describes. It
+// sets *quoted if it makes a string.
 func convertNumbers(value any, quoted *bool) any {
 	switch v := value.(type) {
 	case json.Number:

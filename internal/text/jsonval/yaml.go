@@ -25,9 +25,11 @@ func ParseYAML(text string) ([]any, error) {
 	check := yamlCheck{room: maxExpanded, sizes: map[*yaml.Node]int{}}
 	for {
 		var node yaml.Node
-		if err := loader.Load(&node); errors.Is(err, io.EOF) {
+		err := loader.Load(&node)
+		if errors.Is(err, io.EOF) {
 			return documents, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		if err := check.visit(&node); err != nil {
@@ -43,13 +45,14 @@ func ParseYAML(text string) ([]any, error) {
 	}
 }
 
-// yamlCheck finds a duplicate key in linear time, where the library's own check is
-// quadratic, and counts the bytes that aliases repeat, where the library counts only nodes.
+// yamlCheck makes two checks that the YAML library does badly. It finds a duplicate key in linear time, where the
+// library takes quadratic time. It counts the bytes that aliases repeat, where the library counts only nodes.
 type yamlCheck struct {
 	room  int                // the bytes that are left of maxExpanded
-	sizes map[*yaml.Node]int // of anchored nodes
+	sizes map[*yaml.Node]int // the expanded size of each node with an anchor, which an alias to it adds again
 }
 
+// visit checks a node and all that is beneath it, and takes their size from c.room.
 func (c *yamlCheck) visit(node *yaml.Node) error {
 	before := c.room
 	seen := map[string]bool{}
@@ -58,7 +61,9 @@ func (c *yamlCheck) visit(node *yaml.Node) error {
 		return fmt.Errorf("line %d: with its aliases, the text is over %d MiB", node.Line, maxExpanded>>20)
 	}
 	for i, child := range node.Content {
-		if key := cmp.Or(child.Alias, child); node.Kind == yaml.MappingNode && i%2 == 0 {
+		isKey := node.Kind == yaml.MappingNode && i%2 == 0 // a mapping's content is key, value, key, value
+		if isKey {
+			key := cmp.Or(child.Alias, child)
 			if seen[key.Value] {
 				return fmt.Errorf("line %d: the key %q is given twice", child.Line, key.Value)
 			}
@@ -74,6 +79,7 @@ func (c *yamlCheck) visit(node *yaml.Node) error {
 	return nil
 }
 
+// fromYAML converts what the YAML library decoded to JSON's types. It changes lists and objects in place.
 func fromYAML(value any) any {
 	switch v := value.(type) {
 	case nil, string, bool, float64:

@@ -15,26 +15,28 @@ func Invisible(r rune) bool {
 		return r != '\n' && r != '\t' && unicode.IsControl(r)
 	}
 	const brailleBlank = 0x2800
-	return r == brailleBlank || unicode.In(r, unicode.Cc, unicode.Cf, unicode.Z, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+	return r == brailleBlank ||
+		unicode.In(r, unicode.Cc, unicode.Cf, unicode.Z, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
 
 // Spelling is how a character is written out, such as ⟨U+202E⟩.
 func Spelling(r rune) string { return fmt.Sprintf("⟨U+%04X⟩", r) }
 
-// Spell writes out the invisible characters in text.
+// Spell replaces each invisible character in text with its [Spelling], so that a reader can see it.
 func Spell(text string) string { return SpellIf(text, Invisible) }
 
-// SpellIf writes out the characters in text that hidden selects.
+// SpellIf is Spell for the characters that hidden selects.
 func SpellIf(text string, hidden func(rune) bool) string { return replace(text, hidden, Spelling) }
 
 // SpellJSON escapes the invisible characters in JSON text. The result means the same.
 func SpellJSON(text string) string { return replace(text, Invisible, jsonEscape) }
 
-// ASCIIJSON is SpellJSON for every character that is not printable ASCII.
+// ASCIIJSON is SpellJSON for every character above the printable ASCII range.
 func ASCIIJSON(text string) string {
 	return replace(text, func(r rune) bool { return r > '~' }, jsonEscape)
 }
 
+// jsonEscape writes a character as \uXXXX, or as two of those if it is above U+FFFF.
 func jsonEscape(r rune) string {
 	var escapes strings.Builder
 	for _, unit := range utf16.AppendRune(nil, r) {

@@ -17,7 +17,8 @@ func Clip(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	count, end := 0, 0
+	count := 0 // the runes before offset i
+	end := 0   // where the last of them begins, which is where the ellipsis goes
 	for i := range text {
 		if count == limit {
 			return text[:end] + "…"
@@ -46,12 +47,13 @@ func Glob(pattern, text string) bool {
 	return strings.HasSuffix(text, pieces[last])
 }
 
-// Focus shortens the long start and end that two texts share, so that their difference shows.
+// Focus shortens the long start and end that two texts share, so that their difference shows. It returns
+// the two in the same order, with an ellipsis wherever it cut.
 func Focus(from, to string) (string, string) {
 	// A shared part of more than worthCutting runes is cut to the context runes that are nearest the difference.
 	const context, worthCutting = 30, 120
 	a, b := []rune(from), []rune(to)
-	head, tail := 0, 0
+	head, tail := 0, 0 // how many runes the two share at the start, and at the end
 	for head < min(len(a), len(b)) && a[head] == b[head] {
 		head++
 	}

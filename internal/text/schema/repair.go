@@ -11,9 +11,13 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// A tool's schema may be faulty, or use what the validator does not support. Parse has this file repair the decoded
+// schema in place, so that the rest of it can still be checked. To loosen a schema is to make it accept more values.
+
 const draft07 = "http://json-schema.org/draft-07/schema#"
 
 var (
+	// pointerEscapes undoes the escapes in one step of a JSON Pointer.
 	pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 	jsonTypes      = []any{"null", "boolean", "object", "array", "number", "integer", "string"}
 )
@@ -21,44 +25,46 @@ var (
 // keepCheckable takes out of a schema each keyword that the validator cannot check, and no
 // more. What is left accepts every value that the whole schema would.
 func keepCheckable(root jsonval.Object) {
-	r := repair{root: root, onChain: map[string]bool{}}
+	r := repair{root: root, following: map[string]bool{}}
 	dialect, _ := root["$schema"].(string)
 	r.tuples = dialect != "" && !strings.Contains(dialect, "2020-12")
-	r.node(root)
+	r.repairSchema(root)
 	if r.tuples { // the older drafts differ from draft-07 in little else
 		root["$schema"] = draft07
 	}
 }
 
+// repair holds what is needed throughout the repair of one schema.
 type repair struct {
-	root    jsonval.Object
-	tuples  bool            // whether the draft is an older one, in which "items" may be a list of schemas
-	onChain map[string]bool // for each $ref met: true while it is being followed, false afterwards
+	root      jsonval.Object
+	tuples    bool            // whether the draft is an older one, in which "items" may be a list of schemas
+	following map[string]bool // for each $ref met: true while it is being followed, false afterwards
 }
 
-// node repairs one schema and those within it, and reports whether it had to loosen any.
-func (r repair) node(value any) (loosened bool) {
+// repairSchema repairs one schema and those within it, and reports whether it had to loosen any.
+func (r repair) repairSchema(value any) (loosened bool) {
 	node, _ := value.(jsonval.Object)
 	for _, key := range []string{"$schema", "$id", "id", "$vocabulary", "default", "examples"} { // none of these checks anything
 		delete(node, key)
 	}
 	for bound, limit := range map[string]string{"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"} {
-		if node[bound] == true && node[limit] != nil { // as draft-04 writes it
+		if node[bound] == true && node[limit] != nil { // draft-04 writes {"minimum": 1, "exclusiveMinimum": true}
 			node[bound] = node[limit]
 		}
 	}
 	loosened = r.breakLoops(node)
 	for _, key := range slices.Sorted(maps.Keys(node)) {
-		if _, still := node[key]; still && r.keyword(node, key) {
-			loosened = true
+		if _, still := node[key]; !still {
+			continue
 		}
+		loosened = r.repairKeyword(node, key) || loosened
 	}
 	return loosened
 }
 
-// keyword repairs one keyword of a schema, and reports whether it had to loosen that. A case that does not return
+// repairKeyword repairs one keyword of a schema, and reports whether it had to loosen that. A case that does not return
 // has found a keyword that cannot be checked, which is dropped.
-func (r repair) keyword(node jsonval.Object, key string) (loosened bool) {
+func (r repair) repairKeyword(node jsonval.Object, key string) (loosened bool) {
 	value := node[key]
 	_, isObject := value.(jsonval.Object)
 	_, isList := value.([]any)
@@ -66,24 +72,28 @@ func (r repair) keyword(node jsonval.Object, key string) (loosened bool) {
 	switch key {
 	case "$ref": // breakLoops has already dropped the bad ones
 		return false
-	case "not", "if": // loosening these would refuse more
-		if (isObject || isBool) && !r.node(value) {
-			return false
-		}
-	case "then", "else", "contains", "propertyNames", "additionalProperties", "additionalItems", "unevaluatedProperties", "unevaluatedItems":
+	case "not", "if": // a looser schema under these could refuse more, so they are kept only if they are whole
 		if isObject || isBool {
-			return r.node(value)
+			loosened = r.repairSchema(value)
+			if !loosened {
+				return false
+			}
+		}
+	case "then", "else", "contains", "propertyNames",
+		"additionalProperties", "additionalItems", "unevaluatedProperties", "unevaluatedItems":
+		if isObject || isBool {
+			return r.repairSchema(value)
 		}
 	case "items":
 		if isObject || isBool {
-			return r.node(value)
+			return r.repairSchema(value)
 		} else if isList && r.tuples {
-			return r.members(value)
+			return r.repairEach(value)
 		}
 	case "allOf", "anyOf", "oneOf", "prefixItems":
 		if isList {
-			loosened = r.members(value)
-			if loosened && key == "oneOf" { // a value may now fit two branches
+			loosened = r.repairEach(value)
+			if loosened && key == "oneOf" { // a value may now fit two branches, so oneOf becomes anyOf
 				delete(node, key)
 				all, _ := node["allOf"].([]any)
 				node["allOf"] = append(all, jsonval.Object{"anyOf": value})
@@ -92,11 +102,11 @@ func (r repair) keyword(node jsonval.Object, key string) (loosened bool) {
 		}
 	case "properties", "$defs", "definitions", "dependentSchemas":
 		if isObject {
-			return r.members(value)
+			return r.repairEach(value)
 		}
 	case "patternProperties":
 		if isObject && patternsCompile(value) {
-			return r.members(value)
+			return r.repairEach(value)
 		}
 		node["additionalProperties"] = true // the dropped patterns may have allowed any name
 	default:
@@ -108,12 +118,13 @@ func (r repair) keyword(node jsonval.Object, key string) (loosened bool) {
 	return true
 }
 
-// members repairs each schema in a list or an object. One that is no schema at all comes to allow anything.
-func (r repair) members(value any) (loosened bool) {
+// repairEach repairs each schema in a list or an object. It replaces a member that is no schema at all with one that
+// allows anything.
+func (r repair) repairEach(value any) (loosened bool) {
 	repaired := func(member any) any {
 		switch member.(type) {
 		case jsonval.Object, bool:
-			loosened = r.node(member) || loosened
+			loosened = r.repairSchema(member) || loosened
 			return member
 		}
 		loosened = true
@@ -146,8 +157,10 @@ func checkable(key string, value any) bool {
 		if !isList {
 			types = []any{value}
 		}
-		return !slices.ContainsFunc(types, func(t any) bool { return !slices.Contains(jsonTypes, any(jsonval.Text(t))) })
+		isUnknown := func(t any) bool { return !slices.Contains(jsonTypes, any(jsonval.Text(t))) }
+		return !slices.ContainsFunc(types, isUnknown)
 	}
+	// Try the validator on a schema that has only this keyword.
 	_, resolved := resolve(jsonval.Object{key: value})
 	return resolved != nil && key != "$dynamicRef"
 }
@@ -158,17 +171,19 @@ func (r repair) breakLoops(value any) (dropped bool) {
 	node, _ := value.(jsonval.Object)
 	if _, refers := node["$ref"]; refers {
 		ref, _ := node["$ref"].(string)
-		looping, seen := r.onChain[ref]
-		switch local := ref == "#" || strings.HasPrefix(ref, "#/"); {
-		case looping, !local, pointTo(r.root, ref) == nil:
+		looping, seen := r.following[ref]
+		local := ref == "#" || strings.HasPrefix(ref, "#/")
+		switch {
+		case looping, !local, targetOf(r.root, ref) == nil:
 			delete(node, "$ref")
 			dropped = true
 		case !seen:
-			r.onChain[ref] = true
-			dropped = r.breakLoops(pointTo(r.root, ref))
-			r.onChain[ref] = false
+			r.following[ref] = true
+			dropped = r.breakLoops(targetOf(r.root, ref))
+			r.following[ref] = false
 		}
 	}
+	// These keywords apply their schemas to the same value, so a loop can pass through them.
 	for key, child := range node {
 		switch key {
 		case "not", "if", "then", "else":
@@ -182,8 +197,8 @@ func (r repair) breakLoops(value any) (dropped bool) {
 	return dropped
 }
 
-// pointTo returns what a local reference such as #/$defs/name points to in node, or nil.
-func pointTo(node any, ref string) any {
+// targetOf returns what a local reference such as #/$defs/name points to in node, or nil.
+func targetOf(node any, ref string) any {
 	ref, _ = url.PathUnescape(ref)
 	for _, step := range strings.Split(ref, "/")[1:] {
 		object, _ := node.(jsonval.Object)

@@ -24,7 +24,7 @@ import (
 type Schema struct {
 	root       *jsonschema.Schema   // nil if the tool declares no schema
 	resolved   *jsonschema.Resolved // nil exactly when problem is set
-	problem    error
+	problem    error                // why values cannot be checked against the schema
 	properties []Property
 }
 
@@ -51,7 +51,7 @@ func compile(text json.RawMessage) *Schema {
 	}
 	var root jsonval.Object
 	if json.Unmarshal(text, &root) == nil && root != nil {
-		keepCheckable(root)
+		keepCheckable(root) // drops the keywords that the validator cannot check
 		s.root, s.resolved = resolve(root)
 	}
 	if s.resolved == nil {
@@ -77,7 +77,7 @@ func namesOnly(text []byte) *jsonschema.Schema {
 		Properties           map[string]json.RawMessage
 		AdditionalProperties any
 	}
-	_ = json.Unmarshal(text, &loose)
+	_ = json.Unmarshal(text, &loose) // take whatever can be read
 	root := &jsonschema.Schema{Properties: map[string]*jsonschema.Schema{}}
 	for name := range loose.Properties {
 		root.Properties[name] = &jsonschema.Schema{}
@@ -98,7 +98,7 @@ type Property struct {
 	Description string
 	Type        string // "" when it may be one of several
 	ItemType    string // of an array
-	Enum        []any
+	Enum        []any  // the only values allowed, or nil if they are not limited to a list
 	Required    bool
 	Nullable    bool
 }
@@ -116,10 +116,11 @@ func (s *Schema) listProperties() []Property {
 			}
 		}
 	}
+	// An argument counts as required only if the root, or what it refers to, says so. A branch of anyOf need not apply.
 	for node := s.root; node != nil && s.problem == nil; node = s.target(node.Ref) {
 		required = append(required, node.Required...)
 	}
-	var first, rest []Property
+	var requiredOnes, optionalOnes []Property
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		p, items := s.describe(declared[name])
 		item, _ := s.describe(items)
@@ -129,18 +130,18 @@ func (s *Schema) listProperties() []Property {
 		p.Name = name
 		p.Required = slices.Contains(required, name)
 		if p.Required {
-			first = append(first, p)
+			requiredOnes = append(requiredOnes, p)
 		} else {
-			rest = append(rest, p)
+			optionalOnes = append(optionalOnes, p)
 		}
 	}
-	return append(first, rest...)
+	return append(requiredOnes, optionalOnes...)
 }
 
 // describe sums up what node and its alternatives allow. For an array, it also returns the schema of the items.
 func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschema.Schema) {
 	types := map[string]bool{}
-	open := false // whether some alternative allows values that no enum lists
+	allowsUnlisted := false // whether some alternative allows values that no enum lists
 	for _, n := range s.alternatives(node) {
 		if p.Description == "" {
 			p.Description = n.Description
@@ -152,10 +153,11 @@ func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschem
 		if n.Const != nil {
 			values = []any{*n.Const}
 		}
-		own := slices.DeleteFunc(append(slices.Clone(n.Types), n.Type), func(t string) bool { return t == "" })
-		for _, t := range own {
+		// The library puts a single type in Type, and a list of them in Types.
+		declaredTypes := slices.DeleteFunc(append(slices.Clone(n.Types), n.Type), func(t string) bool { return t == "" })
+		for _, t := range declaredTypes {
 			types[t] = true
-			open = open || t != "null" && values == nil && s.branches(n) == nil
+			allowsUnlisted = allowsUnlisted || (t != "null" && values == nil && s.branches(n) == nil)
 		}
 		for _, value := range values {
 			if value == nil {
@@ -163,7 +165,7 @@ func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschem
 				continue
 			}
 			p.Enum = append(p.Enum, value)
-			if len(own) > 0 {
+			if len(declaredTypes) > 0 {
 				continue
 			}
 			// With no declared type, the values tell it. "" stands for any type but text.
@@ -174,7 +176,7 @@ func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschem
 			}
 		}
 	}
-	if open {
+	if allowsUnlisted {
 		p.Enum = nil
 	}
 	p.Nullable = types["null"]
@@ -185,7 +187,7 @@ func (s *Schema) describe(node *jsonschema.Schema) (p Property, items *jsonschem
 	return p, items
 }
 
-// alternatives lists node and every schema that describes the same value.
+// alternatives lists node and every schema that describes the same value, through $ref, allOf, anyOf or oneOf.
 func (s *Schema) alternatives(node *jsonschema.Schema) []*jsonschema.Schema {
 	if node == nil {
 		return nil
@@ -210,7 +212,8 @@ func (s *Schema) branches(node *jsonschema.Schema) []*jsonschema.Schema {
 	return next
 }
 
-// target follows a local reference through $defs, definitions and properties. It returns nil for any other.
+// target follows a local reference, such as #/$defs/Port, through $defs, definitions and properties. It returns nil
+// for any other.
 func (s *Schema) target(ref string) *jsonschema.Schema {
 	pointer, local := strings.CutPrefix(ref, "#")
 	if !local {
@@ -218,13 +221,21 @@ func (s *Schema) target(ref string) *jsonschema.Schema {
 	}
 	node := s.root
 	path := strings.Split(pointer, "/")[1:]
-	for ; node != nil && len(path) > 1; path = path[2:] {
+	for ; node != nil && len(path) > 1; path = path[2:] { // each pair of steps is a keyword and a name under it
 		name := pointerEscapes.Replace(path[1])
-		node = map[string]map[string]*jsonschema.Schema{
-			"$defs": node.Defs, "definitions": node.Definitions, "properties": node.Properties,
-		}[path[0]][name]
+		switch path[0] {
+		case "$defs":
+			node = node.Defs[name]
+		case "definitions":
+			node = node.Definitions[name]
+		case "properties":
+			node = node.Properties[name]
+		default:
+			return nil
+		}
 	}
-	if len(path) > 0 || pointer != "" && pointer[0] != '/' {
+	isAnchor := pointer != "" && pointer[0] != '/' // as in #name
+	if len(path) > 0 || isAnchor {
 		return nil
 	}
 	return node
@@ -234,6 +245,7 @@ func (s *Schema) target(ref string) *jsonschema.Schema {
 // password.
 func (s *Schema) SecretNames(args jsonval.Object) []string { return s.secretNames(s.root, "", args) }
 
+// secretNames is SecretNames for one value, whose schema is node. name is the key above the value, or "" at the top.
 func (s *Schema) secretNames(node *jsonschema.Schema, name string, value any) (names []string) {
 	for _, n := range s.alternatives(node) {
 		if n.WriteOnly || n.Format == "password" {

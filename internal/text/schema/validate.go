@@ -17,6 +17,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file checks a call's arguments against its tool's schema, and words each problem for a person or a model.
+
 // FieldErrors says what is wrong with each named argument, as the rest of a
 // sentence that begins with its name. The name "" stands for all of them.
 // No message quotes a value, which might be a secret.
@@ -55,30 +57,41 @@ func (s *Schema) Validate(args jsonval.Object) error {
 		}
 	}
 	for name := range args {
-		if !declared[name] && !slices.ContainsFunc(s.alternatives(s.root), func(node *jsonschema.Schema) bool { return allowsUndeclared(node, name) }) {
+		allowsName := func(node *jsonschema.Schema) bool { return allowsUndeclared(node, name) }
+		if !declared[name] && !slices.ContainsFunc(s.alternatives(s.root), allowsName) {
 			problems[name] = "is not an argument of this tool"
 		}
 	}
-	// The validator reports one error, so set each bad argument aside and ask again.
-	for rest := maps.Clone(args); s.problem == nil; {
-		err := s.resolved.Validate(rest)
-		if err == nil {
-			break
-		}
-		name, problem := explain(err.Error(), rest)
-		if _, given := rest[name]; !given {
-			if len(problems) == 0 {
-				problems[""] = problem
-			}
-			break
-		}
-		problems[name] = problem
-		delete(rest, name)
+	if s.problem == nil { // the schema could be read
+		s.checkValues(args, problems)
 	}
 	if len(problems) > 0 {
 		return problems
 	}
 	return nil
+}
+
+// checkValues adds what the validator finds to problems. The validator reports one error at a time, so checkValues
+// sets each bad argument aside and asks again.
+func (s *Schema) checkValues(args jsonval.Object, problems FieldErrors) {
+	rest := maps.Clone(args)
+	for {
+		err := s.resolved.Validate(rest)
+		if err == nil {
+			return
+		}
+		name, problem := explain(err.Error(), rest)
+		if _, given := rest[name]; !given {
+			// The error is about the whole call. It may only be that a required argument was set aside, so it is
+			// reported only if there is no other.
+			if len(problems) == 0 {
+				problems[""] = problem
+			}
+			return
+		}
+		problems[name] = problem
+		delete(rest, name)
+	}
 }
 
 // allowsUndeclared reports whether a schema expressly allows a name that is not among its properties.
@@ -96,9 +109,13 @@ func allowsUndeclared(node *jsonschema.Schema, name string) bool {
 }
 
 var (
+	// The validator's error has a step for each schema that it went into, and then a complaint. For example:
+	// "validating root: validating /properties/replicas: minimum: …".
 	validatorStep = lazy.Regexp(`^validating (\S+): `)
-	propertyStep  = lazy.Regexp(`/properties/([^/]+)`)
-	// Of "this or null", only the first half is worth explaining.
+	// propertyStep finds a property's name in the location that a step gives.
+	propertyStep = lazy.Regexp(`/properties/([^/]+)`)
+	// nullableBranch fits the complaint about a value that may be "this or null". Its group is the complaint of the
+	// first half, which alone is worth explaining.
 	nullableBranch = lazy.Regexp(`^anyOf: .*\n(.*)\n.*want "null"$`)
 	// complaints turns the validator's text, which is all it offers, into plain words.
 	complaints = []struct {
@@ -122,37 +139,16 @@ var (
 		{lazy.Regexp(`^(?:required|dependentRequired\S+): missing properties:? \[(.*)\]$`), "also needs %s"},
 		{lazy.Regexp(`^unexpected additional properties \[(.*)\]$`), "must not have %s"},
 	}
+	// typeWords turns a list of JSON's types, such as "integer, string", into plain words.
 	typeWords = strings.NewReplacer(", ", " or ", "integer", "a whole number", "number", "a number", "string", "text",
 		"boolean", "true or false", "array", "a list", "object", "a JSON object")
 )
 
-// explain finds the argument that a validator error is about, and words it.
+// explain finds the argument that a validator's error is about, and words the problem as [FieldErrors] holds it. name
+// is "" if the error is not about one of args.
 func explain(text string, args jsonval.Object) (name, problem string) {
-	var path []string
-	for step := validatorStep().FindStringSubmatch(text); step != nil; step = validatorStep().FindStringSubmatch(text) {
-		text = text[len(step[0]):]
-		if branch := nullableBranch().FindStringSubmatch(text); branch != nil {
-			text = branch[1]
-		}
-		if names := propertyStep().FindAllStringSubmatch(step[1], -1); names != nil {
-			if last := names[len(names)-1]; strings.HasSuffix(step[1], last[0]) {
-				path = append(path, last[1])
-			}
-		}
-	}
-	problem = "does not fit the tool's schema"
-	for i, c := range complaints {
-		if match := c.pattern().FindStringSubmatch(text); match != nil {
-			detail := match[1]
-			if n, err := strconv.ParseFloat(detail, 64); err == nil {
-				detail = jsonval.Compact(n)
-			} else if i == 0 { // the first complaint is the one that names types
-				detail = typeWords.Replace(detail)
-			}
-			problem = fmt.Sprintf(c.words, plaintext.Clip(detail, 200))
-			break
-		}
-	}
+	path, complaint := splitError(text)
+	problem = inPlainWords(complaint)
 	if len(path) == 0 {
 		return "", problem
 	}
@@ -163,4 +159,45 @@ func explain(text string, args jsonval.Object) (name, problem string) {
 		problem = "has " + strings.Join(path[1:], ".") + ", which " + problem
 	}
 	return path[0], problem
+}
+
+// splitError takes the steps off the front of a validator's error. path holds the names of the properties that they
+// lead through, and complaint is what remains.
+func splitError(text string) (path []string, complaint string) {
+	for {
+		step := validatorStep().FindStringSubmatch(text)
+		if step == nil {
+			return path, text
+		}
+		text = text[len(step[0]):]
+		if branch := nullableBranch().FindStringSubmatch(text); branch != nil {
+			text = branch[1]
+		}
+		// A step goes into a property only if its location ends in /properties/NAME.
+		location := step[1]
+		if names := propertyStep().FindAllStringSubmatch(location, -1); names != nil {
+			last := names[len(names)-1]
+			if strings.HasSuffix(location, last[0]) {
+				path = append(path, last[1])
+			}
+		}
+	}
+}
+
+// inPlainWords rewords one complaint of the validator, as in "must be at least 1".
+func inPlainWords(complaint string) string {
+	for i, c := range complaints {
+		match := c.pattern().FindStringSubmatch(complaint)
+		if match == nil {
+			continue
+		}
+		detail := match[1]
+		if n, err := strconv.ParseFloat(detail, 64); err == nil {
+			detail = jsonval.Compact(n) // without trailing zeros
+		} else if i == 0 { // the first complaint is the one that names types
+			detail = typeWords.Replace(detail)
+		}
+		return fmt.Sprintf(c.words, plaintext.Clip(detail, 200))
+	}
+	return "does not fit the tool's schema"
 }

@@ -20,7 +20,7 @@ func IsLoopback(address string) bool {
 // CheckSecure refuses a URL unless it is https, or http on loopback.
 func CheckSecure(address string) error {
 	u, err := url.Parse(address)
-	if err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http" && IsLoopback(address)) {
+	if err == nil && u.Host != "" && (u.Scheme == "https" || (u.Scheme == "http" && IsLoopback(address))) {
 		return nil
 	}
 	return errors.New("must begin with https://, unless it is on loopback")
