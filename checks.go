@@ -19,47 +19,65 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
-// checkAgent compiles the policy, and checks it against the agent and the tools that are known so far. It also sets
-// b.servers and b.checkTools.
-func (b *Bot) checkAgent(ctx context.Context, cfg Config) (*policy.Policy, error) {
+// This file holds the checks that a bot makes as it starts. New makes those that it can at once. Run makes the rest
+// when Slack and the MCP servers have answered.
+
+// preparePolicy compiles the policy, and checks it against the agent and the tools that are known so far. It also sets
+// b.servers, and b.checkTools so that the check of the tools can be made again.
+func (b *Bot) preparePolicy(ctx context.Context, cfg Config) (*policy.Policy, error) {
 	rules, err := config.Compile(cfg.Policy)
-	switch {
-	case cfg.Agent != nil:
+	if cfg.Agent != nil {
 		err = errors.Join(err, gate.CheckAgent(cfg.Agent))
-	case err == nil && !rules.HasCallers():
-		err = errors.New("mastbot: Config.Agent is required, unless the policy has callers")
 	}
 	if err != nil {
 		return nil, err
 	}
+	if cfg.Agent == nil && !rules.HasCallers() {
+		return nil, errors.New("mastbot: Config.Agent is required, unless the policy has callers")
+	}
 	if cfg.Servers == nil {
-		cfg.Servers, _ = mcptools.Connect(ctx, nil, nil) // with no server, it cannot fail
+		cfg.Servers, _ = mcptools.Connect(ctx, nil, nil) // an empty set: with no server, it cannot fail
 	}
 	b.servers = cfg.Servers.Upstream()
 	b.checkTools = func(ctx context.Context) error {
-		tools, _ := cfg.Servers.Tools(nil) // with no context, these are the tools that everyone has
-		if cfg.Agent != nil {
-			own, err := tree.Tools(ctx, cfg.Agent)
-			if err != nil {
-				return err
-			}
-			if err := cfg.checkServices(own); err != nil {
-				return err
-			}
-			tools = append(tools, own...)
+		names, err := cfg.toolNames(ctx)
+		if err != nil {
+			return err
 		}
-		var names []string
-		for _, t := range tools {
-			names = append(names, t.Name())
-		}
+		// A name in the policy that matches no tool passes, if a server may yet offer such a tool.
 		return rules.CheckToolsSoFar(names, b.servers.MayYetOffer)
 	}
-	return rules, errors.Join(b.checkTools(ctx), rules.CheckServers(slices.Collect(maps.Keys(b.servers.Up()))))
+	toolsErr := b.checkTools(ctx)
+	serversErr := rules.CheckServers(b.serverNames())
+	return rules, errors.Join(toolsErr, serversErr)
 }
 
-// ownStore marks the store as this Slack app's, and refuses one that another app's bot has marked. It does nothing until
+// toolNames lists the tools that the MCP servers have listed so far, and the agent's own. It fails if one of the
+// agent's tools needs a service that cfg lacks.
+func (cfg Config) toolNames(ctx context.Context) (names []string, _ error) {
+	tools, _ := cfg.Servers.Tools(nil) // with no context, these are the tools that everyone has
+	if cfg.Agent != nil {
+		own, err := tree.Tools(ctx, cfg.Agent)
+		if err != nil {
+			return nil, err
+		}
+		if err := cfg.checkServices(own); err != nil {
+			return nil, err
+		}
+		tools = append(tools, own...)
+	}
+	for _, t := range tools {
+		names = append(names, t.Name())
+	}
+	return names, nil
+}
+
+// serverNames lists every MCP server, whether it is up or not.
+func (b *Bot) serverNames() []string { return slices.Collect(maps.Keys(b.servers.Up())) }
+
+// takeOwnershipOfStore marks the store as this Slack app's, and refuses one that another app's bot has marked. It does nothing until
 // Slack has said who this bot is.
-func (b *Bot) ownStore(ctx context.Context) error {
+func (b *Bot) takeOwnershipOfStore(ctx context.Context) error {
 	if id := b.slack.BotID(); id != "" {
 		return b.store.Own(ctx, id)
 	}
@@ -79,7 +97,7 @@ func (b *Bot) checkToolsOnceKnown(ctx context.Context) error {
 // checkSlack makes the checks that need Slack to have answered. It fails only if another bot owns the store. A
 // missing scope or an unusable channel is logged.
 func (b *Bot) checkSlack(ctx context.Context) error {
-	if err := b.ownStore(ctx); errors.Is(err, store.ErrOwned) {
+	if err := b.takeOwnershipOfStore(ctx); errors.Is(err, store.ErrOwned) {
 		return err
 	}
 	for _, scope := range b.slack.MissingScopes() {
@@ -96,7 +114,8 @@ func (b *Bot) checkSlack(ctx context.Context) error {
 // checkServices refuses a tool of ADK's whose service is missing, since it would panic.
 func (cfg Config) checkServices(tools []tool.Tool) error {
 	for _, t := range tools {
-		switch origin := tree.Origin(t); {
+		origin := tree.Origin(t) // the ADK type behind the tool, as "folder/package.type"
+		switch {
 		case strings.Contains(origin, "artifactstool.") && cfg.Artifacts == nil:
 			return fmt.Errorf("mastbot: the tool %s needs Config.Artifacts", t.Name())
 		case strings.Contains(origin, "memorytool.") && cfg.Memory == nil:

@@ -17,9 +17,12 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
+// This file builds a Config from environment variables, and from a mastbot.yaml.
+
 // setting is a variable's value without the spaces or newline that a pasted one often has.
 type setting string
 
+// Decode implements envconfig.Decoder.
 func (s *setting) Decode(value string) error {
 	*s = setting(strings.TrimSpace(value))
 	return nil
@@ -38,30 +41,38 @@ func FromEnv() (Config, error) {
 		URL       setting `envconfig:"MASTBOT_URL"`
 		Listen    setting `envconfig:"MASTBOT_LISTEN"`
 	}
-	err := envconfig.Process("", &env)
+	const noPrefix = ""
+	err := envconfig.Process(noPrefix, &env)
+	// secret reads NAME, or the file that NAME_FILE names. It adds any failure to err, so that all are reported together.
 	secret := func(name string) string {
-		value, unread := environ.Secret(name)
-		err = errors.Join(err, unread)
+		value, readErr := environ.Secret(name)
+		err = errors.Join(err, readErr)
 		return value
 	}
 	cfg := Config{
 		Slack: slackui.Credentials{
-			BotToken: secret("SLACK_BOT_TOKEN"), AppToken: secret("SLACK_APP_TOKEN"),
-			SigningSecret: secret("SLACK_SIGNING_SECRET"), APIURL: string(env.APIURL),
+			BotToken:      secret("SLACK_BOT_TOKEN"),
+			AppToken:      secret("SLACK_APP_TOKEN"),
+			SigningSecret: secret("SLACK_SIGNING_SECRET"),
+			APIURL:        string(env.APIURL),
 		},
 		Redis:    store.Options{URL: secret("REDIS_URL"), Key: secret("MASTBOT_KEY")},
 		URL:      strings.TrimRight(string(env.URL), "/"),
 		APIToken: secret("MASTBOT_API_TOKEN"),
 	}
 	// These are read here only so that their values are masked.
-	for _, name := range []string{"MASTBOT_AUDIT_KEY", "MASTBOT_OLD_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"} {
+	otherSecrets := []string{
+		"MASTBOT_AUDIT_KEY", "MASTBOT_OLD_KEY",
+		"GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY",
+	}
+	for _, name := range otherSecrets {
 		cfg.Secrets = append(cfg.Secrets, secret(name))
 	}
 	err = errors.Join(err,
 		parse(&cfg.Redis.Replicas, strconv.Atoi, "MASTBOT_REDIS_REPLICAS", env.Replicas, "a whole number"),
 		parse(&cfg.Volatile, strconv.ParseBool, "MASTBOT_REDIS_VOLATILE", env.Volatile, "true or false"),
-		parse(&cfg.Listen, hostAndPort, "MASTBOT_LISTEN", env.Listen, "host:port, such as 127.0.0.1:8080, or :8080 for every address"),
-		parse(&cfg.Retention, retention, "MASTBOT_RETENTION", env.Retention, "a duration of at least 5m, such as 168h for a week"),
+		parse(&cfg.Listen, parseHostAndPort, "MASTBOT_LISTEN", env.Listen, "host:port, such as 127.0.0.1:8080, or :8080 for every address"),
+		parse(&cfg.Retention, parseRetention, "MASTBOT_RETENTION", env.Retention, "a duration of at least 5m, such as 168h for a week"),
 		parse(&cfg.Redis.Lease, time.ParseDuration, "MASTBOT_LEASE", env.Lease, "a duration in s, m or h, such as 15s"))
 	if err == nil && env.Lease != "" && cfg.Redis.Lease < time.Second {
 		err = fmt.Errorf("MASTBOT_LEASE is %s; it must be at least 1s", env.Lease)
@@ -69,7 +80,7 @@ func FromEnv() (Config, error) {
 	return cfg, err
 }
 
-func retention(text string) (time.Duration, error) {
+func parseRetention(text string) (time.Duration, error) {
 	length, err := time.ParseDuration(text)
 	if err == nil && length < 5*time.Minute {
 		err = errors.New("too short")
@@ -77,13 +88,13 @@ func retention(text string) (time.Duration, error) {
 	return length, err
 }
 
-func hostAndPort(address string) (string, error) {
+func parseHostAndPort(address string) (string, error) {
 	_, _, err := net.SplitHostPort(address)
 	return address, err
 }
 
-// parse sets into from the variable called name, and leaves it alone if the value is empty. want says what a valid
-// value is, for the error.
+// parse converts a variable's value with read, and stores the result in *into. It does nothing if the value is empty.
+// name is the variable's name, and want says what a valid value is. Both are only for the error.
 func parse[T any](into *T, read func(string) (T, error), name string, value setting, want string) (err error) {
 	if value == "" {
 		return nil
@@ -106,6 +117,7 @@ func Load(ctx context.Context, path string) (Config, error) {
 	if err != nil {
 		return cfg, err
 	}
+	// Start also adds the servers' read-only hints to file.Policy, so the policy is copied afterwards.
 	servers, secrets, err := file.Start(ctx, nil)
 	cfg.Policy = file.Policy
 	cfg.ContextTokens = file.ContextTokens

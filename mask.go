@@ -7,9 +7,13 @@ import (
 	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
+// This file keeps the bot's own credentials, and any other secret that a Mask recognises, out of its log.
+
 // mask returns a Mask that hides the bot's own credentials and Config.Secrets.
 func (cfg Config) mask() mask.Mask {
-	return mask.Mask{}.Knowing(cfg.Slack.BotToken, cfg.Slack.AppToken, cfg.Slack.SigningSecret, cfg.APIToken, cfg.Redis.Key).Knowing(cfg.Secrets...).Learn(cfg.Redis.URL)
+	secrets := mask.Mask{}.Knowing(cfg.Slack.BotToken, cfg.Slack.AppToken, cfg.Slack.SigningSecret, cfg.APIToken, cfg.Redis.Key)
+	secrets = secrets.Knowing(cfg.Secrets...)
+	return secrets.Learn(cfg.Redis.URL) // only the password in the URL is secret
 }
 
 // maskedLogger masks the attributes of each record, since an error may quote anything. It does not mask the message.
@@ -17,6 +21,7 @@ func maskedLogger(log *slog.Logger, secrets mask.Mask) *slog.Logger {
 	return slog.New(maskingHandler{log.Handler(), secrets})
 }
 
+// maskingHandler masks attributes before it passes them on to the Handler that it wraps.
 type maskingHandler struct {
 	slog.Handler
 	secrets mask.Mask
@@ -25,13 +30,14 @@ type maskingHandler struct {
 func (h maskingHandler) Handle(ctx context.Context, record slog.Record) error {
 	masked := slog.NewRecord(record.Time, record.Level, record.Message, record.PC)
 	record.Attrs(func(a slog.Attr) bool {
-		masked.AddAttrs(h.attr(a))
+		masked.AddAttrs(h.maskAttr(a))
 		return true
 	})
 	return h.Handler.Handle(ctx, masked)
 }
 
-func (h maskingHandler) attr(a slog.Attr) slog.Attr {
+// maskAttr returns an attribute unchanged if it holds no secret. Otherwise its value becomes masked text.
+func (h maskingHandler) maskAttr(a slog.Attr) slog.Attr {
 	text := a.Value.String()
 	if masked := h.secrets.Text(text); masked != text {
 		a.Value = slog.StringValue(masked)
@@ -41,7 +47,7 @@ func (h maskingHandler) attr(a slog.Attr) slog.Attr {
 
 func (h maskingHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
 	for i, a := range attrs {
-		attrs[i] = h.attr(a)
+		attrs[i] = h.maskAttr(a)
 	}
 	return maskingHandler{h.Handler.WithAttrs(attrs), h.secrets}
 }

@@ -15,10 +15,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -63,7 +61,7 @@ type Config struct {
 	Servers *mcptools.Set
 	Slack   slackui.Credentials
 	Redis   store.Options
-	// Volatile accepts a Redis whose durability is lacking or cannot be checked.
+	// Volatile accepts a Redis that could lose writes in a crash, or whose settings for that cannot be checked.
 	Volatile bool
 	// Listen is the address for health, metrics, the API and Slack over HTTP. The default is 127.0.0.1:8080.
 	// With NoListen, serve [Bot.Handler] yourself.
@@ -86,26 +84,26 @@ type Config struct {
 // NoListen is the Listen of a bot that is mounted on a program's own HTTP server.
 const NoListen = "none"
 
-// Bot is one replica.
+// Bot is one replica: one running copy of mastbot. Make one with [New], and start it with [Bot.Run].
 type Bot struct {
 	log        *slog.Logger
 	store      *store.Store
-	guard      *store.Guard // watches for Redis losing writes
-	servers    *upstream.Set
+	guard      *store.Guard                // watches for Redis losing writes
+	servers    *upstream.Set               // the MCP servers
 	checkTools func(context.Context) error // checks the policy against the tools that are known so far
 	slack      *slackui.Client
-	workers    []*queue.Pool
-	senders    *queue.Pool // outlives the workers, to deliver what they last did
+	workers    []*queue.Pool // serve every queue of jobs except the deliveries to Slack
+	senders    *queue.Pool   // delivers to Slack; it stops after the workers, to send what they last did
 	ui         *slackui.UI
 	gateway    *gateway.Gateway
 	requests   *requests.Service
 	signIn     *signin.Service
-	chain      *auditlog.Chain
+	chain      *auditlog.Chain // hashes the audit records into a chain
 	server     *http.Server
-	endWaits   func() // answers the callers that are waiting on a request
-	listener   net.Listener
-	channels   []string    // where cards go
-	serving    atomic.Bool // Slack can reach the bot, or has had its chance, and the bot is not stopping
+	endWaits   func()       // answers the callers that are waiting on a request
+	listener   net.Listener // nil under NoListen
+	channels   []string     // where cards go
+	serving    atomic.Bool  // set once Slack can reach the bot, or the wait for that is over; cleared on stopping
 }
 
 // New checks the configuration, connects to Redis and Slack, and starts to listen. An error names what to fix. It is
@@ -123,7 +121,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	if version := tree.LinkedADK(); version != tree.TestedADK && version != "" {
 		b.log.Warn("this version of ADK is untested, and might run a tool without asking mastbot", "version", version, "tested", tree.TestedADK)
 	}
-	rules, err := b.checkAgent(ctx, cfg)
+	rules, err := b.preparePolicy(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +138,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := b.ownStore(ctx); err != nil {
+	if err := b.takeOwnershipOfStore(ctx); err != nil {
 		return nil, err
 	}
 	if cfg.Listen != NoListen {
@@ -151,6 +149,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	}
 	b.channels = rules.Channels()
 	b.wire(cfg, rules)
+	// Join checks that Redis is durable, and makes later commits wait whenever Redis may have lost writes.
 	if err := b.guard.Join(ctx); err != nil {
 		return nil, err
 	}
@@ -158,6 +157,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	return b, nil
 }
 
+// shieldProcess blanks the secrets in /proc/PID/environ, and keeps debuggers out. A failure is only logged.
 func (b *Bot) shieldProcess(secrets mask.Mask) {
 	holdsSecret := func(entry string) bool { return secrets.Text(entry) != entry }
 	if err := environ.Shield(holdsSecret); err != nil {
@@ -167,7 +167,7 @@ func (b *Bot) shieldProcess(secrets mask.Mask) {
 
 // noteStart records the policy in the audit log, if it is new, and stores the names that a freeze can use.
 func (b *Bot) noteStart(ctx context.Context) error {
-	return b.requests.NoteStart(ctx, slices.Collect(maps.Keys(b.servers.Up())))
+	return b.requests.NoteStart(ctx, b.serverNames())
 }
 
 // Addr is where the bot listens. It is nil under NoListen.

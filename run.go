@@ -14,6 +14,7 @@ import (
 // served without Slack.
 const slackWait = 5 * time.Second
 
+// ready answers the readiness probe. It returns nil if the bot is serving and its store is ready.
 func (b *Bot) ready(ctx context.Context) error {
 	if !b.serving.Load() {
 		return errors.New("not connected to Slack yet, or stopping")
@@ -29,27 +30,30 @@ func (b *Bot) Run(ctx context.Context) error {
 	defer b.Close()
 	working, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	// fail stops the bot because of err. It ignores nil, and any error that comes once the bot is stopping.
 	fail := func(err error) {
 		if err != nil && working.Err() == nil {
 			stop(fatal{err})
 		}
 	}
-	// delivering outlasts working, so that what the workers last did is still chained and sent to Slack.
+	// delivering outlasts working, so that what the workers last did is still added to the audit chain and sent to Slack.
 	delivering, stopDelivery := context.WithCancel(context.WithoutCancel(ctx))
-	var workers, rest sync.WaitGroup
+	var workers sync.WaitGroup // these end with working
+	var rest sync.WaitGroup    // these go on until the workers have finished
 	for _, pool := range b.workers {
 		workers.Go(func() { pool.Run(working) })
 	}
-	workers.Go(func() { b.slack.Watch(working, b.log, func() { fail(b.checkSlack(working)) }) })
+	onceIdentified := func() { fail(b.checkSlack(working)) } // called when Slack has said who the bot is
+	workers.Go(func() { b.slack.Watch(working, b.log, onceIdentified) })
 	workers.Go(func() { fail(b.checkToolsOnceKnown(working)) })
 	workers.Go(func() { fail(b.listenToSlack(working)) })
 	workers.Go(func() {
-		for b.noteStart(working) != nil {
+		for b.noteStart(working) != nil { // try each second until the store takes it
 			if !queue.Sleep(working, time.Second) {
 				return
 			}
 		}
-		b.signIn.Tidy(working)
+		b.signIn.Tidy(working) // deletes stale sign-ins now and then, until working ends
 	})
 	rest.Go(func() { b.guard.Run(delivering) })
 	rest.Go(func() { b.chain.Run(delivering) })
@@ -65,18 +69,26 @@ func (b *Bot) Run(ctx context.Context) error {
 	b.serving.Store(false)
 	b.log.Info("stopping; running tools may finish")
 	workers.Wait()
-	b.endWaits()
-	closing, cancel := context.WithTimeout(delivering, 5*time.Second)
-	defer cancel()
-	if b.server.Shutdown(closing) == nil { // only then can no more of Slack's payloads arrive while Wait runs
-		b.ui.Wait()
-	}
-	_, _ = b.chain.Extend(closing) // what this misses, the next replica adds
-	b.flush(closing)
+	b.drain(delivering)
 	stopDelivery()
 	rest.Wait()
+	// If ctx ended by itself there is no fatal cause, and cause.error is nil.
 	cause, _ := errors.AsType[fatal](context.Cause(working))
 	return cause.error
+}
+
+// drain stops the HTTP server, and finishes what the workers left behind. Call it once they have stopped. Its steps
+// share a deadline of five seconds, except the wait for the payloads that Slack has already handed over.
+func (b *Bot) drain(ctx context.Context) {
+	b.endWaits() // or else callers that wait on a request would keep the server open
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	err := b.server.Shutdown(ctx)
+	if err == nil { // only then can no more of Slack's payloads arrive while Wait runs
+		b.ui.Wait()
+	}
+	_, _ = b.chain.Extend(ctx) // chain the last audit records; the next replica adds any that this misses
+	b.flush(ctx)
 }
 
 // fatal is an error that stops the bot.
@@ -87,15 +99,21 @@ func (b *Bot) listenToSlack(ctx context.Context) error {
 	if !b.slack.UsesSocket() {
 		return nil
 	}
-	serve := func() { b.serving.Store(ctx.Err() == nil) }
-	defer time.AfterFunc(slackWait, serve).Stop()
-	return b.ui.Listen(ctx, serve)
+	// The bot is ready when a socket connects or slackWait has passed, unless it is stopping by then.
+	markServing := func() { b.serving.Store(ctx.Err() == nil) }
+	timer := time.AfterFunc(slackWait, markServing)
+	defer timer.Stop()
+	return b.ui.Listen(ctx, markServing)
 }
 
-// flush gives the last outcomes a moment to reach Slack. What is left waits in Redis.
+// flush waits about a second, at most, for the last outcomes to reach Slack. What is left waits in Redis.
 func (b *Bot) flush(ctx context.Context) {
 	for range 20 {
-		if stats, err := b.store.Stats(ctx); err != nil || stats.Undelivered == 0 || !queue.Sleep(ctx, 50*time.Millisecond) {
+		stats, err := b.store.Stats(ctx)
+		if err != nil || stats.Undelivered == 0 {
+			return
+		}
+		if !queue.Sleep(ctx, 50*time.Millisecond) {
 			return
 		}
 	}

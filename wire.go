@@ -26,7 +26,7 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
-// How many jobs of each kind one replica does at a time. A parked turn does not count.
+// How many jobs of each kind one replica does at a time. A turn that waits for a verdict does not count.
 const (
 	conversationsAtOnce = 128
 	approvedAtOnce      = 64 // on top of conversationsAtOnce, so that no approved call waits for a model
@@ -35,83 +35,142 @@ const (
 	postchecksAtOnce    = 64 // one that waits for its next read does not count
 )
 
-// wire builds the parts of the bot around its store and its Slack client.
+// wire builds the parts of the bot around its store, its Slack client and its MCP servers, and stores them in b. New
+// calls it once. Nothing runs until Run is called.
 func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	secrets := cfg.mask().With(mask.Mask{Keys: rules.SecretKeys()})
 	retention := cmp.Or(cfg.Retention, requests.DefaultRetention)
-	finder := people.Finder{Policy: rules, Directory: b.slack, Log: b.log}
-	b.signIn = &signin.Service{Store: b.store, People: finder, Servers: b.servers, URL: cfg.URL, Log: b.log}
+	peopleFinder := people.Finder{Policy: rules, Directory: b.slack, Log: b.log}
+	b.signIn = &signin.Service{Store: b.store, People: peopleFinder, Servers: b.servers, URL: cfg.URL, Log: b.log}
 	b.servers.UseCredentials(b.signIn)
 	// Someone who has left, or is now a guest or an outsider, loses their sign-ins.
-	finder.OnBarred = func(person string) { go b.signIn.Forget(context.Background(), person) }
-	registry := tokens.New(b.store, finder, b.slack)
+	peopleFinder.OnBarred = func(person string) { go b.signIn.Forget(context.Background(), person) }
+	tokenRegistry := tokens.New(b.store, peopleFinder, b.slack)
 	counters := metrics.New(b.store, b.neighbours)
-	service := requests.New(requests.Config{
-		Policy: rules, Store: b.store, People: finder, Reader: reader{b.servers, cfg.Agent}, Tokens: registry,
-		Log: b.log, Mask: secrets, Retention: retention,
+	requestService := requests.New(requests.Config{
+		Policy:    rules,
+		Store:     b.store,
+		People:    peopleFinder,
+		Reader:    reader{servers: b.servers, agent: cfg.Agent},
+		Tokens:    tokenRegistry,
+		Log:       b.log,
+		Mask:      secrets,
+		Retention: retention,
 	})
-	b.servers.Spare(service.HasOpen) // a caller's idle session with a server stays while it has an open request there
-	b.requests = service
-	var messages *intake.Intake
+	b.servers.Spare(requestService.HasOpen) // a caller's idle session with a server stays while it has an open request there
+	b.requests = requestService
+	var messages *intake.Intake // stores messages for the hosted agent, and stays nil if there is none
 	if cfg.Agent != nil {
-		messages = &intake.Intake{Policy: rules, Store: b.store, People: finder, Mask: secrets}
+		messages = &intake.Intake{Policy: rules, Store: b.store, People: peopleFinder, Mask: secrets}
 	}
 	b.ui = slackui.New(slackui.Config{
-		Client: b.slack, Requests: service, Intake: messages, Store: b.store, Tokens: registry, SignIn: b.signIn, URL: cfg.URL, Channel: rules.Channel(),
-		CardChannels: rules.Channels(), Log: b.log,
+		Client:       b.slack,
+		Requests:     requestService,
+		Intake:       messages,
+		Store:        b.store,
+		Tokens:       tokenRegistry,
+		SignIn:       b.signIn,
+		URL:          cfg.URL,
+		Channel:      rules.Channel(),
+		CardChannels: rules.Channels(),
+		Log:          b.log,
 	})
-	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: service.Recover, AskSlack: b.ui.ShowsLoss, Log: b.log}
+	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: requestService.Recover, AskSlack: b.ui.ShowsLoss, Log: b.log}
 	b.chain = &auditlog.Chain{Store: b.store, Signer: auditlog.NewSigner(cfg.Redis.Key), Log: b.log}
-	var open context.Context // ends when the bot is stopping, which answers the callers that are waiting
-	open, b.endWaits = context.WithCancel(context.Background())
+	var untilStopping context.Context // ends when the bot is stopping, which answers the callers that are waiting
+	untilStopping, b.endWaits = context.WithCancel(context.Background())
 	b.gateway = gateway.New(gateway.Config{
-		Policy: rules, Requests: service, Servers: b.servers, Tokens: registry, Mask: secrets, URL: cfg.URL, Open: open, Log: b.log,
-		// This is for a bot with no agent. With one, it is replaced below.
+		Policy:   rules,
+		Requests: requestService,
+		Servers:  b.servers,
+		Tokens:   tokenRegistry,
+		Mask:     secrets,
+		URL:      cfg.URL,
+		Open:     untilStopping,
+		Log:      b.log,
+		// A bot with no agent cannot run the Undo of an agent's call. With an agent, this is replaced below.
 		RunAgentsUndo: func(ctx context.Context, _ work.Lease, _ *approval.Request, attempt *requests.Attempt) error {
 			return attempt.Lapse(ctx, "The bot no longer hosts an agent.")
 		},
 	})
 
-	b.senders = b.pool(work.Deliveries, slackui.ThreadsAtOnce, b.ui.Deliver)
+	b.senders = b.newPool(work.Deliveries, slackui.ThreadsAtOnce, b.ui.Deliver)
 	b.workers = []*queue.Pool{
-		b.pool(work.Calls, gateway.CallsAtOnce, b.gateway.Run),
-		b.pool(work.Deferred, deferredAtOnce, service.JudgeDeferred),
-		b.pool(work.Postchecks, postchecksAtOnce, service.Postcheck),
-		b.pool(work.Timers, timersAtOnce, service.FireTimer),
+		b.newPool(work.Calls, gateway.CallsAtOnce, b.gateway.Run),
+		b.newPool(work.Deferred, deferredAtOnce, requestService.JudgeDeferred),
+		b.newPool(work.Postchecks, postchecksAtOnce, requestService.Postcheck),
+		b.newPool(work.Timers, timersAtOnce, requestService.FireTimer),
 	}
 	if cfg.Agent != nil {
 		driver := resume.New(resume.Config{
-			Agent: cfg.Agent, Policy: rules, Store: b.store, Requests: service, People: finder,
-			Plugins: cfg.Plugins, Memory: cfg.Memory, Artifacts: cfg.Artifacts,
-			Brief: b.ui.Brief, OnTokens: counters.CountTokens, ContextTokens: cfg.ContextTokens,
-			Awaited: b.servers.Awaits,
-			Log:     b.log, Mask: secrets, Retention: retention,
+			Agent:         cfg.Agent,
+			Policy:        rules,
+			Store:         b.store,
+			Requests:      requestService,
+			People:        peopleFinder,
+			Plugins:       cfg.Plugins,
+			Memory:        cfg.Memory,
+			Artifacts:     cfg.Artifacts,
+			Brief:         b.ui.Brief,
+			OnTokens:      counters.CountTokens,
+			ContextTokens: cfg.ContextTokens,
+			Awaited:       b.servers.Awaits,
+			Log:           b.log,
+			Mask:          secrets,
+			Retention:     retention,
 		})
 		b.gateway.RunAgentsUndo = driver.RunUndo
-		conversations := b.pool(work.Conversations, conversationsAtOnce, driver.Converse)
+		conversations := b.newPool(work.Conversations, conversationsAtOnce, driver.Converse)
 		conversations.Reserve = approvedAtOnce
 		b.workers = append(b.workers, conversations)
 	}
 
+	// Each audit record is also logged and counted.
 	b.store.OnAudit(func(r approval.Record) {
-		b.log.Info(string(r.Event), "request", r.Request, "conversation", r.Conversation, "caller", r.Caller, "tool", r.Tool, "actor", r.Actor.String())
+		b.log.Info(string(r.Event),
+			"request", r.Request, "conversation", r.Conversation, "caller", r.Caller, "tool", r.Tool, "actor", r.Actor.String())
 		counters.Observe(r)
 	})
 	b.server = &http.Server{
 		Handler: api.Handler(api.Config{
-			Policy: rules, Token: cfg.APIToken, Intake: messages, Alerts: &alerts.Receiver{Intake: messages}, Tokens: registry, Requests: service,
-			Gateway: b.gateway, Slack: b.ui, Metrics: counters, Ready: b.ready, Open: open, Log: b.log,
-			Mounted: map[string]http.Handler{"/oauth/": b.signIn.Handler(), gateway.MetadataPath: b.gateway.Metadata(), gateway.MetadataPath + "/": b.gateway.Metadata()},
+			Policy:   rules,
+			Token:    cfg.APIToken,
+			Intake:   messages,
+			Alerts:   &alerts.Receiver{Intake: messages},
+			Tokens:   tokenRegistry,
+			Requests: requestService,
+			Gateway:  b.gateway,
+			Slack:    b.ui,
+			Metrics:  counters,
+			Ready:    b.ready,
+			Open:     untilStopping,
+			Log:      b.log,
+			Mounted: map[string]http.Handler{
+				"/oauth/":                  b.signIn.Handler(),
+				gateway.MetadataPath:       b.gateway.Metadata(),
+				gateway.MetadataPath + "/": b.gateway.Metadata(),
+			},
 		}),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       30 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    32 << 10,
 	}
 }
 
-func (b *Bot) pool(q work.Queue, size int, handle queue.Handler) *queue.Pool {
+// newPool makes the workers that serve one queue of jobs, size at a time.
+func (b *Bot) newPool(q work.Queue, size int, handle queue.Handler) *queue.Pool {
 	return &queue.Pool{Source: b.store, Queue: q, Size: size, Handle: handle, Log: b.log}
 }
 
+// neighbours tells the metrics how the bot's connections to Slack and to the MCP servers are doing.
 func (b *Bot) neighbours() metrics.Neighbours {
 	slack := b.slack.Health()
-	return metrics.Neighbours{SlackUp: slack.Up, Sockets: slack.Sockets, Dropped: slack.Dropped, Servers: b.servers.Up(), Running: b.gateway.Running()}
+	return metrics.Neighbours{
+		SlackUp: slack.Up,
+		Sockets: slack.Sockets,
+		Dropped: slack.Dropped,
+		Servers: b.servers.Up(),
+		Running: b.gateway.Running(),
+	}
 }
