@@ -9,17 +9,20 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// This file draws what follows a run: its postcheck and its Undo.
+// This file draws the parts of a card that are about postchecks and Undos. An Undo is a request with a card of its
+// own. The call that it takes back is called the first call.
 
-var findingWords = map[approval.Finding]string{
+// postcheckWords has a line of mrkdwn for each finding of a postcheck.
+var postcheckWords = map[approval.Finding]string{
 	"":                       "⏳ Checking whether it worked…", // The postcheck has no finding yet.
 	approval.CheckPassed:     "💚 Its check *passed*.",
 	approval.CheckFailed:     "🔴 Its check *failed*.",
 	approval.CheckUnreadable: "❔ Its check *could not tell* whether it worked.",
 }
 
-// afterwards has a line for a request's Undo and one for its postcheck, each after a line break. It may be "".
-func afterwards(r *approval.View) (words string) {
+// undoAndPostcheckLines returns a line about the latest Undo of a request, and one about its postcheck. Each begins
+// with a line break, so that it can follow the request's state. The result is "" if the request has neither.
+func undoAndPostcheckLines(r *approval.View) (words string) {
 	switch undo := r.LatestUndo; {
 	case undo == nil:
 	case undo.Worked:
@@ -32,41 +35,44 @@ func afterwards(r *approval.View) (words string) {
 		words += "\n⏪ An Undo is proposed. " + undo.Link
 	}
 	if r.Ending != nil && r.Ending.Postcheck != nil {
-		words += "\n" + findingWords[r.Ending.Finding()]
+		words += "\n" + postcheckWords[r.Ending.Finding()]
 	}
 	return words
 }
 
-// checkDetails says what a finished postcheck rests on. e may be nil.
-func checkDetails(e *approval.Ending, room int) []slack.Block {
-	if e.Finding() == "" {
+// postcheckDetails quotes the reason for a postcheck's finding, and what the postcheck read. It returns nil if ending
+// is nil, or has no finding.
+func postcheckDetails(ending *approval.Ending, maxChars int) []slack.Block {
+	if ending.Finding() == "" {
 		return nil
 	}
-	return checkFacts(e.Postcheck.Reason, e.Postcheck.Shown, room)
+	return quotePostcheck(ending.Postcheck.Reason, ending.Postcheck.Shown, maxChars)
 }
 
-func checkFacts(reason, shown string, room int) []slack.Block {
-	if shown != "" {
-		reason += "\nIt read: " + shown
+// quotePostcheck quotes a postcheck's reason, followed by what it last read, if anything.
+func quotePostcheck(reason, lastRead string, maxChars int) []slack.Block {
+	if lastRead != "" {
+		reason += "\nIt read: " + lastRead
 	}
-	return quote("", reason, room)
+	return clippedQuote(noCaption, reason, maxChars)
 }
 
 // undoWarning says that a pending card is an Undo, and whether things are still as the first call left them.
 func undoWarning(r *approval.View) []slack.Block {
-	switch u := r.Undoing; {
-	case u == nil || r.State != approval.Pending:
+	undoing := r.Undoing // nil unless r is an Undo
+	switch {
+	case undoing == nil || r.State != approval.Pending:
 		return nil
-	case u.Found == "": // The present state could not be read.
+	case undoing.Found == "": // The present state could not be read.
 		return []slack.Block{Section("⏪ This is an *Undo*. ⚠️ mastbot *cannot tell* whether anything has changed since the first call, so this could overwrite a newer change.")}
-	case len(u.Moved) == 0: // The state is no different from what the first call left.
+	case len(undoing.Moved) == 0: // Moved is the diff from the state that the first call left to the present one.
 		return []slack.Block{Section("⏪ This is an *Undo*. What the first call changed is still as it left it.")}
 	}
 	blocks := []slack.Block{Section("⏪ This is an *Undo*. ⚠️ *Things are no longer as the first call left them,* so this may overwrite someone's newer change.")}
-	if r.Undoing.Channel != r.Terms.Channel { // The first card was in another channel, so its state is not shown here.
+	if undoing.Channel != r.Terms.Channel { // The first call's card is in another channel, so the diff is not shown here.
 		return blocks
 	}
-	text, _ := ShowLines(r.Undoing.Moved, tightRoom)
+	text, _ := ShowLines(undoing.Moved, tightRoom)
 	return append(blocks, Listing("Since the first call", text))
 }
 
@@ -76,7 +82,9 @@ func undoButton(card *approval.Card, r *approval.View) *slack.ButtonBlockElement
 	return button(ActionUndo, "Undo", Ref{Request: r.ID, version: card.Version})
 }
 
-// undoButtons returns the card's own button for an Undo, if it has one. The steps of a small plan have theirs beside them.
+// undoButtons returns the Undo button for the foot of a card, if a step can be undone. A bulk card, which has one line
+// for each of its many steps, gets a button that opens [UndoStepsView]. Any other card of several steps gets none,
+// because each step has a button beside it.
 func undoButtons(card *approval.Card) []slack.BlockElement {
 	switch {
 	case !slices.ContainsFunc(card.Steps, isUndoable):
@@ -95,5 +103,5 @@ func UndoStepsView(card *approval.Card) slack.ModalViewRequest {
 
 // UndoProposedView replaces an [UndoStepsView] once one of its buttons has worked.
 func UndoProposedView() slack.ModalViewRequest {
-	return Modal("Undo a step", "", "", Ref{}, Section("The Undo is proposed. Nothing runs until its card is approved."))
+	return readOnlyModal("Undo a step", Ref{}, Section("The Undo is proposed. Nothing runs until its card is approved."))
 }

@@ -15,32 +15,43 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file writes a call's arguments, or the lines of a diff, as plain text that fits a given space. Cards, replies
+// and modals show the result in a [Listing]. Start at [ShowArgs].
+
 // Room is how much space some text may take.
 type Room struct{ Chars, Lines int }
 
-var unlimited = Room{math.MaxInt, math.MaxInt}
+var unlimited = Room{Chars: math.MaxInt, Lines: math.MaxInt}
 
 func (r Room) holds(text string) bool {
 	return utf8.RuneCountInString(text) <= r.Chars && strings.Count(text, "\n") < r.Lines
 }
 
-// cut writes out a text's invisible characters and cuts it to fit, reporting whether all of it did.
+// cut spells out the invisible characters of a text, as in ⟨U+202E⟩, and cuts the result to fit. It reports whether
+// nothing was cut.
 func (r Room) cut(text string) (_ string, whole bool) {
 	shown := Excerpt(text, r.Chars)
 	whole = len(shown) >= len(text) && shown == plaintext.Spell(text)
 	if strings.Count(shown, "\n") >= r.Lines {
-		return strings.Join(strings.SplitN(shown, "\n", r.Lines+1)[:r.Lines], "\n") + "…", false
+		firstLines := strings.SplitN(shown, "\n", r.Lines+1)[:r.Lines]
+		return strings.Join(firstLines, "\n") + "…", false
 	}
 	return shown, whole
 }
 
-// ShowArgs lists arguments that are masked already, one a line, cutting the longest values until
-// the list fits. It reports whether everything is shown.
+// ShowArgs lists arguments as "name: value", and cuts the longest values until the list fits. It reports whether
+// everything is shown. It masks nothing, so the caller must.
+//
+//	namespace: prod
+//	note:
+//	│ a text of
+//	│ two lines
 func ShowArgs(args approval.Args, space Room) (_ string, whole bool) {
 	if len(args) == 0 {
 		return "(no arguments)", true
 	}
-	// A pair of an old and a new text is shown as a whole diff if all fits, and otherwise only around its changes.
+	// Two arguments such as old_string and new_string are shown as one diff. The first try shows every line of it,
+	// and the second only the lines around its changes.
 	if text, whole := listArgs(args, space, lineDiff); whole {
 		return text, true
 	}
@@ -50,53 +61,74 @@ func ShowArgs(args approval.Args, space Room) (_ string, whole bool) {
 
 // listArgs does the work of ShowArgs, and uses diff to show each pair of an old and a new text.
 func listArgs(args approval.Args, space Room, diff func(from, to string) string) (_ string, whole bool) {
+	const (
+		bulkyBytes = 120 // A value is bulky if it is this long, or has several lines.
+		minChars   = 60  // Once each value has less room than this, the end of the list is cut off instead.
+	)
 	args, _ = withReplacements(args, diff).(approval.Args)
 	names, values := map[string]string{}, map[string]string{}
 	for key, value := range args {
-		names[key], values[key] = showMember(key, value)
+		names[key], values[key] = showArgument(key, value)
 	}
-	// Short values first, so that a long one cannot push them off the screen.
-	isBulky := func(key string) int { return min(len(values[key])/120+strings.Count(values[key], "\n"), 1) }
+	// Bulky values go last, so that they cannot push the short ones off the screen.
+	order := func(key string) int {
+		if len(values[key]) >= bulkyBytes || strings.Contains(values[key], "\n") {
+			return 1
+		}
+		return 0
+	}
 	keys := slices.Sorted(maps.Keys(args))
-	slices.SortStableFunc(keys, func(a, b string) int { return isBulky(a) - isBulky(b) })
-	for each := space; ; each = (Room{each.Chars / 2, max(each.Lines/2, 1)}) {
+	slices.SortStableFunc(keys, func(a, b string) int { return order(a) - order(b) })
+
+	perValue := space
+	for {
 		var lines []string
 		whole = true
 		for _, key := range keys {
-			value, all := each.cut(values[key])
-			if !all {
+			value, wholeValue := perValue.cut(values[key])
+			if !wholeValue {
 				value = fmt.Sprintf("%s (%s in all)", value, Size(len(values[key])))
 				whole = false
 			}
-			lines = append(lines, entry(names[key], value))
+			lines = append(lines, labelledValue(names[key], value))
 		}
-		if text := strings.Join(lines, "\n"); space.holds(text) {
+		text := strings.Join(lines, "\n")
+		if space.holds(text) {
 			return text, whole
-		} else if each.Chars < 60 {
+		}
+		if perValue.Chars < minChars {
 			text, _ = space.cut(text)
 			return text, false
 		}
+		perValue = Room{Chars: perValue.Chars / 2, Lines: max(perValue.Lines/2, 1)}
 	}
 }
 
-// showMember returns the name and the text under which one argument is shown.
-func showMember(key string, value any) (name, text string) {
+// showArgument returns the name and the text under which one argument is shown.
+func showArgument(key string, value any) (name, text string) {
+	const maxInlineBytes = 40 // of a list or an object that is shown as JSON, on one line
 	// A replacement is an old text and its new one, which are shown as one diff.
 	if pair, is := value.(replacement); is {
 		return pair.keys, pair.lines
 	}
 	name = ShowKey(key)
 	text = jsonval.Literal(value)
-	if !IsScalar(value) {
-		if lines := flatten("", value, nil); strings.Contains(lines[0], "\n") || len(text) > 40 && len(lines) > 1 || holdsReplacement(value) {
-			return name, strings.Join(lines, "\n")
+	if IsScalar(value) {
+		if plaintext.LineEnding(text) == "\r\n" { // Otherwise the \r would be spelled out on every line.
+			return name + " (lines end in CRLF)", strings.ReplaceAll(text, "\r\n", "\n")
 		}
-	} else if plaintext.LineEnding(text) == "\r\n" { // said once, not on every line
-		return name + " (lines end in CRLF)", strings.ReplaceAll(text, "\r\n", "\n")
+		return name, text
+	}
+	leaves := flatten("", value, nil)
+	beginsWithMultiline := strings.Contains(leaves[0], "\n")
+	isLong := len(text) > maxInlineBytes && len(leaves) > 1
+	if beginsWithMultiline || isLong || holdsReplacement(value) {
+		return name, strings.Join(leaves, "\n")
 	}
 	return name, text
 }
 
+// holdsReplacement reports whether a value is a replacement, or has one at any depth.
 func holdsReplacement(value any) bool {
 	for _, child := range jsonval.Children(value) {
 		if holdsReplacement(child) {
@@ -107,25 +139,26 @@ func holdsReplacement(value any) bool {
 	return is
 }
 
-// entry shows a named value. The bar keeps a value's lines from passing for other entries.
-func entry(name, value string) string {
+// labelledValue writes "name: value". A value of several lines goes below its name, with a bar before each line, so
+// that no line of it can pass for another argument.
+func labelledValue(name, value string) string {
 	if strings.Contains(value, "\n") {
 		return name + ":" + strings.ReplaceAll("\n"+value, "\n", "\n│ ")
 	}
 	return name + ": " + value
 }
 
-// flatten adds a line for each leaf of a value, by its path. On a phone that is far shorter than indented JSON.
-// A short list of short scalars counts as one leaf.
+// flatten appends to lines an entry for each leaf of a value, such as "spec.containers[0].image: nginx". path leads
+// to the value, and is "" at the top. On a phone this is far shorter than indented JSON.
 func flatten(path string, value any, lines []string) []string {
 	object, _ := value.(approval.Args)
 	list, _ := value.([]any)
-	if len(list) <= 8 && !slices.ContainsFunc(list, func(item any) bool { return !IsScalar(item) || len(jsonval.Compact(item)) > 24 }) {
-		list = nil
+	if isShortList(list) {
+		list = nil // It is shown as one leaf, such as [80,443].
 	}
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		if pair, is := object[key].(replacement); is {
-			lines = append(lines, entry(strings.TrimPrefix(path+"."+pair.keys, "."), pair.lines))
+			lines = append(lines, labelledValue(strings.TrimPrefix(path+"."+pair.keys, "."), pair.lines))
 		} else {
 			lines = flatten(strings.TrimPrefix(path+"."+ShowKey(key), "."), object[key], lines)
 		}
@@ -136,7 +169,14 @@ func flatten(path string, value any, lines []string) []string {
 	if len(object)+len(list) > 0 {
 		return lines
 	}
-	return append(lines, entry(path, jsonval.Literal(value)))
+	return append(lines, labelledValue(path, jsonval.Literal(value)))
+}
+
+// isShortList reports whether a list holds only a few short scalars.
+func isShortList(list []any) bool {
+	const maxItems, maxItemBytes = 8, 24
+	isLarge := func(item any) bool { return !IsScalar(item) || len(jsonval.Compact(item)) > maxItemBytes }
+	return len(list) <= maxItems && !slices.ContainsFunc(list, isLarge)
 }
 
 // IsScalar reports whether a decoded JSON value is neither a list nor an object. Null is a scalar.
@@ -160,19 +200,24 @@ func ShowKey(key string) string {
 }
 
 // ShowLines fits the lines of a diff into space, giving each an equal share. It reports whether everything is
-// shown. If it drops lines, it adds one beyond space that counts them.
+// shown. If it drops lines, it ends with "… and 3 more lines", which is not counted against space.
 func ShowLines(lines []string, space Room) (_ string, whole bool) {
-	each := Room{max(space.Chars/max(min(len(lines), space.Lines), 1), 160), 1}
-	shown := make([]string, min(len(lines), space.Lines))
-	whole = len(shown) == len(lines)
+	const minLineChars = 160
+	count := min(len(lines), space.Lines)
+	share := space.Chars / max(count, 1)
+	perLine := Room{Chars: max(share, minLineChars), Lines: 1}
+	shown := make([]string, count)
+	whole = count == len(lines)
 	for i := range shown {
-		var all bool
-		shown[i], all = each.cut(strings.ReplaceAll(lines[i], "\n", plaintext.Spelling('\n')))
-		whole = whole && all
+		// A line break inside a line is spelled out, so that it cannot forge another line of the diff.
+		line := strings.ReplaceAll(lines[i], "\n", plaintext.Spelling('\n'))
+		var wholeLine bool
+		shown[i], wholeLine = perLine.cut(line)
+		whole = whole && wholeLine
 	}
-	text, all := space.cut(strings.Join(shown, "\n"))
-	if left := len(lines) - len(shown); left > 0 {
-		text += fmt.Sprintf("\n… and %d more lines", left)
+	text, wholeText := space.cut(strings.Join(shown, "\n"))
+	if dropped := len(lines) - count; dropped > 0 {
+		text += fmt.Sprintf("\n… and %d more lines", dropped)
 	}
-	return text, whole && all
+	return text, whole && wholeText
 }

@@ -12,48 +12,55 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
+// This file draws a bulk card, which has too many steps to give each its own blocks. The card says once what the steps
+// have in common, and then has one line for each step. The modals that list such a card's steps are here too.
+
 // A card with more steps than this has one line for each, in place of a block.
-const mostStepsInBlocks = 8
+const maxStepsInBlocks = 8
 
 // isBulk reports whether a card's steps are shown as what they have in common, and one line each.
-func isBulk(card *approval.Card) bool { return len(card.Steps) > mostStepsInBlocks }
+func isBulk(card *approval.Card) bool { return len(card.Steps) > maxStepsInBlocks }
 
-// drawBulk draws the steps of a bulk card, each within some room. It returns the numbers of those that it cuts short.
-func drawBulk(card *approval.Card, c comparison, space Room) (blocks []slack.Block, cut []string) {
+// drawBulk draws the steps of a bulk card. space is the room for each step's line, and for what the steps of each tool
+// have in common. cutSteps has the numbers of the steps that are not shown in full.
+func drawBulk(card *approval.Card, compared comparison, space Room) (blocks []slack.Block, cutSteps []string) {
 	var common []slack.Block
-	isCut := map[string]bool{}
-	for _, tool := range c.tools {
-		if c.common[tool] != nil {
-			text, whole := space.cut(strings.Join(c.common[tool], "\n"))
+	isCommonCut := map[string]bool{} // by tool
+	for _, tool := range compared.tools {
+		if compared.common[tool] != nil {
+			text, whole := space.cut(strings.Join(compared.common[tool], "\n"))
 			common = append(common, Listing("Each "+Excerpt(tool, 64)+", unless its line says otherwise", text))
-			isCut[tool] = !whole
+			isCommonCut[tool] = !whole
 		}
 	}
-	var lines, odd []string
-	for i, r := range card.Steps {
-		own, whole := space.cut(c.differs[i])
-		if !whole || isCut[r.Tool] {
-			cut = append(cut, strconv.Itoa(r.Position()+1))
+	var lines, outliers []string
+	for i, step := range card.Steps {
+		own, whole := space.cut(compared.ownLines[i])
+		if !whole || isCommonCut[step.Tool] {
+			cutSteps = append(cutSteps, strconv.Itoa(step.Position()+1))
 		}
-		if len(c.tools) > 1 {
-			own = strings.TrimSpace(Excerpt(r.Tool, 64) + " " + own)
+		if len(compared.tools) > 1 {
+			own = strings.TrimSpace(Excerpt(step.Tool, 64) + " " + own)
 		}
-		line := fmt.Sprintf("%d. %s%s", r.Position()+1, stepMarks(card, r), cmp.Or(own, "(as above)"))
-		if c.isOdd[i] {
-			odd = append(odd, line)
+		line := fmt.Sprintf("%d. %s%s", step.Position()+1, stepMarks(card, step), cmp.Or(own, "(as above)"))
+		if compared.isOutlier[i] {
+			outliers = append(outliers, line)
 			line = "⚠️ " + line
 		}
 		lines = append(lines, line)
 	}
-	// Odd steps are repeated at the top only while they are few, and while someone still has to decide.
-	if len(odd) > 0 && len(odd) <= len(lines)/4 && card.Lead().State == approval.Pending {
-		blocks = append(blocks, Listing("⚠️ Unlike the rest", strings.Join(odd, "\n")))
+	// Steps that are unlike the rest are repeated at the top only if they are few, and someone still has to decide.
+	hasFewOutliers := len(outliers) > 0 && len(outliers) <= len(lines)/4
+	if hasFewOutliers && card.Lead().State == approval.Pending {
+		blocks = append(blocks, Listing("⚠️ Unlike the rest", strings.Join(outliers, "\n")))
 	}
-	blocks = append(blocks, joined(common)...)
-	return append(blocks, listings("The steps, in order", strings.Join(lines, "\n"))...), cut
+	blocks = append(blocks, mergeRichText(common)...)
+	blocks = append(blocks, listings("The steps, in order", strings.Join(lines, "\n"))...)
+	return blocks, cutSteps
 }
 
-// stepMarks is what a step's line says before its arguments, where no argument can imitate it.
+// stepMarks returns the labels that begin a step's line, such as "[failed] [edited by ana] ". They go before the
+// step's arguments, where no argument can imitate them.
 func stepMarks(card *approval.Card, r *approval.View) (marks string) {
 	if r.State != approval.Pending {
 		marks += "[" + string(r.State) + "] "
@@ -77,74 +84,80 @@ func stepMarks(card *approval.Card, r *approval.View) (marks string) {
 func listings(caption, text string) (blocks []slack.Block) {
 	for _, part := range Split(text, listingChars) {
 		blocks = append(blocks, Listing(caption, strings.TrimSuffix(part, "\n")))
-		caption = ""
+		caption = noCaption
 	}
 	return blocks
 }
 
-// bulkOutcome says how far a bulk card's steps have got, who decided, and why the first one that went wrong did.
-// It is empty while no step is decided. who writes the people.
-func bulkOutcome(card *approval.Card, who func([]approval.Person) string) []slack.Block {
-	var groups []string
-	counts := map[string]int{}
+// bulkOutcome sums up the steps of a bulk card that are no longer pending, and returns nil if there are none. Steps
+// with the same state and the same people form a group, which gets a line such as "9 of 12: ✅ *succeeded* · approved
+// by ana". Reasons and notes follow, but only those of each group's first step.
+func bulkOutcome(card *approval.Card, writePeople func([]approval.Person) string) []slack.Block {
+	const quoteChars = 400
+	var summaries []string     // one for each group
+	counts := map[string]int{} // of steps, by summary
 	var details []slack.Block
-	var notes []string
-	for _, r := range card.Steps {
-		if r.State == approval.Pending {
+	var notesSeen []string
+	for _, step := range card.Steps {
+		if step.State == approval.Pending {
 			continue
 		}
-		verdict := verdictOf(r, who)
-		counts[verdict]++
-		if counts[verdict] > 1 {
+		summary := stateSummary(step, writePeople)
+		counts[summary]++
+		if counts[summary] > 1 {
 			continue
 		}
-		groups = append(groups, verdict)
-		if e := r.Ending; e != nil && r.State != approval.Succeeded {
-			details = append(details, quote(fmt.Sprint("Step ", r.Position()+1), stateMeanings[r.State]+" "+e.Reason, 400)...)
+		summaries = append(summaries, summary)
+		ending := step.Ending // nil until the step has ended
+		if ending != nil && step.State != approval.Succeeded {
+			caption := fmt.Sprint("Step ", step.Position()+1)
+			details = append(details, clippedQuote(caption, stateMeanings[step.State]+" "+ending.Reason, quoteChars)...)
 		}
-		if r.Ending.Finding() != approval.CheckPassed {
-			details = append(details, checkDetails(r.Ending, 400)...)
+		if ending.Finding() != approval.CheckPassed {
+			details = append(details, postcheckDetails(ending, quoteChars)...)
 		}
-		if e := r.Ending; e != nil && !slices.Contains(notes, e.Note) {
-			notes = append(notes, e.Note)
-			details = append(details, quote("Note", e.Note, 400)...)
+		if ending != nil && !slices.Contains(notesSeen, ending.Note) {
+			notesSeen = append(notesSeen, ending.Note)
+			details = append(details, clippedQuote("Note", ending.Note, quoteChars)...)
 		}
 	}
-	if groups == nil {
+	if summaries == nil {
 		return nil
 	}
-	for i, verdict := range groups {
-		groups[i] = fmt.Sprintf("%d of %d: %s", counts[verdict], len(card.Steps), verdict)
+	for i, summary := range summaries {
+		summaries[i] = fmt.Sprintf("%d of %d: %s", counts[summary], len(card.Steps), summary)
 	}
-	return append(sections(groups), joined(details)...)
+	return append(sections(summaries), mergeRichText(details)...)
 }
 
 // sections draws lines of mrkdwn, in as many sections as they need.
 func sections(lines []string) (blocks []slack.Block) {
-	for part := range slices.Chunk(lines, 7) {
+	const linesPerSection = 7 // Slack limits the length of a section.
+	for part := range slices.Chunk(lines, linesPerSection) {
 		blocks = append(blocks, Section(strings.Join(part, "\n")))
 	}
 	return blocks
 }
 
-// bulkReply is [PlanReply] for a bulk card.
+// bulkReply draws the reply that goes under a bulk card once every step has ended. It lists each step's state and
+// result. records holds the number of each step's last audit record, by request ID.
 func bulkReply(card *approval.Card, records map[string]int64) []slack.Block {
-	const budget = 5000
-	results, whole := fit(budget, func(space Room) ([]slack.Block, bool) {
+	const maxChars = 5000
+	results, whole := shrinkToFit(maxChars, func(space Room) ([]slack.Block, bool) {
 		var lines []string
 		whole := true
 		for _, r := range card.Steps {
 			line := fmt.Sprintf("%d. %s · record %d", r.Position()+1, r.State, records[r.ID])
 			if r.Ending.Result != nil {
 				text, all := showResult(r.Ending.Result, space)
-				line = entry(line, text)
+				line = labelledValue(line, text)
 				whole = whole && all
 			}
 			lines = append(lines, line)
 		}
-		return listings("", strings.Join(lines, "\n")), whole
+		return listings(noCaption, strings.Join(lines, "\n")), whole
 	})
-	blocks := append(bulkOutcome(card, persons), results...)
+	blocks := append(bulkOutcome(card, namesOf), results...)
 	if !whole {
 		blocks = append(blocks, Footnote(excerptsNote))
 	}
@@ -154,20 +167,27 @@ func bulkReply(card *approval.Card, records map[string]int64) []slack.Block {
 // StepsView lists the pending steps of a bulk card, each with a button to edit it.
 func StepsView(card *approval.Card) slack.ModalViewRequest {
 	isEditable := func(r *approval.View) bool { return r.State == approval.Pending && r.Uneditable == nil }
-	return stepsView("Edit a step", card, isEditable, func(card *approval.Card, r *approval.View) *slack.ButtonBlockElement {
-		return button(ActionEdit, "Edit", Ref{Request: r.ID, version: card.Version})
-	})
+	return stepsView("Edit a step", card, isEditable, editButton)
 }
 
-// stepsView lists some steps of a card, each with a button.
-func stepsView(title string, card *approval.Card, isListed func(*approval.View) bool, buttonOf func(*approval.Card, *approval.View) *slack.ButtonBlockElement) slack.ModalViewRequest {
-	c := compare(card.Steps)
+func editButton(card *approval.Card, r *approval.View) *slack.ButtonBlockElement {
+	return button(ActionEdit, "Edit", Ref{Request: r.ID, version: card.Version})
+}
+
+// stepsView returns a modal that lists the steps for which isListed is true, each with a button beside it.
+func stepsView(
+	title string,
+	card *approval.Card,
+	isListed func(*approval.View) bool,
+	buttonOf func(*approval.Card, *approval.View) *slack.ButtonBlockElement,
+) slack.ModalViewRequest {
+	compared := compare(card.Steps)
 	blocks := []slack.Block{cardHeading(card)}
 	for i, r := range card.Steps {
 		if isListed(r) {
-			words := fmt.Sprintf("*%d.* %s", r.Position()+1, Code(r.Tool+" "+c.differs[i]))
+			words := fmt.Sprintf("*%d.* %s", r.Position()+1, Code(r.Tool+" "+compared.ownLines[i]))
 			blocks = append(blocks, slack.NewSectionBlock(mrkdwn(words), nil, slack.NewAccessory(buttonOf(card, r))))
 		}
 	}
-	return Modal(title, "", "", refTo(card), blocks...)
+	return readOnlyModal(title, refTo(card), blocks...)
 }

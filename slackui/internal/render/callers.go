@@ -14,11 +14,15 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
-// aboutCaller says what an approver cannot assume of an agent that mastbot does not host.
+// This file draws the parts of a card that only a caller's request has. They say who asks, whether it has asked for
+// the same before, how far its command reaches, and where that runs.
+
+// aboutCaller draws what an approver should know of the caller behind a card: any repeat, the claims of its JWT, who
+// will run the call, and what else it asked for. It returns nil if no caller asked.
 func aboutCaller(card *approval.Card) (blocks []slack.Block) {
 	r := card.Lead()
-	o := r.Outside
-	if o == nil { // Only a caller's request has Outside.
+	caller := r.Outside
+	if caller == nil { // Only a caller's request has Outside.
 		return nil
 	}
 	if warning := repeatWarning(card); warning != "" {
@@ -27,7 +31,7 @@ func aboutCaller(card *approval.Card) (blocks []slack.Block) {
 	if r.ShownClaims != nil {
 		var claims []string
 		for _, name := range slices.Sorted(maps.Keys(r.ShownClaims)) {
-			claims = append(claims, entry(name, plaintext.Spell(r.ShownClaims[name])))
+			claims = append(claims, labelledValue(name, plaintext.Spell(r.ShownClaims[name])))
 		}
 		blocks = append(blocks, Listing("Who asks, as its issuer says", plaintext.Clip(strings.Join(claims, "\n"), 1000)))
 	}
@@ -35,16 +39,22 @@ func aboutCaller(card *approval.Card) (blocks []slack.Block) {
 	if r.Origin.CallerRuns() {
 		runner = "The agent runs this itself, once it has claimed the approval."
 	}
-	lines := []string{runner + " It last waited " + Date(o.Waited) + "."}
-	for _, other := range o.Others {
+	lines := []string{runner + " It last waited " + Date(caller.Waited) + "."}
+	for _, other := range caller.Others {
 		lines = append(lines, "It had also asked for "+Code(other.Title)+", whose state at that time was "+string(other.State)+".")
 	}
 	return append(blocks, Footnote(strings.Join(lines, "\n")))
 }
 
-// repeatWarning says which earlier request a card repeats, or is "" if it repeats none.
+// repeatWarning warns that a pending step makes the same call as an earlier request of its caller. It describes only
+// the first such step, and returns "" if there is none. The card must be a caller's.
 func repeatWarning(card *approval.Card) string {
-	repeats := slices.DeleteFunc(slices.Clone(card.Steps), func(r *approval.View) bool { return r.State != approval.Pending || r.Outside.Repeats == nil })
+	var repeats []*approval.View
+	for _, r := range card.Steps {
+		if r.State == approval.Pending && r.Outside.Repeats != nil {
+			repeats = append(repeats, r)
+		}
+	}
 	if len(repeats) == 0 {
 		return ""
 	}
@@ -56,7 +66,8 @@ func repeatWarning(card *approval.Card) string {
 		others = fmt.Sprintf(" In all, %d steps are repeats.", len(repeats))
 	}
 	earlier := repeats[0].Outside.Repeats
-	return "⚠️ " + subject + " repeats " + Code(earlier.ID) + ", which " + whatBecameOf(earlier) + ". Approving may do it a second time." + others
+	return "⚠️ " + subject + " repeats " + Code(earlier.ID) + ", which " + whatBecameOf(earlier) +
+		". Approving may do it a second time." + others
 }
 
 var effectWords = map[shell.Effect]string{
@@ -81,19 +92,20 @@ func effectNote(r *approval.View) []slack.Block {
 // placeOrder puts first the parts of a place that say what a call will change.
 var placeOrder = []string{"kube_context", "aws_profile", "terraform_workspace", "repo", "branch"}
 
-// placeLines lists where a call runs, and the files that came with it.
+// placeLines lists where a call runs, in lines such as "branch: main", and names the files that came with it.
 func placeLines(r *approval.View) (lines []string) {
-	others := slices.DeleteFunc(slices.Sorted(maps.Keys(r.Place)), func(part string) bool { return slices.Contains(placeOrder, part) })
+	others := slices.Sorted(maps.Keys(r.Place))
+	others = slices.DeleteFunc(others, func(part string) bool { return slices.Contains(placeOrder, part) })
 	for _, part := range slices.Concat(placeOrder, others) {
 		if value, has := r.Place[part]; has {
-			lines = append(lines, entry(part, cmp.Or(value, "(not known)")))
+			lines = append(lines, labelledValue(part, cmp.Or(value, "(not known)")))
 		}
 	}
 	if r.Dir != "" {
-		lines = append(lines, entry("folder", r.Dir))
+		lines = append(lines, labelledValue("folder", r.Dir))
 	}
 	if r.Files != nil {
-		lines = append(lines, entry("files", strings.Join(r.Files, ", ")))
+		lines = append(lines, labelledValue("files", strings.Join(r.Files, ", ")))
 	}
 	return lines
 }
@@ -106,10 +118,11 @@ func whereItRuns(r *approval.View) (_ []slack.Block, whole bool) {
 	if lines == nil {
 		return nil, true
 	}
-	text, whole := Room{900, 14}.cut(strings.Join(lines, "\n"))
+	text, whole := Room{Chars: 900, Lines: 14}.cut(strings.Join(lines, "\n"))
 	return []slack.Block{Listing(whereCaption, text)}, whole
 }
 
+// whatBecameOf gives the state of a caller's earlier request, in words that can follow "which".
 func whatBecameOf(earlier *approval.Sibling) string {
 	state := "*" + string(earlier.State) + "*"
 	switch {
@@ -117,7 +130,7 @@ func whatBecameOf(earlier *approval.Sibling) string {
 		return "ended with its outcome *unknown*"
 	case !earlier.State.Ended():
 		return "was " + state + " for another connection when this was asked"
-	case earlier.Collected.IsZero():
+	case earlier.Collected.IsZero(): // Collected is when the gateway gave the caller the outcome.
 		return state + ", and the agent never collected its result"
 	}
 	return state + ", as the agent was told " + Date(earlier.Collected)

@@ -2,6 +2,9 @@
 //
 // It does no I/O. Text from users, models and tools is always drawn as text, never as markup, and each
 // message keeps within Slack's limits. A card says so when it has to leave something out. Start at [Card].
+//
+// A card is shared if it holds several steps of a plan. Its lead is the step whose state stands for the card's, which
+// is usually the first that has not ended. Mrkdwn is Slack's own markup.
 package render
 
 import (
@@ -23,24 +26,24 @@ const (
 	ActionEdit      = "edit"
 	ActionReject    = "reject"
 	ActionReveal    = "reveal"
-	ActionView      = "view_all"
-	ActionFiles     = "files"
-	ActionSteps     = "steps"
+	ActionView      = "view_all" // shows in full what the card had to cut
+	ActionFiles     = "files"    // shows the files that came with the call
+	ActionSteps     = "steps"    // lists the steps that can be edited
 	ActionUndo      = "undo"
-	ActionUndoSteps = "undo_steps"
-	ActionFinding   = "finding"
+	ActionUndoSteps = "undo_steps" // lists the steps that can be undone
+	ActionFinding   = "finding"    // asks for a person's note on a call whose outcome is unknown
 	ActionWithdraw  = "withdraw"
-	ActionBackup    = "page_backup"
-	ActionStop      = "stop"  // its Ref names a conversation
-	ActionPage      = "page:" // a prefix, which the page's number follows
+	ActionBackup    = "page_backup" // notifies the backup before the request escalates
+	ActionStop      = "stop"        // stops a turn; its Ref names a conversation
+	ActionPage      = "page:"       // turns to a page of a modal, whose number follows this prefix
 )
 
 // Room on a card. Together these stay under the 8,000 characters that Slack is known to take.
 var (
-	argsRoom              = Room{2400, 30}
-	ArgsRoomBesidePreview = Room{1200, 14} // for arguments beside a preview, which says more
-	previewRoom           = Room{1000, 12}
-	tightRoom             = Room{300, 6} // for a card that Slack has refused once, and for side notes
+	argsRoom              = Room{Chars: 2400, Lines: 30}
+	ArgsRoomBesidePreview = Room{Chars: 1200, Lines: 14} // for arguments beside a preview, which says more
+	previewRoom           = Room{Chars: 1000, Lines: 12}
+	tightRoom             = Room{Chars: 300, Lines: 6} // for a card that Slack has refused once, and for side notes
 )
 
 const (
@@ -77,35 +80,41 @@ func StateIn(notification string) approval.State {
 // Card draws a card. origin is a mrkdwn link to its conversation or to the card that it undoes, or "".
 // With tight it shows less of each call, for a second try after Slack has refused the first.
 func Card(card *approval.Card, origin string, tight bool) Message {
+	const hideEdits = false // The card's own channel may see edited arguments.
 	lead := card.Lead()
-	title := TitleOf(card, false) // The card's own channel may see edited arguments.
-	header := slack.NewHeaderBlock(Plain(headerOf(card)), slack.HeaderBlockOptionBlockID(cardBlockPrefix(card.ID)+shortDigest(approval.Digest("", card.Stamp))))
-	draw := drawStep
+	title := TitleOf(card, hideEdits)
+	// Slack wants a new block ID for each update of a message, and Stamp changes whenever the card does.
+	blockID := cardBlockPrefix(card.ID) + shortDigest(approval.Digest("", card.Stamp))
+	header := slack.NewHeaderBlock(Plain(headerOf(card)), slack.HeaderBlockOptionBlockID(blockID))
+	drawBody := drawSingleBody
 	if card.Shared() {
-		draw = drawSteps
+		drawBody = drawSharedBody
 	}
-	body, cutNote := draw(card, tight)
+	body, cutNote := drawBody(card, tight)
 	blocks := append([]slack.Block{header}, body...)
 	if lead.State == approval.Pending {
-		blocks = slices.Concat(blocks, warnings(card), reasons(lead), aboutCaller(card), []slack.Block{Section(needs(lead))})
+		blocks = slices.Concat(blocks, warnings(card), reasons(lead), aboutCaller(card), []slack.Block{Section(votesNeeded(lead))})
 	}
-	blocks = append(blocks, Footnote(provenance(card, origin)))
+	blocks = append(blocks, Footnote(footer(card, origin)))
 	if buttons := cardButtons(card, cutNote); len(buttons) > 0 {
-		blocks = append(blocks, slack.NewActionBlock("", buttons...))
+		blocks = append(blocks, slack.NewActionBlock(noBlockID, buttons...))
 	}
 	if lead.State == approval.Pending {
-		return Message{"Approval needed: " + Escape(title), blocks}
+		return Message{Text: "Approval needed: " + Escape(title), Blocks: blocks}
 	}
-	return Message{string(lead.State) + ": " + Escape(title), blocks}
+	return Message{Text: string(lead.State) + ": " + Escape(title), Blocks: blocks}
 }
 
-// drawStep draws the body of a card with one step, and says what it leaves out, if anything.
-func drawStep(card *approval.Card, tight bool) (blocks []slack.Block, cutNote string) {
+// drawSingleBody draws the body of a card with one step. cutNote is a sentence that says that the call is too long to
+// show in full, or "" if all of it is shown.
+func drawSingleBody(card *approval.Card, tight bool) (blocks []slack.Block, cutNote string) {
 	r := card.Steps[0]
 	if r.State != approval.Pending {
-		blocks = append(blocks, Section(outcome(r, mentions)))
-		if e := r.Ending; e != nil {
-			blocks = slices.Concat(blocks, checkDetails(e, 600), quote("", e.Reason, 700), quote("Note", e.Note, 400))
+		blocks = append(blocks, Section(stateAndMeaning(r, mentionsOf)))
+		if ending := r.Ending; ending != nil {
+			blocks = append(blocks, postcheckDetails(ending, 600)...)
+			blocks = append(blocks, clippedQuote(noCaption, ending.Reason, 700)...)
+			blocks = append(blocks, clippedQuote("Note", ending.Note, 400)...)
 		}
 	}
 	space, previewSpace := argsRoom, previewRoom
@@ -114,10 +123,11 @@ func drawStep(card *approval.Card, tight bool) (blocks []slack.Block, cutNote st
 	} else if p := r.Preview; p != nil && len(p.Diff)+len(p.Text) > 0 {
 		space = ArgsRoomBesidePreview
 	}
-	preview, wholePreview := ShowPreview("Change", r.Preview, previewSpace, r.State == approval.Pending)
+	showFailure := r.State == approval.Pending
+	preview, wholePreview := ShowPreview("Change", r.Preview, previewSpace, showFailure)
 	shown, wholeArgs := ShowArgs(r.Args, space)
 	caption := "Arguments"
-	if r.Proposed != nil { // An edit keeps the agent's own arguments there.
+	if r.Proposed != nil { // Proposed is set once someone has edited the call.
 		caption = "Arguments, as edited"
 	}
 	where, wholeWhere := whereItRuns(r)
@@ -132,14 +142,16 @@ func drawStep(card *approval.Card, tight bool) (blocks []slack.Block, cutNote st
 	return blocks, cutNote
 }
 
-// warnings says what an approver must know beyond the card's own calls: edits of earlier steps, and doubtful masks.
+// warnings draws what an approver must know beyond the card's own calls. That is any edit of a step on an earlier
+// card, a possible loss of data in Redis, a mask that may hide more than a secret, and a freeze.
 func warnings(card *approval.Card) (blocks []slack.Block) {
+	const maxLines = 6 // Beyond that, the lines about the earliest edits are dropped.
 	var lines, changes []string
 	for _, r := range card.EarlierEdits {
 		lines = append(lines, fmt.Sprintf("✏️ Step %d, which runs before this, was edited by %s.", r.Position()+1, Person(r.Editor)))
-		// An edit is shown only in its own card's channel. The false makes an argument that it removed count as a change.
+		// What an edit changed is shown only in the channel of the edited step's own card.
 		if r.Terms.Channel == card.Lead().Terms.Channel {
-			changes = append(changes, mask.Mask{}.Diff(fmt.Sprint("step ", r.Position()+1), r.Proposed, r.Args, false)...)
+			changes = append(changes, diffOfEdit(fmt.Sprint("step ", r.Position()+1), r.Proposed, r.Args)...)
 		}
 	}
 	if card.Lead().Doubted {
@@ -149,16 +161,24 @@ func warnings(card *approval.Card) (blocks []slack.Block) {
 		lines = append(lines, "⚠️ A mask in "+doubtful+" may hide more than a secret, so you must *Reveal* this before you can approve it.")
 	}
 	if len(lines) > 0 {
-		blocks = append(blocks, Section(strings.Join(lines[max(0, len(lines)-6):], "\n")))
+		lines = lines[max(0, len(lines)-maxLines):]
+		blocks = append(blocks, Section(strings.Join(lines, "\n")))
 	}
-	if i := slices.IndexFunc(card.Steps, func(r *approval.View) bool { return r.Frozen != "" && r.State == approval.Pending }); i >= 0 {
-		blocks = append(blocks, quote("🧊 This cannot be approved for now", card.Steps[i].Frozen, 400)...)
+	isFrozen := func(r *approval.View) bool { return r.Frozen != "" && r.State == approval.Pending }
+	if i := slices.IndexFunc(card.Steps, isFrozen); i >= 0 {
+		blocks = append(blocks, clippedQuote("🧊 This cannot be approved for now", card.Steps[i].Frozen, 400)...)
 	}
 	if len(changes) > 0 {
 		text, _ := ShowLines(changes, tightRoom)
-		blocks = append(blocks, Listing("", text))
+		blocks = append(blocks, Listing(noCaption, text))
 	}
 	return blocks
+}
+
+// diffOfEdit lists what an edit changed in a call's arguments, which are masked already. label may be "".
+func diffOfEdit(label string, proposed, edited approval.Args) []string {
+	const partial = false // An argument that the edit removed counts as a change.
+	return mask.Mask{}.Diff(label, proposed, edited, partial)
 }
 
 // DoubtfulArguments names, in mrkdwn, the pending arguments in which a mask may hide more than a secret. For a
@@ -179,11 +199,13 @@ func DoubtfulArguments(card *approval.Card) string {
 
 // reasons quotes what was asked for, and why the agent proposes this, in one block.
 func reasons(r *approval.View) []slack.Block {
-	asked := "The task or alert"
+	caption := "The task or alert"
 	if r.Requester != nil {
-		asked = "What was asked"
+		caption = "What was asked"
 	}
-	return joined(slices.Concat(quote(asked, r.Asked, askedRoom), quote("The agent's reason", r.Purpose, PurposeRoom)))
+	asked := clippedQuote(caption, r.Asked, askedRoom)
+	purpose := clippedQuote("The agent's reason", r.Purpose, PurposeRoom)
+	return mergeRichText(slices.Concat(asked, purpose))
 }
 
 // cardButtons returns the buttons that suit the card's state. cutNote is "" unless the card leaves text out.
@@ -199,7 +221,7 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 	case lead.State != approval.Pending:
 	case card.Shared():
 		vote := about
-		vote.Unread = cutNote != ""
+		vote.Unread = cutNote != "" // The click then opens the whole plan, and the vote is cast on its last page.
 		add(ActionApprove, "Approve all", vote).WithStyle(slack.StylePrimary)
 		add(ActionChoose, "Choose", vote)
 		if isBulk(card) {
@@ -208,10 +230,11 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 		add(ActionReject, "Reject all", about).WithStyle(slack.StyleDanger)
 	default:
 		approve := add(ActionApprove, "Approve", about).WithStyle(slack.StylePrimary)
-		// With a doubtful mask, they must page through the whole call before they can approve, so no confirmation is needed.
+		// A call that is cut short needs a confirmation. It needs none if a mask may hide more than a secret, because
+		// the approver must then page through the whole call anyway.
 		if cutNote != "" && lead.Doubtful == nil {
-			approve.Confirm = slack.NewConfirmationBlockObject(Plain("Approve all of it?"),
-				Plain(cutNote+" Approving runs the whole call, also the part that the card leaves out."), Plain("Approve"), Plain("Back"))
+			warning := Plain(cutNote + " Approving runs the whole call, also the part that the card leaves out.")
+			approve.Confirm = slack.NewConfirmationBlockObject(Plain("Approve all of it?"), warning, Plain("Approve"), Plain("Back"))
 		}
 		if lead.Uneditable == nil {
 			add(ActionEdit, "Edit", about)
@@ -219,7 +242,8 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 		add(ActionReject, "Reject", about).WithStyle(slack.StyleDanger)
 	}
 	buttons = append(buttons, undoButtons(card)...)
-	if !card.Ended() && slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.Hides }) {
+	hasMask := func(r *approval.View) bool { return r.Hides }
+	if !card.Ended() && slices.ContainsFunc(card.Steps, hasMask) {
 		add(ActionReveal, "Reveal", about)
 	}
 	if cutNote != "" {
@@ -229,16 +253,17 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 		add(ActionFiles, "Files", about)
 	}
 	unknown := slices.IndexFunc(card.Steps, func(r *approval.View) bool { return r.State == approval.Unknown })
-	if unknown >= 0 && (!card.Shared() || isBulk(card)) {
+	stepsHaveOwnButtons := card.Shared() && !isBulk(card)
+	if unknown >= 0 && !stepsHaveOwnButtons {
 		add(ActionFinding, "Record what happened", Ref{Request: card.Steps[unknown].ID, version: card.Version})
 	}
 	return buttons
 }
 
 // ShowPreview draws a preview's diff under caption, and then its dry run. Each of the two may take all of space. A
-// preview's failure is shown only if open is set. It reports whether nothing was cut. A nil preview gives no
+// preview's failure is shown only with showFailure. It reports whether nothing was cut. A nil preview gives no
 // blocks.
-func ShowPreview(caption string, p *approval.Preview, space Room, open bool) (blocks []slack.Block, whole bool) {
+func ShowPreview(caption string, p *approval.Preview, space Room, showFailure bool) (blocks []slack.Block, whole bool) {
 	if p == nil {
 		return nil, true
 	}
@@ -255,12 +280,13 @@ func ShowPreview(caption string, p *approval.Preview, space Room, open bool) (bl
 		blocks = append(blocks, Listing("Dry run", text))
 		whole = whole && all
 	}
-	if p.Failure != "" && open {
+	if p.Failure != "" && showFailure {
 		words := "⚠️ *The preview failed*, so the effect of this call is not shown."
-		if p.Pinned && p.Pin == "" {
+		if p.Pinned && p.Pin == "" { // The value to pin could not be read.
 			words += " Its rule pins the current state, so it will lapse instead of running."
 		}
-		blocks = append(append(blocks, Section(words)), quote("", p.Failure, 300)...)
+		blocks = append(blocks, Section(words))
+		blocks = append(blocks, clippedQuote(noCaption, p.Failure, 300)...)
 	}
 	return blocks, whole && p.Omitted == 0
 }
@@ -280,8 +306,9 @@ func AskedBy(r *approval.View) string {
 	return "Asked by " + Person(*r.Requester)
 }
 
-// provenance says who asked, which server and rule the card is under, where it stands in its plan, and until when.
-func provenance(card *approval.Card, origin string) string {
+// footer writes the small print of a card: who asked, its servers and rules, when it expires, and its ID. If the plan
+// has other cards too, a line about this card's position comes first.
+func footer(card *approval.Card, origin string) string {
 	r := card.Lead()
 	var servers, rules []string
 	for _, step := range card.Steps {
@@ -298,13 +325,21 @@ func provenance(card *approval.Card, origin string) string {
 	if r.State == approval.Pending {
 		facts = append(facts, "Expires "+Date(r.Deadline))
 	}
-	words := strings.Join(slices.DeleteFunc(append(facts, Code(card.ID)), func(fact string) bool { return fact == "" }), " · ")
+	facts = append(facts, Code(card.ID))
+	facts = slices.DeleteFunc(facts, func(fact string) bool { return fact == "" })
+	words := strings.Join(facts, " · ")
 	if len(r.Steps) == len(card.Steps) { // The card holds the whole plan.
 		return words
 	}
+	return positionInPlan(card) + "\n" + words
+}
+
+// positionInPlan says where a card stands in its plan, as in "Step 2 of 3: `drain` → *this* → `uncordon`".
+func positionInPlan(card *approval.Card) string {
+	plan := card.Lead().Steps
 	var steps []string
-	for _, step := range r.Steps {
-		if step.Request == card.ID {
+	for _, step := range plan {
+		if step.Request == card.ID { // A card has the ID of its first step, and "this" stands for all of its steps.
 			steps = append(steps, "*this*")
 		} else if step.Card != card.ID {
 			steps = append(steps, Code(plaintext.Clip(step.Tool, 24)))
@@ -315,12 +350,13 @@ func provenance(card *approval.Card, origin string) string {
 	if card.Shared() {
 		where = fmt.Sprintf("Steps %d to %d", first, first+len(card.Steps)-1)
 	}
-	return fmt.Sprintf("%s of %d: %s\n%s", where, len(r.Steps), strings.Join(steps, " → "), words)
+	return fmt.Sprintf("%s of %d: %s", where, len(plan), strings.Join(steps, " → "))
 }
 
-// labelledList gives a label and each of some names once, or "" if there are none.
+// labelledList writes a label and the distinct names, as in "Server `files, k8s`". It returns "" if all names are empty.
 func labelledList(label string, names []string) string {
-	names = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool { return name == "" })
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
 	if len(names) == 0 {
 		return ""
 	}

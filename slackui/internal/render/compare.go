@@ -11,18 +11,22 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file compares the steps of a card that has too many to show one by one. Steps are compared with the others that
+// call the same tool. The card can then show what they share once, and point out a step that is unlike the rest.
+
 // comparison is the steps of a card, as what they have in common and what differs.
 type comparison struct {
 	// tools lists the steps' tools, in the order of their first use.
 	tools []string
 	// common holds, by tool, the lines that hold for each of its steps unless that step's own line says otherwise.
 	common map[string][]string
-	// differs holds each step's own line, and isOdd whether it departs from nearly all the others.
-	differs []string
-	isOdd   []bool
+	// ownLines holds what is left to say of each step, such as "name: web-6, without force".
+	ownLines []string
+	// isOutlier says of each step whether it is unlike nearly all the others.
+	isOutlier []bool
 }
 
-// fields holds each value that a step shows, by its path.
+// fields holds each value that a step shows, by its path, such as "spec.replicas". A list is one value.
 type fields map[string]string
 
 func (f fields) has(path string) bool {
@@ -31,14 +35,15 @@ func (f fields) has(path string) bool {
 }
 
 const (
-	// previewField holds a step's preview. It cannot be an argument's path, which would be quoted.
+	// previewField holds a step's preview. No argument can have this path, because a key with a space is quoted.
 	previewField = "the change"
 	// gap stands for the part of a long text that differs from step to step.
 	gap = "⟨…⟩"
-	// leastShared is how many bytes the texts of a field must share for those to be shown only once.
-	leastShared = 24
+	// minSharedBytes is how many bytes the texts of a field must share for those to be shown only once.
+	minSharedBytes = 24
 )
 
+// fieldsOf returns a step's arguments and its preview as fields.
 func fieldsOf(r *approval.View) fields {
 	f := fields{}
 	var add func(path string, value any)
@@ -58,9 +63,14 @@ func fieldsOf(r *approval.View) fields {
 	return f
 }
 
+// compare compares the steps of one card. A step is also an outlier if few of the others call its tool.
 func compare(steps []*approval.View) comparison {
-	c := comparison{common: map[string][]string{}, differs: make([]string, len(steps)), isOdd: make([]bool, len(steps))}
-	byTool := map[string][]int{}
+	c := comparison{
+		common:    map[string][]string{},
+		ownLines:  make([]string, len(steps)),
+		isOutlier: make([]bool, len(steps)),
+	}
+	byTool := map[string][]int{} // indexes into steps
 	for i, r := range steps {
 		if byTool[r.Tool] == nil {
 			c.tools = append(c.tools, r.Tool)
@@ -72,55 +82,65 @@ func compare(steps []*approval.View) comparison {
 		for n, i := range indexes {
 			group[n] = fieldsOf(steps[i])
 		}
-		odd := oddOnes(group)
-		common, own := factor(group)
+		outliers := findOutliers(group)
+		common, own := splitCommon(group)
 		c.common[tool] = common
 		for n, i := range indexes {
-			c.differs[i] = strings.Join(own[n], ", ")
-			c.isOdd[i] = odd[n] || isRare(len(indexes), len(steps))
+			c.ownLines[i] = strings.Join(own[n], ", ")
+			c.isOutlier[i] = outliers[n] || isRare(len(indexes), len(steps))
 		}
 	}
 	return c
 }
 
-// isRare reports whether some steps are few enough among all to be the exceptions.
+// isRare reports whether some steps are few enough to be the exceptions: one, or up to an eighth, of at least four.
 func isRare(some, all int) bool { return some <= max(all/8, 1) && all >= 4 }
 
-// oddOnes reports, for each step, whether it has a field that nearly all the others lack. A step is also odd if it
-// lacks what nearly all the others have: a field, a word in a field, or a number of words there.
-func oddOnes(group []fields) []bool {
-	// A feature is a path, a path with one of its words, or a path with its count of words. Only the first has no line break.
-	holders := map[string]map[int]bool{} // the steps that have each feature
-	note := func(feature string, step int) {
-		if holders[feature] == nil {
-			holders[feature] = map[int]bool{}
+// findOutliers reports, for each step, whether it has a field that nearly all the others lack. A step is also an
+// outlier if it lacks what nearly all the others have: a field, a word in a field, or a number of words there.
+// A rare word does not make an outlier, since each step may name a target of its own.
+func findOutliers(group []fields) []bool {
+	// A feature is something that a step has. The field "cmd" with the value "ls -l" gives four: "cmd" for the field,
+	// "cmd\nls" and "cmd\n-l" for its words, and "cmd\n\n2" for their number.
+	stepsWith := map[string]map[int]bool{} // by feature
+	add := func(feature string, step int) {
+		if stepsWith[feature] == nil {
+			stepsWith[feature] = map[int]bool{}
 		}
-		holders[feature][step] = true
+		stepsWith[feature][step] = true
 	}
+	isSeparator := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`",;=/[]{}`, r) }
 	for step, f := range group {
 		for path, value := range f {
-			words := strings.FieldsFunc(value, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`",;=/[]{}`, r) })
-			note(path, step)
-			note(fmt.Sprint(path, "\n\n", len(words)), step)
+			words := strings.FieldsFunc(value, isSeparator)
+			add(path, step)
+			add(fmt.Sprint(path, "\n\n", len(words)), step)
 			for _, word := range words {
-				note(path+"\n"+word, step)
+				add(path+"\n"+word, step)
 			}
 		}
 	}
-	odd := make([]bool, len(group))
-	for feature, steps := range holders {
-		isRareField := !strings.Contains(feature, "\n") && isRare(len(steps), len(group))
-		isNearlyAll := isRare(len(group)-len(steps), len(group))
-		for step := 0; (isRareField || isNearlyAll) && step < len(group); step++ {
-			// The odd steps are those that have a rare field, or that lack what nearly all have.
-			odd[step] = odd[step] || steps[step] == isRareField
+	outliers := make([]bool, len(group))
+	for feature, hasIt := range stepsWith {
+		isField := !strings.Contains(feature, "\n")
+		switch {
+		case isField && isRare(len(hasIt), len(group)):
+			for step := range hasIt {
+				outliers[step] = true
+			}
+		case isRare(len(group)-len(hasIt), len(group)):
+			for step := range group {
+				outliers[step] = outliers[step] || !hasIt[step]
+			}
 		}
 	}
-	return odd
+	return outliers
 }
 
-// factor returns the lines that hold for most of a group's steps, and what is left to say of each step.
-func factor(group []fields) (common []string, own [][]string) {
+// splitCommon returns the lines that hold for most of a group's steps, and what is left to say of each step. If a
+// field's texts differ only in the middle, the common line is like "command: kubectl rollout restart ⟨…⟩", and a
+// step's own part is like "command: ⟨…⟩ = web-6".
+func splitCommon(group []fields) (common []string, own [][]string) {
 	own = make([][]string, len(group))
 	all := fields{}
 	for _, f := range group {
@@ -128,41 +148,51 @@ func factor(group []fields) (common []string, own [][]string) {
 	}
 	for _, path := range slices.Sorted(maps.Keys(all)) {
 		usual, hasUsual := usualValue(group, path)
-		before, after := sharedEnds(group, path)
-		holders := len(slices.DeleteFunc(slices.Clone(group), func(f fields) bool { return !f.has(path) }))
+		prefix, suffix := sharedEnds(group, path)
 		switch {
 		case hasUsual:
-			common = append(common, entry(path, usual))
-			before, after = "", ""
-		case before+after != "":
-			common = append(common, entry(path, before+gap+after))
+			common = append(common, labelledValue(path, usual))
+			prefix, suffix = "", ""
+		case prefix+suffix != "":
+			common = append(common, labelledValue(path, prefix+gap+suffix))
 		}
+		mostHaveIt := countWithField(group, path) > len(group)/2
 		for step, f := range group {
 			value, has := f[path]
 			switch {
-			case has && hasUsual && value == usual, !has && holders <= len(group)/2:
+			case has && hasUsual && value == usual, !has && !mostHaveIt:
 				// The step is like most of the others here, so its line says nothing.
 			case !has:
 				own[step] = append(own[step], "without "+path)
-			case before+after != "":
-				own[step] = append(own[step], path+": "+gap+" = "+onOneLine(value[len(before):len(value)-len(after)]))
+			case prefix+suffix != "":
+				middle := value[len(prefix) : len(value)-len(suffix)]
+				own[step] = append(own[step], path+": "+gap+" = "+quoteIfAmbiguous(middle))
 			default:
-				own[step] = append(own[step], path+": "+onOneLine(value))
+				own[step] = append(own[step], path+": "+quoteIfAmbiguous(value))
 			}
 		}
 	}
 	return common, own
 }
 
-// onOneLine quotes a text that could otherwise pass for several values, or for none.
-func onOneLine(text string) string {
+func countWithField(group []fields, path string) (count int) {
+	for _, f := range group {
+		if f.has(path) {
+			count++
+		}
+	}
+	return count
+}
+
+// quoteIfAmbiguous quotes a text that could otherwise pass for several values, or for none.
+func quoteIfAmbiguous(text string) string {
 	if text == "" || strings.Contains(text, ", ") || strings.Contains(text, "\n") {
 		return jsonval.Compact(text)
 	}
 	return text
 }
 
-// usualValue returns the value that more than half of at least two steps have in a field.
+// usualValue returns the value that more than half of the steps, and at least two, have in a field.
 func usualValue(group []fields, path string) (_ string, found bool) {
 	counts := map[string]int{}
 	for _, f := range group {
@@ -176,33 +206,36 @@ func usualValue(group []fields, path string) (_ string, found bool) {
 	return "", false
 }
 
-// sharedEnds returns the whole words with which every step's text in a field begins and ends, if they are worth showing once.
-func sharedEnds(group []fields, path string) (before, after string) {
+// sharedEnds returns the whole words with which every step's text in a field begins and ends. The two never overlap.
+// Both are "" if they are too short to be worth showing once.
+func sharedEnds(group []fields, path string) (prefix, suffix string) {
 	first := group[0][path]
-	start, end := len(first), len(first) // how many bytes are shared at either end
+	prefixLen, suffixLen := len(first), len(first)
 	for _, f := range group {
 		text := f[path]
 		n := 0
-		for n < min(start, len(text)) && text[n] == first[n] {
+		for n < min(prefixLen, len(text)) && text[n] == first[n] {
 			n++
 		}
-		start = n
+		prefixLen = n
 	}
 	for _, f := range group {
 		text := f[path]
 		n := 0
-		for n < min(end, len(text)-start) && text[len(text)-1-n] == first[len(first)-1-n] {
+		for n < min(suffixLen, len(text)-prefixLen) && text[len(text)-1-n] == first[len(first)-1-n] {
 			n++
 		}
-		end = n
+		suffixLen = n
 	}
+	// Each end is cut back to a break between words.
 	const breaks = " \n/"
-	before = first[:strings.LastIndexAny(first[:start], breaks)+1]
-	if at := strings.IndexAny(first[len(first)-end:], breaks); at >= 0 {
-		after = first[len(first)-end+at:]
+	head, tail := first[:prefixLen], first[len(first)-suffixLen:]
+	prefix = head[:strings.LastIndexAny(head, breaks)+1]
+	if at := strings.IndexAny(tail, breaks); at >= 0 {
+		suffix = tail[at:]
 	}
-	if len(group) < 2 || len(before)+len(after) < leastShared {
+	if len(group) < 2 || len(prefix)+len(suffix) < minSharedBytes {
 		return "", ""
 	}
-	return before, after
+	return prefix, suffix
 }

@@ -32,13 +32,13 @@ func TestTheStepThatDiffersStandsOut(t *testing.T) {
 		}
 		c.change(steps[6])
 		found := compare(steps)
-		for i, isOdd := range found.isOdd {
-			if isOdd != (i == 6 && name != "nothing") {
-				t.Errorf("with %s, step %d is odd: %v", name, i, isOdd)
+		for i, isOutlier := range found.isOutlier {
+			if isOutlier != (i == 6 && name != "nothing") {
+				t.Errorf("with %s, step %d is odd: %v", name, i, isOutlier)
 			}
 		}
-		if !strings.Contains(found.differs[6], c.line) {
-			t.Errorf("with %s, its line is %q", name, found.differs[6])
+		if !strings.Contains(found.ownLines[6], c.line) {
+			t.Errorf("with %s, its line is %q", name, found.ownLines[6])
 		}
 	}
 }

@@ -15,11 +15,17 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file gives a call a title of one line, for headers and notifications. No tool says which of its arguments is the
+// target, so that is guessed from their names. The arguments that follow the target are in headline_details.go.
+
 var (
-	// A target stands in a title without its key, so it is held to one plain word.
-	safeTarget = lazy.Regexp(`^[\pL\pN_./-][\pL\pN_./=+-]*(?::[\pL\pN_.-]+)?$`)
+	// plainTarget matches one plain word, such as deploy/web or nginx:1.25. A target stands in a title without its key,
+	// so one with spaces could pass for more of the title.
+	plainTarget = lazy.Regexp(`^[\pL\pN_./-][\pL\pN_./=+-]*(?::[\pL\pN_.-]+)?$`)
 	// targetKeys lists the arguments that may name what a call acts on. The first that a call has is used.
 	targetKeys = []string{"name", "deployment", "pod", "service", "path", "file", "file_path", "filename", "table", "host", "target", "id"}
+	// targetSuffixes end the names of other such arguments, like pullNumber. They count after those in targetKeys.
+	targetSuffixes = []string{"name", "id", "number", "key", "branch"}
 )
 
 // A title is this long at most in a notification, and in a header, where it must leave a phone room for the call.
@@ -28,17 +34,17 @@ const (
 	maxHeader = 72
 )
 
-// headline names a call in at most limit characters. It gives the action and target, such as "scale web in prod",
-// and then the other arguments by rank. If anything is cut or left out, it ends with the start of the digest, to
-// tell similar calls apart.
+// headline names a call in at most limit characters. It gives the tool and the target, and then the other arguments,
+// the most telling first: "scale web in prod replicas=3". If anything is cut or left out, it ends with the start of
+// the digest, such as " #3fa9", to tell similar calls apart.
 func headline(tool string, args approval.Args, digest string, limit int) string {
 	target := targetOf(args)
-	// whole is set while the title leaves nothing out. A manifest's name always leaves out its body.
+	// whole is set while the title leaves nothing out. A title that names a manifest leaves out its body.
 	whole := !target.inManifest
 	title := Excerpt(cmp.Or(strings.TrimSpace(tool), "(unnamed tool)"), 64)
 	for _, word := range target.words {
 		shown := word
-		if strings.Contains(word, "/") {
+		if strings.Contains(word, "/") { // A long path may take only half of the title.
 			shown = clipMiddle(word, limit/2)
 		}
 		title += " " + shown
@@ -46,22 +52,26 @@ func headline(tool string, args approval.Args, digest string, limit int) string 
 	}
 	details := detailsOf(args, target.used, limit)
 	if len(target.others) > 0 {
-		others := detail{rank: rankSubject, label: " ", value: oneLine("("+strings.Join(target.others, ", ")+")", limit)}
-		details = slices.Insert(details, 0, others)
+		others := oneLine("("+strings.Join(target.others, ", ")+")", limit)
+		details = slices.Insert(details, 0, detail{rank: rankSubject, label: " ", value: others})
 	}
 	room := limit - utf8.RuneCountInString(title)
-	if rest, fits := fitDetails(details, room); whole && fits && room >= 0 {
+	rest, fits := fitDetails(details, room)
+	if whole && fits && room >= 0 {
 		return title + rest
 	}
-	tag := strings.TrimSuffix(" #"+digest[:min(len(digest), 4)], " #")
-	rest, _ := fitDetails(details, room-len(tag))
+	tag := ""
+	if digest != "" {
+		tag = " #" + digest[:min(len(digest), 4)]
+	}
+	rest, _ = fitDetails(details, room-len(tag))
 	return plaintext.Clip(title+rest, limit-len(tag)) + tag
 }
 
 // callTarget is what a call acts on.
 type callTarget struct {
-	words      []string
-	used       []string // the arguments that the words stand for
+	words      []string // such as Deployment, web, in, prod
+	used       []string // the keys of the arguments that the words stand for, which the title need not repeat
 	inManifest bool     // the words name the first object of a manifest
 	others     []string // the names of the manifest's other objects
 }
@@ -88,22 +98,22 @@ func targetOf(args approval.Args) callTarget {
 	return target
 }
 
-// nameOf returns the words that name a call or an object, and the keys that those stand for.
+// nameOf names a call's arguments or a Kubernetes object, in words such as "Deployment web in prod" or
+// "7 in acme/shop". Any of the parts may be missing. used has the keys that the words stand for.
 func nameOf(subject approval.Args) (words, used []string) {
-	// take returns a key's value and notes the key as used. It returns "" unless the value is one short, plain word.
+	// take returns a key's value and notes the key as used. It returns "" if the value cannot stand in a name.
 	take := func(key string) string {
-		value := subject[key]
-		text := jsonval.Text(value)
-		if _, isBool := value.(bool); value == nil || isBool || !IsScalar(value) || len(text) > 80 || !safeTarget().MatchString(text) || plaintext.Spell(text) != text {
+		word, ok := targetWord(subject[key])
+		if !ok {
 			return ""
 		}
 		used = append(used, key)
-		return text
+		return word
 	}
 	keys := slices.Clone(targetKeys)
 	for _, key := range slices.Sorted(maps.Keys(subject)) {
 		lower := strings.ToLower(key)
-		if slices.ContainsFunc([]string{"name", "id", "number", "key", "branch"}, func(s string) bool { return strings.HasSuffix(lower, s) }) {
+		if slices.ContainsFunc(targetSuffixes, func(suffix string) bool { return strings.HasSuffix(lower, suffix) }) {
 			keys = append(keys, key)
 		}
 	}
@@ -116,35 +126,51 @@ func nameOf(subject approval.Args) (words, used []string) {
 	} else if namespace := take("namespace"); namespace != "" {
 		words = append(words, "in", namespace)
 	}
-	if slices.Contains(used, "kind") {
+	if slices.Contains(used, "kind") { // Beside a kind, the apiVersion is not worth its room.
 		used = append(used, "apiVersion")
 	}
 	return slices.DeleteFunc(words, func(word string) bool { return word == "" }), used
 }
 
-// manifestOf returns the argument that holds Kubernetes objects, and the kind, name and namespace of each.
-// It returns none for a call whose other arguments name its target.
+// targetWord returns a value as text, and reports whether it is a string or a number that makes one short, plain word
+// with no invisible characters.
+func targetWord(value any) (word string, ok bool) {
+	const maxBytes = 80
+	if _, isBool := value.(bool); value == nil || isBool || !IsScalar(value) {
+		return "", false
+	}
+	word = jsonval.Text(value)
+	return word, len(word) <= maxBytes && plainTarget().MatchString(word) && plaintext.Spell(word) == word
+}
+
+// manifestOf finds the first argument whose text is a Kubernetes manifest. It returns that argument's key, and the
+// kind, name and namespace of each object. It returns no objects for a call whose other arguments name its target.
 func manifestOf(args approval.Args) (key string, objects []approval.Args) {
+	const maxManifestBytes = 128 << 10
 	if args["repo"] != nil || slices.ContainsFunc(targetKeys, func(key string) bool { return args[key] != nil }) {
 		return "", nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(args)) {
 		text, _ := args[key].(string)
-		if len(text) > 128<<10 || !strings.Contains(text, "kind") || !strings.Contains(text, "metadata") {
+		if len(text) > maxManifestBytes || !strings.Contains(text, "kind") || !strings.Contains(text, "metadata") {
 			continue
 		}
 		documents, _ := jsonval.ParseYAML(text)
-		named := false
+		hasMetadata := false
 		for _, document := range documents {
 			if document == nil {
 				continue
 			}
 			object, _ := document.(approval.Args)
 			metadata, ok := object["metadata"].(approval.Args)
-			named = named || ok
-			objects = append(objects, approval.Args{"kind": object["kind"], "name": metadata["name"], "namespace": metadata["namespace"]})
+			hasMetadata = hasMetadata || ok
+			objects = append(objects, approval.Args{
+				"kind":      object["kind"],
+				"name":      metadata["name"],
+				"namespace": metadata["namespace"],
+			})
 		}
-		if named {
+		if hasMetadata {
 			return key, objects
 		}
 		objects = nil
@@ -158,9 +184,14 @@ func HeadlineOf(r *approval.View) string { return headline(r.Tool, r.Args, r.Dig
 // TitleOf names a card in plain text. With hideEdits an edited step is named without its arguments, for readers
 // outside the card's channel.
 func TitleOf(card *approval.Card, hideEdits bool) string {
+	const minStepChars = 50
+	title := stepTitle
+	if hideEdits {
+		title = stepTitleHidingEdit
+	}
 	var titles []string
 	for _, r := range card.Steps {
-		titles = append(titles, stepTitle(r, hideEdits, max(maxTitle/len(card.Steps), 50)))
+		titles = append(titles, title(r, max(maxTitle/len(card.Steps), minStepChars)))
 	}
 	if !card.Shared() {
 		return titles[0]
@@ -180,15 +211,22 @@ func headerOf(card *approval.Card) string {
 	return plaintext.Clip(fmt.Sprintf("%d steps: %s", len(tools), strings.Join(slices.Compact(tools), ", ")), maxHeader)
 }
 
-// shortTitle names a step by its action and target alone.
-func shortTitle(r *approval.View, limit int) string {
+// actionAndTarget names a step by its tool and its target alone, in at most limit characters.
+func actionAndTarget(r *approval.View, limit int) string {
 	words := targetOf(r.Args).words
 	return Excerpt(strings.Join(append([]string{r.Tool}, words...), " "), limit)
 }
 
-func stepTitle(r *approval.View, hideEdits bool, limit int) string {
-	if hideEdits && r.Proposed != nil { // the proposed arguments are not what runs
+// stepTitle names a step's call as it would run now, with any edit, in at most limit characters.
+func stepTitle(r *approval.View, limit int) string {
+	return headline(r.Tool, r.Args, r.Digest, limit)
+}
+
+// stepTitleHidingEdit is stepTitle for readers outside the card's channel. It names an edited step by its tool alone,
+// because they may not see the new arguments, and the agent's own are no longer what runs.
+func stepTitleHidingEdit(r *approval.View, limit int) string {
+	if r.Proposed != nil { // Proposed is set once someone has edited the call.
 		return Excerpt(r.Tool, limit)
 	}
-	return headline(r.Tool, r.Args, r.Digest, limit)
+	return stepTitle(r, limit)
 }

@@ -16,31 +16,35 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
+// A call's title begins with its tool and its target. This file writes the rest, which are called its details, as in
+// " cwd=/srv: ls -l". detailsOf ranks the arguments by how much they tell, and fitDetails shares out the room.
+
 // rank is the order in which arguments get room in a title.
 type rank int
 
 const (
 	rankScript  rank = iota // a command or a statement
 	rankSubject             // says what the call acts on
-	rankAmount              // a number or a switch
+	rankAmount              // a number or a boolean
 	rankOther
 	rankProse // gets only the room that the others do not need
 )
 
 // These count the characters of a value in a title.
 const (
-	leastValue  = 5  // a value is left out sooner than cut shorter
-	usefulValue = 18 // each value gets this much before any gets more, and a script twice as much
+	minValueChars    = 5  // a value that would be cut shorter than this is left out
+	usefulValueChars = 18 // each value gets this much before any gets more, and a script twice as much
 )
 
 var (
-	queryKeys  = []string{"sql", "query", "statement"}
-	subjectKey = lazy.Regexp(`(?:^|[_-])(?:to|recipient|channel|ur[il]|method|path|file|filename|source|src|destination|dest|target|title|subject|name|id|key)s?$`)
-	proseKey   = lazy.Regexp(`(?:^|[_-])(?:body|content|text|description|message|comment|note|reason|header)s?$`)
-	camelHump  = lazy.Regexp(`(\p{Ll})(\p{Lu})`)
-	maskSize   = lazy.Regexp(mask.Mark + ` \(\d+ bytes\)`)
+	queryKeys = []string{"sql", "query", "statement"}
+	// subjectKey and proseKey match the last word of a key in snake case, such as "instance_ids" or "commit_message".
+	subjectKey   = lazy.Regexp(`(?:^|[_-])(?:to|recipient|channel|ur[il]|method|path|file|filename|source|src|destination|dest|target|title|subject|name|id|key)s?$`)
+	proseKey     = lazy.Regexp(`(?:^|[_-])(?:body|content|text|description|message|comment|note|reason|header)s?$`)
+	camelHump    = lazy.Regexp(`(\p{Ll})(\p{Lu})`)           // the "eP" of "filePath"
+	maskWithSize = lazy.Regexp(mask.Mark + ` \(\d+ bytes\)`) // "•••• (12 bytes)"
 	// A preamble is the comments and set-up lines before a script's first statement, which a title skips. A later comment
-	// is kept, since it may be the inside of a string.
+	// is kept, since it may be the inside of a string. Set-up lines are such as "set -euo pipefail" and "BEGIN;".
 	shellPreamble = lazy.Regexp(`^(?:\s*(?:#[^\r\n]*|set(?: +(?:-[a-z]+|pipefail))+)\r?\n)+`)
 	queryPreamble = lazy.Regexp(`(?i)^(?:\s*(?:-- [^\r\n]*\r?\n|begin;|start transaction;))+`)
 )
@@ -48,13 +52,14 @@ var (
 // detail is an argument as a title shows it.
 type detail struct {
 	rank    rank
-	label   string // what stands before the value
-	value   string // on one line, and spelled out
-	partial bool   // the value leaves something out
-	width   int    // how much of the value is shown; 0 leaves the detail out
+	label   string // what stands before the value, such as " replicas="
+	value   string // on one line, with invisible characters spelled out
+	partial bool   // the value is a script without its preamble
+	width   int    // how many characters of the value are shown; 0 leaves the detail out
 }
 
-// detailsOf returns a call's arguments by rank, apart from those in used. It returns no more than a title of limit characters could hold.
+// detailsOf returns a call's arguments by rank, apart from those whose keys are in used. limit is the length of the
+// whole title, so no more than limit details are returned.
 func detailsOf(args approval.Args, used []string, limit int) (details []detail) {
 	keys := slices.Sorted(maps.Keys(args))
 	if script, scriptKeys := scriptOf(args, keys, limit); scriptKeys != nil {
@@ -72,6 +77,7 @@ func detailsOf(args approval.Args, used []string, limit int) (details []detail) 
 	return details[:min(len(details), limit)]
 }
 
+// rankOf guesses from an argument's name and value how much it tells about the call.
 func rankOf(key string, value any) rank {
 	key = strings.ToLower(camelHump().ReplaceAllString(key, "${1}_$2"))
 	text, isText := value.(string)
@@ -85,47 +91,57 @@ func rankOf(key string, value any) rank {
 		return rankAmount
 	case proseKey().MatchString(key), strings.Contains(text, "\n"):
 		return rankProse
-	case len(list) > 0 && !IsScalar(list[0]): // Prose is cut at its end. A cut in the middle would seem to join two items.
+	case len(list) > 0 && !IsScalar(list[0]):
+		// Only prose is cut at its end. A cut in the middle of a list of objects would seem to join two of them.
 		return rankProse
 	}
 	return rankOther
 }
 
-// scriptOf returns a call's command or statement, and the arguments that it stands for: none if the call has no script.
+// scriptOf finds the first of keys that holds a shell command or a database query, and returns that as a detail. used
+// has the keys that the detail stands for, such as "command" and "args". It is nil if the call has no script.
 func scriptOf(args approval.Args, keys []string, limit int) (script detail, used []string) {
 	for _, key := range keys {
-		isShell := slices.Contains(shell.ProgramKeys, strings.ToLower(key))
-		text, isText := args[key].(string)
-		if isShell {
+		lower := strings.ToLower(key)
+		isShell := slices.Contains(shell.ProgramKeys, lower)
+		var text string
+		var preamble string
+		switch {
+		case isShell:
 			text = commandLine(args[key])
+			preamble = shellPreamble().FindString(text)
+		case slices.Contains(queryKeys, lower):
+			text, _ = args[key].(string)
+			preamble = queryPreamble().FindString(text)
 		}
-		if text == "" || !isShell && (!isText || !slices.Contains(queryKeys, strings.ToLower(key))) {
+		if text == "" {
 			continue
 		}
 		used = []string{key}
-		preamble := queryPreamble
-		if isShell {
-			preamble = shellPreamble
-		}
-		if rest := strings.TrimSpace(text[len(preamble().FindString(text)):]); rest != "" && rest != strings.TrimSpace(text) {
+		rest := strings.TrimSpace(text[len(preamble):])
+		if rest != "" && rest != strings.TrimSpace(text) {
 			text = "…" + rest
 			script.partial = true
 		}
-		for _, more := range shell.ArgumentKeys {
-			if words := commandLine(args[more]); isShell && words != "" {
+		for _, argumentsKey := range shell.ArgumentKeys {
+			if words := commandLine(args[argumentsKey]); isShell && words != "" {
 				text += " " + words
-				used = append(used, more)
+				used = append(used, argumentsKey)
 			}
 		}
+		text = plaintext.Spell(strings.TrimSpace(text))
+		text = strings.ReplaceAll(text, "\n", " ⏎ ")
+		text = strings.Join(strings.Fields(text), " ")
 		script.rank = rankScript
 		script.label = ": "
-		script.value = oneLine(strings.Join(strings.Fields(strings.ReplaceAll(plaintext.Spell(strings.TrimSpace(text)), "\n", " ⏎ ")), " "), limit)
+		script.value = oneLine(text, limit)
 		return script, used
 	}
 	return script, nil
 }
 
-// commandLine is a text as it is, or a list as words, quoted where one could pass for two. It is empty for any other value.
+// commandLine returns a string as it is, and joins a list into words: ["sh", "-c", "rm x"] gives `sh -c "rm x"`. It
+// returns "" for any other value.
 func commandLine(value any) string {
 	if text, isText := value.(string); isText {
 		return text
@@ -141,15 +157,16 @@ func commandLine(value any) string {
 	return strings.Join(words, " ")
 }
 
-// oneLine spells a value out for a title. Of a value far longer than limit it keeps only the ends.
+// oneLine puts a value on one line for a title. It spells out invisible characters, and drops the size from each mask.
+// Of a value far longer than limit it keeps only the ends.
 func oneLine(value string, limit int) string {
-	value = maskSize().ReplaceAllString(value, mask.Mark)
+	value = maskWithSize().ReplaceAllString(value, mask.Mark)
 	return strings.ReplaceAll(plaintext.Spell(clipMiddle(value, 4*limit)), "\n", " ⏎ ")
 }
 
 // clipMiddle cuts text to limit characters and keeps both ends, since paths, addresses and commands differ at either.
 func clipMiddle(text string, limit int) string {
-	if limit < 2*leastValue || utf8.RuneCountInString(text) <= limit {
+	if limit < 2*minValueChars || utf8.RuneCountInString(text) <= limit {
 		return plaintext.Clip(text, limit)
 	}
 	letters := []rune(text)
@@ -158,14 +175,15 @@ func clipMiddle(text string, limit int) string {
 	return string(letters[:start]) + "…" + string(letters[len(letters)-end:])
 }
 
-// fitDetails writes ranked details in at most room characters, with the script last, and reports whether nothing was left out.
+// fitDetails writes details, which must be sorted by rank, in at most room characters. The script gets its room first,
+// but is written last. It sets each detail's width, and reports whether nothing was left out.
 func fitDetails(details []detail, room int) (_ string, whole bool) {
-	prose := slices.IndexFunc(details, func(d detail) bool { return d.rank == rankProse })
-	if prose < 0 {
-		prose = len(details)
+	firstProse := slices.IndexFunc(details, func(d detail) bool { return d.rank == rankProse })
+	if firstProse < 0 {
+		firstProse = len(details)
 	}
-	room = shareRoom(details[:prose], room)
-	shareRoom(details[prose:], room)
+	room = setWidths(details[:firstProse], room)
+	setWidths(details[firstProse:], room)
 
 	var named strings.Builder
 	script := ""
@@ -185,21 +203,22 @@ func fitDetails(details []detail, room int) (_ string, whole bool) {
 	return named.String() + script, whole
 }
 
-// shareRoom sets each detail's width: first a useful one for each in order, then even shares of the rest. It returns the room left.
-func shareRoom(details []detail, room int) int {
+// setWidths shares room among details, and returns what is left. First each detail in turn gets enough to be useful,
+// or nothing if too little remains. Then those that got some grow by one character at a time.
+func setWidths(details []detail, room int) int {
 	lengths := make([]int, len(details))
 	for i, d := range details {
 		lengths[i] = utf8.RuneCountInString(d.value)
-		useful := usefulValue
+		useful := usefulValueChars
 		if d.rank == rankScript {
 			useful *= 2
 		}
-		label := utf8.RuneCountInString(d.label)
-		width := min(lengths[i], useful, room-label)
+		labelChars := utf8.RuneCountInString(d.label)
+		width := min(lengths[i], useful, room-labelChars)
 		details[i].width = 0
-		if width >= min(lengths[i], leastValue) {
+		if width >= min(lengths[i], minValueChars) {
 			details[i].width = width
-			room -= label + width
+			room -= labelChars + width
 		}
 	}
 	for grew := true; grew; {

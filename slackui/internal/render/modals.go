@@ -8,13 +8,15 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// Callback IDs of the modals.
+// This file has the frame that all modals share, and the small modals that ask for a note.
+
+// These are the callback IDs of the modals. Slack sends one back with a submit, to say which form it came from.
 const (
 	FormEdit    = "edit"
-	FormReview  = "review"
+	FormReview  = "review" // confirms an edit
 	FormReject  = "reject"
-	FormApprove = "approve"
-	FormChoose  = "choose"
+	FormApprove = "approve" // the last page of a call that is shown in full
+	FormChoose  = "choose"  // approves some steps of a card, and rejects the rest
 	FormFinding = "finding" // a person's note on an unknown outcome, and not the finding of a postcheck
 )
 
@@ -25,14 +27,24 @@ const NoteBlock = "note"
 // button. If that is "", the modal can only be closed.
 func Modal(title, callback, submit string, about Ref, blocks ...slack.Block) slack.ModalViewRequest {
 	view := slack.ModalViewRequest{
-		Type: slack.VTModal, Title: Plain(title), Close: Plain("Close"),
-		CallbackID: callback, PrivateMetadata: about.String(), Blocks: slack.Blocks{BlockSet: blocks},
+		Type:            slack.VTModal,
+		Title:           Plain(title),
+		Close:           Plain("Close"),
+		CallbackID:      callback,
+		PrivateMetadata: about.String(),
+		Blocks:          slack.Blocks{BlockSet: blocks},
 	}
 	if submit != "" {
 		view.Submit = Plain(submit)
 		view.Close = Plain("Cancel")
 	}
 	return view
+}
+
+// readOnlyModal returns a modal that has no submit button.
+func readOnlyModal(title string, about Ref, blocks ...slack.Block) slack.ModalViewRequest {
+	const noCallback, noSubmit = "", ""
+	return Modal(title, noCallback, noSubmit, about, blocks...)
 }
 
 // Heading returns a header block that names a request's call.
@@ -46,7 +58,7 @@ func cardHeading(card *approval.Card) slack.Block {
 
 // NoteHint says who reads a note on a request.
 func NoteHint(r *approval.View) string {
-	if r.Undoing != nil {
+	if r.Undoing != nil { // An Undo is proposed by a person, so no agent waits for its outcome.
 		return "This goes in the audit record."
 	}
 	return "The agent reads this, and it goes in the audit record."
@@ -59,6 +71,12 @@ func NoteInput(label, hint string, optional bool) slack.Block {
 	return slack.NewInputBlock(NoteBlock, Plain(label), Plain(hint), element).WithOptional(optional)
 }
 
+// reasonInput returns the optional input in which a person says why they reject steps of a card.
+func reasonInput(card *approval.Card) slack.Block {
+	const optional = true
+	return NoteInput("Reason", NoteHint(card.Lead()), optional)
+}
+
 // RejectView asks for an optional reason to reject a card. It warns if that ends later steps of the plan too.
 func RejectView(card *approval.Card) slack.ModalViewRequest {
 	title := "Reject call"
@@ -66,22 +84,25 @@ func RejectView(card *approval.Card) slack.ModalViewRequest {
 		title = "Reject all steps"
 	}
 	blocks := []slack.Block{cardHeading(card)}
-	if warning := endsLaterSteps("Rejecting", card); warning != "" {
+	if warning := laterStepsWarning("Rejecting", card); warning != "" {
 		blocks = append(blocks, Section(strings.TrimSpace(warning)))
 	}
-	blocks = append(blocks, NoteInput("Reason", NoteHint(card.Lead()), true))
+	blocks = append(blocks, reasonInput(card))
 	return Modal(title, FormReject, "Reject", refTo(card), blocks...)
 }
 
-// FindingView asks what became of a call whose outcome is unknown. about.Request must be a step of the card.
+// FindingView asks a person for a note on what became of a call whose outcome is unknown. It has nothing to do with
+// postchecks. about.Request must be a step of the card.
 func FindingView(card *approval.Card, about Ref) slack.ModalViewRequest {
-	return Modal("Record what happened", FormFinding, "Record", about, Heading(card.Step(about.Request)),
-		NoteInput("What you found", "Did the call take effect? This joins the audit record, and the state stays unknown.", false))
+	const optional = false
+	heading := Heading(card.Step(about.Request))
+	note := NoteInput("What you found", "Did the call take effect? This joins the audit record, and the state stays unknown.", optional)
+	return Modal("Record what happened", FormFinding, "Record", about, heading, note)
 }
 
 // NoticeView replaces a form that can no longer be used. words is mrkdwn.
 func NoticeView(words string) slack.ModalViewRequest {
-	return Modal("Not done", "", "", Ref{}, Section(words))
+	return readOnlyModal("Not done", Ref{}, Section(words))
 }
 
 // InputAction is the action ID of every input. The ID of its block tells one input from another.
@@ -90,8 +111,9 @@ const InputAction = "value"
 // HelpBlock is the block ID of the Edit form's last line.
 const HelpBlock = "help"
 
-// AsUpdate changes a modal that is to replace another. Slack may submit the untouched inputs of such a modal as
-// empty. So its boxes start unticked, and an empty field of the Edit form stands for an unchanged one.
+// AsUpdate prepares a modal to replace one that is already open. Slack may submit the untouched inputs of such a modal
+// as empty. So its checkboxes start unticked, and the Edit form's help says that an empty field stays as it is.
+// Ref.Updated tells the code that reads the submit. The blocks of view are changed in place.
 func AsUpdate(view slack.ModalViewRequest) slack.ModalViewRequest {
 	about := ParseRef(view.PrivateMetadata)
 	about.Updated = true

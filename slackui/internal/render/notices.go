@@ -9,44 +9,54 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/mastbot/mastbot/approval"
-	"github.com/mastbot/mastbot/internal/text/plaintext"
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
+
+// This file draws the bot's short messages other than cards and audit replies. Most go to the thread in which people
+// talk to the hosted agent. Announcements and checkpoints go to a channel.
 
 // ThreadNotice draws a notice other than an answer, a card or a record. Any kind that it does not list is drawn as
 // a failed turn.
 func ThreadNotice(n outgoing.Notice) Message {
 	switch n.Kind {
-	case outgoing.Opening:
-		m := Says("📥 *New task*", quote("", n.Text, 2500)...)
+	case outgoing.Opening: // The first message of the thread for a task or an alert.
+		m := Says("📥 *New task*", clippedQuote(noCaption, n.Text, 2500)...)
 		m.Text = "New task: " + Notification(n.Text)
 		return m
 	case outgoing.Undelivered:
-		return Says("⚠️ I cannot post the approval card in <#"+n.Place.Channel+">. Nothing runs until it is answered, and I will keep trying.", quote("", n.Text, 300)...)
+		words := "⚠️ I cannot post the approval card in <#" + n.Place.Channel + ">. Nothing runs until it is answered, and I will keep trying."
+		return Says(words, clippedQuote(noCaption, n.Text, 300)...)
 	case outgoing.Held:
-		return Says(mention(n.Person.SlackID)+", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now.",
-			slack.NewActionBlock("", button(ActionWithdraw, "Withdraw", Ref{Request: n.Request})))
+		words := ", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now."
+		withdraw := button(ActionWithdraw, "Withdraw", Ref{Request: n.Request})
+		return Says(mention(n.Person.SlackID)+words, slack.NewActionBlock(noBlockID, withdraw))
 	case outgoing.HeldForCheck: // Its Text is the conversation's ID.
-		return Says(mention(n.Person.SlackID)+", your message is held until the agent's calls have ended and been checked. To go on now, stop the agent and send it again.",
-			slack.NewActionBlock("", button(ActionStop, "Stop", Ref{Request: n.Text})))
-	case outgoing.Released:
+		words := ", your message is held until the agent's calls have ended and been checked. To go on now, stop the agent and send it again."
+		return Says(mention(n.Person.SlackID)+words, slack.NewActionBlock(noBlockID, stopButton(n.Text)))
+	case outgoing.Released: // This replaces either of the two above, once the hold is over.
 		return Says("A message was held here while a call waited for approval or for its check.")
 	case outgoing.Stopped:
 		return Says("🛑 *Stopped* by " + Person(n.Person) + ". The agent makes no further call until a new message or alert arrives.")
 	case outgoing.Dropped:
-		return Says(mention(n.Person.SlackID) + ", your message was sent before the stop, so the agent did not act on it. Send it again if you still want that.")
-	case outgoing.Unread:
-		return Says("ℹ️ The agent was not given these:", quote("", n.Text, 1500)...)
+		words := ", your message was sent before the stop, so the agent did not act on it. Send it again if you still want that."
+		return Says(mention(n.Person.SlackID) + words)
+	case outgoing.Unread: // Its Text lists the files and messages that were left out of the agent's input.
+		return Says("ℹ️ The agent was not given these:", clippedQuote(noCaption, n.Text, 1500)...)
 	case outgoing.News:
-		m := Says("🔔 *Alerts have changed*", quote("", n.Text, 2500)...)
+		m := Says("🔔 *Alerts have changed*", clippedQuote(noCaption, n.Text, 2500)...)
 		m.Text = "Alerts have changed: " + Notification(n.Text)
 		return m
 	case outgoing.NeedsOperator:
-		return Says("⚠️ I could not finish this turn, because the model's provider refuses it. Writing the same again will not help. Whoever runs mastbot can look for the cause with `mastbot check`.", quote("", n.Text, 600)...)
+		words := "⚠️ I could not finish this turn, because the model's provider refuses it. Writing the same again will not help. Whoever runs mastbot can look for the cause with `mastbot check`."
+		return Says(words, clippedQuote(noCaption, n.Text, 600)...)
 	case outgoing.Resolved:
 		return Says("💚 The alert is resolved.")
 	}
-	return Says("⚠️ I could not finish this turn. Write again to carry on.", quote("", n.Text, 600)...)
+	return Says("⚠️ I could not finish this turn. Write again to carry on.", clippedQuote(noCaption, n.Text, 600)...)
+}
+
+func stopButton(conversation string) *slack.ButtonBlockElement {
+	return button(ActionStop, "Stop", Ref{Request: conversation})
 }
 
 // ProgressLine says that the agent is working, with a button that stops the conversation. tool may be "".
@@ -55,11 +65,11 @@ func ProgressLine(tool, conversation string) Message {
 	if tool != "" {
 		words = "⏳ The agent is working, using " + Code(tool) + "…"
 	}
-	return Message{words, []slack.Block{Footnote(words), slack.NewActionBlock("", button(ActionStop, "Stop", Ref{Request: conversation}))}}
+	return Message{Text: words, Blocks: []slack.Block{Footnote(words), slack.NewActionBlock(noBlockID, stopButton(conversation))}}
 }
 
-// CardNotice links a conversation to its card. Until the card ends, it has the requester's buttons. A nil card
-// counts as ended.
+// CardNotice tells a conversation that a call needs approval. title is plain text, and link is a mrkdwn link to the
+// card. Until the card ends, the message has buttons for whoever asked. A nil card counts as ended.
 func CardNotice(title, link string, card *approval.Card) Message {
 	isUndo := card != nil && card.Lead().Undoing != nil
 	subject := "✋ " + Code(title)
@@ -67,30 +77,34 @@ func CardNotice(title, link string, card *approval.Card) Message {
 		subject = "✋ The Undo " + Code(title)
 	}
 	if card == nil || card.Ended() {
-		return Says(subject + " needed approval" + editors(card) + ". " + link)
+		return Says(subject + " needed approval" + editedByClause(card) + ". " + link)
 	}
 	buttons := []slack.BlockElement{button(ActionWithdraw, "Withdraw", refTo(card))}
 	if card.Lead().Terms.EscalateAfter > 0 {
 		buttons = append(buttons, button(ActionBackup, "Page backup", refTo(card)))
 	}
 	if !isUndo { // An Undo is no part of the agent's turn, so there is nothing to stop.
-		buttons = append(buttons, button(ActionStop, "Stop", Ref{Request: card.Lead().Conversation}))
+		buttons = append(buttons, stopButton(card.Lead().Conversation))
 	}
-	return Says(subject+" needs approval. "+link, slack.NewActionBlock("", buttons...))
+	return Says(subject+" needs approval. "+link, slack.NewActionBlock(noBlockID, buttons...))
 }
 
-// editors says who edited a card's steps, as the end of a sentence. It is "" if nobody did, or there is no card.
-func editors(card *approval.Card) string {
-	var all []approval.Person
-	for i := 0; card != nil && i < len(card.Steps); i++ {
-		if r := card.Steps[i]; r.Proposed != nil && !slices.Contains(all, r.Editor) {
-			all = append(all, r.Editor)
-		}
-	}
-	if all == nil {
+// editedByClause returns words such as ", and was edited by ana". It returns "" if nobody edited a step, or card is nil.
+func editedByClause(card *approval.Card) string {
+	if card == nil {
 		return ""
 	}
-	return ", and was edited by " + persons(all)
+	var editors []approval.Person
+	for _, r := range card.Steps {
+		isEdited := r.Proposed != nil
+		if isEdited && !slices.Contains(editors, r.Editor) {
+			editors = append(editors, r.Editor)
+		}
+	}
+	if editors == nil {
+		return ""
+	}
+	return ", and was edited by " + namesOf(editors)
 }
 
 // ProgressSummary replaces a [ProgressLine] once the work is over. It lists the tools that were used, and has no
@@ -104,17 +118,19 @@ func ProgressSummary(used []string) Message {
 		}
 		words = "The agent used " + strings.Join(tools, ", ") + "."
 	}
-	return Message{words, []slack.Block{Footnote(words)}}
+	return Message{Text: words, Blocks: []slack.Block{Footnote(words)}}
 }
 
 // Notification makes the start of someone else's prose safe for a message's top-level text.
 func Notification(text string) string {
-	return Escape(strings.Join(strings.Fields(plaintext.Clip(SpellProse(plaintext.Clip(text, 200)), 200)), " "))
+	const maxChars = 200
+	words := strings.Fields(proseExcerpt(text, maxChars))
+	return Escape(strings.Join(words, " "))
 }
 
 // Announcement draws a record that concerns everyone: a freeze, its end, or a loss of data. Any other record is
 // drawn as unreadable. A nil record gives no message.
-// freezes has the words of each freeze that is in force.
+// freezes describes each freeze that is still in force.
 func Announcement(record *approval.Record, freezes []string) []Message {
 	if record == nil {
 		return nil
@@ -125,7 +141,8 @@ func Announcement(record *approval.Record, freezes []string) []Message {
 	}
 	switch record.Event {
 	case approval.EventFrozen:
-		return []Message{Says("🧊 "+subject+" are *frozen*, by "+Person(record.Actor)+". "+covered+" starts until they are unfrozen.", quote("", record.Note, 600)...)}
+		words := "🧊 " + subject + " are *frozen*, by " + Person(record.Actor) + ". " + covered + " starts until they are unfrozen."
+		return []Message{Says(words, clippedQuote(noCaption, record.Note, 600)...)}
 	case approval.EventUnfrozen:
 		return []Message{Says("☀️ "+subject+" are *unfrozen*, by "+Person(record.Actor)+".", StillFrozen(freezes)...)}
 	case approval.EventRewound:
@@ -137,12 +154,13 @@ func Announcement(record *approval.Record, freezes []string) []Message {
 
 // CheckpointNotice draws a checkpoint of the audit log.
 func CheckpointNotice(checkpoint string) Message {
-	return Says("🔏 Today's checkpoint of the audit log. An auditor can hold an export against it, with `mastbot audit verify --checkpoint`.", Listing("", checkpoint))
+	const words = "🔏 Today's checkpoint of the audit log. An auditor can hold an export against it, with `mastbot audit verify --checkpoint`."
+	return Says(words, Listing(noCaption, checkpoint))
 }
 
-// StillFrozen lists the words of some freezes, or is empty if there are none.
+// StillFrozen quotes the descriptions of the freezes that remain. It returns nil if there are none.
 func StillFrozen(freezes []string) []slack.Block {
-	return quote("Still frozen", strings.Join(freezes, "\n"), 2500)
+	return clippedQuote("Still frozen", strings.Join(freezes, "\n"), 2500)
 }
 
 // MayNotStop answers someone who may not stop the agent's turn.
@@ -153,7 +171,7 @@ func UnpostedLine(r *approval.View) string {
 	return fmt.Sprintf("%s from %s: %s", Excerpt(r.Tool, 40), Excerpt(r.Caller, 30), r.State)
 }
 
-// Unposted lists such lines. It gives a line that is repeated once, with its count.
+// Unposted draws one message from lines that [UnpostedLine] wrote. A repeated line is given once, with its count.
 func Unposted(lines []string) Message {
 	counts := map[string]int{}
 	for _, line := range lines {
@@ -166,5 +184,6 @@ func Unposted(lines []string) Message {
 		}
 		list = append(list, line)
 	}
-	return Says("These requests ended before Slack took their cards. None was run, and the audit log has each one.", Listing("", strings.Join(list, "\n")))
+	const words = "These requests ended before Slack took their cards. None was run, and the audit log has each one."
+	return Says(words, Listing(noCaption, strings.Join(list, "\n")))
 }

@@ -14,10 +14,13 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file draws the modals that show in full what a card cuts short or masks. They open from View all, Reveal and
+// Files, and before a vote on a card that must be read first. The modal for choosing among steps is here too.
+
 const (
-	listingChars = 2900 // in one block
-	pageChars    = 3 * listingChars
-	pageBlocks   = 60
+	listingChars = 2900             // the most characters in one block
+	pageChars    = 3 * listingChars // the most characters on one page
+	pageBlocks   = 60               // the most listings on one page
 	// ChoicesInList is the most checkboxes that one input holds.
 	ChoicesInList = 10
 	// ChoiceBlock begins the block ID of each input in which steps are ticked.
@@ -29,21 +32,21 @@ const (
 // Pages is all of a card's calls and previews, laid out over the pages of a modal.
 type Pages struct {
 	card  *approval.Card
-	about Ref
-	all   [][]slack.Block // the blocks of each page
-	// filled counts the characters on the last page.
-	filled int
+	about Ref             // says what kind of pages these are, and is carried by their buttons
+	pages [][]slack.Block // the blocks of each page; there is always at least one page
+	// lastPageChars counts the characters on the last page.
+	lastPageChars int
 }
 
 // NewPages lays a card out. If unmasked is not nil, it holds the arguments to show for every step, by request ID.
 func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args) Pages {
-	p := Pages{card: card, about: about, all: [][]slack.Block{nil}}
+	p := Pages{card: card, about: about, pages: [][]slack.Block{nil}}
 	for _, r := range card.Steps {
 		args := r.Args
-		step := ""
 		if unmasked != nil {
 			args = unmasked[r.ID]
 		}
+		step := "" // begins each caption
 		if card.Shared() {
 			step = fmt.Sprintf("%d. %s · ", r.Position()+1, Excerpt(r.Tool, 64))
 		}
@@ -60,38 +63,42 @@ func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args)
 
 // NewFilePages lays out the files that came with a card's call.
 func NewFilePages(card *approval.Card, about Ref, files []approval.File) Pages {
-	p := Pages{card: card, about: about, all: [][]slack.Block{nil}}
+	p := Pages{card: card, about: about, pages: [][]slack.Block{nil}}
 	for _, file := range files {
 		caption := Excerpt(file.Name, maxTitle)
-		if card.Lead().Proposed != nil {
+		if card.Lead().Proposed != nil { // Someone has edited the call.
 			caption += ", as it was sent before the edit"
 		}
-		p.add(caption, plaintext.Spell(cmp.Or(strings.ReplaceAll(file.Text, "\r\n", "\n"), "(empty)")))
+		text := strings.ReplaceAll(file.Text, "\r\n", "\n")
+		p.add(caption, plaintext.Spell(cmp.Or(text, "(empty)")))
 	}
 	return p
 }
 
-// add lays out a text, and begins new pages as it needs them.
+// add lays out a text, and begins new pages as it needs them. An empty text adds nothing, not even its caption.
 func (p *Pages) add(caption, text string) {
 	for _, part := range Split(text, listingChars) {
-		p.filled += utf8.RuneCountInString(part)
-		if p.filled > pageChars || len(p.all[len(p.all)-1]) == pageBlocks {
-			p.all = append(p.all, nil)
-			p.filled = utf8.RuneCountInString(part)
+		chars := utf8.RuneCountInString(part)
+		last := len(p.pages) - 1
+		if p.lastPageChars+chars > pageChars || len(p.pages[last]) == pageBlocks {
+			p.pages = append(p.pages, nil)
+			p.lastPageChars = 0
+			last++
 		}
-		p.all[len(p.all)-1] = append(p.all[len(p.all)-1], Listing(caption, part))
-		caption = ""
+		p.pages[last] = append(p.pages[last], Listing(caption, part))
+		p.lastPageChars += chars
+		caption = noCaption
 	}
 }
 
 // IsLast reports whether a page, counted from 0, is the last one or beyond it.
-func (p Pages) IsLast(page int) bool { return page >= len(p.all)-1 }
+func (p Pages) IsLast(page int) bool { return page >= len(p.pages)-1 }
 
 // View shows one page, counted from 0. A number out of range gives the nearest page. Only the last page can have a
 // button that votes.
 func (p Pages) View(page int) slack.ModalViewRequest {
-	page = min(max(page, 0), len(p.all)-1)
-	facts := fmt.Sprintf("Page %d of %d", page+1, len(p.all))
+	page = min(max(page, 0), len(p.pages)-1)
+	facts := fmt.Sprintf("Page %d of %d", page+1, len(p.pages))
 	if r := p.card.Steps[0]; !p.card.Shared() {
 		facts += fmt.Sprintf(" · revision %d · %s · digest %s", r.Revision, Size(r.Bytes), Code(shortDigest(r.Digest)))
 	}
@@ -107,7 +114,7 @@ func (p Pages) View(page int) slack.ModalViewRequest {
 		title = "Reveal"
 		facts += "\n🔓 Secrets are shown here, to you alone. The audit log says that you looked."
 	}
-	blocks := append([]slack.Block{cardHeading(p.card), Footnote(facts)}, p.all[page]...)
+	blocks := append([]slack.Block{cardHeading(p.card), Footnote(facts)}, p.pages[page]...)
 	var buttons []slack.BlockElement
 	if page > 0 {
 		buttons = append(buttons, button(ActionPage+strconv.Itoa(page-1), "Previous", p.about))
@@ -116,13 +123,14 @@ func (p Pages) View(page int) slack.ModalViewRequest {
 		buttons = append(buttons, button(ActionPage+strconv.Itoa(page+1), "Next", p.about))
 	}
 	if len(buttons) > 0 {
-		blocks = append(blocks, slack.NewActionBlock("", buttons...))
+		blocks = append(blocks, slack.NewActionBlock(noBlockID, buttons...))
 	}
+	canVote := p.IsLast(page) && p.card.Lead().State == approval.Pending && p.about.OffersVote
 	switch {
-	case !p.IsLast(page) || p.card.Lead().State != approval.Pending || !p.about.OffersVote:
-		return Modal(title, "", "", p.about, blocks...)
+	case !canVote:
+		return readOnlyModal(title, p.about, blocks...)
 	case p.about.OffersChoice:
-		return Modal(title, FormChoose, "Submit", p.about, append(blocks, choices(p.card)...)...)
+		return Modal(title, FormChoose, "Submit", p.about, append(blocks, choiceInputs(p.card)...)...)
 	case p.card.Shared():
 		return Modal(title, FormApprove, "Approve all", p.about, blocks...)
 	}
@@ -131,36 +139,42 @@ func (p Pages) View(page int) slack.ModalViewRequest {
 
 // ChooseView lets a person pick which pending steps of a shared card to approve. All start out ticked.
 func ChooseView(card *approval.Card) slack.ModalViewRequest {
-	return Modal("Choose steps", FormChoose, "Submit", refTo(card), choices(card)...)
+	return Modal("Choose steps", FormChoose, "Submit", refTo(card), choiceInputs(card)...)
 }
 
-// choices has a ticked box for each pending step, and room for a reason.
-func choices(card *approval.Card) []slack.Block {
+// choiceInputs returns a ticked box for each pending step, and an input for a reason. The boxes are spread over inputs
+// with the block IDs "steps1", "steps2" and so on. Each box's value is its step's request ID.
+func choiceInputs(card *approval.Card) []slack.Block {
+	const titleChars = 70 // Slack allows 75 in an option, and the step's number takes some.
 	var options []*slack.OptionBlockObject
 	for _, r := range card.Steps {
 		if r.State == approval.Pending {
-			// With false, an edited step's title shows its arguments too.
-			options = append(options, slack.NewOptionBlockObject(r.ID, Plain(fmt.Sprintf("%d. %s", r.Position()+1, stepTitle(r, false, 70))), nil))
+			label := fmt.Sprintf("%d. %s", r.Position()+1, stepTitle(r, titleChars))
+			options = append(options, slack.NewOptionBlockObject(r.ID, Plain(label), nil))
 		}
 	}
-	blocks := []slack.Block{Section("You approve the ticked steps, and reject the rest. The ticked ones then run *without* those that you leave out." + endsLaterSteps("Leaving any out", card))}
+	const help = "You approve the ticked steps, and reject the rest. The ticked ones then run *without* those that you leave out."
+	blocks := []slack.Block{Section(help + laterStepsWarning("Leaving any out", card))}
+	number := 0
 	for list := range slices.Chunk(options, ChoicesInList) {
+		number++
 		boxes := slack.NewCheckboxGroupsBlockElement(InputAction, list...)
 		boxes.InitialOptions = list
 		label := "Steps to run"
-		if len(blocks) > 1 {
-			label = fmt.Sprintf("More steps to run (%d)", len(blocks))
+		if number > 1 {
+			label = fmt.Sprintf("More steps to run (%d)", number)
 		}
-		blocks = append(blocks, slack.NewInputBlock(fmt.Sprint(ChoiceBlock, len(blocks)), Plain(label), nil, boxes).WithOptional(true))
+		blocks = append(blocks, slack.NewInputBlock(fmt.Sprint(ChoiceBlock, number), Plain(label), nil, boxes).WithOptional(true))
 	}
-	return append(blocks, NoteInput("Reason", NoteHint(card.Lead()), true)) // The reason is optional.
+	return append(blocks, reasonInput(card))
 }
 
-// endsLaterSteps warns that a rejection ends the plan's later cards too. It is "" if there are none.
-func endsLaterSteps(act string, card *approval.Card) string {
+// laterStepsWarning warns that a rejection also ends the steps on the plan's later cards. It returns "" if there are
+// none, and otherwise a sentence that begins with a space. act is that sentence's subject, such as "Rejecting".
+func laterStepsWarning(act string, card *approval.Card) string {
 	last := card.Steps[len(card.Steps)-1]
-	next := last.Position() + 2 // counted from 1
-	total := len(last.Steps)
+	next := last.Position() + 2 // the number of the step after the card's last, counted from 1
+	total := len(last.Steps)    // in the whole plan
 	switch {
 	case next > total:
 		return ""

@@ -11,25 +11,40 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// A tool that edits a file often takes a pair of arguments, such as old_string and new_string. This file finds such
+// pairs, so that [ShowArgs] can show each as one diff in place of two texts that look alike.
+
 // replacement is an old text and its new one, shown as one value.
 type replacement struct {
 	keys  string // such as "oldText → newText"
 	lines string // the diff of the two
 }
 
-// counterpart returns the key of the new text that goes with the key of an old one, or "".
+// pairWords are the words that tell the key of an old text from that of its new one.
+var pairWords = []struct{ from, to string }{
+	{"old", "new"},
+	{"Old", "New"},
+	{"before", "after"},
+	{"search", "replace"},
+	{"find", "replace"},
+}
+
+// counterpart returns the key of the new text that goes with the key of an old one, or "". For example, "oldText"
+// gives "newText", and "text_before" gives "text_after".
 func counterpart(key string) string {
-	for _, pair := range [][2]string{{"old", "new"}, {"Old", "New"}, {"before", "after"}, {"search", "replace"}, {"find", "replace"}} {
-		if rest, begins := strings.CutPrefix(key, pair[0]); begins {
-			return pair[1] + rest
-		} else if rest, ends := strings.CutSuffix(key, "_"+pair[0]); ends {
-			return rest + "_" + pair[1]
+	for _, pair := range pairWords {
+		if rest, begins := strings.CutPrefix(key, pair.from); begins {
+			return pair.to + rest
+		}
+		if rest, ends := strings.CutSuffix(key, "_"+pair.from); ends {
+			return rest + "_" + pair.to
 		}
 	}
 	return ""
 }
 
-// withReplacements returns a copy of a value in which each pair of an old and a new text is a replacement, as diff writes it.
+// withReplacements returns a copy of a JSON value in which each pair of an old and a new text, at any depth, has become
+// one replacement under the old text's key. A pair of equal texts is left as it is.
 func withReplacements(value any, diff func(from, to string) string) any {
 	switch v := value.(type) {
 	case []any:
@@ -48,7 +63,7 @@ func withReplacements(value any, diff func(from, to string) string) any {
 			before, wasText := object[key].(string)
 			after, isText := object[other].(string)
 			if other != "" && wasText && isText && before != after {
-				object[key] = replacement{ShowKey(key) + " → " + ShowKey(other), diff(before, after)}
+				object[key] = replacement{keys: ShowKey(key) + " → " + ShowKey(other), lines: diff(before, after)}
 				delete(object, other)
 			}
 		}
@@ -57,10 +72,11 @@ func withReplacements(value any, diff func(from, to string) string) any {
 	return value
 }
 
-// lineDiff marks each line of two texts as kept, removed or added.
+// lineDiff returns every line of two texts, each after two characters: "  " if it is kept, "- " if it is removed and
+// "+ " if it is added.
 func lineDiff(from, to string) string {
 	before, after := strings.Split(from, "\n"), strings.Split(to, "\n")
-	if strings.HasSuffix(from, "\n") && strings.HasSuffix(to, "\n") {
+	if strings.HasSuffix(from, "\n") && strings.HasSuffix(to, "\n") { // Split gave both an empty last line.
 		before, after = before[:len(before)-1], after[:len(after)-1]
 	}
 	var lines []string
@@ -69,7 +85,7 @@ func lineDiff(from, to string) string {
 			lines = append(lines, sign+text)
 		}
 	}
-	kept := 0
+	kept := 0 // the first line of before that is not written yet
 	for _, change := range lcs.DiffLines(before, after) {
 		add("  ", before[kept:change.Start])
 		add("- ", before[change.Start:change.End])
@@ -80,7 +96,8 @@ func lineDiff(from, to string) string {
 	return strings.Join(lines, "\n")
 }
 
-// changedLines is lineDiff for a small space. It keeps one line around each change, and of a long line the part that differs.
+// changedLines is lineDiff for a small space. It keeps one line on each side of a change, and writes "…" for the other
+// unchanged lines. Where an added line follows a removed one, the long start and end that they share are shortened.
 func changedLines(from, to string) string {
 	lines := strings.Split(lineDiff(from, to), "\n")
 	isChange := func(i int) bool { return i >= 0 && i < len(lines) && lines[i][0] != ' ' }
@@ -90,7 +107,7 @@ func changedLines(from, to string) string {
 		case line[0] == '-' && isChange(i+1) && lines[i+1][0] == '+':
 			removed, added := plaintext.Focus(line[2:], lines[i+1][2:])
 			shown = append(shown, "- "+removed)
-			lines[i+1] = "+ " + added
+			lines[i+1] = "+ " + added // The next turn of the loop shows it.
 		case isChange(i):
 			shown = append(shown, line)
 		case isChange(i - 1), isChange(i + 1):

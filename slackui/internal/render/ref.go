@@ -10,17 +10,18 @@ import (
 	"github.com/mastbot/mastbot/internal/requests"
 )
 
-// Ref is what a button or a modal carries: which card it is about, and what is being done with that.
+// Ref is what a button or a modal carries: which card it is about, and what is being done with that. It goes to Slack
+// as a short text, and comes back with the click or the submit.
 type Ref struct {
 	// Request is the ID of a card or of one of its steps. On a Stop button it is a conversation's.
 	Request string
-	version int    // of the card
+	version int    // of the card as it was shown, so that a vote on a card that has since changed can be refused
 	Draft   string // names the stored draft of an edit under review
 	// Unread is set on the buttons of a card that leaves text out, which must be read first.
 	Unread bool
 	// Unmasked is set if a modal's pages show secrets.
 	Unmasked bool
-	// OffersVote is set if the last page has a button that votes.
+	// OffersVote is set if a modal's last page has a button that votes.
 	OffersVote bool
 	// OffersChoice is set if that vote is a choice among steps.
 	OffersChoice bool
@@ -32,14 +33,22 @@ type Ref struct {
 
 func refTo(card *approval.Card) Ref { return Ref{Request: card.ID, version: card.Version} }
 
-// flags gives the letter under which each flag is written.
+// flags points to each of r's flags, by the letter that stands for it in the text form.
 func (r *Ref) flags() map[rune]*bool {
-	return map[rune]*bool{'r': &r.Unread, 'u': &r.Unmasked, 'v': &r.OffersVote, 'c': &r.OffersChoice, 'b': &r.Updated, 'f': &r.Files}
+	return map[rune]*bool{
+		'r': &r.Unread,
+		'u': &r.Unmasked,
+		'v': &r.OffersVote,
+		'c': &r.OffersChoice,
+		'b': &r.Updated,
+		'f': &r.Files,
+	}
 }
 
-// ParseRef reads "request:version:draft:flags". It never fails: a part that is missing or malformed is zero.
+// ParseRef reads "request:version:draft:flags", such as "r1:2" or "r1:2::uv". It never fails: a part that is missing
+// or malformed is zero.
 func ParseRef(text string) Ref {
-	parts := append(strings.Split(text, ":"), "", "", "")
+	parts := append(strings.Split(text, ":"), "", "", "") // padded, so that there are at least four
 	r := Ref{Request: parts[0], Draft: parts[2]}
 	r.version, _ = strconv.Atoi(parts[1])
 	for letter, flag := range r.flags() {

@@ -9,8 +9,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/schema"
 )
 
-// Explain words an error for the person it happened to, as plain text. An error that is neither a refusal nor a
-// fault in a field is worded as "not confirmed", and its own text is not shown.
+// Explain tells a person, in plain text, why their click or form did not go through. An error that is neither a refusal
+// nor a fault in a field leaves it open whether their answer was stored. It is worded as "not confirmed", and its own
+// text is not shown.
 func Explain(err error) string {
 	if problems, ok := errors.AsType[schema.FieldErrors](err); ok {
 		return problems.Error()
@@ -29,22 +30,23 @@ func RefusalWords(err error) string {
 	if !ok || refusal.Request == nil {
 		return words
 	}
-	switch r := refusal.Request; refusal.Ground {
-	case people.Decided:
+	r := refusal.Request
+	switch refusal.Ground {
+	case people.Decided: // The request is past the point at which they could do this.
 		if r.State == approval.Pending {
 			break
 		}
-		words += " " + strings.ReplaceAll(outcome(r, mentions), "\n", ". ")
+		words += " " + strings.ReplaceAll(stateAndMeaning(r, mentionsOf), "\n", ". ")
 		if r.State == approval.Lapsed {
 			words += " The card says why."
 		}
-	case people.TooEarly:
+	case people.TooEarly: // They are the backup, and the request has not escalated yet.
 		if r.State == approval.Pending {
 			words += " It escalates " + Date(r.EscalateAt()) + "."
 		}
-	case people.NotAllowed, people.Voted, people.SeatTaken:
+	case people.NotAllowed, people.Voted, people.SeatTaken: // The vote must come from someone else.
 		if r.State == approval.Pending {
-			words += "\n" + needs(r)
+			words += "\n" + votesNeeded(r)
 		}
 	}
 	return words

@@ -9,25 +9,28 @@ import (
 
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
-	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
+// This file draws the messages that say what happened to a call. A reply goes in the thread under the call's card, and
+// has the details of an audit record. A report goes to the conversation that asked for the call, and is shorter.
+
 // recordRoom is the room for each list of arguments, diff or result in a record's reply.
-var recordRoom = Room{1000, 16}
+var recordRoom = Room{Chars: 1000, Lines: 16}
 
 const excerptsNote = "Long results are excerpts; the audit log has them whole."
 
-// AuditReply reports a record under its card. r is the request as it is now.
+// AuditReply draws an audit record for the thread under its card. r is the request as it is now, which may be later.
 func AuditReply(record *approval.Record, r *approval.View) Message {
 	var words string
 	var blocks []slack.Block
-	whole := true
-	list := func(caption string, args approval.Args) {
+	whole := true // nothing has been cut
+	addArgs := func(caption string, args approval.Args) {
 		text, all := ShowArgs(args, recordRoom)
 		blocks = append(blocks, Listing(caption, text))
 		whole = whole && all
 	}
-	switch state := approval.State(record.Event); record.Event {
+	seats := &SeatWriter{Request: r}
+	switch record.Event {
 	case approval.EventApproved:
 		words = "👍 *approved* by " + Person(record.Actor)
 	case approval.EventEdited:
@@ -36,8 +39,7 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 			words = "✏️ *edited* by " + Person(record.Actor)
 		}
 		words += AskAgain(record, r)
-		// A record is masked already. The false makes an argument that the edit removed count as a change.
-		if diff := (mask.Mask{}).Diff("", record.ProposedArgs, record.Args, false); len(diff) > 0 {
+		if diff := diffOfEdit(noCaption, record.ProposedArgs, record.Args); len(diff) > 0 {
 			var text string
 			text, whole = ShowLines(diff, recordRoom)
 			blocks = append(blocks, Listing("Change from what the agent proposed", text))
@@ -45,29 +47,33 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 	case approval.EventReminded:
 		words = "⏰ Reminder: this call was still waiting."
 		if r.State == approval.Pending {
-			words = "⏰ Reminder: this call is still waiting, until " + Date(r.Deadline) + ".\n*Needs* " + strings.Join((&SeatWriter{Request: r}).seats(), ", ")
+			words = "⏰ Reminder: this call is still waiting, until " + Date(r.Deadline) +
+				".\n*Needs* " + strings.Join(seats.openSeats(), ", ")
 		}
 	case approval.EventEscalated:
-		words = "📣 *escalated* to " + (&SeatWriter{Request: r}).holders(r.Terms.Backup) + ", who may now fill any seat."
+		words = "📣 *escalated* to " + seats.mentionCandidates(r.Terms.Backup) + ", who may now fill any seat."
 	case approval.EventPaged:
-		words = "📟 " + Person(record.Actor) + " *paged* " + (&SeatWriter{Request: r}).holders(r.Terms.Backup) +
+		words = "📟 " + Person(record.Actor) + " *paged* " + seats.mentionCandidates(r.Terms.Backup) +
 			". You can fill any seat from " + Date(r.Created.Add(r.Terms.EscalateAfter)) + "."
-	case approval.EventUnreadable:
+	case approval.EventUnreadable: // The stored record cannot be decoded.
 		return unreadableReport(record)
 	case approval.EventLateResult:
-		words = lateWords(record)
+		words = lateResultWords(record)
 	case approval.EventPostchecked:
-		return Says(findingWords[record.Finding], append(checkFacts(record.Reason, record.Shown, 600), Footnote(fmt.Sprintf("Record %d · %s", record.Seq, Date(record.Time))))...)
-	default:
-		words = endingWords(record, "")
-		if !state.Started() {
-			list("Not run", record.Args)
+		blocks = quotePostcheck(record.Reason, record.Shown, 600)
+		blocks = append(blocks, Footnote(fmt.Sprintf("Record %d · %s", record.Seq, Date(record.Time))))
+		return Says(postcheckWords[record.Finding], blocks...)
+	default: // The request has ended, and the event is the name of its final state.
+		const noSubject = "" // The card above names the call.
+		words = endingWords(record, noSubject)
+		if !approval.State(record.Event).Started() {
+			addArgs("Not run", record.Args)
 			break
 		}
-		if record.ProposedArgs != nil {
-			list("Proposed", record.ProposedArgs)
+		if record.ProposedArgs != nil { // The call was edited.
+			addArgs("Proposed", record.ProposedArgs)
 		}
-		list("Called with", record.Args)
+		addArgs("Called with", record.Args)
 	}
 	if record.Result != nil {
 		text, all := showResult(record.Result, recordRoom)
@@ -75,14 +81,18 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 		whole = whole && all
 	}
 	blocks = append(blocks, outputFacts(record.ExitStatus, record.PrivateBytes)...)
-	facts := fmt.Sprintf("Record %d · %s · rule %s · digest %s", record.Seq, Date(record.Time), Code(record.Rule), Code(shortDigest(record.Digest)))
+	facts := fmt.Sprintf("Record %d · %s · rule %s · digest %s",
+		record.Seq, Date(record.Time), Code(record.Rule), Code(shortDigest(record.Digest)))
 	if !whole {
 		facts += " · long values are excerpts; the audit log has them whole"
 	}
-	return Says(words, slices.Concat(quote("", record.Reason, 1000), quote("Note", record.Note, 2000), blocks, []slack.Block{Footnote(facts)})...)
+	reason := clippedQuote(noCaption, record.Reason, 1000)
+	note := clippedQuote("Note", record.Note, 2000)
+	return Says(words, slices.Concat(reason, note, blocks, []slack.Block{Footnote(facts)})...)
 }
 
-// VoteAndEnding is the one reply for a call's last vote and the end of its run, which names the approvers and has their notes.
+// VoteAndEnding draws one reply for two records: a call's last vote, and the ending that soon followed. The vote gets
+// only a footnote, because the ending's record names the approvers and has their notes.
 func VoteAndEnding(vote, ending *approval.Record, r *approval.View) Message {
 	m := AuditReply(ending, r)
 	m.Blocks = append(m.Blocks, Footnote(fmt.Sprintf("Record %d · %s · 👍 *approved* by %s", vote.Seq, Date(vote.Time), Person(vote.Actor))))
@@ -95,10 +105,11 @@ func AskAgain(record *approval.Record, r *approval.View) string {
 	if len(record.Voided) == 0 || r.State != approval.Pending {
 		return ""
 	}
-	return "\n" + mentions(record.Voided) + ", that voids your approval. Please look again."
+	return "\n" + mentionsOf(record.Voided) + ", that voids your approval. Please look again."
 }
 
-// showResult lists a call's result, and reports whether that is all of it. A lone "output" member is shown without its name.
+// showResult lists a call's result, and reports whether that is all of it. A result whose only member is "output" is
+// shown as that member's value.
 func showResult(result approval.Args, space Room) (string, bool) {
 	if output, only := result["output"]; only && len(result) == 1 {
 		object, isObject := output.(approval.Args)
@@ -113,12 +124,13 @@ func showResult(result approval.Args, space Room) (string, bool) {
 	return ShowArgs(result, space)
 }
 
-// endingWords says how a request ended, and who decided. subject names the call and ends with a space, or is "".
+// endingWords says how a request ended, and who decided. The record's event must be a final state. subject names the
+// call and ends with a space, or is "".
 func endingWords(record *approval.Record, subject string) string {
 	state := approval.State(record.Event)
 	words := fmt.Sprintf("%s %s*%s*", stateIcons[state], subject, state)
 	if len(record.Approvers) > 0 {
-		words += " · approved by " + persons(record.Approvers)
+		words += " · approved by " + namesOf(record.Approvers)
 	} else if record.Actor != (approval.Person{}) {
 		words += " by " + Person(record.Actor)
 	}
@@ -128,36 +140,39 @@ func endingWords(record *approval.Record, subject string) string {
 	return strings.TrimSpace(words + "\n" + stateMeanings[state])
 }
 
+// unreadableReport stands in for a record that cannot be decoded.
 func unreadableReport(record *approval.Record) Message {
-	return Says("⚠️ Something that belongs here cannot be shown.", quote("", record.Reason, 300)...)
+	return Says("⚠️ Something that belongs here cannot be shown.", clippedQuote(noCaption, record.Reason, 300)...)
 }
 
-func lateWords(record *approval.Record) string {
+// lateResultWords says that more was learned about a call after it ended unknown: from a person's note, or from a result.
+func lateResultWords(record *approval.Record) string {
 	if record.Actor.SlackID != "" {
 		return "🔎 " + Person(record.Actor) + " recorded what happened to " + Code(record.Tool) + "."
 	}
 	return "🔎 A late result arrived for " + Code(record.Tool) + ". Its state stays as it is."
 }
 
-// ThreadReport tells a conversation how a call ended, in the bot's own words, whatever the model says.
+// ThreadReport tells a conversation how a call ended, in the bot's own words, whatever the model says. It shows the
+// call's arguments, so it is only for the card's own channel, or for a call that has no card.
 func ThreadReport(record *approval.Record) Message {
 	subject := undoPrefix(record) + Code(headline(record.Tool, record.Args, record.Digest, maxTitle))
 	shown, _ := ShowArgs(record.Args, tightRoom)
-	reason := quote("", record.Reason, 700)
-	args := Listing("", shown)
+	reason := clippedQuote(noCaption, record.Reason, 700)
+	args := Listing(noCaption, shown)
 	switch record.Event {
 	case approval.EventUnreadable:
 		return unreadableReport(record)
 	case approval.EventPostchecked:
-		return Says(subject+": "+findingWords[record.Finding], checkFacts(record.Reason, record.Shown, 600)...)
+		return Says(subject+": "+postcheckWords[record.Finding], quotePostcheck(record.Reason, record.Shown, 600)...)
 	case approval.EventDenied:
 		return Says("⛔ "+subject+" was *denied*. Nothing was run.", append(reason, args)...)
 	case approval.EventDryRun:
 		return Says("🧪 *Dry run:* "+subject+" was not run.", args)
 	case approval.EventLateResult:
-		return Says(lateWords(record), append(reason, quote("", record.Note, 700)...)...)
+		return Says(lateResultWords(record), append(reason, clippedQuote(noCaption, record.Note, 700)...)...)
 	}
-	blocks := slices.Concat(reason, quote("Note", record.Note, 700))
+	blocks := slices.Concat(reason, clippedQuote("Note", record.Note, 700))
 	if approval.State(record.Event).Started() && record.ProposedArgs != nil {
 		blocks = append(blocks, Listing("Called with edited arguments", shown))
 	}
@@ -167,8 +182,8 @@ func ThreadReport(record *approval.Record) Message {
 // reportedStep names a step for readers outside its card's channel, who may not see an edit. So an edited step is named
 // only by its tool and its editor.
 func reportedStep(r *approval.View, limit int) string {
-	title := Code(stepTitle(r, true, limit))
-	if r.Proposed == nil {
+	title := Code(stepTitleHidingEdit(r, limit))
+	if r.Proposed == nil { // Nobody edited it.
 		return title
 	}
 	return title + ", as edited by " + Person(r.Editor) + ","
@@ -192,15 +207,16 @@ func outputFacts(exitStatus, privateBytes *int) []slack.Block {
 // BriefReport is [ThreadReport] for a thread outside the card's channel: the state, who decided, and a link.
 func BriefReport(record *approval.Record, r *approval.View, link string) Message {
 	if record.Event == approval.EventLateResult {
-		return Says(lateWords(record) + " " + link)
+		return Says(lateResultWords(record) + " " + link)
 	}
 	subject := undoPrefix(record) + reportedStep(r, maxTitle)
 	if record.Event == approval.EventPostchecked {
-		return Says(subject + ": " + findingWords[record.Finding] + " " + link)
+		return Says(subject + ": " + postcheckWords[record.Finding] + " " + link)
 	}
 	return Says(endingWords(record, subject+" ") + " " + link)
 }
 
+// undoPrefix returns the words that go before a call's name if the record is about an Undo, and otherwise "".
 func undoPrefix(record *approval.Record) string {
 	if record.Undoes == "" {
 		return ""
@@ -212,13 +228,13 @@ func undoPrefix(record *approval.Record) string {
 func PlanReport(card *approval.Card, link string) Message {
 	var lines []string
 	for _, r := range card.Steps {
-		lines = append(lines, fmt.Sprintf("*%d.* %s\n%s", r.Position()+1, reportedStep(r, 50), verdictOf(r, persons)))
+		lines = append(lines, fmt.Sprintf("*%d.* %s\n%s", r.Position()+1, reportedStep(r, 50), stateSummary(r, namesOf)))
 	}
-	return Message{"The plan has ended: " + tally(card), sections(append(lines, link))}
+	return Message{Text: planEndedText(card), Blocks: sections(append(lines, link))}
 }
 
-// tally counts a card's steps by state, such as "5 succeeded, 1 rejected".
-func tally(card *approval.Card) string {
+// planEndedText counts a card's steps by state, as in "The plan has ended: 5 succeeded, 1 rejected".
+func planEndedText(card *approval.Card) string {
 	var order []approval.State
 	counts := map[approval.State]int{}
 	for _, r := range card.Steps {
@@ -231,37 +247,45 @@ func tally(card *approval.Card) string {
 	for _, state := range order {
 		words = append(words, fmt.Sprint(counts[state], " ", state))
 	}
-	return strings.Join(words, ", ")
+	return "The plan has ended: " + strings.Join(words, ", ")
 }
 
 // PlanReply is the one audit reply under a shared card. Every step must have ended. records holds the number of
 // each step's last record, by request ID.
 func PlanReply(card *approval.Card, records map[string]int64) Message {
 	if isBulk(card) {
-		return Message{"The plan has ended: " + tally(card), bulkReply(card, records)}
+		return Message{Text: planEndedText(card), Blocks: bulkReply(card, records)}
 	}
-	const budget = 7000
-	blocks, whole := fit(budget, func(space Room) (blocks []slack.Block, whole bool) {
+	const maxChars = 7000
+	blocks, whole := shrinkToFit(maxChars, func(space Room) (blocks []slack.Block, whole bool) {
 		whole = true
 		for _, r := range card.Steps {
-			// This reply is under the card, so an edited step's title shows its arguments too.
-			words := fmt.Sprintf("*%d.* %s\n%s", r.Position()+1, Code(stepTitle(r, false, min(max(space.Chars, 30), 80))), verdictOf(r, persons))
-			blocks = append(blocks, Section(fmt.Sprintf("%s · record %d", words, records[r.ID])))
-			details := slices.Concat(checkDetails(r.Ending, space.Chars), quote("", r.Ending.Reason, space.Chars), quote("", r.Ending.Note, space.Chars))
-			if r.Ending.Result != nil {
-				text, all := showResult(r.Ending.Result, space)
-				details = append(details, Listing("", text))
-				whole = whole && all
-			}
-			if bytes := r.Ending.PrivateBytes; bytes != nil && *bytes > 0 {
-				details = append(details, Listing("", "(its output of "+Size(*bytes)+" is private)"))
-			}
-			blocks = append(blocks, joined(details)...)
+			stepBlocks, wholeResult := stepReply(r, records[r.ID], space)
+			blocks = append(blocks, stepBlocks...)
+			whole = whole && wholeResult
 		}
 		return blocks, whole
 	})
 	if !whole {
 		blocks = append(blocks, Footnote(excerptsNote))
 	}
-	return Message{"The plan has ended: " + tally(card), blocks}
+	return Message{Text: planEndedText(card), Blocks: blocks}
+}
+
+// stepReply draws one step of a [PlanReply], and reports whether all of its result is shown.
+func stepReply(r *approval.View, recordNumber int64, space Room) (_ []slack.Block, wholeResult bool) {
+	// This reply is under the card, so the title may show an edit.
+	title := Code(stepTitle(r, stepTitleChars(space)))
+	heading := Section(fmt.Sprintf("*%d.* %s\n%s · record %d", r.Position()+1, title, stateSummary(r, namesOf), recordNumber))
+	details := endingQuotes(r.Ending, space.Chars)
+	wholeResult = true
+	if r.Ending.Result != nil {
+		var text string
+		text, wholeResult = showResult(r.Ending.Result, space)
+		details = append(details, Listing(noCaption, text))
+	}
+	if bytes := r.Ending.PrivateBytes; bytes != nil && *bytes > 0 {
+		details = append(details, Listing(noCaption, "(its output of "+Size(*bytes)+" is private)"))
+	}
+	return append([]slack.Block{heading}, mergeRichText(details)...), wholeResult
 }

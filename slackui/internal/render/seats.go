@@ -10,7 +10,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// MaxMentions keeps a list of seats within one section. Whoever it leaves out is told by direct message.
+// MaxMentions keeps a list of seats within the length of one section block. Whoever it leaves out is told by direct message.
 const MaxMentions = 100
 
 // SeatWriter writes out who could fill a request's seats, as mentions that notify them. Use a new one for each
@@ -21,50 +21,57 @@ type SeatWriter struct {
 	Mentioned []string
 }
 
-// Needs says who has voted on a pending request, and who still must.
-func (l *SeatWriter) Needs() string {
-	r := l.Request
+// Needs says in mrkdwn who has voted on a pending request, and who still must. It adds to Mentioned. For example:
+//
+//	*1 of 2:* @ana ✓
+//	*Still needs* 1 from sre (@ben, @cho)
+func (w *SeatWriter) Needs() string {
+	r := w.Request
 	if r.Terms.Unfillable(r.Requester) {
 		return "⚠️ *Too few people may approve this.* When it was asked, its seats needed the requester, whom policy leaves out. Have someone else ask, or add an approver."
 	}
 	var lines []string
 	label := "*Needs* "
 	if len(r.Votes) > 0 {
-		total := places(r.Terms.Seats)
-		lines = []string{fmt.Sprintf("*%d of %d:* %s ✓", total-r.Missing, total, mentions(r.Voters()))}
+		total := countVotes(r.Terms.Seats)
+		lines = []string{fmt.Sprintf("*%d of %d:* %s ✓", total-r.Missing, total, mentionsOf(r.Voters()))}
 		label = "*Still needs* "
 	}
-	joint := " and "
-	if places(r.Wanted) > r.Missing { // A voter could fill either of two seats, so not all that are listed are needed.
+	separator := " and "
+	// Wanted has the seats that a further vote could fill, and Missing counts the votes that are needed. They differ if
+	// someone who has voted could fill either of two seats, because a vote for either one then does.
+	if countVotes(r.Wanted) > r.Missing {
 		label = fmt.Sprintf("%s%d more: ", label, r.Missing)
-		joint = " or "
+		separator = " or "
 	}
-	lines = append(lines, label+strings.Join(l.seats(), joint))
+	lines = append(lines, label+strings.Join(w.openSeats(), separator))
 	if r.Escalated && r.Terms.Backup.Role != "" {
-		lines = append(lines, "*Escalated:* "+l.holders(r.Terms.Backup)+" may fill any seat")
+		lines = append(lines, "*Escalated:* "+w.mentionCandidates(r.Terms.Backup)+" may fill any seat")
 	}
 	return strings.Join(lines, "\n")
 }
 
-func needs(r *approval.View) string { return (&SeatWriter{Request: r}).Needs() }
+// votesNeeded is [SeatWriter.Needs] for a message that lists seats only once.
+func votesNeeded(r *approval.View) string { return (&SeatWriter{Request: r}).Needs() }
 
-// places counts the votes that some seats need.
-func places(seats []approval.Seat) (total int) {
+// countVotes counts the votes that some seats need.
+func countVotes(seats []approval.Seat) (total int) {
 	for _, seat := range seats {
 		total += seat.Count
 	}
 	return total
 }
 
-// seats words each seat that is still to be filled.
-func (l *SeatWriter) seats() (words []string) {
-	for _, seat := range l.Request.Wanted {
-		switch who := l.holders(seat); {
+// openSeats describes each seat that is still to be filled, and mentions those who could fill it.
+func (w *SeatWriter) openSeats() (words []string) {
+	for _, seat := range w.Request.Wanted {
+		who := w.mentionCandidates(seat)
+		switch {
 		case seat.IsRequesters():
 			words = append(words, who+", who asked")
 		case seat.Role != approval.AnyApprover:
-			words = append(words, fmt.Sprintf("%d from %s (%s)", seat.Count, plaintext.Clip(name(seat.Role), 40), who))
-		case len(Candidates(l.Request, seat.Who)) > 1:
+			words = append(words, fmt.Sprintf("%d from %s (%s)", seat.Count, plaintext.Clip(safeName(seat.Role), 40), who))
+		case len(Candidates(w.Request, seat.Who)) > 1:
 			words = append(words, "any one of "+who)
 		default:
 			words = append(words, who)
@@ -73,11 +80,12 @@ func (l *SeatWriter) seats() (words []string) {
 	return words
 }
 
-// holders mentions those who could still take a seat.
-func (l *SeatWriter) holders(seat approval.Seat) string {
-	ids := Candidates(l.Request, seat.Who)
-	shown := ids[:min(len(ids), MaxMentions-len(l.Mentioned))]
-	l.Mentioned = append(l.Mentioned, shown...)
+// mentionCandidates mentions those who could still fill a seat, and adds them to Mentioned. Any beyond [MaxMentions]
+// are only counted.
+func (w *SeatWriter) mentionCandidates(seat approval.Seat) string {
+	ids := Candidates(w.Request, seat.Who)
+	shown := ids[:min(len(ids), MaxMentions-len(w.Mentioned))]
+	w.Mentioned = append(w.Mentioned, shown...)
 	var names []string
 	for _, id := range shown {
 		names = append(names, mention(id))

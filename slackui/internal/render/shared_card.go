@@ -11,60 +11,71 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
+// This file draws the body of a shared card, on which several steps of a plan are decided together. A few steps get
+// blocks of their own. A card with many is a bulk card, which has one line for each (see bulk_card.go).
+
 // stepsRoom is how many characters the steps of a shared card may take together.
 const stepsRoom = 4200
 
-// drawSteps draws the body of a shared card, and says what it leaves out, if anything. With tight it takes a third of
-// the room.
-func drawSteps(card *approval.Card, tight bool) (blocks []slack.Block, cutNote string) {
-	budget := stepsRoom
+// drawSharedBody draws the body of a shared card. With tight it takes a third of the room. cutNote is a sentence that
+// names the steps that are too long to show in full, or "" if there are none.
+func drawSharedBody(card *approval.Card, tight bool) (blocks []slack.Block, cutNote string) {
+	maxChars := stepsRoom
 	if tight {
-		budget /= 3
+		maxChars /= 3
 	}
-	var cut []string
+	var cutSteps []string
 	if isBulk(card) {
-		c := compare(card.Steps)
-		blocks, cut = fit(budget, func(space Room) ([]slack.Block, []string) { return drawBulk(card, c, space) })
-		blocks = append(bulkOutcome(card, mentions), blocks...)
+		compared := compare(card.Steps)
+		blocks, cutSteps = shrinkToFit(maxChars, func(space Room) ([]slack.Block, []string) { return drawBulk(card, compared, space) })
+		blocks = append(bulkOutcome(card, mentionsOf), blocks...)
 	} else {
-		blocks, cut = fit(budget, func(space Room) ([]slack.Block, []string) { return drawEach(card, space) })
+		blocks, cutSteps = shrinkToFit(maxChars, func(space Room) ([]slack.Block, []string) { return drawEachStep(card, space) })
 	}
-	if len(cut) == 0 {
+	if len(cutSteps) == 0 {
 		return blocks, ""
 	}
-	cutNote = "Too long to show in full: step " + strings.Join(cut, ", ") + "."
+	cutNote = "Too long to show in full: step " + strings.Join(cutSteps, ", ") + "."
 	if card.Lead().State == approval.Pending {
 		return append(blocks, Footnote("✂️ "+cutNote+" Voting takes you through all of it.")), cutNote
 	}
 	return append(blocks, Footnote("✂️ "+cutNote+" *View all* has the rest.")), cutNote
 }
 
-// drawEach gives each step blocks of its own, within some room. It returns the numbers of those that it cuts short.
-func drawEach(card *approval.Card, space Room) (blocks []slack.Block, cut []string) {
+// drawEachStep gives each step a heading and a body. space is the room for each part of a body. cutSteps has the
+// numbers of the steps that are not shown in full.
+func drawEachStep(card *approval.Card, space Room) (blocks []slack.Block, cutSteps []string) {
 	for _, r := range card.Steps {
 		body, whole := stepBody(r, space)
 		if !whole {
-			cut = append(cut, strconv.Itoa(r.Position()+1))
+			cutSteps = append(cutSteps, strconv.Itoa(r.Position()+1))
 		}
-		blocks = append(append(blocks, stepHeading(card, r, min(max(space.Chars, 30), 80))), body...)
+		blocks = append(blocks, stepHeading(card, r, stepTitleChars(space)))
+		blocks = append(blocks, body...)
 	}
-	return blocks, cut
+	return blocks, cutSteps
 }
 
-// fit draws with ever less room for each part, until the whole is within a budget of characters. If even the least
-// room is too much, it returns that drawing anyway.
-func fit[T any](budget int, draw func(each Room) ([]slack.Block, T)) ([]slack.Block, T) {
-	const least = 20
-	for each := (Room{1200, 14}); ; each = (Room{each.Chars * 2 / 3, max(each.Lines*2/3, 3)}) {
-		if blocks, more := draw(each); each.Chars < least || weight(blocks) <= budget {
-			return blocks, more
+// stepTitleChars is how long a step's title may be when each of its other parts has space.
+func stepTitleChars(space Room) int { return min(max(space.Chars, 30), 80) }
+
+// shrinkToFit calls draw with ever less room for each part, until its blocks hold at most maxChars characters. It
+// returns both results of the last call. If even the least room is too much, it returns that drawing anyway.
+func shrinkToFit[T any](maxChars int, draw func(perPart Room) ([]slack.Block, T)) ([]slack.Block, T) {
+	const minChars, minLines = 20, 3
+	perPart := Room{Chars: 1200, Lines: 14}
+	for {
+		blocks, result := draw(perPart)
+		if perPart.Chars < minChars || countChars(blocks) <= maxChars {
+			return blocks, result
 		}
+		perPart = Room{Chars: perPart.Chars * 2 / 3, Lines: max(perPart.Lines*2/3, minLines)}
 	}
 }
 
 // stepHeading numbers and names a step, gives its state, and has its own button beside it.
-func stepHeading(card *approval.Card, r *approval.View, limit int) slack.Block {
-	words := fmt.Sprintf("*%d.* %s", r.Position()+1, Code(shortTitle(r, limit)))
+func stepHeading(card *approval.Card, r *approval.View, titleChars int) slack.Block {
+	words := fmt.Sprintf("*%d.* %s", r.Position()+1, Code(actionAndTarget(r, titleChars)))
 	if earlier, repeats := card.Repeats[r.ID]; repeats {
 		words += fmt.Sprintf(" · ⚠️ the same as step %d", earlier+1)
 	}
@@ -73,40 +84,50 @@ func stepHeading(card *approval.Card, r *approval.View, limit int) slack.Block {
 		words += " · edited by " + Person(r.Editor)
 	}
 	if r.State != approval.Pending {
-		words += "\n" + verdictOf(r, mentions)
+		words += "\n" + stateSummary(r, mentionsOf)
 	}
-	about := Ref{Request: r.ID, version: card.Version}
 	var beside *slack.Accessory
 	switch {
 	case r.State == approval.Pending && r.Uneditable == nil:
-		beside = slack.NewAccessory(button(ActionEdit, "Edit", about))
+		beside = slack.NewAccessory(editButton(card, r))
 	case r.Undoable:
 		beside = slack.NewAccessory(undoButton(card, r))
 	case r.State == approval.Unknown:
 		words += "\n" + stateMeanings[r.State]
+		about := Ref{Request: r.ID, version: card.Version}
 		beside = slack.NewAccessory(button(ActionFinding, "Record what happened", about))
 	}
 	return slack.NewSectionBlock(mrkdwn(words), nil, beside)
 }
 
-// stepBody shows a step's change and arguments in one block, and reports whether that is all of them.
+// stepBody shows in one block what there is to quote of a step's ending, then its preview, and then its arguments. It
+// reports whether the preview and the arguments are shown in full.
 func stepBody(r *approval.View, space Room) (_ []slack.Block, whole bool) {
 	var parts []slack.Block
 	whole = true
-	if e := r.Ending; e != nil {
-		parts = slices.Concat(checkDetails(e, space.Chars), quote("", e.Reason, space.Chars), quote("", e.Note, space.Chars))
+	if r.Ending != nil {
+		parts = endingQuotes(r.Ending, space.Chars)
 	}
 	if lines := previewLines(r.Preview); len(lines) > 0 {
 		var text string
 		text, whole = ShowLines(lines, space)
-		parts = append(parts, Listing("", text))
+		parts = append(parts, Listing(noCaption, text))
 	}
 	if len(r.Args) > 0 {
 		text, all := ShowArgs(r.Args, space)
-		parts = append(parts, Listing("", text))
+		parts = append(parts, Listing(noCaption, text))
 		whole = whole && all
 	}
-	return joined(parts), whole
+	return mergeRichText(parts), whole
+}
+
+// endingQuotes quotes whichever of these an ending has: its postcheck's details, its reason, and people's notes.
+func endingQuotes(ending *approval.Ending, maxChars int) []slack.Block {
+	return slices.Concat(
+		postcheckDetails(ending, maxChars),
+		clippedQuote(noCaption, ending.Reason, maxChars),
+		clippedQuote(noCaption, ending.Note, maxChars),
+	)
 }
 
 // previewLines gives all that a preview showed, line by line.

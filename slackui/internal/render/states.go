@@ -6,11 +6,22 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
+// This file words the state of a request that is no longer pending, for cards and for the messages about them.
+
 var stateIcons = map[approval.State]string{
-	approval.Approved: "👍", approval.Running: "⚙️", approval.Succeeded: "✅", approval.Failed: "❌", approval.Unknown: "❓",
-	approval.Unreported: "➖", approval.Rejected: "🚫", approval.Expired: "⌛", approval.Withdrawn: "↩️", approval.Lapsed: "⏹️",
+	approval.Approved:   "👍",
+	approval.Running:    "⚙️",
+	approval.Succeeded:  "✅",
+	approval.Failed:     "❌",
+	approval.Unknown:    "❓",
+	approval.Unreported: "➖",
+	approval.Rejected:   "🚫",
+	approval.Expired:    "⌛",
+	approval.Withdrawn:  "↩️",
+	approval.Lapsed:     "⏹️",
 }
 
+// stateMeanings says whether the call ran, for the states whose names leave that open.
 var stateMeanings = map[approval.State]string{
 	approval.Failed:     "The tool reported an error, and may have partly run.",
 	approval.Unknown:    "Outcome unknown: it may have run, or may still run. It will not be run again, so check by hand.",
@@ -21,25 +32,29 @@ var stateMeanings = map[approval.State]string{
 	approval.Lapsed:     "Nothing was run.",
 }
 
-// outcome gives a decided request's state, who decided, and what that means. who writes the people.
-func outcome(r *approval.View, who func([]approval.Person) string) string {
+// stateAndMeaning is stateSummary, followed by a line on what the state means if there is something to say.
+func stateAndMeaning(r *approval.View, writePeople func([]approval.Person) string) string {
 	meaning := stateMeanings[r.State]
 	if r.State == approval.Approved && r.Position() > 0 {
 		meaning = "It waits for the steps before it to end."
 	}
-	return strings.TrimSpace(verdictOf(r, who) + "\n" + meaning)
+	return strings.TrimSpace(stateSummary(r, writePeople) + "\n" + meaning)
 }
 
-// verdictOf gives a decided request's state, who decided, and what followed its run.
-func verdictOf(r *approval.View, who func([]approval.Person) string) string {
+// stateSummary gives a request's state and who decided, as in "✅ *succeeded* · approved by ana". Lines about its Undo
+// and its postcheck may follow. writePeople is mentionsOf, which notifies the people, or namesOf, which does not.
+func stateSummary(r *approval.View, writePeople func([]approval.Person) string) string {
 	words := stateIcons[r.State] + " *" + string(r.State) + "*"
+	// Ending.By has those who approved, rejected or withdrew the request.
+	endingNamesPeople := r.Ending != nil && len(r.Ending.By) > 0
+	isRunningOnVotes := r.State == approval.Running && len(r.Votes) > 0
 	switch {
 	case r.State == approval.Approved:
-		words += " by " + who(r.Voters())
-	case r.State == approval.Running && len(r.Votes) > 0, r.State.Started() && r.Ending != nil && len(r.Ending.By) > 0:
-		words += " · approved by " + who(r.Voters())
-	case r.Ending != nil && len(r.Ending.By) > 0:
-		words += " by " + who(r.Ending.By)
+		words += " by " + writePeople(r.Voters())
+	case isRunningOnVotes, r.State.Started() && endingNamesPeople:
+		words += " · approved by " + writePeople(r.Voters())
+	case endingNamesPeople:
+		words += " by " + writePeople(r.Ending.By)
 	}
-	return words + afterwards(r)
+	return words + undoAndPostcheckLines(r)
 }

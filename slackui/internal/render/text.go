@@ -16,41 +16,57 @@ import (
 	"github.com/mastbot/mastbot/internal/text/slackid"
 )
 
-// Text from a model, tool, alert or person goes into rich_text or plain_text, which Slack shows as sent.
-// mrkdwn is for the bot's own words, and for short names that Code or name has made safe.
+// This file has the small pieces from which every message is built, and keeps other people's text from acting as markup.
+//
+// Text from a model, tool, alert or person goes into rich_text or plain_text, which Slack shows as sent. Slack's markup,
+// mrkdwn, is for the bot's own words, and for short names that Code or safeName has made safe.
+// To spell out a character is to write its code, such as ⟨U+202E⟩, so that it cannot hide or reorder anything.
+
+const (
+	noCaption = "" // for a listing or a quote with nothing above it
+	noBlockID = "" // leaves it to Slack to make up a block's ID
+)
 
 // SpellProse writes out invisible characters as [plaintext.Spell] does, but leaves the joiners and spaces that
 // emoji and some languages need. It also turns CRLF into LF.
 func SpellProse(text string) string {
+	const nonJoiner, joiner, emojiSelector = '\u200c', '\u200d', '\ufe0f'
 	return plaintext.SpellIf(strings.ReplaceAll(text, "\r\n", "\n"), func(r rune) bool {
-		return plaintext.Invisible(r) && r != '\u200c' && r != '\u200d' && r != '\ufe0f' && !unicode.Is(unicode.Zs, r)
+		return plaintext.Invisible(r) && r != nonJoiner && r != joiner && r != emojiSelector && !unicode.Is(unicode.Zs, r)
 	})
 }
 
 // Excerpt writes out the invisible characters in text, and cuts it to limit characters. It does not escape it.
 func Excerpt(text string, limit int) string {
+	// The first cut saves spelling out a huge text. The second is needed because spelling makes a text longer.
 	return plaintext.Clip(plaintext.Spell(plaintext.Clip(text, limit)), limit)
+}
+
+// proseExcerpt is [Excerpt] with [SpellProse].
+func proseExcerpt(text string, limit int) string {
+	return plaintext.Clip(SpellProse(plaintext.Clip(text, limit)), limit)
 }
 
 // Escape turns &, < and > into entities, so that text cannot form a link or a mention in Slack's angle brackets.
 // It leaves markup such as * and _ alone.
 var Escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
 
-// name makes an identifier safe for mrkdwn, which has no escape for its own markup.
-func name(identifier string) string {
-	return Escape(plaintext.Clip(plaintext.SpellIf(identifier, func(r rune) bool {
-		return plaintext.Invisible(r) || strings.ContainsRune("`*~@|\n", r)
-	}), 100))
+// safeName makes an identifier safe for mrkdwn. That has no escape for its own markup, so the marks are spelled out.
+func safeName(identifier string) string {
+	const maxChars = 100
+	isUnsafe := func(r rune) bool { return plaintext.Invisible(r) || strings.ContainsRune("`*~@|\n", r) }
+	return Escape(plaintext.Clip(plaintext.SpellIf(identifier, isUnsafe), maxChars))
 }
 
 // Code returns text as a mrkdwn code span, cut to maxTitle characters. Backticks and line breaks are spelled out,
 // since they could end the span.
 func Code(text string) string {
-	return "`" + Escape(plaintext.Clip(plaintext.SpellIf(plaintext.Clip(text, maxTitle), func(r rune) bool {
-		return plaintext.Invisible(r) || r == '`' || r == '\n'
-	}), maxTitle)) + "`"
+	isUnsafe := func(r rune) bool { return plaintext.Invisible(r) || r == '`' || r == '\n' }
+	spelled := plaintext.SpellIf(plaintext.Clip(text, maxTitle), isUnsafe)
+	return "`" + Escape(plaintext.Clip(spelled, maxTitle)) + "`"
 }
 
+// mention writes the mrkdwn that notifies a user or a user group.
 func mention(id string) string {
 	if slackid.IsUserGroup(id) {
 		return "<!subteam^" + id + ">"
@@ -60,13 +76,15 @@ func mention(id string) string {
 
 // Person names someone without notifying them.
 func Person(p approval.Person) string {
-	if p.Name == "" && p.SlackName != "" { // anyone can choose such a name, so the ID stands beside it
-		return name(p.SlackName) + " (" + p.SlackID + ")"
+	// Name comes from the configuration. Anyone can choose their own SlackName, so the ID stands beside it.
+	if p.Name == "" && p.SlackName != "" {
+		return safeName(p.SlackName) + " (" + p.SlackID + ")"
 	}
-	return name(p.String())
+	return safeName(p.String())
 }
 
-func persons(all []approval.Person) string {
+// namesOf names some people without notifying them.
+func namesOf(all []approval.Person) string {
 	var names []string
 	for _, p := range all {
 		names = append(names, Person(p))
@@ -74,7 +92,8 @@ func persons(all []approval.Person) string {
 	return strings.Join(names, " and ")
 }
 
-func mentions(all []approval.Person) string {
+// mentionsOf names some people with mentions, which notify them.
+func mentionsOf(all []approval.Person) string {
 	var names []string
 	for _, p := range all {
 		names = append(names, mention(p.SlackID))
@@ -106,8 +125,9 @@ func Split(text string, limit int) (parts []string) {
 			_, width := utf8.DecodeRuneInString(text[end:])
 			end += width
 		}
-		if line := strings.LastIndexByte(text[:end], '\n'); end < len(text) && line > end/2 {
-			end = line + 1
+		lastBreak := strings.LastIndexByte(text[:end], '\n')
+		if end < len(text) && lastBreak > end/2 {
+			end = lastBreak + 1
 		}
 		parts = append(parts, text[:end])
 		text = text[end:]
@@ -123,33 +143,37 @@ type Message struct {
 
 // Options returns the options that post m as it is, with Slack's parsing and link previews turned off.
 func (m Message) Options() []slack.MsgOption {
+	const escape = false // m.Text is escaped already.
 	return []slack.MsgOption{
-		// m.Text is escaped already, so slack-go must not escape it again.
-		slack.MsgOptionText(m.Text, false), slack.MsgOptionBlocks(m.Blocks...), slack.MsgOptionParse(false),
-		slack.MsgOptionDisableLinkUnfurl(), slack.MsgOptionDisableMediaUnfurl(),
+		slack.MsgOptionText(m.Text, escape),
+		slack.MsgOptionBlocks(m.Blocks...),
+		slack.MsgOptionParse(false),
+		slack.MsgOptionDisableLinkUnfurl(),
+		slack.MsgOptionDisableMediaUnfurl(),
 	}
 }
 
 // Says returns a message of the bot's own words, followed by more blocks. words is mrkdwn, and is not escaped.
 func Says(words string, more ...slack.Block) Message {
-	return Message{words, append([]slack.Block{Section(words)}, more...)}
+	return Message{Text: words, Blocks: append([]slack.Block{Section(words)}, more...)}
 }
 
 // Plain returns a text object that Slack shows as sent, so it is safe for anyone's text.
 func Plain(text string) *slack.TextBlockObject {
-	return slack.NewTextBlockObject(slack.PlainTextType, text, false, false)
+	const emoji, verbatim = false, false // So :tada: stays as typed. Only mrkdwn can be verbatim.
+	return slack.NewTextBlockObject(slack.PlainTextType, text, emoji, verbatim)
 }
 
 func mrkdwn(words string) *slack.TextBlockObject {
-	// The last argument is verbatim, which keeps Slack from making links and mentions of bare text.
-	return slack.NewTextBlockObject(slack.MarkdownType, words, false, true)
+	const emoji, verbatim = false, true // verbatim keeps Slack from making links and mentions of bare text.
+	return slack.NewTextBlockObject(slack.MarkdownType, words, emoji, verbatim)
 }
 
 // Section returns a paragraph of mrkdwn. The caller must escape any text that is not the bot's own.
 func Section(words string) slack.Block { return slack.NewSectionBlock(mrkdwn(words), nil, nil) }
 
 // Footnote is [Section] in small print.
-func Footnote(words string) slack.Block { return slack.NewContextBlock("", mrkdwn(words)) }
+func Footnote(words string) slack.Block { return slack.NewContextBlock(noBlockID, mrkdwn(words)) }
 
 // Literal returns unstyled rich text, which Slack shows as sent.
 func Literal(text string) []slack.RichTextSectionElement {
@@ -161,29 +185,31 @@ func Preformatted(text string) slack.RichTextElement {
 	return &slack.RichTextPreformatted{Type: slack.RTEPreformatted, Elements: Literal(text)}
 }
 
+// captioned returns a rich text block with body under a bold caption, which may be "".
 func captioned(caption string, body slack.RichTextElement) slack.Block {
 	if caption == "" {
-		return slack.NewRichTextBlock("", body)
+		return slack.NewRichTextBlock(noBlockID, body)
 	}
 	bold := slack.NewRichTextSectionTextElement(caption, &slack.RichTextSectionTextStyle{Bold: true})
-	return slack.NewRichTextBlock("", slack.NewRichTextSection(bold), body)
+	return slack.NewRichTextBlock(noBlockID, slack.NewRichTextSection(bold), body)
 }
 
 // Listing shows text exactly, in a box. caption may be "". The caller must spell out invisible characters first.
 func Listing(caption, text string) slack.Block { return captioned(caption, Preformatted(text)) }
 
-// quote shows someone else's prose, or nothing if there is none.
-func quote(caption, text string, limit int) []slack.Block {
+// clippedQuote quotes someone else's prose, cut to limit characters. It returns one block, or none for a blank text.
+func clippedQuote(caption, text string, limit int) []slack.Block {
 	text = strings.TrimSpace(text)
 	if text == "" {
 		return nil
 	}
-	text = plaintext.Clip(SpellProse(plaintext.Clip(text, limit)), limit)
+	text = proseExcerpt(text, limit)
 	return []slack.Block{captioned(caption, &slack.RichTextQuote{Type: slack.RTEQuote, Elements: Literal(text)})}
 }
 
-// joined makes one block of several rich text blocks, since a message holds only fifty.
-func joined(blocks []slack.Block) []slack.Block {
+// mergeRichText makes one block of several rich text blocks, since a message holds only fifty blocks. It drops blocks
+// of any other kind, and returns nil if nothing is left.
+func mergeRichText(blocks []slack.Block) []slack.Block {
 	var elements []slack.RichTextElement
 	for _, block := range blocks {
 		if rich, is := block.(*slack.RichTextBlock); is {
@@ -193,13 +219,13 @@ func joined(blocks []slack.Block) []slack.Block {
 	if len(elements) == 0 {
 		return nil
 	}
-	return []slack.Block{slack.NewRichTextBlock("", elements...)}
+	return []slack.Block{slack.NewRichTextBlock(noBlockID, elements...)}
 }
 
-// weight is about how many characters Slack counts in some blocks.
-func weight(blocks []slack.Block) (characters int) {
+// countChars estimates how many characters Slack counts in some blocks. It adds up every "text" member of their JSON.
+func countChars(blocks []slack.Block) (characters int) {
 	var decoded any
-	_ = json.Unmarshal([]byte(jsonval.Compact(blocks)), &decoded) // blocks are JSON
+	_ = json.Unmarshal([]byte(jsonval.Compact(blocks)), &decoded) // Blocks always encode as valid JSON.
 	var count func(key string, value any)
 	count = func(key string, value any) {
 		if text, isText := value.(string); isText && key == "text" {

@@ -62,7 +62,7 @@ func TestTheLargestPlanFitsSlackInEveryState(t *testing.T) {
 	}
 	all := NewPages(plan.Card("r0"), Ref{OffersVote: true, OffersChoice: true}, nil)
 	rendertest.Shown(t, all.View(0))
-	rendertest.Shown(t, all.View(len(all.all)))
+	rendertest.Shown(t, all.View(len(all.pages)))
 	for _, r := range plan {
 		r.Votes = []approval.Vote{{By: approval.Person{Name: "ana", SlackID: who[0]}}, {By: approval.Person{SlackName: "benjamin", SlackID: who[1]}}}
 		r.State, r.Ending = approval.Failed, &approval.Ending{State: approval.Failed, By: r.Voters(), Reason: huge, Note: huge, Result: approval.Args{"a": huge}}

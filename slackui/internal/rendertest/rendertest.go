@@ -15,31 +15,41 @@ import (
 // Convert passes a value through JSON, as the wire would. It panics if that fails.
 func Convert[T any](value any) (out T) {
 	text, err := json.Marshal(value)
-	if err == nil {
-		err = json.Unmarshal(text, &out)
+	if err != nil {
+		panic(err)
 	}
+	err = json.Unmarshal(text, &out)
 	if err != nil {
 		panic(err)
 	}
 	return out
 }
 
-// PendingRequest returns a request that waits for U0ANA. declared is the tool's input schema, and may be nil.
+// PendingRequest returns a request that waits for one vote, from the user U0ANA.
+// declared is the tool's input schema, and may be nil.
 func PendingRequest(tool string, declared []byte, args approval.Args) *approval.Request {
 	seats := []approval.Seat{{Role: approval.AnyApprover, Count: 1, Who: []string{"U0ANA"}}}
 	return &approval.Request{
 		Summary: approval.Summary{
-			ID: "r1", Revision: 1, State: approval.Pending, Steps: []approval.Step{{Request: "r1", Card: "r1"}},
-			Terms: approval.Terms{Seats: seats}, Wanted: seats, Missing: 1, Deadline: time.Now(),
+			ID:       "r1",
+			Revision: 1,
+			State:    approval.Pending,
+			Steps:    []approval.Step{{Request: "r1", Card: "r1"}},
+			Terms:    approval.Terms{Seats: seats},
+			Wanted:   seats,
+			Missing:  1,
+			Deadline: time.Now(),
 		},
-		Call: approval.Call{Tool: tool, Args: args}, Schema: declared, Mask: mask.Mask{}.LearnArgs(args, schema.Parse(declared)),
+		Call:   approval.Call{Tool: tool, Args: args},
+		Schema: declared,
+		Mask:   mask.Mask{}.LearnArgs(args, schema.Parse(declared)),
 	}
 }
 
 // CardOf returns the card of a request that stands alone.
 func CardOf(r *approval.Request) *approval.Card { return approval.Plan{r}.Card(r.ID) }
 
-// Shown returns a view as the Slack stand-in sees it. It fails the test if Slack would refuse the view.
+// Shown returns a modal as the Slack stand-in sees it. It fails the test if Slack would refuse the view.
 func Shown(t testing.TB, view any) *slacksim.View {
 	t.Helper()
 	text, _ := json.Marshal(view)
@@ -51,6 +61,7 @@ func Shown(t testing.TB, view any) *slacksim.View {
 }
 
 // Posted returns the blocks of a render.Message. It fails the test if Slack would refuse the message.
+// drawn is untyped because render's own tests import this package, which therefore cannot import render.
 func Posted(t testing.TB, drawn any) slacksim.Blocks {
 	t.Helper()
 	m := Convert[struct {
@@ -58,7 +69,10 @@ func Posted(t testing.TB, drawn any) slacksim.Blocks {
 		Blocks json.RawMessage
 	}](drawn)
 	blocks := Convert[slacksim.Blocks](m.Blocks)
-	if faults, size := slacksim.CheckBlocks(slacksim.InMessage, blocks), len([]rune(blocks.String())); len(faults) > 0 || size > 8000 || len(m.Text) > 4000 {
+	const maxBlockChars, maxTextBytes = 8000, 4000
+	faults := slacksim.CheckBlocks(slacksim.InMessage, blocks)
+	size := len([]rune(blocks.String()))
+	if len(faults) > 0 || size > maxBlockChars || len(m.Text) > maxTextBytes {
 		t.Fatalf("Slack would refuse the message of %d characters: %.500q", size, faults)
 	}
 	return blocks
