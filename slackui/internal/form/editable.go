@@ -1,7 +1,6 @@
 package form
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,57 +13,64 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// pieceChars leaves room to type before Slack's limit of 3,000 in an input.
+// This file puts one argument's text into Slack's inputs, and reads it back after a submit. The text that is shown is
+// not the text that is stored: secrets are masked, and invisible characters are spelled out. What comes back may differ
+// even if nobody edited it, because Slack may trim it or turn & < > into entities, and a keyboard may curl its quotes.
+// So each line is kept in both forms, and a line that was left alone gets its stored bytes back.
+
+// pieceChars is about the most characters that an input starts with. It leaves room to type before Slack's limit of 3,000.
 const pieceChars = 2600
 
 // line is one line of a value, or part of a very long one, as shown in an input and as stored.
-type line struct{ shown, real string }
+type line struct{ shown, stored string }
 
 // piece is the lines that one input holds.
 type piece []line
 
 // editable is a text laid out over inputs.
 type editable struct {
-	pieces   []piece
-	standIns *standIns // the masks and spellings that are shown, and what each stands for
-	ending   string    // the text's own line ending, which typed lines get too
-	json     bool      // the text is JSON, so typed quotes are never straightened
+	pieces     []piece
+	standIns   *standIns // the masks and spellings that are shown, and what each stands for
+	lineEnding string    // the text's own line ending, which typed lines get too
+	isJSON     bool      // the text is JSON, so typed quotes are never straightened
 }
 
 // newEditable splits a text into pieces that each fit an input. It masks the secrets, which must be in order, and
 // spells out invisible characters. There is always at least one piece.
 func newEditable(text string, secrets []mask.Span, standIns *standIns) editable {
-	e := editable{pieces: []piece{nil}, standIns: standIns, ending: plaintext.LineEnding(text)}
-	var shown strings.Builder
-	start := 0     // where the current line begins in text
-	lineChars := 0 // characters shown of the current line
-	filled := 0    // characters in the last piece
+	e := editable{pieces: []piece{nil}, standIns: standIns, lineEnding: plaintext.LineEnding(text)}
+	var shown strings.Builder // of the current line
+	start := 0                // where the current line begins in text
+	lineChars := 0            // characters shown of the current line
+	filled := 0               // characters in the last piece
 	for i := 0; i < len(text); {
+		// Each turn takes width bytes of the text, and shows them as next. They are a secret, a CRLF or one character.
 		r, width := utf8.DecodeRuneInString(text[i:])
-		s := text[i : i+width]
+		next := text[i : i+width]
 		switch {
 		case len(secrets) > 0 && secrets[0].Start <= i:
 			width = max(secrets[0].End-i, width)
-			s = standIns.mask(text[i:i+width], text)
+			next = standIns.mask(text[i:i+width], text)
 			secrets = secrets[1:]
 		case strings.HasPrefix(text[i:], "\r\n"):
-			s, width = "\n", 2
+			next, width = "\n", 2
 		case plaintext.Invisible(r):
-			s = standIns.spell(r)
+			next = standIns.spell(r)
 		}
-		shown.WriteString(s)
+		shown.WriteString(next)
 		i += width
-		lineChars += utf8.RuneCountInString(s)
-		if s != "\n" && i < len(text) && lineChars < pieceChars {
+		lineChars += utf8.RuneCountInString(next)
+		lineEnds := next == "\n" || i >= len(text) || lineChars >= pieceChars
+		if !lineEnds {
 			continue
 		}
 		filled += lineChars
-		if filled > pieceChars && e.pieces[len(e.pieces)-1] != nil {
+		if filled > pieceChars && e.pieces[len(e.pieces)-1] != nil { // The line begins a new piece.
 			e.pieces = append(e.pieces, nil)
 			filled = lineChars
 		}
 		last := &e.pieces[len(e.pieces)-1]
-		*last = append(*last, line{shown.String(), text[start:i]})
+		*last = append(*last, line{shown: shown.String(), stored: text[start:i]})
 		start = i
 		lineChars = 0
 		shown.Reset()
@@ -80,39 +86,41 @@ func (p piece) shown() string {
 	return text.String()
 }
 
-func (p piece) real() string {
+func (p piece) stored() string {
 	var text strings.Builder
 	for _, l := range p {
-		text.WriteString(l.real)
+		text.WriteString(l.stored)
 	}
 	return text.String()
 }
 
 const curlyQuotes = "“”‘’"
 
-var uncurl = strings.NewReplacer("“", `"`, "”", `"`, "‘", "'", "’", "'").Replace
+// straighten replaces curly quotes with straight ones.
+var straighten = strings.NewReplacer("“", `"`, "”", `"`, "‘", "'", "’", "'").Replace
 
-// curled reports whether typed equals shown, apart from quotes that a keyboard made curly. No keyboard straightens
-// quotes by itself, so fewer curly ones count as an edit.
-func curled(shown, typed string) bool {
-	return uncurl(shown) == uncurl(typed) && len(typed) >= len(shown)
+// sameOrCurled reports whether typed equals shown, apart from quotes that a keyboard made curly. No keyboard straightens
+// quotes by itself, so fewer curly ones count as an edit. The lengths tell, since a curly quote takes more bytes.
+func sameOrCurled(shown, typed string) bool {
+	return straighten(shown) == straighten(typed) && len(typed) >= len(shown)
 }
 
 // untouched reports whether typed is what a whole input could come back as without anyone editing it.
 func untouched(shown, typed string) bool {
-	return slices.ContainsFunc([]string{shown, render.Escape(shown), render.Unescape(shown)}, func(form string) bool {
-		return curled(form, typed) || curled(strings.TrimSpace(form), typed)
+	variants := []string{shown, render.Escape(shown), render.Unescape(shown)}
+	return slices.ContainsFunc(variants, func(variant string) bool {
+		return sameOrCurled(variant, typed) || sameOrCurled(strings.TrimSpace(variant), typed)
 	})
 }
 
-// restore turns what came back from an input into stored text. Lines that were
-// left alone get their exact bytes back, secrets and line endings included.
+// restore turns what came back from the input for p into text to store, and reports whether the person changed it.
+// Lines that were left alone get their exact bytes back, secrets and line endings included. It fails if a mask was altered.
 func (e editable) restore(p piece, typed string) (text string, changed bool, err error) {
 	shown := p.shown()
 	typed = strings.ReplaceAll(typed, "\r\n", "\n")
 	switch {
 	case untouched(shown, typed):
-		return p.real(), false, nil
+		return p.stored(), false, nil
 	case strings.TrimSpace(typed) == "":
 		return "", true, nil
 	case p.cameBackEscaped(typed):
@@ -127,85 +135,106 @@ func (e editable) restore(p piece, typed string) (text string, changed bool, err
 	if len(e.pieces) > 1 && strings.HasSuffix(shown, "\n") && !strings.HasSuffix(typed, "\n") {
 		typed += "\n" // or it would run into the next input's first line
 	}
+	text, err = e.mergeLines(p, typed)
+	return text, true, err
+}
+
+// mergeLines compares the lines that were typed with those that p showed. It returns the stored form of each line that
+// is unchanged, and the typed form of the others, with their masks resolved.
+func (e editable) mergeLines(p piece, typed string) (_ string, firstErr error) {
 	lines := slices.Collect(strings.Lines(typed))
 	before, after := make([]string, len(p)), make([]string, len(lines))
 	for i, l := range p {
-		before[i] = uncurl(l.shown)
+		before[i] = straighten(l.shown)
 	}
 	for i, l := range lines {
-		after[i] = uncurl(l)
+		after[i] = straighten(l)
 	}
 	var out strings.Builder
-	write := func(old piece, typed ...string) {
-		text, problem := e.fill(old, strings.Join(typed, ""))
+	writeEdited := func(old piece, typed ...string) {
+		text, err := e.resolveEdited(old, strings.Join(typed, ""))
 		out.WriteString(text)
-		err = cmp.Or(err, problem)
+		if firstErr == nil {
+			firstErr = err
+		}
 	}
-	// i walks the old lines, and j the typed ones. An empty change is added at the end, so that the last lines are written.
-	i, j := 0, 0
-	for _, change := range append(lcs.DiffLines(before, after), lcs.Diff{Start: len(p), End: len(p), ReplStart: len(lines), ReplEnd: len(lines)}) {
+	// A change replaces the old lines [Start:End] with the typed lines [ReplStart:ReplEnd]. An empty one is added at the
+	// end, so that the lines after the last real change are written too.
+	changes := lcs.DiffLines(before, after)
+	changes = append(changes, lcs.Diff{Start: len(p), End: len(p), ReplStart: len(lines), ReplEnd: len(lines)})
+	i, j := 0, 0 // i walks the old lines, and j the typed ones.
+	for _, change := range changes {
 		for ; i < change.Start; i, j = i+1, j+1 {
-			if curled(p[i].shown, lines[j]) {
-				out.WriteString(p[i].real)
-			} else {
-				write(p[i:i+1], lines[j])
+			if sameOrCurled(p[i].shown, lines[j]) {
+				out.WriteString(p[i].stored)
+			} else { // The diff ignores how quotes curl, but the person straightened some here.
+				writeEdited(p[i:i+1], lines[j])
 			}
 		}
-		write(p[change.Start:change.End], lines[change.ReplStart:change.ReplEnd]...)
+		writeEdited(p[change.Start:change.End], lines[change.ReplStart:change.ReplEnd]...)
 		i, j = change.End, change.ReplEnd
 	}
-	return out.String(), true, err
+	return out.String(), firstErr
 }
 
-// cameBackEscaped reports whether every & < > in an edited input became an
-// entity, and on more lines than a person would have done that by hand.
+// cameBackEscaped reports whether Slack seems to have turned & < > into entities, such as &amp;, in an edited input.
+// It does if none of them is left bare, and at least two of the shown lines came back escaped. A person could have
+// escaped one line by hand.
 func (p piece) cameBackEscaped(typed string) bool {
-	lines := 0
-	straight := uncurl(typed)
+	escapedLines := 0
+	straight := straighten(typed)
 	for _, l := range p {
-		if text := uncurl(strings.TrimSpace(l.shown)); render.Escape(text) != text && strings.Contains(straight, render.Escape(text)) {
-			lines++
+		shown := straighten(strings.TrimSpace(l.shown))
+		escaped := render.Escape(shown)
+		if escaped != shown && strings.Contains(straight, escaped) {
+			escapedLines++
 		}
 	}
-	return lines > 1 && render.Escape(render.Unescape(typed)) == typed
+	return escapedLines > 1 && render.Escape(render.Unescape(typed)) == typed
 }
 
-// untrim puts back the outer white space that Slack may have taken: in a
-// manifest, that is the first line's indentation and the last line's end.
+// untrim puts back the outer white space that Slack may have trimmed from typed. In YAML, for example, that is the
+// first line's indentation and the last line break.
 func (p piece) untrim(typed string) string {
 	if typed != strings.TrimSpace(typed) {
-		return typed // nothing was taken
+		return typed // Slack did not trim it.
 	}
-	lead := func(s string) string { return s[:len(s)-len(strings.TrimLeftFunc(s, unicode.IsSpace))] }
+	leadingSpace := func(s string) string { return s[:len(s)-len(strings.TrimLeftFunc(s, unicode.IsSpace))] }
 	shown := p.shown()
 	body := strings.TrimRightFunc(shown, unicode.IsSpace)
-	indent := lead(shown)
-	// If lines were deleted from the top, the one that is now first stands as far from the end as it did.
-	first, _, _ := strings.Cut(typed, "\n")
-	if i := strings.Count(body, "\n") - strings.Count(typed, "\n"); i > strings.Count(indent, "\n") && i < len(p) && curled(strings.TrimSpace(p[i].shown), strings.TrimSpace(first)) {
-		indent = lead(p[i].shown)
+	trailingSpace := shown[len(body):]
+	indent := leadingSpace(shown)
+	// If typed has n lines fewer, they may have been deleted from the top. Its first line is then p[n], and needs the
+	// indentation of that line. Blank lines at the top do not count as deleted, since trimming removes them.
+	n := strings.Count(body, "\n") - strings.Count(typed, "\n")
+	if n > strings.Count(indent, "\n") && n < len(p) {
+		firstTyped, _, _ := strings.Cut(typed, "\n")
+		if sameOrCurled(strings.TrimSpace(p[n].shown), strings.TrimSpace(firstTyped)) {
+			indent = leadingSpace(p[n].shown)
+		}
 	}
-	return indent + typed + shown[len(body):]
+	return indent + typed + trailingSpace
 }
 
-// fill turns the text that was typed in place of some lines into stored text.
-func (e editable) fill(old piece, typed string) (string, error) {
-	if !e.json { // In JSON a curly quote is left as typed, so that it is reported if it is an error.
+// resolveEdited turns the text that was typed in place of the old lines into text to store.
+func (e editable) resolveEdited(old piece, typed string) (string, error) {
+	if !e.isJSON { // In JSON a curly quote is left as typed, so that it is reported if it is an error.
 		typed = keepQuotes(old.shown(), typed)
 	}
-	return e.standIns.resolve(old.shown(), typed, e.ending)
+	return e.standIns.resolve(old.shown(), typed, e.lineEnding)
 }
 
 // keepQuotes straightens the quotes again in the start and end of an edited line, where those are otherwise unchanged.
+// If `echo "a" 1` was shown and `echo “a” 2` was typed, it returns `echo "a" 2`.
 func keepQuotes(shown, typed string) string {
-	const least = 3 // fewer shared characters are a coincidence
+	const minShared = 3 // fewer shared characters are a coincidence
 	was, now := []rune(shown), []rune(typed)
 	for range 2 { // The first pass does the start, and the second does the end, with both texts reversed.
 		shared := 0
-		for shared < min(len(was), len(now)) && curled(string(was[shared]), string(now[shared])) {
+		for shared < min(len(was), len(now)) && sameOrCurled(string(was[shared]), string(now[shared])) {
 			shared++
 		}
-		if shared >= least {
+		if shared >= minShared {
 			copy(now, was[:shared])
 		}
 		slices.Reverse(was)
@@ -214,17 +243,18 @@ func keepQuotes(shown, typed string) string {
 	return string(now)
 }
 
-// ambiguous reports whether the text has outer spaces, curly quotes or entities. If those come back changed,
+// slackMayAlter reports whether the text has outer spaces, curly quotes or entities. If those come back changed,
 // either the person or Slack could have done it.
-func (e editable) ambiguous() bool {
+func (e editable) slackMayAlter() bool {
 	return slices.ContainsFunc(e.pieces, func(p piece) bool {
 		shown := p.shown()
 		return shown != strings.TrimSpace(shown) || shown != render.Unescape(shown) || strings.ContainsAny(shown, curlyQuotes)
 	})
 }
 
-// differs reports whether restored is something other than what was typed, line endings apart.
-func (e editable) differs(p piece, typed, restored string) bool {
+// overrodeTyping reports whether the input came back changed, and restore then gave something other than exactly what
+// was typed. Masks and line endings do not count as a difference.
+func (e editable) overrodeTyping(p piece, typed, restored string) bool {
 	typed = strings.ReplaceAll(typed, "\r\n", "\n")
 	exact, err := e.standIns.resolve(p.shown(), typed, "\n")
 	return err == nil && typed != p.shown() && exact != strings.ReplaceAll(restored, "\r\n", "\n")

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/mastbot/mastbot/internal/text/lazy"
 
@@ -21,11 +22,13 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// This file chooses how one argument is shown in the Edit form, and draws its inputs. parse.go reads them back.
+
 // notation is how a field's value is written in the form.
 type notation int
 
 const (
-	asJSON notation = iota
+	asJSON notation = iota // for any value that no other notation suits
 	asText
 	asNumber
 	asChoice // picked from a menu
@@ -33,22 +36,23 @@ const (
 )
 
 const (
-	maxChoices    = 1000 // more are typed, and checked against the schema
+	maxChoices    = 1000 // A field with more choices gets a text input in place of a menu.
 	optionsInList = 100  // Slack's limit for a menu, or for one group of its options
 	notSet        = "(not set)"
 )
 
 // field is one argument in the edit form.
 type field struct {
-	schema.Property
-	id       string // begins the block IDs of the field's inputs
-	value    any
-	given    bool   // the call has this argument, even if its value is null
-	label    string // its name, masked
-	notation notation
-	choices  []any
-	editable
-	overruled bool // read kept spaces, quotes or entities that came back changed
+	schema.Property        // what the tool's schema says of the argument
+	id              string // begins the block IDs of the field's inputs
+	value           any    // before the edit, and not masked
+	given           bool   // the call has this argument, even if its value is null
+	label           string // its name, masked
+	notation        notation
+	choices         []any // the only values that the schema allows, or nil if it does not list them
+	editable              // the value as text, split into one piece for each input; unset for asChoice
+	// keptOriginal is set by read if outer spaces, quotes or entities came back changed, and it kept the old ones.
+	keptOriginal bool
 }
 
 // newField lays out one argument. hidden is what the card masks in it, and the form masks the same.
@@ -62,10 +66,12 @@ func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hid
 	if f.choices != nil && p.Nullable {
 		f.choices = append(slices.Clone(f.choices), nil)
 	}
-	text, secrets := hidden.Pretty(f.value)
-	lines, inLines, fitsLines := f.asLines(hidden)
+	text, secrets := hidden.Pretty(f.value) // indented JSON, and where the secrets are in it
+	lines, secretsInLines, fitsLines := f.listAsLines(hidden)
+	// A menu cannot mask a secret, or show a value that is not one of its choices.
+	fitsMenu := f.choices != nil && len(f.choices) <= maxChoices && secrets == nil
 	switch {
-	case f.choices != nil && len(f.choices) <= maxChoices && secrets == nil && (!f.given || f.choice() >= 0):
+	case fitsMenu && (!f.given || f.choiceIndex() >= 0):
 		f.notation = asChoice
 		return f
 	case p.Type == "string":
@@ -77,30 +83,35 @@ func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hid
 		f.notation = asNumber
 	case fitsLines:
 		f.notation = asLines
-		text, secrets = lines, inLines
+		text, secrets = lines, secretsInLines
 	}
 	if !f.given {
 		text = ""
 	}
 	f.editable = newEditable(text, secrets, standIns)
-	f.json = f.notation == asJSON
+	f.isJSON = f.notation == asJSON
 	return f
 }
 
 // needsQuotes reports whether text must be shown in quotes, because it would otherwise be read as something else.
 // That holds for "", for "null" in a nullable field, and for either of those already in quotes.
 func (f *field) needsQuotes(text string) bool {
+	if text == "" || f.Nullable && text == "null" {
+		return true
+	}
 	var inner string
-	return text == "" || f.Nullable && text == "null" || text[0] == '"' && json.Unmarshal([]byte(text), &inner) == nil && f.needsQuotes(inner)
+	isQuoted := text[0] == '"' && json.Unmarshal([]byte(text), &inner) == nil
+	return isQuoted && f.needsQuotes(inner)
 }
 
-// choice returns the index of the field's value among its choices, or -1.
-func (f *field) choice() int {
+// choiceIndex returns the index of the field's value among its choices, or -1.
+func (f *field) choiceIndex() int {
 	return slices.IndexFunc(f.choices, func(c any) bool { return reflect.DeepEqual(c, f.value) })
 }
 
-// asLines writes a list of scalars one item a line, if that loses nothing, and says where its secrets then are.
-func (f *field) asLines(hidden *mask.Hidden) (_ string, secrets []mask.Span, fits bool) {
+// listAsLines writes a list of scalars one item a line, and says where its secrets are in that text. fits is false if
+// the field is no such list, or if the lines would not read back as the same items.
+func (f *field) listAsLines(hidden *mask.Hidden) (_ string, secrets []mask.Span, fits bool) {
 	if f.Type != "array" || !slices.Contains([]string{"string", "integer", "number", "boolean"}, f.ItemType) {
 		return "", nil, false
 	}
@@ -113,7 +124,7 @@ func (f *field) asLines(hidden *mask.Hidden) (_ string, secrets []mask.Span, fit
 	offset := 0
 	for i, item := range items {
 		text := jsonval.Text(item)
-		if !render.IsScalar(item) || text == "" || text == "[]" || text == "null" || text != strings.TrimSpace(text) || strings.ContainsAny(text, "\r\n") {
+		if !render.IsScalar(item) || !canStandAsLine(text) {
 			return "", nil, false
 		}
 		for _, span := range hidden.Item(i).Spans() {
@@ -125,8 +136,20 @@ func (f *field) asLines(hidden *mask.Hidden) (_ string, secrets []mask.Span, fit
 	return strings.Join(lines, "\n"), secrets, true
 }
 
+// canStandAsLine reports whether a list's item would read back unchanged from a line of its own. Lines are trimmed,
+// blank ones are skipped, and [] or null can stand for the whole list.
+func canStandAsLine(item string) bool {
+	if item == "" || item == "[]" || item == "null" {
+		return false
+	}
+	return item == strings.TrimSpace(item) && !strings.ContainsAny(item, "\r\n")
+}
+
+// blockID returns the ID of the input for one piece of the field, such as "arg2.0". A menu counts as piece 0.
 func (f *field) blockID(piece int) string { return fmt.Sprintf("%s.%d", f.id, piece) }
 
+// plainNumber matches what Slack's number input can start with: nothing, or a number such as -2.5. It does not match
+// 1e-7 or a mask.
 var plainNumber = lazy.Regexp(`^(-?\d+(\.\d+)?)?$`)
 
 // inputs returns a menu for a choice, and otherwise one input for each piece of the text.
@@ -138,12 +161,8 @@ func (f *field) inputs() (blocks []slack.Block) {
 	}
 	for i, p := range f.pieces {
 		shown := p.shown()
-		var element slack.BlockElement = slack.NewPlainTextInputBlockElement(nil, render.InputAction).WithInitialValue(shown).
-			WithMultiline(f.notation == asJSON || f.notation == asLines || len(shown) > 40 || strings.Contains(shown, "\n") || !f.given && wordy(f.Name))
-		if f.notation == asNumber && !f.Nullable && plainNumber().MatchString(shown) {
-			element = slack.NewNumberInputBlockElement(nil, render.InputAction, f.Type == "number").WithInitialValue(shown)
-		}
-		input := slack.NewInputBlock(f.blockID(i), render.Plain(label), nil, element)
+		input := slack.NewInputBlock(f.blockID(i), render.Plain(label), nil, f.textBox(shown))
+		// Slack will not submit a required input that is blank, so one that starts out blank must be optional.
 		input.Optional = !f.Required || strings.TrimSpace(shown) == ""
 		if len(f.pieces) > 1 {
 			input.Label = render.Plain(fmt.Sprintf("%s (part %d of %d)", label, i+1, len(f.pieces)))
@@ -156,23 +175,39 @@ func (f *field) inputs() (blocks []slack.Block) {
 	return blocks
 }
 
-// wordy reports whether an argument's name suggests a long text.
-func wordy(name string) bool {
+// textBox returns the box in which a piece of the field is typed. It starts out holding shown.
+func (f *field) textBox(shown string) slack.BlockElement {
+	const maxSingleLineBytes = 40
+	// A number input would not take the word null.
+	if f.notation == asNumber && !f.Nullable && plainNumber().MatchString(shown) {
+		allowsDecimals := f.Type == "number"
+		return slack.NewNumberInputBlockElement(nil, render.InputAction, allowsDecimals).WithInitialValue(shown)
+	}
+	isLong := len(shown) > maxSingleLineBytes || strings.Contains(shown, "\n")
+	mayGrowLong := f.notation == asJSON || f.notation == asLines || !f.given && suggestsLongText(f.Name)
+	return slack.NewPlainTextInputBlockElement(nil, render.InputAction).WithInitialValue(shown).WithMultiline(isLong || mayGrowLong)
+}
+
+// suggestsLongText reports whether an argument's name suggests a long text.
+func suggestsLongText(name string) bool {
 	return slices.Contains([]string{"body", "content", "description", "message", "query", "text"}, name)
 }
 
+// menu returns a menu of the field's choices. An option's value is its index in f.choices, or "unset" for the option
+// that leaves the argument out.
 func (f *field) menu() *slack.SelectBlockElement {
 	menu := &slack.SelectBlockElement{Type: slack.OptTypeStatic, ActionID: render.InputAction, Placeholder: render.Plain(notSet)}
 	var options []*slack.OptionBlockObject
 	for i, choice := range f.choices {
 		label := []rune(plaintext.Spell(strings.ReplaceAll(jsonval.Literal(choice), "\n", " ")))
-		if len(label) > 75 { // long choices tend to differ at an end, and the number tells the rest apart
+		// Slack allows 75 characters. Long choices tend to differ at one end, and the number tells the others apart.
+		if len(label) > 75 {
 			label = []rune(fmt.Sprintf("%d. %s…%s", i+1, string(label[:30]), string(label[len(label)-36:])))
 		}
 		options = append(options, slack.NewOptionBlockObject(strconv.Itoa(i), render.Plain(string(label)), nil))
 	}
 	if f.given {
-		menu.InitialOption = options[f.choice()]
+		menu.InitialOption = options[f.choiceIndex()]
 	}
 	if !f.Required {
 		options = append(options, slack.NewOptionBlockObject("unset", render.Plain(notSet), nil))
@@ -183,18 +218,26 @@ func (f *field) menu() *slack.SelectBlockElement {
 	}
 	for group := range slices.Chunk(options, optionsInList) {
 		from := len(menu.OptionGroups) * optionsInList
-		menu.OptionGroups = append(menu.OptionGroups, slack.NewOptionGroupBlockElement(render.Plain(fmt.Sprintf("%d to %d", from+1, from+len(group))), group...))
+		label := render.Plain(fmt.Sprintf("%d to %d", from+1, from+len(group)))
+		menu.OptionGroups = append(menu.OptionGroups, slack.NewOptionGroupBlockElement(label, group...))
 	}
 	return menu
 }
 
 // hint returns the text under the field's first input, or nil if there is nothing to say.
 func (f *field) hint() *slack.TextBlockObject {
-	hints := []string{render.Excerpt(strings.Join(strings.Fields(f.Description), " "), 240)}
-	if hints[0] != "" && !strings.ContainsAny(hints[0][len(hints[0])-1:], ".?!:") && !strings.HasSuffix(hints[0], "…") {
-		hints[0] += "."
+	description := render.Excerpt(strings.Join(strings.Fields(f.Description), " "), 240)
+	last, _ := utf8.DecodeLastRuneInString(description)
+	if description != "" && !strings.ContainsRune(".?!:…", last) {
+		description += "."
 	}
-	hints = append(hints, map[notation]string{asJSON: "Written as JSON.", asLines: "One item a line."}[f.notation])
+	hints := []string{description}
+	switch f.notation {
+	case asJSON:
+		hints = append(hints, "Written as JSON.")
+	case asLines:
+		hints = append(hints, "One item a line.")
+	}
 	if f.Nullable && f.notation != asChoice {
 		hints = append(hints, "Type null for null.")
 	}

@@ -30,27 +30,43 @@ const (
 
 // State is a submitted view's inputs, by block ID and action ID.
 type State map[string]map[string]struct {
-	Value    string `json:"value"`
-	Selected struct {
+	Value    string   `json:"value"` // of a text or number input
+	Selected struct { // of a menu
 		Value string `json:"value"`
 	} `json:"selected_option"`
-	Ticked []struct {
+	Ticked []struct { // of checkboxes
 		Value string `json:"value"`
 	} `json:"selected_options"`
 }
 
-// Form edits a request's arguments. It is a function of the request's revision
-// alone, so any replica can rebuild it to read a submit.
+// Form edits a request's arguments. One revision of a request always gives the same Form. So nothing is stored while
+// the modal is open, and any replica can build the Form again to read a submit.
 type Form struct {
 	request *approval.Request
 	fields  []*field
 	inputs  map[*field][]slack.Block
-	kept    []string // arguments with no room in the form, which keep their values
+	leftOut []string // the names of the arguments with no room in the form, which keep their values
 }
 
 // New lays out the form for a request. It has a field for each property of the tool's schema, and for each other
 // argument of the call. An argument that does not fit Slack's limits is left out, and keeps its value.
 func New(r *approval.Request) *Form {
+	properties := propertiesOf(r)
+	f := &Form{request: r, inputs: map[*field][]slack.Block{}}
+	hidden := r.Mask.Find(r.Call.Args) // where the secrets are
+	standIns := newStandIns()
+	for i, p := range properties {
+		field := newField(fmt.Sprintf("arg%d", i), p, r.Call.Args, hidden.Member(p.Name), standIns)
+		f.fields = append(f.fields, field)
+		f.inputs[field] = field.inputs()
+	}
+	f.sortFields()
+	f.dropFieldsThatDoNotFit()
+	return f
+}
+
+// propertiesOf returns the properties of the tool's schema, and then one for each argument that the schema does not name.
+func propertiesOf(r *approval.Request) []schema.Property {
 	properties := schema.Parse(r.Schema).Properties()
 	for _, key := range slices.Sorted(maps.Keys(r.Call.Args)) {
 		if !slices.ContainsFunc(properties, func(p schema.Property) bool { return p.Name == key }) {
@@ -61,43 +77,47 @@ func New(r *approval.Request) *Form {
 			properties = append(properties, extra)
 		}
 	}
-	f := &Form{request: r, inputs: map[*field][]slack.Block{}}
-	hidden := r.Mask.Find(r.Call.Args)
-	weights := map[*field]int{} // bytes of JSON
-	standIns := newStandIns()
-	for i, p := range properties {
-		field := newField(fmt.Sprintf("arg%d", i), p, r.Call.Args, hidden.Member(p.Name), standIns)
-		f.fields = append(f.fields, field)
-		f.inputs[field] = field.inputs()
-		text, _ := json.Marshal(f.inputs[field])
-		weights[field] = len(text)
-	}
-	// The arguments that the call has come first. Of those, the ones that fit one input lead, since they are the usual edits.
+	return properties
+}
+
+// sortFields puts first the arguments that fit one input, since they are the usual edits. The longer ones follow, and
+// then those that the call does not have.
+func (f *Form) sortFields() {
 	rank := func(field *field) int {
-		if !field.given {
+		switch {
+		case !field.given:
 			return 2
+		case len(f.inputs[field]) > 1:
+			return 1
 		}
-		return min(len(f.inputs[field])-1, 1)
+		return 0
 	}
 	slices.SortStableFunc(f.fields, func(a, b *field) int { return rank(a) - rank(b) })
+}
+
+// dropFieldsThatDoNotFit goes through the fields in order. It removes each one that would take the form past Slack's
+// limits, and names it in f.leftOut.
+func (f *Form) dropFieldsThatDoNotFit() {
 	blocks, bytes := 0, 0
 	f.fields = slices.DeleteFunc(f.fields, func(field *field) bool {
-		if blocks+len(f.inputs[field]) > formBlocks || bytes+weights[field] > formBytes {
-			f.kept = append(f.kept, render.ShowKey(field.label))
+		inputs := f.inputs[field]
+		encoded, _ := json.Marshal(inputs)
+		if blocks+len(inputs) > formBlocks || bytes+len(encoded) > formBytes {
+			f.leftOut = append(f.leftOut, render.ShowKey(field.label))
 			return true
 		}
-		blocks += len(f.inputs[field])
-		bytes += weights[field]
+		blocks += len(inputs)
+		bytes += len(encoded)
 		return false
 	})
-	return f
 }
 
 // View returns the Edit modal, which carries about back on submit.
 func (f *Form) View(about render.Ref) slack.ModalViewRequest {
 	blocks := []slack.Block{render.Heading(f.request.View())}
-	if len(f.kept) > 0 {
-		blocks = append(blocks, slack.NewContextBlock("", render.Plain("Too long for this form, and kept as they are: "+plaintext.Clip(strings.Join(f.kept, ", "), 1000))))
+	if len(f.leftOut) > 0 {
+		names := plaintext.Clip(strings.Join(f.leftOut, ", "), 1000)
+		blocks = append(blocks, slack.NewContextBlock("", render.Plain("Too long for this form, and kept as they are: "+names)))
 	}
 	for _, field := range f.fields {
 		blocks = append(blocks, f.inputs[field]...)
@@ -109,7 +129,8 @@ func (f *Form) View(about render.Ref) slack.ModalViewRequest {
 	} else if len(f.fields) == 0 {
 		help = "This call has no arguments that can be edited here."
 	}
-	return render.Modal("Edit call", render.FormEdit, "Review", about, append(blocks, slack.NewContextBlock(render.HelpBlock, render.Plain(help)))...)
+	blocks = append(blocks, slack.NewContextBlock(render.HelpBlock, render.Plain(help)))
+	return render.Modal("Edit call", render.FormEdit, "Review", about, blocks...)
 }
 
 const (
@@ -117,27 +138,30 @@ const (
 	exactBlock = "exact"
 )
 
-// exactInput returns checkboxes with which a person has a field taken exactly as typed. It lists only fields in
-// which an edit could be mistaken for Slack's own rewriting, and returns nil if there are none.
+// exactInput returns checkboxes with which a person has a field taken exactly as typed. Slack may alter outer spaces,
+// curly quotes and entities by itself, so Read otherwise ignores changes to those. Only text fields that hold some
+// get a checkbox. It returns nil if there are none.
 func (f *Form) exactInput() []slack.Block {
 	var options []*slack.OptionBlockObject
 	for _, field := range f.fields {
-		if field.notation == asText && field.ambiguous() && len(options) < render.ChoicesInList {
-			options = append(options, slack.NewOptionBlockObject(field.id, render.Plain(render.Excerpt(cmp.Or(field.label, `""`), 70)), nil))
+		if field.notation == asText && field.slackMayAlter() && len(options) < render.ChoicesInList {
+			label := render.Excerpt(cmp.Or(field.label, `""`), 70)
+			options = append(options, slack.NewOptionBlockObject(field.id, render.Plain(label), nil))
 		}
 	}
 	if len(options) == 0 {
 		return nil
 	}
 	hint := render.Plain("Tick a field to change its outer spaces, last line break, curly quotes or entities.")
-	return []slack.Block{slack.NewInputBlock(exactBlock, render.Plain(exactLabel), hint, slack.NewCheckboxGroupsBlockElement(render.InputAction, options...)).WithOptional(true)}
+	boxes := slack.NewCheckboxGroupsBlockElement(render.InputAction, options...)
+	return []slack.Block{slack.NewInputBlock(exactBlock, render.Plain(exactLabel), hint, boxes).WithOptional(true)}
 }
 
 // Overruled names the arguments in which Read kept the original outer spaces, curly quotes or entities, although
 // they came back changed. Call it after Read.
 func (f *Form) Overruled() (names []string) {
 	for _, field := range f.fields {
-		if field.overruled {
+		if field.keptOriginal {
 			names = append(names, field.label)
 		}
 	}
@@ -151,7 +175,8 @@ func (f *Form) Read(inputs State) (approval.Args, error) {
 	problems := schema.FieldErrors{}
 	maps.Copy(args, f.request.Call.Args)
 	for _, field := range f.fields {
-		switch value, given, err := field.read(inputs); {
+		value, given, err := field.read(inputs)
+		switch {
 		case err != nil:
 			problems[field.Name] = err.Error()
 		case given:
@@ -166,28 +191,30 @@ func (f *Form) Read(inputs State) (approval.Args, error) {
 	return args, nil
 }
 
-// Complain returns the messages for an error, by the block ID of the input that each is about. An error about the
-// whole call goes on the first field that was changed. It returns nil if the form has no fields.
+// Complain returns the messages that Slack is to show under the inputs when an edit is refused, by block ID. edited is
+// what Read returned. An error about the whole call goes under the first field that was changed, or else under the
+// first field. It returns nil if the form has no fields.
 func (f *Form) Complain(err error, edited approval.Args) map[string]string {
+	const maxChars = 500
 	if len(f.fields) == 0 {
 		return nil
 	}
-	changed := slices.IndexFunc(f.fields, func(field *field) bool {
+	firstChanged := slices.IndexFunc(f.fields, func(field *field) bool {
 		value, given := edited[field.Name]
 		return given != field.given || jsonval.Compact(value) != jsonval.Compact(field.value)
 	})
-	general := f.fields[max(changed, 0)].blockID(0)
+	defaultBlock := f.fields[max(firstChanged, 0)].blockID(0)
 	problems, ok := errors.AsType[schema.FieldErrors](err)
 	if !ok {
-		return map[string]string{general: render.Excerpt(render.Explain(err), 500)}
+		return map[string]string{defaultBlock: render.Excerpt(render.Explain(err), maxChars)}
 	}
 	complaints := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(problems)) {
-		block := general
+		block := defaultBlock
 		if i := slices.IndexFunc(f.fields, func(field *field) bool { return field.Name == key }); i >= 0 {
 			block = f.fields[i].blockID(0)
 		}
-		complaints[block] = render.Excerpt(strings.TrimSpace(complaints[block]+" "+problems.Sentence(key)), 500)
+		complaints[block] = render.Excerpt(strings.TrimSpace(complaints[block]+" "+problems.Sentence(key)), maxChars)
 	}
 	return complaints
 }

@@ -9,20 +9,26 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// standIns is the masks and spelled-out characters of one form. Different
-// secrets get different masks, so one can be moved but not mistaken for another.
+// standIns remembers what an Edit form shows in place of text that it must not or cannot show. A secret gets a mask,
+// such as "•••• (8 bytes)", and an invisible character gets a spelling, such as "⟨U+200B⟩". After a submit, resolve
+// puts the real text back.
+//
+// All the fields of a form share one standIns. Different secrets get different masks, so a person can move a secret by
+// moving its mask.
 type standIns struct {
-	real  map[string]string // by what is shown
-	masks map[string]string // by secret
+	real  map[string]string // the real text, by its stand-in
+	masks map[string]string // each mask, by its secret
 }
 
-func newStandIns() *standIns { return &standIns{map[string]string{}, map[string]string{}} }
+func newStandIns() *standIns {
+	return &standIns{real: map[string]string{}, masks: map[string]string{}}
+}
 
-// mask returns the stand-in for a secret in text.
+// mask returns the stand-in for a secret, and remembers it. text is the whole value in which the secret stands.
 func (s *standIns) mask(secret, text string) string {
 	if s.masks[secret] == "" {
 		shown := mask.Masked(secret)
-		// A mask ends with its size in brackets. A number goes in there too if the mask is taken, or occurs in the text itself.
+		// If another secret has this mask, or the text itself holds it, a number is added: "•••• (8 bytes #2)".
 		if s.real[shown] != "" || strings.Contains(text, shown) {
 			shown = fmt.Sprintf("%s #%d)", strings.TrimSuffix(shown, ")"), len(s.masks)+1)
 		}
@@ -32,7 +38,7 @@ func (s *standIns) mask(secret, text string) string {
 	return s.masks[secret]
 }
 
-// spell returns the stand-in for an invisible character.
+// spell returns the stand-in for an invisible character, and remembers it.
 func (s *standIns) spell(r rune) string {
 	s.real[plaintext.Spelling(r)] = string(r)
 	return plaintext.Spelling(r)
@@ -43,14 +49,19 @@ var errMaskEdited = errors.New("has a masked value that was changed; leave the m
 // resolve replaces the stand-ins in typed with their real text, and its line breaks with lineEnding. old is what
 // the input showed before. It returns errMaskEdited if a mask was altered, so that bullets never replace a secret.
 func (s *standIns) resolve(old, typed, lineEnding string) (string, error) {
-	var reals, blanks []string
+	var toReal, toNothing []string // pairs for strings.NewReplacer
 	for shown, real := range s.real {
-		reals = append(reals, shown, real)
-		blanks = append(blanks, shown, "")
+		toReal = append(toReal, shown, real)
+		toNothing = append(toNothing, shown, "")
 	}
-	bullets := func(text string) int { return strings.Count(strings.NewReplacer(blanks...).Replace(text), "••") }
-	if strings.Contains(typed, "••") && bullets(typed) > bullets(old) {
+	// Bullets that belong to no intact mask are what is left of an altered one, unless the text had them before.
+	strayBullets := func(text string) int {
+		withoutStandIns := strings.NewReplacer(toNothing...).Replace(text)
+		return strings.Count(withoutStandIns, "••")
+	}
+	if strings.Contains(typed, "••") && strayBullets(typed) > strayBullets(old) {
 		return "", errMaskEdited
 	}
-	return strings.NewReplacer(append(reals, "\n", lineEnding)...).Replace(typed), nil
+	toReal = append(toReal, "\n", lineEnding)
+	return strings.NewReplacer(toReal...).Replace(typed), nil
 }
