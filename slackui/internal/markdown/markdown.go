@@ -23,7 +23,9 @@ import (
 
 const (
 	answerChars    = 2800 // in one message
-	maxAnswerParts = 40
+	maxAnswerParts = 40   // messages
+	// spanCost is counted for each run of text on top of its length, which bounds how many runs a message holds.
+	spanCost = 20
 )
 
 // Answer renders the agent's Markdown as rich text, which cannot mention anyone. Each link shows its own address.
@@ -31,13 +33,15 @@ const (
 func Answer(source string) []render.Message {
 	w := &answerWriter{}
 	w.source = []byte(plaintext.Clip(source, answerChars*maxAnswerParts))
-	w.blocks(markdown.Parser().Parse(text.NewReader(w.source)), nesting{})
+	document := markdown.Parser().Parse(text.NewReader(w.source))
+	w.writeBlocks(document, nesting{})
 	if len(w.elements)+len(w.messages) == 0 { // The Markdown drew nothing, so the source is shown as it is.
-		w.paragraph([]span{{text: source}}, nesting{})
+		w.writeParagraph([]span{{text: source}}, nesting{})
 	}
 	w.flush()
 	if len(w.messages) > maxAnswerParts || len(w.source) < len(source) {
-		return append(w.messages[:min(len(w.messages), maxAnswerParts)], render.Says("The agent's answer was cut here: it is too long for Slack."))
+		kept := w.messages[:min(len(w.messages), maxAnswerParts)]
+		return append(kept, render.Says("The agent's answer was cut here: it is too long for Slack."))
 	}
 	return w.messages
 }
@@ -45,10 +49,12 @@ func Answer(source string) []render.Message {
 // answerWriter walks a parsed answer and fills one message after another.
 type answerWriter struct {
 	source   []byte
-	messages []render.Message
+	messages []render.Message // those that are finished
+
+	// The rest is about the message that is being filled.
 	elements []slack.RichTextElement
-	text     strings.Builder // of the message being filled
-	weight   int             // its characters, plus an allowance for each piece of text
+	text     strings.Builder // its plain text, from which its notification is made
+	used     int             // its characters, plus spanCost for each run of text
 }
 
 // nesting says which quote or list a paragraph is inside. The zero value is the top level.
@@ -69,70 +75,78 @@ type span struct {
 // flush ends the message being filled. It adds no message if that is empty.
 func (w *answerWriter) flush() {
 	if len(w.elements) > 0 {
-		w.messages = append(w.messages, render.Message{Text: "Agent: " + render.Notification(w.text.String()),
-			Blocks: []slack.Block{render.Footnote("🤖 *Agent*"), slack.NewRichTextBlock("", w.elements...)}})
+		w.messages = append(w.messages, render.Message{
+			Text:   "Agent: " + render.Notification(w.text.String()),
+			Blocks: []slack.Block{render.Footnote("🤖 *Agent*"), slack.NewRichTextBlock("", w.elements...)},
+		})
 	}
 	w.elements = nil
-	w.weight = 0
+	w.used = 0
 	w.text.Reset()
 }
 
 // reserve counts text against the current message, and begins a new message if it does not fit. It reports whether
 // it began one.
 func (w *answerWriter) reserve(text string) (began bool) {
-	// Each piece costs 20 more than its length, which bounds how many pieces a message holds.
-	weight := utf8.RuneCountInString(text) + 20
-	began = w.weight+weight > answerChars+20
+	cost := utf8.RuneCountInString(text) + spanCost
+	began = w.used+cost > answerChars+spanCost
 	if began {
 		w.flush()
 	}
-	w.weight += weight
+	w.used += cost
 	w.text.WriteString(text)
 	return began
 }
 
-func (w *answerWriter) blocks(parent ast.Node, in nesting) {
+// writeBlocks writes each child of parent: its paragraphs, headings, lists, quotes, code and tables. HTML is shown as text.
+func (w *answerWriter) writeBlocks(parent ast.Node, in nesting) {
 	for node := parent.FirstChild(); node != nil; node = node.NextSibling() {
 		switch n := node.(type) {
 		case *ast.Heading:
-			w.paragraph(w.inline(n, slack.RichTextSectionTextStyle{Bold: true}), in)
+			w.writeParagraph(w.spansOf(n, slack.RichTextSectionTextStyle{Bold: true}), in)
 		case *ast.FencedCodeBlock:
-			w.code(fenced(n, w.source))
+			w.writeCode(fencedCode(n, w.source))
 		case *ast.CodeBlock:
-			w.code(string(n.Lines().Value(w.source)))
+			w.writeCode(string(n.Lines().Value(w.source)))
 		case *ast.HTMLBlock:
 			raw := n.Lines().Value(w.source)
 			if n.HasClosure() {
 				raw = append(raw, n.ClosureLine.Value(w.source)...)
 			}
-			w.paragraph([]span{{text: strings.TrimRight(string(raw), "\n")}}, in)
+			w.writeParagraph([]span{{text: strings.TrimRight(string(raw), "\n")}}, in)
 		case *ast.Blockquote:
-			w.blocks(n, nesting{quoted: true, depth: in.depth})
+			w.writeBlocks(n, nesting{quoted: true, depth: in.depth})
 		case *ast.List:
-			if ownsItsMarkers(n, w.source) {
-				w.markedLines(n, in)
-				continue
-			}
-			for item, i := n.FirstChild(), 0; item != nil; item, i = item.NextSibling(), i+1 {
-				inner := nesting{depth: in.depth + 1, item: true}
-				if n.IsOrdered() {
-					inner.number = max(n.Start+i, 1)
-				}
-				w.blocks(item, inner)
+			if markersCarryMeaning(n, w.source) { // as the + and - of a diff do
+				w.writeListWithMarkers(n, in)
+			} else {
+				w.writeList(n, in)
 			}
 		case *ast.ThematicBreak:
-			w.paragraph([]span{{text: "---"}}, in)
+			w.writeParagraph([]span{{text: "---"}}, in)
 		case *east.Table:
-			w.code(w.table(n))
+			w.writeCode(w.tableText(n))
 		case *ast.Paragraph, *ast.TextBlock:
-			w.paragraph(w.inline(n, slack.RichTextSectionTextStyle{}), in)
+			w.writeParagraph(w.spansOf(n, slack.RichTextSectionTextStyle{}), in)
 			in.item = false // Only an item's first paragraph gets its marker.
 		}
 	}
 }
 
-// fenced is a fence's code. That includes its opening line, unless the line only names the language of the code below.
-func fenced(fence *ast.FencedCodeBlock, source []byte) string {
+// writeList writes a list with Slack's own bullets or numbers.
+func (w *answerWriter) writeList(list *ast.List, in nesting) {
+	for item, i := list.FirstChild(), 0; item != nil; item, i = item.NextSibling(), i+1 {
+		inner := nesting{depth: in.depth + 1, item: true}
+		if list.IsOrdered() {
+			inner.number = max(list.Start+i, 1)
+		}
+		w.writeBlocks(item, inner)
+	}
+}
+
+// fencedCode returns the code in a fenced block. What follows the opening fence on its line is dropped only if it is one
+// word with code below it, as in ```go. Anything else there, as in ```kubectl get pods, is taken for code too.
+func fencedCode(fence *ast.FencedCodeBlock, source []byte) string {
 	body := string(fence.Lines().Value(source))
 	if fence.Info == nil {
 		return body
@@ -144,36 +158,41 @@ func fenced(fence *ast.FencedCodeBlock, source []byte) string {
 	return info + "\n" + body
 }
 
-func (w *answerWriter) code(text string) {
+// writeCode writes text in a box with a fixed-width font, over several messages if need be.
+func (w *answerWriter) writeCode(text string) {
 	for _, part := range render.Split(plaintext.Spell(strings.TrimRight(text, "\n")), answerChars) {
 		w.reserve(part)
 		w.elements = append(w.elements, render.Preformatted(part))
 	}
 }
 
-func (w *answerWriter) paragraph(spans []span, in nesting) {
-	var open *[]slack.RichTextSectionElement
+// writeParagraph writes spans as one paragraph, which goes on in the next message if this one fills up.
+func (w *answerWriter) writeParagraph(spans []span, in nesting) {
+	var contents *[]slack.RichTextSectionElement // of the paragraph in the current message
 	for _, s := range spans {
 		for _, part := range render.Split(render.SpellProse(s.text), answerChars) {
 			newMessage := w.reserve(part)
-			if newMessage || open == nil {
-				open = w.open(in)
+			if newMessage || contents == nil {
+				contents = w.openParagraph(in)
 			}
 			switch style := s.style; {
 			case s.link:
-				*open = append(*open, slack.NewRichTextSectionLinkElement(part, "", nil))
+				const noLabel = "" // Slack then shows the address itself.
+				*contents = append(*contents, slack.NewRichTextSectionLinkElement(part, noLabel, nil))
 			case style == slack.RichTextSectionTextStyle{}:
-				*open = append(*open, render.Literal(part)...)
+				*contents = append(*contents, render.Literal(part)...)
 			default:
-				*open = append(*open, slack.NewRichTextSectionTextElement(part, &style))
+				*contents = append(*contents, slack.NewRichTextSectionTextElement(part, &style))
 			}
 		}
 	}
-	w.text.WriteString(" ")
+	w.text.WriteString(" ") // keeps paragraphs apart in the notification
 }
 
-// open starts a paragraph's element, and returns its contents to add to.
-func (w *answerWriter) open(in nesting) *[]slack.RichTextSectionElement {
+// openParagraph begins a paragraph in the current message, and returns the slice to which its text is to be appended.
+// A plain paragraph that follows another goes into the same element, after a blank line.
+func (w *answerWriter) openParagraph(in nesting) *[]slack.RichTextSectionElement {
+	const maxIndent = 4
 	body := slack.NewRichTextSection()
 	switch {
 	case in.quoted:
@@ -181,7 +200,7 @@ func (w *answerWriter) open(in nesting) *[]slack.RichTextSectionElement {
 		w.elements = append(w.elements, q)
 		return &q.Elements
 	case in.item:
-		list := slack.NewRichTextList(slack.RTEListBullet, min(in.depth-1, 4), body)
+		list := slack.NewRichTextList(slack.RTEListBullet, min(in.depth-1, maxIndent), body)
 		if in.number > 0 {
 			list.Style = slack.RTEListOrdered
 			list.Offset = in.number - 1
@@ -199,11 +218,14 @@ func (w *answerWriter) open(in nesting) *[]slack.RichTextSectionElement {
 	return &body.Elements
 }
 
-// inline flattens a node's children into spans, and merges neighbours that have the same style.
-func (w *answerWriter) inline(parent ast.Node, style slack.RichTextSectionTextStyle) (spans []span) {
+// spansOf flattens a node's children into spans, and merges neighbours that have the same style. style is that of the
+// node itself, to which its children add their own.
+func (w *answerWriter) spansOf(parent ast.Node, style slack.RichTextSectionTextStyle) (spans []span) {
 	add := func(more ...span) {
 		for _, s := range more {
-			if last := len(spans) - 1; last >= 0 && !s.link && !spans[last].link && s.style == spans[last].style {
+			last := len(spans) - 1
+			continuesLast := last >= 0 && !s.link && !spans[last].link && s.style == spans[last].style
+			if continuesLast {
 				spans[last].text += s.text
 			} else {
 				spans = append(spans, s)
@@ -226,18 +248,18 @@ func (w *answerWriter) inline(parent ast.Node, style slack.RichTextSectionTextSt
 				add(span{text: "<" + address.text + ">", style: style})
 			}
 		case *ast.Link:
-			add(labelled(w.inline(n, style), string(n.Destination))...)
+			add(labelledLink(w.spansOf(n, style), string(n.Destination))...)
 			add(span{text: strings.TrimRight(" "+string(n.Title), " "), style: style})
 		case *ast.Image:
-			add(labelled(w.inline(n, style), string(n.Destination))...)
+			add(labelledLink(w.spansOf(n, style), string(n.Destination))...)
 		case *ast.Emphasis:
 			inner.Bold = style.Bold || n.Level == 2
 			inner.Italic = style.Italic || n.Level == 1
-			add(w.inline(n, inner)...)
+			add(w.spansOf(n, inner)...)
 		default:
 			inner.Code = style.Code || n.Kind() == ast.KindCodeSpan
 			inner.Strike = style.Strike || n.Kind() == east.KindStrikethrough
-			add(w.inline(n, inner)...)
+			add(w.spansOf(n, inner)...)
 		}
 	}
 	for i, s := range spans {
@@ -248,7 +270,8 @@ func (w *answerWriter) inline(parent ast.Node, style slack.RichTextSectionTextSt
 	return spans
 }
 
-// lineEnd is the line break after a text, if there is one, with the backslash that Markdown takes for part of it.
+// lineEnd returns the line break after a text, or "". Markdown takes a backslash at the end of a line for part of the
+// break. It is put back, since it may be continuing a shell command.
 func lineEnd(n *ast.Text, source []byte) string {
 	switch {
 	case n.HardLineBreak() && bytes.HasPrefix(source[n.Segment.Stop:], []byte(`\`)):
@@ -259,17 +282,21 @@ func lineEnd(n *ast.Text, source []byte) string {
 	return ""
 }
 
-// labelled writes a link as "label (address)", so that a label cannot hide where the link leads.
-func labelled(label []span, address string) []span {
+// labelledLink writes a link as "label (address)", so that a label cannot hide where the link leads.
+func labelledLink(label []span, address string) []span {
 	if len(label) == 0 || len(label) == 1 && label[0].text == address {
 		return []span{addressSpan(address)}
 	}
 	return append(label, span{text: " ("}, addressSpan(address), span{text: ")"})
 }
 
-// addressSpan links only a plain web address: user info, or a lookalike letter, could pass for another host.
+// addressSpan returns a plain web address as a link, and any other address as text. One with user info, as in
+// https://bank.test@evil.test, or with a lookalike letter could pass for another host.
 func addressSpan(address string) span {
+	const maxBytes = 2000
 	u, err := url.Parse(address)
-	odd := strings.ContainsFunc(address, func(r rune) bool { return r <= ' ' || r > '~' || r == '|' })
-	return span{text: address, link: err == nil && !odd && len(address) < 2000 && u.User == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http")}
+	isWeb := err == nil && (u.Scheme == "https" || u.Scheme == "http") && u.Host != "" && u.User == nil
+	// Only printable ASCII is allowed, and no |, which begins a link's label in Slack.
+	hasOddCharacter := strings.ContainsFunc(address, func(r rune) bool { return r <= ' ' || r > '~' || r == '|' })
+	return span{text: address, link: isWeb && !hasOddCharacter && len(address) < maxBytes}
 }

@@ -13,24 +13,30 @@ import (
 	east "github.com/yuin/goldmark/extension/ast"
 )
 
-// quotedPipe is a \| whose backslash may be a pattern's, as in grep 'a\|b'.
+// This file turns a Markdown table in an answer into aligned text, which is then shown as code. A | in a cell is often
+// part of a command or a pattern, so a row or a cell that Markdown may have misread is shown as it was written.
+
+// quotedPipe matches a \| inside single quotes, as in grep 'a\|b'. Its backslash may belong to the pattern, and not be
+// Markdown's escape for a | in a cell.
 var quotedPipe = lazy.Regexp(`'[^']*\S\\\|[^']*'`)
 
-// table lays a table out as text. A column is padded to at most the width of a phone, and a longer cell is not cut.
+// tableText lays a table out as text. A column is padded to at most the width of a phone, and a longer cell is not cut.
 // A row that does not divide into the table's columns is shown as written.
-func (w *answerWriter) table(table *east.Table) string {
-	const widest = 40
+func (w *answerWriter) tableText(table *east.Table) string {
+	const maxPadding = 40
 	var rows [][]string
 	widths := make([]int, len(table.Alignments))
 	for row := table.FirstChild(); row != nil; row = row.NextSibling() {
-		if row != table.FirstChild() && !fitsColumns(row, w.source) {
+		isHeader := row == table.FirstChild()
+		if !isHeader && !fitsColumns(row, w.source) {
 			rows = append(rows, []string{string(lineFrom(row.Pos(), w.source))})
 			continue
 		}
 		var cells []string
 		for cell := row.FirstChild(); cell != nil && len(cells) < len(widths); cell = cell.NextSibling() {
-			content := w.cell(cell)
-			widths[len(cells)] = min(max(widths[len(cells)], utf8.RuneCountInString(content)), widest)
+			content := w.cellText(cell)
+			column := len(cells)
+			widths[column] = min(max(widths[column], utf8.RuneCountInString(content)), maxPadding)
 			cells = append(cells, content)
 		}
 		rows = append(rows, cells)
@@ -45,13 +51,13 @@ func (w *answerWriter) table(table *east.Table) string {
 	return strings.Join(lines, "\n")
 }
 
-// cell is a cell's text. A table has no styles, so what is struck out keeps its marks.
-func (w *answerWriter) cell(cell ast.Node) string {
+// cellText returns a cell's text without its markup. Code has no styles, so what is struck out keeps its ~~ marks.
+func (w *answerWriter) cellText(cell ast.Node) string {
 	if written := cell.Lines().Value(w.source); quotedPipe().Match(written) {
 		return string(written)
 	}
 	var content strings.Builder
-	for _, s := range w.inline(cell, slack.RichTextSectionTextStyle{}) {
+	for _, s := range w.spansOf(cell, slack.RichTextSectionTextStyle{}) {
 		if s.style.Strike {
 			s.text = "~~" + s.text + "~~"
 		}
@@ -60,9 +66,10 @@ func (w *answerWriter) cell(cell ast.Node) string {
 	return content.String()
 }
 
-// fitsColumns reports whether a row's cells hold all of its line, and none ends inside a code span or a quoted string.
+// fitsColumns reports whether a row was divided into cells as its author meant. It was not if a cell ends inside
+// backticks or double quotes, or if text is left after the last cell, which Markdown would drop.
 func fitsColumns(row ast.Node, source []byte) bool {
-	end := row.Pos()
+	end := row.Pos() // where the last cell so far ends in source
 	for cell := row.FirstChild(); cell != nil && cell.Lines().Len() > 0; cell = cell.NextSibling() {
 		written := cell.Lines().Value(source)
 		if bytes.Count(written, []byte("`"))%2 == 1 || bytes.Count(written, []byte(`"`))%2 == 1 {
