@@ -8,6 +8,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file gets plain text out of the blocks and attachments of other people's messages, so that the hosted agent can
+// read them. Blocks are walked as decoded JSON, which also works for kinds that slack-go does not know.
+
 // Words returns the attachment's text, one part a line, or its fallback if it has none.
 func (a Attachment) Words() string {
 	lines := []string{a.Pretext, a.Title, a.Text, TextIn(a.Blocks)}
@@ -20,7 +23,8 @@ func (a Attachment) Words() string {
 // textKeys lists, in reading order, the members in which blocks and their elements keep what they show.
 var textKeys = []string{"title", "subtitle", "text", "body", "url", "alt_text", "fields", "elements", "child_blocks"}
 
-// TextIn gathers the text of blocks of any kind, in order. A block that shows something else is named in brackets.
+// TextIn gathers the text in decoded JSON blocks of any kind, in order. A block with no text is named by its type, such
+// as "[image]". A table gives a line for each row, with " | " between its cells.
 func TextIn(blocks any) string {
 	switch v := blocks.(type) {
 	case nil:
@@ -52,15 +56,17 @@ func textInObject(block jsonval.Object) string {
 	}
 	for _, row := range jsonval.Children(block["rows"]) {
 		var cells []string
-		for _, cell := range jsonval.Children(row) { // an empty one is null, and keeps its column
+		for _, cell := range jsonval.Children(row) { // An empty cell is null, and keeps its column.
 			cells = append(cells, strings.ReplaceAll(TextIn(cell), "\n", " "))
 		}
 		texts = append(texts, strings.Join(cells, " | "))
 	}
-	text := cmp.Or(joinTexts(texts, "\n"), TextIn(block["value"]), TextIn(block["name"]), TextIn(block["user_id"]), TextIn(block["channel_id"]))
+	// An element with no text of its own, such as an emoji or a mention, is known by one of these members.
+	fallback := cmp.Or(TextIn(block["value"]), TextIn(block["name"]), TextIn(block["user_id"]), TextIn(block["channel_id"]))
+	text := cmp.Or(joinTexts(texts, "\n"), fallback)
 	kind := TextIn(block["type"])
-	isBlank := kind == "" || kind == "divider" || strings.Contains(kind, "text")
-	if text == "" && !isBlank {
+	mayBeEmpty := kind == "" || kind == "divider" || strings.Contains(kind, "text")
+	if text == "" && !mayBeEmpty {
 		return "[" + kind + "]"
 	}
 	return text

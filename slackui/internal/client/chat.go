@@ -12,10 +12,14 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// This file sends messages. Slack names a message by its channel and its timestamp, or TS, and an outgoing.Place holds
+// the two.
+
 // ErrRootGone is the error for a reply to a deleted message. Slack posts such a reply in the channel itself, and
 // PostMessage tries to delete it there.
 var ErrRootGone = errors.New("the message to reply to was deleted")
 
+// errNoMessage is the error for an answer from Slack that reports success, but has no timestamp.
 var errNoMessage = errors.New("the reply names no message")
 
 // PostMessage sends a message to a channel, or to the thread under to.TS, and returns where it went.
@@ -24,13 +28,13 @@ func (c *Client) PostMessage(ctx context.Context, to outgoing.Place, m render.Me
 	if to.TS != "" {
 		options = append(options, slack.MsgOptionTS(to.TS))
 	}
-	channel, ts, echo, err := c.API.PostMessageWithResponseContext(ctx, to.Channel, options...)
+	channel, ts, posted, err := c.API.PostMessageWithResponseContext(ctx, to.Channel, options...)
 	switch {
 	case err != nil:
 		return outgoing.Place{}, err
 	case ts == "":
 		return outgoing.Place{}, errNoMessage
-	case to.TS != "" && echo.Timestamp != "" && echo.ThreadTimestamp == "": // Slack put the reply outside any thread.
+	case to.TS != "" && posted.Timestamp != "" && posted.ThreadTimestamp == "": // Slack put the reply outside any thread.
 		_, _, _ = c.API.DeleteMessageContext(ctx, to.Channel, ts)
 		return outgoing.Place{}, ErrRootGone
 	case slackid.IsChannel(to.Channel) || channel == "":
@@ -43,26 +47,34 @@ func (c *Client) PostMessage(ctx context.Context, to outgoing.Place, m render.Me
 // UpdateMessage replaces the content of a message.
 func (c *Client) UpdateMessage(ctx context.Context, at outgoing.Place, m render.Message) error {
 	_, ts, _, err := c.API.UpdateMessageContext(ctx, at.Channel, at.TS, m.Options()...)
-	if err == nil && ts == "" {
+	if err != nil {
+		return err
+	}
+	if ts == "" {
 		return errNoMessage
 	}
-	return err
+	return nil
 }
 
 // Audience addresses a private reply to one person, in the place where they just acted. Thread and ResponseURL may
 // be "".
 type Audience struct {
-	User, Channel, Thread, ResponseURL string
+	User        string
+	Channel     string
+	Thread      string // the timestamp of the thread's first message
+	ResponseURL string // the address that Slack sends with a click or a command, for replies to it
 }
 
 // Whisper sends mrkdwn that only one person sees. It tries the ResponseURL first, and then the Channel, if there
 // is one. Only a failure in the channel is logged.
 func (c *Client) Whisper(ctx context.Context, log *slog.Logger, to Audience, words string) {
 	m := render.Says(words)
-	var err error
-	if to.ResponseURL != "" { // works in a channel that the person has not joined
-		err = slack.PostWebhookCustomHTTPContext(ctx, to.ResponseURL, c.http, &slack.WebhookMessage{
-			ResponseType: slack.ResponseTypeEphemeral, Text: m.Text, Blocks: &slack.Blocks{BlockSet: m.Blocks}, ThreadTimestamp: to.Thread,
+	if to.ResponseURL != "" { // This works even in a channel that the person has not joined.
+		err := slack.PostWebhookCustomHTTPContext(ctx, to.ResponseURL, c.http, &slack.WebhookMessage{
+			ResponseType:    slack.ResponseTypeEphemeral,
+			Text:            m.Text,
+			Blocks:          &slack.Blocks{BlockSet: m.Blocks},
+			ThreadTimestamp: to.Thread,
 		})
 		if err == nil {
 			return
@@ -75,7 +87,8 @@ func (c *Client) Whisper(ctx context.Context, log *slog.Logger, to Audience, wor
 	if to.Thread != "" {
 		options = append(options, slack.MsgOptionTS(to.Thread))
 	}
-	if _, err = c.API.PostEphemeralContext(ctx, to.Channel, to.User, options...); err != nil {
+	_, err := c.API.PostEphemeralContext(ctx, to.Channel, to.User, options...)
+	if err != nil {
 		log.Warn("cannot reply privately", "user", to.User, "channel", to.Channel, "error", err)
 	}
 }

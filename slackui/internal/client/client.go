@@ -30,8 +30,8 @@ type Credentials struct {
 	APIURL string
 }
 
-// check trims the values in place, and says how to fix one that is missing or of the wrong kind.
-func (c *Credentials) check() error {
+// trimAndCheck trims the values in place, and says how to fix one that is missing or of the wrong kind.
+func (c *Credentials) trimAndCheck() error {
 	for _, value := range []*string{&c.BotToken, &c.AppToken, &c.SigningSecret, &c.APIURL} {
 		*value = strings.TrimSpace(*value)
 	}
@@ -87,8 +87,8 @@ type Client struct {
 	API         *slack.Client
 	http        *http.Client
 	self        atomic.Pointer[slack.AuthTestResponse] // nil until Slack has answered
-	health
-	directory
+	health                                             // whether Slack can be reached
+	directory                                          // the caches
 }
 
 // ErrUnreachable is wrapped by the error for a Slack that does not answer.
@@ -101,7 +101,11 @@ func (c *Credentials) apiURL() string {
 // New returns a Client that has not asked Slack anything yet.
 func New(credentials Credentials, transport http.RoundTripper, more ...slack.Option) *Client {
 	c := &Client{credentials: credentials, http: &http.Client{Timeout: CallTimeout, Transport: transport}}
-	options := []slack.Option{slack.OptionAppLevelToken(credentials.AppToken), slack.OptionHTTPClient(c.http), slack.OptionAPIURL(credentials.apiURL())}
+	options := []slack.Option{
+		slack.OptionAppLevelToken(credentials.AppToken),
+		slack.OptionHTTPClient(c.http),
+		slack.OptionAPIURL(credentials.apiURL()),
+	}
 	c.API = slack.New(credentials.BotToken, append(options, more...)...)
 	return c
 }
@@ -118,16 +122,23 @@ func ConnectForLookups(ctx context.Context, credentials Credentials) (*Client, e
 }
 
 func connect(ctx context.Context, credentials Credentials, options ...slack.Option) (*Client, error) {
-	if err := credentials.check(); err != nil {
+	if err := credentials.trimAndCheck(); err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: ThreadsAtOnce, IdleConnTimeout: time.Minute}
+	transport := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		ForceAttemptHTTP2:   true,
+		MaxIdleConnsPerHost: ThreadsAtOnce,
+		IdleConnTimeout:     time.Minute,
+	}
 	c := New(credentials, transport, options...)
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	if _, err := c.Identify(ctx); Classify(err) == BadToken {
+	_, err := c.Identify(ctx)
+	if Classify(err) == BadToken {
 		return nil, fmt.Errorf("SLACK_BOT_TOKEN was refused (%w); copy it again from the app's OAuth & Permissions page", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return c, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	return c, nil
@@ -138,25 +149,27 @@ func (c *Client) Identify(ctx context.Context) (*slack.AuthTestResponse, error) 
 	if self := c.self.Load(); self != nil {
 		return self, nil
 	}
-	return c.selves.get(ctx, "", 0, c.authenticate) // With an age of 0, the cache only shares a call that is under way.
+	const maxAge = 0 // No stored answer is used. The cache only shares a call that is under way.
+	return c.identity.get(ctx, onlyKey, maxAge, c.authenticate)
 }
 
+// authenticate asks Slack who the bot is. It records whether the token worked and, if so, the answer.
 func (c *Client) authenticate(ctx context.Context) (*slack.AuthTestResponse, error) {
 	self, err := c.API.AuthTestContext(ctx)
-	c.answers.Store(err == nil)
+	c.tokenWorks.Store(err == nil)
 	if err == nil {
 		c.self.Store(self)
 	}
 	return self, err
 }
 
-// me returns who the bot is, or placeholder names until Slack has answered. It is never nil.
-func (c *Client) me() *slack.AuthTestResponse {
+// selfOrPlaceholder returns who the bot is, or placeholder names until Slack has answered. It is never nil.
+func (c *Client) selfOrPlaceholder() *slack.AuthTestResponse {
 	return cmp.Or(c.self.Load(), &slack.AuthTestResponse{User: "mastbot", Team: "a workspace that has not answered yet"})
 }
 
 // BotID returns the bot's user ID. It is "" until Slack has answered.
-func (c *Client) BotID() string { return c.me().UserID }
+func (c *Client) BotID() string { return c.selfOrPlaceholder().UserID }
 
 // Close drops idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
@@ -165,12 +178,14 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 func (c *Client) UsesSocket() bool { return c.credentials.AppToken != "" }
 
 // Identity names the bot and its workspace.
-func (c *Client) Identity() string { return fmt.Sprintf("@%s in %s", c.me().User, c.me().Team) }
+func (c *Client) Identity() string {
+	return fmt.Sprintf("@%s in %s", c.selfOrPlaceholder().User, c.selfOrPlaceholder().Team)
+}
 
 // MissingScopes lists the [Scopes] that the token lacks, in sorted order. It is empty if Slack has not said which
 // it has.
 func (c *Client) MissingScopes() (missing []string) {
-	header := c.me().Header.Get("X-OAuth-Scopes")
+	header := c.selfOrPlaceholder().Header.Get("X-OAuth-Scopes")
 	granted := strings.FieldsFunc(header, func(r rune) bool { return r == ',' || r == ' ' })
 	for scope := range Scopes() {
 		if header != "" && !slices.Contains(granted, scope) {

@@ -21,20 +21,26 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// freshFor is how long an answer about a person or channel is believed, and so
+// This file asks Slack about users, user groups and channels while the bot runs. The answers decide who may vote and
+// where a card may go. They are cached briefly, because one click needs several and Slack limits how often it is asked.
+
+// cacheTTL is how long an answer about a person or channel is believed, and so
 // how long someone who was removed in Slack can still count.
-const freshFor = 10 * time.Second
+const cacheTTL = 10 * time.Second
+
+// onlyKey is the key in a cache that holds a single answer.
+const onlyKey = ""
 
 // directory holds a Client's caches, one for each kind of lookup.
 type directory struct {
-	members  cache[people.Member]
-	groups   cache[[]string]
-	channels cache[*slack.Channel]
-	links    cache[string]                  // permalinks, by channel and timestamp
-	byEmail  cache[string]                  // user IDs
-	insiders cache[[]string]                // the members of each channel
-	teams    cache[[]string]                // the workspaces of a Grid organisation, under the key ""
-	selves   cache[*slack.AuthTestResponse] // who the bot is, under the key ""
+	members        cache[people.Member]           // by user ID
+	groups         cache[[]string]                // the user IDs in each user group
+	channels       cache[*slack.Channel]          // by channel ID
+	links          cache[string]                  // permalinks, by channel and timestamp
+	byEmail        cache[string]                  // user IDs
+	channelMembers cache[[]string]                // the user IDs in each channel
+	teams          cache[[]string]                // the workspaces of a Grid organisation, under onlyKey
+	identity       cache[*slack.AuthTestResponse] // who the bot is, under onlyKey
 }
 
 // cache holds the answers of one Web API method, and shares a fetch among those who ask at once. It keeps no
@@ -43,46 +49,51 @@ type cache[T any] struct {
 	once    sync.Once
 	entries *lru.Cache[string, cached[T]]
 	flights singleflight.Group
-	// quietUntil is when Slack said that its method may be called again, in nanoseconds.
-	quietUntil atomic.Int64
+	// limitedUntil is when Slack's last rate limit on this method ends, in Unix nanoseconds.
+	limitedUntil atomic.Int64
 }
 
 type cached[T any] struct {
-	value T
-	at    time.Time
+	value   T
+	askedAt time.Time // when its fetch began
 }
 
-// get returns a value no older than age. A fetch that outlasts ctx goes on, so that a second try finds it.
-func (c *cache[T]) get(ctx context.Context, key string, age time.Duration, fetch func(context.Context) (T, error)) (value T, err error) {
-	c.once.Do(func() { c.entries, _ = lru.New[string, cached[T]](2048) })
-	if entry, ok := c.entries.Get(key); ok && time.Since(entry.at) < age {
+// get returns the value under key if it is younger than maxAge, and otherwise fetches it. While Slack's rate limit
+// lasts, it fails without a fetch. A fetch that outlasts ctx goes on, so that a second try finds its answer.
+func (c *cache[T]) get(
+	ctx context.Context, key string, maxAge time.Duration, fetch func(context.Context) (T, error),
+) (value T, err error) {
+	const maxEntries = 2048
+	c.once.Do(func() { c.entries, _ = lru.New[string, cached[T]](maxEntries) })
+	if entry, ok := c.entries.Get(key); ok && time.Since(entry.askedAt) < maxAge {
 		return entry.value, nil
 	}
-	if wait := time.Until(time.Unix(0, c.quietUntil.Load())); wait > 0 {
+	if wait := time.Until(time.Unix(0, c.limitedUntil.Load())); wait > 0 {
 		return value, &slack.RateLimitedError{RetryAfter: wait}
 	}
+	fetched := c.flights.DoChan(key, func() (any, error) {
+		askedAt := time.Now()
+		value, err := fetch(context.WithoutCancel(ctx))
+		if wait, limited := RateLimited(err); limited {
+			c.limitedUntil.Store(time.Now().Add(wait).UnixNano())
+		} else if err == nil {
+			c.entries.Add(key, cached[T]{value: value, askedAt: askedAt})
+		}
+		return value, err
+	})
 	select {
 	case <-ctx.Done():
 		return value, ctx.Err()
-	case result := <-c.flights.DoChan(key, func() (any, error) {
-		asked := time.Now()
-		value, err := fetch(context.WithoutCancel(ctx))
-		if wait, limited := RateLimited(err); limited {
-			c.quietUntil.Store(time.Now().Add(wait).UnixNano())
-		} else if err == nil {
-			c.entries.Add(key, cached[T]{value, asked})
-		}
-		return value, err
-	}):
+	case result := <-fetched:
 		value, _ = result.Val.(T)
 		return value, result.Err
 	}
 }
 
-// Member says who a user is. Barred is "" only for a full member of the bot's workspace or Grid organisation. An
-// unknown user is barred, and is not an error.
+// Member says who a user is. The result's Barred says why they may not use the bot, such as "a guest". It is "" only for
+// a full member of the bot's workspace or Grid organisation. An unknown user is barred, and is not an error.
 func (c *Client) Member(ctx context.Context, userID string) (people.Member, error) {
-	return c.members.get(ctx, userID, freshFor, func(ctx context.Context) (people.Member, error) {
+	return c.members.get(ctx, userID, cacheTTL, func(ctx context.Context) (people.Member, error) {
 		m := people.Member{IDs: []string{userID}}
 		self, err := c.Identify(ctx)
 		if err != nil {
@@ -98,16 +109,18 @@ func (c *Client) Member(ctx context.Context, userID string) (people.Member, erro
 		case user.ID == "":
 			return m, errors.New("users.info named no user")
 		}
-		m.IDs = slices.DeleteFunc(append(m.IDs, user.ID, user.Enterprise.ID), func(id string) bool { return id == "" })
+		m.IDs = append(m.IDs, user.ID, user.Enterprise.ID) // In a Grid organisation, one user can have several IDs.
+		m.IDs = slices.DeleteFunc(m.IDs, func(id string) bool { return id == "" })
 		m.Name = user.Name
 		org := self.EnterpriseID
-		ours := user.TeamID == self.TeamID || org != "" && (user.TeamID == org || user.Enterprise.EnterpriseID == org)
+		inOurWorkspace := user.TeamID == self.TeamID
+		inOurOrg := org != "" && (user.TeamID == org || user.Enterprise.EnterpriseID == org)
 		switch {
 		case user.Deleted:
 			m.Barred = people.Deactivated
 		case user.IsBot, user.ID == "USLACKBOT":
 			m.Barred = "a bot"
-		case user.IsStranger, !ours:
+		case user.IsStranger, !inOurWorkspace && !inOurOrg:
 			m.Barred = "from another workspace"
 		case user.IsRestricted, user.IsUltraRestricted:
 			m.Barred = "a guest"
@@ -118,14 +131,14 @@ func (c *Client) Member(ctx context.Context, userID string) (people.Member, erro
 
 // GroupMembers lists the users in a Slack user group. A deleted group has none.
 func (c *Client) GroupMembers(ctx context.Context, userGroupID string) ([]string, error) {
-	return c.groups.get(ctx, userGroupID, freshFor, func(ctx context.Context) ([]string, error) {
+	return c.groups.get(ctx, userGroupID, cacheTTL, func(ctx context.Context) ([]string, error) {
 		teams, err := c.workspaces(ctx)
 		if err != nil {
 			return nil, err
 		}
 		for _, team := range teams {
 			members, err := c.API.GetUserGroupMembersContext(ctx, userGroupID, slack.GetUserGroupMembersOptionTeamID(team))
-			if ErrorCode(err) != "no_such_subteam" {
+			if ErrorCode(err) != "no_such_subteam" { // With that code, the group may be in another workspace.
 				return members, err
 			}
 		}
@@ -133,15 +146,16 @@ func (c *Client) GroupMembers(ctx context.Context, userGroupID string) ([]string
 	})
 }
 
-// workspaces lists the workspace IDs of an install that spans a Grid organisation. For any other install it
-// returns one empty ID.
+// workspaces lists the workspace IDs of an install that spans a Grid organisation. Slack's API calls them teams. For any
+// other install it returns one empty ID, so that a loop over the result makes one call that names no workspace.
 func (c *Client) workspaces(ctx context.Context) ([]string, error) {
 	self, err := c.Identify(ctx)
 	if err != nil || strings.HasPrefix(self.TeamID, "T") { // A workspace's ID begins with T, and an organisation's with E.
 		return []string{""}, err
 	}
-	return c.teams.get(ctx, "", 10*time.Minute, func(ctx context.Context) (ids []string, _ error) {
-		for query := (slack.ListTeamsParameters{}); ; {
+	return c.teams.get(ctx, onlyKey, 10*time.Minute, func(ctx context.Context) (ids []string, _ error) {
+		var query slack.ListTeamsParameters
+		for {
 			teams, cursor, err := c.API.ListTeamsContext(ctx, query)
 			for _, team := range teams {
 				ids = append(ids, team.ID)
@@ -156,8 +170,9 @@ func (c *Client) workspaces(ctx context.Context) ([]string, error) {
 
 // ChannelMembers lists who is in a channel.
 func (c *Client) ChannelMembers(ctx context.Context, channel string) ([]string, error) {
-	return c.insiders.get(ctx, channel, freshFor, func(ctx context.Context) (all []string, _ error) {
-		for query := (&slack.GetUsersInConversationParameters{ChannelID: channel, Limit: 1000}); ; {
+	return c.channelMembers.get(ctx, channel, cacheTTL, func(ctx context.Context) (all []string, _ error) {
+		query := &slack.GetUsersInConversationParameters{ChannelID: channel, Limit: 1000}
+		for {
 			page, cursor, err := c.API.GetUsersInConversationContext(ctx, query)
 			all = append(all, page...)
 			query.Cursor = cursor
@@ -178,7 +193,7 @@ func (c *Client) IsDirect(ctx context.Context, id string) bool {
 }
 
 func (c *Client) channelInfo(ctx context.Context, id string) (*slack.Channel, error) {
-	return c.channels.get(ctx, id, freshFor, func(ctx context.Context) (*slack.Channel, error) {
+	return c.channels.get(ctx, id, cacheTTL, func(ctx context.Context) (*slack.Channel, error) {
 		return c.API.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
 	})
 }
@@ -192,7 +207,8 @@ func (c *Client) UserWithAddress(ctx context.Context, email string) (string, err
 		user, err := c.API.GetUserByEmailContext(ctx, email)
 		if ErrorCode(err) == "users_not_found" {
 			return "", nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return "", err
 		}
 		return user.ID, nil
@@ -206,10 +222,13 @@ func (c *Client) CheckUnshared(ctx context.Context, id string) error {
 		return nil
 	}
 	channel, err := c.channelInfo(ctx, id)
-	if err == nil && (channel.IsExtShared || channel.IsPendingExtShared) {
+	if err != nil {
+		return err
+	}
+	if channel.IsExtShared || channel.IsPendingExtShared {
 		return ErrShared
 	}
-	return err
+	return nil
 }
 
 // CheckChannel returns nil if cards can be posted to a channel, and otherwise why not. It bypasses the cache.
@@ -217,7 +236,7 @@ func (c *Client) CheckChannel(ctx context.Context, id string) error {
 	channel, err := c.API.GetConversationInfoContext(ctx, &slack.GetConversationInfoInput{ChannelID: id})
 	switch {
 	case ErrorCode(err) == "channel_not_found":
-		return fmt.Errorf("it does not exist, or is private and the bot is not in it; check the ID, or /invite @%s there", c.me().User)
+		return fmt.Errorf("it does not exist, or is private and the bot is not in it; check the ID, or /invite @%s there", c.selfOrPlaceholder().User)
 	case err != nil:
 		return err
 	case channel.IsExtShared, channel.IsPendingExtShared:
@@ -225,12 +244,12 @@ func (c *Client) CheckChannel(ctx context.Context, id string) error {
 	case channel.IsArchived:
 		return errors.New("it is archived; unarchive it or use another")
 	case !channel.IsMember:
-		return fmt.Errorf("the bot is not in it; /invite @%s there", c.me().User)
+		return fmt.Errorf("the bot is not in it; /invite @%s there", c.selfOrPlaceholder().User)
 	}
 	return nil
 }
 
-// Link renders a link to a message, or to its channel if Slack gives no permalink in time.
+// Link returns a mrkdwn link to a message, or to its channel if Slack gives no permalink in time. label is not escaped.
 func (c *Client) Link(ctx context.Context, p outgoing.Place, label string) string {
 	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
 	defer cancel()

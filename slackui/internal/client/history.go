@@ -15,35 +15,44 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// This file finds the bot's own cards in a channel's history. That is how the bot finds a card whose post Slack never
+// confirmed, and how it notices cards that Redis has forgotten.
+
 // CardPost is one post of a card, as Slack has it.
 type CardPost struct {
 	outgoing.Place
 	Card string // the card's ID
-	// State is the state that the post's notification text names.
+	// State is the state that the post's notification text names, or Pending if it names none.
 	State approval.State
 }
 
-// CardPosts lists the bot's cards in a channel, from about a time on. The oldest is first.
+// CardPosts lists the bot's cards that were posted in a channel from since on, the oldest first. Slack's clock may differ
+// from ours, so it may also list some from a few minutes before.
 func (c *Client) CardPosts(ctx context.Context, channel string, since time.Time) (found []CardPost, _ error) {
 	const clockSkew = 5 * time.Minute
 	if _, err := c.Identify(ctx); err != nil {
 		return nil, err
 	}
 	query := url.Values{
-		"channel": {channel}, "limit": {"200"}, "oldest": {fmt.Sprint(since.Add(-clockSkew).Unix())},
-		"latest": {fmt.Sprint(time.Now().Add(clockSkew).Unix())}, // without it, Slack begins with the oldest
+		"channel": {channel},
+		"limit":   {"200"},
+		"oldest":  {fmt.Sprint(since.Add(-clockSkew).Unix())},
+		"latest":  {fmt.Sprint(time.Now().Add(clockSkew).Unix())}, // With this, Slack gives the newest page first.
 	}
-	for reached := false; !reached; {
+	for reachedSince := false; !reachedSince; {
 		page, err := c.readPage(ctx, "conversations.history", query)
 		if err != nil {
 			return nil, err
 		}
 		for _, m := range page.Messages {
-			if card, isCard := render.CardIn(m.firstBlockID()); isCard && m.User == c.me().UserID {
-				found = append(found, CardPost{outgoing.Place{Channel: channel, TS: m.TS}, card, render.StateIn(m.Text)})
+			card, isCard := render.CardIn(m.firstBlockID())
+			if isCard && m.User == c.BotID() {
+				place := outgoing.Place{Channel: channel, TS: m.TS}
+				found = append(found, CardPost{Place: place, Card: card, State: render.StateIn(m.Text)})
 			}
 			// Reading stops with the page that goes back past since. In a busy channel that may cover less than clockSkew.
-			reached = m.TS < fmt.Sprint(since.Unix()-1)
+			// A timestamp begins with its Unix seconds, so it can be compared as text.
+			reachedSince = m.TS < fmt.Sprint(since.Unix()-1)
 		}
 		query.Set("cursor", page.Metadata.Cursor)
 		if page.Metadata.Cursor == "" {
@@ -54,6 +63,7 @@ func (c *Client) CardPosts(ctx context.Context, channel string, since time.Time)
 	return found, nil
 }
 
+// firstBlockID returns the ID of a message's first block, or "". A card's first block has the card's ID in its own.
 func (m Written) firstBlockID() string {
 	for _, block := range jsonval.Children(m.Blocks) {
 		first, _ := block.(jsonval.Object)
@@ -63,10 +73,11 @@ func (m Written) firstBlockID() string {
 	return ""
 }
 
-// TimeOf reads one of Slack's timestamps. It is zero for anything else.
+// TimeOf reads one of Slack's timestamps, such as "1700000000.000200". It is zero for anything else.
 func TimeOf(ts string) time.Time {
 	seconds, fraction, _ := strings.Cut(ts, ".")
-	micros, err := strconv.ParseInt(seconds+(fraction + "000000")[:6], 10, 64)
+	sixDigits := (fraction + "000000")[:6]
+	micros, err := strconv.ParseInt(seconds+sixDigits, 10, 64)
 	if err != nil || micros == 0 {
 		return time.Time{}
 	}

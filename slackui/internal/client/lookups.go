@@ -13,9 +13,12 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
+// This file turns names that a person types, such as @ana and #approvals, into Slack IDs for mastbot init. Slack cannot
+// look up a name, so these functions read its whole lists of users and channels.
+
 // PeopleNamed returns the people behind some handles, each a user's or a user group's, without the @. It leaves
-// out guests, bots, strangers and deactivated accounts. Each person's Name is their own handle. It fails if a
-// handle is unknown or ambiguous.
+// out guests, bots, people of other organisations and deactivated accounts. Each person's Name is their own handle.
+// It fails if a handle is unknown or ambiguous.
 func (c *Client) PeopleNamed(ctx context.Context, handles ...string) (found []approval.Person, _ error) {
 	if len(handles) == 0 {
 		return nil, nil
@@ -25,10 +28,11 @@ func (c *Client) PeopleNamed(ctx context.Context, handles ...string) (found []ap
 		return nil, err
 	}
 	users = slices.DeleteFunc(users, func(u slack.User) bool {
-		return u.Deleted || u.IsBot || u.IsRestricted || u.IsUltraRestricted || u.IsStranger
+		isGuest := u.IsRestricted || u.IsUltraRestricted
+		return u.Deleted || u.IsBot || isGuest || u.IsStranger
 	})
 	for _, handle := range handles {
-		ids, err := c.idsBehind(ctx, users, groups, handle)
+		ids, err := c.idsForHandle(ctx, users, groups, handle)
 		if err != nil {
 			return nil, fmt.Errorf("@%s: %w", handle, err)
 		}
@@ -41,7 +45,7 @@ func (c *Client) PeopleNamed(ctx context.Context, handles ...string) (found []ap
 	return found, nil
 }
 
-// usersAndGroups lists the users and the user groups of every workspace, each once.
+// usersAndGroups lists the users and the user groups of every workspace. A user who is in several is listed once.
 func (c *Client) usersAndGroups(ctx context.Context) (users []slack.User, groups []slack.UserGroup, _ error) {
 	teams, err := c.workspaces(ctx)
 	if err != nil {
@@ -53,12 +57,13 @@ func (c *Client) usersAndGroups(ctx context.Context) (users []slack.User, groups
 			return nil, nil, err
 		}
 		users = append(users, members...)
-		own, err := c.API.GetUserGroupsContext(ctx, slack.GetUserGroupsOptionTeamID(team))
+		teamGroups, err := c.API.GetUserGroupsContext(ctx, slack.GetUserGroupsOptionTeamID(team))
 		// A workspace whose plan or scopes give no user groups counts as having none.
-		if err != nil && !slices.Contains([]string{"plan_upgrade_required", "paid_teams_only", "missing_scope"}, ErrorCode(err)) {
+		hasNoGroups := slices.Contains([]string{"plan_upgrade_required", "paid_teams_only", "missing_scope"}, ErrorCode(err))
+		if err != nil && !hasNoGroups {
 			return nil, nil, err
 		}
-		groups = append(groups, own...)
+		groups = append(groups, teamGroups...)
 	}
 	slices.SortStableFunc(users, func(a, b slack.User) int { return strings.Compare(a.ID, b.ID) })
 	return slices.CompactFunc(users, func(a, b slack.User) bool { return a.ID == b.ID }), groups, nil
@@ -67,8 +72,8 @@ func (c *Client) usersAndGroups(ctx context.Context) (users []slack.User, groups
 // pageLimit is the most items that Slack gives in one page of a list.
 const pageLimit = 999
 
-// idsBehind returns the ID of the one user with a handle or display name, or the members of the group with that handle.
-func (c *Client) idsBehind(ctx context.Context, users []slack.User, groups []slack.UserGroup, handle string) (ids []string, _ error) {
+// idsForHandle returns the ID of the one user with a handle or display name, or the members of the group with that handle.
+func (c *Client) idsForHandle(ctx context.Context, users []slack.User, groups []slack.UserGroup, handle string) (ids []string, _ error) {
 	for _, u := range users {
 		shownAs := cmp.Or(u.Profile.DisplayName, u.RealName, u.Profile.RealName)
 		if strings.EqualFold(u.Name, handle) || strings.EqualFold(shownAs, handle) {
@@ -77,7 +82,7 @@ func (c *Client) idsBehind(ctx context.Context, users []slack.User, groups []sla
 	}
 	group := slices.IndexFunc(groups, func(g slack.UserGroup) bool { return strings.EqualFold(g.Handle, handle) })
 	switch {
-	case len(ids) > 1, len(ids) == 1 && group >= 0: // anyone can choose a display name
+	case len(ids) > 1, len(ids) == 1 && group >= 0: // Anyone can choose a display name, so no match is preferred to another.
 		return nil, errors.New("more than one account or group goes by that; give the member ID")
 	case group >= 0:
 		return c.GroupMembers(ctx, groups[group].ID)
@@ -114,10 +119,16 @@ func (c *Client) ChannelNamed(ctx context.Context, name string) (string, error) 
 
 // channelIn is ChannelNamed for one workspace. It returns "" if there is no such channel.
 func (c *Client) channelIn(ctx context.Context, team, name string) (string, error) {
-	query := &slack.GetConversationsParameters{TeamID: team, Types: []string{"public_channel", "private_channel"}, ExcludeArchived: true, Limit: pageLimit}
+	query := &slack.GetConversationsParameters{
+		TeamID:          team,
+		Types:           []string{"public_channel", "private_channel"},
+		ExcludeArchived: true,
+		Limit:           pageLimit,
+	}
+	hasName := func(channel slack.Channel) bool { return strings.EqualFold(channel.Name, name) }
 	for {
 		channels, cursor, err := c.API.GetConversationsContext(ctx, query)
-		if i := slices.IndexFunc(channels, func(channel slack.Channel) bool { return strings.EqualFold(channel.Name, name) }); i >= 0 {
+		if i := slices.IndexFunc(channels, hasName); i >= 0 {
 			return channels[i].ID, nil
 		}
 		query.Cursor = cursor

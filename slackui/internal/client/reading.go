@@ -21,7 +21,10 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// Written is a message, in just the fields that the agent is given.
+// This file reads messages and files from Slack, mostly to give the hosted agent the thread that it is mentioned in.
+// Slack names a message by its timestamp, or TS, such as "1700000000.000200". Timestamps can be compared as text.
+
+// Written is a message as it is read from Slack, in just the fields that mastbot uses.
 type Written struct {
 	Carried
 	Subtype  string `json:"subtype"`
@@ -31,7 +34,7 @@ type Written struct {
 	Text     string `json:"text"`
 	TS       string `json:"ts"`
 	ThreadTS string `json:"thread_ts"`
-	Blocks   any    `json:"blocks"`
+	Blocks   any    `json:"blocks"` // decoded JSON, whose text [TextIn] gathers
 }
 
 // Carried is the files and attachments of a message.
@@ -44,7 +47,7 @@ type Carried struct {
 type File struct {
 	Name     string `json:"name"`
 	Mimetype string `json:"mimetype"`
-	Mode     string `json:"mode"`
+	Mode     string `json:"mode"` // "snippet" for text that was pasted as a file
 	Address  string `json:"url_private"`
 }
 
@@ -87,8 +90,10 @@ func (c *Client) readPage(ctx context.Context, method string, query url.Values) 
 		return p, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil && response.StatusCode == http.StatusTooManyRequests {
-		return p, &slack.RateLimitedError{RetryAfter: time.Duration(seconds) * time.Second}
+	if response.StatusCode == http.StatusTooManyRequests {
+		if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
+			return p, &slack.RateLimitedError{RetryAfter: time.Duration(seconds) * time.Second}
+		}
 	}
 	if response.StatusCode != http.StatusOK {
 		return p, slack.StatusCodeError{Code: response.StatusCode, Status: response.Status}
@@ -107,16 +112,24 @@ func (c *Client) readPage(ctx context.Context, method string, query url.Values) 
 // ThreadBefore lists a thread's messages strictly between the timestamps since and until. An empty since means
 // from the start. more reports that there were too many to read to the end.
 func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Place, since, until string) (all []Written, more bool, _ error) {
-	const mostPages = 10
-	query := url.Values{"channel": {thread.Channel}, "ts": {thread.TS}, "oldest": {cmp.Or(since, "0")}, "latest": {until}, "limit": {"200"}}
-	for range mostPages {
+	const maxPages = 10
+	query := url.Values{
+		"channel": {thread.Channel},
+		"ts":      {thread.TS},
+		"oldest":  {cmp.Or(since, "0")},
+		"latest":  {until},
+		"limit":   {"200"},
+	}
+	for range maxPages {
 		page, err := c.readPage(ctx, "conversations.replies", query)
 		if err != nil {
 			return nil, false, err
 		}
-		all = append(all, slices.DeleteFunc(page.Messages, func(p Written) bool {
-			return p.TS <= since || p.TS >= until || len(all) > 0 && p.TS == thread.TS // each page has the first message
-		})...)
+		wanted := slices.DeleteFunc(page.Messages, func(m Written) bool {
+			isRepeat := len(all) > 0 && m.TS == thread.TS // Slack puts the thread's first message on every page.
+			return m.TS <= since || m.TS >= until || isRepeat
+		})
+		all = append(all, wanted...)
 		query.Set("cursor", page.Metadata.Cursor)
 		if page.Metadata.Cursor == "" {
 			return all, false, nil
@@ -125,42 +138,62 @@ func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Place, since,
 	return all, true, nil
 }
 
-// LastAsked lists up to limit messages that a person wrote at the top of a direct message in the day before a post, the latest first.
+// LastAsked lists up to limit messages that came before post in its direct message, the latest first. It looks back one
+// day, and leaves out the bot's own messages and replies in threads.
 func (c *Client) LastAsked(ctx context.Context, post conversation.Post, limit int) ([]Written, error) {
 	page, err := c.readPage(ctx, "conversations.history", url.Values{
-		"channel": {post.Channel}, "oldest": {fmt.Sprint(post.At.Add(-24 * time.Hour).Unix())}, "latest": {post.TS}, "limit": {"20"},
+		"channel": {post.Channel},
+		"oldest":  {fmt.Sprint(post.At.Add(-24 * time.Hour).Unix())},
+		"latest":  {post.TS},
+		"limit":   {"20"},
 	})
 	if err != nil {
 		return nil, err
 	}
-	asked := slices.DeleteFunc(page.Messages, func(p Written) bool { return p.TS >= post.TS || p.User == c.BotID() })
+	asked := slices.DeleteFunc(page.Messages, func(m Written) bool { return m.TS >= post.TS || m.User == c.BotID() })
 	return asked[:min(len(asked), limit)], nil
 }
 
-var textType = regexp.MustCompile(`^text/|[/+-](?:(?:nd)?jsonl?|yaml|xml|sh|shellscript|sql|toml)(?:;|$)`)
+// textMIMEType matches types such as text/plain, application/json and application/x-yaml.
+var textMIMEType = regexp.MustCompile(`^text/|[/+-](?:(?:nd)?jsonl?|yaml|xml|sh|shellscript|sql|toml)(?:;|$)`)
 
 // Download returns the first limit bytes of a text file, made valid UTF-8, and reports whether it has more. It
 // fetches only from Slack's file host or the host of APIURL, since the request carries the bot token. Its errors
 // are worded for the person who attached the file.
 func (c *Client) Download(ctx context.Context, f File, limit int) (text string, more bool, _ error) {
-	address, err := url.Parse(f.Address)
-	api, _ := url.Parse(c.credentials.APIURL)
 	switch {
-	case !textType.MatchString(f.Mimetype) && f.Mode != "snippet":
+	case !textMIMEType.MatchString(f.Mimetype) && f.Mode != "snippet":
 		return "", false, errors.New("it is not a text file")
 	case slices.Contains(c.MissingScopes(), "files:read"):
 		return "", false, errors.New("the Slack app lacks the scope files:read")
-	case err != nil, address.Host == "", (address.Scheme != "https" || address.Host != "files.slack.com") && (api == nil || address.Host != api.Host):
-		return "", false, errors.New("it is not stored in Slack") // and the bot token goes nowhere else
+	case !c.mayGetBotToken(f.Address):
+		return "", false, errors.New("it is not stored in Slack")
 	}
 	kept := &firstBytes{limit: limit}
-	if err := c.API.GetFileContext(ctx, f.Address, kept); err != nil && !errors.Is(err, io.ErrShortWrite) {
+	err := c.API.GetFileContext(ctx, f.Address, kept)
+	if err != nil && !errors.Is(err, io.ErrShortWrite) {
 		return "", false, errors.New("the download failed")
 	}
-	return strings.ToValidUTF8(strings.TrimPrefix(string(kept.bytes), "\ufeff"), "\ufffd"), kept.overflowed, nil
+	const byteOrderMark, replacementCharacter = "\ufeff", "\ufffd"
+	text = strings.TrimPrefix(string(kept.bytes), byteOrderMark)
+	return strings.ToValidUTF8(text, replacementCharacter), kept.overflowed, nil
 }
 
-// firstBytes keeps the start of a download. Its short write at the limit ends the copy.
+// mayGetBotToken reports whether an address is on Slack's file host, over HTTPS, or on the host of APIURL.
+func (c *Client) mayGetBotToken(fileAddress string) bool {
+	address, err := url.Parse(fileAddress)
+	if err != nil || address.Host == "" {
+		return false
+	}
+	if address.Scheme == "https" && address.Host == "files.slack.com" {
+		return true
+	}
+	api, err := url.Parse(c.credentials.APIURL)
+	return err == nil && address.Host == api.Host
+}
+
+// firstBytes keeps the start of a download. At the limit it writes less than it is given, which ends the copy with
+// io.ErrShortWrite.
 type firstBytes struct {
 	bytes      []byte
 	limit      int
