@@ -14,22 +14,26 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Command is one command on its way to Redis.
+// Command is one command on its way to Redis: its name, and then its arguments.
 type Command []string
 
-// Label is what a commit says it is for, and "" for any other command.
+// Label is what a commit says it is for, and "" for any other command. A commit is a call of store/lua/commit.lua,
+// whose first key holds ":commit:" and whose first argument is the label:
+//
+//	evalsha SHA KEY_COUNT KEY... LABEL ARG...
 func (c Command) Label() work.Label {
 	if len(c) < 5 || c[0] != "evalsha" || !strings.Contains(c[3], ":commit:") {
 		return ""
 	}
-	keys, _ := strconv.Atoi(c[2])
-	return work.Label(c[3+keys])
+	keyCount, _ := strconv.Atoi(c[2])
+	return work.Label(c[3+keyCount])
 }
 
 // IsCommit reports whether it is a commit that changes state, as opposed to a read or the upkeep of a lease.
 func (c Command) IsCommit() bool { return c.Label() != "" && c.Label() != work.LabelLease }
 
 // Without returns a commit in which the checks of one kind, such as "expect", always pass.
+// It renames those steps to "checked", at which commit.lua tests only the commit's deadline.
 func (c Command) Without(check string) Command {
 	weakened := slices.Clone(c)
 	for i, word := range weakened {
@@ -40,6 +44,7 @@ func (c Command) Without(check string) Command {
 	return weakened
 }
 
+// encode returns the command in RESP, the protocol of Redis.
 func (c Command) encode() []byte {
 	text := fmt.Appendf(nil, "*%d\r\n", len(c))
 	for _, word := range c {
@@ -48,7 +53,7 @@ func (c Command) encode() []byte {
 	return text
 }
 
-// Fault is what a Proxy does with a command.
+// Fault is what a Proxy does with a command. The zero Fault passes it on unchanged.
 type Fault struct {
 	// Drop closes the connection in place of passing the command on.
 	Drop bool
@@ -95,6 +100,8 @@ func (s *Server) Proxy() *Proxy {
 	return p
 }
 
+// relay serves one client's connection until either side closes it, or a Fault does.
+// A goroutine copies the replies back as they come, while the loop below judges each command and passes it on.
 func (p *Proxy) relay(client net.Conn, address string) {
 	defer func() { _ = client.Close() }()
 	server, err := net.Dial("tcp", address)
@@ -102,12 +109,12 @@ func (p *Proxy) relay(client net.Conn, address string) {
 		return
 	}
 	defer func() { _ = server.Close() }()
-	var lose atomic.Pointer[func()]
+	var onLostReply atomic.Pointer[func()] // once set, the next bytes from Redis are dropped
 	go func() {
 		defer func() { _ = client.Close() }()
 		for buffer := make([]byte, 32<<10); ; {
 			n, err := server.Read(buffer)
-			if lost := lose.Load(); lost != nil {
+			if lost := onLostReply.Load(); lost != nil {
 				(*lost)()
 				return
 			}
@@ -121,18 +128,18 @@ func (p *Proxy) relay(client net.Conn, address string) {
 		if err != nil {
 			return
 		}
-		if in.Buffered() == 0 {
+		if in.Buffered() == 0 { // no more commands came with this one, so it ends a pipeline
 			p.Trips.Add(1)
 		}
-		verdict := (*p.judge.Load())(command)
-		if verdict.LoseReply != nil {
-			lose.Store(&verdict.LoseReply)
+		fault := (*p.judge.Load())(command)
+		if fault.LoseReply != nil {
+			onLostReply.Store(&fault.LoseReply)
 		}
-		if verdict.Drop {
+		if fault.Drop {
 			return
 		}
-		if verdict.Instead != nil {
-			raw = verdict.Instead.encode()
+		if fault.Instead != nil {
+			raw = fault.Instead.encode()
 		}
 		if _, err := server.Write(raw); err != nil {
 			return
@@ -140,9 +147,12 @@ func (p *Proxy) relay(client net.Conn, address string) {
 	}
 }
 
+// readCommand reads one command in RESP, and also returns the bytes that it read.
+// For example, "*2\r\n$3\r\nget\r\n$1\r\nk\r\n" is the command {"get", "k"}.
 func readCommand(in *bufio.Reader) (command Command, raw []byte, err error) {
 	var copied bytes.Buffer
-	header := func() int {
+	// readLength returns the number in a line such as "*2" or "$3". It sets err.
+	readLength := func() int {
 		line, readErr := in.ReadString('\n')
 		n := 0
 		copied.WriteString(line)
@@ -153,8 +163,9 @@ func readCommand(in *bufio.Reader) (command Command, raw []byte, err error) {
 		}
 		return n
 	}
-	for count := header(); len(command) < count && err == nil; {
-		if argument := make([]byte, header()+2); err == nil {
+	for count := readLength(); len(command) < count && err == nil; {
+		argument := make([]byte, readLength()+2) // with its CRLF
+		if err == nil {
 			_, err = io.ReadFull(in, argument)
 			copied.Write(argument)
 			command = append(command, string(argument[:len(argument)-2]))

@@ -6,7 +6,6 @@
 package redistest
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -37,7 +36,7 @@ func Need(t testing.TB, program string) string {
 	return path
 }
 
-// Eventually polls a process that offers nothing to wait on, and fails the test after a minute.
+// Eventually polls until holds is true, and fails the test after a minute. Use it where there is no event to wait for.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
@@ -47,14 +46,15 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
-var ports atomic.Int32
+var portsTried atomic.Int32
 
-// FreePort returns a port for a server that must come back on the same one. It
-// is below the range that outgoing connections use, in a stretch of this process's own.
+// FreePort returns a port for a server that must come back on the same one. It is from 10000 to 31999, below the ports
+// that outgoing connections use. The search starts at one of 40 places, chosen by the process ID, so that test
+// processes which run at the same time seldom pick the same port.
 func FreePort(t testing.TB) int {
 	t.Helper()
 	for range 1000 {
-		port := 10000 + (os.Getpid()%40*500+int(ports.Add(1)))%22000
+		port := 10000 + (os.Getpid()%40*500+int(portsTried.Add(1)))%22000
 		if l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil && l.Close() == nil {
 			return port
 		}
@@ -70,11 +70,11 @@ type Server struct {
 	// Client is the test's own connection. It is nil for the embedded store.
 	Client *redis.Client
 
-	t    testing.TB
-	dir  string
-	args []string
-	role []string // further arguments, which change with a failover
-	cmd  *exec.Cmd
+	t           testing.TB
+	dir         string
+	args        []string // the program, and then its arguments
+	replicaArgs []string // --replicaof and its values, or nil for a primary
+	cmd         *exec.Cmd
 }
 
 // Any starts redis-server if there is one, and otherwise the embedded store.
@@ -103,11 +103,13 @@ func Real(t testing.TB, args ...string) *Server {
 	return start(t, Need(t, "redis-server"), nil, slices.Concat(durable, args))
 }
 
-func start(t testing.TB, program string, first, args []string) *Server {
+// start runs a server until the test ends. leadingArgs go straight after the program, as a configuration file must.
+func start(t testing.TB, program string, leadingArgs, args []string) *Server {
 	t.Helper()
 	s := &Server{t: t, Port: FreePort(t), dir: t.TempDir()}
 	s.URL = "redis://" + s.Addr()
-	s.args = slices.Concat([]string{program}, first, []string{"--bind", "127.0.0.1", "--port", strconv.Itoa(s.Port), "--dir", s.dir}, args)
+	location := []string{"--bind", "127.0.0.1", "--port", strconv.Itoa(s.Port), "--dir", s.dir}
+	s.args = slices.Concat([]string{program}, leadingArgs, location, args)
 	s.Client = redis.NewClient(&redis.Options{Addr: s.Addr(), MaxRetries: -1, DialerRetries: 1})
 	t.Cleanup(func() {
 		_ = s.Client.Close()
@@ -123,7 +125,7 @@ func (s *Server) Addr() string { return "127.0.0.1:" + strconv.Itoa(s.Port) }
 // Start starts a server that was killed, on its old data.
 func (s *Server) Start() {
 	s.t.Helper()
-	s.cmd = exec.Command(s.args[0], slices.Concat(s.args[1:], s.role)...)
+	s.cmd = exec.Command(s.args[0], slices.Concat(s.args[1:], s.replicaArgs)...)
 	if err := s.cmd.Start(); err != nil {
 		s.t.Fatal(err)
 	}
@@ -154,12 +156,13 @@ func (s *Server) Replica() *Server {
 func (s *Server) Follow(primary *Server) {
 	s.t.Helper()
 	s.Kill()
-	s.role, primary.role = []string{"--replicaof", "127.0.0.1", strconv.Itoa(primary.Port)}, nil
+	s.replicaArgs = []string{"--replicaof", "127.0.0.1", strconv.Itoa(primary.Port)}
+	primary.replicaArgs = nil // it may once have been a replica, and must not restart as one
 	s.Start()
 	Eventually(s.t, "the replica to catch up", func() bool {
 		ctx, pipe := context.Background(), primary.Client.Pipeline()
 		pipe.Set(ctx, "probe", time.Now().String(), time.Second)
-		wait := pipe.Do(ctx, "wait", 1, 100)
+		wait := pipe.Do(ctx, "wait", 1, 100) // for one replica to hold that write, for up to 100 ms
 		_, _ = pipe.Exec(ctx)
 		return wait.Val() == int64(1) && strings.Contains(s.Client.Info(ctx, "replication").Val(), "master_link_status:up")
 	})
@@ -173,9 +176,11 @@ func (s *Server) Leads() bool {
 // Backup returns a snapshot of the data.
 func (s *Server) Backup() []byte {
 	s.t.Helper()
-	err := s.Client.Save(context.Background()).Err()
-	snapshot, readErr := os.ReadFile(filepath.Join(s.dir, "dump.rdb"))
-	if err := cmp.Or(err, readErr); err != nil {
+	if err := s.Client.Save(context.Background()).Err(); err != nil {
+		s.t.Fatal(err)
+	}
+	snapshot, err := os.ReadFile(filepath.Join(s.dir, "dump.rdb"))
+	if err != nil {
 		s.t.Fatal(err)
 	}
 	return snapshot
@@ -185,7 +190,11 @@ func (s *Server) Backup() []byte {
 func (s *Server) Restore(snapshot []byte) {
 	s.t.Helper()
 	s.Kill()
-	if err := cmp.Or(os.RemoveAll(filepath.Join(s.dir, "appendonlydir")), os.WriteFile(filepath.Join(s.dir, "appendonly.aof"), snapshot, 0o600)); err != nil {
+	// With appendonly on, Redis ignores dump.rdb. But it loads a snapshot that stands in place of its append-only file.
+	if err := os.RemoveAll(filepath.Join(s.dir, "appendonlydir")); err != nil {
+		s.t.Fatal(err)
+	}
+	if err := os.WriteFile(filepath.Join(s.dir, "appendonly.aof"), snapshot, 0o600); err != nil {
 		s.t.Fatal(err)
 	}
 	s.Start()
@@ -199,15 +208,17 @@ func (s *Server) RestartWith(args ...string) {
 	s.Start()
 }
 
-// Flavour starts a server from another build, "valkey" or "redis8", which .ci/tools puts on PATH under that name.
+// Flavour starts a server from another build, "valkey" or "redis8", which .ci/tools puts on PATH as server-NAME.
 func Flavour(t testing.TB, name string, args ...string) *Server {
 	t.Helper()
 	return start(t, Need(t, "server-"+name), nil, slices.Concat(durable, args))
 }
 
+// durable makes a server sync each write, take no snapshots by itself, and start to feed a new replica at once.
 var durable = []string{"--appendonly", "yes", "--appendfsync", "always", "--save", "", "--repl-diskless-sync-delay", "0"}
 
-// Sentinel starts a Sentinel for s and its replicas, and returns the URL to reach s through it.
+// Sentinel starts a Sentinel that knows s as "m", and waits until it has found that many replicas of s.
+// It returns the URL to reach s through the Sentinel.
 func (s *Server) Sentinel(replicas int) string {
 	s.t.Helper()
 	return "redis+sentinel://" + s.StartSentinel(replicas, "").Addr() + "/0?master_name=m"
@@ -223,7 +234,8 @@ func (s *Server) StartSentinel(replicas int, more string) *Server {
 	}
 	sentinel := start(s.t, Need(s.t, "redis-server"), []string{config, "--sentinel"}, nil)
 	Eventually(s.t, "Sentinel to find the replicas", func() bool {
-		return strings.Count(fmt.Sprint(sentinel.Client.Do(context.Background(), "sentinel", "replicas", "m").Val()), "master-link-status:ok") == replicas
+		found := fmt.Sprint(sentinel.Client.Do(context.Background(), "sentinel", "replicas", "m").Val())
+		return strings.Count(found, "master-link-status:ok") == replicas
 	})
 	return sentinel
 }
@@ -244,15 +256,17 @@ func Cluster(t testing.TB) string {
 	t.Helper()
 	ctx := context.Background()
 	var nodes []*Server
-	bus := FreePort(t)
-	for i, port := 0, bus; i < 3; i, port = i+1, FreePort(t) {
+	// Each node has a second port, on which the others reach it. Every node is told to meet the first.
+	firstBusPort := FreePort(t)
+	for i, port := 0, firstBusPort; i < 3; i, port = i+1, FreePort(t) {
 		node := Real(t, "--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(port))
 		nodes = append(nodes, node)
 		node.Client.ClusterAddSlotsRange(ctx, i*16384/3, (i+1)*16384/3-1)
-		node.Client.Do(ctx, "cluster", "meet", "127.0.0.1", nodes[0].Port, bus)
+		node.Client.Do(ctx, "cluster", "meet", "127.0.0.1", nodes[0].Port, firstBusPort)
 	}
 	Eventually(t, "the cluster to form", func() bool {
-		return !slices.ContainsFunc(nodes, func(n *Server) bool { return !strings.Contains(n.Client.ClusterInfo(ctx).Val(), "cluster_state:ok") })
+		unready := func(n *Server) bool { return !strings.Contains(n.Client.ClusterInfo(ctx).Val(), "cluster_state:ok") }
+		return !slices.ContainsFunc(nodes, unready)
 	})
 	return "redis+cluster://" + nodes[0].Addr() + "?addr=" + nodes[1].Addr()
 }
