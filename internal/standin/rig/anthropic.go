@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +12,10 @@ import (
 	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
+
+// This file lets the stand-in Model speak Anthropic's Messages API.
+// The dialect's read refuses what that API is known to refuse, and turns a request into Gemini's types. Its write turns
+// a scripted reply into a response. Each "Source:" says where a rule was found.
 
 type anthropicMessage struct {
 	Role    string
@@ -36,7 +39,8 @@ type anthropicRequest struct {
 	}
 }
 
-// signature is that of a thinking block which follows the first n messages. It is bound to all that comes before it.
+// signature returns the signature for a thinking block that follows the first n messages. It is a digest of those
+// messages, the system prompt and the tools, so it stops matching if the bot changes any of them.
 // Source: platform.claude.com/docs/build-with-claude/preserved-thinking.
 func (r anthropicRequest) signature(n int) string {
 	return approval.Digest("thinking", jsonval.Compact([]any{r.System, r.Tools, r.Messages[:n]}))
@@ -47,9 +51,12 @@ var anthropicDialect = dialect{
 	badSchema: "tools.%[1]d.custom.input_schema: JSON schema is invalid.",
 	read: func(body []byte, q Quirks) (_ []*genai.Content, tools []string, _ error) {
 		var request anthropicRequest
+		if err := json.Unmarshal(body, &request); err != nil {
+			return nil, nil, err
+		}
 		// Source: the fields that github.com/anthropics/anthropic-sdk-go marks as required, in message.go.
-		if err := json.Unmarshal(body, &request); err != nil || request.MaxTokens == 0 {
-			return nil, nil, cmp.Or(err, errors.New("max_tokens: Field required"))
+		if request.MaxTokens == 0 {
+			return nil, nil, errors.New("max_tokens: Field required")
 		}
 		if q.MaxAnswer > 0 && request.MaxTokens > q.MaxAnswer {
 			return nil, nil, fmt.Errorf("max_tokens: %d > %d, which is the maximum for this model", request.MaxTokens, q.MaxAnswer)
@@ -70,6 +77,7 @@ var anthropicDialect = dialect{
 		think := func(text string) {
 			blocks = append(blocks, Args{"type": "thinking", "thinking": text, "signature": request.signature(len(request.Messages))})
 		}
+		// With this setting, thinking blocks show the model's notes between calls, and hide its reasoning.
 		showsUpdates := request.Thinking.Display == "updates"
 		if q.Signs && showsUpdates {
 			think("")
@@ -80,8 +88,13 @@ var anthropicDialect = dialect{
 			if call := part.FunctionCall; call != nil {
 				blocks = append(blocks, Args{"type": "tool_use", "id": fmt.Sprint("toolu_", i), "name": call.Name, "input": call.Args})
 			} else if i+1 < len(turn) && strings.Contains(request.Model, "sonnet-5-5") {
+				// This model puts any text but its last part in a thinking block, which is empty unless updates are shown.
 				// Source: platform.claude.com/docs/en/build-with-claude/thinking/progress-updates/reference.
-				think(map[bool]string{true: part.Text}[showsUpdates])
+				if showsUpdates {
+					think(part.Text)
+				} else {
+					think("")
+				}
 			} else {
 				blocks = append(blocks, Args{"type": "text", "text": part.Text})
 			}
@@ -89,20 +102,29 @@ var anthropicDialect = dialect{
 		if finish == genai.FinishReasonMalformedFunctionCall { // here a call can only be cut short
 			blocks = append(blocks, Args{"type": "tool_use", "id": "toolu_cut", "name": "scale", "input": Args{}})
 		}
-		reason := cmp.Or(map[genai.FinishReason]string{genai.FinishReasonStop: "end_turn"}[finish], "max_tokens")
-		return Args{"type": "message", "model": answeringModel, "role": "assistant", "content": blocks, "stop_reason": reason, "usage": Args{"input_tokens": 40, "cache_read_input_tokens": 60, "output_tokens": 10}}
+		reason := "max_tokens"
+		if finish == genai.FinishReasonStop {
+			reason = "end_turn"
+		}
+		return Args{
+			"type": "message", "model": answeringModel, "role": "assistant", "content": blocks, "stop_reason": reason,
+			"usage": Args{"input_tokens": 40, "cache_read_input_tokens": 60, "output_tokens": 10},
+		}
 	},
 }
 
+// anthropicContents returns the texts and tool results of a request's messages. It fails on a wrong signature, and
+// unless each message answers exactly the calls of the one before it.
 func anthropicContents(request anthropicRequest) (contents []*genai.Content, _ error) {
-	var awaited []string
+	var awaited []string // the IDs of the calls in the message before
 	for i, m := range request.Messages {
 		content := &genai.Content{Role: map[string]string{"user": genai.RoleUser, "assistant": genai.RoleModel}[m.Role]}
 		var answered, called []string
 		for _, block := range m.Content {
 			switch {
 			case block.Type == "tool_result":
-				answered, content.Parts = append(answered, block.ToolUseID), append(content.Parts, resultPart(block.Content[0].Text))
+				answered = append(answered, block.ToolUseID)
+				content.Parts = append(content.Parts, resultPart(block.Content[0].Text))
 			// Source: ToolUseBlockParam in message.go, whose id and input are required.
 			case block.Type == "tool_use" && (block.ID == "" || block.Input == nil):
 				return nil, errors.New("tool_use needs an id and an input")
@@ -119,7 +141,8 @@ func anthropicContents(request anthropicRequest) (contents []*genai.Content, _ e
 		if !slices.Equal(answered, awaited) {
 			return nil, errors.New("tool_use ids were found without tool_result blocks immediately after")
 		}
-		awaited, contents = called, append(contents, content)
+		awaited = called
+		contents = append(contents, content)
 	}
 	return contents, nil
 }

@@ -15,7 +15,11 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// Callers is configuration for two callers, one of them ana's, and for two approvers' tokens. Each one's token is its Token.
+// This file lets a test act as a caller: an outside agent or script that asks through the gateway or the API.
+// It has the configuration and tokens for such callers, and an MCP client for the gateway.
+
+// Callers is YAML for Options.Config. It has the callers ci and other, and tokens for the approvers ana and ben.
+// The token of each is Token(name).
 var Callers = fmt.Sprintf(`callers:
   ci: {token_sha256: %s, owner: ana, hold: 2s}
   other: {token_sha256: %s, owner: none, servers: []}
@@ -28,7 +32,7 @@ func Token(name string) string { return "a-token-for-" + name }
 // Digest is what the configuration holds of a Token.
 func Digest(name string) string { return policy.TokenDigest(Token(name)) }
 
-// Bearer adds a token to each request.
+// Bearer is a token, as an HTTP transport that adds it to each request.
 type Bearer string
 
 // RoundTrip implements http.RoundTripper.
@@ -59,7 +63,8 @@ func (b *Bot) Connect(token string) Client {
 	return Client{session}
 }
 
-// Call returns a call's text. That begins with "ERROR: " if the result is one, and "LOST: " if there is none.
+// Call calls a tool, and returns the text of its result. That begins with "ERROR: " if the result is marked as an
+// error. If no result came, it is "LOST: " and the client's error.
 func (c Client) Call(tool string, args Args) string {
 	result, err := c.CallTool(context.Background(), &mcp.CallToolParams{Name: tool, Arguments: args})
 	if err != nil {
@@ -71,15 +76,25 @@ func (c Client) Call(tool string, args Args) string {
 			texts = append(texts, text.Text)
 		}
 	}
-	return map[bool]string{true: "ERROR: "}[result.IsError] + strings.Join(texts, "\n")
+	text := strings.Join(texts, "\n")
+	if result.IsError {
+		return "ERROR: " + text
+	}
+	return text
 }
 
 var requestID = regexp.MustCompile(`request ID is (\w+)`)
 
 // HeldID returns the request's ID in a result which says that the call has not run yet, or "".
-func HeldID(result string) string { return append(requestID.FindStringSubmatch(result), "", "")[1] }
+func HeldID(result string) string {
+	if match := requestID.FindStringSubmatch(result); match != nil {
+		return match[1]
+	}
+	return ""
+}
 
-// Outcome makes a call, and waits through any number of holds for its outcome.
+// Outcome makes a call in the background, and sends its final result on the channel. The gateway keeps a call open only
+// for the caller's hold, and then answers with the request's ID. So Outcome calls mastbot_wait until the request has ended.
 func Outcome(call func(tool string, args Args) string, tool string, args Args) <-chan string {
 	outcome := make(chan string, 1)
 	go func() {
@@ -92,15 +107,18 @@ func Outcome(call func(tool string, args Args) string, tool string, args Args) <
 	return outcome
 }
 
-// Type runs mastbot with something on its standard input, and returns its process.
+// Type runs mastbot with something on its standard input, and returns its process. It does not get the bots'
+// environment, but only env.
 func (w *World) Type(input string, env []string, args ...string) *Process {
 	w.T.Helper()
 	file := filepath.Join(w.T.TempDir(), "input")
 	w.Must(os.WriteFile(file, []byte(input), 0o600))
+	// In the script, $0 is the file, and "$@" is mastbot with its arguments.
 	return Spawn(w.T, env, "sh", append([]string{"-c", `exec "$@" <"$0"`, file, w.Binary}, args...)...)
 }
 
-// ManyCallers configures callers whose names are a0, a1 and so on. Their calls are held for ten minutes, and they may ask about deploy_web.
+// ManyCallers returns YAML for Options.Config, with callers whose names are a0, a1 and so on.
+// Their calls are held for ten minutes, and they may ask about deploy_web.
 func ManyCallers(count int) string {
 	config := "caller_tools: [deploy_web]\ncallers:\n"
 	for i := range count {
@@ -109,7 +127,8 @@ func ManyCallers(count int) string {
 	return config
 }
 
-// AskAs asks the API about a call of deploy_web with one argument, and returns the path of its request.
+// AskAs asks the API about a call of deploy_web with the argument n, and returns the URL path of its request.
+// n is also the request's key.
 func (b *Bot) AskAs(caller string, n int) (path string) {
 	b.t.Helper()
 	status, reply := b.Fetch("POST", "/v1/requests", fmt.Sprintf(`{"key": "%d", "tool": "deploy_web", "args": {"n": %[1]d}}`, n), Token(caller))

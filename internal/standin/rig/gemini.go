@@ -14,9 +14,13 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file lets the stand-in Model speak Gemini's API. The dialect's read refuses what that API is known to refuse.
+// Its write turns a scripted reply into a response. Each "Source:" says where a rule was found.
+
 // Source: the comment on FunctionDeclaration.Name in google.golang.org/genai, types.go.
 var geminiName = regexp.MustCompile(`^[A-Za-z_][\w.:-]{0,127}$`)
 
+// With Quirks.Signs, each call gets this signature, and an ID that is geminiCallID and a number.
 const geminiSignature, geminiCallID = "signed by the stand-in", "gemini-call"
 
 var geminiDialect = dialect{
@@ -38,6 +42,7 @@ var geminiDialect = dialect{
 				}
 			}
 		}
+		// Gemini takes a "$ref" in a tool's result for a reference, which it cannot resolve.
 		// Source: github.com/twentyhq/twenty/issues/21712.
 		if bytes.Contains(body, []byte(`"$ref":`)) && strings.Contains(jsonval.Compact(request.Contents), `"$ref":`) {
 			return nil, nil, errors.New("the referenced name in function_response.response does not match a display_name")
@@ -53,13 +58,20 @@ var geminiDialect = dialect{
 		}
 		return genai.GenerateContentResponse{
 			Candidates:   []*genai.Candidate{{Content: genai.NewContentFromParts(turn, genai.RoleModel), FinishReason: finish}},
-			ModelVersion: answeringModel, UsageMetadata: &genai.GenerateContentResponseUsageMetadata{PromptTokenCount: 100, CachedContentTokenCount: 60, CandidatesTokenCount: 10},
+			ModelVersion: answeringModel,
+			UsageMetadata: &genai.GenerateContentResponseUsageMetadata{
+				PromptTokenCount: 100, CachedContentTokenCount: 60, CandidatesTokenCount: 10,
+			},
 		}
 	},
 }
 
+// answeringModel is the model that a response names, in every dialect.
 const answeringModel = "stand-in-001"
 
+// checkGeminiCalls refuses nothing unless q.Signs is set. Then each call must come back with the signature and ID that
+// it was given, or with the signature that Gemini documents for skipping this check. And each content must answer
+// exactly the calls of the one before it.
 // Source: ai.google.dev/gemini-api/docs/thought-signatures, and the function calling guide beside it.
 func checkGeminiCalls(contents []*genai.Content, q Quirks) error {
 	var awaited []*genai.FunctionCall
@@ -74,8 +86,8 @@ func checkGeminiCalls(contents []*genai.Content, q Quirks) error {
 				continue
 			}
 			called = append(called, &genai.FunctionCall{ID: call.ID, Name: call.Name})
-			own := signature == geminiSignature && strings.HasPrefix(call.ID, geminiCallID)
-			if q.Signs && !own && signature != "skip_thought_signature_validator" {
+			signedHere := signature == geminiSignature && strings.HasPrefix(call.ID, geminiCallID)
+			if q.Signs && !signedHere && signature != "skip_thought_signature_validator" {
 				return errors.New("a function call is missing its thought_signature or its ID")
 			}
 		}

@@ -20,6 +20,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file is the model that a built bot talks to in a test. The test registers a script of replies with Model.Plan, and
+// gets a name such as "plan-1". It puts that name in a message to the bot, and the Model answers from that script.
+// So here a plan is a script and a turn is one reply, which is not what those words mean in the manual.
+
 // Turn is one reply of the model.
 type Turn []*genai.Part
 
@@ -38,14 +42,14 @@ type Model struct {
 
 	mu         sync.Mutex
 	transcript []byte
-	plans      map[string][]Turn
-	heard      map[string][]Args
-	prompts    map[string]string
-	asked      map[string]int
-	fault      func() int
+	plans      map[string][]Turn // this and the next three are by the plan's name
+	heard      map[string][]Args // the tool results in the last request
+	prompts    map[string]string // the message that named the plan
+	asked      map[string]int    // how many requests there were
+	fault      func() int        // see Fail
 	quirks     Quirks
-	everything []string
-	largest    int
+	allPrompts []string // the last user message of each request
+	largest    int      // in bytes
 	refusals   atomic.Int64
 }
 
@@ -53,14 +57,20 @@ var planName = regexp.MustCompile(`plan-\d+`)
 
 // NewModel starts serving.
 func NewModel(t testing.TB) *Model {
-	m := &Model{plans: map[string][]Turn{}, heard: map[string][]Args{}, prompts: map[string]string{}, asked: map[string]int{}, fault: func() int { return 0 }}
+	m := &Model{
+		plans:   map[string][]Turn{},
+		heard:   map[string][]Args{},
+		prompts: map[string]string{},
+		asked:   map[string]int{},
+		fault:   func() int { return 0 },
+	}
 	server := httptest.NewServer(m)
 	t.Cleanup(server.Close)
 	m.URL = server.URL
 	return m
 }
 
-// Plan returns a name. A message that holds it is answered with these turns.
+// Plan stores a script and returns its name. A message that holds the name is answered with these turns, one per request.
 func (m *Model) Plan(turns ...Turn) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -92,7 +102,7 @@ func (m *Model) Prompt(plan string) string {
 
 // Quirks make a Model behave as real ones can.
 type Quirks struct {
-	// Signs has the model sign its calls, and refuse a turn whose calls come back otherwise.
+	// Signs has the model add a signature or encrypted reasoning to its replies, which later requests must send back unchanged.
 	Signs bool
 	// MaxBytes, if set, is the longest request that is taken.
 	MaxBytes int
@@ -134,20 +144,23 @@ func (m *Model) Largest() int {
 // Refusals counts the requests that were answered with an error.
 func (m *Model) Refusals() int { return int(m.refusals.Load()) }
 
-// Ending is part of a Turn, and says why the model stopped, in Gemini's words.
+// Ending is joined to a Turn to set why the model stopped, such as at its token limit. The reason is given in Gemini's
+// terms, and each dialect translates it.
 func Ending(reason genai.FinishReason) Turn { return Turn{{PartMetadata: Args{"finish": reason}}} }
 
-// dialect is one provider's side of the wire.
+// dialect is one provider's API format. The Model works in Gemini's types, and a dialect translates to and from them.
 type dialect struct {
 	// read returns a request's contents and the names of its tools, or why the provider would refuse it.
-	read  func(body []byte, q Quirks) ([]*genai.Content, []string, error)
+	read func(body []byte, q Quirks) ([]*genai.Content, []string, error)
+	// write returns the response for a turn, to be encoded as JSON.
 	write func(turn Turn, finish genai.FinishReason, q Quirks, request []byte) any
-	// tooLong is the provider's words for that.
+	// tooLong is the provider's error message for a request that is too long.
 	tooLong string
-	// badSchema is its words for the schema of the tool at an index, with a name.
+	// badSchema is its message for a tool whose schema it refuses. It is a format, given the tool's index and its name.
 	badSchema string
 }
 
+// ServeHTTP answers one request, in the dialect that its path shows. It refuses what that provider or the Quirks would.
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	d := geminiDialect
@@ -199,53 +212,61 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(status, "the model is overloaded")
 		return
 	}
-	turn, finish := spoken(turn, tools)
+	turn, finish := prepareTurn(turn, tools)
 	_ = json.NewEncoder(w).Encode(d.write(turn, finish, q, body))
 }
 
-// next notes a request, and returns the turn that answers it.
+// next records a request of size bytes, and returns the turn that answers it. The last user message names the plan,
+// and the number of replies since that message says which of the plan's turns is due.
 func (m *Model) next(contents []*genai.Content, size int) Turn {
 	var plan, prompt string
-	var all, latest []Args
+	var allResults, latestResults []Args // in the whole request, and in its last content
 	step := 0
 	for _, content := range contents {
-		latest = nil
+		latestResults = nil
 		if content.Role == genai.RoleModel {
 			step++
 		}
 		for _, part := range content.Parts {
 			if part.FunctionResponse != nil {
-				all, latest = append(all, part.FunctionResponse.Response), append(latest, part.FunctionResponse.Response)
+				allResults = append(allResults, part.FunctionResponse.Response)
+				latestResults = append(latestResults, part.FunctionResponse.Response)
 			} else if content.Role == genai.RoleUser {
-				plan, prompt, step = planName.FindString(part.Text), part.Text, 0
+				plan = planName.FindString(part.Text)
+				prompt = part.Text
+				step = 0
 			}
 		}
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.heard[plan], m.prompts[plan], m.largest = all, prompt, max(m.largest, size)
+	m.heard[plan] = allResults
+	m.prompts[plan] = prompt
+	m.largest = max(m.largest, size)
 	m.asked[plan]++
-	m.everything = append(m.everything, prompt)
+	m.allPrompts = append(m.allPrompts, prompt)
 	switch turns := m.plans[plan]; {
 	case step < len(turns):
 		return turns[step]
-	case step == 0 && strings.Contains(prompt, "Call mastbot_check"):
+	case step == 0 && strings.Contains(prompt, "Call mastbot_check"): // how the command "mastbot check" tests a model
 		return Call("mastbot_check", nil)
 	}
-	return Say("Finished " + plan + ":\n```\n" + jsonval.Compact(latest) + "\n```")
+	return Say("Finished " + plan + ":\n```\n" + jsonval.Compact(latestResults) + "\n```")
 }
 
 // Prompts is every message that the model has been asked about.
 func (m *Model) Prompts() string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return strings.Join(m.everything, "\n")
+	return strings.Join(m.allPrompts, "\n")
 }
 
 var notInAName = regexp.MustCompile(`[^\w-]`)
 
-// spoken gives each call of a turn the name under which its tool was offered, and takes out the turn's Ending.
-func spoken(planned Turn, tools []string) (turn Turn, finish genai.FinishReason) {
+// prepareTurn copies a planned turn for sending. It takes out the turn's Ending, and returns that as finish.
+// It also gives each call the name under which its tool was offered. The bot offers a tool under an alias if a provider
+// would refuse its name: "2fa/reset" becomes "t_2fa_reset_" and a hash.
+func prepareTurn(planned Turn, tools []string) (turn Turn, finish genai.FinishReason) {
 	finish = genai.FinishReasonStop
 	for _, part := range planned {
 		own := *part
@@ -254,10 +275,10 @@ func spoken(planned Turn, tools []string) (turn Turn, finish genai.FinishReason)
 			continue
 		}
 		if call := part.FunctionCall; call != nil && !slices.Contains(tools, call.Name) {
-			like := func(tool string) bool {
+			isAlias := func(tool string) bool {
 				return strings.Contains(tool, "_"+notInAName.ReplaceAllString(call.Name, "_")+"_")
 			}
-			if i := slices.IndexFunc(tools, like); i >= 0 {
+			if i := slices.IndexFunc(tools, isAlias); i >= 0 {
 				own.FunctionCall = &genai.FunctionCall{Name: tools[i], Args: call.Args}
 			}
 		}

@@ -27,10 +27,14 @@ import (
 	"github.com/mastbot/mastbot/internal/standin/redistest"
 )
 
+// This file is for tests of signing in to MCP servers. It has an OAuth server (Provider), an MCP server that demands its
+// tokens (Guarded), and the steps that a person takes in Slack and in a browser.
+
 //go:embed provider.mjs
 var providerScript string
 
-// NodePath is the setting with which node finds the npm packages that the tests use.
+// NodePath returns "NODE_PATH=DIR", with which node finds the npm packages that the tests use.
+// It finds their node_modules from a program that is installed in node_modules/.bin.
 func NodePath(t testing.TB) string {
 	return "NODE_PATH=" + filepath.Dir(filepath.Dir(redistest.Need(t, "mcp-server-filesystem")))
 }
@@ -41,7 +45,7 @@ type Provider struct {
 	URL string
 }
 
-// NewProvider starts a Provider. Its client "by-hand" may redirect to the bot at botURL.
+// NewProvider starts a Provider. It has one client registered in advance, "by-hand", which may redirect to the bot at botURL.
 func NewProvider(t testing.TB, botURL string, tokenLife time.Duration) *Provider {
 	t.Helper()
 	port := fmt.Sprint(redistest.FreePort(t))
@@ -54,6 +58,7 @@ func NewProvider(t testing.TB, botURL string, tokenLife time.Duration) *Provider
 }
 
 // Tokens lists the access tokens and the refresh tokens that it has given.
+// The script prints "gave GRANT_TYPE ACCESS_TOKEN REFRESH_TOKEN" for each grant, with "undefined" for a missing token.
 func (p *Provider) Tokens() (all []string) {
 	for _, found := range regexp.MustCompile(`gave \w+ (\S+) (\S+)`).FindAllStringSubmatch(p.Output(), -1) {
 		all = append(all, found[1:]...)
@@ -64,6 +69,7 @@ func (p *Provider) Tokens() (all []string) {
 // Renewals counts the refresh tokens that have been spent.
 func (p *Provider) Renewals() int { return strings.Count(p.Output(), "gave refresh_token") }
 
+// providerForm finds the form on a page of the Provider. It captures the form's URL, and its step: login or consent.
 var providerForm = regexp.MustCompile(`(?s)action="([^"]+)".*?name="prompt" value="(\w+)"`)
 
 // Browse follows a link in a fresh browser, signs in under a name and consents. It returns the last page.
@@ -91,7 +97,7 @@ var (
 	signInCommand = regexp.MustCompile(`/mastbot (signin [^<]+)<`)
 )
 
-// SignInLink has someone ask for their link to a server.
+// SignInLink has a user type "/mastbot signin SERVER", and returns the link in the answer.
 func (w *World) SignInLink(user, server string) string {
 	w.T.Helper()
 	answer := w.Slash(user, "signin", server)
@@ -101,7 +107,8 @@ func (w *World) SignInLink(user, server string) string {
 	return signInLink.FindString(answer)
 }
 
-// TypeCommandOf has someone type the command that a sign-in's last page shows, and returns the answer.
+// TypeCommandOf finishes a sign-in. Its last page in the browser shows a "/mastbot signin" command. The user types
+// that in Slack, and the bot's answer is returned.
 func (w *World) TypeCommandOf(user, page string) string {
 	w.T.Helper()
 	command := signInCommand.FindStringSubmatch(page)
@@ -120,7 +127,8 @@ func (w *World) SignIn(p *Provider, user, server, name string) {
 }
 
 // Guarded is a real MCP server that takes only a Provider's tokens. Its tools are get_me, write, and one that is named
-// for whoever lists them, such as get_ana_notes. Each answers with that name and the token that it was called with.
+// for whoever lists them, such as get_ana_notes. Each answers with the name in the token that it was called with,
+// and with the token itself.
 type Guarded struct {
 	URL string
 	// Refusing makes it answer each call of write with a 401, after noting it.
@@ -159,6 +167,7 @@ func NewGuarded(t testing.TB, p *Provider) *Guarded {
 	return g
 }
 
+// noteWrites records each call of write before next sees it, and refuses it if Refusing is set.
 func (g *Guarded) noteWrites(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -177,16 +186,19 @@ func (g *Guarded) noteWrites(next http.Handler) http.Handler {
 	})
 }
 
+// serverFor builds the MCP server for the person whose token is on a request.
 func serverFor(r *http.Request) *mcp.Server {
 	name := auth.TokenInfoFromContext(r.Context()).UserID
 	server := mcp.NewServer(&mcp.Implementation{Name: "guarded"}, &mcp.ServerOptions{Instructions: "Read notes://mine first."})
 	for _, tool := range []string{"get_me", "write", "get_" + name + "_notes"} {
-		server.AddTool(&mcp.Tool{Name: tool, InputSchema: Args{"type": "object", "additionalProperties": true}}, func(_ context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		definition := &mcp.Tool{Name: tool, InputSchema: Args{"type": "object", "additionalProperties": true}}
+		server.AddTool(definition, func(_ context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			text := "you are " + call.Extra.TokenInfo.UserID + ", by " + call.Extra.Header.Get("Authorization")
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
 		})
 	}
-	server.AddResource(&mcp.Resource{Name: "notes", URI: "notes://mine"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+	notes := &mcp.Resource{Name: "notes", URI: "notes://mine"}
+	server.AddResource(notes, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
 		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: "the notes of " + name}}}, nil
 	})
 	server.AddPrompt(&mcp.Prompt{Name: "review"}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {

@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +12,10 @@ import (
 
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
+
+// This file lets the stand-in Model speak OpenAI's Chat Completions API, as OpenAI and compatible servers do.
+// The dialect's read refuses what that API is known to refuse, and turns a request into Gemini's types. Its write turns
+// a scripted reply into a response. Each "Source:" says where a rule was found.
 
 // Source: the comment on FunctionDefinitionParam.Name in github.com/openai/openai-go, shared/shared.go.
 // Anthropic's tool-use guide, at docs.claude.com, gives the same form.
@@ -66,13 +69,19 @@ var openAIDialect = dialect{
 			text += part.Text
 			if part.FunctionCall != nil {
 				// Some compatible servers give every call one long ID.
-				calls = append(calls, Args{"id": strings.Repeat("x", 46), "type": "function", "function": Args{"name": part.FunctionCall.Name, "arguments": jsonval.Compact(part.FunctionCall.Args)}})
+				calls = append(calls, Args{
+					"id": strings.Repeat("x", 46), "type": "function",
+					"function": Args{"name": part.FunctionCall.Name, "arguments": jsonval.Compact(part.FunctionCall.Args)},
+				})
 			}
 		}
 		if finish == genai.FinishReasonMalformedFunctionCall {
 			calls = append(calls, Args{"id": "x", "type": "function", "function": Args{"name": "scale", "arguments": `{"replicas": `}})
 		}
-		reason := cmp.Or(map[genai.FinishReason]string{genai.FinishReasonMaxTokens: "length"}[finish], "stop")
+		reason := "stop"
+		if finish == genai.FinishReasonMaxTokens {
+			reason = "length"
+		}
 		message := Args{"role": "assistant", "content": text, "tool_calls": calls}
 		switch q.Reasoning {
 		case "field":
@@ -83,7 +92,10 @@ var openAIDialect = dialect{
 		case "tags":
 			message["content"] = "<think>" + Reasoning + "</think>\n" + text
 		case "list":
-			message["content"] = []Args{{"type": "thinking", "thinking": []Args{{"type": "text", "text": Reasoning}}}, {"type": "text", "text": text}}
+			message["content"] = []Args{
+				{"type": "thinking", "thinking": []Args{{"type": "text", "text": Reasoning}}},
+				{"type": "text", "text": text},
+			}
 		}
 		return Args{
 			"model":   answeringModel,
@@ -93,11 +105,16 @@ var openAIDialect = dialect{
 	},
 }
 
+// chatContents returns the user's texts and the tool results in a request's messages. Each reply of the model becomes an
+// empty content, since the Model only counts those. It fails unless each call's result comes straight after that reply.
 func chatContents(messages []chatMessage) (contents []*genai.Content, _ error) {
-	var awaited []string
+	var awaited []string // the IDs of the calls that have no result yet
+	// The extra message at the end makes the check below catch calls that are still unanswered there.
 	for _, m := range append(messages, chatMessage{Role: "system"}) {
 		// Source: github.com/QwenLM/qwen-code/issues/606.
-		if (m.Role == "tool") != (len(awaited) > 0) || m.Role == "tool" && !slices.Contains(awaited, m.ToolCallID) {
+		resultMissing := m.Role != "tool" && len(awaited) > 0
+		resultUnasked := m.Role == "tool" && !slices.Contains(awaited, m.ToolCallID)
+		if resultMissing || resultUnasked {
 			return nil, errors.New("a message with tool_calls must be followed by tool messages responding to each tool_call_id")
 		}
 		switch m.Role {
@@ -117,13 +134,14 @@ func chatContents(messages []chatMessage) (contents []*genai.Content, _ error) {
 				}
 			}
 			if len(awaited) > 0 {
-				contents = append(contents, &genai.Content{Role: genai.RoleUser})
+				contents = append(contents, &genai.Content{Role: genai.RoleUser}) // the "tool" messages fill this
 			}
 		}
 	}
 	return contents, nil
 }
 
+// resultPart turns the JSON text of a tool's result into a part. The Model does not need the tool's name.
 func resultPart(text string) *genai.Part {
 	var result Args
 	_ = json.Unmarshal([]byte(text), &result)

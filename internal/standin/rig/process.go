@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	binaries string
-	builds   sync.Map
+	binaries string   // the folder for built programs, which Main makes
+	builds   sync.Map // from a package and its flags to a function that builds it once
 )
 
 // Main runs a package's tests, and removes the programs that they built.
@@ -43,7 +43,7 @@ func Root() string {
 	return filepath.Join(filepath.Dir(file), "..", "..", "..")
 }
 
-// Build builds a package of this module, once for each set of flags.
+// Build builds a package of this module, once for each set of flags, and returns the program's path.
 func Build(t testing.TB, pkg string, flags ...string) string {
 	t.Helper()
 	build, _ := builds.LoadOrStore(pkg+strings.Join(flags, " "), sync.OnceValues(func() (string, error) {
@@ -87,10 +87,11 @@ type Process struct {
 
 	mu     sync.Mutex
 	output bytes.Buffer
-	grew   chan struct{}
+	grew   chan struct{} // closed and replaced at each write, to wake Await
 }
 
 // Spawn starts a program with nothing in its environment but PATH, HOME and env. It is killed when the test ends.
+// The test then fails if the program raced or panicked. A failed test logs the end of its output, unless that is an export.
 func Spawn(t testing.TB, env []string, program string, args ...string) *Process {
 	t.Helper()
 	p := &Process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{}), grew: make(chan struct{})}
@@ -114,6 +115,7 @@ func Spawn(t testing.TB, env []string, program string, args ...string) *Process 
 	return p
 }
 
+// Write collects the process's standard output and standard error. It does not write to the process.
 func (p *Process) Write(data []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -161,7 +163,7 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
-// Wait returns the exit code.
+// Wait waits for the process to exit, and returns its exit code.
 func (p *Process) Wait() int {
 	p.t.Helper()
 	select {

@@ -7,8 +7,9 @@ import (
 	"net/http/httptest"
 )
 
-// RawServer starts an MCP server over HTTP that has no sessions, and returns its entry for mcp_servers. It has the
-// World's tools, as they are defined at each moment. It answers a call with the JSON members that reply gives.
+// RawServer starts an MCP server over HTTP that uses no SDK, so that a test chooses the exact bytes of each answer.
+// It returns the server's entry for mcp_servers. The server has no sessions, and offers the World's tools as they are
+// defined at each moment. reply gives what follows the id in the JSON-RPC answer to a call, such as `"result": {"content": []}`.
 func (w *World) RawServer(reply func(Run) string) string {
 	return w.RawServerWithStatus(http.StatusOK, reply)
 }
@@ -24,7 +25,7 @@ func (w *World) RawServerWithStatus(status int, reply func(Run) string) string {
 				Arguments Args
 			}
 		}
-		if json.NewDecoder(r.Body).Decode(&request) != nil || request.ID == nil {
+		if json.NewDecoder(r.Body).Decode(&request) != nil || request.ID == nil { // not JSON, or a notification
 			out.WriteHeader(http.StatusAccepted)
 			return
 		}

@@ -11,6 +11,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file lets the stand-in Model speak OpenAI's Responses API.
+// The dialect's read refuses what that API is known to refuse, and turns a request into Gemini's types. Its write turns
+// a scripted reply into a response. Each "Source:" says where a rule was found.
+
 // responseItem is one item of the input to OpenAI's Responses API.
 type responseItem struct {
 	Type, Role, Content, Output string
@@ -51,11 +55,17 @@ var responsesDialect = dialect{
 	write: func(turn Turn, finish genai.FinishReason, q Quirks, _ []byte) any {
 		var items []Args
 		if q.Signs {
-			items = append(items, Args{"type": "reasoning", "id": "rs_1", "encrypted_content": encryptedReasoning, "summary": []Args{{"type": "summary_text", "text": Reasoning}}})
+			items = append(items, Args{
+				"type": "reasoning", "id": "rs_1", "encrypted_content": encryptedReasoning,
+				"summary": []Args{{"type": "summary_text", "text": Reasoning}},
+			})
 		}
 		for i, part := range turn {
 			if call := part.FunctionCall; call != nil {
-				items = append(items, Args{"type": "function_call", "call_id": fmt.Sprint("call_", i), "name": call.Name, "arguments": jsonval.Compact(call.Args)})
+				items = append(items, Args{
+					"type": "function_call", "call_id": fmt.Sprint("call_", i),
+					"name": call.Name, "arguments": jsonval.Compact(call.Args),
+				})
 			} else {
 				items = append(items, Args{"type": "message", "role": "assistant", "content": []Args{{"type": "output_text", "text": part.Text}}})
 			}
@@ -76,10 +86,12 @@ var responsesDialect = dialect{
 	},
 }
 
+// responseContents returns the user's texts and the tool results in a request's input. Each reply of the model becomes an
+// empty content, since the Model only counts those. It fails if reasoning was changed, or calls and results do not pair up.
 func responseContents(items []responseItem) (contents []*genai.Content, _ error) {
-	var awaited []string
-	// under returns the last content if it has a role, and otherwise begins one that has.
-	under := func(role string) *genai.Content {
+	var awaited []string // the IDs of the calls that have no result yet
+	// ensureLast returns the last content. If that is not of the given role, it first appends one that is.
+	ensureLast := func(role string) *genai.Content {
 		if len(contents) == 0 || contents[len(contents)-1].Role != role {
 			contents = append(contents, &genai.Content{Role: role})
 		}
@@ -93,15 +105,15 @@ func responseContents(items []responseItem) (contents []*genai.Content, _ error)
 			return nil, errors.New("no tool call found for function call output")
 		case item.Type == "function_call_output":
 			awaited = slices.DeleteFunc(awaited, func(id string) bool { return id == item.CallID })
-			results := under(genai.RoleUser)
+			results := ensureLast(genai.RoleUser)
 			results.Parts = append(results.Parts, resultPart(item.Output))
 		case item.Role == "user":
 			contents = append(contents, genai.NewContentFromText(item.Content, genai.RoleUser))
 		case item.Type == "function_call":
 			awaited = append(awaited, item.CallID)
-			under(genai.RoleModel)
+			ensureLast(genai.RoleModel)
 		default:
-			under(genai.RoleModel)
+			ensureLast(genai.RoleModel)
 		}
 	}
 	if len(awaited) > 0 {

@@ -51,19 +51,22 @@ const (
 
 // Options vary a World. The zero value gives Socket Mode, four approvers and one Redis.
 type Options struct {
+	// HTTP has Slack deliver by HTTP, in place of Socket Mode.
 	HTTP  bool
 	Redis *redistest.Server
 	// Config is YAML for the top level, and Policy for under policy.
 	Config, Policy string
-	// Agent is further keys for under agent, each after a comma.
+	// Agent is further keys for under agent, each after a comma, as in ", provider: openai".
 	Agent string
 	// Servers replaces what is under mcp_servers.
 	Servers string
-	Env     []string
-	Binary  string
+	// Env is added to the environment of every bot and command.
+	Env []string
+	// Binary is the path of the mastbot to run. By default it is built from this module.
+	Binary string
 }
 
-// World is everything around the bot.
+// World is everything around the bot in one test: Slack, Redis, a model, the tools and a configuration file.
 type World struct {
 	Options
 	T     testing.TB
@@ -99,12 +102,16 @@ func New(t testing.TB, o Options) *World {
 	for _, id := range []string{Approvals, Incidents, Prod} {
 		sim.SetChannel(slacksim.Channel{ID: id})
 	}
-	w := &World{Options: o, T: t, Slack: sim, Model: NewModel(t), Tools: NewTools(t), File: filepath.Join(t.TempDir(), "mastbot.yaml")}
+	w := &World{
+		Options: o, T: t, Slack: sim, Model: NewModel(t), Tools: NewTools(t),
+		File: filepath.Join(t.TempDir(), "mastbot.yaml"),
+	}
 	w.Configure(o.Config, o.Policy)
 	return w
 }
 
-// Configure rewrites the configuration, for the bots that start from now on.
+// Configure rewrites the configuration, for the bots that start from now on. Its arguments are YAML, as in Options.
+// Unless the test gives its own, there is one MCP server named ops, four approvers, and get_* is read-only.
 func (w *World) Configure(config, policy string) {
 	w.T.Helper()
 	servers := w.Servers
@@ -144,9 +151,12 @@ func (w *World) Environ(more ...string) []string {
 	}
 	return slices.Concat([]string{
 		transport, "SLACK_BOT_TOKEN=" + w.Slack.BotToken, "SLACK_API_URL=" + w.Slack.URL,
-		"REDIS_URL=" + w.Redis.URL, fmt.Sprint("MASTBOT_REDIS_VOLATILE=", w.Redis.Client == nil),
-		"GEMINI_API_KEY=a-model-key-for-tests", "GOOGLE_GEMINI_BASE_URL=" + w.Model.URL, "RIG_URL=" + w.Tools.URL,
-		"OPENAI_API_KEY=another-model-key", "OPENAI_BASE_URL=" + w.Model.URL, "ANTHROPIC_API_KEY=a-third-model-key", "ANTHROPIC_BASE_URL=" + w.Model.URL,
+		"REDIS_URL=" + w.Redis.URL,
+		fmt.Sprint("MASTBOT_REDIS_VOLATILE=", w.Redis.Client == nil), // true for the embedded store
+		"GEMINI_API_KEY=a-model-key-for-tests", "GOOGLE_GEMINI_BASE_URL=" + w.Model.URL,
+		"RIG_URL=" + w.Tools.URL,
+		"OPENAI_API_KEY=another-model-key", "OPENAI_BASE_URL=" + w.Model.URL,
+		"ANTHROPIC_API_KEY=a-third-model-key", "ANTHROPIC_BASE_URL=" + w.Model.URL,
 		"MASTBOT_LISTEN=127.0.0.1:0", "MASTBOT_LEASE=2s", "MASTBOT_API_TOKEN=" + APIToken,
 	}, w.Env, more)
 }
@@ -160,6 +170,7 @@ type Bot struct {
 // Events is where the bot takes Slack's payloads over HTTP.
 func (b *Bot) Events() string { return b.URL + "/slack/events" }
 
+// listening finds the address in a bot's log, as in "listen":"127.0.0.1:40123".
 var listening = regexp.MustCompile(`"listen":"([^"]+)"`)
 
 // Start starts a replica and waits until Slack can reach it. Over HTTP, Slack then sends everything to it.
@@ -173,7 +184,9 @@ func (w *World) Start(env ...string) *Bot {
 	if w.HTTP {
 		w.Slack.SetEndpoints(b.Events())
 	} else {
-		w.Until("the bot to connect", func() bool { return w.Slack.Sockets() >= min(sockets+2, 10) })
+		const socketsPerReplica, socketsPerApp = 2, 10
+		want := min(sockets+socketsPerReplica, socketsPerApp)
+		w.Until("the bot to connect", func() bool { return w.Slack.Sockets() >= want })
 	}
 	return b
 }
@@ -221,7 +234,7 @@ func (w *World) WholeAudit() (records []approval.Record) {
 		records = append(records, approval.Record{})
 		w.Must(json.Unmarshal([]byte(line), &records[len(records)-1]))
 	}
-	return records[:len(records)-1]
+	return records[:len(records)-1] // the last line is the export's trailer
 }
 
 // Fetch makes a request to a bot, with the API token unless another is given, and returns the status and body.

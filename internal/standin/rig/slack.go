@@ -14,10 +14,14 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// These methods of World are what a test does and sees in Slack. Those that act for a person take that person's ID as
+// user. Those that wait fail the test after Patience.
+
 // Message is a Slack message.
 type Message = slacksim.Message
 
-// Until waits for something to become true in Slack.
+// Until waits for holds to be true, and tries it again only when something changes in Slack.
+// If it gives up, it logs the last twelve messages and fails the test.
 func (w *World) Until(what string, holds func() bool) {
 	w.T.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
@@ -34,8 +38,8 @@ func (w *World) Until(what string, holds func() bool) {
 
 // Thread is a conversation, and the plan that the model follows in it.
 type Thread struct {
-	Message
-	Plan string
+	Message        // the one that began the thread
+	Plan    string // the name that Model.Plan gave to the model's scripted replies
 }
 
 // Ask starts a conversation in which the model takes the given turns.
@@ -47,7 +51,7 @@ func (w *World) Ask(user string, turns ...Turn) Thread {
 	return Thread{m, plan}
 }
 
-// Follow writes again in a conversation.
+// Follow writes again in a conversation, and returns the Thread with a new Plan for these turns.
 func (w *World) Follow(t Thread, user string, turns ...Turn) Thread {
 	w.T.Helper()
 	t.Plan = w.Model.Plan(turns...)
@@ -56,12 +60,13 @@ func (w *World) Follow(t Thread, user string, turns ...Turn) Thread {
 	return t
 }
 
-// Posts lists the messages that keep accepts, without the day's checkpoint, which only a slow test would see.
+// Posts lists the messages that keep accepts, without the audit log's daily checkpoint.
+// That is posted on a timer, so only a slow test would see it.
 func (w *World) Posts(keep func(Message) bool) []Message {
 	return w.Slack.Messages(func(m Message) bool { return keep(m) && !strings.Contains(m.String(), "mastbot-checkpoint.") })
 }
 
-// Cards lists the cards posted so far.
+// Cards lists the cards posted so far. It takes any message with a header block for a card.
 func (w *World) Cards() []Message {
 	return w.Slack.Messages(func(m Message) bool { return m.Blocks.Find("header") != nil })
 }
@@ -88,6 +93,7 @@ func (w *World) Shows(m Message, parts ...string) (now Message) {
 	return now
 }
 
+// find waits until list has a message that holds every one of parts, and returns the first. what names it in a failure.
 func (w *World) find(what string, list func() []Message, parts []string) (found Message) {
 	w.T.Helper()
 	w.Until(fmt.Sprintf("%s with %q", what, parts), func() bool {
@@ -130,7 +136,8 @@ func (w *World) Click(user string, m Message, label string) {
 	w.Must(w.Slack.As(user).Click(m, label))
 }
 
-// Open presses a button and waits for its modal.
+// Open closes any modals that the user has open, presses a button, and waits for its modal.
+// It waits past the placeholder titled "One moment", which the bot shows while it loads the real one.
 func (w *World) Open(user string, m Message, label string) *slacksim.View {
 	w.T.Helper()
 	person := w.Slack.As(user)
@@ -142,7 +149,8 @@ func (w *World) Open(user string, m Message, label string) *slacksim.View {
 	return person.Modal()
 }
 
-// Submit types into the open modal, as label and text in turn, and returns the modal that follows.
+// Submit fills in the open modal and submits it. It returns the modal that then shows, or nil.
+// typed holds pairs of an input's label and its text, as in Submit(Ana, "Reason", "too risky").
 func (w *World) Submit(user string, typed ...string) *slacksim.View {
 	w.T.Helper()
 	values := map[string]string{}
@@ -163,7 +171,7 @@ func (w *World) Reject(user string, card Message, reason string) {
 	}
 }
 
-// Edit edits a card's call and confirms that. It returns the review that was shown.
+// Edit edits a card's call and confirms that. It returns the review that was shown. typed is as for Submit.
 func (w *World) Edit(user string, card Message, typed ...string) *slacksim.View {
 	w.T.Helper()
 	w.Open(user, card, "Edit")
@@ -177,7 +185,8 @@ func (w *World) Edit(user string, card Message, typed ...string) *slacksim.View 
 	return review
 }
 
-// Ran fails the test unless the mutating calls so far are exactly these call keys, in order.
+// Ran fails the test unless the calls that reached a tool so far are exactly these, in order. It ignores tools named get_*.
+// Each call is written as "scale(deployment=web, replicas=3)".
 func (w *World) Ran(want ...string) {
 	w.T.Helper()
 	var got []string
@@ -192,6 +201,7 @@ func (w *World) Ran(want ...string) {
 }
 
 // Logged fails the test unless the audit log's events, apart from refused clicks, are exactly these.
+// want is their names in order, with spaces between.
 func (w *World) Logged(want string) {
 	w.T.Helper()
 	var got []string

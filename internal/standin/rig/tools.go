@@ -16,18 +16,20 @@ import (
 // Args is a call's arguments.
 type Args = approval.Args
 
-// Run is one call that reached the MCP server.
+// Run is one call that reached the MCP server. Env and PID are set only in the Run that a Do function gets.
 type Run struct {
 	Tool string
 	Args Args
-	Env  []string
-	PID  int // of the server process
+	Env  []string // of the server process
+	PID  int      // of the server process
 }
 
-// Effect is what the MCP server does about a Run, which has been counted by then.
+// Effect tells the MCP server how to answer a Run. By then the Run is already listed in Tools.Runs.
 type Effect struct {
+	// Text is the result. Error is added to its end, and marks the result as an error.
 	Text, Error string
-	Die         bool
+	// Die makes the server exit without answering.
+	Die bool
 	// Repeat is how many times over the Text is given.
 	Repeat int
 	// Structured is JSON to give as structured content.
@@ -53,10 +55,11 @@ const toolList = `[
 {"name": "snapshot", "inputSchema": {"type": "object"}},
 {"name": "wipe", "inputSchema": {"type": "object"}}]`
 
-// Tools is the world behind the MCP server processes. It outlives them, so it can count runs across crashes.
+// Tools is an HTTP server in the test's own process. Each MCP server process (rig/mcpserver) asks it which tools to
+// offer, and how to answer each call. It outlives those processes, so it can count runs across crashes.
 type Tools struct {
 	URL  string
-	list atomic.Pointer[string]
+	list atomic.Pointer[string] // the tools' definitions, as JSON
 
 	mu     sync.Mutex
 	runs   []Run
@@ -104,7 +107,7 @@ func (t *Tools) Runs() []Run {
 	return slices.Clone(t.runs)
 }
 
-// Note counts a call that a caller ran by itself.
+// Note adds to Runs a call that went through no MCP server process, such as one that a caller ran by itself.
 func (t *Tools) Note(run Run) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -1,5 +1,6 @@
 // Command mcpserver is a real MCP server for tests. The test process behind RIG_URL
-// says what tools it has, and what each call does.
+// says what tools it has, and what each call does. It serves on standard input and output,
+// or over HTTP if it is given an address as its argument.
 package main
 
 import (
@@ -17,6 +18,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
+// ask posts question to the test process as JSON, and decodes the reply into answer. Any failure ends this process.
 func ask(path string, question, answer any) {
 	body, _ := json.Marshal(question)
 	response, err := http.Post(os.Getenv("RIG_URL")+path, "application/json", bytes.NewReader(body))
@@ -28,13 +30,15 @@ func ask(path string, question, answer any) {
 	}
 }
 
+// call serves every tool. It reports the call to the test process, and does what the rig.Effect in the reply says.
 func call(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	var effect struct {
 		Text, Error, Log, Structured string
 		Repeat                       int
 		Die                          bool
 	}
-	ask("/call", map[string]any{"tool": request.Params.Name, "args": request.Params.Arguments, "env": os.Environ(), "pid": os.Getpid()}, &effect)
+	run := map[string]any{"tool": request.Params.Name, "args": request.Params.Arguments, "env": os.Environ(), "pid": os.Getpid()}
+	ask("/call", run, &effect)
 	if effect.Die {
 		os.Exit(1)
 	}
@@ -62,8 +66,11 @@ func main() {
 	}
 	in := bufio.NewReader(os.Stdin)
 	first, _ := in.ReadString('\n')
-	// RIG_AGE says what the server makes of a first message that is not of its own revision.
-	switch age, initializes := os.Getenv("RIG_AGE"), strings.Contains(first, `"initialize"`); {
+	// RIG_AGE makes this server act like one that knows only one of MCP's two handshakes. With "exits" or "silent" it is
+	// an old one, which needs initialize first. With "latest" it is a new one, which refuses initialize.
+	age := os.Getenv("RIG_AGE")
+	initializes := strings.Contains(first, `"initialize"`)
+	switch {
 	case age == "exits" && !initializes:
 		log.Fatal("expected an initialize request")
 	case age == "silent" && !initializes:
@@ -74,5 +81,6 @@ func main() {
 		_, _ = io.Copy(io.Discard, in)
 		return
 	}
-	_ = server.Run(context.Background(), &mcp.IOTransport{Reader: io.NopCloser(io.MultiReader(strings.NewReader(first), in)), Writer: os.Stdout})
+	wholeInput := io.MultiReader(strings.NewReader(first), in)
+	_ = server.Run(context.Background(), &mcp.IOTransport{Reader: io.NopCloser(wholeInput), Writer: os.Stdout})
 }
