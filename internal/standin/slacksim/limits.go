@@ -8,6 +8,9 @@ import (
 	"unicode/utf8"
 )
 
+// This file checks Block Kit, the JSON of Slack's messages and views, against Slack's rules. The numbers in it are Slack's
+// limits: characters for a text, and items for a list.
+
 // Surface is where blocks are shown.
 type Surface int
 
@@ -21,7 +24,8 @@ const (
 // maxMessageChars is below the least at which Slack has been seen to answer msg_blocks_too_long.
 const maxMessageChars = 10_000
 
-// checker collects faults, each with a JSON pointer.
+// checker collects faults, such as "/blocks/0/text/text: has 151; must have 1 to 150". In each of its methods, at is
+// the JSON pointer of what is being checked.
 type checker struct {
 	surface Surface
 	faults  []string
@@ -65,10 +69,12 @@ func (c *checker) require(at string, ok bool, problem string) {
 	}
 }
 
+// count requires that n, a length, is from least to most.
 func (c *checker) count(at string, n, least, most int) {
 	c.require(at, least <= n && n <= most, fmt.Sprintf("has %d; must have %d to %d", n, least, most))
 }
 
+// unique requires that no two nodes have the same value under key, and that no value is over limit characters.
 func (c *checker) unique(at string, nodes Blocks, key string, limit int) {
 	seen := map[string]bool{}
 	for _, n := range nodes {
@@ -79,6 +85,7 @@ func (c *checker) unique(at string, nodes Blocks, key string, limit int) {
 	}
 }
 
+// text requires a text object of one of the types, with 1 to limit characters.
 func (c *checker) text(at string, n Node, limit int, types ...string) {
 	c.require(at, slices.Contains(types, n.Str("type")), fmt.Sprint("must be a text object of type ", types))
 	c.count(at+"/text", utf8.RuneCountInString(n.Str("text")), 1, limit)
@@ -86,12 +93,14 @@ func (c *checker) text(at string, n Node, limit int, types ...string) {
 	c.require(at, n["verbatim"] == nil || n.Str("type") == "mrkdwn", "verbatim is only for mrkdwn")
 }
 
+// optionalText checks the plain text under key, if parent has one.
 func (c *checker) optionalText(at string, parent Node, key string, limit int) {
 	if parent[key] != nil {
 		c.text(at+"/"+key, parent.Child(key), limit, "plain_text")
 	}
 }
 
+// each requires from least to most nodes, and checks each of them.
 func (c *checker) each(at string, nodes Blocks, least, most int, check func(string, Node)) {
 	c.count(at, len(nodes), least, most)
 	for i, n := range nodes {
@@ -144,6 +153,7 @@ func (c *checker) richText(at string, n Node) {
 	}
 }
 
+// element checks a button or an input's control.
 func (c *checker) element(at string, n Node) {
 	c.optionalText(at, n, "placeholder", 150)
 	switch n.Str("type") {
@@ -165,10 +175,12 @@ func (c *checker) element(at string, n Node) {
 		c.require(at, c.surface == InModal && n["is_decimal_allowed"] != nil, "needs a modal, and is_decimal_allowed")
 		c.require(at+"/initial_value", n["initial_value"] == nil || err == nil, "must be a number, as a string")
 	case "checkboxes":
-		c.each(at+"/options", n.List("options"), 1, 10, func(at string, option Node) { c.text(at+"/text", option.Child("text"), 75, "plain_text", "mrkdwn") })
+		c.each(at+"/options", n.List("options"), 1, 10, func(at string, option Node) {
+			c.text(at+"/text", option.Child("text"), 75, "plain_text", "mrkdwn")
+		})
 		c.unique(at, n.List("options"), "value", 150)
 		for _, initial := range n.List("initial_options") {
-			c.require(at+"/initial_options", slices.ContainsFunc(n.List("options"), func(o Node) bool { return reflect.DeepEqual(o, initial) }), "must equal one of the options")
+			c.require(at+"/initial_options", hasOption(n.List("options"), initial), "must equal one of the options")
 		}
 	case "static_select":
 		c.menu(at, n)
@@ -177,6 +189,11 @@ func (c *checker) element(at string, n Node) {
 	}
 }
 
+func hasOption(all Blocks, option Node) bool {
+	return slices.ContainsFunc(all, func(o Node) bool { return reflect.DeepEqual(o, option) })
+}
+
+// maxLength is the most characters that an input takes: its max_length, or else Slack's own limit.
 func maxLength(input Node) int {
 	if n, ok := input["max_length"].(float64); ok {
 		return int(n)
@@ -184,6 +201,7 @@ func maxLength(input Node) int {
 	return 3000
 }
 
+// options lists the options of a menu or of checkboxes, with those in groups.
 func options(menu Node) Blocks {
 	all := menu.List("options")
 	for _, group := range menu.List("option_groups") {
@@ -207,6 +225,5 @@ func (c *checker) menu(at string, n Node) {
 	}
 	c.unique(at, options(n), "value", 150)
 	initial := n.Child("initial_option")
-	c.require(at+"/initial_option", initial == nil || slices.ContainsFunc(options(n), func(o Node) bool { return reflect.DeepEqual(o, initial) }),
-		"must equal one of the options")
+	c.require(at+"/initial_option", initial == nil || hasOption(options(n), initial), "must equal one of the options")
 }

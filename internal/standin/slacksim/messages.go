@@ -6,7 +6,10 @@ import (
 	"strings"
 )
 
-// Node is a Block Kit object, as decoded JSON.
+// This file holds the workspace's messages, and the helpers with which tests read their Block Kit JSON.
+// Its unexported methods of Sim run with the lock held.
+
+// Node is a JSON object: a piece of Block Kit, a payload, or the arguments or answer of a Web API call.
 type Node map[string]any
 
 // Str returns a string member, or "".
@@ -75,7 +78,8 @@ func (b Blocks) button(label string) Node {
 	return nil
 }
 
-// Step is a shared card as far as one of its steps goes: that step's heading, with the button beside it.
+// Step cuts a card that shows several steps down to one step's heading, with the button beside it. So a test can click
+// that step's button, though others have the same label. Steps count from 1, and a heading begins like "*1.* ".
 func (m Message) Step(number int) Message {
 	m.Blocks = slices.DeleteFunc(slices.Clone(m.Blocks), func(block Node) bool {
 		return !strings.HasPrefix(block.Child("text").Str("text"), fmt.Sprintf("*%d.* ", number))
@@ -116,12 +120,13 @@ func (s *Sim) add(m Message) Message {
 	} else {
 		s.replies[m.ThreadTS] = append(s.replies[m.ThreadTS], &m)
 	}
-	s.messages, s.byTS[m.TS] = append(s.messages, &m), &m
-	s.announce(m)
+	s.messages = append(s.messages, &m)
+	s.byTS[m.TS] = &m
+	s.callOnMessage(m)
 	return m
 }
 
-func (s *Sim) announce(m Message) {
+func (s *Sim) callOnMessage(m Message) {
 	if s.onMessage != nil {
 		s.onMessage(m)
 	}

@@ -13,7 +13,8 @@ import (
 // eventRetries are the waits before each try at an event. Slack's are a hundred times as long.
 var eventRetries = []time.Duration{0, 0, 600 * time.Millisecond, 3 * time.Second}
 
-// Person does what a user does in Slack's client.
+// Person does what a user does in Slack's client. An action sends the app the payload that Slack would, and waits
+// for the acknowledgement.
 type Person struct {
 	ID       string
 	sim      *Sim
@@ -37,9 +38,11 @@ func (p Person) Say(channel, threadTS, text string) (Message, error) {
 
 // Post is Say for a message with more than text.
 func (p Person) Post(m Message) (Message, error) {
-	m.User, m.Text = p.ID, strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@mastbot", "<@"+BotUserID+">").Replace(m.Text)
+	m.User = p.ID
+	m.Text = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@mastbot", "<@"+BotUserID+">").Replace(m.Text)
 	p.sim.change(func() { m = p.sim.add(m) })
-	if m.Channel[0] != 'D' && !strings.Contains(m.Text, BotUserID) {
+	isDM := m.Channel[0] == 'D'
+	if !isDM && !strings.Contains(m.Text, BotUserID) {
 		return m, nil
 	}
 	return m, p.Announce(m)
@@ -47,7 +50,10 @@ func (p Person) Post(m Message) (Message, error) {
 
 // Announce sends the event for a message, under a new event ID, and retries as Slack does.
 func (p Person) Announce(m Message) error {
-	event := Node{"type": "app_mention", "user": m.User, "text": m.Text, "channel": m.Channel, "ts": m.TS, "bot_id": m.BotID, "files": m.Files, "attachments": m.Attachments}
+	event := Node{
+		"type": "app_mention", "user": m.User, "text": m.Text, "channel": m.Channel, "ts": m.TS,
+		"bot_id": m.BotID, "files": m.Files, "attachments": m.Attachments,
+	}
 	if m.Channel[0] == 'D' {
 		event["type"], event["channel_type"] = "message", "im"
 	}
@@ -57,6 +63,7 @@ func (p Person) Announce(m Message) error {
 	return p.emit(event)
 }
 
+// emit delivers an event, and tries again until it is acknowledged or eventRetries runs out.
 func (p Person) emit(event Node) (err error) {
 	shared := read(p.sim, func() bool { c, _ := p.sim.channel(event.Str("channel")); return c.SharedOutside })
 	payload := Node{"type": "event_callback", "team_id": TeamID, "event_id": "Ev" + rand.Text(), "event": event, "is_ext_shared_channel": shared}
@@ -70,17 +77,19 @@ func (p Person) emit(event Node) (err error) {
 	return err
 }
 
+// interaction begins the payload of a click or a submit. It issues the trigger ID with which the app may open a modal.
 func (p Person) interaction(kind string) Node {
 	id := rand.Text()
 	p.sim.mu.Lock()
 	defer p.sim.mu.Unlock()
-	if p.sim.turn%256 == 0 {
+	if p.sim.deliveries%256 == 0 { // now and then, forget old triggers
 		maps.DeleteFunc(p.sim.triggers, func(_ string, t *trigger) bool { return time.Since(t.issued) > time.Minute })
 	}
 	p.sim.triggers[id] = &trigger{user: p.ID, issued: time.Now()}
 	return Node{"type": kind, "user": Node{"id": p.ID, "team_id": TeamID}, "team": Node{"id": TeamID}, "trigger_id": id}
 }
 
+// press builds the payload for a click on the button with a label. It sends nothing.
 func (p Person) press(blocks Blocks, label string) (Node, error) {
 	button := blocks.button(label)
 	if button == nil {
@@ -102,12 +111,14 @@ func (p Person) ClickPayload(m Message, label string) (Node, error) {
 	id := rand.Text()
 	p.sim.mu.Lock()
 	defer p.sim.mu.Unlock()
-	p.sim.responses[id] = &responseURL{to: Message{Channel: m.Channel}, user: p.ID, issued: time.Now()}
+	p.sim.responses[id] = &responseURL{channel: m.Channel, user: p.ID, issued: time.Now()}
 	container := Node{"type": "message", "message_ts": m.TS, "channel_id": m.Channel}
 	if m.ThreadTS != "" {
 		container["thread_ts"] = m.ThreadTS
 	}
-	payload["container"], payload["channel"], payload["response_url"] = container, Node{"id": m.Channel}, p.sim.base+"/response/"+id
+	payload["container"] = container
+	payload["channel"] = Node{"id": m.Channel}
+	payload["response_url"] = p.sim.base + "/response/" + id
 	payload["message"] = Node{"ts": m.TS, "text": m.Text, "blocks": m.Blocks}
 	return payload, nil
 }
@@ -115,22 +126,24 @@ func (p Person) ClickPayload(m Message, label string) (Node, error) {
 // Click presses a button on a message as the person last saw it. Slack does not retry a click.
 func (p Person) Click(m Message, label string) error {
 	payload, err := p.ClickPayload(m, label)
-	if err == nil {
-		_, err = p.sim.Deliver(p.endpoint, Interaction, payload)
+	if err != nil {
+		return err
 	}
+	_, err = p.sim.Deliver(p.endpoint, Interaction, payload)
 	return err
 }
 
 // Modal returns the modal that the person is looking at, or nil.
-func (p Person) Modal() *View { return read(p.sim, func() *View { return p.sim.top(p.ID) }) }
+func (p Person) Modal() *View { return read(p.sim, func() *View { return p.sim.topModal(p.ID) }) }
 
 // CloseModal closes the modal on top.
 func (p Person) CloseModal() {
-	p.sim.change(func() { p.sim.applyResponse(p.ID, &View{}, nil, 0) })
+	p.sim.change(func() { p.sim.closeTopModal(p.ID) })
 }
 
 var errNoModal = errors.New("no modal is open")
 
+// payload is the view as Slack sends it to the app. state is what its inputs hold, or nil.
 func (v *View) payload(state Node) Node {
 	view := maps.Clone(v.Node)
 	view["id"], view["state"] = v.ID, Node{"values": state}
@@ -144,10 +157,12 @@ func (p Person) ClickInModal(label string) error {
 		return errNoModal
 	}
 	payload, err := p.press(view.Blocks(), label)
-	if err == nil {
-		payload["container"], payload["view"] = Node{"type": "view", "view_id": view.ID}, view.payload(nil)
-		_, err = p.sim.Deliver(p.endpoint, Interaction, payload)
+	if err != nil {
+		return err
 	}
+	payload["container"] = Node{"type": "view", "view_id": view.ID}
+	payload["view"] = view.payload(nil)
+	_, err = p.sim.Deliver(p.endpoint, Interaction, payload)
 	return err
 }
 
@@ -174,8 +189,10 @@ func (p Person) Submit(typed map[string]string) (*View, error) {
 }
 
 // Command runs /mastbot in a channel, with words after it, and returns the private reply.
+// If Slack would refuse that reply, it is listed in Violations, and the Message is zero.
 func (p Person) Command(channel string, words ...string) (m Message, err error) {
-	body, err := p.sim.Deliver(p.endpoint, Command, Node{"command": "/mastbot", "text": strings.Join(words, " "), "user_id": p.ID, "channel_id": channel, "team_id": TeamID})
+	payload := Node{"command": "/mastbot", "text": strings.Join(words, " "), "user_id": p.ID, "channel_id": channel, "team_id": TeamID}
+	body, err := p.sim.Deliver(p.endpoint, Command, payload)
 	call := Call{Method: "command"}
 	if err == nil {
 		err = json.Unmarshal(body, &call.Args)

@@ -9,10 +9,13 @@ import (
 	"strings"
 )
 
+// This file answers the Web API methods that list things, and serves the files of messages.
+// The methods that return an answer to the Web API run with the Sim's lock held.
+
 // pageSize is smaller than Slack's, so that a client which ignores the cursor is found out.
 const pageSize = 50
 
-// page answers with one page of items under a key, and the cursor to the next.
+// page answers with one page of items under a key, and the cursor to the next. A cursor is an index into items.
 func page[T any](args Node, key string, items []T) Node {
 	from, _ := strconv.Atoi(args.Str("cursor"))
 	to, next := min(from+pageSize, len(items)), ""
@@ -22,6 +25,7 @@ func page[T any](args Node, key string, items []T) Node {
 	return Node{"ok": true, key: items[min(from, to):to], "has_more": next != "", "response_metadata": Node{"next_cursor": next}}
 }
 
+// members lists the users in a channel, which is all of them but its Absent.
 func (s *Sim) members(args Node) Node {
 	channel, exists := s.channel(args.Str("channel"))
 	if !exists {
@@ -51,7 +55,9 @@ func (s *Sim) history(args Node) Node {
 		order = slices.All(s.messages)
 	}
 	for _, m := range order {
-		if m.TS < oldest && !fromOldest || len(messages) > from+pageSize {
+		pastOldest := !fromOldest && m.TS < oldest
+		enough := len(messages) > from+pageSize // one more than the page, so that page sees that there is another
+		if pastOldest || enough {
 			break
 		}
 		if m.TS >= oldest && m.Channel == channel.ID && m.ThreadTS == "" && m.OnlyFor == "" {
@@ -59,8 +65,9 @@ func (s *Sim) history(args Node) Node {
 		}
 	}
 	answer := page(args, "messages", messages)
-	if some, _ := answer["messages"].([]*Message); fromOldest {
-		slices.Reverse(some)
+	if fromOldest { // each page is still newest first
+		onPage, _ := answer["messages"].([]*Message)
+		slices.Reverse(onPage)
 	}
 	return answer
 }
@@ -109,7 +116,7 @@ func (s *Sim) list(call Call) Node {
 		return fail("missing_argument")
 	case call.Method == "conversations.list" && limit >= 1000:
 		return fail("invalid_limit")
-	case team != "" && team != TeamID:
+	case team != "" && team != TeamID: // another workspace of the organisation, which is empty
 		return Node{"ok": true}
 	}
 	switch call.Method {

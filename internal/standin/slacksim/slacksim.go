@@ -49,8 +49,8 @@ type Channel struct {
 	GroupDM       bool     `json:"-"`
 }
 
-// kind begins the names of the scopes for such a channel.
-func (c Channel) kind() string {
+// scopePrefix is how the scopes for such a channel begin, as "im" does in "im:history".
+func (c Channel) scopePrefix() string {
 	switch {
 	case c.GroupDM:
 		return "mpim"
@@ -60,7 +60,8 @@ func (c Channel) kind() string {
 	return "channels"
 }
 
-// Install is what the bot token says of itself, where that is not the usual. An install across the organisation has its ID as Team.
+// Install overrides the team ID and the bot's user ID that auth.test reports. An empty field keeps the default.
+// For an app that is installed across a Grid organisation, Team is EnterpriseID.
 type Install struct{ Team, Bot string }
 
 // Sim is the workspace.
@@ -70,31 +71,31 @@ type Sim struct {
 	BotToken, AppToken, SigningSecret string
 
 	server *http.Server
-	base   string
+	base   string // the server's URL, with no path
 
 	mu         sync.Mutex
-	changed    chan struct{}
-	version    int
-	serial     int
-	lastTS     int64 // in microseconds
+	changed    chan struct{} // closed and replaced at each change, to wake Wait
+	version    int           // counts changes
+	serial     int           // the last number that nextID gave
+	lastTS     int64         // in microseconds
 	users      []User
 	channels   []Channel
-	groups     map[string][]string
+	groups     map[string][]string // members, by the group's ID
 	scopes     []string
 	install    Install
-	messages   []*Message
-	statuses   map[string]string // by thread
-	files      map[string]string
-	byTS       map[string]*Message
-	replies    map[string][]*Message
-	modals     map[string][]*View // by user; the last is on top
-	homes      map[string]*View
+	messages   []*Message            // oldest first
+	statuses   map[string]string     // by thread
+	files      map[string]string     // contents, by ID
+	byTS       map[string]*Message   // by timestamp, which is a message's ID
+	replies    map[string][]*Message // by the timestamp of the thread's first message
+	modals     map[string][]*View    // by user; the last is on top
+	homes      map[string]*View      // by user
 	triggers   map[string]*trigger
 	responses  map[string]*responseURL
-	tickets    map[string]bool
+	tickets    map[string]bool // the Socket Mode addresses that are given out and not yet used
 	sockets    []*socket
 	endpoints  []string
-	turn       int
+	deliveries int // counts payloads, so that the sockets or endpoints take turns
 	rewrites   Rewrites
 	intercept  func(Call) *Fault
 	onMessage  func(Message)
@@ -143,6 +144,7 @@ func (s *Sim) change(f func()) {
 	s.changed = make(chan struct{})
 }
 
+// read runs f under the lock, and returns its result. Unlike change, it wakes nobody.
 func read[T any](s *Sim, f func() T) T {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -213,6 +215,7 @@ func (s *Sim) nextTS() string {
 	return fmt.Sprintf("%d.%06d", s.lastTS/1e6, s.lastTS%1e6)
 }
 
+// user finds an account by either of its IDs. The caller holds the lock.
 func (s *Sim) user(id string) (User, bool) {
 	if i := slices.IndexFunc(s.users, func(u User) bool { return u.ID == id || u.GridID == id }); i >= 0 {
 		return s.users[i], true
@@ -220,6 +223,8 @@ func (s *Sim) user(id string) (User, bool) {
 	return User{}, false
 }
 
+// channel finds a channel, and reports whether it exists. A direct channel, whose ID begins with D, always does.
+// The caller holds the lock.
 func (s *Sim) channel(id string) (Channel, bool) {
 	if i := slices.IndexFunc(s.channels, func(c Channel) bool { return c.ID == id }); i >= 0 {
 		return s.channels[i], true
@@ -245,9 +250,15 @@ func (s *Sim) Version() int { return read(s, func() int { return s.version }) }
 // Snapshot returns what a user sees now.
 func (s *Sim) Snapshot(user string) Snapshot {
 	return read(s, func() Snapshot {
-		out := Snapshot{Version: s.version, Users: slices.Clone(s.users), Channels: slices.Clone(s.channels), Messages: []Message{}, Modal: s.top(user)}
+		out := Snapshot{
+			Version: s.version, Users: slices.Clone(s.users), Channels: slices.Clone(s.channels),
+			Messages: []Message{}, Modal: s.topModal(user),
+		}
 		for _, m := range s.messages {
-			if (m.OnlyFor == "" || m.OnlyFor == user) && (m.Channel[0] != 'D' || m.Channel == DM(user)) {
+			if m.OnlyFor != "" && m.OnlyFor != user {
+				continue
+			}
+			if m.Channel[0] != 'D' || m.Channel == DM(user) { // not in someone else's direct channel
 				out.Messages = append(out.Messages, *m)
 			}
 		}

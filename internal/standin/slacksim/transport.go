@@ -21,6 +21,9 @@ import (
 	"github.com/gorilla/websocket"
 )
 
+// This file carries payloads (events, clicks and slash commands) from the stand-in to the app, and brings back the app's
+// acknowledgements. It does so over Socket Mode's WebSockets, or by signed HTTP requests.
+
 const (
 	ackLimit    = 3 * time.Second
 	maxAckBytes = 20_480
@@ -37,6 +40,7 @@ const (
 // ErrNoAck is wrapped by the error for a payload that the app did not acknowledge in time.
 var ErrNoAck = errors.New("the app did not answer")
 
+// socket is one Socket Mode connection from the app.
 type socket struct {
 	conn    *websocket.Conn
 	closed  chan struct{}
@@ -51,9 +55,15 @@ func (k *socket) send(frame Node) error {
 	return k.conn.WriteJSON(frame)
 }
 
+// serveSocket accepts a connection, and hands each acknowledgement on it to the Deliver that waits for it.
+// The ticket in the address comes from apps.connections.open, and works once.
 func (s *Sim) serveSocket(w http.ResponseWriter, r *http.Request) {
 	ticket := r.PathValue("ticket")
-	if !read(s, func() bool { defer delete(s.tickets, ticket); return s.tickets[ticket] }) {
+	s.mu.Lock()
+	unused := s.tickets[ticket]
+	delete(s.tickets, ticket)
+	s.mu.Unlock()
+	if !unused {
 		http.Error(w, "this address was used already", http.StatusForbidden)
 		return
 	}
@@ -121,16 +131,17 @@ func (s *Sim) WarnSockets() (cut func()) {
 	}
 }
 
-// Deliver sends any payload to the app, at endpoint if that is given, and returns the acknowledgement's body.
+// Deliver sends any payload to the app, and returns the acknowledgement's body. kind is Event, Interaction or Command.
+// If endpoint is "", it uses the next of the addresses from SetEndpoints, or else the next socket.
 func (s *Sim) Deliver(endpoint, kind string, payload any) ([]byte, error) {
 	k := read(s, func() *socket {
-		s.turn++
+		s.deliveries++
 		switch {
 		case endpoint != "":
 		case len(s.endpoints) > 0:
-			endpoint = s.endpoints[s.turn%len(s.endpoints)]
+			endpoint = s.endpoints[s.deliveries%len(s.endpoints)]
 		case len(s.sockets) > 0:
-			return s.sockets[s.turn%len(s.sockets)]
+			return s.sockets[s.deliveries%len(s.sockets)]
 		}
 		return nil
 	})
@@ -151,7 +162,7 @@ func (s *Sim) Deliver(endpoint, kind string, payload any) ([]byte, error) {
 	case body := <-reply:
 		return body, nil
 	case <-k.closed:
-		if len(reply) > 0 {
+		if len(reply) > 0 { // the acknowledgement came just before the close
 			return <-reply, nil
 		}
 	case <-limit:
@@ -185,6 +196,7 @@ func Encode(kind string, payload any) (body, contentType string) {
 	return form.Encode(), "application/x-www-form-urlencoded"
 }
 
+// post delivers a payload by HTTP, on a connection of its own.
 func (s *Sim) post(endpoint, kind string, payload any) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), ackLimit)
 	defer cancel()
@@ -193,7 +205,8 @@ func (s *Sim) post(endpoint, kind string, payload any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	request.Header, request.Close = Sign(s.SigningSecret, time.Now(), body), true
+	request.Header = Sign(s.SigningSecret, time.Now(), body)
+	request.Close = true
 	request.Header.Set("Content-Type", contentType)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {

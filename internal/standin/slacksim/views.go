@@ -9,8 +9,12 @@ import (
 	"unicode/utf8"
 )
 
+// This file keeps the modals and Home tabs that the app shows, and works out what Slack sends when a form is submitted.
+// Its methods of Sim run with the lock held.
+
 const triggerLife = 3 * time.Second
 
+// trigger lets the app open one modal for a user, within triggerLife of that user's click.
 type trigger struct {
 	user   string
 	issued time.Time
@@ -23,7 +27,7 @@ type View struct {
 	Node Node   `json:"view"`
 	// Errors are the app's complaints about the last submit, by block ID.
 	Errors map[string]string `json:"errors,omitempty"`
-	// Updated is set if it came by views.update.
+	// Updated is set if it came by views.update. Slack then sends no value for an input that the user did not touch.
 	Updated bool `json:"-"`
 }
 
@@ -59,7 +63,7 @@ func (v *View) ErrorOn(label string) string {
 	return ""
 }
 
-// Rewrites are what Slack or a keyboard may do to text in an input, touched or not.
+// Rewrites are what Slack or a keyboard may do to the text in an input, even if the user did not edit it.
 type Rewrites struct{ Trim, CurlQuotes, CRLF, Entities bool }
 
 func (r Rewrites) apply(text string) string {
@@ -78,10 +82,11 @@ func (r Rewrites) apply(text string) string {
 	return text
 }
 
-// State is the view.state.values that Slack would send, had the user put the
-// given text, by label, into some inputs. A menu takes an option's text, and checkboxes
-// the start of each ticked one's, on a line of its own. It
-// fails where Slack's own client would not let the user submit.
+// State is the view.state.values that Slack would send, had the user filled in some inputs. It fails where Slack's own
+// client would not let the user submit.
+//
+// typed maps an input's label to its text. For a menu, that is the text of an option. For checkboxes, it has one line
+// for each box to tick, with the start of that box's text.
 func (v *View) State(typed map[string]string, rewrites Rewrites) (Node, error) {
 	values := v.Values()
 	for label, text := range typed {
@@ -94,12 +99,14 @@ func (v *View) State(typed map[string]string, rewrites Rewrites) (Node, error) {
 	for _, input := range v.Blocks().Find("input") {
 		label, element := input.Child("label").Str("text"), input.Child("element")
 		text, answer := values[label], Node{"type": element.Str("type")}
-		switch i := slices.IndexFunc(options(element), func(o Node) bool { return o.Child("text").Str("text") == text }); {
+		chosen := slices.IndexFunc(options(element), func(o Node) bool { return o.Child("text").Str("text") == text })
+		switch {
 		case strings.TrimSpace(text) == "" && input["optional"] != true:
 			return nil, fmt.Errorf("%s is required", label)
 		case element.Str("type") == "checkboxes":
 			answer["selected_options"] = slices.DeleteFunc(options(element), func(o Node) bool {
-				return !slices.ContainsFunc(strings.Split(text, "\n"), func(start string) bool { return start != "" && strings.HasPrefix(o.Child("text").Str("text"), start) })
+				ticks := func(line string) bool { return line != "" && strings.HasPrefix(o.Child("text").Str("text"), line) }
+				return !slices.ContainsFunc(strings.Split(text, "\n"), ticks)
 			})
 		case utf8.RuneCountInString(text) > maxLength(element):
 			return nil, fmt.Errorf("%s is too long", label)
@@ -108,13 +115,14 @@ func (v *View) State(typed map[string]string, rewrites Rewrites) (Node, error) {
 			if rewrites.apply(text) != "" {
 				answer["value"] = rewrites.apply(text)
 			}
-		case i >= 0:
-			answer["selected_option"] = options(element)[i]
+		case chosen >= 0: // from here on, it is a menu
+			answer["selected_option"] = options(element)[chosen]
 		case text == "":
 			answer["selected_option"] = nil
 		default:
 			return nil, fmt.Errorf("%s has no option %q", label, text)
 		}
+		// After views.update, an untouched input comes back empty, whatever it shows.
 		// Source: github.com/slackapi/bolt-js/issues/1258 and 1073.
 		if _, touched := typed[label]; v.Updated && !touched {
 			answer = Node{"type": element.Str("type"), "value": nil, "selected_option": nil, "selected_options": []Node{}}
@@ -124,13 +132,20 @@ func (v *View) State(typed map[string]string, rewrites Rewrites) (Node, error) {
 	return state, nil
 }
 
-func (s *Sim) top(user string) *View {
+// topModal returns the modal that a user is looking at, or nil.
+func (s *Sim) topModal(user string) *View {
 	if stack := s.modals[user]; len(stack) > 0 {
 		return stack[len(stack)-1]
 	}
 	return nil
 }
 
+func (s *Sim) closeTopModal(user string) {
+	stack := s.modals[user]
+	s.modals[user] = stack[:max(len(stack)-1, 0)]
+}
+
+// showView answers views.publish, views.update and views.open. Only the last needs a trigger.
 func (s *Sim) showView(call Call) Node {
 	view := &View{ID: s.nextID("V"), Node: call.Args.Child("view")}
 	if faults := CheckView(view.Node, call.bytes); len(faults) > 0 {
@@ -152,11 +167,13 @@ func (s *Sim) showView(call Call) Node {
 	case time.Since(t.issued) > triggerLife:
 		return fail("expired_trigger_id")
 	default:
-		t.spent, s.modals[t.user] = true, []*View{view}
+		t.spent = true
+		s.modals[t.user] = []*View{view}
 	}
 	return Node{"ok": true, "view": Node{"id": view.ID}}
 }
 
+// replaceView puts view in place of the open modal with the same ID, and reports whether there was one.
 func (s *Sim) replaceView(view *View) bool {
 	for _, stack := range s.modals {
 		if i := slices.IndexFunc(stack, func(v *View) bool { return v.ID == view.ID }); i >= 0 {
@@ -167,7 +184,7 @@ func (s *Sim) replaceView(view *View) bool {
 	return false
 }
 
-// applyResponse does what the app's answer to a submit asks.
+// applyResponse does what the app's answer to a submit asks. bytes is the size of that answer.
 func (s *Sim) applyResponse(user string, submitted *View, response Node, bytes int) {
 	call, stack := Call{Method: "view_submission"}, s.modals[user]
 	next := &View{ID: submitted.ID, Node: response.Child("view"), Updated: submitted.Updated}
@@ -179,13 +196,13 @@ func (s *Sim) applyResponse(user string, submitted *View, response Node, bytes i
 	}
 	switch response.Str("response_action") {
 	case "":
-		s.modals[user] = stack[:max(len(stack)-1, 0)]
+		s.closeTopModal(user)
 	case "clear":
 		delete(s.modals, user)
 	case "update":
 		s.replaceView(next)
 	case "push":
-		s.replaceView(&View{ID: submitted.ID, Node: submitted.Node, Updated: submitted.Updated})
+		s.replaceView(&View{ID: submitted.ID, Node: submitted.Node, Updated: submitted.Updated}) // without its Errors
 		if len(stack) == 3 {
 			s.violation(call, "push_limit_reached")
 			return

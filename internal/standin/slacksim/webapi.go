@@ -14,11 +14,15 @@ import (
 	"unicode/utf8"
 )
 
-// Call is one request to the Web API. A form's blocks and view are decoded.
+// This file serves Slack's Web API to the app. A call can be refused in two ways. fail is for what may happen to a correct
+// app, such as a missing channel. violation is for the app's own mistakes, which are also recorded so that the test fails.
+// answer, and all that it calls, runs with the Sim's lock held.
+
+// Call is one request to the Web API. If it is form-encoded, its blocks and view are decoded from JSON in Args.
 type Call struct {
 	Method string
 	Args   Node
-	bytes  int
+	bytes  int // the size of the JSON that was sent, for the limit on views
 }
 
 // Fault is a failure to give in place of an answer.
@@ -30,7 +34,8 @@ type Fault struct {
 	TookEffect bool     // the call is carried out first
 }
 
-// Methods maps each method that is served to the scopes that it can need.
+// Methods maps each method that is served to the scopes that it can need. A conversations method needs only the one
+// for the kind of channel. The entry "files" is no method, and stands for downloading a file.
 var Methods = map[string][]string{
 	"auth.test": nil, "auth.teams.list": nil, "chat.delete": {"chat:write"},
 	"apps.connections.open": nil, "chat.getPermalink": nil,
@@ -45,9 +50,11 @@ var Methods = map[string][]string{
 
 func fail(code string) Node { return Node{"ok": false, "error": code} }
 
+// serveAPI decodes a call, shows it to the function set by Intercept, and sends that function's Fault or the real answer.
 func (s *Sim) serveAPI(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
-	call, isJSON := Call{Method: r.PathValue("method"), Args: Node{}, bytes: len(body)}, strings.Contains(r.Header.Get("Content-Type"), "json")
+	call := Call{Method: r.PathValue("method"), Args: Node{}, bytes: len(body)}
+	isJSON := strings.Contains(r.Header.Get("Content-Type"), "json")
 	if isJSON {
 		_ = json.Unmarshal(body, &call.Args)
 	} else {
@@ -84,21 +91,23 @@ func (s *Sim) serveAPI(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(reply)
 }
 
+// answer checks a call's token and scopes, carries it out, and returns the reply.
 func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 	scopes, known := Methods[call.Method]
-	args, want := call.Args, s.BotToken
-	if strings.HasPrefix(call.Method, "conversations.") { // the kind of channel decides which one is needed
+	args, wantToken := call.Args, s.BotToken
+	if known && strings.HasPrefix(call.Method, "conversations.") {
+		// The kind of channel decides which scope is needed: "channels:history" becomes "im:history" for a direct one.
 		channel, _ := s.channel(args.Str("channel"))
-		_, right, _ := strings.Cut(cmp.Or(append(scopes, "")...), ":")
-		scopes = []string{channel.kind() + ":" + right}
+		_, access, _ := strings.Cut(scopes[0], ":")
+		scopes = []string{channel.scopePrefix() + ":" + access}
 	}
 	if call.Method == "apps.connections.open" {
-		want = s.AppToken
+		wantToken = s.AppToken
 	}
 	switch {
 	case !known:
 		return s.violation(call, "unknown_method")
-	case token != want:
+	case token != wantToken:
 		return fail("invalid_auth")
 	case slices.ContainsFunc(scopes, func(scope string) bool { return !slices.Contains(s.scopes, scope) }):
 		return fail("missing_scope")
@@ -142,7 +151,10 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 		return fail("no_such_subteam")
 	case "conversations.info":
 		if c, ok := s.channel(args.Str("channel")); ok {
-			return Node{"ok": true, "channel": Node{"id": c.ID, "name": c.Name, "is_member": !c.BotAbsent, "is_mpim": c.GroupDM, "is_ext_shared": c.SharedOutside, "is_shared": c.SharedOutside}}
+			return Node{"ok": true, "channel": Node{
+				"id": c.ID, "name": c.Name, "is_member": !c.BotAbsent, "is_mpim": c.GroupDM,
+				"is_ext_shared": c.SharedOutside, "is_shared": c.SharedOutside,
+			}}
 		}
 		return fail("channel_not_found")
 	case "conversations.members":
@@ -162,6 +174,7 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 	return s.chat(call)
 }
 
+// violation adds a mistake of the app's to Violations, and returns the refusal.
 func (s *Sim) violation(call Call, code string, reasons ...string) Node {
 	s.violations = append(s.violations, call.Method+": "+code+" "+strings.Join(reasons, "; "))
 	return Node{"ok": false, "error": code, "response_metadata": Node{"messages": reasons}}
@@ -196,6 +209,7 @@ func (s *Sim) checkContent(call Call) Node {
 	return nil
 }
 
+// chat answers chat.postEphemeral, chat.postMessage and chat.update.
 func (s *Sim) chat(call Call) Node {
 	args := call.Args
 	channel, exists := s.channel(args.Str("channel"))
@@ -216,6 +230,7 @@ func (s *Sim) chat(call Call) Node {
 		m = s.add(m)
 		return Node{"ok": true, "channel": m.Channel, "ts": m.TS, "message": Node{"ts": m.TS, "thread_ts": m.ThreadTS, "text": m.Text}}
 	}
+	// What is left is chat.update.
 	old := s.byTS[args.Str("ts")]
 	notRich := func(n Node) bool { return n.Str("type") != "rich_text" }
 	switch {
@@ -224,21 +239,23 @@ func (s *Sim) chat(call Call) Node {
 	case old.User != BotUserID:
 		return fail("cant_update_message")
 	case len(old.Blocks) > 0 && !slices.ContainsFunc(old.Blocks, notRich) && m.Blocks.Find("rich_text") == nil:
+		// A message that is all rich text cannot be replaced by one that has none.
 		return s.violation(call, "block_mismatch")
 	}
 	old.Text, old.Blocks = m.Text, m.Blocks
-	s.announce(*old)
+	s.callOnMessage(*old)
 	return Node{"ok": true, "channel": old.Channel, "ts": old.TS, "text": old.Text}
 }
 
-// responseURL takes five replies in thirty minutes.
+// responseURL is the address that comes with a click, at which the app can reply. It takes five replies in thirty minutes.
 type responseURL struct {
-	to     Message
-	user   string
-	uses   int
-	issued time.Time
+	channel string
+	user    string // who clicked
+	uses    int
+	issued  time.Time
 }
 
+// serveResponseURL posts a reply to a click. Only the person who clicked sees it, unless it is marked in_channel.
 func (s *Sim) serveResponseURL(w http.ResponseWriter, r *http.Request) {
 	call := Call{Method: "response_url"}
 	_ = json.NewDecoder(r.Body).Decode(&call.Args)
@@ -256,7 +273,10 @@ func (s *Sim) serveResponseURL(w http.ResponseWriter, r *http.Request) {
 		case s.checkContent(call) != nil:
 			w.WriteHeader(http.StatusBadRequest)
 		default:
-			m := Message{Channel: u.to.Channel, ThreadTS: call.Args.Str("thread_ts"), User: BotUserID, Text: call.Args.Str("text"), Blocks: call.Args.List("blocks")}
+			m := Message{
+				Channel: u.channel, ThreadTS: call.Args.Str("thread_ts"), User: BotUserID,
+				Text: call.Args.Str("text"), Blocks: call.Args.List("blocks"),
+			}
 			u.uses++
 			if call.Args.Str("response_type") != "in_channel" {
 				m.OnlyFor = u.user
