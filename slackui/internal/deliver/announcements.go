@@ -8,22 +8,22 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// deliverAnnouncements says what concerns everyone, in the policy's channel. It then has the cards show
-// what is frozen.
+// deliverAnnouncements posts what concerns everyone in the policy's channel: a freeze, its end, a loss of data, or a
+// checkpoint of the audit log. It then has each pending card show which freeze covers it, even if a post has failed.
 func (s *sender) deliverAnnouncements() error {
-	s.state.Root = outgoing.Place{Channel: s.Channel}
+	s.state.Root = outgoing.Place{Channel: s.Channel} // With no timestamp, messages go to the top of the channel.
 	freezes, err := requests.ReadFreezes(s.ctx, s.Store)
 	if err != nil {
 		return err
 	}
-	for _, n := range s.out.Notices {
+	for _, n := range s.batch.Notices {
 		messages := render.Announcement(n.Record, freezes.Words())
 		if n.Kind == outgoing.Checkpoint {
 			messages = []render.Message{render.CheckpointNotice(n.Text)}
 		}
-		if err := s.reply(messages...); err != nil {
+		if err := s.postAndDequeue(messages...); err != nil {
 			return errors.Join(s.Requests.ShowFreezes(s.ctx), err)
 		}
 	}
-	return s.Requests.ShowFreezes(s.ctx) // the job stays until this has worked
+	return s.Requests.ShowFreezes(s.ctx) // An error here has the job tried again.
 }

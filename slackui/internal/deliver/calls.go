@@ -11,11 +11,14 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// A mention notifies only those in the card's channel. Anyone else whose vote is needed gets a direct message.
+// This file sends a direct message to each outsider: someone whose vote a card needs, but whom its mentions do not
+// notify. A mention notifies only those in the card's channel. People and user groups are first queued in
+// s.state.ToTell, and tellOutsiders then works out which of them are outsiders.
 
-// queueAskedBy queues the people whom a record's reply asks to vote.
+// queueAskedBy queues the people whom the reply to an audit record asks to vote. A reminder asks the holders of the
+// seats that are still empty. An escalation or a page asks the backup. Anyone whose vote became void is asked again.
 func (s *sender) queueAskedBy(record *approval.Record) {
-	lead := s.out.Card.Lead()
+	lead := s.batch.Card.Lead()
 	switch record.Event {
 	case approval.EventReminded:
 		s.queueHolders(lead.Wanted...)
@@ -42,12 +45,12 @@ func (s *sender) queueHolders(seats ...approval.Seat) {
 // tellOutsiders sends a link to each person in ToTell whom the card's mentions do not reach. It skips anyone whom
 // Slack refuses to write to, and returns a transient failure so that it is tried again.
 func (s *sender) tellOutsiders() error {
-	lead := s.out.Card.Lead()
+	lead := s.batch.Card.Lead()
 	if lead.State != approval.Pending || lead.Terms.OnlyRequester() {
 		return nil
 	}
-	stored := len(s.state.ToTell)
-	if !s.state.Queued {
+	hadQueue := len(s.state.ToTell) > 0
+	if !s.state.ApproversQueued {
 		s.queueHolders(lead.Awaited()...)
 	}
 	if len(s.state.ToTell) == 0 {
@@ -57,38 +60,43 @@ func (s *sender) tellOutsiders() error {
 	if err != nil && client.Classify(err) == client.Transient {
 		return slackError{err}
 	} else if err != nil {
-		s.Log.Warn("cannot tell who is in a card's channel", "channel", s.channel(), "error", err)
+		s.Log.Warn("cannot tell who is in a card's channel", "channel", s.cardChannel(), "error", err)
 	}
 	// changed is set while the state differs from the stored one, and so needs a save.
-	changed := !s.state.Queued || stored > 0
-	s.state.Queued = true
+	changed := !s.state.ApproversQueued || hadQueue
+	s.state.ApproversQueued = true
 	s.state.ToTell = outsiders
 	for len(s.state.ToTell) > 0 {
-		words := "✋ A call needs your vote, in <#" + s.channel() + ">. " + s.Client.Link(s.ctx, s.state.Root, "Open the card")
+		words := "✋ A call needs your vote, in <#" + s.cardChannel() + ">. " + s.Client.Link(s.ctx, s.state.Root, "Open the card")
 		_, err := s.post(outgoing.Place{Channel: s.state.ToTell[0]}, render.Says(words))
 		if err != nil && client.Classify(err) == client.Transient {
 			return err
 		}
 		s.state.ToTell = s.state.ToTell[1:]
-		if err := s.save(work.Commit{}); err != nil {
+		if err := s.saveAndResetFailures(work.Commit{}); err != nil {
 			return err
 		}
 		changed = false
 	}
 	if changed {
-		return s.save(work.Commit{})
+		return s.saveAndResetFailures(work.Commit{})
 	}
 	return nil
 }
 
-// outsiders lists the people in ToTell, and in its user groups, who may still vote but are not in the channel or not mentioned.
+// outsiders lists the people in ToTell, and in its user groups, who may still vote but are not in the channel or not
+// mentioned.
 func (s *sender) outsiders(lead *approval.View) (outsiders []string, _ error) {
-	inside, err := s.Client.ChannelMembers(s.ctx, s.channel())
+	channelMembers, err := s.Client.ChannelMembers(s.ctx, s.cardChannel())
 	if err != nil {
 		return nil, err
 	}
-	card := &render.SeatWriter{Request: lead}
-	card.Needs() // only to fill card.Mentioned
+	isInChannel := func(id string) bool { return slices.Contains(channelMembers, id) }
+	// Drawing the card's seats again is the way to learn whom the card mentions.
+	seats := &render.SeatWriter{Request: lead}
+	seats.Needs()
+	// A card mentions at most MaxMentions users and groups. Below that, it has mentioned everyone.
+	mentionsAll := len(seats.Mentioned) < render.MaxMentions
 	for _, id := range s.state.ToTell {
 		users := []string{id}
 		if slackid.IsUserGroup(id) {
@@ -97,18 +105,19 @@ func (s *sender) outsiders(lead *approval.View) (outsiders []string, _ error) {
 				return nil, err
 			}
 		}
-		for _, user := range render.Candidates(lead, users) {
-			// A card mentions at most MaxMentions users and groups. Below that, it has mentioned everyone.
-			reached := slices.Contains(inside, user) && (len(card.Mentioned) < render.MaxMentions || slices.Contains(card.Mentioned, id))
-			if reached || slices.Contains(outsiders, user) {
+		isMentioned := mentionsAll || slices.Contains(seats.Mentioned, id)
+		for _, user := range render.Candidates(lead, users) { // those who may still vote
+			wasNotified := isInChannel(user) && isMentioned
+			if wasNotified || slices.Contains(outsiders, user) {
 				continue
 			}
 			member, err := s.Client.Member(s.ctx, user)
 			if err != nil {
 				return nil, err
 			}
-			// Skip a barred account, and someone who is in the channel under their other Enterprise Grid ID.
-			if member.Barred == "" && (!slices.ContainsFunc(member.IDs, func(id string) bool { return slices.Contains(inside, id) }) || slices.Contains(inside, user)) {
+			// In an Enterprise Grid one person can have two IDs.
+			isInChannelUnderOtherID := !isInChannel(user) && slices.ContainsFunc(member.IDs, isInChannel)
+			if member.Barred == "" && !isInChannelUnderOtherID {
 				outsiders = append(outsiders, user)
 			}
 		}

@@ -16,218 +16,274 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// This file delivers a card's thread: it posts the card, keeps it up to date, and posts the replies under it.
+//
+// A post is one Slack message that shows the card. The root is the post that replies go under. Any other is a copy,
+// left by a crash or by a move to another channel. A post's TS is its ID in Slack, so a root with no TS is not posted
+// yet. A card may hold several steps, and its Lead is the step whose state stands for the whole card.
+
 // maxCopies is how many extra posts of a card are kept up to date. The oldest is forgotten first.
 const maxCopies = 20
 
-// deliverCard brings a card into line with its requests, posts the records that
-// belong under it, and tells those who would not see it.
+// hideEdits is for render.TitleOf. It leaves an edited step's arguments out of a title, which may then be shown
+// outside the card's channel.
+const hideEdits = true
+
+// deliverCard brings every post of a card up to date, and posts the replies that belong under it. It then writes to
+// the approvers who would not see the card.
 func (s *sender) deliverCard() error {
-	card := s.out.Card
+	card := s.batch.Card
 	if card == nil { // It has been deleted, so its notices have nowhere to go.
-		s.out.More = false
+		s.batch.More = false
 		return nil
 	}
+	// If Redis may have lost commits, Slack may show a later state than the store has. Look before drawing over it.
 	readsBack := awaitsReadBack(card)
 	if readsBack {
 		if err := s.readBack(); err != nil {
 			return err
 		}
 		// readBack also returns nil when it gives up. So force an update, whose success shows that Slack could be reached.
-		s.outdate(s.state.Root)
+		s.markOutdated(s.state.Root)
 	}
 	s.applyNotices()
 	if s.state.Skipped || s.needsNoCard() {
 		return s.skipCard()
 	}
 	// The card already shows the approval. Waiting for a quick call's end saves the update that says it is running.
-	if wait := s.mayEndWithin(); wait > 0 && s.state.ShowsApproval {
+	if wait := s.quickCallTimeLeft(); wait > 0 && s.state.ShowsApproval {
 		return tooSoon(wait)
 	}
 	s.state.ShowsApproval = card.Lead().State != approval.Pending
-	if !s.isHome(s.state.Root) { // It is not posted yet, or an edit put it under a rule with another channel.
+	if !s.isInCardChannel(s.state.Root) { // It is not posted yet, or an edit put it under a rule with another channel.
 		s.keepCopy(s.state.Root)
-		s.state.Queued = s.state.Queued && s.state.Root.TS == "" // A card that moves tells its approvers afresh.
+		if s.state.Root.TS != "" { // A card that moves tells its approvers afresh.
+			s.state.ApproversQueued = false
+		}
 		s.state.Root = outgoing.Place{}
 	}
-	if s.state.Shown != card.Stamp { // The card has changed. Shown is "" before its first draw.
-		if s.state.Shown == "" && s.aheadOfItsTurn() {
-			return tooSoon(25 * time.Millisecond)
-		}
-		if s.state.Shown == "" {
+	if s.state.Stamp != card.Stamp { // The card has changed.
+		if isFirstDraw := s.state.Stamp == ""; isFirstDraw {
+			if s.waitsForEarlierCard() {
+				return tooSoon(25 * time.Millisecond)
+			}
 			s.state.Origin = s.originLink()
 		}
-		s.state.Shown = card.Stamp
-		s.state.Behind = s.state.posts()
+		s.state.Stamp = card.Stamp
+		s.state.Outdated = s.state.posts()
 	}
-	s.redrawIfDue()
+	s.markRedrawIfDue()
+
+	// A failure of the search, or of Slack at the root, does not keep the copies from being updated. Otherwise one
+	// broken channel could leave a copy's buttons live.
 	searchErr := s.findLostPosts()
-	err := s.showRoot()
-	if err == nil && card.Lead().Undoing != nil {
-		err = s.Requests.NoteUndo(s.ctx, card.ID, s.Client.Link(s.ctx, s.state.Root, "Open its card"))
+	rootErr := s.deliverRootAndReplies(readsBack)
+	if rootErr != nil && !errors.As(rootErr, new(slackError)) {
+		return rootErr
 	}
-	if err == nil && readsBack {
-		err = s.Requests.NoteReadBack(s.ctx, card.ID)
+	copiesErr := s.updateCopies()
+	if s.isPermanent(rootErr) {
+		// Returning rootErr makes the sender give up. So the other errors come first, to have their work tried again.
+		return cmp.Or(copiesErr, searchErr, rootErr)
 	}
-	for s.sent < len(s.out.Notices) && err == nil {
-		switch n := s.out.Notices[s.sent]; n.Kind {
-		case outgoing.Refused:
-			s.tellRefused(n)
-			err = s.reply()
-		case outgoing.News:
-			err = s.reply(render.ThreadNotice(n))
-		default:
-			err = s.report(n.Record)
+	if rootErr != nil {
+		return rootErr
+	}
+	if copiesErr != nil {
+		return copiesErr
+	}
+	if err := s.tellOutsiders(); err != nil {
+		return err
+	}
+	return searchErr
+}
+
+// deliverRootAndReplies draws the root, and then delivers the waiting notices under it. It stops at the first error.
+// With wasReadBack, it also records that the card has been checked in Slack, which lets it take votes again.
+func (s *sender) deliverRootAndReplies(wasReadBack bool) error {
+	card := s.batch.Card
+	if err := s.drawRoot(); err != nil {
+		return err
+	}
+	if card.Lead().Undoing != nil { // This is an Undo. The card of the call that it takes back links to it.
+		link := s.Client.Link(s.ctx, s.state.Root, "Open its card")
+		if err := s.Requests.NoteUndo(s.ctx, card.ID, link); err != nil {
+			return err
 		}
 	}
-	if err != nil && !errors.As(err, new(slackError)) {
-		return err
+	if wasReadBack {
+		if err := s.Requests.NoteReadBack(s.ctx, card.ID); err != nil {
+			return err
+		}
 	}
-	// One broken channel must not leave a copy's buttons live.
-	copiesErr := s.showCopies()
-	if s.isPermanent(err) { // giving up must wait for all that can still be done
-		return cmp.Or(copiesErr, searchErr, err)
+	for s.dequeued < len(s.batch.Notices) { // Each case dequeues at least one notice, or fails.
+		var err error
+		switch n := s.batch.Notices[s.dequeued]; n.Kind {
+		case outgoing.Refused:
+			s.tellRefused(n)
+			err = s.dequeueNotice()
+		case outgoing.News:
+			err = s.postAndDequeue(render.ThreadNotice(n))
+		default: // A notice with no audit record, such as one that applyNotices has dealt with, is only dequeued.
+			err = s.deliverRecord(n.Record)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if err := cmp.Or(err, copiesErr); err != nil {
-		return err
-	}
-	return cmp.Or(s.tellOutsiders(), searchErr)
+	return nil
 }
 
 // quickCall is how long after its last vote a call is given to end, before Slack is told any more of it.
 const quickCall = time.Second
 
-// mayEndWithin is what is left of quickCall, for a card that is approved or running. Otherwise it is not positive.
-func (s *sender) mayEndWithin() time.Duration {
-	r := s.out.Card.Lead()
+// quickCallTimeLeft is what is left of quickCall, for a card that is approved or running. Otherwise it is not positive.
+func (s *sender) quickCallTimeLeft() time.Duration {
+	r := s.batch.Card.Lead()
 	if r.State == approval.Pending || r.State.Ended() || len(r.Votes) == 0 {
 		return 0
 	}
-	return quickCall - time.Since(r.Votes[len(r.Votes)-1].At).Abs()
+	lastVote := r.Votes[len(r.Votes)-1]
+	return quickCall - time.Since(lastVote.At).Abs()
 }
 
 // applyNotices updates the list of the card's posts, and of those that are out of date, from new notices. Each
 // notice is applied once, however long it waits behind a reply.
 func (s *sender) applyNotices() {
-	for _, n := range s.out.Notices[min(s.state.Applied, len(s.out.Notices)):] {
+	for _, n := range s.batch.Notices[min(s.state.Applied, len(s.batch.Notices)):] {
 		switch n.Kind {
-		case outgoing.Clicked:
-			s.adopt(n.Place)
-		case outgoing.Overwritten:
-			s.adopt(n.Place)
-			s.outdate(n.Place)
+		case outgoing.Clicked: // The click may have been on a post that a crash kept from being saved.
+			s.trackPost(n.Place)
+		case outgoing.Overwritten: // An earlier sender made a send that it could not save, and that may land late.
+			s.trackPost(n.Place)
+			s.markOutdated(n.Place)
 			s.state.noteSend(n.Place)
-		case outgoing.CardSought: // an update finds out whether it is still there
-			s.outdate(s.state.Root)
+		case outgoing.CardSought: // Someone is looking for the card. An update finds out whether it was deleted.
+			s.markOutdated(s.state.Root)
 		}
 	}
-	s.state.Applied = len(s.out.Notices)
+	s.state.Applied = len(s.batch.Notices)
 }
 
-// tellRefused tells someone why their stored click did not count.
+// tellRefused tells someone, privately, why their click did not count. Such a click was stored and judged later,
+// because Slack could not say at the time who they are.
 func (s *sender) tellRefused(n outgoing.Notice) {
-	refusal := &people.Refusal{Ground: people.Ground(n.Text), Request: s.out.Card.Lead()}
-	// The true leaves an edited step's arguments out of the title.
-	words := "Your click on " + render.Code(render.TitleOf(s.out.Card, true)) + " did not count. " + render.RefusalWords(refusal)
+	refusal := &people.Refusal{Ground: people.Ground(n.Text), Request: s.batch.Card.Lead()}
+	title := render.TitleOf(s.batch.Card, hideEdits)
+	words := "Your click on " + render.Code(title) + " did not count. " + render.RefusalWords(refusal)
 	switch refusal.Ground {
 	case people.Barred, people.NotAllowed:
 		words = "Your click did not count: you may not decide that call."
 	case people.Overdue:
 		words = render.RefusalWords(refusal)
 	}
-	s.Client.Whisper(s.ctx, s.Log, client.Audience{User: n.Person.SlackID, Channel: cmp.Or(s.state.Root.Channel, s.channel())}, words)
+	to := client.Audience{User: n.Person.SlackID, Channel: cmp.Or(s.state.Root.Channel, s.cardChannel())}
+	s.Client.Whisper(s.ctx, s.Log, to, words)
 }
 
-// channel is where the thread's card belongs: a channel, or the person in whose direct messages it is.
-func (s *sender) channel() string { return s.out.Card.Lead().Terms.Channel }
+// cardChannel is where the thread's card belongs: a channel, or the person in whose direct messages it is.
+func (s *sender) cardChannel() string { return s.batch.Card.Lead().Terms.Channel }
 
-// isHome reports whether a post is where the card belongs. A card for a person belongs in a direct message, whose
+// isInCardChannel reports whether a post is where the card belongs. A card for a person belongs in a direct message, whose
 // ID begins with D.
-func (s *sender) isHome(post outgoing.Place) bool {
-	return post.Channel == s.channel() || slackid.IsUser(s.channel()) && strings.HasPrefix(post.Channel, "D")
+func (s *sender) isInCardChannel(post outgoing.Place) bool {
+	return post.Channel == s.cardChannel() || slackid.IsUser(s.cardChannel()) && strings.HasPrefix(post.Channel, "D")
 }
 
-// tellConversation adds a notice for the conversation that the thread's card comes from, if there is one.
-func (s *sender) tellConversation(commit *work.Commit, n outgoing.Notice) {
-	if r := s.out.Card.Lead(); r.Origin == approval.FromAgent {
+// notifyConversation adds to commit a notice for the conversation that the thread's card comes from, if there is one.
+func (s *sender) notifyConversation(commit *work.Commit, n outgoing.Notice) {
+	if r := s.batch.Card.Lead(); r.Origin == approval.FromAgent {
 		commit.Notify(outgoing.ForConversation(r.Conversation), n)
 	}
 }
 
-// adopt keeps a post of the card up to date from now on.
-func (s *sender) adopt(post outgoing.Place) {
+// trackPost keeps a post of the card up to date from now on, unless it is known already. The post becomes the root
+// if there is none and it is in the right channel. Otherwise it becomes a copy.
+func (s *sender) trackPost(post outgoing.Place) {
 	switch {
 	case post.TS == "", post == s.state.Root, slices.Contains(s.state.Copies, post):
 		return
-	case s.state.Root.TS == "" && s.isHome(post):
+	case s.state.Root.TS == "" && s.isInCardChannel(post):
 		s.state.Root = post
 	default:
 		s.keepCopy(post)
 	}
-	s.outdate(post)
+	s.markOutdated(post)
 }
 
-// outdate notes that a post of the card needs an update. It ignores a place with no TS.
-func (s *sender) outdate(post outgoing.Place) {
-	if post.TS != "" && !slices.Contains(s.state.Behind, post) {
-		s.state.Behind = append(s.state.Behind, post)
+// markOutdated notes that a post of the card needs an update. It ignores a place with no TS.
+func (s *sender) markOutdated(post outgoing.Place) {
+	if post.TS != "" && !slices.Contains(s.state.Outdated, post) {
+		s.state.Outdated = append(s.state.Outdated, post)
 	}
 }
 
-func (s *sender) keepCopy(p outgoing.Place) {
-	if p.TS != "" && !slices.Contains(s.state.Copies, p) {
-		s.state.Copies = append(s.state.Copies, p)[max(len(s.state.Copies)+1-maxCopies, 0):]
+// keepCopy adds a post to the copies, once. It ignores a place with no TS.
+func (s *sender) keepCopy(post outgoing.Place) {
+	if post.TS == "" || slices.Contains(s.state.Copies, post) {
+		return
+	}
+	s.state.Copies = append(s.state.Copies, post)
+	if excess := len(s.state.Copies) - maxCopies; excess > 0 {
+		s.state.Copies = s.state.Copies[excess:]
 	}
 }
 
-// withCard calls send with the card, and again with a shorter one if Slack refuses its content. The last argument of
-// render.Card asks for the shorter one.
-func (s *sender) withCard(send func(render.Message) error) error {
-	err := send(render.Card(s.out.Card, s.state.Origin, false))
+// renderAndSend calls send with the card, and again with a shorter one if Slack refuses its content.
+func (s *sender) renderAndSend(send func(render.Message) error) error {
+	const inFull, shortened = false, true
+	card := s.batch.Card
+	err := send(render.Card(card, s.state.Origin, inFull))
 	if client.Classify(err) != client.BadContent {
 		return err
 	}
-	s.Log.Error("Slack refused a card's content; sending a shorter one", "request", s.out.Card.ID, "error", client.WithReasons(err))
-	return send(render.Card(s.out.Card, s.state.Origin, true))
+	s.Log.Error("Slack refused a card's content; sending a shorter one", "request", card.ID, "error", client.WithReasons(err))
+	return send(render.Card(card, s.state.Origin, shortened))
 }
 
-// showRoot updates the card, or posts it if there is none or it was deleted.
-func (s *sender) showRoot() error {
-	r := s.out.Card.Lead()
-	at := s.state.Root
-	if at.TS != "" && !slices.Contains(s.state.Behind, at) {
+// drawRoot updates the root if it is out of date. It posts the card if there is no root, or the root was deleted.
+// The conversation of an open card is given a link to each new root.
+func (s *sender) drawRoot() error {
+	card := s.batch.Card
+	lead := card.Lead()
+	oldRoot := s.state.Root
+	if oldRoot.TS != "" && !slices.Contains(s.state.Outdated, oldRoot) {
 		return nil
 	}
-	var commit work.Commit
-	err := s.withCard(func(m render.Message) (err error) {
-		if at.TS != "" {
-			err = s.updateCard(at, m)
+	err := s.renderAndSend(func(m render.Message) error {
+		if oldRoot.TS != "" {
+			err := s.updateCard(oldRoot, m)
 			if client.Classify(err) != client.MessageGone {
 				return err
 			}
 		}
-		return s.postCard(m)
+		return s.postCard(m) // This sets s.state.Root.
 	})
 	if err != nil {
 		return err
 	}
-	if s.state.Aliased != s.state.Root { // This post is not yet known to have its entry in Subjects.
-		if err := s.noteSubject(&commit, s.state.Root != at); err != nil {
+	root := s.state.Root
+	var commit work.Commit
+	if s.state.SubjectStoredFor != root {
+		isNewPost := root != oldRoot
+		if err := s.addSubject(&commit, isNewPost); err != nil {
 			return err
 		}
-		s.state.Aliased = s.state.Root
+		s.state.SubjectStoredFor = root
 	}
-	if s.state.Announced != s.state.Root && !r.State.Ended() {
-		s.state.Announced = s.state.Root
-		// The conversation may be in another channel, so the title leaves out an edited step's arguments.
-		s.tellConversation(&commit, outgoing.Notice{Kind: outgoing.CardPosted, Request: s.out.Card.ID, Text: render.TitleOf(s.out.Card, true), Place: s.state.Root})
+	if s.state.Announced != root && !lead.State.Ended() {
+		s.state.Announced = root
+		title := render.TitleOf(card, hideEdits)
+		s.notifyConversation(&commit, outgoing.Notice{Kind: outgoing.CardPosted, Request: card.ID, Text: title, Place: root})
 	}
-	s.state.Behind = slices.DeleteFunc(s.state.Behind, func(p outgoing.Place) bool { return p == at })
-	return s.save(commit)
+	s.state.Outdated = slices.DeleteFunc(s.state.Outdated, func(p outgoing.Place) bool { return p == oldRoot })
+	return s.saveAndResetFailures(commit)
 }
 
-// noteSubject adds to commit that the Slack thread under the root is about this card. Unless the root is new, it
-// reads the entry first, since there may be one already.
-func (s *sender) noteSubject(commit *work.Commit, isNew bool) (err error) {
+// addSubject adds to commit an entry in Subjects, which says that the Slack thread under the root is about this card.
+// A message that someone writes there is traced to the card by it. Unless the root is new, addSubject reads the
+// entry first, since there may be one already.
+func (s *sender) addSubject(commit *work.Commit, isNew bool) (err error) {
 	subject := Subjects.New(ConversationAt(s.state.Root), "")
 	if !isNew {
 		subject, err = Subjects.Read(s.ctx, s.Store, ConversationAt(s.state.Root))
@@ -240,40 +296,45 @@ func (s *sender) noteSubject(commit *work.Commit, isNew bool) (err error) {
 	return nil
 }
 
-// showCopies updates the copies that are out of date. One that is gone for good is left.
-func (s *sender) showCopies() error {
-	for _, at := range slices.Clone(s.state.Behind) {
+// updateCopies updates the copies that are out of date. One that can no longer be reached counts as updated.
+func (s *sender) updateCopies() error {
+	for _, at := range slices.Clone(s.state.Outdated) {
 		if at == s.state.Root {
 			continue
 		}
-		err := s.withCard(func(m render.Message) error { return s.updateCard(at, m) })
-		gone := client.Classify(err) == client.MessageGone || errors.Is(err, client.ErrShared) || client.ClosedForGood(err) || client.ErrorCode(err) == "channel_not_found"
+		err := s.renderAndSend(func(m render.Message) error { return s.updateCard(at, m) })
+		gone := client.Classify(err) == client.MessageGone ||
+			errors.Is(err, client.ErrShared) ||
+			client.ClosedForGood(err) ||
+			client.ErrorCode(err) == "channel_not_found"
 		if err != nil && !gone {
 			return err
 		}
-		s.state.Behind = slices.DeleteFunc(s.state.Behind, func(p outgoing.Place) bool { return p == at })
-		if err := s.save(work.Commit{}); err != nil {
+		s.state.Outdated = slices.DeleteFunc(s.state.Outdated, func(p outgoing.Place) bool { return p == at })
+		if err := s.saveAndResetFailures(work.Commit{}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// aheadOfItsTurn reports whether the card of the step before is about to be
-// posted. A plan reads best in order, but no card waits long for that.
-func (s *sender) aheadOfItsTurn() bool {
-	r := s.out.Card.Steps[0]
-	if r.Position() < 1 || time.Since(r.Created).Abs() > 2*time.Second {
+// waitsForEarlierCard reports whether to hold this card back, because the card of the plan's previous step is not
+// posted yet. A plan reads best in order, but no card waits long for that.
+func (s *sender) waitsForEarlierCard() bool {
+	const longestWait = 2 * time.Second
+	first := s.batch.Card.Steps[0]
+	if first.Position() < 1 || time.Since(first.Created).Abs() > longestWait {
 		return false
 	}
-	posts, err := Roots(s.ctx, s.Store, outgoing.ForCard(r.Steps[r.Position()-1].Card))
+	previous := first.Steps[first.Position()-1] // A request's Steps are those of its whole plan.
+	posts, err := Roots(s.ctx, s.Store, outgoing.ForCard(previous.Card))
 	return err == nil && posts[0].TS == ""
 }
 
 // originLink returns a mrkdwn link to the card that an Undo undoes, or to the conversation of a pending request.
 // It returns "" if there is none, if it is a direct message, or if it is not posted yet.
 func (s *sender) originLink() string {
-	r := s.out.Card.Lead()
+	r := s.batch.Card.Lead()
 	if r.Undoing != nil {
 		if posts, err := Roots(s.ctx, s.Store, outgoing.ForCard(r.Undoing.Card)); err == nil && posts[0].TS != "" {
 			return s.Client.Link(s.ctx, posts[0], "The first call")
@@ -283,14 +344,15 @@ func (s *sender) originLink() string {
 		return ""
 	}
 	thread, inSlack := threadOf(r.Conversation)
-	if !inSlack {
+	if !inSlack { // The conversation is a task's or an alert's, so the bot began its Slack thread.
 		posts, err := Roots(s.ctx, s.Store, outgoing.ForConversation(r.Conversation))
 		if err != nil || posts[0].TS == "" {
 			return ""
 		}
 		thread = posts[0]
 	}
-	if thread.Channel[0] == 'D' || r.State != approval.Pending {
+	isDirectMessage := thread.Channel[0] == 'D'
+	if isDirectMessage || r.State != approval.Pending {
 		return ""
 	}
 	return s.Client.Link(s.ctx, thread, "Conversation")

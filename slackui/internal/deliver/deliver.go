@@ -1,7 +1,6 @@
 package deliver
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,19 +15,23 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// This file has the job that sends one thread's notices to Slack, and the steps that all kinds of thread share:
+// calling Slack, saving progress and retrying. A notice is one thing to say, and waits in its thread's queue in the
+// store. A thread's root is the Slack message that its replies go under.
+
 // sender posts one thread's notices, during one call of Deliver. It saves its progress after Slack has taken each
 // message, so a crash can repeat a message but cannot lose one.
 type sender struct {
 	*Deliverer
-	thread outgoing.Thread
-	out    outgoing.Batch // the thread's next few notices and its card, as read when Deliver began
-	state  delivery       // how far the thread has got; each commit stores it
-	sent   int            // how many of out's notices have been removed from the store's queue
+	thread   outgoing.Thread
+	batch    outgoing.Batch // the thread's next few notices and its card, as read when Deliver began
+	state    delivery       // how far the thread has got; each commit stores it
+	dequeued int            // how many of the batch's notices have been removed from the store's queue
 	// unsaved is where the card was, or may have been, shown since the last commit.
-	unsaved outgoing.Place
-	lease   work.Lease
-	ctx     context.Context // outlives shutdown, so that a send and its save stay together
-	stop    func() error    // returns an error once no further send may begin
+	unsaved   outgoing.Place
+	lease     work.Lease
+	ctx       context.Context // outlives shutdown, so that a send and its save stay together
+	cancelled func() error    // returns an error once Deliver's own context has ended, after which no send may begin
 }
 
 // slackError marks an error as Slack's, not the store's.
@@ -45,12 +48,19 @@ func (e storeError) Unwrap() error { return e.error }
 // failure of Slack's is not returned: the send is rescheduled, or dropped if Slack will never take it. Once ctx
 // ends, the send under way is finished and saved, and no other is begun.
 func (d *Deliverer) Deliver(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
-	out, err := d.Store.Outgoing(ctx, outgoing.Thread(lease.Job))
+	batch, err := d.Store.Outgoing(ctx, outgoing.Thread(lease.Job))
 	if err != nil {
 		return work.Reschedule{}, err
 	}
-	s := &sender{Deliverer: d, thread: out.Progress.Thread, out: out, lease: lease, ctx: context.WithoutCancel(ctx), stop: ctx.Err}
-	s.state, err = decodeDelivery(out.Progress)
+	s := &sender{
+		Deliverer: d,
+		thread:    batch.Progress.Thread,
+		batch:     batch,
+		lease:     lease,
+		ctx:       context.WithoutCancel(ctx),
+		cancelled: ctx.Err,
+	}
+	s.state, err = decodeDelivery(batch.Progress)
 	if err != nil {
 		return work.Reschedule{}, err
 	}
@@ -67,9 +77,9 @@ func (s *sender) deliver() (_ work.Reschedule, err error) {
 	} else if channel, isChannel := s.thread.Channel(); isChannel {
 		err = s.deliverUnposted(channel)
 	} else {
-		err = s.deliverThread()
+		err = s.deliverConversation()
 	}
-	if errors.Is(err, client.ErrRootGone) {
+	if errors.Is(err, client.ErrRootGone) { // Someone has deleted the root.
 		err = s.replaceRoot()
 		if err == nil {
 			return work.Reschedule{}, nil // The thread is due again at once.
@@ -78,14 +88,14 @@ func (s *sender) deliver() (_ work.Reschedule, err error) {
 	if wait, ok := errors.AsType[tooSoon](err); ok {
 		return work.Reschedule{After: time.Duration(wait)}, nil
 	}
-	if errors.As(err, new(slackError)) && s.isPermanent(err) {
-		return s.giveUp(err)
-	}
 	if errors.As(err, new(slackError)) {
+		if s.isPermanent(err) {
+			return s.giveUp(err)
+		}
 		return s.retryLater(err)
 	}
-	next := s.nextDue(s.out.More)
-	next.Seen = s.out.Progress.Version
+	next := s.nextDue(s.batch.More)
+	next.Seen = s.batch.Progress.Version // If the store holds another version, the thread is due again at once.
 	return next, err
 }
 
@@ -95,72 +105,82 @@ func (s *sender) nextDue(more bool) work.Reschedule {
 	switch {
 	case more:
 		return work.Reschedule{}
-	case s.out.Card != nil && !s.state.Redraw.IsZero():
+	case s.batch.Card != nil && !s.state.Redraw.IsZero():
 		return work.Reschedule{After: max(time.Until(s.state.Redraw), 0)}
 	}
 	return work.Reschedule{Done: true}
 }
 
-// aboutADay is how many failures in a row take about a day, given the waits in retryLater.
-const aboutADay = 350
+// These are counts of failures in a row.
+const (
+	failuresBeforeWarning = 5   // after this many, even a transient failure to post a card is told to its conversation
+	failuresBeforeSlowing = 60  // after this many, retries are minutes apart, and not seconds
+	failuresInADay        = 350 // this many take about a day, given the waits in retryLater
+)
 
 // isPermanent reports whether to stop trying after an error. It is never true for an open card that is not posted
 // yet.
 func (s *sender) isPermanent(cause error) bool {
 	kind := client.Classify(cause)
-	if card := s.out.Card; card != nil && !card.Ended() && s.state.Root.TS == "" {
+	if card := s.batch.Card; card != nil && !card.Ended() && s.state.Root.TS == "" {
 		return false
 	}
-	return client.ClosedForGood(cause) || kind == client.BadContent || kind == client.BadDestination && s.state.Failures > aboutADay
+	closedForADay := kind == client.BadDestination && s.state.Failures > failuresInADay
+	return client.ClosedForGood(cause) || kind == client.BadContent || closedForADay
 }
 
-// giveUp drops what Slack will never take, so that it holds up nothing behind it.
+// giveUp drops what Slack will never take, so that it holds up nothing behind it. That is the first waiting notice,
+// if there is one, and any direct messages to approvers that are still to be sent.
 func (s *sender) giveUp(cause error) (work.Reschedule, error) {
 	s.Client.Dropped.Add(1)
 	s.Log.Error("Slack refused a message for good, and it was dropped", "thread", s.thread, "error", client.WithReasons(cause))
-	s.state.Part = 0
+	s.state.PartsSent = 0
 	s.state.ToTell = nil
-	more := s.sent < len(s.out.Notices)
-	return s.nextDue(more || s.out.More), s.save(work.Commit{Sent: min(len(s.out.Notices)-s.sent, 1)})
+	waiting := len(s.batch.Notices) - s.dequeued
+	next := s.nextDue(waiting > 0 || s.batch.More)
+	return next, s.saveAndResetFailures(work.Commit{Sent: min(waiting, 1)})
 }
 
 // retryLater counts a failure and schedules the next try. If a card cannot be posted, its conversation is told
 // once.
 func (s *sender) retryLater(cause error) (work.Reschedule, error) {
 	kind := client.Classify(cause)
-	most := 10 * time.Second
-	if s.state.Failures > 60 {
-		most = 5 * time.Minute
+	longestWait := 10 * time.Second
+	if s.state.Failures > failuresBeforeSlowing {
+		longestWait = 5 * time.Minute
 	}
-	next := work.Reschedule{After: client.Backoff(s.state.Failures, most)}
+	next := work.Reschedule{After: client.Backoff(s.state.Failures, longestWait)}
 	s.state.Failures++
 	commit := work.Commit{}
-	if s.out.Card != nil && s.state.Root.TS == "" && !s.state.Warned && (kind != client.Transient || s.state.Failures > 5) {
+	cardIsUnposted := s.batch.Card != nil && s.state.Root.TS == ""
+	looksLasting := kind != client.Transient || s.state.Failures > failuresBeforeWarning
+	if cardIsUnposted && looksLasting && !s.state.Warned {
 		s.state.Warned = true
-		s.tellConversation(&commit, outgoing.Notice{Kind: outgoing.Undelivered, Text: cause.Error(), Place: outgoing.Place{Channel: s.channel()}})
+		warning := outgoing.Notice{Kind: outgoing.Undelivered, Text: cause.Error(), Place: outgoing.Place{Channel: s.cardChannel()}}
+		s.notifyConversation(&commit, warning)
 	}
 	log := s.Log.Warn
 	if kind == client.BadToken {
 		log = s.Log.Error
 	}
 	log("Slack did not take a message; retrying", "thread", s.thread, "in", next.After.String(), "error", client.WithReasons(cause))
-	return next, s.commit(commit)
+	return next, s.saveProgress(commit)
 }
 
-// save commits the thread's progress, after a send that worked.
-func (s *sender) save(commit work.Commit) error {
+// saveAndResetFailures is saveProgress for when there is nothing to retry, as after a send that worked.
+func (s *sender) saveAndResetFailures(commit work.Commit) error {
 	s.state.Failures = 0
-	return s.commit(commit)
+	return s.saveProgress(commit)
 }
 
-// commit stores the thread's progress along with whatever commit holds, under the lease. Unlike save, it keeps the
-// count of failures.
-func (s *sender) commit(commit work.Commit) (err error) {
+// saveProgress stores s.state, along with whatever commit holds, provided that the lease is still held. commit.Sent
+// is how many notices to remove from the front of the thread's queue.
+func (s *sender) saveProgress(commit work.Commit) (err error) {
 	commit.Label = work.LabelDelivery
 	commit.Lease = &s.lease
-	commit.Progress = s.out.Progress
-	s.sent += commit.Sent
-	s.state.Applied = max(s.state.Applied-commit.Sent, 0)
+	commit.Progress = s.batch.Progress
+	s.dequeued += commit.Sent
+	s.state.Applied = max(s.state.Applied-commit.Sent, 0) // It counts from the front of the queue.
 	commit.Progress.State, err = json.Marshal(s.state)
 	if err != nil {
 		return err
@@ -172,40 +192,45 @@ func (s *sender) commit(commit work.Commit) (err error) {
 	return err
 }
 
-// claim gives the thread's next send its rank and owner, which decide its turn while Slack limits the rate.
-func (s *sender) claim() claim {
-	c := claim{thread: s.thread, rank: otherReply}
+// ticket gives the thread's next send its rank and owner, which decide its turn while Slack limits the rate.
+func (s *sender) ticket() ticket {
+	t := ticket{thread: s.thread, rank: otherReply}
 	conversation, _ := s.thread.Conversation()
 	_, beganInSlack := threadOf(conversation)
-	card := s.out.Card
-	isCardBehind := s.state.Root.TS == "" || len(s.state.Behind) > 0
+	card := s.batch.Card
+	cardNeedsDrawing := s.state.Root.TS == "" || len(s.state.Outdated) > 0
 	switch {
 	case s.thread == outgoing.Announcements:
-		c.rank = announcement
+		t.rank = announcement
 	case beganInSlack:
-		c.rank = personsThread
-	case card == nil, !isCardBehind && card.Lead().State != approval.Pending: // a pending card's replies ask for votes
+		t.rank = personsThread
+	case card == nil: // The rank stays otherReply.
+	case !cardNeedsDrawing && card.Lead().State != approval.Pending:
+		// Only replies are left, so the rank stays otherReply. A pending card's replies rank as the card does, since
+		// they ask for votes.
 	case card.Lead().Origin == approval.FromAgent && card.Lead().Requester != nil:
-		c.rank = personsCard
+		t.rank = personsCard
 	default:
-		c.rank = callersCard
-		c.owner = card.Lead().Caller
+		t.rank = callersCard
+		t.owner = card.Lead().Caller
 	}
-	return c
+	return t
 }
 
 // send makes one call to Slack, unless the channel is shared with another organisation. It returns tooSoon if the
 // rate limit for paceKey requires a wait, and a slackError if Slack fails. paceKey names what Slack limits: the
 // channel for a post, and otherwise the API method.
 func (s *sender) send(channel, paceKey string, call func() error) error {
-	if err := s.stop(); err != nil {
+	if err := s.cancelled(); err != nil {
 		return err
 	}
-	if err := s.pace.admit(paceKey, s.claim()); err != nil {
+	if err := s.pace.admit(paceKey, s.ticket()); err != nil {
 		return err
 	}
 	err := s.Client.CheckUnshared(s.ctx, channel)
-	if conversation, _ := s.thread.Conversation(); client.ErrorCode(err) == "missing_scope" && strings.HasPrefix(conversation, channel+"-") {
+	conversation, _ := s.thread.Conversation()
+	beganInThisChannel := strings.HasPrefix(conversation, channel+"-")
+	if client.ErrorCode(err) == "missing_scope" && beganInThisChannel {
 		// The scope for looking up a group message is optional. The event that began this conversation said that the
 		// channel is not shared.
 		err = nil
@@ -218,12 +243,18 @@ func (s *sender) send(channel, paceKey string, call func() error) error {
 	}
 	if wait, limited := client.RateLimited(err); limited {
 		s.pace.block(paceKey, wait)
-		return cmp.Or(s.pace.admit(paceKey, s.claim()), error(tooSoon(wait))) // so that it has its place in the line
+		// Asking again gives the thread its place among those that wait.
+		if err := s.pace.admit(paceKey, s.ticket()); err != nil {
+			return err
+		}
+		return tooSoon(wait)
 	}
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		s.pace.block(paceKey, 0) // a channel that hangs must not take every worker
+		// A block of no length still starts the spacing of sends. So a channel that hangs cannot take every worker.
+		s.pace.block(paceKey, 0)
 	} else if client.Classify(err) != client.Transient {
-		// Otherwise a send that always fails would use up each turn, and the thread's next send would never get one.
+		// A refused send does not count as a turn. If it did, one that always fails would use up each turn, and the
+		// thread's next send would never get one.
 		s.pace.skipGap(paceKey)
 	}
 	return slackError{err}
@@ -238,37 +269,46 @@ func (s *sender) post(to outgoing.Place, m render.Message) (posted outgoing.Plac
 	return posted, err
 }
 
+// update replaces the content of a message. A card's own posts go through updateCard instead.
 func (s *sender) update(at outgoing.Place, m render.Message) error {
 	return s.send(at.Channel, "chat.update", func() error { return s.Client.UpdateMessage(s.ctx, at, m) })
 }
 
-// reply posts the messages of the thread's first notice, and takes the notice off the thread. With no messages it
-// only does the latter.
-func (s *sender) reply(messages ...render.Message) error {
-	if err := s.say(messages...); err != nil {
+// postAndDequeue posts the messages of the first waiting notice under the root, and then removes that notice from
+// the queue. The list may be empty.
+func (s *sender) postAndDequeue(messages ...render.Message) error {
+	if err := s.postReplies(messages...); err != nil {
 		return err
 	}
-	return s.save(work.Commit{Sent: 1})
+	return s.dequeueNotice()
 }
 
-// say posts messages under the thread's root, going on from where an earlier try stopped. The caller saves that they are all sent.
-func (s *sender) say(messages ...render.Message) error {
-	for s.state.Part < len(messages) {
-		_, err := s.post(s.state.Root, messages[s.state.Part])
+// dequeueNotice removes the first waiting notice from the queue, and saves the thread's progress. It posts nothing.
+func (s *sender) dequeueNotice() error {
+	s.state.PartsSent = 0
+	return s.saveAndResetFailures(work.Commit{Sent: 1})
+}
+
+// postReplies posts one notice's messages under the root, going on from where an earlier try stopped. It saves its
+// progress after each message but the last. The caller makes that last save, as it removes the notice from the queue.
+func (s *sender) postReplies(messages ...render.Message) error {
+	for s.state.PartsSent < len(messages) {
+		message := messages[s.state.PartsSent]
+		_, err := s.post(s.state.Root, message)
 		if client.Classify(err) == client.BadContent { // one message must not block those behind it
 			s.Log.Error("Slack refused a message's content", "thread", s.thread, "error", client.WithReasons(err))
-			_, err = s.post(s.state.Root, render.Says("Slack refused the content of a message here. It began: "+messages[s.state.Part].Text))
+			_, err = s.post(s.state.Root, render.Says("Slack refused the content of a message here. It began: "+message.Text))
 		}
 		if err != nil {
 			return err
 		}
-		s.state.Part++
-		if s.state.Part < len(messages) {
-			if err := s.save(work.Commit{}); err != nil {
+		s.state.PartsSent++
+		if s.state.PartsSent < len(messages) {
+			if err := s.saveAndResetFailures(work.Commit{}); err != nil {
 				return err
 			}
 		}
 	}
-	s.state.Part = 0
+	s.state.PartsSent = 0
 	return nil
 }

@@ -3,7 +3,8 @@
 // Messages of one thread go out in order, from one replica at a time. A crash can repeat a message. A failed one
 // is tried again, unless Slack will never take it or it only shows progress. No failure holds up a vote or a call.
 //
-// Start at [Deliverer.Deliver].
+// A notice is one thing to say. It waits in the store, in the queue of an [outgoing.Thread]. Each card and each
+// conversation has such a thread. Start at [Deliverer.Deliver].
 package deliver
 
 import (
@@ -35,8 +36,9 @@ type Deliverer struct {
 	Client   *client.Client
 	Store    Store
 	Requests *requests.Service
-	// Channel is where announcements go, and CardChannels lists where cards can go.
-	Channel      string
+	// Channel is where announcements go.
+	Channel string
+	// CardChannels lists the channels that the policy can send a card to.
 	CardChannels []string
 	Log          *slog.Logger
 

@@ -8,52 +8,59 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// delivery is how far a thread has got. It is stored as JSON between calls of Deliver.
+// delivery is how far the sending of one thread's notices has got. It is stored as JSON between calls of Deliver.
+// A thread is usually a card's or a conversation's, and most fields serve only one of the two.
 type delivery struct {
-	// Root is the message that the thread's replies go under: the card, or a thread's first message.
+	// Root is the message that the thread's replies go under: the card, or a thread's first message. Its TS, which
+	// is Slack's ID for a message, is "" until it is posted.
 	Root outgoing.Place `json:"root,omitzero"`
-	// Copies are further posts of the card, which are kept up to date too.
+	// Copies are further posts of the card, which are kept up to date too. A crash can leave one, and so can an edit
+	// that moves the card to another channel.
 	Copies []outgoing.Place `json:"copies,omitempty"`
-	// Shown is the Stamp of the card that its posts are to show. A Stamp changes whenever the card does.
-	Shown string `json:"shown,omitempty"`
-	// Behind lists the posts of the card that do not show that yet.
-	Behind []outgoing.Place `json:"behind,omitempty"`
+	// Stamp is that of the card which the posts are to show. A card's Stamp changes whenever the card does.
+	Stamp string `json:"shown,omitempty"`
+	// Outdated lists the posts of the card that need an update.
+	Outdated []outgoing.Place `json:"behind,omitempty"`
+	// unsure keeps track of sends of the card that may still take effect.
 	unsure
-	// Announced is the post that the conversation was given a link to.
+	// Announced is the post of the card that its conversation was given a link to.
 	Announced outgoing.Place `json:"announced,omitzero"`
 	// Origin is the card's mrkdwn link to its conversation, or to the card that it undoes. It may be "".
 	Origin string `json:"origin,omitempty"`
-	// Applied counts the waiting notices, from the first on, that applyNotices has dealt with.
+	// Applied counts the waiting notices, from the first on, whose news of the card's posts is already in Copies and
+	// Outdated.
 	Applied int `json:"heeded,omitempty"`
-	// Part counts the messages already sent of the first notice.
-	Part int `json:"part,omitempty"`
-	// Status is the timestamp of the "working" message that is showing, and Used lists the tools that it has named.
-	Status string   `json:"status,omitempty"`
-	Used   []string `json:"used,omitempty"`
-	// Aliased is the post for which an entry in Subjects has been stored.
-	Aliased outgoing.Place `json:"aliased,omitzero"`
-	// Queued is set once the card's approvers have been added to ToTell.
-	Queued bool `json:"called,omitempty"`
-	// ToTell holds the users and user groups that may still need a direct message.
+	// PartsSent counts the messages of the first waiting notice that are posted already. A long answer takes several.
+	PartsSent int `json:"part,omitempty"`
+	// WorkingTS is the timestamp of the "working" message that a conversation shows, or "".
+	WorkingTS string `json:"status,omitempty"`
+	// ToolsUsed lists the tools that the agent has used since that message was posted.
+	ToolsUsed []string `json:"used,omitempty"`
+	// SubjectStoredFor is the post of the card for which an entry in Subjects has been stored.
+	SubjectStoredFor outgoing.Place `json:"aliased,omitzero"`
+	// ApproversQueued is set once the card's approvers have been added to ToTell.
+	ApproversQueued bool `json:"called,omitempty"`
+	// ToTell holds the users and user groups that may still need a direct message which asks for their vote.
 	ToTell []string `json:"to_tell,omitempty"`
-	// Endings holds the number of each ended step's last record, by request ID.
+	// Endings holds the number of each ended step's last audit record, by request ID. It is kept only for a shared
+	// card, which is one with several steps.
 	Endings map[string]int64 `json:"endings,omitempty"`
-	// Reported is the event and time of the last record reported. A shared card's steps get one reply for all such
-	// records.
+	// Reported is the event and time of the last audit record that was dealt with. The steps of a shared card get
+	// one reply for all records with the same event and time.
 	Reported string `json:"reported,omitempty"`
-	// Concluded lists the latest shared cards whose end a conversation has been told.
+	// Concluded lists the IDs of the latest shared cards whose end a conversation has been told.
 	Concluded []string `json:"concluded,omitempty"`
 	// Holds lists the timestamps of the "your message is held" replies whose buttons are live.
 	Holds []string `json:"holds,omitempty"`
-	// Links lists the messages that link to an open card.
+	// Links lists a conversation's messages that link to an open card.
 	Links []cardLink `json:"links,omitempty"`
-	// Skipped is set once the card's request has been summed up with others, in place of a card.
+	// Skipped is set if the card is never to be posted, because its request was listed in a summary instead.
 	Skipped bool `json:"skipped,omitempty"`
 	// ShowsApproval is set if the card was no longer pending when its last draw began.
 	ShowsApproval bool `json:"shows_approval,omitempty"`
 	// Warned is set once the conversation knows that the card cannot be posted.
 	Warned bool `json:"warned,omitempty"`
-	// Failures counts the tries that have failed since the last save.
+	// Failures counts the tries in a row that Slack has failed.
 	Failures int `json:"failures,omitempty"`
 }
 
@@ -67,9 +74,9 @@ func (d *delivery) posts() []outgoing.Place {
 
 // cardLink is a message in a conversation that links to a card.
 type cardLink struct {
-	Card string `json:"card"`
-	TS   string `json:"ts"`
-	Link string `json:"link"`
+	Card string `json:"card"` // the card's ID
+	TS   string `json:"ts"`   // the timestamp of the message that holds the link
+	Link string `json:"link"` // in mrkdwn
 }
 
 func decodeDelivery(progress *outgoing.Progress) (d delivery, err error) {

@@ -29,7 +29,7 @@ func TestWhoSendsFirstWhileSlackIsLimited(t *testing.T) {
 			sent := make(chan string, len(arrivals))
 			var threads sync.WaitGroup
 			for i, letter := range arrivals {
-				c := claim{thread: outgoing.Thread(fmt.Sprint(i)), rank: callersCard, owner: string(letter)}
+				c := ticket{thread: outgoing.Thread(fmt.Sprint(i)), rank: callersCard, owner: string(letter)}
 				if other, isOther := ranks[letter]; isOther {
 					c.rank = other
 				}
@@ -42,7 +42,7 @@ func TestWhoSendsFirstWhileSlackIsLimited(t *testing.T) {
 				})
 				synctest.Wait()
 			}
-			if err := p.admit("C2", claim{}); err != nil {
+			if err := p.admit("C2", ticket{}); err != nil {
 				t.Errorf("another channel waits: %v", err)
 			}
 			threads.Wait()
@@ -62,9 +62,9 @@ func TestAThreadThatDoesNotComeBackHoldsNobodyUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var p pacer
 		p.block("C1", time.Second)
-		_ = p.admit("C1", claim{thread: "gone", rank: personsCard})
-		time.Sleep(time.Second + 2*paceSlack)
-		if err := p.admit("C1", claim{thread: "next", rank: otherReply}); err != nil {
+		_ = p.admit("C1", ticket{thread: "gone", rank: personsCard})
+		time.Sleep(time.Second + 2*paceLeeway)
+		if err := p.admit("C1", ticket{thread: "next", rank: otherReply}); err != nil {
 			t.Error(err)
 		}
 	})
@@ -75,17 +75,17 @@ func TestAReplyDoesNotWaitForEverBehindCards(t *testing.T) {
 		var p pacer
 		p.block("C1", time.Second)
 		for i := range 100 {
-			_ = p.admit("C1", claim{thread: outgoing.Thread(fmt.Sprint(i)), rank: callersCard, owner: "a"})
+			_ = p.admit("C1", ticket{thread: outgoing.Thread(fmt.Sprint(i)), rank: callersCard, owner: "a"})
 		}
 		start := time.Now()
-		for p.admit("C1", claim{thread: "reply", rank: otherReply}) != nil {
+		for p.admit("C1", ticket{thread: "reply", rank: otherReply}) != nil {
 			time.Sleep(paceGap)
 			waiting := p.limited["C1"].waiting
 			for _, w := range waiting {
-				w.back = time.Now()
+				w.returnsAt = time.Now()
 			}
 			if waiting[0].thread != "reply" {
-				_ = p.admit("C1", waiting[0].claim)
+				_ = p.admit("C1", waiting[0].ticket)
 			}
 		}
 		if waited := time.Since(start); waited > time.Minute {

@@ -15,7 +15,8 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/client"
 )
 
-// A restored Redis cannot know what it has forgotten, but the cards in Slack still show it.
+// This file detects a rewind by reading cards back from Slack. A restored Redis cannot know what it has forgotten,
+// but the cards in Slack still show it.
 
 // ShowsLoss reports whether the cards in Slack show that the store has lost data. One sign is a card in a later
 // state than the store has. The other is a card that was posted after lastUsed and that the store does not know. A
@@ -23,7 +24,7 @@ import (
 //
 // False with an error means that not everything could be checked.
 func (d *Deliverer) ShowsLoss(ctx context.Context, lastUsed time.Time) (bool, error) {
-	since := map[string]time.Time{} // by channel
+	since := map[string]time.Time{} // how far back to read each channel
 	if !lastUsed.IsZero() {
 		for _, channel := range d.CardChannels {
 			since[channel] = lastUsed
@@ -37,7 +38,7 @@ func (d *Deliverer) ShowsLoss(ctx context.Context, lastUsed time.Time) (bool, er
 			continue
 		}
 		channel := r.Terms.Channel
-		if slackid.IsUser(channel) { // only the post says which direct message that is
+		if slackid.IsUser(channel) { // The card is in a person's direct messages. Only its post gives that channel's ID.
 			posts, err := Roots(ctx, d.Store, outgoing.ForCard(r.Card()))
 			if err != nil {
 				return false, err
@@ -48,18 +49,19 @@ func (d *Deliverer) ShowsLoss(ctx context.Context, lastUsed time.Time) (bool, er
 			since[channel] = r.Created
 		}
 	}
-	var unread error
+	var readErrs error
 	for channel, from := range since {
 		lost, err := d.channelShowsLoss(ctx, channel, from, lastUsed)
 		if lost {
 			return true, nil
 		}
-		unread = errors.Join(unread, err)
+		readErrs = errors.Join(readErrs, err)
 	}
-	return false, unread
+	return false, readErrs
 }
 
-// channelShowsLoss reads Slack before the store, so that a store which has lost nothing is never the one behind.
+// channelShowsLoss is ShowsLoss for the cards that were posted in one channel since some time. It reads Slack before
+// the store, so that a store which has lost nothing is never the one behind.
 func (d *Deliverer) channelShowsLoss(ctx context.Context, channel string, since, lastUsed time.Time) (bool, error) {
 	posts, err := d.Client.CardPosts(ctx, channel, since)
 	if err != nil {
@@ -84,16 +86,18 @@ func (d *Deliverer) channelShowsLoss(ctx context.Context, channel string, since,
 // isAhead reports whether the state shown in Slack is later than the card's state in the store.
 func isAhead(shown approval.State, card *approval.Card) bool {
 	started := slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.State.Started() })
+	showsUnrecordedRun := shown == approval.Running && !started
 	switch {
 	case shown == approval.Pending, shown == card.Lead().State:
 		return false
 	case card.Ended():
-		// A card that awaits its read-back was last drawn while it was open, so Slack cannot be showing this ending.
-		return awaitsReadBack(card) && (shown.Ended() || shown == approval.Running && !started)
+		// Slack may simply be behind a card that has ended. But a card that awaits its read-back was last drawn while
+		// it was open, as far as the store knows. So an ending that Slack shows is one that the store has lost.
+		return awaitsReadBack(card) && (shown.Ended() || showsUnrecordedRun)
 	case card.Lead().State == approval.Pending, shown.Ended():
 		return true
 	}
-	return shown == approval.Running && !started
+	return showsUnrecordedRun
 }
 
 // awaitsReadBack reports whether the card was open when Redis may have lost commits, and has not been checked in Slack since.
@@ -108,15 +112,18 @@ var errLossReported = fmt.Errorf("%w: Slack shows that it has lost commits", wor
 // could not be asked when Redis came back. If the history stays unreadable, it gives up and returns nil.
 func (s *sender) readBack() error {
 	const tries = 30 // about four minutes
-	channel := s.channel()
-	if s.isHome(s.state.Root) {
+	channel := s.cardChannel()
+	if s.isInCardChannel(s.state.Root) {
 		channel = s.state.Root.Channel
 	}
 	// With the zero time, a card that the store does not know is no sign of loss.
-	lost, err := s.channelShowsLoss(s.ctx, channel, s.out.Card.Steps[0].Created, time.Time{})
+	lost, err := s.channelShowsLoss(s.ctx, channel, s.batch.Card.Steps[0].Created, time.Time{})
 	switch {
 	case lost:
-		return cmp.Or(s.Store.ReportLoss(s.ctx), errLossReported)
+		if err := s.Store.ReportLoss(s.ctx); err != nil {
+			return err
+		}
+		return errLossReported
 	case err != nil && client.Classify(err) == client.Transient && s.state.Failures < tries:
 		return slackError{err}
 	}

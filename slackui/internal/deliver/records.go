@@ -11,68 +11,88 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// report posts the replies to a record under the card, and takes its notice off the thread. A nil record has no
-// reply. The endings of a shared card's steps get one reply, after the last.
-func (s *sender) report(record *approval.Record) error {
+// This file turns a request's audit records, such as a vote or an outcome, into replies under its card. To keep the
+// replies few, some records share one. A shared card is one that holds several steps of a plan.
+
+// deliverRecord posts the replies to the audit record of the first waiting notice, and removes that notice from the
+// queue. A nil record has no reply.
+//
+// On a card of one step, a call that ends quickly gets one reply for its last vote and its outcome together.
+func (s *sender) deliverRecord(record *approval.Record) error {
 	if record == nil {
-		return s.reply()
+		return s.dequeueNotice()
 	}
-	card := s.out.Card
-	// The records that one commit writes for a card's steps have the same event and time. They get one reply.
-	together := fmt.Sprint(record.Event, record.Time.UnixMicro())
-	ends := approval.State(record.Event).Ended()
+	card := s.batch.Card
 	// Of a request's votes, only the one that completes its approval has Waited set.
-	isLastVote := record.Event == approval.EventApproved && record.Waited > 0 && !card.Shared()
-	wait := quickCall - time.Since(record.Time).Abs()
-	var replies []render.Message
-	switch {
-	case isLastVote && s.sent+1 == len(s.out.Notices) && wait > 0:
-		// A call that ends soon gets one reply for its vote and its ending. The ending's record wakes the thread.
-		return tooSoon(wait)
-	case isLastVote && s.nextEnding() != nil && s.state.Part == 0:
-		if err := s.say(render.VoteAndEnding(record, s.nextEnding(), card.Lead())); err != nil {
-			return err
+	isLastVote := record.Event == approval.EventApproved && record.Waited > 0
+	if isLastVote && !card.Shared() {
+		isLastNotice := s.dequeued+1 == len(s.batch.Notices)
+		if wait := quickCall - time.Since(record.Time).Abs(); isLastNotice && wait > 0 {
+			return tooSoon(wait) // If the call ends sooner, its record wakes the thread.
 		}
-		return s.save(work.Commit{Sent: 2})
+		if outcome := s.nextOutcome(); outcome != nil && s.state.PartsSent == 0 {
+			if err := s.postReplies(render.VoteAndEnding(record, outcome, card.Lead())); err != nil {
+				return err
+			}
+			return s.saveAndResetFailures(work.Commit{Sent: 2}) // Both notices leave the queue.
+		}
+	}
+	// The records that one commit writes for a card's steps have the same event and time.
+	eventAndTime := fmt.Sprint(record.Event, record.Time.UnixMicro())
+	siblingReported := eventAndTime == s.state.Reported
+	if err := s.postReplies(s.repliesTo(record, siblingReported)...); err != nil {
+		return err
+	}
+	if !siblingReported {
+		s.queueAskedBy(record)
+	}
+	s.state.Reported = eventAndTime
+	return s.saveAndResetFailures(work.Commit{Sent: 1})
+}
+
+// repliesTo draws the replies to a record, of which there may be none. siblingReported is set if the same event has
+// just been dealt with for another step of the card.
+//
+// The endings of a shared card's steps get one reply, after the last. So repliesTo notes each in s.state.Endings.
+func (s *sender) repliesTo(record *approval.Record, siblingReported bool) (replies []render.Message) {
+	card := s.batch.Card
+	isEnding := approval.State(record.Event).Ended() // An ending's event is named for its state.
+	switch {
 	case !card.Shared(), record.Event == approval.EventLateResult, record.Event == approval.EventUnreadable:
 		replies = append(replies, render.AuditReply(record, card.Step(record.Request)))
-	case record.Checking: // A postcheck follows, and its record will be the step's last.
-	case ends, record.Event == approval.EventPostchecked:
+	case record.Checking: // No reply yet. A postcheck follows, and its record will be the step's last.
+	case isEnding, record.Event == approval.EventPostchecked:
 		if s.state.Endings == nil {
 			s.state.Endings = map[string]int64{}
 		}
 		s.state.Endings[record.Request] = record.Seq
-		if again := render.AskAgain(record, card.Lead()); again != "" {
-			replies = append(replies, render.Says("🚫 "+render.Person(record.Actor)+" left out part of this plan."+again))
+		// Rejecting a step can make void the votes on the others. Those voters are asked again.
+		if askAgain := render.AskAgain(record, card.Lead()); askAgain != "" {
+			replies = append(replies, render.Says("🚫 "+render.Person(record.Actor)+" left out part of this plan."+askAgain))
 		}
 		if len(s.state.Endings) == len(card.Steps) && card.Settled() {
 			replies = append(replies, render.PlanReply(card, s.state.Endings))
 		}
-	case record.Event == approval.EventEdited:
+	case record.Event == approval.EventEdited: // The reply says which step was edited.
 		reply := render.AuditReply(record, card.Step(record.Request))
 		step := fmt.Sprint("Step ", card.Step(record.Request).Position()+1)
-		replies = append(replies, render.Message{Text: step + ": " + reply.Text, Blocks: append([]slack.Block{render.Footnote(step)}, reply.Blocks...)})
-	case together == s.state.Reported, record.Waited > 0:
-		// A sibling step's record has had the reply, or this is the last vote, whose voters the plan's final reply names.
+		blocks := append([]slack.Block{render.Footnote(step)}, reply.Blocks...)
+		replies = append(replies, render.Message{Text: step + ": " + reply.Text, Blocks: blocks})
+	case siblingReported: // No reply. The other step's stands for this one too.
+	case record.Waited > 0: // No reply. This is the last vote, whose voters the plan's final reply names.
 	default:
 		replies = append(replies, render.AuditReply(record, card.Lead()))
 	}
-	if err := s.say(replies...); err != nil {
-		return err
-	}
-	if together != s.state.Reported {
-		s.queueAskedBy(record)
-	}
-	s.state.Reported = together
-	return s.save(work.Commit{Sent: 1})
+	return replies
 }
 
-// nextEnding returns the record after the one that is being reported, if that is the end of a run. Otherwise it is nil.
-func (s *sender) nextEnding() *approval.Record {
-	if s.sent+1 >= len(s.out.Notices) {
+// nextOutcome returns the record of the second waiting notice, if that is the outcome of a call that ran. Otherwise
+// it returns nil.
+func (s *sender) nextOutcome() *approval.Record {
+	if s.dequeued+1 >= len(s.batch.Notices) {
 		return nil
 	}
-	next := s.out.Notices[s.sent+1].Record
+	next := s.batch.Notices[s.dequeued+1].Record
 	if next == nil || !approval.State(next.Event).Started() || !approval.State(next.Event).Ended() {
 		return nil
 	}

@@ -15,42 +15,50 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// This file delivers the thread of a conversation with the hosted agent: its answers, its progress, and links to its
+// cards. They are all replies under the root, which is the first message of the Slack thread. A message's TS is its
+// ID in Slack, so a root with no TS is not posted yet.
+
 // maxToolsUsed is how many tools the summary of a turn names.
 const maxToolsUsed = 10
 
-// deliverThread says a conversation's notices in order. Each ends with s.reply, which posts any messages that it is
-// given and marks the notice as delivered. So s.reply() with no messages only marks it.
-func (s *sender) deliverThread() error {
+// deliverConversation delivers a conversation's waiting notices in order. Each case below removes its notice from the
+// queue, unless it fails.
+func (s *sender) deliverConversation() error {
 	conversation, _ := s.thread.Conversation()
 	if thread, inSlack := threadOf(conversation); inSlack && s.state.Root.TS == "" {
 		s.state.Root = thread
 	}
-	for i, n := range s.out.Notices {
+	for i, n := range s.batch.Notices {
+		isLast := i == len(s.batch.Notices)-1
 		var err error
 		switch {
 		case n.Kind == outgoing.Opening:
-			err = s.open(n)
-		case s.state.Root.TS == "", n.Kind == outgoing.Working && i < len(s.out.Notices)-1: // nowhere to say it, or out of date
-			err = s.reply()
+			err = s.deliverOpening(n)
+		case s.state.Root.TS == "": // There is nowhere to post it.
+			err = s.dequeueNotice()
+		case n.Kind == outgoing.Working && !isLast: // A later notice has made it out of date.
+			err = s.dequeueNotice()
 		case n.Kind == outgoing.Working:
-			err = s.showProgress(n.Text)
+			err = s.deliverWorking(n.Text)
 		case n.Kind == outgoing.NotStopped:
-			s.Client.Whisper(s.ctx, s.Log, client.Audience{User: n.Person.SlackID, Channel: s.state.Root.Channel, Thread: s.state.Root.TS}, render.MayNotStop)
-			err = s.reply()
+			to := client.Audience{User: n.Person.SlackID, Channel: s.state.Root.Channel, Thread: s.state.Root.TS}
+			s.Client.Whisper(s.ctx, s.Log, to, render.MayNotStop)
+			err = s.dequeueNotice()
 		case n.Kind == outgoing.CardPosted:
-			s.endProgress()
-			err = s.announce(n)
+			s.endWorking()
+			err = s.deliverCardLink(n)
 		case n.Kind == outgoing.Released:
-			err = s.release()
+			err = s.deliverReleased()
 		case n.Kind == outgoing.Held, n.Kind == outgoing.HeldForCheck:
-			s.endProgress()
-			err = s.hold(n)
+			s.endWorking()
+			err = s.deliverHeld(n)
 		case n.Kind == outgoing.Recorded && n.Record != nil:
-			s.endProgress()
-			err = s.tellEnding(n.Record)
+			s.endWorking()
+			err = s.deliverEnding(n.Record)
 		default:
-			s.endProgress()
-			err = s.reply(s.messagesFor(n)...)
+			s.endWorking()
+			err = s.postAndDequeue(s.messagesFor(n)...)
 		}
 		if err != nil {
 			return err
@@ -70,37 +78,43 @@ func (s *sender) messagesFor(n outgoing.Notice) []render.Message {
 	return []render.Message{render.ThreadNotice(n)}
 }
 
-// tellEnding tells the conversation what became of a call. The steps of a shared card are told together.
-func (s *sender) tellEnding(record *approval.Record) error {
+// deliverEnding tells the conversation what became of a call, from its audit record. The steps of a shared card, which
+// is one with several steps, are told together once all have ended.
+func (s *sender) deliverEnding(record *approval.Record) error {
 	card, err := s.Store.Card(s.ctx, record.Request)
 	switch {
-	case errors.Is(err, work.ErrNotFound): // it never became a request
-		return s.reply(render.ThreadReport(record))
+	case errors.Is(err, work.ErrNotFound): // The call never became a request, as when policy denies it.
+		return s.postAndDequeue(render.ThreadReport(record))
 	case err != nil:
 		return err
 	}
 	s.removeLinkButtons(card)
 	step := card.Step(record.Request)
-	ends := approval.State(record.Event).Ended() || record.Event == approval.EventPostchecked
+	isEnding := approval.State(record.Event).Ended() || record.Event == approval.EventPostchecked
+	toldAlone := !card.Shared() || !isEnding
 	switch {
 	// The full report has the call's arguments. So it is given only if there is no card, or in the card's own channel.
-	case !step.HasCard(), step.Terms.Channel == s.state.Root.Channel && (!card.Shared() || !ends):
-		return s.reply(render.ThreadReport(record))
-	case !card.Shared() || !ends:
-		return s.reply(render.BriefReport(record, step, s.linkTo(card)))
-	case !card.Settled() || slices.Contains(s.state.Concluded, card.ID):
-		return s.reply()
+	case !step.HasCard(), toldAlone && step.Terms.Channel == s.state.Root.Channel:
+		return s.postAndDequeue(render.ThreadReport(record))
+	case toldAlone:
+		return s.postAndDequeue(render.BriefReport(record, step, s.linkTo(card)))
+	case !card.Settled(): // Another step, or a postcheck, has yet to end.
+		return s.dequeueNotice()
+	case slices.Contains(s.state.Concluded, card.ID): // The steps have been told already.
+		return s.dequeueNotice()
 	}
-	if err := s.say(render.PlanReport(card, s.linkTo(card))); err != nil {
+	if err := s.postReplies(render.PlanReport(card, s.linkTo(card))); err != nil {
 		return err
 	}
 	const mostCardsInAPlan = 10
-	s.state.Concluded = append(s.state.Concluded[max(0, len(s.state.Concluded)-mostCardsInAPlan):], card.ID)
-	return s.reply()
+	forgotten := max(0, len(s.state.Concluded)-mostCardsInAPlan)
+	s.state.Concluded = append(s.state.Concluded[forgotten:], card.ID)
+	return s.dequeueNotice()
 }
 
-// announce links to a card, and notes where, to take the buttons away later.
-func (s *sender) announce(n outgoing.Notice) error {
+// deliverCardLink posts a link to a card that has been posted. While the card is open the message has buttons, so it
+// is noted in s.state.Links for removeLinkButtons.
+func (s *sender) deliverCardLink(n outgoing.Notice) error {
 	var card *approval.Card
 	if n.Request != "" {
 		var err error
@@ -117,7 +131,7 @@ func (s *sender) announce(n outgoing.Notice) error {
 	if card != nil && !card.Ended() {
 		s.state.Links = append(s.state.Links, cardLink{Card: card.ID, TS: posted.TS, Link: link})
 	}
-	return s.reply()
+	return s.dequeueNotice()
 }
 
 // removeLinkButtons takes the buttons off the links to a card, if it has ended. It tries only once. If Slack is
@@ -127,10 +141,15 @@ func (s *sender) removeLinkButtons(card *approval.Card) {
 		if l.Card != card.ID || !card.Ended() {
 			return false
 		}
-		// The conversation may be in another channel, so the title leaves out an edited step's arguments.
-		_ = s.update(outgoing.Place{Channel: s.state.Root.Channel, TS: l.TS}, render.CardNotice(render.TitleOf(card, true), l.Link, card))
+		title := render.TitleOf(card, hideEdits) // The conversation may be in another channel than the card.
+		_ = s.update(s.replyAt(l.TS), render.CardNotice(title, l.Link, card))
 		return true
 	})
+}
+
+// replyAt returns the place of the thread's reply with a timestamp.
+func (s *sender) replyAt(ts string) outgoing.Place {
+	return outgoing.Place{Channel: s.state.Root.Channel, TS: ts}
 }
 
 // linkTo links to a card, or names its channel if it is not posted.
@@ -142,91 +161,99 @@ func (s *sender) linkTo(card *approval.Card) string {
 	return s.Client.Link(s.ctx, posts[0], "Open the card")
 }
 
-// hold tells a person that their message to the agent must wait, either for a card's verdict or for a postcheck.
-// The reply has a button that ends the wait. hold notes where that is, to take it away later.
-func (s *sender) hold(n outgoing.Notice) error {
+// deliverHeld tells a person that their message to the agent must wait, either for a card's verdict or for a postcheck.
+// The reply has a button that ends the wait, so it is noted in s.state.Holds for deliverReleased.
+func (s *sender) deliverHeld(n outgoing.Notice) error {
 	posted, err := s.post(s.state.Root, render.ThreadNotice(n))
 	if err != nil {
 		return err
 	}
 	s.state.Holds = append(s.state.Holds, posted.TS)
-	return s.reply()
+	return s.dequeueNotice()
 }
 
-// release takes the buttons off the replies that hold posted, once their plan is over.
-func (s *sender) release() error {
+// deliverReleased takes the buttons off the replies that deliverHeld posted, once their plan is over.
+func (s *sender) deliverReleased() error {
 	for len(s.state.Holds) > 0 {
-		err := s.update(outgoing.Place{Channel: s.state.Root.Channel, TS: s.state.Holds[0]}, render.ThreadNotice(outgoing.Notice{Kind: outgoing.Released}))
+		err := s.update(s.replyAt(s.state.Holds[0]), render.ThreadNotice(outgoing.Notice{Kind: outgoing.Released}))
 		if err != nil && client.Classify(err) == client.Transient {
 			return err
 		}
 		s.state.Holds = s.state.Holds[1:]
 	}
-	return s.reply()
+	return s.dequeueNotice()
 }
 
-// open posts the first message of a task's thread.
-func (s *sender) open(n outgoing.Notice) error {
+// deliverOpening posts the first message of a task's or an alert's thread, which becomes the root.
+func (s *sender) deliverOpening(n outgoing.Notice) error {
 	root, err := s.post(n.Place, render.ThreadNotice(n))
 	if err != nil {
 		return err
 	}
 	s.state.Root = root
-	commit := work.Commit{Sent: 1}
+	commit := work.Commit{Sent: 1} // The notice leaves the queue.
 	// This lets a later mention in the Slack thread find its way to this conversation.
 	Subjects.New(ConversationAt(root), string(s.thread)).Save(&commit)
-	return s.save(commit)
+	return s.saveAndResetFailures(commit)
 }
 
-// showProgress posts the one message with a Stop button, and names the tool in Slack's own
-// status line or, failing that, in the message. What Slack does not take is dropped.
-func (s *sender) showProgress(tool string) error {
-	if tool != "" && !slices.Contains(s.state.Used, tool) && len(s.state.Used) < maxToolsUsed {
-		s.state.Used = append(s.state.Used, tool)
+// deliverWorking shows that the agent is working, and with which tool. tool is "" while the model is at work.
+//
+// The first such notice posts a "working" message with a Stop button. Later ones name the tool in Slack's own status
+// line or, if that fails, in the message. A send that fails is not tried again.
+func (s *sender) deliverWorking(tool string) error {
+	if tool != "" && !slices.Contains(s.state.ToolsUsed, tool) && len(s.state.ToolsUsed) < maxToolsUsed {
+		s.state.ToolsUsed = append(s.state.ToolsUsed, tool)
 	}
 	conversation, _ := s.thread.Conversation()
 	status := "is working…"
 	if tool != "" {
 		status = "is using " + render.Excerpt(tool, 60) + "…"
 	}
-	if s.state.Status == "" {
-		if posted, err := s.post(s.state.Root, render.ProgressLine(tool, conversation)); err == nil {
-			s.state.Status = posted.TS
+	if s.state.WorkingTS == "" {
+		posted, err := s.post(s.state.Root, render.ProgressLine(tool, conversation))
+		if err == nil {
+			s.state.WorkingTS = posted.TS
 			_ = s.setStatus(status)
 		}
-	} else if s.setStatus(status) != nil {
-		_ = s.update(outgoing.Place{Channel: s.state.Root.Channel, TS: s.state.Status}, render.ProgressLine(tool, conversation))
+		return s.dequeueNotice()
 	}
-	return s.reply()
+	if err := s.setStatus(status); err != nil {
+		_ = s.update(s.replyAt(s.state.WorkingTS), render.ProgressLine(tool, conversation))
+	}
+	return s.dequeueNotice()
 }
 
+// setStatus sets the status line that Slack itself shows in the thread. "" clears it.
 func (s *sender) setStatus(status string) error {
 	root := s.state.Root
 	return s.send(root.Channel, "assistant.threads.setStatus", func() error {
-		return s.Client.API.SetAssistantThreadsStatusContext(s.ctx, slack.AssistantThreadsSetStatusParameters{ChannelID: root.Channel, ThreadTS: root.TS, Status: status})
+		params := slack.AssistantThreadsSetStatusParameters{ChannelID: root.Channel, ThreadTS: root.TS, Status: status}
+		return s.Client.API.SetAssistantThreadsStatusContext(s.ctx, params)
 	})
 }
 
-// endProgress puts the "working" message in the past tense. If Slack does not take that, the next notice tries again.
-func (s *sender) endProgress() {
-	if s.state.Status == "" {
+// endWorking puts the "working" message in the past tense. If Slack does not take that, the next notice tries again.
+func (s *sender) endWorking() {
+	if s.state.WorkingTS == "" {
 		return
 	}
-	_ = s.setStatus("") // This clears Slack's own status line.
-	err := s.update(outgoing.Place{Channel: s.state.Root.Channel, TS: s.state.Status}, render.ProgressSummary(s.state.Used))
+	_ = s.setStatus("")
+	err := s.update(s.replyAt(s.state.WorkingTS), render.ProgressSummary(s.state.ToolsUsed))
 	if err == nil || client.Classify(err) != client.Transient {
-		s.state.Status = ""
-		s.state.Used = nil
+		s.state.WorkingTS = ""
+		s.state.ToolsUsed = nil
 	}
 }
 
 // replaceRoot finds the thread's replies a new place, after the message that they went under was
-// deleted. A person's conversation moves to their direct messages, and a card is posted again.
+// deleted. A person's conversation moves to their direct messages. A task's gets a new root in the same channel. A
+// card is posted again.
 func (s *sender) replaceRoot() error {
-	conversation, isThread := s.thread.Conversation()
-	if !isThread { // these are a card's replies, and a post that is listed as Behind is drawn again
-		s.state.Behind = append(s.state.Behind, s.state.Root)
-		return s.showRoot()
+	conversation, isConversation := s.thread.Conversation()
+	if !isConversation { // This is a card's thread. drawRoot tries an update, finds the root gone, and posts the card.
+		s.state.Outdated = append(s.state.Outdated, s.state.Root)
+		return s.drawRoot()
 	}
 	to := outgoing.Place{Channel: s.state.Root.Channel}
 	if _, inSlack := threadOf(conversation); inSlack {
@@ -234,17 +261,18 @@ func (s *sender) replaceRoot() error {
 		if err != nil {
 			return err
 		}
-		to.Channel = cmp.Or(snapshot.Conversation.User, to.Channel)
+		to.Channel = cmp.Or(snapshot.Conversation.User, to.Channel) // A post to a user's ID is a direct message.
 	}
-	root, err := s.post(to, render.Says("The first message of a thread in <#"+s.state.Root.Channel+"> was deleted, so its replies go on here."))
+	words := "The first message of a thread in <#" + s.state.Root.Channel + "> was deleted, so its replies go on here."
+	root, err := s.post(to, render.Says(words))
 	if err != nil {
 		return err
 	}
 	s.state.Root = root
-	s.state.Status = ""
+	s.state.WorkingTS = ""
 	s.state.Holds = nil
 	s.state.Links = nil
 	var commit work.Commit
 	Subjects.New(ConversationAt(root), string(s.thread)).Save(&commit)
-	return s.save(commit)
+	return s.saveAndResetFailures(commit)
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// ConversationAt returns the ID of the conversation in the Slack thread whose first message is p.
+// ConversationAt returns the ID of the conversation in the Slack thread whose first message is p. An example
+// is "C0123-1712345678.000100".
 func ConversationAt(p outgoing.Place) string { return p.Channel + "-" + p.TS }
 
 // threadOf undoes ConversationAt. It reports false for a conversation that did not begin in Slack.
@@ -18,6 +19,6 @@ func threadOf(conversation string) (outgoing.Place, bool) {
 	return outgoing.Place{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
 }
 
-// Subjects records what each Slack thread that the bot began is about. The key is the thread's [ConversationAt].
-// The value is the outgoing.Thread of a task or a card.
+// Subjects records what each Slack thread that the bot began is about, so that a message written there can be traced
+// to its task or card. The key is the thread's [ConversationAt]. The value is the outgoing.Thread of that task or card.
 var Subjects = work.Kind[string]{Prefix: "thread:", Life: 90 * 24 * time.Hour}

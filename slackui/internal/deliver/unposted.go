@@ -16,33 +16,37 @@ import (
 const postedWithin = 2 * time.Second
 
 // needsNoCard reports whether a caller's request ended while its card waited for Slack, with no run and no verdict.
+// If the request is of that kind, its thread also gives up any place among those that wait to post in the channel.
 func (s *sender) needsNoCard() bool {
-	card := s.out.Card
+	card := s.batch.Card
 	r := card.Lead()
+	// A card of several steps, the hosted agent's, an Undo's and one in the requester's direct messages are never skipped.
+	alwaysPosted := card.Shared() || r.Origin == approval.FromAgent || r.Undoing != nil || r.Terms.OnlyRequester()
 	mayBePosted := len(s.state.posts()) > 0 || len(s.state.PostedIn) > 0
-	// Proposed is set once someone has edited the call.
-	wasDecided := r.State.Started() || r.State == approval.Rejected || len(r.Votes) > 0 || r.Proposed != nil
-	if !card.Ended() || card.Shared() || r.Origin == approval.FromAgent || r.Undoing != nil || r.Terms.OnlyRequester() || mayBePosted || wasDecided {
+	wasEdited := r.Proposed != nil
+	wasDecided := r.State.Started() || r.State == approval.Rejected || len(r.Votes) > 0 || wasEdited
+	if !card.Ended() || alwaysPosted || mayBePosted || wasDecided {
 		return false
 	}
-	isLimited := s.pace.leave(s.channel(), s.thread)
-	return isLimited || time.Since(r.Created) > postedWithin
+	isRateLimited := s.pace.leave(s.cardChannel(), s.thread)
+	return isRateLimited || time.Since(r.Created) > postedWithin
 }
 
 // skipCard hands the card's request to its channel's summary, once, and drops the card's replies.
 func (s *sender) skipCard() error {
-	commit := work.Commit{Sent: len(s.out.Notices)}
+	commit := work.Commit{Sent: len(s.batch.Notices)} // Sent is how many notices leave the queue.
 	if !s.state.Skipped {
-		commit.Notify(outgoing.ForChannel(s.channel()), outgoing.Notice{Kind: outgoing.Unposted, Text: render.UnpostedLine(s.out.Card.Lead())})
+		line := render.UnpostedLine(s.batch.Card.Lead())
+		commit.Notify(outgoing.ForChannel(s.cardChannel()), outgoing.Notice{Kind: outgoing.Unposted, Text: line})
 	}
 	s.state.Skipped = true
-	return s.save(commit)
+	return s.saveAndResetFailures(commit)
 }
 
 // deliverUnposted posts one message for the requests of a channel that got no card.
 func (s *sender) deliverUnposted(channel string) error {
 	var lines []string
-	for _, n := range s.out.Notices {
+	for _, n := range s.batch.Notices {
 		lines = append(lines, n.Text)
 	}
 	if lines == nil {
@@ -51,5 +55,5 @@ func (s *sender) deliverUnposted(channel string) error {
 	if _, err := s.post(outgoing.Place{Channel: channel}, render.Unposted(lines)); err != nil {
 		return err
 	}
-	return s.save(work.Commit{Sent: len(lines)})
+	return s.saveAndResetFailures(work.Commit{Sent: len(lines)})
 }

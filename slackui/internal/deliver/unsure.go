@@ -13,8 +13,10 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// Slack cannot refuse an update for being older than the last. So a send whose sender died, froze or got no clear
-// answer can land after a newer one. This file keeps a card right in spite of that.
+// Slack cannot refuse an update for being older than the last. So a send whose sender died, was paused or got no clear
+// answer can land, which is to take effect, after a newer one. This file keeps a card right in spite of that. Each
+// send of a card is noted in the store before it is made. If its result stays unknown, the card is drawn again once
+// that send can no longer land.
 
 // landsWithin is how long after it was begun a send may still take effect. The sender gives up after
 // client.CallTimeout, and Slack is allowed as long again.
@@ -33,9 +35,9 @@ func (s *sender) updateCard(at outgoing.Place, m render.Message) error {
 	})
 }
 
-// postCard posts the card anew.
+// postCard posts the card as a new message, which becomes the root: the post that replies go under.
 func (s *sender) postCard(m render.Message) error {
-	to := outgoing.Place{Channel: s.channel()}
+	to := outgoing.Place{Channel: s.cardChannel()}
 	return s.send(to.Channel, to.Channel, func() error {
 		return s.sendCard(to, func(ctx context.Context) error {
 			posted, err := s.Client.PostMessage(ctx, to, m)
@@ -58,18 +60,20 @@ func (s *sender) sendCard(at outgoing.Place, call func(context.Context) error) e
 	before := s.state.unsure
 	s.state.noteSend(at)
 	// Before a new post, wait until every Redis replica holds the note. If it were lost, nobody would look for the post.
-	if err := s.commit(work.Commit{Barrier: at.TS == ""}); err != nil {
+	isNewPost := at.TS == ""
+	if err := s.saveProgress(work.Commit{Barrier: isNewPost}); err != nil {
 		return storeError{err}
 	}
 	err := call(ctx)
 	if mayLand(err) {
 		s.unsaved = at
-		s.state.noteSend(at) // from now, in case this process was frozen
+		s.state.noteSend(at) // Count the wait from now, in case this process was paused during the call.
 		return err
 	}
 	s.state.unsure = before
-	if _, limited := client.RateLimited(err); limited { // nothing else is saved before the wait
-		if err := s.commit(work.Commit{}); err != nil {
+	// After any other result, a later commit stores that the note is taken back. None comes before a rate limit's wait.
+	if _, limited := client.RateLimited(err); limited {
+		if err := s.saveProgress(work.Commit{}); err != nil {
 			return storeError{err}
 		}
 	}
@@ -102,7 +106,8 @@ func (u *unsure) noteSend(at outgoing.Place) {
 }
 
 // reportUnsaved tells whoever has the thread next about a send that this sender could not save, as after
-// losing its lease. A process that was frozen may have made it after the redraw that was meant to outlast it.
+// losing its lease. If this process was paused, that send may have come after the next sender's redraw, so another
+// redraw is needed.
 func (s *sender) reportUnsaved() error {
 	if s.unsaved == (outgoing.Place{}) {
 		return nil
@@ -111,18 +116,19 @@ func (s *sender) reportUnsaved() error {
 	return s.Store.Commit(s.ctx, &work.Commit{Label: work.LabelDelivery, Notices: []outgoing.Notice{notice}})
 }
 
-// redrawIfDue marks every post of the card as out of date, once no older send can land on it.
-func (s *sender) redrawIfDue() {
+// markRedrawIfDue marks every post of the card as out of date, once no older send can land on it.
+func (s *sender) markRedrawIfDue() {
 	if !s.state.Redraw.IsZero() && !time.Now().Before(s.state.Redraw) {
 		s.state.Redraw = time.Time{}
-		s.state.Behind = s.state.posts()
+		s.state.Outdated = s.state.posts()
 	}
 }
 
-// findLostPosts adopts the posts of the card that the bot never learned of. It looks before
-// posting again, and for the last time once no post can still land. Without the history scopes it finds none.
+// findLostPosts searches Slack's history for posts of the card whose sends got no answer, and keeps those up to date
+// from then on. It looks before the card is posted again, and for the last time once no post can still land. If the
+// Slack app lacks the history scopes, it finds none.
 func (s *sender) findLostPosts() error {
-	card := s.out.Card
+	card := s.batch.Card
 	isLast := s.state.Redraw.IsZero()
 	if s.state.Root.TS != "" && !isLast {
 		return nil
@@ -132,7 +138,7 @@ func (s *sender) findLostPosts() error {
 			posts, err := s.Client.CardPosts(s.ctx, channel, card.Steps[0].Created)
 			for _, post := range posts {
 				if post.Card == card.ID {
-					s.adopt(post.Place)
+					s.trackPost(post.Place)
 				}
 			}
 			return err
