@@ -16,13 +16,15 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// command is one use of the slash command, such as "/mastbot freeze bad deploy".
 type command struct {
 	User string `json:"user_id"`
-	Name string `json:"command"`
-	Text string `json:"text"`
+	Name string `json:"command"` // "/mastbot", or whatever this workspace named it
+	Text string `json:"text"`    // all that follows the name
 }
 
-// onCommand answers the app's one slash command, whatever it was named.
+// onCommand answers the app's one slash command, whatever it was named. The first word picks the subcommand. Only the
+// person who typed it sees the answer.
 func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
 	// With "" for the bot's ID, no mention is dropped.
 	text := readable(c.Text, "")
@@ -54,33 +56,36 @@ func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
 	return receipt{body: map[string]any{"response_type": slack.ResponseTypeEphemeral, "text": m.Text, "blocks": m.Blocks}}
 }
 
-// spelt writes a subcommand as code, under the name that this workspace gave the slash command.
-func (c command) spelt(words string) string {
+// usage writes a subcommand as code, under the name that this workspace gave the slash command. So "unfreeze" may
+// become `/mastbot unfreeze`.
+func (c command) usage(words string) string {
 	return render.Code(strings.TrimSpace(cmp.Or(c.Name, "/mastbot") + " " + words))
 }
 
 func help(c command) render.Message {
 	return render.Says(strings.Join([]string{
-		c.spelt("") + " lists the cards that wait for you.",
-		c.spelt("freeze REASON") + " keeps every change from starting, and " + c.spelt("unfreeze") + " ends that. To narrow either, begin with `server:NAME`, `rule:NAME` or `caller:NAME`.",
-		c.spelt("clear CALLER") + " withdraws all of one caller's open requests.",
-		c.spelt("connect LABEL") + " gives you a token for your own agent, if this bot hands those out. " + c.spelt("disconnect LABEL") + " ends it, or all of yours with no label.",
-		c.spelt("signin SERVER") + " lets agents use your own account on a server, and " + c.spelt("signout SERVER") + " ends that.",
+		c.usage("") + " lists the cards that wait for you.",
+		c.usage("freeze REASON") + " keeps every change from starting, and " + c.usage("unfreeze") + " ends that. To narrow either, begin with `server:NAME`, `rule:NAME` or `caller:NAME`.",
+		c.usage("clear CALLER") + " withdraws all of one caller's open requests.",
+		c.usage("connect LABEL") + " gives you a token for your own agent, if this bot hands those out. " + c.usage("disconnect LABEL") + " ends it, or all of yours with no label.",
+		c.usage("signin SERVER") + " lets agents use your own account on a server, and " + c.usage("signout SERVER") + " ends that.",
 		"Mention me, or send me a message, to talk to the agent. Say only `stop` in its thread to stop it.",
 	}, "\n"))
 }
 
-// order makes a freeze or an unfreeze from a command's text. It drops backticks, which come with text copied from a reply.
-func (c command) order(text string) requests.Order {
+// freezeOrder makes the argument of Freeze or Unfreeze from a command's text. It drops backticks, which come with text
+// copied from a reply.
+func (c command) freezeOrder(text string) requests.Order {
 	return requests.Order{By: approval.Person{SlackID: c.User}, Via: approval.ViaSlack, Text: strings.ReplaceAll(text, "`", "")}
 }
 
+// freeze keeps changes from starting. text is the reason, and may begin with a scope, as in "server:db bad migration".
 func (rcv *Receiver) freeze(ctx context.Context, c command, text string) render.Message {
 	if text == "" {
-		return render.Says("Nothing is frozen yet. Give a reason: " + c.spelt("freeze REASON") + ".")
+		return render.Says("Nothing is frozen yet. Give a reason: " + c.usage("freeze REASON") + ".")
 	}
-	covered, err := rcv.Requests.Freeze(ctx, c.order(text))
-	// Unknown is a scope in the text that names nothing known. The freeze then covers everything.
+	covered, err := rcv.Requests.Freeze(ctx, c.freezeOrder(text))
+	// covered.Unknown is set if the text has a scope that names nothing known. The freeze then covers everything.
 	unknown := ""
 	if covered.Unknown != "" {
 		unknown = "I know no " + render.Code(covered.Unknown) + ", so this is about *everything*. "
@@ -89,15 +94,16 @@ func (rcv *Receiver) freeze(ctx context.Context, c command, text string) render.
 	case errors.Is(err, requests.ErrFrozenAlready):
 		return render.Says(unknown + "Nothing changed: " + err.Error() + ".")
 	case err != nil:
-		return rcv.notDone("a freeze", err)
+		return rcv.commandFailed("a freeze", err)
 	case covered.Scope != "":
-		return render.Says("Approvals are frozen for " + render.Code(covered.Scope) + ". None of its changes starts until " + c.spelt("unfreeze "+covered.Scope) + ".")
+		return render.Says("Approvals are frozen for " + render.Code(covered.Scope) + ". None of its changes starts until " + c.usage("unfreeze "+covered.Scope) + ".")
 	}
-	return render.Says(unknown + "Approvals are frozen. No change starts until " + c.spelt("unfreeze") + ".")
+	return render.Says(unknown + "Approvals are frozen. No change starts until " + c.usage("unfreeze") + ".")
 }
 
+// unfreeze ends a freeze, and lists those that are left. text may begin with the scope of the freeze to end.
 func (rcv *Receiver) unfreeze(ctx context.Context, c command, text string) render.Message {
-	left, err := rcv.Requests.Unfreeze(ctx, c.order(text))
+	left, err := rcv.Requests.Unfreeze(ctx, c.freezeOrder(text))
 	words := "Approvals are no longer frozen."
 	switch {
 	case errors.Is(err, requests.ErrNotFrozen) && len(left) == 0:
@@ -105,15 +111,15 @@ func (rcv *Receiver) unfreeze(ctx context.Context, c command, text string) rende
 	case errors.Is(err, requests.ErrNotFrozen):
 		words = "Nothing changed: there is no such freeze."
 	case err != nil:
-		return rcv.notDone("the end of a freeze", err)
+		return rcv.commandFailed("the end of a freeze", err)
 	case len(left) > 0:
 		words = "That freeze has ended."
 	}
 	return render.Says(words, render.StillFrozen(left.Words())...)
 }
 
-// notDone answers an approver's command that failed. what names it in the log.
-func (rcv *Receiver) notDone(what string, err error) render.Message {
+// commandFailed answers an approver's command that failed. what names it in the log.
+func (rcv *Receiver) commandFailed(what string, err error) render.Message {
 	switch {
 	case people.NotAllowed.Is(err):
 		return render.Says("Only an approver may do that.")
@@ -124,10 +130,11 @@ func (rcv *Receiver) notDone(what string, err error) render.Message {
 	return render.Says("That is *not confirmed*: Redis did not answer. Try again.")
 }
 
+// clear withdraws all of one caller's requests that have not started.
 func (rcv *Receiver) clear(ctx context.Context, c command, caller string) render.Message {
 	caller = strings.Trim(caller, "`")
 	if caller == "" {
-		return render.Says("Nothing was withdrawn. Name the caller as its cards do: " + c.spelt("clear CALLER") + ".")
+		return render.Says("Nothing was withdrawn. Name the caller as its cards do: " + c.usage("clear CALLER") + ".")
 	}
 	count, err := rcv.Requests.Clear(ctx, approval.Person{SlackID: c.User}, caller)
 	switch {
@@ -136,5 +143,5 @@ func (rcv *Receiver) clear(ctx context.Context, c command, caller string) render
 	case err == nil:
 		return render.Says(fmt.Sprintf("Withdrawn: %d of %s, which is all that had not started. It can still ask again.", count, render.Code(caller)))
 	}
-	return rcv.notDone("a clear", err)
+	return rcv.commandFailed("a clear", err)
 }

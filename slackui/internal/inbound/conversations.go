@@ -14,8 +14,12 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// conversationIn returns the ID of the conversation that a message belongs to. For a message under a card, preface
-// tells the agent which call that is. An open card is also posted again if it was deleted.
+// conversationIn returns the ID of the conversation that a message to the agent belongs to. ts is the message's
+// timestamp, and threadTS is that of its thread's first message, or "" if it is not a reply.
+//
+// Usually each Slack thread is a conversation of its own. A thread that the bot began for a task or an alert goes on
+// with that conversation. For a message under a card, preface tells the agent which call that is. An open card is
+// also posted again if it was deleted.
 func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS string) (conversation, preface string, err error) {
 	thread := outgoing.Place{Channel: channel, TS: cmp.Or(threadTS, ts)}
 	if threadTS == "" {
@@ -27,7 +31,8 @@ func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS s
 		return "", "", err
 	}
 	if task, ok := outgoing.Thread(subject.Data).Conversation(); ok {
-		if snapshot, err := rcv.Store.Peek(ctx, task); err != nil || snapshot.Exists() { // the subject outlives the task
+		snapshot, err := rcv.Store.Peek(ctx, task)
+		if err != nil || snapshot.Exists() { // The task may have been deleted, since its subject is kept for longer.
 			return task, "", err
 		}
 	}
@@ -37,13 +42,13 @@ func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS s
 	}
 	card, err := rcv.Store.Card(ctx, id)
 	switch {
-	case errors.Is(err, work.ErrNotFound): // the subject outlives the request
+	case errors.Is(err, work.ErrNotFound): // The request has been deleted, and its subject is kept for longer.
 		return deliver.ConversationAt(thread), "", nil
 	case err != nil:
 		return "", "", err
 	}
 	if !card.Ended() {
-		rcv.recheckCards(ctx, card.Lead())
+		rcv.queueCardUpdates(ctx, card.Lead())
 	}
 	return deliver.ConversationAt(thread), aboutCard(card), nil
 }

@@ -21,15 +21,17 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// eventPayload is the part of a payload of Slack's Events API that the bot uses. A TS in it is Slack's timestamp for a
+// message, which is also the message's ID in its channel.
 type eventPayload struct {
 	SharedOutside bool `json:"is_ext_shared_channel"`
 	Event         struct {
-		client.Written
-		Type        string          `json:"type"`
-		Channel     string          `json:"channel"`
-		ChannelType string          `json:"channel_type"`
-		Edited      json.RawMessage `json:"edited"`
-		Tab         string          `json:"tab"`
+		client.Written                 // the message: its author, text, timestamps and files
+		Type           string          `json:"type"`
+		Channel        string          `json:"channel"`
+		ChannelType    string          `json:"channel_type"` // "im" for a direct message
+		Edited         json.RawMessage `json:"edited"`
+		Tab            string          `json:"tab"` // which of the app's tabs was opened
 	} `json:"event"`
 }
 
@@ -37,7 +39,7 @@ type eventPayload struct {
 // every other event. If a message cannot be stored, the receipt asks Slack to send it again.
 func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 	e := p.Event
-	if _, err := rcv.Client.Identify(ctx); err != nil {
+	if _, err := rcv.Client.Identify(ctx); err != nil { // BotID is known only once this has worked.
 		return receipt{retry: true}
 	}
 	if e.Type == "app_home_opened" && e.Tab == "home" {
@@ -48,13 +50,20 @@ func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 		slices.Contains([]string{"", "thread_broadcast", "file_share"}, e.Subtype)
 	// Editing a mention sends it again. The intake drops a recent one as a repeat. It may have forgotten an old one,
 	// so that is ignored here.
-	sent := client.TimeOf(e.TS)
-	oldEdit := e.Edited != nil && time.Since(sent) > 24*time.Hour
+	oldEdit := e.Edited != nil && time.Since(client.TimeOf(e.TS)) > 24*time.Hour
 	if !addressed || !fromPerson || oldEdit || e.TS == "" || e.Channel == "" {
 		return receipt{}
 	}
+	return rcv.onMessage(ctx, p)
+}
+
+// onMessage stores a person's message for the agent, or stops the agent if the message is just "stop". If the message
+// is refused, its author is told why in private.
+func (rcv *Receiver) onMessage(ctx context.Context, p eventPayload) receipt {
+	e := p.Event
+	sent := client.TimeOf(e.TS)
 	author := client.Audience{User: e.User, Channel: e.Channel, Thread: e.ThreadTS}
-	tell := func(words string) receipt { return rcv.tell(author, words) }
+	tell := func(words string) receipt { return rcv.privateReply(author, words) }
 	post := conversation.Post{Channel: e.Channel, TS: e.TS, Thread: e.ThreadTS, At: sent}
 	if len(e.Files)+len(e.Attachments) > 0 {
 		post.Carried = json.RawMessage(jsonval.Compact(e.Carried))
@@ -62,8 +71,11 @@ func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 	// key names this one message, so that a repeat of it is dropped.
 	key := deliver.ConversationAt(outgoing.Place{Channel: e.Channel, TS: e.TS})
 	text := readable(e.Text, rcv.Client.BotID())
+	isDirect := e.ChannelType == "im"
+	isEmpty := text == "" && post.Carried == nil
+	isInChannelThread := e.ThreadTS != "" && !isDirect
 	switch {
-	case p.SharedOutside && e.ChannelType != "im":
+	case p.SharedOutside && !isDirect:
 		return tell("I do not work in channels that are shared with another organisation.")
 	case rcv.Intake == nil:
 		return tell("I host no agent to talk to. Other agents ask me before they change something, and I post a card for you to decide. `/mastbot help` lists what I can do.")
@@ -74,34 +86,45 @@ func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 		}
 		return rcv.stop(ctx, key, id, sent, author)
 	// A bare mention in a channel's thread does go to the agent, which is given the thread to read.
-	case text == "" && post.Carried == nil && (e.ThreadTS == "" || e.ChannelType == "im"):
+	case isEmpty && !isInChannelThread:
 		return tell("Tell me what you need in the same message, and I will pass it to the agent.")
 	}
 	id, preface, err := rcv.conversationIn(ctx, e.Channel, e.TS, e.ThreadTS)
 	if err == nil {
 		err = rcv.Intake.Say(ctx, key, conversation.Message{
-			Conversation: id, Author: &approval.Person{SlackID: e.User}, Text: preface + text, Shown: text, Post: &post, Sent: sent,
+			Conversation: id,
+			Author:       &approval.Person{SlackID: e.User},
+			Text:         preface + text,
+			Shown:        text,
+			Post:         &post,
+			Sent:         sent,
 		})
 	}
-	if people.Barred.Is(err) && e.BotID != "" { // another app's own message
+	refusal, isRefusal := errors.AsType[*people.Refusal](err)
+	switch {
+	case err == nil:
 		return receipt{}
-	}
-	if refusal, ok := errors.AsType[*people.Refusal](err); ok && refusal.Ground != people.CannotCheck {
+	case people.Barred.Is(err) && e.BotID != "": // Another app wrote it, so there is nobody to tell.
+		return receipt{}
+	case isRefusal && refusal.Ground != people.CannotCheck: // A failed look-up of the author is retried, below.
 		return tell(render.RefusalWords(err))
-	}
-	if errors.Is(err, work.ErrFull) {
+	case errors.Is(err, work.ErrFull):
 		return tell("Your message did not reach the agent: " + err.Error() + ".")
 	}
-	if err != nil {
-		rcv.Log.Warn("a message was not stored; Slack will send it again", "channel", e.Channel, "error", err)
-	}
-	return receipt{retry: err != nil}
+	rcv.Log.Warn("a message was not stored; Slack will send it again", "channel", e.Channel, "error", err)
+	return receipt{retry: true}
 }
 
 // bracketed matches Slack's markup for links and mentions: <target> or <target|label>.
 var bracketed = regexp.MustCompile(`<([^<>|]*)(?:\|([^<>]*))?>`)
 
-// readable turns a message's markup into what its author typed. It drops mentions of self, the bot's user ID, which may be "".
+// readable turns a message's markup into what its author typed. It drops mentions of self, which is the bot's user ID
+// or "". For example:
+//
+//	<!here>                 @here
+//	<#C1|ops>               #ops
+//	<http://a.test|a.test>  a.test
+//	<https://c.test|docs>   docs (https://c.test)
 func readable(text, self string) string {
 	return strings.TrimSpace(render.Unescape(bracketed.ReplaceAllStringFunc(text, func(markup string) string {
 		parts := bracketed.FindStringSubmatch(markup)

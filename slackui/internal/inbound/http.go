@@ -13,9 +13,13 @@ import (
 	"github.com/slack-go/slack"
 )
 
+// This file receives Slack's payloads over HTTP, for a bot that does not use Socket Mode. Anyone can reach that
+// address, so nothing in a body is trusted until its signature is checked.
+
 const (
 	maxBodyBytes = 1 << 20
-	// A body's signature can be checked only at its end. Until then, few may be larger than smallBody.
+	// A signature can be checked only once the whole body is in memory. So only a few bodies over smallBody are read
+	// at once, which bounds the memory that a stranger can take.
 	smallBody = 32 << 10
 )
 
@@ -30,10 +34,12 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if err != nil || len(start) < smallBody {
 		return start, err
 	}
-	// A request with no recent signature is refused before it takes a slot. Only its headers are checked, so any secret
-	// will do. One that says it is too large is read on, so that it fails for its size.
-	if _, err := slack.NewSecretsVerifier(r.Header, "any"); err != nil && r.ContentLength <= maxBodyBytes {
-		return nil, err
+	// A request with no recent signature is refused before it takes a slot. NewSecretsVerifier checks only that the
+	// headers are well formed and recent, so any secret will do.
+	_, headerErr := slack.NewSecretsVerifier(r.Header, "any")
+	declaredTooLarge := r.ContentLength > maxBodyBytes // Such a body is read on, so that it fails for its size.
+	if headerErr != nil && !declaredTooLarge {
+		return nil, headerErr
 	}
 	select {
 	case largeBodies <- struct{}{}:
@@ -74,6 +80,8 @@ func (rcv *Receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the signature is wrong or too old", http.StatusUnauthorized)
 		return
 	}
+	// Bring the payload into the form that it has in Socket Mode. An interaction is JSON in a form's "payload" field,
+	// a slash command is any other form, and an event is a JSON body.
 	kind := kindEvent
 	var handshake struct{ Type, Challenge string }
 	switch {
@@ -84,6 +92,7 @@ func (rcv *Receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		kind = kindCommand
 		body, _ = json.Marshal(command{User: form.Get("user_id"), Name: form.Get("command"), Text: form.Get("text")})
 	case json.Unmarshal(body, &handshake) == nil && handshake.Type == "url_verification":
+		// Slack tests a new address by asking it to echo a challenge.
 		w.Header().Set("Content-Type", "text/plain")
 		_, _ = io.WriteString(w, handshake.Challenge)
 		return
@@ -98,6 +107,7 @@ func (rcv *Receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
+// signed reports whether the headers hold a recent signature of body, made with the app's signing secret.
 func (rcv *Receiver) signed(header http.Header, body []byte) bool {
 	verifier, err := rcv.Client.Verifier(header)
 	if err != nil {

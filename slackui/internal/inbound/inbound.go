@@ -8,7 +8,10 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/client"
 )
 
-// ackBudget is how much of Slack's three seconds a handler may use.
+// This file is where both ways of hearing from Slack meet: Socket Mode and HTTP. Each hands its payloads to receive,
+// which picks a handler. The handler returns a receipt, which says how to acknowledge the payload.
+
+// ackBudget is how long a handler may take. Slack waits three seconds for an acknowledgement.
 const ackBudget = 2500 * time.Millisecond
 
 // The kinds of payload, by their Socket Mode names.
@@ -22,7 +25,7 @@ const (
 type receipt struct {
 	retry bool                  // withhold the acknowledgement, so that Slack sends it again
 	body  any                   // sent with the acknowledgement
-	after func(context.Context) // done once it is sent
+	after func(context.Context) // slower work, which runs in the background after the acknowledgement
 }
 
 // receive handles a payload that is known to come from Slack. It calls acknowledge once, after the handler has
@@ -38,18 +41,18 @@ func (rcv *Receiver) receive(ctx context.Context, kind string, payload []byte, a
 	var err error
 	switch kind {
 	case kindEvent:
-		r, err = decoded(timed, payload, rcv.onEvent)
+		r, err = decodeAndHandle(timed, payload, rcv.onEvent)
 	case kindInteraction:
-		r, err = decoded(timed, payload, rcv.onInteraction)
+		r, err = decodeAndHandle(timed, payload, rcv.onInteraction)
 	case kindCommand:
-		r, err = decoded(timed, payload, rcv.onCommand)
+		r, err = decodeAndHandle(timed, payload, rcv.onCommand)
 	}
 	if err != nil {
 		rcv.Log.Warn("ignored a Slack payload that could not be read", "kind", kind, "error", err)
 	}
 	acknowledge(r)
 	if r.after != nil {
-		rcv.busy.Go(func() {
+		rcv.background.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, 3*client.CallTimeout)
 			defer cancel()
 			r.after(ctx)
@@ -57,7 +60,8 @@ func (rcv *Receiver) receive(ctx context.Context, kind string, payload []byte, a
 	}
 }
 
-func decoded[T any](ctx context.Context, payload []byte, handle func(context.Context, T) receipt) (receipt, error) {
+// decodeAndHandle decodes a payload into the type that handle takes, and calls handle with it.
+func decodeAndHandle[T any](ctx context.Context, payload []byte, handle func(context.Context, T) receipt) (receipt, error) {
 	var value T
 	if err := json.Unmarshal(payload, &value); err != nil {
 		return receipt{}, err
@@ -65,7 +69,7 @@ func decoded[T any](ctx context.Context, payload []byte, handle func(context.Con
 	return handle(ctx, value), nil
 }
 
-// tell returns a receipt that acknowledges a payload, and then sends words that only one person sees.
-func (rcv *Receiver) tell(to client.Audience, words string) receipt {
+// privateReply returns a receipt that acknowledges a payload, and then sends words that only one person sees.
+func (rcv *Receiver) privateReply(to client.Audience, words string) receipt {
 	return receipt{after: func(ctx context.Context) { rcv.Client.Whisper(ctx, rcv.Log, to, words) }}
 }

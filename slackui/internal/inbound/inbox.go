@@ -16,9 +16,13 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// This file draws a person's inbox, which is the list of cards that wait for their vote. They see it in the app's Home
+// tab in Slack, and in answer to the slash command.
+
 // inboxSize is the most cards that a person's list shows.
 const inboxSize = 15
 
+// publishHome shows a person's inbox in their Home tab. A failure is only logged.
 func (rcv *Receiver) publishHome(ctx context.Context, user string) {
 	blocks := rcv.inbox(ctx, user).Blocks
 	blocks = append(blocks, render.Footnote("This list is from when you opened it. Mention me or send me a message to talk to the agent."))
@@ -28,43 +32,38 @@ func (rcv *Receiver) publishHome(ctx context.Context, user string) {
 	}
 }
 
-// inbox lists what waits for a person, oldest first, with links to the cards.
+// inbox lists what waits for a person, oldest first, with links to the cards. It also has any of those cards that was
+// deleted posted again. If the store fails, the message says so.
 func (rcv *Receiver) inbox(ctx context.Context, user string) render.Message {
-	// Asking for one extra shows whether more are waiting.
-	inbox, err := rcv.Requests.Awaiting(ctx, approval.Person{SlackID: user}, inboxSize+1)
-	more := len(inbox.Cards) > inboxSize
-	waiting := inbox.Cards[:min(len(inbox.Cards), inboxSize)]
-	var cards []outgoing.Place
-	if err == nil {
-		var threads []outgoing.Thread
-		for _, r := range waiting {
-			threads = append(threads, outgoing.ForCard(r.Card()))
-		}
-		cards, err = deliver.Roots(ctx, rcv.Store, threads...)
-	}
-	switch {
-	case err != nil:
+	failed := func(err error) render.Message {
 		rcv.Log.Warn("cannot list an inbox", "user", user, "error", err)
 		return render.Says("I cannot list your approvals just now. Try again in a moment.")
-	case len(waiting)+inbox.Unreadable == 0:
+	}
+	// Asking for one extra shows whether more are waiting.
+	inbox, err := rcv.Requests.Awaiting(ctx, approval.Person{SlackID: user}, inboxSize+1)
+	if err != nil {
+		return failed(err)
+	}
+	more := len(inbox.Cards) > inboxSize
+	waiting := inbox.Cards[:min(len(inbox.Cards), inboxSize)]
+	var threads []outgoing.Thread
+	for _, r := range waiting {
+		threads = append(threads, outgoing.ForCard(r.Card()))
+	}
+	posts, err := deliver.Roots(ctx, rcv.Store, threads...) // where each card is in Slack
+	if err != nil {
+		return failed(err)
+	}
+	if len(waiting)+inbox.Unreadable == 0 {
 		return render.Says("Nothing is waiting for you.")
 	}
-	rcv.recheckCards(ctx, waiting...)
+	rcv.queueCardUpdates(ctx, waiting...)
 	rows := make([]slack.Block, len(waiting))
-	var links sync.WaitGroup
-	for i, r := range waiting {
-		links.Go(func() {
-			where := "The card is not posted yet"
-			if cards[i].TS != "" {
-				where = rcv.Client.Link(ctx, cards[i], "Open the card")
-			}
-			if r.Frozen != "" {
-				where += " · 🧊 *frozen*"
-			}
-			rows[i] = render.Section(fmt.Sprintf("%s · %s\n%s, %s · expires %s", render.Code(render.HeadlineOf(r))+moreSteps(r), where, render.AskedBy(r), render.Date(r.Created), render.Date(r.Deadline)))
-		})
+	var drawing sync.WaitGroup
+	for i, r := range waiting { // Each row may ask Slack for a link, so they are drawn side by side.
+		drawing.Go(func() { rows[i] = rcv.inboxRow(ctx, r, posts[i]) })
 	}
-	links.Wait()
+	drawing.Wait()
 	if inbox.Unreadable > 0 {
 		rows = append(rows, render.Footnote(fmt.Sprintf("%d more cannot be read from the store. Tell whoever runs the bot.", inbox.Unreadable)))
 	}
@@ -74,7 +73,21 @@ func (rcv *Receiver) inbox(ctx context.Context, user string) render.Message {
 	return render.Says("*Waiting for you*, oldest first", rows...)
 }
 
-// moreSteps says how many other steps share a request's card.
+// inboxRow draws one request of an inbox. post is where its card is, and has no TS if the card is not posted yet.
+func (rcv *Receiver) inboxRow(ctx context.Context, r *approval.View, post outgoing.Place) slack.Block {
+	where := "The card is not posted yet"
+	if post.TS != "" {
+		where = rcv.Client.Link(ctx, post, "Open the card")
+	}
+	if r.Frozen != "" {
+		where += " · 🧊 *frozen*"
+	}
+	what := render.Code(render.HeadlineOf(r)) + moreSteps(r)
+	return render.Section(fmt.Sprintf("%s · %s\n%s, %s · expires %s",
+		what, where, render.AskedBy(r), render.Date(r.Created), render.Date(r.Deadline)))
+}
+
+// moreSteps says how many other steps share a request's card, as in " and 2 more". It returns "" if none does.
 func moreSteps(r *approval.View) string {
 	others := slices.DeleteFunc(slices.Clone(r.Steps), func(s approval.Step) bool { return s.Card != r.Card() || s.Request == r.ID })
 	if len(others) == 0 {
@@ -83,15 +96,16 @@ func moreSteps(r *approval.View) string {
 	return fmt.Sprintf(" and %d more", len(others))
 }
 
-// recheckCards queues an update of each request's card, so that one which was deleted is posted again. A failure
+// queueCardUpdates queues an update of each request's card, so that one which was deleted is posted again. A failure
 // is only logged.
-func (rcv *Receiver) recheckCards(ctx context.Context, waiting ...*approval.View) {
-	// Each check costs an update, of which Slack allows fifty a minute. So a longer list is checked less often.
+func (rcv *Receiver) queueCardUpdates(ctx context.Context, waiting ...*approval.View) {
+	// Slack allows fifty updates a minute. So the longer the list, the longer a card goes between two updates.
 	gap := time.Duration(len(waiting)-1) * 3 * time.Second
 	commit := &work.Commit{Label: work.LabelDelivery}
 	for _, r := range waiting {
-		if last, _ := rcv.rechecked.Get(r.Card()); time.Since(last) >= gap {
-			rcv.rechecked.Add(r.Card(), time.Now())
+		last, _ := rcv.lastQueued.Get(r.Card()) // the zero time, if it was never queued
+		if time.Since(last) >= gap {
+			rcv.lastQueued.Add(r.Card(), time.Now())
 			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.CardSought})
 		}
 	}

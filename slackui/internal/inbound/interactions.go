@@ -10,7 +10,6 @@ import (
 
 	"github.com/slack-go/slack"
 
-	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/internal/requests"
 	"github.com/mastbot/mastbot/internal/requests/people"
 	"github.com/mastbot/mastbot/internal/text/schema"
@@ -20,20 +19,26 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// This file answers clicks on the bot's buttons. A button either acts at once, as Approve usually does, or opens a
+// modal, which is a dialog in Slack. Slack's API calls a modal a view.
+//
+// Each button's value is a render.Ref, named about below. It says which request and which version of its card the
+// button is for, and has flags that say what a modal should show. rcv.Requests checks that the person may act.
+
 // interaction is a click or a submitted form.
 type interaction struct {
-	received time.Time
+	received time.Time // when onClick began
 
 	Type        string `json:"type"`
-	TriggerID   string `json:"trigger_id"`
-	ResponseURL string `json:"response_url"`
+	TriggerID   string `json:"trigger_id"`   // lets the bot open a modal, for three seconds
+	ResponseURL string `json:"response_url"` // where a private reply can be sent
 	User        struct {
 		ID string `json:"id"`
 	} `json:"user"`
 	Channel struct {
 		ID string `json:"id"`
 	} `json:"channel"`
-	Container struct {
+	Container struct { // the message that was clicked, if any
 		MessageTS string `json:"message_ts"`
 		ThreadTS  string `json:"thread_ts"`
 	} `json:"container"`
@@ -42,7 +47,7 @@ type interaction struct {
 		Value string `json:"value"`
 		TS    string `json:"action_ts"`
 	} `json:"actions"`
-	View struct {
+	View struct { // the modal that was clicked in or submitted, if any
 		ID       string `json:"id"`
 		Callback string `json:"callback_id"`
 		Metadata string `json:"private_metadata"`
@@ -77,18 +82,22 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 	about := render.ParseRef(in.Actions[0].Value)
 	click := about.By(in.User.ID)
 	if action == render.ActionStop && rcv.Intake != nil {
-		return rcv.stop(ctx, rand.Text(), about.Request, client.TimeOf(in.Actions[0].TS), in.audience())
+		key := rand.Text()            // Slack never sends a click again, so there is no repeat to recognise.
+		conversation := about.Request // A Stop button names a conversation, in place of a request.
+		return rcv.stop(ctx, key, conversation, client.TimeOf(in.Actions[0].TS), in.audience())
 	}
-	// Post must be a post of the card. Withdraw and Page backup are buttons of other messages.
-	if action != render.ActionWithdraw && action != render.ActionBackup && in.Container.MessageTS != "" {
+	// click.Post is only for a message that shows the card. Withdraw and Page backup are buttons of other messages.
+	isCardButton := action != render.ActionWithdraw && action != render.ActionBackup
+	if isCardButton && in.Container.MessageTS != "" {
 		click.Post = &outgoing.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS}
 	}
 	var err error
-	opens := false // whether the click opens a modal
+	opensModal := false
 	switch {
 	case action == render.ActionApprove && !about.Unread: // With Unread, the card leaves out text that must be read first.
 		err = rcv.Requests.Approve(ctx, click, "") // A click carries no note.
-		opens = people.Unread.Is(err)              // A mask may hide more than a secret, so they must see the call revealed.
+		// The vote is refused as unread if a mask may hide more than a secret. The modal then shows the call unmasked.
+		opensModal = people.Unread.Is(err)
 	case action == render.ActionWithdraw:
 		err = rcv.Requests.Withdraw(ctx, click)
 	case action == render.ActionUndo: // Its previews may take longer than Slack waits for the acknowledgement.
@@ -97,26 +106,27 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 		err = rcv.Requests.Page(ctx, click)
 		if err == nil {
 			const paged = "The backup is paged, in the card's thread. They can decide it once it escalates."
-			return rcv.tell(in.audience(), paged)
+			return rcv.privateReply(in.audience(), paged)
 		}
 	default:
-		opens = true
+		opensModal = true
 	}
 	return receipt{after: func(ctx context.Context) {
-		if opens {
-			err = rcv.open(ctx, &in, action, about, click)
+		if opensModal {
+			err = rcv.openModal(ctx, &in, action, about, click)
 		}
-		rcv.answerClick(ctx, in, click, err)
+		rcv.explainFailure(ctx, in, click, err)
 	}}
 }
 
+// undo proposes the Undo of a call, which gets a card of its own. It tells the person if that fails.
 func (rcv *Receiver) undo(ctx context.Context, in interaction, click requests.Click) {
 	err := rcv.Requests.Undo(ctx, click)
 	// A click has a View.ID only if it was made inside a modal.
 	if err == nil && in.View.ID != "" {
-		_ = rcv.show(ctx, in, render.UndoProposedView()) // its card says so too
+		_ = rcv.showModal(ctx, in, render.UndoProposedView()) // If this fails, the card still says that the Undo is proposed.
 	}
-	rcv.answerClick(ctx, in, click, err)
+	rcv.explainFailure(ctx, in, click, err)
 }
 
 // A click's trigger is good for three seconds. A modal that is not ready after fillGrace is opened empty, and filled later.
@@ -125,9 +135,9 @@ const (
 	loadingTitle = "One moment"
 )
 
-// open shows the modal that a button stands for. If the content is slow, it first opens a placeholder and sets
+// openModal shows the modal that a button stands for. If the content is slow, it first opens a placeholder and sets
 // in.View.ID, so that the content or an error replaces the placeholder.
-func (rcv *Receiver) open(ctx context.Context, in *interaction, action string, about render.Ref, click requests.Click) error {
+func (rcv *Receiver) openModal(ctx context.Context, in *interaction, action string, about render.Ref, click requests.Click) error {
 	var view slack.ModalViewRequest
 	ready := make(chan error, 1)
 	go func() {
@@ -140,7 +150,7 @@ func (rcv *Receiver) open(ctx context.Context, in *interaction, action string, a
 	case err = <-ready:
 	case <-time.After(fillGrace - time.Since(in.received)):
 		if in.View.ID == "" {
-			opened, err := rcv.Client.API.OpenViewContext(ctx, in.TriggerID, render.Modal(loadingTitle, "", "", render.Ref{}, render.Section("Loading…")))
+			opened, err := rcv.Client.API.OpenViewContext(ctx, in.TriggerID, textModal(loadingTitle, "Loading…"))
 			if err != nil {
 				return errors.Join(errNoForm, err)
 			}
@@ -151,25 +161,36 @@ func (rcv *Receiver) open(ctx context.Context, in *interaction, action string, a
 	if err != nil || view.Type == "" {
 		return err
 	}
-	return rcv.show(ctx, *in, view)
+	return rcv.showModal(ctx, *in, view)
 }
 
-// modalFor returns the zero view for a button that it does not know.
-func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.Ref, click requests.Click) (view slack.ModalViewRequest, _ error) {
-	if page, turns := strings.CutPrefix(action, render.ActionPage); turns {
+// textModal returns a modal that shows some words, and can only be closed.
+func textModal(title, words string) slack.ModalViewRequest {
+	const noCallback, noSubmitButton = "", ""
+	return render.Modal(title, noCallback, noSubmitButton, render.Ref{}, render.Section(words))
+}
+
+// modalFor draws the modal that a button opens, if the person may see it. It returns the zero view for a button that
+// it does not know.
+func (rcv *Receiver) modalFor(
+	ctx context.Context, action string, about render.Ref, click requests.Click,
+) (view slack.ModalViewRequest, _ error) {
+	const firstPage = 0
+	// The action of a button that turns the page ends in the new page's number.
+	if page, turnsPage := strings.CutPrefix(action, render.ActionPage); turnsPage {
 		number, _ := strconv.Atoi(page)
-		return rcv.page(ctx, about, click, number)
+		return rcv.drawPage(ctx, about, click, number)
 	}
 	switch action {
 	case render.ActionView:
-		return rcv.page(ctx, about, click, 0)
+		return rcv.drawPage(ctx, about, click, firstPage)
 	case render.ActionFiles:
 		about.Files = true
-		return rcv.page(ctx, about, click, 0)
+		return rcv.drawPage(ctx, about, click, firstPage)
 	case render.ActionReveal:
 		about.Unmasked = true
 		about.OffersVote = true
-		return rcv.page(ctx, about, click, 0)
+		return rcv.drawPage(ctx, about, click, firstPage)
 	case render.ActionEdit:
 		r, err := rcv.Requests.Editable(ctx, click)
 		if err != nil {
@@ -195,22 +216,26 @@ func (rcv *Receiver) modalFor(ctx context.Context, action string, about render.R
 		}
 		about.OffersVote = true
 		about.OffersChoice = action == render.ActionChoose
+		// If a mask may hide more than a secret, the person must see the call unmasked before they vote.
 		about.Unmasked = render.DoubtfulArguments(card) != ""
 		switch {
 		case action == render.ActionReject:
 			return render.RejectView(card), nil
 		case action == render.ActionSteps:
 			return render.StepsView(card), nil
-		case about.OffersChoice && !about.Unread && !about.Unmasked:
+		case about.OffersChoice && !about.Unread && !about.Unmasked: // There is nothing to read before choosing.
 			return render.ChooseView(card), nil
 		}
-		return rcv.page(ctx, about, click, 0)
+		return rcv.drawPage(ctx, about, click, firstPage)
 	}
 	return view, nil
 }
 
-// page returns one page, counted from 0, of a card's full text. If about asks for secrets, the look is audited.
-func (rcv *Receiver) page(ctx context.Context, about render.Ref, click requests.Click, number int) (view slack.ModalViewRequest, err error) {
+// drawPage draws one page, counted from 0, of a card's full text or of its files. If about asks for the text
+// unmasked, that is recorded in the audit log.
+func (rcv *Receiver) drawPage(
+	ctx context.Context, about render.Ref, click requests.Click, number int,
+) (view slack.ModalViewRequest, _ error) {
 	if about.Files {
 		card, files, err := rcv.Requests.Files(ctx, click)
 		if err != nil {
@@ -218,37 +243,37 @@ func (rcv *Receiver) page(ctx context.Context, about render.Ref, click requests.
 		}
 		return render.NewFilePages(card, about, files).View(number), nil
 	}
-	var all render.Pages
 	if about.Unmasked {
-		_, err = rcv.Requests.Reveal(ctx, click, func(r requests.Revealed) bool {
-			all = render.NewPages(r.Card, about, r.Args)
-			// Only someone who has been shown the last page may vote on a call whose mask may hide more than a secret.
-			return all.IsLast(number)
+		var pages render.Pages
+		// Reveal hands over the unmasked call, and asks whether the person will now see its last page. Only someone who
+		// has may vote on a call whose mask may hide more than a secret.
+		_, err := rcv.Requests.Reveal(ctx, click, func(r requests.Revealed) bool {
+			pages = render.NewPages(r.Card, about, r.Args)
+			return pages.IsLast(number)
 		})
-	} else {
-		read := rcv.Requests.Read
-		if about.OffersVote {
-			read = rcv.Requests.Pending // every page must be of the version that is voted on
+		if err != nil {
+			return view, err
 		}
-		var card *approval.Card
-		card, err = read(ctx, click)
-		if err == nil {
-			all = render.NewPages(card, about, nil) // With nil, the arguments stay masked.
-		}
+		return pages.View(number), nil
 	}
+	read := rcv.Requests.Read
+	if about.OffersVote {
+		read = rcv.Requests.Pending // every page must be of the version that is voted on
+	}
+	card, err := read(ctx, click)
 	if err != nil {
 		return view, err
 	}
-	return all.View(number), nil
+	return render.NewPages(card, about, nil).View(number), nil // With nil, the arguments stay masked.
 }
 
 var errNoForm = errors.New("the form did not open")
 
-// show opens a modal, or replaces the one that was clicked in.
-func (rcv *Receiver) show(ctx context.Context, in interaction, view slack.ModalViewRequest) (err error) {
+// showModal opens a modal, or replaces the one that was clicked in.
+func (rcv *Receiver) showModal(ctx context.Context, in interaction, view slack.ModalViewRequest) (err error) {
 	if in.View.ID != "" {
-		// The view is named by its ID, so it needs no external ID. With no hash, it is replaced whatever it shows now.
-		_, err = rcv.Client.API.UpdateViewContext(ctx, render.AsUpdate(view), "", "", in.View.ID)
+		const noExternalID, noHash = "", "" // With no hash, the view is replaced whatever it shows now.
+		_, err = rcv.Client.API.UpdateViewContext(ctx, render.AsUpdate(view), noExternalID, noHash, in.View.ID)
 	} else {
 		_, err = rcv.Client.API.OpenViewContext(ctx, in.TriggerID, view)
 	}
@@ -258,18 +283,20 @@ func (rcv *Receiver) show(ctx context.Context, in interaction, view slack.ModalV
 	return nil
 }
 
-// answerClick tells the person why their click failed, in the open modal or privately. It does nothing if err is
+// explainFailure tells the person why their click failed, in the open modal or privately. It does nothing if err is
 // nil.
-func (rcv *Receiver) answerClick(ctx context.Context, in interaction, click requests.Click, err error) {
+func (rcv *Receiver) explainFailure(ctx context.Context, in interaction, click requests.Click, err error) {
 	if err == nil {
 		return
 	}
-	words := render.RefusalWords(rcv.logged(click, err))
+	rcv.logUnexpected(click, err)
+	words := render.RefusalWords(err)
 	if errors.Is(err, errNoForm) {
 		words = "Slack did not open the form, and nothing changed. Please click again."
 	}
 	if in.View.ID != "" {
-		showErr := rcv.show(ctx, in, render.NoticeView(words))
+		showErr := rcv.showModal(ctx, in, render.NoticeView(words))
+		// A click on a message has a ResponseURL. Its modal is only the placeholder, so it gets the private reply too.
 		if showErr == nil && in.ResponseURL == "" {
 			return
 		}
@@ -277,10 +304,10 @@ func (rcv *Receiver) answerClick(ctx context.Context, in interaction, click requ
 	rcv.Client.Whisper(ctx, rcv.Log, in.audience(), words)
 }
 
-// logged logs an error that is the bot's trouble rather than the person's, and returns it.
-func (rcv *Receiver) logged(click requests.Click, err error) error {
-	if err != nil && !errors.As(err, new(*people.Refusal)) && !errors.As(err, new(schema.FieldErrors)) {
-		rcv.Log.Warn("a click was not confirmed", "request", click.Request, "user", click.Person.SlackID, "error", client.WithReasons(err))
+// logUnexpected logs an error that is the bot's trouble. It ignores nil, a refusal, and invalid input in a form.
+func (rcv *Receiver) logUnexpected(click requests.Click, err error) {
+	if err == nil || errors.As(err, new(*people.Refusal)) || errors.As(err, new(schema.FieldErrors)) {
+		return
 	}
-	return err
+	rcv.Log.Warn("a click was not confirmed", "request", click.Request, "user", click.Person.SlackID, "error", client.WithReasons(err))
 }

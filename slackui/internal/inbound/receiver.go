@@ -51,15 +51,15 @@ type Config struct {
 // Receiver answers what people do in Slack. It hears of that through [Receiver.Listen] or [Receiver.ServeHTTP].
 type Receiver struct {
 	Config
-	rechecked *lru.Cache[string, time.Time] // when recheckCards last queued each card
-	busy      sync.WaitGroup                // what follows an acknowledgement
+	lastQueued *lru.Cache[string, time.Time] // when queueCardUpdates last queued each card, by its ID
+	background sync.WaitGroup                // the goroutines that do what is left after an acknowledgement
 }
 
 // NewReceiver returns a Receiver. It does no I/O and starts nothing.
 func NewReceiver(cfg Config) *Receiver {
-	rechecked, _ := lru.New[string, time.Time](1024)
-	return &Receiver{Config: cfg, rechecked: rechecked}
+	lastQueued, _ := lru.New[string, time.Time](1024) // It fails only for a size below 1.
+	return &Receiver{Config: cfg, lastQueued: lastQueued}
 }
 
 // Wait returns once all that was acknowledged has been dealt with. Stop listening first.
-func (rcv *Receiver) Wait() { rcv.busy.Wait() }
+func (rcv *Receiver) Wait() { rcv.background.Wait() }

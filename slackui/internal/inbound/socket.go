@@ -16,7 +16,9 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/client"
 )
 
-// This file stands in for slack-go's socketmode client, which closes a connection
+// This file receives Slack's payloads over Socket Mode, which is a WebSocket that the bot opens to Slack.
+//
+// It stands in for slack-go's socketmode client, which closes a connection
 // before it opens the next, may acknowledge on another connection than the one
 // that asked, and never acknowledges an envelope that it cannot parse.
 
@@ -56,7 +58,9 @@ func (rcv *Receiver) keepSocket(ctx context.Context, slots chan struct{}, connec
 		if client.Classify(err) == client.BadToken {
 			return client.RefusedAppToken(err)
 		}
-		if began := time.Now(); err == nil {
+		switch {
+		case err == nil:
+			began := time.Now()
 			connected()
 			open.Go(func() { s.serve(ctx) })
 			<-s.retiring
@@ -64,30 +68,35 @@ func (rcv *Receiver) keepSocket(ctx context.Context, slots chan struct{}, connec
 			if time.Since(began) > time.Second {
 				failures = 0
 			}
-		} else if errors.Is(err, errCrowded) {
+		case errors.Is(err, errTooManyConnections):
 			connected()
-			if failures <= 1 {
-				rcv.Log.Warn("Slack gives this replica no connection, since the app has ten; if fewer replicas run, clicks are going to dead ones", "sockets", rcv.Client.Sockets.Load())
+			if failures <= 1 { // Warn at first, and not at every retry.
+				rcv.Log.Warn("Slack gives this replica no connection, since the app has ten; if fewer replicas run, clicks are going to dead ones",
+					"sockets", rcv.Client.Sockets.Load())
 			}
-		} else if ctx.Err() == nil {
+		case ctx.Err() == nil:
 			rcv.Log.Warn("cannot open a Socket Mode connection; retrying", "error", err)
 		}
-		if wait, _ := client.RateLimited(err); failures > 0 || wait > 0 {
-			queue.Sleep(ctx, max(wait, client.Backoff(failures-1, 30*time.Second)))
+		// The first dial after a good connection is made at once, unless Slack has asked for a wait.
+		askedWait, _ := client.RateLimited(err)
+		if failures > 0 || askedWait > 0 {
+			queue.Sleep(ctx, max(askedWait, client.Backoff(failures-1, 30*time.Second)))
 		}
 		failures++
 	}
 	return nil
 }
 
+// socket is one open connection.
 type socket struct {
 	rcv      *Receiver
 	conn     *websocket.Conn
-	slots    chan struct{}
+	slots    chan struct{} // holds an entry for each payload that is being handled, on any of the replica's connections
 	retiring chan struct{} // closed when it is time to open its successor
 	writing  sync.Mutex
 }
 
+// envelope is one frame from Slack. It holds a payload to acknowledge, or else a "hello" or a "disconnect".
 type envelope struct {
 	Type    string          `json:"type"`
 	ID      string          `json:"envelope_id"`
@@ -95,9 +104,9 @@ type envelope struct {
 	Payload json.RawMessage `json:"payload"`
 }
 
-var errCrowded = errors.New("the app has too many connections")
+var errTooManyConnections = errors.New("the app has too many connections")
 
-// dial opens a connection and waits for Slack's hello. It returns errCrowded if the app has no connection to
+// dial opens a connection and waits for Slack's hello. It returns errTooManyConnections if the app has no connection to
 // spare.
 func (rcv *Receiver) dial(ctx context.Context, slots chan struct{}) (*socket, error) {
 	_, address, err := rcv.Client.API.StartSocketModeContext(ctx)
@@ -112,15 +121,18 @@ func (rcv *Receiver) dial(ctx context.Context, slots chan struct{}) (*socket, er
 		_ = response.Body.Close()
 	}
 	if err != nil {
-		return nil, errors.New(strings.ReplaceAll(err.Error(), address, "the socket's address")) // it is a secret
+		return nil, errors.New(strings.ReplaceAll(err.Error(), address, "the socket's address")) // The address is a secret.
 	}
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	// If ctx ends during the wait for the hello, closing the connection interrupts that wait.
+	stopWatching := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stopWatching()
 	var hello envelope
 	_ = conn.SetReadDeadline(time.Now().Add(client.CallTimeout))
-	if err := conn.ReadJSON(&hello); err != nil || hello.Type != "hello" {
+	err = conn.ReadJSON(&hello)
+	if err != nil || hello.Type != "hello" {
 		_ = conn.Close()
 		if hello.Reason == "too_many_websockets" {
-			return nil, errCrowded
+			return nil, errTooManyConnections
 		}
 		return nil, errors.Join(fmt.Errorf("the connection was turned away %s", hello.Reason), err)
 	}
@@ -132,11 +144,12 @@ func (rcv *Receiver) dial(ctx context.Context, slots chan struct{}) (*socket, er
 func (s *socket) serve(ctx context.Context) {
 	retire := sync.OnceFunc(func() { close(s.retiring) })
 	var handlers sync.WaitGroup
-	running := ctx // This ends only with the listener, and not with this connection.
+	listenerCtx := ctx // This ends only with the listener, and not with this connection.
 	ctx, stop := context.WithCancel(ctx)
 	s.rcv.Client.Sockets.Add(1)
 	defer func() {
-		if s.rcv.Client.Sockets.Add(-1) == 0 && running.Err() == nil {
+		left := s.rcv.Client.Sockets.Add(-1)
+		if left == 0 && listenerCtx.Err() == nil {
 			s.rcv.Log.Warn("this replica has no Socket Mode connection left")
 		}
 		retire()
@@ -144,14 +157,14 @@ func (s *socket) serve(ctx context.Context) {
 		handlers.Wait() // what was received is still acknowledged
 		_ = s.conn.Close()
 	}()
-	// alive puts off the read deadline, and fails once ctx has ended. It ignores its argument, which is a pong's data.
-	alive := func(string) error {
+	// extendDeadline gives Slack another silenceLimit in which to send something. It fails once ctx has ended.
+	extendDeadline := func() error {
 		if err := s.conn.SetReadDeadline(time.Now().Add(silenceLimit)); err != nil {
 			return err
 		}
 		return ctx.Err()
 	}
-	s.conn.SetPongHandler(alive)
+	s.conn.SetPongHandler(func(string) error { return extendDeadline() })
 	handlers.Go(func() {
 		for queue.Sleep(ctx, pingEvery) {
 			_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(client.CallTimeout))
@@ -159,7 +172,10 @@ func (s *socket) serve(ctx context.Context) {
 		// ctx has ended. This interrupts the read below.
 		_ = s.conn.NetConn().SetReadDeadline(time.Now())
 	})
-	for alive("") == nil {
+	for {
+		if err := extendDeadline(); err != nil {
+			return
+		}
 		_, frame, err := s.conn.ReadMessage()
 		if err != nil {
 			return
@@ -179,6 +195,8 @@ func (s *socket) serve(ctx context.Context) {
 	}
 }
 
+// acknowledge answers the envelope with an ID. If the receipt asks for a retry it sends nothing, so that Slack sends
+// the payload again.
 func (s *socket) acknowledge(id string, r receipt) {
 	if r.retry {
 		return

@@ -24,15 +24,16 @@ func (rcv *Receiver) stop(ctx context.Context, key, conversation string, at time
 	err := rcv.Intake.Stop(ctx, key, conversation, approval.Person{SlackID: from.User}, at)
 	switch {
 	case err == nil:
-		return rcv.tell(from, "Stopping. A call that has already started will finish.")
+		return rcv.privateReply(from, "Stopping. A call that has already started will finish.")
 	case errors.Is(err, intake.ErrIdle):
-		return rcv.tell(from, "The agent is not working on anything here. To stop it, say `stop` in the thread where it works.")
+		return rcv.privateReply(from, "The agent is not working on anything here. To stop it, say `stop` in the thread where it works.")
 	case errors.As(err, new(*people.Refusal)):
-		return rcv.tell(from, render.MayNotStop)
+		return rcv.privateReply(from, render.MayNotStop)
 	default:
 		rcv.Log.Warn("a stop was not confirmed", "conversation", conversation, "error", err)
-		unconfirmed := rcv.tell(from, "Your stop is *not confirmed*: I could not be sure that it was stored. Try again.")
-		unconfirmed.retry = from.ResponseURL == "" // Only a click has one. Slack sends a message again, but not a click.
+		unconfirmed := rcv.privateReply(from, "Your stop is *not confirmed*: I could not be sure that it was stored. Try again.")
+		isClick := from.ResponseURL != ""
+		unconfirmed.retry = !isClick // Slack sends an unacknowledged message again, but not a click.
 		return unconfirmed
 	}
 }
@@ -43,7 +44,8 @@ func (rcv *Receiver) stop(ctx context.Context, key, conversation string, at time
 func (rcv *Receiver) conversationToStop(ctx context.Context, post conversation.Post) (string, error) {
 	thread := outgoing.Place{Channel: post.Channel, TS: cmp.Or(post.Thread, post.TS)}
 	if post.Thread == "" && !slackid.IsChannel(post.Channel) {
-		earlier, err := rcv.Client.LastAsked(ctx, post, 1)
+		const onlyTheLatest = 1
+		earlier, err := rcv.Client.LastAsked(ctx, post, onlyTheLatest)
 		if len(earlier) > 0 {
 			thread.TS = earlier[0].TS
 		}
@@ -54,7 +56,7 @@ func (rcv *Receiver) conversationToStop(ctx context.Context, post conversation.P
 	if err != nil {
 		return "", err
 	}
-	if id, isThread := outgoing.Thread(subject.Data).Conversation(); isThread {
+	if id, isTask := outgoing.Thread(subject.Data).Conversation(); isTask {
 		return id, nil
 	}
 	if id, isCard := outgoing.Thread(subject.Data).Card(); isCard {
@@ -62,8 +64,11 @@ func (rcv *Receiver) conversationToStop(ctx context.Context, post conversation.P
 		if err != nil && !errors.Is(err, work.ErrNotFound) {
 			return "", err
 		}
-		if err == nil && !card.Ended() && card.Lead().Conversation != "" && card.Lead().Undoing == nil {
-			return card.Lead().Conversation, nil
+		if err == nil && !card.Ended() {
+			// A caller's request has no conversation, and an Undo runs outside of any turn.
+			if r := card.Lead(); r.Conversation != "" && r.Undoing == nil {
+				return r.Conversation, nil
+			}
 		}
 	}
 	return deliver.ConversationAt(thread), nil

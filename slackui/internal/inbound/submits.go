@@ -13,27 +13,33 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
+// This file answers the forms that people submit in Slack's modals. The answer tells Slack to close the form, to show
+// another modal, or to keep the form open with complaints. A complaint is an error message beside one input, and a
+// map of them is keyed by each input's block ID.
+
 // onSubmit acts on a submitted form, and returns what Slack should show next. It returns nil for a form that it
 // does not know.
 func (rcv *Receiver) onSubmit(ctx context.Context, in interaction) *slack.ViewSubmissionResponse {
-	about := render.ParseRef(in.View.Metadata)
+	about := render.ParseRef(in.View.Metadata) // which request, and which version of its card, the form is for
 	click := about.By(in.User.ID)
 	note := in.View.State.Values[render.NoteBlock][render.InputAction].Value
 	var err error
 	switch in.View.Callback {
 	case render.FormEdit:
 		return rcv.onEdit(ctx, about, click, in.View.State.Values)
-	case render.FormReview:
+	case render.FormReview: // The person confirms the draft that onEdit showed them.
 		err = rcv.Requests.Edit(ctx, click, about.Draft, note)
 	case render.FormApprove:
 		// This modal has no inputs, so there is no note and nowhere to put a complaint.
 		err = rcv.Requests.Approve(ctx, click, "")
-		return closeOr(rcv.logged(click, err), nil)
+		rcv.logUnexpected(click, err)
+		return closeOrRefuse(err, nil)
 	case render.FormChoose:
 		ticked := in.View.State.Values.Ticked(render.ChoiceBlock)
 		// A form that replaced another view starts with no box ticked. Submitting it untouched must not reject every step.
 		if about.Updated && len(ticked) == 0 {
-			return slack.NewErrorsViewSubmissionResponse(map[string]string{render.FirstChoiceBlock: "Tick the steps to run. To reject them all, close this and use the card's button."})
+			const complaint = "Tick the steps to run. To reject them all, close this and use the card's button."
+			return slack.NewErrorsViewSubmissionResponse(map[string]string{render.FirstChoiceBlock: complaint})
 		}
 		err = rcv.Requests.Choose(ctx, click, ticked, note)
 	case render.FormReject:
@@ -43,11 +49,12 @@ func (rcv *Receiver) onSubmit(ctx context.Context, in interaction) *slack.ViewSu
 	default:
 		return nil
 	}
-	return closeOr(rcv.logged(click, err), map[string]string{render.NoteBlock: render.Excerpt(render.Explain(err), 500)})
+	rcv.logUnexpected(click, err)
+	return closeOrRefuse(err, map[string]string{render.NoteBlock: render.Excerpt(render.Explain(err), 500)})
 }
 
-// closeOr closes a form whose submit worked, and otherwise refuses it.
-func closeOr(err error, complaints map[string]string) *slack.ViewSubmissionResponse {
+// closeOrRefuse closes a form whose submit worked, and otherwise refuses it.
+func closeOrRefuse(err error, complaints map[string]string) *slack.ViewSubmissionResponse {
 	if err == nil {
 		return slack.NewClearViewSubmissionResponse()
 	}
@@ -59,38 +66,45 @@ func closeOr(err error, complaints map[string]string) *slack.ViewSubmissionRespo
 func (rcv *Receiver) onEdit(ctx context.Context, about render.Ref, click requests.Click, inputs form.State) *slack.ViewSubmissionResponse {
 	r, err := rcv.Requests.Editable(ctx, click)
 	if err != nil {
+		// Without the request, the order of the inputs is not known. So the complaint goes on any one of them.
 		var complaints map[string]string
-		for block := range inputs { // which input is first is not known without the request
+		for block := range inputs {
 			complaints = map[string]string{block: "This could not be checked just now, and nothing changed. Submit it again in a moment."}
 		}
-		return refuse(rcv.logged(click, err), complaints)
+		rcv.logUnexpected(click, err)
+		return refuse(err, complaints)
 	}
 	// Slack may submit the untouched inputs of a form that replaced another view as empty.
 	if about.Updated {
 		inputs.DropEmpty()
 	}
-	f := form.New(r)
-	args, err := f.Read(inputs)
-	var review *requests.Review
-	if err == nil {
-		review, err = rcv.Requests.Draft(ctx, click, args)
-	}
+	editForm := form.New(r)
+	args, err := editForm.Read(inputs)
 	if err != nil {
-		return refuse(rcv.logged(click, err), f.Complain(err, args))
+		rcv.logUnexpected(click, err)
+		return refuse(err, editForm.Complain(err, args))
 	}
-	return slack.NewPushViewSubmissionResponse(new(form.ReviewView(about, review, f.Overruled())))
+	review, err := rcv.Requests.Draft(ctx, click, args)
+	if err != nil {
+		rcv.logUnexpected(click, err)
+		return refuse(err, editForm.Complain(err, args))
+	}
+	// The review names the arguments in which a change to only outer spaces, curly quotes or entities was ignored.
+	view := form.ReviewView(about, review, editForm.Overruled())
+	return slack.NewPushViewSubmissionResponse(&view)
 }
 
-// refuse keeps a form open with complaints on its inputs, unless trying again cannot help.
+// refuse keeps a form open with complaints on its inputs. If there are none, or trying again cannot help, it replaces
+// the form with a notice.
 func refuse(err error, complaints map[string]string) *slack.ViewSubmissionResponse {
-	final := len(complaints) == 0
-	if refusal, ok := errors.AsType[*people.Refusal](err); ok {
-		final = final || !slices.Contains([]people.Ground{people.CannotCheck, people.EditDenied, people.EditBeyond, people.EditElsewhere}, refusal.Ground)
+	if people.Deferred.Is(err) { // The verdict is stored, and will be judged when Slack can say who the person is.
+		return slack.NewUpdateViewSubmissionResponse(new(textModal("Stored", render.RefusalWords(err))))
 	}
-	if people.Deferred.Is(err) { // The verdict is stored, and will be judged when Slack answers.
-		return slack.NewUpdateViewSubmissionResponse(new(render.Modal("Stored", "", "", render.Ref{}, render.Section(render.RefusalWords(err)))))
-	}
-	if final {
+	// A failed look-up may work next time, and a different edit may be allowed. Any other refusal is final.
+	worthRetrying := []people.Ground{people.CannotCheck, people.EditDenied, people.EditBeyond, people.EditElsewhere}
+	refusal, isRefusal := errors.AsType[*people.Refusal](err)
+	isFinal := isRefusal && !slices.Contains(worthRetrying, refusal.Ground)
+	if isFinal || len(complaints) == 0 {
 		return slack.NewUpdateViewSubmissionResponse(new(render.NoticeView(render.RefusalWords(err))))
 	}
 	return slack.NewErrorsViewSubmissionResponse(complaints)
