@@ -8,37 +8,44 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// This file holds what a rule says of the time after a run: its postcheck and its Undo.
+// This file compiles and evaluates what a rule says of the time after a call has run: its postcheck and its Undo.
+// Each is a Derived: a second call that is worked out from the first. Nothing here makes a call. The bot does that,
+// and passes the result in.
 
 // Postchecker is a compiled Postcheck.
 type Postchecker struct {
 	Derived
-	until, show *expression
-	within      time.Duration
+	until  *expression   // the condition on the read's result that means the change worked
+	show   *expression   // gives a value for the card and the agent, or is nil
+	within time.Duration // how long to keep reading
 }
 
-func (c *compiler) postchecker(path string, p *Postcheck) *Postchecker {
+// compilePostcheck compiles a rule's postcheck, or returns nil if it has none. path is its place in mastbot.yaml.
+func (c *compiler) compilePostcheck(path string, p *Postcheck) *Postchecker {
 	if p == nil {
 		return nil
 	}
 	checker := &Postchecker{
-		Derived: c.derived(path, p.Tool, p.Args, p.Absent, callValue),
-		until:   c.expression(path+".until", p.Until, resultCondition),
-		show:    c.expression(path+".show", p.Show, resultValue),
+		Derived: c.compileDerived(path, p.Tool, p.Args, p.Absent, callValue),
+		until:   c.compileExpression(path+".until", p.Until, resultCondition),
+		show:    c.compileExpression(path+".show", p.Show, resultValue),
 		within:  cmp.Or(p.Within, 2*time.Minute),
 	}
-	if until := checker.until; until == nil || until.tree != nil && !until.uses("result") {
-		c.fault(path+".until", "must be a condition on result, which is what the tool gives")
+	until := checker.until
+	// An until with no tree did not compile, and that fault has been added already.
+	ignoresResult := until != nil && until.tree != nil && !until.uses("result")
+	if until == nil || ignoresResult {
+		c.addFault(path+".until", "must be a condition on result, which is what the tool gives")
 	}
 	if checker.within < time.Second || checker.within > time.Hour {
-		c.fault(path+".within", "must be from 1s to 1h")
+		c.addFault(path+".within", "must be from 1s to 1h")
 	}
 	return checker
 }
 
 // Postchecker returns the postcheck that a call's rule asks for, or nil.
 func (p *Policy) Postchecker(call approval.Call) *Postchecker {
-	r, _ := p.rule(call)
+	r, _ := p.ruleFor(call)
 	return r.postchecker
 }
 
@@ -50,7 +57,7 @@ func (p *Postchecker) Within() time.Duration {
 	return p.within
 }
 
-// Condition is the text of until.
+// Condition is the text of until, on one line.
 func (p *Postchecker) Condition() string { return strings.Join(strings.Fields(p.until.source), " ") }
 
 // Holds evaluates until against the result of the read. An error means that it is not known whether the change worked.
@@ -58,7 +65,7 @@ func (p *Postchecker) Holds(call approval.Call, result any) (bool, error) {
 	return p.until.holds(call, result)
 }
 
-// Show evaluates show. It is nil if there is none, or if that fails.
+// Show evaluates show against the result of the read. It returns nil if the postcheck has no show, or if evaluating it fails.
 func (p *Postchecker) Show(call approval.Call, result any) any {
 	if p.show == nil {
 		return nil
@@ -70,23 +77,26 @@ func (p *Postchecker) Show(call approval.Call, result any) any {
 // Undoer is a compiled Undo.
 type Undoer struct{ Derived }
 
-func (c *compiler) undoer(path string, u *Undo, hasPreview bool) *Undoer {
+// compileUndo compiles a rule's Undo, or returns nil if it has none. hasPreview says whether the same rule has a preview.
+func (c *compiler) compileUndo(path string, u *Undo, hasPreview bool) *Undoer {
 	if u == nil {
 		return nil
 	}
-	undoer := &Undoer{c.derived(path, u.Tool, u.Args, "", beforeValue)}
+	const noAbsent = "" // an Undo has no key absent
+	undoer := &Undoer{c.compileDerived(path, u.Tool, u.Args, noAbsent, beforeValue)}
 	if !hasPreview && undoer.args.uses("before") {
-		c.fault(path+".args", "uses before, which is the result of the rule's preview; give the rule one")
+		c.addFault(path+".args", "uses before, which is the result of the rule's preview; give the rule one")
 	}
 	return undoer
 }
 
-// Undoer returns the Undo that a call's rule has, or nil. A call that its caller runs has none.
+// Undoer returns the Undo that a call's rule has, or nil. A call that its caller runs itself, after asking
+// through a hook or the API, has none.
 func (p *Policy) Undoer(call approval.Call) *Undoer {
 	if call.Origin.CallerRuns() {
 		return nil
 	}
-	r, _ := p.rule(call)
+	r, _ := p.ruleFor(call)
 	return r.undoer
 }
 

@@ -17,6 +17,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file checks the callers of a Config, and says what each may ask for. A caller reaches tools in two ways. Through
+// the gateway, mastbot calls an MCP server for it, and Caller.Servers is the limit. Through a hook or the API, it asks
+// about a tool of its own and then runs that itself (Origin.CallerRuns), and caller_tools and Caller.Tools are the limit.
+
 // Caller is an agent that mastbot does not host. Its token can ask, but never decide.
 type Caller struct {
 	// TokenSHA256 is in hex. A caller has either that or an Issuer.
@@ -61,6 +65,7 @@ func (c Caller) mayAskAbout(tool string) bool {
 // Personal begins the name of a caller that is a person's own agent.
 const Personal = approval.Personal
 
+// noOwner is the Owner of a caller that no person directs.
 const noOwner = "none"
 
 var (
@@ -71,19 +76,20 @@ var (
 // TokenDigest is a token's SHA-256, in hex.
 func TokenDigest(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
 
+// checkCallers checks callers, approver_tokens, issuers and personal_tokens. It also compiles the callers' conditions
+// on claims. The rules must have been compiled first.
 func (c *compiler) checkCallers() {
-	holders := map[string]string{}
+	pathOfDigest := map[string]string{} // where in mastbot.yaml each token's digest was seen
 	checkToken := func(path, digest string) {
 		digest = strings.ToLower(digest)
 		if !hexDigest().MatchString(digest) || digest == TokenDigest("") {
-			c.fault(path, "must be a token's SHA-256, in 64 hex digits, and not the token; `mastbot token` prints both")
-		} else if holders[digest] != "" {
-			c.fault(path, "is the same as %s; give each its own token", holders[digest])
+			c.addFault(path, "must be a token's SHA-256, in 64 hex digits, and not the token; `mastbot token` prints both")
+		} else if pathOfDigest[digest] != "" {
+			c.addFault(path, "is the same as %s; give each its own token", pathOfDigest[digest])
 		}
-		holders[digest] = path
+		pathOfDigest[digest] = path
 	}
-	// fourEyes is set if some rule keeps the requester from approving.
-	fourEyes := slices.ContainsFunc(c.rules, func(r rule) bool { return !r.terms.RequesterMayApprove })
+	someRuleBarsRequester := slices.ContainsFunc(c.rules, func(r rule) bool { return !r.terms.RequesterMayApprove })
 	for _, name := range slices.Sorted(maps.Keys(c.config.Callers)) {
 		caller := c.config.Callers[name]
 		path := "callers." + name
@@ -92,16 +98,16 @@ func (c *compiler) checkCallers() {
 		}
 		c.addClaimsCondition(name, caller)
 		if !callerName().MatchString(name) {
-			c.fault(path, "a caller's name has only letters, digits, _ . and -")
+			c.addFault(path, "a caller's name has only letters, digits, _ . and -")
 		}
-		if caller.Owner == "" && fourEyes {
-			c.fault(path, "needs an owner, since some terms keep the requester from approving; name whoever directs it, or write `owner: none`")
+		if caller.Owner == "" && someRuleBarsRequester {
+			c.addFault(path, "needs an owner, since some terms keep the requester from approving; name whoever directs it, or write `owner: none`")
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.config.ApproverTokens)) {
 		checkToken("approver_tokens."+name, c.config.ApproverTokens[name])
 		if c.config.Approvers[name] == "" {
-			c.fault("approver_tokens."+name, "%q is not listed under approvers", name)
+			c.addFault("approver_tokens."+name, "%q is not listed under approvers", name)
 		}
 	}
 	c.checkIssuers()
@@ -114,7 +120,7 @@ func (p *Policy) CheckServers(servers []string) error {
 	check := func(path string, named []string) {
 		for _, server := range named {
 			if !slices.Contains(servers, server) {
-				c.fault(path+".servers", "%q is not listed under mcp_servers", server)
+				c.addFault(path+".servers", "%q is not listed under mcp_servers", server)
 			}
 		}
 	}
@@ -124,7 +130,7 @@ func (p *Policy) CheckServers(servers []string) error {
 	for i, entry := range p.config.PersonalTokens {
 		check(p.personalPath(i), entry.Servers)
 	}
-	c.checkCompared(p.guards(), "server", checkServer(servers))
+	c.checkCompared(p.denyAndRules(), "server", serverCheck(servers))
 	return errors.Join(c.faults...)
 }
 
@@ -138,7 +144,7 @@ func (p *Policy) HasCallers() bool {
 func (p *Policy) Caller(name string) (Caller, bool) {
 	caller, known := p.config.Callers[name]
 	if len(p.config.PersonalTokens) > 0 && strings.HasPrefix(name, Personal) {
-		return sumOf(p.config.PersonalTokens), true
+		return combinedSettings(p.config.PersonalTokens), true
 	}
 	return caller.withDefaults(), known
 }
@@ -154,11 +160,12 @@ func (c Caller) withDefaults() Caller {
 // a hook asks and leave_to_agent is set. The hosted agent's calls always pass.
 func (p *Policy) CallerMay(call approval.Call) bool { return p.callerRefusal(call) == "" }
 
+// callerRefusal says why CallerMay is false for a call, or is "" if it is true.
 func (p *Policy) callerRefusal(call approval.Call) string {
 	caller, known := p.Caller(call.Caller)
 	switch {
 	case call.Origin != approval.FromGateway && !call.Origin.CallerRuns():
-		return ""
+		return "" // it is the hosted agent's call
 	case call.Origin.CallerRuns() && !p.CallersMayAsk(call):
 		return fmt.Sprintf("%q is not listed under caller_tools.", plaintext.Clip(call.Tool, 100))
 	case !known:
@@ -167,9 +174,10 @@ func (p *Policy) callerRefusal(call approval.Call) string {
 	return caller.Refusal(call)
 }
 
-// CallersMayAsk reports whether callers in general may ask about a call that they would run themselves.
+// CallersMayAsk reports whether callers in general may ask about a call that they would run themselves. Its tool
+// must be in caller_tools, except that a hook may ask about any tool once leave_to_agent is set.
 func (p *Policy) CallersMayAsk(call approval.Call) bool {
-	return p.IsCallerTool(call.Tool) || call.Origin == approval.FromHook && p.config.LeaveToAgent != nil
+	return p.IsCallerTool(call.Tool) || (call.Origin == approval.FromHook && p.config.LeaveToAgent != nil)
 }
 
 // JudgeAsked is Judge, but first denies a call that its caller may not make.
@@ -195,7 +203,7 @@ func (p *Policy) Owner(caller string) *approval.Person {
 	if owner == noOwner {
 		return nil
 	}
-	id := cmp.Or(p.config.Approvers[owner], owner)
+	id := cmp.Or(p.config.Approvers[owner], owner) // owner is an approver's name, or else already a Slack ID
 	return &approval.Person{Name: p.ApproverName([]string{id}), SlackID: id}
 }
 
@@ -219,12 +227,15 @@ func (p *Policy) IsCallerTool(tool string) bool {
 	return slices.ContainsFunc(p.config.CallerTools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
 }
 
-// namesCallerTool reports whether a glob could match a tool of a caller's own.
-func (p *Policy) namesCallerTool(pattern string) bool {
-	own := p.config.CallerTools
+// mayMatchCallerTool reports whether a glob could match a tool that a caller runs itself.
+func (p *Policy) mayMatchCallerTool(pattern string) bool {
+	callerGlobs := p.config.CallerTools
 	if p.config.LeaveToAgent != nil {
 		// Hooks may then also ask about a coding agent's built-in tools, and the tools of its own MCP servers.
-		own = slices.Concat(own, shell.AgentTools(), []string{"mcp_*"})
+		callerGlobs = slices.Concat(callerGlobs, shell.AgentTools(), []string{"mcp_*"})
 	}
-	return slices.ContainsFunc(own, func(name string) bool { return plaintext.Glob(name, pattern) || plaintext.Glob(pattern, name) })
+	// Both sides are globs, so either may be the wider one.
+	return slices.ContainsFunc(callerGlobs, func(glob string) bool {
+		return plaintext.Glob(glob, pattern) || plaintext.Glob(pattern, glob)
+	})
 }

@@ -21,6 +21,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
+// This file compiles and evaluates the expressions in a policy, which are written in CEL, the Common Expression
+// Language. An example is the condition `tool == "scale" && args.replicas > 10`.
+
 // costLimit lets an expression scan a 1 MiB argument a few times, and stops a runaway loop.
 const costLimit = 1_000_000
 
@@ -36,13 +39,14 @@ const (
 	claimsCondition              // a caller's when, which sees only a JWT's claims
 )
 
-// readVariables names the variable through which an expression sees what a read gave.
+// readVariables names the extra variable that some usages have. It holds the result of a preview's or a postcheck's read.
 var readVariables = map[usage]string{resultValue: "result", resultCondition: "result", beforeValue: "before"}
 
-// newEnv declares what an expression can use. own holds the team's commands, for effect().
-func newEnv(own shell.Own) (*cel.Env, error) {
-	// text declares a function that takes one string.
-	text := func(name string, result *cel.Type, f func(string) ref.Val) cel.EnvOption {
+// newEnv declares the variables and functions that an expression about a call can use. teamCommands is policy.commands,
+// which gives the effects of the team's own shell commands.
+func newEnv(teamCommands shell.Own) (*cel.Env, error) {
+	// stringFunc declares a function that takes one string.
+	stringFunc := func(name string, result *cel.Type, f func(string) ref.Val) cel.EnvOption {
 		return cel.Function(name, cel.Overload(name+"_string", []*cel.Type{cel.StringType}, result,
 			cel.UnaryBinding(func(v ref.Val) ref.Val { return f(fmt.Sprint(v.Value())) })))
 	}
@@ -57,29 +61,32 @@ func newEnv(own shell.Own) (*cel.Env, error) {
 		cel.Variable("cwd", cel.StringType),
 		cel.Variable("place", cel.MapType(cel.StringType, cel.StringType)),
 		cel.Variable("call_effect", cel.StringType),
-		text("effect", cel.StringType, func(s string) ref.Val {
-			reading, _ := shell.ReadScript(s, own) // which is unknown after an error
+		// effect says how far a shell script reaches: read, local, unknown or outside.
+		stringFunc("effect", cel.StringType, func(s string) ref.Val {
+			reading, _ := shell.ReadScript(s, teamCommands) // a script that cannot be read has the effect unknown
 			return types.String(reading.Effect)
 		}),
 		// commands gives every command that a script might run, wherever it stands. That suits deny entries and rules.
-		text("commands", cel.ListType(cel.ListType(cel.StringType)), func(s string) ref.Val {
-			reading, err := shell.ReadScript(s, own)
+		stringFunc("commands", cel.ListType(cel.ListType(cel.StringType)), func(s string) ref.Val {
+			reading, err := shell.ReadScript(s, teamCommands)
 			if err != nil {
 				return types.WrapErr(fmt.Errorf("commands: %w", err))
 			}
 			return types.DefaultTypeAdapter.NativeToValue(reading.Commands)
 		}),
 		// shell gives the commands only if their words alone say what the script does. That suits read_only.
-		text("shell", cel.ListType(cel.ListType(cel.StringType)), func(s string) ref.Val {
+		stringFunc("shell", cel.ListType(cel.ListType(cel.StringType)), func(s string) ref.Val {
 			commands, err := shell.PlainCommands(s)
 			if err != nil {
 				return types.WrapErr(err)
 			}
 			return types.DefaultTypeAdapter.NativeToValue(commands)
 		}),
-		cel.OptionalTypes(), ext.Strings(), cel.CrossTypeNumericComparisons(true),
-		text("cleanPath", cel.StringType, func(s string) ref.Val { return types.String(path.Clean(s)) }),
-		text("yaml", cel.ListType(cel.DynType), func(s string) ref.Val {
+		cel.OptionalTypes(),
+		ext.Strings(),
+		cel.CrossTypeNumericComparisons(true),
+		stringFunc("cleanPath", cel.StringType, func(s string) ref.Val { return types.String(path.Clean(s)) }),
+		stringFunc("yaml", cel.ListType(cel.DynType), func(s string) ref.Val {
 			documents, err := jsonval.ParseYAML(s)
 			if err != nil {
 				return types.WrapErr(err)
@@ -94,33 +101,43 @@ type expression struct {
 	source  string
 	program cel.Program
 	tree    *ast.AST
-	// constant is the value if that is the same for every call.
-	constant ref.Val
-	own      shell.Own // the team's commands, for call_effect
+	// constant is the value, if that is the same for every call. Otherwise it is a CEL error.
+	constant     ref.Val
+	teamCommands shell.Own // policy.commands, which call_effect needs
 }
 
-// expression compiles source, or returns nil if it is blank. If it does not compile, that is a fault, and the
-// result must not be evaluated.
-func (c *compiler) expression(path, source string, use usage) *expression {
+// compileExpression compiles source, or returns nil if it is blank. If it does not compile, a fault is added at path,
+// and the result must not be evaluated.
+func (c *compiler) compileExpression(path, source string, use usage) *expression {
 	if strings.TrimSpace(source) == "" {
 		return nil
 	}
-	e, err := c.compile(source, use)
+	e, err := c.compileCEL(source, use)
 	if err != nil {
-		c.fault(path, "%v", err)
+		c.addFault(path, "%v", err)
 		return &expression{source: source}
 	}
 	return e
 }
 
-func (c *compiler) compile(source string, use usage) (*expression, error) {
-	env, err := c.env()
+// envFor returns the CEL environment that declares the variables which a usage may see.
+func (c *compiler) envFor(use usage) (*cel.Env, error) {
 	if use == claimsCondition {
-		env, err = claimsEnv()
+		return claimsEnv()
 	}
-	if name := readVariables[use]; err == nil && name != "" {
-		env, err = env.Extend(cel.Variable(name, cel.DynType))
+	env, err := c.callEnv()
+	if err != nil {
+		return nil, err
 	}
+	if name := readVariables[use]; name != "" {
+		return env.Extend(cel.Variable(name, cel.DynType))
+	}
+	return env, nil
+}
+
+// compileCEL parses and type-checks source. It refuses a condition that is sure not to give a bool.
+func (c *compiler) compileCEL(source string, use usage) (*expression, error) {
+	env, err := c.envFor(use)
 	if err != nil {
 		return nil, err
 	}
@@ -139,19 +156,29 @@ func (c *compiler) compile(source string, use usage) (*expression, error) {
 	}
 	// With no variable bound, this gives an error unless the value depends on none.
 	constant, _, _ := program.Eval(cel.NoVars())
-	return &expression{source, program, checked.NativeRep(), constant, c.own}, nil
+	return &expression{source: source, program: program, tree: checked.NativeRep(), constant: constant, teamCommands: c.teamCommands}, nil
 }
 
-// always reports whether a condition is known to have one value for every call.
+// always reports whether a condition is known to give this value for every call.
 func (e *expression) always(value bool) bool { return e.constant == types.Bool(value) }
 
-// eval returns the expression's value in JSON's types. The expression sees result as result or as before, by its usage.
+// eval returns the expression's value in JSON's types. result is what a preview's or a postcheck's read gave, or nil.
+// It is bound to both result and before, but the expression was compiled with at most one of those.
 func (e *expression) eval(call approval.Call, result any) (any, error) {
 	out, _, err := e.program.Eval(map[string]any{
-		"tool": call.Tool, "args": call.Args, "result": result, "before": result,
-		"server": call.Server, "caller": call.Caller, "requester": call.Requester, "now": cmp.Or(call.At, time.Now()),
-		"origin": string(call.Origin), "cwd": call.Dir, "place": map[string]string(call.Place),
-		"call_effect": func() any { return string(effectOf(call, e.own).Effect) },
+		"tool":      call.Tool,
+		"args":      call.Args,
+		"result":    result,
+		"before":    result,
+		"server":    call.Server,
+		"caller":    call.Caller,
+		"requester": call.Requester,
+		"now":       cmp.Or(call.At, time.Now()),
+		"origin":    string(call.Origin),
+		"cwd":       call.Dir,
+		"place":     map[string]string(call.Place),
+		// CEL calls a function only if the expression uses its variable.
+		"call_effect": func() any { return string(effectOf(call, e.teamCommands).Effect) },
 	})
 	if err != nil {
 		return nil, err
@@ -167,12 +194,15 @@ func (e *expression) eval(call approval.Call, result any) (any, error) {
 // holds evaluates a condition. A value that is not a bool is an error.
 func (e *expression) holds(call approval.Call, result any) (bool, error) {
 	value, err := e.eval(call, result)
-	if err != nil && strings.HasPrefix(err.Error(), "no such key") {
-		return false, fmt.Errorf("%w; a condition can guard against that with has()", err)
+	if err != nil {
+		if strings.HasPrefix(err.Error(), "no such key") {
+			return false, fmt.Errorf("%w; a condition can guard against that with has()", err)
+		}
+		return false, err
 	}
 	holds, isBool := value.(bool)
-	if err == nil && !isBool {
+	if !isBool {
 		return false, fmt.Errorf("it gave a %T, not true or false", value)
 	}
-	return holds, err
+	return holds, nil
 }

@@ -10,7 +10,8 @@ package policy
 
 import "time"
 
-// Config is all of mastbot.yaml but agent and mcp_servers.
+// Config is all of mastbot.yaml but agent and mcp_servers. Its JSON form is hashed to give [Policy.Digest], and part of
+// it is sent to hooks, so the json tags here must not change.
 type Config struct {
 	// Approvers maps the name that the audit record uses to a Slack user ID.
 	Approvers map[string]string `json:"approvers"`
@@ -56,8 +57,8 @@ type Config struct {
 	Hinted func(tool string) bool `json:"-"`
 }
 
-// Commands lists the leading words of shell commands, by their effect. An entry settles what would be unknown, and
-// never eases any other effect.
+// Commands lists the leading words of shell commands, such as "./dev test", by their effect. An entry gives an effect to
+// a command whose effect would be unknown. It never makes a known effect milder.
 type Commands struct {
 	Read    []string `json:"read,omitempty"`
 	Local   []string `json:"local,omitempty"`
@@ -75,7 +76,8 @@ type Match struct {
 // Deny refuses calls. Every field that is set must match.
 type Deny struct {
 	Match
-	// Call is a glob on the full call key, such as "delete(*name=kube-*".
+	// Call is a glob on the call key, which is the whole call written as delete(kind=ns, name=kube-system).
+	// An example is "delete(*name=kube-*".
 	Call   string `json:"call,omitempty"`
 	Reason string `json:"reason,omitempty"`
 }
@@ -131,8 +133,8 @@ type Preview struct {
 	To   string `json:"to,omitempty"`
 	// Text gives a text for the card to show as it is, such as the output of a dry run.
 	Text string `json:"text,omitempty"`
-	// Pin gives a value that must not change between the card and the run. With none, what
-	// the card showed of From must not change, if it can be read. "false" turns that off too.
+	// Pin gives a value that must not change between the card and the run. If Pin is empty, the value of From that the
+	// card showed must not change, provided that it can be read. If Pin is "false", nothing is checked.
 	Pin string `json:"pin,omitempty"`
 }
 

@@ -12,20 +12,26 @@ import (
 type Derived struct {
 	key    string // the rule's key that it comes from: "preview", "postcheck" or "undo"
 	tool   string
-	args   *expression
+	args   *expression    // gives its arguments from the first call, or is nil if it takes none
 	absent *regexp.Regexp // matches the errors that mean nothing is there, or is nil
 }
 
-func (c *compiler) derived(path, tool, args, absent string, use usage) Derived {
-	d := Derived{key: path[strings.LastIndex(path, ".")+1:], tool: tool, args: c.expression(path+".args", args, use)}
+// compileDerived compiles the keys that a preview, a postcheck and an Undo share. path is where they stand, such as
+// policy.rules[2].preview. args is CEL, which is compiled for use, and absent is a regular expression or "".
+func (c *compiler) compileDerived(path, tool, args, absent string, use usage) Derived {
+	d := Derived{
+		key:  path[strings.LastIndex(path, ".")+1:],
+		tool: tool,
+		args: c.compileExpression(path+".args", args, use),
+	}
 	if tool == "" {
-		c.fault(path, "needs tool: the name of the tool to call")
+		c.addFault(path, "needs tool: the name of the tool to call")
 	}
 	if absent != "" {
 		var err error
 		d.absent, err = regexp.Compile(absent)
 		if err != nil {
-			c.fault(path+".absent", "%v", err)
+			c.addFault(path+".absent", "%v", err)
 		}
 	}
 	return d
@@ -34,17 +40,23 @@ func (c *compiler) derived(path, tool, args, absent string, use usage) Derived {
 // Key is the rule's key that it comes from, such as "preview".
 func (d *Derived) Key() string { return d.key }
 
-// Call returns the call that goes with another. It has no Server yet.
+// Call works out the derived call for the given one, on behalf of the same caller and requester. It has no Server yet.
 func (d *Derived) Call(call approval.Call) (approval.Call, error) { return d.callGiven(call, nil) }
 
 // callGiven is Call with a value for the variable before, which only an Undo's args can use. That value is
 // the preview's result just before the first call ran.
 func (d *Derived) callGiven(call approval.Call, before any) (approval.Call, error) {
 	derived := approval.Call{
-		Origin: call.Origin, Agent: call.Agent, Caller: call.Caller, Requester: call.Requester, RequesterID: call.RequesterID,
-		Tool: d.tool, Args: approval.Args{},
+		Origin:      call.Origin,
+		Agent:       call.Agent,
+		Caller:      call.Caller,
+		Requester:   call.Requester,
+		RequesterID: call.RequesterID,
+		Tool:        d.tool,
+		Args:        approval.Args{},
 	}
-	if call.Origin.CallerRuns() { // mastbot makes it, as the gateway would for that caller
+	// Even if the caller runs the first call itself, mastbot makes the derived one, as the gateway would for that caller.
+	if call.Origin.CallerRuns() {
 		derived.Origin = approval.FromGateway
 	}
 	if d.args == nil {
@@ -62,5 +74,5 @@ func (d *Derived) callGiven(call approval.Call, before any) (approval.Call, erro
 	return derived, nil
 }
 
-// Absent reports whether an error from the call means that there is nothing there.
+// Absent reports whether an error from the derived call means only that the thing it reads does not exist.
 func (d *Derived) Absent(err error) bool { return d.absent != nil && d.absent.MatchString(err.Error()) }

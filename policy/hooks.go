@@ -10,14 +10,18 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
-// ownCommands compiles policy.commands.
-func (c *compiler) ownCommands() shell.Own {
+// This file holds the parts of a policy that serve the hooks of coding agents: the effect of a call, leave_to_agent, and
+// the HookCopy with which a hook passes harmless calls without asking the bot.
+
+// compileCommands compiles policy.commands, which gives the effects of the team's own shell commands.
+func (c *compiler) compileCommands() shell.Own {
 	own := shell.Own{}
 	add := func(effect shell.Effect, entries []string) {
 		for i, entry := range entries {
 			commands, err := shell.PlainCommands(entry)
 			if err != nil || len(commands) != 1 {
-				c.fault(fmt.Sprintf("policy.commands.%s[%d]", effect, i), "must be the leading words of one command, such as `./dev test`, with no pattern, variable or operator")
+				c.addFault(fmt.Sprintf("policy.commands.%s[%d]", effect, i),
+					"must be the leading words of one command, such as `./dev test`, with no pattern, variable or operator")
 				continue
 			}
 			own[effect] = append(own[effect], commands[0])
@@ -29,13 +33,15 @@ func (c *compiler) ownCommands() shell.Own {
 	return own
 }
 
-// Effect gives the effect of a hook's call. That of any other is unknown. shown holds the call's arguments with their
-// secrets masked. The words that decided the effect come from there, and are left out if masking changes the effect.
+// Effect gives the effect of a hook's call. The effect of any other call is unknown.
+//
+// The result also quotes the words of the command that decided the effect. So that they hold no secret, they are taken
+// from shown, which is the call's arguments with their secrets masked. They are left out if masking changes the effect.
 func (p *Policy) Effect(call approval.Call, shown approval.Args) approval.Effect {
-	effect := approval.Effect{Name: effectOf(call, p.own).Effect}
+	effect := approval.Effect{Name: effectOf(call, p.teamCommands).Effect}
 	call.Args = shown
-	if found := effectOf(call, p.own); found.Effect == effect.Name {
-		effect.Words = found.Words
+	if masked := effectOf(call, p.teamCommands); masked.Effect == effect.Name {
+		effect.Words = masked.Words
 	}
 	return effect
 }
@@ -45,17 +51,19 @@ func (p *Policy) IsHookTool(tool string) bool {
 	return p.config.LeaveToAgent != nil && slices.Contains(shell.AgentTools(), tool)
 }
 
-func effectOf(call approval.Call, own shell.Own) shell.Judgement {
+// effectOf works out how far a hook's call reaches. For any other call the effect is unknown.
+func effectOf(call approval.Call, teamCommands shell.Own) shell.Judgement {
 	if call.Origin != approval.FromHook {
 		return shell.Judgement{Effect: shell.Unknown}
 	}
-	return shell.ReadCall(call.Tool, call.Args, call.Dir, own).Judgement
+	return shell.ReadCall(call.Tool, call.Args, call.Dir, teamCommands).Judgement
 }
 
-// leaves reports whether leave_to_agent takes a call that is neither denied nor read-only. A rule that names the
-// call's tool comes first, even if its condition cannot be evaluated.
-func (p *Policy) leaves(call approval.Call) bool {
-	if call.Origin != approval.FromHook || p.OnMutation() == calls.OnMutationDryRun || !anyMatches(p.left, call) {
+// isLeftToAgent reports whether leave_to_agent takes a call that is neither denied nor read-only. It takes only the calls
+// of hooks, and none under dry_run. A rule that lists the call's tool keeps the call from being left, if the rule's
+// condition holds or cannot be evaluated. A rule that lists no tools does not.
+func (p *Policy) isLeftToAgent(call approval.Call) bool {
+	if call.Origin != approval.FromHook || p.OnMutation() == calls.OnMutationDryRun || !anyMatches(p.leaveToAgent, call) {
 		return false
 	}
 	return !slices.ContainsFunc(p.rules, func(r rule) bool {
@@ -75,7 +83,8 @@ type HookCopy struct {
 	Config    Config `json:"config"`
 }
 
-// CopyForHook returns the HookCopy for a caller. requester is nil if the caller has no owner.
+// CopyForHook returns the HookCopy for the caller with this name and these settings. requester is the caller's owner,
+// or nil if it has none.
 func (p *Policy) CopyForHook(caller string, settings Caller, requester *approval.Person) HookCopy {
 	part := Config{
 		Callers:      map[string]Caller{caller: {Tools: settings.Tools}},
@@ -94,33 +103,43 @@ func (p *Policy) CopyForHook(caller string, settings Caller, requester *approval
 			part.Rules = append(part.Rules, Rule{Match: r.Match})
 		}
 	}
-	return HookCopy{Caller: caller, Requester: approval.Call{}.AskedBy(requester, time.Time{}).Requester, Config: part}
+	// AskedBy names the requester just as the bot does when it judges a call.
+	requesterName := approval.Call{}.AskedBy(requester, time.Time{}).Requester
+	return HookCopy{Caller: caller, Requester: requesterName, Config: part}
 }
 
 // Passes reports whether the bot would call a hook's call read-only, or leave it to the agent. It is false if the copy
 // cannot tell. place is called only if a condition needs the call's place.
 func (h HookCopy) Passes(call approval.Call, place func() approval.Place) bool {
-	// Compiling a condition takes longer than all the rest, so entries for other tools are left out.
-	isOther := func(m Match) bool { return !(matcher{tools: m.Tools}).names(call.Tool) }
-	config := h.Config
-	config.ReadOnly = slices.DeleteFunc(slices.Clone(config.ReadOnly), isOther)
-	config.Deny = slices.DeleteFunc(slices.Clone(config.Deny), func(d Deny) bool { return isOther(d.Match) })
-	c := newCompiler(config)
-	c.addLists()
-	for _, r := range config.Rules {
-		if !isOther(r.Match) {
-			c.rules = append(c.rules, rule{matcher: c.matcher("", r.Match, "")})
-		}
-	}
+	c := h.compileFor(call.Tool)
 	if c.faults != nil {
 		return false
 	}
 	call.Origin = approval.FromHook
 	call.Caller = h.Caller
 	call.Requester = h.Requester
-	if slices.ContainsFunc(slices.Concat(c.guards(), c.readOnly, c.left), func(m matcher) bool { return m.when.uses("place") }) {
+	needsPlace := slices.ContainsFunc(c.allMatchers(), func(m matcher) bool { return m.when.uses("place") })
+	if needsPlace {
 		call.Place = place()
 	}
 	class := c.JudgeAsked(call).Class
 	return class == approval.ReadOnly || class == approval.LeftToAgent
+}
+
+// compileFor compiles as much of the copy as is needed to judge the calls to one tool. Compiling a condition takes
+// longer than all the rest, so the rules and the read_only and deny entries for other tools are left out.
+func (h HookCopy) compileFor(tool string) *compiler {
+	isForOtherTools := func(m Match) bool { return !(matcher{tools: m.Tools}).fitsTool(tool) }
+	config := h.Config
+	config.ReadOnly = slices.DeleteFunc(slices.Clone(config.ReadOnly), isForOtherTools)
+	config.Deny = slices.DeleteFunc(slices.Clone(config.Deny), func(d Deny) bool { return isForOtherTools(d.Match) })
+	c := newCompiler(config)
+	c.addLists()
+	const noPath = "" // a path only goes into messages, and Passes shows none
+	for _, r := range config.Rules {
+		if !isForOtherTools(r.Match) {
+			c.rules = append(c.rules, rule{matcher: c.compileMatcher(noPath, r.Match, noCallGlob)})
+		}
+	}
+	return c
 }

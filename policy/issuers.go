@@ -15,6 +15,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/webaddress"
 )
 
+// This file checks the issuers of a Config, and says which issuers and callers a JWT's claims fit. It verifies no
+// signature: whoever calls it must do that.
+
 // Issuer is a service that signs JWTs.
 type Issuer struct {
 	// URL is what its tokens have as iss, and Audience what they must have in aud.
@@ -35,10 +38,10 @@ func (c *compiler) checkIssuers() {
 	for _, name := range slices.Sorted(maps.Keys(c.config.Issuers)) {
 		issuer := c.config.Issuers[name]
 		if err := webaddress.CheckSecure(issuer.URL); err != nil {
-			c.fault("issuers."+name+".url", "%v", err)
+			c.addFault("issuers."+name+".url", "%v", err)
 		}
 		if strings.TrimSpace(issuer.Audience) == "" {
-			c.fault("issuers."+name+".audience", "is required, or a token that was made for any other service would do")
+			c.addFault("issuers."+name+".audience", "is required, or a token that was made for any other service would do")
 		}
 	}
 }
@@ -47,29 +50,43 @@ func (c *compiler) checkIssuers() {
 func (c *compiler) checkIssuerName(path, name string) bool {
 	_, known := c.config.Issuers[name]
 	if !known {
-		c.fault(path+".issuer", "%q is not listed under issuers", name)
+		c.addFault(path+".issuer", "%q is not listed under issuers", name)
 	}
 	return known
 }
 
-// addClaimsCondition compiles the condition of a caller that has an issuer.
+// addClaimsCondition checks a caller's issuer, when and show. If it has an issuer, its condition on a JWT's claims is
+// compiled and stored under its name.
 func (c *compiler) addClaimsCondition(name string, caller Caller) {
 	path := "callers." + name
+	if caller.Issuer == "" {
+		if caller.When != "" || caller.Show != nil {
+			c.addFault(path, "when and show go with issuer")
+		}
+		return
+	}
+	known := c.checkIssuerName(path, caller.Issuer)
+	if !known {
+		return
+	}
 	switch {
-	case caller.Issuer == "" && (caller.When != "" || caller.Show != nil):
-		c.fault(path, "when and show go with issuer")
-	case caller.Issuer == "", !c.checkIssuerName(path, caller.Issuer):
 	case caller.TokenSHA256 != "":
-		c.fault(path, "has both token_sha256 and issuer; keep one")
+		c.addFault(path, "has both token_sha256 and issuer; keep one")
 	case strings.TrimSpace(caller.When) == "":
-		c.fault(path+".when", "is required with an issuer, which signs tokens for others too; name yours, as in claims.sub == '...'")
+		c.addFault(path+".when", "is required with an issuer, which signs tokens for others too; name yours, as in claims.sub == '...'")
 	default:
-		c.claims[name] = c.expression(path+".when", caller.When, claimsCondition)
+		c.claimConditions[name] = c.compileExpression(path+".when", caller.When, claimsCondition)
 	}
 }
 
+// claimsEnv is the CEL environment of a caller's when, whose only variable is claims.
 var claimsEnv = sync.OnceValues(func() (*cel.Env, error) {
-	return cel.NewEnv(cel.Variable("claims", cel.MapType(cel.StringType, cel.DynType)), cel.OptionalTypes(), ext.Strings(), cel.CrossTypeNumericComparisons(true))
+	return cel.NewEnv(
+		cel.Variable("claims", cel.MapType(cel.StringType, cel.DynType)),
+		cel.OptionalTypes(),
+		ext.Strings(),
+		cel.CrossTypeNumericComparisons(true),
+	)
 })
 
 // IssuersOf names the issuers whose URL is a JWT's iss, and whose Audience is in its aud. It does not check a signature.
@@ -88,9 +105,10 @@ func (p *Policy) IssuersOf(claims approval.Args) (names []string) {
 	return names
 }
 
-// CallersFitting names the callers of some issuers whose conditions hold for a JWT's claims. An error is no match.
+// CallersFitting names the callers that have one of these issuers, and whose condition holds for a JWT's claims.
+// A condition that cannot be evaluated does not hold.
 func (p *Policy) CallersFitting(issuers []string, claims approval.Args) (names []string) {
-	for name, when := range p.claims {
+	for name, when := range p.claimConditions {
 		if !slices.Contains(issuers, p.config.Callers[name].Issuer) {
 			continue
 		}

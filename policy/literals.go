@@ -7,7 +7,11 @@ import (
 	"cel.dev/cel-go/common/operators"
 )
 
+// This file searches the syntax tree of a CEL expression, without evaluating it. The checks of a policy use it to find
+// misspelt names in a condition, and to learn which variables the condition depends on.
+
 // comparedWith lists the non-empty strings that m's condition compares a variable with, by ==, != or in.
+// For the variable server and the condition `server == 'db' || server in ['a', 'b']`, those are db, a and b.
 func (m matcher) comparedWith(variable string) (names []string) {
 	if m.when == nil || m.when.tree == nil {
 		return nil
@@ -56,6 +60,7 @@ func operands(e ast.Expr) []ast.Expr {
 }
 
 // isLoopVariable reports whether a macro around an identifier binds its name, as in list.all(server, …).
+// Such an identifier only shares its name with the policy's variable. CEL turns those macros into comprehensions.
 func isLoopVariable(ident ast.NavigableExpr) bool {
 	for outer, ok := ident.Parent(); ok; outer, ok = outer.Parent() {
 		if outer.Kind() != ast.ComprehensionKind {

@@ -13,16 +13,26 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// looksLikeID tells an ID, which is in capitals, from a name.
+// This file finds names of tools, servers, callers and requesters that no real call could have. A misspelt name in a
+// condition is no error to CEL, so the entry would silently fail to match. The checks serve both the conditions of a
+// policy and the calls in its tests. Each accepts "", which means that no name was given.
+
+// looksLikeID tells a Slack ID, such as U0123456789, from a name.
 var looksLikeID = lazy.Regexp(`^[A-Z][A-Z0-9]{2,}$`)
 
 // CheckNames refuses a test's call if it names a tool, server, caller or requester that no real call could have.
 // servers lists the MCP servers. If it is empty any server passes, since a program may bring its own.
 func (p *Policy) CheckNames(call approval.Call, servers []string) error {
-	return errors.Join(checkToolName(call.Tool), checkServer(servers)(call.Server), p.checkCaller(call.Caller), p.checkRequester(call.Requester))
+	return errors.Join(
+		checkNotGatewayName(call.Tool),
+		serverCheck(servers)(call.Server),
+		p.checkCaller(call.Caller),
+		p.checkRequester(call.Requester),
+	)
 }
 
-func checkServer(servers []string) func(name string) error {
+// serverCheck returns a check that refuses a name which is not among servers. If servers is empty, every name passes.
+func serverCheck(servers []string) func(name string) error {
 	return func(name string) error {
 		if name == "" || len(servers) == 0 || slices.Contains(servers, name) {
 			return nil
@@ -52,6 +62,7 @@ func (p *Policy) checkRequester(name string) error {
 	return fmt.Errorf("no requester is named %q; write an approver's name, or the Slack user ID of anyone else", name)
 }
 
+// listed joins names for a message, in order.
 func listed(names []string) string {
 	if len(names) == 0 {
 		return "none"
@@ -59,58 +70,66 @@ func listed(names []string) string {
 	return strings.Join(slices.Sorted(slices.Values(names)), ", ")
 }
 
-// checkCompared adds a fault for each string which a condition compares with the variable, if check returns an error for it.
+// checkCompared runs check on each string that the matchers' conditions compare with a variable, such as db in
+// `server == 'db'`. It adds a fault for each error.
 func (c *compiler) checkCompared(matchers []matcher, variable string, check func(name string) error) {
 	for _, m := range matchers {
 		for _, name := range m.comparedWith(variable) {
 			if err := check(name); err != nil {
-				c.fault(m.path+".when", "%v", err)
+				c.addFault(m.path+".when", "%v", err)
 			}
 		}
 	}
 }
 
-// guards lists the matchers of the deny entries and the rules. A misspelt name in one of these leaves a call
+// denyAndRules lists the matchers of the deny entries and the rules. A misspelt name in one of these leaves a call
 // less guarded.
-func (p *Policy) guards() []matcher {
-	guards := slices.Clone(p.deny)
+func (p *Policy) denyAndRules() []matcher {
+	matchers := slices.Clone(p.deny)
 	for _, r := range p.rules {
-		guards = append(guards, r.matcher)
+		matchers = append(matchers, r.matcher)
 	}
-	return guards
+	return matchers
+}
+
+// allMatchers lists the matchers of deny, the rules, read_only and leave_to_agent. It leaves out callerReads, which
+// have no conditions.
+func (p *Policy) allMatchers() []matcher {
+	return slices.Concat(p.denyAndRules(), p.readOnly, p.leaveToAgent)
 }
 
 // gatewayPrefix fits what coding agents put before the name of a tool of the gateway.
 const gatewayPrefix = `(?:mcp__mastbot__|mcp_mastbot_)`
 
 var (
+	// gatewayTool matches a name or a call key such as mcp__mastbot__scale(…). Group 1 is the tool's own name, scale.
 	gatewayTool = lazy.Regexp(`^` + gatewayPrefix + `([^(]*)`)
 	// gatewayToolInMethod finds such a name in a condition like tool.startsWith("mcp__mastbot__").
 	gatewayToolInMethod = lazy.Regexp(`\btool\.\w+\(r?['"]\^?(` + gatewayPrefix + `[^'"]*)`)
 )
 
-// checkToolName refuses a coding agent's name for a tool of the gateway. The agent's hook leaves that call to the
+// checkNotGatewayName refuses a coding agent's name for a tool of the gateway. The agent's hook leaves that call to the
 // gateway, which judges it under the tool's own name.
-func checkToolName(name string) error {
+func checkNotGatewayName(name string) error {
 	if match := gatewayTool().FindStringSubmatch(name); match != nil {
 		return fmt.Errorf("%q is what an agent calls a tool of the gateway, and policy never sees that name; write %q", name, cmp.Or(match[1], "*"))
 	}
 	return nil
 }
 
-// checkGatewayNames adds a fault for each name in a deny entry or a rule that checkToolName refuses. Such a
+// checkGatewayNames adds a fault for each name in a deny entry or a rule that checkNotGatewayName refuses. Such a
 // name would protect nothing.
 func (c *compiler) checkGatewayNames() {
-	for _, m := range c.guards() {
-		names := slices.Concat(m.tools, []string{m.call}, m.comparedWith("tool"))
+	for _, m := range c.denyAndRules() {
+		names := slices.Concat(m.tools, []string{m.callGlob}, m.comparedWith("tool"))
 		if m.when != nil {
 			for _, match := range gatewayToolInMethod().FindAllStringSubmatch(m.when.source, -1) {
 				names = append(names, match[1])
 			}
 		}
 		for _, name := range names {
-			if err := checkToolName(name); err != nil {
-				c.fault(m.path, "%v", err)
+			if err := checkNotGatewayName(name); err != nil {
+				c.addFault(m.path, "%v", err)
 			}
 		}
 	}

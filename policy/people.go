@@ -9,32 +9,38 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
+// This file checks the people of a Config, and says which roles a person holds. A role is what a seat asks for: a group's
+// name, an approver's name, approval.AnyApprover, or the role of one requester. A group is a list in mastbot.yaml, whose
+// members are approvers' names or the IDs of Slack user groups.
+
+// everyone may stand among the roles of requesters and personal_tokens. It admits any person.
 const everyone = "everyone"
 
+// checkPeople checks approvers, groups and requesters.
 func (c *compiler) checkPeople() {
 	if len(c.config.Approvers) == 0 {
-		c.fault("approvers", "nobody could approve; add a name and Slack user ID, such as `ana: U0123456789`")
+		c.addFault("approvers", "nobody could approve; add a name and Slack user ID, such as `ana: U0123456789`")
 	}
-	owners := map[string]string{}
+	nameOfID := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(c.config.Approvers)) {
 		id := c.config.Approvers[name]
 		path := "approvers." + name
 		switch {
 		case id == "":
-			c.fault(path, "has no ID")
-		case owners[id] != "":
-			c.fault(path, "%s is already listed as %s; list a person once", id, owners[id])
-		case reserved(name):
-			c.fault(path, "this name is reserved; choose another")
+			c.addFault(path, "has no ID")
+		case nameOfID[id] != "":
+			c.addFault(path, "%s is already listed as %s; list a person once", id, nameOfID[id])
+		case isReservedName(name):
+			c.addFault(path, "this name is reserved; choose another")
 		}
-		owners[id] = name
+		nameOfID[id] = name
 	}
 	for _, group := range slices.Sorted(maps.Keys(c.config.Groups)) {
-		if _, taken := c.config.Approvers[group]; taken || reserved(group) {
-			c.fault("groups."+group, "this name is reserved or is an approver's; choose another")
+		if _, taken := c.config.Approvers[group]; taken || isReservedName(group) {
+			c.addFault("groups."+group, "this name is reserved or is an approver's; choose another")
 		}
 		if len(c.config.Groups[group]) == 0 {
-			c.fault("groups."+group, "has no members")
+			c.addFault("groups."+group, "has no members")
 		}
 	}
 	c.checkRoles("requesters", c.config.Requesters)
@@ -53,16 +59,17 @@ func holdsAny(roles, wanted []string) bool {
 	return slices.ContainsFunc(wanted, func(role string) bool { return role == everyone || slices.Contains(roles, role) })
 }
 
-func reserved(name string) bool {
+func isReservedName(name string) bool {
 	return name == "" || name == everyone || name == approval.AnyApprover
 }
 
 func (c *compiler) checkRole(path, role string) {
 	if !c.hasRole(role) {
-		c.fault(path, "%q is not listed under groups or approvers", role)
+		c.addFault(path, "%q is not listed under groups or approvers", role)
 	}
 }
 
+// hasRole reports whether the configuration has an approver or a group of this name.
 func (p *Policy) hasRole(role string) bool {
 	_, isApprover := p.config.Approvers[role]
 	_, isGroup := p.config.Groups[role]
@@ -80,7 +87,7 @@ func (p *Policy) seatRequester(terms approval.Terms, requester string) (approval
 		return terms, fmt.Errorf("the rule %s needs the approval of whoever asked, and no person asked for this call", terms.Rule)
 	}
 	id := cmp.Or(p.config.Approvers[requester], requester)
-	terms.Seats = slices.Clone(terms.Seats)
+	terms.Seats = slices.Clone(terms.Seats) // every call under the rule shares the original
 	terms.Seats[i] = approval.Seat{Role: approval.RequesterRole(id), Count: 1, Who: []string{id}}
 	if terms.OnlyRequester() {
 		// The card goes to their direct messages, and no backup may decide for them.
@@ -131,7 +138,7 @@ func (p *Policy) UserGroups() []string {
 	})
 }
 
-// ApproverName returns the approver's name for a person with these Slack IDs, or "".
+// ApproverName returns the approver's name for a person with these Slack IDs, or "". On Enterprise Grid a person has two.
 func (p *Policy) ApproverName(ids []string) string {
 	for _, person := range p.Approvers() {
 		if slices.Contains(ids, person.SlackID) {
@@ -149,16 +156,22 @@ func (p *Policy) Roles(ids, userGroups []string) []string {
 	if name != "" {
 		roles = []string{approval.AnyApprover, name}
 	}
+	includesPerson := func(member string) bool { return member == name || slices.Contains(userGroups, member) }
 	for group, members := range p.config.Groups {
-		if slices.ContainsFunc(members, func(m string) bool { return m == name || slices.Contains(userGroups, m) }) {
+		if slices.ContainsFunc(members, includesPerson) {
 			roles = append(roles, group)
 		}
 	}
-	for i := 0; p.hasRequesterSeat && i < len(ids); i++ {
-		roles = append(roles, approval.RequesterRole(ids[i]))
+	if p.hasRequesterSeat { // anyone can fill the requester's seat of a call that they asked for
+		for _, id := range ids {
+			roles = append(roles, approval.RequesterRole(id))
+		}
 	}
 	return roles
 }
+
+// rolesByID lists the roles that a person holds without counting Slack's user groups, whose members are not known here.
+func (p *Policy) rolesByID(id string) []string { return p.Roles([]string{id}, nil) }
 
 // MayAsk reports whether someone with these roles may talk to the agent. It does not know who is a guest or a
 // bot, so check that first.

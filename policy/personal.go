@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// This file checks personal_tokens, and says what a person's own agent may use. Several entries can match one person, who
+// then gets all that any of them allows. The roles that it takes are those of [Policy.Roles].
+
 // PersonalTokens says who may connect an agent of their own, and what that may use.
 type PersonalTokens struct {
 	Who []string `json:"who"` // groups, approvers or "everyone"
@@ -16,7 +19,8 @@ type PersonalTokens struct {
 	Issuer string `json:"issuer,omitempty"`
 }
 
-// personalPath names an entry of personal_tokens, which is written without a list if it is the only one.
+// personalPath is the place in mastbot.yaml of the ith entry of personal_tokens. A lone entry gets no index, since it may
+// be written without a list.
 func (p *Policy) personalPath(i int) string {
 	if len(p.config.PersonalTokens) == 1 {
 		return "personal_tokens"
@@ -28,17 +32,22 @@ func (c *compiler) checkPersonalTokens() {
 	for i, entry := range c.config.PersonalTokens {
 		path := c.personalPath(i)
 		if len(entry.Who) == 0 {
-			c.fault(path+".who", "is required: groups, approvers or everyone")
+			c.addFault(path+".who", "is required: groups, approvers or everyone")
 		}
 		c.checkRoles(path+".who", entry.Who)
-		if entry.Issuer != "" && c.checkIssuerName(path, entry.Issuer) && c.config.Issuers[entry.Issuer].EmailClaim == "" {
-			c.fault("issuers."+entry.Issuer, "needs email_claim, since personal_tokens names it; that trusts the issuer to say whose address is whose")
+		if entry.Issuer == "" {
+			continue
+		}
+		known := c.checkIssuerName(path, entry.Issuer)
+		if known && c.config.Issuers[entry.Issuer].EmailClaim == "" {
+			c.addFault("issuers."+entry.Issuer,
+				"needs email_claim, since personal_tokens names it; that trusts the issuer to say whose address is whose")
 		}
 	}
 }
 
-// sumOf returns the settings of a person who matches some entries: every server and tool that any of them allows.
-func sumOf(entries []PersonalTokens) Caller {
+// combinedSettings returns the settings of a person who matches some entries: every server and tool that any of them allows.
+func combinedSettings(entries []PersonalTokens) Caller {
 	sum := Caller{Servers: []string{}, Tools: []string{}}
 	add := func(all, more []string) []string {
 		if all == nil || more == nil { // nil allows everything, and an empty list nothing
@@ -53,12 +62,14 @@ func sumOf(entries []PersonalTokens) Caller {
 	return sum.withDefaults()
 }
 
+// entriesFor lists the entries of personal_tokens that match someone with these roles.
 func (p *Policy) entriesFor(roles []string) []PersonalTokens {
-	return slices.DeleteFunc(slices.Clone(p.config.PersonalTokens), func(entry PersonalTokens) bool { return !holdsAny(roles, entry.Who) })
+	isForOthers := func(entry PersonalTokens) bool { return !holdsAny(roles, entry.Who) }
+	return slices.DeleteFunc(slices.Clone(p.config.PersonalTokens), isForOthers)
 }
 
 // PersonalCaller returns the settings of the agents of someone with these roles.
-func (p *Policy) PersonalCaller(roles []string) Caller { return sumOf(p.entriesFor(roles)) }
+func (p *Policy) PersonalCaller(roles []string) Caller { return combinedSettings(p.entriesFor(roles)) }
 
 // MayConnect reports whether someone with these roles may have a personal token.
 func (p *Policy) MayConnect(roles []string) bool { return len(p.entriesFor(roles)) > 0 }

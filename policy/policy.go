@@ -14,16 +14,17 @@ import (
 
 // Policy is a checked Config. It is safe for concurrent use.
 type Policy struct {
-	config      Config
-	digest      string
-	readOnly    []matcher
-	callerReads []matcher // the part of read_only that is only about the tools that callers run themselves
-	deny        []matcher
-	rules       []rule                 // the last holds the defaults and matches every call
-	allSeats    []approval.Seat        // the seats and backups of every rule
-	left        []matcher              // leave_to_agent: the calls of a coding agent's hook that get no card and no record
-	own         shell.Own              // policy.commands: the effects of the team's own commands
-	claims      map[string]*expression // the condition of each caller that has an issuer
+	config       Config
+	digest       string
+	readOnly     []matcher
+	callerReads  []matcher // the part of read_only that is only about the tools that callers run themselves
+	deny         []matcher
+	rules        []rule          // the last holds the defaults and matches every call
+	allSeats     []approval.Seat // the seats and backups of every rule
+	leaveToAgent []matcher       // the calls of a coding agent's hook that get no card and no record
+	teamCommands shell.Own       // policy.commands: the effects of the team's own commands
+	// claimConditions holds the condition on a JWT's claims of each caller that has an issuer, by the caller's name.
+	claimConditions map[string]*expression
 	// hasRequesterSeat is set if some rule has a seat for whoever asked.
 	hasRequesterSeat bool
 }
@@ -35,7 +36,7 @@ type rule struct {
 	previewer   *Previewer
 	postchecker *Postchecker
 	undoer      *Undoer
-	onMutation  string
+	onMutation  string // the rule's own setting, or "" if the policy's holds
 	showResult  bool
 	repeatable  bool
 }
@@ -43,48 +44,53 @@ type rule struct {
 // matcher is a compiled Match or Deny. The zero value matches every call. path names its entry in
 // mastbot.yaml.
 type matcher struct {
-	path  string
-	tools []string
-	call  string // a glob on the call key, tool(arguments), or ""
-	when  *expression
+	path     string
+	tools    []string
+	callGlob string      // a glob on the call key, which looks like scale(name=web, replicas=3), or ""
+	when     *expression // the CEL condition, or nil
 }
 
-// names reports whether a tool's name fits m's globs. With no globs, every name does.
-func (m matcher) names(tool string) bool {
+// fitsTool reports whether a tool's name fits m's globs. With no globs, every name does.
+func (m matcher) fitsTool(tool string) bool {
 	return len(m.tools) == 0 || slices.ContainsFunc(m.tools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
 }
 
+// matches reports whether a call fits all that m sets. An error means that the condition could not be evaluated.
 func (m matcher) matches(call approval.Call) (bool, error) {
-	if !m.names(call.Tool) || m.call != "" && !plaintext.Glob(m.call, call.Key()) {
+	if !m.fitsTool(call.Tool) {
+		return false, nil
+	}
+	if m.callGlob != "" && !plaintext.Glob(m.callGlob, call.Key()) {
 		return false, nil
 	}
 	if m.when == nil {
 		return true, nil
 	}
-	return m.when.holds(call, nil)
+	return m.when.holds(call, nil) // a when sees no read's result
 }
 
 // Judge classes a call: deny first, then read-only, then left to the agent, and otherwise mutating. A call is also
-// denied if a rule's condition cannot be evaluated for it.
+// denied if a rule's condition cannot be evaluated for it, or if its card needs a requester's vote and no person asked.
 func (p *Policy) Judge(call approval.Call) approval.Ruling {
 	if reason := p.Denial(call); reason != "" {
 		return approval.Ruling{Class: approval.Denied, Reason: reason}
 	}
-	if p.reads(call) {
+	if p.isRead(call) {
 		return approval.Ruling{Class: approval.ReadOnly}
 	}
-	if p.leaves(call) {
+	if p.isLeftToAgent(call) {
 		return approval.Ruling{Class: approval.LeftToAgent}
 	}
-	r, err := p.rule(call)
+	r, err := p.ruleFor(call)
 	if err != nil {
 		return approval.Ruling{Class: approval.Denied, Reason: err.Error()}
 	}
 	return approval.Ruling{Class: approval.Mutating, OnMutation: r.onMutation}
 }
 
-// reads reports whether read_only, or a trusted server's hint, frees a call.
-func (p *Policy) reads(call approval.Call) bool {
+// isRead reports whether read_only, or a trusted server's hint, says that a call needs no approval. A hint is about a
+// server's tool, so it does not count for a tool that a caller runs itself.
+func (p *Policy) isRead(call approval.Call) bool {
 	if anyMatches(p.readOnly, call) {
 		return true
 	}
@@ -102,29 +108,36 @@ func anyMatches(matchers []matcher, call approval.Call) bool {
 	})
 }
 
+// hinted reports whether a server whose hints are trusted marks a tool as read-only.
 func (p *Policy) hinted(tool string) bool { return p.config.Hinted != nil && p.config.Hinted(tool) }
 
 // Denial says why a deny entry refuses a call, or is "" if none does.
 func (p *Policy) Denial(call approval.Call) string {
 	for i, m := range p.deny {
 		reason := cmp.Or(p.config.Deny[i].Reason, "It matches "+m.path+".")
-		if ok, err := m.matches(call); err != nil {
+		ok, err := m.matches(call)
+		if err != nil {
 			return fmt.Sprintf("%s (%s could not be evaluated, which counts as a match: %v)", reason, m.path, err)
-		} else if ok {
+		}
+		if ok {
 			return reason
 		}
 	}
 	return ""
 }
 
-// rule returns the first rule that matches a call, or else the defaults, as it holds for that call. It returns the zero
-// rule and an error if a condition cannot be evaluated, or if the call's card needs a requester and it has none.
-func (p *Policy) rule(call approval.Call) (rule, error) {
+// ruleFor returns a copy of the first rule that matches a call, or else of the defaults. In that copy, a seat for the
+// requester belongs to whoever asked for this call.
+//
+// It returns the zero rule and an error if a condition cannot be evaluated, or if the call's card needs a requester and it
+// has none. Judge never classes such a call as mutating, so the methods that only look up a setting ignore the error.
+func (p *Policy) ruleFor(call approval.Call) (rule, error) {
 	for _, r := range p.rules {
 		ok, err := r.matches(call)
 		if err != nil {
 			return rule{}, fmt.Errorf("%s could not be evaluated: %w", r.path, err)
-		} else if !ok {
+		}
+		if !ok {
 			continue
 		}
 		mode := calls.OnMutation(p.OnMutation(), r.onMutation)
@@ -134,7 +147,7 @@ func (p *Policy) rule(call approval.Call) (rule, error) {
 			r.onMutation = mode
 		}
 		r.terms, err = p.seatRequester(r.terms, call.Requester)
-		if err != nil && mode == calls.OnMutationRequireApproval {
+		if err != nil && mode == calls.OnMutationRequireApproval { // with no card, nobody has to fill the seat
 			return rule{}, err
 		}
 		return r, nil
@@ -142,19 +155,19 @@ func (p *Policy) rule(call approval.Call) (rule, error) {
 	return rule{}, nil // only a hook's copy of the policy has no last rule that matches every call
 }
 
-// Terms returns what a call's approval needs, or why policy refuses the call. It ignores read_only, so a read
-// has terms too.
+// Terms returns what a call's approval needs, or an error that says why policy refuses the call. It ignores
+// read_only, so a read has terms too.
 func (p *Policy) Terms(call approval.Call) (approval.Terms, error) {
 	if reason := p.Denial(call); reason != "" {
 		return approval.Terms{}, errors.New(reason)
 	}
-	r, err := p.rule(call)
+	r, err := p.ruleFor(call)
 	return r.terms, err
 }
 
 // Previewer returns the preview that a call's rule asks for, or nil.
 func (p *Policy) Previewer(call approval.Call) *Previewer {
-	r, _ := p.rule(call)
+	r, _ := p.ruleFor(call)
 	return r.previewer
 }
 
@@ -165,13 +178,13 @@ func (p *Policy) HasPreviews() bool {
 
 // ShowsResult reports whether a call's result may go to Slack and the audit log even where it would be private.
 func (p *Policy) ShowsResult(call approval.Call) bool {
-	r, _ := p.rule(call)
+	r, _ := p.ruleFor(call)
 	return r.showResult
 }
 
 // Repeatable reports whether a call's rule says that it is safe to run twice.
 func (p *Policy) Repeatable(call approval.Call) bool {
-	r, _ := p.rule(call)
+	r, _ := p.ruleFor(call)
 	return r.repeatable
 }
 
@@ -182,7 +195,7 @@ func (p *Policy) OnMutation() string {
 
 // OnMutationOf is OnMutation for one call, whose rule may have its own.
 func (p *Policy) OnMutationOf(call approval.Call) string {
-	r, _ := p.rule(call)
+	r, _ := p.ruleFor(call)
 	return calls.OnMutation(p.OnMutation(), r.onMutation)
 }
 

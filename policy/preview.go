@@ -13,40 +13,44 @@ import (
 // Previewer is a compiled Preview.
 type Previewer struct {
 	Derived
-	label               string // the field that From, or else To, ends with, which names a lone value in the diff
+	// label names a lone value in the diff. It is the field that From, or else To, ends with: replicas for result.spec.replicas.
+	label string
+	// Each of these is nil if the preview leaves it out.
 	from, to, text, pin *expression
-	unchecked           bool // the state may change between the card and the run
+	// unchecked is set by `pin: false`. What the preview read may then change between the card and the run.
+	unchecked bool
 }
 
+// lastField matches the field that an expression ends with.
 var lastField = lazy.Regexp(`\.(\w+)$`)
 
-// previewer compiles a rule's preview, or returns nil if it has none. servesUndo is set if the rule has an Undo. That
+// compilePreview compiles a rule's preview, or returns nil if it has none. servesUndo is set if the rule has an Undo. That
 // can use the preview's result, so the preview need not show or pin anything.
-func (c *compiler) previewer(path string, p *Preview, servesUndo bool) *Previewer {
+func (c *compiler) compilePreview(path string, p *Preview, servesUndo bool) *Previewer {
 	if p == nil {
 		return nil
 	}
 	previewer := &Previewer{
-		Derived:   c.derived(path, p.Tool, p.Args, p.Absent, callValue),
-		from:      c.expression(path+".diff.from", p.From, resultValue),
-		to:        c.expression(path+".diff.to", p.To, resultValue),
-		text:      c.expression(path+".text", p.Text, resultValue),
+		Derived:   c.compileDerived(path, p.Tool, p.Args, p.Absent, callValue),
+		from:      c.compileExpression(path+".diff.from", p.From, resultValue),
+		to:        c.compileExpression(path+".diff.to", p.To, resultValue),
+		text:      c.compileExpression(path+".text", p.Text, resultValue),
 		unchecked: strings.TrimSpace(p.Pin) == "false",
 	}
 	if !previewer.unchecked {
-		previewer.pin = c.expression(path+".pin", p.Pin, resultValue)
+		previewer.pin = c.compileExpression(path+".pin", p.Pin, resultValue)
 	}
-	for _, source := range []string{p.To, p.From} {
+	for _, source := range []string{p.To, p.From} { // From is last, so that it wins
 		if field := lastField().FindStringSubmatch(source); field != nil {
 			previewer.label = field[1]
 		}
 	}
 	switch {
-	case p.Tool == "": // derived has reported that
+	case p.Tool == "": // compileDerived has added a fault for that
 	case (previewer.from == nil) != (previewer.to == nil):
-		c.fault(path+".diff", "needs both from and to")
+		c.addFault(path+".diff", "needs both from and to")
 	case previewer.from == nil && previewer.text == nil && p.Pin == "" && !servesUndo:
-		c.fault(path, "does nothing without diff, text or pin")
+		c.addFault(path, "does nothing without diff, text or pin")
 	}
 	return previewer
 }
@@ -60,14 +64,17 @@ func (p *Previewer) PinName() string {
 	return strings.TrimPrefix(strings.TrimSpace(p.pin.source), "result.")
 }
 
-// Reading is what a previewer made of a result.
+// Reading holds the values of a preview's expressions for one result of its read-only call.
 type Reading struct {
+	// HasDiff is set if the preview has a diff, whose two sides are From and To. Label names a lone value in it.
 	HasDiff  bool
 	Label    string
 	From, To any
-	Text     string
-	Pin      any
-	// ChecksFrom is set if From must not change, since nothing else is pinned.
+	// Text is for the card to show as it is.
+	Text string
+	// Pin must still be the same when the call runs.
+	Pin any
+	// ChecksFrom is set if From must still be the same when the call runs, since nothing else is pinned.
 	ChecksFrom bool
 	// These say why that part could not be read.
 	DiffErr, TextErr, PinErr error

@@ -9,6 +9,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
+// This file holds the review that `mastbot check` makes of a policy that has compiled. It uses a compiler only to
+// collect findings, so a "fault" here may end up as a warning.
+
 // Review finds the entries that do nothing, or less than they seem to. It needs no server to be running.
 // servers lists the MCP servers. faults are certain mistakes, and warnings are likely ones. Each joins one
 // *Error for each finding, or is nil.
@@ -17,37 +20,44 @@ import (
 // from starting.
 func (p *Policy) Review(servers []string) (faults, warnings error) {
 	sure, likely := compiler{Policy: p}, compiler{Policy: p}
+
+	// Find the rules, and the tool patterns in them, whose calls are all taken by an entry that is tried earlier.
 	last := len(p.rules) - 1 // the last rule holds the defaults
 	beforeRules := asRules(slices.Concat(p.deny, p.readOnly), p.rules[last].terms)
 	for i, r := range p.rules[:last] {
 		shadows := r.shadows(slices.Concat(beforeRules, p.rules[:i]))
 		if len(shadows) == len(r.patterns()) {
-			sure.faultRule(r, shadows)
+			sure.addShadowedRuleFault(r, shadows)
 			continue
 		}
 		for _, s := range shadows {
-			likely.faultPattern(s)
+			likely.addShadowedPatternFault(s)
 		}
 	}
-	sure.reviewConditions(p.guards())
-	likely.reviewConditions(slices.Concat(p.readOnly, p.left))
-	likely.warnOfCallersWord()
-	sure.checkCompared(slices.Concat(p.guards(), p.readOnly, p.left), "origin", oneOf(approval.Origins...))
-	sure.checkCompared(slices.Concat(p.guards(), p.readOnly, p.left), "call_effect", oneOf(shell.Read, shell.Local, shell.Unknown, shell.Outside))
-	likely.checkCompared(p.readOnly, "server", checkServer(servers))
+
+	// A deny entry or a rule that fails to match leaves calls less guarded. One in read_only or leave_to_agent does not.
+	sure.reviewConditions(p.denyAndRules())
+	likely.reviewConditions(slices.Concat(p.readOnly, p.leaveToAgent))
+	likely.warnOfTrustInCaller()
+
+	// Find the conditions that compare a variable with a value that it never has.
+	sure.checkCompared(p.allMatchers(), "origin", oneOf(approval.Origins...))
+	sure.checkCompared(p.allMatchers(), "call_effect", oneOf(shell.Read, shell.Local, shell.Unknown, shell.Outside))
+	likely.checkCompared(p.readOnly, "server", serverCheck(servers))
 	likely.checkCompared(p.readOnly, "caller", p.checkCaller)
-	if len(servers) == 0 {
-		likely.checkCompared(p.guards(), "server", func(name string) error {
+	if len(servers) == 0 { // if there are any, CheckServers refuses an unknown one in a deny entry or a rule
+		likely.checkCompared(p.denyAndRules(), "server", func(name string) error {
 			return errors.New("it names the server " + name + ", and mcp_servers has none")
 		})
 	}
 	return errors.Join(sure.faults...), errors.Join(likely.faults...)
 }
 
+// reviewConditions adds a fault for each condition that is never true, or that names a requester who cannot exist.
 func (c *compiler) reviewConditions(matchers []matcher) {
 	for _, m := range matchers {
 		if m.when != nil && m.when.always(false) {
-			c.fault(m.path+".when", "is never true, so this entry can never match; correct it, or comment the entry out")
+			c.addFault(m.path+".when", "is never true, so this entry can never match; correct it, or comment the entry out")
 		}
 	}
 	c.checkCompared(matchers, "requester", c.checkRequester)
@@ -63,29 +73,31 @@ func oneOf[T ~string](names ...T) func(string) error {
 	}
 }
 
-// warnOfCallersWord adds a fault for each entry that asks less of a call because of something that only its caller
-// vouches for.
-func (c *compiler) warnOfCallersWord() {
+// warnOfTrustInCaller adds a fault for each entry that makes a call easier to run because of its origin, cwd or
+// place. A caller reports those itself, so it could lie to get the easier treatment.
+func (c *compiler) warnOfTrustInCaller() {
 	const problem = "asks less of a call because of its origin, cwd or place, of which a caller can say what it likes; let these only add to what is asked"
 	for _, m := range c.readOnly {
-		if m.takesCallersWord() {
-			c.fault(m.path+".when", problem)
+		if m.trustsCaller() {
+			c.addFault(m.path+".when", problem)
 		}
 	}
 	for i, r := range c.rules {
-		if r.takesCallersWord() && slices.ContainsFunc(c.rules[i+1:], func(later rule) bool { return c.asksMore(later, r) && later.overlaps(r.matcher) }) {
-			c.fault(r.path+".when", problem)
+		// A rule makes a call easier only if a stricter rule further down could have taken the call.
+		isStricter := func(later rule) bool { return c.asksMore(later, r) && later.overlaps(r.matcher) }
+		if r.trustsCaller() && slices.ContainsFunc(c.rules[i+1:], isStricter) {
+			c.addFault(r.path+".when", problem)
 		}
 	}
 }
 
-// takesCallersWord reports whether m's condition depends on something that a caller reports and mastbot cannot check.
-func (m matcher) takesCallersWord() bool {
+// trustsCaller reports whether m's condition depends on something that a caller reports and mastbot cannot check.
+func (m matcher) trustsCaller() bool {
 	isCallersOrigin := func(name string) bool { return approval.Origin(name).CallerRuns() }
 	return m.when.uses("place") || m.when.uses("cwd") || slices.ContainsFunc(m.comparedWith("origin"), isCallersOrigin)
 }
 
 // overlaps reports whether two entries may name the same tool.
 func (m matcher) overlaps(other matcher) bool {
-	return slices.ContainsFunc(m.patterns(), other.names) || slices.ContainsFunc(other.patterns(), m.names)
+	return slices.ContainsFunc(m.patterns(), other.fitsTool) || slices.ContainsFunc(other.patterns(), m.fitsTool)
 }

@@ -13,8 +13,8 @@ func (p *Policy) FreezeScopes() (scopes []string) {
 	for name := range p.config.Callers {
 		scopes = append(scopes, "caller:"+name)
 	}
-	for name := range p.config.Approvers {
-		if len(p.config.PersonalTokens) > 0 {
+	if len(p.config.PersonalTokens) > 0 {
+		for name := range p.config.Approvers {
 			scopes = append(scopes, "caller:"+Personal+name)
 		}
 	}

@@ -10,6 +10,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file finds the rules that can never match, because an entry that is tried earlier takes their calls. For example,
+// a rule for delete_* shadows a later rule for delete_namespace. New refuses the worst cases, and Review reports the rest.
+
 // shadow is a tool pattern of a rule, all of whose calls another entry decides first.
 type shadow struct {
 	path    string // the pattern's place in mastbot.yaml
@@ -25,14 +28,20 @@ func (m matcher) patterns() []string {
 	return m.tools
 }
 
-// covers reports whether m is sure to match every call that fits a tool pattern and a condition. It tests the
-// pattern as if it were a name: a glob that matches another glob's text also matches every name that the other
-// does.
+// covers reports whether m is sure to match every call that fits a tool pattern and a condition, which may be nil.
+// It tests the pattern as if it were a name. That works because a glob that matches another glob's text, as delete_*
+// matches delete_pod_*, also matches every name that the other does.
 func (m matcher) covers(pattern string, when *expression) bool {
-	if !m.names(pattern) || m.call != "" && !plaintext.Glob(m.call, pattern+"(*)") {
+	if !m.fitsTool(pattern) {
 		return false
 	}
-	return m.when == nil || m.when.always(true) || when != nil && when.source == m.when.source
+	if m.callGlob != "" && !plaintext.Glob(m.callGlob, pattern+"(*)") { // m takes only the calls with certain arguments
+		return false
+	}
+	if m.when == nil || m.when.always(true) {
+		return true
+	}
+	return when != nil && when.source == m.when.source
 }
 
 // shadows lists the patterns of r that one of the earlier entries covers.
@@ -40,13 +49,14 @@ func (r rule) shadows(earlier []rule) (found []shadow) {
 	for i, pattern := range r.patterns() {
 		first := slices.IndexFunc(earlier, func(other rule) bool { return other.covers(pattern, r.when) })
 		if first >= 0 {
-			found = append(found, shadow{fmt.Sprintf("%s.tools[%d]", r.path, i), pattern, earlier[first]})
+			found = append(found, shadow{path: fmt.Sprintf("%s.tools[%d]", r.path, i), pattern: pattern, by: earlier[first]})
 		}
 	}
 	return found
 }
 
-// asRules gives entries of deny or read_only the form of rules, with some terms to compare others against.
+// asRules gives entries of deny or read_only the form of rules, so that they can be passed to shadows. Each gets the
+// given terms, which asksMore compares with those of a real rule.
 func asRules(matchers []matcher, terms approval.Terms) (rules []rule) {
 	for _, m := range matchers {
 		rules = append(rules, rule{matcher: m, terms: terms})
@@ -54,29 +64,32 @@ func asRules(matchers []matcher, terms approval.Terms) (rules []rule) {
 	return rules
 }
 
-// checkReachable refuses a rule that read_only and the rules so far leave with no call.
-// It also refuses a pattern whose calls a wider glob takes on easier terms, which leaves them less guarded than they look.
-// read_only counts as having the default terms, so a rule that only routes a team's tools may list its reads.
+// checkReachable refuses a rule if read_only and the rules before it take all of its calls.
+//
+// It also refuses a single pattern if an earlier, wider glob takes its calls on easier terms, since they are then less
+// guarded than they look. For that, read_only counts as having the default terms. So a rule that only sends a team's cards
+// to another channel may list the team's read-only tools too.
 func (c *compiler) checkReachable(r rule, defaults approval.Terms) {
 	shadows := r.shadows(slices.Concat(asRules(c.readOnly, defaults), c.rules))
 	if len(shadows) == len(r.patterns()) {
-		c.faultRule(r, shadows)
+		c.addShadowedRuleFault(r, shadows)
 		return
 	}
 	for _, s := range shadows {
 		// An earlier entry that lists this very pattern is taken to be deliberate.
 		singledOut := slices.Contains(s.by.tools, s.pattern)
 		if !singledOut && c.asksMore(r, s.by) {
-			c.faultPattern(s)
+			c.addShadowedPatternFault(s)
 		}
 	}
 }
 
-// asksMore reports whether r holds a call back in some way that other does not.
+// asksMore reports whether r holds a call back in some way that other does not: by a stricter on_mutation, by
+// leaving less to the requester, or by a seat that other lacks.
 func (p *Policy) asksMore(r, other rule) bool {
 	mode := calls.OnMutation(p.OnMutation(), r.onMutation)
 	otherMode := calls.OnMutation(p.OnMutation(), other.onMutation)
-	if mode != otherMode {
+	if mode != otherMode { // from the easiest to the strictest, they are apply, require_approval and dry_run
 		return mode == calls.OnMutationDryRun || otherMode == calls.OnMutationApply
 	}
 	if other.terms.RequesterMayApprove && !r.terms.RequesterMayApprove {
@@ -91,18 +104,20 @@ func (p *Policy) asksMore(r, other rule) bool {
 	})
 }
 
-func (c *compiler) faultRule(r rule, shadows []shadow) {
+// addShadowedRuleFault adds the fault of a rule all of whose patterns are shadowed.
+func (c *compiler) addShadowedRuleFault(r rule, shadows []shadow) {
 	var takers []string
 	for _, s := range shadows {
 		if !slices.Contains(takers, s.by.path) {
 			takers = append(takers, s.by.path)
 		}
 	}
-	c.fault(r.path, "can never match, since %s takes all of its calls first; %s", strings.Join(takers, " or "), shadowFix)
+	c.addFault(r.path, "can never match, since %s takes all of its calls first; %s", strings.Join(takers, " or "), shadowFix)
 }
 
-func (c *compiler) faultPattern(s shadow) {
-	c.fault(s.path, "%q can never match, since %s takes all of its calls first; %s", s.pattern, s.by.path, shadowFix)
+// addShadowedPatternFault adds the fault of one shadowed pattern.
+func (c *compiler) addShadowedPatternFault(s shadow) {
+	c.addFault(s.path, "%q can never match, since %s takes all of its calls first; %s", s.pattern, s.by.path, shadowFix)
 }
 
 const shadowFix = "remove it, or narrow what takes them, or put the narrower of two rules first"

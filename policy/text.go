@@ -22,18 +22,20 @@ func (p *Policy) Text() string {
 		caller.TokenSHA256 = ""
 		config.Callers[name] = caller
 	}
+	// Going through JSON gives the keys the names of their json tags. What has just been encoded always decodes.
 	tree, _, _ := jsonval.Decode([]byte(jsonval.Compact(config)))
 	spellDurations(tree)
 	text, _ := yaml.Dump(tree, yaml.WithIndent(2), yaml.WithLineWidth(-1)) // JSON is always YAML
 	return string(text)
 }
 
+// spellDurations rewrites each duration in a decoded Config in place, from nanoseconds to text such as 15m0s.
 func spellDurations(tree any) {
 	object, _ := tree.(jsonval.Object)
 	for key, child := range jsonval.Children(tree) {
 		if number, isNumber := child.(float64); isNumber && slices.Contains(durationKeys, key) {
 			object[key] = time.Duration(number).String()
-		} else if key != "require" { // whose keys are groups, and a group may be named "hold"
+		} else if key != "require" { // the keys under require are groups, and a group may be named "hold"
 			spellDurations(child)
 		}
 	}

@@ -9,6 +9,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file answers questions about a tool by its name alone, with no call to judge: whether the policy names tools that
+// exist, how it classes a tool, and what it looks at in the tool's calls. No condition is evaluated here.
+
 // CheckTools refuses a policy whose deny entries or rules name a tool
 // that is not among tools: a misspelt name there would protect nothing.
 func (p *Policy) CheckTools(tools []string) error {
@@ -18,23 +21,29 @@ func (p *Policy) CheckTools(tools []string) error {
 // CheckToolsSoFar is CheckTools while some tools are not known yet. mayCome reports whether one of those could match a glob.
 func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bool) error {
 	c := compiler{Policy: p}
-	check := func(path, pattern string) {
-		if !mayCome(pattern) && !p.namesCallerTool(pattern) && !slices.ContainsFunc(tools, func(tool string) bool { return plaintext.Glob(pattern, tool) }) {
-			c.fault(path, "%s", noSuchTool(pattern, tools))
+	checkExists := func(path, pattern string) {
+		if mayCome(pattern) || p.mayMatchCallerTool(pattern) {
+			return
+		}
+		if !slices.ContainsFunc(tools, func(tool string) bool { return plaintext.Glob(pattern, tool) }) {
+			c.addFault(path, "%s", noSuchTool(pattern, tools))
 		}
 	}
+	// A preview or a postcheck runs with no approval, so its tool must be able to count as a read.
 	checkRead := func(path, tool string) {
-		check(path, tool)
-		if always, sometimes := reach(p.readOnly, tool); !always && !sometimes && !p.hinted(tool) && !mayCome(tool) {
-			c.fault(path, "%q is not read-only; add it to policy.read_only", tool)
+		checkExists(path, tool)
+		always, sometimes := coverage(p.readOnly, tool)
+		mayBeRead := always || sometimes || p.hinted(tool) || mayCome(tool)
+		if !mayBeRead {
+			c.addFault(path, "%q is not read-only; add it to policy.read_only", tool)
 		}
 	}
 	checkMatcher := func(m matcher) {
 		for i, pattern := range m.tools {
-			check(fmt.Sprintf("%s.tools[%d]", m.path, i), pattern)
+			checkExists(fmt.Sprintf("%s.tools[%d]", m.path, i), pattern)
 		}
-		if m.call != "" {
-			check(m.path+".call", toolOfCall(m.call))
+		if m.callGlob != "" {
+			checkExists(m.path+".call", toolOfCall(m.callGlob))
 		}
 	}
 	for _, m := range p.deny {
@@ -49,10 +58,10 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 			checkRead(r.path+".postcheck.tool", r.postchecker.tool)
 		}
 		if r.undoer != nil {
-			check(r.path+".undo.tool", r.undoer.tool)
+			checkExists(r.path+".undo.tool", r.undoer.tool)
 		}
 	}
-	c.checkCompared(p.guards(), "tool", func(name string) error {
+	c.checkCompared(p.denyAndRules(), "tool", func(name string) error {
 		if mayCome(name) {
 			return nil
 		}
@@ -63,13 +72,14 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 
 // checkTool refuses an exact name that is neither among tools nor a caller's own.
 func (p *Policy) checkTool(name string, tools []string) error {
-	if slices.Contains(tools, name) || p.namesCallerTool(name) {
+	if slices.Contains(tools, name) || p.mayMatchCallerTool(name) {
 		return nil
 	}
 	return errors.New(noSuchTool(name, tools))
 }
 
-// noSuchTool words the fault of a name that no tool has, and names the tools that have it behind a prefix.
+// noSuchTool is the message for a name that no tool has. A server's prefix is easily forgotten, so it also lists the tools
+// whose names end in that name.
 func noSuchTool(name string, tools []string) string {
 	words := fmt.Sprintf("no tool is named %q; correct or remove it (`mastbot check` lists the tools)", name)
 	prefixed := slices.DeleteFunc(slices.Clone(tools), func(tool string) bool { return !plaintext.Glob("*"+name, tool) })
@@ -79,7 +89,8 @@ func noSuchTool(name string, tools []string) string {
 	return words
 }
 
-// toolOfCall returns a glob for the tools that a glob on call keys can match.
+// toolOfCall returns a glob for the tools that a glob on call keys can match. A call key looks like
+// scale(name=web, replicas=3). So scale(*web* gives scale, and delete*prod* gives delete*.
 func toolOfCall(pattern string) string {
 	name, _, hasArgs := strings.Cut(pattern, "(")
 	if head, _, wild := strings.Cut(name, "*"); wild && !hasArgs {
@@ -88,13 +99,14 @@ func toolOfCall(pattern string) string {
 	return name
 }
 
-// reach reports whether some matcher catches every call to a tool, and whether some matcher catches only
+// coverage reports whether some matcher matches every call to a tool, and whether some matcher matches only
 // certain calls to it.
-func reach(matchers []matcher, tool string) (always, sometimes bool) {
+func coverage(matchers []matcher, tool string) (always, sometimes bool) {
 	for _, m := range matchers {
 		switch {
-		case !m.names(tool), m.call != "" && !plaintext.Glob(toolOfCall(m.call), tool):
-		case m.when == nil && m.call == "":
+		case !m.fitsTool(tool): // it is about other tools
+		case m.callGlob != "" && !plaintext.Glob(toolOfCall(m.callGlob), tool): // so is this
+		case m.when == nil && m.callGlob == "":
 			always = true
 		default:
 			sometimes = true
@@ -103,10 +115,10 @@ func reach(matchers []matcher, tool string) (always, sometimes bool) {
 	return always, sometimes
 }
 
-// Describe says how calls to a tool are classed, and lists the rules that can apply to them.
+// Describe says how calls to a tool are classed, in words for people. It also names the rules that can apply to them.
 func (p *Policy) Describe(tool string) (class string, rules []string) {
-	denied, mayDeny := reach(p.deny, tool)
-	_, mayRead := reach(p.readOnly, tool)
+	denied, mayDeny := coverage(p.deny, tool)
+	_, mayRead := coverage(p.readOnly, tool)
 	switch {
 	case denied:
 		return "denied", nil
@@ -114,20 +126,10 @@ func (p *Policy) Describe(tool string) (class string, rules []string) {
 		class = "read-only"
 	case mayRead:
 		class = "mutating or read-only"
+		rules = p.rulesThatMayApply(tool)
 	default:
 		class = "mutating"
-	}
-	for _, r := range p.rules {
-		if class == "read-only" {
-			break
-		}
-		always, sometimes := reach([]matcher{r.matcher}, tool)
-		if always || sometimes {
-			rules = append(rules, r.terms.Rule)
-		}
-		if always {
-			break
-		}
+		rules = p.rulesThatMayApply(tool)
 	}
 	if mayDeny {
 		class += ", some calls denied"
@@ -135,38 +137,53 @@ func (p *Policy) Describe(tool string) (class string, rules []string) {
 	return class, rules
 }
 
+// rulesThatMayApply names the rules that can match a call to a tool, up to the first that matches every such call.
+func (p *Policy) rulesThatMayApply(tool string) (names []string) {
+	for _, r := range p.rules {
+		always, sometimes := coverage([]matcher{r.matcher}, tool)
+		if always || sometimes {
+			names = append(names, r.terms.Rule)
+		}
+		if always {
+			break
+		}
+	}
+	return names
+}
+
 // OnlyReads reports whether every call to a tool that is not denied is a read.
 func (p *Policy) OnlyReads(tool string) bool {
-	always, _ := reach(p.readOnly, tool)
+	always, _ := coverage(p.readOnly, tool)
 	return always || p.hinted(tool)
 }
 
-// ReadsOnlyForCallers reports whether read_only frees a tool of this name only when it is a caller's own.
+// ReadsOnlyForCallers reports whether a tool of this name is read-only when a caller runs it itself, but not when it
+// is a server's.
 func (p *Policy) ReadsOnlyForCallers(tool string) bool {
-	always, _ := reach(p.callerReads, tool)
+	always, _ := coverage(p.callerReads, tool)
 	return always && !p.OnlyReads(tool)
 }
 
-// ReadsArgument reports whether what the policy makes of a call to a tool may depend on one of its arguments.
+// ReadsArgument reports whether what the policy makes of a call to a tool may depend on the argument with this name.
 func (p *Policy) ReadsArgument(tool, name string) bool {
-	return slices.ContainsFunc(slices.Concat(p.guards(), p.readOnly, p.left), func(m matcher) bool {
+	return slices.ContainsFunc(p.allMatchers(), func(m matcher) bool {
 		switch {
-		case !m.names(tool):
+		case !m.fitsTool(tool):
 			return false
-		case m.call != "":
-			return plaintext.Glob(toolOfCall(m.call), tool)
+		case m.callGlob != "": // a call key holds every argument
+			return plaintext.Glob(toolOfCall(m.callGlob), tool)
 		case m.when == nil:
 			return false
 		}
-		uses := argumentUse().FindAllStringSubmatch(m.when.source, -1)
+		uses := argumentUses(m.when.source)
 		// args that is used other than as args.name, as in args["x"], could read any argument. So could call_effect.
 		readsAny := strings.Count(m.when.source, "args") > len(uses) || m.when.uses("call_effect")
-		// use[1] is the name after args. use[2] is set if that is a method, which could also read any argument.
-		return readsAny || slices.ContainsFunc(uses, func(use []string) bool { return use[1] == name || use[2] != "" })
+		// So could a method of args, as in args.exists(…).
+		return readsAny || slices.ContainsFunc(uses, func(use argumentUse) bool { return use.name == name || use.isMethod })
 	})
 }
 
 // ReadsRequester reports whether what the policy makes of a call to a tool may depend on who asked for it.
 func (p *Policy) ReadsRequester(tool string) bool {
-	return slices.ContainsFunc(slices.Concat(p.guards(), p.readOnly, p.left), func(m matcher) bool { return m.names(tool) && m.when.uses("requester") })
+	return slices.ContainsFunc(p.allMatchers(), func(m matcher) bool { return m.fitsTool(tool) && m.when.uses("requester") })
 }
