@@ -13,10 +13,14 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
+// This file holds the checks of a policy that package policy leaves out, because they depend on Slack or on the bot's
+// environment.
+
 // Compile is policy.New for a bot in Slack: it also refuses IDs that cannot be Slack's.
 func Compile(config policy.Config) (*policy.Policy, error) {
 	rules, err := policy.New(config)
-	if err = errors.Join(append(idFaults(config), err)...); err != nil {
+	faults := append(idFaults(config), err)
+	if err := errors.Join(faults...); err != nil {
 		return nil, err
 	}
 	return rules, nil
@@ -25,32 +29,37 @@ func Compile(config policy.Config) (*policy.Policy, error) {
 // idFaults returns a *policy.Error for each user, group or channel ID that does not have Slack's form. It does
 // not ask Slack whether they exist.
 func idFaults(config policy.Config) (all []error) {
-	fault := func(path, format string, values ...any) {
+	addFault := func(path, format string, values ...any) {
 		all = append(all, &policy.Error{Path: path, Problem: fmt.Sprintf(format, values...)})
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.Approvers)) {
 		if id := config.Approvers[name]; id != "" && !slackid.IsUser(id) {
-			fault("approvers."+name, "%q is not a Slack user ID; use \"Copy member ID\" in the person's Slack profile (like U0123456789)", id)
+			addFault("approvers."+name,
+				"%q is not a Slack user ID; use \"Copy member ID\" in the person's Slack profile (like U0123456789)", id)
 		}
 		if slackid.IsUserGroup(name) {
-			fault("approvers."+name, "this name looks like a user group ID; choose another")
+			addFault("approvers."+name, "this name looks like a user group ID; choose another")
 		}
 	}
 	for _, group := range slices.Sorted(maps.Keys(config.Groups)) {
 		for i, member := range config.Groups[group] {
 			if _, named := config.Approvers[member]; !named && !slackid.IsUserGroup(member) {
-				fault(fmt.Sprintf("groups.%s[%d]", group, i), "%q is neither a name under approvers nor a Slack user group ID (like S0123456789)", member)
+				addFault(fmt.Sprintf("groups.%s[%d]", group, i),
+					"%q is neither a name under approvers nor a Slack user group ID (like S0123456789)", member)
 			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.Callers)) {
-		if owner := config.Callers[name].Owner; owner != "" && owner != "none" && config.Approvers[owner] == "" && !slackid.IsUser(owner) {
-			fault("callers."+name+".owner", "%q is not a name under approvers, a Slack user ID, or none", owner)
+		owner := config.Callers[name].Owner
+		hasOwner := owner != "" && owner != "none"
+		if hasOwner && config.Approvers[owner] == "" && !slackid.IsUser(owner) {
+			addFault("callers."+name+".owner", "%q is not a name under approvers, a Slack user ID, or none", owner)
 		}
 	}
 	checkChannel := func(path, id string) {
 		if id != "" && !slackid.IsChannel(id) {
-			fault(path+".channel", "%q is not a channel ID; copy the ID (like C0123456789) from the bottom of the channel's details in Slack", id)
+			addFault(path+".channel",
+				"%q is not a channel ID; copy the ID (like C0123456789) from the bottom of the channel's details in Slack", id)
 		}
 	}
 	checkChannel("policy", config.Defaults.Channel)
@@ -63,8 +72,10 @@ func idFaults(config policy.Config) (all []error) {
 // CheckSignIn refuses a bot that lacks what a sign-in needs. address is MASTBOT_URL, and key is MASTBOT_KEY.
 func CheckSignIn(rules *policy.Policy, servers *upstream.Set, address, key string) error {
 	hasOAuth := len(servers.OAuthServers()) > 0
+	// People sign in either to a server that takes OAuth, or to an issuer whose JWTs stand for them.
+	hasSignIn := hasOAuth || rules.PersonalIssuers() != nil
 	var faults []error
-	if err := webaddress.CheckSecure(address); err != nil && (hasOAuth || rules.PersonalIssuers() != nil) {
+	if err := webaddress.CheckSecure(address); err != nil && hasSignIn {
 		faults = append(faults, fmt.Errorf("a sign-in needs MASTBOT_URL, the address at which browsers reach the bot; it %w", err))
 	}
 	if hasOAuth && strings.TrimSpace(key) == "" {

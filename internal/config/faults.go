@@ -16,6 +16,11 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
+// This file turns what is wrong with mastbot.yaml into messages for its author, each with a line number.
+//
+// A path, such as policy.rules[2].when, names a value in the file. In the YAML library's tree, a mapping's Content holds its
+// keys and values in turn: key, value, key, value. A sequence's Content holds its items.
+
 // Locate puts the file's name and line before each *policy.Error in err, which may join several. Other errors
 // are left as they are, and nil gives nil.
 func (f *File) Locate(err error) error {
@@ -27,79 +32,124 @@ func (f *File) Locate(err error) error {
 		return errors.Join(all...)
 	}
 	if fault, ok := errors.AsType[*policy.Error](err); ok {
-		return fmt.Errorf("%s line %d: %w", f.path, line(&f.root, fault.Path), fault)
+		return fmt.Errorf("%s line %d: %w", f.path, lineOf(&f.root, fault.Path), fault)
 	}
 	return err
 }
 
-// line finds the line of a path such as policy.rules[2].when, or of as much of it as exists.
-func line(node *yaml.Node, path string) int {
-	at := max(node.Line, 1)
-	for step := range strings.FieldsFuncSeq(path, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
-		for node.Kind == yaml.DocumentNode || node.Kind == yaml.AliasNode {
-			if node.Alias != nil {
-				node = node.Alias
-			} else {
-				node = node.Content[0]
-			}
-		}
-		i, err := strconv.Atoi(step)
-		if node.Kind == yaml.MappingNode {
-			i = 0
-			for i < len(node.Content) && node.Content[i].Value != step {
-				i += 2
-			}
-		} else if err != nil {
+// lineOf finds the line of a path, or of as much of it as exists.
+func lineOf(root *yaml.Node, path string) int {
+	node := root
+	line := max(root.Line, 1)
+	isSeparator := func(r rune) bool { return strings.ContainsRune(".[]", r) }
+	for step := range strings.FieldsFuncSeq(path, isSeparator) {
+		child, childLine := childAt(resolve(node), step)
+		if child == nil {
 			break
 		}
-		if i >= len(node.Content) {
-			break
-		}
-		at = node.Content[i].Line
-		if node.Kind == yaml.MappingNode {
-			i++
-		}
-		node = node.Content[i]
+		node, line = child, childLine
 	}
-	return at
+	return line
 }
 
-// blanks finds values that YAML would silently read as empty, and so as "no condition" or "the default". These
-// are policy, tools and servers keys with no value, empty list items, and unquoted values that begin with !.
-func (f *File) blanks(node *yaml.Node, path string) (faults []error) {
+// resolve returns the node that a document holds, or that an alias refers to. Any other node is returned as it is.
+func resolve(node *yaml.Node) *yaml.Node {
+	for node.Kind == yaml.DocumentNode || node.Kind == yaml.AliasNode {
+		if node.Alias != nil {
+			node = node.Alias
+		} else {
+			node = node.Content[0]
+		}
+	}
+	return node
+}
+
+// childAt follows one step of a path, which is a mapping's key or a sequence's index. It returns nil if there is no such
+// child. For a mapping, line is that of the key, since the value may begin further down.
+func childAt(node *yaml.Node, step string) (child *yaml.Node, line int) {
+	if node.Kind == yaml.MappingNode {
+		for i := 0; i < len(node.Content); i += 2 {
+			if key := node.Content[i]; key.Value == step {
+				return node.Content[i+1], key.Line
+			}
+		}
+		return nil, 0
+	}
+	index, err := strconv.Atoi(step)
+	if err != nil || index >= len(node.Content) {
+		return nil, 0
+	}
+	item := node.Content[index]
+	return item, item.Line
+}
+
+// blankFaults finds the values under a node that YAML would silently read as empty, and so as "no condition" or "the
+// default". These are unquoted values that begin with !, keys that need a value and have none, and empty list items.
+// path is the node's own, and is "" for the root.
+func blankFaults(node *yaml.Node, path string) (faults []error) {
 	for i, child := range node.Content {
-		at, isValue := pathOf(node, path, i)
+		childPath, isValue := pathOf(node, path, i)
 		if !isValue {
 			continue
 		}
+		var problem string
 		switch node.Kind {
 		case yaml.MappingNode:
 			key := node.Content[i-1].Value
-			// A blank read_only, secrets, deny or rules is just an empty list. A blank policy.channel has a fault of its own.
-			blank := child.Kind == yaml.ScalarNode && (child.ShortTag() == "!!null" || strings.TrimSpace(child.Value) == "")
-			if strings.HasPrefix(child.Tag, "!") && !strings.HasPrefix(child.Tag, "!!") {
-				faults = append(faults, &policy.Error{Path: at, Problem: "begins with !, which YAML reads as a tag; put the value in quotes"})
-			} else if blank && at != "policy.channel" && (key == "tools" || key == "servers" || strings.HasPrefix(at, "policy.") && !slices.Contains([]string{"read_only", "secrets", "deny", "rules"}, key)) {
-				faults = append(faults, &policy.Error{Path: at, Problem: "has no value; give it one, or remove the key"})
+			if hasCustomTag(child) {
+				problem = "begins with !, which YAML reads as a tag; put the value in quotes"
+			} else if isBlank(child) && needsValue(key, childPath) {
+				problem = "has no value; give it one, or remove the key"
 			}
 		case yaml.SequenceNode:
 			if child.ShortTag() == "!!null" {
-				faults = append(faults, &policy.Error{Path: at, Problem: "is empty; fill it in, or remove it"})
+				problem = "is empty; fill it in, or remove it"
 			}
 		}
-		faults = append(faults, f.blanks(child, at)...)
+		if problem != "" {
+			faults = append(faults, &policy.Error{Path: childPath, Problem: problem})
+		}
+		faults = append(faults, blankFaults(child, childPath)...)
 	}
 	return faults
 }
 
+// hasCustomTag reports whether YAML took the start of a value for a tag, as in `when: !args.dry_run`. YAML's own tags
+// begin with !!.
+func hasCustomTag(node *yaml.Node) bool {
+	return strings.HasPrefix(node.Tag, "!") && !strings.HasPrefix(node.Tag, "!!")
+}
+
+// isBlank reports whether a value is null, or a text of nothing but white space.
+func isBlank(node *yaml.Node) bool {
+	return node.Kind == yaml.ScalarNode && (node.ShortTag() == "!!null" || strings.TrimSpace(node.Value) == "")
+}
+
+// needsValue reports whether it is a fault to leave a key blank. path is the key's whole path.
+func needsValue(key, path string) bool {
+	if path == "policy.channel" { // policy.New reports that with a better message
+		return false
+	}
+	switch key {
+	case "tools", "servers": // a blank one would mean all of them
+		return true
+	case "read_only", "secrets", "deny", "rules": // a blank one is just an empty list
+		return false
+	}
+	return strings.HasPrefix(path, "policy.")
+}
+
+// These match messages of the YAML library.
 var (
+	// The groups of unknownKey are the key, and the Go type of the section that holds it.
 	unknownKey = lazy.Regexp(`^field (.*) not found in type config\.(\w+)$`)
-	wrongType  = lazy.Regexp(`(?s)^cannot (?:construct|unmarshal) !!(\w+).* into (\S+)$`)
+	// The groups of wrongType are the YAML type that was found, and the Go type that was wanted.
+	wrongType = lazy.Regexp(`(?s)^cannot (?:construct|unmarshal) !!(\w+).* into (\S+)$`)
 )
 
-// explain rewrites the YAML library's errors for the file's author. It leaves out Go's type names, and a value
+// explainYAMLError rewrites the YAML library's errors for the file's author. It leaves out Go's type names, and a value
 // of the wrong type, which may be a secret.
-func (f *File) explain(err error) error {
+func (f *File) explainYAMLError(err error) error {
 	faults := []*yaml.LoadError{}
 	if many, ok := errors.AsType[*yaml.LoadErrors](err); ok {
 		faults = many.Errors
@@ -110,34 +160,53 @@ func (f *File) explain(err error) error {
 	}
 	var all []error
 	for _, fault := range faults {
-		problem := fault.Message
-		if m := unknownKey().FindStringSubmatch(problem); m != nil {
-			problem = fmt.Sprintf("unknown key %q; %s", m[1], keyAdvice(m[1], m[2]))
-		} else if m := wrongType().FindStringSubmatch(problem); m != nil {
-			problem = cmp.Or(pathAt(&f.root, "", fault.Mark), "this") + " must be " + typeWords(m[2])
-		} else if strings.Contains(problem, "no documents") {
-			problem = "the file is empty; it needs agent.model, approvers and policy.channel"
-		} else if fault.Stage != "constructor" { // the fault is in the syntax, and not in a value
-			problem += "; indent with spaces, not tabs, and put quotes around a value that begins with @ * ! & { [ or holds \": \""
-		}
-		all = append(all, fmt.Errorf("%s line %d: %s", f.path, max(fault.Mark.Line, 1), problem))
+		all = append(all, fmt.Errorf("%s line %d: %s", f.path, max(fault.Mark.Line, 1), f.reword(fault)))
 	}
 	return errors.Join(all...)
 }
 
-// keyAdvice helps with an unknown key in the section whose Go type is named. If a top-level key belongs further
-// in, it says where. Otherwise it lists the section's keys.
-func keyAdvice(key, section string) string {
-	keys := func(section string) []string { return keysOf(reflect.TypeFor[document](), section) }
-	for _, home := range [][2]string{{"agentSection", "agent"}, {"policySection", "policy"}, {"serverSection", "a server in mcp_servers"}} {
-		if section == "document" && slices.Contains(keys(home[0]), key) {
-			return "indent it under " + home[1]
-		}
+// reword returns the message for one of the YAML library's errors.
+func (f *File) reword(fault *yaml.LoadError) string {
+	message := fault.Message
+	if groups := unknownKey().FindStringSubmatch(message); groups != nil {
+		key, sectionType := groups[1], groups[2]
+		return fmt.Sprintf("unknown key %q; %s", key, keyAdvice(key, sectionType))
 	}
-	return "the keys here are " + strings.Join(keys(section), ", ")
+	if groups := wrongType().FindStringSubmatch(message); groups != nil {
+		wantedType := groups[2]
+		subject := cmp.Or(pathAt(&f.root, "", fault.Mark), "this")
+		return subject + " must be " + typeWords(wantedType)
+	}
+	if strings.Contains(message, "no documents") {
+		return "the file is empty; it needs agent.model, approvers and policy.channel"
+	}
+	if fault.Stage != "constructor" { // the fault is in the syntax, and not in a value
+		return message + "; indent with spaces, not tabs, and put quotes around a value that begins with @ * ! & { [ or holds \": \""
+	}
+	return message
 }
 
-// pathAt returns the path of the value that begins at a line and column, or "" if none does.
+// keyAdvice helps with an unknown key. sectionType is the name of the Go type, in file.go, of the section that holds it.
+// If a top-level key belongs further in, the advice says where. Otherwise it lists the section's keys.
+func keyAdvice(key, sectionType string) string {
+	root := reflect.TypeFor[document]()
+	if sectionType == "document" { // the key is at the top level
+		homes := []struct{ sectionType, words string }{
+			{"agentSection", "agent"},
+			{"policySection", "policy"},
+			{"serverSection", "a server in mcp_servers"},
+		}
+		for _, home := range homes {
+			if slices.Contains(keysOf(root, home.sectionType), key) {
+				return "indent it under " + home.words
+			}
+		}
+	}
+	return "the keys here are " + strings.Join(keysOf(root, sectionType), ", ")
+}
+
+// pathAt returns the path of the value that begins at a line and column, or "" if none does. It searches from node, whose
+// own path is given.
 func pathAt(node *yaml.Node, path string, at yaml.Mark) string {
 	if path != "" && node.Line == at.Line && node.Column == at.Column {
 		return path
@@ -152,12 +221,12 @@ func pathAt(node *yaml.Node, path string, at yaml.Mark) string {
 	return ""
 }
 
-// pathOf returns the path of a node's ith child. isValue is false if that child is a mapping's key.
+// pathOf returns the path of a node's ith child, given the node's own. isValue is false if that child is a mapping's key.
 func pathOf(node *yaml.Node, path string, i int) (_ string, isValue bool) {
 	switch {
 	case node.Kind == yaml.SequenceNode:
 		return fmt.Sprintf("%s[%d]", path, i), true
-	case node.Kind != yaml.MappingNode:
+	case node.Kind != yaml.MappingNode: // a document, which adds nothing to the path
 		return path, true
 	case i%2 == 0:
 		return "", false
@@ -165,6 +234,7 @@ func pathOf(node *yaml.Node, path string, i int) (_ string, isValue bool) {
 	return strings.TrimPrefix(path+"."+node.Content[i-1].Value, "."), true
 }
 
+// typeWords describes a value of a Go type to someone who writes YAML.
 func typeWords(goType string) string {
 	switch {
 	case strings.HasPrefix(goType, "[]"):
@@ -179,15 +249,16 @@ func typeWords(goType string) string {
 	return "a map, such as {key: value}"
 }
 
-// keysOf lists the keys of the section type with a given name, searching from t.
+// keysOf lists the YAML keys of the struct type with a given name. It looks for that type in t, and in all that t holds.
 func keysOf(t reflect.Type, name string) (keys []string) {
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Slice, reflect.Map:
 		return keysOf(t.Elem(), name)
 	case reflect.Struct:
+		// A readOnlyEntry is decoded as a match, so YAML's errors give it that name.
+		isWanted := t.Name() == name || (name == "match" && t == reflect.TypeFor[readOnlyEntry]())
 		for _, field := range fields(t) {
-			// A readOnlyEntry is decoded as a match, so YAML's errors give it that name.
-			if t.Name() == name || name == "match" && t == reflect.TypeFor[readOnlyEntry]() {
+			if isWanted {
 				keys = append(keys, field.Tag.Get("yaml"))
 			} else if found := keysOf(field.Type, name); found != nil {
 				return found

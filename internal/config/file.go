@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mastbot/mastbot/internal/text/lazy"
@@ -18,7 +19,10 @@ import (
 )
 
 // document is the whole file. Here and in the sections below, the yaml tags are the file's keys, and the doc
-// tags are their descriptions in the JSON Schema.
+// tags are their descriptions in the JSON Schema. Only schema_test.go, which writes that schema, reads the doc, enum and
+// required tags.
+//
+// faults.go knows some of these types by name, so it must follow any rename.
 type document struct {
 	Agent          *agentSection            `yaml:"agent" doc:"The agent that mastbot hosts. It may be left out if there are callers."`
 	MCPServers     map[string]serverSection `yaml:"mcp_servers" doc:"The MCP servers whose tools the agent gets, by name."`
@@ -126,7 +130,7 @@ type match struct {
 	When  string   `yaml:"when" doc:"A CEL condition on tool, args, server, caller, requester, now, origin, cwd, place and call_effect."`
 }
 
-// readOnlyEntry is a match that may also be written as a single tool glob.
+// readOnlyEntry is an entry of read_only or leave_to_agent. It is a match that may also be written as a single tool glob.
 type readOnlyEntry match
 
 func (e *readOnlyEntry) UnmarshalYAML(node *yaml.Node) error {
@@ -217,14 +221,17 @@ func (d *duration) UnmarshalYAML(node *yaml.Node) error {
 	return err
 }
 
-var days = lazy.Regexp(`^(\d{1,4})d`)
+// leadingDays matches the 1d of 1d12h.
+var leadingDays = lazy.Regexp(`^(\d{1,4})d`)
 
 // ParseDuration reads a positive Go duration, which may begin with a number of days: 90s, 4h, 1d12h.
 func ParseDuration(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(days().ReplaceAllStringFunc(text, func(part string) string {
-		n, _ := strconv.Atoi(part[:len(part)-1])
-		return strconv.Itoa(24*n) + "h"
-	}))
+	// Go's durations have no days, so 1d12h is first rewritten as 24h12h.
+	inHours := leadingDays().ReplaceAllStringFunc(text, func(part string) string {
+		days, _ := strconv.Atoi(strings.TrimSuffix(part, "d"))
+		return strconv.Itoa(24*days) + "h"
+	})
+	d, err := time.ParseDuration(inHours)
 	if err != nil || d <= 0 {
 		return 0, fmt.Errorf("%q is not a duration above zero, such as 90s, 15m, 4h or 1d", text)
 	}

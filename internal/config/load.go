@@ -29,8 +29,8 @@ type File struct {
 	Policy policy.Config
 
 	path    string
-	root    yaml.Node // kept to find the line of a fault
-	servers map[string]serverSection
+	root    yaml.Node                // kept to find the line of a fault
+	servers map[string]serverSection // as written, with no variable expanded
 }
 
 // Load reads and checks a file of at most 1 MiB. The error has one line for each fault, with its place in the
@@ -49,31 +49,24 @@ func Load(path string) (*File, error) {
 // Parse is [Load] for text that has been read already. path serves only to name the file in errors.
 func Parse(path string, text []byte) (*File, error) {
 	f := &File{path: path}
-	if err := PasteFault(path, text); err != nil {
+	doc, err := f.decode(text)
+	if err != nil {
 		return nil, err
 	}
-	var doc document
-	if err := yaml.Load(text, &f.root); err != nil {
-		return nil, f.explain(err)
-	}
-	if err := errors.Join(pastedValues(&f.root, "")...); err != nil {
-		return nil, f.Locate(err)
-	}
-	if err := yaml.Load(text, &doc, yaml.WithKnownFields()); err != nil {
-		return nil, f.explain(err)
-	}
 	agent := cmp.Or(doc.Agent, &agentSection{})
-	f.Model = strings.TrimSpace(agent.Model)
-	f.Instruction = agent.Instruction
-	f.servers = doc.MCPServers
-	f.Policy = doc.policy()
 	f.Provider = agent.Provider
 	f.API = agent.API
+	f.Model = strings.TrimSpace(agent.Model)
 	f.BaseURL = agent.BaseURL
 	f.ContextTokens = agent.ContextTokens
-	faults := f.blanks(&f.root, "")
+	f.Instruction = agent.Instruction
+	f.servers = doc.MCPServers
+	f.Policy = doc.toPolicy()
+
+	faults := blankFaults(&f.root, "")
 	// The agent may be left out only if there are callers or personal tokens.
-	if doc.Agent != nil || len(doc.Callers) == 0 && doc.PersonalTokens == nil {
+	hasCallers := len(doc.Callers) > 0 || doc.PersonalTokens != nil
+	if doc.Agent != nil || !hasCallers {
 		faults = append(faults, agent.fault())
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.servers)) {
@@ -81,25 +74,53 @@ func Parse(path string, text []byte) (*File, error) {
 			faults = append(faults, &policy.Error{Path: "mcp_servers." + name, Problem: problem})
 		}
 	}
-	rules, err := Compile(f.Policy)
-	if err == nil {
-		err = rules.CheckServers(slices.Collect(maps.Keys(f.servers)))
-	}
-	if err = errors.Join(append(faults, err)...); err != nil {
+	faults = append(faults, f.checkPolicy())
+	if err := errors.Join(faults...); err != nil {
 		return nil, f.Locate(err)
 	}
 	return f, nil
 }
 
+// decode reads the YAML twice: into f.root, which keeps the line numbers, and into a document. Before each reading it
+// looks for what pasting from a web page or a chat leaves in a file, such as a Markdown fence or a curly quote.
+func (f *File) decode(text []byte) (doc document, _ error) {
+	if err := PasteFault(f.path, text); err != nil {
+		return doc, err
+	}
+	if err := yaml.Load(text, &f.root); err != nil {
+		return doc, f.explainYAMLError(err)
+	}
+	if err := errors.Join(pastedValues(&f.root, "")...); err != nil {
+		return doc, f.Locate(err)
+	}
+	if err := yaml.Load(text, &doc, yaml.WithKnownFields()); err != nil {
+		return doc, f.explainYAMLError(err)
+	}
+	return doc, nil
+}
+
+// checkPolicy returns an error if f.Policy does not compile, or names a server that the file does not have.
+func (f *File) checkPolicy() error {
+	rules, err := Compile(f.Policy)
+	if err != nil {
+		return err
+	}
+	return rules.CheckServers(slices.Collect(maps.Keys(f.servers)))
+}
+
 // fault returns the first thing that is wrong with the section, or nil.
 func (a agentSection) fault() error {
 	const fewestTokens = 1000
+	isOpenAIsAPI := a.API == "responses" || a.API == "chat_completions"
 	switch {
 	case strings.TrimSpace(a.Model) == "":
 		return &policy.Error{Path: "agent.model", Problem: "is required: a model's name, such as gemini-3.8-flash"}
 	case !slices.Contains([]string{"", "gemini", "openai", "anthropic"}, a.Provider):
-		return &policy.Error{Path: "agent.provider", Problem: "must be gemini, openai or anthropic; for LiteLLM, vLLM or Ollama, use openai with base_url"}
-	case a.API != "" && (a.Provider != "openai" || a.API != "responses" && a.API != "chat_completions"):
+		return &policy.Error{
+			Path:    "agent.provider",
+			Problem: "must be gemini, openai or anthropic; for LiteLLM, vLLM or Ollama, use openai with base_url",
+		}
+	case a.API != "" && (a.Provider != "openai" || !isOpenAIsAPI):
 		return &policy.Error{Path: "agent.api", Problem: "goes with the provider openai, and must be responses or chat_completions"}
 	case a.BaseURL != "" && !isWebAddress(a.BaseURL):
 		return &policy.Error{Path: "agent.base_url", Problem: notWebAddress}
@@ -126,6 +147,7 @@ func (s serverSection) problem() string {
 	case s.URL != "" && (s.Args != nil || s.Env != nil || s.Dir != ""):
 		return "args, env and cwd go with command, not with url"
 	case s.OAuth == nil:
+		return "" // the other cases are all about oauth
 	case s.URL == "":
 		return "oauth goes with url, not with command"
 	case s.OAuth.As != "person" && s.OAuth.As != "bot":
@@ -138,11 +160,19 @@ func (s serverSection) problem() string {
 	return ""
 }
 
-func (d document) policy() policy.Config {
+// toPolicy copies the document's settings into a policy.Config. It checks nothing.
+func (d document) toPolicy() policy.Config {
 	c := policy.Config{
-		Approvers: d.Approvers, Groups: d.Groups, Requesters: d.Requesters,
-		OnMutation: d.Policy.OnMutation, Secrets: d.Policy.Secrets, ShowResult: d.Policy.ShowResult, Defaults: d.Policy.Terms.policy(),
-		CallerTools: d.CallerTools, ApproverTokens: d.ApproverTokens,
+		Approvers:      d.Approvers,
+		Groups:         d.Groups,
+		Requesters:     d.Requesters,
+		CallerTools:    d.CallerTools,
+		ApproverTokens: d.ApproverTokens,
+		OnMutation:     d.Policy.OnMutation,
+		Commands:       policy.Commands(d.Policy.Commands),
+		Secrets:        d.Policy.Secrets,
+		ShowResult:     d.Policy.ShowResult,
+		Defaults:       d.Policy.Terms.toPolicy(),
 	}
 	for _, entry := range d.PersonalTokens {
 		c.PersonalTokens = append(c.PersonalTokens, policy.PersonalTokens(entry))
@@ -158,14 +188,20 @@ func (d document) policy() policy.Config {
 			c.Callers = map[string]policy.Caller{}
 		}
 		c.Callers[name] = policy.Caller{
-			TokenSHA256: s.TokenSHA256, Issuer: s.Issuer, When: s.When, Show: s.Show, Owner: s.Owner, Servers: s.Servers, Tools: s.Tools,
-			Hold: time.Duration(s.Hold), ReportWithin: time.Duration(s.ReportWithin),
+			TokenSHA256:  s.TokenSHA256,
+			Issuer:       s.Issuer,
+			When:         s.When,
+			Show:         s.Show,
+			Owner:        s.Owner,
+			Servers:      s.Servers,
+			Tools:        s.Tools,
+			Hold:         time.Duration(s.Hold),
+			ReportWithin: time.Duration(s.ReportWithin),
 		}
 	}
 	for _, e := range d.Policy.ReadOnly {
 		c.ReadOnly = append(c.ReadOnly, policy.Match(e))
 	}
-	c.Commands = policy.Commands(d.Policy.Commands)
 	if d.Policy.LeaveToAgent != nil {
 		c.LeaveToAgent = []policy.Match{} // even an empty list lets hooks ask about tools outside caller_tools
 	}
@@ -176,25 +212,52 @@ func (d document) policy() policy.Config {
 		c.Deny = append(c.Deny, policy.Deny{Match: policy.Match(e.Match), Call: e.Call, Reason: e.Reason})
 	}
 	for _, e := range d.Policy.Rules {
-		rule := policy.Rule{Name: e.Name, Match: policy.Match(e.Match), Terms: e.Terms.policy(), OnMutation: e.OnMutation}
-		rule.ShowResult = e.ShowResult
-		rule.Repeatable = e.Repeatable
-		if p := e.Preview; p != nil {
-			rule.Preview = &policy.Preview{Tool: p.Tool, Args: p.Args, Absent: p.Absent, From: p.Diff.From, To: p.Diff.To, Text: p.Text, Pin: string(p.Pin)}
-		}
-		if p := e.Postcheck; p != nil {
-			rule.Postcheck = &policy.Postcheck{Tool: p.Tool, Args: p.Args, Absent: p.Absent, Until: p.Until, Show: p.Show, Within: time.Duration(p.Within)}
-		}
-		rule.Undo = (*policy.Undo)(e.Undo)
-		c.Rules = append(c.Rules, rule)
+		c.Rules = append(c.Rules, e.toPolicy())
 	}
 	return c
 }
 
-func (t terms) policy() policy.Terms {
+func (e ruleEntry) toPolicy() policy.Rule {
+	rule := policy.Rule{
+		Name:       e.Name,
+		Match:      policy.Match(e.Match),
+		Terms:      e.Terms.toPolicy(),
+		OnMutation: e.OnMutation,
+		Undo:       (*policy.Undo)(e.Undo),
+		ShowResult: e.ShowResult,
+		Repeatable: e.Repeatable,
+	}
+	if p := e.Preview; p != nil {
+		rule.Preview = &policy.Preview{
+			Tool:   p.Tool,
+			Args:   p.Args,
+			Absent: p.Absent,
+			From:   p.Diff.From,
+			To:     p.Diff.To,
+			Text:   p.Text,
+			Pin:    string(p.Pin),
+		}
+	}
+	if p := e.Postcheck; p != nil {
+		rule.Postcheck = &policy.Postcheck{
+			Tool:   p.Tool,
+			Args:   p.Args,
+			Absent: p.Absent,
+			Until:  p.Until,
+			Show:   p.Show,
+			Within: time.Duration(p.Within),
+		}
+	}
+	return rule
+}
+
+func (t terms) toPolicy() policy.Terms {
 	out := policy.Terms{
-		Channel: t.Channel, Require: t.Require, RequesterMayApprove: t.RequesterMayApprove,
-		RemindAfter: time.Duration(t.RemindAfter), ExpireAfter: time.Duration(t.ExpireAfter),
+		Channel:             t.Channel,
+		Require:             t.Require,
+		RequesterMayApprove: t.RequesterMayApprove,
+		RemindAfter:         time.Duration(t.RemindAfter),
+		ExpireAfter:         time.Duration(t.ExpireAfter),
 	}
 	if t.Escalate != nil {
 		out.Escalate = &policy.Escalation{After: time.Duration(t.Escalate.After), To: t.Escalate.To}

@@ -12,14 +12,23 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// pasteFaults match what copying from a web page or a chat leaves in a file. YAML's own errors for these point
-// at something else.
+// This file finds what copying from a web page or a chat leaves in a YAML file. PasteFault looks at the raw lines, before
+// they are parsed. pastedValues looks at the parsed keys and values.
+
+// pasteFaults match lines that YAML cannot read as they were meant. YAML's own errors for these point at something else.
 var pasteFaults = []struct {
 	pattern *regexp.Regexp
 	problem string
 }{
-	{regexp.MustCompile("^\ufeff?(```|~~~)"), "this is a Markdown fence; remove it, and the one at the other end"},
-	{regexp.MustCompile(`^ *(-|[\w-]+:)? *[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`), "this has a non-breaking or other special space, which YAML takes for a letter; retype it as a plain space"},
+	{
+		regexp.MustCompile("^\ufeff?(```|~~~)"),
+		"this is a Markdown fence; remove it, and the one at the other end",
+	},
+	{
+		// The special space is in the indentation, or just after a list's dash or a key's colon.
+		regexp.MustCompile(`^ *(-|[\w-]+:)? *[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`),
+		"this has a non-breaking or other special space, which YAML takes for a letter; retype it as a plain space",
+	},
 }
 
 // PasteFault returns an error for the first line of a YAML file that has a Markdown fence, or a special space
@@ -44,25 +53,27 @@ func PasteFault(path string, text []byte) error {
 	return nil
 }
 
+// opensProse matches a line whose value is the block of text below it, such as `instruction: |` or `reason: >- # why`.
 var opensProse = lazy.Regexp(`: +[|>][-+\d]*\s*(#.*)?$`)
 
 var (
 	// prosePath matches the paths of free text, where any character is allowed.
 	prosePath = lazy.Regexp(`^agent\.instruction$|^policy\..*\.(reason|name)$`)
-	// namePath matches the paths of names that are checked throughout, and not only at their edges.
+	// namePath matches the paths of tools' names and prefixes, and of secret keys' names, such as policy.deny[0].tools[1].
+	// Every character of those is checked, even between quotes.
 	namePath = lazy.Regexp(`(\.tools|^caller_tools|^policy\.(read_only|leave_to_agent|secrets))\[\d+\]$|\.(preview|postcheck|undo)\.tool$|^mcp_servers\.[^.]+\.prefix$`)
 )
 
 const (
 	curlyQuote   = `[‘’‚“”„«»]`
-	specialSpace = `[^\P{Z} ]|\p{Cf}`
+	specialSpace = `[^\P{Z} ]|\p{Cf}` // any Unicode space but the plain one, or an invisible formatting character
 	specialDash  = `[\x{2010}-\x{2015}\x{2212}]`
 )
 
 // pastedCharacters are look-alikes that YAML accepts in a value, so that a rule would silently match nothing.
 var pastedCharacters = []struct {
 	inName, inUnquoted *regexp.Regexp // for a value at a namePath, and for any other unquoted one
-	problem            string
+	problem            string         // a format, which is given the character
 }{
 	{
 		regexp.MustCompile(curlyQuote),
@@ -82,14 +93,15 @@ var pastedCharacters = []struct {
 }
 
 // pastedValues finds pasted characters anywhere in a tool's or a secret's name,
-// and at the edge of any other unquoted key or value that is not prose.
+// and at the edge of any other unquoted key or value that is not prose. It searches from node, whose path in the file is
+// given, such as policy.deny[0]. The root's path is "".
 func pastedValues(node *yaml.Node, path string) (faults []error) {
 	for i, child := range node.Content {
-		at, isValue := pathOf(node, path, i)
-		if !isValue {
-			at, _ = pathOf(node, path, i+1)
+		childPath, isValue := pathOf(node, path, i)
+		if !isValue { // a key is reported under the path of its value, which is the next child
+			childPath, _ = pathOf(node, path, i+1)
 		}
-		faults = append(faults, pastedValues(child, at)...)
+		faults = append(faults, pastedValues(child, childPath)...)
 	}
 	if node.Kind != yaml.ScalarNode || prosePath().MatchString(path) {
 		return faults

@@ -10,10 +10,15 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// VariablePrefix begins the variables that init makes for servers, which keeps them apart from the bot's own.
+// mastbot expands ${VAR} in the arguments of an MCP server. But if an argument is a shell script, as in
+// `sh -c 'd=/srv; run ${d}'`, some of those references are meant for the shell. This file finds such a script among the
+// arguments, and says which variables to leave alone in it.
+
+// VariablePrefix begins the names of the variables that `mastbot init` makes for servers, which keeps them apart from the bot's own.
 const VariablePrefix = "MCP_"
 
 var (
+	// shellName matches sh, ash, bash, dash, ksh, mksh, zsh and fish.
 	shellName = lazy.Regexp(`^(a|ba|da|k|mk|z|fi)?sh(\.exe)?$`)
 	// scriptVariable matches ${VAR} and ${VAR:-default}, and none of a shell's other forms.
 	scriptVariable = lazy.Regexp(`\$\{[A-Za-z_]\w*(:-[^${}` + "`" + `]*)?\}`)
@@ -28,20 +33,21 @@ func IsBotVariable(name string) bool { return botVariable().MatchString(name) }
 // scriptIndex returns the index of the argument that a shell runs as its -c script, or -1.
 // The shell may be the command, or an argument of one such as env or docker.
 func scriptIndex(command string, args []string) int {
-	inOptions := shellName().MatchString(filepath.Base(command))
-	takesScript := false
+	isShell := func(word string) bool { return shellName().MatchString(filepath.Base(word)) }
+	inShellOptions := isShell(command) // only options have come since the name of a shell
+	sawDashC := false
 	for i := 0; i < len(args); i++ {
 		switch arg := args[i]; {
-		case inOptions && strings.HasPrefix(arg, "--"):
-		case inOptions && strings.HasPrefix(arg, "-"):
-			takesScript = takesScript || strings.Contains(arg, "c")
-			if strings.HasSuffix(arg, "o") { // as in -o pipefail
+		case inShellOptions && strings.HasPrefix(arg, "--"): // a long option, such as --norc
+		case inShellOptions && strings.HasPrefix(arg, "-"): // one or more short options, such as -lc
+			sawDashC = sawDashC || strings.Contains(arg, "c")
+			if strings.HasSuffix(arg, "o") { // skip its value, as in -o pipefail
 				i++
 			}
-		case takesScript:
+		case sawDashC:
 			return i
 		default:
-			inOptions = shellName().MatchString(filepath.Base(arg))
+			inShellOptions = isShell(arg)
 		}
 	}
 	return -1
@@ -49,8 +55,8 @@ func scriptIndex(command string, args []string) int {
 
 // script records which variables a shell script sets for itself. mastbot must not expand those.
 type script struct {
-	assigned []string
-	sources  bool // it runs source, eval or the like, which may set any variable
+	assigned  []string
+	maySetAny bool // it runs source, eval or the like, which may set any variable
 }
 
 // parseScript finds the variables that a script sets. It finds none if the text does not parse as Bash.
@@ -64,7 +70,7 @@ func parseScript(text string) *script {
 		switch node := node.(type) {
 		case *syntax.Assign:
 			s.addAssignment(node)
-		case *syntax.WordIter:
+		case *syntax.WordIter: // as in for name in …
 			s.assigned = append(s.assigned, node.Name.Value)
 		case *syntax.CallExpr:
 			s.addCall(node.Args)
@@ -73,10 +79,11 @@ func parseScript(text string) *script {
 	return s
 }
 
-// addAssignment ignores VAR=${VAR}, whose value has to come from outside the script.
+// addAssignment records the variable that an assignment sets. It ignores one that reads that same variable, such as
+// VAR=${VAR}, since the value then has to come from outside the script.
 func (s *script) addAssignment(assign *syntax.Assign) {
 	if assign.Name == nil { // as in export $(cat .env)
-		s.sources = true
+		s.maySetAny = true
 		return
 	}
 	for node := range syntax.Preorder(assign) {
@@ -87,13 +94,14 @@ func (s *script) addAssignment(assign *syntax.Assign) {
 	s.assigned = append(s.assigned, assign.Name.Value)
 }
 
+// addCall records the variables that a simple command sets, given its words.
 func (s *script) addCall(words []*syntax.Word) {
 	if len(words) == 0 {
 		return
 	}
 	switch words[0].Lit() {
 	case ".", "source", "eval":
-		s.sources = true
+		s.maySetAny = true
 	case "read":
 		for _, word := range words[1:] {
 			s.assigned = append(s.assigned, word.Lit())
@@ -101,9 +109,10 @@ func (s *script) addCall(words []*syntax.Word) {
 	}
 }
 
-// owns reports whether a variable is left for the shell to expand, given whether mastbot has a value for it.
+// leavesToShell reports whether a variable is left for the shell to expand. isSet says whether mastbot has a value for it.
 // The bot's own variables are always left, so that their values never reach the script.
-func (s *script) owns(name string, isSet bool) bool {
-	maybeSourced := s.sources && !isSet && !strings.HasPrefix(name, VariablePrefix)
+func (s *script) leavesToShell(name string, isSet bool) bool {
+	// A variable that mastbot lacks may come from a sourced file, unless `mastbot init` made it.
+	maybeSourced := s.maySetAny && !isSet && !strings.HasPrefix(name, VariablePrefix)
 	return maybeSourced || slices.Contains(s.assigned, name) || shellVariable().MatchString(name) || IsBotVariable(name)
 }

@@ -22,26 +22,43 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
+// This file turns the mcp_servers of a File into servers that can be started. It expands the variables in their
+// settings, and collects the secret values among them, so that the bot can mask those.
+
+// variable matches a reference, such as ${VAR} or ${VAR:-default}.
 var variable = lazy.Regexp(`\$\{([^}]*)\}`)
+
+// splitReference takes ${name} or ${name:-fallback} apart.
+func splitReference(reference string) (name, fallback string, hasDefault bool) {
+	inner := reference[len("${") : len(reference)-len("}")]
+	return strings.Cut(inner, ":-")
+}
+
+// secrecy says which of the variables in a text are recorded as secrets.
+type secrecy int
+
+const (
+	secretByName secrecy = iota // those that are named like a secret, or that come from a file
+	alwaysSecret                // all of them
+)
 
 // expander replaces ${VAR} and ${VAR:-default}, and collects the secrets and faults that it meets on the way.
 type expander struct {
 	keys    mask.Mask         // says which names are those of secrets
 	given   map[string]string // variables that override the environment, unless they are empty
 	secrets []string
-	faults  []error
+	faults  []error // which may hold nils
 	// expanded holds the value of each variable that the current server was given.
 	expanded map[string]string
 }
 
 // expand replaces the references in the text at a path of the file. It looks in given, then in the environment,
-// then in the file that VAR_FILE names. A value is recorded as a secret if secret is set, if the variable is
-// named like one, or if it came from a file.
-func (x *expander) expand(path, text string, secret bool) string {
+// then in the file that VAR_FILE names. A variable that is empty or not set gives its default.
+func (x *expander) expand(path, text string, level secrecy) string {
 	return variable().ReplaceAllStringFunc(text, func(reference string) string {
-		name, fallback, hasDefault := strings.Cut(reference[2:len(reference)-1], ":-")
+		name, fallback, hasDefault := splitReference(reference)
 		value, set := os.LookupEnv(name)
-		isSecret := secret || x.keys.SecretKey(name)
+		isSecret := level == alwaysSecret || x.keys.SecretKey(name)
 		if x.given[name] != "" {
 			value, set = x.given[name], true
 		}
@@ -53,7 +70,7 @@ func (x *expander) expand(path, text string, secret bool) string {
 			x.faults = append(x.faults, err)
 		}
 		if !set && !hasDefault {
-			x.faults = append(x.faults, &policy.Error{Path: path, Problem: fmt.Sprintf("%s is not set; set it in mastbot's environment", reference)})
+			x.addFault(path, fmt.Sprintf("%s is not set; set it in mastbot's environment", reference))
 		}
 		value = strings.TrimRight(value, "\r\n")
 		x.expanded[name] = value
@@ -64,16 +81,29 @@ func (x *expander) expand(path, text string, secret bool) string {
 	})
 }
 
-// expandMap expands each value. With allSecret, every variable in them is recorded as a secret, whatever its key.
-func (x *expander) expandMap(path string, values map[string]string, allSecret bool) map[string]string {
+func (x *expander) addFault(path, problem string) {
+	x.faults = append(x.faults, &policy.Error{Path: path, Problem: problem})
+}
+
+// expandMap expands each value. Under a key that is named like a secret, every variable counts as one.
+func (x *expander) expandMap(path string, values map[string]string, level secrecy) map[string]string {
 	out := map[string]string{}
-	found := approval.Args{}
+	asJSON := approval.Args{}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		out[key] = x.expand(path+"."+key, values[key], allSecret || x.keys.SecretKey(key))
-		found[key] = out[key]
+		keyLevel := level
+		if x.keys.SecretKey(key) {
+			keyLevel = alwaysSecret
+		}
+		out[key] = x.expand(path+"."+key, values[key], keyLevel)
+		asJSON[key] = out[key]
 	}
-	x.secrets = append(x.secrets, x.keys.Learn(found).Values...)
+	x.addSecretsIn(asJSON)
 	return out
+}
+
+// addSecretsIn records whatever looks like a secret in a JSON value. That catches those that the file spells out.
+func (x *expander) addSecretsIn(value any) {
+	x.secrets = append(x.secrets, x.keys.Learn(value).Values...)
 }
 
 // expandOAuth returns nil for a server that takes no OAuth. address is the server's own.
@@ -82,11 +112,13 @@ func (x *expander) expandOAuth(path, address string, section *oauthSection) *mcp
 		return nil
 	}
 	if err := webaddress.CheckSecure(address); err != nil && address != "" {
-		x.faults = append(x.faults, &policy.Error{Path: path + ".url", Problem: err.Error() + ", since it is sent people's tokens"})
+		x.addFault(path+".url", err.Error()+", since it is sent people's tokens")
 	}
 	oauth := &mcptools.OAuth{
-		AsPerson: section.As == "person", Scopes: section.Scopes,
-		ClientID: x.expand(path+".oauth.client_id", section.ClientID, false), ClientSecret: x.expand(path+".oauth.client_secret", section.ClientSecret, true),
+		AsPerson:     section.As == "person",
+		Scopes:       section.Scopes,
+		ClientID:     x.expand(path+".oauth.client_id", section.ClientID, secretByName),
+		ClientSecret: x.expand(path+".oauth.client_secret", section.ClientSecret, alwaysSecret),
 	}
 	x.secrets = append(x.secrets, oauth.ClientSecret)
 	return oauth
@@ -98,30 +130,64 @@ func (x *expander) expandArgs(path, command string, s serverSection) []string {
 	scriptAt := scriptIndex(command, s.Args)
 	for i, arg := range s.Args {
 		pattern := variable
-		var shell *script
+		var shell *script // nil unless this argument is a shell's -c script
 		if i == scriptAt {
 			pattern = scriptVariable
 			shell = parseScript(arg)
 		}
 		args[i] = pattern().ReplaceAllStringFunc(arg, func(reference string) string {
-			name, _, hasDefault := strings.Cut(reference[2:len(reference)-1], ":-")
+			name, _, hasDefault := splitReference(reference)
 			_, inServerEnv := s.Env[name]
 			switch {
-			case shell != nil && (inServerEnv || shell.owns(name, x.isSet(name))):
+			case shell != nil && (inServerEnv || shell.leavesToShell(name, x.isSet(name))):
 				return reference
-			case inServerEnv && !hasDefault && !x.isSet(name): // mcp-remote and its like expand these
+			case inServerEnv && !hasDefault && !x.isSet(name): // a server such as mcp-remote fills these in from its env
 				return reference
 			}
-			return x.expand(fmt.Sprintf("%s[%d]", path, i), reference, false)
+			return x.expand(fmt.Sprintf("%s[%d]", path, i), reference, secretByName)
 		})
 	}
-	x.secrets = append(x.secrets, x.keys.Learn(strings.Join(args, " ")).Values...)
+	x.addSecretsIn(strings.Join(args, " "))
 	return args
 }
 
+// isSet reports whether expand would find a value for a variable.
 func (x *expander) isSet(name string) bool {
 	_, set := os.LookupEnv(name)
 	return set || x.given[name] != "" || os.Getenv(name+"_FILE") != ""
+}
+
+// expandServer expands all the settings of the server at a path of the file.
+func (x *expander) expandServer(path string, s serverSection) mcptools.Server {
+	earlierFaults := len(x.faults)
+	x.expanded = map[string]string{}
+	urlLevel := secretByName
+	if strings.ContainsAny(s.URL, "?@") { // a URL with a query or a user may hold a credential
+		urlLevel = alwaysSecret
+	}
+	address := x.expand(path+".url", s.URL, urlLevel)
+	// If a variable in the URL has a fault, the form of what is left is not worth another.
+	urlExpanded := errors.Join(x.faults[earlierFaults:]...) == nil
+	if s.URL != "" && urlExpanded && !isWebAddress(address) {
+		x.addFault(path+".url", notWebAddress)
+	}
+	command := x.expand(path+".command", s.Command, secretByName)
+	return mcptools.Server{
+		Command:            command,
+		Args:               x.expandArgs(path+".args", command, s),
+		Dir:                x.expand(path+".cwd", s.Dir, secretByName),
+		Env:                x.expandMap(path+".env", s.Env, secretByName),
+		URL:                address,
+		Headers:            x.expandMap(path+".headers", s.Headers, alwaysSecret),
+		OAuth:              x.expandOAuth(path, address, s.OAuth),
+		Variables:          x.expanded,
+		Tools:              s.Tools,
+		Prefix:             s.Prefix,
+		TrustReadOnlyHints: s.TrustReadOnlyHints,
+		Timeout:            time.Duration(s.Timeout),
+		Shared:             s.Shared,
+		Resources:          s.Resources,
+	}
 }
 
 // Servers returns the MCP servers with each ${VAR} expanded, and the secrets among what they are given. Both are
@@ -135,22 +201,7 @@ func (f *File) ServersWith(given map[string]string) (servers map[string]mcptools
 	x := &expander{given: given, keys: mask.Mask{Keys: f.Policy.Secrets}}
 	servers = map[string]mcptools.Server{}
 	for _, name := range slices.Sorted(maps.Keys(f.servers)) {
-		s := f.servers[name]
-		path := "mcp_servers." + name
-		earlierFaults := len(x.faults)
-		x.expanded = map[string]string{}
-		// A URL with a query or a user may hold a credential, so its variables count as secrets.
-		address := x.expand(path+".url", s.URL, strings.ContainsAny(s.URL, "?@"))
-		if s.URL != "" && errors.Join(x.faults[earlierFaults:]...) == nil && !isWebAddress(address) {
-			x.faults = append(x.faults, &policy.Error{Path: path + ".url", Problem: notWebAddress})
-		}
-		command := x.expand(path+".command", s.Command, false)
-		servers[name] = mcptools.Server{
-			Command: command, Args: x.expandArgs(path+".args", command, s), Dir: x.expand(path+".cwd", s.Dir, false),
-			Env: x.expandMap(path+".env", s.Env, false), URL: address, Headers: x.expandMap(path+".headers", s.Headers, true),
-			Tools: s.Tools, Prefix: s.Prefix, TrustReadOnlyHints: s.TrustReadOnlyHints, Timeout: time.Duration(s.Timeout),
-			Shared: s.Shared, Variables: x.expanded, Resources: s.Resources, OAuth: x.expandOAuth(path, address, s.OAuth),
-		}
+		servers[name] = x.expandServer("mcp_servers."+name, f.servers[name])
 	}
 	return servers, x.secrets, f.Locate(errors.Join(x.faults...))
 }
@@ -164,6 +215,7 @@ func (f *File) Start(ctx context.Context, log *slog.Logger) (*mcptools.Set, []st
 	}
 	set, err := mcptools.Start(ctx, servers, log)
 	if err != nil {
+		// The error may quote a secret, so only its masked text is passed on.
 		return nil, nil, errors.New(mask.Mask{}.Knowing(secrets...).Text(err.Error()))
 	}
 	f.Policy.Hinted = set.ReadOnly
@@ -173,7 +225,7 @@ func (f *File) Start(ctx context.Context, log *slog.Logger) (*mcptools.Set, []st
 // TrustsHints reports whether a server's readOnlyHint is believed or, given "", whether any server's is.
 func (f *File) TrustsHints(server string) bool {
 	for name, s := range f.servers {
-		if s.TrustReadOnlyHints && cmp.Or(server, name) == name {
+		if s.TrustReadOnlyHints && (server == "" || server == name) {
 			return true
 		}
 	}

@@ -15,7 +15,7 @@ func Secret(name string) (string, error) {
 	value := os.Getenv(name)
 	path := strings.TrimSpace(os.Getenv(name + "_FILE"))
 	switch {
-	case path == "":
+	case path == "": // there is no file, so the variable's own value holds
 	case value != "":
 		return "", fmt.Errorf("both %s and %[1]s_FILE are set; keep one", name)
 	default:

@@ -2,5 +2,5 @@
 
 package environ
 
-// Shield does nothing here, where a process's environment is no file.
+// Shield does nothing on this system. On Linux it hides secret variables from other processes, which could read them in /proc.
 func Shield(func(entry string) bool) error { return nil }

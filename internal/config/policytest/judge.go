@@ -16,23 +16,28 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// Judge finds what a file's policy would do with a call. It refuses a case that names
-// something unknown, or that gives no server when the answer depends on one.
-func Judge(file *config.File, c Case) (a Answer, err error) {
-	var call approval.Call // whose Server the loop below sets, before anything is judged
+// This file works out the Answer to one Case, for `mastbot policy test` and `mastbot check --call`. A case may leave out
+// its server, origin and requester, so those are first filled in as a real call would have them.
+
+// Judge finds what a file's policy would do with a call. It refuses a case that names something unknown. If the case
+// gives no server, the call is judged on each one that it could be on, and the case is refused if the answers differ.
+func Judge(file *config.File, c Case) (answer Answer, err error) {
+	var call approval.Call
 	settings := file.Policy
-	// Hinted says whether a tool's server calls it read-only, and is believed.
+	// No server is running, so the case says whether the tool is hinted to be read-only. This reads call.Server as the
+	// loop below has set it.
 	settings.Hinted = func(string) bool { return c.Hinted && file.TrustsHints(call.Server) }
 	rules, err := policy.New(settings)
 	if err != nil {
-		return a, err
+		return answer, err
 	}
 	call = approval.Call{Tool: c.Tool, Caller: c.Caller, Requester: requesterOf(rules, c), At: c.Now, Dir: c.Dir, Place: c.Place}
-	if call.Args, err = approval.Normalize(c.Args); err != nil {
-		return a, err
+	call.Args, err = approval.Normalize(c.Args)
+	if err != nil {
+		return answer, err
 	}
 	if c.Origin != "" && !slices.Contains(approval.Origins, c.Origin) {
-		return a, fmt.Errorf("the origin %q is not agent, gateway, api or hook", c.Origin)
+		return answer, fmt.Errorf("the origin %q is not agent, gateway, api or hook", c.Origin)
 	}
 	servers, _, _ := file.Servers() // an unset variable changes no name or prefix
 	possible := possibleServers(file, rules, servers, c)
@@ -43,16 +48,21 @@ func Judge(file *config.File, c Case) (a Answer, err error) {
 			call.Origin = approval.FromGateway
 		}
 		if err := rules.CheckNames(call, slices.Collect(maps.Keys(servers))); err != nil {
-			return a, err
+			return answer, err
 		}
 		found := answerFor(rules, call, c)
-		if i > 0 && (string(found.Result) != string(a.Result) || found.Rule != a.Rule || found.Undo != a.Undo) {
-			return a, fmt.Errorf("the answer for %s depends on its server: it is %s on %s, and %s on %s; give its server or its origin",
-				a.Call, a.summary(), serverLabel(possible[i-1]), found.summary(), serverLabel(server))
+		if i > 0 && !found.agreesWith(answer) {
+			return answer, fmt.Errorf("the answer for %s depends on its server: it is %s on %s, and %s on %s; give its server or its origin",
+				answer.Call, answer.summary(), serverLabel(possible[i-1]), found.summary(), serverLabel(server))
 		}
-		a = found
+		answer = found
 	}
-	return a, nil
+	return answer, nil
+}
+
+// agreesWith reports whether two answers have the same result, rule and Undo.
+func (a Answer) agreesWith(other Answer) bool {
+	return string(a.Result) == string(other.Result) && a.Rule == other.Rule && a.Undo == other.Undo
 }
 
 // requesterOf names a case's requester as the bot would, so an approver goes by name. If the case gives none, it is
@@ -73,10 +83,12 @@ func possibleServers(file *config.File, rules *policy.Policy, servers map[string
 	if c.Server != nil {
 		return []string{*c.Server}
 	}
-	// A tool that callers run themselves, such as Bash, is on no server. A coding agent's built-in tool is taken for one
-	// only if its name has a capital, since servers also use names such as write_file.
 	isHookTool := c.Origin == "" && rules.IsHookTool(c.Tool)
-	callersRunIt := (c.Caller != "" && rules.IsCallerTool(c.Tool)) || rules.ReadsOnlyForCallers(c.Tool) || (isHookTool && c.Tool != strings.ToLower(c.Tool))
+	// Servers also use names such as write_file. So only a name with a capital, such as Bash, is surely a coding agent's own.
+	surelyBuiltIn := isHookTool && c.Tool != strings.ToLower(c.Tool)
+	listedForCaller := c.Caller != "" && rules.IsCallerTool(c.Tool)
+	// A tool that callers run themselves is on no server.
+	callersRunIt := listedForCaller || rules.ReadsOnlyForCallers(c.Tool) || surelyBuiltIn
 	if c.Origin.CallerRuns() || (c.Origin == "" && callersRunIt) {
 		return []string{""}
 	}
@@ -108,9 +120,10 @@ func originOf(rules *policy.Policy, c Case, server string) approval.Origin {
 }
 
 // rulingOn judges a case's call. A case that names no caller stands for any caller, so no caller's list of
-// servers or tools limits it.
+// servers or tools limits it. But caller_tools does, since that limits every caller.
 func rulingOn(rules *policy.Policy, call approval.Call) approval.Ruling {
-	if call.Caller == "" && (!call.Origin.CallerRuns() || rules.CallersMayAsk(call)) {
+	outsideCallerTools := call.Origin.CallerRuns() && !rules.CallersMayAsk(call)
+	if call.Caller == "" && !outsideCallerTools {
 		return rules.Judge(call)
 	}
 	return rules.JudgeAsked(call) // which also holds the call to its caller's lists
@@ -119,9 +132,11 @@ func rulingOn(rules *policy.Policy, call approval.Call) approval.Ruling {
 // effectOf says how far a call reaches, as a condition would see that. It is nil unless the call is a hook's, or has
 // an argument named command.
 func effectOf(rules *policy.Policy, call approval.Call, secrets mask.Mask) *approval.Effect {
-	if _, hasCommand := call.Args["command"].(string); call.Origin != approval.FromHook && !hasCommand {
-		return nil
-	} else if call.Origin != approval.FromHook {
+	if call.Origin != approval.FromHook {
+		if _, hasCommand := call.Args["command"].(string); !hasCommand {
+			return nil
+		}
+		// Only a hook's call has an effect, so the command is judged as if a coding agent's shell ran it.
 		call = approval.Call{Origin: approval.FromHook, Tool: "Bash", Args: call.Args}
 	}
 	return new(rules.Effect(call, secrets.Args(call.Args)))
@@ -149,53 +164,80 @@ func (a Answer) summary() string {
 func answerFor(rules *policy.Policy, call approval.Call, c Case) Answer {
 	secrets := mask.Mask{Keys: rules.SecretKeys()}.Learn(call.Args)
 	ruling := rulingOn(rules, call)
-	show := func(call approval.Call) string {
-		return approval.Call{Tool: call.Tool, Args: secrets.Args(call.Args)}.ShortKey()
-	}
 	var badArguments error // a test has no schema to hold them against
 	decision := calls.Judge(badArguments, ruling, rules.OnMutationOf(call)).Decision
 	terms, _ := rules.Terms(call) // an error here has made the ruling a denial, and terms is then not used
-	a := Answer{Call: show(call), Origin: call.Origin, Class: ruling.Class, Reason: secrets.Text(ruling.Reason), Result: resultOf(decision, terms)}
-	a.Effect = effectOf(rules, call, secrets)
+	a := Answer{
+		Call:   maskedKey(call, secrets),
+		Origin: call.Origin,
+		Class:  ruling.Class,
+		Reason: secrets.Text(ruling.Reason),
+		Result: resultOf(decision, terms),
+		Effect: effectOf(rules, call, secrets),
+	}
 	if ruling.Class == approval.Mutating {
 		a.Rule = terms.Rule
 	}
-	if checker := rules.Postchecker(call); checker != nil && (decision == calls.Park || decision == calls.Apply) {
-		read, err := checker.Call(call)
-		a.Postcheck = fmt.Sprintf("%s until %s, within %s", show(read), checker.Condition(), checker.Within())
-		if err != nil {
-			a.Postcheck = "would fail: " + secrets.Text(err.Error())
-		}
+	mayRun := decision == calls.Park || decision == calls.Apply
+	if checker := rules.Postchecker(call); checker != nil && mayRun {
+		a.Postcheck = describePostcheck(checker, call, secrets)
 		a.Finding = findingOf(checker, call, c.After)
 	}
-	if decision != calls.Park {
+	if decision != calls.Park { // the rest comes only with a card
 		return a
 	}
 	if undoer := rules.Undoer(call); undoer != nil {
-		before, _, _ := jsonval.Decode(c.Before) // which is null if it is not given
-		inverse, err := undoer.Inverse(call, before)
-		a.Undo = show(inverse)
-		if err != nil && c.Before == nil {
-			a.Undo = inverse.Tool + ", with arguments that depend on before"
-		} else if err != nil {
-			a.Undo = noUndo + ", since " + secrets.Text(err.Error())
-		}
+		a.Undo = describeUndo(undoer, call, c.Before, secrets)
 	}
 	a.Terms = &terms
 	if previewer := rules.Previewer(call); previewer != nil {
-		read, err := previewer.Call(call)
-		a.Preview = show(read)
-		if err != nil {
-			a.Preview = "would fail: " + secrets.Text(err.Error())
-		}
+		a.Preview = describePreview(previewer, call, secrets)
 	}
 	return a
 }
 
-// findingOf is what a postcheck would find if each of its reads gave the same JSON. It is "" if no JSON is given.
+// maskedKey writes a call as tool(a=1, name=web), with secrets masked and long values cut.
+func maskedKey(call approval.Call, secrets mask.Mask) string {
+	return approval.Call{Tool: call.Tool, Args: secrets.Args(call.Args)}.ShortKey()
+}
+
+// describePreview gives the read that a call's preview would make, or why that cannot be worked out.
+func describePreview(previewer *policy.Previewer, call approval.Call, secrets mask.Mask) string {
+	read, err := previewer.Call(call)
+	if err != nil {
+		return "would fail: " + secrets.Text(err.Error())
+	}
+	return maskedKey(read, secrets)
+}
+
+// describePostcheck gives the read that a call's postcheck would make and its condition, or why the read cannot be worked out.
+func describePostcheck(checker *policy.Postchecker, call approval.Call, secrets mask.Mask) string {
+	read, err := checker.Call(call)
+	if err != nil {
+		return "would fail: " + secrets.Text(err.Error())
+	}
+	return fmt.Sprintf("%s until %s, within %s", maskedKey(read, secrets), checker.Condition(), checker.Within())
+}
+
+// describeUndo gives the call that would take another back, or why there would be none. beforeJSON stands for the
+// preview's result, and is nil if the case gives none.
+func describeUndo(undoer *policy.Undoer, call approval.Call, beforeJSON json.RawMessage, secrets mask.Mask) string {
+	before, _, _ := jsonval.Decode(beforeJSON) // which is null if it is not given
+	inverse, err := undoer.Inverse(call, before)
+	switch {
+	case err == nil:
+		return maskedKey(inverse, secrets)
+	case beforeJSON == nil:
+		return inverse.Tool + ", with arguments that depend on before"
+	}
+	return noUndo + ", since " + secrets.Text(err.Error())
+}
+
+// findingOf is what a postcheck would find if each of its reads gave the JSON in after. It is "" if after is nil.
 func findingOf(checker *policy.Postchecker, call approval.Call, after json.RawMessage) approval.Finding {
 	result, _, _ := jsonval.Decode(after)
-	switch holds, err := checker.Holds(call, result); {
+	holds, err := checker.Holds(call, result)
+	switch {
 	case after == nil:
 		return ""
 	case err != nil:
@@ -216,7 +258,7 @@ func resultOf(decision calls.Decision, terms approval.Terms) json.RawMessage {
 	case terms.Seats[0].Role == approval.AnyApprover:
 		result = anyApprover
 	default:
-		result = terms.Needs()
+		result = terms.Needs() // such as {"sre":2}
 	}
 	return json.RawMessage(jsonval.Compact(result))
 }

@@ -35,7 +35,8 @@ type Case struct {
 	Now       time.Time      `json:"now"`
 	Dir       string         `json:"cwd"`
 	Place     approval.Place `json:"place"`
-	// Hinted stands for a server's readOnlyHint, since no server is started. It counts if Server's hints are trusted.
+	// Hinted says that the tool's server marks it as read-only, since no server is started to ask. It counts only if that
+	// server's hints are trusted.
 	Hinted bool `json:"read_only_hint"`
 	// Expect is read_only, left_to_agent, denied, apply, dry_run or any_approver, or the seats that a card needs, such as
 	// {"sre":2}.
@@ -71,8 +72,8 @@ type Answer struct {
 
 const anyApprover = "any_approver"
 
-// words lists what a case's expect may be, other than seats.
-var words = []string{"read_only", "left_to_agent", "denied", "apply", "dry_run", anyApprover}
+// expectWords lists what a case's expect may be, other than seats.
+var expectWords = []string{"read_only", "left_to_agent", "denied", "apply", "dry_run", anyApprover}
 
 // Meets reports whether the Result is what a case expects. It compares bytes, so Expect must be compact JSON
 // with sorted keys, as [Read] leaves it.
@@ -80,12 +81,14 @@ func (a Answer) Meets(c Case) bool { return string(a.Result) == string(c.Expect)
 
 // MissAfter says how the postcheck or the Undo differs from what a case expects, or is "" if neither does.
 func (a Answer) MissAfter(c Case) string {
+	if c.ExpectFinding != "" && c.ExpectFinding != a.Finding {
+		finding := cmp.Or(a.Finding, "none (it needs a postcheck, and after)")
+		return fmt.Sprintf("has the finding %s, and %s was expected", finding, c.ExpectFinding)
+	}
 	undo := cmp.Or(a.Undo, noUndo)
-	switch {
-	case c.ExpectFinding != "" && c.ExpectFinding != a.Finding:
-		return fmt.Sprintf("has the finding %s, and %s was expected", cmp.Or(a.Finding, "none (it needs a postcheck, and after)"), c.ExpectFinding)
 	// An expected "none" is also met by "none, since …".
-	case c.ExpectUndo != "" && c.ExpectUndo != undo && (c.ExpectUndo != noUndo || !strings.HasPrefix(undo, noUndo+",")):
+	undoIsMet := c.ExpectUndo == undo || (c.ExpectUndo == noUndo && strings.HasPrefix(undo, noUndo+","))
+	if c.ExpectUndo != "" && !undoIsMet {
 		return fmt.Sprintf("has the Undo %s, and %s was expected", undo, c.ExpectUndo)
 	}
 	return ""
@@ -97,29 +100,47 @@ const noUndo = "none"
 // errors.
 func Read(path string) ([]Case, error) {
 	text, err := os.ReadFile(path)
-	if err := cmp.Or(err, config.PasteFault(path, text)); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	var entries []approval.Args
-	if yaml.Load(text, new(approval.Args)) == nil { // the file is a map, and so probably a configuration
+	if err := config.PasteFault(path, text); err != nil {
+		return nil, err
+	}
+	isMap := yaml.Load(text, new(approval.Args)) == nil
+	if isMap { // so it is probably a configuration
 		return nil, fmt.Errorf("%s must be a list of {tool, args, expect}; a configuration goes after --config", path)
 	}
-	if err := loadCases(text, &entries); err != nil || len(entries) == 0 {
-		return nil, fmt.Errorf("%s must be a list of {tool, args, expect}: %w", path, cmp.Or(err, errors.New("it is empty")))
+	var entries []approval.Args
+	err = loadCases(text, &entries)
+	if err == nil && len(entries) == 0 {
+		err = errors.New("it is empty")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s must be a list of {tool, args, expect}: %w", path, err)
 	}
 	cases := make([]Case, len(entries))
 	for i, entry := range entries {
-		decoder := json.NewDecoder(strings.NewReader(jsonval.Compact(entry)))
-		decoder.DisallowUnknownFields()
-		word, isWord := entry["expect"].(string)
-		switch err := decoder.Decode(&cases[i]); {
-		case err != nil:
+		cases[i], err = caseFrom(entry)
+		if err != nil {
 			return nil, fmt.Errorf("%s, case %d: %w", path, i+1, err)
-		case cases[i].Tool == "", entry["expect"] == nil, isWord && !slices.Contains(words, word):
-			return nil, fmt.Errorf("%s, case %d: it needs a tool, and an expect of %s, or seats such as {sre: 2}", path, i+1, strings.Join(words, ", "))
 		}
 	}
 	return cases, nil
+}
+
+// caseFrom turns one entry of the list into a Case. It goes through JSON, which leaves Expect compact and with sorted keys.
+func caseFrom(entry approval.Args) (c Case, _ error) {
+	decoder := json.NewDecoder(strings.NewReader(jsonval.Compact(entry)))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&c); err != nil {
+		return c, err
+	}
+	word, isWord := entry["expect"].(string)
+	isUnknownWord := isWord && !slices.Contains(expectWords, word)
+	if c.Tool == "" || entry["expect"] == nil || isUnknownWord {
+		return c, fmt.Errorf("it needs a tool, and an expect of %s, or seats such as {sre: 2}", strings.Join(expectWords, ", "))
+	}
+	return c, nil
 }
 
 // loadCases decodes cases. A date among their arguments stays as it was written, since JSON has no dates.
@@ -128,15 +149,18 @@ func loadCases(text []byte, into *[]approval.Args) error {
 	if err := yaml.Load(text, &root); err != nil {
 		return err
 	}
-	keepDates(&root, false)
+	const inArgs = false
+	keepDates(&root, inArgs)
 	return root.Load(into)
 }
 
+// keepDates retags each timestamp under a key named args as a string. inArgs says whether node is already under one.
 func keepDates(node *yaml.Node, inArgs bool) {
 	if inArgs && node.ShortTag() == "!!timestamp" {
 		node.Tag = "!!str"
 	}
 	for i, child := range node.Content {
+		// A mapping's Content holds its keys and values in turn.
 		isArgs := node.Kind == yaml.MappingNode && i%2 == 1 && node.Content[i-1].Value == "args"
 		keepDates(child, inArgs || isArgs)
 	}

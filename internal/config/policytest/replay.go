@@ -16,10 +16,13 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
+// This file serves `mastbot policy replay`, which holds the requests in the audit log against a new policy. A treatment is
+// a few words that say what became of a call, such as "denied", "apply" or "a card for 2 of sre".
+
 // Replayed is how a past request was treated, and how a policy would treat it now. The two are equal if nothing differs.
 type Replayed struct {
 	Then, Now string
-	// Unjudged, if set, says why nobody can tell.
+	// Unjudged, if set, says why the audit log holds too little to judge the request again.
 	Unjudged string
 }
 
@@ -27,9 +30,11 @@ const aCard = "a card"
 
 // Replay says how a policy would treat a past request, as it stood after any edit.
 func Replay(rules *policy.Policy, past *report.Change) Replayed {
-	asked := past.Asked
+	asked := past.Asked // the audit record of the call
 	// Nothing differs if the policy is the same, or if the call was denied for a freeze or as a repeat, and not by policy.
-	if asked.Policy == rules.Digest() || past.Outcome == string(approval.EventDenied) && calls.IsBarred(past.Reason) {
+	samePolicy := asked.Policy == rules.Digest()
+	deniedApartFromPolicy := past.Outcome == string(approval.EventDenied) && calls.IsBarred(past.Reason)
+	if samePolicy || deniedApartFromPolicy {
 		return Replayed{}
 	}
 	if past.CardUnknown {
@@ -38,18 +43,28 @@ func Replay(rules *policy.Policy, past *report.Change) Replayed {
 	if past.RequesterUnknown() && rules.ReadsRequester(past.Tool) {
 		return Replayed{Unjudged: "the policy reads who asked, which an earlier release did not record"}
 	}
+	// For a record that has no origin, it is worked out as for a test's case.
+	likelyOrigin := originOf(rules, Case{Tool: asked.Tool, Caller: asked.Caller}, asked.Server)
 	call := approval.Call{
-		Origin: cmp.Or(asked.Origin, originOf(rules, Case{Tool: asked.Tool, Caller: asked.Caller}, asked.Server)),
-		Agent:  asked.Agent, Caller: asked.Caller, Server: asked.Server, Tool: asked.Tool, Dir: asked.Dir, Place: asked.Place, Args: past.Args,
+		Origin: cmp.Or(asked.Origin, likelyOrigin),
+		Agent:  asked.Agent,
+		Caller: asked.Caller,
+		Server: asked.Server,
+		Tool:   asked.Tool,
+		Dir:    asked.Dir,
+		Place:  asked.Place,
+		Args:   past.Args,
 	}.AskedBy(asked.Requester, asked.Time)
 	for _, name := range slices.Sorted(maps.Keys(call.Args)) {
-		if strings.Contains(jsonval.Compact(call.Args[name]), mask.Mark) && rules.ReadsArgument(call.Tool, name) {
+		isMasked := strings.Contains(jsonval.Compact(call.Args[name]), mask.Mark)
+		if isMasked && rules.ReadsArgument(call.Tool, name) {
 			return Replayed{Unjudged: fmt.Sprintf("the policy reads its argument %q, which is masked", plaintext.Clip(name, 100))}
 		}
 	}
 	return Replayed{Then: treatmentThen(past), Now: treatmentNow(rules, call, asked)}
 }
 
+// treatmentThen is the treatment that the audit log records.
 func treatmentThen(past *report.Change) string {
 	switch event := past.Asked.Event; {
 	case event == approval.EventDenied, event == approval.EventDryRun:
@@ -60,26 +75,32 @@ func treatmentThen(past *report.Change) string {
 	return string(calls.Apply)
 }
 
+// treatmentNow is the treatment that rules would give a call. asked is the call's audit record.
 func treatmentNow(rules *policy.Policy, call approval.Call, asked approval.Record) string {
 	ruling := rules.JudgeAsked(call)
-	if asked.Step > 0 && call.Origin != approval.FromAgent {
+	if asked.Step > 0 && call.Origin != approval.FromAgent { // it was a step of a caller's plan, in which even a read waits its turn
 		ruling = rules.AsStep(call, ruling)
 	}
-	decision := calls.Judge(nil, ruling, rules.OnMutationOf(call)).Decision // nil takes the arguments as valid
+	var badArguments error // they are taken to be valid
+	decision := calls.Judge(badArguments, ruling, rules.OnMutationOf(call)).Decision
 	// An Undo always gets a card. So does a Forced call, which had one although policy said apply.
 	alwaysHasCard := asked.Forced || asked.Undoes != ""
 	switch {
 	case decision == calls.Read && !alwaysHasCard:
 		return "read_only"
-	case decision == calls.Denied, decision == calls.DryRun, decision != calls.Park && !alwaysHasCard:
+	case decision == calls.Denied, decision == calls.DryRun:
 		return string(decision)
-	case asked.Needs == nil && asked.Event != approval.EventDenied: // it had no card, or its seats were not recorded
+	case decision != calls.Park && !alwaysHasCard:
+		return string(decision)
+	case asked.Needs == nil && asked.Event != approval.EventDenied:
+		// It had no card, or its seats were not recorded. So there are no seats to compare with.
 		return aCard
 	}
 	terms, _ := rules.Terms(call) // Judge has found its rule
 	return cardFor(terms.Needs())
 }
 
+// cardFor is the treatment of a call whose card needs these seats, such as "a card for 1 of dba and 2 of sre".
 func cardFor(needs map[string]int) string {
 	var seats []string
 	for _, name := range slices.Sorted(maps.Keys(needs)) {

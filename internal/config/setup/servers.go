@@ -11,6 +11,12 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
+// This file reads the MCP servers out of a coding agent's or an editor's JSON settings, for `mastbot init`. Those
+// programs spell the same setting in several ways, so several keys are often tried.
+//
+// Reading a key of an object also removes it. The keys that are left at the end are those that mastbot has no use for,
+// and the user gets a note that names them.
+
 // Server is an entry of mcp_servers.
 type Server struct {
 	Command string            `yaml:"command,omitempty"`
@@ -22,7 +28,7 @@ type Server struct {
 	OAuth   *OAuth            `yaml:"oauth,omitempty"`
 	Tools   []string          `yaml:"tools,omitempty,flow"`
 	Prefix  string            `yaml:"prefix,omitempty"`
-	// Denied holds the tools that get a deny rule, without Prefix.
+	// Denied holds the tools that the user had disabled, without Prefix. Each gets a deny rule.
 	Denied []string `yaml:"-"`
 }
 
@@ -49,13 +55,14 @@ func (d *Draft) ReadServers(path string) error {
 	d.Variables = map[string]string{}
 	d.Origins = map[string]string{}
 
-	settings := top.object("mcp") // Gemini CLI's, and that of VS Code's settings.json
-	allowed := settings.list("allowed")
-	excluded := settings.list("excluded")
-	for _, entries := range []object{top.object("mcpServers"), top.object("servers"), settings.object("servers")} {
+	settings := top.takeObject("mcp") // Gemini CLI's, and that of VS Code's settings.json
+	allowed := settings.takeList("allowed")
+	excluded := settings.takeList("excluded")
+	for _, entries := range []object{top.takeObject("mcpServers"), top.takeObject("servers"), settings.takeObject("servers")} {
 		for _, name := range entries.keys() {
-			disabled := slices.Contains(excluded, name) || allowed != nil && !slices.Contains(allowed, name)
-			if s := d.readServer(name, entries.object(name), disabled); s != nil {
+			disabled := slices.Contains(excluded, name) || (allowed != nil && !slices.Contains(allowed, name))
+			s := d.readServer(name, entries.takeObject(name), disabled)
+			if s != nil {
 				d.rewriteValues(name, s, root)
 				d.Servers[name] = s
 			}
@@ -82,26 +89,31 @@ func projectRoot(path string) (string, error) {
 }
 
 var (
+	// knownTransport matches the types of server that mastbot can use. The type may also be left out.
 	knownTransport = lazy.Regexp(`(?i)^(|stdio|local|remote|http|streamable[-_]?http)$`)
-	webAddress     = lazy.Regexp(`(?i)^(https?://|\$\{)`)
+	// webAddress matches the start of an HTTP URL, or of a variable that may hold one.
+	webAddress = lazy.Regexp(`(?i)^(https?://|\$\{)`)
 )
 
-// readServer returns nil for a server that is left out.
+// readServer converts one server's entry. For a server that is left out, it adds a note and returns nil. disabled says
+// whether the file's own lists of allowed and excluded servers turn it off.
 func (d *Draft) readServer(name string, entry object, disabled bool) *Server {
-	if disabled || entry.text("disabled") == "true" || entry.text("enabled") == "false" {
+	if disabled || entry.takeText("disabled") == "true" || entry.takeText("enabled") == "false" {
 		d.notef("The server %s was left out: it is disabled.", name)
 		return nil
 	}
 	s := &Server{
-		Command: entry.text("command"),
-		URL:     cmp.Or(entry.text("httpUrl"), entry.text("url"), entry.text("serverUrl")),
-		Tools:   entry.list("includeTools"),
-		Denied:  slices.Concat(entry.list("disabledTools"), entry.list("excludeTools")),
+		Command: entry.takeText("command"),
+		URL:     cmp.Or(entry.takeText("httpUrl"), entry.takeText("url"), entry.takeText("serverUrl")),
+		Tools:   entry.takeList("includeTools"),
+		Denied:  slices.Concat(entry.takeList("disabledTools"), entry.takeList("excludeTools")),
 	}
 	if s.Tools == nil {
-		s.Tools = entry.list("tools")
+		s.Tools = entry.takeList("tools")
 	}
-	transport := cmp.Or(entry.text("type"), entry.text("transportType"))
+	transport := cmp.Or(entry.takeText("type"), entry.takeText("transportType"))
+	hasCommandOrURL := (s.Command == "") != (s.URL == "") // and not both
+	hasOtherScheme := s.URL != "" && !webAddress().MatchString(s.URL)
 	switch {
 	case name == "mastbot":
 		d.notef("The server mastbot was left out: it is this bot's own gateway.")
@@ -109,16 +121,16 @@ func (d *Draft) readServer(name string, entry object, disabled bool) *Server {
 	case s.Tools != nil && len(s.Tools) == 0:
 		d.notef("The server %s was left out: none of its tools is enabled.", name)
 		return nil
-	case !knownTransport().MatchString(transport), (s.Command == "") == (s.URL == ""), s.URL != "" && !webAddress().MatchString(s.URL):
+	case !knownTransport().MatchString(transport), !hasCommandOrURL, hasOtherScheme:
 		d.notef("The server %s was left out: mastbot speaks only to a command, or to streamable HTTP.", name)
 		return nil
 	case s.URL != "":
-		s.Headers = entry.texts("headers")
+		s.Headers = entry.takeTexts("headers")
 		s.OAuth = d.readOAuth(name, entry)
 	default:
-		s.Args = entry.list("args")
-		s.Dir = entry.text("cwd")
-		s.Env = entry.texts("env")
+		s.Args = entry.takeList("args")
+		s.Dir = entry.takeText("cwd")
+		s.Env = entry.takeTexts("env")
 		s.splitCommandLine()
 	}
 	d.noteUnread("the server "+name, entry)
@@ -130,16 +142,18 @@ func (d *Draft) readOAuth(name string, entry object) *OAuth {
 	if !slices.Contains(entry.keys(), "oauth") {
 		return nil
 	}
-	settings := entry.object("oauth")
-	if scopes, isText := settings.members["scopes"].(string); isText { // as Claude Code has them
+	settings := entry.takeObject("oauth")
+	if scopes, isText := settings.members["scopes"].(string); isText { // Claude Code has them as one text
 		settings.members["scopes"] = []any{scopes}
 	}
-	if settings.text("enabled") == "false" {
+	if settings.takeText("enabled") == "false" {
 		return nil
 	}
 	oauth := &OAuth{
-		As: "person", ClientID: settings.text("clientId"), ClientSecret: settings.text("clientSecret"),
-		Scopes: strings.Fields(strings.Join(settings.list("scopes"), " ")),
+		As:           "person",
+		ClientID:     settings.takeText("clientId"),
+		ClientSecret: settings.takeText("clientSecret"),
+		Scopes:       strings.Fields(strings.Join(settings.takeList("scopes"), " ")), // one item may hold several
 	}
 	d.notef("Each person signs in to %s with `/mastbot signin %[1]s`. That needs MASTBOT_URL and MASTBOT_KEY.", name)
 	if oauth.ClientID != "" {
@@ -149,6 +163,7 @@ func (d *Draft) readOAuth(name string, entry object) *OAuth {
 	return oauth
 }
 
+// noteUnread adds a note that names the keys which are left in an object. owner is what the note calls the object.
 func (d *Draft) noteUnread(owner string, o object) {
 	if keys := o.keys(); len(keys) > 0 {
 		d.notef("These keys of %s were not carried over: %s.", owner, strings.Join(keys, ", "))
@@ -162,11 +177,13 @@ func (s *Server) splitCommandLine() {
 		return
 	}
 	_, err := exec.LookPath(words[0])
+	// As in /Applications/My Tool/server, whose first word is no program and which has no flag.
 	spacedPath := err != nil && looksLikePath(words[0]) && !strings.Contains(s.Command, " -")
+	needsShell := strings.Contains(words[0], "=") || strings.ContainsAny(s.Command, "\"'`$;&|<>~")
 	switch {
-	case spacedPath || exists(s.Command): // it is one path that has spaces in it
-	case strings.Contains(words[0], "=") || strings.ContainsAny(s.Command, "\"'`$;&|<>~"):
-		// It needs a shell. The word sh after the script is its $0, so that Args become "$@".
+	case spacedPath || fileExists(s.Command): // it is one path that has spaces in it
+	case needsShell:
+		// The word sh after the script is its $0, so that Args become "$@".
 		s.Args = append([]string{"-c", s.Command + ` "$@"`, "sh"}, s.Args...)
 		s.Command = "sh"
 	default:

@@ -25,17 +25,17 @@ type Draft struct {
 	Servers         map[string]*Server
 	Approvers       map[string]string // Slack user IDs, by name
 	Channel         string
-	// Variables holds the secrets that the file refers to and does not hold, by name.
+	// Variables holds the secrets that were taken out of the .mcp.json, by the name of the variable that stands for each.
 	Variables map[string]string
 	// Origins says, for each variable that must be exported, where its value is to be found.
 	Origins map[string]string
 	// Notes are for whoever runs the command.
 	Notes []string
 
-	reads []string // the tools that look read-only
+	likelyReads []string // the tools that look read-only
 }
 
-// AddApprover adds a person, unless their ID is there already. If the name is taken, it appends underscores.
+// AddApprover adds a person, unless their ID is there already. If the name is taken or reserved, it appends underscores.
 // d.Approvers must not be nil.
 func (d *Draft) AddApprover(name, id string) {
 	if slices.Contains(slices.Collect(maps.Values(d.Approvers)), id) {
@@ -51,13 +51,14 @@ func (d *Draft) notef(format string, values ...any) {
 	d.Notes = append(d.Notes, fmt.Sprintf(format, values...))
 }
 
-// denyRules is the policy's deny key, or "" if no tool is disabled.
+// denyRules is the YAML text of policy.deny, with an entry for each disabled tool, or "" if no tool is disabled.
 func (d *Draft) denyRules() string {
 	var rules strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(d.Servers)) {
 		s := d.Servers[name]
 		for _, tool := range s.Denied {
-			fmt.Fprintf(&rules, "    - {tools: [%q], when: %q, reason: This tool is disabled.}\n", s.Prefix+tool, fmt.Sprintf("server == %q", name))
+			when := fmt.Sprintf("server == %q", name)
+			fmt.Fprintf(&rules, "    - {tools: [%q], when: %q, reason: This tool is disabled.}\n", s.Prefix+tool, when)
 		}
 	}
 	if rules.Len() == 0 {
@@ -76,18 +77,23 @@ func (d *Draft) String() string {
 	if d.Model != "" {
 		section("The agent that people talk to in Slack.", "agent", map[string]string{"provider": d.Provider, "model": d.Model})
 	} else {
-		section("Who may connect an agent of their own, with /mastbot connect.", "personal_tokens", map[string][]string{"who": slices.Sorted(maps.Keys(d.Approvers))})
+		who := slices.Sorted(maps.Keys(d.Approvers))
+		section("Who may connect an agent of their own, with /mastbot connect.", "personal_tokens", map[string][]string{"who": who})
 	}
 	section("Where the tools come from.", "mcp_servers", d.Servers)
 	section("Who may approve: a name for the audit record, and their Slack member ID.", "approvers", d.Approvers)
-	fmt.Fprintf(&text, "policy:\n  channel: %s # where cards go\n  # For deny rules, two approvers, or a diff on the card, see the recipes in docs/policy.md.\n", jsonval.Compact(d.Channel))
-	text.WriteString("  # Through a hook, a coding agent gets a card only for what may leave its machine.\n  leave_to_agent:\n    - when: call_effect in ['read', 'local']\n")
+	// The policy is written by hand, for the sake of its comments. A JSON string is also a quoted YAML one.
+	text.WriteString("policy:\n")
+	fmt.Fprintf(&text, "  channel: %s # where cards go\n", jsonval.Compact(d.Channel))
+	text.WriteString("  # For deny rules, two approvers, or a diff on the card, see the recipes in docs/policy.md.\n")
+	text.WriteString("  # Through a hook, a coding agent gets a card only for what may leave its machine.\n")
+	text.WriteString("  leave_to_agent:\n    - when: call_effect in ['read', 'local']\n")
 	text.WriteString("  # Every tool of a server needs approval until it is listed here.")
-	if d.reads != nil {
+	if d.likelyReads != nil {
 		text.WriteString(" These look read-only: check each, and remove its #.")
 	}
 	text.WriteString("\n  read_only:\n")
-	for _, tool := range d.reads {
+	for _, tool := range d.likelyReads {
 		fmt.Fprintf(&text, "    # - %s\n", plaintext.SpellJSON(jsonval.Compact(tool)))
 	}
 	return text.String() + d.denyRules()

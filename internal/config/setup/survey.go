@@ -19,7 +19,10 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// notInAToolsName fits what some agent or model refuses in a tool's name.
+// This file holds the last step of `mastbot init`. It starts the draft's servers, and completes the draft from the tools
+// that they offer. Whatever the user should know goes into the draft's Notes.
+
+// notInAToolsName matches the characters that some agent or model refuses in a tool's name.
 var notInAToolsName = lazy.Regexp(`[^\w-]+`)
 
 // readingName matches a tool's name that suggests a read. It counts only for a tool that has no annotations.
@@ -35,32 +38,44 @@ func (d *Draft) Survey(ctx context.Context) error {
 		return err
 	}
 	servers, _, err := file.ServersWith(d.Variables)
-	faults := d.noteFaults(err)
+	faultPaths := d.noteFaults(err) // such as those of variables that are not set
 	names := slices.Sorted(maps.Keys(servers))
 	offered := map[string][]*upstream.Tool{}
 	for _, name := range names {
-		offered[name], err = d.listTools(ctx, name, servers[name]) // many list their tools even without a variable
-		switch {
-		case err == nil:
-		case slices.ContainsFunc(faults, func(path string) bool { return strings.HasPrefix(path, "mcp_servers."+name+".") }):
-			d.notef("MCP server %s does not work without that, so its tools were not looked at", name)
-		default:
-			d.Notes = append(d.Notes, mask.Mask{}.Knowing(slices.Collect(maps.Values(d.Variables))...).Text(err.Error()))
+		offered[name], err = d.surveyServer(ctx, name, servers[name]) // many list their tools even without a variable
+		if err != nil {
+			d.noteFailedServer(name, err, faultPaths)
 		}
 	}
 	d.prefixClashes(offered)
 	for _, name := range names {
 		for _, t := range offered[name] {
-			looksReadOnly := t.Hinted() || t.Spec.Annotations == nil && readingName().MatchString(t.Name())
-			if looksReadOnly && !slices.Contains(d.Servers[name].Denied, t.Name()) {
-				d.reads = append(d.reads, d.Servers[name].Prefix+t.Name())
+			if looksReadOnly(t) && !slices.Contains(d.Servers[name].Denied, t.Name()) {
+				d.likelyReads = append(d.likelyReads, d.Servers[name].Prefix+t.Name())
 			}
 		}
 	}
-	if d.reads != nil {
+	if d.likelyReads != nil {
 		d.notef("Every tool needs approval, even one that only reads, until it is listed under read_only. Those that look read-only are there as comments.")
 	}
 	return nil
+}
+
+// looksReadOnly reports whether a tool's server marks it as read-only. A tool with no annotations is judged by its name.
+func looksReadOnly(t *upstream.Tool) bool {
+	return t.Hinted() || (t.Spec.Annotations == nil && readingName().MatchString(t.Name()))
+}
+
+// noteFailedServer adds a note on a server that could not list its tools. If one of faultPaths is in that server's
+// settings, the note on that fault gives the likely cause. Otherwise the note is the error, with secrets masked.
+func (d *Draft) noteFailedServer(name string, err error, faultPaths []string) {
+	isInServer := func(path string) bool { return strings.HasPrefix(path, "mcp_servers."+name+".") }
+	if slices.ContainsFunc(faultPaths, isInServer) {
+		d.notef("MCP server %s does not work without that, so its tools were not looked at", name)
+		return
+	}
+	secrets := mask.Mask{}.Knowing(slices.Collect(maps.Values(d.Variables))...)
+	d.Notes = append(d.Notes, secrets.Text(err.Error()))
 }
 
 // passNetworkVariables gives each command the settings for proxies and certificates that are in force. An editor
@@ -90,7 +105,7 @@ func (d *Draft) noteFaults(err error) (paths []string) {
 	}
 	for _, err := range joined.Unwrap() {
 		if fault, ok := errors.AsType[*policy.Error](err); ok {
-			err = fault // without its line, which is not yet that of the file
+			err = fault // drop the line number, since the draft may still change before it is written
 			paths = append(paths, fault.Path)
 		}
 		d.Notes = append(d.Notes, err.Error())
@@ -98,8 +113,9 @@ func (d *Draft) noteFaults(err error) (paths []string) {
 	return paths
 }
 
-// listTools starts a server, and returns what it offers.
-func (d *Draft) listTools(ctx context.Context, name string, server upstream.Server) ([]*upstream.Tool, error) {
+// surveyServer starts and stops a server, and returns the tools that it offers. It adds a note for a glob in the server's
+// Tools that matches none of them, and drops from its Denied the tools that it does not offer.
+func (d *Draft) surveyServer(ctx context.Context, name string, server upstream.Server) ([]*upstream.Tool, error) {
 	set, err := upstream.Connect(ctx, map[string]upstream.Server{name: server}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return nil, err
@@ -113,7 +129,7 @@ func (d *Draft) listTools(ctx context.Context, name string, server upstream.Serv
 }
 
 // prefixClashes gives a prefix to every server that shares a tool's name with another. If one of
-// them kept the bare name, a rule for that name would pass check, and miss the others' tools.
+// them kept the bare name, a rule for that name would pass `mastbot check`, and miss the others' tools.
 func (d *Draft) prefixClashes(offered map[string][]*upstream.Tool) {
 	offeredBy := map[string]int{}
 	taken := map[string]bool{"mastbot_": true} // the gateway's own tools have that one
@@ -124,19 +140,28 @@ func (d *Draft) prefixClashes(offered map[string][]*upstream.Tool) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(offered)) {
 		i := slices.IndexFunc(offered[name], func(t *upstream.Tool) bool { return offeredBy[t.Name()] > 1 })
-		if i >= 0 {
-			prefix := cmp.Or(strings.Trim(notInAToolsName().ReplaceAllString(name, "_"), "_-"), "server") + "_"
-			for n := 2; taken[prefix]; n++ {
-				prefix = fmt.Sprint(strings.TrimRight(prefix, "_0123456789"), n, "_")
-			}
-			taken[prefix] = true
-			d.Servers[name].Prefix = prefix
-			d.notef("Another server also offers %s, so the tools of %s are renamed, as in %[3]s%[1]s. Use those names in the policy.", offered[name][i].Name(), name, prefix)
+		if i < 0 {
+			continue
 		}
+		prefix := freePrefix(name, taken)
+		taken[prefix] = true
+		d.Servers[name].Prefix = prefix
+		d.notef("Another server also offers %s, so the tools of %s are renamed, as in %[3]s%[1]s. Use those names in the policy.",
+			offered[name][i].Name(), name, prefix)
 	}
 }
 
-// dropStaleDenials forgets the disabled tools that a server does not offer, since check refuses a deny rule for one.
+// freePrefix makes a prefix for tools' names from a server's name. "my db" gives my_db_, or my_db2_ if that is taken.
+func freePrefix(server string, taken map[string]bool) string {
+	stem := strings.Trim(notInAToolsName().ReplaceAllString(server, "_"), "_-")
+	prefix := cmp.Or(stem, "server") + "_"
+	for n := 2; taken[prefix]; n++ {
+		prefix = fmt.Sprint(strings.TrimRight(prefix, "_0123456789"), n, "_")
+	}
+	return prefix
+}
+
+// dropStaleDenials forgets the disabled tools that a server does not offer, since `mastbot check` refuses a deny rule for one.
 func (d *Draft) dropStaleDenials(server string, tools []*upstream.Tool) {
 	s := d.Servers[server]
 	s.Denied = slices.DeleteFunc(s.Denied, func(denied string) bool {

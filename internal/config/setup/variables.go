@@ -15,6 +15,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/mask"
 )
 
+// This file rewrites the values that `mastbot init` takes from an .mcp.json, so that mastbot.yaml holds no secret. For
+// example, the header "Authorization: Bearer abc" of the server web becomes "Bearer ${MCP_WEB_AUTHORIZATION}". The secret
+// goes into Draft.Variables, and words that say where it came from go into Draft.Origins.
+
 var (
 	// reference matches mastbot's ${NAME} and ${NAME:-default}, and editorReference an editor's ${kind} and ${kind:name}.
 	reference       = lazy.Regexp(`\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}`)
@@ -23,7 +27,8 @@ var (
 	notInAVariable  = lazy.Regexp(`[^A-Z0-9]+`)
 	alphanumeric    = lazy.Regexp(`[\pL\pN]`)
 	schemeAtEnd     = lazy.Regexp(`(?i)\b` + authSchemes + ` +$`)
-	// keyAtEnd finds the flag or key that the text after it is the value of.
+	// keyAtEnd finds the key that a text ends with, whose value would come next. Group 1 is the key of `--token `.
+	// Group 2 is that of `token=`, `token: ` or `"token": "`.
 	keyAtEnd = lazy.Regexp(`(?:(?:^|\s)--([A-Za-z][\w-]*) +|([A-Za-z][\w-]*)(?:=|: |": ?))["']?(?:Bearer |Basic )?$`)
 )
 
@@ -32,17 +37,18 @@ type place struct {
 	kind   placeKind
 	key    string // the variable, header or flag that the value is given to, if any
 	before string // the text that leads up to the value
-	owner  string // the start of the name of a variable that replaces the value: the server's name, or ""
-	name   string // the end of that name, unless a key comes just before the secret
-	origin string // where the value is, in words for the user
+	// A variable that replaces the value is named after owner and name. owner is the server's name, or "". name gives way
+	// to a key that comes just before the secret.
+	owner, name string
+	origin      string // where the value is, in words for the user
 }
 
 type placeKind int
 
 const (
 	otherValue placeKind = iota
-	argument
-	header
+	argument             // one of the command's arguments
+	header               // an HTTP header's value
 )
 
 // rewriteValues changes a server's values in place. It turns an editor's references into mastbot's, and replaces
@@ -50,7 +56,7 @@ const (
 func (d *Draft) rewriteValues(server string, s *Server, root string) {
 	rewrite := func(value string, at place) string {
 		at.origin += " of " + server
-		return d.liftSecrets(d.translate(value, root), at)
+		return d.replaceSecrets(d.translateReferences(value, root), at)
 	}
 	s.Command = rewrite(s.Command, place{owner: server, name: "command", origin: "the command"})
 	s.Dir = rewrite(s.Dir, place{owner: server, name: "cwd", origin: "the cwd"})
@@ -59,16 +65,25 @@ func (d *Draft) rewriteValues(server string, s *Server, root string) {
 		s.Env[key] = rewrite(s.Env[key], place{key: key, before: key + "=", name: key, origin: "env " + key})
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Headers)) {
-		s.Headers[key] = rewrite(s.Headers[key], place{kind: header, key: key, before: key + ": ", owner: server, name: key, origin: "the header " + key})
+		at := place{kind: header, key: key, before: key + ": ", owner: server, name: key, origin: "the header " + key}
+		s.Headers[key] = rewrite(s.Headers[key], at)
 	}
 	if oauth := s.OAuth; oauth != nil {
-		oauth.ClientID = d.translate(oauth.ClientID, root)
-		oauth.ClientSecret = rewrite(oauth.ClientSecret, place{key: "client_secret", before: "client_secret=", owner: server, origin: "the client secret"})
+		oauth.ClientID = d.translateReferences(oauth.ClientID, root)
+		at := place{key: "client_secret", before: "client_secret=", owner: server, origin: "the client secret"}
+		oauth.ClientSecret = rewrite(oauth.ClientSecret, at)
 	}
 	before := s.Command + " "
-	flag := ""
+	flag := "" // the previous argument, if that is a flag whose value this one may be
 	for i, arg := range slices.Clone(s.Args) {
-		s.Args[i] = rewrite(arg, place{kind: argument, key: flag, before: before, owner: server, name: fmt.Sprint("arg_", i+1), origin: fmt.Sprint("argument ", i+1)})
+		s.Args[i] = rewrite(arg, place{
+			kind:   argument,
+			key:    flag,
+			before: before,
+			owner:  server,
+			name:   fmt.Sprint("arg_", i+1),
+			origin: fmt.Sprint("argument ", i+1),
+		})
 		before += s.Args[i] + " "
 		flag = ""
 		if strings.HasPrefix(arg, "-") && !strings.Contains(arg, "=") {
@@ -77,8 +92,10 @@ func (d *Draft) rewriteValues(server string, s *Server, root string) {
 	}
 }
 
-// translate replaces an editor's references, and those to the bot's own variables.
-func (d *Draft) translate(value, root string) string {
+// translateReferences turns an editor's references into what mastbot understands: ${env:X} becomes ${X}, and
+// ${workspaceFolder} becomes root. It also renames the bot's own variables, which no server may have: ${REDIS_URL} becomes
+// ${MCP_REDIS_URL}.
+func (d *Draft) translateReferences(value, root string) string {
 	value = editorReference().ReplaceAllStringFunc(value, func(text string) string {
 		parts := editorReference().FindStringSubmatch(text)
 		switch kind, name := parts[1], parts[2]; {
@@ -90,7 +107,7 @@ func (d *Draft) translate(value, root string) string {
 			return "${HOME}"
 		case kind == "pathSeparator", kind == "/":
 			return string(filepath.Separator)
-		case name == "":
+		case name == "": // a plain ${VAR}
 			return text
 		case kind == "env":
 			return "${" + name + "}"
@@ -111,47 +128,62 @@ func (d *Draft) translate(value, root string) string {
 	})
 }
 
-// liftSecrets replaces the secret parts of a value. A reference is kept, and loses its default if that is secret.
-func (d *Draft) liftSecrets(value string, at place) string {
-	spans := findSecrets(value, at)
+// replaceSecrets puts a reference to a new variable in place of each secret part of a value. A reference that is there
+// already is kept, but loses its default if that is secret.
+func (d *Draft) replaceSecrets(value string, at place) string {
+	secrets := findSecrets(value, at)
 	var out strings.Builder
 	done := 0 // how much of value has been dealt with
-	copyUpTo := func(end int) {
-		for _, span := range spans {
+	// writePlain writes value[done:end], which holds no reference, with its secrets replaced.
+	writePlain := func(end int) {
+		for _, span := range secrets {
 			from, to := max(span.Start, done), min(span.End, end)
+			if from >= to {
+				continue
+			}
 			// A reference can cut a span short. What is left of it is no secret if it is only punctuation.
-			clipped := to-from < span.End-span.Start
-			if from >= to || clipped && !alphanumeric().MatchString(value[from:to]) {
+			secret := value[from:to]
+			clipped := len(secret) < span.End-span.Start
+			if clipped && !alphanumeric().MatchString(secret) {
 				continue
 			}
 			out.WriteString(value[done:from])
-			out.WriteString(d.addVariable(at.variableName(out.String()), value[from:to], at.originOf(value, from, to)))
+			name := at.variableName(out.String())
+			out.WriteString(d.addVariable(name, secret, at.originOf(value, from, to)))
 			done = to
 		}
 		out.WriteString(value[done:end])
 	}
 	for _, found := range reference().FindAllStringSubmatchIndex(value, -1) {
-		copyUpTo(found[0])
-		done = found[1]
-		// found[2:4] bounds the variable's name, and found[4:6] its default, if it has one.
-		if found[4] >= 0 && isSecretDefault(value[:found[0]], value[found[4]:found[5]], value[done:], at) {
-			name, fallback := value[found[2]:found[3]], value[found[4]:found[5]]
-			out.WriteString(d.addVariable(name, cmp.Or(os.Getenv(name), fallback), "its default in "+at.origin))
+		// found holds the bounds of the whole reference, then of its name, and then of its default or -1.
+		start, end := found[0], found[1]
+		name := value[found[2]:found[3]]
+		fallback := ""
+		if found[4] >= 0 {
+			fallback = value[found[4]:found[5]]
+		}
+		writePlain(start)
+		done = end
+		if isSecretDefault(value[:start], fallback, value[end:], at) {
+			secret := cmp.Or(os.Getenv(name), fallback) // what the reference gives now
+			out.WriteString(d.addVariable(name, secret, "its default in "+at.origin))
 		} else {
-			out.WriteString(value[found[0]:done])
+			out.WriteString(value[start:end])
 		}
 	}
-	copyUpTo(len(value))
+	writePlain(len(value))
 	return out.String()
 }
 
+// isSecretDefault reports whether any of a reference's default would be taken for a secret, if it were written out between
+// the text before the reference and the text after it.
 func isSecretDefault(before, fallback, after string, at place) bool {
 	return fallback != "" && slices.ContainsFunc(findSecrets(before+fallback+after, at), func(span mask.Span) bool {
 		return span.Start < len(before)+len(fallback) && span.End > len(before)
 	})
 }
 
-// originOf tells people where to find the secret that is one part of a value.
+// originOf tells people where to find the secret value[from:to].
 func (at place) originOf(value string, from, to int) string {
 	scheme := strings.TrimSpace(schemeAtEnd().FindString(value[:from]))
 	switch {
@@ -173,6 +205,7 @@ func (at place) variableName(lead string) string {
 }
 
 // secretName makes a variable's name that package mask takes for a secret's, so that its value will be masked.
+// For example, "github token" gives MCP_GITHUB_TOKEN, and "db url" gives MCP_DB_URL_SECRET.
 func secretName(words string) string {
 	name := config.VariablePrefix + strings.Trim(notInAVariable().ReplaceAllString(strings.ToUpper(words), "_"), "_")
 	if !(mask.Mask{}).SecretKey(name) {
@@ -181,7 +214,8 @@ func secretName(words string) string {
 	return name
 }
 
-// addVariable returns a reference to a secret, numbering the name if another value has it.
+// addVariable records a secret and its origin under a name, and returns the reference to it, ${name}. If another value has
+// that name, a number is added, as in name_2.
 func (d *Draft) addVariable(name, secret, origin string) string {
 	variable := name
 	for n := 2; d.Origins[variable] != "" && d.Variables[variable] != secret; n++ {
