@@ -18,6 +18,8 @@ import (
 	"github.com/mastbot/mastbot/models"
 )
 
+// This file builds the hosted agent that mastbot.yaml describes, for `mastbot serve` and `mastbot demo --config`.
+
 const (
 	// agentName is part of each call's digest. Changing it would make the open requests lapse.
 	agentName = "mastbot"
@@ -28,21 +30,21 @@ const (
 		"Each message begins with who wrote it, and when."
 )
 
-// load reads the environment and the file, starts the MCP servers, and makes the file's agent. The Agent is nil if the
-// file names no model. After a nil error, the caller must close the Config's Servers.
-func load(ctx context.Context, path string) (cfg mastbot.Config, file *config.File, err error) {
+// loadAndStartServers reads the environment and the file, starts the MCP servers, and makes the file's agent.
+// The Agent is nil if the file names no model. After a nil error, the caller must close cfg.Servers.
+func loadAndStartServers(ctx context.Context, path string) (cfg mastbot.Config, file *config.File, err error) {
 	file, err = config.Load(path)
 	if err != nil {
 		return cfg, nil, err
 	}
 	var llm model.LLM
-	if file.Model != "" { // first, since a missing key need not wait for the servers to start
+	if file.Model != "" { // the model comes first, so that a missing API key is reported without waiting for the servers
 		llm, err = newModel(ctx, file)
 		if err != nil {
 			return cfg, nil, err
 		}
 	}
-	cfg, err = mastbot.Load(ctx, path)
+	cfg, err = mastbot.Load(ctx, path) // which starts the servers
 	if err != nil || llm == nil {
 		return cfg, file, err
 	}
@@ -53,14 +55,20 @@ func load(ctx context.Context, path string) (cfg mastbot.Config, file *config.Fi
 	return cfg, file, err
 }
 
+// newAgent makes an agent that has the tools of cfg.Servers. Its instruction is houseRules, then the operator's, and then
+// the servers' own advice on their tools, with secrets masked.
 func newAgent(llm model.LLM, instruction string, cfg mastbot.Config) (agent.Agent, error) {
 	secrets := mask.Mask{}.Knowing(cfg.Secrets...)
 	return llmagent.New(llmagent.Config{
-		Name: agentName, Model: llm, Toolsets: []tool.Toolset{cfg.Servers},
+		Name:     agentName,
+		Model:    llm,
+		Toolsets: []tool.Toolset{cfg.Servers},
 		// InstructionProvider's text is used as it is. Instruction would take braces for placeholders.
 		InstructionProvider: func(ctx agent.ReadonlyContext) (string, error) {
-			advice := cfg.Servers.Upstream().Instructions(ctx, upstream.HostedIn(ctx), upstream.Any)
-			return strings.TrimSpace(houseRules + "\n\n" + instruction + "\n\n" + jsonval.Text(secrets.Scrub(advice))), nil
+			who := upstream.HostedIn(ctx) // the hosted agent, and the person that it is working for
+			advice := cfg.Servers.Upstream().Instructions(ctx, who, upstream.Any)
+			maskedAdvice := jsonval.Text(secrets.Scrub(advice))
+			return strings.TrimSpace(houseRules + "\n\n" + instruction + "\n\n" + maskedAdvice), nil
 		},
 	})
 }
@@ -69,8 +77,8 @@ func newModel(ctx context.Context, file *config.File) (model.LLM, error) {
 	return models.New(ctx, models.Config{Provider: file.Provider, API: file.API, Model: file.Model, BaseURL: file.BaseURL})
 }
 
-// hide returns an error with the same text, but with the secrets masked. It does not wrap err, and nil stays nil.
-func hide(err error, secrets []string) error {
+// maskError returns an error with the same text, but with the secrets masked. It does not wrap err, and nil stays nil.
+func maskError(err error, secrets []string) error {
 	if err == nil {
 		return nil
 	}

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,35 +22,46 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
+// This file holds `mastbot approvals`. Its list, show and abandon work on the store itself, so they need no running bot.
+// Its approve and reject go through the bot's API, and are in decide.go.
+
 func approvalsCommand() *cobra.Command {
-	list := &cobra.Command{Use: "list", Short: "List the open requests, oldest first" + needsStore, Args: takes(0), RunE: withStore(listRequests)}
-	show := &cobra.Command{Use: "show ID", Short: "Show one request, with secrets masked" + needsStore, Args: takes(1), RunE: withStore(showRequest)}
+	list := &cobra.Command{
+		Use: "list", Short: "List the open requests, oldest first" + needsStore, Args: exactArgs(0), RunE: withStore(listRequests),
+	}
+	show := &cobra.Command{
+		Use: "show ID", Short: "Show one request, with secrets masked" + needsStore, Args: exactArgs(1), RunE: withStore(showRequest),
+	}
 	for _, cmd := range []*cobra.Command{list, show} {
 		cmd.Flags().Bool("json", false, "print JSON")
 	}
 	show.Flags().Bool("reveal", false, "show the arguments unmasked, which is audited")
 	abandon := &cobra.Command{
-		Use: "abandon", Short: "End every open request as unknown, after restoring a backup", Args: takes(0),
+		Use: "abandon", Short: "End every open request as unknown, after restoring a backup", Args: exactArgs(0),
 		Long: `A restored backup cannot know what ran after it was taken, so a request that it
 shows as open may have run. Stop every replica, restore, run this, then start them.
 It also ends every personal token, and skips the audit numbers that may have been used.`,
-		RunE: withDatabase(func(cmd *cobra.Command, _ []string, db database) error {
-			if yes, _ := cmd.Flags().GetBool("yes"); !yes {
-				return errors.New("this ends every open request for good; stop every replica, then add --yes")
-			}
-			if db.unused != nil {
-				return db.unused
-			}
-			ids, err := requests.Abandon(cmd.Context(), db.Store)
-			cmd.Printf("Open requests ended as unknown: %d\n", len(ids))
-			for _, id := range ids {
-				cmd.Println(id)
-			}
-			return err
-		}),
+		RunE: withDatabase(abandonRequests),
 	}
 	abandon.Flags().Bool("yes", false, "go ahead")
-	return group("approvals", "Look at requests, or decide one without Slack", list, show, decideCommand(approval.Approve), decideCommand(approval.Reject), abandon)
+	approve, reject := decideCommand(approval.Approve), decideCommand(approval.Reject)
+	return commandGroup("approvals", "Look at requests, or decide one without Slack", list, show, approve, reject, abandon)
+}
+
+// abandonRequests ends every open request. It prints the IDs of those that it ended, even if it then failed.
+func abandonRequests(cmd *cobra.Command, _ []string, db database) error {
+	if yes, _ := cmd.Flags().GetBool("yes"); !yes {
+		return errors.New("this ends every open request for good; stop every replica, then add --yes")
+	}
+	if db.errUnused != nil {
+		return db.errUnused
+	}
+	ids, err := requests.Abandon(cmd.Context(), db.Store)
+	cmd.Printf("Open requests ended as unknown: %d\n", len(ids))
+	for _, id := range ids {
+		cmd.Println(id)
+	}
+	return err
 }
 
 // listRequests prints the open requests that it can read, and then returns the errors for any that it cannot.
@@ -71,6 +81,7 @@ func listRequests(cmd *cobra.Command, _ []string, s *store.Store) error {
 	return errors.Join(printRequests(cmd, views), faults)
 }
 
+// printRequests prints a table with one line for each request, or JSON if --json is given.
 func printRequests(cmd *cobra.Command, views []wire.Request) error {
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
 		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(views)))
@@ -80,38 +91,47 @@ func printRequests(cmd *cobra.Command, views []wire.Request) error {
 		cmd.Println("No request is open.")
 		return nil
 	}
-	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	table := newTable(cmd.OutOrStdout())
 	_, _ = fmt.Fprintln(table, "ID\tSTATE\tAGE\tNEEDS\tCALL")
 	for _, v := range views {
-		key := strings.ReplaceAll(plaintext.Clip(approval.Call{Tool: v.Tool, Args: v.Args}.ShortKey(), 100), "\n", `\n`)
+		call := approval.Call{Tool: v.Tool, Args: v.Args}.ShortKey()
+		call = strings.ReplaceAll(plaintext.Clip(call, 100), "\n", `\n`)
 		if v.Frozen {
 			v.State += " (frozen)"
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", v.ID, v.State, time.Since(v.Created).Round(time.Second), seatList(v.Needs), plaintext.Spell(key))
+		age := time.Since(v.Created).Round(time.Second)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", v.ID, v.State, age, seatList(v.Needs), plaintext.Spell(call))
 	}
 	return table.Flush()
 }
 
+// showRequest prints the request whose ID is the command's argument. It is masked unless --reveal is given.
 func showRequest(cmd *cobra.Command, args []string, s *store.Store) error {
-	var v wire.Request
-	found, _, err := s.Requests(cmd.Context(), args[0])
+	id := args[0]
+	found, _, err := s.Requests(cmd.Context(), id)
 	if errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("%w; the ID is on its card and in `mastbot approvals list`, and old requests remain only in `mastbot audit export`", err)
-	} else if reveal, _ := cmd.Flags().GetBool("reveal"); reveal && err == nil {
-		v, err = revealRequest(cmd.Context(), s, args[0])
-	} else if err == nil {
-		v = wire.Show(found[0].View())
 	}
 	if err != nil {
 		return err
 	}
+	var shown wire.Request
+	if reveal, _ := cmd.Flags().GetBool("reveal"); reveal {
+		shown, err = revealRequest(cmd.Context(), s, id)
+		if err != nil {
+			return err
+		}
+	} else {
+		shown = wire.Show(found[0].View())
+	}
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(v)))
+		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(shown)))
 		return nil
 	}
-	return printRequest(cmd.OutOrStdout(), v)
+	return printRequest(cmd.OutOrStdout(), shown)
 }
 
+// revealRequest returns a request with its real arguments in place of the masked ones. The audit log records that.
 func revealRequest(ctx context.Context, s *store.Store, id string) (wire.Request, error) {
 	r, err := requests.RevealToOperator(ctx, s, id, operator())
 	if err != nil {
@@ -123,45 +143,84 @@ func revealRequest(ctx context.Context, s *store.Store, id string) (wire.Request
 	return shown, nil
 }
 
-func printRequest(out io.Writer, v wire.Request) error {
-	object := func(args approval.Args) string {
-		if args == nil {
-			return ""
-		}
-		return jsonval.Pretty(args)
+// printRequest prints all that is known of one request, as names and values. A row with no value is left out.
+func printRequest(out io.Writer, r wire.Request) error {
+	return printRows(out, slices.Concat(callRows(r), cardRows(r), outcomeRows(r)))
+}
+
+// callRows say what was asked for, by whom, and on what terms.
+func callRows(r wire.Request) []row {
+	rows := []row{
+		{"request", fmt.Sprintf("%s, revision %d", r.ID, r.Revision)},
+		{"state", string(r.State)},
+		{"origin", string(r.Origin)},
+		{"caller", r.Caller},
+		{"server", r.Server},
+		{"tool", r.Tool},
+		{"folder", r.Dir},
+		{"arguments", prettyOrEmpty(r.Args)},
+		{"proposed", prettyOrEmpty(r.ProposedArgs)},
+		{"digest", r.Digest},
+		{"asked by", r.Requester.String()},
+		{"purpose", r.Purpose},
+		{"rule", r.Rule},
+		{"channel", r.Channel},
+		{"created", r.Created.Format(time.RFC3339)},
+		{"deadline", r.Deadline.Format(time.RFC3339)},
+		{"needs", seatList(r.Needs)},
 	}
-	rows := [][2]string{
-		{"request", fmt.Sprintf("%s, revision %d", v.ID, v.Revision)}, {"state", string(v.State)}, {"origin", string(v.Origin)}, {"caller", v.Caller}, {"server", v.Server}, {"tool", v.Tool}, {"folder", v.Dir},
-		{"arguments", object(v.Args)}, {"proposed", object(v.ProposedArgs)}, {"digest", v.Digest},
-		{"asked by", v.Requester.String()}, {"purpose", v.Purpose}, {"rule", v.Rule}, {"channel", v.Channel},
-		{"created", v.Created.Format(time.RFC3339)}, {"deadline", v.Deadline.Format(time.RFC3339)}, {"needs", seatList(v.Needs)},
+	for _, part := range slices.Sorted(maps.Keys(r.Place)) {
+		rows = append(rows, row{"place", part + ": " + cmp.Or(r.Place[part], "not known")})
 	}
-	for _, part := range slices.Sorted(maps.Keys(v.Place)) {
-		rows = append(rows, [2]string{"place", part + ": " + cmp.Or(v.Place[part], "not known")})
+	for _, name := range slices.Sorted(maps.Keys(r.Claims)) { // those of the caller's JWT
+		rows = append(rows, row{"claim", name + ": " + r.Claims[name]})
 	}
-	for _, name := range slices.Sorted(maps.Keys(v.Claims)) {
-		rows = append(rows, [2]string{"claim", name + ": " + v.Claims[name]})
+	return append(rows, row{"files", strings.Join(r.Files, ", ")})
+}
+
+// cardRows hold the rest of what an approver decides from: the preview, the warnings, the votes so far, and the request
+// that an Undo takes back.
+func cardRows(r wire.Request) (rows []row) {
+	if preview := r.Preview; preview != nil {
+		rows = append(rows,
+			row{"change", strings.Join(preview.Diff, "\n")},
+			row{"dry run", preview.Text},
+			row{"preview failed", preview.Failure},
+		)
 	}
-	rows = append(rows, [2]string{"files", strings.Join(v.Files, ", ")})
-	if p := v.Preview; p != nil {
-		rows = append(rows, [2]string{"change", strings.Join(p.Diff, "\n")}, [2]string{"dry run", p.Text}, [2]string{"preview failed", p.Failure})
+	for _, warning := range r.Warnings {
+		rows = append(rows, row{"WARNING", warning})
 	}
-	for _, warning := range v.Warnings {
-		rows = append(rows, [2]string{"WARNING", warning})
+	for _, vote := range r.Votes {
+		rows = append(rows, row{"vote", vote.By.String() + " at " + vote.At.Format(time.RFC3339)})
 	}
-	for _, vote := range v.Votes {
-		rows = append(rows, [2]string{"vote", vote.By.String() + " at " + vote.At.Format(time.RFC3339)})
+	return append(rows, row{"undoes", r.Undoes})
+}
+
+// outcomeRows say how the request ended.
+func outcomeRows(r wire.Request) (rows []row) {
+	if check := r.Postcheck; check != nil {
+		finding := string(cmp.Or(check.Finding, "under way"))
+		rows = append(rows, row{"postcheck", strings.TrimSpace(finding + "\n" + check.Reason + "\n" + check.Shown)})
 	}
-	rows = append(rows, [2]string{"undoes", v.Undoes})
-	if check := v.Postcheck; check != nil {
-		rows = append(rows, [2]string{"postcheck", strings.TrimSpace(string(cmp.Or(check.Finding, "under way")) + "\n" + check.Reason + "\n" + check.Shown)})
+	if r.ExitStatus != nil {
+		rows = append(rows, row{"exit status", strconv.Itoa(*r.ExitStatus)})
 	}
-	if v.ExitStatus != nil {
-		rows = append(rows, [2]string{"exit status", strconv.Itoa(*v.ExitStatus)})
+	if r.PrivateBytes != nil {
+		rows = append(rows, row{"output", fmt.Sprintf("%d bytes, which are private", *r.PrivateBytes)})
 	}
-	if v.PrivateBytes != nil {
-		rows = append(rows, [2]string{"output", fmt.Sprintf("%d bytes, which are private", *v.PrivateBytes)})
+	return append(rows,
+		row{"decided by", r.EndedBy.String()},
+		row{"note", r.Note},
+		row{"reason", r.Reason},
+		row{"result", prettyOrEmpty(r.Result)},
+	)
+}
+
+// prettyOrEmpty writes an object as indented JSON. For nil it gives "", so that the row is left out.
+func prettyOrEmpty(object approval.Args) string {
+	if object == nil {
+		return ""
 	}
-	return printRows(out, append(rows,
-		[2]string{"decided by", v.EndedBy.String()}, [2]string{"note", v.Note}, [2]string{"reason", v.Reason}, [2]string{"result", object(v.Result)}))
+	return jsonval.Pretty(object)
 }

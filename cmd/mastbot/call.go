@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -16,11 +15,14 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
+// This file holds the two commands that try calls against the policy, offline: `mastbot check --call` for one call, and
+// `mastbot policy test` for a file of them. Package policytest does the judging.
+
 // callCheck holds the flags of "mastbot check --call".
 type callCheck struct {
-	asked  policytest.Case
-	server string
-	now    string
+	asked  policytest.Case // most flags are parsed straight into this
+	server string          // --server, which is apart because an empty one differs from none
+	now    string          // --now, not yet parsed
 	asJSON bool
 }
 
@@ -28,31 +30,34 @@ type callCheck struct {
 var callOnlyFlags = []string{"json", "origin", "server", "caller", "requester", "now", "cwd", "place", "read-only-hint"}
 
 func addCallFlags(cmd *cobra.Command) *callCheck {
-	k := &callCheck{}
+	check := &callCheck{}
 	flags := cmd.Flags()
-	flags.StringVar(&k.asked.Tool, "call", "", "say what policy would do with a call to `TOOL`, offline; its JSON arguments follow")
-	flags.BoolVar(&k.asJSON, "json", false, "with --call: print JSON")
-	flags.StringVar((*string)(&k.asked.Origin), "origin", "", "with --call: how it comes: agent, gateway, api or hook")
-	flags.StringVar(&k.server, "server", "", `with --call: the tool's MCP server, or "" for none`)
-	flags.StringVar(&k.asked.Caller, "caller", "", "with --call: the caller that makes it")
-	flags.StringVar(&k.asked.Requester, "requester", "", "with --call: who asked, as an approver's name or a Slack user ID")
-	flags.StringVar(&k.now, "now", "", "with --call: the `TIME` at which it is made, such as 2026-01-31T09:00:00Z")
-	flags.StringVar(&k.asked.Dir, "cwd", "", "with --call: the `FOLDER` in which it would run")
-	flags.StringToStringVar((*map[string]string)(&k.asked.Place), "place", nil, "with --call: its place, such as `branch=main`")
-	flags.BoolVar(&k.asked.Hinted, "read-only-hint", false, "with --call: its server calls the tool read-only")
-	return k
+	flags.StringVar(&check.asked.Tool, "call", "", "say what policy would do with a call to `TOOL`, offline; its JSON arguments follow")
+	flags.BoolVar(&check.asJSON, "json", false, "with --call: print JSON")
+	flags.StringVar((*string)(&check.asked.Origin), "origin", "", "with --call: how it comes: agent, gateway, api or hook")
+	flags.StringVar(&check.server, "server", "", `with --call: the tool's MCP server, or "" for none`)
+	flags.StringVar(&check.asked.Caller, "caller", "", "with --call: the caller that makes it")
+	flags.StringVar(&check.asked.Requester, "requester", "", "with --call: who asked, as an approver's name or a Slack user ID")
+	flags.StringVar(&check.now, "now", "", "with --call: the `TIME` at which it is made, such as 2026-01-31T09:00:00Z")
+	flags.StringVar(&check.asked.Dir, "cwd", "", "with --call: the `FOLDER` in which it would run")
+	flags.StringToStringVar((*map[string]string)(&check.asked.Place), "place", nil, "with --call: its place, such as `branch=main`")
+	flags.BoolVar(&check.asked.Hinted, "read-only-hint", false, "with --call: its server calls the tool read-only")
+	return check
 }
 
-// run prints what policy would do with the call. It starts no server, so it knows no schemas or hints.
-func (k *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
+// run prints what policy would do with the call. path names mastbot.yaml. It starts no server, so it knows no
+// schemas or hints.
+func (check *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 	out := cmd.OutOrStdout()
-	c := k.asked
+	c := check.asked
 	if cmd.Flags().Changed("server") {
-		c.Server = &k.server
+		c.Server = &check.server
 	}
-	if err := parseTime(&c.Now, "--now", k.now); err != nil {
+	now, err := parseTime("--now", check.now)
+	if err != nil {
 		return err
 	}
+	c.Now = now
 	file, err := config.Load(path)
 	if err != nil {
 		return err
@@ -63,27 +68,42 @@ func (k *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 	found, err := policytest.Judge(file, c)
 	if err != nil {
 		return err
-	} else if k.asJSON {
+	}
+	if check.asJSON {
 		_, err = fmt.Fprintln(out, plaintext.SpellJSON(jsonval.Compact(found)))
 		return err
 	}
-	rows := [][2]string{{"call", found.Call}, {"origin", string(found.Origin)}, {"class", string(found.Class)}, {"reason", found.Reason}}
-	if e := found.Effect; e != nil && e.Words != "" {
-		rows = append(rows, [2]string{"effect", fmt.Sprintf("%s, because of `%s`", e.Name, e.Words)})
-	} else if e != nil {
-		rows = append(rows, [2]string{"effect", string(e.Name)})
-	}
-	if found.Terms != nil {
-		rows = append(append(rows, termRows(*found.Terms)...), [2]string{"preview", found.Preview})
-	} else if found.Class == approval.Mutating {
-		rows = append(rows, [2]string{"rule", "on_mutation: " + strings.Trim(string(found.Result), `"`) + ", so there is no card"})
-	}
-	rows = append(rows, [2]string{"postcheck", found.Postcheck}, [2]string{"undo", found.Undo})
-	if found.Class == approval.Mutating && file.TrustsHints(k.server) {
-		rows = append(rows, [2]string{"note", "it is read-only if its server hints so; add --read-only-hint to see that"})
+	rows := answerRows(found)
+	if found.Class == approval.Mutating && file.TrustsHints(check.server) {
+		rows = append(rows, row{"note", "it is read-only if its server hints so; add --read-only-hint to see that"})
 	}
 	cmd.PrintErrln("No server was started, so it was not checked that a tool has this name. `mastbot check` lists the tools.")
 	return printRows(out, rows)
+}
+
+// answerRows lays out what policy would do with a call.
+func answerRows(answer policytest.Answer) []row {
+	rows := []row{
+		{"call", answer.Call},
+		{"origin", string(answer.Origin)},
+		{"class", string(answer.Class)},
+		{"reason", answer.Reason},
+	}
+	if effect := answer.Effect; effect != nil {
+		text := string(effect.Name)
+		if effect.Words != "" {
+			text = fmt.Sprintf("%s, because of `%s`", effect.Name, effect.Words)
+		}
+		rows = append(rows, row{"effect", text})
+	}
+	if answer.Terms != nil { // there would be a card
+		rows = append(rows, termRows(*answer.Terms)...)
+		rows = append(rows, row{"preview", answer.Preview})
+	} else if answer.Class == approval.Mutating {
+		onMutation := strings.Trim(string(answer.Result), `"`) // Result is a JSON string here: "apply" or "dry_run"
+		rows = append(rows, row{"rule", "on_mutation: " + onMutation + ", so there is no card"})
+	}
+	return append(rows, row{"postcheck", answer.Postcheck}, row{"undo", answer.Undo})
 }
 
 func policyCommand() *cobra.Command {
@@ -95,33 +115,45 @@ To test a postcheck, give after and expect_finding. To test an Undo, give before
 	}
 	path := configFlag(test, "mastbot.yaml")
 	test.RunE = func(cmd *cobra.Command, args []string) error {
-		file, fileErr := config.Load(*path)
-		cases, err := policytest.Read(args[0])
-		if err := cmp.Or(fileErr, err); err != nil {
-			return err
-		}
-		misses := 0
-		for i, c := range cases {
-			found, err := policytest.Judge(file, c)
-			if err != nil {
-				return fmt.Errorf("case %d: %w", i+1, err)
-			}
-			if !found.Meets(c) {
-				misses++
-				cmd.Printf("FAIL  case %d: %s is %s, and %s was expected. %s\n", i+1, plaintext.Spell(found.Call), found.Result, c.Expect,
-					plaintext.Spell(cmp.Or(found.Reason, map[bool]string{true: "Its rule is " + found.Rule + "."}[found.Rule != ""])))
-			} else if miss := found.MissAfter(c); miss != "" {
-				misses++
-				cmd.Printf("FAIL  case %d: %s.\n", i+1, plaintext.Spell(found.Call+" "+miss))
-			}
-		}
-		if misses > 0 {
-			return fmt.Errorf("%d of %d cases failed", misses, len(cases))
-		}
-		cmd.Printf("ok: %d cases\n", len(cases))
-		return nil
+		return testPolicy(cmd, *path, args[0])
 	}
-	return group("policy", "Test the policy", test, replayCommand())
+	return commandGroup("policy", "Test the policy", test, replayCommand())
+}
+
+// testPolicy judges each case in a file, and prints those that miss what they expect. It returns an error if any does.
+func testPolicy(cmd *cobra.Command, configPath, casesPath string) error {
+	file, fileErr := config.Load(configPath)
+	cases, casesErr := policytest.Read(casesPath)
+	if fileErr != nil {
+		return fileErr
+	}
+	if casesErr != nil {
+		return casesErr
+	}
+	misses := 0
+	for i, c := range cases {
+		found, err := policytest.Judge(file, c)
+		if err != nil {
+			return fmt.Errorf("case %d: %w", i+1, err)
+		}
+		if !found.Meets(c) {
+			misses++
+			why := found.Reason
+			if why == "" && found.Rule != "" {
+				why = "Its rule is " + found.Rule + "."
+			}
+			cmd.Printf("FAIL  case %d: %s is %s, and %s was expected. %s\n",
+				i+1, plaintext.Spell(found.Call), found.Result, c.Expect, plaintext.Spell(why))
+		} else if miss := found.MissAfter(c); miss != "" { // the postcheck or the Undo is not as expected
+			misses++
+			cmd.Printf("FAIL  case %d: %s.\n", i+1, plaintext.Spell(found.Call+" "+miss))
+		}
+	}
+	if misses > 0 {
+		return fmt.Errorf("%d of %d cases failed", misses, len(cases))
+	}
+	cmd.Printf("ok: %d cases\n", len(cases))
+	return nil
 }
 
 // shortDuration writes a duration as one would in the configuration: 4h, not 4h0m0s.
@@ -129,7 +161,7 @@ func shortDuration(d time.Duration) string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
-func termRows(t approval.Terms) [][2]string {
+func termRows(t approval.Terms) []row {
 	requester := "may approve"
 	if !t.RequesterMayApprove {
 		requester = "may not approve"
@@ -138,9 +170,16 @@ func termRows(t approval.Terms) [][2]string {
 	if t.EscalateAfter > 0 {
 		times += fmt.Sprintf(", escalate to %s after %s", t.Backup.Role, shortDuration(t.EscalateAfter))
 	}
-	return [][2]string{{"rule", t.Rule}, {"seats", seatList(t.Seats)}, {"requester", requester}, {"channel", t.Channel}, {"times", times}}
+	return []row{
+		{"rule", t.Rule},
+		{"seats", seatList(t.Seats)},
+		{"requester", requester},
+		{"channel", t.Channel},
+		{"times", times},
+	}
 }
 
+// seatList writes seats for people to read, as in "dba: 1, sre: 2".
 func seatList(seats []approval.Seat) string {
 	var words []string
 	for _, seat := range seats {

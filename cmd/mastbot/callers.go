@@ -15,14 +15,17 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// blocked is the exit status by which a hook keeps an agent from running its call.
-const blocked = 2
+// This file holds the commands for agents that mastbot does not host. `mastbot token` makes a caller's token.
+// `mastbot connect` sets up a coding agent, which then runs `mastbot hook` around its tool calls.
+
+// exitBlocked is the exit status by which a hook keeps an agent from running its call.
+const exitBlocked = 2
 
 var agentNames = []string{"claude-code", "codex", "gemini-cli"}
 
 func callerCommands() []*cobra.Command {
 	token := &cobra.Command{
-		Use: "token", Short: "Make a token for a caller or an approver", Args: takes(0),
+		Use: "token", Short: "Make a token for a caller or an approver", Args: exactArgs(0),
 		Long: "Print a new token, which is stored nowhere, and its SHA-256, which goes under callers or approver_tokens.",
 		Run: func(cmd *cobra.Command, _ []string) {
 			token := tokens.Make()
@@ -31,16 +34,20 @@ func callerCommands() []*cobra.Command {
 	}
 	connect := &cobra.Command{
 		Use: "connect AGENT", Short: "Print the settings that connect claude-code, codex or gemini-cli (needs MASTBOT_URL)",
-		Args: takes(1), ValidArgs: agentNames, RunE: connectAgent,
+		Args: exactArgs(1), ValidArgs: agentNames, RunE: connectAgent,
 	}
 	connect.Flags().Bool("write", false, "merge the settings into the agent's own files, and keep all else in them")
-	hooked := &cobra.Command{
-		Use: "hook AGENT", Short: "Be a coding agent's hook (needs MASTBOT_URL and MASTBOT_TOKEN)", Args: takes(1), ValidArgs: agentNames,
+	return []*cobra.Command{token, connect, hookCommand()}
+}
+
+func hookCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "hook AGENT", Short: "Be a coding agent's hook (needs MASTBOT_URL and MASTBOT_TOKEN)", Args: exactArgs(1), ValidArgs: agentNames,
 		Long: "Ask about the tool call on standard input, and exit with 2 unless it may run. `mastbot connect` prints the settings that run this.",
 	}
-	wait := hooked.Flags().Duration("wait", 0, "how long to wait for a verdict (default: less than the agent's own default limit on a hook)")
-	renew := hooked.Flags().Bool("renew", false, "only renew the hook's copy of the policy")
-	hooked.RunE = func(cmd *cobra.Command, args []string) error {
+	wait := command.Flags().Duration("wait", 0, "how long to wait for a verdict (default: less than the agent's own default limit on a hook)")
+	renew := command.Flags().Bool("renew", false, "only renew the hook's copy of the policy")
+	command.RunE = func(cmd *cobra.Command, args []string) error {
 		agent, err := hook.Find(args[0])
 		if err != nil {
 			return err
@@ -54,21 +61,29 @@ func callerCommands() []*cobra.Command {
 		}
 		return h.Run(cmd.Context(), cmd.InOrStdin())
 	}
-	return []*cobra.Command{token, connect, hooked}
+	return command
 }
 
+// callerClient returns a client of the API at MASTBOT_URL, which presents the token in MASTBOT_TOKEN.
 func callerClient() (client.Client, error) {
 	token, err := environ.Secret("MASTBOT_TOKEN")
-	if err != nil || token == "" {
-		return client.Client{}, cmp.Or(err, errors.New("set MASTBOT_TOKEN to this agent's token"))
+	if err != nil {
+		return client.Client{}, err
+	}
+	if token == "" {
+		return client.Client{}, errors.New("set MASTBOT_TOKEN to this agent's token")
 	}
 	return client.New(token)
 }
 
+// connectAgent prints the settings that connect a coding agent to the bot, or with --write puts them in the agent's files.
 func connectAgent(cmd *cobra.Command, args []string) error {
-	agent, unknown := hook.Find(args[0])
+	agent, err := hook.Find(args[0])
+	if err != nil {
+		return err
+	}
 	bot, err := client.New("") // with no token, since only its URL is used
-	if err := cmp.Or(unknown, err); err != nil {
+	if err != nil {
 		return err
 	}
 	// The URL goes into a shell command, between single quotes.
@@ -99,7 +114,7 @@ func printSettings(cmd *cobra.Command, files []hook.File) {
 	}
 }
 
-// writeSettings changes no file unless it can merge them all.
+// writeSettings merges the settings into the agent's files. It changes no file unless it can merge them all.
 func writeSettings(cmd *cobra.Command, files []hook.File) (err error) {
 	paths, texts := make([]string, len(files)), make([]string, len(files))
 	for i, file := range files {

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/adk/v2/tool"
@@ -29,6 +28,9 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
+// This file holds `mastbot check`, which tries the configuration and all that it connects to. It prints a line that begins
+// with ok, warn or FAIL for each finding, and goes on after a failure wherever it can. Start with checkup.run.
+
 func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "check [--call TOOL JSON]", Short: "Check the configuration and all that it connects to",
@@ -44,7 +46,11 @@ environment as serve, posts nothing, calls no tool, and makes two requests to th
 	call := addCallFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if call.asked.Tool != "" {
-			return call.run(cmd, *path, append(args, "{}")[0]) // the call's arguments default to {}
+			argsJSON := "{}"
+			if len(args) > 0 {
+				argsJSON = args[0]
+			}
+			return call.run(cmd, *path, argsJSON)
 		}
 		for _, name := range callOnlyFlags {
 			if cmd.Flags().Changed(name) {
@@ -68,21 +74,28 @@ environment as serve, posts nothing, calls no tool, and makes two requests to th
 type checkup struct {
 	out      io.Writer
 	problems int
-	secrets  []string
+	secrets  []string // the values to mask in a problem
 }
 
-// report prints found if err is nil, and reports whether it is. Otherwise it prints each line of err, masked, as a
-// problem.
-func (c *checkup) report(subject, found string, err error) bool {
-	if err == nil {
-		_, _ = fmt.Fprintf(c.out, "ok    %s: %s\n", subject, found)
-		return true
+// report prints the result of one check: ifOK if err is nil, and otherwise err as a problem.
+func (c *checkup) report(subject, ifOK string, err error) {
+	if err != nil {
+		c.fail(subject, err)
+		return
 	}
-	for line := range strings.Lines(hide(err, c.secrets).Error()) {
+	c.ok(subject, ifOK)
+}
+
+func (c *checkup) ok(subject, found string) {
+	_, _ = fmt.Fprintf(c.out, "ok    %s: %s\n", subject, found)
+}
+
+// fail prints each line of err, masked, and counts it as a problem.
+func (c *checkup) fail(subject string, err error) {
+	for line := range strings.Lines(maskError(err, c.secrets).Error()) {
 		c.problems++
 		_, _ = fmt.Fprintf(c.out, "FAIL  %s: %s\n", subject, plaintext.Spell(strings.TrimSpace(line)))
 	}
-	return false
 }
 
 // warn prints each line of err as a warning, which does not count as a problem. It prints nothing for nil.
@@ -95,98 +108,104 @@ func (c *checkup) warn(subject string, err error) {
 	}
 }
 
+// run makes every check in turn. With offline, it stops after those that need only the file at path.
 func (c *checkup) run(ctx context.Context, path string, offline bool) {
 	file, err := config.Load(path)
 	if err != nil {
-		c.report("configuration", "", err)
+		c.fail("configuration", err)
 		return
 	}
 	servers, secrets, err := file.Servers()
 	c.secrets = secrets
-	expanded := c.report("configuration", path, err)
+	c.report("configuration", path, err)
+	canStartServers := err == nil       // it is false if a variable of theirs is not set
 	rules, _ := policy.New(file.Policy) // Load has checked it
 	faults, warnings := rules.Review(slices.Collect(maps.Keys(servers)))
 	if faults != nil {
-		c.report("policy", "", file.Locate(faults))
+		c.fail("policy", file.Locate(faults))
 	}
 	c.warn("policy", file.Locate(warnings))
-	for _, name := range slices.Sorted(maps.Keys(servers)) {
-		if lacking := upstream.NetworkVariablesNotIn(servers[name].Env); lacking != nil && servers[name].Command != "" {
-			c.warn("MCP server "+name, fmt.Errorf("it does not get %s; if it needs one, add it under env, as in %s: ${%[2]s}", strings.Join(lacking, ", "), lacking[0]))
-		}
-	}
+	c.warnOfNetworkVariables(servers)
 	if offline {
 		_, _ = fmt.Fprintln(c.out, "Tool names were not checked, since no server was started. `mastbot policy test` catches a misspelt rule, if a case calls the tool by its real name.")
 		return
 	}
 	env, err := mastbot.FromEnv()
 	if err != nil {
-		c.report("environment", "", err)
+		c.fail("environment", err)
 	}
-	c.slack(ctx, env.Slack, rules)
-	c.redis(ctx, env)
+	c.checkSlack(ctx, env.Slack, rules)
+	c.checkRedis(ctx, env)
 	if len(file.Policy.PersonalTokens) > 0 && env.URL == "" {
 		c.warn("personal_tokens", errors.New("/mastbot connect gives none until MASTBOT_URL is set to the address at which people's agents reach the bot"))
 	}
 	c.secrets = append(c.secrets, env.Secrets...)
-	c.issuers(ctx, rules)
-	var set *mcptools.Set
-	if expanded {
+	c.checkIssuers(ctx, rules)
+	var set *mcptools.Set // nil unless the servers have started
+	if canStartServers {
 		set, err = mcptools.Connect(ctx, servers, slog.New(slog.DiscardHandler))
 		c.report("MCP servers", "["+strings.Join(slices.Sorted(maps.Keys(servers)), ", ")+"]", err)
 	}
 	if set != nil {
-		// signIns runs now. Only the function that it returns is deferred.
-		defer c.signIns(ctx, env, rules, set.Upstream())()
+		closeStore := c.checkSignIns(ctx, env, rules, set.Upstream())
+		defer closeStore()
 	}
-	if file.Model == "" {
-		c.report("model", "none is needed, since there is no agent", nil)
-	} else if answeredBy, err := tryModel(ctx, file, set); errors.Is(err, errNoCall) {
-		c.warn("model", fmt.Errorf("%s %w", answeredBy, err))
-	} else {
-		c.report("model", answeredBy+" answers, takes the tools, and calls one", err)
-	}
+	c.checkModel(ctx, file, set)
 	if set != nil {
 		defer set.Close()
-		c.tools(file, set)
+		c.checkTools(file, set)
 	}
 }
 
-func (c *checkup) slack(ctx context.Context, credentials slackui.Credentials, rules *policy.Policy) {
+// warnOfNetworkVariables warns of each server that runs as a command, and would not get this process's settings for proxies
+// and certificates.
+func (c *checkup) warnOfNetworkVariables(servers map[string]mcptools.Server) {
+	for _, name := range slices.Sorted(maps.Keys(servers)) {
+		lacking := upstream.NetworkVariablesNotIn(servers[name].Env)
+		if lacking != nil && servers[name].Command != "" {
+			c.warn("MCP server "+name, fmt.Errorf("it does not get %s; if it needs one, add it under env, as in %s: ${%[2]s}",
+				strings.Join(lacking, ", "), lacking[0]))
+		}
+	}
+}
+
+// checkModel tries the hosted agent's model, if there is one. set is nil if the servers did not start.
+func (c *checkup) checkModel(ctx context.Context, file *config.File, set *mcptools.Set) {
+	if file.Model == "" {
+		c.ok("model", "none is needed, since there is no agent")
+		return
+	}
+	answeredBy, err := tryModel(ctx, file, set)
+	if errors.Is(err, errNoCall) {
+		c.warn("model", fmt.Errorf("%s %w", answeredBy, err))
+		return
+	}
+	c.report("model", answeredBy+" answers, takes the tools, and calls one", err)
+}
+
+// checkSlack checks the bot's tokens and scopes, and each channel, approver and user group that the policy names.
+func (c *checkup) checkSlack(ctx context.Context, credentials slackui.Credentials, rules *policy.Policy) {
 	client, err := slackui.Connect(ctx, credentials)
 	if err != nil {
-		c.report("Slack", "", err)
+		c.fail("Slack", err)
 		return
 	}
 	defer client.Close()
-	c.report("Slack", client.Identity(), nil)
+	c.ok("Slack", client.Identity())
 	if client.UsesSocket() {
 		c.report("Socket Mode", "the app token works", client.CheckAppToken(ctx))
 	}
-	var missing []error
-	for _, scope := range client.MissingScopes() {
-		err := fmt.Errorf("%s is missing, and is needed to %s; add it under OAuth & Permissions, and reinstall the app", scope, slackui.Scopes()[scope])
-		if slackui.Optional(scope) {
-			c.warn("scopes", err)
-		} else if scope != "usergroups:read" || len(rules.UserGroups()) > 0 {
-			missing = append(missing, err)
-		}
-	}
-	if rules.PersonalIssuers() != nil {
-		// The lookup only tests the scope. An address that nobody has is no error.
-		if _, err := client.UserWithAddress(ctx, "nobody@example.com"); err != nil {
-			missing = append(missing, fmt.Errorf("%s is needed to find people by the address in their JWT, and Slack said: %w", slackui.EmailScope, err))
-		}
-	}
-	c.report("scopes", "none that is required is missing", errors.Join(missing...))
+	c.checkScopes(ctx, client, rules)
 	for _, channel := range rules.Channels() {
-		if c.report("channel "+channel, "the bot can post there", client.CheckChannel(ctx, channel)) {
+		err := client.CheckChannel(ctx, channel)
+		c.report("channel "+channel, "the bot can post there", err)
+		if err == nil {
 			c.warn("channel "+channel, absentees(ctx, client, rules, channel))
 		}
 	}
 	for _, approver := range rules.Approvers() {
 		member, err := client.Member(ctx, approver.SlackID)
-		if member.Barred != "" {
+		if member.Barred != "" { // it says why, such as "a guest"
 			err = fmt.Errorf("%s is %s, and can neither ask nor approve; correct the ID or remove them", approver.SlackID, member.Barred)
 		}
 		c.report("approver "+approver.Name, approver.SlackID+" is a full member", err)
@@ -198,6 +217,30 @@ func (c *checkup) slack(ctx context.Context, credentials slackui.Credentials, ru
 		}
 		c.report("user group "+group, fmt.Sprintf("%d in it", len(members)), err)
 	}
+}
+
+// checkScopes reports the Slack scopes that the app lacks. An optional one is only a warning.
+func (c *checkup) checkScopes(ctx context.Context, client *slackui.Client, rules *policy.Policy) {
+	var missing []error
+	for _, scope := range client.MissingScopes() {
+		err := fmt.Errorf("%s is missing, and is needed to %s; add it under OAuth & Permissions, and reinstall the app",
+			scope, slackui.Scopes()[scope])
+		switch {
+		case slackui.Optional(scope):
+			c.warn("scopes", err)
+		case scope == "usergroups:read" && len(rules.UserGroups()) == 0: // this policy has no use for it
+		default:
+			missing = append(missing, err)
+		}
+	}
+	if rules.PersonalIssuers() != nil {
+		// The lookup only tests the scope. An address that nobody has is no error.
+		if _, err := client.UserWithAddress(ctx, "nobody@example.com"); err != nil {
+			missing = append(missing,
+				fmt.Errorf("%s is needed to find people by the address in their JWT, and Slack said: %w", slackui.EmailScope, err))
+		}
+	}
+	c.report("scopes", "none that is required is missing", errors.Join(missing...))
 }
 
 // absentees returns an error that names those who may vote on a channel's cards but are not in it. It is nil if all
@@ -223,13 +266,15 @@ func absentees(ctx context.Context, client *slackui.Client, rules *policy.Policy
 		return nil
 	}
 	slices.Sort(absent)
-	return fmt.Errorf("not in it: %s; they get a direct message for each card, and cannot open it if the channel is private, so invite them", strings.Join(slices.Compact(absent), ", "))
+	return fmt.Errorf("not in it: %s; they get a direct message for each card, and cannot open it if the channel is private, so invite them",
+		strings.Join(slices.Compact(absent), ", "))
 }
 
-func (c *checkup) redis(ctx context.Context, env mastbot.Config) {
+// checkRedis checks that the store opens, that it would keep a verdict through a crash, and that it is ready for commits.
+func (c *checkup) checkRedis(ctx context.Context, env mastbot.Config) {
 	s, err := store.Open(ctx, env.Redis)
 	if err != nil {
-		c.report("Redis", "", err)
+		c.fail("Redis", err)
 		return
 	}
 	defer func() { _ = s.Close() }()
@@ -249,19 +294,21 @@ func (c *checkup) redis(ctx context.Context, env mastbot.Config) {
 	c.report("Redis", found, errors.Join(err, unready))
 }
 
-func (c *checkup) tools(file *config.File, set *mcptools.Set) {
+// checkTools holds the policy against the tools that the servers offer, and prints each tool's class and rules.
+func (c *checkup) checkTools(file *config.File, set *mcptools.Set) {
 	file.Policy.Hinted = set.ReadOnly
-	rules, _ := policy.New(file.Policy)
-	tools, _ := set.Tools(nil) // with no context, these are the tools that everyone has
+	rules, _ := policy.New(file.Policy) // compiled again, now with the servers' read-only hints
+	tools, _ := set.Tools(nil)          // with no context, these are the tools that everyone has
 	arguments := map[string][]string{}
 	for _, t := range tools {
 		arguments[t.Name()] = argumentNames(t)
 	}
 	names := slices.Sorted(maps.Keys(arguments))
 	c.warn("MCP servers", set.Unmatched())
-	c.report("policy", "every tool that it denies or has a rule for exists", file.Locate(rules.CheckToolsSoFar(names, set.Upstream().MayYetOffer)))
+	unknownTools := rules.CheckToolsSoFar(names, set.Upstream().MayYetOffer)
+	c.report("policy", "every tool that it denies or has a rule for exists", file.Locate(unknownTools))
 	c.warn("policy", file.Locate(rules.Warnings(arguments)))
-	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+	table := newTable(c.out)
 	_, _ = fmt.Fprintln(table, "\nTOOL\tCLASS\tRULES")
 	for _, name := range names {
 		class, applying := rules.Describe(name)

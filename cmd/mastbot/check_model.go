@@ -18,6 +18,9 @@ import (
 	"github.com/mastbot/mastbot/models"
 )
 
+// This file holds the part of `mastbot check` that tries the hosted agent's model, in two requests.
+
+// dummyTool is the tool that the model is told to call. It exists only here.
 const dummyTool = "mastbot_check"
 
 var errNoCall = errors.New("answers, but did not call a tool when it was told to; choose a model that can")
@@ -30,37 +33,65 @@ func tryModel(ctx context.Context, file *config.File, set *mcptools.Set) (answer
 	if err != nil {
 		return "", err
 	}
-	declarations := []*genai.FunctionDeclaration{{Name: dummyTool, Description: "Checks the connection.", ParametersJsonSchema: jsonval.Object{"type": "object"}}}
-	if set != nil {
-		for _, t := range set.Upstream().Tools() {
-			declarations = append(declarations, &genai.FunctionDeclaration{Name: t.Name(), Description: t.Spec.Description, ParametersJsonSchema: t.Spec.InputSchema})
-		}
-	}
 	request := &model.LLMRequest{
 		Contents: genai.Text("Call " + dummyTool + " once, and no other tool. Then answer with the one word: ok"),
-		Config:   &genai.GenerateContentConfig{Tools: []*genai.Tool{{FunctionDeclarations: declarations}}},
+		Config:   &genai.GenerateContentConfig{Tools: []*genai.Tool{{FunctionDeclarations: toolDeclarations(set)}}},
 	}
 	reply, err := ask(ctx, llm, request)
 	if err != nil {
 		return "", err
 	}
 	answeredBy = cmp.Or(reply.ModelVersion, file.Model)
-	results := &genai.Content{Role: genai.RoleUser}
-	for i, part := range cmp.Or(reply.Content, &genai.Content{}).Parts {
-		if call := part.FunctionCall; call != nil {
-			call.ID = fmt.Sprint("check-", i)
-			results.Parts = append(results.Parts, &genai.Part{FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: jsonval.Object{"output": "ok"}}})
-		}
-	}
+	results := answerCalls(reply)
 	if results.Parts == nil {
 		return answeredBy, errNoCall
 	}
 	request.Contents = append(request.Contents, reply.Content, results)
-	_, err = ask(ctx, llm, request)
-	if refused := models.RefusedTools(reply); err == nil && refused != nil {
-		err = fmt.Errorf("its provider refuses the schema of %s, which the agent therefore cannot call", strings.Join(refused, ", "))
+	if _, err := ask(ctx, llm, request); err != nil {
+		return answeredBy, err
 	}
-	return answeredBy, err
+	if refused := models.RefusedTools(reply); refused != nil {
+		return answeredBy, fmt.Errorf("its provider refuses the schema of %s, which the agent therefore cannot call",
+			strings.Join(refused, ", "))
+	}
+	return answeredBy, nil
+}
+
+// toolDeclarations declares dummyTool, and each tool of the MCP servers in set, which may be nil.
+func toolDeclarations(set *mcptools.Set) []*genai.FunctionDeclaration {
+	declarations := []*genai.FunctionDeclaration{{
+		Name:                 dummyTool,
+		Description:          "Checks the connection.",
+		ParametersJsonSchema: jsonval.Object{"type": "object"},
+	}}
+	if set == nil {
+		return declarations
+	}
+	for _, t := range set.Upstream().Tools() {
+		declarations = append(declarations, &genai.FunctionDeclaration{
+			Name:                 t.Name(),
+			Description:          t.Spec.Description,
+			ParametersJsonSchema: t.Spec.InputSchema,
+		})
+	}
+	return declarations
+}
+
+// answerCalls makes up the result "ok" for each tool call in a reply. It also gives each of those calls an ID, in place, so
+// that its result can refer to it.
+func answerCalls(reply *model.LLMResponse) *genai.Content {
+	results := &genai.Content{Role: genai.RoleUser}
+	if reply.Content == nil {
+		return results
+	}
+	for i, part := range reply.Content.Parts {
+		if call := part.FunctionCall; call != nil {
+			call.ID = fmt.Sprint("check-", i)
+			response := &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: jsonval.Object{"output": "ok"}}
+			results.Parts = append(results.Parts, &genai.Part{FunctionResponse: response})
+		}
+	}
+	return results
 }
 
 // ask makes one request to a model, and returns its last response. It waits for a minute at most.
@@ -69,7 +100,8 @@ func ask(ctx context.Context, llm model.LLM, request *model.LLMRequest) (reply *
 	defer cancel()
 	for reply, err = range llm.GenerateContent(ctx, request, false) { // without streaming
 		if err != nil {
-			return nil, fmt.Errorf("%s; check agent.model, the provider's key and the network", plaintext.Clip(strings.Join(strings.Fields(err.Error()), " "), 400))
+			oneLine := strings.Join(strings.Fields(err.Error()), " ")
+			return nil, fmt.Errorf("%s; check agent.model, the provider's key and the network", plaintext.Clip(oneLine, 400))
 		}
 	}
 	return reply, nil

@@ -21,32 +21,38 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
-// issuers reads each issuer's keys.
-func (c *checkup) issuers(ctx context.Context, rules *policy.Policy) {
+// This file holds the parts of `mastbot check` that are about identity: the issuers of JWTs, and people's sign-ins to MCP
+// servers. checkup.report prints its text if its error is nil, and otherwise prints the error as a problem.
+
+// checkIssuers checks that each issuer's public keys can be read.
+func (c *checkup) checkIssuers(ctx context.Context, rules *policy.Policy) {
 	for _, name := range slices.Sorted(maps.Keys(rules.Issuers())) {
 		keys, err := tokens.ReadKeys(ctx, rules.Issuers()[name])
 		c.report("issuer "+name, fmt.Sprintf("its public keys were read, %d in all", len(keys)), err)
 	}
 }
 
-// signIns checks the provider of each server that takes OAuth, and says who is signed in to it. It lets the servers use
-// those sign-ins until done is called.
-func (c *checkup) signIns(ctx context.Context, env mastbot.Config, rules *policy.Policy, set *upstream.Set) (done func()) {
-	done = func() {}
+// checkSignIns checks the OAuth provider of each server that has one, and says who is signed in to it. It also gives set
+// those sign-ins, so that the later checks can list the tools of such servers. They are read from the store, which stays
+// open until closeStore is called.
+func (c *checkup) checkSignIns(ctx context.Context, env mastbot.Config, rules *policy.Policy, set *upstream.Set) (closeStore func()) {
+	nothingToClose := func() {}
 	if err := config.CheckSignIn(rules, set, env.URL, env.Redis.Key); err != nil {
-		c.report("sign-in", "", err)
-		return done
+		c.fail("sign-in", err)
+		return nothingToClose
 	}
 	servers := set.OAuthServers()
 	if len(servers) == 0 {
-		return done
+		return nothingToClose
 	}
 	s, err := store.Open(ctx, env.Redis)
 	if err != nil { // which the check of Redis has reported
-		return done
+		return nothingToClose
 	}
 	service := &signin.Service{Store: s, Servers: set, URL: env.URL, Log: slog.New(slog.DiscardHandler)}
-	signedIn, err := service.SignedIn(ctx)
+	signedIn, listErr := service.SignedIn(ctx)
+	// A sign-in keeps the name that its person had among the approvers at the time.
+	isFormerApprover := func(p approval.Person) bool { return p.Name != "" && rules.ApproverName([]string{p.SlackID}) == "" }
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		provider, providerErr := signin.CheckProvider(ctx, servers[name])
 		c.report("provider of "+name, provider, providerErr)
@@ -55,20 +61,25 @@ func (c *checkup) signIns(ctx context.Context, env mastbot.Config, rules *policy
 			names = append(names, cmp.Or(person.Name, person.SlackName, person.SlackID))
 		}
 		slices.Sort(names)
+		subject := "sign-in to " + name
+		people := plaintext.Spell(strings.Join(names, ", "))
 		switch {
-		case err == nil && names == nil:
-			c.warn("sign-in to "+name, fmt.Errorf("nobody is signed in; type /mastbot signin %s in Slack", name))
-		case servers[name].AsPerson:
-			c.report("sign-in to "+name, plaintext.Spell(strings.Join(names, ", ")), err)
-		case slices.ContainsFunc(signedIn[name], func(p approval.Person) bool { return p.Name != "" && rules.ApproverName([]string{p.SlackID}) == "" }):
-			c.warn("sign-in to "+name, fmt.Errorf("everyone uses the account that %s signed in, who is no longer an approver; type /mastbot signin %s in Slack", plaintext.Spell(names[0]), name))
+		case listErr == nil && names == nil:
+			c.warn(subject, fmt.Errorf("nobody is signed in; type /mastbot signin %s in Slack", name))
+		case servers[name].AsPerson: // each person uses their own account, while in the cases below all share one
+			c.report(subject, people, listErr)
+		case slices.ContainsFunc(signedIn[name], isFormerApprover):
+			c.warn(subject, fmt.Errorf(
+				"everyone uses the account that %s signed in, who is no longer an approver; type /mastbot signin %s in Slack",
+				plaintext.Spell(names[0]), name))
 		default:
-			c.report("sign-in to "+name, "one account for everyone, signed in by "+plaintext.Spell(strings.Join(names, ", ")), err)
+			c.report(subject, "one account for everyone, signed in by "+people, listErr)
 		}
 		c.warn("policy", fmt.Errorf("the tools of %s depend on who is signed in, so a misspelt name that could be one of them is not caught; a prefix narrows that", name))
 	}
 	set.UseCredentials(service)
-	select { // for the tools of the servers that have one account
+	// A server with one account for everyone can now list its tools. Give it a moment to do so.
+	select {
 	case <-set.Complete():
 	case <-time.After(3 * time.Second):
 	}

@@ -22,8 +22,10 @@ import (
 // carries the digest of what was printed, so it is refused if the card has changed since. The command asks for
 // confirmation only at a terminal.
 func decideCommand(act approval.Act) *cobra.Command {
+	verb := string(act) // approve or reject
+	capitalised := strings.ToUpper(verb[:1]) + verb[1:]
 	cmd := &cobra.Command{
-		Use: string(act) + " ID", Short: strings.ToUpper(string(act[:1])) + string(act[1:]) + " a request's card without Slack (needs MASTBOT_URL)", Args: takes(1),
+		Use: verb + " ID", Short: capitalised + " a request's card without Slack (needs MASTBOT_URL)", Args: exactArgs(1),
 		Long: `It asks for your token from approver_tokens, shows the call, and asks you to confirm.
 The token can also come on standard input, but never from the environment, where an agent could find it.`,
 	}
@@ -42,22 +44,23 @@ The token can also come on standard input, but never from the environment, where
 		}
 		path := "/requests/" + url.PathEscape(args[0])
 		shown := wire.Request{}
-		if err := bot.Do(cmd.Context(), http.MethodGet, fmt.Sprint(path, "?reveal=", *reveal), nil, &shown); err != nil {
+		query := fmt.Sprint("?reveal=", *reveal)
+		if err := bot.Do(cmd.Context(), http.MethodGet, path+query, nil, &shown); err != nil {
 			return err
 		}
 		if err := printCard(cmd, shown); err != nil {
 			return err
 		}
-		if atTerminal && !confirmed(cmd, act) {
+		if atTerminal && !askToConfirm(cmd, act) {
 			return errors.New("nothing was decided")
 		}
 		verdict := wire.VerdictBody{Verdict: act, Digest: cmp.Or(*digest, shown.Digest), Note: *note}
-		shown = wire.Request{}
-		if err := bot.Do(cmd.Context(), http.MethodPost, path+"/verdict", verdict, &shown); err != nil {
+		after := wire.Request{}
+		if err := bot.Do(cmd.Context(), http.MethodPost, path+"/verdict", verdict, &after); err != nil {
 			return err
 		}
-		cmd.Printf("\nYour verdict is stored, and the request is %s.\n", shown.State)
-		return printRows(cmd.OutOrStdout(), [][2]string{{"needs", seatList(shown.Needs)}})
+		cmd.Printf("\nYour verdict is stored, and the request is %s.\n", after.State)
+		return printRows(cmd.OutOrStdout(), []row{{"needs", seatList(after.Needs)}})
 	}
 	return cmd
 }
@@ -73,14 +76,17 @@ func readToken(cmd *cobra.Command, atTerminal bool) (string, error) {
 	} else {
 		typed, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), 4096))
 	}
-	token := strings.TrimSpace(strings.TrimPrefix(string(typed), "\ufeff"))
-	if err == nil && token == "" {
-		err = errors.New("no token was given; type it at a terminal, or send it on standard input")
+	if err != nil {
+		return "", err
 	}
-	return token, err
+	token := strings.TrimSpace(strings.TrimPrefix(string(typed), "\ufeff")) // a file may begin with a byte order mark
+	if token == "" {
+		return "", errors.New("no token was given; type it at a terminal, or send it on standard input")
+	}
+	return token, nil
 }
 
-// printCard prints every step that a verdict would cover.
+// printCard prints all that a verdict would cover: the request, or every step that shares its card.
 func printCard(cmd *cobra.Command, shown wire.Request) error {
 	if shown.Steps == nil {
 		return printRequest(cmd.OutOrStdout(), shown)
@@ -98,7 +104,8 @@ func printCard(cmd *cobra.Command, shown wire.Request) error {
 	return nil
 }
 
-func confirmed(cmd *cobra.Command, act approval.Act) bool {
+// askToConfirm prompts for the word approve or reject, and reports whether it was typed.
+func askToConfirm(cmd *cobra.Command, act approval.Act) bool {
 	cmd.PrintErrf("\nType %s to go ahead: ", act)
 	var answer string
 	_, _ = fmt.Fscanln(cmd.InOrStdin(), &answer) // anything else is a no

@@ -26,6 +26,7 @@ import (
 	"github.com/mastbot/mastbot/slackui"
 )
 
+// initOptions holds the flags of `mastbot init`, and the draft of mastbot.yaml that it builds from them.
 type initOptions struct {
 	from, channel string
 	approvers     []string
@@ -36,7 +37,7 @@ type initOptions struct {
 func initCommand() *cobra.Command {
 	o := &initOptions{draft: setup.Draft{Approvers: map[string]string{}}}
 	cmd := &cobra.Command{
-		Use: "init", Short: "Write a first mastbot.yaml, from your .mcp.json", Args: takes(0),
+		Use: "init", Short: "Write a first mastbot.yaml, from your .mcp.json", Args: exactArgs(0),
 		Long: `Write a configuration in which every tool needs approval. It starts each MCP server once, to list its tools.
 It never overwrites a file, and writes no secret. With SLACK_BOT_TOKEN set, it looks up @handles and #channels.`,
 		Example: "  mastbot init --approver @ana --approver @oncall --channel '#approvals'",
@@ -46,15 +47,14 @@ It never overwrites a file, and writes no secret. With SLACK_BOT_TOKEN set, it l
 	cmd.Flags().StringSliceVar(&o.approvers, "approver", nil, "`WHO` may approve: @handle of a person or a user group, a member ID, or name=ID")
 	cmd.Flags().StringVar(&o.channel, "channel", "", "`WHERE` cards go: #name, or a channel's ID")
 	cmd.Flags().StringVar(&o.draft.Provider, "provider", models.Gemini, "gemini, openai or anthropic")
-	cmd.Flags().StringVar(&o.draft.Model, "model", "", "the hosted agent's model (default: "+defaultModel+" if GEMINI_API_KEY is set, and otherwise no agent)")
+	cmd.Flags().StringVar(&o.draft.Model, "model", "",
+		"the hosted agent's model (default: "+defaultModel+" if GEMINI_API_KEY is set, and otherwise no agent)")
 	cmd.Flags().BoolVar(&o.export, "export", false, "write nothing, and print the secrets that init leaves out, as lines for a shell to eval")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if o.export {
 			return o.printExports(cmd)
 		}
-		cmd.Printf("If you have no Slack app for mastbot yet, this link creates it:\nhttps://api.slack.com/apps?new_app=1&manifest_yaml=%s\n\n",
-			strings.ReplaceAll(url.QueryEscape(manifests.SocketMode), "+", "%20"))
-		cmd.Printf("If the link opens an empty editor, choose \"From a manifest\" and paste this:\n\n%s\n", manifests.SocketMode)
+		printSlackAppLink(cmd)
 		if _, err := os.Lstat(*path); err == nil {
 			return fmt.Errorf("%s exists, and is left as it is; name another with --config", *path)
 		}
@@ -70,6 +70,14 @@ It never overwrites a file, and writes no secret. With SLACK_BOT_TOKEN set, it l
 	return cmd
 }
 
+// printSlackAppLink prints a link that creates the Slack app, and the app's manifest.
+func printSlackAppLink(cmd *cobra.Command) {
+	escaped := strings.ReplaceAll(url.QueryEscape(manifests.SocketMode), "+", "%20")
+	cmd.Printf("If you have no Slack app for mastbot yet, this link creates it:\nhttps://api.slack.com/apps?new_app=1&manifest_yaml=%s\n\n",
+		escaped)
+	cmd.Printf("If the link opens an empty editor, choose \"From a manifest\" and paste this:\n\n%s\n", manifests.SocketMode)
+}
+
 const defaultModel = "gemini-3.8-flash"
 
 // fill completes the draft from the flags, the .mcp.json, Slack and the servers' tools.
@@ -83,7 +91,8 @@ func (o *initOptions) fill(cmd *cobra.Command) error {
 	} else if d.Model == "" && cmd.Flags().Changed("provider") {
 		return errors.New("--provider needs --model")
 	}
-	if err := d.ReadServers(o.from); errors.Is(err, fs.ErrNotExist) && !cmd.Flags().Changed("from") {
+	err := d.ReadServers(o.from)
+	if errors.Is(err, fs.ErrNotExist) && !cmd.Flags().Changed("from") {
 		d.Notes = append(d.Notes, "There is no .mcp.json here, so add your MCP servers under mcp_servers.")
 	} else if err != nil {
 		return err
@@ -91,13 +100,14 @@ func (o *initOptions) fill(cmd *cobra.Command) error {
 	if err := o.findPeople(cmd.Context()); err != nil {
 		return err
 	}
-	return d.Survey(cmd.Context())
+	return d.Survey(cmd.Context()) // which starts each server, to list its tools
 }
 
 // findPeople fills in the approvers and the channel, and asks Slack only if some are given by name.
 func (o *initOptions) findPeople(ctx context.Context) error {
 	var handles []string
 	for _, who := range o.approvers {
+		// who is @handle, name=ID, or a bare ID, which then serves as the name too.
 		name, id, named := strings.Cut(strings.TrimSpace(who), "=")
 		if handle, isHandle := strings.CutPrefix(name, "@"); isHandle && !named {
 			handles = append(handles, handle)
@@ -123,7 +133,10 @@ func (o *initOptions) findPeople(ctx context.Context) error {
 	for _, person := range found {
 		o.draft.AddApprover(person.Name, person.SlackID)
 	}
-	if err == nil && !slackid.IsChannel(o.channel) {
+	if err != nil {
+		return err
+	}
+	if !slackid.IsChannel(o.channel) {
 		o.draft.Channel, err = client.ChannelNamed(ctx, strings.TrimPrefix(o.channel, "#"))
 	}
 	return err
@@ -141,7 +154,8 @@ func writeNew(path, text string) error {
 
 func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 	d := o.draft
-	cmd.Printf("Wrote %s. Its approvers are %s.\n", path, plaintext.Spell(strings.Join(slices.Sorted(maps.Keys(d.Approvers)), ", ")))
+	approvers := strings.Join(slices.Sorted(maps.Keys(d.Approvers)), ", ")
+	cmd.Printf("Wrote %s. Its approvers are %s.\n", path, plaintext.Spell(approvers))
 	for _, note := range d.Notes {
 		cmd.Println(plaintext.Spell(note))
 	}
@@ -172,7 +186,7 @@ func flagFor(cmd *cobra.Command, name string) string {
 	if !flag.Changed {
 		return ""
 	}
-	value, _ := syntax.Quote(flag.Value.String(), syntax.LangBash) // an argument holds no NUL
+	value, _ := syntax.Quote(flag.Value.String(), syntax.LangBash) // only a NUL cannot be quoted, and no argument holds one
 	return " --" + name + " " + value
 }
 

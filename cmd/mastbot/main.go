@@ -25,13 +25,17 @@ var version string
 func main() {
 	// This silences the Redis driver, which would write its own lines to standard error.
 	store.LogDriverTo(slog.New(slog.DiscardHandler))
-	if ran, err := rootCommand().ExecuteContextC(environ.UntilSignal()); err != nil {
-		fmt.Fprintln(os.Stderr, "mastbot:", err)
-		if ran.Name() == "hook" || ran == ran.Root() && slices.Contains(os.Args, "hook") { // whatever went wrong, even in the command line
-			os.Exit(blocked)
-		}
-		os.Exit(1)
+	ran, err := rootCommand().ExecuteContextC(environ.UntilSignal())
+	if err == nil {
+		return
 	}
+	fmt.Fprintln(os.Stderr, "mastbot:", err)
+	// A hook must block its call whatever went wrong, even if the command line was too broken to reach the subcommand.
+	meantAsHook := ran.Name() == "hook" || (ran == ran.Root() && slices.Contains(os.Args, "hook"))
+	if meantAsHook {
+		os.Exit(exitBlocked)
+	}
+	os.Exit(1)
 }
 
 func rootCommand() *cobra.Command {
@@ -48,12 +52,29 @@ Start with "mastbot demo", which needs no accounts.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), initCommand(), serveCommand(), checkCommand(), policyCommand(), approvalsCommand(), auditCommand(), reportCommand(), storeCommand(), tokensCommand(), &cobra.Command{
+	root.AddCommand(
+		demoCommand(),
+		initCommand(),
+		serveCommand(),
+		checkCommand(),
+		policyCommand(),
+		approvalsCommand(),
+		auditCommand(),
+		reportCommand(),
+		storeCommand(),
+		tokensCommand(),
+		versionCommand(),
+	)
+	root.AddCommand(freezeCommands()...)
+	root.AddCommand(callerCommands()...)
+	return root
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) { cmd.Println("mastbot", versionLine()) },
-	})
-	root.AddCommand(slices.Concat(freezeCommands(), callerCommands())...)
-	return root
+	}
 }
 
 func versionLine() string {
@@ -64,15 +85,16 @@ func versionLine() string {
 	return fmt.Sprintf("%s (%s, store format %d)", name, runtime.Version(), store.Format)
 }
 
-func configFlag(cmd *cobra.Command, fallback string) *string {
-	path := cmd.Flags().StringP("config", "c", fallback, "the configuration `FILE`")
+// configFlag gives a command the flag --config, and returns where its value will be.
+func configFlag(cmd *cobra.Command, defaultPath string) *string {
+	path := cmd.Flags().StringP("config", "c", defaultPath, "the configuration `FILE`")
 	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
 	return path
 }
 
-// takes accepts exactly n arguments, and otherwise shows how the command is written. For a command with --config, n must
-// be 0, and a stray argument is taken for the file's name.
-func takes(n int) cobra.PositionalArgs {
+// exactArgs accepts exactly n arguments, and otherwise shows how the command is written. For a command with --config, n must
+// be 0, and the error assumes that a stray argument was meant as that file.
+func exactArgs(n int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
 		case len(args) == n:
@@ -84,9 +106,12 @@ func takes(n int) cobra.PositionalArgs {
 	}
 }
 
-// group is a command that only holds others.
-func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+// commandGroup is a command that only holds others.
+func commandGroup(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: use, Short: short, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	cmd.AddCommand(commands...)
 	return cmd
 }

@@ -21,13 +21,16 @@ func trimGarbage(ctx context.Context) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	inUse := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
-	for last := 100; queue.Sleep(ctx, 250*time.Millisecond); {
-		metrics.Read(inUse)
-		bytes := max(inUse[0].Value.Uint64()+inUse[1].Value.Uint64(), allowedBytes)
-		if percent := max(int(100*allowedBytes/bytes), leastPercent); percent != last {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	currentPercent := 100                        // Go's default
+	for queue.Sleep(ctx, 250*time.Millisecond) { // which is false once ctx ends
+		metrics.Read(samples)
+		heap, stacks := samples[0].Value.Uint64(), samples[1].Value.Uint64()
+		inUse := max(heap+stacks, allowedBytes) // so that the percentage is never above 100
+		percent := max(int(100*allowedBytes/inUse), leastPercent)
+		if percent != currentPercent {
 			debug.SetGCPercent(percent)
-			last = percent
+			currentPercent = percent
 		}
 	}
 }

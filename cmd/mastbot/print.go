@@ -9,13 +9,23 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// printRows prints names and values in two columns, leaving out the empty ones.
-func printRows(out io.Writer, rows [][2]string) error {
+// row is one line of the output of printRows.
+type row struct{ name, value string }
+
+// printRows prints names and values in two columns, and leaves out the rows that have no value. Invisible characters in a
+// value are written out, and its further lines stay in the second column.
+func printRows(out io.Writer, rows []row) error {
 	table := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
-	for _, row := range rows {
-		if row[1] != "" {
-			_, _ = fmt.Fprintf(table, "%s:\t%s\n", row[0], strings.ReplaceAll(plaintext.Spell(row[1]), "\n", "\n\t"))
+	for _, r := range rows {
+		if r.value != "" {
+			value := strings.ReplaceAll(plaintext.Spell(r.value), "\n", "\n\t")
+			_, _ = fmt.Fprintf(table, "%s:\t%s\n", r.name, value)
 		}
 	}
 	return table.Flush()
+}
+
+// newTable returns a writer that lines up tab-separated columns, two spaces apart. It prints when it is flushed.
+func newTable(out io.Writer) *tabwriter.Writer {
+	return tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 }

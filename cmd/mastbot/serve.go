@@ -12,7 +12,7 @@ import (
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "serve", Short: "Run the bot", Args: takes(0),
+		Use: "serve", Short: "Run the bot", Args: exactArgs(0),
 		Long: `Run the bot until SIGTERM, then let running tools finish. Logs are JSON, on standard error.
 
 Environment:
@@ -33,14 +33,14 @@ Environment:
 	path := configFlag(cmd, "mastbot.yaml")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil))) // the bot, its servers and ADK all log there
-		cfg, file, err := load(cmd.Context(), *path)
+		cfg, file, err := loadAndStartServers(cmd.Context(), *path)
 		if err != nil {
 			return err
 		}
 		defer cfg.Servers.Close()
 		bot, err := mastbot.New(cmd.Context(), cfg)
 		if err != nil {
-			return file.Locate(err)
+			return file.Locate(err) // which adds the line number to a fault in the file
 		}
 		go trimGarbage(cmd.Context())
 		return file.Locate(bot.Run(cmd.Context()))
@@ -50,31 +50,31 @@ Environment:
 
 func demoCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "demo", Short: "Try it in the browser, with no accounts", Args: takes(0),
+		Use: "demo", Short: "Try it in the browser, with no accounts", Args: exactArgs(0),
 		Long: `Run the bot behind a page that stands in for Slack, with an in-memory store.
 A scripted model works an incident on a pretend cluster. With --config, your own
 model, MCP servers and policy run instead, and approved calls really happen.`,
 	}
-	path := configFlag(cmd, "")
+	path := configFlag(cmd, "") // with no file, the scripted demo runs
 	port := cmd.Flags().Int("port", 0, "the loopback `PORT` for the page (default: any free one)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		o := demo.Options{Port: *port, Out: cmd.OutOrStdout()}
+		options := demo.Options{Port: *port, Out: cmd.OutOrStdout()}
 		if *path == "" {
-			return demo.Run(cmd.Context(), o)
+			return demo.Run(cmd.Context(), options)
 		}
 		slog.SetDefault(demo.Log)
-		cfg, file, err := load(cmd.Context(), *path)
+		cfg, file, err := loadAndStartServers(cmd.Context(), *path)
 		if err != nil {
 			return err
 		}
 		defer cfg.Servers.Close()
-		o.Agent = cfg.Agent
-		o.Policy = cfg.Policy
-		o.Model = file.Model
-		o.Servers = cfg.Servers
-		o.ContextTokens = cfg.ContextTokens
-		o.Secrets = cfg.Secrets
-		return file.Locate(demo.Run(cmd.Context(), o))
+		options.Agent = cfg.Agent
+		options.Policy = cfg.Policy
+		options.Model = file.Model
+		options.Servers = cfg.Servers
+		options.ContextTokens = cfg.ContextTokens
+		options.Secrets = cfg.Secrets
+		return file.Locate(demo.Run(cmd.Context(), options))
 	}
 	return cmd
 }

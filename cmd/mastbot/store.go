@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,19 +13,22 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
-// needsStore ends the summary of a command that works on the store itself.
+// This file holds `mastbot store`, and the wrappers through which other commands open the store.
+
+// needsStore ends the one-line help of a command that opens the store itself, and does not go through a running bot.
 const needsStore = " (needs REDIS_URL, and MASTBOT_KEY if sealed)"
 
 // database is the store at REDIS_URL.
 type database struct {
 	*store.Store
-	// place names the database in messages.
-	place string
-	// unused is nil if a bot has used the database. Otherwise it is an error to show, since REDIS_URL may be wrong.
-	unused error
+	// name is what messages call the database.
+	name string
+	// errUnused is nil if a bot has used the database. Otherwise it is an error to show, since REDIS_URL may be wrong.
+	errUnused error
 }
 
-// withDatabase runs a command on the Redis at REDIS_URL.
+// withDatabase makes a command's RunE, which opens the store at REDIS_URL, calls run, and closes the store. It is for run
+// to decide what to do if no bot has used the database.
 func withDatabase(run func(cmd *cobra.Command, args []string, db database) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		env, err := mastbot.FromEnv()
@@ -42,9 +44,9 @@ func withDatabase(run func(cmd *cobra.Command, args []string, db database) error
 		if err != nil {
 			return err
 		}
-		db := database{Store: s, place: env.Redis.Place()}
+		db := database{Store: s, name: env.Redis.Place()}
 		if !used {
-			db.unused = fmt.Errorf("no bot has used %s; check that REDIS_URL is the bot's", db.place)
+			db.errUnused = fmt.Errorf("no bot has used %s; check that REDIS_URL is the bot's", db.name)
 		}
 		return run(cmd, args, db)
 	}
@@ -53,8 +55,8 @@ func withDatabase(run func(cmd *cobra.Command, args []string, db database) error
 // withStore is withDatabase for a command that only warns of an unused database.
 func withStore(run func(cmd *cobra.Command, args []string, s *store.Store) error) func(*cobra.Command, []string) error {
 	return withDatabase(func(cmd *cobra.Command, args []string, db database) error {
-		if db.unused != nil {
-			cmd.PrintErrln("mastbot: warning:", db.unused)
+		if db.errUnused != nil {
+			cmd.PrintErrln("mastbot: warning:", db.errUnused)
 		}
 		return run(cmd, args, db.Store)
 	})
@@ -62,12 +64,12 @@ func withStore(run func(cmd *cobra.Command, args []string, s *store.Store) error
 
 func storeCommand() *cobra.Command {
 	seal := &cobra.Command{
-		Use: "seal", Short: "Seal the store with MASTBOT_KEY, or change its key", Args: takes(0), RunE: sealStore,
+		Use: "seal", Short: "Seal the store with MASTBOT_KEY, or change its key", Args: exactArgs(0), RunE: sealStore,
 		Long: `Encrypt all that is in Redis with MASTBOT_KEY. To change the key, put the one in use
 in MASTBOT_OLD_KEY. Stop every replica first. Open cards stay open.`,
 	}
 	release := &cobra.Command{
-		Use: "release", Short: "Let another Slack app's bot take over the store", Args: takes(0),
+		Use: "release", Short: "Let another Slack app's bot take over the store", Args: exactArgs(0),
 		RunE: withStore(func(cmd *cobra.Command, _ []string, s *store.Store) error {
 			if err := s.Disown(cmd.Context()); err != nil {
 				return err
@@ -76,13 +78,16 @@ in MASTBOT_OLD_KEY. Stop every replica first. Open cards stay open.`,
 			return nil
 		}),
 	}
-	return group("store", "Look after the data in Redis"+needsStore, seal, release)
+	return commandGroup("store", "Look after the data in Redis"+needsStore, seal, release)
 }
 
 func sealStore(cmd *cobra.Command, _ []string) error {
-	env, envErr := mastbot.FromEnv()
+	env, err := mastbot.FromEnv()
+	if err != nil {
+		return err
+	}
 	oldKey, err := environ.Secret("MASTBOT_OLD_KEY")
-	if err := cmp.Or(envErr, err); err != nil {
+	if err != nil {
 		return err
 	}
 	done, err := store.Seal(cmd.Context(), env.Redis, oldKey)
@@ -91,7 +96,8 @@ func sealStore(cmd *cobra.Command, _ []string) error {
 	}
 	cmd.Printf("Sealed %d values. Redis's files and backups keep the earlier ones until they are rewritten: run BGREWRITEAOF and BGSAVE.\n", done.Values)
 	if done.Refused != nil {
-		return fmt.Errorf("these hold values that the old key did not seal, which stay unreadable: %s", plaintext.Spell(strings.Join(slices.Compact(done.Refused), ", ")))
+		redisKeys := strings.Join(slices.Compact(done.Refused), ", ")
+		return fmt.Errorf("these hold values that the old key did not seal, which stay unreadable: %s", plaintext.Spell(redisKeys))
 	}
 	return nil
 }

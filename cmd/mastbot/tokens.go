@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,14 +16,17 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
+// This file holds `mastbot tokens`, which lists and revokes personal tokens: those with which people connect an agent of
+// their own. It works on the store itself.
+
 func tokensCommand() *cobra.Command {
-	list := &cobra.Command{Use: "list", Short: "List everyone's personal tokens", Args: takes(0), RunE: withStore(listTokens)}
+	list := &cobra.Command{Use: "list", Short: "List everyone's personal tokens", Args: exactArgs(0), RunE: withStore(listTokens)}
 	list.Flags().Bool("json", false, "print JSON")
 	revoke := &cobra.Command{
-		Use: "revoke NAME", Short: "End one token, or all of a person's", Args: takes(1), RunE: withStore(revokeTokens),
+		Use: "revoke NAME", Short: "End one token, or all of a person's", Args: exactArgs(1), RunE: withStore(revokeTokens),
 		Long: "NAME is a token's ID, or a person's name or Slack ID. The requests that such a token has open will not run.",
 	}
-	return group("tokens", "Look after personal tokens"+needsStore, list, revoke)
+	return commandGroup("tokens", "Look after personal tokens"+needsStore, list, revoke)
 }
 
 func listTokens(cmd *cobra.Command, _ []string, s *store.Store) error {
@@ -33,22 +35,26 @@ func listTokens(cmd *cobra.Command, _ []string, s *store.Store) error {
 		return err
 	}
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(append([]tokens.Token{}, all...))))
+		if all == nil {
+			all = []tokens.Token{} // to print [], and not null
+		}
+		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(all)))
 		return nil
 	}
 	if len(all) == 0 {
 		cmd.Println("Nobody has a personal token. The tokens of callers and approvers are in the configuration.")
 		return nil
 	}
-	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	table := newTable(cmd.OutOrStdout())
 	_, _ = fmt.Fprintln(table, "ID\tOWNER\tSLACK ID\tISSUED\tLABEL")
 	for _, t := range all {
 		issued := "not known"
 		if !t.Issued.IsZero() {
 			issued = t.Issued.Format(time.DateOnly)
 		}
+		owner := plaintext.Spell(cmp.Or(t.Owner.Name, t.Owner.SlackName))
 		label := strings.Join(strings.Fields(plaintext.Spell(t.Label)), " ")
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", t.ID, plaintext.Spell(cmp.Or(t.Owner.Name, t.Owner.SlackName)), t.Owner.SlackID, issued, label)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", t.ID, owner, t.Owner.SlackID, issued, label)
 	}
 	return table.Flush()
 }
