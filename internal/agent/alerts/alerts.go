@@ -3,11 +3,13 @@
 // An incident is a set of alerts that fire together, and it gets a thread of its own. A notification that is
 // sent again opens no second one. In a storm of many incidents, the later ones share a thread.
 //
+// Each notification is about one [Group] of alerts. An alert's name stands for its labels, and so is the same each time
+// that it fires. An occurrence is one spell of firing: the name, followed by the time when that spell began.
+//
 // Start at [Receiver.Receive], which takes what [Parse] returns.
 package alerts
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,7 +33,8 @@ const (
 	// newsGap is how often a thread hears of changes.
 	newsGap = 2 * time.Second
 
-	// hiddenAlerts stands, among an incident's firing alerts, for those that its sender leaves out.
+	// hiddenAlerts is an entry in an incident's Firing. It stands for the alerts that the sender cut from a long list,
+	// and keeps the incident open while they may still fire.
 	hiddenAlerts = "hidden"
 
 	investigate = "Investigate, and propose a fix if there is a safe one. "
@@ -45,14 +48,14 @@ type Receiver struct {
 	mu sync.Mutex
 }
 
-// groupState is what is remembered under a group's key. Senders with the same route
-// share a key, so a notification belongs to the incident with which it shares an alert.
+// groupState is what is remembered under a group's key. Two senders, such as those of two clusters, can use the same
+// key. So a group can have several incidents, and a notification belongs to the one with which it shares an alert.
 type groupState struct {
 	Incidents []*incident          `json:"incidents"`
 	Resolved  map[string]time.Time `json:"resolved,omitempty"` // when each occurrence resolved, kept for lateFor
 }
 
-// incident is a set of alerts that fire together. An occurrence is one spell of firing of one alert.
+// incident is a set of alerts that fire together.
 type incident struct {
 	Conversation string            `json:"conversation"`
 	Source       string            `json:"source,omitempty"`   // the URL of the sender
@@ -61,30 +64,34 @@ type incident struct {
 	Heard        time.Time         `json:"heard"`              // when its last notification came
 }
 
-// groups holds each group's state as JSON, by the digest of its key. It is read as a string, since format 1 stored only a conversation's ID.
+// groups holds each group's state as JSON, by the digest of its key. It is read as a string, since format 1 of the
+// store, which is still read, held only a conversation's ID there.
 var groups = work.Kind[string]{Prefix: "alert:", Life: groupLife}
 
-// decodeGroup leaves out what has expired. It takes text that is not JSON for a conversation's ID, as format 1
-// stored it.
+// decodeGroup reads a stored groupState, and leaves out what has expired. Text that is not JSON is a conversation's
+// ID, as format 1 stored it.
 func decodeGroup(stored string) groupState {
 	state := groupState{Resolved: map[string]time.Time{}}
-	if stored != "" && json.Unmarshal([]byte(stored), &state) != nil {
-		state.Incidents = []*incident{{Conversation: stored, Heard: time.Now()}}
+	if stored != "" {
+		if err := json.Unmarshal([]byte(stored), &state); err != nil {
+			state.Incidents = []*incident{{Conversation: stored, Heard: time.Now()}}
+		}
 	}
 	maps.DeleteFunc(state.Resolved, func(_ string, at time.Time) bool { return time.Since(at) > lateFor })
 	state.Incidents = slices.DeleteFunc(state.Incidents, func(i *incident) bool { return time.Since(i.Heard) > groupLife })
 	return state
 }
 
-func (s groupState) without(it *incident) groupState {
-	s.Incidents = slices.DeleteFunc(s.Incidents, func(other *incident) bool { return other == it })
+func (s groupState) without(inc *incident) groupState {
+	s.Incidents = slices.DeleteFunc(s.Incidents, func(other *incident) bool { return other == inc })
 	return s
 }
 
 // find returns the incident that a notification is about, or nil. One that shares an occurrence with it is certain.
-// Failing that, it takes the sender's only incident that has one of its alerts with another start, or has hidden alerts.
+// Failing that, an incident of the same sender is likely if it has one of the alerts with another start time, or has
+// hidden alerts. find returns such an incident if there is exactly one.
 func (s groupState) find(g Group) *incident {
-	var alike []*incident
+	var likely []*incident
 	for _, known := range s.Incidents {
 		if known.Firing == nil { // format 1 kept one incident for each group, so these alerts are its own
 			known.Firing = map[string]string{}
@@ -97,33 +104,39 @@ func (s groupState) find(g Group) *incident {
 		}
 		// An alert's start moves when Prometheus restarts, and when Alertmanager learns of an earlier one.
 		moved := func(a alert) bool { return known.Firing[a.name()] != "" && s.Resolved[a.occurrence()].IsZero() }
-		if g.Source != "" && g.Source == known.Source && (slices.ContainsFunc(g.Alerts, moved) || known.Firing[hiddenAlerts] != "") {
-			alike = append(alike, known)
+		sameSender := g.Source != "" && g.Source == known.Source
+		hasHidden := known.Firing[hiddenAlerts] != ""
+		if sameSender && (slices.ContainsFunc(g.Alerts, moved) || hasHidden) {
+			likely = append(likely, known)
 		}
 	}
-	if len(alike) == 1 {
-		return alike[0]
+	if len(likely) == 1 {
+		return likely[0]
 	}
 	return nil
 }
 
-// apply notes a notification in an incident, and returns the alerts that joined or resolved.
+// apply records a notification in an incident and in s.Resolved. It returns the alerts that joined, resolved or started
+// again.
 func (s groupState) apply(g Group, to *incident) (changed []alert) {
 	to.Heard = time.Now()
 	wasOpen := len(to.Firing) > 0 || g.Status == "firing"
 	for _, a := range g.Alerts {
 		name := a.name()
-		_, late := s.Resolved[a.occurrence()]
-		tracked := to.Firing[name] != ""
-		// A later start may be a new outage, if the end of the earlier one was never sent.
-		startedAgain := tracked && a.firing() && !late && a.occurrence() > to.Firing[name]
-		// A tracked alert has resolved, or a new one fires and is no delayed copy, or one has started again.
-		if tracked != a.firing() && (tracked || !late) || startedAgain {
+		_, alreadyResolved := s.Resolved[a.occurrence()]
+		wasFiring := to.Firing[name] != ""
+		fires := a.firing() && !alreadyResolved // A delayed copy does not count.
+		resolved := wasFiring && !a.firing()
+		joined := !wasFiring && fires
+		// A later start may be a new outage, if the end of the earlier one was never sent. Occurrences of one alert
+		// differ only in their start times, so comparing them as strings compares those.
+		startedAgain := wasFiring && fires && a.occurrence() > to.Firing[name]
+		if resolved || joined || startedAgain {
 			changed = append(changed, a)
 		}
 		if !a.firing() {
 			delete(to.Firing, name)
-		} else if !late {
+		} else if fires {
 			to.Firing[name] = max(to.Firing[name], a.occurrence())
 		}
 		if !a.firing() && a.StartsAt != "" {
@@ -151,7 +164,7 @@ func (r *Receiver) Receive(ctx context.Context, g Group) (string, error) {
 		if err == nil {
 			err = r.Intake.Store.Commit(ctx, commit)
 		}
-		if !errors.Is(err, work.ErrStale) {
+		if !errors.Is(err, work.ErrStale) { // ErrStale means that another replica changed the state first, so try again.
 			return id, err
 		}
 	}
@@ -167,39 +180,45 @@ func (r *Receiver) prepare(ctx context.Context, commit *work.Commit, g Group) (s
 	known := state.find(g)
 	var snapshot work.Snapshot
 	if known != nil {
-		if snapshot, err = r.Intake.Store.Peek(ctx, known.Conversation); err != nil {
+		snapshot, err = r.Intake.Store.Peek(ctx, known.Conversation)
+		if err != nil {
 			return "", err
 		}
+		if !snapshot.Exists() { // It has fired for longer than a conversation is kept, so it begins anew.
+			state = state.without(known)
+			known = nil
+		}
 	}
-	if known != nil && !snapshot.Exists() { // it has fired for longer than a conversation is kept
-		state = state.without(known)
-		known = nil
+	inc := known
+	if inc == nil {
+		inc = &incident{Source: g.Source, Firing: map[string]string{}}
 	}
-	it := cmp.Or(known, &incident{Source: g.Source, Firing: map[string]string{}})
-	changed := state.apply(g, it)
+	changed := state.apply(g, inc)
 	switch {
-	case known == nil && len(it.Firing) == 0: // nothing fires, and there is no thread to tell
+	case known == nil && len(inc.Firing) == 0: // nothing fires, and there is no thread to tell
 	case known == nil:
-		state.Incidents = append(state.Incidents, it)
-		err = r.begin(ctx, commit, it, g, changed)
-	case len(it.Firing) == 0:
-		state = state.without(it)
-		err = r.end(ctx, commit, it, g, changed)
+		state.Incidents = append(state.Incidents, inc)
+		err = r.beginIncident(ctx, commit, inc, g, changed)
+	case len(inc.Firing) == 0:
+		state = state.without(inc)
+		err = r.endIncident(ctx, commit, inc, g, changed)
 	case len(changed) > 0:
-		it.tell(commit, "Alerts of this incident have changed. ", g, changed)
+		inc.addNews(commit, "Alerts of this incident have changed. ", g, changed)
 	case snapshot.Conversation.Failed && len(snapshot.Inbox) == 0:
+		// Nothing has changed, but the agent gave up its last turn. The sender's repeat gives it another try.
 		firing := slices.DeleteFunc(slices.Clone(g.Alerts), func(a alert) bool { return !a.firing() })
-		it.tell(commit, "These still fire, and your last try failed. "+investigate, g, firing)
+		inc.addNews(commit, "These still fire, and your last try failed. "+investigate, g, firing)
 	}
 	stored.Data = jsonval.Compact(state)
 	stored.Save(commit)
-	return it.Conversation, err
+	return inc.Conversation, err
 }
 
-// tell adds news for the incident's thread and agent.
-func (it *incident) tell(commit *work.Commit, preface string, g Group, alerts []alert) {
-	m := conversation.Message{Conversation: it.Conversation, Gap: newsGap}
-	if it.InStorm {
+// addNews adds to commit a message about some alerts, for the incident's Slack thread and for the agent. The message's
+// Gap has it gathered with any others that come within that time.
+func (inc *incident) addNews(commit *work.Commit, preface string, g Group, alerts []alert) {
+	m := conversation.Message{Conversation: inc.Conversation, Gap: newsGap}
+	if inc.InStorm {
 		m.Gap = stormGap
 	}
 	m.Shown, m.Text = g.describe(alerts)

@@ -13,6 +13,9 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
+// This file gives each new incident a Slack thread, and resolves that thread when the incident ends. An incident is a
+// set of alerts that fire together. A thread is known here by its conversation's ID.
+
 // Once threadsPerWindow threads have opened within stormWindow, further incidents share one. That is a storm.
 const (
 	threadsPerWindow = 5
@@ -48,46 +51,49 @@ func (r *Receiver) withStormState(ctx context.Context, commit *work.Commit, chan
 	return nil
 }
 
-// begin gives a new incident a thread: its own, or a storm's.
-func (r *Receiver) begin(ctx context.Context, commit *work.Commit, it *incident, g Group, alerts []alert) error {
+// beginIncident gives a new incident a thread. It joins the thread of a storm that is still going on. Otherwise it
+// opens one, which becomes a storm's if too many have opened lately.
+func (r *Receiver) beginIncident(ctx context.Context, commit *work.Commit, inc *incident, g Group, alerts []alert) error {
 	return r.withStormState(ctx, commit, func(state *stormState) {
 		ongoing := state.Firing[state.Storm] > 0 && time.Since(state.Joined) < stormWindow
-		it.InStorm = ongoing || len(state.Opened) >= threadsPerWindow
+		inc.InStorm = ongoing || len(state.Opened) >= threadsPerWindow
 		if ongoing {
-			it.Conversation = state.Storm
-			it.tell(commit, "More alerts are firing. ", g, alerts)
+			inc.Conversation = state.Storm
+			inc.addNews(commit, "More alerts are firing. ", g, alerts)
 		} else {
 			summary, details := g.describe(alerts)
-			if it.InStorm {
+			if inc.InStorm {
 				summary = "Many alerts are firing, so this thread takes all that follow.\n" + summary
 			}
 			prompt := fmt.Sprintf("Monitoring reports %d firing alert(s). %s%s", len(alerts), investigate, details)
-			it.Conversation = r.Intake.Begin(commit, intake.Start{Key: rand.Text(), Summary: summary, Prompt: prompt})
+			inc.Conversation = r.Intake.Begin(commit, intake.Start{Key: rand.Text(), Summary: summary, Prompt: prompt})
 			state.Opened = append(state.Opened, time.Now())
 		}
-		if it.InStorm {
-			state.Storm = it.Conversation
+		if inc.InStorm {
+			state.Storm = inc.Conversation
 			state.Joined = time.Now()
 			state.Firing[state.Storm]++
 		}
 	})
 }
 
-// end resolves an incident's thread, unless that is a storm's in which others still fire.
-func (r *Receiver) end(ctx context.Context, commit *work.Commit, it *incident, g Group, alerts []alert) error {
+// endIncident resolves an incident's thread, which withdraws its open requests. A storm's thread in which others still
+// fire is only told the news.
+func (r *Receiver) endIncident(ctx context.Context, commit *work.Commit, inc *incident, g Group, alerts []alert) error {
 	resolve := func() {
-		commit.Messages = append(commit.Messages, conversation.Message{Conversation: it.Conversation, Text: "The alert was resolved.", Resolves: true})
+		m := conversation.Message{Conversation: inc.Conversation, Text: "The alert was resolved.", Resolves: true}
+		commit.Messages = append(commit.Messages, m)
 	}
-	if !it.InStorm {
+	if !inc.InStorm {
 		resolve()
 		return nil
 	}
 	return r.withStormState(ctx, commit, func(state *stormState) {
-		state.Firing[it.Conversation]--
-		if state.Firing[it.Conversation] == 0 {
+		state.Firing[inc.Conversation]--
+		if state.Firing[inc.Conversation] == 0 {
 			resolve()
 		} else {
-			it.tell(commit, "Some alerts have resolved. ", g, alerts)
+			inc.addNews(commit, "Some alerts have resolved. ", g, alerts)
 		}
 		maps.DeleteFunc(state.Firing, func(_ string, count int) bool { return count <= 0 })
 	})

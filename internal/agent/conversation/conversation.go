@@ -22,13 +22,15 @@ type Message struct {
 	Conversation string           `json:"conversation"`
 	Author       *approval.Person `json:"author,omitempty"` // nil for a task or an alert
 	Text         string           `json:"text"`
-	// Shown is what its cards quote of it, if that is not all of Text.
+	// Shown is what people are shown of the message, as on its cards, if that is not all of Text.
 	Shown string `json:"shown,omitempty"`
-	// Resolves withdraws the open requests, with Text as the reason. The agent does not see it.
+	// Resolves is set on the message that all of a conversation's alerts have resolved. It withdraws the open requests,
+	// with Text as the reason, and begins no turn.
 	Resolves bool `json:"resolves,omitempty"`
 	// Post is where a person wrote it.
 	Post *Post `json:"post,omitempty"`
-	// Gap is set for news of alerts, which is gathered and passed on at most this often.
+	// Gap is set only for news, which is a message that alerts have joined or resolved. News is gathered, and passed
+	// on at most this often.
 	Gap time.Duration `json:"gap,omitempty"`
 	// Sent is when its author wrote it, on Slack's clock, or else when it was stored.
 	Sent time.Time `json:"sent,omitzero"`
@@ -42,13 +44,13 @@ type Conversation struct {
 	Version string `json:"-"`              // "" if it has never been saved
 	User    string `json:"owner"`          // the session's user ID
 	Turn    *Turn  `json:"turn,omitempty"` // nil between turns
-	// Requests lists all that it ever made, so that they go when it does.
+	// Requests lists the IDs of all the requests that it ever made, so that they are deleted along with it.
 	Requests []string `json:"requests,omitempty"`
 	// Blocked is the calls that the agent may not propose again until a person writes.
 	Blocked calls.Blocked `json:"settled,omitempty"`
 	// Mask holds the secrets that it has met, which are masked wherever they are repeated.
 	Mask mask.Mask `json:"mask,omitzero"`
-	// OnCards is what its cards have hidden. Those values are also masked in the agent's answers,
+	// OnCards holds the values that its cards have masked. Those values are also masked in the agent's answers,
 	// but are not looked for in the arguments of later calls, since one may be an ordinary word.
 	OnCards mask.Mask `json:"on_cards,omitzero"`
 	// StoppedAt is when someone last stopped it. No message from before then is acted on.
@@ -61,11 +63,11 @@ type Conversation struct {
 	ToldAt time.Time `json:"told_at,omitzero"`
 	// Read is the Slack timestamp up to which the agent has been given the thread.
 	Read string `json:"read,omitempty"`
-	// Aside is what the agent is to be told along with the next message.
+	// Aside is what the agent is to be told along with the next message, such as that someone stopped it.
 	Aside string `json:"aside,omitempty"`
 	// SkippedEvents counts the session's first events, which no longer fit the model's context.
 	SkippedEvents int `json:"outgrown,omitempty"`
-	// Refused is set from when the provider refuses a turn with a 400 until it next answers.
+	// Refused is set from when the model's provider refuses a turn with HTTP status 400 until it next answers.
 	Refused bool `json:"refused,omitempty"`
 	// Halvings counts the times that the provider has refused a request as too long. Each halves the context.
 	Halvings int       `json:"halvings,omitempty"`
@@ -79,22 +81,23 @@ type Turn struct {
 	Requester *approval.Person `json:"requester,omitempty"`
 	// Asked is the start of the message, masked, for the turn's cards.
 	Asked string `json:"asked,omitempty"`
-	// Unvetted is set if it quotes an app, or someone who may not talk to the agent. Its calls then need a person, whatever the policy.
+	// Unvetted is set if the turn's prompt quotes an app, or someone who may not talk to the agent. The turn's calls
+	// then need a person, even those that the policy would apply.
 	Unvetted bool `json:"unvetted,omitempty"`
 	// Direct is set if the message was written in a direct or group message, which keeps its calls' results private.
 	Direct bool `json:"direct,omitempty"`
 	// WithoutHistory gives the model nothing from before this turn, since its provider keeps refusing the conversation.
 	WithoutHistory bool `json:"without_history,omitempty"`
-	// Stopped is set once the agent is to hear how its plan ended, and do no more.
+	// Stopped is set if someone stopped the turn while it was parked. It ends once the session has how each call ended.
 	Stopped bool `json:"stopped,omitempty"`
 	// Epoch is that of the turn's message. If the store's is later, Redis may have lost an earlier run of this turn.
 	Epoch int64 `json:"era,omitempty"`
-	// Plan lists the parked requests in order. The agent knows how those before Next ended.
+	// Plan lists the IDs of the parked requests, in order. The agent knows how those before the index Next ended.
 	Plan     []string  `json:"plan,omitempty"`
 	Next     int       `json:"next,omitempty"`
 	Steps    int       `json:"steps,omitempty"`    // model requests so far
 	Failures int       `json:"failures,omitempty"` // failed tries since it last made progress
-	RetryAt  time.Time `json:"retry_at,omitzero"`
+	RetryAt  time.Time `json:"retry_at,omitzero"`  // when to try again after a failure
 }
 
 // Parked lists all requests of the plan that the conversation is waiting on, including any that have ended. It
@@ -109,14 +112,15 @@ func (c *Conversation) Parked() []string {
 // Post is a message as it stands in Slack.
 type Post struct {
 	Channel string    `json:"channel"`
-	TS      string    `json:"ts"` // Slack's timestamp, which is the message's ID in its channel
-	Thread  string    `json:"thread,omitempty"`
+	TS      string    `json:"ts"`               // Slack's timestamp, which is the message's ID in its channel
+	Thread  string    `json:"thread,omitempty"` // the TS of its thread's first message, or "" if it is not a reply
 	At      time.Time `json:"at"`
 	// Carried is its files and forwarded messages, as Slack gave them.
 	Carried json.RawMessage `json:"carried,omitempty"`
 }
 
-// Brief is the material that a message refers to, quoted for the agent.
+// Brief is the material that goes with a person's message, quoted for the agent: its files and attachments, and
+// earlier messages in Slack.
 type Brief struct {
 	// Quotations is all of the material, as it is added to the prompt.
 	Quotations string

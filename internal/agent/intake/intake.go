@@ -62,7 +62,7 @@ func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) e
 	m.Author = &who.Person
 	err = in.commitOnce(ctx, seenEvents, key, func(commit *work.Commit) error {
 		commit.Messages = []conversation.Message{m}
-		commit.NewWork = true
+		commit.NewWork = true // New work is refused when Redis is nearly full.
 		return nil
 	})
 	if errors.Is(err, work.ErrBacklog) {
@@ -73,24 +73,27 @@ func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) e
 
 // commitOnce commits what fill adds, along with a flag under id. If the flag is there already, it stores
 // nothing and returns nil. It calls fill again if something else changed meanwhile.
-func (in *Intake) commitOnce(ctx context.Context, done work.Kind[work.Flag], id string, fill func(*work.Commit) error) error {
+func (in *Intake) commitOnce(ctx context.Context, flags work.Kind[work.Flag], id string, fill func(*work.Commit) error) error {
 	for {
+		// With Barrier, the commit returns only once Redis's replicas hold it.
 		commit := &work.Commit{Label: work.LabelMessage, Barrier: true}
-		done.New(id, work.Flag{}).Save(commit)
+		flags.New(id, work.Flag{}).Save(commit) // This makes the commit fail with ErrStale if the flag exists.
 		if err := fill(commit); err != nil {
 			return err
 		}
 		if err := in.Store.Commit(ctx, commit); !errors.Is(err, work.ErrStale) {
 			return err
 		}
-		found, err := done.Read(ctx, in.Store, id) // this waits until the first copy has reached Redis's replicas
+		// Find out whether the flag was the cause. If so, this read waits until the commit that stored it has reached
+		// Redis's replicas.
+		found, err := flags.Read(ctx, in.Store, id)
 		if err != nil || found.Exists() {
 			return err
 		}
 	}
 }
 
-// Start is a conversation that no person began.
+// Start describes a conversation that no person began: a task from the API, or an alert's.
 type Start struct {
 	// Key names the conversation, and must not be empty.
 	Key string
@@ -100,19 +103,22 @@ type Start struct {
 	Summary, Prompt string
 }
 
-func (o Start) conversation() string {
-	return taskPrefix + approval.Digest("task", o.Key)[:20]
+// conversationID is the same for every Start with the same Key.
+func (s Start) conversationID() string {
+	return taskPrefix + approval.Digest("task", s.Key)[:20]
 }
 
 // Begin adds the start of a conversation to a commit, and returns the conversation's ID.
-func (in *Intake) Begin(c *work.Commit, o Start) string {
-	id := o.conversation()
+func (in *Intake) Begin(c *work.Commit, start Start) string {
+	id := start.conversationID()
 	c.NewWork = true
-	c.Messages = append(c.Messages, conversation.Message{Conversation: id, Text: o.Prompt, Shown: o.Summary})
+	c.Messages = append(c.Messages, conversation.Message{Conversation: id, Text: start.Prompt, Shown: start.Summary})
+	// The Slack thread opens with the summary, in which any secret of the prompt is masked.
+	secrets := in.Mask.Learn(start.Prompt)
 	c.Notify(outgoing.ForConversation(id), outgoing.Notice{
 		Kind:  outgoing.Opening,
-		Text:  in.Mask.Learn(o.Prompt).Text(o.Summary),
-		Place: outgoing.Place{Channel: cmp.Or(o.Channel, in.Policy.Channel())},
+		Text:  secrets.Text(start.Summary),
+		Place: outgoing.Place{Channel: cmp.Or(start.Channel, in.Policy.Channel())},
 	})
 	return id
 }
@@ -121,7 +127,7 @@ func (in *Intake) Begin(c *work.Commit, o Start) string {
 // Tasks with the same non-empty key are the same task.
 func (in *Intake) StartTask(ctx context.Context, text, channel, key string) (string, error) {
 	start := Start{Key: cmp.Or(key, rand.Text()), Channel: channel, Summary: text, Prompt: text}
-	id := start.conversation()
+	id := start.conversationID()
 	return id, in.commitOnce(ctx, startedTasks, id, func(commit *work.Commit) error {
 		in.Begin(commit, start)
 		return nil

@@ -10,37 +10,40 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-const (
-	// stopLookup is how long a stop waits to learn who asked. After that it is stored, and the conversation's worker finds out.
-	stopLookup = time.Second
-)
+// stopLookup is how long Stop waits for Slack to say who is asking. After that the stop is stored anyway, and the
+// conversation's worker looks them up.
+const stopLookup = time.Second
 
 // ErrIdle is the error for stopping a conversation that is doing nothing.
 var ErrIdle = errors.New("the agent is not working on anything here")
 
-// Stop asks the conversation id to stop. Once it has returned nil, the turn starts no call until the worker
-// has checked that by may stop it. If they may, waiting messages that were sent before at are dropped. A stop
-// whose key was seen before is ignored. It returns [ErrIdle] if there is nothing to stop.
-func (in *Intake) Stop(ctx context.Context, key, id string, by approval.Person, at time.Time) error {
-	snapshot, err := in.Store.Peek(ctx, id)
+// Stop stores a person's request that a conversation stop. Only an approver, or the person who asked for the turn, may
+// stop it. A stop whose key was seen before is ignored. It returns [ErrIdle] if there is nothing to stop.
+//
+// Once Stop has returned nil, the turn starts no call until the conversation's worker has checked the person again.
+// If they may stop it, waiting messages that were sent before askedAt are dropped.
+func (in *Intake) Stop(ctx context.Context, key, conversationID string, by approval.Person, askedAt time.Time) error {
+	snapshot, err := in.Store.Peek(ctx, conversationID)
 	if err != nil {
 		return err
-	} else if snapshot.Conversation.Turn == nil && len(snapshot.Inbox) == 0 {
+	}
+	if snapshot.Conversation.Turn == nil && len(snapshot.Inbox) == 0 {
 		return ErrIdle
 	}
 	lookup, cancel := context.WithTimeout(ctx, stopLookup)
 	defer cancel()
-	if _, err := in.People.FindApproverOrRequester(lookup, by, snapshot.Requester()); err != nil && !people.CannotCheck.Is(err) {
+	_, err = in.People.FindApproverOrRequester(lookup, by, snapshot.Requester())
+	if err != nil && !people.CannotCheck.Is(err) {
 		return err
 	}
 	return in.commitOnce(ctx, seenEvents, key, func(commit *work.Commit) error {
-		stop, err := work.Stops.Read(ctx, in.Store, id)
+		stop, err := work.Stops.Read(ctx, in.Store, conversationID)
 		if err != nil {
 			return err
 		}
-		stop.Data.Add(by, at)
+		stop.Data.Add(by, askedAt)
 		stop.Save(commit)
-		commit.Stopping = []string{id}
+		commit.Stopping = []string{conversationID} // This wakes its worker ahead of others.
 		return nil
 	})
 }

@@ -20,62 +20,82 @@ type checkpoints struct {
 	run             *run
 }
 
+// Get returns the worker's session, without the early events that the model is no longer given.
 func (c checkpoints) Get(context.Context, *session.GetRequest) (*session.GetResponse, error) {
-	return &session.GetResponse{Session: recent{c.run.worker.session, c.run.worker.firstEvent()}}, nil
+	w := c.run.worker
+	return &session.GetResponse{Session: recent{Session: w.session, from: w.firstEvent()}}, nil
 }
 
+// AppendEvent stages an event, which adds it to the session in memory only, and learns the secrets in it. If a later
+// run could start from this event, it then commits all that is staged.
 func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *session.Event) error {
 	r, w := c.run, c.run.worker
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stopped != nil {
-		return r.stopped
+	if r.abortErr != nil {
+		return r.abortErr
 	}
-	w.scrub(event)
+	w.scrubCredentials(event)
 	if err := w.cfg.Store.Stage(w.session, withoutPayloads(event)); err != nil {
 		return err
 	}
 	r.staged = append(r.staged, event)
-	// stable is set if a later run could start from here. Take is above 0 only until the turn's message is stored.
-	stable := r.pending.Take > 0
+	// Take counts the messages to remove from the inbox. It is above 0 only until the turn's message is stored.
+	isSafePoint := r.pending.Take > 0
 	for _, part := range parts(event) {
-		w.learn(part.Text)
+		w.learnSecrets(part.Text)
+		// ADK asks for a verdict with a call of its own, named FunctionCallName. That call and its result are skipped.
 		if call := part.FunctionCall; call != nil && call.Name != toolconfirmation.FunctionCallName {
-			w.learn(call.Args)
+			w.learnSecrets(call.Args)
 		}
 		result := part.FunctionResponse
 		if result == nil || result.Name == toolconfirmation.FunctionCallName {
 			continue
 		}
-		w.learn(result.Response)
-		// A result is not such a point while a call is being parked, since its request has yet to be opened.
-		stable = !slices.ContainsFunc(r.staged, func(e *session.Event) bool { return len(e.Actions.RequestedToolConfirmations) > 0 })
-		if a := r.answering; a != nil && result.ID == a.request.CallID {
-			if !a.request.State.Ended() {
-				return errors.New("the parked call was answered behind the gate's back")
+		w.learnSecrets(result.Response)
+		// A result is no safe point while a call is being parked, since its request has yet to be opened.
+		isSafePoint = !slices.ContainsFunc(r.staged, asksForConfirmation)
+		if r.answering != nil && result.ID == r.answering.request.CallID {
+			if err := r.noteParkedResult(); err != nil {
+				return err
 			}
-			w.noteEnding(r.pending, a.request)
-			a.phase = inSession
-			stable = true
-			if a.then == endTurn && w.conv.Parked() == nil {
-				w.conv.Turn = nil
-			}
+			isSafePoint = true
 		}
 	}
-	if !stable {
+	if !isSafePoint {
 		return nil
 	}
 	if turn := w.conv.Turn; turn != nil {
 		turn.Failures = 0 // it is making progress
 	}
-	r.speak()
+	r.queueAnswers()
 	err := r.checkpoint(ctx)
-	r.cancelIfStopping()
+	r.cancelIfLeaseEnded() // A cancellation that had to wait for an approved call can happen now.
 	return err
 }
 
-// withoutPayloads drops the gate's payload from the two events that park a call. It repeats
-// the call's arguments for a client to show, and here the request does that.
+func asksForConfirmation(event *session.Event) bool {
+	return len(event.Actions.RequestedToolConfirmations) > 0
+}
+
+// noteParkedResult moves the turn on, now that the session has the result of the parked call that the run answers.
+// It fails if that call's request has not ended, since the gate cannot then have given the result. The caller holds r.mu.
+func (r *run) noteParkedResult() error {
+	w, a := r.worker, r.answering
+	if !a.request.State.Ended() {
+		return errors.New("the parked call was answered behind the gate's back")
+	}
+	w.advancePast(r.pending, a.request)
+	a.phase = inSession
+	if a.then == endTurn && w.conv.Parked() == nil { // The agent has now heard of every step.
+		w.conv.Turn = nil
+	}
+	return nil
+}
+
+// withoutPayloads returns a copy of an event to store, without the gate's payload. The payload repeats a parked call's
+// arguments for a client to show, and here the request does that. Two events carry it: the one that asks for a
+// confirmation, and ADK's long-running call that waits for the answer.
 func withoutPayloads(event *session.Event) *session.Event {
 	slim := *event
 	if asked := event.Actions.RequestedToolConfirmations; len(asked) > 0 {
@@ -87,12 +107,12 @@ func withoutPayloads(event *session.Event) *session.Event {
 	if len(event.LongRunningToolIDs) > 0 && event.Content != nil {
 		slim.Content = &genai.Content{Role: event.Content.Role}
 		for _, part := range parts(event) {
-			own := *part
+			copied := *part
 			if call := part.FunctionCall; call != nil && call.Name == toolconfirmation.FunctionCallName {
-				own.FunctionCall = &genai.FunctionCall{ID: call.ID, Name: call.Name, Args: maps.Clone(call.Args)}
-				delete(own.FunctionCall.Args, "toolConfirmation")
+				copied.FunctionCall = &genai.FunctionCall{ID: call.ID, Name: call.Name, Args: maps.Clone(call.Args)}
+				delete(copied.FunctionCall.Args, "toolConfirmation")
 			}
-			slim.Content.Parts = append(slim.Content.Parts, &own)
+			slim.Content.Parts = append(slim.Content.Parts, &copied)
 		}
 	}
 	return &slim
@@ -111,12 +131,12 @@ func parts(event *session.Event) (all []*genai.Part) {
 }
 
 // checkpoint commits the staged events, with the conversation and all else that is pending. It does so even if
-// ctx has ended. An error stops the run. The caller holds r.mu.
+// ctx has ended. An error aborts the run. The caller holds r.mu.
 func (r *run) checkpoint(ctx context.Context) error {
 	w := r.worker
 	w.conv.Active = w.now()
-	r.stopped = w.cfg.Store.CommitSession(context.WithoutCancel(ctx), w.session, r.pending)
+	r.abortErr = w.cfg.Store.CommitSession(context.WithoutCancel(ctx), w.session, r.pending)
 	r.pending = w.newCommit()
 	r.staged = nil
-	return r.stopped
+	return r.abortErr
 }

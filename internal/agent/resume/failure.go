@@ -10,6 +10,7 @@ import (
 	"google.golang.org/adk/v2/session"
 	"google.golang.org/genai"
 
+	"github.com/mastbot/mastbot/approval"
 	"github.com/mastbot/mastbot/gate"
 	"github.com/mastbot/mastbot/internal/agent/conversation"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
@@ -17,17 +18,21 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// This file decides what follows a run that the model or a tool has failed. The turn is tried again, perhaps with less
+// of its history, or is given up.
+
 const (
 	maxRetries  = 5
-	firstRetry  = time.Second
-	maxHalvings = 5 // how often the context is halved for a provider that says a request is too long
+	firstRetry  = time.Second // the wait after the first failure, which doubles after each further one
+	maxHalvings = 5           // how often the context is halved for a provider that says a request is too long
 )
 
-// fail goes back to a turn's last checkpoint, and schedules another try or gives the turn up. It returns only
+// retryOrGiveUp goes back to a turn's last checkpoint, and schedules another try or gives the turn up. It returns only
 // the store's errors, and never cause.
-func (r *run) fail(ctx context.Context, cause error) error {
+func (r *run) retryOrGiveUp(ctx context.Context, cause error) error {
 	reason := plaintext.Clip(r.worker.secrets().Text(cause.Error()), 500)
-	w, err := load(ctx, r.worker.cfg, r.worker.lease)
+	// The failed run has changed its worker's copy of the conversation. So start again from what the store holds.
+	w, err := loadWorker(ctx, r.worker.cfg, r.worker.lease)
 	if err != nil {
 		return err
 	}
@@ -49,10 +54,12 @@ func (r *run) fail(ctx context.Context, cause error) error {
 		w.cfg.Log.WarnContext(ctx, "the model refused the request as too long, so half is sent; lower context_tokens", "conversation", c.ID)
 		return w.cfg.Store.Commit(ctx, commit)
 	}
-	refusal, _ := errors.AsType[genai.APIError](cause)
-	// A 400 may be caused by the history, which includes this turn's own results. If the provider also refused the
-	// last turn, this one is tried again without the earlier messages.
-	mayBeHistory := refusal.Code == http.StatusBadRequest && (!c.Turn.WithoutHistory || c.Turn.Steps > 0)
+	refusal, _ := errors.AsType[genai.APIError](cause) // Its Code is 0 if the error is not the provider's.
+	// A 400 may be caused by the history that was sent. That is the earlier turns, unless they were left out, and this
+	// turn's own steps.
+	sentHistory := !c.Turn.WithoutHistory || c.Turn.Steps > 0
+	mayBeHistory := refusal.Code == http.StatusBadRequest && sentHistory
+	// If the provider also refused the last turn, this one is tried again without the earlier turns.
 	if mayBeHistory && c.Refused && !c.Turn.WithoutHistory {
 		c.Turn.WithoutHistory = true
 		w.cfg.Log.WarnContext(ctx, "the model refused a conversation again, so its earlier messages are left out", "conversation", c.ID, "error", reason)
@@ -65,6 +72,7 @@ func (r *run) fail(ctx context.Context, cause error) error {
 		w.cfg.Log.WarnContext(ctx, "turn failed; it will be retried", "conversation", c.ID, "in", delay.String(), "error", reason)
 		return w.cfg.Store.Commit(ctx, commit)
 	}
+
 	w.cfg.Log.ErrorContext(ctx, "turn given up", "conversation", c.ID, "error", reason)
 	if err := w.loadSession(ctx); err != nil {
 		return err
@@ -80,7 +88,9 @@ func (r *run) fail(ctx context.Context, cause error) error {
 		c.Halvings = 0
 	}
 	notice := outgoing.Notice{Kind: outgoing.GaveUp, Text: reason}
-	if refusal.Code != 0 && permanent(cause) && !mayBeHistory || errors.Is(cause, errors.ErrUnsupported) {
+	// Writing to the agent again cannot mend a fault in how the bot is set up, such as a wrong key.
+	providerRefusesSetup := refusal.Code != 0 && permanent(cause) && !mayBeHistory
+	if providerRefusesSetup || errors.Is(cause, errors.ErrUnsupported) {
 		notice.Kind = outgoing.NeedsOperator
 	}
 	commit.Notify(w.thread(), notice)
@@ -90,36 +100,50 @@ func (r *run) fail(ctx context.Context, cause error) error {
 // permanent reports whether trying again would fail the same way, as with a wrong key or model name.
 func permanent(cause error) bool {
 	if refusal, ok := errors.AsType[genai.APIError](cause); ok {
-		return slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, refusal.Code)
+		codes := []int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}
+		return slices.Contains(codes, refusal.Code)
 	}
-	return slices.ContainsFunc([]error{errTooManySteps, errPanic, work.ErrUnstorable, gate.ErrUnsupported, errors.ErrUnsupported}, func(err error) bool { return errors.Is(cause, err) })
+	lasting := []error{errTooManySteps, errPanic, work.ErrUnstorable, gate.ErrUnsupported, errors.ErrUnsupported}
+	return slices.ContainsFunc(lasting, func(err error) bool { return errors.Is(cause, err) })
 }
 
-// closePlan ends the requests of a turn that cannot be resumed, and writes their
-// endings to the log itself, so that the agent's next turn starts from the truth.
+// closePlan ends the requests of a turn that cannot be resumed. It writes their endings into the session itself, with
+// no run, so that the agent's next turn starts from the truth.
 func (w *worker) closePlan(ctx context.Context, commit *work.Commit, reason string) error {
 	if w.plan == nil {
 		return nil
 	}
 	change := w.cfg.Requests.Change(commit, w.now())
-	sess := w.session
-	change.EndRunning(w.plan, reason)
+	change.EndRunning(w.plan, reason) // A call that is running ends unknown.
 	change.Lapse(w.plan, "The agent could not be resumed: "+reason)
 	for _, r := range w.plan[w.conv.Turn.Next:] {
-		w.noteEnding(commit, r)
-		for parked := range sess.Events().All() {
-			if !slices.Contains(parked.LongRunningToolIDs, r.Confirmation) {
-				continue
-			}
-			answer, result := session.NewEvent(ctx, parked.InvocationID), session.NewEvent(ctx, parked.InvocationID)
-			answer.Author = "user"
-			answer.Content = answerTo(r)
-			result.Author = parked.Author
-			result.Content = functionResponse(r.CallID, r.Call.Tool, gate.Report(*r.FullEnding()))
-			result.Branch, result.IsolationScope = parked.Branch, parked.IsolationScope
-			if err := errors.Join(w.cfg.Store.Stage(sess, answer), w.cfg.Store.Stage(sess, result)); err != nil {
-				return err
-			}
+		w.advancePast(commit, r)
+		if err := w.stageEnding(ctx, r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stageEnding adds to the session the two events that resuming r's call would have added: the verdict, and the call's
+// result. They are stored by the session's next commit.
+func (w *worker) stageEnding(ctx context.Context, r *approval.Request) error {
+	for parked := range w.session.Events().All() {
+		if !slices.Contains(parked.LongRunningToolIDs, r.Confirmation) { // This is not the event that parked the call.
+			continue
+		}
+		verdict := session.NewEvent(ctx, parked.InvocationID)
+		result := session.NewEvent(ctx, parked.InvocationID)
+		verdict.Author = "user"
+		verdict.Content = answerTo(r)
+		result.Author = parked.Author
+		result.Content = functionResponse(r.CallID, r.Call.Tool, gate.Report(*r.FullEnding()))
+		result.Branch = parked.Branch
+		result.IsolationScope = parked.IsolationScope
+		verdictErr := w.cfg.Store.Stage(w.session, verdict)
+		resultErr := w.cfg.Store.Stage(w.session, result)
+		if err := errors.Join(verdictErr, resultErr); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -17,7 +17,11 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// ledger implements gate.Gate and gate.Ledger for one run.
+// ledger implements gate.Gate and gate.Ledger for one run, and so joins the gate to the policy and the store.
+//
+// For a new call, the gate calls Judge and then Propose. For a parked call that is being answered, it asks for the
+// Ending. If there is none yet, it calls Begin, runs the tool, and calls Finish. An ending is how a request ended, so
+// a nil one means that the request is still open.
 type ledger struct{ run *run }
 
 // Judge is the policy's ruling, given who asked and when.
@@ -26,49 +30,53 @@ func (l ledger) Judge(call approval.Call) approval.Ruling {
 	return w.cfg.Policy.Judge(call.AskedBy(l.run.requester, w.now()))
 }
 
-// Propose logs reads, and audits denials and dry runs. It refuses to park a call during a freeze. It also refuses one
-// that is blocked, such as a repeat of a rejected call.
+// Propose is told what the gate has decided about a new call, and keeps that in the run's proposals. It logs reads,
+// and audits denials and dry runs. It refuses to park a call during a freeze. It also refuses one that is blocked,
+// such as a repeat of a rejected call. The agent reads the refusal.
 func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	r, w := l.run, l.run.worker
 	var frozen string
 	var err error
 	switch p.Decision {
-	case gate.DecisionRead:
+	case gate.DecisionRead: // A read runs at once, with no commit that would notice a stop.
 		err = r.checkStop(ctx)
 	case gate.DecisionPark:
 		frozen, err = r.freezeOf(ctx, p.Call)
 	}
 	if err != nil {
-		return r.stop(err)
+		return r.abort(err)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	own := mask.Mask{Keys: w.cfg.Mask.Keys}.LearnArgs(p.Call.Args, schema.Parse(p.Schema)) // the secrets in this call's arguments
-	w.remember(own)
-	if p.Decision != gate.DecisionRead {
-		w.rememberCard(own, p.Call.Args)
-	}
+	callSecrets := mask.Mask{Keys: w.cfg.Mask.Keys}.LearnArgs(p.Call.Args, schema.Parse(p.Schema))
+	w.rememberSecrets(callSecrets)
 	if p.Decision == gate.DecisionRead {
 		r.progress.unmute()
 		r.progress.using(p.Call.Tool)
-		calls.LogRead(ctx, w.cfg.Log.With("conversation", w.conv.ID), p.Call, w.conv.Turn.Requester, w.secrets().With(own))
+		calls.LogRead(ctx, w.cfg.Log.With("conversation", w.conv.ID), p.Call, w.conv.Turn.Requester, w.secrets().With(callSecrets))
+	} else {
+		w.rememberCardSecrets(callSecrets, p.Call.Args)
 	}
 	digest := p.Call.Digest(w.conv.ID)
-	if bar, barred := w.conv.Blocked.Check(frozen, digest, w.now()); barred && p.Decision == gate.DecisionPark {
+	denial, isDenied := w.conv.Blocked.Check(frozen, digest, w.now())
+	if isDenied && p.Decision == gate.DecisionPark {
 		p.Decision = gate.DecisionDenied
-		p.Reason = bar.Reason
-		refusal = errors.New(bar.Reason + " " + bar.Advice)
+		p.Reason = denial.Reason
+		refusal = errors.New(denial.Reason + " " + denial.Advice)
 	}
 	r.proposals[ctx.FunctionCallID()] = p
 	if p.Decision != gate.DecisionDenied && p.Decision != gate.DecisionDryRun {
 		return nil
 	}
-	audit := work.Audit{Record: calls.RecordWithoutRequest(calls.Judgement{Decision: p.Decision, Reason: p.Reason}, p.Call, r.requester, w.secrets().With(own))}
+
+	// This call never becomes a request, so its audit record is written here.
+	judgement := calls.Judgement{Decision: p.Decision, Reason: p.Reason}
+	audit := work.Audit{Record: calls.RecordWithoutRequest(judgement, p.Call, r.requester, w.secrets().With(callSecrets))}
 	audit.Time = w.now()
 	audit.Request = ctx.FunctionCallID()
 	audit.Conversation = w.conv.ID
 	audit.Policy = w.cfg.Policy.Digest()
-	if !r.reported[digest] {
+	if !r.reported[digest] { // Every repeat is audited, but the Slack thread is told only once in a run.
 		r.reported[digest] = true
 		audit.Threads = []outgoing.Thread{w.thread()}
 	}
@@ -85,11 +93,13 @@ func (r *run) freezeOf(ctx context.Context, call approval.Call) (string, error) 
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// These keys exist during a freeze of everything, and of some scope. Each is the only one of its kind, so its ID is "".
 	r.pending.Absent = append(r.pending.Absent, work.Freeze.Key(""), work.NarrowFreezes.Key(""))
 	return "", nil
 }
 
-// Ending answers from what the store held, never from what a worker remembers.
+// Ending returns how the parked call ended, or nil if it has not. It answers from the request as the store held it,
+// never from what a worker remembers.
 func (l ledger) Ending(ctx agent.Context) (*approval.Ending, error) {
 	a := l.run.answering
 	if a == nil || a.request.CallID != ctx.FunctionCallID() {
@@ -98,16 +108,20 @@ func (l ledger) Ending(ctx agent.Context) (*approval.Ending, error) {
 	return a.request.FullEnding(), nil
 }
 
-// Begin claims the request in the store, unless the run has been told to stop. The tool may run only if both
-// results are nil.
+// Begin claims the request in the store, unless the run is being cancelled or someone has said stop. The tool may
+// run only if both results are nil. If the request lapses instead of being claimed, Begin returns that ending.
 func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, error) {
 	r, a := l.run, l.run.answering
 	if !r.protect() {
 		return nil, context.Canceled
 	}
-	claimed, err := a.attempt.Claim(r.leased, call, requests.Conditions{Within: requests.LongestRun, Lease: &r.worker.lease, Unless: work.Stops.Key(r.worker.conv.ID)})
+	claimed, err := a.attempt.Claim(r.leaseCtx, call, requests.Conditions{
+		Within: requests.LongestRun, // With no outcome by then, the request ends unknown.
+		Lease:  &r.worker.lease,
+		Unless: work.Stops.Key(r.worker.conv.ID),
+	})
 	if err != nil {
-		return nil, r.stop(err)
+		return nil, r.abort(err)
 	}
 	if claimed {
 		r.progress.using(call.Tool)
@@ -115,17 +129,18 @@ func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, er
 	return a.request.FullEnding(), nil
 }
 
-// Finish commits the outcome.
+// Finish commits the outcome, and returns what the agent is to be told. If a postcheck follows, it aborts the run
+// instead. A later run then tells the agent of the outcome and the finding together.
 func (l ledger) Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, error) {
 	r, a := l.run, l.run.answering
 	r.mu.Lock()
 	secrets := r.worker.conv.Mask
 	r.mu.Unlock()
-	if err := a.attempt.Finish(r.leased, e, secrets); err != nil {
-		return nil, r.stop(err)
+	if err := a.attempt.Finish(r.leaseCtx, e, secrets); err != nil {
+		return nil, r.abort(err)
 	}
 	if a.request.Ending.IsChecking() {
-		return nil, r.stopForPostcheck(ctx)
+		return nil, r.abortForPostcheck(ctx)
 	}
 	return a.request.FullEnding(), nil
 }

@@ -16,45 +16,60 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// This file takes a message from a conversation's inbox, and begins a turn with it.
+//
+// News is a message which tells that alerts have joined an incident or resolved. It is marked by having a Gap, which
+// is how often such messages may be passed on. News goes both to the agent and to the people in the Slack thread.
+
 const (
 	// askedKept bounds how much of a message the turn's cards quote.
 	askedKept = 600
 	// newsAtOnce bounds the news of alerts that one turn is given, in bytes. The rest has the next turn.
-	newsAtOnce     = 100 << 10
+	newsAtOnce = 100 << 10
+	// newsLinesShown bounds the lines of news that one notice shows to people.
 	newsLinesShown = 12
 )
 
-// takeMessage begins a turn with the first message of the inbox, or with all the news at its front. News is a
-// message with a Gap, which tells of changed alerts. It waits until the conversation has been quiet for that long.
+// takeMessage begins a turn with the first message of the inbox, or with all the news at its front. News waits
+// until the conversation has been quiet for its Gap. A message that all alerts have resolved begins no turn, and the
+// agent hears of it with the next message.
 func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	m := w.inbox[0]
 	c := w.conv
 	r := w.newRun()
-	if wait := c.Active.Add(m.Gap).Sub(w.now()); m.Gap > 0 && wait > 0 {
+	isNews := m.Gap > 0
+	if wait := c.Active.Add(m.Gap).Sub(w.now()); isNews && wait > 0 {
 		return &work.Reschedule{After: wait}, nil
 	}
 	r.taken = 1
-	if m.Gap > 0 {
+	if isNews {
 		w.tellNews(r.pending)
-		for ; r.taken < len(w.inbox) && w.inbox[r.taken].Gap > 0 && len(m.Text) < newsAtOnce; r.taken++ {
-			m.Text += "\n\n" + w.inbox[r.taken].Text
+		for _, later := range w.inbox[1:] { // Join the news that follows to this message.
+			if later.Gap <= 0 || len(m.Text) >= newsAtOnce {
+				break
+			}
+			m.Text += "\n\n" + later.Text
+			r.taken++
 		}
 	}
-	w.take(r.pending, r.taken)
+	w.takeFromInbox(r.pending, r.taken)
 	if m.Resolves {
 		r.pending.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Resolved})
 		c.Aside = "Every alert of this thread has resolved."
 		return nil, w.cfg.Store.Commit(ctx, r.pending)
 	}
-	asked := w.secrets().Learn(m.Text).Text(cmp.Or(m.Shown, m.Text))
+	// The turn's cards quote the message, with any secrets in it masked.
+	secrets := w.secrets().Learn(m.Text)
+	asked := secrets.Text(cmp.Or(m.Shown, m.Text))
 	c.Turn = &conversation.Turn{Requester: m.Author, Asked: plaintext.Clip(asked, askedKept), Epoch: m.Epoch}
 	c.Failed = false
-	return r.do(ctx, genai.NewContentFromText(w.prompt(ctx, r.pending, m), genai.RoleUser))
+	prompt := w.preparePrompt(ctx, r.pending, m)
+	return r.execute(ctx, genai.NewContentFromText(prompt, genai.RoleUser))
 }
 
-// take removes count messages from the front of the inbox, here and in commit. The first message ever taken
+// takeFromInbox removes count messages from the front of the inbox, here and in commit. The first message ever taken
 // decides who owns the session.
-func (w *worker) take(commit *work.Commit, count int) {
+func (w *worker) takeFromInbox(commit *work.Commit, count int) {
 	c := w.conv
 	if c.User == "" {
 		c.User = c.ID // so that tasks do not share ADK's per-user state
@@ -63,7 +78,8 @@ func (w *worker) take(commit *work.Commit, count int) {
 		}
 	}
 	for _, m := range w.inbox[:count] {
-		c.Blocked.MessageTaken(m.Author != nil)
+		fromPerson := m.Author != nil
+		c.Blocked.MessageTaken(fromPerson) // A person's new message lets the agent propose a blocked call again.
 	}
 	commit.Take = count
 	w.inbox = w.inbox[count:]
@@ -73,8 +89,12 @@ func (w *worker) take(commit *work.Commit, count int) {
 	c.Active = w.storeTime
 }
 
-// prompt is a message as the agent gets it: who wrote it and when, its text, and what it points at.
-func (w *worker) prompt(ctx context.Context, commit *work.Commit, m conversation.Message) string {
+// preparePrompt returns a message as the agent gets it. A person's has who wrote it and when, its text, and its brief,
+// which is the files and earlier Slack messages that go with it.
+//
+// It also records in the conversation what the brief shows, such as how far the thread has been read. If part of the
+// brief could not be read, it adds a notice of that to commit.
+func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conversation.Message) string {
 	c := w.conv
 	paragraphs := []string{m.Text}
 	if post := m.Post; post != nil {
@@ -85,7 +105,7 @@ func (w *worker) prompt(ctx context.Context, commit *work.Commit, m conversation
 		c.Turn.Direct = brief.Direct
 		paragraphs = []string{fmt.Sprintf("[%s, %s]\n%s", speaker, post.At.UTC().Format("Mon 2006-01-02 15:04 UTC"), m.Text)}
 		for _, text := range brief.Quoted {
-			w.learn(text)
+			w.learnSecrets(text)
 		}
 		if brief.Quotations != "" {
 			paragraphs = append(paragraphs, jsonval.Text(w.cfg.Mask.Scrub(brief.Quotations)))
@@ -107,7 +127,7 @@ func (w *worker) untoldNews() []conversation.Message {
 	return slices.DeleteFunc(slices.Clone(w.inbox[min(w.conv.Told, len(w.inbox)):]), func(m conversation.Message) bool { return m.Gap == 0 })
 }
 
-// tellNews tells the thread, and any other threads, of the alerts that have joined or resolved, in one notice.
+// tellNews adds to commit one notice of all the untold news, for the conversation's thread and for each of others.
 func (w *worker) tellNews(commit *work.Commit, others ...outgoing.Thread) {
 	var lines []string
 	for _, m := range w.untoldNews() {

@@ -21,6 +21,9 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// This file has the callbacks that ADK makes before and after each request to the model. It also reads the errors of
+// the model's provider.
+
 // DefaultContextTokens is the most that one model request holds, unless a program chooses otherwise.
 const DefaultContextTokens = 100_000
 
@@ -31,8 +34,8 @@ func (r *run) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMR
 	defer r.mu.Unlock()
 	w := r.worker
 	switch {
-	case r.stopped != nil || ctx.Err() != nil:
-		return nil, errors.Join(r.stopped, ctx.Err())
+	case r.abortErr != nil || ctx.Err() != nil:
+		return nil, errors.Join(r.abortErr, ctx.Err())
 	case r.skipsModel():
 		return &model.LLMResponse{}, nil
 	case w.conv.Turn.Steps >= maxSteps:
@@ -41,33 +44,38 @@ func (r *run) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMR
 	w.conv.Turn.Steps++
 	r.progress.using("") // the model is at work, and no tool is
 	// The limit is halved once for each time that the provider refused a request as too long.
-	if first := window.Fit(req, cmp.Or(w.cfg.ContextTokens, DefaultContextTokens)>>w.conv.Halvings, w.firstEvent() > 0); first != nil {
-		w.outgrow(first)
+	tokens := cmp.Or(w.cfg.ContextTokens, DefaultContextTokens) >> w.conv.Halvings
+	lacksBeginning := w.firstEvent() > 0
+	firstKept := window.Fit(req, tokens, lacksBeginning) // This shortens req.
+	if firstKept != nil {                                // Fit has dropped the turns before it.
+		w.skipEventsBefore(firstKept)
 	}
 	return nil, nil
 }
 
-// afterModel acts on why the model stopped. A reply that ended early makes no call, and its text says that it is not whole.
+// afterModel counts a reply's tokens, and acts on why the model stopped. A reply that ended early is an error if it
+// has a call or no text, since a call that was cut short must not be made. Otherwise a warning is put before its text.
 func (r *run) afterModel(_ agent.Context, reply *model.LLMResponse, _ error) (*model.LLMResponse, error) {
 	if reply == nil || reply.Partial {
 		return nil, nil
 	}
 	if used := reply.UsageMetadata; used != nil {
-		r.worker.cfg.OnTokens(int(used.PromptTokenCount), int(used.CachedContentTokenCount), int(used.CandidatesTokenCount+used.ThoughtsTokenCount))
+		output := used.CandidatesTokenCount + used.ThoughtsTokenCount
+		r.worker.cfg.OnTokens(int(used.PromptTokenCount), int(used.CachedContentTokenCount), int(output))
 	}
 	r.noteAnswer(reply)
 	content := cmp.Or(reply.Content, &genai.Content{})
-	calls := slices.ContainsFunc(content.Parts, func(part *genai.Part) bool { return part != nil && part.FunctionCall != nil })
+	hasCall := slices.ContainsFunc(content.Parts, func(part *genai.Part) bool { return part != nil && part.FunctionCall != nil })
 	why := strings.ToLower(strings.ReplaceAll(string(reply.FinishReason), "_", " "))
 	switch reply.FinishReason {
 	case "", genai.FinishReasonStop, genai.FinishReasonUnspecified:
 		return nil, nil
 	case genai.FinishReasonMalformedFunctionCall, genai.FinishReasonUnexpectedToolCall:
-		calls = true
+		hasCall = true
 	case genai.FinishReasonMaxTokens:
 		why = "it reached its token limit"
 	}
-	if calls || said(&session.Event{LLMResponse: *reply}) == "" {
+	if hasCall || modelText(&session.Event{LLMResponse: *reply}) == "" {
 		return nil, fmt.Errorf("the model's reply could not be used, and nothing was called: %s", why)
 	}
 	warning := &genai.Part{Text: "⚠️ **This answer is not complete** (" + why + "), so do not rely on it.\n\n"}

@@ -14,28 +14,41 @@ import (
 	"github.com/mastbot/mastbot/internal/requests"
 )
 
+// This file turns the calls that await a verdict at the end of a run into stored requests.
+//
+// Parking a call leaves three things in the run's events. The model makes the call. An event then lists the call's ID
+// in its RequestedToolConfirmations. Last, ADK makes a call of its own, the confirmation, which wraps the original.
+// Answering that confirmation is how the call is resumed.
+
 // park opens a request for each call that the gate or a tool has asked a confirmation
 // for, as part of the pending commit. It returns the plan, or nil if there is none.
 func (r *run) park(ctx context.Context) approval.Plan {
 	w := r.worker
 	opening := requests.Opening{
-		Origin: approval.FromAgent, Conversation: w.conv.ID, Secrets: w.conv.Mask,
+		Origin:       approval.FromAgent,
+		Conversation: w.conv.ID,
+		Secrets:      w.conv.Mask,
 	}
 	var reply []*genai.FunctionCall // the calls of the model's latest reply
 	asked := map[string]bool{}      // the calls that await a confirmation, by ID; a model cannot forge this
 	for _, event := range r.staged {
-		opening.Purpose = strings.TrimSpace(opening.Purpose + "\n" + said(event))
+		// What the model wrote beside its calls is shown on the cards as its reason.
+		opening.Purpose = strings.TrimSpace(opening.Purpose + "\n" + modelText(event))
 		for id := range event.Actions.RequestedToolConfirmations {
 			asked[id] = true
 		}
-		var own []*genai.FunctionCall
+		var eventCalls []*genai.FunctionCall
 		for _, part := range parts(event) {
-			if call := part.FunctionCall; call != nil && call.Name != toolconfirmation.FunctionCallName {
-				own = append(own, call)
-				reply = own
-			} else if original, err := toolconfirmation.OriginalCallFrom(call); err == nil && asked[original.ID] {
+			call := part.FunctionCall
+			if call != nil && call.Name != toolconfirmation.FunctionCallName { // The model has called a tool.
+				eventCalls = append(eventCalls, call)
+				reply = eventCalls
+				continue
+			}
+			original, err := toolconfirmation.OriginalCallFrom(call) // This fails for a part that is not a confirmation.
+			if err == nil && asked[original.ID] {
 				delete(asked, original.ID)
-				opening.Calls = append(opening.Calls, r.proposal(call.ID, original.ID, reply))
+				opening.Calls = append(opening.Calls, r.parkedCall(call.ID, original.ID, reply))
 			}
 		}
 	}
@@ -57,25 +70,28 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	return plan
 }
 
-// proposal describes a parked call as the gate saw it. confirmation is the ID of ADK's call that asks for the verdict.
-// reply is all the calls that it was proposed with.
-func (r *run) proposal(confirmation, callID string, reply []*genai.FunctionCall) requests.NewCall {
+// parkedCall describes a parked call as the gate saw it, and says whether it needs a person or must lapse.
+// confirmation is the ID of ADK's call that asks for the verdict. reply is all the calls that it was proposed with.
+func (r *run) parkedCall(confirmation, callID string, reply []*genai.FunctionCall) requests.NewCall {
 	seen := r.proposals[callID]
 	conv := r.worker.conv
-	p := requests.NewCall{Call: seen.Call, Schema: seen.Schema, CallID: callID, Confirmation: confirmation}
+	parked := requests.NewCall{Call: seen.Call, Schema: seen.Schema, CallID: callID, Confirmation: confirmation}
 	// Two kinds of call get a card even under apply: a read that asks for confirmation by itself, and any call of a
 	// turn that quotes an app or someone who may not talk to the agent.
-	p.NeedsPerson = seen.Decision != gate.DecisionPark || conv.Turn.Unvetted
-	p.Obstacle = conv.Blocked.Reason(seen.Call.Digest(conv.ID), r.worker.now())
-	own := slices.IndexFunc(reply, func(call *genai.FunctionCall) bool { return call.ID == callID })
-	for _, earlier := range reply[:max(own, 0)] {
-		before, judged := r.proposals[earlier.ID]
-		// If the gate never saw an earlier call, that call named a tool that does not exist. This one then
-		// lapses, unless it needs a person anyway. It always lapses if an earlier change was not parked.
-		if !judged && !p.NeedsPerson || before.Mutating && before.Decision != gate.DecisionPark {
-			p.Obstacle = fmt.Sprintf("An earlier call in the same reply (%s) was denied.", earlier.Name)
+	parked.NeedsPerson = seen.Decision != gate.DecisionPark || conv.Turn.Unvetted
+	// A request with an Obstacle lapses as soon as it is made. One obstacle is that the call is blocked, as a repeat
+	// of a rejected call is.
+	parked.Obstacle = conv.Blocked.Reason(seen.Call.Digest(conv.ID), r.worker.now())
+	// Another is that an earlier call of the reply, on which this one may depend, will not run.
+	position := slices.IndexFunc(reply, func(call *genai.FunctionCall) bool { return call.ID == callID })
+	for _, earlier := range reply[:max(position, 0)] {
+		proposal, judged := r.proposals[earlier.ID]
+		namesNoTool := !judged // The gate never sees a call of a tool that does not exist.
+		isUnparkedChange := proposal.Mutating && proposal.Decision != gate.DecisionPark
+		if isUnparkedChange || (namesNoTool && !parked.NeedsPerson) {
+			parked.Obstacle = fmt.Sprintf("An earlier call in the same reply (%s) was denied.", earlier.Name)
 			break
 		}
 	}
-	return p
+	return parked
 }

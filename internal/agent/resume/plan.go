@@ -18,32 +18,39 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// This file moves on a turn that is parked on a plan. The plan's head is the first request whose ending the agent has
+// yet to hear. Once the head is decided, a run answers its parked call. That calls the tool if the head is approved,
+// and gives the agent the ending in any case.
+
 // lookupRetry is how long an approved call waits when Slack cannot confirm its voters, or its server has yet to answer.
 const lookupRetry = time.Second
 
 // advancePlan moves a parked turn on. Requests are decided in any order, but
-// run, and are told to the agent, in the order proposed.
+// run, and are told to the agent, in the order proposed. A nil Reschedule has the caller take another step at once.
 func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 	head := w.plan[w.conv.Turn.Next]
-	switch commit := w.tidyPlan(head); {
-	case !commit.Empty():
-		return nil, w.cfg.Store.Commit(ctx, commit)
+	upkeep := w.planUpkeep(head)
+	if !upkeep.Empty() {
+		return nil, w.cfg.Store.Commit(ctx, upkeep)
+	}
+	switch {
 	case head.State == approval.Pending && len(w.untoldNews()) > 0: // it is too soon to tell the thread of more alerts
 		return &work.Reschedule{After: time.Second}, nil
 	case head.State == approval.Pending, head.Ending.IsChecking() && !w.conv.Turn.Stopped:
 		return &work.Reschedule{Done: true}, nil // the verdict or the postcheck's finding wakes the job
 	case w.backingOff():
 		return w.untilRetry(), nil
-	case head.State == approval.Approved && w.cfg.Awaited(head.Call.Server):
+	case head.State == approval.Approved && w.cfg.Awaited(head.Call.Server): // The MCP server has yet to list its tools.
 		return &work.Reschedule{After: lookupRetry}, nil
 	}
 	r := w.newRun()
 	r.answering = &answering{request: head}
 	if head.State == approval.Approved {
 		attempt, err := w.cfg.Requests.Recheck(ctx, w.plan, head.ID, w.now())
-		if errors.As(err, new(*people.Refusal)) {
+		if errors.As(err, new(*people.Refusal)) { // Someone, such as a voter, cannot be looked up just now.
 			return &work.Reschedule{After: lookupRetry}, nil
-		} else if attempt == nil { // the call has lapsed, or the recheck failed
+		}
+		if attempt == nil { // the call has lapsed, or the recheck failed
 			return nil, err
 		}
 		r.answering.attempt = attempt
@@ -51,45 +58,62 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 	switch {
 	case len(w.plan.In(approval.Withdrawn)) > 0, w.conv.Turn.Stopped:
 		r.answering.then = endTurn
-	case w.conv.Turn.Next < len(w.plan)-1, w.lease.Reserved:
+	case w.conv.Turn.Next < len(w.plan)-1:
 		r.answering.then = nextStep
+	case w.lease.Reserved: // This lease is only for approved calls, so asking the model is left to another worker.
+		r.answering.then = nextStep
+	default:
+		r.answering.then = askModel
 	}
-	next, err := r.do(ctx, answerTo(head))
-	if changes := r.answering.changes; changes != nil {
-		return nil, w.keepChanges(ctx, changes)
+	next, err := r.execute(ctx, answerTo(head))
+	if changes := r.answering.changes; changes != nil { // The run was aborted for a postcheck, after the tool changed the session.
+		return nil, w.saveToolChanges(ctx, changes)
 	}
 	return next, err
 }
 
-// tidyPlan returns a commit of what must happen before head is answered. It is usually empty.
-// head is the first request whose ending the agent has yet to hear.
-func (w *worker) tidyPlan(head *approval.Request) *work.Commit {
+// planUpkeep returns a commit of what must happen before head is answered. It ends the steps that can no longer run,
+// and tells the thread of news and of held messages. It is usually empty.
+func (w *worker) planUpkeep(head *approval.Request) *work.Commit {
 	commit := w.newCommit()
 	change := w.cfg.Requests.Change(commit, w.now())
-	// A call that is still running was claimed by another worker, which has since lost the lease.
+	// A call that is still running was claimed by another worker, which has since lost the lease. It ends unknown.
 	change.EndRunning(w.plan, requests.RunnerLost)
+	// If the alerts that led to the plan have resolved, it is withdrawn.
 	if i := slices.IndexFunc(w.inbox, func(m conversation.Message) bool { return m.Resolves }); i >= 0 {
 		change.Withdraw(w.plan, approval.Ending{Reason: w.inbox[i].Text})
 	}
-	change.LapseFollowers(w.plan)
-	if news := w.untoldNews(); head.State == approval.Pending && len(news) > 0 && w.now().After(w.conv.ToldAt.Add(news[0].Gap)) {
+	change.LapseFollowers(w.plan) // These are the steps that an earlier step's ending keeps from running.
+	// News of changed alerts also goes under the pending card. It is told at most once in each Gap.
+	news := w.untoldNews()
+	if head.State == approval.Pending && len(news) > 0 && w.now().After(w.conv.ToldAt.Add(news[0].Gap)) {
 		w.tellNews(commit, outgoing.ForCard(head.Card()))
 	}
-	// A message waits in the inbox while the turn is parked. Its author is told so once.
-	for ; head.State == approval.Pending && w.conv.Notified < len(w.inbox); w.conv.Notified++ {
-		if author := w.inbox[w.conv.Notified].Author; author != nil {
+	w.tellHeld(commit, head)
+	return commit
+}
+
+// tellHeld adds a notice to commit for each person whose message waits in the inbox, while head awaits a verdict or a
+// postcheck. Each message gets one such notice.
+func (w *worker) tellHeld(commit *work.Commit, head *approval.Request) {
+	awaitsVerdict := head.State == approval.Pending
+	awaitsPostcheck := head.Ending.IsChecking() && !w.conv.Turn.Stopped
+	if !awaitsVerdict && !awaitsPostcheck {
+		return
+	}
+	for ; w.conv.Notified < len(w.inbox); w.conv.Notified++ {
+		author := w.inbox[w.conv.Notified].Author
+		switch {
+		case author == nil: // No person wrote it.
+		case awaitsVerdict:
 			commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Held, Request: head.ID, Person: *author})
-			if head.HasCard() {
+			if head.HasCard() { // This has the card posted again if it was deleted.
 				commit.Notify(outgoing.ForCard(head.Card()), outgoing.Notice{Kind: outgoing.CardSought})
 			}
-		}
-	}
-	for ; head.Ending.IsChecking() && !w.conv.Turn.Stopped && w.conv.Notified < len(w.inbox); w.conv.Notified++ {
-		if author := w.inbox[w.conv.Notified].Author; author != nil {
+		default:
 			commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.HeldForCheck, Text: w.conv.ID, Person: *author})
 		}
 	}
-	return commit
 }
 
 // answerTo builds the message that resumes a request's call. For a request that has ended, nothing runs: the plugin
@@ -121,20 +145,19 @@ func functionResponse(id, name string, body map[string]any) *genai.Content {
 	}}}
 }
 
-// noteEnding moves the turn past r, once the session has r's ending. It makes commit fail if r has changed
+// advancePast moves the turn past r, once the session has r's ending. It makes commit fail if r has changed
 // since it was read.
-func (w *worker) noteEnding(commit *work.Commit, r *approval.Request) {
+func (w *worker) advancePast(commit *work.Commit, r *approval.Request) {
 	commit.Unchanged = append(commit.Unchanged, r)
 	w.conv.Turn.Next++
 	if w.conv.Parked() == nil && w.conv.Notified > 0 {
+		// The plan is over, so the messages that were held for it wait no longer.
 		commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Released})
 	}
-	w.remember(r.Mask)
-	if r.Proposed != nil {
-		w.rememberCard(r.Mask, r.Call.Args)
-	}
+	w.rememberSecrets(r.Mask)
 	proposed := r.Call
-	if r.Proposed != nil {
+	if r.Proposed != nil { // A person edited the call, and these are the agent's original arguments.
+		w.rememberCardSecrets(r.Mask, r.Call.Args)
 		proposed.Args = r.Proposed
 	}
 	// If the call was rejected, edited, expired or ended unknown, the agent may not repeat it until a person writes.

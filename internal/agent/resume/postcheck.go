@@ -17,8 +17,9 @@ import (
 // errChecking wraps work.ErrStale, so that the job is taken up again at once and no failure is counted.
 var errChecking = fmt.Errorf("the call is being checked: %w", work.ErrStale)
 
-// stopForPostcheck ends a run whose call has just run. It sets aside what the tool changed in the session.
-func (r *run) stopForPostcheck(ctx agent.Context) error {
+// abortForPostcheck ends a run whose call has just run. An aborted run stores no more events, so this sets aside what
+// the tool changed in the session's state and artifacts.
+func (r *run) abortForPostcheck(ctx agent.Context) error {
 	if actions := ctx.Actions(); len(actions.StateDelta)+len(actions.ArtifactDelta) > 0 {
 		event := session.NewEvent(ctx, ctx.InvocationID())
 		event.Author = ctx.AgentName()
@@ -27,23 +28,23 @@ func (r *run) stopForPostcheck(ctx agent.Context) error {
 		event.Actions.ArtifactDelta = maps.Clone(actions.ArtifactDelta)
 		r.answering.changes = event
 	}
-	return r.stop(errChecking)
+	return r.abort(errChecking)
 }
 
-// keepChanges stores what stopForPostcheck set aside. It starts from the store, since the run's other events are dropped.
-func (w *worker) keepChanges(ctx context.Context, changes *session.Event) error {
+// saveToolChanges stores what abortForPostcheck set aside. It starts from the store, since the run's other events are dropped.
+func (w *worker) saveToolChanges(ctx context.Context, changes *session.Event) error {
 	ctx = context.WithoutCancel(ctx)
-	fresh, err := load(ctx, w.cfg, w.lease)
-	if err == nil {
-		err = fresh.loadSession(ctx)
-	}
-	if err == nil {
-		err = w.cfg.Store.Stage(fresh.session, changes)
-	}
+	fresh, err := loadWorker(ctx, w.cfg, w.lease)
 	if err != nil {
 		return err
 	}
+	if err := fresh.loadSession(ctx); err != nil {
+		return err
+	}
+	if err := w.cfg.Store.Stage(fresh.session, changes); err != nil {
+		return err
+	}
 	commit := fresh.newCommit()
-	commit.Absent = nil // the tool has run, even if someone has said stop
+	commit.Absent = nil // The tool has run, so drop the usual condition that nobody has said stop.
 	return w.cfg.Store.CommitSession(ctx, fresh.session, commit)
 }

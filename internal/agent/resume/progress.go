@@ -9,25 +9,28 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// progressEvery keeps a quick turn silent, and a slow one within Slack's rate limits.
+// progressEvery is the time between two ticks. It keeps a quick turn silent, and a slow one within Slack's rate limits.
 const progressEvery = time.Second
 
-// progress tells a thread that the agent is working, and with which tool.
+// progress tells a Slack thread that the agent is working, and with which tool. It ticks on a timer for as long as one
+// run lasts, and sends a notice whenever the tool has changed since the last.
 type progress struct {
 	send func(outgoing.Notice)
-	// listen checks for a Stop at each tick, so that a run can be stopped while a model or tool hangs.
-	listen func()
+	// checkStop looks at each tick for whether someone has said stop, so that a run can be stopped while a model or
+	// tool hangs.
+	checkStop func()
 
 	mu      sync.Mutex
 	timer   *time.Timer
-	tool    string
+	tool    string  // the tool in use, or "" while the model is at work
 	shown   *string // the tool last shown, or nil if nothing has been
 	stopped bool
 	// muted is set for a step of a longer plan, whose card shows how far the plan has got. The next read-only call unsets it.
 	muted bool
 }
 
-func (r *run) showProgress(ctx context.Context, muted bool) *progress {
+// startProgress starts the ticks for a run. The caller must call stop on the result.
+func (r *run) startProgress(ctx context.Context, muted bool) *progress {
 	w := r.worker
 	p := &progress{muted: muted, send: func(n outgoing.Notice) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), progressEvery)
@@ -36,7 +39,7 @@ func (r *run) showProgress(ctx context.Context, muted bool) *progress {
 		commit.Notify(w.thread(), n)
 		_ = w.cfg.Store.Commit(ctx, commit) // a lost status line costs nothing
 	}}
-	p.listen = func() { _ = r.checkStop(ctx) }
+	p.checkStop = func() { _ = r.checkStop(ctx) }
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.timer = time.AfterFunc(progressEvery, p.tick)
@@ -57,7 +60,7 @@ func (p *progress) unmute() {
 }
 
 func (p *progress) tick() {
-	p.listen()
+	p.checkStop()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stopped {
@@ -70,6 +73,7 @@ func (p *progress) tick() {
 	p.timer.Reset(progressEvery)
 }
 
+// stop ends the ticks. If the thread was told that the agent is working, it is now told that it no longer is.
 func (p *progress) stop() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 // goes through every event that it is given at each step, so those would only cost time.
 type recent struct {
 	session.Session
-	from int
+	from int // the index of the first event that is kept
 }
 
 func (s recent) Events() session.Events {
@@ -19,6 +19,7 @@ func (s recent) Events() session.Events {
 	return laterEvents{all, min(s.from, all.Len())}
 }
 
+// laterEvents is a session's events from some index on.
 type laterEvents struct {
 	all  session.Events
 	from int
@@ -37,26 +38,37 @@ func (e laterEvents) All() iter.Seq[*session.Event] {
 	}
 }
 
-// outgrow makes later runs skip the events before first, the oldest message that still fits the model's
+// skipEventsBefore makes later runs skip the events before first, the oldest message that still fits the model's
 // context. It finds that message by its text, and does nothing if there is no match.
-func (w *worker) outgrow(first *genai.Content) {
+func (w *worker) skipEventsBefore(first *genai.Content) {
 	events := w.session.Events()
 	for i := w.conv.SkippedEvents; i < events.Len(); i++ {
-		if own := parts(events.At(i)); events.At(i).Author == "user" && len(own) > 0 && own[0].Text != "" && own[0].Text == first.Parts[0].Text {
+		if text := messageText(events.At(i)); text != "" && text == first.Parts[0].Text {
 			w.conv.SkippedEvents = i
 			return
 		}
 	}
 }
 
-// firstEvent is the index of the first event that the model is given.
+// messageText returns the text of an event that is a message to the agent, and so begins a turn. For any other event
+// it returns "".
+func messageText(event *session.Event) string {
+	all := parts(event)
+	if event.Author != "user" || len(all) == 0 {
+		return ""
+	}
+	return all[0].Text
+}
+
+// firstEvent is the index of the first event that the model is given. For a turn that is tried without its history,
+// that is the turn's own message.
 func (w *worker) firstEvent() int {
 	if turn := w.conv.Turn; turn == nil || !turn.WithoutHistory {
 		return w.conv.SkippedEvents
 	}
 	events := w.session.Events()
 	for i := events.Len() - 1; i > w.conv.SkippedEvents; i-- {
-		if own := parts(events.At(i)); events.At(i).Author == "user" && len(own) > 0 && own[0].Text != "" {
+		if messageText(events.At(i)) != "" {
 			return i
 		}
 	}

@@ -4,7 +4,7 @@
 // Every step starts from what the store holds, so any replica can take over after a crash. An approved call is
 // claimed in the store before it runs. One whose worker died is ended, and never run again.
 //
-// Start at [Driver.Converse], and then read worker.step and run.do. Programs use this package through the
+// Start at [Driver.Converse], and then read worker.step and run.execute. Programs use this package through the
 // mastbot package, which wires it to Redis and Slack.
 package resume
 
@@ -53,7 +53,7 @@ type Config struct {
 	Log      *slog.Logger
 	// Mask knows the bot's own credentials, and the configured secret keys.
 	Mask mask.Mask
-	// Awaited reports whether an MCP server has yet to list its tools.
+	// Awaited reports whether an MCP server has yet to list its tools. An approved call to it waits until it has.
 	Awaited func(server string) bool
 	// Plugins, Memory and Artifacts are passed to ADK's runner. The Plugins come after the gate.
 	Plugins   []*plugin.Plugin
@@ -70,7 +70,7 @@ type Config struct {
 	Retention time.Duration
 }
 
-// Driver is one replica's share of the conversations. It keeps nothing that the Store lacks.
+// Driver runs the conversations that this replica's workers lease. It keeps nothing that the Store lacks.
 type Driver struct {
 	cfg Config
 }
@@ -84,9 +84,9 @@ func New(cfg Config) *Driver {
 // Converse moves a conversation on until it must wait. Every step starts from
 // the store, so taking over from a dead replica is no different from carrying on.
 func (d *Driver) Converse(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
-	growStack()
+	growStack() // only for speed
 	for ctx.Err() == nil {
-		w, err := load(ctx, d.cfg, lease)
+		w, err := loadWorker(ctx, d.cfg, lease)
 		if err != nil {
 			return work.Reschedule{}, err
 		}

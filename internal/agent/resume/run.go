@@ -1,7 +1,6 @@
 package resume
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +16,11 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// This file has the life of a run, which is one call of ADK's runner. A turn takes one run for its message, and one
+// more for each parked call, to give the agent that call's ending. An approved call's tool is called during that run.
+//
+// A run stores its work at checkpoints. Each commits the session's new events along with all else that is pending.
+
 // maxSteps is the most requests to the model that one turn may make.
 const maxSteps = 50
 
@@ -25,30 +29,30 @@ var (
 	errPanic        = errors.New("a tool panicked")
 )
 
-// run is one call of ADK's runner: for a message, for the answer to one parked
-// call, or to carry on from the log. It holds the state behind that runner's session service and its gate's ledger.
+// run is one call of ADK's runner: for a message, to answer one parked call, or to carry on from the session's stored
+// events. It holds the state behind that runner's session service and its gate's ledger.
 type run struct {
 	worker    *worker
 	answering *answering       // nil unless the run answers a parked call
 	requester *approval.Person // nil if no person began the turn
 	progress  *progress
-	leased    context.Context // ends on shutdown, or when the lease is lost
-	cancel    context.CancelFunc
+	leaseCtx  context.Context    // ends on shutdown, or when the lease is lost
+	cancel    context.CancelFunc // interrupts ADK's runner
 
 	mu        sync.Mutex               // ADK calls in from several goroutines
 	pending   *work.Commit             // what the next checkpoint commits
-	taken     int                      // how many messages began the run
+	taken     int                      // how many messages of the inbox began the run
 	staged    []*session.Event         // the events since the last checkpoint
-	proposals map[string]gate.Proposal // by call ID
+	proposals map[string]gate.Proposal // what the gate decided about each new call, by call ID
 	reported  map[string]bool          // digests of the refused calls that the thread knows of
 	spoke     bool                     // the agent has said something
-	stopped   error                    // why the run stores no more: a store error, a panic, a stop or a postcheck
+	abortErr  error                    // why the run stores no more: a store error, a panic, a stop or a postcheck
 }
 
 // answering is the parked call that a run resumes.
 type answering struct {
 	request *approval.Request
-	attempt *requests.Attempt // nil if the request had ended already
+	attempt *requests.Attempt // claims the call and records its outcome; nil if the request had ended already
 	phase   phase
 	then    sequel
 	// changes holds what the tool changed in the session, if the run then stopped for a postcheck.
@@ -77,68 +81,77 @@ func (w *worker) newRun() *run {
 	return &run{worker: w, pending: w.newCommit(), proposals: map[string]gate.Proposal{}, reported: map[string]bool{}}
 }
 
-// do runs the agent, and commits where it stops. A nil input carries on from the session's log. An approved
-// call that has started is never interrupted. A failure of the model or a tool goes to r.fail, and is not
-// returned.
-func (r *run) do(ctx context.Context, input *genai.Content) (next *work.Reschedule, err error) {
+// execute runs the agent, and commits where it stops. A nil input carries on from the session's stored events. An
+// approved call that has started is never interrupted. A failure of the model or a tool is not returned: the turn is
+// scheduled for another try, or given up.
+//
+// next says when the conversation is due again. It is nil if the caller is to take another step at once.
+func (r *run) execute(ctx context.Context, input *genai.Content) (next *work.Reschedule, err error) {
 	if err := r.worker.loadSession(ctx); err != nil {
 		return nil, err
 	}
+	// The end of ctx does not reach the runner directly, since an approved call may be running. It is passed on by
+	// cancelIfLeaseEnded, once that is safe.
 	runCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	r.leased = ctx
+	r.leaseCtx = ctx
 	r.cancel = cancel
 	r.requester = r.worker.conv.Turn.Requester
-	defer context.AfterFunc(ctx, func() {
+	stopWatching := context.AfterFunc(ctx, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.cancelIfStopping()
-	})()
-	// Progress starts muted for a step of a longer plan, if a card shows that step.
-	r.progress = r.showProgress(runCtx, r.answering != nil && r.answering.request.HasCard() && len(r.worker.plan) > 1)
-	err = r.drive(runCtx, input)
+		r.cancelIfLeaseEnded()
+	})
+	defer stopWatching()
+	// The card of a step of a longer plan shows how far that plan has got, so the thread need not.
+	muted := r.answering != nil && r.answering.request.HasCard() && len(r.worker.plan) > 1
+	r.progress = r.startProgress(runCtx, muted)
+	err = r.callRunner(runCtx, input)
 	r.progress.stop()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stopped == nil && runCtx.Err() != nil {
+	if r.abortErr == nil && runCtx.Err() != nil { // The bot is shutting down, or the lease was lost.
 		return nil, runCtx.Err()
 	}
 	if err == nil && r.answering != nil && r.answering.phase != inSession {
 		err = errors.New("the agent did not take up its parked call")
 	}
-	if err == nil && r.stopped == nil {
+	if err == nil && r.abortErr == nil {
 		next, err = r.conclude(runCtx)
-		if r.stopped == nil {
+		if r.abortErr == nil { // conclude sets it if its commit fails.
 			return next, err
 		}
 	}
-	if storeTrouble(r.stopped) {
-		return nil, r.stopped
+	if isInterruption(r.abortErr) {
+		return nil, r.abortErr
 	}
-	return nil, r.fail(ctx, cmp.Or(r.stopped, err))
+	if r.abortErr != nil {
+		err = r.abortErr
+	}
+	return nil, r.retryOrGiveUp(ctx, err)
 }
 
-// storeTrouble reports whether a run was stopped by the store, a person or a postcheck. None of those counts against
+// isInterruption reports whether a run was aborted by the store, a person or a postcheck. None of those counts against
 // the turn's retries.
-func storeTrouble(cause error) bool {
+func isInterruption(cause error) bool {
 	return cause != nil && !errors.Is(cause, errPanic) && !errors.Is(cause, work.ErrUnstorable)
 }
 
-// stop keeps the run from storing anything more, and returns cause.
-func (r *run) stop(cause error) error {
+// abort keeps the run from storing anything more, and returns cause.
+func (r *run) abort(cause error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stopped = cause
+	r.abortErr = cause
 	return cause
 }
 
 // protect keeps the run from being interrupted until the session has the parked
-// call's ending. It reports false if the run has been told to stop already.
+// call's ending. After a shutdown or a lost lease, it cancels the run instead and reports false.
 func (r *run) protect() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.leased.Err() != nil {
+	if r.leaseCtx.Err() != nil {
 		r.cancel()
 		return false
 	}
@@ -146,10 +159,10 @@ func (r *run) protect() bool {
 	return true
 }
 
-// cancelIfStopping cancels the run after a shutdown or a lost lease, unless an approved call may be running.
+// cancelIfLeaseEnded cancels the run after a shutdown or a lost lease, unless an approved call may be running.
 // The caller holds r.mu.
-func (r *run) cancelIfStopping() {
-	if r.leased.Err() != nil && (r.answering == nil || r.answering.phase != protected) {
+func (r *run) cancelIfLeaseEnded() {
+	if r.leaseCtx.Err() != nil && (r.answering == nil || r.answering.phase != protected) {
 		r.cancel()
 	}
 }
@@ -161,21 +174,22 @@ func (r *run) skipsModel() bool {
 }
 
 // conclude commits the end of a run that went well: a park, an answer, or one step of a plan.
-// If the conversation must then wait, the same commit ends its lease.
+// If the conversation must then wait, the same commit ends its lease. The caller holds r.mu.
 func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 	w := r.worker
-	r.speak()
+	r.queueAnswers()
 	var next *work.Reschedule
-	switch plan := r.park(ctx); {
+	plan := r.park(ctx) // This adds a request to the pending commit for each call that awaits a verdict.
+	switch {
 	case plan == nil && r.skipsModel(): // the checkpoint after the call's ending has stored everything
 		return nil, nil
-	case plan == nil:
+	case plan == nil: // The turn is over. The conversation is next due when it is to be deleted.
 		if !r.spoke {
 			r.pending.Notify(w.thread(), outgoing.Notice{Kind: outgoing.GaveUp, Text: "the agent finished without an answer"})
 		}
 		w.conv.Turn = nil
 		next = &work.Reschedule{After: w.cfg.Retention, Committed: true}
-	case plan[0].State == approval.Pending:
+	case plan[0].State == approval.Pending: // A verdict wakes the conversation. In any other state, the plan goes on at once.
 		next = &work.Reschedule{Done: true, Committed: true}
 	}
 	// Messages that are waiting need another step now. One that came after the inbox was read has woken the job itself.

@@ -18,6 +18,8 @@ import (
 	"github.com/mastbot/mastbot/internal/upstream"
 )
 
+// This file sets up ADK's runner for one run, with the gate's plugins in front of every tool, and calls it.
+
 type speakerKey struct{}
 
 // Speaker returns the person whose message a run is working on, if a person wrote it.
@@ -28,7 +30,8 @@ func Speaker(ctx context.Context) (approval.Person, bool) {
 	return approval.Person{}, false
 }
 
-// withSpeaker notes whom the agent works for. That may be nil.
+// withSpeaker notes whom the agent works for, which may be nil. An MCP server that people sign in to then gets that
+// person's account.
 func withSpeaker(ctx context.Context, person *approval.Person) context.Context {
 	if person != nil {
 		ctx = upstream.WithPerson(ctx, person.SlackID)
@@ -40,22 +43,29 @@ func withSpeaker(ctx context.Context, person *approval.Person) context.Context {
 // discarded, since the bot logs and audits calls itself.
 func (cfg Config) gateConfig(judge gate.Gate, ledger gate.Ledger) gate.Config {
 	return gate.Config{
-		Policy: gate.OnMutation(cfg.Policy.OnMutation()), ParkApplied: true, Mutating: func(string) bool { return true }, Gate: judge, Ledger: ledger,
-		Later: cfg.Plugins, Logger: slog.New(slog.DiscardHandler),
+		Policy:      gate.OnMutation(cfg.Policy.OnMutation()),
+		ParkApplied: true, // A call that needs no card becomes a request too, so that it also runs at most once.
+		Mutating:    func(string) bool { return true },
+		Gate:        judge,
+		Ledger:      ledger,
+		Later:       cfg.Plugins,
+		Logger:      slog.New(slog.DiscardHandler),
 	}
 }
 
-// drive sends input through ADK's runner, behind the gate, until the agent stops.
-func (r *run) drive(ctx context.Context, input *genai.Content) error {
+// callRunner sends input through ADK's runner, behind the gate, until the agent stops.
+func (r *run) callRunner(ctx context.Context, input *genai.Content) error {
 	w := r.worker
-	plugins, err := gate.Plugins(w.cfg.gateConfig(ledger{r}, ledger{r}))
+	gatePlugins, err := gate.Plugins(w.cfg.gateConfig(ledger{r}, ledger{r}))
 	if err != nil {
 		return err
 	}
-	pacing, err := plugin.New(plugin.Config{
-		Name: "mast-turn", BeforeModelCallback: r.beforeModel, AfterModelCallback: r.afterModel,
+	turnPlugin, err := plugin.New(plugin.Config{
+		Name:                "mast-turn",
+		BeforeModelCallback: r.beforeModel,
+		AfterModelCallback:  r.afterModel,
 		BeforeAgentCallback: func(agent.Context) (*genai.Content, error) { // ADK has just started a goroutine for the agent
-			growStack()
+			growStack() // only for speed
 			return nil, nil
 		},
 	})
@@ -63,14 +73,19 @@ func (r *run) drive(ctx context.Context, input *genai.Content) error {
 		return err
 	}
 	adk, err := runner.New(runner.Config{
-		AppName: AppName, Agent: w.cfg.Agent, SessionService: checkpoints{run: r}, MemoryService: w.cfg.Memory, ArtifactService: w.cfg.Artifacts,
-		PluginConfig: runner.PluginConfig{Plugins: slices.Concat(plugins, []*plugin.Plugin{pacing}, w.cfg.Plugins)},
+		AppName:         AppName,
+		Agent:           w.cfg.Agent,
+		SessionService:  checkpoints{run: r}, // It stores the events, so the loop below only looks for errors.
+		MemoryService:   w.cfg.Memory,
+		ArtifactService: w.cfg.Artifacts,
+		PluginConfig:    runner.PluginConfig{Plugins: slices.Concat(gatePlugins, []*plugin.Plugin{turnPlugin}, w.cfg.Plugins)},
 	})
 	if err != nil {
 		return err
 	}
 	ctx = withSpeaker(ctx, r.requester)
-	for event, err := range adk.Run(platform.WithTaskRunner(ctx, r.runTools), w.conv.User, w.conv.ID, input, agent.RunConfig{}) {
+	ctx = platform.WithTaskRunner(ctx, r.runTools)
+	for event, err := range adk.Run(ctx, w.conv.User, w.conv.ID, input, agent.RunConfig{}) {
 		if err != nil {
 			return err
 		}
@@ -81,12 +96,13 @@ func (r *run) drive(ctx context.Context, input *genai.Content) error {
 	return nil
 }
 
-// runTools runs a turn's calls side by side, as ADK would, but outlives a panic in one.
+// runTools runs the calls of one model reply side by side, as ADK would. A panic in one aborts the run, and does not
+// crash the process.
 func (r *run) runTools(ctx context.Context, tasks []func(context.Context)) {
 	do := func(task func(context.Context)) {
 		defer func() {
 			if cause := recover(); cause != nil {
-				_ = r.stop(fmt.Errorf("%w: %v", errPanic, cause))
+				_ = r.abort(fmt.Errorf("%w: %v", errPanic, cause))
 			}
 		}()
 		task(ctx)

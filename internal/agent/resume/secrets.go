@@ -11,29 +11,36 @@ import (
 )
 
 // A conversation remembers the secrets that it has met, to mask them wherever they are repeated.
+//
+// A mask.Mask has Keys, which are the names of arguments whose values are secret, and Values, which are the secrets
+// themselves. The configured Mask holds the bot's own credentials. The conversation adds two more, of Values only.
 
-// secrets masks prose, such as the agent's answers.
+// secrets returns the mask for prose, such as the agent's answers. It hides all that the conversation knows of.
 func (w *worker) secrets() mask.Mask { return w.cfg.Mask.With(w.conv.Mask).With(w.conv.OnCards) }
 
-// rememberCard keeps all that a card hides in a call's arguments, so that the agent's answers hide it too.
-// own is the call's mask, of which only the secret keys are used.
-func (w *worker) rememberCard(own mask.Mask, args approval.Args) {
-	hidden := mask.Mask{Keys: own.Keys}.Around(args)
+// rememberCardSecrets keeps every value that a card hides in a call's arguments, even an ordinary word, so that the
+// agent's answers hide it too. Only the Keys of callMask are used.
+func (w *worker) rememberCardSecrets(callMask mask.Mask, args approval.Args) {
+	hidden := mask.Mask{Keys: callMask.Keys}.Around(args)
 	w.conv.OnCards = w.conv.OnCards.With(mask.Mask{Values: hidden.Values}).Recent()
 }
 
-// remember keeps a mask's values. Its keys stay behind: what one tool's schema calls secret is another's plain argument.
-func (w *worker) remember(m mask.Mask) {
+// rememberSecrets adds a mask's Values to the conversation's, of which only the latest are kept. It leaves the Keys
+// out, since what one tool's schema calls secret is another's plain argument.
+func (w *worker) rememberSecrets(m mask.Mask) {
 	if len(m.Values) > 0 {
 		w.conv.Mask = w.conv.Mask.With(mask.Mask{Values: m.Values}).Recent()
 	}
 }
 
-// learn finds the secrets in a value, and remembers them.
-func (w *worker) learn(value any) { w.remember(mask.Mask{Keys: w.cfg.Mask.Keys}.Learn(value)) }
+// learnSecrets finds the secrets in a text or a JSON value, and remembers them.
+func (w *worker) learnSecrets(value any) {
+	found := mask.Mask{Keys: w.cfg.Mask.Keys}.Learn(value)
+	w.rememberSecrets(found)
+}
 
-// scrub takes the bot's own credentials out of the tools' results in an event, before the model is given them.
-func (w *worker) scrub(event *session.Event) {
+// scrubCredentials takes the bot's own credentials out of the tools' results in an event, before the model is given them.
+func (w *worker) scrubCredentials(event *session.Event) {
 	for _, part := range parts(event) {
 		result := part.FunctionResponse
 		if result == nil || len(w.cfg.Mask.Values) == 0 {

@@ -9,11 +9,11 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// answerKept is how much of the last answer a task's status gives.
+// answerKept is how much of the agent's last answer is stored with the conversation, for the API's report on a task.
 const answerKept = 4000
 
-// said returns what the model wrote in an event, without its thoughts.
-func said(event *session.Event) string {
+// modelText returns what the model wrote in an event, without its thoughts.
+func modelText(event *session.Event) string {
 	var text strings.Builder
 	for _, part := range parts(event) {
 		if event.Author != "user" && !part.Thought {
@@ -23,11 +23,11 @@ func said(event *session.Event) string {
 	return strings.TrimSpace(text.String())
 }
 
-// speak sends the thread what the model wrote since the last checkpoint. It is
-// masked only now, when the secrets of the calls beside it are known.
-func (r *run) speak() {
+// queueAnswers adds what the model wrote since the last checkpoint to the pending commit, to be posted in the Slack
+// thread. The text is masked only now, when the secrets of the calls beside it are known. The caller holds r.mu.
+func (r *run) queueAnswers() {
 	for _, event := range r.staged {
-		if text := said(event); text != "" {
+		if text := modelText(event); text != "" {
 			text = r.worker.secrets().Markdown(text)
 			r.pending.Notify(r.worker.thread(), outgoing.Notice{Kind: outgoing.Answer, Text: text})
 			r.worker.conv.Answer = plaintext.Clip(text, answerKept)

@@ -12,11 +12,14 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
+// This file acts on a Stop, which is stored when someone asks the agent to stop. While one exists, the conversation's
+// other commits and claims fail. Its worker then checks who asked, and deletes the Stop.
+
 // errStopping ends a run, to be taken up again from its last checkpoint by a worker that sees the Stop.
 var errStopping = fmt.Errorf("someone has said stop: %w", work.ErrStale)
 
-// checkStop ends the run if someone has asked for that, unless an approved call is running.
-// Checkpoints and claims make the same check as part of their commits.
+// checkStop returns errStopping if someone has said stop. It then also aborts and cancels the run, unless an approved
+// call may be running. Checkpoints and claims make the same check as part of their commits.
 func (r *run) checkStop(ctx context.Context) error {
 	stop, err := work.Stops.Read(ctx, r.worker.cfg.Store, r.worker.lease.Job)
 	if err != nil || !stop.Exists() {
@@ -25,7 +28,7 @@ func (r *run) checkStop(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.answering == nil || r.answering.phase != protected {
-		r.stopped = errStopping
+		r.abortErr = errStopping
 		r.cancel()
 	}
 	return errStopping
@@ -41,10 +44,12 @@ func (w *worker) handleStop(ctx context.Context) (*work.Reschedule, error) {
 	for _, person := range w.stop.Data.By {
 		who, err := w.cfg.People.FindApproverOrRequester(ctx, person, requester)
 		if err == nil {
+			// Waiting messages that were sent before this time are dropped.
 			w.conv.StoppedAt = cmp.Or(w.stop.Data.At[person.SlackID], w.now())
 			w.stopTurn(commit, who.Person)
 			return nil, w.cfg.Store.Commit(ctx, commit)
-		} else if !people.CannotCheck.Is(err) {
+		}
+		if !people.CannotCheck.Is(err) {
 			refused = append(refused, person)
 		}
 	}
@@ -60,7 +65,8 @@ func (w *worker) handleStop(ctx context.Context) (*work.Reschedule, error) {
 // stopTurn ends the turn. A parked turn has its plan withdrawn instead, and ends once the session records
 // how each of its calls ended.
 func (w *worker) stopTurn(commit *work.Commit, by approval.Person) {
-	switch c := w.conv; {
+	c := w.conv
+	switch {
 	case w.plan != nil:
 		change := w.cfg.Requests.Change(commit, w.now())
 		change.Withdraw(w.plan, approval.Ending{By: []approval.Person{by}})
@@ -69,7 +75,8 @@ func (w *worker) stopTurn(commit *work.Commit, by approval.Person) {
 	case c.Turn != nil:
 		c.Turn = nil
 	}
-	w.conv.Aside = by.String() + " told you to stop. Do not take that work up again unless you are asked to."
+	// The agent is given the Aside along with its next message.
+	c.Aside = by.String() + " told you to stop. Do not take that work up again unless you are asked to."
 	commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Stopped, Person: by})
 }
 
@@ -81,6 +88,6 @@ func (w *worker) dropStopped(ctx context.Context) error {
 		commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Dropped, Person: *author})
 	}
 	w.tellNews(commit)
-	w.take(commit, 1)
+	w.takeFromInbox(commit, 1)
 	return w.cfg.Store.Commit(ctx, commit)
 }

@@ -19,7 +19,7 @@ type worker struct {
 	cfg       Config
 	lease     work.Lease
 	conv      *conversation.Conversation
-	inbox     []conversation.Message
+	inbox     []conversation.Message         // the messages that wait for a turn, oldest first
 	plan      approval.Plan                  // the requests that the turn is parked on, or nil
 	session   session.Session                // nil until it is needed, unless it came with the conversation
 	epoch     int64                          // grows each time that Redis may have lost commits
@@ -29,12 +29,22 @@ type worker struct {
 	storeTime, localTime time.Time
 }
 
-func load(ctx context.Context, cfg Config, lease work.Lease) (*worker, error) {
-	s, sess, err := cfg.Store.Conversation(ctx, AppName, lease.Job)
-	w := &worker{cfg: cfg, lease: lease, conv: s.Conversation, inbox: s.Inbox, plan: s.Plan, session: sess, epoch: s.Epoch, stop: s.Stop, hasFreeze: s.HasFreeze}
-	w.storeTime = s.Now
-	w.localTime = time.Now()
-	return w, err
+// loadWorker reads the conversation that the lease names, and returns a worker for its next step.
+func loadWorker(ctx context.Context, cfg Config, lease work.Lease) (*worker, error) {
+	snapshot, sess, err := cfg.Store.Conversation(ctx, AppName, lease.Job)
+	return &worker{
+		cfg:       cfg,
+		lease:     lease,
+		conv:      snapshot.Conversation,
+		inbox:     snapshot.Inbox,
+		plan:      snapshot.Plan,
+		session:   sess,
+		epoch:     snapshot.Epoch,
+		stop:      snapshot.Stop,
+		hasFreeze: snapshot.HasFreeze,
+		storeTime: snapshot.Now,
+		localTime: time.Now(),
+	}, err
 }
 
 func (w *worker) loadSession(ctx context.Context) (err error) {
@@ -50,10 +60,15 @@ func (w *worker) now() time.Time { return w.storeTime.Add(time.Since(w.localTime
 // newCommit begins a commit that saves the conversation, provided that the lease still holds and nobody has said stop.
 func (w *worker) newCommit() *work.Commit {
 	return &work.Commit{
-		Label: work.LabelCheckpoint, Lease: &w.lease, SkipWake: true, Conversation: w.conv, Absent: []string{work.Stops.Key(w.conv.ID)},
+		Label:        work.LabelCheckpoint,
+		Lease:        &w.lease,
+		SkipWake:     true, // The requests that it saves need not wake this conversation, which is at work already.
+		Conversation: w.conv,
+		Absent:       []string{work.Stops.Key(w.conv.ID)}, // It fails if this key exists.
 	}
 }
 
+// thread names the queue of what is to be posted in the conversation's Slack thread.
 func (w *worker) thread() outgoing.Thread { return outgoing.ForConversation(w.conv.ID) }
 
 // step does the next thing. It returns a Reschedule when the conversation must wait. With nil and no error,
@@ -76,9 +91,12 @@ func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
 	case w.backingOff():
 		return w.untilRetry(), nil
 	}
-	return w.newRun().do(ctx, nil) // with no input, the turn carries on from the session's log
+	// The turn was interrupted, or has failed and is due for another try. With no input, it carries on from the
+	// session's stored events.
+	return w.newRun().execute(ctx, nil)
 }
 
+// backingOff reports whether the turn has failed, and it is too soon to try again.
 func (w *worker) backingOff() bool { return w.storeTime.Before(w.conv.Turn.RetryAt) }
 
 func (w *worker) untilRetry() *work.Reschedule {
@@ -95,7 +113,8 @@ func (w *worker) idle(ctx context.Context) (*work.Reschedule, error) {
 		return &work.Reschedule{After: left}, nil
 	}
 	commit := &work.Commit{Label: work.LabelCheckpoint, Lease: &w.lease}
-	w.cfg.Requests.Change(commit, w.now()).Forget(w.conv.Requests...)
+	change := w.cfg.Requests.Change(commit, w.now())
+	change.Forget(w.conv.Requests...) // This adds the requests' deletion to commit.
 	err := w.cfg.Store.Forget(ctx, AppName, w.conv, commit)
 	if errors.Is(err, work.ErrUnsent) {
 		return &work.Reschedule{After: min(w.cfg.Retention+time.Second, time.Hour)}, nil

@@ -53,7 +53,7 @@ func TestWhatKeepsAParkedCallFromGoingAhead(t *testing.T) {
 			conv.Blocked = calls.Blocked{call.Digest("c"): {Words: "was rejected"}}
 		}
 		r := &run{worker: &worker{conv: conv}, proposals: c.proposals}
-		got := r.proposal("k", "2", []*genai.FunctionCall{{ID: "1", Name: "backup"}, {ID: "2", Name: "wipe"}}).Obstacle
+		got := r.parkedCall("k", "2", []*genai.FunctionCall{{ID: "1", Name: "backup"}, {ID: "2", Name: "wipe"}}).Obstacle
 		if !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%s: %q", name, got)
 		}

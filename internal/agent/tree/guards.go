@@ -20,6 +20,7 @@ func Guards(a agent.Agent) ([]llmagent.BeforeToolCallback, error) {
 	if field.Kind() != reflect.Slice || !field.Type().Elem().ConvertibleTo(guardType) {
 		return nil, errors.New("this version of ADK keeps an agent's BeforeToolCallbacks where mastbot cannot find them")
 	}
+	// reflect refuses to hand out a private field's value. A new Value made from the field's address has no such limit.
 	readable := reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
 	guards := make([]llmagent.BeforeToolCallback, readable.Len())
 	for i := range guards {

@@ -35,37 +35,47 @@ func DeclaredSchema(d *genai.FunctionDeclaration) json.RawMessage {
 	return nil
 }
 
-// written holds the JSON of recent schemas. Each is needed several times for every call, and is slow to write.
+// jsonCache holds the JSON of recent schemas. Each is needed several times for every call, and is slow to write.
 // The pointer is a safe key, since conversations share a schema with no lock, and so nothing may change it.
-var written, _ = lru.New[*jsonschema.Schema, json.RawMessage](2048) // it fails only for a size below 1
+var jsonCache, _ = lru.New[*jsonschema.Schema, json.RawMessage](2048) // it fails only for a size below 1
 
-// SchemaJSON writes a schema as JSON, which must not be changed. It is nil for a schema that is not JSON.
+// SchemaJSON returns a schema as JSON, or nil if it cannot be encoded. The result may be cached, so the caller must not
+// change it.
 func SchemaJSON(schema any) json.RawMessage {
-	shared, isShared := schema.(*jsonschema.Schema)
-	if text, known := written.Get(shared); known {
+	shared, isShared := schema.(*jsonschema.Schema) // Only this type is cached. For any other, the nil key finds nothing.
+	if text, known := jsonCache.Get(shared); known {
 		return text
 	}
 	text, _ := json.Marshal(schema)
 	if isShared && shared != nil {
-		written.Add(shared, text)
+		jsonCache.Add(shared, text)
 	}
 	return text
 }
 
+// fromGenAI converts a schema in the format of Google's genai package to JSON Schema.
 func fromGenAI(g *genai.Schema) *jsonschema.Schema {
 	if g == nil {
 		return nil
 	}
-	count := func(n *int64) *int {
+	toInt := func(n *int64) *int {
 		if n == nil {
 			return nil
 		}
 		return new(int(*n))
 	}
 	s := &jsonschema.Schema{
-		Description: g.Description, Format: g.Format, Pattern: g.Pattern, Required: g.Required,
-		Minimum: g.Minimum, Maximum: g.Maximum, Items: fromGenAI(g.Items),
-		MinLength: count(g.MinLength), MaxLength: count(g.MaxLength), MinItems: count(g.MinItems), MaxItems: count(g.MaxItems),
+		Description: g.Description,
+		Format:      g.Format,
+		Pattern:     g.Pattern,
+		Required:    g.Required,
+		Minimum:     g.Minimum,
+		Maximum:     g.Maximum,
+		Items:       fromGenAI(g.Items),
+		MinLength:   toInt(g.MinLength),
+		MaxLength:   toInt(g.MaxLength),
+		MinItems:    toInt(g.MinItems),
+		MaxItems:    toInt(g.MaxItems),
 	}
 	if g.Type != genai.TypeUnspecified {
 		s.Type = strings.ToLower(string(g.Type))

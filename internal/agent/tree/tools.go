@@ -15,6 +15,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
+// This file lists an ADK agent's tools, and calls a read-only one for a preview or a postcheck. ADK expects both to
+// happen during a run of the agent. So they are given a detached context, which stands in for such a run.
+
 // Tools lists the tools of an agent and of every agent below it.
 func Tools(ctx context.Context, root agent.Agent) ([]tool.Tool, error) {
 	var all []tool.Tool
@@ -31,12 +34,12 @@ func Tools(ctx context.Context, root agent.Agent) ([]tool.Tool, error) {
 // ownTools lists the tools of one agent.
 func ownTools(ctx context.Context, a agent.Agent) ([]tool.Tool, error) {
 	llm, ok := Open(a)
-	if !ok {
+	if !ok { // Only an LLM agent has tools.
 		return nil, nil
 	}
 	own := slices.Clone(*llm.Tools)
 	for _, set := range *llm.Toolsets {
-		toolCtx, err := detach(ctx, a)
+		toolCtx, err := detachedToolContext(ctx, a)
 		if err != nil {
 			return nil, err
 		}
@@ -77,6 +80,7 @@ func (r Reader) Read(ctx context.Context, call approval.Call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The trip through JSON turns the tool's own Go types into plain maps and slices.
 	result, _, err := jsonval.Decode([]byte(jsonval.Compact(output)))
 	return result, err
 }
@@ -84,7 +88,8 @@ func (r Reader) Read(ctx context.Context, call approval.Call) (any, error) {
 // Find returns the tool of a call, and the name of the agent that has it. It looks among the tools of the calling
 // agent and those below it first, and then among all.
 func (r Reader) Find(ctx context.Context, call approval.Call) (_ Runnable, owner string, _ error) {
-	for _, a := range slices.Concat(All(cmp.Or(r.Root.FindAgent(call.Agent), r.Root)), All(r.Root)) {
+	callingAgent := cmp.Or(r.Root.FindAgent(call.Agent), r.Root)
+	for _, a := range slices.Concat(All(callingAgent), All(r.Root)) {
 		tools, err := ownTools(ctx, a)
 		if err != nil {
 			return nil, "", err
@@ -100,7 +105,7 @@ func (r Reader) Find(ctx context.Context, call approval.Call) (_ Runnable, owner
 
 // runDetached calls a read-only tool outside any turn, and waits no longer than ctx allows.
 func runDetached(ctx context.Context, a agent.Agent, t Runnable, args approval.Args) (approval.Args, error) {
-	toolCtx, err := detach(ctx, a)
+	toolCtx, err := detachedToolContext(ctx, a)
 	if err != nil {
 		return nil, err
 	}
@@ -124,8 +129,8 @@ func runDetached(ctx context.Context, a agent.Agent, t Runnable, args approval.A
 	}
 }
 
-// detach makes a tool context with an empty session that nothing keeps.
-func detach(ctx context.Context, a agent.Agent) (agent.Context, error) {
+// detachedToolContext makes a tool context with an empty session that nothing keeps.
+func detachedToolContext(ctx context.Context, a agent.Agent) (agent.Context, error) {
 	invocation, err := Detached(ctx, a)
 	if err != nil {
 		return nil, err
@@ -142,6 +147,7 @@ func Detached(ctx context.Context, a agent.Agent) (agent.InvocationContext, erro
 	return detached{ctx, a, created.Session}, nil
 }
 
+// detached implements agent.InvocationContext with only an agent and a session.
 type detached struct {
 	context.Context
 	agent   agent.Agent

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/adk/v2/tool"
 )
 
+// adk begins the import path of each of ADK's packages.
 const adk = "google.golang.org/adk/v2/"
 
 // LLM points at the settings inside an LLM agent. A write through its fields changes the agent.
@@ -47,8 +48,9 @@ func All(root agent.Agent) []agent.Agent {
 	return all
 }
 
-// Prepare makes a tree safe for concurrent runs. ADK otherwise sets an agent's
-// default mode during its first run, and appends to each agent's tools during every run.
+// Prepare makes an agent, and those below it, safe for concurrent runs. ADK would set an agent's default mode during
+// its first run, so that is done here. ADK also appends to each agent's tools during every run, so their spare capacity
+// is removed, which makes each append copy them.
 func Prepare(root agent.Agent) {
 	for _, a := range All(root) {
 		if llm, ok := Open(a); ok {
@@ -87,7 +89,10 @@ const TestedADK = "v2.2.0"
 // LinkedADK is the version of ADK in this program, or "" if that is not recorded.
 func LinkedADK() string {
 	info, _ := debug.ReadBuildInfo()
-	for _, module := range cmp.Or(info, &debug.BuildInfo{}).Deps {
+	if info == nil {
+		return ""
+	}
+	for _, module := range info.Deps {
 		if module.Path+"/" == adk {
 			return cmp.Or(module.Replace, module).Version
 		}

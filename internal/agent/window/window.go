@@ -1,11 +1,13 @@
 // Package window keeps a model's request within a number of tokens, which it estimates from sizes in bytes. It
 // never changes the session's stored events. Start at [Fit].
 //
-// It cuts in large steps, so that a request usually begins as the one before did, and providers' caches hold.
+// A request holds a list of contents, each of which is a message, a reply of the model or some tools' results. A turn
+// is a message with all that follows it, up to the next message.
+//
+// Fit cuts in large steps, so that a request usually begins as the one before did, and providers' caches hold.
 package window
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,7 +23,7 @@ import (
 const (
 	// bytesPerToken is low for prose, and about right for JSON and logs.
 	bytesPerToken = 3
-	// keptBytes is the size of the largest top-level value that an old result keeps. A verdict fits.
+	// keptBytes is the size of the largest top-level value that an old result keeps. That is enough for a verdict.
 	keptBytes   = 700
 	partBytes   = 80   // what a part takes beyond its own text
 	leastRoom   = 2000 // bytes for the contents, however large the instruction and tools are
@@ -29,11 +31,11 @@ const (
 )
 
 // Fit replaces the contents of a request that is too long. It first replaces old results with stubs, then
-// drops the oldest turns, and last cuts what is new. Each cut leaves a note for the agent. Set headless if
-// earlier turns are missing from req already, so that the agent is told of that too.
+// drops the oldest turns, and last cuts what is new. Each cut leaves a note for the agent. Set lacksBeginning
+// if earlier turns are missing from req already, so that the agent is told of that too.
 //
 // If Fit drops turns, it returns the content that now comes first, and otherwise nil.
-func Fit(req *model.LLMRequest, tokens int, headless bool) (first *genai.Content) {
+func Fit(req *model.LLMRequest, tokens int, lacksBeginning bool) (first *genai.Content) {
 	room := tokens * bytesPerToken
 	if req.Config != nil {
 		room -= len(jsonval.Compact(req.Config.SystemInstruction)) + toolsSize(req.Config.Tools)
@@ -50,47 +52,64 @@ func Fit(req *model.LLMRequest, tokens int, headless bool) (first *genai.Content
 		first = req.Contents[h.first]
 	}
 	req.Contents = h.contents[h.first:]
-	if (h.first > 0 || headless) && len(req.Contents) > 0 {
+	if (h.first > 0 || lacksBeginning) && len(req.Contents) > 0 {
 		req.Contents[0] = &genai.Content{Role: genai.RoleUser, Parts: append([]*genai.Part{{Text: droppedNote}}, req.Contents[0].Parts...)}
 	}
 	return first
 }
 
+// cut says how to make a value smaller.
+type cut int
+
+const (
+	stubResults    cut = iota // replace the large values in results with a note, and leave all else whole
+	keepBeginnings            // cut the large values in results, arguments and texts down to their beginnings
+)
+
 // reduceTo shortens and drops contents until they take at most room bytes, or nothing more can be cut.
 func (h *history) reduceTo(room int) {
-	total := h.size()
 	step := room / 4
-	old := 0
 	last := len(h.contents) - 1
-	// Shorten the old results, and leave about the newest half of room whole. The boundary moves in whole steps,
-	// so that the next request usually cuts at the same place.
-	for boundary := (total - room/2) / step * step; old < last && h.sizes[old] <= boundary; old++ {
-		boundary -= h.sizes[old]
-		h.shorten(old, keptBytes, false)
+
+	// Shorten the old results, and leave about the newest half of room whole. What counts as old is rounded down to
+	// whole steps, so that the next request usually cuts at the same place.
+	oldBytesLeft := (h.size() - room/2) / step * step
+	firstNew := 0
+	for firstNew < last && h.sizes[firstNew] <= oldBytesLeft {
+		oldBytesLeft -= h.sizes[firstNew]
+		h.shorten(firstNew, keptBytes, stubResults)
+		firstNew++
 	}
-	// What is old may take one step. Turns beyond that are dropped, half a step at a time.
-	if excess := sum(h.sizes[:old]) - step; excess > 0 {
-		h.drop((excess/(step/2)+1)*(step/2), old)
+
+	// What is old may still take one step of room. Turns beyond that are dropped, in multiples of half a step.
+	if excess := sum(h.sizes[:firstNew]) - step; excess > 0 {
+		halfStep := step / 2
+		roundedUp := (excess/halfStep + 1) * halfStep
+		h.dropTurns(roundedUp, firstNew)
 	}
+
 	// If that is not enough, shorten newer results too, and then drop more turns.
-	for i, excess := h.first, h.size()-room; i < last && excess > 0; i++ {
-		excess -= h.sizes[i]
-		h.shorten(i, keptBytes, false)
-		excess += h.sizes[i]
+	excess := h.size() - room
+	for i := h.first; i < last && excess > 0; i++ {
+		before := h.sizes[i]
+		h.shorten(i, keptBytes, stubResults)
+		excess -= before - h.sizes[i]
 	}
-	h.drop(h.size()-room, last)
+	h.dropTurns(h.size()-room, last)
+
 	// As a last resort, cut everything that is left, harder each time.
 	for limit := room; limit > partBytes && h.size() > room; limit = limit * 3 / 4 {
 		for i := h.first; i <= last; i++ {
-			h.shorten(i, limit, true)
+			h.shorten(i, limit, keepBeginnings)
 		}
 	}
 }
 
+// history is a request's contents, oldest first, while they are being cut.
 type history struct {
 	contents []*genai.Content
-	sizes    []int
-	first    int // those before it are dropped
+	sizes    []int // of each content, in bytes
+	first    int   // the index of the first content that is kept
 }
 
 func sum(sizes []int) (total int) {
@@ -100,68 +119,86 @@ func sum(sizes []int) (total int) {
 	return total
 }
 
+// size is the bytes that the kept contents take. It always allows for the note that the beginning was left out.
 func (h *history) size() int { return sum(h.sizes[h.first:]) + len(droppedNote) + partBytes }
 
-// drop leaves out whole turns until some bytes are saved, or the next turn begins after the index limit.
-// A turn begins at a content that is neither the model's nor a tool's result.
-func (h *history) drop(bytes, limit int) {
-	for i, passed := h.first, 0; i <= limit && bytes > 0; i++ {
-		content := h.contents[i]
-		if content.Role != genai.RoleModel && !slices.ContainsFunc(content.Parts, func(p *genai.Part) bool { return p.FunctionResponse != nil }) {
+// dropTurns leaves out the oldest turns, each as a whole, until at least bytes are saved. It keeps the content at the
+// index limit, with the rest of its turn.
+func (h *history) dropTurns(bytes, limit int) {
+	turnSize := 0 // of the contents since h.first
+	for i := h.first; i <= limit && bytes > 0; i++ {
+		if beginsTurn(h.contents[i]) { // Drop the turn before it.
 			h.first = i
-			bytes -= passed
-			passed = 0
+			bytes -= turnSize
+			turnSize = 0
 		}
-		passed += h.sizes[i]
+		turnSize += h.sizes[i]
 	}
 }
 
-// shorten replaces the members of results that are larger than limit. With
-// all set it keeps their beginnings, and cuts texts and arguments too.
-func (h *history) shorten(i, limit int, all bool) {
+// beginsTurn reports whether a content is a message, and so neither the model's reply nor a tool's result.
+func beginsTurn(content *genai.Content) bool {
+	isResult := func(p *genai.Part) bool { return p.FunctionResponse != nil }
+	return content.Role != genai.RoleModel && !slices.ContainsFunc(content.Parts, isResult)
+}
+
+// shorten replaces the content at index i with a copy in which the values over limit bytes are cut.
+func (h *history) shorten(i, limit int, how cut) {
 	if h.sizes[i] <= limit {
 		return
 	}
-	own := &genai.Content{Role: h.contents[i].Role}
+	short := &genai.Content{Role: h.contents[i].Role}
 	for _, stored := range h.contents[i].Parts {
 		part := *stored
-		switch result, call := part.FunctionResponse, part.FunctionCall; {
+		result, call := part.FunctionResponse, part.FunctionCall
+		switch {
 		case result != nil:
-			part.FunctionResponse = &genai.FunctionResponse{ID: result.ID, Name: result.Name, Response: shortenMembers(result.Response, limit, all)}
-		case call != nil && all:
-			part.FunctionCall = &genai.FunctionCall{ID: call.ID, Name: call.Name, Args: shortenMembers(call.Args, limit, all)}
-		case all && !part.Thought && valueSize(part.Text) > limit:
+			response := shortenMembers(result.Response, limit, how)
+			part.FunctionResponse = &genai.FunctionResponse{ID: result.ID, Name: result.Name, Response: response}
+		case how == stubResults: // All else stays whole.
+		case call != nil:
+			part.FunctionCall = &genai.FunctionCall{ID: call.ID, Name: call.Name, Args: shortenMembers(call.Args, limit, how)}
+		case !part.Thought && valueSize(part.Text) > limit:
 			part.Text = beginning(part.Text, limit)
 		}
-		own.Parts = append(own.Parts, &part)
+		short.Parts = append(short.Parts, &part)
 	}
-	h.contents[i] = own
-	h.sizes[i] = contentSize(own)
+	h.contents[i] = short
+	h.sizes[i] = contentSize(short)
 }
 
-// shortenMembers replaces each top-level value that is larger than limit with a note, or with its beginning.
-// The member "approval" tells the agent how a call was decided, so it is never replaced with a note.
-func shortenMembers(object jsonval.Object, limit int, keepBeginning bool) jsonval.Object {
+// shortenMembers returns a copy of a JSON object in which each top-level value over limit bytes is cut.
+func shortenMembers(object jsonval.Object, limit int, how cut) jsonval.Object {
 	short := maps.Clone(object)
 	for key, value := range short {
-		switch size := valueSize(value); {
-		case size <= limit, key == "approval" && !keepBeginning:
-		case keepBeginning:
+		size := valueSize(value)
+		switch {
+		case size <= limit:
+		case how == keepBeginnings:
 			short[key] = beginning(jsonval.Text(value), limit)
+		case key == "approval": // This tells the agent how a call was decided, so it is never replaced with a note.
 		default:
 			short[key] = fmt.Sprintf("(%d bytes left out to fit your context)", size)
 		}
 	}
-	// Many small members can be as large as one.
-	if size := valueSize(short); size > 4*limit || keepBeginning && size > 2*limit {
+	// Many small members can be as large as one. If so, only the approval and the beginning of the whole are kept.
+	wholeLimit := 4 * limit
+	if how == keepBeginnings {
+		wholeLimit = 2 * limit
+	}
+	if valueSize(short) > wholeLimit {
 		return jsonval.Object{"approval": short["approval"], "beginning": beginning(jsonval.Compact(short), limit)}
 	}
 	return short
 }
 
+// beginning returns the start of a text, followed by a note that the rest was left out. The start takes at most nine
+// tenths of the bytes that limit leaves beside the note.
 func beginning(text string, limit int) string {
 	const note = "… (the rest was left out to fit your context)"
-	return strings.ToValidUTF8(text[:min(len(text), max(limit-len(note), 0)*9/10)], "") + note
+	room := max(limit-len(note), 0) * 9 / 10
+	start := text[:min(len(text), room)]
+	return strings.ToValidUTF8(start, "") + note // The cut may have split a character.
 }
 
 func contentSize(content *genai.Content) (size int) {
@@ -179,7 +216,8 @@ func contentSize(content *genai.Content) (size int) {
 
 // valueSize is about the length of a value's JSON, found without writing that.
 func valueSize(value any) int {
-	const punctuation, scalar = 3, 6
+	const punctuation = 3 // two quotes or brackets, and a comma or colon
+	const scalar = 6      // a typical number, boolean or null
 	switch v := value.(type) {
 	case string:
 		return len(v) + punctuation
@@ -198,7 +236,10 @@ func valueSize(value any) int {
 // toolsSize is about how many bytes some tools' declarations take in a request.
 func toolsSize(tools []*genai.Tool) (size int) {
 	for _, tool := range tools {
-		for _, declared := range cmp.Or(tool, &genai.Tool{}).FunctionDeclarations {
+		if tool == nil {
+			continue
+		}
+		for _, declared := range tool.FunctionDeclarations {
 			if declared != nil {
 				size += partBytes + len(declared.Name) + len(declared.Description)
 				size += len(tree.DeclaredSchema(declared)) + len(tree.SchemaJSON(declared.ResponseJsonSchema))
