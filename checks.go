@@ -114,7 +114,7 @@ func (b *Bot) checkSlack(ctx context.Context) error {
 // checkServices refuses a tool of ADK's whose service is missing, since it would panic.
 func (cfg Config) checkServices(tools []tool.Tool) error {
 	for _, t := range tools {
-		origin := tree.Origin(t) // the ADK type behind the tool, as "folder/package.type"
+		origin := tree.ADKType(t) // the ADK type behind the tool, as "folder/package.type"
 		switch {
 		case strings.Contains(origin, "artifactstool.") && cfg.Artifacts == nil:
 			return fmt.Errorf("mastbot: the tool %s needs Config.Artifacts", t.Name())

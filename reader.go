@@ -22,7 +22,7 @@ type reader struct {
 // ServerOf names the MCP server that has a call's tool, among those open to whoever makes the call. It returns "" if
 // there is none.
 func (r reader) ServerOf(ctx context.Context, call approval.Call) string {
-	if t, _ := r.servers.ToolFor(ctx, upstream.WhoMakes(call), call.Tool, upstream.Any); t != nil {
+	if t, _ := r.servers.ToolFor(ctx, upstream.WhoMakes(call), call.Tool, upstream.AnyServer); t != nil {
 		return t.Server()
 	}
 	return ""
@@ -43,7 +43,7 @@ func (r reader) Read(ctx context.Context, call approval.Call) (any, error) {
 	if t == nil {
 		return nil, fmt.Errorf("%w: %w", approval.ErrNotStarted, whyNoTool(call.Tool, unusable))
 	}
-	return t.Read(ctx, who, call.Args)
+	return t.ReadForPreview(ctx, who, call.Args)
 }
 
 // Describe finds a call's tool. It returns the call with its Server filled in, and its Agent too if it is the hosted
@@ -51,7 +51,7 @@ func (r reader) Read(ctx context.Context, call approval.Call) (any, error) {
 func (r reader) Describe(ctx context.Context, call approval.Call) (approval.Call, json.RawMessage, error) {
 	who := upstream.WhoMakes(call)
 	// unusable says why a server that may have the tool cannot be used, as when the person is not signed in to it.
-	remote, unusable := r.servers.ToolFor(ctx, who, call.Tool, upstream.Any)
+	remote, unusable := r.servers.ToolFor(ctx, who, call.Tool, upstream.AnyServer)
 	if call.Origin == approval.FromAgent && r.agent != nil {
 		t, owner, err := tree.Reader{Root: r.agent}.Find(upstream.WithPerson(ctx, who.Person), call)
 		if err != nil && unusable != nil { // the server's reason says more than that the tool was not found

@@ -46,7 +46,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	// Someone who has left, or is now a guest or an outsider, loses their sign-ins.
 	peopleFinder.OnBarred = func(person string) { go b.signIn.Forget(context.Background(), person) }
 	tokenRegistry := tokens.New(b.store, peopleFinder, b.slack)
-	counters := metrics.New(b.store, b.neighbours)
+	counters := metrics.New(b.store, b.connections)
 	requestService := requests.New(requests.Config{
 		Policy:    rules,
 		Store:     b.store,
@@ -57,7 +57,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		Mask:      secrets,
 		Retention: retention,
 	})
-	b.servers.Spare(requestService.HasOpen) // a caller's idle session with a server stays while it has an open request there
+	b.servers.KeepIdleSessionsWhile(requestService.HasOpen) // a caller's idle session with a server stays while it has an open request there
 	b.requests = requestService
 	var messages *intake.Intake // stores messages for the hosted agent, and stays nil if there is none
 	if cfg.Agent != nil {
@@ -103,21 +103,21 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	}
 	if cfg.Agent != nil {
 		driver := resume.New(resume.Config{
-			Agent:         cfg.Agent,
-			Policy:        rules,
-			Store:         b.store,
-			Requests:      requestService,
-			People:        peopleFinder,
-			Plugins:       cfg.Plugins,
-			Memory:        cfg.Memory,
-			Artifacts:     cfg.Artifacts,
-			Brief:         b.ui.Brief,
-			OnTokens:      counters.CountTokens,
-			ContextTokens: cfg.ContextTokens,
-			Awaited:       b.servers.Awaits,
-			Log:           b.log,
-			Mask:          secrets,
-			Retention:     retention,
+			Agent:            cfg.Agent,
+			Policy:           rules,
+			Store:            b.store,
+			Requests:         requestService,
+			People:           peopleFinder,
+			Plugins:          cfg.Plugins,
+			Memory:           cfg.Memory,
+			Artifacts:        cfg.Artifacts,
+			Brief:            b.ui.Brief,
+			OnTokens:         counters.CountTokens,
+			ContextTokens:    cfg.ContextTokens,
+			ServerIsStarting: b.servers.HasYetToListTools,
+			Log:              b.log,
+			Mask:             secrets,
+			Retention:        retention,
 		})
 		b.gateway.RunAgentsUndo = driver.RunUndo
 		conversations := b.newPool(work.Conversations, conversationsAtOnce, driver.Converse)
@@ -163,10 +163,10 @@ func (b *Bot) newPool(q work.Queue, size int, handle queue.Handler) *queue.Pool 
 	return &queue.Pool{Source: b.store, Queue: q, Size: size, Handle: handle, Log: b.log}
 }
 
-// neighbours tells the metrics how the bot's connections to Slack and to the MCP servers are doing.
-func (b *Bot) neighbours() metrics.Neighbours {
+// connections tells the metrics how the bot's links to Slack and to the MCP servers are doing.
+func (b *Bot) connections() metrics.Connections {
 	slack := b.slack.Health()
-	return metrics.Neighbours{
+	return metrics.Connections{
 		SlackUp: slack.Up,
 		Sockets: slack.Sockets,
 		Dropped: slack.Dropped,

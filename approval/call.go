@@ -65,13 +65,13 @@ func (c Call) AskedBy(requester *Person, at time.Time) Call {
 	return c
 }
 
-// Personal begins the name of a caller that is a person's own agent.
-const Personal = "personal:"
+// PersonalPrefix begins the name of a caller that is a person's own agent.
+const PersonalPrefix = "personal:"
 
 // Asker is the Slack ID of the person who made the call themselves, by writing to the hosted agent or through an
 // agent of their own. It is "" for anyone else, such as a pipeline that only has an owner.
 func (c Call) Asker() string {
-	if c.Caller == "" || strings.HasPrefix(c.Caller, Personal) {
+	if c.Caller == "" || strings.HasPrefix(c.Caller, PersonalPrefix) {
 		return c.RequesterID
 	}
 	return ""

@@ -84,7 +84,7 @@ func (c Call) WithArgs(args Args) Call {
 	if c.Origin != FromHook || c.Place == nil {
 		return edited
 	}
-	var noOwnEffects shell.Own // the team's own table of effects is left out, since no effect is needed here
+	var noOwnEffects shell.TeamCommands // the team's own table of effects is left out, since no effect is needed here
 	before := shell.ReadCall(c.Tool, c.Args, c.Dir, noOwnEffects)
 	after := shell.ReadCall(c.Tool, args, c.Dir, noOwnEffects)
 	if before.Folder != after.Folder {

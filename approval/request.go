@@ -58,10 +58,10 @@ type Request struct {
 	Schema   json.RawMessage `json:"schema,omitempty"`  // of the tool's arguments
 	Salt     string          `json:"salt"`              // of its digests
 	Mask     mask.Mask       `json:"mask,omitzero"`     // holds its secrets in the clear
-	// Token is the digest of the bearer token that a caller asked with.
-	Token string `json:"token,omitempty"`
-	// Claims are the statements in the JWT that a caller asked with, in place of a Token. They are unrelated to Claim.
-	Claims Args `json:"claims,omitzero"`
+	// TokenDigest is the digest of the bearer token that a caller asked with.
+	TokenDigest string `json:"token,omitempty"`
+	// JWTClaims are the statements in the JWT that a caller asked with, in place of a bearer token.
+	JWTClaims Args `json:"claims,omitzero"`
 	// Direct is set if the call was asked for in a direct or group message in Slack.
 	Direct bool `json:"direct,omitempty"`
 	// EditNote is what the latest editor wrote, if their edit did not count as a vote. Otherwise their Vote has the note.
@@ -89,17 +89,17 @@ type Request struct {
 
 // Summary is the part of a request that holds no secret. Both a [Request] and its masked [View] embed it.
 type Summary struct {
-	ID           string    `json:"id"`
-	Origin       Origin    `json:"origin"`
-	Authority    Authority `json:"authority"`
-	Conversation string    `json:"conversation,omitempty"` // of the hosted agent
-	Requester    *Person   `json:"requester,omitempty"`    // nil if no person asked
-	Purpose      string    `json:"purpose,omitempty"`      // the agent's stated reason
-	Asked        string    `json:"asked,omitempty"`        // the start of the message that led to it
-	Preview      *Preview  `json:"preview,omitempty"`
-	Effect       *Effect   `json:"effect,omitempty"`  // set for a hook's call
-	Outside      *Outside  `json:"outside,omitempty"` // the caller's recent activity; nil for the hosted agent
-	Steps        []Step    `json:"plan"`              // every request of its plan, in order
+	ID             string          `json:"id"`
+	Origin         Origin          `json:"origin"`
+	Authority      Authority       `json:"authority"`
+	Conversation   string          `json:"conversation,omitempty"` // of the hosted agent
+	Requester      *Person         `json:"requester,omitempty"`    // nil if no person asked
+	Purpose        string          `json:"purpose,omitempty"`      // the agent's stated reason
+	Asked          string          `json:"asked,omitempty"`        // the start of the message that led to it
+	Preview        *Preview        `json:"preview,omitempty"`
+	Effect         *Effect         `json:"effect,omitempty"`  // set for a hook's call
+	CallerActivity *CallerActivity `json:"outside,omitempty"` // the caller's recent activity; nil for the hosted agent
+	Steps          []Step          `json:"plan"`              // every request of its plan, in order
 
 	State     State     `json:"state"`
 	Revision  int       `json:"revision"` // begins at 1, and grows with each edit
@@ -130,9 +130,8 @@ type Summary struct {
 	ReadBackDue bool `json:"read_back_due,omitempty"`
 }
 
-// Outside is the recent activity of the caller that made a request, which the card shows to approvers. It is named
-// for the caller being an agent outside mastbot, and has nothing to do with the effect "outside".
-type Outside struct {
+// CallerActivity is the recent activity of the caller that made a request, which the card shows to approvers.
+type CallerActivity struct {
 	// Waited is about when the caller was last waiting for this request's answer. It shows whether anyone still listens.
 	Waited time.Time `json:"waited"`
 	// Others are the caller's requests that were open or just rejected when it made this one.
@@ -214,7 +213,7 @@ func (r *Request) Notes() string {
 
 // Secrets returns the mask for text about the request, such as a note or a result. It hides all that the card
 // does.
-func (r *Request) Secrets() mask.Mask { return r.Mask.Around(r.Call.Args, r.Proposed) }
+func (r *Request) Secrets() mask.Mask { return r.Mask.WithSecretsOf(r.Call.Args, r.Proposed) }
 
 // Due is when the request's timer should next fire, or zero if it never should. For an ended request, that is
 // when its Undo is taken away, and then when it is deleted. The time may be in the past.
@@ -250,10 +249,10 @@ func (r *Summary) EscalateAt() time.Time { return r.timerAt(r.Escalated, r.Terms
 // HookGoneAt is when a hook is taken to have gone away, which is a minute after it last waited for its request. The
 // request is then withdrawn. It is zero unless the request is a hook's, and is pending or approved.
 func (r *Summary) HookGoneAt() time.Time {
-	if r.Origin != FromHook || r.Outside == nil || !r.State.Stoppable() {
+	if r.Origin != FromHook || r.CallerActivity == nil || !r.State.Stoppable() {
 		return time.Time{}
 	}
-	return r.Outside.Waited.Add(time.Minute)
+	return r.CallerActivity.Waited.Add(time.Minute)
 }
 
 // timerAt is when a pending request will have waited for after. It is zero if the timer has fired, if after is 0,

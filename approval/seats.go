@@ -44,12 +44,12 @@ type Seat struct {
 	HasGroup bool `json:"has_group,omitempty"`
 }
 
-// IsRequesters reports whether the seat is that of whoever asked for the call.
-func (s Seat) IsRequesters() bool { return strings.HasPrefix(s.Role, RequesterRole("")) }
+// IsForRequester reports whether the seat is that of whoever asked for the call.
+func (s Seat) IsForRequester() bool { return strings.HasPrefix(s.Role, RequesterRole("")) }
 
 // Name is what the configuration calls the seat's role.
 func (s Seat) Name() string {
-	if s.IsRequesters() {
+	if s.IsForRequester() {
 		return Requester
 	}
 	return s.Role
@@ -77,7 +77,7 @@ func (t Terms) AllSeats() []Seat {
 }
 
 // OnlyRequester reports whether the requester's is the only seat. The card then goes to their direct messages.
-func (t Terms) OnlyRequester() bool { return len(t.Seats) == 1 && t.Seats[0].IsRequesters() }
+func (t Terms) OnlyRequester() bool { return len(t.Seats) == 1 && t.Seats[0].IsForRequester() }
 
 // IsApprover reports whether someone with these roles is a named approver, or could fill one of the seats.
 func IsApprover(roles []string, seats []Seat) bool {

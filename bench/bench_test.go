@@ -155,7 +155,7 @@ func newCore(b *testing.B, redisURL, manifest string) *core {
 	c.requests = requests.New(requests.Config{Policy: rules, Store: c, People: finder, Reader: noServers{}, Log: quiet, Retention: keep})
 	c.intake = &intake.Intake{Policy: rules, Store: c, People: finder}
 	c.driver = resume.New(resume.Config{Agent: newAgent(manifest, false, func() { c.ran() }), Policy: rules, Store: c, Requests: c.requests, Log: quiet, Retention: keep,
-		Awaited: func(string) bool { return false }})
+		ServerIsStarting: func(string) bool { return false }})
 	b.Cleanup(func() { _ = c.Close() })
 	return c
 }

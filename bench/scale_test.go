@@ -69,7 +69,7 @@ func BenchmarkBacklog(b *testing.B) {
 	operations := map[string][]func() time.Duration{}
 	for _, n := range []int{100, 100_000} {
 		c, another := backlog(b, n)
-		gauges := metrics.New(c, func() metrics.Neighbours { return metrics.Neighbours{} })
+		gauges := metrics.New(c, func() metrics.Connections { return metrics.Connections{} })
 		operations["click"] = append(operations["click"], func() time.Duration {
 			click := another()
 			return timed(func() { must(0, c.requests.Approve(ctx, click, "")) })

@@ -205,10 +205,10 @@ func TestACallIsDecidedWhileSlackIsDown(t *testing.T) {
 	client := bot.Connect(rig.Token("ci"))
 	id := rig.HeldID(client.Call("scale", twoReplicas))
 	env := []string{"MASTBOT_URL=" + bot.URL, "MASTBOT_TOKEN=" + rig.Token("ben")}
-	if p := w.Type("", env, "approvals", "approve", id); p.Wait() == 0 {
+	if p := w.SpawnWithInput("", env, "approvals", "approve", id); p.Wait() == 0 {
 		t.Fatal("the token was taken from the environment")
 	}
-	p := w.Type(rig.Token("ben")+"\r\n", env, "approvals", "approve", id)
+	p := w.SpawnWithInput(rig.Token("ben")+"\r\n", env, "approvals", "approve", id)
 	p.Wait()
 	contains(t, p.Output(), `"replicas": 2`, "Your verdict is stored")
 	contains(t, <-rig.Outcome(client.Call, "mastbot_wait", rig.Args{"id": id}), "done")

@@ -30,7 +30,7 @@ func awaitChain(w *rig.World, seq int) (checkpoint string) {
 // asAuditor verifies an export with nothing in the environment. What it returns begins with "ok" only if that passed.
 func asAuditor(w *rig.World, export string, flags ...string) string {
 	w.T.Helper()
-	p := w.Type(export, nil, append([]string{"audit", "verify", "-"}, flags...)...)
+	p := w.SpawnWithInput(export, nil, append([]string{"audit", "verify", "-"}, flags...)...)
 	if code := p.Wait(); (code == 0) != strings.HasPrefix(p.Output(), "ok") {
 		w.T.Fatalf("verify exited with %d, and said %s", code, p.Output())
 	}

@@ -17,7 +17,7 @@ type hooked struct {
 
 func (h hooked) run(agent, event, command string, more ...string) *rig.Process {
 	input := fmt.Sprintf(`{"hook_event_name": %q, "session_id": "s", "cwd": "/srv/app", "tool_name": "Bash", "tool_input": {"command": %q}, "tool_response": {"stdout": "it ran"}}`, event, command)
-	return h.Type(input, h.env, append([]string{"hook", agent}, more...)...)
+	return h.SpawnWithInput(input, h.env, append([]string{"hook", agent}, more...)...)
 }
 
 func (h hooked) expect(p *rig.Process, status int, parts ...string) {
@@ -68,8 +68,8 @@ func TestAHookBlocksAllThatItIsNotSureOf(t *testing.T) {
 	h.expect(run("rm y", "--wait", "2s"), 2, "nobody approved it in time")
 	h.Shows(h.Card(2), "*withdrawn*")
 	h.expect(run("ls", "--no-such-flag"), 2, "unknown flag")
-	h.expect(h.Type("{not json", h.env, "hook", "codex"), 2, "not a tool call")
-	h.expect(h.Type(`{"hook_event_name": "PreToolUse", "tool_name": "mcp__mastbot__scale"}`, nil, "hook", "codex"), 0)
+	h.expect(h.SpawnWithInput("{not json", h.env, "hook", "codex"), 2, "not a tool call")
+	h.expect(h.SpawnWithInput(`{"hook_event_name": "PreToolUse", "tool_name": "mcp__mastbot__scale"}`, nil, "hook", "codex"), 0)
 	h.env = append(h.env, "MASTBOT_TOKEN=wrong")
 	h.expect(run("ls"), 2, "valid token")
 	h.env = append(h.env, "MASTBOT_URL=http://"+loopback(t))
@@ -79,7 +79,7 @@ func TestAHookBlocksAllThatItIsNotSureOf(t *testing.T) {
 func TestAnArgumentThatAnAgentWouldPutBackBlocksTheCall(t *testing.T) {
 	h := startHooks(t, "")
 	input := `{"hook_event_name": "BeforeTool", "session_id": "s", "tool_name": "run_shell_command", "tool_input": {"command": "rm x", "dir_path": "/srv"}}`
-	before := h.Type(input, h.env, "hook", "gemini-cli")
+	before := h.SpawnWithInput(input, h.env, "hook", "gemini-cli")
 	h.Edit(ben, h.Card(1), "dir_path", "")
 	h.expect(before, 2, "not run", "dir_path")
 	h.Reply(h.Card(1), "*lapsed*", "dir_path")

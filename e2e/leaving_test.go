@@ -53,7 +53,7 @@ func (l *laptop) event(tool string, input rig.Args, id string) string {
 }
 
 func (l *laptop) call(tool string, input rig.Args) *rig.Process {
-	return l.Type(l.event(tool, input, ""), l.env, "hook", "claude-code")
+	return l.SpawnWithInput(l.event(tool, input, ""), l.env, "hook", "claude-code")
 }
 
 func (l *laptop) bash(command string) *rig.Process {
@@ -93,9 +93,9 @@ func TestWhatStaysOnTheMachineNeedsNoBot(t *testing.T) {
 	l.ageCopy(6 * 24 * time.Hour)
 	harmless()
 	l.bot.Kill()
-	l.expect(l.Type(l.event("Bash", rig.Args{"command": "git push"}, ""), l.env, "hook", "claude-code", "--wait", "1s"), 2, "cannot be reached")
+	l.expect(l.SpawnWithInput(l.event("Bash", rig.Args{"command": "git push"}, ""), l.env, "hook", "claude-code", "--wait", "1s"), 2, "cannot be reached")
 	l.ageCopy(8 * 24 * time.Hour)
-	l.expect(l.Type(l.event("Read", nil, ""), l.env, "hook", "claude-code", "--wait", "1s"), 2, "cannot be reached")
+	l.expect(l.SpawnWithInput(l.event("Read", nil, ""), l.env, "hook", "claude-code", "--wait", "1s"), 2, "cannot be reached")
 }
 
 func TestAHooksCopyFollowsThePolicyAndEndsWithItsToken(t *testing.T) {
@@ -193,14 +193,14 @@ func TestAHookWhoseAgentIsGoneClaimsNothing(t *testing.T) {
 func TestTwoCopiesOfAHookShareACardOnlyByItsCallID(t *testing.T) {
 	l := newLaptop(t, "")
 	run := func(id string) *rig.Process {
-		return l.Type(l.event("Bash", rig.Args{"command": "git push"}, id), l.env, "hook", "claude-code")
+		return l.SpawnWithInput(l.event("Bash", rig.Args{"command": "git push"}, id), l.env, "hook", "claude-code")
 	}
 	first, second := run("call-1"), run("call-1")
 	l.Click(ben, l.Card(1), "Approve")
 	l.expect(first, 0, `"allow"`)
 	l.expect(second, 0, `"allow"`)
 	after := strings.Replace(l.event("Bash", rig.Args{"command": "git push"}, "call-1"), `"PreToolUse"`, `"PostToolUse","tool_response":{}`, 1)
-	l.expect(l.Type(after, l.env, "hook", "claude-code"), 0)
+	l.expect(l.SpawnWithInput(after, l.env, "hook", "claude-code"), 0)
 	l.expect(run("call-1"), 2, "not run again")
 	l.Logged("requested approved started succeeded")
 	run("")

@@ -166,12 +166,12 @@ func sendIn(t *testing.T, w *rig.World, bot *rig.Bot, way, tool string, args rig
 	home := t.TempDir()
 	h := hooked{w, []string{"MASTBOT_URL=" + bot.URL, "MASTBOT_TOKEN=" + rig.Token("ci"), "HOME=" + home}}
 	event := rig.Args{"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": tool, "tool_input": args}
-	before := h.Type(jsonval.Compact(event), h.env, "hook", "claude-code")
+	before := h.SpawnWithInput(jsonval.Compact(event), h.env, "hook", "claude-code")
 	return func(string) {
 		h.expect(before, 0, "allow")
 		out.addFiles(home)
 		event["hook_event_name"], event["error"] = "PostToolUseFailure", output
-		h.expect(h.Type(jsonval.Compact(event), h.env, "hook", "claude-code"), 0)
+		h.expect(h.SpawnWithInput(jsonval.Compact(event), h.env, "hook", "claude-code"), 0)
 	}
 }
 

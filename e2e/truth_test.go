@@ -43,7 +43,7 @@ func TestTheNoteOnAStepsEditReachesTheAgent(t *testing.T) {
 func (h hooked) event(agent, name, command, more string) *rig.Process {
 	tool := map[string]string{"gemini-cli": "run_shell_command"}[agent]
 	input := fmt.Sprintf(`{"hook_event_name": %q, "session_id": "s", "tool_name": %q, "tool_input": {"command": %q}%s}`, name, cmp.Or(tool, "Bash"), command, more)
-	return h.Type(input, h.env, "hook", agent, "--wait", "30s")
+	return h.SpawnWithInput(input, h.env, "hook", agent, "--wait", "30s")
 }
 
 func TestAHookSaysSucceededOnlyWhenItWasToldSo(t *testing.T) {
@@ -195,10 +195,10 @@ func TestACallThatCodexNeverReportsOnEndsWithItsTurn(t *testing.T) {
 		t.Run(tool, func(t *testing.T) {
 			h := startHooks(t, "")
 			input := fmt.Sprintf(`{"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": %q, "tool_input": {"command": "make"}}`, tool)
-			before := h.Type(input, h.env, "hook", "codex", "--wait", "30s")
+			before := h.SpawnWithInput(input, h.env, "hook", "codex", "--wait", "30s")
 			h.Click(ben, h.Card(1), "Approve")
 			h.expect(before, 0, "allow")
-			h.expect(h.Type(`{"hook_event_name": "Stop", "session_id": "s"}`, h.env, "hook", "codex"), 0)
+			h.expect(h.SpawnWithInput(`{"hook_event_name": "Stop", "session_id": "s"}`, h.env, "hook", "codex"), 0)
 			h.Shows(h.Card(1), want)
 		})
 	}

@@ -111,5 +111,5 @@ func (g *writeGate) log(ctx agent.Context, event string, call approval.Call, dec
 		"call", CallKey(call.Tool, secrets.Args(call.Args)),
 		"call_id", ctx.FunctionCallID(),
 		"session", ctx.SessionID(),
-		detail.Key, secrets.Around(call.Args).Text(detail.Value.String()))
+		detail.Key, secrets.WithSecretsOf(call.Args).Text(detail.Value.String()))
 }

@@ -58,7 +58,7 @@ func CheckAgent(root agent.Agent) error {
 			}
 		}
 		for _, set := range *llm.Toolsets {
-			if strings.HasPrefix(tree.Origin(set), "tool/mcptoolset.") {
+			if strings.HasPrefix(tree.ADKType(set), "tool/mcptoolset.") {
 				return unsupported("toolset", set.Name(), whyNotMCPToolset)
 			}
 		}
@@ -83,7 +83,7 @@ func refuseUngatableAgent(ctx agent.InvocationContext, _ *genai.Content) (*genai
 
 // checkGatable returns an error for a tool that could run without the gate being asked, or could run a call twice.
 func checkGatable(t tool.Tool) error {
-	adkType := tree.Origin(t) // "" for a tool that is not one of ADK's own
+	adkType := tree.ADKType(t) // "" for a tool that is not one of ADK's own
 	switch {
 	case strings.HasPrefix(adkType, "tool/agenttool."):
 		return unsupported("tool", t.Name(), "an agent wrapped as a tool runs its own tools without plugins; make it a sub-agent")
@@ -130,7 +130,7 @@ func checkOfferedTools(req *model.LLMRequest) error {
 // isHandOff reports whether t is one of ADK's own tools for passing control to another agent.
 // It goes by type, since any server can name a tool transfer_to_agent.
 func isHandOff(t any) bool {
-	switch tree.Origin(t) {
+	switch tree.ADKType(t) {
 	case "internal/llminternal.TransferToAgentTool",
 		"internal/llminternal.setModelResponseTool",
 		"internal/workflowinternal.FinishTaskTool",

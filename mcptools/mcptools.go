@@ -55,8 +55,8 @@ func (s *Set) Name() string { return "mcp" }
 func (s *Set) Tools(ctx agent.ReadonlyContext) (tools []tool.Tool, _ error) {
 	found := s.servers.Tools()
 	if ctx != nil {
-		who := upstream.HostedIn(ctx)                      // the hosted agent, and the person whom it works for
-		found = s.servers.ToolsFor(ctx, who, upstream.Any) // the agent may use any server
+		who := upstream.HostedAgentFrom(ctx)                     // the hosted agent, and the person whom it works for
+		found = s.servers.ToolsFor(ctx, who, upstream.AnyServer) // the agent may use any server
 	}
 	for _, t := range found {
 		tools = append(tools, &remoteTool{t})

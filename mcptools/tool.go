@@ -21,7 +21,7 @@ const readLimit = 1 << 20
 // remoteTool is an MCP server's tool in the form that ADK calls. Preview and CheckArguments are not part of that form:
 // mastbot finds them by type assertion.
 //
-// Each call is made for upstream.HostedIn(ctx), which names the person whom the agent works for. That decides whose
+// Each call is made for upstream.HostedAgentFrom(ctx), which names the person whom the agent works for. That decides whose
 // account is used on a server that people sign in to.
 type remoteTool struct{ *upstream.Tool }
 
@@ -42,7 +42,7 @@ func (t *remoteTool) Run(ctx agent.Context, args any) (map[string]any, error) {
 	if object, _ := args.(map[string]any); object == nil {
 		args = map[string]any{} // MCP wants an object even if there are no arguments
 	}
-	result, err := t.Call(ctx, upstream.HostedIn(ctx), json.RawMessage(jsonval.Compact(args)), readLimit)
+	result, err := t.Call(ctx, upstream.HostedAgentFrom(ctx), json.RawMessage(jsonval.Compact(args)), readLimit)
 	if err != nil {
 		return nil, err
 	}
@@ -51,10 +51,10 @@ func (t *remoteTool) Run(ctx agent.Context, args any) (map[string]any, error) {
 
 // Preview makes the read-only call of a preview.
 func (t *remoteTool) Preview(ctx context.Context, args approval.Args) (any, error) {
-	return t.Read(ctx, upstream.HostedIn(ctx), args)
+	return t.ReadForPreview(ctx, upstream.HostedAgentFrom(ctx), args)
 }
 
 // CheckArguments says why an approved call no longer fits the tool as its server defines it now.
 func (t *remoteTool) CheckArguments(ctx context.Context, args approval.Args) error {
-	return t.Check(ctx, upstream.HostedIn(ctx), args)
+	return t.Check(ctx, upstream.HostedAgentFrom(ctx), args)
 }

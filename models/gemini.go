@@ -42,7 +42,7 @@ func geminiSender(ctx context.Context, c Config) (sender, error) {
 	}
 	client, err := genai.NewClient(ctx, &genai.ClientConfig{APIKey: c.APIKey, HTTPOptions: genai.HTTPOptions{BaseURL: c.BaseURL}})
 	if err != nil {
-		keys := mask.Mask{}.Knowing(c.APIKey, googleKey) // the SDK's error may quote a key
+		keys := mask.Mask{}.WithSecrets(c.APIKey, googleKey) // the SDK's error may quote a key
 		return nil, errors.New("cannot set up the model: " + keys.Text(err.Error()))
 	}
 	return func(ctx context.Context, req request) (*model.LLMResponse, error) {

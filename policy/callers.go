@@ -62,8 +62,8 @@ func (c Caller) mayAskAbout(tool string) bool {
 	return c.Tools == nil || slices.ContainsFunc(c.Tools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
 }
 
-// Personal begins the name of a caller that is a person's own agent.
-const Personal = approval.Personal
+// PersonalPrefix begins the name of a caller that is a person's own agent.
+const PersonalPrefix = approval.PersonalPrefix
 
 // noOwner is the Owner of a caller that no person directs.
 const noOwner = "none"
@@ -143,7 +143,7 @@ func (p *Policy) HasCallers() bool {
 // own agent they are the most that any person has. [Policy.PersonalCaller] gives those of one person.
 func (p *Policy) Caller(name string) (Caller, bool) {
 	caller, known := p.config.Callers[name]
-	if len(p.config.PersonalTokens) > 0 && strings.HasPrefix(name, Personal) {
+	if len(p.config.PersonalTokens) > 0 && strings.HasPrefix(name, PersonalPrefix) {
 		return combinedSettings(p.config.PersonalTokens), true
 	}
 	return caller.withDefaults(), known

@@ -44,7 +44,7 @@ var readVariables = map[usage]string{resultValue: "result", resultCondition: "re
 
 // newEnv declares the variables and functions that an expression about a call can use. teamCommands is policy.commands,
 // which gives the effects of the team's own shell commands.
-func newEnv(teamCommands shell.Own) (*cel.Env, error) {
+func newEnv(teamCommands shell.TeamCommands) (*cel.Env, error) {
 	// stringFunc declares a function that takes one string.
 	stringFunc := func(name string, result *cel.Type, f func(string) ref.Val) cel.EnvOption {
 		return cel.Function(name, cel.Overload(name+"_string", []*cel.Type{cel.StringType}, result,
@@ -103,7 +103,7 @@ type expression struct {
 	tree    *ast.AST
 	// constant is the value, if that is the same for every call. Otherwise it is a CEL error.
 	constant     ref.Val
-	teamCommands shell.Own // policy.commands, which call_effect needs
+	teamCommands shell.TeamCommands // policy.commands, which call_effect needs
 }
 
 // compileExpression compiles source, or returns nil if it is blank. If it does not compile, a fault is added at path,

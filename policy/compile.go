@@ -201,7 +201,7 @@ func (c *compiler) compileTerms(path string, own Terms, inherited approval.Terms
 		terms.EscalateAfter = e.After
 		terms.Backup = c.seat(e.To, 0) // a backup adds no vote to those that are needed
 	}
-	if !terms.RequesterMayApprove && slices.ContainsFunc(terms.Seats, approval.Seat.IsRequesters) {
+	if !terms.RequesterMayApprove && slices.ContainsFunc(terms.Seats, approval.Seat.IsForRequester) {
 		c.addFault(path, "has a seat for the requester, who may not approve; remove the seat, or set requester_may_approve: true")
 	}
 	return terms

@@ -14,8 +14,8 @@ import (
 // the HookCopy with which a hook passes harmless calls without asking the bot.
 
 // compileCommands compiles policy.commands, which gives the effects of the team's own shell commands.
-func (c *compiler) compileCommands() shell.Own {
-	own := shell.Own{}
+func (c *compiler) compileCommands() shell.TeamCommands {
+	own := shell.TeamCommands{}
 	add := func(effect shell.Effect, entries []string) {
 		for i, entry := range entries {
 			commands, err := shell.PlainCommands(entry)
@@ -46,13 +46,13 @@ func (p *Policy) Effect(call approval.Call, shown approval.Args) approval.Effect
 	return effect
 }
 
-// IsHookTool reports whether leave_to_agent is set, and a tool is one of a coding agent's built-in ones.
-func (p *Policy) IsHookTool(tool string) bool {
+// IsAgentBuiltIn reports whether leave_to_agent is set, and a tool is one of a coding agent's built-in ones.
+func (p *Policy) IsAgentBuiltIn(tool string) bool {
 	return p.config.LeaveToAgent != nil && slices.Contains(shell.AgentTools(), tool)
 }
 
 // effectOf works out how far a hook's call reaches. For any other call the effect is unknown.
-func effectOf(call approval.Call, teamCommands shell.Own) shell.Judgement {
+func effectOf(call approval.Call, teamCommands shell.TeamCommands) shell.Judgement {
 	if call.Origin != approval.FromHook {
 		return shell.Judgement{Effect: shell.Unknown}
 	}

@@ -79,7 +79,7 @@ func (p *Policy) hasRole(role string) bool {
 // seatRequester gives the requester's seat, if the terms have one, to the person who asked. requester is an approver's
 // name or a Slack ID, and is "" if no person asked.
 func (p *Policy) seatRequester(terms approval.Terms, requester string) (approval.Terms, error) {
-	i := slices.IndexFunc(terms.Seats, approval.Seat.IsRequesters)
+	i := slices.IndexFunc(terms.Seats, approval.Seat.IsForRequester)
 	switch {
 	case i < 0:
 		return terms, nil

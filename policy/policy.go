@@ -19,10 +19,10 @@ type Policy struct {
 	readOnly     []matcher
 	callerReads  []matcher // the part of read_only that is only about the tools that callers run themselves
 	deny         []matcher
-	rules        []rule          // the last holds the defaults and matches every call
-	allSeats     []approval.Seat // the seats and backups of every rule
-	leaveToAgent []matcher       // the calls of a coding agent's hook that get no card and no record
-	teamCommands shell.Own       // policy.commands: the effects of the team's own commands
+	rules        []rule             // the last holds the defaults and matches every call
+	allSeats     []approval.Seat    // the seats and backups of every rule
+	leaveToAgent []matcher          // the calls of a coding agent's hook that get no card and no record
+	teamCommands shell.TeamCommands // policy.commands: the effects of the team's own commands
 	// claimConditions holds the condition on a JWT's claims of each caller that has an issuer, by the caller's name.
 	claimConditions map[string]*expression
 	// hasRequesterSeat is set if some rule has a seat for whoever asked.

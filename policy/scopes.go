@@ -15,7 +15,7 @@ func (p *Policy) FreezeScopes() (scopes []string) {
 	}
 	if len(p.config.PersonalTokens) > 0 {
 		for name := range p.config.Approvers {
-			scopes = append(scopes, "caller:"+Personal+name)
+			scopes = append(scopes, "caller:"+PersonalPrefix+name)
 		}
 	}
 	slices.Sort(scopes)

@@ -164,8 +164,8 @@ func (p *Policy) ReadsOnlyForCallers(tool string) bool {
 	return always && !p.OnlyReads(tool)
 }
 
-// ReadsArgument reports whether what the policy makes of a call to a tool may depend on the argument with this name.
-func (p *Policy) ReadsArgument(tool, name string) bool {
+// DependsOnArgument reports whether what the policy makes of a call to a tool may depend on the argument with this name.
+func (p *Policy) DependsOnArgument(tool, name string) bool {
 	return slices.ContainsFunc(p.allMatchers(), func(m matcher) bool {
 		switch {
 		case !m.fitsTool(tool):
@@ -183,7 +183,7 @@ func (p *Policy) ReadsArgument(tool, name string) bool {
 	})
 }
 
-// ReadsRequester reports whether what the policy makes of a call to a tool may depend on who asked for it.
-func (p *Policy) ReadsRequester(tool string) bool {
+// DependsOnRequester reports whether what the policy makes of a call to a tool may depend on who asked for it.
+func (p *Policy) DependsOnRequester(tool string) bool {
 	return slices.ContainsFunc(p.allMatchers(), func(m matcher) bool { return m.fitsTool(tool) && m.when.uses("requester") })
 }

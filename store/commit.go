@@ -80,7 +80,7 @@ func (sc *script) expectPreconditions(c *work.Commit) {
 		}
 		sc.expect(guardKey, epochField, epoch)
 	}
-	for _, name := range c.Absent {
+	for _, name := range c.RequireAbsent {
 		sc.expect(valueKey(name), versionField, "") // only a missing record has no version
 	}
 }
@@ -227,7 +227,7 @@ func (sc *script) writeConversation(c *work.Commit, epoch int64) {
 func (sc *script) writeOutgoing(c *work.Commit) {
 	if p := c.Progress; p != nil {
 		sc.save(deliveryKey(p.Thread), &p.Version, sc.compress(p.State)) // State is JSON already
-		for range c.Sent {
+		for range c.Dequeue {
 			sc.do("LPOP", noticesKey(p.Thread))
 		}
 	}

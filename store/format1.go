@@ -37,7 +37,7 @@ func upgradeConversationFrom1(s *work.Snapshot) {
 		return
 	}
 	for digest, block := range s.Conversation.Blocked {
-		block.Earlier = s.Conversation.Notified
+		block.Earlier = s.Conversation.HeldNotified
 		s.Conversation.Blocked[digest] = block
 	}
 }

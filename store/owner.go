@@ -44,8 +44,8 @@ func (s *Store) Used(ctx context.Context) (bool, error) {
 	return found > 0, err
 }
 
-// Place names the database and the address in URL, for people, as in "database 0 at host:6379". It holds no password.
-func (o Options) Place() string {
+// Describe names the database and the address in URL, for people, as in "database 0 at host:6379". It holds no password.
+func (o Options) Describe() string {
 	u, err := url.Parse(strings.TrimSpace(o.URL))
 	if err != nil {
 		return "the database in REDIS_URL"

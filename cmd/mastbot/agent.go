@@ -58,15 +58,15 @@ func loadAndStartServers(ctx context.Context, path string) (cfg mastbot.Config, 
 // newAgent makes an agent that has the tools of cfg.Servers. Its instruction is houseRules, then the operator's, and then
 // the servers' own advice on their tools, with secrets masked.
 func newAgent(llm model.LLM, instruction string, cfg mastbot.Config) (agent.Agent, error) {
-	secrets := mask.Mask{}.Knowing(cfg.Secrets...)
+	secrets := mask.Mask{}.WithSecrets(cfg.Secrets...)
 	return llmagent.New(llmagent.Config{
 		Name:     agentName,
 		Model:    llm,
 		Toolsets: []tool.Toolset{cfg.Servers},
 		// InstructionProvider's text is used as it is. Instruction would take braces for placeholders.
 		InstructionProvider: func(ctx agent.ReadonlyContext) (string, error) {
-			who := upstream.HostedIn(ctx) // the hosted agent, and the person that it is working for
-			advice := cfg.Servers.Upstream().Instructions(ctx, who, upstream.Any)
+			who := upstream.HostedAgentFrom(ctx) // the hosted agent, and the person that it is working for
+			advice := cfg.Servers.Upstream().Instructions(ctx, who, upstream.AnyServer)
 			maskedAdvice := jsonval.Text(secrets.Scrub(advice))
 			return strings.TrimSpace(houseRules + "\n\n" + instruction + "\n\n" + maskedAdvice), nil
 		},
@@ -82,5 +82,5 @@ func maskError(err error, secrets []string) error {
 	if err == nil {
 		return nil
 	}
-	return errors.New(mask.Mask{}.Knowing(secrets...).Text(err.Error()))
+	return errors.New(mask.Mask{}.WithSecrets(secrets...).Text(err.Error()))
 }

@@ -144,7 +144,7 @@ func testPolicy(cmd *cobra.Command, configPath, casesPath string) error {
 			}
 			cmd.Printf("FAIL  case %d: %s is %s, and %s was expected. %s\n",
 				i+1, plaintext.Spell(found.Call), found.Result, c.Expect, plaintext.Spell(why))
-		} else if miss := found.MissAfter(c); miss != "" { // the postcheck or the Undo is not as expected
+		} else if miss := found.PostcheckOrUndoMiss(c); miss != "" { // the postcheck or the Undo is not as expected
 			misses++
 			cmd.Printf("FAIL  case %d: %s.\n", i+1, plaintext.Spell(found.Call+" "+miss))
 		}

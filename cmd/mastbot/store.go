@@ -44,7 +44,7 @@ func withDatabase(run func(cmd *cobra.Command, args []string, db database) error
 		if err != nil {
 			return err
 		}
-		db := database{Store: s, name: env.Redis.Place()}
+		db := database{Store: s, name: env.Redis.Describe()}
 		if !used {
 			db.errUnused = fmt.Errorf("no bot has used %s; check that REDIS_URL is the bot's", db.name)
 		}

@@ -24,16 +24,16 @@ type Filter struct {
 
 // selects reports whether a record passes the filter. It ignores After, which decides where reading begins.
 func (f Filter) selects(r approval.Record) bool {
-	return f.Spans(r.Time) && f.Names(r) && f.Involves(r)
+	return f.MatchesTime(r.Time) && f.MatchesNames(r) && f.Involves(r)
 }
 
-// Spans reports whether a time is between Since and Until.
-func (f Filter) Spans(at time.Time) bool {
+// MatchesTime reports whether a time is between Since and Until.
+func (f Filter) MatchesTime(at time.Time) bool {
 	return !at.Before(f.Since) && (f.Until.IsZero() || at.Before(f.Until))
 }
 
-// Names reports whether a record's tool, rule, server and caller match the filter's globs.
-func (f Filter) Names(r approval.Record) bool {
+// MatchesNames reports whether a record's tool, rule, server and caller match the filter's globs.
+func (f Filter) MatchesNames(r approval.Record) bool {
 	fits := func(glob, name string) bool { return glob == "" || plaintext.Glob(glob, name) }
 	return fits(f.Tool, r.Tool) && fits(f.Rule, r.Rule) && fits(f.Server, r.Server) && fits(f.Caller, r.Caller)
 }

@@ -216,7 +216,7 @@ func (f *File) Start(ctx context.Context, log *slog.Logger) (*mcptools.Set, []st
 	set, err := mcptools.Start(ctx, servers, log)
 	if err != nil {
 		// The error may quote a secret, so only its masked text is passed on.
-		return nil, nil, errors.New(mask.Mask{}.Knowing(secrets...).Text(err.Error()))
+		return nil, nil, errors.New(mask.Mask{}.WithSecrets(secrets...).Text(err.Error()))
 	}
 	f.Policy.Hinted = set.ReadOnly
 	return set, secrets, nil

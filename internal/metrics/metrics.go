@@ -38,9 +38,9 @@ type Metrics struct {
 }
 
 // New returns Metrics with a registry of their own. The counters of verdicts, outcomes and tokens start at zero, so
-// that their first increase is seen. A rule's series appears with its first event. neighbours is called at each
+// that their first increase is seen. A rule's series appears with its first event. connections is called at each
 // scrape.
-func New(backlog Backlog, neighbours func() Neighbours) *Metrics {
+func New(backlog Backlog, connections func() Connections) *Metrics {
 	registry := prometheus.NewRegistry()
 	m := &Metrics{
 		Handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}),
@@ -75,7 +75,7 @@ func New(backlog Backlog, neighbours func() Neighbours) *Metrics {
 	m.byRule = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "mastbot_rule_events_total", Help: "Requests, verdicts and outcomes, by rule and caller. The hosted agent's have no caller.",
 	}, []string{"rule", "caller", "event"})
-	registry.MustRegister(m.byRule, tokens, m.cached, verdicts, outcomes, m.decision, gauges{backlog, neighbours},
+	registry.MustRegister(m.byRule, tokens, m.cached, verdicts, outcomes, m.decision, gauges{backlog, connections},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -136,8 +136,8 @@ var (
 		"How long the most overdue conversation or timer has waited for a worker.", nil, nil)
 )
 
-// Neighbours is the health of one replica's connections to Slack and to the MCP servers.
-type Neighbours struct {
+// Connections is the health of one replica's connections to Slack and to the MCP servers.
+type Connections struct {
 	SlackUp bool
 	// Sockets counts Socket Mode connections, and Dropped the messages that Slack refused for good.
 	Sockets, Dropped int64
@@ -150,7 +150,7 @@ type Neighbours struct {
 // gauges is the prometheus.Collector for the values that are read at each scrape, and not counted here.
 type gauges struct {
 	Backlog
-	neighbours func() Neighbours
+	connections func() Connections
 }
 
 func oneIf(holds bool) float64 {
@@ -189,7 +189,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	set(storeReady, oneIf(err == nil && g.Ready(ctx) == nil))
-	health := g.neighbours()
+	health := g.connections()
 	set(slackUp, oneIf(health.SlackUp))
 	set(sockets, float64(health.Sockets))
 	out <- prometheus.MustNewConstMetric(dropped, prometheus.CounterValue, float64(health.Dropped))

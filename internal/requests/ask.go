@@ -213,7 +213,7 @@ func (s *Service) tryAsk(ctx context.Context, q Question, a Answer) (_ Answer, e
 		}
 	}
 	if a.Request == nil { // it was denied, or is a dry run
-		a.Reason = s.secretsIn(q).Around(a.Call.Args).Text(a.Reason)
+		a.Reason = s.secretsIn(q).WithSecretsOf(a.Call.Args).Text(a.Reason)
 		s.auditWithoutRequest(commit, q, a)
 	} else if key != nil {
 		key.Data = keyedRequest{Request: a.Request.ID, Digest: q.digest()}

@@ -48,7 +48,7 @@ type Conditions struct {
 	// Lease, if set, is the runner's job, which it must still hold.
 	Lease *work.Lease
 	// Unless, if set, is the key of a stored value that must not exist, such as an order to stop the conversation.
-	Unless string
+	AbsentKey string
 	// nonce is the digest of the random text that a caller sends with its claim, and again with its report. It is ""
 	// if mastbot runs the call.
 	nonce string
@@ -78,8 +78,8 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 		SkipWake: true,
 		Unfrozen: a.scopes,
 	}
-	if on.Unless != "" {
-		commit.Absent = []string{on.Unless}
+	if on.AbsentKey != "" {
+		commit.RequireAbsent = []string{on.AbsentKey}
 	}
 	c := a.changeNow(commit)
 	c.move(r, approval.Running)
@@ -110,8 +110,8 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 	return false, a.Lapse(ctx, "Redis did not confirm the start in time, so the tool was not called.")
 }
 
-// Keep sets the tool's raw MCP result, which the gateway hands to its client. Call it before Finish, which stores it.
-func (a *Attempt) Keep(output json.RawMessage) { a.request.Output = output }
+// SetOutput sets the tool's raw MCP result, which the gateway hands to its client. Call it before Finish, which stores it.
+func (a *Attempt) SetOutput(output json.RawMessage) { a.request.Output = output }
 
 // Lapse ends the request as lapsed. Only a runner that has not started the call may use it.
 func (a *Attempt) Lapse(ctx context.Context, reason string) error {
@@ -133,7 +133,7 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	e.Reason = jsonval.Text(a.service.cfg.Mask.Scrub(e.Reason))
 	// The request keeps only the secrets that occur in its own call or outcome.
 	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason}
-	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).Within(seen)
+	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).OnlyValuesIn(seen)
 	commit := &work.Commit{Label: work.LabelOutcome, SkipWake: true}
 	// Only these parts of the ending are the runner's to give.
 	ending := approval.Ending{

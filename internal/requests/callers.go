@@ -15,7 +15,7 @@ import (
 )
 
 // This file holds what a caller can do with a request after Ask has made it: wait for it, or withdraw it. A hook or a
-// script runs its call itself, between Claim and Finish. The gateway runs a call for its client, starting with Take.
+// script runs its call itself, between Claim and Finish. The gateway runs a call for its client, starting with RecheckNext.
 
 const (
 	// reclaimFor is how long a caller whose answer was lost may ask for its own claim again.
@@ -68,7 +68,7 @@ func (s *Service) Wait(ctx context.Context, caller, id string, until func(*appro
 		var r *approval.Request
 		var err error
 		// The read runs on another goroutine, so that this one's stack stays small while it blocks.
-		queue.Aside(func() { r, err = s.readForWait(ctx, caller, id, until, noteWaiting) })
+		queue.OnOwnStack(func() { r, err = s.readForWait(ctx, caller, id, until, noteWaiting) })
 		if err != nil || until(r) || ctx.Err() != nil {
 			return r, err
 		}
@@ -107,7 +107,7 @@ func (s *Service) readForWait(
 		return r, err
 	}
 	willBlock := !until(r) && ctx.Err() == nil
-	if willBlock && noteWaiting && r.Outside != nil {
+	if willBlock && noteWaiting && r.CallerActivity != nil {
 		s.storeStillWaiting(ctx, r, now)
 	}
 	return r, nil
@@ -117,11 +117,11 @@ func (s *Service) readForWait(
 // next wait tries again.
 func (s *Service) storeStillWaiting(ctx context.Context, r *approval.Request, now time.Time) {
 	commit := &work.Commit{Label: work.LabelDelivery}
-	sinceSaved := now.Sub(r.Outside.Waited)
+	sinceSaved := now.Sub(r.CallerActivity.Waited)
 	// Saving the request redraws its card, so that is done rarely. In between, only a hook's wait is stored.
 	switch {
 	case r.State == approval.Pending && sinceSaved > waitedEvery:
-		r.Outside.Waited = now
+		r.CallerActivity.Waited = now
 		s.Change(commit, now).save(r)
 	case r.Origin == approval.FromHook && sinceSaved >= time.Second:
 		waited, err := hookWaits.Read(ctx, s.cfg.Store, r.ID)
@@ -259,7 +259,7 @@ func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approv
 	return r, err
 }
 
-// NextStep is what [Service.Take] found to do next in a plan. A lone request is a plan of one step.
+// NextStep is what [Service.RecheckNext] found to do next in a plan. A lone request is a plan of one step.
 type NextStep struct {
 	// Plan is nil if it has been deleted, or could not be read.
 	Plan approval.Plan
@@ -269,12 +269,12 @@ type NextStep struct {
 	Attempt *Attempt
 }
 
-// Take begins a job of the queue work.Calls, whose ID is that of a plan's first step. It finds the plan's next step,
+// RecheckNext begins a job of the queue work.Calls, whose ID is that of a plan's first step. It finds the plan's next step,
 // and rechecks it if it is approved. It neither claims nor runs the call.
 //
-// Only the holder of the job runs these calls. So a step that Take finds running has lost its runner, and ends unknown.
+// Only the holder of the job runs these calls. So a step that RecheckNext finds running has lost its runner, and ends unknown.
 // mustWait is asked before the recheck. If it reports true, as for a busy server, the error is ErrNotReady.
-func (s *Service) Take(ctx context.Context, lease work.Lease, mustWait func(approval.Call) bool) (NextStep, error) {
+func (s *Service) RecheckNext(ctx context.Context, lease work.Lease, mustWait func(approval.Call) bool) (NextStep, error) {
 	_, plan, now, err := s.load(ctx, lease.Job)
 	if errors.Is(err, work.ErrNotFound) {
 		return NextStep{}, nil

@@ -136,7 +136,7 @@ func (s *Service) checkDraft(ctx context.Context, tx *clickTx, args approval.Arg
 	}
 	// The draft keeps the secrets that occur in its own arguments, and all those of the call that it replaces.
 	learnt := secrets.With(r.Mask).LearnArgs(d.Args, trustedSchema(r.Origin, r.Schema))
-	d.Mask = learnt.Within(d.Args).With(r.Mask)
+	d.Mask = learnt.OnlyValuesIn(d.Args).With(r.Mask)
 	if !d.changes(r) {
 		return d, nil
 	}
@@ -187,7 +187,7 @@ func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval
 	call := tx.request.Call.WithArgs(d.Args)
 	terms, err := s.cfg.Policy.Terms(call)
 	if err != nil {
-		return call, &people.Refusal{Ground: people.EditDenied, Detail: d.Mask.Around(d.Args).Text(err.Error())}
+		return call, &people.Refusal{Ground: people.EditDenied, Detail: d.Mask.WithSecretsOf(d.Args).Text(err.Error())}
 	}
 	if tx.cardIsShared() && !sameTerms(terms, tx.eligibility.terms) {
 		return call, &people.Refusal{Ground: people.EditElsewhere}

@@ -55,7 +55,7 @@ func Freeze(ctx context.Context, store Store, o Order) (Covered, error) {
 	}
 	scope, unknown, reason := splitScope(o.Text, known.Data)
 	reason = plaintext.Clip(maskReason(ctx, store, reason), maxQuoteLength)
-	// calls.IsBarred recognises this sentence by its wording.
+	// calls.IsBlockOrFreeze recognises this sentence by its wording.
 	sentence := fmt.Sprintf("Approvals are frozen, by %s: %s.", o.By, cmp.Or(strings.TrimRight(reason, "."), "no reason was given"))
 	if scope != "" {
 		sentence = strings.Replace(sentence, "Approvals", "Approvals for "+scope, 1)
@@ -88,7 +88,7 @@ func maskReason(ctx context.Context, store Store, reason string) string {
 		} else if err != nil || ctx.Err() != nil {
 			return "(the reason was left out, as it could not be checked for secrets in time)"
 		}
-		secrets = secrets.With(r.Secrets().Within(reason))
+		secrets = secrets.With(r.Secrets().OnlyValuesIn(reason))
 	}
 	return secrets.Text(reason)
 }

@@ -63,7 +63,7 @@ type NewCall struct {
 	Obstacle string
 
 	// outside is what the card says of the caller's other requests. It is set only for a caller's call.
-	outside *approval.Outside
+	outside *approval.CallerActivity
 	// cached, if set, keeps the call's preview, so that it is not read again when a stale commit is retried.
 	cached *cachedPreview
 }
@@ -129,20 +129,20 @@ func (s *Service) newRequest(o Opening, proposed NewCall, salt string, secrets m
 	call := proposed.Call
 	r := &approval.Request{
 		Summary: approval.Summary{
-			ID:           strings.ToLower(rand.Text()[:12]),
-			Origin:       o.Origin,
-			Conversation: o.Conversation,
-			Outside:      proposed.outside,
-			Undoing:      o.undoing,
-			Requester:    o.Requester,
-			State:        approval.Pending,
-			Revision:     1,
-			ShownClaims:  o.shownClaims,
-			RunsAsAsker:  s.cfg.Reader.RunsAsPerson(call.Server),
-			Doubted:      o.Doubted,
+			ID:             strings.ToLower(rand.Text()[:12]),
+			Origin:         o.Origin,
+			Conversation:   o.Conversation,
+			CallerActivity: proposed.outside,
+			Undoing:        o.undoing,
+			Requester:      o.Requester,
+			State:          approval.Pending,
+			Revision:       1,
+			ShownClaims:    o.shownClaims,
+			RunsAsAsker:    s.cfg.Reader.RunsAsPerson(call.Server),
+			Doubted:        o.Doubted,
 		},
-		Token:        o.Proof.Token,
-		Claims:       o.Proof.Claims,
+		TokenDigest:  o.Proof.Token,
+		JWTClaims:    o.Proof.Claims,
 		Direct:       o.Direct,
 		CallID:       proposed.CallID,
 		Confirmation: proposed.Confirmation,
@@ -151,7 +151,7 @@ func (s *Service) newRequest(o Opening, proposed NewCall, salt string, secrets m
 		Salt:         salt,
 		CheckWithin:  s.cfg.Policy.Postchecker(call).Within(), // zero if the rule has no postcheck
 		// The request keeps only the secrets that occur in its own arguments.
-		Mask: secrets.LearnArgs(call.Args, trustedSchema(o.Origin, proposed.Schema)).Within(call.Args),
+		Mask: secrets.LearnArgs(call.Args, trustedSchema(o.Origin, proposed.Schema)).OnlyValuesIn(call.Args),
 	}
 	// The hosted agent's own requests are deleted with their conversation. Any other is kept for at least as long as
 	// a new card may have to warn that it repeats this one.

@@ -50,7 +50,7 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 	check.Reason = last.reason
 	check.Private = s.isPrivate(r) || (last.asAsker && !s.cfg.Policy.ShowsResult(r.Call))
 	if last.shown != nil {
-		secrets = secrets.Learn([]any{last.result, last.shown}).Around(last.result, last.shown)
+		secrets = secrets.Learn([]any{last.result, last.shown}).WithSecretsOf(last.result, last.shown)
 		masked := secrets.Text(jsonval.Text(secrets.Value(last.shown)))
 		check.Shown = plaintext.Clip(masked, maxPreviewDetails)
 	}

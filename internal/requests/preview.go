@@ -69,7 +69,7 @@ func (s *Service) maskedPreview(
 ) *approval.Preview {
 	p := &approval.Preview{Pinned: s.cfg.Policy.Previewer(call).Pins()}
 	if err == nil {
-		secrets = secrets.Learn(result).Around(call.Args, result)
+		secrets = secrets.Learn(result).WithSecretsOf(call.Args, result)
 		// One part may fail while the others are still shown.
 		err = errors.Join(reading.DiffErr, reading.TextErr, reading.PinErr)
 		if reading.HasDiff && reading.DiffErr == nil {
@@ -94,7 +94,7 @@ func (s *Service) maskedPreview(
 		}
 	}
 	if err != nil {
-		failure := secrets.Learn(err.Error()).Around(call.Args).Text(err.Error())
+		failure := secrets.Learn(err.Error()).WithSecretsOf(call.Args).Text(err.Error())
 		p.Failure = plaintext.Clip(failure, maxPreviewDetails)
 	}
 	// The Subject lets this card be found when another call touches the same thing. Only a preview that will be
@@ -171,7 +171,7 @@ func (s *Service) readsAsAsker(ctx context.Context, derived *policy.Derived, cal
 // callerMayUse reports whether a caller may use the server of a preview, a postcheck or an Undo. For a person's own
 // agent, that goes by their groups.
 func (s *Service) callerMayUse(ctx context.Context, read approval.Call) bool {
-	if !strings.HasPrefix(read.Caller, policy.Personal) {
+	if !strings.HasPrefix(read.Caller, policy.PersonalPrefix) {
 		return s.cfg.Policy.CallerMay(read)
 	}
 	who, err := s.findPerson(ctx, offlineAfter(quickLookupTimeout), approval.Person{SlackID: read.RequesterID})

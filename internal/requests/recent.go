@@ -230,8 +230,8 @@ func (recent *recentRequests) prune(now time.Time) {
 // summaryForCard returns what a new card says of the caller's other requests: which are open or just rejected, and
 // whether the same call may have run before. digest and channel are those of the new call.
 // A request from another channel is named by its tool alone, so that its arguments stay in that channel.
-func (recent *recentRequests) summaryForCard(digest, channel string, now time.Time) *approval.Outside {
-	o := &approval.Outside{Waited: now} // the caller is waiting for it from the start
+func (recent *recentRequests) summaryForCard(digest, channel string, now time.Time) *approval.CallerActivity {
+	o := &approval.CallerActivity{Waited: now} // the caller is waiting for it from the start
 	for _, e := range slices.Backward(recent.Entries) {
 		sibling := e.Sibling
 		if e.Channel != channel {

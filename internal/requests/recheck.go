@@ -127,8 +127,8 @@ func (s *Service) whyCardIsOutdated(ctx context.Context, plan approval.Plan, r *
 // whyAskerMayNotAsk says why whoever asked for a request could not ask for it now, or is "" if they could.
 // It checks the caller's token or JWT, and then the person who counts as asking.
 func (s *Service) whyAskerMayNotAsk(ctx context.Context, how lookup, r *approval.Request) (string, error) {
-	if r.Token != "" {
-		ended, err := s.cfg.Tokens.Ended(ctx, r.Call.Caller, r.Token)
+	if r.TokenDigest != "" {
+		ended, err := s.cfg.Tokens.Ended(ctx, r.Call.Caller, r.TokenDigest)
 		if err != nil {
 			return "", err
 		} else if ended {
@@ -136,9 +136,9 @@ func (s *Service) whyAskerMayNotAsk(ctx context.Context, how lookup, r *approval
 		}
 	}
 	// A JWT must still match its caller's conditions. That of a person's own agent is checked by mayAsk.
-	if r.Claims != nil && !strings.HasPrefix(r.Call.Caller, policy.Personal) {
+	if r.JWTClaims != nil && !strings.HasPrefix(r.Call.Caller, policy.PersonalPrefix) {
 		rules := s.cfg.Policy
-		if !slices.Contains(rules.CallersFitting(rules.IssuersOf(r.Claims), r.Claims), r.Call.Caller) {
+		if !slices.Contains(rules.CallersFitting(rules.IssuersOf(r.JWTClaims), r.JWTClaims), r.Call.Caller) {
 			return "The token that asked for it no longer fits its caller.", nil
 		}
 	}
@@ -169,13 +169,13 @@ func (s *Service) mayAsk(who people.Identity, r *approval.Request) bool {
 		return who.Barred == ""
 	case r.Origin == approval.FromAgent:
 		return who.Barred == "" && s.cfg.Policy.MayAsk(who.Roles)
-	case strings.HasPrefix(r.Call.Caller, policy.Personal): // a person's own agent, with their token or JWT
+	case strings.HasPrefix(r.Call.Caller, policy.PersonalPrefix): // a person's own agent, with their token or JWT
 		rules := s.cfg.Policy
 		if who.Barred != "" || !rules.MayConnect(who.Roles) {
 			return false
 		}
 		isTrusted := func(issuer string) bool { return rules.MayConnectThrough(issuer, who.Roles) }
-		if r.Claims != nil && !slices.ContainsFunc(rules.IssuersOf(r.Claims), isTrusted) {
+		if r.JWTClaims != nil && !slices.ContainsFunc(rules.IssuersOf(r.JWTClaims), isTrusted) {
 			return false
 		}
 		return rules.PersonalCaller(who.Roles).Refusal(r.Call) == ""

@@ -71,8 +71,8 @@ func scopesOf(call approval.Call, rules ...string) []string {
 	add("server:", call.Server)
 	add("caller:", call.Caller)
 	// A person's own agent can also be frozen by that person's Slack ID, as in "caller:personal:U0123".
-	if strings.HasPrefix(call.Caller, approval.Personal) {
-		add("caller:"+approval.Personal, call.RequesterID)
+	if strings.HasPrefix(call.Caller, approval.PersonalPrefix) {
+		add("caller:"+approval.PersonalPrefix, call.RequesterID)
 	}
 	for _, rule := range rules {
 		add("rule:", rule)

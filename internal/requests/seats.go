@@ -49,7 +49,7 @@ func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
 	}
 	var backupRoles []string
 	for _, seat := range e.terms.Seats {
-		if !seat.IsRequesters() || who.Holds(seat) { // a backup who is the requester keeps that seat
+		if !seat.IsForRequester() || who.Holds(seat) { // a backup who is the requester keeps that seat
 			backupRoles = append(backupRoles, seat.Role)
 		}
 	}

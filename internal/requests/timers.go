@@ -75,8 +75,8 @@ func (s *Service) withdrawIfHookIsGone(ctx context.Context, c Change, r *approva
 	if err != nil {
 		return err
 	}
-	if waited.Data.After(r.Outside.Waited) {
-		r.Outside.Waited = waited.Data
+	if waited.Data.After(r.CallerActivity.Waited) {
+		r.CallerActivity.Waited = waited.Data
 	}
 	if c.reached(r.HookGoneAt()) {
 		c.end(r, approval.Ending{State: approval.Withdrawn, Reason: "Its agent has stopped waiting for it."})

@@ -36,13 +36,13 @@ func (s *Service) inverseOf(ctx context.Context, plan approval.Plan, r *approval
 	if err == nil {
 		call, err = inverseCall(undoer, r.Call, before)
 	}
-	secrets = secrets.Learn(before).Around(before)
+	secrets = secrets.Learn(before).WithSecretsOf(before)
 	if err != nil {
 		s.cfg.Log.InfoContext(ctx, "a call will have no Undo", "request", r.ID, "error", secrets.Learn(err.Error()).Text(err.Error()))
 		return nil
 	}
 	// The Undo's card will show what was read here. If that or the call used the requester's account, only they may ask.
-	inverse := &approval.Inverse{Tool: call.Tool, Args: call.Args, Mask: secrets.Within(call.Args), OnlyRequester: r.RunsAsAsker}
+	inverse := &approval.Inverse{Tool: call.Tool, Args: call.Args, Mask: secrets.OnlyValuesIn(call.Args), OnlyRequester: r.RunsAsAsker}
 	if previewer := s.cfg.Policy.Previewer(r.Call); previewer != nil && s.readsAsAsker(ctx, &previewer.Derived, r.Call) {
 		inverse.OnlyRequester = true
 	}
@@ -150,7 +150,7 @@ func wasClaimed(r *approval.Request) bool { return r.Claim != nil || r.State.Sta
 // undoCall returns the clicked request's inverse as a new call, or a refusal if that could not be asked for.
 func (s *Service) undoCall(ctx context.Context, tx *clickTx) (_ NewCall, err error) {
 	first := tx.request
-	secrets := s.cfg.Mask.With(first.Inverse.Mask).Around(first.Inverse.Args)
+	secrets := s.cfg.Mask.With(first.Inverse.Mask).WithSecretsOf(first.Inverse.Args)
 	inverse := approval.Call{
 		Origin: first.Origin,
 		Agent:  first.Call.Agent,
@@ -199,7 +199,7 @@ func (s *Service) compareWithFirst(ctx context.Context, first *approval.Request,
 	}
 	current := touchedPart(state.From, leftBehind) // state.From is the state now; keep the part that the first call set
 	if !reflect.DeepEqual(current, leftBehind) {
-		moved := secrets.Learn(result).Around(result).DiffSinceCall(first.Call.Args, state.Label, leftBehind, current)
+		moved := secrets.Learn(result).WithSecretsOf(result).DiffSinceCall(first.Call.Args, state.Label, leftBehind, current)
 		u.Moved = moved[:min(len(moved), maxDiffLines)]
 	}
 	return u

@@ -17,8 +17,8 @@ import (
 
 const maxNoteLength = 2000
 
-// Pending returns the clicked card if it still awaits a verdict and the person may give one. Otherwise it refuses.
-func (s *Service) Pending(ctx context.Context, click Click) (*approval.Card, error) {
+// ReadToDecide returns the clicked card if it still awaits a verdict and the person may give one. Otherwise it refuses.
+func (s *Service) ReadToDecide(ctx context.Context, click Click) (*approval.Card, error) {
 	tx, err := s.runClick(ctx, click, func(tx *clickTx) error { return s.admit(ctx, tx) })
 	if err != nil {
 		return nil, err
@@ -223,9 +223,9 @@ func (tx *clickTx) withdraw() error {
 	return nil
 }
 
-// RecordFinding audits an approver's own account of a call that ended unknown. The state stays. This finding is
+// RecordWhatHappened audits an approver's own account of a call that ended unknown. The state stays. This finding is
 // free text, and has nothing to do with a postcheck's.
-func (s *Service) RecordFinding(ctx context.Context, click Click, finding string) error {
+func (s *Service) RecordWhatHappened(ctx context.Context, click Click, finding string) error {
 	_, err := s.runClick(ctx, click, func(tx *clickTx) (err error) {
 		if err := tx.requireApprover(); err != nil {
 			return err

@@ -24,7 +24,7 @@ const (
 type callerClients struct {
 	// sessionless is set for a server over HTTP that keeps no sessions, and so has no state to keep apart.
 	sessionless atomic.Bool
-	// needed reports whether a caller has an open request for the server, so that its session must stay. [Set.Spare]
+	// needed reports whether a caller has an open request for the server, so that its session must stay. [Set.KeepIdleSessionsWhile]
 	// sets it.
 	needed atomic.Pointer[func(ctx context.Context, caller, server string) bool]
 

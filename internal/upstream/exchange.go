@@ -81,7 +81,7 @@ func (o *observation) noteReply(reply message, limit int) {
 	// A child's line is read up to the largest limit of all its open calls, so it may be over this call's.
 	if len(reply.Result) > limit {
 		reply.failed = reply.failed || isErrorTrue.Match(tailOf(reply.Result))
-		reply.Result = jsonval.Close(reply.Result[:limit]) // closes the strings and brackets that the cut left open
+		reply.Result = jsonval.RepairCut(reply.Result[:limit]) // closes the strings and brackets that the cut left open
 		reply.cut = true
 	}
 	o.result = &Result{JSON: reply.Result, Size: reply.size, Cut: reply.cut, failed: reply.failed}

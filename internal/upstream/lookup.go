@@ -19,8 +19,8 @@ import (
 //
 // Several functions take mayUse, which reports whether the caller or person is allowed to use the named server.
 
-// Any is the mayUse that allows every server.
-func Any(string) bool { return true }
+// AnyServer is the mayUse that allows every server.
+func AnyServer(string) bool { return true }
 
 // ToolsFor lists the tools that a caller or a person has on the servers that mayUse allows, sorted by name.
 // It leaves out a server that they are not signed in to, or that does not answer them.
@@ -142,8 +142,8 @@ func (c *client) recentTools(ctx context.Context) ([]*Tool, error) {
 // person's list so far has said so.
 func (s *server) noteHints(tools []*Tool) {
 	for _, t := range tools {
-		_, wasListed := s.hints.LoadOrStore(t.Name(), t.Hinted())
-		if wasListed && !t.Hinted() {
+		_, wasListed := s.hints.LoadOrStore(t.Name(), t.HintedReadOnly())
+		if wasListed && !t.HintedReadOnly() {
 			s.hints.Store(t.Name(), false)
 		}
 	}
@@ -153,7 +153,7 @@ func (s *server) noteHints(tools []*Tool) {
 // a tool of that name to the people who are signed in to them, they must all do so.
 func (s *Set) ReadOnly(name string) (readOnly bool) {
 	if t := s.Tool(name); t != nil {
-		return t.server.TrustReadOnlyHints && t.Hinted()
+		return t.server.TrustReadOnlyHints && t.HintedReadOnly()
 	}
 	for _, srv := range s.servers {
 		stored, hasTool := srv.hints.Load(name)
@@ -227,7 +227,7 @@ func (s *Set) Absences(ctx context.Context, who Who, mayUse func(server string) 
 		}
 		if _, err := srv.token(ctx, who.Person); errors.Is(err, ErrNotSignedIn) {
 			sentences = append(sentences, err.Error())
-		} else if s.Awaits(srv.name) || srv.hasJustFailed(who) {
+		} else if s.HasYetToListTools(srv.name) || srv.hasJustFailed(who) {
 			sentences = append(sentences, "The server "+srv.name+" cannot be reached just now, so its tools are missing. Try again later, and tell the user.")
 		}
 	}

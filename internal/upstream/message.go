@@ -109,7 +109,7 @@ func (t boundedText) parse() (m message, ok bool) {
 	m.size = t.size
 	m.cut = len(t.head) < t.size
 	if m.cut {
-		m.text = jsonval.Close(t.head)
+		m.text = jsonval.RepairCut(t.head)
 	}
 	if json.Unmarshal(m.text, &m) != nil {
 		return m, false

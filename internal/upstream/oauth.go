@@ -188,8 +188,8 @@ func WithPerson(ctx context.Context, person string) context.Context {
 	return context.WithValue(ctx, personKey{}, person)
 }
 
-// HostedIn returns the Who for a call by the hosted agent. Its Person is the one that [WithPerson] put in ctx, if any.
-func HostedIn(ctx context.Context) Who {
+// HostedAgentFrom returns the Who for a call by the hosted agent. Its Person is the one that [WithPerson] put in ctx, if any.
+func HostedAgentFrom(ctx context.Context) Who {
 	person, _ := ctx.Value(personKey{}).(string)
 	return Who{Person: person}
 }

@@ -26,9 +26,9 @@ type Result struct {
 	Size int
 	// Cut is set if the reply was over the limit. JSON then holds only the beginning of the result, with its brackets closed.
 	Cut bool
-	// Typed is set if its server's revision of MCP gives a result a resultType.
-	Typed  bool
-	failed bool // the result was cut, and its end had "isError": true
+	// HasResultType is set if its server's revision of MCP gives a result a resultType.
+	HasResultType bool
+	failed        bool // the result was cut, and its end had "isError": true
 }
 
 // content is one block of a result's content.
@@ -164,7 +164,7 @@ func repeats(text string, structured any) bool {
 // AsksForInput reports whether the result is a server's request for more input, and not the tool's answer.
 func (r Result) AsksForInput() bool {
 	// The search for the word saves decoding almost every result.
-	if !r.Typed || !bytes.Contains(r.JSON, []byte(`"input_required"`)) {
+	if !r.HasResultType || !bytes.Contains(r.JSON, []byte(`"input_required"`)) {
 		return false
 	}
 	var head struct{ ResultType string }

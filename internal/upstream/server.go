@@ -63,8 +63,8 @@ func (s *server) redact(text string) string {
 	// The settings go through JSON, since a Mask learns secrets from JSON values.
 	encoded := jsonval.Compact(jsonval.Object{"command": s.Command, "args": s.Args, "env": s.Env, "headers": s.Headers})
 	settings, _, _ := jsonval.Decode([]byte(encoded))
-	// Learn takes what is clearly a secret. Around adds the secrets that read like ordinary words.
-	secrets := mask.Mask{}.Learn(settings).Around(settings)
+	// Learn takes what is clearly a secret. WithSecretsOf adds the secrets that read like ordinary words.
+	secrets := mask.Mask{}.Learn(settings).WithSecretsOf(settings)
 	return secrets.Text(text)
 }
 
@@ -84,7 +84,7 @@ func (s *server) stderrForLog(stderr *tail) string {
 			text = strings.ReplaceAll(text, value, "${"+name+"}")
 		}
 	}
-	text = mask.Mask{}.Knowing(values...).Text(text) // for the values in encoded form
+	text = mask.Mask{}.WithSecrets(values...).Text(text) // for the values in encoded form
 	text = strings.Join(strings.Fields(s.redact(text)), " ")
 	return strings.ToValidUTF8(text[max(0, len(text)-maxLength):], "")
 }

@@ -23,7 +23,7 @@ import (
 
 // This file calls a tool. Its main job is to tell, when a call fails, whether the tool may have run.
 // There are three ways to call: Call for anything that may change something, Fetch for a read that the gateway passes
-// on, and Read for the read of a preview.
+// on, and ReadForPreview for the read of a preview.
 
 // Tool is one tool of one server.
 type Tool struct {
@@ -49,8 +49,10 @@ func (t *Tool) Name() string { return t.server.Prefix + t.Spec.Name }
 // Server returns the name of the tool's server.
 func (t *Tool) Server() string { return t.server.name }
 
-// Hinted reports whether the tool's server calls it read-only. [Set.ReadOnly] also checks that the server is trusted.
-func (t *Tool) Hinted() bool { return t.Spec.Annotations != nil && t.Spec.Annotations.ReadOnlyHint }
+// HintedReadOnly reports whether the tool's server calls it read-only. [Set.ReadOnly] also checks that the server is trusted.
+func (t *Tool) HintedReadOnly() bool {
+	return t.Spec.Annotations != nil && t.Spec.Annotations.ReadOnlyHint
+}
 
 // Call sends a call that may change something, at most once, and keeps up to limit bytes of its result. An error
 // wraps approval.ErrNotStarted if the call cannot have reached the tool, and approval.ErrOutcomeUnknown if it may
@@ -149,7 +151,7 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 	switch {
 	case seen.result != nil:
 		seen.result.JSON = c.withoutTokens(seen.result.JSON)
-		seen.result.Typed = HasResultTypes(session.InitializeResult().ProtocolVersion)
+		seen.result.HasResultType = HasResultTypes(session.InitializeResult().ProtocolVersion)
 		return *seen.result, nil
 	case refusal != "" && seen.sessionLost():
 		return Result{}, errSessionLost
@@ -194,8 +196,8 @@ func isServerReply(err error) bool {
 	return ok && (reply.Code > -32000 || reply.Code < -32005)
 }
 
-// Read makes the call of a preview. It returns the structured result, or else the text, parsed if that is JSON.
-func (t *Tool) Read(ctx context.Context, who Who, args approval.Args) (any, error) {
+// ReadForPreview makes the call of a preview. It returns the structured result, or else the text, parsed if that is JSON.
+func (t *Tool) ReadForPreview(ctx context.Context, who Who, args approval.Args) (any, error) {
 	result, err := t.Call(ctx, who, json.RawMessage(jsonval.Compact(args)), MaxBytes)
 	if err != nil {
 		return nil, err

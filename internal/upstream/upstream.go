@@ -170,7 +170,7 @@ func (s *Set) closeIfFatal(isFatal func(error) bool) (*Set, error) {
 func (s *Set) watch(ctx context.Context, srv *server, lastErr error) {
 	for tries := 0; ; tries++ {
 		pause := refreshEvery
-		awaited := s.Awaits(srv.name)
+		awaited := s.HasYetToListTools(srv.name)
 		if awaited {
 			// The pause starts at half a second, and doubles up to eight.
 			pause = min(time.Second<<min(tries, 4)/2, retryEvery)
@@ -225,9 +225,9 @@ func (s *Set) refresh(ctx context.Context, srv *server) error {
 	return nil
 }
 
-// Spare keeps some idle sessions open. needed is called before a caller's idle session with a server is closed, and
+// KeepIdleSessionsWhile keeps some idle sessions open. needed is called before a caller's idle session with a server is closed, and
 // the session stays if it reports true. The bot uses this for a caller that has an open request on that server.
-func (s *Set) Spare(needed func(ctx context.Context, caller, server string) bool) {
+func (s *Set) KeepIdleSessionsWhile(needed func(ctx context.Context, caller, server string) bool) {
 	for _, srv := range s.servers {
 		srv.needed.Store(&needed)
 	}
@@ -240,8 +240,8 @@ func (s *Set) Awaited() map[string]error {
 	return maps.Clone(s.awaited)
 }
 
-// Awaits reports whether a server has yet to list its tools.
-func (s *Set) Awaits(server string) bool {
+// HasYetToListTools reports whether a server has yet to list its tools.
+func (s *Set) HasYetToListTools(server string) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.awaited[server] != nil

@@ -96,8 +96,8 @@ type Commit struct {
 	Unfrozen []string
 	// Epoch, if set, must still be the store's. The epoch is when Redis last lost commits, or may have, in milliseconds.
 	Epoch *int64
-	// Absent holds the keys of values that must not exist.
-	Absent []string
+	// RequireAbsent holds the keys of values that must not exist.
+	RequireAbsent []string
 	// Recovering, if set, is the SuspectedLoss that the commit helps to recover from. The store holds other commits
 	// back until the recovery is over.
 	Recovering *SuspectedLoss
@@ -128,8 +128,8 @@ type Commit struct {
 
 	// Progress, if set, is saved as how far its thread's delivery has got.
 	Progress *outgoing.Progress
-	// Sent is how many notices to remove from the front of the Progress's thread.
-	Sent int
+	// Dequeue is how many notices to remove from the front of the Progress's thread.
+	Dequeue int
 	// Notices are added to the ends of their threads.
 	Notices []outgoing.Notice
 

@@ -55,14 +55,14 @@ type Conversation struct {
 	OnCards mask.Mask `json:"on_cards,omitzero"`
 	// StoppedAt is when someone last stopped it. No message from before then is acted on.
 	StoppedAt time.Time `json:"stopped_at,omitzero"`
-	// Notified counts the messages at the front of the inbox whose authors were told that they wait for a parked turn.
-	Notified int `json:"notified,omitempty"`
-	// Told counts the messages at the front of the inbox whose news of alerts, if any, was sent to the thread.
+	// HeldNotified counts the messages at the front of the inbox whose authors were told that they wait for a parked turn.
+	HeldNotified int `json:"notified,omitempty"`
+	// NewsTold counts the messages at the front of the inbox whose news of alerts, if any, was sent to the thread.
 	// ToldAt is when news was last sent.
-	Told   int       `json:"told,omitempty"`
-	ToldAt time.Time `json:"told_at,omitzero"`
-	// Read is the Slack timestamp up to which the agent has been given the thread.
-	Read string `json:"read,omitempty"`
+	NewsTold int       `json:"told,omitempty"`
+	ToldAt   time.Time `json:"told_at,omitzero"`
+	// ReadUpTo is the Slack timestamp up to which the agent has been given the thread.
+	ReadUpTo string `json:"read,omitempty"`
 	// Aside is what the agent is to be told along with the next message, such as that someone stopped it.
 	Aside string `json:"aside,omitempty"`
 	// SkippedEvents counts the session's first events, which no longer fit the model's context.

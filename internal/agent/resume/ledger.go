@@ -94,7 +94,7 @@ func (r *run) freezeOf(ctx context.Context, call approval.Call) (string, error) 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// These keys exist during a freeze of everything, and of some scope. Each is the only one of its kind, so its ID is "".
-	r.pending.Absent = append(r.pending.Absent, work.Freeze.Key(""), work.NarrowFreezes.Key(""))
+	r.pending.RequireAbsent = append(r.pending.RequireAbsent, work.Freeze.Key(""), work.NarrowFreezes.Key(""))
 	return "", nil
 }
 
@@ -116,9 +116,9 @@ func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, er
 		return nil, context.Canceled
 	}
 	claimed, err := a.attempt.Claim(r.leaseCtx, call, requests.Conditions{
-		Within: requests.LongestRun, // With no outcome by then, the request ends unknown.
-		Lease:  &r.worker.lease,
-		Unless: work.Stops.Key(r.worker.conv.ID),
+		Within:    requests.LongestRun, // With no outcome by then, the request ends unknown.
+		Lease:     &r.worker.lease,
+		AbsentKey: work.Stops.Key(r.worker.conv.ID),
 	})
 	if err != nil {
 		return nil, r.abort(err)

@@ -84,8 +84,8 @@ func (w *worker) takeFromInbox(commit *work.Commit, count int) {
 	commit.Take = count
 	w.inbox = w.inbox[count:]
 	// Both of these count messages from the front of the inbox.
-	c.Notified = max(c.Notified-count, 0)
-	c.Told = max(c.Told-count, 0)
+	c.HeldNotified = max(c.HeldNotified-count, 0)
+	c.NewsTold = max(c.NewsTold-count, 0)
 	c.Active = w.storeTime
 }
 
@@ -99,8 +99,8 @@ func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conve
 	paragraphs := []string{m.Text}
 	if post := m.Post; post != nil {
 		speaker := cmp.Or(m.Author.Name, m.Author.SlackName, m.Author.SlackID)
-		brief := w.cfg.Brief(ctx, *post, c.Read)
-		c.Read = post.TS
+		brief := w.cfg.Brief(ctx, *post, c.ReadUpTo)
+		c.ReadUpTo = post.TS
 		c.Turn.Unvetted = brief.Unvetted
 		c.Turn.Direct = brief.Direct
 		paragraphs = []string{fmt.Sprintf("[%s, %s]\n%s", speaker, post.At.UTC().Format("Mon 2006-01-02 15:04 UTC"), m.Text)}
@@ -124,7 +124,7 @@ func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conve
 
 // untoldNews returns the news in the inbox that the thread has yet to hear.
 func (w *worker) untoldNews() []conversation.Message {
-	return slices.DeleteFunc(slices.Clone(w.inbox[min(w.conv.Told, len(w.inbox)):]), func(m conversation.Message) bool { return m.Gap == 0 })
+	return slices.DeleteFunc(slices.Clone(w.inbox[min(w.conv.NewsTold, len(w.inbox)):]), func(m conversation.Message) bool { return m.Gap == 0 })
 }
 
 // tellNews adds to commit one notice of all the untold news, for the conversation's thread and for each of others.
@@ -142,6 +142,6 @@ func (w *worker) tellNews(commit *work.Commit, others ...outgoing.Thread) {
 	for _, to := range append(others, w.thread()) {
 		commit.Notify(to, outgoing.Notice{Kind: outgoing.News, Text: w.secrets().Text(strings.Join(lines, "\n"))})
 	}
-	w.conv.Told = len(w.inbox)
+	w.conv.NewsTold = len(w.inbox)
 	w.conv.ToldAt = w.now()
 }

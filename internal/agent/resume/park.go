@@ -66,7 +66,7 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	turn.Next = 0
 	turn.Failures = 0
 	w.conv.Requests = append(w.conv.Requests, turn.Plan...)
-	w.conv.Notified = 0 // tell the authors of held messages again, as their Withdraw button was for the previous plan
+	w.conv.HeldNotified = 0 // tell the authors of held messages again, as their Withdraw button was for the previous plan
 	return plan
 }
 

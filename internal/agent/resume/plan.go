@@ -40,7 +40,7 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 		return &work.Reschedule{Done: true}, nil // the verdict or the postcheck's finding wakes the job
 	case w.backingOff():
 		return w.untilRetry(), nil
-	case head.State == approval.Approved && w.cfg.Awaited(head.Call.Server): // The MCP server has yet to list its tools.
+	case head.State == approval.Approved && w.cfg.ServerIsStarting(head.Call.Server): // The MCP server has yet to list its tools.
 		return &work.Reschedule{After: lookupRetry}, nil
 	}
 	r := w.newRun()
@@ -101,8 +101,8 @@ func (w *worker) tellHeld(commit *work.Commit, head *approval.Request) {
 	if !awaitsVerdict && !awaitsPostcheck {
 		return
 	}
-	for ; w.conv.Notified < len(w.inbox); w.conv.Notified++ {
-		author := w.inbox[w.conv.Notified].Author
+	for ; w.conv.HeldNotified < len(w.inbox); w.conv.HeldNotified++ {
+		author := w.inbox[w.conv.HeldNotified].Author
 		switch {
 		case author == nil: // No person wrote it.
 		case awaitsVerdict:
@@ -150,7 +150,7 @@ func functionResponse(id, name string, body map[string]any) *genai.Content {
 func (w *worker) advancePast(commit *work.Commit, r *approval.Request) {
 	commit.Unchanged = append(commit.Unchanged, r)
 	w.conv.Turn.Next++
-	if w.conv.Parked() == nil && w.conv.Notified > 0 {
+	if w.conv.Parked() == nil && w.conv.HeldNotified > 0 {
 		// The plan is over, so the messages that were held for it wait no longer.
 		commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Released})
 	}

@@ -45,6 +45,6 @@ func (w *worker) saveToolChanges(ctx context.Context, changes *session.Event) er
 		return err
 	}
 	commit := fresh.newCommit()
-	commit.Absent = nil // The tool has run, so drop the usual condition that nobody has said stop.
+	commit.RequireAbsent = nil // The tool has run, so drop the usual condition that nobody has said stop.
 	return w.cfg.Store.CommitSession(ctx, fresh.session, commit)
 }

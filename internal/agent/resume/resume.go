@@ -53,8 +53,8 @@ type Config struct {
 	Log      *slog.Logger
 	// Mask knows the bot's own credentials, and the configured secret keys.
 	Mask mask.Mask
-	// Awaited reports whether an MCP server has yet to list its tools. An approved call to it waits until it has.
-	Awaited func(server string) bool
+	// ServerIsStarting reports whether an MCP server has yet to list its tools. An approved call to it waits until it has.
+	ServerIsStarting func(server string) bool
 	// Plugins, Memory and Artifacts are passed to ADK's runner. The Plugins come after the gate.
 	Plugins   []*plugin.Plugin
 	Memory    memory.Service

@@ -21,7 +21,7 @@ func (w *worker) secrets() mask.Mask { return w.cfg.Mask.With(w.conv.Mask).With(
 // rememberCardSecrets keeps every value that a card hides in a call's arguments, even an ordinary word, so that the
 // agent's answers hide it too. Only the Keys of callMask are used.
 func (w *worker) rememberCardSecrets(callMask mask.Mask, args approval.Args) {
-	hidden := mask.Mask{Keys: callMask.Keys}.Around(args)
+	hidden := mask.Mask{Keys: callMask.Keys}.WithSecretsOf(args)
 	w.conv.OnCards = w.conv.OnCards.With(mask.Mask{Values: hidden.Values}).Recent()
 }
 

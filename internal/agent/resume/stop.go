@@ -37,7 +37,7 @@ func (r *run) checkStop(ctx context.Context) error {
 // handleStop ends the turn if any of those who asked may stop it, and otherwise lets it go on.
 func (w *worker) handleStop(ctx context.Context) (*work.Reschedule, error) {
 	commit := w.newCommit()
-	commit.Absent = nil // other commits require that there is no Stop, and this one deletes it
+	commit.RequireAbsent = nil // other commits require that there is no Stop, and this one deletes it
 	w.stop.Delete(commit)
 	requester := work.Snapshot{Conversation: w.conv, Inbox: w.inbox}.Requester()
 	var refused []approval.Person

@@ -60,11 +60,11 @@ func (w *worker) now() time.Time { return w.storeTime.Add(time.Since(w.localTime
 // newCommit begins a commit that saves the conversation, provided that the lease still holds and nobody has said stop.
 func (w *worker) newCommit() *work.Commit {
 	return &work.Commit{
-		Label:        work.LabelCheckpoint,
-		Lease:        &w.lease,
-		SkipWake:     true, // The requests that it saves need not wake this conversation, which is at work already.
-		Conversation: w.conv,
-		Absent:       []string{work.Stops.Key(w.conv.ID)}, // It fails if this key exists.
+		Label:         work.LabelCheckpoint,
+		Lease:         &w.lease,
+		SkipWake:      true, // The requests that it saves need not wake this conversation, which is at work already.
+		Conversation:  w.conv,
+		RequireAbsent: []string{work.Stops.Key(w.conv.ID)}, // It fails if this key exists.
 	}
 }
 

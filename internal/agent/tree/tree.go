@@ -62,10 +62,10 @@ func Prepare(root agent.Agent) {
 	}
 }
 
-// Origin names the ADK type behind a tool or toolset, such as
+// ADKType names the ADK type behind a tool or toolset, such as
 // "tool/agenttool.agentTool", looking through ADK's filter and confirmation
 // wrappers. It is "" for a type from elsewhere.
-func Origin(value any) string { return origin(reflect.ValueOf(value)) }
+func ADKType(value any) string { return origin(reflect.ValueOf(value)) }
 
 func origin(v reflect.Value) string {
 	v = reflect.Indirect(v)

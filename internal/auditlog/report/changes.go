@@ -114,9 +114,9 @@ func Changes(ctx context.Context, source Source, visit func(*Change) error) (aud
 // isSelectedBy reports whether a change passes a filter. It is enough for one of its rules to match.
 func (c *Change) isSelectedBy(filter auditlog.Filter) bool {
 	matchesNames := slices.ContainsFunc(c.rules(), func(rule string) bool {
-		return filter.Names(approval.Record{Tool: c.Tool, Rule: rule, Server: c.Server, Caller: c.Caller})
+		return filter.MatchesNames(approval.Record{Tool: c.Tool, Rule: rule, Server: c.Server, Caller: c.Caller})
 	})
-	return c.involved && filter.Spans(c.Time) && matchesNames
+	return c.involved && filter.MatchesTime(c.Time) && matchesNames
 }
 
 // mayBegin reports whether a record can be the first of a change. Earlier ones may have been trimmed.

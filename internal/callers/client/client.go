@@ -26,8 +26,8 @@ type Client struct {
 	Origin approval.Origin
 }
 
-// ErrAway is wrapped by the error for a bot that did not answer, or could not confirm. The same call may be sent again.
-var ErrAway = errors.New("mastbot cannot be reached")
+// ErrUnreachable is wrapped by the error for a bot that did not answer, or could not confirm. The same call may be sent again.
+var ErrUnreachable = errors.New("mastbot cannot be reached")
 
 // Refusal is the bot's own message, and the HTTP status that came with it.
 type Refusal struct {
@@ -58,7 +58,7 @@ func New(token string) (Client, error) {
 var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 // Do makes one call, and decodes the answer into reply. path follows /v1, and body may be nil. The error
-// wraps [ErrAway] for no answer, a 5xx or a 200 that cannot be decoded. For any other status but 200, the error is
+// wraps [ErrUnreachable] for no answer, a 5xx or a 200 that cannot be decoded. For any other status but 200, the error is
 // a [Refusal].
 func (c Client) Do(ctx context.Context, method, path string, body, reply any) error {
 	var text io.Reader
@@ -76,14 +76,14 @@ func (c Client) Do(ctx context.Context, method, path string, body, reply any) er
 	}
 	response, err := httpClient.Do(request)
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrAway, err)
+		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
 		return errorOf(response)
 	}
 	if err := json.NewDecoder(response.Body).Decode(reply); err != nil {
-		return fmt.Errorf("%w: its answer cannot be read: %w", ErrAway, err)
+		return fmt.Errorf("%w: its answer cannot be read: %w", ErrUnreachable, err)
 	}
 	return nil
 }
@@ -94,7 +94,7 @@ func errorOf(response *http.Response) error {
 	problem := wire.Problem{Error: "it answered " + response.Status}
 	_ = json.NewDecoder(response.Body).Decode(&problem)
 	if response.StatusCode >= http.StatusInternalServerError {
-		return fmt.Errorf("%w: %s", ErrAway, problem.Error)
+		return fmt.Errorf("%w: %s", ErrUnreachable, problem.Error)
 	}
 	return Refusal{Status: response.StatusCode, Message: problem.Error}
 }

@@ -155,7 +155,7 @@ func (g *Gateway) relayRead(ctx context.Context, to *reply, t *upstream.Tool, ca
 		to.sendError(fmt.Sprintf("Not run: %d of your reads are waiting for their servers, which is the limit. Try again when some have ended.", readsPerCaller))
 		return
 	}
-	defer g.reads.Give(call.Caller)
+	defer g.reads.Release(call.Caller)
 	in := upstream.Input{
 		Args: json.RawMessage(jsonval.Compact(call.Args)),
 		// These two are set if the call answers an earlier result that asked for more input.
@@ -171,7 +171,7 @@ func (g *Gateway) relayRead(ctx context.Context, to *reply, t *upstream.Tool, ca
 	case result.Cut:
 		to.sendError(fmt.Sprintf("The result is %d bytes, and the limit is 16 MiB. Ask for less.", result.Size))
 	default:
-		_ = to.send(g.Mask.ScrubJSON(result.JSON), result.Typed)
+		_ = to.send(g.Mask.ScrubJSON(result.JSON), result.HasResultType)
 	}
 }
 

@@ -33,17 +33,17 @@ func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, e
 	defer func() { releasePlaces() }()
 	// An approved call must wait if its server has yet to list its tools, or if too many calls are running.
 	takePlacesOrWait := func(call approval.Call) (mustWait bool) {
-		if g.Servers.Awaits(call.Server) || !g.takePlaces(call) {
+		if g.Servers.HasYetToListTools(call.Server) || !g.takePlaces(call) {
 			return true
 		}
 		releasePlaces = func() {
-			g.runningByServer.Give(call.Server)
-			g.runningByCaller.Give(call.Caller)
+			g.runningByServer.Release(call.Server)
+			g.runningByCaller.Release(call.Caller)
 		}
 		return false
 	}
 	// step.Request is the first step that has not ended. step.Attempt is set only if that step is ready to be claimed.
-	step, err := g.Requests.Take(ctx, lease, takePlacesOrWait)
+	step, err := g.Requests.RecheckNext(ctx, lease, takePlacesOrWait)
 	switch {
 	// A Refusal here means that someone cannot be looked up just now.
 	case errors.Is(err, requests.ErrNotReady), errors.As(err, new(*people.Refusal)):
@@ -73,7 +73,7 @@ func (g *Gateway) takePlaces(call approval.Call) bool {
 		return false
 	}
 	if !g.runningByCaller.Take(call.Caller) {
-		g.runningByServer.Give(call.Server)
+		g.runningByServer.Release(call.Server)
 		return false
 	}
 	return true
@@ -112,7 +112,7 @@ func (g *Gateway) claimAndRun(ctx context.Context, lease work.Lease, r *approval
 	if err == nil {
 		value, err = result.Value()
 		if !result.Cut { // a whole result is also stored as its server wrote it, to be passed on to the caller
-			attempt.Keep(g.Mask.ScrubJSON(result.JSON))
+			attempt.SetOutput(g.Mask.ScrubJSON(result.JSON))
 		}
 	}
 	// The empty Mask adds no secrets to those that Finish knows already.

@@ -46,7 +46,7 @@ func (g *Gateway) wait(ctx context.Context, w *heldCall) {
 	// The request is read at least once, even with no time left.
 	for first := true; first || held.Err() == nil; first = false {
 		// The write runs on another goroutine, so that this one keeps a small stack while it waits.
-		queue.Aside(func() { w.to.keepAlive("Waiting for a person to approve request " + w.requestID) })
+		queue.OnOwnStack(func() { w.to.keepAlive("Waiting for a person to approve request " + w.requestID) })
 		interval, cancel := context.WithTimeout(held, keepAliveEvery)
 		r, err := g.Requests.Wait(interval, w.caller, awaitedID, (*approval.Request).Settled)
 		cancel()

@@ -29,8 +29,8 @@ func (a Agent) report(e event, t ticket) wire.Result {
 		report.Result = json.RawMessage(jsonval.Compact(e.Error))
 	}
 	if len(report.Result) > maxResultBytes {
-		// Close ends the string and the brackets that the cut leaves open.
-		kept := json.RawMessage(jsonval.Close(report.Result[:maxResultBytes]))
+		// RepairCut ends the string and the brackets that the cut leaves open.
+		kept := json.RawMessage(jsonval.RepairCut(report.Result[:maxResultBytes]))
 		report.Result = json.RawMessage(jsonval.Compact(approval.Args{"output": kept, "truncated": "The result was cut to 256 KiB."}))
 	}
 	end := a.endingOf(e)

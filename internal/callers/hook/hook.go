@@ -113,7 +113,7 @@ func (h *Hook) callWithRetry(ctx context.Context, method, path string, body, rep
 		if client.HasStatus(err, http.StatusUnauthorized) {
 			h.forgetPolicy()
 		}
-		if !errors.Is(err, client.ErrAway) { // the bot has answered
+		if !errors.Is(err, client.ErrUnreachable) { // the bot has answered
 			return err
 		}
 		if !queue.Sleep(ctx, time.Second/2) { // ctx has ended

@@ -17,7 +17,7 @@ type Places struct {
 	held map[string]int
 }
 
-// Take takes a place for owner, and reports whether there was one. After true, call Give.
+// Take takes a place for owner, and reports whether there was one. After true, call Release.
 func (p *Places) Take(owner string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -31,8 +31,8 @@ func (p *Places) Take(owner string) bool {
 	return true
 }
 
-// Give gives back one of owner's places.
-func (p *Places) Give(owner string) {
+// Release gives back one of owner's places.
+func (p *Places) Release(owner string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.held[owner]--

@@ -83,7 +83,7 @@ func (t Token) auditRecord(event approval.Event, by approval.Person, via approva
 		Actor:     by,
 		Via:       via,
 		Requester: &t.Owner,
-		Caller:    policy.Personal + t.Owner.String(),
+		Caller:    policy.PersonalPrefix + t.Owner.String(),
 		Token:     t.ID,
 		Note:      t.Label,
 	}}
@@ -279,7 +279,7 @@ func List(ctx context.Context, store Store) (all []Token, _ error) {
 
 // IsNamed reports whether a name is the token's ID, or stands for its owner: their name, their Slack ID or their caller.
 func (t Token) IsNamed(name string) bool {
-	name = strings.TrimPrefix(strings.TrimPrefix(name, policy.Personal), "@")
+	name = strings.TrimPrefix(strings.TrimPrefix(name, policy.PersonalPrefix), "@")
 	return name != "" && slices.Contains([]string{t.ID, t.Owner.Name, t.Owner.SlackID, t.Owner.SlackName}, name)
 }
 

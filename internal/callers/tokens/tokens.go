@@ -83,7 +83,7 @@ func Make() string { return prefix + rand.Text() + rand.Text()[:14] }
 type Holder struct {
 	// Caller holds the caller's settings, such as the servers that it may use.
 	policy.Caller
-	// Name is the caller's name. For a personal token it is policy.Personal followed by the owner.
+	// Name is the caller's name. For a personal token it is policy.PersonalPrefix followed by the owner.
 	Name  string
 	Owner *approval.Person // who counts as asking, or nil
 	Proof requests.Proof   // the token's digest, or the JWT's claims
@@ -161,7 +161,7 @@ func (k *Registry) configuredHolder(name string, proof requests.Proof) Holder {
 func (k *Registry) personalHolder(who people.Identity, proof requests.Proof) Holder {
 	return Holder{
 		Caller: k.people.Policy.PersonalCaller(who.Roles),
-		Name:   policy.Personal + who.Person.String(),
+		Name:   policy.PersonalPrefix + who.Person.String(),
 		Owner:  &who.Person,
 		Proof:  proof,
 	}
@@ -170,7 +170,7 @@ func (k *Registry) personalHolder(who people.Identity, proof requests.Proof) Hol
 // Ended reports whether a caller's token, given by its digest, is known to have been revoked or removed. A token
 // whose owner cannot be checked just now has not ended.
 func (k *Registry) Ended(ctx context.Context, caller, digest string) (bool, error) {
-	if !strings.HasPrefix(caller, policy.Personal) {
+	if !strings.HasPrefix(caller, policy.PersonalPrefix) {
 		return k.callers[digest] != caller, nil
 	}
 	_, err := k.checkOwner(ctx, digest)

@@ -118,8 +118,8 @@ func warnings(r *approval.View, requester approval.Person) (all []string) {
 	if r.Doubted {
 		all = append(all, "Redis may have lost recent data, so this may have been decided already, and may even have run.")
 	}
-	if r.Outside != nil && r.Outside.Repeats != nil {
-		all = append(all, "This repeats request "+r.Outside.Repeats.ID+", so approving may do it a second time.")
+	if r.CallerActivity != nil && r.CallerActivity.Repeats != nil {
+		all = append(all, "This repeats request "+r.CallerActivity.Repeats.ID+", so approving may do it a second time.")
 	}
 	if r.Doubtful != nil {
 		all = append(all, "A mask may hide more than a secret, so it must be revealed before a vote.")

@@ -72,7 +72,7 @@ func requesterOf(rules *policy.Policy, c Case) string {
 	if owner := rules.Owner(c.Caller); requester == "" && owner != nil {
 		requester = owner.String()
 	}
-	if holder, personal := strings.CutPrefix(c.Caller, policy.Personal); requester == "" && personal {
+	if holder, personal := strings.CutPrefix(c.Caller, policy.PersonalPrefix); requester == "" && personal {
 		requester = holder
 	}
 	return approval.Person{Name: rules.ApproverName([]string{requester}), SlackID: requester}.String()
@@ -83,7 +83,7 @@ func possibleServers(file *config.File, rules *policy.Policy, servers map[string
 	if c.Server != nil {
 		return []string{*c.Server}
 	}
-	isHookTool := c.Origin == "" && rules.IsHookTool(c.Tool)
+	isHookTool := c.Origin == "" && rules.IsAgentBuiltIn(c.Tool)
 	// Servers also use names such as write_file. So only a name with a capital, such as Bash, is surely a coding agent's own.
 	surelyBuiltIn := isHookTool && c.Tool != strings.ToLower(c.Tool)
 	listedForCaller := c.Caller != "" && rules.IsCallerTool(c.Tool)
@@ -109,7 +109,7 @@ func originOf(rules *policy.Policy, c Case, server string) approval.Origin {
 	switch {
 	case c.Origin != "":
 		return c.Origin
-	case server == "" && rules.IsHookTool(c.Tool):
+	case server == "" && rules.IsAgentBuiltIn(c.Tool):
 		return approval.FromHook
 	case server != "" && c.Caller != "":
 		return approval.FromGateway

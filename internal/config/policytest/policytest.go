@@ -79,8 +79,8 @@ var expectWords = []string{"read_only", "left_to_agent", "denied", "apply", "dry
 // with sorted keys, as [Read] leaves it.
 func (a Answer) Meets(c Case) bool { return string(a.Result) == string(c.Expect) }
 
-// MissAfter says how the postcheck or the Undo differs from what a case expects, or is "" if neither does.
-func (a Answer) MissAfter(c Case) string {
+// PostcheckOrUndoMiss says how the postcheck or the Undo differs from what a case expects, or is "" if neither does.
+func (a Answer) PostcheckOrUndoMiss(c Case) string {
 	if c.ExpectFinding != "" && c.ExpectFinding != a.Finding {
 		finding := cmp.Or(a.Finding, "none (it needs a postcheck, and after)")
 		return fmt.Sprintf("has the finding %s, and %s was expected", finding, c.ExpectFinding)

@@ -33,14 +33,14 @@ func Replay(rules *policy.Policy, past *report.Change) Replayed {
 	asked := past.Asked // the audit record of the call
 	// Nothing differs if the policy is the same, or if the call was denied for a freeze or as a repeat, and not by policy.
 	samePolicy := asked.Policy == rules.Digest()
-	deniedApartFromPolicy := past.Outcome == string(approval.EventDenied) && calls.IsBarred(past.Reason)
+	deniedApartFromPolicy := past.Outcome == string(approval.EventDenied) && calls.IsBlockOrFreeze(past.Reason)
 	if samePolicy || deniedApartFromPolicy {
 		return Replayed{}
 	}
 	if past.CardUnknown {
 		return Replayed{Unjudged: "an earlier release did not record whether it had a card"}
 	}
-	if past.RequesterUnknown() && rules.ReadsRequester(past.Tool) {
+	if past.RequesterUnknown() && rules.DependsOnRequester(past.Tool) {
 		return Replayed{Unjudged: "the policy reads who asked, which an earlier release did not record"}
 	}
 	// For a record that has no origin, it is worked out as for a test's case.
@@ -57,7 +57,7 @@ func Replay(rules *policy.Policy, past *report.Change) Replayed {
 	}.AskedBy(asked.Requester, asked.Time)
 	for _, name := range slices.Sorted(maps.Keys(call.Args)) {
 		isMasked := strings.Contains(jsonval.Compact(call.Args[name]), mask.Mark)
-		if isMasked && rules.ReadsArgument(call.Tool, name) {
+		if isMasked && rules.DependsOnArgument(call.Tool, name) {
 			return Replayed{Unjudged: fmt.Sprintf("the policy reads its argument %q, which is masked", plaintext.Clip(name, 100))}
 		}
 	}

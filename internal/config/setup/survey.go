@@ -63,7 +63,7 @@ func (d *Draft) Survey(ctx context.Context) error {
 
 // looksReadOnly reports whether a tool's server marks it as read-only. A tool with no annotations is judged by its name.
 func looksReadOnly(t *upstream.Tool) bool {
-	return t.Hinted() || (t.Spec.Annotations == nil && readingName().MatchString(t.Name()))
+	return t.HintedReadOnly() || (t.Spec.Annotations == nil && readingName().MatchString(t.Name()))
 }
 
 // noteFailedServer adds a note on a server that could not list its tools. If one of faultPaths is in that server's
@@ -74,7 +74,7 @@ func (d *Draft) noteFailedServer(name string, err error, faultPaths []string) {
 		d.notef("MCP server %s does not work without that, so its tools were not looked at", name)
 		return
 	}
-	secrets := mask.Mask{}.Knowing(slices.Collect(maps.Values(d.Variables))...)
+	secrets := mask.Mask{}.WithSecrets(slices.Collect(maps.Values(d.Variables))...)
 	d.Notes = append(d.Notes, secrets.Text(err.Error()))
 }
 

@@ -109,9 +109,9 @@ func (b Blocked) MessageTaken(fromPerson bool) {
 	}
 }
 
-// IsBarred reports whether a denial came from a block or a freeze, and not from the policy. It goes by the wording
+// IsBlockOrFreeze reports whether a denial came from a block or a freeze, and not from the policy. It goes by the wording
 // of the reason, so it must be kept in step with [Blocked.Reason] and with the sentence that requests.Freeze stores.
-func IsBarred(reason string) bool {
+func IsBlockOrFreeze(reason string) bool {
 	isBlock := strings.HasPrefix(reason, "The same call ")
 	isFreeze := strings.HasPrefix(reason, "Approvals ") && strings.Contains(reason, " are frozen, by ")
 	return isBlock || isFreeze

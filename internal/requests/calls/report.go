@@ -157,7 +157,7 @@ func RecordWithoutRequest(j Judgement, call approval.Call, requester *approval.P
 		Tool:      call.Tool,
 		Requester: requester,
 		Args:      secrets.Args(call.Args),
-		Reason:    secrets.Around(call.Args).Text(j.Reason),
+		Reason:    secrets.WithSecretsOf(call.Args).Text(j.Reason),
 	}
 	if requester != nil {
 		record.Actor = *requester

@@ -107,9 +107,9 @@ func Outcome(call func(tool string, args Args) string, tool string, args Args) <
 	return outcome
 }
 
-// Type runs mastbot with something on its standard input, and returns its process. It does not get the bots'
+// SpawnWithInput runs mastbot with something on its standard input, and returns its process. It does not get the bots'
 // environment, but only env.
-func (w *World) Type(input string, env []string, args ...string) *Process {
+func (w *World) SpawnWithInput(input string, env []string, args ...string) *Process {
 	w.T.Helper()
 	file := filepath.Join(w.T.TempDir(), "input")
 	w.Must(os.WriteFile(file, []byte(input), 0o600))

@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// Close repairs a JSON object or array that was cut short. It drops an unfinished key, number or keyword at the
+// RepairCut repairs a JSON object or array that was cut short. It drops an unfinished key, number or keyword at the
 // end, and closes the string and the brackets that are still open. For example, {"a":1,"b becomes {"a":1}. It
 // does not check that the text was JSON.
-func Close(cut []byte) []byte {
+func RepairCut(cut []byte) []byte {
 	var closers []byte      // the closing brackets of the containers that are open now
 	var closersAtEnd []byte // what must be closed if the text stops at end, outermost first
 	end := 0                // the last offset at which the text can stop

@@ -8,11 +8,11 @@ import (
 func TestJSONCutAnywhereCloses(t *testing.T) {
 	const whole = `{"a": [1, -2.5e3, true, {"b\"": "x\\\u00e9é\n"}, [], null], "c": {"d": "text"}, "e": 7}`
 	for n := 1; n <= len(whole); n++ {
-		if closed := Close([]byte(whole[:n])); !json.Valid(closed) {
+		if closed := RepairCut([]byte(whole[:n])); !json.Valid(closed) {
 			t.Errorf("%s closes as %s", whole[:n], closed)
 		}
 	}
-	if got := string(Close([]byte(`{"a": ["some te`))); got != `{"a": ["some te"]}` {
+	if got := string(RepairCut([]byte(`{"a": ["some te`))); got != `{"a": ["some te"]}` {
 		t.Error(got)
 	}
 }

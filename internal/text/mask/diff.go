@@ -30,14 +30,14 @@ func (m Mask) Diff(name string, from, to any, partial bool) []string {
 func (m Mask) DiffOfCall(args jsonval.Object, name string, from, to any) []string {
 	object, key := argumentFor(args, name, to)
 	const partial = true
-	return m.Around(args).diffAt(object, key, name, from, to, partial)
+	return m.WithSecretsOf(args).diffAt(object, key, name, from, to, partial)
 }
 
 // DiffSinceCall is a Diff from what a call left to what is there now, masked as by DiffOfCall. It is not partial.
 func (m Mask) DiffSinceCall(args jsonval.Object, name string, left, now any) []string {
 	object, key := argumentFor(args, name, left)
 	const partial = false
-	return m.Around(args).diffAt(object, key, name, left, now, partial)
+	return m.WithSecretsOf(args).diffAt(object, key, name, left, now, partial)
 }
 
 // argumentFor returns the object and the key under which to mask a value, since both affect what counts as a secret. If

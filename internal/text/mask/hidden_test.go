@@ -26,7 +26,7 @@ func TestAKeysEndingDoesNotUnmaskIt(t *testing.T) {
 }
 
 func TestAKnownSecretIsFoundBehindEscapes(t *testing.T) {
-	known := Mask{}.Knowing("Zq8&made/Up😀Xw4r7T")
+	known := Mask{}.WithSecrets("Zq8&made/Up😀Xw4r7T")
 	for _, written := range []string{`Zq8\u0026made\/Up😀Xw4r7T`, `\u005aq8&made/Up\ud83d\ude00Xw4r7\u0054`, `Zq8\\u0026made\\/Up😀Xw4r7T`} {
 		got := string(known.ScrubJSON([]byte(`{"a": "\u003c ` + written + ` after"}`)))
 		if !strings.HasPrefix(got, `{"a":"< `+Mark) || !strings.HasSuffix(got, ` bytes) after"}`) {
@@ -51,7 +51,7 @@ func TestAKnownSecretOfAnyLengthIsMaskedWhole(t *testing.T) {
 	digits := fmt.Sprintf("%x%x", sha512.Sum512([]byte("a")), sha512.Sum512([]byte("b")))
 	for length := 16; length <= len(digits); length++ {
 		secret := digits[:length]
-		if got, want := (Mask{}).Knowing(secret).Text("use "+secret+" now"), fmt.Sprintf("use •••• (%d bytes) now", length); got != want {
+		if got, want := (Mask{}).WithSecrets(secret).Text("use "+secret+" now"), fmt.Sprintf("use •••• (%d bytes) now", length); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

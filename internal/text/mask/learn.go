@@ -38,9 +38,9 @@ func (m Mask) LearnArgs(args jsonval.Object, declared *schema.Schema) Mask {
 	return m.With(Mask{Keys: declared.SecretNames(args)}).Learn(args)
 }
 
-// Knowing returns a Mask that also knows these secrets, even if they read like ordinary words. It skips any that
+// WithSecrets returns a Mask that also knows these secrets, even if they read like ordinary words. It skips any that
 // is shorter than four bytes, or is a placeholder such as null or $TOKEN.
-func (m Mask) Knowing(secrets ...string) Mask {
+func (m Mask) WithSecrets(secrets ...string) Mask {
 	const certain = true
 	l := newLearner(m)
 	for _, secret := range secrets {
@@ -49,14 +49,14 @@ func (m Mask) Knowing(secrets ...string) Mask {
 	return m.With(Mask{Values: l.found})
 }
 
-// Around returns a Mask for the text that goes with some values, such as a call's reason or its result.
+// WithSecretsOf returns a Mask for the text that goes with some values, such as a call's reason or its result.
 // It also hides each secret that m hides in those values, even one that reads like an ordinary word.
-func (m Mask) Around(values ...any) Mask {
+func (m Mask) WithSecretsOf(values ...any) Mask {
 	var secrets []string
 	for _, value := range values {
 		m.Find(value).eachSecret(value, func(secret string) { secrets = append(secrets, secret) })
 	}
-	return m.Knowing(secrets...)
+	return m.WithSecrets(secrets...)
 }
 
 // Recent returns a Mask that keeps only the latest 4096 Values.

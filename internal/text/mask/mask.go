@@ -189,8 +189,8 @@ func (m Mask) ScrubJSON(text []byte) []byte {
 	return []byte(jsonval.Compact(m.Scrub(decoded)))
 }
 
-// Within returns a Mask that keeps all the Keys, and only those Values which occur in a JSON value.
-func (m Mask) Within(value any) Mask {
+// OnlyValuesIn returns a Mask that keeps all the Keys, and only those Values which occur in a JSON value.
+func (m Mask) OnlyValuesIn(value any) Mask {
 	known := newSecretIndex(m.Values)
 	if known == nil { // the Mask has no Values
 		return m

@@ -55,12 +55,12 @@ func TestALongSecretIsMaskedWhole(t *testing.T) {
 		long += strconv.Itoa(i) + "é"
 	}
 	for _, secret := range []string{long, long[:63] + "`" + long, long + "\xff" + long, long + "_" + long} {
-		mask := Mask{}.Knowing(Mask{}.Knowing(secret).Values...)
+		mask := Mask{}.WithSecrets(Mask{}.WithSecrets(secret).Values...)
 		if got := mask.Markdown("<" + strings.ReplaceAll(secret, "_", `\_`) + ">"); got != "<"+Masked(secret)+">" {
 			t.Error(got)
 		}
 	}
-	if got := (Mask{}).Knowing("first-line\nsecond_line").Markdown("first-line\nsecond\\_line"); got != "•••• (22 bytes)" {
+	if got := (Mask{}).WithSecrets("first-line\nsecond_line").Markdown("first-line\nsecond\\_line"); got != "•••• (22 bytes)" {
 		t.Error(got)
 	}
 }
@@ -68,7 +68,7 @@ func TestALongSecretIsMaskedWhole(t *testing.T) {
 func TestASecretThatRepeatsItselfIsSearchedInLinearSpace(t *testing.T) {
 	args := jsonval.Object{"password": strings.Repeat("a1", 2000), "text": strings.Repeat("a1", 4000)}
 	mask := Mask{}.Learn(args)
-	if allocations := testing.AllocsPerRun(1, func() { mask.Within(args).Args(args) }); allocations > 500 {
+	if allocations := testing.AllocsPerRun(1, func() { mask.OnlyValuesIn(args).Args(args) }); allocations > 500 {
 		t.Fatal(allocations)
 	}
 }
@@ -145,7 +145,7 @@ func TestALongTextIsMaskedByWhatEachMaskKnows(t *testing.T) {
 			mask  Mask
 			shown string
 		}{
-			{Mask{}.Knowing("made-up-3Cc"), "2Bb"},
+			{Mask{}.WithSecrets("made-up-3Cc"), "2Bb"},
 			{Mask{}, "2Bb 3Cc"},
 			{Mask{Keys: []string{"ticket"}}, "3Cc"},
 		} {

@@ -47,14 +47,14 @@ func (j Judgement) Worse(other Judgement) Judgement {
 	return j
 }
 
-// Own holds the commands to which a team's configuration gives an effect. Each entry is a command's leading words.
-// For example, "local: [npm run dev]" in policy.commands gives Own{Local: {{"npm", "run", "dev"}}}.
-type Own map[Effect][][]string
+// TeamCommands holds the commands to which a team's configuration gives an effect. Each entry is a command's leading words.
+// For example, "local: [npm run dev]" in policy.commands gives TeamCommands{Local: {{"npm", "run", "dev"}}}.
+type TeamCommands map[Effect][][]string
 
 // apply adjusts found, which is what the table says of a command. It uses the most severe of the team's entries that
 // matches. That entry replaces Unknown, and otherwise can only make the judgement worse. An Outside entry that a
 // variable might match gives Unknown.
-func (own Own) apply(words []word, found Judgement) Judgement {
+func (own TeamCommands) apply(words []word, found Judgement) Judgement {
 	for _, effect := range []Effect{Outside, Local, Read} {
 		for _, leading := range own[effect] {
 			switch chance := beginsWith(words, leading); {

@@ -73,7 +73,7 @@ func (r Reading) MayRewrite(path string) bool {
 
 // ReadScript reads a script, and never runs it. own holds the effects that a team gives to its own commands, and may be
 // nil. With an error, the effect is at least Unknown, and the folder counts as overridden.
-func ReadScript(script string, own Own) (Reading, error) {
+func ReadScript(script string, own TeamCommands) (Reading, error) {
 	r := reader{own: own}
 	r.Judgement = r.judgeScript(script)
 	if r.err != nil {
@@ -85,7 +85,7 @@ func ReadScript(script string, own Own) (Reading, error) {
 // reader collects the Reading of one script, and of the scripts within it.
 type reader struct {
 	Reading
-	own      Own
+	own      TeamCommands
 	wrappers int // how many commands are being read, one inside another
 	// ranUnknown is set once a command has run that could have switched to another cluster or account.
 	ranUnknown bool

@@ -60,7 +60,7 @@ func TestAReadingSaysWhatDecidedItAndWhatItDependsOn(t *testing.T) {
 }
 
 func TestATeamsOwnCommandsSettleOnlyWhatIsUnknown(t *testing.T) {
-	own := shell.Own{
+	own := shell.TeamCommands{
 		shell.Read:    {{"./dev"}, {"git", "push"}, {"rm"}},
 		shell.Local:   {{"./dev", "test"}, {"uv", "run", "tool.py"}},
 		shell.Outside: {{"./dev", "test", "--prod"}, {"make", "check"}},
@@ -124,7 +124,7 @@ func nest(r *rand.Rand, depth int) string {
 }
 
 func TestARealShellRunsNothingThatTheEffectLeftOut(t *testing.T) {
-	own := shell.Own{shell.Read: {{"aa"}}, shell.Local: {{"bb"}}, shell.Outside: {{"cc"}}}
+	own := shell.TeamCommands{shell.Read: {{"aa"}}, shell.Local: {{"bb"}}, shell.Outside: {{"cc"}}}
 	for _, name := range []string{"bash", "dash"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -41,7 +41,7 @@ var patchedFile = lazy.Regexp(`(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move
 // ReadCall reads a call of a coding agent's built-in tool, made in the folder dir. The effect is Unknown for any
 // other tool, and at least Unknown for a script that cannot be read. own holds the effects that a team gives to
 // its own commands, and may be nil.
-func ReadCall(tool string, args map[string]any, dir string, own Own) Reading {
+func ReadCall(tool string, args map[string]any, dir string, own TeamCommands) Reading {
 	command, _ := args["command"].(string)
 	found := newJudgement(Unknown, tool)
 	switch {

@@ -195,11 +195,11 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Aside runs f on another goroutine, and waits for it. A panic in f is passed on.
+// OnOwnStack runs f on another goroutine, and waits for it. A panic in f is passed on.
 //
 // It saves memory. A goroutine keeps a stack that has grown, so one that is about to block for a long time does its
-// deep calls through Aside, and its own stack stays small.
-func Aside(f func()) {
+// deep calls through OnOwnStack, and its own stack stays small.
+func OnOwnStack(f func()) {
 	done := make(chan any, 1)
 	go func() {
 		defer func() { done <- recover() }()

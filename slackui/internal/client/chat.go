@@ -65,9 +65,9 @@ type Audience struct {
 	ResponseURL string // the address that Slack sends with a click or a command, for replies to it
 }
 
-// Whisper sends mrkdwn that only one person sees. It tries the ResponseURL first, and then the Channel, if there
+// PostPrivately sends mrkdwn that only one person sees. It tries the ResponseURL first, and then the Channel, if there
 // is one. Only a failure in the channel is logged.
-func (c *Client) Whisper(ctx context.Context, log *slog.Logger, to Audience, words string) {
+func (c *Client) PostPrivately(ctx context.Context, log *slog.Logger, to Audience, words string) {
 	m := render.Says(words)
 	if to.ResponseURL != "" { // This works even in a channel that the person has not joined.
 		err := slack.PostWebhookCustomHTTPContext(ctx, to.ResponseURL, c.http, &slack.WebhookMessage{

@@ -178,7 +178,7 @@ func (s *sender) tellRefused(n outgoing.Notice) {
 		words = render.RefusalWords(refusal)
 	}
 	to := client.Audience{User: n.Person.SlackID, Channel: cmp.Or(s.state.Root.Channel, s.cardChannel())}
-	s.Client.Whisper(s.ctx, s.Log, to, words)
+	s.Client.PostPrivately(s.ctx, s.Log, to, words)
 }
 
 // cardChannel is where the thread's card belongs: a channel, or the person in whose direct messages it is.

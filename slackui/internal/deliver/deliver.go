@@ -138,7 +138,7 @@ func (s *sender) giveUp(cause error) (work.Reschedule, error) {
 	s.state.ToTell = nil
 	waiting := len(s.batch.Notices) - s.dequeued
 	next := s.nextDue(waiting > 0 || s.batch.More)
-	return next, s.saveAndResetFailures(work.Commit{Sent: min(waiting, 1)})
+	return next, s.saveAndResetFailures(work.Commit{Dequeue: min(waiting, 1)})
 }
 
 // retryLater counts a failure and schedules the next try. If a card cannot be posted, its conversation is told
@@ -173,14 +173,14 @@ func (s *sender) saveAndResetFailures(commit work.Commit) error {
 	return s.saveProgress(commit)
 }
 
-// saveProgress stores s.state, along with whatever commit holds, provided that the lease is still held. commit.Sent
+// saveProgress stores s.state, along with whatever commit holds, provided that the lease is still held. commit.Dequeue
 // is how many notices to remove from the front of the thread's queue.
 func (s *sender) saveProgress(commit work.Commit) (err error) {
 	commit.Label = work.LabelDelivery
 	commit.Lease = &s.lease
 	commit.Progress = s.batch.Progress
-	s.dequeued += commit.Sent
-	s.state.Applied = max(s.state.Applied-commit.Sent, 0) // It counts from the front of the queue.
+	s.dequeued += commit.Dequeue
+	s.state.Applied = max(s.state.Applied-commit.Dequeue, 0) // It counts from the front of the queue.
 	commit.Progress.State, err = json.Marshal(s.state)
 	if err != nil {
 		return err
@@ -286,7 +286,7 @@ func (s *sender) postAndDequeue(messages ...render.Message) error {
 // dequeueNotice removes the first waiting notice from the queue, and saves the thread's progress. It posts nothing.
 func (s *sender) dequeueNotice() error {
 	s.state.PartsSent = 0
-	return s.saveAndResetFailures(work.Commit{Sent: 1})
+	return s.saveAndResetFailures(work.Commit{Dequeue: 1})
 }
 
 // postReplies posts one notice's messages under the root, going on from where an earlier try stopped. It saves its

@@ -34,7 +34,7 @@ func (s *sender) deliverRecord(record *approval.Record) error {
 			if err := s.postReplies(render.VoteAndEnding(record, outcome, card.Lead())); err != nil {
 				return err
 			}
-			return s.saveAndResetFailures(work.Commit{Sent: 2}) // Both notices leave the queue.
+			return s.saveAndResetFailures(work.Commit{Dequeue: 2}) // Both notices leave the queue.
 		}
 	}
 	// The records that one commit writes for a card's steps have the same event and time.
@@ -47,7 +47,7 @@ func (s *sender) deliverRecord(record *approval.Record) error {
 		s.queueAskedBy(record)
 	}
 	s.state.Reported = eventAndTime
-	return s.saveAndResetFailures(work.Commit{Sent: 1})
+	return s.saveAndResetFailures(work.Commit{Dequeue: 1})
 }
 
 // repliesTo draws the replies to a record, of which there may be none. siblingReported is set if the same event has

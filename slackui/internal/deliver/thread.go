@@ -43,7 +43,7 @@ func (s *sender) deliverConversation() error {
 			err = s.deliverWorking(n.Text)
 		case n.Kind == outgoing.NotStopped:
 			to := client.Audience{User: n.Person.SlackID, Channel: s.state.Root.Channel, Thread: s.state.Root.TS}
-			s.Client.Whisper(s.ctx, s.Log, to, render.MayNotStop)
+			s.Client.PostPrivately(s.ctx, s.Log, to, render.MayNotStop)
 			err = s.dequeueNotice()
 		case n.Kind == outgoing.CardPosted:
 			s.endWorking()
@@ -191,7 +191,7 @@ func (s *sender) deliverOpening(n outgoing.Notice) error {
 		return err
 	}
 	s.state.Root = root
-	commit := work.Commit{Sent: 1} // The notice leaves the queue.
+	commit := work.Commit{Dequeue: 1} // The notice leaves the queue.
 	// This lets a later mention in the Slack thread find its way to this conversation.
 	Subjects.New(ConversationAt(root), string(s.thread)).Save(&commit)
 	return s.saveAndResetFailures(commit)

@@ -34,7 +34,7 @@ func (s *sender) needsNoCard() bool {
 
 // skipCard hands the card's request to its channel's summary, once, and drops the card's replies.
 func (s *sender) skipCard() error {
-	commit := work.Commit{Sent: len(s.batch.Notices)} // Sent is how many notices leave the queue.
+	commit := work.Commit{Dequeue: len(s.batch.Notices)}
 	if !s.state.Skipped {
 		line := render.UnpostedLine(s.batch.Card.Lead())
 		commit.Notify(outgoing.ForChannel(s.cardChannel()), outgoing.Notice{Kind: outgoing.Unposted, Text: line})
@@ -55,5 +55,5 @@ func (s *sender) deliverUnposted(channel string) error {
 	if _, err := s.post(outgoing.Place{Channel: channel}, render.Unposted(lines)); err != nil {
 		return err
 	}
-	return s.saveAndResetFailures(work.Commit{Sent: len(lines)})
+	return s.saveAndResetFailures(work.Commit{Dequeue: len(lines)})
 }

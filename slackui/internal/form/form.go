@@ -157,9 +157,9 @@ func (f *Form) exactInput() []slack.Block {
 	return []slack.Block{slack.NewInputBlock(exactBlock, render.Plain(exactLabel), hint, boxes).WithOptional(true)}
 }
 
-// Overruled names the arguments in which Read kept the original outer spaces, curly quotes or entities, although
+// IgnoredChanges names the arguments in which Read kept the original outer spaces, curly quotes or entities, although
 // they came back changed. Call it after Read.
-func (f *Form) Overruled() (names []string) {
+func (f *Form) IgnoredChanges() (names []string) {
 	for _, field := range f.fields {
 		if field.keptOriginal {
 			names = append(names, field.label)
@@ -191,10 +191,10 @@ func (f *Form) Read(inputs State) (approval.Args, error) {
 	return args, nil
 }
 
-// Complain returns the messages that Slack is to show under the inputs when an edit is refused, by block ID. edited is
+// ErrorsByBlock returns the messages that Slack is to show under the inputs when an edit is refused, by block ID. edited is
 // what Read returned. An error about the whole call goes under the first field that was changed, or else under the
 // first field. It returns nil if the form has no fields.
-func (f *Form) Complain(err error, edited approval.Args) map[string]string {
+func (f *Form) ErrorsByBlock(err error, edited approval.Args) map[string]string {
 	const maxChars = 500
 	if len(f.fields) == 0 {
 		return nil

@@ -225,8 +225,8 @@ func TestAnEditThatSlackCouldHaveMadeIsNamedOrTakenExactly(t *testing.T) {
 				t.Fatal(err)
 			}
 			got, err := f.Read(rendertest.Convert[State](state))
-			if applied, named := got["name"] == typed, f.Overruled() != nil; err != nil || applied != (exact != "") || named == applied {
-				t.Errorf("%q typed as %q became %q, and the review names %v (%v)", stored, typed, got["name"], f.Overruled(), err)
+			if applied, named := got["name"] == typed, f.IgnoredChanges() != nil; err != nil || applied != (exact != "") || named == applied {
+				t.Errorf("%q typed as %q became %q, and the review names %v (%v)", stored, typed, got["name"], f.IgnoredChanges(), err)
 			}
 		}
 	}

@@ -71,5 +71,5 @@ func decodeAndHandle[T any](ctx context.Context, payload []byte, handle func(con
 
 // privateReply returns a receipt that acknowledges a payload, and then sends words that only one person sees.
 func (rcv *Receiver) privateReply(to client.Audience, words string) receipt {
-	return receipt{after: func(ctx context.Context) { rcv.Client.Whisper(ctx, rcv.Log, to, words) }}
+	return receipt{after: func(ctx context.Context) { rcv.Client.PostPrivately(ctx, rcv.Log, to, words) }}
 }

@@ -80,7 +80,7 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 	in.received = time.Now()
 	action := in.Actions[0].ID
 	about := render.ParseRef(in.Actions[0].Value)
-	click := about.By(in.User.ID)
+	click := about.ClickBy(in.User.ID)
 	if action == render.ActionStop && rcv.Intake != nil {
 		key := rand.Text()            // Slack never sends a click again, so there is no repeat to recognise.
 		conversation := about.Request // A Stop button names a conversation, in place of a request.
@@ -94,7 +94,7 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 	var err error
 	opensModal := false
 	switch {
-	case action == render.ActionApprove && !about.Unread: // With Unread, the card leaves out text that must be read first.
+	case action == render.ActionApprove && !about.MustReadFirst:
 		err = rcv.Requests.Approve(ctx, click, "") // A click carries no note.
 		// The vote is refused as unread if a mask may hide more than a secret. The modal then shows the call unmasked.
 		opensModal = people.Unread.Is(err)
@@ -182,7 +182,7 @@ func (rcv *Receiver) modalFor(
 		return rcv.drawPage(ctx, about, click, number)
 	}
 	switch action {
-	case render.ActionView:
+	case render.ActionViewAll:
 		return rcv.drawPage(ctx, about, click, firstPage)
 	case render.ActionFiles:
 		about.Files = true
@@ -203,14 +203,14 @@ func (rcv *Receiver) modalFor(
 			return view, err
 		}
 		return render.UndoStepsView(card), nil
-	case render.ActionFinding:
+	case render.ActionWhatHappened:
 		card, err := rcv.Requests.Read(ctx, click)
 		if err != nil {
 			return view, err
 		}
-		return render.FindingView(card, about), nil
-	case render.ActionReject, render.ActionApprove, render.ActionChoose, render.ActionSteps:
-		card, err := rcv.Requests.Pending(ctx, click)
+		return render.WhatHappenedView(card, about), nil
+	case render.ActionReject, render.ActionApprove, render.ActionChoose, render.ActionEditSteps:
+		card, err := rcv.Requests.ReadToDecide(ctx, click)
 		if err != nil {
 			return view, err
 		}
@@ -221,9 +221,9 @@ func (rcv *Receiver) modalFor(
 		switch {
 		case action == render.ActionReject:
 			return render.RejectView(card), nil
-		case action == render.ActionSteps:
-			return render.StepsView(card), nil
-		case about.OffersChoice && !about.Unread && !about.Unmasked: // There is nothing to read before choosing.
+		case action == render.ActionEditSteps:
+			return render.EditStepsView(card), nil
+		case about.OffersChoice && !about.MustReadFirst && !about.Unmasked: // There is nothing to read before choosing.
 			return render.ChooseView(card), nil
 		}
 		return rcv.drawPage(ctx, about, click, firstPage)
@@ -258,7 +258,7 @@ func (rcv *Receiver) drawPage(
 	}
 	read := rcv.Requests.Read
 	if about.OffersVote {
-		read = rcv.Requests.Pending // every page must be of the version that is voted on
+		read = rcv.Requests.ReadToDecide // every page must be of the version that is voted on
 	}
 	card, err := read(ctx, click)
 	if err != nil {
@@ -301,7 +301,7 @@ func (rcv *Receiver) explainFailure(ctx context.Context, in interaction, click r
 			return
 		}
 	}
-	rcv.Client.Whisper(ctx, rcv.Log, in.audience(), words)
+	rcv.Client.PostPrivately(ctx, rcv.Log, in.audience(), words)
 }
 
 // logUnexpected logs an error that is the bot's trouble. It ignores nil, a refusal, and invalid input in a form.

@@ -21,7 +21,7 @@ import (
 // does not know.
 func (rcv *Receiver) onSubmit(ctx context.Context, in interaction) *slack.ViewSubmissionResponse {
 	about := render.ParseRef(in.View.Metadata) // which request, and which version of its card, the form is for
-	click := about.By(in.User.ID)
+	click := about.ClickBy(in.User.ID)
 	note := in.View.State.Values[render.NoteBlock][render.InputAction].Value
 	var err error
 	switch in.View.Callback {
@@ -44,8 +44,8 @@ func (rcv *Receiver) onSubmit(ctx context.Context, in interaction) *slack.ViewSu
 		err = rcv.Requests.Choose(ctx, click, ticked, note)
 	case render.FormReject:
 		err = rcv.Requests.Reject(ctx, click, note)
-	case render.FormFinding:
-		err = rcv.Requests.RecordFinding(ctx, click, note)
+	case render.FormWhatHappened:
+		err = rcv.Requests.RecordWhatHappened(ctx, click, note)
 	default:
 		return nil
 	}
@@ -82,15 +82,15 @@ func (rcv *Receiver) onEdit(ctx context.Context, about render.Ref, click request
 	args, err := editForm.Read(inputs)
 	if err != nil {
 		rcv.logUnexpected(click, err)
-		return refuse(err, editForm.Complain(err, args))
+		return refuse(err, editForm.ErrorsByBlock(err, args))
 	}
 	review, err := rcv.Requests.Draft(ctx, click, args)
 	if err != nil {
 		rcv.logUnexpected(click, err)
-		return refuse(err, editForm.Complain(err, args))
+		return refuse(err, editForm.ErrorsByBlock(err, args))
 	}
 	// The review names the arguments in which a change to only outer spaces, curly quotes or entities was ignored.
-	view := form.ReviewView(about, review, editForm.Overruled())
+	view := form.ReviewView(about, review, editForm.IgnoredChanges())
 	return slack.NewPushViewSubmissionResponse(&view)
 }
 

@@ -164,8 +164,8 @@ func bulkReply(card *approval.Card, records map[string]int64) []slack.Block {
 	return blocks
 }
 
-// StepsView lists the pending steps of a bulk card, each with a button to edit it.
-func StepsView(card *approval.Card) slack.ModalViewRequest {
+// EditStepsView lists the pending steps of a bulk card, each with a button to edit it.
+func EditStepsView(card *approval.Card) slack.ModalViewRequest {
 	isEditable := func(r *approval.View) bool { return r.State == approval.Pending && r.Uneditable == nil }
 	return stepsView("Edit a step", card, isEditable, editButton)
 }

@@ -21,8 +21,8 @@ import (
 // will run the call, and what else it asked for. It returns nil if no caller asked.
 func aboutCaller(card *approval.Card) (blocks []slack.Block) {
 	r := card.Lead()
-	caller := r.Outside
-	if caller == nil { // Only a caller's request has Outside.
+	caller := r.CallerActivity
+	if caller == nil { // Only a caller's request has this.
 		return nil
 	}
 	if warning := repeatWarning(card); warning != "" {
@@ -51,7 +51,7 @@ func aboutCaller(card *approval.Card) (blocks []slack.Block) {
 func repeatWarning(card *approval.Card) string {
 	var repeats []*approval.View
 	for _, r := range card.Steps {
-		if r.State == approval.Pending && r.Outside.Repeats != nil {
+		if r.State == approval.Pending && r.CallerActivity.Repeats != nil {
 			repeats = append(repeats, r)
 		}
 	}
@@ -65,7 +65,7 @@ func repeatWarning(card *approval.Card) string {
 	if len(repeats) > 1 {
 		others = fmt.Sprintf(" In all, %d steps are repeats.", len(repeats))
 	}
-	earlier := repeats[0].Outside.Repeats
+	earlier := repeats[0].CallerActivity.Repeats
 	return "⚠️ " + subject + " repeats " + Code(earlier.ID) + ", which " + whatBecameOf(earlier) +
 		". Approving may do it a second time." + others
 }

@@ -21,21 +21,21 @@ import (
 
 // These are the action IDs of the buttons. Each button's value is a [Ref].
 const (
-	ActionApprove   = "approve"
-	ActionChoose    = "choose"
-	ActionEdit      = "edit"
-	ActionReject    = "reject"
-	ActionReveal    = "reveal"
-	ActionView      = "view_all" // shows in full what the card had to cut
-	ActionFiles     = "files"    // shows the files that came with the call
-	ActionSteps     = "steps"    // lists the steps that can be edited
-	ActionUndo      = "undo"
-	ActionUndoSteps = "undo_steps" // lists the steps that can be undone
-	ActionFinding   = "finding"    // asks for a person's note on a call whose outcome is unknown
-	ActionWithdraw  = "withdraw"
-	ActionBackup    = "page_backup" // notifies the backup before the request escalates
-	ActionStop      = "stop"        // stops a turn; its Ref names a conversation
-	ActionPage      = "page:"       // turns to a page of a modal, whose number follows this prefix
+	ActionApprove      = "approve"
+	ActionChoose       = "choose"
+	ActionEdit         = "edit"
+	ActionReject       = "reject"
+	ActionReveal       = "reveal"
+	ActionViewAll      = "view_all" // shows in full what the card had to cut
+	ActionFiles        = "files"    // shows the files that came with the call
+	ActionEditSteps    = "steps"    // lists the steps that can be edited
+	ActionUndo         = "undo"
+	ActionUndoSteps    = "undo_steps" // lists the steps that can be undone
+	ActionWhatHappened = "finding"    // asks for a person's note on a call whose outcome is unknown
+	ActionWithdraw     = "withdraw"
+	ActionBackup       = "page_backup" // notifies the backup before the request escalates
+	ActionStop         = "stop"        // stops a turn; its Ref names a conversation
+	ActionPage         = "page:"       // turns to a page of a modal, whose number follows this prefix
 )
 
 // Room on a card. Together these stay under the 8,000 characters that Slack is known to take.
@@ -221,11 +221,11 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 	case lead.State != approval.Pending:
 	case card.Shared():
 		vote := about
-		vote.Unread = cutNote != "" // The click then opens the whole plan, and the vote is cast on its last page.
+		vote.MustReadFirst = cutNote != "" // The click then opens the whole plan, and the vote is cast on its last page.
 		add(ActionApprove, "Approve all", vote).WithStyle(slack.StylePrimary)
 		add(ActionChoose, "Choose", vote)
 		if isBulk(card) {
-			add(ActionSteps, "Edit a step", about)
+			add(ActionEditSteps, "Edit a step", about)
 		}
 		add(ActionReject, "Reject all", about).WithStyle(slack.StyleDanger)
 	default:
@@ -247,7 +247,7 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 		add(ActionReveal, "Reveal", about)
 	}
 	if cutNote != "" {
-		add(ActionView, "View all", about)
+		add(ActionViewAll, "View all", about)
 	}
 	if lead.Files != nil {
 		add(ActionFiles, "Files", about)
@@ -255,7 +255,7 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 	unknown := slices.IndexFunc(card.Steps, func(r *approval.View) bool { return r.State == approval.Unknown })
 	stepsHaveOwnButtons := card.Shared() && !isBulk(card)
 	if unknown >= 0 && !stepsHaveOwnButtons {
-		add(ActionFinding, "Record what happened", Ref{Request: card.Steps[unknown].ID, version: card.Version})
+		add(ActionWhatHappened, "Record what happened", Ref{Request: card.Steps[unknown].ID, version: card.Version})
 	}
 	return buttons
 }

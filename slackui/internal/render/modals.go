@@ -12,12 +12,12 @@ import (
 
 // These are the callback IDs of the modals. Slack sends one back with a submit, to say which form it came from.
 const (
-	FormEdit    = "edit"
-	FormReview  = "review" // confirms an edit
-	FormReject  = "reject"
-	FormApprove = "approve" // the last page of a call that is shown in full
-	FormChoose  = "choose"  // approves some steps of a card, and rejects the rest
-	FormFinding = "finding" // a person's note on an unknown outcome, and not the finding of a postcheck
+	FormEdit         = "edit"
+	FormReview       = "review" // confirms an edit
+	FormReject       = "reject"
+	FormApprove      = "approve" // the last page of a call that is shown in full
+	FormChoose       = "choose"  // approves some steps of a card, and rejects the rest
+	FormWhatHappened = "finding" // a person's note on an unknown outcome, and not the finding of a postcheck
 )
 
 // NoteBlock is the block ID of a modal's [NoteInput].
@@ -91,13 +91,13 @@ func RejectView(card *approval.Card) slack.ModalViewRequest {
 	return Modal(title, FormReject, "Reject", refTo(card), blocks...)
 }
 
-// FindingView asks a person for a note on what became of a call whose outcome is unknown. It has nothing to do with
+// WhatHappenedView asks a person for a note on what became of a call whose outcome is unknown. It has nothing to do with
 // postchecks. about.Request must be a step of the card.
-func FindingView(card *approval.Card, about Ref) slack.ModalViewRequest {
+func WhatHappenedView(card *approval.Card, about Ref) slack.ModalViewRequest {
 	const optional = false
 	heading := Heading(card.Step(about.Request))
 	note := NoteInput("What you found", "Did the call take effect? This joins the audit record, and the state stays unknown.", optional)
-	return Modal("Record what happened", FormFinding, "Record", about, heading, note)
+	return Modal("Record what happened", FormWhatHappened, "Record", about, heading, note)
 }
 
 // NoticeView replaces a form that can no longer be used. words is mrkdwn.

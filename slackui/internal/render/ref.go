@@ -17,8 +17,8 @@ type Ref struct {
 	Request string
 	version int    // of the card as it was shown, so that a vote on a card that has since changed can be refused
 	Draft   string // names the stored draft of an edit under review
-	// Unread is set on the buttons of a card that leaves text out, which must be read first.
-	Unread bool
+	// MustReadFirst is set on the buttons of a card that leaves text out, which must be read first.
+	MustReadFirst bool
 	// Unmasked is set if a modal's pages show secrets.
 	Unmasked bool
 	// OffersVote is set if a modal's last page has a button that votes.
@@ -36,7 +36,7 @@ func refTo(card *approval.Card) Ref { return Ref{Request: card.ID, version: card
 // flags points to each of r's flags, by the letter that stands for it in the text form.
 func (r *Ref) flags() map[rune]*bool {
 	return map[rune]*bool{
-		'r': &r.Unread,
+		'r': &r.MustReadFirst,
 		'u': &r.Unmasked,
 		'v': &r.OffersVote,
 		'c': &r.OffersChoice,
@@ -69,7 +69,7 @@ func (r Ref) String() string {
 	return strings.TrimRight(fmt.Sprintf("%s:%d:%s:%s", r.Request, r.version, r.Draft, string(letters)), ":")
 }
 
-// By returns a click by a Slack user on the request and card version that r names.
-func (r Ref) By(user string) requests.Click {
+// ClickBy returns a click by a Slack user on the request and card version that r names.
+func (r Ref) ClickBy(user string) requests.Click {
 	return requests.Click{Request: r.Request, Version: r.version, Person: approval.Person{SlackID: user}, Via: approval.ViaSlack}
 }

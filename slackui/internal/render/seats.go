@@ -67,7 +67,7 @@ func (w *SeatWriter) openSeats() (words []string) {
 	for _, seat := range w.Request.Wanted {
 		who := w.mentionCandidates(seat)
 		switch {
-		case seat.IsRequesters():
+		case seat.IsForRequester():
 			words = append(words, who+", who asked")
 		case seat.Role != approval.AnyApprover:
 			words = append(words, fmt.Sprintf("%d from %s (%s)", seat.Count, plaintext.Clip(safeName(seat.Role), 40), who))

@@ -95,7 +95,7 @@ func stepHeading(card *approval.Card, r *approval.View, titleChars int) slack.Bl
 	case r.State == approval.Unknown:
 		words += "\n" + stateMeanings[r.State]
 		about := Ref{Request: r.ID, version: card.Version}
-		beside = slack.NewAccessory(button(ActionFinding, "Record what happened", about))
+		beside = slack.NewAccessory(button(ActionWhatHappened, "Record what happened", about))
 	}
 	return slack.NewSectionBlock(mrkdwn(words), nil, beside)
 }
