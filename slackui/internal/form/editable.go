@@ -50,7 +50,7 @@ func newEditable(text string, secrets []mask.Span, standIns *standIns) editable 
 		switch {
 		case len(secrets) > 0 && secrets[0].Start <= i:
 			width = max(secrets[0].End-i, width)
-			next = standIns.mask(text[i:i+width], text)
+			next = standIns.mask(text[i : i+width])
 			secrets = secrets[1:]
 		case strings.HasPrefix(text[i:], "\r\n"):
 			next, width = "\n", 2

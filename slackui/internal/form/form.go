@@ -54,7 +54,7 @@ func New(r *approval.Request) *Form {
 	properties := propertiesOf(r)
 	f := &Form{request: r, inputs: map[*field][]slack.Block{}}
 	hidden := r.Mask.Find(r.Call.Args) // where the secrets are
-	standIns := newStandIns()
+	standIns := newStandIns(r.Call.Args)
 	for i, p := range properties {
 		field := newField(fmt.Sprintf("arg%d", i), p, r.Call.Args, hidden.Member(p.Name), standIns)
 		f.fields = append(f.fields, field)

@@ -255,3 +255,25 @@ func TestTheLargestCardAndReviewFit(t *testing.T) {
 	rendertest.Posted(t, render.AuditReply(&record, r.View()))
 	rendertest.Posted(t, render.ThreadReport(&record))
 }
+
+// An agent could otherwise write a mask into a harmless argument, and have an approver's edit fill in the secret unseen.
+func TestTextThatLooksLikeAStandInStaysTextInAnEdit(t *testing.T) {
+	const declared = `{"properties": {"password": {"type": "string"}, "body": {"type": "string"}, "title": {"type": "string"}}}`
+	for _, body := range []string{
+		"see •••• (8 bytes)",
+		"see •••• (8 bytes), •••• (8 bytes #1) and •••• (8 bytes #2)",
+		"see ⟨U+200B⟩",
+		"see ⟨U+200B⟩ and \u200b",
+	} {
+		r := rendertest.PendingRequest("t", []byte(declared), approval.Args{"password": "hunter22", "title": "a\u200bb v1", "body": body + " v1"})
+		typed := rendertest.Shown(t, New(r).View(render.Ref{})).Values()
+		for name, value := range typed {
+			typed[name] = strings.Replace(value, "v1", "v2", 1)
+		}
+		got, err := submit(t, r, typed, slacksim.Rewrites{})
+		want := approval.Args{"password": "hunter22", "title": "a\u200bb v2", "body": body + " v2"}
+		if err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("the edit gave %q, %v", got, err)
+		}
+	}
+}

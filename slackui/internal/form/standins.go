@@ -4,7 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/mastbot/mastbot/approval"
+	"github.com/mastbot/mastbot/internal/text/jsonval"
 	"github.com/mastbot/mastbot/internal/text/mask"
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
@@ -15,33 +18,39 @@ import (
 //
 // All the fields of a form share one standIns. Different secrets get different masks, so a person can move a secret by
 // moving its mask.
+//
+// No stand-in is a text that the call already holds. Otherwise an agent could write a mask into a harmless argument,
+// and any edit of that line would put the secret there unseen.
 type standIns struct {
+	call  string            // the call's arguments, as JSON
 	real  map[string]string // the real text, by its stand-in
-	masks map[string]string // each mask, by its secret
+	shown map[string]string // each stand-in, by its real text
 }
 
-func newStandIns() *standIns {
-	return &standIns{real: map[string]string{}, masks: map[string]string{}}
+func newStandIns(args approval.Args) *standIns {
+	return &standIns{call: jsonval.Compact(args), real: map[string]string{}, shown: map[string]string{}}
 }
 
-// mask returns the stand-in for a secret, and remembers it. text is the whole value in which the secret stands.
-func (s *standIns) mask(secret, text string) string {
-	if s.masks[secret] == "" {
-		shown := mask.Masked(secret)
-		// If another secret has this mask, or the text itself holds it, a number is added: "•••• (8 bytes #2)".
-		if s.real[shown] != "" || strings.Contains(text, shown) {
-			shown = fmt.Sprintf("%s #%d)", strings.TrimSuffix(shown, ")"), len(s.masks)+1)
-		}
-		s.masks[secret] = shown
-		s.real[shown] = secret
-	}
-	return s.masks[secret]
-}
+// mask returns the stand-in for a secret, and remembers it.
+func (s *standIns) mask(secret string) string { return s.choose(secret, mask.Masked(secret)) }
 
 // spell returns the stand-in for an invisible character, and remembers it.
-func (s *standIns) spell(r rune) string {
-	s.real[plaintext.Spelling(r)] = string(r)
-	return plaintext.Spelling(r)
+func (s *standIns) spell(r rune) string { return s.choose(string(r), plaintext.Spelling(r)) }
+
+// choose returns the stand-in for a real text. That is usual, unless usual stands for something else or is in the call.
+// A number then goes before its closing bracket, as in "•••• (8 bytes #2)".
+func (s *standIns) choose(text, usual string) string {
+	if s.shown[text] != "" {
+		return s.shown[text]
+	}
+	bracket, width := utf8.DecodeLastRuneInString(usual)
+	shown := usual
+	for number := len(s.shown) + 1; s.real[shown] != "" || strings.Contains(s.call, shown); number++ {
+		shown = fmt.Sprintf("%s #%d%c", usual[:len(usual)-width], number, bracket)
+	}
+	s.shown[text] = shown
+	s.real[shown] = text
+	return shown
 }
 
 var errMaskEdited = errors.New("has a masked value that was changed; leave the mask as it was, or type the whole value in its place")
