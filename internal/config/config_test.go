@@ -72,6 +72,7 @@ func TestEachFaultComesWithItsLine(t *testing.T) {
 		people + "policy:\n  channel: '#approvals'":             `line 5: policy.channel: "#approvals" is not a channel ID`,
 		people + "policy:\n  channel: #approvals":               "line 5: policy.channel: is required: the ID",
 		strings.Replace(minimal, "U0BEN", "'@ben'", 1):          "line 3: approvers.ben",
+		strings.Replace(minimal, "ben", `"ana.-1": "", ben`, 1): "approvers.ana.-1",
 		"# nothing yet\n":                                       "is empty",
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") || strings.Contains(err.Error(), "config.") {

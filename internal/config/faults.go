@@ -76,7 +76,7 @@ func childAt(node *yaml.Node, step string) (child *yaml.Node, line int) {
 		return nil, 0
 	}
 	index, err := strconv.Atoi(step)
-	if err != nil || index >= len(node.Content) {
+	if err != nil || index < 0 || index >= len(node.Content) {
 		return nil, 0
 	}
 	item := node.Content[index]
