@@ -156,7 +156,7 @@ func (p *Policy) Roles(ids, userGroups []string) []string {
 	if name != "" {
 		roles = []string{approval.AnyApprover, name}
 	}
-	includesPerson := func(member string) bool { return member == name || slices.Contains(userGroups, member) }
+	includesPerson := func(member string) bool { return (name != "" && member == name) || slices.Contains(userGroups, member) }
 	for group, members := range p.config.Groups {
 		if slices.ContainsFunc(members, includesPerson) {
 			roles = append(roles, group)

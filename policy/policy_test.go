@@ -110,3 +110,17 @@ func TestAConditionThatDependsOnTheCallIsNotTakenForAConstant(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmptyMemberGivesNobodyTheGroup(t *testing.T) {
+	p, err := New(Config{
+		Approvers: map[string]string{"ana": "U0ANA"},
+		Groups:    map[string][]string{"sre": {"ana", ""}},
+		Defaults:  Terms{Channel: "C0CARDS"},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if roles := p.Roles([]string{"U0STRANGER"}, nil); roles != nil {
+		t.Errorf("a stranger holds %q", roles)
+	}
+}
