@@ -63,8 +63,8 @@ type Source struct {
 	Signer auditlog.Signer
 	Filter auditlog.Filter
 
-	// last, if not zero, is the number of the last record to look at.
-	last int64
+	// last, if set, is the number of the last record to look at.
+	last *int64
 }
 
 // Changes calls visit with each selected change, as it ends. Those that are still open come last.
@@ -81,7 +81,7 @@ func Changes(ctx context.Context, source Source, visit func(*Change) error) (aud
 	}
 	const fromTheStart = 0 // a selected change may have begun before the filter's time
 	findings, err := auditlog.Read(ctx, source.Log, source.Signer, fromTheStart, func(r approval.Record) error {
-		if source.last > 0 && r.Seq > source.last {
+		if source.last != nil && r.Seq > *source.last {
 			return nil
 		}
 		c := open[r.Request]

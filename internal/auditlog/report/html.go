@@ -43,11 +43,12 @@ type head struct {
 }
 
 // writeHTML reads the log twice, since the summary comes first. Both readings stop at the same record, so that they agree.
-func writeHTML(ctx context.Context, out *bufio.Writer, source Source) (_ *Summary, err error) {
-	source.last, err = source.Log.LastAudit(ctx)
+func writeHTML(ctx context.Context, out *bufio.Writer, source Source) (*Summary, error) {
+	last, err := source.Log.LastAudit(ctx)
 	if err != nil {
 		return nil, err
 	}
+	source.last = &last
 	s, err := summarize(ctx, source, func(*Change) error { return nil })
 	if err != nil {
 		return s, err

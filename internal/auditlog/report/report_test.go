@@ -146,3 +146,17 @@ func TestAnEditCountsAgainstTheRuleThatItLeft(t *testing.T) {
 		t.Fatalf("%d rules, the first of which is %+v", len(summary.Rules), summary.Rules[0])
 	}
 }
+
+// growing is a log that was empty when a report began, and has records by the time that it is read.
+type growing struct{ records }
+
+func (growing) LastAudit(context.Context) (int64, error) { return 0, nil }
+
+func TestAPageLeavesOutWhatIsRecordedAfterItBegan(t *testing.T) {
+	var out strings.Builder
+	log := growing{life("r1", 9, "requested approved:ana started succeeded")}
+	summary, err := Write(t.Context(), &out, Source{Log: log}, "html")
+	if err != nil || summary.Changes != 0 || strings.Contains(out.String(), "request r1") {
+		t.Errorf("the page has %+v, %v", summary, err)
+	}
+}
