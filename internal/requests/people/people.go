@@ -26,8 +26,11 @@ type Member struct {
 	Barred string // why they may neither ask nor approve, such as "a guest"; "" if they may
 }
 
-// Deactivated is the Barred of someone whose account has been switched off.
-const Deactivated = "deactivated"
+// These are the values of Barred that the code tells apart. Any other is only shown.
+const (
+	Deactivated = "deactivated" // the account has been switched off
+	Bot         = "a bot"
+)
 
 // Directory looks up Slack's users and user groups by their IDs.
 type Directory interface {

@@ -119,7 +119,7 @@ func (c *Client) Member(ctx context.Context, userID string) (people.Member, erro
 		case user.Deleted:
 			m.Barred = people.Deactivated
 		case user.IsBot, user.ID == "USLACKBOT":
-			m.Barred = "a bot"
+			m.Barred = people.Bot
 		case user.IsStranger, !inOurWorkspace && !inOurOrg:
 			m.Barred = "from another workspace"
 		case user.IsRestricted, user.IsUltraRestricted:

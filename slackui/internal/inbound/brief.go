@@ -144,7 +144,7 @@ func (b *briefing) vetAuthor(ctx context.Context, user, appName string, byApp bo
 	switch {
 	case err != nil:
 		b.noteMissing("What %s wrote: Slack did not say who that is.", user)
-	case who.Barred == "a bot", who.Barred == people.Deactivated && byApp:
+	case who.Barred == people.Bot, who.Barred == people.Deactivated && byApp:
 		b.Unvetted = true
 		return app, true
 	case who.Barred != "":
