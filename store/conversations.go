@@ -95,7 +95,7 @@ func (s *Store) readConversation(ctx context.Context, app, id string, hint prefe
 			read.session = s.readSession(ctx, p, sessionID{app, hint.user, id}, withEvents)
 		}
 		read.stop = s.readRecord(ctx, p, valueKey(work.Stops.Key(id)))
-		read.freezes = p.Exists(ctx, freezeKey, narrowFreezesKey)
+		read.freezes = p.Exists(ctx, freezeKey, narrowFreezesKey) // of everything, or of one server, rule or caller
 		read.clock = p.Time(ctx)
 		read.guard = s.readGuard(ctx, p)
 	})
@@ -141,8 +141,9 @@ func (s *Store) Peek(ctx context.Context, id string) (work.Snapshot, error) {
 	return unpackSnapshot(id, stored, inbox.Val())
 }
 
-// Forget applies c, and in the same commit deletes a conversation, its session in app and its thread. It
-// returns work.ErrUnsent if the thread has something left to send.
+// Forget applies c, and in the same commit deletes a conversation, its session in app and the record of what was sent
+// to its Slack thread. Nothing in Slack is deleted. It returns work.ErrUnsent if something is still to be sent there.
+// It leaves the inbox alone: call it only after reading that as empty.
 func (s *Store) Forget(ctx context.Context, app string, conv *conversation.Conversation, c *work.Commit) error {
 	sc := s.scriptFor(c)
 	sc.expect(conversationKey(conv.ID), versionField, conv.Version)

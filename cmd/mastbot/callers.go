@@ -18,9 +18,6 @@ import (
 // This file holds the commands for agents that mastbot does not host. `mastbot token` makes a caller's token.
 // `mastbot connect` sets up a coding agent, which then runs `mastbot hook` around its tool calls.
 
-// exitBlocked is the exit status by which a hook keeps an agent from running its call.
-const exitBlocked = 2
-
 var agentNames = []string{"claude-code", "codex", "gemini-cli"}
 
 func callerCommands() []*cobra.Command {
@@ -40,6 +37,7 @@ func callerCommands() []*cobra.Command {
 	return []*cobra.Command{token, connect, hookCommand()}
 }
 
+// hookCommand returns `mastbot hook`. It blocks a call by returning an error, which main turns into exit status 2.
 func hookCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "hook AGENT", Short: "Be a coding agent's hook (needs MASTBOT_URL and MASTBOT_TOKEN)", Args: exactArgs(1), ValidArgs: agentNames,

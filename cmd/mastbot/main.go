@@ -22,6 +22,9 @@ import (
 // version is set when a release is linked.
 var version string
 
+// exitBlocked is the exit status by which a hook keeps an agent from running its call.
+const exitBlocked = 2
+
 func main() {
 	// This silences the Redis driver, which would write its own lines to standard error.
 	store.LogDriverTo(slog.New(slog.DiscardHandler))

@@ -45,7 +45,7 @@ type Store interface {
 	// Awaiting yields the pending requests that wait for someone with one of these roles.
 	Awaiting(ctx context.Context, roles []string) iter.Seq2[*approval.Request, error]
 	// Previewing yields the pending requests whose preview has one of these as its Subject. A subject is a digest
-	// of the name of what a preview reads.
+	// of the preview's longest string argument, which is taken to name the thing that it reads.
 	Previewing(ctx context.Context, subjects []string) iter.Seq2[*approval.Request, error]
 	// Watch signals whenever a request may have changed, until stop is called.
 	Watch(id string) (changed <-chan struct{}, stop func())
@@ -102,7 +102,9 @@ type Config struct {
 type Service struct {
 	cfg         Config
 	callerLocks sync.Map // caller's name to *sync.Mutex; see lockCaller
-	holds       sync.Map // token of each Hold on this replica to a chan struct{} that is closed when the Hold ends
+	// holds has an entry for each gateway connection that waits for an outcome on this replica. It maps the Hold's
+	// random ID to a chan struct{} that is closed when the wait ends.
+	holds sync.Map
 }
 
 // New returns a Service. Its timers fire only while a pool serves work.Timers with [Service.FireTimer].

@@ -8,9 +8,9 @@ import (
 	"syscall"
 )
 
-// detach makes an MCP server's process start in a process group of its own. A terminal's Ctrl-C then does not reach
+// shieldFromCtrlC makes an MCP server's process start in a process group of its own. A terminal's Ctrl-C then does not reach
 // it, so a running call can finish.
-func detach(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }
+func shieldFromCtrlC(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }
 
-// kill ends a detached child, and whatever it launched. The negative ID names its whole process group.
+// kill ends a child, and whatever it launched. The negative ID names its whole process group.
 func kill(child *os.Process) { _ = syscall.Kill(-child.Pid, syscall.SIGKILL) }

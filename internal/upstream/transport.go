@@ -22,7 +22,7 @@ func (c *client) transport(stderr *tail) mcp.Transport {
 			DisableStandaloneSSE: true,
 			MaxRetries:           2, // of the GET that resumes a stream
 			HTTPClient: &http.Client{
-				Transport: sdkTransport{c},
+				Transport: sdkTransport{c}, // bounds each reply, and notes how each POST went
 				// No redirect is followed, since that could take the server's credentials to another host.
 				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 			},
@@ -33,7 +33,7 @@ func (c *client) transport(stderr *tail) mcp.Transport {
 	cmd.Stderr = stderr
 	cmd.WaitDelay = time.Second
 	cmd.Env = childEnvironment(s.Env)
-	detach(cmd)
+	shieldFromCtrlC(cmd)
 	return &childTransport{cmd: cmd}
 }
 

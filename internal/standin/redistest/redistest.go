@@ -63,7 +63,7 @@ func FreePort(t testing.TB) int {
 	return 0
 }
 
-// Server is a redis-server process, or the embedded store.
+// Server is a redis-server process, or the embedded store. The embedded store has only a URL, and takes none of the methods.
 type Server struct {
 	URL  string
 	Port int

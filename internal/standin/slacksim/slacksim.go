@@ -190,7 +190,8 @@ func (s *Sim) SetScopes(scopes ...string) { s.change(func() { s.scopes = scopes 
 // SetEndpoints makes the workspace deliver by HTTP, to these addresses in turn, in place of Socket Mode.
 func (s *Sim) SetEndpoints(urls ...string) { s.change(func() { s.endpoints = urls }) }
 
-// SetRewrites chooses what happens to text on its way out of a modal.
+// SetRewrites chooses how a submitted form's text is altered, as Slack or a keyboard may do: by trimming it or curling
+// its quotes, for example.
 func (s *Sim) SetRewrites(r Rewrites) { s.change(func() { s.rewrites = r }) }
 
 // Intercept has f see each Web API call first. It may block, or return a Fault.
@@ -217,6 +218,9 @@ func (s *Sim) nextTS() string {
 
 // user finds an account by either of its IDs. The caller holds the lock.
 func (s *Sim) user(id string) (User, bool) {
+	if id == "" { // most users have no GridID
+		return User{}, false
+	}
 	if i := slices.IndexFunc(s.users, func(u User) bool { return u.ID == id || u.GridID == id }); i >= 0 {
 		return s.users[i], true
 	}
@@ -229,13 +233,13 @@ func (s *Sim) channel(id string) (Channel, bool) {
 	if i := slices.IndexFunc(s.channels, func(c Channel) bool { return c.ID == id }); i >= 0 {
 		return s.channels[i], true
 	}
-	if _, isUser := s.user(id); isUser && id != "" { // posting to a user opens their direct channel
+	if _, isUser := s.user(id); isUser { // posting to a user opens their direct channel
 		return Channel{ID: DM(id)}, true
 	}
 	return Channel{ID: id}, len(id) > 1 && id[0] == 'D'
 }
 
-// Snapshot is all that one user can see.
+// Snapshot is the workspace without the ephemeral and direct messages of anyone but one user.
 type Snapshot struct {
 	Version  int       `json:"version"`
 	Users    []User    `json:"users"`
@@ -255,7 +259,7 @@ func (s *Sim) Snapshot(user string) Snapshot {
 			Messages: []Message{}, Modal: s.topModal(user),
 		}
 		for _, m := range s.messages {
-			if m.OnlyFor != "" && m.OnlyFor != user {
+			if m.OnlyFor != "" && m.OnlyFor != user { // an ephemeral message for someone else
 				continue
 			}
 			if m.Channel[0] != 'D' || m.Channel == DM(user) { // not in someone else's direct channel

@@ -27,11 +27,11 @@ type sender struct {
 	batch    outgoing.Batch // the thread's next few notices and its card, as read when Deliver began
 	state    delivery       // how far the thread has got; each commit stores it
 	dequeued int            // how many of the batch's notices have been removed from the store's queue
-	// unsaved is where the card was, or may have been, shown since the last commit.
-	unsaved   outgoing.Place
-	lease     work.Lease
-	ctx       context.Context // outlives shutdown, so that a send and its save stay together
-	cancelled func() error    // returns an error once Deliver's own context has ended, after which no send may begin
+	// shownSinceCommit is where the card was, or may have been, shown since the last commit.
+	shownSinceCommit outgoing.Place
+	lease            work.Lease
+	ctx              context.Context // outlives shutdown, so that a send and its save stay together
+	cancelled        func() error    // returns an error once Deliver's own context has ended, after which no send may begin
 }
 
 // slackError marks an error as Slack's, not the store's.
@@ -154,8 +154,8 @@ func (s *sender) retryLater(cause error) (work.Reschedule, error) {
 	commit := work.Commit{}
 	cardIsUnposted := s.batch.Card != nil && s.state.Root.TS == ""
 	looksLasting := kind != client.Transient || s.state.Failures > failuresBeforeWarning
-	if cardIsUnposted && looksLasting && !s.state.Warned {
-		s.state.Warned = true
+	if cardIsUnposted && looksLasting && !s.state.WarnedOfNoCard {
+		s.state.WarnedOfNoCard = true
 		warning := outgoing.Notice{Kind: outgoing.Undelivered, Text: cause.Error(), Place: outgoing.Place{Channel: s.cardChannel()}}
 		s.notifyConversation(&commit, warning)
 	}
@@ -187,7 +187,7 @@ func (s *sender) saveProgress(commit work.Commit) (err error) {
 	}
 	err = s.Store.Commit(s.ctx, &commit)
 	if err == nil {
-		s.unsaved = outgoing.Place{}
+		s.shownSinceCommit = outgoing.Place{}
 	}
 	return err
 }

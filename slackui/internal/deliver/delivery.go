@@ -58,8 +58,8 @@ type delivery struct {
 	Skipped bool `json:"skipped,omitempty"`
 	// ShowsApproval is set if the card was no longer pending when its last draw began.
 	ShowsApproval bool `json:"shows_approval,omitempty"`
-	// Warned is set once the conversation knows that the card cannot be posted.
-	Warned bool `json:"warned,omitempty"`
+	// WarnedOfNoCard is set once the conversation knows that the card cannot be posted.
+	WarnedOfNoCard bool `json:"warned,omitempty"`
 	// Failures counts the tries in a row that Slack has failed.
 	Failures int `json:"failures,omitempty"`
 }

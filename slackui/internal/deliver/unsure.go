@@ -28,7 +28,7 @@ func (s *sender) updateCard(at outgoing.Place, m render.Message) error {
 		return s.sendCard(at, func(ctx context.Context) error {
 			err := s.Client.UpdateMessage(ctx, at, m)
 			if err == nil {
-				s.unsaved = at
+				s.shownSinceCommit = at
 			}
 			return err
 		})
@@ -38,13 +38,14 @@ func (s *sender) updateCard(at outgoing.Place, m render.Message) error {
 // postCard posts the card as a new message, which becomes the root: the post that replies go under.
 func (s *sender) postCard(m render.Message) error {
 	to := outgoing.Place{Channel: s.cardChannel()}
-	return s.send(to.Channel, to.Channel, func() error {
+	paceKey := to.Channel // Slack limits the rate of posts by channel, and that of other calls by method.
+	return s.send(to.Channel, paceKey, func() error {
 		return s.sendCard(to, func(ctx context.Context) error {
 			posted, err := s.Client.PostMessage(ctx, to, m)
 			if err == nil {
 				s.state.Root = posted
-				s.state.Warned = false
-				s.unsaved = posted
+				s.state.WarnedOfNoCard = false
+				s.shownSinceCommit = posted
 			}
 			return err
 		})
@@ -66,7 +67,7 @@ func (s *sender) sendCard(at outgoing.Place, call func(context.Context) error) e
 	}
 	err := call(ctx)
 	if mayLand(err) {
-		s.unsaved = at
+		s.shownSinceCommit = at
 		s.state.noteSend(at) // Count the wait from now, in case this process was paused during the call.
 		return err
 	}
@@ -109,10 +110,10 @@ func (u *unsure) noteSend(at outgoing.Place) {
 // losing its lease. If this process was paused, that send may have come after the next sender's redraw, so another
 // redraw is needed.
 func (s *sender) reportUnsaved() error {
-	if s.unsaved == (outgoing.Place{}) {
+	if s.shownSinceCommit == (outgoing.Place{}) {
 		return nil
 	}
-	notice := outgoing.Notice{Thread: s.thread, Kind: outgoing.Overwritten, Place: s.unsaved}
+	notice := outgoing.Notice{Thread: s.thread, Kind: outgoing.Overwritten, Place: s.shownSinceCommit}
 	return s.Store.Commit(s.ctx, &work.Commit{Label: work.LabelDelivery, Notices: []outgoing.Notice{notice}})
 }
 
@@ -129,7 +130,7 @@ func (s *sender) markRedrawIfDue() {
 // Slack app lacks the history scopes, it finds none.
 func (s *sender) findLostPosts() error {
 	card := s.batch.Card
-	isLast := s.state.Redraw.IsZero()
+	isLast := s.state.Redraw.IsZero() // markRedrawIfDue has cleared it if no post can still land
 	if s.state.Root.TS != "" && !isLast {
 		return nil
 	}
