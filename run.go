@@ -43,11 +43,13 @@ func (b *Bot) Run(ctx context.Context) error {
 	for _, pool := range b.workers {
 		workers.Go(func() { pool.Run(working) })
 	}
-	onceIdentified := func() { fail(b.checkSlack(working)) } // called when Slack has said who the bot is
+	onceIdentified := func() { fail(b.checkSlack(working)) } // fails only if another bot owns the store
+	// Watch keeps trying the bot token, and calls onceIdentified when Slack has first said who the bot is.
 	workers.Go(func() { b.slack.Watch(working, b.log, onceIdentified) })
 	workers.Go(func() { fail(b.checkToolsOnceKnown(working)) })
 	workers.Go(func() { fail(b.listenToSlack(working)) })
 	workers.Go(func() {
+		// noteStart records the policy in the audit log if it is new, and stores the names that a freeze can use.
 		for b.noteStart(working) != nil { // try each second until the store takes it
 			if !queue.Sleep(working, time.Second) {
 				return
@@ -55,9 +57,10 @@ func (b *Bot) Run(ctx context.Context) error {
 		}
 		b.signIn.Tidy(working) // deletes stale sign-ins now and then, until working ends
 	})
-	rest.Go(func() { b.guard.Run(delivering) })
-	rest.Go(func() { b.chain.Run(delivering) })
-	rest.Go(func() { b.senders.Run(delivering) })
+	rest.Go(func() { b.guard.Run(delivering) })   // watches for a rewind
+	rest.Go(func() { b.chain.Run(delivering) })   // hashes new audit records into the chain
+	rest.Go(func() { b.senders.Run(delivering) }) // the pool that posts and updates Slack's messages
+	// A library user may have chosen NoListen, and the bot then has no HTTP port of its own.
 	if b.listener != nil {
 		rest.Go(func() { fail(b.server.Serve(b.listener)) })
 	}

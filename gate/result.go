@@ -9,7 +9,8 @@ import (
 )
 
 // limitResultSize is the gate's AfterToolCallback. It cuts a tool's result or error if that is too large to store and
-// to show to the model. It returns the result that replaces the tool's, or nil to leave that as it is.
+// to show to the model. It returns the result that replaces the tool's, or nil to leave that as it is. The unnamed
+// parameter is the call's arguments.
 func limitResultSize(ctx agent.Context, t tool.Tool, _, result map[string]any, err error) (map[string]any, error) {
 	switch {
 	case abortError(ctx.State()) != nil:
@@ -22,6 +23,7 @@ func limitResultSize(ctx agent.Context, t tool.Tool, _, result map[string]any, e
 		// The tool only passes control to another agent.
 		return nil, nil
 	case err != nil && len(err.Error()) > calls.MaxResultBytes:
+		// An error may be as large as a result. One that is larger is cut to MaxErrorLength, which is far less.
 		return map[string]any{"error": plaintext.Clip(err.Error(), calls.MaxErrorLength), "truncated": "The error was cut."}, nil
 	case err != nil:
 		return nil, nil
@@ -29,7 +31,8 @@ func limitResultSize(ctx agent.Context, t tool.Tool, _, result map[string]any, e
 		// ADK runs a long-running tool again if it has no result, so it is given one.
 		return map[string]any{"status": "started"}, nil
 	}
-	bounded, changed, _ := calls.Bound(result) // a result that is not JSON comes back as unchanged
+	// Bound cuts a result that is too large or too deep. For a result that is not JSON, changed is false.
+	bounded, changed, _ := calls.Bound(result)
 	if changed {
 		return bounded, nil
 	}

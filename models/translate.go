@@ -66,7 +66,7 @@ func alias(name string) string {
 }
 
 // outgoing returns a copy of a request as this provider can take it. Without keepsReasoning, the model's earlier
-// reasoning is left out, as another provider's is.
+// reasoning is left out, as another provider's is. That is for a retry, after the provider has refused that reasoning.
 func (m *llm) outgoing(req *model.LLMRequest, keepsReasoning bool) request {
 	config := *cmp.Or(req.Config, &genai.GenerateContentConfig{})
 	out := request{
@@ -91,7 +91,7 @@ func (m *llm) outgoing(req *model.LLMRequest, keepsReasoning bool) request {
 	if n := len(out.Contents); n == 0 || out.Contents[n-1].Role == genai.RoleModel {
 		out.Contents = append(out.Contents, genai.NewContentFromText("Go on.", genai.RoleUser))
 	}
-	if m.provider == Anthropic {
+	if m.provider == Anthropic { // This comes last, since the digest must cover the request as it is sent.
 		out.digest = dropStaleThinking(out.LLMRequest)
 	}
 	return out
@@ -174,7 +174,8 @@ func (m *llm) outgoingPart(stored *genai.Part, callIDs map[string]string, keepsR
 }
 
 // incoming changes a response in place. It gives each call its tool's real name, and adds the metadata that
-// outgoingPart will need.
+// outgoingPart will need. It keeps the provider's ID for a call there, because the gate later gives the call a new ID.
+// It also lists the tools that were left out of the request.
 func (m *llm) incoming(response *model.LLMResponse, sent request) {
 	if sent.refusedTools != nil {
 		response.CustomMetadata = map[string]any{conversation.RefusedToolsKey: sent.refusedTools}
@@ -254,7 +255,7 @@ func textOf(part *genai.Part) string {
 // reply builds an ADK response from a provider's answer, one part at a time.
 type reply struct{ *model.LLMResponse }
 
-// tokens is a provider's count for one request. input includes cached.
+// tokens is a provider's count of the model's tokens for one request. input includes cached.
 type tokens struct{ input, cached, output int64 }
 
 // newReply returns a reply with no parts yet. answeredBy is the model's name, as the provider reports it.

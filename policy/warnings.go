@@ -14,6 +14,9 @@ import (
 
 // This file finds the likely mistakes in a policy that `mastbot check` reports once the servers have listed their tools.
 // It uses a compiler only to collect them, so each "fault" here is a warning.
+//
+// A matcher is the part of an entry in read_only, deny or rules that picks calls. Its tools are globs, its when is a CEL
+// condition, and its path is its place in the YAML file. A caller's own tool is one that the caller runs itself.
 
 // argumentUse is a place where a CEL expression says args.name or args.?name.
 type argumentUse struct {
@@ -43,7 +46,8 @@ func (p *Policy) Warnings(tools map[string][]string) error {
 		}
 	}
 	names := slices.Sorted(maps.Keys(tools))
-	// A glob that is in both read_only and caller_tools frees only callers' own tools, and not a server's of the same name.
+	// callerReads has the globs that are in both read_only and caller_tools. They let only callers' own tools run without
+	// approval, and not a server's tool of the same name.
 	for _, m := range p.callerReads {
 		for _, name := range names {
 			if m.fitsTool(name) && !p.OnlyReads(name) {
@@ -52,6 +56,7 @@ func (p *Policy) Warnings(tools map[string][]string) error {
 			}
 		}
 	}
+	// A condition such as `tool == 'get_pods'` must name a tool that exists.
 	c.checkCompared(p.readOnly, "tool", func(name string) error { return p.checkTool(name, names) })
 	for _, r := range p.rules {
 		c.warnOfSeats(r)
@@ -95,6 +100,7 @@ func (c *compiler) warnOfArguments(m matcher, tools map[string][]string) {
 
 // warnOfSeats adds a fault if some approver may ask for a call under r, and too few others are left to approve it.
 func (c *compiler) warnOfSeats(r rule) {
+	// shutOut reports whether p may talk to the agent, and r's seats cannot be filled when p is the requester.
 	shutOut := func(p approval.Person) bool {
 		return r.terms.Unfillable(&p) && c.MayAsk(c.rolesByID(p.SlackID))
 	}
@@ -111,10 +117,11 @@ func (c *compiler) warnOfUndo(r rule) {
 	if r.undoer == nil {
 		return
 	}
-	if isDenied, _ := coverage(c.deny, r.undoer.tool); isDenied {
+	if isAlwaysDenied, _ := coverage(c.deny, r.undoer.tool); isAlwaysDenied {
 		c.addFault(r.path+".undo.tool", "every call to %q is denied, so this Undo can never be proposed", r.undoer.tool)
 	}
-	if calls.OnMutation(c.OnMutation(), r.onMutation) == calls.OnMutationApply {
+	inForce := calls.OnMutation(c.OnMutation(), r.onMutation) // the rule's setting wins, unless the policy's is dry_run
+	if inForce == calls.OnMutationApply {
 		c.addFault(r.path+".undo", "is a button on a card, and these calls get none under on_mutation: apply")
 	}
 }

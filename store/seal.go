@@ -21,8 +21,9 @@ import (
 const (
 	// sealedPrefix begins a sealed value. Like any stored value, that starts with a format number and a letter.
 	sealedPrefix = "\x02s"
-	shortestKey  = 32
-	// While [Seal] converts a store to another key, sealKey holds convertingPrefix and then what it held before.
+	shortestKey  = 32 // the fewest characters in MASTBOT_KEY
+	// While [Seal] converts a store to another MASTBOT_KEY, the Redis key sealKey holds convertingPrefix and then what
+	// it held before.
 	convertingPrefix = "converting:"
 )
 
@@ -72,7 +73,7 @@ func (s sealer) open(location, stored string) (string, error) {
 	return string(value), nil
 }
 
-// unpack opens and decodes a stored value, and returns the size of its JSON.
+// unpack opens a stored value, decompresses it if need be, and decodes its JSON into value. It returns that JSON's size.
 func (s sealer) unpack(location, stored string, value any) (jsonSize int, _ error) {
 	opened, err := s.open(location, stored)
 	if err != nil {
@@ -86,8 +87,8 @@ func (s sealer) unpack(location, stored string, value any) (jsonSize int, _ erro
 func (s *Store) checkSeal(ctx context.Context) error {
 	var proof, format *redis.StringCmd
 	err := s.roundTrip(ctx, noWait, func(p redis.Pipeliner) {
-		proof = p.Get(ctx, sealKey) // an empty value that was sealed with the store's key
-		format = p.Get(ctx, formatKey)
+		proof = p.Get(ctx, sealKey)    // an empty value that was sealed with the store's key
+		format = p.Get(ctx, formatKey) // absent until the first commit; a missing Redis key is no error here
 	})
 	if err != nil {
 		return err

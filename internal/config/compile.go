@@ -16,7 +16,7 @@ import (
 // This file holds the checks of a policy that package policy leaves out, because they depend on Slack or on the bot's
 // environment.
 
-// Compile is policy.New for a bot in Slack: it also refuses IDs that cannot be Slack's.
+// Compile checks and compiles a policy, as policy.New does. It also refuses IDs that cannot be Slack's.
 func Compile(config policy.Config) (*policy.Policy, error) {
 	rules, err := policy.New(config)
 	faults := append(idFaults(config), err)
@@ -27,7 +27,7 @@ func Compile(config policy.Config) (*policy.Policy, error) {
 }
 
 // idFaults returns a *policy.Error for each user, group or channel ID that does not have Slack's form. It does
-// not ask Slack whether they exist.
+// not ask Slack whether they exist. An error's Path is the setting's place in the YAML file.
 func idFaults(config policy.Config) (all []error) {
 	addFault := func(path, format string, values ...any) {
 		all = append(all, &policy.Error{Path: path, Problem: fmt.Sprintf(format, values...)})

@@ -14,6 +14,9 @@ import (
 //
 // A resend "joins" the earlier request: it waits for that one's outcome, and makes no new request. A Hold is a
 // connection that waits in this way. An outcome is "owed" until it has been handed to a client, and "collected" after.
+//
+// A question is a caller asking about a call or a plan. recentRequests is that caller's stored history: an entry for
+// each open request and for some that have ended, oldest first. An approval.Sibling is a short summary of one of them.
 
 const (
 	// replayFor is how long a repeat gets an outcome that was never handed over.
@@ -26,7 +29,8 @@ const (
 
 // toJoin returns the ID of the earlier request that a question should join, or "" if it needs a new one. The earlier
 // request must be for the same call or plan, and be open or have an outcome that the caller is still owed. No other
-// connection may be waiting for it. A heldError names a hold that must be probed to know that.
+// connection may be waiting for it. If that is not known yet, the error is a heldError. Ask then probes the hold that it
+// names, to see whether that still has its connection, and tries again.
 //
 // digest identifies the question's call or plan, and own is the question's hold, which remembers what it has probed.
 func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (string, error) {
@@ -35,12 +39,13 @@ func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (s
 		// scaling to 2, to 3 and to 2 again.
 		isLatest := e.firstStepID() == recent.Entries[len(recent.Entries)-1].firstStepID()
 		canReplay := isLatest && e.Owed && e.State.Started() && now.Sub(e.Ended) < replayFor
+		// A lone call has no Plan. Its Digests are those of the call as it was asked for, and as it was edited.
 		isSame := e.PlanDigest == digest || (e.Plan == "" && slices.Contains(e.Digests, digest))
 		canJoin := isSame && (!e.State.Ended() || canReplay)
 		if !canJoin {
 			continue
 		}
-		waiting, probed := own.others[e.HeldBy.Token]
+		waiting, probed := own.others[e.HeldBy.Token] // this token is the hold's random ID
 		switch {
 		case !now.Before(e.HeldBy.Until): // it has no hold, or that has run out
 			return e.firstStepID(), nil
@@ -54,7 +59,8 @@ func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (s
 	return "", nil
 }
 
-// join answers a question with an earlier request, and stores the hold that now waits for it.
+// join answers a question with the earlier request id, which toJoin chose. It stores by as the hold that now waits
+// for that request, and for the rest of its plan.
 func (s *Service) join(ctx context.Context, a Answer, recent *recentRequests, id string, by storedHold) (Answer, error) {
 	for _, e := range recent.Entries {
 		if e.firstStepID() == id {
@@ -90,4 +96,5 @@ func mayBeResent(earlier *approval.Sibling, now time.Time) bool {
 }
 
 // collectedCalls holds a call's latest request whose outcome was handed over, by the call's digest, which includes its caller.
+// Each is deleted after mentionFor, so findRepeated need not check its age.
 var collectedCalls = work.Kind[approval.Sibling]{Prefix: "collected:", Life: mentionFor}

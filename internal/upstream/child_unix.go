@@ -12,5 +12,6 @@ import (
 // it, so a running call can finish.
 func shieldFromCtrlC(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }
 
-// kill ends a child, and whatever it launched. The negative ID names its whole process group.
+// kill ends an MCP server's process, and whatever it launched. The negative ID names its whole process group, so the
+// process must have been started with shieldFromCtrlC.
 func kill(child *os.Process) { _ = syscall.Kill(-child.Pid, syscall.SIGKILL) }

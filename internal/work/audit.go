@@ -12,8 +12,8 @@ import (
 // AuditEntry is a record as the audit log holds it.
 type AuditEntry struct {
 	approval.Record
-	// JSON is the record's text as it was written. Its seq is 0, since Redis numbers a record only as it appends it.
-	// JSON is nil if the record cannot be read.
+	// JSON is the record's text as it was written. Its "seq", the record's number in the log, is 0 in that text, since
+	// Redis numbers a record only as it appends it. JSON is nil if the record cannot be read.
 	JSON []byte
 	// Stored is the entry exactly as Redis holds it, which may be compressed and encrypted.
 	Stored string

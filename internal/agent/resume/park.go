@@ -20,14 +20,15 @@ import (
 // in its RequestedToolConfirmations. Last, ADK makes a call of its own, the confirmation, which wraps the original.
 // Answering that confirmation is how the call is resumed.
 
-// park opens a request for each call that the gate or a tool has asked a confirmation
-// for, as part of the pending commit. It returns the plan, or nil if there is none.
+// park opens a request for each call that the gate or a tool has asked a confirmation for. It looks in r.staged, the
+// events that are not saved yet. It only adds to r.pending, the commit that will save them, and does not send that.
+// It returns the plan, or nil if there is none.
 func (r *run) park(ctx context.Context) approval.Plan {
 	w := r.worker
 	opening := requests.Opening{
 		Origin:       approval.FromAgent,
 		Conversation: w.conv.ID,
-		Secrets:      w.conv.Mask,
+		Secrets:      w.conv.Mask, // the secrets met so far, which a call may repeat
 	}
 	var reply []*genai.FunctionCall // the calls of the model's latest reply
 	asked := map[string]bool{}      // the calls that await a confirmation, by ID; a model cannot forge this
@@ -57,16 +58,19 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	}
 	turn := w.conv.Turn
 	opening.Requester = turn.Requester
-	opening.Asked = turn.Asked
-	opening.Doubted = turn.Epoch < w.epoch // Redis may have lost an earlier run of this turn
+	opening.Asked = turn.Asked // the start of the message that began the turn
+	// The store's epoch grows at each rewind, real or suspected. If it has grown since the turn's message, Redis may have
+	// lost an earlier run of this turn. The calls are then doubted, and get a card even under apply.
+	opening.Doubted = turn.Epoch < w.epoch
 	opening.Epoch = w.epoch
-	opening.Direct = turn.Direct
+	opening.Direct = turn.Direct // whether it was asked in a direct or group message
 	plan := w.cfg.Requests.Open(ctx, r.pending, w.now(), opening)
-	turn.Plan = plan[0].PlanIDs()
-	turn.Next = 0
-	turn.Failures = 0
+	turn.Plan = plan[0].PlanIDs() // any step lists the IDs of all the plan's requests
+	turn.Next = 0                 // the index of the first step whose ending the agent has not been given
+	turn.Failures = 0             // parking is progress, so failed tries are counted afresh
 	w.conv.Requests = append(w.conv.Requests, turn.Plan...)
-	w.conv.HeldNotified = 0 // tell the authors of held messages again, as their Withdraw button was for the previous plan
+	// The authors of held messages are told again that they wait, as their Withdraw button was for the previous plan.
+	w.conv.HeldNotified = 0
 	return plan
 }
 
@@ -76,8 +80,9 @@ func (r *run) parkedCall(confirmation, callID string, reply []*genai.FunctionCal
 	seen := r.proposals[callID]
 	conv := r.worker.conv
 	parked := requests.NewCall{Call: seen.Call, Schema: seen.Schema, CallID: callID, Confirmation: confirmation}
-	// Two kinds of call get a card even under apply: a read that asks for confirmation by itself, and any call of a
-	// turn that quotes an app or someone who may not talk to the agent.
+	// Two kinds of call get a card even under apply. One is a read that the gate did not park, but whose tool asked for
+	// a confirmation itself. The other is any call of an unvetted turn, which quotes an app or someone who may not talk
+	// to the agent.
 	parked.NeedsPerson = seen.Decision != gate.DecisionPark || conv.Turn.Unvetted
 	// A request with an Obstacle lapses as soon as it is made. One obstacle is that the call is blocked, as a repeat
 	// of a rejected call is.
@@ -87,7 +92,9 @@ func (r *run) parkedCall(confirmation, callID string, reply []*genai.FunctionCal
 	for _, earlier := range reply[:max(position, 0)] {
 		proposal, judged := r.proposals[earlier.ID]
 		namesNoTool := !judged // The gate never sees a call of a tool that does not exist.
+		// The gate parks every change that may run, even under apply. So one that it did not park was refused.
 		isUnparkedChange := proposal.Mutating && proposal.Decision != gate.DecisionPark
+		// A call of a missing tool may have been meant as a change. It is no obstacle to the two kinds of call above.
 		if isUnparkedChange || (namesNoTool && !parked.NeedsPerson) {
 			parked.Obstacle = fmt.Sprintf("An earlier call in the same reply (%s) was denied.", earlier.Name)
 			break

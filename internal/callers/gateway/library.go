@@ -18,13 +18,14 @@ import (
 // its library. Reading them needs no approval.
 
 // readLibrary answers a request for a resource or a prompt, and logs it as a read. For any other request, both the
-// result and the error are nil.
+// result and the error are nil. holder is the caller that showed the token, and library must be that caller's.
 func (g *Gateway) readLibrary(
 	ctx context.Context, holder tokens.Holder, library upstream.Library, request mcp.Request,
 ) (mcp.Result, error) {
 	logRead := func(method string, args approval.Args) {
 		calls.LogRead(ctx, g.Log, approval.Call{Tool: method, Caller: holder.Name, Args: args}, holder.Owner, g.Mask)
 	}
+	// g.Mask knows the bot's own credentials, and Scrub masks only those.
 	refusal := func(err error) error {
 		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: jsonval.Text(g.Mask.Scrub(err.Error()))}
 	}
@@ -36,7 +37,7 @@ func (g *Gateway) readLibrary(
 			return nil, refusal(err)
 		}
 		answer := &mcp.ReadResourceResult{Contents: scrubbed(g, result.Contents)}
-		answer.CacheScope = privateCacheScope
+		answer.CacheScope = privateCacheScope // so that a shared cache gives it to no other caller
 		return answer, nil
 	case *mcp.GetPromptParams:
 		logRead("prompts/get", approval.Args{"name": params.Name})

@@ -21,12 +21,14 @@ type Agent struct {
 	// beforeEvent and afterEvents name the agent's events on each side of a tool call.
 	beforeEvent string
 	afterEvents []string
-	// turnEndEvent names the event at the end of a turn. It is set only for an agent that sends no event after a command
-	// which it leaves running.
+	// turnEndEvent names the event that comes when the coding agent has finished answering a prompt. It is set only for
+	// an agent that sends no event after a command which it leaves running.
 	turnEndEvent string
 	// isGateway reports whether a call is to a tool of mastbot's gateway, which asks for approval itself.
+	// An event is the JSON that the agent writes to the hook's standard input.
 	isGateway func(event) bool
-	// allow returns the output that lets a call run. notice is for the model, and may be "".
+	// allow returns the JSON object that the hook prints to let a call run. p is the bot's reply to the claim, with the
+	// approved arguments. notice is for the model, and may be "".
 	allow func(p wire.Permission, notice string) approval.Args
 	// noticeAfterCall is set if the model can be told something only after the call.
 	noticeAfterCall bool
@@ -36,7 +38,7 @@ type Agent struct {
 	typesIntoShell bool
 	// mergesArgs is set if the agent merges edited arguments into the original ones, so that an edit cannot remove one.
 	mergesArgs bool
-	// settings returns what connects the agent to the bot at url.
+	// settings returns what to add to the agent's settings files, to connect it to the bot at url.
 	settings func(url string) []File
 }
 
@@ -95,8 +97,9 @@ func (a Agent) refuseInteractive(tool string, args approval.Args) error {
 	return nil
 }
 
-// namedForGateway reports whether a tool's name shows that it is the gateway's. A name with a further pair of
-// underscores does not count, since it could belong to a server such as "mastbot__other".
+// namedForGateway reports whether a tool's name shows that it is the gateway's. Claude Code and Codex name an MCP tool
+// mcp__SERVER__TOOL, and gatewayName is "mastbot". A name with a further pair of underscores does not count,
+// since it could belong to a server such as "mastbot__other".
 func namedForGateway(e event) bool {
 	tool, ours := strings.CutPrefix(e.Tool, "mcp__"+gatewayName+"__")
 	return ours && !strings.Contains(tool, "__") && !strings.HasPrefix(tool, "_")

@@ -127,7 +127,7 @@ func (m Mask) Args(args jsonval.Object) jsonval.Object {
 	return masked
 }
 
-// Value returns any JSON value with its secrets masked.
+// Value returns any JSON value with its secrets masked. Find says where they are, and Cover puts masks there.
 func (m Mask) Value(value any) any { return m.Find(value).Cover(value) }
 
 // Inspection is a call's arguments as an approver sees them.
@@ -145,9 +145,11 @@ type Inspection struct {
 func (m Mask) Inspect(args jsonval.Object) Inspection {
 	notes := &inspectionNotes{used: map[string]bool{}, assigned: map[string][]string{}, doubtful: map[string]bool{}}
 	walk := m.newWalker()
-	walk.notes = notes
-	hidden := walk.findInValue(args, surroundings{})
+	walk.notes = notes                               // the walk fills these in
+	hidden := walk.findInValue(args, surroundings{}) // args is the top of the JSON, so no key stands above it
 	masked, _ := hidden.Cover(args).(jsonval.Object)
+	// assigned maps each variable to the arguments that give it a masked value. used has the variables that are used
+	// other than as a secret. anyVariable stands for an indirect use, such as ${!name}, which could read any of them.
 	for variable, arguments := range notes.assigned {
 		isUsed := notes.used[variable] || notes.used[anyVariable]
 		for _, argument := range arguments {
@@ -208,7 +210,7 @@ func (m Mask) OnlyValuesIn(value any) Mask {
 	search(value)
 	var values []string
 	for _, secret := range slices.Sorted(maps.Keys(used)) {
-		values = append(values, plainAndEscaped(secret)...)
+		values = append(values, plainAndEscaped(secret)...) // as it is, and as it stands inside a JSON string
 	}
 	return Mask{Keys: m.Keys}.With(Mask{Values: values}) // With drops the repeats
 }

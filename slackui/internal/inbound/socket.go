@@ -29,7 +29,8 @@ const (
 	silenceLimit = 30 * time.Second // A connection with no frame or pong for this long is dropped.
 	// lingerLimit is how long a replaced connection is still read, if Slack does not close it.
 	lingerLimit = 90 * time.Second
-	maxInFlight = 2048 // payloads that one replica handles at once
+	maxDialWait = 30 * time.Second // the longest back-off between dials
+	maxInFlight = 2048             // payloads that one replica handles at once
 )
 
 // Listen takes Slack's payloads over Socket Mode, and reconnects as needed. It returns nil when ctx ends, and an
@@ -63,7 +64,7 @@ func (rcv *Receiver) keepSocket(ctx context.Context, slots chan struct{}, connec
 			began := time.Now()
 			connected()
 			open.Go(func() { s.serve(ctx) })
-			<-s.retiring
+			<-s.retiring // The connection has ended, or Slack has said that it soon will.
 			// A connection that ends at once counts as a failure, so that the next dial backs off.
 			if time.Since(began) > time.Second {
 				failures = 0
@@ -80,7 +81,7 @@ func (rcv *Receiver) keepSocket(ctx context.Context, slots chan struct{}, connec
 		// The first dial after a good connection is made at once, unless Slack has asked for a wait.
 		askedWait, _ := client.RateLimited(err)
 		if failures > 0 || askedWait > 0 {
-			queue.Sleep(ctx, max(askedWait, client.Backoff(failures-1, 30*time.Second)))
+			queue.Sleep(ctx, max(askedWait, client.Backoff(failures-1, maxDialWait)))
 		}
 		failures++
 	}
@@ -166,7 +167,7 @@ func (s *socket) serve(ctx context.Context) {
 	}
 	s.conn.SetPongHandler(func(string) error { return extendDeadline() })
 	handlers.Go(func() {
-		for queue.Sleep(ctx, pingEvery) {
+		for queue.Sleep(ctx, pingEvery) { // Sleep returns false once ctx ends.
 			_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(client.CallTimeout))
 		}
 		// ctx has ended. This interrupts the read below.
@@ -189,6 +190,7 @@ func (s *socket) serve(ctx context.Context) {
 			s.slots <- struct{}{}
 			handlers.Go(func() {
 				defer func() { <-s.slots }()
+				// receive handles the payload, and calls back with a receipt that says how to answer Slack.
 				s.rcv.receive(ctx, e.Type, e.Payload, func(r receipt) { s.acknowledge(e.ID, r) })
 			})
 		}

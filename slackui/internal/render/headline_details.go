@@ -16,7 +16,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/shell"
 )
 
-// A call's title begins with its tool and its target. This file writes the rest, which are called its details, as in
+// A call's title is one line that names it in a card's header or a notification. It begins with the tool and the target,
+// which is what the call acts on, as in "scale web". This file writes the rest, which are called its details, as in
 // " cwd=/srv: ls -l". detailsOf ranks the arguments by how much they tell, and fitDetails shares out the room.
 
 // rank is the order in which arguments get room in a title.
@@ -58,8 +59,8 @@ type detail struct {
 	width   int    // how many characters of the value are shown; 0 leaves the detail out
 }
 
-// detailsOf returns a call's arguments by rank, apart from those whose keys are in used. limit is the length of the
-// whole title, so no more than limit details are returned.
+// detailsOf returns a call's arguments by rank, apart from those whose keys are in used, which the target shows already.
+// args must be masked. limit is the length of the whole title, so no more than limit details are returned.
 func detailsOf(args approval.Args, used []string, limit int) (details []detail) {
 	keys := slices.Sorted(maps.Keys(args))
 	if script, scriptKeys := scriptOf(args, keys, limit); scriptKeys != nil {
@@ -70,7 +71,7 @@ func detailsOf(args approval.Args, used []string, limit int) (details []detail) 
 		if slices.Contains(used, key) {
 			continue
 		}
-		value := jsonval.Literal(args[key])
+		value := jsonval.Literal(args[key]) // quotes a string that could be misread, such as "12"
 		details = append(details, detail{rank: rankOf(key, args[key]), label: " " + ShowKey(key) + "=", value: oneLine(value, limit)})
 	}
 	slices.SortStableFunc(details, func(a, b detail) int { return cmp.Compare(a.rank, b.rank) })
@@ -103,7 +104,7 @@ func rankOf(key string, value any) rank {
 func scriptOf(args approval.Args, keys []string, limit int) (script detail, used []string) {
 	for _, key := range keys {
 		lower := strings.ToLower(key)
-		isShell := slices.Contains(shell.ProgramKeys, lower)
+		isShell := slices.Contains(shell.ProgramKeys, lower) // such as "command" and "script"
 		var text string
 		var preamble string
 		switch {
@@ -129,7 +130,7 @@ func scriptOf(args approval.Args, keys []string, limit int) (script detail, used
 				used = append(used, argumentsKey)
 			}
 		}
-		text = plaintext.Spell(strings.TrimSpace(text))
+		text = plaintext.Spell(strings.TrimSpace(text)) // spells out invisible characters
 		text = strings.ReplaceAll(text, "\n", " ⏎ ")
 		text = strings.Join(strings.Fields(text), " ")
 		script.rank = rankScript

@@ -34,15 +34,15 @@ func PendingRequest(tool string, declared []byte, args approval.Args) *approval.
 			ID:       "r1",
 			Revision: 1,
 			State:    approval.Pending,
-			Steps:    []approval.Step{{Request: "r1", Card: "r1"}},
+			Steps:    []approval.Step{{Request: "r1", Card: "r1"}}, // a plan of one step, on its own card
 			Terms:    approval.Terms{Seats: seats},
-			Wanted:   seats,
-			Missing:  1,
+			Wanted:   seats, // the seats still to fill
+			Missing:  1,     // the votes still needed
 			Deadline: time.Now(),
 		},
 		Call:   approval.Call{Tool: tool, Args: args},
 		Schema: declared,
-		Mask:   mask.Mask{}.LearnArgs(args, schema.Parse(declared)),
+		Mask:   mask.Mask{}.LearnArgs(args, schema.Parse(declared)), // knows the secrets in args
 	}
 }
 
@@ -69,6 +69,7 @@ func Posted(t testing.TB, drawn any) slacksim.Blocks {
 		Blocks json.RawMessage
 	}](drawn)
 	blocks := Convert[slacksim.Blocks](m.Blocks)
+	// The blocks are measured as JSON, against a stricter limit than the stand-in's. The text's limit is that of chat.update.
 	const maxBlockChars, maxTextBytes = 8000, 4000
 	faults := slacksim.CheckBlocks(slacksim.InMessage, blocks)
 	size := len([]rune(blocks.String()))
