@@ -43,7 +43,8 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	peopleFinder := people.Finder{Policy: rules, Directory: b.slack, Log: b.log}
 	b.signIn = &signin.Service{Store: b.store, People: peopleFinder, Servers: b.servers, URL: cfg.URL, Log: b.log}
 	b.servers.UseCredentials(b.signIn)
-	// Someone who has left, or is now a guest or an outsider, loses their sign-ins.
+	// Someone who has left, or is now a guest or an outsider, loses their sign-ins. b.signIn's own copy of peopleFinder
+	// lacks this callback, but every part that is built below gets it.
 	peopleFinder.OnBarred = func(person string) { go b.signIn.Forget(context.Background(), person) }
 	tokenRegistry := tokens.New(b.store, peopleFinder, b.slack)
 	counters := metrics.New(b.store, b.connections)
@@ -51,7 +52,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		Policy:    rules,
 		Store:     b.store,
 		People:    peopleFinder,
-		Reader:    reader{servers: b.servers, agent: cfg.Agent},
+		Reader:    reader{servers: b.servers, agent: cfg.Agent}, // finds tools, and makes the reads of previews and postchecks
 		Tokens:    tokenRegistry,
 		Log:       b.log,
 		Mask:      secrets,
@@ -75,6 +76,8 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		CardChannels: rules.Channels(),
 		Log:          b.log,
 	})
+	// The guard watches for a rewind of Redis, and may ask whether Slack shows a commit that the store lacks. Volatile
+	// has it accept a Redis that could lose commits.
 	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: requestService.Recover, AskSlack: b.ui.ShowsLoss, Log: b.log}
 	b.chain = &auditlog.Chain{Store: b.store, Signer: auditlog.NewSigner(cfg.Redis.Key), Log: b.log}
 	var untilStopping context.Context // ends when the bot is stopping, which answers the callers that are waiting
@@ -94,6 +97,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		},
 	})
 
+	// The senders are kept apart because they stop after the workers, to tell Slack what those last did.
 	b.senders = b.newPool(work.Deliveries, slackui.ThreadsAtOnce, b.ui.Deliver)
 	b.workers = []*queue.Pool{
 		b.newPool(work.Calls, gateway.CallsAtOnce, b.gateway.Run),
@@ -111,8 +115,8 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 			Plugins:          cfg.Plugins,
 			Memory:           cfg.Memory,
 			Artifacts:        cfg.Artifacts,
-			Brief:            b.ui.Brief,
-			OnTokens:         counters.CountTokens,
+			Brief:            b.ui.Brief,           // gathers a message's context from Slack, such as its files and its thread
+			OnTokens:         counters.CountTokens, // counts the tokens that the model uses
 			ContextTokens:    cfg.ContextTokens,
 			ServerIsStarting: b.servers.HasYetToListTools,
 			Log:              b.log,
@@ -145,6 +149,7 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 			Ready:    b.ready,
 			Open:     untilStopping,
 			Log:      b.log,
+			// These serve people's sign-ins to MCP servers, and tell an MCP client where to get a token for the gateway.
 			Mounted: map[string]http.Handler{
 				"/oauth/":                  b.signIn.Handler(),
 				gateway.MetadataPath:       b.gateway.Metadata(),
@@ -169,8 +174,8 @@ func (b *Bot) connections() metrics.Connections {
 	return metrics.Connections{
 		SlackUp: slack.Up,
 		Sockets: slack.Sockets,
-		Dropped: slack.Dropped,
+		Dropped: slack.Dropped, // messages that Slack refused for good
 		Servers: b.servers.Up(),
-		Running: b.gateway.Running(),
+		Running: b.gateway.Running(), // approved calls under way, by server
 	}
 }

@@ -1,9 +1,9 @@
 // Package policy decides what needs approval, what is never allowed, and who may approve the rest. It does no
 // I/O. A [Policy] satisfies gate.Gate.
 //
-// A call counts as mutating unless read_only, or a trusted server's hint, says otherwise. A condition that
-// cannot be evaluated never frees a call: in a deny entry or a rule it denies the call, and in read_only it
-// does not match.
+// A call counts as mutating unless read_only says otherwise, or its tool has MCP's readOnlyHint on a server with
+// trust_read_only_hints. A condition that cannot be evaluated never frees a call: in a deny entry or a rule it
+// denies the call, and in read_only it does not match.
 //
 // Start with [Config], which [New] compiles. Then read [Policy.Judge] and [Policy.Terms].
 package policy
@@ -32,10 +32,12 @@ type Config struct {
 	// ApproverTokens maps an approver's name to the SHA-256 of a token with which they can decide without Slack.
 	ApproverTokens map[string]string `json:"approver_tokens,omitempty"`
 
-	// OnMutation is require_approval (the default), apply or dry_run.
+	// OnMutation says what becomes of a mutating call. With require_approval, the default, it gets a card. With apply it
+	// runs with no card, and with dry_run it does not run.
 	OnMutation string `json:"on_mutation,omitempty"`
 	// ReadOnly matches the calls that need no approval. An error in When means no match.
-	// A glob with no When that is also in CallerTools matches only the tools that callers run themselves.
+	// If an entry has no When, each of its globs that is also in CallerTools matches only the tools that callers run
+	// themselves. So "Task*", listed in both for a coding agent, does not make an MCP server's TaskDelete read-only.
 	ReadOnly []Match `json:"read_only,omitempty"`
 	// Deny matches the calls that never run. An error in When counts as a match.
 	Deny []Deny `json:"deny,omitempty"`
@@ -44,7 +46,7 @@ type Config struct {
 	LeaveToAgent []Match `json:"leave_to_agent,omitzero"`
 	// Commands gives the effects of a team's own commands.
 	Commands Commands `json:"commands,omitzero"`
-	// Secrets names keys to mask, besides the built-in ones.
+	// Secrets names the keys whose values are masked, such as connection_string, besides the built-in ones.
 	Secrets []string `json:"secrets,omitempty"`
 	// ShowResult puts private results in Slack and the audit log: those of callers, and of direct and group messages.
 	ShowResult bool `json:"show_result,omitempty"`
@@ -69,7 +71,8 @@ type Commands struct {
 type Match struct {
 	// Tools holds globs on the tool's name, in which * matches anything.
 	Tools []string `json:"tools,omitempty"`
-	// When is a CEL condition on tool, args, server, caller, requester, now, origin, cwd, place and call_effect.
+	// When is a condition in CEL, the Common Expression Language. It sees tool, args, server, caller, requester, now, cwd
+	// and place. It also sees origin, which is agent, gateway, api or hook, and call_effect, the effect of a hook's call.
 	When string `json:"when,omitempty"`
 }
 
@@ -82,7 +85,7 @@ type Deny struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// Terms say where a card goes, who must approve it and by when. What is unset is inherited.
+// Terms say where a card goes, who must approve it and by when. What a rule leaves unset comes from Config.Defaults.
 type Terms struct {
 	// Channel is a Slack channel ID.
 	Channel string `json:"channel,omitempty"`
@@ -91,7 +94,7 @@ type Terms struct {
 	Require map[string]int `json:"require,omitempty"`
 	// RequesterMayApprove is true by default.
 	RequesterMayApprove *bool `json:"requester_may_approve,omitempty"`
-	// RemindAfter is 15 minutes by default.
+	// RemindAfter is how long a card waits before a reminder is posted: 15 minutes by default.
 	RemindAfter time.Duration `json:"remind_after,omitempty"`
 	Escalate    *Escalation   `json:"escalate,omitempty"`
 	// ExpireAfter is 4 hours by default. It is also how long an approved call may wait to start.
@@ -118,15 +121,17 @@ type Rule struct {
 	// ShowResult, if set, replaces the policy's for these calls.
 	ShowResult *bool `json:"show_result,omitempty"`
 	// Repeatable says that these calls are safe to run twice, so that a quick repeat through the gateway needs no person.
+	// Without it, such a repeat gets a card even if OnMutation is apply.
 	Repeatable bool `json:"repeatable,omitempty"`
 }
 
 // Preview is a read-only call, made for the card and again just before the run.
-// Args, From, To, Text and Pin are CEL; all but Args also see result.
+// Args, From, To, Text and Pin are CEL, in which args is the arguments of the call on the card. Args gives the
+// arguments for Tool. The others also see result, which is what Tool returned.
 type Preview struct {
 	Tool string `json:"tool"`
 	Args string `json:"args,omitempty"`
-	// Absent is a regular expression. An error that matches it makes result null.
+	// Absent is a regular expression for Tool's error about something not yet created. Such an error makes result null.
 	Absent string `json:"absent,omitempty"`
 	// From and To give the change that the card leads with.
 	From string `json:"from,omitempty"`
@@ -138,8 +143,8 @@ type Preview struct {
 	Pin string `json:"pin,omitempty"`
 }
 
-// Postcheck is a read-only call that follows a run, and is repeated until a condition holds or its time is up.
-// Args, Until and Show are CEL; all but Args also see result.
+// Postcheck is a read-only call that follows a run, and is repeated until the condition Until holds or Within has passed.
+// Args, Until and Show are CEL. Args gives the arguments for Tool. The others also see result, which is what Tool returned.
 type Postcheck struct {
 	Tool string `json:"tool"`
 	Args string `json:"args,omitempty"`

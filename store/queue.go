@@ -28,10 +28,11 @@ const (
 func (s *Store) LeaseLength() time.Duration { return s.lease }
 
 // Take implements queue.Source. It leases up to d.Limit jobs that are due, and returns how long it is until
-// the next is due. For an empty queue, that is given as one second.
+// the next is due. For an empty queue, that is given as one second. With d.OnlyApproved it takes only the jobs that have
+// verdictHeadStart, and marks their leases Reserved: they are for the workers that are kept free for approved calls.
 func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Duration, error) {
 	keys := queueKeys(d.Queue)
-	token := work.NewToken()
+	token := work.NewToken()     // tells these leases from any other on the same jobs
 	var minOverdue time.Duration // only jobs that are overdue by this much are taken
 	if d.OnlyApproved {
 		// Only a job with the larger head start can be this far overdue.
@@ -39,6 +40,7 @@ func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Dur
 	}
 	var reply *redis.Cmd
 	err := s.withLuaLoaded(ctx, takeScript, func() error {
+		// noWait means that no Redis replica or disk has to confirm the leases. It has nothing to do with d.Wait.
 		return s.roundTrip(ctx, noWait, func(p redis.Pipeliner) {
 			if d.Wait > 0 {
 				// Block until a commit signals that a job is due. The floor keeps the timeout from 0, which means for ever.
@@ -71,7 +73,7 @@ func (s *Store) Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Dur
 // Renew implements queue.Source. It holds the job for one more lease from now. It returns work.ErrStale if the job is
 // no longer held under l.
 func (s *Store) Renew(ctx context.Context, l work.Lease) error {
-	sc := s.newScript(work.LabelLease, noToken) // a resend is harmless
+	sc := s.newScript(work.LabelLease, noToken) // A token would let Redis recognise a resend, which is harmless here.
 	sc.expectLease(l)
 	sc.onQueue("renew", l.Queue, l.Job, s.lease.Milliseconds())
 	return s.runScript(ctx, sc)

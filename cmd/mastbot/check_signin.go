@@ -32,11 +32,12 @@ func (c *checkup) checkIssuers(ctx context.Context, rules *policy.Policy) {
 	}
 }
 
-// checkSignIns checks the OAuth provider of each server that has one, and says who is signed in to it. It also gives set
-// those sign-ins, so that the later checks can list the tools of such servers. They are read from the store, which stays
-// open until closeStore is called.
+// checkSignIns checks the OAuth provider of each server that has one, and says who is signed in to it. It also gives those
+// sign-ins to set, which holds the MCP servers, so that the later checks can list the tools of such servers. They are read
+// from the store, which stays open until closeStore is called.
 func (c *checkup) checkSignIns(ctx context.Context, env mastbot.Config, rules *policy.Policy, set *upstream.Set) (closeStore func()) {
 	nothingToClose := func() {}
+	// A sign-in needs an address at which browsers reach the bot, and a key that seals people's tokens in the store.
 	if err := config.CheckSignIn(rules, set, env.URL, env.Redis.Key); err != nil {
 		c.fail("sign-in", err)
 		return nothingToClose
@@ -51,18 +52,18 @@ func (c *checkup) checkSignIns(ctx context.Context, env mastbot.Config, rules *p
 	}
 	service := &signin.Service{Store: s, Servers: set, URL: env.URL, Log: slog.New(slog.DiscardHandler)}
 	signedIn, listErr := service.SignedIn(ctx)
-	// A sign-in keeps the name that its person had among the approvers at the time.
+	// A sign-in keeps the name that its person had among the approvers at the time. Name is "" if they were not one.
 	isFormerApprover := func(p approval.Person) bool { return p.Name != "" && rules.ApproverName([]string{p.SlackID}) == "" }
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
-		provider, providerErr := signin.CheckProvider(ctx, servers[name])
-		c.report("provider of "+name, provider, providerErr)
+		providerURL, providerErr := signin.CheckProvider(ctx, servers[name])
+		c.report("provider of "+name, providerURL, providerErr)
 		var names []string
 		for _, person := range signedIn[name] {
 			names = append(names, cmp.Or(person.Name, person.SlackName, person.SlackID))
 		}
 		slices.Sort(names)
 		subject := "sign-in to " + name
-		people := plaintext.Spell(strings.Join(names, ", "))
+		people := plaintext.Spell(strings.Join(names, ", ")) // Spell makes invisible characters visible.
 		switch {
 		case listErr == nil && names == nil:
 			c.warn(subject, fmt.Errorf("nobody is signed in; type /mastbot signin %s in Slack", name))
@@ -80,7 +81,7 @@ func (c *checkup) checkSignIns(ctx context.Context, env mastbot.Config, rules *p
 	set.UseCredentials(service)
 	// A server with one account for everyone can now list its tools. Give it a moment to do so.
 	select {
-	case <-set.Complete():
+	case <-set.Complete(): // every server has listed its tools
 	case <-time.After(3 * time.Second):
 	}
 	return func() { _ = s.Close() }

@@ -21,8 +21,8 @@ import (
 
 // Keys sign an export. Either may be zero.
 type Keys struct {
-	Signer Signer
-	HMAC   string
+	Signer Signer // makes an Ed25519 signature, which anyone with the public key can verify
+	HMAC   string // the shared secret for an HMAC
 }
 
 // exporter writes one export. Its reader reads the log, and compares that with the log's own chain.
@@ -45,7 +45,8 @@ func newExporter(w io.Writer, log Log, filter Filter, keys Keys) *exporter {
 }
 
 // Export writes the selected records and then the Trailer. It compares every record after filter.After with the log's
-// chain, whether or not the filter selects it. An export that fails midway has no last line, and so does not verify.
+// chain, whether or not the filter selects it. What it finds, such as a missing or altered record, goes into the Trailer
+// and is not an error. An export that fails midway has no last line, and so does not verify.
 func Export(ctx context.Context, w io.Writer, log Log, filter Filter, keys Keys) error {
 	e := newExporter(w, log, filter, keys)
 	findings, err := e.readAll(ctx, e.recordWriter(ctx))
@@ -72,11 +73,11 @@ func (e *exporter) recordWriter(ctx context.Context) func(work.AuditEntry, strin
 	}
 }
 
-// follows returns the text ,"follows":"HASH", with the hash that the log's own chain had before a record. With that, an
-// export which begins at the record can be checked against a checkpoint. It returns "" at the chain's start, and if the
-// hash is not known.
+// follows returns the text ,"follows":"HASH", with the hash that the log's own chain had before the record numbered seq.
+// With that, an export which begins at the record can be checked against a checkpoint. It returns "" at the chain's start,
+// and if the hash is not known.
 func (e *exporter) follows(ctx context.Context, seq int64) string {
-	for part := range e.log.Chain(ctx, seq-1) {
+	for part := range e.log.Chain(ctx, seq-1) { // The chain is stored in parts, each with the hashes of a run of records.
 		if before, _ := hashAt(part, seq-1); before != (hash{}) {
 			return followsMember + hex.EncodeToString(before[:]) + `"`
 		}
@@ -102,9 +103,10 @@ func exportMessage(chain string, trailer []byte) string {
 }
 
 // writeLine writes body, which is a JSON object without its closing brace, and ends it with the file's chain.
-// It adds the HMAC of that chain unless hmacKey is "".
+// It adds the HMAC of that chain unless hmacKey is "". So a line ends in ,"chain":"HASH"} or in
+// ,"chain":"HASH","signature":"HMAC"}.
 func (e *exporter) writeLine(body, hmacKey string) error {
-	e.chain = link(e.chain, []byte(body))
+	e.chain = link(e.chain, []byte(body)) // the SHA-256 of the two
 	end := e.chain
 	if hmacKey != "" {
 		end += signatureMember + hmacOf(hmacKey, e.chain)

@@ -25,11 +25,12 @@ func (s *Service) Clear(ctx context.Context, by approval.Person, caller string) 
 
 // tryClear is one try at Clear, in one commit.
 func (s *Service) tryClear(ctx context.Context, by approval.Person, caller string) (int, error) {
-	defer s.lockCaller(caller)()
-	recent, err := s.readRecent(ctx, caller)
+	defer s.lockCaller(caller)()             // This replica's lock only saves retries. The commit detects a conflict without it.
+	recent, err := s.readRecent(ctx, caller) // the caller's stored list, which has its open requests and some that have ended
 	if err != nil {
 		return 0, err
 	}
+	// Barrier waits until the Redis replicas hold the commit, so that a failover cannot bring the requests back.
 	commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
 	seen := map[string]bool{} // plans, by the ID of their first step
 	for _, e := range recent.open() {
@@ -37,12 +38,13 @@ func (s *Service) tryClear(ctx context.Context, by approval.Person, caller strin
 			continue
 		}
 		seen[e.firstStepID()] = true
-		_, plan, now, err := s.load(ctx, e.ID)
+		_, plan, now, err := s.load(ctx, e.ID) // now is the store's clock
 		if errors.Is(err, work.ErrNotFound) || errors.Is(err, work.ErrUnreadable) {
 			continue
 		} else if err != nil {
 			return 0, err
 		}
+		// A Change stores nothing. It adds each step that it ends to commit.Requests, with an audit record.
 		change := s.Change(commit, now)
 		change.via = approval.ViaSlack
 		change.Withdraw(plan, approval.Ending{By: []approval.Person{by}, Reason: "An approver withdrew all of its caller's requests."})

@@ -39,7 +39,8 @@ func (e laterEvents) All() iter.Seq[*session.Event] {
 }
 
 // skipEventsBefore makes later runs skip the events before first, the oldest message that still fits the model's
-// context. It finds that message by its text, and does nothing if there is no match.
+// context. It finds that message by its text, and does nothing if there is no match. first must have at least one part.
+// The number of events to skip is kept in w.conv, the conversation's stored state.
 func (w *worker) skipEventsBefore(first *genai.Content) {
 	events := w.session.Events()
 	for i := w.conv.SkippedEvents; i < events.Len(); i++ {
@@ -60,8 +61,8 @@ func messageText(event *session.Event) string {
 	return all[0].Text
 }
 
-// firstEvent is the index of the first event that the model is given. For a turn that is tried without its history,
-// that is the turn's own message.
+// firstEvent is the index of the first event that the model is given. If the model's provider keeps refusing the
+// conversation, a turn is tried without its history. The first event is then the turn's own message, which is the latest.
 func (w *worker) firstEvent() int {
 	if turn := w.conv.Turn; turn == nil || !turn.WithoutHistory {
 		return w.conv.SkippedEvents

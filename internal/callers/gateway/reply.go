@@ -18,7 +18,7 @@ import (
 type reply struct {
 	w      http.ResponseWriter
 	rpc    rpc         // the call that is being answered
-	header http.Header // of the request
+	header http.Header // of the HTTP request, so that it can be compared with rpc
 	// wantsResultType is set if the caller speaks MCP's revision 2026-07-28 or later, where each result has a resultType.
 	wantsResultType bool
 	streaming       bool // keepAlive has begun a stream
@@ -39,8 +39,8 @@ func (r *reply) write(parts ...[]byte) error {
 	return control.Flush()
 }
 
-// keepAlive shows the caller that its call is still held, and turns the reply into a stream. It sends a progress
-// notification if the caller asked for those, and otherwise a comment.
+// keepAlive shows the caller that its call still waits, and turns the reply into a stream. It sends words in a progress
+// notification if the caller asked for those. Otherwise it sends a comment line, which clients ignore.
 func (r *reply) keepAlive(words string) {
 	if !r.streaming {
 		r.streaming = true
@@ -63,6 +63,7 @@ func (r *reply) keepAlive(words string) {
 
 // send ends the reply with a result, which is JSON. If the caller wants a resultType and the result has none, send adds
 // one without decoding the result: {"content":[]} becomes {"resultType":"complete","content":[]}.
+// In a stream, result must have no line break, since it goes on one data line.
 func (r *reply) send(result []byte, hasResultType bool) error {
 	head := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":`, r.rpc.ID)
 	tail := []byte("}")
@@ -111,6 +112,7 @@ func (r *reply) sendError(words string) {
 }
 
 // sendHeaderMismatch ends the reply with a protocol error, which says that the named header does not match the body.
+// MCP repeats parts of a call, such as its tool's name, in headers. This sets the HTTP status, so it cannot follow keepAlive.
 func (r *reply) sendHeaderMismatch(name string) {
 	failure := jsonval.Object{"code": mcp.CodeHeaderMismatch, "message": "the header " + name + " is missing, or differs from the body"}
 	r.w.Header().Set("Content-Type", "application/json")

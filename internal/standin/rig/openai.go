@@ -15,8 +15,10 @@ import (
 
 // This file lets the stand-in Model speak OpenAI's Chat Completions API, as OpenAI and compatible servers do.
 // The dialect's read refuses what that API is known to refuse, and turns a request into Gemini's types. Its write turns
-// a scripted reply into a response. Each "Source:" says where a rule was found.
+// a scripted reply, called a Turn, into a response. Quirks are the settings with which a test has the Model behave as some
+// real servers do. Args serves here for any JSON object. Each "Source:" says where a rule was found.
 
+// plainName matches the names that a tool may have.
 // Source: the comment on FunctionDefinitionParam.Name in github.com/openai/openai-go, shared/shared.go.
 // Anthropic's tool-use guide, at docs.claude.com, gives the same form.
 var plainName = regexp.MustCompile(`^[\w-]{1,64}$`)
@@ -35,7 +37,7 @@ type chatMessage struct {
 
 var openAIDialect = dialect{
 	tooLong:   "This model's maximum context length is 128000 tokens. However, your messages resulted in 200000 tokens.",
-	badSchema: "Invalid schema for function '%[2]s': array schema missing items.",
+	badSchema: "Invalid schema for function '%[2]s': array schema missing items.", // given the tool's index, then its name
 	read: func(body []byte, q Quirks) (_ []*genai.Content, tools []string, _ error) {
 		var request struct {
 			Messages []chatMessage
@@ -54,6 +56,7 @@ var openAIDialect = dialect{
 			return nil, nil, errors.New("function tools are not supported for this model in /v1/chat/completions; use /v1/responses")
 		}
 		for _, m := range request.Messages {
+			// A reply that made calls must come back with the reasoning that write gave it, which is the constant Reasoning.
 			// Source: github.com/anomalyco/opencode/issues/24722. Gemini's compatible endpoint wants extra_content in the same way.
 			if q.Reasoning == "field" && m.ToolCalls != nil && (m.Reasoning != Reasoning || m.ToolCalls[0].Extra == nil) {
 				return nil, nil, errors.New("the reasoning_content and extra_content must be passed back to the API")
@@ -68,14 +71,14 @@ var openAIDialect = dialect{
 		for _, part := range turn {
 			text += part.Text
 			if part.FunctionCall != nil {
-				// Some compatible servers give every call one long ID.
+				// Some compatible servers give every call one long ID. This one is over the 40 bytes that chatContents takes.
 				calls = append(calls, Args{
 					"id": strings.Repeat("x", 46), "type": "function",
 					"function": Args{"name": part.FunctionCall.Name, "arguments": jsonval.Compact(part.FunctionCall.Args)},
 				})
 			}
 		}
-		if finish == genai.FinishReasonMalformedFunctionCall {
+		if finish == genai.FinishReasonMalformedFunctionCall { // This API shows that as a call whose JSON is cut short.
 			calls = append(calls, Args{"id": "x", "type": "function", "function": Args{"name": "scale", "arguments": `{"replicas": `}})
 		}
 		reason := "stop"

@@ -1,5 +1,5 @@
-// Package lazy puts off compiling a regular expression until it is first used. A coding agent starts mastbot twice
-// for each of its calls, and that start must not pay for patterns that only the bot needs.
+// Package lazy puts off compiling a regular expression until it is first used. A coding agent starts mastbot as a hook
+// before and after each of its calls, and that start must not pay for patterns that only the bot needs.
 package lazy
 
 import (

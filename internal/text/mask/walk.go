@@ -14,7 +14,10 @@ import (
 // parameter around holds what the rest of the document says about that part, such as its key.
 //
 // A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
-// ordinary, possible, ambiguous, likely, strong and declared.
+// ordinary, possible, ambiguous, likely, strong and declared. around.secrecy is the strength that applies to a part.
+//
+// A finding is one secret in a text. Its trust is how sure it is that its mask hides only a value, and not part of a
+// command that an approver should see. That is doubtful, sureAsData (sure unless the text is run) or sure.
 
 // walker works out what a Mask hides in a JSON value.
 type walker struct {
@@ -22,7 +25,8 @@ type walker struct {
 	known *secretIndex     // finds the Mask's Values in a text
 	notes *inspectionNotes // nil except during [Mask.Inspect]
 	// onSecret, if set, is called with each secret that is found other than through the Mask's Values. certain says
-	// that it may be learnt even if it reads like an ordinary word.
+	// that it may be learnt even if it reads like an ordinary word. To learn a secret is to add it to the Values, which
+	// are masked wherever they appear.
 	onSecret func(secret string, certain bool)
 }
 
@@ -32,7 +36,7 @@ func (m Mask) newWalker() *walker { return &walker{mask: m, known: newSecretInde
 type inspectionNotes struct {
 	hides    bool                // whether anything is masked
 	doubtful map[string]bool     // for each argument, whether one of its masks may hide part of a command
-	assigned map[string][]string // for each variable, the arguments in which it is given a masked value
+	assigned map[string][]string // for each variable, such as a shell's, the arguments in which it is given a masked value
 	used     map[string]bool     // the variables that are used other than as a secret
 }
 
@@ -109,7 +113,7 @@ func (w *walker) findInList(items []any, around surroundings) (hidden *Hidden) {
 		isSecondOfPair := i == 1 && len(items) == 2
 		if isSecondOfPair && around.secrecy == ordinary && w.mask.SecretKey(scalarText(items[0])) { // as in ["password", "…"]
 			aroundItem.secrecy = possible
-			aroundItem.guessed = true
+			aroundItem.guessed = true // The secrecy does not come from a key.
 		}
 		hidden = hidden.withItem(i, w.findInText(text, aroundItem, secrets[i]...))
 	}
@@ -160,7 +164,7 @@ func (w *walker) findInText(text string, around surroundings, more ...finding) *
 	if isSecret(text, around.secrecy) {
 		return w.hideWhole(text, around)
 	}
-	s := w.mask.scan(text, around.reading(text))
+	s := w.mask.scan(text, around.reading(text)) // The reading says whether the text is data, a script or source code.
 	s.findings = append(s.findings, more...)
 	if len(s.findings) == 0 && isConnectionKey(around.key) && holdsRandomText(text) {
 		return w.hideWhole(text, around)
@@ -189,6 +193,7 @@ func (w *walker) hideWhole(secret string, around surroundings) *Hidden {
 		w.onSecret(secret, certain)
 	}
 	if w.notes != nil {
+		// If no key says that this is a secret, it may be a command, as in a file that only has a secret's name.
 		isDoubtful := around.guessed && trustOf(strings.TrimSpace(secret)) != sure
 		w.notes.addMask(around.argument, around.key, isDoubtful)
 	}
@@ -200,7 +205,7 @@ func (w *walker) hideWhole(secret string, around surroundings) *Hidden {
 func (w *walker) withKnownSecrets(s *scan) []finding {
 	own := mergeIntoSpans(s.findings) // the scan's own spans, less those that have been passed
 	findings := s.findings
-	w.known.each(s.text, func(start, end int) {
+	w.known.each(s.text, func(start, end int) { // These come in the order of their starts.
 		for len(own) > 0 && own[0].End < end {
 			own = own[1:]
 		}

@@ -11,6 +11,8 @@ import (
 
 // This file decides which thread may send next once Slack has limited the rate. A sender calls block when Slack
 // tells it to wait, and admit before every send. Each channel or API method that is limited has its own waitList.
+// A thread here is one queue of messages for Slack: a card with its replies, a conversation, a channel's own messages or the
+// announcements. A key is a channel's ID or an API method's name.
 //
 // Waiting threads go in the order of their ranks. Within a rank, the owners take turns. So if caller A has three cards
 // waiting and caller B then adds one, they are sent in the order A, B, A, A.
@@ -21,6 +23,7 @@ const (
 	// paceFor is how long after Slack's last objection sends stay spaced.
 	paceFor = 20 * time.Second
 	// paceBurst is how many sends go unspaced once Slack's wait is over, so that one card and its replies are not held up.
+	// A waitList gets this allowance only once.
 	paceBurst = 5
 	// paceLeeway is how late a waiting thread may come back, and still have a send kept free for it.
 	paceLeeway = paceGap / 4
@@ -32,11 +35,11 @@ const (
 type rank int
 
 const (
-	announcement  rank = iota
-	personsCard        // the card of a call that a person asked the hosted agent for
-	personsThread      // a conversation that began in Slack
-	callersCard        // any other card, such as a caller's or an alert's
-	otherReply
+	announcement  rank = iota // what concerns everyone, such as a freeze
+	personsCard               // the card of a call that a person asked the hosted agent for
+	personsThread             // a conversation that began in Slack
+	callersCard               // any other card, such as a caller's or an alert's
+	otherReply                // the rest, such as a decided card's replies; keep it last, as it sizes waitList.round
 )
 
 // ticket says which thread wants to send, and how urgently. Tickets of one rank take turns by owner.
@@ -173,7 +176,8 @@ func (p *pacer) leave(key string, thread outgoing.Thread) (isLimited bool) {
 	return l != nil
 }
 
-// skipGap lets the next send to key go at once.
+// skipGap lets the next send to key go without waiting for the gap. It is for after a send that Slack refused, which
+// should not use up a turn.
 func (p *pacer) skipGap(key string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

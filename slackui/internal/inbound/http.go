@@ -44,9 +44,10 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	select {
 	case largeBodies <- struct{}{}:
 		defer func() { <-largeBodies }()
-	case <-time.After(ackBudget):
+	case <-time.After(ackBudget): // a little under the three seconds that Slack waits for an answer
 		return nil, errBusy
 	}
+	// The deadline keeps a slow sender from holding its slot for long.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(ackBudget))
 	return io.ReadAll(io.MultiReader(bytes.NewReader(start), in))
 }
@@ -97,6 +98,7 @@ func (rcv *Receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, handshake.Challenge)
 		return
 	}
+	// receive calls this function once before it returns. If that writes nothing, the empty 200 acknowledges the payload.
 	rcv.receive(r.Context(), kind, body, func(answer receipt) {
 		if answer.retry {
 			http.Error(w, "not stored; send it again", http.StatusServiceUnavailable)

@@ -25,7 +25,7 @@ var postcheckWords = map[approval.Finding]string{
 func undoAndPostcheckLines(r *approval.View) (words string) {
 	switch undo := r.LatestUndo; {
 	case undo == nil:
-	case undo.Worked:
+	case undo.Worked: // It succeeded unedited, and passed any postcheck.
 		words += "\n⏪ It was *undone*. " + undo.Link
 	case undo.State == approval.Succeeded:
 		words += "\n⏪ Its Undo ran, but was edited or has not passed its check. " + undo.Link
@@ -63,7 +63,7 @@ func undoWarning(r *approval.View) []slack.Block {
 	switch {
 	case undoing == nil || r.State != approval.Pending:
 		return nil
-	case undoing.Found == "": // The present state could not be read.
+	case undoing.Found == "": // Found is a digest of the present state of what the call changed. That could not be read.
 		return []slack.Block{Section("⏪ This is an *Undo*. ⚠️ mastbot *cannot tell* whether anything has changed since the first call, so this could overwrite a newer change.")}
 	case len(undoing.Moved) == 0: // Moved is the diff from the state that the first call left to the present one.
 		return []slack.Block{Section("⏪ This is an *Undo*. What the first call changed is still as it left it.")}
@@ -72,12 +72,13 @@ func undoWarning(r *approval.View) []slack.Block {
 	if undoing.Channel != r.Terms.Channel { // The first call's card is in another channel, so the diff is not shown here.
 		return blocks
 	}
-	text, _ := ShowLines(undoing.Moved, tightRoom)
+	text, _ := ShowLines(undoing.Moved, tightRoom) // This cuts the diff to a few short lines.
 	return append(blocks, Listing("Since the first call", text))
 }
 
 func isUndoable(r *approval.View) bool { return r.Undoable }
 
+// undoButton returns the button that proposes the Undo of r, a step on card. Its Ref comes back from Slack with the click.
 func undoButton(card *approval.Card, r *approval.View) *slack.ButtonBlockElement {
 	return button(ActionUndo, "Undo", Ref{Request: r.ID, version: card.Version})
 }
