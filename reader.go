@@ -36,6 +36,7 @@ func (r reader) RunsAsPerson(server string) bool { return r.servers.RunsAsPerson
 func (r reader) Read(ctx context.Context, call approval.Call) (any, error) {
 	who := upstream.WhoMakes(call)
 	if call.Origin == approval.FromAgent && r.agent != nil {
+		// The person travels in the context, since ADK gives a toolset nothing else by which to choose their account.
 		return tree.Reader{Root: r.agent}.Read(upstream.WithPerson(ctx, who.Person), call)
 	}
 	isCallsServer := func(server string) bool { return server == call.Server }
@@ -53,14 +54,14 @@ func (r reader) Describe(ctx context.Context, call approval.Call) (approval.Call
 	// unusable says why a server that may have the tool cannot be used, as when the person is not signed in to it.
 	remote, unusable := r.servers.ToolFor(ctx, who, call.Tool, upstream.AnyServer)
 	if call.Origin == approval.FromAgent && r.agent != nil {
-		t, owner, err := tree.Reader{Root: r.agent}.Find(upstream.WithPerson(ctx, who.Person), call)
+		t, agentName, err := tree.Reader{Root: r.agent}.Find(upstream.WithPerson(ctx, who.Person), call)
 		if err != nil && unusable != nil { // the server's reason says more than that the tool was not found
 			return call, nil, unusable
 		}
 		if err != nil {
 			return call, nil, err
 		}
-		call.Agent = owner
+		call.Agent = agentName // the agent or sub-agent that has the tool
 		call.Server = tree.ServerOf(t)
 		return call, tree.SchemaOf(t), nil
 	}

@@ -19,7 +19,7 @@ const UndoFor = 24 * time.Hour
 type Inverse struct {
 	Tool string    `json:"tool"`
 	Args Args      `json:"args"`
-	Mask mask.Mask `json:"mask,omitzero"`
+	Mask mask.Mask `json:"mask,omitzero"` // knows the secrets in Args, so that the Undo's card can hide them
 	// OnlyRequester is set if the first call or its preview used the requester's own account. Nobody else may then
 	// propose the Undo, whose card would show what that account read.
 	OnlyRequester bool `json:"only_requester,omitempty"`
@@ -61,4 +61,5 @@ func (r *Request) Undoable() bool {
 
 // RunsAsJob reports whether one of mastbot's workers runs the call as a job of its own. That is so for a call that came
 // through the gateway, and for an Undo. Any other call is run in a turn of the hosted agent, or by its caller.
+// Summary is the part of a Request that holds no secret.
 func (r *Summary) RunsAsJob() bool { return r.Origin == FromGateway || r.Undoing != nil }

@@ -27,19 +27,21 @@ import (
 // costLimit lets an expression scan a 1 MiB argument a few times, and stops a runaway loop.
 const costLimit = 1_000_000
 
-// usage is what an expression is for, which decides what it may see and must give.
+// usage is what an expression is for, which decides what it may see and must give. The comments name the keys of the
+// configuration that have each usage. result and before are variables.
 type usage int
 
 const (
 	condition       usage = iota // a when, which sees the call
 	callValue                    // the args of a preview or a postcheck, which see the call
-	resultValue                  // from, to, text, pin and show, which also see result
+	resultValue                  // a preview's from, to, text and pin, and a postcheck's show, which also see result
 	resultCondition              // a postcheck's until, which also sees result
 	beforeValue                  // an Undo's args, which also see before
 	claimsCondition              // a caller's when, which sees only a JWT's claims
 )
 
 // readVariables names the extra variable that some usages have. It holds the result of a preview's or a postcheck's read.
+// before is the preview's result from just before the call that an Undo takes back.
 var readVariables = map[usage]string{resultValue: "result", resultCondition: "result", beforeValue: "before"}
 
 // newEnv declares the variables and functions that an expression about a call can use. teamCommands is policy.commands,
@@ -57,16 +59,17 @@ func newEnv(teamCommands shell.TeamCommands) (*cel.Env, error) {
 		cel.Variable("caller", cel.StringType),
 		cel.Variable("requester", cel.StringType),
 		cel.Variable("now", cel.TimestampType),
-		cel.Variable("origin", cel.StringType),
+		cel.Variable("origin", cel.StringType), // how the call came: agent, gateway, api or hook
 		cel.Variable("cwd", cel.StringType),
 		cel.Variable("place", cel.MapType(cel.StringType, cel.StringType)),
-		cel.Variable("call_effect", cel.StringType),
+		cel.Variable("call_effect", cel.StringType), // the effect of a hook's call, and unknown for any other
 		// effect says how far a shell script reaches: read, local, unknown or outside.
 		stringFunc("effect", cel.StringType, func(s string) ref.Val {
 			reading, _ := shell.ReadScript(s, teamCommands) // a script that cannot be read has the effect unknown
 			return types.String(reading.Effect)
 		}),
-		// commands gives every command that a script might run, wherever it stands. That suits deny entries and rules.
+		// commands gives every command that a script might run, wherever it stands, each as a list of words. That suits
+		// deny entries and rules.
 		stringFunc("commands", cel.ListType(cel.ListType(cel.StringType)), func(s string) ref.Val {
 			reading, err := shell.ReadScript(s, teamCommands)
 			if err != nil {
@@ -107,7 +110,7 @@ type expression struct {
 }
 
 // compileExpression compiles source, or returns nil if it is blank. If it does not compile, a fault is added at path,
-// and the result must not be evaluated.
+// which is the expression's key in the configuration. The result must then not be evaluated.
 func (c *compiler) compileExpression(path, source string, use usage) *expression {
 	if strings.TrimSpace(source) == "" {
 		return nil
@@ -125,7 +128,7 @@ func (c *compiler) envFor(use usage) (*cel.Env, error) {
 	if use == claimsCondition {
 		return claimsEnv()
 	}
-	env, err := c.callEnv()
+	env, err := c.callEnv() // the result of newEnv, which is built only once
 	if err != nil {
 		return nil, err
 	}

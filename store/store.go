@@ -68,7 +68,7 @@ type Store struct {
 	memory   memoryUse             // how full Redis is
 	observe  func(approval.Record) // called with each committed audit record
 
-	awaitsDisk    atomic.Bool // commits with Barrier set also wait for Redis to sync to disk, with WAITAOF
+	awaitsDisk    atomic.Bool // commits that must survive a crash (Commit.Barrier) also wait for a sync to disk, with WAITAOF
 	formatWritten atomic.Bool // a commit of this Store has recorded Format in Redis
 }
 
@@ -102,9 +102,11 @@ func dial(ctx context.Context, o Options) (*Store, error) {
 		return nil, errors.New("the replica count (MASTBOT_REDIS_REPLICAS) cannot be negative")
 	}
 	var err error
-	if s.sealer, err = newSealer("MASTBOT_KEY", o.Key); err != nil {
+	const keyNameInErrors = "MASTBOT_KEY"
+	if s.sealer, err = newSealer(keyNameInErrors, o.Key); err != nil {
 		return nil, err
 	}
+	// onConnect checks each new connection for a restart or a failover of Redis, which may have lost commits.
 	if s.client, err = connect(strings.TrimSpace(o.URL), s.onConnect); err != nil {
 		return nil, fmt.Errorf("the Redis URL (REDIS_URL) %w", err)
 	}

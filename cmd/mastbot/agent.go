@@ -32,6 +32,7 @@ const (
 
 // loadAndStartServers reads the environment and the file, starts the MCP servers, and makes the file's agent.
 // The Agent is nil if the file names no model. After a nil error, the caller must close cfg.Servers.
+// file is the configuration as it is written at path, and cfg is what a bot is made from.
 func loadAndStartServers(ctx context.Context, path string) (cfg mastbot.Config, file *config.File, err error) {
 	file, err = config.Load(path)
 	if err != nil {
@@ -67,6 +68,7 @@ func newAgent(llm model.LLM, instruction string, cfg mastbot.Config) (agent.Agen
 		InstructionProvider: func(ctx agent.ReadonlyContext) (string, error) {
 			who := upstream.HostedAgentFrom(ctx) // the hosted agent, and the person that it is working for
 			advice := cfg.Servers.Upstream().Instructions(ctx, who, upstream.AnyServer)
+			// Scrub hides only the known secrets. It takes and returns any JSON value, so Text makes that a string again.
 			maskedAdvice := jsonval.Text(secrets.Scrub(advice))
 			return strings.TrimSpace(houseRules + "\n\n" + instruction + "\n\n" + maskedAdvice), nil
 		},

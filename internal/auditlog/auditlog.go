@@ -44,18 +44,22 @@ const (
 
 // Log is a store's audit log, with its chain. A *store.Store is one.
 type Log interface {
+	// LastAudit returns the number of the newest record. Records are numbered in order, from 1.
 	LastAudit(ctx context.Context) (int64, error)
+	// AuditEntries yields the records whose numbers are above after.
 	AuditEntries(ctx context.Context, after int64) iter.Seq2[work.AuditEntry, error]
+	// Chain yields the parts of the chain that cover those records. Each part holds the hashes of a run of records.
 	Chain(ctx context.Context, after int64) iter.Seq2[work.Links, error]
+	// ChainEnd returns the newest part of the chain.
 	ChainEnd(ctx context.Context) (work.Links, error)
 }
 
 // Trailer is an export's last line.
 type Trailer struct {
 	Format   int       `json:"format"`
-	Count    int64     `json:"count"`
+	Count    int64     `json:"count"` // of the records in the export
 	Exported time.Time `json:"exported"`
-	Filter   Filter    `json:"filter"`
+	Filter   Filter    `json:"filter"` // which records were asked for
 	Findings
 	// Signed is the Ed25519 signature, and Signature the HMAC.
 	Signed    string `json:"signed,omitempty"`
@@ -65,17 +69,19 @@ type Trailer struct {
 // Findings is what a reading of the log found out about it. The chain here is the log's own. A running bot adds each
 // record's hash to it within seconds, and only from then on would a change to the record show.
 type Findings struct {
-	// First is the number of the oldest record that the store had after Filter.After. Any between those two were trimmed.
+	// First is the number of the oldest record that the store had after Filter.After, where the reading began.
+	// Any between those two had been trimmed from the start of the log.
 	First int64 `json:"first,omitempty"`
 	// Missing lists the numbers after First that the store lacked, and Unreadable those that it could not decode.
 	Missing    Numbers `json:"missing,omitempty"`
 	Unreadable Numbers `json:"unreadable,omitempty"`
-	// Rewound lists the numbers that Redis lost, where a rewound record says so.
+	// Rewound lists the numbers that Redis lost in a rewind. They are the gaps that end at a record of the event "rewound".
 	Rewound Numbers `json:"rewound,omitempty"`
 
 	// An export that an earlier release made has none of the fields below.
 
 	// Vouched lists the records that match the chain, and were added to it promptly and under the present key.
+	// Each part of the chain notes the public key that signed the log when the part was added.
 	Vouched Numbers `json:"vouched,omitempty"`
 	// Altered lists the records that do not match the chain, or that repeat an earlier record.
 	Altered Numbers `json:"altered,omitempty"`
@@ -85,7 +91,8 @@ type Findings struct {
 	OtherKey Numbers `json:"other_key,omitempty"`
 	// Unchained lists the records that have yet to be added to the chain.
 	Unchained Numbers `json:"unchained,omitempty"`
-	// RemadeBy is the last record which shows that the chain was deleted or cut back, or zero.
+	// RemadeBy is the number of the last record which shows that the chain was deleted or cut back, or zero. The sign of
+	// that is a run of records, written over a long time, that joined the chain all at once or not at all.
 	RemadeBy int64 `json:"remade_by,omitempty"`
 }
 
@@ -107,6 +114,7 @@ func (f Findings) Fault() error {
 // Gaps says, a sentence at a time, what the log lacks for reasons that need not be tampering. after is the number of
 // the record that reading began after, or 0 for the whole log.
 func (f Findings) Gaps(after int64) (sentences []string) {
+	// If a rewind explains the gap before First, the warning about the rewind is enough.
 	beginsWithRewind := f.Rewound != nil && f.Rewound[0].last() < f.First
 	if f.First > after+1 && !beginsWithRewind {
 		sentences = append(sentences, fmt.Sprintf("The log began at record %d. Earlier ones had been trimmed or deleted: look for them in an earlier export.", f.First))

@@ -14,7 +14,8 @@ import (
 )
 
 // A card's preview shows a state of the world. This file keeps a call from running once that state has changed. It
-// compares digests: that of the pinned value if the rule has a pin, and otherwise that of the diff's "from" side.
+// compares digests: that of the pinned value if the rule has a pin, and otherwise that of the diff's "from" side. A
+// request's Preview keeps them as Pin and From. Each is made with the request's Salt, so a new one must be too.
 //
 // The comparison is made just before a call runs. It is also made for a pending card when another call has touched
 // the same thing, so that nobody spends time on a card that is out of date.
@@ -23,7 +24,7 @@ import (
 func (s *Service) whyPinFails(ctx context.Context, plan approval.Plan, r *approval.Request) (string, error) {
 	shown := r.Preview
 	cardPins := shown != nil && shown.Pinned
-	policyPins := s.cfg.Policy.Previewer(r.Call).Pins()
+	policyPins := s.cfg.Policy.Previewer(r.Call).Pins() // false if the rule has no preview
 	switch {
 	case !cardPins && policyPins:
 		return "Policy now pins the state that this call depends on, which its card did not show.", nil
@@ -34,6 +35,7 @@ func (s *Service) whyPinFails(ctx context.Context, plan approval.Plan, r *approv
 	case !policyPins:
 		return "Its pinned state cannot be read, as policy no longer pins it.", nil
 	}
+	// result is what the preview's tool gives now, and state is what the rule's expressions make of that.
 	result, state, readErr := s.readState(ctx, r.Call)
 	if readErr == nil && state.PinErr == nil && approval.Digest(r.Salt, state.Pin) == shown.Pin {
 		return "", nil
@@ -67,6 +69,7 @@ func (s *Service) whyDiffIsOutdated(ctx context.Context, plan approval.Plan, r *
 		previews.Go(func() {
 			_, state, _ := s.readState(ctx, step.Call) // after an error, state has no diff
 			current := digestOfState(step.Salt, state)
+			// ChecksFrom is false if the rule now has a pin of its own, or turns the comparison off with "pin: false".
 			if state.ChecksFrom && current != "" && current != step.Preview.From {
 				reasons[i] = diffChangedReason(step)
 			}
@@ -146,7 +149,7 @@ func (s *Service) schedulePreviewsAfter(ctx context.Context, ran *approval.Reque
 		r.PreviewDue = true // makes its timer fire at once, and that calls previewAgain
 		commit := &work.Commit{Label: work.LabelTimer, Requests: approval.Plan{r}}
 		err = s.cfg.Store.Commit(ctx, commit)
-		if err != nil && !errors.Is(err, work.ErrStale) {
+		if err != nil && !errors.Is(err, work.ErrStale) { // a request that changed meanwhile is skipped
 			return err
 		}
 	}
@@ -173,6 +176,6 @@ func (s *Service) previewAgain(ctx context.Context, c Change, plan approval.Plan
 	}
 	if reason != "" {
 		c.Lapse(plan.OnCard(r.Card()), reason)
-		c.requireUnchanged(plan)
+		c.requireUnchanged(plan) // the commit fails if another open step has changed since the plan was read
 	}
 }

@@ -28,6 +28,7 @@ func (s *Service) inverseOf(ctx context.Context, plan approval.Plan, r *approval
 		return nil
 	}
 	secrets, secretsErr := s.secretsFor(ctx, plan, r)
+	// before is the result of the preview's tool, and reading is what the rule's expressions make of that.
 	before, reading, err := s.readState(ctx, r.Call)
 	if secretsErr != nil {
 		err = secretsErr
@@ -36,6 +37,7 @@ func (s *Service) inverseOf(ctx context.Context, plan approval.Plan, r *approval
 	if err == nil {
 		call, err = inverseCall(undoer, r.Call, before)
 	}
+	// Learn adds the values that are surely secrets. WithSecretsOf adds the rest that a mask would hide there.
 	secrets = secrets.Learn(before).WithSecretsOf(before)
 	if err != nil {
 		s.cfg.Log.InfoContext(ctx, "a call will have no Undo", "request", r.ID, "error", secrets.Learn(err.Error()).Text(err.Error()))
@@ -58,12 +60,15 @@ func inverseCall(undoer *policy.Undoer, first approval.Call, before any) (approv
 	if err != nil {
 		return call, err
 	}
-	call.Args, err = approval.Normalize(call.Args)
+	call.Args, err = approval.Normalize(call.Args) // keeps only JSON's types, and enforces the limits on arguments
 	return call, err
 }
 
 // Undo proposes the inverse of the clicked request's call, as a request of the person who clicked. That always gets a
 // card. A call has at most one open Undo, and none after one has been claimed.
+//
+// runClick loads the request and the person into tx, and commits tx.change afterwards. If another commit came first, it
+// loads them again and repeats the function. tx.voter is the person who clicked, although this click is no vote.
 func (s *Service) Undo(ctx context.Context, click Click) error {
 	_, err := s.runClick(ctx, click, func(tx *clickTx) error {
 		if err := s.admitUndo(ctx, tx); err != nil {
@@ -74,7 +79,7 @@ func (s *Service) Undo(ctx context.Context, click Click) error {
 		if err != nil {
 			return err
 		}
-		epoch, err := s.cfg.Store.Epoch(ctx)
+		epoch, err := s.cfg.Store.Epoch(ctx) // when Redis last lost commits, or may have, in Unix milliseconds
 		if err != nil {
 			return err
 		}
@@ -83,7 +88,7 @@ func (s *Service) Undo(ctx context.Context, click Click) error {
 			return err
 		}
 		secrets = secrets.With(first.Inverse.Mask)
-		tx.change.commit.NewWork = true
+		tx.change.commit.NewWork = true // so it is refused when Redis is nearly full
 		plan := s.Open(ctx, tx.change.commit, tx.change.now, Opening{
 			Origin:       first.Origin,
 			Conversation: first.Conversation,
@@ -96,8 +101,9 @@ func (s *Service) Undo(ctx context.Context, click Click) error {
 			undoing:      s.compareWithFirst(ctx, first, secrets),
 		})
 		first.LatestUndo = &approval.LatestUndo{Request: plan[0].ID, State: approval.Pending}
-		tx.change.save(first)             // of two clicks at once, the second then has a stale commit, and makes no request
-		tx.change.LapseFollowers(tx.plan) // later steps of the first call's plan may rely on what is being undone
+		tx.change.save(first) // of two clicks at once, the second then has a stale commit, and makes no request
+		// Now that LatestUndo is set, this lapses the later steps of the first call's plan. They may rely on what is being undone.
+		tx.change.LapseFollowers(tx.plan)
 		return nil
 	})
 	return err
@@ -108,7 +114,9 @@ func noUndo(reason string) error { return &people.Refusal{Ground: people.NoUndo,
 // admitUndo returns a refusal unless the clicked request can be undone now, and the person asked for it or could vote on it.
 func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 	r := tx.request
-	isRequester := r.Requester != nil && tx.voter.Barred == "" && tx.voter.Matches(*r.Requester)
+	isBarred := tx.voter.Barred != "" // they may neither ask nor approve, as with a guest
+	isRequester := r.Requester != nil && !isBarred && tx.voter.Matches(*r.Requester)
+	// Anyone but a requester who could still ask for this call must have a role in which they could vote on it.
 	if !isRequester || !s.mayAsk(tx.voter, r) {
 		terms, _ := s.currentTerms(r, nil) // no other step of its card matters here
 		e, err := s.eligibilityFor(ctx, tx.click.lookup, r, terms)
@@ -148,6 +156,7 @@ func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 func wasClaimed(r *approval.Request) bool { return r.Claim != nil || r.State.Started() }
 
 // undoCall returns the clicked request's inverse as a new call, or a refusal if that could not be asked for.
+// admitUndo must have passed, so that there is an Inverse.
 func (s *Service) undoCall(ctx context.Context, tx *clickTx) (_ NewCall, err error) {
 	first := tx.request
 	secrets := s.cfg.Mask.With(first.Inverse.Mask).WithSecretsOf(first.Inverse.Args)
@@ -158,8 +167,9 @@ func (s *Service) undoCall(ctx context.Context, tx *clickTx) (_ NewCall, err err
 		Tool:   first.Inverse.Tool,
 		Args:   first.Inverse.Args,
 	}
+	// NeedsPerson gives it a card even where policy would apply it.
 	c := NewCall{NeedsPerson: true, Call: inverse.AskedBy(&tx.voter.Person, tx.change.now)}
-	c.Call, c.Schema, err = s.cfg.Reader.Describe(ctx, c.Call)
+	c.Call, c.Schema, err = s.cfg.Reader.Describe(ctx, c.Call) // finds the tool, and fills in the call's Server
 	if err == nil {
 		err = calls.Fit(c.Call.Args, schema.Parse(c.Schema))
 	}
@@ -199,6 +209,7 @@ func (s *Service) compareWithFirst(ctx context.Context, first *approval.Request,
 	}
 	current := touchedPart(state.From, leftBehind) // state.From is the state now; keep the part that the first call set
 	if !reflect.DeepEqual(current, leftBehind) {
+		// These are the masked lines of the diff. state.Label names the value if it is a lone one, such as "replicas".
 		moved := secrets.Learn(result).WithSecretsOf(result).DiffSinceCall(first.Call.Args, state.Label, leftBehind, current)
 		u.Moved = moved[:min(len(moved), maxDiffLines)]
 	}
@@ -236,7 +247,7 @@ func (s *Service) NoteUndo(ctx context.Context, id, link string) error {
 		latest.State = undo.State
 		latest.Claimed = wasClaimed(undo)
 		passed := undo.Ending.Postcheck == nil || undo.Ending.Finding() == approval.CheckPassed
-		unedited := undo.Proposed == nil
+		unedited := undo.Proposed == nil // Proposed keeps the original arguments only after an edit
 		latest.Worked = undo.State == approval.Succeeded && unedited && passed
 	}
 	first, _, now, err := s.load(ctx, undo.Undoing.Request)

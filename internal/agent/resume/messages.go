@@ -20,9 +20,11 @@ import (
 //
 // News is a message which tells that alerts have joined an incident or resolved. It is marked by having a Gap, which
 // is how often such messages may be passed on. News goes both to the agent and to the people in the Slack thread.
+//
+// A message's Text is for the agent. Its Shown is what people are shown of it, if that is not all of Text.
 
 const (
-	// askedKept bounds how much of a message the turn's cards quote.
+	// askedKept bounds how much of a message the turn's cards quote, in characters.
 	askedKept = 600
 	// newsAtOnce bounds the news of alerts that one turn is given, in bytes. The rest has the next turn.
 	newsAtOnce = 100 << 10
@@ -32,11 +34,12 @@ const (
 
 // takeMessage begins a turn with the first message of the inbox, or with all the news at its front. News waits
 // until the conversation has been quiet for its Gap. A message that all alerts have resolved begins no turn, and the
-// agent hears of it with the next message.
+// agent hears of it with the next message. The inbox must not be empty. A Reschedule says when the conversation's job is
+// next due.
 func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	m := w.inbox[0]
 	c := w.conv
-	r := w.newRun()
+	r := w.newRun() // one call of ADK's runner; r.pending is the next commit that it will make
 	isNews := m.Gap > 0
 	if wait := c.Active.Add(m.Gap).Sub(w.now()); isNews && wait > 0 {
 		return &work.Reschedule{After: wait}, nil
@@ -55,14 +58,15 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	w.takeFromInbox(r.pending, r.taken)
 	if m.Resolves {
 		r.pending.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Resolved})
-		c.Aside = "Every alert of this thread has resolved."
+		c.Aside = "Every alert of this thread has resolved." // preparePrompt adds this to the next message
 		return nil, w.cfg.Store.Commit(ctx, r.pending)
 	}
 	// The turn's cards quote the message, with any secrets in it masked.
 	secrets := w.secrets().Learn(m.Text)
 	asked := secrets.Text(cmp.Or(m.Shown, m.Text))
+	// The Epoch lets the turn tell whether Redis may have lost commits since the message was stored.
 	c.Turn = &conversation.Turn{Requester: m.Author, Asked: plaintext.Clip(asked, askedKept), Epoch: m.Epoch}
-	c.Failed = false
+	c.Failed = false // it said whether the last turn was given up
 	prompt := w.preparePrompt(ctx, r.pending, m)
 	return r.execute(ctx, genai.NewContentFromText(prompt, genai.RoleUser))
 }
@@ -83,7 +87,8 @@ func (w *worker) takeFromInbox(commit *work.Commit, count int) {
 	}
 	commit.Take = count
 	w.inbox = w.inbox[count:]
-	// Both of these count messages from the front of the inbox.
+	// Both of these count messages from the front of the inbox: those whose authors were told that they are held, and
+	// those that tellNews has covered.
 	c.HeldNotified = max(c.HeldNotified-count, 0)
 	c.NewsTold = max(c.NewsTold-count, 0)
 	c.Active = w.storeTime
@@ -93,21 +98,22 @@ func (w *worker) takeFromInbox(commit *work.Commit, count int) {
 // which is the files and earlier Slack messages that go with it.
 //
 // It also records in the conversation what the brief shows, such as how far the thread has been read. If part of the
-// brief could not be read, it adds a notice of that to commit.
+// brief could not be read, it adds a notice of that to commit. The conversation's Turn must be set already.
 func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conversation.Message) string {
 	c := w.conv
 	paragraphs := []string{m.Text}
-	if post := m.Post; post != nil {
+	if post := m.Post; post != nil { // a person wrote it in Slack, so it has an Author
 		speaker := cmp.Or(m.Author.Name, m.Author.SlackName, m.Author.SlackID)
 		brief := w.cfg.Brief(ctx, *post, c.ReadUpTo)
 		c.ReadUpTo = post.TS
-		c.Turn.Unvetted = brief.Unvetted
-		c.Turn.Direct = brief.Direct
+		c.Turn.Unvetted = brief.Unvetted // it quotes an app or someone who may not ask, so no call is applied without a card
+		c.Turn.Direct = brief.Direct     // it is in a direct or group message, so the calls' results stay private
 		paragraphs = []string{fmt.Sprintf("[%s, %s]\n%s", speaker, post.At.UTC().Format("Mon 2006-01-02 15:04 UTC"), m.Text)}
-		for _, text := range brief.Quoted {
+		for _, text := range brief.Quoted { // each quotation alone; Quotations is all of them, laid out for the prompt
 			w.learnSecrets(text)
 		}
 		if brief.Quotations != "" {
+			// Scrub hides only the bot's own secrets. It takes and returns any JSON value, so Text makes that a string again.
 			paragraphs = append(paragraphs, jsonval.Text(w.cfg.Mask.Scrub(brief.Quotations)))
 		}
 		if missing := strings.Join(brief.Missing, "\n"); missing != "" {

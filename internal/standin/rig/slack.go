@@ -36,17 +36,19 @@ func (w *World) Until(what string, holds func() bool) {
 	w.T.Fatalf("gave up waiting for %s", what)
 }
 
-// Thread is a conversation, and the plan that the model follows in it.
+// Thread is a conversation, and the script that the model follows in it.
 type Thread struct {
 	Message        // the one that began the thread
 	Plan    string // the name that Model.Plan gave to the model's scripted replies
 }
 
-// Ask starts a conversation in which the model takes the given turns.
+// Ask starts a conversation in the channel Incidents. Each of turns is one scripted reply of the model. The message
+// holds the name of that script, by which the stand-in model finds it.
 func (w *World) Ask(user string, turns ...Turn) Thread {
 	w.T.Helper()
 	plan := w.Model.Plan(turns...)
-	m, err := w.Slack.As(user).Say(Incidents, "", "@mastbot "+plan)
+	const noThread = ""
+	m, err := w.Slack.As(user).Say(Incidents, noThread, "@mastbot "+plan)
 	w.Must(err)
 	return Thread{m, plan}
 }
@@ -113,7 +115,8 @@ func (w *World) Reply(root Message, parts ...string) Message {
 	return w.find("a reply", func() []Message { return w.Slack.Replies(root) }, parts)
 }
 
-// Finished waits for the model's last answer in a thread, which quotes the results it was last given.
+// Finished waits for the answer that the model gives once its script has run out. That quotes the tool results which
+// it was last given, and must hold every one of parts.
 func (w *World) Finished(t Thread, parts ...string) Message {
 	w.T.Helper()
 	return w.Reply(t.Message, append(parts, "Finished "+t.Plan+":")...)
@@ -185,8 +188,8 @@ func (w *World) Edit(user string, card Message, typed ...string) *slacksim.View 
 	return review
 }
 
-// Ran fails the test unless the calls that reached a tool so far are exactly these, in order. It ignores tools named get_*.
-// Each call is written as "scale(deployment=web, replicas=3)".
+// Ran fails the test unless the calls that reached a tool so far are exactly these, in order. It ignores tools named
+// get_*, which are the read-only ones. Each call is written as "scale(deployment=web, replicas=3)".
 func (w *World) Ran(want ...string) {
 	w.T.Helper()
 	var got []string

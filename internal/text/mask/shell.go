@@ -13,8 +13,8 @@ import (
 )
 
 // This file splits a line of a scan's text into shell commands, and records the secrets that they are given. Which
-// words of a command are secrets is decided by command.secrets, in programs.go. A finding is marked doubtful if its
-// mask may hide part of a command.
+// words of a command are secrets is decided by command.secrets, in programs.go. A finding, here, is one secret that
+// was found. It is marked doubtful if its mask may hide part of a command.
 
 const (
 	// A longer command is split at spaces, and not parsed: the parser recurses once for each level of nesting.
@@ -40,7 +40,8 @@ func (w word) unquoted() word {
 // from is the rest of the word from an offset on, unquoted.
 func (w word) from(offset int) word { return word{w.text[offset:], w.start + offset}.unquoted() }
 
-// echoesToFile reports whether a word begins an echo whose output goes to a file.
+// echoesToFile reports whether the word at an offset begins an echo whose output goes to a file. That counts only in
+// a text that will be run as a script.
 func (s *scan) echoesToFile(at int, word string) bool {
 	const longestEcho = 300
 	return word == "echo" && s.reading == asScript && strings.Contains(s.text[at:min(at+longestEcho, s.lineEnd)], ">")
@@ -53,7 +54,7 @@ func (s *scan) readCommand() {
 		line, _, _ := strings.Cut(s.text[end:], "\n")
 		end = min(end+len(line)+1, len(s.text))
 	}
-	start := max(s.lineStart, s.commandEnd)
+	start := max(s.lineStart, s.commandEnd) // skips what an earlier call has read
 	s.commandEnd = end
 	const nesting = 0
 	s.readShell(word{text: s.text[start:end], start: start}, nesting)
@@ -68,6 +69,8 @@ func (s *scan) readShell(source word, nesting int) {
 			if strings.Contains(secret.text, "$(") { // something runs in there, and must be seen
 				continue
 			}
+			// With strong, any value counts unless it is plainly no secret, such as $VARIABLE. found is then nil, which
+			// markDoubtful accepts.
 			found := s.addValue(secret.start, secret.start+len(secret.text), strong, noVariable)
 			// A word that reads like a name may be no password at all, and what echo prints may be run by something else.
 			isDoubtfulWord := s.byteBefore(secret.start) == ' ' && trustOfWord(secret.text) == doubtful
@@ -90,7 +93,8 @@ type command struct {
 	output string // the file that it writes to
 }
 
-// isWrapped reports whether a program's name comes after the first word, where it may be only an argument.
+// isWrapped reports whether the name of a program that takes secrets comes after the first word. There it may be run,
+// as in "sudo mysql", or be only an argument, as in "docker rm mysql".
 func (c command) isWrapped() bool {
 	return len(c.words) > 1 && slices.ContainsFunc(c.words[1:], func(w word) bool { return isKnownProgram(path.Base(w.text)) })
 }

@@ -11,6 +11,9 @@ import (
 // This file matches one command against one rule from the table of programs. A rule is an effect and a pattern, which
 // is a list of terms that must all match. For example, the rule "read get|describe" has one term, for the first operand.
 // An operand is an argument that is neither an option nor an option's value. programs/README.md lists every term.
+//
+// A word of a command may not be known until it runs. It varies if any of it is unknown, as in logs/$NAME. It
+// mayBeAnything if even its start is, as in $NAME. It splits if it may become several words, as an unquoted $NAME may.
 
 // chance is how likely a command is to match a pattern, once its variables have their values.
 type chance int
@@ -27,11 +30,12 @@ const (
 
 // match is one try of a rule's pattern on a command.
 type match struct {
+	// invocation holds the command's words after the program's name, and its options. Its operands are indexes of words.
 	*invocation
 	rule   rule
 	chance chance
 	next   int // how many operands the pattern has taken
-	// decidingWords holds the words that the pattern singled out, which a Judgement quotes.
+	// decidingWords holds the words that the pattern singled out, which are quoted as the reason for the effect.
 	decidingWords []string
 	// These are what the command runs in turn, such as make in "sudo make", or the script of sh -c.
 	commands [][]word
@@ -62,7 +66,8 @@ func (in *invocation) try(r rule) *match {
 //	INPUT        the here-document is such a script
 //	TASK, TASKS  the next operand, or all the rest, name usual tasks such as test
 //
-// Any other term is a regular expression for the next operand.
+// COMMAND=x also needs the command's name to fit x. Any other term is a regular expression for the next operand. To fit
+// an expression, a word must match it whole.
 func (m *match) matchTerm(term string, later []string) chance {
 	name, expression, _ := strings.Cut(term, "=")
 	rest := m.operands[m.next:]
@@ -95,7 +100,7 @@ func (m *match) matchTerm(term string, later []string) chance {
 	case "FED":
 		placeholder := cmp.Or(m.valueOf("-I"), "{}") // xargs puts its input where this stands
 		command := withPlaceholder(m.words[rest[0]:], placeholder)
-		m.commands = append(m.commands, append(command, wordsFromInput))
+		m.commands = append(m.commands, append(command, wordsFromInput)) // one wholly unknown word stands for the input
 		return certain
 	case "SCRIPT":
 		m.scripts = append(m.scripts, first)
@@ -190,6 +195,7 @@ func (o option) chanceOf(names []string) (best chance) {
 		if plaintext.Glob(name, o.name) {
 			return certain
 		}
+		// An option that the table lists for the program is a whole name, and so is short for no other.
 		if !o.listed && len(o.name) > len("--") && strings.HasPrefix(name, "--") && strings.HasPrefix(name, o.name) {
 			best = possible
 		}
@@ -214,7 +220,8 @@ func (m *match) chanceOfHiddenOption(end int) (best chance) {
 
 // matchTasks matches operands of a runner such as make. Each must name a usual task, such as test:unit, or set a
 // variable. No operand or long option may have a word such as deploy, which the table defines as {shipping}. Only a
-// build task may have a word such as prod, which it defines as {faraway}.
+// build task may have a word such as prod, which it defines as {faraway}. A name in braces stands for a regular
+// expression in programs/common.txt.
 func (m *match) matchTasks(operands []int) chance {
 	for _, at := range operands {
 		w := m.words[at]

@@ -20,5 +20,7 @@ func threadOf(conversation string) (outgoing.Place, bool) {
 }
 
 // Subjects records what each Slack thread that the bot began is about, so that a message written there can be traced
-// to its task or card. The key is the thread's [ConversationAt]. The value is the outgoing.Thread of that task or card.
+// to its task or card. The key is the thread's [ConversationAt]. The value is an outgoing.Thread, which names a queue of
+// messages for Slack: "card/ID" for a card, or "thread/ID" for a task. A task is a conversation that was begun over HTTP.
+// Each value is stored under Prefix and its key, and is kept for Life after it was last saved.
 var Subjects = work.Kind[string]{Prefix: "thread:", Life: 90 * 24 * time.Hour}

@@ -17,7 +17,8 @@ import (
 )
 
 // This file answers the slash commands by which people look after their own tokens and sign-ins. Only the person who
-// typed the command sees the message that a function here returns.
+// typed the command sees the message that a function here returns. In those messages, c.usage("signout wiki") writes out
+// a command for them to type, such as `/mastbot signout wiki`.
 
 // connect makes a personal token, with which a person's own agent can ask in their name. The answer shows the token,
 // and how to use it. label is the person's name for it.
@@ -25,9 +26,9 @@ func (rcv *Receiver) connect(ctx context.Context, c command, label string) rende
 	if rcv.URL == "" {
 		return render.Says("This bot hands out no tokens, since it does not know its own address. Whoever runs it can set `MASTBOT_URL`, along with `personal_tokens`.")
 	}
-	token, held, err := rcv.Tokens.Connect(ctx, approval.Person{SlackID: c.User}, label)
+	token, owned, err := rcv.Tokens.Connect(ctx, approval.Person{SlackID: c.User}, label)
 	var lines []string
-	for _, t := range held { // all of the person's tokens, with any new one last
+	for _, t := range owned { // all of the person's tokens, with any new one last
 		lines = append(lines, strings.TrimSpace(t.ID+" "+render.Excerpt(t.Label, 40)))
 	}
 	list := render.Listing("Your tokens, the newest last", strings.Join(lines, "\n"))
@@ -40,7 +41,7 @@ func (rcv *Receiver) connect(ctx context.Context, c command, label string) rende
 		rcv.Log.Warn("cannot give a personal token", "user", c.User, "error", err)
 		return render.Says("I cannot make a token just now. Try again in a moment.")
 	}
-	newID := held[len(held)-1].ID
+	newID := owned[len(owned)-1].ID
 	words := "Here is your token, which only you can see. It can ask in your name, but never decide. It lasts 90 days, or until " +
 		c.usage("disconnect "+newID) + "."
 	return render.Says(words,
@@ -69,7 +70,7 @@ func (rcv *Receiver) disconnect(ctx context.Context, c command, name string) ren
 
 // splitServer splits the text of a signin command into a server's name, which may hold spaces, and any code after it.
 // If the whole text names a server, there is no code. Otherwise the last word is the code, so "my wiki AB12" gives
-// "my wiki" and "AB12".
+// "my wiki" and "AB12". A lone word that names no server gives the server "", which then fails with signin.ErrNoServer.
 func (rcv *Receiver) splitServer(text string) (server, code string) {
 	text = strings.Trim(text, "`*")
 	if _, isName := rcv.SignIn.Servers.OAuthServers()[text]; isName {
@@ -88,7 +89,8 @@ func (rcv *Receiver) signIn(ctx context.Context, c command, text string) render.
 	person := approval.Person{SlackID: c.User}
 	server, code := rcv.splitServer(text)
 	account := "Agents that you ask now use your own account there."
-	if !rcv.SignIn.Servers.RunsAsPerson(server) {
+	sharesOneAccount := !rcv.SignIn.Servers.RunsAsPerson(server)
+	if sharesOneAccount {
 		account = "*Everyone's* calls to it are now made with that account."
 	}
 	if code != "" {
@@ -103,7 +105,7 @@ func (rcv *Receiver) signIn(ctx context.Context, c command, text string) render.
 	}
 	words := fmt.Sprintf("<%s|Sign in> to %s. The link works once, for ten minutes. Its last page shows a command to type here.",
 		render.Escape(link), render.Code(server))
-	if !rcv.SignIn.Servers.RunsAsPerson(server) {
+	if sharesOneAccount {
 		words += " This server has one account, so *everyone's* calls will then be made with the one that you choose."
 	}
 	return render.Says(words)
@@ -134,5 +136,5 @@ func (rcv *Receiver) signInFailed(c command, server string, err error) render.Me
 		again := c.usage("signin " + server)
 		return render.Says("*Nothing changed:* " + err.Error() + ". Begin again with " + again + ", and use only your own link.")
 	}
-	return rcv.commandFailed("a sign-in", err)
+	return rcv.commandFailed("a sign-in", err) // the first argument names the command in the log
 }

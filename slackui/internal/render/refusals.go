@@ -25,7 +25,8 @@ func Explain(err error) string {
 
 // RefusalWords is [Explain] as mrkdwn. Where it helps, it adds who decided or who is still needed.
 func RefusalWords(err error) string {
-	words := Escape(Excerpt(Explain(err), 600))
+	const maxCharacters = 600
+	words := Escape(Excerpt(Explain(err), maxCharacters))
 	refusal, ok := errors.AsType[*people.Refusal](err)
 	if !ok || refusal.Request == nil {
 		return words
@@ -36,6 +37,7 @@ func RefusalWords(err error) string {
 		if r.State == approval.Pending {
 			break
 		}
+		// This adds the request's state and what that means, on one line. People are named with mentions.
 		words += " " + strings.ReplaceAll(stateAndMeaning(r, mentionsOf), "\n", ". ")
 		if r.State == approval.Lapsed {
 			words += " The card says why."
