@@ -33,6 +33,9 @@ func unsupported(kind, name, why string) error {
 // in task mode, with tools that the gate can stop. The gate makes this check on
 // each message; call it at start to fail sooner. The tools inside a toolset are
 // checked before each model call.
+//
+// The modes are ADK's (llmagent.Mode). A chat agent has the conversation transferred
+// to it, and a task agent is given one task to finish.
 func CheckAgent(root agent.Agent) error {
 	var firstSubAgentMode llmagent.Mode
 	for i, a := range tree.All(root) {
@@ -72,8 +75,8 @@ const (
 	whyNotBuiltIn    = "the model's provider runs it, out of the gate's sight"
 )
 
-// testedKinds matches the ADK types of the tools that are known to ask plugins, or never to be called. A type is written
-// as its package within ADK and its name, such as "tool/agenttool.agentTool".
+// testedKinds matches the ADK types of the tools that are known to ask plugins, or that only add to the prompt and are
+// never called. A type is written as its package within ADK and its name, such as "tool/agenttool.agentTool".
 var testedKinds = regexp.MustCompile(`^tool/(functiontool|exitlooptool|exampletool|loadartifactstool|loadmemorytool|preloadmemorytool|skilltoolset)[./]`)
 
 // refuseUngatableAgent is called with each message from a user, and fails the run if CheckAgent does.
@@ -127,7 +130,7 @@ func checkOfferedTools(req *model.LLMRequest) error {
 	return nil
 }
 
-// isHandOff reports whether t is one of ADK's own tools for passing control to another agent.
+// isHandOff reports whether t is one of ADK's own tools for passing control to another agent, or for giving a final answer.
 // It goes by type, since any server can name a tool transfer_to_agent.
 func isHandOff(t any) bool {
 	switch tree.ADKType(t) {

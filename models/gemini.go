@@ -21,7 +21,7 @@ import (
 // geminiSender returns the function that sends one request to the Gemini API, or to Vertex AI if the environment chooses
 // that. ADK's requests are in Gemini's own types, so there is little to translate.
 func geminiSender(ctx context.Context, c Config) (sender, error) {
-	googleKey, err := environ.Secret("GOOGLE_API_KEY")
+	googleKey, err := environ.Secret("GOOGLE_API_KEY") // the variable, or the file that GOOGLE_API_KEY_FILE names
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func geminiSender(ctx context.Context, c Config) (sender, error) {
 		return nil, errors.New("cannot set up the model: " + keys.Text(err.Error()))
 	}
 	return func(ctx context.Context, req request) (*model.LLMResponse, error) {
-		quoteReferences(req.Contents)
+		quoteReferences(req.Contents) // req is a copy, so the stored conversation does not change
 		answer, err := client.Models.GenerateContent(ctx, req.Model, req.Contents, req.Config)
 		if err != nil {
 			return nil, err

@@ -25,6 +25,8 @@ func (c *compiler) compilePostcheck(path string, p *Postcheck) *Postchecker {
 	if p == nil {
 		return nil
 	}
+	// Args, Until and Show are CEL expressions about the call. The last two also see the read's result, as result.
+	// Absent is a regular expression. If the read fails with an error that matches it, result is null.
 	checker := &Postchecker{
 		Derived: c.compileDerived(path, p.Tool, p.Args, p.Absent, callValue),
 		until:   c.compileExpression(path+".until", p.Until, resultCondition),
@@ -45,7 +47,7 @@ func (c *compiler) compilePostcheck(path string, p *Postcheck) *Postchecker {
 
 // Postchecker returns the postcheck that a call's rule asks for, or nil.
 func (p *Policy) Postchecker(call approval.Call) *Postchecker {
-	r, _ := p.ruleFor(call)
+	r, _ := p.ruleFor(call) // an error comes with the zero rule, which has no postcheck
 	return r.postchecker
 }
 
@@ -82,7 +84,8 @@ func (c *compiler) compileUndo(path string, u *Undo, hasPreview bool) *Undoer {
 	if u == nil {
 		return nil
 	}
-	const noAbsent = "" // an Undo has no key absent
+	const noAbsent = "" // unlike a postcheck, an Undo has no setting named "absent"
+	// beforeValue lets the CEL in Args use the variable before, as well as the call.
 	undoer := &Undoer{c.compileDerived(path, u.Tool, u.Args, noAbsent, beforeValue)}
 	if !hasPreview && undoer.args.uses("before") {
 		c.addFault(path+".args", "uses before, which is the result of the rule's preview; give the rule one")
@@ -96,7 +99,7 @@ func (p *Policy) Undoer(call approval.Call) *Undoer {
 	if call.Origin.CallerRuns() {
 		return nil
 	}
-	r, _ := p.ruleFor(call)
+	r, _ := p.ruleFor(call) // an error comes with the zero rule, which has no Undo
 	return r.undoer
 }
 

@@ -20,7 +20,8 @@ import (
 const poolSize = 64
 
 // connect builds the client that a URL asks for, without dialling. Its errors are worded to follow "the Redis
-// URL".
+// URL". Every kind of client tries each dial only once (DialerRetries counts the first try), and calls onConnect for
+// each new connection.
 func connect(address string, onConnect func(context.Context, *redis.Conn) error) (redis.UniversalClient, error) {
 	if address == "" {
 		return nil, errors.New("is not set; give one such as redis://127.0.0.1:6379")
@@ -66,7 +67,7 @@ func connect(address string, onConnect func(context.Context, *redis.Conn) error)
 		o.DialerRetries = 1
 		o.OnConnect = onConnect
 		o.Protocol = cmp.Or(o.Protocol, protocol)
-		o.ReadBufferSize = 8 << 10
+		o.ReadBufferSize = 8 << 10 // a quarter of the driver's default, since each connection in the pool has its own
 		o.WriteBufferSize = 8 << 10
 		return redis.NewClient(o), nil
 	}
@@ -80,7 +81,7 @@ const protocol = 2
 // primary returns the client of the one server that holds our keys.
 func (s *Store) primary(ctx context.Context) (redis.Cmdable, error) {
 	if cluster, ok := s.client.(*redis.ClusterClient); ok {
-		return cluster.MasterForKey(ctx, formatKey)
+		return cluster.MasterForKey(ctx, formatKey) // any of our keys would do, since all have the same hash tag
 	}
 	return s.client, nil
 }
@@ -96,7 +97,7 @@ type waitLevel int
 const (
 	noWait               waitLevel = iota
 	waitForRedisReplicas           // held by as many Redis replicas as Options.Replicas names
-	waitForDisk                    // that, and also synced with WAITAOF if Store.awaitsDisk is set
+	waitForDisk                    // that, and also synced with WAITAOF if Redis's settings need it (Store.awaitsDisk)
 )
 
 // roundTrip sends the commands that addCommands adds, in one pipeline, and then waits as level says. A missing key
@@ -112,7 +113,8 @@ func (s *Store) roundTrip(ctx context.Context, level waitLevel, addCommands func
 	// WAIT and WAITAOF cover only what their own connection has written, so they go in the same pipeline.
 	var wait, sync *redis.Cmd
 	if level >= waitForRedisReplicas && s.replicas > 0 {
-		// A Redis replica that holds this write also holds all that the commands before it have read.
+		// barrierKey is written only to give WAIT a write to wait for. A Redis replica that holds this write also holds
+		// all that the commands before it have read.
 		pipe.Set(ctx, barrierKey, work.NewToken(), 0)
 		wait = pipe.Do(ctx, "wait", s.replicas, replicaTimeout.Milliseconds())
 	}

@@ -33,7 +33,7 @@ var (
 // Order is someone freezing or unfreezing.
 type Order struct {
 	By  approval.Person
-	Via approval.Surface
+	Via approval.Surface // Slack, the API or the command line
 	// Text is what they wrote after the command: a scope such as server:db, if any, and for a freeze its reason.
 	Text string
 }
@@ -46,13 +46,15 @@ type Covered struct {
 	Unknown string
 }
 
-// Freeze keeps every change in a scope from starting until Unfreeze. Once it returns nil, no such claim commits.
-// Approved requests lapse, and running calls go on. It does not check who gave the order; [Service.Freeze] does.
+// Freeze keeps every change in a scope from starting until Unfreeze. Once it returns nil, no call in that scope can be
+// claimed. Approved requests lapse, and running calls go on. It does not check who gave the order; [Service.Freeze] does.
 func Freeze(ctx context.Context, store Store, o Order) (Covered, error) {
+	// Replicas store this list as they start. It is the only value of its kind, so its ID is "", as is that of each freeze value.
 	known, err := knownScopes.Read(ctx, store, "")
 	if err != nil {
 		return Covered{}, err
 	}
+	// If the first word looks like a scope but is none that is known, it becomes unknown, and scope is "".
 	scope, unknown, reason := splitScope(o.Text, known.Data)
 	reason = plaintext.Clip(maskReason(ctx, store, reason), maxQuoteLength)
 	// calls.IsBlockOrFreeze recognises this sentence by its wording.
@@ -68,7 +70,8 @@ func Freeze(ctx context.Context, store Store, o Order) (Covered, error) {
 	// misses lapses when it is claimed.
 	lapseCtx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_, _ = changeEachOpen(lapseCtx, store, work.Commit{Label: work.LabelOperator}, func(c Change, r *approval.Request) {
+	template := work.Commit{Label: work.LabelOperator} // each request is changed in its own copy of this
+	_, _ = changeEachOpen(lapseCtx, store, template, func(c Change, r *approval.Request) {
 		if r.State == approval.Approved && (scope == "" || slices.Contains(scopesOf(r.Call, r.Terms.Rule), scope)) {
 			c.lapse(r, frozenBeforeStart)
 		}
@@ -114,8 +117,8 @@ func Unfreeze(ctx context.Context, store Store, o Order) (Freezes, error) {
 	return freezes, err
 }
 
-// commit stores the freeze of a scope, with an audit record that is announced to everyone. sentence says who froze it
-// and why, and reason is the why alone. An empty sentence unfreezes the scope.
+// commit stores the freeze of a scope, with an audit record that is also posted in the policy's channel. sentence says
+// who froze it and why, and reason is the why alone. An empty sentence unfreezes the scope.
 func (o Order) commit(ctx context.Context, store Store, scope, sentence, reason string) error {
 	freezing := sentence != ""
 	record := approval.Record{Time: time.Now().UTC(), Event: approval.EventFrozen, Actor: o.By, Via: o.Via, Note: reason, Scope: scope}
@@ -172,7 +175,7 @@ func setNarrow(ctx context.Context, store Store, commit *work.Commit, scope, sen
 		return false, err
 	}
 	wasFrozen = narrow.Data[scope] != ""
-	freezes := Freezes{}
+	freezes := Freezes{} // maps each frozen scope to its sentence
 	maps.Copy(freezes, narrow.Data)
 	freezes[scope] = sentence
 	if sentence == "" {
@@ -225,7 +228,8 @@ func (s *Service) ShowFreezes(ctx context.Context) error {
 	return err
 }
 
-// refuseAsFrozen returns a function for runClick that only refuses the click, quoting the freeze that covers scopes.
+// refuseAsFrozen returns a function that refuses a click on a card, quoting the freeze that covers scopes. It is given
+// to runClick in place of the function that would carry the click out.
 func (s *Service) refuseAsFrozen(ctx context.Context, scopes []string) func(*clickTx) error {
 	freezes, _ := ReadFreezes(ctx, s.cfg.Store) // after an error, the refusal just has no detail
 	return func(*clickTx) error { return &people.Refusal{Ground: people.Frozen, Detail: freezes.covering(scopes)} }

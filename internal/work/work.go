@@ -4,6 +4,9 @@
 // A commit is applied whole or not at all. After an error, [NotWritten] says whether it certainly was not
 // applied.
 //
+// A conversation is the hosted agent's, and its inbox holds the messages that wait for a turn. A notice is one thing
+// to say in Slack. A thread, here, is a queue of notices for one place there: a card, a conversation or a channel.
+//
 // Start with [Commit]. [Kind] and [Value] are for small stored values, and [Queue] and [Lease] are for jobs.
 package work
 
@@ -34,8 +37,8 @@ var (
 	ErrUnsent = errors.New("something has yet to be said in Slack")
 	// ErrUnstorable means that a value in the commit cannot be encoded, or would not decode again. Nothing was written.
 	ErrUnstorable = errors.New("cannot be stored")
-	// ErrUnconfirmed means that Redis cannot confirm the data just now, as when too few replicas hold it. A write
-	// may still stand.
+	// ErrUnconfirmed means that Redis cannot confirm the data just now, as when too few Redis replicas hold it. A
+	// write may still stand.
 	ErrUnconfirmed = errors.New("not confirmed by Redis")
 	// ErrNotFound means that there is no such record.
 	ErrNotFound = errors.New("not found")
@@ -79,7 +82,7 @@ type Commit struct {
 	// Token becomes the version of all that is saved. If it is empty, the store sets it on
 	// the first try. The store recognises a Commit that is sent again as the same one.
 	Token string
-	// Lease, if set, must still be held. Otherwise the commit fails with ErrStale.
+	// Lease, if set, is a worker's sole right to a job. If the worker has lost it, the commit fails with ErrStale.
 	Lease *Lease
 	// Release, if set, ends the Lease, and says when its job is next due.
 	Release *Reschedule
@@ -94,7 +97,8 @@ type Commit struct {
 	// Unfrozen lists scopes, such as "server:db". The commit fails with ErrFrozen if one of them is frozen, or if
 	// everything is. An empty list checks only for a freeze of everything, and nil checks nothing.
 	Unfrozen []string
-	// Epoch, if set, must still be the store's. The epoch is when Redis last lost commits, or may have, in milliseconds.
+	// Epoch, if set, must still be the store's, or the commit fails with ErrStale. The epoch is when Redis last lost
+	// commits, or may have, in Unix milliseconds.
 	Epoch *int64
 	// RequireAbsent holds the keys of values that must not exist.
 	RequireAbsent []string
@@ -109,8 +113,8 @@ type Commit struct {
 	// Requests are saved. That also schedules what follows from their new state: drawing their cards, setting their
 	// timers, running them, and waking whoever waits for them.
 	Requests []*approval.Request
-	// SkipWake keeps the Requests from making their conversation's job due. It is for a commit that the worker which
-	// runs them makes itself.
+	// SkipWake keeps the Requests from making their conversation's job due. The worker that runs the Requests sets
+	// it on its own commits, since that worker needs no waking.
 	SkipWake bool
 	// Unchanged requests are not saved, but must still have the versions that they were read with.
 	Unchanged []*approval.Request
@@ -166,7 +170,7 @@ type SuspectedLoss struct {
 	Rewound bool
 	// SlackUnchecked is set if Slack could not be asked whether a card shows something that the store has forgotten.
 	SlackUnchecked bool
-	// LastAudit is the highest audit number that any replica has seen.
+	// LastAudit is the highest audit number that any replica has seen. Recovery numbers new records from above it.
 	LastAudit int64
 }
 

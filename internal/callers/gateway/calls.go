@@ -21,8 +21,10 @@ import (
 // This file handles a tool call from a caller whose token has been checked. A read is relayed to its server, and a
 // refusal is sent at once. A call that needs approval becomes a request, and is returned as a heldCall, which wait.go
 // answers later. So a function here that returns a nil *heldCall has sent the answer already.
+//
+// Throughout, to has the JSON-RPC call (to.rpc) and writes its answer, and holder is the caller whose token came with it.
 
-// keepAliveEvery is how often a held caller is sent a sign that its call still waits.
+// keepAliveEvery is how often a caller is sent a sign that its call still waits, during its hold.
 const keepAliveEvery = 10 * time.Second
 
 // answerCall handles one call, either to one of the gateway's own three tools or to a tool of a server.
@@ -50,6 +52,7 @@ func (g *Gateway) answerCall(ctx context.Context, to *reply, holder tokens.Holde
 		to.sendError("Not run: " + whyNot)
 		return nil
 	}
+	// MCP repeats parts of a call in HTTP headers. A proxy may have admitted the call by those, so they must match its body.
 	if name := wrongHeader(to, t); name != "" {
 		to.sendHeaderMismatch(name)
 		return nil
@@ -66,14 +69,15 @@ func (g *Gateway) findTool(ctx context.Context, holder tokens.Holder, name strin
 	case t != nil:
 		return t, ""
 	case err != nil && !errors.Is(err, upstream.ErrNotSignedIn):
-		return nil, jsonval.Text(g.Mask.Scrub(err.Error()))
+		return nil, jsonval.Text(g.Mask.Scrub(err.Error())) // the error's text, with the bot's own credentials masked
 	}
 	// The tool may be on a server that cannot be reached or needs a sign-in, so the agent is told of any such server.
 	missingServers := g.Servers.Absences(ctx, holder.Who(), holder.MayUse)
 	return nil, strings.TrimSpace(fmt.Sprintf("there is no tool named %q. %s", plaintext.Clip(name, 100), missingServers))
 }
 
-// newCall returns a caller's call to a tool. It takes the agent's reason out of args, unless the tool has an argument of that name.
+// newCall returns a caller's call to a tool. The agent gives its reason in an argument that the gateway adds to the
+// tool, mastbot_reason. newCall takes that out of args, unless the tool itself declares an argument of that name.
 func newCall(holder tokens.Holder, t *upstream.Tool, args approval.Args) (_ requests.NewCall, reason string) {
 	if given, has := args[reasonArgument]; has && !declaresReason(t) {
 		reason, _ = given.(string)
@@ -89,6 +93,7 @@ func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *u
 	// A hold is the stored note that this connection waits for a request. holder.Hold is how long it may wait.
 	hold := g.Requests.NewHold(holder.Name, holder.Hold)
 	q.Hold = hold
+	// Asking fills in the caller's settings, owner and proof of identity.
 	answer, err := g.Requests.Ask(ctx, holder.Asking(q))
 	to.rpc.Params.Arguments = nil // frees their memory, since a held call may wait for a long time
 	switch {
@@ -97,7 +102,7 @@ func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *u
 	case answer.Decision == calls.Read:
 		g.relayRead(ctx, to, t, answer.Call)
 	case answer.Request == nil: // the call is invalid, denied or a dry run
-		to.sendError(calls.Words(answer.Report(answer.Call)))
+		to.sendError(calls.Words(answer.Report(answer.Call))) // says in plain text why it did not run
 	default:
 		return &heldCall{
 			to:          to,
@@ -151,7 +156,7 @@ func (g *Gateway) endHoldCollecting(ctx context.Context, hold *requests.Hold, co
 // relayRead sends a read-only call to its server, with the arguments that policy judged. It passes the result on as the
 // server wrote it, less the bot's own credentials.
 func (g *Gateway) relayRead(ctx context.Context, to *reply, t *upstream.Tool, call approval.Call) {
-	if !g.reads.Take(call.Caller) {
+	if !g.reads.Take(call.Caller) { // Take counts one more read for the caller, unless it is at its limit
 		to.sendError(fmt.Sprintf("Not run: %d of your reads are waiting for their servers, which is the limit. Try again when some have ended.", readsPerCaller))
 		return
 	}
@@ -168,9 +173,10 @@ func (g *Gateway) relayRead(ctx context.Context, to *reply, t *upstream.Tool, ca
 		to.sendError(jsonval.Text(g.Mask.Scrub(err.Error())))
 	case !to.wantsResultType && result.AsksForInput(): // "input required" is a resultType, which this client does not know
 		to.sendError("The server asked for further input, which needs a client of MCP's revision 2026-07-28.")
-	case result.Cut:
+	case result.Cut: // it was too large to be read whole
 		to.sendError(fmt.Sprintf("The result is %d bytes, and the limit is 16 MiB. Ask for less.", result.Size))
 	default:
+		// send adds a resultType if the client wants one and the result has none.
 		_ = to.send(g.Mask.ScrubJSON(result.JSON), result.HasResultType)
 	}
 }

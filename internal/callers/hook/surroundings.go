@@ -47,9 +47,10 @@ type surroundings struct {
 	watched map[string][sha256.Size]byte
 }
 
-// readSurroundings reads a call's surroundings. The only program that it runs is git.
+// readSurroundings reads the surroundings of the call in e, which is what a coding agent sent to its hook. e.Dir is the
+// agent's folder, and no file outside it is watched or sent. The only program that readSurroundings runs is git.
 func readSurroundings(ctx context.Context, e event) surroundings {
-	// nil leaves out the policy's list of the team's own commands, so those are read as unknown programs.
+	// nil leaves out policy.commands, where a team gives effects to its own programs, so those are read as unknown.
 	reading := shell.ReadCall(e.Tool, e.Input, e.Dir, nil)
 	// reading.Folder is where a cd at the start of the command goes, or "". reading.Sets lists the parts of the place
 	// that the command overrides, and which are therefore not known.
@@ -60,7 +61,7 @@ func readSurroundings(ctx context.Context, e event) surroundings {
 	}
 	folder = filepath.Join(e.Dir, folder)
 	s := surroundings{place: placeOf(ctx, folder, reading), watched: map[string][sha256.Size]byte{}}
-	paths := reading.Paths()
+	paths := reading.Paths() // the words that may name a file, as seen from e.Dir; none if the folder is not known
 	for _, path := range paths[:min(len(paths), maxPaths)] {
 		if name, isInside := relativeInside(e.Dir, path); isInside {
 			s.addFile(ctx, e.Dir, name, reading.MayRewrite(path))
@@ -88,8 +89,9 @@ func relativeInside(dir, path string) (name string, _ bool) {
 	return filepath.ToSlash(name), true
 }
 
-// addFile adds a regular file to s.watched. It also adds it to s.files, for the card, if it is small text that holds no
-// secret keys, and that git does not ignore. A file that the command may rewrite is not sent.
+// addFile adds a regular file to s.watched. It also adds it to s.files, for the card, if it is small text that git
+// does not ignore. A file is not sent if the command may rewrite it, if its name suggests credentials (as .env does), or
+// if it holds a private key.
 func (s *surroundings) addFile(ctx context.Context, dir, name string, mayBeRewritten bool) {
 	if _, seen := s.watched[name]; seen {
 		return
@@ -149,7 +151,7 @@ func placeOf(ctx context.Context, folder string, reading shell.Reading) approval
 		place["repo"] = cmp.Or(repoName(address), filepath.Base(top))
 		place["branch"], _ = git(ctx, folder, "branch", "--show-current")
 	}
-	for _, part := range reading.Uses {
+	for _, part := range reading.Uses { // the parts that the command's programs go by, such as kube_context for kubectl
 		switch part {
 		case "kube_context":
 			place[part] = kubeContext()

@@ -6,18 +6,18 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// Request is a request as the API and the commands give it. It is masked, unless Revealed is set.
+// Request is a request as the API and the commands give it. Its secrets are masked, unless Revealed is set.
 type Request struct {
 	ID           string              `json:"id"`
 	State        approval.State      `json:"state"`
 	Revision     int                 `json:"revision"` // 1 at first, and one more for each edit
-	Origin       approval.Origin     `json:"origin"`
+	Origin       approval.Origin     `json:"origin"`   // how the call came: agent, gateway, api or hook
 	Caller       string              `json:"caller,omitempty"`
 	Server       string              `json:"server,omitempty"`
 	Tool         string              `json:"tool"`
-	Dir          string              `json:"cwd,omitempty"`
+	Dir          string              `json:"cwd,omitempty"` // the folder in which the caller would run it
 	Place        approval.Place      `json:"place,omitempty"`
-	Files        []string            `json:"files,omitempty"` // their names
+	Files        []string            `json:"files,omitempty"` // the names of the files that the caller attached
 	Effect       *approval.Effect    `json:"effect,omitempty"`
 	Claims       map[string]string   `json:"claims,omitempty"` // from its caller's JWT
 	Args         approval.Args       `json:"args"`
@@ -33,9 +33,9 @@ type Request struct {
 	Created      time.Time           `json:"created"`
 	Deadline     time.Time           `json:"deadline"` // to be approved or, once approved, to start
 	EndedBy      approval.Person     `json:"ended_by,omitzero"`
-	Note         string              `json:"note,omitempty"`
+	Note         string              `json:"note,omitempty"`   // what people wrote for the agent with their verdicts
 	Reason       string              `json:"reason,omitempty"` // why it ended as it did
-	Result       approval.Args       `json:"result,omitzero"`
+	Result       approval.Args       `json:"result,omitzero"`  // the JSON object that the tool returned
 	ExitStatus   *int                `json:"exit_status,omitempty"`
 	PrivateBytes *int                `json:"private_bytes,omitempty"` // the size of output that only the caller is shown
 	Postcheck    *approval.Postcheck `json:"postcheck,omitempty"`
@@ -48,8 +48,8 @@ type Request struct {
 	Steps []Request `json:"steps,omitempty"`
 }
 
-// Show returns the API's form of a request. Only a request that has not ended gets warnings. Show leaves Steps and
-// Revealed unset.
+// Show returns the API's form of a request, given its masked view. Only a request that has not ended gets warnings.
+// Show leaves Steps and Revealed unset.
 func Show(r *approval.View) Request {
 	v := Request{
 		ID:           r.ID,
@@ -89,7 +89,7 @@ func Show(r *approval.View) Request {
 		v.Result = e.Result
 		v.ExitStatus = e.ExitStatus
 		v.PrivateBytes = e.PrivateBytes
-		if len(e.By) > 0 {
+		if len(e.By) > 0 { // By lists who approved, rejected or withdrew it
 			v.EndedBy = e.By[len(e.By)-1]
 		}
 		return v
@@ -121,7 +121,7 @@ func warnings(r *approval.View, requester approval.Person) (all []string) {
 	if r.CallerActivity != nil && r.CallerActivity.Repeats != nil {
 		all = append(all, "This repeats request "+r.CallerActivity.Repeats.ID+", so approving may do it a second time.")
 	}
-	if r.Doubtful != nil {
+	if r.Doubtful != nil { // it names the arguments that have such a mask
 		all = append(all, "A mask may hide more than a secret, so it must be revealed before a vote.")
 	}
 	return all

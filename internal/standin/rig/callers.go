@@ -19,7 +19,8 @@ import (
 // It has the configuration and tokens for such callers, and an MCP client for the gateway.
 
 // Callers is YAML for Options.Config. It has the callers ci and other, and tokens for the approvers ana and ben.
-// The token of each is Token(name).
+// The token of each is Token(name). ci may use every MCP server, and other may use none. caller_tools names the tools
+// that a caller runs itself, and may ask about through the API or a hook.
 var Callers = fmt.Sprintf(`callers:
   ci: {token_sha256: %s, owner: ana, hold: 2s}
   other: {token_sha256: %s, owner: none, servers: []}
@@ -44,7 +45,7 @@ func (token Bearer) RoundTrip(r *http.Request) (*http.Response, error) {
 
 var loopback = &http.Transport{MaxIdleConnsPerHost: 100}
 
-// Transport reaches a bot's gateway with a token.
+// Transport reaches a bot's gateway with a token. It never reconnects, so a test sees a lost connection.
 func (b *Bot) Transport(token string) mcp.Transport {
 	return &mcp.StreamableClientTransport{Endpoint: b.URL + "/mcp", HTTPClient: &http.Client{Transport: Bearer(token)}, MaxRetries: -1}
 }
@@ -118,7 +119,7 @@ func (w *World) SpawnWithInput(input string, env []string, args ...string) *Proc
 }
 
 // ManyCallers returns YAML for Options.Config, with callers whose names are a0, a1 and so on.
-// Their calls are held for ten minutes, and they may ask about deploy_web.
+// Each has a hold of ten minutes, and may ask about deploy_web.
 func ManyCallers(count int) string {
 	config := "caller_tools: [deploy_web]\ncallers:\n"
 	for i := range count {
@@ -128,7 +129,7 @@ func ManyCallers(count int) string {
 }
 
 // AskAs asks the API about a call of deploy_web with the argument n, and returns the URL path of its request.
-// n is also the request's key.
+// n is also the request's idempotency key, so asking again with the same n gives the same request.
 func (b *Bot) AskAs(caller string, n int) (path string) {
 	b.t.Helper()
 	status, reply := b.Fetch("POST", "/v1/requests", fmt.Sprintf(`{"key": "%d", "tool": "deploy_web", "args": {"n": %[1]d}}`, n), Token(caller))

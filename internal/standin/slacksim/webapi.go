@@ -16,7 +16,8 @@ import (
 
 // This file serves Slack's Web API to the app. A call can be refused in two ways. fail is for what may happen to a correct
 // app, such as a missing channel. violation is for the app's own mistakes, which are also recorded so that the test fails.
-// answer, and all that it calls, runs with the Sim's lock held.
+// answer, and all that it calls, runs with the Sim's lock held. read and s.change each run a function under that lock,
+// and s.change then wakes whoever waits for a change. A Node is a JSON object.
 
 // Call is one request to the Web API. If it is form-encoded, its blocks and view are decoded from JSON in Args.
 type Call struct {
@@ -116,19 +117,20 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 	}
 	switch call.Method {
 	case "auth.test":
-		install := s.install
+		install := s.install // the IDs that a test has set in place of the defaults
 		return Node{
 			"ok": true, "url": s.base + "/", "team": "Stand-in", "team_id": cmp.Or(install.Team, TeamID), "enterprise_id": EnterpriseID,
 			"user": "mastbot", "user_id": cmp.Or(install.Bot, BotUserID), "bot_id": "B0MASTBOT1",
 		}
 	case "auth.teams.list":
+		// The Grid organisation has two workspaces, and only the second has any user groups.
 		return Node{"ok": true, "teams": []Node{{"id": "T0OTHER"}, {"id": TeamID}}}
 	case "chat.delete":
 		s.remove(args.Str("ts"))
 		return Node{"ok": true}
 	case "apps.connections.open":
 		ticket := rand.Text()
-		s.tickets[ticket] = true
+		s.tickets[ticket] = true // it admits one Socket Mode connection
 		return Node{"ok": true, "url": "ws" + strings.TrimPrefix(s.base, "http") + "/socket/" + ticket}
 	case "chat.getPermalink":
 		return Node{"ok": true, "permalink": s.base + "/archives/" + args.Str("channel") + "/p" + strings.ReplaceAll(args.Str("message_ts"), ".", "")}
@@ -142,6 +144,7 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 		}
 		return fail("users_not_found")
 	case "usergroups.users.list":
+		// An app that is installed across a Grid organisation must say which workspace it means.
 		if s.install.Team == EnterpriseID && args.Str("team_id") == "" {
 			return fail("missing_argument")
 		}
@@ -203,6 +206,7 @@ func (s *Sim) checkContent(call Call) Node {
 		return s.violation(call, "no_text")
 	case utf8.RuneCountInString(blocks.String()) > maxMessageChars:
 		return s.violation(call, "msg_blocks_too_long")
+	// An update's text is limited in bytes, even beside blocks. Any other text is limited in characters, if it has no blocks.
 	case call.Method == "chat.update" && len(text) > 4000, len(blocks) == 0 && utf8.RuneCountInString(text) > 4000:
 		return s.violation(call, "msg_too_long")
 	}
@@ -243,7 +247,7 @@ func (s *Sim) chat(call Call) Node {
 		return s.violation(call, "block_mismatch")
 	}
 	old.Text, old.Blocks = m.Text, m.Blocks
-	s.callOnMessage(*old)
+	s.callOnMessage(*old) // tells any listener that was set with OnMessage
 	return Node{"ok": true, "channel": old.Channel, "ts": old.TS, "text": old.Text}
 }
 
@@ -268,7 +272,7 @@ func (s *Sim) serveResponseURL(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case u == nil || u.uses == 5 || time.Since(u.issued) > 30*time.Minute:
 			w.WriteHeader(http.StatusNotFound)
-		case call.Args["replace_original"] != false:
+		case call.Args["replace_original"] != false: // leaving it out counts as a mistake too
 			s.violation(call, "would replace the message that was clicked")
 		case s.checkContent(call) != nil:
 			w.WriteHeader(http.StatusBadRequest)

@@ -7,8 +7,10 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
+// A scan reads one text, and collects a finding for each secret in it. A secret key is a name such as "password".
 // This file is a scan's last resort, for a secret key that no = or : joins to a value. It guesses that a
-// random-looking word close by is the value. A guess is doubtful if its mask may hide more than a secret.
+// random-looking word close by is the value. A guess is doubtful if its mask may hide more than a secret, such as
+// part of a command. Approvers must then reveal the call before they vote.
 
 // nearbyBytes is how far from its key a value is looked for, when no sign joins the two.
 const nearbyBytes = 80
@@ -43,13 +45,15 @@ func (s *scan) readNearby(at int) {
 		}
 		introduced := introducers[strings.ToLower(strings.TrimRight(previous, "="))]
 		joinedBySign := strings.ContainsAny(gap, ":=") || strings.HasSuffix(previous, "=")
-		followsFlag := s.byteBefore(at+previousEnd-len(previous)) == '-'
+		followsFlag := s.byteBefore(at+previousEnd-len(previous)) == '-' // the previous word is a flag, such as --id
 		ofAnotherKey := (joinedBySign || followsFlag) && previous != "" && !previousIsPerson && !s.mask.SecretKey(previous)
 		value := strings.TrimRight(token, ".*") // without a full stop, or Markdown's asterisks
+		// The name of a resource, such as db-7f9c2b, or an address, such as a URL, can look random and be no secret.
 		generated := looksRandom(value) && !resourceName().MatchString(value) && !isAddress(value) && !isPlaceholder(value)
 		onKeysLine := at+start < s.lineEnd
 		switch {
 		case generated && introduced:
+			// trustOf goes by the value alone. One that looks like a path, for example, is still doubtful.
 			s.guesses = append(s.guesses, finding{start: at + start, end: at + start + len(value), trust: trustOf(value)})
 			return
 		case generated && kindsOfCharacter(value) == 3 && !ofAnotherKey && onKeysLine: // 3 is both cases, and digits

@@ -139,7 +139,7 @@ func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Place, since,
 }
 
 // LastAsked lists up to limit messages that came before post in its direct message, the latest first. It looks back one
-// day, and leaves out the bot's own messages and replies in threads.
+// day and 20 messages at most. It leaves out the bot's own messages, and all replies in threads.
 func (c *Client) LastAsked(ctx context.Context, post conversation.Post, limit int) ([]Written, error) {
 	page, err := c.readPage(ctx, "conversations.history", url.Values{
 		"channel": {post.Channel},
@@ -150,7 +150,8 @@ func (c *Client) LastAsked(ctx context.Context, post conversation.Post, limit in
 	if err != nil {
 		return nil, err
 	}
-	asked := slices.DeleteFunc(page.Messages, func(m Written) bool { return m.TS >= post.TS || m.User == c.BotID() })
+	botUserID := c.BotID()
+	asked := slices.DeleteFunc(page.Messages, func(m Written) bool { return m.TS >= post.TS || m.User == botUserID })
 	return asked[:min(len(asked), limit)], nil
 }
 
@@ -180,6 +181,7 @@ func (c *Client) Download(ctx context.Context, f File, limit int) (text string, 
 }
 
 // mayGetBotToken reports whether an address is on Slack's file host, over HTTPS, or on the host of APIURL.
+// APIURL is set only if another address, such as a stand-in's, replaces that of Slack's Web API.
 func (c *Client) mayGetBotToken(fileAddress string) bool {
 	address, err := url.Parse(fileAddress)
 	if err != nil || address.Host == "" {

@@ -12,18 +12,20 @@ import (
 
 // Ref is what a button or a modal carries: which card it is about, and what is being done with that. It goes to Slack
 // as a short text, and comes back with the click or the submit.
+//
+// The pages below are those of a modal that shows in full what a card cuts short or masks.
 type Ref struct {
-	// Request is the ID of a card or of one of its steps. On a Stop button it is a conversation's.
+	// Request is a request's ID. A card has the ID of its first step. On a Stop button it is a conversation's ID.
 	Request string
 	version int    // of the card as it was shown, so that a vote on a card that has since changed can be refused
-	Draft   string // names the stored draft of an edit under review
+	Draft   string // the ID of a stored edit that its author has yet to confirm
 	// MustReadFirst is set on the buttons of a card that leaves text out, which must be read first.
 	MustReadFirst bool
 	// Unmasked is set if a modal's pages show secrets.
 	Unmasked bool
 	// OffersVote is set if a modal's last page has a button that votes.
 	OffersVote bool
-	// OffersChoice is set if that vote is a choice among steps.
+	// OffersChoice is set if the voter then picks which steps of the plan to approve.
 	OffersChoice bool
 	// Files is set if the pages show the files that came with the call.
 	Files bool
