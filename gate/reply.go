@@ -31,7 +31,8 @@ const (
 type agentTool struct{ agent, tool string }
 
 // beforeModel notes each tool's server, and which tools are hand-offs. A hand-off passes control to another agent.
-// It fails if the run has been aborted, or if the request offers a tool which would skip the gate.
+// The notes are for afterModel, which sees only the names of tools. beforeModel fails if an earlier error has aborted
+// this run of the agent, or if the request offers a tool which would skip the gate.
 func (g *writeGate) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
 	if err := abortError(ctx.State()); err != nil {
 		return nil, err
@@ -98,6 +99,7 @@ func (g *writeGate) markCallsNotToRun(ctx agent.Context, calls []*genai.Function
 		case len(calls) > maxCallsPerReply:
 			reason = fmt.Sprintf("your reply has %d calls, and the limit is %d.", len(calls), maxCallsPerReply)
 		case ruling.Class == approval.Mutating:
+			// A change is not parked if its on_mutation setting runs it with no card, or makes it a dry run.
 			anyParks = anyParks || g.onMutation(ruling) == OnMutationRequireApproval
 		case anyParks:
 			// A read would run at once, and so before the parked call that the model put ahead of it.
@@ -120,7 +122,7 @@ func (g *writeGate) passesControl(ctx agent.Context, call *genai.FunctionCall) b
 }
 
 // rulingOn judges a call in a model's reply, before ADK has looked up its tool. A hand-off counts as a read,
-// and a call whose arguments cannot be normalized counts as denied.
+// and a call whose arguments cannot be normalized into plain JSON values counts as denied.
 func (g *writeGate) rulingOn(ctx agent.Context, call *genai.FunctionCall) approval.Ruling {
 	args, err := approval.Normalize(call.Args)
 	switch {

@@ -1,7 +1,7 @@
 // Package models gives an ADK agent a model from Gemini, Anthropic, OpenAI, or any server that speaks OpenAI's
 // Chat Completions, such as LiteLLM, vLLM and Ollama.
 //
-// A conversation can move between providers. A tool may have any name: the model is given one that it accepts.
+// A conversation can move between providers. A tool may have any name: the model is given a name that it accepts.
 // Nothing is streamed, and a provider's refusal is a genai.APIError. A request is sent again only without something
 // that the provider has just refused, such as one tool's schema.
 //
@@ -77,7 +77,7 @@ func New(ctx context.Context, c Config) (_ model.LLM, err error) {
 	m := &llm{provider: cmp.Or(c.Provider, Gemini), name: c.Model}
 	variable := strings.ToUpper(m.provider) + "_API_KEY"
 	if c.APIKey == "" {
-		c.APIKey, err = environ.Secret(variable)
+		c.APIKey, err = environ.Secret(variable) // from the variable, or from the file that VARIABLE_FILE names
 		if err != nil {
 			return nil, err
 		}
@@ -125,10 +125,10 @@ func (m *llm) GenerateContent(ctx context.Context, req *model.LLMRequest, _ bool
 func (m *llm) generate(ctx context.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
 	keepsReasoning := true
 	for {
-		out := m.outgoing(req, keepsReasoning)
+		out := m.outgoing(req, keepsReasoning) // a copy that suits this provider, without what it has refused
 		response, err := m.send(ctx, out)
 		if err == nil {
-			m.incoming(response, out)
+			m.incoming(response, out) // restores the tools' real names, and notes which provider wrote the reasoning
 			return response, nil
 		}
 		refusal, _ := errors.AsType[genai.APIError](err)
@@ -137,7 +137,7 @@ func (m *llm) generate(ctx context.Context, req *model.LLMRequest) (*model.LLMRe
 				return nil, fmt.Errorf("%w: the model's provider takes fewer tools than these %d; narrow them with tools under mcp_servers",
 					errors.ErrUnsupported, len(out.declarations))
 			}
-			leavesMoreOut := m.refused.remember(refusal.Message, out) // a tool or a setting
+			leavesMoreOut := m.refused.remember(refusal.Message, out) // true if it blames a tool or a setting that was sent
 			if leavesMoreOut {
 				continue
 			}

@@ -59,9 +59,10 @@ func effectOf(call approval.Call, teamCommands shell.TeamCommands) shell.Judgeme
 	return shell.ReadCall(call.Tool, call.Args, call.Dir, teamCommands).Judgement
 }
 
-// isLeftToAgent reports whether leave_to_agent takes a call that is neither denied nor read-only. It takes only the calls
-// of hooks, and none under dry_run. A rule that lists the call's tool keeps the call from being left, if the rule's
-// condition holds or cannot be evaluated. A rule that lists no tools does not.
+// isLeftToAgent reports whether leave_to_agent takes a call. The call must already be known to be neither denied nor
+// read-only. Only the calls of hooks are taken, and none under on_mutation: dry_run, where no change may run.
+// A rule that lists the call's tool keeps the call from being left, if the rule's condition holds or cannot be
+// evaluated. A rule that lists no tools does not.
 func (p *Policy) isLeftToAgent(call approval.Call) bool {
 	if call.Origin != approval.FromHook || p.OnMutation() == calls.OnMutationDryRun || !anyMatches(p.leaveToAgent, call) {
 		return false
@@ -122,22 +123,24 @@ func (h HookCopy) Passes(call approval.Call, place func() approval.Place) bool {
 	if needsPlace {
 		call.Place = place()
 	}
-	class := c.JudgeAsked(call).Class
+	class := c.JudgeAsked(call).Class // also denies a tool that this caller may not ask about
 	return class == approval.ReadOnly || class == approval.LeftToAgent
 }
 
 // compileFor compiles as much of the copy as is needed to judge the calls to one tool. Compiling a condition takes
 // longer than all the rest, so the rules and the read_only and deny entries for other tools are left out.
+// The result embeds the compiled Policy, and lists any mistakes in its faults.
 func (h HookCopy) compileFor(tool string) *compiler {
 	isForOtherTools := func(m Match) bool { return !(matcher{tools: m.Tools}).fitsTool(tool) }
 	config := h.Config
 	config.ReadOnly = slices.DeleteFunc(slices.Clone(config.ReadOnly), isForOtherTools)
 	config.Deny = slices.DeleteFunc(slices.Clone(config.Deny), func(d Deny) bool { return isForOtherTools(d.Match) })
 	c := newCompiler(config)
-	c.addLists()
+	c.addLists()      // read_only, deny and leave_to_agent
 	const noPath = "" // a path only goes into messages, and Passes shows none
 	for _, r := range config.Rules {
 		if !isForOtherTools(r.Match) {
+			// Only a deny entry can have a glob on the whole call, so a rule passes noCallGlob.
 			c.rules = append(c.rules, rule{matcher: c.compileMatcher(noPath, r.Match, noCallGlob)})
 		}
 	}

@@ -14,8 +14,10 @@ import (
 // This file reads and writes small named values, such as tokens and freezes. Here they are bytes with a version. Other
 // packages give them a type through work.Kind.
 
-// RawValue reads a small value. One that does not exist has an empty Version, and is not an error. What it
-// returns survives a failover.
+// RawValue reads a small value. One that does not exist has an empty Version, and is not an error. It waits until the
+// Redis replicas hold what it read, so a failover cannot take that back.
+//
+// key is the value's name, such as "freeze". valueKey turns it into a key of Redis.
 func (s *Store) RawValue(ctx context.Context, key string) (work.RawValue, error) {
 	values, err := s.RawValuesAt(ctx, key)
 	if err != nil {
@@ -48,13 +50,14 @@ func (s *Store) RawValuesAt(ctx context.Context, keys ...string) ([]work.RawValu
 // that cannot be read is yielded as an error, and the rest still follow.
 func (s *Store) RawValues(ctx context.Context, prefix string) iter.Seq2[work.RawValue, error] {
 	return func(yield func(work.RawValue, error) bool) {
-		node, err := s.primary(ctx)
+		node, err := s.primary(ctx) // SCAN covers one server, so in a cluster it must go to the one with our keys
 		if err != nil {
 			yield(work.RawValue{}, err)
 			return
 		}
 		seen := map[string]bool{} // a scan may give a key twice
-		keys := node.Scan(ctx, 0, valueKey(prefix)+"*", 5000).Iterator()
+		const firstCursor, keysPerStep = 0, 5000
+		keys := node.Scan(ctx, firstCursor, valueKey(prefix)+"*", keysPerStep).Iterator()
 		for key := range keys.Vals(ctx) {
 			name := strings.TrimPrefix(key, valueKey(""))
 			value, err := s.RawValue(ctx, name)
@@ -70,6 +73,7 @@ func (s *Store) RawValues(ctx context.Context, prefix string) iter.Seq2[work.Raw
 	}
 }
 
+// unpackValue turns Redis's reply into a RawValue, and unseals its body. The round trip that reads stored must be over.
 func unpackValue(key string, stored record) (work.RawValue, error) {
 	body, err := stored.body()
 	return work.RawValue{Key: key, Version: stored.version(), Bytes: []byte(body)}, err
@@ -80,7 +84,8 @@ func unpackValue(key string, stored record) (work.RawValue, error) {
 func (sc *script) writeValues(values []work.RawValue) {
 	for _, v := range values {
 		sc.save(valueKey(v.Key), &v.Version, v.Bytes)
-		// The index is stored unsealed, one entry to a line, so that commit.lua can search it.
+		// The index is a list of texts, such as the frozen scopes. It is stored unsealed, so that commit.lua can search it.
+		// Each entry has a newline on both sides, so that a search can match whole entries.
 		if v.Index != nil {
 			sc.do("HSET", valueKey(v.Key), indexField, "\n"+strings.Join(v.Index, "\n")+"\n")
 		}

@@ -18,6 +18,9 @@ import (
 
 const maxFileBytes = 1 << 20
 
+// topOfFile is the path of the file's root node. A path names a place in the file, such as policy.deny[0].
+const topOfFile = ""
+
 // File is a checked mastbot.yaml. Get one from [Load] or [Parse].
 type File struct {
 	// These come from the agent section, with no defaults filled in. Model is "" if the file has no agent.
@@ -25,7 +28,7 @@ type File struct {
 	ContextTokens                 int
 	Instruction                   string
 
-	// Policy is known to pass [Compile].
+	// Policy is known to pass [Compile], which checks its rules and the form of its Slack IDs.
 	Policy policy.Config
 
 	path    string
@@ -63,7 +66,8 @@ func Parse(path string, text []byte) (*File, error) {
 	f.servers = doc.MCPServers
 	f.Policy = doc.toPolicy()
 
-	faults := blankFaults(&f.root, "")
+	// Some values, such as a key with nothing after it, would silently be read as empty. Those are faults too.
+	faults := blankFaults(&f.root, topOfFile)
 	// The agent may be left out only if there are callers or personal tokens.
 	hasCallers := len(doc.Callers) > 0 || doc.PersonalTokens != nil
 	if doc.Agent != nil || !hasCallers {
@@ -75,8 +79,8 @@ func Parse(path string, text []byte) (*File, error) {
 		}
 	}
 	faults = append(faults, f.checkPolicy())
-	if err := errors.Join(faults...); err != nil {
-		return nil, f.Locate(err)
+	if err := errors.Join(faults...); err != nil { // Join drops the nil of each check that passed
+		return nil, f.Locate(err) // adds the file's name and line to each fault
 	}
 	return f, nil
 }
@@ -90,7 +94,7 @@ func (f *File) decode(text []byte) (doc document, _ error) {
 	if err := yaml.Load(text, &f.root); err != nil {
 		return doc, f.explainYAMLError(err)
 	}
-	if err := errors.Join(pastedValues(&f.root, "")...); err != nil {
+	if err := errors.Join(pastedValues(&f.root, topOfFile)...); err != nil {
 		return doc, f.Locate(err)
 	}
 	if err := yaml.Load(text, &doc, yaml.WithKnownFields()); err != nil {
@@ -152,7 +156,7 @@ func (s serverSection) problem() string {
 		return "oauth goes with url, not with command"
 	case s.OAuth.As != "person" && s.OAuth.As != "bot":
 		return "oauth needs `as: person`, for the account of whoever asks, or `as: bot`, for one account"
-	case s.OAuth.As == "person" && s.Shared:
+	case s.OAuth.As == "person" && s.Shared: // all callers would use one session with the server
 		return "a server that people sign in to as themselves cannot be shared"
 	case s.OAuth.ClientSecret != "" && s.OAuth.ClientID == "":
 		return "oauth.client_secret needs client_id"
@@ -203,7 +207,8 @@ func (d document) toPolicy() policy.Config {
 		c.ReadOnly = append(c.ReadOnly, policy.Match(e))
 	}
 	if d.Policy.LeaveToAgent != nil {
-		c.LeaveToAgent = []policy.Match{} // even an empty list lets hooks ask about tools outside caller_tools
+		// An empty list must not become nil. Without leave_to_agent, a hook's call is denied unless caller_tools lists its tool.
+		c.LeaveToAgent = []policy.Match{}
 	}
 	for _, e := range d.Policy.LeaveToAgent {
 		c.LeaveToAgent = append(c.LeaveToAgent, policy.Match(e))

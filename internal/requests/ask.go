@@ -22,7 +22,8 @@ import (
 
 // This file is where a caller's call comes in, from the gateway, a hook or the API. Ask first has policy judge the call.
 // A call that needs a request then gets an earlier one if it is a resend, is refused if it is blocked or frozen, and
-// otherwise gets a new one.
+// otherwise gets a new one. A call is blocked for a while after the same call was rejected, was edited into another, or
+// ended unknown.
 
 // MaxSteps is how many calls a caller's plan may have.
 const MaxSteps = 50
@@ -64,7 +65,7 @@ type Proof struct {
 	Claims approval.Args
 }
 
-// shownClaims returns the claims that the caller's settings say to show, masked.
+// shownClaims returns, masked, those claims of the caller's JWT that its settings say to show on cards and in the audit log.
 func (s *Service) shownClaims(q Question) map[string]string {
 	const longest = 200
 	var shown map[string]string
@@ -133,14 +134,15 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 	judged := s.judgeCalls(q)
 	for {
 		answer, err := s.tryAsk(ctx, q, judged)
-		// Another connection may be waiting for the same call. Find out whether it still is, and then try again.
+		// Another connection may be waiting for the same call. probe finds out whether it still is, and notes that in
+		// q.Hold for the next try. Only a question that has a Hold can get this error.
 		if held, isHeld := errors.AsType[heldError](err); isHeld {
 			err = q.Hold.probe(ctx, held.by)
 			if err == nil {
 				continue
 			}
 		}
-		if !errors.Is(err, work.ErrStale) {
+		if !errors.Is(err, work.ErrStale) { // ErrStale means that another commit changed what this try had read
 			return answer, err
 		}
 	}
@@ -152,6 +154,7 @@ func (s *Service) judgeCalls(q Question) Answer {
 	var answers []Answer
 	for i := range q.Calls {
 		c := &q.Calls[i]
+		// The preview is made when the request is opened, and kept here for any retry. The salt is for its digests.
 		c.cached = &cachedPreview{salt: rand.Text()}
 		c.Call = c.Call.AskedBy(q.Requester, time.Now())
 		var invalid error // the first thing that is wrong with the call
@@ -160,13 +163,13 @@ func (s *Service) judgeCalls(q Question) Answer {
 			invalid = cmp.Or(c.Call.CheckPlaceAndFiles(), schema.Parse(c.Schema).Validate(c.Call.Args))
 		}
 		ruling := s.cfg.Policy.JudgeAsked(c.Call)
-		if reason := q.Settings.Refusal(c.Call); reason != "" {
+		if reason := q.Settings.Refusal(c.Call); reason != "" { // the caller may not use this server or tool
 			ruling = approval.Ruling{Class: approval.Denied, Reason: reason}
 		}
 		if q.IsPlan {
-			ruling = s.cfg.Policy.AsStep(c.Call, ruling)
+			ruling = s.cfg.Policy.AsStep(c.Call, ruling) // a read counts as a change, so that it waits for the steps before it
 		}
-		onMutation := calls.OnMutation(s.cfg.Policy.OnMutation(), ruling.OnMutation)
+		onMutation := calls.OnMutation(s.cfg.Policy.OnMutation(), ruling.OnMutation) // the rule's, or else the policy's
 		judgement := calls.Judge(invalid, ruling, onMutation)
 		answers = append(answers, q.answerFor(i, judgement))
 	}
@@ -181,14 +184,16 @@ func (s *Service) judgeCalls(q Question) Answer {
 // tryAsk is one try at Ask. It acts on a, which is the answer from judgeCalls, and returns the final one. After
 // work.ErrStale or a heldError, Ask tries again.
 func (s *Service) tryAsk(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
-	if a.Decision == calls.Invalid || a.Decision == calls.Left {
+	if a.Decision == calls.Invalid || a.Decision == calls.Left { // Left is "left to the agent"
 		return a, nil
 	}
-	// The caller's lock only saves retries, so it is not held across a preview, which is slow.
+	// The lock makes one caller's questions on this replica go one by one, so that their commits do not conflict. That
+	// only saves retries, so it is not held across a preview, which is slow.
 	needsPreview := func(c NewCall) bool { return c.cached.preview == nil && s.cfg.Policy.Previewer(c.Call) != nil }
 	if a.Decision != calls.Read && !slices.ContainsFunc(q.Calls, needsPreview) {
 		defer s.lockCaller(q.caller())()
 	}
+	// Barrier waits until the Redis replicas hold the commit. NewWork has it refused if Redis is nearly full.
 	commit := &work.Commit{Label: work.LabelMessage, Barrier: true, NewWork: true}
 	var key *work.Value[keyedRequest]
 	if q.Key != "" {
@@ -223,6 +228,7 @@ func (s *Service) tryAsk(ctx context.Context, q Question, a Answer) (_ Answer, e
 }
 
 // secretsIn returns a mask for the bot's own secrets, and for those in the arguments of a question's calls.
+// trustedSchema ignores a schema that the caller sent itself, which could hide any argument by calling it secret.
 func (s *Service) secretsIn(q Question) mask.Mask {
 	secrets := s.cfg.Mask
 	for _, c := range q.Calls {
@@ -248,7 +254,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	if err != nil {
 		return a, err
 	}
-	now, err := s.refresh(ctx, recent)
+	now, err := s.refresh(ctx, recent) // updates the states of the caller's recent requests, and gives the store's clock
 	if err != nil {
 		return a, err
 	}
@@ -269,7 +275,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	for i := range q.Calls {
 		c := &q.Calls[i]
 		digest := c.Call.Digest(q.caller())
-		frozen := s.frozenFor(freezes, c.Call)
+		frozen := s.frozenFor(freezes, c.Call) // who froze the call and why, or ""
 		if denial, barred := recent.Blocked.Check(frozen, digest, now); barred {
 			return q.answerFor(i, denial), nil
 		}
@@ -282,7 +288,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	if len(recent.open())+len(q.Calls) > MaxOpen && !uncounted {
 		return a, ErrTooMany
 	}
-	epoch, err := s.cfg.Store.Epoch(ctx)
+	epoch, err := s.cfg.Store.Epoch(ctx) // when Redis last lost commits, or may have
 	if err != nil {
 		return a, err
 	}
@@ -291,22 +297,22 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 		Proof:       q.Proof,
 		shownClaims: s.shownClaims(q),
 		Epoch:       epoch,
-		Doubted:     lossIsRecent(epoch, now),
+		Doubted:     lossIsRecent(epoch, now), // the calls may repeat lost ones, so they need a person
 		Requester:   q.Requester,
 		Purpose:     q.Reason,
 		Secrets:     s.secretsIn(q),
 		Calls:       q.Calls,
 	})
-	if !appliedForHook(plan[0]) {
+	if !appliedForHook(plan[0]) { // a hook's call that got no card stays out of the caller's recent requests
 		recent.add(commit, q, plan, now)
 	}
-	a.Decision = calls.Park
+	a.Decision = calls.Park // even for an applied call, whose request is already approved
 	a.Request = plan[0]
 	return a, nil
 }
 
 // checkForRepeat sets c.outside, which is what the call's card says of the caller's other requests. It also sets
-// c.NeedsPerson if running the call unasked could run it twice. That is so in two cases:
+// c.NeedsPerson, which forces a card, if running the call unasked could run it twice. That is so in two cases:
 //   - The same call may have run before, without the caller knowing.
 //   - The call came through the gateway, may be a client's resend, and has no rule that says it is safe to repeat.
 func (s *Service) checkForRepeat(
@@ -314,8 +320,8 @@ func (s *Service) checkForRepeat(
 ) (err error) {
 	terms, _ := s.cfg.Policy.Terms(c.Call) // Open deals with a refusal
 	c.outside = recent.summaryForCard(digest, terms.Channel, now)
-	c.NeedsPerson = c.outside.Repeats != nil
-	if q.Hold != nil && !c.NeedsPerson {
+	c.NeedsPerson = c.outside.Repeats != nil // the first case; Repeats is the earlier request for the same call
+	if q.Hold != nil && !c.NeedsPerson {     // the second case
 		c.outside.Repeats, err = s.findRepeated(ctx, recent, digest)
 		c.NeedsPerson = mayBeResent(c.outside.Repeats, now) && !s.cfg.Policy.Repeatable(c.Call)
 	}

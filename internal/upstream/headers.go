@@ -47,7 +47,7 @@ func headerArgsIn(schema any, path ...string) (all []headerArg) {
 func (t *Tool) MirrorsArguments() bool { return t.headerArgs != nil }
 
 // Headers returns the headers that a call must have from revision 2026-07-28 on. name is what the tool is called
-// in that call. A nil Tool gives only those that every call has.
+// in that call, since the gateway may offer it under a prefix. A nil Tool gives only the headers that every call has.
 func (t *Tool) Headers(name string, args json.RawMessage) http.Header {
 	header := http.Header{MethodHeader: {"tools/call"}, NameHeader: {encodeHeader(name)}}
 	if t == nil || t.headerArgs == nil {
@@ -61,8 +61,8 @@ func (t *Tool) Headers(name string, args json.RawMessage) http.Header {
 			value = object[key]
 		}
 		switch value.(type) {
-		case string, bool, float64:
-			header.Set(arg.header, encodeHeader(jsonval.Text(value)))
+		case string, bool, float64: // a missing argument, a null, a list or an object gets no header
+			header.Set(arg.header, encodeHeader(jsonval.Text(value))) // Text gives a string without quotes
 		}
 	}
 	return header

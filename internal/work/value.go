@@ -42,7 +42,7 @@ type Flag struct{}
 var Freeze = Kind[string]{Prefix: "freeze", Life: Forever}
 
 // NarrowFreezes has one value, with the ID "". It maps each frozen scope, such as "server:db", to who froze it and
-// why. Its Index lists those scopes, which is how a commit checks Commit.Unfrozen.
+// why. Its Index lists those scopes, so that Redis can refuse a commit which names one of them in Commit.Unfrozen.
 var NarrowFreezes = Kind[map[string]string]{Prefix: "freezes", Life: Forever}
 
 // Value is one value of a Kind, as it was read. A commit that saves or deletes it fails if it has changed since.
@@ -133,7 +133,7 @@ func (v *Value[T]) Exists() bool { return v.version != "" }
 
 // Save adds the value to a commit. Data is encoded now, so later changes to it are not stored.
 func (v *Value[T]) Save(c *Commit) {
-	encoded := []byte(jsonval.Text(v.Data))
+	encoded := []byte(jsonval.Text(v.Data)) // a string as it is, and anything else as JSON
 	c.Values = append(c.Values, RawValue{Key: v.key, Version: v.version, Bytes: encoded, Index: v.Index, Life: v.life})
 }
 

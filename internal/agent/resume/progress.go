@@ -13,19 +13,21 @@ import (
 const progressEvery = time.Second
 
 // progress tells a Slack thread that the agent is working, and with which tool. It ticks on a timer for as long as one
-// run lasts, and sends a notice whenever the tool has changed since the last.
+// run lasts, and sends a notice whenever the tool has changed since the last. A run is one call of ADK's runner, and
+// a turn may take several.
 type progress struct {
 	send func(outgoing.Notice)
-	// checkStop looks at each tick for whether someone has said stop, so that a run can be stopped while a model or
-	// tool hangs.
+	// checkStop cancels the run if someone has said stop, unless an approved call may be running. Each tick calls it, so
+	// that a run can be stopped while a model or tool hangs.
 	checkStop func()
 
 	mu      sync.Mutex
 	timer   *time.Timer
 	tool    string  // the tool in use, or "" while the model is at work
 	shown   *string // the tool last shown, or nil if nothing has been
-	stopped bool
-	// muted is set for a step of a longer plan, whose card shows how far the plan has got. The next read-only call unsets it.
+	stopped bool    // the ticks have ended, whether or not a person said stop
+	// muted keeps ticks from sending notices. It is set if the run resumes one of a plan's several steps, since the card
+	// shows how far the plan has got. The agent's next read-only call unsets it.
 	muted bool
 }
 
@@ -35,11 +37,11 @@ func (r *run) startProgress(ctx context.Context, muted bool) *progress {
 	p := &progress{muted: muted, send: func(n outgoing.Notice) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), progressEvery)
 		defer cancel()
-		commit := &work.Commit{Label: work.LabelDelivery}
+		commit := &work.Commit{Label: work.LabelDelivery} // it only queues the notice, which another worker posts in Slack
 		commit.Notify(w.thread(), n)
 		_ = w.cfg.Store.Commit(ctx, commit) // a lost status line costs nothing
 	}}
-	p.checkStop = func() { _ = r.checkStop(ctx) }
+	p.checkStop = func() { _ = r.checkStop(ctx) } // it cancels the run itself, and the next tick retries a failed read
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.timer = time.AfterFunc(progressEvery, p.tick)

@@ -55,6 +55,9 @@ var ownTools = []*mcp.Tool{{
 
 // serverFor returns an MCP server that answers one caller's messages other than tool calls. Nothing is registered with
 // that server. A middleware answers reads of resources and prompts, and fills in the empty lists that the SDK returns.
+//
+// holder is the caller whose token came with the message. holder.Who says on whose behalf it uses the configured MCP
+// servers, and holder.MayUse says which of those it may use.
 func (g *Gateway) serverFor(ctx context.Context, holder tokens.Holder) *mcp.Server {
 	serversInstructions := g.Servers.Instructions(ctx, holder.Who(), holder.MayUse)
 	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}
@@ -63,8 +66,10 @@ func (g *Gateway) serverFor(ctx context.Context, holder tokens.Holder) *mcp.Serv
 		capabilities.Resources = &mcp.ResourceCapabilities{}
 		capabilities.Prompts = &mcp.PromptCapabilities{}
 	}
+	// Scrub masks the bot's own credentials. It returns an any, which Text turns back into a string.
+	safeInstructions := jsonval.Text(g.Mask.Scrub(serversInstructions))
 	server := mcp.NewServer(&mcp.Implementation{Name: "mastbot", Version: "1"}, &mcp.ServerOptions{
-		Instructions: strings.TrimSpace(instructions + "\n\n" + jsonval.Text(g.Mask.Scrub(serversInstructions))),
+		Instructions: strings.TrimSpace(instructions + "\n\n" + safeInstructions),
 		Capabilities: capabilities,
 	})
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
@@ -84,6 +89,7 @@ func (g *Gateway) serverFor(ctx context.Context, holder tokens.Holder) *mcp.Serv
 }
 
 // fillList puts a caller's own tools, resources or prompts in a result, if it is a list of those.
+// scrubbed masks the bot's own credentials in what a server listed.
 func (g *Gateway) fillList(ctx context.Context, holder tokens.Holder, library upstream.Library, result mcp.Result) {
 	switch list := result.(type) {
 	case *mcp.ListToolsResult:
@@ -122,6 +128,7 @@ func (g *Gateway) offeredTools(ctx context.Context, holder tokens.Holder) []*mcp
 }
 
 // declaresReason reports whether a tool may have its own argument named reasonArgument. Any mention in its schema counts.
+// t.Schema is t.Spec.InputSchema as JSON text.
 func declaresReason(t *upstream.Tool) bool {
 	return bytes.Contains(t.Schema, []byte(`"`+reasonArgument+`"`))
 }

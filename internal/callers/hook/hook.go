@@ -3,6 +3,7 @@
 // Before a call, it passes whatever its copy of the policy leaves to the agent. For any other call it asks the bot's
 // approvals API, waits for the verdict and claims the request. Any error blocks the call. After a call, it reports how
 // the call ended. The two runs are separate processes, so the first leaves a ticket in a file for the second.
+// A ticket names the request that was claimed, and holds what is needed to report on it.
 //
 // Start with [Hook.Run]. [Agents] holds what differs from one coding agent to the next.
 package hook
@@ -46,21 +47,22 @@ const (
 type event struct {
 	Name     string          `json:"hook_event_name"`
 	Session  string          `json:"session_id"`
-	Turn     string          `json:"turn_id"`
+	Turn     string          `json:"turn_id"` // the coding agent's turn: all that it does in answer to one prompt
 	CallID   string          `json:"tool_use_id"`
 	Dir      string          `json:"cwd"`
 	Tool     string          `json:"tool_name"`
 	Input    approval.Args   `json:"tool_input"`
 	Response json.RawMessage `json:"tool_response"`
 	Error    string          `json:"error"`
-	Stopped  bool            `json:"is_interrupt"`
+	Stopped  bool            `json:"is_interrupt"` // the call was interrupted
 	MCP      struct {
-		Server string `json:"server_name"`
+		Server string `json:"server_name"` // the MCP server that has the tool
 	} `json:"mcp_context"`
 }
 
 // Hook is one run of the command.
 type Hook struct {
+	// Agent describes the coding agent that runs the hook, such as the names that it gives its events.
 	Agent Agent
 	// Connect returns the client for the bot. It is not called for a tool of the gateway, which asks for approval itself.
 	Connect func() (client.Client, error)
@@ -130,7 +132,8 @@ func (h *Hook) sendResult(ctx context.Context, t ticket, result wire.Result) err
 
 // after reports how a call ended. It does nothing for a call that has no ticket, such as a read.
 func (h *Hook) after(ctx context.Context, e event) error {
-	prefix := ticketPrefix(e)
+	prefix := ticketPrefix(e) // the same for a call's events before and after it
+	// Taking a ticket deletes its file, so only one run of the hook reports on a call.
 	t, found, err := takeTicket(func(fileName string, _ ticket) bool { return strings.HasPrefix(fileName, prefix) })
 	if !found {
 		return err
@@ -149,7 +152,8 @@ func (h *Hook) after(ctx context.Context, e event) error {
 }
 
 // afterTurn reports on each call of the agent's turn that still has its ticket. The agent sent no event after such a call,
-// as when it leaves a command running.
+// as when it leaves a command running. So the report says only that the ending is not known. Each ticket that is taken
+// is deleted, which is what ends the loop.
 func (h *Hook) afterTurn(ctx context.Context, e event) error {
 	for {
 		t, found, err := takeTicket(func(_ string, t ticket) bool { return t.Turn == turnDigest(e) })

@@ -10,29 +10,29 @@ import (
 	"github.com/mastbot/mastbot/approval"
 )
 
-// Question is the body of POST /v1/requests.
+// Question is the body of POST /v1/requests, with which a caller asks for approval of a call that it will run itself.
 type Question struct {
 	// Key makes it safe to send a Question again. The caller picks a new one for each call.
 	Key    string          `json:"key"`
 	Tool   string          `json:"tool"`
 	Args   approval.Args   `json:"args"`
-	Reason string          `json:"reason,omitempty"`
+	Reason string          `json:"reason,omitempty"` // why the caller wants the call, for the approver
 	Dir    string          `json:"cwd,omitempty"`
-	Place  approval.Place  `json:"place,omitempty"`
-	Files  []approval.File `json:"files,omitempty"`
+	Place  approval.Place  `json:"place,omitempty"` // where it will run, such as {"branch": "main"}
+	Files  []approval.File `json:"files,omitempty"` // texts that approvers can open, such as the call's script
 	// Schema is the JSON Schema of Args. Without it, the bot makes one from the types of Args.
 	Schema json.RawMessage `json:"schema,omitempty"`
 }
 
 // Answer is the reply to a Question. If the call has a request, ID names it and State is its state. Otherwise ID is
-// "", and State is [ReadOnly], [LeftToAgent] or the decision that stopped the call.
+// "", and State is [ReadOnly], [LeftToAgent] or the decision that stopped the call, such as "denied" or "dry_run".
 type Answer struct {
 	ID     string `json:"id,omitempty"`
 	State  string `json:"state"`
 	Reason string `json:"reason,omitempty"`
 }
 
-// Plan is the body of POST /v1/plans.
+// Plan is the body of POST /v1/plans. Its Key and Reason are as in a [Question].
 type Plan struct {
 	Key    string `json:"key"`
 	Steps  []Step `json:"steps"`
@@ -55,7 +55,7 @@ type PlanAnswer struct {
 }
 
 // Claim is the body of POST /v1/requests/ID/claim. Its nonce is a random text that the caller draws for each attempt to
-// run, and sends again in its [Result].
+// run, and sends again in its [Result]. It lets the bot tell a resent claim from a second attempt, which is refused.
 type Claim struct {
 	Nonce string `json:"nonce"`
 }
@@ -64,14 +64,15 @@ type Claim struct {
 type Permission struct {
 	ID    string         `json:"id"`
 	State approval.State `json:"state"`
-	// Origin is the origin that the bot stored for the request. It is "" if the bot is an earlier release. Such a bot
-	// accepts neither the state unreported nor an exit status in a [Result].
+	// Origin says how the call came, as the bot stored it: see [OriginHeader]. It is "" if the bot is an earlier release.
+	// Such a bot accepts no exit status in a [Result]. Nor does it accept the state "unreported", which a hook sends when
+	// its agent does not say how the call ended.
 	Origin approval.Origin `json:"origin"`
 	// Args are the ones to run, unmasked.
 	Args       approval.Args `json:"args"`
 	ApprovedBy []string      `json:"approved_by,omitempty"`
 	EditedBy   string        `json:"edited_by,omitempty"`
-	Note       string        `json:"note,omitempty"`
+	Note       string        `json:"note,omitempty"` // what an approver wrote with their verdict
 	// ReportBy is when the bot stops waiting for a [Result], and ends the request without one.
 	ReportBy time.Time `json:"report_by"`
 }
@@ -86,10 +87,10 @@ type Result struct {
 
 // VerdictBody is the body of POST /v1/requests/ID/verdict.
 type VerdictBody struct {
-	Verdict approval.Act `json:"verdict"`
-	// Digest is that of the [Request] as the approver read it.
+	Verdict approval.Act `json:"verdict"` // approve, reject or edit
+	// Digest is that of the [Request] as the approver read it. The verdict is refused if the digest has changed since.
 	Digest   string        `json:"digest"`
-	Scope    string        `json:"scope,omitempty"` // "" or "once"
+	Scope    string        `json:"scope,omitempty"` // "" or "once": an approval covers one call, so "always" is refused
 	Args     approval.Args `json:"args,omitempty"`  // all the arguments, only for an edit
 	Note     string        `json:"note,omitempty"`
 	Approver string        `json:"approver,omitempty"` // ignored: the token says who

@@ -28,13 +28,15 @@ import (
 )
 
 // This file is for tests of signing in to MCP servers. It has an OAuth server (Provider), an MCP server that demands its
-// tokens (Guarded), and the steps that a person takes in Slack and in a browser.
+// tokens (Guarded), and the steps that a person takes in Slack and in a browser. Those in Slack are methods of World,
+// which is everything around the bot in one test.
 
 //go:embed provider.mjs
 var providerScript string
 
 // NodePath returns "NODE_PATH=DIR", with which node finds the npm packages that the tests use.
-// It finds their node_modules from a program that is installed in node_modules/.bin.
+// It finds their node_modules from a program that is installed in node_modules/.bin. redistest.Need gives the path of any
+// program, and skips the test if that is missing.
 func NodePath(t testing.TB) string {
 	return "NODE_PATH=" + filepath.Dir(filepath.Dir(redistest.Need(t, "mcp-server-filesystem")))
 }
@@ -46,6 +48,7 @@ type Provider struct {
 }
 
 // NewProvider starts a Provider. It has one client registered in advance, "by-hand", which may redirect to the bot at botURL.
+// Its access tokens last for tokenLife.
 func NewProvider(t testing.TB, botURL string, tokenLife time.Duration) *Provider {
 	t.Helper()
 	port := fmt.Sprint(redistest.FreePort(t))
@@ -54,7 +57,7 @@ func NewProvider(t testing.TB, botURL string, tokenLife time.Duration) *Provider
 	if !p.Await("listening") {
 		t.Fatal(p.Output())
 	}
-	return &Provider{p, "http://127.0.0.1:" + port}
+	return &Provider{Process: p, URL: "http://127.0.0.1:" + port}
 }
 
 // Tokens lists the access tokens and the refresh tokens that it has given.
@@ -72,7 +75,7 @@ func (p *Provider) Renewals() int { return strings.Count(p.Output(), "gave refre
 // providerForm finds the form on a page of the Provider. It captures the form's URL, and its step: login or consent.
 var providerForm = regexp.MustCompile(`(?s)action="([^"]+)".*?name="prompt" value="(\w+)"`)
 
-// Browse follows a link in a fresh browser, signs in under a name and consents. It returns the last page.
+// Browse follows a link in a fresh browser, signs in under any name and consents. It returns the last page.
 func (p *Provider) Browse(link, name string) string {
 	p.t.Helper()
 	jar, _ := cookiejar.New(nil)
@@ -152,6 +155,7 @@ func NewGuarded(t testing.TB, p *Provider) *Guarded {
 	listener := httptest.NewServer(mux)
 	t.Cleanup(func() { listener.CloseClientConnections(); listener.Close() })
 	g := &Guarded{URL: listener.URL + "/mcp"}
+	// The verifier checks a token's audience against ClientID. The Provider makes that the URL of the MCP server.
 	verifier := oidc.NewVerifier(p.URL, oidc.NewRemoteKeySet(context.Background(), p.URL+"/jwks"), &oidc.Config{ClientID: g.URL})
 	guard := auth.RequireBearerToken(func(ctx context.Context, token string, _ *http.Request) (*auth.TokenInfo, error) {
 		verified, err := verifier.Verify(ctx, token)

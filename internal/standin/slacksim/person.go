@@ -10,6 +10,9 @@ import (
 	"time"
 )
 
+// This file plays a user of Slack. The app is the bot under test, and a Node is a JSON object. The Sim's state is behind
+// one lock: read runs a function under that lock, and Sim.change also wakes whoever waits for a change.
+
 // eventRetries are the waits before each try at an event. Slack's are a hundred times as long.
 var eventRetries = []time.Duration{0, 0, 600 * time.Millisecond, 3 * time.Second}
 
@@ -18,10 +21,10 @@ var eventRetries = []time.Duration{0, 0, 600 * time.Millisecond, 3 * time.Second
 type Person struct {
 	ID       string
 	sim      *Sim
-	endpoint string
+	endpoint string // set by Via; if it is "", the Sim uses the app's endpoints or sockets in turn
 }
 
-// As acts as a user.
+// As returns the Person with a Slack user ID.
 func (s *Sim) As(user string) Person { return Person{ID: user, sim: s} }
 
 // Via sends the person's actions to one HTTP endpoint.
@@ -40,7 +43,7 @@ func (p Person) Say(channel, threadTS, text string) (Message, error) {
 func (p Person) Post(m Message) (Message, error) {
 	m.User = p.ID
 	m.Text = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@mastbot", "<@"+BotUserID+">").Replace(m.Text)
-	p.sim.change(func() { m = p.sim.add(m) })
+	p.sim.change(func() { m = p.sim.add(m) }) // gives m its timestamp
 	isDM := m.Channel[0] == 'D'
 	if !isDM && !strings.Contains(m.Text, BotUserID) {
 		return m, nil
@@ -172,7 +175,8 @@ func (p Person) Submit(typed map[string]string) (*View, error) {
 	if view == nil || view.Node["submit"] == nil {
 		return view, errNoModal
 	}
-	state, err := view.State(typed, read(p.sim, func() Rewrites { return p.sim.rewrites }))
+	rewrites := read(p.sim, func() Rewrites { return p.sim.rewrites }) // how Slack alters typed text, as by trimming it
+	state, err := view.State(typed, rewrites)
 	if err != nil {
 		return view, err
 	}
@@ -184,16 +188,17 @@ func (p Person) Submit(typed map[string]string) (*View, error) {
 	}
 	var response Node
 	_ = json.Unmarshal(body, &response) // an empty answer closes the modal
+	// The answer may close the modal, replace it, add one on top or show errors. Its size is checked against Slack's limit.
 	p.sim.change(func() { p.sim.applyResponse(p.ID, view, response, len(body)) })
 	return p.Modal(), nil
 }
 
 // Command runs /mastbot in a channel, with words after it, and returns the private reply.
-// If Slack would refuse that reply, it is listed in Violations, and the Message is zero.
+// If Slack would refuse that reply, it is listed in [Sim.Violations], and the Message is zero.
 func (p Person) Command(channel string, words ...string) (m Message, err error) {
 	payload := Node{"command": "/mastbot", "text": strings.Join(words, " "), "user_id": p.ID, "channel_id": channel, "team_id": TeamID}
 	body, err := p.sim.Deliver(p.endpoint, Command, payload)
-	call := Call{Method: "command"}
+	call := Call{Method: "command"} // the reply is checked as if it were a Web API call that posts a message
 	if err == nil {
 		err = json.Unmarshal(body, &call.Args)
 	}

@@ -11,6 +11,9 @@ import (
 // This file knows where everyday programs take a secret on their command line, as in mysql -pSECRET or
 // curl -u ana:SECRET. Start with command.secrets. A word is a piece of the text with its offset, and w.from(n) is the
 // rest of w after n bytes, so a secret that is found can be masked where it stands.
+//
+// A value "looks like a name" if it is made of ordinary words and small numbers, such as web-2. It "looks random", or
+// generated, if it is long, mixes kinds of character, and is neither such a name nor a path.
 
 // program picks the secrets out of the words that follow one program's name. The functions further down this file
 // either are one, or build one.
@@ -31,8 +34,8 @@ func init() {
 		"sqlcmd bcp osql tsql":            flagValue("-P"),
 		"sqlplus sqlldr expdp impdp rman": oracleLogin,
 		"redis-cli valkey-cli keydb-cli":  flagValue("-a"),
-		"AUTH":                            redisAuth, // a command of Redis, as SETUSER is
-		"SETUSER setuser":                 afterPrefix(">"),
+		"AUTH":                            redisAuth,        // a command of Redis, as SETUSER is
+		"SETUSER setuser":                 afterPrefix(">"), // as in ACL SETUSER ana >SECRET
 		"influx":                          flagValue("-t"),
 		"rabbitmqctl":                     allOf(ifHasWord("add_user", lastWord), ifHasWord("change_password", lastWord)),
 		"mosquitto_pub mosquitto_sub":     flagValue("-P"),
@@ -86,7 +89,8 @@ func init() {
 			ifHasWord("auth/approle/login", generatedWords),
 		),
 
-		// These take a secret on standard input. They are listed so that a scan parses the lines that they are on.
+		// These take a secret on standard input. They are listed because the search for secrets looks for the
+		// programs in this table when it picks the lines to parse as commands.
 		"chpasswd passwd smbpasswd sudo gcloud": func([]word) []word { return nil },
 	} {
 		for name := range strings.FieldsSeq(names) {
@@ -117,9 +121,9 @@ func (c command) secrets() (found []word) {
 	case mentions(c.words, "chpasswd"):
 		found = append(found, afterSeparator(":", allWords)(c.input)...) // its input is user:password
 	case mentions(c.words, "--password-stdin", "--with-token", "passwd", "smbpasswd", "secret", "secrets"),
-		mentions(c.words, "sudo") && mentions(c.words, "-S"):
+		mentions(c.words, "sudo") && mentions(c.words, "-S"): // sudo -S reads the password from standard input
 		found = append(found, c.input...)
-	case c.echoes() && Mask{}.SecretKey(path.Base(c.output)):
+	case c.echoes() && Mask{}.SecretKey(path.Base(c.output)): // as in `echo SECRET > /run/password`
 		found = append(found, lastWord(c.words[1:])...)
 	}
 	return found
@@ -143,7 +147,8 @@ func mentions(words []word, names ...string) bool {
 	return slices.ContainsFunc(words, func(w word) bool { return slices.Contains(names, w.text) })
 }
 
-// flagValue finds the values of flags, given as -x VALUE, -xVALUE or --flag=VALUE.
+// flagValue finds the values of flags, given as -x VALUE, -xVALUE or --flag=VALUE. A word that looks like a name is not
+// taken for -xVALUE, since it may be another flag, as -port is beside -p.
 func flagValue(flags ...string) program {
 	return func(args []word) (values []word) {
 		for i, arg := range args {
@@ -248,7 +253,8 @@ func generatedWords(args []word) (values []word) {
 	return values
 }
 
-// redisAuth finds the password in AUTH [user] password. With more words, it may be a line of a log.
+// redisAuth finds the password in AUTH [user] password. With more words, it may be a line of a log, so then it
+// takes only what looks generated.
 func redisAuth(args []word) []word {
 	if len(args) > 2 {
 		return generatedWords(args[:2])

@@ -28,9 +28,11 @@ import (
 // Store is what a Receiver reads and writes. A *store.Store is one.
 type Store interface {
 	work.ValueReader
-	deliver.ProgressReader
+	deliver.ProgressReader // reads what has been posted in each Slack thread so far
 	Commit(ctx context.Context, c *work.Commit) error
+	// Card returns the masked view of the card that shows the request with this ID.
 	Card(ctx context.Context, request string) (*approval.Card, error)
+	// Peek reads the hosted agent's conversation with this ID, and only the first of the messages that wait in it.
 	Peek(ctx context.Context, id string) (work.Snapshot, error)
 }
 
@@ -41,7 +43,9 @@ type Config struct {
 	// Intake is nil for a bot with no hosted agent.
 	Intake *intake.Intake
 	Store  Store
+	// Tokens issues and revokes personal tokens, with which a person connects an agent of their own.
 	Tokens *tokens.Registry
+	// SignIn signs people in to MCP servers.
 	SignIn *signin.Service
 	// URL is where callers reach the bot. If it is "", the slash command hands out no personal tokens.
 	URL string
@@ -51,7 +55,7 @@ type Config struct {
 // Receiver answers what people do in Slack. It hears of that through [Receiver.Listen] or [Receiver.ServeHTTP].
 type Receiver struct {
 	Config
-	lastQueued *lru.Cache[string, time.Time] // when queueCardUpdates last queued each card, by its ID
+	lastQueued *lru.Cache[string, time.Time] // when each card, by its ID, was last queued to be drawn again
 	background sync.WaitGroup                // the goroutines that do what is left after an acknowledgement
 }
 

@@ -53,7 +53,7 @@ func withReplacements(value any, diff func(from, to string) string) any {
 			list[i] = withReplacements(item, diff)
 		}
 		return list
-	case approval.Args:
+	case approval.Args: // any JSON object, since Args is an alias of map[string]any
 		object := approval.Args{}
 		for key, child := range v {
 			object[key] = withReplacements(child, diff)
@@ -111,7 +111,8 @@ func changedLines(from, to string) string {
 		case isChange(i):
 			shown = append(shown, line)
 		case isChange(i - 1), isChange(i + 1):
-			shown = append(shown, plaintext.Clip(line, 80))
+			const longestKeptLine = 80
+			shown = append(shown, plaintext.Clip(line, longestKeptLine))
 		case len(shown) == 0 || shown[len(shown)-1] != "  …":
 			shown = append(shown, "  …")
 		}
