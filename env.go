@@ -33,13 +33,13 @@ func (s *setting) Decode(value string) error {
 // MASTBOT_URL and MASTBOT_API_TOKEN. A secret may also be in a file, named by a variable such as SLACK_BOT_TOKEN_FILE.
 func FromEnv() (Config, error) {
 	var env struct {
-		APIURL    setting `envconfig:"SLACK_API_URL"`
-		Replicas  setting `envconfig:"MASTBOT_REDIS_REPLICAS"`
-		Volatile  setting `envconfig:"MASTBOT_REDIS_VOLATILE"`
-		Lease     setting `envconfig:"MASTBOT_LEASE"`
-		Retention setting `envconfig:"MASTBOT_RETENTION"`
-		URL       setting `envconfig:"MASTBOT_URL"`
-		Listen    setting `envconfig:"MASTBOT_LISTEN"`
+		APIURL    setting `envconfig:"SLACK_API_URL"`          // replaces the address of Slack's Web API
+		Replicas  setting `envconfig:"MASTBOT_REDIS_REPLICAS"` // how many Redis replicas must hold a commit
+		Volatile  setting `envconfig:"MASTBOT_REDIS_VOLATILE"` // accepts a Redis that could lose writes in a crash
+		Lease     setting `envconfig:"MASTBOT_LEASE"`          // how long a dead replica's jobs wait to be taken over
+		Retention setting `envconfig:"MASTBOT_RETENTION"`      // how long a finished conversation is kept
+		URL       setting `envconfig:"MASTBOT_URL"`            // where callers reach the bot
+		Listen    setting `envconfig:"MASTBOT_LISTEN"`         // the address of the bot's HTTP server
 	}
 	const noPrefix = ""
 	err := envconfig.Process(noPrefix, &env)
@@ -106,8 +106,9 @@ func parse[T any](into *T, read func(string) (T, error), name string, value sett
 	return nil
 }
 
-// Load is FromEnv with a mastbot.yaml: its policy, its context_tokens, and its MCP servers, which it starts.
-// It makes no agent. Give yours Config.Servers as a toolset, and close that once the bot has stopped.
+// Load is FromEnv with a mastbot.yaml: its policy, its context_tokens (the most that one model request may hold), and
+// its MCP servers, which it starts. It makes no agent. Give yours Config.Servers as a toolset, and close that once the
+// bot has stopped.
 func Load(ctx context.Context, path string) (Config, error) {
 	cfg, err := FromEnv()
 	if err != nil {
@@ -118,7 +119,7 @@ func Load(ctx context.Context, path string) (Config, error) {
 		return cfg, err
 	}
 	// Start also adds the servers' read-only hints to file.Policy, so the policy is copied afterwards.
-	servers, secrets, err := file.Start(ctx, nil)
+	servers, secrets, err := file.Start(ctx, nil) // nil stands for the default logger
 	cfg.Policy = file.Policy
 	cfg.ContextTokens = file.ContextTokens
 	cfg.Servers = servers

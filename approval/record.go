@@ -18,9 +18,9 @@ const (
 	EventStarted       Event = "started"
 	EventLateResult    Event = "late_result" // a result, or a person's own account, that came after an unknown outcome
 	EventPostchecked   Event = "postchecked"
-	EventDenied        Event = "denied"
-	EventDryRun        Event = "dry_run"
-	EventPaged         Event = "paged" // someone had the backup told of a card before it escalated
+	EventDenied        Event = "denied"  // policy or a freeze denied a call, so it made no request
+	EventDryRun        Event = "dry_run" // a call made no request and did not run, because policy says on_mutation: dry_run
+	EventPaged         Event = "paged"   // someone had the backup told of a card before it escalated
 	EventFrozen        Event = "frozen"
 	EventUnfrozen      Event = "unfrozen"
 	EventRewound       Event = "rewound" // Redis lost commits; numbers just before this record's may be missing
@@ -48,10 +48,10 @@ type Record struct {
 	Seq          int64             `json:"seq"` // its number in the log
 	Time         time.Time         `json:"time"`
 	Event        Event             `json:"event"`
-	Request      string            `json:"request"` // the request's ID, or "" if the event is about none
-	Revision     int               `json:"revision,omitempty"`
-	Conversation string            `json:"conversation,omitempty"`
-	Origin       Origin            `json:"origin,omitempty"`
+	Request      string            `json:"request"`                // the request's ID, or "" if the event is about none
+	Revision     int               `json:"revision,omitempty"`     // of the call: 1 at first, and one more after each edit
+	Conversation string            `json:"conversation,omitempty"` // the ID of the hosted agent's conversation
+	Origin       Origin            `json:"origin,omitempty"`       // hosted agent, gateway, API or hook
 	Agent        string            `json:"agent,omitempty"`
 	Server       string            `json:"server,omitempty"`
 	Tool         string            `json:"tool"`
@@ -59,19 +59,19 @@ type Record struct {
 	Caller       string            `json:"caller,omitempty"`
 	Dir          string            `json:"cwd,omitempty"`
 	Place        Place             `json:"place,omitempty"`
-	Files        []string          `json:"files,omitempty"`             // their names
+	Files        []string          `json:"files,omitempty"`             // the names of the files that the call uses
 	Claims       map[string]string `json:"claims,omitempty"`            // those of the caller's JWT that it is set to show
 	RunsAsAsker  bool              `json:"runs_as_requester,omitempty"` // under the requester's own account
 	Actor        Person            `json:"actor,omitzero"`              // the person who caused the event
 	Via          Surface           `json:"via,omitempty"`               // how the actor acted
 	Unchecked    bool              `json:"unchecked,omitempty"`         // Slack could not be asked about the actor
-	Approvers    []Person          `json:"approvers,omitempty"`
-	Voided       []Person          `json:"voided,omitempty"`  // whose votes an edit or a rejection made void
-	NoVote       bool              `json:"no_vote,omitempty"` // the edit did not count as a vote
-	Note         string            `json:"note,omitempty"`    // what the actor wrote
-	Reason       string            `json:"reason,omitempty"`  // what the bot, the agent or the tool said
+	Approvers    []Person          `json:"approvers,omitempty"`         // set when a call ends that may have run
+	Voided       []Person          `json:"voided,omitempty"`            // whose votes an edit or a rejection made void
+	NoVote       bool              `json:"no_vote,omitempty"`           // the edit did not count as a vote
+	Note         string            `json:"note,omitempty"`              // what the actor wrote
+	Reason       string            `json:"reason,omitempty"`            // what the bot, the agent or the tool said
 	Args         Args              `json:"args,omitzero"`
-	ProposedArgs Args              `json:"proposed_args,omitzero"`
+	ProposedArgs Args              `json:"proposed_args,omitzero"`       // the agent's original arguments, if they were edited
 	Diff         []string          `json:"diff,omitempty"`               // as the card showed it
 	DiffOmitted  int               `json:"diff_omitted,omitempty"`       // lines that were not kept
 	Step         int               `json:"step,omitempty"`               // its number in a plan of several
@@ -82,10 +82,10 @@ type Record struct {
 	Checking     bool              `json:"postcheck_follows,omitempty"`  // a postchecked record is to follow
 	Finding      Finding           `json:"finding,omitempty"`            // what a postcheck found
 	Shown        string            `json:"shown,omitempty"`              // what a postcheck last read
-	Result       Args              `json:"result,omitzero"`
+	Result       Args              `json:"result,omitzero"`              // the tool's output; Args is any JSON object
 	ExitStatus   *int              `json:"exit_status,omitempty"`
-	PrivateBytes *int              `json:"private_bytes,omitempty"` // the size of output that was left out
-	Digest       string            `json:"digest,omitempty"`
+	PrivateBytes *int              `json:"private_bytes,omitempty"` // the size of private output, which was left out
+	Digest       string            `json:"digest,omitempty"`        // the call's digest
 	Rule         string            `json:"rule,omitempty"`
 	Policy       string            `json:"policy,omitempty"`         // the policy's digest
 	Token        string            `json:"token_id,omitempty"`       // the ID of a token that was issued or revoked
@@ -147,7 +147,7 @@ func (r *Request) addCardFacts(record *Record) {
 	if len(r.Steps) > 1 {
 		record.Step = r.Position() + 1
 	}
-	if r.Position() > 0 && r.Card() != r.ID {
+	if r.Position() > 0 && r.Card() != r.ID { // a shared card has the ID of the first request on it
 		record.Card = r.Card()
 	}
 }
@@ -163,8 +163,8 @@ func (t Terms) Needs() (needs map[string]int) {
 	return needs
 }
 
-// EndRecord returns the audit record of how the request ended, without private output. The request must have
-// an Ending.
+// EndRecord returns the audit record of how the request ended, without private output, which only the agent that
+// asked may see. The request must have an Ending.
 func (r *Request) EndRecord() Record {
 	e := r.publicEnding()
 	record := r.Record(Event(e.State), r.Ended, Person{})
@@ -177,7 +177,7 @@ func (r *Request) EndRecord() Record {
 	if len(e.By) > 0 {
 		record.Actor = e.By[len(e.By)-1] // the last to approve it, or whoever rejected or withdrew it
 	}
-	if e.State.Started() {
+	if e.State.Started() { // the tool may have been called
 		record.Approvers = e.By
 	}
 	return record

@@ -23,6 +23,9 @@ import (
 
 // This file translates between ADK's requests and responses, and those of OpenAI's Chat Completions API, which many
 // other servers speak too. It also holds the settings that this API shares with the Responses API in responses.go.
+//
+// ADK uses Gemini's types. A genai.Content is one message, and its parts are texts, calls, results and reasoning. A part's
+// ThoughtSignature is opaque bytes that must go back to the provider, so this file keeps a server's reasoning there.
 
 // chatFinishes translates the reasons for which an answer is incomplete. Any other reason is a normal end.
 var chatFinishes = map[string]genai.FinishReason{
@@ -48,9 +51,9 @@ func chooseOpenAIAPI(c Config) string {
 // openAIOptions returns the SDK's options for either API.
 func openAIOptions(c Config) []option.RequestOption {
 	options := []option.RequestOption{
-		option.WithEnvironmentProduction(),
+		option.WithEnvironmentProduction(),          // makes OpenAI's own address the default
 		option.WithAPIKey(cmp.Or(c.APIKey, "none")), // "none" stands in for the key of a server that needs none
-		option.WithMaxRetries(0),
+		option.WithMaxRetries(0),                    // the bot itself retries a turn that fails
 	}
 	if address := openAIBaseURL(c); address != "" {
 		options = append(options, option.WithBaseURL(address))
@@ -62,7 +65,7 @@ func openAIOptions(c Config) []option.RequestOption {
 func chatSender(c Config) sender {
 	service := openai.NewChatCompletionService(openAIOptions(c)...)
 	return func(ctx context.Context, req request) (*model.LLMResponse, error) {
-		var response *http.Response
+		var response *http.Response // kept for the status and headers of a failure
 		answer, err := service.New(ctx, chatRequest(req.LLMRequest), option.WithResponseInto(&response))
 		if err != nil {
 			return nil, asAPIError(response, err)
@@ -160,7 +163,7 @@ func chatMessages(content *genai.Content) (all []openai.ChatCompletionMessagePar
 	var calls []openai.ChatCompletionMessageToolCallUnionParam
 	assistant := &openai.ChatCompletionAssistantMessageParam{}
 	for _, part := range content.Parts {
-		text.WriteString(textOf(part))
+		text.WriteString(textOf(part)) // "" for reasoning, and a short note in place of a file
 		if part.Thought {
 			assistant.SetExtraFields(storedReasoning(part))
 		}

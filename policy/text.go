@@ -25,12 +25,14 @@ func (p *Policy) Text() string {
 	// Going through JSON gives the keys the names of their json tags. What has just been encoded always decodes.
 	tree, _, _ := jsonval.Decode([]byte(jsonval.Compact(config)))
 	spellDurations(tree)
-	text, _ := yaml.Dump(tree, yaml.WithIndent(2), yaml.WithLineWidth(-1)) // JSON is always YAML
+	const noWrapping = -1
+	text, _ := yaml.Dump(tree, yaml.WithIndent(2), yaml.WithLineWidth(noWrapping)) // JSON is always YAML
 	return string(text)
 }
 
 // spellDurations rewrites each duration in a decoded Config in place, from nanoseconds to text such as 15m0s.
 func spellDurations(tree any) {
+	// For an array, object is nil. It is never written to then, because Children gives each item the key "".
 	object, _ := tree.(jsonval.Object)
 	for key, child := range jsonval.Children(tree) {
 		if number, isNumber := child.(float64); isNumber && slices.Contains(durationKeys, key) {

@@ -20,7 +20,7 @@ import (
 type Sealing struct {
 	// Values counts the values that were sealed with the new key.
 	Values int
-	// Refused names the keys with a value that the old key did not open. Such a value is left, and stays unreadable.
+	// Refused names the Redis keys with a value that the old key did not open. Such a value is left, and stays unreadable.
 	Refused []string
 }
 
@@ -62,8 +62,8 @@ func Seal(ctx context.Context, o Options, oldKey string) (Sealing, error) {
 // resealer converts values from one key to another, and counts them.
 type resealer struct {
 	Sealing
-	node     redis.Cmdable
-	from, to sealer
+	node     redis.Cmdable // the one Redis server that holds all our keys, even in a cluster
+	from, to sealer        // for the old key and the new; with no key, cipher is nil and open returns any value as it is
 }
 
 // begin checks the old and new keys, and that no bot is running. It then marks the store as being converted, so that
@@ -73,6 +73,7 @@ func (r *resealer) begin(ctx context.Context) (done bool, _ error) {
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return false, err
 	}
+	// During a conversion, sealKey holds convertingPrefix and then the old proof. An unsealed store's proof is "".
 	proof := strings.TrimPrefix(stored, convertingPrefix)
 	wasInterrupted := proof != stored
 	opens := func(s sealer) bool {
@@ -92,6 +93,7 @@ func (r *resealer) begin(ctx context.Context) (done bool, _ error) {
 	if r.isBotRunning(ctx) {
 		return false, errors.New("a bot is running on this store; stop every replica first")
 	}
+	// Writing this release's storage format makes earlier releases refuse the store too.
 	return false, r.node.MSet(ctx, sealKey, convertingPrefix+proof, formatKey, Format).Err()
 }
 
@@ -126,20 +128,20 @@ func (r *resealer) reseal(location, stored string) string {
 func (r *resealer) convert(ctx context.Context, key string) error {
 	kind, _, _ := strings.Cut(strings.TrimPrefix(key, prefix), ":") // "{mastbot}:request:abc" gives "request"
 	switch kind {
-	case "request", "conversation", "delivery", "mark": // records; a mark is a work.Value
+	case "request", "conversation", "delivery", "mark": // hashes with one JSON body; a mark is a work.Value
 		return r.convertHash(ctx, key)
 	case "session", "app", "user": // ADK's session state
 		return r.convertHash(ctx, key)
-	case "inbox", "lane": // a lane is the notices of a thread
+	case "inbox", "lane": // a conversation's waiting messages, and what waits to be said in a Slack thread
 		const noStamp = 0
 		return r.convertList(ctx, key, noStamp)
-	case "events": // each event begins with a stamp, which is not sealed
+	case "events": // an ADK session's events; each begins with a stamp that names its commit, and is not sealed
 		return r.convertList(ctx, key, stampLength)
 	}
 	return nil
 }
 
-// convertHash reseals a record's body, and any session state. Other fields are not sealed.
+// convertHash reseals a hash's body field, and any fields of session state. Other fields are not sealed.
 func (r *resealer) convertHash(ctx context.Context, key string) error {
 	fields, err := r.node.HGetAll(ctx, key).Result()
 	if err != nil {

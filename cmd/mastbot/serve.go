@@ -42,7 +42,7 @@ Environment:
 		if err != nil {
 			return file.Locate(err) // which adds the line number to a fault in the file
 		}
-		go trimGarbage(cmd.Context())
+		go trimGarbage(cmd.Context()) // tunes Go's garbage collector, to save memory
 		return file.Locate(bot.Run(cmd.Context()))
 	}
 	return cmd
@@ -62,7 +62,7 @@ model, MCP servers and policy run instead, and approved calls really happen.`,
 		if *path == "" {
 			return demo.Run(cmd.Context(), options)
 		}
-		slog.SetDefault(demo.Log)
+		slog.SetDefault(demo.Log) // which shows only errors
 		cfg, file, err := loadAndStartServers(cmd.Context(), *path)
 		if err != nil {
 			return err
@@ -70,7 +70,7 @@ model, MCP servers and policy run instead, and approved calls really happen.`,
 		defer cfg.Servers.Close()
 		options.Agent = cfg.Agent
 		options.Policy = cfg.Policy
-		options.Model = file.Model
+		options.Model = file.Model // only its name, for the page to show
 		options.Servers = cfg.Servers
 		options.ContextTokens = cfg.ContextTokens
 		options.Secrets = cfg.Secrets

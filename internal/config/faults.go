@@ -19,7 +19,9 @@ import (
 // This file turns what is wrong with mastbot.yaml into messages for its author, each with a line number.
 //
 // A path, such as policy.rules[2].when, names a value in the file. In the YAML library's tree, a mapping's Content holds its
-// keys and values in turn: key, value, key, value. A sequence's Content holds its items.
+// keys and values in turn: key, value, key, value. A sequence's Content holds its items. File.root is that tree.
+//
+// The file is decoded into the struct type named document. Its nested structs, such as agentSection, are its sections.
 
 // Locate puts the file's name and line before each *policy.Error in err, which may join several. Other errors
 // are left as they are, and nil gives nil.
@@ -180,7 +182,8 @@ func (f *File) reword(fault *yaml.LoadError) string {
 	if strings.Contains(message, "no documents") {
 		return "the file is empty; it needs agent.model, approvers and policy.channel"
 	}
-	if fault.Stage != "constructor" { // the fault is in the syntax, and not in a value
+	// The library's constructor stage makes Go values from parsed YAML. A fault at any other stage is in the syntax.
+	if fault.Stage != "constructor" {
 		return message + "; indent with spaces, not tabs, and put quotes around a value that begins with @ * ! & { [ or holds \": \""
 	}
 	return message
@@ -255,7 +258,7 @@ func keysOf(t reflect.Type, name string) (keys []string) {
 	case reflect.Pointer, reflect.Slice, reflect.Map:
 		return keysOf(t.Elem(), name)
 	case reflect.Struct:
-		// A readOnlyEntry is decoded as a match, so YAML's errors give it that name.
+		// An entry of read_only or leave_to_agent is decoded through the type named match, so YAML's errors give that name.
 		isWanted := t.Name() == name || (name == "match" && t == reflect.TypeFor[readOnlyEntry]())
 		for _, field := range fields(t) {
 			if isWanted {

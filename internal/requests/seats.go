@@ -33,6 +33,9 @@ func (s *Service) eligibilityFor(ctx context.Context, how lookup, r *approval.Re
 
 // roles returns the roles in which a person may vote, or why they may not. After an escalation, the backup has
 // the role of every seat but the requester's.
+//
+// For someone with no seat, who.Refuse may give another ground than the one passed to it. That is Barred for someone
+// such as a guest, and CannotCheck if one of Slack's user groups could not be read.
 func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
 	isBackup := who.Holds(e.terms.Backup)
 	votesAsBackup := isBackup && e.escalated
@@ -62,7 +65,7 @@ type tally struct {
 	voters  []people.Identity
 	roles   [][]string        // of each voter
 	void    []approval.Person // voted, but may no longer
-	partial bool              // a voter may hold more roles than are known
+	partial bool              // a Slack user group could not be read, so a voter may hold more roles than are known
 }
 
 func (t *tally) add(vote approval.Vote, voter people.Identity, roles []string) {

@@ -13,6 +13,9 @@ import (
 
 // This file picks the OAuth token for each request to a server, and keeps tokens out of what a server says. It neither
 // obtains nor stores tokens: package signin does that, behind the Credentials interface.
+//
+// A Set holds all the configured MCP servers. A client is one caller's link to one of them, with at most one MCP session.
+// It embeds its server, so c.OAuth and c.token are the server's.
 
 // OAuth says how people sign in to a server.
 type OAuth struct {
@@ -28,7 +31,8 @@ type OAuth struct {
 type Who struct {
 	// Caller is the caller's name, or "" for the hosted agent.
 	Caller string
-	// Person is the Slack ID of whoever asked in person, or "".
+	// Person is the Slack ID of whoever asked, by writing to the hosted agent or through an agent of their own. It is ""
+	// for anyone else, such as a pipeline that only has an owner.
 	Person string
 }
 

@@ -1,7 +1,7 @@
 // Package resume drives the hosted agent's conversations. It runs a turn, and parks it on a plan, which is the
 // calls of one model reply that need approval. It then resumes the turn with each call's ending.
 //
-// Every step starts from what the store holds, so any replica can take over after a crash. An approved call is
+// A worker always starts from what the store holds, so any replica can take over after a crash. An approved call is
 // claimed in the store before it runs. One whose worker died is ended, and never run again.
 //
 // Start at [Driver.Converse], and then read worker.step and run.execute. Programs use this package through the
@@ -31,14 +31,20 @@ import (
 // AppName is the ADK app name of every session.
 const AppName = "mastbot"
 
-// Store is where conversations live. A *store.Store is one.
+// Store is where conversations live, each with an ADK session that holds its history. A *store.Store is one.
 type Store interface {
 	Commit(ctx context.Context, c *work.Commit) error
+	// Conversation reads a conversation, its waiting messages and its plan. The session is nil unless it could be read
+	// in the same round trip.
 	Conversation(ctx context.Context, app, id string) (work.Snapshot, session.Session, error)
 	work.ValueReader
-	Forget(ctx context.Context, app string, own *conversation.Conversation, c *work.Commit) error
+	// Forget applies c, and deletes a conversation and its session in the same commit.
+	Forget(ctx context.Context, app string, conv *conversation.Conversation, c *work.Commit) error
+	// Session loads a session, or returns an empty one.
 	Session(ctx context.Context, app, user, id string) (session.Session, error)
+	// Stage adds an event to a session in memory only.
 	Stage(sess session.Session, event *session.Event) error
+	// CommitSession applies c, and stores the staged events in the same commit.
 	CommitSession(ctx context.Context, sess session.Session, c *work.Commit) error
 }
 
@@ -75,14 +81,15 @@ type Driver struct {
 	cfg Config
 }
 
-// New returns a Driver. It works only while a pool serves work.Conversations with [Driver.Converse].
+// New returns a Driver. It works only while a pool of workers passes the jobs of the queue work.Conversations to
+// [Driver.Converse].
 func New(cfg Config) *Driver {
-	tree.Prepare(cfg.Agent)
+	tree.Prepare(cfg.Agent) // makes the agent and its sub-agents safe for concurrent runs
 	return &Driver{cfg}
 }
 
-// Converse moves a conversation on until it must wait. Every step starts from
-// the store, so taking over from a dead replica is no different from carrying on.
+// Converse moves a conversation on until it must wait, and says when its job is next due. Each round of the loop
+// starts from the store, so taking over from a dead replica is no different from carrying on.
 func (d *Driver) Converse(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
 	growStack() // only for speed
 	for ctx.Err() == nil {
@@ -94,8 +101,8 @@ func (d *Driver) Converse(ctx context.Context, lease work.Lease) (work.Reschedul
 		if err != nil {
 			return work.Reschedule{}, err
 		}
-		if next != nil {
-			// If the store turns out to hold another version, the job is due again at once.
+		if next != nil { // the conversation must wait; nil means that there is more to do now
+			// If the store turns out to hold another version of the conversation, the job is due again at once.
 			next.Seen = w.conv.Version
 			return *next, nil
 		}

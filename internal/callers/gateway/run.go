@@ -29,21 +29,23 @@ const (
 // Run does the job of a request, or of a plan: it runs the next call if that is approved, whether or not its caller
 // still waits. It returns when the job is next due.
 func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, error) {
-	releasePlaces := func() {} // replaced once the call has taken its places
-	defer func() { releasePlaces() }()
+	releaseSlots := func() {} // replaced once the call has taken its slots
+	defer func() { releaseSlots() }()
 	// An approved call must wait if its server has yet to list its tools, or if too many calls are running.
-	takePlacesOrWait := func(call approval.Call) (mustWait bool) {
-		if g.Servers.HasYetToListTools(call.Server) || !g.takePlaces(call) {
+	takeSlotsOrWait := func(call approval.Call) (mustWait bool) {
+		if g.Servers.HasYetToListTools(call.Server) || !g.takeSlots(call) {
 			return true
 		}
-		releasePlaces = func() {
+		releaseSlots = func() {
 			g.runningByServer.Release(call.Server)
 			g.runningByCaller.Release(call.Caller)
 		}
 		return false
 	}
-	// step.Request is the first step that has not ended. step.Attempt is set only if that step is ready to be claimed.
-	step, err := g.Requests.RecheckNext(ctx, lease, takePlacesOrWait)
+	// step.Request is the first step that has not ended. If it is approved, RecheckNext calls takeSlotsOrWait, and gives
+	// ErrNotReady if the call must wait. Otherwise it checks the policy, the voters and the previews once more.
+	// step.Attempt is set only if the step is then ready to be claimed.
+	step, err := g.Requests.RecheckNext(ctx, lease, takeSlotsOrWait)
 	switch {
 	// A Refusal here means that someone cannot be looked up just now.
 	case errors.Is(err, requests.ErrNotReady), errors.As(err, new(*people.Refusal)):
@@ -62,13 +64,14 @@ func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, e
 	return work.Reschedule{
 		// If the next step is pending, the commit that approves it makes the job due again.
 		Done: next == nil || next.State == approval.Pending,
+		// If the store holds another version of that step, the job is due again at once.
 		Seen: firstStep.Version,
 	}, err
 }
 
-// takePlaces counts a call against the running calls of its server and of its caller. If either is at its limit, it
-// counts nothing and reports false.
-func (g *Gateway) takePlaces(call approval.Call) bool {
+// takeSlots takes one of the server's slots for running calls, and one of the caller's. If either has none free, it
+// takes nothing and reports false.
+func (g *Gateway) takeSlots(call approval.Call) bool {
 	if !g.runningByServer.Take(call.Server) {
 		return false
 	}
@@ -101,17 +104,18 @@ func (g *Gateway) claimAndRun(ctx context.Context, lease work.Lease, r *approval
 		return ctx.Err()
 	}
 	call := r.Call
-	call.Server = tool.Server()
+	call.Server = tool.Server() // Claim lapses the request if this is not the call that was approved
+	// The claim is given only while the lease is held. With no outcome within LongestRun, the request ends unknown.
 	claimed, err := attempt.Claim(ctx, call, requests.Conditions{Within: requests.LongestRun, Lease: &lease})
 	if !claimed {
 		return err // nil if the request has lapsed
 	}
 	args := json.RawMessage(jsonval.Compact(call.Args))
 	result, err := tool.Call(context.WithoutCancel(ctx), who, args, outputLimit/len(r.Steps))
-	var value approval.Args
+	var value approval.Args // the result as a JSON object, in the form that an agent is given
 	if err == nil {
 		value, err = result.Value()
-		if !result.Cut { // a whole result is also stored as its server wrote it, to be passed on to the caller
+		if !result.Cut { // a result within the limit is also stored as its server wrote it, for the caller
 			attempt.SetOutput(g.Mask.ScrubJSON(result.JSON))
 		}
 	}

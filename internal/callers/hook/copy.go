@@ -20,6 +20,8 @@ import (
 
 // This file keeps a copy of the bot's policy in the user's cache folder. With it, the hook passes most calls without
 // asking the bot, even while the bot cannot be reached. A separate process renews the copy, so that calls hardly wait.
+//
+// Ages are taken with Abs, so that a time far in the future, as after a change of the clock, counts as old.
 
 const (
 	// renewEvery is the least time between two tries to renew the copy of the policy.
@@ -52,7 +54,8 @@ func (c policyCopy) passes(call approval.Call, place func() approval.Place) bool
 	return rules.Passes(call, place)
 }
 
-// copyPath is where the copy for this bot and this token is kept. It is "" if the user has no cache.
+// copyPath is where the copy for this bot and this token is kept. It is "" if the user has no cache. h.client must have
+// been set from h.Connect before this is called.
 func (h *Hook) copyPath() string {
 	folder, err := cacheFolder("policies")
 	if err != nil {
@@ -99,6 +102,7 @@ func (h *Hook) startRenewal() {
 		return
 	}
 	done := make(chan error, 1)
+	// This runs, for example, `mastbot hook codex --renew`. It inherits the bot's URL and the token in its environment.
 	go func() { done <- exec.Command(self, "hook", h.Agent.Name, "--renew").Run() }()
 	select {
 	case <-done:

@@ -12,11 +12,11 @@ type Ground string
 
 // The grounds for a Refusal. The comments speak of the person who is refused.
 const (
-	Barred        Ground = "barred"         // a guest, bot, deactivated user or outsider
+	Barred        Ground = "barred"         // a guest, bot, deactivated user or member of another organisation
 	NotAllowed    Ground = "not_allowed"    // holds no role that may do this
 	TooEarly      Ground = "too_early"      // is the backup, and the request has not escalated yet
 	OwnRequest    Ground = "own_request"    // asked for the call, and the rule excludes them
-	Voted         Ground = "voted"          // has approved this revision already
+	Voted         Ground = "voted"          // has approved the call already, and it has not been edited since
 	SeatTaken     Ground = "seat_taken"     // every seat they could fill is filled
 	Decided       Ground = "decided"        // the request is no longer in a state that allows this
 	Revised       Ground = "revised"        // its card has changed since they looked
@@ -26,12 +26,12 @@ const (
 	EditElsewhere Ground = "edit_elsewhere" // the edited step would not belong on its shared card
 	EditNotOwn    Ground = "edit_not_own"   // the call runs with someone else's account
 	NoUndo        Ground = "no_undo"        // the Detail says why no Undo was proposed
-	Unread        Ground = "unread"         // a mask may hide more than a secret, and they have not revealed the call
+	Unread        Ground = "unread"         // a mask may hide part of a command, and they have not used the card's Reveal button
 	Frozen        Ground = "frozen"         // no approval is taken during a freeze
-	Paged         Ground = "paged"          // the backup has been told already, or there is none
-	Backlog       Ground = "backlog"        // the conversation holds too many messages already
-	Deferred      Ground = "deferred"       // the click is stored, and will be judged when Slack answers
-	Overdue       Ground = "overdue"        // their stored objection is still unjudged, and no longer holds the call back
+	Paged         Ground = "paged"          // asked to have the backup told early, but it has been told, or there is none
+	Backlog       Ground = "backlog"        // wrote to the hosted agent, for which too many messages wait already
+	Deferred      Ground = "deferred"       // the click is stored, and will be judged once Slack says who they are
+	Overdue       Ground = "overdue"        // their Deferred verdict against a call has waited too long to go on blocking it
 	CannotCheck   Ground = "cannot_check"   // Slack, or the preview, did not answer
 )
 
@@ -59,7 +59,7 @@ func (r *Refusal) Error() string {
 // Words explains the refusal to the person it happened to, as plain text.
 func (r *Refusal) Words() string {
 	switch r.Ground {
-	case Barred:
+	case Barred: // Detail is a phrase such as "a guest"
 		return "You cannot ask or approve here, because your account is " + r.Detail + "."
 	case NotAllowed:
 		if r.Request == nil { // they wrote to the agent or gave a command, and did not click a card

@@ -20,10 +20,12 @@ import (
 // Source: the comment on FunctionDeclaration.Name in google.golang.org/genai, types.go.
 var geminiName = regexp.MustCompile(`^[A-Za-z_][\w.:-]{0,127}$`)
 
-// With Quirks.Signs, each call gets this signature, and an ID that is geminiCallID and a number.
+// A test sets Quirks.Signs to have the model sign its calls, which later requests must send back unchanged. Each call
+// then gets this signature, and an ID that is geminiCallID and a number.
 const geminiSignature, geminiCallID = "signed by the stand-in", "gemini-call"
 
 var geminiDialect = dialect{
+	// These are the error messages for a request that is too long, and for a tool's schema. %[1]d is the tool's index.
 	tooLong:   "The input token count (2000000) exceeds the maximum number of tokens allowed (1048576).",
 	badSchema: "Invalid value at 'tools[0].function_declarations[%[1]d].parameters'",
 	read: func(body []byte, q Quirks) (_ []*genai.Content, tools []string, _ error) {
@@ -49,6 +51,7 @@ var geminiDialect = dialect{
 		}
 		return request.Contents, tools, checkGeminiCalls(request.Contents, q)
 	},
+	// A Turn is the parts of one reply. The last argument is the request's body.
 	write: func(turn Turn, finish genai.FinishReason, q Quirks, _ []byte) any {
 		for i, part := range turn {
 			if call := part.FunctionCall; call != nil && q.Signs {
@@ -59,7 +62,7 @@ var geminiDialect = dialect{
 		return genai.GenerateContentResponse{
 			Candidates:   []*genai.Candidate{{Content: genai.NewContentFromParts(turn, genai.RoleModel), FinishReason: finish}},
 			ModelVersion: answeringModel,
-			UsageMetadata: &genai.GenerateContentResponseUsageMetadata{
+			UsageMetadata: &genai.GenerateContentResponseUsageMetadata{ // made-up counts, the same for every reply
 				PromptTokenCount: 100, CachedContentTokenCount: 60, CandidatesTokenCount: 10,
 			},
 		}

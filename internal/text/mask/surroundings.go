@@ -13,6 +13,10 @@ import (
 
 // This file works out what the rest of a JSON document says about one value in it: whether the value is a secret,
 // and whether it will be run. The walk through a document passes that down to each value as its surroundings.
+//
+// Secrecy is a strength, which rises from ordinary (no secret) through levels such as likely to declared (always one).
+// Whether a text will be run matters because a mask in it could hide part of a command from an approver. Such a mask
+// is called doubtful.
 
 // reading is how a text will be read by whatever it is given to.
 type reading int
@@ -113,7 +117,7 @@ func (m Mask) raiseByFileName(around surroundings, value any) surroundings {
 	if !isOneWordOfData {
 		return around
 	}
-	secrecy := m.strengthOf(name)
+	secrecy := m.strengthOf(name) // as if the file's name were a key
 	if strings.Contains(around.file, "/secrets/") {
 		secrecy = max(secrecy, likely)
 	}

@@ -18,6 +18,11 @@ import (
 // This file has the job that sends one thread's notices to Slack, and the steps that all kinds of thread share:
 // calling Slack, saving progress and retrying. A notice is one thing to say, and waits in its thread's queue in the
 // store. A thread's root is the Slack message that its replies go under.
+//
+// "Thread" here means an outgoing.Thread, of which there are four kinds: a card with its replies, a conversation of the
+// hosted agent, the announcements to everyone, and a channel's summary of requests that ended before their cards were
+// posted. Only a card's thread has a batch.Card. An outgoing.Place is a channel and a message's timestamp, TS, which is
+// "" for a message that is not posted yet.
 
 // sender posts one thread's notices, during one call of Deliver. It saves its progress after Slack has taken each
 // message, so a crash can repeat a message but cannot lose one.
@@ -65,6 +70,7 @@ func (d *Deliverer) Deliver(ctx context.Context, lease work.Lease) (work.Resched
 		return work.Reschedule{}, err
 	}
 	next, err := s.deliver()
+	// If the card was shown and that could not be saved, reportUnsaved has the thread's next sender draw it again.
 	return next, errors.Join(err, s.reportUnsaved())
 }
 
@@ -100,7 +106,7 @@ func (s *sender) deliver() (_ work.Reschedule, err error) {
 }
 
 // nextDue says when the thread is due again. That is at once if it has more to say, and otherwise when its card is
-// to be redrawn, if ever.
+// to be redrawn, if ever. A redraw is planned after a send that may still land late, and so overwrite a newer one.
 func (s *sender) nextDue(more bool) work.Reschedule {
 	switch {
 	case more:
@@ -180,7 +186,8 @@ func (s *sender) saveProgress(commit work.Commit) (err error) {
 	commit.Lease = &s.lease
 	commit.Progress = s.batch.Progress
 	s.dequeued += commit.Dequeue
-	s.state.Applied = max(s.state.Applied-commit.Dequeue, 0) // It counts from the front of the queue.
+	// Applied counts the notices at the front of the queue whose news of the card's posts is in s.state already.
+	s.state.Applied = max(s.state.Applied-commit.Dequeue, 0)
 	commit.Progress.State, err = json.Marshal(s.state)
 	if err != nil {
 		return err
@@ -192,13 +199,15 @@ func (s *sender) saveProgress(commit work.Commit) (err error) {
 	return err
 }
 
-// ticket gives the thread's next send its rank and owner, which decide its turn while Slack limits the rate.
+// ticket gives the thread's next send its rank and owner, which decide the order of sends while Slack limits the rate.
+// The ranks go announcement, personsCard, personsThread, callersCard, otherReply. Within a rank, the owners alternate.
 func (s *sender) ticket() ticket {
 	t := ticket{thread: s.thread, rank: otherReply}
 	conversation, _ := s.thread.Conversation()
 	_, beganInSlack := threadOf(conversation)
 	card := s.batch.Card
-	cardNeedsDrawing := s.state.Root.TS == "" || len(s.state.Outdated) > 0
+	cardNeedsDrawing := s.state.Root.TS == "" || len(s.state.Outdated) > 0 // It is unposted, or a post needs an update.
+	// card.Lead is the step that stands for the whole card, which is the first open one if there is any.
 	switch {
 	case s.thread == outgoing.Announcements:
 		t.rank = announcement
@@ -229,7 +238,7 @@ func (s *sender) send(channel, paceKey string, call func() error) error {
 	}
 	err := s.Client.CheckUnshared(s.ctx, channel)
 	conversation, _ := s.thread.Conversation()
-	beganInThisChannel := strings.HasPrefix(conversation, channel+"-")
+	beganInThisChannel := strings.HasPrefix(conversation, channel+"-") // Such a conversation's ID is CHANNEL-TIMESTAMP.
 	if client.ErrorCode(err) == "missing_scope" && beganInThisChannel {
 		// The scope for looking up a group message is optional. The event that began this conversation said that the
 		// channel is not shared.
@@ -253,8 +262,8 @@ func (s *sender) send(channel, paceKey string, call func() error) error {
 		// A block of no length still starts the spacing of sends. So a channel that hangs cannot take every worker.
 		s.pace.block(paceKey, 0)
 	} else if client.Classify(err) != client.Transient {
-		// A refused send does not count as a turn. If it did, one that always fails would use up each turn, and the
-		// thread's next send would never get one.
+		// The send after a refused one need not wait for the usual gap. If it did, a send that always fails would use
+		// up every chance to send, and the thread's next send would never get one.
 		s.pace.skipGap(paceKey)
 	}
 	return slackError{err}
@@ -269,7 +278,8 @@ func (s *sender) post(to outgoing.Place, m render.Message) (posted outgoing.Plac
 	return posted, err
 }
 
-// update replaces the content of a message. A card's own posts go through updateCard instead.
+// update replaces the content of a message. A card's own posts go through updateCard instead, which also stores
+// each send before it is made.
 func (s *sender) update(at outgoing.Place, m render.Message) error {
 	return s.send(at.Channel, "chat.update", func() error { return s.Client.UpdateMessage(s.ctx, at, m) })
 }

@@ -32,8 +32,8 @@ func (rcv *Receiver) publishHome(ctx context.Context, user string) {
 	}
 }
 
-// inbox lists what waits for a person, oldest first, with links to the cards. It also has any of those cards that was
-// deleted posted again. If the store fails, the message says so.
+// inbox lists what waits for a person, oldest first, with links to the cards. If one of those cards was deleted in
+// Slack, it is posted again. If the store fails, the message says so.
 func (rcv *Receiver) inbox(ctx context.Context, user string) render.Message {
 	failed := func(err error) render.Message {
 		rcv.Log.Warn("cannot list an inbox", "user", user, "error", err)
@@ -79,7 +79,7 @@ func (rcv *Receiver) inboxRow(ctx context.Context, r *approval.View, post outgoi
 	if post.TS != "" {
 		where = rcv.Client.Link(ctx, post, "Open the card")
 	}
-	if r.Frozen != "" {
+	if r.Frozen != "" { // It names the freeze that covers the request.
 		where += " · 🧊 *frozen*"
 	}
 	what := render.Code(render.HeadlineOf(r)) + moreSteps(r)
@@ -96,16 +96,18 @@ func moreSteps(r *approval.View) string {
 	return fmt.Sprintf(" and %d more", len(others))
 }
 
-// queueCardUpdates queues an update of each request's card, so that one which was deleted is posted again. A failure
-// is only logged.
+// queueCardUpdates queues an update of each request's card, so that one which was deleted is posted again. It
+// skips a card that this replica has queued a moment ago. A failure is only logged.
 func (rcv *Receiver) queueCardUpdates(ctx context.Context, waiting ...*approval.View) {
 	// Slack allows fifty updates a minute. So the longer the list, the longer a card goes between two updates.
-	gap := time.Duration(len(waiting)-1) * 3 * time.Second
+	const gapPerOtherCard = 3 * time.Second
+	gap := time.Duration(len(waiting)-1) * gapPerOtherCard
 	commit := &work.Commit{Label: work.LabelDelivery}
 	for _, r := range waiting {
 		last, _ := rcv.lastQueued.Get(r.Card()) // the zero time, if it was never queued
 		if time.Since(last) >= gap {
 			rcv.lastQueued.Add(r.Card(), time.Now())
+			// For this notice, the card's delivery job tries an update, which shows whether the card is still there.
 			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.CardSought})
 		}
 	}

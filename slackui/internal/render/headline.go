@@ -34,6 +34,9 @@ const (
 	maxHeader = 72
 )
 
+// maxToolChars is the most characters of a title that a tool's name may take.
+const maxToolChars = 64
+
 // headline names a call in at most limit characters. It gives the tool and the target, and then the other arguments,
 // the most telling first: "scale web in prod replicas=3". If anything is cut or left out, it ends with the start of
 // the digest, such as " #3fa9", to tell similar calls apart.
@@ -41,7 +44,8 @@ func headline(tool string, args approval.Args, digest string, limit int) string 
 	target := targetOf(args)
 	// whole is set while the title leaves nothing out. A title that names a manifest leaves out its body.
 	whole := !target.inManifest
-	title := Excerpt(cmp.Or(strings.TrimSpace(tool), "(unnamed tool)"), 64)
+	// Excerpt spells out invisible characters, and cuts the text to length.
+	title := Excerpt(cmp.Or(strings.TrimSpace(tool), "(unnamed tool)"), maxToolChars)
 	for _, word := range target.words {
 		shown := word
 		if strings.Contains(word, "/") { // A long path may take only half of the title.
@@ -50,8 +54,9 @@ func headline(tool string, args approval.Args, digest string, limit int) string 
 		title += " " + shown
 		whole = whole && shown == word
 	}
+	// A detail is one of the other arguments: a label such as " replicas=", a value, and a rank by which it gets room.
 	details := detailsOf(args, target.used, limit)
-	if len(target.others) > 0 {
+	if len(target.others) > 0 { // A manifest's other objects come first, in brackets and with no key.
 		others := oneLine("("+strings.Join(target.others, ", ")+")", limit)
 		details = slices.Insert(details, 0, detail{rank: rankSubject, label: " ", value: others})
 	}
@@ -145,6 +150,7 @@ func targetWord(value any) (word string, ok bool) {
 
 // manifestOf finds the first argument whose text is a Kubernetes manifest. It returns that argument's key, and the
 // kind, name and namespace of each object. It returns no objects for a call whose other arguments name its target.
+// An approval.Args is any JSON object, so here it holds a Kubernetes object too.
 func manifestOf(args approval.Args) (key string, objects []approval.Args) {
 	const maxManifestBytes = 128 << 10
 	if args["repo"] != nil || slices.ContainsFunc(targetKeys, func(key string) bool { return args[key] != nil }) {
@@ -199,14 +205,15 @@ func TitleOf(card *approval.Card, hideEdits bool) string {
 	return plaintext.Clip(fmt.Sprintf("%d steps: %s", len(titles), strings.Join(titles, ", ")), maxTitle)
 }
 
-// headerOf is the title at the top of a card. For a shared card it lists only the tools, since the steps follow.
+// headerOf is the title at the top of a card. For a shared card, which has several steps, it lists only the tools,
+// since the steps follow.
 func headerOf(card *approval.Card) string {
 	if !card.Shared() {
 		return HeadlineOf(card.Steps[0])
 	}
 	var tools []string
 	for _, r := range card.Steps {
-		tools = append(tools, Excerpt(r.Tool, 64))
+		tools = append(tools, Excerpt(r.Tool, maxToolChars))
 	}
 	return plaintext.Clip(fmt.Sprintf("%d steps: %s", len(tools), strings.Join(slices.Compact(tools), ", ")), maxHeader)
 }
