@@ -38,7 +38,7 @@ func (b *Bot) preparePolicy(ctx context.Context, cfg Config) (*policy.Policy, er
 	if cfg.Servers == nil {
 		cfg.Servers, _ = mcptools.Connect(ctx, nil, nil) // an empty set: with no server, it cannot fail
 	}
-	b.servers = cfg.Servers.Upstream()
+	b.servers = cfg.Servers.Upstream() // the connections to the MCP servers
 	b.checkTools = func(ctx context.Context) error {
 		names, err := cfg.toolNames(ctx)
 		if err != nil {
@@ -72,11 +72,11 @@ func (cfg Config) toolNames(ctx context.Context) (names []string, _ error) {
 	return names, nil
 }
 
-// serverNames lists every MCP server, whether it is up or not.
+// serverNames lists every MCP server, whether it is up or not. Up has an entry, true or false, for each.
 func (b *Bot) serverNames() []string { return slices.Collect(maps.Keys(b.servers.Up())) }
 
-// takeOwnershipOfStore marks the store as this Slack app's, and refuses one that another app's bot has marked. It does nothing until
-// Slack has said who this bot is.
+// takeOwnershipOfStore marks the store as this Slack app's, and refuses one that another app's bot has marked. It does
+// nothing until Slack has said who this bot is.
 func (b *Bot) takeOwnershipOfStore(ctx context.Context) error {
 	if id := b.slack.BotID(); id != "" {
 		return b.store.Own(ctx, id)
@@ -95,7 +95,7 @@ func (b *Bot) checkToolsOnceKnown(ctx context.Context) error {
 }
 
 // checkSlack makes the checks that need Slack to have answered. It fails only if another bot owns the store. A
-// missing scope or an unusable channel is logged.
+// missing scope is logged, and so is a channel that the policy sends cards to but the bot cannot use.
 func (b *Bot) checkSlack(ctx context.Context) error {
 	if err := b.takeOwnershipOfStore(ctx); errors.Is(err, store.ErrOwned) {
 		return err

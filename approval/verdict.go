@@ -22,7 +22,7 @@ type Action struct {
 	Act   Act      `json:"act"`
 	Note  string   `json:"note,omitempty"`
 	Keep  []string `json:"keep,omitempty"`  // the IDs of the steps that Choose approves
-	Draft string   `json:"draft,omitempty"` // the ID of the stored edit that Edit confirms
+	Draft string   `json:"draft,omitempty"` // for Edit, the ID under which the new arguments were stored for review
 }
 
 // DeferredVerdict is a verdict that could not be judged when it was given, since Slack could not yet say who its

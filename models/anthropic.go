@@ -19,7 +19,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
-// This file translates between ADK's requests and responses, and those of Anthropic's Messages API.
+// This file translates between ADK's requests and responses, and those of Anthropic's Messages API. In ADK's terms a
+// content is one message, and is made of parts. Anthropic's word for a part is a block.
 
 // Anthropic requires a limit on an answer, and counts thinking towards it. The lower limit is used once the provider has
 // refused the higher one, or another setting that only its later models take.
@@ -90,7 +91,7 @@ func messageReply(answer *anthropic.Message, showsUpdates bool) *model.LLMRespon
 			r.addCall(block.ID, block.Name, string(block.Input), nil) // nil: a call has no signature here
 		case "thinking", "redacted_thinking":
 			// Only thinking that leads the answer is kept. Claude takes a block back only if all before it is unchanged,
-			// and a call before it would go back with mastbot's own ID in place of Claude's.
+			// and a call before it would not be: mastbot sends each call back under an ID of its own, and not Claude's.
 			if !hasMoreThanReasoning(r.Content) {
 				r.addReasoning(block.RawJSON())
 			}
@@ -104,6 +105,7 @@ func messageReply(answer *anthropic.Message, showsUpdates bool) *model.LLMRespon
 
 // dropStaleThinking removes each thinking block from a request if anything before the block has changed since it was
 // written, as when an old result is shortened or a tool is added. Claude would refuse such a request.
+// It changes req in place, so req must be a copy, and must have had every other change that it gets before sending.
 //
 // Each block's metadata holds, under prefixKey, the digest of the request that it answered. This function builds the same
 // digest, one content at a time, and compares. It returns the digest of the whole request, for the next answer's blocks.

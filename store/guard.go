@@ -31,6 +31,9 @@ const (
 // finds one of its commits gone, or meets a new Redis process. Commits then wait until the replicas have
 // reported what they saw, and one of them has recovered.
 //
+// What this replica has seen in Redis is kept in the Store's detector, which commits read and update too. What the
+// replicas share is in the Redis hash at guardKey.
+//
 // Call [Guard.Join] and then [Guard.Run]. Every exported field but Volatile is required.
 type Guard struct {
 	Store *Store
@@ -83,7 +86,7 @@ func (g *Guard) Run(ctx context.Context) {
 			g.Store.client.HDel(leaving, replicasKey, g.Store.detector.id) // so that no recovery waits for this replica
 			cancel()
 			return
-		case <-g.Store.detector.wakeups:
+		case <-g.Store.detector.wakeups: // wakeGuard has asked for a beat at once
 		case <-time.After(pause):
 		}
 		err := g.beat(ctx)
@@ -108,7 +111,7 @@ func (g *Guard) recheckDurability(ctx context.Context) (err error) {
 		return err
 	}
 	g.inspected = time.Now()
-	faults := g.server.faults(s.replicas)
+	faults := g.server.faults(s.replicas) // s.replicas is how many Redis replicas must hold a commit
 	var notDurable error
 	if faults != nil && !g.Volatile {
 		notDurable = fmt.Errorf("%w: %w", work.ErrUnconfirmed, durabilityError(faults))
@@ -136,7 +139,8 @@ type beatReply struct {
 	lastBeat  int64  // when any replica last made a beat with no loss suspected
 	entry     string // the entry that this beat added to this replica's commit log, a stream of its own writes
 	lastAudit int64  // the number of the last audit record in Redis
-	freezes   storedFreezes
+	// freezes is remembered, and sent with the next beat, which puts them back if Redis has been rewound.
+	freezes storedFreezes
 
 	// The rest is about a suspected loss.
 	suspicion     string // its token, or "" if there is none
@@ -179,10 +183,10 @@ func (g *Guard) beat(ctx context.Context) error {
 	if err != nil && !errors.Is(err, work.ErrUnconfirmed) {
 		return err
 	}
-	// News of a loss counts even if the beat is unconfirmed.
+	// An unconfirmed beat ran, but what it wrote may not be durable. Its news of a loss still counts.
 	detector.update(func(seen *lastSeen) {
 		seen.epoch = reply.epoch
-		seen.latestEpoch = max(seen.latestEpoch, reply.epoch)
+		seen.latestEpoch = max(seen.latestEpoch, reply.epoch) // this never goes back, even if Redis does
 		seen.lost = seen.lost || reply.lost != ""
 	})
 	if reply.suspicion != g.suspicion {
@@ -210,11 +214,13 @@ func (g *Guard) sendBeat(ctx context.Context, seen lastSeen) (beatReply, error) 
 	keys := []string{guardKey, commitLogKey(s.detector.id), replicasKey, auditSeqKey, freezeKey, narrowFreezesKey}
 	// This replica can rule out a loss only if Redis was durable and it has an entry to look for.
 	canRuleOutLoss := g.alwaysDurable && seen.entry != ""
+	freshToken := work.NewToken()    // names the suspected loss, if this beat is the first to suspect one
+	runID := g.server.info["run_id"] // differs for each Redis process
 	var reply *redis.Cmd
 	err := s.withLuaLoaded(ctx, beatScript, func() error {
 		return s.roundTrip(ctx, waitForDisk, func(p redis.Pipeliner) {
 			reply = beatScript.EvalSha(ctx, p, keys,
-				s.detector.id, work.NewToken(), g.server.info["run_id"], canRuleOutLoss,
+				s.detector.id, freshToken, runID, canRuleOutLoss,
 				seen.entry, seen.rewind, seen.audit,
 				seen.freezes.general, seen.freezes.narrow, seen.freezes.scopes)
 		})
@@ -262,7 +268,7 @@ func (g *Guard) resolveSuspicion(ctx context.Context, reply beatReply) error {
 		g.Log.Error("Redis has lost commits, so every open request ends unknown")
 		sc.do("HSET", guardKey, epochField, newEpoch, rewindField, newEpoch)
 		err = g.Recover(ctx, loss)
-	case !reply.ruledOut:
+	case !reply.ruledOut: // Redis is a new process, and no replica can say that it lost nothing
 		lost, unanswered := g.askSlack(ctx, reply.lastBeat)
 		if lost {
 			return g.makeLossCertain(ctx)

@@ -38,6 +38,7 @@ func callerCommands() []*cobra.Command {
 }
 
 // hookCommand returns `mastbot hook`. It blocks a call by returning an error, which main turns into exit status 2.
+// A coding agent takes that status to mean that the call must not run.
 func hookCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "hook AGENT", Short: "Be a coding agent's hook (needs MASTBOT_URL and MASTBOT_TOKEN)", Args: exactArgs(1), ValidArgs: agentNames,
@@ -62,7 +63,8 @@ func hookCommand() *cobra.Command {
 	return command
 }
 
-// callerClient returns a client of the API at MASTBOT_URL, which presents the token in MASTBOT_TOKEN.
+// callerClient returns a client of the API at MASTBOT_URL, which presents the token in MASTBOT_TOKEN, or in the file
+// that MASTBOT_TOKEN_FILE names.
 func callerClient() (client.Client, error) {
 	token, err := environ.Secret("MASTBOT_TOKEN")
 	if err != nil {
@@ -80,7 +82,7 @@ func connectAgent(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	bot, err := client.New("") // with no token, since only its URL is used
+	bot, err := client.New("") // with no token, since only its URL is used, which comes from MASTBOT_URL
 	if err != nil {
 		return err
 	}
@@ -100,6 +102,7 @@ func connectAgent(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	// PolicyText leaves reads and local changes to the agent, so that only what may leave the machine gets a card.
 	cmd.Printf("\n--- mastbot.yaml, on the bot, merged into the policy that is there\n%s\n", hook.PolicyText)
 	return nil
 }

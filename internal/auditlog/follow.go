@@ -30,7 +30,7 @@ func pastTheEnd(seq, last int64) error {
 }
 
 // follower is the state of one Follow. The exporter writes the lines, and knows the position: the number of the last
-// record that was read.
+// record that was read. It also keeps previousTime, which is the time of that record.
 type follower struct {
 	*exporter
 	notices     io.Writer
@@ -38,9 +38,9 @@ type follower struct {
 	shortSince  time.Time // when the log was first seen to end before the position; zero while it does not
 }
 
-// Follow is like Export, but goes on with each new record. It writes the Trailer when ctx ends. Once it has started,
-// it keeps trying a log that cannot be read, and says so on notices. It fails if the log's numbers are used again,
-// since it would then skip records.
+// Follow is like Export, but goes on with each new record. When ctx ends it writes the Trailer, which is an export's last
+// line, and signs that with keys. Once it has started, it keeps trying a log that cannot be read, and says so on notices.
+// It fails if the log's numbers are used again, since it would then skip records.
 func Follow(ctx context.Context, w, notices io.Writer, log Log, filter Filter, keys Keys) error {
 	f := follower{exporter: newExporter(w, log, filter, keys), notices: notices}
 	// This fails if the log cannot be read at the start, or filter.After is beyond its end.
@@ -48,7 +48,7 @@ func Follow(ctx context.Context, w, notices io.Writer, log Log, filter Filter, k
 		return err
 	}
 	for {
-		pollErr := f.poll(context.WithoutCancel(ctx), log)
+		pollErr := f.poll(context.WithoutCancel(ctx), log) // a poll that has begun is finished, even if ctx ends
 		// If pollErr comes from a failed write, Flush returns that error too.
 		if err := f.out.Flush(); err != nil {
 			return err
@@ -58,13 +58,13 @@ func Follow(ctx context.Context, w, notices io.Writer, log Log, filter Filter, k
 		}
 		f.noteReachability(pollErr)
 		if !queue.Sleep(ctx, followEvery) { // ctx has ended
-			return f.writeTrailer(f.finish())
+			findings := f.finish() // how the records that were read compare with the log's hash chain
+			return f.writeTrailer(findings)
 		}
 	}
 }
 
 // poll writes the selected records that are new since the last poll, unless the log has been rewound.
-
 func (f *follower) poll(ctx context.Context, log Log) error {
 	last, err := log.LastAudit(ctx)
 	if err != nil {
@@ -100,7 +100,7 @@ func (f *follower) checkPosition(ctx context.Context, log Log) error {
 	if position == 0 {
 		return nil
 	}
-	for record, err := range log.AuditEntries(ctx, position-1) {
+	for record, err := range log.AuditEntries(ctx, position-1) { // these are the records after that number
 		switch {
 		case err != nil:
 			return err

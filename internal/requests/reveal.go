@@ -14,6 +14,8 @@ import (
 // A card masks secrets. This file lets an approver see the real arguments, and audits that. A mask is "doubtful" if it
 // may hide more than a secret, such as part of a command. Nobody may vote on such a call until they have revealed it.
 // runClick, which the methods use, loads the plan and the person into a clickTx, and commits what was changed.
+// admit refuses a person who may not vote on the card. For one who may, it refuses on the ground people.Decided if no
+// step is pending, so that refusal still shows that the person is allowed.
 
 // Revealed is a card along with the real arguments of its steps, by request.
 type Revealed struct {
@@ -88,7 +90,8 @@ func (s *Service) noteReveal(ctx context.Context, tx *clickTx, card *approval.Ca
 	}
 	for _, step := range card.Steps {
 		r := tx.plan.Find(step.ID)
-		if step.Hides && !alreadyAudited {
+		masksSomething := step.Hides
+		if masksSomething && !alreadyAudited {
 			tx.change.audit(r, tx.change.record(r, approval.EventRevealed, tx.voter.Person))
 		}
 		voteNeedsReveal := step.Doubtful != nil && r.State == approval.Pending
@@ -100,7 +103,8 @@ func (s *Service) noteReveal(ctx context.Context, tx *clickTx, card *approval.Ca
 	return nil
 }
 
-// requireRevealed refuses a vote on a step with a doubtful mask, unless the voter has revealed that revision.
+// requireRevealed refuses a vote on a step with a doubtful mask, unless the voter has revealed the step as it now
+// stands. An edit empties the step's Revealed list.
 func (tx *clickTx) requireRevealed(steps approval.Plan) error {
 	for _, r := range steps {
 		if !slices.ContainsFunc(r.Revealed, tx.voter.Matches) && r.Mask.Inspect(r.Call.Args).Doubtful != nil {
@@ -118,6 +122,7 @@ func RevealToOperator(ctx context.Context, store Store, id string, by approval.P
 		return nil, err
 	}
 	r := plan.Find(id)
+	// Barrier waits for every Redis replica, so that a failover cannot lose the record once the secrets have been shown.
 	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
 	c := Change{commit: commit, now: now, via: approval.ViaCommand}
 	c.audit(r, c.record(r, approval.EventRevealed, by))

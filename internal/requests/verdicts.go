@@ -14,6 +14,9 @@ import (
 // This file holds what people can do with a card: read it, approve, reject, choose some of its steps, or withdraw it.
 // Each goes through runClick. That loads the plan and the person into a clickTx, calls the function that it is given,
 // and commits what that function changed. It calls the function again if another commit came first.
+//
+// admit refuses a person who may not vote, and a card that is decided or has changed since they saw it. It also sets
+// tx.pending, which is then never empty, tx.eligibility, which says who may vote, and tx.roles, which are the voter's.
 
 const maxNoteLength = 2000
 
@@ -45,8 +48,8 @@ func (s *Service) ReadOwn(ctx context.Context, click Click) (*approval.Card, err
 }
 
 // Approve casts a vote for every pending step of a card. A *people.Refusal says why the vote was not counted.
-// If its ground is people.Deferred, the vote is stored and will be judged later. After any other error the
-// vote may or may not stand. Reject, Choose, Withdraw and Edit report in the same way.
+// If its ground is people.Deferred, Slack was slow to say who someone is, so the vote is stored and will be judged
+// later. After any other error the vote may or may not stand. Reject, Choose, Withdraw and Edit report in the same way.
 func (s *Service) Approve(ctx context.Context, click Click, note string) error {
 	return s.judgeOrDefer(ctx, click, approval.Action{Act: approval.Approve, Note: note})
 }
@@ -96,7 +99,8 @@ func (s *Service) judge(ctx context.Context, click Click, action approval.Action
 // vote adds the voter's vote to the card's pending steps, which all have the same votes. The steps become approved if
 // that fills their last seat. event is what the audit log calls the vote. The voter must have been admitted.
 func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, note string) error {
-	// An objection that is stored until Slack says who made it is judged before any vote.
+	// An objection that is stored until Slack says who made it is judged before any vote. tx.click.deferred is the ID
+	// of this click if it was stored in that way too, and is otherwise "".
 	if tx.plan.Objected(tx.click.deferred) {
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Someone's objection waits for Slack to say who they are."}
 	}
@@ -107,6 +111,7 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 	}
 	c := tx.change
 	seats := tx.eligibility.terms.Seats
+	// The commit fails if a freeze covers any scope in Unfrozen, such as a step's server.
 	c.commit.Unfrozen = []string{} // not nil, so that a freeze of everything is always checked
 	for _, r := range tx.pending {
 		c.commit.Unfrozen = append(c.commit.Unfrozen, s.freezeScopes(r)...)
@@ -114,6 +119,7 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 	if err := tx.requireRevealed(tx.pending); err != nil {
 		return err
 	}
+	// Each earlier voter is looked up again. counted holds the votes that still count, with each voter's roles.
 	counted, err := s.tallyVotes(ctx, tx.eligibility, tx.pending[0].Votes)
 	if err != nil {
 		return err
@@ -148,7 +154,7 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 		if event == approval.EventEdited {
 			record.Voided = tx.voided
 		}
-		if r.Missing == 0 {
+		if r.Missing == 0 { // setOpenSeats found no seat left to fill
 			c.move(r, approval.Approved)
 			r.Deadline = c.now.Add(r.Terms.ExpireAfter) // from now on, this is the deadline to start
 			record.Waited = c.now.Sub(r.Created).Seconds()
@@ -250,14 +256,15 @@ func (s *Service) knownSecrets(ctx context.Context, plan approval.Plan) (mask.Ma
 	for _, r := range plan {
 		secrets = secrets.With(mask.Mask{Values: r.Mask.Values})
 	}
-	if plan[0].Origin != approval.FromAgent {
+	if plan[0].Origin != approval.FromAgent { // only the hosted agent's conversations are stored
 		return secrets, nil
 	}
 	met, err := s.cfg.Store.Secrets(ctx, plan[0].Conversation)
 	return secrets.With(met), err
 }
 
-// secretsFor returns the mask for what is read about one of a plan's requests.
+// secretsFor returns the mask for text about one of a plan's requests. It hides the known secrets, and also all that
+// the request's card hides.
 func (s *Service) secretsFor(ctx context.Context, plan approval.Plan, r *approval.Request) (mask.Mask, error) {
 	known, err := s.knownSecrets(ctx, plan)
 	return known.With(r.Secrets()), err

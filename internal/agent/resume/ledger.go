@@ -22,6 +22,9 @@ import (
 // For a new call, the gate calls Judge and then Propose. For a parked call that is being answered, it asks for the
 // Ending. If there is none yet, it calls Begin, runs the tool, and calls Finish. An ending is how a request ended, so
 // a nil one means that the request is still open.
+//
+// A run is one call of ADK's runner. It answers at most one parked call, which run.answering holds. run.pending is
+// the commit that the run makes when it next saves the session. run.abort keeps the run from storing anything more.
 type ledger struct{ run *run }
 
 // Judge is the policy's ruling, given who asked and when.
@@ -48,13 +51,16 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// Find the secrets in the arguments, by the configured names of secret keys and by the tool's schema. The
+	// conversation remembers them, so that they are masked wherever they appear later.
 	callSecrets := mask.Mask{Keys: w.cfg.Mask.Keys}.LearnArgs(p.Call.Args, schema.Parse(p.Schema))
 	w.rememberSecrets(callSecrets)
 	if p.Decision == gate.DecisionRead {
-		r.progress.unmute()
+		r.progress.unmute() // Show progress in the thread again, if a plan's card has been showing it instead.
 		r.progress.using(p.Call.Tool)
 		calls.LogRead(ctx, w.cfg.Log.With("conversation", w.conv.ID), p.Call, w.conv.Turn.Requester, w.secrets().With(callSecrets))
 	} else {
+		// The agent's answers must also hide all that a card would hide, even an ordinary word.
 		w.rememberCardSecrets(callSecrets, p.Call.Args)
 	}
 	digest := p.Call.Digest(w.conv.ID)
@@ -112,13 +118,15 @@ func (l ledger) Ending(ctx agent.Context) (*approval.Ending, error) {
 // run only if both results are nil. If the request lapses instead of being claimed, Begin returns that ending.
 func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, error) {
 	r, a := l.run, l.run.answering
+	// From here until the session has the call's ending, a shutdown does not interrupt the run. protect reports false
+	// if one has begun already, or if the worker has lost its lease on the conversation. Either also ends r.leaseCtx.
 	if !r.protect() {
 		return nil, context.Canceled
 	}
 	claimed, err := a.attempt.Claim(r.leaseCtx, call, requests.Conditions{
-		Within:    requests.LongestRun, // With no outcome by then, the request ends unknown.
-		Lease:     &r.worker.lease,
-		AbsentKey: work.Stops.Key(r.worker.conv.ID),
+		Within:    requests.LongestRun,              // With no outcome by then, the request ends unknown.
+		Lease:     &r.worker.lease,                  // This worker must still hold the conversation.
+		AbsentKey: work.Stops.Key(r.worker.conv.ID), // This key exists if someone has said stop.
 	})
 	if err != nil {
 		return nil, r.abort(err)

@@ -20,14 +20,15 @@ import (
 
 // heldCall is a tool call whose answer is put off until a request has ended.
 type heldCall struct {
-	to        *reply
-	caller    string
+	to        *reply         // the HTTP response, which is still open
+	caller    string         // the caller's name
 	limit     time.Duration  // how long to wait at most
 	hold      *requests.Hold // the stored note that the caller is waiting
 	requestID string
 	// nextAttempt is the "attempt" that the agent is told to pass to waitTool, if the request is still open after limit.
+	// waitTool is the gateway's own tool for waiting again, and its attempt only numbers the waits.
 	nextAttempt int
-	// preface, if set, begins the answer.
+	// preface, if set, begins the answer. It says that the call repeated an earlier one, and was joined to its request.
 	preface string
 	// isPartlyDone is set once the first step of its plan has ended.
 	isPartlyDone bool
@@ -36,7 +37,7 @@ type heldCall struct {
 // wait answers with the outcome of a request, or of its whole plan, once that has settled. A request has settled when
 // it has ended, and any postcheck has too. wait answers "not yet" if the caller's hold time runs out first, or the bot stops.
 func (g *Gateway) wait(ctx context.Context, w *heldCall) {
-	defer g.endHold(ctx, w.hold)
+	defer g.endHold(ctx, w.hold) // this does nothing if the hold has been ended already
 	held, cancel := context.WithTimeout(ctx, w.limit)
 	defer cancel()
 	stopWatching := context.AfterFunc(g.Open, cancel) // g.Open ends when the bot is stopping
@@ -51,7 +52,7 @@ func (g *Gateway) wait(ctx context.Context, w *heldCall) {
 		r, err := g.Requests.Wait(interval, w.caller, awaitedID, (*approval.Request).Settled)
 		cancel()
 		plan := approval.Plan{r}
-		if err == nil && r.Settled() && len(r.Steps) > 1 {
+		if err == nil && r.Settled() && len(r.Steps) > 1 { // Steps lists every request of r's plan
 			plan, err = g.Requests.OwnPlan(ctx, w.caller, w.requestID)
 		}
 		switch {
@@ -77,8 +78,9 @@ func (g *Gateway) wait(ctx context.Context, w *heldCall) {
 	w.to.sendError(w.preface + w.notYet(state))
 }
 
-// handOver answers a held call with the outcomes of requests that have all ended. It records them as collected only if
-// a step may have run, and the answer was sent while the caller was still there.
+// handOver answers a held call with the outcomes of requests that have all ended. It records them as collected, which
+// means that the caller has been given them. It does so only if a step may have run, and the answer was sent while the
+// caller was still there.
 func (g *Gateway) handOver(ctx context.Context, w *heldCall, plan approval.Plan) {
 	var result toolResult
 	if len(plan) == 1 {
@@ -135,6 +137,7 @@ func outcome(r *approval.Request, preface string) (result toolResult) {
 		ending.Result = nil
 		ending.Reason = ""
 	}
+	// Report gives the facts of the ending, such as who decided, and Words turns those into text for the agent.
 	explanation := preface + calls.Words(calls.Report(ending))
 	// The structured content is dropped below, so it is kept as text wherever it may be all that the tool said.
 	if result.Structured != nil && (len(result.Content) == 0 || result.IsError) {

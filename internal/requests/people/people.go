@@ -55,8 +55,9 @@ type Identity struct {
 	Unchecked bool
 }
 
-// Refuse returns the refusal for a person who lacks a role that they need. Its ground is normally the one given.
-// It is Barred for someone who can hold no role, and CannotCheck for someone who may hold more roles than are known.
+// Refuse returns the refusal for a person who lacks a role that they need. Its ground, which is the kind of reason, is
+// normally the one given. It is Barred for someone who can hold no role, and CannotCheck for someone who may hold more
+// roles than are known.
 func (i Identity) Refuse(ground Ground) *Refusal {
 	switch {
 	case i.Barred != "":
@@ -101,7 +102,8 @@ type Finder struct {
 	Policy    *policy.Policy
 	Directory Directory
 	Log       *slog.Logger
-	// OnBarred, if set, is called with the ID of each person who is found to have left, or to be a guest or an outsider.
+	// OnBarred, if set, is called with the ID of each person whom Find finds to be Barred, such as a guest or someone
+	// who has left.
 	OnBarred func(slackID string)
 }
 
@@ -150,6 +152,7 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 			who.UserGroups = append(who.UserGroups, group)
 		}
 	}
+	// Name is only ever an approver's name in the configuration. Slack's name is kept apart, since people choose their own.
 	who.Person.Name = f.Policy.ApproverName(who.IDs)
 	if who.Person.Name == "" {
 		who.Person.SlackName = member.Name

@@ -80,6 +80,7 @@ func (m *Model) Plan(turns ...Turn) string {
 }
 
 // Fail has f give an HTTP status for each request from now on, or 0 to answer it. f may block.
+// A request is recorded, for Heard and Prompts, before f is called.
 func (m *Model) Fail(f func() int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -124,7 +125,7 @@ type Quirks struct {
 	MaxAnswer int
 }
 
-// Reasoning is what a model thinks before each reply.
+// Reasoning is the text of the model's reasoning, in the replies that Quirks.Signs or Quirks.Reasoning give one.
 const Reasoning = "Let me see."
 
 // Set changes the model's quirks.
@@ -152,7 +153,7 @@ func Ending(reason genai.FinishReason) Turn { return Turn{{PartMetadata: Args{"f
 type dialect struct {
 	// read returns a request's contents and the names of its tools, or why the provider would refuse it.
 	read func(body []byte, q Quirks) ([]*genai.Content, []string, error)
-	// write returns the response for a turn, to be encoded as JSON.
+	// write returns the response for a turn, to be encoded as JSON. request is the body that read was given.
 	write func(turn Turn, finish genai.FinishReason, q Quirks, request []byte) any
 	// tooLong is the provider's error message for a request that is too long.
 	tooLong string

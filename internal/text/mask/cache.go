@@ -10,7 +10,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// This file starts each scan of a text for secrets, and caches the results for long texts.
+// This file starts each scan of a text for secrets, and caches the results for long texts. A scan has two results.
+// Its findings are the places of the secrets. Its safeUses are the places of variables that only stand for a secret,
+// as in "Bearer $TOKEN".
 
 const (
 	// minCachedText is the length from which a text takes far longer to scan than to hash.
@@ -30,8 +32,9 @@ type scanKey struct {
 // drawing of its card. It holds positions and variables' names, and never the text.
 var scanCache, _ = lru.New[scanKey, scanned](32)
 
-// scan returns a finished scan of text, whose findings the caller may change. A scan uses the Mask's Keys and not its
-// Values, so a cached one stays right as the Mask learns more secrets.
+// scan returns a finished scan of text, whose findings the caller may change. A scan uses the Mask's Keys, which are
+// further names of secret keys. It does not use its Values, which are the secrets learnt so far. So a cached scan stays
+// right as the Mask learns more.
 func (m Mask) scan(text string, as reading) *scan {
 	s := &scan{mask: Mask{Keys: m.Keys}, text: text, reading: as}
 	if len(text) < minCachedText {
@@ -45,13 +48,14 @@ func (m Mask) scan(text string, as reading) *scan {
 	}
 	s.read()
 	if len(s.findings)+len(s.safeUses) <= maxCachedPositions {
-		scanCache.Add(key, s.clone())
+		scanCache.Add(key, s.scanned.clone())
 	}
 	return s
 }
 
-// clone copies the findings. It copies their variables' names too, which would otherwise keep the whole text in
-// memory. The safeUses map is shared, since nothing changes it once the scan has finished.
+// clone copies the findings. A finding's variable is the name that the secret is assigned to. That is copied too, since
+// as a substring it would keep the whole text in memory. The safeUses map is shared, since nothing changes it once the
+// scan has finished.
 func (s scanned) clone() scanned {
 	s.findings = slices.Clone(s.findings)
 	for i, f := range s.findings {

@@ -18,6 +18,10 @@ import (
 // This file delivers the thread of a conversation with the hosted agent: its answers, its progress, and links to its
 // cards. They are all replies under the root, which is the first message of the Slack thread. A message's TS is its
 // ID in Slack, so a root with no TS is not posted yet.
+//
+// A notice is one thing to say in the thread, and waits in the thread's queue. s.batch holds the next few. s.state is
+// how far the delivery has got, and is stored each time that a notice leaves the queue. An outgoing.Place is where a
+// message is in Slack: its channel and its TS.
 
 // maxToolsUsed is how many tools the summary of a turn names.
 const maxToolsUsed = 10
@@ -26,6 +30,8 @@ const maxToolsUsed = 10
 // queue, unless it fails.
 func (s *sender) deliverConversation() error {
 	conversation, _ := s.thread.Conversation()
+	// A conversation that a person began in Slack has its root in its ID. One for an alert, or for a task that came
+	// over HTTP, gets its root from an Opening notice.
 	if thread, inSlack := threadOf(conversation); inSlack && s.state.Root.TS == "" {
 		s.state.Root = thread
 	}
@@ -41,7 +47,7 @@ func (s *sender) deliverConversation() error {
 			err = s.dequeueNotice()
 		case n.Kind == outgoing.Working:
 			err = s.deliverWorking(n.Text)
-		case n.Kind == outgoing.NotStopped:
+		case n.Kind == outgoing.NotStopped: // Someone tried to stop the turn, and may not.
 			to := client.Audience{User: n.Person.SlackID, Channel: s.state.Root.Channel, Thread: s.state.Root.TS}
 			s.Client.PostPrivately(s.ctx, s.Log, to, render.MayNotStop)
 			err = s.dequeueNotice()
@@ -106,6 +112,7 @@ func (s *sender) deliverEnding(record *approval.Record) error {
 	if err := s.postReplies(render.PlanReport(card, s.linkTo(card))); err != nil {
 		return err
 	}
+	// Only the latest cards need to be remembered, so the list is kept short.
 	const mostCardsInAPlan = 10
 	forgotten := max(0, len(s.state.Concluded)-mostCardsInAPlan)
 	s.state.Concluded = append(s.state.Concluded[forgotten:], card.ID)
@@ -115,7 +122,7 @@ func (s *sender) deliverEnding(record *approval.Record) error {
 // deliverCardLink posts a link to a card that has been posted. While the card is open the message has buttons, so it
 // is noted in s.state.Links for removeLinkButtons.
 func (s *sender) deliverCardLink(n outgoing.Notice) error {
-	var card *approval.Card
+	var card *approval.Card // This stays nil if the card cannot be found, and the link is still posted.
 	if n.Request != "" {
 		var err error
 		card, err = s.Store.Card(s.ctx, n.Request)
@@ -154,6 +161,7 @@ func (s *sender) replyAt(ts string) outgoing.Place {
 
 // linkTo links to a card, or names its channel if it is not posted.
 func (s *sender) linkTo(card *approval.Card) string {
+	// A card has a thread of its own, whose root is the card's message. Roots returns one place for each thread.
 	posts, err := Roots(s.ctx, s.Store, outgoing.ForCard(card.ID))
 	if err != nil || posts[0].TS == "" {
 		return "Its card is in <#" + card.Lead().Terms.Channel + ">."
@@ -192,7 +200,7 @@ func (s *sender) deliverOpening(n outgoing.Notice) error {
 	}
 	s.state.Root = root
 	commit := work.Commit{Dequeue: 1} // The notice leaves the queue.
-	// This lets a later mention in the Slack thread find its way to this conversation.
+	// Subjects maps a Slack thread to what it is about. This lets a later mention there find its way to this conversation.
 	Subjects.New(ConversationAt(root), string(s.thread)).Save(&commit)
 	return s.saveAndResetFailures(commit)
 }
@@ -252,7 +260,7 @@ func (s *sender) endWorking() {
 func (s *sender) replaceRoot() error {
 	conversation, isConversation := s.thread.Conversation()
 	if !isConversation { // This is a card's thread. drawRoot tries an update, finds the root gone, and posts the card.
-		s.state.Outdated = append(s.state.Outdated, s.state.Root)
+		s.state.Outdated = append(s.state.Outdated, s.state.Root) // These are the posts that need an update.
 		return s.drawRoot()
 	}
 	to := outgoing.Place{Channel: s.state.Root.Channel}

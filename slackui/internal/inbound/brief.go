@@ -51,7 +51,7 @@ type briefing struct {
 
 // Brief gathers the context of a person's post for the agent, starting with its files and attachments. For a reply
 // in a channel it adds the thread's messages after the timestamp since. For a new direct message it adds the
-// latest earlier threads.
+// latest earlier threads. An empty since means from the start of the thread.
 //
 // It never fails. What it cannot read is listed in Missing.
 func (rcv *Receiver) Brief(ctx context.Context, post conversation.Post, since string) conversation.Brief {
@@ -68,6 +68,7 @@ func (rcv *Receiver) Brief(ctx context.Context, post conversation.Post, since st
 	case inChannel && post.Thread != "":
 		b.addThread(ctx, outgoing.Place{Channel: post.Channel, TS: post.Thread}, since, post.TS, withoutOwn)
 	case !inChannel && post.Thread == "":
+		// Each of the person's latest messages from the past day began a thread. They come newest first.
 		earlier, err := rcv.Client.LastAsked(ctx, post, earlierThreads)
 		b.noteIfFailed(err, "Earlier messages")
 		for _, first := range earlier {
@@ -102,10 +103,10 @@ func (b *briefing) noteIfFailed(err error, what string) {
 
 // addThread quotes a thread's messages between two timestamps. The bot's own are left out unless withOwn is set.
 func (b *briefing) addThread(ctx context.Context, thread outgoing.Place, since, until string, withOwn bool) {
-	messages, more, err := b.rcv.Client.ThreadBefore(ctx, thread, since, until)
+	messages, hasUnread, err := b.rcv.Client.ThreadBefore(ctx, thread, since, until)
 	b.noteIfFailed(err, "The rest of this thread")
 	messages = slices.DeleteFunc(messages, func(m client.Written) bool { return m.User == b.rcv.Client.BotID() && !withOwn })
-	if more || len(messages) > briefMessages {
+	if hasUnread || len(messages) > briefMessages {
 		b.noteMissing("Part of this thread: only its first message and %d later ones are read.", briefMessages-1)
 		// Keep the first message, which usually says what the thread is about, and the latest ones that were read.
 		endOfFirst := min(len(messages), 1)
@@ -123,6 +124,7 @@ func (b *briefing) addThread(ctx context.Context, thread outgoing.Place, since, 
 			q.Text = cmp.Or(client.TextIn(m.Blocks), m.Text)
 		}
 		b.addCarried(ctx, m.Carried, q)
+		// readable turns Slack's markup into what the author typed, and drops mentions of the user that it is given.
 		q.Text = readable(q.Text, b.rcv.Client.BotID())
 		b.add(q)
 	}
@@ -171,7 +173,8 @@ func (b *briefing) addCarried(ctx context.Context, c client.Carried, q quotation
 		b.add(quotation{From: q.From, At: q.At, File: f.Name, Text: text})
 	}
 	for _, a := range slices.Backward(c.Attachments) {
-		inner := quotation{From: "attached to " + q.From, At: q.At, Text: readable(a.Words(), "")}
+		const keepAllMentions = ""
+		inner := quotation{From: "attached to " + q.From, At: q.At, Text: readable(a.Words(), keepAllMentions)}
 		if a.AuthorID+a.AuthorName != "" || a.Text != "" { // It is a forwarded message or a link's preview, with its own author.
 			const byApp = false // An attachment has no bot ID.
 			name, quotable := b.vetAuthor(ctx, a.AuthorID, a.AuthorName, byApp)
@@ -194,6 +197,6 @@ func (b *briefing) add(q quotation) {
 	default:
 		b.room -= len(q.Text)
 		b.lines = append(b.lines, jsonval.Compact(q))
-		b.Quoted = append(b.Quoted, q.Text)
+		b.Quoted = append(b.Quoted, q.Text) // The bare text is kept too, to be searched for secrets.
 	}
 }

@@ -13,6 +13,9 @@ import (
 
 // This file draws the messages that say what happened to a call. A reply goes in the thread under the call's card, and
 // has the details of an audit record. A report goes to the conversation that asked for the call, and is shorter.
+//
+// Says makes a message from the bot's own words and the blocks that follow them. A number that is passed along with a
+// text or a title is the most characters of it to show.
 
 // recordRoom is the room for each list of arguments, diff or result in a record's reply.
 var recordRoom = Room{Chars: 1000, Lines: 16}
@@ -52,7 +55,7 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 		}
 	case approval.EventEscalated:
 		words = "📣 *escalated* to " + seats.mentionCandidates(r.Terms.Backup) + ", who may now fill any seat."
-	case approval.EventPaged:
+	case approval.EventPaged: // Someone had the backup told of the card before it was time to escalate.
 		words = "📟 " + Person(record.Actor) + " *paged* " + seats.mentionCandidates(r.Terms.Backup) +
 			". You can fill any seat from " + Date(r.Created.Add(r.Terms.EscalateAfter)) + "."
 	case approval.EventUnreadable: // The stored record cannot be decoded.
@@ -60,7 +63,7 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 	case approval.EventLateResult:
 		words = lateResultWords(record)
 	case approval.EventPostchecked:
-		blocks = quotePostcheck(record.Reason, record.Shown, 600)
+		blocks = quotePostcheck(record.Reason, record.Shown, 600) // Shown is what the postcheck last read.
 		blocks = append(blocks, Footnote(fmt.Sprintf("Record %d · %s", record.Seq, Date(record.Time))))
 		return Says(postcheckWords[record.Finding], blocks...)
 	default: // The request has ended, and the event is the name of its final state.
@@ -116,7 +119,7 @@ func showResult(result approval.Args, space Room) (string, bool) {
 		if text := jsonval.Text(output); !isObject && strings.TrimSpace(text) != "" {
 			return space.cut(text)
 		}
-		result = object
+		result = object // This is nil if the output was blank text.
 	}
 	if len(result) == 0 {
 		return "(empty)", true
@@ -189,7 +192,8 @@ func reportedStep(r *approval.View, limit int) string {
 	return title + ", as edited by " + Person(r.Editor) + ","
 }
 
-// outputFacts gives a call's exit status, and the size of output that is private. It is empty if there is neither.
+// outputFacts gives a call's exit status, and the size of any private output, which the record leaves out. It is empty
+// if there is neither.
 func outputFacts(exitStatus, privateBytes *int) []slack.Block {
 	var facts []string
 	if exitStatus != nil {
@@ -253,10 +257,11 @@ func planEndedText(card *approval.Card) string {
 // PlanReply is the one audit reply under a shared card. Every step must have ended. records holds the number of
 // each step's last record, by request ID.
 func PlanReply(card *approval.Card, records map[string]int64) Message {
-	if isBulk(card) {
+	if isBulk(card) { // It has too many steps to draw each one in full.
 		return Message{Text: planEndedText(card), Blocks: bulkReply(card, records)}
 	}
 	const maxChars = 7000
+	// shrinkToFit draws the steps again and again, with less space for each, until they fit.
 	blocks, whole := shrinkToFit(maxChars, func(space Room) (blocks []slack.Block, whole bool) {
 		whole = true
 		for _, r := range card.Steps {
