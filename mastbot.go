@@ -46,8 +46,8 @@ import (
 // Config sets up a Bot. [FromEnv] fills in the credentials, addresses and storage settings. Add an Agent and a
 // Policy.
 type Config struct {
-	// Agent is an LLM agent, with any model, whose sub-agents are all in chat mode or all in task mode.
-	// It may be nil if the Policy has callers.
+	// Agent is an LLM agent, with any model, whose sub-agents are all in ADK's chat mode or all in its task mode.
+	// It may be nil if the Policy has callers, which are other agents or scripts that ask for approval.
 	Agent agent.Agent
 	// Plugins run after mastbot's own. Their BeforeToolCallbacks see each approved call, and can stop it but not change it.
 	Plugins []*plugin.Plugin
@@ -66,9 +66,11 @@ type Config struct {
 	// Listen is the address for health, metrics, the API and Slack over HTTP. The default is 127.0.0.1:8080.
 	// With NoListen, serve [Bot.Handler] yourself.
 	Listen string
-	// URL is where callers reach the bot. Personal tokens need it, and so do servers that take OAuth.
+	// URL is where callers reach the bot. Personal tokens, with which people connect their own agents, need it. So do MCP
+	// servers that take OAuth.
 	URL string
-	// APIToken turns on /v1/tasks and /v1/alertmanager, for callers that present it.
+	// APIToken is the bearer token for /v1/tasks and /v1/alertmanager, which give the Agent a task or an alert over HTTP.
+	// Setting it turns those on.
 	APIToken string
 	// Secrets are values to mask wherever they appear, besides the credentials above.
 	Secrets []string
@@ -121,10 +123,11 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	if version := tree.LinkedADK(); version != tree.TestedADK && version != "" {
 		b.log.Warn("this version of ADK is untested, and might run a tool without asking mastbot", "version", version, "tested", tree.TestedADK)
 	}
-	rules, err := b.preparePolicy(ctx, cfg)
+	rules, err := b.preparePolicy(ctx, cfg) // also sets b.servers and b.checkTools
 	if err != nil {
 		return nil, err
 	}
+	// A sign-in needs a secure URL for the browser, and OAuth needs the key that seals people's tokens in the store.
 	if err := config.CheckSignIn(rules, b.servers, cfg.URL, cfg.Redis.Key); err != nil {
 		return nil, err
 	}
@@ -138,7 +141,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := b.takeOwnershipOfStore(ctx); err != nil {
+	if err := b.takeOwnershipOfStore(ctx); err != nil { // refuses a store that another Slack app's bot has marked as its own
 		return nil, err
 	}
 	if cfg.Listen != NoListen {
@@ -148,7 +151,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 		}
 	}
 	b.channels = rules.Channels()
-	b.wire(cfg, rules)
+	b.wire(cfg, rules) // builds the remaining parts of b, such as b.guard, and starts none of them
 	// Join checks that Redis is durable, and makes later commits wait whenever Redis may have lost writes.
 	if err := b.guard.Join(ctx); err != nil {
 		return nil, err
@@ -165,7 +168,8 @@ func (b *Bot) shieldProcess(secrets mask.Mask) {
 	}
 }
 
-// noteStart records the policy in the audit log, if it is new, and stores the names that a freeze can use.
+// noteStart records the policy in the audit log, if it is new, and stores the names of the servers, rules and
+// callers that can be frozen.
 func (b *Bot) noteStart(ctx context.Context) error {
 	return b.requests.NoteStart(ctx, b.serverNames())
 }

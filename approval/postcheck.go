@@ -13,14 +13,15 @@ const (
 )
 
 // Postcheck is the progress and result of a read-only check, made after a call, of whether the call worked. It is kept
-// in the request's [Ending], and never changes the request's state. All of it is masked.
+// in the request's [Ending], and never changes the request's state. Its secrets are masked before it is stored.
 type Postcheck struct {
 	// Finding is "" while the check goes on, which is until the Deadline at most.
 	Finding  Finding   `json:"finding,omitempty"`
 	Deadline time.Time `json:"deadline"`
 	// Reason explains a finding, in mastbot's own words.
 	Reason string `json:"reason,omitempty"`
-	// Shown is what was last read, or the error of that read. If Private is set, only whoever asked may see it.
+	// Shown is what the check last read, or the error of that read. If Private is set, only whoever asked for the call may
+	// see it.
 	Shown   string `json:"shown,omitempty"`
 	Private bool   `json:"private,omitempty"`
 }
@@ -55,6 +56,7 @@ func (c *Card) Settled() bool {
 // PostcheckRecord returns the audit record of the request's finding, without anything private. The request must
 // have ended, and have a postcheck.
 func (r *Request) PostcheckRecord(at time.Time) Record {
+	// The public ending leaves out Shown if Private is set.
 	check := r.publicEnding().Postcheck
 	record := r.Record(EventPostchecked, at, Person{}) // no person caused it
 	record.Finding = check.Finding

@@ -18,7 +18,7 @@ import (
 
 // This file translates between ADK's requests and responses, and those of OpenAI's Responses API.
 
-// responseFinishes has the reasons for which a response is incomplete. A complete one gives none.
+// responseFinishes maps OpenAI's reason why a response is incomplete to ADK's finish reason. A complete one gives "".
 var responseFinishes = map[string]genai.FinishReason{
 	"":                  genai.FinishReasonStop,
 	"max_output_tokens": genai.FinishReasonMaxTokens,
@@ -51,7 +51,8 @@ func responsesSender(c Config) sender {
 					r.addText(cmp.Or(content.Text, content.Refusal))
 				}
 			case item.Type == "function_call":
-				r.addCall(item.CallID, item.Name, item.Arguments.OfString, nil) // nil: a call has no signature here
+				var noThoughtSignature []byte // this API gives reasoning as an item of its own, and attaches none to a call
+				r.addCall(item.CallID, item.Name, item.Arguments.OfString, noThoughtSignature)
 			case item.Type == "reasoning" && item.EncryptedContent != "":
 				r.addReasoning(item.EncryptedContent)
 			}
@@ -63,7 +64,8 @@ func responsesSender(c Config) sender {
 // responseRequest puts a request in the form of the Responses API.
 func responseRequest(req request) responses.ResponseNewParams {
 	params := responses.ResponseNewParams{Model: req.Model, Store: openai.Bool(false)}
-	if req.withExtras { // it is false once the provider has refused this setting, which only later models take
+	// Only later models take this setting. withExtras is true until the provider has refused it.
+	if req.withExtras {
 		params.Include = []responses.ResponseIncludable{responses.ResponseIncludableReasoningEncryptedContent}
 	}
 	if system := instruction(req.LLMRequest); system != "" {
@@ -87,7 +89,7 @@ func responseRequest(req request) responses.ResponseNewParams {
 	return params
 }
 
-// responseItems makes an item of each part.
+// responseItems turns each part of one ADK message into an input item of the Responses API. It skips an empty text.
 func responseItems(content *genai.Content) (items []responses.ResponseInputItemUnionParam) {
 	role := responses.EasyInputMessageRoleUser
 	if content.Role == genai.RoleModel {
@@ -100,7 +102,9 @@ func responseItems(content *genai.Content) (items []responses.ResponseInputItemU
 			items = append(items, responses.ResponseInputItemParamOfFunctionCall(jsonval.Compact(argsOf(call)), call.ID, call.Name))
 		case result != nil:
 			items = append(items, responses.ResponseInputItemParamOfFunctionCallOutput(result.ID, jsonval.Compact(result.Response)))
-		case part.Thought: // the item is sent with no ID, since OpenAI would look for that among stored items
+		case part.Thought:
+			// addReasoning kept the encrypted reasoning in ThoughtSignature. The item is sent with no ID, since OpenAI
+			// would look for that among stored items.
 			reasoning := jsonval.Object{"type": "reasoning", "summary": []string{}, "encrypted_content": string(part.ThoughtSignature)}
 			items = append(items, param.Override[responses.ResponseInputItemUnionParam](reasoning))
 		case textOf(part) != "":

@@ -55,8 +55,8 @@ func (c *compiler) checkIssuerName(path, name string) bool {
 	return known
 }
 
-// addClaimsCondition checks a caller's issuer, when and show. If it has an issuer, its condition on a JWT's claims is
-// compiled and stored under its name.
+// addClaimsCondition checks the three settings of a caller that presents JWTs. Issuer names who signs them, When is a CEL
+// condition on their claims, and Show lists the claims to put on cards. When is compiled, and stored under the caller's name.
 func (c *compiler) addClaimsCondition(name string, caller Caller) {
 	path := "callers." + name
 	if caller.Issuer == "" {
@@ -90,6 +90,7 @@ var claimsEnv = sync.OnceValues(func() (*cel.Env, error) {
 })
 
 // IssuersOf names the issuers whose URL is a JWT's iss, and whose Audience is in its aud. It does not check a signature.
+// claims is the JWT's payload, decoded from JSON.
 func (p *Policy) IssuersOf(claims approval.Args) (names []string) {
 	audiences, isList := claims["aud"].([]any)
 	if !isList {

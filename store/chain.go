@@ -11,9 +11,9 @@ import (
 
 // This file stores the hash chain that shows whether the audit log has been changed. Package auditlog computes the
 // hashes. The chain is a Redis stream of parts. Each part is a work.Links, which holds the hashes of a run of records,
-// and its entry's ID is the number of the last of those records.
+// and its entry's ID is made from the number (Seq) of the last of those records.
 
-// Chain yields the parts of the audit log's hash chain that cover any record above after, in order.
+// Chain yields the parts of the audit log's hash chain that cover any record numbered above after, in order.
 func (s *Store) Chain(ctx context.Context, after int64) iter.Seq2[work.Links, error] {
 	return readStream(ctx, s, chainKey, after, s.unpackLinks)
 }
@@ -32,7 +32,7 @@ func (s *Store) ChainEnd(ctx context.Context) (work.Links, error) {
 // another replica has extended the chain, or after a failover.
 func (s *Store) ExtendChain(ctx context.Context, end, part work.Links, lastRecord work.AuditEntry) error {
 	sc := s.newScript("", noToken) // used only to encode part, and never sent
-	stored := s.sealer.seal(chainKey, sc.pack(part))
+	sealedPart := s.sealer.seal(chainKey, sc.pack(part))
 	if sc.err != nil {
 		return sc.err
 	}
@@ -41,7 +41,10 @@ func (s *Store) ExtendChain(ctx context.Context, end, part work.Links, lastRecor
 		endID = entryID(end.Last)
 	}
 	keys := []string{chainKey, auditKey}
-	appended, err := chainScript.Run(ctx, s.client, keys, endID, entryID(lastRecord.Seq), lastRecord.Stored, stored).Bool()
+	// The script appends sealedPart under lastID, if the chain still ends at endID and the log's entry at lastID still has
+	// the bytes that were read, which are lastRecord.Stored.
+	lastID := entryID(lastRecord.Seq)
+	appended, err := chainScript.Run(ctx, s.client, keys, endID, lastID, lastRecord.Stored, sealedPart).Bool()
 	if err == nil && !appended {
 		return work.ErrStale
 	}
@@ -49,7 +52,7 @@ func (s *Store) ExtendChain(ctx context.Context, end, part work.Links, lastRecor
 }
 
 // unpackLinks decodes a part. If the part cannot be read, or is stored under another part's ID, the result has only
-// Last set, from the entry's ID.
+// Last set, from the entry's ID. Its nil Hashes then show that it is damaged.
 func (s *Store) unpackLinks(entry redis.XMessage) (part work.Links) {
 	last, stored := splitEntry(entry)
 	if _, err := s.sealer.unpack(chainKey, stored, &part); err != nil || part.Last != last {

@@ -48,12 +48,14 @@ type expander struct {
 	given   map[string]string // variables that override the environment, unless they are empty
 	secrets []string
 	faults  []error // which may hold nils
-	// expanded holds the value of each variable that the current server was given.
+	// expanded holds the value of each variable that the current server was given. Where the server's output is logged,
+	// each name stands in place of its value.
 	expanded map[string]string
 }
 
-// expand replaces the references in the text at a path of the file. It looks in given, then in the environment,
-// then in the file that VAR_FILE names. A variable that is empty or not set gives its default.
+// expand replaces the references in the text at a path of the configuration, such as mcp_servers.ops.url. For ${VAR} it
+// looks in given, then in the environment, then in the file that VAR_FILE names. A variable that is empty or not set
+// gives its default.
 func (x *expander) expand(path, text string, level secrecy) string {
 	return variable().ReplaceAllStringFunc(text, func(reference string) string {
 		name, fallback, hasDefault := splitReference(reference)
@@ -64,7 +66,7 @@ func (x *expander) expand(path, text string, level secrecy) string {
 		}
 		if !set && os.Getenv(name+"_FILE") != "" {
 			var err error
-			value, err = environ.Secret(name)
+			value, err = environ.Secret(name) // reads that file
 			set = true
 			isSecret = true
 			x.faults = append(x.faults, err)
@@ -132,13 +134,14 @@ func (x *expander) expandArgs(path, command string, s serverSection) []string {
 		pattern := variable
 		var shell *script // nil unless this argument is a shell's -c script
 		if i == scriptAt {
-			pattern = scriptVariable
+			pattern = scriptVariable // matches only ${VAR} and ${VAR:-default}, and not a shell's ${VAR%x} or the like
 			shell = parseScript(arg)
 		}
 		args[i] = pattern().ReplaceAllStringFunc(arg, func(reference string) string {
 			name, _, hasDefault := splitReference(reference)
 			_, inServerEnv := s.Env[name]
 			switch {
+			// A shell keeps the variables that its script may set, its own such as ${PWD}, and mastbot's settings.
 			case shell != nil && (inServerEnv || shell.leavesToShell(name, x.isSet(name))):
 				return reference
 			case inServerEnv && !hasDefault && !x.isSet(name): // a server such as mcp-remote fills these in from its env
@@ -166,7 +169,7 @@ func (x *expander) expandServer(path string, s serverSection) mcptools.Server {
 		urlLevel = alwaysSecret
 	}
 	address := x.expand(path+".url", s.URL, urlLevel)
-	// If a variable in the URL has a fault, the form of what is left is not worth another.
+	// If a variable in the URL could not be expanded, that is fault enough. The URL's form is then not checked.
 	urlExpanded := errors.Join(x.faults[earlierFaults:]...) == nil
 	if s.URL != "" && urlExpanded && !isWebAddress(address) {
 		x.addFault(path+".url", notWebAddress)
@@ -207,7 +210,7 @@ func (f *File) ServersWith(given map[string]string) (servers map[string]mcptools
 }
 
 // Start starts the MCP servers, and returns them with their secrets. The caller must close the Set. Start also
-// sets f.Policy.Hinted, so a policy compiled afterwards follows the trusted servers' read-only hints.
+// sets f.Policy.Hinted. A policy compiled afterwards then believes a tool's readOnlyHint, if its server has TrustReadOnlyHints.
 func (f *File) Start(ctx context.Context, log *slog.Logger) (*mcptools.Set, []string, error) {
 	servers, secrets, err := f.Servers()
 	if err != nil {

@@ -23,11 +23,12 @@ import (
 
 // This file calls a tool. Its main job is to tell, when a call fails, whether the tool may have run.
 // There are three ways to call: Call for anything that may change something, Fetch for a read that the gateway passes
-// on, and ReadForPreview for the read of a preview.
+// on, and ReadForPreview for the read of a preview. Each takes a Who, which says for which caller and person the call is
+// made, and so picks its session and account.
 
 // Tool is one tool of one server.
 type Tool struct {
-	Spec   *mcp.Tool       // as the server lists it, so its Name has no Prefix
+	Spec   *mcp.Tool       // as the server lists it, so its Name lacks the prefix that the configuration may add
 	Schema json.RawMessage // of its arguments
 	server *server
 	// headerArgs lists the arguments that a call over HTTP repeats in its headers.
@@ -54,10 +55,11 @@ func (t *Tool) HintedReadOnly() bool {
 	return t.Spec.Annotations != nil && t.Spec.Annotations.ReadOnlyHint
 }
 
-// Call sends a call that may change something, at most once, and keeps up to limit bytes of its result. An error
-// wraps approval.ErrNotStarted if the call cannot have reached the tool, and approval.ErrOutcomeUnknown if it may
-// have. Any other error is the server's own reply. A tool's own failure is not an error here: [Result.Value] returns
-// it.
+// Call sends a call that may change something, at most once, and keeps up to limit bytes of its result. It pings the
+// server first, since finding a dead session with the call itself would leave the outcome unknown.
+//
+// An error wraps approval.ErrNotStarted if the call cannot have reached the tool, and approval.ErrOutcomeUnknown if it
+// may have. Any other error is the server's own reply. A tool's own failure is not an error here: [Result.Value] returns it.
 func (t *Tool) Call(ctx context.Context, who Who, args json.RawMessage, limit int) (Result, error) {
 	return t.call(ctx, who, Input{Args: args}, limit, (*client).pingedSession)
 }
@@ -92,8 +94,8 @@ func (t *Tool) notStarted(cause error) error {
 	return fmt.Errorf("%w: MCP server %s: %v", approval.ErrNotStarted, t.server.name, cause)
 }
 
-// Fetch is like Call, but only for a read. It normally skips the ping before the call. It sends the call once more if
-// the server has lost the session. It keeps up to MaxBytes of the result.
+// Fetch is like Call, but only for a read. It skips the ping, unless the session's last call timed out. It sends the
+// call once more if the server has lost the session. It keeps up to MaxBytes of the result.
 func (t *Tool) Fetch(ctx context.Context, who Who, in Input) (Result, error) {
 	result, err := t.call(ctx, who, in, MaxBytes, (*client).unpingedSession)
 	if errors.Is(err, errSessionLost) { // as after a restart
@@ -131,10 +133,11 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 	timeout := cmp.Or(srv.Timeout, 5*time.Minute)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	// A session counts as stuck if it is overdue, which means that a call timed out, and no other call is still waiting.
 	session.waiting.Add(1)
 	defer session.waiting.Add(-1)
 	sendOnce := c.callOverHTTP
-	if session.child != nil {
+	if session.child != nil { // the server is a child process
 		sendOnce = callChild
 	}
 	seen, err := sendOnce(limited, session, t, in, limit)
@@ -144,13 +147,13 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 	if seen.sessionLost() {
 		c.discard(session)
 	}
-	if seen.headersRefused() {
+	if seen.headersRefused() { // the headers follow from the tool's schema, so the tools must be listed again
 		c.toolsChanged(session)
 	}
 	refusal := seen.notDelivered() // "" if the call may have reached the tool
 	switch {
 	case seen.result != nil:
-		seen.result.JSON = c.withoutTokens(seen.result.JSON)
+		seen.result.JSON = c.withoutTokens(seen.result.JSON) // masks the client's OAuth tokens, if the server repeats them
 		seen.result.HasResultType = HasResultTypes(session.InitializeResult().ProtocolVersion)
 		return *seen.result, nil
 	case refusal != "" && seen.sessionLost():
@@ -161,6 +164,7 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 		return Result{}, t.notStarted(errors.New(refusal))
 	// The server sent a JSON-RPC error. If that came with an HTTP error and its code is for a timeout or a lost
 	// connection, a proxy may have written it. This case then does not apply, and the outcome is unknown.
+	// The status is 0 for a child process.
 	case seen.failure != nil && (seen.status < http.StatusMultipleChoices || isServerReply(seen.failure)):
 		return Result{}, c.errorFromReply(seen.failure)
 	case errors.Is(err, context.DeadlineExceeded):
@@ -209,7 +213,7 @@ func (t *Tool) ReadForPreview(ctx context.Context, who Who, args approval.Args) 
 	if err != nil {
 		return nil, err
 	}
-	output := value["output"]
+	output := value["output"] // Value puts the structured result there, or else the text
 	if text, isText := output.(string); isText {
 		if parsed, _, err := jsonval.Decode([]byte(text)); err == nil {
 			return parsed, nil

@@ -7,14 +7,14 @@ import (
 	"github.com/mastbot/mastbot/internal/agent/conversation"
 )
 
-// Stops holds a person's order to stop the hosted agent's turn, by the conversation's ID. The value exists until the
-// conversation's worker has acted on it.
+// Stops is the kind of stored value that holds a person's order to stop the hosted agent's turn. Its key is the Prefix
+// and then the conversation's ID. The value exists until the conversation's worker has acted on it.
 var Stops = Kind[conversation.Stop]{Prefix: "stop:", Life: Forever}
 
 // Snapshot is a conversation of the hosted agent, with all that was read along with it. A worker decides from it what
 // the conversation does next.
 type Snapshot struct {
-	Conversation *conversation.Conversation // with no Version if it has not begun
+	Conversation *conversation.Conversation // never nil; its Version is "" if it has never been saved
 	Inbox        []conversation.Message     // the messages that wait for a turn, oldest first
 	// Plan is the plan that the current turn waits on, including its steps that have ended. It is empty if there is
 	// none, or if the agent has been told of every ending.
@@ -22,9 +22,9 @@ type Snapshot struct {
 	Now  time.Time // the store's clock at the time of the read
 	// Stop is set while an order to stop has yet to be acted on.
 	Stop *Value[conversation.Stop]
-	// Epoch is when Redis last lost commits, or may have, in milliseconds. It is 0 if it never has.
+	// Epoch is when Redis last lost commits, or may have, in Unix milliseconds. It is 0 if it never has.
 	Epoch int64
-	// HasFreeze is set if anything may be frozen.
+	// HasFreeze is set if any freeze may be in force. It does not say which calls that covers, so each must be checked.
 	HasFreeze bool
 }
 

@@ -19,6 +19,7 @@ import (
 )
 
 // This file sets up ADK's runner for one run, with the gate's plugins in front of every tool, and calls it.
+// A run is one such call: to answer a message or a parked call, or to carry on from the session's stored events.
 
 type speakerKey struct{}
 
@@ -40,7 +41,8 @@ func withSpeaker(ctx context.Context, person *approval.Person) context.Context {
 }
 
 // gateConfig calls every tool mutating, so that only the policy can rule a call read-only. The gate's own log is
-// discarded, since the bot logs and audits calls itself.
+// discarded, since the bot logs and audits calls itself. judge rules on each new call, and ledger keeps an approved
+// one from running twice.
 func (cfg Config) gateConfig(judge gate.Gate, ledger gate.Ledger) gate.Config {
 	return gate.Config{
 		Policy:      gate.OnMutation(cfg.Policy.OnMutation()),
@@ -48,7 +50,7 @@ func (cfg Config) gateConfig(judge gate.Gate, ledger gate.Ledger) gate.Config {
 		Mutating:    func(string) bool { return true },
 		Gate:        judge,
 		Ledger:      ledger,
-		Later:       cfg.Plugins,
+		Later:       cfg.Plugins, // ADK would not show an approved call to these, which follow the gate, so the gate does.
 		Logger:      slog.New(slog.DiscardHandler),
 	}
 }
@@ -56,16 +58,18 @@ func (cfg Config) gateConfig(judge gate.Gate, ledger gate.Ledger) gate.Config {
 // callRunner sends input through ADK's runner, behind the gate, until the agent stops.
 func (r *run) callRunner(ctx context.Context, input *genai.Content) error {
 	w := r.worker
-	gatePlugins, err := gate.Plugins(w.cfg.gateConfig(ledger{r}, ledger{r}))
+	judgeAndLedger := ledger{run: r}
+	gatePlugins, err := gate.Plugins(w.cfg.gateConfig(judgeAndLedger, judgeAndLedger))
 	if err != nil {
 		return err
 	}
+	// This plugin keeps the turn within its limits on steps and tokens, and deals with a reply that was cut short.
 	turnPlugin, err := plugin.New(plugin.Config{
 		Name:                "mast-turn",
 		BeforeModelCallback: r.beforeModel,
 		AfterModelCallback:  r.afterModel,
 		BeforeAgentCallback: func(agent.Context) (*genai.Content, error) { // ADK has just started a goroutine for the agent
-			growStack() // only for speed
+			growStack() // only for speed: Go would otherwise grow this stack in several costly steps
 			return nil, nil
 		},
 	})
@@ -75,7 +79,7 @@ func (r *run) callRunner(ctx context.Context, input *genai.Content) error {
 	adk, err := runner.New(runner.Config{
 		AppName:         AppName,
 		Agent:           w.cfg.Agent,
-		SessionService:  checkpoints{run: r}, // It stores the events, so the loop below only looks for errors.
+		SessionService:  checkpoints{run: r}, // It stores the events at safe points, so the loop below only looks for errors.
 		MemoryService:   w.cfg.Memory,
 		ArtifactService: w.cfg.Artifacts,
 		PluginConfig:    runner.PluginConfig{Plugins: slices.Concat(gatePlugins, []*plugin.Plugin{turnPlugin}, w.cfg.Plugins)},
@@ -96,8 +100,8 @@ func (r *run) callRunner(ctx context.Context, input *genai.Content) error {
 	return nil
 }
 
-// runTools runs the calls of one model reply side by side, as ADK would. A panic in one aborts the run, and does not
-// crash the process.
+// runTools runs the calls of one model reply side by side, as ADK would. A panic in one aborts the run, which then
+// stores nothing more. It does not crash the process.
 func (r *run) runTools(ctx context.Context, tasks []func(context.Context)) {
 	do := func(task func(context.Context)) {
 		defer func() {

@@ -1,8 +1,9 @@
 // Package gateway offers the tools of mastbot's MCP servers to agents that it does not host. It speaks stateless
 // streamable HTTP.
 //
-// A read passes through. A mutating call becomes a request, and the call is held: its connection stays open until the
+// A read passes through. A mutating call becomes a request, and its connection is kept open until the
 // request ends or the caller's hold time is over. An approved call runs even if its caller has stopped waiting.
+// In this package, a held call is one that waits in that way.
 //
 // Start with [Gateway.ServeHTTP], which relays a tool call as raw JSON and leaves the rest of the protocol to the
 // SDK. [Gateway.Run] runs the approved calls.
@@ -43,7 +44,8 @@ const readsPerCaller = 256
 
 // Config sets up a Gateway. Only URL and Mask may be left out.
 type Config struct {
-	// RunAgentsUndo runs the Undo of a call that the hosted agent made, with that agent's tool.
+	// RunAgentsUndo runs the Undo of a call that the hosted agent made, with that agent's tool. It is given the
+	// lease on the Undo's job, the Undo's request, and the Attempt through which to claim and finish the call.
 	RunAgentsUndo func(context.Context, work.Lease, *approval.Request, *requests.Attempt) error
 	Policy        *policy.Policy
 	Requests      *requests.Service
@@ -53,25 +55,26 @@ type Config struct {
 	Mask mask.Mask
 	// URL is where callers reach the bot. A request whose Origin header names another site is refused.
 	URL string
-	// Open ends when the bot is stopping. Each held call is then answered with the state of its request.
+	// Open is a context that ends when the bot is stopping. Each held call is then answered with the state of its request.
 	Open context.Context
 	Log  *slog.Logger
 }
 
-// Gateway is an http.Handler. Approved calls run only while a pool serves work.Calls with [Gateway.Run].
+// Gateway is an http.Handler. Approved calls wait in the queue work.Calls. They run only while a pool of workers serves
+// that queue with [Gateway.Run].
 type Gateway struct {
 	Config
 	// sdk is the MCP SDK's handler. It answers every message that is not a tool call.
 	sdk http.Handler
 	// bodies bounds the memory that request bodies take.
 	bodies *share.Bodies
-	// These count and limit the approved calls that are running.
+	// These count and limit the approved calls that are running. Each is the limit for one server, or for one caller.
 	runningByServer, runningByCaller share.Places
 	// reads counts and limits each caller's reads that wait for their servers.
 	reads share.Places
 }
 
-// holderKey is the context key under which the SDK's handler finds the tokens.Holder of a message.
+// holderKey is the context key under which the SDK's handler finds the tokens.Holder, who is a message's caller.
 type holderKey struct{}
 
 // New returns a Gateway.
@@ -172,7 +175,7 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *heldCall {
 		to.sendError("Not run: a call's name must be text, and its arguments an object.")
 		return nil
 	}
-	var toolNotYetKnown *upstream.Tool
+	var toolNotYetKnown *upstream.Tool // answerCall finds the tool, and checks the headers again with it
 	if name := wrongHeader(to, toolNotYetKnown); name != "" {
 		to.sendHeaderMismatch(name)
 		return nil
@@ -201,7 +204,7 @@ func wrongHeader(to *reply, t *upstream.Tool) string {
 	if t != nil && t.MirrorsArguments() {
 		args = json.RawMessage(jsonval.Compact(params.Arguments))
 	}
-	for name, want := range t.Headers(params.Name, args) {
+	for name, want := range t.Headers(params.Name, args) { // Headers works on a nil t, and gives one value for each name
 		values := to.header.Values(name)
 		if len(values) == 0 && mayOmitHeaders {
 			continue

@@ -34,7 +34,8 @@ var Patience = func() time.Duration {
 	return cmp.Or(chosen, 90*time.Second)
 }()
 
-// People and channels. Sam is a member who is listed nowhere.
+// These are the Slack IDs of people and channels, and the bots' API token. By default Ana, Ben, Cy and Dee are the
+// approvers, and cards go to Approvals. Sam is a member of the workspace whom the configuration does not list.
 const (
 	Ana = "U0ANA"
 	Ben = "U0BEN"
@@ -54,7 +55,7 @@ type Options struct {
 	// HTTP has Slack deliver by HTTP, in place of Socket Mode.
 	HTTP  bool
 	Redis *redistest.Server
-	// Config is YAML for the top level, and Policy for under policy.
+	// Config is YAML to add at the top level of mastbot.yaml, and Policy is YAML to add under its policy key.
 	Config, Policy string
 	// Agent is further keys for under agent, each after a comma, as in ", provider: openai".
 	Agent string
@@ -71,7 +72,9 @@ type World struct {
 	Options
 	T     testing.TB
 	Slack *slacksim.Sim
+	// Model stands in for every model provider, and answers as the test has scripted.
 	Model *Model
+	// Tools tells the MCP server's processes, which reach it at RIG_URL, what to offer and answer. It counts their runs.
 	Tools *Tools
 	// File is the configuration's path.
 	File string
@@ -125,6 +128,7 @@ func (w *World) Configure(config, policy string) {
 		policy += "\nread_only: ['get_*']"
 	}
 	indent := strings.NewReplacer("\n", "\n  ").Replace
+	// The braces in the instruction would trip a bot that let ADK treat it as a template.
 	w.Write(fmt.Sprintf("agent: {model: gemini-test, instruction: 'Braces {stay} text.'%s}\nmcp_servers:\n  %s\n%s\npolicy:\n  channel: %s\n  %s\n",
 		w.Agent, indent(servers), config, Approvals, indent(policy)))
 }
@@ -143,7 +147,8 @@ func (w *World) Must(err error) {
 	}
 }
 
-// Environ is a bot's environment, with more at its end.
+// Environ is a bot's environment, with more at its end. Its short MASTBOT_LEASE lets a replica soon take over the work
+// of one that was killed.
 func (w *World) Environ(more ...string) []string {
 	transport := "SLACK_APP_TOKEN=" + w.Slack.AppToken
 	if w.HTTP {
@@ -174,6 +179,7 @@ func (b *Bot) Events() string { return b.URL + "/slack/events" }
 var listening = regexp.MustCompile(`"listen":"([^"]+)"`)
 
 // Start starts a replica and waits until Slack can reach it. Over HTTP, Slack then sends everything to it.
+// env holds further variables for this replica alone, each as NAME=value.
 func (w *World) Start(env ...string) *Bot {
 	w.T.Helper()
 	sockets := w.Slack.Sockets()

@@ -10,6 +10,9 @@ import (
 
 // This file checks Block Kit, the JSON of Slack's messages and views, against Slack's rules. The numbers in it are Slack's
 // limits: characters for a text, and items for a list.
+//
+// A Node is a JSON object, and Blocks is a list of any Nodes. Str, Child and List return a Node's string, object or list
+// under a key, or the zero value if it has none.
 
 // Surface is where blocks are shown.
 type Surface int
@@ -21,7 +24,8 @@ const (
 	InHome
 )
 
-// maxMessageChars is below the least at which Slack has been seen to answer msg_blocks_too_long.
+// maxMessageChars limits the text in all of a message's blocks, and is checked when a message is sent. It is below the
+// least at which Slack has been seen to answer msg_blocks_too_long.
 const maxMessageChars = 10_000
 
 // checker collects faults, such as "/blocks/0/text/text: has 151; must have 1 to 150". In each of its methods, at is
@@ -55,7 +59,8 @@ func CheckView(view Node, bytes int) []string {
 		c.text("/title", view.Child("title"), 24, "plain_text")
 		c.optionalText("", view, "submit", 24)
 		c.optionalText("", view, "close", 24)
-		c.require("/submit", view["submit"] != nil || view.List("blocks").Find("input") == nil, "is needed beside an input")
+		hasInput := view.List("blocks").Find("input") != nil
+		c.require("/submit", view["submit"] != nil || !hasInput, "is needed beside an input")
 	}
 	c.count("/private_metadata", utf8.RuneCountInString(view.Str("private_metadata")), 0, 3000)
 	c.count("/callback_id", utf8.RuneCountInString(view.Str("callback_id")), 0, 255)

@@ -15,6 +15,8 @@ import (
 //
 // A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
 // ordinary, possible, ambiguous, likely, strong and declared.
+//
+// A finding here is one secret that was found. It is doubtful if its mask may hide part of a command, and not only a value.
 
 var (
 	// sqlVerbs is a quick test of a word, before sqlBeginning is tried.
@@ -43,7 +45,8 @@ type sqlToken struct {
 
 func (t sqlToken) is(word string) bool { return !t.literal && strings.EqualFold(t.text, word) }
 
-// readStatement records the secrets in the SQL statement that begins at an offset, and moves s.sqlEnd past it.
+// readStatement records the secrets in the SQL statement that begins at an offset, and moves s.sqlEnd past it, so that
+// the scan does not read it again.
 func (s *scan) readStatement(at int) {
 	tokens := s.sqlTokens(at)
 	s.sqlEnd = tokens[len(tokens)-1].end
@@ -87,11 +90,13 @@ func (s *scan) readLiterals(tokens []sqlToken) {
 				column++
 			}
 		// These may stand between a key and its literal, as in password = N'x', so they leave pending as it is.
+		// N and E are the prefixes of a Unicode string and of a string with escapes.
 		case t.is("="), t.is("N"), t.is("E"):
 		// So may a function, as in password = md5('x').
 		case hashFunctions[strings.ToLower(t.text)] && pending > ordinary:
 		case t.is("values") && depth == 0:
 			inValues = true
+		// IDENTIFIED may be up to three tokens back, as in IDENTIFIED WITH mysql_native_password BY 'x'.
 		case i > 0 && (t.is("by") || t.is("as")) && hasIdentified(tokens[max(0, i-3):i]):
 			pending = strong
 		// Oracle's password needs no quotes after IDENTIFIED BY. The three keywords that may stand there are no password.
@@ -110,7 +115,8 @@ func (s *scan) readLiterals(tokens []sqlToken) {
 // readSetPassword records the literal in SET PASSWORD FOR user = 'x', where the key is not next to its value.
 func (s *scan) readSetPassword(tokens []sqlToken) {
 	last := len(tokens) - 1
-	if last <= 3 || !tokens[0].is("set") || !tokens[1].is("password") {
+	tooShort := last <= 3 // readLiterals has dealt with SET PASSWORD = 'x'
+	if tooShort || !tokens[0].is("set") || !tokens[1].is("password") {
 		return
 	}
 	sign := slices.IndexFunc(tokens[:last], func(t sqlToken) bool { return t.is("=") })
@@ -151,7 +157,7 @@ func (s *scan) addLiteral(t sqlToken, secrecy strength) {
 		quote = 1
 	}
 	if len(t.text) > 2*quote {
-		found := s.addValue(t.start+quote, t.end-quote, secrecy, noVariable)
+		found := s.addValue(t.start+quote, t.end-quote, secrecy, noVariable) // nil if it is no secret, which markDoubtful allows
 		if quote == 0 && trustOfWord(t.text) == doubtful {
 			found.markDoubtful()
 		}

@@ -18,6 +18,10 @@ import (
 
 // This file delivers a card's thread: it posts the card, keeps it up to date, and posts the replies under it.
 //
+// The thread is a queue of notices in the store. A notice is a reply to post, or news of a post, such as a click on it.
+// s.batch holds the card and the next few notices, as they were read. s.state is how far the delivery has got. A change
+// to it lasts only once it is saved, as by saveAndResetFailures.
+//
 // A post is one Slack message that shows the card. The root is the post that replies go under. Any other is a copy,
 // left by a crash or by a move to another channel. A post's TS is its ID in Slack, so a root with no TS is not posted
 // yet. A card may hold several steps, and its Lead is the step whose state stands for the whole card.
@@ -34,7 +38,7 @@ const hideEdits = true
 func (s *sender) deliverCard() error {
 	card := s.batch.Card
 	if card == nil { // It has been deleted, so its notices have nowhere to go.
-		s.batch.More = false
+		s.batch.More = false // Otherwise the thread would be due again at once, for the rest of its notices.
 		return nil
 	}
 	// If Redis may have lost commits, Slack may show a later state than the store has. Look before drawing over it.
@@ -47,12 +51,13 @@ func (s *sender) deliverCard() error {
 		s.markOutdated(s.state.Root)
 	}
 	s.applyNotices()
+	// A caller's request that ended undecided while its card waited for Slack gets a line in a summary, and no card.
 	if s.state.Skipped || s.needsNoCard() {
 		return s.skipCard()
 	}
 	// The card already shows the approval. Waiting for a quick call's end saves the update that says it is running.
 	if wait := s.quickCallTimeLeft(); wait > 0 && s.state.ShowsApproval {
-		return tooSoon(wait)
+		return tooSoon(wait) // This error has the delivery tried again after the wait.
 	}
 	s.state.ShowsApproval = card.Lead().State != approval.Pending
 	if !s.isInCardChannel(s.state.Root) { // It is not posted yet, or an edit put it under a rule with another channel.
@@ -62,7 +67,7 @@ func (s *sender) deliverCard() error {
 		}
 		s.state.Root = outgoing.Place{}
 	}
-	if s.state.Stamp != card.Stamp { // The card has changed.
+	if s.state.Stamp != card.Stamp { // A card's Stamp changes whenever the card does.
 		if isFirstDraw := s.state.Stamp == ""; isFirstDraw {
 			if s.waitsForEarlierCard() {
 				return tooSoon(25 * time.Millisecond)
@@ -72,10 +77,10 @@ func (s *sender) deliverCard() error {
 		s.state.Stamp = card.Stamp
 		s.state.Outdated = s.state.posts()
 	}
-	s.markRedrawIfDue()
+	s.markRedrawIfDue() // A send that got no answer may land late. Once it no longer can, every post is drawn again.
 
-	// A failure of the search, or of Slack at the root, does not keep the copies from being updated. Otherwise one
-	// broken channel could leave a copy's buttons live.
+	// findLostPosts searches Slack's history for the posts that such sends made. A failure of that search, or of Slack at
+	// the root, does not keep the copies from being updated. Otherwise one broken channel could leave a copy's buttons live.
 	searchErr := s.findLostPosts()
 	rootErr := s.deliverRootAndReplies(readsBack)
 	if rootErr != nil && !errors.As(rootErr, new(slackError)) {
@@ -122,7 +127,7 @@ func (s *sender) deliverRootAndReplies(wasReadBack bool) error {
 		case outgoing.Refused:
 			s.tellRefused(n)
 			err = s.dequeueNotice()
-		case outgoing.News:
+		case outgoing.News: // Alerts have joined the incident, or have resolved.
 			err = s.postAndDequeue(render.ThreadNotice(n))
 		default: // A notice with no audit record, such as one that applyNotices has dealt with, is only dequeued.
 			err = s.deliverRecord(n.Record)
@@ -157,7 +162,7 @@ func (s *sender) applyNotices() {
 		case outgoing.Overwritten: // An earlier sender made a send that it could not save, and that may land late.
 			s.trackPost(n.Place)
 			s.markOutdated(n.Place)
-			s.state.noteSend(n.Place)
+			s.state.noteSend(n.Place) // This schedules a redraw for when that send can no longer land.
 		case outgoing.CardSought: // Someone is looking for the card. An update finds out whether it was deleted.
 			s.markOutdated(s.state.Root)
 		}
@@ -172,9 +177,9 @@ func (s *sender) tellRefused(n outgoing.Notice) {
 	title := render.TitleOf(s.batch.Card, hideEdits)
 	words := "Your click on " + render.Code(title) + " did not count. " + render.RefusalWords(refusal)
 	switch refusal.Ground {
-	case people.Barred, people.NotAllowed:
+	case people.Barred, people.NotAllowed: // They are a guest or the like, or hold no role. So they are not shown the title.
 		words = "Your click did not count: you may not decide that call."
-	case people.Overdue:
+	case people.Overdue: // Their objection is still not judged, and no longer holds the call back.
 		words = render.RefusalWords(refusal)
 	}
 	to := client.Audience{User: n.Person.SlackID, Channel: cmp.Or(s.state.Root.Channel, s.cardChannel())}
@@ -271,7 +276,7 @@ func (s *sender) drawRoot() error {
 		}
 		s.state.SubjectStoredFor = root
 	}
-	if s.state.Announced != root && !lead.State.Ended() {
+	if s.state.Announced != root && !lead.State.Ended() { // Announced is the post that the conversation has a link to.
 		s.state.Announced = root
 		title := render.TitleOf(card, hideEdits)
 		s.notifyConversation(&commit, outgoing.Notice{Kind: outgoing.CardPosted, Request: card.ID, Text: title, Place: root})
@@ -291,7 +296,7 @@ func (s *sender) addSubject(commit *work.Commit, isNew bool) (err error) {
 			return err
 		}
 	}
-	subject.Data = string(s.thread)
+	subject.Data = string(s.thread) // This is "card/" and the card's ID.
 	subject.Save(commit)
 	return nil
 }
@@ -304,7 +309,7 @@ func (s *sender) updateCopies() error {
 		}
 		err := s.renderAndSend(func(m render.Message) error { return s.updateCard(at, m) })
 		gone := client.Classify(err) == client.MessageGone ||
-			errors.Is(err, client.ErrShared) ||
+			errors.Is(err, client.ErrShared) || // Another organisation can read the channel.
 			client.ClosedForGood(err) ||
 			client.ErrorCode(err) == "channel_not_found"
 		if err != nil && !gone {
@@ -323,7 +328,8 @@ func (s *sender) updateCopies() error {
 func (s *sender) waitsForEarlierCard() bool {
 	const longestWait = 2 * time.Second
 	first := s.batch.Card.Steps[0]
-	if first.Position() < 1 || time.Since(first.Created).Abs() > longestWait {
+	beginsPlan := first.Position() < 1
+	if beginsPlan || time.Since(first.Created).Abs() > longestWait {
 		return false
 	}
 	previous := first.Steps[first.Position()-1] // A request's Steps are those of its whole plan.

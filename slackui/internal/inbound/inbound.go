@@ -24,7 +24,7 @@ const (
 // receipt is how to answer one payload. The zero value is a plain acknowledgement.
 type receipt struct {
 	retry bool                  // withhold the acknowledgement, so that Slack sends it again
-	body  any                   // sent with the acknowledgement
+	body  any                   // sent as JSON with the acknowledgement, such as a form's errors
 	after func(context.Context) // slower work, which runs in the background after the acknowledgement
 }
 
@@ -53,7 +53,7 @@ func (rcv *Receiver) receive(ctx context.Context, kind string, payload []byte, a
 	acknowledge(r)
 	if r.after != nil {
 		rcv.background.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, 3*client.CallTimeout)
+			ctx, cancel := context.WithTimeout(ctx, 3*client.CallTimeout) // time for three calls of Slack's Web API
 			defer cancel()
 			r.after(ctx)
 		})

@@ -16,7 +16,7 @@ import (
 )
 
 // This file writes a call's arguments, or the lines of a diff, as plain text that fits a given space. Cards, replies
-// and modals show the result in a [Listing]. Start at [ShowArgs].
+// and modals show the result in a [Listing], which is a box of preformatted text. Start at [ShowArgs].
 
 // Room is how much space some text may take.
 type Room struct{ Chars, Lines int }
@@ -31,6 +31,7 @@ func (r Room) holds(text string) bool {
 // nothing was cut.
 func (r Room) cut(text string) (_ string, whole bool) {
 	shown := Excerpt(text, r.Chars)
+	// Spelling never shortens a text, so the test of the lengths only saves spelling out a huge one.
 	whole = len(shown) >= len(text) && shown == plaintext.Spell(text)
 	if strings.Count(shown, "\n") >= r.Lines {
 		firstLines := strings.SplitN(shown, "\n", r.Lines+1)[:r.Lines]
@@ -65,6 +66,7 @@ func listArgs(args approval.Args, space Room, diff func(from, to string) string)
 		bulkyBytes = 120 // A value is bulky if it is this long, or has several lines.
 		minChars   = 60  // Once each value has less room than this, the end of the list is cut off instead.
 	)
+	// Each such pair, at any depth, becomes one value of the type replacement.
 	args, _ = withReplacements(args, diff).(approval.Args)
 	names, values := map[string]string{}, map[string]string{}
 	for key, value := range args {
@@ -107,19 +109,19 @@ func listArgs(args approval.Args, space Room, diff func(from, to string) string)
 // showArgument returns the name and the text under which one argument is shown.
 func showArgument(key string, value any) (name, text string) {
 	const maxInlineBytes = 40 // of a list or an object that is shown as JSON, on one line
-	// A replacement is an old text and its new one, which are shown as one diff.
+	// A replacement is an old text and its new one. Its keys are a label such as "oldText → newText", and its lines are the diff.
 	if pair, is := value.(replacement); is {
 		return pair.keys, pair.lines
 	}
 	name = ShowKey(key)
-	text = jsonval.Literal(value)
+	text = jsonval.Literal(value) // compact JSON, but a string is quoted only if it could be misread, as "12" could
 	if IsScalar(value) {
 		if plaintext.LineEnding(text) == "\r\n" { // Otherwise the \r would be spelled out on every line.
 			return name + " (lines end in CRLF)", strings.ReplaceAll(text, "\r\n", "\n")
 		}
 		return name, text
 	}
-	leaves := flatten("", value, nil)
+	leaves := flatten("", value, nil) // never empty, since an empty list or object is a leaf itself
 	beginsWithMultiline := strings.Contains(leaves[0], "\n")
 	isLong := len(text) > maxInlineBytes && len(leaves) > 1
 	if beginsWithMultiline || isLong || holdsReplacement(value) {
