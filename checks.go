@@ -78,7 +78,7 @@ func (b *Bot) serverNames() []string { return slices.Collect(maps.Keys(b.servers
 // takeOwnershipOfStore marks the store as this Slack app's, and refuses one that another app's bot has marked. It does
 // nothing until Slack has said who this bot is.
 func (b *Bot) takeOwnershipOfStore(ctx context.Context) error {
-	if id := b.slack.BotID(); id != "" {
+	if id := b.slack.BotUserID(); id != "" {
 		return b.store.Own(ctx, id)
 	}
 	return nil

@@ -45,7 +45,7 @@ func FromEnv() (Config, error) {
 	err := envconfig.Process(noPrefix, &env)
 	// secret reads NAME, or the file that NAME_FILE names. It adds any failure to err, so that all are reported together.
 	secret := func(name string) string {
-		value, readErr := environ.Secret(name)
+		value, readErr := environ.ValueOrFile(name)
 		err = errors.Join(err, readErr)
 		return value
 	}

@@ -156,7 +156,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	if err := b.guard.Join(ctx); err != nil {
 		return nil, err
 	}
-	_ = b.noteStart(ctx) // Run tries again
+	_ = b.recordPolicyAndFreezeScopes(ctx) // Run tries again
 	return b, nil
 }
 
@@ -168,9 +168,9 @@ func (b *Bot) shieldProcess(secrets mask.Mask) {
 	}
 }
 
-// noteStart records the policy in the audit log, if it is new, and stores the names of the servers, rules and
+// recordPolicyAndFreezeScopes records the policy in the audit log, if it is new, and stores the names of the servers, rules and
 // callers that can be frozen.
-func (b *Bot) noteStart(ctx context.Context) error {
+func (b *Bot) recordPolicyAndFreezeScopes(ctx context.Context) error {
 	return b.requests.NoteStart(ctx, b.serverNames())
 }
 

@@ -49,8 +49,8 @@ func (b *Bot) Run(ctx context.Context) error {
 	workers.Go(func() { fail(b.checkToolsOnceKnown(working)) })
 	workers.Go(func() { fail(b.listenToSlack(working)) })
 	workers.Go(func() {
-		// noteStart records the policy in the audit log if it is new, and stores the names that a freeze can use.
-		for b.noteStart(working) != nil { // try each second until the store takes it
+		// recordPolicyAndFreezeScopes records the policy in the audit log if it is new, and stores the names that a freeze can use.
+		for b.recordPolicyAndFreezeScopes(working) != nil { // try each second until the store takes it
 			if !queue.Sleep(working, time.Second) {
 				return
 			}

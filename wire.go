@@ -83,14 +83,14 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	var untilStopping context.Context // ends when the bot is stopping, which answers the callers that are waiting
 	untilStopping, b.endWaits = context.WithCancel(context.Background())
 	b.gateway = gateway.New(gateway.Config{
-		Policy:   rules,
-		Requests: requestService,
-		Servers:  b.servers,
-		Tokens:   tokenRegistry,
-		Mask:     secrets,
-		URL:      cfg.URL,
-		Open:     untilStopping,
-		Log:      b.log,
+		Policy:        rules,
+		Requests:      requestService,
+		Servers:       b.servers,
+		Tokens:        tokenRegistry,
+		Mask:          secrets,
+		URL:           cfg.URL,
+		UntilStopping: untilStopping,
+		Log:           b.log,
 		// A bot with no agent cannot run the Undo of an agent's call. With an agent, this is replaced below.
 		RunAgentsUndo: func(ctx context.Context, _ work.Lease, _ *approval.Request, attempt *requests.Attempt) error {
 			return attempt.Lapse(ctx, "The bot no longer hosts an agent.")
@@ -137,18 +137,18 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 	})
 	b.server = &http.Server{
 		Handler: api.Handler(api.Config{
-			Policy:   rules,
-			Token:    cfg.APIToken,
-			Intake:   messages,
-			Alerts:   &alerts.Receiver{Intake: messages},
-			Tokens:   tokenRegistry,
-			Requests: requestService,
-			Gateway:  b.gateway,
-			Slack:    b.ui,
-			Metrics:  counters,
-			Ready:    b.ready,
-			Open:     untilStopping,
-			Log:      b.log,
+			Policy:        rules,
+			Token:         cfg.APIToken,
+			Intake:        messages,
+			Alerts:        &alerts.Receiver{Intake: messages},
+			Tokens:        tokenRegistry,
+			Requests:      requestService,
+			Gateway:       b.gateway,
+			Slack:         b.ui,
+			Metrics:       counters,
+			Ready:         b.ready,
+			UntilStopping: untilStopping,
+			Log:           b.log,
 			// These serve people's sign-ins to MCP servers, and tell an MCP client where to get a token for the gateway.
 			Mounted: map[string]http.Handler{
 				"/oauth/":                  b.signIn.Handler(),

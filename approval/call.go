@@ -88,7 +88,7 @@ func (c Call) ShortKey() string { return c.render(120) }
 func (c Call) render(limit int) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(c.Args)) {
-		value := jsonval.Text(c.Args[name])
+		value := jsonval.StringOrJSON(c.Args[name])
 		if cut := plaintext.Clip(value, limit); cut != value {
 			value = fmt.Sprintf("%s(%d bytes)", cut, len(value))
 		}

@@ -61,7 +61,7 @@ func TestTwoAgentsOnOneTokenMakeTwoRequests(t *testing.T) {
 func TestARepeatThatJoinsSaysSo(t *testing.T) {
 	w, bot := start(t, rig.Options{Config: twoCallers})
 	b := bot.Connect(rig.Token("b"))
-	id := rig.HeldID(b.Call("scale", twoReplicas))
+	id := rig.WaitingID(b.Call("scale", twoReplicas))
 	contains(t, b.Call("scale", twoReplicas), id, "joined")
 	if len(w.Cards()) != 1 {
 		t.Fatal(len(w.Cards()), "cards")

@@ -203,7 +203,7 @@ func TestACallIsDecidedWhileSlackIsDown(t *testing.T) {
 	ready(t, bot)
 	bot.Metric("mastbot_slack_up 0")
 	client := bot.Connect(rig.Token("ci"))
-	id := rig.HeldID(client.Call("scale", twoReplicas))
+	id := rig.WaitingID(client.Call("scale", twoReplicas))
 	env := []string{"MASTBOT_URL=" + bot.URL, "MASTBOT_TOKEN=" + rig.Token("ben")}
 	if p := w.SpawnWithInput("", env, "approvals", "approve", id); p.Wait() == 0 {
 		t.Fatal("the token was taken from the environment")

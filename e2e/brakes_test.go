@@ -24,7 +24,7 @@ func replicas(t *testing.T, count int, o rig.Options) (w *rig.World, bots []*rig
 
 func TestStopTakesEffectBeforeTheNextCall(t *testing.T) {
 	read := rig.Call("get_deployment", nil)
-	for name, next := range map[string]rig.Turn{"a read": read, "a change": scale(0), "an answer": rig.Say("never said")} {
+	for name, next := range map[string]rig.Reply{"a read": read, "a change": scale(0), "an answer": rig.Say("never said")} {
 		t.Run(name, func(t *testing.T) {
 			w, bots := replicas(t, 1, rig.Options{Policy: "on_mutation: apply"})
 			var asked atomic.Int32

@@ -305,12 +305,12 @@ func TestTheDemoOnAPhoneForgivesAndRemembers(t *testing.T) {
 func TestEverydayCallsOnAPhone(t *testing.T) {
 	w := rig.New(t, rig.Options{Redis: &redistest.Server{}})
 	b := openBrowser(t, startDemo(t, w.Environ(), w.Binary, "--config", w.File), 390, 760)
-	shell := func(command string) rig.Turn { return rig.Call("shell", rig.Args{"command": command}) }
-	sql := func(statement string) rig.Turn {
+	shell := func(command string) rig.Reply { return rig.Call("shell", rig.Args{"command": command}) }
+	sql := func(statement string) rig.Reply {
 		return rig.Call("run_sql", rig.Args{"sql": statement, "database": "shop"})
 	}
 	for i, c := range []struct {
-		turn  rig.Turn
+		turn  rig.Reply
 		shows string
 	}{
 		{shell(`grep -r "password=" /etc/app && rm -rf /srv/data && echo "done"`), "rm -rf /srv/data"},

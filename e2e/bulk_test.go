@@ -34,7 +34,7 @@ func TestFiftyChangesCostOneCardAndTwoTaps(t *testing.T) {
 	steps[36] = rig.Args{"tool": "mcp__mastbot__scale", "args": rig.Args{"deployment": "web-37", "namespace": "prod", "replicas": 2}}
 	keys[36] = "scale(deployment=web-37, namespace=prod, replicas=2)"
 	plan := rig.Args{"steps": steps, "reason": "The sale is over."}
-	id := rig.HeldID(client.Call("mastbot_plan", plan))
+	id := rig.WaitingID(client.Call("mastbot_plan", plan))
 	contains(t, client.Call("mastbot_plan", plan), "joined it", id)
 	card := w.Card(1)
 	contains(t, card.Blocks[:2].String(), "Unlike the rest\n37. deployment: web-37, namespace: prod")

@@ -79,7 +79,7 @@ func (c *chaos) auditAfterTheRun(records []approval.Record, endings map[string]a
 	names, findings, counts := map[string]string{}, map[string]approval.Finding{}, map[approval.Finding]int{}
 	openUndo, approvedUndos := map[string]string{}, map[string]bool{}
 	for _, r := range records {
-		name := cmp.Or(names[r.Request], jsonval.Text(r.Args["name"]))
+		name := cmp.Or(names[r.Request], jsonval.StringOrJSON(r.Args["name"]))
 		names[r.Request] = name
 		switch {
 		case c.isShaken(strings.TrimPrefix(name, undoPrefix)):
@@ -113,7 +113,7 @@ func (c *chaos) auditAfterTheRun(records []approval.Record, endings map[string]a
 	}
 	undone := 0
 	for _, run := range c.steps() {
-		name := jsonval.Text(run.Args["name"])
+		name := jsonval.StringOrJSON(run.Args["name"])
 		first, isUndo := strings.CutPrefix(name, undoPrefix)
 		before := first[:len(first)-1] + string(first[len(first)-1]-1)
 		switch {

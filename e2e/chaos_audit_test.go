@@ -18,7 +18,7 @@ import (
 func (c *chaos) audit() {
 	runs, verdicts, endings := map[string][]rig.Args{}, map[string][]approval.Record{}, map[string]approval.Record{}
 	for _, run := range c.steps() {
-		name := jsonval.Text(run.Args["name"])
+		name := jsonval.StringOrJSON(run.Args["name"])
 		runs[name] = append(runs[name], run.Args)
 	}
 	states, records := map[approval.Event]int{}, c.Audit()

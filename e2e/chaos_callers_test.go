@@ -97,10 +97,10 @@ func (c *chaos) throughTheGateway(caller, name, tool string, args rig.Args, deci
 			c.violate("crossed results: the caller of %s was given the %s", name, found[0])
 		}
 	}
-	if id := rig.HeldID(reply); id != "" {
+	if id := rig.WaitingID(reply); id != "" {
 		c.held.Store(name, id)
 	}
-	return strings.Contains(reply, `"result"`) && rig.HeldID(reply) == "" && !strings.Contains(reply, "Not confirmed")
+	return strings.Contains(reply, `"result"`) && rig.WaitingID(reply) == "" && !strings.Contains(reply, "Not confirmed")
 }
 
 // throughTheAPI has two workers race for the claim, and each run the call if it wins.

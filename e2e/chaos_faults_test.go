@@ -53,7 +53,7 @@ func (c *chaos) injectFaults() {
 	})
 	c.Model.Fail(func() int { return map[bool]int{true: 503}[c.fault("model error", 0.01)] })
 	c.Tools.Do(func(run rig.Run) rig.Effect {
-		name := jsonval.Text(run.Args["name"])
+		name := jsonval.StringOrJSON(run.Args["name"])
 		if run.Tool != "step" {
 			return rig.Effect{Structured: fmt.Sprintf(`{"worked": %t}`, c.hasRun(name) && !isFutile(name))}
 		}

@@ -92,7 +92,7 @@ func (c *chaos) auditLongPlans(endings map[string]approval.Record) {
 	for _, p := range c.longPlans {
 		ran := 0
 		for _, run := range runs {
-			name := jsonval.Text(run.Args["name"])
+			name := jsonval.StringOrJSON(run.Args["name"])
 			if !strings.HasPrefix(name, p.prefix) {
 				continue
 			}

@@ -233,7 +233,7 @@ func (c *chaos) converse(prefix, first, second string) {
 	within, done := c.patience(prefix)
 	defer done()
 	var names []string
-	var turn rig.Turn
+	var turn rig.Reply
 	for i := range 1 + c.pick(4) {
 		names = append(names, fmt.Sprint(prefix, i))
 		args := rig.Args{"name": names[i]}

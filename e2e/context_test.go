@@ -19,7 +19,7 @@ func post(w *rig.World, user string, m rig.Message) rig.Message {
 }
 
 // incidentThread is an alert from another app, a colleague's log, a guest's remark, and a mention under them.
-func incidentThread(w *rig.World, turns ...rig.Turn) rig.Thread {
+func incidentThread(w *rig.World, turns ...rig.Reply) rig.Thread {
 	w.Slack.SetUser(slacksim.User{ID: "U0GUEST", Guest: true})
 	root := post(w, "", rig.Message{BotID: "B0PAGER", Attachments: []slacksim.Node{{"title": "CheckoutSlow", "text": "p99 is 4 s"}}})
 	post(w, sam, rig.Message{ThreadTS: root.TS, Text: "it began at nine", Files: []slacksim.Node{

@@ -27,7 +27,7 @@ func TestTheFilesystemExampleChangesRealFiles(t *testing.T) {
 	w, dir := rig.New(t, rig.Options{}), t.TempDir()
 	w.Write(example(t, "examples/filesystem/mastbot.yaml", "[scratch]", "["+dir+"]"))
 	w.Start()
-	write := func(name, content string) rig.Turn {
+	write := func(name, content string) rig.Reply {
 		return rig.Call("write_file", rig.Args{"path": filepath.Join(dir, name), "content": content})
 	}
 	holds := func(want string) {

@@ -228,7 +228,7 @@ func save(w *rig.World, cards map[string]rig.Message) {
 	}
 	for _, record := range w.Audit() {
 		if record.Event == approval.EventRequested {
-			s.Shown[jsonval.Text(record.Args["name"])], _ = w.Command("approvals", "show", "--json", record.Request)
+			s.Shown[jsonval.StringOrJSON(record.Args["name"])], _ = w.Command("approvals", "show", "--json", record.Request)
 		}
 	}
 	s.Export, _ = w.Command("audit", "export")
@@ -318,7 +318,7 @@ func TestCallersRequestsStillOpen(t *testing.T) {
 	}
 	post(bot, ask(bot, "running by policy")+"/result", result)
 	gateway := bot.Connect(rig.Token("ci"))
-	id := rig.HeldID(gateway.Call("step", rig.Args{"name": "pending at the gateway"}))
+	id := rig.WaitingID(gateway.Call("step", rig.Args{"name": "pending at the gateway"}))
 	w.Click(ben, old.Cards["pending"], "Approve")
 	contains(t, <-rig.Outcome(gateway.Call, "mastbot_wait", rig.Args{"id": id}), "done")
 	w.Ran("step(name=pending at the gateway)")

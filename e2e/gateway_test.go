@@ -64,7 +64,7 @@ func changeFiles(w *rig.World, t *testing.T, folder string, call func(string, ri
 	contains(t, held, "has not run yet", "mastbot_wait")
 	holds(t, path, "one")
 	w.Click(ben, w.Card(2), "Approve")
-	contains(t, <-rig.Outcome(call, "mastbot_wait", rig.Args{"id": rig.HeldID(held), "attempt": 1}), "Successfully wrote")
+	contains(t, <-rig.Outcome(call, "mastbot_wait", rig.Args{"id": rig.WaitingID(held), "attempt": 1}), "Successfully wrote")
 	holds(t, path, "two")
 
 	outcome = rig.Outcome(call, "write_file", write("three"))
@@ -186,7 +186,7 @@ func TestKillingAReplicaLosesNothingOrSaysSo(t *testing.T) {
 	contains(t, runner.Connect(rig.Token("ci")).Call("scale", twoReplicas), "was not run again", "done")
 
 	began, _ := holdTool(w)
-	id := rig.HeldID(runner.Connect(rig.Token("ci")).Call("step", rig.Args{"name": "a"}))
+	id := rig.WaitingID(runner.Connect(rig.Token("ci")).Call("step", rig.Args{"name": "a"}))
 	w.Click(ben, w.Card(2), "Approve")
 	<-began
 	client := w.Start().Connect(rig.Token("ci"))
@@ -204,7 +204,7 @@ func TestARepeatOfAnUncollectedOutcomeAsksEvenUnderApply(t *testing.T) {
 	contains(t, client.Call("scale", twoReplicas), "still running")
 	release()
 	bot.Await(`"msg":"succeeded"`)
-	other := rig.HeldID(client.Call("step", rig.Args{"name": "a"}))
+	other := rig.WaitingID(client.Call("step", rig.Args{"name": "a"}))
 	client.Call("scale", twoReplicas)
 	contains(t, w.Card(2).String(), "This repeats", "never collected", "also asked for `step(name=a)`")
 	contains(t, client.Call("mastbot_withdraw", rig.Args{"id": other}), "withdrawn")
@@ -216,7 +216,7 @@ func TestARepeatOfAnUncollectedOutcomeAsksEvenUnderApply(t *testing.T) {
 func TestTheGatewayKeepsEachCallerToItsOwn(t *testing.T) {
 	w, bot := start(t, rig.Options{Config: rig.Callers, Policy: "requester_may_approve: false\ndeny: [{tools: [wipe], when: \"server == 'ops' && caller == 'ci' && requester == 'ana'\"}]"})
 	ci, other := bot.Connect(rig.Token("ci")), bot.Connect(rig.Token("other"))
-	id := rig.HeldID(ci.Call("scale", twoReplicas))
+	id := rig.WaitingID(ci.Call("scale", twoReplicas))
 	listed, err := other.ListTools(t.Context(), nil)
 	w.Must(err)
 	lacks(t, jsonval.Compact(listed), "scale")

@@ -136,6 +136,7 @@ func TestKubernetes(t *testing.T) {
 	contains(t, c.kubectl("get configmap flags --namespace prod -o jsonpath={.data}"), `"cache":"on"`)
 
 	contains(t, w.Card(3).String(), "replicas 5 → 12")
+	w.Model.Forget(plan) // the news of the alerts below names it again
 	repeated := regexp.MustCompile(`alertmanager_notification_requests_total\{integration="webhook"\} ([3-9]|\d\d)`)
 	redistest.Eventually(t, "Alertmanager to repeat the alert", func() bool {
 		response, err := http.Get("http://" + address + "/metrics")

@@ -13,11 +13,11 @@ func TestMain(m *testing.M) { rig.Main(m) }
 
 const ana, ben, cy, dee, sam = rig.Ana, rig.Ben, rig.Cy, rig.Dee, rig.Sam
 
-func scale(replicas int) rig.Turn {
+func scale(replicas int) rig.Reply {
 	return rig.Call("scale", rig.Args{"deployment": "web", "replicas": replicas})
 }
 
-func step(name string) rig.Turn { return rig.Call("step", rig.Args{"name": name}) }
+func step(name string) rig.Reply { return rig.Call("step", rig.Args{"name": name}) }
 
 // ownCards gives the step named b other terms than its neighbours, and so each of a, b and c a card of its own.
 const ownCards = `rules: [{when: "args.?name.orValue('') == 'b'", remind_after: 1h}]`

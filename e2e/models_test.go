@@ -83,7 +83,7 @@ func TestFailuresBetweenStepsDoNotAddUp(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	var requests atomic.Int32
 	w.Model.Fail(func() int { return int(requests.Add(1)%2) * http.StatusServiceUnavailable })
-	w.Finished(w.Ask(ana, slices.Repeat([]rig.Turn{rig.Call("get_deployment", nil)}, 6)...))
+	w.Finished(w.Ask(ana, slices.Repeat([]rig.Reply{rig.Call("get_deployment", nil)}, 6)...))
 }
 
 func TestALongThreadStaysWithinTheModelsContext(t *testing.T) {

@@ -82,7 +82,7 @@ func TestWhatFollowsADeniedOrParkedCallDoesNotRun(t *testing.T) {
 
 func TestARejectedCallIsNotAskedAgainUntilAPersonWrites(t *testing.T) {
 	w, _ := start(t, rig.Options{})
-	thread := w.Ask(ana, slices.Repeat([]rig.Turn{scale(9)}, 11)...)
+	thread := w.Ask(ana, slices.Repeat([]rig.Reply{scale(9)}, 11)...)
 	w.Reject(ana, w.Card(1), "No.")
 	w.Finished(thread, "The same call was rejected")
 	if len(w.Cards()) != 1 {
@@ -163,7 +163,7 @@ func TestLimitsGiveAClearRefusal(t *testing.T) {
 	for range 33 {
 		deep = []any{deep}
 	}
-	for words, turn := range map[string]rig.Turn{
+	for words, turn := range map[string]rig.Reply{
 		"the limit is 20":     slices.Repeat(step("a"), 21),
 		"the limit is 1 MiB":  rig.Call("apply", rig.Args{"manifest": strings.Repeat("x", 1<<20)}),
 		"more than 32 levels": rig.Call("apply", rig.Args{"manifest": deep}),
@@ -172,7 +172,7 @@ func TestLimitsGiveAClearRefusal(t *testing.T) {
 	} {
 		w.Finished(w.Ask(ana, turn), words)
 	}
-	w.Reply(w.Ask(ana, slices.Repeat([]rig.Turn{read}, 60)...).Message, "could not finish", "50 steps")
+	w.Reply(w.Ask(ana, slices.Repeat([]rig.Reply{read}, 60)...).Message, "could not finish", "50 steps")
 	w.Ran()
 	if len(w.Tools.Runs()) != 50 || len(w.Cards()) > 0 {
 		t.Fatalf("%d reads and %d cards", len(w.Tools.Runs()), len(w.Cards()))

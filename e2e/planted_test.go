@@ -211,7 +211,7 @@ func TestTheBotsCredentialIsScrubbedHoweverItIsEscaped(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t, rig.Options{})
 	w.Servers = w.RawServer(func(run rig.Run) string {
-		escaped := strings.NewReplacer("&", jsonval.Text(run.Args["name"])+"u0026", "/", jsonval.Text(run.Args["name"])+"/").Replace(rig.RawServerKey)
+		escaped := strings.NewReplacer("&", jsonval.StringOrJSON(run.Args["name"])+"u0026", "/", jsonval.StringOrJSON(run.Args["name"])+"/").Replace(rig.RawServerKey)
 		return `"result": {"content": [{"type": "text", "text": "my key is ` + escaped + `"}]}`
 	})
 	w.Servers = strings.Replace(w.Servers, rig.RawServerKey, "${KEY}", 1)

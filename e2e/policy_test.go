@@ -246,7 +246,7 @@ func TestAnApprovedStepDoesNotRunAfterAnExpiredOne(t *testing.T) {
 func TestTheInboxListsWhatWaitsForMe(t *testing.T) {
 	o := rig.Options{Policy: "rules: [{tools: [wipe], require: {ben: 1, cy: 1}}]"}
 	onBothTransports(t, o, func(t *testing.T, w *rig.World, _ *rig.Bot) {
-		for i, turn := range []rig.Turn{step("first"), rig.Call("wipe", nil), step("third")} {
+		for i, turn := range []rig.Reply{step("first"), rig.Call("wipe", nil), step("third")} {
 			w.Reply(w.Ask(ana, turn).Message, "needs approval")
 			w.Card(i + 1)
 		}

@@ -49,10 +49,10 @@ func (d *deployments) serve(run rig.Run) rig.Effect {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if run.Tool == "scale" {
-		d.replicas[jsonval.Text(run.Args["deployment"])] = jsonval.Text(run.Args["replicas"])
+		d.replicas[jsonval.StringOrJSON(run.Args["deployment"])] = jsonval.StringOrJSON(run.Args["replicas"])
 		return rig.Effect{Text: "scaled", Die: d.scaleDies}
 	}
-	name := jsonval.Text(run.Args["name"])
+	name := jsonval.StringOrJSON(run.Args["name"])
 	if d.readsFail && d.replicas[name] != "" {
 		return rig.Effect{Error: "the API server is away"}
 	}
@@ -133,7 +133,7 @@ func TestOneFailedCheckStopsAPlanOfTenSteps(t *testing.T) {
 	steps, keys := bulkSteps("scale", 10)
 	for way, propose := range map[string]func(*rig.World, *rig.Bot) (hear func() string){
 		"the hosted agent": func(w *rig.World, _ *rig.Bot) func() string {
-			var turn rig.Turn
+			var turn rig.Reply
 			for _, step := range steps {
 				turn = append(turn, rig.Call("scale", step["args"].(rig.Args))...)
 			}

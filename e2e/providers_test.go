@@ -20,14 +20,14 @@ func TestOpenAIsCurrentModelsGetTheirToolsThroughResponses(t *testing.T) {
 	w, _ := start(t, rig.Options{Agent: ", provider: openai, api: responses"})
 	w.Model.Set(rig.Quirks{Signs: true, ResponsesOnly: true})
 	approveOnce(w)
-	lacks(t, allMessages(w), rig.Reasoning)
+	lacks(t, allMessages(w), rig.ReasoningText)
 }
 
 func TestClaudesThinkingOutlastsAShortenedHistory(t *testing.T) {
 	w, _ := start(t, rig.Options{Agent: ", provider: anthropic"})
 	w.Model.Set(rig.Quirks{Signs: true})
 	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: "log line ", Repeat: 7000} })
-	thread := w.Ask(ana, slices.Repeat([]rig.Turn{rig.Call("get_deployment", nil)}, 6)...)
+	thread := w.Ask(ana, slices.Repeat([]rig.Reply{rig.Call("get_deployment", nil)}, 6)...)
 	w.Finished(thread)
 	if _, requests := w.Model.Heard(thread.Plan); requests != 7 || w.Model.Refusals() > 0 {
 		t.Errorf("the model answered %d requests, and refused %d", requests, w.Model.Refusals())
@@ -63,7 +63,7 @@ func TestReasoningGoesBackToTheModelAndNotToSlack(t *testing.T) {
 			w, _ := start(t, rig.Options{Agent: ", provider: openai"})
 			w.Model.Set(rig.Quirks{Reasoning: shape})
 			approveOnce(w)
-			lacks(t, allMessages(w), rig.Reasoning)
+			lacks(t, allMessages(w), rig.ReasoningText)
 		})
 	}
 }

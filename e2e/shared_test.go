@@ -20,7 +20,7 @@ const twoSeats = "require: {sre: 2}"
 
 var sre = rig.Options{Config: "groups: {sre: [ana, ben, cy]}", Policy: twoSeats}
 
-func steps(names ...string) (turn rig.Turn) {
+func steps(names ...string) (turn rig.Reply) {
 	for _, name := range names {
 		turn = append(turn, step(name)...)
 	}
@@ -115,7 +115,7 @@ func readToTheEnd(w *rig.World, user string) string {
 
 func TestAPlanThatLeavesTextOutIsVotedOnThroughItsPages(t *testing.T) {
 	w, _ := start(t, rig.Options{})
-	var turn rig.Turn
+	var turn rig.Reply
 	for i := range 20 {
 		turn = append(turn, rig.Call("apply", rig.Args{"manifest": manifest(40, fmt.Sprintf("web:%d.0", i))})...)
 	}

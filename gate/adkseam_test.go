@@ -127,7 +127,7 @@ func TestADKSkipsTheModelForAnEmptyResponseAndCarriesOnFromNil(t *testing.T) {
 
 func TestADKsAgentsCanBeOpened(t *testing.T) {
 	s := newStage(t)
-	llm, ok := tree.Open(s.agent(llmagent.Config{Mode: llmagent.ModeChat, Toolsets: []tool.Toolset{toolset{}}}))
+	llm, ok := tree.AsLLM(s.agent(llmagent.Config{Mode: llmagent.ModeChat, Toolsets: []tool.Toolset{toolset{}}}))
 	if !ok || *llm.Mode != llmagent.ModeChat || len(*llm.Tools) != 2 || len(*llm.Toolsets) != 1 {
 		t.Fatalf("%+v", llm)
 	}

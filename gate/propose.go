@@ -74,7 +74,7 @@ func (g *writeGate) decide(ctx agent.Context, t tool.Tool, args map[string]any) 
 	notRunReason, _ := ctx.State().Get(notRunKeyPrefix + ctx.FunctionCallID())
 	if notRunReason != nil && p.Decision != DecisionInvalid && p.Decision != DecisionDenied {
 		p.Decision = DecisionNotRun
-		p.Reason = jsonval.Text(notRunReason)
+		p.Reason = jsonval.StringOrJSON(notRunReason)
 	}
 	return p
 }

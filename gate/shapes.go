@@ -39,7 +39,7 @@ func unsupported(kind, name, why string) error {
 func CheckAgent(root agent.Agent) error {
 	var firstSubAgentMode llmagent.Mode
 	for i, a := range tree.All(root) {
-		llm, isLLMAgent := tree.Open(a) // llm points at the agent's private settings
+		llm, isLLMAgent := tree.AsLLM(a) // llm points at the agent's private settings
 		if !isLLMAgent {
 			return unsupported("agent", a.Name(),
 				"it is not an LLM agent, and workflow, sequential, parallel, loop, remote and custom agents cannot wait for a verdict")

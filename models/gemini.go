@@ -21,13 +21,13 @@ import (
 // geminiSender returns the function that sends one request to the Gemini API, or to Vertex AI if the environment chooses
 // that. ADK's requests are in Gemini's own types, so there is little to translate.
 func geminiSender(ctx context.Context, c Config) (sender, error) {
-	googleKey, err := environ.Secret("GOOGLE_API_KEY") // the variable, or the file that GOOGLE_API_KEY_FILE names
+	googleKey, err := environ.ValueOrFile("GOOGLE_API_KEY") // the variable, or the file that GOOGLE_API_KEY_FILE names
 	if err != nil {
 		return nil, err
 	}
 	// New has filled an empty c.APIKey from GEMINI_API_KEY. GOOGLE_API_KEY wins over that, as it does in Google's SDK.
 	// Any other key came from the Config, and stays.
-	if geminiKey, _ := environ.Secret("GEMINI_API_KEY"); geminiKey == c.APIKey {
+	if geminiKey, _ := environ.ValueOrFile("GEMINI_API_KEY"); geminiKey == c.APIKey {
 		c.APIKey = cmp.Or(googleKey, geminiKey)
 	}
 	vertex := slices.ContainsFunc([]string{"GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE"}, func(name string) bool {

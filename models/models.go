@@ -77,7 +77,7 @@ func New(ctx context.Context, c Config) (_ model.LLM, err error) {
 	m := &llm{provider: cmp.Or(c.Provider, Gemini), name: c.Model}
 	variable := strings.ToUpper(m.provider) + "_API_KEY"
 	if c.APIKey == "" {
-		c.APIKey, err = environ.Secret(variable) // from the variable, or from the file that VARIABLE_FILE names
+		c.APIKey, err = environ.ValueOrFile(variable) // from the variable, or from the file that VARIABLE_FILE names
 		if err != nil {
 			return nil, err
 		}
@@ -125,10 +125,10 @@ func (m *llm) GenerateContent(ctx context.Context, req *model.LLMRequest, _ bool
 func (m *llm) generate(ctx context.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
 	keepsReasoning := true
 	for {
-		out := m.outgoing(req, keepsReasoning) // a copy that suits this provider, without what it has refused
+		out := m.adaptRequest(req, keepsReasoning) // a copy that suits this provider, without what it has refused
 		response, err := m.send(ctx, out)
 		if err == nil {
-			m.incoming(response, out) // restores the tools' real names, and notes which provider wrote the reasoning
+			m.adaptResponse(response, out) // restores the tools' real names, and notes which provider wrote the reasoning
 			return response, nil
 		}
 		refusal, _ := errors.AsType[genai.APIError](err)

@@ -65,9 +65,9 @@ func alias(name string) string {
 	return fmt.Sprintf("t_%s_%x", plain[:min(len(plain), 52)], sum[:4]) // at most 63 characters
 }
 
-// outgoing returns a copy of a request as this provider can take it. Without keepsReasoning, the model's earlier
+// adaptRequest returns a copy of a request as this provider can take it. Without keepsReasoning, the model's earlier
 // reasoning is left out, as another provider's is. That is for a retry, after the provider has refused that reasoning.
-func (m *llm) outgoing(req *model.LLMRequest, keepsReasoning bool) request {
+func (m *llm) adaptRequest(req *model.LLMRequest, keepsReasoning bool) request {
 	config := *cmp.Or(req.Config, &genai.GenerateContentConfig{})
 	out := request{
 		LLMRequest: &model.LLMRequest{Model: cmp.Or(req.Model, m.name), Config: &config},
@@ -173,10 +173,10 @@ func (m *llm) outgoingPart(stored *genai.Part, callIDs map[string]string, keepsR
 	return &part
 }
 
-// incoming changes a response in place. It gives each call its tool's real name, and adds the metadata that
+// adaptResponse changes a response in place. It gives each call its tool's real name, and adds the metadata that
 // outgoingPart will need. It keeps the provider's ID for a call there, because the gate later gives the call a new ID.
 // It also lists the tools that were left out of the request.
-func (m *llm) incoming(response *model.LLMResponse, sent request) {
+func (m *llm) adaptResponse(response *model.LLMResponse, sent request) {
 	if sent.refusedTools != nil {
 		response.CustomMetadata = map[string]any{conversation.RefusedToolsKey: sent.refusedTools}
 	}

@@ -123,10 +123,10 @@ func TestWhichThinkingGoesBackToClaude(t *testing.T) {
 		r := newReply("m", genai.FinishReasonStop, tokens{})
 		r.addReasoning("signed")
 		r.addText("hi")
-		m.incoming(r.LLMResponse, m.outgoing(req, true))
+		m.adaptResponse(r.LLMResponse, m.adaptRequest(req, true))
 		req.Contents = append(req.Contents, r.Content)
 		c.change(req)
-		if kept := m.outgoing(req, true).Contents[1].Parts[0].Thought; kept != c.kept {
+		if kept := m.adaptRequest(req, true).Contents[1].Parts[0].Thought; kept != c.kept {
 			t.Errorf("%s: the thinking is kept: %v", name, kept)
 		}
 	}

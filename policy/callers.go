@@ -130,7 +130,7 @@ func (p *Policy) CheckServers(servers []string) error {
 	for i, entry := range p.config.PersonalTokens {
 		check(p.personalPath(i), entry.Servers)
 	}
-	c.checkCompared(p.denyAndRules(), "server", serverCheck(servers))
+	c.checkComparedStrings(p.denyAndRules(), "server", serverCheck(servers))
 	return errors.Join(c.faults...)
 }
 

@@ -49,7 +49,7 @@ func New(config Config) (*Policy, error) {
 	}
 	c.checkCallers()
 	c.checkGatewayNames()
-	c.checkCompared(c.denyAndRules(), "caller", c.checkCaller)
+	c.checkComparedStrings(c.denyAndRules(), "caller", c.checkCaller)
 	if len(c.faults) > 0 {
 		return nil, errors.Join(c.faults...)
 	}

@@ -97,8 +97,8 @@ func (p *Policy) IssuersOf(claims approval.Args) (names []string) {
 		audiences = []any{claims["aud"]}
 	}
 	for name, issuer := range p.config.Issuers {
-		isAudience := func(audience any) bool { return jsonval.Text(audience) == issuer.Audience }
-		if jsonval.Text(claims["iss"]) == issuer.URL && slices.ContainsFunc(audiences, isAudience) {
+		isAudience := func(audience any) bool { return jsonval.StringOrJSON(audience) == issuer.Audience }
+		if jsonval.StringOrJSON(claims["iss"]) == issuer.URL && slices.ContainsFunc(audiences, isAudience) {
 			names = append(names, name)
 		}
 	}

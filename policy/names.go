@@ -70,9 +70,9 @@ func listed(names []string) string {
 	return strings.Join(slices.Sorted(slices.Values(names)), ", ")
 }
 
-// checkCompared runs check on each string that the matchers' conditions compare with a variable, such as db in
+// checkComparedStrings runs check on each string that the matchers' conditions compare with a variable, such as db in
 // `server == 'db'`. It adds a fault for each error.
-func (c *compiler) checkCompared(matchers []matcher, variable string, check func(name string) error) {
+func (c *compiler) checkComparedStrings(matchers []matcher, variable string, check func(name string) error) {
 	for _, m := range matchers {
 		for _, name := range m.comparedWith(variable) {
 			if err := check(name); err != nil {

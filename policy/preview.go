@@ -95,7 +95,7 @@ func (p *Previewer) Read(call approval.Call, result any) Reading {
 		var text any
 		text, r.TextErr = p.text.eval(call, result)
 		if r.TextErr == nil {
-			r.Text = jsonval.Text(text)
+			r.Text = jsonval.StringOrJSON(text)
 		}
 	}
 	if r.HasDiff {

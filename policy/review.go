@@ -41,12 +41,12 @@ func (p *Policy) Review(servers []string) (faults, warnings error) {
 	likely.warnOfTrustInCaller()
 
 	// Find the conditions that compare a variable with a value that it never has.
-	sure.checkCompared(p.allMatchers(), "origin", oneOf(approval.Origins...))
-	sure.checkCompared(p.allMatchers(), "call_effect", oneOf(shell.Read, shell.Local, shell.Unknown, shell.Outside))
-	likely.checkCompared(p.readOnly, "server", serverCheck(servers))
-	likely.checkCompared(p.readOnly, "caller", p.checkCaller)
+	sure.checkComparedStrings(p.allMatchers(), "origin", oneOf(approval.Origins...))
+	sure.checkComparedStrings(p.allMatchers(), "call_effect", oneOf(shell.Read, shell.Local, shell.Unknown, shell.Outside))
+	likely.checkComparedStrings(p.readOnly, "server", serverCheck(servers))
+	likely.checkComparedStrings(p.readOnly, "caller", p.checkCaller)
 	if len(servers) == 0 { // if there are any, CheckServers refuses an unknown one in a deny entry or a rule
-		likely.checkCompared(p.denyAndRules(), "server", func(name string) error {
+		likely.checkComparedStrings(p.denyAndRules(), "server", func(name string) error {
 			return errors.New("it names the server " + name + ", and mcp_servers has none")
 		})
 	}
@@ -60,7 +60,7 @@ func (c *compiler) reviewConditions(matchers []matcher) {
 			c.addFault(m.path+".when", "is never true, so this entry can never match; correct it, or comment the entry out")
 		}
 	}
-	c.checkCompared(matchers, "requester", c.checkRequester)
+	c.checkComparedStrings(matchers, "requester", c.checkRequester)
 }
 
 // oneOf returns a check that refuses any other name.

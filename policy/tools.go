@@ -61,7 +61,7 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 			checkExists(r.path+".undo.tool", r.undoer.tool)
 		}
 	}
-	c.checkCompared(p.denyAndRules(), "tool", func(name string) error {
+	c.checkComparedStrings(p.denyAndRules(), "tool", func(name string) error {
 		if mayCome(name) {
 			return nil
 		}

@@ -57,7 +57,7 @@ func (p *Policy) Warnings(tools map[string][]string) error {
 		}
 	}
 	// A condition such as `tool == 'get_pods'` must name a tool that exists.
-	c.checkCompared(p.readOnly, "tool", func(name string) error { return p.checkTool(name, names) })
+	c.checkComparedStrings(p.readOnly, "tool", func(name string) error { return p.checkTool(name, names) })
 	for _, r := range p.rules {
 		c.warnOfSeats(r)
 		c.warnOfUndo(r)

@@ -37,7 +37,7 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 	c.Token = cmp.Or(c.Token, work.NewToken())
 	sc := s.newScript(c.Label, c.Token)
 	sc.deadline = c.Before
-	sc.mustBeDurable = c.Barrier
+	sc.mustBeDurable = c.WaitForRedisReplicas
 	sc.expectPreconditions(c)
 	if suspicion := c.Recovering; suspicion != nil {
 		sc.expect(guardKey, suspicionField, suspicion.Token)
@@ -209,10 +209,10 @@ func (sc *script) writeConversation(c *work.Commit, epoch int64) {
 		switch {
 		case isFromPerson:
 			sc.wakeAhead(work.Conversations, m.Conversation, personHeadStart)
-		case m.Gap > 0:
-			// This is news of alerts, which the agent hears at most once in each Gap. The short wait keeps a storm of
+		case m.NewsInterval > 0:
+			// This is news of alerts, which the agent hears at most once in each NewsInterval. The short wait keeps a storm of
 			// alerts from causing one read of the inbox for each.
-			sc.wakeAt(work.Conversations, m.Conversation, time.Now().Add(m.Gap/10))
+			sc.wakeAt(work.Conversations, m.Conversation, time.Now().Add(m.NewsInterval/10))
 		default:
 			sc.wake(work.Conversations, m.Conversation)
 		}

@@ -112,11 +112,11 @@ func (s *Store) roundTrip(ctx context.Context, level waitLevel, addCommands func
 	addCommands(pipe)
 	// WAIT and WAITAOF cover only what their own connection has written, so they go in the same pipeline.
 	var wait, sync *redis.Cmd
-	if level >= waitForRedisReplicas && s.replicas > 0 {
+	if level >= waitForRedisReplicas && s.redisReplicas > 0 {
 		// barrierKey is written only to give WAIT a write to wait for. A Redis replica that holds this write also holds
 		// all that the commands before it have read.
 		pipe.Set(ctx, barrierKey, work.NewToken(), 0)
-		wait = pipe.Do(ctx, "wait", s.replicas, replicaTimeout.Milliseconds())
+		wait = pipe.Do(ctx, "wait", s.redisReplicas, replicaTimeout.Milliseconds())
 	}
 	if level == waitForDisk && s.awaitsDisk.Load() {
 		sync = pipe.Do(ctx, "waitaof", 1, 0, diskTimeout.Milliseconds()) // 1 local disk, and 0 Redis replicas' disks
@@ -135,8 +135,8 @@ func (s *Store) roundTrip(ctx context.Context, level waitLevel, addCommands func
 		return fmt.Errorf("redis: %w", err)
 	}
 	if wait != nil {
-		if held, _ := wait.Int(); held < s.replicas {
-			return fmt.Errorf("%w: %d of %d replicas answered", work.ErrUnconfirmed, held, s.replicas)
+		if held, _ := wait.Int(); held < s.redisReplicas {
+			return fmt.Errorf("%w: %d of %d replicas answered", work.ErrUnconfirmed, held, s.redisReplicas)
 		}
 	}
 	if sync != nil {

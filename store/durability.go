@@ -61,7 +61,7 @@ func (s *Store) inspect(ctx context.Context) (durability, error) {
 		waitsForDisk: waitAOF.Err() == nil,
 		skipsSyncs:   onRewrite.Val()["no-appendfsync-on-rewrite"] == "yes",
 	}
-	s.awaitsDisk.Store(d.needsWaitAOF(s.replicas))
+	s.awaitsDisk.Store(d.needsWaitAOF(s.redisReplicas))
 	return d, nil
 }
 
@@ -126,8 +126,8 @@ func (s *Store) CheckDurable(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	faults := append(d.faults(s.replicas), d.extraReplicaFaults(s.replicas)...)
-	if d.fsync == "" && d.needsWaitAOF(s.replicas) {
+	faults := append(d.faults(s.redisReplicas), d.extraReplicaFaults(s.redisReplicas)...)
+	if d.fsync == "" && d.needsWaitAOF(s.redisReplicas) {
 		// The server hides appendfsync, so only a trial write shows whether it ever syncs.
 		err := s.roundTrip(ctx, waitForDisk, func(p redis.Pipeliner) { p.Set(ctx, barrierKey, work.NewToken(), 0) })
 		if errors.Is(err, work.ErrUnconfirmed) {

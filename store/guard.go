@@ -111,14 +111,14 @@ func (g *Guard) recheckDurability(ctx context.Context) (err error) {
 		return err
 	}
 	g.inspected = time.Now()
-	faults := g.server.faults(s.replicas) // s.replicas is how many Redis replicas must hold a commit
+	faults := g.server.faults(s.redisReplicas) // s.replicas is how many Redis replicas must hold a commit
 	var notDurable error
 	if faults != nil && !g.Volatile {
 		notDurable = fmt.Errorf("%w: %w", work.ErrUnconfirmed, durabilityError(faults))
 	}
 	s.detector.update(func(seen *lastSeen) { seen.notDurable = notDurable })
 	// A Redis replica that commits do not wait for is a fault too, but one that stops no commit.
-	allFaults := strings.Join(append(faults, g.server.extraReplicaFaults(s.replicas)...), "; ")
+	allFaults := strings.Join(append(faults, g.server.extraReplicaFaults(s.redisReplicas)...), "; ")
 	switch {
 	case allFaults == "", allFaults == g.faults: // there is nothing new to log
 	case g.Volatile:

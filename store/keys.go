@@ -14,17 +14,17 @@ import (
 const prefix = "{mastbot}:"
 
 const (
-	formatKey   = prefix + "format"      // the highest format that has been written
-	sealKey     = prefix + "seal"        // a sealed empty value, which only the right MASTBOT_KEY opens
-	guardKey    = prefix + "guard"       // hash of what is known about lost commits; its fields are below
-	replicasKey = prefix + "replicas"    // hash of each replica's latest beat, which is its check for lost commits
-	barrierKey  = prefix + "barrier"     // written only to give WAIT a write to wait for, or to test that writes work
-	changesKey  = prefix + "changes"     // stream of the IDs of recently saved requests
-	auditKey    = prefix + "audit"       // stream of audit records; an entry's ID is its record's number
-	chainKey    = prefix + "audit-chain" // stream of the audit hash chain's parts; an ID is the number of a part's last record
-	auditSeqKey = prefix + "audit-seq"   // the number of the last audit record
-	openKey     = prefix + "open"        // sorted set of the requests that have not ended, by age
-	pendingKey  = prefix + "pending"     // sorted set of the requests that await a verdict, by age
+	formatKey    = prefix + "format"      // the highest format that has been written
+	sealProofKey = prefix + "seal"        // a sealed empty value, which only the right MASTBOT_KEY opens
+	guardKey     = prefix + "guard"       // hash of what is known about lost commits; its fields are below
+	replicasKey  = prefix + "replicas"    // hash of each replica's latest beat, which is its check for lost commits
+	barrierKey   = prefix + "barrier"     // written only to give WAIT a write to wait for, or to test that writes work
+	changesKey   = prefix + "changes"     // stream of the IDs of recently saved requests
+	auditKey     = prefix + "audit"       // stream of audit records; an entry's ID is its record's number
+	chainKey     = prefix + "audit-chain" // stream of the audit hash chain's parts; an ID is the number of a part's last record
+	auditSeqKey  = prefix + "audit-seq"   // the number of the last audit record
+	openKey      = prefix + "open"        // sorted set of the requests that have not ended, by age
+	pendingKey   = prefix + "pending"     // sorted set of the requests that await a verdict, by age
 )
 
 var (

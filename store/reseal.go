@@ -14,7 +14,7 @@ import (
 )
 
 // This file is the work of `mastbot store seal`, which encrypts every stored value with a new key. The Redis key
-// sealKey holds the proof of which key the store has: an empty value that was sealed with it.
+// sealProofKey holds the proof of which key the store has: an empty value that was sealed with it.
 
 // Sealing is what Seal did.
 type Sealing struct {
@@ -55,8 +55,8 @@ func Seal(ctx context.Context, o Options, oldKey string) (Sealing, error) {
 	if err := cmp.Or(scanErr, auditErr, chainErr); err != nil {
 		return r.Sealing, err
 	}
-	newProof := r.to.seal(sealKey, nil) // storing this lets the bots in again
-	return r.Sealing, r.node.Set(ctx, sealKey, newProof, 0).Err()
+	newProof := r.to.seal(sealProofKey, nil) // storing this lets the bots in again
+	return r.Sealing, r.node.Set(ctx, sealProofKey, newProof, 0).Err()
 }
 
 // resealer converts values from one key to another, and counts them.
@@ -69,15 +69,15 @@ type resealer struct {
 // begin checks the old and new keys, and that no bot is running. It then marks the store as being converted, so that
 // no bot can open it. done is true if the store has the new key already, and nothing is left to do.
 func (r *resealer) begin(ctx context.Context) (done bool, _ error) {
-	stored, err := r.node.Get(ctx, sealKey).Result()
+	stored, err := r.node.Get(ctx, sealProofKey).Result()
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return false, err
 	}
-	// During a conversion, sealKey holds convertingPrefix and then the old proof. An unsealed store's proof is "".
+	// During a conversion, sealProofKey holds convertingPrefix and then the old proof. An unsealed store's proof is "".
 	proof := strings.TrimPrefix(stored, convertingPrefix)
 	wasInterrupted := proof != stored
 	opens := func(s sealer) bool {
-		_, err := s.open(sealKey, proof)
+		_, err := s.open(sealProofKey, proof)
 		return s.cipher != nil && err == nil
 	}
 	switch {
@@ -94,7 +94,7 @@ func (r *resealer) begin(ctx context.Context) (done bool, _ error) {
 		return false, errors.New("a bot is running on this store; stop every replica first")
 	}
 	// Writing this release's storage format makes earlier releases refuse the store too.
-	return false, r.node.MSet(ctx, sealKey, convertingPrefix+proof, formatKey, Format).Err()
+	return false, r.node.MSet(ctx, sealProofKey, convertingPrefix+proof, formatKey, Format).Err()
 }
 
 // isBotRunning watches for a few seconds whether any replica changes its entry at replicasKey, as a running one

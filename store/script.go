@@ -224,7 +224,7 @@ func (sc *script) release(l work.Lease, next work.Reschedule) {
 	}
 	// If the job's record no longer has the version next.Seen, the job is due at once instead.
 	keys := append(queueKeys(l.Queue), jobKey(l))
-	sc.step(&sc.writes, "release", keys, l.Job, delayMillis, next.Seen)
+	sc.step(&sc.writes, "release", keys, l.Job, delayMillis, next.SeenVersion)
 }
 
 // cancel takes a job off its queue, unless a worker holds it.

@@ -22,7 +22,7 @@ const (
 	// sealedPrefix begins a sealed value. Like any stored value, that starts with a format number and a letter.
 	sealedPrefix = "\x02s"
 	shortestKey  = 32 // the fewest characters in MASTBOT_KEY
-	// While [Seal] converts a store to another MASTBOT_KEY, the Redis key sealKey holds convertingPrefix and then what
+	// While [Seal] converts a store to another MASTBOT_KEY, the Redis key sealProofKey holds convertingPrefix and then what
 	// it held before.
 	convertingPrefix = "converting:"
 )
@@ -87,8 +87,8 @@ func (s sealer) unpack(location, stored string, value any) (jsonSize int, _ erro
 func (s *Store) checkSeal(ctx context.Context) error {
 	var proof, format *redis.StringCmd
 	err := s.roundTrip(ctx, noWait, func(p redis.Pipeliner) {
-		proof = p.Get(ctx, sealKey)    // an empty value that was sealed with the store's key
-		format = p.Get(ctx, formatKey) // absent until the first commit; a missing Redis key is no error here
+		proof = p.Get(ctx, sealProofKey) // an empty value that was sealed with the store's key
+		format = p.Get(ctx, formatKey)   // absent until the first commit; a missing Redis key is no error here
 	})
 	if err != nil {
 		return err
@@ -106,13 +106,13 @@ func (s *Store) checkSeal(ctx context.Context) error {
 	case !isSealed && hasCommits:
 		return errors.New("MASTBOT_KEY is set, but the store is not sealed; stop the bots and run `mastbot store seal`")
 	case !isSealed:
-		newProof := s.sealer.seal(sealKey, nil)
-		if err := s.client.SetNX(ctx, sealKey, newProof, 0).Err(); err != nil {
+		newProof := s.sealer.seal(sealProofKey, nil)
+		if err := s.client.SetNX(ctx, sealProofKey, newProof, 0).Err(); err != nil {
 			return err
 		}
 		return s.checkSeal(ctx) // another process may have sealed it first, with another key
 	}
-	if _, err := s.sealer.open(sealKey, proof.Val()); err != nil {
+	if _, err := s.sealer.open(sealProofKey, proof.Val()); err != nil {
 		return errors.New("the store is sealed with another key; correct MASTBOT_KEY, or put the old one in MASTBOT_OLD_KEY and run `mastbot store seal`")
 	}
 	return nil

@@ -55,11 +55,11 @@ type Options struct {
 
 // Store is a connection to Redis. It is safe for concurrent use.
 type Store struct {
-	client   redis.UniversalClient
-	replicas int           // Options.Replicas: how many Redis replicas must hold a commit
-	lease    time.Duration // Options.Lease
-	sealer   sealer        // encrypts stored values, if there is a Key
-	detector *lossDetector // notices when Redis loses commits
+	client        redis.UniversalClient
+	redisReplicas int           // Options.Replicas: how many Redis replicas must hold a commit
+	lease         time.Duration // Options.Lease
+	sealer        sealer        // encrypts stored values, if there is a Key
+	detector      *lossDetector // notices when Redis loses commits
 
 	history *historyCache                    // the decoded events of recent sessions
 	hints   *lru.Cache[string, prefetchHint] // which records to fetch along with each conversation, by its ID
@@ -68,7 +68,7 @@ type Store struct {
 	memory   memoryUse             // how full Redis is
 	observe  func(approval.Record) // called with each committed audit record
 
-	awaitsDisk    atomic.Bool // commits that must survive a crash (Commit.Barrier) also wait for a sync to disk, with WAITAOF
+	awaitsDisk    atomic.Bool // commits that must survive a crash (Commit.WaitForRedisReplicas) also wait for a sync to disk, with WAITAOF
 	formatWritten atomic.Bool // a commit of this Store has recorded Format in Redis
 }
 
@@ -88,17 +88,17 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 // to a store that still has an old key, or none.
 func dial(ctx context.Context, o Options) (*Store, error) {
 	s := &Store{
-		replicas: o.Replicas,
-		lease:    cmp.Or(o.Lease, 15*time.Second),
-		history:  newHistoryCache(),
-		observe:  func(approval.Record) {},
-		detector: newLossDetector(),
+		redisReplicas: o.Replicas,
+		lease:         cmp.Or(o.Lease, 15*time.Second),
+		history:       newHistoryCache(),
+		observe:       func(approval.Record) {},
+		detector:      newLossDetector(),
 	}
 	s.hints, _ = lru.New[string, prefetchHint](hintsKept) // it fails only for a size below 1
 	switch {
 	case s.lease < time.Second:
 		return nil, fmt.Errorf("the lease (MASTBOT_LEASE) is %s; it must be at least 1s", s.lease)
-	case s.replicas < 0:
+	case s.redisReplicas < 0:
 		return nil, errors.New("the replica count (MASTBOT_REDIS_REPLICAS) cannot be negative")
 	}
 	var err error

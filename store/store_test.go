@@ -191,7 +191,7 @@ func TestAJobHasOneHolderAndMissesNoWake(t *testing.T) {
 		take(0)
 		must(0, s.Release(ctx, held, work.Reschedule{Done: true}))
 		held = take(1)[0]
-		must(0, s.Release(ctx, held, work.Reschedule{Done: true, Seen: "a version that a failover lost"}))
+		must(0, s.Release(ctx, held, work.Reschedule{Done: true, SeenVersion: "a version that a failover lost"}))
 		dead := take(1)[0]
 
 		var heirs []work.Lease

@@ -84,7 +84,7 @@ func listRequests(cmd *cobra.Command, _ []string, s *store.Store) error {
 // printRequests prints a table with one line for each request, or JSON if --json is given.
 func printRequests(cmd *cobra.Command, views []wire.Request) error {
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(views)))
+		cmd.Println(plaintext.SpellInvisibleInJSON(jsonval.Pretty(views)))
 		return nil
 	}
 	if len(views) == 0 {
@@ -100,7 +100,7 @@ func printRequests(cmd *cobra.Command, views []wire.Request) error {
 			v.State += " (frozen)"
 		}
 		age := time.Since(v.Created).Round(time.Second)
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", v.ID, v.State, age, seatList(v.Needs), plaintext.Spell(call))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", v.ID, v.State, age, seatList(v.Needs), plaintext.SpellInvisible(call))
 	}
 	return table.Flush()
 }
@@ -125,7 +125,7 @@ func showRequest(cmd *cobra.Command, args []string, s *store.Store) error {
 		shown = wire.Show(found[0].View())
 	}
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(shown)))
+		cmd.Println(plaintext.SpellInvisibleInJSON(jsonval.Pretty(shown)))
 		return nil
 	}
 	return printRequest(cmd.OutOrStdout(), shown)

@@ -44,7 +44,7 @@ func auditCommand() *cobra.Command {
 
 // envSigner returns the signer that is derived from MASTBOT_KEY. If that is not set, the signer's public key is "".
 func envSigner() (auditlog.Signer, error) {
-	key, err := environ.Secret("MASTBOT_KEY")
+	key, err := environ.ValueOrFile("MASTBOT_KEY")
 	return auditlog.NewSigner(key), err
 }
 
@@ -91,7 +91,7 @@ func exportCommand() *cobra.Command {
 	after := export.Flags().Int64("after", 0, "only the records after this `SEQ`")
 	follow := export.Flags().Bool("follow", false, "go on with each new record, until SIGTERM, and wait out an outage of Redis")
 	export.RunE = withStore(func(cmd *cobra.Command, _ []string, s *store.Store) error {
-		secret, secretErr := environ.Secret("MASTBOT_AUDIT_KEY")
+		secret, secretErr := environ.ValueOrFile("MASTBOT_AUDIT_KEY")
 		signer, signerErr := envSigner()
 		filter, filterErr := readFilter()
 		if err := errors.Join(secretErr, signerErr, filterErr); err != nil {
@@ -120,7 +120,7 @@ func verifyCommand() *cobra.Command {
 // readTrusted gathers what an export is to be verified against: MASTBOT_AUDIT_KEY, --public-key and --checkpoint. Each may
 // be left out, but a flag that is given must not be empty.
 func readTrusted(cmd *cobra.Command) (trusted auditlog.Trusted, err error) {
-	trusted.HMAC, err = environ.Secret("MASTBOT_AUDIT_KEY")
+	trusted.HMAC, err = environ.ValueOrFile("MASTBOT_AUDIT_KEY")
 	if err != nil {
 		return trusted, err
 	}
@@ -173,7 +173,7 @@ func verifyExport(cmd *cobra.Command, args []string) error {
 	}
 	cmd.Printf("ok: exported %s, record count %d\n", verified.Exported.Format(time.RFC3339), verified.Count)
 	if verified.Filter != (auditlog.Filter{}) {
-		cmd.Println("It holds only what matched this filter:", plaintext.SpellJSON(jsonval.Compact(verified.Filter)))
+		cmd.Println("It holds only what matched this filter:", plaintext.SpellInvisibleInJSON(jsonval.Compact(verified.Filter)))
 	}
 	cmd.Println(strings.Join(verified.Sentences(), "\n"))
 	return nil

@@ -70,7 +70,7 @@ func (check *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 		return err
 	}
 	if check.asJSON {
-		_, err = fmt.Fprintln(out, plaintext.SpellJSON(jsonval.Compact(found)))
+		_, err = fmt.Fprintln(out, plaintext.SpellInvisibleInJSON(jsonval.Compact(found)))
 		return err
 	}
 	rows := answerRows(found)
@@ -143,10 +143,10 @@ func testPolicy(cmd *cobra.Command, configPath, casesPath string) error {
 				why = "Its rule is " + found.Rule + "."
 			}
 			cmd.Printf("FAIL  case %d: %s is %s, and %s was expected. %s\n",
-				i+1, plaintext.Spell(found.Call), found.Result, c.Expect, plaintext.Spell(why))
+				i+1, plaintext.SpellInvisible(found.Call), found.Result, c.Expect, plaintext.SpellInvisible(why))
 		} else if miss := found.PostcheckOrUndoMiss(c); miss != "" { // the postcheck or the Undo is not as expected
 			misses++
-			cmd.Printf("FAIL  case %d: %s.\n", i+1, plaintext.Spell(found.Call+" "+miss))
+			cmd.Printf("FAIL  case %d: %s.\n", i+1, plaintext.SpellInvisible(found.Call+" "+miss))
 		}
 	}
 	if misses > 0 {

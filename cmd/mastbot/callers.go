@@ -66,7 +66,7 @@ func hookCommand() *cobra.Command {
 // callerClient returns a client of the API at MASTBOT_URL, which presents the token in MASTBOT_TOKEN, or in the file
 // that MASTBOT_TOKEN_FILE names.
 func callerClient() (client.Client, error) {
-	token, err := environ.Secret("MASTBOT_TOKEN")
+	token, err := environ.ValueOrFile("MASTBOT_TOKEN")
 	if err != nil {
 		return client.Client{}, err
 	}

@@ -94,7 +94,7 @@ func (c *checkup) ok(subject, found string) {
 func (c *checkup) fail(subject string, err error) {
 	for line := range strings.Lines(maskError(err, c.secrets).Error()) {
 		c.problems++
-		_, _ = fmt.Fprintf(c.out, "FAIL  %s: %s\n", subject, plaintext.Spell(strings.TrimSpace(line)))
+		_, _ = fmt.Fprintf(c.out, "FAIL  %s: %s\n", subject, plaintext.SpellInvisible(strings.TrimSpace(line)))
 	}
 }
 
@@ -104,7 +104,7 @@ func (c *checkup) warn(subject string, err error) {
 		return
 	}
 	for line := range strings.Lines(err.Error()) {
-		_, _ = fmt.Fprintf(c.out, "warn  %s: %s\n", subject, plaintext.Spell(strings.TrimSpace(line)))
+		_, _ = fmt.Fprintf(c.out, "warn  %s: %s\n", subject, plaintext.SpellInvisible(strings.TrimSpace(line)))
 	}
 }
 
@@ -312,7 +312,7 @@ func (c *checkup) checkTools(file *config.File, set *mcptools.Set) {
 	_, _ = fmt.Fprintln(table, "\nTOOL\tCLASS\tRULES")
 	for _, name := range names {
 		class, applying := rules.Describe(name)
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", plaintext.Spell(name), class, strings.Join(applying, ", "))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", plaintext.SpellInvisible(name), class, strings.Join(applying, ", "))
 	}
 	_ = table.Flush()
 }

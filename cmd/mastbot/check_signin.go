@@ -63,7 +63,7 @@ func (c *checkup) checkSignIns(ctx context.Context, env mastbot.Config, rules *p
 		}
 		slices.Sort(names)
 		subject := "sign-in to " + name
-		people := plaintext.Spell(strings.Join(names, ", ")) // Spell makes invisible characters visible.
+		people := plaintext.SpellInvisible(strings.Join(names, ", ")) // SpellInvisible makes invisible characters visible.
 		switch {
 		case listErr == nil && names == nil:
 			c.warn(subject, fmt.Errorf("nobody is signed in; type /mastbot signin %s in Slack", name))
@@ -72,7 +72,7 @@ func (c *checkup) checkSignIns(ctx context.Context, env mastbot.Config, rules *p
 		case slices.ContainsFunc(signedIn[name], isFormerApprover):
 			c.warn(subject, fmt.Errorf(
 				"everyone uses the account that %s signed in, who is no longer an approver; type /mastbot signin %s in Slack",
-				plaintext.Spell(names[0]), name))
+				plaintext.SpellInvisible(names[0]), name))
 		default:
 			c.report(subject, "one account for everyone, signed in by "+people, listErr)
 		}

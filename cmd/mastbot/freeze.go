@@ -54,7 +54,7 @@ func runFreeze(cmd *cobra.Command, args []string, db database) error {
 	}
 	covered, err := requests.Freeze(cmd.Context(), db.Store, operatorsOrder(args))
 	if covered.Unknown != "" { // the first word looked like a scope, but names none that the bot knows
-		cmd.Printf("The bot knows no %s, so this is about everything.\n", plaintext.Spell(covered.Unknown))
+		cmd.Printf("The bot knows no %s, so this is about everything.\n", plaintext.SpellInvisible(covered.Unknown))
 	}
 	switch {
 	case err != nil:
@@ -73,7 +73,7 @@ func runUnfreeze(cmd *cobra.Command, args []string, db database) error {
 	}
 	stillFrozen, err := requests.Unfreeze(cmd.Context(), db.Store, operatorsOrder(args))
 	for _, description := range stillFrozen.Words() {
-		cmd.Println("Still frozen:", plaintext.Spell(description))
+		cmd.Println("Still frozen:", plaintext.SpellInvisible(description))
 	}
 	switch {
 	case errors.Is(err, requests.ErrNotFrozen) && len(stillFrozen) > 0:

@@ -86,7 +86,7 @@ func (o *initOptions) fill(cmd *cobra.Command) error {
 		return errors.New("nothing was written; say who approves and where, as in: mastbot init --approver @ana --channel '#approvals'")
 	}
 	d := &o.draft
-	if key, _ := environ.Secret("GEMINI_API_KEY"); key != "" && d.Provider == models.Gemini {
+	if key, _ := environ.ValueOrFile("GEMINI_API_KEY"); key != "" && d.Provider == models.Gemini {
 		d.Model = cmp.Or(d.Model, defaultModel)
 	} else if d.Model == "" && cmd.Flags().Changed("provider") {
 		return errors.New("--provider needs --model")
@@ -155,15 +155,15 @@ func writeNew(path, text string) error {
 func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 	d := o.draft
 	approvers := strings.Join(slices.Sorted(maps.Keys(d.Approvers)), ", ")
-	cmd.Printf("Wrote %s. Its approvers are %s.\n", path, plaintext.Spell(approvers))
+	cmd.Printf("Wrote %s. Its approvers are %s.\n", path, plaintext.SpellInvisible(approvers))
 	for _, note := range d.Notes {
-		cmd.Println(plaintext.Spell(note))
+		cmd.Println(plaintext.SpellInvisible(note))
 	}
 	if len(d.Origins) > 0 {
 		cmd.Printf("No secret was copied from %s, so %s needs these variables:\n", o.from, path)
 	}
 	for _, variable := range slices.Sorted(maps.Keys(d.Origins)) {
-		cmd.Printf("  %s, from %s\n", variable, plaintext.Spell(d.Origins[variable]))
+		cmd.Printf("  %s, from %s\n", variable, plaintext.SpellInvisible(d.Origins[variable]))
 	}
 	if len(d.Variables) > 0 {
 		cmd.Printf("This exports those that are written out there: eval \"$(mastbot init --export%s)\"\n", flagFor(cmd, "from"))

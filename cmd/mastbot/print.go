@@ -18,7 +18,7 @@ func printRows(out io.Writer, rows []row) error {
 	table := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
 	for _, r := range rows {
 		if r.value != "" {
-			value := strings.ReplaceAll(plaintext.Spell(r.value), "\n", "\n\t")
+			value := strings.ReplaceAll(plaintext.SpellInvisible(r.value), "\n", "\n\t")
 			_, _ = fmt.Fprintf(table, "%s:\t%s\n", r.name, value)
 		}
 	}

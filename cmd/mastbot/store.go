@@ -86,7 +86,7 @@ func sealStore(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	oldKey, err := environ.Secret("MASTBOT_OLD_KEY")
+	oldKey, err := environ.ValueOrFile("MASTBOT_OLD_KEY")
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func sealStore(cmd *cobra.Command, _ []string) error {
 	cmd.Printf("Sealed %d values. Redis's files and backups keep the earlier ones until they are rewritten: run BGREWRITEAOF and BGSAVE.\n", done.Values)
 	if done.Refused != nil {
 		redisKeys := strings.Join(slices.Compact(done.Refused), ", ")
-		return fmt.Errorf("these hold values that the old key did not seal, which stay unreadable: %s", plaintext.Spell(redisKeys))
+		return fmt.Errorf("these hold values that the old key did not seal, which stay unreadable: %s", plaintext.SpellInvisible(redisKeys))
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func listTokens(cmd *cobra.Command, _ []string, s *store.Store) error {
 		if all == nil {
 			all = []tokens.Token{} // to print [], and not null
 		}
-		cmd.Println(plaintext.SpellJSON(jsonval.Pretty(all)))
+		cmd.Println(plaintext.SpellInvisibleInJSON(jsonval.Pretty(all)))
 		return nil
 	}
 	if len(all) == 0 {
@@ -52,8 +52,8 @@ func listTokens(cmd *cobra.Command, _ []string, s *store.Store) error {
 		if !t.Issued.IsZero() {
 			issued = t.Issued.Format(time.DateOnly)
 		}
-		owner := plaintext.Spell(cmp.Or(t.Owner.Name, t.Owner.SlackName))
-		label := strings.Join(strings.Fields(plaintext.Spell(t.Label)), " ")
+		owner := plaintext.SpellInvisible(cmp.Or(t.Owner.Name, t.Owner.SlackName))
+		label := strings.Join(strings.Fields(plaintext.SpellInvisible(t.Label)), " ")
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", t.ID, owner, t.Owner.SlackID, issued, label)
 	}
 	return table.Flush()
@@ -72,7 +72,7 @@ func revokeTokens(cmd *cobra.Command, args []string, s *store.Store) error {
 		return err
 	}
 	for _, t := range named {
-		cmd.Printf("The token %s of %s has ended.\n", t.ID, plaintext.Spell(t.Owner.String()))
+		cmd.Printf("The token %s of %s has ended.\n", t.ID, plaintext.SpellInvisible(t.Owner.String()))
 	}
 	return nil
 }

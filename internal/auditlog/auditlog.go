@@ -34,12 +34,12 @@ const Format = 1
 const (
 	// followsMember may be on the first record. It is the hash that the log's own chain had before that record.
 	followsMember = `,"follows":"`
-	// signedMember is the Trailer's Ed25519 signature.
-	signedMember = `,"signed":"`
+	// ed25519Member is the Trailer's Ed25519 signature.
+	ed25519Member = `,"signed":"`
 	// chainMember is on every line. It is the file's chain.
 	chainMember = `,"chain":"`
-	// signatureMember is the Trailer's HMAC. It follows the chain, and so begins with that value's closing quote.
-	signatureMember = `","signature":"`
+	// hmacMember is the Trailer's HMAC. It follows the chain, and so begins with that value's closing quote.
+	hmacMember = `","signature":"`
 )
 
 // Log is a store's audit log, with its chain. A *store.Store is one.
@@ -49,9 +49,9 @@ type Log interface {
 	// AuditEntries yields the records whose numbers are above after.
 	AuditEntries(ctx context.Context, after int64) iter.Seq2[work.AuditEntry, error]
 	// Chain yields the parts of the chain that cover those records. Each part holds the hashes of a run of records.
-	Chain(ctx context.Context, after int64) iter.Seq2[work.Links, error]
+	Chain(ctx context.Context, after int64) iter.Seq2[work.ChainPart, error]
 	// ChainEnd returns the newest part of the chain.
-	ChainEnd(ctx context.Context) (work.Links, error)
+	ChainEnd(ctx context.Context) (work.ChainPart, error)
 }
 
 // Trailer is an export's last line.

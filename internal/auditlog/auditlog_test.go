@@ -21,7 +21,7 @@ type log struct {
 	Store   // the rest, which these tests do not call
 	entries []work.AuditEntry
 	last    int64
-	parts   []work.Links
+	parts   []work.ChainPart
 	err     error
 }
 
@@ -66,8 +66,8 @@ func (l *log) AuditEntries(_ context.Context, after int64) iter.Seq2[work.AuditE
 	}
 }
 
-func (l *log) Chain(_ context.Context, after int64) iter.Seq2[work.Links, error] {
-	return func(yield func(work.Links, error) bool) {
+func (l *log) Chain(_ context.Context, after int64) iter.Seq2[work.ChainPart, error] {
+	return func(yield func(work.ChainPart, error) bool) {
 		for _, part := range l.parts {
 			if part.Last > after && !yield(part, nil) {
 				return
@@ -76,14 +76,14 @@ func (l *log) Chain(_ context.Context, after int64) iter.Seq2[work.Links, error]
 	}
 }
 
-func (l *log) ChainEnd(context.Context) (work.Links, error) {
+func (l *log) ChainEnd(context.Context) (work.ChainPart, error) {
 	if len(l.parts) == 0 {
-		return work.Links{}, nil
+		return work.ChainPart{}, nil
 	}
 	return l.parts[len(l.parts)-1], nil
 }
 
-func (l *log) ExtendChain(_ context.Context, _, part work.Links, _ work.AuditEntry) error {
+func (l *log) ExtendChain(_ context.Context, _, part work.ChainPart, _ work.AuditEntry) error {
 	l.parts = append(l.parts, part)
 	return nil
 }

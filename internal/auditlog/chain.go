@@ -12,7 +12,7 @@ import (
 )
 
 // This file keeps the audit log's own hash chain up to date. Each hash covers one record and the hash before it.
-// The chain is stored in parts (work.Links), each with the hashes of a run of consecutive records. Once a day the
+// The chain is stored in parts (work.ChainPart), each with the hashes of a run of consecutive records. Once a day the
 // latest hash is posted in Slack as a checkpoint, where someone who can write only to Redis cannot change it.
 
 const (
@@ -27,7 +27,7 @@ const (
 // Store is where the chain is kept. A *store.Store is one.
 type Store interface {
 	Log
-	ExtendChain(ctx context.Context, end, part work.Links, last work.AuditEntry) error
+	ExtendChain(ctx context.Context, end, part work.ChainPart, last work.AuditEntry) error
 	Commit(ctx context.Context, c *work.Commit) error
 	work.ValueReader
 }
@@ -79,7 +79,7 @@ func (c *Chain) Run(ctx context.Context) {
 
 // Extend adds all the records that the chain lacks, and returns its last part. The error is work.ErrStale if another
 // replica extended the chain first, or if the log changed in a failover.
-func (c *Chain) Extend(ctx context.Context) (end work.Links, err error) {
+func (c *Chain) Extend(ctx context.Context) (end work.ChainPart, err error) {
 	end, err = c.Store.ChainEnd(ctx)
 	if err != nil {
 		return end, err
@@ -98,10 +98,10 @@ func (c *Chain) Extend(ctx context.Context) (end work.Links, err error) {
 
 // nextPart works out the part that follows end, and stores nothing. It also returns the last record that the part covers.
 // part.Last is zero if no record is new.
-func (c *Chain) nextPart(ctx context.Context, end work.Links) (part work.Links, last work.AuditEntry, _ error) {
+func (c *Chain) nextPart(ctx context.Context, end work.ChainPart) (part work.ChainPart, last work.AuditEntry, _ error) {
 	running, _ := hashAt(end, end.Last) // zero if there is no chain yet, or its end cannot be read
 	// A part's Hashes begins with the hash before its first record.
-	part = work.Links{Hashes: append([]byte{}, running[:]...), Added: time.Now().UTC(), Key: c.Signer.PublicKey()}
+	part = work.ChainPart{Hashes: append([]byte{}, running[:]...), Added: time.Now().UTC(), Key: c.Signer.PublicKey()}
 	for entry, err := range c.Store.AuditEntries(ctx, end.Last) {
 		if err != nil {
 			return part, last, err
@@ -120,7 +120,7 @@ func (c *Chain) nextPart(ctx context.Context, end work.Links) (part work.Links, 
 }
 
 // postIfDue has a checkpoint posted, if the chain has grown since the last one and that was on an earlier day.
-func (c *Chain) postIfDue(ctx context.Context, end work.Links) error {
+func (c *Chain) postIfDue(ctx context.Context, end work.ChainPart) error {
 	now := time.Now().UTC()
 	today := postedCheckpoint{end.Last, now.Format(time.DateOnly)}
 	// Hashes is nil if there is no chain yet, or its end cannot be read.
@@ -150,7 +150,7 @@ func (c *Chain) postIfDue(ctx context.Context, end work.Links) error {
 }
 
 // checkpointOf returns the signed checkpoint of the last record in a part of the chain.
-func (s Signer) checkpointOf(end work.Links) Checkpoint {
+func (s Signer) checkpointOf(end work.ChainPart) Checkpoint {
 	c := Checkpoint{Seq: end.Last}
 	c.hash, _ = hashAt(end, end.Last)
 	c.signature = s.sign(c.message())

@@ -68,8 +68,8 @@ func (e *exporter) recordWriter(ctx context.Context) func(work.AuditEntry, strin
 		}
 		e.count++
 		const noHMACKey = "" // only the Trailer gets an HMAC
-		// SpellJSON escapes invisible characters, so that they cannot hide anything from someone who reads the file.
-		return e.writeLine(plaintext.SpellJSON(line), noHMACKey)
+		// SpellInvisibleInJSON escapes invisible characters, so that they cannot hide anything from someone who reads the file.
+		return e.writeLine(plaintext.SpellInvisibleInJSON(line), noHMACKey)
 	}
 }
 
@@ -89,9 +89,9 @@ func (e *exporter) follows(ctx context.Context, seq int64) string {
 // writeTrailer writes the last line, signed with whichever keys there are, and flushes the export.
 func (e *exporter) writeTrailer(findings Findings) error {
 	trailer := Trailer{Format: Format, Count: e.count, Exported: time.Now().UTC(), Filter: e.filter, Findings: findings}
-	body := strings.TrimSuffix(plaintext.SpellJSON(jsonval.Compact(trailer)), "}")
+	body := strings.TrimSuffix(plaintext.SpellInvisibleInJSON(jsonval.Compact(trailer)), "}")
 	if signed := e.keys.Signer.sign(exportMessage(e.chain, []byte(body))); signed != "" {
-		body += signedMember + signed + `"`
+		body += ed25519Member + signed + `"`
 	}
 	return errors.Join(e.writeLine(body, e.keys.HMAC), e.out.Flush())
 }
@@ -109,7 +109,7 @@ func (e *exporter) writeLine(body, hmacKey string) error {
 	e.chain = link(e.chain, []byte(body)) // the SHA-256 of the two
 	end := e.chain
 	if hmacKey != "" {
-		end += signatureMember + hmacOf(hmacKey, e.chain)
+		end += hmacMember + hmacOf(hmacKey, e.chain)
 	}
 	_, err := e.out.WriteString(body + chainMember + end + "\"}\n")
 	return err

@@ -56,7 +56,7 @@ func nextHash(before, digest hash) hash { return sha256.Sum256(append(before[:],
 // hashAt returns the chain's hash after the record numbered seq. part.Hashes holds the hash before the part's first
 // record, and then the hash after each of its records. So ok is false unless seq is from part.First-1 to part.Last.
 // It is also false if the part could not be read.
-func hashAt(part work.Links, seq int64) (_ hash, ok bool) {
+func hashAt(part work.ChainPart, seq int64) (_ hash, ok bool) {
 	i := (seq - part.First + 1) * sha256.Size
 	if part.Hashes == nil || i < 0 || i+sha256.Size > int64(len(part.Hashes)) {
 		return hash{}, false

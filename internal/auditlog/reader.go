@@ -14,7 +14,7 @@ import (
 )
 
 // This file reads the audit log from the store, and looks for signs of tampering as it goes. It compares each record
-// with the log's hash chain, which is stored in parts (work.Links) that each cover a run of records. What it finds goes
+// with the log's hash chain, which is stored in parts (work.ChainPart) that each cover a run of records. What it finds goes
 // in a Findings, as lists of record numbers. Exports and reports both read the log this way.
 
 const (
@@ -186,7 +186,7 @@ func (r *reader) giveUpOn(count int) {
 }
 
 // judge lists a record as Vouched, Altered, OtherKey or Late. part is the first part of the chain that ends at or after it.
-func (r *reader) judge(record unchecked, part work.Links) {
+func (r *reader) judge(record unchecked, part work.ChainPart) {
 	before, hasBefore := hashAt(part, record.seq-1)
 	after, hasAfter := hashAt(part, record.seq)
 	matchesChain := hasBefore && nextHash(before, record.digest) == after

@@ -90,13 +90,13 @@ func (v *verifier) readLine(line []byte, number int) error {
 	// body is the line up to its "chain" member. It is empty if the line has none.
 	body := line[:max(bytes.LastIndex(line, []byte(chainMember)), 0)]
 	if v.Signed != "" { // this line is the Trailer, and has an Ed25519 signature
-		unsigned := bytes.TrimSuffix(body, []byte(signedMember+v.Signed+`"`))
+		unsigned := bytes.TrimSuffix(body, []byte(ed25519Member+v.Signed+`"`))
 		v.signedMessage = exportMessage(v.chain, unsigned)
 	}
 	v.chain = link(v.chain, body)
 	wantEnd := chainMember + v.chain
 	if v.Signature != "" { // this line is the Trailer, and has an HMAC
-		wantEnd += signatureMember + v.Signature
+		wantEnd += hmacMember + v.Signature
 	}
 	if string(line[len(body):]) != wantEnd+`"}` {
 		return fmt.Errorf("the chain breaks at line %d: it was altered or moved, or a line before it was removed", number)

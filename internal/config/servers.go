@@ -66,7 +66,7 @@ func (x *expander) expand(path, text string, level secrecy) string {
 		}
 		if !set && os.Getenv(name+"_FILE") != "" {
 			var err error
-			value, err = environ.Secret(name) // reads that file
+			value, err = environ.ValueOrFile(name) // reads that file
 			set = true
 			isSecret = true
 			x.faults = append(x.faults, err)

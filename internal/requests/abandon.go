@@ -23,10 +23,10 @@ func Abandon(ctx context.Context, store Store) ([]string, error) {
 		return nil, err
 	}
 	rewind := work.Commit{
-		Label:    work.LabelOperator,
-		Barrier:  true,
-		Restored: now,
-		Audit:    rewindAudit("An operator said that Redis was restored from a backup."),
+		Label:                work.LabelOperator,
+		WaitForRedisReplicas: true,
+		Restored:             now,
+		Audit:                rewindAudit("An operator said that Redis was restored from a backup."),
 	}
 	if err := store.Commit(ctx, &rewind); err != nil {
 		return nil, err
@@ -148,7 +148,7 @@ func changeIfOpen(
 	if err != nil || plan.Find(id).State.Ended() {
 		return false, err
 	}
-	commit.Barrier = true
+	commit.WaitForRedisReplicas = true
 	change(Change{commit: &commit, now: now}, plan.Find(id))
 	if commit.Empty() {
 		return false, nil

@@ -74,7 +74,7 @@ func (s *Service) shownClaims(q Question) map[string]string {
 			if shown == nil {
 				shown = map[string]string{}
 			}
-			shown[name] = plaintext.Clip(s.cfg.Mask.Text(jsonval.Text(value)), longest)
+			shown[name] = plaintext.Clip(s.cfg.Mask.Text(jsonval.StringOrJSON(value)), longest)
 		}
 	}
 	return shown
@@ -136,7 +136,7 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 		answer, err := s.tryAsk(ctx, q, judged)
 		// Another connection may be waiting for the same call. probe finds out whether it still is, and notes that in
 		// q.Hold for the next try. Only a question that has a Hold can get this error.
-		if held, isHeld := errors.AsType[heldError](err); isHeld {
+		if held, isHeld := errors.AsType[otherHoldError](err); isHeld {
 			err = q.Hold.probe(ctx, held.by)
 			if err == nil {
 				continue
@@ -182,9 +182,9 @@ func (s *Service) judgeCalls(q Question) Answer {
 }
 
 // tryAsk is one try at Ask. It acts on a, which is the answer from judgeCalls, and returns the final one. After
-// work.ErrStale or a heldError, Ask tries again.
+// work.ErrStale or a otherHoldError, Ask tries again.
 func (s *Service) tryAsk(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
-	if a.Decision == calls.Invalid || a.Decision == calls.Left { // Left is "left to the agent"
+	if a.Decision == calls.Invalid || a.Decision == calls.LeftToAgent { // Left is "left to the agent"
 		return a, nil
 	}
 	// The lock makes one caller's questions on this replica go one by one, so that their commits do not conflict. That
@@ -193,8 +193,8 @@ func (s *Service) tryAsk(ctx context.Context, q Question, a Answer) (_ Answer, e
 	if a.Decision != calls.Read && !slices.ContainsFunc(q.Calls, needsPreview) {
 		defer s.lockCaller(q.caller())()
 	}
-	// Barrier waits until the Redis replicas hold the commit. NewWork has it refused if Redis is nearly full.
-	commit := &work.Commit{Label: work.LabelMessage, Barrier: true, NewWork: true}
+	// WaitForRedisReplicas waits until the Redis replicas hold the commit. NewWork has it refused if Redis is nearly full.
+	commit := &work.Commit{Label: work.LabelMessage, WaitForRedisReplicas: true, NewWork: true}
 	var key *work.Value[keyedRequest]
 	if q.Key != "" {
 		key, err = callerKeys.Read(ctx, s.cfg.Store, approval.Digest(q.caller(), q.Key))
@@ -254,7 +254,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	if err != nil {
 		return a, err
 	}
-	now, err := s.refresh(ctx, recent) // updates the states of the caller's recent requests, and gives the store's clock
+	now, err := s.refreshRecent(ctx, recent) // updates the states of the caller's recent requests, and gives the store's clock
 	if err != nil {
 		return a, err
 	}
@@ -319,11 +319,11 @@ func (s *Service) checkForRepeat(
 	ctx context.Context, q Question, c *NewCall, digest string, recent *recentRequests, now time.Time,
 ) (err error) {
 	terms, _ := s.cfg.Policy.Terms(c.Call) // Open deals with a refusal
-	c.outside = recent.summaryForCard(digest, terms.Channel, now)
-	c.NeedsPerson = c.outside.Repeats != nil // the first case; Repeats is the earlier request for the same call
-	if q.Hold != nil && !c.NeedsPerson {     // the second case
-		c.outside.Repeats, err = s.findRepeated(ctx, recent, digest)
-		c.NeedsPerson = mayBeResent(c.outside.Repeats, now) && !s.cfg.Policy.Repeatable(c.Call)
+	c.callerActivity = recent.summaryForCard(digest, terms.Channel, now)
+	c.NeedsPerson = c.callerActivity.Repeats != nil // the first case; Repeats is the earlier request for the same call
+	if q.Hold != nil && !c.NeedsPerson {            // the second case
+		c.callerActivity.Repeats, err = s.findRepeated(ctx, recent, digest)
+		c.NeedsPerson = mayBeResent(c.callerActivity.Repeats, now) && !s.cfg.Policy.Repeatable(c.Call)
 	}
 	return err
 }
@@ -331,7 +331,7 @@ func (s *Service) checkForRepeat(
 // auditWithoutRequest records a call that was denied or was a dry run, and so made no request.
 func (s *Service) auditWithoutRequest(commit *work.Commit, q Question, a Answer) {
 	// Nothing runs after this commit, so it need not wait for the Redis replicas.
-	commit.Barrier = false
+	commit.WaitForRedisReplicas = false
 	record := calls.RecordWithoutRequest(a.Judgement, a.Call, q.Requester, s.secretsIn(q))
 	record.Time = time.Now().UTC()
 	record.Request = strings.ToLower(work.NewToken()) // an ID for the record alone

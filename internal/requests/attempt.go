@@ -70,13 +70,13 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 		return false, a.Lapse(ctx, "The agent, server or tool is no longer the one that was approved.")
 	}
 	commit := &work.Commit{
-		Label:    work.LabelClaim,
-		Token:    work.NewToken(), // becomes the request's version, and is chosen here so that the claim can keep it
-		Lease:    on.Lease,
-		Before:   r.Deadline,
-		Barrier:  true,
-		SkipWake: true,
-		Unfrozen: a.scopes,
+		Label:                work.LabelClaim,
+		Token:                work.NewToken(), // becomes the request's version, and is chosen here so that the claim can keep it
+		Lease:                on.Lease,
+		Before:               r.Deadline,
+		WaitForRedisReplicas: true,
+		SkipWake:             true,
+		Unfrozen:             a.scopes,
 	}
 	if on.AbsentKey != "" {
 		commit.RequireAbsent = []string{on.AbsentKey}
@@ -128,9 +128,9 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	claimed := r.State == approval.Running
 	// The bot's own credentials are taken out of the outcome for good. Other secrets are masked when it is shown.
 	if e.Result != nil {
-		e.Result, _ = a.service.cfg.Mask.Scrub(e.Result).(approval.Args)
+		e.Result, _ = a.service.cfg.Mask.HideKnownValues(e.Result).(approval.Args)
 	}
-	e.Reason = jsonval.Text(a.service.cfg.Mask.Scrub(e.Reason))
+	e.Reason = jsonval.StringOrJSON(a.service.cfg.Mask.HideKnownValues(e.Reason))
 	// The request keeps only the secrets that occur in its own call or outcome.
 	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason}
 	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).OnlyValuesIn(seen)

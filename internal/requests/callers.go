@@ -159,7 +159,7 @@ func (s *Service) endOwn(ctx context.Context, caller, id string, e approval.Endi
 		if err != nil || r.State == e.State {
 			return r, err
 		}
-		commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
+		commit := &work.Commit{Label: work.LabelVerdict, WaitForRedisReplicas: true}
 		s.Change(commit, now).endUnstarted(plan, e)
 		if commit.Empty() {
 			return r, conflict(r, "It cannot be withdrawn.")
@@ -214,7 +214,7 @@ func (s *Service) claimAgain(ctx context.Context, r *approval.Request, nonce str
 	}
 	// This commit changes nothing. It waits until the Redis replicas hold the claim, and it fails if the request has
 	// changed since it was read, or is frozen.
-	confirm := &work.Commit{Label: work.LabelClaim, Barrier: true, Unfrozen: s.freezeScopes(r), Unchanged: approval.Plan{r}}
+	confirm := &work.Commit{Label: work.LabelClaim, WaitForRedisReplicas: true, Unfrozen: s.freezeScopes(r), Unchanged: approval.Plan{r}}
 	err := s.cfg.Store.Commit(ctx, confirm)
 	switch {
 	case errors.Is(err, work.ErrFrozen):

@@ -30,8 +30,8 @@ func (s *Service) tryClear(ctx context.Context, by approval.Person, caller strin
 	if err != nil {
 		return 0, err
 	}
-	// Barrier waits until the Redis replicas hold the commit, so that a failover cannot bring the requests back.
-	commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
+	// WaitForRedisReplicas waits until the Redis replicas hold the commit, so that a failover cannot bring the requests back.
+	commit := &work.Commit{Label: work.LabelVerdict, WaitForRedisReplicas: true}
 	seen := map[string]bool{} // plans, by the ID of their first step
 	for _, e := range recent.open() {
 		if seen[e.firstStepID()] {

@@ -24,7 +24,7 @@ type Click struct {
 	Person approval.Person  // as Slack or the API authenticated them
 	Via    approval.Surface // which of those it was
 	// Post is the Slack message that was clicked. It is nil if the click was not on a card.
-	Post *outgoing.Place
+	Post *outgoing.Location
 
 	// deferred is set if this is an earlier click that was stored because Slack was slow, and is being judged now.
 	// It is the ID of that approval.DeferredVerdict.
@@ -38,7 +38,7 @@ type clickTx struct {
 	change  Change
 	plan    approval.Plan
 	request *approval.Request // the one that was clicked
-	voter   people.Identity   // the person who clicked, whether or not the click is a vote
+	clicker people.Identity   // the person who clicked, whether or not the click is a vote
 
 	// admit sets the first three of these.
 	pending     approval.Plan // the steps of the card that await a verdict
@@ -64,12 +64,12 @@ func (s *Service) runClick(ctx context.Context, click Click, decide func(*clickT
 		} else if err != nil {
 			return nil, err
 		}
-		commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
+		commit := &work.Commit{Label: work.LabelVerdict, WaitForRedisReplicas: true}
 		tx := &clickTx{click: click, change: s.Change(commit, now), plan: plan, request: r}
 		tx.change.via = click.Via
 		var outcome error // of finding the person, and then of decide
-		tx.voter, outcome = s.findPerson(ctx, click.lookup, click.Person)
-		tx.change.unchecked = tx.voter.Unchecked
+		tx.clicker, outcome = s.findPerson(ctx, click.lookup, click.Person)
+		tx.change.unchecked = tx.clicker.Unchecked
 		if outcome == nil {
 			outcome = decide(tx)
 		}
@@ -92,7 +92,7 @@ func (s *Service) runClick(ctx context.Context, click Click, decide func(*clickT
 		}
 		// The click shows where the card is, in case a crash kept that post from being stored.
 		if click.Post != nil && r.HasCard() {
-			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.Clicked, Place: *click.Post})
+			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.Clicked, Location: *click.Post})
 		}
 		if !commit.Empty() {
 			err := s.cfg.Store.Commit(ctx, commit)
@@ -127,10 +127,10 @@ var recordedRefusals = work.Kind[work.Flag]{Prefix: "refused:", Life: work.KeyLi
 // auditRefusal records each kind of refusal once per person and version, so that clicking cannot flood the log.
 func (s *Service) auditRefusal(ctx context.Context, tx *clickTx, refusal *people.Refusal) {
 	r := tx.request
-	flagID := fmt.Sprintf("%s:%d:%s:%s", r.ID, tx.version(), tx.voter.Person.SlackID, refusal.Ground)
+	flagID := fmt.Sprintf("%s:%d:%s:%s", r.ID, tx.version(), tx.clicker.Person.SlackID, refusal.Ground)
 	commit := &work.Commit{Label: work.LabelVerdict}
 	recordedRefusals.New(flagID, work.Flag{}).Save(commit) // if the flag exists, the whole commit fails as stale
-	record := tx.change.record(r, approval.EventRefused, tx.voter.Person)
+	record := tx.change.record(r, approval.EventRefused, tx.clicker.Person)
 	record.Reason = refusal.Error()
 	s.Change(commit, tx.change.now).audit(r, record)
 	err := s.cfg.Store.Commit(ctx, commit)
@@ -139,9 +139,9 @@ func (s *Service) auditRefusal(ctx context.Context, tx *clickTx, refusal *people
 	}
 }
 
-// admit returns a refusal unless the voter may decide the card, and it is still pending at the version that
+// admitVoter returns a refusal unless the voter may decide the card, and it is still pending at the version that
 // they saw. For an eligible voter, it first ends the steps that are overdue or that policy no longer allows.
-func (s *Service) admit(ctx context.Context, tx *clickTx) (err error) {
+func (s *Service) admitVoter(ctx context.Context, tx *clickTx) (err error) {
 	steps := tx.plan.OnCard(tx.request.Card())
 	lead := tx.request // the step whose terms and deadline stand for the card's
 	if pending := steps.In(approval.Pending); len(pending) > 0 {
@@ -153,7 +153,7 @@ func (s *Service) admit(ctx context.Context, tx *clickTx) (err error) {
 		return err
 	}
 	var refusal *people.Refusal
-	tx.roles, refusal = tx.eligibility.roles(tx.voter)
+	tx.roles, refusal = tx.eligibility.roles(tx.clicker)
 	if refusal != nil {
 		return refusal
 	}
@@ -203,10 +203,10 @@ func sameTerms(a, b approval.Terms) bool {
 
 // requireApprover refuses all but a named approver, or someone who could fill one of the request's seats.
 func (tx *clickTx) requireApprover() error {
-	return tx.voter.RequireApproverOrRequester(tx.request.Terms.AllSeats(), nil) // nil: being the requester is not enough
+	return tx.clicker.RequireApproverOrRequester(tx.request.Terms.AllSeats(), nil) // nil: being the requester is not enough
 }
 
 // requireApproverOrRequester is requireApprover, but lets the requester through too.
 func (tx *clickTx) requireApproverOrRequester() error {
-	return tx.voter.RequireApproverOrRequester(tx.request.Terms.AllSeats(), tx.request.Requester)
+	return tx.clicker.RequireApproverOrRequester(tx.request.Terms.AllSeats(), tx.request.Requester)
 }

@@ -62,7 +62,7 @@ func (s *Service) deferVerdict(ctx context.Context, deferred approval.DeferredVe
 	if err != nil {
 		return err
 	}
-	commit := &work.Commit{Label: work.LabelVerdict, Barrier: true}
+	commit := &work.Commit{Label: work.LabelVerdict, WaitForRedisReplicas: true}
 	for _, step := range plan {
 		if step.State.Stoppable() {
 			s.Change(commit, now).save(step)
@@ -136,7 +136,7 @@ func (s *Service) markOverdue(ctx context.Context, c Change, r *approval.Request
 			continue
 		}
 		who, err := s.findPerson(ctx, lookup{}, verdict.By) // with no time limit
-		if err != nil || !who.Partial {
+		if err != nil || !who.RolesIncomplete {
 			continue
 		}
 		mayObject := who.RequireApproverOrRequester(r.Terms.AllSeats(), r.Requester) == nil

@@ -41,7 +41,7 @@ type draftOwner struct {
 }
 
 func (tx *clickTx) draftOwner() draftOwner {
-	return draftOwner{Request: tx.click.Request, Version: tx.click.Version, User: tx.voter.Person.SlackID}
+	return draftOwner{Request: tx.click.Request, Version: tx.click.Version, User: tx.clicker.Person.SlackID}
 }
 
 // Review is a draft as its author is shown it. All of it is masked.
@@ -66,14 +66,14 @@ func (s *Service) Editable(ctx context.Context, click Click) (*approval.Request,
 
 // admitEditor returns a refusal unless the person may vote on the card now, and may also edit the clicked step.
 func (s *Service) admitEditor(ctx context.Context, tx *clickTx) error {
-	if err := s.admit(ctx, tx); err != nil {
+	if err := s.admitVoter(ctx, tx); err != nil {
 		return err
 	}
 	if tx.request.State != approval.Pending {
 		return &people.Refusal{Ground: people.Decided}
 	}
 	// A call that runs with the requester's account is theirs alone to edit. Even a draft's preview would read as them.
-	if tx.request.RunsAsAsker && !tx.voter.Matches(*tx.request.Requester) {
+	if tx.request.RunsAsAsker && !tx.clicker.Matches(*tx.request.Requester) {
 		return &people.Refusal{Ground: people.EditNotOwn}
 	}
 	return nil
@@ -175,7 +175,7 @@ func (s *Service) missingAfter(ctx context.Context, tx *clickTx, d draft) (int, 
 		kept = tx.request.Votes
 	}
 	t, err := s.tallyVotes(ctx, tx.eligibility, kept)
-	if !t.has(tx.voter) {
+	if !t.has(tx.clicker) {
 		t.roles = append(t.roles, tx.roles)
 	}
 	return approval.Unfilled(tx.eligibility.terms.Seats, t.roles), err
@@ -201,9 +201,9 @@ func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval
 		tx.eligibility.escalated = false
 	}
 	var refusal *people.Refusal
-	tx.roles, refusal = tx.eligibility.roles(tx.voter)
+	tx.roles, refusal = tx.eligibility.roles(tx.clicker)
 	if refusal != nil {
-		return call, tx.voter.Refuse(people.EditBeyond)
+		return call, tx.clicker.Refuse(people.EditBeyond)
 	}
 	return call, nil
 }
@@ -256,7 +256,7 @@ func (s *Service) keepEditNote(ctx context.Context, tx *clickTx, note string) er
 	}
 	tx.request.EditNote = note
 	tx.change.save(tx.request)
-	record := tx.change.record(tx.request, approval.EventEdited, tx.voter.Person)
+	record := tx.change.record(tx.request, approval.EventEdited, tx.clicker.Person)
 	record.Voided = tx.voided
 	record.NoVote = true
 	record.Note = note
@@ -274,7 +274,7 @@ func (tx *clickTx) revise(call approval.Call, d draft) {
 	r.Mask = d.Mask
 	r.Preview = d.Preview
 	r.Revision++
-	r.Editor = tx.voter.Person
+	r.Editor = tx.clicker.Person
 	r.EditNote = ""
 	r.Escalated = tx.eligibility.escalated
 	r.Terms = tx.eligibility.terms

@@ -127,9 +127,9 @@ func (o Order) commit(ctx context.Context, store Store, scope, sentence, reason 
 	}
 	for {
 		commit := &work.Commit{
-			Label:   work.LabelOperator,
-			Barrier: true,
-			Audit:   []work.Audit{{Record: record, Threads: []outgoing.Thread{outgoing.Announcements}}},
+			Label:                work.LabelOperator,
+			WaitForRedisReplicas: true,
+			Audit:                []work.Audit{{Record: record, Threads: []outgoing.Thread{outgoing.Announcements}}},
 		}
 		var wasFrozen bool
 		var err error

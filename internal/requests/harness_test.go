@@ -98,7 +98,7 @@ func (d *harness) Plan(ctx context.Context, id string) (approval.Plan, time.Time
 
 func (d *harness) Commit(ctx context.Context, c *work.Commit) error {
 	err := d.Store.Commit(ctx, c)
-	if err == nil && d.lagging && c.Barrier {
+	if err == nil && d.lagging && c.WaitForRedisReplicas {
 		return work.ErrUnconfirmed
 	}
 	return err

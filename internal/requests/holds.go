@@ -35,14 +35,14 @@ type Hold struct {
 // storedHold is a Hold as it is stored. After Until it no longer counts, even if its end was never stored.
 type storedHold struct {
 	Replica string    `json:"replica"`
-	Token   string    `json:"token"`
+	ID      string    `json:"token"`
 	Until   time.Time `json:"until"`
 }
 
-// heldError says that another connection may be waiting for the same call. Ask probes that hold, and tries again.
-type heldError struct{ by storedHold }
+// otherHoldError says that another connection may be waiting for the same call. Ask probes that hold, and tries again.
+type otherHoldError struct{ by storedHold }
 
-func (heldError) Error() string { return "the same call is held by another connection" }
+func (otherHoldError) Error() string { return "the same call is held by another connection" }
 
 // NewHold begins a hold that lasts no longer than length. Give it to Ask or call Resume, and then call End.
 func (s *Service) NewHold(caller string, length time.Duration) *Hold {
@@ -57,7 +57,7 @@ func (h *Hold) attach(request string, now time.Time) storedHold {
 		h.service.holds.Store(h.token, h.ended)
 	}
 	h.request = request
-	return storedHold{Replica: h.service.cfg.Store.Replica(), Token: h.token, Until: now.Add(h.length + timeToAnswer)}
+	return storedHold{Replica: h.service.cfg.Store.Replica(), ID: h.token, Until: now.Add(h.length + timeToAnswer)}
 }
 
 // probe records in h.others whether another hold's connection is still there. A hold on this replica is given
@@ -68,7 +68,7 @@ func (h *Hold) probe(ctx context.Context, other storedHold) (err error) {
 	waiting := false
 	if other.Replica != s.cfg.Store.Replica() {
 		waiting, err = s.cfg.Store.Alive(ctx, other.Replica)
-	} else if ended, found := s.holds.Load(other.Token); found {
+	} else if ended, found := s.holds.Load(other.ID); found {
 		select {
 		case <-ended.(chan struct{}):
 		case <-time.After(timeToEnd):
@@ -78,7 +78,7 @@ func (h *Hold) probe(ctx context.Context, other storedHold) (err error) {
 	if h.others == nil {
 		h.others = map[string]bool{}
 	}
-	h.others[other.Token] = waiting
+	h.others[other.ID] = waiting
 	return err
 }
 
@@ -123,7 +123,7 @@ func (h *Hold) End(ctx context.Context, collected approval.Plan) error {
 func (h *Hold) storeEnd(ctx context.Context, request string, collected approval.Plan) error {
 	return h.commitToOwed(ctx, request, func(owed []*entry, commit *work.Commit) error {
 		for _, e := range owed {
-			if e.HeldBy.Token == h.token { // another connection may have taken over
+			if e.HeldBy.ID == h.token { // another connection may have taken over
 				e.HeldBy = storedHold{}
 			}
 			e.Owed = collected == nil

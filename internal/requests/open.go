@@ -62,8 +62,8 @@ type NewCall struct {
 	// Obstacle, if set, is why the request lapses as soon as it is made.
 	Obstacle string
 
-	// outside is what the card says of the caller's other requests. It is set only for a caller's call.
-	outside *approval.CallerActivity
+	// callerActivity is what the card says of the caller's other requests. It is set only for a caller's call.
+	callerActivity *approval.CallerActivity
 	// cached, if set, keeps the call's preview, so that it is not read again when a stale commit is retried.
 	cached *cachedPreview
 }
@@ -132,7 +132,7 @@ func (s *Service) newRequest(o Opening, proposed NewCall, salt string, secrets m
 			ID:             strings.ToLower(rand.Text()[:12]),
 			Origin:         o.Origin,
 			Conversation:   o.Conversation,
-			CallerActivity: proposed.outside,
+			CallerActivity: proposed.callerActivity,
 			Undoing:        o.undoing,
 			Requester:      o.Requester,
 			State:          approval.Pending,

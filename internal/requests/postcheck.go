@@ -27,7 +27,7 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 	case err != nil:
 		return work.Reschedule{}, err
 	case !r.Ending.IsChecking():
-		return work.Reschedule{Done: true, Seen: r.Version}, nil
+		return work.Reschedule{Done: true, SeenVersion: r.Version}, nil
 	}
 	began := time.Now()
 	last := s.checkOnce(ctx, r, now)
@@ -51,7 +51,7 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 	check.Private = s.isPrivate(r) || (last.asAsker && !s.cfg.Policy.ShowsResult(r.Call))
 	if last.shown != nil {
 		secrets = secrets.Learn([]any{last.result, last.shown}).WithSecretsOf(last.result, last.shown)
-		masked := secrets.Text(jsonval.Text(secrets.Value(last.shown)))
+		masked := secrets.Text(jsonval.StringOrJSON(secrets.Value(last.shown)))
 		check.Shown = plaintext.Clip(masked, maxPreviewDetails)
 	}
 	commit := &work.Commit{Label: work.LabelOutcome}

@@ -55,9 +55,9 @@ type entry struct {
 	Ended   time.Time `json:"ended,omitzero"`
 	// Format2Blocks is where the store's older format 2 kept what is now in Blocked. It is read, and never written.
 	Format2Blocks map[string]string `json:"settled,omitempty"`
-	// Plan is the ID of the first step of its plan, and PlanDigest identifies that plan. A lone call has neither.
-	Plan       string `json:"plan,omitempty"`
-	PlanDigest string `json:"plan_digest,omitempty"`
+	// FirstStepID is the ID of the first step of its plan, and PlanDigest identifies that plan. A lone call has neither.
+	FirstStepID string `json:"plan,omitempty"`
+	PlanDigest  string `json:"plan_digest,omitempty"`
 	// Version is that of the request when the entry was last brought up to date.
 	Version string `json:"version,omitempty"`
 	// Owed is set until the outcome of a call that the gateway runs has been handed to the client.
@@ -67,7 +67,7 @@ type entry struct {
 }
 
 // firstStepID is the ID of the first request of the entry's plan, which is its own for a lone call.
-func (e *entry) firstStepID() string { return cmp.Or(e.Plan, e.ID) }
+func (e *entry) firstStepID() string { return cmp.Or(e.FirstStepID, e.ID) }
 
 // add appends an entry for each request that a question has made, and adds the list to commit.
 func (recent *recentRequests) add(commit *work.Commit, q Question, plan approval.Plan, now time.Time) {
@@ -78,13 +78,13 @@ func (recent *recentRequests) add(commit *work.Commit, q Question, plan approval
 	}
 	for _, r := range plan {
 		e := &entry{
-			Sibling:    approval.Sibling{ID: r.ID, Title: shortTitle(r), State: approval.Pending},
-			Tool:       r.Call.Tool,
-			Server:     r.Call.Server,
-			Channel:    r.Terms.Channel,
-			Digests:    []string{r.Call.Digest(q.caller())},
-			Plan:       planID,
-			PlanDigest: planDigest,
+			Sibling:     approval.Sibling{ID: r.ID, Title: shortTitle(r), State: approval.Pending},
+			Tool:        r.Call.Tool,
+			Server:      r.Call.Server,
+			Channel:     r.Terms.Channel,
+			Digests:     []string{r.Call.Digest(q.caller())},
+			FirstStepID: planID,
+			PlanDigest:  planDigest,
 		}
 		if !r.State.Ended() { // one that lapsed at once gets no version, so the next refresh reads its ending
 			e.Version = commit.Token
@@ -128,9 +128,9 @@ func (s *Service) readRecent(ctx context.Context, caller string) (*recentRequest
 // save adds the list to commit, which then fails as stale if the list has changed since it was read.
 func (recent *recentRequests) save(commit *work.Commit) { recent.stored.Save(commit) }
 
-// refresh brings the open entries up to date, drops those that no longer matter, and returns the store's clock.
+// refreshRecent brings the open entries up to date, drops those that no longer matter, and returns the store's clock.
 // It changes the list only in memory.
-func (s *Service) refresh(ctx context.Context, recent *recentRequests) (time.Time, error) {
+func (s *Service) refreshRecent(ctx context.Context, recent *recentRequests) (time.Time, error) {
 	open := recent.open()
 	versions, now, err := s.cfg.Store.Versions(ctx, idsOf(open)...)
 	if err != nil {
@@ -174,7 +174,7 @@ func (s *Service) refreshEach(ctx context.Context, recent *recentRequests) (time
 			return time.Time{}, err
 		}
 	}
-	return s.refresh(ctx, recent)
+	return s.refreshRecent(ctx, recent)
 }
 
 // update copies a request's state into its entry. If the request has ended in a way that bars a repeat, such as a
@@ -251,7 +251,7 @@ func (recent *recentRequests) summaryForCard(digest, channel string, now time.Ti
 func (s *Service) HasOpen(ctx context.Context, caller, server string) bool {
 	recent, err := s.readRecent(ctx, caller)
 	if err == nil {
-		_, err = s.refresh(ctx, recent)
+		_, err = s.refreshRecent(ctx, recent)
 	}
 	return err != nil || slices.ContainsFunc(recent.open(), func(e *entry) bool { return e.Server == server })
 }

@@ -149,7 +149,7 @@ func (s *Service) whyAskerMayNotAsk(ctx context.Context, how lookup, r *approval
 	if err != nil {
 		return "", err
 	}
-	mayHoldMoreRoles := who.Partial && who.Barred == "" // a user group could not be read
+	mayHoldMoreRoles := who.RolesIncomplete && who.Barred == "" // a user group could not be read
 	switch {
 	case s.mayAsk(who, r):
 		return "", nil

@@ -29,7 +29,7 @@ const (
 
 // toJoin returns the ID of the earlier request that a question should join, or "" if it needs a new one. The earlier
 // request must be for the same call or plan, and be open or have an outcome that the caller is still owed. No other
-// connection may be waiting for it. If that is not known yet, the error is a heldError. Ask then probes the hold that it
+// connection may be waiting for it. If that is not known yet, the error is a otherHoldError. Ask then probes the hold that it
 // names, to see whether that still has its connection, and tries again.
 //
 // digest identifies the question's call or plan, and own is the question's hold, which remembers what it has probed.
@@ -40,17 +40,17 @@ func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (s
 		isLatest := e.firstStepID() == recent.Entries[len(recent.Entries)-1].firstStepID()
 		canReplay := isLatest && e.Owed && e.State.Started() && now.Sub(e.Ended) < replayFor
 		// A lone call has no Plan. Its Digests are those of the call as it was asked for, and as it was edited.
-		isSame := e.PlanDigest == digest || (e.Plan == "" && slices.Contains(e.Digests, digest))
+		isSame := e.PlanDigest == digest || (e.FirstStepID == "" && slices.Contains(e.Digests, digest))
 		canJoin := isSame && (!e.State.Ended() || canReplay)
 		if !canJoin {
 			continue
 		}
-		waiting, probed := own.others[e.HeldBy.Token] // this token is the hold's random ID
+		waiting, probed := own.others[e.HeldBy.ID] // this token is the hold's random ID
 		switch {
 		case !now.Before(e.HeldBy.Until): // it has no hold, or that has run out
 			return e.firstStepID(), nil
 		case !probed:
-			return "", heldError{by: e.HeldBy}
+			return "", otherHoldError{by: e.HeldBy}
 		case !waiting: // its hold has lost its connection
 			return e.firstStepID(), nil
 		}

@@ -30,7 +30,7 @@ type Revealed struct {
 func (s *Service) Reveal(ctx context.Context, click Click, showsLastPage func(Revealed) bool) (Revealed, error) {
 	var revealed Revealed
 	_, err := s.runClick(ctx, click, func(tx *clickTx) error {
-		err := s.admit(ctx, tx)
+		err := s.admitVoter(ctx, tx)
 		if people.Decided.Is(err) && !tx.card().Ended() {
 			err = nil // it is past voting, but still open
 		}
@@ -53,7 +53,7 @@ func (s *Service) Reveal(ctx context.Context, click Click, showsLastPage func(Re
 // given only to someone who could vote on the request.
 func (s *Service) Files(ctx context.Context, click Click) (card *approval.Card, files []approval.File, _ error) {
 	tx, err := s.runClick(ctx, click, func(tx *clickTx) error {
-		err := s.admit(ctx, tx)
+		err := s.admitVoter(ctx, tx)
 		if people.Decided.Is(err) { // the files of a decided card may still be read
 			return nil
 		}
@@ -80,7 +80,7 @@ var recentReveals = work.Kind[work.Flag]{Prefix: "revealed:", Life: 10 * time.Mi
 // noteReveal audits a reveal of the steps that mask something, unless this person has just revealed the same card. If
 // sawLastPage is set, it also lets them vote on the steps with a doubtful mask.
 func (s *Service) noteReveal(ctx context.Context, tx *clickTx, card *approval.Card, sawLastPage bool) error {
-	flag, err := recentReveals.Read(ctx, s.cfg.Store, fmt.Sprintf("%s:%d:%s", card.ID, card.Version, tx.voter.Person.SlackID))
+	flag, err := recentReveals.Read(ctx, s.cfg.Store, fmt.Sprintf("%s:%d:%s", card.ID, card.Version, tx.clicker.Person.SlackID))
 	if err != nil {
 		return err
 	}
@@ -92,11 +92,11 @@ func (s *Service) noteReveal(ctx context.Context, tx *clickTx, card *approval.Ca
 		r := tx.plan.Find(step.ID)
 		masksSomething := step.Hides
 		if masksSomething && !alreadyAudited {
-			tx.change.audit(r, tx.change.record(r, approval.EventRevealed, tx.voter.Person))
+			tx.change.audit(r, tx.change.record(r, approval.EventRevealed, tx.clicker.Person))
 		}
 		voteNeedsReveal := step.Doubtful != nil && r.State == approval.Pending
-		if sawLastPage && voteNeedsReveal && !slices.ContainsFunc(r.Revealed, tx.voter.Matches) {
-			r.Revealed = append(r.Revealed, tx.voter.Person)
+		if sawLastPage && voteNeedsReveal && !slices.ContainsFunc(r.Revealed, tx.clicker.Matches) {
+			r.Revealed = append(r.Revealed, tx.clicker.Person)
 			tx.change.save(r)
 		}
 	}
@@ -107,8 +107,8 @@ func (s *Service) noteReveal(ctx context.Context, tx *clickTx, card *approval.Ca
 // stands. An edit empties the step's Revealed list.
 func (tx *clickTx) requireRevealed(steps approval.Plan) error {
 	for _, r := range steps {
-		if !slices.ContainsFunc(r.Revealed, tx.voter.Matches) && r.Mask.Inspect(r.Call.Args).Doubtful != nil {
-			return &people.Refusal{Ground: people.Unread}
+		if !slices.ContainsFunc(r.Revealed, tx.clicker.Matches) && r.Mask.Inspect(r.Call.Args).Doubtful != nil {
+			return &people.Refusal{Ground: people.Unrevealed}
 		}
 	}
 	return nil
@@ -122,8 +122,8 @@ func RevealToOperator(ctx context.Context, store Store, id string, by approval.P
 		return nil, err
 	}
 	r := plan.Find(id)
-	// Barrier waits for every Redis replica, so that a failover cannot lose the record once the secrets have been shown.
-	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	// WaitForRedisReplicas waits for every Redis replica, so that a failover cannot lose the record once the secrets have been shown.
+	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
 	c := Change{commit: commit, now: now, via: approval.ViaCommand}
 	c.audit(r, c.record(r, approval.EventRevealed, by))
 	if err := store.Commit(ctx, commit); err != nil {

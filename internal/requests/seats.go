@@ -86,7 +86,7 @@ func (s *Service) tallyVotes(ctx context.Context, e eligibility, votes []approva
 			return t, err
 		}
 		roles, refusal := e.roles(who)
-		t.partial = t.partial || who.Partial
+		t.partial = t.partial || who.RolesIncomplete
 		switch {
 		case refusal != nil && refusal.Ground == people.CannotCheck:
 			return t, refusal

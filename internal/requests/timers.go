@@ -47,7 +47,7 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 		err = s.cfg.Store.Commit(ctx, commit)
 	}
 	due := r.Due() // zero if the request needs no more timer
-	return work.Reschedule{After: due.Sub(now), Done: due.IsZero(), Seen: r.Version}, err
+	return work.Reschedule{After: due.Sub(now), Done: due.IsZero(), SeenVersion: r.Version}, err
 }
 
 // deletePlan deletes the whole plan of r, whose retention is over. It tries again later if some step is still open or
@@ -138,7 +138,7 @@ func (s *Service) Page(ctx context.Context, click Click) error {
 		for _, r := range pending {
 			r.Paged = true
 			tx.change.save(r)
-			tx.change.audit(r, tx.change.record(r, approval.EventPaged, tx.voter.Person))
+			tx.change.audit(r, tx.change.record(r, approval.EventPaged, tx.clicker.Person))
 		}
 		return nil
 	})

@@ -93,7 +93,7 @@ func (s *Service) Undo(ctx context.Context, click Click) error {
 			Origin:       first.Origin,
 			Conversation: first.Conversation,
 			Direct:       first.Direct,
-			Requester:    &tx.voter.Person,
+			Requester:    &tx.clicker.Person,
 			Secrets:      secrets,
 			Epoch:        epoch,
 			Calls:        []NewCall{call},
@@ -114,16 +114,16 @@ func noUndo(reason string) error { return &people.Refusal{Ground: people.NoUndo,
 // admitUndo returns a refusal unless the clicked request can be undone now, and the person asked for it or could vote on it.
 func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 	r := tx.request
-	isBarred := tx.voter.Barred != "" // they may neither ask nor approve, as with a guest
-	isRequester := r.Requester != nil && !isBarred && tx.voter.Matches(*r.Requester)
+	isBarred := tx.clicker.Barred != "" // they may neither ask nor approve, as with a guest
+	isRequester := r.Requester != nil && !isBarred && tx.clicker.Matches(*r.Requester)
 	// Anyone but a requester who could still ask for this call must have a role in which they could vote on it.
-	if !isRequester || !s.mayAsk(tx.voter, r) {
+	if !isRequester || !s.mayAsk(tx.clicker, r) {
 		terms, _ := s.currentTerms(r, nil) // no other step of its card matters here
 		e, err := s.eligibilityFor(ctx, tx.click.lookup, r, terms)
 		if err != nil {
 			return err
 		}
-		if _, refusal := e.roles(tx.voter); refusal != nil {
+		if _, refusal := e.roles(tx.clicker); refusal != nil {
 			return refusal
 		}
 	}
@@ -168,7 +168,7 @@ func (s *Service) undoCall(ctx context.Context, tx *clickTx) (_ NewCall, err err
 		Args:   first.Inverse.Args,
 	}
 	// NeedsPerson gives it a card even where policy would apply it.
-	c := NewCall{NeedsPerson: true, Call: inverse.AskedBy(&tx.voter.Person, tx.change.now)}
+	c := NewCall{NeedsPerson: true, Call: inverse.AskedBy(&tx.clicker.Person, tx.change.now)}
 	c.Call, c.Schema, err = s.cfg.Reader.Describe(ctx, c.Call) // finds the tool, and fills in the call's Server
 	if err == nil {
 		err = calls.Fit(c.Call.Args, schema.Parse(c.Schema))

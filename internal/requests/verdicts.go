@@ -22,7 +22,7 @@ const maxNoteLength = 2000
 
 // ReadToDecide returns the clicked card if it still awaits a verdict and the person may give one. Otherwise it refuses.
 func (s *Service) ReadToDecide(ctx context.Context, click Click) (*approval.Card, error) {
-	tx, err := s.runClick(ctx, click, func(tx *clickTx) error { return s.admit(ctx, tx) })
+	tx, err := s.runClick(ctx, click, func(tx *clickTx) error { return s.admitVoter(ctx, tx) })
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func (s *Service) judge(ctx context.Context, click Click, action approval.Action
 		case approval.Edit:
 			return s.edit(ctx, tx, action)
 		}
-		if err := s.admit(ctx, tx); err != nil {
+		if err := s.admitVoter(ctx, tx); err != nil {
 			return err
 		}
 		switch action.Act {
@@ -106,7 +106,7 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 	}
 	// After a possible loss in Redis, a card takes no vote until it has been compared with its message in Slack.
 	// That cannot be done while Slack is down, so a voter whom Slack could not be asked about is let through.
-	if tx.pending[0].ReadBackDue && !tx.voter.Unchecked {
+	if tx.pending[0].ReadBackDue && !tx.clicker.Unchecked {
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Redis may have lost data, and this card has yet to be compared with Slack."}
 	}
 	c := tx.change
@@ -129,10 +129,10 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 		return err
 	}
 	emptyBefore := approval.Unfilled(seats, counted.roles)
-	hadVoted := counted.has(tx.voter)
+	hadVoted := counted.has(tx.clicker)
 	if !hadVoted {
-		vote := approval.Vote{By: tx.voter.Person, At: c.now, Version: tx.version(), Note: note, Via: c.via}
-		counted.add(vote, tx.voter, tx.roles)
+		vote := approval.Vote{By: tx.clicker.Person, At: c.now, Version: tx.version(), Note: note, Via: c.via}
+		counted.add(vote, tx.clicker, tx.roles)
 	}
 	// A vote that fills no seat is refused. But if policy has been relaxed so that no seat was empty, the vote goes
 	// through, since nothing else would approve the request.
@@ -140,7 +140,7 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 		if hadVoted {
 			return &people.Refusal{Ground: people.Voted}
 		}
-		return tx.voter.Refuse(people.SeatTaken)
+		return tx.clicker.Refuse(people.SeatTaken)
 	}
 	for _, r := range tx.pending {
 		r.Terms, err = s.cfg.Policy.Terms(r.Call)
@@ -149,7 +149,7 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 		}
 		r.Votes = counted.votes
 		setOpenSeats(r, counted.roles)
-		record := c.record(r, event, tx.voter.Person)
+		record := c.record(r, event, tx.clicker.Person)
 		record.Note = note
 		if event == approval.EventEdited {
 			record.Voided = tx.voided
@@ -172,7 +172,7 @@ func (s *Service) reject(ctx context.Context, tx *clickTx, steps approval.Plan, 
 		return err
 	}
 	for _, r := range steps {
-		tx.change.end(r, approval.Ending{State: approval.Rejected, By: []approval.Person{tx.voter.Person}, Note: note})
+		tx.change.end(r, approval.Ending{State: approval.Rejected, By: []approval.Person{tx.clicker.Person}, Note: note})
 	}
 	return nil
 }
@@ -209,7 +209,7 @@ func (s *Service) choose(ctx context.Context, tx *clickTx, action approval.Actio
 
 // voidVotes takes every vote off the pending steps. It sets tx.voided to the people, other than the voter, who lost one.
 func (tx *clickTx) voidVotes() {
-	tx.voided = slices.DeleteFunc(tx.pending[0].Voters(), tx.voter.Matches)
+	tx.voided = slices.DeleteFunc(tx.pending[0].Voters(), tx.clicker.Matches)
 	for _, r := range tx.pending {
 		r.Votes = nil
 		setOpenSeats(r, nil)
@@ -222,7 +222,7 @@ func (tx *clickTx) withdraw() error {
 	if err := tx.requireApproverOrRequester(); err != nil {
 		return err
 	}
-	tx.change.Withdraw(tx.plan, approval.Ending{By: []approval.Person{tx.voter.Person}})
+	tx.change.Withdraw(tx.plan, approval.Ending{By: []approval.Person{tx.clicker.Person}})
 	if tx.change.commit.Empty() { // every step has started or ended
 		return &people.Refusal{Ground: people.Decided}
 	}
@@ -239,7 +239,7 @@ func (s *Service) RecordWhatHappened(ctx context.Context, click Click, finding s
 		if tx.request.State != approval.Unknown {
 			return &people.Refusal{Ground: people.Decided}
 		}
-		record := tx.change.record(tx.request, approval.EventLateResult, tx.voter.Person)
+		record := tx.change.record(tx.request, approval.EventLateResult, tx.clicker.Person)
 		record.Note, err = s.maskNote(ctx, tx, finding)
 		if err != nil {
 			return err

@@ -81,7 +81,7 @@ func textsOf(raw json.RawMessage) (texts []string) {
 	var blocks []content
 	if raw != nil && json.Unmarshal(raw, &blocks) != nil {
 		value, _, _ := jsonval.Decode(raw)
-		return []string{jsonval.Text(value)}
+		return []string{jsonval.StringOrJSON(value)}
 	}
 	for _, block := range blocks {
 		texts = append(texts, block.asText())

@@ -19,8 +19,8 @@ type AuditEntry struct {
 	Stored string
 }
 
-// Links is a part of the audit log's hash chain. It covers the records numbered First to Last, with no gap.
-type Links struct {
+// ChainPart is a part of the audit log's hash chain. It covers the records numbered First to Last, with no gap.
+type ChainPart struct {
 	First, Last int64
 	// Hashes holds SHA-256 hashes end to end: the chain's hash before First, and then its hash after each record.
 	// So records 5 to 7 have four hashes. It is nil if the part cannot be read.

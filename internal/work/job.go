@@ -40,9 +40,9 @@ type Demand struct {
 	Limit int
 	// Wait is the longest time to block before looking for due jobs. The wait ends early if a job is woken.
 	Wait time.Duration
-	// OnlyApproved leases only the conversations in which a request was approved or rejected. A rejection counts
+	// OnlyDecided leases only the conversations in which a request was approved or rejected. A rejection counts
 	// because a later step of the same plan may be approved already, and can now run.
-	OnlyApproved bool
+	OnlyDecided bool
 }
 
 // Reschedule ends a lease, and says when its job is next due. The zero value makes it due at once. A job that was
@@ -52,7 +52,7 @@ type Reschedule struct {
 	Done  bool          // the job is not due again until a commit wakes it; After is then ignored
 	// Seen, if set, is the version of the job's request or other record, as the worker saw it. If the store holds
 	// another version, as after a failover, the job is due at once.
-	Seen string
+	SeenVersion string
 	// Failed adds one to the job's Lease.Failures. Without it, that count goes back to zero.
 	Failed bool
 	// Committed is set if the worker has ended the lease already, through Commit.Release. The pool then does not

@@ -88,9 +88,9 @@ type Commit struct {
 	Release *Reschedule
 	// Before, if set, is a deadline on the store's clock. From then on the commit fails with ErrLate.
 	Before time.Time
-	// Barrier waits until every Redis replica holds the commit. Set it if something that cannot be taken back follows,
+	// WaitForRedisReplicas waits until every Redis replica holds the commit. Set it if something that cannot be taken back follows,
 	// such as running a tool, so that a failover cannot lose the commit afterwards.
-	Barrier bool
+	WaitForRedisReplicas bool
 	// NewWork is set if the commit begins something, such as a request or a conversation. It is refused with ErrFull once
 	// Redis is nine tenths full, so that verdicts, results and a freeze still fit.
 	NewWork bool

@@ -159,7 +159,7 @@ func (r *Receiver) Receive(ctx context.Context, g Group) (string, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for {
-		commit := &work.Commit{Label: work.LabelMessage, Barrier: true}
+		commit := &work.Commit{Label: work.LabelMessage, WaitForRedisReplicas: true}
 		id, err := r.prepare(ctx, commit, g)
 		if err == nil {
 			err = r.Intake.Store.Commit(ctx, commit)
@@ -215,11 +215,11 @@ func (r *Receiver) prepare(ctx context.Context, commit *work.Commit, g Group) (s
 }
 
 // addNews adds to commit a message about some alerts, for the incident's Slack thread and for the agent. The message's
-// Gap has it gathered with any others that come within that time.
+// NewsInterval has it gathered with any others that come within that time.
 func (inc *incident) addNews(commit *work.Commit, preface string, g Group, alerts []alert) {
-	m := conversation.Message{Conversation: inc.Conversation, Gap: newsGap}
+	m := conversation.Message{Conversation: inc.Conversation, NewsInterval: newsGap}
 	if inc.InStorm {
-		m.Gap = stormGap
+		m.NewsInterval = stormGap
 	}
 	m.Shown, m.Text = g.describe(alerts)
 	m.Text = preface + m.Text

@@ -29,9 +29,9 @@ type Message struct {
 	Resolves bool `json:"resolves,omitempty"`
 	// Post is where a person wrote it.
 	Post *Post `json:"post,omitempty"`
-	// Gap is set only for news, which is a message that alerts have joined or resolved. News is gathered, and passed
+	// NewsInterval is set only for news, which is a message that alerts have joined or resolved. News is gathered, and passed
 	// on at most this often.
-	Gap time.Duration `json:"gap,omitempty"`
+	NewsInterval time.Duration `json:"gap,omitempty"`
 	// Sent is when its author wrote it, on Slack's clock, or else when it was stored.
 	Sent time.Time `json:"sent,omitzero"`
 	// Epoch is the store's epoch when the message was stored. The epoch grows whenever Redis may have lost data.
@@ -63,8 +63,8 @@ type Conversation struct {
 	ToldAt   time.Time `json:"told_at,omitzero"`
 	// ReadUpTo is the Slack timestamp up to which the agent has been given the thread.
 	ReadUpTo string `json:"read,omitempty"`
-	// Aside is what the agent is to be told along with the next message, such as that someone stopped it.
-	Aside string `json:"aside,omitempty"`
+	// NoteForNextMessage is what the agent is to be told along with the next message, such as that someone stopped it.
+	NoteForNextMessage string `json:"aside,omitempty"`
 	// SkippedEvents counts the session's first events, which no longer fit the model's context.
 	SkippedEvents int `json:"outgrown,omitempty"`
 	// Refused is set from when the model's provider refuses a turn with HTTP status 400 until it next answers.
@@ -124,8 +124,8 @@ type Post struct {
 type Brief struct {
 	// Quotations is all of the material, as it is added to the prompt.
 	Quotations string
-	// Quoted is each quotation's own text, in which secrets can be found.
-	Quoted []string
+	// QuotedTexts is each quotation's own text, in which secrets can be found.
+	QuotedTexts []string
 	// Missing names each thing that could not be read, and why.
 	Missing []string
 	// Unvetted is set if it quotes an app, or someone who may not talk to the agent.

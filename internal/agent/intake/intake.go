@@ -75,8 +75,8 @@ func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) e
 // nothing and returns nil. It calls fill again if something else changed meanwhile.
 func (in *Intake) commitOnce(ctx context.Context, flags work.Kind[work.Flag], id string, fill func(*work.Commit) error) error {
 	for {
-		// With Barrier, the commit returns only once Redis's replicas hold it.
-		commit := &work.Commit{Label: work.LabelMessage, Barrier: true}
+		// With WaitForRedisReplicas, the commit returns only once Redis's replicas hold it.
+		commit := &work.Commit{Label: work.LabelMessage, WaitForRedisReplicas: true}
 		flags.New(id, work.Flag{}).Save(commit) // This makes the commit fail with ErrStale if the flag exists.
 		if err := fill(commit); err != nil {
 			return err
@@ -116,9 +116,9 @@ func (in *Intake) Begin(c *work.Commit, start Start) string {
 	// The Slack thread opens with the summary, in which any secret of the prompt is masked.
 	secrets := in.Mask.Learn(start.Prompt)
 	c.Notify(outgoing.ForConversation(id), outgoing.Notice{
-		Kind:  outgoing.Opening,
-		Text:  secrets.Text(start.Summary),
-		Place: outgoing.Place{Channel: cmp.Or(start.Channel, in.Policy.Channel())},
+		Kind:     outgoing.Opening,
+		Text:     secrets.Text(start.Summary),
+		Location: outgoing.Location{Channel: cmp.Or(start.Channel, in.Policy.Channel())},
 	})
 	return id
 }

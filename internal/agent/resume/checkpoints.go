@@ -11,24 +11,24 @@ import (
 	"google.golang.org/genai"
 )
 
-// checkpoints is the session service of one run. It stores events only at points
+// safePointSessions is the session service of one run. It stores events only at points
 // that a later run can start from: after a message, after a tool's result, and
 // at the end. A call is thus stored together with its result, or with its
 // confirmation and its request, and a crash cannot leave half a park or half a resume.
-type checkpoints struct {
+type safePointSessions struct {
 	session.Service // the runner calls only Get and AppendEvent
 	run             *run
 }
 
 // Get returns the worker's session, without the early events that the model is no longer given.
-func (c checkpoints) Get(context.Context, *session.GetRequest) (*session.GetResponse, error) {
+func (c safePointSessions) Get(context.Context, *session.GetRequest) (*session.GetResponse, error) {
 	w := c.run.worker
 	return &session.GetResponse{Session: recent{Session: w.session, from: w.firstEvent()}}, nil
 }
 
 // AppendEvent stages an event, which adds it to the session in memory only, and learns the secrets in it. If a later
 // run could start from this event, it then commits all that is staged.
-func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *session.Event) error {
+func (c safePointSessions) AppendEvent(ctx context.Context, _ session.Session, event *session.Event) error {
 	r, w := c.run, c.run.worker
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -39,9 +39,9 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 	if err := w.cfg.Store.Stage(w.session, withoutPayloads(event)); err != nil {
 		return err
 	}
-	r.staged = append(r.staged, event)
+	r.unsavedEvents = append(r.unsavedEvents, event)
 	// Take counts the messages to remove from the inbox. It is above 0 only until the turn's message is stored.
-	isSafePoint := r.pending.Take > 0
+	isSafePoint := r.nextCommit.Take > 0
 	for _, part := range parts(event) {
 		w.learnSecrets(part.Text)
 		// ADK asks for a verdict with a call of its own, named FunctionCallName. That call and its result are skipped.
@@ -54,7 +54,7 @@ func (c checkpoints) AppendEvent(ctx context.Context, _ session.Session, event *
 		}
 		w.learnSecrets(result.Response)
 		// A result is no safe point while a call is being parked, since its request has yet to be opened.
-		isSafePoint = !slices.ContainsFunc(r.staged, asksForConfirmation)
+		isSafePoint = !slices.ContainsFunc(r.unsavedEvents, asksForConfirmation)
 		if r.answering != nil && result.ID == r.answering.request.CallID {
 			if err := r.noteParkedResult(); err != nil {
 				return err
@@ -85,7 +85,7 @@ func (r *run) noteParkedResult() error {
 	if !a.request.State.Ended() {
 		return errors.New("the parked call was answered behind the gate's back")
 	}
-	w.advancePast(r.pending, a.request)
+	w.advancePast(r.nextCommit, a.request)
 	a.phase = inSession
 	if a.then == endTurn && w.conv.Parked() == nil { // The agent has now heard of every step.
 		w.conv.Turn = nil
@@ -135,8 +135,8 @@ func parts(event *session.Event) (all []*genai.Part) {
 func (r *run) checkpoint(ctx context.Context) error {
 	w := r.worker
 	w.conv.Active = w.now()
-	r.abortErr = w.cfg.Store.CommitSession(context.WithoutCancel(ctx), w.session, r.pending)
-	r.pending = w.newCommit()
-	r.staged = nil
+	r.abortErr = w.cfg.Store.CommitSession(context.WithoutCancel(ctx), w.session, r.nextCommit)
+	r.nextCommit = w.newCommit()
+	r.unsavedEvents = nil
 	return r.abortErr
 }

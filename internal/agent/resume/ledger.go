@@ -86,7 +86,7 @@ func (l ledger) Propose(ctx agent.Context, p gate.Proposal) (refusal error) {
 		r.reported[digest] = true
 		audit.Threads = []outgoing.Thread{w.thread()}
 	}
-	r.pending.Audit = append(r.pending.Audit, audit)
+	r.nextCommit.Audit = append(r.nextCommit.Audit, audit)
 	return refusal
 }
 
@@ -100,7 +100,7 @@ func (r *run) freezeOf(ctx context.Context, call approval.Call) (string, error) 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// These keys exist during a freeze of everything, and of some scope. Each is the only one of its kind, so its ID is "".
-	r.pending.RequireAbsent = append(r.pending.RequireAbsent, work.Freeze.Key(""), work.NarrowFreezes.Key(""))
+	r.nextCommit.RequireAbsent = append(r.nextCommit.RequireAbsent, work.Freeze.Key(""), work.NarrowFreezes.Key(""))
 	return "", nil
 }
 
@@ -120,7 +120,7 @@ func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, er
 	r, a := l.run, l.run.answering
 	// From here until the session has the call's ending, a shutdown does not interrupt the run. protect reports false
 	// if one has begun already, or if the worker has lost its lease on the conversation. Either also ends r.leaseCtx.
-	if !r.protect() {
+	if !r.shieldFromShutdown() {
 		return nil, context.Canceled
 	}
 	claimed, err := a.attempt.Claim(r.leaseCtx, call, requests.Conditions{

@@ -18,7 +18,7 @@ import (
 
 // This file takes a message from a conversation's inbox, and begins a turn with it.
 //
-// News is a message which tells that alerts have joined an incident or resolved. It is marked by having a Gap, which
+// News is a message which tells that alerts have joined an incident or resolved. It is marked by having a NewsInterval, which
 // is how often such messages may be passed on. News goes both to the agent and to the people in the Slack thread.
 //
 // A message's Text is for the agent. Its Shown is what people are shown of it, if that is not all of Text.
@@ -33,33 +33,33 @@ const (
 )
 
 // takeMessage begins a turn with the first message of the inbox, or with all the news at its front. News waits
-// until the conversation has been quiet for its Gap. A message that all alerts have resolved begins no turn, and the
+// until the conversation has been quiet for its NewsInterval. A message that all alerts have resolved begins no turn, and the
 // agent hears of it with the next message. The inbox must not be empty. A Reschedule says when the conversation's job is
 // next due.
 func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	m := w.inbox[0]
 	c := w.conv
 	r := w.newRun() // one call of ADK's runner; r.pending is the next commit that it will make
-	isNews := m.Gap > 0
-	if wait := c.Active.Add(m.Gap).Sub(w.now()); isNews && wait > 0 {
+	isNews := m.NewsInterval > 0
+	if wait := c.Active.Add(m.NewsInterval).Sub(w.now()); isNews && wait > 0 {
 		return &work.Reschedule{After: wait}, nil
 	}
 	r.taken = 1
 	if isNews {
-		w.tellNews(r.pending)
+		w.tellNews(r.nextCommit)
 		for _, later := range w.inbox[1:] { // Join the news that follows to this message.
-			if later.Gap <= 0 || len(m.Text) >= newsAtOnce {
+			if later.NewsInterval <= 0 || len(m.Text) >= newsAtOnce {
 				break
 			}
 			m.Text += "\n\n" + later.Text
 			r.taken++
 		}
 	}
-	w.takeFromInbox(r.pending, r.taken)
+	w.takeFromInbox(r.nextCommit, r.taken)
 	if m.Resolves {
-		r.pending.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Resolved})
-		c.Aside = "Every alert of this thread has resolved." // preparePrompt adds this to the next message
-		return nil, w.cfg.Store.Commit(ctx, r.pending)
+		r.nextCommit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Resolved})
+		c.NoteForNextMessage = "Every alert of this thread has resolved." // preparePrompt adds this to the next message
+		return nil, w.cfg.Store.Commit(ctx, r.nextCommit)
 	}
 	// The turn's cards quote the message, with any secrets in it masked.
 	secrets := w.secrets().Learn(m.Text)
@@ -67,7 +67,7 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	// The Epoch lets the turn tell whether Redis may have lost commits since the message was stored.
 	c.Turn = &conversation.Turn{Requester: m.Author, Asked: plaintext.Clip(asked, askedKept), Epoch: m.Epoch}
 	c.Failed = false // it said whether the last turn was given up
-	prompt := w.preparePrompt(ctx, r.pending, m)
+	prompt := w.preparePrompt(ctx, r.nextCommit, m)
 	return r.execute(ctx, genai.NewContentFromText(prompt, genai.RoleUser))
 }
 
@@ -109,28 +109,28 @@ func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conve
 		c.Turn.Unvetted = brief.Unvetted // it quotes an app or someone who may not ask, so no call is applied without a card
 		c.Turn.Direct = brief.Direct     // it is in a direct or group message, so the calls' results stay private
 		paragraphs = []string{fmt.Sprintf("[%s, %s]\n%s", speaker, post.At.UTC().Format("Mon 2006-01-02 15:04 UTC"), m.Text)}
-		for _, text := range brief.Quoted { // each quotation alone; Quotations is all of them, laid out for the prompt
+		for _, text := range brief.QuotedTexts { // each quotation alone; Quotations is all of them, laid out for the prompt
 			w.learnSecrets(text)
 		}
 		if brief.Quotations != "" {
-			// Scrub hides only the bot's own secrets. It takes and returns any JSON value, so Text makes that a string again.
-			paragraphs = append(paragraphs, jsonval.Text(w.cfg.Mask.Scrub(brief.Quotations)))
+			// HideKnownValues hides only the bot's own secrets. It takes and returns any JSON value, so Text makes that a string again.
+			paragraphs = append(paragraphs, jsonval.StringOrJSON(w.cfg.Mask.HideKnownValues(brief.Quotations)))
 		}
 		if missing := strings.Join(brief.Missing, "\n"); missing != "" {
 			paragraphs = append(paragraphs, "(You were not given these, and the person has been told so:\n"+missing+")")
 			commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Unread, Text: w.secrets().Text(missing)})
 		}
 	}
-	if c.Aside != "" {
-		paragraphs = append(paragraphs, "(Before this message: "+c.Aside+")")
-		c.Aside = ""
+	if c.NoteForNextMessage != "" {
+		paragraphs = append(paragraphs, "(Before this message: "+c.NoteForNextMessage+")")
+		c.NoteForNextMessage = ""
 	}
 	return strings.Join(paragraphs, "\n\n")
 }
 
 // untoldNews returns the news in the inbox that the thread has yet to hear.
 func (w *worker) untoldNews() []conversation.Message {
-	return slices.DeleteFunc(slices.Clone(w.inbox[min(w.conv.NewsTold, len(w.inbox)):]), func(m conversation.Message) bool { return m.Gap == 0 })
+	return slices.DeleteFunc(slices.Clone(w.inbox[min(w.conv.NewsTold, len(w.inbox)):]), func(m conversation.Message) bool { return m.NewsInterval == 0 })
 }
 
 // tellNews adds to commit one notice of all the untold news, for the conversation's thread and for each of others.

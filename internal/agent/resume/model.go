@@ -92,7 +92,7 @@ func (r *run) noteAnswer(reply *model.LLMResponse) {
 	w.conv.Refused = false
 	if first := w.firstEvent(); first > w.conv.SkippedEvents {
 		w.conv.SkippedEvents = first
-		r.pending.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Unread, Text: "This thread's earlier messages and results: the model's provider refuses them."})
+		r.nextCommit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Unread, Text: "This thread's earlier messages and results: the model's provider refuses them."})
 	}
 	if refused := reply.CustomMetadata[conversation.RefusedToolsKey]; refused != nil && w.conv.Turn.Steps == 1 {
 		w.cfg.Log.Warn("the model's provider refuses the schema of these tools, so the agent cannot call them", "tools", refused)
@@ -112,7 +112,7 @@ func askedWait(cause error) (wait time.Duration) {
 	const longest = 10 * time.Minute
 	refusal, _ := errors.AsType[genai.APIError](cause)
 	for _, detail := range refusal.Details {
-		if asked, err := time.ParseDuration(jsonval.Text(detail["retryDelay"])); err == nil {
+		if asked, err := time.ParseDuration(jsonval.StringOrJSON(detail["retryDelay"])); err == nil {
 			wait = min(asked, longest)
 		}
 	}

@@ -32,7 +32,7 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	}
 	var reply []*genai.FunctionCall // the calls of the model's latest reply
 	asked := map[string]bool{}      // the calls that await a confirmation, by ID; a model cannot forge this
-	for _, event := range r.staged {
+	for _, event := range r.unsavedEvents {
 		// What the model wrote beside its calls is shown on the cards as its reason.
 		opening.Purpose = strings.TrimSpace(opening.Purpose + "\n" + modelText(event))
 		for id := range event.Actions.RequestedToolConfirmations {
@@ -64,7 +64,7 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	opening.Doubted = turn.Epoch < w.epoch
 	opening.Epoch = w.epoch
 	opening.Direct = turn.Direct // whether it was asked in a direct or group message
-	plan := w.cfg.Requests.Open(ctx, r.pending, w.now(), opening)
+	plan := w.cfg.Requests.Open(ctx, r.nextCommit, w.now(), opening)
 	turn.Plan = plan[0].PlanIDs() // any step lists the IDs of all the plan's requests
 	turn.Next = 0                 // the index of the first step whose ending the agent has not been given
 	turn.Failures = 0             // parking is progress, so failed tries are counted afresh

@@ -84,9 +84,9 @@ func (w *worker) planUpkeep(head *approval.Request) *work.Commit {
 		change.Withdraw(w.plan, approval.Ending{Reason: w.inbox[i].Text})
 	}
 	change.LapseFollowers(w.plan) // These are the steps that an earlier step's ending keeps from running.
-	// News of changed alerts also goes under the pending card. It is told at most once in each Gap.
+	// News of changed alerts also goes under the pending card. It is told at most once in each NewsInterval.
 	news := w.untoldNews()
-	if head.State == approval.Pending && len(news) > 0 && w.now().After(w.conv.ToldAt.Add(news[0].Gap)) {
+	if head.State == approval.Pending && len(news) > 0 && w.now().After(w.conv.ToldAt.Add(news[0].NewsInterval)) {
 		w.tellNews(commit, outgoing.ForCard(head.Card()))
 	}
 	w.tellHeld(commit, head)
@@ -108,7 +108,7 @@ func (w *worker) tellHeld(commit *work.Commit, head *approval.Request) {
 		case awaitsVerdict:
 			commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Held, Request: head.ID, Person: *author})
 			if head.HasCard() { // This has the card posted again if it was deleted.
-				commit.Notify(outgoing.ForCard(head.Card()), outgoing.Notice{Kind: outgoing.CardSought})
+				commit.Notify(outgoing.ForCard(head.Card()), outgoing.Notice{Kind: outgoing.RepostIfDeleted})
 			}
 		default:
 			commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.HeldForCheck, Text: w.conv.ID, Person: *author})

@@ -84,7 +84,7 @@ type Driver struct {
 // New returns a Driver. It works only while a pool of workers passes the jobs of the queue work.Conversations to
 // [Driver.Converse].
 func New(cfg Config) *Driver {
-	tree.Prepare(cfg.Agent) // makes the agent and its sub-agents safe for concurrent runs
+	tree.MakeSafeForConcurrentRuns(cfg.Agent) // makes the agent and its sub-agents safe for concurrent runs
 	return &Driver{cfg}
 }
 
@@ -103,7 +103,7 @@ func (d *Driver) Converse(ctx context.Context, lease work.Lease) (work.Reschedul
 		}
 		if next != nil { // the conversation must wait; nil means that there is more to do now
 			// If the store turns out to hold another version of the conversation, the job is due again at once.
-			next.Seen = w.conv.Version
+			next.SeenVersion = w.conv.Version
 			return *next, nil
 		}
 	}

@@ -39,14 +39,14 @@ type run struct {
 	leaseCtx  context.Context    // ends on shutdown, or when the lease is lost
 	cancel    context.CancelFunc // interrupts ADK's runner
 
-	mu        sync.Mutex               // ADK calls in from several goroutines
-	pending   *work.Commit             // what the next checkpoint commits
-	taken     int                      // how many messages of the inbox began the run
-	staged    []*session.Event         // the events since the last checkpoint
-	proposals map[string]gate.Proposal // what the gate decided about each new call, by call ID
-	reported  map[string]bool          // digests of the refused calls that the thread knows of
-	spoke     bool                     // the agent has said something
-	abortErr  error                    // why the run stores no more: a store error, a panic, a stop or a postcheck
+	mu            sync.Mutex               // ADK calls in from several goroutines
+	nextCommit    *work.Commit             // what the next checkpoint commits
+	taken         int                      // how many messages of the inbox began the run
+	unsavedEvents []*session.Event         // the events since the last checkpoint
+	proposals     map[string]gate.Proposal // what the gate decided about each new call, by call ID
+	reported      map[string]bool          // digests of the refused calls that the thread knows of
+	spoke         bool                     // the agent has said something
+	abortErr      error                    // why the run stores no more: a store error, a panic, a stop or a postcheck
 }
 
 // answering is the parked call that a run resumes.
@@ -78,7 +78,7 @@ const (
 )
 
 func (w *worker) newRun() *run {
-	return &run{worker: w, pending: w.newCommit(), proposals: map[string]gate.Proposal{}, reported: map[string]bool{}}
+	return &run{worker: w, nextCommit: w.newCommit(), proposals: map[string]gate.Proposal{}, reported: map[string]bool{}}
 }
 
 // execute runs the agent, and commits where it stops. A nil input carries on from the session's stored events. An
@@ -146,9 +146,9 @@ func (r *run) abort(cause error) error {
 	return cause
 }
 
-// protect keeps the run from being interrupted until the session has the parked
+// shieldFromShutdown keeps the run from being interrupted until the session has the parked
 // call's ending. After a shutdown or a lost lease, it cancels the run instead and reports false.
-func (r *run) protect() bool {
+func (r *run) shieldFromShutdown() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.leaseCtx.Err() != nil {
@@ -185,7 +185,7 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 		return nil, nil
 	case plan == nil: // The turn is over. The conversation is next due when it is to be deleted.
 		if !r.spoke {
-			r.pending.Notify(w.thread(), outgoing.Notice{Kind: outgoing.GaveUp, Text: "the agent finished without an answer"})
+			r.nextCommit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.GaveUp, Text: "the agent finished without an answer"})
 		}
 		w.conv.Turn = nil
 		next = &work.Reschedule{After: w.cfg.Retention, Committed: true}
@@ -196,6 +196,6 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 	if len(w.inbox) > 0 {
 		next = nil
 	}
-	r.pending.Release = next
+	r.nextCommit.Release = next
 	return next, r.checkpoint(ctx)
 }

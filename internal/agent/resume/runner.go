@@ -79,7 +79,7 @@ func (r *run) callRunner(ctx context.Context, input *genai.Content) error {
 	adk, err := runner.New(runner.Config{
 		AppName:         AppName,
 		Agent:           w.cfg.Agent,
-		SessionService:  checkpoints{run: r}, // It stores the events at safe points, so the loop below only looks for errors.
+		SessionService:  safePointSessions{run: r}, // It stores the events at safe points, so the loop below only looks for errors.
 		MemoryService:   w.cfg.Memory,
 		ArtifactService: w.cfg.Artifacts,
 		PluginConfig:    runner.PluginConfig{Plugins: slices.Concat(gatePlugins, []*plugin.Plugin{turnPlugin}, w.cfg.Plugins)},

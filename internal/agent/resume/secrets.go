@@ -48,7 +48,7 @@ func (w *worker) scrubCredentials(event *session.Event) {
 		}
 		var plain approval.Args // a tool's own types hide their strings until they are JSON
 		if json.Unmarshal([]byte(jsonval.Compact(result.Response)), &plain) == nil {
-			result.Response, _ = w.cfg.Mask.Scrub(plain).(approval.Args)
+			result.Response, _ = w.cfg.Mask.HideKnownValues(plain).(approval.Args)
 		}
 	}
 }

@@ -26,10 +26,10 @@ func modelText(event *session.Event) string {
 // queueAnswers adds what the model wrote since the last checkpoint to the pending commit, to be posted in the Slack
 // thread. The text is masked only now, when the secrets of the calls beside it are known. The caller holds r.mu.
 func (r *run) queueAnswers() {
-	for _, event := range r.staged {
+	for _, event := range r.unsavedEvents {
 		if text := modelText(event); text != "" {
 			text = r.worker.secrets().Markdown(text)
-			r.pending.Notify(r.worker.thread(), outgoing.Notice{Kind: outgoing.Answer, Text: text})
+			r.nextCommit.Notify(r.worker.thread(), outgoing.Notice{Kind: outgoing.Answer, Text: text})
 			r.worker.conv.Answer = plaintext.Clip(text, answerKept)
 			r.spoke = true
 		}

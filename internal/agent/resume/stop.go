@@ -57,7 +57,7 @@ func (w *worker) handleStop(ctx context.Context) (*work.Reschedule, error) {
 		return &work.Reschedule{After: lookupRetry}, nil
 	}
 	for _, person := range refused {
-		commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.NotStopped, Person: person})
+		commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.StopRefused, Person: person})
 	}
 	return nil, w.cfg.Store.Commit(ctx, commit)
 }
@@ -75,8 +75,8 @@ func (w *worker) stopTurn(commit *work.Commit, by approval.Person) {
 	case c.Turn != nil:
 		c.Turn = nil
 	}
-	// The agent is given the Aside along with its next message.
-	c.Aside = by.String() + " told you to stop. Do not take that work up again unless you are asked to."
+	// The agent is given the NoteForNextMessage along with its next message.
+	c.NoteForNextMessage = by.String() + " told you to stop. Do not take that work up again unless you are asked to."
 	commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Stopped, Person: by})
 }
 

@@ -12,7 +12,7 @@ import (
 // before it runs, and any of them can stop it.
 // ADK keeps them in a private field, and offers no other way to them.
 func Guards(a agent.Agent) ([]llmagent.BeforeToolCallback, error) {
-	if _, isLLMAgent := Open(a); !isLLMAgent {
+	if _, isLLMAgent := AsLLM(a); !isLLMAgent {
 		return nil, errors.New("it is not an LLM agent")
 	}
 	field := reflect.Indirect(reflect.ValueOf(a)).FieldByName("beforeToolCallbacks")

@@ -33,7 +33,7 @@ func Tools(ctx context.Context, root agent.Agent) ([]tool.Tool, error) {
 
 // ownTools lists the tools of one agent.
 func ownTools(ctx context.Context, a agent.Agent) ([]tool.Tool, error) {
-	llm, ok := Open(a)
+	llm, ok := AsLLM(a)
 	if !ok { // Only an LLM agent has tools.
 		return nil, nil
 	}

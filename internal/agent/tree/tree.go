@@ -26,8 +26,8 @@ type LLM struct {
 	Toolsets *[]tool.Toolset
 }
 
-// Open returns the settings of a, and false if llmagent.New did not make it.
-func Open(a agent.Agent) (LLM, bool) {
+// AsLLM returns the settings of a, and false if llmagent.New did not make it.
+func AsLLM(a agent.Agent) (LLM, bool) {
 	v := reflect.Indirect(reflect.ValueOf(a))
 	if !v.IsValid() || v.Type().PkgPath() != adk+"agent/llmagent" {
 		return LLM{}, false
@@ -48,12 +48,12 @@ func All(root agent.Agent) []agent.Agent {
 	return all
 }
 
-// Prepare makes an agent, and those below it, safe for concurrent runs. ADK would set an agent's default mode during
+// MakeSafeForConcurrentRuns makes an agent, and those below it, safe for concurrent runs. ADK would set an agent's default mode during
 // its first run, so that is done here. ADK also appends to each agent's tools during every run, so their spare capacity
 // is removed, which makes each append copy them.
-func Prepare(root agent.Agent) {
+func MakeSafeForConcurrentRuns(root agent.Agent) {
 	for _, a := range All(root) {
-		if llm, ok := Open(a); ok {
+		if llm, ok := AsLLM(a); ok {
 			*llm.Tools = slices.Clip(*llm.Tools)
 			if *llm.Mode == "" {
 				*llm.Mode = llmagent.ModeChat

@@ -175,7 +175,7 @@ func shortenMembers(object jsonval.Object, limit int, how cut) jsonval.Object {
 		switch {
 		case size <= limit:
 		case how == keepBeginnings:
-			short[key] = beginning(jsonval.Text(value), limit)
+			short[key] = beginning(jsonval.StringOrJSON(value), limit)
 		case key == "approval": // This tells the agent how a call was decided, so it is never replaced with a note.
 		default:
 			short[key] = fmt.Sprintf("(%d bytes left out to fit your context)", size)

@@ -22,7 +22,7 @@ import (
 var pageText string
 
 var page = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{"spell": plaintext.Spell, "tone": tone}).Parse(pageText))
+	return template.Must(template.New("").Funcs(template.FuncMap{"spell": plaintext.SpellInvisible, "tone": tone}).Parse(pageText))
 })
 
 // bar is one value of a chart. Percent is its length, where the chart's largest bar has 100.

@@ -18,11 +18,11 @@ import (
 // records is an audit log with no chain.
 type records []approval.Record
 
-func (l records) LastAudit(context.Context) (int64, error)   { return int64(len(l)), nil }
-func (records) ChainEnd(context.Context) (work.Links, error) { return work.Links{}, nil }
+func (l records) LastAudit(context.Context) (int64, error)       { return int64(len(l)), nil }
+func (records) ChainEnd(context.Context) (work.ChainPart, error) { return work.ChainPart{}, nil }
 
-func (records) Chain(context.Context, int64) iter.Seq2[work.Links, error] {
-	return func(func(work.Links, error) bool) {}
+func (records) Chain(context.Context, int64) iter.Seq2[work.ChainPart, error] {
+	return func(func(work.ChainPart, error) bool) {}
 }
 
 func (l records) AuditEntries(_ context.Context, after int64) iter.Seq2[work.AuditEntry, error] {

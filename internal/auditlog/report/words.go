@@ -11,7 +11,7 @@ import (
 )
 
 // This file puts a Change into words, for the text report and for the HTML template, page.html. The words come from
-// people, models and tools, so each method cuts them short, and has plaintext.Spell write out invisible characters.
+// people, models and tools, so each method cuts them short, and has plaintext.SpellInvisible write out invisible characters.
 
 const (
 	minuteLayout = "2006-01-02 15:04"
@@ -23,7 +23,7 @@ var flatten = strings.NewReplacer("\n", `\n`, "\t", " ")
 
 // oneLine shows a text on one line, with nothing in it that a terminal would act on.
 func oneLine(text string) string {
-	return flatten.Replace(plaintext.Spell(plaintext.Clip(text, longestText)))
+	return flatten.Replace(plaintext.SpellInvisible(plaintext.Clip(text, longestText)))
 }
 
 // Call gives the change's tool and arguments on one line.
@@ -34,7 +34,7 @@ func (c *Change) When() string { return c.Time.UTC().Format(minuteLayout) }
 
 // ShownDiff gives the diff that its card showed, or "".
 func (c *Change) ShownDiff() string {
-	return plaintext.Spell(plaintext.Clip(strings.Join(c.Diff, "\n"), longestText))
+	return plaintext.SpellInvisible(plaintext.Clip(strings.Join(c.Diff, "\n"), longestText))
 }
 
 // AskedBy says who asked.

@@ -17,7 +17,7 @@ import (
 )
 
 // This file writes a report in each of its formats, but for HTML, which is in html.go. Each change is written as the
-// log is read. plaintext.Spell and SpellJSON write out invisible characters, so that no text can hide anything.
+// log is read. plaintext.SpellInvisible and SpellInvisibleInJSON write out invisible characters, so that no text can hide anything.
 
 // Write writes a report as text, html, csv or json. It returns the Summary, which a CSV has no room for.
 func Write(ctx context.Context, w io.Writer, source Source, format string) (*Summary, error) {
@@ -102,17 +102,17 @@ func writeSummaryText(out *bufio.Writer, s *Summary, scope string) error {
 
 // writeJSON writes {"filter":...,"changes":[...],"summary":...} in pieces, so that the changes are never all in memory.
 func writeJSON(ctx context.Context, out *bufio.Writer, source Source) (*Summary, error) {
-	_, _ = fmt.Fprintf(out, `{"filter":%s,"changes":[`, plaintext.SpellJSON(jsonval.Compact(source.Filter)))
+	_, _ = fmt.Fprintf(out, `{"filter":%s,"changes":[`, plaintext.SpellInvisibleInJSON(jsonval.Compact(source.Filter)))
 	separator := "\n"
 	s, err := summarize(ctx, source, func(c *Change) error {
-		_, err := out.WriteString(separator + plaintext.SpellJSON(jsonval.Compact(c)))
+		_, err := out.WriteString(separator + plaintext.SpellInvisibleInJSON(jsonval.Compact(c)))
 		separator = ",\n"
 		return err
 	})
 	if err != nil {
 		return s, err
 	}
-	_, err = fmt.Fprintf(out, "\n],\"summary\":%s}\n", plaintext.SpellJSON(jsonval.Compact(s)))
+	_, err = fmt.Fprintf(out, "\n],\"summary\":%s}\n", plaintext.SpellInvisibleInJSON(jsonval.Compact(s)))
 	return s, err
 }
 
@@ -168,7 +168,7 @@ func writeCSV(ctx context.Context, out *bufio.Writer, source Source) (*Summary, 
 
 // cell keeps a spreadsheet from taking a text for a formula, by putting an apostrophe before one that begins like one.
 func cell(text string) string {
-	text = plaintext.Spell(text)
+	text = plaintext.SpellInvisible(text)
 	if strings.IndexAny(strings.TrimLeftFunc(text, unicode.IsSpace), "=+-@＝＋－＠") == 0 {
 		return "'" + text
 	}

@@ -51,9 +51,9 @@ type Config struct {
 	Metrics http.Handler
 	// Ready answers /readyz. The text of its error is shown to anyone who asks.
 	Ready func(context.Context) error
-	// Open ends when the bot is stopping. Each waiting call is then answered with the state of its request.
-	Open context.Context
-	Log  *slog.Logger
+	// UntilStopping ends when the bot is stopping. Each waiting call is then answered with the state of its request.
+	UntilStopping context.Context
+	Log           *slog.Logger
 
 	// bodies bounds the memory for request bodies. It is not shared with the gateway, where a slow read keeps its share
 	// until its server answers.

@@ -133,7 +133,7 @@ func (c Config) show(in incoming) (any, error) {
 	}
 	ctx, cancel := context.WithTimeout(in.Context(), min(wait, longestWait))
 	defer cancel()
-	stopWatching := context.AfterFunc(c.Open, cancel) // c.Open ends when the bot is stopping
+	stopWatching := context.AfterFunc(c.UntilStopping, cancel) // c.Open ends when the bot is stopping
 	defer stopWatching()
 	isDecided := func(r *approval.Request) bool { return r.State != approval.Pending && !r.Ending.IsChecking() }
 	r, err := c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)

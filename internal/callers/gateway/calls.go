@@ -19,8 +19,8 @@ import (
 )
 
 // This file handles a tool call from a caller whose token has been checked. A read is relayed to its server, and a
-// refusal is sent at once. A call that needs approval becomes a request, and is returned as a heldCall, which wait.go
-// answers later. So a function here that returns a nil *heldCall has sent the answer already.
+// refusal is sent at once. A call that needs approval becomes a request, and is returned as a waitingCall, which wait.go
+// answers later. So a function here that returns a nil *waitingCall has sent the answer already.
 //
 // Throughout, to has the JSON-RPC call (to.rpc) and writes its answer, and holder is the caller whose token came with it.
 
@@ -28,7 +28,7 @@ import (
 const keepAliveEvery = 10 * time.Second
 
 // answerCall handles one call, either to one of the gateway's own three tools or to a tool of a server.
-func (g *Gateway) answerCall(ctx context.Context, to *reply, holder tokens.Holder) *heldCall {
+func (g *Gateway) answerCall(ctx context.Context, to *reply, holder tokens.Holder) *waitingCall {
 	args := to.rpc.Params.Arguments
 	requestID, _ := args["id"].(string) // only for waitTool and withdrawTool
 	switch to.rpc.Params.Name {
@@ -69,7 +69,7 @@ func (g *Gateway) findTool(ctx context.Context, holder tokens.Holder, name strin
 	case t != nil:
 		return t, ""
 	case err != nil && !errors.Is(err, upstream.ErrNotSignedIn):
-		return nil, jsonval.Text(g.Mask.Scrub(err.Error())) // the error's text, with the bot's own credentials masked
+		return nil, jsonval.StringOrJSON(g.Mask.HideKnownValues(err.Error())) // the error's text, with the bot's own credentials masked
 	}
 	// The tool may be on a server that cannot be reached or needs a sign-in, so the agent is told of any such server.
 	missingServers := g.Servers.Absences(ctx, holder.Who(), holder.MayUse)
@@ -89,7 +89,7 @@ func newCall(holder tokens.Holder, t *upstream.Tool, args approval.Args) (_ requ
 
 // ask has policy judge a call or a plan. It then runs a read, reports a refusal, or returns the request to wait for.
 // t is the tool of a lone call. It is nil for a plan, which is never passed through as a read.
-func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool, q requests.Question) *heldCall {
+func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *upstream.Tool, q requests.Question) *waitingCall {
 	// A hold is the stored note that this connection waits for a request. holder.Hold is how long it may wait.
 	hold := g.Requests.NewHold(holder.Name, holder.Hold)
 	q.Hold = hold
@@ -102,9 +102,9 @@ func (g *Gateway) ask(ctx context.Context, to *reply, holder tokens.Holder, t *u
 	case answer.Decision == calls.Read:
 		g.relayRead(ctx, to, t, answer.Call)
 	case answer.Request == nil: // the call is invalid, denied or a dry run
-		to.sendError(calls.Words(answer.Report(answer.Call))) // says in plain text why it did not run
+		to.sendError(calls.ReportText(answer.Report(answer.Call))) // says in plain text why it did not run
 	default:
-		return &heldCall{
+		return &waitingCall{
 			to:          to,
 			caller:      holder.Name,
 			limit:       holder.Hold,
@@ -132,12 +132,12 @@ func repeatNotice(a requests.Answer) string {
 }
 
 // waitAgain begins another wait for a request that was still open.
-func (g *Gateway) waitAgain(ctx context.Context, to *reply, holder tokens.Holder, id string, nextAttempt int) *heldCall {
+func (g *Gateway) waitAgain(ctx context.Context, to *reply, holder tokens.Holder, id string, nextAttempt int) *waitingCall {
 	hold := g.Requests.NewHold(holder.Name, holder.Hold)
 	if err := hold.Resume(ctx, id); err != nil {
 		g.Log.Warn("cannot note that a caller waits", "request", id, "error", err)
 	}
-	return &heldCall{to: to, caller: holder.Name, limit: holder.Hold, hold: hold, requestID: id, nextAttempt: nextAttempt}
+	return &waitingCall{to: to, caller: holder.Name, limit: holder.Hold, hold: hold, requestID: id, nextAttempt: nextAttempt}
 }
 
 // endHold records that a caller has stopped waiting, and has collected no outcome.
@@ -170,14 +170,14 @@ func (g *Gateway) relayRead(ctx context.Context, to *reply, t *upstream.Tool, ca
 	result, err := t.Fetch(ctx, upstream.WhoMakes(call), in)
 	switch {
 	case err != nil:
-		to.sendError(jsonval.Text(g.Mask.Scrub(err.Error())))
+		to.sendError(jsonval.StringOrJSON(g.Mask.HideKnownValues(err.Error())))
 	case !to.wantsResultType && result.AsksForInput(): // "input required" is a resultType, which this client does not know
 		to.sendError("The server asked for further input, which needs a client of MCP's revision 2026-07-28.")
 	case result.Cut: // it was too large to be read whole
 		to.sendError(fmt.Sprintf("The result is %d bytes, and the limit is 16 MiB. Ask for less.", result.Size))
 	default:
 		// send adds a resultType if the client wants one and the result has none.
-		_ = to.send(g.Mask.ScrubJSON(result.JSON), result.HasResultType)
+		_ = to.send(g.Mask.HideKnownValuesInJSON(result.JSON), result.HasResultType)
 	}
 }
 

@@ -55,9 +55,9 @@ type Config struct {
 	Mask mask.Mask
 	// URL is where callers reach the bot. A request whose Origin header names another site is refused.
 	URL string
-	// Open is a context that ends when the bot is stopping. Each held call is then answered with the state of its request.
-	Open context.Context
-	Log  *slog.Logger
+	// UntilStopping is a context that ends when the bot is stopping. Each held call is then answered with the state of its request.
+	UntilStopping context.Context
+	Log           *slog.Logger
 }
 
 // Gateway is an http.Handler. Approved calls wait in the queue work.Calls. They run only while a pool of workers serves
@@ -69,9 +69,9 @@ type Gateway struct {
 	// bodies bounds the memory that request bodies take.
 	bodies *share.Bodies
 	// These count and limit the approved calls that are running. Each is the limit for one server, or for one caller.
-	runningByServer, runningByCaller share.Places
+	runningByServer, runningByCaller share.Slots
 	// reads counts and limits each caller's reads that wait for their servers.
-	reads share.Places
+	reads share.Slots
 }
 
 // holderKey is the context key under which the SDK's handler finds the tokens.Holder, who is a message's caller.
@@ -80,9 +80,9 @@ type holderKey struct{}
 // New returns a Gateway.
 func New(cfg Config) *Gateway {
 	g := &Gateway{Config: cfg, bodies: share.NewBodies()}
-	g.runningByServer.Each = CallsAtOnce / 2
-	g.runningByCaller.Each = CallsAtOnce / 2
-	g.reads.Each = readsPerCaller
+	g.runningByServer.PerOwner = CallsAtOnce / 2
+	g.runningByCaller.PerOwner = CallsAtOnce / 2
+	g.reads.PerOwner = readsPerCaller
 	g.sdk = mcp.NewStreamableHTTPHandler(func(r *http.Request) *mcp.Server {
 		holder, _ := r.Context().Value(holderKey{}).(tokens.Holder)
 		return g.serverFor(r.Context(), holder)
@@ -148,7 +148,7 @@ func (g *Gateway) admit(w http.ResponseWriter, r *http.Request) (_ tokens.Holder
 
 // answer answers one MCP message and returns nil. If the message is a call that must wait for a request to end, answer
 // returns that held call instead, for wait to answer.
-func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *heldCall {
+func (g *Gateway) answer(w http.ResponseWriter, r *http.Request) *waitingCall {
 	holder, admitted := g.admit(w, r)
 	if !admitted {
 		return nil

@@ -25,9 +25,9 @@ func (g *Gateway) readLibrary(
 	logRead := func(method string, args approval.Args) {
 		calls.LogRead(ctx, g.Log, approval.Call{Tool: method, Caller: holder.Name, Args: args}, holder.Owner, g.Mask)
 	}
-	// g.Mask knows the bot's own credentials, and Scrub masks only those.
+	// g.Mask knows the bot's own credentials, and HideKnownValues masks only those.
 	refusal := func(err error) error {
-		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: jsonval.Text(g.Mask.Scrub(err.Error()))}
+		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: jsonval.StringOrJSON(g.Mask.HideKnownValues(err.Error()))}
 	}
 	switch params := request.GetParams().(type) {
 	case *mcp.ReadResourceParams:
@@ -36,7 +36,7 @@ func (g *Gateway) readLibrary(
 		if err != nil {
 			return nil, refusal(err)
 		}
-		answer := &mcp.ReadResourceResult{Contents: scrubbed(g, result.Contents)}
+		answer := &mcp.ReadResourceResult{Contents: withoutOwnCredentials(g, result.Contents)}
 		answer.CacheScope = privateCacheScope // so that a shared cache gives it to no other caller
 		return answer, nil
 	case *mcp.GetPromptParams:
@@ -45,13 +45,13 @@ func (g *Gateway) readLibrary(
 		if err != nil {
 			return nil, refusal(err)
 		}
-		return &mcp.GetPromptResult{Description: scrubbed(g, result.Description), Messages: scrubbed(g, result.Messages)}, nil
+		return &mcp.GetPromptResult{Description: withoutOwnCredentials(g, result.Description), Messages: withoutOwnCredentials(g, result.Messages)}, nil
 	}
 	return nil, nil
 }
 
-// scrubbed returns a copy of something that a server said, without the bot's own credentials.
-func scrubbed[T any](g *Gateway, said T) (clean T) {
-	_ = json.Unmarshal(g.Mask.ScrubJSON([]byte(jsonval.Compact(said))), &clean) // said was encoded from a T, so it decodes into one
+// withoutOwnCredentials returns a copy of something that a server said, without the bot's own credentials.
+func withoutOwnCredentials[T any](g *Gateway, said T) (clean T) {
+	_ = json.Unmarshal(g.Mask.HideKnownValuesInJSON([]byte(jsonval.Compact(said))), &clean) // said was encoded from a T, so it decodes into one
 	return clean
 }

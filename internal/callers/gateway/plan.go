@@ -24,7 +24,7 @@ var agentPrefix = lazy.Regexp(`^(?:mcp__mastbot__|mcp_mastbot_)`)
 
 // askPlan handles a call of planTool, and asks for approval of all its steps. It returns the call to hold until the
 // plan has ended, or nil if it has already answered with a refusal.
-func (g *Gateway) askPlan(ctx context.Context, to *reply, holder tokens.Holder) *heldCall {
+func (g *Gateway) askPlan(ctx context.Context, to *reply, holder tokens.Holder) *waitingCall {
 	var plan struct {
 		Steps []struct {
 			Tool string        `json:"tool"`

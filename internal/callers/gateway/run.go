@@ -65,7 +65,7 @@ func (g *Gateway) Run(ctx context.Context, lease work.Lease) (work.Reschedule, e
 		// If the next step is pending, the commit that approves it makes the job due again.
 		Done: next == nil || next.State == approval.Pending,
 		// If the store holds another version of that step, the job is due again at once.
-		Seen: firstStep.Version,
+		SeenVersion: firstStep.Version,
 	}, err
 }
 
@@ -116,7 +116,7 @@ func (g *Gateway) claimAndRun(ctx context.Context, lease work.Lease, r *approval
 	if err == nil {
 		value, err = result.Value()
 		if !result.Cut { // a result within the limit is also stored as its server wrote it, for the caller
-			attempt.SetOutput(g.Mask.ScrubJSON(result.JSON))
+			attempt.SetOutput(g.Mask.HideKnownValuesInJSON(result.JSON))
 		}
 	}
 	// The empty Mask adds no secrets to those that Finish knows already.

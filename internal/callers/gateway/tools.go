@@ -66,8 +66,8 @@ func (g *Gateway) serverFor(ctx context.Context, holder tokens.Holder) *mcp.Serv
 		capabilities.Resources = &mcp.ResourceCapabilities{}
 		capabilities.Prompts = &mcp.PromptCapabilities{}
 	}
-	// Scrub masks the bot's own credentials. It returns an any, which Text turns back into a string.
-	safeInstructions := jsonval.Text(g.Mask.Scrub(serversInstructions))
+	// HideKnownValues masks the bot's own credentials. It returns an any, which Text turns back into a string.
+	safeInstructions := jsonval.StringOrJSON(g.Mask.HideKnownValues(serversInstructions))
 	server := mcp.NewServer(&mcp.Implementation{Name: "mastbot", Version: "1"}, &mcp.ServerOptions{
 		Instructions: strings.TrimSpace(instructions + "\n\n" + safeInstructions),
 		Capabilities: capabilities,
@@ -89,20 +89,20 @@ func (g *Gateway) serverFor(ctx context.Context, holder tokens.Holder) *mcp.Serv
 }
 
 // fillList puts a caller's own tools, resources or prompts in a result, if it is a list of those.
-// scrubbed masks the bot's own credentials in what a server listed.
+// withoutOwnCredentials masks the bot's own credentials in what a server listed.
 func (g *Gateway) fillList(ctx context.Context, holder tokens.Holder, library upstream.Library, result mcp.Result) {
 	switch list := result.(type) {
 	case *mcp.ListToolsResult:
 		list.Tools = g.offeredTools(ctx, holder)
 		list.CacheScope = privateCacheScope
 	case *mcp.ListResourcesResult:
-		list.Resources = scrubbed(g, library.Resources(ctx))
+		list.Resources = withoutOwnCredentials(g, library.Resources(ctx))
 		list.CacheScope = privateCacheScope
 	case *mcp.ListResourceTemplatesResult:
-		list.ResourceTemplates = scrubbed(g, library.Templates(ctx))
+		list.ResourceTemplates = withoutOwnCredentials(g, library.Templates(ctx))
 		list.CacheScope = privateCacheScope
 	case *mcp.ListPromptsResult:
-		list.Prompts = scrubbed(g, library.Prompts(ctx))
+		list.Prompts = withoutOwnCredentials(g, library.Prompts(ctx))
 		list.CacheScope = privateCacheScope
 	}
 }

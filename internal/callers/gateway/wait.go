@@ -18,8 +18,8 @@ import (
 // This file keeps a caller's connection open while its request waits for a verdict and runs, and then sends the outcome.
 // It never runs a call: a worker does that (run.go), perhaps on another replica.
 
-// heldCall is a tool call whose answer is put off until a request has ended.
-type heldCall struct {
+// waitingCall is a tool call whose answer is put off until a request has ended.
+type waitingCall struct {
 	to        *reply         // the HTTP response, which is still open
 	caller    string         // the caller's name
 	limit     time.Duration  // how long to wait at most
@@ -36,11 +36,11 @@ type heldCall struct {
 
 // wait answers with the outcome of a request, or of its whole plan, once that has settled. A request has settled when
 // it has ended, and any postcheck has too. wait answers "not yet" if the caller's hold time runs out first, or the bot stops.
-func (g *Gateway) wait(ctx context.Context, w *heldCall) {
+func (g *Gateway) wait(ctx context.Context, w *waitingCall) {
 	defer g.endHold(ctx, w.hold) // this does nothing if the hold has been ended already
 	held, cancel := context.WithTimeout(ctx, w.limit)
 	defer cancel()
-	stopWatching := context.AfterFunc(g.Open, cancel) // g.Open ends when the bot is stopping
+	stopWatching := context.AfterFunc(g.UntilStopping, cancel) // g.Open ends when the bot is stopping
 	defer stopWatching()
 	var state approval.State
 	awaitedID := w.requestID // moves on to each step that has not settled
@@ -81,7 +81,7 @@ func (g *Gateway) wait(ctx context.Context, w *heldCall) {
 // handOver answers a held call with the outcomes of requests that have all ended. It records them as collected, which
 // means that the caller has been given them. It does so only if a step may have run, and the answer was sent while the
 // caller was still there.
-func (g *Gateway) handOver(ctx context.Context, w *heldCall, plan approval.Plan) {
+func (g *Gateway) handOver(ctx context.Context, w *waitingCall, plan approval.Plan) {
 	var result toolResult
 	if len(plan) == 1 {
 		result = outcome(plan[0], w.preface)
@@ -96,7 +96,7 @@ func (g *Gateway) handOver(ctx context.Context, w *heldCall, plan approval.Plan)
 }
 
 // notYet tells a caller that its request is still open, and how to wait again. state is "" if it could not be read.
-func (w *heldCall) notYet(state approval.State) string {
+func (w *waitingCall) notYet(state approval.State) string {
 	var words string
 	switch {
 	case w.isPartlyDone:
@@ -138,7 +138,7 @@ func outcome(r *approval.Request, preface string) (result toolResult) {
 		ending.Reason = ""
 	}
 	// Report gives the facts of the ending, such as who decided, and Words turns those into text for the agent.
-	explanation := preface + calls.Words(calls.Report(ending))
+	explanation := preface + calls.ReportText(calls.Report(ending))
 	// The structured content is dropped below, so it is kept as text wherever it may be all that the tool said.
 	if result.Structured != nil && (len(result.Content) == 0 || result.IsError) {
 		result.Content = append(result.Content, blockOf(string(result.Structured)))

@@ -65,7 +65,7 @@ func (h *Hook) ask(ctx context.Context, e event, q wire.Question, shown surround
 		return nil
 	case answer.ID == "": // the policy stopped the call, so it has no request
 		judgement := calls.Judgement{Decision: calls.Decision(answer.State), Reason: answer.Reason}
-		return errors.New(calls.Words(judgement.Report(approval.Call{Tool: e.Tool})))
+		return errors.New(calls.ReportText(judgement.Report(approval.Call{Tool: e.Tool})))
 	}
 	lapseReason := ""
 	err = h.awaitVerdict(ctx, answer)
@@ -125,7 +125,7 @@ func (h *Hook) awaitVerdict(ctx context.Context, answer wire.Answer) error {
 	if r.EndedBy != (approval.Person{}) {
 		ending.By = []approval.Person{r.EndedBy}
 	}
-	return errors.New(calls.Words(calls.Report(ending)))
+	return errors.New(calls.ReportText(calls.Report(ending)))
 }
 
 // claim claims an approved request, and saves the ticket that the hook after the call will report with. It then writes

@@ -134,7 +134,7 @@ func geminiEnding(e event) ending {
 	}
 	var response struct{ LLMContent, ReturnDisplay any }
 	_ = json.Unmarshal(e.Response, &response)
-	text := jsonval.Text(response.LLMContent)
+	text := jsonval.StringOrJSON(response.LLMContent)
 	opening := geminiOpening().FindStringSubmatch(text)
 	switch {
 	case opening == nil, strings.HasSuffix(opening[1], "background"), e.Input["is_background"] == true:

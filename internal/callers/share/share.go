@@ -1,6 +1,6 @@
 // Package share divides a replica's workers and memory, so that no one caller or server can take them all.
 //
-// [Places] counts running calls, and [Bodies] bounds the large request bodies that are in memory at once.
+// [Slots] counts running calls, and [Bodies] bounds the large request bodies that are in memory at once.
 package share
 
 import (
@@ -8,20 +8,20 @@ import (
 	"sync"
 )
 
-// Places lets each owner, such as a caller or a server, run up to Each things at a time. It is ready to use once Each
+// Slots lets each owner, such as a caller or a server, run up to Each things at a time. It is ready to use once Each
 // is set.
-type Places struct {
-	Each int
+type Slots struct {
+	PerOwner int
 
 	mu   sync.Mutex
 	held map[string]int
 }
 
 // Take takes a place for owner, and reports whether there was one. After true, call Release.
-func (p *Places) Take(owner string) bool {
+func (p *Slots) Take(owner string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.held[owner] >= p.Each {
+	if p.held[owner] >= p.PerOwner {
 		return false
 	}
 	if p.held == nil {
@@ -32,7 +32,7 @@ func (p *Places) Take(owner string) bool {
 }
 
 // Release gives back one of owner's places.
-func (p *Places) Release(owner string) {
+func (p *Slots) Release(owner string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.held[owner]--
@@ -42,7 +42,7 @@ func (p *Places) Release(owner string) {
 }
 
 // Held counts the places of each owner that holds any.
-func (p *Places) Held() map[string]int {
+func (p *Slots) Held() map[string]int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return maps.Clone(p.held)

@@ -158,7 +158,7 @@ func (k *Registry) personOf(ctx context.Context, found verifiedJWT) (*people.Ide
 		switch {
 		case isMember && rules.MayConnectThrough(issuer, who.Roles):
 			return &who, nil
-		case who.Partial:
+		case who.RolesIncomplete:
 			// A user group could not be read, so they may have the role after all. Refuse then gives CannotCheck.
 			return nil, who.Refuse(people.NotAllowed)
 		}

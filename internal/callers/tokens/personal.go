@@ -235,8 +235,8 @@ func (k *Registry) Connect(ctx context.Context, p approval.Person, label string)
 		list.Data += personalTokens.Key(personalTokens.IDOf(t.kept)) + " "
 	}
 	issued := describe(kept).auditRecord(approval.EventTokenIssued, who.Person, approval.ViaSlack)
-	// Barrier makes the commit wait until every Redis replica holds it.
-	commit := &work.Commit{Label: work.LabelOperator, Barrier: true, Audit: []work.Audit{issued}}
+	// WaitForRedisReplicas makes the commit wait until every Redis replica holds it.
+	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true, Audit: []work.Audit{issued}}
 	kept.Save(commit)
 	list.Save(commit)
 	return token, held, k.store.Commit(ctx, commit)
@@ -286,7 +286,7 @@ func (t Token) IsNamed(name string) bool {
 // Revoke ends some tokens, and records who did. It returns once no replica accepts them any more.
 // It does not check whether that person may revoke them.
 func Revoke(ctx context.Context, store Store, tokens []Token, by approval.Person, via approval.Surface) error {
-	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
 	for _, t := range tokens {
 		t.kept.Delete(commit)
 		commit.Audit = append(commit.Audit, t.auditRecord(approval.EventTokenRevoked, by, via))

@@ -8,10 +8,10 @@ import (
 	"strings"
 )
 
-// Secret returns a variable's value, or else the content of the file that NAME_FILE names. It trims outer white
+// ValueOrFile returns a variable's value, or else the content of the file that NAME_FILE names. It trims outer white
 // space, and a file's byte order mark. It returns "" if neither variable is set, and an error if both are or the
 // file cannot be read.
-func Secret(name string) (string, error) {
+func ValueOrFile(name string) (string, error) {
 	value := os.Getenv(name)
 	path := strings.TrimSpace(os.Getenv(name + "_FILE"))
 	switch {

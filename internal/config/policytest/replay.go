@@ -109,5 +109,5 @@ func cardFor(needs map[string]int) string {
 	if seats == nil {
 		return aCard
 	}
-	return aCard + " for " + plaintext.Spell(strings.Join(seats, " and "))
+	return aCard + " for " + plaintext.SpellInvisible(strings.Join(seats, " and "))
 }

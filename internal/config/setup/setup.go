@@ -94,7 +94,7 @@ func (d *Draft) String() string {
 	}
 	text.WriteString("\n  read_only:\n")
 	for _, tool := range d.likelyReads {
-		fmt.Fprintf(&text, "    # - %s\n", plaintext.SpellJSON(jsonval.Compact(tool)))
+		fmt.Fprintf(&text, "    # - %s\n", plaintext.SpellInvisibleInJSON(jsonval.Compact(tool)))
 	}
 	return text.String() + d.denyRules()
 }

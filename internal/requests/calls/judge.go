@@ -38,14 +38,14 @@ type Decision string
 
 // The decisions. Only Read, Left and Apply run without a verdict.
 const (
-	Read    Decision = "read"              // it changes nothing, and runs at once
-	Left    Decision = "left_to_agent"     // the coding agent's own permission checks decide
-	Park    Decision = "awaiting_approval" // it becomes a request, and waits for a verdict
-	Apply   Decision = "apply"             // it is recorded, and runs with no card
-	DryRun  Decision = "dry_run"           // it is recorded, and does not run
-	Denied  Decision = "denied"
-	Invalid Decision = "invalid_arguments"
-	NotRun  Decision = "not_run" // held back because of another call in the same reply of the model, and not by policy
+	Read        Decision = "read"              // it changes nothing, and runs at once
+	LeftToAgent Decision = "left_to_agent"     // the coding agent's own permission checks decide
+	Park        Decision = "awaiting_approval" // it becomes a request, and waits for a verdict
+	Apply       Decision = "apply"             // it is recorded, and runs with no card
+	DryRun      Decision = "dry_run"           // it is recorded, and does not run
+	Denied      Decision = "denied"
+	Invalid     Decision = "invalid_arguments"
+	NotRun      Decision = "not_run" // held back because of another call in the same reply of the model, and not by policy
 )
 
 // Judgement is a call's decision, and the reason if it is refused.
@@ -67,7 +67,7 @@ func Judge(invalid error, ruling approval.Ruling, onMutation string) Judgement {
 	case ruling.Class == approval.ReadOnly:
 		return Judgement{Decision: Read}
 	case ruling.Class == approval.LeftToAgent:
-		return Judgement{Decision: Left}
+		return Judgement{Decision: LeftToAgent}
 	case onMutation == OnMutationApply:
 		return Judgement{Decision: Apply}
 	case onMutation == OnMutationDryRun:

@@ -165,9 +165,9 @@ func RecordWithoutRequest(j Judgement, call approval.Call, requester *approval.P
 	return record
 }
 
-// Words turns a report into text, for an agent that takes only text. The report's sentences come first. All its other
+// ReportText turns a report into text, for an agent that takes only text. The report's sentences come first. All its other
 // members follow on a new line, as JSON.
-func Words(report map[string]any) string {
+func ReportText(report map[string]any) string {
 	details := maps.Clone(report)
 	if facts, succeeded := details["approval"].(map[string]any); succeeded {
 		delete(details, "approval")

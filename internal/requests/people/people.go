@@ -49,8 +49,8 @@ type Identity struct {
 	Roles []string
 	// UserGroups lists those of the configuration's Slack user groups that they are in.
 	UserGroups []string
-	// Partial is set if a user group could not be read, so that they may hold more than Roles.
-	Partial bool
+	// RolesIncomplete is set if a user group could not be read, so that they may hold more than Roles.
+	RolesIncomplete bool
 	// Unchecked is set if Slack could not be asked, so that only the configuration speaks for them.
 	Unchecked bool
 }
@@ -62,7 +62,7 @@ func (i Identity) Refuse(ground Ground) *Refusal {
 	switch {
 	case i.Barred != "":
 		return &Refusal{Ground: Barred, Detail: i.Barred}
-	case i.Partial:
+	case i.RolesIncomplete:
 		return cannotCheck()
 	}
 	return &Refusal{Ground: ground}
@@ -109,7 +109,7 @@ type Finder struct {
 
 // Find identifies someone by their user ID or, lacking one, by an approver's name. When that cannot be done,
 // the error is a *Refusal on the ground CannotCheck. A barred person is no error, and has no roles. An
-// unreadable user group is no error either, and sets Partial.
+// unreadable user group is no error either, and sets RolesIncomplete.
 func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 	who := Identity{Person: approval.Person{SlackID: p.SlackID}}
 	if p.SlackID == "" {
@@ -134,7 +134,7 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 	groupErr := lookups.Wait()
 	if groupErr != nil && err == nil {
 		f.Log.WarnContext(ctx, "cannot read a user group in Slack", "error", groupErr)
-		who.Partial = true
+		who.RolesIncomplete = true
 	}
 	if err != nil {
 		f.Log.WarnContext(ctx, "cannot look a person up in Slack", "user", who.Person.SlackID, "error", err)
@@ -172,8 +172,8 @@ func (f Finder) FindEvenOffline(ctx context.Context, p approval.Person) (Identit
 	who.IDs = []string{who.Person.SlackID}
 	who.Unchecked = true
 	who.Person.Name = f.Policy.ApproverName(who.IDs)
-	who.Roles = f.Policy.Roles(who.IDs, nil) // with no user groups
-	who.Partial = who.Person.Name == ""      // someone with no configured name may hold roles through user groups
+	who.Roles = f.Policy.Roles(who.IDs, nil)    // with no user groups
+	who.RolesIncomplete = who.Person.Name == "" // someone with no configured name may hold roles through user groups
 	return who, nil
 }
 

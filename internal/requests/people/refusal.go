@@ -26,7 +26,7 @@ const (
 	EditElsewhere Ground = "edit_elsewhere" // the edited step would not belong on its shared card
 	EditNotOwn    Ground = "edit_not_own"   // the call runs with someone else's account
 	NoUndo        Ground = "no_undo"        // the Detail says why no Undo was proposed
-	Unread        Ground = "unread"         // a mask may hide part of a command, and they have not used the card's Reveal button
+	Unrevealed    Ground = "unread"         // a mask may hide part of a command, and they have not used the card's Reveal button
 	Frozen        Ground = "frozen"         // no approval is taken during a freeze
 	Paged         Ground = "paged"          // asked to have the backup told early, but it has been told, or there is none
 	Backlog       Ground = "backlog"        // wrote to the hosted agent, for which too many messages wait already
@@ -90,7 +90,7 @@ func (r *Refusal) Words() string {
 		return "No Undo was proposed. " + r.Detail
 	case EditElsewhere:
 		return "Another rule covers the edited call, so it cannot stay on this card. Leave the step out with Choose, and ask the agent for it again."
-	case Unread:
+	case Unrevealed:
 		return "A mask in this call may hide more than a secret. Use Reveal on the card, and approve from there."
 	case Frozen:
 		return cmp.Or(r.Detail, "Approvals are frozen.") + " The card stays open, but takes no approval until that ends."

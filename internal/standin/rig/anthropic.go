@@ -70,7 +70,7 @@ var anthropicDialect = dialect{
 		contents, err := anthropicContents(request)
 		return contents, tools, err
 	},
-	write: func(turn Turn, finish genai.FinishReason, q Quirks, body []byte) any {
+	write: func(turn Reply, finish genai.FinishReason, q Quirks, body []byte) any {
 		var request anthropicRequest
 		_ = json.Unmarshal(body, &request) // it has been read once
 		var blocks []Args
@@ -82,7 +82,7 @@ var anthropicDialect = dialect{
 		if q.Signs && showsUpdates {
 			think("")
 		} else if q.Signs {
-			think(Reasoning)
+			think(ReasoningText)
 		}
 		for i, part := range turn {
 			if call := part.FunctionCall; call != nil {

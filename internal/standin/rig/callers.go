@@ -86,8 +86,8 @@ func (c Client) Call(tool string, args Args) string {
 
 var requestID = regexp.MustCompile(`request ID is (\w+)`)
 
-// HeldID returns the request's ID in a result which says that the call has not run yet, or "".
-func HeldID(result string) string {
+// WaitingID returns the request's ID in a result which says that the call has not run yet, or "".
+func WaitingID(result string) string {
 	if match := requestID.FindStringSubmatch(result); match != nil {
 		return match[1]
 	}
@@ -100,8 +100,8 @@ func Outcome(call func(tool string, args Args) string, tool string, args Args) <
 	outcome := make(chan string, 1)
 	go func() {
 		result := call(tool, args)
-		for attempt := 1; HeldID(result) != ""; attempt++ {
-			result = call("mastbot_wait", Args{"id": HeldID(result), "attempt": attempt})
+		for attempt := 1; WaitingID(result) != ""; attempt++ {
+			result = call("mastbot_wait", Args{"id": WaitingID(result), "attempt": attempt})
 		}
 		outcome <- result
 	}()

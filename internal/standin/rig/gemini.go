@@ -51,8 +51,8 @@ var geminiDialect = dialect{
 		}
 		return request.Contents, tools, checkGeminiCalls(request.Contents, q)
 	},
-	// A Turn is the parts of one reply. The last argument is the request's body.
-	write: func(turn Turn, finish genai.FinishReason, q Quirks, _ []byte) any {
+	// A Reply is the parts of one reply. The last argument is the request's body.
+	write: func(turn Reply, finish genai.FinishReason, q Quirks, _ []byte) any {
 		for i, part := range turn {
 			if call := part.FunctionCall; call != nil && q.Signs {
 				part.FunctionCall = &genai.FunctionCall{ID: fmt.Sprint(geminiCallID, i), Name: call.Name, Args: call.Args}

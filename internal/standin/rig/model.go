@@ -24,14 +24,14 @@ import (
 // gets a name such as "plan-1". It puts that name in a message to the bot, and the Model answers from that script.
 // So here a plan is a script and a turn is one reply, which is not what those words mean in the manual.
 
-// Turn is one reply of the model.
-type Turn []*genai.Part
+// Reply is one reply of the model.
+type Reply []*genai.Part
 
 // Call is a turn that makes one call. Join turns with slices.Concat.
-func Call(tool string, args Args) Turn { return Turn{genai.NewPartFromFunctionCall(tool, args)} }
+func Call(tool string, args Args) Reply { return Reply{genai.NewPartFromFunctionCall(tool, args)} }
 
 // Say is a turn that writes text.
-func Say(text string) Turn { return Turn{{Text: text}} }
+func Say(text string) Reply { return Reply{{Text: text}} }
 
 // Model is a loopback endpoint for each provider, which follows plans. Past a plan's end it
 // answers "Finished", with the results that it was last given.
@@ -42,11 +42,11 @@ type Model struct {
 
 	mu         sync.Mutex
 	transcript []byte
-	plans      map[string][]Turn // this and the next three are by the plan's name
-	heard      map[string][]Args // the tool results in the last request
-	prompts    map[string]string // the message that named the plan
-	asked      map[string]int    // how many requests there were
-	fault      func() int        // see Fail
+	plans      map[string][]Reply // this and the next three are by the plan's name
+	heard      map[string][]Args  // the tool results in the last request
+	prompts    map[string]string  // the message that named the plan
+	asked      map[string]int     // how many requests there were
+	fault      func() int         // see Fail
 	quirks     Quirks
 	allPrompts []string // the last user message of each request
 	largest    int      // in bytes
@@ -58,7 +58,7 @@ var planName = regexp.MustCompile(`plan-\d+`)
 // NewModel starts serving.
 func NewModel(t testing.TB) *Model {
 	m := &Model{
-		plans:   map[string][]Turn{},
+		plans:   map[string][]Reply{},
 		heard:   map[string][]Args{},
 		prompts: map[string]string{},
 		asked:   map[string]int{},
@@ -71,12 +71,19 @@ func NewModel(t testing.TB) *Model {
 }
 
 // Plan stores a script and returns its name. A message that holds the name is answered with these turns, one per request.
-func (m *Model) Plan(turns ...Turn) string {
+func (m *Model) Plan(turns ...Reply) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	name := fmt.Sprintf("plan-%d", len(m.plans)+1)
 	m.plans[name] = turns
 	return name
+}
+
+// Forget empties a script, so that a later message which names it gets no calls.
+func (m *Model) Forget(plan string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.plans[plan] = nil
 }
 
 // Fail has f give an HTTP status for each request from now on, or 0 to answer it. f may block.
@@ -125,8 +132,8 @@ type Quirks struct {
 	MaxAnswer int
 }
 
-// Reasoning is the text of the model's reasoning, in the replies that Quirks.Signs or Quirks.Reasoning give one.
-const Reasoning = "Let me see."
+// ReasoningText is the text of the model's reasoning, in the replies that Quirks.Signs or Quirks.Reasoning give one.
+const ReasoningText = "Let me see."
 
 // Set changes the model's quirks.
 func (m *Model) Set(q Quirks) {
@@ -145,16 +152,16 @@ func (m *Model) Largest() int {
 // Refusals counts the requests that were answered with an error.
 func (m *Model) Refusals() int { return int(m.refusals.Load()) }
 
-// Ending is joined to a Turn to set why the model stopped, such as at its token limit. The reason is given in Gemini's
+// Ending is joined to a Reply to set why the model stopped, such as at its token limit. The reason is given in Gemini's
 // terms, and each dialect translates it.
-func Ending(reason genai.FinishReason) Turn { return Turn{{PartMetadata: Args{"finish": reason}}} }
+func Ending(reason genai.FinishReason) Reply { return Reply{{PartMetadata: Args{"finish": reason}}} }
 
 // dialect is one provider's API format. The Model works in Gemini's types, and a dialect translates to and from them.
 type dialect struct {
 	// read returns a request's contents and the names of its tools, or why the provider would refuse it.
 	read func(body []byte, q Quirks) ([]*genai.Content, []string, error)
 	// write returns the response for a turn, to be encoded as JSON. request is the body that read was given.
-	write func(turn Turn, finish genai.FinishReason, q Quirks, request []byte) any
+	write func(turn Reply, finish genai.FinishReason, q Quirks, request []byte) any
 	// tooLong is the provider's error message for a request that is too long.
 	tooLong string
 	// badSchema is its message for a tool whose schema it refuses. It is a format, given the tool's index and its name.
@@ -219,7 +226,7 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // next records a request of size bytes, and returns the turn that answers it. The last user message names the plan,
 // and the number of replies since that message says which of the plan's turns is due.
-func (m *Model) next(contents []*genai.Content, size int) Turn {
+func (m *Model) next(contents []*genai.Content, size int) Reply {
 	var plan, prompt string
 	var allResults, latestResults []Args // in the whole request, and in its last content
 	step := 0
@@ -267,7 +274,7 @@ var notInAName = regexp.MustCompile(`[^\w-]`)
 // prepareTurn copies a planned turn for sending. It takes out the turn's Ending, and returns that as finish.
 // It also gives each call the name under which its tool was offered. The bot offers a tool under an alias if a provider
 // would refuse its name: "2fa/reset" becomes "t_2fa_reset_" and a hash.
-func prepareTurn(planned Turn, tools []string) (turn Turn, finish genai.FinishReason) {
+func prepareTurn(planned Reply, tools []string) (turn Reply, finish genai.FinishReason) {
 	finish = genai.FinishReasonStop
 	for _, part := range planned {
 		own := *part

@@ -15,7 +15,7 @@ import (
 
 // This file lets the stand-in Model speak OpenAI's Chat Completions API, as OpenAI and compatible servers do.
 // The dialect's read refuses what that API is known to refuse, and turns a request into Gemini's types. Its write turns
-// a scripted reply, called a Turn, into a response. Quirks are the settings with which a test has the Model behave as some
+// a scripted reply, called a Reply, into a response. Quirks are the settings with which a test has the Model behave as some
 // real servers do. Args serves here for any JSON object. Each "Source:" says where a rule was found.
 
 // plainName matches the names that a tool may have.
@@ -56,16 +56,16 @@ var openAIDialect = dialect{
 			return nil, nil, errors.New("function tools are not supported for this model in /v1/chat/completions; use /v1/responses")
 		}
 		for _, m := range request.Messages {
-			// A reply that made calls must come back with the reasoning that write gave it, which is the constant Reasoning.
+			// A reply that made calls must come back with the reasoning that write gave it, which is the constant ReasoningText.
 			// Source: github.com/anomalyco/opencode/issues/24722. Gemini's compatible endpoint wants extra_content in the same way.
-			if q.Reasoning == "field" && m.ToolCalls != nil && (m.Reasoning != Reasoning || m.ToolCalls[0].Extra == nil) {
+			if q.Reasoning == "field" && m.ToolCalls != nil && (m.Reasoning != ReasoningText || m.ToolCalls[0].Extra == nil) {
 				return nil, nil, errors.New("the reasoning_content and extra_content must be passed back to the API")
 			}
 		}
 		contents, err := chatContents(request.Messages)
 		return contents, tools, err
 	},
-	write: func(turn Turn, finish genai.FinishReason, q Quirks, _ []byte) any {
+	write: func(turn Reply, finish genai.FinishReason, q Quirks, _ []byte) any {
 		var text string
 		var calls []Args
 		for _, part := range turn {
@@ -88,15 +88,15 @@ var openAIDialect = dialect{
 		message := Args{"role": "assistant", "content": text, "tool_calls": calls}
 		switch q.Reasoning {
 		case "field":
-			message["reasoning_content"] = Reasoning
+			message["reasoning_content"] = ReasoningText
 			for _, call := range calls {
 				call["extra_content"] = Args{"google": Args{"thought_signature": "signed"}}
 			}
 		case "tags":
-			message["content"] = "<think>" + Reasoning + "</think>\n" + text
+			message["content"] = "<think>" + ReasoningText + "</think>\n" + text
 		case "list":
 			message["content"] = []Args{
-				{"type": "thinking", "thinking": []Args{{"type": "text", "text": Reasoning}}},
+				{"type": "thinking", "thinking": []Args{{"type": "text", "text": ReasoningText}}},
 				{"type": "text", "text": text},
 			}
 		}

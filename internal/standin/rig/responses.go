@@ -52,12 +52,12 @@ var responsesDialect = dialect{
 		contents, err := responseContents(request.Input)
 		return contents, tools, err
 	},
-	write: func(turn Turn, finish genai.FinishReason, q Quirks, _ []byte) any {
+	write: func(turn Reply, finish genai.FinishReason, q Quirks, _ []byte) any {
 		var items []Args
 		if q.Signs {
 			items = append(items, Args{
 				"type": "reasoning", "id": "rs_1", "encrypted_content": encryptedReasoning,
-				"summary": []Args{{"type": "summary_text", "text": Reasoning}},
+				"summary": []Args{{"type": "summary_text", "text": ReasoningText}},
 			})
 		}
 		for i, part := range turn {

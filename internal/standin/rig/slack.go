@@ -44,7 +44,7 @@ type Thread struct {
 
 // Ask starts a conversation in the channel Incidents. Each of turns is one scripted reply of the model. The message
 // holds the name of that script, by which the stand-in model finds it.
-func (w *World) Ask(user string, turns ...Turn) Thread {
+func (w *World) Ask(user string, turns ...Reply) Thread {
 	w.T.Helper()
 	plan := w.Model.Plan(turns...)
 	const noThread = ""
@@ -54,7 +54,7 @@ func (w *World) Ask(user string, turns ...Turn) Thread {
 }
 
 // Follow writes again in a conversation, and returns the Thread with a new Plan for these turns.
-func (w *World) Follow(t Thread, user string, turns ...Turn) Thread {
+func (w *World) Follow(t Thread, user string, turns ...Reply) Thread {
 	w.T.Helper()
 	t.Plan = w.Model.Plan(turns...)
 	_, err := w.Slack.As(user).Say(t.Channel, t.TS, "@mastbot "+t.Plan)

@@ -134,7 +134,7 @@ func (s *Sim) callOnMessage(m Message) {
 
 // Messages lists the messages that keep accepts, oldest first.
 func (s *Sim) Messages(keep func(Message) bool) []Message {
-	return slices.DeleteFunc(read(s, func() []Message { return copies(s.messages) }), func(m Message) bool { return !keep(m) })
+	return slices.DeleteFunc(underLock(s, func() []Message { return copies(s.messages) }), func(m Message) bool { return !keep(m) })
 }
 
 func copies(messages []*Message) []Message {
@@ -147,7 +147,7 @@ func copies(messages []*Message) []Message {
 
 // Reload returns a message as it stands now; the zero Message if it was deleted.
 func (s *Sim) Reload(m Message) Message {
-	return read(s, func() Message {
+	return underLock(s, func() Message {
 		if now := s.byTS[m.TS]; now != nil {
 			return *now
 		}
@@ -157,7 +157,7 @@ func (s *Sim) Reload(m Message) Message {
 
 // Replies lists the replies under a message.
 func (s *Sim) Replies(root Message) []Message {
-	return read(s, func() []Message { return copies(s.replies[root.TS]) })
+	return underLock(s, func() []Message { return copies(s.replies[root.TS]) })
 }
 
 // Delete removes a message, as an administrator can.

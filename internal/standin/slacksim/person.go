@@ -68,7 +68,7 @@ func (p Person) Announce(m Message) error {
 
 // emit delivers an event, and tries again until it is acknowledged or eventRetries runs out.
 func (p Person) emit(event Node) (err error) {
-	shared := read(p.sim, func() bool { c, _ := p.sim.channel(event.Str("channel")); return c.SharedOutside })
+	shared := underLock(p.sim, func() bool { c, _ := p.sim.channel(event.Str("channel")); return c.SharedOutside })
 	payload := Node{"type": "event_callback", "team_id": TeamID, "event_id": "Ev" + rand.Text(), "event": event, "is_ext_shared_channel": shared}
 	for _, wait := range eventRetries {
 		time.Sleep(wait)
@@ -100,7 +100,7 @@ func (p Person) press(blocks Blocks, label string) (Node, error) {
 	}
 	payload := p.interaction("block_actions")
 	payload["actions"] = []Node{{
-		"type": "button", "action_id": button["action_id"], "value": button["value"], "text": button["text"], "action_ts": read(p.sim, p.sim.nextTS),
+		"type": "button", "action_id": button["action_id"], "value": button["value"], "text": button["text"], "action_ts": underLock(p.sim, p.sim.nextTS),
 	}}
 	return payload, nil
 }
@@ -137,7 +137,7 @@ func (p Person) Click(m Message, label string) error {
 }
 
 // Modal returns the modal that the person is looking at, or nil.
-func (p Person) Modal() *View { return read(p.sim, func() *View { return p.sim.topModal(p.ID) }) }
+func (p Person) Modal() *View { return underLock(p.sim, func() *View { return p.sim.topModal(p.ID) }) }
 
 // CloseModal closes the modal on top.
 func (p Person) CloseModal() {
@@ -175,7 +175,7 @@ func (p Person) Submit(typed map[string]string) (*View, error) {
 	if view == nil || view.Node["submit"] == nil {
 		return view, errNoModal
 	}
-	rewrites := read(p.sim, func() Rewrites { return p.sim.rewrites }) // how Slack alters typed text, as by trimming it
+	rewrites := underLock(p.sim, func() Rewrites { return p.sim.rewrites }) // how Slack alters typed text, as by trimming it
 	state, err := view.State(typed, rewrites)
 	if err != nil {
 		return view, err
@@ -216,4 +216,4 @@ func (p Person) OpenHome() error {
 }
 
 // Home returns the person's Home tab, or nil.
-func (p Person) Home() *View { return read(p.sim, func() *View { return p.sim.homes[p.ID] }) }
+func (p Person) Home() *View { return underLock(p.sim, func() *View { return p.sim.homes[p.ID] }) }

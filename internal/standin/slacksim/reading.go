@@ -87,7 +87,7 @@ func (s *Sim) thread(args Node) Node {
 
 // Status is what the app's status line says in a thread.
 func (s *Sim) Status(root Message) string {
-	return read(s, func() string { return s.statuses[root.TS] })
+	return underLock(s, func() string { return s.statuses[root.TS] })
 }
 
 // Upload stores a file, for a Message to carry.
@@ -99,7 +99,7 @@ func (s *Sim) Upload(name, mimetype, content string) Node {
 
 // serveFile answers anyone who may not have the file with a page to sign in, as Slack does.
 func (s *Sim) serveFile(w http.ResponseWriter, r *http.Request) {
-	_, _ = io.WriteString(w, read(s, func() string {
+	_, _ = io.WriteString(w, underLock(s, func() string {
 		if r.Header.Get("Authorization") != "Bearer "+s.BotToken || !slices.Contains(s.scopes, "files:read") {
 			return "<html>Sign in</html>"
 		}

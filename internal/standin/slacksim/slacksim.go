@@ -144,8 +144,8 @@ func (s *Sim) change(f func()) {
 	s.changed = make(chan struct{})
 }
 
-// read runs f under the lock, and returns its result. Unlike change, it wakes nobody.
-func read[T any](s *Sim, f func() T) T {
+// underLock runs f under the lock, and returns its result. Unlike change, it wakes nobody.
+func underLock[T any](s *Sim, f func() T) T {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return f()
@@ -154,7 +154,7 @@ func read[T any](s *Sim, f func() T) T {
 // Wait returns once holds is true, trying it after each change in the workspace.
 func (s *Sim) Wait(ctx context.Context, holds func() bool) error {
 	for {
-		changed := read(s, func() chan struct{} { return s.changed })
+		changed := underLock(s, func() chan struct{} { return s.changed })
 		if holds() {
 			return nil
 		}
@@ -202,7 +202,7 @@ func (s *Sim) OnMessage(f func(Message)) { s.change(func() { s.onMessage = f }) 
 
 // Violations lists what the app sent that Slack would have refused as malformed.
 func (s *Sim) Violations() []string {
-	return read(s, func() []string { return slices.Clone(s.violations) })
+	return underLock(s, func() []string { return slices.Clone(s.violations) })
 }
 
 func (s *Sim) nextID(prefix string) string {
@@ -249,11 +249,11 @@ type Snapshot struct {
 }
 
 // Version counts the workspace's changes.
-func (s *Sim) Version() int { return read(s, func() int { return s.version }) }
+func (s *Sim) Version() int { return underLock(s, func() int { return s.version }) }
 
 // Snapshot returns what a user sees now.
 func (s *Sim) Snapshot(user string) Snapshot {
-	return read(s, func() Snapshot {
+	return underLock(s, func() Snapshot {
 		out := Snapshot{
 			Version: s.version, Users: slices.Clone(s.users), Channels: slices.Clone(s.channels),
 			Messages: []Message{}, Modal: s.topModal(user),

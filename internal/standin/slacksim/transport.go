@@ -111,11 +111,11 @@ func (s *Sim) serveSocket(w http.ResponseWriter, r *http.Request) {
 }
 
 // Sockets counts the open Socket Mode connections.
-func (s *Sim) Sockets() int { return read(s, func() int { return len(s.sockets) }) }
+func (s *Sim) Sockets() int { return underLock(s, func() int { return len(s.sockets) }) }
 
 // DropSockets cuts every connection without warning.
 func (s *Sim) DropSockets() {
-	for _, k := range read(s, func() []*socket { return slices.Clone(s.sockets) }) {
+	for _, k := range underLock(s, func() []*socket { return slices.Clone(s.sockets) }) {
 		_ = k.conn.Close()
 		<-k.closed
 	}
@@ -123,7 +123,7 @@ func (s *Sim) DropSockets() {
 
 // WarnSockets tells every connection that it will be replaced, and returns a function that then cuts them.
 func (s *Sim) WarnSockets() (cut func()) {
-	old := read(s, func() []*socket { return slices.Clone(s.sockets) })
+	old := underLock(s, func() []*socket { return slices.Clone(s.sockets) })
 	for _, k := range old {
 		_ = k.send(Node{"type": "disconnect", "reason": "warning"})
 	}
@@ -138,7 +138,7 @@ func (s *Sim) WarnSockets() (cut func()) {
 // Deliver sends any payload to the app, and returns the acknowledgement's body. kind is Event, Interaction or Command.
 // If endpoint is "", it uses the next of the addresses from SetEndpoints, or else the next socket.
 func (s *Sim) Deliver(endpoint, kind string, payload any) ([]byte, error) {
-	k := read(s, func() *socket {
+	k := underLock(s, func() *socket {
 		s.deliveries++
 		switch {
 		case endpoint != "":

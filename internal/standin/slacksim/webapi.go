@@ -72,7 +72,7 @@ func (s *Sim) serveAPI(w http.ResponseWriter, r *http.Request) {
 	token := cmp.Or(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), call.Args.Str("token"))
 	delete(call.Args, "token")
 	var fault *Fault
-	if intercept := read(s, func() func(Call) *Fault { return s.intercept }); intercept != nil {
+	if intercept := underLock(s, func() func(Call) *Fault { return s.intercept }); intercept != nil {
 		fault = intercept(call)
 	}
 	var reply Node
@@ -80,7 +80,7 @@ func (s *Sim) serveAPI(w http.ResponseWriter, r *http.Request) {
 		s.change(func() { reply = s.answer(call, token, isJSON) })
 	}
 	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-OAuth-Scopes", read(s, func() string { return strings.Join(s.scopes, ",") }))
+	w.Header().Set("X-OAuth-Scopes", underLock(s, func() string { return strings.Join(s.scopes, ",") }))
 	if fault != nil {
 		reply = fail(fault.Code)
 		reply["response_metadata"] = (Node{"messages": fault.Reasons})
@@ -263,7 +263,7 @@ type responseURL struct {
 func (s *Sim) serveResponseURL(w http.ResponseWriter, r *http.Request) {
 	call := Call{Method: "response_url"}
 	_ = json.NewDecoder(r.Body).Decode(&call.Args)
-	if intercept := read(s, func() func(Call) *Fault { return s.intercept }); intercept != nil && intercept(call) != nil {
+	if intercept := underLock(s, func() func(Call) *Fault { return s.intercept }); intercept != nil && intercept(call) != nil {
 		w.WriteHeader(http.StatusInternalServerError)
 		return
 	}

@@ -42,8 +42,8 @@ func render(value any, indent string) string {
 	return text
 }
 
-// Text renders a string as itself and any other value as compact JSON.
-func Text(value any) string {
+// StringOrJSON renders a string as itself and any other value as compact JSON.
+func StringOrJSON(value any) string {
 	if s, ok := value.(string); ok {
 		return s
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 // This file finds the value that follows a secret key in a text, as in DB_PASSWORD=x, "token": "x" or --password x.
-// A scan calls readAssignment for each word. Each read method records what it finds in s.findings, and returns the
+// A scan calls readAssignment for each word. Each read method records what it finds in s.found, and returns the
 // offset at which the scan goes on. A finding is marked doubtful if its mask may hide part of a command.
 //
 // A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
@@ -50,9 +50,9 @@ func (s *scan) readAssignment(start, end int) int {
 		a.quoted = true
 		at += len(quote)
 	}
-	countBefore := len(s.findings)
+	countBefore := len(s.found)
 	next := s.readValueOf(a, at)
-	if len(s.findings) == countBefore && a.secrecy >= ambiguous && !s.inSQL(a) {
+	if len(s.found) == countBefore && a.secrecy >= ambiguous && !s.inSQL(a) {
 		inTable := s.readTable()
 		if !inTable {
 			s.readNearby(at)
@@ -263,7 +263,7 @@ func (s *scan) readNextWord(a assignment, at int) int {
 	// The line holds nothing but the key and the value.
 	fillsLine := s.isFirstOnLine(a.start) && len(strings.TrimRight(s.text[end:min(end+40, s.lineEnd)], "\"'; \r\n")) == 0
 	inNetrc := a.key == "password" && strings.Contains(s.text[max(s.lineStart, a.start-200):a.start], "login ")
-	var found *finding
+	var found *foundSecret
 	switch {
 	case strings.Contains(value, "$("): // something runs in there, and must be seen
 	case isFlag, inNetrc, settingVerbs[strings.ToLower(s.previous)],
@@ -305,7 +305,7 @@ func trustOfWord(value string) trust {
 	if looksLikeName(value) {
 		return doubtful
 	}
-	return trustOf(value)
+	return trustOfLiteral(value)
 }
 
 // readElement reads the value in <key>value</key>. It may return noValue.

@@ -47,7 +47,7 @@ func (m Mask) scan(text string, as reading) *scan {
 		return s
 	}
 	s.read()
-	if len(s.findings)+len(s.safeUses) <= maxCachedPositions {
+	if len(s.found)+len(s.safeUses) <= maxCachedPositions {
 		scanCache.Add(key, s.scanned.clone())
 	}
 	return s
@@ -57,9 +57,9 @@ func (m Mask) scan(text string, as reading) *scan {
 // as a substring it would keep the whole text in memory. The safeUses map is shared, since nothing changes it once the
 // scan has finished.
 func (s scanned) clone() scanned {
-	s.findings = slices.Clone(s.findings)
-	for i, f := range s.findings {
-		s.findings[i].variable = strings.Clone(f.variable)
+	s.found = slices.Clone(s.found)
+	for i, f := range s.found {
+		s.found[i].variable = strings.Clone(f.variable)
 	}
 	return s
 }

@@ -255,7 +255,7 @@ func TestTheListOfSecretsIsBounded(t *testing.T) {
 }
 
 func TestScrubTakesOutOnlyWhatItKnows(t *testing.T) {
-	got := Mask{}.WithSecrets(madeUp, "postgres").Scrub(parse(`{"env": ["A=` + madeUp + `"], "password": "kept-4Xz", "image": "postgres"}`))
+	got := Mask{}.WithSecrets(madeUp, "postgres").HideKnownValues(parse(`{"env": ["A=` + madeUp + `"], "password": "kept-4Xz", "image": "postgres"}`))
 	if jsonval.Compact(got) != `{"env":["A=•••• (15 bytes)"],"image":"postgres","password":"kept-4Xz"}` {
 		t.Fatal(got)
 	}

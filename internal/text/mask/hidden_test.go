@@ -28,7 +28,7 @@ func TestAKeysEndingDoesNotUnmaskIt(t *testing.T) {
 func TestAKnownSecretIsFoundBehindEscapes(t *testing.T) {
 	known := Mask{}.WithSecrets("Zq8&made/Up😀Xw4r7T")
 	for _, written := range []string{`Zq8\u0026made\/Up😀Xw4r7T`, `\u005aq8&made/Up\ud83d\ude00Xw4r7\u0054`, `Zq8\\u0026made\\/Up😀Xw4r7T`} {
-		got := string(known.ScrubJSON([]byte(`{"a": "\u003c ` + written + ` after"}`)))
+		got := string(known.HideKnownValuesInJSON([]byte(`{"a": "\u003c ` + written + ` after"}`)))
 		if !strings.HasPrefix(got, `{"a":"< `+Mark) || !strings.HasSuffix(got, ` bytes) after"}`) {
 			t.Errorf("%s is scrubbed to %s", written, got)
 		}

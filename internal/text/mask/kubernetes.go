@@ -48,29 +48,29 @@ func (s *scan) findKubernetesData() {
 		} else if secretPatch().MatchString(document) {
 			spans = flowSecrets(document, offset)
 		}
-		s.findings = append(s.findings, dataFindings(s.text, spans)...)
+		s.found = append(s.found, dataFindings(s.text, spans)...)
 		offset += len(document)
 	}
 }
 
 // findSecretData finds the data in a text that is known to describe a Secret, such as a patch to one.
-func findSecretData(text string) []finding {
+func findSecretData(text string) []foundSecret {
 	const offset = 0
 	return dataFindings(text, slices.Concat(flowSecrets(text, offset), blockSecrets(text, offset, anyKind)))
 }
 
 // dataFindings makes a finding of each span that holds a real value. Each is trusted at least as sureAsData: its mask
 // hides only a value, unless the text is run. One that directly follows its key may be trusted even then.
-func dataFindings(text string, spans []Span) (findings []finding) {
+func dataFindings(text string, spans []Span) (findings []foundSecret) {
 	for _, span := range spans {
 		value := text[span.Start:span.End]
 		if value == "" || isPlaceholder(value) {
 			continue
 		}
-		f := finding{start: span.Start, end: span.End, trust: sureAsData}
+		f := foundSecret{start: span.Start, end: span.End, trust: sureAsData}
 		before := strings.TrimRight(text[max(0, span.Start-4):span.Start], `"'\ `)
 		if strings.HasSuffix(before, ":") {
-			f.trust = max(f.trust, trustOf(value))
+			f.trust = max(f.trust, trustOfLiteral(value))
 		}
 		findings = append(findings, f)
 	}

@@ -180,7 +180,7 @@ func plainAndEscaped(text string) []string { return []string{text, jsonEscaped(t
 // addDecoded learns the base64 values in a Kubernetes Secret's data in their decoded form.
 func (l *learner) addDecoded(data any) {
 	for _, value := range jsonval.Children(data) {
-		plain, err := base64.StdEncoding.DecodeString(jsonval.Text(value))
+		plain, err := base64.StdEncoding.DecodeString(jsonval.StringOrJSON(value))
 		if err != nil || !utf8.Valid(plain) {
 			continue
 		}

@@ -86,8 +86,8 @@ func cover(text string, spans []Span) string {
 
 // mergeIntoSpans returns the spans that the findings cover, in order. Those that overlap or touch become one. It sorts
 // findings in place.
-func mergeIntoSpans(findings []finding) (spans []Span) {
-	slices.SortFunc(findings, func(a, b finding) int { return a.start - b.start })
+func mergeIntoSpans(findings []foundSecret) (spans []Span) {
+	slices.SortFunc(findings, func(a, b foundSecret) int { return a.start - b.start })
 	for _, f := range findings {
 		if last := len(spans) - 1; last >= 0 && f.start <= spans[last].End {
 			spans[last].End = max(spans[last].End, f.end)
@@ -160,9 +160,9 @@ func (m Mask) Inspect(args jsonval.Object) Inspection {
 	return Inspection{Args: masked, Hides: notes.hides, Doubtful: slices.Sorted(maps.Keys(notes.doubtful))}
 }
 
-// Scrub masks only the Mask's own Values in a JSON value, for a reader who needs all the rest as it is. A short
+// HideKnownValues masks only the Mask's own Values in a JSON value, for a reader who needs all the rest as it is. A short
 // secret that reads like an ordinary word or name stays, as it may well mean something else.
-func (m Mask) Scrub(value any) any {
+func (m Mask) HideKnownValues(value any) any {
 	const longerThanAWord = 16
 	mayBeAWord := func(v string) bool { return len(v) < longerThanAWord && !isDistinctive(v) }
 	values := slices.DeleteFunc(slices.Clone(m.Values), mayBeAWord)
@@ -171,15 +171,15 @@ func (m Mask) Scrub(value any) any {
 	}
 	known := newSecretIndex(values)
 	return jsonval.MapStrings(value, func(text string) string {
-		var findings []finding
-		known.each(text, func(start, end int) { findings = append(findings, finding{start: start, end: end}) })
+		var findings []foundSecret
+		known.each(text, func(start, end int) { findings = append(findings, foundSecret{start: start, end: end}) })
 		return cover(text, mergeIntoSpans(findings))
 	})
 }
 
-// ScrubJSON is [Mask.Scrub] for JSON text. Text that holds none of the Values is returned byte for byte. Any
+// HideKnownValuesInJSON is [Mask.HideKnownValues] for JSON text. Text that holds none of the Values is returned byte for byte. Any
 // other is decoded and written again as compact JSON, and becomes null if it was not valid.
-func (m Mask) ScrubJSON(text []byte) []byte {
+func (m Mask) HideKnownValuesInJSON(text []byte) []byte {
 	plain, _ := unescape(string(text)) // the text with escapes such as \u0026 undone, or "" if it has none
 	m.Values = slices.DeleteFunc(slices.Clone(m.Values), func(value string) bool {
 		return !bytes.Contains(text, []byte(value)) && !strings.Contains(plain, value)
@@ -188,7 +188,7 @@ func (m Mask) ScrubJSON(text []byte) []byte {
 		return text
 	}
 	decoded, _, _ := jsonval.Decode(text)
-	return []byte(jsonval.Compact(m.Scrub(decoded)))
+	return []byte(jsonval.Compact(m.HideKnownValues(decoded)))
 }
 
 // OnlyValuesIn returns a Mask that keeps all the Keys, and only those Values which occur in a JSON value.
@@ -219,7 +219,7 @@ func (m Mask) OnlyValuesIn(value any) Mask {
 func scalarText(value any) string {
 	switch value.(type) {
 	case string, float64, json.Number:
-		return jsonval.Text(value)
+		return jsonval.StringOrJSON(value)
 	}
 	return ""
 }

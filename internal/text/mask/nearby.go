@@ -53,11 +53,11 @@ func (s *scan) readNearby(at int) {
 		onKeysLine := at+start < s.lineEnd
 		switch {
 		case generated && introduced:
-			// trustOf goes by the value alone. One that looks like a path, for example, is still doubtful.
-			s.guesses = append(s.guesses, finding{start: at + start, end: at + start + len(value), trust: trustOf(value)})
+			// trustOfLiteral goes by the value alone. One that looks like a path, for example, is still doubtful.
+			s.guesses = append(s.guesses, foundSecret{start: at + start, end: at + start + len(value), trust: trustOfLiteral(value)})
 			return
 		case generated && kindsOfCharacter(value) == 3 && !ofAnotherKey && onKeysLine: // 3 is both cases, and digits
-			s.guesses = append(s.guesses, finding{start: at + start, end: at + start + len(value), trust: doubtful})
+			s.guesses = append(s.guesses, foundSecret{start: at + start, end: at + start + len(value), trust: doubtful})
 			return
 		}
 		previousIsPerson = previous == "for"
@@ -71,7 +71,7 @@ func (s *scan) addGuesses() {
 	if len(s.guesses) == 0 {
 		return
 	}
-	found := mergeIntoSpans(s.findings)
+	found := mergeIntoSpans(s.found)
 	for _, guess := range s.guesses {
 		// found[i] is the first span that ends after the guess begins, so the guess is new unless it overlaps that one.
 		i, _ := slices.BinarySearchFunc(found, guess.start+1, func(span Span, at int) int { return span.End - at })

@@ -129,7 +129,7 @@ func TestSureMasksHideNoCommandStatementOrOtherValue(t *testing.T) {
 			continue // by chance, the secret itself is that word
 		}
 		checked++
-		shown := masks.ReplaceAllString(jsonval.Text(got.Args[key]), hole)
+		shown := masks.ReplaceAllString(jsonval.StringOrJSON(got.Args[key]), hole)
 		if !slices.EqualFunc(shape(shown), shape(text), fits) {
 			t.Fatalf("%q shows as %q", text, shown)
 		}

@@ -24,8 +24,8 @@ const (
 	sure                    // it can be nothing but a value
 )
 
-// finding is one secret in a text.
-type finding struct {
+// foundSecret is one secret in a text.
+type foundSecret struct {
 	start, end int
 	trust      trust  // doubtful unless it is set
 	variable   string // the name that it is assigned to, if any
@@ -34,7 +34,7 @@ type finding struct {
 
 // scanned is what a scan found.
 type scanned struct {
-	findings []finding
+	found []foundSecret
 	// safeUses holds the offset of each $ that begins a variable which stands for a secret, as in "Bearer $TOKEN".
 	safeUses map[int]bool
 }
@@ -67,11 +67,11 @@ type scan struct {
 		secrecy strength
 		end     int
 	}
-	guesses    []finding   // what readNearby found, which counts only where nothing else is found
-	isSettings func() bool // whether the whole text is a settings file
+	guesses    []foundSecret // what readNearby found, which counts only where nothing else is found
+	isSettings func() bool   // whether the whole text is a settings file
 }
 
-// read goes through the whole text, and fills in s.findings.
+// read goes through the whole text, and fills in s.found.
 func (s *scan) read() {
 	text := s.text
 	s.isSettings = sync.OnceValue(func() bool { return s.reading == asData && isSettingsFile(text) })
@@ -160,9 +160,9 @@ func (s *scan) trackQuote(i int) {
 func (s *scan) closesQuote(i int) bool { return bytes.IndexByte(s.quotes, s.text[i]) >= 0 }
 
 // add records a finding, unless it is empty.
-func (s *scan) add(f finding) {
+func (s *scan) add(f foundSecret) {
 	if f.end > f.start {
-		s.findings = append(s.findings, f)
+		s.found = append(s.found, f)
 	}
 }
 
@@ -172,7 +172,7 @@ const noVariable = ""
 // addValue records the text from start to end, if it is a secret under a key of that strength. It returns the
 // finding, or nil. The pointer is good only until the next finding is added. variable is the name that the
 // value is assigned to, or noVariable.
-func (s *scan) addValue(start, end int, secrecy strength, variable string) *finding {
+func (s *scan) addValue(start, end int, secrecy strength, variable string) *foundSecret {
 	value := s.text[start:end]
 	if strings.HasPrefix(value, "$") {
 		if s.safeUses == nil {
@@ -183,7 +183,7 @@ func (s *scan) addValue(start, end int, secrecy strength, variable string) *find
 	if !isSecret(value, secrecy) || s.standsForAValue(start, value) {
 		return nil
 	}
-	f := finding{start: start, end: end, trust: trustOf(value), variable: variable}
+	f := foundSecret{start: start, end: end, trust: trustOfLiteral(value), variable: variable}
 	inSingleQuotes := s.byteBefore(start) == '\'' && s.hasAt(end, "'")
 	if f.trust == sureAsData && inSingleQuotes && inertInQuotes().MatchString(value) {
 		f.trust = sure
@@ -191,8 +191,8 @@ func (s *scan) addValue(start, end int, secrecy strength, variable string) *find
 	if s.afterDashes > 0 && start >= s.afterDashes { // what follows -- is often a command that another program runs
 		f.trust = doubtful
 	}
-	s.findings = append(s.findings, f)
-	return &s.findings[len(s.findings)-1]
+	s.found = append(s.found, f)
+	return &s.found[len(s.found)-1]
 }
 
 // standsForAValue reports whether a value that begins at start is no literal. In code it may be a variable, such as
@@ -205,14 +205,14 @@ func (s *scan) standsForAValue(start int, value string) bool {
 }
 
 // markDoubtful makes a finding doubtful. It does nothing to nil.
-func (f *finding) markDoubtful() {
+func (f *foundSecret) markDoubtful() {
 	if f != nil {
 		f.trust = doubtful
 	}
 }
 
-// trustOf judges a literal by what it holds. It is sure only if no shell or database could read it as more than one value.
-func trustOf(literal string) trust {
+// trustOfLiteral judges a literal by what it holds. It is sure only if no shell or database could read it as more than one value.
+func trustOfLiteral(literal string) trust {
 	isBlank := func(r rune) bool { return unicode.IsSpace(r) || plaintext.Invisible(r) }
 	switch {
 	case strings.ContainsFunc(literal, isBlank), strings.ContainsAny(literal, "\"'`\\"), strings.Contains(literal, "$("):

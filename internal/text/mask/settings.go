@@ -7,7 +7,7 @@ import (
 )
 
 // This file reads the value in "key: value" or "key = value", once a scan has met a secret key and its sign. YAML,
-// JSON, HTTP headers and source code all have that form. Secrets are recorded in s.findings.
+// JSON, HTTP headers and source code all have that form. Secrets are recorded in s.found.
 //
 // A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
 // ordinary, possible, ambiguous, likely, strong and declared.
@@ -94,7 +94,7 @@ func (s *scan) readBlockScalar(a assignment) {
 		return
 	}
 	// A finding beyond the key may mean that these lines have been read already.
-	if len(s.findings) > 0 && s.findings[len(s.findings)-1].start > a.start {
+	if len(s.found) > 0 && s.found[len(s.found)-1].start > a.start {
 		return
 	}
 	at := s.lineEnd

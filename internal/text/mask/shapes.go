@@ -98,17 +98,17 @@ func (s *scan) findShapes() {
 		s.matches(shape, func(begin, start, end int) {
 			// A shape counts only at the start of a word, unless it is part of a URL's path.
 			if (s.text[begin] == '/' || startsWord(s.text, begin)) && !looksLikeName(s.text[start:end]) {
-				s.add(finding{start: start, end: end, trust: trustOf(s.text[start:end]), certain: true})
+				s.add(foundSecret{start: start, end: end, trust: trustOfLiteral(s.text[start:end]), certain: true})
 			}
 		})
 	}
 	for infix, shape := range infixShapes {
 		if strings.Contains(s.text, infix) {
-			s.matches(shape, func(_, start, end int) { s.add(finding{start: start, end: end, trust: sure, certain: true}) })
+			s.matches(shape, func(_, start, end int) { s.add(foundSecret{start: start, end: end, trust: sure, certain: true}) })
 		}
 	}
 	for _, shape := range []lazy.Pattern{pem, passwordHash} {
-		s.matches(shape, func(_, start, end int) { s.add(finding{start: start, end: end, trust: sureAsData, certain: true}) })
+		s.matches(shape, func(_, start, end int) { s.add(foundSecret{start: start, end: end, trust: sureAsData, certain: true}) })
 	}
 	s.matches(urlPassword, func(_, start, end int) {
 		isDigest := strings.HasPrefix(s.text[end:], "@sha256:") // an image's tag before its digest is no password

@@ -52,7 +52,7 @@ func (w *walker) findInValue(value any, around surroundings) *Hidden {
 	case string:
 		return w.findInText(v, around)
 	case float64, json.Number:
-		if text := jsonval.Text(v); !isCount(text, around) {
+		if text := jsonval.StringOrJSON(v); !isCount(text, around) {
 			return w.findInText(text, around)
 		}
 	case []any:
@@ -122,15 +122,15 @@ func (w *walker) findInList(items []any, around surroundings) (hidden *Hidden) {
 
 // secretsInWords reads a list as the words of a command, such as ["mysql", "-pVALUE"]. It returns the secrets by the
 // index of their item, with offsets within that item. program is the command's first word if the list lacks it, or "".
-func (w *walker) secretsInWords(program string, items []any) map[int][]finding {
+func (w *walker) secretsInWords(program string, items []any) map[int][]foundSecret {
 	var cmd command
 	var starts []int // the offset of each item, as if they stood in one line with a space between them
-	secrets := map[int][]finding{}
+	secrets := map[int][]foundSecret{}
 	length := 0
 	for i, item := range items {
 		text, _ := item.(string)
 		if i > 0 && w.isValueOfSecretFlag(cmd.words[i-1].text, text) {
-			secrets[i] = []finding{{end: len(text), trust: trustOfWord(text)}}
+			secrets[i] = []foundSecret{{end: len(text), trust: trustOfWord(text)}}
 		}
 		cmd.words = append(cmd.words, word{text: text, start: length})
 		starts = append(starts, length)
@@ -144,7 +144,7 @@ func (w *walker) secretsInWords(program string, items []any) map[int][]finding {
 		i := sort.SearchInts(starts, secret.start+1) - 1 // the item in which the secret begins
 		if i >= 0 && isSecret(secret.text, strong) {
 			start := secret.start - starts[i]
-			secrets[i] = append(secrets[i], finding{start: start, end: start + len(secret.text), trust: trustOfWord(secret.text)})
+			secrets[i] = append(secrets[i], foundSecret{start: start, end: start + len(secret.text), trust: trustOfWord(secret.text)})
 		}
 	}
 	return secrets
@@ -160,17 +160,17 @@ func (w *walker) isValueOfSecretFlag(flag, value string) bool {
 }
 
 // findInText reads one string. more holds any secrets in it that the caller has already found.
-func (w *walker) findInText(text string, around surroundings, more ...finding) *Hidden {
+func (w *walker) findInText(text string, around surroundings, more ...foundSecret) *Hidden {
 	if isSecret(text, around.secrecy) {
 		return w.hideWhole(text, around)
 	}
 	s := w.mask.scan(text, around.reading(text)) // The reading says whether the text is data, a script or source code.
-	s.findings = append(s.findings, more...)
-	if len(s.findings) == 0 && isConnectionKey(around.key) && holdsRandomText(text) {
+	s.found = append(s.found, more...)
+	if len(s.found) == 0 && isConnectionKey(around.key) && holdsRandomText(text) {
 		return w.hideWhole(text, around)
 	}
 	if w.onSecret != nil {
-		for _, f := range s.findings {
+		for _, f := range s.found {
 			w.onSecret(text[f.start:f.end], f.certain)
 		}
 	}
@@ -194,7 +194,7 @@ func (w *walker) hideWhole(secret string, around surroundings) *Hidden {
 	}
 	if w.notes != nil {
 		// If no key says that this is a secret, it may be a command, as in a file that only has a secret's name.
-		isDoubtful := around.guessed && trustOf(strings.TrimSpace(secret)) != sure
+		isDoubtful := around.guessed && trustOfLiteral(strings.TrimSpace(secret)) != sure
 		w.notes.addMask(around.argument, around.key, isDoubtful)
 	}
 	return hiddenSpans([]Span{{0, len(secret)}})
@@ -202,19 +202,19 @@ func (w *walker) hideWhole(secret string, around surroundings) *Hidden {
 
 // withKnownSecrets returns a scan's findings, and one more for each of the Mask's Values that the scan missed in its
 // text. Those are doubtful, since nothing in this text says that they are values.
-func (w *walker) withKnownSecrets(s *scan) []finding {
-	own := mergeIntoSpans(s.findings) // the scan's own spans, less those that have been passed
-	findings := s.findings
+func (w *walker) withKnownSecrets(s *scan) []foundSecret {
+	own := mergeIntoSpans(s.found) // the scan's own spans, less those that have been passed
+	findings := s.found
 	w.known.each(s.text, func(start, end int) { // These come in the order of their starts.
 		for len(own) > 0 && own[0].End < end {
 			own = own[1:]
 		}
 		switch last := len(findings) - 1; {
 		case len(own) > 0 && own[0].Start <= start: // the scan has already found all of it
-		case last >= len(s.findings) && start <= findings[last].end: // it overlaps or touches the known secret before it
+		case last >= len(s.found) && start <= findings[last].end: // it overlaps or touches the known secret before it
 			findings[last].end = max(findings[last].end, end)
 		default:
-			findings = append(findings, finding{start: start, end: end, trust: doubtful})
+			findings = append(findings, foundSecret{start: start, end: end, trust: doubtful})
 		}
 	})
 	return findings

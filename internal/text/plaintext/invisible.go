@@ -22,16 +22,16 @@ func Invisible(r rune) bool {
 // Spelling is how a character is written out, such as ⟨U+202E⟩.
 func Spelling(r rune) string { return fmt.Sprintf("⟨U+%04X⟩", r) }
 
-// Spell replaces each invisible character in text with its [Spelling], so that a reader can see it.
-func Spell(text string) string { return SpellIf(text, Invisible) }
+// SpellInvisible replaces each invisible character in text with its [Spelling], so that a reader can see it.
+func SpellInvisible(text string) string { return SpellIf(text, Invisible) }
 
-// SpellIf is Spell for the characters that hidden selects.
+// SpellIf is SpellInvisible for the characters that hidden selects.
 func SpellIf(text string, hidden func(rune) bool) string { return replace(text, hidden, Spelling) }
 
-// SpellJSON escapes the invisible characters in JSON text. The result means the same.
-func SpellJSON(text string) string { return replace(text, Invisible, jsonEscape) }
+// SpellInvisibleInJSON escapes the invisible characters in JSON text. The result means the same.
+func SpellInvisibleInJSON(text string) string { return replace(text, Invisible, jsonEscape) }
 
-// ASCIIJSON is SpellJSON for every character above the printable ASCII range.
+// ASCIIJSON is SpellInvisibleInJSON for every character above the printable ASCII range.
 func ASCIIJSON(text string) string {
 	return replace(text, func(r rune) bool { return r > '~' }, jsonEscape)
 }

@@ -1,5 +1,5 @@
 // Package plaintext cuts, matches and spells out text that people will read. It knows no markup and escapes
-// none. Start with [Spell], which shows an approver the characters that they could not otherwise see.
+// none. Start with [SpellInvisible], which shows an approver the characters that they could not otherwise see.
 package plaintext
 
 import "strings"

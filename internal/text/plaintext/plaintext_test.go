@@ -23,8 +23,8 @@ func TestInvisibleCharactersAreSpelledOut(t *testing.T) {
 		{"\U000E0041", "⟨U+E0041⟩", `\udb40\udc41`},
 		{"\u3164\u00a0\x1b", "⟨U+3164⟩⟨U+00A0⟩⟨U+001B⟩", `\u3164\u00a0\u001b`},
 	} {
-		if Spell(c.text) != c.spelled || SpellJSON(c.text) != c.inJSON {
-			t.Errorf("%q is spelled %q, and in JSON %q", c.text, Spell(c.text), SpellJSON(c.text))
+		if SpellInvisible(c.text) != c.spelled || SpellInvisibleInJSON(c.text) != c.inJSON {
+			t.Errorf("%q is spelled %q, and in JSON %q", c.text, SpellInvisible(c.text), SpellInvisibleInJSON(c.text))
 		}
 	}
 }

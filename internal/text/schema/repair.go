@@ -157,7 +157,7 @@ func checkable(key string, value any) bool {
 		if !isList {
 			types = []any{value}
 		}
-		isUnknown := func(t any) bool { return !slices.Contains(jsonTypes, any(jsonval.Text(t))) }
+		isUnknown := func(t any) bool { return !slices.Contains(jsonTypes, any(jsonval.StringOrJSON(t))) }
 		return !slices.ContainsFunc(types, isUnknown)
 	}
 	// Try the validator on a schema that has only this keyword.

@@ -70,7 +70,7 @@ func (s *Service) start(w http.ResponseWriter, r *http.Request) {
 	}
 	a.Verifier = oauth2.GenerateVerifier()
 	state := rand.Text()
-	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
 	link.Delete(commit)
 	redirects.New(digest(state), a).Save(commit)
 	if err := s.Store.Commit(ctx, commit); err != nil {
@@ -102,7 +102,7 @@ func (s *Service) callback(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	code := rand.Text()[:12]
-	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
 	codes.New(digest(code), a).Save(commit)
 	if err := s.Store.Commit(ctx, commit); err != nil {
 		showFailure(w, http.StatusServiceUnavailable, a.Server, "The sign-in could not be stored.")
@@ -124,7 +124,7 @@ func (s *Service) spendState(ctx context.Context, state string) (_ attempt, ok b
 	if err != nil || !stored.Exists() {
 		return attempt{}, false
 	}
-	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
 	stored.Delete(commit)
 	if err := s.Store.Commit(ctx, commit); err != nil {
 		return attempt{}, false

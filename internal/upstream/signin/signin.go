@@ -125,7 +125,7 @@ func (s *Service) Confirm(ctx context.Context, p approval.Person, server, code s
 	if err != nil {
 		return err
 	}
-	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
 	pending.Delete(commit)
 	isTheirs := pending.Exists() && pending.Data.Server == server && who.Matches(pending.Data.Person)
 	if !isTheirs {
@@ -168,7 +168,7 @@ func (s *Service) deleteSignIn(ctx context.Context, account upstream.Account, by
 		if err != nil || !stored.Exists() {
 			return false, err
 		}
-		commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+		commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
 		commit.Audit = auditOf(approval.EventSignedOut, account, by, reason)
 		stored.Delete(commit)
 		err = s.commitChange(ctx, account, commit)

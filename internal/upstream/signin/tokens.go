@@ -161,7 +161,7 @@ func (s *Service) renew(ctx context.Context, stored *work.Value[grant]) (grant, 
 	stored.Data.Refresh = ""
 	stored.Data.Renewer = renewer
 	stored.Data.RenewBy = time.Now().Add(renewWithin)
-	commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
 	stored.Save(commit)
 	failure := s.Store.Commit(ctx, commit)
 	if work.NotWritten(failure) {
@@ -213,7 +213,7 @@ func (s *Service) endRenewal(ctx context.Context, renewer string, g grant) error
 			if stored.Data.Renewer != renewer {
 				return work.ErrStale
 			}
-			commit := &work.Commit{Label: work.LabelOperator, Barrier: true}
+			commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
 			stored.Data = g
 			stored.Save(commit)
 			err = s.Store.Commit(ctx, commit)

@@ -35,8 +35,8 @@ func (t Thread) Card() (string, bool) { return strings.CutPrefix(string(t), "car
 // Conversation returns the conversation's ID, and whether this is a conversation's thread.
 func (t Thread) Conversation() (string, bool) { return strings.CutPrefix(string(t), "thread/") }
 
-// Place is where a message was posted.
-type Place struct {
+// Location is where a message was posted.
+type Location struct {
 	Channel string `json:"channel"`
 	TS      string `json:"ts,omitempty"` // the timestamp that is the message's ID in Slack
 }
@@ -44,44 +44,44 @@ type Place struct {
 // Kind is what a Notice says. Its strings are stored in Redis, so they stay the same when a name in Go changes.
 type Kind string
 
-// The kinds of Notice. Text, Request, Person, Place and Record are the fields of Notice that a kind uses. Most kinds
+// The kinds of Notice. Text, Request, Person, Location and Record are the fields of Notice that a kind uses. Most kinds
 // become a message. Some, such as Clicked and Overwritten, only tell the thread's sender something that it must know.
 const (
-	Opening       Kind = "opening"        // Text starts the thread of a task or an alert, in Place.Channel
-	Answer        Kind = "answer"         // Text is the agent's answer, in Markdown
-	Working       Kind = "progress"       // the agent is working, with the tool in Text
-	Idle          Kind = "idle"           // the agent has stopped working
-	CardPosted    Kind = "carded"         // Request's card, summed up in Text, is at Place
-	Undelivered   Kind = "undelivered"    // a card cannot be posted in Place.Channel, because of Text
-	Held          Kind = "held"           // Person's message waits for Request
-	HeldForCheck  Kind = "held_for_check" // Person's message waits for a postcheck, in the conversation Text
-	Released      Kind = "released"       // the plan that held messages is over
-	CardSought    Kind = "asked_after"    // someone is looking for the card, which may have been deleted
-	GaveUp        Kind = "stopped"        // the turn was given up, because of Text
-	NeedsOperator Kind = "needs_operator" // like GaveUp, for a cause that another message will not mend
-	Unposted      Kind = "unposted"       // a request, which Text sums up, ended before its card was posted
-	Resolved      Kind = "resolved"       // the alert is over
-	Recorded      Kind = "recorded"       // Record was added to the audit log
-	Stopped       Kind = "stopped_by"     // Person stopped the turn
-	Dropped       Kind = "dropped"        // Person's message was sent before a stop, and is not acted on
-	NotStopped    Kind = "not_stopped"    // Person may not stop the turn
-	Unread        Kind = "unread"         // the agent was not given what Text lists
-	News          Kind = "news"           // alerts have joined or resolved, as Text lists
-	Checkpoint    Kind = "checkpoint"     // Text is a checkpoint of the audit log
-	Refused       Kind = "refused"        // Person's deferred verdict was turned down, on the ground in Text
-	Clicked       Kind = "clicked"        // a click shows that the card is at Place, in case a crash kept that from being stored
-	Overwritten   Kind = "overwritten"    // an old send to Place may yet replace the card; if it was a new post, Place has no TS
+	Opening         Kind = "opening"        // Text starts the thread of a task or an alert, in Location.Channel
+	Answer          Kind = "answer"         // Text is the agent's answer, in Markdown
+	Working         Kind = "progress"       // the agent is working, with the tool in Text
+	Idle            Kind = "idle"           // the agent has stopped working
+	CardPosted      Kind = "carded"         // Request's card, summed up in Text, is at Location
+	Undelivered     Kind = "undelivered"    // a card cannot be posted in Location.Channel, because of Text
+	Held            Kind = "held"           // Person's message waits for Request
+	HeldForCheck    Kind = "held_for_check" // Person's message waits for a postcheck, in the conversation Text
+	Released        Kind = "released"       // the plan that held messages is over
+	RepostIfDeleted Kind = "asked_after"    // someone is looking for the card, which may have been deleted
+	GaveUp          Kind = "stopped"        // the turn was given up, because of Text
+	NeedsOperator   Kind = "needs_operator" // like GaveUp, for a cause that another message will not mend
+	Unposted        Kind = "unposted"       // a request, which Text sums up, ended before its card was posted
+	Resolved        Kind = "resolved"       // the alert is over
+	Recorded        Kind = "recorded"       // Record was added to the audit log
+	Stopped         Kind = "stopped_by"     // Person stopped the turn
+	Dropped         Kind = "dropped"        // Person's message was sent before a stop, and is not acted on
+	StopRefused     Kind = "not_stopped"    // Person may not stop the turn
+	Unread          Kind = "unread"         // the agent was not given what Text lists
+	News            Kind = "news"           // alerts have joined or resolved, as Text lists
+	Checkpoint      Kind = "checkpoint"     // Text is a checkpoint of the audit log
+	Refused         Kind = "refused"        // Person's deferred verdict was turned down, on the ground in Text
+	Clicked         Kind = "clicked"        // a click shows that the card is at Location, in case a crash kept that from being stored
+	Overwritten     Kind = "overwritten"    // an old send to Location may yet replace the card; if it was a new post, Location has no TS
 )
 
 // Notice is one thing to say in a thread. Its text is masked.
 type Notice struct {
-	Thread  Thread           `json:"-"`
-	Kind    Kind             `json:"kind"`
-	Text    string           `json:"text,omitempty"`
-	Request string           `json:"request,omitempty"`
-	Person  approval.Person  `json:"person,omitzero"`
-	Place   Place            `json:"place,omitzero"`
-	Record  *approval.Record `json:"-"`
+	Thread   Thread           `json:"-"`
+	Kind     Kind             `json:"kind"`
+	Text     string           `json:"text,omitempty"`
+	Request  string           `json:"request,omitempty"`
+	Person   approval.Person  `json:"person,omitzero"`
+	Location Location         `json:"place,omitzero"`
+	Record   *approval.Record `json:"-"`
 }
 
 // Progress is how far a thread's delivery has got. Only the thread's sender, in package deliver, can decode its State.

@@ -75,7 +75,7 @@ func (p *Pool) Run(ctx context.Context) {
 		case slots <- struct{}{}: // blocks until a slot is free
 			<-slots // only this loop fills slots, so the free one stays free
 		case <-time.After(reserveEvery): // the pool is full
-			demand = work.Demand{Queue: p.Queue, OnlyApproved: true}
+			demand = work.Demand{Queue: p.Queue, OnlyDecided: true}
 			toFill = reserve
 		case <-ctx.Done():
 			return

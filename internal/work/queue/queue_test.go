@@ -27,7 +27,7 @@ func (s *source) Take(_ context.Context, d work.Demand) (taken []work.Lease, _ t
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.due = slices.DeleteFunc(s.due, func(l work.Lease) bool {
-		fits := len(taken) < d.Limit && (!d.OnlyApproved || l.Job == "approved")
+		fits := len(taken) < d.Limit && (!d.OnlyDecided || l.Job == "approved")
 		if fits {
 			taken = append(taken, l)
 		}

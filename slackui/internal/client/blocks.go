@@ -34,7 +34,7 @@ func TextIn(blocks any) string {
 	case jsonval.Object:
 		return textInObject(v)
 	}
-	return jsonval.Text(blocks)
+	return jsonval.StringOrJSON(blocks)
 }
 
 func textInList(items []any) string {

@@ -12,7 +12,7 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// This file sends messages. Slack names a message by its channel and its timestamp, or TS, and an outgoing.Place holds
+// This file sends messages. Slack names a message by its channel and its timestamp, or TS, and an outgoing.Location holds
 // the two.
 
 // ErrRootGone is the error for a reply to a deleted message. Slack posts such a reply in the channel itself, and
@@ -23,7 +23,7 @@ var ErrRootGone = errors.New("the message to reply to was deleted")
 var errNoMessage = errors.New("the reply names no message")
 
 // PostMessage sends a message to a channel, or to the thread under to.TS, and returns where it went.
-func (c *Client) PostMessage(ctx context.Context, to outgoing.Place, m render.Message) (outgoing.Place, error) {
+func (c *Client) PostMessage(ctx context.Context, to outgoing.Location, m render.Message) (outgoing.Location, error) {
 	options := m.Options()
 	if to.TS != "" {
 		options = append(options, slack.MsgOptionTS(to.TS))
@@ -31,21 +31,21 @@ func (c *Client) PostMessage(ctx context.Context, to outgoing.Place, m render.Me
 	channel, ts, posted, err := c.API.PostMessageWithResponseContext(ctx, to.Channel, options...)
 	switch {
 	case err != nil:
-		return outgoing.Place{}, err
+		return outgoing.Location{}, err
 	case ts == "":
-		return outgoing.Place{}, errNoMessage
+		return outgoing.Location{}, errNoMessage
 	case to.TS != "" && posted.Timestamp != "" && posted.ThreadTimestamp == "": // Slack put the reply outside any thread.
 		_, _, _ = c.API.DeleteMessageContext(ctx, to.Channel, ts)
-		return outgoing.Place{}, ErrRootGone
+		return outgoing.Location{}, ErrRootGone
 	case slackid.IsChannel(to.Channel) || channel == "":
 		channel = to.Channel
 	}
 	// A post to a user keeps the channel that Slack named, which is the ID of their direct message.
-	return outgoing.Place{Channel: channel, TS: ts}, nil
+	return outgoing.Location{Channel: channel, TS: ts}, nil
 }
 
 // UpdateMessage replaces the content of a message.
-func (c *Client) UpdateMessage(ctx context.Context, at outgoing.Place, m render.Message) error {
+func (c *Client) UpdateMessage(ctx context.Context, at outgoing.Location, m render.Message) error {
 	_, ts, _, err := c.API.UpdateMessageContext(ctx, at.Channel, at.TS, m.Options()...)
 	if err != nil {
 		return err

@@ -168,8 +168,8 @@ func (c *Client) selfOrPlaceholder() *slack.AuthTestResponse {
 	return cmp.Or(c.self.Load(), &slack.AuthTestResponse{User: "mastbot", Team: "a workspace that has not answered yet"})
 }
 
-// BotID returns the bot's user ID. It is "" until Slack has answered.
-func (c *Client) BotID() string { return c.selfOrPlaceholder().UserID }
+// BotUserID returns the bot's user ID. It is "" until Slack has answered.
+func (c *Client) BotUserID() string { return c.selfOrPlaceholder().UserID }
 
 // Close drops idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }

@@ -250,7 +250,7 @@ func (c *Client) CheckChannel(ctx context.Context, id string) error {
 }
 
 // Link returns a mrkdwn link to a message, or to its channel if Slack gives no permalink in time. label is not escaped.
-func (c *Client) Link(ctx context.Context, p outgoing.Place, label string) string {
+func (c *Client) Link(ctx context.Context, p outgoing.Location, label string) string {
 	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
 	defer cancel()
 	address, err := c.links.get(ctx, p.Channel+p.TS, 24*time.Hour, func(ctx context.Context) (string, error) {

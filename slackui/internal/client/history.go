@@ -20,7 +20,7 @@ import (
 
 // CardPost is one post of a card, as Slack has it.
 type CardPost struct {
-	outgoing.Place
+	outgoing.Location
 	Card string // the card's ID
 	// State is the state that the post's notification text names, or Pending if it names none.
 	State approval.State
@@ -46,9 +46,9 @@ func (c *Client) CardPosts(ctx context.Context, channel string, since time.Time)
 		}
 		for _, m := range page.Messages {
 			card, isCard := render.CardIn(m.firstBlockID())
-			if isCard && m.User == c.BotID() {
-				place := outgoing.Place{Channel: channel, TS: m.TS}
-				found = append(found, CardPost{Place: place, Card: card, State: render.StateIn(m.Text)})
+			if isCard && m.User == c.BotUserID() {
+				place := outgoing.Location{Channel: channel, TS: m.TS}
+				found = append(found, CardPost{Location: place, Card: card, State: render.StateIn(m.Text)})
 			}
 			// Reading stops with the page that goes back past since. In a busy channel that may cover less than clockSkew.
 			// A timestamp begins with its Unix seconds, so it can be compared as text.

@@ -111,7 +111,7 @@ func (c *Client) readPage(ctx context.Context, method string, query url.Values) 
 
 // ThreadBefore lists a thread's messages strictly between the timestamps since and until. An empty since means
 // from the start. more reports that there were too many to read to the end.
-func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Place, since, until string) (all []Written, more bool, _ error) {
+func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Location, since, until string) (all []Written, more bool, _ error) {
 	const maxPages = 10
 	query := url.Values{
 		"channel": {thread.Channel},
@@ -150,7 +150,7 @@ func (c *Client) LastAsked(ctx context.Context, post conversation.Post, limit in
 	if err != nil {
 		return nil, err
 	}
-	botUserID := c.BotID()
+	botUserID := c.BotUserID()
 	asked := slices.DeleteFunc(page.Messages, func(m Written) bool { return m.TS >= post.TS || m.User == botUserID })
 	return asked[:min(len(asked), limit)], nil
 }

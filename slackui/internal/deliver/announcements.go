@@ -11,7 +11,7 @@ import (
 // deliverAnnouncements posts what concerns everyone in the policy's channel: a freeze, its end, a loss of data, or a
 // checkpoint of the audit log. It then has each pending card show which freeze covers it, even if a post has failed.
 func (s *sender) deliverAnnouncements() error {
-	s.state.Root = outgoing.Place{Channel: s.Channel} // With no timestamp, messages go to the top of the channel.
+	s.state.Root = outgoing.Location{Channel: s.Channel} // With no timestamp, messages go to the top of the channel.
 	freezes, err := requests.ReadFreezes(s.ctx, s.Store)
 	if err != nil {
 		return err

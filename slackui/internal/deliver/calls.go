@@ -13,7 +13,7 @@ import (
 
 // This file sends a direct message to each outsider: someone whose vote a card needs, but whom its mentions do not
 // notify. A mention notifies only those in the card's channel. People and user groups are first queued in
-// s.state.ToTell, and tellOutsiders then works out which of them are outsiders.
+// s.state.ApproversToMessage, and tellApproversOutsideChannel then works out which of them are outsiders.
 
 // queueAskedBy queues the people whom the reply to an audit record asks to vote. A reminder asks the holders of the
 // seats that are still empty. An escalation or a page asks the backup. Anyone whose vote became void is asked again.
@@ -30,30 +30,30 @@ func (s *sender) queueAskedBy(record *approval.Record) {
 	}
 }
 
-// queueHolders adds the holders of some seats to ToTell, once each. tellOutsiders picks who needs a direct
+// queueHolders adds the holders of some seats to ApproversToMessage, once each. tellApproversOutsideChannel picks who needs a direct
 // message.
 func (s *sender) queueHolders(seats ...approval.Seat) {
 	for _, seat := range seats {
 		for _, id := range seat.Who {
-			if !slices.Contains(s.state.ToTell, id) {
-				s.state.ToTell = append(s.state.ToTell, id)
+			if !slices.Contains(s.state.ApproversToMessage, id) {
+				s.state.ApproversToMessage = append(s.state.ApproversToMessage, id)
 			}
 		}
 	}
 }
 
-// tellOutsiders sends a link to each person in ToTell whom the card's mentions do not reach. It skips anyone whom
+// tellApproversOutsideChannel sends a link to each person in ApproversToMessage whom the card's mentions do not reach. It skips anyone whom
 // Slack refuses to write to, and returns a transient failure so that it is tried again.
-func (s *sender) tellOutsiders() error {
+func (s *sender) tellApproversOutsideChannel() error {
 	lead := s.batch.Card.Lead()
 	if lead.State != approval.Pending || lead.Terms.OnlyRequester() {
 		return nil
 	}
-	hadQueue := len(s.state.ToTell) > 0
+	hadQueue := len(s.state.ApproversToMessage) > 0
 	if !s.state.ApproversQueued {
 		s.queueHolders(lead.Awaited()...)
 	}
-	if len(s.state.ToTell) == 0 {
+	if len(s.state.ApproversToMessage) == 0 {
 		return nil
 	}
 	outsiders, err := s.outsiders(lead)
@@ -65,14 +65,14 @@ func (s *sender) tellOutsiders() error {
 	// changed is set while the state differs from the stored one, and so needs a save.
 	changed := !s.state.ApproversQueued || hadQueue
 	s.state.ApproversQueued = true
-	s.state.ToTell = outsiders
-	for len(s.state.ToTell) > 0 {
+	s.state.ApproversToMessage = outsiders
+	for len(s.state.ApproversToMessage) > 0 {
 		words := "✋ A call needs your vote, in <#" + s.cardChannel() + ">. " + s.Client.Link(s.ctx, s.state.Root, "Open the card")
-		_, err := s.post(outgoing.Place{Channel: s.state.ToTell[0]}, render.Says(words))
+		_, err := s.post(outgoing.Location{Channel: s.state.ApproversToMessage[0]}, render.Says(words))
 		if err != nil && client.Classify(err) == client.Transient {
 			return err
 		}
-		s.state.ToTell = s.state.ToTell[1:]
+		s.state.ApproversToMessage = s.state.ApproversToMessage[1:]
 		if err := s.saveAndResetFailures(work.Commit{}); err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ func (s *sender) tellOutsiders() error {
 	return nil
 }
 
-// outsiders lists the people in ToTell, and in its user groups, who may still vote but are not in the channel or not
+// outsiders lists the people in ApproversToMessage, and in its user groups, who may still vote but are not in the channel or not
 // mentioned.
 func (s *sender) outsiders(lead *approval.View) (outsiders []string, _ error) {
 	channelMembers, err := s.Client.ChannelMembers(s.ctx, s.cardChannel())
@@ -97,7 +97,7 @@ func (s *sender) outsiders(lead *approval.View) (outsiders []string, _ error) {
 	seats.Needs()
 	// A card mentions at most MaxMentions users and groups. Below that, it has mentioned everyone.
 	mentionsAll := len(seats.Mentioned) < render.MaxMentions
-	for _, id := range s.state.ToTell {
+	for _, id := range s.state.ApproversToMessage {
 		users := []string{id}
 		if slackid.IsUserGroup(id) {
 			users, err = s.Client.GroupMembers(s.ctx, id)

@@ -65,14 +65,14 @@ func (s *sender) deliverCard() error {
 		if s.state.Root.TS != "" { // A card that moves tells its approvers afresh.
 			s.state.ApproversQueued = false
 		}
-		s.state.Root = outgoing.Place{}
+		s.state.Root = outgoing.Location{}
 	}
 	if s.state.Stamp != card.Stamp { // A card's Stamp changes whenever the card does.
 		if isFirstDraw := s.state.Stamp == ""; isFirstDraw {
 			if s.waitsForEarlierCard() {
 				return tooSoon(25 * time.Millisecond)
 			}
-			s.state.Origin = s.originLink()
+			s.state.OriginLink = s.originLink()
 		}
 		s.state.Stamp = card.Stamp
 		s.state.Outdated = s.state.posts()
@@ -97,7 +97,7 @@ func (s *sender) deliverCard() error {
 	if copiesErr != nil {
 		return copiesErr
 	}
-	if err := s.tellOutsiders(); err != nil {
+	if err := s.tellApproversOutsideChannel(); err != nil {
 		return err
 	}
 	return searchErr
@@ -155,19 +155,19 @@ func (s *sender) quickCallTimeLeft() time.Duration {
 // applyNotices updates the list of the card's posts, and of those that are out of date, from new notices. Each
 // notice is applied once, however long it waits behind a reply.
 func (s *sender) applyNotices() {
-	for _, n := range s.batch.Notices[min(s.state.Applied, len(s.batch.Notices)):] {
+	for _, n := range s.batch.Notices[min(s.state.NoticesApplied, len(s.batch.Notices)):] {
 		switch n.Kind {
 		case outgoing.Clicked: // The click may have been on a post that a crash kept from being saved.
-			s.trackPost(n.Place)
+			s.trackPost(n.Location)
 		case outgoing.Overwritten: // An earlier sender made a send that it could not save, and that may land late.
-			s.trackPost(n.Place)
-			s.markOutdated(n.Place)
-			s.state.noteSend(n.Place) // This schedules a redraw for when that send can no longer land.
-		case outgoing.CardSought: // Someone is looking for the card. An update finds out whether it was deleted.
+			s.trackPost(n.Location)
+			s.markOutdated(n.Location)
+			s.state.noteSend(n.Location) // This schedules a redraw for when that send can no longer land.
+		case outgoing.RepostIfDeleted: // Someone is looking for the card. An update finds out whether it was deleted.
 			s.markOutdated(s.state.Root)
 		}
 	}
-	s.state.Applied = len(s.batch.Notices)
+	s.state.NoticesApplied = len(s.batch.Notices)
 }
 
 // tellRefused tells someone, privately, why their click did not count. Such a click was stored and judged later,
@@ -191,7 +191,7 @@ func (s *sender) cardChannel() string { return s.batch.Card.Lead().Terms.Channel
 
 // isInCardChannel reports whether a post is where the card belongs. A card for a person belongs in a direct message, whose
 // ID begins with D.
-func (s *sender) isInCardChannel(post outgoing.Place) bool {
+func (s *sender) isInCardChannel(post outgoing.Location) bool {
 	return post.Channel == s.cardChannel() || slackid.IsUser(s.cardChannel()) && strings.HasPrefix(post.Channel, "D")
 }
 
@@ -204,7 +204,7 @@ func (s *sender) notifyConversation(commit *work.Commit, n outgoing.Notice) {
 
 // trackPost keeps a post of the card up to date from now on, unless it is known already. The post becomes the root
 // if there is none and it is in the right channel. Otherwise it becomes a copy.
-func (s *sender) trackPost(post outgoing.Place) {
+func (s *sender) trackPost(post outgoing.Location) {
 	switch {
 	case post.TS == "", post == s.state.Root, slices.Contains(s.state.Copies, post):
 		return
@@ -217,14 +217,14 @@ func (s *sender) trackPost(post outgoing.Place) {
 }
 
 // markOutdated notes that a post of the card needs an update. It ignores a place with no TS.
-func (s *sender) markOutdated(post outgoing.Place) {
+func (s *sender) markOutdated(post outgoing.Location) {
 	if post.TS != "" && !slices.Contains(s.state.Outdated, post) {
 		s.state.Outdated = append(s.state.Outdated, post)
 	}
 }
 
 // keepCopy adds a post to the copies, once. It ignores a place with no TS.
-func (s *sender) keepCopy(post outgoing.Place) {
+func (s *sender) keepCopy(post outgoing.Location) {
 	if post.TS == "" || slices.Contains(s.state.Copies, post) {
 		return
 	}
@@ -238,12 +238,12 @@ func (s *sender) keepCopy(post outgoing.Place) {
 func (s *sender) renderAndSend(send func(render.Message) error) error {
 	const inFull, shortened = false, true
 	card := s.batch.Card
-	err := send(render.Card(card, s.state.Origin, inFull))
+	err := send(render.Card(card, s.state.OriginLink, inFull))
 	if client.Classify(err) != client.BadContent {
 		return err
 	}
 	s.Log.Error("Slack refused a card's content; sending a shorter one", "request", card.ID, "error", client.WithReasons(err))
-	return send(render.Card(card, s.state.Origin, shortened))
+	return send(render.Card(card, s.state.OriginLink, shortened))
 }
 
 // drawRoot updates the root if it is out of date. It posts the card if there is no root, or the root was deleted.
@@ -279,9 +279,9 @@ func (s *sender) drawRoot() error {
 	if s.state.Announced != root && !lead.State.Ended() { // Announced is the post that the conversation has a link to.
 		s.state.Announced = root
 		title := render.TitleOf(card, hideEdits)
-		s.notifyConversation(&commit, outgoing.Notice{Kind: outgoing.CardPosted, Request: card.ID, Text: title, Place: root})
+		s.notifyConversation(&commit, outgoing.Notice{Kind: outgoing.CardPosted, Request: card.ID, Text: title, Location: root})
 	}
-	s.state.Outdated = slices.DeleteFunc(s.state.Outdated, func(p outgoing.Place) bool { return p == oldRoot })
+	s.state.Outdated = slices.DeleteFunc(s.state.Outdated, func(p outgoing.Location) bool { return p == oldRoot })
 	return s.saveAndResetFailures(commit)
 }
 
@@ -315,7 +315,7 @@ func (s *sender) updateCopies() error {
 		if err != nil && !gone {
 			return err
 		}
-		s.state.Outdated = slices.DeleteFunc(s.state.Outdated, func(p outgoing.Place) bool { return p == at })
+		s.state.Outdated = slices.DeleteFunc(s.state.Outdated, func(p outgoing.Location) bool { return p == at })
 		if err := s.saveAndResetFailures(work.Commit{}); err != nil {
 			return err
 		}

@@ -21,7 +21,7 @@ import (
 //
 // "Thread" here means an outgoing.Thread, of which there are four kinds: a card with its replies, a conversation of the
 // hosted agent, the announcements to everyone, and a channel's summary of requests that ended before their cards were
-// posted. Only a card's thread has a batch.Card. An outgoing.Place is a channel and a message's timestamp, TS, which is
+// posted. Only a card's thread has a batch.Card. An outgoing.Location is a channel and a message's timestamp, TS, which is
 // "" for a message that is not posted yet.
 
 // sender posts one thread's notices, during one call of Deliver. It saves its progress after Slack has taken each
@@ -33,7 +33,7 @@ type sender struct {
 	state    delivery       // how far the thread has got; each commit stores it
 	dequeued int            // how many of the batch's notices have been removed from the store's queue
 	// shownSinceCommit is where the card was, or may have been, shown since the last commit.
-	shownSinceCommit outgoing.Place
+	shownSinceCommit outgoing.Location
 	lease            work.Lease
 	ctx              context.Context // outlives shutdown, so that a send and its save stay together
 	cancelled        func() error    // returns an error once Deliver's own context has ended, after which no send may begin
@@ -101,7 +101,7 @@ func (s *sender) deliver() (_ work.Reschedule, err error) {
 		return s.retryLater(err)
 	}
 	next := s.nextDue(s.batch.More)
-	next.Seen = s.batch.Progress.Version // If the store holds another version, the thread is due again at once.
+	next.SeenVersion = s.batch.Progress.Version // If the store holds another version, the thread is due again at once.
 	return next, err
 }
 
@@ -141,7 +141,7 @@ func (s *sender) giveUp(cause error) (work.Reschedule, error) {
 	s.Client.Dropped.Add(1)
 	s.Log.Error("Slack refused a message for good, and it was dropped", "thread", s.thread, "error", client.WithReasons(cause))
 	s.state.PartsSent = 0
-	s.state.ToTell = nil
+	s.state.ApproversToMessage = nil
 	waiting := len(s.batch.Notices) - s.dequeued
 	next := s.nextDue(waiting > 0 || s.batch.More)
 	return next, s.saveAndResetFailures(work.Commit{Dequeue: min(waiting, 1)})
@@ -162,7 +162,7 @@ func (s *sender) retryLater(cause error) (work.Reschedule, error) {
 	looksLasting := kind != client.Transient || s.state.Failures > failuresBeforeWarning
 	if cardIsUnposted && looksLasting && !s.state.WarnedOfNoCard {
 		s.state.WarnedOfNoCard = true
-		warning := outgoing.Notice{Kind: outgoing.Undelivered, Text: cause.Error(), Place: outgoing.Place{Channel: s.cardChannel()}}
+		warning := outgoing.Notice{Kind: outgoing.Undelivered, Text: cause.Error(), Location: outgoing.Location{Channel: s.cardChannel()}}
 		s.notifyConversation(&commit, warning)
 	}
 	log := s.Log.Warn
@@ -187,14 +187,14 @@ func (s *sender) saveProgress(commit work.Commit) (err error) {
 	commit.Progress = s.batch.Progress
 	s.dequeued += commit.Dequeue
 	// Applied counts the notices at the front of the queue whose news of the card's posts is in s.state already.
-	s.state.Applied = max(s.state.Applied-commit.Dequeue, 0)
+	s.state.NoticesApplied = max(s.state.NoticesApplied-commit.Dequeue, 0)
 	commit.Progress.State, err = json.Marshal(s.state)
 	if err != nil {
 		return err
 	}
 	err = s.Store.Commit(s.ctx, &commit)
 	if err == nil {
-		s.shownSinceCommit = outgoing.Place{}
+		s.shownSinceCommit = outgoing.Location{}
 	}
 	return err
 }
@@ -270,7 +270,7 @@ func (s *sender) send(channel, paceKey string, call func() error) error {
 }
 
 // post sends a message to a channel, or to the thread under to.TS.
-func (s *sender) post(to outgoing.Place, m render.Message) (posted outgoing.Place, err error) {
+func (s *sender) post(to outgoing.Location, m render.Message) (posted outgoing.Location, err error) {
 	err = s.send(to.Channel, to.Channel, func() (err error) {
 		posted, err = s.Client.PostMessage(s.ctx, to, m)
 		return err
@@ -280,7 +280,7 @@ func (s *sender) post(to outgoing.Place, m render.Message) (posted outgoing.Plac
 
 // update replaces the content of a message. A card's own posts go through updateCard instead, which also stores
 // each send before it is made.
-func (s *sender) update(at outgoing.Place, m render.Message) error {
+func (s *sender) update(at outgoing.Location, m render.Message) error {
 	return s.send(at.Channel, "chat.update", func() error { return s.Client.UpdateMessage(s.ctx, at, m) })
 }
 

@@ -13,23 +13,23 @@ import (
 type delivery struct {
 	// Root is the message that the thread's replies go under: the card, or a thread's first message. Its TS, which
 	// is Slack's ID for a message, is "" until it is posted.
-	Root outgoing.Place `json:"root,omitzero"`
+	Root outgoing.Location `json:"root,omitzero"`
 	// Copies are further posts of the card, which are kept up to date too. A crash can leave one, and so can an edit
 	// that moves the card to another channel.
-	Copies []outgoing.Place `json:"copies,omitempty"`
+	Copies []outgoing.Location `json:"copies,omitempty"`
 	// Stamp is that of the card which the posts are to show. A card's Stamp changes whenever the card does.
 	Stamp string `json:"shown,omitempty"`
 	// Outdated lists the posts of the card that need an update.
-	Outdated []outgoing.Place `json:"behind,omitempty"`
+	Outdated []outgoing.Location `json:"behind,omitempty"`
 	// unsure keeps track of sends of the card that may still take effect.
 	unsure
 	// Announced is the post of the card that its conversation was given a link to.
-	Announced outgoing.Place `json:"announced,omitzero"`
-	// Origin is the card's mrkdwn link to its conversation, or to the card that it undoes. It may be "".
-	Origin string `json:"origin,omitempty"`
-	// Applied counts the waiting notices, from the first on, whose news of the card's posts is already in Copies and
+	Announced outgoing.Location `json:"announced,omitzero"`
+	// OriginLink is the card's mrkdwn link to its conversation, or to the card that it undoes. It may be "".
+	OriginLink string `json:"origin,omitempty"`
+	// NoticesApplied counts the waiting notices, from the first on, whose news of the card's posts is already in Copies and
 	// Outdated.
-	Applied int `json:"heeded,omitempty"`
+	NoticesApplied int `json:"heeded,omitempty"`
 	// PartsSent counts the messages of the first waiting notice that are posted already. A long answer takes several.
 	PartsSent int `json:"part,omitempty"`
 	// WorkingTS is the timestamp of the "working" message that a conversation shows, or "".
@@ -37,11 +37,11 @@ type delivery struct {
 	// ToolsUsed lists the tools that the agent has used since that message was posted.
 	ToolsUsed []string `json:"used,omitempty"`
 	// SubjectStoredFor is the post of the card for which an entry in Subjects has been stored.
-	SubjectStoredFor outgoing.Place `json:"aliased,omitzero"`
-	// ApproversQueued is set once the card's approvers have been added to ToTell.
+	SubjectStoredFor outgoing.Location `json:"aliased,omitzero"`
+	// ApproversQueued is set once the card's approvers have been added to ApproversToMessage.
 	ApproversQueued bool `json:"called,omitempty"`
-	// ToTell holds the users and user groups that may still need a direct message which asks for their vote.
-	ToTell []string `json:"to_tell,omitempty"`
+	// ApproversToMessage holds the users and user groups that may still need a direct message which asks for their vote.
+	ApproversToMessage []string `json:"to_tell,omitempty"`
 	// Endings holds the number of each ended step's last audit record, by request ID. It is kept only for a shared
 	// card, which is one with several steps.
 	Endings map[string]int64 `json:"endings,omitempty"`
@@ -65,7 +65,7 @@ type delivery struct {
 }
 
 // posts lists every known post of the card.
-func (d *delivery) posts() []outgoing.Place {
+func (d *delivery) posts() []outgoing.Location {
 	if d.Root.TS == "" {
 		return slices.Clone(d.Copies)
 	}
@@ -93,12 +93,12 @@ type ProgressReader interface {
 
 // Roots returns the message that each thread's replies go under, in the order given. A message that is not posted
 // yet has no TS.
-func Roots(ctx context.Context, store ProgressReader, threads ...outgoing.Thread) ([]outgoing.Place, error) {
+func Roots(ctx context.Context, store ProgressReader, threads ...outgoing.Thread) ([]outgoing.Location, error) {
 	all, err := store.Progress(ctx, threads...)
 	if err != nil {
 		return nil, err
 	}
-	places := make([]outgoing.Place, len(threads))
+	places := make([]outgoing.Location, len(threads))
 	for i, progress := range all {
 		d, err := decodeDelivery(progress)
 		if err != nil {

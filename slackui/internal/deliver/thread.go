@@ -20,7 +20,7 @@ import (
 // ID in Slack, so a root with no TS is not posted yet.
 //
 // A notice is one thing to say in the thread, and waits in the thread's queue. s.batch holds the next few. s.state is
-// how far the delivery has got, and is stored each time that a notice leaves the queue. An outgoing.Place is where a
+// how far the delivery has got, and is stored each time that a notice leaves the queue. An outgoing.Location is where a
 // message is in Slack: its channel and its TS.
 
 // maxToolsUsed is how many tools the summary of a turn names.
@@ -47,7 +47,7 @@ func (s *sender) deliverConversation() error {
 			err = s.dequeueNotice()
 		case n.Kind == outgoing.Working:
 			err = s.deliverWorking(n.Text)
-		case n.Kind == outgoing.NotStopped: // Someone tried to stop the turn, and may not.
+		case n.Kind == outgoing.StopRefused: // Someone tried to stop the turn, and may not.
 			to := client.Audience{User: n.Person.SlackID, Channel: s.state.Root.Channel, Thread: s.state.Root.TS}
 			s.Client.PostPrivately(s.ctx, s.Log, to, render.MayNotStop)
 			err = s.dequeueNotice()
@@ -130,7 +130,7 @@ func (s *sender) deliverCardLink(n outgoing.Notice) error {
 			return err
 		}
 	}
-	link := s.Client.Link(s.ctx, n.Place, "Open the card")
+	link := s.Client.Link(s.ctx, n.Location, "Open the card")
 	posted, err := s.post(s.state.Root, render.CardNotice(n.Text, link, card))
 	if err != nil {
 		return err
@@ -155,8 +155,8 @@ func (s *sender) removeLinkButtons(card *approval.Card) {
 }
 
 // replyAt returns the place of the thread's reply with a timestamp.
-func (s *sender) replyAt(ts string) outgoing.Place {
-	return outgoing.Place{Channel: s.state.Root.Channel, TS: ts}
+func (s *sender) replyAt(ts string) outgoing.Location {
+	return outgoing.Location{Channel: s.state.Root.Channel, TS: ts}
 }
 
 // linkTo links to a card, or names its channel if it is not posted.
@@ -194,7 +194,7 @@ func (s *sender) deliverReleased() error {
 
 // deliverOpening posts the first message of a task's or an alert's thread, which becomes the root.
 func (s *sender) deliverOpening(n outgoing.Notice) error {
-	root, err := s.post(n.Place, render.ThreadNotice(n))
+	root, err := s.post(n.Location, render.ThreadNotice(n))
 	if err != nil {
 		return err
 	}
@@ -263,7 +263,7 @@ func (s *sender) replaceRoot() error {
 		s.state.Outdated = append(s.state.Outdated, s.state.Root) // These are the posts that need an update.
 		return s.drawRoot()
 	}
-	to := outgoing.Place{Channel: s.state.Root.Channel}
+	to := outgoing.Location{Channel: s.state.Root.Channel}
 	if _, inSlack := threadOf(conversation); inSlack {
 		snapshot, err := s.Store.Peek(s.ctx, conversation)
 		if err != nil {

@@ -10,13 +10,13 @@ import (
 
 // ConversationAt returns the ID of the conversation in the Slack thread whose first message is p. An example
 // is "C0123-1712345678.000100".
-func ConversationAt(p outgoing.Place) string { return p.Channel + "-" + p.TS }
+func ConversationAt(p outgoing.Location) string { return p.Channel + "-" + p.TS }
 
 // threadOf undoes ConversationAt. It reports false for a conversation that did not begin in Slack.
-func threadOf(conversation string) (outgoing.Place, bool) {
+func threadOf(conversation string) (outgoing.Location, bool) {
 	channel, ts, _ := strings.Cut(conversation, "-")
 	// A Slack channel's ID has no lower-case letters, which tells it from the start of any other conversation's ID.
-	return outgoing.Place{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
+	return outgoing.Location{Channel: channel, TS: ts}, channel != "" && channel == strings.ToUpper(channel)
 }
 
 // Subjects records what each Slack thread that the bot began is about, so that a message written there can be traced

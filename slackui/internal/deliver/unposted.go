@@ -52,7 +52,7 @@ func (s *sender) deliverUnposted(channel string) error {
 	if lines == nil {
 		return nil
 	}
-	if _, err := s.post(outgoing.Place{Channel: channel}, render.Unposted(lines)); err != nil {
+	if _, err := s.post(outgoing.Location{Channel: channel}, render.Unposted(lines)); err != nil {
 		return err
 	}
 	return s.saveAndResetFailures(work.Commit{Dequeue: len(lines)})

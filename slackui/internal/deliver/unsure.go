@@ -23,7 +23,7 @@ import (
 const landsWithin = 2 * client.CallTimeout
 
 // updateCard gives one post of the card new content.
-func (s *sender) updateCard(at outgoing.Place, m render.Message) error {
+func (s *sender) updateCard(at outgoing.Location, m render.Message) error {
 	return s.send(at.Channel, "chat.update", func() error {
 		return s.sendCard(at, func(ctx context.Context) error {
 			err := s.Client.UpdateMessage(ctx, at, m)
@@ -37,7 +37,7 @@ func (s *sender) updateCard(at outgoing.Place, m render.Message) error {
 
 // postCard posts the card as a new message, which becomes the root: the post that replies go under.
 func (s *sender) postCard(m render.Message) error {
-	to := outgoing.Place{Channel: s.cardChannel()}
+	to := outgoing.Location{Channel: s.cardChannel()}
 	paceKey := to.Channel // Slack limits the rate of posts by channel, and that of other calls by method.
 	return s.send(to.Channel, paceKey, func() error {
 		return s.sendCard(to, func(ctx context.Context) error {
@@ -55,14 +55,14 @@ func (s *sender) postCard(m render.Message) error {
 // sendCard makes a call that shows the card at a place, which has no TS for a new post. Before the call it stores
 // that the result is unknown, so that the next sender redraws the card if this one dies. It takes that back once
 // the result is clear.
-func (s *sender) sendCard(at outgoing.Place, call func(context.Context) error) error {
+func (s *sender) sendCard(at outgoing.Location, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(s.ctx, client.CallTimeout)
 	defer cancel()
 	before := s.state.unsure
 	s.state.noteSend(at)
 	// Before a new post, wait until every Redis replica holds the note. If it were lost, nobody would look for the post.
 	isNewPost := at.TS == ""
-	if err := s.saveProgress(work.Commit{Barrier: isNewPost}); err != nil {
+	if err := s.saveProgress(work.Commit{WaitForRedisReplicas: isNewPost}); err != nil {
 		return storeError{err}
 	}
 	err := call(ctx)
@@ -99,7 +99,7 @@ type unsure struct {
 
 // noteSend notes a send that may land late, and puts the redraw off until it cannot. The place has no TS for a new
 // post.
-func (u *unsure) noteSend(at outgoing.Place) {
+func (u *unsure) noteSend(at outgoing.Location) {
 	u.Redraw = time.Now().Add(landsWithin)
 	if at.TS == "" && !slices.Contains(u.PostedIn, at.Channel) {
 		u.PostedIn = append(slices.Clone(u.PostedIn), at.Channel)
@@ -110,10 +110,10 @@ func (u *unsure) noteSend(at outgoing.Place) {
 // losing its lease. If this process was paused, that send may have come after the next sender's redraw, so another
 // redraw is needed.
 func (s *sender) reportUnsaved() error {
-	if s.shownSinceCommit == (outgoing.Place{}) {
+	if s.shownSinceCommit == (outgoing.Location{}) {
 		return nil
 	}
-	notice := outgoing.Notice{Thread: s.thread, Kind: outgoing.Overwritten, Place: s.shownSinceCommit}
+	notice := outgoing.Notice{Thread: s.thread, Kind: outgoing.Overwritten, Location: s.shownSinceCommit}
 	return s.Store.Commit(s.ctx, &work.Commit{Label: work.LabelDelivery, Notices: []outgoing.Notice{notice}})
 }
 
@@ -139,7 +139,7 @@ func (s *sender) findLostPosts() error {
 			posts, err := s.Client.CardPosts(s.ctx, channel, card.Steps[0].Created)
 			for _, post := range posts {
 				if post.Card == card.ID {
-					s.trackPost(post.Place)
+					s.trackPost(post.Location)
 				}
 			}
 			return err

@@ -123,7 +123,7 @@ func (f *field) listAsLines(hidden *mask.Hidden) (_ string, secrets []mask.Span,
 	var lines []string
 	offset := 0
 	for i, item := range items {
-		text := jsonval.Text(item)
+		text := jsonval.StringOrJSON(item)
 		if !render.IsScalar(item) || !canStandAsLine(text) {
 			return "", nil, false
 		}
@@ -199,7 +199,7 @@ func (f *field) menu() *slack.SelectBlockElement {
 	menu := &slack.SelectBlockElement{Type: slack.OptTypeStatic, ActionID: render.InputAction, Placeholder: render.Plain(notSet)}
 	var options []*slack.OptionBlockObject
 	for i, choice := range f.choices {
-		label := []rune(plaintext.Spell(strings.ReplaceAll(jsonval.Literal(choice), "\n", " ")))
+		label := []rune(plaintext.SpellInvisible(strings.ReplaceAll(jsonval.Literal(choice), "\n", " ")))
 		// Slack allows 75 characters. Long choices tend to differ at one end, and the number tells the others apart.
 		if len(label) > 75 {
 			label = []rune(fmt.Sprintf("%d. %s…%s", i+1, string(label[:30]), string(label[len(label)-36:])))

@@ -36,14 +36,14 @@ func (rcv *Receiver) connect(ctx context.Context, c command, label string) rende
 	case people.NotAllowed.Is(err):
 		return render.Says("You may not have a token. Whoever runs this bot can add you under `personal_tokens`.")
 	case errors.Is(err, tokens.ErrTooMany):
-		return render.Says("No token was made, since "+err.Error()+". End one with "+c.usage("disconnect ID")+".", list)
+		return render.Says("No token was made, since "+err.Error()+". End one with "+c.asCode("disconnect ID")+".", list)
 	case err != nil:
 		rcv.Log.Warn("cannot give a personal token", "user", c.User, "error", err)
 		return render.Says("I cannot make a token just now. Try again in a moment.")
 	}
 	newID := owned[len(owned)-1].ID
 	words := "Here is your token, which only you can see. It can ask in your name, but never decide. It lasts 90 days, or until " +
-		c.usage("disconnect "+newID) + "."
+		c.asCode("disconnect "+newID) + "."
 	return render.Says(words,
 		render.Listing("In your shell", fmt.Sprintf("export MASTBOT_URL=%s\nexport MASTBOT_TOKEN=%s", rcv.URL, token)),
 		render.Listing("For Claude Code", `claude mcp add --transport http mastbot "$MASTBOT_URL/mcp" --header "Authorization: Bearer $MASTBOT_TOKEN"`),
@@ -63,7 +63,7 @@ func (rcv *Receiver) disconnect(ctx context.Context, c command, name string) ren
 	case count > 1:
 		return render.Says(fmt.Sprintf("%d of your tokens have ended.", count))
 	case name != "":
-		return render.Says("You have no token with that ID or label, so *none has ended*. " + c.usage("disconnect") + " ends all of yours.")
+		return render.Says("You have no token with that ID or label, so *none has ended*. " + c.asCode("disconnect") + " ends all of yours.")
 	}
 	return render.Says("You have no token.")
 }
@@ -97,7 +97,7 @@ func (rcv *Receiver) signIn(ctx context.Context, c command, text string) render.
 		if err := rcv.SignIn.Confirm(ctx, person, server, code); err != nil {
 			return rcv.signInFailed(c, server, err)
 		}
-		return render.Says("You are signed in to " + render.Code(server) + ". " + account + " " + c.usage("signout "+server) + " ends that.")
+		return render.Says("You are signed in to " + render.Code(server) + ". " + account + " " + c.asCode("signout "+server) + " ends that.")
 	}
 	link, err := rcv.SignIn.Begin(ctx, person, server)
 	if err != nil {
@@ -131,9 +131,9 @@ func (rcv *Receiver) signInFailed(c command, server string, err error) render.Me
 		return render.Says("None of this bot's servers takes a sign-in.")
 	case errors.Is(err, signin.ErrNoServer):
 		list := render.Listing("", strings.Join(servers, "\n")) // with no heading
-		return render.Says("Name a server that takes a sign-in, as in "+c.usage("signin "+servers[0])+".", list)
+		return render.Says("Name a server that takes a sign-in, as in "+c.asCode("signin "+servers[0])+".", list)
 	case errors.Is(err, signin.ErrWrongCode):
-		again := c.usage("signin " + server)
+		again := c.asCode("signin " + server)
 		return render.Says("*Nothing changed:* " + err.Error() + ". Begin again with " + again + ", and use only your own link.")
 	}
 	return rcv.commandFailed("a sign-in", err) // the first argument names the command in the log

@@ -66,7 +66,7 @@ func (rcv *Receiver) Brief(ctx context.Context, post conversation.Post, since st
 	inChannel := slackid.IsChannel(post.Channel)
 	switch {
 	case inChannel && post.Thread != "":
-		b.addThread(ctx, outgoing.Place{Channel: post.Channel, TS: post.Thread}, since, post.TS, withoutOwn)
+		b.addThread(ctx, outgoing.Location{Channel: post.Channel, TS: post.Thread}, since, post.TS, withoutOwn)
 	case !inChannel && post.Thread == "":
 		// Each of the person's latest messages from the past day began a thread. They come newest first.
 		earlier, err := rcv.Client.LastAsked(ctx, post, earlierThreads)
@@ -74,7 +74,7 @@ func (rcv *Receiver) Brief(ctx context.Context, post conversation.Post, since st
 		for _, first := range earlier {
 			// These threads were other conversations, so each is quoted from its start, with the bot's own messages.
 			const fromTheStart = ""
-			b.addThread(ctx, outgoing.Place{Channel: post.Channel, TS: first.TS}, fromTheStart, post.TS, withOwn)
+			b.addThread(ctx, outgoing.Location{Channel: post.Channel, TS: first.TS}, fromTheStart, post.TS, withOwn)
 		}
 	}
 	slices.Reverse(b.lines)
@@ -102,10 +102,10 @@ func (b *briefing) noteIfFailed(err error, what string) {
 }
 
 // addThread quotes a thread's messages between two timestamps. The bot's own are left out unless withOwn is set.
-func (b *briefing) addThread(ctx context.Context, thread outgoing.Place, since, until string, withOwn bool) {
+func (b *briefing) addThread(ctx context.Context, thread outgoing.Location, since, until string, withOwn bool) {
 	messages, hasUnread, err := b.rcv.Client.ThreadBefore(ctx, thread, since, until)
 	b.noteIfFailed(err, "The rest of this thread")
-	messages = slices.DeleteFunc(messages, func(m client.Written) bool { return m.User == b.rcv.Client.BotID() && !withOwn })
+	messages = slices.DeleteFunc(messages, func(m client.Written) bool { return m.User == b.rcv.Client.BotUserID() && !withOwn })
 	if hasUnread || len(messages) > briefMessages {
 		b.noteMissing("Part of this thread: only its first message and %d later ones are read.", briefMessages-1)
 		// Keep the first message, which usually says what the thread is about, and the latest ones that were read.
@@ -120,12 +120,12 @@ func (b *briefing) addThread(ctx context.Context, thread outgoing.Place, since, 
 			continue
 		}
 		q := quotation{From: name, At: client.TimeOf(m.TS).UTC().Format("2006-01-02 15:04 UTC"), Text: m.Text}
-		if byApp || m.User == b.rcv.Client.BotID() { // An app's content is in its blocks. Its Text is only for notifications.
+		if byApp || m.User == b.rcv.Client.BotUserID() { // An app's content is in its blocks. Its Text is only for notifications.
 			q.Text = cmp.Or(client.TextIn(m.Blocks), m.Text)
 		}
 		b.addCarried(ctx, m.Carried, q)
 		// readable turns Slack's markup into what the author typed, and drops mentions of the user that it is given.
-		q.Text = readable(q.Text, b.rcv.Client.BotID())
+		q.Text = withoutMarkup(q.Text, b.rcv.Client.BotUserID())
 		b.add(q)
 	}
 }
@@ -133,7 +133,7 @@ func (b *briefing) addThread(ctx context.Context, thread outgoing.Place, since, 
 // vetAuthor names who wrote something, and reports whether they may be quoted. If the author is an app, or a person who
 // may not ask the agent, it sets Unvetted, so that the turn's calls need approval. byApp is set if the message has a bot ID.
 func (b *briefing) vetAuthor(ctx context.Context, user, appName string, byApp bool) (name string, quotable bool) {
-	if user == b.rcv.Client.BotID() {
+	if user == b.rcv.Client.BotUserID() {
 		return "you, or the bot on your behalf", true
 	}
 	app := cmp.Or(appName, "an app") + " (not a person)"
@@ -174,7 +174,7 @@ func (b *briefing) addCarried(ctx context.Context, c client.Carried, q quotation
 	}
 	for _, a := range slices.Backward(c.Attachments) {
 		const keepAllMentions = ""
-		inner := quotation{From: "attached to " + q.From, At: q.At, Text: readable(a.Words(), keepAllMentions)}
+		inner := quotation{From: "attached to " + q.From, At: q.At, Text: withoutMarkup(a.Words(), keepAllMentions)}
 		if a.AuthorID+a.AuthorName != "" || a.Text != "" { // It is a forwarded message or a link's preview, with its own author.
 			const byApp = false // An attachment has no bot ID.
 			name, quotable := b.vetAuthor(ctx, a.AuthorID, a.AuthorName, byApp)
@@ -197,6 +197,6 @@ func (b *briefing) add(q quotation) {
 	default:
 		b.room -= len(q.Text)
 		b.lines = append(b.lines, jsonval.Compact(q))
-		b.Quoted = append(b.Quoted, q.Text) // The bare text is kept too, to be searched for secrets.
+		b.QuotedTexts = append(b.QuotedTexts, q.Text) // The bare text is kept too, to be searched for secrets.
 	}
 }

@@ -27,7 +27,7 @@ type command struct {
 // person who typed it sees the answer.
 func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
 	// With "" for the bot's ID, no mention is dropped.
-	text := readable(c.Text, "")
+	text := withoutMarkup(c.Text, "")
 	word, rest := text, ""
 	if i := strings.IndexFunc(text, unicode.IsSpace); i >= 0 {
 		word, rest = text[:i], strings.TrimSpace(text[i:])
@@ -56,19 +56,19 @@ func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
 	return receipt{body: map[string]any{"response_type": slack.ResponseTypeEphemeral, "text": m.Text, "blocks": m.Blocks}}
 }
 
-// usage writes a subcommand as code, under the name that this workspace gave the slash command. So "unfreeze" may
+// asCode writes a subcommand as code, under the name that this workspace gave the slash command. So "unfreeze" may
 // become `/mastbot unfreeze`.
-func (c command) usage(words string) string {
+func (c command) asCode(words string) string {
 	return render.Code(strings.TrimSpace(cmp.Or(c.Name, "/mastbot") + " " + words))
 }
 
 func help(c command) render.Message {
 	return render.Says(strings.Join([]string{
-		c.usage("") + " lists the cards that wait for you.",
-		c.usage("freeze REASON") + " keeps every change from starting, and " + c.usage("unfreeze") + " ends that. To narrow either, begin with `server:NAME`, `rule:NAME` or `caller:NAME`.",
-		c.usage("clear CALLER") + " withdraws all of one caller's open requests.",
-		c.usage("connect LABEL") + " gives you a token for your own agent, if this bot hands those out. " + c.usage("disconnect LABEL") + " ends it, or all of yours with no label.",
-		c.usage("signin SERVER") + " lets agents use your own account on a server, and " + c.usage("signout SERVER") + " ends that.",
+		c.asCode("") + " lists the cards that wait for you.",
+		c.asCode("freeze REASON") + " keeps every change from starting, and " + c.asCode("unfreeze") + " ends that. To narrow either, begin with `server:NAME`, `rule:NAME` or `caller:NAME`.",
+		c.asCode("clear CALLER") + " withdraws all of one caller's open requests.",
+		c.asCode("connect LABEL") + " gives you a token for your own agent, if this bot hands those out. " + c.asCode("disconnect LABEL") + " ends it, or all of yours with no label.",
+		c.asCode("signin SERVER") + " lets agents use your own account on a server, and " + c.asCode("signout SERVER") + " ends that.",
 		"Mention me, or send me a message, to talk to the agent. Say only `stop` in its thread to stop it.",
 	}, "\n"))
 }
@@ -82,7 +82,7 @@ func (c command) freezeOrder(text string) requests.Order {
 // freeze keeps changes from starting. text is the reason, and may begin with a scope, as in "server:db bad migration".
 func (rcv *Receiver) freeze(ctx context.Context, c command, text string) render.Message {
 	if text == "" {
-		return render.Says("Nothing is frozen yet. Give a reason: " + c.usage("freeze REASON") + ".")
+		return render.Says("Nothing is frozen yet. Give a reason: " + c.asCode("freeze REASON") + ".")
 	}
 	covered, err := rcv.Requests.Freeze(ctx, c.freezeOrder(text))
 	// covered.Unknown is set if the text has a scope that names nothing known. The freeze then covers everything.
@@ -96,9 +96,9 @@ func (rcv *Receiver) freeze(ctx context.Context, c command, text string) render.
 	case err != nil:
 		return rcv.commandFailed("a freeze", err)
 	case covered.Scope != "":
-		return render.Says("Approvals are frozen for " + render.Code(covered.Scope) + ". None of its changes starts until " + c.usage("unfreeze "+covered.Scope) + ".")
+		return render.Says("Approvals are frozen for " + render.Code(covered.Scope) + ". None of its changes starts until " + c.asCode("unfreeze "+covered.Scope) + ".")
 	}
-	return render.Says(unknown + "Approvals are frozen. No change starts until " + c.usage("unfreeze") + ".")
+	return render.Says(unknown + "Approvals are frozen. No change starts until " + c.asCode("unfreeze") + ".")
 }
 
 // unfreeze ends a freeze, and lists those that are left. text may begin with the scope of the freeze to end.
@@ -134,7 +134,7 @@ func (rcv *Receiver) commandFailed(what string, err error) render.Message {
 func (rcv *Receiver) clear(ctx context.Context, c command, caller string) render.Message {
 	caller = strings.Trim(caller, "`")
 	if caller == "" {
-		return render.Says("Nothing was withdrawn. Name the caller as its cards do: " + c.usage("clear CALLER") + ".")
+		return render.Says("Nothing was withdrawn. Name the caller as its cards do: " + c.asCode("clear CALLER") + ".")
 	}
 	count, err := rcv.Requests.Clear(ctx, approval.Person{SlackID: c.User}, caller)
 	switch {

@@ -21,7 +21,7 @@ import (
 // with that conversation. For a message under a card, preface tells the agent which call that is. An open card is
 // also posted again if it was deleted.
 func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS string) (conversation, preface string, err error) {
-	thread := outgoing.Place{Channel: channel, TS: cmp.Or(threadTS, ts)}
+	thread := outgoing.Location{Channel: channel, TS: cmp.Or(threadTS, ts)}
 	if threadTS == "" {
 		return deliver.ConversationAt(thread), "", nil
 	}

@@ -46,7 +46,7 @@ func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 		return receipt{after: func(ctx context.Context) { rcv.publishHome(ctx, e.User) }}
 	}
 	addressed := e.Type == "app_mention" || e.Type == "message" && e.ChannelType == "im"
-	fromPerson := e.User != "" && e.User != rcv.Client.BotID() &&
+	fromPerson := e.User != "" && e.User != rcv.Client.BotUserID() &&
 		slices.Contains([]string{"", "thread_broadcast", "file_share"}, e.Subtype)
 	// Editing a mention sends it again. The intake drops a recent one as a repeat. It may have forgotten an old one,
 	// so that is ignored here.
@@ -69,8 +69,8 @@ func (rcv *Receiver) onMessage(ctx context.Context, p eventPayload) receipt {
 		post.Carried = json.RawMessage(jsonval.Compact(e.Carried))
 	}
 	// key names this one message, so that a repeat of it is dropped.
-	key := deliver.ConversationAt(outgoing.Place{Channel: e.Channel, TS: e.TS})
-	text := readable(e.Text, rcv.Client.BotID())
+	key := deliver.ConversationAt(outgoing.Location{Channel: e.Channel, TS: e.TS})
+	text := withoutMarkup(e.Text, rcv.Client.BotUserID())
 	isDirect := e.ChannelType == "im"
 	isEmpty := text == "" && post.Carried == nil
 	isInChannelThread := e.ThreadTS != "" && !isDirect
@@ -118,14 +118,14 @@ func (rcv *Receiver) onMessage(ctx context.Context, p eventPayload) receipt {
 // bracketed matches Slack's markup for links and mentions: <target> or <target|label>.
 var bracketed = regexp.MustCompile(`<([^<>|]*)(?:\|([^<>]*))?>`)
 
-// readable turns a message's markup into what its author typed. It drops mentions of self, which is the bot's user ID
+// withoutMarkup turns a message's markup into what its author typed. It drops mentions of self, which is the bot's user ID
 // or "". For example:
 //
 //	<!here>                 @here
 //	<#C1|ops>               #ops
 //	<http://a.test|a.test>  a.test
 //	<https://c.test|docs>   docs (https://c.test)
-func readable(text, self string) string {
+func withoutMarkup(text, self string) string {
 	return strings.TrimSpace(render.Unescape(bracketed.ReplaceAllStringFunc(text, func(markup string) string {
 		parts := bracketed.FindStringSubmatch(markup)
 		target, label := parts[1], parts[2]

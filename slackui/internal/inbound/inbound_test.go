@@ -3,7 +3,7 @@ package inbound
 import "testing"
 
 func TestReadable(t *testing.T) {
-	got := readable("<@U0BOT> is <http://a.test|a.test> &lt;b&gt; &amp;lt; in <#C1|ops>? <!here> <https://c.test|docs> <@U0ANA>", "U0BOT")
+	got := withoutMarkup("<@U0BOT> is <http://a.test|a.test> &lt;b&gt; &amp;lt; in <#C1|ops>? <!here> <https://c.test|docs> <@U0ANA>", "U0BOT")
 	if got != "is a.test <b> &lt; in #ops? @here docs (https://c.test) @U0ANA" {
 		t.Fatal(got)
 	}

@@ -74,7 +74,7 @@ func (rcv *Receiver) inbox(ctx context.Context, user string) render.Message {
 }
 
 // inboxRow draws one request of an inbox. post is where its card is, and has no TS if the card is not posted yet.
-func (rcv *Receiver) inboxRow(ctx context.Context, r *approval.View, post outgoing.Place) slack.Block {
+func (rcv *Receiver) inboxRow(ctx context.Context, r *approval.View, post outgoing.Location) slack.Block {
 	where := "The card is not posted yet"
 	if post.TS != "" {
 		where = rcv.Client.Link(ctx, post, "Open the card")
@@ -108,7 +108,7 @@ func (rcv *Receiver) queueCardUpdates(ctx context.Context, waiting ...*approval.
 		if time.Since(last) >= gap {
 			rcv.lastQueued.Add(r.Card(), time.Now())
 			// For this notice, the card's delivery job tries an update, which shows whether the card is still there.
-			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.CardSought})
+			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.RepostIfDeleted})
 		}
 	}
 	if commit.Empty() {

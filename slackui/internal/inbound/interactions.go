@@ -89,7 +89,7 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 	// click.Post is only for a message that shows the card. Withdraw and Page backup are buttons of other messages.
 	isCardButton := action != render.ActionWithdraw && action != render.ActionBackup
 	if isCardButton && in.Container.MessageTS != "" {
-		click.Post = &outgoing.Place{Channel: in.Channel.ID, TS: in.Container.MessageTS}
+		click.Post = &outgoing.Location{Channel: in.Channel.ID, TS: in.Container.MessageTS}
 	}
 	var err error
 	opensModal := false
@@ -97,7 +97,7 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 	case action == render.ActionApprove && !about.MustReadFirst:
 		err = rcv.Requests.Approve(ctx, click, "") // A click carries no note.
 		// The vote is refused as unread if a mask may hide more than a secret. The modal then shows the call unmasked.
-		opensModal = people.Unread.Is(err)
+		opensModal = people.Unrevealed.Is(err)
 	case action == render.ActionWithdraw:
 		err = rcv.Requests.Withdraw(ctx, click)
 	case action == render.ActionUndo: // Its previews may take longer than Slack waits for the acknowledgement.

@@ -42,7 +42,7 @@ func (rcv *Receiver) stop(ctx context.Context, key, conversation string, at time
 // open card, it is the one that asked for the call. At the top of a direct message, it is that of the last thing
 // asked there.
 func (rcv *Receiver) conversationToStop(ctx context.Context, post conversation.Post) (string, error) {
-	thread := outgoing.Place{Channel: post.Channel, TS: cmp.Or(post.Thread, post.TS)}
+	thread := outgoing.Location{Channel: post.Channel, TS: cmp.Or(post.Thread, post.TS)}
 	if post.Thread == "" && !slackid.IsChannel(post.Channel) {
 		const onlyTheLatest = 1
 		earlier, err := rcv.Client.LastAsked(ctx, post, onlyTheLatest)

@@ -160,7 +160,7 @@ func fencedCode(fence *ast.FencedCodeBlock, source []byte) string {
 
 // writeCode writes text in a box with a fixed-width font, over several messages if need be.
 func (w *answerWriter) writeCode(text string) {
-	for _, part := range render.Split(plaintext.Spell(strings.TrimRight(text, "\n")), answerChars) {
+	for _, part := range render.Split(plaintext.SpellInvisible(strings.TrimRight(text, "\n")), answerChars) {
 		w.reserve(part)
 		w.elements = append(w.elements, render.Preformatted(part))
 	}

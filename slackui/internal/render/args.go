@@ -32,7 +32,7 @@ func (r Room) holds(text string) bool {
 func (r Room) cut(text string) (_ string, whole bool) {
 	shown := Excerpt(text, r.Chars)
 	// Spelling never shortens a text, so the test of the lengths only saves spelling out a huge one.
-	whole = len(shown) >= len(text) && shown == plaintext.Spell(text)
+	whole = len(shown) >= len(text) && shown == plaintext.SpellInvisible(text)
 	if strings.Count(shown, "\n") >= r.Lines {
 		firstLines := strings.SplitN(shown, "\n", r.Lines+1)[:r.Lines]
 		return strings.Join(firstLines, "\n") + "…", false
@@ -111,7 +111,7 @@ func showArgument(key string, value any) (name, text string) {
 	const maxInlineBytes = 40 // of a list or an object that is shown as JSON, on one line
 	// A replacement is an old text and its new one. Its keys are a label such as "oldText → newText", and its lines are the diff.
 	if pair, is := value.(replacement); is {
-		return pair.keys, pair.lines
+		return pair.label, pair.diff
 	}
 	name = ShowKey(key)
 	text = jsonval.Literal(value) // compact JSON, but a string is quoted only if it could be misread, as "12" could
@@ -160,7 +160,7 @@ func flatten(path string, value any, lines []string) []string {
 	}
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		if pair, is := object[key].(replacement); is {
-			lines = append(lines, labelledValue(strings.TrimPrefix(path+"."+pair.keys, "."), pair.lines))
+			lines = append(lines, labelledValue(strings.TrimPrefix(path+"."+pair.label, "."), pair.diff))
 		} else {
 			lines = flatten(strings.TrimPrefix(path+"."+ShowKey(key), "."), object[key], lines)
 		}
@@ -198,7 +198,7 @@ func ShowKey(key string) string {
 	if !plainKey().MatchString(key) {
 		key = jsonval.Compact(key)
 	}
-	return plaintext.Spell(key)
+	return plaintext.SpellInvisible(key)
 }
 
 // ShowLines fits the lines of a diff into space, giving each an equal share. It reports whether everything is

@@ -31,7 +31,7 @@ func aboutCaller(card *approval.Card) (blocks []slack.Block) {
 	if r.ShownClaims != nil {
 		var claims []string
 		for _, name := range slices.Sorted(maps.Keys(r.ShownClaims)) {
-			claims = append(claims, labelledValue(name, plaintext.Spell(r.ShownClaims[name])))
+			claims = append(claims, labelledValue(name, plaintext.SpellInvisible(r.ShownClaims[name])))
 		}
 		blocks = append(blocks, Listing("Who asks, as its issuer says", plaintext.Clip(strings.Join(claims, "\n"), 1000)))
 	}

@@ -144,8 +144,8 @@ func targetWord(value any) (word string, ok bool) {
 	if _, isBool := value.(bool); value == nil || isBool || !IsScalar(value) {
 		return "", false
 	}
-	word = jsonval.Text(value)
-	return word, len(word) <= maxBytes && plainTarget().MatchString(word) && plaintext.Spell(word) == word
+	word = jsonval.StringOrJSON(value)
+	return word, len(word) <= maxBytes && plainTarget().MatchString(word) && plaintext.SpellInvisible(word) == word
 }
 
 // manifestOf finds the first argument whose text is a Kubernetes manifest. It returns that argument's key, and the

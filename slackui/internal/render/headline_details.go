@@ -130,7 +130,7 @@ func scriptOf(args approval.Args, keys []string, limit int) (script detail, used
 				used = append(used, argumentsKey)
 			}
 		}
-		text = plaintext.Spell(strings.TrimSpace(text)) // spells out invisible characters
+		text = plaintext.SpellInvisible(strings.TrimSpace(text)) // spells out invisible characters
 		text = strings.ReplaceAll(text, "\n", " ⏎ ")
 		text = strings.Join(strings.Fields(text), " ")
 		script.rank = rankScript
@@ -150,7 +150,7 @@ func commandLine(value any) string {
 	list, _ := value.([]any)
 	words := make([]string, len(list))
 	for i, item := range list {
-		words[i] = jsonval.Text(item)
+		words[i] = jsonval.StringOrJSON(item)
 		if words[i] == "" || strings.ContainsAny(words[i], " \t\n\"'") {
 			words[i] = jsonval.Compact(item)
 		}
@@ -162,7 +162,7 @@ func commandLine(value any) string {
 // Of a value far longer than limit it keeps only the ends.
 func oneLine(value string, limit int) string {
 	value = maskWithSize().ReplaceAllString(value, mask.Mark)
-	return strings.ReplaceAll(plaintext.Spell(clipMiddle(value, 4*limit)), "\n", " ⏎ ")
+	return strings.ReplaceAll(plaintext.SpellInvisible(clipMiddle(value, 4*limit)), "\n", " ⏎ ")
 }
 
 // clipMiddle cuts text to limit characters and keeps both ends, since paths, addresses and commands differ at either.

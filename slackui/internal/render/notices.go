@@ -24,7 +24,7 @@ func ThreadNotice(n outgoing.Notice) Message {
 		m.Text = "New task: " + Notification(n.Text)
 		return m
 	case outgoing.Undelivered:
-		words := "⚠️ I cannot post the approval card in <#" + n.Place.Channel + ">. Nothing runs until it is answered, and I will keep trying."
+		words := "⚠️ I cannot post the approval card in <#" + n.Location.Channel + ">. Nothing runs until it is answered, and I will keep trying."
 		return Says(words, clippedQuote(noCaption, n.Text, 300)...)
 	case outgoing.Held:
 		words := ", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now."

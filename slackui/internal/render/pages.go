@@ -53,10 +53,10 @@ func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args)
 		if card.Shared() && r.State == approval.Rejected {
 			step += "rejected · "
 		}
-		p.add(step+"Change", plaintext.Spell(strings.Join(previewLines(r.Preview), "\n")))
+		p.add(step+"Change", plaintext.SpellInvisible(strings.Join(previewLines(r.Preview), "\n")))
 		text, _ := ShowArgs(args, unlimited)
 		p.add(step+"Arguments", text)
-		p.add(step+whereCaption, plaintext.Spell(strings.Join(placeLines(r), "\n")))
+		p.add(step+whereCaption, plaintext.SpellInvisible(strings.Join(placeLines(r), "\n")))
 	}
 	return p
 }
@@ -70,7 +70,7 @@ func NewFilePages(card *approval.Card, about Ref, files []approval.File) Pages {
 			caption += ", as it was sent before the edit"
 		}
 		text := strings.ReplaceAll(file.Text, "\r\n", "\n")
-		p.add(caption, plaintext.Spell(cmp.Or(text, "(empty)")))
+		p.add(caption, plaintext.SpellInvisible(cmp.Or(text, "(empty)")))
 	}
 	return p
 }

@@ -16,8 +16,8 @@ import (
 
 // replacement is an old text and its new one, shown as one value.
 type replacement struct {
-	keys  string // such as "oldText → newText"
-	lines string // the diff of the two
+	label string // such as "oldText → newText"
+	diff  string // the diff of the two
 }
 
 // pairWords are the words that tell the key of an old text from that of its new one.
@@ -63,7 +63,7 @@ func withReplacements(value any, diff func(from, to string) string) any {
 			before, wasText := object[key].(string)
 			after, isText := object[other].(string)
 			if other != "" && wasText && isText && before != after {
-				object[key] = replacement{keys: ShowKey(key) + " → " + ShowKey(other), lines: diff(before, after)}
+				object[key] = replacement{label: ShowKey(key) + " → " + ShowKey(other), diff: diff(before, after)}
 				delete(object, other)
 			}
 		}

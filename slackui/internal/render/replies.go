@@ -116,7 +116,7 @@ func AskAgain(record *approval.Record, r *approval.View) string {
 func showResult(result approval.Args, space Room) (string, bool) {
 	if output, only := result["output"]; only && len(result) == 1 {
 		object, isObject := output.(approval.Args)
-		if text := jsonval.Text(output); !isObject && strings.TrimSpace(text) != "" {
+		if text := jsonval.StringOrJSON(output); !isObject && strings.TrimSpace(text) != "" {
 			return space.cut(text)
 		}
 		result = object // This is nil if the output was blank text.

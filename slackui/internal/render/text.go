@@ -27,7 +27,7 @@ const (
 	noBlockID = "" // leaves it to Slack to make up a block's ID
 )
 
-// SpellProse writes out invisible characters as [plaintext.Spell] does, but leaves the joiners and spaces that
+// SpellProse writes out invisible characters as [plaintext.SpellInvisible] does, but leaves the joiners and spaces that
 // emoji and some languages need. It also turns CRLF into LF.
 func SpellProse(text string) string {
 	const nonJoiner, joiner, emojiSelector = '\u200c', '\u200d', '\ufe0f'
@@ -39,7 +39,7 @@ func SpellProse(text string) string {
 // Excerpt writes out the invisible characters in text, and cuts it to limit characters. It does not escape it.
 func Excerpt(text string, limit int) string {
 	// The first cut saves spelling out a huge text. The second is needed because spelling makes a text longer.
-	return plaintext.Clip(plaintext.Spell(plaintext.Clip(text, limit)), limit)
+	return plaintext.Clip(plaintext.SpellInvisible(plaintext.Clip(text, limit)), limit)
 }
 
 // proseExcerpt is [Excerpt] with [SpellProse].
