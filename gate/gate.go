@@ -1,8 +1,8 @@
 // Package gate stops an ADK agent's mutating tool calls until someone decides. It is a pair of runner plugins,
 // and needs neither Slack nor Redis. The write gate sees each call before it runs, and validates it, refuses
 // it, lets it through as a read, or parks it. A parked call is an ADK tool confirmation in the session log, so
-// it outlives the process. The outbox, registered first, answers a call that has already ended with what
-// happened the first time.
+// it outlives the process. The other plugin is the outbox, which is registered first. If a verdict arrives for a
+// call that has already ended, the outbox answers with what happened the first time.
 //
 // The gate runs an approved call itself, so that nothing can alter the arguments afterwards. The agent's own
 // BeforeToolCallbacks see a copy of that call first. One that returns a result or an error stops it, and what
@@ -81,8 +81,8 @@ type Config struct {
 // writeGate holds the plugin's callbacks.
 type writeGate struct {
 	Config
-	// Both maps are keyed by agentTool, and filled before each model call. They let the gate judge the calls in a
-	// model's reply, which name their tools only.
+	// Both maps are keyed by an agent's and a tool's name (an agentTool), and filled before each model call. They let
+	// the gate judge the calls in a model's reply, which name their tools only.
 	handOffs sync.Map // holds true for each tool that passes control to another agent
 	servers  sync.Map // holds the name of each tool's MCP server, or ""
 }
@@ -108,13 +108,13 @@ func New(cfg Config) (*plugin.Plugin, error) {
 	return plugin.New(plugin.Config{
 		Name:                  PluginName,
 		OnUserMessageCallback: refuseUngatableAgent,
-		BeforeRunCallback:     rememberRootAgent,
+		BeforeRunCallback:     rememberRootAgent, // so that an agent's own callbacks can be found from its name
 		BeforeModelCallback:   g.beforeModel,
 		AfterModelCallback:    g.afterModel,
 		BeforeToolCallback:    g.beforeTool,
 		AfterToolCallback:     limitResultSize,
 		OnToolErrorCallback:   g.onToolError,
-		OnEventCallback:       failIfAborted,
+		OnEventCallback:       failIfAborted, // lets a tool callback fail the run, with nothing more stored
 	})
 }
 
@@ -144,7 +144,8 @@ func (g *writeGate) onMutation(ruling approval.Ruling) OnMutation {
 	return mode
 }
 
-// judge returns the Gate's ruling, with a Class that is always Denied, ReadOnly or Mutating.
+// judge returns the Gate's ruling, with a Class that is always Denied, ReadOnly or Mutating. Any other class,
+// such as LeftToAgent, is treated as Mutating.
 func (g *writeGate) judge(call approval.Call) approval.Ruling {
 	ruling := approval.Ruling{Class: approval.Mutating}
 	if g.Gate != nil {

@@ -32,9 +32,9 @@ type Caller struct {
 	Show   []string `json:"show,omitempty"`
 	// Owner counts as the requester: an approver's name, a Slack user ID, or "none", which is the default.
 	Owner string `json:"owner,omitempty"`
-	// Servers names the MCP servers that it may use. The default is all.
+	// Servers names the MCP servers that it may use. Nil, the default, allows all, and an empty list allows none.
 	Servers []string `json:"servers,omitzero"`
-	// Tools holds globs that narrow CallerTools for this caller. The default is all of them.
+	// Tools holds globs that narrow Config.CallerTools for this caller. Nil, the default, leaves all of them.
 	Tools []string `json:"tools,omitzero"`
 	// Hold is how long a call through the gateway waits for its outcome: 45 seconds by default.
 	Hold time.Duration `json:"hold,omitempty"`
@@ -130,6 +130,7 @@ func (p *Policy) CheckServers(servers []string) error {
 	for i, entry := range p.config.PersonalTokens {
 		check(p.personalPath(i), entry.Servers)
 	}
+	// A deny entry or a rule names a server in its condition, as in server == 'db'.
 	c.checkComparedStrings(p.denyAndRules(), "server", serverCheck(servers))
 	return errors.Join(c.faults...)
 }
@@ -189,7 +190,7 @@ func (p *Policy) JudgeAsked(call approval.Call) approval.Ruling {
 }
 
 // AsStep returns the ruling on a call as a step of a caller's plan, given the ruling that it would get alone. In a plan
-// a read waits for its turn, so it is classed as a change.
+// a read waits for the steps before it, so it is classed as a change.
 func (p *Policy) AsStep(call approval.Call, alone approval.Ruling) approval.Ruling {
 	if alone.Class != approval.ReadOnly {
 		return alone
@@ -197,7 +198,8 @@ func (p *Policy) AsStep(call approval.Call, alone approval.Ruling) approval.Ruli
 	return approval.Ruling{Class: approval.Mutating, OnMutation: p.OnMutationOf(call)}
 }
 
-// Owner returns who counts as the requester of a listed caller's calls, or nil.
+// Owner returns who counts as the requester of a caller's calls. It is nil if the caller has no owner, or is not in
+// Config.Callers, as a person's own agent is not.
 func (p *Policy) Owner(caller string) *approval.Person {
 	owner := cmp.Or(p.config.Callers[caller].Owner, noOwner)
 	if owner == noOwner {

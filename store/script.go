@@ -20,6 +20,9 @@ import (
 
 // This file builds and sends calls of lua/commit.lua, the Lua script that applies each commit. Go lists the checks and
 // the writes. Redis runs them atomically, and writes nothing if a check fails.
+//
+// Each replica has a commit log, which is a Redis stream of its own writes. If the last entry that it saw is missing,
+// Redis has lost commits. Store.detector remembers that entry, and the Guard (guard.go) looks into a suspected loss.
 
 // The Lua scripts. intact.lua is no script by itself: it defines a function that two of them call.
 var (
@@ -40,9 +43,9 @@ var (
 )
 
 // script builds one call of commit.lua. All checks run before any write, whatever the order in which they were
-// added. A value that cannot be encoded sets err, and Store.run then sends nothing.
+// added. A value that cannot be encoded sets err, and runScript then sends nothing.
 type script struct {
-	label         work.Label
+	label         work.Label // the kind of commit, such as a verdict or a change to a lease
 	sealer        sealer
 	token         string    // the version of all that is saved, by which Redis also recognises a resend; or noToken
 	deadline      time.Time // the commit is refused from then on; zero for never
@@ -64,7 +67,8 @@ type job struct {
 	name  string
 }
 
-// newScript returns a script with no steps. It has the three keys that commit.lua always expects first.
+// newScript returns a script with no steps. It has the three keys that commit.lua always expects first. They are the
+// one by which a resend is recognised, the one that says whether a loss is suspected, and this replica's commit log.
 func (s *Store) newScript(label work.Label, token string) *script {
 	return &script{
 		label:  label,
@@ -163,8 +167,8 @@ func (sc *script) marshalAndCheck(value, decoded any) []byte {
 	return text
 }
 
-// save replaces a record that still has *version, or creates one if that is "". It updates *version once the
-// commit has succeeded.
+// save replaces a record, such as a request, that still has *version. It creates one if that is "". A record is a hash
+// of a version and a body. save updates *version once the commit has succeeded.
 func (sc *script) save(key string, version *string, body []byte) {
 	sc.expect(key, versionField, *version)
 	sc.do("HSET", key, versionField, sc.token, bodyField, sc.sealer.seal(key, body))
@@ -176,7 +180,8 @@ func (sc *script) push(key string, value any) {
 	sc.do("RPUSH", key, sc.sealer.seal(key, sc.pack(value)))
 }
 
-// onQueue adds one of commit.lua's steps that take a queue's four keys. Those are sent only once for each queue.
+// onQueue adds one of commit.lua's steps that take a queue's four keys: its jobs by due time, their holders, the list
+// that wakes idle workers, and the counts of failures. Those keys are sent only once for each queue.
 func (sc *script) onQueue(step string, q work.Queue, args ...any) {
 	if sc.queues[q] == 0 {
 		sc.queues[q] = len(sc.keys) + 1
@@ -222,7 +227,7 @@ func (sc *script) release(l work.Lease, next work.Reschedule) {
 	} else if l.Failures > 0 {
 		sc.do("HDEL", failingKey(l.Queue), l.Job)
 	}
-	// If the job's record no longer has the version next.Seen, the job is due at once instead.
+	// jobKey is the record that the job is about. If that no longer has next.SeenVersion, the job is due at once instead.
 	keys := append(queueKeys(l.Queue), jobKey(l))
 	sc.step(&sc.writes, "release", keys, l.Job, delayMillis, next.SeenVersion)
 }
@@ -284,8 +289,8 @@ const (
 	refuseAndLog = "trail" // that, and add an entry to this replica's commit log, by which a later loss is noticed
 )
 
-// send makes one try at a script. Leases and recoveries go through even during a suspected loss, and so does
-// everything in a Store that no Guard has joined.
+// send makes one try at a script. A commit that only changes a lease, or that recovers from a loss, goes through even
+// during a suspected loss. So does every commit of a Store on which Guard.Join has not been called.
 func (s *Store) send(ctx context.Context, sc *script) error {
 	seen := s.detector.current()
 	wait := noWait
@@ -296,7 +301,7 @@ func (s *Store) send(ctx context.Context, sc *script) error {
 	switch {
 	case !seen.joined, sc.label == work.LabelLease, sc.label == work.LabelRecovery:
 		lossMode = ignoreLoss
-	case sc.mustBeDurable && seen.notDurable != nil:
+	case sc.mustBeDurable && seen.notDurable != nil: // the Guard has found that this Redis could lose commits
 		return seen.notDurable
 	case sc.mustBeDurable:
 		lossMode = refuseAndLog
@@ -304,7 +309,8 @@ func (s *Store) send(ctx context.Context, sc *script) error {
 		lossMode = refuseOnLoss
 	}
 	recogniseResend := sc.token != noToken
-	header := []any{string(sc.label), recogniseResend, millis(sc.deadline), lossMode, seen.entry}
+	lastLogEntry := seen.entry
+	header := []any{string(sc.label), recogniseResend, millis(sc.deadline), lossMode, lastLogEntry}
 	endOfChecks := []any{"checked", 1, 0} // a step that tests the deadline; its key is unused, and it has no arguments
 	args := slices.Concat(header, sc.checks, endOfChecks, sc.writes)
 
@@ -312,7 +318,8 @@ func (s *Store) send(ctx context.Context, sc *script) error {
 	err := s.withLuaLoaded(ctx, commitScript, func() error {
 		return s.roundTrip(ctx, wait, func(p redis.Pipeliner) { reply = commitScript.EvalSha(ctx, p, sc.keys, args...) })
 	})
-	// After work.ErrUnconfirmed the script has still run, and its reply may show that it wrote nothing.
+	// work.ErrUnconfirmed means that the write is not known to be durable. The script has still run, and its reply may
+	// show that it wrote nothing.
 	if err != nil && !errors.Is(err, work.ErrUnconfirmed) {
 		return err
 	}

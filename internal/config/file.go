@@ -141,6 +141,7 @@ func (e *readOnlyEntry) UnmarshalYAML(node *yaml.Node) error {
 	return node.Load((*match)(e), yaml.WithKnownFields())
 }
 
+// denyEntry is an entry of deny. The call key that Call matches is the whole call as text, as in tool(a=1, name=web).
 type denyEntry struct {
 	Match  match  `yaml:",inline"`
 	Call   string `yaml:"call" doc:"A glob on the full call key, such as delete(*name=kube-*."`
@@ -207,6 +208,7 @@ func (p *pin) UnmarshalYAML(node *yaml.Node) error {
 	return nil
 }
 
+// diffSection holds two CEL expressions: one for the value as it is now, and one for what the call would make it.
 type diffSection struct {
 	From string `yaml:"from" required:"true"`
 	To   string `yaml:"to" required:"true"`

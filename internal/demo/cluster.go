@@ -68,7 +68,8 @@ var scriptedPolicy = policy.Config{
 var bothApprovers = policy.Terms{Require: map[string]int{"sre": 2}}
 
 // previewOf makes a card show one field of a deployment as it is now, and as the call would set it. The field is pinned,
-// so the call does not run if the field changes meanwhile.
+// so the call does not run if the field changes meanwhile. The expressions here and below are CEL, in which args is the
+// call's arguments, and result is what get_deployment returned.
 func previewOf(field string) *policy.Preview {
 	return &policy.Preview{
 		Tool: "get_deployment",
@@ -88,7 +89,8 @@ var isFast = &policy.Postcheck{
 	Within: 2 * time.Second,
 }
 
-// undoOf makes an Undo that calls the tool again, with the value that the field had before.
+// undoOf makes an Undo that calls the tool again, with the value that the field had before. In CEL, before is
+// the preview's result, so the rule needs a preview too.
 func undoOf(tool, field string) *policy.Undo {
 	return &policy.Undo{Tool: tool, Args: fmt.Sprintf("{'deployment': args.deployment, '%s': before.%[1]s}", field)}
 }

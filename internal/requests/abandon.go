@@ -25,7 +25,7 @@ func Abandon(ctx context.Context, store Store) ([]string, error) {
 	rewind := work.Commit{
 		Label:                work.LabelOperator,
 		WaitForRedisReplicas: true,
-		Restored:             now,
+		Restored:             now, // makes the store count this as a rewind
 		Audit:                rewindAudit("An operator said that Redis was restored from a backup."),
 	}
 	if err := store.Commit(ctx, &rewind); err != nil {
@@ -41,14 +41,14 @@ func Abandon(ctx context.Context, store Store) ([]string, error) {
 // warning on their cards. A request that cannot be read is logged, and is not an error.
 func (s *Service) Recover(ctx context.Context, suspicion work.SuspectedLoss) error {
 	base := work.Commit{Label: work.LabelRecovery, Recovering: &suspicion}
-	if suspicion.Rewound {
+	if suspicion.Rewound { // the loss is certain
 		if err := s.recordRewind(ctx, base); err != nil {
 			return err
 		}
 	}
 	_, err := changeEachOpen(ctx, s.cfg.Store, base, func(c Change, r *approval.Request) {
-		// A card in Slack may show a verdict that Redis has forgotten. If the cards could not be read, each takes no
-		// vote until it has been. A running request is left out, since only its runner may write it.
+		// A card in Slack may show a verdict that Redis has forgotten. If Slack could not be asked about that, each card
+		// takes no vote until it has been read back. A running request is left out, since only its runner may write it.
 		if suspicion.SlackUnchecked && r.HasCard() && r.State.Stoppable() {
 			r.ReadBackDue = true
 			c.save(r)
@@ -60,7 +60,7 @@ func (s *Service) Recover(ctx context.Context, suspicion work.SuspectedLoss) err
 		case r.State == approval.Approved:
 			c.abandon(r, "Redis was restarted or replaced, and nobody could tell whether it had forgotten a run of this call.")
 		case r.State == approval.Pending && !r.Doubted:
-			r.Doubted = true
+			r.Doubted = true // puts the warning on its card
 			c.save(r)
 		}
 	})
@@ -88,11 +88,12 @@ func (s *Service) NoteReadBack(ctx context.Context, card string) error {
 	return s.cfg.Store.Commit(ctx, commit)
 }
 
-// recordedRewinds holds a flag for each rewind that is in the audit log, by the token of its suspected loss.
+// recordedRewinds holds a flag for each rewind that is in the audit log, by the random ID (Token) of its suspected loss.
 var recordedRewinds = work.Kind[work.Flag]{Prefix: "rewound:", Life: work.KeyLife}
 
 // recordRewind writes a rewind's audit record, unless that is done already. It must come before
 // any other record of the recovery, so that it stands right after the gap that the lost records left in the log's numbers.
+// commit.Recovering must be set.
 func (s *Service) recordRewind(ctx context.Context, commit work.Commit) error {
 	recorded, err := recordedRewinds.Read(ctx, s.cfg.Store, commit.Recovering.Token)
 	if err != nil || recorded.Exists() {

@@ -24,6 +24,7 @@ const connectTimeout = time.Minute
 
 // client is the link to a server for one caller, or for the bot itself. It has at most one session at a time.
 // It embeds the server, so c.URL, c.Command and c.OAuth are the server's settings, and c.own is the bot's own client.
+// A server with no URL runs as a child process.
 type client struct {
 	*server
 	// person is the Slack ID of the person whose account the client uses. It is "" unless each person signs in to the
@@ -49,7 +50,7 @@ type connection struct {
 }
 
 // connect returns the current session, and makes one if there is none. It does not check that the session still
-// answers.
+// answers. With OAuth, it first gets the current token, and drops a session that belongs to an earlier sign-in.
 func (c *client) connect(ctx context.Context) (*connection, error) {
 	if err := c.authorize(ctx); err != nil {
 		return nil, err
@@ -109,13 +110,13 @@ func (c *client) handshake(ctx context.Context, revision string) (*connection, *
 	}
 	session := &connection{}
 	sdk := mcp.NewClient(&mcp.Implementation{Name: "mastbot", Version: "1"}, &mcp.ClientOptions{
-		Capabilities:           &mcp.ClientCapabilities{},
+		Capabilities:           &mcp.ClientCapabilities{},                  // none; with nil, the SDK would offer roots
 		MultiRoundTrip:         &mcp.MultiRoundTripOptions{Disabled: true}, // it would send a call again
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { c.toolsChanged(session) },
 	})
 	stderr := &tail{}
 	transport := c.transport(stderr)
-	ctx, request := observe(ctx, statusOnly)
+	ctx, request := observe(ctx, statusOnly) // request notes the HTTP status of what is sent with this ctx
 	connected, err := sdk.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, misconfigured{fmt.Errorf("cannot connect: %w; install it, and give its arguments in args, not in command", err)}

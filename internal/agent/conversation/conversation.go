@@ -24,13 +24,13 @@ type Message struct {
 	Text         string           `json:"text"`
 	// Shown is what people are shown of the message, as on its cards, if that is not all of Text.
 	Shown string `json:"shown,omitempty"`
-	// Resolves is set on the message that all of a conversation's alerts have resolved. It withdraws the open requests,
-	// with Text as the reason, and begins no turn.
+	// Resolves is set on the message which says that all of a conversation's alerts have resolved. It withdraws the open
+	// requests, with Text as the reason, and begins no turn.
 	Resolves bool `json:"resolves,omitempty"`
 	// Post is where a person wrote it.
 	Post *Post `json:"post,omitempty"`
-	// NewsInterval is set only for news, which is a message that alerts have joined or resolved. News is gathered, and passed
-	// on at most this often.
+	// NewsInterval is set only for news, which is a later message about the conversation's alerts, such as that one more
+	// fires or has resolved. News is gathered, and passed on to the thread and the agent at most this often.
 	NewsInterval time.Duration `json:"gap,omitempty"`
 	// Sent is when its author wrote it, on Slack's clock, or else when it was stored.
 	Sent time.Time `json:"sent,omitzero"`
@@ -42,7 +42,7 @@ type Message struct {
 type Conversation struct {
 	ID      string `json:"id"`
 	Version string `json:"-"`              // "" if it has never been saved
-	User    string `json:"owner"`          // the session's user ID
+	User    string `json:"owner"`          // the session's user ID: the first author's Slack ID, or else ID
 	Turn    *Turn  `json:"turn,omitempty"` // nil between turns
 	// Requests lists the IDs of all the requests that it ever made, so that they are deleted along with it.
 	Requests []string `json:"requests,omitempty"`
@@ -67,9 +67,11 @@ type Conversation struct {
 	NoteForNextMessage string `json:"aside,omitempty"`
 	// SkippedEvents counts the session's first events, which no longer fit the model's context.
 	SkippedEvents int `json:"outgrown,omitempty"`
-	// Refused is set from when the model's provider refuses a turn with HTTP status 400 until it next answers.
+	// Refused is set from when the model's provider refuses a turn with HTTP status 400 until it next answers. A second
+	// such refusal meanwhile sets Turn.WithoutHistory.
 	Refused bool `json:"refused,omitempty"`
-	// Halvings counts the times that the provider has refused a request as too long. Each halves the context.
+	// Halvings counts the times that the provider has refused a model request as too long. Each halves the number of
+	// tokens that later ones may hold.
 	Halvings int       `json:"halvings,omitempty"`
 	Answer   string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
 	Failed   bool      `json:"failed,omitempty"` // the last turn was given up
@@ -88,7 +90,7 @@ type Turn struct {
 	Direct bool `json:"direct,omitempty"`
 	// WithoutHistory gives the model nothing from before this turn, since its provider keeps refusing the conversation.
 	WithoutHistory bool `json:"without_history,omitempty"`
-	// Stopped is set if someone stopped the turn while it was parked. It ends once the session has how each call ended.
+	// Stopped is set if someone stopped the turn while it was parked. It ends once the session records how each call ended.
 	Stopped bool `json:"stopped,omitempty"`
 	// Epoch is that of the turn's message. If the store's is later, Redis may have lost an earlier run of this turn.
 	Epoch int64 `json:"era,omitempty"`
@@ -134,7 +136,8 @@ type Brief struct {
 	Direct bool
 }
 
-// Stop is the people who have asked a conversation to stop.
+// Stop is the people who have asked a conversation to stop. It is stored apart from the Conversation, until the holder
+// of that conversation's lease has checked whether any of them may stop it.
 type Stop struct {
 	By []approval.Person `json:"by"`
 	// At is when each of them last asked, by Slack ID.

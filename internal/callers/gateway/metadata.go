@@ -37,5 +37,6 @@ func (g *Gateway) challenge() string {
 	if len(g.Policy.PersonalIssuers()) == 0 {
 		return "Bearer"
 	}
+	// RFC 9728 puts the resource's own path, /mcp, after the well-known one. Metadata is served there too.
 	return fmt.Sprintf("Bearer resource_metadata=%q", g.URL+MetadataPath+"/mcp")
 }

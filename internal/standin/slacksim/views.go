@@ -10,9 +10,13 @@ import (
 )
 
 // This file keeps the modals and Home tabs that the app shows, and works out what Slack sends when a form is submitted.
-// Its methods of Sim run with the lock held.
+// Its methods of Sim run with the lock held. Both fail and Sim.violation return Slack's refusal of a call, but violation
+// also records it as a mistake of the app's. A Node is any JSON object.
 
 const triggerLife = 3 * time.Second
+
+// maxStackedModals is how many modals Slack lets one user have open, each on top of the last.
+const maxStackedModals = 3
 
 // trigger lets the app open one modal for a user, within triggerLife of that user's click.
 type trigger struct {
@@ -40,7 +44,8 @@ func (v *View) Title() string { return v.Node.Child("title").Str("text") }
 // String is the text that a reader sees, apart from what is in the inputs.
 func (v *View) String() string { return v.Blocks().String() }
 
-// Values returns what each input holds at first, by label.
+// Values returns what each input holds at first, by label. That is its text, the text of a menu's chosen option, or
+// one line for each ticked checkbox.
 func (v *View) Values() map[string]string {
 	values := map[string]string{}
 	for _, input := range v.Blocks().Find("input") {
@@ -64,6 +69,7 @@ func (v *View) ErrorOn(label string) string {
 }
 
 // Rewrites are what Slack or a keyboard may do to the text in an input, even if the user did not edit it.
+// Entities writes &, < and > as HTML entities.
 type Rewrites struct{ Trim, CurlQuotes, CRLF, Entities bool }
 
 func (r Rewrites) apply(text string) string {
@@ -203,7 +209,7 @@ func (s *Sim) applyResponse(user string, submitted *View, response Node, bytes i
 		s.replaceView(next)
 	case "push":
 		s.replaceView(&View{ID: submitted.ID, Node: submitted.Node, Updated: submitted.Updated}) // without its Errors
-		if len(stack) == 3 {
+		if len(stack) == maxStackedModals {
 			s.violation(call, "push_limit_reached")
 			return
 		}

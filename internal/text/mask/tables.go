@@ -24,6 +24,9 @@ var (
 
 // readTable finds the values under secret columns, if this line is a table's header: of CSV, or of a
 // table that a database's client or Markdown draws. It reports whether the line is part of a table.
+//
+// It is called for each secret's name that has no value after it. The scan's tableEnd and headerEnd are where the last
+// table, and the last line that was tried as a header, end in the text.
 func (s *scan) readTable() bool {
 	const longestHeader = 2000
 	header := s.text[s.lineStart:s.lineEnd]
@@ -48,7 +51,7 @@ func (s *scan) readTable() bool {
 	s.tableEnd = s.lineEnd
 	for row := range strings.Lines(s.text[s.lineEnd:]) {
 		cells := strings.Split(row, separator)
-		// A rule, or a row with too many cells, is passed over. A row with too few ends the table.
+		// A drawn line, or a row with too many cells, is passed over. A row with too few ends the table.
 		if len(cells) == len(columns) && !drawnRule().MatchString(row) {
 			s.readRow(s.tableEnd, cells, columns)
 		} else if len(cells) < len(columns) && !drawnRule().MatchString(row) {
@@ -66,14 +69,16 @@ func (s *scan) readRow(at int, cells []string, columns []strength) {
 		start := at + strings.Index(cell, value)
 		found := s.addValue(start, start+len(value), columns[i], noVariable)
 		if found != nil {
-			found.trust = min(found.trust, sureAsData) // if the text is run, the mask may hide part of a command
+			// trust is how sure it is that the mask hides only a value. If the text is run, a cell may be part of a command.
+			found.trust = min(found.trust, sureAsData)
 		}
 		at += len(cell) + 1
 	}
 }
 
 // findInRows says what to hide in a query's result, such as {"columns": ["id", "password"], "rows": [[1, "x"]]}. If
-// no column is secret, or the rows do not fit the columns, it reads rows as any other list.
+// no column is secret, or the rows do not fit the columns, it reads rows as any other list. around is what the keys above
+// rows say of it. The result is a tree of the places to hide, or nil if there are none.
 func (w *walker) findInRows(rows []any, columns any, around surroundings) (hidden *Hidden) {
 	names, _ := columns.([]any)
 	strengths := make([]strength, len(names))

@@ -19,8 +19,8 @@ const maxAckBytes = 19_000
 const minValueChars = 50
 
 // ReviewView returns the modal that follows the Edit form. It shows the edit's before and after, for its author to
-// confirm. ignored names the fields whose change was not taken, because Slack may have made it. Long values are cut
-// until the view fits in maxAckBytes.
+// confirm. about says which card is being edited, and comes back with the submit. ignored names the fields whose change
+// was not taken, because Slack may have made it. Long values are cut until the view fits in maxAckBytes.
 func ReviewView(about render.Ref, review *requests.Review, ignored []string) slack.ModalViewRequest {
 	const noteIsOptional = true
 	about.Draft = review.Draft // The edit is stored as a draft, which the submit names.
@@ -47,13 +47,13 @@ func confirmationWords(review *requests.Review) (submit, consequence string) {
 	} else if review.Missing > 0 {
 		consequence = fmt.Sprintf("Confirming counts as your approval. It will need %d more.", review.Missing)
 	}
-	if len(review.Diff) > 0 && len(review.Call.Votes) > 0 {
+	if len(review.Diff) > 0 && len(review.Call.Votes) > 0 { // those are the votes from before the edit
 		consequence += " Earlier approvals are void."
 	}
 	return submit, consequence
 }
 
-// showEdit draws what an edit changes, the edited call's preview, and its arguments. Each of those may take space.
+// showEdit draws what an edit changes, the edited call's preview, and its arguments. space limits each of those separately.
 func showEdit(review *requests.Review, ignored []string, space render.Room) []slack.Block {
 	const showFailure = true // of the preview
 	edited := review.Call
