@@ -60,7 +60,7 @@ type Verdict struct {
 }
 
 // Unattended is the Approver of a verdict that no person gave. The tool is not
-// shown such a verdict, so one that asks for confirmation by itself does not run.
+// shown such a verdict, so a tool that asks ADK for a confirmation of its own does not run.
 const Unattended = calls.Unattended
 
 // VerdictSchema describes the payload that a client may send. It has no
@@ -99,6 +99,8 @@ func ConfirmationResponse(v Verdict) map[string]any {
 // DecodeVerdict reads the verdict in a confirmation. A payload that names no
 // verdict falls back on ADK's Confirmed flag. Anything unknown, and a payload
 // that contradicts the flag, is an error: a guess could run what nobody allowed.
+// Any known scope passes here, and so does an edit with no Approver. The gate
+// refuses those that it must when it resumes the call.
 func DecodeVerdict(c *toolconfirmation.ToolConfirmation) (Verdict, error) {
 	if c == nil {
 		return Verdict{}, errors.New("there is no confirmation to read a verdict from")
@@ -151,7 +153,8 @@ func decodePayload(payload any) (Verdict, error) {
 	}
 	if loose.Verdict.Verdict == "" {
 		if loose.Format != nil {
-			// The client has sent back the gate's own Request. Its args are the agent's, and not an edit.
+			// Only a Request, the payload with which the gate parks a call, has that field. So the client has sent that
+			// back, and its args are the agent's, and not an edit.
 			loose.Args = nil
 		}
 		return loose.Verdict, nil

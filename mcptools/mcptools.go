@@ -34,7 +34,8 @@ func Connect(ctx context.Context, servers map[string]Server, log *slog.Logger) (
 }
 
 // Start is like Connect, but goes on without a server that does not answer within a few
-// seconds, and keeps trying it. Give the Set to the bot, in mastbot.Config.Servers.
+// seconds, and keeps trying it. Give the Set to the bot too, in mastbot.Config.Servers,
+// so that callers can reach its tools through the gateway.
 func Start(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
 	return wrap(upstream.Start(ctx, servers, log))
 }
@@ -64,7 +65,7 @@ func (s *Set) Tools(ctx agent.ReadonlyContext) (tools []tool.Tool, _ error) {
 	return tools, nil
 }
 
-// ReadOnly reports whether a server whose hints are trusted calls the tool read-only.
+// ReadOnly reports whether the tool's server marks it with MCP's readOnlyHint, and has TrustReadOnlyHints set.
 func (s *Set) ReadOnly(name string) bool { return s.servers.ReadOnly(name) }
 
 // Unmatched returns an error that names each glob in a server's Tools that matches none of its tools.

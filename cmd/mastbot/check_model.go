@@ -50,6 +50,7 @@ func tryModel(ctx context.Context, file *config.File, set *mcptools.Set) (answer
 	if _, err := ask(ctx, llm, request); err != nil {
 		return answeredBy, err
 	}
+	// A tool whose schema the provider refuses causes no error above: package models leaves it out of the request.
 	if refused := models.RefusedTools(reply); refused != nil {
 		return answeredBy, fmt.Errorf("its provider refuses the schema of %s, which the agent therefore cannot call",
 			strings.Join(refused, ", "))

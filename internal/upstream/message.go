@@ -44,7 +44,8 @@ const (
 )
 
 // readText reads one line, or all of the input. It keeps the first limit() bytes as the head, and calls limit again as
-// the text grows. It returns io.EOF only if there was nothing left to read.
+// the text grows, since a call with a higher limit may begin meanwhile. It returns io.EOF only if there was nothing left
+// to read.
 func readText(ctx context.Context, in *bufio.Reader, limit func() int, upTo extent) (t boundedText, _ error) {
 	large := false // whether this read holds a place in largeReads
 	for {
@@ -102,8 +103,8 @@ var (
 	isErrorTrue = regexp.MustCompile(`[^\\]"isError"\s*:\s*true`)
 )
 
-// parse decodes a JSON-RPC message, and closes its open strings and brackets if the text was cut. It reports false for anything else, such
-// as a line of a server's log.
+// parse decodes a JSON-RPC message, and closes its open strings and brackets if the text was cut. It reports false
+// for anything else, such as a line of a server's log.
 func (t boundedText) parse() (m message, ok bool) {
 	m.text = t.head
 	m.size = t.size
@@ -117,7 +118,8 @@ func (t boundedText) parse() (m message, ok bool) {
 	// If a reply's ID was cut off, it is taken from the tail and put at the front.
 	id := idAtEnd.FindSubmatch(t.tail)
 	lostID := m.cut && m.ID == nil
-	if lostID && id != nil && len(m.text) > len("{}") {
+	hasMembers := len(m.text) > len("{}") // one must follow the comma below
+	if lostID && id != nil && hasMembers {
 		m.ID = id[1]
 		m.Version = "2.0"
 		afterBrace := bytes.TrimSpace(m.text)[1:]

@@ -18,7 +18,8 @@ const stopLookup = time.Second
 var ErrIdle = errors.New("the agent is not working on anything here")
 
 // Stop stores a person's request that a conversation stop. Only an approver, or the person who asked for the turn, may
-// stop it. A stop whose key was seen before is ignored. It returns [ErrIdle] if there is nothing to stop.
+// stop it. key identifies the Slack event that asked, so that one which Slack sends again is ignored. It returns
+// [ErrIdle] if there is nothing to stop.
 //
 // Once Stop has returned nil, the turn starts no call until the conversation's worker has checked the person again.
 // If they may stop it, waiting messages that were sent before askedAt are dropped.

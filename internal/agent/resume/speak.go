@@ -9,7 +9,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// answerKept is how much of the agent's last answer is stored with the conversation, for the API's report on a task.
+// answerKept is how many characters of the agent's last answer are stored with the conversation, for the API's report
+// on a task.
 const answerKept = 4000
 
 // modelText returns what the model wrote in an event, without its thoughts.
@@ -23,8 +24,8 @@ func modelText(event *session.Event) string {
 	return strings.TrimSpace(text.String())
 }
 
-// queueAnswers adds what the model wrote since the last checkpoint to the pending commit, to be posted in the Slack
-// thread. The text is masked only now, when the secrets of the calls beside it are known. The caller holds r.mu.
+// queueAnswers adds what the model wrote since the run's last commit to its next one, to be posted in the Slack thread.
+// The text is masked only now, when the secrets in the calls of the same reply have been learnt. The caller holds r.mu.
 func (r *run) queueAnswers() {
 	for _, event := range r.unsavedEvents {
 		if text := modelText(event); text != "" {

@@ -15,14 +15,16 @@ import (
 
 // The hook runs as one process before a tool call, and as another after it. This file passes a claim from the first to
 // the second, in a private file in the user's cache folder, so that the second can report how the call ended.
+// An event is the JSON that the coding agent gives to either process.
 
 // ticket is what the hook before a call leaves for the one after it. It holds none of the call's arguments.
 type ticket struct {
-	Request, Nonce string // the request's ID, and the nonce that it was claimed with
+	Request, Nonce string // the request's ID, and the random text that ties the report to the claim
 	EditedBy, Note string // who edited the call, and the approver's note; either may be ""
 	Turn           string // from turnDigest
 	Tool           string
-	// Origin is the origin that the bot stored for the request. It is "" if the bot is an earlier release.
+	// Origin is the origin that the bot stored for the request. It is "" if the bot is an earlier release, which
+	// must be sent a simpler report.
 	Origin approval.Origin
 }
 

@@ -65,8 +65,8 @@ func (a Answer) agreesWith(other Answer) bool {
 	return string(a.Result) == string(other.Result) && a.Rule == other.Rule && a.Undo == other.Undo
 }
 
-// requesterOf names a case's requester as the bot would, so an approver goes by name. If the case gives none, it is
-// the caller's owner, or the person whose own agent the caller is.
+// requesterOf names a case's requester as the bot would: an approver by name, and anyone else by Slack ID. If the case
+// gives none, it is the caller's owner, or the holder of the personal token that the caller's name stands for.
 func requesterOf(rules *policy.Policy, c Case) string {
 	requester := c.Requester
 	if owner := rules.Owner(c.Caller); requester == "" && owner != nil {
@@ -87,7 +87,7 @@ func possibleServers(file *config.File, rules *policy.Policy, servers map[string
 	// Servers also use names such as write_file. So only a name with a capital, such as Bash, is surely a coding agent's own.
 	surelyBuiltIn := isHookTool && c.Tool != strings.ToLower(c.Tool)
 	listedForCaller := c.Caller != "" && rules.IsCallerTool(c.Tool)
-	// A tool that callers run themselves is on no server.
+	// A tool that callers run themselves is on no server. Nor is one that is read-only only when a caller runs it.
 	callersRunIt := listedForCaller || rules.ReadsOnlyForCallers(c.Tool) || surelyBuiltIn
 	if c.Origin.CallerRuns() || (c.Origin == "" && callersRunIt) {
 		return []string{""}
@@ -126,7 +126,7 @@ func rulingOn(rules *policy.Policy, call approval.Call) approval.Ruling {
 	if call.Caller == "" && !outsideCallerTools {
 		return rules.Judge(call)
 	}
-	return rules.JudgeAsked(call) // which also holds the call to its caller's lists
+	return rules.JudgeAsked(call) // Judge, but it also denies what caller_tools or the caller's own lists leave out
 }
 
 // effectOf says how far a call reaches, as a condition would see that. It is nil unless the call is a hook's, or has
@@ -227,7 +227,7 @@ func describeUndo(undoer *policy.Undoer, call approval.Call, beforeJSON json.Raw
 	switch {
 	case err == nil:
 		return maskedKey(inverse, secrets)
-	case beforeJSON == nil:
+	case beforeJSON == nil: // inverse names its tool even after an error
 		return inverse.Tool + ", with arguments that depend on before"
 	}
 	return noUndo + ", since " + secrets.Text(err.Error())
@@ -255,7 +255,7 @@ func resultOf(decision calls.Decision, terms approval.Terms) json.RawMessage {
 	case decision == calls.Read:
 		result = "read_only"
 	case decision != calls.Park: // there is no card, so the decision's own name is the result
-	case terms.Seats[0].Role == approval.AnyApprover:
+	case terms.Seats[0].Role == approval.AnyApprover: // the default, which is then the only seat
 		result = anyApprover
 	default:
 		result = terms.Needs() // such as {"sre":2}

@@ -15,7 +15,8 @@ import (
 // programs spell the same setting in several ways, so several keys are often tried.
 //
 // Reading a key of an object also removes it. The keys that are left at the end are those that mastbot has no use for,
-// and the user gets a note that names them.
+// and the user gets a note that names them. A value of the wrong type reads as empty, and adds an error to source.faults.
+// takeText also reads a number or a boolean, as text.
 
 // Server is an entry of mcp_servers.
 type Server struct {
@@ -52,8 +53,8 @@ func (d *Draft) ReadServers(path string) error {
 		return err
 	}
 	d.Servers = map[string]*Server{}
-	d.Variables = map[string]string{}
-	d.Origins = map[string]string{}
+	d.Variables = map[string]string{} // the secret that each variable stands for
+	d.Origins = map[string]string{}   // where the user can find each variable's value
 
 	settings := top.takeObject("mcp") // Gemini CLI's, and that of VS Code's settings.json
 	allowed := settings.takeList("allowed")
@@ -63,13 +64,13 @@ func (d *Draft) ReadServers(path string) error {
 			disabled := slices.Contains(excluded, name) || (allowed != nil && !slices.Contains(allowed, name))
 			s := d.readServer(name, entries.takeObject(name), disabled)
 			if s != nil {
-				d.rewriteValues(name, s, root)
+				d.rewriteValues(name, s, root) // fills in ${workspaceFolder} and the like, and turns secrets into variables
 				d.Servers[name] = s
 			}
 		}
 	}
 	// Taking a key keeps it out of the note on what was not carried over.
-	top.take("inputs") // each becomes a variable where a server uses it
+	top.take("inputs") // VS Code's prompts for values; each becomes a variable where a server uses it
 	top.take("$schema")
 	d.noteUnread(path, top)
 	d.noteUnread("mcp in "+path, settings)

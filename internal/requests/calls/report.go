@@ -27,11 +27,11 @@ func (j Judgement) Report(call approval.Call) map[string]any {
 		report["message"] = "Not run yet: it waits for a person's verdict."
 	case DryRun:
 		report["message"] = "Dry run: this call did not happen and nothing changed. Do not report it as done."
-		report["call"] = call.ShortKey()
+		report["call"] = call.ShortKey() // the tool and its arguments, on one line
 	case Denied:
 		report["error"] = "Not run: denied by policy. " + j.Reason
 		report["instruction"] = cmp.Or(j.Advice, noWorkaround)
-	default:
+	default: // Its arguments are invalid, or it was held back because of another call.
 		report["error"] = "Not run: " + j.Reason
 	}
 	return report
@@ -68,7 +68,7 @@ var endingWords = map[approval.State]struct{ problem, instruction string }{
 func Report(e approval.Ending) map[string]any {
 	facts := map[string]any{"status": string(e.State)}
 	var names []string
-	for _, person := range e.By {
+	for _, person := range e.By { // who approved, rejected or withdrew it
 		names = append(names, person.String())
 	}
 	if len(names) > 0 {
@@ -83,7 +83,7 @@ func Report(e approval.Ending) map[string]any {
 	}
 	if e.Edited != nil && e.State.Started() {
 		facts["edited_by"] = e.Editor.String()
-		facts["executed_args"] = e.Edited
+		facts["executed_args"] = e.Edited // the arguments that replaced the agent's
 		facts["edit"] = EditNotice(e.Editor.String(), "executed_args")
 	}
 	if e.Postcheck != nil {
@@ -121,7 +121,7 @@ func postcheckReport(check approval.Postcheck) map[string]any {
 		report["finding"] = string(check.Finding)
 	}
 	if check.Shown != "" {
-		report["shown"] = check.Shown
+		report["shown"] = check.Shown // what the postcheck last read, or the error of that read
 	}
 	return report
 }

@@ -9,11 +9,15 @@ import (
 // This file judges one simple command of a script, such as "sudo kubectl delete pod web". It looks the program up in
 // the table of programs, and follows a wrapper such as sudo to the command inside. Besides returning a Judgement, the
 // methods add to the reader's Reading: the commands seen, the files named, and the parts of the place that they touch.
+//
+// fits matches a regular expression against a whole text. In one, {settings} stands for the paths of a coding agent's
+// settings, such as .claude. A change there could turn the agent's hook off.
 
 // judgeCommand gives the effect of one simple command, and of those that it runs in turn. input is the here-document or
 // here-string that it reads, or nil.
 func (r *reader) judgeCommand(words []word, input *word) (found Judgement) {
-	if r.wrappers > 0 { // as in env A=1 make; the parser finds assignments only before the outermost command
+	isNested := r.wrappers > 0
+	if isNested { // as in env A=1 make; the parser finds assignments only before the outermost command
 		for _, assignment := range words[:countAssignments(words)] {
 			found = found.Worse(r.judgeVariable(assignment.text))
 			words = words[1:]
@@ -44,7 +48,7 @@ func (r *reader) judgeByTable(words []word, input *word) Judgement {
 		r.Commands = append(r.Commands, textsOf(words))
 		// Codex may call its own tool apply_patch through its shell, with the patch as a here-document.
 		isPatch := name == "apply_patch" && len(words) == 1 && input != nil && !input.varies
-		if isPatch && !r.inSettings {
+		if isPatch && !r.inSettings { // after a cd into the settings, the patch's paths would not show that it changes them
 			const unknownFolder = ""
 			return ReadCall(name, map[string]any{"command": input.text}, unknownFolder, nil).Worse(found)
 		}
@@ -59,7 +63,7 @@ func (r *reader) judgeByTable(words []word, input *word) Judgement {
 	}
 	in := program.parseArgs(arguments, input)
 	r.notePlace(program, in)
-	ofProgram, matched := program.judge(name, in)
+	ofProgram, matched := program.judge(name, in) // matched is nil unless one of the program's rules surely matches
 	found = ofProgram.Worse(found)
 	for _, o := range in.options { // an option may set a variable for the command that the program runs
 		if slices.Contains(program.exports, o.name) && matched != nil && matched.commands != nil {
@@ -94,7 +98,8 @@ func isWrapper(matched *match) bool {
 	if matched == nil || len(matched.commands)+len(matched.scripts) == 0 {
 		return false
 	}
-	onlyThroughOption := matched.next == 0 && matched.scripts == nil
+	tookNoOperand := matched.next == 0
+	onlyThroughOption := tookNoOperand && matched.scripts == nil
 	return !onlyThroughOption
 }
 
@@ -137,13 +142,14 @@ func (r *reader) judgeFiles(words []word, effect Effect) (found Judgement) {
 }
 
 // notePlace records the parts of the call's place, such as its cluster, that a command depends on or may override.
+// The former go in r.Uses, and the latter in r.Sets. e is the table's entry for the command's program.
 func (r *reader) notePlace(e *entry, in *invocation) {
 	r.Uses = append(r.Uses, e.uses...)
 	if r.ranUnknown { // an earlier command could have switched any of them
 		r.Sets = append(r.Sets, e.uses...)
 	}
 	for _, override := range e.sets {
-		if in.try(override).chance >= possible {
+		if in.try(override).chance >= possible { // it matches, or would with some ordinary value of a variable
 			r.Sets = append(r.Sets, override.parts...)
 		}
 	}

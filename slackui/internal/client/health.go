@@ -49,14 +49,14 @@ func (c *Client) Watch(ctx context.Context, log *slog.Logger, identified func())
 	last := "" // sums up the previous try; "" before the first
 	for {
 		pause := time.Second
-		if c.self.Load() != nil {
+		if knowsWhoItIs := c.self.Load() != nil; knowsWhoItIs {
 			identified()
 			pause = checkEvery
 		}
 		if !queue.Sleep(ctx, pause) {
 			return
 		}
-		_, err := c.authenticate(ctx)
+		_, err := c.authenticate(ctx) // This sets c.tokenWorks, and on success c.self.
 		current := fmt.Sprint(err != nil, ErrorCode(err))
 		switch {
 		case current == last, ctx.Err() != nil: // Nothing has changed, or the bot is stopping.

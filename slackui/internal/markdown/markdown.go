@@ -39,7 +39,8 @@ func Answer(source string) []render.Message {
 		w.writeParagraph([]span{{text: source}}, nesting{})
 	}
 	w.flush()
-	if len(w.messages) > maxAnswerParts || len(w.source) < len(source) {
+	wasClipped := len(w.source) < len(source)
+	if len(w.messages) > maxAnswerParts || wasClipped {
 		kept := w.messages[:min(len(w.messages), maxAnswerParts)]
 		return append(kept, render.Says("The agent's answer was cut here: it is too long for Slack."))
 	}
@@ -167,6 +168,7 @@ func (w *answerWriter) writeCode(text string) {
 }
 
 // writeParagraph writes spans as one paragraph, which goes on in the next message if this one fills up.
+// Invisible characters are spelt out, as in ⟨U+202E⟩.
 func (w *answerWriter) writeParagraph(spans []span, in nesting) {
 	var contents *[]slack.RichTextSectionElement // of the paragraph in the current message
 	for _, s := range spans {
@@ -249,7 +251,7 @@ func (w *answerWriter) spansOf(parent ast.Node, style slack.RichTextSectionTextS
 			}
 		case *ast.Link:
 			add(labelledLink(w.spansOf(n, style), string(n.Destination))...)
-			add(span{text: strings.TrimRight(" "+string(n.Title), " "), style: style})
+			add(span{text: strings.TrimRight(" "+string(n.Title), " "), style: style}) // as in [label](address "title")
 		case *ast.Image:
 			add(labelledLink(w.spansOf(n, style), string(n.Destination))...)
 		case *ast.Emphasis:
@@ -264,7 +266,7 @@ func (w *answerWriter) spansOf(parent ast.Node, style slack.RichTextSectionTextS
 	}
 	for i, s := range spans {
 		if !s.link && !s.style.Code {
-			spans[i].text = unescapeNames(s.text)
+			spans[i].text = unescapeNames(s.text) // my\_table becomes my_table
 		}
 	}
 	return spans

@@ -22,7 +22,8 @@ const maxStepsInBlocks = 8
 func isBulk(card *approval.Card) bool { return len(card.Steps) > maxStepsInBlocks }
 
 // drawBulk draws the steps of a bulk card. space is the room for each step's line, and for what the steps of each tool
-// have in common. cutSteps has the numbers of the steps that are not shown in full.
+// have in common. compared has those texts: the common lines by tool, and each step's own line by its index in
+// card.Steps. cutSteps has the numbers of the steps that are not shown in full.
 func drawBulk(card *approval.Card, compared comparison, space Room) (blocks []slack.Block, cutSteps []string) {
 	var common []slack.Block
 	isCommonCut := map[string]bool{} // by tool
@@ -71,7 +72,7 @@ func stepMarks(card *approval.Card, r *approval.View) (marks string) {
 	if r.LatestUndo != nil && r.LatestUndo.Worked {
 		marks += "[undone] "
 	}
-	if r.Proposed != nil {
+	if wasEdited := r.Proposed != nil; wasEdited {
 		marks += "[edited by " + Excerpt(r.Editor.String(), 40) + "] "
 	}
 	if earlier, repeats := card.Repeats[r.ID]; repeats {
@@ -91,7 +92,8 @@ func listings(caption, text string) (blocks []slack.Block) {
 
 // bulkOutcome sums up the steps of a bulk card that are no longer pending, and returns nil if there are none. Steps
 // with the same state and the same people form a group, which gets a line such as "9 of 12: ✅ *succeeded* · approved
-// by ana". Reasons and notes follow, but only those of each group's first step.
+// by ana". Reasons and notes follow, but only those of each group's first step. writePeople decides whether people
+// are only named, or mentioned and so notified.
 func bulkOutcome(card *approval.Card, writePeople func([]approval.Person) string) []slack.Block {
 	const quoteChars = 400
 	var summaries []string     // one for each group
@@ -108,7 +110,7 @@ func bulkOutcome(card *approval.Card, writePeople func([]approval.Person) string
 			continue
 		}
 		summaries = append(summaries, summary)
-		ending := step.Ending // nil until the step has ended
+		ending := step.Ending // nil until the step has ended, which Finding and postcheckDetails allow
 		if ending != nil && step.State != approval.Succeeded {
 			caption := fmt.Sprint("Step ", step.Position()+1)
 			details = append(details, clippedQuote(caption, stateMeanings[step.State]+" "+ending.Reason, quoteChars)...)
