@@ -19,12 +19,14 @@ import (
 
 // This file is the second half of a parked call's life. When a verdict arrives, ADK makes the call again with the
 // verdict as its tool confirmation. The gate checks everything once more, has the Ledger record that the call begins,
-// runs the tool itself, and has the Ledger record the ending.
+// runs the tool itself, and has the Ledger record the ending. The Ledger keeps those records where a crash cannot lose
+// them, and lets a call begin only once.
 
 // resume handles the verdict on a parked call, and returns the result for the agent. A call that has already ended
 // is answered from the Ledger, and does not run again.
 func (g *writeGate) resume(ctx agent.Context, t tool.Tool, args map[string]any) (map[string]any, error) {
-	ending, err := g.Ledger.Ending(ctx) // in case no outbox is registered
+	// The plugin from [NewOutbox] answers such a call before the gate sees it, but that plugin may not be registered.
+	ending, err := g.Ledger.Ending(ctx)
 	if ending == nil && err == nil {
 		ending, err = g.runOnce(ctx, t, args)
 	}
@@ -106,7 +108,7 @@ func (g *writeGate) recheck(ctx agent.Context, t tool.Tool, call approval.Call, 
 	case !isTheParkedCall(ctx, call):
 		return call, errors.New("this is not the call that was parked")
 	}
-	if err := checkGatable(t); err != nil {
+	if err := checkGatable(t); err != nil { // the tool is of a kind that could bypass the gate, or run a call twice
 		return call, err
 	}
 	if isEdit {
@@ -153,6 +155,7 @@ func (unconfirmed) RequestConfirmation(string, any) error {
 }
 
 // runTool calls the tool once, on its own copy of the arguments. A panic makes the outcome unknown.
+// t must be a tree.Runnable, which recheck has made sure of.
 func runTool(ctx agent.Context, t tool.Tool, args approval.Args) (outcome approval.Ending) {
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -22,7 +22,7 @@ type Card struct {
 // Card waits for the oldest card that it has not returned yet.
 func (team *Team) Card() *Card {
 	isCard := func(m slacksim.Message) bool { return m.Blocks.Find("header") != nil }
-	m := team.next("a card", &team.cards, isCard)
+	m := team.next("a card", &team.cards, isCard) // team.cards counts the cards returned so far
 	header := m.Blocks[:1]
 	return &Card{Title: header.String(), Text: m.String(), team: team, post: m}
 }
@@ -38,7 +38,8 @@ func (c *Card) click(name, label string) slacksim.Person {
 	return person
 }
 
-// submit fills in the form that a button opens. It submits any form that follows, such as a confirmation, unchanged.
+// submit fills in the form that a button opens. fields maps the label of an input to the text to type there. Any form
+// that follows, such as a confirmation, is submitted unchanged.
 func (c *Card) submit(name, label string, fields map[string]string) {
 	person := c.click(name, label)
 	canSubmit := func(view *slacksim.View) bool { return view.Node["submit"] != nil }

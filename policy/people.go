@@ -13,7 +13,8 @@ import (
 // name, an approver's name, approval.AnyApprover, or the role of one requester. A group is a list in mastbot.yaml, whose
 // members are approvers' names or the IDs of Slack user groups.
 
-// everyone may stand among the roles of requesters and personal_tokens. It admits any person.
+// everyone admits any person. It may stand among the roles of two settings: requesters, which says who may talk to the
+// hosted agent, and the who of an entry in personal_tokens.
 const everyone = "everyone"
 
 // checkPeople checks approvers, groups and requesters.
@@ -46,6 +47,7 @@ func (c *compiler) checkPeople() {
 	c.checkRoles("requesters", c.config.Requesters)
 }
 
+// checkRoles adds a fault for each role that is not a group, an approver or everyone. path is the list's key in mastbot.yaml.
 func (c *compiler) checkRoles(path string, roles []string) {
 	for i, role := range roles {
 		if role != everyone {
@@ -119,7 +121,7 @@ func (p *Policy) seat(role string, count int) approval.Seat {
 	return seat
 }
 
-// Approvers lists the named approvers, by name.
+// Approvers lists the named approvers, sorted by name.
 func (p *Policy) Approvers() []approval.Person {
 	var people []approval.Person
 	for _, name := range slices.Sorted(maps.Keys(p.config.Approvers)) {
@@ -176,7 +178,7 @@ func (p *Policy) rolesByID(id string) []string { return p.Roles([]string{id}, ni
 // MayAsk reports whether someone with these roles may talk to the agent. It does not know who is a guest or a
 // bot, so check that first.
 func (p *Policy) MayAsk(roles []string) bool {
-	if len(p.config.Requesters) == 0 {
+	if len(p.config.Requesters) == 0 { // the default is the named approvers, and whoever could fill a seat
 		return approval.IsApprover(roles, p.AllSeats())
 	}
 	return holdsAny(roles, p.config.Requesters)

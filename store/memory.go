@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// This file estimates how full Redis is. Store.Commit refuses new work when Redis is nearly full, so that there is
-// still room for verdicts, results and a freeze.
+// This file estimates how full Redis is. Store.Commit refuses new work, such as a new request or conversation, when
+// Redis is nearly full, so that there is still room for verdicts, results and a freeze.
 
 // nearlyFull is the share of Redis's memory from which new work is refused.
 const nearlyFull = 0.9
@@ -29,15 +29,15 @@ func (s *Store) fullnessAfterAdding(ctx context.Context, bytes int64) float64 {
 	m := &s.memory
 	m.mu.Lock()
 	addedMuch := m.limit > 0 && m.added > m.limit/100
-	isStale := time.Since(m.askedAt) > time.Second || addedMuch
-	if isStale {
+	mustAsk := time.Since(m.askedAt) > time.Second || addedMuch
+	if mustAsk {
 		m.askedAt = time.Now()
 		m.added = 0
 	}
 	m.mu.Unlock() // other commits must not wait while this one asks Redis
 
 	var info map[string]string
-	if isStale {
+	if mustAsk {
 		if node, err := s.primary(ctx); err == nil { // if Redis cannot be reached, the old figures stand
 			info = parseInfo(node.Info(ctx, "memory").Val())
 		}
@@ -46,6 +46,7 @@ func (s *Store) fullnessAfterAdding(ctx context.Context, bytes int64) float64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if info["used_memory"] != "" {
+		// Redis leaves some of its buffers out when it compares its use with maxmemory.
 		m.used = intOrZero(info["used_memory"]) - intOrZero(info["mem_not_counted_for_evict"])
 		m.limit = intOrZero(info["maxmemory"])
 	}
@@ -56,7 +57,7 @@ func (s *Store) fullnessAfterAdding(ctx context.Context, bytes int64) float64 {
 	return float64(m.used+m.added) / float64(m.limit)
 }
 
-// size is about how many bytes a script writes.
+// size is about how many bytes one call of commit.lua writes. It adds up the arguments of that call's writes.
 func (sc *script) size() (bytes int64) {
 	for _, arg := range sc.writes {
 		switch value := arg.(type) {

@@ -13,9 +13,10 @@ import (
 type row struct{ name, value string }
 
 // printRows prints names and values in two columns, and leaves out the rows that have no value. Invisible characters in a
-// value are written out, and its further lines stay in the second column.
+// value are made visible, and its further lines stay in the second column.
 func printRows(out io.Writer, rows []row) error {
-	table := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
+	const padding = 1 // spaces between the columns
+	table := tabwriter.NewWriter(out, 0, 0, padding, ' ', 0)
 	for _, r := range rows {
 		if r.value != "" {
 			value := strings.ReplaceAll(plaintext.SpellInvisible(r.value), "\n", "\n\t")

@@ -12,8 +12,9 @@ import (
 	"github.com/mastbot/mastbot/internal/callers/wire"
 )
 
-// This file holds the demo's two pretend callers, a coding agent and a bulk job. A button on the page starts each one.
-// They ask through the bot's HTTP API as a real caller would, but they run nothing.
+// This file holds the demo's two pretend callers, a coding agent and a bulk job. A button on the demo's web page starts
+// each one. They ask through the bot's HTTP API as a real caller would, but they run nothing. Each leaves a goroutine
+// waiting for the verdict, so its ctx must last as long as the demo. The Key that each sends is an idempotency key.
 
 // pretendCaller is the name under which the demo's coding agent and its bulk job ask.
 const pretendCaller = "bens-laptop"

@@ -42,7 +42,7 @@ type Store interface {
 	Versions(ctx context.Context, ids ...string) ([]string, time.Time, error)
 	// OpenRequests yields every request that has not ended.
 	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
-	// Awaiting yields the pending requests that wait for someone with one of these roles.
+	// Awaiting yields the pending requests that wait for someone with one of these roles, oldest first.
 	Awaiting(ctx context.Context, roles []string) iter.Seq2[*approval.Request, error]
 	// Previewing yields the pending requests whose preview has one of these as its Subject. A subject is a digest
 	// of the preview's longest string argument, which is taken to name the thing that it reads.
@@ -75,8 +75,8 @@ type Reader interface {
 	Read(ctx context.Context, call approval.Call) (any, error)
 	// ServerOf names the MCP server of a call's tool, as whoever makes the call sees it, or is "" if it has none.
 	ServerOf(ctx context.Context, call approval.Call) string
-	// Describe returns a call with the Server and the Agent that have its tool, and that tool's schema. The error says
-	// why whoever makes the call cannot use the tool.
+	// Describe returns the call with its Server filled in, and its tool's schema. For the hosted agent's call it also sets
+	// Agent to the agent or sub-agent that has the tool. The error says why whoever makes the call cannot use the tool.
 	Describe(ctx context.Context, call approval.Call) (approval.Call, json.RawMessage, error)
 	// RunsAsPerson reports whether a server's calls are made with the account of whoever asked.
 	RunsAsPerson(server string) bool
@@ -144,7 +144,7 @@ func (s *Service) Awaiting(ctx context.Context, person approval.Person, limit in
 			return Inbox{}, err
 		}
 		voted := slices.ContainsFunc(r.Voters(), who.Matches)
-		excluded := r.Terms.Excluded(r.Requester)
+		excluded := r.Terms.Excluded(r.Requester) // the requester if they may not vote, and otherwise nil
 		isExcluded := excluded != nil && who.Matches(*excluded)
 		if voted || isExcluded || listed[r.Card()] {
 			continue

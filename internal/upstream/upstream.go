@@ -75,9 +75,8 @@ type Set struct {
 const (
 	// refreshEvery is how often a server's tools are listed again.
 	refreshEvery = time.Minute
-	// startWait is how long Start waits for a server, and retryEvery the longest pause between its later tries.
-	startWait  = 5 * time.Second
-	retryEvery = 10 * time.Second
+	// startWait is how long Start waits for a server.
+	startWait = 5 * time.Second
 )
 
 // misconfigured is a server's fault that no further try will mend.
@@ -89,6 +88,7 @@ var errNoAnswer = errors.New("it has not answered yet")
 // sign-in, or if two servers have a tool with one name. ctx bounds only the wait, so call Close to end the Set. A nil
 // log means slog.Default().
 func Connect(ctx context.Context, servers map[string]Server, log *slog.Logger) (*Set, error) {
+	// One try at listing a server's tools takes at most connectTimeout, so this waits for every first try to end.
 	s := startServers(ctx, servers, log, connectTimeout+time.Second)
 	isFatal := func(err error) bool { return !errors.Is(err, ErrNotSignedIn) }
 	return s.closeIfFatal(isFatal)
@@ -164,16 +164,16 @@ func (s *Set) closeIfFatal(isFatal func(error) bool) (*Set, error) {
 	return s, nil
 }
 
-// watch runs until ctx ends. After each pause, or sooner if asked, it closes a server's idle sessions and lists its
-// tools again. No call waits for that. lastErr is the error of the previous listing, so that a lasting failure is
-// logged once.
+// watch runs until ctx ends. After each pause, or sooner if srv.changed wakes it, it closes a server's idle sessions and
+// lists its tools again. No call waits for that. lastErr is the error of the previous listing, so that a lasting failure
+// is logged once.
 func (s *Set) watch(ctx context.Context, srv *server, lastErr error) {
 	for tries := 0; ; tries++ {
 		pause := refreshEvery
 		awaited := s.HasYetToListTools(srv.name)
 		if awaited {
 			// The pause starts at half a second, and doubles up to eight.
-			pause = min(time.Second<<min(tries, 4)/2, retryEvery)
+			pause = (time.Second / 2) << min(tries, 4)
 		}
 		select {
 		case <-ctx.Done():
@@ -295,7 +295,7 @@ func (s *Set) Tool(name string) *Tool {
 }
 
 // Unmatched returns an error that names each glob in a server's Tools that matches none of its tools. It is nil if
-// all match.
+// all match. It passes over a server that has yet to list its tools, or on which each person uses their own account.
 func (s *Set) Unmatched() error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -17,7 +17,7 @@ import (
 
 // This file reads the JSON that Alertmanager and Grafana send to a webhook, and words it for people and for the agent.
 
-// MaxBodyBytes is the limit on a notification. Alertmanager never sends a refused one again.
+// MaxBodyBytes is the limit on a notification. It is high because Alertmanager never sends a refused one again.
 const MaxBodyBytes = 32 << 20
 
 const (
@@ -43,7 +43,7 @@ func (a *alert) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, (*fields)(a))
 }
 
-// name is the same whenever an alert with these labels fires.
+// name returns a short digest that identifies the alert. It is the same whenever an alert with these labels fires.
 func (a alert) name() string {
 	const noSalt = ""
 	return approval.Digest(noSalt, cmp.Or(a.Fingerprint, jsonval.Compact(a.Labels)))[:16]
@@ -65,7 +65,7 @@ type Group struct {
 }
 
 // Parse reads the body of a webhook. Every alert in the result has a status. A body with no list of alerts is
-// given one alert, which stands for the whole group.
+// given one alert, which stands for the whole group. Its fingerprint is the sender's address, so each sender's differs.
 func Parse(body []byte) (g Group, _ error) {
 	if err := json.Unmarshal(body, &g); err != nil {
 		return g, fmt.Errorf("the body is not Alertmanager's webhook JSON: %w", err)

@@ -27,8 +27,9 @@ const (
 	maxHalvings = 5           // how often the context is halved for a provider that says a request is too long
 )
 
-// retryOrGiveUp goes back to a turn's last checkpoint, and schedules another try or gives the turn up. It returns only
-// the store's errors, and never cause.
+// retryOrGiveUp goes back to what the turn last stored, and schedules another try or gives the turn up. It returns only
+// the store's errors, and never cause. After nil, the worker loads the conversation again, and runs any turn that is
+// still there once its RetryAt has come.
 func (r *run) retryOrGiveUp(ctx context.Context, cause error) error {
 	reason := plaintext.Clip(r.worker.secrets().Text(cause.Error()), 500)
 	// The failed run has changed its worker's copy of the conversation. So start again from what the store holds.
@@ -38,16 +39,16 @@ func (r *run) retryOrGiveUp(ctx context.Context, cause error) error {
 	}
 	c := w.conv
 	commit := w.newCommit()
-	if w.stop != nil { // the next step handles the stop instead
+	if w.stop != nil { // someone has asked to stop, which the worker handles next
 		return nil
 	}
-	if c.Turn == nil && r.answering != nil { // the turn had ended already
+	if c.Turn == nil && r.answering != nil { // the run was resuming a parked call, and its turn has ended already
 		return nil
 	}
 	if c.Turn == nil { // not even its message could be stored
 		c.Turn = &conversation.Turn{Failures: maxRetries} // with no retries left
 		c.User = r.worker.conv.User
-		commit.Take = r.taken
+		commit.Take = r.taken // removes from the inbox the messages that began the run
 	}
 	if tooLong(cause) && c.Halvings < maxHalvings {
 		c.Halvings++
@@ -55,11 +56,12 @@ func (r *run) retryOrGiveUp(ctx context.Context, cause error) error {
 		return w.cfg.Store.Commit(ctx, commit)
 	}
 	refusal, _ := errors.AsType[genai.APIError](cause) // Its Code is 0 if the error is not the provider's.
-	// A 400 may be caused by the history that was sent. That is the earlier turns, unless they were left out, and this
-	// turn's own steps.
+	// A 400 may be caused by the history that was sent. That is the earlier turns, unless they were left out, and what
+	// came of this turn's earlier requests to the model, which Steps counts.
 	sentHistory := !c.Turn.WithoutHistory || c.Turn.Steps > 0
 	mayBeHistory := refusal.Code == http.StatusBadRequest && sentHistory
-	// If the provider also refused the last turn, this one is tried again without the earlier turns.
+	// c.Refused means that an earlier turn was given up for a 400, and the provider has not answered since. This turn is
+	// then tried again without the earlier turns.
 	if mayBeHistory && c.Refused && !c.Turn.WithoutHistory {
 		c.Turn.WithoutHistory = true
 		w.cfg.Log.WarnContext(ctx, "the model refused a conversation again, so its earlier messages are left out", "conversation", c.ID, "error", reason)
@@ -83,7 +85,7 @@ func (r *run) retryOrGiveUp(ctx context.Context, cause error) error {
 	c.Turn = nil
 	c.Failed = true
 	c.Refused = c.Refused || refusal.Code == http.StatusBadRequest
-	c.Active = w.now()
+	c.Active = w.now()  // the conversation's retention counts from here
 	if tooLong(cause) { // sending less did not help, so length was not the cause
 		c.Halvings = 0
 	}
@@ -116,7 +118,8 @@ func (w *worker) closePlan(ctx context.Context, commit *work.Commit, reason stri
 	change := w.cfg.Requests.Change(commit, w.now())
 	change.EndRunning(w.plan, reason) // A call that is running ends unknown.
 	change.Lapse(w.plan, "The agent could not be resumed: "+reason)
-	for _, r := range w.plan[w.conv.Turn.Next:] {
+	untold := w.plan[w.conv.Turn.Next:] // the steps whose endings the session does not have yet
+	for _, r := range untold {
 		w.advancePast(commit, r)
 		if err := w.stageEnding(ctx, r); err != nil {
 			return err
@@ -129,7 +132,8 @@ func (w *worker) closePlan(ctx context.Context, commit *work.Commit, reason stri
 // result. They are stored by the session's next commit.
 func (w *worker) stageEnding(ctx context.Context, r *approval.Request) error {
 	for parked := range w.session.Events().All() {
-		if !slices.Contains(parked.LongRunningToolIDs, r.Confirmation) { // This is not the event that parked the call.
+		// The event that parked the call lists r.Confirmation, the ID under which ADK waits for the verdict.
+		if !slices.Contains(parked.LongRunningToolIDs, r.Confirmation) {
 			continue
 		}
 		verdict := session.NewEvent(ctx, parked.InvocationID)

@@ -17,13 +17,18 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// This file is what the hook does before a coding agent's tool call. Unless its copy of the policy passes the call, it
-// asks the bot, waits for the verdict and claims the request. Any error blocks the call, and its text goes to the model.
+// This file is what the hook does before a coding agent's tool call. Unless its copy of the policy says that the call
+// needs neither a card nor a record, it asks the bot, waits for the verdict and claims the request. Any error blocks the
+// call, and its text goes to the model.
+//
+// An event is the JSON that the coding agent gives its hook. A ticket is a file that this run of the hook leaves for the
+// run after the call, which reports the outcome with it.
 
 // before returns nil if a call needs no request, or is approved and claimed.
 func (h *Hook) before(ctx context.Context, e event) error {
 	ctx, cancel := context.WithTimeout(ctx, h.Wait)
 	defer cancel()
+	// A command such as a bare shell is refused if the agent could type further commands into it, which no hook would see.
 	if err := h.Agent.refuseInteractive(e.Tool, e.Input); err != nil {
 		return err
 	}
@@ -43,8 +48,9 @@ func (h *Hook) before(ctx context.Context, e event) error {
 		q.Place = readOnce().place
 		q.Files = readOnce().files
 	}
-	// The key is a digest of the call. If the hook is installed twice, both runs get the same key, and so share one card
-	// and one claim. A call that has no ID cannot be told from a repeat, so it gets a random one.
+	// The bot takes questions with the same key for one. The key is a digest of the call, so if the hook is installed
+	// twice, both runs share one card and one claim. A call that has no ID cannot be told from a repeat, so it gets a
+	// random one.
 	callID := cmp.Or(e.CallID, rand.Text())
 	q.Key = approval.Digest(e.Session, []any{e.Turn, callID, q})
 	return h.ask(ctx, e, q, readOnce())
@@ -142,6 +148,7 @@ func (h *Hook) claim(ctx context.Context, e event, t ticket) error {
 	if err != nil {
 		return fmt.Errorf("not run: %w", err)
 	}
+	// Some agents merge the approved arguments into the original ones, which would bring back one that an edit removed.
 	for name := range e.Input {
 		if _, kept := permission.Args[name]; !kept && h.Agent.mergesArgs {
 			why := fmt.Errorf("not run: %s took the argument %s out of the call, and %s would put it back. Make the call again as %s",
@@ -156,7 +163,8 @@ func (h *Hook) claim(ctx context.Context, e event, t ticket) error {
 	t.EditedBy = permission.EditedBy
 	t.Note = permission.Note
 	t.Origin = permission.Origin
-	// The ticket may be named by the arguments, and the event after the call will have the approved ones.
+	// If the call has no ID, the ticket's file name is made from its arguments. The event after the call will have the
+	// approved ones, and must give the same name.
 	e.Input = permission.Args
 	if err := t.save(folder, e); err != nil {
 		return h.giveUp(ctx, t, fmt.Errorf("not run: %w", err))

@@ -46,6 +46,7 @@ func (b *Bodies) Read(w http.ResponseWriter, r *http.Request, caller string, lim
 		return nil, release, err
 	}
 	// Room is taken for the most that the body may need. What it does not use is given back once it has been read.
+	// If limit lets a body be larger than bytesPerCaller, it takes all of its caller's room, and the excess is not counted.
 	reserved := min(limit, bytesPerCaller)
 	if r.ContentLength > 0 {
 		reserved = min(reserved, r.ContentLength)

@@ -112,6 +112,7 @@ func (d *Draft) translateReferences(value, root string) string {
 		case kind == "env":
 			return "${" + name + "}"
 		case kind == "input", kind == "config", kind == "command":
+			// Only the editor knows the value, so the variable gets no entry in d.Variables, and the user must set it.
 			variable := secretName(name)
 			d.Origins[variable] = "what your editor fills in for " + text
 			return "${" + variable + "}"
@@ -131,7 +132,7 @@ func (d *Draft) translateReferences(value, root string) string {
 // replaceSecrets puts a reference to a new variable in place of each secret part of a value. A reference that is there
 // already is kept, but loses its default if that is secret.
 func (d *Draft) replaceSecrets(value string, at place) string {
-	secrets := findSecrets(value, at)
+	secrets := findSecrets(value, at) // in order, and without overlap
 	var out strings.Builder
 	done := 0 // how much of value has been dealt with
 	// writePlain writes value[done:end], which holds no reference, with its secrets replaced.

@@ -32,8 +32,9 @@ func (c Command) Label() work.Label {
 // IsCommit reports whether it is a commit that changes state, as opposed to a read or the upkeep of a lease.
 func (c Command) IsCommit() bool { return c.Label() != "" && c.Label() != work.LabelLease }
 
-// Without returns a commit in which the checks of one kind, such as "expect", always pass.
-// It renames those steps to "checked", at which commit.lua tests only the commit's deadline.
+// Without returns a commit in which the checks of one kind always pass. A commit's arguments name each of its checks,
+// such as "expect", which compares a stored field with the value that was read. Without replaces that name with
+// "checked", at which commit.lua tests only the commit's deadline.
 func (c Command) Without(check string) Command {
 	weakened := slices.Clone(c)
 	for i, word := range weakened {

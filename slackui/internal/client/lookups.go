@@ -51,7 +51,7 @@ func (c *Client) usersAndGroups(ctx context.Context) (users []slack.User, groups
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, team := range teams {
+	for _, team := range teams { // Outside Enterprise Grid there is one team, whose ID is given as "".
 		members, err := c.API.GetUsersContext(ctx, slack.GetUsersOptionLimit(pageLimit), slack.GetUsersOptionTeamID(team))
 		if err != nil {
 			return nil, nil, err
@@ -82,7 +82,7 @@ func (c *Client) idsForHandle(ctx context.Context, users []slack.User, groups []
 	}
 	group := slices.IndexFunc(groups, func(g slack.UserGroup) bool { return strings.EqualFold(g.Handle, handle) })
 	switch {
-	case len(ids) > 1, len(ids) == 1 && group >= 0: // Anyone can choose a display name, so no match is preferred to another.
+	case len(ids) > 1, len(ids) == 1 && group >= 0: // Anyone can choose a display name, so it is unsafe to pick one match.
 		return nil, errors.New("more than one account or group goes by that; give the member ID")
 	case group >= 0:
 		return c.GroupMembers(ctx, groups[group].ID)

@@ -14,6 +14,9 @@ import (
 )
 
 // This file reads one field of a submitted Edit form back into a JSON value. [Form.Read] calls it for each field.
+//
+// A field is one argument of the call. f.value and f.given are that argument before the edit. f.notation is how the form
+// writes it: as a menu, as text, as a number, as one item a line, or as JSON.
 
 // read returns the field's value after a submit. given is false if the argument is to be left out of the call. An input
 // that is missing from the submit counts as untouched.
@@ -48,11 +51,11 @@ func (f *field) readMenu(inputs State) (value any, given bool) {
 	return f.choices[i], true
 }
 
-// readText joins the field's inputs, of which a long text has several, and puts the secrets back in place of their
-// masks. It reports whether the person edited any input.
+// readText joins the field's inputs, and puts the secrets back in place of their masks. A long text is split into
+// f.pieces, with one input for each. readText reports whether the person edited any input.
 //
 // Slack may alter outer spaces, quotes and entities. Unless the field is ticked under "Take exactly as typed", readText
-// keeps the originals. It then sets f.keptOriginal if the person could have meant the change.
+// keeps the originals. If the person could have meant the change, it sets f.keptOriginal for [Form.IgnoredChanges].
 func (f *field) readText(inputs State) (_ string, edited bool, _ error) {
 	var text strings.Builder
 	exact := slices.Contains(inputs.Ticked(exactBlock), f.id)
@@ -61,6 +64,7 @@ func (f *field) readText(inputs State) (_ string, edited bool, _ error) {
 		if input, sent := inputs[f.blockID(i)][render.InputAction]; sent {
 			typed = input.Value
 		}
+		// Lines that the person left alone get their exact bytes back. It is an error to have altered a mask.
 		restored, changed, err := f.restore(p, typed)
 		if exact && typed != p.shown() { // Only masks and line endings are put back.
 			restored, err = f.standIns.resolve(p.shown(), strings.ReplaceAll(typed, "\r\n", "\n"), f.lineEnding)
@@ -80,7 +84,7 @@ func (f *field) readText(inputs State) (_ string, edited bool, _ error) {
 
 // parse reads edited text in the field's notation. An error is worded to follow the argument's name.
 func (f *field) parse(text string) (any, error) {
-	word := straighten(strings.TrimSpace(text))
+	word := straighten(strings.TrimSpace(text)) // with curly quotes made straight
 	switch {
 	case f.Nullable && word == "null":
 		return nil, nil
