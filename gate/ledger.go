@@ -17,6 +17,8 @@ import (
 
 // This file defines the Ledger, through which the gate makes sure that an approved call runs at most once. The bot
 // supplies a Ledger that is backed by Redis. stateLedger is the weaker one for a gate that is given none.
+//
+// An answer is the ADK tool confirmation that brings the verdict on a parked call. The same one may arrive more than once.
 
 // Decision is what the gate does with a proposed call.
 type Decision = calls.Decision
@@ -65,8 +67,8 @@ const (
 	endedKeyPrefix  = "mast_approval_ended_"  // holds the marker, which is the call's ending as JSON
 	// noSalt is the salt of that digest, which is only compared and never shown.
 	noSalt = ""
-	// claimLife is how long a claim is kept. By then, every run is assumed to have loaded the session anew, and so
-	// to see the marker of the call's ending.
+	// claimLife is how long stateLedger.claims keeps an entry. By then, every run is assumed to have loaded the session
+	// anew, and so to see the marker of the call's ending.
 	claimLife = time.Hour
 )
 

@@ -20,7 +20,7 @@ func (p *Policy) CheckTools(tools []string) error {
 
 // CheckToolsSoFar is CheckTools while some tools are not known yet. mayCome reports whether one of those could match a glob.
 func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bool) error {
-	c := compiler{Policy: p}
+	c := compiler{Policy: p} // only collects the faults
 	checkExists := func(path, pattern string) {
 		if mayCome(pattern) || p.mayMatchCallerTool(pattern) {
 			return
@@ -61,6 +61,7 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 			checkExists(r.path+".undo.tool", r.undoer.tool)
 		}
 	}
+	// A condition can name a tool too, as in tool == 'scale'.
 	c.checkComparedStrings(p.denyAndRules(), "tool", func(name string) error {
 		if mayCome(name) {
 			return nil
@@ -70,7 +71,7 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 	return errors.Join(c.faults...)
 }
 
-// checkTool refuses an exact name that is neither among tools nor a caller's own.
+// checkTool refuses an exact name that is neither among tools nor that of a tool which a caller runs itself.
 func (p *Policy) checkTool(name string, tools []string) error {
 	if slices.Contains(tools, name) || p.mayMatchCallerTool(name) {
 		return nil
@@ -151,7 +152,8 @@ func (p *Policy) rulesThatMayApply(tool string) (names []string) {
 	return names
 }
 
-// OnlyReads reports whether every call to a tool that is not denied is a read.
+// OnlyReads reports whether every call to a tool that is not denied is a read. Either read_only says so, or the
+// tool is hinted: its server marks it as read-only, and that server's hints are trusted.
 func (p *Policy) OnlyReads(tool string) bool {
 	always, _ := coverage(p.readOnly, tool)
 	return always || p.hinted(tool)
@@ -176,7 +178,8 @@ func (p *Policy) DependsOnArgument(tool, name string) bool {
 			return false
 		}
 		uses := argumentUses(m.when.source)
-		// args that is used other than as args.name, as in args["x"], could read any argument. So could call_effect.
+		// args that is used other than as args.name, as in args["x"], could read any argument. So could the
+		// variable call_effect, which is the call's effect, and is worked out from its arguments.
 		readsAny := strings.Count(m.when.source, "args") > len(uses) || m.when.uses("call_effect")
 		// So could a method of args, as in args.exists(…).
 		return readsAny || slices.ContainsFunc(uses, func(use argumentUse) bool { return use.name == name || use.isMethod })

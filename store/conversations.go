@@ -15,8 +15,9 @@ import (
 
 // This file reads and deletes the hosted agent's conversations. Beside its own record, a conversation has an inbox
 // of messages that the agent has yet to take, an ADK session, and perhaps a plan of requests that it is parked on.
+// ADK names a session by an app name, a user ID and a session ID. Here those are app, the conversation's User and its ID.
 
-// prefetchHint names the session owner and the parked requests that a conversation had when this replica last saved
+// prefetchHint names the session's user and the parked requests that a conversation had when this replica last saved
 // it. It lets those records be fetched in the same round trip as the conversation. It is only a guess, which is
 // checked against the conversation that comes back.
 type prefetchHint struct {
@@ -146,7 +147,7 @@ func (s *Store) Peek(ctx context.Context, id string) (work.Snapshot, error) {
 // It leaves the inbox alone: call it only after reading that as empty.
 func (s *Store) Forget(ctx context.Context, app string, conv *conversation.Conversation, c *work.Commit) error {
 	sc := s.scriptFor(c)
-	sc.expect(conversationKey(conv.ID), versionField, conv.Version)
+	sc.expect(conversationKey(conv.ID), versionField, conv.Version) // the commit is stale if conv has changed
 	sc.do("DEL", conversationKey(conv.ID))
 	sc.deleteSession(sessionID{app, conv.User, conv.ID})
 	sc.deleteThread(outgoing.ForConversation(conv.ID))

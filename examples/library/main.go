@@ -40,18 +40,20 @@ func run(ctx context.Context) error {
 	}
 	cfg.Agent = support
 	cfg.Policy = policy.Config{
-		Approvers: map[string]string{"ana": "U0ANA00001"},
-		// A refund of more than 50000 cents is refused, and nobody is asked.
+		Approvers: map[string]string{"ana": "U0ANA00001"}, // a name for the audit log, and that person's Slack member ID
+		// A refund of more than 50000 cents is refused, and nobody is asked. When is a CEL expression, in which args
+		// is the call's arguments.
 		Deny: []policy.Deny{{
 			Match:  policy.Match{Tools: []string{"refund"}, When: "args.cents > 50000"},
 			Reason: "Finance handles these.",
 		}},
-		// Every other call needs approval. This rule adds an Undo button to the card of a refund.
+		// Every other call needs approval. This rule adds an Undo button to the card of a refund. The button
+		// proposes a call of cancel_refund. Args is CEL that makes that call's arguments from those of the refund.
 		Rules: []policy.Rule{{
 			Match: policy.Match{Tools: []string{"refund"}},
 			Undo:  &policy.Undo{Tool: "cancel_refund", Args: "{'order': args.order, 'cents': args.cents}"},
 		}},
-		Defaults: policy.Terms{Channel: "C0APPROVE01"},
+		Defaults: policy.Terms{Channel: "C0APPROVE01"}, // where cards go
 	}
 	bot, err := mastbot.New(ctx, cfg)
 	if err != nil {
@@ -67,7 +69,7 @@ type refund struct {
 
 // newAgent is what the team already has. Nothing in it knows of mastbot, and any model.LLM will do.
 func newAgent(ctx context.Context) (agent.Agent, error) {
-	llm, err := gemini.NewModel(ctx, "gemini-3.8-flash", &genai.ClientConfig{})
+	llm, err := gemini.NewModel(ctx, "gemini-3.8-flash", &genai.ClientConfig{}) // reads GEMINI_API_KEY
 	if err != nil {
 		return nil, err
 	}

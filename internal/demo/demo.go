@@ -3,7 +3,7 @@
 // It listens only on loopback, and its store is in memory, so nothing outlasts it. If it is given the user's own
 // servers, the calls that are approved really run.
 //
-// Start with [Run]. The built-in incident is in cluster.go and script.go, and the other scenes are in callers.go.
+// Start with [Run]. The built-in incident is in cluster.go and script.go, and the pretend callers are in callers.go.
 package demo
 
 import (
@@ -121,13 +121,14 @@ func Run(ctx context.Context, o Options) error {
 		Listen:        "127.0.0.1:0",
 		Slack:         slackui.Credentials{BotToken: p.sim.BotToken, AppToken: p.sim.AppToken, APIURL: p.sim.URL},
 		Redis:         store.Options{URL: redisURL},
-		Volatile:      true,
+		Volatile:      true, // accepts a store that a crash would lose
 	})
 	if err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	pretend.URL = "http://" + bot.Addr().String()
+	// Each scene is a button on the page, which starts a pretend caller.
 	p.scenes = map[string]func() error{
 		"coding agent": func() error { return askAsCodingAgent(ctx, pretend) },
 		"bulk job":     func() error { return askAsBulkJob(ctx, pretend) },
@@ -169,13 +170,13 @@ func (p *page) populate(settings policy.Config) error {
 	}
 	add := func(id, name, role string) {
 		p.sim.SetUser(slacksim.User{ID: id, Name: name})
-		p.people = append(p.people, persona{id, name, role})
+		p.people = append(p.people, persona{ID: id, Name: name, Role: role})
 	}
 	for _, approver := range rules.Approvers() {
 		add(approver.SlackID, approver.Name, "approver")
 	}
 	for _, group := range rules.UserGroups() {
-		id := "U" + group
+		id := "U" + group // a made-up user, who is the only member of this Slack user group
 		add(id, "member of "+group, "user group")
 		p.sim.SetGroup(group, id)
 	}
@@ -188,8 +189,9 @@ func (p *page) populate(settings policy.Config) error {
 		p.sim.SetChannel(slacksim.Channel{ID: id, Name: name})
 	}
 	p.sim.SetChannel(slacksim.Channel{ID: incidents, Name: "incidents"})
-	p.home = rules.Channel()
-	if p.model != "" { // nothing happens until the visitor asks their agent
+	p.home = rules.Channel() // the channel that the page shows first
+	// With the user's own model, nothing happens until the visitor asks their agent.
+	if p.model != "" {
 		p.home = incidents
 	}
 	return nil

@@ -95,7 +95,7 @@ func (h *Hold) Resume(ctx context.Context, request string) error {
 
 // End ends the hold. collected holds the requests if their outcomes were handed to the client, and is otherwise nil.
 // If the end cannot be stored now, End returns the error, and goes on trying in the background for as long as the
-// hold could have lasted. Further calls do nothing.
+// hold could have lasted. Those tries stop with ctx, so it should outlive the connection. Further calls do nothing.
 func (h *Hold) End(ctx context.Context, collected approval.Plan) error {
 	if h.request == "" {
 		return nil
@@ -129,13 +129,14 @@ func (h *Hold) storeEnd(ctx context.Context, request string, collected approval.
 			e.Owed = collected == nil
 		}
 		// Each call that ran is remembered for a while, so that the same call is known as a repeat.
-		ran := map[string]*approval.Request{} // by the call's digest
+		ran := map[string]*approval.Request{} // by the call's digest, salted with the caller's name
 		for _, r := range collected {
 			if r.State.Started() {
 				ran[r.Call.Digest(h.caller)] = r
 			}
 		}
 		for digest, r := range ran {
+			// latest is the stored note of the last request for this call whose outcome was handed over. It expires by itself.
 			latest, err := collectedCalls.Read(ctx, h.service.cfg.Store, digest)
 			if err != nil {
 				return err
@@ -162,7 +163,7 @@ func (h *Hold) commitToOwed(ctx context.Context, request string, edit func([]*en
 		if len(owed) == 0 {
 			return nil
 		}
-		commit := &work.Commit{Label: work.LabelDelivery}
+		commit := &work.Commit{Label: work.LabelDelivery} // the label also covers what is shown to a caller
 		if err := edit(owed, commit); err != nil {
 			return err
 		}

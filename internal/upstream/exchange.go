@@ -78,8 +78,9 @@ func (o *observation) noteReply(reply message, limit int) {
 		return
 	}
 	o.failure = nil // a malformed "error" may have been partly decoded
-	// A child's line is read up to the largest limit of all its open calls, so it may be over this call's.
+	// A reply from a child process is read up to the largest limit of all its open calls, so it may be over this call's.
 	if len(reply.Result) > limit {
+		// The cut may drop an "isError": true at the end, so failed remembers that the tool reported an error.
 		reply.failed = reply.failed || isErrorTrue.Match(tailOf(reply.Result))
 		reply.Result = jsonval.RepairCut(reply.Result[:limit]) // closes the strings and brackets that the cut left open
 		reply.cut = true

@@ -21,11 +21,11 @@ const (
 // Queues lists every Queue.
 var Queues = []Queue{Conversations, Timers, Deliveries, Deferred, Calls, Postchecks}
 
-// Lease is a worker's hold on a job.
+// Lease is one worker's sole right to work on a job.
 type Lease struct {
 	Queue Queue
 	Job   string // the ID of a conversation, a request or a thread, depending on the Queue
-	Token string // tells this hold from any other on the same job
+	Token string // tells this lease from any other on the same job
 	// Failures is how many times in a row the job has failed.
 	Failures int
 	// Reserved is set for a job that runs in a worker slot kept for approved calls. It must do nothing but run
@@ -41,7 +41,8 @@ type Demand struct {
 	// Wait is the longest time to block before looking for due jobs. The wait ends early if a job is woken.
 	Wait time.Duration
 	// OnlyDecided leases only the conversations in which a request was approved or rejected. A rejection counts
-	// because a later step of the same plan may be approved already, and can now run.
+	// because a later step of the same plan may be approved already, and can now run. A pool sets it when only its
+	// reserved slots are free, and the leases that it then gets are Reserved.
 	OnlyDecided bool
 }
 
@@ -50,7 +51,7 @@ type Demand struct {
 type Reschedule struct {
 	After time.Duration // how long from now the job is due
 	Done  bool          // the job is not due again until a commit wakes it; After is then ignored
-	// Seen, if set, is the version of the job's request or other record, as the worker saw it. If the store holds
+	// SeenVersion, if set, is the version of the job's request or other record, as the worker saw it. If the store holds
 	// another version, as after a failover, the job is due at once.
 	SeenVersion string
 	// Failed adds one to the job's Lease.Failures. Without it, that count goes back to zero.

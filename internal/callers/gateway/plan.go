@@ -22,8 +22,9 @@ import (
 // A model knows the tool by that longer name, and so may use it in a step.
 var agentPrefix = lazy.Regexp(`^(?:mcp__mastbot__|mcp_mastbot_)`)
 
-// askPlan handles a call of planTool, and asks for approval of all its steps. It returns the call to hold until the
-// plan has ended, or nil if it has already answered with a refusal.
+// askPlan handles a call of mastbot_plan, and asks for approval of all its steps. It returns the call to hold until the
+// plan has ended, or nil if it has already answered with a refusal. to has the client's JSON-RPC request, and sends the
+// answer to it. holder is the caller whose token came with that request.
 func (g *Gateway) askPlan(ctx context.Context, to *reply, holder tokens.Holder) *waitingCall {
 	var plan struct {
 		Steps []struct {
@@ -55,6 +56,7 @@ func (g *Gateway) askPlan(ctx context.Context, to *reply, holder tokens.Holder) 
 
 // planOutcome returns the result for a plan whose steps have all ended. It is an error unless they all succeeded, and
 // no postcheck failed. Steps in a row that did not run, for the same reason, share one explanation.
+// preface begins the result. It says that the plan was a repeat which joined an earlier one, and is otherwise "".
 func planOutcome(plan approval.Plan, preface string) toolResult {
 	succeeded := len(plan.In(approval.Succeeded))
 	failsCheck := func(r *approval.Request) bool { return r.Ending.Finding() == approval.CheckFailed }

@@ -11,6 +11,9 @@ import (
 
 // This file holds the settings that connect each coding agent to mastbot. They add the gateway as an MCP server, and
 // run the hook around each tool call. A command prints them, or merges them into the agent's files (merge.go).
+//
+// They also let the agent call the gateway's tools without its own prompt, since the gateway asks in Slack. That is
+// "permissions" in Claude Code, "default_tools_approval_mode" in Codex, and "trust" in Gemini CLI.
 
 // The hook gives up after hookWait, a minute before the agent would. hookCommand spells the same time out as --wait 1h.
 const (
@@ -108,7 +111,8 @@ func codexSettings(url string) []File {
 		options:       timeoutInSeconds,
 		beforeOptions: blockOnFailure,
 	}.object()
-	// The hook at the end of a turn must never fail, since Codex would take that for an order to go on working.
+	// Codex sends no event after a command that it leaves running, so the hook also runs at Stop, the end of a turn.
+	// It must never fail there, since Codex would take that for an order to go on working.
 	stopHook := jsonval.Object{"type": "command", "command": hookCommand("codex", url) + " || true"}
 	hooks["Stop"] = []any{jsonval.Object{"hooks": []any{stopHook}}}
 	server := jsonval.Object{"url": url + "/mcp", "bearer_token_env_var": "MASTBOT_TOKEN", "default_tools_approval_mode": "approve"}

@@ -1,5 +1,5 @@
 // Package environ reads secrets from the environment, and turns stop signals into a context. On Linux it also
-// hides those secrets from other processes. Start with [Secret] and [Shield].
+// hides those secrets from other processes. Start with [ValueOrFile] and [Shield].
 package environ
 
 import (

@@ -83,19 +83,19 @@ type Sim struct {
 	groups     map[string][]string // members, by the group's ID
 	scopes     []string
 	install    Install
-	messages   []*Message            // oldest first
-	statuses   map[string]string     // by thread
-	files      map[string]string     // contents, by ID
-	byTS       map[string]*Message   // by timestamp, which is a message's ID
-	replies    map[string][]*Message // by the timestamp of the thread's first message
-	modals     map[string][]*View    // by user; the last is on top
-	homes      map[string]*View      // by user
-	triggers   map[string]*trigger
-	responses  map[string]*responseURL
-	tickets    map[string]bool // the Socket Mode addresses that are given out and not yet used
+	messages   []*Message              // oldest first
+	statuses   map[string]string       // what assistant.threads.setStatus set, by the thread's timestamp
+	files      map[string]string       // contents, by ID
+	byTS       map[string]*Message     // by timestamp, which is a message's ID
+	replies    map[string][]*Message   // by the timestamp of the thread's first message
+	modals     map[string][]*View      // by user; the last is on top
+	homes      map[string]*View        // by user
+	triggers   map[string]*trigger     // by trigger_id, which lets the app open a modal after a click
+	responses  map[string]*responseURL // where the app may reply to a click, by the ID in the URL
+	tickets    map[string]bool         // the Socket Mode addresses that are given out and not yet used
 	sockets    []*socket
-	endpoints  []string
-	deliveries int // counts payloads, so that the sockets or endpoints take turns
+	endpoints  []string // the app's URLs, if payloads go by HTTP
+	deliveries int      // counts payloads, so that the sockets or endpoints take turns
 	rewrites   Rewrites
 	intercept  func(Call) *Fault
 	onMessage  func(Message)
@@ -205,12 +205,13 @@ func (s *Sim) Violations() []string {
 	return underLock(s, func() []string { return slices.Clone(s.violations) })
 }
 
+// nextID returns a new ID, such as V000001. The caller holds the lock.
 func (s *Sim) nextID(prefix string) string {
 	s.serial++
 	return fmt.Sprintf("%s%06d", prefix, s.serial)
 }
 
-// nextTS is the time in Slack's form, and is later at each call.
+// nextTS is the time in Slack's form, and is later at each call. The caller holds the lock.
 func (s *Sim) nextTS() string {
 	s.lastTS = max(s.lastTS+1, time.Now().UnixMicro())
 	return fmt.Sprintf("%d.%06d", s.lastTS/1e6, s.lastTS%1e6)

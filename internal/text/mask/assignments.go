@@ -8,7 +8,11 @@ import (
 
 // This file finds the value that follows a secret key in a text, as in DB_PASSWORD=x, "token": "x" or --password x.
 // A scan calls readAssignment for each word. Each read method records what it finds in s.found, and returns the
-// offset at which the scan goes on. A finding is marked doubtful if its mask may hide part of a command.
+// offset at which the scan goes on. A secret is marked doubtful if its mask may hide part of a command.
+//
+// s.addValue records a value only if it passes for a secret under a key of the given strength. Otherwise it returns nil,
+// on which markDoubtful does nothing. Its last argument is the name that the value is assigned to, or noVariable.
+// s.quotes holds the quotes that are open on this line, and s.previous is the word before the key.
 //
 // A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
 // ordinary, possible, ambiguous, likely, strong and declared.
@@ -46,13 +50,14 @@ func (s *scan) readAssignment(start, end int) int {
 	}
 	at := end
 	if quote := s.quoteAt(at); quote != "" && strings.HasSuffix(s.text[:start], quote) {
-		s.trackQuote(at + len(quote) - 1)
+		s.trackQuote(at + len(quote) - 1) // closes the key's quote, which is two bytes long if it is escaped
 		a.quoted = true
 		at += len(quote)
 	}
 	countBefore := len(s.found)
 	next := s.readValueOf(a, at)
 	if len(s.found) == countBefore && a.secrecy >= ambiguous && !s.inSQL(a) {
+		// The key may head a table's column of secrets. If not, a random-looking word soon after it may be its value.
 		inTable := s.readTable()
 		if !inTable {
 			s.readNearby(at)
@@ -152,7 +157,7 @@ func (s *scan) readVariable(a assignment, at int) int {
 	switch {
 	case s.inQuery(a.start):
 		stops += "#"
-	case s.isFirstOnLine(a.start) && s.isSettings():
+	case s.isFirstOnLine(a.start) && s.isSettings(): // the whole text is a settings file
 		stops = " "
 	case len(s.quotes) > 0 || s.byteBefore(a.start) == ';': // a connection string
 		stops = " ;`" + s.sedDelimiter(a.start)
@@ -188,7 +193,8 @@ var (
 func (s *scan) isVariable(start, end int) bool {
 	value := s.text[start:end]
 	isArgument := (s.hasAt(end, ")") || s.hasAt(end, ", ")) && s.mask.SecretKey(value) // as in login(password=old_password)
-	return (s.reading == asSource || isArgument) && len(s.quotes) == 0 && isNameWithoutDigits(value) && identifier().MatchString(value)
+	inSourceCode := s.reading == asSource
+	return (inSourceCode || isArgument) && len(s.quotes) == 0 && isNameWithoutDigits(value) && identifier().MatchString(value)
 }
 
 // sedDelimiter returns the character that ends each part of a sed script, or "" if the offset is not in such a script.

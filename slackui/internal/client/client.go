@@ -74,14 +74,15 @@ func Optional(scope string) bool {
 	return slices.Contains([]string{"channels:history", "groups:history", "mpim:history", "mpim:read", "files:read"}, scope)
 }
 
-// ThreadsAtOnce is how many threads one replica delivers to at a time.
+// ThreadsAtOnce is how many queues of notices (outgoing.Thread) one replica delivers at a time. As many idle
+// connections to Slack are kept.
 const ThreadsAtOnce = 64
 
 // CallTimeout bounds one call of the Web API.
 const CallTimeout = 10 * time.Second
 
 // Client is an authenticated connection to Slack's Web API, with brief caches.
-// It satisfies people.Directory.
+// It satisfies people.Directory, through which the rest of the bot looks people up.
 type Client struct {
 	credentials Credentials
 	API         *slack.Client
@@ -149,7 +150,7 @@ func (c *Client) Identify(ctx context.Context) (*slack.AuthTestResponse, error) 
 	if self := c.self.Load(); self != nil {
 		return self, nil
 	}
-	const maxAge = 0 // No stored answer is used. The cache only shares a call that is under way.
+	const maxAge = 0 // No stored answer is used. The cache c.identity only shares a call that is under way.
 	return c.identity.get(ctx, onlyKey, maxAge, c.authenticate)
 }
 

@@ -54,6 +54,7 @@ func New(r *approval.Request) *Form {
 	properties := propertiesOf(r)
 	f := &Form{request: r, inputs: map[*field][]slack.Block{}}
 	hidden := r.Mask.Find(r.Call.Args) // where the secrets are
+	// A stand-in is the text that the form shows in place of a secret or an invisible character. All fields share one set.
 	standIns := newStandIns(r.Call.Args)
 	for i, p := range properties {
 		field := newField(fmt.Sprintf("arg%d", i), p, r.Call.Args, hidden.Member(p.Name), standIns)
@@ -112,7 +113,7 @@ func (f *Form) dropFieldsThatDoNotFit() {
 	})
 }
 
-// View returns the Edit modal, which carries about back on submit.
+// View returns the Edit modal, which Slack sends back on submit with about, to say which request is edited.
 func (f *Form) View(about render.Ref) slack.ModalViewRequest {
 	blocks := []slack.Block{render.Heading(f.request.View())}
 	if len(f.leftOut) > 0 {
@@ -203,7 +204,8 @@ func (f *Form) ErrorsByBlock(err error, edited approval.Args) map[string]string 
 		value, given := edited[field.Name]
 		return given != field.given || jsonval.Compact(value) != jsonval.Compact(field.value)
 	})
-	defaultBlock := f.fields[max(firstChanged, 0)].blockID(0)
+	const firstInput = 0 // a long value is split over several inputs
+	defaultBlock := f.fields[max(firstChanged, 0)].blockID(firstInput)
 	problems, ok := errors.AsType[schema.FieldErrors](err)
 	if !ok {
 		return map[string]string{defaultBlock: render.Excerpt(render.Explain(err), maxChars)}
@@ -212,7 +214,7 @@ func (f *Form) ErrorsByBlock(err error, edited approval.Args) map[string]string 
 	for _, key := range slices.Sorted(maps.Keys(problems)) {
 		block := defaultBlock
 		if i := slices.IndexFunc(f.fields, func(field *field) bool { return field.Name == key }); i >= 0 {
-			block = f.fields[i].blockID(0)
+			block = f.fields[i].blockID(firstInput)
 		}
 		complaints[block] = render.Excerpt(strings.TrimSpace(complaints[block]+" "+problems.Sentence(key)), maxChars)
 	}
@@ -232,7 +234,8 @@ func (s State) Ticked(prefix string) (values []string) {
 	return values
 }
 
-// DropEmpty removes the inputs that hold nothing, which then count as untouched.
+// DropEmpty removes the inputs that hold nothing, which then count as untouched. It is for a form that replaced
+// another view, since Slack may submit the untouched inputs of such a form as empty.
 func (s State) DropEmpty() {
 	for block, inputs := range s {
 		if input := inputs[render.InputAction]; input.Value == "" && input.Selected.Value == "" && len(input.Ticked) == 0 {

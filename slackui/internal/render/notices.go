@@ -12,8 +12,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// This file draws the bot's short messages other than cards and audit replies. Most go to the thread in which people
-// talk to the hosted agent. Announcements and checkpoints go to a channel.
+// This file draws the bot's short messages other than cards and the audit records under them. Most go to the thread in
+// which people talk to the hosted agent. Announcements and checkpoints go to a channel.
 
 // ThreadNotice draws a notice other than an answer, a card or a record. Any kind that it does not list is drawn as
 // a failed turn.
@@ -33,7 +33,7 @@ func ThreadNotice(n outgoing.Notice) Message {
 	case outgoing.HeldForCheck: // Its Text is the conversation's ID.
 		words := ", your message is held until the agent's calls have ended and been checked. To go on now, stop the agent and send it again."
 		return Says(mention(n.Person.SlackID)+words, slack.NewActionBlock(noBlockID, stopButton(n.Text)))
-	case outgoing.Released: // This replaces either of the two above, once the hold is over.
+	case outgoing.Released: // This replaces either of the two above, once the message is no longer held.
 		return Says("A message was held here while a call waited for approval or for its check.")
 	case outgoing.Stopped:
 		return Says("🛑 *Stopped* by " + Person(n.Person) + ". The agent makes no further call until a new message or alert arrives.")
@@ -55,6 +55,7 @@ func ThreadNotice(n outgoing.Notice) Message {
 	return Says("⚠️ I could not finish this turn. Write again to carry on.", clippedQuote(noCaption, n.Text, 600)...)
 }
 
+// stopButton carries the conversation's ID in Ref.Request, where other buttons have a request's.
 func stopButton(conversation string) *slack.ButtonBlockElement {
 	return button(ActionStop, "Stop", Ref{Request: conversation})
 }
@@ -129,14 +130,14 @@ func Notification(text string) string {
 }
 
 // Announcement draws a record that concerns everyone: a freeze, its end, or a loss of data. Any other record is
-// drawn as unreadable. A nil record gives no message.
+// drawn as a warning that it cannot be shown. A nil record gives no message.
 // freezes describes each freeze that is still in force.
 func Announcement(record *approval.Record, freezes []string) []Message {
 	if record == nil {
 		return nil
 	}
 	subject, covered := "Approvals", "No change"
-	if record.Scope != "" {
+	if record.Scope != "" { // The freeze covers only one server, rule or caller, such as "server:db".
 		subject, covered = "Approvals for "+Code(record.Scope), "None of its changes"
 	}
 	switch record.Event {
