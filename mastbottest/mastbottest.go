@@ -54,7 +54,8 @@ func Start(t testing.TB, cfg mastbot.Config) *Team {
 	team := &Team{t: t, config: cfg.Policy}
 	rules, err := policy.New(cfg.Policy)
 	team.must(err)
-	team.slack, err = slacksim.Start(slices.Collect(maps.Keys(slackui.Scopes())))
+	appScopes := slices.Collect(maps.Keys(slackui.Scopes()))
+	team.slack, err = slacksim.Start(appScopes)
 	team.must(err)
 	for _, approver := range rules.Approvers() {
 		team.slack.SetUser(slacksim.User{ID: approver.SlackID, Name: approver.Name})
@@ -141,6 +142,7 @@ func (team *Team) next(what string, seen *int, isOne func(slacksim.Message) bool
 
 // Answer waits for the next thing that the agent says.
 func (team *Team) Answer() string {
+	// Text is a message's notification text, which the bot begins with "Agent: " for an answer.
 	m := team.next("an answer", &team.answers, func(m slacksim.Message) bool { return strings.HasPrefix(m.Text, "Agent: ") })
 	return m.Blocks[1:].String() // the first block is only the label "Agent"
 }

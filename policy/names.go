@@ -82,8 +82,8 @@ func (c *compiler) checkComparedStrings(matchers []matcher, variable string, che
 	}
 }
 
-// denyAndRules lists the matchers of the deny entries and the rules. A misspelt name in one of these leaves a call
-// less guarded.
+// denyAndRules lists the matchers of the deny entries and the rules. A matcher is the part of an entry that says which
+// calls it is about. A misspelt name in one of these leaves a call less guarded.
 func (p *Policy) denyAndRules() []matcher {
 	matchers := slices.Clone(p.deny)
 	for _, r := range p.rules {
@@ -92,8 +92,8 @@ func (p *Policy) denyAndRules() []matcher {
 	return matchers
 }
 
-// allMatchers lists the matchers of deny, the rules, read_only and leave_to_agent. It leaves out callerReads, which
-// have no conditions.
+// allMatchers lists the matchers of deny, the rules, read_only and leave_to_agent. It leaves out callerReads, the
+// part of read_only that is only about tools which callers run themselves, since that part has no conditions.
 func (p *Policy) allMatchers() []matcher {
 	return slices.Concat(p.denyAndRules(), p.readOnly, p.leaveToAgent)
 }
@@ -102,7 +102,8 @@ func (p *Policy) allMatchers() []matcher {
 const gatewayPrefix = `(?:mcp__mastbot__|mcp_mastbot_)`
 
 var (
-	// gatewayTool matches a name or a call key such as mcp__mastbot__scale(…). Group 1 is the tool's own name, scale.
+	// gatewayTool matches a tool's name, or a whole call written as mcp__mastbot__scale(…). Group 1 is the tool's own
+	// name, scale.
 	gatewayTool = lazy.Regexp(`^` + gatewayPrefix + `([^(]*)`)
 	// gatewayToolInMethod finds such a name in a condition like tool.startsWith("mcp__mastbot__").
 	gatewayToolInMethod = lazy.Regexp(`\btool\.\w+\(r?['"]\^?(` + gatewayPrefix + `[^'"]*)`)

@@ -18,7 +18,7 @@ import (
 // order, and record 42 is the entry with the ID "42-0".
 
 // LastAudit returns the number of the newest audit record that was ever committed, or 0 if there is none.
-// After a recovery from lost data it may be higher, so that no number is used twice.
+// After a rewind the result may be above every record's number, since numbers are skipped so that none is used twice.
 func (s *Store) LastAudit(ctx context.Context) (int64, error) {
 	last, err := s.client.Get(ctx, auditSeqKey).Int64()
 	if errors.Is(err, redis.Nil) {
@@ -88,9 +88,9 @@ func (s *Store) auditRecord(ctx context.Context, seq int64) (*approval.Record, e
 func (s *Store) unpackAudit(entry redis.XMessage) work.AuditEntry {
 	seq, stored := splitEntry(entry)
 	e := work.AuditEntry{Stored: stored}
-	opened, err := s.sealer.open(auditKey, stored)
+	unsealed, err := s.sealer.open(auditKey, stored)
 	if err == nil {
-		e.JSON, err = unpackText(opened, &e.Record)
+		e.JSON, err = unpackText(unsealed, &e.Record) // fills in the record, and also returns its JSON text
 	}
 	if err != nil {
 		e.Record = *unreadableRecord(err)

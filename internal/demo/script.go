@@ -37,7 +37,7 @@ type progress struct {
 	asked        string                    // that person's message
 	last         *genai.FunctionResponse   // the latest result since that message, or nil
 	scaledInVain bool                      // since that message, a scale has failed its postcheck
-	results      []*genai.FunctionResponse // the results in the request's last content
+	results      []*genai.FunctionResponse // the results in the last message that the model is given
 }
 
 func progressOf(req *model.LLMRequest) (p progress) {
@@ -60,7 +60,7 @@ func progressOf(req *model.LLMRequest) (p progress) {
 	return p
 }
 
-// script returns the model's next answer. It keeps no state: the latest result in the request tells which step is next.
+// script returns the model's next answer. It keeps no state: the latest result in req tells which step is next.
 func script(req *model.LLMRequest) []*genai.Part {
 	p := progressOf(req)
 	last := p.last
@@ -75,7 +75,7 @@ func script(req *model.LLMRequest) []*genai.Part {
 		return []*genai.Part{genai.NewPartFromFunctionCall("get_deployment", approval.Args{"deployment": "checkout"})}
 	case last == nil:
 		return say("I am a script, not a model. Try `scale payments to 4`, `scale cache to 99`, or `look at checkout`.")
-	case last.Name == "get_deployment" && last.Response["image"] != slowImage:
+	case last.Name == "get_deployment" && last.Response["image"] != slowImage: // the bad release, 2.4.1, is not running
 		return say(fmt.Sprintf("Checkout looks healthy: p99 is %v ms.", last.Response["p99_ms"]))
 	case last.Name == "get_deployment":
 		reason := fmt.Sprintf("Checkout's p99 is %v ms on %v replicas. More replicas will ease it while I look for the cause.",
@@ -84,6 +84,7 @@ func script(req *model.LLMRequest) []*genai.Part {
 	case last.Name == "scale":
 		reason := recap(last) + " The slowdown began with release 2.4.1, so I would roll it back and clear what it cached." +
 			" Both ana and ben must approve this plan."
+		// The made-up password is there to show a mask on the card.
 		return append(say(reason),
 			genai.NewPartFromFunctionCall("set_image", approval.Args{"deployment": "checkout", "image": goodImage}),
 			genai.NewPartFromFunctionCall("backup", approval.Args{"deployment": "cache"}),

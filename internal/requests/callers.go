@@ -40,13 +40,14 @@ func (c Conflict) Error() string {
 // conflict returns a Conflict. An empty reason is replaced by why the request ended, if it has.
 func conflict(r *approval.Request, reason string) Conflict {
 	if r.Ending != nil && reason == "" {
-		reason = r.AskersEnding().Reason
+		reason = r.AskersEnding().Reason // with its secrets masked
 	}
 	return Conflict{State: r.State, Reason: reason}
 }
 
-// loadOwn is load for a request that must be this caller's. Another caller's request gives work.ErrNotFound, like one
-// that does not exist. So does an Undo, which keeps the caller's name but belongs to the person who proposed it.
+// loadOwn reads one of a caller's requests, its plan and the store's clock. The request is the plan's own element, so a
+// change to a step of the plan shows in it. Another caller's request gives work.ErrNotFound, like one that does not exist.
+// So does an Undo, which keeps the caller's name but belongs to the person who proposed it.
 func (s *Service) loadOwn(ctx context.Context, caller, id string) (*approval.Request, approval.Plan, time.Time, error) {
 	r, plan, now, err := s.load(ctx, id)
 	if err == nil && (r.Call.Caller != caller || r.Undoing != nil) {
@@ -107,7 +108,7 @@ func (s *Service) readForWait(
 		return r, err
 	}
 	willBlock := !until(r) && ctx.Err() == nil
-	if willBlock && noteWaiting && r.CallerActivity != nil {
+	if willBlock && noteWaiting && r.CallerActivity != nil { // a request of the hosted agent has no CallerActivity
 		s.storeStillWaiting(ctx, r, now)
 	}
 	return r, nil
@@ -193,7 +194,8 @@ func (s *Service) Claim(ctx context.Context, caller, id, nonce string) (*approva
 			return nil, conflict(r, "A step before it has not ended yet, or is still being checked.")
 		}
 		claimed := false
-		if attempt != nil {
+		if attempt != nil { // the recheck passed
+			// With no report within ReportWithin, the request ends unknown. A claim that succeeds also updates r.
 			conditions := Conditions{Within: settings.ReportWithin, nonce: approval.Digest(r.Salt, nonce)}
 			claimed, err = attempt.Claim(ctx, r.Call, conditions)
 		}
@@ -239,13 +241,14 @@ func (s *Service) Finish(ctx context.Context, caller, id, nonce string, e approv
 		return nil, conflict(r, "Only a hook may leave a call unreported.")
 	case r.State == e.State: // the report was sent again
 		return r, nil
-	case r.State == approval.Unreported && e.State == approval.Unknown: // likewise: a hook's unknown can be stored as unreported
+	case r.State == approval.Unreported && e.State == approval.Unknown:
+		// This too was sent again. For a hook's call that had no card, unknown is stored as unreported.
 		return r, nil
 	case r.State.LacksOutcome():
 		// The request has ended unknown or unreported, so this report is late. Put the copy in memory back as it was
 		// when claimed. Attempt.Finish then finds its commit stale, and only audits the report.
 		r.State = approval.Running
-		r.Version = r.Claim.Token
+		r.Version = r.Claim.Token // the version that the claim's commit gave it
 	case r.State != approval.Running:
 		return nil, conflict(r, "Its outcome has been reported already.")
 	}

@@ -32,7 +32,8 @@ type server struct {
 	credentials atomic.Pointer[Credentials] // gives OAuth tokens; nil until [Set.UseCredentials]
 	// hints maps a tool's name to a bool: whether every signed-in person's list has marked that tool as read-only.
 	hints sync.Map
-	// failedAt maps a Who to the time when the server last failed to give that person their tools or its instructions.
+	// failedAt maps a Who, which names a person and their caller, to the time when the server last failed to give them
+	// their tools or its instructions.
 	failedAt sync.Map
 	up       atomic.Bool // the last listing of its tools worked
 	// own is the bot's own client. It lists the tools, and makes every call that gets no client of its own.
@@ -69,8 +70,8 @@ func (s *server) redact(text string) string {
 }
 
 // stderrForLog returns the end of what a child wrote to its standard error, on one line and without secrets. A failing
-// program often prints its arguments, and any of the server's Variables may be a secret. So each variable's value is
-// replaced by ${NAME}.
+// program often prints its arguments. Those are built from the server's Variables, the values of the ${NAME}s in its
+// configuration, and any of them may be a secret. So each variable's value is replaced by ${NAME}.
 func (s *server) stderrForLog(stderr *tail) string {
 	const (
 		shortestValue = 4   // a shorter value would match too much ordinary text
@@ -89,7 +90,8 @@ func (s *server) stderrForLog(stderr *tail) string {
 	return strings.ToValidUTF8(text[max(0, len(text)-maxLength):], "")
 }
 
-// offers reports whether the server's Tools setting lets a tool through. The name is without the Prefix.
+// offers reports whether the server's Tools setting lets a tool through. tool is the server's own name for it, before
+// mastbot adds the configured Prefix.
 func (s *server) offers(tool string) bool {
 	return s.Tools == nil || slices.ContainsFunc(s.Tools, func(pattern string) bool { return plaintext.Glob(pattern, tool) })
 }
@@ -126,9 +128,10 @@ func (c *client) listTools(ctx context.Context, session *connection) (tools []*T
 		countBefore := len(listed)
 		for _, spec := range page.Tools {
 			if !listed[spec.Name] && s.offers(spec.Name) {
-				spec.Description = string(c.withoutTokens([]byte(spec.Description)))
+				spec.Description = string(c.withoutTokens([]byte(spec.Description))) // a server may echo the OAuth token
 				schema := json.RawMessage(jsonval.Compact(spec.InputSchema))
-				tools = append(tools, &Tool{Spec: spec, Schema: schema, server: s, headerArgs: headerArgsIn(spec.InputSchema)})
+				repeatedInHeaders := headerArgsIn(spec.InputSchema) // the arguments that a call must also send as HTTP headers
+				tools = append(tools, &Tool{Spec: spec, Schema: schema, server: s, headerArgs: repeatedInHeaders})
 			}
 			listed[spec.Name] = true
 		}

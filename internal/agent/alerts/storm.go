@@ -23,7 +23,7 @@ const (
 	stormGap         = 15 * time.Second // how often a storm's thread hears of changes
 )
 
-// stormState is what is remembered across groups.
+// stormState is what is remembered about storms. All incidents share it, whichever group of alerts they belong to.
 type stormState struct {
 	Opened []time.Time    `json:"opened"`          // when each thread of the last stormWindow opened
 	Storm  string         `json:"storm,omitempty"` // the conversation that takes further incidents
@@ -52,7 +52,8 @@ func (r *Receiver) withStormState(ctx context.Context, commit *work.Commit, chan
 }
 
 // beginIncident gives a new incident a thread. It joins the thread of a storm that is still going on. Otherwise it
-// opens one, which becomes a storm's if too many have opened lately.
+// opens one, which becomes a storm's if too many have opened lately. g is the notification from monitoring, and alerts
+// are those of its alerts to tell of. beginIncident changes inc, which the caller must then save.
 func (r *Receiver) beginIncident(ctx context.Context, commit *work.Commit, inc *incident, g Group, alerts []alert) error {
 	return r.withStormState(ctx, commit, func(state *stormState) {
 		ongoing := state.Firing[state.Storm] > 0 && time.Since(state.Joined) < stormWindow
@@ -66,6 +67,7 @@ func (r *Receiver) beginIncident(ctx context.Context, commit *work.Commit, inc *
 				summary = "Many alerts are firing, so this thread takes all that follow.\n" + summary
 			}
 			prompt := fmt.Sprintf("Monitoring reports %d firing alert(s). %s%s", len(alerts), investigate, details)
+			// The conversation's ID is made from Key, so a random one always gives a new thread.
 			inc.Conversation = r.Intake.Begin(commit, intake.Start{Key: rand.Text(), Summary: summary, Prompt: prompt})
 			state.Opened = append(state.Opened, time.Now())
 		}

@@ -22,7 +22,8 @@ type ending struct {
 	exitStatus *int // nil unless the agent gives it
 }
 
-// report returns what to tell the bot after a call. e is the event after the call, and t is the ticket of its claim.
+// report returns what to tell the bot after a call. e is the event after the call. t is what the hook saved before
+// the call, when it claimed the request.
 func (a Agent) report(e event, t ticket) wire.Result {
 	report := wire.Result{Nonce: t.Nonce, Result: e.Response}
 	if e.Error != "" {
@@ -72,13 +73,13 @@ func (a Agent) endingOf(e event) ending {
 	case e.Stopped, response.Interrupted:
 		return ending{state: approval.Unknown}
 	case e.Error != "":
-		return ending{approval.Failed, statusIn(claudeExit, e.Error)}
+		return ending{state: approval.Failed, exitStatus: statusIn(claudeExit, e.Error)}
 	case response.IsError, isError(response.Error), response.Success != nil && !*response.Success:
 		return ending{state: approval.Failed}
 	case e.Response == nil:
 		return ending{state: approval.Unreported}
 	}
-	return a.ending(e)
+	return a.ending(e) // claudeEnding, codexEnding or geminiEnding
 }
 
 // isError reports whether the "error" of a tool's response says that there was one. An empty or zero value does not.
@@ -151,7 +152,7 @@ func geminiEnding(e event) ending {
 	case signal != "":
 		return ending{state: approval.Unknown}
 	case exitCode != "":
-		return ending{approval.Failed, statusIn(geminiStatus, rest)}
+		return ending{state: approval.Failed, exitStatus: statusIn(geminiStatus, rest)}
 	case backgroundPIDs != "", processGroup == "": // without its last line, the text may have been cut
 		return ending{state: approval.Unreported}
 	}

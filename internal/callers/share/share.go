@@ -8,8 +8,8 @@ import (
 	"sync"
 )
 
-// Slots lets each owner, such as a caller or a server, run up to Each things at a time. It is ready to use once Each
-// is set.
+// Slots lets each owner run up to PerOwner things at a time. An owner here is any name to count by, such as a caller's or
+// a server's. A Slots is ready to use once PerOwner is set.
 type Slots struct {
 	PerOwner int
 
@@ -17,7 +17,7 @@ type Slots struct {
 	held map[string]int
 }
 
-// Take takes a place for owner, and reports whether there was one. After true, call Release.
+// Take takes a slot for owner, and reports whether there was one. After true, call Release.
 func (p *Slots) Take(owner string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -31,7 +31,7 @@ func (p *Slots) Take(owner string) bool {
 	return true
 }
 
-// Release gives back one of owner's places.
+// Release gives back one of owner's slots.
 func (p *Slots) Release(owner string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -41,7 +41,7 @@ func (p *Slots) Release(owner string) {
 	}
 }
 
-// Held counts the places of each owner that holds any.
+// Held counts the slots of each owner that holds any.
 func (p *Slots) Held() map[string]int {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -36,7 +36,7 @@ const Unattended = "on_mutation: apply"
 // Decision is what happens to a proposed call.
 type Decision string
 
-// The decisions. Only Read, Left and Apply run without a verdict.
+// The decisions. Only Read, LeftToAgent and Apply run without a verdict.
 const (
 	Read        Decision = "read"              // it changes nothing, and runs at once
 	LeftToAgent Decision = "left_to_agent"     // the coding agent's own permission checks decide

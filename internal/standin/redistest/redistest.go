@@ -228,6 +228,7 @@ func (s *Server) Sentinel(replicas int) string {
 func (s *Server) StartSentinel(replicas int, more string) *Server {
 	s.t.Helper()
 	config := s.t.TempDir() + "/sentinel.conf"
+	// The quorum is 1, so this Sentinel alone starts a failover, once the primary has been away for 1.5 s.
 	text := fmt.Sprintf("sentinel monitor m 127.0.0.1 %d 1\nsentinel down-after-milliseconds m 1500\nsentinel failover-timeout m 5000\n", s.Port)
 	if err := os.WriteFile(config, []byte(text+more), 0o600); err != nil {
 		s.t.Fatal(err)

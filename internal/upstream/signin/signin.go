@@ -85,7 +85,8 @@ var (
 func digest(secret string) string { return approval.Digest("signin", secret) }
 
 // allowedAccount checks that a person may sign in or out on a server, and returns the account that this concerns. That
-// is their own if the server is AsPerson. Otherwise it is the server's one account, which only an approver may change.
+// is their own if the server makes each call as whoever asked (AsPerson). Otherwise it is the server's one account, which
+// has no Person, and which only an approver may change.
 func (s *Service) allowedAccount(ctx context.Context, p approval.Person, server string) (upstream.Account, people.Identity, error) {
 	settings, exists := s.Servers.OAuthServers()[server]
 	if !exists {
@@ -109,7 +110,7 @@ func (s *Service) Begin(ctx context.Context, p approval.Person, server string) (
 		return "", err
 	}
 	ticket := rand.Text()
-	commit := &work.Commit{Label: work.LabelOperator, NewWork: true}
+	commit := &work.Commit{Label: work.LabelOperator, NewWork: true} // new work is refused when Redis is nearly full
 	links.New(digest(ticket), attempt{Server: server, Person: who.Person}).Save(commit)
 	return s.URL + startPath + "?ticket=" + ticket, s.Store.Commit(ctx, commit)
 }
@@ -134,7 +135,7 @@ func (s *Service) Confirm(ctx context.Context, p approval.Person, server, code s
 		}
 		return ErrWrongCode
 	}
-	stored, err := grants.Read(ctx, s.Store, idOf(account))
+	stored, err := grants.Read(ctx, s.Store, idOf(account)) // grants holds the finished sign-ins, one for each account
 	if err != nil {
 		return err
 	}
@@ -213,6 +214,7 @@ func auditOf(event approval.Event, account upstream.Account, by approval.Person,
 }
 
 // SignedIn lists who is signed in to each server. For a server with one account, that is who signed it in.
+// It leaves out a sign-in from before a rewind, or from before its server's URL or AsPerson changed.
 func (s *Service) SignedIn(ctx context.Context) (map[string][]approval.Person, error) {
 	all := map[string][]approval.Person{}
 	for stored, err := range grants.All(ctx, s.Store) {

@@ -31,7 +31,7 @@ const cacheTTL = 10 * time.Second
 // onlyKey is the key in a cache that holds a single answer.
 const onlyKey = ""
 
-// directory holds a Client's caches, one for each kind of lookup.
+// directory is embedded in Client. It holds one cache for each kind of lookup.
 type directory struct {
 	members        cache[people.Member]           // by user ID
 	groups         cache[[]string]                // the user IDs in each user group
@@ -198,7 +198,7 @@ func (c *Client) channelInfo(ctx context.Context, id string) (*slack.Channel, er
 	})
 }
 
-// EmailScope is the scope for UserWithAddress. A bot needs it only if its people sign in through an issuer.
+// EmailScope is the scope for UserWithAddress. A bot needs it only to find people by the address in their JWT.
 const EmailScope = "users:read.email"
 
 // UserWithAddress returns the ID of the user with an email address, or "" if there is none.

@@ -50,12 +50,14 @@ type field struct {
 	label           string // its name, masked
 	notation        notation
 	choices         []any // the only values that the schema allows, or nil if it does not list them
-	editable              // the value as text, split into one piece for each input; unset for asChoice
-	// keptOriginal is set by read if outer spaces, quotes or entities came back changed, and it kept the old ones.
+	editable              // the value as text, in pieces that each fit one of Slack's inputs; unset for asChoice
+	// keptOriginal is set when the submitted form is read, if outer spaces, curly quotes or HTML entities came back changed.
+	// Slack may have changed them, and not the person, so the old ones were kept.
 	keptOriginal bool
 }
 
 // newField lays out one argument. hidden is what the card masks in it, and the form masks the same.
+// standIns is shared by all the form's fields. It remembers the real text behind each mask that they show.
 func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hidden, standIns *standIns) *field {
 	f := &field{Property: p, id: id, label: hidden.Key(p.Name)}
 	f.value, f.given = args[p.Name]
@@ -206,7 +208,7 @@ func (f *field) menu() *slack.SelectBlockElement {
 		}
 		options = append(options, slack.NewOptionBlockObject(strconv.Itoa(i), render.Plain(string(label)), nil))
 	}
-	if f.given {
+	if f.given { // newField chose a menu only if the value is among the choices
 		menu.InitialOption = options[f.choiceIndex()]
 	}
 	if !f.Required {
