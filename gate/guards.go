@@ -47,7 +47,8 @@ func (g *writeGate) askGuards(ctx agent.Context, t tool.Tool, call approval.Call
 	if err != nil {
 		return err
 	}
-	// The plugins' guards go in front of the agent's, in the order in which the plugins are registered.
+	// The plugins' guards go in front of the agent's, in the order in which the plugins are registered. g.Later
+	// holds the plugins that are registered after the gate.
 	for _, later := range slices.Backward(g.Later) {
 		if guard := later.BeforeToolCallback(); guard != nil {
 			guards = slices.Insert(slices.Clone(guards), 0, guard)

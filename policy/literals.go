@@ -13,7 +13,7 @@ import (
 // comparedWith lists the non-empty strings that m's condition compares a variable with, by ==, != or in.
 // For the variable server and the condition `server == 'db' || server in ['a', 'b']`, those are db, a and b.
 func (m matcher) comparedWith(variable string) (names []string) {
-	if m.when == nil || m.when.tree == nil {
+	if m.when == nil || m.when.tree == nil { // this entry of the policy has no condition, or one that did not compile
 		return nil
 	}
 	for _, use := range ast.MatchDescendants(ast.NavigateAST(m.when.tree), ast.KindMatcher(ast.IdentKind)) {

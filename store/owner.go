@@ -14,8 +14,8 @@ import (
 // This file keeps two different Slack bots from sharing one Redis database. It also helps commands to say which
 // database they are about to act on, and whether a bot uses it.
 
-// Own records that the store belongs to bot, if it has no owner yet. If another bot owns it, the error wraps
-// [ErrOwned].
+// Own records that the store belongs to bot, a Slack bot's user ID, if it has no owner yet. If another bot owns it,
+// the error wraps [ErrOwned].
 func (s *Store) Own(ctx context.Context, bot string) error {
 	var owner *redis.StringCmd
 	// The error is ignored, since a full Redis refuses this write and can still say who its owner is.
@@ -40,6 +40,7 @@ func (s *Store) Disown(ctx context.Context) error {
 
 // Used reports whether a bot has ever started on this database, or anything was committed to it.
 func (s *Store) Used(ctx context.Context) (bool, error) {
+	// These keys hold the stored values' format, the owner and any loss of commits, and each replica's latest check for a loss.
 	found, err := s.client.Exists(ctx, formatKey, guardKey, replicasKey).Result()
 	return found > 0, err
 }

@@ -159,6 +159,8 @@ func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 	for _, note := range d.Notes {
 		cmd.Println(plaintext.SpellInvisible(note))
 	}
+	// Origins says where the value of each variable that the draft needs is found. Variables holds the values of those
+	// that the .mcp.json spells out.
 	if len(d.Origins) > 0 {
 		cmd.Printf("No secret was copied from %s, so %s needs these variables:\n", o.from, path)
 	}

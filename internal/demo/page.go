@@ -27,11 +27,11 @@ var runID = rand.Text()
 // posts to /act what the visitor does. Both go to sim, the stand-in for Slack that the bot is connected to.
 type page struct {
 	sim     *slacksim.Sim
-	cluster *cluster // nil with the user's own agent
+	cluster *cluster // the pretend production of the built-in incident; nil with the user's own configuration
 	model   string   // the name of the user's own model, or ""
 	people  []persona
 	home    string // the channel to show first
-	// scenes starts each pretend caller, by the name on its button.
+	// scenes starts each pretend caller, by the name on its button. They are played only in the built-in incident.
 	scenes map[string]func() error
 }
 
@@ -60,8 +60,8 @@ func (p *page) handler() http.Handler {
 	}))
 }
 
-// state is a long poll for all that one user sees. It answers once the workspace's version differs from "after",
-// or after 20 seconds.
+// state is a long poll for all that one user sees. It answers once sim's count of changes differs from "after",
+// the count that the browser last saw, or after 20 seconds.
 func (p *page) state(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), 20*time.Second)
 	defer cancel()

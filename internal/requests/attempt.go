@@ -47,7 +47,7 @@ type Conditions struct {
 	Within time.Duration
 	// Lease, if set, is the runner's job, which it must still hold.
 	Lease *work.Lease
-	// Unless, if set, is the key of a stored value that must not exist, such as an order to stop the conversation.
+	// AbsentKey, if set, is the key of a stored value that must not exist, such as an order to stop the conversation.
 	AbsentKey string
 	// nonce is the digest of the random text that a caller sends with its claim, and again with its report. It is ""
 	// if mastbot runs the call.
@@ -73,9 +73,9 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 		Label:                work.LabelClaim,
 		Token:                work.NewToken(), // becomes the request's version, and is chosen here so that the claim can keep it
 		Lease:                on.Lease,
-		Before:               r.Deadline,
+		Before:               r.Deadline, // the commit is refused from then on
 		WaitForRedisReplicas: true,
-		SkipWake:             true,
+		SkipWake:             true, // if a conversation waits for the call, its worker is this runner, and needs no waking
 		Unfrozen:             a.scopes,
 	}
 	if on.AbsentKey != "" {
@@ -84,7 +84,7 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 	c := a.changeNow(commit)
 	c.move(r, approval.Running)
 	r.Claim = &approval.Claim{Token: commit.Token, At: c.now, Deadline: c.now.Add(on.Within), Nonce: on.nonce}
-	r.CheckWithin = a.service.cfg.Policy.Postchecker(r.Call).Within()
+	r.CheckWithin = a.service.cfg.Policy.Postchecker(r.Call).Within() // the postcheck's time limit, or 0 if there is none
 	r.Inverse = a.inverse
 	c.auditEvent(r, approval.EventStarted)
 
@@ -132,7 +132,7 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 	}
 	e.Reason = jsonval.StringOrJSON(a.service.cfg.Mask.HideKnownValues(e.Reason))
 	// The request keeps only the secrets that occur in its own call or outcome.
-	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason}
+	seen := []any{r.Call.Args, r.Proposed, e.Result, e.Reason} // Proposed holds the arguments from before any edit
 	r.Mask = a.service.cfg.Mask.With(secrets).With(r.Mask).Learn(seen).OnlyValuesIn(seen)
 	commit := &work.Commit{Label: work.LabelOutcome, SkipWake: true}
 	// Only these parts of the ending are the runner's to give.
@@ -170,12 +170,14 @@ func (a *Attempt) Finish(ctx context.Context, e approval.Ending, secrets mask.Ma
 
 // isPrivate reports whether only whoever asked may see what comes of a request's call.
 func (s *Service) isPrivate(r *approval.Request) bool {
-	// Only a call that the hosted agent made in a channel, with the bot's own account, is public by default.
+	// Only a call that the hosted agent made in a channel (not Direct), with the bot's own account on the MCP server
+	// (not RunsAsAsker), is public by default.
 	privateByDefault := r.Origin != approval.FromAgent || r.Direct || r.RunsAsAsker
 	return privateByDefault && !s.cfg.Policy.ShowsResult(r.Call)
 }
 
-// auditLateOutcome audits an outcome whose commit was refused as stale, if the stored request has ended unknown or unreported.
+// auditLateOutcome audits an outcome whose commit was refused as stale, if the stored request has ended unknown or
+// unreported. Unreported is the ending of a hook's call whose agent does not say how it went.
 //
 // token is that commit's. If it is the stored request's version, an earlier send of the commit did go through, and the
 // resend came too late for the store to recognise it. Nothing is then written.

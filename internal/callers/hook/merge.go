@@ -50,7 +50,7 @@ func (f File) Merged() (path, text string, err error) {
 	return path, text, nil
 }
 
-// Save replaces a file of an agent's, and makes its folder if need be.
+// Save replaces a file of an agent's in one step, and makes its folder if need be.
 func Save(path, text string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
@@ -59,7 +59,7 @@ func Save(path, text string) error {
 }
 
 // location returns the file's real path. It follows a link, so that a file which is kept among the user's dotfiles
-// stays there.
+// stays there. f.FolderVariable names the agent's own environment variable, if it has one, for moving its settings.
 func (f File) location() (string, error) {
 	path := f.Path
 	if folder := os.Getenv(f.FolderVariable); folder != "" {
@@ -125,9 +125,9 @@ func patchesFor(path string, current, settings jsonval.Object) []patch {
 			patches = append(patches, patchesFor(at, object, wantedObject)...)
 		case isList && wantsList:
 			patches = append(patches, removeOwn(at, list, items[0])...)
-			patches = append(patches, patch{"add", at + "/-", items[0]}) // "-" is the end of the list
+			patches = append(patches, patch{Op: "add", Path: at + "/-", Value: items[0]}) // "-" is the end of the list
 		default:
-			patches = append(patches, patch{"add", at, settings[key]})
+			patches = append(patches, patch{Op: "add", Path: at, Value: settings[key]}) // "add" also replaces a key's value
 		}
 	}
 	return patches
@@ -173,7 +173,7 @@ func mergeTOML(text string, tables jsonval.Object) string {
 		start := slices.IndexFunc(lines, begins(header)) + 1
 		table, _ := tables[name].(jsonval.Object)
 		for _, key := range slices.Sorted(maps.Keys(table)) {
-			line := key + " = " + jsonval.Compact(table[key])
+			line := key + " = " + jsonval.Compact(table[key]) // for the values that mastbot sets, JSON is valid TOML too
 			// The table ends at the next header, or else with the text.
 			end := len(lines)
 			if i := slices.IndexFunc(lines[start:], begins("[")); i >= 0 {

@@ -25,7 +25,7 @@ func page[T any](args Node, key string, items []T) Node {
 	return Node{"ok": true, key: items[min(from, to):to], "has_more": next != "", "response_metadata": Node{"next_cursor": next}}
 }
 
-// members lists the users in a channel, which is all of them but its Absent.
+// members answers conversations.members. Every user is in a channel, unless its Absent lists them.
 func (s *Sim) members(args Node) Node {
 	channel, exists := s.channel(args.Str("channel"))
 	if !exists {
@@ -40,8 +40,9 @@ func (s *Sim) members(args Node) Node {
 	return page(args, "members", ids)
 }
 
-// history lists a channel's messages, without replies, newest first. With oldest and no latest, its pages begin
-// with the oldest messages. Source: github.com/slackhq/slack-api-docs/issues/4.
+// history answers conversations.history. It lists a channel's messages, without replies or ephemeral ones, newest first.
+// With the argument "oldest" and no "latest", its pages begin with the oldest messages. That is the only effect of
+// "latest" here. Source: github.com/slackhq/slack-api-docs/issues/4.
 func (s *Sim) history(args Node) Node {
 	channel, exists := s.channel(args.Str("channel"))
 	if !exists {
@@ -72,7 +73,8 @@ func (s *Sim) history(args Node) Node {
 	return answer
 }
 
-// thread lists a thread's first message, on every page, and its replies.
+// thread answers conversations.replies. It lists a thread's first message, on every page, and the replies after
+// "oldest", without ephemeral ones.
 func (s *Sim) thread(args Node) Node {
 	root := s.byTS[args.Str("ts")]
 	if root == nil {
@@ -112,7 +114,7 @@ func (s *Sim) list(call Call) Node {
 	// Source: Slack's method reference.
 	limit, _ := strconv.Atoi(call.Args.Str("limit"))
 	switch team := call.Args.Str("team_id"); {
-	case s.install.Team == EnterpriseID && team == "":
+	case s.install.Team == EnterpriseID && team == "": // an app installed across a Grid organisation must name a workspace
 		return fail("missing_argument")
 	case call.Method == "conversations.list" && limit >= 1000:
 		return fail("invalid_limit")

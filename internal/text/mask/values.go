@@ -12,7 +12,8 @@ import (
 // with isSecret, which weighs that against the strength of the value's key.
 //
 // A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
-// ordinary, possible, ambiguous, likely, strong and declared.
+// ordinary, possible (STRIPE_KEY), ambiguous ("secret"), likely ("token"), strong and declared (a schema or the
+// configuration says so).
 
 var (
 	// These stand in a secret's place without being one.
@@ -34,7 +35,7 @@ var (
 // isSecret reports whether a value is a secret, given how surely its key says so.
 func isSecret(value string, secrecy strength) bool {
 	switch {
-	case secrecy == ordinary, value == "", strings.HasPrefix(value, Mark):
+	case secrecy == ordinary, value == "", strings.HasPrefix(value, Mark): // a value that begins with Mark is masked already
 		return false
 	case secrecy == declared:
 		return true
@@ -47,6 +48,7 @@ func isSecret(value string, secrecy strength) bool {
 	case secrecy <= likely:
 		return !looksLikeName(value)
 	}
+	// The key is strong.
 	isSmallNumber := len(value) <= 3 && strings.Trim(value, "0123456789") == ""
 	return !ticker().MatchString(value) && !isSmallNumber
 }

@@ -24,7 +24,8 @@ import (
 )
 
 // A provider is the OAuth authorisation server of an MCP server. This file finds a server's provider, registers mastbot
-// as its client, and sends it refresh tokens. Throughout, "server" means the MCP server.
+// as its client, and sends it refresh tokens. Throughout, "server" means the MCP server, and so does "its" in an
+// error's text.
 
 // requestTimeout bounds one request to a provider.
 const requestTimeout = 10 * time.Second
@@ -186,7 +187,7 @@ func register(ctx context.Context, server upstream.OAuthServer, botURL string) (
 	switch {
 	case server.ClientID != "":
 		p.ClientID = server.ClientID
-		methods := meta.TokenEndpointAuthMethodsSupported
+		methods := meta.TokenEndpointAuthMethodsSupported // if it lists none, RFC 8414 makes client_secret_basic the default
 		if server.ClientSecret != "" && (methods == nil || slices.Contains(methods, "client_secret_basic")) {
 			p.Style = oauth2.AuthStyleInHeader
 		}
@@ -224,6 +225,7 @@ func (p provider) config(server upstream.OAuthServer, botURL string) *oauth2.Con
 }
 
 // refresh spends a refresh token, in one request. It does not use the library's own renewal, which cannot name the resource.
+// It borrows the client-credentials flow, which takes any parameters, and overrides that flow's grant_type.
 func (p provider) refresh(ctx context.Context, server upstream.OAuthServer, token string) (*oauth2.Token, error) {
 	request := clientcredentials.Config{
 		ClientID: p.ClientID, ClientSecret: p.secret(server), TokenURL: p.TokenURL, AuthStyle: p.Style,

@@ -20,7 +20,7 @@ func ForCard(card string) Thread { return Thread("card/" + card) }
 // ForConversation is the thread of a conversation.
 func ForConversation(conversation string) Thread { return Thread("thread/" + conversation) }
 
-// ForChannel is the thread of what is said at the top of a channel, in place of cards.
+// ForChannel is the thread of a channel's Unposted notices. They are summed up in the channel itself, under no root.
 func ForChannel(channel string) Thread { return Thread("channel/" + channel) }
 
 // Channel returns the channel's ID, and whether this is a channel's thread.
@@ -54,8 +54,8 @@ const (
 	CardPosted      Kind = "carded"         // Request's card, summed up in Text, is at Location
 	Undelivered     Kind = "undelivered"    // a card cannot be posted in Location.Channel, because of Text
 	Held            Kind = "held"           // Person's message waits for Request
-	HeldForCheck    Kind = "held_for_check" // Person's message waits for a postcheck, in the conversation Text
-	Released        Kind = "released"       // the plan that held messages is over
+	HeldForCheck    Kind = "held_for_check" // Person's message waits for a postcheck, and Text is the conversation's ID
+	Released        Kind = "released"       // the plan is over, so the messages that were held for it wait no longer
 	RepostIfDeleted Kind = "asked_after"    // someone is looking for the card, which may have been deleted
 	GaveUp          Kind = "stopped"        // the turn was given up, because of Text
 	NeedsOperator   Kind = "needs_operator" // like GaveUp, for a cause that another message will not mend
@@ -65,10 +65,10 @@ const (
 	Stopped         Kind = "stopped_by"     // Person stopped the turn
 	Dropped         Kind = "dropped"        // Person's message was sent before a stop, and is not acted on
 	StopRefused     Kind = "not_stopped"    // Person may not stop the turn
-	Unread          Kind = "unread"         // the agent was not given what Text lists
-	News            Kind = "news"           // alerts have joined or resolved, as Text lists
+	Unread          Kind = "unread"         // Text lists the files and messages that were left out of the agent's input
+	News            Kind = "news"           // Text lists the alerts that have joined the conversation's incident, or resolved
 	Checkpoint      Kind = "checkpoint"     // Text is a checkpoint of the audit log
-	Refused         Kind = "refused"        // Person's deferred verdict was turned down, on the ground in Text
+	Refused         Kind = "refused"        // Person's deferred verdict was turned down; Text says why, such as "too_early"
 	Clicked         Kind = "clicked"        // a click shows that the card is at Location, in case a crash kept that from being stored
 	Overwritten     Kind = "overwritten"    // an old send to Location may yet replace the card; if it was a new post, Location has no TS
 )
@@ -78,10 +78,10 @@ type Notice struct {
 	Thread   Thread           `json:"-"`
 	Kind     Kind             `json:"kind"`
 	Text     string           `json:"text,omitempty"`
-	Request  string           `json:"request,omitempty"`
+	Request  string           `json:"request,omitempty"` // a request's ID
 	Person   approval.Person  `json:"person,omitzero"`
 	Location Location         `json:"place,omitzero"`
-	Record   *approval.Record `json:"-"`
+	Record   *approval.Record `json:"-"` // only its number is queued, and the store reads it from the audit log
 }
 
 // Progress is how far a thread's delivery has got. Only the thread's sender, in package deliver, can decode its State.

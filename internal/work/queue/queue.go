@@ -19,7 +19,8 @@ import (
 
 // Source hands out jobs.
 type Source interface {
-	// Take leases due jobs. It also returns how long it is until the next is due.
+	// Take leases due jobs, after blocking for d.Wait or until a commit makes one due. It also returns how long it is
+	// until the next is due.
 	Take(ctx context.Context, d work.Demand) ([]work.Lease, time.Duration, error)
 	// Renew extends a lease, or returns work.ErrStale if it is lost.
 	Renew(ctx context.Context, l work.Lease) error
@@ -39,8 +40,8 @@ type Pool struct {
 	Source Source
 	Queue  work.Queue
 	Size   int // how many jobs run at once
-	// Reserve is how many more jobs may run while the pool is full. Only jobs that an approval woke may use these
-	// slots.
+	// Reserve is how many more jobs may run while the pool is full. These slots are only for the conversations
+	// in which a request was approved or rejected, which Demand.OnlyDecided asks for.
 	Reserve int
 	Handle  Handler
 	Log     *slog.Logger
@@ -84,6 +85,7 @@ func (p *Pool) Run(ctx context.Context) {
 		if demand.Limit == 0 {
 			continue
 		}
+		// Take is not cancelled, since the jobs of a lost reply would stay leased with nobody to release them.
 		leases, next, err := p.Source.Take(context.WithoutCancel(ctx), demand)
 		if err != nil && !failing {
 			p.Log.Error("cannot take work from Redis; retrying", "queue", p.Queue, "error", err)
@@ -123,7 +125,7 @@ func (p *Pool) serve(ctx context.Context, lease work.Lease) {
 	case err == nil: // the lease is released as the handler asked
 	case errors.Is(err, work.ErrStale) || ctx.Err() != nil:
 		next = work.Reschedule{} // due again at once
-	case errors.Is(err, work.ErrUnconfirmed): // no fault of this job's, and over as soon as the Redis replicas are back
+	case errors.Is(err, work.ErrUnconfirmed): // too few Redis replicas confirmed the data, which is no fault of this job's
 		next = work.Reschedule{After: retryDelay}
 	default:
 		doublings := min(lease.Failures, 16) // bounded so that the shift cannot overflow

@@ -29,12 +29,14 @@ func (c *Client) PostMessage(ctx context.Context, to outgoing.Location, m render
 		options = append(options, slack.MsgOptionTS(to.TS))
 	}
 	channel, ts, posted, err := c.API.PostMessageWithResponseContext(ctx, to.Channel, options...)
+	// Slack's answer may leave out the posted message, and then says nothing about its thread.
+	isOutsideThread := posted.Timestamp != "" && posted.ThreadTimestamp == ""
 	switch {
 	case err != nil:
 		return outgoing.Location{}, err
 	case ts == "":
 		return outgoing.Location{}, errNoMessage
-	case to.TS != "" && posted.Timestamp != "" && posted.ThreadTimestamp == "": // Slack put the reply outside any thread.
+	case to.TS != "" && isOutsideThread:
 		_, _, _ = c.API.DeleteMessageContext(ctx, to.Channel, ts)
 		return outgoing.Location{}, ErrRootGone
 	case slackid.IsChannel(to.Channel) || channel == "":

@@ -14,9 +14,9 @@ import (
 )
 
 // This file puts one argument's text into Slack's inputs, and reads it back after a submit. The text that is shown is
-// not the text that is stored: secrets are masked, and invisible characters are spelled out. What comes back may differ
-// even if nobody edited it, because Slack may trim it or turn & < > into entities, and a keyboard may curl its quotes.
-// So each line is kept in both forms, and a line that was left alone gets its stored bytes back.
+// not the text that is stored: secrets are masked, and invisible characters are spelled out, as in ⟨U+200B⟩. What comes
+// back may differ even if nobody edited it, because Slack may trim it or turn & < > into entities, and a keyboard may
+// curl its quotes. So each line is kept in both forms, and a line that was left alone gets its stored bytes back.
 
 // pieceChars is about the most characters that an input starts with. It leaves room to type before Slack's limit of 3,000.
 const pieceChars = 2600
@@ -44,7 +44,7 @@ func newEditable(text string, secrets []mask.Span, standIns *standIns) editable 
 	lineChars := 0            // characters shown of the current line
 	filled := 0               // characters in the last piece
 	for i := 0; i < len(text); {
-		// Each turn takes width bytes of the text, and shows them as next. They are a secret, a CRLF or one character.
+		// Each pass takes width bytes of the text, and shows them as next. They are a secret, a CRLF or one character.
 		r, width := utf8.DecodeRuneInString(text[i:])
 		next := text[i : i+width]
 		switch {
@@ -216,7 +216,8 @@ func (p piece) untrim(typed string) string {
 	return indent + typed + trailingSpace
 }
 
-// resolveEdited turns the text that was typed in place of the old lines into text to store.
+// resolveEdited turns the text that was typed in place of the old lines into text to store. Each mask or spelling in
+// it becomes the real text again. It fails if a mask was altered.
 func (e editable) resolveEdited(old piece, typed string) (string, error) {
 	if !e.isJSON { // In JSON a curly quote is left as typed, so that it is reported if it is an error.
 		typed = keepQuotes(old.shown(), typed)

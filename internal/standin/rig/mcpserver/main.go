@@ -33,9 +33,10 @@ func ask(path string, question, answer any) {
 // call serves every tool. It reports the call to the test process, and does what the rig.Effect in the reply says.
 func call(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	var effect struct {
-		Text, Error, Log, Structured string
-		Repeat                       int
-		Die                          bool
+		Text, Error, Structured string
+		Log                     string // printed amid the MCP messages, as by a server that logs to standard output
+		Repeat                  int
+		Die                     bool
 	}
 	run := map[string]any{"tool": request.Params.Name, "args": request.Params.Arguments, "env": os.Environ(), "pid": os.Getpid()}
 	ask("/call", run, &effect)
