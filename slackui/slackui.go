@@ -31,10 +31,11 @@ type Client = client.Client
 // ErrUnreachable is wrapped by the error for a Slack that does not answer.
 var ErrUnreachable = client.ErrUnreachable
 
-// EmailScope is needed, besides [Scopes], if people sign in through an issuer.
+// EmailScope is needed, besides [Scopes], if people's agents show an issuer's JWT. The bot finds the person in Slack by
+// the email address in it.
 const EmailScope = client.EmailScope
 
-// ThreadsAtOnce is how many threads one replica delivers to at a time.
+// ThreadsAtOnce is how many cards, conversations and channels one replica delivers to at a time.
 const ThreadsAtOnce = client.ThreadsAtOnce
 
 // Connect checks the credentials with Slack. If the error wraps [ErrUnreachable], the Client is still returned,
@@ -71,7 +72,7 @@ type Config struct {
 	SignIn *signin.Service
 	// URL is where callers reach the bot. If it is "", the slash command hands out no personal tokens.
 	URL string
-	// Channel is where announcements go.
+	// Channel is where announcements go, such as those of a freeze or a checkpoint.
 	Channel string
 	// CardChannels lists the channels where cards can go. They are searched for signs that Redis lost data.
 	CardChannels []string

@@ -45,7 +45,7 @@ environment as serve, posts nothing, calls no tool, and makes two requests to th
 	offline := cmd.Flags().Bool("offline", false, "check only the file")
 	call := addCallFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if call.asked.Tool != "" {
+		if call.asked.Tool != "" { // --call only says what policy would do with one call, and skips the checks below
 			argsJSON := "{}"
 			if len(args) > 0 {
 				argsJSON = args[0]
@@ -130,7 +130,7 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 		_, _ = fmt.Fprintln(c.out, "Tool names were not checked, since no server was started. `mastbot policy test` catches a misspelt rule, if a case calls the tool by its real name.")
 		return
 	}
-	env, err := mastbot.FromEnv()
+	env, err := mastbot.FromEnv() // even with an error, env holds all that could be read
 	if err != nil {
 		c.fail("environment", err)
 	}
@@ -147,6 +147,7 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 		c.report("MCP servers", "["+strings.Join(slices.Sorted(maps.Keys(servers)), ", ")+"]", err)
 	}
 	if set != nil {
+		// This also gives set the stored sign-ins, which the checks below need to list the tools of servers that require one.
 		closeStore := c.checkSignIns(ctx, env, rules, set.Upstream())
 		defer closeStore()
 	}
@@ -294,7 +295,8 @@ func (c *checkup) checkRedis(ctx context.Context, env mastbot.Config) {
 	c.report("Redis", found, errors.Join(err, unready))
 }
 
-// checkTools holds the policy against the tools that the servers offer, and prints each tool's class and rules.
+// checkTools compares the policy with the tools that the servers offer. It prints each tool's rules and its class, such as
+// read-only or mutating.
 func (c *checkup) checkTools(file *config.File, set *mcptools.Set) {
 	file.Policy.Hinted = set.ReadOnly
 	rules, _ := policy.New(file.Policy) // compiled again, now with the servers' read-only hints
@@ -304,7 +306,7 @@ func (c *checkup) checkTools(file *config.File, set *mcptools.Set) {
 		arguments[t.Name()] = argumentNames(t)
 	}
 	names := slices.Sorted(maps.Keys(arguments))
-	c.warn("MCP servers", set.Unmatched())
+	c.warn("MCP servers", set.Unmatched()) // the patterns in a server's configured tools that match none of those it offers
 	unknownTools := rules.CheckToolsSoFar(names, set.Upstream().MayYetOffer)
 	c.report("policy", "every tool that it denies or has a rule for exists", file.Locate(unknownTools))
 	c.warn("policy", file.Locate(rules.Warnings(arguments)))

@@ -64,7 +64,7 @@ func (s *Service) deferVerdict(ctx context.Context, deferred approval.DeferredVe
 	}
 	commit := &work.Commit{Label: work.LabelVerdict, WaitForRedisReplicas: true}
 	for _, step := range plan {
-		if step.State.Stoppable() {
+		if step.State.Stoppable() { // it is pending or approved
 			s.Change(commit, now).save(step)
 		}
 	}
@@ -75,6 +75,7 @@ func (s *Service) deferVerdict(ctx context.Context, deferred approval.DeferredVe
 	if !r.State.Stoppable() {
 		r = commit.Requests[len(commit.Requests)-1]
 	}
+	// The commit holds a pointer to r, so the changes below are stored too.
 	deferred.At = now
 	same := slices.IndexFunc(r.Deferred, func(u approval.DeferredVerdict) bool {
 		return u.By == deferred.By && u.Act == deferred.Act && u.Request == deferred.Request

@@ -19,8 +19,9 @@ import (
 // one line on the child's standard input or output. Unlike the SDK's own transport, it survives a line that is too
 // long, or that is no message at all.
 //
-// It also keeps tools' results from the SDK, which would round their numbers. callChild puts an exchange in the call's
-// context. Write files that exchange under the request's ID, and Read puts the result into it.
+// It also keeps tools' results from the SDK, which would round their numbers. A result goes round the SDK in an exchange,
+// which is a holder for one request's reply. callChild puts an exchange in the call's context. Write files that exchange
+// under the request's ID, and Read puts the result into it. In this file, a request is a JSON-RPC request.
 type childTransport struct {
 	cmd       *exec.Cmd
 	in        io.WriteCloser // the child's standard input
@@ -59,7 +60,7 @@ func (c *childTransport) Write(ctx context.Context, m jsonrpc.Message) error {
 	}
 	if request, ok := m.(*jsonrpc.Request); ok && request.IsCall() {
 		id := fmt.Sprint(request.ID.Raw())
-		e := exchangeOf(ctx)
+		e := exchangeOf(ctx) // a blank one, if ctx has none
 		if request.Method == "ping" || request.Method == "subscriptions/listen" {
 			e = nil // the reply is small, so this request must not raise lineLimit
 		}
@@ -90,7 +91,7 @@ func (c *childTransport) lineLimit() int {
 	most := smallBytes
 	for _, e := range c.open {
 		if e != nil {
-			most = max(most, cmp.Or(e.limit, MaxBytes)) // a reply that the SDK reads has no limit of its own
+			most = max(most, cmp.Or(e.limit, MaxBytes)) // e.limit is 0 if the SDK reads the reply itself
 		}
 	}
 	return most
@@ -130,6 +131,7 @@ func (c *childTransport) Close() error {
 }
 
 // callChild sends a call to a child process once, and waits for its reply. It keeps up to limit bytes of the result.
+// in.State and in.Responses are set only if the call is being made again, because the server asked for more input.
 func callChild(ctx context.Context, session *connection, t *Tool, in Input, limit int) (observation, error) {
 	params := &mcp.CallToolParams{Name: t.Spec.Name, Arguments: in.Args, RequestState: in.State}
 	if in.Responses != nil {

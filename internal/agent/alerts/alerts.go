@@ -147,7 +147,7 @@ func (s groupState) apply(g Group, to *incident) (changed []alert) {
 		clear(to.Firing)
 	}
 	delete(to.Firing, hiddenAlerts)
-	if g.mayHideFiring() && wasOpen {
+	if g.mayHideFiring() && wasOpen { // The sender cut alerts from its list, and those may still fire.
 		to.Firing[hiddenAlerts] = hiddenAlerts
 	}
 	return changed
@@ -221,7 +221,7 @@ func (inc *incident) addNews(commit *work.Commit, preface string, g Group, alert
 	if inc.InStorm {
 		m.NewsInterval = stormGap
 	}
-	m.Shown, m.Text = g.describe(alerts)
-	m.Text = preface + m.Text
+	forPeople, forAgent := g.describe(alerts)
+	m.Shown, m.Text = forPeople, preface+forAgent
 	commit.Messages = append(commit.Messages, m)
 }

@@ -55,6 +55,7 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 		}
 		r.answering.attempt = attempt
 	}
+	// Choose what the run does once the session has the head's ending.
 	switch {
 	case len(w.plan.In(approval.Withdrawn)) > 0, w.conv.Turn.Stopped:
 		r.answering.then = endTurn
@@ -136,6 +137,7 @@ func answerTo(r *approval.Request) *genai.Content {
 	if len(deciders) > 0 {
 		verdict.Approver = deciders[len(deciders)-1].String()
 	}
+	// ADK parks a call by asking for a confirmation. r.Confirmation is the ID of that question.
 	return functionResponse(r.Confirmation, toolconfirmation.FunctionCallName, gate.ConfirmationResponse(verdict))
 }
 
@@ -154,12 +156,14 @@ func (w *worker) advancePast(commit *work.Commit, r *approval.Request) {
 		// The plan is over, so the messages that were held for it wait no longer.
 		commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Released})
 	}
-	w.rememberSecrets(r.Mask)
+	w.rememberSecrets(r.Mask) // so that the conversation goes on hiding them after the request has ended
 	proposed := r.Call
 	if r.Proposed != nil { // A person edited the call, and these are the agent's original arguments.
 		w.rememberCardSecrets(r.Mask, r.Call.Args)
 		proposed.Args = r.Proposed
 	}
 	// If the call was rejected, edited, expired or ended unknown, the agent may not repeat it until a person writes.
-	w.conv.Blocked.Add(r, proposed.Digest(w.conv.ID), r.Call.Digest(w.conv.ID), len(w.inbox))
+	// The messages that already wait were written before this ending, so they do not count.
+	alreadyWaiting := len(w.inbox)
+	w.conv.Blocked.Add(r, proposed.Digest(w.conv.ID), r.Call.Digest(w.conv.ID), alreadyWaiting)
 }

@@ -19,6 +19,9 @@ import (
 // This file holds the operations of /v1 for a caller that runs its own calls, such as a hook or a script. The caller
 // asks (askCall or askPlan), waits for the verdict (show), claims the request (claim), runs the call itself, and says
 // how it ended (report). Each handler returns the reply, which is sent as JSON. api.go has the routes.
+//
+// in.holder is whoever showed the HTTP request's token. A question's key makes it safe to send again, since the same key
+// gets the same request. A nonce names one attempt to run a call, and ties the report to the claim.
 
 const (
 	longestWait = 5 * time.Minute
@@ -27,9 +30,9 @@ const (
 
 // askCall answers POST /v1/requests. It has policy judge one call, and opens a request if the call needs one.
 func (c Config) askCall(in incoming) (any, error) {
-	const fields = `"key", "tool" and the object "args", and optionally "reason", "cwd", "place", "files" and "schema"`
+	const fieldsHint = `"key", "tool" and the object "args", and optionally "reason", "cwd", "place", "files" and "schema"`
 	var q wire.Question
-	if err := in.decode(&q, fields); err != nil {
+	if err := in.decode(&q, fieldsHint); err != nil {
 		return nil, err
 	}
 	origin := cmp.Or(approval.Origin(in.Header.Get(wire.OriginHeader)), approval.FromAPI)
@@ -95,7 +98,8 @@ func (c Config) checkAndAsk(in incoming, q requests.Question) (requests.Answer, 
 
 // policyCopy gives a caller as much of the policy as its hook needs.
 func (c Config) policyCopy(in incoming) (any, error) {
-	return c.Policy.CopyForHook(in.holder.Name, in.holder.Caller, in.holder.Owner), nil
+	settings := in.holder.Caller
+	return c.Policy.CopyForHook(in.holder.Name, settings, in.holder.Owner), nil
 }
 
 // schemaLike makes a schema from a call's own arguments, so that a call which came with none can be edited.
@@ -133,7 +137,7 @@ func (c Config) show(in incoming) (any, error) {
 	}
 	ctx, cancel := context.WithTimeout(in.Context(), min(wait, longestWait))
 	defer cancel()
-	stopWatching := context.AfterFunc(c.UntilStopping, cancel) // c.Open ends when the bot is stopping
+	stopWatching := context.AfterFunc(c.UntilStopping, cancel) // the wait also ends when the bot begins to stop
 	defer stopWatching()
 	isDecided := func(r *approval.Request) bool { return r.State != approval.Pending && !r.Ending.IsChecking() }
 	r, err := c.Requests.Wait(ctx, in.holder.Name, in.PathValue("id"), isDecided)

@@ -44,7 +44,8 @@ type Case struct {
 	// Before stands for the preview's result, and After for the postcheck's.
 	Before json.RawMessage `json:"before"`
 	After  json.RawMessage `json:"after"`
-	// ExpectFinding is what the postcheck should make of After. ExpectUndo is the key of the Undo's call, or "none".
+	// ExpectFinding is what the postcheck should make of After. ExpectUndo is the Undo's call, written as in
+	// scale(name=web, replicas=3), or "none".
 	ExpectFinding approval.Finding `json:"expect_finding"`
 	ExpectUndo    string           `json:"expect_undo"`
 }
@@ -53,13 +54,13 @@ type Case struct {
 type Answer struct {
 	Call   string          `json:"call"`
 	Origin approval.Origin `json:"origin"`
-	Class  approval.Class  `json:"class"`
+	Class  approval.Class  `json:"class"` // read-only, denied, left to the agent or mutating
 	// Result has the form of a Case's Expect.
 	Result  json.RawMessage `json:"result"`
 	Reason  string          `json:"reason,omitempty"`
 	Rule    string          `json:"rule,omitempty"`
 	Preview string          `json:"preview,omitempty"`
-	// Postcheck is its read and its condition. Finding is what it makes of a Case's After, if that is given.
+	// Postcheck describes the postcheck's call and its condition. Finding is what it makes of a Case's After, if that is given.
 	Postcheck string           `json:"postcheck,omitempty"`
 	Finding   approval.Finding `json:"finding,omitempty"`
 	// Undo is the inverse call, or why there would be none.
@@ -103,7 +104,7 @@ func Read(path string) ([]Case, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := config.PasteFault(path, text); err != nil {
+	if err := config.PasteFault(path, text); err != nil { // such as a Markdown fence that was pasted in with the cases
 		return nil, err
 	}
 	isMap := yaml.Load(text, new(approval.Args)) == nil

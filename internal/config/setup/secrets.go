@@ -21,7 +21,7 @@ const authSchemes = `(bearer|basic|token|bot|api-?key)`
 
 // These match keys: the names of variables, headers and flags.
 var (
-	// doubtfulKey makes its value secret only if that is long enough.
+	// doubtfulKey may or may not name a secret. Its value counts as one only if it is long enough.
 	doubtfulKey = lazy.Regexp(`(?i)(key|(^|[_-])pat|token|secret|bearer|signature|licen[cs]e)$`)
 	// switchFlag, such as --no-token, takes no value, so it does not make the next argument secret.
 	switchFlag = lazy.Regexp(`^--?(no|use|skip|allow|enable|disable|with|without)-`)
@@ -61,7 +61,8 @@ var (
 )
 
 // findSecrets returns the parts of a value that are or may be secret, in order and without overlap. at says where the
-// value stands in a server's settings.
+// value stands in a server's settings: at.key is the variable, header or flag that it is given to, and at.before is the
+// text that leads up to it, such as "NAME=" or the command line so far.
 func findSecrets(value string, at place) []mask.Span {
 	key, start, isHeader := at.keyOf(value)
 	afterKey := value[start:]

@@ -14,6 +14,7 @@ import (
 )
 
 // This file turns what a tool returned into the ending that is stored, and cuts a result that is too large or too deep.
+// approval.Args is an alias of map[string]any, and here it stands for any JSON object.
 
 // Limits on what is kept of a tool's answer.
 const (

@@ -62,7 +62,7 @@ func (s *Service) start(w http.ResponseWriter, r *http.Request) {
 	}
 	a := link.Data
 	server := s.Servers.OAuthServers()[a.Server]
-	a.Provider, err = register(ctx, server, s.URL)
+	a.Provider, err = register(ctx, server, s.URL) // finds the server's provider, and gets mastbot a client ID there
 	if err != nil {
 		s.Log.WarnContext(ctx, "cannot begin a sign-in", "server", a.Server, "error", err)
 		showFailure(w, http.StatusBadGateway, a.Server, "The server's provider cannot be used just now. If that goes on, whoever runs mastbot can see why with mastbot check.")
@@ -161,9 +161,9 @@ func (s *Service) fetchTokens(ctx context.Context, a *attempt, answer url.Values
 		By:       a.Person,
 		URL:      server.URL,
 		Provider: a.Provider,
-		Rewind:   rewind,
+		Rewind:   rewind, // a later rewind ends this sign-in
 	}
-	if server.AsPerson {
+	if server.AsPerson { // Each person has an account of their own. Otherwise everyone's calls share this one.
 		a.Grant.Account.Person = a.Person.SlackID
 	}
 	a.Grant.setTokens(token, "") // there is no earlier refresh token

@@ -30,7 +30,7 @@ type CardPost struct {
 // from ours, so it may also list some from a few minutes before.
 func (c *Client) CardPosts(ctx context.Context, channel string, since time.Time) (found []CardPost, _ error) {
 	const clockSkew = 5 * time.Minute
-	if _, err := c.Identify(ctx); err != nil {
+	if _, err := c.Identify(ctx); err != nil { // c.BotUserID is "" until this has succeeded
 		return nil, err
 	}
 	query := url.Values{
@@ -63,7 +63,7 @@ func (c *Client) CardPosts(ctx context.Context, channel string, since time.Time)
 	return found, nil
 }
 
-// firstBlockID returns the ID of a message's first block, or "". A card's first block has the card's ID in its own.
+// firstBlockID returns the ID of a message's first block, or "". In a card, that ID contains the card's ID.
 func (m Written) firstBlockID() string {
 	for _, block := range jsonval.Children(m.Blocks) {
 		first, _ := block.(jsonval.Object)

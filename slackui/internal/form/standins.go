@@ -37,16 +37,16 @@ func (s *standIns) mask(secret string) string { return s.choose(secret, mask.Mas
 // spell returns the stand-in for an invisible character, and remembers it.
 func (s *standIns) spell(r rune) string { return s.choose(string(r), plaintext.Spelling(r)) }
 
-// choose returns the stand-in for a real text. That is usual, unless usual stands for something else or is in the call.
-// A number then goes before its closing bracket, as in "•••• (8 bytes #2)".
-func (s *standIns) choose(text, usual string) string {
+// choose returns the stand-in for a real text. It picks preferred, which must end in a bracket. If that already stands for
+// something else or is in the call, a number goes before the bracket, as in "•••• (8 bytes #2)".
+func (s *standIns) choose(text, preferred string) string {
 	if s.shown[text] != "" {
 		return s.shown[text]
 	}
-	bracket, width := utf8.DecodeLastRuneInString(usual)
-	shown := usual
+	bracket, width := utf8.DecodeLastRuneInString(preferred)
+	shown := preferred
 	for number := len(s.shown) + 1; s.real[shown] != "" || strings.Contains(s.call, shown); number++ {
-		shown = fmt.Sprintf("%s #%d%c", usual[:len(usual)-width], number, bracket)
+		shown = fmt.Sprintf("%s #%d%c", preferred[:len(preferred)-width], number, bracket)
 	}
 	s.shown[text] = shown
 	s.real[shown] = text
