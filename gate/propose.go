@@ -35,6 +35,7 @@ func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]a
 		return nil, nil
 	}
 	p := g.decide(ctx, t, args)
+	// The Ledger, which keeps calls from running twice, is told of each new one and may refuse it.
 	if err := g.Ledger.Propose(ctx, p); err != nil {
 		p.Decision = DecisionNotRun
 		p.Reason = err.Error()
@@ -44,7 +45,7 @@ func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]a
 	}
 	switch p.Decision {
 	case DecisionRead, DecisionApply:
-		// The bot itself never has DecisionApply. It sets ParkApplied, so a call that policy applies is parked too.
+		// Only a library user's own gate gets DecisionApply. The bot sets Config.ParkApplied, which turns it into DecisionPark.
 		return nil, nil
 	case DecisionPark:
 		if err := g.park(ctx, p.Call); err != nil {
@@ -86,7 +87,7 @@ func (g *writeGate) park(ctx agent.Context, call approval.Call) error {
 		Tool:    call.Tool,
 		Args:    call.Args,
 		Key:     oneLine,
-		Policy:  string(g.Policy),
+		Policy:  string(g.Policy), // the gate's on_mutation, such as require_approval
 		Agent:   call.Agent,
 		Verdict: verdictFormat(),
 	})
@@ -107,6 +108,7 @@ func (g *writeGate) log(ctx agent.Context, event string, call approval.Call, dec
 		return
 	}
 	secrets := mask.Mask{}.LearnArgs(call.Args, schema.Parse(declared))
+	// WithSecretsOf also hides a secret of the arguments that reads like an ordinary word, in case detail quotes it.
 	g.Logger.InfoContext(ctx, "write gate: "+event,
 		"call", CallKey(call.Tool, secrets.Args(call.Args)),
 		"call_id", ctx.FunctionCallID(),

@@ -37,7 +37,8 @@ func (t *remoteTool) ProcessRequest(_ agent.Context, req *model.LLMRequest) erro
 	return toolutils.PackTool(req, t)
 }
 
-// Run sends the call once. Its result is {"output": the structured content, or else the text}.
+// Run sends the call once. Its result is {"output": the structured content, or else the text}. A failure that the
+// tool itself reports is returned as an error.
 func (t *remoteTool) Run(ctx agent.Context, args any) (map[string]any, error) {
 	if object, _ := args.(map[string]any); object == nil {
 		args = map[string]any{} // MCP wants an object even if there are no arguments

@@ -22,6 +22,7 @@ type durability struct {
 	// fsync is appendfsync, or "" where CONFIG is hidden.
 	fsync string
 	// waitsForDisk is set if the server accepts WAITAOF, which waits until its append-only file is synced to disk.
+	// A server that keeps no such file refuses the command.
 	waitsForDisk bool
 	// skipsSyncs is set if the server stops syncing while it rewrites that file, or takes a snapshot.
 	skipsSyncs bool
@@ -37,8 +38,9 @@ func parseInfo(text string) map[string]string {
 	return info
 }
 
-// inspect asks the server about itself, and sets s.awaitsDisk to match. It fails only if the server cannot be
-// reached or refuses PING. If another command is refused, that part of the result is left zero.
+// inspect asks the server about itself. It also sets s.awaitsDisk, which makes the commits that must survive a crash
+// wait with WAITAOF. It fails only if the server cannot be reached or refuses PING. If another command is refused, that
+// part of the result is left zero.
 func (s *Store) inspect(ctx context.Context) (durability, error) {
 	node, err := s.primary(ctx)
 	if err != nil {
@@ -128,7 +130,7 @@ func (s *Store) CheckDurable(ctx context.Context) error {
 	}
 	faults := append(d.faults(s.redisReplicas), d.extraReplicaFaults(s.redisReplicas)...)
 	if d.fsync == "" && d.needsWaitAOF(s.redisReplicas) {
-		// The server hides appendfsync, so only a trial write shows whether it ever syncs.
+		// The server hides appendfsync, so only a trial write shows whether it ever syncs. barrierKey holds no data.
 		err := s.roundTrip(ctx, waitForDisk, func(p redis.Pipeliner) { p.Set(ctx, barrierKey, work.NewToken(), 0) })
 		if errors.Is(err, work.ErrUnconfirmed) {
 			faults = append(faults, "it did not sync a write to disk in two seconds (set appendfsync everysec or always)")

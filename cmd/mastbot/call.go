@@ -45,8 +45,8 @@ func addCallFlags(cmd *cobra.Command) *callCheck {
 	return check
 }
 
-// run prints what policy would do with the call. path names mastbot.yaml. It starts no server, so it knows no
-// schemas or hints.
+// run prints what policy would do with the call. path names mastbot.yaml. It starts no MCP server, so it knows
+// neither the tool's schema nor whether its server hints that it is read-only.
 func (check *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 	out := cmd.OutOrStdout()
 	c := check.asked
@@ -74,6 +74,7 @@ func (check *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 		return err
 	}
 	rows := answerRows(found)
+	// Given "", TrustsHints reports whether the hints of any server are trusted.
 	if found.Class == approval.Mutating && file.TrustsHints(check.server) {
 		rows = append(rows, row{"note", "it is read-only if its server hints so; add --read-only-hint to see that"})
 	}
@@ -81,7 +82,7 @@ func (check *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 	return printRows(out, rows)
 }
 
-// answerRows lays out what policy would do with a call.
+// answerRows lays out what policy would do with a call. A row's value may be empty, and printRows then leaves it out.
 func answerRows(answer policytest.Answer) []row {
 	rows := []row{
 		{"call", answer.Call},
@@ -91,7 +92,7 @@ func answerRows(answer policytest.Answer) []row {
 	}
 	if effect := answer.Effect; effect != nil {
 		text := string(effect.Name)
-		if effect.Words != "" {
+		if effect.Words != "" { // the part of the call that decided its effect
 			text = fmt.Sprintf("%s, because of `%s`", effect.Name, effect.Words)
 		}
 		rows = append(rows, row{"effect", text})
@@ -183,7 +184,7 @@ func termRows(t approval.Terms) []row {
 func seatList(seats []approval.Seat) string {
 	var words []string
 	for _, seat := range seats {
-		if seat.Role == approval.AnyApprover {
+		if seat.Role == approval.AnyApprover { // its Count is always 1
 			words = append(words, "any 1 of the approvers")
 		} else {
 			words = append(words, fmt.Sprintf("%s: %d", seat.Name(), seat.Count))

@@ -21,6 +21,7 @@ type Freezes map[string]string
 
 // ReadFreezes reads what is frozen now.
 func ReadFreezes(ctx context.Context, store work.ValueReader) (Freezes, error) {
+	// Each kind has one stored value, whose ID is "". Freeze is the freeze of everything, and NarrowFreezes maps all the others.
 	raw, err := store.RawValuesAt(ctx, work.Freeze.Key(""), work.NarrowFreezes.Key(""))
 	if err != nil {
 		return nil, err
@@ -83,7 +84,7 @@ func scopesOf(call approval.Call, rules ...string) []string {
 // freezeScopes lists the scopes that a request is in. The policy may have changed since the request was made, so it
 // counts both the rule that is stored and the one that matches now.
 func (s *Service) freezeScopes(r *approval.Request) []string {
-	terms, _ := s.cfg.Policy.Terms(r.Call)
+	terms, _ := s.cfg.Policy.Terms(r.Call) // if policy now denies the call, terms names no rule
 	return scopesOf(r.Call, r.Terms.Rule, terms.Rule)
 }
 

@@ -16,6 +16,8 @@ import (
 // This file finds the tools and the instructions that one caller or person gets. Most servers have the same tools for
 // everyone, and the Set holds those. But on a server for which asPerson is true, each person uses their own account.
 // Such a server is asked with that person's token, and their list is never shown to anyone else.
+// A server can also take OAuth with one account that everyone shares. Where server.token's result is dropped, the
+// call only checks for a usable sign-in of either kind. It never fails for a server that takes no OAuth.
 //
 // Several functions take mayUse, which reports whether the caller or person is allowed to use the named server.
 
@@ -81,7 +83,7 @@ func (s *server) hasJustFailed(who Who) bool {
 // ToolFor returns the named tool if a caller or a person has it. Otherwise the tool is nil. The error is then nil too,
 // unless a server that may have the tool cannot be used, as when the person is not signed in to it.
 func (s *Set) ToolFor(ctx context.Context, who Who, name string, mayUse func(server string) bool) (_ *Tool, unusable error) {
-	if t := s.Tool(name); t != nil {
+	if t := s.Tool(name); t != nil { // a tool that is the same for everyone
 		if !mayUse(t.server.name) {
 			return nil, nil
 		}
@@ -90,6 +92,7 @@ func (s *Set) ToolFor(ctx context.Context, who Who, name string, mayUse func(ser
 		}
 		return t, nil
 	}
+	// Otherwise it may be on a server that needs a sign-in. The names of a server's tools all begin with its Prefix.
 	for _, srv := range s.servers {
 		if srv.OAuth == nil || !mayUse(srv.name) || !strings.HasPrefix(name, srv.Prefix) {
 			continue
@@ -183,7 +186,8 @@ func (s *Set) Instructions(ctx context.Context, who Who, mayUse func(server stri
 			continue
 		}
 		words := fmt.Sprintf("The server %s says of its tools: %s", srv.name, plaintext.Clip(greeting.Instructions, longest))
-		areOffered := srv.Resources && who.Caller != "" // only callers get resources and prompts, and not the hosted agent
+		// The setting Resources offers a server's resources and prompts to callers, and never to the hosted agent.
+		areOffered := srv.Resources && who.Caller != ""
 		has := greeting.Capabilities
 		hasResourcesOrPrompts := has != nil && (has.Resources != nil || has.Prompts != nil)
 		if hasResourcesOrPrompts && !areOffered {

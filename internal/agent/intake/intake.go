@@ -27,7 +27,7 @@ var (
 	// seenEvents holds a flag for each stored event, by its key. It outlasts Slack's longest run of retries.
 	seenEvents = work.Kind[work.Flag]{Prefix: "seen:", Life: 48 * time.Hour}
 	// startedTasks holds a flag for each task that has begun, by its conversation's ID. It needs no Prefix, since
-	// those IDs begin with taskPrefix.
+	// those IDs begin with taskPrefix. Once the flag's Life is over, the task's key can be used again.
 	startedTasks = work.Kind[work.Flag]{Life: work.KeyLife}
 )
 
@@ -35,6 +35,7 @@ var (
 type Store interface {
 	Commit(ctx context.Context, c *work.Commit) error
 	work.ValueReader
+	// Peek reads a conversation, with only the first message of its inbox.
 	Peek(ctx context.Context, id string) (work.Snapshot, error)
 	Requests(ctx context.Context, ids ...string) ([]*approval.Request, time.Time, error)
 }
@@ -56,7 +57,7 @@ func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) e
 	switch {
 	case err != nil:
 		return err
-	case who.Barred != "", !in.Policy.MayAsk(who.Roles):
+	case who.Barred != "", !in.Policy.MayAsk(who.Roles): // Barred is a reason, such as "a guest".
 		return who.Refuse(people.NotAllowed)
 	}
 	m.Author = &who.Person
@@ -134,7 +135,7 @@ func (in *Intake) StartTask(ctx context.Context, text, channel, key string) (str
 	})
 }
 
-// Task is where a task stands.
+// Task is where a task stands. Answer is the start of the agent's last answer, with secrets masked.
 type Task struct {
 	ID string `json:"id"`
 	// State is working, waiting (for a verdict), done or failed.
@@ -168,7 +169,7 @@ func (in *Intake) Task(ctx context.Context, id string) (Task, error) {
 	}
 	made, _, err := in.Store.Requests(ctx, c.Requests...)
 	for _, r := range made {
-		task.Requests = append(task.Requests, TaskRequest{r.ID, r.Call.Tool, r.State})
+		task.Requests = append(task.Requests, TaskRequest{ID: r.ID, Tool: r.Call.Tool, State: r.State})
 		if r.State == approval.Pending {
 			task.State = "waiting"
 		}

@@ -13,7 +13,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work/outgoing"
 )
 
-// worker takes one step of a conversation, from what the store held a moment ago.
+// worker does the next thing that a conversation needs, from what the store held a moment ago. This file calls that a
+// step, which is not a step of a plan.
 // After any error it is thrown away, so it changes its copy freely.
 type worker struct {
 	cfg       Config
@@ -83,7 +84,7 @@ func (w *worker) step(ctx context.Context) (*work.Reschedule, error) {
 		return w.advancePlan(ctx)
 	case w.lease.Reserved: // this lease is only for approved calls, and what is left needs the model
 		return &work.Reschedule{}, nil // due again at once, for an ordinary worker
-	// A message from before the last stop is dropped, unless it says that the alerts have resolved.
+	// A message from before the last stop is dropped, unless it says that the conversation's alerts have resolved.
 	case w.conv.Turn == nil && w.inbox[0].Sent.Before(w.conv.StoppedAt) && !w.inbox[0].Resolves:
 		return nil, w.dropStopped(ctx)
 	case w.conv.Turn == nil:
@@ -109,7 +110,8 @@ func (w *worker) idle(ctx context.Context) (*work.Reschedule, error) {
 	if w.conv.Version == "" { // it was never saved, or has been deleted
 		return &work.Reschedule{Done: true}, nil
 	}
-	if left := w.conv.Active.Add(w.cfg.Retention).Sub(w.now()); left > 0 {
+	lastProgress := w.conv.Active
+	if left := lastProgress.Add(w.cfg.Retention).Sub(w.now()); left > 0 {
 		return &work.Reschedule{After: left}, nil
 	}
 	commit := &work.Commit{Label: work.LabelCheckpoint, Lease: &w.lease}

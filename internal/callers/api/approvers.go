@@ -12,6 +12,7 @@ import (
 
 // This file holds the operations of /v1 that take an approver's token: reading a card, and giving a verdict on it.
 // They let a person decide without Slack, under the same rules as a click on the card.
+// They are reached only with such a token, so in.holder.Approver, the person whose token it is, is never nil here.
 
 // currentCard returns the card of the request that the URL names, as it stands now. It also returns a Click, which
 // tells c.Requests who is acting, and on which version of that card.
@@ -34,7 +35,8 @@ func (c Config) showCard(in incoming, reveal bool) (any, error) {
 	}
 	var revealed requests.Revealed
 	if reveal {
-		// A modal in Slack may show one page of the arguments, but this reply always holds them all.
+		// Only someone who has seen the arguments to their end may vote on a call with a doubtful mask. A modal in Slack
+		// shows them a page at a time, but this reply always holds them all.
 		isSeenWhole := func(requests.Revealed) bool { return true }
 		revealed, err = c.Requests.Reveal(in.Context(), click, isSeenWhole)
 		if err != nil {
@@ -81,7 +83,8 @@ func checkVerdict(v wire.VerdictBody) error {
 // decide stores an approver's verdict, and returns the request as it then stands.
 func (c Config) decide(in incoming) (any, error) {
 	var v wire.VerdictBody
-	if err := in.decode(&v, `"verdict" and "digest", and optionally "args" and "note"`); err != nil {
+	const fieldsForError = `"verdict" and "digest", and optionally "args" and "note"`
+	if err := in.decode(&v, fieldsForError); err != nil {
 		return nil, err
 	}
 	if err := checkVerdict(v); err != nil {

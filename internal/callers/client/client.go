@@ -26,7 +26,8 @@ type Client struct {
 	Origin approval.Origin
 }
 
-// ErrUnreachable is wrapped by the error for a bot that did not answer, or could not confirm. The same call may be sent again.
+// ErrUnreachable is wrapped by the error for a bot that did not answer, or could not confirm that Redis had stored the
+// change. The same HTTP request may be sent again.
 var ErrUnreachable = errors.New("mastbot cannot be reached")
 
 // Refusal is the bot's own message, and the HTTP status that came with it.
@@ -57,7 +58,7 @@ func New(token string) (Client, error) {
 // httpClient follows no redirect, since that would take the token elsewhere.
 var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-// Do makes one call, and decodes the answer into reply. path follows /v1, and body may be nil. The error
+// Do sends one HTTP request, and decodes the answer into reply. path follows /v1, and body may be nil. The error
 // wraps [ErrUnreachable] for no answer, a 5xx or a 200 that cannot be decoded. For any other status but 200, the error is
 // a [Refusal].
 func (c Client) Do(ctx context.Context, method, path string, body, reply any) error {

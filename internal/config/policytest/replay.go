@@ -31,7 +31,8 @@ const aCard = "a card"
 // Replay says how a policy would treat a past request, as it stood after any edit.
 func Replay(rules *policy.Policy, past *report.Change) Replayed {
 	asked := past.Asked // the audit record of the call
-	// Nothing differs if the policy is the same, or if the call was denied for a freeze or as a repeat, and not by policy.
+	// Nothing differs if the policy is the same, or if the denial was not the policy's. That is so for a freeze, and for
+	// a block, which keeps an agent from asking again for a call such as one that was just rejected.
 	samePolicy := asked.Policy == rules.Digest()
 	deniedApartFromPolicy := past.Outcome == string(approval.EventDenied) && calls.IsBlockOrFreeze(past.Reason)
 	if samePolicy || deniedApartFromPolicy {
@@ -77,8 +78,9 @@ func treatmentThen(past *report.Change) string {
 
 // treatmentNow is the treatment that rules would give a call. asked is the call's audit record.
 func treatmentNow(rules *policy.Policy, call approval.Call, asked approval.Record) string {
-	ruling := rules.JudgeAsked(call)
-	if asked.Step > 0 && call.Origin != approval.FromAgent { // it was a step of a caller's plan, in which even a read waits its turn
+	ruling := rules.JudgeAsked(call) // this also denies a call that its caller may not make
+	// In a caller's plan even a read must wait for the steps before it, so AsStep rules it mutating.
+	if asked.Step > 0 && call.Origin != approval.FromAgent {
 		ruling = rules.AsStep(call, ruling)
 	}
 	var badArguments error // they are taken to be valid
@@ -96,7 +98,7 @@ func treatmentNow(rules *policy.Policy, call approval.Call, asked approval.Recor
 		// It had no card, or its seats were not recorded. So there are no seats to compare with.
 		return aCard
 	}
-	terms, _ := rules.Terms(call) // Judge has found its rule
+	terms, _ := rules.Terms(call) // this fails only for a call that policy denies
 	return cardFor(terms.Needs())
 }
 

@@ -14,7 +14,7 @@ import (
 //
 // Get one from [Mask.Find], and give its methods only the value that it was found in.
 type Hidden struct {
-	spans    []Span // in the text of a string or a number
+	spans    []Span // ranges of bytes in the text of a string or a number, as scalarText gives it: unquoted and unescaped
 	keySpans []Span // in the key under which the value stands
 	members  map[string]*Hidden
 	items    map[int]*Hidden

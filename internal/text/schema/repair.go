@@ -11,7 +11,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// A tool's schema may be faulty, or use what the validator does not support. Parse has this file repair the decoded
+// A tool's schema may be faulty, or use what the validator does not support. This file repairs the decoded
 // schema in place, so that the rest of it can still be checked. To loosen a schema is to make it accept more values.
 
 const draft07 = "http://json-schema.org/draft-07/schema#"
@@ -54,7 +54,7 @@ func (r repair) repairSchema(value any) (loosened bool) {
 	}
 	loosened = r.breakLoops(node)
 	for _, key := range slices.Sorted(maps.Keys(node)) {
-		if _, still := node[key]; !still {
+		if _, still := node[key]; !still { // a reference can lead breakLoops back here from a child, to drop this $ref
 			continue
 		}
 		loosened = r.repairKeyword(node, key) || loosened
@@ -72,7 +72,7 @@ func (r repair) repairKeyword(node jsonval.Object, key string) (loosened bool) {
 	switch key {
 	case "$ref": // breakLoops has already dropped the bad ones
 		return false
-	case "not", "if": // a looser schema under these could refuse more, so they are kept only if they are whole
+	case "not", "if": // a looser schema under these could refuse more, so they are dropped if they had to be loosened
 		if isObject || isBool {
 			loosened = r.repairSchema(value)
 			if !loosened {
@@ -160,13 +160,14 @@ func checkable(key string, value any) bool {
 		isUnknown := func(t any) bool { return !slices.Contains(jsonTypes, any(jsonval.StringOrJSON(t))) }
 		return !slices.ContainsFunc(types, isUnknown)
 	}
-	// Try the validator on a schema that has only this keyword.
+	// Try the validator on a schema that has only this keyword. $dynamicRef is never kept, and breakLoops does not follow it.
 	_, resolved := resolve(jsonval.Object{key: value})
 	return resolved != nil && key != "$dynamicRef"
 }
 
-// breakLoops drops each reference that points outside the schema, or leads back to where it started without
-// stepping into the value. The validator would follow such a loop until the stack overflows, which ends the process.
+// breakLoops drops each reference that points outside the schema or at nothing. It also drops one that leads back to
+// where it started without stepping into a member or an item of the value that is being checked. The validator would
+// follow such a loop until the stack overflows, which ends the process.
 func (r repair) breakLoops(value any) (dropped bool) {
 	node, _ := value.(jsonval.Object)
 	if _, refers := node["$ref"]; refers {

@@ -34,6 +34,7 @@ var markdown = goldmark.New(
 			util.Prioritized(plainMarks{}, 1),
 			util.Prioritized(plainPunctuation{}, 2),
 		)...),
+		// These two add goldmark's tables. pipeTable requires a | in the line of dashes under the header.
 		parser.WithParagraphTransformers(util.Prioritized(pipeTable{extension.NewTableParagraphTransformer()}, 200)),
 		parser.WithASTTransformers(util.Prioritized(extension.NewTableASTTransformer(), 0)),
 	)),
@@ -200,6 +201,7 @@ func (w *answerWriter) writeListWithMarkers(list *ast.List, in nesting) {
 		if beginsWithText {
 			insertMarker(first, markerOf(item, w.source))
 		}
+		// This keeps the list's quote and indentation. It leaves out nesting.item, which would add a second marker.
 		w.writeBlocks(item, nesting{quoted: in.quoted, depth: in.depth})
 	}
 }

@@ -80,7 +80,7 @@ func Person(p approval.Person) string {
 	if p.Name == "" && p.SlackName != "" {
 		return safeName(p.SlackName) + " (" + p.SlackID + ")"
 	}
-	return safeName(p.String())
+	return safeName(p.String()) // That is Name, or else the Slack ID.
 }
 
 // namesOf names some people without notifying them.
@@ -222,7 +222,8 @@ func mergeRichText(blocks []slack.Block) []slack.Block {
 	return []slack.Block{slack.NewRichTextBlock(noBlockID, elements...)}
 }
 
-// countChars estimates how many characters Slack counts in some blocks. It adds up every "text" member of their JSON.
+// countChars estimates how many characters Slack counts in some blocks. It adds up every "text" member of their JSON,
+// with one character to spare for each.
 func countChars(blocks []slack.Block) (characters int) {
 	var decoded any
 	_ = json.Unmarshal([]byte(jsonval.Compact(blocks)), &decoded) // Blocks always encode as valid JSON.
