@@ -16,6 +16,7 @@ const prefix = "{mastbot}:"
 const (
 	formatKey    = prefix + "format"      // the highest format that has been written
 	sealProofKey = prefix + "seal"        // a sealed empty value, which only the right MASTBOT_KEY opens
+	nextProofKey = prefix + "seal-next"   // the same for the new MASTBOT_KEY, while the store is being converted to it
 	guardKey     = prefix + "guard"       // hash of what is known about lost commits; its fields are below
 	replicasKey  = prefix + "replicas"    // hash of each replica's latest beat, which is its check for lost commits
 	barrierKey   = prefix + "barrier"     // written only to give WAIT a write to wait for, or to test that writes work

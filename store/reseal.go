@@ -55,8 +55,12 @@ func Seal(ctx context.Context, o Options, oldKey string) (Sealing, error) {
 	if err := cmp.Or(scanErr, auditErr, chainErr); err != nil {
 		return r.Sealing, err
 	}
-	newProof := r.to.seal(sealProofKey, nil) // storing this lets the bots in again
-	return r.Sealing, r.node.Set(ctx, sealProofKey, newProof, 0).Err()
+	_, err = r.node.TxPipelined(ctx, func(p redis.Pipeliner) error {
+		p.Set(ctx, sealProofKey, r.newProof(), 0) // this lets the bots in again
+		p.Del(ctx, nextProofKey)
+		return nil
+	})
+	return r.Sealing, err
 }
 
 // resealer converts values from one key to another, and counts them.
@@ -66,46 +70,63 @@ type resealer struct {
 	from, to sealer        // for the old key and the new; with no key, cipher is nil and open returns any value as it is
 }
 
+func (r *resealer) newProof() []byte { return r.to.seal(sealProofKey, nil) }
+
 // begin checks the old and new keys, and that no bot is running. It then marks the store as being converted, so that
 // no bot can open it. done is true if the store has the new key already, and nothing is left to do.
 func (r *resealer) begin(ctx context.Context) (done bool, _ error) {
-	stored, err := r.node.Get(ctx, sealProofKey).Result()
-	if err != nil && !errors.Is(err, redis.Nil) {
+	values, err := r.node.MGet(ctx, sealProofKey, nextProofKey).Result()
+	if err != nil {
 		return false, err
 	}
+	stored, _ := values[0].(string)
+	nextProof, _ := values[1].(string)
 	// During a conversion, sealProofKey holds convertingPrefix and then the old proof. An unsealed store's proof is "".
-	proof := strings.TrimPrefix(stored, convertingPrefix)
-	wasInterrupted := proof != stored
-	opens := func(s sealer) bool {
-		_, err := s.open(sealProofKey, proof)
-		return s.cipher != nil && err == nil
-	}
+	proof, wasInterrupted := strings.CutPrefix(stored, convertingPrefix)
 	switch {
 	case r.to.cipher == nil:
 		return false, errors.New("set MASTBOT_KEY to the key to seal the store with")
-	case opens(r.to):
+	case nextProof != "" && !opens(r.to, nextProof) && !opens(r.from, nextProof):
+		// Some values have that key already. Going on would seal them twice, or leave them unreadable.
+		return false, errors.New("an earlier seal to another key was interrupted; finish it first, with the same keys")
+	case opens(r.to, proof):
 		return !wasInterrupted, nil
-	case proof != "" && !opens(r.from):
+	case proof != "" && !opens(r.from, proof):
 		return false, errors.New("the store is sealed with another key; put that in MASTBOT_OLD_KEY")
 	case proof == "" && r.from.cipher != nil:
 		return false, errors.New("MASTBOT_OLD_KEY is set, but the store is not sealed")
 	}
-	if r.isBotRunning(ctx) {
-		return false, errors.New("a bot is running on this store; stop every replica first")
+	if err := r.checkNoBotRuns(ctx); err != nil {
+		return false, err
 	}
 	// Writing this release's storage format makes earlier releases refuse the store too.
-	return false, r.node.MSet(ctx, sealProofKey, convertingPrefix+proof, formatKey, Format).Err()
+	return false, r.node.MSet(ctx, sealProofKey, convertingPrefix+proof, nextProofKey, r.newProof(), formatKey, Format).Err()
 }
 
-// isBotRunning watches for a few seconds whether any replica changes its entry at replicasKey, as a running one
+// opens reports whether s has the key that made a proof.
+func opens(s sealer, proof string) bool {
+	_, err := s.open(sealProofKey, proof)
+	return s.cipher != nil && err == nil
+}
+
+// checkNoBotRuns watches for a few seconds whether any replica changes its entry at replicasKey, as a running one
 // does every second.
-func (r *resealer) isBotRunning(ctx context.Context) bool {
-	before := r.node.HGetAll(ctx, replicasKey).Val()
-	if len(before) == 0 || !queue.Sleep(ctx, waitForBeats) {
-		return false
+func (r *resealer) checkNoBotRuns(ctx context.Context) error {
+	before, err := r.node.HGetAll(ctx, replicasKey).Result()
+	if err != nil || len(before) == 0 {
+		return err
 	}
-	after := r.node.HGetAll(ctx, replicasKey).Val()
-	return !maps.Equal(before, after)
+	if !queue.Sleep(ctx, waitForBeats) {
+		return ctx.Err()
+	}
+	after, err := r.node.HGetAll(ctx, replicasKey).Result()
+	if err != nil {
+		return err
+	}
+	if !maps.Equal(before, after) {
+		return errors.New("a bot is running on this store; stop every replica first")
+	}
+	return nil
 }
 
 // reseal returns a value under the new key. One that neither key opens is returned as it is, and noted in
