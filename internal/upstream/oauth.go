@@ -120,12 +120,14 @@ func (c *client) authorize(ctx context.Context) error {
 	session := c.session
 	c.mu.Unlock()
 	last := c.lastToken.Swap(&token)
-	switch {
-	case last == nil: // this is the client's first token
-	case session != nil && last.SignIn != token.SignIn:
-		c.discard(session)
-	case last.Access != token.Access:
+	if last == nil { // this is the client's first token
+		return nil
+	}
+	if last.Access != token.Access {
 		c.earlierToken.Store(last) // the server may still quote it, so withoutTokens must know it
+	}
+	if session != nil && last.SignIn != token.SignIn {
+		c.discard(session)
 	}
 	return nil
 }
