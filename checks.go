@@ -7,12 +7,14 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/adk/v2/tool"
 
 	"github.com/mastbot/mastbot/gate"
 	"github.com/mastbot/mastbot/internal/agent/tree"
 	"github.com/mastbot/mastbot/internal/config"
+	"github.com/mastbot/mastbot/internal/work/queue"
 	"github.com/mastbot/mastbot/mcptools"
 	"github.com/mastbot/mastbot/policy"
 	"github.com/mastbot/mastbot/slackui"
@@ -97,8 +99,14 @@ func (b *Bot) checkToolsOnceKnown(ctx context.Context) error {
 // checkSlack makes the checks that need Slack to have answered. It fails only if another bot owns the store. A
 // missing scope is logged, and so is a channel that the policy sends cards to but the bot cannot use.
 func (b *Bot) checkSlack(ctx context.Context) error {
-	if err := b.takeOwnershipOfStore(ctx); errors.Is(err, store.ErrOwned) {
-		return err
+	for err := b.takeOwnershipOfStore(ctx); err != nil; err = b.takeOwnershipOfStore(ctx) {
+		if errors.Is(err, store.ErrOwned) {
+			return err
+		}
+		if !queue.Sleep(ctx, time.Second) {
+			return nil
+		}
+		b.log.Warn("cannot tell which bot owns the store; trying again", "error", err)
 	}
 	for _, scope := range b.slack.MissingScopes() {
 		b.log.Warn("the Slack app lacks a scope; add it and reinstall the app", "scope", scope, "needed_to", slackui.Scopes()[scope])

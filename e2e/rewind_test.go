@@ -239,6 +239,23 @@ func TestASecondBotCannotTakeTheStore(t *testing.T) {
 	contains(t, w.TryStart().Output(), "mastbot is running")
 }
 
+func TestASecondBotStopsEvenIfRedisFailsAsSlackFirstAnswers(t *testing.T) {
+	w, bot := start(t, rig.Options{Redis: redistest.Real(t)})
+	bot.Kill()
+	w.Slack.SetInstall(slacksim.Install{Bot: "U0OTHERBOT"})
+	w.Slack.Intercept(failing("auth.test"))
+	proxy := w.Redis.Proxy()
+	proxy.Judge(func(c redistest.Command) redistest.Fault {
+		return redistest.Fault{Drop: c[0] == "hget" && c[2] == "owner"}
+	})
+	second := w.TryStart("REDIS_URL=" + proxy.URL)
+	w.Slack.Intercept(nil)
+	second.Await("cannot tell which bot owns the store")
+	proxy.Judge(func(redistest.Command) redistest.Fault { return redistest.Fault{} })
+	second.Wait()
+	contains(t, second.Output(), "belongs to another bot")
+}
+
 func TestACallersResendAfterARestoreAsksEvenUnderApply(t *testing.T) {
 	w, bot := start(t, rig.Options{Redis: redistest.Real(t), Config: rig.Callers, Policy: "on_mutation: apply"})
 	backup, client := w.Redis.Backup(), bot.Connect(rig.Token("ci"))
