@@ -66,6 +66,9 @@ CREATE USER 'shop'@'%' IDENTIFIED BY '§'; GRANT ALL ON *.* TO 'shop'@'%'
 ALTER USER scott IDENTIFIED BY § ACCOUNT UNLOCK
 CREATE LOGIN app WITH PASSWORD = N'§', CHECK_POLICY = OFF
 SET PASSWORD FOR 'shop'@'%' = '§'
+BACKUP CERTIFICATE shop TO FILE = 'shop.cer' WITH PRIVATE KEY (FILE = 'shop.pvk', ENCRYPTION BY PASSWORD = N'§')
+RESTORE MASTER KEY FROM FILE = 'master.key' DECRYPTION BY PASSWORD = N'§'
+COPY orders FROM 's3://shop/orders' SECRET_ACCESS_KEY '§' CSV
 UPDATE users SET password = crypt('§', gen_salt('bf')) WHERE name = 'ana'
 INSERT INTO users (name, password, role) VALUES ('ana', '§', 'admin'), ('ben', '§', 'user')
 psql -c "ALTER ROLE app PASSWORD '§'" && reboot

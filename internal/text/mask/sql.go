@@ -25,6 +25,7 @@ var (
 	sqlBeginning = lazy.Regexp(`(?is)^(?:select\s.*\bfrom\s|(?:insert|replace|merge)\s+(?:ignore\s+)?into\s|` +
 		`update\s+\S+\s+(?:\w+\s+)?set\s|delete\s+from\s|` +
 		`(?:alter|create)\s+(?:or\s+replace\s+)?(?:user|role|login|server|subscription|database|master|credential|system|table|secret|stage)\b|` +
+		`(?:backup|restore)\s+(?:database|log|certificate|(?:service\s+)?master\s+key)\s.*\b(?:disk|url|file)\s*=|copy\s+\S+\s+(?:from|to)\s+'|` +
 		`grant\s.*\bto\s|set\s+password\b|change\s+(?:master|replication)\s|open\s+master\s|where\s+\S+\s*=)`)
 	// A literal that is given to one of these is about to be hashed or used as a key.
 	hashFunctions = wordSet("password crypt md5 sha1 sha2 hashbytes pgp_sym_encrypt aes_encrypt")
