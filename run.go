@@ -49,7 +49,6 @@ func (b *Bot) Run(ctx context.Context) error {
 	workers.Go(func() { fail(b.checkToolsOnceKnown(working)) })
 	workers.Go(func() { fail(b.listenToSlack(working)) })
 	workers.Go(func() {
-		// recordPolicyAndFreezeScopes records the policy in the audit log if it is new, and stores the names that a freeze can use.
 		for b.recordPolicyAndFreezeScopes(working) != nil { // try each second until the store takes it
 			if !queue.Sleep(working, time.Second) {
 				return
@@ -65,7 +64,9 @@ func (b *Bot) Run(ctx context.Context) error {
 		rest.Go(func() { fail(b.server.Serve(b.listener)) })
 	}
 	// Over HTTP the bot is ready at once. In Socket Mode, listenToSlack says when it is.
-	b.serving.Store(b.serving.Load() || !b.slack.UsesSocket())
+	if !b.slack.UsesSocket() {
+		b.serving.Store(true)
+	}
 	b.log.Info("mastbot is running", "listen", fmt.Sprint(b.Addr()), "slack", b.slack.Identity(), "socket_mode", b.slack.UsesSocket())
 
 	<-working.Done()

@@ -25,7 +25,7 @@ Environment:
   MASTBOT_LISTEN          default 127.0.0.1:8080
   MASTBOT_URL             where callers reach the bot, for /mastbot connect
   MASTBOT_API_TOKEN       turns on /v1/tasks and /v1/alertmanager
-  MASTBOT_REDIS_REPLICAS  replicas that must hold a commit; default 0
+  MASTBOT_REDIS_REPLICAS  Redis replicas that must hold a write; default 0
   MASTBOT_REDIS_VOLATILE  true accepts a Redis that could lose a verdict
   MASTBOT_LEASE           how long a dead replica's work waits; default 15s
   MASTBOT_RETENTION       how long a finished conversation is kept; default 720h`,
