@@ -35,7 +35,7 @@ type Args = map[string]any
 
 // Call is one use of a tool by an agent.
 type Call struct {
-	Agent  string `json:"agent"`
+	Agent  string `json:"agent"`            // the name of the ADK agent that made it; "" for a caller's call
 	Server string `json:"server,omitempty"` // the MCP server, if the tool has one
 	Tool   string `json:"tool"`
 	Args   Args   `json:"args"`
@@ -98,7 +98,7 @@ func (c Call) render(limit int) string {
 }
 
 // Digest identifies the call: agent or caller, server, tool, folder, place, files and every argument. Digests
-// are shown to people. Without a secret salt, they could use one to test a guess at a masked value.
+// are shown to people, so salt must be secret. Otherwise someone could use a digest to test a guess at a masked value.
 func (c Call) Digest(salt string) string {
 	if c.Args == nil {
 		c.Args = Args{}

@@ -17,9 +17,9 @@ type Request struct {
 	Tool    string         `json:"tool"`
 	Args    map[string]any `json:"args"`
 	Key     string         `json:"key"`    // the call on one line, as [CallKey] gives it
-	Policy  string         `json:"policy"` // the gate's [OnMutation]
+	Policy  string         `json:"policy"` // the gate's [OnMutation] setting, such as "require_approval"
 	Agent   string         `json:"agent"`
-	Verdict map[string]any `json:"verdict_format"` // the [VerdictSchema]
+	Verdict map[string]any `json:"verdict_format"` // the [VerdictSchema], which tells a client how to answer
 }
 
 // DecodeRequest reads a Request as the gate wrote it, or as a store gave it back.

@@ -27,9 +27,10 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 	case err != nil:
 		return work.Reschedule{}, err
 	case !r.Ending.IsChecking():
+		// With SeenVersion, the job is due again at once if the store holds another version of r, as after a failover.
 		return work.Reschedule{Done: true, SeenVersion: r.Version}, nil
 	}
-	began := time.Now()
+	began := time.Now() // now is the store's clock, so this one only measures how long the read takes
 	last := s.checkOnce(ctx, r, now)
 	timeLeft := r.Ending.Postcheck.Deadline.Sub(now)
 	if last.finding != approval.CheckPassed && timeLeft > 0 {
@@ -48,8 +49,10 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 	check := r.Ending.Postcheck // a pointer, so these changes are saved with r
 	check.Finding = last.finding
 	check.Reason = last.reason
+	// What was read with the requester's own account is private even if the call's result is not, unless show_result is set.
 	check.Private = s.isPrivate(r) || (last.asAsker && !s.cfg.Policy.ShowsResult(r.Call))
 	if last.shown != nil {
+		// Learn adds what is surely a secret. WithSecretsOf adds all else that is masked in these values, even an ordinary word.
 		secrets = secrets.Learn([]any{last.result, last.shown}).WithSecretsOf(last.result, last.shown)
 		masked := secrets.Text(jsonval.StringOrJSON(secrets.Value(last.shown)))
 		check.Shown = plaintext.Clip(masked, maxPreviewDetails)
@@ -80,8 +83,9 @@ func (s *Service) checkOnce(ctx context.Context, r *approval.Request, now time.T
 		read.reason = "Policy no longer has a postcheck for this call."
 		return read
 	}
-	read.asAsker = s.readsAsAsker(ctx, &checker.Derived, r.Call)
-	result, err := s.readDerived(ctx, &checker.Derived, r.Call)
+	readOnlyCall := &checker.Derived // the rule's tool, and how its arguments follow from r.Call
+	read.asAsker = s.readsAsAsker(ctx, readOnlyCall, r.Call)
+	result, err := s.readDerived(ctx, readOnlyCall, r.Call)
 	if err != nil {
 		read.reason = "Its read failed."
 		read.shown = err.Error()

@@ -20,7 +20,7 @@ const (
 )
 
 // callerClients keeps one caller's state on a server from another, by giving each a client of its own.
-// Where people sign in as themselves, there is one for each caller and person.
+// Where people sign in as themselves, there is one for each caller and person. A server embeds it.
 type callerClients struct {
 	// sessionless is set for a server over HTTP that keeps no sessions, and so has no state to keep apart.
 	sessionless atomic.Bool
@@ -127,7 +127,7 @@ func (s *server) closeUnlessNeeded(ctx context.Context, c *callerClient) bool {
 	}
 	s.clientsMu.Lock()
 	idle := c.users == 0
-	if idle && s.byCaller[c.who] == c {
+	if idle && s.byCaller[c.who] == c { // c may have been closed and replaced since it was listed
 		delete(s.byCaller, c.who)
 	}
 	s.clientsMu.Unlock()

@@ -22,13 +22,13 @@ import (
 )
 
 // This file has the callbacks that ADK makes before and after each request to the model. It also reads the errors of
-// the model's provider.
+// the model's provider, which the package models gives as a genai.APIError whichever provider it is.
 
 // DefaultContextTokens is the most that one model request holds, unless a program chooses otherwise.
 const DefaultContextTokens = 100_000
 
-// beforeModel counts a step against maxSteps, and fits the request to the context. If the model is not to be
-// asked yet, it answers in the model's place with an empty reply.
+// beforeModel counts the request as one of the turn's maxSteps, and fits it to the model's context window. If the model
+// is not to be asked yet, as while a plan's calls are still being resumed, it answers in its place with an empty reply.
 func (r *run) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -45,6 +45,7 @@ func (r *run) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMR
 	r.progress.using("") // the model is at work, and no tool is
 	// The limit is halved once for each time that the provider refused a request as too long.
 	tokens := cmp.Or(w.cfg.ContextTokens, DefaultContextTokens) >> w.conv.Halvings
+	// req never had the session's events from before firstEvent.
 	lacksBeginning := w.firstEvent() > 0
 	firstKept := window.Fit(req, tokens, lacksBeginning) // This shortens req.
 	if firstKept != nil {                                // Fit has dropped the turns before it.
@@ -90,9 +91,11 @@ func (r *run) noteAnswer(reply *model.LLMResponse) {
 	defer r.mu.Unlock()
 	w := r.worker
 	w.conv.Refused = false
+	// firstEvent is past SkippedEvents only while the turn is tried without its history, after repeated refusals.
 	if first := w.firstEvent(); first > w.conv.SkippedEvents {
 		w.conv.SkippedEvents = first
-		r.nextCommit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Unread, Text: "This thread's earlier messages and results: the model's provider refuses them."})
+		const leftOut = "This thread's earlier messages and results: the model's provider refuses them."
+		r.nextCommit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Unread, Text: leftOut})
 	}
 	if refused := reply.CustomMetadata[conversation.RefusedToolsKey]; refused != nil && w.conv.Turn.Steps == 1 {
 		w.cfg.Log.Warn("the model's provider refuses the schema of these tools, so the agent cannot call them", "tools", refused)

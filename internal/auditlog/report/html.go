@@ -16,7 +16,7 @@ import (
 )
 
 // This file writes a report as one HTML page. page.html has three templates: "head" for the summary and its bar charts,
-// "change" for each row, and "foot".
+// "change" for each row, and "foot". A change is one call that an agent asked to make, and what became of it.
 
 //go:embed page.html
 var pageText string
@@ -49,7 +49,8 @@ func writeHTML(ctx context.Context, out *bufio.Writer, source Source) (*Summary,
 		return nil, err
 	}
 	source.last = &last
-	s, err := summarize(ctx, source, func(*Change) error { return nil })
+	writeNoRow := func(*Change) error { return nil }
+	s, err := summarize(ctx, source, writeNoRow)
 	if err != nil {
 		return s, err
 	}

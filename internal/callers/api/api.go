@@ -45,7 +45,7 @@ type Config struct {
 	Tokens   *tokens.Registry
 	Requests *requests.Service
 	Gateway  http.Handler
-	// Mounted holds further handlers, by their patterns.
+	// Mounted holds further handlers, such as that of the sign-in pages, by their ServeMux patterns.
 	Mounted map[string]http.Handler
 	Slack   http.Handler
 	Metrics http.Handler
@@ -55,15 +55,15 @@ type Config struct {
 	UntilStopping context.Context
 	Log           *slog.Logger
 
-	// bodies bounds the memory for request bodies. It is not shared with the gateway, where a slow read keeps its share
-	// until its server answers.
+	// bodies bounds the memory for request bodies. The gateway has its own, because there a slow read-only call keeps its
+	// body's memory until its MCP server answers.
 	bodies *share.Bodies
 }
 
 // incoming is one HTTP request to /v1, from someone whose token has been checked.
 type incoming struct {
 	*http.Request
-	holder tokens.Holder
+	holder tokens.Holder // the caller or approver whose token it is; zero for the operator
 	body   []byte
 }
 
@@ -158,7 +158,7 @@ func (c Config) serve(w http.ResponseWriter, r *http.Request, route route) {
 	if route.limit > noBody {
 		var release func()
 		in.body, release, err = c.bodies.Read(w, r, in.holder.Name, route.limit)
-		defer release()
+		defer release() // which is not nil, even with an error
 		if err != nil {
 			c.writeError(w, r, err)
 			return

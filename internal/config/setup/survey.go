@@ -37,8 +37,9 @@ func (d *Draft) Survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// d.Variables holds the secrets that were taken out of .mcp.json. The servers are returned even with an error.
 	servers, _, err := file.ServersWith(d.Variables)
-	faultPaths := d.noteFaults(err) // such as those of variables that are not set
+	faultPaths := d.noteFaults(err) // where the draft is at fault, as in a setting whose variable is not set
 	names := slices.Sorted(maps.Keys(servers))
 	offered := map[string][]*upstream.Tool{}
 	for _, name := range names {
@@ -78,8 +79,8 @@ func (d *Draft) noteFailedServer(name string, err error, faultPaths []string) {
 	d.Notes = append(d.Notes, secrets.Text(err.Error()))
 }
 
-// passNetworkVariables gives each command the settings for proxies and certificates that are in force. An editor
-// passes those on unasked, and mastbot does not.
+// passNetworkVariables gives each server that is a command the environment's variables for proxies and certificates. An
+// editor that starts the servers of .mcp.json passes those on unasked, and mastbot does not.
 func (d *Draft) passNetworkVariables() {
 	for _, name := range slices.Sorted(maps.Keys(d.Servers)) {
 		s := d.Servers[name]
@@ -97,7 +98,8 @@ func (d *Draft) passNetworkVariables() {
 	}
 }
 
-// noteFaults adds a note for each of the errors that err joins, and returns the paths that they name.
+// noteFaults adds a note for each of the errors that err joins, and returns the paths of the keys that they name, such
+// as mcp_servers.db.command.
 func (d *Draft) noteFaults(err error) (paths []string) {
 	joined, ok := err.(interface{ Unwrap() []error })
 	if !ok {
@@ -161,7 +163,8 @@ func freePrefix(server string, taken map[string]bool) string {
 	return prefix
 }
 
-// dropStaleDenials forgets the disabled tools that a server does not offer, since `mastbot check` refuses a deny rule for one.
+// dropStaleDenials drops from a server's Denied the tools that it does not offer, since `mastbot check` refuses a deny
+// rule for one. Denied lists the tools that the user's file had disabled, and each of them gets such a rule.
 func (d *Draft) dropStaleDenials(server string, tools []*upstream.Tool) {
 	s := d.Servers[server]
 	s.Denied = slices.DeleteFunc(s.Denied, func(denied string) bool {

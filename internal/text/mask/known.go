@@ -9,7 +9,7 @@ import (
 // thousands, so they are put in an index. Start with newSecretIndex and each.
 
 const (
-	// A shorter secret is masked where its key names it, but not searched for elsewhere.
+	// A secret of fewer bytes is masked where it stands under a name such as "password", but not searched for elsewhere.
 	minSecret = 4
 	// A shorter secret is searched for only as a whole word.
 	minEmbeddedSecret = 8
@@ -59,6 +59,7 @@ func cutIntoPieces(secret string) (parts []string) {
 	}
 	if len(parts) > 0 {
 		// What is left may be too short to tell from other text, so the last piece starts further back.
+		// UTFMax leaves room for boundary to move back, so that the piece still fits in pieceLength.
 		lastStart := min(start, boundary(len(secret)-pieceLength+utf8.UTFMax))
 		return append(parts, secret[lastStart:])
 	}

@@ -57,6 +57,7 @@ func (s *Schema) Validate(args jsonval.Object) error {
 		}
 	}
 	for name := range args {
+		// The alternatives are the schema itself, and those that it brings in through $ref, allOf, anyOf or oneOf.
 		allowsName := func(node *jsonschema.Schema) bool { return allowsUndeclared(node, name) }
 		if !declared[name] && !slices.ContainsFunc(s.alternatives(s.root), allowsName) {
 			problems[name] = "is not an argument of this tool"

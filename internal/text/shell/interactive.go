@@ -54,7 +54,8 @@ func InteractiveProgram(script string) (program string) {
 
 // givesInput reports whether a redirection takes standard input away from the terminal.
 func givesInput(redirect *syntax.Redirect) bool {
-	target, _ := plainWord(redirect.Word.Parts, "")
+	const noSpecialCharacters = ""
+	target, _ := plainWord(redirect.Word.Parts, noSpecialCharacters) // the word without its quotes
 	switch {
 	case redirect.N != nil && redirect.N.Value != "0": // it is about another file descriptor
 		return false
@@ -82,8 +83,9 @@ func interactiveCommand(words []word, wrappers int) string {
 		return ""
 	}
 	// A wrapper, such as env, is judged by what it wraps. But what xargs wraps gets more words from its input.
-	var noInput *word
-	_, matched := known.judge(name, known.parseArgs(words[1:], noInput))
+	// matched is the entry's rule that fits the arguments. Its commands are those that the program would run.
+	var noHereDocument *word
+	_, matched := known.judge(name, known.parseArgs(words[1:], noHereDocument))
 	if matched != nil && len(matched.commands) > 0 && !slices.Contains(matched.commands[0], wordsFromInput) {
 		return interactiveCommand(matched.commands[0], wrappers+1)
 	}

@@ -16,7 +16,8 @@ import (
 // s.state.ApproversToMessage, and tellApproversOutsideChannel then works out which of them are outsiders.
 
 // queueAskedBy queues the people whom the reply to an audit record asks to vote. A reminder asks the holders of the
-// seats that are still empty. An escalation or a page asks the backup. Anyone whose vote became void is asked again.
+// seats that are still empty. An escalation asks the backup, and so does someone who pages the backup before that.
+// Anyone whose vote became void is asked again.
 func (s *sender) queueAskedBy(record *approval.Record) {
 	lead := s.batch.Card.Lead()
 	switch record.Event {
@@ -42,10 +43,12 @@ func (s *sender) queueHolders(seats ...approval.Seat) {
 	}
 }
 
-// tellApproversOutsideChannel sends a link to each person in ApproversToMessage whom the card's mentions do not reach. It skips anyone whom
-// Slack refuses to write to, and returns a transient failure so that it is tried again.
+// tellApproversOutsideChannel sends a link to each person in ApproversToMessage whom the card's mentions do not reach.
+// The first time, it adds everyone whose vote the card awaits. It skips anyone whom Slack refuses to write to, and
+// returns a transient failure so that it is tried again.
 func (s *sender) tellApproversOutsideChannel() error {
 	lead := s.batch.Card.Lead()
+	// A card that only the requester can approve is in their direct messages already.
 	if lead.State != approval.Pending || lead.Terms.OnlyRequester() {
 		return nil
 	}
@@ -68,7 +71,8 @@ func (s *sender) tellApproversOutsideChannel() error {
 	s.state.ApproversToMessage = outsiders
 	for len(s.state.ApproversToMessage) > 0 {
 		words := "✋ A call needs your vote, in <#" + s.cardChannel() + ">. " + s.Client.Link(s.ctx, s.state.Root, "Open the card")
-		_, err := s.post(outgoing.Location{Channel: s.state.ApproversToMessage[0]}, render.Says(words))
+		directMessage := outgoing.Location{Channel: s.state.ApproversToMessage[0]}
+		_, err := s.post(directMessage, render.Says(words))
 		if err != nil && client.Classify(err) == client.Transient {
 			return err
 		}
@@ -117,7 +121,8 @@ func (s *sender) outsiders(lead *approval.View) (outsiders []string, _ error) {
 			}
 			// In an Enterprise Grid one person can have two IDs.
 			isInChannelUnderOtherID := !isInChannel(user) && slices.ContainsFunc(member.IDs, isInChannel)
-			if member.Barred == "" && !isInChannelUnderOtherID {
+			mayUseBot := member.Barred == "" // a guest, for example, may not
+			if mayUseBot && !isInChannelUnderOtherID {
 				outsiders = append(outsiders, user)
 			}
 		}

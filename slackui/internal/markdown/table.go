@@ -57,7 +57,8 @@ func (w *answerWriter) cellText(cell ast.Node) string {
 		return string(written)
 	}
 	var content strings.Builder
-	for _, s := range w.spansOf(cell, slack.RichTextSectionTextStyle{}) {
+	var noOuterStyle slack.RichTextSectionTextStyle
+	for _, s := range w.spansOf(cell, noOuterStyle) {
 		if s.style.Strike {
 			s.text = "~~" + s.text + "~~"
 		}
@@ -70,6 +71,7 @@ func (w *answerWriter) cellText(cell ast.Node) string {
 // backticks or double quotes, or if text is left after the last cell, which Markdown would drop.
 func fitsColumns(row ast.Node, source []byte) bool {
 	end := row.Pos() // where the last cell so far ends in source
+	// The parser fills a short row with cells that have no Lines.
 	for cell := row.FirstChild(); cell != nil && cell.Lines().Len() > 0; cell = cell.NextSibling() {
 		written := cell.Lines().Value(source)
 		if bytes.Count(written, []byte("`"))%2 == 1 || bytes.Count(written, []byte(`"`))%2 == 1 {

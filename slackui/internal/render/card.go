@@ -22,7 +22,7 @@ import (
 // These are the action IDs of the buttons. Each button's value is a [Ref].
 const (
 	ActionApprove      = "approve"
-	ActionChoose       = "choose"
+	ActionChoose       = "choose" // lets a voter approve only some steps of a shared card
 	ActionEdit         = "edit"
 	ActionReject       = "reject"
 	ActionReveal       = "reveal"
@@ -112,9 +112,10 @@ func drawSingleBody(card *approval.Card, tight bool) (blocks []slack.Block, cutN
 	if r.State != approval.Pending {
 		blocks = append(blocks, Section(stateAndMeaning(r, mentionsOf)))
 		if ending := r.Ending; ending != nil {
-			blocks = append(blocks, postcheckDetails(ending, 600)...)
-			blocks = append(blocks, clippedQuote(noCaption, ending.Reason, 700)...)
-			blocks = append(blocks, clippedQuote("Note", ending.Note, 400)...)
+			const postcheckChars, reasonChars, noteChars = 600, 700, 400
+			blocks = append(blocks, postcheckDetails(ending, postcheckChars)...)
+			blocks = append(blocks, clippedQuote(noCaption, ending.Reason, reasonChars)...)
+			blocks = append(blocks, clippedQuote("Note", ending.Note, noteChars)...)
 		}
 	}
 	space, previewSpace := argsRoom, previewRoom
@@ -224,7 +225,7 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 		vote.MustReadFirst = cutNote != "" // The click then opens the whole plan, and the vote is cast on its last page.
 		add(ActionApprove, "Approve all", vote).WithStyle(slack.StylePrimary)
 		add(ActionChoose, "Choose", vote)
-		if isBulk(card) {
+		if isBulk(card) { // It has so many steps that each gets only a line, with no buttons of its own.
 			add(ActionEditSteps, "Edit a step", about)
 		}
 		add(ActionReject, "Reject all", about).WithStyle(slack.StyleDanger)
@@ -260,9 +261,9 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 	return buttons
 }
 
-// ShowPreview draws a preview's diff under caption, and then its dry run. Each of the two may take all of space. A
-// preview's failure is shown only with showFailure. It reports whether nothing was cut. A nil preview gives no
-// blocks.
+// ShowPreview draws a preview's diff under caption, and then its text, such as the output of a tool's own dry run. Each
+// of the two may take all of space. A preview's failure is shown only with showFailure. It reports whether nothing was
+// cut, here or when the preview was made. A nil preview gives no blocks.
 func ShowPreview(caption string, p *approval.Preview, space Room, showFailure bool) (blocks []slack.Block, whole bool) {
 	if p == nil {
 		return nil, true
@@ -272,7 +273,7 @@ func ShowPreview(caption string, p *approval.Preview, space Room, showFailure bo
 		var text string
 		text, whole = ShowLines(p.Diff, space)
 		blocks = append(blocks, Listing(caption, text))
-	} else if p.HasDiff {
+	} else if p.HasDiff { // A diff was made, and it is empty.
 		blocks = append(blocks, Section("*No change:* the preview found it as the call would leave it."))
 	}
 	if p.Text != "" {
@@ -328,7 +329,7 @@ func footer(card *approval.Card, origin string) string {
 	facts = append(facts, Code(card.ID))
 	facts = slices.DeleteFunc(facts, func(fact string) bool { return fact == "" })
 	words := strings.Join(facts, " · ")
-	if len(r.Steps) == len(card.Steps) { // The card holds the whole plan.
+	if plan := r.Steps; len(plan) == len(card.Steps) { // The card holds the whole plan.
 		return words
 	}
 	return positionInPlan(card) + "\n" + words
