@@ -11,7 +11,8 @@ import (
 
 // mask returns a Mask that hides the bot's own credentials and Config.Secrets.
 func (cfg Config) mask() mask.Mask {
-	secrets := mask.Mask{}.WithSecrets(cfg.Slack.BotToken, cfg.Slack.AppToken, cfg.Slack.SigningSecret, cfg.APIToken, cfg.Redis.Key)
+	sealingKey := cfg.Redis.Key
+	secrets := mask.Mask{}.WithSecrets(cfg.Slack.BotToken, cfg.Slack.AppToken, cfg.Slack.SigningSecret, cfg.APIToken, sealingKey)
 	secrets = secrets.WithSecrets(cfg.Secrets...)
 	return secrets.Learn(cfg.Redis.URL) // only the password in the URL is secret
 }

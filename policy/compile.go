@@ -39,7 +39,7 @@ func New(config Config) (*Policy, error) {
 	defaults := c.compileTerms("policy", config.Defaults, builtIn)
 	for i, r := range config.Rules {
 		compiled := c.compileRule(i, r, defaults)
-		c.checkReachable(compiled, defaults)
+		c.checkReachable(compiled, defaults) // compares it with read_only and the rules that have been added so far
 		c.rules = append(c.rules, compiled)
 	}
 	// The last rule has no matcher, so it takes every call that is left.
@@ -48,7 +48,8 @@ func New(config Config) (*Policy, error) {
 		c.allSeats = append(c.allSeats, r.terms.AllSeats()...)
 	}
 	c.checkCallers()
-	c.checkGatewayNames()
+	c.checkGatewayNames() // refuses a coding agent's own name for a tool of the gateway, which policy never sees
+	// In a condition such as caller == 'ci', the string must name a known caller.
 	c.checkComparedStrings(c.denyAndRules(), "caller", c.checkCaller)
 	if len(c.faults) > 0 {
 		return nil, errors.Join(c.faults...)
@@ -120,8 +121,8 @@ func (c *compiler) addFault(path, format string, values ...any) {
 }
 
 // addReadOnly adds an entry of read_only. If the entry has no condition, each of its globs that is also in caller_tools
-// goes to callerReads, which frees only the calls that callers run themselves. Such a glob was written for a coding
-// agent's own tool, and a server may have a tool of the same name that changes things.
+// goes to callerReads, and so applies only to the calls that callers run themselves. caller_tools lists the callers' own
+// tools, and an MCP server may have a tool of the same name that changes things.
 func (c *compiler) addReadOnly(m matcher) {
 	forCallers, forAll := matcher{path: m.path}, matcher{path: m.path}
 	for _, pattern := range m.tools {
@@ -163,7 +164,7 @@ func (c *compiler) compileMatcher(path string, m Match, callGlob string) matcher
 func (c *compiler) checkCallGlob(path, glob string) {
 	switch {
 	case glob == "", strings.HasSuffix(glob, "*"): // the star can stand for the rest of a key
-	case strings.HasSuffix(glob, ")") && strings.ContainsAny(glob, "(*"): // it can match both brackets
+	case strings.HasSuffix(glob, ")") && strings.ContainsAny(glob, "(*"): // it can match both of a key's brackets
 	case strings.Contains(glob, "("):
 		c.addFault(path, "matches no call key, since each ends with ); write %q", glob+"*")
 	default:
@@ -233,7 +234,7 @@ func (c *compiler) compileSeats(path string, require map[string]int) (seats []ap
 		}
 		seat := c.seat(role, require[role])
 		seats = append(seats, seat)
-		if seat.HasGroup { // make up as many members as the seat needs
+		if seat.HasGroup { // it includes a Slack user group, so make up as many members as the seat needs
 			candidates = append(candidates, slices.Repeat([][]string{{role}}, seat.Count)...)
 		}
 	}

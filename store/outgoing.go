@@ -12,7 +12,8 @@ import (
 )
 
 // This file reads what waits to be said in Slack, for the worker that delivers it. Each card and each conversation has
-// a thread. A thread has a list of notices to send, and a record of its progress, which is how far its delivery has got.
+// a thread. A thread has a list of notices to send, and its progress, which is how far its delivery has got.
+// The type record here is no audit record. It is the reply to a read of a stored value and its version.
 
 const (
 	noticesAtOnce = 64
@@ -59,7 +60,8 @@ func (s *Store) Outgoing(ctx context.Context, thread outgoing.Thread) (outgoing.
 }
 
 // unpackNotice decodes one item of a thread's list. If the item is the number of an audit record, it fetches that
-// record. An item that cannot be decoded becomes a notice that says so, and so does not block the rest.
+// record. An item that cannot be decoded becomes a notice of a made-up audit record that says so. It then does not
+// block the rest.
 func (s *Store) unpackNotice(ctx context.Context, thread outgoing.Thread, item string) (n outgoing.Notice, err error) {
 	if number, isRecord := strings.CutPrefix(item, auditNumberPrefix); isRecord {
 		seq, _ := strconv.ParseInt(number, 10, 64)
@@ -67,7 +69,8 @@ func (s *Store) unpackNotice(ctx context.Context, thread outgoing.Thread, item s
 		n.Record, err = s.auditRecord(ctx, seq)
 		return n, err
 	}
-	if _, err := s.sealer.unpack(noticesKey(thread), item, &n); err != nil {
+	sealedFor := noticesKey(thread) // a sealed value opens only under the Redis key that it was stored at
+	if _, err := s.sealer.unpack(sealedFor, item, &n); err != nil {
 		return outgoing.Notice{Kind: outgoing.Recorded, Record: unreadableRecord(err)}, nil
 	}
 	return n, nil

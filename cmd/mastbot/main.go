@@ -69,7 +69,7 @@ Start with "mastbot demo", which needs no accounts.`,
 		versionCommand(),
 	)
 	root.AddCommand(freezeCommands()...)
-	root.AddCommand(callerCommands()...)
+	root.AddCommand(callerCommands()...) // token, connect and hook
 	return root
 }
 

@@ -19,6 +19,9 @@ import (
 // This file checks an exported audit log, without the store. An export has one JSON line for each record, and then a
 // Trailer. Two hash chains are involved. The file's chain is in the "chain" member of each line, and the Trailer's
 // signatures cover it. The log's own chain is worked out again from the records, to be compared with a checkpoint.
+//
+// The Trailer also lists, as ranges of record numbers, what the exporter found in Redis. Examples are the records that
+// were Missing, Unreadable or lost in a rewind (Rewound), and those that matched the log's own chain (Vouched).
 
 const maxLineBytes = 64 << 20
 
@@ -71,7 +74,7 @@ func Verify(r io.Reader, trusted Trusted) (Verified, error) {
 	if v.Filter == (Filter{}) && v.Missing == nil && v.Rewound == nil {
 		v.Missing = v.skipped
 	}
-	// The first of these that fails gives the error.
+	// The first of these that fails gives the error. Fault is any tampering that the Trailer reports.
 	return v.Verified, cmp.Or(lines.Err(), v.checkEnd(), v.checkSignatures(), v.Fault(), v.checkCheckpoint())
 }
 
@@ -87,6 +90,8 @@ func (v *verifier) readLine(line []byte, number int) error {
 			return fmt.Errorf("the export has format %d, and this mastbot reads format %d: upgrade mastbot", v.Format, Format)
 		}
 	}
+	// A record's line ends with ,"chain":"HASH"}. The Trailer's may also have signatures, as in
+	// ,"signed":"ED25519","chain":"HASH","signature":"HMAC"}.
 	// body is the line up to its "chain" member. It is empty if the line has none.
 	body := line[:max(bytes.LastIndex(line, []byte(chainMember)), 0)]
 	if v.Signed != "" { // this line is the Trailer, and has an Ed25519 signature
@@ -192,7 +197,8 @@ func (v *verifier) checkCheckpoint() error {
 		return nil
 	}
 	wasLost := slices.ContainsFunc(v.Rewound, func(span Range) bool { return span.first() <= c.Seq && c.Seq <= span.last() })
-	isFiltered := v.Filter != Filter{After: v.Filter.After} // After alone leaves no gap between records
+	// After is the number of the record after which the export begins. That filter alone leaves no gap between records.
+	isFiltered := v.Filter != Filter{After: v.Filter.After}
 	switch {
 	case isFiltered:
 		return errors.New("only a full export can be held against a checkpoint, and this one is filtered")
@@ -212,7 +218,7 @@ func (v *verifier) checkCheckpoint() error {
 
 // Sentences says what has been proved of an export, and what has not.
 func (v Verified) Sentences() []string {
-	sentences := v.Gaps(v.Filter.After)
+	sentences := v.Gaps(v.Filter.After) // these are about records that were trimmed, lost in a rewind or unreadable
 	say := func(format string, values ...any) { sentences = append(sentences, fmt.Sprintf(format, values...)) }
 	if v.trusted.HMAC != "" {
 		say("The signature is good. It shows that the file is as it was exported, unless someone else has MASTBOT_AUDIT_KEY.")

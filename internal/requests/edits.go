@@ -135,6 +135,7 @@ func (s *Service) checkDraft(ctx context.Context, tx *clickTx, args approval.Arg
 		return d, err
 	}
 	// The draft keeps the secrets that occur in its own arguments, and all those of the call that it replaces.
+	// A schema can mark an argument as secret, but trustedSchema ignores one that a caller sent for its own tool.
 	learnt := secrets.With(r.Mask).LearnArgs(d.Args, trustedSchema(r.Origin, r.Schema))
 	d.Mask = learnt.OnlyValuesIn(d.Args).With(r.Mask)
 	if !d.changes(r) {
@@ -169,6 +170,7 @@ func (tx *clickTx) cardIsShared() bool { return len(tx.plan.OnCard(tx.request.Ca
 func (d draft) changes(r *approval.Request) bool { return !reflect.DeepEqual(d.Args, r.Call.Args) }
 
 // missingAfter counts the votes that would still be needed once a draft is confirmed and its editor has voted.
+// Call it after checkDraft, which puts the edited call's rule in tx.eligibility.
 func (s *Service) missingAfter(ctx context.Context, tx *clickTx, d draft) (int, error) {
 	var kept []approval.Vote // a draft that changes the call voids every vote
 	if !d.changes(tx.request) {
@@ -176,13 +178,16 @@ func (s *Service) missingAfter(ctx context.Context, tx *clickTx, d draft) (int, 
 	}
 	t, err := s.tallyVotes(ctx, tx.eligibility, kept)
 	if !t.has(tx.clicker) {
-		t.roles = append(t.roles, tx.roles)
+		t.roles = append(t.roles, tx.roles) // t.roles has one list of roles for each voter, and tx.roles is the editor's
 	}
 	return approval.Unfilled(tx.eligibility.terms.Seats, t.roles), err
 }
 
-// admitEdit returns the edited call, or a refusal if policy denies it or the editor could not approve it. It
-// replaces the voter's eligibility and roles with those under the edited call's rule.
+// admitEdit returns the edited call, or a refusal if policy denies it or the editor could not approve it. It also
+// refuses to give a step other terms than the steps with which it shares a card.
+//
+// The edited call may fall under another rule. So admitEdit sets tx.eligibility, which says who may vote under a rule's
+// terms, and tx.roles, in which the editor may vote, to those of that rule.
 func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval.Call, error) {
 	call := tx.request.Call.WithArgs(d.Args)
 	terms, err := s.cfg.Policy.Terms(call)
@@ -241,7 +246,7 @@ func (s *Service) edit(ctx context.Context, tx *clickTx, action approval.Action)
 		return err
 	}
 	tx.revise(call, d)
-	s.setEffect(tx.request)
+	s.setEffect(tx.request) // for a hook's call, the edited command may have another effect
 	if tx.editCastsVote(d) {
 		return s.vote(ctx, tx, approval.EventEdited, action.Note)
 	}
@@ -264,7 +269,8 @@ func (s *Service) keepEditNote(ctx context.Context, tx *clickTx, note string) er
 	return nil
 }
 
-// revise replaces the clicked request's call, which voids the votes on its card.
+// revise replaces the clicked request's call, which voids the votes on its card. Call it after admitEdit, since it
+// takes the new terms from tx.eligibility. It leaves in tx.voided the other people who lost a vote.
 func (tx *clickTx) revise(call approval.Call, d draft) {
 	r := tx.request
 	if r.Proposed == nil { // the first edit keeps the agent's original arguments

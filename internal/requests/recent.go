@@ -14,9 +14,10 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Each caller has one stored list of its recent requests. Ask reads the list, refreshes it from the requests
-// themselves, and saves it in the same commit as the new requests. So of two questions that one caller asks at the same
-// time, the second commit is stale, and is tried again knowing of the first. A hook's call that policy applies is not listed.
+// Each caller has one stored list of its recent requests. When a caller asks about a call or a plan, which is a Question,
+// Service.Ask reads the list, refreshes it from the requests themselves, and saves it in the same commit as the new requests.
+// So of two questions that one caller asks at the same time, the second commit is stale, and is tried again knowing of the
+// first. A hook's call that runs with no card, under on_mutation: apply, is not listed.
 
 const (
 	// MaxOpen is how many requests of one caller may be open at once.
@@ -44,13 +45,14 @@ type recentRequests struct {
 // recentByCaller holds each caller's recent requests, by the caller's name.
 var recentByCaller = work.Kind[recentRequests]{Prefix: "caller:", Life: work.KeyLife}
 
-// entry is one request in a caller's history. Its state may lag behind the request's until refresh is called.
+// entry is one request in a caller's history. Its state may lag behind the request's until refreshRecent is called.
 type entry struct {
 	approval.Sibling        // the request's ID, title and state
 	Tool             string `json:"tool"`
 	Server           string `json:"server,omitempty"`
 	Channel          string `json:"channel,omitempty"` // of its card
 	// Digests holds the digest of the call as it was asked for. After an edit, it also holds that of the edited call.
+	// Each is salted with the caller's name.
 	Digests []string  `json:"digests"`
 	Ended   time.Time `json:"ended,omitzero"`
 	// Format2Blocks is where the store's older format 2 kept what is now in Blocked. It is read, and never written.
@@ -58,7 +60,7 @@ type entry struct {
 	// FirstStepID is the ID of the first step of its plan, and PlanDigest identifies that plan. A lone call has neither.
 	FirstStepID string `json:"plan,omitempty"`
 	PlanDigest  string `json:"plan_digest,omitempty"`
-	// Version is that of the request when the entry was last brought up to date.
+	// Version is the request's version in the store when the entry was last brought up to date.
 	Version string `json:"version,omitempty"`
 	// Owed is set until the outcome of a call that the gateway runs has been handed to the client.
 	Owed bool `json:"owed,omitempty"`
@@ -89,7 +91,7 @@ func (recent *recentRequests) add(commit *work.Commit, q Question, plan approval
 		if !r.State.Ended() { // one that lapsed at once gets no version, so the next refresh reads its ending
 			e.Version = commit.Token
 		}
-		if q.Hold != nil {
+		if q.Hold != nil { // a connection to the gateway waits for the outcome
 			e.Owed = true
 			e.HeldBy = q.Hold.attach(plan[0].ID, now)
 		}
@@ -163,8 +165,8 @@ func idsOf(entries []*entry) (ids []string) {
 	return ids
 }
 
-// refreshEach is refresh for when some request is gone or damaged. It marks the entry of each such request
-// as expired, so that the entry is no longer open, and then calls refresh for the rest.
+// refreshEach is refreshRecent for when some request is gone or damaged. It marks the entry of each such request
+// as expired, so that the entry is no longer open, and then calls refreshRecent for the rest.
 func (s *Service) refreshEach(ctx context.Context, recent *recentRequests) (time.Time, error) {
 	for _, e := range recent.open() {
 		_, _, err := s.cfg.Store.Requests(ctx, e.ID)
@@ -190,7 +192,8 @@ func (recent *recentRequests) update(e *entry, r *approval.Request) {
 	}
 	if r.State.Ended() {
 		const messagesWaiting = 0 // only the hosted agent has an inbox
-		recent.Blocked.Add(r, e.Digests[0], r.Call.Digest(r.Call.Caller), messagesWaiting)
+		asAsked, asEnded := e.Digests[0], r.Call.Digest(r.Call.Caller)
+		recent.Blocked.Add(r, asAsked, asEnded, messagesWaiting)
 	}
 }
 

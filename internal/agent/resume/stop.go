@@ -14,6 +14,7 @@ import (
 
 // This file acts on a Stop, which is stored when someone asks the agent to stop. While one exists, the conversation's
 // other commits and claims fail. Its worker then checks who asked, and deletes the Stop.
+// A checkpoint here is a commit in which a run stores its work so far, and not a checkpoint of the audit log.
 
 // errStopping ends a run, to be taken up again from its last checkpoint by a worker that sees the Stop.
 var errStopping = fmt.Errorf("someone has said stop: %w", work.ErrStale)
@@ -21,20 +22,23 @@ var errStopping = fmt.Errorf("someone has said stop: %w", work.ErrStale)
 // checkStop returns errStopping if someone has said stop. It then also aborts and cancels the run, unless an approved
 // call may be running. Checkpoints and claims make the same check as part of their commits.
 func (r *run) checkStop(ctx context.Context) error {
-	stop, err := work.Stops.Read(ctx, r.worker.cfg.Store, r.worker.lease.Job)
+	conversationID := r.worker.lease.Job
+	stop, err := work.Stops.Read(ctx, r.worker.cfg.Store, conversationID)
 	if err != nil || !stop.Exists() {
 		return err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.answering == nil || r.answering.phase != protected {
+	callMayBeRunning := r.answering != nil && r.answering.phase == protected
+	if !callMayBeRunning {
 		r.abortErr = errStopping
 		r.cancel()
 	}
 	return errStopping
 }
 
-// handleStop ends the turn if any of those who asked may stop it, and otherwise lets it go on.
+// handleStop ends the turn if any of those who asked is an approver or its requester, and otherwise lets it go on.
+// It returns a Reschedule only if it must wait to look someone up again, and the Stop then stays.
 func (w *worker) handleStop(ctx context.Context) (*work.Reschedule, error) {
 	commit := w.newCommit()
 	commit.RequireAbsent = nil // other commits require that there is no Stop, and this one deletes it
@@ -44,7 +48,7 @@ func (w *worker) handleStop(ctx context.Context) (*work.Reschedule, error) {
 	for _, person := range w.stop.Data.By {
 		who, err := w.cfg.People.FindApproverOrRequester(ctx, person, requester)
 		if err == nil {
-			// Waiting messages that were sent before this time are dropped.
+			// Waiting messages that were sent before this person asked to stop are dropped.
 			w.conv.StoppedAt = cmp.Or(w.stop.Data.At[person.SlackID], w.now())
 			w.stopTurn(commit, who.Person)
 			return nil, w.cfg.Store.Commit(ctx, commit)
@@ -67,11 +71,11 @@ func (w *worker) handleStop(ctx context.Context) (*work.Reschedule, error) {
 func (w *worker) stopTurn(commit *work.Commit, by approval.Person) {
 	c := w.conv
 	switch {
-	case w.plan != nil:
+	case w.plan != nil: // the turn is parked on these requests
 		change := w.cfg.Requests.Change(commit, w.now())
 		change.Withdraw(w.plan, approval.Ending{By: []approval.Person{by}})
 		c.Turn.Stopped = true
-		c.Turn.RetryAt = time.Time{}
+		c.Turn.RetryAt = time.Time{} // ends any wait after a failed try
 	case c.Turn != nil:
 		c.Turn = nil
 	}
@@ -81,7 +85,8 @@ func (w *worker) stopTurn(commit *work.Commit, by approval.Person) {
 }
 
 // dropStopped takes the first message off the inbox unread, since it was sent before a stop.
-// Its author is told. News of alerts still reaches the thread, though not the agent.
+// Its author is told. If the message says that alerts have changed, tellNews still posts that in Slack, though the
+// agent does not hear it. The inbox must not be empty.
 func (w *worker) dropStopped(ctx context.Context) error {
 	commit := w.newCommit()
 	if author := w.inbox[0].Author; author != nil {

@@ -16,6 +16,7 @@ import (
 // This file lets the stand-in Model speak Anthropic's Messages API.
 // The dialect's read refuses what that API is known to refuse, and turns a request into Gemini's types. Its write turns
 // a scripted reply into a response. Each "Source:" says where a rule was found.
+// Quirks are the limits and habits of real models that a test has turned on.
 
 type anthropicMessage struct {
 	Role    string
@@ -48,7 +49,7 @@ func (r anthropicRequest) signature(n int) string {
 
 var anthropicDialect = dialect{
 	tooLong:   "prompt is too long: 250000 tokens > 200000 maximum",
-	badSchema: "tools.%[1]d.custom.input_schema: JSON schema is invalid.",
+	badSchema: "tools.%[1]d.custom.input_schema: JSON schema is invalid.", // given the tool's index, then its name
 	read: func(body []byte, q Quirks) (_ []*genai.Content, tools []string, _ error) {
 		var request anthropicRequest
 		if err := json.Unmarshal(body, &request); err != nil {
@@ -72,14 +73,14 @@ var anthropicDialect = dialect{
 	},
 	write: func(turn Reply, finish genai.FinishReason, q Quirks, body []byte) any {
 		var request anthropicRequest
-		_ = json.Unmarshal(body, &request) // it has been read once
+		_ = json.Unmarshal(body, &request) // read has decoded the same body without an error
 		var blocks []Args
 		think := func(text string) {
 			blocks = append(blocks, Args{"type": "thinking", "thinking": text, "signature": request.signature(len(request.Messages))})
 		}
 		// With this setting, thinking blocks show the model's notes between calls, and hide its reasoning.
 		showsUpdates := request.Thinking.Display == "updates"
-		if q.Signs && showsUpdates {
+		if q.Signs && showsUpdates { // with Signs, every reply begins with a signed thinking block
 			think("")
 		} else if q.Signs {
 			think(ReasoningText)
@@ -99,7 +100,8 @@ var anthropicDialect = dialect{
 				blocks = append(blocks, Args{"type": "text", "text": part.Text})
 			}
 		}
-		if finish == genai.FinishReasonMalformedFunctionCall { // here a call can only be cut short
+		// This API has no stop reason for a malformed call. The nearest is a call that max_tokens cut short.
+		if finish == genai.FinishReasonMalformedFunctionCall {
 			blocks = append(blocks, Args{"type": "tool_use", "id": "toolu_cut", "name": "scale", "input": Args{}})
 		}
 		reason := "max_tokens"

@@ -25,7 +25,7 @@ func (m Mask) Diff(name string, from, to any, partial bool) []string {
 	return m.diffAt(jsonval.Object{}, name, name, from, to, partial)
 }
 
-// DiffOfCall is a partial Diff for the card of a call, which hides all that the call's arguments hide.
+// DiffOfCall is a partial Diff for the card of a call. It also hides each secret that is in the call's arguments.
 // If to is one of those arguments, from is masked as if it were that argument.
 func (m Mask) DiffOfCall(args jsonval.Object, name string, from, to any) []string {
 	object, key := argumentFor(args, name, to)
@@ -68,7 +68,7 @@ func (m Mask) diffAt(object jsonval.Object, key, name string, from, to any, part
 // side is one of the two values that are compared, and what is hidden in it.
 type side struct {
 	value  any
-	hidden *Hidden
+	hidden *Hidden // where the secrets are in value; nil if it has none
 }
 
 // item returns the side for one item of a list. Its value is absent{} if there is no such item.
@@ -127,7 +127,7 @@ func (d *differ) compare(path string, from, to side) {
 	case isText && (wasText || isNew) && !allSecret && strings.Contains(fromText+toText, "\n"):
 		d.compareLines(path, from, to)
 	default:
-		before, after := plaintext.Focus(from.shown(), to.shown())
+		before, after := plaintext.Focus(from.shown(), to.shown()) // shortens a long start or end that the two share
 		d.add("%s %s → %s", path, before, after)
 	}
 }
@@ -135,7 +135,7 @@ func (d *differ) compare(path string, from, to side) {
 func (d *differ) compareMembers(path string, keys []string, from, to side) {
 	for _, key := range keys {
 		before, after := from.member(key), to.member(key)
-		maskedKey := cmp.Or(after.hidden, before.hidden).Key(key)
+		maskedKey := cmp.Or(after.hidden, before.hidden).Key(key) // a key can itself hold a secret
 		child := strings.TrimPrefix(path+"."+maskedKey, ".")
 		if after.value == (absent{}) && d.partial {
 			d.unmentioned = append(d.unmentioned, child)
@@ -152,6 +152,7 @@ func (d *differ) compareLines(path string, from, to side) {
 	before, after := slices.Collect(strings.Lines(fromText)), slices.Collect(strings.Lines(toText))
 	shownBefore, shownAfter := maskedLines(fromText, from.hidden.Spans()), maskedLines(toText, to.hidden.Spans())
 	ending := plaintext.LineEnding(fromText + toText)
+	// Each change replaces before[Start:End] with after[ReplStart:ReplEnd].
 	for _, change := range lcs.DiffLines(before, after) {
 		d.add("%s line %d:", path, change.ReplStart+1)
 		for _, line := range shownBefore[change.Start:change.End] {
@@ -163,7 +164,8 @@ func (d *differ) compareLines(path string, from, to side) {
 	}
 }
 
-// maskedLines returns the lines of a text, each with its share of the spans masked.
+// maskedLines returns the lines of a text, each with its share of the spans masked. The spans are the byte ranges of
+// the text's secrets, in order and without overlap.
 func maskedLines(text string, spans []Span) (lines []string) {
 	offset := 0
 	for line := range strings.Lines(text) {

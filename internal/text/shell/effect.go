@@ -74,7 +74,7 @@ func (own TeamCommands) apply(words []word, found Judgement) Judgement {
 func beginsWith(words []word, leading []string) chance {
 	for i, text := range leading {
 		switch {
-		case i < len(words) && words[i].mayBeAnything:
+		case i < len(words) && words[i].mayBeAnything: // even its start is unknown, as in $NAME, unlike logs/$NAME
 			return possible
 		case i == len(words) || words[i].varies || words[i].text != text:
 			return never
@@ -85,6 +85,7 @@ func beginsWith(words []word, leading []string) chance {
 
 // judge gives the effect of a program's own arguments. The first rule that is certain to match decides, and its
 // match is returned too. If there is no such rule, the effect is Unknown and the match is nil.
+// A lone --version or --help is Read, with no match. in holds the words after the program's name.
 func (e *entry) judge(program string, in *invocation) (Judgement, *match) {
 	if len(in.words) == 1 && (in.words[0].text == "--version" || in.words[0].text == "--help") {
 		return newJudgement(Read, program), nil
@@ -114,6 +115,7 @@ func (e *entry) judge(program string, in *invocation) (Judgement, *match) {
 // one of them might be that option's value.
 func (m *match) doubtOfOptions(program string) Judgement {
 	end := 0 // the index of the last word that the rule took as an operand
+	// m.next counts the operands that the rule took, and m.operands holds the index of each operand's word.
 	if m.next > 0 {
 		end = m.operands[m.next-1]
 	}
@@ -139,6 +141,7 @@ const (
 )
 
 // byText gives the effect of one text under one of those entries. The first rule that fits the text decides.
+// Such a rule has one term, which is a regular expression, or has none and fits every text.
 func byText(name, text string) Judgement {
 	for _, r := range lookUp(name).rules {
 		if len(r.terms) == 0 || fits(r.terms[0], text) {
@@ -158,6 +161,6 @@ func OfReading(path string) Judgement { return byText(readFileEntry, path) }
 
 // HoldsKeys reports whether a file's name says that it holds keys or variables.
 func HoldsKeys(path string) bool {
-	// The table's pattern for credentials takes no spaces in a path.
+	// {credentials} stands for a regular expression in programs/common.txt, which matches no path with a space in it.
 	return fits("{credentials}", strings.ReplaceAll(path, " ", "_"))
 }

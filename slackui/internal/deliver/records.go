@@ -23,14 +23,16 @@ func (s *sender) deliverRecord(record *approval.Record) error {
 		return s.dequeueNotice()
 	}
 	card := s.batch.Card
-	// Of a request's votes, only the one that completes its approval has Waited set.
+	// Waited is how long the request waited. Of its votes, only the one that completes its approval has that set.
 	isLastVote := record.Event == approval.EventApproved && record.Waited > 0
 	if isLastVote && !card.Shared() {
-		isLastNotice := s.dequeued+1 == len(s.batch.Notices)
+		isLastNotice := s.dequeued+1 == len(s.batch.Notices) // s.dequeued is the index of this record's notice
 		if wait := quickCall - time.Since(record.Time).Abs(); isLastNotice && wait > 0 {
-			return tooSoon(wait) // If the call ends sooner, its record wakes the thread.
+			// This error puts the delivery off for that long. If the call ends sooner, its record wakes the thread.
+			return tooSoon(wait)
 		}
-		if outcome := s.nextOutcome(); outcome != nil && s.state.PartsSent == 0 {
+		isPartlyPosted := s.state.PartsSent != 0 // by an earlier try at this notice
+		if outcome := s.nextOutcome(); outcome != nil && !isPartlyPosted {
 			if err := s.postReplies(render.VoteAndEnding(record, outcome, card.Lead())); err != nil {
 				return err
 			}
@@ -44,7 +46,7 @@ func (s *sender) deliverRecord(record *approval.Record) error {
 		return err
 	}
 	if !siblingReported {
-		s.queueAskedBy(record)
+		s.queueAskedBy(record) // These are the people whom the reply asks to vote, as a reminder does.
 	}
 	s.state.Reported = eventAndTime
 	return s.saveAndResetFailures(work.Commit{Dequeue: 1})
@@ -53,7 +55,8 @@ func (s *sender) deliverRecord(record *approval.Record) error {
 // repliesTo draws the replies to a record, of which there may be none. siblingReported is set if the same event has
 // just been dealt with for another step of the card.
 //
-// The endings of a shared card's steps get one reply, after the last. So repliesTo notes each in s.state.Endings.
+// The endings of a shared card's steps get one reply, after the last. So repliesTo notes each in s.state.Endings,
+// as the number of the step's last audit record.
 func (s *sender) repliesTo(record *approval.Record, siblingReported bool) (replies []render.Message) {
 	card := s.batch.Card
 	isEnding := approval.State(record.Event).Ended() // An ending's event is named for its state.

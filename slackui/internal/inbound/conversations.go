@@ -21,12 +21,14 @@ import (
 // with that conversation. For a message under a card, preface tells the agent which call that is. An open card is
 // also posted again if it was deleted.
 func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS string) (conversation, preface string, err error) {
-	thread := outgoing.Location{Channel: channel, TS: cmp.Or(threadTS, ts)}
+	// ownID is the ID that the Slack thread has as a conversation of its own.
+	ownID := deliver.ConversationAt(outgoing.Location{Channel: channel, TS: cmp.Or(threadTS, ts)})
 	if threadTS == "" {
-		return deliver.ConversationAt(thread), "", nil
+		return ownID, "", nil
 	}
-	// A thread that the bot began has a subject, which is a task's conversation or a card. Any other has an empty one.
-	subject, err := deliver.Subjects.Read(ctx, rcv.Store, deliver.ConversationAt(thread))
+	// A Slack thread that the bot began has a stored subject, which names the outgoing.Thread of a task's conversation
+	// or of a card. Any other has an empty subject.
+	subject, err := deliver.Subjects.Read(ctx, rcv.Store, ownID)
 	if err != nil {
 		return "", "", err
 	}
@@ -38,26 +40,26 @@ func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS s
 	}
 	id, isCard := outgoing.Thread(subject.Data).Card()
 	if !isCard {
-		return deliver.ConversationAt(thread), "", nil
+		return ownID, "", nil
 	}
 	card, err := rcv.Store.Card(ctx, id)
 	switch {
 	case errors.Is(err, work.ErrNotFound): // The request has been deleted, and its subject is kept for longer.
-		return deliver.ConversationAt(thread), "", nil
+		return ownID, "", nil
 	case err != nil:
 		return "", "", err
 	}
 	if !card.Ended() {
 		rcv.queueCardUpdates(ctx, card.Lead())
 	}
-	return deliver.ConversationAt(thread), aboutCard(card), nil
+	return ownID, aboutCard(card), nil
 }
 
 // aboutCard describes a card to the agent. It uses only masked values, since the answer is posted under the card.
 func aboutCard(card *approval.Card) string {
 	var steps []approval.Args
 	for _, r := range card.Steps {
-		args, _ := render.ShowArgs(r.Args, render.ArgsRoomBesidePreview)
+		args, _ := render.ShowArgs(r.Args, render.ArgsRoomBesidePreview) // as text, cut to the length that a card allows
 		steps = append(steps, approval.Args{"tool": r.Tool, "arguments": args, "state": r.State})
 	}
 	return "(This message is under the approval card of a call from another conversation. " +

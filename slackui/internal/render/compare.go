@@ -52,7 +52,7 @@ func fieldsOf(r *approval.View) fields {
 		for key, child := range object {
 			add(strings.TrimPrefix(path+"."+ShowKey(key), "."), child)
 		}
-		if len(object) == 0 && path != "" {
+		if len(object) == 0 && path != "" { // the value is not an object, or is an empty one
 			f[path] = jsonval.Literal(value)
 		}
 	}
@@ -93,7 +93,8 @@ func compare(steps []*approval.View) comparison {
 	return c
 }
 
-// isRare reports whether some steps are few enough to be the exceptions: one, or up to an eighth, of at least four.
+// isRare reports whether some steps, out of all, are few enough to be the exceptions. That takes at least four steps
+// in all. Then one step is rare, and so is any number up to an eighth of them.
 func isRare(some, all int) bool { return some <= max(all/8, 1) && all >= 4 }
 
 // findOutliers reports, for each step, whether it has a field that nearly all the others lack. A step is also an
