@@ -17,8 +17,8 @@ type Policy struct {
 	config       Config
 	digest       string
 	readOnly     []matcher
-	callerReads  []matcher // the part of read_only that is only about the tools that callers run themselves
-	deny         []matcher
+	callerReads  []matcher          // the part of read_only that is only about the tools that callers run themselves
+	deny         []matcher          // one for each of config.Deny, in the same order
 	rules        []rule             // the last holds the defaults and matches every call
 	allSeats     []approval.Seat    // the seats and backups of every rule
 	leaveToAgent []matcher          // the calls of a coding agent's hook that get no card and no record
@@ -66,7 +66,7 @@ func (m matcher) matches(call approval.Call) (bool, error) {
 	if m.when == nil {
 		return true, nil
 	}
-	return m.when.holds(call, nil) // a when sees no read's result
+	return m.when.holds(call, nil) // nil, since a when has no result of a read-only call to look at
 }
 
 // Judge classes a call: deny first, then read-only, then left to the agent, and otherwise mutating. A call is also
@@ -142,7 +142,8 @@ func (p *Policy) ruleFor(call approval.Call) (rule, error) {
 		}
 		mode := calls.OnMutation(p.OnMutation(), r.onMutation)
 		if mode == calls.OnMutationApply && call.Origin == approval.FromHook && !p.IsCallerTool(call.Tool) {
-			// Only leave_to_agent lets a hook ask about a tool outside caller_tools. Such a call never runs unasked.
+			// caller_tools lists the tools that callers may ask about and then run themselves. If the policy has
+			// leave_to_agent, a hook may ask about other tools too. Such a call gets a card even under apply.
 			mode = calls.OnMutationRequireApproval
 			r.onMutation = mode
 		}
@@ -193,7 +194,7 @@ func (p *Policy) OnMutation() string {
 	return cmp.Or(p.config.OnMutation, calls.OnMutationRequireApproval)
 }
 
-// OnMutationOf is OnMutation for one call, whose rule may have its own.
+// OnMutationOf is OnMutation for one call, whose rule may have its own. The rule's wins, unless the policy's is dry_run.
 func (p *Policy) OnMutationOf(call approval.Call) string {
 	r, _ := p.ruleFor(call)
 	return calls.OnMutation(p.OnMutation(), r.onMutation)

@@ -37,7 +37,7 @@ func (sc *script) saveState(name sessionID, delta map[string]any) {
 			hash = name.userKey()
 		}
 		field := statePrefix + key
-		text := sc.marshalAndCheck(value, new(any))
+		text := sc.marshalAndCheck(value, new(any)) // the check decodes it again, and that copy is not needed
 		sc.do("HSET", hash, field, sc.sealer.seal(stateLocation(hash, field), text))
 	}
 }
@@ -51,6 +51,9 @@ func (sc *script) deleteSession(name sessionID) {
 // saveSession moves a session's staged events, which are those not yet in Redis, into a commit. The commit fails if
 // the session has changed since it was loaded. Each event is also decoded again. That checks that it can be read back,
 // and fills the cache for this replica's next load.
+//
+// The caller must hold live.saving until the commit has been sent, unless nothing else has live. That lock guards
+// live.version and live.stored. The session's new version is sc.token, the commit's random token.
 func (s *Store) saveSession(sc *script, live *liveSession) {
 	live.mu.Lock()
 	staged := live.staged
@@ -143,7 +146,8 @@ func (s *Store) decodeSession(ctx context.Context, read *sessionRead) (_ *liveSe
 	return live, nil
 }
 
-// loadSession reads and decodes a session. One that does not exist comes back with an empty version.
+// loadSession reads and decodes a session. One that does not exist comes back with an empty version. It does not wait
+// for the Redis replicas to hold what it read.
 func (s *Store) loadSession(ctx context.Context, name sessionID, detail sessionDetail) (*liveSession, error) {
 	var read *sessionRead
 	if err := s.roundTrip(ctx, noWait, func(p redis.Pipeliner) { read = s.readSession(ctx, p, name, detail) }); err != nil {

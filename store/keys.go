@@ -33,22 +33,23 @@ var (
 	narrowFreezesKey = valueKey(work.NarrowFreezes.Key("")) // the freezes of single servers, rules and callers
 )
 
-// The fields of the hash at guardKey. Times are in Unix milliseconds.
+// The fields of the hash at guardKey. Times are in Unix milliseconds. lua/beat.lua keeps one more, "beat".
 const (
-	trustedRunField = "run"    // the run ID of the Redis process that the replicas trust
+	trustedRunField = "run"    // the run_id of the trusted Redis process; any other may have lost commits
 	suspicionField  = "upset"  // a random token that names a suspected loss of commits, while there is one
 	lostField       = "lost"   // "1" once that loss is certain
-	lastAuditField  = "audit"  // the highest audit number that was reported during the suspected loss
+	lastAuditField  = "audit"  // the highest audit number that a replica has seen, so that the recovery reuses none
 	epochField      = "era"    // when Redis last lost commits, or may have
 	rewindField     = "rewind" // when Redis last certainly lost commits
 	ownerField      = "owner"  // the Slack bot that uses this database
 )
 
 // A record is a hash with a version and a body. Each request, conversation, delivery and value is stored as one.
+// It is not an audit record. A value is a work.Value, a small piece of named data such as a freeze.
 const (
 	versionField = "v" // the token of the commit that last saved it
 	bodyField    = "b"
-	indexField   = "s" // a value's work.RawValue.Index, if it has one
+	indexField   = "s" // lines beside a value's body that are never sealed, so that a script can search them
 )
 
 // entryField is the only field of an entry in the streams at auditKey and chainKey.
@@ -76,7 +77,7 @@ func noticesKey(t outgoing.Thread) string { return prefix + "lane:" + string(t) 
 // commitLogKey is the stream that a replica adds to as it writes. If its last entry goes missing, Redis has lost commits.
 func commitLogKey(replica string) string { return prefix + "trail:" + replica }
 
-// A queue has four keys: its jobs by due time, each held job's lease token, a list on which idle
+// A queue has four keys: its jobs by due time, the token of each job's lease, a list on which idle
 // workers block, and each failing job's count of failures.
 
 func dueKey(q work.Queue) string     { return prefix + "due:" + string(q) }

@@ -24,10 +24,12 @@ const maxQuoteLength = 600
 // proposed them and why. It comes from the hosted agent, from a caller, or from a person's click on Undo.
 type Opening struct {
 	Origin approval.Origin
-	// Conversation is set for the hosted agent's calls, and Direct if they were asked for in a direct or group message.
+	// Conversation is set for the hosted agent's calls, and Direct if they were asked for in a direct or group message,
+	// which makes their results private by default.
 	Conversation string
 	Direct       bool
-	// Proof is set for a caller's call. shownClaims are the claims of its JWT that the card and the audit log show.
+	// Proof is set for a caller's call, and is the token's digest or the JWT's claims that it authenticated with.
+	// shownClaims are those of the claims that the card and the audit log show.
 	Proof       Proof
 	shownClaims map[string]string
 	Requester   *approval.Person
@@ -45,7 +47,8 @@ type Opening struct {
 	undoing *approval.Undoing
 }
 
-// lossIsRecent reports whether Redis lost commits, or may have, less than calls.BlockFor ago.
+// lossIsRecent reports whether Redis lost commits, or may have, less than calls.BlockFor ago. That is how long
+// a call stays blocked after it ends unknown.
 func lossIsRecent(epoch int64, now time.Time) bool {
 	return now.Sub(time.UnixMilli(epoch)) < calls.BlockFor
 }
@@ -105,7 +108,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 	addQuotes(plan, o, secrets)
 	groupIntoCards(plan)
 
-	c := s.Change(commit, now.Add(time.Since(began))) // the previews may have taken seconds
+	c := s.Change(commit, now.Add(time.Since(began))) // adds to commit; the previews may have taken seconds
 	for i, r := range plan {
 		r.Created = c.now.Add(time.Duration(i) * time.Microsecond) // keeps lists in the proposed order
 		r.Deadline = c.now.Add(r.Terms.ExpireAfter)
@@ -120,7 +123,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 			c.move(r, approval.Approved)
 		}
 	}
-	c.LapseFollowers(plan)
+	c.LapseFollowers(plan) // a step that has lapsed can keep later steps from running
 	return plan
 }
 

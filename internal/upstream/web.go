@@ -19,9 +19,10 @@ var httpTransport = &http.Transport{
 	IdleConnTimeout:     4 * time.Second,
 }
 
-// roundTrip sends a request with a server's own headers, and the client's token. It follows no redirect, since that
-// would send a call again, and could take the headers to another host. It does not read the body, so the
-// observation has no reply in it yet.
+// roundTrip sends a request with the headers that are configured for the server, and any OAuth token that authorize has
+// stored. It follows no redirect, since that would send a call again, and could take the headers to another host.
+// The observation says how far the request got, which later decides whether a failed call can have reached the tool.
+// It has no reply in it yet, since roundTrip does not read the body.
 func (c *client) roundTrip(r *http.Request) (*http.Response, observation, error) {
 	if user := r.URL.User; user != nil {
 		password, _ := user.Password()
@@ -37,7 +38,7 @@ func (c *client) roundTrip(r *http.Request) (*http.Response, observation, error)
 	response, err := httpTransport.RoundTrip(r)
 	if token != nil && err == nil && response.StatusCode == http.StatusUnauthorized {
 		// The server has turned the token down, so the next request must get a new one.
-		credentials := *c.credentials.Load()
+		credentials := *c.credentials.Load() // the token's source, so it is not nil here
 		credentials.Refused(r.Context(), c.account(c.person), *token)
 	}
 	netErr, _ := errors.AsType[*net.OpError](err)
@@ -51,8 +52,9 @@ func (c *client) roundTrip(r *http.Request) (*http.Response, observation, error)
 	return response, seen, err
 }
 
-// sdkTransport carries the SDK's requests to a server over HTTP: the handshake, pings and lists of tools. It
-// notes how each POST went in the exchange that the request's context holds, and bounds each reply.
+// sdkTransport carries the SDK's requests to a server over HTTP: the handshake, pings and lists of tools. It bounds
+// each reply. It also notes how each POST went in an exchange, which the code that called the SDK put in the request's
+// context and reads afterwards.
 type sdkTransport struct{ *client }
 
 func (t sdkTransport) RoundTrip(r *http.Request) (*http.Response, error) {

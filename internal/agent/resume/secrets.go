@@ -14,6 +14,8 @@ import (
 //
 // A mask.Mask has Keys, which are the names of arguments whose values are secret, and Values, which are the secrets
 // themselves. The configured Mask holds the bot's own credentials. The conversation adds two more, of Values only.
+// conv.Mask has the secrets that are masked everywhere. conv.OnCards has all that its cards have hidden. Those may be
+// ordinary words, so they are not looked for in the arguments of later calls.
 
 // secrets returns the mask for prose, such as the agent's answers. It hides all that the conversation knows of.
 func (w *worker) secrets() mask.Mask { return w.cfg.Mask.With(w.conv.Mask).With(w.conv.OnCards) }

@@ -12,6 +12,7 @@ import (
 
 // This file puts a Change into words, for the text report and for the HTML template, page.html. The words come from
 // people, models and tools, so each method cuts them short, and has plaintext.SpellInvisible write out invisible characters.
+// A Change is one row of the report: a call that an agent asked to make, and what became of it.
 
 const (
 	minuteLayout = "2006-01-02 15:04"
@@ -58,7 +59,7 @@ func (c *Change) Decision() string {
 		words = "rejected by " + c.RejectedBy
 	case c.Approvers != nil:
 		words = "approved by " + strings.Join(c.Approvers, ", ")
-	case c.HadCard, c.CardUnknown:
+	case c.HadCard, c.CardUnknown: // the records of an earlier release may not show whether there was a card
 		words = "approved by nobody"
 	default:
 		words = "no card"

@@ -91,7 +91,7 @@ func (c *jwtChecker) check(ctx context.Context, token, digest string) (verifiedJ
 	}
 	failure := errors.New("no issuer has its iss and aud")
 	for _, name := range c.rules.IssuersOf(found.claims) {
-		keys := c.keys[name]
+		keys := c.keys[name] // an oidc.KeySet, which fetches the issuer's public keys when it needs them
 		config := &oidc.Config{ClientID: keys.issuer.Audience}
 		for _, algorithm := range algorithms {
 			config.SupportedSigningAlgs = append(config.SupportedSigningAlgs, string(algorithm))
@@ -137,7 +137,7 @@ func (k *Registry) holderOfJWT(ctx context.Context, token, digest string) (Holde
 // whom the policy lets connect an agent through its issuer.
 func (k *Registry) personOf(ctx context.Context, found verifiedJWT) (*people.Identity, error) {
 	rules := k.people.Policy
-	for _, issuer := range rules.PersonalIssuers() {
+	for _, issuer := range rules.PersonalIssuers() { // the issuers whose JWTs can stand for a person
 		email, _ := found.claims[rules.Issuers()[issuer].EmailClaim].(string)
 		if !slices.Contains(found.issuers, issuer) || email == "" {
 			continue

@@ -25,12 +25,13 @@ type Run struct {
 }
 
 // Effect tells the MCP server how to answer a Run. By then the Run is already listed in Tools.Runs.
+// It has nothing to do with the effect of a shell command.
 type Effect struct {
 	// Text is the result. Error is added to its end, and marks the result as an error.
 	Text, Error string
 	// Die makes the server exit without answering.
 	Die bool
-	// Repeat is how many times over the Text is given.
+	// Repeat is how many times over the Text is given. Zero means once.
 	Repeat int
 	// Structured is JSON to give as structured content.
 	Structured string

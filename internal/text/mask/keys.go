@@ -95,7 +95,7 @@ func beginsCamelWord(key string, i int) bool {
 	return isLower(key[i-1]) || endsAcronym
 }
 
-// strengthOf says how surely a key of this name holds a secret.
+// strengthOf says how surely a key of this name holds a secret. m.Keys has the names that are declared secret.
 func (m Mask) strengthOf(key string) strength {
 	if len(key) > maxKeyLength {
 		return ordinary
@@ -112,7 +112,7 @@ func (m Mask) strengthOf(key string) strength {
 		return ordinary
 	}
 	inCapitals := key == strings.ToUpper(key)
-	if key == "PWD" { // the shell's folder
+	if key == "PWD" { // usually the shell's folder, so it is not strong as other keys that end in pwd are
 		return likely
 	}
 	secrecy := strengthOfWords(words, inCapitals)

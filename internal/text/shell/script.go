@@ -12,6 +12,10 @@ import (
 
 // This file walks the syntax tree of a whole script, and takes the worst effect of its nodes. It judges the shell's own
 // syntax, such as redirections and assignments, and hands each simple command to judgeCommand. Start with ReadScript.
+//
+// What is known of programs, paths and variables is in the table under programs/. lookUp returns an entry of that
+// table, and byText gives the effect of a text under an entry's rules. fits matches a whole text against a regular
+// expression, in which a name such as {settings} stands for one that the table defines.
 
 // Limits on a script that is read for its effect.
 const (
@@ -163,6 +167,7 @@ func (r *reader) takeLeadingCd(script string, file *syntax.File) syntax.Node {
 		return nil
 	}
 	folder, isPlain := plainWord(call.Args[1].Parts, expandingCharacters)
+	// OfReading is worse than Read for a path that may hold credentials.
 	if !isPlain || strings.HasPrefix(folder, "-") || OfReading(folder).Effect != Read || fits("{settings}", folder) {
 		return nil
 	}
@@ -249,7 +254,7 @@ func (r *reader) judgeStatement(script string, s *syntax.Stmt) Judgement {
 	return r.judgeCommand(readWords(script, call), input)
 }
 
-// hereDocument returns the text that a here-document gives. It varies if the shell would change any of it.
+// hereDocument returns the text that a here-document gives. The word's varies is set if the shell would change any of it.
 func hereDocument(redirect *syntax.Redirect) word {
 	text := redirect.Hdoc.Lit() // "" if it holds an expansion
 	// The shell leaves the text alone if the delimiter is quoted, as in <<'END' or <<\END.
@@ -295,6 +300,7 @@ func (r *reader) judgeAssign(script string, a *syntax.Assign) Judgement {
 // judgeVariable gives the effect of setting a variable, which is written as NAME=value. It also records the parts of the
 // place that this overrides, as KUBECONFIG does the cluster.
 func (r *reader) judgeVariable(assignment string) Judgement {
+	// Each of an entry's sets has a pattern in terms, and the parts of the place that a match overrides.
 	for _, s := range lookUp(assignmentEntry).sets {
 		if fits(s.terms[0], assignment) {
 			r.Sets = append(r.Sets, s.parts...)

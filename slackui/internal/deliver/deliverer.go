@@ -26,8 +26,10 @@ type Store interface {
 	Commit(ctx context.Context, c *work.Commit) error
 	Outgoing(ctx context.Context, thread outgoing.Thread) (outgoing.Batch, error)
 	Card(ctx context.Context, request string) (*approval.Card, error)
+	// Peek reads a conversation and the first message of its inbox.
 	Peek(ctx context.Context, id string) (work.Snapshot, error)
 	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
+	// ReportLoss begins the recovery from a rewind that a card in Slack has shown.
 	ReportLoss(ctx context.Context) error
 }
 
@@ -36,11 +38,11 @@ type Deliverer struct {
 	Client   *client.Client
 	Store    Store
 	Requests *requests.Service
-	// Channel is where announcements go.
+	// Channel is where announcements go, which are the notices that concern everyone.
 	Channel string
-	// CardChannels lists the channels that the policy can send a card to.
+	// CardChannels lists the channels that the policy can send a card to. They are read for signs of a rewind.
 	CardChannels []string
 	Log          *slog.Logger
 
-	pace pacer
+	pace pacer // spaces out the sends that Slack has rate-limited
 }

@@ -62,6 +62,8 @@ func (in interaction) audience() client.Audience {
 	return client.Audience{User: in.User.ID, Channel: in.Channel.ID, Thread: in.Container.ThreadTS, ResponseURL: in.ResponseURL}
 }
 
+// onInteraction handles a click or a submitted form. The receipt's body goes to Slack with the acknowledgement, and its
+// after function runs in the background once that is sent.
 func (rcv *Receiver) onInteraction(ctx context.Context, in interaction) receipt {
 	switch {
 	case in.Type == "block_actions" && len(in.Actions) > 0:
@@ -81,7 +83,7 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 	action := in.Actions[0].ID
 	about := render.ParseRef(in.Actions[0].Value)
 	click := about.ClickBy(in.User.ID)
-	if action == render.ActionStop && rcv.Intake != nil {
+	if action == render.ActionStop && rcv.Intake != nil { // A bot with no hosted agent has no Intake.
 		key := rand.Text()            // Slack never sends a click again, so there is no repeat to recognise.
 		conversation := about.Request // A Stop button names a conversation, in place of a request.
 		return rcv.stop(ctx, key, conversation, client.TimeOf(in.Actions[0].TS), in.audience())
@@ -94,9 +96,9 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 	var err error
 	opensModal := false
 	switch {
-	case action == render.ActionApprove && !about.MustReadFirst:
+	case action == render.ActionApprove && !about.MustReadFirst: // MustReadFirst is set if the card leaves text out.
 		err = rcv.Requests.Approve(ctx, click, "") // A click carries no note.
-		// The vote is refused as unread if a mask may hide more than a secret. The modal then shows the call unmasked.
+		// Unrevealed refuses a vote if a mask may hide more than a secret. The modal then shows the call unmasked.
 		opensModal = people.Unrevealed.Is(err)
 	case action == render.ActionWithdraw:
 		err = rcv.Requests.Withdraw(ctx, click)
@@ -198,7 +200,7 @@ func (rcv *Receiver) modalFor(
 		}
 		return form.New(r).View(about), nil
 	case render.ActionUndoSteps:
-		card, err := rcv.Requests.ReadOwn(ctx, click)
+		card, err := rcv.Requests.ReadOwn(ctx, click) // Read admits only approvers, and ReadOwn the requester too.
 		if err != nil {
 			return view, err
 		}
@@ -215,7 +217,7 @@ func (rcv *Receiver) modalFor(
 			return view, err
 		}
 		about.OffersVote = true
-		about.OffersChoice = action == render.ActionChoose
+		about.OffersChoice = action == render.ActionChoose // The voter picks which steps to approve.
 		// If a mask may hide more than a secret, the person must see the call unmasked before they vote.
 		about.Unmasked = render.DoubtfulArguments(card) != ""
 		switch {

@@ -17,8 +17,8 @@ import (
 // stepsRoom is how many characters the steps of a shared card may take together.
 const stepsRoom = 4200
 
-// drawSharedBody draws the body of a shared card. With tight it takes a third of the room. cutNote is a sentence that
-// names the steps that are too long to show in full, or "" if there are none.
+// drawSharedBody draws the body of a shared card. With tight it takes a third of the room, for a second try after Slack
+// has refused the card. cutNote is a sentence that names the steps that are too long to show in full, or "" if there are none.
 func drawSharedBody(card *approval.Card, tight bool) (blocks []slack.Block, cutNote string) {
 	maxChars := stepsRoom
 	if tight {
@@ -26,7 +26,7 @@ func drawSharedBody(card *approval.Card, tight bool) (blocks []slack.Block, cutN
 	}
 	var cutSteps []string
 	if isBulk(card) {
-		compared := compare(card.Steps)
+		compared := compare(card.Steps) // what the steps have in common, and which of them stand out
 		blocks, cutSteps = shrinkToFit(maxChars, func(space Room) ([]slack.Block, []string) { return drawBulk(card, compared, space) })
 		blocks = append(bulkOutcome(card, mentionsOf), blocks...)
 	} else {
@@ -36,7 +36,7 @@ func drawSharedBody(card *approval.Card, tight bool) (blocks []slack.Block, cutN
 		return blocks, ""
 	}
 	cutNote = "Too long to show in full: step " + strings.Join(cutSteps, ", ") + "."
-	if card.Lead().State == approval.Pending {
+	if card.Lead().State == approval.Pending { // The lead is the step whose state stands for the card's.
 		return append(blocks, Footnote("✂️ "+cutNote+" Voting takes you through all of it.")), cutNote
 	}
 	return append(blocks, Footnote("✂️ "+cutNote+" *View all* has the rest.")), cutNote
@@ -88,7 +88,7 @@ func stepHeading(card *approval.Card, r *approval.View, titleChars int) slack.Bl
 	}
 	var beside *slack.Accessory
 	switch {
-	case r.State == approval.Pending && r.Uneditable == nil:
+	case r.State == approval.Pending && r.Uneditable == nil: // Uneditable is an error if no edit could be checked.
 		beside = slack.NewAccessory(editButton(card, r))
 	case r.Undoable:
 		beside = slack.NewAccessory(undoButton(card, r))
