@@ -12,6 +12,7 @@ import (
 
 // This file finds the rules that can never match, because an entry that is tried earlier takes their calls. For example,
 // a rule for delete_* shadows a later rule for delete_namespace. New refuses the worst cases, and Review reports the rest.
+// An entry is one item of deny, read_only or rules in mastbot.yaml. A matcher is the part of it that picks calls.
 
 // shadow is a tool pattern of a rule, all of whose calls another entry decides first.
 type shadow struct {
@@ -35,7 +36,8 @@ func (m matcher) covers(pattern string, when *expression) bool {
 	if !m.fitsTool(pattern) {
 		return false
 	}
-	if m.callGlob != "" && !plaintext.Glob(m.callGlob, pattern+"(*)") { // m takes only the calls with certain arguments
+	// callGlob is a glob on the call key. Unless it fits "PATTERN(*)", m takes only the calls with certain arguments.
+	if m.callGlob != "" && !plaintext.Glob(m.callGlob, pattern+"(*)") {
 		return false
 	}
 	if m.when == nil || m.when.always(true) {
@@ -85,8 +87,9 @@ func (c *compiler) checkReachable(r rule, defaults approval.Terms) {
 }
 
 // asksMore reports whether r holds a call back in some way that other does not: by a stricter on_mutation, by
-// leaving less to the requester, or by a seat that other lacks.
+// leaving less to the requester, or by a seat that other lacks. A seat for any approver is the default, and does not count.
 func (p *Policy) asksMore(r, other rule) bool {
+	// A rule's own on_mutation replaces the policy's, unless the policy's is dry_run.
 	mode := calls.OnMutation(p.OnMutation(), r.onMutation)
 	otherMode := calls.OnMutation(p.OnMutation(), other.onMutation)
 	if mode != otherMode { // from the easiest to the strictest, they are apply, require_approval and dry_run

@@ -7,7 +7,7 @@ import (
 )
 
 // Format 2 is how an earlier release stored its data. It is read, and never written. These functions fill in the
-// fields that it lacked, as did format 1.
+// fields that formats 1 and 2 both lacked.
 
 // upgradeRequestFrom2 sets the Origin, Direct and Authority of r, which was just decoded from stored. It decodes
 // stored once more, for the old field that said who runs the call.
@@ -19,12 +19,13 @@ func upgradeRequestFrom2(stored record, r *approval.Request) error {
 	switch old.Runner {
 	case "gateway":
 		r.Origin = approval.FromGateway
-	case "caller":
+	case "caller": // The old field does not tell a hook from any other user of the API.
 		r.Origin = approval.FromAPI
 	default:
 		r.Origin = approval.FromAgent
 		r.Direct = mayBeDirect(r.Conversation)
 	}
+	// Authority says what lets the call run: people's votes, or the policy alone.
 	r.Authority = approval.ByPeople
 	if !r.HasCard() {
 		r.Authority = approval.ByPolicy

@@ -14,12 +14,13 @@ import (
 
 // Ready returns nil if a commit could be made and confirmed now, and otherwise the reason.
 func (s *Store) Ready(ctx context.Context) error {
-	if err := s.detector.current().notDurable; err != nil {
+	if err := s.detector.current().notDurable; err != nil { // When it was last inspected, Redis was liable to lose commits.
 		return err
 	}
-	var guard guardRead
+	var guard guardRead // says whether a replica suspects a rewind
 	err := s.roundTrip(ctx, waitForRedisReplicas, func(p redis.Pipeliner) {
-		p.Set(ctx, barrierKey, work.NewToken(), 0) // it takes a write to find a full Redis, which still answers reads
+		// It takes a write to find a full Redis, which still answers reads. The value that is written means nothing.
+		p.Set(ctx, barrierKey, work.NewToken(), 0)
 		guard = s.readGuard(ctx, p)
 	})
 	if redis.HasErrorPrefix(err, "OOM") {
@@ -30,7 +31,8 @@ func (s *Store) Ready(ctx context.Context) error {
 	return guard.checkNoSuspicion()
 }
 
-// Stats counts the pending requests and the waiting jobs. It takes one round trip, however many there are.
+// Stats counts the pending requests and the waiting jobs. It takes one round trip, however many there are. It may take
+// another for Fullness, which is the share of its maxmemory that Redis uses.
 func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 	var pending, undelivered *redis.IntCmd
 	var oldestPending, nextConversation, nextCall, nextTimer *redis.ZSliceCmd
@@ -60,8 +62,8 @@ func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 		at := toTime(int64(first.Val()[0].Score))
 		return max(clock.Val().Sub(at), 0)
 	}
-	// An urgent conversation is queued as if it had come due earlier, by a multiple of personHeadStart. The remainder
-	// is its true wait.
+	// An urgent conversation is queued as if it had come due earlier, by a multiple of personHeadStart. That is far
+	// longer than any real wait, so the remainder is its true wait.
 	conversationLag := age(nextConversation, time.UnixMilli) % personHeadStart
 	stats := work.Stats{
 		Pending:     pending.Val(),

@@ -53,7 +53,7 @@ func abandonRequests(cmd *cobra.Command, _ []string, db database) error {
 	if yes, _ := cmd.Flags().GetBool("yes"); !yes {
 		return errors.New("this ends every open request for good; stop every replica, then add --yes")
 	}
-	if db.errUnused != nil {
+	if db.errUnused != nil { // No bot has used this database, so REDIS_URL may be wrong.
 		return db.errUnused
 	}
 	ids, err := requests.Abandon(cmd.Context(), db.Store)
@@ -159,7 +159,7 @@ func callRows(r wire.Request) []row {
 		{"tool", r.Tool},
 		{"folder", r.Dir},
 		{"arguments", prettyOrEmpty(r.Args)},
-		{"proposed", prettyOrEmpty(r.ProposedArgs)},
+		{"proposed", prettyOrEmpty(r.ProposedArgs)}, // the original arguments, if they were edited
 		{"digest", r.Digest},
 		{"asked by", r.Requester.String()},
 		{"purpose", r.Purpose},
@@ -184,7 +184,7 @@ func cardRows(r wire.Request) (rows []row) {
 	if preview := r.Preview; preview != nil {
 		rows = append(rows,
 			row{"change", strings.Join(preview.Diff, "\n")},
-			row{"dry run", preview.Text},
+			row{"dry run", preview.Text}, // the preview's own output, which has nothing to do with on_mutation
 			row{"preview failed", preview.Failure},
 		)
 	}
@@ -201,7 +201,8 @@ func cardRows(r wire.Request) (rows []row) {
 func outcomeRows(r wire.Request) (rows []row) {
 	if check := r.Postcheck; check != nil {
 		finding := string(cmp.Or(check.Finding, "under way"))
-		rows = append(rows, row{"postcheck", strings.TrimSpace(finding + "\n" + check.Reason + "\n" + check.Shown)})
+		lastRead := check.Shown
+		rows = append(rows, row{"postcheck", strings.TrimSpace(finding + "\n" + check.Reason + "\n" + lastRead)})
 	}
 	if r.ExitStatus != nil {
 		rows = append(rows, row{"exit status", strconv.Itoa(*r.ExitStatus)})

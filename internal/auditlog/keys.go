@@ -11,7 +11,8 @@ import (
 )
 
 // This file holds the Ed25519 key that signs exports and checkpoints, and the two texts that an auditor copies in order
-// to verify an export. HASH, KEY and SIGNATURE are in hex, and SEQ is a record's number:
+// to verify an export. HASH, KEY and SIGNATURE are in hex, and SEQ is a record's number. KEY is the public key, and HASH
+// is the hash of the audit chain up to that record:
 //
 //	mastbot-key.KEY
 //	mastbot-checkpoint.SEQ.HASH.SIGNATURE

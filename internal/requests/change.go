@@ -75,7 +75,7 @@ func (c Change) audit(r *approval.Request, record approval.Record) {
 		// These are only in the audit log.
 	case approval.EventApproved, approval.EventEdited, approval.EventReminded, approval.EventEscalated, approval.EventPaged:
 		threads = append(threads, outgoing.ForCard(r.Card()))
-	default: // an ending, a postcheck's finding or a late result
+	default: // an ending, a postcheck's finding, or a result that came after an unknown outcome
 		if r.Origin == approval.FromAgent {
 			threads = append(threads, outgoing.ForConversation(r.Conversation))
 		}
@@ -86,7 +86,7 @@ func (c Change) audit(r *approval.Request, record approval.Record) {
 	c.commit.Audit = append(c.commit.Audit, work.Audit{Record: record, Threads: threads})
 }
 
-// end moves a request to a final state and audits that. If the call started, the ending is given its voters
+// end moves a request to a final state and audits that. If the call may have run, the ending is given its voters
 // and their notes.
 func (c Change) end(r *approval.Request, e approval.Ending) {
 	if e.State == approval.Unknown && appliedForHook(r) {
@@ -111,11 +111,12 @@ func appliedForHook(r *approval.Request) bool {
 // and has a postcheck, the postcheck's time starts now.
 func (c Change) recordEnding(r *approval.Request, e approval.Ending) {
 	r.Ended = c.now
-	if e.State.Started() && r.CheckWithin > 0 {
+	hasPostcheck := r.CheckWithin > 0
+	if e.State.Started() && hasPostcheck {
 		e.Postcheck = &approval.Postcheck{Deadline: c.now.Add(r.CheckWithin)}
 	}
 	if e.State != approval.Succeeded {
-		r.Inverse = nil // only a call that succeeded can be undone
+		r.Inverse = nil // Inverse is the call that an Undo would make, and only a call that succeeded can be undone.
 	}
 	r.Ending = &e
 	record := r.EndRecord()

@@ -11,6 +11,9 @@ import (
 	"google.golang.org/genai"
 )
 
+// A checkpoint here is a commit of a run's work so far, and has nothing to do with the audit log. A confirmation is
+// ADK's way of pausing a call until it is answered, and the gate parks a call by asking for one.
+
 // safePointSessions is the session service of one run. It stores events only at points
 // that a later run can start from: after a message, after a tool's result, and
 // at the end. A call is thus stored together with its result, or with its
@@ -26,8 +29,8 @@ func (c safePointSessions) Get(context.Context, *session.GetRequest) (*session.G
 	return &session.GetResponse{Session: recent{Session: w.session, from: w.firstEvent()}}, nil
 }
 
-// AppendEvent stages an event, which adds it to the session in memory only, and learns the secrets in it. If a later
-// run could start from this event, it then commits all that is staged.
+// AppendEvent stages an event, which adds it to the session in memory only, and has the mask learn the secrets in it.
+// If a later run could start from this event, it then commits all that is staged.
 func (c safePointSessions) AppendEvent(ctx context.Context, _ session.Session, event *session.Event) error {
 	r, w := c.run, c.run.worker
 	r.mu.Lock()
@@ -35,7 +38,7 @@ func (c safePointSessions) AppendEvent(ctx context.Context, _ session.Session, e
 	if r.abortErr != nil {
 		return r.abortErr
 	}
-	w.scrubCredentials(event)
+	w.scrubCredentials(event) // The model must not see the bot's own credentials in a tool's result.
 	if err := w.cfg.Store.Stage(w.session, withoutPayloads(event)); err != nil {
 		return err
 	}
@@ -68,7 +71,7 @@ func (c safePointSessions) AppendEvent(ctx context.Context, _ session.Session, e
 	if turn := w.conv.Turn; turn != nil {
 		turn.Failures = 0 // it is making progress
 	}
-	r.queueAnswers()
+	r.queueAnswers() // What the model has written is queued for Slack by the same commit.
 	err := r.checkpoint(ctx)
 	r.cancelIfLeaseEnded() // A cancellation that had to wait for an approved call can happen now.
 	return err
@@ -87,7 +90,8 @@ func (r *run) noteParkedResult() error {
 	}
 	w.advancePast(r.nextCommit, a.request)
 	a.phase = inSession
-	if a.then == endTurn && w.conv.Parked() == nil { // The agent has now heard of every step.
+	wasWithdrawnOrStopped := a.then == endTurn
+	if wasWithdrawnOrStopped && w.conv.Parked() == nil { // The agent has now heard of every step.
 		w.conv.Turn = nil
 	}
 	return nil

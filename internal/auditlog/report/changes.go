@@ -63,11 +63,12 @@ type Source struct {
 	Signer auditlog.Signer
 	Filter auditlog.Filter
 
-	// last, if set, is the number of the last record to look at.
+	// last, if set, is the number of the last record to look at. It makes two readings of a growing log agree.
 	last *int64
 }
 
-// Changes calls visit with each selected change, as it ends. Those that are still open come last.
+// Changes calls visit with each selected change, as it ends. Those that are still open come last. It returns
+// what reading found out about the log itself, such as which records are missing.
 func Changes(ctx context.Context, source Source, visit func(*Change) error) (auditlog.Findings, error) {
 	open := map[string]*Change{} // by request ID
 	finish := func(c *Change) error {
@@ -75,6 +76,7 @@ func Changes(ctx context.Context, source Source, visit func(*Change) error) (aud
 		if !c.isSelectedBy(source.Filter) {
 			return nil
 		}
+		// An earlier release recorded no origin. If its call started with no sign of a card, policy applied it.
 		isOfEarlierRelease := c.Asked.Event == approval.EventRequested && c.Asked.Origin == ""
 		c.CardUnknown = isOfEarlierRelease && !c.HadCard && !c.started
 		return visit(c)
@@ -132,7 +134,6 @@ func mayBegin(r approval.Record) bool {
 func endsRequest(r approval.Record) bool { return approval.State(r.Event).Ended() }
 
 // newChange begins a change from its first record, which must then be passed to add like any other.
-
 func newChange(r approval.Record) *Change {
 	c := &Change{
 		Time:      r.Time,

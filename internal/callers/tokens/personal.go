@@ -36,8 +36,8 @@ var ErrTooMany = fmt.Errorf("a person may hold %d tokens", maxPerPerson)
 // storedToken is what the store holds of a personal token.
 type storedToken struct {
 	Owner approval.Person `json:"owner"`
-	// Rewind is the store's last rewind when the token was made. A later rewind ends the token, since it may have undone
-	// a revocation.
+	// Rewind is the store's LastRewind when the token was made, which is a number that changes with each rewind. A later
+	// rewind ends the token, since it may have undone a revocation.
 	Rewind int64 `json:"rewind"`
 
 	// The remaining fields are missing from a token that an earlier release stored.
@@ -64,7 +64,7 @@ type Token struct {
 	// Issued is zero for a token that an earlier release made.
 	Issued time.Time `json:"issued,omitzero"`
 
-	kept *work.Value[storedToken]
+	kept *work.Value[storedToken] // its entry in personalTokens, through which a commit can save or delete it
 }
 
 // idOf returns the short ID by which people name a token.
@@ -129,6 +129,7 @@ func (k *Registry) checkOwner(ctx context.Context, digest string) (who people.Id
 	}
 	ctx, cancel := context.WithTimeout(ctx, ownerLookupTimeout)
 	defer cancel()
+	// If Slack does not answer, this sets who.Unchecked, and gives only the roles that need no user group.
 	who, err = k.people.FindEvenOffline(ctx, kept.Data.Owner)
 	if err == nil {
 		err = k.checkMayConnect(who)
@@ -164,6 +165,7 @@ func (k *Registry) deleteLeaversToken(ctx context.Context, digest string, kept *
 }
 
 // hasLeft reports whether Slack says that a token's owner has left the workspace, or a user group that they were in.
+// An owner who is barred, such as one who was deactivated or made a guest, counts as having left the workspace.
 func (k *Registry) hasLeft(owner people.Identity, token storedToken) bool {
 	return owner.Barred != "" || slices.ContainsFunc(k.people.Policy.UserGroups(), func(group string) bool {
 		// An earlier release recorded no groups, so its token counts as having had them all.
@@ -277,7 +279,8 @@ func List(ctx context.Context, store Store) (all []Token, _ error) {
 	return all, nil
 }
 
-// IsNamed reports whether a name is the token's ID, or stands for its owner: their name, their Slack ID or their caller.
+// IsNamed reports whether a name is the token's ID, or stands for its owner: their name, their Slack ID, or the
+// name of their own agent as a caller, which begins with policy.PersonalPrefix.
 func (t Token) IsNamed(name string) bool {
 	name = strings.TrimPrefix(strings.TrimPrefix(name, policy.PersonalPrefix), "@")
 	return name != "" && slices.Contains([]string{t.ID, t.Owner.Name, t.Owner.SlackID, t.Owner.SlackName}, name)

@@ -11,9 +11,9 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// This file holds the loop that reads one text for secrets, and the rules for how far each finding can be trusted.
+// This file holds the loop that reads one text for secrets, and the rules for how far each one's mask can be trusted.
 // The readers that the loop calls, for assignments, commands, SQL and tables, have files of their own. Every position
-// is a byte offset in the text.
+// is a byte offset in the text. A finding here is a foundSecret, and a key is the name that a value is given under.
 
 // trust is how sure it is that a mask hides only a value.
 type trust int
@@ -64,10 +64,10 @@ type scan struct {
 	// named is the last secret key that had no value of its own, as in "name: DB_PASSWORD".
 	named struct {
 		key     string
-		secrecy strength
+		secrecy strength // how surely the key's name says that its value is a secret
 		end     int
 	}
-	guesses    []foundSecret // what readNearby found, which counts only where nothing else is found
+	guesses    []foundSecret // random-looking words soon after a secret key, which count only where nothing else is found
 	isSettings func() bool   // whether the whole text is a settings file
 }
 
@@ -75,7 +75,7 @@ type scan struct {
 func (s *scan) read() {
 	text := s.text
 	s.isSettings = sync.OnceValue(func() bool { return s.reading == asData && isSettingsFile(text) })
-	s.findShapes()
+	s.findShapes() // the secrets that their form alone gives away
 	s.findKubernetesData()
 	for i := 0; i < len(text); {
 		if i >= s.lineEnd {
@@ -130,6 +130,7 @@ func (s *scan) next(i int) int {
 		end++
 	}
 	word := s.text[i:end]
+	// readCommand reads the line as a whole, so --password-stdin leads to it even where the program is not known.
 	if i >= s.commandEnd && (isKnownProgram(word) || word == "--password-stdin" || s.echoesToFile(i, word)) {
 		s.readCommand()
 	}
@@ -242,6 +243,8 @@ var (
 const anyVariable = "!"
 
 // addUsedVariables adds to used the names of the variables that the text uses other than as a secret.
+// A masked value that is assigned to one of them could be run, so its mask is doubtful. Call it after read, which
+// fills in s.safeUses.
 func (s *scan) addUsedVariables(used map[string]bool) {
 	s.matches(variableUse, func(dollar, start, end int) { // start and end bound the name
 		switch {

@@ -3,7 +3,8 @@
 // It reads a script as Bash, and gives an error for one that does not parse. It never runs one.
 //
 // [ReadScript] gives a script's effect and commands, by the table in the folder programs. [ReadCall] does so for a
-// coding agent's tool. [PlainCommands] is the strict reading, and [Parse] gives the tree.
+// coding agent's tool. [PlainCommands] gives each command's words, and refuses a script that could do more than those
+// words say. [Parse] gives the syntax tree.
 package shell
 
 import (

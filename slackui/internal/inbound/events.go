@@ -39,7 +39,7 @@ type eventPayload struct {
 // every other event. If a message cannot be stored, the receipt asks Slack to send it again.
 func (rcv *Receiver) onEvent(ctx context.Context, p eventPayload) receipt {
 	e := p.Event
-	if _, err := rcv.Client.Identify(ctx); err != nil { // BotID is known only once this has worked.
+	if _, err := rcv.Client.Identify(ctx); err != nil { // BotUserID is known only once this has worked.
 		return receipt{retry: true}
 	}
 	if e.Type == "app_home_opened" && e.Tab == "home" {
@@ -65,10 +65,10 @@ func (rcv *Receiver) onMessage(ctx context.Context, p eventPayload) receipt {
 	author := client.Audience{User: e.User, Channel: e.Channel, Thread: e.ThreadTS}
 	tell := func(words string) receipt { return rcv.privateReply(author, words) }
 	post := conversation.Post{Channel: e.Channel, TS: e.TS, Thread: e.ThreadTS, At: sent}
-	if len(e.Files)+len(e.Attachments) > 0 {
+	if len(e.Files)+len(e.Attachments) > 0 { // Carried holds both of these.
 		post.Carried = json.RawMessage(jsonval.Compact(e.Carried))
 	}
-	// key names this one message, so that a repeat of it is dropped.
+	// key names this one message, so that a repeat of it is dropped. It only borrows the form of a conversation's ID.
 	key := deliver.ConversationAt(outgoing.Location{Channel: e.Channel, TS: e.TS})
 	text := withoutMarkup(e.Text, rcv.Client.BotUserID())
 	isDirect := e.ChannelType == "im"
@@ -89,6 +89,7 @@ func (rcv *Receiver) onMessage(ctx context.Context, p eventPayload) receipt {
 	case isEmpty && !isInChannelThread:
 		return tell("Tell me what you need in the same message, and I will pass it to the agent.")
 	}
+	// For a message under a card, preface tells the agent which call that is. People are shown the text without it.
 	id, preface, err := rcv.conversationIn(ctx, e.Channel, e.TS, e.ThreadTS)
 	if err == nil {
 		err = rcv.Intake.Say(ctx, key, conversation.Message{
@@ -104,7 +105,7 @@ func (rcv *Receiver) onMessage(ctx context.Context, p eventPayload) receipt {
 	switch {
 	case err == nil:
 		return receipt{}
-	case people.Barred.Is(err) && e.BotID != "": // Another app wrote it, so there is nobody to tell.
+	case people.Barred.Is(err) && e.BotID != "": // It was refused because another app wrote it, so there is nobody to tell.
 		return receipt{}
 	case isRefusal && refusal.Ground != people.CannotCheck: // A failed look-up of the author is retried, below.
 		return tell(render.RefusalWords(err))

@@ -39,7 +39,7 @@ func (w *SeatWriter) Needs() string {
 	}
 	separator := " and "
 	// Wanted has the seats that a further vote could fill, and Missing counts the votes that are needed. They differ if
-	// someone who has voted could fill either of two seats, because a vote for either one then does.
+	// someone who has voted could fill either of two seats. Both are then wanted, but one more vote for either is enough.
 	if countVotes(r.Wanted) > r.Missing {
 		label = fmt.Sprintf("%s%d more: ", label, r.Missing)
 		separator = " or "
@@ -71,7 +71,7 @@ func (w *SeatWriter) openSeats() (words []string) {
 			words = append(words, who+", who asked")
 		case seat.Role != approval.AnyApprover:
 			words = append(words, fmt.Sprintf("%d from %s (%s)", seat.Count, plaintext.Clip(safeName(seat.Role), 40), who))
-		case len(Candidates(w.Request, seat.Who)) > 1:
+		case len(Candidates(w.Request, seat.Who)) > 1: // A seat for any approver always needs just one vote.
 			words = append(words, "any one of "+who)
 		default:
 			words = append(words, who)
@@ -96,8 +96,8 @@ func (w *SeatWriter) mentionCandidates(seat approval.Seat) string {
 	return cmp.Or(strings.Join(names, ", "), "nobody else")
 }
 
-// Candidates returns ids without those who have voted, and without the requester if policy excludes them. It does
-// not expand user groups or change ids.
+// Candidates takes the Slack IDs of users and user groups, such as a seat's Who. It returns them without those who have
+// voted, and without the requester if policy excludes them. It does not expand user groups or change ids.
 func Candidates(r *approval.View, ids []string) []string {
 	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
 		voted := slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.By.SlackID == id })
