@@ -52,7 +52,7 @@ func (r *Request) publicEnding() *Ending {
 	e := *r.Ending
 	if e.Postcheck != nil && e.Postcheck.Private {
 		e.Postcheck = new(*e.Postcheck) // a copy, so that the request's own is left whole
-		e.Postcheck.Shown = ""
+		e.Postcheck.Shown = ""          // what the postcheck read
 	}
 	if e.PrivateBytes != nil {
 		e.Result = nil

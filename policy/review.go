@@ -23,9 +23,10 @@ func (p *Policy) Review(servers []string) (faults, warnings error) {
 
 	// Find the rules, and the tool patterns in them, whose calls are all taken by an entry that is tried earlier.
 	last := len(p.rules) - 1 // the last rule holds the defaults
+	// deny and read_only are tried before any rule. They have no terms of their own, so they borrow those of the defaults.
 	beforeRules := asRules(slices.Concat(p.deny, p.readOnly), p.rules[last].terms)
 	for i, r := range p.rules[:last] {
-		shadows := r.shadows(slices.Concat(beforeRules, p.rules[:i]))
+		shadows := r.shadows(slices.Concat(beforeRules, p.rules[:i])) // one for each of r's patterns that is taken
 		if len(shadows) == len(r.patterns()) {
 			sure.addShadowedRuleFault(r, shadows)
 			continue
@@ -44,6 +45,7 @@ func (p *Policy) Review(servers []string) (faults, warnings error) {
 	sure.checkComparedStrings(p.allMatchers(), "origin", oneOf(approval.Origins...))
 	sure.checkComparedStrings(p.allMatchers(), "call_effect", oneOf(shell.Read, shell.Local, shell.Unknown, shell.Outside))
 	likely.checkComparedStrings(p.readOnly, "server", serverCheck(servers))
+	// New has already refused an unknown caller in a deny entry or a rule.
 	likely.checkComparedStrings(p.readOnly, "caller", p.checkCaller)
 	if len(servers) == 0 { // if there are any, CheckServers refuses an unknown one in a deny entry or a rule
 		likely.checkComparedStrings(p.denyAndRules(), "server", func(name string) error {
@@ -93,6 +95,7 @@ func (c *compiler) warnOfTrustInCaller() {
 
 // trustsCaller reports whether m's condition depends on something that a caller reports and mastbot cannot check.
 func (m matcher) trustsCaller() bool {
+	// A caller that runs its own call says for itself whether the origin is hook or api.
 	isCallersOrigin := func(name string) bool { return approval.Origin(name).CallerRuns() }
 	return m.when.uses("place") || m.when.uses("cwd") || slices.ContainsFunc(m.comparedWith("origin"), isCallersOrigin)
 }

@@ -19,6 +19,7 @@ import (
 // This file holds what one replica knows about lost commits, and the reads that depend on it. A loss is suspected when
 // Redis is a new process, or lacks a write that it had confirmed. Commits are then refused until the Guard has
 // recovered. The Guard learns of a loss at a beat, which is its regular check of Redis.
+// What the replicas know in common is in the Redis hash at guardKey. Each constant named …Field is a field of that hash.
 
 // errLossSuspected is the error for a commit or a read during a suspected loss.
 var errLossSuspected = fmt.Errorf("%w: it has restarted or lost data, and the replicas are looking into that", work.ErrUnconfirmed)
@@ -41,7 +42,7 @@ type lastSeen struct {
 	// entry is the ID of the last confirmed entry in this replica's commit log. That is a Redis stream, which gets an
 	// entry at each beat and at each commit that must be durable.
 	entry   string
-	audit   int64 // the highest audit number
+	audit   int64 // the highest number of an audit record
 	freezes storedFreezes
 	// epoch is when Redis last lost commits or may have, and rewind is when it last certainly did.
 	// Both are Unix times in milliseconds, and 0 for never.
@@ -110,7 +111,8 @@ func intOrZero(text string) int64 {
 }
 
 // onConnect declares a suspected loss if a connection leads to a Redis process other than the trusted one. It
-// runs before the connection is used, so no commit gets in first.
+// runs before the connection is used, so no commit gets in first. The trusted process is the first that a Guard saw, or
+// the one on which a Guard last recovered. It is known by its run_id, which Redis makes anew at each start.
 func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
 	if !s.detector.current().joined {
 		return nil
@@ -138,6 +140,7 @@ func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
 		return nil
 	}
 	defer s.detector.wakeGuard()
+	// Setting this field declares the suspected loss. If one is declared already, it keeps its token.
 	return conn.HSetNX(ctx, guardKey, suspicionField, work.NewToken()).Err()
 }
 
@@ -199,7 +202,7 @@ func (s *Store) readLastRewind(ctx context.Context) (int64, error) {
 	// nothing, and a Redis that was just restored has forgotten.
 	guard := stored.Val()
 	seen := s.detector.current()
-	if seen.lost || guard[lostField] != "" {
+	if seen.lost || guard[lostField] != "" { // the loss is certain, and the recovery is not over
 		return -1, nil
 	}
 	if seen.joined && guard[suspicionField] != "" { // the suspected loss may yet turn out to be a rewind

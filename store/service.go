@@ -28,6 +28,7 @@ func (s *Store) Create(ctx context.Context, req *session.CreateRequest) (*sessio
 	if name.app == "" || name.user == "" {
 		return nil, errors.New("a session needs an app name and a user ID")
 	}
+	// A script gathers the steps of one commit. Its random token lets Redis recognise the commit if it is sent again.
 	sc := s.newScript(work.LabelSession, work.NewToken())
 	s.saveSession(sc, &liveSession{name: name, updated: time.Now()})
 	sc.saveState(name, req.State)

@@ -27,6 +27,7 @@ const (
 // Store is where the chain is kept. A *store.Store is one.
 type Store interface {
 	Log
+	// ExtendChain appends part, whose last record is last. It fails if that record has changed, or end is no longer the end.
 	ExtendChain(ctx context.Context, end, part work.ChainPart, last work.AuditEntry) error
 	Commit(ctx context.Context, c *work.Commit) error
 	work.ValueReader
@@ -144,7 +145,7 @@ func (c *Chain) postIfDue(ctx context.Context, end work.ChainPart) error {
 	}
 	commit := &work.Commit{Label: work.LabelDelivery}
 	stored.Data = today
-	stored.Save(commit)
+	stored.Save(commit) // The commit is stale if another replica has saved it since the read, so only one posts.
 	commit.Notify(outgoing.Announcements, outgoing.Notice{Kind: outgoing.Checkpoint, Text: c.Signer.checkpointOf(end).String()})
 	return c.Store.Commit(ctx, commit)
 }

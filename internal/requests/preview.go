@@ -27,7 +27,8 @@ const (
 )
 
 // preview makes the read-only call that a call's rule asks for, and returns nil if it asks for none. An error
-// is reported in the result's Failure.
+// is reported in the result's Failure. salt is the request's own. It goes into the digests of the state and the pin, so
+// that nobody can use those to test a guess at a secret.
 func (s *Service) preview(
 	ctx context.Context, call approval.Call, salt string, secrets mask.Mask, timeout time.Duration,
 ) *approval.Preview {
@@ -78,7 +79,7 @@ func (s *Service) maskedPreview(
 			p.HasDiff = true
 			p.Diff = lines[:kept]
 			p.Omitted = len(lines) - kept
-			if reading.ChecksFrom {
+			if reading.ChecksFrom { // There is no pin, so the state that the diff starts from must stay the same instead.
 				p.From = digestOfState(salt, reading)
 			}
 		}
@@ -100,7 +101,7 @@ func (s *Service) maskedPreview(
 	// The Subject lets this card be found when another call touches the same thing. Only a preview that will be
 	// compared again needs one. It comes from the preview's longest string argument, which previewTexts puts last.
 	if p.Pin != "" || p.From != "" {
-		texts := s.previewTexts(call)
+		texts := s.previewTexts(call) // never empty, since it begins with ""
 		p.Subject = subjectOf(texts[len(texts)-1])
 	}
 	return p
@@ -169,7 +170,7 @@ func (s *Service) readsAsAsker(ctx context.Context, derived *policy.Derived, cal
 }
 
 // callerMayUse reports whether a caller may use the server of a preview, a postcheck or an Undo. For a person's own
-// agent, that goes by their groups.
+// agent, that goes by their groups, or by the configuration alone if Slack is slow to answer.
 func (s *Service) callerMayUse(ctx context.Context, read approval.Call) bool {
 	if !strings.HasPrefix(read.Caller, policy.PersonalPrefix) {
 		return s.cfg.Policy.CallerMay(read)

@@ -47,11 +47,12 @@ func Write(ctx context.Context, w io.Writer, source Source, format string) (*Sum
 // summarize calls visit with each selected change, as [Changes] does, and returns their Summary.
 func summarize(ctx context.Context, source Source, visit func(*Change) error) (*Summary, error) {
 	summary := newSummary()
-	findings, err := Changes(ctx, source, func(c *Change) error {
+	// logFaults says whether the log itself has gaps or altered records. The summary warns of those.
+	logFaults, err := Changes(ctx, source, func(c *Change) error {
 		summary.add(c)
 		return visit(c)
 	})
-	summary.finish(findings)
+	summary.finish(logFaults)
 	return summary, err
 }
 
@@ -132,7 +133,7 @@ var columns = []struct {
 	{"args", func(c *Change) string { return jsonval.Compact(c.Args) }},
 	{"diff", func(c *Change) string { return strings.Join(c.Diff, "\n") }},
 	{"had_card", func(c *Change) string {
-		if c.CardUnknown {
+		if c.CardUnknown { // the records of an earlier release do not always say
 			return ""
 		}
 		return strconv.FormatBool(c.HadCard)

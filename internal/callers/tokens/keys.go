@@ -69,6 +69,7 @@ func (k *issuerKeys) current(ctx context.Context, maxAge time.Duration) (*oidc.S
 	defer k.mu.Unlock()
 	if time.Since(k.readAt) > maxAge && time.Since(k.triedAt) > keysPause {
 		var keys []crypto.PublicKey
+		// The result is kept for other requests too, so this one's hanging up must not make the reading fail.
 		keys, k.failure = ReadKeys(context.WithoutCancel(ctx), k.issuer)
 		k.triedAt = time.Now()
 		if k.failure == nil {

@@ -12,8 +12,9 @@ import (
 )
 
 // This file lets the stand-in Model speak OpenAI's Responses API.
-// The dialect's read refuses what that API is known to refuse, and turns a request into Gemini's types. Its write turns
-// a scripted reply into a response. Each "Source:" says where a rule was found.
+// The dialect's read turns a request into Gemini's types. It refuses what that API is known to refuse, and also two things
+// that the API allows but mastbot must turn off: storing the conversation, and strict tools.
+// Its write turns a scripted reply into a response. Each "Source:" says where a rule was found.
 
 // responseItem is one item of the input to OpenAI's Responses API.
 type responseItem struct {
@@ -27,7 +28,7 @@ const encryptedReasoning = "encrypted by the stand-in"
 // Source: ResponseNewParams and ResponseOutputItemUnion in github.com/openai/openai-go, responses/response.go.
 var responsesDialect = dialect{
 	tooLong:   "Your input exceeds the context window of this model.",
-	badSchema: "Invalid schema for function '%[2]s': array schema missing items.",
+	badSchema: "Invalid schema for function '%[2]s': array schema missing items.", // given the tool's index and its name
 	read: func(body []byte, _ Quirks) (_ []*genai.Content, tools []string, _ error) {
 		var request struct {
 			Input []responseItem
@@ -52,15 +53,15 @@ var responsesDialect = dialect{
 		contents, err := responseContents(request.Input)
 		return contents, tools, err
 	},
-	write: func(turn Reply, finish genai.FinishReason, q Quirks, _ []byte) any {
+	write: func(reply Reply, finish genai.FinishReason, q Quirks, _ []byte) any {
 		var items []Args
-		if q.Signs {
+		if q.Signs { // The reply begins with reasoning, which later requests must send back unchanged.
 			items = append(items, Args{
 				"type": "reasoning", "id": "rs_1", "encrypted_content": encryptedReasoning,
 				"summary": []Args{{"type": "summary_text", "text": ReasoningText}},
 			})
 		}
-		for i, part := range turn {
+		for i, part := range reply {
 			if call := part.FunctionCall; call != nil {
 				items = append(items, Args{
 					"type": "function_call", "call_id": fmt.Sprint("call_", i),

@@ -22,6 +22,8 @@ const (
 	maxNesting = 3
 	// maxValues bounds the secrets that are remembered. A long secret is kept in pieces, each of which counts.
 	maxValues = 4096
+	// maxEncodedSecret is the length in bytes of the longest secret whose URL and base64 forms are learnt too.
+	maxEncodedSecret = 512
 )
 
 // Learn returns a Mask that also knows the secrets in a JSON value. It learns only those
@@ -83,7 +85,7 @@ func newLearner(m Mask) *learner {
 // walk learns the secrets that masking finds in a value. It then parses the YAML and JSON inside the value's
 // strings, and learns from those too. nesting counts the strings that were parsed to reach this value.
 func (l *learner) walk(value any, nesting int) {
-	l.walker.findInValue(value, surroundings{}) // calls l.add for each secret
+	l.walker.findInValue(value, surroundings{}) // reads value as a whole document, and calls l.add for each secret
 	if nesting < maxNesting {
 		l.descend(value, nesting)
 	}
@@ -154,7 +156,8 @@ func (l *learner) add(secret string, certain bool) {
 	if certain || !multiline {
 		forms = plainAndEscaped(secret)
 	}
-	if len(secret) >= minEmbeddedSecret && len(secret) <= 512 && !multiline {
+	// minEmbeddedSecret is the least length at which a secret is searched for even inside a longer word.
+	if len(secret) >= minEmbeddedSecret && len(secret) <= maxEncodedSecret && !multiline {
 		forms = append(forms, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
 		if plain, err := url.PathUnescape(secret); err == nil {
 			forms = append(forms, plain)

@@ -31,7 +31,7 @@ type entry struct {
 	exports []string // the options whose value sets a variable for the command that the program runs
 	long    bool     // an option such as -name is one option, and not a run of letters
 	assigns bool     // words such as NAME=value may come before the command that it runs
-	means   []string // the words that the program is short for
+	means   []string // the words that the program is short for, such as "docker compose" for docker-compose
 	uses    []string // the parts of a call's place that it depends on
 	sets    []rule   // its commands that override parts of the place
 }
@@ -40,7 +40,7 @@ type entry struct {
 type rule struct {
 	effect Effect   // set in an entry's rules
 	parts  []string // set in an entry's sets, such as "branch"
-	terms  []string // the pattern, all of which must match
+	terms  []string // the words of the pattern, such as "apply|delete", all of which must match
 }
 
 // table is the whole table. An entry is parsed when it is first needed, since a hook needs only a few.

@@ -17,7 +17,7 @@ type delivery struct {
 	// Copies are further posts of the card, which are kept up to date too. A crash can leave one, and so can an edit
 	// that moves the card to another channel.
 	Copies []outgoing.Location `json:"copies,omitempty"`
-	// Stamp is that of the card which the posts are to show. A card's Stamp changes whenever the card does.
+	// Stamp identifies the state of the card that the posts are to show. It changes whenever the card does.
 	Stamp string `json:"shown,omitempty"`
 	// Outdated lists the posts of the card that need an update.
 	Outdated []outgoing.Location `json:"behind,omitempty"`
@@ -36,14 +36,15 @@ type delivery struct {
 	WorkingTS string `json:"status,omitempty"`
 	// ToolsUsed lists the tools that the agent has used since that message was posted.
 	ToolsUsed []string `json:"used,omitempty"`
-	// SubjectStoredFor is the post of the card for which an entry in Subjects has been stored.
+	// SubjectStoredFor is the post of the card for which an entry in Subjects has been stored. That entry traces a
+	// message which someone writes under the post back to the card.
 	SubjectStoredFor outgoing.Location `json:"aliased,omitzero"`
 	// ApproversQueued is set once the card's approvers have been added to ApproversToMessage.
 	ApproversQueued bool `json:"called,omitempty"`
 	// ApproversToMessage holds the users and user groups that may still need a direct message which asks for their vote.
 	ApproversToMessage []string `json:"to_tell,omitempty"`
 	// Endings holds the number of each ended step's last audit record, by request ID. It is kept only for a shared
-	// card, which is one with several steps.
+	// card, which is one with several steps. Their endings get a single reply, after the last.
 	Endings map[string]int64 `json:"endings,omitempty"`
 	// Reported is the event and time of the last audit record that was dealt with. The steps of a shared card get
 	// one reply for all records with the same event and time.
@@ -54,9 +55,10 @@ type delivery struct {
 	Holds []string `json:"holds,omitempty"`
 	// Links lists a conversation's messages that link to an open card.
 	Links []cardLink `json:"links,omitempty"`
-	// Skipped is set if the card is never to be posted, because its request was listed in a summary instead.
+	// Skipped is set if the card is never to be posted, because its request ended first. A summary lists it instead.
 	Skipped bool `json:"skipped,omitempty"`
-	// ShowsApproval is set if the card was no longer pending when its last draw began.
+	// ShowsApproval is set if the card was no longer pending when its last draw began. The next draw may then wait
+	// for a quick call to end, which saves the update that says it is running.
 	ShowsApproval bool `json:"shows_approval,omitempty"`
 	// WarnedOfNoCard is set once the conversation knows that the card cannot be posted.
 	WarnedOfNoCard bool `json:"warned,omitempty"`

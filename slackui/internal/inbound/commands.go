@@ -24,10 +24,10 @@ type command struct {
 }
 
 // onCommand answers the app's one slash command, whatever it was named. The first word picks the subcommand. Only the
-// person who typed it sees the answer.
+// person who typed it sees the answer, which goes back to Slack in the command's acknowledgement.
 func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
-	// With "" for the bot's ID, no mention is dropped.
-	text := withoutMarkup(c.Text, "")
+	const keepAllMentions = "" // in place of the bot's ID, whose mentions would be dropped
+	text := withoutMarkup(c.Text, keepAllMentions)
 	word, rest := text, ""
 	if i := strings.IndexFunc(text, unicode.IsSpace); i >= 0 {
 		word, rest = text[:i], strings.TrimSpace(text[i:])
@@ -35,7 +35,7 @@ func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
 	var m render.Message
 	switch strings.ToLower(word) {
 	case "", "list":
-		m = rcv.inbox(ctx, c.User)
+		m = rcv.inbox(ctx, c.User) // the cards that wait for this person
 	case "freeze":
 		m = rcv.freeze(ctx, c, rest)
 	case "unfreeze":

@@ -20,7 +20,7 @@ import (
 // aboutCaller draws what an approver should know of the caller behind a card: any repeat, the claims of its JWT, who
 // will run the call, and what else it asked for. It returns nil if no caller asked.
 func aboutCaller(card *approval.Card) (blocks []slack.Block) {
-	r := card.Lead()
+	r := card.Lead() // the step that stands for the whole card
 	caller := r.CallerActivity
 	if caller == nil { // Only a caller's request has this.
 		return nil
@@ -39,6 +39,7 @@ func aboutCaller(card *approval.Card) (blocks []slack.Block) {
 	if r.Origin.CallerRuns() {
 		runner = "The agent runs this itself, once it has claimed the approval."
 	}
+	// Waited is when the caller last waited for this request's answer, which shows whether anyone still listens.
 	lines := []string{runner + " It last waited " + Date(caller.Waited) + "."}
 	for _, other := range caller.Others {
 		lines = append(lines, "It had also asked for "+Code(other.Title)+", whose state at that time was "+string(other.State)+".")
@@ -92,7 +93,7 @@ func effectNote(r *approval.View) []slack.Block {
 // placeOrder puts first the parts of a place that say what a call will change.
 var placeOrder = []string{"kube_context", "aws_profile", "terraform_workspace", "repo", "branch"}
 
-// placeLines lists where a call runs, in lines such as "branch: main", and names the files that came with it.
+// placeLines lists where a call runs, in lines such as "branch: main", and names the files that the call uses.
 func placeLines(r *approval.View) (lines []string) {
 	others := slices.Sorted(maps.Keys(r.Place))
 	others = slices.DeleteFunc(others, func(part string) bool { return slices.Contains(placeOrder, part) })
@@ -112,7 +113,7 @@ func placeLines(r *approval.View) (lines []string) {
 
 const whereCaption = "Where, as the agent says"
 
-// whereItRuns draws placeLines, and reports whether that is all of them.
+// whereItRuns draws as much of placeLines as fits, and reports whether that is all of it.
 func whereItRuns(r *approval.View) (_ []slack.Block, whole bool) {
 	lines := placeLines(r)
 	if lines == nil {
