@@ -11,10 +11,10 @@ import (
 
 // Preview is what a read-only call showed of a call's effect. All of it is masked.
 type Preview struct {
-	Diff    []string `json:"diff,omitempty"`
+	Diff    []string `json:"diff,omitempty"`     // the lines that show what would change
 	Omitted int      `json:"omitted,omitempty"`  // lines cut from the diff and the text
-	HasDiff bool     `json:"has_diff,omitempty"` // set even if the diff is empty
-	Text    string   `json:"text,omitempty"`     // what a dry run said
+	HasDiff bool     `json:"has_diff,omitempty"` // a diff was made, even if it is empty
+	Text    string   `json:"text,omitempty"`     // shown as it is, such as a tool's account of what it would do
 	Failure string   `json:"failure,omitempty"`  // why some or all of the preview could not be read
 	Pinned  bool     `json:"pinned,omitempty"`   // the call runs only while the pinned value holds
 	Pin     string   `json:"pin,omitempty"`      // that value's digest; "" if it could not be read
@@ -56,13 +56,13 @@ type Request struct {
 	Call     Call            `json:"call"`              // as it would run now
 	Proposed Args            `json:"proposed,omitzero"` // the agent's original arguments; nil until an edit
 	Schema   json.RawMessage `json:"schema,omitempty"`  // of the tool's arguments
-	Salt     string          `json:"salt"`              // of its digests
+	Salt     string          `json:"salt"`              // secret, so that its digests cannot be used to guess a masked value
 	Mask     mask.Mask       `json:"mask,omitzero"`     // holds its secrets in the clear
 	// TokenDigest is the digest of the bearer token that a caller asked with.
 	TokenDigest string `json:"token,omitempty"`
 	// JWTClaims are the statements in the JWT that a caller asked with, in place of a bearer token.
 	JWTClaims Args `json:"claims,omitzero"`
-	// Direct is set if the call was asked for in a direct or group message in Slack.
+	// Direct is set if the call was asked for in a direct or group message in Slack. Its result is then private by default.
 	Direct bool `json:"direct,omitempty"`
 	// EditNote is what the latest editor wrote, if their edit did not count as a vote. Otherwise their Vote has the note.
 	EditNote string `json:"edit_note,omitempty"`
@@ -113,7 +113,7 @@ type Summary struct {
 	Deadline  time.Time `json:"deadline"`            // to be approved or, once approved, to start
 	Reminded  bool      `json:"reminded,omitempty"`  // the reminder has been sent
 	Escalated bool      `json:"escalated,omitempty"` // it has waited long enough for the backup to vote
-	Paged     bool      `json:"paged,omitempty"`     // someone had the backup told of it before it escalated
+	Paged     bool      `json:"paged,omitempty"`     // at someone's wish, the backup was notified before it escalated
 	// Undoing is set on an Undo, and LatestUndo on a call for which one was proposed.
 	Undoing    *Undoing    `json:"undoing,omitempty"`
 	LatestUndo *LatestUndo `json:"latest_undo,omitempty"`
@@ -143,7 +143,7 @@ type CallerActivity struct {
 // Sibling is another request of the same caller.
 type Sibling struct {
 	ID    string `json:"id"`
-	Title string `json:"title"`
+	Title string `json:"title"` // its tool and masked arguments, on one short line
 	State State  `json:"state"`
 	// Collected is when its caller was given its outcome through the gateway, if that has happened.
 	Collected time.Time `json:"collected,omitzero"`

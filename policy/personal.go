@@ -6,13 +6,14 @@ import (
 )
 
 // This file checks personal_tokens, and says what a person's own agent may use. Several entries can match one person, who
-// then gets all that any of them allows. The roles that it takes are those of [Policy.Roles].
+// then gets all that any of them allows. A person's roles, which [Policy.Roles] lists, include their groups
+// and, for an approver, their name.
 
 // PersonalTokens says who may connect an agent of their own, and what that may use.
 type PersonalTokens struct {
 	Who []string `json:"who"` // groups, approvers or "everyone"
-	// Servers names the MCP servers that their agents may use. Tools holds globs that narrow Config.CallerTools for them.
-	// For each, nil means all.
+	// Servers names the MCP servers that their agents may use. Tools holds globs for the tools that those agents may ask
+	// about and then run themselves, which narrow Config.CallerTools. For each, nil means all.
 	Servers []string `json:"servers,omitzero"`
 	Tools   []string `json:"tools,omitzero"`
 	// Issuer, if set, names the entry of Config.Issuers whose JWTs these people may present in place of a token.
@@ -59,7 +60,7 @@ func combinedSettings(entries []PersonalTokens) Caller {
 		sum.Servers = add(sum.Servers, entry.Servers)
 		sum.Tools = add(sum.Tools, entry.Tools)
 	}
-	return sum.withDefaults()
+	return sum.withDefaults() // fills in only the time limits
 }
 
 // entriesFor lists the entries of personal_tokens that match someone with these roles.

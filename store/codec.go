@@ -19,6 +19,7 @@ import (
 
 // A stored value begins with one byte, the number of its format. In format 1 the rest is zstd. From format 2 on, the
 // second byte says whether the rest is compressed. So {"a":1} is stored as "\x03p" and then {"a":1}.
+// Formats 2 and 3 differ only in the fields of the JSON. Format is the one that this release writes.
 const (
 	format1 = 1
 	format2 = 2
@@ -117,8 +118,8 @@ func unpackText(stored string, value any) ([]byte, error) {
 	return text, nil
 }
 
-// record is the reply to a read of a request, conversation, delivery or value. Each is a Redis hash with two fields:
-// a version, and a body that may be sealed.
+// record is the reply to a read of a request, a conversation, a thread's delivery progress or a work.Value. Each is a
+// Redis hash with two fields: a version, and a body that may be sealed.
 type record struct {
 	reply  *redis.SliceCmd
 	key    string
@@ -127,7 +128,7 @@ type record struct {
 
 // readRecord adds a read to p. The record can be used only after p has been sent without an error.
 func (s *Store) readRecord(ctx context.Context, p redis.Pipeliner, key string) record {
-	return record{p.HMGet(ctx, key, versionField, bodyField), key, s.sealer}
+	return record{reply: p.HMGet(ctx, key, versionField, bodyField), key: key, sealer: s.sealer}
 }
 
 // version is "" if there is no such record.

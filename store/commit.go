@@ -16,12 +16,16 @@ import (
 // This file translates a work.Commit into a script, which is a list of checks and writes for one atomic call of
 // lua/commit.lua. The methods of script only add steps, and nothing reaches Redis until Store.runScript. If a check
 // fails there, nothing is written. To wake a job is to make it due on its queue, so that a worker takes it.
+//
+// The Redis hash at guardKey holds what the replicas know of lost commits, such as the epoch. s.detector holds what this
+// replica knows of them.
 
 // Commit applies c whole or not at all. On success, the requests, conversation and progress in c have their
 // new versions. After an error for which work.NotWritten is false, c may have been applied. Send the same c
 // again to find out: Redis recognises its token for two minutes.
 func (s *Store) Commit(ctx context.Context, c *work.Commit) error {
 	sc := s.scriptFor(c)
+	// A nearly full Redis refuses what begins something, such as a request, so that verdicts and results still fit.
 	if c.NewWork && s.fullnessAfterAdding(ctx, sc.size()) >= nearlyFull {
 		return work.ErrFull
 	}
@@ -39,12 +43,14 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 	sc.deadline = c.Before
 	sc.mustBeDurable = c.WaitForRedisReplicas
 	sc.expectPreconditions(c)
+	// A commit that helps to recover from a suspected loss of commits applies only while that same loss is suspected.
 	if suspicion := c.Recovering; suspicion != nil {
 		sc.expect(guardKey, suspicionField, suspicion.Token)
 		sc.raiseTo(auditSeqKey, suspicion.LastAudit) // so that the numbers of lost audit records are not used again
 	}
 	if !c.Restored.IsZero() {
-		// A restore counts as a rewind. Audit numbers go on from its time, which no lost record can have reached.
+		// A restore from a backup counts as a rewind. The numbering of audit records jumps to its time in Unix
+		// milliseconds, which is higher than the number of any lost record.
 		restored := millis(c.Restored)
 		sc.do("HSET", guardKey, epochField, restored, rewindField, restored)
 		sc.raiseTo(auditSeqKey, restored)
@@ -67,7 +73,8 @@ func (sc *script) expectPreconditions(c *work.Commit) {
 	if c.Lease != nil {
 		sc.expectLease(*c.Lease)
 	}
-	if c.Unfrozen != nil { // even an empty list of scopes checks for a freeze of everything
+	// c.Unfrozen lists the scopes, such as "server:db", that must not be frozen.
+	if c.Unfrozen != nil { // even an empty list checks for a freeze of everything
 		sc.expectNoFreeze()
 	}
 	for _, scope := range c.Unfrozen {
@@ -98,7 +105,7 @@ func (s *Store) afterCommit(c *work.Commit) {
 		return key == freezeKey || key == narrowFreezesKey
 	}
 	if slices.ContainsFunc(c.Values, isFreeze) {
-		s.detector.wakeGuard() // the Guard copies the new freeze now, to put it back after a rewind
+		s.detector.wakeGuard() // this replica's Guard copies the new freeze now, to put it back after a rewind
 	}
 }
 
@@ -134,7 +141,7 @@ func (sc *script) wakePlan(c *work.Commit, r *approval.Request) {
 	isPartOfTurn := r.Origin == approval.FromAgent && !r.RunsAsJob()
 	switch {
 	case r.RunsAsJob() && letsAStepRun:
-		// One job runs all of a plan's steps in order, and it has the ID of the first.
+		// This is a gateway's call or an Undo. One job runs all of a plan's steps in order, and it has the ID of the first.
 		sc.wake(work.Calls, r.Steps[0].Request)
 	case endsCallersPlan:
 		// The request's timer job ends the steps that depended on it.
@@ -217,7 +224,7 @@ func (sc *script) writeConversation(c *work.Commit, epoch int64) {
 			sc.wake(work.Conversations, m.Conversation)
 		}
 	}
-	for _, id := range c.Stopping {
+	for _, id := range c.Stopping { // the conversations that someone has asked to stop
 		sc.wakeAhead(work.Conversations, id, verdictHeadStart)
 	}
 }

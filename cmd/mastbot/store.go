@@ -96,6 +96,7 @@ func sealStore(cmd *cobra.Command, _ []string) error {
 	}
 	cmd.Printf("Sealed %d values. Redis's files and backups keep the earlier ones until they are rewritten: run BGREWRITEAOF and BGSAVE.\n", done.Values)
 	if done.Refused != nil {
+		// A Redis key is listed once for each such value in it, and its repeats are next to one another.
 		redisKeys := strings.Join(slices.Compact(done.Refused), ", ")
 		return fmt.Errorf("these hold values that the old key did not seal, which stay unreadable: %s", plaintext.SpellInvisible(redisKeys))
 	}

@@ -16,8 +16,9 @@ import (
 
 type hash = [sha256.Size]byte
 
-// unescapeHTML takes back the escapes that encoding/json writes for <, > and &. The first pair replaces an escaped
-// backslash with itself, so that its second half is not taken for the start of an escape.
+// unescapeHTML takes back the escapes that encoding/json writes for <, > and &, since a line that is encoded anew has
+// none. The first pair replaces an escaped backslash with itself, so that its second half is not taken for the start of
+// an escape.
 var unescapeHTML = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
 // lineOf returns a record's JSON as it was written, but with its number, and without its closing brace so that an export
@@ -26,7 +27,7 @@ var unescapeHTML = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">",
 //	stored: {"seq":0,"event":"frozen"}
 //	line:   {"seq":7,"event":"frozen"
 //
-// A record that is stored in any other form is encoded anew.
+// e.JSON is the stored text. If that has any other form, or could not be read, the decoded e.Record is encoded anew.
 func lineOf(e work.AuditEntry) string {
 	rest, isAsWritten := strings.CutPrefix(string(e.JSON), `{"seq":0,`)
 	if !isAsWritten || strings.ContainsAny(rest, "\r\n") || !strings.HasSuffix(rest, "}") {

@@ -13,7 +13,7 @@ import (
 )
 
 // This file holds what every action on a card has in common, whether it comes from Slack or the API. runClick reads,
-// decides and commits. admit checks that the person may give a verdict on the card as they saw it.
+// decides and commits. admitVoter checks that the person may give a verdict on the card as they saw it.
 
 // Click is a person acting on the version of a card that they saw.
 type Click struct {
@@ -35,14 +35,14 @@ type Click struct {
 // clickTx is one try at acting on a click. It holds what was read from the store, and the commit being built.
 type clickTx struct {
 	click   Click
-	change  Change
+	change  Change // alters requests, and adds them to the commit
 	plan    approval.Plan
 	request *approval.Request // the one that was clicked
 	clicker people.Identity   // the person who clicked, whether or not the click is a vote
 
-	// admit sets the first three of these.
-	pending     approval.Plan // the steps of the card that await a verdict
-	eligibility eligibility
+	// admitVoter sets the first three of these.
+	pending     approval.Plan     // the steps of the card that await a verdict
+	eligibility eligibility       // judges who may vote, under the terms that policy now gives
 	roles       []string          // those in which the voter may vote
 	voided      []approval.Person // whose votes this click has made void
 }
@@ -55,6 +55,7 @@ type clickTx struct {
 // is not a Refusal or FieldErrors means "not confirmed": the change may still stand.
 func (s *Service) runClick(ctx context.Context, click Click, decide func(*clickTx) error) (*clickTx, error) {
 	if click.Via == approval.ViaAPI {
+		// If Slack does not say in time who the person is, the configuration alone decides.
 		click.lookup = offlineAfter(apiLookupTimeout)
 	}
 	for {
@@ -69,7 +70,7 @@ func (s *Service) runClick(ctx context.Context, click Click, decide func(*clickT
 		tx.change.via = click.Via
 		var outcome error // of finding the person, and then of decide
 		tx.clicker, outcome = s.findPerson(ctx, click.lookup, click.Person)
-		tx.change.unchecked = tx.clicker.Unchecked
+		tx.change.unchecked = tx.clicker.Unchecked // the audit records say if Slack could not be asked about them
 		if outcome == nil {
 			outcome = decide(tx)
 		}
@@ -87,7 +88,7 @@ func (s *Service) runClick(ctx context.Context, click Click, decide func(*clickT
 			}
 		}
 		if len(commit.Requests) > 0 {
-			tx.change.LapseFollowers(plan)
+			tx.change.LapseFollowers(plan)   // ends the later steps that this click has made unsafe
 			tx.change.requireUnchanged(plan) // so that two verdicts on one plan cannot miss each other
 		}
 		// The click shows where the card is, in case a crash kept that post from being stored.
@@ -108,7 +109,7 @@ func (s *Service) runClick(ctx context.Context, click Click, decide func(*clickT
 			}
 		}
 		if refused {
-			refusal.Request = tx.card().Lead()
+			refusal.Request = tx.card().Lead() // the step whose state stands for the card's
 			s.auditRefusal(ctx, tx, refusal)
 		}
 		return tx, outcome
@@ -170,7 +171,7 @@ func (s *Service) admitVoter(ctx context.Context, tx *clickTx) (err error) {
 	case tx.click.Digest != "" && tx.click.Digest != tx.card().Digest():
 		return &people.Refusal{Ground: people.Revised}
 	}
-	tx.change.commit.Before = lead.Deadline
+	tx.change.commit.Before = lead.Deadline // from then on, the commit fails with work.ErrLate
 	return nil
 }
 
@@ -197,7 +198,7 @@ func (s *Service) currentTerms(lead *approval.Request, steps approval.Plan) (_ a
 
 // sameTerms reports whether two rules ask the same of a call, whatever their names.
 func sameTerms(a, b approval.Terms) bool {
-	a.Rule, a.Policy = b.Rule, b.Policy // a is a copy
+	a.Rule, a.Policy = b.Rule, b.Policy // ignore the rule's name and the policy's digest; a is a copy
 	return reflect.DeepEqual(a, b)
 }
 

@@ -13,14 +13,14 @@ import (
 )
 
 // transport returns a new transport for the MCP SDK: over HTTP if the server has a URL, and otherwise to a child
-// process. The child is not started until the transport connects. Its standard error goes to stderr.
+// process. The child is not started until the transport connects. The end of its standard error is kept in stderr.
 func (c *client) transport(stderr *tail) mcp.Transport {
 	s := c.server
 	if s.URL != "" {
 		return &mcp.StreamableClientTransport{
 			Endpoint:             s.URL,
-			DisableStandaloneSSE: true,
-			MaxRetries:           2, // of the GET that resumes a stream
+			DisableStandaloneSSE: true, // opens no stream for messages that the server sends unasked
+			MaxRetries:           2,    // of the GET that resumes a stream
 			HTTPClient: &http.Client{
 				Transport: sdkTransport{c}, // bounds each reply, and notes how each POST went
 				// No redirect is followed, since that could take the server's credentials to another host.

@@ -20,6 +20,7 @@ import (
 // more for each parked call, to give the agent that call's ending. An approved call's tool is called during that run.
 //
 // A run stores its work at checkpoints. Each commits the session's new events along with all else that is pending.
+// They have nothing to do with the audit log's checkpoints.
 
 // maxSteps is the most requests to the model that one turn may make.
 const maxSteps = 50
@@ -33,9 +34,9 @@ var (
 // events. It holds the state behind that runner's session service and its gate's ledger.
 type run struct {
 	worker    *worker
-	answering *answering       // nil unless the run answers a parked call
-	requester *approval.Person // nil if no person began the turn
-	progress  *progress
+	answering *answering         // nil unless the run answers a parked call
+	requester *approval.Person   // nil if no person began the turn
+	progress  *progress          // tells the Slack thread that the agent is working
 	leaseCtx  context.Context    // ends on shutdown, or when the lease is lost
 	cancel    context.CancelFunc // interrupts ADK's runner
 
@@ -44,7 +45,7 @@ type run struct {
 	taken         int                      // how many messages of the inbox began the run
 	unsavedEvents []*session.Event         // the events since the last checkpoint
 	proposals     map[string]gate.Proposal // what the gate decided about each new call, by call ID
-	reported      map[string]bool          // digests of the refused calls that the thread knows of
+	reported      map[string]bool          // digests of the refused calls that the Slack thread was told of
 	spoke         bool                     // the agent has said something
 	abortErr      error                    // why the run stores no more: a store error, a panic, a stop or a postcheck
 }
@@ -85,7 +86,7 @@ func (w *worker) newRun() *run {
 // approved call that has started is never interrupted. A failure of the model or a tool is not returned: the turn is
 // scheduled for another try, or given up.
 //
-// next says when the conversation is due again. It is nil if the caller is to take another step at once.
+// next says when the conversation is due again. It is nil if the worker is to carry on with the conversation at once.
 func (r *run) execute(ctx context.Context, input *genai.Content) (next *work.Reschedule, err error) {
 	if err := r.worker.loadSession(ctx); err != nil {
 		return nil, err
@@ -133,7 +134,7 @@ func (r *run) execute(ctx context.Context, input *genai.Content) (next *work.Res
 }
 
 // isInterruption reports whether a run was aborted by the store, a person or a postcheck. None of those counts against
-// the turn's retries.
+// the turn's retries. A panic does count, and so does a commit that cannot be encoded.
 func isInterruption(cause error) bool {
 	return cause != nil && !errors.Is(cause, errPanic) && !errors.Is(cause, work.ErrUnstorable)
 }
@@ -174,7 +175,8 @@ func (r *run) skipsModel() bool {
 }
 
 // conclude commits the end of a run that went well: a park, an answer, or one step of a plan.
-// If the conversation must then wait, the same commit ends its lease. The caller holds r.mu.
+// If the conversation must then wait, the same commit ends its lease, and the result has Committed set so that the
+// lease is not ended twice. The caller holds r.mu.
 func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 	w := r.worker
 	r.queueAnswers()
@@ -192,7 +194,7 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 	case plan[0].State == approval.Pending: // A verdict wakes the conversation. In any other state, the plan goes on at once.
 		next = &work.Reschedule{Done: true, Committed: true}
 	}
-	// Messages that are waiting need another step now. One that came after the inbox was read has woken the job itself.
+	// If messages are still waiting, the worker carries on now. One that came after the inbox was read has woken the job itself.
 	if len(w.inbox) > 0 {
 		next = nil
 	}

@@ -1,7 +1,7 @@
 // Package tree reads what ADK's agent.Agent does not expose: an agent's mode, tools and BeforeToolCallbacks.
 // It also reads a tool's schema, and calls a read-only tool outside any turn.
 //
-// It reaches into ADK's internals by reflection, and is tested only against [TestedADK]. Start at [Open].
+// It reaches into ADK's internals by reflection, and is tested only against [TestedADK]. Start at [AsLLM].
 package tree
 
 import (
@@ -36,7 +36,7 @@ func AsLLM(a agent.Agent) (LLM, bool) {
 	mode, hasMode := field("Mode").(*llmagent.Mode)
 	tools, hasTools := field("Tools").(*[]tool.Tool)
 	toolsets, hasToolsets := field("Toolsets").(*[]tool.Toolset)
-	return LLM{mode, tools, toolsets}, hasMode && hasTools && hasToolsets
+	return LLM{Mode: mode, Tools: tools, Toolsets: toolsets}, hasMode && hasTools && hasToolsets
 }
 
 // All lists root, which comes first, and every agent below it.

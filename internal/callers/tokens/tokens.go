@@ -51,6 +51,7 @@ type Store interface {
 	Commit(ctx context.Context, c *work.Commit) error
 	work.ValueReader
 	work.ValueLister
+	// LastRewind returns a number that changes at each rewind. A personal token that was made before one is not valid.
 	LastRewind(ctx context.Context) (int64, error)
 }
 
@@ -62,7 +63,7 @@ type Registry struct {
 	limits             sync.Map                        // from a caller's name to its *rate.Limiter
 	recent             *lru.Cache[string, recentToken] // personal tokens that were just read, by digest
 	jwts               *jwtChecker
-	addresses          Addresses
+	addresses          Addresses // finds the person whose email address a JWT gives
 }
 
 // New returns a Registry for the tokens of the Finder's policy.
@@ -73,10 +74,10 @@ func New(store Store, finder people.Finder, addresses Addresses) *Registry {
 	return k
 }
 
-// prefix begins every token that Make returns. An unlisted token without it is taken for a JWT.
+// prefix begins every token that Make returns. A token that lacks it, and that the policy does not list, is taken for a JWT.
 const prefix = "mastbot_"
 
-// Make returns a new random token, and stores nothing.
+// Make returns a new token, which is the prefix and 40 random characters. It stores nothing.
 func Make() string { return prefix + rand.Text() + rand.Text()[:14] }
 
 // Holder is who showed a token: a caller, or else an approver.
@@ -168,7 +169,7 @@ func (k *Registry) personalHolder(who people.Identity, proof requests.Proof) Hol
 }
 
 // Ended reports whether a caller's token, given by its digest, is known to have been revoked or removed. A token
-// whose owner cannot be checked just now has not ended.
+// whose owner cannot be checked just now has not ended. It must not be asked about a JWT.
 func (k *Registry) Ended(ctx context.Context, caller, digest string) (bool, error) {
 	if !strings.HasPrefix(caller, policy.PersonalPrefix) {
 		return k.callers[digest] != caller, nil

@@ -44,6 +44,7 @@ func Root() string {
 }
 
 // Build builds a package of this module, once for each set of flags, and returns the program's path.
+// The test's package must call Main from its TestMain, or the program is never removed.
 func Build(t testing.TB, pkg string, flags ...string) string {
 	t.Helper()
 	build, _ := builds.LoadOrStore(pkg+strings.Join(flags, " "), sync.OnceValues(func() (string, error) {
@@ -91,10 +92,12 @@ type Process struct {
 }
 
 // Spawn starts a program with nothing in its environment but PATH, HOME and env. It is killed when the test ends.
-// The test then fails if the program raced or panicked. A failed test logs the end of its output, unless that is an export.
+// The test then fails if the program raced or panicked. A failed test logs the end of its output, unless the program
+// is `mastbot audit export`, whose output is the audit log.
 func Spawn(t testing.TB, env []string, program string, args ...string) *Process {
 	t.Helper()
 	p := &Process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{}), grew: make(chan struct{})}
+	// Without this GORACE, a program that has the race detector sleeps for a second as it exits.
 	p.cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "GORACE=atexit_sleep_ms=0"}, env...)
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = p, p, time.Second
 	if err := p.cmd.Start(); err != nil {

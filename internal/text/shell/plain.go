@@ -18,7 +18,7 @@ const expandingCharacters = `*?[{~\`
 // It is strict: it gives an error for any script that could do more than those words say. For example,
 // "git add . && git push" gives two commands, and "rm $DIR" or "ls > out" gives an error.
 func PlainCommands(script string) (commands [][]string, _ error) {
-	if hasControls(script) {
+	if hasControls(script) { // control characters, other than newlines and tabs
 		return nil, errNotPlain
 	}
 	file, err := Parse(script)
@@ -56,7 +56,7 @@ func PlainCommands(script string) (commands [][]string, _ error) {
 }
 
 // plainWord returns a word's text without its quotes. plain is false if the word has a variable or a substitution, one
-// of the special characters outside quotes, or a backslash within double quotes.
+// of the special characters outside quotes, a backslash within double quotes, or quotes of the form $'...' or $"...".
 func plainWord(parts []syntax.WordPart, special string) (word string, plain bool) {
 	for _, part := range parts {
 		var text string

@@ -17,6 +17,9 @@ import (
 // answer can land, which is to take effect, after a newer one. This file keeps a card right in spite of that. Each
 // send of a card is noted in the store before it is made. If its result stays unknown, the card is drawn again once
 // that send can no longer land.
+//
+// s.state is how far the card's delivery has got. It embeds an unsure, and s.saveProgress stores it. s.shownSinceCommit is
+// where a send has shown the card, or may have, since the last save. s.saveProgress clears it.
 
 // landsWithin is how long after it was begun a send may still take effect. The sender gives up after
 // client.CallTimeout, and Slack is allowed as long again.
@@ -72,7 +75,8 @@ func (s *sender) sendCard(at outgoing.Location, call func(context.Context) error
 		return err
 	}
 	s.state.unsure = before
-	// After any other result, a later commit stores that the note is taken back. None comes before a rate limit's wait.
+	// The note is now taken back in memory, and the sender's next commit stores that. After a rate limit, the sender waits
+	// without making a commit, so one is made here.
 	if _, limited := client.RateLimited(err); limited {
 		if err := s.saveProgress(work.Commit{}); err != nil {
 			return storeError{err}
@@ -102,7 +106,7 @@ type unsure struct {
 func (u *unsure) noteSend(at outgoing.Location) {
 	u.Redraw = time.Now().Add(landsWithin)
 	if at.TS == "" && !slices.Contains(u.PostedIn, at.Channel) {
-		u.PostedIn = append(slices.Clone(u.PostedIn), at.Channel)
+		u.PostedIn = append(slices.Clone(u.PostedIn), at.Channel) // sendCard may put the old list back
 	}
 }
 
@@ -136,7 +140,8 @@ func (s *sender) findLostPosts() error {
 	}
 	for _, channel := range s.state.PostedIn {
 		err := s.send(channel, "conversations.history", func() error {
-			posts, err := s.Client.CardPosts(s.ctx, channel, card.Steps[0].Created)
+			since := card.Steps[0].Created
+			posts, err := s.Client.CardPosts(s.ctx, channel, since)
 			for _, post := range posts {
 				if post.Card == card.ID {
 					s.trackPost(post.Location)

@@ -19,7 +19,8 @@ import (
 )
 
 // stop asks the agent to stop a conversation, and tells the person the result. rcv.Intake must not be nil.
-// A stop whose key was seen before is ignored. at is when the person asked.
+// key identifies the message or click, so that one which Slack sends again is ignored. at is when the person asked, and
+// from says who they are and where to reply.
 func (rcv *Receiver) stop(ctx context.Context, key, conversation string, at time.Time, from client.Audience) receipt {
 	err := rcv.Intake.Stop(ctx, key, conversation, approval.Person{SlackID: from.User}, at)
 	switch {
@@ -43,7 +44,8 @@ func (rcv *Receiver) stop(ctx context.Context, key, conversation string, at time
 // asked there.
 func (rcv *Receiver) conversationToStop(ctx context.Context, post conversation.Post) (string, error) {
 	thread := outgoing.Location{Channel: post.Channel, TS: cmp.Or(post.Thread, post.TS)}
-	if post.Thread == "" && !slackid.IsChannel(post.Channel) {
+	atTopOfDirectMessage := post.Thread == "" && !slackid.IsChannel(post.Channel)
+	if atTopOfDirectMessage {
 		const onlyTheLatest = 1
 		earlier, err := rcv.Client.LastAsked(ctx, post, onlyTheLatest)
 		if len(earlier) > 0 {
@@ -51,7 +53,8 @@ func (rcv *Receiver) conversationToStop(ctx context.Context, post conversation.P
 		}
 		return deliver.ConversationAt(thread), err
 	}
-	// A thread that the bot began has a subject, which is a task's conversation or a card. Any other has an empty one.
+	// For a Slack thread that the bot began, the store has a subject: the outgoing.Thread of the task or card that it is
+	// about. Any other Slack thread has an empty one.
 	subject, err := deliver.Subjects.Read(ctx, rcv.Store, deliver.ConversationAt(thread))
 	if err != nil {
 		return "", err
