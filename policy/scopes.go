@@ -13,7 +13,7 @@ func (p *Policy) FreezeScopes() (scopes []string) {
 	for name := range p.config.Callers {
 		scopes = append(scopes, "caller:"+name)
 	}
-	if len(p.config.PersonalTokens) > 0 {
+	if len(p.config.PersonalTokens) > 0 { // Only then may anyone connect an agent of their own.
 		for name := range p.config.Approvers {
 			scopes = append(scopes, "caller:"+PersonalPrefix+name)
 		}

@@ -14,7 +14,7 @@ import (
 
 func upgradeRequestFrom1(r *approval.Request) {
 	for i, step := range r.Steps {
-		r.Steps[i].Card = step.Request // each step had a card of its own
+		r.Steps[i].Card = step.Request // each step had a card of its own, which goes by the ID of its request
 	}
 	for i := range r.Votes {
 		r.Votes[i].Version = r.Revision // a vote is for a version of a card, which was then the request's revision
@@ -25,6 +25,7 @@ func upgradeRequestFrom1(r *approval.Request) {
 	r.Terms.Backup.HasGroup = slices.ContainsFunc(r.Terms.Backup.Who, slackid.IsUserGroup)
 	if r.State == approval.Running {
 		// A claim had no deadline, and lasted as long as its conversation's lease. So it is given a distant one.
+		// Its token is the version under which the request was claimed, for which the stored version stands in.
 		r.Claim = &approval.Claim{Token: r.Version, Deadline: r.Deadline.Add(24 * time.Hour)}
 	}
 }
@@ -33,7 +34,7 @@ func upgradeRequestFrom1(r *approval.Request) {
 // message lifts such a block, but only if it was written after the block began. Earlier counts the messages that were
 // waiting before that. Format 1 lacks it, so the count of messages whose authors were told to wait stands in.
 func upgradeConversationFrom1(s *work.Snapshot) {
-	if s.Conversation.Turn == nil {
+	if s.Conversation.Turn == nil { // Messages are held only during a turn.
 		return
 	}
 	for digest, block := range s.Conversation.Blocked {

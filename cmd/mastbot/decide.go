@@ -33,7 +33,7 @@ The token can also come on standard input, but never from the environment, where
 	digest := cmd.Flags().String("digest", "", "go ahead only if the call still has this `DIGEST`")
 	reveal := cmd.Flags().Bool("reveal", false, "show the arguments unmasked, which is audited")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		bot, err := client.New("") // its token is read below
+		bot, err := client.New("") // for the bot at MASTBOT_URL; its token is read below
 		if err != nil {
 			return err
 		}
@@ -95,7 +95,7 @@ func printCard(cmd *cobra.Command, shown wire.Request) error {
 	for _, step := range shown.Steps {
 		cmd.Println()
 		if step.ID == shown.ID {
-			step.Warnings = shown.Warnings
+			step.Warnings = shown.Warnings // Only these include the warnings that an earlier step was edited.
 		}
 		if err := printRequest(cmd.OutOrStdout(), step); err != nil {
 			return err

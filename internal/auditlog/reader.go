@@ -32,7 +32,7 @@ const (
 type reader struct {
 	Findings
 	log Log
-	key string // the present public key, or ""
+	key string // the public key that the log is now signed under, or "" if the store is not sealed
 	// after is the number that reading began after.
 	after int64
 
@@ -72,14 +72,16 @@ func Read(ctx context.Context, log Log, signer Signer, after int64, visit func(a
 	return r.readAll(ctx, func(e work.AuditEntry, _ string) error { return visit(e.Record) })
 }
 
-// readAll visits the records up to the log's end, each with its line from lineOf. It returns Findings even with an error.
+// readAll visits the records up to the log's end, each with its line, which is the JSON text that the chain hashes.
+// It returns Findings even with an error.
 func (r *reader) readAll(ctx context.Context, visit func(e work.AuditEntry, line string) error) (Findings, error) {
 	last, err := r.lastRecord(ctx)
 	if err == nil {
 		err = r.catchUp(ctx, visit)
 	}
 	if r.previousSeq == 0 && last > r.after {
-		r.First = last + 1 // no record is left to read, which counts as trimming
+		// No record is left to read. Those before First count as trimmed from the log's start, and so not as Missing.
+		r.First = last + 1
 	} else {
 		r.Missing.add(r.position()+1, last) // any that are missing from the log's end
 	}
@@ -126,7 +128,8 @@ func (r *reader) catchUp(ctx context.Context, visit func(e work.AuditEntry, line
 	return r.compare(ctx)
 }
 
-// note lists any numbers that were skipped before a record, and queues the record to be compared with the chain.
+// note lists any numbers that were skipped before a record, and queues the record to be compared with the chain. A gap is
+// Rewound if it ends at the record of a rewind, and otherwise Missing. Adding an empty range to a list does nothing.
 func (r *reader) note(e work.AuditEntry, line string) {
 	switch {
 	case e.Event == approval.EventRewound && r.position() > 0:
@@ -185,7 +188,8 @@ func (r *reader) giveUpOn(count int) {
 	r.waiting = r.waiting[count:]
 }
 
-// judge lists a record as Vouched, Altered, OtherKey or Late. part is the first part of the chain that ends at or after it.
+// judge lists a record as Altered, OtherKey or Late, or as Vouched if it is none of those. OtherKey means that it was added
+// to the chain under another key or none. part is the first part of the chain that ends at or after the record.
 func (r *reader) judge(record unchecked, part work.ChainPart) {
 	before, hasBefore := hashAt(part, record.seq-1)
 	after, hasAfter := hashAt(part, record.seq)
@@ -212,8 +216,8 @@ func (r *reader) judge(record unchecked, part work.ChainPart) {
 }
 
 // noteLate looks for the sign that someone deleted the chain: requests that were written over more than longestUnchained,
-// but were all added to the chain at about one time, or not at all. It then sets RemadeBy. added is when the record was
-// added to the chain, or zero if it has not been.
+// but were all added to the chain at about one time, or not at all. It then sets RemadeBy to the number of the record
+// that shows this. added is when the record was added to the chain, or zero if it has not been.
 func (r *reader) noteLate(record unchecked, added time.Time) {
 	if !record.mustBeChained {
 		return

@@ -28,14 +28,14 @@ var ErrNotReady = errors.New("the request is not ready to run")
 // plan again, and try once more.
 func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, now time.Time) (*Attempt, error) {
 	r := plan.Find(id)
-	localNow := time.Now()
+	localNow := time.Now() // The Attempt tells the store's time later by how far this clock has moved since.
 	earlierSteps := plan[:r.Position()]
 	if r.State != approval.Approved || earlierSteps.Unsettled() != nil { // one is still open, or its postcheck is
 		return nil, ErrNotReady
 	}
 	// A rejection or other objection may be stored until Slack says who made it. That must be judged first.
-	const noVerdictOfOurOwn = ""
-	if plan.Objected(noVerdictOfOurOwn) {
+	const noVerdictIsBeingJudged = ""
+	if plan.Objected(noVerdictIsBeingJudged) {
 		return nil, &people.Refusal{Ground: people.CannotCheck}
 	}
 	commit := &work.Commit{Label: work.LabelRecheck}
@@ -44,7 +44,8 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 	if r.State != approval.Approved { // endOverdue has just ended it
 		return nil, s.cfg.Store.Commit(ctx, commit)
 	}
-	scopes := s.freezeScopes(r) // first, since findObstacle replaces the stored rule
+	// A freeze of any of these scopes stops the claim. They are listed first, since findObstacle replaces the stored rule.
+	scopes := s.freezeScopes(r)
 	obstacle, err := s.findObstacle(ctx, plan, r, now)
 	if err != nil {
 		return nil, err
@@ -56,7 +57,7 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 	if !commit.Empty() { // this step or another has ended
 		return nil, s.cfg.Store.Commit(ctx, commit)
 	}
-	inverse := s.inverseOf(ctx, plan, r)
+	inverse := s.inverseOf(ctx, plan, r) // the call that an Undo would make, or nil
 	return &Attempt{service: s, request: r, scopes: scopes, inverse: inverse, storeTime: now, localTime: localNow}, nil
 }
 
@@ -83,7 +84,8 @@ func (s *Service) findObstacle(ctx context.Context, plan approval.Plan, r *appro
 		return s.whyAskerMayNotAsk(ctx, offlineAfter(quickLookupTimeout), r)
 	}
 	// A vote through the API may have been cast while Slack was down, so its call must not need Slack either.
-	var how lookup // the zero value waits for Slack
+	// offlineAfter waits that long for Slack to say who people are, and then goes by the configuration alone.
+	var how lookup // the zero value waits for Slack, and fails without it
 	if slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.Via == approval.ViaAPI }) {
 		how = offlineAfter(apiLookupTimeout)
 	}
@@ -154,7 +156,8 @@ func (s *Service) whyAskerMayNotAsk(ctx context.Context, how lookup, r *approval
 	case s.mayAsk(who, r):
 		return "", nil
 	case who.Unchecked, mayHoldMoreRoles && how.orOffline:
-		// A lookup that may do without Slack gives the requester the benefit of the doubt.
+		// Slack could not be asked, or not about every user group. A lookup that may do without Slack gives the
+		// requester the benefit of the doubt.
 		return "", nil
 	case mayHoldMoreRoles:
 		return "", &people.Refusal{Ground: people.CannotCheck}
@@ -163,9 +166,10 @@ func (s *Service) whyAskerMayNotAsk(ctx context.Context, how lookup, r *approval
 }
 
 // mayAsk reports whether a person could now be the requester of r. What that takes depends on how r came in.
+// who.Barred says why a person may neither ask nor approve, such as being a guest, and is "" for anyone else.
 func (s *Service) mayAsk(who people.Identity, r *approval.Request) bool {
 	switch {
-	case r.Undoing != nil:
+	case r.Undoing != nil: // r is an Undo
 		return who.Barred == ""
 	case r.Origin == approval.FromAgent:
 		return who.Barred == "" && s.cfg.Policy.MayAsk(who.Roles)

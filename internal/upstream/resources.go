@@ -30,7 +30,8 @@ type Library struct {
 	who     Who
 }
 
-// Library returns what who may read. It covers the servers that have Resources set, and that mayUse allows.
+// Library returns what may be read on behalf of who, which names a caller and any person that it works for. It covers
+// the servers that are configured with resources: true, and that mayUse allows.
 func (s *Set) Library(who Who, mayUse func(server string) bool) Library {
 	isExcluded := func(srv *server) bool { return !srv.Resources || !mayUse(srv.name) }
 	return Library{servers: slices.DeleteFunc(slices.Clone(s.servers), isExcluded), who: who}
@@ -98,7 +99,7 @@ func (l Library) Templates(ctx context.Context) []*mcp.ResourceTemplate {
 	})
 }
 
-// Prompts lists the prompts. Each one's name begins with its server's Prefix.
+// Prompts lists the prompts. Each one's name begins with its server's configured Prefix, as the names of its tools do.
 func (l Library) Prompts(ctx context.Context) []*mcp.Prompt {
 	return gather(ctx, l, func(ctx context.Context, srv *server, session *connection) iter.Seq2[*mcp.Prompt, error] {
 		return func(yield func(*mcp.Prompt, error) bool) {

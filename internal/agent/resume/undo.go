@@ -16,9 +16,11 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// RunUndo runs an approved Undo with the agent's tool. It passes the gate and the agent's guards like any other call,
-// but outside any turn, so the tool sees an empty session. A call that has been claimed is not cut short when ctx ends.
+// RunUndo runs an approved Undo with the agent's tool. Like any other call, it passes the gate and any other ADK plugins,
+// which may stop it. But it runs outside any turn, so the tool sees an empty session. A call that has been claimed is not
+// cut short when ctx ends.
 func (d *Driver) RunUndo(ctx context.Context, lease work.Lease, r *approval.Request, attempt *requests.Attempt) error {
+	// On an MCP server that people sign in to, the Undo uses its requester's account.
 	runCtx := withSpeaker(context.WithoutCancel(ctx), r.Requester)
 	undoTool, _, err := tree.Reader{Root: d.cfg.Agent}.Find(runCtx, r.Call)
 	if err != nil {
@@ -39,7 +41,7 @@ func (d *Driver) RunUndo(ctx context.Context, lease work.Lease, r *approval.Requ
 	if _, err := gatePlugin.BeforeRunCallback()(invocation); err != nil {
 		return err
 	}
-	lastVoter := r.Voters()[len(r.Votes)-1]
+	lastVoter := r.Voters()[len(r.Votes)-1] // An Undo always gets a card, so an approved one has a vote.
 	verdict := gate.Verdict{Verdict: gate.OutcomeApprove, Approver: lastVoter.String()}
 	confirmed := &toolconfirmation.ToolConfirmation{Confirmed: true, Payload: verdict}
 	toolCtx := agent.NewToolContext(invocation, r.ID, nil, confirmed) // The request's ID serves as the call's ID.
@@ -51,7 +53,7 @@ func (d *Driver) RunUndo(ctx context.Context, lease work.Lease, r *approval.Requ
 }
 
 // undoLedger implements gate.Gate and gate.Ledger for one Undo. The gate calls Begin before it runs the tool, and
-// Finish afterwards.
+// Finish afterwards. attempt updates request in place, so each method can read the latest ending from there.
 type undoLedger struct {
 	cfg      Config
 	leaseCtx context.Context // ends on shutdown, or when the lease is lost
@@ -78,6 +80,7 @@ func (l *undoLedger) Ending(agent.Context) (*approval.Ending, error) {
 func (l *undoLedger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, error) {
 	l.failure = l.leaseCtx.Err()
 	if l.failure == nil {
+		// The claim needs the lease to be still held. With no outcome within LongestRun, the request ends unknown.
 		_, l.failure = l.attempt.Claim(l.leaseCtx, call, requests.Conditions{Within: requests.LongestRun, Lease: &l.lease})
 	}
 	return l.request.FullEnding(), l.failure

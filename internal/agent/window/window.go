@@ -23,7 +23,7 @@ import (
 const (
 	// bytesPerToken is low for prose, and about right for JSON and logs.
 	bytesPerToken = 3
-	// keptBytes is the size of the largest top-level value that an old result keeps. That is enough for a verdict.
+	// keptBytes is the size of the largest top-level value that an old result keeps. That is enough to say how a call was decided.
 	keptBytes   = 700
 	partBytes   = 80   // what a part takes beyond its own text
 	leastRoom   = 2000 // bytes for the contents, however large the instruction and tools are
@@ -34,7 +34,7 @@ const (
 // drops the oldest turns, and last cuts what is new. Each cut leaves a note for the agent. Set lacksBeginning
 // if earlier turns are missing from req already, so that the agent is told of that too.
 //
-// If Fit drops turns, it returns the content that now comes first, and otherwise nil.
+// If Fit drops turns, it returns the first content that it kept, as that was before any cut or note. Otherwise it returns nil.
 func Fit(req *model.LLMRequest, tokens int, lacksBeginning bool) (first *genai.Content) {
 	room := tokens * bytesPerToken
 	if req.Config != nil {
@@ -68,7 +68,7 @@ const (
 
 // reduceTo shortens and drops contents until they take at most room bytes, or nothing more can be cut.
 func (h *history) reduceTo(room int) {
-	step := room / 4
+	step := room / 4 // the unit of cutting, in bytes
 	last := len(h.contents) - 1
 
 	// Shorten the old results, and leave about the newest half of room whole. What counts as old is rounded down to

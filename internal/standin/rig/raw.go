@@ -8,8 +8,10 @@ import (
 )
 
 // RawServer starts an MCP server over HTTP that uses no SDK, so that a test chooses the exact bytes of each answer.
-// It returns the server's entry for mcp_servers. The server has no sessions, and offers the World's tools as they are
-// defined at each moment. reply gives what follows the id in the JSON-RPC answer to a call, such as `"result": {"content": []}`.
+// It returns a line of YAML for mcp_servers, which names the server ops. The server has no sessions. It offers the tools
+// of w.Tools as they are defined at each moment, and records each call there as a Run.
+//
+// reply gives what follows the id in the JSON-RPC answer to a call, such as `"result": {"content": []}`.
 func (w *World) RawServer(reply func(Run) string) string {
 	return w.RawServerWithStatus(http.StatusOK, reply)
 }
@@ -48,5 +50,6 @@ func (w *World) RawServerWithStatus(status int, reply func(Run) string) string {
 	return fmt.Sprintf("ops: {url: %q, headers: {X-Key: %q}}", server.URL, RawServerKey)
 }
 
-// RawServerKey is the made-up credential that the bot has for a RawServer.
+// RawServerKey is the made-up credential that the bot sends to a RawServer. The server does not check it. A test can put
+// it in a reply, to see that it is masked.
 const RawServerKey = "Zq8made&Up/Xw4r7Tkey"

@@ -56,6 +56,7 @@ type yamlCheck struct {
 func (c *yamlCheck) visit(node *yaml.Node) error {
 	before := c.room
 	seen := map[string]bool{}
+	// Even an empty node counts as one byte. Alias is the node that an alias points to, and is nil for any other node.
 	c.room -= 1 + len(node.Value) + c.sizes[node.Alias]
 	if c.room < 0 {
 		return fmt.Errorf("line %d: with its aliases, the text is over %d MiB", node.Line, maxExpanded>>20)

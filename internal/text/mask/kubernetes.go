@@ -59,8 +59,9 @@ func findSecretData(text string) []foundSecret {
 	return dataFindings(text, slices.Concat(flowSecrets(text, offset), blockSecrets(text, offset, anyKind)))
 }
 
-// dataFindings makes a finding of each span that holds a real value. Each is trusted at least as sureAsData: its mask
-// hides only a value, unless the text is run. One that directly follows its key may be trusted even then.
+// dataFindings makes a foundSecret of each span that is neither empty nor a placeholder. Its trust says how sure it is that
+// the mask hides only a value, and no part of a command. sureAsData means that this is sure unless the text is run. It is sure
+// even then for a value that directly follows its key, if no shell or database could read it as more than one value.
 func dataFindings(text string, spans []Span) (findings []foundSecret) {
 	for _, span := range spans {
 		value := text[span.Start:span.End]
@@ -68,7 +69,8 @@ func dataFindings(text string, spans []Span) (findings []foundSecret) {
 			continue
 		}
 		f := foundSecret{start: span.Start, end: span.End, trust: sureAsData}
-		before := strings.TrimRight(text[max(0, span.Start-4):span.Start], `"'\ `)
+		const lookBack = 4 // enough for a colon, a space and an escaped quote
+		before := strings.TrimRight(text[max(0, span.Start-lookBack):span.Start], `"'\ `)
 		if strings.HasSuffix(before, ":") {
 			f.trust = max(f.trust, trustOfLiteral(value))
 		}

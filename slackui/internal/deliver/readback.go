@@ -19,8 +19,8 @@ import (
 // but the cards in Slack still show it.
 
 // ShowsLoss reports whether the cards in Slack show that the store has lost data. One sign is a card in a later
-// state than the store has. The other is a card that was posted after lastUsed and that the store does not know. A
-// zero lastUsed turns the second check off.
+// state than the store has. The other is a card that was posted after lastUsed and that the store does not know.
+// lastUsed is when a replica last used the store, as far as the store knows. The zero time turns the second check off.
 //
 // False with an error means that not everything could be checked.
 func (d *Deliverer) ShowsLoss(ctx context.Context, lastUsed time.Time) (bool, error) {
@@ -83,7 +83,8 @@ func (d *Deliverer) channelShowsLoss(ctx context.Context, channel string, since,
 	return false, nil
 }
 
-// isAhead reports whether the state shown in Slack is later than the card's state in the store.
+// isAhead reports whether the state shown in Slack is later than the card's state in the store. A card's state is that of
+// its lead step, which is the first open one if there is any.
 func isAhead(shown approval.State, card *approval.Card) bool {
 	started := slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.State.Started() })
 	showsUnrecordedRun := shown == approval.Running && !started
@@ -113,7 +114,7 @@ var errLossReported = fmt.Errorf("%w: Slack shows that it has lost commits", wor
 func (s *sender) readBack() error {
 	const tries = 30 // about four minutes
 	channel := s.cardChannel()
-	if s.isInCardChannel(s.state.Root) {
+	if s.isInCardChannel(s.state.Root) { // For a card in direct messages, only its post gives the channel's ID.
 		channel = s.state.Root.Channel
 	}
 	// With the zero time, a card that the store does not know is no sign of loss.
@@ -125,7 +126,7 @@ func (s *sender) readBack() error {
 		}
 		return errLossReported
 	case err != nil && client.Classify(err) == client.Transient && s.state.Failures < tries:
-		return slackError{err}
+		return slackError{err} // The delivery is tried again, and Failures counts this try.
 	}
 	return nil
 }

@@ -44,13 +44,14 @@ func (rcv *Receiver) onSubmit(ctx context.Context, in interaction) *slack.ViewSu
 		err = rcv.Requests.Choose(ctx, click, ticked, note)
 	case render.FormReject:
 		err = rcv.Requests.Reject(ctx, click, note)
-	case render.FormWhatHappened:
+	case render.FormWhatHappened: // An approver gives their own account of a call that ended unknown.
 		err = rcv.Requests.RecordWhatHappened(ctx, click, note)
 	default:
 		return nil
 	}
 	rcv.logUnexpected(click, err)
-	return closeOrRefuse(err, map[string]string{render.NoteBlock: render.Excerpt(render.Explain(err), 500)})
+	const complaintChars = 500
+	return closeOrRefuse(err, map[string]string{render.NoteBlock: render.Excerpt(render.Explain(err), complaintChars)})
 }
 
 // closeOrRefuse closes a form whose submit worked, and otherwise refuses it.
@@ -89,7 +90,7 @@ func (rcv *Receiver) onEdit(ctx context.Context, about render.Ref, click request
 		rcv.logUnexpected(click, err)
 		return refuse(err, editForm.ErrorsByBlock(err, args))
 	}
-	// The review names the arguments in which a change to only outer spaces, curly quotes or entities was ignored.
+	// Read ignores a change to only outer spaces, curly quotes or entities such as &amp;. The review names those arguments.
 	view := form.ReviewView(about, review, editForm.IgnoredChanges())
 	return slack.NewPushViewSubmissionResponse(&view)
 }

@@ -14,11 +14,13 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// This file draws the modals that show in full what a card cuts short or masks. They open from View all, Reveal and
-// Files, and before a vote on a card that must be read first. The modal for choosing among steps is here too.
+// This file draws the modals that show in full what a card cuts short or masks. They open from the buttons View all,
+// Reveal and Files, and before a vote on a card that must be read first. The modal for choosing among steps is here too.
+//
+// A listing is one block that shows a text exactly, in a box.
 
 const (
-	listingChars = 2900             // the most characters in one block
+	listingChars = 2900             // the most characters in one listing
 	pageChars    = 3 * listingChars // the most characters on one page
 	pageBlocks   = 60               // the most listings on one page
 	// ChoicesInList is the most checkboxes that one input holds.
@@ -54,14 +56,14 @@ func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args)
 			step += "rejected · "
 		}
 		p.add(step+"Change", plaintext.SpellInvisible(strings.Join(previewLines(r.Preview), "\n")))
-		text, _ := ShowArgs(args, unlimited)
-		p.add(step+"Arguments", text)
+		argsText, _ := ShowArgs(args, unlimited) // with unlimited room, nothing is left out
+		p.add(step+"Arguments", argsText)
 		p.add(step+whereCaption, plaintext.SpellInvisible(strings.Join(placeLines(r), "\n")))
 	}
 	return p
 }
 
-// NewFilePages lays out the files that came with a card's call.
+// NewFilePages lays out the files that a coding agent's command uses, as they were sent with the call.
 func NewFilePages(card *approval.Card, about Ref, files []approval.File) Pages {
 	p := Pages{card: card, about: about, pages: [][]slack.Block{nil}}
 	for _, file := range files {
