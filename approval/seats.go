@@ -35,7 +35,7 @@ func (p Person) String() string {
 	return p.SlackID
 }
 
-// Seat asks for Count different people who hold a role: a group or an approver's name.
+// Seat asks for Count different people who hold a role: a group, an approver's name, [AnyApprover] or a [RequesterRole].
 type Seat struct {
 	Role  string   `json:"role"`
 	Count int      `json:"count"`
@@ -120,7 +120,7 @@ type Vote struct {
 	At      time.Time `json:"at"`
 	Version int       `json:"version"`
 	Note    string    `json:"note,omitempty"`
-	Via     Surface   `json:"via,omitempty"`
+	Via     Surface   `json:"via,omitempty"` // the way by which the voter reached mastbot, such as Slack
 }
 
 // Unfilled returns how many more votes the seats need. Each voter is given as the roles that they hold, and counts

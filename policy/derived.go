@@ -17,7 +17,8 @@ type Derived struct {
 }
 
 // compileDerived compiles the keys that a preview, a postcheck and an Undo share. path is where they stand, such as
-// policy.rules[2].preview. args is CEL, which is compiled for use, and absent is a regular expression or "".
+// policy.rules[2].preview. args is CEL or "", and use says which variables it may see. absent is a regular
+// expression or "". A problem is added to c's faults, and the result must then not be used.
 func (c *compiler) compileDerived(path, tool, args, absent string, use usage) Derived {
 	d := Derived{
 		key:  path[strings.LastIndex(path, ".")+1:],
@@ -40,7 +41,8 @@ func (c *compiler) compileDerived(path, tool, args, absent string, use usage) De
 // Key is the rule's key that it comes from, such as "preview".
 func (d *Derived) Key() string { return d.key }
 
-// Call works out the derived call for the given one, on behalf of the same caller and requester. It has no Server yet.
+// Call works out the derived call for the given one, on behalf of the same caller and requester. Its Server is left
+// empty, since a policy does not know which MCP server has a tool.
 func (d *Derived) Call(call approval.Call) (approval.Call, error) { return d.callGiven(call, nil) }
 
 // callGiven is Call with a value for the variable before, which only an Undo's args can use. That value is

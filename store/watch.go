@@ -68,7 +68,7 @@ func (s *Store) follow() {
 		}
 		if err != nil {
 			cursor = noCursor
-			time.Sleep(maxBlock)
+			time.Sleep(maxBlock) // as long as one blocking read, so that a failing Redis is not asked in a tight loop
 		}
 	}
 }

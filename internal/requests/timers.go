@@ -30,10 +30,10 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 		if r.Inverse == nil {
 			return s.deletePlan(ctx, c, plan, r)
 		}
-		r.Inverse = nil
+		r.Inverse = nil // Without the call that an Undo would make, none is offered.
 		c.save(r)
 	}
-	if r.State == approval.Pending && r.PreviewDue {
+	if r.State == approval.Pending && r.PreviewDue { // Another call may have changed what its preview showed.
 		s.previewAgain(ctx, c, plan, r)
 	}
 	if err := s.withdrawIfHookIsGone(ctx, c, r); err != nil {
@@ -47,6 +47,7 @@ func (s *Service) FireTimer(ctx context.Context, lease work.Lease) (work.Resched
 		err = s.cfg.Store.Commit(ctx, commit)
 	}
 	due := r.Due() // zero if the request needs no more timer
+	// With SeenVersion, the timer fires again at once if the store holds another version of r.
 	return work.Reschedule{After: due.Sub(now), Done: due.IsZero(), SeenVersion: r.Version}, err
 }
 
@@ -88,7 +89,8 @@ func (s *Service) withdrawIfHookIsGone(ctx context.Context, c Change, r *approva
 func (c Change) reached(at time.Time) bool { return !at.IsZero() && !c.now.Before(at) }
 
 // remindAndEscalate audits a reminder or an escalation for all the pending steps of one card, if one is due. Each audit
-// record is also posted under the card, which is how people are told.
+// record is also posted under the card, which is how people are told. steps must not be empty. The first one's times stand
+// for the whole card.
 func (c Change) remindAndEscalate(steps approval.Plan) {
 	remind := c.reached(steps[0].RemindAt())
 	escalate := c.reached(steps[0].EscalateAt())

@@ -50,13 +50,14 @@ var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 4<<10)
 var errNoReply = errors.New("its answer ended without a result")
 
 // callOverHTTP sends a call once, and waits for its reply. What it saw of the call is valid even with an error, and
-// tells whether the tool may have run.
+// tells whether the tool may have run. It keeps up to limit bytes of the result.
 func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool, in Input, limit int) (observation, error) {
 	call := &webCall{client: c, session: session, id: firstCallID + lastCallID.Add(1), limit: limit}
 	header := call.header()
 	params := callParams{Name: t.Spec.Name, Input: in}
 	if version := session.InitializeResult().ProtocolVersion; HasResultTypes(version) {
-		// The revisions that have result types also want these headers, and the client's details in each request.
+		// From revision 2026-07-28 of MCP on, a call repeats its method, its tool and some arguments in headers. It also
+		// carries the client's details.
 		maps.Copy(header, t.Headers(t.Spec.Name, in.Args))
 		params.Meta = fmt.Appendf(nil, `{%q:%q,%q:{"name":"mastbot","version":"1"},%q:{}}`,
 			mcp.MetaKeyProtocolVersion, version, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities)
@@ -80,7 +81,7 @@ func (c *client) callOverHTTP(ctx context.Context, session *connection, t *Tool,
 		}
 	}
 	if err != nil && ctx.Err() != nil {
-		if call.seen.hadSession {
+		if call.seen.hadSession { // The POST had a session ID, by which the server can find the call to cancel.
 			go call.sendOneWay(jsonval.Object{"method": "notifications/cancelled", "params": jsonval.Object{"requestId": call.id}})
 		}
 		return call.seen, ctx.Err()
@@ -163,7 +164,8 @@ func (w *webCall) request(ctx context.Context, method string, header http.Header
 // readJSON reads a response that is not a stream, and notes the reply in it. With an HTTP status of 300 or more, a
 // JSON-RPC error is still noted, but a result is not believed.
 func (w *webCall) readJSON(ctx context.Context, in *bufio.Reader, status int) error {
-	body, err := readText(ctx, in, func() int { return w.limit }, toEndOfInput)
+	bytesToKeep := func() int { return w.limit } // the body's first bytes, which become body.head
+	body, err := readText(ctx, in, bytesToKeep, toEndOfInput)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}

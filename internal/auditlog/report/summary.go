@@ -11,8 +11,9 @@ import (
 	"github.com/mastbot/mastbot/internal/auditlog"
 )
 
-// This file adds a report's changes up, in all and for each rule of the policy. It also advises on the rules: which
-// might do without a card, and which are approved too fast to have been read.
+// This file adds a report's changes up, in all and for each rule of the policy. A change is one call that an agent asked
+// to make, whether or not it ran. The file also advises on the rules: which might do without a card, and which are
+// approved too fast to have been read.
 
 const (
 	// An approval within quickSeconds came too soon for anyone to have read the card.
@@ -29,7 +30,7 @@ type Summary struct {
 	// Ran counts the calls that may have run, and Applied those of them that had no card.
 	Ran          int `json:"ran"`
 	Applied      int `json:"ran_without_card"`
-	FailedChecks int `json:"failed_checks"`
+	FailedChecks int `json:"failed_checks"` // postchecks whose finding was "failed"
 	Undos        int `json:"undos"`
 	// Outcomes counts the changes by outcome, and Days by their day in UTC.
 	Outcomes map[string]int `json:"outcomes"`
@@ -91,7 +92,7 @@ func (s *Summary) add(c *Change) {
 	countIf(&s.Applied, c.Ran() && !c.HadCard)
 	countIf(&s.FailedChecks, c.Finding == approval.CheckFailed)
 	countIf(&s.Undos, c.Ran() && c.Undoes != "")
-	for _, name := range c.rules() {
+	for _, name := range c.rules() { // An edit can move a call to a second rule, and it then counts under both.
 		if name == "" {
 			continue
 		}
@@ -109,7 +110,7 @@ func (r *Rule) add(c *Change) {
 	countIf(&r.Edited, c.EditedBy != "")
 	checkDidNotPass := c.Finding != "" && c.Finding != approval.CheckPassed
 	countIf(&r.Troubled, state == approval.Failed || state == approval.Unknown || checkDidNotPass)
-	sharesEarlierStepsCard := c.Asked.Card != ""
+	sharesEarlierStepsCard := c.Asked.Card != "" // The record of a call names a card only in that case.
 	if !c.HadCard || sharesEarlierStepsCard {
 		return
 	}
@@ -122,6 +123,7 @@ func (r *Rule) add(c *Change) {
 }
 
 // finish is called once every change has been added. It fills in the warnings, and each rule's median wait and advice.
+// findings says whether the audit log was tampered with, or has gaps.
 func (s *Summary) finish(findings auditlog.Findings) {
 	if fault := findings.Fault(); fault != nil {
 		s.Warnings = append(s.Warnings, "Do not trust this report: "+fault.Error()+".")

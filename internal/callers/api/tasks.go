@@ -8,7 +8,8 @@ import (
 )
 
 // This file holds the operations of /v1 that give work to the hosted agent over HTTP: a task in words, or a
-// notification from Alertmanager. They take the operator's token. Each handler returns the reply, which is sent as JSON.
+// notification from Alertmanager. They take the operator's token, MASTBOT_API_TOKEN, which is checked before a handler
+// runs. Each handler returns the reply, which is sent as JSON.
 
 // opened is the reply to a task or an alert. ID names its conversation, and is "" for an alert that has none.
 type opened struct {
@@ -16,9 +17,11 @@ type opened struct {
 }
 
 // startTask answers POST /v1/tasks. It stores the task for the agent, and does not wait for the agent's answer.
+// Its thread goes in "channel", or else in the policy's. Tasks with the same "key" are one task, so a retry is safe.
 func (c Config) startTask(in incoming) (any, error) {
 	var task struct{ Text, Channel, Key string }
-	err := in.decode(&task, `"text", and optionally "channel" and "key", all strings`)
+	const wanted = `"text", and optionally "channel" and "key", all strings` // for the error, if the body does not fit
+	err := in.decode(&task, wanted)
 	switch {
 	case err != nil:
 		return nil, err

@@ -32,7 +32,7 @@ type Draft struct {
 	// Notes are for whoever runs the command.
 	Notes []string
 
-	likelyReads []string // the tools that look read-only
+	likelyReads []string // the tools that look read-only, which Survey finds by asking the servers
 }
 
 // AddApprover adds a person, unless their ID is there already. If the name is taken or reserved, it appends underscores.
@@ -41,7 +41,8 @@ func (d *Draft) AddApprover(name, id string) {
 	if slices.Contains(slices.Collect(maps.Values(d.Approvers)), id) {
 		return
 	}
-	for d.Approvers[name] != "" || name == "everyone" {
+	const reserved = "everyone" // in a configuration, this stands for all people
+	for d.Approvers[name] != "" || name == reserved {
 		name += "_"
 	}
 	d.Approvers[name] = id
@@ -51,7 +52,8 @@ func (d *Draft) notef(format string, values ...any) {
 	d.Notes = append(d.Notes, fmt.Sprintf(format, values...))
 }
 
-// denyRules is the YAML text of policy.deny, with an entry for each disabled tool, or "" if no tool is disabled.
+// denyRules is the YAML text of policy.deny, with an entry for each tool that the .mcp.json disables. It is "" if there
+// is none. An entry names its tool as agents do, with the server's prefix.
 func (d *Draft) denyRules() string {
 	var rules strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(d.Servers)) {
@@ -82,7 +84,7 @@ func (d *Draft) String() string {
 	}
 	section("Where the tools come from.", "mcp_servers", d.Servers)
 	section("Who may approve: a name for the audit record, and their Slack member ID.", "approvers", d.Approvers)
-	// The policy is written by hand, for the sake of its comments. A JSON string is also a quoted YAML one.
+	// The policy is written as text, since yaml.Dump would give it no comments. A JSON string is also a quoted YAML one.
 	text.WriteString("policy:\n")
 	fmt.Fprintf(&text, "  channel: %s # where cards go\n", jsonval.Compact(d.Channel))
 	text.WriteString("  # For deny rules, two approvers, or a diff on the card, see the recipes in docs/policy.md.\n")

@@ -10,16 +10,18 @@ import (
 // JSON, HTTP headers and source code all have that form. Secrets are recorded in s.found.
 //
 // A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
-// ordinary, possible, ambiguous, likely, strong and declared.
+// ordinary, possible, ambiguous, likely, strong and declared. An assignment's secrecy is its key's strength. s.addValue
+// records a value only if it counts as a secret at that strength, and otherwise returns nil.
 
 // codeExpression matches a call, an index or a field in a program's text, as in token = os.environ["T"].
 var codeExpression = lazy.Regexp(`^(?:await |new )?[A-Za-z_][\w.:]*[(\[]|^[a-z_]+(?:\.[A-Za-z_]+\d?)+[,;]?(?:\s|$)`)
 
-// readSetting reads the value of the key a, which begins at the offset at. It returns the offset at which the scan
+// readSetting reads the value of the key a. That value begins at the offset at. It returns the offset at which the scan
 // goes on.
 func (s *scan) readSetting(a assignment, at int) int {
 	lower := strings.ToLower(a.key)
 	rest := s.text[at:max(at, s.lineEnd)]
+	inQuotes := len(s.quotes) > 0 // a quote that was opened earlier on the line is still open
 	switch {
 	case s.quoteAt(at) != "":
 		return s.readQuoted(a, at)
@@ -30,21 +32,22 @@ func (s *scan) readSetting(a assignment, at int) int {
 		return s.readCookies(at)
 	case isStructure(rest[:min(len(rest), 200)]), s.isVariable(at, s.unquotedEnd(at, " ;,)}")):
 		return at
-	case s.inSQL(a) && len(s.quotes) == 0: // in SQL, only a quoted literal is sure to be a value
+	case s.inSQL(a) && !inQuotes: // in SQL, only a quoted literal is sure to be a value
 		a.secrecy = min(a.secrecy, possible)
 	case strings.HasSuffix(lower, "authorization") && scheme().MatchString(rest[:min(len(rest), 40)]):
 		at = s.skipSpaces(at + strings.IndexByte(rest, ' ')) // leave a word such as Bearer visible
 		a.secrecy = strong
 	}
-	keyBeginsLine := s.isFirstOnLine(a.start) && len(s.quotes) == 0
-	end := s.unquotedEnd(at, " ;|<>()`,}]")
+	keyBeginsLine := s.isFirstOnLine(a.start) && !inQuotes
+	const stops = " ;|<>()`,}]" // any of these bytes ends the value
+	end := s.unquotedEnd(at, stops)
 	if keyBeginsLine && !a.quoted && a.secrecy >= strong && !isPlaceholder(s.text[at:end]) && !s.inSQL(a) {
 		end = s.endOfSetting(at) // as in YAML, the value may hold spaces and punctuation
 	}
 	found := s.addValue(at, end, a.secrecy, noVariable)
 	// The mask is doubtful where the key and the value could be two words of a command, as in "rm password: data".
 	opener := s.byteBefore(len(strings.TrimRight(s.text[:a.start], " ")))
-	opensMember := strings.ContainsRune(`{,"'`, rune(opener))
+	opensMember := strings.ContainsRune(`{,"'`, rune(opener)) // as in {password: x} or "password: x"
 	spaceBeforeValue := strings.ContainsRune(" \t", rune(s.byteBefore(at)))
 	mayBeTwoWords := !keyBeginsLine && !a.quoted && spaceBeforeValue && !opensMember
 	if mayBeTwoWords || s.inSQL(a) {
@@ -63,7 +66,9 @@ func isStructure(rest string) bool {
 	case strings.ContainsAny(first[:1], "{["):
 		return true
 	case strings.ContainsAny(first[:1], "&*!"): // a password may begin with one of these too
-		return !isDistinctive(strings.TrimLeft(first, "&*!")) || kindsOfCharacter(first) < 3
+		const allKinds = 3 // lower case, upper case and digits
+		looksLikePassword := isDistinctive(strings.TrimLeft(first, "&*!")) && kindsOfCharacter(first) >= allKinds
+		return !looksLikePassword
 	}
 	name := strings.TrimRight(codeExpression().FindString(rest), "([")
 	return name != "" && (looksLikeName(name) || strings.ContainsAny(rest, ")]") || strings.Contains(name, "."))
@@ -93,7 +98,7 @@ func (s *scan) readBlockScalar(a assignment) {
 	if !s.isFirstOnLine(a.start) || a.secrecy < ambiguous {
 		return
 	}
-	// A finding beyond the key may mean that these lines have been read already.
+	// A secret that was found beyond the key may mean that these lines have been read already.
 	if len(s.found) > 0 && s.found[len(s.found)-1].start > a.start {
 		return
 	}
@@ -106,7 +111,8 @@ func (s *scan) readBlockScalar(a assignment) {
 		end := at + len(strings.TrimRight(line, " \r\n"))
 		found := s.addValue(at+indent, end, a.secrecy, noVariable)
 		if found != nil {
-			found.trust = min(found.trust, sureAsData) // if the text is run, this line is a command
+			// The mask is at best sure while the text is only data. If the text is run, this line is a command.
+			found.trust = min(found.trust, sureAsData)
 		}
 		at += len(line)
 	}

@@ -83,7 +83,7 @@ func namesOnly(text []byte) *jsonschema.Schema {
 		root.Properties[name] = &jsonschema.Schema{}
 	}
 	if loose.AdditionalProperties != nil && loose.AdditionalProperties != false {
-		root.AdditionalProperties = &jsonschema.Schema{}
+		root.AdditionalProperties = &jsonschema.Schema{} // expressly allows undeclared names, which Validate otherwise refuses
 	}
 	return root
 }
@@ -97,7 +97,7 @@ type Property struct {
 	Name        string
 	Description string
 	Type        string // "" when it may be one of several
-	ItemType    string // of an array
+	ItemType    string // the type of an array's items; "" when an item may be null, or one of several types
 	Enum        []any  // the only values allowed, or nil if they are not limited to a list
 	Required    bool
 	Nullable    bool
@@ -117,6 +117,7 @@ func (s *Schema) listProperties() []Property {
 		}
 	}
 	// An argument counts as required only if the root, or what it refers to, says so. A branch of anyOf need not apply.
+	// The loop relies on keepCheckable, which has dropped any reference that leads round in a circle.
 	for node := s.root; node != nil && s.problem == nil; node = s.target(node.Ref) {
 		required = append(required, node.Required...)
 	}
@@ -222,7 +223,7 @@ func (s *Schema) target(ref string) *jsonschema.Schema {
 	node := s.root
 	path := strings.Split(pointer, "/")[1:]
 	for ; node != nil && len(path) > 1; path = path[2:] { // each pair of steps is a keyword and a name under it
-		name := pointerEscapes.Replace(path[1])
+		name := pointerEscapes.Replace(path[1]) // ~1 stands for /, and ~0 for ~
 		switch path[0] {
 		case "$defs":
 			node = node.Defs[name]

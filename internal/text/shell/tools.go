@@ -40,17 +40,19 @@ var patchedFile = lazy.Regexp(`(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move
 
 // ReadCall reads a call of a coding agent's built-in tool, made in the folder dir. The effect is Unknown for any
 // other tool, and at least Unknown for a script that cannot be read. own holds the effects that a team gives to
-// its own commands, and may be nil.
+// its own commands, and may be nil. The Reading's Folder is where a script starts to work, if the call moves it from dir.
 func ReadCall(tool string, args map[string]any, dir string, own TeamCommands) Reading {
 	command, _ := args["command"].(string)
-	found := newJudgement(Unknown, tool)
+	found := newJudgement(Unknown, tool) // A Judgement is an effect, and the words that decided it.
 	switch {
 	case slices.Contains(shellTools, tool) && command != "":
 		reading, _ := ReadScript(command, own) // with an error, the reading is at least Unknown
+		// Gemini CLI starts the script in dir_path, and a cd at its start goes on from there.
 		if folder, _ := args["dir_path"].(string); folder != "" {
 			reading.Folder = resolvePath(folder, reading.Folder)
 		}
-		// A change inside the folder of a coding agent's settings could turn its hook off.
+		// A change inside the folder of a coding agent's settings could turn its hook off. {settings} names the
+		// pattern for such paths in the table of programs, in programs/common.txt.
 		if reading.Effect == Local && fits("{settings}", resolvePath(dir, reading.Folder)) {
 			reading.Judgement = newJudgement(Unknown, dir)
 		}
@@ -63,7 +65,7 @@ func ReadCall(tool string, args map[string]any, dir string, own TeamCommands) Re
 			found = found.Worse(OfReading(file))
 		}
 	case slices.Contains(fileTools, tool) && filesIn(args) != nil:
-		found = Judgement{}
+		found = Judgement{} // milder than any effect, so the files alone decide
 		for _, file := range filesIn(args) {
 			// The table's pattern for settings takes no spaces in a path.
 			found = found.Worse(OfWriting(strings.ReplaceAll(resolvePath(dir, file), " ", "_")))
@@ -79,7 +81,7 @@ func filesIn(args map[string]any) (files []string) {
 			files = append(files, file)
 		}
 	}
-	if patch, _ := args["command"].(string); patch != "" {
+	if patch, _ := args["command"].(string); patch != "" { // Codex's apply_patch has its patch there.
 		for _, match := range patchedFile().FindAllStringSubmatch(patch, -1) {
 			files = append(files, match[1])
 		}

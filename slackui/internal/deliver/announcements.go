@@ -16,9 +16,10 @@ func (s *sender) deliverAnnouncements() error {
 	if err != nil {
 		return err
 	}
+	stillFrozen := freezes.Words() // describes each freeze in force, for a post that says that another has ended
 	for _, n := range s.batch.Notices {
-		messages := render.Announcement(n.Record, freezes.Words())
-		if n.Kind == outgoing.Checkpoint {
+		messages := render.Announcement(n.Record, stillFrozen)
+		if n.Kind == outgoing.Checkpoint { // It has a text, where the other notices have an audit record.
 			messages = []render.Message{render.CheckpointNotice(n.Text)}
 		}
 		if err := s.postAndDequeue(messages...); err != nil {

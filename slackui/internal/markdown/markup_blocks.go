@@ -15,8 +15,8 @@ import (
 // ">= 3 replicas" or a cron schedule. Parsing those as blocks would drop their first characters. This file wraps the
 // block parsers of goldmark, the Markdown parser, so that such lines stay text.
 
-// blockParsers returns goldmark's own parsers, in its order. Most are guarded, so that a line stays text if its first
-// characters may be content and not markup.
+// blockParsers returns goldmark's own parsers, with its own priorities, of which the lowest is tried first. Most are
+// guarded, so that a line stays text if its first characters may be content and not markup.
 func blockParsers() []util.PrioritizedValue {
 	return []util.PrioritizedValue{
 		util.Prioritized(guardedBlock{parser.NewSetextHeadingParser(), underlinesHeading}, 100), // a heading underlined with --- or ===
@@ -141,7 +141,8 @@ func (q quoteParser) Continue(node ast.Node, in text.Reader, pc parser.Context) 
 	return q.BlockParser.Continue(node, in, pc)
 }
 
-// pipeTable turns a paragraph into a table only if the line of dashes under the header has a | in it.
+// pipeTable turns a paragraph into a table only if the line of dashes under the header has a | in it. It wraps goldmark's
+// transformer for tables, which does not require that.
 type pipeTable struct{ parser.ParagraphTransformer }
 
 func (t pipeTable) Transform(node *ast.Paragraph, in text.Reader, pc parser.Context) {

@@ -23,8 +23,9 @@ const (
 // NoteBlock is the block ID of a modal's [NoteInput].
 const NoteBlock = "note"
 
-// Modal returns a modal that carries callback and about back when it is submitted. submit labels its submit
-// button. If that is "", the modal can only be closed.
+// Modal returns a modal that carries callback and about back when it is submitted. callback is one of the IDs above, and
+// about says which card or step the modal is for. submit labels its submit button. If that is "", the modal can only be
+// closed.
 func Modal(title, callback, submit string, about Ref, blocks ...slack.Block) slack.ModalViewRequest {
 	view := slack.ModalViewRequest{
 		Type:            slack.VTModal,
@@ -80,11 +81,12 @@ func reasonInput(card *approval.Card) slack.Block {
 // RejectView asks for an optional reason to reject a card. It warns if that ends later steps of the plan too.
 func RejectView(card *approval.Card) slack.ModalViewRequest {
 	title := "Reject call"
-	if card.Shared() {
+	if card.Shared() { // It holds several steps.
 		title = "Reject all steps"
 	}
 	blocks := []slack.Block{cardHeading(card)}
-	if warning := laterStepsWarning("Rejecting", card); warning != "" {
+	const subject = "Rejecting" // begins the warning's sentence
+	if warning := laterStepsWarning(subject, card); warning != "" {
 		blocks = append(blocks, Section(strings.TrimSpace(warning)))
 	}
 	blocks = append(blocks, reasonInput(card))
@@ -113,7 +115,8 @@ const HelpBlock = "help"
 
 // AsUpdate prepares a modal to replace one that is already open. Slack may submit the untouched inputs of such a modal
 // as empty. So its checkboxes start unticked, and the Edit form's help says that an empty field stays as it is.
-// Ref.Updated tells the code that reads the submit. The blocks of view are changed in place.
+// It also sets Ref.Updated, so that the code which reads the submit knows that an empty input may be an untouched one.
+// The blocks of view are changed in place.
 func AsUpdate(view slack.ModalViewRequest) slack.ModalViewRequest {
 	about := ParseRef(view.PrivateMetadata)
 	about.Updated = true
