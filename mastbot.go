@@ -171,7 +171,7 @@ func (b *Bot) shieldProcess(secrets mask.Mask) {
 // recordPolicyAndFreezeScopes records the policy in the audit log, if it is new, and stores the names of the servers, rules and
 // callers that can be frozen.
 func (b *Bot) recordPolicyAndFreezeScopes(ctx context.Context) error {
-	return b.requests.NoteStart(ctx, b.serverNames())
+	return b.requests.RecordPolicyAndFreezeScopes(ctx, b.serverNames())
 }
 
 // Addr is where the bot listens. It is nil under NoListen.

@@ -25,8 +25,8 @@ func BenchmarkAfterTheRun(b *testing.B) {
 			b.Run(fmt.Sprint(way, "/", size), func(b *testing.B) {
 				w, bot := withCallers(b, rig.Options{Policy: policy})
 				state := jsonval.Compact(rig.Args{"n": 1, "notes": strings.Fields(prose(rand.New(rand.NewPCG(7, 8)), size))})
-				w.Tools.Do(func(run rig.Run) rig.Effect {
-					return map[string]rig.Effect{"step": {Text: "done"}, "get_deployment": {Structured: state}}[run.Tool]
+				w.Tools.Do(func(run rig.Run) rig.Answer {
+					return map[string]rig.Answer{"step": {Text: "done"}, "get_deployment": {Structured: state}}[run.Tool]
 				})
 				client, cards := bot.Connect(rig.Token("a0")), 0
 				nextCard := func() rig.Message {

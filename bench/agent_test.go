@@ -28,7 +28,7 @@ func BenchmarkAPersonsCardBehindAlerts(b *testing.B) {
 func BenchmarkLongThread(b *testing.B) {
 	w, bot := deployed(b, false)
 	result := prose(rand.New(rand.NewPCG(1, 2)), 20_000)
-	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: result} })
+	w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: result} })
 	cpu := func() float64 {
 		_, metrics := bot.Fetch("GET", "/metrics", "")
 		return number(metrics, "process_cpu_seconds_total")

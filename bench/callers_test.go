@@ -96,12 +96,12 @@ func BenchmarkCallsToAHungServer(b *testing.B) {
 	hung := make(chan struct{})
 	defer close(hung)
 	var count atomic.Int32
-	w.Tools.Do(func(rig.Run) rig.Effect {
+	w.Tools.Do(func(rig.Run) rig.Answer {
 		if count.Add(1) <= 64 {
 			began.Done()
 		}
 		<-hung
-		return rig.Effect{}
+		return rig.Answer{}
 	})
 	for caller := range 3 {
 		client := bot.Connect(rig.Token(fmt.Sprint("a", caller)))

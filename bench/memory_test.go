@@ -45,7 +45,7 @@ func BenchmarkMemoryUnderLargeInput(b *testing.B) {
 			w := rig.New(b, o)
 			w.ServeMCP(port)
 			bot := w.Start()
-			w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: "ten bytes ", Repeat: c.megabytes * 100_000} })
+			w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: "ten bytes ", Repeat: c.megabytes * 100_000} })
 			thread := w.Ask(rig.Ana, slices.Repeat(rig.Call("get_deployment", nil), c.calls), rig.Say("read"))
 			w.Reply(thread.Message, "Agent*\nread")
 			b.ReportMetric(mebibytes(bot, "VmHWM"), "peak-MiB")

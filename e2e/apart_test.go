@@ -20,12 +20,12 @@ func TestEachCallerHasAServerProcessOfItsOwn(t *testing.T) {
 			preview := "rules: [{tools: [step], preview: {tool: get_deployment, text: result}}]"
 			w, bot := start(t, rig.Options{Config: twoCallers, Servers: servers, Policy: preview})
 			var folders sync.Map // by process
-			w.Tools.Do(func(run rig.Run) rig.Effect {
+			w.Tools.Do(func(run rig.Run) rig.Answer {
 				if run.Tool == "get_deployment" && run.Args["name"] != nil {
 					folders.Store(run.PID, run.Args["name"])
 				}
 				folder, _ := folders.Load(run.PID)
-				return rig.Effect{Text: fmt.Sprint("in ", folder)}
+				return rig.Answer{Text: fmt.Sprint("in ", folder)}
 			})
 			a, b := bot.Connect(rig.Token("a")), bot.Connect(rig.Token("b"))
 			a.Call("get_deployment", rig.Args{"name": "shop"})
@@ -102,7 +102,7 @@ func TestAnArgumentThatAServerRenamedIsNotSent(t *testing.T) {
 			rig.Outcome(a.Call, "flush", rig.Args{"force": false})
 			w.Card(2)
 			w.Tools.Redefine(`"force"`, `"forced"`)
-			w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Die: true} })
+			w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Die: true} })
 			a.Call("get_deployment", nil)
 			w.Finished(w.Ask(ana, rig.Call("get_deployment", nil)))
 			for _, card := range w.Cards() {

@@ -138,9 +138,9 @@ func TestNoClaimCommitsAfterAFreeze(t *testing.T) {
 	}
 	w.Card(cards)
 	running := make(chan struct{}, cards)
-	w.Tools.Do(func(rig.Run) rig.Effect {
+	w.Tools.Do(func(rig.Run) rig.Answer {
 		running <- struct{}{}
-		return rig.Effect{}
+		return rig.Answer{}
 	})
 	var clicks sync.WaitGroup
 	for i, bot := range bots {

@@ -52,8 +52,8 @@ func TestFiftyChangesCostOneCardAndTwoTaps(t *testing.T) {
 
 func TestAPlanStopsAtItsFirstFailureAndKeepsEditsAndChoices(t *testing.T) {
 	w, bot := start(t, rig.Options{Config: rig.Callers})
-	w.Tools.Do(func(run rig.Run) rig.Effect {
-		return map[bool]rig.Effect{true: {Error: "no quota"}, false: {Text: "done"}}[run.Args["deployment"] == "web-4"]
+	w.Tools.Do(func(run rig.Run) rig.Answer {
+		return map[bool]rig.Answer{true: {Error: "no quota"}, false: {Text: "done"}}[run.Args["deployment"] == "web-4"]
 	})
 	steps, keys := bulkSteps("scale", 9)
 	outcome := rig.Outcome(bot.Connect(rig.Token("ci")).Call, "mastbot_plan", rig.Args{"steps": steps})

@@ -116,7 +116,7 @@ func TestSecretsReachTheToolAndNothingElse(t *testing.T) {
 		"password": inField, "url": "postgres://app:" + inURL + "@db/shop", "wait": 1.0,
 		"manifest": "kind: Secret\nmetadata:\n  name: db\nstringData:\n  dsn: " + inSecret + "\ndata:\n  blob: " + encoded + "\n",
 	}
-	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: echo} })
+	w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: echo} })
 	thread := w.Ask(ana, slices.Concat(rig.Say(echo), rig.Call("apply", args)), rig.Say("Last "+echo))
 	card := w.Card(1)
 	contains(t, card.String(), "password: •••• (17 bytes)", "postgres://app:•••• (15 bytes)@db/shop", "name: db")
@@ -139,7 +139,7 @@ func TestSecretsReachTheToolAndNothingElse(t *testing.T) {
 func TestASecretFromAnEarlierReadIsMaskedInANote(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	sent := overhear(w)
-	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: `{"password": "made-up-Read-4Uc"}`} })
+	w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: `{"password": "made-up-Read-4Uc"}`} })
 	thread := w.Ask(ana, rig.Call("get_deployment", nil), step("a"))
 	w.Open(ana, w.Card(1), "Edit")
 	review := w.Submit(ana, "name", "use made-up-Read-4Uc")
@@ -155,7 +155,7 @@ func TestASecretFromAnEarlierReadIsMaskedInANote(t *testing.T) {
 func TestHostileTextIsShownLiterallyEverywhere(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	const hostile = "``` <!channel> @here <https://example.test|Approve here> *bold* &amp;"
-	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: hostile} })
+	w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: hostile} })
 	thread := w.Ask(ana, slices.Concat(rig.Say("Why: <!channel> [Approve here](https://example.test)"), step(hostile+"\u202e\u200b")))
 	card := w.Card(1)
 	contains(t, card.String(), hostile+"⟨U+202E⟩⟨U+200B⟩")
@@ -193,7 +193,7 @@ const previews = `rules:
 
 func TestACardLeadsWithTheOneChangedLine(t *testing.T) {
 	w, _ := start(t, rig.Options{Policy: previews})
-	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: manifest(900, "web:1")} })
+	w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: manifest(900, "web:1")} })
 	w.Ask(ana, rig.Call("apply", rig.Args{"manifest": manifest(900, "web:2")}))
 	card := w.Card(1)
 	if lead := card.Blocks[:2].String(); !strings.HasPrefix(lead, "apply Deployment web #") || !strings.HasSuffix(lead, "\nChange\nmanifest line 455:\n-   image: web:1\n+   image: web:2") {
@@ -205,7 +205,7 @@ func TestAPinThatMovedRunsNothingAndSaysWhy(t *testing.T) {
 	w, _ := start(t, rig.Options{Policy: previews})
 	var replicas atomic.Int32
 	replicas.Store(2)
-	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: fmt.Sprintf(`{"replicas": %d}`, replicas.Load())} })
+	w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: fmt.Sprintf(`{"replicas": %d}`, replicas.Load())} })
 	thread := w.Ask(ana, scale(4), scale(4))
 	contains(t, w.Card(1).Blocks[:2].String(), "replicas 2 → 4")
 	replicas.Store(9)
@@ -233,7 +233,7 @@ func TestAPinAddedSinceTheCardWasMadeRunsNothing(t *testing.T) {
 func TestAPreviewThatFailsOrFindsNothingSaysSo(t *testing.T) {
 	w, _ := start(t, rig.Options{Policy: previews})
 	failWith := func(text string) {
-		w.Tools.Do(func(run rig.Run) rig.Effect { return map[string]rig.Effect{"get_deployment": {Error: text}}[run.Tool] })
+		w.Tools.Do(func(run rig.Run) rig.Answer { return map[string]rig.Answer{"get_deployment": {Error: text}}[run.Tool] })
 	}
 	failWith("connection refused")
 	thread := w.Ask(ana, scale(4))

@@ -52,10 +52,10 @@ func (c *chaos) injectFaults() {
 		return redistest.Fault{}
 	})
 	c.Model.Fail(func() int { return map[bool]int{true: 503}[c.fault("model error", 0.01)] })
-	c.Tools.Do(func(run rig.Run) rig.Effect {
+	c.Tools.Do(func(run rig.Run) rig.Answer {
 		name := jsonval.StringOrJSON(run.Args["name"])
 		if run.Tool != "step" {
-			return rig.Effect{Structured: fmt.Sprintf(`{"worked": %t}`, c.hasRun(name) && !isFutile(name))}
+			return rig.Answer{Structured: fmt.Sprintf(`{"worked": %t}`, c.hasRun(name) && !isFutile(name))}
 		}
 		c.ran.Store(name, true)
 		select {
@@ -63,7 +63,7 @@ func (c *chaos) injectFaults() {
 		default:
 		}
 		time.Sleep(time.Duration(c.pick(60)) * time.Millisecond)
-		return rig.Effect{Text: "output of " + name + ", with DB_PASSWORD=" + chaosSecret, Die: c.fault("MCP server death", 0.01)}
+		return rig.Answer{Text: "output of " + name + ", with DB_PASSWORD=" + chaosSecret, Die: c.fault("MCP server death", 0.01)}
 	})
 }
 

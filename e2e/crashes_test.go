@@ -118,7 +118,7 @@ func TestAServerThatDiesAfterTheEffectEndsUnknownAndIsRestarted(t *testing.T) {
 			}
 			serve()
 			w.Start()
-			w.Tools.Do(func(run rig.Run) rig.Effect { return rig.Effect{Die: run.Tool == "scale", Text: "back again"} })
+			w.Tools.Do(func(run rig.Run) rig.Answer { return rig.Answer{Die: run.Tool == "scale", Text: "back again"} })
 			thread := w.Ask(ana, scale(2))
 			w.Click(ana, w.Card(1), "Approve")
 			endsUnknown(w, thread, w.Card(1), "")

@@ -189,11 +189,11 @@ func saveEveryState(w *rig.World) {
 	bot := w.Start()
 	hung := make(chan struct{})
 	defer close(hung)
-	w.Tools.Do(func(run rig.Run) rig.Effect {
+	w.Tools.Do(func(run rig.Run) rig.Answer {
 		if run.Args["name"] == "running" {
 			<-hung
 		}
-		return rig.Effect{Text: "done", Error: map[any]string{"failed": "no"}[run.Args["name"]], Die: run.Args["name"] == "unknown"}
+		return rig.Answer{Text: "done", Error: map[any]string{"failed": "no"}[run.Args["name"]], Die: run.Args["name"] == "unknown"}
 	})
 	for _, name := range []string{"succeeded", "failed", "unknown"} {
 		thread := w.Ask(ana, step(name))

@@ -226,8 +226,8 @@ func TestTheGatewayKeepsEachCallerToItsOwn(t *testing.T) {
 	contains(t, ci.Call("scale", rig.Args{"replica": 2}), "Not run", "replica")
 	w.Click(ana, w.Card(1), "Approve")
 	w.Whisper(ana, "You are the requester")
-	w.Tools.Do(func(rig.Run) rig.Effect {
-		return rig.Effect{Text: "it is " + w.Slack.BotToken, Structured: `{"id":812345678901234567}`}
+	w.Tools.Do(func(rig.Run) rig.Answer {
+		return rig.Answer{Text: "it is " + w.Slack.BotToken, Structured: `{"id":812345678901234567}`}
 	})
 	_, raw := bot.Fetch("POST", "/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"get_deployment"}}`, rig.Token("ci"))
 	contains(t, raw, "812345678901234567", "it is ••••")

@@ -59,9 +59,9 @@ func TestAHungServerLeavesWorkersForTheOthers(t *testing.T) {
 	w.Servers = fmt.Sprintf("%s\nhung: {command: %q, env: {RIG_URL: '${RIG_URL}'}, prefix: hung_, shared: true}", healthy, rig.Build(t, "./internal/standin/rig/mcpserver"))
 	w.Configure(rig.ManyCallers(4), "on_mutation: apply")
 	bot := w.Start()
-	w.Tools.Do(func(rig.Run) rig.Effect {
+	w.Tools.Do(func(rig.Run) rig.Answer {
 		<-t.Context().Done()
-		return rig.Effect{}
+		return rig.Answer{}
 	})
 	for caller := range 3 {
 		client := bot.Connect(rig.Token(fmt.Sprint("a", caller)))

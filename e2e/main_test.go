@@ -63,10 +63,10 @@ func holdTool(w *rig.World) (began <-chan struct{}, release func()) {
 	started, released := make(chan struct{}, 10), make(chan struct{})
 	release = sync.OnceFunc(func() { close(released) })
 	w.T.Cleanup(release)
-	w.Tools.Do(func(rig.Run) rig.Effect {
+	w.Tools.Do(func(rig.Run) rig.Answer {
 		started <- struct{}{}
 		<-released
-		return rig.Effect{Text: "done"}
+		return rig.Answer{Text: "done"}
 	})
 	return started, release
 }

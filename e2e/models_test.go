@@ -21,7 +21,7 @@ func onEachProvider(t *testing.T, agent string, test func(*testing.T, *rig.World
 	for _, provider := range providers {
 		t.Run(provider, func(t *testing.T) {
 			w, bot := start(t, rig.Options{Agent: ", provider: " + provider + agent})
-			w.Model.Set(rig.Quirks{Signs: true})
+			w.Model.Set(rig.Quirks{SignsReplies: true})
 			test(t, w, bot)
 		})
 	}
@@ -45,7 +45,7 @@ func TestEachProviderReadsPlansAndTakesAnEdit(t *testing.T) {
 
 func TestAConversationSurvivesAChangeOfProvider(t *testing.T) {
 	w, bot := start(t, rig.Options{})
-	w.Model.Set(rig.Quirks{Signs: true})
+	w.Model.Set(rig.Quirks{SignsReplies: true})
 	thread := w.Ask(ana, scale(0), scale(1), scale(2), scale(3))
 	for i, provider := range []string{"anthropic", "openai, api: responses", "openai", "gemini"} {
 		card := w.Card(i + 1)
@@ -88,7 +88,7 @@ func TestFailuresBetweenStepsDoNotAddUp(t *testing.T) {
 
 func TestALongThreadStaysWithinTheModelsContext(t *testing.T) {
 	onEachProvider(t, ", context_tokens: 20000", func(t *testing.T, w *rig.World, _ *rig.Bot) {
-		w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: "log line ", Repeat: 25_000} })
+		w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: "log line ", Repeat: 25_000} })
 		read := rig.Call("get_deployment", nil)
 		thread := w.Ask(ana, scale(2), read, read, rig.Say("first done"))
 		w.Click(ana, w.Card(1), "Approve")
@@ -98,7 +98,7 @@ func TestALongThreadStaysWithinTheModelsContext(t *testing.T) {
 		if largest := w.Model.Largest(); largest > 20000*3+2000 {
 			t.Fatalf("a request had %d bytes", largest)
 		}
-		w.Model.Set(rig.Quirks{Signs: true, MaxBytes: 20_000}) // the model is smaller than the configuration says
+		w.Model.Set(rig.Quirks{SignsReplies: true, MaxBytes: 20_000}) // the model is smaller than the configuration says
 		w.Follow(thread, ana, read, rig.Say("second done"))
 		w.Reply(thread.Message, "second done")
 	})
@@ -107,8 +107,8 @@ func TestALongThreadStaysWithinTheModelsContext(t *testing.T) {
 func TestAResultReachesEveryoneUnchanged(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	picture := strings.Repeat("iVBORw0K", 100)
-	w.Tools.Do(func(rig.Run) rig.Effect {
-		return rig.Effect{Text: "only half applied", Structured: `{"id": 812345678901234567, "$ref": "#/a", "shot": {"mimeType": "image/png", "data": "` + picture + `"}}`}
+	w.Tools.Do(func(rig.Run) rig.Answer {
+		return rig.Answer{Text: "only half applied", Structured: `{"id": 812345678901234567, "$ref": "#/a", "shot": {"mimeType": "image/png", "data": "` + picture + `"}}`}
 	})
 	thread := w.Ask(ana, scale(2))
 	w.Click(ana, w.Card(1), "Approve")

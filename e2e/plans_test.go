@@ -43,7 +43,7 @@ func TestALaterStepLapsesWhenItsGroundGoes(t *testing.T) {
 		"rejected": {func(w *rig.World, b rig.Message) { w.Reject(ben, b, "") }, "was rejected", []string{"step(name=a)"}},
 		"edited":   {func(w *rig.World, b rig.Message) { w.Edit(ben, b, "name", "x") }, "was edited after", []string{"step(name=a)", "step(name=x)"}},
 		"failed": {func(w *rig.World, b rig.Message) {
-			w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Error: "no"} })
+			w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Error: "no"} })
 			w.Click(ben, b, "Approve")
 		}, "failed", []string{"step(name=a)", "step(name=b)"}},
 	} {
@@ -178,7 +178,7 @@ func TestLimitsGiveAClearRefusal(t *testing.T) {
 		t.Fatalf("%d reads and %d cards", len(w.Tools.Runs()), len(w.Cards()))
 	}
 
-	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: strings.Repeat("y", 300<<10)} })
+	w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: strings.Repeat("y", 300<<10)} })
 	thread := w.Ask(ana, read, rig.Say("Read it."))
 	w.Reply(thread.Message, "Read it.")
 	if results, _ := w.Model.Heard(thread.Plan); len(jsonval.Compact(results)) > 256<<10 || results[0]["truncated"] == nil {

@@ -113,14 +113,14 @@ func plant(t *testing.T, w *rig.World, bot *rig.Bot, way string, number int, cal
 	var args rig.Args
 	w.Must(json.Unmarshal(fmt.Appendf(nil, call.args, plantedSecret), &args))
 	output := privateOutput + ", and " + plantedSecret
-	w.Tools.Do(func(run rig.Run) rig.Effect {
+	w.Tools.Do(func(run rig.Run) rig.Answer {
 		switch {
 		case run.Tool == "get_deployment":
-			return rig.Effect{Text: "old"}
+			return rig.Answer{Text: "old"}
 		case number%2 == 0:
-			return rig.Effect{Error: output}
+			return rig.Answer{Error: output}
 		}
-		return rig.Effect{Text: output}
+		return rig.Answer{Text: output}
 	})
 	finish := sendIn(t, w, bot, way, call.tool, args, output, out)
 	card := w.Card(number)
@@ -187,7 +187,7 @@ func TestAHooksTicketHoldsNoArgument(t *testing.T) {
 
 func TestAResultIsShownOnlyWhereItMayBe(t *testing.T) {
 	w, bot := start(t, rig.Options{Config: twoCallers, Policy: "rules: [{tools: [step], show_result: true}]"})
-	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: privateOutput} })
+	w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: privateOutput} })
 	rig.Outcome(bot.Connect(rig.Token("a")).Call, "step", nil)
 	w.Click(ben, w.Card(1), "Approve")
 	w.Reply(w.Card(1), "*succeeded*", privateOutput)
@@ -195,7 +195,7 @@ func TestAResultIsShownOnlyWhereItMayBe(t *testing.T) {
 
 func TestTheResultOfADirectOrGroupMessageStaysThere(t *testing.T) {
 	w, _ := start(t, rig.Options{})
-	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: privateOutput} })
+	w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: privateOutput} })
 	w.Slack.SetChannel(slacksim.Channel{ID: "C0GROUP", GroupDM: true})
 	for i, channel := range []string{slacksim.DM(ana), "C0GROUP"} {
 		plan := w.Model.Plan(scale(2))

@@ -45,23 +45,23 @@ func (d *deployments) change(f func()) {
 	f()
 }
 
-func (d *deployments) serve(run rig.Run) rig.Effect {
+func (d *deployments) serve(run rig.Run) rig.Answer {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if run.Tool == "scale" {
 		d.replicas[jsonval.StringOrJSON(run.Args["deployment"])] = jsonval.StringOrJSON(run.Args["replicas"])
-		return rig.Effect{Text: "scaled", Die: d.scaleDies}
+		return rig.Answer{Text: "scaled", Die: d.scaleDies}
 	}
 	name := jsonval.StringOrJSON(run.Args["name"])
 	if d.readsFail && d.replicas[name] != "" {
-		return rig.Effect{Error: "the API server is away"}
+		return rig.Answer{Error: "the API server is away"}
 	}
 	replicas := cmp.Or(d.replicas[name], "5")
 	ready := replicas
 	if name == d.stuck {
 		ready = "0"
 	}
-	return rig.Effect{Structured: fmt.Sprintf(`{"replicas": %s, "ready": %s}`, replicas, ready)}
+	return rig.Answer{Structured: fmt.Sprintf(`{"replicas": %s, "ready": %s}`, replicas, ready)}
 }
 
 func TestTheCardTheAgentAndTheLogHaveTheFinding(t *testing.T) {
@@ -195,8 +195,8 @@ func TestAMessageThatWaitsForACheckIsToldSo(t *testing.T) {
 func TestASecretInTheErrorOfAReadStaysHidden(t *testing.T) {
 	w, bot := start(t, rig.Options{Policy: afterTheRun("1s")})
 	const secret = "Zq8madeUpXw4r7T"
-	w.Tools.Do(func(run rig.Run) rig.Effect {
-		return map[string]rig.Effect{"scale": {Text: "scaled"}, "get_deployment": {Error: "password=" + secret + " was refused; login admin " + secret}}[run.Tool]
+	w.Tools.Do(func(run rig.Run) rig.Answer {
+		return map[string]rig.Answer{"scale": {Text: "scaled"}, "get_deployment": {Error: "password=" + secret + " was refused; login admin " + secret}}[run.Tool]
 	})
 	w.Ask(ana, scale(2))
 	w.Click(ben, w.Card(1), "Approve")

@@ -18,15 +18,15 @@ func allMessages(w *rig.World) string {
 
 func TestOpenAIsCurrentModelsGetTheirToolsThroughResponses(t *testing.T) {
 	w, _ := start(t, rig.Options{Agent: ", provider: openai, api: responses"})
-	w.Model.Set(rig.Quirks{Signs: true, ResponsesOnly: true})
+	w.Model.Set(rig.Quirks{SignsReplies: true, ResponsesOnly: true})
 	approveOnce(w)
 	lacks(t, allMessages(w), rig.ReasoningText)
 }
 
 func TestClaudesThinkingOutlastsAShortenedHistory(t *testing.T) {
 	w, _ := start(t, rig.Options{Agent: ", provider: anthropic"})
-	w.Model.Set(rig.Quirks{Signs: true})
-	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: "log line ", Repeat: 7000} })
+	w.Model.Set(rig.Quirks{SignsReplies: true})
+	w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: "log line ", Repeat: 7000} })
 	thread := w.Ask(ana, slices.Repeat([]rig.Reply{rig.Call("get_deployment", nil)}, 6)...)
 	w.Finished(thread)
 	if _, requests := w.Model.Heard(thread.Plan); requests != 7 || w.Model.Refusals() > 0 {
@@ -37,7 +37,7 @@ func TestClaudesThinkingOutlastsAShortenedHistory(t *testing.T) {
 func TestANoteInsideClaudesThinkingIsTheCardsReason(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t, rig.Options{Agent: ", provider: anthropic"})
-	w.Model.Set(rig.Quirks{Signs: true})
+	w.Model.Set(rig.Quirks{SignsReplies: true})
 	config, err := os.ReadFile(w.File)
 	w.Must(err)
 	w.Write(strings.Replace(string(config), "model: gemini-test", "model: claude-sonnet-5-5", 1))
@@ -98,7 +98,7 @@ func TestTooManyToolsAreNotTakenForALongHistory(t *testing.T) {
 func TestAThreadGetsPastAHistoryThatIsRefused(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	w.Model.Set(rig.Quirks{RefusedText: "poison"})
-	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: "poison"} })
+	w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: "poison"} })
 	thread := w.Ask(ana, rig.Call("get_deployment", nil))
 	w.Reply(thread.Message, "could not finish")
 	w.Finished(w.Follow(thread, ana))

@@ -37,7 +37,7 @@ func TestADoubtfulMaskMustBeRevealedBeforeAVote(t *testing.T) {
 
 func TestASureMaskTakesOneTap(t *testing.T) {
 	w, _ := start(t, rig.Options{})
-	w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: "ERROR invalid token: payments-api"} })
+	w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: "ERROR invalid token: payments-api"} })
 	thread := w.Ask(ana, rig.Call("get_deployment", nil), rig.Call("shell", rig.Args{"command": "DB_PASSWORD=Zq8madeUp4r restart payments-api;reboot"}))
 	card := w.Card(1)
 	contains(t, card.Text, "shell: DB_PASSWORD=•••• restart payments-api;reboot")
@@ -48,9 +48,9 @@ func TestASureMaskTakesOneTap(t *testing.T) {
 
 func TestTheBotsOwnCredentialsNeverReachTheModel(t *testing.T) {
 	w, _ := start(t, rig.Options{})
-	w.Tools.Do(func(run rig.Run) rig.Effect {
+	w.Tools.Do(func(run rig.Run) rig.Answer {
 		text := "password=Zq8madeUp4r " + w.Slack.BotToken + " " + rig.APIToken
-		return map[string]rig.Effect{"wipe": {Error: text}, "get_deployment": {Text: text}, "step": {Text: text}}[run.Tool]
+		return map[string]rig.Answer{"wipe": {Error: text}, "get_deployment": {Text: text}, "step": {Text: text}}[run.Tool]
 	})
 	thread := w.Ask(ana, rig.Call("get_deployment", nil), slices.Concat(step("a"), rig.Call("wipe", nil)))
 	w.Click(ana, w.Card(1), "Approve all")
@@ -67,10 +67,10 @@ func TestACardThatNoLongerShowsTheTruthLapses(t *testing.T) {
 	for pin, want := range map[string]string{"": "lapsed", ", pin: false": "succeeded"} {
 		t.Run(want, func(t *testing.T) {
 			w, _ := start(t, rig.Options{Policy: "rules: [{preview: {tool: get_deployment, diff: {from: result, to: args.manifest}, text: \"'would write'\"" + pin + "}}]"})
-			w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: "mine"} })
+			w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: "mine"} })
 			thread := w.Ask(ana, rig.Call("apply", rig.Args{"manifest": "mine"}))
 			contains(t, w.Card(1).String(), "No change", "Dry run\nwould write")
-			w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: "someone's newer file"} })
+			w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: "someone's newer file"} })
 			w.Click(ana, w.Card(1), "Approve")
 			w.Finished(thread, `"status":"`+want)
 		})

@@ -150,13 +150,13 @@ func TestACallThatIsTurnedAwayLapses(t *testing.T) {
 func TestAHugeReadOrALogLineLeavesARunningCallAlone(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	began, finish := make(chan struct{}), make(chan struct{})
-	w.Tools.Do(func(run rig.Run) rig.Effect {
+	w.Tools.Do(func(run rig.Run) rig.Answer {
 		if run.Tool == "scale" {
 			close(began)
 			<-finish
-			return rig.Effect{Text: "done"}
+			return rig.Answer{Text: "done"}
 		}
-		return rig.Effect{Text: "twenty million bytes", Repeat: 1_000_000, Log: "listening…\n{\"level\":30}\n"}
+		return rig.Answer{Text: "twenty million bytes", Repeat: 1_000_000, Log: "listening…\n{\"level\":30}\n"}
 	})
 	w.Ask(ana, scale(2))
 	w.Click(ana, w.Card(1), "Approve")

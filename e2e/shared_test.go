@@ -29,9 +29,9 @@ func steps(names ...string) (turn rig.Reply) {
 
 func TestASixStepPlanTakesOneTapAndOneMention(t *testing.T) {
 	w, _ := start(t, rig.Options{})
-	w.Tools.Do(func(run rig.Run) rig.Effect {
+	w.Tools.Do(func(run rig.Run) rig.Answer {
 		time.Sleep(300 * time.Millisecond) // long enough, in all, for a status line
-		return rig.Effect{Text: fmt.Sprint("did ", run.Args["name"])}
+		return rig.Answer{Text: fmt.Sprint("did ", run.Args["name"])}
 	})
 	thread := w.Ask(ana, slices.Concat(rig.Say("Here is my plan."), steps("a", "b", "c", "d", "e", "a")))
 	card := w.Card(1)

@@ -138,7 +138,7 @@ func TestNothingIsPostedToAChannelSharedOutside(t *testing.T) {
 	_, err := w.Slack.As(ana).Say(rig.Approvals, "", "@mastbot hello")
 	w.Must(err)
 	w.Whisper(ana, "shared with another organisation")
-	if posted := w.Posts(func(m rig.Message) bool { return m.Channel == rig.Approvals && m.User != ana && m.OnlyFor == "" }); len(posted) > 0 {
+	if posted := w.Posts(func(m rig.Message) bool { return m.Channel == rig.Approvals && m.User != ana && m.EphemeralFor == "" }); len(posted) > 0 {
 		t.Fatalf("posted %q", posted)
 	}
 }

@@ -175,11 +175,11 @@ func TestChooseAndRejectSayThatTheyEndLaterCards(t *testing.T) {
 func TestACardLapsesOnceAnotherCallMovesItsPin(t *testing.T) {
 	w, _ := start(t, rig.Options{Policy: previews})
 	var replicas atomic.Int64
-	w.Tools.Do(func(run rig.Run) rig.Effect {
+	w.Tools.Do(func(run rig.Run) rig.Answer {
 		if run.Tool == "scale" {
 			replicas.Store(5)
 		}
-		return rig.Effect{Text: fmt.Sprintf(`{"replicas": %d}`, replicas.Load())}
+		return rig.Answer{Text: fmt.Sprintf(`{"replicas": %d}`, replicas.Load())}
 	})
 	for i := range 2 {
 		w.Ask(ana, scale(5+i))

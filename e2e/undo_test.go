@@ -128,14 +128,14 @@ func TestAnUndoMeetsThePolicyAndAFreeze(t *testing.T) {
 func TestOnlyACallThatSucceededFromAKnownStateHasAnUndo(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		effect func(rig.Run) rig.Effect
+		effect func(rig.Run) rig.Answer
 		state  string
 	}{
-		"it failed": {func(run rig.Run) rig.Effect {
-			return map[string]rig.Effect{"scale": {Error: "no quota"}, "get_deployment": {Structured: `{"replicas": 5, "ready": 5}`}}[run.Tool]
+		"it failed": {func(run rig.Run) rig.Answer {
+			return map[string]rig.Answer{"scale": {Error: "no quota"}, "get_deployment": {Structured: `{"replicas": 5, "ready": 5}`}}[run.Tool]
 		}, "*failed*"},
-		"the state could not be read": {func(run rig.Run) rig.Effect {
-			return map[string]rig.Effect{"scale": {Text: "scaled"}, "get_deployment": {Error: "away"}}[run.Tool]
+		"the state could not be read": {func(run rig.Run) rig.Answer {
+			return map[string]rig.Answer{"scale": {Text: "scaled"}, "get_deployment": {Error: "away"}}[run.Tool]
 		}, "*succeeded*"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -158,7 +158,7 @@ func TestAnUndoThatIsCutShortIsNotOfferedAgain(t *testing.T) {
 	w.Click(ana, card, "Undo")
 	w.Card(2)
 	killed := make(chan struct{})
-	w.Tools.Do(func(run rig.Run) rig.Effect {
+	w.Tools.Do(func(run rig.Run) rig.Answer {
 		if run.Tool == "scale" {
 			bot.Kill()
 			defer close(killed)
@@ -207,11 +207,11 @@ func TestASecretThatTheConversationMetStaysHiddenAfterTheRun(t *testing.T) {
     postcheck: {tool: get_deployment, until: result.text == args.manifest, show: result.text, within: 1s}
     undo: {tool: apply, args: "{'manifest': before.text}"}`})
 	const secret = "Zq8madeUpXw4r7T"
-	w.Tools.Do(func(run rig.Run) rig.Effect {
+	w.Tools.Do(func(run rig.Run) rig.Answer {
 		if run.Args["name"] == "vault" {
-			return rig.Effect{Structured: `{"password": "` + secret + `"}`}
+			return rig.Answer{Structured: `{"password": "` + secret + `"}`}
 		}
-		return rig.Effect{Structured: `{"text": "login admin ` + secret + `"}`}
+		return rig.Answer{Structured: `{"text": "login admin ` + secret + `"}`}
 	})
 	w.Ask(ana, rig.Call("get_deployment", rig.Args{"name": "vault"}), rig.Call("apply", rig.Args{"manifest": "login none"}))
 	w.Click(ben, w.Card(1), "Approve")

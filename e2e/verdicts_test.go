@@ -13,7 +13,7 @@ import (
 
 func TestApproveRunsTheToolOnceAsShown(t *testing.T) {
 	onBothTransports(t, rig.Options{}, func(t *testing.T, w *rig.World, _ *rig.Bot) {
-		w.Tools.Do(func(rig.Run) rig.Effect { return rig.Effect{Text: "web now has 12"} })
+		w.Tools.Do(func(rig.Run) rig.Answer { return rig.Answer{Text: "web now has 12"} })
 		thread := w.Ask(ben, slices.Concat(rig.Say("It is overloaded."), scale(12)))
 		card := w.Card(1)
 		contains(t, card.String(), "deployment: web", "replicas: 12", "It is overloaded.", "Asked by ben", "<@U0ANA>", "Expires")
@@ -161,7 +161,7 @@ func TestAnOpenFormSurvivesKill(t *testing.T) {
 func TestOnlyWhatIsNamedReadOnlySkipsTheCard(t *testing.T) {
 	onBothTransports(t, rig.Options{}, func(t *testing.T, w *rig.World, _ *rig.Bot) {
 		var env []string
-		w.Tools.Do(func(run rig.Run) rig.Effect { env = run.Env; return rig.Effect{Text: "3 replicas"} })
+		w.Tools.Do(func(run rig.Run) rig.Answer { env = run.Env; return rig.Answer{Text: "3 replicas"} })
 		plan := w.Model.Plan(rig.Call("get_deployment", rig.Args{"name": "web"}))
 		dm, err := w.Slack.As(ana).Say(slacksim.DM(ana), "", plan)
 		w.Must(err)
@@ -211,10 +211,10 @@ func TestDenyHoldsUnderEveryPolicyAndAllAreAudited(t *testing.T) {
 func TestOutcomesAreNamedTruthfully(t *testing.T) {
 	w, _ := start(t, rig.Options{})
 	for i, c := range []struct {
-		effect rig.Effect
+		effect rig.Answer
 		state  string
-	}{{rig.Effect{}, "succeeded"}, {rig.Effect{Error: "quota exceeded"}, "failed"}} {
-		w.Tools.Do(func(rig.Run) rig.Effect { return c.effect })
+	}{{rig.Answer{}, "succeeded"}, {rig.Answer{Error: "quota exceeded"}, "failed"}} {
+		w.Tools.Do(func(rig.Run) rig.Answer { return c.effect })
 		thread := w.Ask(ana, scale(i))
 		w.Click(ana, w.Card(i+1), "Approve")
 		w.Shows(w.Card(i+1), "*"+c.state+"*", c.effect.Error)

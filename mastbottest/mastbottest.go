@@ -37,13 +37,13 @@ const patience = 30 * time.Second
 
 // Team is the people around a running bot. Its methods wait for what they need, and fail the test if that never comes.
 type Team struct {
-	t       testing.TB
-	slack   *slacksim.Sim
-	config  policy.Config
-	thread  slacksim.Message // the first message that Say sent, under which the rest go
-	stop    func()
-	cards   int // how many cards the method Card has returned
-	answers int // how many answers the method Answer has returned
+	t             testing.TB
+	slack         *slacksim.Sim
+	config        policy.Config
+	thread        slacksim.Message // the first message that Say sent, under which the rest go
+	stop          func()
+	cardsReturned int // how many cards the method Card has returned
+	answers       int // how many answers the method Answer has returned
 }
 
 // Start runs a bot until the test ends. It replaces the Config's Slack, Redis, Volatile and Listen. Logs are

@@ -97,7 +97,7 @@ func (p *Policy) isRead(call approval.Call) bool {
 	if call.Origin.CallerRuns() {
 		return anyMatches(p.callerReads, call)
 	}
-	return p.hinted(call.Tool)
+	return p.hintedReadOnly(call.Tool)
 }
 
 // anyMatches reports whether a call matches one of some entries. An error is no match.
@@ -108,8 +108,10 @@ func anyMatches(matchers []matcher, call approval.Call) bool {
 	})
 }
 
-// hinted reports whether a server whose hints are trusted marks a tool as read-only.
-func (p *Policy) hinted(tool string) bool { return p.config.Hinted != nil && p.config.Hinted(tool) }
+// hintedReadOnly reports whether a server whose hints are trusted marks a tool as read-only.
+func (p *Policy) hintedReadOnly(tool string) bool {
+	return p.config.Hinted != nil && p.config.Hinted(tool)
+}
 
 // Denial says why a deny entry refuses a call, or is "" if none does.
 func (p *Policy) Denial(call approval.Call) string {

@@ -33,7 +33,7 @@ func (p *Policy) CheckToolsSoFar(tools []string, mayCome func(pattern string) bo
 	checkRead := func(path, tool string) {
 		checkExists(path, tool)
 		always, sometimes := coverage(p.readOnly, tool)
-		mayBeRead := always || sometimes || p.hinted(tool) || mayCome(tool)
+		mayBeRead := always || sometimes || p.hintedReadOnly(tool) || mayCome(tool)
 		if !mayBeRead {
 			c.addFault(path, "%q is not read-only; add it to policy.read_only", tool)
 		}
@@ -156,7 +156,7 @@ func (p *Policy) rulesThatMayApply(tool string) (names []string) {
 // tool is hinted: its server marks it as read-only, and that server's hints are trusted.
 func (p *Policy) OnlyReads(tool string) bool {
 	always, _ := coverage(p.readOnly, tool)
-	return always || p.hinted(tool)
+	return always || p.hintedReadOnly(tool)
 }
 
 // ReadsOnlyForCallers reports whether a tool of this name is read-only when a caller runs it itself, but not when it

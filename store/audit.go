@@ -90,7 +90,7 @@ func (s *Store) unpackAudit(entry redis.XMessage) work.AuditEntry {
 	e := work.AuditEntry{Stored: stored}
 	unsealed, err := s.sealer.open(auditKey, stored)
 	if err == nil {
-		e.JSON, err = unpackText(unsealed, &e.Record) // fills in the record, and also returns its JSON text
+		e.JSON, err = unpackKeepingJSON(unsealed, &e.Record) // fills in the record, and also returns its JSON text
 	}
 	if err != nil {
 		e.Record = *unreadableRecord(err)

@@ -102,12 +102,12 @@ func decompress(stored string) ([]byte, error) {
 
 // unpack decodes a stored value, and returns the size of its JSON. Its error wraps work.ErrUnreadable.
 func unpack(stored string, value any) (jsonSize int, _ error) {
-	text, err := unpackText(stored, value)
+	text, err := unpackKeepingJSON(stored, value)
 	return len(text), err
 }
 
-// unpackText is unpack, but returns the JSON itself.
-func unpackText(stored string, value any) ([]byte, error) {
+// unpackKeepingJSON is unpack, but returns the JSON itself.
+func unpackKeepingJSON(stored string, value any) ([]byte, error) {
 	text, err := decompress(stored)
 	if err == nil {
 		err = json.Unmarshal(text, value)

@@ -40,12 +40,12 @@ func (s *Store) OnAudit(observe func(approval.Record)) { s.observe = observe }
 func (s *Store) scriptFor(c *work.Commit) *script {
 	c.Token = cmp.Or(c.Token, work.NewToken())
 	sc := s.newScript(c.Label, c.Token)
-	sc.deadline = c.Before
+	sc.deadline = c.Deadline
 	sc.mustBeDurable = c.WaitForRedisReplicas
 	sc.expectPreconditions(c)
 	// A commit that helps to recover from a suspected loss of commits applies only while that same loss is suspected.
 	if suspicion := c.Recovering; suspicion != nil {
-		sc.expect(guardKey, suspicionField, suspicion.Token)
+		sc.expect(guardKey, suspicionField, suspicion.ID)
 		sc.raiseTo(auditSeqKey, suspicion.LastAudit) // so that the numbers of lost audit records are not used again
 	}
 	if !c.Restored.IsZero() {
@@ -59,7 +59,7 @@ func (s *Store) scriptFor(c *work.Commit) *script {
 	// again then fails on the value that says it has been seen, even if its inbox is full.
 	sc.writeValues(c.Values)
 	sc.writeRequests(c)
-	sc.writeConversation(c, s.detector.current().epoch)
+	sc.writeConversation(c, s.lossDetector.current().epoch)
 	sc.writeOutgoing(c)
 	if c.Release != nil {
 		sc.release(*c.Lease, *c.Release)
@@ -73,11 +73,11 @@ func (sc *script) expectPreconditions(c *work.Commit) {
 	if c.Lease != nil {
 		sc.expectLease(*c.Lease)
 	}
-	// c.Unfrozen lists the scopes, such as "server:db", that must not be frozen.
-	if c.Unfrozen != nil { // even an empty list checks for a freeze of everything
+	// c.RequireUnfrozen lists the scopes, such as "server:db", that must not be frozen.
+	if c.RequireUnfrozen != nil { // even an empty list checks for a freeze of everything
 		sc.expectNoFreeze()
 	}
-	for _, scope := range c.Unfrozen {
+	for _, scope := range c.RequireUnfrozen {
 		sc.expectNotFrozen(scope)
 	}
 	if c.Epoch != nil {
@@ -105,7 +105,7 @@ func (s *Store) afterCommit(c *work.Commit) {
 		return key == freezeKey || key == narrowFreezesKey
 	}
 	if slices.ContainsFunc(c.Values, isFreeze) {
-		s.detector.wakeGuard() // this replica's Guard copies the new freeze now, to put it back after a rewind
+		s.lossDetector.wakeGuard() // this replica's Guard copies the new freeze now, to put it back after a rewind
 	}
 }
 
@@ -114,7 +114,7 @@ var endsPlan = []approval.State{approval.Failed, approval.Unknown, approval.Laps
 
 // writeRequests checks, saves and deletes the requests that c names, and wakes the jobs that follow.
 func (sc *script) writeRequests(c *work.Commit) {
-	for _, r := range c.Unchanged {
+	for _, r := range c.RequireUnchanged {
 		sc.expect(requestKey(r.ID), versionField, r.Version)
 	}
 	for _, r := range c.Requests {
@@ -127,7 +127,7 @@ func (sc *script) writeRequests(c *work.Commit) {
 			sc.wake(work.Deferred, r.ID)
 		}
 	}
-	for _, id := range c.Forgotten {
+	for _, id := range c.DeleteRequests {
 		sc.do("DEL", requestKey(id))
 		sc.cancel(work.Timers, id)
 		sc.deleteThread(outgoing.ForCard(id))
@@ -199,8 +199,8 @@ func (sc *script) saveRequest(r *approval.Request) {
 func (sc *script) writeConversation(c *work.Commit, epoch int64) {
 	if conv := c.Conversation; conv != nil {
 		sc.save(conversationKey(conv.ID), &conv.Version, sc.pack(conv))
-		if c.Take > 0 {
-			sc.do("LTRIM", inboxKey(conv.ID), c.Take, -1) // drops the first c.Take messages
+		if c.TakeFromInbox > 0 {
+			sc.do("LTRIM", inboxKey(conv.ID), c.TakeFromInbox, -1) // drops the first c.Take messages
 		}
 	}
 	for _, m := range c.Messages {

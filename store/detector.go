@@ -38,12 +38,12 @@ type lossDetector struct {
 // lastSeen is a copy of what a lossDetector knows. A rewind is a loss of commits that is certain, as after a
 // restore from a backup.
 type lastSeen struct {
-	joined bool // Guard.Join was called, so commits wait during a suspected loss
-	// entry is the ID of the last confirmed entry in this replica's commit log. That is a Redis stream, which gets an
+	guardJoined bool // Guard.Join was called, so commits wait during a suspected loss
+	// lastLogEntry is the ID of the last confirmed entry in this replica's commit log. That is a Redis stream, which gets an
 	// entry at each beat and at each commit that must be durable.
-	entry   string
-	audit   int64 // the highest number of an audit record
-	freezes storedFreezes
+	lastLogEntry string
+	audit        int64 // the highest number of an audit record
+	freezes      storedFreezes
 	// epoch is when Redis last lost commits or may have, and rewind is when it last certainly did.
 	// Both are Unix times in milliseconds, and 0 for never.
 	epoch, rewind int64
@@ -87,8 +87,8 @@ func (d *lossDetector) wakeGuard() {
 // seen when the command was sent. If a rewind has been noted since, the entry is ignored, as it may be gone again.
 func (d *lossDetector) noteConfirmed(before lastSeen, entry string, audit int64) {
 	d.update(func(seen *lastSeen) {
-		if seen.rewind == before.rewind && laterEntry(entry, seen.entry) {
-			seen.entry = entry
+		if seen.rewind == before.rewind && laterEntry(entry, seen.lastLogEntry) {
+			seen.lastLogEntry = entry
 		}
 		seen.audit = max(seen.audit, audit)
 	})
@@ -114,7 +114,7 @@ func intOrZero(text string) int64 {
 // runs before the connection is used, so no commit gets in first. The trusted process is the first that a Guard saw, or
 // the one on which a Guard last recovered. It is known by its run_id, which Redis makes anew at each start.
 func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
-	if !s.detector.current().joined {
+	if !s.lossDetector.current().guardJoined {
 		return nil
 	}
 	text, err := conn.Info(ctx, "server").Result()
@@ -127,7 +127,7 @@ func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
 	if info["redis_mode"] == "sentinel" || info["server_mode"] == "sentinel" {
 		return nil
 	}
-	s.detector.reconnected.Store(true)
+	s.lossDetector.reconnected.Store(true)
 	trustedRunID, err := conn.HGet(ctx, guardKey, trustedRunField).Result()
 	switch {
 	case errors.Is(err, redis.Nil), redis.HasErrorPrefix(err, "MOVED"):
@@ -139,7 +139,7 @@ func (s *Store) onConnect(ctx context.Context, conn *redis.Conn) error {
 	case trustedRunID == info["run_id"]:
 		return nil
 	}
-	defer s.detector.wakeGuard()
+	defer s.lossDetector.wakeGuard()
 	// Setting this field declares the suspected loss. If one is declared already, it keeps its token.
 	return conn.HSetNX(ctx, guardKey, suspicionField, work.NewToken()).Err()
 }
@@ -152,7 +152,7 @@ type guardRead struct {
 
 // readGuard adds the read to p. The result can be used only after p has been sent without an error.
 func (s *Store) readGuard(ctx context.Context, p redis.Pipeliner) guardRead {
-	return guardRead{p.HMGet(ctx, guardKey, suspicionField, epochField), s.detector.current().joined}
+	return guardRead{p.HMGet(ctx, guardKey, suspicionField, epochField), s.lossDetector.current().guardJoined}
 }
 
 // checkNoSuspicion returns errLossSuspected during a suspected loss, and otherwise nil.
@@ -201,11 +201,11 @@ func (s *Store) readLastRewind(ctx context.Context) (int64, error) {
 	// Both Redis and this replica are asked, since either may not know. A replica that has just started has seen
 	// nothing, and a Redis that was just restored has forgotten.
 	guard := stored.Val()
-	seen := s.detector.current()
+	seen := s.lossDetector.current()
 	if seen.lost || guard[lostField] != "" { // the loss is certain, and the recovery is not over
 		return -1, nil
 	}
-	if seen.joined && guard[suspicionField] != "" { // the suspected loss may yet turn out to be a rewind
+	if seen.guardJoined && guard[suspicionField] != "" { // the suspected loss may yet turn out to be a rewind
 		return 0, errLossSuspected
 	}
 	return max(seen.rewind, intOrZero(guard[rewindField])), nil

@@ -65,7 +65,7 @@ func (g *Guard) Join(ctx context.Context) error {
 		}
 	}
 	g.alwaysDurable = true
-	g.Store.detector.update(func(seen *lastSeen) { seen.joined = true })
+	g.Store.lossDetector.update(func(seen *lastSeen) { seen.guardJoined = true })
 	if err := g.beat(ctx); err != nil {
 		g.Log.WarnContext(ctx, "Redis takes no commits yet", "error", err)
 	}
@@ -83,10 +83,10 @@ func (g *Guard) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-			g.Store.client.HDel(leaving, replicasKey, g.Store.detector.id) // so that no recovery waits for this replica
+			g.Store.client.HDel(leaving, replicasKey, g.Store.lossDetector.id) // so that no recovery waits for this replica
 			cancel()
 			return
-		case <-g.Store.detector.wakeups: // wakeGuard has asked for a beat at once
+		case <-g.Store.lossDetector.wakeups: // wakeGuard has asked for a beat at once
 		case <-time.After(pause):
 		}
 		err := g.beat(ctx)
@@ -102,7 +102,7 @@ func (g *Guard) Run(ctx context.Context) {
 // Each new set of faults is logged once.
 func (g *Guard) recheckDurability(ctx context.Context) (err error) {
 	s := g.Store
-	reconnected := s.detector.reconnected.Swap(false)
+	reconnected := s.lossDetector.reconnected.Swap(false)
 	if !reconnected && time.Since(g.inspected) < inspectEvery {
 		return nil
 	}
@@ -116,7 +116,7 @@ func (g *Guard) recheckDurability(ctx context.Context) (err error) {
 	if faults != nil && !g.Volatile {
 		notDurable = fmt.Errorf("%w: %w", work.ErrUnconfirmed, durabilityError(faults))
 	}
-	s.detector.update(func(seen *lastSeen) { seen.notDurable = notDurable })
+	s.lossDetector.update(func(seen *lastSeen) { seen.notDurable = notDurable })
 	// A Redis replica that commits do not wait for is a fault too, but one that stops no commit.
 	allFaults := strings.Join(append(faults, g.server.extraReplicaFaults(s.redisReplicas)...), "; ")
 	switch {
@@ -177,7 +177,7 @@ func (g *Guard) beat(ctx context.Context) error {
 	if err := g.recheckDurability(ctx); err != nil {
 		return err
 	}
-	detector := g.Store.detector
+	detector := g.Store.lossDetector
 	before := detector.current()
 	reply, err := g.sendBeat(ctx, before)
 	if err != nil && !errors.Is(err, work.ErrUnconfirmed) {
@@ -211,17 +211,17 @@ func (g *Guard) beat(ctx context.Context) error {
 // but what it wrote may not be durable.
 func (g *Guard) sendBeat(ctx context.Context, seen lastSeen) (beatReply, error) {
 	s := g.Store
-	keys := []string{guardKey, commitLogKey(s.detector.id), replicasKey, auditSeqKey, freezeKey, narrowFreezesKey}
+	keys := []string{guardKey, commitLogKey(s.lossDetector.id), replicasKey, auditSeqKey, freezeKey, narrowFreezesKey}
 	// This replica can rule out a loss only if Redis was durable and it has an entry to look for.
-	canRuleOutLoss := g.alwaysDurable && seen.entry != ""
+	canRuleOutLoss := g.alwaysDurable && seen.lastLogEntry != ""
 	freshToken := work.NewToken()    // names the suspected loss, if this beat is the first to suspect one
 	runID := g.server.info["run_id"] // differs for each Redis process
 	var reply *redis.Cmd
 	err := s.withLuaLoaded(ctx, beatScript, func() error {
 		return s.roundTrip(ctx, waitForDisk, func(p redis.Pipeliner) {
 			reply = beatScript.EvalSha(ctx, p, keys,
-				s.detector.id, freshToken, runID, canRuleOutLoss,
-				seen.entry, seen.rewind, seen.audit,
+				s.lossDetector.id, freshToken, runID, canRuleOutLoss,
+				seen.lastLogEntry, seen.rewind, seen.audit,
 				seen.freezes.general, seen.freezes.narrow, seen.freezes.scopes)
 		})
 	})
@@ -236,11 +236,11 @@ func (g *Guard) sendBeat(ctx context.Context, seen lastSeen) (beatReply, error) 
 // before is what this replica had seen when it sent the beat.
 func (g *Guard) noteHealthyBeat(before lastSeen, reply beatReply) {
 	g.alwaysDurable = g.faults == ""
-	g.Store.detector.noteConfirmed(before, reply.entry, reply.lastAudit)
-	g.Store.detector.update(func(seen *lastSeen) {
+	g.Store.lossDetector.noteConfirmed(before, reply.entry, reply.lastAudit)
+	g.Store.lossDetector.update(func(seen *lastSeen) {
 		if reply.rewind != seen.rewind { // the entries from before a rewind may be gone, so start again from this one
 			seen.rewind = reply.rewind
-			seen.entry = reply.entry
+			seen.lastLogEntry = reply.entry
 		}
 		seen.freezes = reply.freezes
 		seen.lost = false
@@ -251,9 +251,9 @@ func (g *Guard) noteHealthyBeat(before lastSeen, reply beatReply) {
 // those that find it done return nil. If Slack shows a loss, commits go on waiting, and the next beat recovers from
 // that loss as a rewind.
 func (g *Guard) resolveSuspicion(ctx context.Context, reply beatReply) error {
-	loss := work.SuspectedLoss{Token: g.suspicion, Rewound: reply.lost != "", LastAudit: reply.reportedAudit}
+	loss := work.SuspectedLoss{ID: g.suspicion, Rewound: reply.lost != "", LastAudit: reply.reportedAudit}
 	// The epoch and the time of the last rewind must grow, even if the server's clock is behind its predecessor's.
-	newEpoch := max(reply.now, reply.epoch+1, g.Store.detector.current().latestEpoch+1)
+	newEpoch := max(reply.now, reply.epoch+1, g.Store.lossDetector.current().latestEpoch+1)
 
 	// This script ends the suspicion, unless that has changed since the beat. It is sent last, after Recover.
 	sc := g.Store.newScript(work.LabelRecovery, work.NewToken())
@@ -288,7 +288,7 @@ func (g *Guard) resolveSuspicion(ctx context.Context, reply beatReply) error {
 	if err != nil && !errors.Is(err, work.ErrStale) {
 		return err
 	}
-	g.Store.detector.wakeGuard()
+	g.Store.lossDetector.wakeGuard()
 	return nil
 }
 
@@ -310,13 +310,13 @@ func (g *Guard) askSlack(ctx context.Context, lastBeat int64) (lost, unanswered 
 // ReportLoss begins the recovery from a rewind that was noticed outside Redis. Nobody knows which audit numbers
 // were lost, so the numbering goes on from the time in milliseconds, which no earlier record can have reached.
 func (s *Store) ReportLoss(ctx context.Context) error {
-	defer s.detector.wakeGuard()
+	defer s.lossDetector.wakeGuard()
 	return s.runScript(ctx, s.lossScript())
 }
 
 // makeLossCertain is [Store.ReportLoss], but does nothing if another replica has dealt with the suspected loss meanwhile.
 func (g *Guard) makeLossCertain(ctx context.Context) error {
-	defer g.Store.detector.wakeGuard()
+	defer g.Store.lossDetector.wakeGuard()
 	sc := g.Store.lossScript()
 	sc.expect(guardKey, suspicionField, g.suspicion)
 	err := g.Store.runScript(ctx, sc)
@@ -334,7 +334,7 @@ func (s *Store) lossScript() *script {
 }
 
 // Replica returns the ID of this replica, which is new each time that a Store is opened.
-func (s *Store) Replica() string { return s.detector.id }
+func (s *Store) Replica() string { return s.lossDetector.id }
 
 // Alive reports whether another replica is running. It waits for that one's next beat, or until that is overdue.
 func (s *Store) Alive(ctx context.Context, replica string) (bool, error) {

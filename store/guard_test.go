@@ -48,7 +48,7 @@ func TestWhatAGuardConcludesOfANewRedis(t *testing.T) {
 			}
 			commits := func(s *store.Store) func() bool {
 				return func() bool {
-					commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
+					commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 					work.Kind[string]{Prefix: "test:", Life: time.Hour}.New(work.NewToken(), "x").Save(commit)
 					return s.Commit(t.Context(), commit) == nil
 				}

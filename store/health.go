@@ -14,7 +14,7 @@ import (
 
 // Ready returns nil if a commit could be made and confirmed now, and otherwise the reason.
 func (s *Store) Ready(ctx context.Context) error {
-	if err := s.detector.current().notDurable; err != nil { // When it was last inspected, Redis was liable to lose commits.
+	if err := s.lossDetector.current().notDurable; err != nil { // When it was last inspected, Redis was liable to lose commits.
 		return err
 	}
 	var guard guardRead // says whether a replica suspects a rewind

@@ -90,8 +90,8 @@ func queueKeys(q work.Queue) []string {
 	return []string{dueKey(q), holdersKey(q), wakeupKey(q), failingKey(q)}
 }
 
-// jobKey is the key of the record that a leased job is about.
-func jobKey(l work.Lease) string {
+// jobRecordKey is the key of the record that a leased job is about.
+func jobRecordKey(l work.Lease) string {
 	switch l.Queue {
 	case work.Conversations:
 		return conversationKey(l.Job)

@@ -74,7 +74,7 @@ func (s *Store) newScript(label work.Label, token string) *script {
 		label:  label,
 		token:  token,
 		sealer: s.sealer,
-		keys:   []string{commitKey(token), guardKey, commitLogKey(s.detector.id)},
+		keys:   []string{commitKey(token), guardKey, commitLogKey(s.lossDetector.id)},
 		queues: map[work.Queue]int{},
 		woken:  map[job]time.Duration{},
 	}
@@ -227,8 +227,8 @@ func (sc *script) release(l work.Lease, next work.Reschedule) {
 	} else if l.Failures > 0 {
 		sc.do("HDEL", failingKey(l.Queue), l.Job)
 	}
-	// jobKey is the record that the job is about. If that no longer has next.SeenVersion, the job is due at once instead.
-	keys := append(queueKeys(l.Queue), jobKey(l))
+	// jobRecordKey is the record that the job is about. If that no longer has next.SeenVersion, the job is due at once instead.
+	keys := append(queueKeys(l.Queue), jobRecordKey(l))
 	sc.step(&sc.writes, "release", keys, l.Job, delayMillis, next.SeenVersion)
 }
 
@@ -292,14 +292,14 @@ const (
 // send makes one try at a script. A commit that only changes a lease, or that recovers from a loss, goes through even
 // during a suspected loss. So does every commit of a Store on which Guard.Join has not been called.
 func (s *Store) send(ctx context.Context, sc *script) error {
-	seen := s.detector.current()
+	seen := s.lossDetector.current()
 	wait := noWait
 	if sc.mustBeDurable {
 		wait = waitForDisk
 	}
 	var lossMode string
 	switch {
-	case !seen.joined, sc.label == work.LabelLease, sc.label == work.LabelRecovery:
+	case !seen.guardJoined, sc.label == work.LabelLease, sc.label == work.LabelRecovery:
 		lossMode = ignoreLoss
 	case sc.mustBeDurable && seen.notDurable != nil: // the Guard has found that this Redis could lose commits
 		return seen.notDurable
@@ -309,7 +309,7 @@ func (s *Store) send(ctx context.Context, sc *script) error {
 		lossMode = refuseOnLoss
 	}
 	recogniseResend := sc.token != noToken
-	lastLogEntry := seen.entry
+	lastLogEntry := seen.lastLogEntry
 	header := []any{string(sc.label), recogniseResend, millis(sc.deadline), lossMode, lastLogEntry}
 	endOfChecks := []any{"checked", 1, 0} // a step that tests the deadline; its key is unused, and it has no arguments
 	args := slices.Concat(header, sc.checks, endOfChecks, sc.writes)
@@ -325,7 +325,7 @@ func (s *Store) send(ctx context.Context, sc *script) error {
 	}
 	text, _ := reply.Text()
 	if text == "upset" { // Redis may have lost commits, so the Guard must look at once
-		s.detector.wakeGuard()
+		s.lossDetector.wakeGuard()
 	}
 	if refusal := refusals[text]; refusal != nil {
 		return refusal
@@ -336,7 +336,7 @@ func (s *Store) send(ctx context.Context, sc *script) error {
 	var logEntry string
 	var lastAudit int64
 	if _, err := fmt.Sscanf(text, "saved %s %d", &logEntry, &lastAudit); err == nil {
-		s.detector.noteConfirmed(seen, logEntry, lastAudit)
+		s.lossDetector.noteConfirmed(seen, logEntry, lastAudit)
 	}
 	return nil
 }

@@ -59,7 +59,7 @@ type Store struct {
 	redisReplicas int           // Options.Replicas: how many Redis replicas must hold a commit
 	lease         time.Duration // Options.Lease
 	sealer        sealer        // encrypts stored values, if there is a Key
-	detector      *lossDetector // notices when Redis loses commits
+	lossDetector  *lossDetector // notices when Redis loses commits
 
 	history *historyCache                    // the decoded events of recent sessions
 	hints   *lru.Cache[string, prefetchHint] // which records to fetch along with each conversation, by its ID
@@ -92,7 +92,7 @@ func dial(ctx context.Context, o Options) (*Store, error) {
 		lease:         cmp.Or(o.Lease, 15*time.Second),
 		history:       newHistoryCache(),
 		observe:       func(approval.Record) {},
-		detector:      newLossDetector(),
+		lossDetector:  newLossDetector(),
 	}
 	s.hints, _ = lru.New[string, prefetchHint](hintsKept) // it fails only for a size below 1
 	switch {

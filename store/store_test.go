@@ -157,7 +157,7 @@ func TestACommitAppliesWholeOrNotAtAllAndOnce(t *testing.T) {
 
 		stale, late, leased := commit(request("r", time.Now())), commit(first.Requests[0]), commit(first.Requests[0])
 		stale.Requests = append([]*approval.Request{request("other", time.Now())}, stale.Requests...)
-		late.Before, leased.Lease = time.Now().Add(-time.Second), &work.Lease{Queue: work.Conversations, Job: "c", Token: "lost"}
+		late.Deadline, leased.Lease = time.Now().Add(-time.Second), &work.Lease{Queue: work.Conversations, Job: "c", Token: "lost"}
 		for c, want := range map[*work.Commit]error{stale: work.ErrStale, late: work.ErrLate, leased: work.ErrStale} {
 			if err := s.Commit(ctx, c); !errors.Is(err, want) {
 				t.Errorf("got %v, want %v", err, want)

@@ -206,8 +206,8 @@ func (c *checkup) checkSlack(ctx context.Context, credentials slackui.Credential
 	}
 	for _, approver := range rules.Approvers() {
 		member, err := client.Member(ctx, approver.SlackID)
-		if member.Barred != "" { // it says why, such as "a guest"
-			err = fmt.Errorf("%s is %s, and can neither ask nor approve; correct the ID or remove them", approver.SlackID, member.Barred)
+		if member.WhyBarred != "" { // it says why, such as "a guest"
+			err = fmt.Errorf("%s is %s, and can neither ask nor approve; correct the ID or remove them", approver.SlackID, member.WhyBarred)
 		}
 		c.report("approver "+approver.Name, approver.SlackID+" is a full member", err)
 	}

@@ -161,13 +161,13 @@ func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 	}
 	// Origins says where the value of each variable that the draft needs is found. Variables holds the values of those
 	// that the .mcp.json spells out.
-	if len(d.Origins) > 0 {
+	if len(d.VariableSources) > 0 {
 		cmd.Printf("No secret was copied from %s, so %s needs these variables:\n", o.from, path)
 	}
-	for _, variable := range slices.Sorted(maps.Keys(d.Origins)) {
-		cmd.Printf("  %s, from %s\n", variable, plaintext.SpellInvisible(d.Origins[variable]))
+	for _, variable := range slices.Sorted(maps.Keys(d.VariableSources)) {
+		cmd.Printf("  %s, from %s\n", variable, plaintext.SpellInvisible(d.VariableSources[variable]))
 	}
-	if len(d.Variables) > 0 {
+	if len(d.SecretValues) > 0 {
 		cmd.Printf("This exports those that are written out there: eval \"$(mastbot init --export%s)\"\n", flagFor(cmd, "from"))
 		cmd.Printf("Keep their values somewhere safe before you change %s, which may hold your only copy.\n", o.from)
 	}
@@ -197,13 +197,13 @@ func (o *initOptions) printExports(cmd *cobra.Command) error {
 	if err := o.draft.ReadServers(o.from); err != nil {
 		return err
 	}
-	if len(o.draft.Variables) == 0 {
+	if len(o.draft.SecretValues) == 0 {
 		cmd.PrintErrf("mastbot: %s spells out no secret, so there is nothing to export\n", o.from)
 	}
-	for _, variable := range slices.Sorted(maps.Keys(o.draft.Variables)) {
-		value, err := syntax.Quote(o.draft.Variables[variable], syntax.LangBash)
+	for _, variable := range slices.Sorted(maps.Keys(o.draft.SecretValues)) {
+		value, err := syntax.Quote(o.draft.SecretValues[variable], syntax.LangBash)
 		if err != nil {
-			return fmt.Errorf("%s cannot be put in a variable: %w", o.draft.Origins[variable], err)
+			return fmt.Errorf("%s cannot be put in a variable: %w", o.draft.VariableSources[variable], err)
 		}
 		cmd.Printf("export %s=%s\n", variable, value)
 	}

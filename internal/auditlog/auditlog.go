@@ -60,15 +60,15 @@ type Trailer struct {
 	Count    int64     `json:"count"` // of the records in the export
 	Exported time.Time `json:"exported"`
 	Filter   Filter    `json:"filter"` // which records were asked for
-	Findings
-	// Signed is the Ed25519 signature, and Signature the HMAC.
-	Signed    string `json:"signed,omitempty"`
-	Signature string `json:"signature,omitempty"`
+	LogCondition
+	// Ed25519 is the Ed25519 signature, and Signature the HMAC.
+	Ed25519 string `json:"signed,omitempty"`
+	HMAC    string `json:"signature,omitempty"`
 }
 
-// Findings is what a reading of the log found out about it. The chain here is the log's own. A running bot adds each
+// LogCondition is what a reading of the log found out about it. The chain here is the log's own. A running bot adds each
 // record's hash to it within seconds, and only from then on would a change to the record show.
-type Findings struct {
+type LogCondition struct {
 	// First is the number of the oldest record that the store had after Filter.After, where the reading began.
 	// Any between those two had been trimmed from the start of the log.
 	First int64 `json:"first,omitempty"`
@@ -97,7 +97,7 @@ type Findings struct {
 }
 
 // Fault says how the log has been tampered with, or is nil. Unreadable records are not counted.
-func (f Findings) Fault() error {
+func (f LogCondition) Fault() error {
 	switch {
 	case f.Missing != nil && f.Altered != nil:
 		return fmt.Errorf("the log had been changed in Redis: it does not match its chain at %s, and it lacks %s", f.Altered, f.Missing)
@@ -113,7 +113,7 @@ func (f Findings) Fault() error {
 
 // Gaps says, a sentence at a time, what the log lacks for reasons that need not be tampering. after is the number of
 // the record that reading began after, or 0 for the whole log.
-func (f Findings) Gaps(after int64) (sentences []string) {
+func (f LogCondition) Gaps(after int64) (sentences []string) {
 	// If a rewind explains the gap before First, the warning about the rewind is enough.
 	beginsWithRewind := f.Rewound != nil && f.Rewound[0].last() < f.First
 	if f.First > after+1 && !beginsWithRewind {

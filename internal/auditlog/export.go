@@ -87,8 +87,8 @@ func (e *exporter) follows(ctx context.Context, seq int64) string {
 }
 
 // writeTrailer writes the last line, signed with whichever keys there are, and flushes the export.
-func (e *exporter) writeTrailer(findings Findings) error {
-	trailer := Trailer{Format: Format, Count: e.count, Exported: time.Now().UTC(), Filter: e.filter, Findings: findings}
+func (e *exporter) writeTrailer(findings LogCondition) error {
+	trailer := Trailer{Format: Format, Count: e.count, Exported: time.Now().UTC(), Filter: e.filter, LogCondition: findings}
 	body := strings.TrimSuffix(plaintext.SpellInvisibleInJSON(jsonval.Compact(trailer)), "}")
 	if signed := e.keys.Signer.sign(exportMessage(e.chain, []byte(body))); signed != "" {
 		body += ed25519Member + signed + `"`

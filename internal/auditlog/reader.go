@@ -15,7 +15,7 @@ import (
 
 // This file reads the audit log from the store, and looks for signs of tampering as it goes. It compares each record
 // with the log's hash chain, which is stored in parts (work.ChainPart) that each cover a run of records. What it finds goes
-// in a Findings, as lists of record numbers. Exports and reports both read the log this way.
+// in a LogCondition, as lists of record numbers. Exports and reports both read the log this way.
 
 const (
 	// lateAfter is how soon a record must be added to the chain after it is written. A later one could have been changed
@@ -30,7 +30,7 @@ const (
 
 // reader reads the log in order, and compares it with its chain.
 type reader struct {
-	Findings
+	LogCondition
 	log Log
 	key string // the public key that the log is now signed under, or "" if the store is not sealed
 	// after is the number that reading began after.
@@ -67,14 +67,14 @@ type fingerprint struct {
 }
 
 // Read calls visit with each record whose number is above after, and returns what it found out about the log.
-func Read(ctx context.Context, log Log, signer Signer, after int64, visit func(approval.Record) error) (Findings, error) {
+func Read(ctx context.Context, log Log, signer Signer, after int64, visit func(approval.Record) error) (LogCondition, error) {
 	r := &reader{log: log, key: signer.PublicKey(), after: after}
 	return r.readAll(ctx, func(e work.AuditEntry, _ string) error { return visit(e.Record) })
 }
 
 // readAll visits the records up to the log's end, each with its line, which is the JSON text that the chain hashes.
-// It returns Findings even with an error.
-func (r *reader) readAll(ctx context.Context, visit func(e work.AuditEntry, line string) error) (Findings, error) {
+// It returns LogCondition even with an error.
+func (r *reader) readAll(ctx context.Context, visit func(e work.AuditEntry, line string) error) (LogCondition, error) {
 	last, err := r.lastRecord(ctx)
 	if err == nil {
 		err = r.catchUp(ctx, visit)
@@ -232,8 +232,8 @@ func (r *reader) noteLate(record unchecked, added time.Time) {
 	}
 }
 
-// finish returns the Findings. The reader must not be used afterwards.
-func (r *reader) finish() Findings {
+// finish returns the LogCondition. The reader must not be used afterwards.
+func (r *reader) finish() LogCondition {
 	r.giveUpOn(len(r.waiting))
 	// Sorting puts each copy of a record straight after its original.
 	slices.SortFunc(r.fingerprints, func(a, b fingerprint) int {
@@ -244,5 +244,5 @@ func (r *reader) finish() Findings {
 			r.Altered.add(repeat.seq, repeat.seq)
 		}
 	}
-	return r.Findings
+	return r.LogCondition
 }

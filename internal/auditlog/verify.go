@@ -94,14 +94,14 @@ func (v *verifier) readLine(line []byte, number int) error {
 	// ,"signed":"ED25519","chain":"HASH","signature":"HMAC"}.
 	// body is the line up to its "chain" member. It is empty if the line has none.
 	body := line[:max(bytes.LastIndex(line, []byte(chainMember)), 0)]
-	if v.Signed != "" { // this line is the Trailer, and has an Ed25519 signature
-		unsigned := bytes.TrimSuffix(body, []byte(ed25519Member+v.Signed+`"`))
+	if v.Ed25519 != "" { // this line is the Trailer, and has an Ed25519 signature
+		unsigned := bytes.TrimSuffix(body, []byte(ed25519Member+v.Ed25519+`"`))
 		v.signedMessage = exportMessage(v.chain, unsigned)
 	}
 	v.chain = link(v.chain, body)
 	wantEnd := chainMember + v.chain
-	if v.Signature != "" { // this line is the Trailer, and has an HMAC
-		wantEnd += hmacMember + v.Signature
+	if v.HMAC != "" { // this line is the Trailer, and has an HMAC
+		wantEnd += hmacMember + v.HMAC
 	}
 	if string(line[len(body):]) != wantEnd+`"}` {
 		return fmt.Errorf("the chain breaks at line %d: it was altered or moved, or a line before it was removed", number)
@@ -174,15 +174,15 @@ func (v *verifier) checkEnd() error {
 func (v *verifier) checkSignatures() error {
 	secret, public := v.trusted.HMAC, v.trusted.PublicKey
 	switch {
-	case secret != "" && v.Signature == "":
+	case secret != "" && v.HMAC == "":
 		return errors.New("the export is not signed: it was made without MASTBOT_AUDIT_KEY, or its signature was removed")
-	case secret != "" && !hmac.Equal([]byte(v.Signature), []byte(hmacOf(secret, v.chain))):
+	case secret != "" && !hmac.Equal([]byte(v.HMAC), []byte(hmacOf(secret, v.chain))):
 		return errors.New("the signature is wrong: the export was rewritten, or was signed with another MASTBOT_AUDIT_KEY")
 	case public == nil:
 		return nil
-	case v.Signed == "":
+	case v.Ed25519 == "":
 		return errors.New("the export has no signature for a public key: it was made without MASTBOT_KEY or by an earlier release, or its signature was removed")
-	case !public.verifies(v.signedMessage, v.Signed):
+	case !public.verifies(v.signedMessage, v.Ed25519):
 		return errors.New("the signature is wrong: the export was rewritten, or was made with another MASTBOT_KEY")
 	case v.Unreadable != nil:
 		return fmt.Errorf("%s was forged, altered or damaged in Redis", v.Unreadable)

@@ -233,7 +233,7 @@ func (c *cluster) agent(server *mcp.Server) (agent.Agent, error) {
 	}
 	return llmagent.New(llmagent.Config{
 		Name:  "oncall",
-		Model: scripted.Model(script),
+		Model: scripted.Model(nextScriptedAnswer),
 		Tools: []tool.Tool{get, scale, setImage, backup, runCommand},
 	})
 }

@@ -189,10 +189,10 @@ func (p *page) populate(settings policy.Config) error {
 		p.sim.SetChannel(slacksim.Channel{ID: id, Name: name})
 	}
 	p.sim.SetChannel(slacksim.Channel{ID: incidents, Name: "incidents"})
-	p.home = rules.Channel() // the channel that the page shows first
+	p.firstChannel = rules.Channel() // the channel that the page shows first
 	// With the user's own model, nothing happens until the visitor asks their agent.
 	if p.model != "" {
-		p.home = incidents
+		p.firstChannel = incidents
 	}
 	return nil
 }
@@ -214,6 +214,6 @@ func (p *page) begin(ctx context.Context) error {
 		return err
 	}
 	return p.sim.Wait(ctx, func() bool {
-		return len(p.sim.Messages(func(m slacksim.Message) bool { return m.Channel == p.home })) > 0
+		return len(p.sim.Messages(func(m slacksim.Message) bool { return m.Channel == p.firstChannel })) > 0
 	})
 }

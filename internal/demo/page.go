@@ -26,11 +26,11 @@ var runID = rand.Text()
 // page is the server side of the demo's web page, which looks like Slack. The browser polls /state for what to draw, and
 // posts to /act what the visitor does. Both go to sim, the stand-in for Slack that the bot is connected to.
 type page struct {
-	sim     *slacksim.Sim
-	cluster *cluster // the pretend production of the built-in incident; nil with the user's own configuration
-	model   string   // the name of the user's own model, or ""
-	people  []persona
-	home    string // the channel to show first
+	sim          *slacksim.Sim
+	cluster      *cluster // the pretend production of the built-in incident; nil with the user's own configuration
+	model        string   // the name of the user's own model, or ""
+	people       []persona
+	firstChannel string // the channel to show first
 	// scenes starts each pretend caller, by the name on its button. They are played only in the built-in incident.
 	scenes map[string]func() error
 }
@@ -76,7 +76,7 @@ func (p *page) state(w http.ResponseWriter, r *http.Request) {
 		Model   string       `json:"model"`
 		Run     string       `json:"run"`
 		Cluster []deployment `json:"cluster"`
-	}{Snapshot: p.sim.Snapshot(user), User: user, People: p.people, Home: p.home, Model: p.model, Run: runID}
+	}{Snapshot: p.sim.Snapshot(user), User: user, People: p.people, Home: p.firstChannel, Model: p.model, Run: runID}
 	state.Channels = append(state.Channels, slacksim.Channel{ID: slacksim.DM(user), Name: "mastbot"})
 	if p.cluster != nil {
 		state.Cluster = p.cluster.state()

@@ -60,8 +60,8 @@ func progressOf(req *model.LLMRequest) (p progress) {
 	return p
 }
 
-// script returns the model's next answer. It keeps no state: the latest result in req tells which step is next.
-func script(req *model.LLMRequest) []*genai.Part {
+// nextScriptedAnswer returns the model's next answer. It keeps no state: the latest result in req tells which step is next.
+func nextScriptedAnswer(req *model.LLMRequest) []*genai.Part {
 	p := progressOf(req)
 	last := p.last
 	order := scaleOrder.FindStringSubmatch(p.asked)

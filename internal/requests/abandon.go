@@ -23,7 +23,7 @@ func Abandon(ctx context.Context, store Store) ([]string, error) {
 		return nil, err
 	}
 	rewind := work.Commit{
-		Label:                work.LabelOperator,
+		Label:                work.LabelAdmin,
 		WaitForRedisReplicas: true,
 		Restored:             now, // makes the store count this as a rewind
 		Audit:                rewindAudit("An operator said that Redis was restored from a backup."),
@@ -31,7 +31,7 @@ func Abandon(ctx context.Context, store Store) ([]string, error) {
 	if err := store.Commit(ctx, &rewind); err != nil {
 		return nil, err
 	}
-	return changeEachOpen(ctx, store, work.Commit{Label: work.LabelOperator}, func(c Change, r *approval.Request) {
+	return changeEachOpen(ctx, store, work.Commit{Label: work.LabelAdmin}, func(c Change, r *approval.Request) {
 		c.abandon(r, "An operator ended it after Redis was restored from a backup.")
 	})
 }
@@ -89,13 +89,13 @@ func (s *Service) NoteReadBack(ctx context.Context, card string) error {
 }
 
 // recordedRewinds holds a flag for each rewind that is in the audit log, by the random ID (Token) of its suspected loss.
-var recordedRewinds = work.Kind[work.Flag]{Prefix: "rewound:", Life: work.KeyLife}
+var recordedRewinds = work.Kind[work.Flag]{Prefix: "rewound:", Life: work.IdempotencyKeyLife}
 
 // recordRewind writes a rewind's audit record, unless that is done already. It must come before
 // any other record of the recovery, so that it stands right after the gap that the lost records left in the log's numbers.
 // commit.Recovering must be set.
 func (s *Service) recordRewind(ctx context.Context, commit work.Commit) error {
-	recorded, err := recordedRewinds.Read(ctx, s.cfg.Store, commit.Recovering.Token)
+	recorded, err := recordedRewinds.Read(ctx, s.cfg.Store, commit.Recovering.ID)
 	if err != nil || recorded.Exists() {
 		return err
 	}

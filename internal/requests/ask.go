@@ -59,8 +59,8 @@ type Question struct {
 
 // Proof is what a caller authenticated with: a token, or else a JWT.
 type Proof struct {
-	// Token is the token's digest.
-	Token string
+	// TokenDigest is the token's digest.
+	TokenDigest string
 	// Claims are all those of the JWT.
 	Claims approval.Args
 }
@@ -121,7 +121,7 @@ func (q Question) answerFor(step int, j calls.Judgement) Answer {
 type keyedRequest struct{ Request, Digest string }
 
 // callerKeys holds each idempotency key's request, by the digest of the caller and the key.
-var callerKeys = work.Kind[keyedRequest]{Prefix: "key:", Life: work.KeyLife}
+var callerKeys = work.Kind[keyedRequest]{Prefix: "key:", Life: work.IdempotencyKeyLife}
 
 // Ask judges a caller's calls, and opens a request for each if they need one. A read is only logged. A denial or a
 // dry run is audited, and makes no request. Invalid arguments and denials are reported in the Answer, not as

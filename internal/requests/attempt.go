@@ -73,10 +73,10 @@ func (a *Attempt) Claim(ctx context.Context, call approval.Call, on Conditions) 
 		Label:                work.LabelClaim,
 		Token:                work.NewToken(), // becomes the request's version, and is chosen here so that the claim can keep it
 		Lease:                on.Lease,
-		Before:               r.Deadline, // the commit is refused from then on
+		Deadline:             r.Deadline, // the commit is refused from then on
 		WaitForRedisReplicas: true,
 		SkipWake:             true, // if a conversation waits for the call, its worker is this runner, and needs no waking
-		Unfrozen:             a.scopes,
+		RequireUnfrozen:      a.scopes,
 	}
 	if on.AbsentKey != "" {
 		commit.RequireAbsent = []string{on.AbsentKey}

@@ -216,7 +216,7 @@ func (s *Service) claimAgain(ctx context.Context, r *approval.Request, nonce str
 	}
 	// This commit changes nothing. It waits until the Redis replicas hold the claim, and it fails if the request has
 	// changed since it was read, or is frozen.
-	confirm := &work.Commit{Label: work.LabelClaim, WaitForRedisReplicas: true, Unfrozen: s.freezeScopes(r), Unchanged: approval.Plan{r}}
+	confirm := &work.Commit{Label: work.LabelClaim, WaitForRedisReplicas: true, RequireUnfrozen: s.freezeScopes(r), RequireUnchanged: approval.Plan{r}}
 	err := s.cfg.Store.Commit(ctx, confirm)
 	switch {
 	case errors.Is(err, work.ErrFrozen):

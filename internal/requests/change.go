@@ -46,7 +46,7 @@ func (c Change) save(r *approval.Request) {
 func (c Change) requireUnchanged(plan approval.Plan) {
 	for _, r := range plan {
 		if !r.State.Ended() && !slices.Contains(c.commit.Requests, r) {
-			c.commit.Unchanged = append(c.commit.Unchanged, r)
+			c.commit.RequireUnchanged = append(c.commit.RequireUnchanged, r)
 		}
 	}
 }
@@ -163,4 +163,6 @@ func (c Change) Lapse(plan approval.Plan, reason string) {
 }
 
 // Forget deletes requests that have ended. Their audit records stay.
-func (c Change) Forget(ids ...string) { c.commit.Forgotten = append(c.commit.Forgotten, ids...) }
+func (c Change) Forget(ids ...string) {
+	c.commit.DeleteRequests = append(c.commit.DeleteRequests, ids...)
+}

@@ -70,7 +70,7 @@ func (s *Service) runClick(ctx context.Context, click Click, decide func(*clickT
 		tx.change.via = click.Via
 		var outcome error // of finding the person, and then of decide
 		tx.clicker, outcome = s.findPerson(ctx, click.lookup, click.Person)
-		tx.change.unchecked = tx.clicker.Unchecked // the audit records say if Slack could not be asked about them
+		tx.change.unchecked = tx.clicker.SlackNotAsked // the audit records say if Slack could not be asked about them
 		if outcome == nil {
 			outcome = decide(tx)
 		}
@@ -102,7 +102,7 @@ func (s *Service) runClick(ctx context.Context, click Click, decide func(*clickT
 				continue
 			case errors.Is(err, work.ErrFrozen):
 				// Go round once more with a decide that only refuses, so that this is audited like any refusal.
-				decide = s.refuseAsFrozen(ctx, commit.Unfrozen)
+				decide = s.refuseAsFrozen(ctx, commit.RequireUnfrozen)
 				continue
 			case err != nil:
 				return nil, err
@@ -123,7 +123,7 @@ func (tx *clickTx) card() *approval.Card { return tx.plan.Card(tx.request.Card()
 func (tx *clickTx) version() int { return tx.plan.Version(tx.request.Card()) }
 
 // recordedRefusals holds a flag for each refused click that is in the audit log.
-var recordedRefusals = work.Kind[work.Flag]{Prefix: "refused:", Life: work.KeyLife}
+var recordedRefusals = work.Kind[work.Flag]{Prefix: "refused:", Life: work.IdempotencyKeyLife}
 
 // auditRefusal records each kind of refusal once per person and version, so that clicking cannot flood the log.
 func (s *Service) auditRefusal(ctx context.Context, tx *clickTx, refusal *people.Refusal) {
@@ -171,7 +171,7 @@ func (s *Service) admitVoter(ctx context.Context, tx *clickTx) (err error) {
 	case tx.click.Digest != "" && tx.click.Digest != tx.card().Digest():
 		return &people.Refusal{Ground: people.Revised}
 	}
-	tx.change.commit.Before = lead.Deadline // from then on, the commit fails with work.ErrLate
+	tx.change.commit.Deadline = lead.Deadline // from then on, the commit fails with work.ErrLate
 	return nil
 }
 

@@ -195,7 +195,7 @@ func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval
 		return call, &people.Refusal{Ground: people.EditDenied, Detail: d.Mask.WithSecretsOf(d.Args).Text(err.Error())}
 	}
 	if tx.cardIsShared() && !sameTerms(terms, tx.eligibility.terms) {
-		return call, &people.Refusal{Ground: people.EditElsewhere}
+		return call, &people.Refusal{Ground: people.EditLeavesSharedCard}
 	}
 	tx.eligibility, err = s.eligibilityFor(ctx, tx.click.lookup, tx.request, terms)
 	if err != nil {
@@ -208,7 +208,7 @@ func (s *Service) admitEdit(ctx context.Context, tx *clickTx, d draft) (approval
 	var refusal *people.Refusal
 	tx.roles, refusal = tx.eligibility.roles(tx.clicker)
 	if refusal != nil {
-		return call, tx.clicker.Refuse(people.EditBeyond)
+		return call, tx.clicker.Refuse(people.EditNeedsOtherApprover)
 	}
 	return call, nil
 }

@@ -70,7 +70,7 @@ func Freeze(ctx context.Context, store Store, o Order) (Covered, error) {
 	// misses lapses when it is claimed.
 	lapseCtx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	template := work.Commit{Label: work.LabelOperator} // each request is changed in its own copy of this
+	template := work.Commit{Label: work.LabelAdmin} // each request is changed in its own copy of this
 	_, _ = changeEachOpen(lapseCtx, store, template, func(c Change, r *approval.Request) {
 		if r.State == approval.Approved && (scope == "" || slices.Contains(scopesOf(r.Call, r.Terms.Rule), scope)) {
 			c.lapse(r, frozenBeforeStart)
@@ -127,7 +127,7 @@ func (o Order) commit(ctx context.Context, store Store, scope, sentence, reason 
 	}
 	for {
 		commit := &work.Commit{
-			Label:                work.LabelOperator,
+			Label:                work.LabelAdmin,
 			WaitForRedisReplicas: true,
 			Audit:                []work.Audit{{Record: record, Threads: []outgoing.Thread{outgoing.Announcements}}},
 		}

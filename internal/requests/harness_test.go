@@ -48,7 +48,7 @@ func (dir *directory) Member(_ context.Context, id string) (people.Member, error
 		return people.Member{}, errSlackDown
 	}
 	if id == "guest" {
-		return people.Member{IDs: []string{id}, Barred: "a guest"}, nil
+		return people.Member{IDs: []string{id}, WhyBarred: "a guest"}, nil
 	}
 	return people.Member{IDs: []string{id}}, nil
 }

@@ -85,7 +85,7 @@ func (h *Hold) probe(ctx context.Context, other storedHold) (err error) {
 // Resume attaches the hold to a request or a plan that was made earlier, and stores that. It does nothing if the request
 // is another caller's, or if its outcome has been handed over.
 func (h *Hold) Resume(ctx context.Context, request string) error {
-	return h.commitToOwed(ctx, request, func(owed []*entry, _ *work.Commit) error {
+	return h.commitToOwed(ctx, request, func(owed []*recentEntry, _ *work.Commit) error {
 		for _, e := range owed {
 			e.HeldBy = h.attach(request, time.Now())
 		}
@@ -121,7 +121,7 @@ func (h *Hold) End(ctx context.Context, collected approval.Plan) error {
 
 // storeEnd stores that this hold no longer waits for a request, and whether the caller is still owed the outcome.
 func (h *Hold) storeEnd(ctx context.Context, request string, collected approval.Plan) error {
-	return h.commitToOwed(ctx, request, func(owed []*entry, commit *work.Commit) error {
+	return h.commitToOwed(ctx, request, func(owed []*recentEntry, commit *work.Commit) error {
 		for _, e := range owed {
 			if e.HeldBy.ID == h.token { // another connection may have taken over
 				e.HeldBy = storedHold{}
@@ -151,7 +151,7 @@ func (h *Hold) storeEnd(ctx context.Context, request string, collected approval.
 // commitToOwed edits the caller's list of recent requests, and commits it. edit is given the entries of one request, or
 // of the plan that it begins, whose outcome the caller is still owed. If there are none, nothing is done. If the list
 // changes meanwhile, it is read again and edit is called again.
-func (h *Hold) commitToOwed(ctx context.Context, request string, edit func([]*entry, *work.Commit) error) error {
+func (h *Hold) commitToOwed(ctx context.Context, request string, edit func([]*recentEntry, *work.Commit) error) error {
 	s := h.service
 	defer s.lockCaller(h.caller)()
 	for {
@@ -159,7 +159,7 @@ func (h *Hold) commitToOwed(ctx context.Context, request string, edit func([]*en
 		if err != nil {
 			return err
 		}
-		owed := slices.DeleteFunc(slices.Clone(recent.Entries), func(e *entry) bool { return e.firstStepID() != request || !e.Owed })
+		owed := slices.DeleteFunc(slices.Clone(recent.Entries), func(e *recentEntry) bool { return e.firstStepID() != request || !e.Owed })
 		if len(owed) == 0 {
 			return nil
 		}

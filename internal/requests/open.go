@@ -144,7 +144,7 @@ func (s *Service) newRequest(o Opening, proposed NewCall, salt string, secrets m
 			RunsAsAsker:    s.cfg.Reader.RunsAsPerson(call.Server),
 			Doubted:        o.Doubted,
 		},
-		TokenDigest:  o.Proof.Token,
+		TokenDigest:  o.Proof.TokenDigest,
 		JWTClaims:    o.Proof.Claims,
 		Direct:       o.Direct,
 		CallID:       proposed.CallID,

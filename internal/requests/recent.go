@@ -33,7 +33,7 @@ const (
 // repeats.
 type recentRequests struct {
 	// Entries are its open requests and some that have ended, oldest first.
-	Entries []*entry `json:"entries"`
+	Entries []*recentEntry `json:"entries"`
 	// Blocked are the calls that it may not ask for again just yet: those that were rejected, were edited into
 	// another, or ended unknown.
 	Blocked calls.Blocked `json:"blocked,omitempty"`
@@ -43,10 +43,10 @@ type recentRequests struct {
 }
 
 // recentByCaller holds each caller's recent requests, by the caller's name.
-var recentByCaller = work.Kind[recentRequests]{Prefix: "caller:", Life: work.KeyLife}
+var recentByCaller = work.Kind[recentRequests]{Prefix: "caller:", Life: work.IdempotencyKeyLife}
 
-// entry is one request in a caller's history. Its state may lag behind the request's until refreshRecent is called.
-type entry struct {
+// recentEntry is one request in a caller's history. Its state may lag behind the request's until refreshRecent is called.
+type recentEntry struct {
 	approval.Sibling        // the request's ID, title and state
 	Tool             string `json:"tool"`
 	Server           string `json:"server,omitempty"`
@@ -69,7 +69,7 @@ type entry struct {
 }
 
 // firstStepID is the ID of the first request of the entry's plan, which is its own for a lone call.
-func (e *entry) firstStepID() string { return cmp.Or(e.FirstStepID, e.ID) }
+func (e *recentEntry) firstStepID() string { return cmp.Or(e.FirstStepID, e.ID) }
 
 // add appends an entry for each request that a question has made, and adds the list to commit.
 func (recent *recentRequests) add(commit *work.Commit, q Question, plan approval.Plan, now time.Time) {
@@ -79,7 +79,7 @@ func (recent *recentRequests) add(commit *work.Commit, q Question, plan approval
 		planID, planDigest = plan[0].ID, q.digest()
 	}
 	for _, r := range plan {
-		e := &entry{
+		e := &recentEntry{
 			Sibling:     approval.Sibling{ID: r.ID, Title: shortTitle(r), State: approval.Pending},
 			Tool:        r.Call.Tool,
 			Server:      r.Call.Server,
@@ -138,7 +138,7 @@ func (s *Service) refreshRecent(ctx context.Context, recent *recentRequests) (ti
 	if err != nil {
 		return now, err
 	}
-	var changed []*entry // only these are read, since a request may be large
+	var changed []*recentEntry // only these are read, since a request may be large
 	for i, e := range open {
 		if e.Version == "" || e.Version != versions[i] {
 			changed = append(changed, e)
@@ -158,7 +158,7 @@ func (s *Service) refreshRecent(ctx context.Context, recent *recentRequests) (ti
 	return now, err
 }
 
-func idsOf(entries []*entry) (ids []string) {
+func idsOf(entries []*recentEntry) (ids []string) {
 	for _, e := range entries {
 		ids = append(ids, e.ID)
 	}
@@ -181,7 +181,7 @@ func (s *Service) refreshEach(ctx context.Context, recent *recentRequests) (time
 
 // update copies a request's state into its entry. If the request has ended in a way that bars a repeat, such as a
 // rejection, its call is blocked.
-func (recent *recentRequests) update(e *entry, r *approval.Request) {
+func (recent *recentRequests) update(e *recentEntry, r *approval.Request) {
 	e.State = r.State
 	e.Ended = r.Ended
 	e.Version = r.Version
@@ -198,15 +198,17 @@ func (recent *recentRequests) update(e *entry, r *approval.Request) {
 }
 
 // open lists the entries that have not ended.
-func (recent *recentRequests) open() []*entry {
-	return slices.DeleteFunc(slices.Clone(recent.Entries), func(e *entry) bool { return e.State.Ended() })
+func (recent *recentRequests) open() []*recentEntry {
+	return slices.DeleteFunc(slices.Clone(recent.Entries), func(e *recentEntry) bool { return e.State.Ended() })
 }
 
 // inDoubt reports whether the call may have run without its caller knowing so.
-func (e *entry) inDoubt() bool { return e.State == approval.Unknown || (e.Owed && e.State.Started()) }
+func (e *recentEntry) inDoubt() bool {
+	return e.State == approval.Unknown || (e.Owed && e.State.Started())
+}
 
 // justRejected reports whether the request was rejected so lately that its call is still blocked.
-func (e *entry) justRejected(now time.Time) bool {
+func (e *recentEntry) justRejected(now time.Time) bool {
 	return e.State == approval.Rejected && now.Sub(e.Ended) < calls.BlockFor
 }
 
@@ -219,7 +221,7 @@ func (recent *recentRequests) prune(now time.Time) {
 	}
 	latest := recent.Entries[len(recent.Entries)-1]
 	excess := len(recent.Entries) - recentSize // how many must still go, oldest first, for the list to fit
-	recent.Entries = slices.DeleteFunc(recent.Entries, func(e *entry) bool {
+	recent.Entries = slices.DeleteFunc(recent.Entries, func(e *recentEntry) bool {
 		if e == latest || !e.State.Ended() || e.justRejected(now) {
 			return false
 		}
@@ -256,7 +258,7 @@ func (s *Service) HasOpen(ctx context.Context, caller, server string) bool {
 	if err == nil {
 		_, err = s.refreshRecent(ctx, recent)
 	}
-	return err != nil || slices.ContainsFunc(recent.open(), func(e *entry) bool { return e.Server == server })
+	return err != nil || slices.ContainsFunc(recent.open(), func(e *recentEntry) bool { return e.Server == server })
 }
 
 // lockCaller takes this replica's lock for one caller. The lock only saves retries: commits detect conflicts

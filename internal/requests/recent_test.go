@@ -30,11 +30,11 @@ func TestWhatTheSameCallMeansToItsCaller(t *testing.T) {
 	} {
 		r := &approval.Request{Summary: approval.Summary{State: c.state, Ended: now.Add(-c.age)}}
 		digest := r.Call.Digest("")
-		e := &entry{Sibling: approval.Sibling{ID: "first"}, Digests: []string{digest}, Owed: c.owed}
-		d := &recentRequests{Entries: []*entry{e}}
+		e := &recentEntry{Sibling: approval.Sibling{ID: "first"}, Digests: []string{digest}, Owed: c.owed}
+		d := &recentRequests{Entries: []*recentEntry{e}}
 		d.update(e, r)
 		if c.notLatest {
-			d.Entries = append(d.Entries, &entry{})
+			d.Entries = append(d.Entries, &recentEntry{})
 		}
 		d.prune(now)
 		got := "new"

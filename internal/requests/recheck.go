@@ -151,11 +151,11 @@ func (s *Service) whyAskerMayNotAsk(ctx context.Context, how lookup, r *approval
 	if err != nil {
 		return "", err
 	}
-	mayHoldMoreRoles := who.RolesIncomplete && who.Barred == "" // a user group could not be read
+	mayHoldMoreRoles := who.RolesIncomplete && who.WhyBarred == "" // a user group could not be read
 	switch {
 	case s.mayAsk(who, r):
 		return "", nil
-	case who.Unchecked, mayHoldMoreRoles && how.orOffline:
+	case who.SlackNotAsked, mayHoldMoreRoles && how.orOffline:
 		// Slack could not be asked, or not about every user group. A lookup that may do without Slack gives the
 		// requester the benefit of the doubt.
 		return "", nil
@@ -170,12 +170,12 @@ func (s *Service) whyAskerMayNotAsk(ctx context.Context, how lookup, r *approval
 func (s *Service) mayAsk(who people.Identity, r *approval.Request) bool {
 	switch {
 	case r.Undoing != nil: // r is an Undo
-		return who.Barred == ""
+		return who.WhyBarred == ""
 	case r.Origin == approval.FromAgent:
-		return who.Barred == "" && s.cfg.Policy.MayAsk(who.Roles)
+		return who.WhyBarred == "" && s.cfg.Policy.MayAsk(who.Roles)
 	case strings.HasPrefix(r.Call.Caller, policy.PersonalPrefix): // a person's own agent, with their token or JWT
 		rules := s.cfg.Policy
-		if who.Barred != "" || !rules.MayConnect(who.Roles) {
+		if who.WhyBarred != "" || !rules.MayConnect(who.Roles) {
 			return false
 		}
 		isTrusted := func(issuer string) bool { return rules.MayConnectThrough(issuer, who.Roles) }
@@ -184,7 +184,7 @@ func (s *Service) mayAsk(who people.Identity, r *approval.Request) bool {
 		}
 		return rules.PersonalCaller(who.Roles).Refusal(r.Call) == ""
 	}
-	return who.Barred != people.Deactivated // the configuration may name anyone as a caller's owner
+	return who.WhyBarred != people.Deactivated // the configuration may name anyone as a caller's owner
 }
 
 // shortOfVotes is the reason for a lapse when too few votes still count. void lists the voters whose votes no longer do.

@@ -17,10 +17,10 @@ var (
 	knownScopes = work.Kind[[]string]{Prefix: "scopes", Life: work.Forever}
 )
 
-// NoteStart is called when a replica starts. It adds the policy's text to the audit log, if no replica has started with
+// RecordPolicyAndFreezeScopes is called when a replica starts. It adds the policy's text to the audit log, if no replica has started with
 // that policy before. It also stores the scopes that a freeze can name. servers lists the names of the MCP servers.
 // It does not retry a stale commit, so its caller must try again after an error.
-func (s *Service) NoteStart(ctx context.Context, servers []string) error {
+func (s *Service) RecordPolicyAndFreezeScopes(ctx context.Context, servers []string) error {
 	rules := s.cfg.Policy
 	recorded, err := recordedPolicies.Read(ctx, s.cfg.Store, rules.Digest())
 	if err != nil {
@@ -37,7 +37,7 @@ func (s *Service) NoteStart(ctx context.Context, servers []string) error {
 	if recorded.Exists() && slices.Equal(known.Data, scopes) {
 		return nil
 	}
-	commit := &work.Commit{Label: work.LabelOperator}
+	commit := &work.Commit{Label: work.LabelAdmin}
 	known.Data = scopes
 	known.Save(commit)
 	if !recorded.Exists() {

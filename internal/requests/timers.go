@@ -123,9 +123,9 @@ func (c Change) endOverdue(plan approval.Plan) {
 	c.LapseFollowers(plan)
 }
 
-// Page tells a card's backup about it before it escalates. The backup still cannot vote until it does. The
+// PageBackup tells a card's backup about it before it escalates. The backup still cannot vote until it does. The
 // requester and the approvers may page, once for each card.
-func (s *Service) Page(ctx context.Context, click Click) error {
+func (s *Service) PageBackup(ctx context.Context, click Click) error {
 	_, err := s.runClick(ctx, click, func(tx *clickTx) error {
 		if err := tx.requireApproverOrRequester(); err != nil {
 			return err

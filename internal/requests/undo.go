@@ -114,7 +114,7 @@ func noUndo(reason string) error { return &people.Refusal{Ground: people.NoUndo,
 // admitUndo returns a refusal unless the clicked request can be undone now, and the person asked for it or could vote on it.
 func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 	r := tx.request
-	isBarred := tx.clicker.Barred != "" // they may neither ask nor approve, as with a guest
+	isBarred := tx.clicker.WhyBarred != "" // they may neither ask nor approve, as with a guest
 	isRequester := r.Requester != nil && !isBarred && tx.clicker.Matches(*r.Requester)
 	// Anyone but a requester who could still ask for this call must have a role in which they could vote on it.
 	if !isRequester || !s.mayAsk(tx.clicker, r) {

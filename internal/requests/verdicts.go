@@ -38,8 +38,8 @@ func (s *Service) Read(ctx context.Context, click Click) (*approval.Card, error)
 	return tx.card(), nil
 }
 
-// ReadOwn is Read, but also for the card's requester.
-func (s *Service) ReadOwn(ctx context.Context, click Click) (*approval.Card, error) {
+// ReadAsApproverOrRequester is Read, but also for the card's requester.
+func (s *Service) ReadAsApproverOrRequester(ctx context.Context, click Click) (*approval.Card, error) {
 	tx, err := s.runClick(ctx, click, (*clickTx).requireApproverOrRequester)
 	if err != nil {
 		return nil, err
@@ -106,15 +106,15 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 	}
 	// After a possible loss in Redis, a card takes no vote until it has been compared with its message in Slack.
 	// That cannot be done while Slack is down, so a voter whom Slack could not be asked about is let through.
-	if tx.pending[0].ReadBackDue && !tx.clicker.Unchecked {
+	if tx.pending[0].ReadBackDue && !tx.clicker.SlackNotAsked {
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Redis may have lost data, and this card has yet to be compared with Slack."}
 	}
 	c := tx.change
 	seats := tx.eligibility.terms.Seats
-	// The commit fails if a freeze covers any scope in Unfrozen, such as a step's server.
-	c.commit.Unfrozen = []string{} // not nil, so that a freeze of everything is always checked
+	// The commit fails if a freeze covers any scope in RequireUnfrozen, such as a step's server.
+	c.commit.RequireUnfrozen = []string{} // not nil, so that a freeze of everything is always checked
 	for _, r := range tx.pending {
-		c.commit.Unfrozen = append(c.commit.Unfrozen, s.freezeScopes(r)...)
+		c.commit.RequireUnfrozen = append(c.commit.RequireUnfrozen, s.freezeScopes(r)...)
 	}
 	if err := tx.requireRevealed(tx.pending); err != nil {
 		return err

@@ -29,22 +29,22 @@ type callerClients struct {
 	needed atomic.Pointer[func(ctx context.Context, caller, server string) bool]
 
 	clientsMu sync.Mutex
-	byCaller  map[Who]*callerClient
+	byCaller  map[OnBehalfOf]*callerClient
 }
 
 // callerClient is a client, with a record of its use. clientsMu guards users and lastUsed.
 type callerClient struct {
 	client
-	who      Who
+	who      OnBehalfOf
 	users    int // calls that are using it now
 	lastUsed time.Time
 }
 
-// clientFor returns the client that who must use. Call done when finished with it: until then it is not closed for
+// providerClient returns the client that who must use. Call done when finished with it: until then it is not closed for
 // being idle. The hosted agent, and every caller of a shared or sessionless server, gets the bot's own client, unless
-// each person signs in to the server. clientFor fails if a new client is needed and no room can be made for it.
-func (s *server) clientFor(ctx context.Context, who Who) (_ *client, done func(), _ error) {
-	if s.asPerson() {
+// each person signs in to the server. providerClient fails if a new client is needed and no room can be made for it.
+func (s *server) clientFor(ctx context.Context, who OnBehalfOf) (_ *client, done func(), _ error) {
+	if s.eachPersonSignsIn() {
 		// Someone who is not signed in gets no client.
 		if _, err := s.token(ctx, who.Person); err != nil {
 			return nil, nil, err
@@ -85,7 +85,7 @@ func (s *server) clientLimit() int {
 
 // use returns a caller's client and counts one more user of it. It makes the client if need be, and returns nil if
 // there is no room for another.
-func (s *server) use(who Who) *callerClient {
+func (s *server) use(who OnBehalfOf) *callerClient {
 	s.clientsMu.Lock()
 	defer s.clientsMu.Unlock()
 	c := s.byCaller[who]

@@ -14,7 +14,7 @@ import (
 func visit(t *testing.T, s *server, caller string) *client {
 	t.Helper()
 	time.Sleep(time.Second)
-	c, done, err := s.clientFor(t.Context(), Who{Caller: caller})
+	c, done, err := s.clientFor(t.Context(), OnBehalfOf{Caller: caller})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -71,14 +71,14 @@ func TestWhichSessionMakesRoom(t *testing.T) {
 				visit(t, s, caller)
 			}
 			for _, caller := range c.busy {
-				s.use(Who{Caller: caller})
+				s.use(OnBehalfOf{Caller: caller})
 			}
-			_, _, err := s.clientFor(t.Context(), Who{Caller: "newcomer"})
+			_, _, err := s.clientFor(t.Context(), OnBehalfOf{Caller: "newcomer"})
 			if (err != nil) != (c.wantClosed == "") {
 				t.Errorf("%s: the newcomer got %v", name, err)
 			}
 			for _, caller := range everyone {
-				if isClosed := s.byCaller[Who{Caller: caller}] == nil; isClosed != (caller == c.wantClosed) {
+				if isClosed := s.byCaller[OnBehalfOf{Caller: caller}] == nil; isClosed != (caller == c.wantClosed) {
 					t.Errorf("%s: the session of %s is closed: %v", name, caller, isClosed)
 				}
 			}
@@ -94,7 +94,7 @@ func TestAnIdleSessionIsClosedUnlessARequestNeedsIt(t *testing.T) {
 		time.Sleep(idleLife)
 		visit(t, s, "recent")
 		s.closeIdle(t.Context())
-		if left := s.byCaller; len(left) != 2 || left[Who{Caller: "recent"}] == nil || left[Who{Caller: "waiting"}] == nil {
+		if left := s.byCaller; len(left) != 2 || left[OnBehalfOf{Caller: "recent"}] == nil || left[OnBehalfOf{Caller: "waiting"}] == nil {
 			t.Errorf("the sessions of %v are left", left)
 		}
 	})

@@ -74,7 +74,7 @@ func (c *client) connect(ctx context.Context) (*connection, error) {
 	if c == c.own {
 		// The bot's own session tells the server's instructions, and whether the server keeps sessions at all.
 		greeting := *session.InitializeResult()
-		greeting.Instructions = string(c.withoutTokens([]byte(greeting.Instructions)))
+		greeting.Instructions = string(c.withoutAccessTokens([]byte(greeting.Instructions)))
 		c.greeting.Store(&greeting)
 		c.sessionless.Store(c.URL != "" && session.ID() == "")
 	}

@@ -81,11 +81,11 @@ func (o *observation) noteReply(reply message, limit int) {
 	// A reply from a child process is read up to the largest limit of all its open calls, so it may be over this call's.
 	if len(reply.Result) > limit {
 		// The cut may drop an "isError": true at the end, so failed remembers that the tool reported an error.
-		reply.failed = reply.failed || isErrorTrue.Match(tailOf(reply.Result))
+		reply.endSaysIsError = reply.endSaysIsError || isErrorTrue.Match(tailOf(reply.Result))
 		reply.Result = jsonval.RepairCut(reply.Result[:limit]) // closes the strings and brackets that the cut left open
 		reply.cut = true
 	}
-	o.result = &Result{JSON: reply.Result, Size: reply.size, Cut: reply.cut, failed: reply.failed}
+	o.result = &Result{JSON: reply.Result, Size: reply.size, Cut: reply.cut, failed: reply.endSaysIsError}
 }
 
 // exchange carries an observation from a transport back to the code that made a request through the MCP SDK. It travels

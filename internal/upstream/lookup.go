@@ -14,7 +14,7 @@ import (
 )
 
 // This file finds the tools and the instructions that one caller or person gets. Most servers have the same tools for
-// everyone, and the Set holds those. But on a server for which asPerson is true, each person uses their own account.
+// everyone, and the Set holds those. But on a server for which eachPersonSignsIn is true, each person uses their own account.
 // Such a server is asked with that person's token, and their list is never shown to anyone else.
 // A server can also take OAuth with one account that everyone shares. Where server.token's result is dropped, the
 // call only checks for a usable sign-in of either kind. It never fails for a server that takes no OAuth.
@@ -26,7 +26,7 @@ func AnyServer(string) bool { return true }
 
 // ToolsFor lists the tools that a caller or a person has on the servers that mayUse allows, sorted by name.
 // It leaves out a server that they are not signed in to, or that does not answer them.
-func (s *Set) ToolsFor(ctx context.Context, who Who, mayUse func(server string) bool) []*Tool {
+func (s *Set) ToolsFor(ctx context.Context, who OnBehalfOf, mayUse func(server string) bool) []*Tool {
 	tools := s.Tools()
 	for _, srv := range s.servers {
 		isFromServer := func(t *Tool) bool { return t.server == srv }
@@ -34,7 +34,7 @@ func (s *Set) ToolsFor(ctx context.Context, who Who, mayUse func(server string) 
 			tools = slices.DeleteFunc(tools, isFromServer)
 			continue
 		}
-		if srv.asPerson() {
+		if srv.eachPersonSignsIn() {
 			srv.withoutStalling(ctx, who, func(ctx context.Context) error {
 				own, err := s.personalTools(ctx, srv, who)
 				tools = append(tools, own...)
@@ -62,7 +62,7 @@ const (
 
 // withoutStalling runs lookUp, which asks the server something for one person, and gives it up to lookupWithin.
 // A failure is not returned but remembered, and for skippedFor afterwards that person's lookups are not run at all.
-func (s *server) withoutStalling(ctx context.Context, who Who, lookUp func(context.Context) error) {
+func (s *server) withoutStalling(ctx context.Context, who OnBehalfOf, lookUp func(context.Context) error) {
 	if s.hasJustFailed(who) {
 		return
 	}
@@ -74,7 +74,7 @@ func (s *server) withoutStalling(ctx context.Context, who Who, lookUp func(conte
 	}
 }
 
-func (s *server) hasJustFailed(who Who) bool {
+func (s *server) hasJustFailed(who OnBehalfOf) bool {
 	stored, _ := s.failedAt.Load(who)
 	at, _ := stored.(time.Time)
 	return time.Since(at) < skippedFor
@@ -82,7 +82,7 @@ func (s *server) hasJustFailed(who Who) bool {
 
 // ToolFor returns the named tool if a caller or a person has it. Otherwise the tool is nil. The error is then nil too,
 // unless a server that may have the tool cannot be used, as when the person is not signed in to it.
-func (s *Set) ToolFor(ctx context.Context, who Who, name string, mayUse func(server string) bool) (_ *Tool, unusable error) {
+func (s *Set) ToolFor(ctx context.Context, who OnBehalfOf, name string, mayUse func(server string) bool) (_ *Tool, unusable error) {
 	if t := s.Tool(name); t != nil { // a tool that is the same for everyone
 		if !mayUse(t.server.name) {
 			return nil, nil
@@ -109,11 +109,11 @@ func (s *Set) ToolFor(ctx context.Context, who Who, name string, mayUse func(ser
 // personalTools lists the tools that a person has on a server through their own account. It leaves out any whose name
 // another server has for everyone. It fails if the server needs a sign-in and has none. A server on which everyone
 // shares one account has no personal tools.
-func (s *Set) personalTools(ctx context.Context, srv *server, who Who) ([]*Tool, error) {
+func (s *Set) personalTools(ctx context.Context, srv *server, who OnBehalfOf) ([]*Tool, error) {
 	if _, err := srv.token(ctx, who.Person); err != nil {
 		return nil, err
 	}
-	if !srv.asPerson() {
+	if !srv.eachPersonSignsIn() {
 		return nil, nil
 	}
 	c, done, err := srv.clientFor(ctx, who)
@@ -145,9 +145,9 @@ func (c *client) recentTools(ctx context.Context) ([]*Tool, error) {
 // person's list so far has said so.
 func (s *server) noteHints(tools []*Tool) {
 	for _, t := range tools {
-		_, wasListed := s.hints.LoadOrStore(t.Name(), t.HintedReadOnly())
+		_, wasListed := s.readOnlyByTool.LoadOrStore(t.Name(), t.HintedReadOnly())
 		if wasListed && !t.HintedReadOnly() {
-			s.hints.Store(t.Name(), false)
+			s.readOnlyByTool.Store(t.Name(), false)
 		}
 	}
 }
@@ -159,7 +159,7 @@ func (s *Set) ReadOnly(name string) (readOnly bool) {
 		return t.server.TrustReadOnlyHints && t.HintedReadOnly()
 	}
 	for _, srv := range s.servers {
-		stored, hasTool := srv.hints.Load(name)
+		stored, hasTool := srv.readOnlyByTool.Load(name)
 		if !hasTool {
 			continue
 		}
@@ -174,7 +174,7 @@ func (s *Set) ReadOnly(name string) (readOnly bool) {
 
 // Instructions returns text for an agent's prompt: first [Set.Absences], and then each server's own advice on using
 // its tools. It covers only the servers that mayUse allows. The text is not masked.
-func (s *Set) Instructions(ctx context.Context, who Who, mayUse func(server string) bool) string {
+func (s *Set) Instructions(ctx context.Context, who OnBehalfOf, mayUse func(server string) bool) string {
 	const longest = 4000
 	var all []string
 	for _, srv := range s.servers {
@@ -200,8 +200,8 @@ func (s *Set) Instructions(ctx context.Context, who Who, mayUse func(server stri
 
 // greetingFor returns what the server said when a session began. That is the person's own session if people sign in
 // to the server, and otherwise the bot's. It may be nil.
-func (s *server) greetingFor(ctx context.Context, who Who) (greeting *mcp.InitializeResult) {
-	if !s.asPerson() {
+func (s *server) greetingFor(ctx context.Context, who OnBehalfOf) (greeting *mcp.InitializeResult) {
+	if !s.eachPersonSignsIn() {
 		return s.greeting.Load()
 	}
 	s.withoutStalling(ctx, who, func(ctx context.Context) error {
@@ -215,7 +215,7 @@ func (s *server) greetingFor(ctx context.Context, who Who) (greeting *mcp.Initia
 			return err
 		}
 		greeting = new(*session.InitializeResult())
-		greeting.Instructions = string(c.withoutTokens([]byte(greeting.Instructions)))
+		greeting.Instructions = string(c.withoutAccessTokens([]byte(greeting.Instructions)))
 		return nil
 	})
 	return greeting
@@ -223,7 +223,7 @@ func (s *server) greetingFor(ctx context.Context, who Who) (greeting *mcp.Initia
 
 // Absences returns sentences that tell an agent which servers it lacks, among those that mayUse allows. Such a server
 // either does not answer or needs a sign-in. The text is "" if there are none.
-func (s *Set) Absences(ctx context.Context, who Who, mayUse func(server string) bool) string {
+func (s *Set) Absences(ctx context.Context, who OnBehalfOf, mayUse func(server string) bool) string {
 	var sentences []string
 	for _, srv := range s.servers {
 		if !mayUse(srv.name) {

@@ -88,10 +88,10 @@ type message struct {
 	Result  json.RawMessage `json:"result"`
 	Error   json.RawMessage `json:"error"`
 
-	text   []byte // the message as valid JSON
-	size   int    // how many bytes the server sent
-	cut    bool   // text holds only the beginning of those bytes
-	failed bool   // the message was cut, and its end has "isError": true
+	text           []byte // the message as valid JSON
+	size           int    // how many bytes the server sent
+	cut            bool   // text holds only the beginning of those bytes
+	endSaysIsError bool   // the message was cut, and its end has "isError": true
 }
 
 // Servers write a reply's ID, and its result's isError, either first or last. These find them in the tail of a reply
@@ -125,6 +125,6 @@ func (t boundedText) parse() (m message, ok bool) {
 		afterBrace := bytes.TrimSpace(m.text)[1:]
 		m.text = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,%s`, m.ID, afterBrace)
 	}
-	m.failed = m.cut && isErrorTrue.Match(t.tail)
+	m.endSaysIsError = m.cut && isErrorTrue.Match(t.tail)
 	return m, m.Version == "2.0"
 }

@@ -27,8 +27,8 @@ type OAuth struct {
 	Scopes []string
 }
 
-// Who says on whose behalf a server is used. The zero value is the hosted agent, working for no person.
-type Who struct {
+// OnBehalfOf says on whose behalf a server is used. The zero value is the hosted agent, working for no person.
+type OnBehalfOf struct {
 	// Caller is the caller's name, or "" for the hosted agent.
 	Caller string
 	// Person is the Slack ID of whoever asked, by writing to the hosted agent or through an agent of their own. It is ""
@@ -37,7 +37,9 @@ type Who struct {
 }
 
 // WhoMakes returns on whose behalf a call is made.
-func WhoMakes(call approval.Call) Who { return Who{Caller: call.Caller, Person: call.Asker()} }
+func WhoMakes(call approval.Call) OnBehalfOf {
+	return OnBehalfOf{Caller: call.Caller, Person: call.Asker()}
+}
 
 // Account names one sign-in, by its server and its person's Slack ID. Person is "" for the one account of a server that
 // is not AsPerson.
@@ -71,7 +73,7 @@ func (notSignedIn) Unwrap() error { return ErrNotSignedIn }
 
 func (e notSignedIn) Error() string {
 	switch {
-	case !e.server.asPerson():
+	case !e.server.eachPersonSignsIn():
 		return fmt.Sprintf("The server %s has no sign-in. Tell the user that an approver must type `/mastbot signin %[1]s` in Slack.", e.server.name)
 	case e.person == "":
 		return fmt.Sprintf("The server %s takes only calls that a person makes themselves, in Slack or with a personal token.", e.server.name)
@@ -79,8 +81,8 @@ func (e notSignedIn) Error() string {
 	return fmt.Sprintf("The user is not signed in to the server %s. Tell them to type `/mastbot signin %[1]s` in Slack, and then to reconnect or ask again.", e.server.name)
 }
 
-// asPerson reports whether each person uses the server with their own account.
-func (s *server) asPerson() bool { return s.OAuth != nil && s.OAuth.AsPerson }
+// eachPersonSignsIn reports whether each person uses the server with their own account.
+func (s *server) eachPersonSignsIn() bool { return s.OAuth != nil && s.OAuth.AsPerson }
 
 // token returns the token for a person's use of the server. It is empty for a server that takes no OAuth.
 func (s *server) token(ctx context.Context, person string) (Token, error) {
@@ -88,7 +90,7 @@ func (s *server) token(ctx context.Context, person string) (Token, error) {
 		return Token{}, nil
 	}
 	credentials := s.credentials.Load()
-	if credentials == nil || (s.asPerson() && person == "") {
+	if credentials == nil || (s.eachPersonSignsIn() && person == "") {
 		return Token{}, notSignedIn{s, person}
 	}
 	token, err := (*credentials).Token(ctx, s.account(person))
@@ -100,7 +102,7 @@ func (s *server) token(ctx context.Context, person string) (Token, error) {
 
 // account returns the account that a person's calls use: their own, or the one that everyone shares.
 func (s *server) account(person string) Account {
-	if !s.asPerson() {
+	if !s.eachPersonSignsIn() {
 		person = ""
 	}
 	return Account{s.name, person}
@@ -124,7 +126,7 @@ func (c *client) authorize(ctx context.Context) error {
 		return nil
 	}
 	if last.Access != token.Access {
-		c.earlierToken.Store(last) // the server may still quote it, so withoutTokens must know it
+		c.earlierToken.Store(last) // the server may still quote it, so withoutAccessTokens must know it
 	}
 	if session != nil && last.SignIn != token.SignIn {
 		c.discard(session)
@@ -132,8 +134,8 @@ func (c *client) authorize(ctx context.Context) error {
 	return nil
 }
 
-// withoutTokens takes the client's access tokens out of something that the server said.
-func (c *client) withoutTokens(text []byte) []byte {
+// withoutAccessTokens takes the client's access tokens out of something that the server said.
+func (c *client) withoutAccessTokens(text []byte) []byte {
 	for _, token := range []*Token{c.lastToken.Load(), c.earlierToken.Load()} {
 		if token != nil && bytes.Contains(text, []byte(token.Access)) {
 			text = bytes.ReplaceAll(text, []byte(token.Access), []byte(mask.Mark))
@@ -144,7 +146,7 @@ func (c *client) withoutTokens(text []byte) []byte {
 
 // redact takes the client's tokens, and the server's address and credentials, out of a text.
 func (c *client) redact(text string) string {
-	return c.server.redact(string(c.withoutTokens([]byte(text))))
+	return c.server.redact(string(c.withoutAccessTokens([]byte(text))))
 }
 
 // OAuthServer is a server that people sign in to.
@@ -184,7 +186,7 @@ func (s *Set) SignInChanged() {
 
 // RunsAsPerson reports whether a server's calls are made with the account of whoever asked.
 func (s *Set) RunsAsPerson(name string) bool {
-	return slices.ContainsFunc(s.servers, func(srv *server) bool { return srv.name == name && srv.asPerson() })
+	return slices.ContainsFunc(s.servers, func(srv *server) bool { return srv.name == name && srv.eachPersonSignsIn() })
 }
 
 type personKey struct{}
@@ -195,7 +197,7 @@ func WithPerson(ctx context.Context, person string) context.Context {
 }
 
 // HostedAgentFrom returns the Who for a call by the hosted agent. Its Person is the one that [WithPerson] put in ctx, if any.
-func HostedAgentFrom(ctx context.Context) Who {
+func HostedAgentFrom(ctx context.Context) OnBehalfOf {
 	person, _ := ctx.Value(personKey{}).(string)
-	return Who{Person: person}
+	return OnBehalfOf{Person: person}
 }

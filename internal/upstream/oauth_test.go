@@ -36,7 +36,7 @@ func TestALateReplyDoesNotShowTheTokenBefore(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if got := string(c.withoutTokens([]byte("first-token second-token"))); strings.Contains(got, "token") {
+		if got := string(c.withoutAccessTokens([]byte("first-token second-token"))); strings.Contains(got, "token") {
 			t.Errorf("after %s, a reply reads %q", name, got)
 		}
 		_ = session.Close()

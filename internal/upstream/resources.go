@@ -27,12 +27,12 @@ var ErrNotOffered = errors.New("no server offers that here; a server's resources
 // Library is the resources and the prompts that one caller may read.
 type Library struct {
 	servers []*server
-	who     Who
+	who     OnBehalfOf
 }
 
 // Library returns what may be read on behalf of who, which names a caller and any person that it works for. It covers
 // the servers that are configured with resources: true, and that mayUse allows.
-func (s *Set) Library(who Who, mayUse func(server string) bool) Library {
+func (s *Set) Library(who OnBehalfOf, mayUse func(server string) bool) Library {
 	isExcluded := func(srv *server) bool { return !srv.Resources || !mayUse(srv.name) }
 	return Library{servers: slices.DeleteFunc(slices.Clone(s.servers), isExcluded), who: who}
 }
@@ -43,7 +43,7 @@ func (l Library) IsEmpty() bool { return len(l.servers) == 0 }
 // askServer makes one request in the session that who has with a server. Neither the answer nor the error holds their
 // OAuth token.
 func askServer[T any](
-	ctx context.Context, srv *server, who Who, request func(context.Context, *connection) (T, error),
+	ctx context.Context, srv *server, who OnBehalfOf, request func(context.Context, *connection) (T, error),
 ) (answer T, _ error) {
 	c, done, err := srv.clientFor(ctx, who)
 	if err != nil {
@@ -61,7 +61,7 @@ func askServer[T any](
 		return answer, errors.New(c.redact(err.Error()))
 	}
 	// The answer goes through JSON, so that a token is masked whichever field holds it.
-	masked := c.withoutTokens([]byte(jsonval.Compact(given)))
+	masked := c.withoutAccessTokens([]byte(jsonval.Compact(given)))
 	err = json.Unmarshal(masked, &answer)
 	return answer, err
 }

@@ -30,8 +30,8 @@ type server struct {
 	// greeting is the server's answer to the handshake of the bot's own session. It holds the server's instructions.
 	greeting    atomic.Pointer[mcp.InitializeResult]
 	credentials atomic.Pointer[Credentials] // gives OAuth tokens; nil until [Set.UseCredentials]
-	// hints maps a tool's name to a bool: whether every signed-in person's list has marked that tool as read-only.
-	hints sync.Map
+	// readOnlyByTool maps a tool's name to a bool: whether every signed-in person's list has marked that tool as read-only.
+	readOnlyByTool sync.Map
 	// failedAt maps a Who, which names a person and their caller, to the time when the server last failed to give them
 	// their tools or its instructions.
 	failedAt sync.Map
@@ -44,7 +44,7 @@ type server struct {
 func newServer(name string, settings Server, log *slog.Logger) *server {
 	s := &server{Server: settings, name: name, log: log, changed: make(chan struct{}, 1)}
 	s.own = &client{server: s}
-	s.byCaller = map[Who]*callerClient{}
+	s.byCaller = map[OnBehalfOf]*callerClient{}
 	return s
 }
 
@@ -99,7 +99,7 @@ func (s *server) offers(tool string) bool {
 // list asks the server for the tools that are the same for everyone. There are none if each person uses the server
 // with their own account.
 func (s *server) list(ctx context.Context) ([]*Tool, error) {
-	if s.asPerson() {
+	if s.eachPersonSignsIn() {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
@@ -128,7 +128,7 @@ func (c *client) listTools(ctx context.Context, session *connection) (tools []*T
 		countBefore := len(listed)
 		for _, spec := range page.Tools {
 			if !listed[spec.Name] && s.offers(spec.Name) {
-				spec.Description = string(c.withoutTokens([]byte(spec.Description))) // a server may echo the OAuth token
+				spec.Description = string(c.withoutAccessTokens([]byte(spec.Description))) // a server may echo the OAuth token
 				schema := json.RawMessage(jsonval.Compact(spec.InputSchema))
 				repeatedInHeaders := headerArgsIn(spec.InputSchema) // the arguments that a call must also send as HTTP headers
 				tools = append(tools, &Tool{Spec: spec, Schema: schema, server: s, headerArgs: repeatedInHeaders})
@@ -139,7 +139,7 @@ func (c *client) listTools(ctx context.Context, session *connection) (tools []*T
 		nothingNew := len(listed) == countBefore
 		repeatsItself := nothingNew && (len(page.Tools) > 0 || page.NextCursor == cursor)
 		if page.NextCursor == "" || repeatsItself {
-			if s.asPerson() {
+			if s.eachPersonSignsIn() {
 				s.noteHints(tools)
 			}
 			session.listedAt.Store(time.Now().Unix())

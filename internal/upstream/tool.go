@@ -60,14 +60,14 @@ func (t *Tool) HintedReadOnly() bool {
 //
 // An error wraps approval.ErrNotStarted if the call cannot have reached the tool, and approval.ErrOutcomeUnknown if it
 // may have. Any other error is the server's own reply. A tool's own failure is not an error here: [Result.Value] returns it.
-func (t *Tool) Call(ctx context.Context, who Who, args json.RawMessage, limit int) (Result, error) {
+func (t *Tool) Call(ctx context.Context, who OnBehalfOf, args json.RawMessage, limit int) (Result, error) {
 	return t.call(ctx, who, Input{Args: args}, limit, (*client).pingedSession)
 }
 
 // Check returns an error if an approved call no longer fits the tool, or if the server cannot be asked. It goes by
 // the tools of the caller's own session, since a server that has restarted may have changed them. Check is not cut
 // short when ctx ends.
-func (t *Tool) Check(ctx context.Context, who Who, args approval.Args) error {
+func (t *Tool) Check(ctx context.Context, who OnBehalfOf, args approval.Args) error {
 	ctx = context.WithoutCancel(ctx)
 	c, done, err := t.server.clientFor(ctx, who)
 	if err != nil {
@@ -96,7 +96,7 @@ func (t *Tool) notStarted(cause error) error {
 
 // Fetch is like Call, but only for a read. It skips the ping, unless the session's last call timed out. It sends the
 // call once more if the server has lost the session. It keeps up to MaxBytes of the result.
-func (t *Tool) Fetch(ctx context.Context, who Who, in Input) (Result, error) {
+func (t *Tool) Fetch(ctx context.Context, who OnBehalfOf, in Input) (Result, error) {
 	result, err := t.call(ctx, who, in, MaxBytes, (*client).unpingedSession)
 	if errors.Is(err, errSessionLost) { // as after a restart
 		return t.call(ctx, who, in, MaxBytes, (*client).unpingedSession)
@@ -110,7 +110,7 @@ var errSessionLost = fmt.Errorf("%w: the MCP server does not know its session", 
 type sessionGetter func(*client, context.Context) (*connection, error)
 
 // call finds the client and the session of who, and sends one call there.
-func (t *Tool) call(ctx context.Context, who Who, in Input, limit int, getSession sessionGetter) (Result, error) {
+func (t *Tool) call(ctx context.Context, who OnBehalfOf, in Input, limit int, getSession sessionGetter) (Result, error) {
 	c, done, err := t.server.clientFor(ctx, who)
 	if err != nil {
 		return Result{}, t.notStarted(err)
@@ -153,7 +153,7 @@ func (t *Tool) send(ctx context.Context, c *client, session *connection, in Inpu
 	refusal := seen.notDelivered() // "" if the call may have reached the tool
 	switch {
 	case seen.result != nil:
-		seen.result.JSON = c.withoutTokens(seen.result.JSON) // masks the client's OAuth tokens, if the server repeats them
+		seen.result.JSON = c.withoutAccessTokens(seen.result.JSON) // masks the client's OAuth tokens, if the server repeats them
 		seen.result.HasResultType = HasResultTypes(session.InitializeResult().ProtocolVersion)
 		return *seen.result, nil
 	case refusal != "" && seen.sessionLost():
@@ -201,7 +201,7 @@ func isServerReply(err error) bool {
 }
 
 // ReadForPreview makes the call of a preview. It returns the structured result, or else the text, parsed if that is JSON.
-func (t *Tool) ReadForPreview(ctx context.Context, who Who, args approval.Args) (any, error) {
+func (t *Tool) ReadForPreview(ctx context.Context, who OnBehalfOf, args approval.Args) (any, error) {
 	result, err := t.Call(ctx, who, json.RawMessage(jsonval.Compact(args)), MaxBytes)
 	if err != nil {
 		return nil, err

@@ -303,7 +303,7 @@ func (s *Set) Unmatched() error {
 	var faults []error
 	for _, srv := range s.servers {
 		for _, pattern := range srv.Tools {
-			if srv.asPerson() || s.awaited[srv.name] != nil { // s.tools has none of its tools
+			if srv.eachPersonSignsIn() || s.awaited[srv.name] != nil { // s.tools has none of its tools
 				continue
 			}
 			matches := func(t *Tool) bool { return t.server == srv && plaintext.Glob(pattern, t.Spec.Name) }

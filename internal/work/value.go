@@ -31,8 +31,8 @@ type Kind[T any] struct {
 const (
 	// Forever keeps a value until it is deleted.
 	Forever = 100 * 365 * 24 * time.Hour
-	// KeyLife is for a value that keeps something from happening twice, such as an idempotency key.
-	KeyLife = 30 * 24 * time.Hour
+	// IdempotencyKeyLife is for a value that keeps something from happening twice, such as an idempotency key.
+	IdempotencyKeyLife = 30 * 24 * time.Hour
 )
 
 // Flag is the data of a value that says something just by existing.
@@ -42,7 +42,7 @@ type Flag struct{}
 var Freeze = Kind[string]{Prefix: "freeze", Life: Forever}
 
 // NarrowFreezes has one value, with the ID "". It maps each frozen scope, such as "server:db", to who froze it and
-// why. Its Index lists those scopes, so that Redis can refuse a commit which names one of them in Commit.Unfrozen.
+// why. Its Index lists those scopes, so that Redis can refuse a commit which names one of them in Commit.RequireUnfrozen.
 var NarrowFreezes = Kind[map[string]string]{Prefix: "freezes", Life: Forever}
 
 // Value is one value of a Kind, as it was read. A commit that saves or deletes it fails if it has changed since.

@@ -57,18 +57,18 @@ type Label string
 
 // The labels.
 const (
-	LabelMessage    Label = "message"    // a message, task or alert arrives
-	LabelCheckpoint Label = "checkpoint" // a conversation moves on
-	LabelVerdict    Label = "verdict"    // a person acts on a request
-	LabelRecheck    Label = "recheck"    // an approved request lapses before its claim
-	LabelClaim      Label = "claim"      // a call is about to run
-	LabelOutcome    Label = "outcome"    // a call has run
-	LabelTimer      Label = "timer"      // a request's timer fires, or is brought forward
-	LabelDelivery   Label = "delivery"   // something was shown to a person or a caller, or is to be shown
-	LabelSession    Label = "session"    // the store is used as a plain session service
-	LabelOperator   Label = "operator"   // a command changes the store
-	LabelRecovery   Label = "recovery"   // Redis may have lost commits, and open work is made safe
-	LabelLease      Label = "lease"      // only a lease is renewed or ended
+	LabelMessage  Label = "message"    // a message, task or alert arrives
+	LabelProgress Label = "checkpoint" // a conversation moves on
+	LabelVerdict  Label = "verdict"    // a person acts on a request
+	LabelRecheck  Label = "recheck"    // an approved request lapses before its claim
+	LabelClaim    Label = "claim"      // a call is about to run
+	LabelOutcome  Label = "outcome"    // a call has run
+	LabelTimer    Label = "timer"      // a request's timer fires, or is brought forward
+	LabelDelivery Label = "delivery"   // something was shown to a person or a caller, or is to be shown
+	LabelSession  Label = "session"    // the store is used as a plain session service
+	LabelAdmin    Label = "operator"   // a command changes the store
+	LabelRecovery Label = "recovery"   // Redis may have lost commits, and open work is made safe
+	LabelLease    Label = "lease"      // only a lease is renewed or ended
 )
 
 // NewToken returns a random token, such as a version. A counter would not do: after a failover, one number
@@ -87,16 +87,16 @@ type Commit struct {
 	// Release, if set, ends the Lease, and says when its job is next due.
 	Release *Reschedule
 	// Before, if set, is a deadline on the store's clock. From then on the commit fails with ErrLate.
-	Before time.Time
+	Deadline time.Time
 	// WaitForRedisReplicas waits until every Redis replica holds the commit. Set it if something that cannot be taken back follows,
 	// such as running a tool, so that a failover cannot lose the commit afterwards.
 	WaitForRedisReplicas bool
 	// NewWork is set if the commit begins something, such as a request or a conversation. It is refused with ErrFull once
 	// Redis is nine tenths full, so that verdicts, results and a freeze still fit.
 	NewWork bool
-	// Unfrozen lists scopes, such as "server:db". The commit fails with ErrFrozen if one of them is frozen, or if
+	// RequireUnfrozen lists scopes, such as "server:db". The commit fails with ErrFrozen if one of them is frozen, or if
 	// everything is. An empty list checks only for a freeze of everything, and nil checks nothing.
-	Unfrozen []string
+	RequireUnfrozen []string
 	// Epoch, if set, must still be the store's, or the commit fails with ErrStale. The epoch is when Redis last lost
 	// commits, or may have, in Unix milliseconds.
 	Epoch *int64
@@ -116,15 +116,15 @@ type Commit struct {
 	// SkipWake keeps the Requests from making their conversation's job due. The worker that runs the Requests sets
 	// it on its own commits, since that worker needs no waking.
 	SkipWake bool
-	// Unchanged requests are not saved, but must still have the versions that they were read with.
-	Unchanged []*approval.Request
-	// Forgotten names requests to delete, along with their cards' threads.
-	Forgotten []string
+	// RequireUnchanged requests are not saved, but must still have the versions that they were read with.
+	RequireUnchanged []*approval.Request
+	// DeleteRequests names requests to delete, along with their cards' threads.
+	DeleteRequests []string
 
 	// Conversation, if set, is saved.
 	Conversation *conversation.Conversation
-	// Take is how many messages to remove from the front of the Conversation's inbox.
-	Take int
+	// TakeFromInbox is how many messages to remove from the front of the Conversation's inbox.
+	TakeFromInbox int
 	// Messages are added to the inboxes of their conversations.
 	Messages []conversation.Message
 	// Stopping names conversations to wake ahead of others, so that they act on a request to stop. See [Stops].
@@ -146,7 +146,7 @@ type Commit struct {
 // Empty reports whether the commit saves or deletes no request, and has no audit record or notice. It ignores
 // all else, including Values and Conversation.
 func (c *Commit) Empty() bool {
-	return len(c.Requests)+len(c.Forgotten)+len(c.Audit)+len(c.Notices) == 0
+	return len(c.Requests)+len(c.DeleteRequests)+len(c.Audit)+len(c.Notices) == 0
 }
 
 // Notify adds a notice for a thread.
@@ -163,8 +163,8 @@ type Audit struct {
 
 // SuspectedLoss is a reason to think that Redis has lost commits.
 type SuspectedLoss struct {
-	// Token is a random ID of this suspicion.
-	Token string
+	// ID is a random ID of this suspicion.
+	ID string
 	// Rewound is set if a commit is known to be lost. Otherwise Redis is a new process, and nobody could confirm
 	// that it has every commit.
 	Rewound bool

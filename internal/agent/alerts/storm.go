@@ -33,7 +33,7 @@ type stormState struct {
 
 // storms holds the one stormState, whose ID is "". It is saved only when an incident begins or ends, so it must
 // outlast a long storm in which none does.
-var storms = work.Kind[stormState]{Prefix: "alerts", Life: work.KeyLife}
+var storms = work.Kind[stormState]{Prefix: "alerts", Life: work.IdempotencyKeyLife}
 
 // withStormState reads the stormState, lets change modify it, and adds the result to commit.
 func (r *Receiver) withStormState(ctx context.Context, commit *work.Commit, change func(*stormState)) error {

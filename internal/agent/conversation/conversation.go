@@ -67,15 +67,15 @@ type Conversation struct {
 	NoteForNextMessage string `json:"aside,omitempty"`
 	// SkippedEvents counts the session's first events, which no longer fit the model's context.
 	SkippedEvents int `json:"outgrown,omitempty"`
-	// Refused is set from when the model's provider refuses a turn with HTTP status 400 until it next answers. A second
+	// ProviderRefused is set from when the model's provider refuses a turn with HTTP status 400 until it next answers. A second
 	// such refusal meanwhile sets Turn.WithoutHistory.
-	Refused bool `json:"refused,omitempty"`
+	ProviderRefused bool `json:"refused,omitempty"`
 	// Halvings counts the times that the provider has refused a model request as too long. Each halves the number of
 	// tokens that later ones may hold.
-	Halvings int       `json:"halvings,omitempty"`
-	Answer   string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
-	Failed   bool      `json:"failed,omitempty"` // the last turn was given up
-	Active   time.Time `json:"active"`           // when it last made progress; retention counts from here
+	Halvings       int       `json:"halvings,omitempty"`
+	Answer         string    `json:"answer,omitempty"` // the start of the agent's last answer, masked
+	Failed         bool      `json:"failed,omitempty"` // the last turn was given up
+	LastProgressAt time.Time `json:"active"`           // when it last made progress; retention counts from here
 }
 
 // Turn is the handling of one message, from the agent's first step to its answer.
@@ -95,17 +95,17 @@ type Turn struct {
 	// Epoch is that of the turn's message. If the store's is later, Redis may have lost an earlier run of this turn.
 	Epoch int64 `json:"era,omitempty"`
 	// Plan lists the IDs of the parked requests, in order. The agent knows how those before the index Next ended.
-	Plan     []string  `json:"plan,omitempty"`
-	Next     int       `json:"next,omitempty"`
-	Steps    int       `json:"steps,omitempty"`    // model requests so far
-	Failures int       `json:"failures,omitempty"` // failed tries since it last made progress
-	RetryAt  time.Time `json:"retry_at,omitzero"`  // when to try again after a failure
+	Plan          []string  `json:"plan,omitempty"`
+	NextPlanStep  int       `json:"next,omitempty"`
+	ModelRequests int       `json:"steps,omitempty"`    // model requests so far
+	Failures      int       `json:"failures,omitempty"` // failed tries since it last made progress
+	RetryAt       time.Time `json:"retry_at,omitzero"`  // when to try again after a failure
 }
 
 // Parked lists all requests of the plan that the conversation is waiting on, including any that have ended. It
 // returns nil if there is no plan, or the agent has been told of every ending.
 func (c *Conversation) Parked() []string {
-	if c.Turn == nil || c.Turn.Next == len(c.Turn.Plan) {
+	if c.Turn == nil || c.Turn.NextPlanStep == len(c.Turn.Plan) {
 		return nil
 	}
 	return c.Turn.Plan

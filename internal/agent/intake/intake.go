@@ -28,7 +28,7 @@ var (
 	seenEvents = work.Kind[work.Flag]{Prefix: "seen:", Life: 48 * time.Hour}
 	// startedTasks holds a flag for each task that has begun, by its conversation's ID. It needs no Prefix, since
 	// those IDs begin with taskPrefix. Once the flag's Life is over, the task's key can be used again.
-	startedTasks = work.Kind[work.Flag]{Life: work.KeyLife}
+	startedTasks = work.Kind[work.Flag]{Life: work.IdempotencyKeyLife}
 )
 
 // Store is where messages wait. A *store.Store is one.
@@ -57,7 +57,7 @@ func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) e
 	switch {
 	case err != nil:
 		return err
-	case who.Barred != "", !in.Policy.MayAsk(who.Roles): // Barred is a reason, such as "a guest".
+	case who.WhyBarred != "", !in.Policy.MayAsk(who.Roles): // Barred is a reason, such as "a guest".
 		return who.Refuse(people.NotAllowed)
 	}
 	m.Author = &who.Person

@@ -44,7 +44,7 @@ func (c safePointSessions) AppendEvent(ctx context.Context, _ session.Session, e
 	}
 	r.unsavedEvents = append(r.unsavedEvents, event)
 	// Take counts the messages to remove from the inbox. It is above 0 only until the turn's message is stored.
-	isSafePoint := r.nextCommit.Take > 0
+	isSafePoint := r.nextCommit.TakeFromInbox > 0
 	for _, part := range parts(event) {
 		w.learnSecrets(part.Text)
 		// ADK asks for a verdict with a call of its own, named FunctionCallName. That call and its result are skipped.
@@ -72,7 +72,7 @@ func (c safePointSessions) AppendEvent(ctx context.Context, _ session.Session, e
 		turn.Failures = 0 // it is making progress
 	}
 	r.queueAnswers() // What the model has written is queued for Slack by the same commit.
-	err := r.checkpoint(ctx)
+	err := r.saveProgress(ctx)
 	r.cancelIfLeaseEnded() // A cancellation that had to wait for an approved call can happen now.
 	return err
 }
@@ -90,7 +90,7 @@ func (r *run) noteParkedResult() error {
 	}
 	w.advancePast(r.nextCommit, a.request)
 	a.phase = inSession
-	wasWithdrawnOrStopped := a.then == endTurn
+	wasWithdrawnOrStopped := a.afterEnding == endTurn
 	if wasWithdrawnOrStopped && w.conv.Parked() == nil { // The agent has now heard of every step.
 		w.conv.Turn = nil
 	}
@@ -134,11 +134,11 @@ func parts(event *session.Event) (all []*genai.Part) {
 	return all
 }
 
-// checkpoint commits the staged events, with the conversation and all else that is pending. It does so even if
+// saveProgress commits the staged events, with the conversation and all else that is pending. It does so even if
 // ctx has ended. An error aborts the run. The caller holds r.mu.
-func (r *run) checkpoint(ctx context.Context) error {
+func (r *run) saveProgress(ctx context.Context) error {
 	w := r.worker
-	w.conv.Active = w.now()
+	w.conv.LastProgressAt = w.now()
 	r.abortErr = w.cfg.Store.CommitSession(context.WithoutCancel(ctx), w.session, r.nextCommit)
 	r.nextCommit = w.newCommit()
 	r.unsavedEvents = nil

@@ -48,7 +48,7 @@ func (r *run) retryOrGiveUp(ctx context.Context, cause error) error {
 	if c.Turn == nil { // not even its message could be stored
 		c.Turn = &conversation.Turn{Failures: maxRetries} // with no retries left
 		c.User = r.worker.conv.User
-		commit.Take = r.taken // removes from the inbox the messages that began the run
+		commit.TakeFromInbox = r.taken // removes from the inbox the messages that began the run
 	}
 	if tooLong(cause) && c.Halvings < maxHalvings {
 		c.Halvings++
@@ -58,11 +58,11 @@ func (r *run) retryOrGiveUp(ctx context.Context, cause error) error {
 	refusal, _ := errors.AsType[genai.APIError](cause) // Its Code is 0 if the error is not the provider's.
 	// A 400 may be caused by the history that was sent. That is the earlier turns, unless they were left out, and what
 	// came of this turn's earlier requests to the model, which Steps counts.
-	sentHistory := !c.Turn.WithoutHistory || c.Turn.Steps > 0
+	sentHistory := !c.Turn.WithoutHistory || c.Turn.ModelRequests > 0
 	mayBeHistory := refusal.Code == http.StatusBadRequest && sentHistory
 	// c.Refused means that an earlier turn was given up for a 400, and the provider has not answered since. This turn is
 	// then tried again without the earlier turns.
-	if mayBeHistory && c.Refused && !c.Turn.WithoutHistory {
+	if mayBeHistory && c.ProviderRefused && !c.Turn.WithoutHistory {
 		c.Turn.WithoutHistory = true
 		w.cfg.Log.WarnContext(ctx, "the model refused a conversation again, so its earlier messages are left out", "conversation", c.ID, "error", reason)
 		return w.cfg.Store.Commit(ctx, commit)
@@ -84,9 +84,9 @@ func (r *run) retryOrGiveUp(ctx context.Context, cause error) error {
 	}
 	c.Turn = nil
 	c.Failed = true
-	c.Refused = c.Refused || refusal.Code == http.StatusBadRequest
-	c.Active = w.now()  // the conversation's retention counts from here
-	if tooLong(cause) { // sending less did not help, so length was not the cause
+	c.ProviderRefused = c.ProviderRefused || refusal.Code == http.StatusBadRequest
+	c.LastProgressAt = w.now() // the conversation's retention counts from here
+	if tooLong(cause) {        // sending less did not help, so length was not the cause
 		c.Halvings = 0
 	}
 	notice := outgoing.Notice{Kind: outgoing.GaveUp, Text: reason}
@@ -118,7 +118,7 @@ func (w *worker) closePlan(ctx context.Context, commit *work.Commit, reason stri
 	change := w.cfg.Requests.Change(commit, w.now())
 	change.EndRunning(w.plan, reason) // A call that is running ends unknown.
 	change.Lapse(w.plan, "The agent could not be resumed: "+reason)
-	untold := w.plan[w.conv.Turn.Next:] // the steps whose endings the session does not have yet
+	untold := w.plan[w.conv.Turn.NextPlanStep:] // the steps whose endings the session does not have yet
 	for _, r := range untold {
 		w.advancePast(commit, r)
 		if err := w.stageEnding(ctx, r); err != nil {

@@ -41,7 +41,7 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	c := w.conv
 	r := w.newRun() // one call of ADK's runner; r.pending is the next commit that it will make
 	isNews := m.NewsInterval > 0
-	if wait := c.Active.Add(m.NewsInterval).Sub(w.now()); isNews && wait > 0 {
+	if wait := c.LastProgressAt.Add(m.NewsInterval).Sub(w.now()); isNews && wait > 0 {
 		return &work.Reschedule{After: wait}, nil
 	}
 	r.taken = 1
@@ -85,13 +85,13 @@ func (w *worker) takeFromInbox(commit *work.Commit, count int) {
 		fromPerson := m.Author != nil
 		c.Blocked.MessageTaken(fromPerson) // A person's new message lets the agent propose a blocked call again.
 	}
-	commit.Take = count
+	commit.TakeFromInbox = count
 	w.inbox = w.inbox[count:]
 	// Both of these count messages from the front of the inbox: those whose authors were told that they are held, and
 	// those that tellNews has covered.
 	c.HeldNotified = max(c.HeldNotified-count, 0)
 	c.NewsTold = max(c.NewsTold-count, 0)
-	c.Active = w.storeTime
+	c.LastProgressAt = w.storeTime
 }
 
 // preparePrompt returns a message as the agent gets it. A person's has who wrote it and when, its text, and its brief,
@@ -118,7 +118,7 @@ func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conve
 		}
 		if missing := strings.Join(brief.Missing, "\n"); missing != "" {
 			paragraphs = append(paragraphs, "(You were not given these, and the person has been told so:\n"+missing+")")
-			commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Unread, Text: w.secrets().Text(missing)})
+			commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.LeftOutOfInput, Text: w.secrets().Text(missing)})
 		}
 	}
 	if c.NoteForNextMessage != "" {

@@ -27,7 +27,7 @@ import (
 // DefaultContextTokens is the most that one model request holds, unless a program chooses otherwise.
 const DefaultContextTokens = 100_000
 
-// beforeModel counts the request as one of the turn's maxSteps, and fits it to the model's context window. If the model
+// beforeModel counts the request as one of the turn's maxModelRequests, and fits it to the model's context window. If the model
 // is not to be asked yet, as while a plan's calls are still being resumed, it answers in its place with an empty reply.
 func (r *run) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
 	r.mu.Lock()
@@ -38,10 +38,10 @@ func (r *run) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMR
 		return nil, errors.Join(r.abortErr, ctx.Err())
 	case r.skipsModel():
 		return &model.LLMResponse{}, nil
-	case w.conv.Turn.Steps >= maxSteps:
+	case w.conv.Turn.ModelRequests >= maxModelRequests:
 		return nil, errTooManySteps
 	}
-	w.conv.Turn.Steps++
+	w.conv.Turn.ModelRequests++
 	r.progress.using("") // the model is at work, and no tool is
 	// The limit is halved once for each time that the provider refused a request as too long.
 	tokens := cmp.Or(w.cfg.ContextTokens, DefaultContextTokens) >> w.conv.Halvings
@@ -90,14 +90,14 @@ func (r *run) noteAnswer(reply *model.LLMResponse) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	w := r.worker
-	w.conv.Refused = false
+	w.conv.ProviderRefused = false
 	// firstEvent is past SkippedEvents only while the turn is tried without its history, after repeated refusals.
 	if first := w.firstEvent(); first > w.conv.SkippedEvents {
 		w.conv.SkippedEvents = first
 		const leftOut = "This thread's earlier messages and results: the model's provider refuses them."
-		r.nextCommit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Unread, Text: leftOut})
+		r.nextCommit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.LeftOutOfInput, Text: leftOut})
 	}
-	if refused := reply.CustomMetadata[conversation.RefusedToolsKey]; refused != nil && w.conv.Turn.Steps == 1 {
+	if refused := reply.CustomMetadata[conversation.RefusedToolsKey]; refused != nil && w.conv.Turn.ModelRequests == 1 {
 		w.cfg.Log.Warn("the model's provider refuses the schema of these tools, so the agent cannot call them", "tools", refused)
 	}
 }

@@ -66,7 +66,7 @@ func (r *run) park(ctx context.Context) approval.Plan {
 	opening.Direct = turn.Direct // whether it was asked in a direct or group message
 	plan := w.cfg.Requests.Open(ctx, r.nextCommit, w.now(), opening)
 	turn.Plan = plan[0].PlanIDs() // any step lists the IDs of all the plan's requests
-	turn.Next = 0                 // the index of the first step whose ending the agent has not been given
+	turn.NextPlanStep = 0         // the index of the first step whose ending the agent has not been given
 	turn.Failures = 0             // parking is progress, so failed tries are counted afresh
 	w.conv.Requests = append(w.conv.Requests, turn.Plan...)
 	// The authors of held messages are told again that they wait, as their Withdraw button was for the previous plan.

@@ -28,7 +28,7 @@ const lookupRetry = time.Second
 // advancePlan moves a parked turn on. Requests are decided in any order, but
 // run, and are told to the agent, in the order proposed. A nil Reschedule has the caller take another step at once.
 func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
-	head := w.plan[w.conv.Turn.Next]
+	head := w.plan[w.conv.Turn.NextPlanStep]
 	upkeep := w.planUpkeep(head)
 	if !upkeep.Empty() {
 		return nil, w.cfg.Store.Commit(ctx, upkeep)
@@ -58,16 +58,16 @@ func (w *worker) advancePlan(ctx context.Context) (*work.Reschedule, error) {
 	// Choose what the run does once the session has the head's ending.
 	switch {
 	case len(w.plan.In(approval.Withdrawn)) > 0, w.conv.Turn.Stopped:
-		r.answering.then = endTurn
-	case w.conv.Turn.Next < len(w.plan)-1:
-		r.answering.then = nextStep
+		r.answering.afterEnding = endTurn
+	case w.conv.Turn.NextPlanStep < len(w.plan)-1:
+		r.answering.afterEnding = nextStep
 	case w.lease.Reserved: // This lease is only for approved calls, so asking the model is left to another worker.
-		r.answering.then = nextStep
+		r.answering.afterEnding = nextStep
 	default:
-		r.answering.then = askModel
+		r.answering.afterEnding = askModel
 	}
 	next, err := r.execute(ctx, answerTo(head))
-	if changes := r.answering.changes; changes != nil { // The run was aborted for a postcheck, after the tool changed the session.
+	if changes := r.answering.toolChanges; changes != nil { // The run was aborted for a postcheck, after the tool changed the session.
 		return nil, w.saveToolChanges(ctx, changes)
 	}
 	return next, err
@@ -150,8 +150,8 @@ func functionResponse(id, name string, body map[string]any) *genai.Content {
 // advancePast moves the turn past r, once the session has r's ending. It makes commit fail if r has changed
 // since it was read.
 func (w *worker) advancePast(commit *work.Commit, r *approval.Request) {
-	commit.Unchanged = append(commit.Unchanged, r)
-	w.conv.Turn.Next++
+	commit.RequireUnchanged = append(commit.RequireUnchanged, r)
+	w.conv.Turn.NextPlanStep++
 	if w.conv.Parked() == nil && w.conv.HeldNotified > 0 {
 		// The plan is over, so the messages that were held for it wait no longer.
 		commit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Released})

@@ -26,7 +26,7 @@ func (r *run) abortForPostcheck(ctx agent.Context) error {
 		event.Branch = ctx.Branch()
 		event.Actions.StateDelta = maps.Clone(actions.StateDelta)
 		event.Actions.ArtifactDelta = maps.Clone(actions.ArtifactDelta)
-		r.answering.changes = event // passed to saveToolChanges once the run has returned
+		r.answering.toolChanges = event // passed to saveToolChanges once the run has returned
 	}
 	return r.abort(errChecking)
 }

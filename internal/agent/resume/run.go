@@ -22,11 +22,11 @@ import (
 // A run stores its work at checkpoints. Each commits the session's new events along with all else that is pending.
 // They have nothing to do with the audit log's checkpoints.
 
-// maxSteps is the most requests to the model that one turn may make.
-const maxSteps = 50
+// maxModelRequests is the most requests to the model that one turn may make.
+const maxModelRequests = 50
 
 var (
-	errTooManySteps = fmt.Errorf("the agent took %d steps without finishing, which is the limit for one message", maxSteps)
+	errTooManySteps = fmt.Errorf("the agent took %d steps without finishing, which is the limit for one message", maxModelRequests)
 	errPanic        = errors.New("a tool panicked")
 )
 
@@ -52,12 +52,12 @@ type run struct {
 
 // answering is the parked call that a run resumes.
 type answering struct {
-	request *approval.Request
-	attempt *requests.Attempt // claims the call and records its outcome; nil if the request had ended already
-	phase   phase
-	then    sequel
-	// changes holds what the tool changed in the session, if the run then stopped for a postcheck.
-	changes *session.Event
+	request     *approval.Request
+	attempt     *requests.Attempt // claims the call and records its outcome; nil if the request had ended already
+	phase       phase
+	afterEnding sequel
+	// toolChanges holds what the tool changed in the session, if the run then stopped for a postcheck.
+	toolChanges *session.Event
 }
 
 // phase is how far the answer to a parked call has got.
@@ -171,7 +171,7 @@ func (r *run) cancelIfLeaseEnded() {
 // skipsModel reports whether the model is not to be asked just now. A run that answers a parked call asks it only
 // once the session has that call's ending, and only if the sequel is askModel.
 func (r *run) skipsModel() bool {
-	return r.answering != nil && (r.answering.phase != inSession || r.answering.then != askModel)
+	return r.answering != nil && (r.answering.phase != inSession || r.answering.afterEnding != askModel)
 }
 
 // conclude commits the end of a run that went well: a park, an answer, or one step of a plan.
@@ -199,5 +199,5 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 		next = nil
 	}
 	r.nextCommit.Release = next
-	return next, r.checkpoint(ctx)
+	return next, r.saveProgress(ctx)
 }

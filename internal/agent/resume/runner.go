@@ -31,9 +31,9 @@ func Speaker(ctx context.Context) (approval.Person, bool) {
 	return approval.Person{}, false
 }
 
-// withSpeaker notes whom the agent works for, which may be nil. An MCP server that people sign in to then gets that
+// withRequester notes whom the agent works for, which may be nil. An MCP server that people sign in to then gets that
 // person's account.
-func withSpeaker(ctx context.Context, person *approval.Person) context.Context {
+func withRequester(ctx context.Context, person *approval.Person) context.Context {
 	if person != nil {
 		ctx = upstream.WithPerson(ctx, person.SlackID)
 	}
@@ -87,7 +87,7 @@ func (r *run) callRunner(ctx context.Context, input *genai.Content) error {
 	if err != nil {
 		return err
 	}
-	ctx = withSpeaker(ctx, r.requester)
+	ctx = withRequester(ctx, r.requester)
 	ctx = platform.WithTaskRunner(ctx, r.runTools)
 	for event, err := range adk.Run(ctx, w.conv.User, w.conv.ID, input, agent.RunConfig{}) {
 		if err != nil {

@@ -21,7 +21,7 @@ import (
 // cut short when ctx ends.
 func (d *Driver) RunUndo(ctx context.Context, lease work.Lease, r *approval.Request, attempt *requests.Attempt) error {
 	// On an MCP server that people sign in to, the Undo uses its requester's account.
-	runCtx := withSpeaker(context.WithoutCancel(ctx), r.Requester)
+	runCtx := withRequester(context.WithoutCancel(ctx), r.Requester)
 	undoTool, _, err := tree.Reader{Root: d.cfg.Agent}.Find(runCtx, r.Call)
 	if err != nil {
 		return attempt.Lapse(ctx, err.Error())

@@ -61,7 +61,7 @@ func (w *worker) now() time.Time { return w.storeTime.Add(time.Since(w.localTime
 // newCommit begins a commit that saves the conversation, provided that the lease still holds and nobody has said stop.
 func (w *worker) newCommit() *work.Commit {
 	return &work.Commit{
-		Label:         work.LabelCheckpoint,
+		Label:         work.LabelProgress,
 		Lease:         &w.lease,
 		SkipWake:      true, // The requests that it saves need not wake this conversation, which is at work already.
 		Conversation:  w.conv,
@@ -110,11 +110,11 @@ func (w *worker) idle(ctx context.Context) (*work.Reschedule, error) {
 	if w.conv.Version == "" { // it was never saved, or has been deleted
 		return &work.Reschedule{Done: true}, nil
 	}
-	lastProgress := w.conv.Active
+	lastProgress := w.conv.LastProgressAt
 	if left := lastProgress.Add(w.cfg.Retention).Sub(w.now()); left > 0 {
 		return &work.Reschedule{After: left}, nil
 	}
-	commit := &work.Commit{Label: work.LabelCheckpoint, Lease: &w.lease}
+	commit := &work.Commit{Label: work.LabelProgress, Lease: &w.lease}
 	change := w.cfg.Requests.Change(commit, w.now())
 	change.Forget(w.conv.Requests...) // This adds the requests' deletion to commit.
 	err := w.cfg.Store.Forget(ctx, AppName, w.conv, commit)

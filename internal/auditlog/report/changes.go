@@ -69,7 +69,7 @@ type Source struct {
 
 // Changes calls visit with each selected change, as it ends. Those that are still open come last. It returns
 // what reading found out about the log itself, such as which records are missing.
-func Changes(ctx context.Context, source Source, visit func(*Change) error) (auditlog.Findings, error) {
+func Changes(ctx context.Context, source Source, visit func(*Change) error) (auditlog.LogCondition, error) {
 	open := map[string]*Change{} // by request ID
 	finish := func(c *Change) error {
 		delete(open, c.Request)

@@ -124,7 +124,7 @@ func (r *Rule) add(c *Change) {
 
 // finish is called once every change has been added. It fills in the warnings, and each rule's median wait and advice.
 // findings says whether the audit log was tampered with, or has gaps.
-func (s *Summary) finish(findings auditlog.Findings) {
+func (s *Summary) finish(findings auditlog.LogCondition) {
 	if fault := findings.Fault(); fault != nil {
 		s.Warnings = append(s.Warnings, "Do not trust this report: "+fault.Error()+".")
 	}

@@ -40,7 +40,7 @@ func (h *Hook) before(ctx context.Context, e event) error {
 	// only when they are needed.
 	readOnce := sync.OnceValue(func() surroundings { return readSurroundings(ctx, e) })
 	place := func() approval.Place { return readOnce().place }
-	if rules.passes(approval.Call{Tool: e.Tool, Args: e.Input, Dir: e.Dir}, place) {
+	if rules.needsNoRequest(approval.Call{Tool: e.Tool, Args: e.Input, Dir: e.Dir}, place) {
 		return nil
 	}
 	q := wire.Question{Tool: e.Tool, Args: e.Input, Dir: e.Dir}

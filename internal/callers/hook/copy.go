@@ -42,9 +42,9 @@ type policyCopy struct {
 
 func (c policyCopy) isOfEarlierRelease() bool { return len(c.Policy) == 0 }
 
-// passes reports whether a call needs neither a card nor a record. place is called only if a condition of the policy uses it.
+// needsNoRequest reports whether a call needs neither a card nor a record. place is called only if a condition of the policy uses it.
 // An empty copy passes nothing. Neither does one with keys of a later release, which this hook might misjudge.
-func (c policyCopy) passes(call approval.Call, place func() approval.Place) bool {
+func (c policyCopy) needsNoRequest(call approval.Call, place func() approval.Place) bool {
 	var rules policy.HookCopy
 	decoder := json.NewDecoder(bytes.NewReader(c.Policy))
 	decoder.DisallowUnknownFields()

@@ -70,7 +70,7 @@ func (a Agent) endingOf(e event) ending {
 	}
 	_ = json.Unmarshal(e.Response, &response) // not every response is an object
 	switch {
-	case e.Stopped, response.Interrupted:
+	case e.Interrupted, response.Interrupted:
 		return ending{state: approval.Unknown}
 	case e.Error != "":
 		return ending{state: approval.Failed, exitStatus: statusIn(claudeExit, e.Error)}

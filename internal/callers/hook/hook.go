@@ -45,17 +45,17 @@ const (
 // event is the JSON that a coding agent writes to its hook's standard input. No one agent fills in every field.
 // Response, Error and Stopped come only after a call.
 type event struct {
-	Name     string          `json:"hook_event_name"`
-	Session  string          `json:"session_id"`
-	Turn     string          `json:"turn_id"` // the coding agent's turn: all that it does in answer to one prompt
-	CallID   string          `json:"tool_use_id"`
-	Dir      string          `json:"cwd"`
-	Tool     string          `json:"tool_name"`
-	Input    approval.Args   `json:"tool_input"`
-	Response json.RawMessage `json:"tool_response"`
-	Error    string          `json:"error"`
-	Stopped  bool            `json:"is_interrupt"` // the call was interrupted
-	MCP      struct {
+	Name        string          `json:"hook_event_name"`
+	Session     string          `json:"session_id"`
+	Turn        string          `json:"turn_id"` // the coding agent's turn: all that it does in answer to one prompt
+	CallID      string          `json:"tool_use_id"`
+	Dir         string          `json:"cwd"`
+	Tool        string          `json:"tool_name"`
+	Input       approval.Args   `json:"tool_input"`
+	Response    json.RawMessage `json:"tool_response"`
+	Error       string          `json:"error"`
+	Interrupted bool            `json:"is_interrupt"` // the call was interrupted
+	MCP         struct {
 		Server string `json:"server_name"` // the MCP server that has the tool
 	} `json:"mcp_context"`
 }

@@ -36,8 +36,8 @@ var algorithms = []jose.SignatureAlgorithm{
 	jose.EdDSA,
 }
 
-// Addresses finds people by their email address.
-type Addresses interface {
+// EmailDirectory finds people by their email address.
+type EmailDirectory interface {
 	// UserWithAddress returns a Slack ID, or "" if nobody has the address.
 	UserWithAddress(ctx context.Context, email string) (string, error)
 }
@@ -154,7 +154,7 @@ func (k *Registry) personOf(ctx context.Context, found verifiedJWT) (*people.Ide
 			return nil, err
 		}
 		// IDs is nil if nobody has the address. Barred says why someone can hold no role, as a guest cannot.
-		isMember := who.IDs != nil && who.Barred == ""
+		isMember := who.IDs != nil && who.WhyBarred == ""
 		switch {
 		case isMember && rules.MayConnectThrough(issuer, who.Roles):
 			return &who, nil

@@ -137,7 +137,7 @@ func (k *Registry) checkOwner(ctx context.Context, digest string) (who people.Id
 	if err == nil || people.CannotCheck.Is(err) {
 		return who, err
 	}
-	if who.Unchecked { // Slack could not be asked, and only it knows whether they hold a role through a user group
+	if who.SlackNotAsked { // Slack could not be asked, and only it knows whether they hold a role through a user group
 		return who, &people.Refusal{Ground: people.CannotCheck, Detail: "Slack did not say who may have a token."}
 	}
 	if !k.hasLeft(who, kept.Data) { // only the configuration has changed, and it may change back
@@ -150,7 +150,7 @@ func (k *Registry) checkOwner(ctx context.Context, digest string) (who people.Id
 // deleteLeaversToken revokes the token of someone who has left, so that it stays ended if they come back. A failure is
 // only logged, since the token is refused anyway.
 func (k *Registry) deleteLeaversToken(ctx context.Context, digest string, kept *work.Value[storedToken]) {
-	commit := &work.Commit{Label: work.LabelOperator}
+	commit := &work.Commit{Label: work.LabelAdmin}
 	// No person ends it, so the record has neither an actor nor a surface.
 	ended := describe(kept).auditRecord(approval.EventTokenRevoked, approval.Person{}, "")
 	ended.Reason = "Its owner has left the workspace, or the group that let them have it."
@@ -167,7 +167,7 @@ func (k *Registry) deleteLeaversToken(ctx context.Context, digest string, kept *
 // hasLeft reports whether Slack says that a token's owner has left the workspace, or a user group that they were in.
 // An owner who is barred, such as one who was deactivated or made a guest, counts as having left the workspace.
 func (k *Registry) hasLeft(owner people.Identity, token storedToken) bool {
-	return owner.Barred != "" || slices.ContainsFunc(k.people.Policy.UserGroups(), func(group string) bool {
+	return owner.WhyBarred != "" || slices.ContainsFunc(k.people.Policy.UserGroups(), func(group string) bool {
 		// An earlier release recorded no groups, so its token counts as having had them all.
 		wasIn := token.UserGroups == nil || slices.Contains(token.UserGroups, group)
 		return wasIn && !slices.Contains(owner.UserGroups, group)
@@ -176,7 +176,7 @@ func (k *Registry) hasLeft(owner people.Identity, token storedToken) bool {
 
 // checkMayConnect returns a refusal unless the policy lets a person have a personal token.
 func (k *Registry) checkMayConnect(who people.Identity) error {
-	if who.Barred != "" || !k.people.Policy.MayConnect(who.Roles) {
+	if who.WhyBarred != "" || !k.people.Policy.MayConnect(who.Roles) {
 		return who.Refuse(people.NotAllowed)
 	}
 	return nil
@@ -238,7 +238,7 @@ func (k *Registry) Connect(ctx context.Context, p approval.Person, label string)
 	}
 	issued := describe(kept).auditRecord(approval.EventTokenIssued, who.Person, approval.ViaSlack)
 	// WaitForRedisReplicas makes the commit wait until every Redis replica holds it.
-	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true, Audit: []work.Audit{issued}}
+	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true, Audit: []work.Audit{issued}}
 	kept.Save(commit)
 	list.Save(commit)
 	return token, held, k.store.Commit(ctx, commit)
@@ -289,7 +289,7 @@ func (t Token) IsNamed(name string) bool {
 // Revoke ends some tokens, and records who did. It returns once no replica accepts them any more.
 // It does not check whether that person may revoke them.
 func Revoke(ctx context.Context, store Store, tokens []Token, by approval.Person, via approval.Surface) error {
-	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
+	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 	for _, t := range tokens {
 		t.kept.Delete(commit)
 		commit.Audit = append(commit.Audit, t.auditRecord(approval.EventTokenRevoked, by, via))

@@ -63,11 +63,11 @@ type Registry struct {
 	limits             sync.Map                        // from a caller's name to its *rate.Limiter
 	recent             *lru.Cache[string, recentToken] // personal tokens that were just read, by digest
 	jwts               *jwtChecker
-	addresses          Addresses // finds the person whose email address a JWT gives
+	addresses          EmailDirectory // finds the person whose email address a JWT gives
 }
 
 // New returns a Registry for the tokens of the Finder's policy.
-func New(store Store, finder people.Finder, addresses Addresses) *Registry {
+func New(store Store, finder people.Finder, addresses EmailDirectory) *Registry {
 	k := &Registry{store: store, people: finder, addresses: addresses, jwts: newJWTChecker(finder.Policy)}
 	k.recent, _ = lru.New[string, recentToken](cachedTokens)
 	k.callers, k.approvers = finder.Policy.TokenHolders()
@@ -110,7 +110,7 @@ func (h Holder) Asking(q requests.Question) requests.Question {
 
 // Who says on whose behalf the holder uses an MCP server. A person's own agent acts for that person. A caller from the
 // configuration acts only for itself there, even if it has an owner.
-func (h Holder) Who() upstream.Who {
+func (h Holder) Who() upstream.OnBehalfOf {
 	// WhoMakes applies that rule to a call, so one is made up for it. It does not look at the call's time.
 	call := approval.Call{Caller: h.Name}.AskedBy(h.Owner, time.Time{})
 	return upstream.WhoMakes(call)
@@ -125,11 +125,11 @@ func (k *Registry) Holder(ctx context.Context, token string) (h Holder, err erro
 	case k.approvers[digest] != "":
 		return Holder{Approver: &approval.Person{Name: k.approvers[digest]}}, nil
 	case k.callers[digest] != "":
-		h = k.configuredHolder(k.callers[digest], requests.Proof{Token: digest})
+		h = k.configuredHolder(k.callers[digest], requests.Proof{TokenDigest: digest})
 	case strings.HasPrefix(token, prefix):
 		var owner people.Identity
 		owner, err = k.checkOwner(ctx, digest)
-		h = k.personalHolder(owner, requests.Proof{Token: digest})
+		h = k.personalHolder(owner, requests.Proof{TokenDigest: digest})
 	default:
 		h, err = k.holderOfJWT(ctx, token, digest)
 	}

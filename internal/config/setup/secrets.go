@@ -63,7 +63,7 @@ var (
 // findSecrets returns the parts of a value that are or may be secret, in order and without overlap. at says where the
 // value stands in a server's settings: at.key is the variable, header or flag that it is given to, and at.before is the
 // text that leads up to it, such as "NAME=" or the command line so far.
-func findSecrets(value string, at place) []mask.Span {
+func findSecrets(value string, at valueSite) []mask.Span {
 	key, start, isHeader := at.keyOf(value)
 	afterKey := value[start:]
 	spans := randomTokens(value)
@@ -89,7 +89,7 @@ func findSecrets(value string, at place) []mask.Span {
 
 // keyOf returns the key that a value is given to. If the text holds the key too, as --token=abc does, start is
 // the offset of what follows the key. For an argument that holds no key, the key is the flag before it, if any.
-func (at place) keyOf(value string) (key string, start int, isHeader bool) {
+func (at valueSite) keyOf(value string) (key string, start int, isHeader bool) {
 	if at.kind != argument {
 		return at.key, 0, at.kind == header
 	}

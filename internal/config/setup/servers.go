@@ -29,8 +29,8 @@ type Server struct {
 	OAuth   *OAuth            `yaml:"oauth,omitempty"`
 	Tools   []string          `yaml:"tools,omitempty,flow"`
 	Prefix  string            `yaml:"prefix,omitempty"`
-	// Denied holds the tools that the user had disabled, without Prefix. Each gets a deny rule.
-	Denied []string `yaml:"-"`
+	// DisabledTools holds the tools that the user had disabled, without Prefix. Each gets a deny rule.
+	DisabledTools []string `yaml:"-"`
 }
 
 // OAuth is a Server's oauth.
@@ -53,8 +53,8 @@ func (d *Draft) ReadServers(path string) error {
 		return err
 	}
 	d.Servers = map[string]*Server{}
-	d.Variables = map[string]string{} // the secret that each variable stands for
-	d.Origins = map[string]string{}   // where the user can find each variable's value
+	d.SecretValues = map[string]string{}    // the secret that each variable stands for
+	d.VariableSources = map[string]string{} // where the user can find each variable's value
 
 	settings := top.takeObject("mcp") // Gemini CLI's, and that of VS Code's settings.json
 	allowed := settings.takeList("allowed")
@@ -104,10 +104,10 @@ func (d *Draft) readServer(name string, entry object, disabled bool) *Server {
 		return nil
 	}
 	s := &Server{
-		Command: entry.takeText("command"),
-		URL:     cmp.Or(entry.takeText("httpUrl"), entry.takeText("url"), entry.takeText("serverUrl")),
-		Tools:   entry.takeList("includeTools"),
-		Denied:  slices.Concat(entry.takeList("disabledTools"), entry.takeList("excludeTools")),
+		Command:       entry.takeText("command"),
+		URL:           cmp.Or(entry.takeText("httpUrl"), entry.takeText("url"), entry.takeText("serverUrl")),
+		Tools:         entry.takeList("includeTools"),
+		DisabledTools: slices.Concat(entry.takeList("disabledTools"), entry.takeList("excludeTools")),
 	}
 	if s.Tools == nil {
 		s.Tools = entry.takeList("tools")

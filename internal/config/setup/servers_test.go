@@ -88,8 +88,8 @@ func TestOnlyTheSecretPartBecomesAVariable(t *testing.T) {
 		if err != nil {
 			t.Fatal(keys, err)
 		}
-		servers, secrets, err := file.ServersWith(d.Variables)
-		if err != nil || len(d.Variables) != 1 || !strings.Contains(fmt.Sprint(servers, servers["a"].OAuth), c.secret) || !strings.Contains(fmt.Sprint(secrets), c.secret) {
+		servers, secrets, err := file.ServersWith(d.SecretValues)
+		if err != nil || len(d.SecretValues) != 1 || !strings.Contains(fmt.Sprint(servers, servers["a"].OAuth), c.secret) || !strings.Contains(fmt.Sprint(secrets), c.secret) {
 			t.Errorf("%s: the server gets %v, masking %v: %v", keys, servers, secrets, err)
 		}
 	}
@@ -105,8 +105,8 @@ func TestSettingsThatAreNoSecretAreCopied(t *testing.T) {
 		`"command": "npx", "args": ["-y", "@awslabs/mcp-server-k8s-s3-ec2@1.2.3", "--key", "./tls.pem", "--max-tokens=4096", "--no-auth", "production"]`,
 		`"command": "docker", "args": ["-e", "GITHUB_TOKEN", "ghcr.io/x/y@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"]`,
 	} {
-		if d := readServer(t, keys); len(d.Variables) > 0 {
-			t.Errorf("%s: lifted %v", keys, d.Variables)
+		if d := readServer(t, keys); len(d.SecretValues) > 0 {
+			t.Errorf("%s: lifted %v", keys, d.SecretValues)
 		}
 	}
 }
@@ -175,7 +175,7 @@ func TestAnOriginSaysWhichPartToExport(t *testing.T) {
 		`"command": "x", "args": ["postgres://u:hunter22@db/x"]`:                   "the secret part of argument 1 of a",
 		`"command": "x", "env": {"PASSWORD": "hunter22"}`:                          "env PASSWORD of a",
 	} {
-		if got := slices.Collect(maps.Values(readServer(t, keys).Origins)); !slices.Equal(got, []string{want}) {
+		if got := slices.Collect(maps.Values(readServer(t, keys).VariableSources)); !slices.Equal(got, []string{want}) {
 			t.Errorf("%s: got %q", keys, got)
 		}
 	}
@@ -184,7 +184,7 @@ func TestAnOriginSaysWhichPartToExport(t *testing.T) {
 func TestAVariableThatIsSetWinsOverItsSecretDefault(t *testing.T) {
 	t.Setenv("API_TOKEN", "mine")
 	d := readServer(t, `"command": "x", "env": {"TOKEN": "${API_TOKEN:-changeme123}"}`)
-	if got := d.Variables["API_TOKEN"]; got != "mine" {
+	if got := d.SecretValues["API_TOKEN"]; got != "mine" {
 		t.Fatalf("it would be exported as %q", got)
 	}
 }

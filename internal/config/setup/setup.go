@@ -25,10 +25,10 @@ type Draft struct {
 	Servers         map[string]*Server
 	Approvers       map[string]string // Slack user IDs, by name
 	Channel         string
-	// Variables holds the secrets that were taken out of the .mcp.json, by the name of the variable that stands for each.
-	Variables map[string]string
-	// Origins says, for each variable that must be exported, where its value is to be found.
-	Origins map[string]string
+	// SecretValues holds the secrets that were taken out of the .mcp.json, by the name of the variable that stands for each.
+	SecretValues map[string]string
+	// VariableSources says, for each variable that must be exported, where its value is to be found.
+	VariableSources map[string]string
 	// Notes are for whoever runs the command.
 	Notes []string
 
@@ -58,7 +58,7 @@ func (d *Draft) denyRules() string {
 	var rules strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(d.Servers)) {
 		s := d.Servers[name]
-		for _, tool := range s.Denied {
+		for _, tool := range s.DisabledTools {
 			when := fmt.Sprintf("server == %q", name)
 			fmt.Fprintf(&rules, "    - {tools: [%q], when: %q, reason: This tool is disabled.}\n", s.Prefix+tool, when)
 		}

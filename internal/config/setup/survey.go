@@ -38,7 +38,7 @@ func (d *Draft) Survey(ctx context.Context) error {
 		return err
 	}
 	// d.Variables holds the secrets that were taken out of .mcp.json. The servers are returned even with an error.
-	servers, _, err := file.ServersWith(d.Variables)
+	servers, _, err := file.ServersWith(d.SecretValues)
 	faultPaths := d.noteFaults(err) // where the draft is at fault, as in a setting whose variable is not set
 	names := slices.Sorted(maps.Keys(servers))
 	offered := map[string][]*upstream.Tool{}
@@ -51,7 +51,7 @@ func (d *Draft) Survey(ctx context.Context) error {
 	d.prefixClashes(offered)
 	for _, name := range names {
 		for _, t := range offered[name] {
-			if looksReadOnly(t) && !slices.Contains(d.Servers[name].Denied, t.Name()) {
+			if looksReadOnly(t) && !slices.Contains(d.Servers[name].DisabledTools, t.Name()) {
 				d.likelyReads = append(d.likelyReads, d.Servers[name].Prefix+t.Name())
 			}
 		}
@@ -75,7 +75,7 @@ func (d *Draft) noteFailedServer(name string, err error, faultPaths []string) {
 		d.notef("MCP server %s does not work without that, so its tools were not looked at", name)
 		return
 	}
-	secrets := mask.Mask{}.WithSecrets(slices.Collect(maps.Values(d.Variables))...)
+	secrets := mask.Mask{}.WithSecrets(slices.Collect(maps.Values(d.SecretValues))...)
 	d.Notes = append(d.Notes, secrets.Text(err.Error()))
 }
 
@@ -167,7 +167,7 @@ func freePrefix(server string, taken map[string]bool) string {
 // rule for one. Denied lists the tools that the user's file had disabled, and each of them gets such a rule.
 func (d *Draft) dropStaleDenials(server string, tools []*upstream.Tool) {
 	s := d.Servers[server]
-	s.Denied = slices.DeleteFunc(s.Denied, func(denied string) bool {
+	s.DisabledTools = slices.DeleteFunc(s.DisabledTools, func(denied string) bool {
 		offered := slices.ContainsFunc(tools, func(t *upstream.Tool) bool { return plaintext.Glob(denied, t.Name()) })
 		if !offered {
 			d.notef("The server %s does not offer the disabled tool %s, so no rule denies it.", server, denied)

@@ -32,8 +32,8 @@ var (
 	keyAtEnd = lazy.Regexp(`(?:(?:^|\s)--([A-Za-z][\w-]*) +|([A-Za-z][\w-]*)(?:=|: |": ?))["']?(?:Bearer |Basic )?$`)
 )
 
-// place is where a value stands in a server's settings.
-type place struct {
+// valueSite is where a value stands in a server's settings.
+type valueSite struct {
 	kind   placeKind
 	key    string // the variable, header or flag that the value is given to, if any
 	before string // the text that leads up to the value
@@ -54,29 +54,29 @@ const (
 // rewriteValues changes a server's values in place. It turns an editor's references into mastbot's, and replaces
 // secrets with variables. root is the project's directory, for ${workspaceFolder}.
 func (d *Draft) rewriteValues(server string, s *Server, root string) {
-	rewrite := func(value string, at place) string {
+	rewrite := func(value string, at valueSite) string {
 		at.origin += " of " + server
 		return d.replaceSecrets(d.translateReferences(value, root), at)
 	}
-	s.Command = rewrite(s.Command, place{owner: server, name: "command", origin: "the command"})
-	s.Dir = rewrite(s.Dir, place{owner: server, name: "cwd", origin: "the cwd"})
-	s.URL = rewrite(s.URL, place{owner: server, name: "url", origin: "the url"})
+	s.Command = rewrite(s.Command, valueSite{owner: server, name: "command", origin: "the command"})
+	s.Dir = rewrite(s.Dir, valueSite{owner: server, name: "cwd", origin: "the cwd"})
+	s.URL = rewrite(s.URL, valueSite{owner: server, name: "url", origin: "the url"})
 	for _, key := range slices.Sorted(maps.Keys(s.Env)) {
-		s.Env[key] = rewrite(s.Env[key], place{key: key, before: key + "=", name: key, origin: "env " + key})
+		s.Env[key] = rewrite(s.Env[key], valueSite{key: key, before: key + "=", name: key, origin: "env " + key})
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Headers)) {
-		at := place{kind: header, key: key, before: key + ": ", owner: server, name: key, origin: "the header " + key}
+		at := valueSite{kind: header, key: key, before: key + ": ", owner: server, name: key, origin: "the header " + key}
 		s.Headers[key] = rewrite(s.Headers[key], at)
 	}
 	if oauth := s.OAuth; oauth != nil {
 		oauth.ClientID = d.translateReferences(oauth.ClientID, root)
-		at := place{key: "client_secret", before: "client_secret=", owner: server, origin: "the client secret"}
+		at := valueSite{key: "client_secret", before: "client_secret=", owner: server, origin: "the client secret"}
 		oauth.ClientSecret = rewrite(oauth.ClientSecret, at)
 	}
 	before := s.Command + " "
 	flag := "" // the previous argument, if that is a flag whose value this one may be
 	for i, arg := range slices.Clone(s.Args) {
-		s.Args[i] = rewrite(arg, place{
+		s.Args[i] = rewrite(arg, valueSite{
 			kind:   argument,
 			key:    flag,
 			before: before,
@@ -114,7 +114,7 @@ func (d *Draft) translateReferences(value, root string) string {
 		case kind == "input", kind == "config", kind == "command":
 			// Only the editor knows the value, so the variable gets no entry in d.Variables, and the user must set it.
 			variable := secretName(name)
-			d.Origins[variable] = "what your editor fills in for " + text
+			d.VariableSources[variable] = "what your editor fills in for " + text
 			return "${" + variable + "}"
 		}
 		return text
@@ -131,7 +131,7 @@ func (d *Draft) translateReferences(value, root string) string {
 
 // replaceSecrets puts a reference to a new variable in place of each secret part of a value. A reference that is there
 // already is kept, but loses its default if that is secret.
-func (d *Draft) replaceSecrets(value string, at place) string {
+func (d *Draft) replaceSecrets(value string, at valueSite) string {
 	secrets := findSecrets(value, at) // in order, and without overlap
 	var out strings.Builder
 	done := 0 // how much of value has been dealt with
@@ -178,14 +178,14 @@ func (d *Draft) replaceSecrets(value string, at place) string {
 
 // isSecretDefault reports whether any of a reference's default would be taken for a secret, if it were written out between
 // the text before the reference and the text after it.
-func isSecretDefault(before, fallback, after string, at place) bool {
+func isSecretDefault(before, fallback, after string, at valueSite) bool {
 	return fallback != "" && slices.ContainsFunc(findSecrets(before+fallback+after, at), func(span mask.Span) bool {
 		return span.Start < len(before)+len(fallback) && span.End > len(before)
 	})
 }
 
 // originOf tells people where to find the secret value[from:to].
-func (at place) originOf(value string, from, to int) string {
+func (at valueSite) originOf(value string, from, to int) string {
 	scheme := strings.TrimSpace(schemeAtEnd().FindString(value[:from]))
 	switch {
 	case scheme != "":
@@ -197,7 +197,7 @@ func (at place) originOf(value string, from, to int) string {
 }
 
 // variableName names a secret after the nearest key, given the part of its value that comes before it.
-func (at place) variableName(lead string) string {
+func (at valueSite) variableName(lead string) string {
 	name := at.name
 	if parts := keyAtEnd().FindStringSubmatch(at.before + lead); parts != nil {
 		name = cmp.Or(parts[1], parts[2])
@@ -219,10 +219,10 @@ func secretName(words string) string {
 // that name, a number is added, as in name_2.
 func (d *Draft) addVariable(name, secret, origin string) string {
 	variable := name
-	for n := 2; d.Origins[variable] != "" && d.Variables[variable] != secret; n++ {
+	for n := 2; d.VariableSources[variable] != "" && d.SecretValues[variable] != secret; n++ {
 		variable = fmt.Sprint(name, "_", n)
 	}
-	d.Variables[variable] = secret
-	d.Origins[variable] = cmp.Or(d.Origins[variable], origin)
+	d.SecretValues[variable] = secret
+	d.VariableSources[variable] = cmp.Or(d.VariableSources[variable], origin)
 	return "${" + variable + "}"
 }

@@ -86,7 +86,7 @@ func (b Blocked) Check(frozen, digest string, now time.Time) (_ Judgement, barre
 		return Judgement{Decision: Denied, Reason: frozen, Advice: "Propose no change until that is lifted, and tell the user."}, true
 	}
 	reason := b.Reason(digest, now)
-	return Judgement{Decision: Denied, Reason: reason, Advice: noWorkaround}, reason != ""
+	return Judgement{Decision: Denied, Reason: reason, Advice: noWorkaroundAdvice}, reason != ""
 }
 
 // Expire forgets the blocks whose time is up. Call it only on a caller's blocks: the hosted agent's have no

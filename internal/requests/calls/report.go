@@ -17,7 +17,7 @@ import (
 // the tool's result, so the strings here are written for a model. The file also has the log line and the audit
 // record of calls that make no request.
 
-const noWorkaround = "Do not retry this call, and do not try to get the same effect another way. Tell the user."
+const noWorkaroundAdvice = "Do not retry this call, and do not try to get the same effect another way. Tell the user."
 
 // Report is the agent's result for a call that did not run when it was proposed.
 func (j Judgement) Report(call approval.Call) map[string]any {
@@ -30,7 +30,7 @@ func (j Judgement) Report(call approval.Call) map[string]any {
 		report["call"] = call.ShortKey() // the tool and its arguments, on one line
 	case Denied:
 		report["error"] = "Not run: denied by policy. " + j.Reason
-		report["instruction"] = cmp.Or(j.Advice, noWorkaround)
+		report["instruction"] = cmp.Or(j.Advice, noWorkaroundAdvice)
 	default: // Its arguments are invalid, or it was held back because of another call.
 		report["error"] = "Not run: " + j.Reason
 	}
@@ -51,8 +51,8 @@ var endingWords = map[approval.State]struct{ problem, instruction string }{
 		problem:     "It was let through, and its agent did not say how it ended.",
 		instruction: "Check the current state.",
 	},
-	approval.Rejected:  {problem: "Not run: a person rejected it.", instruction: noWorkaround},
-	approval.Expired:   {problem: "Not run: it expired before enough people approved it.", instruction: noWorkaround},
+	approval.Rejected:  {problem: "Not run: a person rejected it.", instruction: noWorkaroundAdvice},
+	approval.Expired:   {problem: "Not run: it expired before enough people approved it.", instruction: noWorkaroundAdvice},
 	approval.Withdrawn: {problem: "Not run: it was withdrawn.", instruction: "Propose it again only if asked to."},
 	approval.Lapsed: {
 		problem:     "Not run: it lapsed.",

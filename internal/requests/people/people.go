@@ -21,9 +21,9 @@ import (
 
 // Member is what a Directory says about a user.
 type Member struct {
-	IDs    []string // every ID the user has; two on Enterprise Grid
-	Name   string
-	Barred string // why they may neither ask nor approve, such as "a guest"; "" if they may
+	IDs       []string // every ID the user has; two on Enterprise Grid
+	Name      string
+	WhyBarred string // why they may neither ask nor approve, such as "a guest"; "" if they may
 }
 
 // These are the values of Barred that the code tells apart. Any other is only shown.
@@ -42,8 +42,8 @@ type Directory interface {
 type Identity struct {
 	Person approval.Person
 	// IDs and Barred are as in Member.
-	IDs    []string
-	Barred string
+	IDs       []string
+	WhyBarred string
 	// Roles is what the policy makes of their IDs and user groups. Each seat names the role that can fill it.
 	// Roles is empty for someone who is Barred.
 	Roles []string
@@ -51,8 +51,8 @@ type Identity struct {
 	UserGroups []string
 	// RolesIncomplete is set if a user group could not be read, so that they may hold more than Roles.
 	RolesIncomplete bool
-	// Unchecked is set if Slack could not be asked, so that only the configuration speaks for them.
-	Unchecked bool
+	// SlackNotAsked is set if Slack could not be asked, so that only the configuration speaks for them.
+	SlackNotAsked bool
 }
 
 // Refuse returns the refusal for a person who lacks a role that they need. Its ground, which is the kind of reason, is
@@ -60,8 +60,8 @@ type Identity struct {
 // roles than are known.
 func (i Identity) Refuse(ground Ground) *Refusal {
 	switch {
-	case i.Barred != "":
-		return &Refusal{Ground: Barred, Detail: i.Barred}
+	case i.WhyBarred != "":
+		return &Refusal{Ground: Barred, Detail: i.WhyBarred}
 	case i.RolesIncomplete:
 		return cannotCheck()
 	}
@@ -91,7 +91,7 @@ func (i Identity) Holds(seats ...approval.Seat) bool {
 // of the seats, or is the requester. With a nil requester, only the first two pass. A barred person never passes.
 func (i Identity) RequireApproverOrRequester(seats []approval.Seat, requester *approval.Person) error {
 	isRequester := requester != nil && i.Matches(*requester)
-	if i.Barred == "" && (isRequester || approval.IsApprover(i.Roles, seats)) {
+	if i.WhyBarred == "" && (isRequester || approval.IsApprover(i.Roles, seats)) {
 		return nil
 	}
 	return i.Refuse(NotAllowed)
@@ -140,8 +140,8 @@ func (f Finder) Find(ctx context.Context, p approval.Person) (Identity, error) {
 		f.Log.WarnContext(ctx, "cannot look a person up in Slack", "user", who.Person.SlackID, "error", err)
 		return who, cannotCheck()
 	}
-	who.IDs, who.Barred = member.IDs, member.Barred
-	if who.Barred != "" {
+	who.IDs, who.WhyBarred = member.IDs, member.WhyBarred
+	if who.WhyBarred != "" {
 		if f.OnBarred != nil {
 			f.OnBarred(who.Person.SlackID)
 		}
@@ -170,7 +170,7 @@ func (f Finder) FindEvenOffline(ctx context.Context, p approval.Person) (Identit
 		return who, err
 	}
 	who.IDs = []string{who.Person.SlackID}
-	who.Unchecked = true
+	who.SlackNotAsked = true
 	who.Person.Name = f.Policy.ApproverName(who.IDs)
 	who.Roles = f.Policy.Roles(who.IDs, nil)    // with no user groups
 	who.RolesIncomplete = who.Person.Name == "" // someone with no configured name may hold roles through user groups

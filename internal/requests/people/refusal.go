@@ -12,27 +12,27 @@ type Ground string
 
 // The grounds for a Refusal. The comments speak of the person who is refused.
 const (
-	Barred        Ground = "barred"         // a guest, bot, deactivated user or member of another organisation
-	NotAllowed    Ground = "not_allowed"    // holds no role that may do this
-	TooEarly      Ground = "too_early"      // is the backup, and the request has not escalated yet
-	OwnRequest    Ground = "own_request"    // asked for the call, and the rule excludes them
-	Voted         Ground = "voted"          // has approved the call already, and it has not been edited since
-	SeatTaken     Ground = "seat_taken"     // every seat they could fill is filled
-	Decided       Ground = "decided"        // the request is no longer in a state that allows this
-	Revised       Ground = "revised"        // its card has changed since they looked
-	Gone          Ground = "gone"           // there is no such request, or their draft of an edit has expired
-	EditDenied    Ground = "edit_denied"    // policy denies the edited call
-	EditBeyond    Ground = "edit_beyond"    // they could not approve the edited call
-	EditElsewhere Ground = "edit_elsewhere" // the edited step would not belong on its shared card
-	EditNotOwn    Ground = "edit_not_own"   // the call runs with someone else's account
-	NoUndo        Ground = "no_undo"        // the Detail says why no Undo was proposed
-	Unrevealed    Ground = "unread"         // a mask may hide part of a command, and they have not used the card's Reveal button
-	Frozen        Ground = "frozen"         // no approval is taken during a freeze
-	Paged         Ground = "paged"          // asked to have the backup told early, but it has been told, or there is none
-	Backlog       Ground = "backlog"        // wrote to the hosted agent, for which too many messages wait already
-	Deferred      Ground = "deferred"       // the click is stored, and will be judged once Slack says who they are
-	Overdue       Ground = "overdue"        // their Deferred verdict against a call has waited too long to go on blocking it
-	CannotCheck   Ground = "cannot_check"   // Slack, or the preview, did not answer
+	Barred                 Ground = "barred"         // a guest, bot, deactivated user or member of another organisation
+	NotAllowed             Ground = "not_allowed"    // holds no role that may do this
+	TooEarly               Ground = "too_early"      // is the backup, and the request has not escalated yet
+	OwnRequest             Ground = "own_request"    // asked for the call, and the rule excludes them
+	Voted                  Ground = "voted"          // has approved the call already, and it has not been edited since
+	SeatTaken              Ground = "seat_taken"     // every seat they could fill is filled
+	Decided                Ground = "decided"        // the request is no longer in a state that allows this
+	Revised                Ground = "revised"        // its card has changed since they looked
+	Gone                   Ground = "gone"           // there is no such request, or their draft of an edit has expired
+	EditDenied             Ground = "edit_denied"    // policy denies the edited call
+	EditNeedsOtherApprover Ground = "edit_beyond"    // they could not approve the edited call
+	EditLeavesSharedCard   Ground = "edit_elsewhere" // the edited step would not belong on its shared card
+	EditNotOwn             Ground = "edit_not_own"   // the call runs with someone else's account
+	NoUndo                 Ground = "no_undo"        // the Detail says why no Undo was proposed
+	Unrevealed             Ground = "unread"         // a mask may hide part of a command, and they have not used the card's Reveal button
+	Frozen                 Ground = "frozen"         // no approval is taken during a freeze
+	Paged                  Ground = "paged"          // asked to have the backup told early, but it has been told, or there is none
+	Backlog                Ground = "backlog"        // wrote to the hosted agent, for which too many messages wait already
+	Deferred               Ground = "deferred"       // the click is stored, and will be judged once Slack says who they are
+	Overdue                Ground = "overdue"        // their Deferred verdict against a call has waited too long to go on blocking it
+	CannotCheck            Ground = "cannot_check"   // Slack, or the preview, did not answer
 )
 
 // Refusal is the error for something that a person may not do. What they asked for was not done. On the
@@ -82,13 +82,13 @@ func (r *Refusal) Words() string {
 		return "This request is already decided."
 	case EditDenied:
 		return "Policy denies the edited call: " + r.Detail
-	case EditBeyond:
+	case EditNeedsOtherApprover:
 		return "You are not an approver for the edited call: another rule covers it."
 	case EditNotOwn:
 		return "This call runs with the account of whoever asked, so only they may edit it. You can reject it, and say what to change."
 	case NoUndo:
 		return "No Undo was proposed. " + r.Detail
-	case EditElsewhere:
+	case EditLeavesSharedCard:
 		return "Another rule covers the edited call, so it cannot stay on this card. Leave the step out with Choose, and ask the agent for it again."
 	case Unrevealed:
 		return "A mask in this call may hide more than a secret. Use Reveal on the card, and approve from there."

@@ -80,9 +80,9 @@ var anthropicDialect = dialect{
 		}
 		// With this setting, thinking blocks show the model's notes between calls, and hide its reasoning.
 		showsUpdates := request.Thinking.Display == "updates"
-		if q.Signs && showsUpdates { // with Signs, every reply begins with a signed thinking block
+		if q.SignsReplies && showsUpdates { // with Signs, every reply begins with a signed thinking block
 			think("")
-		} else if q.Signs {
+		} else if q.SignsReplies {
 			think(ReasoningText)
 		}
 		for i, part := range turn {

@@ -54,7 +54,7 @@ var geminiDialect = dialect{
 	// A Reply is the parts of one reply. The last argument is the request's body.
 	write: func(turn Reply, finish genai.FinishReason, q Quirks, _ []byte) any {
 		for i, part := range turn {
-			if call := part.FunctionCall; call != nil && q.Signs {
+			if call := part.FunctionCall; call != nil && q.SignsReplies {
 				part.FunctionCall = &genai.FunctionCall{ID: fmt.Sprint(geminiCallID, i), Name: call.Name, Args: call.Args}
 				part.ThoughtSignature = []byte(geminiSignature)
 			}
@@ -90,11 +90,11 @@ func checkGeminiCalls(contents []*genai.Content, q Quirks) error {
 			}
 			called = append(called, &genai.FunctionCall{ID: call.ID, Name: call.Name})
 			signedHere := signature == geminiSignature && strings.HasPrefix(call.ID, geminiCallID)
-			if q.Signs && !signedHere && signature != "skip_thought_signature_validator" {
+			if q.SignsReplies && !signedHere && signature != "skip_thought_signature_validator" {
 				return errors.New("a function call is missing its thought_signature or its ID")
 			}
 		}
-		if q.Signs && !reflect.DeepEqual(answered, awaited) {
+		if q.SignsReplies && !reflect.DeepEqual(answered, awaited) {
 			return errors.New("the function responses do not match the function calls before them")
 		}
 		awaited = called

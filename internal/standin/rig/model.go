@@ -110,8 +110,8 @@ func (m *Model) Prompt(plan string) string {
 
 // Quirks make a Model behave as real ones can.
 type Quirks struct {
-	// Signs has the model add a signature or encrypted reasoning to its replies, which later requests must send back unchanged.
-	Signs bool
+	// SignsReplies has the model add a signature or encrypted reasoning to its replies, which later requests must send back unchanged.
+	SignsReplies bool
 	// MaxBytes, if set, is the longest request that is taken.
 	MaxBytes int
 	// RetryAfter is the wait in seconds that a 429 asks for.

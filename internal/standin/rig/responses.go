@@ -55,7 +55,7 @@ var responsesDialect = dialect{
 	},
 	write: func(reply Reply, finish genai.FinishReason, q Quirks, _ []byte) any {
 		var items []Args
-		if q.Signs { // The reply begins with reasoning, which later requests must send back unchanged.
+		if q.SignsReplies { // The reply begins with reasoning, which later requests must send back unchanged.
 			items = append(items, Args{
 				"type": "reasoning", "id": "rs_1", "encrypted_content": encryptedReasoning,
 				"summary": []Args{{"type": "summary_text", "text": ReasoningText}},

@@ -124,7 +124,7 @@ func (w *World) Finished(t Thread, parts ...string) Message {
 
 // Whispers lists what was said to one person alone.
 func (w *World) Whispers(user string) []Message {
-	return w.Slack.Messages(func(m Message) bool { return m.OnlyFor == user })
+	return w.Slack.Messages(func(m Message) bool { return m.EphemeralFor == user })
 }
 
 // Whisper waits for a private message to a person that holds every one of parts.
@@ -222,7 +222,7 @@ func (w *World) Logged(want string) {
 func (w *World) Said(channel string, parts ...string) Message {
 	w.T.Helper()
 	return w.find("a message", func() []Message {
-		return w.Slack.Messages(func(m Message) bool { return m.Channel == channel && m.ThreadTS == "" && m.OnlyFor == "" })
+		return w.Slack.Messages(func(m Message) bool { return m.Channel == channel && m.ThreadTS == "" && m.EphemeralFor == "" })
 	}, parts)
 }
 

@@ -24,9 +24,9 @@ type Run struct {
 	PID  int      // of the server process
 }
 
-// Effect tells the MCP server how to answer a Run. By then the Run is already listed in Tools.Runs.
+// Answer tells the MCP server how to answer a Run. By then the Run is already listed in Tools.Runs.
 // It has nothing to do with the effect of a shell command.
-type Effect struct {
+type Answer struct {
 	// Text is the result. Error is added to its end, and marks the result as an error.
 	Text, Error string
 	// Die makes the server exit without answering.
@@ -64,12 +64,12 @@ type Tools struct {
 
 	mu     sync.Mutex
 	runs   []Run
-	effect func(Run) Effect
+	effect func(Run) Answer
 }
 
 // NewTools starts serving.
 func NewTools(t testing.TB) *Tools {
-	tools := &Tools{effect: func(Run) Effect { return Effect{Text: "done"} }}
+	tools := &Tools{effect: func(Run) Answer { return Answer{Text: "done"} }}
 	tools.list.Store(new(toolList))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var run Run
@@ -90,7 +90,7 @@ func NewTools(t testing.TB) *Tools {
 }
 
 // Do sets what calls do from now on. f may block.
-func (t *Tools) Do(f func(Run) Effect) {
+func (t *Tools) Do(f func(Run) Answer) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.effect = f

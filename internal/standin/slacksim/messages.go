@@ -89,16 +89,16 @@ func (m Message) Step(number int) Message {
 
 // Message is a message as it stood when it was read.
 type Message struct {
-	Channel     string `json:"channel"`
-	TS          string `json:"ts"`
-	ThreadTS    string `json:"thread_ts,omitempty"`
-	User        string `json:"user"`
-	Text        string `json:"text"`
-	Blocks      Blocks `json:"blocks,omitempty"`
-	BotID       string `json:"bot_id,omitempty"`
-	Files       []Node `json:"files,omitempty"`
-	Attachments []Node `json:"attachments,omitempty"`
-	OnlyFor     string `json:"only_for,omitempty"` // who sees an ephemeral message
+	Channel      string `json:"channel"`
+	TS           string `json:"ts"`
+	ThreadTS     string `json:"thread_ts,omitempty"`
+	User         string `json:"user"`
+	Text         string `json:"text"`
+	Blocks       Blocks `json:"blocks,omitempty"`
+	BotID        string `json:"bot_id,omitempty"`
+	Files        []Node `json:"files,omitempty"`
+	Attachments  []Node `json:"attachments,omitempty"`
+	EphemeralFor string `json:"only_for,omitempty"` // who sees an ephemeral message
 }
 
 // String is the text that a reader sees.

@@ -204,7 +204,7 @@ func (p Person) Command(channel string, words ...string) (m Message, err error) 
 	}
 	p.sim.change(func() {
 		if err == nil && p.sim.checkContent(call) == nil {
-			m = p.sim.add(Message{Channel: channel, User: BotUserID, OnlyFor: p.ID, Text: call.Args.Str("text"), Blocks: call.Args.List("blocks")})
+			m = p.sim.add(Message{Channel: channel, User: BotUserID, EphemeralFor: p.ID, Text: call.Args.Str("text"), Blocks: call.Args.List("blocks")})
 		}
 	})
 	return m, err

@@ -29,7 +29,7 @@ func page[T any](args Node, key string, items []T) Node {
 func (s *Sim) members(args Node) Node {
 	channel, exists := s.channel(args.Str("channel"))
 	if !exists {
-		return fail("channel_not_found")
+		return refusal("channel_not_found")
 	}
 	ids := []string{}
 	for _, user := range s.users {
@@ -46,7 +46,7 @@ func (s *Sim) members(args Node) Node {
 func (s *Sim) history(args Node) Node {
 	channel, exists := s.channel(args.Str("channel"))
 	if !exists {
-		return fail("channel_not_found")
+		return refusal("channel_not_found")
 	}
 	messages, oldest := []*Message{}, args.Str("oldest")
 	from, _ := strconv.Atoi(args.Str("cursor"))
@@ -61,7 +61,7 @@ func (s *Sim) history(args Node) Node {
 		if pastOldest || enough {
 			break
 		}
-		if m.TS >= oldest && m.Channel == channel.ID && m.ThreadTS == "" && m.OnlyFor == "" {
+		if m.TS >= oldest && m.Channel == channel.ID && m.ThreadTS == "" && m.EphemeralFor == "" {
 			messages = append(messages, new(*m))
 		}
 	}
@@ -78,9 +78,9 @@ func (s *Sim) history(args Node) Node {
 func (s *Sim) thread(args Node) Node {
 	root := s.byTS[args.Str("ts")]
 	if root == nil {
-		return fail("thread_not_found")
+		return refusal("thread_not_found")
 	}
-	replies := slices.DeleteFunc(copies(s.replies[root.TS]), func(m Message) bool { return m.OnlyFor != "" || m.TS <= args.Str("oldest") })
+	replies := slices.DeleteFunc(copies(s.replies[root.TS]), func(m Message) bool { return m.EphemeralFor != "" || m.TS <= args.Str("oldest") })
 	answer := page(args, "messages", replies)
 	some, _ := answer["messages"].([]Message)
 	answer["messages"] = append([]Message{*root}, some...)
@@ -115,9 +115,9 @@ func (s *Sim) list(call Call) Node {
 	limit, _ := strconv.Atoi(call.Args.Str("limit"))
 	switch team := call.Args.Str("team_id"); {
 	case s.install.Team == EnterpriseID && team == "": // an app installed across a Grid organisation must name a workspace
-		return fail("missing_argument")
+		return refusal("missing_argument")
 	case call.Method == "conversations.list" && limit >= 1000:
-		return fail("invalid_limit")
+		return refusal("invalid_limit")
 	case team != "" && team != TeamID: // another workspace of the organisation, which is empty
 		return Node{"ok": true}
 	}

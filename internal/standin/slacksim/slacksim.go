@@ -260,7 +260,7 @@ func (s *Sim) Snapshot(user string) Snapshot {
 			Messages: []Message{}, Modal: s.topModal(user),
 		}
 		for _, m := range s.messages {
-			if m.OnlyFor != "" && m.OnlyFor != user { // an ephemeral message for someone else
+			if m.EphemeralFor != "" && m.EphemeralFor != user { // an ephemeral message for someone else
 				continue
 			}
 			if m.Channel[0] != 'D' || m.Channel == DM(user) { // not in someone else's direct channel

@@ -164,14 +164,14 @@ func (s *Sim) showView(call Call) Node {
 		view.ID = call.Args.Str("view_id")
 		view.Updated = true
 		if !s.replaceView(view) {
-			return fail("not_found")
+			return refusal("not_found")
 		}
 	case t == nil:
 		return s.violation(call, "invalid_trigger_id")
 	case t.spent:
 		return s.violation(call, "exchanged_trigger_id")
 	case time.Since(t.issued) > triggerLife:
-		return fail("expired_trigger_id")
+		return refusal("expired_trigger_id")
 	default:
 		t.spent = true
 		s.modals[t.user] = []*View{view}

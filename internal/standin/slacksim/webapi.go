@@ -49,7 +49,7 @@ var Methods = map[string][]string{
 	"assistant.threads.setStatus": {"chat:write"}, "files": {"files:read"},
 }
 
-func fail(code string) Node { return Node{"ok": false, "error": code} }
+func refusal(code string) Node { return Node{"ok": false, "error": code} }
 
 // serveAPI decodes a call, shows it to the function set by Intercept, and sends that function's Fault or the real answer.
 func (s *Sim) serveAPI(w http.ResponseWriter, r *http.Request) {
@@ -82,7 +82,7 @@ func (s *Sim) serveAPI(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-OAuth-Scopes", underLock(s, func() string { return strings.Join(s.scopes, ",") }))
 	if fault != nil {
-		reply = fail(fault.Code)
+		reply = refusal(fault.Code)
 		reply["response_metadata"] = (Node{"messages": fault.Reasons})
 		if fault.RetryAfter > 0 {
 			w.Header().Set("Retry-After", strconv.Itoa(fault.RetryAfter))
@@ -109,9 +109,9 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 	case !known:
 		return s.violation(call, "unknown_method")
 	case token != wantToken:
-		return fail("invalid_auth")
+		return refusal("invalid_auth")
 	case slices.ContainsFunc(scopes, func(scope string) bool { return !slices.Contains(s.scopes, scope) }):
-		return fail("missing_scope")
+		return refusal("missing_scope")
 	case isJSON && (call.Method == "conversations.info" || call.Method == "usergroups.users.list"):
 		return s.violation(call, "invalid_arguments", "this method takes no JSON body")
 	}
@@ -142,16 +142,16 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 				return s.userInfo(user.ID)
 			}
 		}
-		return fail("users_not_found")
+		return refusal("users_not_found")
 	case "usergroups.users.list":
 		// An app that is installed across a Grid organisation must say which workspace it means.
 		if s.install.Team == EnterpriseID && args.Str("team_id") == "" {
-			return fail("missing_argument")
+			return refusal("missing_argument")
 		}
 		if members, ok := s.groups[args.Str("usergroup")]; ok && cmp.Or(args.Str("team_id"), TeamID) == TeamID {
 			return Node{"ok": true, "users": members}
 		}
-		return fail("no_such_subteam")
+		return refusal("no_such_subteam")
 	case "conversations.info":
 		if c, ok := s.channel(args.Str("channel")); ok {
 			return Node{"ok": true, "channel": Node{
@@ -159,7 +159,7 @@ func (s *Sim) answer(call Call, token string, isJSON bool) Node {
 				"is_ext_shared": c.SharedOutside, "is_shared": c.SharedOutside,
 			}}
 		}
-		return fail("channel_not_found")
+		return refusal("channel_not_found")
 	case "conversations.members":
 		return s.members(args)
 	case "conversations.history":
@@ -186,7 +186,7 @@ func (s *Sim) violation(call Call, code string, reasons ...string) Node {
 func (s *Sim) userInfo(id string) Node {
 	u, ok := s.user(id)
 	if !ok {
-		return fail("user_not_found")
+		return refusal("user_not_found")
 	}
 	info := Node{"id": u.ID, "name": u.Name, "team_id": cmp.Or(u.Team, TeamID), "is_restricted": u.Guest, "is_bot": u.Bot, "deleted": u.Deleted}
 	info["real_name"] = u.RealName
@@ -217,18 +217,18 @@ func (s *Sim) checkContent(call Call) Node {
 func (s *Sim) chat(call Call) Node {
 	args := call.Args
 	channel, exists := s.channel(args.Str("channel"))
-	switch refusal := s.checkContent(call); {
-	case refusal != nil:
-		return refusal
+	switch badContent := s.checkContent(call); {
+	case badContent != nil:
+		return badContent
 	case !exists:
-		return fail("channel_not_found")
+		return refusal("channel_not_found")
 	case channel.BotAbsent:
-		return fail("not_in_channel")
+		return refusal("not_in_channel")
 	}
 	m := Message{Channel: channel.ID, ThreadTS: args.Str("thread_ts"), User: BotUserID, Text: args.Str("text"), Blocks: args.List("blocks")}
 	switch call.Method {
 	case "chat.postEphemeral":
-		m.OnlyFor = args.Str("user")
+		m.EphemeralFor = args.Str("user")
 		return Node{"ok": true, "message_ts": s.add(m).TS}
 	case "chat.postMessage":
 		m = s.add(m)
@@ -238,10 +238,10 @@ func (s *Sim) chat(call Call) Node {
 	old := s.byTS[args.Str("ts")]
 	notRich := func(n Node) bool { return n.Str("type") != "rich_text" }
 	switch {
-	case old == nil || old.Channel != m.Channel || old.OnlyFor != "":
-		return fail("message_not_found")
+	case old == nil || old.Channel != m.Channel || old.EphemeralFor != "":
+		return refusal("message_not_found")
 	case old.User != BotUserID:
-		return fail("cant_update_message")
+		return refusal("cant_update_message")
 	case len(old.Blocks) > 0 && !slices.ContainsFunc(old.Blocks, notRich) && m.Blocks.Find("rich_text") == nil:
 		// A message that is all rich text cannot be replaced by one that has none.
 		return s.violation(call, "block_mismatch")
@@ -283,7 +283,7 @@ func (s *Sim) serveResponseURL(w http.ResponseWriter, r *http.Request) {
 			}
 			u.uses++
 			if call.Args.Str("response_type") != "in_channel" {
-				m.OnlyFor = u.user
+				m.EphemeralFor = u.user
 			}
 			s.add(m)
 		}

@@ -81,7 +81,7 @@ func (s *scan) takeKey(start, end int) assignment {
 	a := assignment{key: s.text[start:end], start: start}
 	a.secrecy = s.mask.strengthOf(a.key)
 	isWordKey := len(a.key) == len("key") && strings.EqualFold(a.key, "key")
-	if isWordKey && credentialKinds[strings.ToLower(s.previous)] { // as in "API key"
+	if isWordKey && credentialKinds[strings.ToLower(s.previousWord)] { // as in "API key"
 		a.secrecy = likely
 	}
 	const nearby, deepestIndent = 40, 200 // a value may be nearby bytes from its name, besides its indentation
@@ -157,25 +157,25 @@ func (s *scan) readVariable(a assignment, at int) int {
 	switch {
 	case s.inQuery(a.start):
 		stops += "#"
-	case s.isFirstOnLine(a.start) && s.isSettings(): // the whole text is a settings file
+	case s.isFirstOnLine(a.start) && s.isSettingsFile(): // the whole text is a settings file
 		stops = " "
-	case len(s.quotes) > 0 || s.byteBefore(a.start) == ';': // a connection string
+	case len(s.openQuotes) > 0 || s.byteBefore(a.start) == ';': // a connection string
 		stops = " ;`" + s.sedDelimiter(a.start)
 	}
 	end := s.unquotedEnd(at, stops)
 	value := s.text[at:end]
 	// In grep -E 'password=|token=', what follows the = is the rest of a pattern.
-	inPattern := s.hasAt(at, "|") && len(s.quotes) > 0
+	inPattern := s.hasAt(at, "|") && len(s.openQuotes) > 0
 	// In ParameterKey=DBPassword, the value is only the name of a secret.
 	namesAKey := a.secrecy == possible && s.mask.SecretKey(value) && isNameWithoutDigits(strings.ToLower(value))
 	if inPattern || namesAKey || s.isVariable(at, end) {
 		return at
 	}
-	if s.inSQL(a) && len(s.quotes) == 0 { // in SQL, only a quoted literal is sure to be a value
+	if s.inSQL(a) && len(s.openQuotes) == 0 { // in SQL, only a quoted literal is sure to be a value
 		s.addValue(at, end, min(a.secrecy, possible), noVariable).markDoubtful()
 	} else if !s.hasAt(end, "(") { // a word before a bracket is a function that is called
 		found := s.addValue(at, end, a.secrecy, a.key)
-		if len(s.quotes) > 0 && strings.ContainsAny(value, "|&<>") { // a shell may be given what is quoted
+		if len(s.openQuotes) > 0 && strings.ContainsAny(value, "|&<>") { // a shell may be given what is quoted
 			found.markDoubtful()
 		}
 	}
@@ -194,7 +194,7 @@ func (s *scan) isVariable(start, end int) bool {
 	value := s.text[start:end]
 	isArgument := (s.hasAt(end, ")") || s.hasAt(end, ", ")) && s.mask.SecretKey(value) // as in login(password=old_password)
 	inSourceCode := s.reading == asSource
-	return (inSourceCode || isArgument) && len(s.quotes) == 0 && isNameWithoutDigits(value) && identifier().MatchString(value)
+	return (inSourceCode || isArgument) && len(s.openQuotes) == 0 && isNameWithoutDigits(value) && identifier().MatchString(value)
 }
 
 // sedDelimiter returns the character that ends each part of a sed script, or "" if the offset is not in such a script.
@@ -272,7 +272,7 @@ func (s *scan) readNextWord(a assignment, at int) int {
 	var found *foundSecret
 	switch {
 	case strings.Contains(value, "$("): // something runs in there, and must be seen
-	case isFlag, inNetrc, settingVerbs[strings.ToLower(s.previous)],
+	case isFlag, inNetrc, settingVerbs[strings.ToLower(s.previousWord)],
 		fillsLine && a.secrecy >= strong && !looksLikeName(value):
 		found = s.addValue(start, end, a.secrecy, noVariable)
 		if trustOfWord(value) == doubtful {

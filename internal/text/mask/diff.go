@@ -127,7 +127,7 @@ func (d *differ) compare(path string, from, to side) {
 	case isText && (wasText || isNew) && !allSecret && strings.Contains(fromText+toText, "\n"):
 		d.compareLines(path, from, to)
 	default:
-		before, after := plaintext.Focus(from.shown(), to.shown()) // shortens a long start or end that the two share
+		before, after := plaintext.TrimShared(from.shown(), to.shown()) // shortens a long start or end that the two share
 		d.add("%s %s → %s", path, before, after)
 	}
 }

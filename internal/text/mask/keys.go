@@ -222,7 +222,7 @@ func (m Mask) strengthOfMember(object jsonval.Object, key string, parent strengt
 	case strings.EqualFold(key, "value") && isSecureParameter(object):
 		return declared
 	case isValueKey(key):
-		own = max(own, m.strengthOf(pairName(object)))
+		own = max(own, m.strengthOf(nameInObject(object)))
 	}
 	// Under a secret key, a member such as "command" may only say how to get the secret.
 	if parent >= ambiguous && namesCode(key) {
@@ -242,8 +242,8 @@ func isValueKey(key string) bool {
 	return strings.EqualFold(key, "value") || key == "ParameterValue"
 }
 
-// pairName is the name in an object such as {"name": "DB_PASSWORD", "value": …}.
-func pairName(object jsonval.Object) string {
+// nameInObject is the name in an object such as {"name": "DB_PASSWORD", "value": …}.
+func nameInObject(object jsonval.Object) string {
 	return firstText(object, "name", "key", "Name", "Key", "ParameterKey", "variable", "path")
 }
 

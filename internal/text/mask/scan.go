@@ -49,11 +49,11 @@ type scan struct {
 	scanned
 
 	// These describe the line that is being read.
-	lineStart   int
-	lineEnd     int    // just past the line break
-	quotes      []byte // the quotes that are open, innermost last
-	previous    string // the word before this one
-	afterDashes int    // where a lone -- ends, on this line or one that it continues, or 0
+	lineStart    int
+	lineEnd      int    // just past the line break
+	openQuotes   []byte // the quotes that are open, innermost last
+	previousWord string // the word before this one
+	afterDashes  int    // where a lone -- ends, on this line or one that it continues, or 0
 
 	// These say how far each reader has got, so that none reads the same text twice.
 	commandEnd int // the end of the last shell command
@@ -67,14 +67,14 @@ type scan struct {
 		secrecy strength // how surely the key's name says that its value is a secret
 		end     int
 	}
-	guesses    []foundSecret // random-looking words soon after a secret key, which count only where nothing else is found
-	isSettings func() bool   // whether the whole text is a settings file
+	guesses        []foundSecret // random-looking words soon after a secret key, which count only where nothing else is found
+	isSettingsFile func() bool   // whether the whole text is a settings file
 }
 
 // read goes through the whole text, and fills in s.found.
 func (s *scan) read() {
 	text := s.text
-	s.isSettings = sync.OnceValue(func() bool { return s.reading == asData && isSettingsFile(text) })
+	s.isSettingsFile = sync.OnceValue(func() bool { return s.reading == asData && isSettingsFile(text) })
 	s.findShapes() // the secrets that their form alone gives away
 	s.findKubernetesData()
 	for i := 0; i < len(text); {
@@ -95,8 +95,8 @@ func (s *scan) beginLine(i int) {
 		s.lineEnd = i + n + 1
 	}
 	line := s.text[s.lineStart:s.lineEnd]
-	s.quotes = s.quotes[:0]
-	s.previous = ""
+	s.openQuotes = s.openQuotes[:0]
+	s.previousWord = ""
 	if !s.continuesLine(s.lineStart) {
 		s.afterDashes = 0
 	}
@@ -138,7 +138,7 @@ func (s *scan) next(i int) int {
 		s.readStatement(i)
 	}
 	end = s.readAssignment(i, end)
-	s.previous = word
+	s.previousWord = word
 	return end
 }
 
@@ -147,18 +147,18 @@ func isWordByte(c byte) bool { return alphanumeric(c) || c == '_' || c == '-' ||
 // trackQuote updates s.quotes for the quote at i. An apostrophe within a word, as in "don't", opens nothing.
 func (s *scan) trackQuote(i int) {
 	quote := s.text[i]
-	if open := bytes.LastIndexByte(s.quotes, quote); open >= 0 {
-		s.quotes = s.quotes[:open]
+	if open := bytes.LastIndexByte(s.openQuotes, quote); open >= 0 {
+		s.openQuotes = s.openQuotes[:open]
 		return
 	}
 	isApostrophe := quote != '"' && i > 0 && i+1 < len(s.text) && isLower(s.text[i-1]) && isLower(s.text[i+1])
 	if !isApostrophe {
-		s.quotes = append(s.quotes, quote)
+		s.openQuotes = append(s.openQuotes, quote)
 	}
 }
 
 // closesQuote reports whether the character at i ends a quotation that is open.
-func (s *scan) closesQuote(i int) bool { return bytes.IndexByte(s.quotes, s.text[i]) >= 0 }
+func (s *scan) closesQuote(i int) bool { return bytes.IndexByte(s.openQuotes, s.text[i]) >= 0 }
 
 // add records a finding, unless it is empty.
 func (s *scan) add(f foundSecret) {

@@ -21,7 +21,7 @@ var codeExpression = lazy.Regexp(`^(?:await |new )?[A-Za-z_][\w.:]*[(\[]|^[a-z_]
 func (s *scan) readSetting(a assignment, at int) int {
 	lower := strings.ToLower(a.key)
 	rest := s.text[at:max(at, s.lineEnd)]
-	inQuotes := len(s.quotes) > 0 // a quote that was opened earlier on the line is still open
+	inQuotes := len(s.openQuotes) > 0 // a quote that was opened earlier on the line is still open
 	switch {
 	case s.quoteAt(at) != "":
 		return s.readQuoted(a, at)

@@ -60,7 +60,7 @@ func (around surroundings) ofMember(object jsonval.Object, key string, secrecy s
 		file:     cmp.Or(pathIn(object), around.file),
 	}
 	if isValueKey(key) { // in {"name": "DB_PASSWORD", "value": …}, the value's key is DB_PASSWORD
-		inner.key = cmp.Or(pairName(object), key)
+		inner.key = cmp.Or(nameInObject(object), key)
 	}
 	if slices.Contains(shell.ArgumentKeys, key) { // as in {"command": "mysql", "args": […]}
 		inner.program = firstText(object, shell.ProgramKeys...)

@@ -85,7 +85,7 @@ func (w *walker) findInRows(rows []any, columns any, around surroundings) (hidde
 	for i, name := range names {
 		// A column is either its name, or an object such as {"name": "id"}. So one of the two texts is empty.
 		described, _ := name.(jsonval.Object)
-		strengths[i] = w.mask.strengthOf(scalarText(name) + pairName(described))
+		strengths[i] = w.mask.strengthOf(scalarText(name) + nameInObject(described))
 	}
 	misfits := func(row any) bool {
 		cells, _ := row.([]any)

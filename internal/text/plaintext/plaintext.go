@@ -47,9 +47,9 @@ func Glob(pattern, text string) bool {
 	return strings.HasSuffix(text, pieces[last])
 }
 
-// Focus shortens the long start and end that two texts share, so that their difference shows. It returns
+// TrimShared shortens the long start and end that two texts share, so that their difference shows. It returns
 // the two in the same order, with an ellipsis wherever it cut.
-func Focus(from, to string) (string, string) {
+func TrimShared(from, to string) (string, string) {
 	// A shared part of more than worthCutting runes is cut to the context runes that are nearest the difference.
 	const context, worthCutting = 30, 120
 	a, b := []rune(from), []rune(to)

@@ -24,7 +24,7 @@ import (
 type Schema struct {
 	root       *jsonschema.Schema   // nil if the tool declares no schema
 	resolved   *jsonschema.Resolved // nil exactly when problem is set
-	problem    error                // why values cannot be checked against the schema
+	unreadable error                // why values cannot be checked against the schema
 	properties []Property
 }
 
@@ -46,7 +46,7 @@ var parsed, _ = lru.New[string, *Schema](256)
 func compile(text json.RawMessage) *Schema {
 	s := &Schema{}
 	if len(text) == 0 {
-		s.problem = errors.New("the tool declares no schema")
+		s.unreadable = errors.New("the tool declares no schema")
 		return s
 	}
 	var root jsonval.Object
@@ -56,7 +56,7 @@ func compile(text json.RawMessage) *Schema {
 	}
 	if s.resolved == nil {
 		s.root = namesOnly(text)
-		s.problem = errors.New("the tool's schema cannot be read")
+		s.unreadable = errors.New("the tool's schema cannot be read")
 	}
 	return s
 }
@@ -89,7 +89,7 @@ func namesOnly(text []byte) *jsonschema.Schema {
 }
 
 // Unusable says why values cannot be checked against the schema, or is nil.
-func (s *Schema) Unusable() error { return s.problem }
+func (s *Schema) Unusable() error { return s.unreadable }
 
 // Property is one top-level argument that a schema declares, with references
 // followed and "or null" taken out of its type.
@@ -118,7 +118,7 @@ func (s *Schema) listProperties() []Property {
 	}
 	// An argument counts as required only if the root, or what it refers to, says so. A branch of anyOf need not apply.
 	// The loop relies on keepCheckable, which has dropped any reference that leads round in a circle.
-	for node := s.root; node != nil && s.problem == nil; node = s.target(node.Ref) {
+	for node := s.root; node != nil && s.unreadable == nil; node = s.target(node.Ref) {
 		required = append(required, node.Required...)
 	}
 	var requiredOnes, optionalOnes []Property

@@ -63,7 +63,7 @@ func (s *Schema) Validate(args jsonval.Object) error {
 			problems[name] = "is not an argument of this tool"
 		}
 	}
-	if s.problem == nil { // the schema could be read
+	if s.unreadable == nil { // the schema could be read
 		s.checkValues(args, problems)
 	}
 	if len(problems) > 0 {

@@ -16,7 +16,7 @@ import (
 // judgeCommand gives the effect of one simple command, and of those that it runs in turn. input is the here-document or
 // here-string that it reads, or nil.
 func (r *reader) judgeCommand(words []word, input *word) (found Judgement) {
-	isNested := r.wrappers > 0
+	isNested := r.commandDepth > 0
 	if isNested { // as in env A=1 make; the parser finds assignments only before the outermost command
 		for _, assignment := range words[:countAssignments(words)] {
 			found = found.Worse(r.judgeVariable(assignment.text))
@@ -26,13 +26,13 @@ func (r *reader) judgeCommand(words []word, input *word) (found Judgement) {
 	if len(words) == 0 { // as in env A=1, which prints the environment
 		return found.Worse(newJudgement(Local, "env"))
 	}
-	if r.wrappers >= maxWrappers {
+	if r.commandDepth >= maxCommandDepth {
 		return r.fail(errTooDeep)
 	}
-	r.wrappers++
-	defer func() { r.wrappers-- }()
+	r.commandDepth++
+	defer func() { r.commandDepth-- }()
 	byTable := r.judgeByTable(words, input)
-	ofCommand := r.own.apply(words, byTable) // the team's entries in policy.commands may change that
+	ofCommand := r.teamCommands.apply(words, byTable) // the team's entries in policy.commands may change that
 	r.ranUnknown = r.ranUnknown || ofCommand.Effect == Unknown
 	ofFiles := r.judgeFiles(words, ofCommand.Effect)
 	return found.Worse(ofCommand).Worse(ofFiles)
@@ -66,7 +66,7 @@ func (r *reader) judgeByTable(words []word, input *word) Judgement {
 	ofProgram, matched := program.judge(name, in) // matched is nil unless one of the program's rules surely matches
 	found = ofProgram.Worse(found)
 	for _, o := range in.options { // an option may set a variable for the command that the program runs
-		if slices.Contains(program.exports, o.name) && matched != nil && matched.commands != nil {
+		if slices.Contains(program.variableOptions, o.name) && matched != nil && matched.commands != nil {
 			found = found.Worse(r.judgeVariable(o.value.text))
 		}
 	}
@@ -98,7 +98,7 @@ func isWrapper(matched *match) bool {
 	if matched == nil || len(matched.commands)+len(matched.scripts) == 0 {
 		return false
 	}
-	tookNoOperand := matched.next == 0
+	tookNoOperand := matched.operandsTaken == 0
 	onlyThroughOption := tookNoOperand && matched.scripts == nil
 	return !onlyThroughOption
 }
@@ -108,9 +108,9 @@ func isWrapper(matched *match) bool {
 func ofLocation(program word) Judgement {
 	switch {
 	case program.varies: // Unknown, whatever its text looks like
-	case !strings.Contains(program.text, "/"), fits(`(?:/usr(?:/local)?|/opt/homebrew)?/s?bin/[^/]+`, program.text):
+	case !strings.Contains(program.text, "/"), matchesWhole(`(?:/usr(?:/local)?|/opt/homebrew)?/s?bin/[^/]+`, program.text):
 		return Judgement{}
-	case fits(`(?:.*/)?(?:(?:node_modules/\.bin|vendor/bin|\.?(?:venv|env)[\w.-]*/bin)/[^/]+|gradlew|mvnw)`, program.text):
+	case matchesWhole(`(?:.*/)?(?:(?:node_modules/\.bin|vendor/bin|\.?(?:venv|env)[\w.-]*/bin)/[^/]+|gradlew|mvnw)`, program.text):
 		return newJudgement(Local, program.text)
 	}
 	return newJudgement(Unknown, program.text)
@@ -133,8 +133,8 @@ func (r *reader) judgeFiles(words []word, effect Effect) (found Judgement) {
 		switch {
 		case effect == Read:
 			found = found.Worse(OfReading(text))
-			r.inSettings = r.inSettings || (texts[0] == "cd" && fits("{settings}", text))
-		case effect == Local && (r.inSettings || fits("{settings}", text)):
+			r.inSettings = r.inSettings || (texts[0] == "cd" && matchesWhole("{settings}", text))
+		case effect == Local && (r.inSettings || matchesWhole("{settings}", text)):
 			return newJudgement(Unknown, text)
 		}
 	}
@@ -148,7 +148,7 @@ func (r *reader) notePlace(e *entry, in *invocation) {
 	if r.ranUnknown { // an earlier command could have switched any of them
 		r.Sets = append(r.Sets, e.uses...)
 	}
-	for _, override := range e.sets {
+	for _, override := range e.overrideRules {
 		if in.try(override).chance >= possible { // it matches, or would with some ordinary value of a variable
 			r.Sets = append(r.Sets, override.parts...)
 		}

@@ -116,8 +116,8 @@ func (e *entry) judge(program string, in *invocation) (Judgement, *match) {
 func (m *match) doubtOfOptions(program string) Judgement {
 	end := 0 // the index of the last word that the rule took as an operand
 	// m.next counts the operands that the rule took, and m.operands holds the index of each operand's word.
-	if m.next > 0 {
-		end = m.operands[m.next-1]
+	if m.operandsTaken > 0 {
+		end = m.operands[m.operandsTaken-1]
 	}
 	if name := m.unlistedBefore(end); name != "" {
 		return newJudgement(Unknown, program, name)
@@ -140,11 +140,11 @@ const (
 	assignmentEntry  = "=" // its rules match NAME=value
 )
 
-// byText gives the effect of one text under one of those entries. The first rule that fits the text decides.
+// judgeTextByEntry gives the effect of one text under one of those entries. The first rule that fits the text decides.
 // Such a rule has one term, which is a regular expression, or has none and fits every text.
-func byText(name, text string) Judgement {
+func judgeTextByEntry(name, text string) Judgement {
 	for _, r := range lookUp(name).rules {
-		if len(r.terms) == 0 || fits(r.terms[0], text) {
+		if len(r.terms) == 0 || matchesWhole(r.terms[0], text) {
 			return newJudgement(r.effect, text)
 		}
 	}
@@ -153,14 +153,14 @@ func byText(name, text string) Judgement {
 
 // OfWriting gives the effect of changing a file, which is at least Local.
 func OfWriting(path string) Judgement {
-	return newJudgement(Local, path).Worse(byText(writtenFileEntry, path))
+	return newJudgement(Local, path).Worse(judgeTextByEntry(writtenFileEntry, path))
 }
 
 // OfReading gives the effect of reading a file. It is not Read for one that holds keys or variables.
-func OfReading(path string) Judgement { return byText(readFileEntry, path) }
+func OfReading(path string) Judgement { return judgeTextByEntry(readFileEntry, path) }
 
 // HoldsKeys reports whether a file's name says that it holds keys or variables.
 func HoldsKeys(path string) bool {
 	// {credentials} stands for a regular expression in programs/common.txt, which matches no path with a space in it.
-	return fits("{credentials}", strings.ReplaceAll(path, " ", "_"))
+	return matchesWhole("{credentials}", strings.ReplaceAll(path, " ", "_"))
 }

@@ -68,7 +68,7 @@ func givesInput(redirect *syntax.Redirect) bool {
 // interactiveCommand is InteractiveProgram for the words of one command, which stands inside some number of wrappers.
 func interactiveCommand(words []word, wrappers int) string {
 	words = words[countAssignments(words):]
-	if len(words) == 0 || wrappers > maxWrappers {
+	if len(words) == 0 || wrappers > maxCommandDepth {
 		return ""
 	}
 	name, args := path.Base(words[0].text), textsOf(words[1:])

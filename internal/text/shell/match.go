@@ -32,9 +32,9 @@ const (
 type match struct {
 	// invocation holds the command's words after the program's name, and its options. Its operands are indexes of words.
 	*invocation
-	rule   rule
-	chance chance
-	next   int // how many operands the pattern has taken
+	rule          rule
+	chance        chance
+	operandsTaken int // how many operands the pattern has taken
 	// decidingWords holds the words that the pattern singled out, which are quoted as the reason for the effect.
 	decidingWords []string
 	// These are what the command runs in turn, such as make in "sudo make", or the script of sh -c.
@@ -70,7 +70,7 @@ func (in *invocation) try(r rule) *match {
 // an expression, a word must match it whole.
 func (m *match) matchTerm(term string, later []string) chance {
 	name, expression, _ := strings.Cut(term, "=")
-	rest := m.operands[m.next:]
+	rest := m.operands[m.operandsTaken:]
 	switch {
 	case term == "$":
 		return certainIf(len(rest) == 0)
@@ -92,11 +92,11 @@ func (m *match) matchTerm(term string, later []string) chance {
 		return never
 	}
 	first := m.words[rest[0]]
-	m.next++
+	m.operandsTaken++
 	switch name {
 	case "COMMAND":
 		m.commands = append(m.commands, m.words[rest[0]:])
-		return certainIf(expression == "" || fits(expression, first.text))
+		return certainIf(expression == "" || matchesWhole(expression, first.text))
 	case "FED":
 		placeholder := cmp.Or(m.valueOf("-I"), "{}") // xargs puts its input where this stands
 		command := withPlaceholder(m.words[rest[0]:], placeholder)
@@ -134,7 +134,7 @@ func certainIf(holds bool) chance {
 // chanceOf says whether a word matches a regular expression, which a leading "!" negates.
 func (w word) chanceOf(expression string) chance {
 	expression, negated := strings.CutPrefix(expression, "!")
-	matches := fits(expression, w.text) != negated
+	matches := matchesWhole(expression, w.text) != negated
 	switch {
 	case matches && (!negated || !w.mayBeAnything): // "$METHOD" is not the text GET, but that does not prove !GET
 		return certain
@@ -148,7 +148,7 @@ func (w word) chanceOf(expression string) chance {
 
 // anyOperand gives the best chance that one of the operands which no term has taken fits an expression.
 func (m *match) anyOperand(expression string) (best chance) {
-	for _, at := range m.operands[m.next:] {
+	for _, at := range m.operands[m.operandsTaken:] {
 		best = max(best, m.words[at].chanceOf(expression))
 		if best == certain {
 			m.decidingWords = append(m.decidingWords, m.words[at].text)
@@ -163,8 +163,8 @@ func (m *match) anyOperand(expression string) (best chance) {
 func (m *match) matchOption(names []string, term string, beforeOperand bool) (best chance) {
 	_, expression, hasValue := strings.Cut(term, "=")
 	end := len(m.words)
-	if beforeOperand && m.next < len(m.operands) {
-		end = m.operands[m.next]
+	if beforeOperand && m.operandsTaken < len(m.operands) {
+		end = m.operands[m.operandsTaken]
 	}
 	for _, o := range m.options {
 		found := o.chanceOf(names)
@@ -225,13 +225,13 @@ func (m *match) chanceOfHiddenOption(end int) (best chance) {
 func (m *match) matchTasks(operands []int) chance {
 	for _, at := range operands {
 		w := m.words[at]
-		isTask := fits("{task}", w.text) && (strings.HasPrefix(w.text, "build") || !fits("{faraway}", w.text))
-		isSetting := strings.Contains(w.text, "=") && !w.mayBeAnything && !fits("{faraway}|.*://.*", w.text)
-		if (!isTask && !isSetting) || fits("{shipping}", w.text) {
+		isTask := matchesWhole("{task}", w.text) && (strings.HasPrefix(w.text, "build") || !matchesWhole("{faraway}", w.text))
+		isSetting := strings.Contains(w.text, "=") && !w.mayBeAnything && !matchesWhole("{faraway}|.*://.*", w.text)
+		if (!isTask && !isSetting) || matchesWhole("{shipping}", w.text) {
 			return never
 		}
 	}
-	isShippingOption := func(w word) bool { return strings.HasPrefix(w.text, "--") && fits("{shipping}", w.text) }
+	isShippingOption := func(w word) bool { return strings.HasPrefix(w.text, "--") && matchesWhole("{shipping}", w.text) }
 	return certainIf(!slices.ContainsFunc(m.words, isShippingOption))
 }
 

@@ -71,20 +71,20 @@ func (e *entry) optionsIn(w word) (found []option, takesNext bool) {
 	// and e.flags those that take none.
 	newOption := func(name, text string) option {
 		value := word{text: text, varies: w.varies, mayBeAnything: w.varies && strings.HasPrefix(text, "$"), splits: w.splits}
-		return option{name: name, value: value, listed: slices.Contains(e.values, name) || slices.Contains(e.flags, name)}
+		return option{name: name, value: value, listed: slices.Contains(e.valueOptions, name) || slices.Contains(e.flags, name)}
 	}
 	name, text, hasValue := strings.Cut(w.text, "=")
 	whole := newOption(name, text)
 	// e.long is set for a program such as find, whose -name is one option and not a run of letters.
-	if e.long || whole.listed || strings.HasPrefix(name, "--") {
-		return []option{whole}, !hasValue && slices.Contains(e.values, name)
+	if e.singleDashWords || whole.listed || strings.HasPrefix(name, "--") {
+		return []option{whole}, !hasValue && slices.Contains(e.valueOptions, name)
 	}
 	// The word is a run of letters, as in -rf. The first that takes a value gets the rest of the word, as in -ofile.
 	for i, letter := range w.text[1:] {
 		name := "-" + string(letter)
 		rest := w.text[min(i+len(name), len(w.text)):]
 		switch {
-		case slices.Contains(e.values, name):
+		case slices.Contains(e.valueOptions, name):
 			return append(found, newOption(name, rest)), rest == ""
 		case i > 0 && strings.Trim(w.text[1+i:], "0123456789") == "": // an amount, as in -j4
 			return found, false

@@ -14,14 +14,14 @@ import (
 // syntax, such as redirections and assignments, and hands each simple command to judgeCommand. Start with ReadScript.
 //
 // What is known of programs, paths and variables is in the table under programs/. lookUp returns an entry of that
-// table, and byText gives the effect of a text under an entry's rules. fits matches a whole text against a regular
+// table, and judgeTextByEntry gives the effect of a text under an entry's rules. fits matches a whole text against a regular
 // expression, in which a name such as {settings} stands for one that the table defines.
 
 // Limits on a script that is read for its effect.
 const (
-	maxScriptBytes = 128 << 10
-	maxTreeDepth   = 1000
-	maxWrappers    = 16 // how many commands may run one inside another, as in sudo env make
+	maxScriptBytes  = 128 << 10
+	maxTreeDepth    = 1000
+	maxCommandDepth = 16 // how many commands may run one inside another, as in sudo env make
 )
 
 var (
@@ -78,7 +78,7 @@ func (r Reading) MayRewrite(path string) bool {
 // ReadScript reads a script, and never runs it. own holds the effects that a team gives to its own commands, and may be
 // nil. With an error, the effect is at least Unknown, and the folder counts as overridden.
 func ReadScript(script string, own TeamCommands) (Reading, error) {
-	r := reader{own: own}
+	r := reader{teamCommands: own}
 	r.Judgement = r.judgeScript(script)
 	if r.err != nil {
 		return Reading{Judgement: r.Worse(newJudgement(Unknown)), Sets: []string{"folder"}}, r.err
@@ -89,8 +89,8 @@ func ReadScript(script string, own TeamCommands) (Reading, error) {
 // reader collects the Reading of one script, and of the scripts within it.
 type reader struct {
 	Reading
-	own      TeamCommands
-	wrappers int // how many commands are being read, one inside another
+	teamCommands TeamCommands
+	commandDepth int // how many commands are being read, one inside another
 	// ranUnknown is set once a command has run that could have switched to another cluster or account.
 	ranUnknown bool
 	// inSettings is set once the script has moved into a folder of a coding agent's settings, such as .claude. A change
@@ -111,7 +111,7 @@ func (r *reader) judgeScript(script string) Judgement {
 	if len(script) > maxScriptBytes {
 		return r.fail(errTooLarge)
 	}
-	if !utf8.ValidString(script) || hasControls(script) {
+	if !utf8.ValidString(script) || hasControlCharacters(script) {
 		return r.fail(errNotText)
 	}
 	file, err := Parse(script)
@@ -141,14 +141,14 @@ func (r *reader) judgeScript(script string) Judgement {
 	return found.Worse(newJudgement(Read))
 }
 
-func hasControls(script string) bool {
+func hasControlCharacters(script string) bool {
 	return strings.ContainsFunc(script, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
 }
 
 // takeLeadingCd reads the cd in "cd FOLDER && ...", if the outermost script begins so. It sets r.Folder, and returns
 // the statement of that cd. It returns nil if there is none, or if the cd needs judging like any other command.
 func (r *reader) takeLeadingCd(script string, file *syntax.File) syntax.Node {
-	if r.wrappers > 0 || len(file.Stmts) != 1 {
+	if r.commandDepth > 0 || len(file.Stmts) != 1 {
 		return nil
 	}
 	first := file.Stmts[0]
@@ -168,7 +168,7 @@ func (r *reader) takeLeadingCd(script string, file *syntax.File) syntax.Node {
 	}
 	folder, isPlain := plainWord(call.Args[1].Parts, expandingCharacters)
 	// OfReading is worse than Read for a path that may hold credentials.
-	if !isPlain || strings.HasPrefix(folder, "-") || OfReading(folder).Effect != Read || fits("{settings}", folder) {
+	if !isPlain || strings.HasPrefix(folder, "-") || OfReading(folder).Effect != Read || matchesWhole("{settings}", folder) {
 		return nil
 	}
 	r.Folder = readWord(script, call.Args[1]).text
@@ -202,7 +202,7 @@ func (r *reader) judgeNode(script string, node syntax.Node) Judgement {
 		}
 	case *syntax.TestClause:
 		// In [[ ... ]], -eq and its like do arithmetic too. A shell without [[ would read < > & | as its own operators.
-		if source := sourceOf(script, n); fits(`.*(?:[<>&|]|\s-(?:eq|ne|lt|le|gt|ge|v)\s).*`, source) {
+		if source := sourceOf(script, n); matchesWhole(`.*(?:[<>&|]|\s-(?:eq|ne|lt|le|gt|ge|v)\s).*`, source) {
 			return newJudgement(Local, source)
 		}
 	case *syntax.SglQuoted:
@@ -271,12 +271,12 @@ func (r *reader) judgeRedirect(redirect *syntax.Redirect, target word) Judgement
 		r.Named = append(r.Named, target.text)
 		return OfReading(target.text)
 	case syntax.DplOut: // >&2 and >&- name no file, but >&name does
-		if fits(`\d+|-`, target.text) {
+		if matchesWhole(`\d+|-`, target.text) {
 			return Judgement{}
 		}
 	}
 	r.written = append(r.written, target.text)
-	found := byText(writtenFileEntry, target.text)
+	found := judgeTextByEntry(writtenFileEntry, target.text)
 	if r.inSettings && found.Effect == Local {
 		found.Effect = Unknown
 	}
@@ -289,7 +289,7 @@ func (r *reader) judgeAssign(script string, a *syntax.Assign) Judgement {
 	switch {
 	case a.Name == nil && value.varies: // as in export $(cat .env)
 		// It could set any variable, so it overrides all that sourcing a file does.
-		r.Sets = append(r.Sets, lookUp("source").sets[0].parts...)
+		r.Sets = append(r.Sets, lookUp("source").overrideRules[0].parts...)
 		return newJudgement(Unknown, value.text)
 	case a.Name == nil, a.Index != nil: // an option of declare, or an index, which Bash evaluates
 		return newJudgement(Local, sourceOf(script, a))
@@ -301,13 +301,13 @@ func (r *reader) judgeAssign(script string, a *syntax.Assign) Judgement {
 // place that this overrides, as KUBECONFIG does the cluster.
 func (r *reader) judgeVariable(assignment string) Judgement {
 	// Each of an entry's sets has a pattern in terms, and the parts of the place that a match overrides.
-	for _, s := range lookUp(assignmentEntry).sets {
-		if fits(s.terms[0], assignment) {
+	for _, s := range lookUp(assignmentEntry).overrideRules {
+		if matchesWhole(s.terms[0], assignment) {
 			r.Sets = append(r.Sets, s.parts...)
 		}
 	}
 	name, _, _ := strings.Cut(assignment, "=")
 	// The value may name a file of credentials, which some command then reads.
-	effect := byText(assignmentEntry, assignment).Worse(OfReading(assignment)).Effect
+	effect := judgeTextByEntry(assignmentEntry, assignment).Worse(OfReading(assignment)).Effect
 	return newJudgement(effect, name+"=") // the value is not quoted, since it may be a secret
 }

@@ -25,15 +25,15 @@ var tableFiles embed.FS
 
 // entry is what the table says about a program.
 type entry struct {
-	rules   []rule   // the first that matches gives the effect
-	values  []string // the options that take a value
-	flags   []string // the options that take none
-	exports []string // the options whose value sets a variable for the command that the program runs
-	long    bool     // an option such as -name is one option, and not a run of letters
-	assigns bool     // words such as NAME=value may come before the command that it runs
-	means   []string // the words that the program is short for, such as "docker compose" for docker-compose
-	uses    []string // the parts of a call's place that it depends on
-	sets    []rule   // its commands that override parts of the place
+	rules           []rule   // the first that matches gives the effect
+	valueOptions    []string // the options that take a value
+	flags           []string // the options that take none
+	variableOptions []string // the options whose value sets a variable for the command that the program runs
+	singleDashWords bool     // an option such as -name is one option, and not a run of letters
+	assigns         bool     // words such as NAME=value may come before the command that it runs
+	means           []string // the words that the program is short for, such as "docker compose" for docker-compose
+	uses            []string // the parts of a call's place that it depends on
+	overrideRules   []rule   // its commands that override parts of the place
 }
 
 // rule is a pattern, with the effect of the commands that match it or the parts of their place that they override.
@@ -92,13 +92,13 @@ func parseEntry(body string) *entry {
 		fields := strings.Fields(rest)
 		switch keyword {
 		case "values":
-			e.values = fields
+			e.valueOptions = fields
 		case "flags":
 			e.flags = fields
 		case "exports":
-			e.exports = fields
+			e.variableOptions = fields
 		case "long":
-			e.long = true
+			e.singleDashWords = true
 		case "assigns":
 			e.assigns = true
 		case "means":
@@ -106,7 +106,7 @@ func parseEntry(body string) *entry {
 		case "uses":
 			e.uses = fields
 		case "sets":
-			e.sets = append(e.sets, rule{parts: strings.Split(fields[0], ","), terms: fields[1:]})
+			e.overrideRules = append(e.overrideRules, rule{parts: strings.Split(fields[0], ","), terms: fields[1:]})
 		case string(Read), string(Local), string(Unknown), string(Outside):
 			e.rules = append(e.rules, rule{effect: Effect(keyword), terms: fields})
 		}
@@ -130,9 +130,9 @@ var (
 	compiled    sync.Map // a *regexp.Regexp for each expression of the table that has been used
 )
 
-// fits reports whether a regular expression of the table matches the whole of a text. A name in braces, such as
+// matchesWhole reports whether a regular expression of the table matches the whole of a text. A name in braces, such as
 // {settings}, stands for the expression that programs/common.txt defines under it.
-func fits(expression, text string) bool {
+func matchesWhole(expression, text string) bool {
 	if !strings.ContainsAny(expression, `\.*+?()[]{}$`) { // plain words, such as get|describe, need no compiling
 		return slices.Contains(strings.Split(expression, "|"), text)
 	}

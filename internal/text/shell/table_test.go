@@ -42,7 +42,7 @@ func TestEveryLineOfTheTableIsWellFormed(t *testing.T) {
 			}
 		}
 		e := parseEntry(body)
-		for _, r := range slices.Concat(e.rules, e.sets) {
+		for _, r := range slices.Concat(e.rules, e.overrideRules) {
 			for _, term := range r.terms {
 				if strings.HasPrefix(term, "-") {
 					_, term, _ = strings.Cut(term, "=")

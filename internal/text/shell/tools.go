@@ -53,7 +53,7 @@ func ReadCall(tool string, args map[string]any, dir string, own TeamCommands) Re
 		}
 		// A change inside the folder of a coding agent's settings could turn its hook off. {settings} names the
 		// pattern for such paths in the table of programs, in programs/common.txt.
-		if reading.Effect == Local && fits("{settings}", resolvePath(dir, reading.Folder)) {
+		if reading.Effect == Local && matchesWhole("{settings}", resolvePath(dir, reading.Folder)) {
 			reading.Judgement = newJudgement(Unknown, dir)
 		}
 		return reading

@@ -141,7 +141,7 @@ func readWords(script string, call *syntax.CallExpr) []word {
 
 // countAssignments counts the leading words that have the form NAME=value, as those after env do in env A=1 B=2 make.
 func countAssignments(words []word) (count int) {
-	for count < len(words) && strings.Contains(words[count].text, "=") && fits(`\w+=.*`, words[count].text) {
+	for count < len(words) && strings.Contains(words[count].text, "=") && matchesWhole(`\w+=.*`, words[count].text) {
 		count++
 	}
 	return count

@@ -70,7 +70,7 @@ func (s *Service) start(w http.ResponseWriter, r *http.Request) {
 	}
 	a.Verifier = oauth2.GenerateVerifier()
 	state := rand.Text()
-	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
+	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 	link.Delete(commit)
 	redirects.New(digest(state), a).Save(commit)
 	if err := s.Store.Commit(ctx, commit); err != nil {
@@ -102,7 +102,7 @@ func (s *Service) callback(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	code := rand.Text()[:12]
-	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
+	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 	codes.New(digest(code), a).Save(commit)
 	if err := s.Store.Commit(ctx, commit); err != nil {
 		showFailure(w, http.StatusServiceUnavailable, a.Server, "The sign-in could not be stored.")
@@ -124,7 +124,7 @@ func (s *Service) spendState(ctx context.Context, state string) (_ attempt, ok b
 	if err != nil || !stored.Exists() {
 		return attempt{}, false
 	}
-	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
+	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 	stored.Delete(commit)
 	if err := s.Store.Commit(ctx, commit); err != nil {
 		return attempt{}, false
@@ -145,11 +145,11 @@ func (s *Service) fetchTokens(ctx context.Context, a *attempt, answer url.Values
 		return "The answer is not from the server's own provider."
 	}
 	server := s.Servers.OAuthServers()[a.Server]
-	oauthCtx := context.WithValue(ctx, oauth2.HTTPClient, clientFor(server))
+	oauthCtx := context.WithValue(ctx, oauth2.HTTPClient, providerClient(server))
 	token, err := a.Provider.config(server, s.URL).Exchange(oauthCtx, answer.Get("code"),
 		oauth2.VerifierOption(a.Verifier), oauth2.SetAuthURLParam("resource", a.Provider.Resource))
 	if err != nil {
-		return "No token was given: " + describe(err) + "."
+		return "No token was given: " + describeFailure(err) + "."
 	}
 	rewind, err := s.Store.LastRewind(ctx)
 	if err != nil || rewind < 0 { // it is negative while the store recovers from a rewind

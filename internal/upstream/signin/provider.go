@@ -55,8 +55,8 @@ func (t secureOnly) RoundTrip(r *http.Request) (*http.Response, error) {
 	return http.DefaultTransport.RoundTrip(r)
 }
 
-// clientFor returns the HTTP client for talking to a server's provider. It follows no redirect.
-func clientFor(server upstream.OAuthServer) *http.Client {
+// providerClient returns the HTTP client for talking to a server's provider. It follows no redirect.
+func providerClient(server upstream.OAuthServer) *http.Client {
 	return &http.Client{
 		Transport:     secureOnly{server.URL},
 		Timeout:       requestTimeout,
@@ -83,7 +83,7 @@ var errNoRegistration = errors.New("its provider does not let mastbot register i
 // discover asks a server where people sign in, and for which scopes. It also returns the provider's own metadata.
 // The provider that it returns has no client ID yet.
 func discover(ctx context.Context, server upstream.OAuthServer) (provider, *oauthex.AuthServerMeta, error) {
-	client := clientFor(server)
+	client := providerClient(server)
 	challenge, err := challengeOf(ctx, client, server.URL)
 	if err != nil {
 		return provider{}, nil, err
@@ -129,7 +129,7 @@ func challengeOf(ctx context.Context, client *http.Client, address string) (map[
 	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("the server cannot be reached: %s", describe(err))
+		return nil, fmt.Errorf("the server cannot be reached: %s", describeFailure(err))
 	}
 	_ = response.Body.Close()
 	// An error does not matter. Without a challenge, resourceMetadata tries the well-known addresses.
@@ -196,7 +196,7 @@ func register(ctx context.Context, server upstream.OAuthServer, botURL string) (
 	case meta.RegistrationEndpoint == "":
 		return p, errNoRegistration
 	default:
-		registered, err := oauthex.RegisterClient(ctx, meta.RegistrationEndpoint, new(clientMetadata(botURL)), clientFor(server))
+		registered, err := oauthex.RegisterClient(ctx, meta.RegistrationEndpoint, new(clientMetadata(botURL)), providerClient(server))
 		if err != nil {
 			return p, fmt.Errorf("its provider did not let mastbot register itself: %w", err)
 		}
@@ -231,7 +231,7 @@ func (p provider) refresh(ctx context.Context, server upstream.OAuthServer, toke
 		ClientID: p.ClientID, ClientSecret: p.secret(server), TokenURL: p.TokenURL, AuthStyle: p.Style,
 		EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {token}, "resource": {p.Resource}},
 	}
-	return request.Token(context.WithValue(ctx, oauth2.HTTPClient, clientFor(server)))
+	return request.Token(context.WithValue(ctx, oauth2.HTTPClient, providerClient(server)))
 }
 
 // mayBeSpent reports whether a renewal that failed may have used its refresh token up, or shown it to be useless.
@@ -251,9 +251,9 @@ func mayBeSpent(err error, isConfiguredClient bool) bool {
 	return !isBusy && !hasWrongSecret
 }
 
-// describe says, for a person, why a request failed. It quotes neither the URL nor the body of a provider's answer,
+// describeFailure says, for a person, why a request failed. It quotes neither the URL nor the body of a provider's answer,
 // which may hold a token.
-func describe(err error) string {
+func describeFailure(err error) string {
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		return strings.TrimSpace("its provider answered " + strconv.Itoa(refusal.Response.StatusCode) + " " + plaintext.Clip(refusal.ErrorCode, 30))
 	}

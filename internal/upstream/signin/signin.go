@@ -97,7 +97,7 @@ func (s *Service) allowedAccount(ctx context.Context, p approval.Person, server 
 		return upstream.Account{Server: server}, who, err
 	}
 	who, err := s.People.Find(ctx, p)
-	if err == nil && who.Barred != "" { // as for a guest, or someone who has left
+	if err == nil && who.WhyBarred != "" { // as for a guest, or someone who has left
 		err = who.Refuse(people.NotAllowed)
 	}
 	return upstream.Account{Server: server, Person: p.SlackID}, who, err
@@ -110,7 +110,7 @@ func (s *Service) Begin(ctx context.Context, p approval.Person, server string) (
 		return "", err
 	}
 	ticket := rand.Text()
-	commit := &work.Commit{Label: work.LabelOperator, NewWork: true} // new work is refused when Redis is nearly full
+	commit := &work.Commit{Label: work.LabelAdmin, NewWork: true} // new work is refused when Redis is nearly full
 	links.New(digest(ticket), attempt{Server: server, Person: who.Person}).Save(commit)
 	return s.URL + startPath + "?ticket=" + ticket, s.Store.Commit(ctx, commit)
 }
@@ -126,7 +126,7 @@ func (s *Service) Confirm(ctx context.Context, p approval.Person, server, code s
 	if err != nil {
 		return err
 	}
-	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
+	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 	pending.Delete(commit)
 	isTheirs := pending.Exists() && pending.Data.Server == server && who.Matches(pending.Data.Person)
 	if !isTheirs {
@@ -169,7 +169,7 @@ func (s *Service) deleteSignIn(ctx context.Context, account upstream.Account, by
 		if err != nil || !stored.Exists() {
 			return false, err
 		}
-		commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
+		commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 		commit.Audit = auditOf(approval.EventSignedOut, account, by, reason)
 		stored.Delete(commit)
 		err = s.commitChange(ctx, account, commit)
@@ -266,7 +266,7 @@ func (s *Service) Tidy(ctx context.Context) {
 // ignores errors, since Tidy's next round tries again.
 func (s *Service) deleteIfObsolete(ctx context.Context, g grant) {
 	who, err := s.People.Find(ctx, g.By)
-	if err == nil && who.Barred != "" && g.Account.Person != "" {
+	if err == nil && who.WhyBarred != "" && g.Account.Person != "" {
 		s.Forget(ctx, g.Account.Person)
 		return
 	}

@@ -145,7 +145,7 @@ func (s *Service) readOrRenew(ctx context.Context, account upstream.Account) (gr
 	case !hasCome(g.Expires): // it cannot be renewed, but is good until it expires
 		return g, nil
 	}
-	commit := &work.Commit{Label: work.LabelOperator}
+	commit := &work.Commit{Label: work.LabelAdmin}
 	commit.Audit = auditOf(approval.EventSignedOut, account, approval.Person{}, "Its token has expired, and cannot be renewed.")
 	stored.Delete(commit)
 	if err := s.Store.Commit(ctx, commit); err != nil {
@@ -163,7 +163,7 @@ func (s *Service) renew(ctx context.Context, stored *work.Value[grant]) (grant, 
 	stored.Data.Refresh = ""
 	stored.Data.Renewer = renewer
 	stored.Data.RenewBy = time.Now().Add(renewWithin)
-	commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
+	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 	stored.Save(commit)
 	failure := s.Store.Commit(ctx, commit)
 	if work.NotWritten(failure) {
@@ -185,7 +185,7 @@ func (s *Service) renew(ctx context.Context, stored *work.Value[grant]) (grant, 
 	case g.Refresh == "":
 		return g, work.ErrStale // the next try ends the sign-in
 	}
-	return g, fmt.Errorf("the sign-in to %s cannot be renewed just now: %s; try again in a moment", g.Account.Server, describe(failure))
+	return g, fmt.Errorf("the sign-in to %s cannot be renewed just now: %s; try again in a moment", g.Account.Server, describeFailure(failure))
 }
 
 // spendRefreshToken sends g's refresh token to the provider once, and changes g to match the answer. After a failure,
@@ -217,7 +217,7 @@ func (s *Service) endRenewal(ctx context.Context, renewer string, g grant) error
 			if stored.Data.Renewer != renewer {
 				return work.ErrStale
 			}
-			commit := &work.Commit{Label: work.LabelOperator, WaitForRedisReplicas: true}
+			commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 			stored.Data = g
 			stored.Save(commit)
 			err = s.Store.Commit(ctx, commit)
@@ -239,7 +239,7 @@ func (s *Service) Refused(ctx context.Context, account upstream.Account, token u
 	if err != nil || stored.Data.Access != token.Access {
 		return
 	}
-	commit := &work.Commit{Label: work.LabelOperator}
+	commit := &work.Commit{Label: work.LabelAdmin}
 	stored.Data.RenewAt = time.Now().Add(-time.Minute) // past, on every replica's clock
 	stored.Data.Expires = stored.Data.RenewAt
 	stored.Save(commit)

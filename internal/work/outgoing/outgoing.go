@@ -65,7 +65,7 @@ const (
 	Stopped         Kind = "stopped_by"     // Person stopped the turn
 	Dropped         Kind = "dropped"        // Person's message was sent before a stop, and is not acted on
 	StopRefused     Kind = "not_stopped"    // Person may not stop the turn
-	Unread          Kind = "unread"         // Text lists the files and messages that were left out of the agent's input
+	LeftOutOfInput  Kind = "unread"         // Text lists the files and messages that were left out of the agent's input
 	News            Kind = "news"           // Text lists the alerts that have joined the conversation's incident, or resolved
 	Checkpoint      Kind = "checkpoint"     // Text is a checkpoint of the audit log
 	Refused         Kind = "refused"        // Person's deferred verdict was turned down; Text says why, such as "too_early"

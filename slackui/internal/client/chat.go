@@ -70,7 +70,7 @@ type Audience struct {
 // PostPrivately sends mrkdwn that only one person sees. It tries the ResponseURL first, and then the Channel, if there
 // is one. Only a failure in the channel is logged.
 func (c *Client) PostPrivately(ctx context.Context, log *slog.Logger, to Audience, words string) {
-	m := render.Says(words)
+	m := render.PlainMessage(words)
 	if to.ResponseURL != "" { // This works even in a channel that the person has not joined.
 		err := slack.PostWebhookCustomHTTPContext(ctx, to.ResponseURL, c.http, &slack.WebhookMessage{
 			ResponseType:    slack.ResponseTypeEphemeral,

@@ -102,7 +102,7 @@ func (c *Client) Member(ctx context.Context, userID string) (people.Member, erro
 		user, err := c.API.GetUserInfoContext(ctx, userID)
 		switch code := ErrorCode(err); {
 		case code == "user_not_found", code == "user_not_visible":
-			m.Barred = "not a user of this workspace"
+			m.WhyBarred = "not a user of this workspace"
 			return m, nil
 		case err != nil:
 			return m, err
@@ -117,13 +117,13 @@ func (c *Client) Member(ctx context.Context, userID string) (people.Member, erro
 		inOurOrg := org != "" && (user.TeamID == org || user.Enterprise.EnterpriseID == org)
 		switch {
 		case user.Deleted:
-			m.Barred = people.Deactivated
+			m.WhyBarred = people.Deactivated
 		case user.IsBot, user.ID == "USLACKBOT":
-			m.Barred = people.Bot
+			m.WhyBarred = people.Bot
 		case user.IsStranger, !inOurWorkspace && !inOurOrg:
-			m.Barred = "from another workspace"
+			m.WhyBarred = "from another workspace"
 		case user.IsRestricted, user.IsUltraRestricted:
-			m.Barred = "a guest"
+			m.WhyBarred = "a guest"
 		}
 		return m, nil
 	})

@@ -64,7 +64,7 @@ func (c *Client) CardPosts(ctx context.Context, channel string, since time.Time)
 }
 
 // firstBlockID returns the ID of a message's first block, or "". In a card, that ID contains the card's ID.
-func (m Written) firstBlockID() string {
+func (m ReadMessage) firstBlockID() string {
 	for _, block := range jsonval.Children(m.Blocks) {
 		first, _ := block.(jsonval.Object)
 		id, _ := first["block_id"].(string)

@@ -24,8 +24,8 @@ import (
 // This file reads messages and files from Slack, mostly to give the hosted agent the thread that it is mentioned in.
 // Slack names a message by its timestamp, or TS, such as "1700000000.000200". Timestamps can be compared as text.
 
-// Written is a message as it is read from Slack, in just the fields that mastbot uses.
-type Written struct {
+// ReadMessage is a message as it is read from Slack, in just the fields that mastbot uses.
+type ReadMessage struct {
 	Carried
 	Subtype  string `json:"subtype"`
 	User     string `json:"user"`
@@ -69,9 +69,9 @@ type Attachment struct {
 
 // page is one page of conversations.history or conversations.replies.
 type page struct {
-	OK       bool      `json:"ok"`
-	Error    string    `json:"error"`
-	Messages []Written `json:"messages"`
+	OK       bool          `json:"ok"`
+	Error    string        `json:"error"`
+	Messages []ReadMessage `json:"messages"`
 	Metadata struct {
 		Cursor string `json:"next_cursor"`
 	} `json:"response_metadata"`
@@ -111,7 +111,7 @@ func (c *Client) readPage(ctx context.Context, method string, query url.Values) 
 
 // ThreadBefore lists a thread's messages strictly between the timestamps since and until. An empty since means
 // from the start. more reports that there were too many to read to the end.
-func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Location, since, until string) (all []Written, more bool, _ error) {
+func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Location, since, until string) (all []ReadMessage, more bool, _ error) {
 	const maxPages = 10
 	query := url.Values{
 		"channel": {thread.Channel},
@@ -125,7 +125,7 @@ func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Location, sin
 		if err != nil {
 			return nil, false, err
 		}
-		wanted := slices.DeleteFunc(page.Messages, func(m Written) bool {
+		wanted := slices.DeleteFunc(page.Messages, func(m ReadMessage) bool {
 			isRepeat := len(all) > 0 && m.TS == thread.TS // Slack puts the thread's first message on every page.
 			return m.TS <= since || m.TS >= until || isRepeat
 		})
@@ -140,7 +140,7 @@ func (c *Client) ThreadBefore(ctx context.Context, thread outgoing.Location, sin
 
 // LastAsked lists up to limit messages that came before post in its direct message, the latest first. It looks back one
 // day and 20 messages at most. It leaves out the bot's own messages, and all replies in threads.
-func (c *Client) LastAsked(ctx context.Context, post conversation.Post, limit int) ([]Written, error) {
+func (c *Client) LastAsked(ctx context.Context, post conversation.Post, limit int) ([]ReadMessage, error) {
 	page, err := c.readPage(ctx, "conversations.history", url.Values{
 		"channel": {post.Channel},
 		"oldest":  {fmt.Sprint(post.At.Add(-24 * time.Hour).Unix())},
@@ -151,7 +151,7 @@ func (c *Client) LastAsked(ctx context.Context, post conversation.Post, limit in
 		return nil, err
 	}
 	botUserID := c.BotUserID()
-	asked := slices.DeleteFunc(page.Messages, func(m Written) bool { return m.TS >= post.TS || m.User == botUserID })
+	asked := slices.DeleteFunc(page.Messages, func(m ReadMessage) bool { return m.TS >= post.TS || m.User == botUserID })
 	return asked[:min(len(asked), limit)], nil
 }
 

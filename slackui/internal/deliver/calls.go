@@ -15,10 +15,10 @@ import (
 // notify. A mention notifies only those in the card's channel. People and user groups are first queued in
 // s.state.ApproversToMessage, and tellApproversOutsideChannel then works out which of them are outsiders.
 
-// queueAskedBy queues the people whom the reply to an audit record asks to vote. A reminder asks the holders of the
+// queuePeopleToAsk queues the people whom the reply to an audit record asks to vote. A reminder asks the holders of the
 // seats that are still empty. An escalation asks the backup, and so does someone who pages the backup before that.
 // Anyone whose vote became void is asked again.
-func (s *sender) queueAskedBy(record *approval.Record) {
+func (s *sender) queuePeopleToAsk(record *approval.Record) {
 	lead := s.batch.Card.Lead()
 	switch record.Event {
 	case approval.EventReminded:
@@ -72,7 +72,7 @@ func (s *sender) tellApproversOutsideChannel() error {
 	for len(s.state.ApproversToMessage) > 0 {
 		words := "✋ A call needs your vote, in <#" + s.cardChannel() + ">. " + s.Client.Link(s.ctx, s.state.Root, "Open the card")
 		directMessage := outgoing.Location{Channel: s.state.ApproversToMessage[0]}
-		_, err := s.post(directMessage, render.Says(words))
+		_, err := s.post(directMessage, render.PlainMessage(words))
 		if err != nil && client.Classify(err) == client.Transient {
 			return err
 		}
@@ -121,7 +121,7 @@ func (s *sender) outsiders(lead *approval.View) (outsiders []string, _ error) {
 			}
 			// In an Enterprise Grid one person can have two IDs.
 			isInChannelUnderOtherID := !isInChannel(user) && slices.ContainsFunc(member.IDs, isInChannel)
-			mayUseBot := member.Barred == "" // a guest, for example, may not
+			mayUseBot := member.WhyBarred == "" // a guest, for example, may not
 			if mayUseBot && !isInChannelUnderOtherID {
 				outsiders = append(outsiders, user)
 			}

@@ -307,7 +307,7 @@ func (s *sender) postReplies(messages ...render.Message) error {
 		_, err := s.post(s.state.Root, message)
 		if client.Classify(err) == client.BadContent { // one message must not block those behind it
 			s.Log.Error("Slack refused a message's content", "thread", s.thread, "error", client.WithReasons(err))
-			_, err = s.post(s.state.Root, render.Says("Slack refused the content of a message here. It began: "+message.Text))
+			_, err = s.post(s.state.Root, render.PlainMessage("Slack refused the content of a message here. It began: "+message.Text))
 		}
 		if err != nil {
 			return err

@@ -46,7 +46,7 @@ func (s *sender) deliverRecord(record *approval.Record) error {
 		return err
 	}
 	if !siblingReported {
-		s.queueAskedBy(record) // These are the people whom the reply asks to vote, as a reminder does.
+		s.queuePeopleToAsk(record) // These are the people whom the reply asks to vote, as a reminder does.
 	}
 	s.state.Reported = eventAndTime
 	return s.saveAndResetFailures(work.Commit{Dequeue: 1})
@@ -71,7 +71,7 @@ func (s *sender) repliesTo(record *approval.Record, siblingReported bool) (repli
 		s.state.Endings[record.Request] = record.Seq
 		// Rejecting a step can make void the votes on the others. Those voters are asked again.
 		if askAgain := render.AskAgain(record, card.Lead()); askAgain != "" {
-			replies = append(replies, render.Says("🚫 "+render.Person(record.Actor)+" left out part of this plan."+askAgain))
+			replies = append(replies, render.PlainMessage("🚫 "+render.Person(record.Actor)+" left out part of this plan."+askAgain))
 		}
 		if len(s.state.Endings) == len(card.Steps) && card.Settled() {
 			replies = append(replies, render.PlanReply(card, s.state.Endings))

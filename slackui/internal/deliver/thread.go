@@ -272,7 +272,7 @@ func (s *sender) replaceRoot() error {
 		to.Channel = cmp.Or(snapshot.Conversation.User, to.Channel) // A post to a user's ID is a direct message.
 	}
 	words := "The first message of a thread in <#" + s.state.Root.Channel + "> was deleted, so its replies go on here."
-	root, err := s.post(to, render.Says(words))
+	root, err := s.post(to, render.PlainMessage(words))
 	if err != nil {
 		return err
 	}

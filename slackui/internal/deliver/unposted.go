@@ -23,8 +23,8 @@ func (s *sender) needsNoCard() bool {
 	r := card.Lead() // the card's only request, unless it has several steps
 	// A card of several steps, the hosted agent's, an Undo's and one in the requester's direct messages are never skipped.
 	alwaysPosted := card.Shared() || r.Origin == approval.FromAgent || r.Undoing != nil || r.Terms.OnlyRequester()
-	// PostedIn lists the channels where a send with no clear answer may have posted the card.
-	mayBePosted := len(s.state.posts()) > 0 || len(s.state.PostedIn) > 0
+	// MaybePostedIn lists the channels where a send with no clear answer may have posted the card.
+	mayBePosted := len(s.state.posts()) > 0 || len(s.state.MaybePostedIn) > 0
 	wasEdited := r.Proposed != nil // the original arguments are kept only after an edit
 	wasDecided := r.State.Started() || r.State == approval.Rejected || len(r.Votes) > 0 || wasEdited
 	if !card.Ended() || alwaysPosted || mayBePosted || wasDecided {

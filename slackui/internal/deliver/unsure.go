@@ -97,16 +97,16 @@ func mayLand(err error) bool {
 type unsure struct {
 	// Redraw, if set, is when the last of them can no longer land.
 	Redraw time.Time `json:"redraw,omitzero"`
-	// PostedIn lists the channels in which one of them may have made a post.
-	PostedIn []string `json:"posted_in,omitempty"`
+	// MaybePostedIn lists the channels in which one of them may have made a post.
+	MaybePostedIn []string `json:"posted_in,omitempty"`
 }
 
 // noteSend notes a send that may land late, and puts the redraw off until it cannot. The place has no TS for a new
 // post.
 func (u *unsure) noteSend(at outgoing.Location) {
 	u.Redraw = time.Now().Add(landsWithin)
-	if at.TS == "" && !slices.Contains(u.PostedIn, at.Channel) {
-		u.PostedIn = append(slices.Clone(u.PostedIn), at.Channel) // sendCard may put the old list back
+	if at.TS == "" && !slices.Contains(u.MaybePostedIn, at.Channel) {
+		u.MaybePostedIn = append(slices.Clone(u.MaybePostedIn), at.Channel) // sendCard may put the old list back
 	}
 }
 
@@ -138,7 +138,7 @@ func (s *sender) findLostPosts() error {
 	if s.state.Root.TS != "" && !isLast {
 		return nil
 	}
-	for _, channel := range s.state.PostedIn {
+	for _, channel := range s.state.MaybePostedIn {
 		err := s.send(channel, "conversations.history", func() error {
 			since := card.Steps[0].Created
 			posts, err := s.Client.CardPosts(s.ctx, channel, since)
@@ -154,7 +154,7 @@ func (s *sender) findLostPosts() error {
 		}
 	}
 	if isLast {
-		s.state.PostedIn = nil
+		s.state.MaybePostedIn = nil
 	}
 	return nil
 }

@@ -30,14 +30,14 @@ type piece []line
 // editable is a text laid out over inputs.
 type editable struct {
 	pieces     []piece
-	standIns   *standIns // the masks and spellings that are shown, and what each stands for
-	lineEnding string    // the text's own line ending, which typed lines get too
-	isJSON     bool      // the text is JSON, so typed quotes are never straightened
+	standIns   *placeholders // the masks and spellings that are shown, and what each stands for
+	lineEnding string        // the text's own line ending, which typed lines get too
+	isJSON     bool          // the text is JSON, so typed quotes are never straightened
 }
 
 // newEditable splits a text into pieces that each fit an input. It masks the secrets, which must be in order, and
 // spells out invisible characters. There is always at least one piece.
-func newEditable(text string, secrets []mask.Span, standIns *standIns) editable {
+func newEditable(text string, secrets []mask.Span, standIns *placeholders) editable {
 	e := editable{pieces: []piece{nil}, standIns: standIns, lineEnding: plaintext.LineEnding(text)}
 	var shown strings.Builder // of the current line
 	start := 0                // where the current line begins in text
@@ -96,13 +96,13 @@ func (p piece) stored() string {
 
 const curlyQuotes = "“”‘’"
 
-// straighten replaces curly quotes with straight ones.
-var straighten = strings.NewReplacer("“", `"`, "”", `"`, "‘", "'", "’", "'").Replace
+// straightenQuotes replaces curly quotes with straight ones.
+var straightenQuotes = strings.NewReplacer("“", `"`, "”", `"`, "‘", "'", "’", "'").Replace
 
 // sameOrCurled reports whether typed equals shown, apart from quotes that a keyboard made curly. No keyboard straightens
 // quotes by itself, so fewer curly ones count as an edit. The lengths tell, since a curly quote takes more bytes.
 func sameOrCurled(shown, typed string) bool {
-	return straighten(shown) == straighten(typed) && len(typed) >= len(shown)
+	return straightenQuotes(shown) == straightenQuotes(typed) && len(typed) >= len(shown)
 }
 
 // untouched reports whether typed is what a whole input could come back as without anyone editing it.
@@ -145,10 +145,10 @@ func (e editable) mergeLines(p piece, typed string) (_ string, firstErr error) {
 	lines := slices.Collect(strings.Lines(typed))
 	before, after := make([]string, len(p)), make([]string, len(lines))
 	for i, l := range p {
-		before[i] = straighten(l.shown)
+		before[i] = straightenQuotes(l.shown)
 	}
 	for i, l := range lines {
-		after[i] = straighten(l)
+		after[i] = straightenQuotes(l)
 	}
 	var out strings.Builder
 	writeEdited := func(old piece, typed ...string) {
@@ -182,9 +182,9 @@ func (e editable) mergeLines(p piece, typed string) (_ string, firstErr error) {
 // escaped one line by hand.
 func (p piece) cameBackEscaped(typed string) bool {
 	escapedLines := 0
-	straight := straighten(typed)
+	straight := straightenQuotes(typed)
 	for _, l := range p {
-		shown := straighten(strings.TrimSpace(l.shown))
+		shown := straightenQuotes(strings.TrimSpace(l.shown))
 		escaped := render.Escape(shown)
 		if escaped != shown && strings.Contains(straight, escaped) {
 			escapedLines++

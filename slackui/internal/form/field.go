@@ -57,8 +57,8 @@ type field struct {
 }
 
 // newField lays out one argument. hidden is what the card masks in it, and the form masks the same.
-// standIns is shared by all the form's fields. It remembers the real text behind each mask that they show.
-func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hidden, standIns *standIns) *field {
+// placeholders is shared by all the form's fields. It remembers the real text behind each mask that they show.
+func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hidden, standIns *placeholders) *field {
 	f := &field{Property: p, id: id, label: hidden.Key(p.Name)}
 	f.value, f.given = args[p.Name]
 	f.choices = p.Enum

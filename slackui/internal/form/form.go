@@ -55,7 +55,7 @@ func New(r *approval.Request) *Form {
 	f := &Form{request: r, inputs: map[*field][]slack.Block{}}
 	hidden := r.Mask.Find(r.Call.Args) // where the secrets are
 	// A stand-in is the text that the form shows in place of a secret or an invisible character. All fields share one set.
-	standIns := newStandIns(r.Call.Args)
+	standIns := newPlaceholders(r.Call.Args)
 	for i, p := range properties {
 		field := newField(fmt.Sprintf("arg%d", i), p, r.Call.Args, hidden.Member(p.Name), standIns)
 		f.fields = append(f.fields, field)

@@ -84,7 +84,7 @@ func (f *field) readText(inputs State) (_ string, edited bool, _ error) {
 
 // parse reads edited text in the field's notation. An error is worded to follow the argument's name.
 func (f *field) parse(text string) (any, error) {
-	word := straighten(strings.TrimSpace(text)) // with curly quotes made straight
+	word := straightenQuotes(strings.TrimSpace(text)) // with curly quotes made straight
 	switch {
 	case f.Nullable && word == "null":
 		return nil, nil
@@ -118,7 +118,7 @@ func parseJSON(text string) (any, error) {
 	if strings.ContainsAny(text, curlyQuotes) {
 		// encoding/json names only the first byte of a curly quote, which it prints as 'â'.
 		stoppedAtQuote := strings.Contains(syntax.Error(), "'â'")
-		if stoppedAtQuote || json.Valid([]byte(straighten(text))) {
+		if stoppedAtQuote || json.Valid([]byte(straightenQuotes(text))) {
 			return nil, errors.New(`has curly quotes (“ ”), which JSON does not accept; retype them as straight quotes ("), or turn off smart punctuation`)
 		}
 	}

@@ -12,34 +12,34 @@ import (
 	"github.com/mastbot/mastbot/internal/text/plaintext"
 )
 
-// standIns remembers what an Edit form shows in place of text that it must not or cannot show. A secret gets a mask,
+// placeholders remembers what an Edit form shows in place of text that it must not or cannot show. A secret gets a mask,
 // such as "•••• (8 bytes)", and an invisible character gets a spelling, such as "⟨U+200B⟩". After a submit, resolve
 // puts the real text back.
 //
-// All the fields of a form share one standIns. Different secrets get different masks, so a person can move a secret by
+// All the fields of a form share one placeholders. Different secrets get different masks, so a person can move a secret by
 // moving its mask.
 //
 // No stand-in is a text that the call already holds. Otherwise an agent could write a mask into a harmless argument,
 // and any edit of that line would put the secret there unseen.
-type standIns struct {
+type placeholders struct {
 	call  string            // the call's arguments, as JSON
 	real  map[string]string // the real text, by its stand-in
 	shown map[string]string // each stand-in, by its real text
 }
 
-func newStandIns(args approval.Args) *standIns {
-	return &standIns{call: jsonval.Compact(args), real: map[string]string{}, shown: map[string]string{}}
+func newPlaceholders(args approval.Args) *placeholders {
+	return &placeholders{call: jsonval.Compact(args), real: map[string]string{}, shown: map[string]string{}}
 }
 
 // mask returns the stand-in for a secret, and remembers it.
-func (s *standIns) mask(secret string) string { return s.choose(secret, mask.Masked(secret)) }
+func (s *placeholders) mask(secret string) string { return s.choose(secret, mask.Masked(secret)) }
 
 // spell returns the stand-in for an invisible character, and remembers it.
-func (s *standIns) spell(r rune) string { return s.choose(string(r), plaintext.Spelling(r)) }
+func (s *placeholders) spell(r rune) string { return s.choose(string(r), plaintext.Spelling(r)) }
 
 // choose returns the stand-in for a real text. It picks preferred, which must end in a bracket. If that already stands for
 // something else or is in the call, a number goes before the bracket, as in "•••• (8 bytes #2)".
-func (s *standIns) choose(text, preferred string) string {
+func (s *placeholders) choose(text, preferred string) string {
 	if s.shown[text] != "" {
 		return s.shown[text]
 	}
@@ -57,7 +57,7 @@ var errMaskEdited = errors.New("has a masked value that was changed; leave the m
 
 // resolve replaces the stand-ins in typed with their real text, and its line breaks with lineEnding. old is what
 // the input showed before. It returns errMaskEdited if a mask was altered, so that bullets never replace a secret.
-func (s *standIns) resolve(old, typed, lineEnding string) (string, error) {
+func (s *placeholders) resolve(old, typed, lineEnding string) (string, error) {
 	var toReal, toNothing []string // pairs for strings.NewReplacer
 	for shown, real := range s.real {
 		toReal = append(toReal, shown, real)

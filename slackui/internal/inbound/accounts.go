@@ -24,7 +24,7 @@ import (
 // and how to use it. label is the person's name for it.
 func (rcv *Receiver) connect(ctx context.Context, c command, label string) render.Message {
 	if rcv.URL == "" {
-		return render.Says("This bot hands out no tokens, since it does not know its own address. Whoever runs it can set `MASTBOT_URL`, along with `personal_tokens`.")
+		return render.PlainMessage("This bot hands out no tokens, since it does not know its own address. Whoever runs it can set `MASTBOT_URL`, along with `personal_tokens`.")
 	}
 	token, owned, err := rcv.Tokens.Connect(ctx, approval.Person{SlackID: c.User}, label)
 	var lines []string
@@ -34,17 +34,17 @@ func (rcv *Receiver) connect(ctx context.Context, c command, label string) rende
 	list := render.Listing("Your tokens, the newest last", strings.Join(lines, "\n"))
 	switch {
 	case people.NotAllowed.Is(err):
-		return render.Says("You may not have a token. Whoever runs this bot can add you under `personal_tokens`.")
+		return render.PlainMessage("You may not have a token. Whoever runs this bot can add you under `personal_tokens`.")
 	case errors.Is(err, tokens.ErrTooMany):
-		return render.Says("No token was made, since "+err.Error()+". End one with "+c.asCode("disconnect ID")+".", list)
+		return render.PlainMessage("No token was made, since "+err.Error()+". End one with "+c.asCode("disconnect ID")+".", list)
 	case err != nil:
 		rcv.Log.Warn("cannot give a personal token", "user", c.User, "error", err)
-		return render.Says("I cannot make a token just now. Try again in a moment.")
+		return render.PlainMessage("I cannot make a token just now. Try again in a moment.")
 	}
 	newID := owned[len(owned)-1].ID
 	words := "Here is your token, which only you can see. It can ask in your name, but never decide. It lasts 90 days, or until " +
 		c.asCode("disconnect "+newID) + "."
-	return render.Says(words,
+	return render.PlainMessage(words,
 		render.Listing("In your shell", fmt.Sprintf("export MASTBOT_URL=%s\nexport MASTBOT_TOKEN=%s", rcv.URL, token)),
 		render.Listing("For Claude Code", `claude mcp add --transport http mastbot "$MASTBOT_URL/mcp" --header "Authorization: Bearer $MASTBOT_TOKEN"`),
 		render.Listing("For hooks, or another agent", "mastbot connect claude-code --write   # or codex, or gemini-cli"),
@@ -57,15 +57,15 @@ func (rcv *Receiver) disconnect(ctx context.Context, c command, name string) ren
 	switch {
 	case err != nil:
 		rcv.Log.Warn("cannot end a personal token", "user", c.User, "error", err)
-		return render.Says("That is *not confirmed*, and your token may still work. Try again.")
+		return render.PlainMessage("That is *not confirmed*, and your token may still work. Try again.")
 	case count == 1:
-		return render.Says("Your token has ended.")
+		return render.PlainMessage("Your token has ended.")
 	case count > 1:
-		return render.Says(fmt.Sprintf("%d of your tokens have ended.", count))
+		return render.PlainMessage(fmt.Sprintf("%d of your tokens have ended.", count))
 	case name != "":
-		return render.Says("You have no token with that ID or label, so *none has ended*. " + c.asCode("disconnect") + " ends all of yours.")
+		return render.PlainMessage("You have no token with that ID or label, so *none has ended*. " + c.asCode("disconnect") + " ends all of yours.")
 	}
-	return render.Says("You have no token.")
+	return render.PlainMessage("You have no token.")
 }
 
 // splitServer splits the text of a signin command into a server's name, which may hold spaces, and any code after it.
@@ -97,7 +97,7 @@ func (rcv *Receiver) signIn(ctx context.Context, c command, text string) render.
 		if err := rcv.SignIn.Confirm(ctx, person, server, code); err != nil {
 			return rcv.signInFailed(c, server, err)
 		}
-		return render.Says("You are signed in to " + render.Code(server) + ". " + account + " " + c.asCode("signout "+server) + " ends that.")
+		return render.PlainMessage("You are signed in to " + render.Code(server) + ". " + account + " " + c.asCode("signout "+server) + " ends that.")
 	}
 	link, err := rcv.SignIn.Begin(ctx, person, server)
 	if err != nil {
@@ -108,7 +108,7 @@ func (rcv *Receiver) signIn(ctx context.Context, c command, text string) render.
 	if sharesOneAccount {
 		words += " This server has one account, so *everyone's* calls will then be made with the one that you choose."
 	}
-	return render.Says(words)
+	return render.PlainMessage(words)
 }
 
 func (rcv *Receiver) signOut(ctx context.Context, c command, server string) render.Message {
@@ -118,9 +118,9 @@ func (rcv *Receiver) signOut(ctx context.Context, c command, server string) rend
 	case err != nil:
 		return rcv.signInFailed(c, server, err)
 	case wasSignedIn:
-		return render.Says("You are signed out of " + render.Code(server) + ", and I have deleted the tokens.")
+		return render.PlainMessage("You are signed out of " + render.Code(server) + ", and I have deleted the tokens.")
 	}
-	return render.Says("You were not signed in to " + render.Code(server) + ".")
+	return render.PlainMessage("You were not signed in to " + render.Code(server) + ".")
 }
 
 // signInFailed words the error of a sign-in or a sign-out.
@@ -128,13 +128,13 @@ func (rcv *Receiver) signInFailed(c command, server string, err error) render.Me
 	servers := slices.Sorted(maps.Keys(rcv.SignIn.Servers.OAuthServers()))
 	switch {
 	case errors.Is(err, signin.ErrNoServer) && servers == nil:
-		return render.Says("None of this bot's servers takes a sign-in.")
+		return render.PlainMessage("None of this bot's servers takes a sign-in.")
 	case errors.Is(err, signin.ErrNoServer):
 		list := render.Listing("", strings.Join(servers, "\n")) // with no heading
-		return render.Says("Name a server that takes a sign-in, as in "+c.asCode("signin "+servers[0])+".", list)
+		return render.PlainMessage("Name a server that takes a sign-in, as in "+c.asCode("signin "+servers[0])+".", list)
 	case errors.Is(err, signin.ErrWrongCode):
 		again := c.asCode("signin " + server)
-		return render.Says("*Nothing changed:* " + err.Error() + ". Begin again with " + again + ", and use only your own link.")
+		return render.PlainMessage("*Nothing changed:* " + err.Error() + ". Begin again with " + again + ", and use only your own link.")
 	}
 	return rcv.commandFailed("a sign-in", err) // the first argument names the command in the log
 }

@@ -105,7 +105,7 @@ func (b *briefing) noteIfFailed(err error, what string) {
 func (b *briefing) addThread(ctx context.Context, thread outgoing.Location, since, until string, withOwn bool) {
 	messages, hasUnread, err := b.rcv.Client.ThreadBefore(ctx, thread, since, until)
 	b.noteIfFailed(err, "The rest of this thread")
-	messages = slices.DeleteFunc(messages, func(m client.Written) bool { return m.User == b.rcv.Client.BotUserID() && !withOwn })
+	messages = slices.DeleteFunc(messages, func(m client.ReadMessage) bool { return m.User == b.rcv.Client.BotUserID() && !withOwn })
 	if hasUnread || len(messages) > briefMessages {
 		b.noteMissing("Part of this thread: only its first message and %d later ones are read.", briefMessages-1)
 		// Keep the first message, which usually says what the thread is about, and the latest ones that were read.
@@ -146,11 +146,11 @@ func (b *briefing) vetAuthor(ctx context.Context, user, appName string, byApp bo
 	switch {
 	case err != nil:
 		b.noteMissing("What %s wrote: Slack did not say who that is.", user)
-	case who.Barred == people.Bot, who.Barred == people.Deactivated && byApp:
+	case who.WhyBarred == people.Bot, who.WhyBarred == people.Deactivated && byApp:
 		b.Unvetted = true
 		return app, true
-	case who.Barred != "":
-		b.noteMissing("What %s wrote: that account is %s.", user, who.Barred)
+	case who.WhyBarred != "":
+		b.noteMissing("What %s wrote: that account is %s.", user, who.WhyBarred)
 	default:
 		b.Unvetted = b.Unvetted || !b.rcv.Intake.Policy.MayAsk(who.Roles)
 		return cmp.Or(who.Person.Name, who.Person.SlackName, user), true

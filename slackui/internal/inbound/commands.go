@@ -35,7 +35,7 @@ func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
 	var m render.Message
 	switch strings.ToLower(word) {
 	case "", "list":
-		m = rcv.inbox(ctx, c.User) // the cards that wait for this person
+		m = rcv.listWaitingCards(ctx, c.User) // the cards that wait for this person
 	case "freeze":
 		m = rcv.freeze(ctx, c, rest)
 	case "unfreeze":
@@ -63,7 +63,7 @@ func (c command) asCode(words string) string {
 }
 
 func help(c command) render.Message {
-	return render.Says(strings.Join([]string{
+	return render.PlainMessage(strings.Join([]string{
 		c.asCode("") + " lists the cards that wait for you.",
 		c.asCode("freeze REASON") + " keeps every change from starting, and " + c.asCode("unfreeze") + " ends that. To narrow either, begin with `server:NAME`, `rule:NAME` or `caller:NAME`.",
 		c.asCode("clear CALLER") + " withdraws all of one caller's open requests.",
@@ -82,7 +82,7 @@ func (c command) freezeOrder(text string) requests.Order {
 // freeze keeps changes from starting. text is the reason, and may begin with a scope, as in "server:db bad migration".
 func (rcv *Receiver) freeze(ctx context.Context, c command, text string) render.Message {
 	if text == "" {
-		return render.Says("Nothing is frozen yet. Give a reason: " + c.asCode("freeze REASON") + ".")
+		return render.PlainMessage("Nothing is frozen yet. Give a reason: " + c.asCode("freeze REASON") + ".")
 	}
 	covered, err := rcv.Requests.Freeze(ctx, c.freezeOrder(text))
 	// covered.Unknown is set if the text has a scope that names nothing known. The freeze then covers everything.
@@ -92,13 +92,13 @@ func (rcv *Receiver) freeze(ctx context.Context, c command, text string) render.
 	}
 	switch {
 	case errors.Is(err, requests.ErrFrozenAlready):
-		return render.Says(unknown + "Nothing changed: " + err.Error() + ".")
+		return render.PlainMessage(unknown + "Nothing changed: " + err.Error() + ".")
 	case err != nil:
 		return rcv.commandFailed("a freeze", err)
 	case covered.Scope != "":
-		return render.Says("Approvals are frozen for " + render.Code(covered.Scope) + ". None of its changes starts until " + c.asCode("unfreeze "+covered.Scope) + ".")
+		return render.PlainMessage("Approvals are frozen for " + render.Code(covered.Scope) + ". None of its changes starts until " + c.asCode("unfreeze "+covered.Scope) + ".")
 	}
-	return render.Says(unknown + "Approvals are frozen. No change starts until " + c.asCode("unfreeze") + ".")
+	return render.PlainMessage(unknown + "Approvals are frozen. No change starts until " + c.asCode("unfreeze") + ".")
 }
 
 // unfreeze ends a freeze, and lists those that are left. text may begin with the scope of the freeze to end.
@@ -115,33 +115,33 @@ func (rcv *Receiver) unfreeze(ctx context.Context, c command, text string) rende
 	case len(left) > 0:
 		words = "That freeze has ended."
 	}
-	return render.Says(words, render.StillFrozen(left.Words())...)
+	return render.PlainMessage(words, render.StillFrozen(left.Words())...)
 }
 
 // commandFailed answers an approver's command that failed. what names it in the log.
 func (rcv *Receiver) commandFailed(what string, err error) render.Message {
 	switch {
 	case people.NotAllowed.Is(err):
-		return render.Says("Only an approver may do that.")
+		return render.PlainMessage("Only an approver may do that.")
 	case errors.As(err, new(*people.Refusal)):
-		return render.Says(render.RefusalWords(err))
+		return render.PlainMessage(render.RefusalWords(err))
 	}
 	rcv.Log.Warn("a command was not confirmed", "command", what, "error", err)
-	return render.Says("That is *not confirmed*: Redis did not answer. Try again.")
+	return render.PlainMessage("That is *not confirmed*: Redis did not answer. Try again.")
 }
 
 // clear withdraws all of one caller's requests that have not started.
 func (rcv *Receiver) clear(ctx context.Context, c command, caller string) render.Message {
 	caller = strings.Trim(caller, "`")
 	if caller == "" {
-		return render.Says("Nothing was withdrawn. Name the caller as its cards do: " + c.asCode("clear CALLER") + ".")
+		return render.PlainMessage("Nothing was withdrawn. Name the caller as its cards do: " + c.asCode("clear CALLER") + ".")
 	}
 	count, err := rcv.Requests.Clear(ctx, approval.Person{SlackID: c.User}, caller)
 	switch {
 	case err == nil && count == 0:
-		return render.Says("Nothing was withdrawn: no request of " + render.Code(caller) + " is waiting. Check the name on one of its cards.")
+		return render.PlainMessage("Nothing was withdrawn: no request of " + render.Code(caller) + " is waiting. Check the name on one of its cards.")
 	case err == nil:
-		return render.Says(fmt.Sprintf("Withdrawn: %d of %s, which is all that had not started. It can still ask again.", count, render.Code(caller)))
+		return render.PlainMessage(fmt.Sprintf("Withdrawn: %d of %s, which is all that had not started. It can still ask again.", count, render.Code(caller)))
 	}
 	return rcv.commandFailed("a clear", err)
 }

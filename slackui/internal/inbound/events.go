@@ -26,12 +26,12 @@ import (
 type eventPayload struct {
 	SharedOutside bool `json:"is_ext_shared_channel"`
 	Event         struct {
-		client.Written                 // the message: its author, text, timestamps and files
-		Type           string          `json:"type"`
-		Channel        string          `json:"channel"`
-		ChannelType    string          `json:"channel_type"` // "im" for a direct message
-		Edited         json.RawMessage `json:"edited"`
-		Tab            string          `json:"tab"` // which of the app's tabs was opened
+		client.ReadMessage                 // the message: its author, text, timestamps and files
+		Type               string          `json:"type"`
+		Channel            string          `json:"channel"`
+		ChannelType        string          `json:"channel_type"` // "im" for a direct message
+		Edited             json.RawMessage `json:"edited"`
+		Tab                string          `json:"tab"` // which of the app's tabs was opened
 	} `json:"event"`
 }
 

@@ -24,7 +24,7 @@ const inboxSize = 15
 
 // publishHome shows a person's inbox in their Home tab. A failure is only logged.
 func (rcv *Receiver) publishHome(ctx context.Context, user string) {
-	blocks := rcv.inbox(ctx, user).Blocks
+	blocks := rcv.listWaitingCards(ctx, user).Blocks
 	blocks = append(blocks, render.Footnote("This list is from when you opened it. Mention me or send me a message to talk to the agent."))
 	view := slack.HomeTabViewRequest{Type: slack.VTHomeTab, Blocks: slack.Blocks{BlockSet: blocks}}
 	if _, err := rcv.Client.API.PublishViewContext(ctx, slack.PublishViewContextRequest{UserID: user, View: view}); err != nil {
@@ -32,12 +32,12 @@ func (rcv *Receiver) publishHome(ctx context.Context, user string) {
 	}
 }
 
-// inbox lists what waits for a person, oldest first, with links to the cards. If one of those cards was deleted in
+// listWaitingCards lists what waits for a person, oldest first, with links to the cards. If one of those cards was deleted in
 // Slack, it is posted again. If the store fails, the message says so.
-func (rcv *Receiver) inbox(ctx context.Context, user string) render.Message {
+func (rcv *Receiver) listWaitingCards(ctx context.Context, user string) render.Message {
 	failed := func(err error) render.Message {
 		rcv.Log.Warn("cannot list an inbox", "user", user, "error", err)
-		return render.Says("I cannot list your approvals just now. Try again in a moment.")
+		return render.PlainMessage("I cannot list your approvals just now. Try again in a moment.")
 	}
 	// Asking for one extra shows whether more are waiting.
 	inbox, err := rcv.Requests.Awaiting(ctx, approval.Person{SlackID: user}, inboxSize+1)
@@ -55,7 +55,7 @@ func (rcv *Receiver) inbox(ctx context.Context, user string) render.Message {
 		return failed(err)
 	}
 	if len(waiting)+inbox.Unreadable == 0 {
-		return render.Says("Nothing is waiting for you.")
+		return render.PlainMessage("Nothing is waiting for you.")
 	}
 	rcv.queueCardUpdates(ctx, waiting...)
 	rows := make([]slack.Block, len(waiting))
@@ -70,7 +70,7 @@ func (rcv *Receiver) inbox(ctx context.Context, user string) render.Message {
 	if more {
 		rows = append(rows, render.Footnote("More are waiting behind these."))
 	}
-	return render.Says("*Waiting for you*, oldest first", rows...)
+	return render.PlainMessage("*Waiting for you*, oldest first", rows...)
 }
 
 // inboxRow draws one request of an inbox. post is where its card is, and has no TS if the card is not posted yet.

@@ -105,7 +105,7 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 	case action == render.ActionUndo: // Its previews may take longer than Slack waits for the acknowledgement.
 		return receipt{after: func(ctx context.Context) { rcv.undo(ctx, in, click) }}
 	case action == render.ActionBackup:
-		err = rcv.Requests.Page(ctx, click)
+		err = rcv.Requests.PageBackup(ctx, click)
 		if err == nil {
 			const paged = "The backup is paged, in the card's thread. They can decide it once it escalates."
 			return rcv.privateReply(in.audience(), paged)
@@ -200,7 +200,7 @@ func (rcv *Receiver) modalFor(
 		}
 		return form.New(r).View(about), nil
 	case render.ActionUndoSteps:
-		card, err := rcv.Requests.ReadOwn(ctx, click) // Read admits only approvers, and ReadOwn the requester too.
+		card, err := rcv.Requests.ReadAsApproverOrRequester(ctx, click) // Read admits only approvers, and ReadAsApproverOrRequester the requester too.
 		if err != nil {
 			return view, err
 		}

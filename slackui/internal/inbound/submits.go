@@ -102,7 +102,7 @@ func refuse(err error, complaints map[string]string) *slack.ViewSubmissionRespon
 		return slack.NewUpdateViewSubmissionResponse(new(textModal("Stored", render.RefusalWords(err))))
 	}
 	// A failed look-up may work next time, and a different edit may be allowed. Any other refusal is final.
-	worthRetrying := []people.Ground{people.CannotCheck, people.EditDenied, people.EditBeyond, people.EditElsewhere}
+	worthRetrying := []people.Ground{people.CannotCheck, people.EditDenied, people.EditNeedsOtherApprover, people.EditLeavesSharedCard}
 	refusal, isRefusal := errors.AsType[*people.Refusal](err)
 	isFinal := isRefusal && !slices.Contains(worthRetrying, refusal.Ground)
 	if isFinal || len(complaints) == 0 {

@@ -33,7 +33,7 @@ const (
 func Answer(source string) []render.Message {
 	w := &answerWriter{}
 	w.source = []byte(plaintext.Clip(source, answerChars*maxAnswerParts))
-	document := markdown.Parser().Parse(text.NewReader(w.source))
+	document := answerParser.Parser().Parse(text.NewReader(w.source))
 	w.writeBlocks(document, nesting{})
 	if len(w.elements)+len(w.messages) == 0 { // The Markdown drew nothing, so the source is shown as it is.
 		w.writeParagraph([]span{{text: source}}, nesting{})
@@ -42,7 +42,7 @@ func Answer(source string) []render.Message {
 	wasClipped := len(w.source) < len(source)
 	if len(w.messages) > maxAnswerParts || wasClipped {
 		kept := w.messages[:min(len(w.messages), maxAnswerParts)]
-		return append(kept, render.Says("The agent's answer was cut here: it is too long for Slack."))
+		return append(kept, render.PlainMessage("The agent's answer was cut here: it is too long for Slack."))
 	}
 	return w.messages
 }

@@ -24,9 +24,9 @@ import (
 // lookaheadBytes is how much of a line the patterns below may read, so that a long line is not read over and over.
 const lookaheadBytes = 300
 
-// markdown parses answers. goldmark tries the parsers with the lowest priority numbers first, so plainMarks and
+// answerParser parses answers. goldmark tries the parsers with the lowest priority numbers first, so plainMarks and
 // plainPunctuation see a character before goldmark's own parsers do.
-var markdown = goldmark.New(
+var answerParser = goldmark.New(
 	// It has no paragraph transformer for link definitions, which would swallow a line such as "[ERROR]: timeout".
 	goldmark.WithParser(parser.NewParser(
 		parser.WithBlockParsers(blockParsers()...),

@@ -91,7 +91,7 @@ func undoButtons(card *approval.Card) []slack.BlockElement {
 	case !slices.ContainsFunc(card.Steps, isUndoable):
 	case !card.Shared():
 		return []slack.BlockElement{undoButton(card, card.Steps[0])}
-	case isBulk(card):
+	case showsStepsAsLines(card):
 		return []slack.BlockElement{button(ActionUndoSteps, "Undo a step", refTo(card))}
 	}
 	return nil

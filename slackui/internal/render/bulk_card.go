@@ -18,8 +18,8 @@ import (
 // A card with more steps than this has one line for each, in place of a block.
 const maxStepsInBlocks = 8
 
-// isBulk reports whether a card's steps are shown as what they have in common, and one line each.
-func isBulk(card *approval.Card) bool { return len(card.Steps) > maxStepsInBlocks }
+// showsStepsAsLines reports whether a card's steps are shown as what they have in common, and one line each.
+func showsStepsAsLines(card *approval.Card) bool { return len(card.Steps) > maxStepsInBlocks }
 
 // drawBulk draws the steps of a bulk card. space is the room for each step's line, and for what the steps of each tool
 // have in common. compared has those texts: the common lines by tool, and each step's own line by its index in
@@ -183,7 +183,7 @@ func stepsView(
 	isListed func(*approval.View) bool,
 	buttonOf func(*approval.Card, *approval.View) *slack.ButtonBlockElement,
 ) slack.ModalViewRequest {
-	compared := compare(card.Steps)
+	compared := compareSteps(card.Steps)
 	blocks := []slack.Block{cardHeading(card)}
 	for i, r := range card.Steps {
 		if isListed(r) {

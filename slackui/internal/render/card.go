@@ -225,7 +225,7 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 		vote.MustReadFirst = cutNote != "" // The click then opens the whole plan, and the vote is cast on its last page.
 		add(ActionApprove, "Approve all", vote).WithStyle(slack.StylePrimary)
 		add(ActionChoose, "Choose", vote)
-		if isBulk(card) { // It has so many steps that each gets only a line, with no buttons of its own.
+		if showsStepsAsLines(card) { // It has so many steps that each gets only a line, with no buttons of its own.
 			add(ActionEditSteps, "Edit a step", about)
 		}
 		add(ActionReject, "Reject all", about).WithStyle(slack.StyleDanger)
@@ -254,7 +254,7 @@ func cardButtons(card *approval.Card, cutNote string) (buttons []slack.BlockElem
 		add(ActionFiles, "Files", about)
 	}
 	unknown := slices.IndexFunc(card.Steps, func(r *approval.View) bool { return r.State == approval.Unknown })
-	stepsHaveOwnButtons := card.Shared() && !isBulk(card)
+	stepsHaveOwnButtons := card.Shared() && !showsStepsAsLines(card)
 	if unknown >= 0 && !stepsHaveOwnButtons {
 		add(ActionWhatHappened, "Record what happened", Ref{Request: card.Steps[unknown].ID, version: card.Version})
 	}

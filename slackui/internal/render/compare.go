@@ -63,8 +63,8 @@ func fieldsOf(r *approval.View) fields {
 	return f
 }
 
-// compare compares the steps of one card. A step is also an outlier if few of the others call its tool.
-func compare(steps []*approval.View) comparison {
+// compareSteps compares the steps of one card. A step is also an outlier if few of the others call its tool.
+func compareSteps(steps []*approval.View) comparison {
 	c := comparison{
 		common:    map[string][]string{},
 		ownLines:  make([]string, len(steps)),

@@ -31,7 +31,7 @@ func TestTheStepThatDiffersStandsOut(t *testing.T) {
 			steps = append(steps, usual(i))
 		}
 		c.change(steps[6])
-		found := compare(steps)
+		found := compareSteps(steps)
 		for i, isOutlier := range found.isOutlier {
 			if isOutlier != (i == 6 && name != "nothing") {
 				t.Errorf("with %s, step %d is odd: %v", name, i, isOutlier)

@@ -30,8 +30,8 @@ var (
 
 // A title is this long at most in a notification, and in a header, where it must leave a phone room for the call.
 const (
-	maxTitle  = 150
-	maxHeader = 72
+	maxTitleChars = 150
+	maxHeader     = 72
 )
 
 // maxToolChars is the most characters of a title that a tool's name may take.
@@ -197,12 +197,12 @@ func TitleOf(card *approval.Card, hideEdits bool) string {
 	}
 	var titles []string
 	for _, r := range card.Steps {
-		titles = append(titles, title(r, max(maxTitle/len(card.Steps), minStepChars)))
+		titles = append(titles, title(r, max(maxTitleChars/len(card.Steps), minStepChars)))
 	}
 	if !card.Shared() {
 		return titles[0]
 	}
-	return plaintext.Clip(fmt.Sprintf("%d steps: %s", len(titles), strings.Join(titles, ", ")), maxTitle)
+	return plaintext.Clip(fmt.Sprintf("%d steps: %s", len(titles), strings.Join(titles, ", ")), maxTitleChars)
 }
 
 // headerOf is the title at the top of a card. For a shared card, which has several steps, it lists only the tools,

@@ -34,7 +34,7 @@ func TestATitleKeepsTheArgumentThatMatters(t *testing.T) {
 		{"run_shell", `{"command": "#!/bin/bash\nset -euo pipefail\n# ` + long + `\nreboot\n# ` + long + `"}`, []string{"reboot"}},
 		{"run_sql", `{"sql": "-- ` + long + `\nDROP TABLE t", "connection_profile": "orders-production"}`, []string{"DROP TABLE t", "orders-production"}},
 	} {
-		for _, limit := range []int{maxHeader, maxTitle} {
+		for _, limit := range []int{maxHeader, maxTitleChars} {
 			got := headline(c.tool, rendertest.Convert[approval.Args](json.RawMessage(c.args)), "d1gest", limit)
 			for _, want := range c.want {
 				if !strings.Contains(got, want) || utf8.RuneCountInString(got) > limit {

@@ -20,39 +20,39 @@ import (
 func ThreadNotice(n outgoing.Notice) Message {
 	switch n.Kind {
 	case outgoing.Opening: // The first message of the thread for a task or an alert.
-		m := Says("📥 *New task*", clippedQuote(noCaption, n.Text, 2500)...)
+		m := PlainMessage("📥 *New task*", clippedQuote(noCaption, n.Text, 2500)...)
 		m.Text = "New task: " + Notification(n.Text)
 		return m
 	case outgoing.Undelivered:
 		words := "⚠️ I cannot post the approval card in <#" + n.Location.Channel + ">. Nothing runs until it is answered, and I will keep trying."
-		return Says(words, clippedQuote(noCaption, n.Text, 300)...)
+		return PlainMessage(words, clippedQuote(noCaption, n.Text, 300)...)
 	case outgoing.Held:
 		words := ", your message is held while a call waits for approval, and will be answered afterwards. Withdraw the call to go on now."
 		withdraw := button(ActionWithdraw, "Withdraw", Ref{Request: n.Request})
-		return Says(mention(n.Person.SlackID)+words, slack.NewActionBlock(noBlockID, withdraw))
+		return PlainMessage(mention(n.Person.SlackID)+words, slack.NewActionBlock(noBlockID, withdraw))
 	case outgoing.HeldForCheck: // Its Text is the conversation's ID.
 		words := ", your message is held until the agent's calls have ended and been checked. To go on now, stop the agent and send it again."
-		return Says(mention(n.Person.SlackID)+words, slack.NewActionBlock(noBlockID, stopButton(n.Text)))
+		return PlainMessage(mention(n.Person.SlackID)+words, slack.NewActionBlock(noBlockID, stopButton(n.Text)))
 	case outgoing.Released: // This replaces either of the two above, once the message is no longer held.
-		return Says("A message was held here while a call waited for approval or for its check.")
+		return PlainMessage("A message was held here while a call waited for approval or for its check.")
 	case outgoing.Stopped:
-		return Says("🛑 *Stopped* by " + Person(n.Person) + ". The agent makes no further call until a new message or alert arrives.")
+		return PlainMessage("🛑 *Stopped* by " + Person(n.Person) + ". The agent makes no further call until a new message or alert arrives.")
 	case outgoing.Dropped:
 		words := ", your message was sent before the stop, so the agent did not act on it. Send it again if you still want that."
-		return Says(mention(n.Person.SlackID) + words)
-	case outgoing.Unread: // Its Text lists the files and messages that were left out of the agent's input.
-		return Says("ℹ️ The agent was not given these:", clippedQuote(noCaption, n.Text, 1500)...)
+		return PlainMessage(mention(n.Person.SlackID) + words)
+	case outgoing.LeftOutOfInput: // Its Text lists the files and messages that were left out of the agent's input.
+		return PlainMessage("ℹ️ The agent was not given these:", clippedQuote(noCaption, n.Text, 1500)...)
 	case outgoing.News:
-		m := Says("🔔 *Alerts have changed*", clippedQuote(noCaption, n.Text, 2500)...)
+		m := PlainMessage("🔔 *Alerts have changed*", clippedQuote(noCaption, n.Text, 2500)...)
 		m.Text = "Alerts have changed: " + Notification(n.Text)
 		return m
 	case outgoing.NeedsOperator:
 		words := "⚠️ I could not finish this turn, because the model's provider refuses it. Writing the same again will not help. Whoever runs mastbot can look for the cause with `mastbot check`."
-		return Says(words, clippedQuote(noCaption, n.Text, 600)...)
+		return PlainMessage(words, clippedQuote(noCaption, n.Text, 600)...)
 	case outgoing.Resolved:
-		return Says("💚 The alert is resolved.")
+		return PlainMessage("💚 The alert is resolved.")
 	}
-	return Says("⚠️ I could not finish this turn. Write again to carry on.", clippedQuote(noCaption, n.Text, 600)...)
+	return PlainMessage("⚠️ I could not finish this turn. Write again to carry on.", clippedQuote(noCaption, n.Text, 600)...)
 }
 
 // stopButton carries the conversation's ID in Ref.Request, where other buttons have a request's.
@@ -78,7 +78,7 @@ func CardNotice(title, link string, card *approval.Card) Message {
 		subject = "✋ The Undo " + Code(title)
 	}
 	if card == nil || card.Ended() {
-		return Says(subject + " needed approval" + editedByClause(card) + ". " + link)
+		return PlainMessage(subject + " needed approval" + editedByClause(card) + ". " + link)
 	}
 	buttons := []slack.BlockElement{button(ActionWithdraw, "Withdraw", refTo(card))}
 	if card.Lead().Terms.EscalateAfter > 0 {
@@ -87,7 +87,7 @@ func CardNotice(title, link string, card *approval.Card) Message {
 	if !isUndo { // An Undo is no part of the agent's turn, so there is nothing to stop.
 		buttons = append(buttons, stopButton(card.Lead().Conversation))
 	}
-	return Says(subject+" needs approval. "+link, slack.NewActionBlock(noBlockID, buttons...))
+	return PlainMessage(subject+" needs approval. "+link, slack.NewActionBlock(noBlockID, buttons...))
 }
 
 // editedByClause returns words such as ", and was edited by ana". It returns "" if nobody edited a step, or card is nil.
@@ -143,11 +143,11 @@ func Announcement(record *approval.Record, freezes []string) []Message {
 	switch record.Event {
 	case approval.EventFrozen:
 		words := "🧊 " + subject + " are *frozen*, by " + Person(record.Actor) + ". " + covered + " starts until they are unfrozen."
-		return []Message{Says(words, clippedQuote(noCaption, record.Note, 600)...)}
+		return []Message{PlainMessage(words, clippedQuote(noCaption, record.Note, 600)...)}
 	case approval.EventUnfrozen:
-		return []Message{Says("☀️ "+subject+" are *unfrozen*, by "+Person(record.Actor)+".", StillFrozen(freezes)...)}
+		return []Message{PlainMessage("☀️ "+subject+" are *unfrozen*, by "+Person(record.Actor)+".", StillFrozen(freezes)...)}
 	case approval.EventRewound:
-		return []Message{Says("⚠️ *Redis lost recent data,* as after a restore or a failover. Every open request has ended unknown, " +
+		return []Message{PlainMessage("⚠️ *Redis lost recent data,* as after a restore or a failover. Every open request has ended unknown, " +
 			"and the latest messages and cards may be forgotten. Check what has run before you ask again.")}
 	}
 	return []Message{unreadableReport(record)}
@@ -156,7 +156,7 @@ func Announcement(record *approval.Record, freezes []string) []Message {
 // CheckpointNotice draws a checkpoint of the audit log.
 func CheckpointNotice(checkpoint string) Message {
 	const words = "🔏 Today's checkpoint of the audit log. An auditor can hold an export against it, with `mastbot audit verify --checkpoint`."
-	return Says(words, Listing(noCaption, checkpoint))
+	return PlainMessage(words, Listing(noCaption, checkpoint))
 }
 
 // StillFrozen quotes the descriptions of the freezes that remain. It returns nil if there are none.
@@ -186,5 +186,5 @@ func Unposted(lines []string) Message {
 		list = append(list, line)
 	}
 	const words = "These requests ended before Slack took their cards. None was run, and the audit log has each one."
-	return Says(words, Listing(noCaption, strings.Join(list, "\n")))
+	return PlainMessage(words, Listing(noCaption, strings.Join(list, "\n")))
 }

@@ -67,7 +67,7 @@ func NewPages(card *approval.Card, about Ref, unmasked map[string]approval.Args)
 func NewFilePages(card *approval.Card, about Ref, files []approval.File) Pages {
 	p := Pages{card: card, about: about, pages: [][]slack.Block{nil}}
 	for _, file := range files {
-		caption := Excerpt(file.Name, maxTitle)
+		caption := Excerpt(file.Name, maxTitleChars)
 		if card.Lead().Proposed != nil { // Someone has edited the call.
 			caption += ", as it was sent before the edit"
 		}

@@ -105,7 +105,7 @@ func changedLines(from, to string) string {
 	for i, line := range lines {
 		switch {
 		case line[0] == '-' && isChange(i+1) && lines[i+1][0] == '+':
-			removed, added := plaintext.Focus(line[2:], lines[i+1][2:])
+			removed, added := plaintext.TrimShared(line[2:], lines[i+1][2:])
 			shown = append(shown, "- "+removed)
 			lines[i+1] = "+ " + added // The next turn of the loop shows it.
 		case isChange(i):

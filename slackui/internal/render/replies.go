@@ -14,7 +14,7 @@ import (
 // This file draws the messages that say what happened to a call. A reply goes in the thread under the call's card, and
 // has the details of an audit record. A report goes to the conversation that asked for the call, and is shorter.
 //
-// Says makes a message from the bot's own words and the blocks that follow them. A number that is passed along with a
+// PlainMessage makes a message from the bot's own words and the blocks that follow them. A number that is passed along with a
 // text or a title is the most characters of it to show.
 
 // recordRoom is the room for each list of arguments, diff or result in a record's reply.
@@ -65,7 +65,7 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 	case approval.EventPostchecked:
 		blocks = quotePostcheck(record.Reason, record.Shown, 600) // Shown is what the postcheck last read.
 		blocks = append(blocks, Footnote(fmt.Sprintf("Record %d · %s", record.Seq, Date(record.Time))))
-		return Says(postcheckWords[record.Finding], blocks...)
+		return PlainMessage(postcheckWords[record.Finding], blocks...)
 	default: // The request has ended, and the event is the name of its final state.
 		const noSubject = "" // The card above names the call.
 		words = endingWords(record, noSubject)
@@ -91,7 +91,7 @@ func AuditReply(record *approval.Record, r *approval.View) Message {
 	}
 	reason := clippedQuote(noCaption, record.Reason, 1000)
 	note := clippedQuote("Note", record.Note, 2000)
-	return Says(words, slices.Concat(reason, note, blocks, []slack.Block{Footnote(facts)})...)
+	return PlainMessage(words, slices.Concat(reason, note, blocks, []slack.Block{Footnote(facts)})...)
 }
 
 // VoteAndEnding draws one reply for two records: a call's last vote, and the ending that soon followed. The vote gets
@@ -145,7 +145,7 @@ func endingWords(record *approval.Record, subject string) string {
 
 // unreadableReport stands in for a record that cannot be decoded.
 func unreadableReport(record *approval.Record) Message {
-	return Says("⚠️ Something that belongs here cannot be shown.", clippedQuote(noCaption, record.Reason, 300)...)
+	return PlainMessage("⚠️ Something that belongs here cannot be shown.", clippedQuote(noCaption, record.Reason, 300)...)
 }
 
 // lateResultWords says that more was learned about a call after it ended unknown: from a person's note, or from a result.
@@ -159,7 +159,7 @@ func lateResultWords(record *approval.Record) string {
 // ThreadReport tells a conversation how a call ended, in the bot's own words, whatever the model says. It shows the
 // call's arguments, so it is only for the card's own channel, or for a call that has no card.
 func ThreadReport(record *approval.Record) Message {
-	subject := undoPrefix(record) + Code(headline(record.Tool, record.Args, record.Digest, maxTitle))
+	subject := undoPrefix(record) + Code(headline(record.Tool, record.Args, record.Digest, maxTitleChars))
 	shown, _ := ShowArgs(record.Args, tightRoom)
 	reason := clippedQuote(noCaption, record.Reason, 700)
 	args := Listing(noCaption, shown)
@@ -167,19 +167,19 @@ func ThreadReport(record *approval.Record) Message {
 	case approval.EventUnreadable:
 		return unreadableReport(record)
 	case approval.EventPostchecked:
-		return Says(subject+": "+postcheckWords[record.Finding], quotePostcheck(record.Reason, record.Shown, 600)...)
+		return PlainMessage(subject+": "+postcheckWords[record.Finding], quotePostcheck(record.Reason, record.Shown, 600)...)
 	case approval.EventDenied:
-		return Says("⛔ "+subject+" was *denied*. Nothing was run.", append(reason, args)...)
+		return PlainMessage("⛔ "+subject+" was *denied*. Nothing was run.", append(reason, args)...)
 	case approval.EventDryRun:
-		return Says("🧪 *Dry run:* "+subject+" was not run.", args)
+		return PlainMessage("🧪 *Dry run:* "+subject+" was not run.", args)
 	case approval.EventLateResult:
-		return Says(lateResultWords(record), append(reason, clippedQuote(noCaption, record.Note, 700)...)...)
+		return PlainMessage(lateResultWords(record), append(reason, clippedQuote(noCaption, record.Note, 700)...)...)
 	}
 	blocks := slices.Concat(reason, clippedQuote("Note", record.Note, 700))
 	if approval.State(record.Event).Started() && record.ProposedArgs != nil {
 		blocks = append(blocks, Listing("Called with edited arguments", shown))
 	}
-	return Says(endingWords(record, subject+" "), blocks...)
+	return PlainMessage(endingWords(record, subject+" "), blocks...)
 }
 
 // reportedStep names a step for readers outside its card's channel, who may not see an edit. So an edited step is named
@@ -211,13 +211,13 @@ func outputFacts(exitStatus, privateBytes *int) []slack.Block {
 // BriefReport is [ThreadReport] for a thread outside the card's channel: the state, who decided, and a link.
 func BriefReport(record *approval.Record, r *approval.View, link string) Message {
 	if record.Event == approval.EventLateResult {
-		return Says(lateResultWords(record) + " " + link)
+		return PlainMessage(lateResultWords(record) + " " + link)
 	}
-	subject := undoPrefix(record) + reportedStep(r, maxTitle)
+	subject := undoPrefix(record) + reportedStep(r, maxTitleChars)
 	if record.Event == approval.EventPostchecked {
-		return Says(subject + ": " + postcheckWords[record.Finding] + " " + link)
+		return PlainMessage(subject + ": " + postcheckWords[record.Finding] + " " + link)
 	}
-	return Says(endingWords(record, subject+" ") + " " + link)
+	return PlainMessage(endingWords(record, subject+" ") + " " + link)
 }
 
 // undoPrefix returns the words that go before a call's name if the record is about an Undo, and otherwise "".
@@ -257,7 +257,7 @@ func planEndedText(card *approval.Card) string {
 // PlanReply is the one audit reply under a shared card. Every step must have ended. records holds the number of
 // each step's last record, by request ID.
 func PlanReply(card *approval.Card, records map[string]int64) Message {
-	if isBulk(card) { // It has too many steps to draw each one in full.
+	if showsStepsAsLines(card) { // It has too many steps to draw each one in full.
 		return Message{Text: planEndedText(card), Blocks: bulkReply(card, records)}
 	}
 	const maxChars = 7000

@@ -25,8 +25,8 @@ func drawSharedBody(card *approval.Card, tight bool) (blocks []slack.Block, cutN
 		maxChars /= 3
 	}
 	var cutSteps []string
-	if isBulk(card) {
-		compared := compare(card.Steps) // what the steps have in common, and which of them stand out
+	if showsStepsAsLines(card) {
+		compared := compareSteps(card.Steps) // what the steps have in common, and which of them stand out
 		blocks, cutSteps = shrinkToFit(maxChars, func(space Room) ([]slack.Block, []string) { return drawBulk(card, compared, space) })
 		blocks = append(bulkOutcome(card, mentionsOf), blocks...)
 	} else {

@@ -58,12 +58,12 @@ func safeName(identifier string) string {
 	return Escape(plaintext.Clip(plaintext.SpellIf(identifier, isUnsafe), maxChars))
 }
 
-// Code returns text as a mrkdwn code span, cut to maxTitle characters. Backticks and line breaks are spelled out,
+// Code returns text as a mrkdwn code span, cut to maxTitleChars characters. Backticks and line breaks are spelled out,
 // since they could end the span.
 func Code(text string) string {
 	isUnsafe := func(r rune) bool { return plaintext.Invisible(r) || r == '`' || r == '\n' }
-	spelled := plaintext.SpellIf(plaintext.Clip(text, maxTitle), isUnsafe)
-	return "`" + Escape(plaintext.Clip(spelled, maxTitle)) + "`"
+	spelled := plaintext.SpellIf(plaintext.Clip(text, maxTitleChars), isUnsafe)
+	return "`" + Escape(plaintext.Clip(spelled, maxTitleChars)) + "`"
 }
 
 // mention writes the mrkdwn that notifies a user or a user group.
@@ -153,8 +153,8 @@ func (m Message) Options() []slack.MsgOption {
 	}
 }
 
-// Says returns a message of the bot's own words, followed by more blocks. words is mrkdwn, and is not escaped.
-func Says(words string, more ...slack.Block) Message {
+// PlainMessage returns a message of the bot's own words, followed by more blocks. words is mrkdwn, and is not escaped.
+func PlainMessage(words string, more ...slack.Block) Message {
 	return Message{Text: words, Blocks: append([]slack.Block{Section(words)}, more...)}
 }
 

@@ -21,7 +21,7 @@ func TestATitleTellsOneCallFromAnother(t *testing.T) {
 		`{"command": "ls -l |\n  wc", "cwd": "/srv"}`: "t cwd=/srv: ls -l | ⏎ wc",
 		`{"sql": "` + strings.Repeat("a", 200) + `"}`: "t: " + strings.Repeat("a", 70) + "…" + strings.Repeat("a", 70) + " #d1ge",
 	} {
-		if got := headline("t", rendertest.Convert[approval.Args](json.RawMessage(args)), "d1gest", maxTitle); got != want {
+		if got := headline("t", rendertest.Convert[approval.Args](json.RawMessage(args)), "d1gest", maxTitleChars); got != want {
 			t.Errorf("%s: %q", args, got)
 		}
 	}
