@@ -118,8 +118,9 @@ func (d *differ) compare(path string, from, to side) {
 	allSecret := from.hidden.Whole(from.value) || to.hidden.Whole(to.value)
 	switch {
 	case isObject && (wasObject || (isNew && len(toObject) > 0)):
-		keys := union(slices.Collect(maps.Keys(fromObject)), slices.Collect(maps.Keys(toObject)))
-		d.compareMembers(path, slices.Sorted(slices.Values(keys)), from, to)
+		keys := slices.AppendSeq(slices.Collect(maps.Keys(fromObject)), maps.Keys(toObject))
+		slices.Sort(keys)
+		d.compareMembers(path, slices.Compact(keys), from, to)
 	case isList && wasList:
 		for i := range max(len(fromList), len(toList)) {
 			d.compare(fmt.Sprintf("%s[%d]", path, i), from.item(i), to.item(i))
@@ -136,7 +137,7 @@ func (d *differ) compareMembers(path string, keys []string, from, to side) {
 	for _, key := range keys {
 		before, after := from.member(key), to.member(key)
 		maskedKey := cmp.Or(after.hidden, before.hidden).Key(key) // a key can itself hold a secret
-		child := strings.TrimPrefix(path+"."+maskedKey, ".")
+		child := strings.TrimPrefix(path+"."+cmp.Or(maskedKey, `""`), ".")
 		if after.value == (absent{}) && d.partial {
 			d.unmentioned = append(d.unmentioned, child)
 		} else {

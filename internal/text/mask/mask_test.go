@@ -39,6 +39,15 @@ func TestSecretsAreFoundAndThenMaskedEverywhere(t *testing.T) {
 	}
 }
 
+func TestABlankLineDoesNotEndASecretOfSeveralLines(t *testing.T) {
+	for _, blank := range []string{"", " ", "     ", "\r", "  \r"} {
+		got := Mask{}.Text("password: |\n  Zq8madeUp\n" + blank + "\n  Xw4r7Tmore\nport: 80\n")
+		if strings.Contains(got, "Zq8") || strings.Contains(got, "Xw4") || !strings.Contains(got, "port: 80") {
+			t.Errorf("with the line %q, it shows as %q", blank, got)
+		}
+	}
+}
+
 func TestTokensAreKnownByShape(t *testing.T) {
 	tail := strings.Repeat("A1", 20)
 	for _, token := range []string{"xoxb-" + tail, "ghp_" + tail, "hf_" + tail, "npm_" + tail, "hvs." + tail, "AIza" + tail, "eyJ" + tail + "." + tail + "." + tail,
@@ -116,6 +125,7 @@ func TestDiff(t *testing.T) {
 		want     string
 	}{
 		{`3`, `9`, true, "v 3 → 9"},
+		{`{"": 1}`, `{"": 2}`, true, `v."" 1 → 2`},
 		{`7`, `"7"`, true, `v 7 → "7"`},
 		{`"a\nb\nc\n"`, `"a\nB\nc\n"`, true, "v line 2:|- b|+ B"},
 		{`"a\r\nb\r\n"`, `"a\r\nb\n"`, true, "v line 2:|- b\r|+ b"},

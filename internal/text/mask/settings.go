@@ -104,6 +104,10 @@ func (s *scan) readBlockScalar(a assignment) {
 	}
 	at := s.lineEnd
 	for line := range strings.Lines(s.text[at:]) {
+		if strings.TrimSpace(line) == "" { // a blank line belongs to the value, however it is indented
+			at += len(line)
+			continue
+		}
 		indent := len(line) - len(strings.TrimLeft(line, " "))
 		if indent <= a.start-s.lineStart {
 			return
