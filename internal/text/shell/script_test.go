@@ -22,10 +22,12 @@ func TestAScriptHasTheWorstEffectOfItsCommands(t *testing.T) {
 		shell.Local: {
 			"cat <<E >notes\nx\nE", "git commit -m \"$(cat <<'E'\nPush it\nE\n)\"", "printenv", "export", "cat .env", "sort --out=x y", "find $dir -name x",
 			"echo $((n+1))", "export PATH=$HOME/go/bin:$PATH; go test", "rm -rf ~/.claude/projects/x", "sed -i s/a/b/ \"$f\"", "time make test",
+			`cat "/home/a b/.aws/credentials"`, "find . *", "find . ?delete", "find . [-]delete", "find . -?elete", `git commit -m "Move a/.claude/settings.json"`,
 		},
 		shell.Unknown: {
 			"./ls", "/tmp/ls", "$X", "git $X", "git {push,x}", "gh api $ARGS", "'", "ls\r\nls", "ls \x00", "\xff", "for PATH in .; do ls; done", "export PATH=.",
 			"cd ~/.claude && rm settings.json", "sed -i s/a/b/ .gemini/settings.json", "rm -r ~/.cache/mastbot", "ls &>/dev/null rm x", "git --new-option log",
+			`rm "/home/a b/.claude/settings.json"`, `cd "/home/a b/.claude" && rm settings.json`,
 			"x='a[$(git push)]'; echo $((x))", "echo ${x@P}", "sh -c \"ls $X\"", "timeout 5 A=1/x ls", "curl -X $M https://example.com", "alias ls=x",
 			strings.Repeat("ls; ", 1<<18), strings.Repeat("echo $(", 5000) + strings.Repeat(")", 5000), strings.Repeat("env ", 5000) + "ls",
 		},
@@ -90,6 +92,7 @@ func TestTheEffectOfAnAgentsTool(t *testing.T) {
 		{"apply_patch", "command", "*** Begin Patch\n*** Update File: a.go\n*** Move to: .codex/hooks.json\n*** End Patch", shell.Unknown},
 		{"Bash", "command", "apply_patch <<'E'\n*** Begin Patch\n*** Add File: a.go\n+x\n*** End Patch\nE", shell.Local},
 		{"Bash", "command", "apply_patch <<'E'\n*** Begin Patch\n*** Add File: .codex/hooks.json\n+x\n*** End Patch\nE", shell.Unknown},
+		{"Bash", "command", `cd "/home/a b/.claude"; rm settings.json`, shell.Unknown},
 		{"Monitor", "command", "git push", shell.Outside},
 		{"Write", "content", "no path", shell.Unknown},
 		{"NextMonthsTool", "command", "ls", shell.Unknown},

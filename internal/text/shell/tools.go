@@ -67,7 +67,7 @@ func ReadCall(tool string, args map[string]any, dir string, own TeamCommands) Re
 	case slices.Contains(fileTools, tool) && filesIn(args) != nil:
 		found = Judgement{} // milder than any effect, so the files alone decide
 		for _, file := range filesIn(args) {
-			// The table's pattern for settings takes no spaces in a path.
+			// The table's pattern for settings takes no spaces in a relative path, which could be prose.
 			found = found.Worse(OfWriting(strings.ReplaceAll(resolvePath(dir, file), " ", "_")))
 		}
 	}

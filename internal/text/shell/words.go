@@ -31,6 +31,8 @@ var wordsFromInput = word{varies: true, mayBeAnything: true, splits: true}
 var (
 	// braces fits a brace expansion, such as {a,b} or {1..3}.
 	braces = lazy.Regexp(`\{.*(?:,|\.\.).*\}`)
+	// optionGlob fits a pattern that could match a file named like an option, as *, ?rf and -r[f] match -rf.
+	optionGlob = lazy.Regexp(`^(?:-[^=]*)?(?:[*?]|\[.*\])`)
 	// escape fits a backslash and the character that it escapes, outside quotes.
 	escape = lazy.Regexp(`(?s)\\(.)`)
 	// escapeInQuote is the same within double quotes, where only four characters can be escaped.
@@ -95,7 +97,7 @@ func (w *word) addLiteral(text string, quoted bool) {
 	escapes := escape
 	if quoted {
 		escapes = escapeInQuote
-	} else if w.text == "" && strings.HasPrefix(text, "*") { // the pattern could match a file named -rf
+	} else if optionGlob().MatchString(w.text + text) {
 		w.splits = true
 	}
 	if strings.Contains(text, `\`) {
