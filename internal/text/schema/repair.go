@@ -22,13 +22,17 @@ var (
 	jsonTypes      = []any{"null", "boolean", "object", "array", "number", "integer", "string"}
 )
 
-// keepCheckable takes out of a schema each keyword that the validator cannot check, and no
-// more. What is left accepts every value that the whole schema would.
+// keepCheckable takes out of a schema each keyword that the validator cannot check.
+// What is left accepts every value that the whole schema would.
 func keepCheckable(root jsonval.Object) {
 	r := repair{root: root, following: map[string]bool{}}
 	dialect, _ := root["$schema"].(string)
 	r.tuples = dialect != "" && !strings.Contains(dialect, "2020-12")
-	r.repairSchema(root)
+	if r.repairSchema(root) {
+		// A reference may lead to what was just loosened. Go through again, to repair each "not" or "oneOf" above one.
+		r.refsAreLoose = true
+		r.repairSchema(root)
+	}
 	if r.tuples { // the older drafts differ from draft-07 in little else
 		root["$schema"] = draft07
 	}
@@ -39,6 +43,8 @@ type repair struct {
 	root      jsonval.Object
 	tuples    bool            // whether the draft is an older one, in which "items" may be a list of schemas
 	following map[string]bool // for each $ref met: true while it is being followed, false afterwards
+	// refsAreLoose makes every $ref count as loosened.
+	refsAreLoose bool
 }
 
 // repairSchema repairs one schema and those within it, and reports whether it had to loosen any.
@@ -71,7 +77,7 @@ func (r repair) repairKeyword(node jsonval.Object, key string) (loosened bool) {
 	_, isBool := value.(bool)
 	switch key {
 	case "$ref": // breakLoops has already dropped the bad ones
-		return false
+		return r.refsAreLoose
 	case "not", "if": // a looser schema under these could refuse more, so they are dropped if they had to be loosened
 		if isObject || isBool {
 			loosened = r.repairSchema(value)

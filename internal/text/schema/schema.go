@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -23,7 +24,7 @@ import (
 // callers.
 type Schema struct {
 	root       *jsonschema.Schema   // nil if the tool declares no schema
-	resolved   *jsonschema.Resolved // nil exactly when problem is set
+	resolved   *jsonschema.Resolved // nil exactly when unreadable is set
 	unreadable error                // why values cannot be checked against the schema
 	properties []Property
 }
@@ -216,6 +217,7 @@ func (s *Schema) branches(node *jsonschema.Schema) []*jsonschema.Schema {
 // target follows a local reference, such as #/$defs/Port, through $defs, definitions and properties. It returns nil
 // for any other.
 func (s *Schema) target(ref string) *jsonschema.Schema {
+	ref, _ = url.PathUnescape(ref)
 	pointer, local := strings.CutPrefix(ref, "#")
 	if !local {
 		return nil

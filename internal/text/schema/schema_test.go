@@ -75,9 +75,11 @@ func TestAnOddKeywordLosesOnlyItself(t *testing.T) {
 		`{"$ref": "https://example.test/a"}`, `{"$ref": "#/$defs/missing"}`, `{"$ref": "#/properties/odd"}`, `{"$ref": "#/$defs/loop"}`, `{"$dynamicRef": "#x"}`,
 		`{"type": "string", "required": true}`, `{"type": "file"}`, `{"minLength": "2"}`, `"string"`, `{"type": "string", "default": 7}`,
 		`{"not": {"pattern": "(?=x)"}}`, `{"oneOf": [{"pattern": "(?=a)"}, {"pattern": "(?=b)"}]}`, `{"patternProperties": {"(?=x)": {}}}`,
+		`{"not": {"$ref": "#/$defs/ahead"}}`, `{"oneOf": [{"$ref": "#/$defs/ahead"}, {"type": "string"}]}`,
+		`{"not": {"$ref": "#/properties/odd/$defs/later"}, "$defs": {"later": {"$ref": "#/$defs/ahead"}}}`,
 	} {
 		for _, dialect := range []string{"http://json-schema.org/draft-04/schema#", "http://json-schema.org/draft-07/schema", "https://json-schema.org/draft/2020-12/schema#"} {
-			s := Parse([]byte(`{"$schema": "` + dialect + `", "$defs": {"loop": {"anyOf": [{"$ref": "#/$defs/loop"}]}}, "required": ["n", "name"],
+			s := Parse([]byte(`{"$schema": "` + dialect + `", "$defs": {"ahead": {"pattern": "(?=x)"}, "loop": {"anyOf": [{"$ref": "#/$defs/loop"}]}}, "required": ["n", "name"],
 				"properties": {"odd": ` + odd + `, "name": {"type": "string"}, "n": {"type": "integer", "minimum": 0, "exclusiveMinimum": true}}}`))
 			good, bad := s.Validate(object(`{"odd": "a@b", "name": "x", "n": 1}`)), s.Validate(object(`{"n": "1"}`))
 			if s.Unusable() != nil || good != nil || fmt.Sprint(bad) != "n must be a whole number. name is required." || s.Validate(object(`{"name": "x", "n": 0}`)) == nil {
@@ -87,5 +89,13 @@ func TestAnOddKeywordLosesOnlyItself(t *testing.T) {
 	}
 	if Parse(nil).Unusable() == nil || Parse([]byte("7")).Unusable() == nil {
 		t.Error("what is no schema is usable")
+	}
+}
+
+func TestAReferenceIsPercentDecoded(t *testing.T) {
+	// Left encoded, the reference would name the definition that refers to itself.
+	s := Parse([]byte(`{"$ref": "#/$defs/a%62", "$defs": {"ab": {"properties": {"pin": {}}}, "a%62": {"$ref": "#/$defs/a%62"}}}`))
+	if got := s.Properties(); len(got) != 1 || got[0].Name != "pin" {
+		t.Errorf("its properties are %v", got)
 	}
 }
