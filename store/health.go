@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -35,7 +36,8 @@ func (s *Store) Ready(ctx context.Context) error {
 // another for Fullness, which is the share of its maxmemory that Redis uses.
 func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 	var pending, undelivered *redis.IntCmd
-	var oldestPending, nextConversation, nextCall, nextTimer *redis.ZSliceCmd
+	var oldestPending, nextCall, nextTimer *redis.ZSliceCmd
+	nextConversations := map[time.Duration]*redis.ZSliceCmd{} // by their head start
 	var clock *redis.TimeCmd
 	failing := map[work.Queue]*redis.IntCmd{}
 	err := s.roundTrip(ctx, noWait, func(p redis.Pipeliner) {
@@ -43,7 +45,9 @@ func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 		pending = p.ZCard(ctx, pendingKey)
 		undelivered = p.ZCard(ctx, dueKey(work.Deliveries))
 		oldestPending = first(pendingKey)
-		nextConversation = first(dueKey(work.Conversations))
+		for _, headStart := range []time.Duration{0, personHeadStart, verdictHeadStart} {
+			nextConversations[headStart] = firstConversation(ctx, p, headStart)
+		}
 		nextCall = first(dueKey(work.Calls))
 		nextTimer = first(dueKey(work.Timers))
 		for _, q := range work.Queues {
@@ -62,14 +66,15 @@ func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 		at := toTime(int64(first.Val()[0].Score))
 		return max(clock.Val().Sub(at), 0)
 	}
-	// An urgent conversation is queued as if it had come due earlier, by a multiple of personHeadStart. That is far
-	// longer than any real wait, so the remainder is its true wait.
-	conversationLag := age(nextConversation, time.UnixMilli) % personHeadStart
+	lag := max(age(nextCall, time.UnixMilli), age(nextTimer, time.UnixMilli))
+	for headStart, next := range nextConversations {
+		lag = max(lag, age(next, time.UnixMilli)-headStart)
+	}
 	stats := work.Stats{
 		Pending:     pending.Val(),
 		OldestAge:   age(oldestPending, time.UnixMicro),
 		Undelivered: undelivered.Val(),
-		Lag:         max(conversationLag, age(nextCall, time.UnixMilli), age(nextTimer, time.UnixMilli)),
+		Lag:         lag,
 		Fullness:    s.fullness(ctx),
 		Failing:     map[work.Queue]int64{},
 	}
@@ -77,4 +82,12 @@ func (s *Store) Stats(ctx context.Context) (work.Stats, error) {
 		stats.Failing[q] = count.Val()
 	}
 	return stats, nil
+}
+
+// firstConversation reads the first due conversation among those whose head start is no more than the given one. An
+// urgent conversation is queued as if it had come due earlier by its head start, which is far longer than any real wait.
+func firstConversation(ctx context.Context, p redis.Pipeliner, headStart time.Duration) *redis.ZSliceCmd {
+	earliest := time.Now().Add(-headStart - personHeadStart/2).UnixMilli()
+	scores := &redis.ZRangeBy{Min: strconv.FormatInt(earliest, 10), Max: "+inf", Count: 1}
+	return p.ZRangeByScoreWithScores(ctx, dueKey(work.Conversations), scores)
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"google.golang.org/adk/v2/session"
 	"google.golang.org/adk/v2/session/sessiontestsuite"
 	"google.golang.org/genai"
@@ -312,5 +313,16 @@ func TestAPeekDoesNotGrowWithTheInbox(t *testing.T) {
 	must(0, s.Commit(ctx, &work.Commit{Messages: messages}))
 	if inbox := must(s.Peek(ctx, "c")).Inbox; len(inbox) != 1 || inbox[0].Text != "first" {
 		t.Fatalf("the peek read %d messages", len(inbox))
+	}
+}
+
+func TestAnUrgentConversationDoesNotHideAnOverdueOne(t *testing.T) {
+	server := redistest.Real(t)
+	s, ctx := open(t, server), t.Context()
+	must(0, s.Commit(ctx, &work.Commit{Messages: []conversation.Message{{Conversation: "urgent", Author: &approval.Person{SlackID: "U1"}}}}))
+	overdue := redis.Z{Member: "overdue", Score: float64(time.Now().Add(-time.Hour).UnixMilli())}
+	must(0, server.Client.ZAdd(ctx, "{mastbot}:due:"+string(work.Conversations), overdue).Err())
+	if lag := must(s.Stats(ctx)).Lag; lag.Round(time.Minute) != time.Hour {
+		t.Errorf("the lag is %s", lag)
 	}
 }

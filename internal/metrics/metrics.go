@@ -133,7 +133,7 @@ var (
 	running = prometheus.NewDesc("mastbot_mcp_calls_running",
 		"Approved calls that this replica's gateway is running. From 64, the server's next ones wait.", []string{"server"}, nil)
 	lag = prometheus.NewDesc("mastbot_queue_lag_seconds",
-		"How long the most overdue conversation or timer has waited for a worker.", nil, nil)
+		"How long the most overdue conversation, approved call or timer has waited for a worker.", nil, nil)
 )
 
 // Connections is the health of one replica's connections to Slack and to the MCP servers.
