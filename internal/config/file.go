@@ -32,7 +32,7 @@ type document struct {
 	Callers        map[string]callerSection `yaml:"callers" doc:"Agents that mastbot does not host, by name."`
 	Issuers        map[string]issuerSection `yaml:"issuers" doc:"Services whose JWTs can stand for a caller or a person, by name."`
 	PersonalTokens personalEntries          `yaml:"personal_tokens" doc:"Lets people connect an agent of their own. One entry, or a list whose matches add up."`
-	CallerTools    []string                 `yaml:"caller_tools" doc:"Globs for the tools that callers run themselves. The API and the hooks refuse any other."`
+	CallerTools    []string                 `yaml:"caller_tools" doc:"Globs for the tools that callers run themselves. The API refuses any other. So do the hooks, unless the policy has leave_to_agent."`
 	ApproverTokens map[string]string        `yaml:"approver_tokens" doc:"Approver's name: the SHA-256 of a token with which they can decide without Slack."`
 	Policy         policySection            `yaml:"policy" required:"true"`
 }

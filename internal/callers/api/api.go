@@ -12,6 +12,7 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -195,7 +196,7 @@ func (in incoming) decode(into any, want string) error {
 	if err := decoder.Decode(into); err != nil {
 		return badRequest(fmt.Sprintf("the body must be JSON with %s: %v", want, err))
 	}
-	if decoder.More() {
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return badRequest("the body must be one JSON object")
 	}
 	return nil

@@ -88,3 +88,11 @@ func TestWhatACallerMayReport(t *testing.T) {
 		}
 	}
 }
+
+func TestABodyIsOneObject(t *testing.T) {
+	for body, valid := range map[string]bool{`{}`: true, "{}\r\n": true, `{} {}`: false, `{}} more`: false, `{}]`: false} {
+		if err := (incoming{body: []byte(body)}).decode(&struct{}{}, "nothing"); (err == nil) != valid {
+			t.Errorf("%q gives %v", body, err)
+		}
+	}
+}

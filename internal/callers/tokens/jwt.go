@@ -87,7 +87,7 @@ func (c *jwtChecker) check(ctx context.Context, token, digest string) (verifiedJ
 		err = parsed.UnsafeClaimsWithoutVerification(&found.claims)
 	}
 	if err != nil {
-		return verifiedJWT{}, refused("it is not signed with a public-key algorithm")
+		return verifiedJWT{}, refused("it is malformed, or is not signed with a public-key algorithm")
 	}
 	failure := errors.New("no issuer has its iss and aud")
 	for _, name := range c.rules.IssuersOf(found.claims) {

@@ -167,5 +167,8 @@ func (s *Sim) Delete(m Message) { s.change(func() { s.remove(m.TS) }) }
 func (s *Sim) remove(ts string) {
 	gone := s.byTS[ts]
 	s.messages = slices.DeleteFunc(s.messages, func(other *Message) bool { return other == gone })
+	if gone != nil {
+		s.replies[gone.ThreadTS] = slices.DeleteFunc(s.replies[gone.ThreadTS], func(other *Message) bool { return other == gone })
+	}
 	delete(s.byTS, ts)
 }
