@@ -22,7 +22,7 @@ type Card struct {
 // Card waits for the oldest card that it has not returned yet.
 func (team *Team) Card() *Card {
 	isCard := func(m slacksim.Message) bool { return m.Blocks.Find("header") != nil }
-	m := team.next("a card", &team.cardsReturned, isCard) // team.cards counts the cards returned so far
+	m := team.next("a card", &team.cardsReturned, isCard)
 	header := m.Blocks[:1]
 	return &Card{Title: header.String(), Text: m.String(), team: team, post: m}
 }

@@ -17,7 +17,7 @@ import (
 // lua/commit.lua. The methods of script only add steps, and nothing reaches Redis until Store.runScript. If a check
 // fails there, nothing is written. To wake a job is to make it due on its queue, so that a worker takes it.
 //
-// The Redis hash at guardKey holds what the replicas know of lost commits, such as the epoch. s.detector holds what this
+// The Redis hash at guardKey holds what the replicas know of lost commits, such as the epoch. s.lossDetector holds what this
 // replica knows of them.
 
 // Commit applies c whole or not at all. On success, the requests, conversation and progress in c have their
@@ -200,7 +200,7 @@ func (sc *script) writeConversation(c *work.Commit, epoch int64) {
 	if conv := c.Conversation; conv != nil {
 		sc.save(conversationKey(conv.ID), &conv.Version, sc.pack(conv))
 		if c.TakeFromInbox > 0 {
-			sc.do("LTRIM", inboxKey(conv.ID), c.TakeFromInbox, -1) // drops the first c.Take messages
+			sc.do("LTRIM", inboxKey(conv.ID), c.TakeFromInbox, -1)
 		}
 	}
 	for _, m := range c.Messages {

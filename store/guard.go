@@ -111,7 +111,7 @@ func (g *Guard) recheckDurability(ctx context.Context) (err error) {
 		return err
 	}
 	g.inspected = time.Now()
-	faults := g.server.faults(s.redisReplicas) // s.replicas is how many Redis replicas must hold a commit
+	faults := g.server.faults(s.redisReplicas)
 	var notDurable error
 	if faults != nil && !g.Volatile {
 		notDurable = fmt.Errorf("%w: %w", work.ErrUnconfirmed, durabilityError(faults))

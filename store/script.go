@@ -22,7 +22,7 @@ import (
 // the writes. Redis runs them atomically, and writes nothing if a check fails.
 //
 // Each replica has a commit log, which is a Redis stream of its own writes. If the last entry that it saw is missing,
-// Redis has lost commits. Store.detector remembers that entry, and the Guard (guard.go) looks into a suspected loss.
+// Redis has lost commits. Store.lossDetector remembers that entry, and the Guard (guard.go) looks into a suspected loss.
 
 // The Lua scripts. intact.lua is no script by itself: it defines a function that two of them call.
 var (

@@ -68,7 +68,6 @@ func newAgent(llm model.LLM, instruction string, cfg mastbot.Config) (agent.Agen
 		InstructionProvider: func(ctx agent.ReadonlyContext) (string, error) {
 			who := upstream.HostedAgentFrom(ctx) // the hosted agent, and the person that it is working for
 			advice := cfg.Servers.Upstream().Instructions(ctx, who, upstream.AnyServer)
-			// HideKnownValues hides only the known secrets. It takes and returns any JSON value, so Text makes that a string again.
 			maskedAdvice := jsonval.StringOrJSON(secrets.HideKnownValues(advice))
 			return strings.TrimSpace(houseRules + "\n\n" + instruction + "\n\n" + maskedAdvice), nil
 		},

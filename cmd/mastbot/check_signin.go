@@ -63,7 +63,7 @@ func (c *checkup) checkSignIns(ctx context.Context, env mastbot.Config, rules *p
 		}
 		slices.Sort(names)
 		subject := "sign-in to " + name
-		people := plaintext.SpellInvisible(strings.Join(names, ", ")) // SpellInvisible makes invisible characters visible.
+		people := plaintext.SpellInvisible(strings.Join(names, ", "))
 		switch {
 		case listErr == nil && names == nil:
 			c.warn(subject, fmt.Errorf("nobody is signed in; type /mastbot signin %s in Slack", name))

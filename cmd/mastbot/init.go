@@ -159,7 +159,7 @@ func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 	for _, note := range d.Notes {
 		cmd.Println(plaintext.SpellInvisible(note))
 	}
-	// Origins says where the value of each variable that the draft needs is found. Variables holds the values of those
+	// VariableSources says where the value of each variable that the draft needs is found. SecretValues holds the values of those
 	// that the .mcp.json spells out.
 	if len(d.VariableSources) > 0 {
 		cmd.Printf("No secret was copied from %s, so %s needs these variables:\n", o.from, path)

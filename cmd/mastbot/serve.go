@@ -42,7 +42,7 @@ Environment:
 		if err != nil {
 			return file.Locate(err) // which adds the line number to a fault in the file
 		}
-		go tuneGarbageCollector(cmd.Context()) // tunes Go's garbage collector, to save memory
+		go tuneGarbageCollector(cmd.Context())
 		return file.Locate(bot.Run(cmd.Context()))
 	}
 	return cmd

@@ -61,7 +61,7 @@ type Trailer struct {
 	Exported time.Time `json:"exported"`
 	Filter   Filter    `json:"filter"` // which records were asked for
 	LogCondition
-	// Ed25519 is the Ed25519 signature, and Signature the HMAC.
+	// These are the two signatures.
 	Ed25519 string `json:"signed,omitempty"`
 	HMAC    string `json:"signature,omitempty"`
 }

@@ -79,7 +79,7 @@ func Parse(path string, text []byte) (*File, error) {
 		}
 	}
 	faults = append(faults, f.checkPolicy())
-	if err := errors.Join(faults...); err != nil { // Join drops the nil of each check that passed
+	if err := errors.Join(faults...); err != nil {
 		return nil, f.Locate(err) // adds the file's name and line to each fault
 	}
 	return f, nil

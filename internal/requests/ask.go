@@ -142,7 +142,7 @@ func (s *Service) Ask(ctx context.Context, q Question) (Answer, error) {
 				continue
 			}
 		}
-		if !errors.Is(err, work.ErrStale) { // ErrStale means that another commit changed what this try had read
+		if !errors.Is(err, work.ErrStale) {
 			return answer, err
 		}
 	}
@@ -184,7 +184,7 @@ func (s *Service) judgeCalls(q Question) Answer {
 // tryAsk is one try at Ask. It acts on a, which is the answer from judgeCalls, and returns the final one. After
 // work.ErrStale or a otherHoldError, Ask tries again.
 func (s *Service) tryAsk(ctx context.Context, q Question, a Answer) (_ Answer, err error) {
-	if a.Decision == calls.Invalid || a.Decision == calls.LeftToAgent { // Left is "left to the agent"
+	if a.Decision == calls.Invalid || a.Decision == calls.LeftToAgent {
 		return a, nil
 	}
 	// The lock makes one caller's questions on this replica go one by one, so that their commits do not conflict. That
@@ -193,7 +193,7 @@ func (s *Service) tryAsk(ctx context.Context, q Question, a Answer) (_ Answer, e
 	if a.Decision != calls.Read && !slices.ContainsFunc(q.Calls, needsPreview) {
 		defer s.lockCaller(q.caller())()
 	}
-	// WaitForRedisReplicas waits until the Redis replicas hold the commit. NewWork has it refused if Redis is nearly full.
+	// NewWork has the commit refused if Redis is nearly full.
 	commit := &work.Commit{Label: work.LabelMessage, WaitForRedisReplicas: true, NewWork: true}
 	var key *work.Value[keyedRequest]
 	if q.Key != "" {
@@ -288,7 +288,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	if len(recent.open())+len(q.Calls) > MaxOpen && !uncounted {
 		return a, ErrTooMany
 	}
-	epoch, err := s.cfg.Store.Epoch(ctx) // when Redis last lost commits, or may have
+	epoch, err := s.cfg.Store.Epoch(ctx)
 	if err != nil {
 		return a, err
 	}
@@ -311,7 +311,7 @@ func (s *Service) openFor(ctx context.Context, commit *work.Commit, q Question, 
 	return a, nil
 }
 
-// checkForRepeat sets c.outside, which is what the call's card says of the caller's other requests. It also sets
+// checkForRepeat sets c.callerActivity, which is what the call's card says of the caller's other requests. It also sets
 // c.NeedsPerson, which forces a card, if running the call unasked could run it twice. That is so in two cases:
 //   - The same call may have run before, without the caller knowing.
 //   - The call came through the gateway, may be a client's resend, and has no rule that says it is safe to repeat.

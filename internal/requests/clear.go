@@ -30,7 +30,7 @@ func (s *Service) tryClear(ctx context.Context, by approval.Person, caller strin
 	if err != nil {
 		return 0, err
 	}
-	// WaitForRedisReplicas waits until the Redis replicas hold the commit, so that a failover cannot bring the requests back.
+	// A failover must not bring the requests back.
 	commit := &work.Commit{Label: work.LabelVerdict, WaitForRedisReplicas: true}
 	seen := map[string]bool{} // plans, by the ID of their first step
 	for _, e := range recent.open() {
@@ -38,7 +38,7 @@ func (s *Service) tryClear(ctx context.Context, by approval.Person, caller strin
 			continue
 		}
 		seen[e.firstStepID()] = true
-		_, plan, now, err := s.load(ctx, e.ID) // now is the store's clock
+		_, plan, now, err := s.load(ctx, e.ID)
 		if errors.Is(err, work.ErrNotFound) || errors.Is(err, work.ErrUnreadable) {
 			continue
 		} else if err != nil {

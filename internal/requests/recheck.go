@@ -166,7 +166,6 @@ func (s *Service) whyAskerMayNotAsk(ctx context.Context, how lookup, r *approval
 }
 
 // mayAsk reports whether a person could now be the requester of r. What that takes depends on how r came in.
-// who.Barred says why a person may neither ask nor approve, such as being a guest, and is "" for anyone else.
 func (s *Service) mayAsk(who people.Identity, r *approval.Request) bool {
 	switch {
 	case r.Undoing != nil: // r is an Undo

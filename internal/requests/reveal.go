@@ -122,7 +122,7 @@ func RevealToOperator(ctx context.Context, store Store, id string, by approval.P
 		return nil, err
 	}
 	r := plan.Find(id)
-	// WaitForRedisReplicas waits for every Redis replica, so that a failover cannot lose the record once the secrets have been shown.
+	// A failover must not lose the record once the secrets have been shown.
 	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true}
 	c := Change{commit: commit, now: now, via: approval.ViaCommand}
 	c.audit(r, c.record(r, approval.EventRevealed, by))

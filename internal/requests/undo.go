@@ -68,7 +68,7 @@ func inverseCall(undoer *policy.Undoer, first approval.Call, before any) (approv
 // card. A call has at most one open Undo, and none after one has been claimed.
 //
 // runClick loads the request and the person into tx, and commits tx.change afterwards. If another commit came first, it
-// loads them again and repeats the function. tx.voter is the person who clicked, although this click is no vote.
+// loads them again and repeats the function.
 func (s *Service) Undo(ctx context.Context, click Click) error {
 	_, err := s.runClick(ctx, click, func(tx *clickTx) error {
 		if err := s.admitUndo(ctx, tx); err != nil {
@@ -79,7 +79,7 @@ func (s *Service) Undo(ctx context.Context, click Click) error {
 		if err != nil {
 			return err
 		}
-		epoch, err := s.cfg.Store.Epoch(ctx) // when Redis last lost commits, or may have, in Unix milliseconds
+		epoch, err := s.cfg.Store.Epoch(ctx)
 		if err != nil {
 			return err
 		}

@@ -62,7 +62,7 @@ func (t *Tool) Headers(name string, args json.RawMessage) http.Header {
 		}
 		switch value.(type) {
 		case string, bool, float64: // a missing argument, a null, a list or an object gets no header
-			header.Set(arg.header, encodeHeader(jsonval.StringOrJSON(value))) // Text gives a string without quotes
+			header.Set(arg.header, encodeHeader(jsonval.StringOrJSON(value)))
 		}
 	}
 	return header

@@ -196,7 +196,7 @@ func WithPerson(ctx context.Context, person string) context.Context {
 	return context.WithValue(ctx, personKey{}, person)
 }
 
-// HostedAgentFrom returns the Who for a call by the hosted agent. Its Person is the one that [WithPerson] put in ctx, if any.
+// HostedAgentFrom says on whose behalf the hosted agent makes a call. Its Person is the one that [WithPerson] put in ctx, if any.
 func HostedAgentFrom(ctx context.Context) OnBehalfOf {
 	person, _ := ctx.Value(personKey{}).(string)
 	return OnBehalfOf{Person: person}

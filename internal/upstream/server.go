@@ -32,7 +32,7 @@ type server struct {
 	credentials atomic.Pointer[Credentials] // gives OAuth tokens; nil until [Set.UseCredentials]
 	// readOnlyByTool maps a tool's name to a bool: whether every signed-in person's list has marked that tool as read-only.
 	readOnlyByTool sync.Map
-	// failedAt maps a Who, which names a person and their caller, to the time when the server last failed to give them
+	// failedAt maps a person and their caller to the time when the server last failed to give them
 	// their tools or its instructions.
 	failedAt sync.Map
 	up       atomic.Bool // the last listing of its tools worked

@@ -23,7 +23,7 @@ import (
 
 // This file calls a tool. Its main job is to tell, when a call fails, whether the tool may have run.
 // There are three ways to call: Call for anything that may change something, Fetch for a read that the gateway passes
-// on, and ReadForPreview for the read of a preview. Each takes a Who, which says for which caller and person the call is
+// on, and ReadForPreview for the read of a preview. Each takes an OnBehalfOf, which says for which caller and person the call is
 // made, and so picks its session and account.
 
 // Tool is one tool of one server.

@@ -94,7 +94,7 @@ type Turn struct {
 	Stopped bool `json:"stopped,omitempty"`
 	// Epoch is that of the turn's message. If the store's is later, Redis may have lost an earlier run of this turn.
 	Epoch int64 `json:"era,omitempty"`
-	// Plan lists the IDs of the parked requests, in order. The agent knows how those before the index Next ended.
+	// Plan lists the IDs of the parked requests, in order. The agent knows how those before the index NextPlanStep ended.
 	Plan          []string  `json:"plan,omitempty"`
 	NextPlanStep  int       `json:"next,omitempty"`
 	ModelRequests int       `json:"steps,omitempty"`    // model requests so far

@@ -57,7 +57,7 @@ func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) e
 	switch {
 	case err != nil:
 		return err
-	case who.WhyBarred != "", !in.Policy.MayAsk(who.Roles): // Barred is a reason, such as "a guest".
+	case who.WhyBarred != "", !in.Policy.MayAsk(who.Roles):
 		return who.Refuse(people.NotAllowed)
 	}
 	m.Author = &who.Person
@@ -76,7 +76,6 @@ func (in *Intake) Say(ctx context.Context, key string, m conversation.Message) e
 // nothing and returns nil. It calls fill again if something else changed meanwhile.
 func (in *Intake) commitOnce(ctx context.Context, flags work.Kind[work.Flag], id string, fill func(*work.Commit) error) error {
 	for {
-		// With WaitForRedisReplicas, the commit returns only once Redis's replicas hold it.
 		commit := &work.Commit{Label: work.LabelMessage, WaitForRedisReplicas: true}
 		flags.New(id, work.Flag{}).Save(commit) // This makes the commit fail with ErrStale if the flag exists.
 		if err := fill(commit); err != nil {

@@ -57,10 +57,10 @@ func (r *run) retryOrGiveUp(ctx context.Context, cause error) error {
 	}
 	refusal, _ := errors.AsType[genai.APIError](cause) // Its Code is 0 if the error is not the provider's.
 	// A 400 may be caused by the history that was sent. That is the earlier turns, unless they were left out, and what
-	// came of this turn's earlier requests to the model, which Steps counts.
+	// came of this turn's earlier requests to the model, which ModelRequests counts.
 	sentHistory := !c.Turn.WithoutHistory || c.Turn.ModelRequests > 0
 	mayBeHistory := refusal.Code == http.StatusBadRequest && sentHistory
-	// c.Refused means that an earlier turn was given up for a 400, and the provider has not answered since. This turn is
+	// c.ProviderRefused means that an earlier turn was given up for a 400, and the provider has not answered since. This turn is
 	// then tried again without the earlier turns.
 	if mayBeHistory && c.ProviderRefused && !c.Turn.WithoutHistory {
 		c.Turn.WithoutHistory = true

@@ -23,7 +23,7 @@ import (
 // Ending. If there is none yet, it calls Begin, runs the tool, and calls Finish. An ending is how a request ended, so
 // a nil one means that the request is still open.
 //
-// A run is one call of ADK's runner. It answers at most one parked call, which run.answering holds. run.pending is
+// A run answers at most one parked call, which run.answering holds. run.nextCommit is
 // the commit that the run makes when it next saves the session. run.abort keeps the run from storing anything more.
 type ledger struct{ run *run }
 

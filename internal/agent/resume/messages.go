@@ -39,7 +39,7 @@ const (
 func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	m := w.inbox[0]
 	c := w.conv
-	r := w.newRun() // one call of ADK's runner; r.pending is the next commit that it will make
+	r := w.newRun()
 	isNews := m.NewsInterval > 0
 	if wait := c.LastProgressAt.Add(m.NewsInterval).Sub(w.now()); isNews && wait > 0 {
 		return &work.Reschedule{After: wait}, nil
@@ -113,7 +113,6 @@ func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conve
 			w.learnSecrets(text)
 		}
 		if brief.Quotations != "" {
-			// HideKnownValues hides only the bot's own secrets. It takes and returns any JSON value, so Text makes that a string again.
 			paragraphs = append(paragraphs, jsonval.StringOrJSON(w.cfg.Mask.HideKnownValues(brief.Quotations)))
 		}
 		if missing := strings.Join(brief.Missing, "\n"); missing != "" {

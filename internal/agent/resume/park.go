@@ -20,8 +20,8 @@ import (
 // in its RequestedToolConfirmations. Last, ADK makes a call of its own, the confirmation, which wraps the original.
 // Answering that confirmation is how the call is resumed.
 
-// park opens a request for each call that the gate or a tool has asked a confirmation for. It looks in r.staged, the
-// events that are not saved yet. It only adds to r.pending, the commit that will save them, and does not send that.
+// park opens a request for each call that the gate or a tool has asked a confirmation for. It looks in r.unsavedEvents.
+// It only adds to r.nextCommit, and does not send that.
 // It returns the plan, or nil if there is none.
 func (r *run) park(ctx context.Context) approval.Plan {
 	w := r.worker

@@ -19,8 +19,8 @@ import (
 // This file has the life of a run, which is one call of ADK's runner. A turn takes one run for its message, and one
 // more for each parked call, to give the agent that call's ending. An approved call's tool is called during that run.
 //
-// A run stores its work at checkpoints. Each commits the session's new events along with all else that is pending.
-// They have nothing to do with the audit log's checkpoints.
+// A run stores its work at safe points, from which a later run could go on. At each, it commits
+// the session's new events along with all else that is pending.
 
 // maxModelRequests is the most requests to the model that one turn may make.
 const maxModelRequests = 50
@@ -41,9 +41,9 @@ type run struct {
 	cancel    context.CancelFunc // interrupts ADK's runner
 
 	mu            sync.Mutex               // ADK calls in from several goroutines
-	nextCommit    *work.Commit             // what the next checkpoint commits
+	nextCommit    *work.Commit             // what is committed at the next safe point
 	taken         int                      // how many messages of the inbox began the run
-	unsavedEvents []*session.Event         // the events since the last checkpoint
+	unsavedEvents []*session.Event         // the events since the last safe point
 	proposals     map[string]gate.Proposal // what the gate decided about each new call, by call ID
 	reported      map[string]bool          // digests of the refused calls that the Slack thread was told of
 	spoke         bool                     // the agent has said something
@@ -183,7 +183,7 @@ func (r *run) conclude(ctx context.Context) (*work.Reschedule, error) {
 	var next *work.Reschedule
 	plan := r.park(ctx) // This adds a request to the pending commit for each call that awaits a verdict.
 	switch {
-	case plan == nil && r.skipsModel(): // the checkpoint after the call's ending has stored everything
+	case plan == nil && r.skipsModel(): // the save after the call's ending has stored everything
 		return nil, nil
 	case plan == nil: // The turn is over. The conversation is next due when it is to be deleted.
 		if !r.spoke {

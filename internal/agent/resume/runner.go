@@ -19,7 +19,6 @@ import (
 )
 
 // This file sets up ADK's runner for one run, with the gate's plugins in front of every tool, and calls it.
-// A run is one such call: to answer a message or a parked call, or to carry on from the session's stored events.
 
 type speakerKey struct{}
 

@@ -14,13 +14,12 @@ import (
 
 // This file acts on a Stop, which is stored when someone asks the agent to stop. While one exists, the conversation's
 // other commits and claims fail. Its worker then checks who asked, and deletes the Stop.
-// A checkpoint here is a commit in which a run stores its work so far, and not a checkpoint of the audit log.
 
-// errStopping ends a run, to be taken up again from its last checkpoint by a worker that sees the Stop.
+// errStopping ends a run, to be taken up again from its last safe point by a worker that sees the Stop.
 var errStopping = fmt.Errorf("someone has said stop: %w", work.ErrStale)
 
 // checkStop returns errStopping if someone has said stop. It then also aborts and cancels the run, unless an approved
-// call may be running. Checkpoints and claims make the same check as part of their commits.
+// call may be running. Saves and claims make the same check as part of their commits.
 func (r *run) checkStop(ctx context.Context) error {
 	conversationID := r.worker.lease.Job
 	stop, err := work.Stops.Read(ctx, r.worker.cfg.Store, conversationID)

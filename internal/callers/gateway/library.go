@@ -25,7 +25,7 @@ func (g *Gateway) readLibrary(
 	logRead := func(method string, args approval.Args) {
 		calls.LogRead(ctx, g.Log, approval.Call{Tool: method, Caller: holder.Name, Args: args}, holder.Owner, g.Mask)
 	}
-	// g.Mask knows the bot's own credentials, and HideKnownValues masks only those.
+	// The values that g.Mask knows are the bot's own credentials.
 	refusal := func(err error) error {
 		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: jsonval.StringOrJSON(g.Mask.HideKnownValues(err.Error()))}
 	}

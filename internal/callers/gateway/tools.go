@@ -66,7 +66,7 @@ func (g *Gateway) serverFor(ctx context.Context, holder tokens.Holder) *mcp.Serv
 		capabilities.Resources = &mcp.ResourceCapabilities{}
 		capabilities.Prompts = &mcp.PromptCapabilities{}
 	}
-	// HideKnownValues masks the bot's own credentials. It returns an any, which Text turns back into a string.
+	// The values that g.Mask knows are the bot's own credentials.
 	safeInstructions := jsonval.StringOrJSON(g.Mask.HideKnownValues(serversInstructions))
 	server := mcp.NewServer(&mcp.Implementation{Name: "mastbot", Version: "1"}, &mcp.ServerOptions{
 		Instructions: strings.TrimSpace(instructions + "\n\n" + safeInstructions),

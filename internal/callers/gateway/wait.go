@@ -40,7 +40,7 @@ func (g *Gateway) wait(ctx context.Context, w *waitingCall) {
 	defer g.endHold(ctx, w.hold) // this does nothing if the hold has been ended already
 	held, cancel := context.WithTimeout(ctx, w.limit)
 	defer cancel()
-	stopWatching := context.AfterFunc(g.UntilStopping, cancel) // g.Open ends when the bot is stopping
+	stopWatching := context.AfterFunc(g.UntilStopping, cancel)
 	defer stopWatching()
 	var state approval.State
 	awaitedID := w.requestID // moves on to each step that has not settled
@@ -137,7 +137,6 @@ func outcome(r *approval.Request, preface string) (result toolResult) {
 		ending.Result = nil
 		ending.Reason = ""
 	}
-	// Report gives the facts of the ending, such as who decided, and Words turns those into text for the agent.
 	explanation := preface + calls.ReportText(calls.Report(ending))
 	// The structured content is dropped below, so it is kept as text wherever it may be all that the tool said.
 	if result.Structured != nil && (len(result.Content) == 0 || result.IsError) {

@@ -43,7 +43,7 @@ const (
 )
 
 // event is the JSON that a coding agent writes to its hook's standard input. No one agent fills in every field.
-// Response, Error and Stopped come only after a call.
+// Response, Error and Interrupted come only after a call.
 type event struct {
 	Name        string          `json:"hook_event_name"`
 	Session     string          `json:"session_id"`

@@ -153,7 +153,7 @@ func (k *Registry) personOf(ctx context.Context, found verifiedJWT) (*people.Ide
 		if err != nil {
 			return nil, err
 		}
-		// IDs is nil if nobody has the address. Barred says why someone can hold no role, as a guest cannot.
+		// IDs is nil if nobody has the address.
 		isMember := who.IDs != nil && who.WhyBarred == ""
 		switch {
 		case isMember && rules.MayConnectThrough(issuer, who.Roles):

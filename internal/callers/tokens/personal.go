@@ -129,7 +129,7 @@ func (k *Registry) checkOwner(ctx context.Context, digest string) (who people.Id
 	}
 	ctx, cancel := context.WithTimeout(ctx, ownerLookupTimeout)
 	defer cancel()
-	// If Slack does not answer, this sets who.Unchecked, and gives only the roles that need no user group.
+	// If Slack does not answer, this sets who.SlackNotAsked, and gives only the roles that need no user group.
 	who, err = k.people.FindEvenOffline(ctx, kept.Data.Owner)
 	if err == nil {
 		err = k.checkMayConnect(who)
@@ -237,7 +237,6 @@ func (k *Registry) Connect(ctx context.Context, p approval.Person, label string)
 		list.Data += personalTokens.Key(personalTokens.IDOf(t.kept)) + " "
 	}
 	issued := describe(kept).auditRecord(approval.EventTokenIssued, who.Person, approval.ViaSlack)
-	// WaitForRedisReplicas makes the commit wait until every Redis replica holds it.
 	commit := &work.Commit{Label: work.LabelAdmin, WaitForRedisReplicas: true, Audit: []work.Audit{issued}}
 	kept.Save(commit)
 	list.Save(commit)

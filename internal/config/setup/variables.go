@@ -17,7 +17,7 @@ import (
 
 // This file rewrites the values that `mastbot init` takes from an .mcp.json, so that mastbot.yaml holds no secret. For
 // example, the header "Authorization: Bearer abc" of the server web becomes "Bearer ${MCP_WEB_AUTHORIZATION}". The secret
-// goes into Draft.Variables, and words that say where it came from go into Draft.Origins.
+// goes into Draft.SecretValues, and words that say where it came from go into Draft.VariableSources.
 
 var (
 	// reference matches mastbot's ${NAME} and ${NAME:-default}, and editorReference an editor's ${kind} and ${kind:name}.
@@ -112,7 +112,7 @@ func (d *Draft) translateReferences(value, root string) string {
 		case kind == "env":
 			return "${" + name + "}"
 		case kind == "input", kind == "config", kind == "command":
-			// Only the editor knows the value, so the variable gets no entry in d.Variables, and the user must set it.
+			// Only the editor knows the value, so the variable gets no entry in d.SecretValues, and the user must set it.
 			variable := secretName(name)
 			d.VariableSources[variable] = "what your editor fills in for " + text
 			return "${" + variable + "}"

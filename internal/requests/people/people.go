@@ -26,7 +26,7 @@ type Member struct {
 	WhyBarred string // why they may neither ask nor approve, such as "a guest"; "" if they may
 }
 
-// These are the values of Barred that the code tells apart. Any other is only shown.
+// These are the values of WhyBarred that the code tells apart. Any other is only shown.
 const (
 	Deactivated = "deactivated" // the account has been switched off
 	Bot         = "a bot"
@@ -41,11 +41,11 @@ type Directory interface {
 // Identity is a person, with all their IDs and the roles that they hold.
 type Identity struct {
 	Person approval.Person
-	// IDs and Barred are as in Member.
+	// IDs and WhyBarred are as in Member.
 	IDs       []string
 	WhyBarred string
 	// Roles is what the policy makes of their IDs and user groups. Each seat names the role that can fill it.
-	// Roles is empty for someone who is Barred.
+	// Roles is empty for someone who is barred.
 	Roles []string
 	// UserGroups lists those of the configuration's Slack user groups that they are in.
 	UserGroups []string
@@ -102,7 +102,7 @@ type Finder struct {
 	Policy    *policy.Policy
 	Directory Directory
 	Log       *slog.Logger
-	// OnBarred, if set, is called with the ID of each person whom Find finds to be Barred, such as a guest or someone
+	// OnBarred, if set, is called with the ID of each person whom Find finds to be barred, such as a guest or someone
 	// who has left.
 	OnBarred func(slackID string)
 }

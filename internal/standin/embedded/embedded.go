@@ -22,7 +22,7 @@ func Start() (url string, stop func(), err error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
-		for queue.Sleep(ctx, time.Second) { // false once ctx has ended
+		for queue.Sleep(ctx, time.Second) {
 			server.FastForward(time.Second) // its keys do not expire by themselves
 		}
 	}()

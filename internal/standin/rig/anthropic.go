@@ -80,7 +80,7 @@ var anthropicDialect = dialect{
 		}
 		// With this setting, thinking blocks show the model's notes between calls, and hide its reasoning.
 		showsUpdates := request.Thinking.Display == "updates"
-		if q.SignsReplies && showsUpdates { // with Signs, every reply begins with a signed thinking block
+		if q.SignsReplies && showsUpdates {
 			think("")
 		} else if q.SignsReplies {
 			think(ReasoningText)

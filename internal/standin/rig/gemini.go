@@ -20,7 +20,7 @@ import (
 // Source: the comment on FunctionDeclaration.Name in google.golang.org/genai, types.go.
 var geminiName = regexp.MustCompile(`^[A-Za-z_][\w.:-]{0,127}$`)
 
-// A test sets Quirks.Signs to have the model sign its calls, which later requests must send back unchanged. Each call
+// A test sets Quirks.SignsReplies to have the model sign its calls, which later requests must send back unchanged. Each call
 // then gets this signature, and an ID that is geminiCallID and a number.
 const geminiSignature, geminiCallID = "signed by the stand-in", "gemini-call"
 
@@ -72,7 +72,7 @@ var geminiDialect = dialect{
 // answeringModel is the model that a response names, in every dialect.
 const answeringModel = "stand-in-001"
 
-// checkGeminiCalls refuses nothing unless q.Signs is set. Then each call must come back with the signature and ID that
+// checkGeminiCalls refuses nothing unless q.SignsReplies is set. Then each call must come back with the signature and ID that
 // it was given, or with the signature that Gemini documents for skipping this check. And each content must answer
 // exactly the calls of the one before it.
 // Source: ai.google.dev/gemini-api/docs/thought-signatures, and the function calling guide beside it.

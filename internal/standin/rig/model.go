@@ -132,7 +132,7 @@ type Quirks struct {
 	MaxAnswer int
 }
 
-// ReasoningText is the text of the model's reasoning, in the replies that Quirks.Signs or Quirks.Reasoning give one.
+// ReasoningText is the text of the model's reasoning, in the replies that Quirks.SignsReplies or Quirks.Reasoning give one.
 const ReasoningText = "Let me see."
 
 // Set changes the model's quirks.

@@ -25,7 +25,6 @@ type Run struct {
 }
 
 // Answer tells the MCP server how to answer a Run. By then the Run is already listed in Tools.Runs.
-// It has nothing to do with the effect of a shell command.
 type Answer struct {
 	// Text is the result. Error is added to its end, and marks the result as an error.
 	Text, Error string

@@ -50,7 +50,7 @@ func StringOrJSON(value any) string {
 	return Compact(value)
 }
 
-// Literal is Text, except that a string is quoted when a reader could take it
+// Literal is StringOrJSON, except that a string is quoted when a reader could take it
 // for another type, as with "12" or "true", or miss its outer spaces. A string with a line break is never quoted.
 func Literal(value any) string {
 	s, ok := value.(string)

@@ -12,7 +12,6 @@ import (
 //
 // s.addValue records a value only if it passes for a secret under a key of the given strength. Otherwise it returns nil,
 // on which markDoubtful does nothing. Its last argument is the name that the value is assigned to, or noVariable.
-// s.quotes holds the quotes that are open on this line, and s.previous is the word before the key.
 //
 // A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
 // ordinary, possible, ambiguous, likely, strong and declared.

@@ -11,7 +11,7 @@ import (
 )
 
 // This file starts each scan of a text for secrets, and caches the results for long texts. A scan has two results.
-// Its findings are the places of the secrets. Its safeUses are the places of variables that only stand for a secret,
+// Its field found has the places of the secrets. Its safeUses are the places of variables that only stand for a secret,
 // as in "Bearer $TOKEN".
 
 const (
@@ -32,7 +32,7 @@ type scanKey struct {
 // drawing of its card. It holds positions and variables' names, and never the text.
 var scanCache, _ = lru.New[scanKey, scanned](32)
 
-// scan returns a finished scan of text, whose findings the caller may change. A scan uses the Mask's Keys, which are
+// scan returns a finished scan of text, whose found secrets the caller may change. A scan uses the Mask's Keys, which are
 // further names of secret keys. It does not use its Values, which are the secrets learnt so far. So a cached scan stays
 // right as the Mask learns more.
 func (m Mask) scan(text string, as reading) *scan {
@@ -53,7 +53,7 @@ func (m Mask) scan(text string, as reading) *scan {
 	return s
 }
 
-// clone copies the findings. A finding's variable is the name that the secret is assigned to. That is copied too, since
+// clone copies the found secrets. A found secret's variable is the name that the secret is assigned to. That is copied too, since
 // as a substring it would keep the whole text in memory. The safeUses map is shared, since nothing changes it once the
 // scan has finished.
 func (s scanned) clone() scanned {

@@ -84,8 +84,8 @@ func cover(text string, spans []Span) string {
 	return out.String()
 }
 
-// mergeIntoSpans returns the spans that the findings cover, in order. Those that overlap or touch become one. It sorts
-// findings in place.
+// mergeIntoSpans returns the spans that the found secrets cover, in order. Those that overlap or touch become one. It sorts
+// found secrets in place.
 func mergeIntoSpans(findings []foundSecret) (spans []Span) {
 	slices.SortFunc(findings, func(a, b foundSecret) int { return a.start - b.start })
 	for _, f := range findings {

@@ -7,7 +7,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
-// A scan reads one text, and collects a finding for each secret in it. A secret key is a name such as "password".
+// A scan reads one text, and collects each secret in it. A secret key is a name such as "password".
 // This file is a scan's last resort, for a secret key that no = or : joins to a value. It guesses that a
 // random-looking word close by is the value. A guess is doubtful if its mask may hide more than a secret, such as
 // part of a command. Approvers must then reveal the call before they vote.
@@ -24,7 +24,7 @@ var (
 
 // readNearby looks for a random-looking word soon after a secret key that has no value of its own. That happens
 // in prose, in a call such as setPassword("…"), and where a name and a value are given apart. Unless a word such
-// as "value" introduces it, the word must be on the key's line and belong to no other key, and the finding is
+// as "value" introduces it, the word must be on the key's line and belong to no other key, and the found secret is
 // doubtful. at is where the key ends. The word, if there is one, is added to s.guesses.
 func (s *scan) readNearby(at int) {
 	const longestValue = 200

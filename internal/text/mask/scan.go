@@ -13,7 +13,7 @@ import (
 
 // This file holds the loop that reads one text for secrets, and the rules for how far each one's mask can be trusted.
 // The readers that the loop calls, for assignments, commands, SQL and tables, have files of their own. Every position
-// is a byte offset in the text. A finding here is a foundSecret, and a key is the name that a value is given under.
+// is a byte offset in the text. A key is the name that a value is given under.
 
 // trust is how sure it is that a mask hides only a value.
 type trust int
@@ -144,7 +144,7 @@ func (s *scan) next(i int) int {
 
 func isWordByte(c byte) bool { return alphanumeric(c) || c == '_' || c == '-' || c == '.' }
 
-// trackQuote updates s.quotes for the quote at i. An apostrophe within a word, as in "don't", opens nothing.
+// trackQuote updates s.openQuotes for the quote at i. An apostrophe within a word, as in "don't", opens nothing.
 func (s *scan) trackQuote(i int) {
 	quote := s.text[i]
 	if open := bytes.LastIndexByte(s.openQuotes, quote); open >= 0 {
@@ -160,7 +160,7 @@ func (s *scan) trackQuote(i int) {
 // closesQuote reports whether the character at i ends a quotation that is open.
 func (s *scan) closesQuote(i int) bool { return bytes.IndexByte(s.openQuotes, s.text[i]) >= 0 }
 
-// add records a finding, unless it is empty.
+// add records a found secret, unless it is empty.
 func (s *scan) add(f foundSecret) {
 	if f.end > f.start {
 		s.found = append(s.found, f)
@@ -171,7 +171,7 @@ func (s *scan) add(f foundSecret) {
 const noVariable = ""
 
 // addValue records the text from start to end, if it is a secret under a key of that strength. It returns the
-// finding, or nil. The pointer is good only until the next finding is added. variable is the name that the
+// found secret, or nil. The pointer is good only until the next found secret is added. variable is the name that the
 // value is assigned to, or noVariable.
 func (s *scan) addValue(start, end int, secrecy strength, variable string) *foundSecret {
 	value := s.text[start:end]
@@ -205,7 +205,7 @@ func (s *scan) standsForAValue(start int, value string) bool {
 	return s.reading == asScript && anyText().MatchString(value)
 }
 
-// markDoubtful makes a finding doubtful. It does nothing to nil.
+// markDoubtful makes a found secret doubtful. It does nothing to nil.
 func (f *foundSecret) markDoubtful() {
 	if f != nil {
 		f.trust = doubtful

@@ -13,8 +13,8 @@ import (
 )
 
 // This file splits a line of a scan's text into shell commands, and records the secrets that they are given. Which
-// words of a command are secrets is decided by command.secrets, in programs.go. A finding, here, is one secret that
-// was found. It is marked doubtful if its mask may hide part of a command.
+// words of a command are secrets is decided by command.secrets, in programs.go. A found secret
+// is marked doubtful if its mask may hide part of a command.
 
 const (
 	// A longer command is split at spaces, and not parsed: the parser recurses once for each level of nesting.

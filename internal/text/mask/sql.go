@@ -16,7 +16,7 @@ import (
 // A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
 // ordinary, possible, ambiguous, likely, strong and declared.
 //
-// A finding here is one secret that was found. It is doubtful if its mask may hide part of a command, and not only a value.
+// A found secret is doubtful if its mask may hide part of a command, and not only a value.
 
 var (
 	// sqlVerbs is a quick test of a word, before sqlBeginning is tried.
@@ -148,7 +148,7 @@ func hasIdentified(tokens []sqlToken) bool {
 }
 
 // addLiteral records what a token holds between its quotes, if that is a secret under a key of that strength. A token
-// with no quotes may be a keyword or a name, so its finding may be doubtful.
+// with no quotes may be a keyword or a name, so its found secret may be doubtful.
 func (s *scan) addLiteral(t sqlToken, secrecy strength) {
 	quote := 0 // the length of the quote at each end, which may be a tag such as $pw$
 	switch {

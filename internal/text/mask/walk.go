@@ -16,7 +16,7 @@ import (
 // A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
 // ordinary, possible, ambiguous, likely, strong and declared. around.secrecy is the strength that applies to a part.
 //
-// A finding is one secret in a text. Its trust is how sure it is that its mask hides only a value, and not part of a
+// A found secret's trust is how sure it is that its mask hides only a value, and not part of a
 // command that an approver should see. That is doubtful, sureAsData (sure unless the text is run) or sure.
 
 // walker works out what a Mask hides in a JSON value.
@@ -200,7 +200,7 @@ func (w *walker) hideWhole(secret string, around surroundings) *Hidden {
 	return hiddenSpans([]Span{{0, len(secret)}})
 }
 
-// withKnownSecrets returns a scan's findings, and one more for each of the Mask's Values that the scan missed in its
+// withKnownSecrets returns a scan's found secrets, and one more for each of the Mask's Values that the scan missed in its
 // text. Those are doubtful, since nothing in this text says that they are values.
 func (w *walker) withKnownSecrets(s *scan) []foundSecret {
 	own := mergeIntoSpans(s.found) // the scan's own spans, less those that have been passed

@@ -10,7 +10,7 @@ import (
 // the table of programs, and follows a wrapper such as sudo to the command inside. Besides returning a Judgement, the
 // methods add to the reader's Reading: the commands seen, the files named, and the parts of the place that they touch.
 //
-// fits matches a regular expression against a whole text. In one, {settings} stands for the paths of a coding agent's
+// matchesWhole matches a regular expression against a whole text. In one, {settings} stands for the paths of a coding agent's
 // settings, such as .claude. A change there could turn the agent's hook off.
 
 // judgeCommand gives the effect of one simple command, and of those that it runs in turn. input is the here-document or

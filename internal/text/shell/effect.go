@@ -115,7 +115,6 @@ func (e *entry) judge(program string, in *invocation) (Judgement, *match) {
 // one of them might be that option's value.
 func (m *match) doubtOfOptions(program string) Judgement {
 	end := 0 // the index of the last word that the rule took as an operand
-	// m.next counts the operands that the rule took, and m.operands holds the index of each operand's word.
 	if m.operandsTaken > 0 {
 		end = m.operands[m.operandsTaken-1]
 	}
@@ -161,6 +160,6 @@ func OfReading(path string) Judgement { return judgeTextByEntry(readFileEntry, p
 
 // HoldsKeys reports whether a file's name says that it holds keys or variables.
 func HoldsKeys(path string) bool {
-	// {credentials} stands for a regular expression in programs/common.txt, which matches no path with a space in it.
+	// {credentials} stands for a regular expression in programs/common.txt.
 	return matchesWhole("{credentials}", strings.ReplaceAll(path, " ", "_"))
 }

@@ -67,15 +67,14 @@ func (e *entry) parseArgs(words []word, input *word) *invocation {
 // optionsIn returns the options in one word, of which there is at least one. It reports whether the last of them
 // takes the next word as its value.
 func (e *entry) optionsIn(w word) (found []option, takesNext bool) {
-	// newOption makes an option whose value is text, which is the end of w. e.values lists the options that take a value,
-	// and e.flags those that take none.
+	// newOption makes an option whose value is text, which is the end of w. e.flags lists the options that take none.
 	newOption := func(name, text string) option {
 		value := word{text: text, varies: w.varies, mayBeAnything: w.varies && strings.HasPrefix(text, "$"), splits: w.splits}
 		return option{name: name, value: value, listed: slices.Contains(e.valueOptions, name) || slices.Contains(e.flags, name)}
 	}
 	name, text, hasValue := strings.Cut(w.text, "=")
 	whole := newOption(name, text)
-	// e.long is set for a program such as find, whose -name is one option and not a run of letters.
+	// e.singleDashWords is set for a program such as find, whose -name is one option and not a run of letters.
 	if e.singleDashWords || whole.listed || strings.HasPrefix(name, "--") {
 		return []option{whole}, !hasValue && slices.Contains(e.valueOptions, name)
 	}

@@ -14,7 +14,7 @@ import (
 // syntax, such as redirections and assignments, and hands each simple command to judgeCommand. Start with ReadScript.
 //
 // What is known of programs, paths and variables is in the table under programs/. lookUp returns an entry of that
-// table, and judgeTextByEntry gives the effect of a text under an entry's rules. fits matches a whole text against a regular
+// table, and judgeTextByEntry gives the effect of a text under an entry's rules. matchesWhole matches a whole text against a regular
 // expression, in which a name such as {settings} stands for one that the table defines.
 
 // Limits on a script that is read for its effect.

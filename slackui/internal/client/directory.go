@@ -90,7 +90,7 @@ func (c *cache[T]) get(
 	}
 }
 
-// Member says who a user is. The result's Barred says why they may not use the bot, such as "a guest". It is "" only for
+// Member says who a user is. The result's WhyBarred says why they may not use the bot, such as "a guest". It is "" only for
 // a full member of the bot's workspace or Grid organisation. An unknown user is barred, and is not an error.
 func (c *Client) Member(ctx context.Context, userID string) (people.Member, error) {
 	return c.members.get(ctx, userID, cacheTTL, func(ctx context.Context) (people.Member, error) {

@@ -186,7 +186,7 @@ func (s *sender) saveProgress(commit work.Commit) (err error) {
 	commit.Lease = &s.lease
 	commit.Progress = s.batch.Progress
 	s.dequeued += commit.Dequeue
-	// Applied counts the notices at the front of the queue whose news of the card's posts is in s.state already.
+	// NoticesApplied counts the notices at the front of the queue whose news of the card's posts is in s.state already.
 	s.state.NoticesApplied = max(s.state.NoticesApplied-commit.Dequeue, 0)
 	commit.Progress.State, err = json.Marshal(s.state)
 	if err != nil {

@@ -29,16 +29,16 @@ type piece []line
 
 // editable is a text laid out over inputs.
 type editable struct {
-	pieces     []piece
-	standIns   *placeholders // the masks and spellings that are shown, and what each stands for
-	lineEnding string        // the text's own line ending, which typed lines get too
-	isJSON     bool          // the text is JSON, so typed quotes are never straightened
+	pieces       []piece
+	placeholders *placeholders // the masks and spellings that are shown, and what each stands for
+	lineEnding   string        // the text's own line ending, which typed lines get too
+	isJSON       bool          // the text is JSON, so typed quotes are never straightened
 }
 
 // newEditable splits a text into pieces that each fit an input. It masks the secrets, which must be in order, and
 // spells out invisible characters. There is always at least one piece.
-func newEditable(text string, secrets []mask.Span, standIns *placeholders) editable {
-	e := editable{pieces: []piece{nil}, standIns: standIns, lineEnding: plaintext.LineEnding(text)}
+func newEditable(text string, secrets []mask.Span, placeholders *placeholders) editable {
+	e := editable{pieces: []piece{nil}, placeholders: placeholders, lineEnding: plaintext.LineEnding(text)}
 	var shown strings.Builder // of the current line
 	start := 0                // where the current line begins in text
 	lineChars := 0            // characters shown of the current line
@@ -50,12 +50,12 @@ func newEditable(text string, secrets []mask.Span, standIns *placeholders) edita
 		switch {
 		case len(secrets) > 0 && secrets[0].Start <= i:
 			width = max(secrets[0].End-i, width)
-			next = standIns.mask(text[i : i+width])
+			next = placeholders.mask(text[i : i+width])
 			secrets = secrets[1:]
 		case strings.HasPrefix(text[i:], "\r\n"):
 			next, width = "\n", 2
 		case plaintext.Invisible(r):
-			next = standIns.spell(r)
+			next = placeholders.spell(r)
 		}
 		shown.WriteString(next)
 		i += width
@@ -222,7 +222,7 @@ func (e editable) resolveEdited(old piece, typed string) (string, error) {
 	if !e.isJSON { // In JSON a curly quote is left as typed, so that it is reported if it is an error.
 		typed = keepQuotes(old.shown(), typed)
 	}
-	return e.standIns.resolve(old.shown(), typed, e.lineEnding)
+	return e.placeholders.resolve(old.shown(), typed, e.lineEnding)
 }
 
 // keepQuotes straightens the quotes again in the start and end of an edited line, where those are otherwise unchanged.
@@ -257,6 +257,6 @@ func (e editable) slackMayAlter() bool {
 // was typed. Masks and line endings do not count as a difference.
 func (e editable) overrodeTyping(p piece, typed, restored string) bool {
 	typed = strings.ReplaceAll(typed, "\r\n", "\n")
-	exact, err := e.standIns.resolve(p.shown(), typed, "\n")
+	exact, err := e.placeholders.resolve(p.shown(), typed, "\n")
 	return err == nil && typed != p.shown() && exact != strings.ReplaceAll(restored, "\r\n", "\n")
 }

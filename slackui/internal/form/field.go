@@ -58,7 +58,7 @@ type field struct {
 
 // newField lays out one argument. hidden is what the card masks in it, and the form masks the same.
 // placeholders is shared by all the form's fields. It remembers the real text behind each mask that they show.
-func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hidden, standIns *placeholders) *field {
+func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hidden, placeholders *placeholders) *field {
 	f := &field{Property: p, id: id, label: hidden.Key(p.Name)}
 	f.value, f.given = args[p.Name]
 	f.choices = p.Enum
@@ -90,7 +90,7 @@ func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hid
 	if !f.given {
 		text = ""
 	}
-	f.editable = newEditable(text, secrets, standIns)
+	f.editable = newEditable(text, secrets, placeholders)
 	f.isJSON = f.notation == asJSON
 	return f
 }

@@ -54,10 +54,10 @@ func New(r *approval.Request) *Form {
 	properties := propertiesOf(r)
 	f := &Form{request: r, inputs: map[*field][]slack.Block{}}
 	hidden := r.Mask.Find(r.Call.Args) // where the secrets are
-	// A stand-in is the text that the form shows in place of a secret or an invisible character. All fields share one set.
-	standIns := newPlaceholders(r.Call.Args)
+	// A placeholder is the text that the form shows in place of a secret or an invisible character. All fields share one set.
+	placeholders := newPlaceholders(r.Call.Args)
 	for i, p := range properties {
-		field := newField(fmt.Sprintf("arg%d", i), p, r.Call.Args, hidden.Member(p.Name), standIns)
+		field := newField(fmt.Sprintf("arg%d", i), p, r.Call.Args, hidden.Member(p.Name), placeholders)
 		f.fields = append(f.fields, field)
 		f.inputs[field] = field.inputs()
 	}

@@ -67,7 +67,7 @@ func (f *field) readText(inputs State) (_ string, edited bool, _ error) {
 		// Lines that the person left alone get their exact bytes back. It is an error to have altered a mask.
 		restored, changed, err := f.restore(p, typed)
 		if exact && typed != p.shown() { // Only masks and line endings are put back.
-			restored, err = f.standIns.resolve(p.shown(), strings.ReplaceAll(typed, "\r\n", "\n"), f.lineEnding)
+			restored, err = f.placeholders.resolve(p.shown(), strings.ReplaceAll(typed, "\r\n", "\n"), f.lineEnding)
 			changed = true
 		}
 		if err != nil {

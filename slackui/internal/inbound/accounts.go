@@ -17,7 +17,7 @@ import (
 )
 
 // This file answers the slash commands by which people look after their own tokens and sign-ins. Only the person who
-// typed the command sees the message that a function here returns. In those messages, c.usage("signout wiki") writes out
+// typed the command sees the message that a function here returns. In those messages, c.asCode("signout wiki") writes out
 // a command for them to type, such as `/mastbot signout wiki`.
 
 // connect makes a personal token, with which a person's own agent can ask in their name. The answer shows the token,

@@ -142,7 +142,6 @@ func (b *briefing) vetAuthor(ctx context.Context, user, appName string, byApp bo
 		return app, true
 	}
 	who, err := b.rcv.Intake.People.Find(ctx, approval.Person{SlackID: user})
-	// who.Barred says why an account may not use the bot at all, or is "".
 	switch {
 	case err != nil:
 		b.noteMissing("What %s wrote: Slack did not say who that is.", user)

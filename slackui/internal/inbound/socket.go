@@ -167,7 +167,7 @@ func (s *socket) serve(ctx context.Context) {
 	}
 	s.conn.SetPongHandler(func(string) error { return extendDeadline() })
 	handlers.Go(func() {
-		for queue.Sleep(ctx, pingEvery) { // Sleep returns false once ctx ends.
+		for queue.Sleep(ctx, pingEvery) {
 			_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(client.CallTimeout))
 		}
 		// ctx has ended. This interrupts the read below.

@@ -130,7 +130,7 @@ func scriptOf(args approval.Args, keys []string, limit int) (script detail, used
 				used = append(used, argumentsKey)
 			}
 		}
-		text = plaintext.SpellInvisible(strings.TrimSpace(text)) // spells out invisible characters
+		text = plaintext.SpellInvisible(strings.TrimSpace(text))
 		text = strings.ReplaceAll(text, "\n", " ⏎ ")
 		text = strings.Join(strings.Fields(text), " ")
 		script.rank = rankScript

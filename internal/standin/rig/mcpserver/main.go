@@ -30,7 +30,7 @@ func ask(path string, question, answer any) {
 	}
 }
 
-// call serves every tool. It reports the call to the test process, and does what the rig.Effect in the reply says.
+// call serves every tool. It reports the call to the test process, and does what the rig.Answer in the reply says.
 func call(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	var effect struct {
 		Text, Error, Structured string

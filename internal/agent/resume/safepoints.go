@@ -11,8 +11,7 @@ import (
 	"google.golang.org/genai"
 )
 
-// A checkpoint here is a commit of a run's work so far, and has nothing to do with the audit log. A confirmation is
-// ADK's way of pausing a call until it is answered, and the gate parks a call by asking for one.
+// A confirmation is ADK's way of pausing a call until it is answered, and the gate parks a call by asking for one.
 
 // safePointSessions is the session service of one run. It stores events only at points
 // that a later run can start from: after a message, after a tool's result, and

@@ -19,25 +19,25 @@ import (
 // All the fields of a form share one placeholders. Different secrets get different masks, so a person can move a secret by
 // moving its mask.
 //
-// No stand-in is a text that the call already holds. Otherwise an agent could write a mask into a harmless argument,
+// No placeholder is a text that the call already holds. Otherwise an agent could write a mask into a harmless argument,
 // and any edit of that line would put the secret there unseen.
 type placeholders struct {
 	call  string            // the call's arguments, as JSON
-	real  map[string]string // the real text, by its stand-in
-	shown map[string]string // each stand-in, by its real text
+	real  map[string]string // the real text, by its placeholder
+	shown map[string]string // each placeholder, by its real text
 }
 
 func newPlaceholders(args approval.Args) *placeholders {
 	return &placeholders{call: jsonval.Compact(args), real: map[string]string{}, shown: map[string]string{}}
 }
 
-// mask returns the stand-in for a secret, and remembers it.
+// mask returns the placeholder for a secret, and remembers it.
 func (s *placeholders) mask(secret string) string { return s.choose(secret, mask.Masked(secret)) }
 
-// spell returns the stand-in for an invisible character, and remembers it.
+// spell returns the placeholder for an invisible character, and remembers it.
 func (s *placeholders) spell(r rune) string { return s.choose(string(r), plaintext.Spelling(r)) }
 
-// choose returns the stand-in for a real text. It picks preferred, which must end in a bracket. If that already stands for
+// choose returns the placeholder for a real text. It picks preferred, which must end in a bracket. If that already stands for
 // something else or is in the call, a number goes before the bracket, as in "•••• (8 bytes #2)".
 func (s *placeholders) choose(text, preferred string) string {
 	if s.shown[text] != "" {
@@ -55,7 +55,7 @@ func (s *placeholders) choose(text, preferred string) string {
 
 var errMaskEdited = errors.New("has a masked value that was changed; leave the mask as it was, or type the whole value in its place")
 
-// resolve replaces the stand-ins in typed with their real text, and its line breaks with lineEnding. old is what
+// resolve replaces the placeholders in typed with their real text, and its line breaks with lineEnding. old is what
 // the input showed before. It returns errMaskEdited if a mask was altered, so that bullets never replace a secret.
 func (s *placeholders) resolve(old, typed, lineEnding string) (string, error) {
 	var toReal, toNothing []string // pairs for strings.NewReplacer
