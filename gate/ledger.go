@@ -54,7 +54,8 @@ type Ledger interface {
 	// Ending returns how the call ended, or nil if it has not.
 	Ending(ctx agent.Context) (*approval.Ending, error)
 	// Begin durably records that call is about to run, and returns nil. If the call must not run, because it is not
-	// what was approved or has begun before, Begin returns the Ending to give the agent instead.
+	// what was approved or has begun before, Begin returns the Ending to give the agent instead. If it has begun and
+	// has no Ending yet, Begin may return an error.
 	Begin(ctx agent.Context, call approval.Call) (*approval.Ending, error)
 	// Finish records how the call ended, whether or not it began, and returns
 	// what the agent is to be told.
@@ -125,7 +126,8 @@ func (l *stateLedger) claim(ctx agent.Context) bool {
 func (l *stateLedger) Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, error) {
 	switch {
 	case e.State == approval.Lapsed:
-		return &e, nil // the answer was unreadable or refused, and no marker is left, so a corrected one may follow
+		// The answer was unreadable or refused before Begin. It leaves no claim and no marker, so a corrected one may follow.
+		return &e, nil
 	case e.State == approval.Rejected && !l.claim(ctx): // a rejection skips Begin, so it claims the call here
 		return nil, errAnswered
 	}
@@ -137,5 +139,5 @@ func (l *stateLedger) Finish(ctx agent.Context, e approval.Ending) (*approval.En
 // there is none, so this reports true, and that Ledger's Begin must make the check.
 func isTheParkedCall(ctx agent.Context, call approval.Call) bool {
 	digest, err := ctx.State().Get(parkedKeyPrefix + ctx.FunctionCallID())
-	return err != nil || digest == call.Digest(noSalt)
+	return errors.Is(err, session.ErrStateKeyNotExist) || digest == call.Digest(noSalt)
 }

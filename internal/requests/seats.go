@@ -9,7 +9,8 @@ import (
 )
 
 // This file says who may vote on a request, and which of its votes still count. A request's terms list its seats, and
-// each seat names the role that a voter needs to fill it. A vote stores no roles, so voters are looked up at each count.
+// each approval.Seat asks for some number of votes from one role. A voter with several roles still counts only once.
+// A vote stores no roles, so voters are looked up at each count.
 
 // eligibility judges who may vote on a request under some terms.
 type eligibility struct {
@@ -64,7 +65,7 @@ type tally struct {
 	votes   []approval.Vote
 	voters  []people.Identity
 	roles   [][]string        // of each voter
-	void    []approval.Person // voted, but may no longer
+	void    []approval.Person // whose votes do not count: they may no longer vote, or were counted already
 	partial bool              // a Slack user group could not be read, so a voter may hold more roles than are known
 }
 

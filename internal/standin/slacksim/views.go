@@ -10,8 +10,8 @@ import (
 )
 
 // This file keeps the modals and Home tabs that the app shows, and works out what Slack sends when a form is submitted.
-// Its methods of Sim run with the lock held. Both fail and Sim.violation return Slack's refusal of a call, but violation
-// also records it as a mistake of the app's. A Node is any JSON object.
+// Its methods of Sim run with the lock held. A call is turned down with refusal, or with Sim.violation if it is
+// the app's own mistake. A Node is any JSON object.
 
 const triggerLife = 3 * time.Second
 

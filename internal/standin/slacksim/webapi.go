@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 )
 
-// This file serves Slack's Web API to the app. A call can be refused in two ways. fail is for what may happen to a correct
+// This file serves Slack's Web API to the app. A call can be refused in two ways. refusal is for what may happen to a correct
 // app, such as a missing channel. violation is for the app's own mistakes, which are also recorded so that the test fails.
 // answer, and all that it calls, runs with the Sim's lock held. read and s.change each run a function under that lock,
 // and s.change then wakes whoever waits for a change. A Node is a JSON object.

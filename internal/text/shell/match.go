@@ -15,7 +15,9 @@ import (
 // A word of a command may not be known until it runs. It varies if any of it is unknown, as in logs/$NAME. It
 // mayBeAnything if even its start is, as in $NAME. It splits if it may become several words, as an unquoted $NAME may.
 
-// chance is how likely a command is to match a pattern, once its variables have their values.
+// chance is how likely a command is to match a pattern, once its variables have their values. Only a certain match gives
+// the command its rule's effect. A possible match of a harmful rule makes it at least Unknown, and a contrived one at
+// least Local.
 type chance int
 
 const (
@@ -176,7 +178,8 @@ func (m *match) matchOption(names []string, term string, beforeOperand bool) (be
 		} else if hasValue {
 			found = min(found, o.value.chanceOf(expression))
 		}
-		// What may be only another option's value cannot prove that a command is harmless.
+		// After an option that the table does not list, this word may be only that option's value. So it cannot prove
+		// that a command is harmless.
 		if o.mayBeValue && m.rule.effect.isHarmless() && expression != "COMMAND" {
 			found = min(found, possible)
 		}

@@ -45,7 +45,7 @@ type Reading struct {
 	Uses []string
 	// Sets lists the parts that the script overrides. "folder" stands for the working directory.
 	Sets []string
-	// Folder is where a cd at the script's very start goes, if it has one. That cd is not counted in Sets.
+	// Folder is set if the script has the form `cd FOLDER && ...`. That cd is not counted in Sets.
 	Folder string
 }
 
@@ -119,7 +119,7 @@ func (r *reader) judgeScript(script string) Judgement {
 		return r.fail(err)
 	}
 	leadingCd := r.takeLeadingCd(script, file)
-	found := Judgement{}
+	found := Judgement{} // milder than any effect, so the first part that has one replaces it
 	depth := 0
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch {
@@ -288,7 +288,7 @@ func (r *reader) judgeAssign(script string, a *syntax.Assign) Judgement {
 	value := readWord(script, a.Value)
 	switch {
 	case a.Name == nil && value.varies: // as in export $(cat .env)
-		// It could set any variable, so it overrides all that sourcing a file does.
+		// It could set any variable, so it overrides all that sourcing a file does, which is the one rule for source.
 		r.Sets = append(r.Sets, lookUp("source").overrideRules[0].parts...)
 		return newJudgement(Unknown, value.text)
 	case a.Name == nil, a.Index != nil: // an option of declare, or an index, which Bash evaluates
@@ -300,7 +300,7 @@ func (r *reader) judgeAssign(script string, a *syntax.Assign) Judgement {
 // judgeVariable gives the effect of setting a variable, which is written as NAME=value. It also records the parts of the
 // place that this overrides, as KUBECONFIG does the cluster.
 func (r *reader) judgeVariable(assignment string) Judgement {
-	// Each of an entry's sets has a pattern in terms, and the parts of the place that a match overrides.
+	// Each rule has one pattern, and the parts of the place that a matching assignment overrides.
 	for _, s := range lookUp(assignmentEntry).overrideRules {
 		if matchesWhole(s.terms[0], assignment) {
 			r.Sets = append(r.Sets, s.parts...)

@@ -69,7 +69,8 @@ func Scopes() map[string]string {
 	}
 }
 
-// Optional reports whether the bot can work without a scope, at the cost of the features that need it.
+// Optional reports whether the bot can work without a scope, at the cost of the features that need it. It leaves out
+// usergroups:read, for which that depends on whether the policy names a Slack user group.
 func Optional(scope string) bool {
 	return slices.Contains([]string{"channels:history", "groups:history", "mpim:history", "mpim:read", "files:read"}, scope)
 }
@@ -150,7 +151,8 @@ func (c *Client) Identify(ctx context.Context) (*slack.AuthTestResponse, error) 
 	if self := c.self.Load(); self != nil {
 		return self, nil
 	}
-	const maxAge = 0 // No stored answer is used. The cache c.identity only shares a call that is under way.
+	// c.identity is a cache with one entry, under onlyKey. Here it only shares a call that is under way.
+	const maxAge = 0
 	return c.identity.get(ctx, onlyKey, maxAge, c.authenticate)
 }
 

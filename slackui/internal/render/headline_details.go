@@ -93,7 +93,7 @@ func rankOf(key string, value any) rank {
 	case proseKey().MatchString(key), strings.Contains(text, "\n"):
 		return rankProse
 	case len(list) > 0 && !IsScalar(list[0]):
-		// Only prose is cut at its end. A cut in the middle of a list of objects would seem to join two of them.
+		// Prose is cut at its end. A cut in the middle of a list of objects would seem to join two of them.
 		return rankProse
 	}
 	return rankOther
@@ -166,6 +166,7 @@ func oneLine(value string, limit int) string {
 }
 
 // clipMiddle cuts text to limit characters and keeps both ends, since paths, addresses and commands differ at either.
+// With too little room for two ends, it keeps only the start.
 func clipMiddle(text string, limit int) string {
 	if limit < 2*minValueChars || utf8.RuneCountInString(text) <= limit {
 		return plaintext.Clip(text, limit)
