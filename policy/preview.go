@@ -10,14 +10,14 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// Previewer is a compiled Preview, which is the preview of one rule as the configuration gives it.
+// Previewer is a compiled Preview.
 type Previewer struct {
 	// Derived is the read-only call: its tool, its arguments, and the errors that mean nothing is there yet.
 	Derived
 	// label names the value in a diff whose sides are single values, such as numbers. It is the field that the
 	// Preview's From, or else its To, ends with: replicas for result.spec.replicas.
 	label string
-	// These are CEL expressions. Each is nil if the preview leaves it out.
+	// Each of these is nil if the preview leaves it out.
 	from, to, text, pin *expression
 	// unchecked is set by `pin: false`. What the preview read may then change between the card and the run.
 	unchecked bool
@@ -28,14 +28,10 @@ var lastField = lazy.Regexp(`\.(\w+)$`)
 
 // compilePreview compiles a rule's preview, or returns nil if it has none. servesUndo is set if the rule has an Undo. That
 // can use the preview's result, so the preview need not show or pin anything.
-//
-// path is where the preview stands in the configuration, such as policy.rules[2].preview. A mistake is added to c as
-// a fault at that path, and is not returned.
 func (c *compiler) compilePreview(path string, p *Preview, servesUndo bool) *Previewer {
 	if p == nil {
 		return nil
 	}
-	// An expression compiled as a callValue sees only the proposed call. A resultValue also sees the preview's result.
 	previewer := &Previewer{
 		Derived:   c.compileDerived(path, p.Tool, p.Args, p.Absent, callValue),
 		from:      c.compileExpression(path+".diff.from", p.From, resultValue),
@@ -64,8 +60,7 @@ func (c *compiler) compilePreview(path string, p *Preview, servesUndo bool) *Pre
 // Pins reports whether the previewer pins a value. A nil Previewer pins none.
 func (p *Previewer) Pins() bool { return p != nil && p.pin != nil }
 
-// PinName is what people are told the pinned value is: its expression, without the leading "result.". Call it
-// only if Pins is true.
+// PinName names the pinned value for people: its expression, without the leading "result.". Call it only if Pins is true.
 func (p *Previewer) PinName() string {
 	return strings.TrimPrefix(strings.TrimSpace(p.pin.source), "result.")
 }

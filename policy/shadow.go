@@ -12,7 +12,6 @@ import (
 
 // This file finds the rules that can never match, because an entry that is tried earlier takes their calls. For example,
 // a rule for delete_* shadows a later rule for delete_namespace. New refuses the worst cases, and Review reports the rest.
-// An entry is one item of deny, read_only or rules in mastbot.yaml. A matcher is the part of it that picks calls.
 
 // shadow is a tool pattern of a rule, all of whose calls another entry decides first.
 type shadow struct {
@@ -107,7 +106,6 @@ func (p *Policy) asksMore(r, other rule) bool {
 	})
 }
 
-// addShadowedRuleFault adds the fault of a rule all of whose patterns are shadowed.
 func (c *compiler) addShadowedRuleFault(r rule, shadows []shadow) {
 	var takers []string
 	for _, s := range shadows {
@@ -118,7 +116,6 @@ func (c *compiler) addShadowedRuleFault(r rule, shadows []shadow) {
 	c.addFault(r.path, "can never match, since %s takes all of its calls first; %s", strings.Join(takers, " or "), shadowFix)
 }
 
-// addShadowedPatternFault adds the fault of one shadowed pattern.
 func (c *compiler) addShadowedPatternFault(s shadow) {
 	c.addFault(s.path, "%q can never match, since %s takes all of its calls first; %s", s.pattern, s.by.path, shadowFix)
 }

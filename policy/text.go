@@ -22,7 +22,7 @@ func (p *Policy) Text() string {
 		caller.TokenSHA256 = ""
 		config.Callers[name] = caller
 	}
-	// Going through JSON gives the keys the names of their json tags. What has just been encoded always decodes.
+	// Going through JSON gives the keys the names of their JSON tags. What has just been encoded always decodes.
 	tree, _, _ := jsonval.Decode([]byte(jsonval.Compact(config)))
 	spellDurations(tree)
 	const noWrapping = -1

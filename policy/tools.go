@@ -12,8 +12,8 @@ import (
 // This file answers questions about a tool by its name alone, with no call to judge: whether the policy names tools that
 // exist, how it classes a tool, and what it looks at in the tool's calls. No condition is evaluated here.
 
-// CheckTools refuses a policy whose deny entries or rules name a tool
-// that is not among tools: a misspelt name there would protect nothing.
+// CheckTools refuses a policy whose deny entries or rules name a tool that is not among tools: a misspelt name there
+// would protect nothing. It also refuses a preview or a postcheck whose tool cannot be read-only.
 func (p *Policy) CheckTools(tools []string) error {
 	return p.CheckToolsSoFar(tools, func(string) bool { return false })
 }
@@ -152,8 +152,8 @@ func (p *Policy) rulesThatMayApply(tool string) (names []string) {
 	return names
 }
 
-// OnlyReads reports whether every call to a tool that is not denied is a read. Either read_only says so, or the
-// tool is hinted: its server marks it as read-only, and that server's hints are trusted.
+// OnlyReads reports whether every call to a tool that is not denied is a read. Either read_only says so, or the tool's
+// server does and its hints are trusted.
 func (p *Policy) OnlyReads(tool string) bool {
 	always, _ := coverage(p.readOnly, tool)
 	return always || p.hintedReadOnly(tool)
@@ -178,8 +178,8 @@ func (p *Policy) DependsOnArgument(tool, name string) bool {
 			return false
 		}
 		uses := argumentUses(m.when.source)
-		// args that is used other than as args.name, as in args["x"], could read any argument. So could the
-		// variable call_effect, which is the call's effect, and is worked out from its arguments.
+		// Any use of args other than args.name, such as args["x"], could read any argument. So could call_effect, which is
+		// worked out from the arguments.
 		readsAny := strings.Count(m.when.source, "args") > len(uses) || m.when.uses("call_effect")
 		// So could a method of args, as in args.exists(…).
 		return readsAny || slices.ContainsFunc(uses, func(use argumentUse) bool { return use.name == name || use.isMethod })

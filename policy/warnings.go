@@ -14,9 +14,6 @@ import (
 
 // This file finds the likely mistakes in a policy that `mastbot check` reports once the servers have listed their tools.
 // It uses a compiler only to collect them, so each "fault" here is a warning.
-//
-// A matcher is the part of an entry in read_only, deny or rules that picks calls. Its tools are globs, its when is a CEL
-// condition, and its path is its place in the YAML file. A caller's own tool is one that the caller runs itself.
 
 // argumentUse is a place where a CEL expression says args.name or args.?name.
 type argumentUse struct {
@@ -46,8 +43,8 @@ func (p *Policy) Warnings(tools map[string][]string) error {
 		}
 	}
 	names := slices.Sorted(maps.Keys(tools))
-	// callerReads has the globs that are in both read_only and caller_tools. They let only callers' own tools run without
-	// approval, and not a server's tool of the same name.
+	// A glob that is in both read_only and caller_tools frees only the tools that callers run themselves, and not a
+	// server's tool of the same name.
 	for _, m := range p.callerReads {
 		for _, name := range names {
 			if m.fitsTool(name) && !p.OnlyReads(name) {
@@ -120,7 +117,7 @@ func (c *compiler) warnOfUndo(r rule) {
 	if isAlwaysDenied, _ := coverage(c.deny, r.undoer.tool); isAlwaysDenied {
 		c.addFault(r.path+".undo.tool", "every call to %q is denied, so this Undo can never be proposed", r.undoer.tool)
 	}
-	inForce := calls.OnMutation(c.OnMutation(), r.onMutation) // the rule's setting wins, unless the policy's is dry_run
+	inForce := calls.OnMutation(c.OnMutation(), r.onMutation)
 	if inForce == calls.OnMutationApply {
 		c.addFault(r.path+".undo", "is a button on a card, and these calls get none under on_mutation: apply")
 	}

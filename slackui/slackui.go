@@ -31,8 +31,8 @@ type Client = client.Client
 // ErrUnreachable is wrapped by the error for a Slack that does not answer.
 var ErrUnreachable = client.ErrUnreachable
 
-// EmailScope is needed, besides [Scopes], if people's agents show an issuer's JWT. The bot finds the person in Slack by
-// the email address in it.
+// EmailScope is needed, besides [Scopes], if people's agents present an issuer's JWT. The bot finds the person in Slack
+// by the email address in it.
 const EmailScope = client.EmailScope
 
 // ThreadsAtOnce is how many cards, conversations and channels one replica delivers to at a time.

@@ -12,9 +12,6 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// This file sends messages. Slack names a message by its channel and its timestamp, or TS, and an outgoing.Location holds
-// the two.
-
 // ErrRootGone is the error for a reply to a deleted message. Slack posts such a reply in the channel itself, and
 // PostMessage tries to delete it there.
 var ErrRootGone = errors.New("the message to reply to was deleted")

@@ -1,7 +1,7 @@
 // Package client makes the calls of Slack's Web API: it posts, reads threads and looks people up.
 //
-// [Classify] sorts each error into a [Failure], so that a caller knows whether to try again. Answers about people
-// and channels are cached for ten seconds. Start at [Connect].
+// [Classify] sorts each error into a [Failure], so that a caller knows whether to try again. Answers about who someone is
+// and whether a channel is shared are cached for ten seconds. Start at [Connect].
 package client
 
 import (
@@ -151,7 +151,7 @@ func (c *Client) Identify(ctx context.Context) (*slack.AuthTestResponse, error) 
 	if self := c.self.Load(); self != nil {
 		return self, nil
 	}
-	// c.identity is a cache with one entry, under onlyKey. Here it only shares a call that is under way.
+	// c.self keeps the answer. The cache only shares a call that is under way.
 	const maxAge = 0
 	return c.identity.get(ctx, onlyKey, maxAge, c.authenticate)
 }

@@ -24,8 +24,8 @@ import (
 // This file asks Slack about users, user groups and channels while the bot runs. The answers decide who may vote and
 // where a card may go. They are cached briefly, because one click needs several and Slack limits how often it is asked.
 
-// cacheTTL is how long an answer about a person or channel is believed, and so
-// how long someone who was removed in Slack can still count.
+// cacheTTL is how long an answer about a person or channel is believed, and so how long someone who was removed in
+// Slack can still count.
 const cacheTTL = 10 * time.Second
 
 // onlyKey is the key in a cache that holds a single answer.
@@ -90,8 +90,8 @@ func (c *cache[T]) get(
 	}
 }
 
-// Member says who a user is. The result's WhyBarred says why they may not use the bot, such as "a guest". It is "" only for
-// a full member of the bot's workspace or Grid organisation. An unknown user is barred, and is not an error.
+// Member says who a user is. The result's WhyBarred is "" only for a full member of the bot's workspace or Grid
+// organisation. An unknown user is barred, and is not an error.
 func (c *Client) Member(ctx context.Context, userID string) (people.Member, error) {
 	return c.members.get(ctx, userID, cacheTTL, func(ctx context.Context) (people.Member, error) {
 		m := people.Member{IDs: []string{userID}}
@@ -168,7 +168,6 @@ func (c *Client) workspaces(ctx context.Context) ([]string, error) {
 	})
 }
 
-// ChannelMembers lists who is in a channel.
 func (c *Client) ChannelMembers(ctx context.Context, channel string) ([]string, error) {
 	return c.channelMembers.get(ctx, channel, cacheTTL, func(ctx context.Context) (all []string, _ error) {
 		query := &slack.GetUsersInConversationParameters{ChannelID: channel, Limit: 1000}
@@ -250,14 +249,14 @@ func (c *Client) CheckChannel(ctx context.Context, id string) error {
 }
 
 // Link returns a mrkdwn link to a message, or to its channel if Slack gives no permalink in time. label is not escaped.
-func (c *Client) Link(ctx context.Context, p outgoing.Location, label string) string {
+func (c *Client) Link(ctx context.Context, at outgoing.Location, label string) string {
 	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
 	defer cancel()
-	address, err := c.links.get(ctx, p.Channel+p.TS, 24*time.Hour, func(ctx context.Context) (string, error) {
-		return c.API.GetPermalinkContext(ctx, &slack.PermalinkParameters{Channel: p.Channel, Ts: p.TS})
+	address, err := c.links.get(ctx, at.Channel+at.TS, 24*time.Hour, func(ctx context.Context) (string, error) {
+		return c.API.GetPermalinkContext(ctx, &slack.PermalinkParameters{Channel: at.Channel, Ts: at.TS})
 	})
 	if err != nil || address == "" {
-		return label + " in <#" + p.Channel + ">"
+		return label + " in <#" + at.Channel + ">"
 	}
 	return "<" + render.Escape(address) + "|" + label + ">"
 }

@@ -47,8 +47,8 @@ func (c *Client) CardPosts(ctx context.Context, channel string, since time.Time)
 		for _, m := range page.Messages {
 			card, isCard := render.CardIn(m.firstBlockID())
 			if isCard && m.User == c.BotUserID() {
-				place := outgoing.Location{Channel: channel, TS: m.TS}
-				found = append(found, CardPost{Location: place, Card: card, State: render.StateIn(m.Text)})
+				at := outgoing.Location{Channel: channel, TS: m.TS}
+				found = append(found, CardPost{Location: at, Card: card, State: render.StateIn(m.Text)})
 			}
 			// Reading stops with the page that goes back past since. In a busy channel that may cover less than clockSkew.
 			// A timestamp begins with its Unix seconds, so it can be compared as text.

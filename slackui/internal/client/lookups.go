@@ -51,7 +51,7 @@ func (c *Client) usersAndGroups(ctx context.Context) (users []slack.User, groups
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, team := range teams { // Outside Enterprise Grid there is one team, whose ID is given as "".
+	for _, team := range teams {
 		members, err := c.API.GetUsersContext(ctx, slack.GetUsersOptionLimit(pageLimit), slack.GetUsersOptionTeamID(team))
 		if err != nil {
 			return nil, nil, err

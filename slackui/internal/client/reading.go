@@ -180,8 +180,7 @@ func (c *Client) Download(ctx context.Context, f File, limit int) (text string, 
 	return strings.ToValidUTF8(text, replacementCharacter), kept.overflowed, nil
 }
 
-// mayGetBotToken reports whether an address is on Slack's file host, over HTTPS, or on the host of APIURL.
-// APIURL is set only if another address, such as a stand-in's, replaces that of Slack's Web API.
+// mayGetBotToken reports whether an address is on Slack's file host, over HTTPS, or on the host of APIURL, if that is set.
 func (c *Client) mayGetBotToken(fileAddress string) bool {
 	address, err := url.Parse(fileAddress)
 	if err != nil || address.Host == "" {

@@ -16,7 +16,7 @@ func (s *sender) deliverAnnouncements() error {
 	if err != nil {
 		return err
 	}
-	stillFrozen := freezes.Words() // describes each freeze in force, for a post that says that another has ended
+	stillFrozen := freezes.Words() // for a post that says that another freeze has ended
 	for _, n := range s.batch.Notices {
 		messages := render.Announcement(n.Record, stillFrozen)
 		if n.Kind == outgoing.Checkpoint { // It has a text, where the other notices have an audit record.
@@ -26,5 +26,5 @@ func (s *sender) deliverAnnouncements() error {
 			return errors.Join(s.Requests.ShowFreezes(s.ctx), err)
 		}
 	}
-	return s.Requests.ShowFreezes(s.ctx) // An error here has the job tried again.
+	return s.Requests.ShowFreezes(s.ctx)
 }

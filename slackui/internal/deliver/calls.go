@@ -31,8 +31,7 @@ func (s *sender) queuePeopleToAsk(record *approval.Record) {
 	}
 }
 
-// queueHolders adds the holders of some seats to ApproversToMessage, once each. tellApproversOutsideChannel picks who needs a direct
-// message.
+// queueHolders adds the holders of some seats to ApproversToMessage, once each.
 func (s *sender) queueHolders(seats ...approval.Seat) {
 	for _, seat := range seats {
 		for _, id := range seat.Who {
@@ -43,9 +42,9 @@ func (s *sender) queueHolders(seats ...approval.Seat) {
 	}
 }
 
-// tellApproversOutsideChannel sends a link to each person in ApproversToMessage whom the card's mentions do not reach.
-// The first time, it adds everyone whose vote the card awaits. It skips anyone whom Slack refuses to write to, and
-// returns a transient failure so that it is tried again.
+// tellApproversOutsideChannel sends a link to each outsider in ApproversToMessage. The first time, it adds everyone
+// whose vote the card awaits. It skips anyone whom Slack refuses to write to, and returns a transient failure so that
+// it is tried again.
 func (s *sender) tellApproversOutsideChannel() error {
 	lead := s.batch.Card.Lead()
 	// A card that only the requester can approve is in their direct messages already.
@@ -88,8 +87,8 @@ func (s *sender) tellApproversOutsideChannel() error {
 	return nil
 }
 
-// outsiders lists the people in ApproversToMessage, and in its user groups, who may still vote but are not in the channel or not
-// mentioned.
+// outsiders lists the people in ApproversToMessage, and in its user groups, who may still vote but are not in the
+// channel or not mentioned.
 func (s *sender) outsiders(lead *approval.View) (outsiders []string, _ error) {
 	channelMembers, err := s.Client.ChannelMembers(s.ctx, s.cardChannel())
 	if err != nil {
@@ -121,7 +120,7 @@ func (s *sender) outsiders(lead *approval.View) (outsiders []string, _ error) {
 			}
 			// In an Enterprise Grid one person can have two IDs.
 			isInChannelUnderOtherID := !isInChannel(user) && slices.ContainsFunc(member.IDs, isInChannel)
-			mayUseBot := member.WhyBarred == "" // a guest, for example, may not
+			mayUseBot := member.WhyBarred == ""
 			if mayUseBot && !isInChannelUnderOtherID {
 				outsiders = append(outsiders, user)
 			}

@@ -18,13 +18,8 @@ import (
 
 // This file delivers a card's thread: it posts the card, keeps it up to date, and posts the replies under it.
 //
-// The thread is a queue of notices in the store. A notice is a reply to post, or news of a post, such as a click on it.
-// s.batch holds the card and the next few notices, as they were read. s.state is how far the delivery has got. A change
-// to it lasts only once it is saved, as by saveAndResetFailures.
-//
-// A post is one Slack message that shows the card. The root is the post that replies go under. Any other is a copy,
-// left by a crash or by a move to another channel. A post's TS is its ID in Slack, so a root with no TS is not posted
-// yet. A card may hold several steps, and its Lead is the step whose state stands for the whole card.
+// A post is one Slack message that shows the card. The root is the post that replies go under, and has no TS until it is
+// posted. Any other post is a copy, left by a crash or by a move to another channel.
 
 // maxCopies is how many extra posts of a card are kept up to date. The oldest is forgotten first.
 const maxCopies = 20
@@ -51,13 +46,12 @@ func (s *sender) deliverCard() error {
 		s.markOutdated(s.state.Root)
 	}
 	s.applyNotices()
-	// A caller's request that ended undecided while its card waited for Slack gets a line in a summary, and no card.
 	if s.state.Skipped || s.needsNoCard() {
 		return s.skipCard()
 	}
 	// The card already shows the approval. Waiting for a quick call's end saves the update that says it is running.
 	if wait := s.quickCallTimeLeft(); wait > 0 && s.state.ShowsApproval {
-		return tooSoon(wait) // This error has the delivery tried again after the wait.
+		return tooSoon(wait)
 	}
 	s.state.ShowsApproval = card.Lead().State != approval.Pending
 	if !s.isInCardChannel(s.state.Root) { // It is not posted yet, or an edit put it under a rule with another channel.
@@ -67,7 +61,7 @@ func (s *sender) deliverCard() error {
 		}
 		s.state.Root = outgoing.Location{}
 	}
-	if s.state.Stamp != card.Stamp { // A card's Stamp changes whenever the card does.
+	if s.state.Stamp != card.Stamp {
 		if isFirstDraw := s.state.Stamp == ""; isFirstDraw {
 			if s.waitsForEarlierCard() {
 				return tooSoon(25 * time.Millisecond)
@@ -79,8 +73,8 @@ func (s *sender) deliverCard() error {
 	}
 	s.markRedrawIfDue() // A send that got no answer may land late. Once it no longer can, every post is drawn again.
 
-	// findLostPosts searches Slack's history for the posts that such sends made. A failure of that search, or of Slack at
-	// the root, does not keep the copies from being updated. Otherwise one broken channel could leave a copy's buttons live.
+	// A failure of the search, or of Slack at the root, does not keep the copies from being updated. Otherwise one broken
+	// channel could leave a copy's buttons live.
 	searchErr := s.findLostPosts()
 	rootErr := s.deliverRootAndReplies(readsBack)
 	if rootErr != nil && !errors.As(rootErr, new(slackError)) {
@@ -170,14 +164,13 @@ func (s *sender) applyNotices() {
 	s.state.NoticesApplied = len(s.batch.Notices)
 }
 
-// tellRefused tells someone, privately, why their click did not count. Such a click was stored and judged later,
-// because Slack could not say at the time who they are.
+// tellRefused tells someone, privately, why their deferred verdict did not count.
 func (s *sender) tellRefused(n outgoing.Notice) {
 	refusal := &people.Refusal{Ground: people.Ground(n.Text), Request: s.batch.Card.Lead()}
 	title := render.TitleOf(s.batch.Card, hideEdits)
 	words := "Your click on " + render.Code(title) + " did not count. " + render.RefusalWords(refusal)
 	switch refusal.Ground {
-	case people.Barred, people.NotAllowed: // They are a guest or the like, or hold no role. So they are not shown the title.
+	case people.Barred, people.NotAllowed: // They are barred or hold no role, so they are not shown the title.
 		words = "Your click did not count: you may not decide that call."
 	case people.Overdue: // Their objection is still not judged, and no longer holds the call back.
 		words = render.RefusalWords(refusal)
@@ -216,14 +209,14 @@ func (s *sender) trackPost(post outgoing.Location) {
 	s.markOutdated(post)
 }
 
-// markOutdated notes that a post of the card needs an update. It ignores a place with no TS.
+// markOutdated notes that a post of the card needs an update. It ignores a location with no TS.
 func (s *sender) markOutdated(post outgoing.Location) {
 	if post.TS != "" && !slices.Contains(s.state.Outdated, post) {
 		s.state.Outdated = append(s.state.Outdated, post)
 	}
 }
 
-// keepCopy adds a post to the copies, once. It ignores a place with no TS.
+// keepCopy adds a post to the copies, once. It ignores a location with no TS.
 func (s *sender) keepCopy(post outgoing.Location) {
 	if post.TS == "" || slices.Contains(s.state.Copies, post) {
 		return
@@ -276,7 +269,7 @@ func (s *sender) drawRoot() error {
 		}
 		s.state.SubjectStoredFor = root
 	}
-	if s.state.Announced != root && !lead.State.Ended() { // Announced is the post that the conversation has a link to.
+	if s.state.Announced != root && !lead.State.Ended() {
 		s.state.Announced = root
 		title := render.TitleOf(card, hideEdits)
 		s.notifyConversation(&commit, outgoing.Notice{Kind: outgoing.CardPosted, Request: card.ID, Text: title, Location: root})
@@ -286,8 +279,7 @@ func (s *sender) drawRoot() error {
 }
 
 // addSubject adds to commit an entry in Subjects, which says that the Slack thread under the root is about this card.
-// A message that someone writes there is traced to the card by it. Unless the root is new, addSubject reads the
-// entry first, since there may be one already.
+// Unless the root is new, it reads the entry first, since there may be one already.
 func (s *sender) addSubject(commit *work.Commit, isNew bool) (err error) {
 	subject := Subjects.New(ConversationAt(s.state.Root), "")
 	if !isNew {
@@ -296,7 +288,7 @@ func (s *sender) addSubject(commit *work.Commit, isNew bool) (err error) {
 			return err
 		}
 	}
-	subject.Data = string(s.thread) // This is "card/" and the card's ID.
+	subject.Data = string(s.thread)
 	subject.Save(commit)
 	return nil
 }
@@ -338,7 +330,7 @@ func (s *sender) waitsForEarlierCard() bool {
 }
 
 // originLink returns a mrkdwn link to the card that an Undo undoes, or to the conversation of a pending request.
-// It returns "" if there is none, if it is a direct message, or if it is not posted yet.
+// It returns "" if there is none, if that is not posted yet, or if the conversation is a direct message.
 func (s *sender) originLink() string {
 	r := s.batch.Card.Lead()
 	if r.Undoing != nil {

@@ -16,20 +16,17 @@ import (
 )
 
 // This file has the job that sends one thread's notices to Slack, and the steps that all kinds of thread share:
-// calling Slack, saving progress and retrying. A notice is one thing to say, and waits in its thread's queue in the
-// store. A thread's root is the Slack message that its replies go under.
+// calling Slack, saving progress and retrying.
 //
-// "Thread" here means an outgoing.Thread, of which there are four kinds: a card with its replies, a conversation of the
-// hosted agent, the announcements to everyone, and a channel's summary of requests that ended before their cards were
-// posted. Only a card's thread has a batch.Card. An outgoing.Location is a channel and a message's timestamp, TS, which is
-// "" for a message that is not posted yet.
+// There are four kinds of outgoing.Thread: a card with its replies, a conversation of the hosted agent, the announcements
+// to everyone, and a channel's summary of requests that ended before their cards were posted.
 
 // sender posts one thread's notices, during one call of Deliver. It saves its progress after Slack has taken each
 // message, so a crash can repeat a message but cannot lose one.
 type sender struct {
 	*Deliverer
 	thread   outgoing.Thread
-	batch    outgoing.Batch // the thread's next few notices and its card, as read when Deliver began
+	batch    outgoing.Batch // the next few notices, and the card if it is a card's thread, as read when Deliver began
 	state    delivery       // how far the thread has got; each commit stores it
 	dequeued int            // how many of the batch's notices have been removed from the store's queue
 	// shownSinceCommit is where the card was, or may have been, shown since the last commit.
@@ -85,7 +82,7 @@ func (s *sender) deliver() (_ work.Reschedule, err error) {
 	} else {
 		err = s.deliverConversation()
 	}
-	if errors.Is(err, client.ErrRootGone) { // Someone has deleted the root.
+	if errors.Is(err, client.ErrRootGone) {
 		err = s.replaceRoot()
 		if err == nil {
 			return work.Reschedule{}, nil // The thread is due again at once.
@@ -186,7 +183,6 @@ func (s *sender) saveProgress(commit work.Commit) (err error) {
 	commit.Lease = &s.lease
 	commit.Progress = s.batch.Progress
 	s.dequeued += commit.Dequeue
-	// NoticesApplied counts the notices at the front of the queue whose news of the card's posts is in s.state already.
 	s.state.NoticesApplied = max(s.state.NoticesApplied-commit.Dequeue, 0)
 	commit.Progress.State, err = json.Marshal(s.state)
 	if err != nil {
@@ -200,14 +196,12 @@ func (s *sender) saveProgress(commit work.Commit) (err error) {
 }
 
 // ticket gives the thread's next send its rank and owner, which decide the order of sends while Slack limits the rate.
-// The ranks go announcement, personsCard, personsThread, callersCard, otherReply. Within a rank, the owners alternate.
 func (s *sender) ticket() ticket {
 	t := ticket{thread: s.thread, rank: otherReply}
 	conversation, _ := s.thread.Conversation()
 	_, beganInSlack := threadOf(conversation)
 	card := s.batch.Card
-	cardNeedsDrawing := s.state.Root.TS == "" || len(s.state.Outdated) > 0 // It is unposted, or a post needs an update.
-	// card.Lead is the step that stands for the whole card, which is the first open one if there is any.
+	cardNeedsDrawing := s.state.Root.TS == "" || len(s.state.Outdated) > 0
 	switch {
 	case s.thread == outgoing.Announcements:
 		t.rank = announcement

@@ -3,8 +3,7 @@
 // Messages of one thread go out in order, from one replica at a time. A crash can repeat a message. A failed one
 // is tried again, unless Slack will never take it or it only shows progress. No failure holds up a vote or a call.
 //
-// A notice is one thing to say. It waits in the store, in the queue of an [outgoing.Thread]. Each card and each
-// conversation has such a thread. Start at [Deliverer.Deliver].
+// Start at [Deliverer.Deliver].
 package deliver
 
 import (

@@ -11,8 +11,7 @@ import (
 // delivery is how far the sending of one thread's notices has got. It is stored as JSON between calls of Deliver.
 // A thread is usually a card's or a conversation's, and most fields serve only one of the two.
 type delivery struct {
-	// Root is the message that the thread's replies go under: the card, or a thread's first message. Its TS, which
-	// is Slack's ID for a message, is "" until it is posted.
+	// Root is the message that the replies go under: the card, or a thread's first message. Its TS is "" until it is posted.
 	Root outgoing.Location `json:"root,omitzero"`
 	// Copies are further posts of the card, which are kept up to date too. A crash can leave one, and so can an edit
 	// that moves the card to another channel.
@@ -27,8 +26,7 @@ type delivery struct {
 	Announced outgoing.Location `json:"announced,omitzero"`
 	// OriginLink is the card's mrkdwn link to its conversation, or to the card that it undoes. It may be "".
 	OriginLink string `json:"origin,omitempty"`
-	// NoticesApplied counts the waiting notices, from the first on, whose news of the card's posts is already in Copies and
-	// Outdated.
+	// NoticesApplied counts the waiting notices, from the first on, that applyNotices has dealt with.
 	NoticesApplied int `json:"heeded,omitempty"`
 	// PartsSent counts the messages of the first waiting notice that are posted already. A long answer takes several.
 	PartsSent int `json:"part,omitempty"`
@@ -36,15 +34,14 @@ type delivery struct {
 	WorkingTS string `json:"status,omitempty"`
 	// ToolsUsed lists the tools that the agent has used since that message was posted.
 	ToolsUsed []string `json:"used,omitempty"`
-	// SubjectStoredFor is the post of the card for which an entry in Subjects has been stored. That entry traces a
-	// message which someone writes under the post back to the card.
+	// SubjectStoredFor is the post of the card for which an entry in Subjects has been stored.
 	SubjectStoredFor outgoing.Location `json:"aliased,omitzero"`
 	// ApproversQueued is set once the card's approvers have been added to ApproversToMessage.
 	ApproversQueued bool `json:"called,omitempty"`
 	// ApproversToMessage holds the users and user groups that may still need a direct message which asks for their vote.
 	ApproversToMessage []string `json:"to_tell,omitempty"`
-	// Endings holds the number of each ended step's last audit record, by request ID. It is kept only for a shared
-	// card, which is one with several steps. Their endings get a single reply, after the last.
+	// Endings holds the number of each ended step's last audit record, by request ID. It is kept only for a shared card,
+	// whose steps' endings get a single reply, after the last.
 	Endings map[string]int64 `json:"endings,omitempty"`
 	// Reported is the event and time of the last audit record that was dealt with. The steps of a shared card get
 	// one reply for all records with the same event and time.
@@ -100,13 +97,13 @@ func Roots(ctx context.Context, store ProgressReader, threads ...outgoing.Thread
 	if err != nil {
 		return nil, err
 	}
-	places := make([]outgoing.Location, len(threads))
+	roots := make([]outgoing.Location, len(threads))
 	for i, progress := range all {
 		d, err := decodeDelivery(progress)
 		if err != nil {
 			return nil, err
 		}
-		places[i] = d.Root
+		roots[i] = d.Root
 	}
-	return places, nil
+	return roots, nil
 }

@@ -10,9 +10,8 @@ import (
 )
 
 // This file decides which thread may send next once Slack has limited the rate. A sender calls block when Slack
-// tells it to wait, and admit before every send. Each channel or API method that is limited has its own waitList.
-// A thread here is one queue of messages for Slack: a card with its replies, a conversation, a channel's own messages or the
-// announcements. A key is a channel's ID or an API method's name.
+// tells it to wait, and admit before every send. Each key that is limited has its own waitList. A key is a channel's ID
+// or an API method's name.
 //
 // Waiting threads go in the order of their ranks. Within a rank, the owners take turns. So if caller A has three cards
 // waiting and caller B then adds one, they are sent in the order A, B, A, A.

@@ -83,8 +83,7 @@ func (d *Deliverer) channelShowsLoss(ctx context.Context, channel string, since,
 	return false, nil
 }
 
-// isAhead reports whether the state shown in Slack is later than the card's state in the store. A card's state is that of
-// its lead step, which is the first open one if there is any.
+// isAhead reports whether the state shown in Slack is later than that of the card's lead in the store.
 func isAhead(shown approval.State, card *approval.Card) bool {
 	started := slices.ContainsFunc(card.Steps, func(r *approval.View) bool { return r.State.Started() })
 	showsUnrecordedRun := shown == approval.Running && !started

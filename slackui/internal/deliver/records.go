@@ -12,7 +12,7 @@ import (
 )
 
 // This file turns a request's audit records, such as a vote or an outcome, into replies under its card. To keep the
-// replies few, some records share one. A shared card is one that holds several steps of a plan.
+// replies few, some records share one.
 
 // deliverRecord posts the replies to the audit record of the first waiting notice, and removes that notice from the
 // queue. A nil record has no reply.
@@ -28,7 +28,7 @@ func (s *sender) deliverRecord(record *approval.Record) error {
 	if isLastVote && !card.Shared() {
 		isLastNotice := s.dequeued+1 == len(s.batch.Notices) // s.dequeued is the index of this record's notice
 		if wait := quickCall - time.Since(record.Time).Abs(); isLastNotice && wait > 0 {
-			// This error puts the delivery off for that long. If the call ends sooner, its record wakes the thread.
+			// If the call ends sooner, its record wakes the thread.
 			return tooSoon(wait)
 		}
 		isPartlyPosted := s.state.PartsSent != 0 // by an earlier try at this notice
@@ -36,7 +36,7 @@ func (s *sender) deliverRecord(record *approval.Record) error {
 			if err := s.postReplies(render.VoteAndEnding(record, outcome, card.Lead())); err != nil {
 				return err
 			}
-			return s.saveAndResetFailures(work.Commit{Dequeue: 2}) // Both notices leave the queue.
+			return s.saveAndResetFailures(work.Commit{Dequeue: 2})
 		}
 	}
 	// The records that one commit writes for a card's steps have the same event and time.
@@ -46,7 +46,7 @@ func (s *sender) deliverRecord(record *approval.Record) error {
 		return err
 	}
 	if !siblingReported {
-		s.queuePeopleToAsk(record) // These are the people whom the reply asks to vote, as a reminder does.
+		s.queuePeopleToAsk(record)
 	}
 	s.state.Reported = eventAndTime
 	return s.saveAndResetFailures(work.Commit{Dequeue: 1})

@@ -16,12 +16,7 @@ import (
 )
 
 // This file delivers the thread of a conversation with the hosted agent: its answers, its progress, and links to its
-// cards. They are all replies under the root, which is the first message of the Slack thread. A message's TS is its
-// ID in Slack, so a root with no TS is not posted yet.
-//
-// A notice is one thing to say in the thread, and waits in the thread's queue. s.batch holds the next few. s.state is
-// how far the delivery has got, and is stored each time that a notice leaves the queue. An outgoing.Location is where a
-// message is in Slack: its channel and its TS.
+// cards. They are all replies under the root, which is the first message of the Slack thread.
 
 // maxToolsUsed is how many tools the summary of a turn names.
 const maxToolsUsed = 10
@@ -47,7 +42,7 @@ func (s *sender) deliverConversation() error {
 			err = s.dequeueNotice()
 		case n.Kind == outgoing.Working:
 			err = s.deliverWorking(n.Text)
-		case n.Kind == outgoing.StopRefused: // Someone tried to stop the turn, and may not.
+		case n.Kind == outgoing.StopRefused:
 			to := client.Audience{User: n.Person.SlackID, Channel: s.state.Root.Channel, Thread: s.state.Root.TS}
 			s.Client.PostPrivately(s.ctx, s.Log, to, render.MayNotStop)
 			err = s.dequeueNotice()
@@ -84,8 +79,8 @@ func (s *sender) messagesFor(n outgoing.Notice) []render.Message {
 	return []render.Message{render.ThreadNotice(n)}
 }
 
-// deliverEnding tells the conversation what became of a call, from its audit record. The steps of a shared card, which
-// is one with several steps, are told together once all have ended.
+// deliverEnding tells the conversation what became of a call, from its audit record. The steps of a shared card are
+// told together, once all are settled.
 func (s *sender) deliverEnding(record *approval.Record) error {
 	card, err := s.Store.Card(s.ctx, record.Request)
 	switch {
@@ -154,14 +149,13 @@ func (s *sender) removeLinkButtons(card *approval.Card) {
 	})
 }
 
-// replyAt returns the place of the thread's reply with a timestamp.
+// replyAt returns the location of the thread's reply with a timestamp.
 func (s *sender) replyAt(ts string) outgoing.Location {
 	return outgoing.Location{Channel: s.state.Root.Channel, TS: ts}
 }
 
 // linkTo links to a card, or names its channel if it is not posted.
 func (s *sender) linkTo(card *approval.Card) string {
-	// A card has a thread of its own, whose root is the card's message. Roots returns one place for each thread.
 	posts, err := Roots(s.ctx, s.Store, outgoing.ForCard(card.ID))
 	if err != nil || posts[0].TS == "" {
 		return "Its card is in <#" + card.Lead().Terms.Channel + ">."
@@ -199,8 +193,8 @@ func (s *sender) deliverOpening(n outgoing.Notice) error {
 		return err
 	}
 	s.state.Root = root
-	commit := work.Commit{Dequeue: 1} // The notice leaves the queue.
-	// Subjects maps a Slack thread to what it is about. This lets a later mention there find its way to this conversation.
+	commit := work.Commit{Dequeue: 1}
+	// The subject lets a later mention in the Slack thread find its way to this conversation.
 	Subjects.New(ConversationAt(root), string(s.thread)).Save(&commit)
 	return s.saveAndResetFailures(commit)
 }
@@ -254,13 +248,12 @@ func (s *sender) endWorking() {
 	}
 }
 
-// replaceRoot finds the thread's replies a new place, after the message that they went under was
-// deleted. A person's conversation moves to their direct messages. A task's gets a new root in the same channel. A
-// card is posted again.
+// replaceRoot finds the thread's replies a new place, after their root was deleted. A person's conversation moves to
+// their direct messages. A task's or an alert's gets a new root in the same channel. A card is posted again.
 func (s *sender) replaceRoot() error {
 	conversation, isConversation := s.thread.Conversation()
 	if !isConversation { // This is a card's thread. drawRoot tries an update, finds the root gone, and posts the card.
-		s.state.Outdated = append(s.state.Outdated, s.state.Root) // These are the posts that need an update.
+		s.state.Outdated = append(s.state.Outdated, s.state.Root)
 		return s.drawRoot()
 	}
 	to := outgoing.Location{Channel: s.state.Root.Channel}

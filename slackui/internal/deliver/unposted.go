@@ -16,14 +16,12 @@ import (
 const postedWithin = 2 * time.Second
 
 // needsNoCard reports whether a caller's request ended while its card waited for Slack, with no run and no verdict.
-// It is false for a card that nothing has held up. Either way, such a request's thread is taken out of the line of those
-// that wait for the channel's rate limit.
+// It is false for a card that nothing has held up. Either way, such a request's thread leaves the channel's waitList.
 func (s *sender) needsNoCard() bool {
 	card := s.batch.Card
 	r := card.Lead() // the card's only request, unless it has several steps
-	// A card of several steps, the hosted agent's, an Undo's and one in the requester's direct messages are never skipped.
+	// A shared card, the hosted agent's, an Undo's and one in the requester's direct messages are never skipped.
 	alwaysPosted := card.Shared() || r.Origin == approval.FromAgent || r.Undoing != nil || r.Terms.OnlyRequester()
-	// MaybePostedIn lists the channels where a send with no clear answer may have posted the card.
 	mayBePosted := len(s.state.posts()) > 0 || len(s.state.MaybePostedIn) > 0
 	wasEdited := r.Proposed != nil // the original arguments are kept only after an edit
 	wasDecided := r.State.Started() || r.State == approval.Rejected || len(r.Votes) > 0 || wasEdited
@@ -36,7 +34,7 @@ func (s *sender) needsNoCard() bool {
 
 // skipCard hands the card's request to its channel's summary, once, and drops the card's replies.
 func (s *sender) skipCard() error {
-	commit := work.Commit{Dequeue: len(s.batch.Notices)} // the batch holds the thread's next few notices
+	commit := work.Commit{Dequeue: len(s.batch.Notices)}
 	if !s.state.Skipped {
 		line := render.UnpostedLine(s.batch.Card.Lead())
 		commit.Notify(outgoing.ForChannel(s.cardChannel()), outgoing.Notice{Kind: outgoing.Unposted, Text: line})

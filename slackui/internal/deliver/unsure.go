@@ -14,12 +14,9 @@ import (
 )
 
 // Slack cannot refuse an update for being older than the last. So a send whose sender died, was paused or got no clear
-// answer can land, which is to take effect, after a newer one. This file keeps a card right in spite of that. Each
-// send of a card is noted in the store before it is made. If its result stays unknown, the card is drawn again once
-// that send can no longer land.
-//
-// s.state is how far the card's delivery has got. It embeds an unsure, and s.saveProgress stores it. s.shownSinceCommit is
-// where a send has shown the card, or may have, since the last save. s.saveProgress clears it.
+// answer can land (take effect) after a newer one. This file keeps a card right in spite of that. Each send of a card is
+// noted in the store before it is made. If its result stays unknown, the card is drawn again once that send can no
+// longer land.
 
 // landsWithin is how long after it was begun a send may still take effect. The sender gives up after
 // client.CallTimeout, and Slack is allowed as long again.
@@ -38,7 +35,7 @@ func (s *sender) updateCard(at outgoing.Location, m render.Message) error {
 	})
 }
 
-// postCard posts the card as a new message, which becomes the root: the post that replies go under.
+// postCard posts the card as a new message, which becomes the root.
 func (s *sender) postCard(m render.Message) error {
 	to := outgoing.Location{Channel: s.cardChannel()}
 	paceKey := to.Channel // Slack limits the rate of posts by channel, and that of other calls by method.
@@ -55,7 +52,7 @@ func (s *sender) postCard(m render.Message) error {
 	})
 }
 
-// sendCard makes a call that shows the card at a place, which has no TS for a new post. Before the call it stores
+// sendCard makes a call that shows the card at a location, which has no TS for a new post. Before the call it stores
 // that the result is unknown, so that the next sender redraws the card if this one dies. It takes that back once
 // the result is clear.
 func (s *sender) sendCard(at outgoing.Location, call func(context.Context) error) error {
@@ -101,8 +98,7 @@ type unsure struct {
 	MaybePostedIn []string `json:"posted_in,omitempty"`
 }
 
-// noteSend notes a send that may land late, and puts the redraw off until it cannot. The place has no TS for a new
-// post.
+// noteSend notes a send that may land late, and puts the redraw off until it cannot. at has no TS for a new post.
 func (u *unsure) noteSend(at outgoing.Location) {
 	u.Redraw = time.Now().Add(landsWithin)
 	if at.TS == "" && !slices.Contains(u.MaybePostedIn, at.Channel) {

@@ -96,7 +96,6 @@ func (p piece) stored() string {
 
 const curlyQuotes = "“”‘’"
 
-// straightenQuotes replaces curly quotes with straight ones.
 var straightenQuotes = strings.NewReplacer("“", `"`, "”", `"`, "‘", "'", "’", "'").Replace
 
 // sameOrCurled reports whether typed equals shown, apart from quotes that a keyboard made curly. No keyboard straightens

@@ -51,13 +51,12 @@ type field struct {
 	notation        notation
 	choices         []any // the only values that the schema allows, or nil if it does not list them
 	editable              // the value as text, in pieces that each fit one of Slack's inputs; unset for asChoice
-	// keptOriginal is set when the submitted form is read, if outer spaces, curly quotes or HTML entities came back changed.
-	// Slack may have changed them, and not the person, so the old ones were kept.
+	// keptOriginal is set by read if outer spaces, curly quotes or HTML entities came back changed. Slack may have
+	// changed them, and not the person, so the old ones were kept.
 	keptOriginal bool
 }
 
 // newField lays out one argument. hidden is what the card masks in it, and the form masks the same.
-// placeholders is shared by all the form's fields. It remembers the real text behind each mask that they show.
 func newField(id string, p schema.Property, args approval.Args, hidden *mask.Hidden, placeholders *placeholders) *field {
 	f := &field{Property: p, id: id, label: hidden.Key(p.Name)}
 	f.value, f.given = args[p.Name]
@@ -190,7 +189,6 @@ func (f *field) textBox(shown string) slack.BlockElement {
 	return slack.NewPlainTextInputBlockElement(nil, render.InputAction).WithInitialValue(shown).WithMultiline(isLong || mayGrowLong)
 }
 
-// suggestsLongText reports whether an argument's name suggests a long text.
 func suggestsLongText(name string) bool {
 	return slices.Contains([]string{"body", "content", "description", "message", "query", "text"}, name)
 }

@@ -54,7 +54,6 @@ func New(r *approval.Request) *Form {
 	properties := propertiesOf(r)
 	f := &Form{request: r, inputs: map[*field][]slack.Block{}}
 	hidden := r.Mask.Find(r.Call.Args) // where the secrets are
-	// A placeholder is the text that the form shows in place of a secret or an invisible character. All fields share one set.
 	placeholders := newPlaceholders(r.Call.Args)
 	for i, p := range properties {
 		field := newField(fmt.Sprintf("arg%d", i), p, r.Call.Args, hidden.Member(p.Name), placeholders)
@@ -113,7 +112,7 @@ func (f *Form) dropFieldsThatDoNotFit() {
 	})
 }
 
-// View returns the Edit modal, which Slack sends back on submit with about, to say which request is edited.
+// View returns the Edit modal. about says which request is edited, and Slack sends it back with the submit.
 func (f *Form) View(about render.Ref) slack.ModalViewRequest {
 	blocks := []slack.Block{render.Heading(f.request.View())}
 	if len(f.leftOut) > 0 {
@@ -192,9 +191,9 @@ func (f *Form) Read(inputs State) (approval.Args, error) {
 	return args, nil
 }
 
-// ErrorsByBlock returns the messages that Slack is to show under the inputs when an edit is refused, by block ID. edited is
-// what Read returned. An error about the whole call goes under the first field that was changed, or else under the
-// first field. It returns nil if the form has no fields.
+// ErrorsByBlock returns the messages that Slack is to show under the inputs when an edit is refused, by block ID.
+// edited is what Read returned. An error about the whole call goes under the first field that was changed, or else under
+// the first field. It returns nil if the form has no fields.
 func (f *Form) ErrorsByBlock(err error, edited approval.Args) map[string]string {
 	const maxChars = 500
 	if len(f.fields) == 0 {

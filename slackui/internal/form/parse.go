@@ -14,9 +14,6 @@ import (
 )
 
 // This file reads one field of a submitted Edit form back into a JSON value. [Form.Read] calls it for each field.
-//
-// A field is one argument of the call. f.value and f.given are that argument before the edit. f.notation is how the form
-// writes it: as a menu, as text, as a number, as one item a line, or as JSON.
 
 // read returns the field's value after a submit. given is false if the argument is to be left out of the call. An input
 // that is missing from the submit counts as untouched.
@@ -64,7 +61,6 @@ func (f *field) readText(inputs State) (_ string, edited bool, _ error) {
 		if input, sent := inputs[f.blockID(i)][render.InputAction]; sent {
 			typed = input.Value
 		}
-		// Lines that the person left alone get their exact bytes back. It is an error to have altered a mask.
 		restored, changed, err := f.restore(p, typed)
 		if exact && typed != p.shown() { // Only masks and line endings are put back.
 			restored, err = f.placeholders.resolve(p.shown(), strings.ReplaceAll(typed, "\r\n", "\n"), f.lineEnding)
@@ -84,7 +80,7 @@ func (f *field) readText(inputs State) (_ string, edited bool, _ error) {
 
 // parse reads edited text in the field's notation. An error is worded to follow the argument's name.
 func (f *field) parse(text string) (any, error) {
-	word := straightenQuotes(strings.TrimSpace(text)) // with curly quotes made straight
+	word := straightenQuotes(strings.TrimSpace(text))
 	switch {
 	case f.Nullable && word == "null":
 		return nil, nil

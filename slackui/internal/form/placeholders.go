@@ -16,7 +16,7 @@ import (
 // such as "•••• (8 bytes)", and an invisible character gets a spelling, such as "⟨U+200B⟩". After a submit, resolve
 // puts the real text back.
 //
-// All the fields of a form share one placeholders. Different secrets get different masks, so a person can move a secret by
+// All the fields of a form share one set. Different secrets get different masks, so a person can move a secret by
 // moving its mask.
 //
 // No placeholder is a text that the call already holds. Otherwise an agent could write a mask into a harmless argument,
@@ -37,8 +37,8 @@ func (s *placeholders) mask(secret string) string { return s.choose(secret, mask
 // spell returns the placeholder for an invisible character, and remembers it.
 func (s *placeholders) spell(r rune) string { return s.choose(string(r), plaintext.Spelling(r)) }
 
-// choose returns the placeholder for a real text. It picks preferred, which must end in a bracket. If that already stands for
-// something else or is in the call, a number goes before the bracket, as in "•••• (8 bytes #2)".
+// choose returns the placeholder for a real text. It picks preferred, which must end in a bracket. If that already
+// stands for something else or is in the call, a number goes before the bracket, as in "•••• (8 bytes #2)".
 func (s *placeholders) choose(text, preferred string) string {
 	if s.shown[text] != "" {
 		return s.shown[text]
@@ -65,8 +65,8 @@ func (s *placeholders) resolve(old, typed, lineEnding string) (string, error) {
 	}
 	// Bullets that belong to no intact mask are what is left of an altered one, unless the text had them before.
 	strayBullets := func(text string) int {
-		withoutStandIns := strings.NewReplacer(toNothing...).Replace(text)
-		return strings.Count(withoutStandIns, "••")
+		withoutPlaceholders := strings.NewReplacer(toNothing...).Replace(text)
+		return strings.Count(withoutPlaceholders, "••")
 	}
 	if strings.Contains(typed, "••") && strayBullets(typed) > strayBullets(old) {
 		return "", errMaskEdited

@@ -15,7 +15,7 @@ import (
 // Mode, Slack silently drops an acknowledgement that is much larger.
 const maxAckBytes = 19_000
 
-// minValueChars is the room below which a value is not cut further.
+// minValueChars is the room below which values are not cut further, even if the view is still too large.
 const minValueChars = 50
 
 // ReviewView returns the modal that follows the Edit form. It shows the edit's before and after, for its author to

@@ -17,11 +17,9 @@ import (
 )
 
 // This file answers the slash commands by which people look after their own tokens and sign-ins. Only the person who
-// typed the command sees the message that a function here returns. In those messages, c.asCode("signout wiki") writes out
-// a command for them to type, such as `/mastbot signout wiki`.
+// typed the command sees the message that a function here returns.
 
-// connect makes a personal token, with which a person's own agent can ask in their name. The answer shows the token,
-// and how to use it. label is the person's name for it.
+// connect makes a personal token. The answer shows the token, and how to use it. label is the person's name for it.
 func (rcv *Receiver) connect(ctx context.Context, c command, label string) render.Message {
 	if rcv.URL == "" {
 		return render.PlainMessage("This bot hands out no tokens, since it does not know its own address. Whoever runs it can set `MASTBOT_URL`, along with `personal_tokens`.")
@@ -136,5 +134,5 @@ func (rcv *Receiver) signInFailed(c command, server string, err error) render.Me
 		again := c.asCode("signin " + server)
 		return render.PlainMessage("*Nothing changed:* " + err.Error() + ". Begin again with " + again + ", and use only your own link.")
 	}
-	return rcv.commandFailed("a sign-in", err) // the first argument names the command in the log
+	return rcv.commandFailed("a sign-in", err)
 }

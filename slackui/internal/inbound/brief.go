@@ -124,7 +124,6 @@ func (b *briefing) addThread(ctx context.Context, thread outgoing.Location, sinc
 			q.Text = cmp.Or(client.TextIn(m.Blocks), m.Text)
 		}
 		b.addCarried(ctx, m.Carried, q)
-		// readable turns Slack's markup into what the author typed, and drops mentions of the user that it is given.
 		q.Text = withoutMarkup(q.Text, b.rcv.Client.BotUserID())
 		b.add(q)
 	}

@@ -35,7 +35,7 @@ func (rcv *Receiver) onCommand(ctx context.Context, c command) receipt {
 	var m render.Message
 	switch strings.ToLower(word) {
 	case "", "list":
-		m = rcv.listWaitingCards(ctx, c.User) // the cards that wait for this person
+		m = rcv.listWaitingCards(ctx, c.User)
 	case "freeze":
 		m = rcv.freeze(ctx, c, rest)
 	case "unfreeze":

@@ -21,13 +21,11 @@ import (
 // with that conversation. For a message under a card, preface tells the agent which call that is. An open card is
 // also posted again if it was deleted.
 func (rcv *Receiver) conversationIn(ctx context.Context, channel, ts, threadTS string) (conversation, preface string, err error) {
-	// ownID is the ID that the Slack thread has as a conversation of its own.
 	ownID := deliver.ConversationAt(outgoing.Location{Channel: channel, TS: cmp.Or(threadTS, ts)})
 	if threadTS == "" {
 		return ownID, "", nil
 	}
-	// A Slack thread that the bot began has a stored subject, which names the outgoing.Thread of a task's conversation
-	// or of a card. Any other has an empty subject.
+	// Only a Slack thread that the bot began has a subject. Any other reads as "".
 	subject, err := deliver.Subjects.Read(ctx, rcv.Store, ownID)
 	if err != nil {
 		return "", "", err

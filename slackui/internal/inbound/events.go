@@ -21,8 +21,7 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// eventPayload is the part of a payload of Slack's Events API that the bot uses. A TS in it is Slack's timestamp for a
-// message, which is also the message's ID in its channel.
+// eventPayload is the part of a payload of Slack's Events API that the bot uses.
 type eventPayload struct {
 	SharedOutside bool `json:"is_ext_shared_channel"`
 	Event         struct {
@@ -119,8 +118,8 @@ func (rcv *Receiver) onMessage(ctx context.Context, p eventPayload) receipt {
 // bracketed matches Slack's markup for links and mentions: <target> or <target|label>.
 var bracketed = regexp.MustCompile(`<([^<>|]*)(?:\|([^<>]*))?>`)
 
-// withoutMarkup turns a message's markup into what its author typed. It drops mentions of self, which is the bot's user ID
-// or "". For example:
+// withoutMarkup turns a message's markup into what its author typed. It drops mentions of self, which is the bot's
+// user ID or "". For example:
 //
 //	<!here>                 @here
 //	<#C1|ops>               #ops

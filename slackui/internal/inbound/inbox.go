@@ -16,8 +16,8 @@ import (
 	"github.com/mastbot/mastbot/slackui/internal/render"
 )
 
-// This file draws a person's inbox, which is the list of cards that wait for their vote. They see it in the app's Home
-// tab in Slack, and in answer to the slash command.
+// This file draws a person's inbox, which is the list of cards that wait for their vote, and is not a conversation's
+// inbox. They see it in the app's Home tab in Slack, and in answer to the slash command.
 
 // inboxSize is the most cards that a person's list shows.
 const inboxSize = 15
@@ -32,8 +32,8 @@ func (rcv *Receiver) publishHome(ctx context.Context, user string) {
 	}
 }
 
-// listWaitingCards lists what waits for a person, oldest first, with links to the cards. If one of those cards was deleted in
-// Slack, it is posted again. If the store fails, the message says so.
+// listWaitingCards lists what waits for a person, oldest first, with links to the cards. If one of those cards was
+// deleted in Slack, it is posted again. If the store fails, the message says so.
 func (rcv *Receiver) listWaitingCards(ctx context.Context, user string) render.Message {
 	failed := func(err error) render.Message {
 		rcv.Log.Warn("cannot list an inbox", "user", user, "error", err)
@@ -96,8 +96,8 @@ func moreSteps(r *approval.View) string {
 	return fmt.Sprintf(" and %d more", len(others))
 }
 
-// queueCardUpdates queues an update of each request's card, so that one which was deleted is posted again. It
-// skips a card that this replica has queued a moment ago. A failure is only logged.
+// queueCardUpdates queues an update of each request's card, so that one which was deleted is posted again. Given several,
+// it skips any that this replica has queued lately. A failure is only logged.
 func (rcv *Receiver) queueCardUpdates(ctx context.Context, waiting ...*approval.View) {
 	// Slack allows fifty updates a minute. So the longer the list, the longer a card goes between two updates.
 	const gapPerOtherCard = 3 * time.Second
@@ -107,7 +107,6 @@ func (rcv *Receiver) queueCardUpdates(ctx context.Context, waiting ...*approval.
 		last, _ := rcv.lastQueued.Get(r.Card()) // the zero time, if it was never queued
 		if time.Since(last) >= gap {
 			rcv.lastQueued.Add(r.Card(), time.Now())
-			// For this notice, the card's delivery job tries an update, which shows whether the card is still there.
 			commit.Notify(outgoing.ForCard(r.Card()), outgoing.Notice{Kind: outgoing.RepostIfDeleted})
 		}
 	}

@@ -62,8 +62,6 @@ func (in interaction) audience() client.Audience {
 	return client.Audience{User: in.User.ID, Channel: in.Channel.ID, Thread: in.Container.ThreadTS, ResponseURL: in.ResponseURL}
 }
 
-// onInteraction handles a click or a submitted form. The receipt's body goes to Slack with the acknowledgement, and its
-// after function runs in the background once that is sent.
 func (rcv *Receiver) onInteraction(ctx context.Context, in interaction) receipt {
 	switch {
 	case in.Type == "block_actions" && len(in.Actions) > 0:
@@ -98,7 +96,7 @@ func (rcv *Receiver) onClick(ctx context.Context, in interaction) receipt {
 	switch {
 	case action == render.ActionApprove && !about.MustReadFirst: // MustReadFirst is set if the card leaves text out.
 		err = rcv.Requests.Approve(ctx, click, "") // A click carries no note.
-		// Unrevealed refuses a vote if a mask may hide more than a secret. The modal then shows the call unmasked.
+		// Unrevealed refuses a vote on a call with a doubtful mask. The modal then shows the call unmasked.
 		opensModal = people.Unrevealed.Is(err)
 	case action == render.ActionWithdraw:
 		err = rcv.Requests.Withdraw(ctx, click)
@@ -200,7 +198,7 @@ func (rcv *Receiver) modalFor(
 		}
 		return form.New(r).View(about), nil
 	case render.ActionUndoSteps:
-		card, err := rcv.Requests.ReadAsApproverOrRequester(ctx, click) // Read admits only approvers, and ReadAsApproverOrRequester the requester too.
+		card, err := rcv.Requests.ReadAsApproverOrRequester(ctx, click)
 		if err != nil {
 			return view, err
 		}
@@ -218,7 +216,7 @@ func (rcv *Receiver) modalFor(
 		}
 		about.OffersVote = true
 		about.OffersChoice = action == render.ActionChoose // The voter picks which steps to approve.
-		// If a mask may hide more than a secret, the person must see the call unmasked before they vote.
+		// If a mask is doubtful, the person must see the call unmasked before they vote.
 		about.Unmasked = render.DoubtfulArguments(card) != ""
 		switch {
 		case action == render.ActionReject:
@@ -248,7 +246,7 @@ func (rcv *Receiver) drawPage(
 	if about.Unmasked {
 		var pages render.Pages
 		// Reveal hands over the unmasked call, and asks whether the person will now see its last page. Only someone who
-		// has may vote on a call whose mask may hide more than a secret.
+		// has seen that may vote on a call with a doubtful mask.
 		_, err := rcv.Requests.Reveal(ctx, click, func(r requests.Revealed) bool {
 			pages = render.NewPages(r.Card, about, r.Args)
 			return pages.IsLast(number)

@@ -28,7 +28,7 @@ import (
 // Store is what a Receiver reads and writes. A *store.Store is one.
 type Store interface {
 	work.ValueReader
-	deliver.ProgressReader // reads what has been posted in each Slack thread so far
+	deliver.ProgressReader
 	Commit(ctx context.Context, c *work.Commit) error
 	// Card returns the masked view of the card that shows the request with this ID.
 	Card(ctx context.Context, request string) (*approval.Card, error)
@@ -43,9 +43,7 @@ type Config struct {
 	// Intake is nil for a bot with no hosted agent.
 	Intake *intake.Intake
 	Store  Store
-	// Tokens issues and revokes personal tokens, with which a person connects an agent of their own.
 	Tokens *tokens.Registry
-	// SignIn signs people in to MCP servers.
 	SignIn *signin.Service
 	// URL is where callers reach the bot. If it is "", the slash command hands out no personal tokens.
 	URL string

@@ -18,9 +18,8 @@ import (
 
 // This file receives Slack's payloads over Socket Mode, which is a WebSocket that the bot opens to Slack.
 //
-// It stands in for slack-go's socketmode client, which closes a connection
-// before it opens the next, may acknowledge on another connection than the one
-// that asked, and never acknowledges an envelope that it cannot parse.
+// It replaces slack-go's socketmode client, which closes a connection before it opens the next, may acknowledge on
+// another connection than the one that asked, and never acknowledges an envelope that it cannot parse.
 
 const (
 	// sockets is how many connections a replica keeps, so that one can drop without a gap.
@@ -140,8 +139,8 @@ func (rcv *Receiver) dial(ctx context.Context, slots chan struct{}) (*socket, er
 	return &socket{rcv: rcv, conn: conn, slots: slots, retiring: make(chan struct{})}, nil
 }
 
-// serve reads until the connection ends. A connection that Slack is about to
-// replace is read to its last envelope, while its successor is opened.
+// serve reads until the connection ends. A connection that Slack is about to replace is read to its last envelope,
+// while its successor is opened.
 func (s *socket) serve(ctx context.Context) {
 	retire := sync.OnceFunc(func() { close(s.retiring) })
 	var handlers sync.WaitGroup
@@ -190,7 +189,6 @@ func (s *socket) serve(ctx context.Context) {
 			s.slots <- struct{}{}
 			handlers.Go(func() {
 				defer func() { <-s.slots }()
-				// receive handles the payload, and calls back with a receipt that says how to answer Slack.
 				s.rcv.receive(ctx, e.Type, e.Payload, func(r receipt) { s.acknowledge(e.ID, r) })
 			})
 		}

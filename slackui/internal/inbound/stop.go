@@ -53,8 +53,7 @@ func (rcv *Receiver) conversationToStop(ctx context.Context, post conversation.P
 		}
 		return deliver.ConversationAt(thread), err
 	}
-	// For a Slack thread that the bot began, the store has a subject: the outgoing.Thread of the task or card that it is
-	// about. Any other Slack thread has an empty one.
+	// Only a Slack thread that the bot began has a subject. Any other reads as "".
 	subject, err := deliver.Subjects.Read(ctx, rcv.Store, deliver.ConversationAt(thread))
 	if err != nil {
 		return "", err

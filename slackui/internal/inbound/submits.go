@@ -90,7 +90,6 @@ func (rcv *Receiver) onEdit(ctx context.Context, about render.Ref, click request
 		rcv.logUnexpected(click, err)
 		return refuse(err, editForm.ErrorsByBlock(err, args))
 	}
-	// Read ignores a change to only outer spaces, curly quotes or entities such as &amp;. The review names those arguments.
 	view := form.ReviewView(about, review, editForm.IgnoredChanges())
 	return slack.NewPushViewSubmissionResponse(&view)
 }
@@ -98,7 +97,7 @@ func (rcv *Receiver) onEdit(ctx context.Context, about render.Ref, click request
 // refuse keeps a form open with complaints on its inputs. If there are none, or trying again cannot help, it replaces
 // the form with a notice.
 func refuse(err error, complaints map[string]string) *slack.ViewSubmissionResponse {
-	if people.Deferred.Is(err) { // The verdict is stored, and will be judged when Slack can say who the person is.
+	if people.Deferred.Is(err) { // The verdict is stored, and will be judged once Slack says who the person is.
 		return slack.NewUpdateViewSubmissionResponse(new(textModal("Stored", render.RefusalWords(err))))
 	}
 	// A failed look-up may work next time, and a different edit may be allowed. Any other refusal is final.

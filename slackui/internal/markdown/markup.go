@@ -18,8 +18,9 @@ import (
 
 // An engineer's text is full of what Markdown takes for markup, such as *.go, 5~7, __init__ and the lines of a diff.
 // Showing those as markup would lose characters. This file sets up goldmark, the Markdown parser, so that a character
-// is markup only where it can hardly be anything else. A mark is one of the characters * _ ~, and a run is a row of the
-// same mark. A marker is a list item's bullet or number. markup_blocks.go does the same for whole lines.
+// is markup only where it can hardly be anything else. markup_blocks.go does the same for whole lines.
+//
+// A mark is one of the characters * _ ~, and a run is a row of the same mark. A marker is a list item's bullet or number.
 
 // lookaheadBytes is how much of a line the patterns below may read, so that a long line is not read over and over.
 const lookaheadBytes = 300
