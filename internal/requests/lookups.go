@@ -28,7 +28,6 @@ type lookup struct {
 	orOffline bool
 }
 
-// quickLookup waits for Slack briefly from now, and then fails.
 func quickLookup() lookup { return lookup{until: time.Now().Add(quickLookupTimeout)} }
 
 // offlineAfter waits for Slack for up to wait from now, and then goes by the configuration alone.

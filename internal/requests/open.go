@@ -28,8 +28,7 @@ type Opening struct {
 	// which makes their results private by default.
 	Conversation string
 	Direct       bool
-	// Proof is set for a caller's call, and is the token's digest or the JWT's claims that it authenticated with.
-	// shownClaims are those of the claims that the card and the audit log show.
+	// Proof is set for a caller's call. shownClaims are those of its JWT's claims that the card and the audit log show.
 	Proof       Proof
 	shownClaims map[string]string
 	Requester   *approval.Person
@@ -39,8 +38,8 @@ type Opening struct {
 	Secrets mask.Mask
 	// Doubted is set if the calls may have been made before, in commits that Redis lost. They then need a person.
 	Doubted bool
-	// Epoch is when Redis last lost commits, or may have, in milliseconds. The commit fails if that has changed.
-	// Soon after a loss every call needs a person, since it may repeat a call that Redis has forgotten.
+	// Epoch is the store's epoch, in milliseconds. The commit fails if that has changed. Soon after a loss every call
+	// needs a person, since it may repeat a call that Redis has forgotten.
 	Epoch int64
 	Calls []NewCall
 	// undoing is set if the one call is an Undo.
@@ -108,14 +107,14 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 	addQuotes(plan, o, secrets)
 	groupIntoCards(plan)
 
-	c := s.Change(commit, now.Add(time.Since(began))) // adds to commit; the previews may have taken seconds
+	c := s.Change(commit, now.Add(time.Since(began))) // the previews may have taken seconds
 	for i, r := range plan {
 		r.Created = c.now.Add(time.Duration(i) * time.Microsecond) // keeps lists in the proposed order
 		r.Deadline = c.now.Add(r.Terms.ExpireAfter)
-		setOpenSeats(r, nil) // nobody has voted yet
+		setOpenSeats(r, nil)
 		c.save(r)
 		record := c.record(r, approval.EventRequested, approval.Person{})
-		record.Forced = r.HasCard() && s.appliesWithoutCard(r.Call) // it has a card although policy would have applied it
+		record.Forced = r.HasCard() && s.appliesWithoutCard(r.Call)
 		c.audit(r, record)
 		if obstacles[i] != "" {
 			c.lapse(r, obstacles[i])
@@ -123,7 +122,7 @@ func (s *Service) Open(ctx context.Context, commit *work.Commit, now time.Time, 
 			c.move(r, approval.Approved)
 		}
 	}
-	c.LapseFollowers(plan) // a step that has lapsed can keep later steps from running
+	c.LapseFollowers(plan)
 	return plan
 }
 
@@ -205,13 +204,12 @@ func (s *Service) termsFor(p NewCall) (_ approval.Terms, _ approval.Authority, o
 	return cardless, approval.ByPolicy, p.Obstacle
 }
 
-// appliesWithoutCard reports whether policy lets a mutating call run without asking.
 func (s *Service) appliesWithoutCard(call approval.Call) bool {
 	return s.cfg.Policy.OnMutationOf(call) == calls.OnMutationApply
 }
 
 // trustedSchema returns the schema to go by in deciding which arguments are secret. A schema that a caller sent for
-// its own tool is replaced by an empty one. Otherwise the caller could hide any argument from the card by calling it secret.
+// its own tool is replaced by an empty one. Otherwise the caller could hide any argument by calling it secret.
 func trustedSchema(origin approval.Origin, declared json.RawMessage) *schema.Schema {
 	if origin.CallerRuns() {
 		return schema.Parse(nil)

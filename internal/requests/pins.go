@@ -35,7 +35,6 @@ func (s *Service) whyPinFails(ctx context.Context, plan approval.Plan, r *approv
 	case !policyPins:
 		return "Its pinned state cannot be read, as policy no longer pins it.", nil
 	}
-	// result is what the preview's tool gives now, and state is what the rule's expressions make of that.
 	result, state, readErr := s.readState(ctx, r.Call)
 	if readErr == nil && state.PinErr == nil && approval.Digest(r.Salt, state.Pin) == shown.Pin {
 		return "", nil
@@ -53,7 +52,7 @@ func (s *Service) whyPinFails(ctx context.Context, plan approval.Plan, r *approv
 }
 
 // whyDiffIsOutdated says why the state that a card's diffs start from no longer holds. It is "" if that state holds
-// or cannot be read. It checks every step of the card, but only until one has succeeded, since the steps
+// or cannot be read. It checks every approved step of the card, but only until one has succeeded, since the steps
 // themselves then change things.
 func (s *Service) whyDiffIsOutdated(ctx context.Context, plan approval.Plan, r *approval.Request) string {
 	steps := plan.OnCard(r.Card())
@@ -76,7 +75,7 @@ func (s *Service) whyDiffIsOutdated(ctx context.Context, plan approval.Plan, r *
 		})
 	}
 	previews.Wait()
-	return cmp.Or(reasons...) // the first that is not ""
+	return cmp.Or(reasons...)
 }
 
 func (s *Service) pinChangedReason(r *approval.Request, current *approval.Preview) string {
@@ -176,6 +175,6 @@ func (s *Service) previewAgain(ctx context.Context, c Change, plan approval.Plan
 	}
 	if reason != "" {
 		c.Lapse(plan.OnCard(r.Card()), reason)
-		c.requireUnchanged(plan) // the commit fails if another open step has changed since the plan was read
+		c.requireUnchanged(plan)
 	}
 }

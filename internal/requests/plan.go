@@ -13,7 +13,7 @@ import (
 // and in order. The endings are added to the Change's commit, and are stored only when that is sent.
 func (c Change) LapseFollowers(plan approval.Plan) {
 	for _, r := range plan {
-		if !r.State.Stoppable() { // only a pending or an approved step can still be kept from running
+		if !r.State.Stoppable() {
 			continue
 		}
 		for i, earlier := range plan[:r.Position()] {
@@ -50,7 +50,7 @@ func whyEarlierStepBlocks(plan approval.Plan, earlier, r *approval.Request) stri
 		return "ran, and then someone proposed to undo it"
 	}
 	// An edit of an earlier step raises the version of r's card. So a vote for another version did not see that edit.
-	wasEdited := earlier.Revision > 1 // an unedited step has Revision 1
+	wasEdited := earlier.Revision > 1
 	if wasEdited && len(r.Votes) > 0 && r.Votes[0].Version != plan.Version(r.Card()) {
 		return "was edited after this step got its first approval"
 	}

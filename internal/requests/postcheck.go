@@ -49,10 +49,9 @@ func (s *Service) Postcheck(ctx context.Context, lease work.Lease) (work.Resched
 	check := r.Ending.Postcheck // a pointer, so these changes are saved with r
 	check.Finding = last.finding
 	check.Reason = last.reason
-	// What was read with the requester's own account is private even if the call's result is not, unless show_result is set.
+	// What was read with the requester's account is private even if the call's result is not, unless show_result is set.
 	check.Private = s.isPrivate(r) || (last.asAsker && !s.cfg.Policy.ShowsResult(r.Call))
 	if last.shown != nil {
-		// Learn adds what is surely a secret. WithSecretsOf adds all else that is masked in these values, even an ordinary word.
 		secrets = secrets.Learn([]any{last.result, last.shown}).WithSecretsOf(last.result, last.shown)
 		masked := secrets.Text(jsonval.StringOrJSON(secrets.Value(last.shown)))
 		check.Shown = plaintext.Clip(masked, maxPreviewDetails)

@@ -16,8 +16,8 @@ import (
 )
 
 // This file makes the preview that a card shows. readState makes the read-only call, and has the rule's expressions
-// pick a diff, a text and a pin out of its result. maskedPreview turns that into what is stored. Postchecks
-// make their read-only calls here too, through readDerived.
+// pick a diff, a text and a pin out of its result. maskedPreview turns that into what is stored. Postchecks make
+// their read-only calls here too, through readDerived.
 
 const (
 	previewTimeout    = 15 * time.Second
@@ -26,9 +26,8 @@ const (
 	maxPreviewDetails = 300 // the length of a failure, a pin's text or what a postcheck shows
 )
 
-// preview makes the read-only call that a call's rule asks for, and returns nil if it asks for none. An error
-// is reported in the result's Failure. salt is the request's own. It goes into the digests of the state and the pin, so
-// that nobody can use those to test a guess at a secret.
+// preview makes the read-only call that a call's rule asks for, and returns nil if it asks for none. An error is
+// reported in the result's Failure. salt must be the request's own.
 func (s *Service) preview(
 	ctx context.Context, call approval.Call, salt string, secrets mask.Mask, timeout time.Duration,
 ) *approval.Preview {
@@ -63,8 +62,8 @@ func digestOfState(salt string, state policy.Reading) string {
 	return approval.Digest(salt, touchedPart(state.From, state.To))
 }
 
-// maskedPreview builds a call's Preview from the three results of readState. It masks and clips what people will read, which
-// is slow for a large result. It also adds the digests by which the state is compared later.
+// maskedPreview builds a call's Preview from the three results of readState. It masks and clips what people will read,
+// which is slow for a large result. It also adds the digests by which the state is compared later.
 func (s *Service) maskedPreview(
 	call approval.Call, salt string, secrets mask.Mask, result any, reading policy.Reading, err error,
 ) *approval.Preview {
@@ -98,8 +97,8 @@ func (s *Service) maskedPreview(
 		failure := secrets.Learn(err.Error()).WithSecretsOf(call.Args).Text(err.Error())
 		p.Failure = plaintext.Clip(failure, maxPreviewDetails)
 	}
-	// The Subject lets this card be found when another call touches the same thing. Only a preview that will be
-	// compared again needs one. It comes from the preview's longest string argument, which previewTexts puts last.
+	// Only a preview that will be compared again needs a Subject. That comes from the preview's longest string
+	// argument, which previewTexts puts last.
 	if p.Pin != "" || p.From != "" {
 		texts := s.previewTexts(call) // never empty, since it begins with ""
 		p.Subject = subjectOf(texts[len(texts)-1])
@@ -165,7 +164,7 @@ func (s *Service) readDerived(ctx context.Context, derived *policy.Derived, call
 
 // readsAsAsker reports whether the call of a preview or a postcheck is made with the account of whoever asked.
 func (s *Service) readsAsAsker(ctx context.Context, derived *policy.Derived, call approval.Call) bool {
-	read, _ := derived.Call(call) // which has its tool even if its arguments fail
+	read, _ := derived.Call(call) // it has its tool even if its arguments cannot be worked out
 	return s.cfg.Reader.RunsAsPerson(s.cfg.Reader.ServerOf(ctx, read))
 }
 

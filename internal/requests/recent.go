@@ -14,10 +14,10 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// Each caller has one stored list of its recent requests. When a caller asks about a call or a plan, which is a Question,
-// Service.Ask reads the list, refreshes it from the requests themselves, and saves it in the same commit as the new requests.
-// So of two questions that one caller asks at the same time, the second commit is stale, and is tried again knowing of the
-// first. A hook's call that runs with no card, under on_mutation: apply, is not listed.
+// Each caller has one stored list of its recent requests. Service.Ask reads the list, refreshes it from the requests
+// themselves, and saves it in the same commit as the new requests. So of two questions that one caller asks at the same
+// time, the second commit is stale, and is tried again knowing of the first. A hook's call that runs with no card, under
+// on_mutation: apply, is not listed.
 
 const (
 	// MaxOpen is how many requests of one caller may be open at once.
@@ -34,18 +34,15 @@ const (
 type recentRequests struct {
 	// Entries are its open requests and some that have ended, oldest first.
 	Entries []*recentEntry `json:"entries"`
-	// Blocked are the calls that it may not ask for again just yet: those that were rejected, were edited into
-	// another, or ended unknown.
-	Blocked calls.Blocked `json:"blocked,omitempty"`
+	Blocked calls.Blocked  `json:"blocked,omitempty"`
 
 	// stored is the value whose Data this struct is. It has the version that a save must match.
 	stored *work.Value[recentRequests]
 }
 
-// recentByCaller holds each caller's recent requests, by the caller's name.
 var recentByCaller = work.Kind[recentRequests]{Prefix: "caller:", Life: work.IdempotencyKeyLife}
 
-// recentEntry is one request in a caller's history. Its state may lag behind the request's until refreshRecent is called.
+// recentEntry is one request in a caller's history. Its state may lag behind the request's until refreshRecent runs.
 type recentEntry struct {
 	approval.Sibling        // the request's ID, title and state
 	Tool             string `json:"tool"`
@@ -74,9 +71,9 @@ func (e *recentEntry) firstStepID() string { return cmp.Or(e.FirstStepID, e.ID) 
 // add appends an entry for each request that a question has made, and adds the list to commit.
 func (recent *recentRequests) add(commit *work.Commit, q Question, plan approval.Plan, now time.Time) {
 	commit.Token = work.NewToken() // chosen here, since it becomes the requests' version and the entries need that
-	var planID, planDigest string
+	var firstStepID, planDigest string
 	if len(plan) > 1 {
-		planID, planDigest = plan[0].ID, q.digest()
+		firstStepID, planDigest = plan[0].ID, q.digest()
 	}
 	for _, r := range plan {
 		e := &recentEntry{
@@ -85,7 +82,7 @@ func (recent *recentRequests) add(commit *work.Commit, q Question, plan approval
 			Server:      r.Call.Server,
 			Channel:     r.Terms.Channel,
 			Digests:     []string{r.Call.Digest(q.caller())},
-			FirstStepID: planID,
+			FirstStepID: firstStepID,
 			PlanDigest:  planDigest,
 		}
 		if !r.State.Ended() { // one that lapsed at once gets no version, so the next refresh reads its ending
@@ -197,7 +194,6 @@ func (recent *recentRequests) update(e *recentEntry, r *approval.Request) {
 	}
 }
 
-// open lists the entries that have not ended.
 func (recent *recentRequests) open() []*recentEntry {
 	return slices.DeleteFunc(slices.Clone(recent.Entries), func(e *recentEntry) bool { return e.State.Ended() })
 }
@@ -236,20 +232,20 @@ func (recent *recentRequests) prune(now time.Time) {
 // whether the same call may have run before. digest and channel are those of the new call.
 // A request from another channel is named by its tool alone, so that its arguments stay in that channel.
 func (recent *recentRequests) summaryForCard(digest, channel string, now time.Time) *approval.CallerActivity {
-	o := &approval.CallerActivity{Waited: now} // the caller is waiting for it from the start
+	activity := &approval.CallerActivity{Waited: now} // the caller is waiting for it from the start
 	for _, e := range slices.Backward(recent.Entries) {
 		sibling := e.Sibling
 		if e.Channel != channel {
 			sibling.Title = e.Tool
 		}
-		if o.Repeats == nil && e.State.Ended() && e.inDoubt() && slices.Contains(e.Digests, digest) {
-			o.Repeats = &sibling
+		if activity.Repeats == nil && e.State.Ended() && e.inDoubt() && slices.Contains(e.Digests, digest) {
+			activity.Repeats = &sibling
 		}
-		if len(o.Others) < othersShown && (!e.State.Ended() || e.justRejected(now)) {
-			o.Others = append(o.Others, sibling)
+		if len(activity.Others) < othersShown && (!e.State.Ended() || e.justRejected(now)) {
+			activity.Others = append(activity.Others, sibling)
 		}
 	}
-	return o
+	return activity
 }
 
 // HasOpen reports whether a caller has an open request for a server. If that cannot be read, it says yes.

@@ -30,10 +30,10 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 	r := plan.Find(id)
 	localNow := time.Now() // The Attempt tells the store's time later by how far this clock has moved since.
 	earlierSteps := plan[:r.Position()]
-	if r.State != approval.Approved || earlierSteps.Unsettled() != nil { // one is still open, or its postcheck is
+	if r.State != approval.Approved || earlierSteps.Unsettled() != nil {
 		return nil, ErrNotReady
 	}
-	// A rejection or other objection may be stored until Slack says who made it. That must be judged first.
+	// A deferred objection must be judged first.
 	const noVerdictIsBeingJudged = ""
 	if plan.Objected(noVerdictIsBeingJudged) {
 		return nil, &people.Refusal{Ground: people.CannotCheck}
@@ -57,7 +57,7 @@ func (s *Service) Recheck(ctx context.Context, plan approval.Plan, id string, no
 	if !commit.Empty() { // this step or another has ended
 		return nil, s.cfg.Store.Commit(ctx, commit)
 	}
-	inverse := s.inverseOf(ctx, plan, r) // the call that an Undo would make, or nil
+	inverse := s.inverseOf(ctx, plan, r)
 	return &Attempt{service: s, request: r, scopes: scopes, inverse: inverse, storeTime: now, localTime: localNow}, nil
 }
 
@@ -84,7 +84,6 @@ func (s *Service) findObstacle(ctx context.Context, plan approval.Plan, r *appro
 		return s.whyAskerMayNotAsk(ctx, offlineAfter(quickLookupTimeout), r)
 	}
 	// A vote through the API may have been cast while Slack was down, so its call must not need Slack either.
-	// offlineAfter waits that long for Slack to say who people are, and then goes by the configuration alone.
 	var how lookup // the zero value waits for Slack, and fails without it
 	if slices.ContainsFunc(r.Votes, func(v approval.Vote) bool { return v.Via == approval.ViaAPI }) {
 		how = offlineAfter(apiLookupTimeout)
@@ -102,7 +101,7 @@ func (s *Service) findObstacle(ctx context.Context, plan approval.Plan, r *appro
 	}
 	r.Terms.Rule, r.Terms.Policy = terms.Rule, terms.Policy
 	if approval.Unfilled(terms.Seats, counted.roles) > 0 {
-		if counted.partial { // a voter may fill a seat through a user group that could not be read
+		if counted.rolesIncomplete { // a voter may fill a seat through a user group that could not be read
 			return "", &people.Refusal{Ground: people.CannotCheck}
 		}
 		return shortOfVotes(counted.void), nil
@@ -151,7 +150,7 @@ func (s *Service) whyAskerMayNotAsk(ctx context.Context, how lookup, r *approval
 	if err != nil {
 		return "", err
 	}
-	mayHoldMoreRoles := who.RolesIncomplete && who.WhyBarred == "" // a user group could not be read
+	mayHoldMoreRoles := who.RolesIncomplete && who.WhyBarred == ""
 	switch {
 	case s.mayAsk(who, r):
 		return "", nil
@@ -168,7 +167,7 @@ func (s *Service) whyAskerMayNotAsk(ctx context.Context, how lookup, r *approval
 // mayAsk reports whether a person could now be the requester of r. What that takes depends on how r came in.
 func (s *Service) mayAsk(who people.Identity, r *approval.Request) bool {
 	switch {
-	case r.Undoing != nil: // r is an Undo
+	case r.Undoing != nil:
 		return who.WhyBarred == ""
 	case r.Origin == approval.FromAgent:
 		return who.WhyBarred == "" && s.cfg.Policy.MayAsk(who.Roles)

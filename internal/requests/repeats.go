@@ -14,9 +14,6 @@ import (
 //
 // A resend "joins" the earlier request: it waits for that one's outcome, and makes no new request. A Hold is a
 // connection that waits in this way. An outcome is "owed" until it has been handed to a client, and "collected" after.
-//
-// A question is a caller asking about a call or a plan. recentRequests is that caller's stored history: an entry for
-// each open request and for some that have ended, oldest first. An approval.Sibling is a short summary of one of them.
 
 const (
 	// replayFor is how long a repeat gets an outcome that was never handed over.
@@ -29,8 +26,8 @@ const (
 
 // toJoin returns the ID of the earlier request that a question should join, or "" if it needs a new one. The earlier
 // request must be for the same call or plan, and be open or have an outcome that the caller is still owed. No other
-// connection may be waiting for it. If that is not known yet, the error is a otherHoldError. Ask then probes the hold that it
-// names, to see whether that still has its connection, and tries again.
+// connection may be waiting for it. If that is not known yet, the error is an otherHoldError. Ask then probes the
+// hold that it names, to see whether that still has its connection, and tries again.
 //
 // digest identifies the question's call or plan, and own is the question's hold, which remembers what it has probed.
 func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (string, error) {
@@ -45,7 +42,7 @@ func (recent *recentRequests) toJoin(digest string, now time.Time, own *Hold) (s
 		if !canJoin {
 			continue
 		}
-		waiting, probed := own.others[e.HeldBy.ID] // this token is the hold's random ID
+		waiting, probed := own.others[e.HeldBy.ID]
 		switch {
 		case !now.Before(e.HeldBy.Until): // it has no hold, or that has run out
 			return e.firstStepID(), nil
@@ -95,6 +92,6 @@ func mayBeResent(earlier *approval.Sibling, now time.Time) bool {
 	return earlier != nil && (!earlier.State.Ended() || now.Sub(earlier.Collected) < resendWithin)
 }
 
-// collectedCalls holds a call's latest request whose outcome was handed over, by the call's digest, which includes its caller.
-// Each is deleted after mentionFor, so findRepeated need not check its age.
+// collectedCalls holds a call's latest request whose outcome was handed over, by the call's digest, which includes its
+// caller. Each is deleted after mentionFor, so findRepeated need not check its age.
 var collectedCalls = work.Kind[approval.Sibling]{Prefix: "collected:", Life: mentionFor}

@@ -6,8 +6,8 @@
 // reported true. A request that was claimed never becomes approved again, so one whose outcome is lost ends
 // unknown.
 //
-// To follow one request, read [Service.Open], [Service.Approve], [Service.Recheck] and [Attempt]. A "caller"
-// is an agent that mastbot does not host. Its calls come in through [Service.Ask].
+// To follow one request, read [Service.Open], [Service.Approve], [Service.Recheck] and [Attempt]. A caller's
+// calls come in through [Service.Ask].
 package requests
 
 import (
@@ -44,8 +44,7 @@ type Store interface {
 	OpenRequests(ctx context.Context) iter.Seq2[*approval.Request, error]
 	// Awaiting yields the pending requests that wait for someone with one of these roles, oldest first.
 	Awaiting(ctx context.Context, roles []string) iter.Seq2[*approval.Request, error]
-	// Previewing yields the pending requests whose preview has one of these as its Subject. A subject is a digest
-	// of the preview's longest string argument, which is taken to name the thing that it reads.
+	// Previewing yields the pending requests whose preview has one of these as its Subject.
 	Previewing(ctx context.Context, subjects []string) iter.Seq2[*approval.Request, error]
 	// Watch signals whenever a request may have changed, until stop is called.
 	Watch(id string) (changed <-chan struct{}, stop func())
@@ -54,7 +53,7 @@ type Store interface {
 	Secrets(ctx context.Context, conversation string) (mask.Mask, error)
 	// Epoch is when the store last lost commits, or may have, in milliseconds.
 	Epoch(ctx context.Context) (int64, error)
-	// LeaseLength is how long a worker's hold on a job lasts unless it is renewed.
+	// LeaseLength is how long a worker's lease on a job lasts unless it is renewed.
 	LeaseLength() time.Duration
 	// Replica names this replica of the bot.
 	Replica() string
@@ -144,7 +143,7 @@ func (s *Service) Awaiting(ctx context.Context, person approval.Person, limit in
 			return Inbox{}, err
 		}
 		voted := slices.ContainsFunc(r.Voters(), who.Matches)
-		excluded := r.Terms.Excluded(r.Requester) // the requester if they may not vote, and otherwise nil
+		excluded := r.Terms.Excluded(r.Requester)
 		isExcluded := excluded != nil && who.Matches(*excluded)
 		if voted || isExcluded || listed[r.Card()] {
 			continue

@@ -11,11 +11,11 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// A card masks secrets. This file lets an approver see the real arguments, and audits that. A mask is "doubtful" if it
-// may hide more than a secret, such as part of a command. Nobody may vote on such a call until they have revealed it.
-// runClick, which the methods use, loads the plan and the person into a clickTx, and commits what was changed.
-// admit refuses a person who may not vote on the card. For one who may, it refuses on the ground people.Decided if no
-// step is pending, so that refusal still shows that the person is allowed.
+// A card masks secrets. This file lets an approver see the real arguments, and audits that. Nobody may vote on a call
+// with a doubtful mask until they have revealed it.
+//
+// admitVoter refuses on the ground people.Decided only someone who could otherwise vote. So that refusal still shows
+// that the person is allowed.
 
 // Revealed is a card along with the real arguments of its steps, by request.
 type Revealed struct {

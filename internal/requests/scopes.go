@@ -12,8 +12,8 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// A freeze covers a scope: one server, one rule, one caller, or everything. This file reads which scopes are frozen,
-// works out which a call is in, and finds the scope in the text of a freeze command.
+// This file reads which scopes are frozen, works out which a call is in, and finds the scope in the text of a freeze
+// command.
 
 // Freezes is what is frozen. It maps each scope to words that say who froze it and why. A scope is "server:NAME",
 // "rule:NAME" or "caller:NAME". The scope "" is everything.
@@ -21,7 +21,7 @@ type Freezes map[string]string
 
 // ReadFreezes reads what is frozen now.
 func ReadFreezes(ctx context.Context, store work.ValueReader) (Freezes, error) {
-	// Each kind has one stored value, whose ID is "". Freeze is the freeze of everything, and NarrowFreezes maps all the others.
+	// Each kind has one stored value, whose ID is "". Freeze is the freeze of everything, and NarrowFreezes has the rest.
 	raw, err := store.RawValuesAt(ctx, work.Freeze.Key(""), work.NarrowFreezes.Key(""))
 	if err != nil {
 		return nil, err

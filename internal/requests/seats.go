@@ -8,9 +8,8 @@ import (
 	"github.com/mastbot/mastbot/internal/requests/people"
 )
 
-// This file says who may vote on a request, and which of its votes still count. A request's terms list its seats, and
-// each approval.Seat asks for some number of votes from one role. A voter with several roles still counts only once.
-// A vote stores no roles, so voters are looked up at each count.
+// This file says who may vote on a request, and which of its votes still count. A voter with several roles counts only
+// once. A vote stores no roles, so voters are looked up at each count.
 
 // eligibility judges who may vote on a request under some terms.
 type eligibility struct {
@@ -35,8 +34,7 @@ func (s *Service) eligibilityFor(ctx context.Context, how lookup, r *approval.Re
 // roles returns the roles in which a person may vote, or why they may not. After an escalation, the backup has
 // the role of every seat but the requester's.
 //
-// For someone with no seat, who.Refuse may give another ground than the one passed to it. That is Barred for someone
-// such as a guest, and CannotCheck if one of Slack's user groups could not be read.
+// For someone with no seat, the ground may also be Barred or CannotCheck: see [people.Identity.Refuse].
 func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
 	isBackup := who.Holds(e.terms.Backup)
 	votesAsBackup := isBackup && e.escalated
@@ -62,11 +60,12 @@ func (e eligibility) roles(who people.Identity) ([]string, *people.Refusal) {
 
 // tally is the votes of a request that still count. votes, voters and roles each have one element for each such vote.
 type tally struct {
-	votes   []approval.Vote
-	voters  []people.Identity
-	roles   [][]string        // of each voter
-	void    []approval.Person // whose votes do not count: they may no longer vote, or were counted already
-	partial bool              // a Slack user group could not be read, so a voter may hold more roles than are known
+	votes  []approval.Vote
+	voters []people.Identity
+	roles  [][]string        // of each voter
+	void   []approval.Person // whose votes do not count: they may no longer vote, or were counted already
+	// rolesIncomplete is set if some voter may hold more roles than are known.
+	rolesIncomplete bool
 }
 
 func (t *tally) add(vote approval.Vote, voter people.Identity, roles []string) {
@@ -87,7 +86,7 @@ func (s *Service) tallyVotes(ctx context.Context, e eligibility, votes []approva
 			return t, err
 		}
 		roles, refusal := e.roles(who)
-		t.partial = t.partial || who.RolesIncomplete
+		t.rolesIncomplete = t.rolesIncomplete || who.RolesIncomplete
 		switch {
 		case refusal != nil && refusal.Ground == people.CannotCheck:
 			return t, refusal

@@ -17,9 +17,9 @@ var (
 	knownScopes = work.Kind[[]string]{Prefix: "scopes", Life: work.Forever}
 )
 
-// RecordPolicyAndFreezeScopes is called when a replica starts. It adds the policy's text to the audit log, if no replica has started with
-// that policy before. It also stores the scopes that a freeze can name. servers lists the names of the MCP servers.
-// It does not retry a stale commit, so its caller must try again after an error.
+// RecordPolicyAndFreezeScopes is called when a replica starts. It adds the policy's text to the audit log, if no replica
+// has started with that policy before. It also stores the scopes that a freeze can name. servers lists the names of the
+// MCP servers. It does not retry a stale commit, so its caller must try again after an error.
 func (s *Service) RecordPolicyAndFreezeScopes(ctx context.Context, servers []string) error {
 	rules := s.cfg.Policy
 	recorded, err := recordedPolicies.Read(ctx, s.cfg.Store, rules.Digest())

@@ -11,7 +11,7 @@ import (
 )
 
 // This file does what falls due with time. Each request has one timer, which is set to r.Due() whenever the request
-// is saved. Page is here too, since it is a person's way to reach the backup before the timer escalates.
+// is saved. PageBackup is here too, since it is a person's way to reach the backup before the timer escalates.
 
 // FireTimer handles a job of the queue work.Timers. It previews again, reminds, escalates, ends or deletes one
 // request, as is due. Each firing is part of the request's own commit, so it happens once however many
@@ -89,8 +89,8 @@ func (s *Service) withdrawIfHookIsGone(ctx context.Context, c Change, r *approva
 func (c Change) reached(at time.Time) bool { return !at.IsZero() && !c.now.Before(at) }
 
 // remindAndEscalate audits a reminder or an escalation for all the pending steps of one card, if one is due. Each audit
-// record is also posted under the card, which is how people are told. steps must not be empty. The first one's times stand
-// for the whole card.
+// record is also posted under the card, which is how people are told. steps must not be empty. The first one's times
+// stand for the whole card.
 func (c Change) remindAndEscalate(steps approval.Plan) {
 	remind := c.reached(steps[0].RemindAt())
 	escalate := c.reached(steps[0].EscalateAt())

@@ -28,7 +28,6 @@ func (s *Service) inverseOf(ctx context.Context, plan approval.Plan, r *approval
 		return nil
 	}
 	secrets, secretsErr := s.secretsFor(ctx, plan, r)
-	// before is the result of the preview's tool, and reading is what the rule's expressions make of that.
 	before, reading, err := s.readState(ctx, r.Call)
 	if secretsErr != nil {
 		err = secretsErr
@@ -37,7 +36,6 @@ func (s *Service) inverseOf(ctx context.Context, plan approval.Plan, r *approval
 	if err == nil {
 		call, err = inverseCall(undoer, r.Call, before)
 	}
-	// Learn adds the values that are surely secrets. WithSecretsOf adds the rest that a mask would hide there.
 	secrets = secrets.Learn(before).WithSecretsOf(before)
 	if err != nil {
 		s.cfg.Log.InfoContext(ctx, "a call will have no Undo", "request", r.ID, "error", secrets.Learn(err.Error()).Text(err.Error()))
@@ -66,9 +64,6 @@ func inverseCall(undoer *policy.Undoer, first approval.Call, before any) (approv
 
 // Undo proposes the inverse of the clicked request's call, as a request of the person who clicked. That always gets a
 // card. A call has at most one open Undo, and none after one has been claimed.
-//
-// runClick loads the request and the person into tx, and commits tx.change afterwards. If another commit came first, it
-// loads them again and repeats the function.
 func (s *Service) Undo(ctx context.Context, click Click) error {
 	_, err := s.runClick(ctx, click, func(tx *clickTx) error {
 		if err := s.admitUndo(ctx, tx); err != nil {
@@ -102,7 +97,7 @@ func (s *Service) Undo(ctx context.Context, click Click) error {
 		})
 		first.LatestUndo = &approval.LatestUndo{Request: plan[0].ID, State: approval.Pending}
 		tx.change.save(first) // of two clicks at once, the second then has a stale commit, and makes no request
-		// Now that LatestUndo is set, this lapses the later steps of the first call's plan. They may rely on what is being undone.
+		// With LatestUndo set, this lapses the later steps of the first call's plan. They may rely on what is being undone.
 		tx.change.LapseFollowers(tx.plan)
 		return nil
 	})
@@ -114,7 +109,7 @@ func noUndo(reason string) error { return &people.Refusal{Ground: people.NoUndo,
 // admitUndo returns a refusal unless the clicked request can be undone now, and the person asked for it or could vote on it.
 func (s *Service) admitUndo(ctx context.Context, tx *clickTx) error {
 	r := tx.request
-	isBarred := tx.clicker.WhyBarred != "" // they may neither ask nor approve, as with a guest
+	isBarred := tx.clicker.WhyBarred != ""
 	isRequester := r.Requester != nil && !isBarred && tx.clicker.Matches(*r.Requester)
 	// Anyone but a requester who could still ask for this call must have a role in which they could vote on it.
 	if !isRequester || !s.mayAsk(tx.clicker, r) {
@@ -167,7 +162,6 @@ func (s *Service) undoCall(ctx context.Context, tx *clickTx) (_ NewCall, err err
 		Tool:   first.Inverse.Tool,
 		Args:   first.Inverse.Args,
 	}
-	// NeedsPerson gives it a card even where policy would apply it.
 	c := NewCall{NeedsPerson: true, Call: inverse.AskedBy(&tx.clicker.Person, tx.change.now)}
 	c.Call, c.Schema, err = s.cfg.Reader.Describe(ctx, c.Call) // finds the tool, and fills in the call's Server
 	if err == nil {
@@ -209,7 +203,7 @@ func (s *Service) compareWithFirst(ctx context.Context, first *approval.Request,
 	}
 	current := touchedPart(state.From, leftBehind) // state.From is the state now; keep the part that the first call set
 	if !reflect.DeepEqual(current, leftBehind) {
-		// These are the masked lines of the diff. state.Label names the value if it is a lone one, such as "replicas".
+		// state.Label names the value if it is a lone one, such as "replicas".
 		moved := secrets.Learn(result).WithSecretsOf(result).DiffSinceCall(first.Call.Args, state.Label, leftBehind, current)
 		u.Moved = moved[:min(len(moved), maxDiffLines)]
 	}

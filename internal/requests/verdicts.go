@@ -12,11 +12,9 @@ import (
 )
 
 // This file holds what people can do with a card: read it, approve, reject, choose some of its steps, or withdraw it.
-// Each goes through runClick. That loads the plan and the person into a clickTx, calls the function that it is given,
-// and commits what that function changed. It calls the function again if another commit came first.
+// Each goes through runClick.
 //
-// admit refuses a person who may not vote, and a card that is decided or has changed since they saw it. It also sets
-// tx.pending, which is then never empty, tx.eligibility, which says who may vote, and tx.roles, which are the voter's.
+// Once admitVoter has passed, tx.pending is never empty, and tx.eligibility and tx.roles are set.
 
 const maxNoteLength = 2000
 
@@ -99,8 +97,7 @@ func (s *Service) judge(ctx context.Context, click Click, action approval.Action
 // vote adds the voter's vote to the card's pending steps, which all have the same votes. The steps become approved if
 // that fills their last seat. event is what the audit log calls the vote. The voter must have been admitted.
 func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, note string) error {
-	// An objection that is stored until Slack says who made it is judged before any vote. tx.click.deferred is the ID
-	// of this click if it was stored in that way too, and is otherwise "".
+	// A deferred objection is judged before any vote. tx.click.deferred is the ID of this click if it was deferred too.
 	if tx.plan.Objected(tx.click.deferred) {
 		return &people.Refusal{Ground: people.CannotCheck, Detail: "Someone's objection waits for Slack to say who they are."}
 	}
@@ -119,7 +116,6 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 	if err := tx.requireRevealed(tx.pending); err != nil {
 		return err
 	}
-	// Each earlier voter is looked up again. counted holds the votes that still count, with each voter's roles.
 	counted, err := s.tallyVotes(ctx, tx.eligibility, tx.pending[0].Votes)
 	if err != nil {
 		return err
@@ -144,7 +140,7 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 	}
 	for _, r := range tx.pending {
 		r.Terms, err = s.cfg.Policy.Terms(r.Call)
-		if err != nil { // admit has seen that policy allows it
+		if err != nil { // admitVoter has seen that policy allows it
 			return err
 		}
 		r.Votes = counted.votes
@@ -154,7 +150,7 @@ func (s *Service) vote(ctx context.Context, tx *clickTx, event approval.Event, n
 		if event == approval.EventEdited {
 			record.Voided = tx.voided
 		}
-		if r.Missing == 0 { // setOpenSeats found no seat left to fill
+		if r.Missing == 0 {
 			c.move(r, approval.Approved)
 			r.Deadline = c.now.Add(r.Terms.ExpireAfter) // from now on, this is the deadline to start
 			record.Waited = c.now.Sub(r.Created).Seconds()
@@ -229,9 +225,8 @@ func (tx *clickTx) withdraw() error {
 	return nil
 }
 
-// RecordWhatHappened audits an approver's own account of a call that ended unknown. The state stays. This finding is
-// free text, and has nothing to do with a postcheck's.
-func (s *Service) RecordWhatHappened(ctx context.Context, click Click, finding string) error {
+// RecordWhatHappened audits an approver's own account of a call that ended unknown. The state stays.
+func (s *Service) RecordWhatHappened(ctx context.Context, click Click, account string) error {
 	_, err := s.runClick(ctx, click, func(tx *clickTx) (err error) {
 		if err := tx.requireApprover(); err != nil {
 			return err
@@ -240,7 +235,7 @@ func (s *Service) RecordWhatHappened(ctx context.Context, click Click, finding s
 			return &people.Refusal{Ground: people.Decided}
 		}
 		record := tx.change.record(tx.request, approval.EventLateResult, tx.clicker.Person)
-		record.Note, err = s.maskNote(ctx, tx, finding)
+		record.Note, err = s.maskNote(ctx, tx, account)
 		if err != nil {
 			return err
 		}

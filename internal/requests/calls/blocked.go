@@ -14,7 +14,7 @@ import (
 // BlockFor is how long a caller may not ask again for a call that was rejected, edited into another, or ended unknown.
 const BlockFor = 10 * time.Minute
 
-// Blocked is the calls that one agent may not ask for again yet, by their digests. The zero value blocks none.
+// Blocked holds the calls that one agent may not ask for again yet, by their digests. The zero value blocks none.
 // A caller's block lasts for BlockFor. The hosted agent's lasts until a person writes to it.
 type Blocked map[string]Block
 

@@ -27,7 +27,7 @@ func (j Judgement) Report(call approval.Call) map[string]any {
 		report["message"] = "Not run yet: it waits for a person's verdict."
 	case DryRun:
 		report["message"] = "Dry run: this call did not happen and nothing changed. Do not report it as done."
-		report["call"] = call.ShortKey() // the tool and its arguments, on one line
+		report["call"] = call.ShortKey()
 	case Denied:
 		report["error"] = "Not run: denied by policy. " + j.Reason
 		report["instruction"] = cmp.Or(j.Advice, noWorkaroundAdvice)
@@ -68,7 +68,7 @@ var endingWords = map[approval.State]struct{ problem, instruction string }{
 func Report(e approval.Ending) map[string]any {
 	facts := map[string]any{"status": string(e.State)}
 	var names []string
-	for _, person := range e.By { // who approved, rejected or withdrew it
+	for _, person := range e.By {
 		names = append(names, person.String())
 	}
 	if len(names) > 0 {
@@ -83,7 +83,7 @@ func Report(e approval.Ending) map[string]any {
 	}
 	if e.Edited != nil && e.State.Started() {
 		facts["edited_by"] = e.Editor.String()
-		facts["executed_args"] = e.Edited // the arguments that replaced the agent's
+		facts["executed_args"] = e.Edited
 		facts["edit"] = EditNotice(e.Editor.String(), "executed_args")
 	}
 	if e.Postcheck != nil {
@@ -121,7 +121,7 @@ func postcheckReport(check approval.Postcheck) map[string]any {
 		report["finding"] = string(check.Finding)
 	}
 	if check.Shown != "" {
-		report["shown"] = check.Shown // what the postcheck last read, or the error of that read
+		report["shown"] = check.Shown
 	}
 	return report
 }
@@ -145,7 +145,8 @@ func LogRead(ctx context.Context, log *slog.Logger, call approval.Call, requeste
 	log.InfoContext(ctx, "read", "tool", call.Tool, "caller", call.Caller, "requester", who.String(), "args", args)
 }
 
-// RecordWithoutRequest begins the audit record of a call that was denied or was a dry run. requester is nil if no person asked.
+// RecordWithoutRequest begins the audit record of a call that was denied or was a dry run. requester is nil if no
+// person asked.
 func RecordWithoutRequest(j Judgement, call approval.Call, requester *approval.Person, secrets mask.Mask) approval.Record {
 	record := approval.Record{
 		Event:     approval.Event(j.Decision), // these two decisions are spelt like their events

@@ -55,9 +55,8 @@ type Identity struct {
 	SlackNotAsked bool
 }
 
-// Refuse returns the refusal for a person who lacks a role that they need. Its ground, which is the kind of reason, is
-// normally the one given. It is Barred for someone who can hold no role, and CannotCheck for someone who may hold more
-// roles than are known.
+// Refuse returns the refusal for a person who lacks a role that they need. Its ground is normally the one given. It is
+// Barred for someone who can hold no role, and CannotCheck for someone who may hold more roles than are known.
 func (i Identity) Refuse(ground Ground) *Refusal {
 	switch {
 	case i.WhyBarred != "":
@@ -102,8 +101,7 @@ type Finder struct {
 	Policy    *policy.Policy
 	Directory Directory
 	Log       *slog.Logger
-	// OnBarred, if set, is called with the ID of each person whom Find finds to be barred, such as a guest or someone
-	// who has left.
+	// OnBarred, if set, is called with the ID of each person whom Find finds to be barred.
 	OnBarred func(slackID string)
 }
 
@@ -172,7 +170,7 @@ func (f Finder) FindEvenOffline(ctx context.Context, p approval.Person) (Identit
 	who.IDs = []string{who.Person.SlackID}
 	who.SlackNotAsked = true
 	who.Person.Name = f.Policy.ApproverName(who.IDs)
-	who.Roles = f.Policy.Roles(who.IDs, nil)    // with no user groups
+	who.Roles = f.Policy.Roles(who.IDs, nil)
 	who.RolesIncomplete = who.Person.Name == "" // someone with no configured name may hold roles through user groups
 	return who, nil
 }

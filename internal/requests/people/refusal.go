@@ -62,7 +62,7 @@ func (r *Refusal) Words() string {
 	case Barred: // Detail is a phrase such as "a guest"
 		return "You cannot ask or approve here, because your account is " + r.Detail + "."
 	case NotAllowed:
-		if r.Request == nil { // they wrote to the agent or gave a command, and did not click a card
+		if r.Request == nil { // they did not click a card
 			return "You are not allowed to talk to this agent. Whoever runs it can add you under requesters."
 		}
 		return "You are not an approver for this call, so nothing changed."

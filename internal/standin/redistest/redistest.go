@@ -63,7 +63,7 @@ func FreePort(t testing.TB) int {
 	return 0
 }
 
-// Server is a redis-server process, or the embedded store. The embedded store has only a URL, and takes none of the methods.
+// Server is a redis-server process, or the embedded store. The latter has only a URL, and none of the methods work on it.
 type Server struct {
 	URL  string
 	Port int

@@ -13,10 +13,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// This file lets the stand-in Model speak Anthropic's Messages API.
-// The dialect's read refuses what that API is known to refuse, and turns a request into Gemini's types. Its write turns
-// a scripted reply into a response. Each "Source:" says where a rule was found.
-// Quirks are the limits and habits of real models that a test has turned on.
+// This file lets the stand-in Model speak Anthropic's Messages API. Each "Source:" says where a rule was found.
 
 type anthropicMessage struct {
 	Role    string
@@ -49,7 +46,7 @@ func (r anthropicRequest) signature(n int) string {
 
 var anthropicDialect = dialect{
 	tooLong:   "prompt is too long: 250000 tokens > 200000 maximum",
-	badSchema: "tools.%[1]d.custom.input_schema: JSON schema is invalid.", // given the tool's index, then its name
+	badSchema: "tools.%[1]d.custom.input_schema: JSON schema is invalid.",
 	read: func(body []byte, q Quirks) (_ []*genai.Content, tools []string, _ error) {
 		var request anthropicRequest
 		if err := json.Unmarshal(body, &request); err != nil {
@@ -71,7 +68,7 @@ var anthropicDialect = dialect{
 		contents, err := anthropicContents(request)
 		return contents, tools, err
 	},
-	write: func(turn Reply, finish genai.FinishReason, q Quirks, body []byte) any {
+	write: func(reply Reply, finish genai.FinishReason, q Quirks, body []byte) any {
 		var request anthropicRequest
 		_ = json.Unmarshal(body, &request) // read has decoded the same body without an error
 		var blocks []Args
@@ -85,10 +82,10 @@ var anthropicDialect = dialect{
 		} else if q.SignsReplies {
 			think(ReasoningText)
 		}
-		for i, part := range turn {
+		for i, part := range reply {
 			if call := part.FunctionCall; call != nil {
 				blocks = append(blocks, Args{"type": "tool_use", "id": fmt.Sprint("toolu_", i), "name": call.Name, "input": call.Args})
-			} else if i+1 < len(turn) && strings.Contains(request.Model, "sonnet-5-5") {
+			} else if i+1 < len(reply) && strings.Contains(request.Model, "sonnet-5-5") {
 				// This model puts any text but its last part in a thinking block, which is empty unless updates are shown.
 				// Source: platform.claude.com/docs/en/build-with-claude/thinking/progress-updates/reference.
 				if showsUpdates {

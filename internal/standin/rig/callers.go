@@ -15,8 +15,8 @@ import (
 	"github.com/mastbot/mastbot/policy"
 )
 
-// This file lets a test act as a caller: an outside agent or script that asks through the gateway or the API.
-// It has the configuration and tokens for such callers, and an MCP client for the gateway.
+// This file lets a test act as a caller. It has the configuration and tokens for callers, and an MCP client for the
+// gateway.
 
 // Callers is YAML for Options.Config. It has the callers ci and other, and tokens for the approvers ana and ben.
 // The token of each is Token(name). ci may use every MCP server, and other may use none. caller_tools names the tools

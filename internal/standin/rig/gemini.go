@@ -14,18 +14,15 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// This file lets the stand-in Model speak Gemini's API. The dialect's read refuses what that API is known to refuse.
-// Its write turns a scripted reply into a response. Each "Source:" says where a rule was found.
+// This file lets the stand-in Model speak Gemini's API. Each "Source:" says where a rule was found.
 
 // Source: the comment on FunctionDeclaration.Name in google.golang.org/genai, types.go.
 var geminiName = regexp.MustCompile(`^[A-Za-z_][\w.:-]{0,127}$`)
 
-// A test sets Quirks.SignsReplies to have the model sign its calls, which later requests must send back unchanged. Each call
-// then gets this signature, and an ID that is geminiCallID and a number.
+// With Quirks.SignsReplies, each call gets this signature, and an ID that is geminiCallID and a number.
 const geminiSignature, geminiCallID = "signed by the stand-in", "gemini-call"
 
 var geminiDialect = dialect{
-	// These are the error messages for a request that is too long, and for a tool's schema. %[1]d is the tool's index.
 	tooLong:   "The input token count (2000000) exceeds the maximum number of tokens allowed (1048576).",
 	badSchema: "Invalid value at 'tools[0].function_declarations[%[1]d].parameters'",
 	read: func(body []byte, q Quirks) (_ []*genai.Content, tools []string, _ error) {
@@ -51,16 +48,15 @@ var geminiDialect = dialect{
 		}
 		return request.Contents, tools, checkGeminiCalls(request.Contents, q)
 	},
-	// A Reply is the parts of one reply. The last argument is the request's body.
-	write: func(turn Reply, finish genai.FinishReason, q Quirks, _ []byte) any {
-		for i, part := range turn {
+	write: func(reply Reply, finish genai.FinishReason, q Quirks, _ []byte) any {
+		for i, part := range reply {
 			if call := part.FunctionCall; call != nil && q.SignsReplies {
 				part.FunctionCall = &genai.FunctionCall{ID: fmt.Sprint(geminiCallID, i), Name: call.Name, Args: call.Args}
 				part.ThoughtSignature = []byte(geminiSignature)
 			}
 		}
 		return genai.GenerateContentResponse{
-			Candidates:   []*genai.Candidate{{Content: genai.NewContentFromParts(turn, genai.RoleModel), FinishReason: finish}},
+			Candidates:   []*genai.Candidate{{Content: genai.NewContentFromParts(reply, genai.RoleModel), FinishReason: finish}},
 			ModelVersion: answeringModel,
 			UsageMetadata: &genai.GenerateContentResponseUsageMetadata{ // made-up counts, the same for every reply
 				PromptTokenCount: 100, CachedContentTokenCount: 60, CandidatesTokenCount: 10,
@@ -72,9 +68,9 @@ var geminiDialect = dialect{
 // answeringModel is the model that a response names, in every dialect.
 const answeringModel = "stand-in-001"
 
-// checkGeminiCalls refuses nothing unless q.SignsReplies is set. Then each call must come back with the signature and ID that
-// it was given, or with the signature that Gemini documents for skipping this check. And each content must answer
-// exactly the calls of the one before it.
+// checkGeminiCalls refuses nothing unless q.SignsReplies is set. Then each call must come back with the signature and
+// ID that it was given, or with the signature that Gemini documents for skipping this check. And each content must
+// answer exactly the calls of the one before it.
 // Source: ai.google.dev/gemini-api/docs/thought-signatures, and the function calling guide beside it.
 func checkGeminiCalls(contents []*genai.Content, q Quirks) error {
 	var awaited []*genai.FunctionCall

@@ -22,15 +22,15 @@ import (
 
 // This file is the model that a built bot talks to in a test. The test registers a script of replies with Model.Plan, and
 // gets a name such as "plan-1". It puts that name in a message to the bot, and the Model answers from that script.
-// So here a plan is a script and a turn is one reply, which is not what those words mean in the manual.
+// So here a plan is a script, which is not what that word means in the manual.
 
 // Reply is one reply of the model.
 type Reply []*genai.Part
 
-// Call is a turn that makes one call. Join turns with slices.Concat.
+// Call is a reply that makes one call. Use slices.Concat to make one reply of several.
 func Call(tool string, args Args) Reply { return Reply{genai.NewPartFromFunctionCall(tool, args)} }
 
-// Say is a turn that writes text.
+// Say is a reply that writes text.
 func Say(text string) Reply { return Reply{{Text: text}} }
 
 // Model is a loopback endpoint for each provider, which follows plans. Past a plan's end it
@@ -70,12 +70,12 @@ func NewModel(t testing.TB) *Model {
 	return m
 }
 
-// Plan stores a script and returns its name. A message that holds the name is answered with these turns, one per request.
-func (m *Model) Plan(turns ...Reply) string {
+// Plan stores a script and returns its name. A message that holds the name is answered with these replies, one per request.
+func (m *Model) Plan(replies ...Reply) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	name := fmt.Sprintf("plan-%d", len(m.plans)+1)
-	m.plans[name] = turns
+	m.plans[name] = replies
 	return name
 }
 
@@ -110,7 +110,8 @@ func (m *Model) Prompt(plan string) string {
 
 // Quirks make a Model behave as real ones can.
 type Quirks struct {
-	// SignsReplies has the model add a signature or encrypted reasoning to its replies, which later requests must send back unchanged.
+	// SignsReplies has the model add a signature or encrypted reasoning to its replies, which later requests must send
+	// back unchanged.
 	SignsReplies bool
 	// MaxBytes, if set, is the longest request that is taken.
 	MaxBytes int
@@ -132,7 +133,7 @@ type Quirks struct {
 	MaxAnswer int
 }
 
-// ReasoningText is the text of the model's reasoning, in the replies that Quirks.SignsReplies or Quirks.Reasoning give one.
+// ReasoningText is the model's reasoning, where Quirks.SignsReplies or Quirks.Reasoning adds that to a reply.
 const ReasoningText = "Let me see."
 
 // Set changes the model's quirks.
@@ -160,8 +161,8 @@ func Ending(reason genai.FinishReason) Reply { return Reply{{PartMetadata: Args{
 type dialect struct {
 	// read returns a request's contents and the names of its tools, or why the provider would refuse it.
 	read func(body []byte, q Quirks) ([]*genai.Content, []string, error)
-	// write returns the response for a turn, to be encoded as JSON. request is the body that read was given.
-	write func(turn Reply, finish genai.FinishReason, q Quirks, request []byte) any
+	// write returns the response for a reply, to be encoded as JSON. request is the body that read was given.
+	write func(reply Reply, finish genai.FinishReason, q Quirks, request []byte) any
 	// tooLong is the provider's error message for a request that is too long.
 	tooLong string
 	// badSchema is its message for a tool whose schema it refuses. It is a format, given the tool's index and its name.
@@ -215,17 +216,17 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusBadRequest, "the request has content that is not allowed")
 		return
 	}
-	turn := m.next(contents, len(body))
+	reply := m.next(contents, len(body))
 	if status := fault(); status != 0 {
 		refuse(status, "the model is overloaded")
 		return
 	}
-	turn, finish := prepareTurn(turn, tools)
-	_ = json.NewEncoder(w).Encode(d.write(turn, finish, q, body))
+	reply, finish := prepareReply(reply, tools)
+	_ = json.NewEncoder(w).Encode(d.write(reply, finish, q, body))
 }
 
-// next records a request of size bytes, and returns the turn that answers it. The last user message names the plan,
-// and the number of replies since that message says which of the plan's turns is due.
+// next records a request of size bytes, and returns the reply to it. The last user message names the plan, and the
+// number of replies since that message says which of the plan's is due.
 func (m *Model) next(contents []*genai.Content, size int) Reply {
 	var plan, prompt string
 	var allResults, latestResults []Args // in the whole request, and in its last content
@@ -253,9 +254,9 @@ func (m *Model) next(contents []*genai.Content, size int) Reply {
 	m.largest = max(m.largest, size)
 	m.asked[plan]++
 	m.allPrompts = append(m.allPrompts, prompt)
-	switch turns := m.plans[plan]; {
-	case step < len(turns):
-		return turns[step]
+	switch replies := m.plans[plan]; {
+	case step < len(replies):
+		return replies[step]
 	case step == 0 && strings.Contains(prompt, "Call mastbot_check"): // how the command "mastbot check" tests a model
 		return Call("mastbot_check", nil)
 	}
@@ -271,10 +272,10 @@ func (m *Model) Prompts() string {
 
 var notInAName = regexp.MustCompile(`[^\w-]`)
 
-// prepareTurn copies a planned turn for sending. It takes out the turn's Ending, and returns that as finish.
+// prepareReply copies a planned reply for sending. It takes out the reply's Ending, and returns that as finish.
 // It also gives each call the name under which its tool was offered. The bot offers a tool under an alias if a provider
 // would refuse its name: "2fa/reset" becomes "t_2fa_reset_" and a hash.
-func prepareTurn(planned Reply, tools []string) (turn Reply, finish genai.FinishReason) {
+func prepareReply(planned Reply, tools []string) (reply Reply, finish genai.FinishReason) {
 	finish = genai.FinishReasonStop
 	for _, part := range planned {
 		own := *part
@@ -290,9 +291,9 @@ func prepareTurn(planned Reply, tools []string) (turn Reply, finish genai.Finish
 				own.FunctionCall = &genai.FunctionCall{Name: tools[i], Args: call.Args}
 			}
 		}
-		turn = append(turn, &own)
+		reply = append(reply, &own)
 	}
-	return turn, finish
+	return reply, finish
 }
 
 // Transcript is all that the model has been sent, if KeepsTranscript is set.

@@ -28,15 +28,13 @@ import (
 )
 
 // This file is for tests of signing in to MCP servers. It has an OAuth server (Provider), an MCP server that demands its
-// tokens (Guarded), and the steps that a person takes in Slack and in a browser. Those in Slack are methods of World,
-// which is everything around the bot in one test.
+// tokens (Guarded), and the steps that a person takes in Slack and in a browser.
 
 //go:embed provider.mjs
 var providerScript string
 
-// NodePath returns "NODE_PATH=DIR", with which node finds the npm packages that the tests use.
-// It finds their node_modules from a program that is installed in node_modules/.bin. redistest.Need gives the path of any
-// program, and skips the test if that is missing.
+// NodePath returns "NODE_PATH=DIR", with which node finds the npm packages that the tests use. It finds their
+// node_modules from a program that is installed in node_modules/.bin, and skips the test if that is missing.
 func NodePath(t testing.TB) string {
 	return "NODE_PATH=" + filepath.Dir(filepath.Dir(redistest.Need(t, "mcp-server-filesystem")))
 }

@@ -14,9 +14,7 @@ import (
 )
 
 // This file lets the stand-in Model speak OpenAI's Chat Completions API, as OpenAI and compatible servers do.
-// The dialect's read refuses what that API is known to refuse, and turns a request into Gemini's types. Its write turns
-// a scripted reply, called a Reply, into a response. Quirks are the settings with which a test has the Model behave as some
-// real servers do. Args serves here for any JSON object. Each "Source:" says where a rule was found.
+// Each "Source:" says where a rule was found.
 
 // plainName matches the names that a tool may have.
 // Source: the comment on FunctionDefinitionParam.Name in github.com/openai/openai-go, shared/shared.go.
@@ -37,7 +35,7 @@ type chatMessage struct {
 
 var openAIDialect = dialect{
 	tooLong:   "This model's maximum context length is 128000 tokens. However, your messages resulted in 200000 tokens.",
-	badSchema: "Invalid schema for function '%[2]s': array schema missing items.", // given the tool's index, then its name
+	badSchema: "Invalid schema for function '%[2]s': array schema missing items.",
 	read: func(body []byte, q Quirks) (_ []*genai.Content, tools []string, _ error) {
 		var request struct {
 			Messages []chatMessage
@@ -56,7 +54,7 @@ var openAIDialect = dialect{
 			return nil, nil, errors.New("function tools are not supported for this model in /v1/chat/completions; use /v1/responses")
 		}
 		for _, m := range request.Messages {
-			// A reply that made calls must come back with the reasoning that write gave it, which is the constant ReasoningText.
+			// A reply that made calls must come back with the reasoning that write gave it.
 			// Source: github.com/anomalyco/opencode/issues/24722. Gemini's compatible endpoint wants extra_content in the same way.
 			if q.Reasoning == "field" && m.ToolCalls != nil && (m.Reasoning != ReasoningText || m.ToolCalls[0].Extra == nil) {
 				return nil, nil, errors.New("the reasoning_content and extra_content must be passed back to the API")
@@ -65,10 +63,10 @@ var openAIDialect = dialect{
 		contents, err := chatContents(request.Messages)
 		return contents, tools, err
 	},
-	write: func(turn Reply, finish genai.FinishReason, q Quirks, _ []byte) any {
+	write: func(reply Reply, finish genai.FinishReason, q Quirks, _ []byte) any {
 		var text string
 		var calls []Args
-		for _, part := range turn {
+		for _, part := range reply {
 			text += part.Text
 			if part.FunctionCall != nil {
 				// Some compatible servers give every call one long ID. This one is over the 40 bytes that chatContents takes.

@@ -11,10 +11,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/jsonval"
 )
 
-// This file lets the stand-in Model speak OpenAI's Responses API.
-// The dialect's read turns a request into Gemini's types. It refuses what that API is known to refuse, and also two things
-// that the API allows but mastbot must turn off: storing the conversation, and strict tools.
-// Its write turns a scripted reply into a response. Each "Source:" says where a rule was found.
+// This file lets the stand-in Model speak OpenAI's Responses API. It also refuses two things that the API allows but
+// mastbot must turn off: storing the conversation, and strict tools. Each "Source:" says where a rule was found.
 
 // responseItem is one item of the input to OpenAI's Responses API.
 type responseItem struct {
@@ -28,7 +26,7 @@ const encryptedReasoning = "encrypted by the stand-in"
 // Source: ResponseNewParams and ResponseOutputItemUnion in github.com/openai/openai-go, responses/response.go.
 var responsesDialect = dialect{
 	tooLong:   "Your input exceeds the context window of this model.",
-	badSchema: "Invalid schema for function '%[2]s': array schema missing items.", // given the tool's index and its name
+	badSchema: "Invalid schema for function '%[2]s': array schema missing items.",
 	read: func(body []byte, _ Quirks) (_ []*genai.Content, tools []string, _ error) {
 		var request struct {
 			Input []responseItem

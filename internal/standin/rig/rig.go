@@ -57,7 +57,7 @@ type Options struct {
 	Redis *redistest.Server
 	// Config is YAML to add at the top level of mastbot.yaml, and Policy is YAML to add under its policy key.
 	Config, Policy string
-	// Agent is further keys for under agent, each after a comma, as in ", provider: openai".
+	// Agent holds further keys to go under agent, each after a comma, as in ", provider: openai".
 	Agent string
 	// Servers replaces what is under mcp_servers.
 	Servers string

@@ -42,21 +42,21 @@ type Thread struct {
 	Plan    string // the name that Model.Plan gave to the model's scripted replies
 }
 
-// Ask starts a conversation in the channel Incidents. Each of turns is one scripted reply of the model. The message
-// holds the name of that script, by which the stand-in model finds it.
-func (w *World) Ask(user string, turns ...Reply) Thread {
+// Ask starts a conversation in the channel Incidents, in which the model gives these replies. The message holds the
+// name of that script, by which the stand-in model finds it.
+func (w *World) Ask(user string, replies ...Reply) Thread {
 	w.T.Helper()
-	plan := w.Model.Plan(turns...)
+	plan := w.Model.Plan(replies...)
 	const noThread = ""
 	m, err := w.Slack.As(user).Say(Incidents, noThread, "@mastbot "+plan)
 	w.Must(err)
 	return Thread{m, plan}
 }
 
-// Follow writes again in a conversation, and returns the Thread with a new Plan for these turns.
-func (w *World) Follow(t Thread, user string, turns ...Reply) Thread {
+// Follow writes again in a conversation, and returns the Thread with a new Plan for these replies.
+func (w *World) Follow(t Thread, user string, replies ...Reply) Thread {
 	w.T.Helper()
-	t.Plan = w.Model.Plan(turns...)
+	t.Plan = w.Model.Plan(replies...)
 	_, err := w.Slack.As(user).Say(t.Channel, t.TS, "@mastbot "+t.Plan)
 	w.Must(err)
 	return t

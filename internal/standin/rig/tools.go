@@ -63,12 +63,12 @@ type Tools struct {
 
 	mu     sync.Mutex
 	runs   []Run
-	effect func(Run) Answer
+	answer func(Run) Answer
 }
 
 // NewTools starts serving.
 func NewTools(t testing.TB) *Tools {
-	tools := &Tools{effect: func(Run) Answer { return Answer{Text: "done"} }}
+	tools := &Tools{answer: func(Run) Answer { return Answer{Text: "done"} }}
 	tools.list.Store(new(toolList))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var run Run
@@ -79,9 +79,9 @@ func NewTools(t testing.TB) *Tools {
 		}
 		tools.mu.Lock()
 		tools.runs = append(tools.runs, Run{Tool: run.Tool, Args: run.Args})
-		effect := tools.effect
+		answer := tools.answer
 		tools.mu.Unlock()
-		_ = json.NewEncoder(w).Encode(effect(run))
+		_ = json.NewEncoder(w).Encode(answer(run))
 	}))
 	t.Cleanup(server.Close)
 	tools.URL = server.URL
@@ -92,7 +92,7 @@ func NewTools(t testing.TB) *Tools {
 func (t *Tools) Do(f func(Run) Answer) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.effect = f
+	t.answer = f
 }
 
 // Redefine replaces a text in the tools' definitions, for the servers that start from now on.

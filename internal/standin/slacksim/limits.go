@@ -10,9 +10,6 @@ import (
 
 // This file checks Block Kit, the JSON of Slack's messages and views, against Slack's rules. The numbers in it are Slack's
 // limits: characters for a text, and items for a list.
-//
-// A Node is a JSON object, and Blocks is a list of any Nodes. Str, Child and List return a Node's string, object or list
-// under a key, or the zero value if it has none.
 
 // Surface is where blocks are shown.
 type Surface int

@@ -126,7 +126,6 @@ func (s *Sim) add(m Message) Message {
 	return m
 }
 
-// callOnMessage passes a message to the function that was given to [Sim.OnMessage], if any.
 func (s *Sim) callOnMessage(m Message) {
 	if s.onMessage != nil {
 		s.onMessage(m)

@@ -10,8 +10,7 @@ import (
 	"time"
 )
 
-// This file plays a user of Slack. The app is the bot under test, and a Node is a JSON object. The Sim's state is behind
-// one lock: read runs a function under that lock, and Sim.change also wakes whoever waits for a change.
+// This file plays a user of Slack.
 
 // eventRetries are the waits before each try at an event. Slack's are a hundred times as long.
 var eventRetries = []time.Duration{0, 0, 600 * time.Millisecond, 3 * time.Second}
@@ -175,7 +174,7 @@ func (p Person) Submit(typed map[string]string) (*View, error) {
 	if view == nil || view.Node["submit"] == nil {
 		return view, errNoModal
 	}
-	rewrites := underLock(p.sim, func() Rewrites { return p.sim.rewrites }) // how Slack alters typed text, as by trimming it
+	rewrites := underLock(p.sim, func() Rewrites { return p.sim.rewrites })
 	state, err := view.State(typed, rewrites)
 	if err != nil {
 		return view, err
@@ -188,7 +187,6 @@ func (p Person) Submit(typed map[string]string) (*View, error) {
 	}
 	var response Node
 	_ = json.Unmarshal(body, &response) // an empty answer closes the modal
-	// The answer may close the modal, replace it, add one on top or show errors. Its size is checked against Slack's limit.
 	p.sim.change(func() { p.sim.applyResponse(p.ID, view, response, len(body)) })
 	return p.Modal(), nil
 }

@@ -1,8 +1,8 @@
-// Package slacksim is a strict stand-in for one Slack workspace, for the tests
-// and the demo. An unchanged bot reaches it over the wire, by Socket Mode or HTTP.
+// Package slacksim is a strict stand-in for one Slack workspace, for the tests and the demo. An unchanged bot, here
+// called the app, reaches it over the wire, by Socket Mode or HTTP.
 //
-// It refuses what Slack is documented or reported to refuse, and keeps a list of
-// those refusals. It was written from those descriptions, not checked against Slack.
+// It refuses what Slack is documented or reported to refuse. It was written from those descriptions, not checked
+// against Slack.
 //
 // Begin with [Start]. [Sim.As] acts as a person, and [Sim.Violations] lists what was refused as malformed.
 package slacksim
@@ -30,7 +30,7 @@ const (
 type User struct {
 	ID       string `json:"id"`
 	Name     string `json:"name"`
-	RealName string `json:"-"` // by which Slack shows them, as they have no display name
+	RealName string `json:"-"` // Slack shows them by this, as they have no display name
 	Email    string `json:"-"`
 	GridID   string `json:"-"` // their second ID, on Enterprise Grid
 	Team     string `json:"-"` // if not ours

@@ -23,9 +23,6 @@ import (
 
 // This file carries payloads (events, clicks and slash commands) from the stand-in to the app, and brings back the app's
 // acknowledgements. It does so over Socket Mode's WebSockets, or by signed HTTP requests.
-//
-// The app is the bot under test. A Node is a JSON object. s.change and read both run a function under the Sim's lock,
-// and change then wakes whoever waits for the Sim's state to change.
 
 const (
 	ackLimit    = 3 * time.Second // how long the app has to acknowledge a payload
@@ -102,7 +99,6 @@ func (s *Sim) serveSocket(w http.ResponseWriter, r *http.Request) {
 			Payload json.RawMessage `json:"payload"`
 		}
 		if len(frame) >= maxAckBytes || json.Unmarshal(frame, &ack) != nil {
-			// A violation is a mistake of the app's, which is kept for a test to see.
 			s.change(func() { s.violation(Call{Method: "ack"}, "dropped", fmt.Sprint(len(frame), " bytes")) })
 		} else if reply, ok := k.waiting.LoadAndDelete(ack.ID); ok {
 			reply.(chan []byte) <- ack.Payload

@@ -11,7 +11,7 @@ import (
 
 // This file keeps the modals and Home tabs that the app shows, and works out what Slack sends when a form is submitted.
 // Its methods of Sim run with the lock held. A call is turned down with refusal, or with Sim.violation if it is
-// the app's own mistake. A Node is any JSON object.
+// the app's own mistake.
 
 const triggerLife = 3 * time.Second
 

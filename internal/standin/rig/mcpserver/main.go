@@ -1,6 +1,5 @@
-// Command mcpserver is a real MCP server for tests. The test process behind RIG_URL
-// says what tools it has, and what each call does. It serves on standard input and output,
-// or over HTTP if it is given an address as its argument.
+// Command mcpserver is a real MCP server for tests. The test process behind RIG_URL says what tools it has, and what
+// each call does. It serves on standard input and output, or over HTTP if it is given an address as its argument.
 package main
 
 import (
@@ -32,24 +31,24 @@ func ask(path string, question, answer any) {
 
 // call serves every tool. It reports the call to the test process, and does what the rig.Answer in the reply says.
 func call(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	var effect struct {
+	var answer struct {
 		Text, Error, Structured string
 		Log                     string // printed amid the MCP messages, as by a server that logs to standard output
 		Repeat                  int
 		Die                     bool
 	}
 	run := map[string]any{"tool": request.Params.Name, "args": request.Params.Arguments, "env": os.Environ(), "pid": os.Getpid()}
-	ask("/call", run, &effect)
-	if effect.Die {
+	ask("/call", run, &answer)
+	if answer.Die {
 		os.Exit(1)
 	}
-	_, _ = os.Stdout.WriteString(effect.Log)
-	result := &mcp.CallToolResult{IsError: effect.Error != "", Content: []mcp.Content{}}
-	if text := strings.Repeat(effect.Text, max(effect.Repeat, 1)) + effect.Error; text != "" {
+	_, _ = os.Stdout.WriteString(answer.Log)
+	result := &mcp.CallToolResult{IsError: answer.Error != "", Content: []mcp.Content{}}
+	if text := strings.Repeat(answer.Text, max(answer.Repeat, 1)) + answer.Error; text != "" {
 		result.Content = append(result.Content, &mcp.TextContent{Text: text})
 	}
-	if effect.Structured != "" {
-		result.StructuredContent = json.RawMessage(effect.Structured)
+	if answer.Structured != "" {
+		result.StructuredContent = json.RawMessage(answer.Structured)
 	}
 	return result, nil
 }
