@@ -40,7 +40,7 @@ func (b *Bot) preparePolicy(ctx context.Context, cfg Config) (*policy.Policy, er
 	if cfg.Servers == nil {
 		cfg.Servers, _ = mcptools.Connect(ctx, nil, nil) // an empty set: with no server, it cannot fail
 	}
-	b.servers = cfg.Servers.Upstream() // the connections to the MCP servers
+	b.servers = cfg.Servers.Upstream()
 	b.checkTools = func(ctx context.Context) error {
 		names, err := cfg.toolNames(ctx)
 		if err != nil {
@@ -96,8 +96,8 @@ func (b *Bot) checkToolsOnceKnown(ctx context.Context) error {
 	}
 }
 
-// checkSlack makes the checks that need Slack to have answered. It fails only if another bot owns the store. A
-// missing scope is logged, and so is a channel that the policy sends cards to but the bot cannot use.
+// checkSlack makes the checks that need Slack to have answered. It fails only if another bot owns the store. It logs
+// a missing scope, and a channel for cards that the bot cannot use.
 func (b *Bot) checkSlack(ctx context.Context) error {
 	for err := b.takeOwnershipOfStore(ctx); err != nil; err = b.takeOwnershipOfStore(ctx) {
 		if errors.Is(err, store.ErrOwned) {

@@ -106,9 +106,8 @@ func parse[T any](into *T, read func(string) (T, error), name string, value sett
 	return nil
 }
 
-// Load is FromEnv with a mastbot.yaml: its policy, its context_tokens (the most that one model request may hold), and
-// its MCP servers, which it starts. It makes no agent. Give yours Config.Servers as a toolset, and close that once the
-// bot has stopped.
+// Load is FromEnv with a mastbot.yaml: its policy, its context_tokens, and its MCP servers, which it starts. It makes
+// no agent. Give yours Config.Servers as a toolset, and close that once the bot has stopped.
 func Load(ctx context.Context, path string) (Config, error) {
 	cfg, err := FromEnv()
 	if err != nil {
@@ -119,7 +118,7 @@ func Load(ctx context.Context, path string) (Config, error) {
 		return cfg, err
 	}
 	// Start also adds the servers' read-only hints to file.Policy, so the policy is copied afterwards.
-	servers, secrets, err := file.Start(ctx, nil) // nil stands for the default logger
+	servers, secrets, err := file.Start(ctx, nil)
 	cfg.Policy = file.Policy
 	cfg.ContextTokens = file.ContextTokens
 	cfg.Servers = servers

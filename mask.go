@@ -22,7 +22,6 @@ func maskedLogger(log *slog.Logger, secrets mask.Mask) *slog.Logger {
 	return slog.New(maskingHandler{log.Handler(), secrets})
 }
 
-// maskingHandler masks attributes before it passes them on to the Handler that it wraps.
 type maskingHandler struct {
 	slog.Handler
 	secrets mask.Mask

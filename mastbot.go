@@ -90,8 +90,8 @@ const NoListen = "none"
 type Bot struct {
 	log        *slog.Logger
 	store      *store.Store
-	guard      *store.Guard                // watches for Redis losing writes
-	servers    *upstream.Set               // the MCP servers
+	guard      *store.Guard
+	servers    *upstream.Set
 	checkTools func(context.Context) error // checks the policy against the tools that are known so far
 	slack      *slackui.Client
 	workers    []*queue.Pool // serve every queue of jobs except the deliveries to Slack
@@ -100,7 +100,7 @@ type Bot struct {
 	gateway    *gateway.Gateway
 	requests   *requests.Service
 	signIn     *signin.Service
-	chain      *auditlog.Chain // hashes the audit records into a chain
+	chain      *auditlog.Chain
 	server     *http.Server
 	endWaits   func()       // answers the callers that are waiting on a request
 	listener   net.Listener // nil under NoListen
@@ -123,7 +123,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	if version := tree.LinkedADK(); version != tree.TestedADK && version != "" {
 		b.log.Warn("this version of ADK is untested, and might run a tool without asking mastbot", "version", version, "tested", tree.TestedADK)
 	}
-	rules, err := b.preparePolicy(ctx, cfg) // also sets b.servers and b.checkTools
+	rules, err := b.preparePolicy(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := b.takeOwnershipOfStore(ctx); err != nil { // refuses a store that another Slack app's bot has marked as its own
+	if err := b.takeOwnershipOfStore(ctx); err != nil {
 		return nil, err
 	}
 	if cfg.Listen != NoListen {
@@ -151,7 +151,7 @@ func New(ctx context.Context, cfg Config) (_ *Bot, err error) {
 		}
 	}
 	b.channels = rules.Channels()
-	b.wire(cfg, rules) // builds the remaining parts of b, such as b.guard, and starts none of them
+	b.wire(cfg, rules)
 	// Join checks that Redis is durable, and makes later commits wait whenever Redis may have lost writes.
 	if err := b.guard.Join(ctx); err != nil {
 		return nil, err
@@ -168,8 +168,8 @@ func (b *Bot) shieldProcess(secrets mask.Mask) {
 	}
 }
 
-// recordPolicyAndFreezeScopes records the policy in the audit log, if it is new, and stores the names of the servers, rules and
-// callers that can be frozen.
+// recordPolicyAndFreezeScopes records the policy in the audit log, if it is new, and stores the names of the servers,
+// rules and callers that can be frozen.
 func (b *Bot) recordPolicyAndFreezeScopes(ctx context.Context) error {
 	return b.requests.RecordPolicyAndFreezeScopes(ctx, b.serverNames())
 }

@@ -61,7 +61,7 @@ func (r reader) Describe(ctx context.Context, call approval.Call) (approval.Call
 		if err != nil {
 			return call, nil, err
 		}
-		call.Agent = agentName // the agent or sub-agent that has the tool
+		call.Agent = agentName
 		call.Server = tree.ServerOf(t)
 		return call, tree.SchemaOf(t), nil
 	}

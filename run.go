@@ -43,7 +43,7 @@ func (b *Bot) Run(ctx context.Context) error {
 	for _, pool := range b.workers {
 		workers.Go(func() { pool.Run(working) })
 	}
-	onceIdentified := func() { fail(b.checkSlack(working)) } // fails only if another bot owns the store
+	onceIdentified := func() { fail(b.checkSlack(working)) }
 	// Watch keeps trying the bot token, and calls onceIdentified when Slack has first said who the bot is.
 	workers.Go(func() { b.slack.Watch(working, b.log, onceIdentified) })
 	workers.Go(func() { fail(b.checkToolsOnceKnown(working)) })
@@ -56,10 +56,9 @@ func (b *Bot) Run(ctx context.Context) error {
 		}
 		b.signIn.Tidy(working) // deletes stale sign-ins now and then, until working ends
 	})
-	rest.Go(func() { b.guard.Run(delivering) })   // watches for a rewind
-	rest.Go(func() { b.chain.Run(delivering) })   // hashes new audit records into the chain
-	rest.Go(func() { b.senders.Run(delivering) }) // the pool that posts and updates Slack's messages
-	// A library user may have chosen NoListen, and the bot then has no HTTP port of its own.
+	rest.Go(func() { b.guard.Run(delivering) })
+	rest.Go(func() { b.chain.Run(delivering) })
+	rest.Go(func() { b.senders.Run(delivering) })
 	if b.listener != nil {
 		rest.Go(func() { fail(b.server.Serve(b.listener)) })
 	}

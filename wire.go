@@ -52,13 +52,14 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		Policy:    rules,
 		Store:     b.store,
 		People:    peopleFinder,
-		Reader:    reader{servers: b.servers, agent: cfg.Agent}, // finds tools, and makes the reads of previews and postchecks
+		Reader:    reader{servers: b.servers, agent: cfg.Agent},
 		Tokens:    tokenRegistry,
 		Log:       b.log,
 		Mask:      secrets,
 		Retention: retention,
 	})
-	b.servers.KeepIdleSessionsWhile(requestService.HasOpen) // a caller's idle session with a server stays while it has an open request there
+	// A caller's idle session with a server stays while it has an open request there.
+	b.servers.KeepIdleSessionsWhile(requestService.HasOpen)
 	b.requests = requestService
 	var messages *intake.Intake // stores messages for the hosted agent, and stays nil if there is none
 	if cfg.Agent != nil {
@@ -76,11 +77,9 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		CardChannels: rules.Channels(),
 		Log:          b.log,
 	})
-	// The guard watches for a rewind of Redis, and may ask whether Slack shows a commit that the store lacks. Volatile
-	// has it accept a Redis that could lose commits.
 	b.guard = &store.Guard{Store: b.store, Volatile: cfg.Volatile, Recover: requestService.Recover, AskSlack: b.ui.ShowsLoss, Log: b.log}
 	b.chain = &auditlog.Chain{Store: b.store, Signer: auditlog.NewSigner(cfg.Redis.Key), Log: b.log}
-	var untilStopping context.Context // ends when the bot is stopping, which answers the callers that are waiting
+	var untilStopping context.Context // its end answers the callers that are waiting
 	untilStopping, b.endWaits = context.WithCancel(context.Background())
 	b.gateway = gateway.New(gateway.Config{
 		Policy:        rules,
@@ -97,7 +96,6 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		},
 	})
 
-	// The senders are kept apart because they stop after the workers, to tell Slack what those last did.
 	b.senders = b.newPool(work.Deliveries, slackui.ThreadsAtOnce, b.ui.Deliver)
 	b.workers = []*queue.Pool{
 		b.newPool(work.Calls, gateway.CallsAtOnce, b.gateway.Run),
@@ -115,8 +113,8 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 			Plugins:          cfg.Plugins,
 			Memory:           cfg.Memory,
 			Artifacts:        cfg.Artifacts,
-			Brief:            b.ui.Brief,           // gathers a message's context from Slack, such as its files and its thread
-			OnTokens:         counters.CountTokens, // counts the tokens that the model uses
+			Brief:            b.ui.Brief, // gathers a message's context from Slack, such as its files and its thread
+			OnTokens:         counters.CountTokens,
 			ContextTokens:    cfg.ContextTokens,
 			ServerIsStarting: b.servers.HasYetToListTools,
 			Log:              b.log,
@@ -129,7 +127,6 @@ func (b *Bot) wire(cfg Config, rules *policy.Policy) {
 		b.workers = append(b.workers, conversations)
 	}
 
-	// Each audit record is also logged and counted.
 	b.store.OnAudit(func(r approval.Record) {
 		b.log.Info(string(r.Event),
 			"request", r.Request, "conversation", r.Conversation, "caller", r.Caller, "tool", r.Tool, "actor", r.Actor.String())

@@ -46,11 +46,10 @@ type Call struct {
 	Files []File `json:"files,omitempty"`
 
 	// The rest are the circumstances that policy may look at. They are left out of the call's JSON and its Digest.
-	Origin    Origin    `json:"-"`
-	Requester string    `json:"-"` // the person who counts as asking, as [Person.String] names them; "" for none
-	At        time.Time `json:"-"` // when it was asked for
-	// RequesterID is the requester's Slack ID.
-	RequesterID string `json:"-"`
+	Origin      Origin    `json:"-"`
+	Requester   string    `json:"-"` // the person who counts as asking, as [Person.String] names them; "" for none
+	At          time.Time `json:"-"` // when it was asked for
+	RequesterID string    `json:"-"` // the requester's Slack ID
 }
 
 // AskedBy returns a copy of the call with Requester, RequesterID and At set. requester is nil if no person asked.
@@ -112,9 +111,8 @@ func Digest(salt string, value any) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// Normalize returns a deep copy of args that holds only JSON's own types and is
-// never nil. It refuses arguments past the limits, and numbers so large that
-// decoding may have rounded them.
+// Normalize returns a deep copy of args that holds only JSON's own types and is never nil. It refuses arguments past
+// the limits, and numbers so large that decoding may have rounded them.
 func Normalize(args Args) (Args, error) {
 	text, err := jsonval.Encode(args)
 	if err != nil {

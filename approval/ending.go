@@ -12,8 +12,7 @@ type Ending struct {
 	ToolGaveReason bool `json:"tool_gave_reason,omitempty"`
 	Result         Args `json:"result,omitzero"`       // what the tool returned
 	ExitStatus     *int `json:"exit_status,omitempty"` // of a command, if its caller gave one
-	// PrivateBytes is set if the call's output is private, which means that only whoever asked may see it. It is that
-	// output's size, which others are shown instead.
+	// PrivateBytes is set if the call's output is private. It is that output's size, which others are shown instead.
 	PrivateBytes *int   `json:"private_bytes,omitempty"`
 	Edited       Args   `json:"edited,omitzero"` // the arguments that replaced the agent's
 	Editor       Person `json:"editor,omitzero"` // who replaced them
@@ -52,7 +51,7 @@ func (r *Request) publicEnding() *Ending {
 	e := *r.Ending
 	if e.Postcheck != nil && e.Postcheck.Private {
 		e.Postcheck = new(*e.Postcheck) // a copy, so that the request's own is left whole
-		e.Postcheck.Shown = ""          // what the postcheck read
+		e.Postcheck.Shown = ""
 	}
 	if e.PrivateBytes != nil {
 		e.Result = nil

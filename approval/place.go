@@ -84,9 +84,9 @@ func (c Call) WithArgs(args Args) Call {
 	if c.Origin != FromHook || c.Place == nil {
 		return edited
 	}
-	var noOwnEffects shell.TeamCommands // the team's own table of effects is left out, since no effect is needed here
-	before := shell.ReadCall(c.Tool, c.Args, c.Dir, noOwnEffects)
-	after := shell.ReadCall(c.Tool, args, c.Dir, noOwnEffects)
+	var noTeamCommands shell.TeamCommands // they give only effects, which are not needed here
+	before := shell.ReadCall(c.Tool, c.Args, c.Dir, noTeamCommands)
+	after := shell.ReadCall(c.Tool, args, c.Dir, noTeamCommands)
 	if before.Folder != after.Folder {
 		// The edit changed a leading cd. That overrides the parts that depend on the folder, such as the branch.
 		after.Sets = append(after.Sets, "folder")

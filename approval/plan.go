@@ -49,7 +49,7 @@ func (p Plan) In(state State) Plan {
 
 // Version returns the version of a card. A vote carries the version that its voter saw, so that it cannot approve
 // something that has changed since. The version begins at 1. It grows with each rejection of one of the card's steps,
-// and with each edit of one of its steps or of an earlier step of the plan. p must be a whole plan, and must have that card.
+// and with each edit of one of its steps or of an earlier step. p must be a whole plan, and must have that card.
 func (p Plan) Version(card string) int {
 	steps := p.OnCard(card)
 	version := 1 + len(steps.In(Rejected))
@@ -97,12 +97,12 @@ func (p Plan) Card(id string) *Card {
 
 // isSameCall reports whether two calls are equal, apart from who asked for them and when.
 func isSameCall(a, b Call) bool {
-	withoutAsker := func(c Call) Call { return c.AskedBy(nil, time.Time{}) } // a copy with no requester and no time
+	withoutAsker := func(c Call) Call { return c.AskedBy(nil, time.Time{}) }
 	return reflect.DeepEqual(withoutAsker(a), withoutAsker(b))
 }
 
-// Digest identifies what a vote on the card would approve: its steps as they stand. It also changes with each edit to a step
-// on an earlier card of the plan.
+// Digest identifies what a vote on the card would approve: its steps as they stand. It also changes with each edit to
+// a step on an earlier card of the plan.
 func (c *Card) Digest() string {
 	if !c.Shared() && len(c.EarlierEdits) == 0 {
 		return c.Steps[0].Digest

@@ -56,9 +56,8 @@ func (c *Card) Settled() bool {
 // PostcheckRecord returns the audit record of the request's finding, without anything private. The request must
 // have ended, and have a postcheck.
 func (r *Request) PostcheckRecord(at time.Time) Record {
-	// The public ending leaves out Shown if Private is set.
 	check := r.publicEnding().Postcheck
-	record := r.Record(EventPostchecked, at, Person{}) // no person caused it
+	record := r.Record(EventPostchecked, at, Person{})
 	record.Finding = check.Finding
 	record.Reason = check.Reason
 	record.Shown = check.Shown

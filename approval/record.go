@@ -2,8 +2,7 @@ package approval
 
 import "time"
 
-// Event is what an audit record reports. A request's final state is also the
-// name of the event that reports it.
+// Event is what an audit record reports. A request's final state is also the name of the event that reports it.
 type Event string
 
 // The events that are not final states.
@@ -51,7 +50,7 @@ type Record struct {
 	Request      string            `json:"request"`                // the request's ID, or "" if the event is about none
 	Revision     int               `json:"revision,omitempty"`     // of the call: 1 at first, and one more after each edit
 	Conversation string            `json:"conversation,omitempty"` // the ID of the hosted agent's conversation
-	Origin       Origin            `json:"origin,omitempty"`       // hosted agent, gateway, API or hook
+	Origin       Origin            `json:"origin,omitempty"`
 	Agent        string            `json:"agent,omitempty"`
 	Server       string            `json:"server,omitempty"`
 	Tool         string            `json:"tool"`
@@ -63,13 +62,13 @@ type Record struct {
 	Claims       map[string]string `json:"claims,omitempty"`            // those of the caller's JWT that it is set to show
 	RunsAsAsker  bool              `json:"runs_as_requester,omitempty"` // under the requester's own account
 	Actor        Person            `json:"actor,omitzero"`              // the person who caused the event
-	Via          Surface           `json:"via,omitempty"`               // how the actor acted
-	Unchecked    bool              `json:"unchecked,omitempty"`         // Slack could not be asked about the actor
-	Approvers    []Person          `json:"approvers,omitempty"`         // set when a call ends that may have run
-	Voided       []Person          `json:"voided,omitempty"`            // whose votes an edit or a rejection made void
-	NoVote       bool              `json:"no_vote,omitempty"`           // the edit did not count as a vote
-	Note         string            `json:"note,omitempty"`              // what the actor wrote
-	Reason       string            `json:"reason,omitempty"`            // what the bot, the agent or the tool said
+	Via          Surface           `json:"via,omitempty"`
+	Unchecked    bool              `json:"unchecked,omitempty"` // Slack could not be asked about the actor
+	Approvers    []Person          `json:"approvers,omitempty"` // set when a call ends that may have run
+	Voided       []Person          `json:"voided,omitempty"`    // whose votes an edit or a rejection made void
+	NoVote       bool              `json:"no_vote,omitempty"`   // the edit did not count as a vote
+	Note         string            `json:"note,omitempty"`      // what the actor wrote
+	Reason       string            `json:"reason,omitempty"`    // what the bot, the agent or the tool said
 	Args         Args              `json:"args,omitzero"`
 	ProposedArgs Args              `json:"proposed_args,omitzero"`       // the agent's original arguments, if they were edited
 	Diff         []string          `json:"diff,omitempty"`               // as the card showed it
@@ -82,10 +81,10 @@ type Record struct {
 	Checking     bool              `json:"postcheck_follows,omitempty"`  // a postchecked record is to follow
 	Finding      Finding           `json:"finding,omitempty"`            // what a postcheck found
 	Shown        string            `json:"shown,omitempty"`              // what a postcheck last read
-	Result       Args              `json:"result,omitzero"`              // the tool's output; Args is any JSON object
+	Result       Args              `json:"result,omitzero"`              // the tool's output
 	ExitStatus   *int              `json:"exit_status,omitempty"`
 	PrivateBytes *int              `json:"private_bytes,omitempty"` // the size of private output, which was left out
-	Digest       string            `json:"digest,omitempty"`        // the call's digest
+	Digest       string            `json:"digest,omitempty"`
 	Rule         string            `json:"rule,omitempty"`
 	Policy       string            `json:"policy,omitempty"`         // the policy's digest
 	Token        string            `json:"token_id,omitempty"`       // the ID of a token that was issued or revoked
@@ -177,7 +176,7 @@ func (r *Request) EndRecord() Record {
 	if len(e.By) > 0 {
 		record.Actor = e.By[len(e.By)-1] // the last to approve it, or whoever rejected or withdrew it
 	}
-	if e.State.Started() { // the tool may have been called
+	if e.State.Started() {
 		record.Approvers = e.By
 	}
 	return record

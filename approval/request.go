@@ -45,8 +45,7 @@ type Claim struct {
 	Nonce string `json:"nonce,omitempty"`
 }
 
-// Request is a parked call and everything decided about it. It holds secrets,
-// so what people read is drawn from its [View].
+// Request is a parked call and everything decided about it. It holds secrets, so what people read is drawn from its [View].
 type Request struct {
 	Summary
 	Version      string `json:"-"`                      // the store's token for this copy
@@ -57,7 +56,7 @@ type Request struct {
 	Proposed Args            `json:"proposed,omitzero"` // the agent's original arguments; nil until an edit
 	Schema   json.RawMessage `json:"schema,omitempty"`  // of the tool's arguments
 	Salt     string          `json:"salt"`              // secret, so that its digests cannot be used to guess a masked value
-	Mask     mask.Mask       `json:"mask,omitzero"`     // holds its secrets in the clear
+	Mask     mask.Mask       `json:"mask,omitzero"`     // holds the secrets of its arguments and outcome, in the clear
 	// TokenDigest is the digest of the bearer token that a caller asked with.
 	TokenDigest string `json:"token,omitempty"`
 	// JWTClaims are the statements in the JWT that a caller asked with, in place of a bearer token.
@@ -98,7 +97,7 @@ type Summary struct {
 	Asked          string          `json:"asked,omitempty"`        // the start of the message that led to it
 	Preview        *Preview        `json:"preview,omitempty"`
 	Effect         *Effect         `json:"effect,omitempty"`  // set for a hook's call
-	CallerActivity *CallerActivity `json:"outside,omitempty"` // the caller's recent activity; nil for the hosted agent
+	CallerActivity *CallerActivity `json:"outside,omitempty"` // nil for the hosted agent
 	Steps          []Step          `json:"plan"`              // every request of its plan, in order
 
 	State     State     `json:"state"`
@@ -211,8 +210,7 @@ func (r *Request) Notes() string {
 	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "\n")
 }
 
-// Secrets returns the mask for text about the request, such as a note or a result. It hides all that the card
-// does.
+// Secrets returns the mask for text about the request, such as a note or a result. It hides all that the card does.
 func (r *Request) Secrets() mask.Mask { return r.Mask.WithSecretsOf(r.Call.Args, r.Proposed) }
 
 // Due is when the request's timer should next fire, or zero if it never should. For an ended request, that is

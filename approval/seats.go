@@ -120,7 +120,7 @@ type Vote struct {
 	At      time.Time `json:"at"`
 	Version int       `json:"version"`
 	Note    string    `json:"note,omitempty"`
-	Via     Surface   `json:"via,omitempty"` // the way by which the voter reached mastbot, such as Slack
+	Via     Surface   `json:"via,omitempty"`
 }
 
 // Unfilled returns how many more votes the seats need. Each voter is given as the roles that they hold, and counts

@@ -43,8 +43,8 @@ func (s State) Started() bool {
 	return slices.Contains([]State{Running, Succeeded, Failed, Unknown, Unreported}, s)
 }
 
-// A tool wraps one of these in its error to say what became of the call.
-// Any other error means that it failed.
+// A tool wraps one of these in its error to say what became of the call. A timeout or a cancellation also makes the
+// outcome unknown. Any other error means that the call failed.
 var (
 	ErrOutcomeUnknown = errors.New("outcome unknown")
 	ErrNotStarted     = errors.New("the call was not started")

@@ -61,5 +61,4 @@ func (r *Request) Undoable() bool {
 
 // RunsAsJob reports whether one of mastbot's workers runs the call as a job of its own. That is so for a call that came
 // through the gateway, and for an Undo. Any other call is run in a turn of the hosted agent, or by its caller.
-// Summary is the part of a Request that holds no secret.
 func (r *Summary) RunsAsJob() bool { return r.Origin == FromGateway || r.Undoing != nil }

@@ -8,7 +8,6 @@ import (
 // View is a request as people may read it, on a card or through the API. Every secret in it is masked. Output that
 // only whoever asked may see is left out.
 type View struct {
-	// Summary is the part of the request that never holds a secret, such as its ID, state, terms and votes.
 	Summary
 	Caller   string // the outside agent or script; "" for the hosted agent
 	Dir      string // the folder in which a caller will run the call

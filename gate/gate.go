@@ -44,8 +44,8 @@ const (
 	OnMutationDryRun OnMutation = "dry_run"
 )
 
-// Valid reports whether p is one of the three. The empty string is not, so that
-// a missing value cannot come to mean different things in different places.
+// Valid reports whether p is one of the three. The empty string is not, so that a missing value cannot come to mean
+// different things in different places.
 func (p OnMutation) Valid() bool {
 	return p == OnMutationRequireApproval || p == OnMutationApply || p == OnMutationDryRun
 }
@@ -57,16 +57,16 @@ type Gate interface {
 
 // Config sets up the write gate.
 type Config struct {
-	// Policy says what to do with a mutating call, unless its ruling says otherwise. It is required.
+	// Policy says what to do with a mutating call. It is required. A ruling's own setting replaces it, unless it is dry_run.
 	Policy OnMutation
 	// Mutating reports whether a tool may change something, and is required. A call is a read if this
 	// returns false or if Gate rules it read-only.
 	Mutating func(toolName string) bool
 	// Gate rules on each call. It is required under OnMutationRequireApproval, and optional otherwise.
 	Gate Gate
-	// Ledger keeps an approved call from running twice, across processes and crashes. Without one, a marker
-	// in session state stops a repeated answer, but a crash between the tool and
-	// its result, or two processes answering at once, can run a call twice.
+	// Ledger keeps an approved call from running twice, across processes and crashes. Without one, a marker in session
+	// state stops a repeated answer. But a crash between the tool and its result, or two processes answering at once,
+	// can then run a call twice.
 	Ledger Ledger
 	// ParkApplied parks the calls that OnMutationApply would run at once. Whoever answers parked calls then
 	// answers these as [Unattended], without asking anyone. That way the Ledger holds them to one run too.
@@ -87,8 +87,8 @@ type writeGate struct {
 	servers  sync.Map // holds the name of each tool's MCP server, or ""
 }
 
-// New builds the write gate. Register it after [NewOutbox]: ADK takes the first
-// answer that a plugin gives, and a call that has ended must not be judged anew.
+// New builds the write gate. Register it after [NewOutbox]: ADK takes the first answer that a plugin gives, and a call
+// that has ended must not be judged anew.
 func New(cfg Config) (*plugin.Plugin, error) {
 	switch {
 	case !cfg.Policy.Valid():
@@ -128,8 +128,8 @@ func Plugins(cfg Config) ([]*plugin.Plugin, error) {
 	return []*plugin.Plugin{outbox, gate}, err
 }
 
-// CallKey renders a call on one line, as tool(a=1, name=web), with long values
-// cut. Deny patterns are matched against the uncut form.
+// CallKey renders a call on one line, as tool(a=1, name=web), with long values cut. Deny patterns are matched against
+// the uncut form.
 func CallKey(name string, args map[string]any) string {
 	return approval.Call{Tool: name, Args: args}.ShortKey()
 }

@@ -25,7 +25,6 @@ import (
 // only the name of its agent, which is then looked up from this root.
 const rootKey = session.KeyPrefixTemp + "mast_root"
 
-// rememberRootAgent is called before each run, and sets rootKey.
 func rememberRootAgent(ctx agent.InvocationContext) (*genai.Content, error) {
 	return nil, ctx.Session().State().Set(rootKey, ctx.Agent())
 }
@@ -47,8 +46,7 @@ func (g *writeGate) askGuards(ctx agent.Context, t tool.Tool, call approval.Call
 	if err != nil {
 		return err
 	}
-	// The plugins' guards go in front of the agent's, in the order in which the plugins are registered. g.Later
-	// holds the plugins that are registered after the gate.
+	// The plugins' guards go in front of the agent's, in the order in which the plugins are registered.
 	for _, later := range slices.Backward(g.Later) {
 		if guard := later.BeforeToolCallback(); guard != nil {
 			guards = slices.Insert(slices.Clone(guards), 0, guard)

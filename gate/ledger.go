@@ -43,9 +43,8 @@ type Proposal struct {
 	Reason   string // why the call is refused, if it is
 }
 
-// Ledger remembers calls outside the session, where a crash or a second process
-// cannot lose track of them. Each method is about the call ctx.FunctionCallID().
-// An error from any but Propose stops the run with nothing stored, so that the
+// Ledger remembers calls outside the session, where a crash or a second process cannot lose track of them. Each method
+// is about the call ctx.FunctionCallID(). An error from any but Propose stops the run with nothing stored, so that the
 // same answer can be sent again.
 type Ledger interface {
 	// Propose is told of every new call, except ADK's own for passing control between agents. An error refuses the
@@ -57,8 +56,7 @@ type Ledger interface {
 	// what was approved or has begun before, Begin returns the Ending to give the agent instead. If it has begun and
 	// has no Ending yet, Begin may return an error.
 	Begin(ctx agent.Context, call approval.Call) (*approval.Ending, error)
-	// Finish records how the call ended, whether or not it began, and returns
-	// what the agent is to be told.
+	// Finish records how the call ended, whether or not it began, and returns what the agent is to be told.
 	Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, error)
 }
 
@@ -126,7 +124,8 @@ func (l *stateLedger) claim(ctx agent.Context) bool {
 func (l *stateLedger) Finish(ctx agent.Context, e approval.Ending) (*approval.Ending, error) {
 	switch {
 	case e.State == approval.Lapsed:
-		// The answer was unreadable or refused before Begin. It leaves no claim and no marker, so a corrected one may follow.
+		// The call did not run, so it leaves no marker. If it lapsed before Begin there is no claim either, and a corrected
+		// answer may follow.
 		return &e, nil
 	case e.State == approval.Rejected && !l.claim(ctx): // a rejection skips Begin, so it claims the call here
 		return nil, errAnswered

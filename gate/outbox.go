@@ -12,13 +12,9 @@ import (
 // This file has two safeguards for an approved call. The outbox is a plugin that answers a call which has already
 // ended from its recorded ending, so that a repeated verdict runs nothing. An abort stops a run whose Ledger has failed
 // before ADK stores anything more, so that the same verdict can be sent again.
-//
-// The write gate is the plugin that runs after the outbox. It parks new calls, runs approved ones, and records in a
-// Ledger how each ended.
 
-// NewOutbox builds the plugin that answers a call which has already ended with
-// what happened then. It runs nothing. Pass the write gate's Ledger, or nil if
-// that has none.
+// NewOutbox builds the plugin that answers a call which has already ended with what happened then. It runs nothing.
+// Pass the write gate's Ledger, or nil if that has none.
 func NewOutbox(ledger Ledger) (*plugin.Plugin, error) {
 	if ledger == nil {
 		ledger = &stateLedger{} // reads endings from session state, where a gate with no Ledger records them

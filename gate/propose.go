@@ -31,11 +31,10 @@ func (g *writeGate) beforeTool(ctx agent.Context, t tool.Tool, args map[string]a
 	if ctx.ToolConfirmation() != nil { // the call was parked before, and now comes with its verdict
 		return g.resume(ctx, t, args)
 	}
-	if isHandOff(t) { // it only passes control to another agent
+	if isHandOff(t) {
 		return nil, nil
 	}
 	p := g.decide(ctx, t, args)
-	// The Ledger, which keeps calls from running twice, is told of each new one and may refuse it.
 	if err := g.Ledger.Propose(ctx, p); err != nil {
 		p.Decision = DecisionNotRun
 		p.Reason = err.Error()
@@ -82,12 +81,12 @@ func (g *writeGate) decide(ctx agent.Context, t tool.Tool, args map[string]any) 
 
 // park asks ADK for a confirmation of the call.
 func (g *writeGate) park(ctx agent.Context, call approval.Call) error {
-	oneLine := call.ShortKey() // such as scale(name=web, replicas=3)
+	oneLine := call.ShortKey()
 	return ctx.RequestConfirmation("Approve "+oneLine+"?", Request{
 		Tool:    call.Tool,
 		Args:    call.Args,
 		Key:     oneLine,
-		Policy:  string(g.Policy), // the gate's on_mutation, such as require_approval
+		Policy:  string(g.Policy),
 		Agent:   call.Agent,
 		Verdict: verdictFormat(),
 	})

@@ -46,8 +46,8 @@ func (g *writeGate) beforeModel(ctx agent.Context, req *model.LLMRequest) (*mode
 	return nil, checkOfferedTools(req)
 }
 
-// afterModel prepares a model's reply so that its calls can be parked, which is to wait for approval. It changes resp
-// in place, and returns no response of its own.
+// afterModel prepares a model's reply so that its calls can be parked. It changes resp in place, and returns no
+// response of its own.
 func (g *writeGate) afterModel(ctx agent.Context, resp *model.LLMResponse, _ error) (*model.LLMResponse, error) {
 	if resp == nil || resp.Content == nil || resp.Partial {
 		return nil, nil

@@ -14,8 +14,8 @@ import (
 // Report is the result that the agent is given for a call that ended as e.
 func Report(e approval.Ending) map[string]any { return calls.Report(e) }
 
-// answerWithEnding turns e and err into what ADK's BeforeToolCallback returns. They come from the [Ledger], which keeps
-// track of calls outside the session. proposed is the arguments that the model gave.
+// answerWithEnding turns e and err, which come from the [Ledger], into what ADK's BeforeToolCallback returns. proposed
+// is the arguments that the model gave.
 //
 // An error from the Ledger aborts the run. A nil Ending gives a nil result, so that ADK passes the call to the next
 // callback. If the call ran with edited arguments, an [AppliedEdit] is also saved in session state.
@@ -27,7 +27,6 @@ func answerWithEnding(ctx agent.Context, t tool.Tool, proposed map[string]any, e
 		return nil, nil
 	}
 	if e.Edited != nil && e.State.Started() {
-		// Each key is a call written on one line, as in tool(a=1, name=web).
 		edit := AppliedEdit{
 			Tool:         t.Name(),
 			Approver:     e.Editor.String(),

@@ -20,7 +20,6 @@ func limitResultSize(ctx agent.Context, t tool.Tool, _, result map[string]any, e
 		// The call came with a verdict, so the gate ran it, and has cut its result already.
 		return nil, nil
 	case isHandOff(t):
-		// The tool only passes control to another agent.
 		return nil, nil
 	case err != nil && len(err.Error()) > calls.MaxResultBytes:
 		// An error may be as large as a result. One that is larger is cut to MaxErrorLength, which is far less.

@@ -19,8 +19,7 @@ import (
 
 // This file is the second half of a parked call's life. When a verdict arrives, ADK makes the call again with the
 // verdict as its tool confirmation. The gate checks everything once more, has the Ledger record that the call begins,
-// runs the tool itself, and has the Ledger record the ending. The Ledger keeps those records where a crash cannot lose
-// them, and lets a call begin only once.
+// runs the tool itself, and has the Ledger record the ending.
 
 // resume handles the verdict on a parked call, and returns the result for the agent. A call that has already ended
 // is answered from the Ledger, and does not run again.
@@ -108,7 +107,7 @@ func (g *writeGate) recheck(ctx agent.Context, t tool.Tool, call approval.Call, 
 	case !isTheParkedCall(ctx, call):
 		return call, errors.New("this is not the call that was parked")
 	}
-	if err := checkGatable(t); err != nil { // the tool is of a kind that could bypass the gate, or run a call twice
+	if err := checkGatable(t); err != nil {
 		return call, err
 	}
 	if isEdit {

@@ -21,21 +21,20 @@ import (
 // The gate works only where ADK asks plugins before it runs a tool, and can resume a call after a verdict. This file
 // refuses the kinds of agent and tool for which that does not hold, so that none of them can run a call unasked.
 
-// ErrUnsupported is wrapped by the error for an agent or tool on which ADK would
-// skip the gate, run an approved call twice, or fail to resume.
+// ErrUnsupported is wrapped by the error for an agent or tool on which ADK would skip the gate, run an approved call
+// twice, or fail to resume.
 var ErrUnsupported = errors.New("cannot be gated")
 
 func unsupported(kind, name, why string) error {
 	return fmt.Errorf("%s %q %w: %s", kind, name, ErrUnsupported, why)
 }
 
-// CheckAgent accepts an LLM agent whose sub-agents are all in chat mode or all
-// in task mode, with tools that the gate can stop. The gate makes this check on
-// each message; call it at start to fail sooner. The tools inside a toolset are
+// CheckAgent accepts an LLM agent whose sub-agents are all in chat mode or all in task mode, with tools that the gate
+// can stop. The gate makes this check on each message; call it at start to fail sooner. The tools inside a toolset are
 // checked before each model call.
 //
-// The modes are ADK's (llmagent.Mode). A chat agent has the conversation transferred
-// to it, and a task agent is given one task to finish.
+// The modes are ADK's (llmagent.Mode). A chat agent has the conversation transferred to it, and a task agent is given
+// one task to finish.
 func CheckAgent(root agent.Agent) error {
 	var firstSubAgentMode llmagent.Mode
 	for i, a := range tree.All(root) {
@@ -69,7 +68,6 @@ func CheckAgent(root agent.Agent) error {
 	return nil
 }
 
-// These are reasons why a tool cannot be gated.
 const (
 	whyNotMCPToolset = "ADK's mcptoolset sends a call again after a lost connection; use mastbot's mcptools"
 	whyNotBuiltIn    = "the model's provider runs it, out of the gate's sight"

@@ -30,8 +30,8 @@ const (
 	OutcomeEdit Outcome = "edit"
 )
 
-// Scope is how far an approval reaches. Only ScopeOnce is accepted. The others
-// exist so that a client asking for more is refused, not quietly given less.
+// Scope is how far an approval reaches. Only ScopeOnce is accepted. The others exist so that a client asking for more
+// is refused, not quietly given less.
 type Scope string
 
 // The scopes that a verdict can name.
@@ -48,9 +48,8 @@ var (
 	scopes   = []any{string(ScopeOnce), string(ScopeSession), string(ScopeSessionTool), string(ScopeAlways)}
 )
 
-// Verdict travels in the payload of the confirmation that resumes a parked call.
-// Whoever accepts a verdict from outside must overwrite Approver with the person
-// they authenticated. An edit without an Approver is refused.
+// Verdict travels in the payload of the confirmation that resumes a parked call. Whoever accepts a verdict from outside
+// must overwrite Approver with the person they authenticated. An edit without an Approver is refused.
 type Verdict struct {
 	Verdict  Outcome        `json:"verdict"`
 	Scope    Scope          `json:"scope,omitempty"`
@@ -59,12 +58,11 @@ type Verdict struct {
 	Approver string         `json:"approver,omitempty"`
 }
 
-// Unattended is the Approver of a verdict that no person gave. The tool is not
-// shown such a verdict, so a tool that asks ADK for a confirmation of its own does not run.
+// Unattended is the Approver of a verdict that no person gave. The tool is not shown such a verdict, so a tool that
+// asks ADK for a confirmation of its own does not run.
 const Unattended = calls.Unattended
 
-// VerdictSchema describes the payload that a client may send. It has no
-// approver, since that is not the client's to say.
+// VerdictSchema describes the payload that a client may send. It has no approver, since that is not the client's to say.
 func VerdictSchema() *jsonschema.Schema {
 	return &jsonschema.Schema{
 		Type:     "object",
@@ -78,9 +76,8 @@ func VerdictSchema() *jsonschema.Schema {
 	}
 }
 
-// ConfirmationResponse builds the body of the FunctionResponse that answers a
-// parked call. Give that response the name toolconfirmation.FunctionCallName and
-// the ID of the confirmation. An edit counts as confirmed.
+// ConfirmationResponse builds the body of the FunctionResponse that answers a parked call. Give that response the name
+// toolconfirmation.FunctionCallName and the ID of the confirmation. An edit counts as confirmed.
 func ConfirmationResponse(v Verdict) map[string]any {
 	payload := map[string]any{"verdict": string(v.Verdict)}
 	optional := map[string]string{"scope": string(v.Scope), "note": v.Note, "approver": v.Approver}
@@ -96,11 +93,10 @@ func ConfirmationResponse(v Verdict) map[string]any {
 	return map[string]any{"confirmed": confirmed, "payload": payload}
 }
 
-// DecodeVerdict reads the verdict in a confirmation. A payload that names no
-// verdict falls back on ADK's Confirmed flag. Anything unknown, and a payload
-// that contradicts the flag, is an error: a guess could run what nobody allowed.
-// Any known scope passes here, and so does an edit with no Approver. The gate
-// refuses those that it must when it resumes the call.
+// DecodeVerdict reads the verdict in a confirmation. A payload that names no verdict falls back on ADK's Confirmed flag.
+// Anything unknown, and a payload that contradicts the flag, is an error: a guess could run what nobody allowed.
+// Any known scope passes here, and so does an edit with no Approver. The gate refuses such an edit, and any scope but
+// ScopeOnce, when it resumes the call.
 func DecodeVerdict(c *toolconfirmation.ToolConfirmation) (Verdict, error) {
 	if c == nil {
 		return Verdict{}, errors.New("there is no confirmation to read a verdict from")

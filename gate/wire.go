@@ -47,8 +47,8 @@ type Parked struct {
 	Request map[string]any
 }
 
-// DescribeConfirmation reads the Args of an adk_request_confirmation call, fresh
-// from the runner or decoded from JSON. What it cannot read it leaves zero.
+// DescribeConfirmation reads the Args of an adk_request_confirmation call, fresh from the runner or decoded from JSON.
+// What it cannot read it leaves zero.
 func DescribeConfirmation(args map[string]any) Parked {
 	var p Parked
 	if call, err := decode[genai.FunctionCall](args["originalFunctionCall"]); err == nil {
@@ -72,9 +72,9 @@ const EditStateKeyPrefix = "mast_approval_edit_"
 // EditStateKey is the session state key of one function call's [AppliedEdit].
 func EditStateKey(functionCallID string) string { return EditStateKeyPrefix + functionCallID }
 
-// AppliedEdit records that a call ran with a person's arguments. The session log
-// alone would mislead: it shows the agent's arguments beside the result of the edited ones.
-// It is stored as a JSON string, which every session service keeps intact.
+// AppliedEdit records that a call ran with a person's arguments. The session log alone would mislead: it shows the
+// agent's arguments beside the result of the edited ones. It is stored as a JSON string, which every session service
+// keeps intact.
 type AppliedEdit struct {
 	Tool         string         `json:"tool"`
 	Approver     string         `json:"approver"`
@@ -85,8 +85,7 @@ type AppliedEdit struct {
 	Note         string         `json:"note,omitempty"`
 }
 
-// DecodeAppliedEdit reads the value under an [EditStateKey]: the JSON string, or
-// the map that a store decoded it to.
+// DecodeAppliedEdit reads the value under an [EditStateKey]: the JSON string, or the map that a store decoded it to.
 func DecodeAppliedEdit(v any) (AppliedEdit, error) {
 	e, err := decode[AppliedEdit](v)
 	if err != nil {

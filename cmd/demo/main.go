@@ -1,5 +1,5 @@
-// Command demo is "mastbot demo" with no flags. Its model is scripted, so it
-// leaves out the SDKs of OpenAI and Anthropic, and is much quicker to build.
+// Command demo is "mastbot demo" with no flags. Its model is scripted, so it leaves out the SDKs of OpenAI and
+// Anthropic, and is much quicker to build.
 package main
 
 import (

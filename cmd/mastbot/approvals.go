@@ -53,7 +53,7 @@ func abandonRequests(cmd *cobra.Command, _ []string, db database) error {
 	if yes, _ := cmd.Flags().GetBool("yes"); !yes {
 		return errors.New("this ends every open request for good; stop every replica, then add --yes")
 	}
-	if db.errUnused != nil { // No bot has used this database, so REDIS_URL may be wrong.
+	if db.errUnused != nil {
 		return db.errUnused
 	}
 	ids, err := requests.Abandon(cmd.Context(), db.Store)
@@ -105,7 +105,6 @@ func printRequests(cmd *cobra.Command, views []wire.Request) error {
 	return table.Flush()
 }
 
-// showRequest prints the request whose ID is the command's argument. It is masked unless --reveal is given.
 func showRequest(cmd *cobra.Command, args []string, s *store.Store) error {
 	id := args[0]
 	found, _, err := s.Requests(cmd.Context(), id)
@@ -143,7 +142,7 @@ func revealRequest(ctx context.Context, s *store.Store, id string) (wire.Request
 	return shown, nil
 }
 
-// printRequest prints all that is known of one request, as names and values. A row with no value is left out.
+// printRequest prints one request, as names and values. A row with no value is left out.
 func printRequest(out io.Writer, r wire.Request) error {
 	return printRows(out, slices.Concat(callRows(r), cardRows(r), outcomeRows(r)))
 }

@@ -45,8 +45,8 @@ func addCallFlags(cmd *cobra.Command) *callCheck {
 	return check
 }
 
-// run prints what policy would do with the call. path names mastbot.yaml. It starts no MCP server, so it knows
-// neither the tool's schema nor whether its server hints that it is read-only.
+// run prints what policy would do with the call. path names mastbot.yaml. It starts no MCP server, so it does not know
+// the tool's schema, and takes the server's read-only hint from --read-only-hint.
 func (check *callCheck) run(cmd *cobra.Command, path, argsJSON string) error {
 	out := cmd.OutOrStdout()
 	c := check.asked
@@ -145,7 +145,7 @@ func testPolicy(cmd *cobra.Command, configPath, casesPath string) error {
 			}
 			cmd.Printf("FAIL  case %d: %s is %s, and %s was expected. %s\n",
 				i+1, plaintext.SpellInvisible(found.Call), found.Result, c.Expect, plaintext.SpellInvisible(why))
-		} else if miss := found.PostcheckOrUndoMiss(c); miss != "" { // the postcheck or the Undo is not as expected
+		} else if miss := found.PostcheckOrUndoMiss(c); miss != "" {
 			misses++
 			cmd.Printf("FAIL  case %d: %s.\n", i+1, plaintext.SpellInvisible(found.Call+" "+miss))
 		}

@@ -118,7 +118,7 @@ func (c *checkup) run(ctx context.Context, path string, offline bool) {
 	servers, secrets, err := file.Servers()
 	c.secrets = secrets
 	c.report("configuration", path, err)
-	canStartServers := err == nil       // it is false if a variable of theirs is not set
+	canStartServers := err == nil       // false if, for example, a variable that a server needs is not set
 	rules, _ := policy.New(file.Policy) // Load has checked it
 	faults, warnings := rules.Review(slices.Collect(maps.Keys(servers)))
 	if faults != nil {
@@ -206,7 +206,7 @@ func (c *checkup) checkSlack(ctx context.Context, credentials slackui.Credential
 	}
 	for _, approver := range rules.Approvers() {
 		member, err := client.Member(ctx, approver.SlackID)
-		if member.WhyBarred != "" { // it says why, such as "a guest"
+		if member.WhyBarred != "" {
 			err = fmt.Errorf("%s is %s, and can neither ask nor approve; correct the ID or remove them", approver.SlackID, member.WhyBarred)
 		}
 		c.report("approver "+approver.Name, approver.SlackID+" is a full member", err)
@@ -244,8 +244,7 @@ func (c *checkup) checkScopes(ctx context.Context, client *slackui.Client, rules
 	c.report("scopes", "none that is required is missing", errors.Join(missing...))
 }
 
-// absentees returns an error that names those who may vote on a channel's cards but are not in it. It is nil if all
-// are.
+// absentees returns an error that names those who may vote on a channel's cards but are not in it, or nil if all are.
 func absentees(ctx context.Context, client *slackui.Client, rules *policy.Policy, channel string) error {
 	inside, err := client.ChannelMembers(ctx, channel)
 	if err != nil {
@@ -295,8 +294,7 @@ func (c *checkup) checkRedis(ctx context.Context, env mastbot.Config) {
 	c.report("Redis", found, errors.Join(err, unready))
 }
 
-// checkTools compares the policy with the tools that the servers offer. It prints each tool's rules and its class, such as
-// read-only or mutating.
+// checkTools compares the policy with the tools that the servers offer, and prints each tool's class and rules.
 func (c *checkup) checkTools(file *config.File, set *mcptools.Set) {
 	file.Policy.Hinted = set.ReadOnly
 	rules, _ := policy.New(file.Policy) // compiled again, now with the servers' read-only hints

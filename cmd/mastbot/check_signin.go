@@ -22,7 +22,7 @@ import (
 )
 
 // This file holds the parts of `mastbot check` that are about identity: the issuers of JWTs, and people's sign-ins to MCP
-// servers. checkup.report prints its text if its error is nil, and otherwise prints the error as a problem.
+// servers.
 
 // checkIssuers checks that each issuer's public keys can be read.
 func (c *checkup) checkIssuers(ctx context.Context, rules *policy.Policy) {
@@ -37,7 +37,6 @@ func (c *checkup) checkIssuers(ctx context.Context, rules *policy.Policy) {
 // from the store, which stays open until closeStore is called.
 func (c *checkup) checkSignIns(ctx context.Context, env mastbot.Config, rules *policy.Policy, set *upstream.Set) (closeStore func()) {
 	nothingToClose := func() {}
-	// A sign-in needs an address at which browsers reach the bot, and a key that seals people's tokens in the store.
 	if err := config.CheckSignIn(rules, set, env.URL, env.Redis.Key); err != nil {
 		c.fail("sign-in", err)
 		return nothingToClose

@@ -22,7 +22,7 @@ import (
 // carries the digest of what was printed, so it is refused if the card has changed since. The command asks for
 // confirmation only at a terminal.
 func decideCommand(act approval.Act) *cobra.Command {
-	verb := string(act) // approve or reject
+	verb := string(act)
 	capitalised := strings.ToUpper(verb[:1]) + verb[1:]
 	cmd := &cobra.Command{
 		Use: verb + " ID", Short: capitalised + " a request's card without Slack (needs MASTBOT_URL)", Args: exactArgs(1),

@@ -47,8 +47,7 @@ func runFreeze(cmd *cobra.Command, args []string, db database) error {
 	if len(args) == 0 {
 		return fmt.Errorf("write it as: %s", cmd.UseLine())
 	}
-	// errUnused is set if no bot has used the database. It is then probably the wrong one, and freezing it would only
-	// seem to stop the bot.
+	// A database that no bot has used is probably the wrong one, and freezing it would only seem to stop the bot.
 	beforeStart, _ := cmd.Flags().GetBool("before-start")
 	if db.errUnused != nil && !beforeStart {
 		return fmt.Errorf("nothing was frozen: %w, or add --before-start if the bot has yet to start on it", db.errUnused)

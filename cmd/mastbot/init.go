@@ -159,8 +159,6 @@ func (o *initOptions) printNextSteps(cmd *cobra.Command, path string) {
 	for _, note := range d.Notes {
 		cmd.Println(plaintext.SpellInvisible(note))
 	}
-	// VariableSources says where the value of each variable that the draft needs is found. SecretValues holds the values of those
-	// that the .mcp.json spells out.
 	if len(d.VariableSources) > 0 {
 		cmd.Printf("No secret was copied from %s, so %s needs these variables:\n", o.from, path)
 	}

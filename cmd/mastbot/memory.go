@@ -10,9 +10,9 @@ import (
 	"github.com/mastbot/mastbot/internal/work/queue"
 )
 
-// tuneGarbageCollector adjusts the collector until ctx ends, so that garbage stays within allowedBytes, or leastPercent of the
-// memory in use if that is more. By default Go allows as much garbage as there is memory in use, which doubles the size
-// of a busy bot. It does nothing if GOGC or GOMEMLIMIT is set.
+// tuneGarbageCollector adjusts the collector until ctx ends, so that garbage stays within allowedBytes, or leastPercent
+// of the memory in use if that is more. By default Go allows as much garbage as there is memory in use, which doubles
+// the size of a busy bot. It does nothing if GOGC or GOMEMLIMIT is set.
 func tuneGarbageCollector(ctx context.Context) {
 	const (
 		allowedBytes = 24 << 20

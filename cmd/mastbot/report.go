@@ -14,7 +14,6 @@ import (
 // This file holds two commands that read the audit log as one row for each change: `mastbot report`, and
 // `mastbot policy replay`, which judges those changes again under the policy in a file.
 
-// defaultReportSince is the default of --since for both commands.
 const defaultReportSince = "30d"
 
 // reportSource says which records to read: those of the store's audit log that the command's flags select. Its signer

@@ -16,8 +16,7 @@ import (
 	"github.com/mastbot/mastbot/store"
 )
 
-// This file holds `mastbot tokens`, which lists and revokes personal tokens: those with which people connect an agent of
-// their own. It opens the store itself, and needs no running bot.
+// This file holds `mastbot tokens`, which lists and revokes personal tokens. It needs no running bot.
 
 func tokensCommand() *cobra.Command {
 	list := &cobra.Command{Use: "list", Short: "List everyone's personal tokens", Args: exactArgs(0), RunE: withStore(listTokens)}
@@ -68,7 +67,7 @@ func revokeTokens(cmd *cobra.Command, args []string, s *store.Store) error {
 	if len(named) == 0 {
 		return fmt.Errorf("no personal token has the ID or the owner %q, so none has ended now; see `mastbot tokens list`, or take a caller's token out of the configuration", args[0])
 	}
-	revokedBy := operator() // the audit log names this machine's user account
+	revokedBy := operator()
 	if err := tokens.Revoke(cmd.Context(), s, named, revokedBy, approval.ViaCommand); err != nil {
 		return err
 	}

@@ -28,10 +28,10 @@ import (
 const (
 	// groupLife is how long a firing group is remembered after its last notification.
 	groupLife = 25 * time.Hour
-	// For lateFor after an alert resolves, a notification that it fires is ignored as a delayed copy.
+	// lateFor is how long after an occurrence resolves a notification that it fires is ignored as a delayed copy.
 	lateFor = 5 * time.Minute
-	// newsGap is how often a thread hears of changes.
-	newsGap = 2 * time.Second
+	// newsInterval is how often a thread hears of changes, outside a storm.
+	newsInterval = 2 * time.Second
 
 	// hiddenAlerts is an entry in an incident's Firing. It stands for the alerts that the sender cut from a long list,
 	// and keeps the incident open while they may still fire.
@@ -164,7 +164,7 @@ func (r *Receiver) Receive(ctx context.Context, g Group) (string, error) {
 		if err == nil {
 			err = r.Intake.Store.Commit(ctx, commit)
 		}
-		if !errors.Is(err, work.ErrStale) { // ErrStale means that another replica changed the state first, so try again.
+		if !errors.Is(err, work.ErrStale) {
 			return id, err
 		}
 	}
@@ -217,9 +217,9 @@ func (r *Receiver) prepare(ctx context.Context, commit *work.Commit, g Group) (s
 // addNews adds to commit a message about some alerts, for the incident's Slack thread and for the agent. The message's
 // NewsInterval has it gathered with any others that come within that time.
 func (inc *incident) addNews(commit *work.Commit, preface string, g Group, alerts []alert) {
-	m := conversation.Message{Conversation: inc.Conversation, NewsInterval: newsGap}
+	m := conversation.Message{Conversation: inc.Conversation, NewsInterval: newsInterval}
 	if inc.InStorm {
-		m.NewsInterval = stormGap
+		m.NewsInterval = stormInterval
 	}
 	forPeople, forAgent := g.describe(alerts)
 	m.Shown, m.Text = forPeople, preface+forAgent

@@ -13,14 +13,14 @@ import (
 	"github.com/mastbot/mastbot/internal/work"
 )
 
-// This file gives each new incident a Slack thread, and resolves that thread when the incident ends. An incident is a
-// set of alerts that fire together. A thread is known here by its conversation's ID.
+// This file gives each new incident a Slack thread, and resolves that thread when the incident ends. A thread is known
+// here by its conversation's ID.
 
 // Once threadsPerWindow threads have opened within stormWindow, further incidents share one. That is a storm.
 const (
 	threadsPerWindow = 5
 	stormWindow      = 5 * time.Minute
-	stormGap         = 15 * time.Second // how often a storm's thread hears of changes
+	stormInterval    = 15 * time.Second // how often a storm's thread hears of changes
 )
 
 // stormState is what is remembered about storms. All incidents share it, whichever group of alerts they belong to.

@@ -34,7 +34,7 @@ type Message struct {
 	NewsInterval time.Duration `json:"gap,omitempty"`
 	// Sent is when its author wrote it, on Slack's clock, or else when it was stored.
 	Sent time.Time `json:"sent,omitzero"`
-	// Epoch is the store's epoch when the message was stored. The epoch grows whenever Redis may have lost data.
+	// Epoch is the store's epoch when the message was stored.
 	Epoch int64 `json:"era,omitempty"`
 }
 
@@ -67,8 +67,8 @@ type Conversation struct {
 	NoteForNextMessage string `json:"aside,omitempty"`
 	// SkippedEvents counts the session's first events, which no longer fit the model's context.
 	SkippedEvents int `json:"outgrown,omitempty"`
-	// ProviderRefused is set from when the model's provider refuses a turn with HTTP status 400 until it next answers. A second
-	// such refusal meanwhile sets Turn.WithoutHistory.
+	// ProviderRefused is set from when a turn is given up for the provider's HTTP status 400 until the provider next
+	// answers. Another such refusal meanwhile sets Turn.WithoutHistory.
 	ProviderRefused bool `json:"refused,omitempty"`
 	// Halvings counts the times that the provider has refused a model request as too long. Each halves the number of
 	// tokens that later ones may hold.
@@ -97,7 +97,7 @@ type Turn struct {
 	// Plan lists the IDs of the parked requests, in order. The agent knows how those before the index NextPlanStep ended.
 	Plan          []string  `json:"plan,omitempty"`
 	NextPlanStep  int       `json:"next,omitempty"`
-	ModelRequests int       `json:"steps,omitempty"`    // model requests so far
+	ModelRequests int       `json:"steps,omitempty"`
 	Failures      int       `json:"failures,omitempty"` // failed tries since it last made progress
 	RetryAt       time.Time `json:"retry_at,omitzero"`  // when to try again after a failure
 }
@@ -144,7 +144,7 @@ type Stop struct {
 	At map[string]time.Time `json:"at,omitempty"`
 }
 
-// Add notes that someone asked at some time. It keeps only the first twenty people.
+// Add notes who asked, and when. It keeps only the first twenty people.
 func (s *Stop) Add(by approval.Person, at time.Time) {
 	const mostPeople = 20
 	if !slices.Contains(s.By, by) {

@@ -48,7 +48,7 @@ func (r *run) retryOrGiveUp(ctx context.Context, cause error) error {
 	if c.Turn == nil { // not even its message could be stored
 		c.Turn = &conversation.Turn{Failures: maxRetries} // with no retries left
 		c.User = r.worker.conv.User
-		commit.TakeFromInbox = r.taken // removes from the inbox the messages that began the run
+		commit.TakeFromInbox = r.taken // the messages that began the run
 	}
 	if tooLong(cause) && c.Halvings < maxHalvings {
 		c.Halvings++
@@ -56,12 +56,11 @@ func (r *run) retryOrGiveUp(ctx context.Context, cause error) error {
 		return w.cfg.Store.Commit(ctx, commit)
 	}
 	refusal, _ := errors.AsType[genai.APIError](cause) // Its Code is 0 if the error is not the provider's.
-	// A 400 may be caused by the history that was sent. That is the earlier turns, unless they were left out, and what
-	// came of this turn's earlier requests to the model, which ModelRequests counts.
+	// A 400 may be caused by the history that was sent: the earlier turns, unless they were left out, and what came of
+	// this turn's earlier requests to the model.
 	sentHistory := !c.Turn.WithoutHistory || c.Turn.ModelRequests > 0
 	mayBeHistory := refusal.Code == http.StatusBadRequest && sentHistory
-	// c.ProviderRefused means that an earlier turn was given up for a 400, and the provider has not answered since. This turn is
-	// then tried again without the earlier turns.
+	// If an earlier turn was given up for a 400 too, this one is tried again without the earlier turns.
 	if mayBeHistory && c.ProviderRefused && !c.Turn.WithoutHistory {
 		c.Turn.WithoutHistory = true
 		w.cfg.Log.WarnContext(ctx, "the model refused a conversation again, so its earlier messages are left out", "conversation", c.ID, "error", reason)

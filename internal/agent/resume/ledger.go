@@ -20,11 +20,9 @@ import (
 // ledger implements gate.Gate and gate.Ledger for one run, and so joins the gate to the policy and the store.
 //
 // For a new call, the gate calls Judge and then Propose. For a parked call that is being answered, it asks for the
-// Ending. If there is none yet, it calls Begin, runs the tool, and calls Finish. An ending is how a request ended, so
-// a nil one means that the request is still open.
+// Ending. If there is none yet, it calls Begin, runs the tool, and calls Finish.
 //
-// A run answers at most one parked call, which run.answering holds. run.nextCommit is
-// the commit that the run makes when it next saves the session. run.abort keeps the run from storing anything more.
+// A run answers at most one parked call, which run.answering holds.
 type ledger struct{ run *run }
 
 // Judge is the policy's ruling, given who asked and when.
@@ -118,8 +116,8 @@ func (l ledger) Ending(ctx agent.Context) (*approval.Ending, error) {
 // run only if both results are nil. If the request lapses instead of being claimed, Begin returns that ending.
 func (l ledger) Begin(_ agent.Context, call approval.Call) (*approval.Ending, error) {
 	r, a := l.run, l.run.answering
-	// From here until the session has the call's ending, a shutdown does not interrupt the run. protect reports false
-	// if one has begun already, or if the worker has lost its lease on the conversation. Either also ends r.leaseCtx.
+	// From here until the session has the call's ending, a shutdown does not interrupt the run. It is too late for that
+	// if a shutdown has begun already, or if the worker has lost its lease on the conversation.
 	if !r.shieldFromShutdown() {
 		return nil, context.Canceled
 	}

@@ -18,10 +18,8 @@ import (
 
 // This file takes a message from a conversation's inbox, and begins a turn with it.
 //
-// News is a message which tells that alerts have joined an incident or resolved. It is marked by having a NewsInterval, which
-// is how often such messages may be passed on. News goes both to the agent and to the people in the Slack thread.
-//
-// A message's Text is for the agent. Its Shown is what people are shown of it, if that is not all of Text.
+// News is a message which tells that alerts have joined an incident or resolved, and is marked by its NewsInterval. It
+// goes both to the agent and to the people in the Slack thread.
 
 const (
 	// askedKept bounds how much of a message the turn's cards quote, in characters.
@@ -32,10 +30,9 @@ const (
 	newsLinesShown = 12
 )
 
-// takeMessage begins a turn with the first message of the inbox, or with all the news at its front. News waits
-// until the conversation has been quiet for its NewsInterval. A message that all alerts have resolved begins no turn, and the
-// agent hears of it with the next message. The inbox must not be empty. A Reschedule says when the conversation's job is
-// next due.
+// takeMessage begins a turn with the first message of the inbox, or with all the news at its front. News waits until
+// the conversation has been quiet for its NewsInterval. A message that all alerts have resolved begins no turn, and
+// the agent hears of it with the next message. The inbox must not be empty.
 func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	m := w.inbox[0]
 	c := w.conv
@@ -58,7 +55,7 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	w.takeFromInbox(r.nextCommit, r.taken)
 	if m.Resolves {
 		r.nextCommit.Notify(w.thread(), outgoing.Notice{Kind: outgoing.Resolved})
-		c.NoteForNextMessage = "Every alert of this thread has resolved." // preparePrompt adds this to the next message
+		c.NoteForNextMessage = "Every alert of this thread has resolved."
 		return nil, w.cfg.Store.Commit(ctx, r.nextCommit)
 	}
 	// The turn's cards quote the message, with any secrets in it masked.
@@ -66,7 +63,7 @@ func (w *worker) takeMessage(ctx context.Context) (*work.Reschedule, error) {
 	asked := secrets.Text(cmp.Or(m.Shown, m.Text))
 	// The Epoch lets the turn tell whether Redis may have lost commits since the message was stored.
 	c.Turn = &conversation.Turn{Requester: m.Author, Asked: plaintext.Clip(asked, askedKept), Epoch: m.Epoch}
-	c.Failed = false // it said whether the last turn was given up
+	c.Failed = false
 	prompt := w.preparePrompt(ctx, r.nextCommit, m)
 	return r.execute(ctx, genai.NewContentFromText(prompt, genai.RoleUser))
 }
@@ -87,8 +84,7 @@ func (w *worker) takeFromInbox(commit *work.Commit, count int) {
 	}
 	commit.TakeFromInbox = count
 	w.inbox = w.inbox[count:]
-	// Both of these count messages from the front of the inbox: those whose authors were told that they are held, and
-	// those that tellNews has covered.
+	// Both of these count messages from the front of the inbox.
 	c.HeldNotified = max(c.HeldNotified-count, 0)
 	c.NewsTold = max(c.NewsTold-count, 0)
 	c.LastProgressAt = w.storeTime
@@ -109,7 +105,7 @@ func (w *worker) preparePrompt(ctx context.Context, commit *work.Commit, m conve
 		c.Turn.Unvetted = brief.Unvetted // it quotes an app or someone who may not ask, so no call is applied without a card
 		c.Turn.Direct = brief.Direct     // it is in a direct or group message, so the calls' results stay private
 		paragraphs = []string{fmt.Sprintf("[%s, %s]\n%s", speaker, post.At.UTC().Format("Mon 2006-01-02 15:04 UTC"), m.Text)}
-		for _, text := range brief.QuotedTexts { // each quotation alone; Quotations is all of them, laid out for the prompt
+		for _, text := range brief.QuotedTexts {
 			w.learnSecrets(text)
 		}
 		if brief.Quotations != "" {

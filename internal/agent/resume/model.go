@@ -27,8 +27,9 @@ import (
 // DefaultContextTokens is the most that one model request holds, unless a program chooses otherwise.
 const DefaultContextTokens = 100_000
 
-// beforeModel counts the request as one of the turn's maxModelRequests, and fits it to the model's context window. If the model
-// is not to be asked yet, as while a plan's calls are still being resumed, it answers in its place with an empty reply.
+// beforeModel counts the request against the turn's maxModelRequests, and fits it to the model's context window. If the
+// model is not to be asked yet, as while a plan's calls are still being resumed, it answers in its place with an empty
+// reply.
 func (r *run) beforeModel(ctx agent.Context, req *model.LLMRequest) (*model.LLMResponse, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
