@@ -24,8 +24,8 @@ const (
 type callerClients struct {
 	// sessionless is set for a server over HTTP that keeps no sessions, and so has no state to keep apart.
 	sessionless atomic.Bool
-	// needed reports whether a caller has an open request for the server, so that its session must stay. [Set.KeepIdleSessionsWhile]
-	// sets it.
+	// needed reports whether a caller has an open request for the server, so that its session must stay.
+	// [Set.KeepIdleSessionsWhile] sets it.
 	needed atomic.Pointer[func(ctx context.Context, caller, server string) bool]
 
 	clientsMu sync.Mutex
@@ -40,9 +40,9 @@ type callerClient struct {
 	lastUsed time.Time
 }
 
-// providerClient returns the client that who must use. Call done when finished with it: until then it is not closed for
+// clientFor returns the client that who must use. Call done when finished with it: until then it is not closed for
 // being idle. The hosted agent, and every caller of a shared or sessionless server, gets the bot's own client, unless
-// each person signs in to the server. providerClient fails if a new client is needed and no room can be made for it.
+// each person signs in to the server. clientFor fails if a new client is needed and no room can be made for it.
 func (s *server) clientFor(ctx context.Context, who OnBehalfOf) (_ *client, done func(), _ error) {
 	if s.eachPersonSignsIn() {
 		// Someone who is not signed in gets no client.

@@ -19,9 +19,9 @@ import (
 // one line on the child's standard input or output. Unlike the SDK's own transport, it survives a line that is too
 // long, or that is no message at all.
 //
-// It also keeps tools' results from the SDK, which would round their numbers. A result goes round the SDK in an exchange,
-// which is a holder for one request's reply. callChild puts an exchange in the call's context. Write files that exchange
-// under the request's ID, and Read puts the result into it. In this file, a request is a JSON-RPC request.
+// It also keeps tools' results from the SDK, which would round their numbers. callChild puts an exchange in the call's
+// context, Write files that exchange under the request's ID, and Read puts the result into it. In this file, a request
+// is a JSON-RPC request.
 type childTransport struct {
 	cmd       *exec.Cmd
 	in        io.WriteCloser // the child's standard input

@@ -16,8 +16,7 @@ import (
 
 // This file serves Slack's Web API to the app. A call can be refused in two ways. refusal is for what may happen to a correct
 // app, such as a missing channel. violation is for the app's own mistakes, which are also recorded so that the test fails.
-// answer, and all that it calls, runs with the Sim's lock held. read and s.change each run a function under that lock,
-// and s.change then wakes whoever waits for a change. A Node is a JSON object.
+// answer, and all that it calls, runs with the Sim's lock held.
 
 // Call is one request to the Web API. If it is form-encoded, its blocks and view are decoded from JSON in Args.
 type Call struct {
@@ -247,7 +246,7 @@ func (s *Sim) chat(call Call) Node {
 		return s.violation(call, "block_mismatch")
 	}
 	old.Text, old.Blocks = m.Text, m.Blocks
-	s.callOnMessage(*old) // tells any listener that was set with OnMessage
+	s.callOnMessage(*old)
 	return Node{"ok": true, "channel": old.Channel, "ts": old.TS, "text": old.Text}
 }
 

@@ -50,8 +50,8 @@ func StringOrJSON(value any) string {
 	return Compact(value)
 }
 
-// Literal is StringOrJSON, except that a string is quoted when a reader could take it
-// for another type, as with "12" or "true", or miss its outer spaces. A string with a line break is never quoted.
+// Literal is [StringOrJSON], except that a string is quoted if it is empty, has outer spaces, or could be taken for
+// another type, as "12" or "true" could. A string with a line break is never quoted.
 func Literal(value any) string {
 	s, ok := value.(string)
 	if !ok {
@@ -109,8 +109,8 @@ func MapStrings(value any, f func(string) string) any {
 }
 
 // Decode reads exactly one JSON value. An integer that a float64 could round, such as a 64-bit ID, becomes a
-// string of its digits, since every later reader holds numbers as floats. So does a number too large for a
-// float64. quoted reports whether that happened.
+// string of its digits, since all later code holds numbers as floats. So does a number too large for a float64.
+// quoted reports whether that happened.
 func Decode(text []byte) (value any, quoted bool, _ error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()

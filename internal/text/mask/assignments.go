@@ -8,13 +8,7 @@ import (
 
 // This file finds the value that follows a secret key in a text, as in DB_PASSWORD=x, "token": "x" or --password x.
 // A scan calls readAssignment for each word. Each read method records what it finds in s.found, and returns the
-// offset at which the scan goes on. A secret is marked doubtful if its mask may hide part of a command.
-//
-// s.addValue records a value only if it passes for a secret under a key of the given strength. Otherwise it returns nil,
-// on which markDoubtful does nothing. Its last argument is the name that the value is assigned to, or noVariable.
-//
-// A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
-// ordinary, possible, ambiguous, likely, strong and declared.
+// offset at which the scan goes on.
 
 var (
 	// In a URL's query these are credentials too.
@@ -99,8 +93,8 @@ func (s *scan) takeKey(start, end int) assignment {
 	return a
 }
 
-// readValueOf looks at the sign that follows a key, which ends at at, and has the right method read the value. It may
-// return noValue.
+// readValueOf looks at the sign that follows a key, and has the right method read the value. at is where the key ends.
+// It may return noValue.
 func (s *scan) readValueOf(a assignment, at int) int {
 	// Step over what closes the key in env["KEY"] or in Markdown's **KEY**.
 	if a.quoted && s.hasAt(at, "]") {
@@ -156,7 +150,7 @@ func (s *scan) readVariable(a assignment, at int) int {
 	switch {
 	case s.inQuery(a.start):
 		stops += "#"
-	case s.isFirstOnLine(a.start) && s.isSettingsFile(): // the whole text is a settings file
+	case s.isFirstOnLine(a.start) && s.isSettingsFile():
 		stops = " "
 	case len(s.openQuotes) > 0 || s.byteBefore(a.start) == ';': // a connection string
 		stops = " ;`" + s.sedDelimiter(a.start)

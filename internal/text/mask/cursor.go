@@ -6,8 +6,7 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
-// A scan reads one text in search of secrets. The methods in this file look at that text around a byte offset, at.
-// They serve the code in the other files, which recognises each kind of secret. None of them changes the scan.
+// The methods in this file look at a scan's text around a byte offset, at. None of them changes the scan.
 
 // hasAt reports whether the text has prefix at an offset.
 func (s *scan) hasAt(at int, prefix string) bool {
@@ -40,9 +39,8 @@ func (s *scan) quoteAt(at int) string {
 	return ""
 }
 
-// isFirstOnLine reports whether only indentation, quotes, a list's dash, a diff's sign or a $ come before an
-// offset on its line. A byte order mark may come before it too. The offset must be on the line that the scan has reached,
-// which begins at s.lineStart.
+// isFirstOnLine reports whether only indentation, quotes, a list's dash, a diff's sign, a $ or a byte order mark come
+// before an offset on its line. The offset must be on the line that the scan has reached.
 func (s *scan) isFirstOnLine(at int) bool {
 	const deepestIndent = 200
 	return at-s.lineStart < deepestIndent && strings.Trim(s.text[s.lineStart:at], " \t-+\"'$\ufeff") == ""

@@ -128,7 +128,7 @@ func (d *differ) compare(path string, from, to side) {
 	case isText && (wasText || isNew) && !allSecret && strings.Contains(fromText+toText, "\n"):
 		d.compareLines(path, from, to)
 	default:
-		before, after := plaintext.TrimShared(from.shown(), to.shown()) // shortens a long start or end that the two share
+		before, after := plaintext.TrimShared(from.shown(), to.shown())
 		d.add("%s %s → %s", path, before, after)
 	}
 }
@@ -165,8 +165,8 @@ func (d *differ) compareLines(path string, from, to side) {
 	}
 }
 
-// maskedLines returns the lines of a text, each with its share of the spans masked. The spans are the byte ranges of
-// the text's secrets, in order and without overlap.
+// maskedLines returns the lines of a text, each with its share of the spans masked. The spans must be in order and must
+// not overlap.
 func maskedLines(text string, spans []Span) (lines []string) {
 	offset := 0
 	for line := range strings.Lines(text) {

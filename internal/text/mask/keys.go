@@ -95,7 +95,7 @@ func beginsCamelWord(key string, i int) bool {
 	return isLower(key[i-1]) || endsAcronym
 }
 
-// strengthOf says how surely a key of this name holds a secret. m.Keys has the names that are declared secret.
+// strengthOf says how surely a key of this name holds a secret.
 func (m Mask) strengthOf(key string) strength {
 	if len(key) > maxKeyLength {
 		return ordinary

@@ -21,7 +21,7 @@ const (
 // secretIndex finds a Mask's values in a text, in time that grows with the text alone. A nil index finds nothing.
 type secretIndex struct {
 	sorted []string   // the pieces of all the values
-	starts [64]uint64 // a bit for the hash of each value's first bytes, to pass over most offsets at once
+	starts [64]uint64 // a bit for the hash of each piece's first bytes, to pass over most offsets at once
 }
 
 // newSecretIndex indexes some secrets. It returns nil if there are none.

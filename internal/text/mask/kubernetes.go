@@ -48,7 +48,7 @@ func (s *scan) findKubernetesData() {
 		} else if secretPatch().MatchString(document) {
 			spans = flowSecrets(document, offset)
 		}
-		s.found = append(s.found, dataFindings(s.text, spans)...)
+		s.found = append(s.found, secretsInData(s.text, spans)...)
 		offset += len(document)
 	}
 }
@@ -56,13 +56,12 @@ func (s *scan) findKubernetesData() {
 // findSecretData finds the data in a text that is known to describe a Secret, such as a patch to one.
 func findSecretData(text string) []foundSecret {
 	const offset = 0
-	return dataFindings(text, slices.Concat(flowSecrets(text, offset), blockSecrets(text, offset, anyKind)))
+	return secretsInData(text, slices.Concat(flowSecrets(text, offset), blockSecrets(text, offset, anyKind)))
 }
 
-// dataFindings makes a foundSecret of each span that is neither empty nor a placeholder. Its trust says how sure it is that
-// the mask hides only a value, and no part of a command. sureAsData means that this is sure unless the text is run. It is sure
-// even then for a value that directly follows its key, if no shell or database could read it as more than one value.
-func dataFindings(text string, spans []Span) (findings []foundSecret) {
+// secretsInData makes a foundSecret of each span that is neither empty nor a placeholder. Each is at least sureAsData.
+// A value that directly follows its key is sure, if trustOfLiteral says so.
+func secretsInData(text string, spans []Span) (found []foundSecret) {
 	for _, span := range spans {
 		value := text[span.Start:span.End]
 		if value == "" || isPlaceholder(value) {
@@ -74,9 +73,9 @@ func dataFindings(text string, spans []Span) (findings []foundSecret) {
 		if strings.HasSuffix(before, ":") {
 			f.trust = max(f.trust, trustOfLiteral(value))
 		}
-		findings = append(findings, f)
+		found = append(found, f)
 	}
-	return findings
+	return found
 }
 
 // lastGroup is the span of the last group that took part in a match, moved by offset; empty if there is none.

@@ -26,8 +26,8 @@ const (
 	maxEncodedSecret = 512
 )
 
-// Learn returns a Mask that also knows the secrets in a JSON value. It learns only those
-// that are unlikely to be anything else, so that a log line cannot hide a deployment's name.
+// Learn returns a Mask that also knows the secrets in a JSON value. It learns only those that are unlikely to be
+// anything else, so that a log line cannot hide a deployment's name.
 func (m Mask) Learn(value any) Mask {
 	l := newLearner(m)
 	l.walk(value, 0)
@@ -85,7 +85,7 @@ func newLearner(m Mask) *learner {
 // walk learns the secrets that masking finds in a value. It then parses the YAML and JSON inside the value's
 // strings, and learns from those too. nesting counts the strings that were parsed to reach this value.
 func (l *learner) walk(value any, nesting int) {
-	l.walker.findInValue(value, surroundings{}) // reads value as a whole document, and calls l.add for each secret
+	l.walker.findInValue(value, surroundings{}) // calls l.add for each secret
 	if nesting < maxNesting {
 		l.descend(value, nesting)
 	}
@@ -156,7 +156,6 @@ func (l *learner) add(secret string, certain bool) {
 	if certain || !multiline {
 		forms = plainAndEscaped(secret)
 	}
-	// minEmbeddedSecret is the least length at which a secret is searched for even inside a longer word.
 	if len(secret) >= minEmbeddedSecret && len(secret) <= maxEncodedSecret && !multiline {
 		forms = append(forms, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
 		if plain, err := url.PathUnescape(secret); err == nil {

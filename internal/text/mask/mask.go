@@ -84,11 +84,11 @@ func cover(text string, spans []Span) string {
 	return out.String()
 }
 
-// mergeIntoSpans returns the spans that the found secrets cover, in order. Those that overlap or touch become one. It sorts
-// found secrets in place.
-func mergeIntoSpans(findings []foundSecret) (spans []Span) {
-	slices.SortFunc(findings, func(a, b foundSecret) int { return a.start - b.start })
-	for _, f := range findings {
+// mergeIntoSpans returns the spans that the secrets cover, in order. Those that overlap or touch become one. It sorts
+// found in place.
+func mergeIntoSpans(found []foundSecret) (spans []Span) {
+	slices.SortFunc(found, func(a, b foundSecret) int { return a.start - b.start })
+	for _, f := range found {
 		if last := len(spans) - 1; last >= 0 && f.start <= spans[last].End {
 			spans[last].End = max(spans[last].End, f.end)
 		} else {
@@ -127,7 +127,7 @@ func (m Mask) Args(args jsonval.Object) jsonval.Object {
 	return masked
 }
 
-// Value returns any JSON value with its secrets masked. Find says where they are, and Cover puts masks there.
+// Value returns any JSON value with its secrets masked.
 func (m Mask) Value(value any) any { return m.Find(value).Cover(value) }
 
 // Inspection is a call's arguments as an approver sees them.
@@ -145,11 +145,9 @@ type Inspection struct {
 func (m Mask) Inspect(args jsonval.Object) Inspection {
 	notes := &inspectionNotes{used: map[string]bool{}, assigned: map[string][]string{}, doubtful: map[string]bool{}}
 	walk := m.newWalker()
-	walk.notes = notes                               // the walk fills these in
-	hidden := walk.findInValue(args, surroundings{}) // args is the top of the JSON, so no key stands above it
+	walk.notes = notes
+	hidden := walk.findInValue(args, surroundings{})
 	masked, _ := hidden.Cover(args).(jsonval.Object)
-	// assigned maps each variable to the arguments that give it a masked value. used has the variables that are used
-	// other than as a secret. anyVariable stands for an indirect use, such as ${!name}, which could read any of them.
 	for variable, arguments := range notes.assigned {
 		isUsed := notes.used[variable] || notes.used[anyVariable]
 		for _, argument := range arguments {
@@ -160,7 +158,7 @@ func (m Mask) Inspect(args jsonval.Object) Inspection {
 	return Inspection{Args: masked, Hides: notes.hides, Doubtful: slices.Sorted(maps.Keys(notes.doubtful))}
 }
 
-// HideKnownValues masks only the Mask's own Values in a JSON value, for a reader who needs all the rest as it is. A short
+// HideKnownValues masks only the Mask's own Values in a JSON value, for when all the rest is needed as it is. A short
 // secret that reads like an ordinary word or name stays, as it may well mean something else.
 func (m Mask) HideKnownValues(value any) any {
 	const longerThanAWord = 16
@@ -171,14 +169,14 @@ func (m Mask) HideKnownValues(value any) any {
 	}
 	known := newSecretIndex(values)
 	return jsonval.MapStrings(value, func(text string) string {
-		var findings []foundSecret
-		known.each(text, func(start, end int) { findings = append(findings, foundSecret{start: start, end: end}) })
-		return cover(text, mergeIntoSpans(findings))
+		var found []foundSecret
+		known.each(text, func(start, end int) { found = append(found, foundSecret{start: start, end: end}) })
+		return cover(text, mergeIntoSpans(found))
 	})
 }
 
-// HideKnownValuesInJSON is [Mask.HideKnownValues] for JSON text. Text that holds none of the Values is returned byte for byte. Any
-// other is decoded and written again as compact JSON, and becomes null if it was not valid.
+// HideKnownValuesInJSON is [Mask.HideKnownValues] for JSON text. Text that holds none of the Values is returned byte for
+// byte. Any other is decoded and written again as compact JSON, and becomes null if it was not valid.
 func (m Mask) HideKnownValuesInJSON(text []byte) []byte {
 	plain, _ := unescape(string(text)) // the text with escapes such as \u0026 undone, or "" if it has none
 	m.Values = slices.DeleteFunc(slices.Clone(m.Values), func(value string) bool {
@@ -210,7 +208,7 @@ func (m Mask) OnlyValuesIn(value any) Mask {
 	search(value)
 	var values []string
 	for _, secret := range slices.Sorted(maps.Keys(used)) {
-		values = append(values, plainAndEscaped(secret)...) // as it is, and as it stands inside a JSON string
+		values = append(values, plainAndEscaped(secret)...)
 	}
 	return Mask{Keys: m.Keys}.With(Mask{Values: values}) // With drops the repeats
 }

@@ -7,10 +7,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
-// A scan reads one text, and collects each secret in it. A secret key is a name such as "password".
-// This file is a scan's last resort, for a secret key that no = or : joins to a value. It guesses that a
-// random-looking word close by is the value. A guess is doubtful if its mask may hide more than a secret, such as
-// part of a command. Approvers must then reveal the call before they vote.
+// This file is a scan's last resort, for a secret key such as "password" that has no value of its own. It guesses that
+// a random-looking word close by is the value.
 
 // nearbyBytes is how far from its key a value is looked for, when no sign joins the two.
 const nearbyBytes = 80
@@ -22,10 +20,10 @@ var (
 	introducers = wordSet("value parametervalue default str string")
 )
 
-// readNearby looks for a random-looking word soon after a secret key that has no value of its own. That happens
-// in prose, in a call such as setPassword("…"), and where a name and a value are given apart. Unless a word such
-// as "value" introduces it, the word must be on the key's line and belong to no other key, and the found secret is
-// doubtful. at is where the key ends. The word, if there is one, is added to s.guesses.
+// readNearby looks for a random-looking word soon after a secret key, and adds it to s.guesses. That finds a value in
+// prose, in a call such as setPassword("…"), and where a name and a value are given apart. Unless a word such as
+// "value" introduces it, the word must be on the key's line and belong to no other key, and the guess is doubtful.
+// at is where the key ends.
 func (s *scan) readNearby(at int) {
 	const longestValue = 200
 	window := s.text[at:min(at+nearbyBytes+longestValue, len(s.text))]

@@ -9,11 +9,7 @@ import (
 )
 
 // This file knows where everyday programs take a secret on their command line, as in mysql -pSECRET or
-// curl -u ana:SECRET. Start with command.secrets. A word is a piece of the text with its offset, and w.from(n) is the
-// rest of w after n bytes, so a secret that is found can be masked where it stands.
-//
-// A value "looks like a name" if it is made of ordinary words and small numbers, such as web-2. It "looks random", or
-// generated, if it is long, mixes kinds of character, and is neither such a name nor a path.
+// curl -u ana:SECRET. Start with command.secrets.
 
 // program picks the secrets out of the words that follow one program's name. The functions further down this file
 // either are one, or build one.
@@ -89,8 +85,8 @@ func init() {
 			ifHasWord("auth/approle/login", generatedWords),
 		),
 
-		// These take a secret on standard input. They are listed because the search for secrets looks for the
-		// programs in this table when it picks the lines to parse as commands.
+		// These take a secret on standard input. They are listed because a scan parses a line as commands when it meets
+		// a program of this table.
 		"chpasswd passwd smbpasswd sudo gcloud": func([]word) []word { return nil },
 	} {
 		for name := range strings.FieldsSeq(names) {

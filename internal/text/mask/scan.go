@@ -45,7 +45,7 @@ type scanned struct {
 type scan struct {
 	mask    Mask
 	text    string
-	reading reading // whether the text is data, a script or a program's source
+	reading reading
 	scanned
 
 	// These describe the line that is being read.
@@ -64,18 +64,18 @@ type scan struct {
 	// named is the last secret key that had no value of its own, as in "name: DB_PASSWORD".
 	named struct {
 		key     string
-		secrecy strength // how surely the key's name says that its value is a secret
+		secrecy strength
 		end     int
 	}
 	guesses        []foundSecret // random-looking words soon after a secret key, which count only where nothing else is found
-	isSettingsFile func() bool   // whether the whole text is a settings file
+	isSettingsFile func() bool
 }
 
 // read goes through the whole text, and fills in s.found.
 func (s *scan) read() {
 	text := s.text
 	s.isSettingsFile = sync.OnceValue(func() bool { return s.reading == asData && isSettingsFile(text) })
-	s.findShapes() // the secrets that their form alone gives away
+	s.findShapes()
 	s.findKubernetesData()
 	for i := 0; i < len(text); {
 		if i >= s.lineEnd {
@@ -160,7 +160,7 @@ func (s *scan) trackQuote(i int) {
 // closesQuote reports whether the character at i ends a quotation that is open.
 func (s *scan) closesQuote(i int) bool { return bytes.IndexByte(s.openQuotes, s.text[i]) >= 0 }
 
-// add records a found secret, unless it is empty.
+// add records a secret, unless it is empty.
 func (s *scan) add(f foundSecret) {
 	if f.end > f.start {
 		s.found = append(s.found, f)
@@ -170,9 +170,9 @@ func (s *scan) add(f foundSecret) {
 // noVariable tells addValue that a value is not assigned to a variable.
 const noVariable = ""
 
-// addValue records the text from start to end, if it is a secret under a key of that strength. It returns the
-// found secret, or nil. The pointer is good only until the next found secret is added. variable is the name that the
-// value is assigned to, or noVariable.
+// addValue records the text from start to end, if it is a secret under a key of that strength. It returns the record,
+// or nil. The pointer is good only until the next secret is added. variable is the name that the value is assigned to,
+// or noVariable.
 func (s *scan) addValue(start, end int, secrecy strength, variable string) *foundSecret {
 	value := s.text[start:end]
 	if strings.HasPrefix(value, "$") {
@@ -205,7 +205,7 @@ func (s *scan) standsForAValue(start int, value string) bool {
 	return s.reading == asScript && anyText().MatchString(value)
 }
 
-// markDoubtful makes a found secret doubtful. It does nothing to nil.
+// markDoubtful does nothing to nil, so it can be called on whatever addValue returns.
 func (f *foundSecret) markDoubtful() {
 	if f != nil {
 		f.trust = doubtful

@@ -7,21 +7,16 @@ import (
 )
 
 // This file reads the value in "key: value" or "key = value", once a scan has met a secret key and its sign. YAML,
-// JSON, HTTP headers and source code all have that form. Secrets are recorded in s.found.
-//
-// A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
-// ordinary, possible, ambiguous, likely, strong and declared. An assignment's secrecy is its key's strength. s.addValue
-// records a value only if it counts as a secret at that strength, and otherwise returns nil.
+// JSON, HTTP headers and source code all have that form.
 
 // codeExpression matches a call, an index or a field in a program's text, as in token = os.environ["T"].
 var codeExpression = lazy.Regexp(`^(?:await |new )?[A-Za-z_][\w.:]*[(\[]|^[a-z_]+(?:\.[A-Za-z_]+\d?)+[,;]?(?:\s|$)`)
 
-// readSetting reads the value of the key a. That value begins at the offset at. It returns the offset at which the scan
-// goes on.
+// readSetting reads a key's value, which begins at an offset. It returns the offset at which the scan goes on.
 func (s *scan) readSetting(a assignment, at int) int {
 	lower := strings.ToLower(a.key)
 	rest := s.text[at:max(at, s.lineEnd)]
-	inQuotes := len(s.openQuotes) > 0 // a quote that was opened earlier on the line is still open
+	inQuotes := len(s.openQuotes) > 0
 	switch {
 	case s.quoteAt(at) != "":
 		return s.readQuoted(a, at)

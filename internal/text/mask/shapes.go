@@ -6,15 +6,8 @@ import (
 	"github.com/mastbot/mastbot/internal/text/lazy"
 )
 
-// This file finds the secrets that need no name such as "password" before them, because their form gives them away: vendors'
-// tokens, private keys, password hashes, and passwords in URLs. A scan calls findShapes once, on its whole text.
-//
-// A found secret's trust is how sure it is that its mask hides only a value, and no part of a command. From the lowest
-// up, it is doubtful, sureAsData (sure unless the text is run) or sure. A certain found secret may be learnt, and so
-// masked in other texts, even if it reads like an ordinary word.
-//
-// addValue records a value only if it passes for a secret. With strong, any value does but one such as NULL or $VARIABLE.
-// With likely, one that looks like a name, such as payments-api, does not either.
+// This file finds the secrets that need no name such as "password" before them, because their form gives them away:
+// vendors' tokens, private keys, password hashes, and passwords in URLs. A scan calls findShapes once, on its whole text.
 
 // tokenShapes are credentials that can be told by their form alone. In each, the last group is the
 // secret, or else the whole match. Each starts with a literal, which keeps the search fast.

@@ -13,8 +13,7 @@ import (
 )
 
 // This file splits a line of a scan's text into shell commands, and records the secrets that they are given. Which
-// words of a command are secrets is decided by command.secrets, in programs.go. A found secret
-// is marked doubtful if its mask may hide part of a command.
+// words of a command are secrets is decided by command.secrets, in programs.go.
 
 const (
 	// A longer command is split at spaces, and not parsed: the parser recurses once for each level of nesting.
@@ -69,8 +68,6 @@ func (s *scan) readShell(source word, nesting int) {
 			if strings.Contains(secret.text, "$(") { // something runs in there, and must be seen
 				continue
 			}
-			// With strong, any value counts unless it is plainly no secret, such as $VARIABLE. found is then nil, which
-			// markDoubtful accepts.
 			found := s.addValue(secret.start, secret.start+len(secret.text), strong, noVariable)
 			// A word that reads like a name may be no password at all, and what echo prints may be run by something else.
 			isDoubtfulWord := s.byteBefore(secret.start) == ' ' && trustOfWord(secret.text) == doubtful

@@ -12,11 +12,6 @@ import (
 // This file finds the secrets in an SQL statement within a scan's text: a literal that goes into a column with a
 // secret's name, or that follows words such as PASSWORD or IDENTIFIED BY. It lexes the statement and does not parse it,
 // so it works for any dialect.
-//
-// A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
-// ordinary, possible, ambiguous, likely, strong and declared.
-//
-// A found secret is doubtful if its mask may hide part of a command, and not only a value.
 
 var (
 	// sqlVerbs is a quick test of a word, before sqlBeginning is tried.
@@ -148,7 +143,7 @@ func hasIdentified(tokens []sqlToken) bool {
 }
 
 // addLiteral records what a token holds between its quotes, if that is a secret under a key of that strength. A token
-// with no quotes may be a keyword or a name, so its found secret may be doubtful.
+// with no quotes may be a keyword or a name, so its mask may be doubtful.
 func (s *scan) addLiteral(t sqlToken, secrecy strength) {
 	quote := 0 // the length of the quote at each end, which may be a tag such as $pw$
 	switch {
@@ -158,7 +153,7 @@ func (s *scan) addLiteral(t sqlToken, secrecy strength) {
 		quote = 1
 	}
 	if len(t.text) > 2*quote {
-		found := s.addValue(t.start+quote, t.end-quote, secrecy, noVariable) // nil if it is no secret, which markDoubtful allows
+		found := s.addValue(t.start+quote, t.end-quote, secrecy, noVariable)
 		if quote == 0 && trustOfWord(t.text) == doubtful {
 			found.markDoubtful()
 		}

@@ -13,10 +13,7 @@ import (
 
 // This file works out what the rest of a JSON document says about one value in it: whether the value is a secret,
 // and whether it will be run. The walk through a document passes that down to each value as its surroundings.
-//
-// Secrecy is a strength, which rises from ordinary (no secret) through levels such as likely to declared (always one).
-// Whether a text will be run matters because a mask in it could hide part of a command from an approver. Such a mask
-// is called doubtful.
+// A mask in a text that will be run could hide part of a command from an approver.
 
 // reading is how a text will be read by whatever it is given to.
 type reading int

@@ -10,8 +10,7 @@ import (
 )
 
 // This file masks the cells of a table whose column has a secret's name, such as "password". readTable does so for a
-// table in a text, and findInRows for one in JSON. A column's strength is how surely its name says that its cells are
-// secrets. The lowest is ordinary, which says that they are not.
+// table in a text, and findInRows for one in JSON.
 
 var (
 	// separatedHeader fits id,name,password, with commas or tabs. drawnHeader fits id | name | password. In both,
@@ -22,11 +21,9 @@ var (
 	drawnRule = lazy.Regexp(`^[\s|+:]*-[\s|+:-]*$`)
 )
 
-// readTable finds the values under secret columns, if this line is a table's header: of CSV, or of a
-// table that a database's client or Markdown draws. It reports whether the line is part of a table.
-//
-// It is called for each secret's name that has no value after it. The scan's tableEnd and headerEnd are where the last
-// table, and the last line that was tried as a header, end in the text.
+// readTable finds the values under secret columns, if this line is a table's header: of CSV, or of a table that a
+// database's client or Markdown draws. It reports whether the line is part of a table. It is called for each secret key
+// that has no value after it.
 func (s *scan) readTable() bool {
 	const longestHeader = 2000
 	header := s.text[s.lineStart:s.lineEnd]
@@ -69,7 +66,7 @@ func (s *scan) readRow(at int, cells []string, columns []strength) {
 		start := at + strings.Index(cell, value)
 		found := s.addValue(start, start+len(value), columns[i], noVariable)
 		if found != nil {
-			// trust is how sure it is that the mask hides only a value. If the text is run, a cell may be part of a command.
+			// If the text is run, a cell may be part of a command.
 			found.trust = min(found.trust, sureAsData)
 		}
 		at += len(cell) + 1
@@ -77,8 +74,7 @@ func (s *scan) readRow(at int, cells []string, columns []strength) {
 }
 
 // findInRows says what to hide in a query's result, such as {"columns": ["id", "password"], "rows": [[1, "x"]]}. If
-// no column is secret, or the rows do not fit the columns, it reads rows as any other list. around is what the keys above
-// rows say of it. The result is a tree of the places to hide, or nil if there are none.
+// no column is secret, or the rows do not fit the columns, it reads rows as any other list.
 func (w *walker) findInRows(rows []any, columns any, around surroundings) (hidden *Hidden) {
 	names, _ := columns.([]any)
 	strengths := make([]strength, len(names))

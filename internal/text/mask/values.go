@@ -10,10 +10,6 @@ import (
 
 // This file judges a value by its own text: is it a name, an address, a placeholder, or something generated? Start
 // with isSecret, which weighs that against the strength of the value's key.
-//
-// A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
-// ordinary, possible (STRIPE_KEY), ambiguous ("secret"), likely ("token"), strong and declared (a schema or the
-// configuration says so).
 
 var (
 	// These stand in a secret's place without being one.

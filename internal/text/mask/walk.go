@@ -12,12 +12,6 @@ import (
 // This file walks through a JSON value, such as a call's arguments, and builds the [Hidden] tree that says what to
 // mask in it. Each findIn method returns the tree for its own part, which is nil if that part hides nothing. Its
 // parameter around holds what the rest of the document says about that part, such as its key.
-//
-// A key's strength is how surely its name says that its value is a secret. From the weakest up, the strengths are
-// ordinary, possible, ambiguous, likely, strong and declared. around.secrecy is the strength that applies to a part.
-//
-// A found secret's trust is how sure it is that its mask hides only a value, and not part of a
-// command that an approver should see. That is doubtful, sureAsData (sure unless the text is run) or sure.
 
 // walker works out what a Mask hides in a JSON value.
 type walker struct {
@@ -25,8 +19,7 @@ type walker struct {
 	known *secretIndex     // finds the Mask's Values in a text
 	notes *inspectionNotes // nil except during [Mask.Inspect]
 	// onSecret, if set, is called with each secret that is found other than through the Mask's Values. certain says
-	// that it may be learnt even if it reads like an ordinary word. To learn a secret is to add it to the Values, which
-	// are masked wherever they appear.
+	// that it may be learnt even if it reads like an ordinary word.
 	onSecret func(secret string, certain bool)
 }
 
@@ -113,7 +106,7 @@ func (w *walker) findInList(items []any, around surroundings) (hidden *Hidden) {
 		isSecondOfPair := i == 1 && len(items) == 2
 		if isSecondOfPair && around.secrecy == ordinary && w.mask.SecretKey(scalarText(items[0])) { // as in ["password", "…"]
 			aroundItem.secrecy = possible
-			aroundItem.guessed = true // The secrecy does not come from a key.
+			aroundItem.guessed = true
 		}
 		hidden = hidden.withItem(i, w.findInText(text, aroundItem, secrets[i]...))
 	}
@@ -164,7 +157,7 @@ func (w *walker) findInText(text string, around surroundings, more ...foundSecre
 	if isSecret(text, around.secrecy) {
 		return w.hideWhole(text, around)
 	}
-	s := w.mask.scan(text, around.reading(text)) // The reading says whether the text is data, a script or source code.
+	s := w.mask.scan(text, around.reading(text))
 	s.found = append(s.found, more...)
 	if len(s.found) == 0 && isConnectionKey(around.key) && holdsRandomText(text) {
 		return w.hideWhole(text, around)
@@ -174,16 +167,16 @@ func (w *walker) findInText(text string, around surroundings, more ...foundSecre
 			w.onSecret(text[f.start:f.end], f.certain)
 		}
 	}
-	findings := w.withKnownSecrets(s)
+	found := w.withKnownSecrets(s)
 	if w.notes != nil {
 		s.addUsedVariables(w.notes.used)
 		willRun := s.reading != asData
-		for _, f := range findings {
+		for _, f := range found {
 			isDoubtful := f.trust == doubtful || (f.trust == sureAsData && willRun)
 			w.notes.addMask(around.argument, f.variable, isDoubtful)
 		}
 	}
-	return hiddenSpans(mergeIntoSpans(findings))
+	return hiddenSpans(mergeIntoSpans(found))
 }
 
 // hideWhole hides a value that is a secret from end to end.
@@ -200,24 +193,24 @@ func (w *walker) hideWhole(secret string, around surroundings) *Hidden {
 	return hiddenSpans([]Span{{0, len(secret)}})
 }
 
-// withKnownSecrets returns a scan's found secrets, and one more for each of the Mask's Values that the scan missed in its
-// text. Those are doubtful, since nothing in this text says that they are values.
+// withKnownSecrets returns the secrets that a scan found, and one more for each of the Mask's Values that it missed in
+// its text. Those are doubtful, since nothing in this text says that they are values.
 func (w *walker) withKnownSecrets(s *scan) []foundSecret {
 	own := mergeIntoSpans(s.found) // the scan's own spans, less those that have been passed
-	findings := s.found
-	w.known.each(s.text, func(start, end int) { // These come in the order of their starts.
+	found := s.found
+	w.known.each(s.text, func(start, end int) { // these come in the order of their starts
 		for len(own) > 0 && own[0].End < end {
 			own = own[1:]
 		}
-		switch last := len(findings) - 1; {
+		switch last := len(found) - 1; {
 		case len(own) > 0 && own[0].Start <= start: // the scan has already found all of it
-		case last >= len(s.found) && start <= findings[last].end: // it overlaps or touches the known secret before it
-			findings[last].end = max(findings[last].end, end)
+		case last >= len(s.found) && start <= found[last].end: // it overlaps or touches the known secret before it
+			found[last].end = max(found[last].end, end)
 		default:
-			findings = append(findings, foundSecret{start: start, end: end, trust: doubtful})
+			found = append(found, foundSecret{start: start, end: end, trust: doubtful})
 		}
 	})
-	return findings
+	return found
 }
 
 // holdsRandomText reports whether some part of a URL or a connection string looks generated.

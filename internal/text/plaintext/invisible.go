@@ -22,7 +22,7 @@ func Invisible(r rune) bool {
 // Spelling is how a character is written out, such as ⟨U+202E⟩.
 func Spelling(r rune) string { return fmt.Sprintf("⟨U+%04X⟩", r) }
 
-// SpellInvisible replaces each invisible character in text with its [Spelling], so that a reader can see it.
+// SpellInvisible replaces each invisible character in text with its [Spelling].
 func SpellInvisible(text string) string { return SpellIf(text, Invisible) }
 
 // SpellIf is SpellInvisible for the characters that hidden selects.

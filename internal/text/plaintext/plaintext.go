@@ -29,8 +29,8 @@ func Clip(text string, limit int) string {
 	return text
 }
 
-// Glob reports whether the whole text fits a pattern in which * matches
-// anything, line breaks included, and every other character is itself.
+// Glob reports whether the whole text fits a pattern in which * matches anything, line breaks included, and every other
+// character is itself.
 func Glob(pattern, text string) bool {
 	pieces := strings.Split(pattern, "*")
 	last := len(pieces) - 1

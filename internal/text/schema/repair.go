@@ -22,8 +22,8 @@ var (
 	jsonTypes      = []any{"null", "boolean", "object", "array", "number", "integer", "string"}
 )
 
-// keepCheckable takes out of a schema each keyword that the validator cannot check.
-// What is left accepts every value that the whole schema would.
+// keepCheckable takes out of a schema each keyword that the validator cannot check. What is left is meant to accept
+// every value that the whole schema would.
 func keepCheckable(root jsonval.Object) {
 	r := repair{root: root, following: map[string]bool{}}
 	dialect, _ := root["$schema"].(string)

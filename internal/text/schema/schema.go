@@ -29,8 +29,8 @@ type Schema struct {
 	properties []Property
 }
 
-// Parse reads a JSON Schema. It never fails. A keyword that cannot be checked is left
-// out, and a schema of which nothing can be used says so through Unusable.
+// Parse reads a JSON Schema. It never fails. A keyword that cannot be checked is left out, and a schema of which nothing
+// can be used says so through [Schema.Unusable].
 func Parse(text json.RawMessage) *Schema {
 	s, known := parsed.Get(string(text))
 	if !known {
@@ -52,7 +52,7 @@ func compile(text json.RawMessage) *Schema {
 	}
 	var root jsonval.Object
 	if json.Unmarshal(text, &root) == nil && root != nil {
-		keepCheckable(root) // drops the keywords that the validator cannot check
+		keepCheckable(root)
 		s.root, s.resolved = resolve(root)
 	}
 	if s.resolved == nil {
@@ -92,8 +92,7 @@ func namesOnly(text []byte) *jsonschema.Schema {
 // Unusable says why values cannot be checked against the schema, or is nil.
 func (s *Schema) Unusable() error { return s.unreadable }
 
-// Property is one top-level argument that a schema declares, with references
-// followed and "or null" taken out of its type.
+// Property is one top-level argument that a schema declares, with references followed and "or null" taken out of its type.
 type Property struct {
 	Name        string
 	Description string

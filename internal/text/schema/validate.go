@@ -19,9 +19,8 @@ import (
 
 // This file checks a call's arguments against its tool's schema, and words each problem for a person or a model.
 
-// FieldErrors says what is wrong with each named argument, as the rest of a
-// sentence that begins with its name. The name "" stands for all of them.
-// No message quotes a value, which might be a secret.
+// FieldErrors says what is wrong with each named argument, as the rest of a sentence that begins with its name. The
+// name "" stands for the whole call. No message quotes a value, which might be a secret.
 type FieldErrors map[string]string
 
 // Sentence words the problem with one argument.
@@ -57,13 +56,12 @@ func (s *Schema) Validate(args jsonval.Object) error {
 		}
 	}
 	for name := range args {
-		// The alternatives are the schema itself, and those that it brings in through $ref, allOf, anyOf or oneOf.
 		allowsName := func(node *jsonschema.Schema) bool { return allowsUndeclared(node, name) }
 		if !declared[name] && !slices.ContainsFunc(s.alternatives(s.root), allowsName) {
 			problems[name] = "is not an argument of this tool"
 		}
 	}
-	if s.unreadable == nil { // the schema could be read
+	if s.unreadable == nil {
 		s.checkValues(args, problems)
 	}
 	if len(problems) > 0 {

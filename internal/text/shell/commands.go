@@ -9,9 +9,6 @@ import (
 // This file judges one simple command of a script, such as "sudo kubectl delete pod web". It looks the program up in
 // the table of programs, and follows a wrapper such as sudo to the command inside. Besides returning a Judgement, the
 // methods add to the reader's Reading: the commands seen, the files named, and the parts of the place that they touch.
-//
-// matchesWhole matches a regular expression against a whole text. In one, {settings} stands for the paths of a coding agent's
-// settings, such as .claude. A change there could turn the agent's hook off.
 
 // judgeCommand gives the effect of one simple command, and of those that it runs in turn. input is the here-document or
 // here-string that it reads, or nil.
@@ -32,7 +29,7 @@ func (r *reader) judgeCommand(words []word, input *word) (found Judgement) {
 	r.commandDepth++
 	defer func() { r.commandDepth-- }()
 	byTable := r.judgeByTable(words, input)
-	ofCommand := r.teamCommands.apply(words, byTable) // the team's entries in policy.commands may change that
+	ofCommand := r.teamCommands.apply(words, byTable)
 	r.ranUnknown = r.ranUnknown || ofCommand.Effect == Unknown
 	ofFiles := r.judgeFiles(words, ofCommand.Effect)
 	return found.Worse(ofCommand).Worse(ofFiles)

@@ -8,8 +8,7 @@ import (
 )
 
 // This file defines effects, and finds the effect of a program's arguments or of a file's name. It goes by the table in
-// the folder programs, in which each program has an entry with a list of rules. A command with variables in it matches
-// a rule only with some chance: never, contrived (only with a value made to mislead), possible or certain.
+// the folder programs, in which each program has an entry with a list of rules.
 
 // Effect says how far a command's changes reach.
 type Effect string
@@ -54,9 +53,9 @@ type TeamCommands map[Effect][][]string
 // apply adjusts found, which is what the table says of a command. It uses the most severe of the team's entries that
 // matches. That entry replaces Unknown, and otherwise can only make the judgement worse. An Outside entry that a
 // variable might match gives Unknown.
-func (own TeamCommands) apply(words []word, found Judgement) Judgement {
+func (team TeamCommands) apply(words []word, found Judgement) Judgement {
 	for _, effect := range []Effect{Outside, Local, Read} {
-		for _, leading := range own[effect] {
+		for _, leading := range team[effect] {
 			switch chance := beginsWith(words, leading); {
 			case chance == certain && found.Effect == Unknown:
 				return newJudgement(effect, leading...)
@@ -84,8 +83,8 @@ func beginsWith(words []word, leading []string) chance {
 }
 
 // judge gives the effect of a program's own arguments. The first rule that is certain to match decides, and its
-// match is returned too. If there is no such rule, the effect is Unknown and the match is nil.
-// A lone --version or --help is Read, with no match. in holds the words after the program's name.
+// match is returned too. If there is no such rule, the effect is Unknown and the match is nil. A lone --version or
+// --help is Read, with no match. in holds the words after the program's name.
 func (e *entry) judge(program string, in *invocation) (Judgement, *match) {
 	if len(in.words) == 1 && (in.words[0].text == "--version" || in.words[0].text == "--help") {
 		return newJudgement(Read, program), nil
@@ -160,6 +159,5 @@ func OfReading(path string) Judgement { return judgeTextByEntry(readFileEntry, p
 
 // HoldsKeys reports whether a file's name says that it holds keys or variables.
 func HoldsKeys(path string) bool {
-	// {credentials} stands for a regular expression in programs/common.txt.
 	return matchesWhole("{credentials}", strings.ReplaceAll(path, " ", "_"))
 }

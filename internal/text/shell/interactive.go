@@ -27,9 +27,9 @@ var (
 	takesValue = []string{"-o", "-O", "+o", "-W", "-X", "-r", "--require", "--rcfile", "--init-file"}
 )
 
-// InteractiveProgram names a shell or an interpreter that a script starts with no program of its own,
-// so that it would run whatever is later typed at it. It is "" if there is none, or the script does not parse.
-// For example, "cd app && python" gives "python", and "python app.py" gives "".
+// InteractiveProgram names a shell or an interpreter that a script starts with no program of its own, so that it would
+// run whatever is later typed at it. It is "" if there is none, or the script does not parse. For example,
+// "cd app && python" gives "python", and "python app.py" gives "".
 func InteractiveProgram(script string) (program string) {
 	file, err := Parse(script)
 	if err != nil {
@@ -43,8 +43,8 @@ func InteractiveProgram(script string) (program string) {
 		case *syntax.Stmt:
 			call, isSimple := n.Cmd.(*syntax.CallExpr)
 			if isSimple && !piped[n] && !slices.ContainsFunc(n.Redirs, givesInput) {
-				const wrappers = 0
-				program = cmp.Or(program, interactiveCommand(readWords(script, call), wrappers))
+				const depth = 0
+				program = cmp.Or(program, interactiveCommand(readWords(script, call), depth))
 			}
 		}
 		return program == ""
@@ -65,10 +65,10 @@ func givesInput(redirect *syntax.Redirect) bool {
 	return slices.Contains([]syntax.RedirOperator{syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc}, redirect.Op)
 }
 
-// interactiveCommand is InteractiveProgram for the words of one command, which stands inside some number of wrappers.
-func interactiveCommand(words []word, wrappers int) string {
+// interactiveCommand is InteractiveProgram for the words of one command, which stands inside depth wrappers.
+func interactiveCommand(words []word, depth int) string {
 	words = words[countAssignments(words):]
-	if len(words) == 0 || wrappers > maxCommandDepth {
+	if len(words) == 0 || depth > maxCommandDepth {
 		return ""
 	}
 	name, args := path.Base(words[0].text), textsOf(words[1:])
@@ -83,11 +83,10 @@ func interactiveCommand(words []word, wrappers int) string {
 		return ""
 	}
 	// A wrapper, such as env, is judged by what it wraps. But what xargs wraps gets more words from its input.
-	// matched is the entry's rule that fits the arguments. Its commands are those that the program would run.
 	var noHereDocument *word
 	_, matched := known.judge(name, known.parseArgs(words[1:], noHereDocument))
 	if matched != nil && len(matched.commands) > 0 && !slices.Contains(matched.commands[0], wordsFromInput) {
-		return interactiveCommand(matched.commands[0], wrappers+1)
+		return interactiveCommand(matched.commands[0], depth+1)
 	}
 	if (name == "sudo" || name == "doas") && slices.ContainsFunc(args, startsShell().MatchString) {
 		return name

@@ -11,9 +11,6 @@ import (
 // This file matches one command against one rule from the table of programs. A rule is an effect and a pattern, which
 // is a list of terms that must all match. For example, the rule "read get|describe" has one term, for the first operand.
 // An operand is an argument that is neither an option nor an option's value. programs/README.md lists every term.
-//
-// A word of a command may not be known until it runs. It varies if any of it is unknown, as in logs/$NAME. It
-// mayBeAnything if even its start is, as in $NAME. It splits if it may become several words, as an unquoted $NAME may.
 
 // chance is how likely a command is to match a pattern, once its variables have their values. Only a certain match gives
 // the command its rule's effect. A possible match of a harmful rule makes it at least Unknown, and a contrived one at
@@ -32,7 +29,6 @@ const (
 
 // match is one try of a rule's pattern on a command.
 type match struct {
-	// invocation holds the command's words after the program's name, and its options. Its operands are indexes of words.
 	*invocation
 	rule          rule
 	chance        chance
@@ -125,7 +121,6 @@ func takesOperand(term string) bool {
 
 func varies(w word) bool { return w.varies }
 
-// certainIf returns certain or never.
 func certainIf(holds bool) chance {
 	if holds {
 		return certain
@@ -223,8 +218,7 @@ func (m *match) chanceOfHiddenOption(end int) (best chance) {
 
 // matchTasks matches operands of a runner such as make. Each must name a usual task, such as test:unit, or set a
 // variable. No operand or long option may have a word such as deploy, which the table defines as {shipping}. Only a
-// build task may have a word such as prod, which it defines as {faraway}. A name in braces stands for a regular
-// expression in programs/common.txt.
+// build task may have a word such as prod, which it defines as {faraway}.
 func (m *match) matchTasks(operands []int) chance {
 	for _, at := range operands {
 		w := m.words[at]

@@ -8,9 +8,6 @@ import (
 // This file sorts a command's arguments into options and operands, so that the rules in the table of programs can be
 // matched against them. The program's entry in that table says which options take a value. An operand is an argument
 // that is neither an option nor an option's value, as get and pods are in "kubectl -n shop get pods".
-//
-// A word may depend on what is known only when the script runs. It varies if any of it does, as logs/$NAME does. It
-// mayBeAnything if even its start does, and it splits if it may turn into several words or into an option.
 
 // invocation is the arguments of one command, sorted into options and operands.
 type invocation struct {
@@ -67,14 +64,13 @@ func (e *entry) parseArgs(words []word, input *word) *invocation {
 // optionsIn returns the options in one word, of which there is at least one. It reports whether the last of them
 // takes the next word as its value.
 func (e *entry) optionsIn(w word) (found []option, takesNext bool) {
-	// newOption makes an option whose value is text, which is the end of w. e.flags lists the options that take none.
+	// newOption makes an option whose value is text, which is the end of w.
 	newOption := func(name, text string) option {
 		value := word{text: text, varies: w.varies, mayBeAnything: w.varies && strings.HasPrefix(text, "$"), splits: w.splits}
 		return option{name: name, value: value, listed: slices.Contains(e.valueOptions, name) || slices.Contains(e.flags, name)}
 	}
 	name, text, hasValue := strings.Cut(w.text, "=")
 	whole := newOption(name, text)
-	// e.singleDashWords is set for a program such as find, whose -name is one option and not a run of letters.
 	if e.singleDashWords || whole.listed || strings.HasPrefix(name, "--") {
 		return []option{whole}, !hasValue && slices.Contains(e.valueOptions, name)
 	}

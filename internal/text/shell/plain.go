@@ -18,7 +18,7 @@ const expandingCharacters = `*?[{~\`
 // It is strict: it gives an error for any script that could do more than those words say. For example,
 // "git add . && git push" gives two commands, and "rm $DIR" or "ls > out" gives an error.
 func PlainCommands(script string) (commands [][]string, _ error) {
-	if hasControlCharacters(script) { // control characters, other than newlines and tabs
+	if hasControlCharacters(script) {
 		return nil, errNotPlain
 	}
 	file, err := Parse(script)

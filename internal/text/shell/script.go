@@ -12,10 +12,6 @@ import (
 
 // This file walks the syntax tree of a whole script, and takes the worst effect of its nodes. It judges the shell's own
 // syntax, such as redirections and assignments, and hands each simple command to judgeCommand. Start with ReadScript.
-//
-// What is known of programs, paths and variables is in the table under programs/. lookUp returns an entry of that
-// table, and judgeTextByEntry gives the effect of a text under an entry's rules. matchesWhole matches a whole text against a regular
-// expression, in which a name such as {settings} stands for one that the table defines.
 
 // Limits on a script that is read for its effect.
 const (
@@ -75,10 +71,10 @@ func (r Reading) MayRewrite(path string) bool {
 	return slices.Contains(r.Sets, "branch") || slices.ContainsFunc(r.written, namesPath)
 }
 
-// ReadScript reads a script, and never runs it. own holds the effects that a team gives to its own commands, and may be
-// nil. With an error, the effect is at least Unknown, and the folder counts as overridden.
-func ReadScript(script string, own TeamCommands) (Reading, error) {
-	r := reader{teamCommands: own}
+// ReadScript reads a script, and never runs it. teamCommands may be nil. With an error, the effect is at least Unknown,
+// and the folder counts as overridden.
+func ReadScript(script string, teamCommands TeamCommands) (Reading, error) {
+	r := reader{teamCommands: teamCommands}
 	r.Judgement = r.judgeScript(script)
 	if r.err != nil {
 		return Reading{Judgement: r.Worse(newJudgement(Unknown)), Sets: []string{"folder"}}, r.err
@@ -141,6 +137,7 @@ func (r *reader) judgeScript(script string) Judgement {
 	return found.Worse(newJudgement(Read))
 }
 
+// hasControlCharacters does not count newlines and tabs.
 func hasControlCharacters(script string) bool {
 	return strings.ContainsFunc(script, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
 }
@@ -309,5 +306,5 @@ func (r *reader) judgeVariable(assignment string) Judgement {
 	name, _, _ := strings.Cut(assignment, "=")
 	// The value may name a file of credentials, which some command then reads.
 	effect := judgeTextByEntry(assignmentEntry, assignment).Worse(OfReading(assignment)).Effect
-	return newJudgement(effect, name+"=") // the value is not quoted, since it may be a secret
+	return newJudgement(effect, name+"=") // the value is left out, since it may be a secret
 }

@@ -39,7 +39,7 @@ type entry struct {
 // rule is a pattern, with the effect of the commands that match it or the parts of their place that they override.
 type rule struct {
 	effect Effect   // set in an entry's rules
-	parts  []string // set in an entry's sets, such as "branch"
+	parts  []string // set in an entry's overrideRules, such as "branch"
 	terms  []string // the words of the pattern, such as "apply|delete", all of which must match
 }
 

@@ -39,20 +39,19 @@ func AgentTools() []string { return slices.Concat(shellTools, fileTools, readToo
 var patchedFile = lazy.Regexp(`(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*?)\s*$`)
 
 // ReadCall reads a call of a coding agent's built-in tool, made in the folder dir. The effect is Unknown for any
-// other tool, and at least Unknown for a script that cannot be read. own holds the effects that a team gives to
-// its own commands, and may be nil. The Reading's Folder is where a script starts to work, if the call moves it from dir.
-func ReadCall(tool string, args map[string]any, dir string, own TeamCommands) Reading {
+// other tool, and at least Unknown for a script that cannot be read. teamCommands may be nil. The Reading's Folder is
+// where a script starts to work, if the call moves it from dir.
+func ReadCall(tool string, args map[string]any, dir string, teamCommands TeamCommands) Reading {
 	command, _ := args["command"].(string)
-	found := newJudgement(Unknown, tool) // A Judgement is an effect, and the words that decided it.
+	found := newJudgement(Unknown, tool)
 	switch {
 	case slices.Contains(shellTools, tool) && command != "":
-		reading, _ := ReadScript(command, own) // with an error, the reading is at least Unknown
+		reading, _ := ReadScript(command, teamCommands) // with an error, the reading is at least Unknown
 		// Gemini CLI starts the script in dir_path, and a cd at its start goes on from there.
 		if folder, _ := args["dir_path"].(string); folder != "" {
 			reading.Folder = resolvePath(folder, reading.Folder)
 		}
-		// A change inside the folder of a coding agent's settings could turn its hook off. {settings} names the
-		// pattern for such paths in the table of programs, in programs/common.txt.
+		// A change inside the folder of a coding agent's settings could turn its hook off.
 		if reading.Effect == Local && matchesWhole("{settings}", resolvePath(dir, reading.Folder)) {
 			reading.Judgement = newJudgement(Unknown, dir)
 		}
